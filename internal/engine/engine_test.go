@@ -1,0 +1,224 @@
+package engine
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"strings"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"example.com/kcl/internal/failure"
+)
+
+// once is a check that asks for one change, which takes d.
+func once(d time.Duration, made *bool) Check {
+	return func(context.Context) (Verdict, error) {
+		if *made {
+			return Done(""), nil
+		}
+		return Change("make it", func(ctx context.Context) error {
+			select {
+			case <-time.After(d):
+				*made = true
+				return nil
+			case <-ctx.Done():
+				return ctx.Err()
+			}
+		}), nil
+	}
+}
+
+func forever(context.Context) (Verdict, error) { return Wait("the moon"), nil }
+
+// record runs g, and checks that every step has exactly one ending.
+func record(ctx context.Context, t *testing.T, g *Graph, opts Options) (map[string]Event, []Event, error) {
+	t.Helper()
+	var events []Event
+	opts.Events = func(e Event) { events = append(events, e) }
+	err := Run(ctx, g, opts)
+	endings := map[string]Event{}
+	for i, e := range events {
+		if e.Seq != i+1 {
+			t.Errorf("event %d has sequence number %d", i+1, e.Seq)
+		}
+		if slices.Contains([]Kind{StepDone, StepFailed, StepBlocked}, e.Kind) {
+			if _, twice := endings[e.Step]; twice {
+				t.Errorf("%s ended twice", e.Step)
+			}
+			endings[e.Step] = e
+		}
+	}
+	if len(endings) != len(g.steps) {
+		t.Errorf("%d of %d steps ended", len(endings), len(g.steps))
+	}
+	return endings, events, err
+}
+
+func TestStepStartsAsSoonAsItsOwnNeedsAreMet(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		g, start := &Graph{}, time.Now()
+		g.Add(Step{ID: "slow", Check: once(time.Minute, new(bool))})
+		quick := g.Add(Step{ID: "quick", Check: once(time.Second, new(bool))})
+		g.Add(Step{ID: "next", Check: once(time.Second, new(bool))}).After(quick)
+		endings, _, err := record(t.Context(), t, g, Options{})
+		if got := endings["next"].Time.Sub(start); err != nil || got != 2*time.Second {
+			t.Fatalf("next ended after %s, error %v", got, err)
+		}
+	})
+}
+
+func TestInputOrdersStepsAndCarriesTheValue(t *testing.T) {
+	g := &Graph{}
+	user := g.Add(Step{ID: "user"})
+	out := Output(g.Add(Step{ID: "maker"}), func(context.Context) (string, Verdict, error) { return "id-1", Done(""), nil })
+	value := Input(user, out)
+	user.Check = func(context.Context) (Verdict, error) { return Done(value()), nil }
+	if endings, _, _ := record(t.Context(), t, g, Options{}); endings["user"].Message != "id-1" {
+		t.Fatalf("user saw %q", endings["user"].Message)
+	}
+}
+
+func TestTimeoutSaysWhatWasAwaited(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		g := &Graph{}
+		g.Add(Step{ID: "a", Timeout: time.Minute, Fix: "Look up.", Check: forever})
+		_, events, err := record(t.Context(), t, g, Options{})
+		if err == nil || err.Error() != "a: timed out after 1m0s waiting for the moon" || failure.Describe(err).Fix != "Look up." {
+			t.Errorf("error: %v", err)
+		}
+		if waits := slices.DeleteFunc(events, func(e Event) bool { return e.Kind != StepWaiting }); len(waits) != 1 {
+			t.Errorf("%d waiting events for one reason", len(waits))
+		}
+	})
+}
+
+func TestFailureFinishesChangesUnderWayAndEndsWaits(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		g, made, start := &Graph{}, false, time.Now()
+		bad := g.Add(Step{ID: "bad", Check: func(context.Context) (Verdict, error) {
+			time.Sleep(time.Second)
+			return Verdict{}, errors.New("boom")
+		}})
+		g.Add(Step{ID: "behind", Check: once(0, new(bool))}).After(bad)
+		g.Add(Step{ID: "busy", Check: once(5*time.Second, &made)})
+		g.Add(Step{ID: "waiter", Check: forever})
+		endings, _, err := record(t.Context(), t, g, Options{})
+		if err == nil || err.Error() != "bad: boom" || !made || time.Since(start) != 5*time.Second {
+			t.Errorf("error %v, change made %v, after %s", err, made, time.Since(start))
+		}
+		if endings["behind"].Kind != StepBlocked || endings["waiter"].Kind != StepBlocked {
+			t.Errorf("endings: %v", endings)
+		}
+	})
+}
+
+func TestLostReplyIsNotRepeatedAndRetryAfterIsHonoured(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		g, creates, start := &Graph{}, 0, time.Now()
+		g.Add(Step{ID: "a", Check: func(context.Context) (Verdict, error) {
+			if creates > 0 {
+				return Done(""), nil
+			}
+			return Change("create", func(context.Context) error {
+				creates++
+				return &failure.Error{Class: failure.Transient, Err: errors.New("reset"), RetryAfter: 7 * time.Second}
+			}), nil
+		}})
+		if _, _, err := record(t.Context(), t, g, Options{}); err != nil || creates != 1 || time.Since(start) != 7*time.Second {
+			t.Fatalf("error %v, %d creates, after %s", err, creates, time.Since(start))
+		}
+	})
+}
+
+func TestHopelessStepsGiveUp(t *testing.T) {
+	for want, check := range map[string]Check{
+		"had no effect": func(context.Context) (Verdict, error) {
+			return Change("push", func(context.Context) error { return nil }), nil
+		},
+		"gave up after 11 tries: 503": func(context.Context) (Verdict, error) {
+			return Verdict{}, failure.New(failure.Transient, "503")
+		},
+		"no verdict": func(context.Context) (Verdict, error) { return Verdict{}, nil },
+	} {
+		synctest.Test(t, func(t *testing.T) {
+			g := &Graph{}
+			g.Add(Step{ID: "a", Check: check})
+			if _, _, err := record(t.Context(), t, g, Options{}); !failure.Is(err, failure.Failed) || !strings.Contains(err.Error(), want) {
+				t.Errorf("got %v, want %q", err, want)
+			}
+		})
+	}
+}
+
+func TestStopFinishesTheChangeAndCancelAbortsIt(t *testing.T) {
+	for _, abort := range []bool{false, true} {
+		synctest.Test(t, func(t *testing.T) {
+			g, first, second := &Graph{}, false, false
+			a := g.Add(Step{ID: "a", Check: once(10*time.Second, &first)})
+			g.Add(Step{ID: "b", Check: once(0, &second)}).After(a)
+			ctx, cancel := context.WithCancel(t.Context())
+			defer cancel()
+			stop := make(chan struct{})
+			time.AfterFunc(time.Second, func() {
+				close(stop)
+				if abort {
+					cancel()
+				}
+			})
+			_, _, err := record(ctx, t, g, Options{Stop: stop})
+			if !failure.Is(err, failure.Interrupted) || first == abort || second {
+				t.Errorf("abort %v: error %v, first %v, second %v", abort, err, first, second)
+			}
+		})
+	}
+}
+
+func TestSlowSinkDoesNotSlowSteps(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		g, start := &Graph{}, time.Now()
+		g.Add(Step{ID: "a", Check: once(time.Second, new(bool))})
+		var finished time.Time
+		err := Run(t.Context(), g, Options{Events: func(e Event) {
+			finished = e.Time
+			time.Sleep(time.Hour)
+		}})
+		if err != nil || finished.Sub(start) != time.Second {
+			t.Fatalf("error %v, finished after %s", err, finished.Sub(start))
+		}
+	})
+}
+
+func TestPlanChangesNothing(t *testing.T) {
+	g, made, there := &Graph{}, false, true
+	a := g.Add(Step{ID: "a", Check: once(0, &there)})
+	b := g.Add(Step{ID: "b", Check: once(0, &made)}).After(a)
+	g.Add(Step{ID: "c", Check: forever}).After(b)
+	plan, err := Plan(t.Context(), g)
+	if err != nil || made {
+		t.Fatalf("error %v, change made %v", err, made)
+	}
+	for i, want := range []Outlook{IsDone, WillChange, IsPending} {
+		if plan[i].Outlook != want {
+			t.Errorf("%s is %s, want %s", plan[i].ID, plan[i].Outlook, want)
+		}
+	}
+}
+
+func TestBadGraphsAreRejectedBeforeAnyCheck(t *testing.T) {
+	for want, build := range map[string]func(g *Graph, a *Step){
+		"two steps":        func(g *Graph, a *Step) { g.Add(*a) },
+		"not in the graph": func(_ *Graph, a *Step) { a.After(&Step{ID: "stranger"}) },
+		"cycle":            func(g *Graph, a *Step) { a.After(g.Add(Step{ID: "b", Check: a.Check}).After(a)) },
+	} {
+		g := &Graph{}
+		build(g, g.Add(Step{ID: "a", Check: func(context.Context) (Verdict, error) {
+			t.Error("a check ran")
+			return Done(""), nil
+		}}))
+		if err := Run(t.Context(), g, Options{}); err == nil || !strings.Contains(err.Error(), want) {
+			t.Errorf("got %v, want %q", err, want)
+		}
+	}
+}

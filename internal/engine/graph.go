@@ -1,0 +1,138 @@
+// Package engine runs a graph of steps and reports what happens as events.
+//
+// A step has one read-only check, which answers done, wait or change. The
+// engine checks, applies or waits, and checks again until the step is done, so
+// a first run, a resumed run and a dry run are the same code.
+package engine
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+)
+
+// DefaultTimeout bounds a step that sets no timeout of its own.
+const DefaultTimeout = 3 * time.Minute
+
+// Phase is a stage of an operation, as the user sees it.
+type Phase string
+
+// Check looks at the world and must not change it.
+type Check func(ctx context.Context) (Verdict, error)
+
+// Step is one unit of work.
+type Step struct {
+	// ID is stable, and has the form kind or kind/name.
+	ID    string
+	Title string
+	Phase Phase
+	// Node names the node that the step works on, if there is one.
+	Node    string
+	Timeout time.Duration
+	// Fix is the advice for an error or a timeout that brings none.
+	Fix   string
+	Check Check
+
+	needs []*Step
+}
+
+// Kind is the part of the ID before the slash.
+func (s *Step) Kind() string {
+	kind, _, _ := strings.Cut(s.ID, "/")
+	return kind
+}
+
+// After makes s wait for other steps, and returns s.
+func (s *Step) After(others ...*Step) *Step {
+	for _, other := range others {
+		if !slices.Contains(s.needs, other) {
+			s.needs = append(s.needs, other)
+		}
+	}
+	return s
+}
+
+// Out is a value that a step will have found once it is done.
+type Out[T any] struct {
+	Step  *Step
+	value *T
+}
+
+// Output gives s a check that also finds a value.
+func Output[T any](s *Step, check func(context.Context) (T, Verdict, error)) Out[T] {
+	out := Out[T]{Step: s, value: new(T)}
+	s.Check = func(ctx context.Context) (Verdict, error) {
+		value, verdict, err := check(ctx)
+		if err == nil && verdict.kind == done {
+			*out.value = value
+		}
+		return verdict, err
+	}
+	return out
+}
+
+// Input makes s wait for out's step. The function that it returns is the only
+// way to read the value, so a step cannot use what it does not wait for.
+func Input[T any](s *Step, out Out[T]) func() T {
+	s.After(out.Step)
+	return func() T { return *out.value }
+}
+
+// Graph is a set of steps, in the order in which they were declared.
+type Graph struct {
+	steps []*Step
+}
+
+// Add puts a step in the graph and returns it.
+func (g *Graph) Add(s Step) *Step {
+	if s.Timeout == 0 {
+		s.Timeout = DefaultTimeout
+	}
+	g.steps = append(g.steps, &s)
+	return &s
+}
+
+// Only returns the graph of the steps that belong to the given phases.
+func (g *Graph) Only(phases []Phase) *Graph {
+	kept := slices.DeleteFunc(slices.Clone(g.steps), func(s *Step) bool {
+		return !slices.Contains(phases, s.Phase)
+	})
+	return &Graph{steps: kept}
+}
+
+// Validate rejects duplicate IDs, needs from outside the graph, and cycles.
+func (g *Graph) Validate() error {
+	byID := make(map[string]*Step, len(g.steps))
+	for _, s := range g.steps {
+		if byID[s.ID] != nil {
+			return fmt.Errorf("two steps have the ID %s", s.ID)
+		}
+		if s.Check == nil {
+			return fmt.Errorf("step %s has no check", s.ID)
+		}
+		byID[s.ID] = s
+	}
+	for _, s := range g.steps {
+		for _, need := range s.needs {
+			if byID[need.ID] != need {
+				return fmt.Errorf("step %s needs %s, which is not in the graph", s.ID, need.ID)
+			}
+		}
+	}
+	return g.findCycle()
+}
+
+func (g *Graph) findCycle() error {
+	queue := newQueue(g)
+	for s := queue.next(); s != nil; s = queue.next() {
+		queue.finish(s)
+	}
+	for _, s := range g.steps {
+		if queue.unmet[s] > 0 {
+			return fmt.Errorf("step %s is in or behind a cycle", s.ID)
+		}
+	}
+	return nil
+}

@@ -1,0 +1,164 @@
+package engine
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"math/rand/v2"
+	"time"
+
+	"example.com/kcl/internal/failure"
+)
+
+const (
+	// A change that is asked for more often than this in a row has no effect.
+	maxRepeats = 3
+	// maxRetries bounds transient errors with no progress between them.
+	maxRetries = 10
+
+	firstPoll    = 100 * time.Millisecond
+	longestPoll  = 3 * time.Second
+	firstBackoff = 250 * time.Millisecond
+	maxBackoff   = 15 * time.Second
+)
+
+// loop is the memory of one step's check, apply, check cycle.
+type loop struct {
+	*run
+	step    *Step
+	began   time.Time
+	pending string // what the step waits for, or the change that it is making
+	waiting string
+	applied string
+	repeats int
+	retries int
+	lastErr error
+}
+
+// converge runs a step until it is done, and returns its note.
+func (r *run) converge(runCtx context.Context, s *Step) (string, error) {
+	ctx, cancel := context.WithTimeout(runCtx, s.Timeout)
+	defer cancel()
+	l := &loop{run: r, step: s, began: time.Now()}
+	for {
+		verdict, err := l.turn(ctx)
+		switch {
+		case err == nil && verdict.kind == done:
+			return verdict.message, nil
+		case errors.Is(runCtx.Err(), context.Canceled):
+			return "", errAbandoned
+		case ctx.Err() != nil:
+			return "", l.advise(l.timedOut())
+		case failure.Is(err, failure.Transient) && l.retries < maxRetries:
+			l.backOff(ctx, err)
+		case failure.Is(err, failure.Transient):
+			return "", l.advise(failure.New(failure.Failed, "gave up after %d tries: %w", l.retries+1, err))
+		case err != nil:
+			return "", l.advise(err)
+		case verdict.kind == wait:
+			l.poll(ctx, verdict.message)
+		}
+		if ctx.Err() == nil && r.stopped(runCtx) {
+			return "", errAbandoned
+		}
+	}
+}
+
+// turn checks once, and applies the change if one is asked for.
+func (l *loop) turn(ctx context.Context) (Verdict, error) {
+	select {
+	case l.busy <- struct{}{}:
+		defer func() { <-l.busy }()
+	case <-ctx.Done():
+	}
+	if err := ctx.Err(); err != nil {
+		return Verdict{}, err
+	}
+	verdict, err := l.step.Check(ctx)
+	switch {
+	case err != nil:
+		return verdict, err
+	case verdict.kind == 0:
+		return verdict, errors.New("the check gave no verdict")
+	case verdict.kind == change:
+		return verdict, l.apply(ctx, verdict)
+	}
+	return verdict, nil
+}
+
+func (l *loop) apply(ctx context.Context, verdict Verdict) error {
+	if l.stopped(ctx) {
+		return errAbandoned
+	}
+	if verdict.message != l.applied {
+		l.applied, l.repeats = verdict.message, 0
+	}
+	if l.repeats == maxRepeats {
+		return fmt.Errorf("%q was done %d times and had no effect", verdict.message, maxRepeats)
+	}
+	if l.BeforeChange != nil {
+		if err := l.BeforeChange(l.step); err != nil {
+			return err
+		}
+	}
+	l.pending = "trying to " + verdict.message
+	if err := verdict.apply(ctx); err != nil {
+		return fmt.Errorf("could not %s: %w", verdict.message, err)
+	}
+	l.repeats++
+	l.retries, l.lastErr, l.waiting = 0, nil, ""
+	l.events.emit(l.step.event(StepChanged, verdict.message))
+	return nil
+}
+
+// poll pauses for a twentieth of the time spent so far, which keeps both the
+// delay that polling adds and the number of polls small.
+func (l *loop) poll(ctx context.Context, reason string) {
+	l.retries, l.lastErr, l.pending = 0, nil, "waiting for "+reason
+	if reason != l.waiting {
+		l.waiting = reason
+		l.events.emit(l.step.event(StepWaiting, reason))
+	}
+	l.pause(ctx, min(max(time.Since(l.began)/20, firstPoll), longestPoll))
+}
+
+func (l *loop) backOff(ctx context.Context, err error) {
+	ceiling := min(firstBackoff<<l.retries, maxBackoff)
+	l.retries++
+	l.lastErr = err
+	event := l.step.event(StepRetrying, "")
+	event.Attempt, event.Error = l.retries, err.Error()
+	l.events.emit(event)
+	l.pause(ctx, max(ceiling/2+rand.N(ceiling/2), failure.Describe(err).RetryAfter))
+}
+
+func (l *loop) pause(ctx context.Context, d time.Duration) {
+	timer := time.NewTimer(d)
+	defer timer.Stop()
+	select {
+	case <-timer.C:
+	case <-ctx.Done():
+	case <-l.Stop:
+	case <-l.failed:
+	}
+}
+
+// timedOut keeps what the step was doing, which a context's error would lose.
+func (l *loop) timedOut() error {
+	spent := time.Since(l.began).Round(time.Second)
+	switch {
+	case l.lastErr != nil:
+		return failure.New(failure.Failed, "timed out after %s: %w", spent, l.lastErr)
+	case l.pending != "":
+		return fmt.Errorf("timed out after %s %s", spent, l.pending)
+	}
+	return fmt.Errorf("timed out after %s with no answer to its first check", spent)
+}
+
+func (l *loop) advise(err error) error {
+	described := failure.Describe(err)
+	if described.Fix == "" {
+		described.Fix = l.step.Fix
+	}
+	return &described
+}

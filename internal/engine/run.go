@@ -1,0 +1,128 @@
+package engine
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	"example.com/kcl/internal/failure"
+)
+
+// maxBusy caps the checks and changes under way. A waiting step holds no place.
+const maxBusy = 64
+
+// Options adjusts a run. The zero value is usable.
+type Options struct {
+	// Events receives every event, in order, from one goroutine.
+	Events func(Event)
+	// Stop, once closed, lets changes under way finish and starts no more.
+	// Cancelling the context aborts those too.
+	Stop <-chan struct{}
+	// BeforeChange is called before each change, and can veto it.
+	BeforeChange func(*Step) error
+}
+
+type run struct {
+	Options
+	events *emitter
+	busy   chan struct{}
+	// failed is closed at the first failure.
+	failed chan struct{}
+}
+
+// errAbandoned ends a step that was waiting when the run stopped.
+var errAbandoned = errors.New("the run stopped")
+
+type ending struct {
+	step *Step
+	note string
+	err  error
+}
+
+// Run brings every step to done. After a failure it lets the changes under way
+// finish, starts no others, rolls nothing back, and returns the first error.
+func Run(ctx context.Context, g *Graph, opts Options) error {
+	if err := g.Validate(); err != nil {
+		return err
+	}
+	if opts.Events == nil {
+		opts.Events = func(Event) {}
+	}
+	r := &run{
+		Options: opts,
+		events:  startEmitter(opts.Events),
+		busy:    make(chan struct{}, maxBusy),
+		failed:  make(chan struct{}),
+	}
+	defer r.events.close()
+
+	started := Event{Kind: RunStarted}
+	for _, s := range g.steps {
+		started.Steps = append(started.Steps, s.info())
+	}
+	r.events.emit(started)
+
+	ended, err := r.schedule(ctx, g)
+	for _, s := range g.steps {
+		if !ended[s] {
+			r.events.emit(s.event(StepBlocked, errAbandoned.Error()))
+		}
+	}
+	if err == nil && len(ended) < len(g.steps) {
+		err = stopCause(ctx)
+	}
+	r.events.emit(Event{Kind: RunFinished}.withError(err))
+	return err
+}
+
+// schedule starts each step the moment its needs are done. It returns the
+// steps that were done or failed, and the first failure.
+func (r *run) schedule(ctx context.Context, g *Graph) (ended map[*Step]bool, first error) {
+	ended = map[*Step]bool{}
+	queue, endings := newQueue(g), make(chan ending)
+	for running := 0; ; running-- {
+		for s := queue.next(); s != nil && !r.stopped(ctx); s = queue.next() {
+			running++
+			r.events.emit(s.event(StepStarted, s.Title))
+			go func() {
+				note, err := r.converge(ctx, s)
+				endings <- ending{s, note, err}
+			}()
+		}
+		if running == 0 {
+			return ended, first
+		}
+		switch end := <-endings; {
+		case end.err == nil:
+			ended[end.step] = true
+			r.events.emit(end.step.event(StepDone, end.note))
+			queue.finish(end.step)
+		case !errors.Is(end.err, errAbandoned):
+			ended[end.step] = true
+			r.events.emit(end.step.event(StepFailed, "").withError(end.err))
+			if first == nil {
+				first = fmt.Errorf("%s: %w", end.step.ID, end.err)
+				close(r.failed)
+			}
+		}
+	}
+}
+
+func (r *run) stopped(ctx context.Context) bool {
+	select {
+	case <-r.Stop:
+	case <-r.failed:
+	case <-ctx.Done():
+	default:
+		return false
+	}
+	return true
+}
+
+func stopCause(ctx context.Context) error {
+	const resume = "Run the same command again to continue."
+	if errors.Is(ctx.Err(), context.DeadlineExceeded) {
+		return failure.New(failure.Failed, "the time allowed for the whole run is over").WithFix(resume)
+	}
+	return failure.New(failure.Interrupted, "interrupted").WithFix(resume)
+}

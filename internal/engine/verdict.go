@@ -1,0 +1,58 @@
+package engine
+
+import (
+	"context"
+	"fmt"
+)
+
+type verdictKind int
+
+const (
+	done verdictKind = iota + 1
+	wait
+	change
+)
+
+// Verdict is a check's answer.
+type Verdict struct {
+	kind        verdictKind
+	message     string
+	destructive bool
+	apply       func(context.Context) error
+}
+
+// Done says that nothing is left to do. The note, if any, says what was found.
+func Done(note string) Verdict {
+	return Verdict{kind: done, message: note}
+}
+
+// Wait says what the step waits for, in words that follow "waiting for".
+func Wait(format string, args ...any) Verdict {
+	return Verdict{kind: wait, message: fmt.Sprintf(format, args...)}
+}
+
+// Change names a change, in the imperative, and gives the function that makes it.
+func Change(summary string, apply func(context.Context) error) Verdict {
+	return Verdict{kind: change, message: summary, apply: apply}
+}
+
+// Destroy is a Change that removes something.
+func Destroy(summary string, apply func(context.Context) error) Verdict {
+	return Verdict{kind: change, message: summary, apply: apply, destructive: true}
+}
+
+// IsDone lets a check that is made of other checks go on to the next one.
+func (v Verdict) IsDone() bool { return v.kind == done }
+
+// Sequence is a check that is done when all of its parts are, taken in order.
+// Its note is the last part's.
+func Sequence(parts ...Check) Check {
+	return func(ctx context.Context) (verdict Verdict, err error) {
+		for _, part := range parts {
+			if verdict, err = part(ctx); err != nil || !verdict.IsDone() {
+				break
+			}
+		}
+		return verdict, err
+	}
+}

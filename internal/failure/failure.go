@@ -1,0 +1,86 @@
+// Package failure gives an error a class, which decides the exit code and
+// whether to retry, and a fix, which tells the user what to do next.
+package failure
+
+import (
+	"errors"
+	"fmt"
+	"time"
+)
+
+// Class says what kind of trouble an error is.
+type Class int
+
+// The classes of error.
+const (
+	// Failed is the class of any error that has no other.
+	Failed Class = iota
+	// BadInput is a mistake in the command line, a file or a login.
+	BadInput
+	// Refused means that kcl stopped before it changed anything.
+	Refused
+	// Interrupted means that the user stopped the run.
+	Interrupted
+	// Transient errors may pass by themselves, so the engine tries again.
+	Transient
+)
+
+// Error is an error with a class and advice.
+type Error struct {
+	Class Class
+	Err   error
+	// Fix is a sentence that says what to do next.
+	Fix string
+	// Evidence holds lines that explain the error, such as a journal's tail.
+	Evidence []string
+	// RetryAfter is the least pause before a transient error is retried.
+	RetryAfter time.Duration
+}
+
+// New formats an error of the given class. The format may wrap with %w.
+func New(class Class, format string, args ...any) *Error {
+	return &Error{Class: class, Err: fmt.Errorf(format, args...)}
+}
+
+func (e *Error) Error() string { return e.Err.Error() }
+
+func (e *Error) Unwrap() error { return e.Err }
+
+// WithFix sets the advice and returns e.
+func (e *Error) WithFix(format string, args ...any) *Error {
+	e.Fix = fmt.Sprintf(format, args...)
+	return e
+}
+
+// WithEvidence sets the explaining lines and returns e.
+func (e *Error) WithEvidence(lines []string) *Error {
+	e.Evidence = lines
+	return e
+}
+
+// Describe flattens a chain of errors. The outermost class wins, and so do the
+// outermost fix and evidence that are set.
+func Describe(err error) Error {
+	flat := Error{Err: err}
+	for first := true; ; first = false {
+		var e *Error
+		if !errors.As(err, &e) {
+			return flat
+		}
+		if first {
+			flat.Class, flat.RetryAfter = e.Class, e.RetryAfter
+		}
+		if flat.Fix == "" {
+			flat.Fix = e.Fix
+		}
+		if flat.Evidence == nil {
+			flat.Evidence = e.Evidence
+		}
+		err = e.Err
+	}
+}
+
+// Is reports whether err is an error of the class.
+func Is(err error, class Class) bool {
+	return err != nil && Describe(err).Class == class
+}

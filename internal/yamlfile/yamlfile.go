@@ -1,0 +1,173 @@
+// Package yamlfile reads YAML as people save it, within limits, and keeps
+// positions and the text of scalars.
+package yamlfile
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"io"
+	"regexp"
+	"strings"
+	"unicode/utf8"
+
+	"go.yaml.in/yaml/v3"
+	"golang.org/x/text/encoding/unicode"
+
+	"example.com/kcl/internal/failure"
+)
+
+const (
+	// MaxSize is the largest file that is read.
+	MaxSize = 1 << 20
+	// maxNodes bounds a document with its aliases expanded.
+	maxNodes = 200_000
+	maxDepth = 64
+)
+
+// Read parses one document whose top is a mapping. In the tree that it returns,
+// aliases and merge keys are expanded. An empty file is an empty mapping.
+func Read(name string, r io.Reader) (*yaml.Node, error) {
+	data, err := io.ReadAll(io.LimitReader(r, MaxSize+1))
+	if err != nil {
+		return nil, bad("%s: %w", name, err).WithFix("Name a file that you can read.")
+	}
+	if len(data) > MaxSize {
+		return nil, bad("%s is larger than the limit of 1 MiB", name).WithFix("Check that this is the right file.")
+	}
+	if data, err = toUTF8(name, data); err != nil {
+		return nil, err
+	}
+	root, err := parse(name, data)
+	if err != nil {
+		return nil, err
+	}
+	if root.Kind != yaml.MappingNode {
+		return nil, bad("%s:%d:%d: the file must hold keys and values", name, root.Line, root.Column).
+			WithFix("Write one `key: value` on each line, with a space after the colon.")
+	}
+	return (&expander{file: name}).expand(root, 0)
+}
+
+func bad(format string, args ...any) *failure.Error {
+	return failure.New(failure.BadInput, format, args...)
+}
+
+func toUTF8(name string, data []byte) ([]byte, error) {
+	if order, ok := utf16Order(data); ok {
+		var err error
+		if data, err = unicode.UTF16(order, unicode.UseBOM).NewDecoder().Bytes(data); err != nil {
+			return nil, bad("%s is not valid UTF-16: %w", name, err).WithFix("Save it as UTF-8.")
+		}
+	}
+	data = bytes.TrimPrefix(data, []byte("\ufeff"))
+	for i, line := range bytes.Split(data, []byte("\n")) {
+		if !utf8.Valid(line) {
+			return nil, bad("%s:%d:1: this line is not UTF-8", name, i+1).WithFix("Save the file as UTF-8.")
+		}
+	}
+	return data, nil
+}
+
+// utf16Order recognises UTF-16 by its mark or, as YAML allows, by a first
+// character that is ASCII.
+func utf16Order(data []byte) (unicode.Endianness, bool) {
+	switch {
+	case len(data) < 2:
+	case data[0] == 0xff && data[1] == 0xfe, data[0] != 0 && data[1] == 0:
+		return unicode.LittleEndian, true
+	case data[0] == 0xfe && data[1] == 0xff, data[0] == 0 && data[1] != 0:
+		return unicode.BigEndian, true
+	}
+	return unicode.BigEndian, false
+}
+
+func parse(name string, data []byte) (*yaml.Node, error) {
+	root := &yaml.Node{Kind: yaml.MappingNode, Line: 1, Column: 1}
+	decoder := yaml.NewDecoder(bytes.NewReader(data))
+	for found := false; ; {
+		var doc yaml.Node
+		switch err := decoder.Decode(&doc); {
+		case errors.Is(err, io.EOF):
+			return root, nil
+		case err != nil:
+			return nil, syntaxError(name, data, err)
+		case len(doc.Content) == 0 || IsNull(doc.Content[0]):
+		case found:
+			return nil, bad("%s:%d:1: a second document starts here", name, doc.Line).
+				WithFix("Keep one document in the file.")
+		default:
+			root, found = doc.Content[0], true
+		}
+	}
+}
+
+// syntaxError never quotes the file, which may hold a password.
+func syntaxError(name string, data []byte, err error) error {
+	line, cause := "1", strings.TrimPrefix(err.Error(), "yaml: ")
+	if m := regexp.MustCompile(`^line (\d+): (.*)`).FindStringSubmatch(cause); m != nil {
+		line, cause = m[1], m[2]
+	}
+	if strings.HasPrefix(cause, "unknown anchor") {
+		return bad("%s: a value starts with * but names no anchor", name).WithFix("Put that value in quotes.")
+	}
+	if at := regexp.MustCompile(`(?m)^ *[\t\x{a0}]`).FindIndex(data); at != nil {
+		line = fmt.Sprint(bytes.Count(data[:at[0]], []byte("\n")) + 1)
+		return bad("%s:%s:1: this line is indented with a tab or a no-break space", name, line).
+			WithFix("Indent with plain spaces.")
+	}
+	return bad("%s:%s:1: not valid YAML: %s", name, line, cause).
+		WithFix("Check the indentation near that line, and quote values that hold : # or start with a symbol.")
+}
+
+// IsNull reports whether a node is absent or has no value.
+func IsNull(n *yaml.Node) bool {
+	return n == nil || n.Kind == yaml.ScalarNode && n.ShortTag() == "!!null"
+}
+
+// Get follows keys through nested mappings. It returns nil if one is missing.
+func Get(n *yaml.Node, keys ...string) *yaml.Node {
+	for _, key := range keys {
+		var next *yaml.Node
+		for k, v := range Pairs(n) {
+			if k.Value == key {
+				next = v
+			}
+		}
+		n = next
+	}
+	return n
+}
+
+// Pairs yields the keys and values of a mapping, and nothing for other nodes.
+func Pairs(n *yaml.Node) func(yield func(key, value *yaml.Node) bool) {
+	return func(yield func(key, value *yaml.Node) bool) {
+		if n == nil || n.Kind != yaml.MappingNode {
+			return
+		}
+		for i := 0; i+1 < len(n.Content); i += 2 {
+			if !yield(n.Content[i], n.Content[i+1]) {
+				return
+			}
+		}
+	}
+}
+
+// Text is a scalar as it was typed, or "" for anything else.
+func Text(n *yaml.Node) string {
+	if IsNull(n) || n.Kind != yaml.ScalarNode {
+		return ""
+	}
+	return n.Value
+}
+
+// Bool reads the spellings of yes and no that YAML has had.
+func Bool(text string) (value, ok bool) {
+	switch strings.ToLower(strings.TrimSpace(text)) {
+	case "true", "yes", "on", "1":
+		return true, true
+	case "false", "no", "off", "0":
+		return false, true
+	}
+	return false, false
+}

@@ -1,0 +1,58 @@
+package yamlfile
+
+import (
+	"fmt"
+	"strings"
+	"testing"
+
+	"golang.org/x/text/encoding/unicode"
+
+	"example.com/kcl/internal/failure"
+)
+
+func TestFilesReadTheSameHoweverSaved(t *testing.T) {
+	const clean = "a:\n  b: 0071.30\n  c: é\n"
+	wide := func(order unicode.Endianness, bom unicode.BOMPolicy) string {
+		text, _ := unicode.UTF16(order, bom).NewEncoder().String(clean)
+		return text
+	}
+	for name, text := range map[string]string{
+		"clean":          clean,
+		"BOM and CRLF":   "\ufeff" + strings.ReplaceAll(clean, "\n", "\r\n"),
+		"UTF-16":         wide(unicode.LittleEndian, unicode.UseBOM),
+		"UTF-16 BE":      wide(unicode.BigEndian, unicode.UseBOM),
+		"UTF-16, no BOM": wide(unicode.LittleEndian, unicode.IgnoreBOM),
+		"JSON":           "{\n\t\"a\": {\"b\": \"0071.30\", \"c\": \"\\u00e9\"}\n}",
+		"separators":     "---\n" + clean + "---\n",
+		"merge":          "x: &x {b: 0071.30, c: no}\na:\n  c: é\n  <<: *x\n",
+	} {
+		root, err := Read("f", strings.NewReader(text))
+		if b, c := Text(Get(root, "a", "b")), Text(Get(root, "a", "c")); err != nil || b != "0071.30" || c != "é" {
+			t.Errorf("%s: b %q, c %q, error %v", name, b, c, err)
+		}
+	}
+}
+
+func TestBadFilesNameTheCauseAndNeverQuoteAValue(t *testing.T) {
+	bomb := "a0: &a0 [x, x, x, x, x, x, x, x]\n"
+	for i := 1; i < 12; i++ {
+		bomb += fmt.Sprintf("a%d: &a%d [%s]\n", i, i, strings.Repeat(fmt.Sprintf("*a%d, ", i-1), 8))
+	}
+	for text, want := range map[string]string{
+		bomb:                             "aliases",
+		"a: &a [*a]":                     "aliases",
+		strings.Repeat("#", MaxSize+1):   "1 MiB",
+		"a:\n\tb: hunter2":               "f:2:1: this line is indented with a tab",
+		"a: hunter2\na: 2":               `f:2:1: the key "a" is already on line 1`,
+		"a: 1\n---\nb: hunter2":          "f:2:1: a second document",
+		"- hunter2":                      "keys and values",
+		"a: 1\nb: hunter2\xe9":           "f:2:1: this line is not UTF-8",
+		"password: *hunter2":             "names no anchor",
+		"a: 1\npassword: @hunter2\nb: 2": "f:2:1: not valid YAML",
+	} {
+		_, err := Read("f", strings.NewReader(text))
+		if !failure.Is(err, failure.BadInput) || !strings.Contains(err.Error(), want) || strings.Contains(err.Error(), "hunter2") {
+			t.Errorf("got %v, want %q", err, want)
+		}
+	}
+}
