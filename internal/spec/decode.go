@@ -1,0 +1,191 @@
+package spec
+
+import (
+	"encoding/json"
+	"fmt"
+	"net/netip"
+	"reflect"
+	"slices"
+	"strconv"
+	"strings"
+
+	"go.yaml.in/yaml/v3"
+
+	"example.com/kcl/internal/yamlfile"
+)
+
+// decoder lays one YAML tree over a Cluster. Unlike the YAML library's own, it
+// goes on after a mistake and remembers where each field was written.
+type decoder struct {
+	file      string
+	positions map[string]Position
+	problems  Problems
+}
+
+func (d *decoder) report(n *yaml.Node, field, fix, format string, args ...any) {
+	d.problems = append(d.problems, Problem{
+		Position: Position{d.file, n.Line, n.Column},
+		Field:    field, Cause: fmt.Sprintf(format, args...), Fix: fix,
+	})
+}
+
+func (d *decoder) decode(n *yaml.Node, into reflect.Value, field, read string) {
+	if yamlfile.IsNull(n) {
+		return
+	}
+	d.positions[field] = Position{d.file, n.Line, n.Column}
+	switch target := into.Addr().Interface().(type) {
+	case *Settings:
+		d.settings(n, target, field)
+	case *string, *int, **bool, *netip.Prefix, *netip.Addr:
+		if n.Kind != yaml.ScalarNode {
+			d.report(n, field, "Write a single value, in quotes if it starts with [ or {.", "this takes one value, not a list or a mapping")
+			return
+		}
+		d.scalar(n, target, field, read)
+	default:
+		if into.Kind() == reflect.Slice {
+			d.list(n, into, field)
+		} else {
+			d.mapping(n, into, field)
+		}
+	}
+}
+
+func (d *decoder) scalar(n *yaml.Node, target any, field, read string) {
+	text := strings.TrimSpace(n.Value)
+	switch target := target.(type) {
+	case *string:
+		*target = readText(n.Value, read)
+	case *int:
+		number, err := strconv.ParseInt(text, 10, 32)
+		if err != nil {
+			d.report(n, field, "Write digits only, such as 2.", "%q is not a whole number in range", text)
+			return
+		}
+		*target = int(number)
+	case **bool:
+		value, ok := yamlfile.Bool(text)
+		if !ok {
+			d.report(n, field, "Write true or false.", "%q is neither true nor false", text)
+			return
+		}
+		*target = &value
+	case *netip.Addr:
+		addr, err := netip.ParseAddr(text)
+		if err != nil || !addr.Is4() {
+			d.report(n, field, "Write one like 192.0.2.53.", "%q is not an IPv4 address", text)
+			return
+		}
+		*target = addr
+	case *netip.Prefix:
+		d.prefix(n, target, field, text)
+	}
+}
+
+func readText(text, read string) string {
+	switch read {
+	case "exact":
+		return text
+	case "fold":
+		return strings.ToLower(strings.TrimSpace(text))
+	case "version":
+		return strings.TrimPrefix(readText(text, "fold"), "v")
+	}
+	return strings.TrimSpace(text)
+}
+
+func (d *decoder) prefix(n *yaml.Node, target *netip.Prefix, field, text string) {
+	prefix, err := netip.ParsePrefix(text)
+	switch {
+	case err != nil || !prefix.Addr().Is4():
+		d.report(n, field, "Write one like 10.0.0.0/24, or 192.0.2.7/32 for one address.", "%q is not an IPv4 range", text)
+	case prefix != prefix.Masked():
+		d.report(n, field, fmt.Sprintf("Write %s.", prefix.Masked()), "%s does not start at the beginning of its range", prefix)
+	default:
+		*target = prefix
+	}
+}
+
+// list replaces the lower layer's list as a whole.
+func (d *decoder) list(n *yaml.Node, into reflect.Value, field string) {
+	if n.Kind != yaml.SequenceNode {
+		d.report(n, field, "Start each item with a dash, or write [a, b].", "this takes a list")
+		return
+	}
+	items := reflect.MakeSlice(into.Type(), len(n.Content), len(n.Content))
+	for i, child := range n.Content {
+		itemField := fmt.Sprintf("%s[%d]", field, i)
+		if yamlfile.IsNull(child) {
+			d.report(child, itemField, "Fill it in or remove it.", "this item is empty")
+		}
+		setItemDefaults(items.Index(i).Addr().Interface())
+		d.decode(child, items.Index(i), itemField, "")
+	}
+	into.Set(items)
+}
+
+func (d *decoder) mapping(n *yaml.Node, into reflect.Value, field string) {
+	fields := slices.DeleteFunc(reflect.VisibleFields(into.Type()), func(f reflect.StructField) bool { return f.Anonymous })
+	keys := make([]string, len(fields))
+	for i, f := range fields {
+		keys[i], _, _ = strings.Cut(f.Tag.Get("json"), ",")
+	}
+	if n.Kind != yaml.MappingNode {
+		d.report(n, field, fmt.Sprintf("Indent its keys below it: %s.", strings.Join(keys, ", ")), "this takes keys and values")
+		return
+	}
+	for key, value := range yamlfile.Pairs(n) {
+		child := strings.TrimPrefix(field+"."+key.Value, ".")
+		i := slices.Index(keys, key.Value)
+		if i < 0 {
+			d.report(key, child, Suggest(key.Value, keys), "unknown key")
+			continue
+		}
+		d.decode(value, into.FieldByIndex(fields[i].Index), child, fields[i].Tag.Get("read"))
+	}
+}
+
+func (d *decoder) settings(n *yaml.Node, target *Settings, field string) {
+	if n.Kind != yaml.MappingNode {
+		d.report(n, field, "Indent the program's own settings below it, as YAML.", "this takes keys and values")
+		return
+	}
+	// Going through JSON gives the values that the saved state will give back.
+	var layer Settings
+	data, err := json.Marshal(d.plain(n, field))
+	if err == nil {
+		err = json.Unmarshal(data, &layer)
+	}
+	if err != nil {
+		d.report(n, field, "Put that value in quotes.", "a value cannot be passed on: %v", err)
+		return
+	}
+	*target = layer.Over(*target)
+}
+
+// plain converts a tree to Go values. Only numbers and booleans lose their text.
+func (d *decoder) plain(n *yaml.Node, field string) any {
+	d.positions[field] = Position{d.file, n.Line, n.Column}
+	switch n.Kind {
+	case yaml.MappingNode:
+		values := map[string]any{}
+		for key, value := range yamlfile.Pairs(n) {
+			if !yamlfile.IsNull(value) {
+				values[key.Value] = d.plain(value, field+"."+key.Value)
+			}
+		}
+		return values
+	case yaml.SequenceNode:
+		values := make([]any, len(n.Content))
+		for i, item := range n.Content {
+			values[i] = d.plain(item, fmt.Sprintf("%s[%d]", field, i))
+		}
+		return values
+	}
+	var value any
+	if slices.Contains([]string{"!!int", "!!float", "!!bool"}, n.ShortTag()) && n.Decode(&value) == nil {
+		return value
+	}
+	return n.Value
+}

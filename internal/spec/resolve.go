@@ -1,0 +1,127 @@
+package spec
+
+import (
+	"encoding/json"
+	"fmt"
+	"io"
+	"maps"
+	"reflect"
+	"slices"
+	"strings"
+
+	"go.yaml.in/yaml/v3"
+
+	"example.com/kcl/internal/failure"
+	"example.com/kcl/internal/yamlfile"
+)
+
+// Document is a whole or partial cluster file, parsed but not yet checked.
+type Document struct {
+	File string
+	Root *yaml.Node
+}
+
+// Parse reads a cluster file. The name is for messages.
+func Parse(name string, r io.Reader) (Document, error) {
+	root, err := yamlfile.Read(name, r)
+	return Document{File: name, Root: root}, err
+}
+
+// Setting is a document that sets one field, such as "flannel.etcdPrefix".
+// The source names where the value came from.
+func Setting(source, field, value string) Document {
+	root := &yaml.Node{Kind: yaml.ScalarNode, Tag: "!!str", Value: value}
+	for _, key := range slices.Backward(strings.Split(field, ".")) {
+		root = &yaml.Node{Kind: yaml.MappingNode, Content: []*yaml.Node{{Kind: yaml.ScalarNode, Value: key}, root}}
+	}
+	return Document{File: source, Root: root}
+}
+
+// Peek returns the text of a field, for choices that come before the defaults
+// are known.
+func (d Document) Peek(field string) string {
+	return strings.TrimSpace(yamlfile.Text(yamlfile.Get(d.Root, strings.Split(field, ".")...)))
+}
+
+// Resolved is a checked cluster file.
+type Resolved struct {
+	*Cluster
+	// Defaults is what the file was laid over.
+	Defaults *Cluster
+	Warnings Problems
+
+	positions map[string]Position
+}
+
+// Resolve lays further defaults over base, then the user's file over those,
+// and checks the result. Its error holds every mistake, as Problems.
+func Resolve(base *Cluster, defaults []Document, file Document) (*Resolved, error) {
+	r := &Resolved{Cluster: base.clone(), positions: map[string]Position{}}
+	var problems Problems
+	lay := func(doc Document) {
+		d := &decoder{file: doc.File, positions: r.positions}
+		d.decode(doc.Root, reflect.ValueOf(r.Cluster).Elem(), "", "")
+		problems = append(problems, d.problems...)
+	}
+	for _, doc := range defaults {
+		lay(doc)
+	}
+	r.Defaults = r.clone()
+	lay(file)
+
+	v := &validator{Resolved: r, problems: problems}
+	v.validate()
+	if len(v.problems) > 0 {
+		return nil, failure.New(failure.BadInput, "%w", v.problems.sorted())
+	}
+	return r, nil
+}
+
+// Problem places a cause at a field, or at its nearest parent that was written.
+func (r *Resolved) Problem(field, cause, fix string) Problem {
+	at := field
+	for at != "" {
+		if _, written := r.positions[at]; written {
+			break
+		}
+		at = at[:max(strings.LastIndexAny(at, ".["), 0)]
+	}
+	return Problem{Position: r.positions[at], Field: field, Cause: cause, Fix: fix}
+}
+
+func (c *Cluster) clone() *Cluster {
+	// The decoder replaces lists, maps and pointers and never writes through them.
+	clone := *c
+	return &clone
+}
+
+// Changes lists the fields in which two clusters differ, such as "network.subnet".
+func Changes(old, updated *Cluster) ([]string, error) {
+	var trees [2]any
+	for i, c := range []*Cluster{old, updated} {
+		data, err := json.Marshal(c)
+		if err == nil {
+			err = json.Unmarshal(data, &trees[i])
+		}
+		if err != nil {
+			return nil, fmt.Errorf("compare cluster files: %w", err)
+		}
+	}
+	return differences("", trees[0], trees[1]), nil
+}
+
+func differences(field string, a, b any) []string {
+	if reflect.DeepEqual(a, b) {
+		return nil
+	}
+	left, leftOK := a.(map[string]any)
+	right, rightOK := b.(map[string]any)
+	if !leftOK || !rightOK {
+		return []string{field}
+	}
+	var fields []string
+	for _, key := range slices.Sorted(maps.Keys(Settings(left).Over(right))) {
+		fields = append(fields, differences(strings.TrimPrefix(field+"."+key, "."), left[key], right[key])...)
+	}
+	return fields
+}

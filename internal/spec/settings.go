@@ -1,0 +1,58 @@
+package spec
+
+import (
+	"bytes"
+	"encoding/json"
+	"maps"
+)
+
+// Settings is a piece of another program's configuration, which kcl passes on.
+type Settings map[string]any
+
+// Over returns base with s laid over it. Mappings merge; other values replace.
+// Neither input is changed.
+func (s Settings) Over(base map[string]any) map[string]any {
+	merged := make(map[string]any, len(base)+len(s))
+	maps.Copy(merged, base)
+	for key, value := range s {
+		if upper, ok := value.(map[string]any); ok {
+			lower, _ := merged[key].(map[string]any)
+			value = Settings(upper).Over(lower)
+		}
+		merged[key] = value
+	}
+	return merged
+}
+
+// UnmarshalJSON keeps whole numbers whole, which TOML tells from fractions.
+func (s *Settings) UnmarshalJSON(data []byte) error {
+	decoder := json.NewDecoder(bytes.NewReader(data))
+	decoder.UseNumber()
+	var raw map[string]any
+	if err := decoder.Decode(&raw); err != nil {
+		return err
+	}
+	resolveNumbers(raw)
+	*s = raw
+	return nil
+}
+
+func resolveNumbers(value any) any {
+	switch v := value.(type) {
+	case map[string]any:
+		for key := range v {
+			v[key] = resolveNumbers(v[key])
+		}
+	case []any:
+		for i := range v {
+			v[i] = resolveNumbers(v[i])
+		}
+	case json.Number:
+		if whole, err := v.Int64(); err == nil {
+			return whole
+		}
+		fraction, _ := v.Float64() // The decoder has checked the syntax.
+		return fraction
+	}
+	return value
+}

@@ -1,0 +1,200 @@
+package spec
+
+import (
+	"fmt"
+	"path"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+	"unicode"
+)
+
+const (
+	// MaxNodes is the largest cluster that a file may ask for.
+	MaxNodes = 2000
+	// maxName leaves room for "-node-1999" in a 63-character host name.
+	maxName = 48
+)
+
+type validator struct {
+	*Resolved
+	problems Problems
+}
+
+// report skips a field that already has a problem, in itself or in a parent:
+// its value is then a default that the user never wrote.
+func (v *validator) report(field, fix, format string, args ...any) {
+	for _, p := range v.problems {
+		if field == p.Field || strings.HasPrefix(field, p.Field+".") {
+			return
+		}
+	}
+	v.problems = append(v.problems, v.Problem(field, fmt.Sprintf(format, args...), fix))
+}
+
+func matches(pattern, text string) bool {
+	return regexp.MustCompile(`^(?:` + pattern + `)$`).MatchString(text)
+}
+
+func (v *validator) validate() {
+	if strings.EqualFold(v.Kind, Kind) {
+		v.Kind = Kind
+	}
+	v.oneOf("apiVersion", v.APIVersion, APIVersion)
+	v.oneOf("kind", v.Kind, Kind)
+	v.oneOf("engine", v.Engine, EngineKubernetes)
+	v.name("name", v.Name)
+	v.kubernetesVersion()
+	v.network(v.pools())
+	v.identity()
+	v.files()
+	v.downloads()
+	v.reservedSettings()
+}
+
+func (v *validator) oneOf(field, value string, choices ...string) {
+	if !slices.Contains(choices, value) {
+		v.report(field, Suggest(value, choices), "this release does not know %q", value)
+	}
+}
+
+// ValidName reports whether text can name a cluster or a pool.
+func ValidName(text string) bool {
+	return len(text) <= maxName && matches(`[a-z]([a-z0-9-]*[a-z0-9])?`, text)
+}
+
+// name is strict because Nova rewrites other host names, and a node whose name
+// differs from its server's is not recognised.
+func (v *validator) name(field, name string) {
+	switch {
+	case name == "":
+		v.report(field, "Add one, such as `name: demo`.", "a name is required")
+	case !ValidName(name):
+		v.report(field, fmt.Sprintf("Use up to %d of a-z, 0-9 and -, starting with a letter and not ending with -.", maxName),
+			"%q cannot be part of a host name", name)
+	}
+}
+
+func (v *validator) kubernetesVersion() {
+	fix := fmt.Sprintf("Write a full version from 1.%d to 1.%d, such as %s.", oldestMinor, newestMinor, Defaults().Version)
+	if !matches(`1\.\d{1,3}\.\d{1,3}`, v.Version) {
+		v.report("version", fix, "%q is not a full Kubernetes version", v.Version)
+		return
+	}
+	if minor, _ := strconv.Atoi(strings.Split(v.Version, ".")[1]); minor < oldestMinor || minor > newestMinor {
+		v.report("version", fix, "this release does not support Kubernetes %s", v.Version)
+	}
+}
+
+// pools returns the number of nodes, or 0 if it is out of range.
+func (v *validator) pools() int {
+	v.os("os", v.OS)
+	v.machine("controlPlane", v.ControlPlane.Machine)
+	if v.ControlPlane.Count != 1 {
+		v.report("controlPlane.count", "Write 1.", "this release makes one control-plane node, not %d", v.ControlPlane.Count)
+	}
+	total, names := 1, map[string]bool{ControlPlanePool: true}
+	for i, pool := range v.Workers {
+		field := fmt.Sprintf("workers[%d]", i)
+		v.name(field+".name", pool.Name)
+		if names[pool.Name] {
+			v.report(field+".name", "Give each pool its own name.", "the pool name %q is taken", pool.Name)
+		}
+		names[pool.Name] = true
+		if pool.Count < 0 {
+			v.report(field+".count", "Write 0 or more.", "a pool cannot have %d nodes", pool.Count)
+		}
+		v.machine(field, pool.Machine)
+		if total += max(pool.Count, 0); total > MaxNodes {
+			v.report(field+".count", "Use fewer nodes.", "this makes %d nodes, and the limit is %d", total, MaxNodes)
+			return 0
+		}
+	}
+	return total
+}
+
+func (v *validator) machine(pool string, m Machine) {
+	v.os(pool+".os", m.OS)
+	m = m.over(v.Machine)
+	if m.Image == "" {
+		v.report("image", "Add the name or ID of a stock image; `openstack image list` shows them.", "an image is required")
+	}
+	if m.Flavor == "" {
+		v.report("flavor", "Add the name or ID of a flavor; `openstack flavor list` shows them.", "a flavor is required")
+	}
+}
+
+func (v *validator) os(field, os string) {
+	if os != "" {
+		v.oneOf(field, os, OSDebian)
+	}
+}
+
+func (v *validator) identity() {
+	id := v.Identity
+	v.oneOf("identity.mode", id.Mode, IdentityAuto, IdentityTrust, IdentityAppCredential, IdentitySupplied, IdentityNone)
+	if id.Mode == IdentityTrust && id.Trustee == "" && id.TrusteeAdmin == "" {
+		v.report("identity.mode", "Set identity.trustee, or identity.trusteeAdmin and identity.trusteeDomain; or use application-credential.",
+			"a trust needs a trustee")
+	}
+	if id.TrusteeAdmin != "" && id.TrusteeDomain == "" {
+		v.report("identity.trusteeAdmin", "Add identity.trusteeDomain.", "the domain for the cluster's trustee is missing")
+	}
+	if id.Mode == IdentitySupplied && id.Credential == "" {
+		v.report("identity.mode", "Set identity.credential to a clouds.yaml entry.", "no credential is supplied")
+	}
+	v.addon("addons.cloudController", v.Addons.CloudController)
+	v.addon("addons.cinderCSI", v.Addons.CinderCSI)
+}
+
+func (v *validator) addon(field string, on *bool) {
+	switch {
+	case on == nil || !*on:
+	case v.Identity.Mode == IdentityNone:
+		v.report(field, "Turn it off, or choose another identity.mode.", "this add-on needs a cloud credential, and identity.mode is none")
+	default:
+		v.Warnings = append(v.Warnings, v.Problem(field,
+			"this release installs no cloud add-ons, so it stays off", "Remove the line to silence this."))
+	}
+}
+
+func (v *validator) files() {
+	seen := map[string]bool{}
+	for i, f := range v.Files {
+		field := fmt.Sprintf("files[%d]", i)
+		switch {
+		case !path.IsAbs(f.Path) || path.Clean(f.Path) != f.Path || f.Path == "/" || strings.ContainsFunc(f.Path, unicode.IsControl):
+			v.report(field+".path", "Write one like /etc/motd.", "%q is not a plain absolute path", f.Path)
+		case matches(`/(run|var/run|proc|sys|dev)(/.*)?`, f.Path):
+			v.report(field+".path", "Use a path on the disk, such as one under /etc.", "%s would not survive a reboot", f.Path)
+		case seen[f.Path]:
+			v.report(field+".path", "Keep one of the two.", "%s is listed twice", f.Path)
+		}
+		seen[f.Path] = true
+		if _, err := f.Permissions(); err != nil {
+			v.report(field+".mode", `Write one like "0644".`, "%q is not an octal mode up to 0777", f.Mode)
+		}
+	}
+}
+
+// Permissions parses the file's mode.
+func (f File) Permissions() (uint32, error) {
+	mode, err := strconv.ParseUint(strings.TrimPrefix(f.Mode, "0o"), 8, 9)
+	return uint32(mode), err
+}
+
+// reservedSettings refuses extra settings that would undo kcl's own work.
+func (v *validator) reservedSettings() {
+	refuse := func(field string, settings Settings, keys ...string) {
+		for _, key := range keys {
+			if _, set := settings[key]; set {
+				v.report(field+"."+key, "Remove it.", "kcl sets this itself, from the rest of the file")
+			}
+		}
+	}
+	refuse("kubeadm", v.Kubeadm, "apiVersion", "kind", "certificatesDir", "controlPlaneEndpoint", "etcd", "kubernetesVersion", "networking")
+	refuse("kubelet", v.Kubelet, "apiVersion", "kind", "providerID")
+	refuse("kubeProxy", v.KubeProxy, "apiVersion", "kind", "clusterCIDR")
+	refuse("containerd", v.Containerd, "version")
+}

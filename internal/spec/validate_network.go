@@ -1,0 +1,64 @@
+package spec
+
+import (
+	"net/netip"
+	"path"
+	"strings"
+)
+
+// subnetOverhead counts the addresses that are not for nodes: network,
+// broadcast, gateway, and up to three DHCP servers.
+const subnetOverhead = 6
+
+func (v *validator) network(nodes int) {
+	subnet, services := v.Network.Subnet, v.Network.Services
+	if room := max(int64(1)<<(32-subnet.Bits())-subnetOverhead, 0); room < int64(nodes) {
+		v.report("network.subnet", "Use a wider range.", "%s has room for %d nodes, not %d", subnet, room, nodes)
+	}
+	if services.Bits() < 12 || services.Bits() > 28 {
+		v.report("network.services", "Use a range from /12 to /28.", "Kubernetes does not accept %s for Services", services)
+	}
+	v.apart("network.subnet", subnet, "flannel.network", v.Flannel.Network)
+	v.apart("network.subnet", subnet, "network.services", services)
+	v.apart("flannel.network", v.Flannel.Network, "network.services", services)
+	if v.Access.AllowedCIDRs != nil && len(v.Access.AllowedCIDRs) == 0 {
+		v.report("access.allowedCIDRs", "List the ranges that you connect from, or remove the key to allow all.",
+			"an empty list would lock everyone out, kcl too")
+	}
+	v.flannel(nodes)
+}
+
+// apart reports an overlap at whichever of the two fields the user wrote.
+func (v *validator) apart(fieldA string, a netip.Prefix, fieldB string, b netip.Prefix) {
+	if !a.Overlaps(b) {
+		return
+	}
+	if _, written := v.positions[fieldA]; !written {
+		fieldA, a, fieldB, b = fieldB, b, fieldA, a
+	}
+	v.report(fieldA, "Change one of the two.", "%s overlaps %s (%s)", a, fieldB, b)
+}
+
+func (v *validator) flannel(nodes int) {
+	f := &v.Flannel
+	v.oneOf("flannel.backend", f.Backend, BackendVXLAN)
+	if f.SubnetLen > 30 || f.SubnetLen < f.Network.Bits()+2 {
+		v.report("flannel.subnetLen", "Use a wider flannel.network, or a flannel.subnetLen at least 2 above its length and at most 30.",
+			"flannel cannot cut %s into /%d subnets", f.Network, f.SubnetLen)
+	} else if room := 1<<(f.SubnetLen-f.Network.Bits()) - 1; room < nodes {
+		// flannel never hands out the first subnet.
+		v.report("flannel.network", "Use a wider range or a greater flannel.subnetLen.",
+			"%s has room for %d nodes, not %d", f.Network, room, nodes)
+	}
+
+	if len(f.EtcdPrefix) > 1 {
+		f.EtcdPrefix = strings.TrimSuffix(f.EtcdPrefix, "/")
+	}
+	const fix = "Write one like /coreos.com/network."
+	switch {
+	case !matches(`(/[A-Za-z0-9._-]+)+`, f.EtcdPrefix) || path.Clean(f.EtcdPrefix) != f.EtcdPrefix:
+		v.report("flannel.etcdPrefix", fix, "%q is not a path of letters, digits, dots, dashes and underscores", f.EtcdPrefix)
+	case strings.HasPrefix(f.EtcdPrefix+"/", "/registry/"):
+		v.report("flannel.etcdPrefix", fix, "/registry holds Kubernetes' own data, which workers must not reach")
+	}
+}
