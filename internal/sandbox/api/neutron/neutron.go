@@ -1,0 +1,181 @@
+// Package neutron emulates the network API, and tells the driver where packets may go.
+package neutron
+
+import (
+	"cmp"
+	"fmt"
+	"net/http"
+	"strings"
+	"sync"
+
+	"example.com/kcl/internal/sandbox/api/rest"
+	"example.com/kcl/internal/sandbox/compute"
+)
+
+// Config describes the cloud that Neutron is part of.
+type Config struct {
+	Auth rest.Authenticator
+	// Driver may be nil: then no packets flow.
+	Driver   compute.Driver
+	PageSize int
+	// Quota overrides the default limits, by resource name. -1 means no limit.
+	Quota map[string]int
+	// Projects lists the IDs of all projects. AdminProject owns the external network.
+	Projects     []string
+	AdminProject string
+}
+
+// Service is Neutron.
+type Service struct {
+	http.Handler
+	config Config
+
+	mu          sync.Mutex
+	networks    collection[*network]
+	subnets     collection[*subnet]
+	ports       collection[*port]
+	routers     collection[*router]
+	groups      collection[*group]
+	rules       collection[*rule]
+	floatingIPs collection[*floatingIP]
+
+	// connecting is held around the driver's Connect, so that an older topology never follows a newer one.
+	connecting sync.Mutex
+	connected  *compute.Topology
+}
+
+// Endpoint says where Neutron is found.
+func Endpoint() rest.Endpoint { return rest.Endpoint{Type: "network", Name: "neutron"} }
+
+// New returns a Neutron that holds the external network and each project's default group.
+func New(config Config) *Service {
+	s := &Service{config: config}
+	s.networks = s.networkCollection()
+	s.subnets = s.subnetCollection()
+	s.ports = s.portCollection()
+	s.routers = s.routerCollection()
+	s.groups = s.groupCollection()
+	s.rules = s.ruleCollection()
+	s.floatingIPs = s.floatingIPCollection()
+	s.addExternalNetwork()
+	for _, project := range config.Projects {
+		s.addDefaultGroup(project)
+	}
+	s.Handler = s.routes()
+	return s
+}
+
+// kind is what the service needs of a collection, whatever it holds.
+type kind interface {
+	route(rt *rest.Router, pageSize int)
+	usage(projectID string) (name string, used, limit int)
+	resources() []rest.Resource
+}
+
+func (s *Service) kinds() []kind {
+	return []kind{&s.networks, &s.subnets, &s.ports, &s.routers, &s.groups, &s.rules, &s.floatingIPs}
+}
+
+func (s *Service) routes() http.Handler {
+	rt := rest.NewRouter(rest.Service{
+		Endpoint: Endpoint(), Auth: s.config.Auth, Lock: &s.mu, ErrorBody: errorBody, After: s.connectAfterChange,
+	})
+	rt.HandleOpen("GET /", listVersions)
+	rt.Handle("GET /v2.0/extensions", listExtensions)
+	rt.Handle("GET /v2.0/extensions/{alias}", showExtension)
+	rt.Handle("GET /v2.0/quotas/{project}", s.showQuota(false))
+	rt.Handle("GET /v2.0/quotas/{project}/details", s.showQuota(true))
+	rt.Handle("GET /v2.0/quotas/{project}/details.json", s.showQuota(true))
+	rt.Handle("PUT /v2.0/routers/{id}/add_router_interface", s.addInterface)
+	rt.Handle("PUT /v2.0/routers/{id}/remove_router_interface", s.removeInterface)
+	for _, k := range s.kinds() {
+		k.route(rt, s.config.PageSize)
+	}
+	return rt
+}
+
+// Resources lists everything that a project owns, with project IDs.
+func (s *Service) Resources() []rest.Resource {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	var all []rest.Resource
+	for _, k := range s.kinds() {
+		all = append(all, k.resources()...)
+	}
+	return all
+}
+
+func (s *Service) limit(name string, standard int) int {
+	if limit, ok := s.config.Quota[name]; ok {
+		return limit
+	}
+	return standard
+}
+
+func (s *Service) showQuota(detailed bool) rest.Handler {
+	return func(r *rest.Request) (rest.Reply, error) {
+		project := r.PathValue("project")
+		if !r.Caller.Owns(project) {
+			return rest.Reply{}, refuse(http.StatusForbidden, "AdminRequired", "Only admin is authorized to access quotas for another tenant")
+		}
+		quota := rest.Object{}
+		for _, k := range s.kinds() {
+			name, used, limit := k.usage(project)
+			quota[name] = limit
+			if detailed {
+				quota[name] = rest.Object{"limit": limit, "used": used, "reserved": 0}
+			}
+		}
+		return rest.OK(rest.Object{"quota": quota})
+	}
+}
+
+func listVersions(r *rest.Request) (rest.Reply, error) {
+	self := rest.Link("self", r.Origin()+Endpoint().Root()+"/v2.0/")
+	return rest.OK(rest.Object{"versions": []rest.Object{{"id": "v2.0", "status": "CURRENT", "links": []rest.Object{self}}}})
+}
+
+func extensions() []rest.Object {
+	return rest.Map([]string{
+		"allowed-address-pairs", "external-net", "filter-validation", "net-mtu", "pagination", "port-security",
+		"project-id", "quota_details", "quotas", "router", "security-group", "standard-attr-description",
+		"standard-attr-revisions", "standard-attr-tag", "standard-attr-timestamp",
+	}, func(alias string) rest.Object {
+		return rest.Object{"alias": alias, "name": alias, "description": "", "links": []string{}}
+	})
+}
+
+func listExtensions(*rest.Request) (rest.Reply, error) {
+	return rest.OK(rest.Object{"extensions": extensions()})
+}
+
+func showExtension(r *rest.Request) (rest.Reply, error) {
+	for _, extension := range extensions() {
+		if extension["alias"] == r.PathValue("alias") {
+			return rest.OK(rest.Object{"extension": extension})
+		}
+	}
+	return rest.Reply{}, rest.NotFound("Extension with alias %s does not exist", r.PathValue("alias"))
+}
+
+func errorBody(e *rest.Error) any {
+	name := cmp.Or(e.Type, "HTTP"+strings.ReplaceAll(http.StatusText(e.Status), " ", ""))
+	return rest.Object{"NeutronError": rest.Object{"type": name, "message": e.Message, "detail": ""}}
+}
+
+// refuse returns an error that carries the name of Neutron's exception.
+func refuse(status int, name, format string, args ...any) error {
+	return &rest.Error{Status: status, Type: name, Message: fmt.Sprintf(format, args...)}
+}
+
+func conflict(name, format string, args ...any) error {
+	return refuse(http.StatusConflict, name, format, args...)
+}
+
+func invalid(format string, args ...any) error {
+	return refuse(http.StatusBadRequest, "InvalidInput", "Invalid input for operation: "+format+".", args...)
+}
+
+func disallowed(rule string) error {
+	return refuse(http.StatusForbidden, "PolicyNotAuthorized", "rule:%s is disallowed by policy", rule)
+}

@@ -1,0 +1,259 @@
+package neutron
+
+import (
+	"cmp"
+	"encoding/json"
+	"fmt"
+	"math/rand/v2"
+	"net"
+	"net/http"
+	"net/netip"
+	"slices"
+	"strings"
+
+	"example.com/kcl/internal/sandbox/api/rest"
+)
+
+// Owners of the ports that Neutron makes for itself.
+const (
+	ownerInterface  = "network:router_interface"
+	ownerGateway    = "network:router_gateway"
+	ownerFloatingIP = "network:floatingip"
+)
+
+type port struct {
+	standard
+	NetworkID    string        `json:"network_id"`
+	Status       string        `json:"status"`
+	AdminStateUp bool          `json:"admin_state_up"`
+	MAC          string        `json:"mac_address"`
+	FixedIPs     []fixedIP     `json:"fixed_ips"`
+	DeviceID     string        `json:"device_id"`
+	DeviceOwner  string        `json:"device_owner"`
+	PortSecurity bool          `json:"port_security_enabled"`
+	Groups       []string      `json:"security_groups"`
+	AddressPairs []addressPair `json:"allowed_address_pairs"`
+	// transient marks a port that Nova made, which goes with its server.
+	transient bool
+}
+
+type addressPair struct {
+	Address string `json:"ip_address"`
+	MAC     string `json:"mac_address"`
+	prefix  netip.Prefix
+}
+
+type portSettings struct {
+	AdminStateUp *bool          `json:"admin_state_up"`
+	DeviceID     *string        `json:"device_id"`
+	DeviceOwner  *string        `json:"device_owner"`
+	PortSecurity *bool          `json:"port_security_enabled"`
+	Groups       *[]string      `json:"security_groups"`
+	AddressPairs *[]addressPair `json:"allowed_address_pairs"`
+}
+
+type portInput struct {
+	creation
+	portSettings
+	NetworkID string     `json:"network_id"`
+	MAC       string     `json:"mac_address"`
+	FixedIPs  *[]fixedIP `json:"fixed_ips"`
+	// Tags are accepted and dropped, as by a Neutron without the extension for them.
+	Tags []string `json:"tags"`
+}
+
+func (s *Service) portCollection() collection[*port] {
+	return collection[*port]{
+		name: "port", title: "Port", limit: s.limit("port", 500),
+		create: s.createPort, update: s.updatePort, remove: s.removePort, undo: s.leakPort,
+		refresh: func(p *port) { p.Status = statusOf(p.DeviceID != "") },
+	}
+}
+
+func statusOf(active bool) string {
+	if active {
+		return "ACTIVE"
+	}
+	return "DOWN"
+}
+
+// fixed returns the port's address, or the zero value if it has none.
+func (p *port) fixed() fixedIP {
+	if len(p.FixedIPs) == 0 {
+		return fixedIP{}
+	}
+	return p.FixedIPs[0]
+}
+
+func (p *port) isNeutrons() bool { return strings.HasPrefix(p.DeviceOwner, "network:") }
+
+func (s *Service) newPort(base standard, networkID string) *port {
+	p := &port{
+		standard: base, NetworkID: networkID, AdminStateUp: true,
+		FixedIPs: []fixedIP{}, Groups: []string{}, AddressPairs: []addressPair{},
+	}
+	for p.MAC == "" || s.macInUse(p.MAC) {
+		p.MAC = fmt.Sprintf("fa:16:3e:%02x:%02x:%02x", rand.IntN(256), rand.IntN(256), rand.IntN(256))
+	}
+	return p
+}
+
+func (s *Service) macInUse(mac string) bool {
+	_, used := s.ports.First(func(p *port) bool { return p.MAC == mac })
+	return used
+}
+
+// addServicePort takes an address for a router or a floating IP.
+func (s *Service) addServicePort(projectID, networkID string, wish fixedIP, owner, deviceID string) (*port, error) {
+	address, err := s.allocate(networkID, wish)
+	if err != nil {
+		return nil, err
+	}
+	p := s.newPort(newStandard(projectID, ""), networkID)
+	p.FixedIPs, p.DeviceOwner, p.DeviceID = []fixedIP{address}, owner, deviceID
+	return s.ports.store(p), nil
+}
+
+func (s *Service) createPort(caller rest.Caller, base standard, raw json.RawMessage) (*port, error) {
+	var in portInput
+	if err := decode(raw, &in); err != nil {
+		return nil, err
+	}
+	return s.addPort(caller, base, in)
+}
+
+func (s *Service) addPort(caller rest.Caller, base standard, in portInput) (*port, error) {
+	n, err := s.networks.find(caller, in.NetworkID)
+	if err != nil {
+		return nil, err
+	}
+	if n.External {
+		return nil, disallowed("create_port")
+	}
+	p := s.newPort(base, n.ID)
+	if err := s.setMAC(p, in.MAC); err != nil {
+		return nil, err
+	}
+	if err := s.setAddress(p, in.FixedIPs); err != nil {
+		return nil, err
+	}
+	p.PortSecurity = n.PortSecurity
+	assign(&p.PortSecurity, in.PortSecurity)
+	if p.PortSecurity {
+		p.Groups = s.defaultGroups(p.ProjectID)
+	}
+	if err := s.configurePort(caller, p, in.portSettings); err != nil {
+		return nil, err
+	}
+	return s.ports.store(p), nil
+}
+
+func (s *Service) setMAC(p *port, wish string) error {
+	if wish == "" {
+		return nil
+	}
+	mac, err := net.ParseMAC(wish)
+	if err != nil || len(mac) != 6 {
+		return invalid("'%s' is not a valid MAC address", wish)
+	}
+	if s.macInUse(mac.String()) {
+		return conflict("MacAddressInUse", "Unable to complete operation for network %s. The mac address %s is in use.", p.NetworkID, mac)
+	}
+	p.MAC = mac.String()
+	return nil
+}
+
+func (s *Service) setAddress(p *port, given *[]fixedIP) error {
+	var wishes []fixedIP
+	if len(s.subnetsOf(p.NetworkID)) > 0 {
+		wishes = []fixedIP{{}}
+	}
+	assign(&wishes, given)
+	if len(wishes) > 1 {
+		return invalid("a port of the sandbox has at most one fixed IP")
+	}
+	for _, wish := range wishes {
+		address, err := s.allocate(p.NetworkID, wish)
+		if err != nil {
+			return err
+		}
+		p.FixedIPs = append(p.FixedIPs, address)
+	}
+	return nil
+}
+
+func (s *Service) updatePort(caller rest.Caller, p *port, raw json.RawMessage) error {
+	var in struct {
+		labels
+		portSettings
+	}
+	if err := decode(raw, &in); err != nil {
+		return err
+	}
+	return s.configurePort(caller, p, in.portSettings)
+}
+
+// configurePort works on a copy, so that a refused request changes nothing.
+func (s *Service) configurePort(caller rest.Caller, p *port, in portSettings) error {
+	next := *p
+	assign(&next.AdminStateUp, in.AdminStateUp)
+	assign(&next.DeviceID, in.DeviceID)
+	assign(&next.DeviceOwner, in.DeviceOwner)
+	assign(&next.PortSecurity, in.PortSecurity)
+	assign(&next.Groups, in.Groups)
+	assign(&next.AddressPairs, in.AddressPairs)
+	if (p.isNeutrons() || next.isNeutrons()) && (next.DeviceID != p.DeviceID || next.DeviceOwner != p.DeviceOwner) {
+		return disallowed("update_port:device_owner")
+	}
+	for _, id := range next.Groups {
+		if _, err := s.groups.find(caller, id); err != nil {
+			return err
+		}
+	}
+	for i := range next.AddressPairs {
+		pair := &next.AddressPairs[i]
+		prefix, err := parseRange(pair.Address)
+		if err != nil {
+			return err
+		}
+		pair.prefix, pair.MAC = prefix, cmp.Or(pair.MAC, p.MAC)
+	}
+	switch {
+	case !next.PortSecurity && len(next.Groups) > 0:
+		return refuse(http.StatusBadRequest, "PortSecurityAndIPRequiredForSecurityGroups",
+			"Port security must be enabled and port must have an IP address in order to use security groups.")
+	case !next.PortSecurity && len(next.AddressPairs) > 0:
+		return conflict("AddressPairAndPortSecurityRequired", "Port Security must be enabled in order to have allowed address pairs on a port.")
+	}
+	*p = next
+	return nil
+}
+
+func (s *Service) removePort(p *port) error {
+	if p.isNeutrons() {
+		return conflict("ServicePortInUse",
+			"Port %s cannot be deleted directly via the port API: has device owner %s.", p.ID, p.DeviceOwner)
+	}
+	s.deletePort(p)
+	return nil
+}
+
+// deletePort leaves the port's floating IP allocated.
+func (s *Service) deletePort(p *port) {
+	if f, ok := s.floatingIPOf(p); ok {
+		f.detach()
+	}
+	s.ports.Delete(p.ID)
+}
+
+// leakPort repeats a fault of Neutron: the ports of a failed bulk request go, but their addresses stay taken.
+func (s *Service) leakPort(p *port) {
+	if sub, ok := s.subnets.Get(p.fixed().SubnetID); ok {
+		sub.leaked = append(sub.leaked, p.fixed().Address)
+	}
+	s.ports.Delete(p.ID)
+}
+
+func (s *Service) membersOf(groupID string) []*port {
+	return s.ports.Where(func(p *port) bool { return slices.Contains(p.Groups, groupID) })
+}

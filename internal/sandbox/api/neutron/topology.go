@@ -1,0 +1,124 @@
+package neutron
+
+import (
+	"context"
+	"fmt"
+	"net/http"
+	"net/netip"
+	"reflect"
+	"slices"
+	"time"
+
+	"example.com/kcl/internal/sandbox/api/rest"
+	"example.com/kcl/internal/sandbox/compute"
+)
+
+const connectTimeout = time.Minute
+
+// connectAfterChange holds back the reply until packets flow as the reply says.
+func (s *Service) connectAfterChange(r *rest.Request) error {
+	if r.Method == http.MethodGet {
+		return nil
+	}
+	// The change is made, so it must reach the driver even if the client hangs up.
+	return s.Connect(context.WithoutCancel(r.Context()))
+}
+
+// Connect gives the driver the present topology, unless it has it already.
+func (s *Service) Connect(ctx context.Context) error {
+	if s.config.Driver == nil {
+		return nil
+	}
+	s.connecting.Lock()
+	defer s.connecting.Unlock()
+	topology := s.topology()
+	if reflect.DeepEqual(s.connected, &topology) {
+		return nil
+	}
+	ctx, cancel := context.WithTimeout(ctx, connectTimeout)
+	defer cancel()
+	s.connected = nil
+	if err := s.config.Driver.Connect(ctx, topology); err != nil {
+		return fmt.Errorf("connect the sandbox's networks: %w", err)
+	}
+	s.connected = &topology
+	return nil
+}
+
+func (s *Service) topology() compute.Topology {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	var topology compute.Topology
+	for _, n := range s.networks.Where(func(n *network) bool { return !n.External }) {
+		subnets := rest.Map(s.subnetsOf(n.ID), s.describeSubnet)
+		topology.Networks = append(topology.Networks, compute.Network{ID: n.ID, MTU: n.MTU, Subnets: subnets})
+	}
+	for _, p := range s.ports.Where(func(p *port) bool { return !p.isNeutrons() && len(p.FixedIPs) > 0 }) {
+		topology.Ports = append(topology.Ports, s.describePort(p))
+	}
+	return topology
+}
+
+func (s *Service) describeSubnet(sub *subnet) compute.Subnet {
+	described := compute.Subnet{Range: sub.CIDR, DNS: slices.Clone(sub.DNS)}
+	assign(&described.Gateway, sub.Gateway)
+	if rt, ok := s.routerOf(sub.ID); ok {
+		described.RouterID = rt.ID
+		if rt.Gateway != nil {
+			described.ExternalAddress = rt.Gateway.FixedIPs[0].Address
+		}
+	}
+	return described
+}
+
+func (s *Service) describePort(p *port) compute.Port {
+	described := compute.Port{
+		ID: p.ID, NetworkID: p.NetworkID, MAC: p.MAC, Address: p.fixed().Address,
+		Filtered: p.PortSecurity, AddressPairs: p.pairRanges(),
+	}
+	if f, ok := s.floatingIPOf(p); ok {
+		described.FloatingIP = f.Address
+	}
+	for _, r := range s.rules.Where(func(r *rule) bool { return r.Family == ipv4 && slices.Contains(p.Groups, r.GroupID) }) {
+		described.Rules = append(described.Rules, s.describeRule(r.meaning()))
+	}
+	return described
+}
+
+func (p *port) pairRanges() []netip.Prefix {
+	var ranges []netip.Prefix
+	for _, pair := range p.AddressPairs {
+		if pair.prefix.Addr().Is4() {
+			ranges = append(ranges, pair.prefix)
+		}
+	}
+	return ranges
+}
+
+func (s *Service) describeRule(m meaning) compute.Rule {
+	described := compute.Rule{Ingress: m.direction == ingress, Protocol: m.protocol}
+	if hasPorts(m.protocol) && m.portMin > 0 {
+		described.PortMin, described.PortMax = m.portMin, m.portMax
+	}
+	switch {
+	case m.remoteGroupID != "":
+		described.Remotes = s.memberRanges(m.remoteGroupID)
+	case m.remote.IsValid():
+		described.Remotes = []netip.Prefix{m.remote}
+	default:
+		described.Remotes = []netip.Prefix{netip.PrefixFrom(netip.IPv4Unspecified(), 0)}
+	}
+	return described
+}
+
+// memberRanges counts the members' address pairs as members too, as Neutron does.
+func (s *Service) memberRanges(groupID string) []netip.Prefix {
+	var ranges []netip.Prefix
+	for _, p := range s.membersOf(groupID) {
+		for _, fixed := range p.FixedIPs {
+			ranges = append(ranges, netip.PrefixFrom(fixed.Address, 32))
+		}
+		ranges = append(ranges, p.pairRanges()...)
+	}
+	return ranges
+}

@@ -1,0 +1,150 @@
+// Package nova emulates the compute API, and has the driver run its servers.
+package nova
+
+import (
+	"context"
+	"log/slog"
+	"net/http"
+	"sync"
+	"time"
+
+	"example.com/kcl/internal/sandbox/api/neutron"
+	"example.com/kcl/internal/sandbox/api/rest"
+	"example.com/kcl/internal/sandbox/compute"
+)
+
+// zone is the only availability zone.
+const zone = "nova"
+
+// Network is what Nova needs of Neutron.
+type Network interface {
+	Bind(caller rest.Caller, binding neutron.Binding) (portIDs []string, err error)
+	Release(serverID string)
+	NICs(serverID string, portIDs []string) []neutron.NIC
+	Connect(ctx context.Context) error
+}
+
+// Images is what Nova needs of Glance.
+type Images interface {
+	ImageName(id string) (string, bool)
+}
+
+// Config describes the cloud that Nova is part of.
+type Config struct {
+	Auth    rest.Authenticator
+	Network Network
+	Images  Images
+	// Driver may be nil: then servers change state, and nothing boots.
+	Driver compute.Driver
+	// BuildTime and DeleteTime pass before the driver is asked.
+	BuildTime, DeleteTime time.Duration
+	PageSize              int
+	// Quota overrides the default limits on "instances", "cores" and "ram". -1 means no limit.
+	Quota map[string]int
+	Log   *slog.Logger
+}
+
+// Service is Nova.
+type Service struct {
+	http.Handler
+	config Config
+
+	mu      sync.Mutex
+	servers rest.Table[*server]
+	closed  bool
+	tasks   sync.WaitGroup
+}
+
+// Endpoint says where Nova is found.
+func Endpoint() rest.Endpoint { return rest.Endpoint{Type: "compute", Name: "nova", Version: "/v2.1"} }
+
+// New returns a Nova with no servers.
+func New(config Config) *Service {
+	if config.Driver == nil {
+		config.Driver = &idleDriver{}
+	}
+	s := &Service{config: config}
+	s.Handler = s.routes()
+	return s
+}
+
+func (s *Service) routes() http.Handler {
+	rt := rest.NewRouter(rest.Service{Endpoint: Endpoint(), Auth: s.config.Auth, Lock: &s.mu, ErrorBody: errorBody, Before: negotiate})
+	rt.HandleOpen("GET /", listVersions)
+	rt.HandleOpen("GET /v2.1", showVersion)
+	for pattern, h := range map[string]rest.Handler{
+		"GET /v2.1/flavors":                        s.listFlavors(flavor.summary),
+		"GET /v2.1/flavors/detail":                 s.listFlavors(flavor.view),
+		"GET /v2.1/flavors/{id}":                   showFlavor,
+		"GET /v2.1/flavors/{id}/os-extra_specs":    showExtraSpecs,
+		"GET /v2.1/os-availability-zone":           listZones,
+		"GET /v2.1/limits":                         s.showLimits,
+		"GET /v2.1/os-quota-sets/{project}":        s.showQuota(false),
+		"GET /v2.1/os-quota-sets/{project}/detail": s.showQuota(true),
+
+		"POST /v2.1/servers":                  s.createServer,
+		"GET /v2.1/servers":                   s.listServers(summary),
+		"GET /v2.1/servers/detail":            s.listServers(s.view),
+		"GET /v2.1/servers/{id}":              s.withServer(s.showServer),
+		"DELETE /v2.1/servers/{id}":           s.withServer(s.deleteServer),
+		"POST /v2.1/servers/{id}/action":      s.withServer(s.act),
+		"GET /v2.1/servers/{id}/os-interface": s.withServer(s.listInterfaces),
+
+		"GET /v2.1/servers/{id}/metadata":          s.withServer(showMetadata),
+		"POST /v2.1/servers/{id}/metadata":         s.withServer(changeMetadata),
+		"PUT /v2.1/servers/{id}/metadata":          s.withServer(changeMetadata),
+		"DELETE /v2.1/servers/{id}/metadata/{key}": s.withServer(deleteMetadata),
+		"GET /v2.1/servers/{id}/tags":              since(26, s.withServer(showTags)),
+		"PUT /v2.1/servers/{id}/tags":              since(26, s.withServer(replaceTags)),
+		"PUT /v2.1/servers/{id}/tags/{tag}":        since(26, s.withServer(addTag)),
+		"DELETE /v2.1/servers/{id}/tags/{tag}":     since(26, s.withServer(deleteTag)),
+	} {
+		rt.Handle(pattern, h)
+	}
+	return rt
+}
+
+// Resources lists the servers, with project IDs.
+func (s *Service) Resources() []rest.Resource {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return rest.Map(s.servers.All(), func(srv *server) rest.Resource {
+		return rest.Resource{Kind: "server", ID: srv.id, Name: srv.name, Project: srv.projectID}
+	})
+}
+
+func errorBody(e *rest.Error) any {
+	name, ok := map[int]string{
+		http.StatusBadRequest:            "badRequest",
+		http.StatusForbidden:             "forbidden",
+		http.StatusNotFound:              "itemNotFound",
+		http.StatusConflict:              "conflictingRequest",
+		http.StatusRequestEntityTooLarge: "overLimit",
+	}[e.Status]
+	if !ok {
+		name = "computeFault"
+	}
+	return rest.Object{name: rest.Object{"code": e.Status, "message": e.Message}}
+}
+
+func listZones(*rest.Request) (rest.Reply, error) {
+	only := rest.Object{"zoneName": zone, "zoneState": rest.Object{"available": true}, "hosts": nil}
+	return rest.OK(rest.Object{"availabilityZoneInfo": []rest.Object{only}})
+}
+
+// pageOf answers with one page of a list, and the link to the next.
+func pageOf[T any](r *rest.Request, size int, name string, items []T, id func(T) string, view func(T) rest.Object) (rest.Reply, error) {
+	page, err := rest.Paginate(r.URL.Query(), size, items, id)
+	if err != nil {
+		return rest.Reply{}, err
+	}
+	body := rest.Object{name: rest.Map(page.Items, view)}
+	if page.Next != nil {
+		body[name+"_links"] = []rest.Object{rest.Link("next", r.WithQuery(page.Next))}
+	}
+	return rest.OK(body)
+}
+
+func selfLinks(r *rest.Request, path string) []rest.Object {
+	return []rest.Object{rest.Link("self", r.Origin()+Endpoint().Root()+Endpoint().Version+path)}
+}

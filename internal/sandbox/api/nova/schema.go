@@ -1,0 +1,145 @@
+package nova
+
+import (
+	"cmp"
+	"encoding/base64"
+	"encoding/json"
+	"regexp"
+	"slices"
+	"strings"
+	"unicode"
+	"unicode/utf8"
+
+	"example.com/kcl/internal/sandbox/api/rest"
+)
+
+const (
+	// maxUserData counts characters of base64, which makes 49,149 bytes.
+	maxUserData = 65535
+	maxText     = 255
+	maxHostname = 63
+)
+
+type serverInput struct {
+	Name        string            `json:"name"`
+	Hostname    string            `json:"hostname"`
+	Description string            `json:"description"`
+	ImageID     string            `json:"imageRef"`
+	FlavorID    string            `json:"flavorRef"`
+	Zone        string            `json:"availability_zone"`
+	KeyName     string            `json:"key_name"`
+	UserData    string            `json:"user_data"`
+	Metadata    map[string]string `json:"metadata"`
+	Tags        []string          `json:"tags"`
+	MinCount    int               `json:"min_count"`
+	MaxCount    int               `json:"max_count"`
+	ConfigDrive json.RawMessage   `json:"config_drive"`
+	Networks    json.RawMessage   `json:"networks"`
+	Groups      []struct {
+		Name string `json:"name"`
+	} `json:"security_groups"`
+	Disks []disk `json:"block_device_mapping_v2"`
+}
+
+type disk struct {
+	Destination string `json:"destination_type"`
+}
+
+// invalidField words a refusal as Nova does: with the value in it twice, whatever secrets that holds.
+func invalidField(field, value, problem string) error {
+	return rest.BadRequest("Invalid input for field/attribute %s. Value: %s. '%[2]s' %s", field, value, problem)
+}
+
+func decodeServer(r *rest.Request) (serverInput, error) {
+	var in serverInput
+	if err := r.Decode("server", &in); err != nil {
+		return in, err
+	}
+	return in, cmp.Or(
+		checkProperties(r), checkName(in.Name), checkHostname(in.Hostname),
+		checkMetadata(in.Metadata), checkTags(in.Tags), in.checkOffered(),
+	)
+}
+
+// checkProperties holds the body to the attributes of its microversion.
+func checkProperties(r *rest.Request) error {
+	introduced := map[string]int{
+		"name": 1, "imageRef": 1, "flavorRef": 1, "availability_zone": 1, "key_name": 1, "user_data": 1, "metadata": 1,
+		"min_count": 1, "max_count": 1, "config_drive": 1, "networks": 1, "security_groups": 1, "block_device_mapping_v2": 1,
+		"adminPass": 1, "accessIPv4": 1, "accessIPv6": 1, "OS-DCF:diskConfig": 1, "description": 19, "tags": 52, "hostname": 90,
+	}
+	var body map[string]json.RawMessage
+	if err := r.Decode("server", &body); err != nil {
+		return err
+	}
+	refuse := func(problem string) error {
+		return rest.BadRequest("Invalid input for field/attribute server. Value: %s. %s", r.Payload, problem)
+	}
+	for name := range body {
+		if minor, ok := introduced[name]; !ok || !atLeast(r, minor) {
+			return refuse("Additional properties are not allowed ('" + name + "' was unexpected)")
+		}
+	}
+	for _, name := range []string{"name", "flavorRef", "networks"} {
+		if body[name] == nil && (name != "networks" || atLeast(r, 37)) {
+			return refuse("'" + name + "' is a required property")
+		}
+	}
+	return nil
+}
+
+// checkOffered refuses what is well formed, but not there.
+func (in serverInput) checkOffered() error {
+	switch {
+	case in.Zone != "" && in.Zone != zone:
+		return rest.BadRequest("The requested availability zone is not available")
+	case in.KeyName != "":
+		return rest.BadRequest("Invalid key_name provided.")
+	case in.MinCount > 1 || in.MaxCount > 1:
+		return rest.BadRequest("The sandbox makes one server per request.")
+	case slices.ContainsFunc(in.Disks, func(d disk) bool { return d.Destination != "local" }):
+		return rest.BadRequest("Block Device Mapping is Invalid: this cloud has no volume service.")
+	}
+	return nil
+}
+
+func checkName(name string) error {
+	unprintable := func(c rune) bool { return c > 0xFFFF || !unicode.IsGraphic(c) }
+	if name == "" || utf8.RuneCountInString(name) > maxText || name != strings.TrimSpace(name) || strings.ContainsFunc(name, unprintable) {
+		return rest.BadRequest("An invalid 'name' value was provided. The name must be: " +
+			"1 to 255 printable characters. Can not start or end with whitespace.")
+	}
+	return nil
+}
+
+func checkHostname(hostname string) error {
+	if hostname != "" && !regexp.MustCompile(`^[a-zA-Z0-9][a-zA-Z0-9-]{0,61}[a-zA-Z0-9]$`).MatchString(hostname) {
+		return invalidField("hostname", hostname, "is not a valid hostname")
+	}
+	return nil
+}
+
+// hostnameFor derives a hostname from a server's name. It is empty if nothing of the name is usable.
+func hostnameFor(name string) string {
+	kept := []rune(strings.Map(func(c rune) rune {
+		switch {
+		case c == ' ' || c == '_' || c == '.' || c == '-':
+			return '-'
+		case c <= unicode.MaxLatin1 && (unicode.IsLetter(c) || unicode.IsDigit(c)):
+			return unicode.ToLower(c)
+		}
+		return -1
+	}, name))
+	return strings.Trim(string(kept[:min(len(kept), maxHostname)]), "-")
+}
+
+func decodeUserData(encoded string) ([]byte, error) {
+	if len(encoded) > maxUserData {
+		return nil, invalidField("user_data", encoded, "is too long")
+	}
+	data, err := base64.StdEncoding.DecodeString(encoded)
+	if err != nil {
+		return nil, invalidField("user_data", encoded, "is not a 'base64'")
+	}
+	return data, nil
+}

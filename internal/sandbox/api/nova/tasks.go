@@ -1,0 +1,172 @@
+package nova
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"time"
+
+	"example.com/kcl/internal/sandbox/api/neutron"
+	"example.com/kcl/internal/sandbox/api/rest"
+	"example.com/kcl/internal/sandbox/compute"
+)
+
+// A server's task_state.
+const (
+	taskBuild      = "spawning"
+	taskPowerOff   = "powering-off"
+	taskPowerOn    = "powering-on"
+	taskReboot     = "rebooting"
+	taskHardReboot = "rebooting_hard"
+	taskDelete     = "deleting"
+)
+
+// driverTimeout bounds the driver's part of one task.
+const driverTimeout = 3 * time.Minute
+
+// task is work on a server that goes on after the reply. A server has one at a time,
+// and nothing else asks the driver about it meanwhile.
+type task struct {
+	name  string
+	delay time.Duration
+	// work runs without the lock. succeed runs under it, unless work failed or the task was superseded.
+	work    func(context.Context) error
+	succeed func()
+
+	cancel context.CancelFunc
+	done   chan struct{}
+}
+
+// begin starts a task, in place of any that the server has.
+func (s *Service) begin(srv *server, t *task) {
+	if s.closed {
+		return
+	}
+	ctx, cancel := context.WithCancel(context.Background())
+	t.cancel, t.done = cancel, make(chan struct{})
+	previous := srv.task
+	srv.task, srv.updated = t, time.Now()
+	s.tasks.Go(func() {
+		defer close(t.done)
+		defer cancel()
+		if previous != nil {
+			previous.cancel()
+			<-previous.done
+		}
+		s.finish(srv, t, t.run(ctx))
+	})
+}
+
+func (t *task) run(ctx context.Context) error {
+	select {
+	case <-time.After(t.delay):
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+	ctx, cancel := context.WithTimeout(ctx, driverTimeout)
+	defer cancel()
+	return t.work(ctx)
+}
+
+func (s *Service) finish(srv *server, t *task, err error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if srv.task != t {
+		return
+	}
+	srv.task, srv.updated = nil, time.Now()
+	if err != nil {
+		s.config.Log.Error("server failed", "server", srv.name, "id", srv.id, "task", t.name, "error", err)
+		srv.state, srv.fault = stateError, err.Error()
+		return
+	}
+	t.succeed()
+}
+
+// Close interrupts all tasks and waits for them. It leaves running servers to the driver's owner.
+func (s *Service) Close() {
+	s.mu.Lock()
+	s.closed = true
+	for _, srv := range s.servers.All() {
+		if srv.task != nil {
+			srv.task.cancel()
+		}
+	}
+	s.mu.Unlock()
+	s.tasks.Wait()
+}
+
+func (s *Service) build(srv *server) {
+	start := s.starter(srv)
+	s.begin(srv, &task{
+		name: taskBuild, delay: s.config.BuildTime,
+		work: func(ctx context.Context) error {
+			err := start(ctx)
+			if err == nil {
+				return nil
+			}
+			// Nova gives back the ports of a server that never ran. It often hides the cause,
+			// which here is the only clue to what is wrong with the host.
+			err = errors.Join(err, s.dismantle(ctx, srv.id))
+			return fmt.Errorf("Exceeded maximum number of retries. Last exception: %w", err) //nolint:staticcheck // Nova's words.
+		},
+		succeed: func() { srv.state, srv.launched = stateActive, time.Now() },
+	})
+}
+
+// starter copies what the driver needs to know, for use without the lock.
+func (s *Service) starter(srv *server) func(context.Context) error {
+	machine := compute.Server{
+		ID: srv.id, Name: srv.name, Hostname: srv.hostname, Zone: zone, Image: srv.imageName,
+		UserData: srv.userData, Metadata: maps.Clone(srv.metadata),
+		PortIDs: rest.Map(s.config.Network.NICs(srv.id, srv.portIDs), func(nic neutron.NIC) string { return nic.PortID }),
+	}
+	return func(ctx context.Context) error {
+		if err := s.config.Network.Connect(ctx); err != nil {
+			return err
+		}
+		return s.config.Driver.Start(ctx, machine)
+	}
+}
+
+func (s *Service) powerOff(srv *server) {
+	s.begin(srv, &task{
+		name:    taskPowerOff,
+		work:    func(ctx context.Context) error { return s.config.Driver.Stop(ctx, srv.id) },
+		succeed: func() { srv.state = stateStopped },
+	})
+}
+
+// powerCycle boots a server, after cutting its power if it has any.
+func (s *Service) powerCycle(srv *server, name string) {
+	start := s.starter(srv)
+	s.begin(srv, &task{
+		name: name,
+		work: func(ctx context.Context) error {
+			if s.config.Driver.Running(srv.id) {
+				if err := s.config.Driver.Stop(ctx, srv.id); err != nil {
+					return err
+				}
+			}
+			return start(ctx)
+		},
+		succeed: func() { srv.state = stateActive },
+	})
+}
+
+func (s *Service) destroy(srv *server) {
+	s.begin(srv, &task{
+		name: taskDelete, delay: s.config.DeleteTime,
+		work:    func(ctx context.Context) error { return s.dismantle(ctx, srv.id) },
+		succeed: func() { s.servers.Delete(srv.id) },
+	})
+}
+
+func (s *Service) dismantle(ctx context.Context, id string) error {
+	if err := s.config.Driver.Destroy(ctx, id); err != nil {
+		return err
+	}
+	s.config.Network.Release(id)
+	return s.config.Network.Connect(ctx)
+}
