@@ -1,0 +1,125 @@
+// Package content builds what the sandbox's servers boot and download, and
+// serves the downloads as a mirror in the publishers' own layout.
+//
+// Everything is built once, from Debian packages, Go modules and Kubernetes'
+// release, and kept in a cache; plan.go lists the parts. The cache also holds
+// each part's build log, and requests.log, where a mirror notes every request.
+package content
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"os"
+	"path/filepath"
+	"runtime"
+
+	"example.com/kcl/internal/sandbox/content/cache"
+	"example.com/kcl/internal/sandbox/content/debian"
+	"example.com/kcl/internal/sandbox/content/gobuild"
+)
+
+// Options says what to build, and where.
+type Options struct {
+	// Cache is the folder that keeps what is built. The default is kcl/sandbox
+	// in the user's cache folder.
+	Cache string
+	// UpstreamContainerd serves the containerd that real clouds get instead of
+	// Debian's older one. It takes minutes to compile.
+	UpstreamContainerd bool
+	// Load lists OCI or docker archives to add to the registry.
+	Load []string
+	// Progress gets a line when a part starts or ends, and a heartbeat. It may be nil.
+	Progress io.Writer
+}
+
+// Content is everything that servers boot and download, ready on disk.
+type Content struct {
+	image      string   // root folder
+	sites      []string // folders served together under /files/
+	repository string   // folder served under /debian/
+	layouts    []string // OCI layouts served under /v2/
+	requestLog string
+	versions   versions
+}
+
+// versions are those that differ from kcl's defaults, or may.
+type versions struct {
+	containerd, runc, cni, busybox string
+}
+
+// Build builds what is missing from the cache. With nothing missing it needs
+// no network, no root and no other program. After a failure or an interrupt,
+// the next call continues from the parts that were finished.
+func Build(ctx context.Context, options Options) (*Content, error) {
+	if runtime.GOOS != "linux" || runtime.GOARCH != "amd64" && runtime.GOARCH != "arm64" {
+		return nil, fmt.Errorf("the sandbox's servers need Linux on amd64 or arm64, and this is %s on %s; "+
+			"use `kcl sandbox up --no-nodes` for the APIs alone", runtime.GOOS, runtime.GOARCH)
+	}
+	store, err := openStore(options.Cache)
+	if err != nil {
+		return nil, err
+	}
+	p, err := newPlan(options)
+	if err != nil {
+		return nil, err
+	}
+	if err := store.Build(ctx, options.Progress, p.parts()...); err != nil {
+		return nil, err
+	}
+	served, err := readVersions(store.Dir(p.packages), options)
+	if err != nil {
+		return nil, err
+	}
+	return &Content{
+		image:      store.Dir(p.image),
+		sites:      dirs(store, p.sites),
+		repository: store.Dir(p.repository),
+		layouts:    dirs(store, p.layouts),
+		requestLog: filepath.Join(string(store), "requests.log"),
+		versions:   served,
+	}, nil
+}
+
+// Images maps the name of each server image to its root folder, which must
+// not be written to.
+func (c *Content) Images() map[string]string {
+	return map[string]string{"debian-12": c.image}
+}
+
+func openStore(dir string) (cache.Store, error) {
+	if dir == "" {
+		base, err := os.UserCacheDir()
+		if err != nil {
+			return "", fmt.Errorf("cannot find a folder for the sandbox's cache: %w; set XDG_CACHE_HOME", err)
+		}
+		dir = filepath.Join(base, "kcl", "sandbox")
+	}
+	dir, err := filepath.Abs(dir)
+	return cache.Store(dir), err
+}
+
+func readVersions(packagesDir string, options Options) (versions, error) {
+	packages, err := debian.ReadPackages(packagesDir)
+	if err != nil {
+		return versions{}, err
+	}
+	v := versions{
+		containerd: packages[debian.Containerd].UpstreamVersion(),
+		runc:       packages[debian.Runc].UpstreamVersion(),
+		cni:        packages[debian.CNIPlugins].UpstreamVersion(),
+		busybox:    packages[debian.Busybox].UpstreamVersion(),
+	}
+	if options.UpstreamContainerd {
+		v.containerd = gobuild.ContainerdVersion
+	}
+	return v, nil
+}
+
+func dirs(store cache.Store, parts []*cache.Part) []string {
+	var list []string
+	for _, p := range parts {
+		list = append(list, store.Dir(p))
+	}
+	return list
+}

@@ -1,0 +1,172 @@
+package debian
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"regexp"
+	"runtime"
+	"slices"
+	"strings"
+
+	"example.com/kcl/internal/sandbox/content/cache"
+)
+
+// The packages that are fetched for their programs alone.
+const (
+	Containerd = "containerd"
+	Runc       = "runc"
+	CNIPlugins = "containernetworking-plugins"
+	Busybox    = "busybox-static"
+
+	programPackages = Containerd + " " + Runc + " " + CNIPlugins + " " + Busybox
+)
+
+// netfilterPackages are fetched with all that they depend on, down to libc.
+// That set serves both the repository and kube-proxy's image, and it does not
+// depend on when the node image was built.
+const netfilterPackages = "iptables nftables conntrack"
+
+const indexFile = "packages.json"
+
+// Package is a Debian package, fetched and unpacked.
+type Package struct {
+	// Control is the package's control paragraph.
+	Control string
+	// Netfilter is set for iptables, nftables, conntrack and what they depend on.
+	Netfilter bool
+	// Deb is the package file and Root the folder that it is unpacked in.
+	Deb, Root string `json:"-"`
+}
+
+// Name returns the package's name.
+func (p Package) Name() string { return p.field("Package") }
+
+// UpstreamVersion returns the version without Debian's epoch, revision and
+// repackaging marks: 1.6.20 for 1:1.6.20~ds1-1.
+func (p Package) UpstreamVersion() string {
+	return regexp.MustCompile(`^(?:\d+:)?([\d.]*)`).FindStringSubmatch(p.field("Version"))[1]
+}
+
+func (p Package) field(name string) string {
+	for line := range strings.Lines(p.Control) {
+		if value, ok := strings.CutPrefix(line, name+":"); ok {
+			return strings.TrimSpace(value)
+		}
+	}
+	return ""
+}
+
+// ReadPackages returns, by name, the packages in the folder built by [Packages].
+func ReadPackages(dir string) (map[string]Package, error) {
+	var list []Package
+	data, err := os.ReadFile(filepath.Join(dir, indexFile))
+	if err == nil {
+		err = json.Unmarshal(data, &list)
+	}
+	if err != nil {
+		return nil, fmt.Errorf("cannot read the cached Debian packages: %w; delete %s to have them fetched again", err, filepath.Dir(dir))
+	}
+	packages := map[string]Package{}
+	for _, p := range list {
+		packages[p.Name()] = p.in(dir)
+	}
+	return packages, nil
+}
+
+func (p Package) in(dir string) Package {
+	p.Root = filepath.Join(dir, p.Name())
+	p.Deb = p.Root + ".deb"
+	return p
+}
+
+// Packages is a folder of Debian packages, to be read with [ReadPackages].
+func Packages() *cache.Part {
+	return &cache.Part{
+		Name:   "debian-packages",
+		Title:  "Debian's packages",
+		Recipe: append([]string{"1", runtime.GOARCH, programPackages, netfilterPackages}, sources()...),
+		Tools:  aptTools(),
+		Build:  buildPackages,
+	}
+}
+
+func buildPackages(ctx context.Context, job *cache.Job) error {
+	if err := download(ctx, job); err != nil {
+		return err
+	}
+	files, err := os.ReadDir(job.Scratch)
+	if err != nil {
+		return err
+	}
+	var list []Package
+	for _, file := range files {
+		if filepath.Ext(file.Name()) != ".deb" {
+			continue
+		}
+		p, err := unpack(ctx, job, filepath.Join(job.Scratch, file.Name()))
+		if err != nil {
+			return err
+		}
+		list = append(list, p)
+	}
+	index, err := json.Marshal(list)
+	if err != nil {
+		return err
+	}
+	return os.WriteFile(filepath.Join(job.Out, indexFile), index, 0o644)
+}
+
+// aptConfig makes a folder the root of an empty system, and apt's archive.
+const aptConfig = `Dir "%[1]s";
+Dir::State::status "%[1]s/status";
+Dir::Cache::archives "%[1]s";
+APT::Install-Recommends "false";
+APT::Sandbox::User "root";
+Acquire::Languages "none";
+Acquire::Retries "3";
+`
+
+// download leaves the package files in the scratch folder.
+func download(ctx context.Context, job *cache.Job) error {
+	root := job.Scratch
+	config := filepath.Join(root, "apt.conf")
+	for _, dir := range []string{"etc/apt/apt.conf.d", "etc/apt/preferences.d", "var/lib/apt/lists/partial", "var/cache/apt", "partial"} {
+		if err := os.MkdirAll(filepath.Join(root, dir), 0o755); err != nil {
+			return err
+		}
+	}
+	err := errors.Join(
+		os.WriteFile(config, fmt.Appendf(nil, aptConfig, root), 0o644),
+		os.WriteFile(filepath.Join(root, "status"), nil, 0o644),
+		os.WriteFile(filepath.Join(root, "etc/apt/sources.list"), []byte(strings.Join(sources(), "\n")+"\n"), 0o644))
+	if err != nil {
+		return err
+	}
+	for _, command := range []string{
+		"apt-get update --error-on=any",
+		"apt-get install --yes --download-only " + netfilterPackages,
+		"apt-get download " + programPackages,
+	} {
+		if err := job.Run(ctx, cache.Command{Args: strings.Fields(command), Env: []string{"APT_CONFIG=" + config}}); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func unpack(ctx context.Context, job *cache.Job, deb string) (Package, error) {
+	control, err := job.Output(ctx, cache.Command{Args: []string{"dpkg-deb", "--field", deb}})
+	if err != nil {
+		return Package{}, err
+	}
+	p := Package{Control: control}.in(job.Out)
+	p.Netfilter = !slices.Contains(strings.Fields(programPackages), p.Name())
+	if err := job.Run(ctx, cache.Command{Args: []string{"dpkg-deb", "--extract", deb, p.Root}}); err != nil {
+		return Package{}, err
+	}
+	return p, os.Rename(deb, p.Deb)
+}

@@ -1,0 +1,45 @@
+package content
+
+import (
+	"strings"
+
+	"example.com/kcl/internal/sandbox/content/gobuild"
+)
+
+// SiteDefaults returns the partial cluster file that points nodes at this
+// mirror and at the versions that it holds.
+func (m *Mirror) SiteDefaults() map[string]any {
+	return map[string]any{
+		"mirrors": map[string]any{
+			"files":    m.url + filesPath,
+			"registry": m.url,
+			"packages": m.url + packagesPath,
+			"ca":       m.caPEM,
+		},
+		"components": map[string]any{
+			"containerd": map[string]any{"version": m.versions.containerd},
+			"runc":       map[string]any{"version": m.versions.runc},
+			"cni":        map[string]any{"version": m.versions.cni},
+			"coredns":    map[string]any{"version": gobuild.CoreDNSVersion},
+			"verify":     map[string]any{"image": busyboxRepository + ":" + m.versions.busybox},
+		},
+		"containerd": map[string]any{
+			"plugins": map[string]any{
+				// A node in a container may be unable to lower an OOM score, and
+				// may have no hugetlb cgroup.
+				criPlugin(m.versions.containerd): map[string]any{
+					"restrict_oom_score_adj":     true,
+					"disable_hugetlb_controller": true,
+				},
+			},
+		},
+	}
+}
+
+// criPlugin names the section of config.toml that holds the CRI runtime's settings.
+func criPlugin(containerdVersion string) string {
+	if strings.HasPrefix(containerdVersion, "1.") {
+		return "io.containerd.grpc.v1.cri"
+	}
+	return "io.containerd.cri.v1.runtime"
+}

@@ -1,0 +1,164 @@
+package content
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"path"
+	"path/filepath"
+	"strings"
+
+	"example.com/kcl/internal/sandbox/content/cache"
+	"example.com/kcl/internal/sandbox/content/debian"
+	"example.com/kcl/internal/sandbox/content/gobuild"
+	"example.com/kcl/internal/sandbox/content/kubernetes"
+	"example.com/kcl/internal/sandbox/content/oci"
+)
+
+const (
+	// imagesRevision is raised when this file or package oci changes what is written.
+	imagesRevision = "1"
+
+	// pauseName is what kubeadm asks for. The program in it is this project's own.
+	pauseName         = "registry.k8s.io/pause:3.10.1"
+	busyboxRepository = "docker.io/library/busybox"
+)
+
+// baseFiles is what programs expect of any system.
+func baseFiles() oci.Layer {
+	return oci.Layer{
+		"etc/passwd":        oci.Text("root:x:0:0:root:/root:/bin/sh\nnobody:x:65534:65534:nobody:/:/bin/false\n"),
+		"etc/group":         oci.Text("root:x:0:\nnogroup:x:65534:\n"),
+		"etc/nsswitch.conf": oci.Text("hosts: files dns\n"),
+		"root":              oci.Folder(0o700),
+		"run":               oci.Folder(0o755),
+		"tmp":               oci.Folder(0o1777),
+		"var/run":           oci.Symlink("../run"),
+	}
+}
+
+func kubernetesImages(kube, packages *cache.Part) *cache.Part {
+	return &cache.Part{
+		Name:   "images-kubernetes",
+		Title:  "the container images of Kubernetes",
+		Recipe: []string{imagesRevision},
+		Needs:  []*cache.Part{kube, packages},
+		Build: func(_ context.Context, job *cache.Job) error {
+			libc, netfilter, err := debianLayers(job.Dir(packages))
+			if err != nil {
+				return err
+			}
+			images := []oci.Image{kubernetesImage(job.Dir(kube), "kube-proxy", libc, netfilter)}
+			for _, name := range kubernetes.ControlPlanePrograms() {
+				images = append(images, kubernetesImage(job.Dir(kube), name, libc))
+			}
+			return oci.Write(job.Out, images...)
+		},
+	}
+}
+
+func kubernetesImage(bin, name string, below ...oci.Layer) oci.Image {
+	return oci.Image{
+		Name:   "registry.k8s.io/" + name + ":v" + kubernetes.Version,
+		Layers: append(below, oci.Layer{"usr/local/bin/" + name: oci.Program(filepath.Join(bin, name))}),
+	}
+}
+
+// debianLayers returns libc, which conda-forge's builds need, and what
+// kube-proxy needs on top of it.
+func debianLayers(packagesDir string) (libc, netfilter oci.Layer, err error) {
+	packages, err := debian.ReadPackages(packagesDir)
+	if err != nil {
+		return nil, nil, err
+	}
+	unused := func(dir string) bool { return dir == "usr/share" || path.Base(dir) == "gconv" }
+	libc, netfilter = baseFiles(), oci.Layer{}
+	for name, p := range packages {
+		switch {
+		case name == "libc6":
+			err = errors.Join(err, libc.AddTree(p.Root, unused))
+		case p.Netfilter:
+			err = errors.Join(err, netfilter.AddTree(p.Root, unused))
+		}
+	}
+	// Installing the package would have made these links.
+	for _, name := range []string{"iptables", "ip6tables"} {
+		for _, suffix := range []string{"", "-save", "-restore"} {
+			netfilter["usr/sbin/"+name+suffix] = oci.Symlink("xtables-nft-multi")
+		}
+	}
+	return libc, netfilter, err
+}
+
+func pauseAndCoreDNSImages(programs *cache.Part) *cache.Part {
+	return &cache.Part{
+		Name:   "images-pause-coredns",
+		Title:  "the container images of pause and CoreDNS",
+		Recipe: []string{imagesRevision, pauseName},
+		Needs:  []*cache.Part{programs},
+		Build: func(_ context.Context, job *cache.Job) error {
+			bin := job.Dir(programs)
+			return oci.Write(job.Out, oci.Image{
+				Name:       pauseName,
+				Layers:     []oci.Layer{{"pause": oci.Program(filepath.Join(bin, "pause"))}},
+				User:       "65535:65535",
+				Entrypoint: []string{"/pause"},
+			}, oci.Image{
+				Name:       "registry.k8s.io/coredns/coredns:v" + gobuild.CoreDNSVersion,
+				Layers:     []oci.Layer{{"coredns": oci.Program(filepath.Join(bin, "coredns")).WithLowPorts()}},
+				User:       "65532:65532",
+				Entrypoint: []string{"/coredns"},
+			})
+		},
+	}
+}
+
+func busyboxImage(packages *cache.Part) *cache.Part {
+	return &cache.Part{
+		Name:   "images-busybox",
+		Title:  "the container image of busybox",
+		Recipe: []string{imagesRevision},
+		Needs:  []*cache.Part{packages},
+		Build: func(ctx context.Context, job *cache.Job) error {
+			all, err := debian.ReadPackages(job.Dir(packages))
+			if err != nil {
+				return err
+			}
+			program := filepath.Join(all[debian.Busybox].Root, "bin/busybox")
+			applets, err := job.Output(ctx, cache.Command{Args: []string{program, "--list"}})
+			if err != nil {
+				return err
+			}
+			files := baseFiles()
+			for applet := range strings.FieldsSeq(applets) {
+				files["bin/"+applet] = oci.Symlink("busybox")
+			}
+			files["bin/busybox"] = oci.Program(program)
+			return oci.Write(job.Out, oci.Image{
+				Name:   busyboxRepository + ":" + all[debian.Busybox].UpstreamVersion(),
+				Layers: []oci.Layer{files},
+				Cmd:    []string{"sh"},
+			})
+		},
+	}
+}
+
+// loadedImages is keyed by the archive's place, size and time, since hashing
+// it would slow down every start.
+func loadedImages(archive string) (*cache.Part, error) {
+	var info os.FileInfo
+	file, err := filepath.Abs(archive)
+	if err == nil {
+		info, err = os.Stat(file)
+	}
+	if err != nil {
+		return nil, fmt.Errorf("cannot load images: %w; give the path of an OCI or docker archive", err)
+	}
+	return &cache.Part{
+		Name:   "images-loaded",
+		Title:  "the container images from " + archive,
+		Recipe: []string{imagesRevision, file, fmt.Sprint(info.Size(), info.ModTime().UnixNano())},
+		Build:  func(_ context.Context, job *cache.Job) error { return oci.Import(file, job.Out) },
+	}, nil
+}

@@ -1,0 +1,48 @@
+package content
+
+import (
+	"slices"
+
+	"example.com/kcl/internal/sandbox/content/cache"
+	"example.com/kcl/internal/sandbox/content/debian"
+	"example.com/kcl/internal/sandbox/content/gobuild"
+	"example.com/kcl/internal/sandbox/content/kubernetes"
+)
+
+// plan holds the parts that make up a Content.
+type plan struct {
+	image, packages, repository *cache.Part
+	sites, layouts              []*cache.Part
+}
+
+func newPlan(options Options) (*plan, error) {
+	var (
+		key      = debian.Key()
+		packages = debian.Packages()
+		kube     = kubernetes.Programs()
+		programs = gobuild.Programs()
+	)
+	containerd := debianContainerdSite(packages)
+	if options.UpstreamContainerd {
+		containerd = upstreamContainerdSite(gobuild.Containerd())
+	}
+	p := &plan{
+		image:      debian.Image(key),
+		packages:   packages,
+		repository: debian.Repository(packages, key),
+		sites:      []*cache.Part{kubernetesSite(kube), etcdAndFlannelSite(programs), runcAndCNISite(packages), containerd},
+		layouts:    []*cache.Part{kubernetesImages(kube, packages), pauseAndCoreDNSImages(programs), busyboxImage(packages)},
+	}
+	for _, archive := range options.Load {
+		loaded, err := loadedImages(archive)
+		if err != nil {
+			return nil, err
+		}
+		p.layouts = append(p.layouts, loaded)
+	}
+	return p, nil
+}
+
+func (p *plan) parts() []*cache.Part {
+	return slices.Concat([]*cache.Part{p.image, p.packages, p.repository}, p.sites, p.layouts)
+}

@@ -1,0 +1,86 @@
+// Package release lays programs out as their publishers do: the same paths,
+// archive members and checksum files, under a folder named for the host.
+package release
+
+import (
+	"fmt"
+	"path"
+	"runtime"
+
+	"example.com/kcl/internal/sandbox/content/kubernetes"
+)
+
+const arch = runtime.GOARCH
+
+// Site is the folder that releases are written to. Its methods take a version
+// without a leading v, and the folder that holds the programs.
+type Site string
+
+func github(repository, version string) string {
+	return "github.com/" + repository + "/releases/download/v" + version
+}
+
+// Kubernetes adds kubeadm, kubelet and kubectl.
+func (s Site) Kubernetes(bin string) error {
+	for _, name := range kubernetes.NodePrograms() {
+		file := "dl.k8s.io/" + kubernetes.SitePath(name)
+		if err := s.link(file, bin, name); err != nil {
+			return err
+		}
+		sum, err := s.sha256(file)
+		if err != nil {
+			return err
+		}
+		if err := s.write(file+".sha256", sum); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// Containerd adds containerd, its shim and ctr.
+func (s Site) Containerd(version, bin string) error {
+	file := path.Join(github("containerd/containerd", version), fmt.Sprintf("containerd-%s-linux-%s.tar.gz", version, arch))
+	if err := s.archive(file, "bin/", bin, "containerd", "containerd-shim-runc-v2", "ctr"); err != nil {
+		return err
+	}
+	return s.checksum(file, file+".sha256sum")
+}
+
+// Runc adds runc.
+func (s Site) Runc(version, bin string) error {
+	dir := github("opencontainers/runc", version)
+	file := dir + "/runc." + arch
+	if err := s.link(file, bin, "runc"); err != nil {
+		return err
+	}
+	return s.checksum(file, dir+"/runc.sha256sum")
+}
+
+// CNIPlugins adds every program in bin.
+func (s Site) CNIPlugins(version, bin string) error {
+	file := path.Join(github("containernetworking/plugins", version), fmt.Sprintf("cni-plugins-linux-%s-v%s.tgz", arch, version))
+	plugins, err := fileNames(bin)
+	if err != nil {
+		return err
+	}
+	if err := s.archive(file, "./", bin, plugins...); err != nil {
+		return err
+	}
+	return s.checksum(file, file+".sha256")
+}
+
+// Etcd adds etcd and etcdctl.
+func (s Site) Etcd(version, bin string) error {
+	dir, name := github("etcd-io/etcd", version), fmt.Sprintf("etcd-v%s-linux-%s", version, arch)
+	file := path.Join(dir, name+".tar.gz")
+	if err := s.archive(file, name+"/", bin, "etcd", "etcdctl"); err != nil {
+		return err
+	}
+	return s.checksum(file, dir+"/SHA256SUMS")
+}
+
+// Flannel adds flanneld, for which no checksum is published.
+func (s Site) Flannel(version, bin string) error {
+	return s.link(github("flannel-io/flannel", version)+"/flanneld-"+arch, bin, "flanneld")
+}
