@@ -1,0 +1,125 @@
+//go:build linux
+
+package machine
+
+import (
+	"errors"
+	"fmt"
+	"net"
+	"net/netip"
+	"os"
+	"path/filepath"
+	"slices"
+
+	"example.com/kcl/internal/sandbox/compute"
+	"example.com/kcl/internal/sandbox/machine/fabric"
+)
+
+type metaData struct {
+	UUID        string            `json:"uuid"`
+	Name        string            `json:"name"`
+	Hostname    string            `json:"hostname"`
+	Zone        string            `json:"availability_zone"`
+	LaunchIndex int               `json:"launch_index"`
+	Meta        map[string]string `json:"meta,omitempty"`
+}
+
+type networkData struct {
+	Links    []linkData    `json:"links"`
+	Networks []addressData `json:"networks"`
+	Services []serviceData `json:"services"`
+}
+
+type linkData struct {
+	ID     string `json:"id"`
+	Type   string `json:"type"`
+	PortID string `json:"vif_id"`
+	MAC    string `json:"ethernet_mac_address"`
+	MTU    int    `json:"mtu"`
+}
+
+type addressData struct {
+	ID        string        `json:"id"`
+	Type      string        `json:"type"`
+	Link      string        `json:"link"`
+	NetworkID string        `json:"network_id"`
+	Address   netip.Addr    `json:"ip_address"`
+	Netmask   string        `json:"netmask"`
+	Routes    []routeData   `json:"routes"`
+	Services  []serviceData `json:"services"`
+}
+
+type routeData struct {
+	Network string     `json:"network"`
+	Netmask string     `json:"netmask"`
+	Gateway netip.Addr `json:"gateway"`
+}
+
+type serviceData struct {
+	Type    string     `json:"type"`
+	Address netip.Addr `json:"address"`
+}
+
+// writeConfigDrive lays out in dir what Nova puts on a config drive.
+func writeConfigDrive(dir string, s compute.Server, nics []fabric.NIC) error {
+	latest := filepath.Join(dir, "openstack", "latest")
+	if err := errors.Join(os.RemoveAll(latest), os.MkdirAll(latest, 0o700)); err != nil {
+		return err
+	}
+	if len(s.UserData) > 0 {
+		if err := os.WriteFile(filepath.Join(latest, "user_data"), s.UserData, 0o600); err != nil {
+			return err
+		}
+	}
+	meta := metaData{UUID: s.ID, Name: s.Name, Hostname: s.Hostname, Zone: s.Zone, Meta: s.Metadata}
+	return errors.Join(
+		writeJSON(filepath.Join(latest, "meta_data.json"), meta),
+		writeJSON(filepath.Join(latest, "network_data.json"), describeNetwork(nics)),
+	)
+}
+
+func describeNetwork(nics []fabric.NIC) networkData {
+	data := networkData{Links: []linkData{}, Networks: []addressData{}, Services: []serviceData{}}
+	routed := false
+	for i, nic := range nics {
+		link := linkData{ID: fmt.Sprintf("tap%d", i), Type: "phy", PortID: nic.Port.ID, MAC: nic.Port.MAC, MTU: nic.MTU}
+		data.Links = append(data.Links, link)
+		if !nic.Subnet.Range.IsValid() {
+			continue
+		}
+		address := addressData{
+			ID:        fmt.Sprintf("network%d", i),
+			Type:      "ipv4",
+			Link:      link.ID,
+			NetworkID: nic.Port.NetworkID,
+			Address:   nic.Port.Address,
+			Netmask:   net.IP(net.CIDRMask(nic.Subnet.Range.Bits(), 32)).String(),
+			Routes:    []routeData{},
+			Services:  resolvers(nic.Subnet),
+		}
+		// With two default routes, answers could leave by a port that may not send them.
+		if !routed && nic.Subnet.Gateway.IsValid() {
+			address.Routes = []routeData{{Network: "0.0.0.0", Netmask: "0.0.0.0", Gateway: nic.Subnet.Gateway}}
+			routed = true
+		}
+		data.Networks = append(data.Networks, address)
+		for _, service := range address.Services {
+			if !slices.Contains(data.Services, service) {
+				data.Services = append(data.Services, service)
+			}
+		}
+	}
+	return data
+}
+
+func resolvers(subnet compute.Subnet) []serviceData {
+	addresses := subnet.DNS
+	if len(addresses) == 0 {
+		addresses = []netip.Addr{ServiceAddress()}
+	}
+	var services []serviceData
+	for _, address := range addresses {
+		services = append(services, serviceData{Type: "dns", Address: address})
+	}
+	return services
+}

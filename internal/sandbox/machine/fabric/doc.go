@@ -1,0 +1,22 @@
+// Package fabric carries the packets of the sandbox's servers.
+//
+// Every part is a network namespace of its own, joined to the next by a veth pair:
+//
+//	host ── edge ── router ── segment ── guard ── server
+//
+// The edge is the external network, a segment is one tenant network, and a
+// guard enforces one port's security groups. The namespaces have no names and
+// are held open only by this process, so the kernel removes them, and the
+// host's link with them, however the process ends.
+package fabric
+
+import "net/netip"
+
+// ExternalRange is the external network.
+func ExternalRange() netip.Prefix { return netip.MustParsePrefix("203.0.113.0/24") }
+
+// HostAddress is the host's own address on the external network.
+func HostAddress() netip.Addr { return netip.MustParseAddr("203.0.113.1") }
+
+// ServiceAddress is where the sandbox's own services answer.
+func ServiceAddress() netip.Addr { return netip.MustParseAddr("203.0.113.2") }

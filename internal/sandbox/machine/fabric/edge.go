@@ -1,0 +1,116 @@
+//go:build linux
+
+package fabric
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net"
+	"net/netip"
+)
+
+const (
+	// hostSide is the edge's end of the host's link.
+	hostSide    = "host"
+	externalMTU = 1500
+)
+
+// edge is the external network. It routes each address to its router and
+// answers ARP for all of them, so that no cache goes stale when one moves.
+// It has no default route: the sandbox ends here.
+type edge struct {
+	ns  *namespace
+	dns net.PacketConn
+	// attached counts every router that was ever attached, to name the next link.
+	attached int
+}
+
+func newEdge(ctx context.Context) (*edge, error) {
+	ns, err := newNamespace(routingSettings())
+	if err != nil {
+		return nil, err
+	}
+	e := &edge{ns: ns}
+	if err := e.start(ctx); err != nil {
+		ns.close()
+		return nil, err
+	}
+	return e, nil
+}
+
+func (e *edge) start(ctx context.Context) error {
+	if err := e.ns.load(ctx, edgeRuleset()); err != nil {
+		return err
+	}
+	if err := (link{e.ns, "lo"}).upWith(single(ServiceAddress())); err != nil {
+		return err
+	}
+	err := e.ns.do(func() (err error) {
+		e.dns, err = net.ListenPacket("udp4", netip.AddrPortFrom(ServiceAddress(), dnsPort).String())
+		return err
+	})
+	if err != nil {
+		return fmt.Errorf("start the resolver: %w", err)
+	}
+	go serveDNS(e.dns)
+	return nil
+}
+
+// edgeRuleset lets servers answer the host, and start nothing towards it.
+func edgeRuleset() string {
+	shield := chain{name: "shield", hook: "filter hook forward priority 0", rules: []string{
+		fmt.Sprintf("oifname != %q accept", hostSide),
+		"ct direction reply accept",
+		"ct state invalid drop",
+		"goto refuse",
+	}}
+	return table("ip", append(refusals(), shield)...)
+}
+
+// attach makes a router's uplink and returns the edge's end of it.
+func (e *edge) attach(uplink link, address netip.Addr) (link, error) {
+	e.attached++
+	downlink := link{e.ns, fmt.Sprintf("router%d", e.attached)}
+	if err := pair(downlink, uplink, externalMTU, nil); err != nil {
+		return link{}, err
+	}
+	err := errors.Join(
+		downlink.upWith(single(ServiceAddress())),
+		uplink.upWith(single(address)),
+		downlink.route(single(address), netip.Addr{}),
+		uplink.route(ExternalRange(), ServiceAddress()),
+	)
+	if err != nil {
+		return link{}, errors.Join(err, downlink.remove())
+	}
+	return downlink, nil
+}
+
+// welcomeHost readies the edge's end of the host's link.
+func (e *edge) welcomeHost() error {
+	l := link{e.ns, hostSide}
+	err := e.ns.do(func() error {
+		return errors.Join(
+			setSysctl("ipv4/conf/"+hostSide+"/proxy_arp", "1"),
+			setSysctl("ipv4/neigh/"+hostSide+"/proxy_delay", "0"),
+		)
+	})
+	return errors.Join(err, l.upWith(single(ServiceAddress())), l.route(single(HostAddress()), netip.Addr{}))
+}
+
+func (e *edge) listen(address netip.AddrPort) (listener net.Listener, err error) {
+	if address.Addr() != ServiceAddress() {
+		return nil, fmt.Errorf("cannot listen on %s: the sandbox's services have only the address %s", address, ServiceAddress())
+	}
+	err = e.ns.do(func() (err error) {
+		listener, err = net.Listen("tcp4", address.String())
+		return err
+	})
+	return listener, err
+}
+
+func (e *edge) close() error {
+	defer e.ns.close()
+	return e.dns.Close()
+}
