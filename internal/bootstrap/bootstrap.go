@@ -1,0 +1,112 @@
+// Package bootstrap models what is put on a node: files and systemd units.
+// The same model is written as user-data and synced over SSH.
+package bootstrap
+
+import (
+	"io/fs"
+	"maps"
+	"slices"
+	"strings"
+)
+
+const (
+	// BinDir holds kcl's scripts and the programs that it downloads. It is
+	// writable on every supported system, so units can name it outright.
+	BinDir  = "/opt/kcl/bin"
+	unitDir = "/etc/systemd/system"
+)
+
+// File is a file on a node, owned by root.
+type File struct {
+	Path    string
+	Mode    fs.FileMode
+	Content string
+	// Secret files travel over SSH only.
+	Secret bool
+	// Restart names a unit to restart, if it is running, when the file changes.
+	Restart string
+}
+
+// Unit is a systemd unit.
+type Unit struct {
+	Name    string
+	Content string
+	// Enable starts the unit at every boot, the first included.
+	Enable bool
+}
+
+// Config is a node's bootstrap, or one package's part of it.
+type Config struct {
+	Files []File
+	Units []Unit
+}
+
+// Text is a file that anyone on the node may read.
+func Text(path, content string) File { return File{Path: path, Mode: 0o644, Content: content} }
+
+// Secret is a file that only root may read, and that stays out of user-data.
+func Secret(path, content string) File {
+	return File{Path: path, Mode: 0o600, Content: content, Secret: true}
+}
+
+// Script is a program in BinDir.
+func Script(name, content string) File {
+	return File{Path: BinDir + "/" + name, Mode: 0o755, Content: content}
+}
+
+// DropIn adds settings to a unit.
+func DropIn(unit, name, content string) File {
+	return Text(unitDir+"/"+unit+".d/"+name, content)
+}
+
+// Env is a file of variables that systemd and sh both read as plain text.
+func Env(path string, variables map[string]string) File {
+	escape := strings.NewReplacer(`\`, `\\`, `"`, `\"`, `$`, `\$`, "`", "\\`")
+	var text strings.Builder
+	for _, name := range slices.Sorted(maps.Keys(variables)) {
+		text.WriteString(name + `="` + escape.Replace(variables[name]) + "\"\n")
+	}
+	return Text(path, text.String())
+}
+
+// Restarts returns f with Restart set.
+func (f File) Restarts(unit string) File {
+	f.Restart = unit
+	return f
+}
+
+// Merge joins the parts, in order.
+func Merge(parts ...Config) Config {
+	var merged Config
+	for _, part := range parts {
+		merged.Files = append(merged.Files, part.Files...)
+		merged.Units = append(merged.Units, part.Units...)
+	}
+	return merged
+}
+
+// Public returns c without its secrets.
+func (c Config) Public() Config {
+	c.Files = slices.DeleteFunc(slices.Clone(c.Files), func(f File) bool { return f.Secret })
+	return c
+}
+
+// AllFiles returns the files, and the units as files.
+func (c Config) AllFiles() []File {
+	files := slices.Clone(c.Files)
+	for _, u := range c.Units {
+		files = append(files, Text(unitDir+"/"+u.Name, u.Content))
+	}
+	return files
+}
+
+// Enabled names the units that start at boot.
+func (c Config) Enabled() []string {
+	var names []string
+	for _, u := range c.Units {
+		if u.Enable {
+			names = append(names, u.Name)
+		}
+	}
+	return names
+}

@@ -1,0 +1,53 @@
+package distro
+
+import (
+	"bytes"
+	"compress/gzip"
+	"errors"
+	"fmt"
+
+	"example.com/kcl/internal/bootstrap"
+	"example.com/kcl/internal/pki"
+)
+
+// MaxUserData is Nova's limit: 65,535 characters once in base64.
+const MaxUserData = 49149
+
+// Boot is everything that a server is given at its first boot.
+type Boot struct {
+	Hostname string
+	// AuthorizedKey is the public key that kcl logs in with.
+	AuthorizedKey string
+	// OneTimeKey is the SSH host key until first contact. It is the only private
+	// key that user-data ever holds.
+	OneTimeKey pki.SSHKey
+	Config     bootstrap.Config
+}
+
+// Render returns the user-data as text. Secret files are left out.
+func (os OS) Render(boot Boot) ([]byte, error) {
+	if err := boot.Config.Lint(); err != nil {
+		return nil, err
+	}
+	boot.Config = boot.Config.Public()
+	return os.encode(boot)
+}
+
+// UserData returns the bytes for Nova: the text, or the text gzipped if it
+// would not fit.
+func (os OS) UserData(boot Boot) ([]byte, error) {
+	text, err := os.Render(boot)
+	if err != nil || len(text) <= MaxUserData {
+		return text, err
+	}
+	var packed bytes.Buffer
+	w := gzip.NewWriter(&packed)
+	_, err = w.Write(text)
+	if err = errors.Join(err, w.Close()); err != nil {
+		return nil, fmt.Errorf("compress user-data: %w", err)
+	}
+	if packed.Len() > MaxUserData {
+		return nil, fmt.Errorf("user-data would be %d bytes when compressed, and Nova accepts %d", packed.Len(), MaxUserData)
+	}
+	return packed.Bytes(), nil
+}

@@ -1,0 +1,102 @@
+#!/bin/sh
+# Installs one component. Its values come from /etc/kcl/components/NAME.env.
+# KCL_PROGRAMS and KCL_SEARCH are lists of plain words, split on purpose.
+set -euf
+
+name=$1
+record=$STATE_DIRECTORY/$name
+wanted="$KCL_URL $KCL_SHA256 $KCL_PROGRAMS"
+
+fail() {
+	echo "$name: $*" >&2
+	exit 1
+}
+
+has_programs() {
+	for program in $KCL_PROGRAMS; do
+		[ -x "$1/$program" ] || return 1
+	done
+}
+
+# link_programs FROM TO never replaces a real file, which would not be ours.
+link_programs() {
+	[ "$1" != "$2" ] || return 0
+	mkdir -p "$2"
+	for program in $KCL_PROGRAMS; do
+		if [ -L "$2/$program" ] || [ ! -e "$2/$program" ]; then
+			ln -sf "$1/$program" "$2/$program"
+		fi
+	done
+}
+
+use_the_images() {
+	for dir in $KCL_SEARCH; do
+		probe=$dir/${KCL_PROGRAMS%% *}
+		if has_programs "$dir" && [ "$(readlink "$probe")" != "$KCL_DEST/${probe##*/}" ] &&
+			timeout 20 sh -c "\"\$0\" $KCL_VERSION_ARGS" "$probe" 2>&1 </dev/null |
+			tr -c '0-9.' '\n' | grep -qxF "$KCL_VERSION"; then
+			for program in $KCL_PROGRAMS; do
+				[ "$dir" = "$KCL_DEST" ] || ln -sf "$dir/$program" "$KCL_DEST/$program"
+			done
+			echo "using $KCL_VERSION from $dir"
+			rm -f "$record.sha256"
+			return 0
+		fi
+	done
+	return 1
+}
+
+fetch() {
+	curl --fail --silent --show-error --location --globoff --proto-redir =https \
+		--connect-timeout 10 --speed-limit 1024 --speed-time 60 --retry 4 --retry-connrefused \
+		--output "$2" --url "$1" || fail "could not download $1"
+}
+
+# A checksum file holds a hash alone, or a hash and a name on each line.
+published_hash() {
+	fetch "$KCL_CHECKSUM_URL" "$work/sums"
+	tr -d '\r' <"$work/sums" | awk -v file="$KCL_FILE" '
+		{ listed = $2; sub(/^\*/, "", listed); sub(/.*\//, "", listed) }
+		length($1) == 64 && (NF == 1 || listed == file) { print tolower($1); exit }'
+}
+
+download() {
+	work=$(mktemp -d "$KCL_DEST/.$name.XXXXXX")
+	trap 'rm -rf "$work"' EXIT
+	expected=$KCL_SHA256
+	if [ -z "$expected" ] && [ -n "$KCL_CHECKSUM_URL" ]; then
+		expected=$(published_hash)
+		[ -n "$expected" ] || fail "$KCL_CHECKSUM_URL has no checksum for $KCL_FILE"
+	fi
+	echo "downloading $KCL_URL"
+	fetch "$KCL_URL" "$work/download"
+	actual=$(sha256sum <"$work/download" | cut -d' ' -f1)
+	if [ -n "$expected" ] && [ "$actual" != "$expected" ]; then
+		fail "wrong checksum: $KCL_URL has SHA-256 $actual, and $expected was expected"
+	fi
+
+	mkdir "$work/files"
+	case $KCL_FILE in
+	*.tar.gz | *.tgz) tar -xzf "$work/download" --no-same-owner -C "$work/files" ;;
+	*) mv "$work/download" "$work/files/$KCL_PROGRAMS" ;;
+	esac
+	for program in $KCL_PROGRAMS; do
+		found=$(find "$work/files" -type f -name "$program" | head -n 1)
+		[ -n "$found" ] || fail "$KCL_URL does not hold $program"
+		chmod 755 "$found"
+		sync "$found"
+		mv -f "$found" "$KCL_DEST/$program"
+	done
+	echo "$actual" >"$record.sha256"
+	echo "installed $KCL_VERSION, SHA-256 $actual"
+}
+
+if [ "$(cat "$record.source" 2>/dev/null)" = "$wanted" ] && has_programs "$KCL_DEST"; then
+	exit 0
+fi
+mkdir -p "$KCL_DEST"
+if ! use_the_images; then
+	download
+fi
+[ -z "$KCL_LINK_DIR" ] || link_programs "$KCL_DEST" "$KCL_LINK_DIR"
+echo "$wanted" >"$record.source"

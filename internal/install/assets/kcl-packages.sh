@@ -1,0 +1,27 @@
+#!/bin/sh
+# Installs iptables, which flannel and the portmap plugin run.
+set -eu
+
+if command -v iptables >/dev/null; then
+	exit 0
+fi
+
+set -- -q -o DPkg::Lock::Timeout=300 -o Acquire::Retries=3 -o Acquire::Languages=none
+if [ -n "$KCL_PACKAGE_MIRROR" ]; then
+	# The mirror is the only source, and the image's own sources stay as they are.
+	# shellcheck source=/dev/null
+	release=$(. /etc/os-release && echo "$VERSION_CODENAME")
+	mkdir -p /var/lib/kcl/apt/lists/partial
+	printf 'deb %s %s main\n' "$KCL_PACKAGE_MIRROR" "$release" >/var/lib/kcl/apt/sources.list
+	set -- "$@" -o Dir::Etc::SourceList=/var/lib/kcl/apt/sources.list -o Dir::Etc::SourceParts=- \
+		-o Dir::State::Lists=/var/lib/kcl/apt/lists
+fi
+
+# The image's daily update may hold the lists' lock, which apt does not wait for.
+tries=1
+until apt-get "$@" --error-on=any update; do
+	[ "$tries" -lt 4 ] || exit 1
+	sleep $((tries * 5))
+	tries=$((tries + 1))
+done
+DEBIAN_FRONTEND=noninteractive apt-get "$@" install -y --no-install-recommends iptables

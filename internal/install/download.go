@@ -1,0 +1,83 @@
+package install
+
+import (
+	_ "embed"
+	"strings"
+
+	"example.com/kcl/internal/bootstrap"
+	"example.com/kcl/internal/distro"
+)
+
+var (
+	//go:embed assets/kcl-download.service
+	downloadUnit string
+	//go:embed assets/kcl-download.sh
+	downloadScript string
+)
+
+// Component is one download.
+type Component struct {
+	Name    string
+	Version string
+	// File is the publisher's name for the download.
+	File string
+	URL  string
+	// SHA256 wins over ChecksumURL. With neither, only HTTPS vouches for the file.
+	SHA256      string
+	ChecksumURL string
+	// Programs are the files to install, into Dest.
+	Programs []string
+	Dest     string
+	// Search lists the folders where an image may hold the programs already, and
+	// VersionArgs makes the first of them print its version.
+	Search      []string
+	VersionArgs string
+}
+
+// Unit names the unit that installs the component.
+func (c Component) Unit() string { return "kcl-download@" + c.Name + ".service" }
+
+// HashPath is where a node notes the hash of what it downloaded.
+func (c Component) HashPath() string { return "/var/lib/kcl/components/" + c.Name + ".sha256" }
+
+// Unverified reports whether there is no checksum to hold the download to.
+func (c Component) Unverified() bool { return c.SHA256 == "" && c.ChecksumURL == "" }
+
+// Downloads returns a unit for each component. They run side by side from the
+// first boot on, and one that fails stops no other.
+func Downloads(os distro.OS, components []Component) bootstrap.Config {
+	config := bootstrap.Config{
+		Files: []bootstrap.File{bootstrap.Script("kcl-download", downloadScript)},
+		Units: []bootstrap.Unit{{Name: "kcl-download@.service", Content: downloadUnit}},
+	}
+	var units []string
+	for _, c := range components {
+		units = append(units, c.Unit())
+		config.Files = append(config.Files, bootstrap.Env("/etc/kcl/components/"+c.Name+".env", c.env(os)).Restarts(c.Unit()))
+	}
+	config.Units = append(config.Units, bootstrap.Unit{
+		Name:    "kcl-downloads.target",
+		Content: "[Unit]\nDescription=The cluster's programs\nWants=" + strings.Join(units, " ") + "\n\n[Install]\nWantedBy=multi-user.target\n",
+		Enable:  true,
+	})
+	return config
+}
+
+func (c Component) env(os distro.OS) map[string]string {
+	linkDir := ""
+	if c.Dest == bootstrap.BinDir {
+		linkDir = os.LinkDir
+	}
+	return map[string]string{
+		"KCL_VERSION":      c.Version,
+		"KCL_FILE":         c.File,
+		"KCL_URL":          c.URL,
+		"KCL_SHA256":       c.SHA256,
+		"KCL_CHECKSUM_URL": c.ChecksumURL,
+		"KCL_PROGRAMS":     strings.Join(c.Programs, " "),
+		"KCL_DEST":         c.Dest,
+		"KCL_LINK_DIR":     linkDir,
+		"KCL_SEARCH":       strings.Join(c.Search, " "),
+		"KCL_VERSION_ARGS": c.VersionArgs,
+	}
+}

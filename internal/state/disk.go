@@ -1,0 +1,66 @@
+package state
+
+import (
+	"encoding/json"
+	"errors"
+	"os"
+	"path/filepath"
+	"runtime"
+
+	"example.com/kcl/internal/failure"
+)
+
+// writeAtomic leaves either the old file or the whole new one, also after a
+// crash or on a full disk.
+func writeAtomic(path string, data []byte) error {
+	dir := filepath.Dir(path)
+	if err := os.MkdirAll(dir, 0o700); err != nil {
+		return err
+	}
+	temp, err := os.CreateTemp(dir, ".writing-*")
+	if err != nil {
+		return err
+	}
+	defer os.Remove(temp.Name())
+	_, err = temp.Write(data)
+	if err = errors.Join(err, temp.Sync(), temp.Close()); err != nil {
+		return err
+	}
+	if err := os.Rename(temp.Name(), path); err != nil {
+		return err
+	}
+	return syncDir(dir)
+}
+
+func syncDir(dir string) error {
+	if runtime.GOOS == "windows" {
+		return nil // Windows cannot sync a folder.
+	}
+	d, err := os.Open(dir)
+	if err != nil {
+		return err
+	}
+	defer d.Close()
+	return d.Sync()
+}
+
+func readJSON(path string, into any) error {
+	data, err := os.ReadFile(path)
+	if err != nil {
+		return diskError("read the cluster's state", err)
+	}
+	if err := json.Unmarshal(data, into); err != nil {
+		return damaged(path, err)
+	}
+	return nil
+}
+
+func damaged(path string, err error) error {
+	return failure.New(failure.Failed, "%s is damaged: %w", path, err).
+		WithFix("Restore it from a backup. Or move the cluster's folder away; `kcl delete` works without it.")
+}
+
+func diskError(what string, err error) error {
+	return failure.New(failure.Failed, "could not %s: %w", what, err).
+		WithFix("Check the free space and permissions there, or set KCL_HOME to another folder.")
+}

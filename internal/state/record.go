@@ -1,0 +1,111 @@
+// Package state keeps on disk what the cloud cannot hold: a cluster's resolved
+// file, its keys and its run logs.
+package state
+
+import (
+	"net/netip"
+	"time"
+
+	"example.com/kcl/internal/pki"
+	"example.com/kcl/internal/spec"
+)
+
+// Format is the version of the files that this package writes.
+const Format = 1
+
+// Cluster is the record of one cluster.
+type Cluster struct {
+	Format  int       `json:"format"`
+	ID      string    `json:"id"`
+	Name    string    `json:"name"`
+	Created time.Time `json:"created"`
+	Cloud   Binding   `json:"cloud"`
+
+	// Spec is the file laid over Defaults, which never change after the first run.
+	Spec     *spec.Cluster `json:"spec"`
+	Defaults *spec.Cluster `json:"defaults"`
+	Choices  Choices       `json:"choices"`
+	// Used holds the kinds of step that have changed something.
+	Used map[string]bool `json:"used,omitempty"`
+
+	Credential Credential          `json:"credential"`
+	SSHKey     pki.SSHKey          `json:"sshKey"`
+	Keys       map[string]pki.Pair `json:"keys,omitempty"`
+	FloatingIP netip.Addr          `json:"floatingIP,omitzero"`
+
+	// EtcdClusterID is set once etcd has formed. From then on it holds data.
+	EtcdClusterID string `json:"etcdClusterID,omitempty"`
+	// Hashes holds, by URL, the hash of each download that has no published one.
+	Hashes map[string]string `json:"hashes,omitempty"`
+	// Verified is a digest of the file and the servers that last passed verify.
+	Verified string `json:"verified,omitempty"`
+}
+
+// Binding says where a cluster lives.
+type Binding struct {
+	AuthURL   string `json:"authURL"`
+	ProjectID string `json:"projectID"`
+	Region    string `json:"region"`
+	// Entry and ProjectName are for people; they do not identify the place.
+	Entry       string `json:"entry"`
+	ProjectName string `json:"projectName"`
+}
+
+// Choices are the answers that preflight got from the cloud.
+type Choices struct {
+	IdentityMode    string `json:"identityMode"`
+	ExternalNetwork Named  `json:"externalNetwork"`
+	// Images and Flavors are keyed by the text in the cluster file.
+	Images  map[string]Image `json:"images"`
+	Flavors map[string]Named `json:"flavors"`
+}
+
+// Named is a cloud resource that kcl uses and does not own.
+type Named struct {
+	ID   string `json:"id"`
+	Name string `json:"name"`
+}
+
+// Image is a Glance image and what is in it. OS is empty if it does not say.
+type Image struct {
+	Named
+	OS   string `json:"os"`
+	Arch string `json:"arch"`
+}
+
+// Credential is the cluster's own login.
+type Credential struct {
+	// OwnerID is the user whose rights it carries.
+	OwnerID   string `json:"ownerID,omitempty"`
+	OwnerName string `json:"ownerName,omitempty"`
+	// ID names the trust or the application credential.
+	ID        string `json:"id,omitempty"`
+	TrusteeID string `json:"trusteeID,omitempty"`
+	// Secret is the application credential's, or the password of a trustee that
+	// kcl made. It is saved before Keystone hears of it.
+	Secret string `json:"secret,omitempty"`
+	// NoAccessRules is set when the cloud turned out not to honour them.
+	NoAccessRules bool `json:"noAccessRules,omitempty"`
+}
+
+// Node is the record of one node.
+type Node struct {
+	ServerID string     `json:"serverID,omitempty"`
+	Address  netip.Addr `json:"address,omitzero"`
+	// OneTimeKey is the host key in the server's user-data. It is forgotten once
+	// the node has proved that it holds HostKey.
+	OneTimeKey pki.SSHKey          `json:"oneTimeKey,omitzero"`
+	HostKey    pki.SSHKey          `json:"hostKey,omitzero"`
+	Keys       map[string]pki.Pair `json:"keys,omitempty"`
+}
+
+// AcceptedHostKeys lists the public keys that the node may present.
+func (n Node) AcceptedHostKeys() []string {
+	var keys []string
+	for _, key := range []string{n.HostKey.Public, n.OneTimeKey.Public} {
+		if key != "" {
+			keys = append(keys, key)
+		}
+	}
+	return keys
+}

@@ -1,0 +1,97 @@
+package state
+
+import (
+	"io/fs"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"example.com/kcl/internal/failure"
+	"example.com/kcl/internal/pki"
+	"example.com/kcl/internal/spec"
+)
+
+func saved(t *testing.T, home Home, name, region string) *Store {
+	t.Helper()
+	s := home.Draft(Cluster{ID: name + region, Name: name, Cloud: Binding{Region: region}, Spec: spec.Defaults(), Defaults: spec.Defaults()})
+	if err := s.Persist(); err != nil {
+		t.Fatal(err)
+	}
+	return s
+}
+
+func TestDraftWritesNothingAndSavedStateIsPrivate(t *testing.T) {
+	home := Home(filepath.Join(t.TempDir(), "kcl"))
+	s := home.Draft(Cluster{ID: "1", Name: "demo", Spec: spec.Defaults(), Defaults: spec.Defaults()})
+	if err := s.UpdateNode("node-0", func(n *Node) { n.ServerID = "s" }); err != nil {
+		t.Fatal(err)
+	}
+	if _, err := os.Stat(string(home)); err == nil {
+		t.Fatal("a draft touched the disk")
+	}
+	if err := s.Persist(); err != nil {
+		t.Fatal(err)
+	}
+	if back, err := home.Open("demo", Binding{}); err != nil || back.Node("node-0").ServerID != "s" {
+		t.Fatalf("reopening: %v", err)
+	}
+	err := filepath.Walk(string(home), func(path string, info fs.FileInfo, err error) error {
+		if err == nil && info.Mode().Perm()&0o077 != 0 {
+			t.Errorf("%s has mode %s", path, info.Mode())
+		}
+		return err
+	})
+	if err != nil {
+		t.Error(err)
+	}
+}
+
+func TestOneNameInTwoPlacesAndLookAlikesStayApart(t *testing.T) {
+	home := Home(t.TempDir())
+	saved(t, home, "demo", "north")
+	saved(t, home, "demo", "south")
+	saved(t, home, "demo-2", "north")
+	if found, err := home.List("demo"); err != nil || len(found) != 2 {
+		t.Errorf("%d clusters named demo, error %v", len(found), err)
+	}
+	if s, err := home.Open("demo", Binding{Region: "west"}); s != nil || err != nil {
+		t.Errorf("found demo in another region, error %v", err)
+	}
+}
+
+func TestFailedSaveDropsTheEdit(t *testing.T) {
+	s := saved(t, Home(t.TempDir()), "demo", "")
+	s.dir = filepath.Join(s.dir, clusterFile, "not-a-folder")
+	if err := s.Update(func(c *Cluster) { c.Keys["ca"] = pki.Pair{} }); err == nil || len(s.Cluster().Keys) != 0 {
+		t.Errorf("error %v, keys %v", err, s.Cluster().Keys)
+	}
+}
+
+func TestUnreadableStateIsNamedAndHidesNoOther(t *testing.T) {
+	for content, want := range map[string]string{`{"format": 2, "id": []}`: "format 2", `{"format":`: "damaged", `{}`: "damaged"} {
+		home := Home(t.TempDir())
+		saved(t, home, "good", "")
+		if _, err := saved(t, home, "bad", "").WriteFile(clusterFile, []byte(content)); err != nil {
+			t.Fatal(err)
+		}
+		if found, err := home.List(""); len(found) != 1 || err == nil || !strings.Contains(err.Error(), want) {
+			t.Errorf("%s: %d clusters, error %v", content, len(found), err)
+		}
+	}
+}
+
+func TestSecondLockIsRefusedUntilTheFirstIsClosed(t *testing.T) {
+	home := Home(t.TempDir())
+	first, err := home.Lock("demo", Binding{})
+	if err != nil {
+		t.Fatal(err)
+	}
+	if _, err := home.Lock("demo", Binding{}); !failure.Is(err, failure.Refused) {
+		t.Errorf("second lock: %v", err)
+	}
+	first.Close()
+	if _, err := home.Lock("demo", Binding{}); err != nil {
+		t.Error(err)
+	}
+}
