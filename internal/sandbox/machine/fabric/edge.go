@@ -22,8 +22,6 @@ const (
 type edge struct {
 	ns  *namespace
 	dns net.PacketConn
-	// attached counts every router that was ever attached, to name the next link.
-	attached int
 }
 
 func newEdge(ctx context.Context) (*edge, error) {
@@ -70,8 +68,7 @@ func edgeRuleset() string {
 
 // attach makes a router's uplink and returns the edge's end of it.
 func (e *edge) attach(uplink link, address netip.Addr) (link, error) {
-	e.attached++
-	downlink := link{e.ns, fmt.Sprintf("router%d", e.attached)}
+	downlink := e.ns.newLink("router")
 	if err := pair(downlink, uplink, externalMTU, nil); err != nil {
 		return link{}, err
 	}

@@ -26,7 +26,7 @@ func connectHost(e *edge, owner string) error {
 		return err
 	}
 	l := link{host, HostLinkName}
-	if err := pair(l, link{e.ns, hostSide}, externalMTU, nil); err != nil {
+	if err := pair(link{e.ns, hostSide}, l, externalMTU, nil); err != nil {
 		return err
 	}
 	err = errors.Join(

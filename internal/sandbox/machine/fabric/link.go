@@ -12,8 +12,12 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// bridgeName is the one bridge in a segment's or a guard's namespace.
-const bridgeName = "bridge"
+const (
+	// bridgeName is the one bridge in a segment's or a guard's namespace.
+	bridgeName = "bridge"
+	// highIndex is far above the interface indexes that the kernel hands out.
+	highIndex = 1 << 24
+)
 
 // link names a network interface in one of the namespaces.
 type link struct {
@@ -21,11 +25,20 @@ type link struct {
 	name string
 }
 
+// newLink picks an unused name.
+func (n *namespace) newLink(prefix string) link {
+	n.serial++
+	return link{n, fmt.Sprint(prefix, n.serial)}
+}
+
 // pair joins two namespaces with a veth pair, both ends down. A nil MAC
 // leaves the far end's address to the kernel.
 func pair(near, far link, mtu int, farMAC net.HardwareAddr) error {
 	attrs := netlink.NewLinkAttrs()
 	attrs.Name, attrs.MTU = near.name, mtu
+	// When both ends have the same index, the kernel takes up to a second to notice their carrier.
+	near.ns.serial++
+	attrs.Index = highIndex + near.ns.serial
 	veth := netlink.NewVeth(attrs)
 	veth.PeerName, veth.PeerNamespace, veth.PeerHardwareAddr = far.name, netlink.NsFd(far.ns.fd), farMAC
 	if err := near.ns.LinkAdd(veth); err != nil {

@@ -23,6 +23,8 @@ type namespace struct {
 	fd netns.NsHandle
 	// ruleset is the nftables script that was last loaded.
 	ruleset string
+	// serial keeps the names and indexes of links unique.
+	serial int
 }
 
 // openNamespace takes over a namespace's descriptor, as the netns package returns it.

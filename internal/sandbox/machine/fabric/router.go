@@ -5,7 +5,6 @@ package fabric
 import (
 	"context"
 	"errors"
-	"fmt"
 	"net"
 	"net/netip"
 )
@@ -19,8 +18,6 @@ type router struct {
 	ns   *namespace
 	edge *edge
 	legs map[leg]legLinks
-	// made counts every leg that was ever made, to name the next.
-	made int
 	// external and downlink, the edge's end of the uplink, are zero without a gateway.
 	external netip.Addr
 	downlink link
@@ -91,8 +88,7 @@ func (r *router) setLeg(l leg, s *segment, mtu int) error {
 }
 
 func (r *router) addLeg(l leg, s *segment, mtu int) (legLinks, error) {
-	r.made++
-	own := link{r.ns, fmt.Sprintf("leg%d", r.made)}
+	own := r.ns.newLink("leg")
 	// A gateway's MAC follows from its address, so the servers' ARP caches outlast a change of router.
 	mac := append(net.HardwareAddr{0x02, 0x00}, l.address.Addr().AsSlice()...)
 	socket, err := s.attach(own, mtu, mac)

@@ -4,15 +4,12 @@ package fabric
 
 import (
 	"errors"
-	"fmt"
 	"net"
 )
 
 // segment is one tenant network: a bridge with no address of its own.
 type segment struct {
 	ns *namespace
-	// attached counts every link that was ever attached, to name the next.
-	attached int
 }
 
 func newSegment() (*segment, error) {
@@ -29,8 +26,7 @@ func newSegment() (*segment, error) {
 
 // attach makes the link far, wired to the segment, and returns the segment's end of it.
 func (s *segment) attach(far link, mtu int, mac net.HardwareAddr) (link, error) {
-	s.attached++
-	near := link{s.ns, fmt.Sprintf("port%d", s.attached)}
+	near := s.ns.newLink("port")
 	if err := pair(near, far, mtu, mac); err != nil {
 		return link{}, err
 	}
