@@ -1,0 +1,132 @@
+package cli
+
+import (
+	"encoding/json"
+	"fmt"
+	"os"
+
+	"github.com/spf13/cobra"
+
+	"example.com/kcl/internal/sandbox"
+)
+
+func newSandboxCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "sandbox",
+		Short: "Run a small OpenStack on this machine",
+		Long: `Run a small OpenStack on this machine. Its APIs are emulated; its servers are
+real systemd containers, which need Linux and root.
+
+KCL_SANDBOX_HOME moves its run-time folder, and KCL_SANDBOX_CACHE its build cache.`,
+		// Without these two, cobra answers a mistyped subcommand with help and success.
+		Args: cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error { return cmd.Help() },
+	}
+	cmd.AddCommand(
+		newSandboxUpCommand(),
+		newSandboxBuildCommand(),
+		sandboxSubcommand("down", "Stop the sandbox and remove everything in it, except the cache", runSandboxDown),
+		sandboxSubcommand("status", "Show whether the sandbox is running, and where", runSandboxStatus),
+		sandboxSubcommand("env", `Print the variables that select the sandbox, for eval "$(kcl sandbox env)"`, runSandboxEnv),
+		sandboxSubcommand("resources", "List what exists in the sandbox, in every project", runSandboxResources),
+		&cobra.Command{
+			Use:    "serve ARGUMENT",
+			Short:  "Be the daemon that up starts",
+			Hidden: true,
+			Args:   cobra.ExactArgs(1),
+			RunE: func(cmd *cobra.Command, args []string) error {
+				return sandbox.Serve(cmd.Context(), args[0], cmd.ErrOrStderr())
+			},
+		},
+	)
+	return cmd
+}
+
+func sandboxSubcommand(name, short string, run func(*cobra.Command, sandbox.Sandbox) error) *cobra.Command {
+	return &cobra.Command{
+		Use:   name,
+		Short: short,
+		Args:  cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			s, err := sandbox.FromEnvironment()
+			if err != nil {
+				return err
+			}
+			return run(cmd, s)
+		},
+	}
+}
+
+func newSandboxUpCommand() *cobra.Command {
+	var options sandbox.Options
+	cmd := sandboxSubcommand("up", "Start the sandbox", func(cmd *cobra.Command, s sandbox.Sandbox) error {
+		status, err := s.Up(cmd.Context(), options, cmd.ErrOrStderr())
+		if err != nil {
+			return err
+		}
+		return printSandboxResult(cmd, status, status.Welcome(os.Args[0]))
+	})
+	addContainerdFlag(cmd, &options)
+	cmd.Flags().BoolVar(&options.NoNodes, "no-nodes", false, "serve the APIs alone, which needs neither Linux nor root")
+	cmd.Flags().StringArrayVar(&options.Load, "load", nil, "add the image archive `FILE` to the registry (repeatable)")
+	cmd.Flags().Uint16Var(&options.Port, "port", 0, "serve the APIs on this loopback `PORT` (default: a free one)")
+	return cmd
+}
+
+func newSandboxBuildCommand() *cobra.Command {
+	var options sandbox.Options
+	cmd := sandboxSubcommand("build", "Fill the cache with the servers' image and downloads, as up does",
+		func(cmd *cobra.Command, s sandbox.Sandbox) error {
+			return s.Build(cmd.Context(), options, cmd.ErrOrStderr())
+		})
+	addContainerdFlag(cmd, &options)
+	return cmd
+}
+
+func addContainerdFlag(cmd *cobra.Command, options *sandbox.Options) {
+	cmd.Flags().Var(&options.Containerd, "containerd", "the containerd that nodes get; upstream is newer, and is compiled first")
+}
+
+func runSandboxDown(cmd *cobra.Command, s sandbox.Sandbox) error {
+	return s.Down(cmd.Context(), cmd.ErrOrStderr())
+}
+
+func runSandboxStatus(cmd *cobra.Command, s sandbox.Sandbox) error {
+	status, err := s.Status(cmd.Context())
+	if err != nil {
+		return err
+	}
+	return printSandboxResult(cmd, status, status.String())
+}
+
+func runSandboxEnv(cmd *cobra.Command, s sandbox.Sandbox) error {
+	exports, err := s.Env()
+	if err != nil {
+		return err
+	}
+	_, err = fmt.Fprint(cmd.OutOrStdout(), exports)
+	return err
+}
+
+func runSandboxResources(cmd *cobra.Command, s sandbox.Sandbox) error {
+	resources, err := s.Resources(cmd.Context())
+	if err != nil {
+		return err
+	}
+	return printSandboxResult(cmd, resources, resources.String())
+}
+
+// printSandboxResult prints the value as JSON if the root's --output asks for it, and otherwise the text.
+func printSandboxResult(cmd *cobra.Command, value any, text string) error {
+	output, err := cmd.Flags().GetString("output")
+	if err != nil {
+		return err
+	}
+	if output != "json" {
+		_, err := fmt.Fprint(cmd.OutOrStdout(), text)
+		return err
+	}
+	encoder := json.NewEncoder(cmd.OutOrStdout())
+	encoder.SetIndent("", "  ")
+	return encoder.Encode(value)
+}

@@ -1,0 +1,57 @@
+package sandbox
+
+import (
+	"context"
+	"errors"
+	"net/netip"
+
+	"example.com/kcl/internal/sandbox/content"
+	"example.com/kcl/internal/sandbox/machine"
+)
+
+const httpsPort = 443
+
+// nodes is the real half of the sandbox: the machines, and the mirror that they download from.
+type nodes struct {
+	host   *machine.Host
+	mirror *content.Mirror
+}
+
+func (d *daemon) openNodes(ctx context.Context) (*nodes, error) {
+	built, err := d.content(ctx, d.record.Options, nil)
+	if err != nil {
+		return nil, err
+	}
+	mirror, err := built.Mirror(machine.ServiceAddress())
+	if err != nil {
+		return nil, err
+	}
+	host, err := machine.Open(ctx, machine.Config{Dir: string(d.folder()), Images: built.Images()})
+	if err != nil {
+		return nil, errors.Join(err, mirror.Close())
+	}
+	n := &nodes{host: host, mirror: mirror}
+	listener, err := host.Listen(netip.AddrPortFrom(machine.ServiceAddress(), httpsPort))
+	if err != nil {
+		return nil, errors.Join(err, n.close())
+	}
+	d.background(func() error { return mirror.Serve(listener) })
+	return n, nil
+}
+
+func (n *nodes) close() error { return errors.Join(n.mirror.Close(), n.host.Close()) }
+
+// siteDefaults adds to the mirror's settings what Kubernetes needs when its nodes are containers.
+func (n *nodes) siteDefaults() map[string]any {
+	defaults := n.mirror.SiteDefaults()
+	// Nodes see the host's disk, which may be nearly full of things that they cannot free.
+	// kubelet would then delete their images and evict their pods.
+	defaults["kubelet"] = map[string]any{
+		"imageGCHighThresholdPercent": 100,
+		"evictionHard":                map[string]any{"nodefs.available": "0%", "imagefs.available": "0%", "nodefs.inodesFree": "0%"},
+	}
+	// The size of the connection table is a host-wide setting. Nodes may not change it,
+	// and kube-proxy exits if it tries and fails.
+	defaults["kubeProxy"] = map[string]any{"conntrack": map[string]any{"maxPerCore": 0}}
+	return defaults
+}

@@ -1,0 +1,91 @@
+package sandbox
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+)
+
+// Containerd says whose build of containerd the mirror serves. It can be a flag's value.
+type Containerd string
+
+// The builds of containerd.
+const (
+	// DebianContainerd is older, and needs no compiling.
+	DebianContainerd Containerd = "debian"
+	// UpstreamContainerd is the release that real clouds get.
+	UpstreamContainerd Containerd = "upstream"
+)
+
+func (c *Containerd) String() string { return string(cmp.Or(*c, DebianContainerd)) }
+
+// Type names the value in help.
+func (*Containerd) Type() string { return "debian|upstream" }
+
+// Set accepts the name of a build.
+func (c *Containerd) Set(name string) error {
+	chosen := Containerd(strings.ToLower(name))
+	if chosen != DebianContainerd && chosen != UpstreamContainerd {
+		return fmt.Errorf("use %s or %s", DebianContainerd, UpstreamContainerd)
+	}
+	*c = chosen
+	return nil
+}
+
+// Options says what kind of sandbox to start.
+type Options struct {
+	// NoNodes gives the APIs alone, which need neither Linux nor root.
+	NoNodes    bool       `json:"noNodes"`
+	Containerd Containerd `json:"containerd,omitempty"`
+	// Load lists image archives to add to the registry.
+	Load []string `json:"load,omitempty"`
+	// Port is the APIs' on loopback. 0 takes a free one.
+	Port uint16 `json:"port,omitempty"`
+}
+
+// resolve checks the options, and gives each meaning one spelling that holds in any folder.
+func (o Options) resolve() (Options, error) {
+	if o.NoNodes {
+		if len(o.Load) > 0 {
+			return Options{}, errors.New("--load fills the nodes' registry, and --no-nodes has none; leave out one of them")
+		}
+		return Options{NoNodes: true, Port: o.Port}, nil
+	}
+	resolved := Options{Containerd: cmp.Or(o.Containerd, DebianContainerd), Port: o.Port}
+	for _, name := range o.Load {
+		path, err := filepath.Abs(name)
+		if err == nil {
+			_, err = os.Stat(path)
+		}
+		if err != nil {
+			return Options{}, fmt.Errorf("cannot load %s: %w; give --load the path of an image archive", name, err)
+		}
+		resolved.Load = append(resolved.Load, path)
+	}
+	return resolved, nil
+}
+
+// metBy reports whether a sandbox that runs with other options is what these ask for.
+func (o Options) metBy(running Options) bool {
+	return o.NoNodes == running.NoNodes && o.Containerd == running.Containerd &&
+		slices.Equal(o.Load, running.Load) && (o.Port == 0 || o.Port == running.Port)
+}
+
+// flags returns the options as they are typed.
+func (o Options) flags() string {
+	flags := "--containerd " + string(o.Containerd)
+	if o.NoNodes {
+		flags = "--no-nodes"
+	}
+	for _, path := range o.Load {
+		flags += " --load " + shellQuote(path)
+	}
+	if o.Port != 0 {
+		flags += fmt.Sprintf(" --port %d", o.Port)
+	}
+	return flags
+}

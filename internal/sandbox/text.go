@@ -1,0 +1,69 @@
+package sandbox
+
+import (
+	"cmp"
+	"fmt"
+	"regexp"
+	"strings"
+	"text/tabwriter"
+)
+
+// table aligns rows whose cells are separated by tabs.
+func table(rows ...string) string {
+	var text strings.Builder
+	w := tabwriter.NewWriter(&text, 0, 0, 2, ' ', 0)
+	for _, row := range rows {
+		fmt.Fprintln(w, row)
+	}
+	w.Flush()
+	return text.String()
+}
+
+// String returns the status as lines of text.
+func (s Status) String() string {
+	advice := map[State]string{
+		Stopped:     "; start it with `kcl sandbox up`",
+		Unreachable: "; it hangs, or runs in another network namespace",
+		Crashed:     "; read the log, then run `kcl sandbox up` or `kcl sandbox down`",
+	}
+	rows := []string{"State:\t" + string(s.State) + advice[s.State], "Home:\t" + s.Home}
+	if s.Options != nil {
+		rows = append(rows, "APIs:\t"+s.URL, "Options:\t"+s.Options.flags(), "Logins:\t"+s.CloudsFile, fmt.Sprint("Process:\t", s.PID))
+	}
+	if s.LogFile != "" {
+		rows = append(rows, "Log:\t"+s.LogFile)
+	}
+	return table(rows...)
+}
+
+// Welcome says that the sandbox is up, and what to type next. program is how the user runs kcl.
+func (s Status) Welcome(program string) string {
+	program = shellQuote(program)
+	headline, create := "The sandbox is up at "+s.URL+".", " create -f CLUSTER.yaml"
+	if s.Options != nil && s.Options.NoNodes {
+		headline += " It has the APIs alone: no server will boot."
+		create += " --until servers"
+	}
+	return headline + " Next:\n\n" + table(
+		`  eval "$(`+program+` sandbox env)"`+"\t# point kcl and the openstack CLI at it",
+		"  "+program+create+"\t# use image debian-12 and flavor m1.small",
+		"  "+program+" sandbox down\t# remove it and everything in it",
+	)
+}
+
+// String returns the resources as a table.
+func (resources Resources) String() string {
+	rows := []string{"PROJECT\tKIND\tID\tNAME"}
+	for _, r := range resources {
+		rows = append(rows, strings.Join([]string{cmp.Or(r.Project, "-"), r.Kind, r.ID, cmp.Or(r.Name, "-")}, "\t"))
+	}
+	return table(rows...)
+}
+
+// shellQuote makes one word of any text, for a POSIX shell.
+func shellQuote(text string) string {
+	if regexp.MustCompile(`^[\w./:-]+$`).MatchString(text) {
+		return text
+	}
+	return "'" + strings.ReplaceAll(text, "'", `'\''`) + "'"
+}
