@@ -54,8 +54,8 @@ func fromCondaForge(ctx context.Context, job *cache.Job) error {
 			"--no-deps", // the programs need only libc
 			"kubernetes-client=" + Version, "kubernetes-node=" + Version, "kubernetes-server=" + Version,
 		},
-		// Leave nothing in the user's own conda folders.
-		Env: []string{"CONDA_PKGS_DIRS=" + filepath.Join(job.Scratch, "packages"), "MAMBA_REGISTER_ENVS=false"},
+		// Keep hundreds of megabytes out of the user's own package cache.
+		Env: []string{"CONDA_PKGS_DIRS=" + filepath.Join(job.Scratch, "packages")},
 	})
 	if err != nil {
 		return err
