@@ -69,6 +69,7 @@ func TestLifeOfAServer(t *testing.T) {
 
 func checkFirstBoot(g guest) {
 	g.expect("systemctl is-system-running --wait || systemctl --failed", "running")
+	g.expect("systemctl show --property=DefaultTimeoutStopUSec", "=10s")
 	g.expect("cloud-init status", "status: done")
 	g.expect("cat /var/lib/cloud/data/instance-id; hostname", serverID+"\nnode-0")
 	g.expect("ip -oneline link show eth0", "mtu 1450")

@@ -32,6 +32,7 @@ func enterRoot(o orders) error {
 		func() error { return mountDev(filepath.Join(hostRoot, o.Console)) },
 		func() error { return mount("sysfs", "/sys", plainData|unix.MS_RDONLY, "") },
 		o.Cgroups.Mount,
+		shortenShutdown,
 		leaveHost,
 	} {
 		if err := step(); err != nil {
@@ -81,6 +82,16 @@ func mountStorage(d disk) error {
 		os.MkdirAll("/var/log/journal", 0o755), // Given this folder, journald keeps its files on disk.
 		mount("tmpfs", "/run", unix.MS_NOSUID|unix.MS_NODEV, "mode=755"),
 	)
+}
+
+// shortenShutdown cuts the 90 seconds for which systemd, at the very end of a
+// shutdown, waits for processes that ignore SIGTERM. A server with pods has some.
+func shortenShutdown() error {
+	const dir = "/run/systemd/system.conf.d"
+	if err := os.MkdirAll(dir, 0o755); err != nil {
+		return err
+	}
+	return os.WriteFile(dir+"/00-sandbox.conf", []byte("[Manager]\nDefaultTimeoutStopSec=10s\n"), 0o644)
 }
 
 func leaveHost() error {
