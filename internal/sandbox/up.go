@@ -141,9 +141,9 @@ func (f folder) awaitStart(ctx context.Context, ended <-chan struct{}) error {
 	if err == nil {
 		return nil
 	}
-	// The log is about to be removed with the rest.
+	// The log, which holds the daemon's error as main printed it, is about to be removed with the rest.
 	if log, _ := os.ReadFile(f.path(logFile)); len(log) > 0 {
-		return fmt.Errorf("%w: %s", err, strings.TrimSpace(string(log)))
+		return fmt.Errorf("%w; its daemon said:\n%s", err, strings.TrimSpace(string(log)))
 	}
 	return err
 }

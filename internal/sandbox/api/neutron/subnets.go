@@ -3,6 +3,7 @@ package neutron
 import (
 	"encoding/json"
 	"net/netip"
+	"slices"
 
 	"example.com/kcl/internal/sandbox/api/rest"
 )
@@ -106,6 +107,9 @@ func updateSubnet(_ rest.Caller, sub *subnet, raw json.RawMessage) error {
 func (sub *subnet) configure(in subnetSettings) error {
 	if in.DNS != nil && len(*in.DNS) > maxNameservers {
 		return invalid("The number of DNS nameservers exceeds the limit %d", maxNameservers)
+	}
+	if in.DNS != nil && slices.Contains(*in.DNS, netip.Addr{}) {
+		return invalid("'' is not a valid nameserver")
 	}
 	assign(&sub.DNS, in.DNS)
 	assign(&sub.DHCP, in.DHCP)
