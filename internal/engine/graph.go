@@ -73,6 +73,19 @@ func Output[T any](s *Step, check func(context.Context) (T, Verdict, error)) Out
 	return out
 }
 
+// Then hands the value to use each time the step is found done, before any step
+// that waits for it starts. An error from use fails the step.
+func (o Out[T]) Then(use func(T) error) {
+	check := o.Step.Check
+	o.Step.Check = func(ctx context.Context) (Verdict, error) {
+		verdict, err := check(ctx)
+		if err == nil && verdict.kind == done {
+			err = use(*o.value)
+		}
+		return verdict, err
+	}
+}
+
 // Input makes s wait for out's step. The function that it returns is the only
 // way to read the value, so a step cannot use what it does not wait for.
 func Input[T any](s *Step, out Out[T]) func() T {

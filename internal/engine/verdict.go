@@ -56,3 +56,17 @@ func Sequence(parts ...Check) Check {
 		return verdict, err
 	}
 }
+
+// Once is a check that is not made again after it has been done. It spares the
+// early parts of a Sequence from being repeated while a later one waits.
+func Once(check Check) Check {
+	passed := false
+	return func(ctx context.Context) (Verdict, error) {
+		if passed {
+			return Done(""), nil
+		}
+		verdict, err := check(ctx)
+		passed = err == nil && verdict.IsDone()
+		return verdict, err
+	}
+}

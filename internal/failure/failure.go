@@ -84,3 +84,9 @@ func Describe(err error) Error {
 func Is(err error, class Class) bool {
 	return err != nil && Describe(err).Class == class
 }
+
+// IsCausedBy reports whether err, or any error that it wraps, is of the class.
+func IsCausedBy(err error, class Class) bool {
+	var e *Error
+	return errors.As(err, &e) && (e.Class == class || IsCausedBy(e.Err, class))
+}

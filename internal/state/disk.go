@@ -10,9 +10,9 @@ import (
 	"example.com/kcl/internal/failure"
 )
 
-// writeAtomic leaves either the old file or the whole new one, also after a
-// crash or on a full disk.
-func writeAtomic(path string, data []byte) error {
+// WriteAtomic writes a private file. It leaves the old one or the whole new one,
+// also after a crash or on a full disk.
+func WriteAtomic(path string, data []byte) error {
 	dir := filepath.Dir(path)
 	if err := os.MkdirAll(dir, 0o700); err != nil {
 		return err

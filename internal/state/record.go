@@ -37,7 +37,7 @@ type Cluster struct {
 	EtcdClusterID string `json:"etcdClusterID,omitempty"`
 	// Hashes holds, by URL, the hash of each download that has no published one.
 	Hashes map[string]string `json:"hashes,omitempty"`
-	// Verified is a digest of the file and the servers that last passed verify.
+	// Verified is a digest of the servers that last passed verify.
 	Verified string `json:"verified,omitempty"`
 }
 

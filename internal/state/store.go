@@ -113,7 +113,7 @@ func (s *Store) save(name string, record any) error {
 // WriteFile atomically puts a private file in the state's folder, and returns its path.
 func (s *Store) WriteFile(name string, data []byte) (string, error) {
 	path := filepath.Join(s.dir, name)
-	if err := writeAtomic(path, data); err != nil {
+	if err := WriteAtomic(path, data); err != nil {
 		return "", diskError("save "+path, err)
 	}
 	return path, nil

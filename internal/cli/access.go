@@ -1,0 +1,109 @@
+package cli
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"strings"
+
+	"github.com/spf13/cobra"
+	"golang.org/x/term"
+
+	"example.com/kcl/internal/lifecycle"
+	"example.com/kcl/internal/report"
+)
+
+func (a *app) kubeconfigCommand() *cobra.Command {
+	var merge bool
+	cmd := &cobra.Command{
+		Use:   "kubeconfig [NAME]",
+		Short: "Print an administrator's kubeconfig, good for a year",
+		Args:  cobra.MaximumNArgs(1),
+		RunE: func(cmd *cobra.Command, args []string) error {
+			a.selectCluster(args)
+			return a.withCluster(cmd.Context(), nil, func(cluster *lifecycle.Cluster) error {
+				if merge {
+					return a.mergeKubeconfig(cluster)
+				}
+				text, err := cluster.Kubeconfig(a.json())
+				if err == nil {
+					_, err = a.Stdout.Write(text)
+				}
+				return err
+			})
+		},
+	}
+	cmd.Flags().BoolVar(&merge, "merge", false, "add the cluster to $KUBECONFIG or ~/.kube/config, and make it current")
+	return cmd
+}
+
+func (a *app) mergeKubeconfig(cluster *lifecycle.Cluster) error {
+	name, path, err := cluster.MergeKubeconfig()
+	switch {
+	case err != nil:
+		return err
+	case a.json():
+		return a.encode(map[string]string{"context": name, "file": path})
+	}
+	report.Line(a.Stdout, "The current context of %s is now %s.", path, name)
+	return nil
+}
+
+func (a *app) sshCommand() *cobra.Command {
+	var config, tty bool
+	cmd := &cobra.Command{
+		Use:   "ssh NODE [-- COMMAND]",
+		Short: "Open a shell, or run a command, on a node",
+		Long:  "Open a shell, or run a command, on a node. As with ssh, the node's shell reads the\ncommand's words as one line, and kcl exits with the command's status.",
+		Example: "  kcl ssh node-0\n  kcl ssh node-0 -- sudo kubectl get nodes\n" +
+			"  kcl ssh --config > ssh_config && scp -F ssh_config FILE demo-node-1:",
+		RunE: func(cmd *cobra.Command, args []string) error {
+			if len(args) == 0 && !config {
+				return usage("no node is named").WithFix("Name one, such as node-0.")
+			}
+			return a.withCluster(cmd.Context(), args[:min(len(args), 1)], func(cluster *lifecycle.Cluster) error {
+				if !config {
+					return a.ssh(cmd.Context(), cluster, args[0], strings.Join(args[1:], " "), tty)
+				}
+				text, err := cluster.SSHConfig()
+				fmt.Fprint(a.Stdout, text)
+				return err
+			})
+		},
+	}
+	cmd.Flags().BoolVar(&config, "config", false, "print an ssh_config for OpenSSH's ssh, scp and rsync")
+	cmd.Flags().BoolVarP(&tty, "tty", "t", false, "give the command a terminal")
+	return cmd
+}
+
+func (a *app) ssh(ctx context.Context, cluster *lifecycle.Cluster, node, command string, tty bool) error {
+	shell := lifecycle.Shell{Command: command, Stdin: a.Stdin, Stdout: a.Stdout, Stderr: a.Stderr}
+	if fd, ok := terminal(a.Stdin); ok && (tty || command == "") {
+		// In raw mode Ctrl-C would not end the wait for a connection.
+		if err := cluster.Connect(ctx, node); err != nil {
+			return err
+		}
+		before, err := term.MakeRaw(fd)
+		if err != nil {
+			return fmt.Errorf("take over the terminal: %w", err)
+		}
+		defer func() { _ = term.Restore(fd, before) }() // Nothing is left to try if this fails.
+		shell.Term, shell.Size = cmp.Or(a.Getenv("TERM"), "xterm"), a.terminalSize
+	}
+	status, err := cluster.SSH(ctx, node, shell)
+	if err == nil && status != 0 {
+		return exitStatus(status)
+	}
+	return err
+}
+
+func (a *app) terminalSize() (width, height int) {
+	for _, stream := range []any{a.Stdout, a.Stdin} {
+		if fd, ok := terminal(stream); ok {
+			if width, height, err := term.GetSize(fd); err == nil {
+				return width, height
+			}
+		}
+	}
+	return 80, 24
+}

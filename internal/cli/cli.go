@@ -1,0 +1,183 @@
+// Package cli is kcl's command line: flags, wiring and exit codes.
+package cli
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"io"
+	"log/slog"
+	"os"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"example.com/kcl/internal/engine"
+	"example.com/kcl/internal/failure"
+	"example.com/kcl/internal/lifecycle"
+	"example.com/kcl/internal/report"
+	"example.com/kcl/internal/sandbox"
+	"example.com/kcl/internal/spec"
+	"example.com/kcl/internal/state"
+)
+
+// Process is what a command may use of the world.
+type Process struct {
+	Args           []string
+	Getenv         func(string) string
+	Stdin          io.Reader
+	Stdout, Stderr io.Writer
+	// Signals carries Ctrl-C and SIGTERM.
+	Signals <-chan os.Signal
+}
+
+// Main runs kcl as this process, and returns its exit code.
+func Main() int {
+	sandbox.Init()
+	return Run(Process{Args: os.Args[1:], Getenv: os.Getenv, Stdin: os.Stdin, Stdout: os.Stdout, Stderr: os.Stderr, Signals: notify()})
+}
+
+// app is the state that the commands of one run share.
+type app struct {
+	Process
+	interrupts *interrupts
+
+	cloud, region, cluster, output string
+	timeout                        time.Duration
+	debug                          bool
+	// parsed is false while an error can only be one of usage.
+	parsed bool
+}
+
+// Run runs one command line, and returns its exit code.
+func Run(p Process) int {
+	a := &app{Process: p, interrupts: watch(p.Signals)}
+	defer a.interrupts.close()
+	root := a.rootCommand()
+	root.SetArgs(p.Args)
+	root.SetIn(p.Stdin)
+	root.SetOut(p.Stdout)
+	root.SetErr(p.Stderr)
+	cmd, err := root.ExecuteContextC(a.interrupts.first)
+	return a.exit(cmd, err)
+}
+
+func (a *app) rootCommand() *cobra.Command {
+	root := &cobra.Command{
+		Use:               "kcl",
+		Short:             "Kubernetes clusters on OpenStack, from a clouds.yaml and a stock image",
+		SilenceErrors:     true,
+		SilenceUsage:      true,
+		PersistentPreRunE: a.begin,
+	}
+	flags := root.PersistentFlags()
+	flags.StringVar(&a.cloud, "os-cloud", "", "the clouds.yaml entry (default: the file's cloud, OS_CLOUD, or the only entry)")
+	flags.StringVar(&a.region, "os-region-name", "", "the region (default: OS_REGION_NAME, or the entry's)")
+	flags.StringVarP(&a.cluster, "cluster", "c", a.Getenv("KCL_CLUSTER"), "the cluster's name or ID (default: KCL_CLUSTER, or the only cluster)")
+	flags.StringVarP(&a.output, "output", "o", "text", "text or json")
+	flags.DurationVar(&a.timeout, "timeout", 0, "give up after this long, such as 20m (each step has its own limit too)")
+	flags.BoolVar(&a.debug, "debug", false, "log each request and node command, without their content")
+	root.AddCommand(
+		a.createCommand(), a.deleteCommand(), a.listCommand(), a.statusCommand(), a.logsCommand(), a.sshCommand(),
+		a.kubeconfigCommand(), a.validateCommand(), a.renderCommand(), a.versionCommand(), newSandboxCommand(),
+	)
+	return root
+}
+
+func (a *app) begin(cmd *cobra.Command, _ []string) error {
+	if err := errors.Join(cmd.ValidateRequiredFlags(), cmd.ValidateFlagGroups()); err != nil {
+		return err
+	}
+	a.parsed = true
+	if a.output != "text" && a.output != "json" {
+		return usage("there is no output format %q", a.output).WithFix("Choose text or json.")
+	}
+	if a.timeout < 0 {
+		return usage("--timeout is below zero").WithFix("Write one like 20m.")
+	}
+	cmd.SetContext(a.interrupts.limit(a.timeout))
+	return nil
+}
+
+func usage(format string, args ...any) *failure.Error {
+	return failure.New(failure.BadInput, format, args...)
+}
+
+// exitStatus is a remote command's exit status, which kcl passes on in silence.
+type exitStatus int
+
+func (exitStatus) Error() string { return "the remote command failed" }
+
+func (a *app) exit(cmd *cobra.Command, err error) int {
+	var status exitStatus
+	switch {
+	case err == nil:
+		return 0
+	case errors.As(err, &status):
+		return int(status)
+	case !a.parsed:
+		err = usage("%w", err).WithFix("See `%s --help`.", cmd.CommandPath())
+	case errors.Is(err, context.Canceled):
+		err = failure.New(failure.Interrupted, "interrupted")
+	case cmd.Context().Err() != nil && errors.Is(err, context.DeadlineExceeded):
+		err = failure.New(failure.Failed, "the --timeout of %s is over: %w", a.timeout, err).WithFix("Allow more time.")
+	}
+	code := map[failure.Class]int{
+		failure.Failed: 1, failure.Transient: 1, failure.BadInput: 2, failure.Refused: 3, failure.Interrupted: 130,
+	}[failure.Describe(err).Class]
+	report.Error(a.Stderr, err)
+	if a.json() {
+		_ = a.encode(errorEvent(err, code)) // The error is on stderr already.
+	}
+	return code
+}
+
+func errorEvent(err error, code int) any {
+	var problems spec.Problems
+	errors.As(err, &problems)
+	described := failure.Describe(err)
+	return struct {
+		Schema   int           `json:"schema"`
+		Kind     string        `json:"kind"`
+		Error    string        `json:"error"`
+		Fix      string        `json:"fix,omitempty"`
+		Evidence []string      `json:"evidence,omitempty"`
+		Problems spec.Problems `json:"problems,omitempty"`
+		Exit     int           `json:"exit"`
+	}{engine.Schema, "error", err.Error(), described.Fix, described.Evidence, problems, code}
+}
+
+func (a *app) json() bool { return a.output == "json" }
+
+// encode writes one line of JSON to stdout.
+func (a *app) encode(value any) error {
+	encoder := json.NewEncoder(a.Stdout)
+	encoder.SetEscapeHTML(false)
+	return encoder.Encode(value)
+}
+
+func (a *app) env(ctx context.Context) (lifecycle.Env, error) {
+	home, err := state.FindHome(a.Getenv)
+	env := lifecycle.Env{Home: home, Getenv: a.Getenv, Cloud: a.cloud, Region: a.region, Log: slog.New(slog.DiscardHandler)}
+	if a.debug {
+		env.Log = slog.New(slog.NewTextHandler(a.Stderr, &slog.HandlerOptions{Level: slog.LevelDebug}))
+	}
+	if a.interactive() {
+		env.AskPassword = func(prompt string) (string, error) { return a.askPassword(ctx, prompt) }
+	}
+	return env, err
+}
+
+// withCluster opens the selected cluster for use. The nodes may help to select it.
+func (a *app) withCluster(ctx context.Context, nodes []string, use func(*lifecycle.Cluster) error) error {
+	env, err := a.env(ctx)
+	if err != nil {
+		return err
+	}
+	cluster, err := lifecycle.Open(env, a.cluster, nodes...)
+	if err != nil {
+		return err
+	}
+	defer cluster.Close()
+	return use(cluster)
+}

@@ -1,0 +1,86 @@
+package cli
+
+import (
+	"context"
+	"os"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"example.com/kcl/internal/lifecycle"
+	"example.com/kcl/internal/report"
+	"example.com/kcl/internal/spec"
+)
+
+func addFileFlag(cmd *cobra.Command, path *string) {
+	cmd.Flags().StringVarP(path, "file", "f", "", "the cluster file, or - for standard input")
+}
+
+// readFile parses the cluster file, and returns the environment to use it in.
+func (a *app) readFile(ctx context.Context, path string) (lifecycle.Env, spec.Document, error) {
+	env, err := a.env(ctx)
+	name, reader := "standard input", a.Stdin
+	switch {
+	case err != nil:
+		return env, spec.Document{}, err
+	case path == "":
+		return env, spec.Document{}, usage("no cluster file is named").WithFix("Pass -f FILE. The least that it holds is name, image and flavor.")
+	case path != "-":
+		file, err := os.Open(path)
+		if err != nil {
+			return env, spec.Document{}, usage("%w", err).WithFix("Pass -f with the path of a cluster file.")
+		}
+		defer file.Close()
+		name, reader = path, file
+	}
+	doc, err := await(ctx, func() (spec.Document, error) { return spec.Parse(name, reader) })
+	return env, doc, err
+}
+
+func (a *app) createCommand() *cobra.Command {
+	var (
+		path, until string
+		consent     consent
+	)
+	cmd := &cobra.Command{
+		Use:     "create -f FILE",
+		Short:   "Make a cluster, or go on with one that was interrupted",
+		Example: "  kcl create -f spec.yaml --dry-run\n  kcl create -f spec.yaml --yes",
+		Args:    cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			env, file, err := a.readFile(cmd.Context(), path)
+			if err != nil {
+				return err
+			}
+			op, err := lifecycle.Create(cmd.Context(), env, file, lifecycle.CreateOptions{Until: until, DryRun: consent.dryRun})
+			if err != nil {
+				return err
+			}
+			defer op.Close()
+			if err := a.operate(cmd.Context(), op, consent); err != nil || consent.dryRun || a.json() {
+				return err
+			}
+			a.created(op.Plan.Cluster, until)
+			return nil
+		},
+	}
+	var phases []string
+	for _, phase := range lifecycle.Phases() {
+		phases = append(phases, string(phase))
+	}
+	addFileFlag(cmd, &path)
+	consent.addFlags(cmd)
+	cmd.Flags().StringVar(&until, "until", "", "stop after this phase: "+strings.Join(phases, ", "))
+	return cmd
+}
+
+func (a *app) created(name, until string) {
+	if until != "" && until != "verify" {
+		report.Line(a.Stdout, "Cluster %s has passed the %s phase, and is not finished. Run the same command without --until to go on.", name, until)
+		return
+	}
+	report.Line(a.Stdout, "Cluster %s is ready.", name)
+	for _, next := range []string{"kubeconfig -c " + name + " --merge", "status -c " + name, "logs " + name + "-node-0"} {
+		report.Line(a.Stderr, "  kcl %s", next)
+	}
+}

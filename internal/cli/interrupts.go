@@ -1,0 +1,57 @@
+package cli
+
+import (
+	"context"
+	"os"
+	"os/signal"
+	"syscall"
+	"time"
+)
+
+func notify() <-chan os.Signal {
+	signals := make(chan os.Signal, 2)
+	signal.Notify(signals, os.Interrupt, syscall.SIGTERM)
+	return signals
+}
+
+// interrupts turns signals into contexts. The first ends whatever changes
+// nothing, and tells a run to start no new work. The second ends a run too.
+type interrupts struct {
+	first, second context.Context
+	cancels       []context.CancelFunc
+}
+
+func watch(signals <-chan os.Signal) *interrupts {
+	second, cancelSecond := context.WithCancel(context.Background())
+	first, cancelFirst := context.WithCancel(second)
+	go func() {
+		for _, cancel := range []context.CancelFunc{cancelFirst, cancelSecond} {
+			select {
+			case <-signals:
+				cancel()
+			case <-second.Done():
+				return
+			}
+		}
+	}()
+	return &interrupts{first: first, second: second, cancels: []context.CancelFunc{cancelFirst, cancelSecond}}
+}
+
+// limit puts a time limit, if it is not 0, on the second context. It returns the
+// first with that limit too.
+func (i *interrupts) limit(timeout time.Duration) context.Context {
+	if timeout == 0 {
+		return i.first
+	}
+	deadline := time.Now().Add(timeout)
+	first, cancelFirst := context.WithDeadline(i.first, deadline)
+	second, cancelSecond := context.WithDeadline(i.second, deadline)
+	i.second, i.cancels = second, append(i.cancels, cancelFirst, cancelSecond)
+	return first
+}
+
+func (i *interrupts) close() {
+	for _, cancel := range i.cancels {
+		cancel()
+	}
+}

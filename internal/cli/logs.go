@@ -1,0 +1,70 @@
+package cli
+
+import (
+	"fmt"
+	"regexp"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"example.com/kcl/internal/lifecycle"
+	"example.com/kcl/internal/report"
+)
+
+func (a *app) logsCommand() *cobra.Command {
+	var (
+		logs lifecycle.Logs
+		all  bool
+	)
+	cmd := &cobra.Command{
+		Use:     "logs NODE...",
+		Short:   "Read nodes' journals, or their console logs while SSH is down",
+		Example: "  kcl logs node-0\n  kcl logs node-1 -u flanneld -f\n  kcl logs --all -p err --since 10m",
+		RunE: func(cmd *cobra.Command, args []string) error {
+			if all == (len(args) > 0) {
+				return usage("say which nodes to read").WithFix("Name them, such as node-0, or pass --all; not both.")
+			}
+			if err := checkQuery(&logs.Query, cmd.Flags().Changed("lines")); err != nil {
+				return err
+			}
+			logs.Nodes = args
+			logs.Note = func(note string) { report.Line(a.Stderr, "%s", note) }
+			logs.Line = func(entry lifecycle.LogEntry) error {
+				if a.json() {
+					return a.encode(entry)
+				}
+				return report.LogEntry(a.Stdout, entry)
+			}
+			return a.withCluster(cmd.Context(), args, func(cluster *lifecycle.Cluster) error { return cluster.Logs(cmd.Context(), logs) })
+		},
+	}
+	flags := cmd.Flags()
+	flags.BoolVarP(&logs.Query.Follow, "follow", "f", false, "go on printing new lines")
+	flags.StringArrayVarP(&logs.Query.Units, "unit", "u", nil, "only this unit; may be repeated, and may hold *")
+	flags.IntVarP(&logs.Query.Lines, "lines", "n", 200, "the newest lines of each node; -1, or --since alone, gives all")
+	flags.StringVar(&logs.Query.Since, "since", "", "a duration such as 10m, an RFC 3339 time, or a time as journalctl reads it")
+	flags.StringVarP(&logs.Query.Priority, "priority", "p", "", "this priority and worse: emerg, alert, crit, err, warning, notice, info, debug")
+	flags.BoolVar(&all, "all", false, "read every node")
+	flags.BoolVar(&logs.Console, "console", false, "read Nova's console log instead")
+	for _, journalOnly := range []string{"follow", "unit", "since", "priority"} {
+		cmd.MarkFlagsMutuallyExclusive("console", journalOnly)
+	}
+	return cmd
+}
+
+// checkQuery puts the flags in journalctl's words.
+func checkQuery(query *lifecycle.LogQuery, linesGiven bool) error {
+	const level = `([0-7]|emerg|alert|crit|err|warning|notice|info|debug)`
+	if !regexp.MustCompile(`^(` + level + `(\.\.` + level + `)?)?$`).MatchString(query.Priority) {
+		return usage("there is no priority %q", query.Priority).WithFix("Choose from: emerg, alert, crit, err, warning, notice, info, debug.")
+	}
+	if query.Since != "" && !linesGiven {
+		query.Lines = -1
+	}
+	if ago, err := time.ParseDuration(query.Since); err == nil {
+		query.Since = fmt.Sprintf("-%dms", ago.Abs().Milliseconds())
+	} else if at, err := time.Parse(time.RFC3339, query.Since); err == nil {
+		query.Since = fmt.Sprintf("@%d", at.Unix())
+	}
+	return nil
+}

@@ -1,0 +1,90 @@
+package cli
+
+import (
+	"runtime"
+	"runtime/debug"
+
+	"github.com/spf13/cobra"
+
+	"example.com/kcl/internal/lifecycle"
+	"example.com/kcl/internal/report"
+	"example.com/kcl/internal/spec"
+)
+
+func (a *app) validateCommand() *cobra.Command {
+	var path string
+	cmd := &cobra.Command{
+		Use:   "validate -f FILE",
+		Short: "Check a cluster file, offline",
+		Args:  cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			env, file, err := a.readFile(cmd.Context(), path)
+			if err != nil {
+				return err
+			}
+			resolved, warnings, err := lifecycle.Validate(env, file)
+			if err != nil {
+				return err
+			}
+			report.Warnings(a.Stderr, warnings)
+			if a.json() {
+				return a.encode(resolved.Cluster)
+			}
+			report.Line(a.Stdout, "%s is valid: cluster %s, Kubernetes %s, nodes: %d.", file.File, resolved.Name, resolved.Version, len(resolved.Nodes()))
+			return nil
+		},
+	}
+	addFileFlag(cmd, &path)
+	return cmd
+}
+
+func (a *app) renderCommand() *cobra.Command {
+	var path, node, arch string
+	cmd := &cobra.Command{
+		Use:   "render -f FILE --node NODE",
+		Short: "Print a node's user-data, with placeholder addresses and throw-away keys",
+		Args:  cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			if arch != "amd64" && arch != "arm64" {
+				return usage("there is no architecture %q", arch).WithFix("Choose amd64 or arm64.")
+			}
+			env, file, err := a.readFile(cmd.Context(), path)
+			if err != nil {
+				return err
+			}
+			text, warnings, err := lifecycle.Render(env, file, node, arch)
+			if err != nil {
+				return err
+			}
+			report.Warnings(a.Stderr, warnings)
+			if a.json() {
+				return a.encode(map[string]string{"node": node, "userData": string(text)})
+			}
+			_, err = a.Stdout.Write(text)
+			return err
+		},
+	}
+	addFileFlag(cmd, &path)
+	cmd.Flags().StringVar(&node, "node", "node-0", "the node")
+	cmd.Flags().StringVar(&arch, "arch", "amd64", "the image's architecture: amd64 or arm64")
+	return cmd
+}
+
+func (a *app) versionCommand() *cobra.Command {
+	return &cobra.Command{
+		Use:   "version",
+		Short: "Print kcl's version, and the Kubernetes version that it installs by default",
+		Args:  cobra.NoArgs,
+		RunE: func(*cobra.Command, []string) error {
+			version, platform, kubernetes := "(devel)", runtime.GOOS+"/"+runtime.GOARCH, spec.Defaults().Version
+			if info, ok := debug.ReadBuildInfo(); ok && info.Main.Version != "" {
+				version = info.Main.Version
+			}
+			if a.json() {
+				return a.encode(map[string]string{"version": version, "go": runtime.Version(), "platform": platform, "kubernetes": kubernetes})
+			}
+			report.Line(a.Stdout, "kcl %s (%s, %s), Kubernetes %s by default", version, runtime.Version(), platform, kubernetes)
+			return nil
+		},
+	}
+}

@@ -1,0 +1,54 @@
+package cli
+
+import (
+	"context"
+	"fmt"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"example.com/kcl/internal/engine"
+	"example.com/kcl/internal/lifecycle"
+	"example.com/kcl/internal/report"
+)
+
+// consent holds the flags of every command that changes a cluster.
+type consent struct {
+	yes, dryRun bool
+}
+
+func (c *consent) addFlags(cmd *cobra.Command) {
+	cmd.Flags().BoolVarP(&c.yes, "yes", "y", false, "do not ask for confirmation")
+	cmd.Flags().BoolVar(&c.dryRun, "dry-run", false, "print the plan and change nothing")
+}
+
+// operate shows an operation's plan and, unless this is a dry run, confirms and runs it.
+func (a *app) operate(ctx context.Context, op *lifecycle.Operation, c consent) error {
+	switch {
+	case c.dryRun && a.json():
+		return a.encode(op.Plan)
+	case c.dryRun:
+		report.Plan(a.Stdout, op.Plan, true)
+		return nil
+	}
+	report.Plan(a.Stderr, op.Plan, false)
+	if !c.yes && !op.Plan.Settled() {
+		verb := op.Plan.Operation
+		if err := a.confirm(ctx, fmt.Sprintf("%s%s cluster %s?", strings.ToUpper(verb[:1]), verb[1:], op.Plan.Cluster)); err != nil {
+			return err
+		}
+	}
+
+	opts := engine.Options{Stop: a.interrupts.first.Done()}
+	switch {
+	case a.json():
+		// A reader that has gone is no reason to leave a cluster half made.
+		opts.Events = func(event engine.Event) { _ = a.encode(event) }
+	case !op.Plan.Settled():
+		opts.Events = report.NewProgress(a.Stderr).Event
+	}
+	defer context.AfterFunc(a.interrupts.first, func() {
+		report.Line(a.Stderr, "Stopping once the changes under way are made. Press Ctrl-C again to abort them.")
+	})()
+	return op.Run(a.interrupts.second, opts)
+}

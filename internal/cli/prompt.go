@@ -1,0 +1,74 @@
+package cli
+
+import (
+	"bufio"
+	"context"
+	"fmt"
+	"os"
+	"strings"
+
+	"golang.org/x/term"
+
+	"example.com/kcl/internal/failure"
+	"example.com/kcl/internal/report"
+)
+
+// terminal returns a stream's descriptor, if it is a terminal.
+func terminal(stream any) (fd int, ok bool) {
+	file, ok := stream.(*os.File)
+	if !ok {
+		return 0, false
+	}
+	return int(file.Fd()), term.IsTerminal(int(file.Fd()))
+}
+
+// interactive reports whether there is someone to ask.
+func (a *app) interactive() bool {
+	_, in := terminal(a.Stdin)
+	_, out := terminal(a.Stderr)
+	return in && out
+}
+
+// await runs a read that nothing can interrupt, and leaves it behind if ctx ends first.
+func await[T any](ctx context.Context, read func() (T, error)) (T, error) {
+	var value, none T
+	done := make(chan error, 1)
+	go func() {
+		var err error
+		value, err = read()
+		done <- err
+	}()
+	select {
+	case err := <-done:
+		return value, err
+	case <-ctx.Done():
+		return none, ctx.Err()
+	}
+}
+
+func (a *app) askPassword(ctx context.Context, prompt string) (string, error) {
+	fd, _ := terminal(a.Stdin)
+	before, err := term.GetState(fd)
+	if err != nil {
+		return "", fmt.Errorf("ask for the password: %w", err)
+	}
+	fmt.Fprint(a.Stderr, report.Clean(prompt))
+	defer fmt.Fprintln(a.Stderr)
+	defer func() { _ = term.Restore(fd, before) }() // A read that is left behind would not turn echo on again.
+	return await(ctx, func() (string, error) {
+		password, err := term.ReadPassword(fd)
+		return string(password), err
+	})
+}
+
+func (a *app) confirm(ctx context.Context, question string) error {
+	if !a.interactive() {
+		return usage("there is no terminal to confirm on, and nothing was changed").WithFix("Pass --yes, or --dry-run to see the plan alone.")
+	}
+	fmt.Fprint(a.Stderr, question+" [y/N] ")
+	answer, _ := await(ctx, func() (string, error) { return bufio.NewReader(a.Stdin).ReadString('\n') })
+	if answer = strings.ToLower(strings.TrimSpace(answer)); answer == "y" || answer == "yes" {
+		return nil
+	}
+	return failure.New(failure.Interrupted, "not confirmed, and nothing was changed")
+}

@@ -1,0 +1,156 @@
+// Package cloud turns a clouds.yaml into logged-in clients, and explains the
+// errors that they return.
+package cloud
+
+import (
+	"errors"
+	"io/fs"
+	"maps"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"go.yaml.in/yaml/v3"
+
+	"example.com/kcl/internal/failure"
+	"example.com/kcl/internal/spec"
+	"example.com/kcl/internal/yamlfile"
+)
+
+// envEntry is the name of the entry that OS_* variables form.
+const envEntry = "envvars"
+
+// Config is the user's clouds.yaml, secure.yaml and clouds-public.yaml.
+type Config struct {
+	getenv                 func(string) string
+	clouds, secure, public spec.Document
+}
+
+// LoadConfig reads the files from the places where the openstack CLI looks.
+func LoadConfig(getenv func(string) string) (c *Config, err error) {
+	c = &Config{getenv: getenv}
+	if c.clouds, err = c.find("clouds", "OS_CLIENT_CONFIG_FILE"); err != nil {
+		return nil, err
+	}
+	if c.secure, err = c.find("secure", "OS_CLIENT_SECURE_FILE"); err != nil {
+		return nil, err
+	}
+	c.public, err = c.find("clouds-public", "OS_CLIENT_VENDOR_FILE")
+	return c, err
+}
+
+func (c *Config) find(base, variable string) (spec.Document, error) {
+	if path := c.getenv(variable); path != "" {
+		doc, err := readDocument(path)
+		if errors.Is(err, fs.ErrNotExist) {
+			// Falling back to another file could mean acting on another cloud.
+			return doc, bad("%s names %s, which does not exist", variable, path).WithFix("Correct or unset %s.", variable)
+		}
+		return doc, err
+	}
+	for _, dir := range c.searchPath() {
+		for _, extension := range []string{".yaml", ".yml", ".json"} {
+			if doc, err := readDocument(filepath.Join(dir, base+extension)); !errors.Is(err, fs.ErrNotExist) {
+				return doc, err
+			}
+		}
+	}
+	return spec.Document{}, nil
+}
+
+func (c *Config) searchPath() []string {
+	dirs := []string{"."}
+	for _, place := range [][2]string{
+		{"XDG_CONFIG_HOME", "openstack"},
+		{"HOME", "Library/Application Support/openstack"},
+		{"LOCALAPPDATA", "OpenStack/openstack"},
+		{"HOME", ".config/openstack"},
+		{"USERPROFILE", ".config/openstack"},
+	} {
+		if root := c.getenv(place[0]); root != "" {
+			dirs = append(dirs, filepath.Join(root, place[1]))
+		}
+	}
+	return append(dirs, "/etc/openstack")
+}
+
+func readDocument(path string) (spec.Document, error) {
+	file, err := os.Open(path)
+	if err != nil {
+		return spec.Document{}, bad("%w", err).WithFix("Make the file readable, or point OS_CLIENT_CONFIG_FILE at another.")
+	}
+	defer file.Close()
+	return spec.Parse(path, file)
+}
+
+func bad(format string, args ...any) *failure.Error {
+	return failure.New(failure.BadInput, format, args...)
+}
+
+// Names lists the entries.
+func (c *Config) Names() []string {
+	names := map[string]bool{}
+	for _, doc := range []spec.Document{c.clouds, c.secure} {
+		for key := range yamlfile.Pairs(yamlfile.Get(doc.Root, "clouds")) {
+			names[key.Value] = true
+		}
+	}
+	if c.getenv("OS_AUTH_URL") != "" {
+		names[envEntry] = true
+	}
+	return slices.Sorted(maps.Keys(names))
+}
+
+func (c *Config) choose(name string) (string, error) {
+	names := c.Names()
+	switch {
+	case len(names) == 0 && c.clouds.Root != nil:
+		return "", bad("%s has no entries", c.clouds.File).WithFix("Put them below a top-level `clouds:` key.")
+	case len(names) == 0:
+		return "", bad("found no clouds.yaml in this folder, ~/.config/openstack or /etc/openstack").
+			WithFix("Download one from your cloud's dashboard (API Access), or try kcl with no account: `kcl sandbox up`.")
+	case slices.Contains(names, name):
+		return name, nil
+	case name != "":
+		return "", bad("clouds.yaml has no entry %q", name).WithFix("%s", spec.Suggest(name, names))
+	case slices.Contains(names, envEntry):
+		return envEntry, nil
+	case len(names) > 1:
+		return "", bad("%s has several entries, and none is chosen", c.clouds.File).
+			WithFix("Pass --os-cloud or set OS_CLOUD to one of: %s.", strings.Join(names, ", "))
+	}
+	return names[0], nil
+}
+
+// Entry returns the named entry, or the only one if name is empty. An empty
+// region means the entry's own.
+func (c *Config) Entry(name, region string) (*Entry, error) {
+	name, err := c.choose(name)
+	if err != nil {
+		return nil, err
+	}
+	e := &Entry{Name: name, settings: map[string]string{}, getenv: c.getenv}
+	layers := []spec.Document{section(c.clouds, "clouds", name), section(c.secure, "clouds", name)}
+	if name == envEntry && layers[0].Root == nil {
+		e.absorbEnvironment()
+	}
+	e.profile = layers[0].Peek("profile")
+	layers = slices.Insert(layers, 0, section(c.public, "public-clouds", e.profile))
+
+	var regions *yaml.Node
+	for _, layer := range layers {
+		e.absorb(layer.Root)
+		if listed := yamlfile.Get(layer.Root, "regions"); listed != nil {
+			regions = listed
+		}
+		if site := section(layer, "kcl"); !yamlfile.IsNull(site.Root) {
+			e.SiteDefaults = append(e.SiteDefaults, site)
+		}
+	}
+	return e, e.chooseRegion(region, regions)
+}
+
+func section(doc spec.Document, keys ...string) spec.Document {
+	return spec.Document{File: doc.File, Root: yamlfile.Get(doc.Root, keys...)}
+}

@@ -1,0 +1,94 @@
+package cloud
+
+import (
+	"cmp"
+	"crypto/tls"
+	"crypto/x509"
+	"log/slog"
+	"net"
+	"net/http"
+	"os"
+	"path/filepath"
+	"strings"
+	"time"
+
+	"example.com/kcl/internal/yamlfile"
+)
+
+const (
+	connectTimeout = 5 * time.Second
+	requestTimeout = 2 * time.Minute
+)
+
+// Insecure reports whether the entry switches certificate checks off.
+func (e *Entry) Insecure() bool {
+	if insecure, set := yamlfile.Bool(e.settings["insecure"]); set {
+		return insecure
+	}
+	verify, set := yamlfile.Bool(e.settings["verify"])
+	return set && !verify
+}
+
+func (e *Entry) httpClient(log *slog.Logger) (http.Client, error) {
+	config, err := e.tlsConfig()
+	return http.Client{
+		Timeout: requestTimeout,
+		Transport: loggingTransport{log: log, next: &http.Transport{
+			Proxy:               http.ProxyFromEnvironment,
+			DialContext:         (&net.Dialer{Timeout: connectTimeout}).DialContext,
+			TLSClientConfig:     config,
+			TLSHandshakeTimeout: connectTimeout,
+			ForceAttemptHTTP2:   true,
+			MaxIdleConnsPerHost: 16,
+			IdleConnTimeout:     30 * time.Second,
+		}},
+	}, err
+}
+
+func (e *Entry) tlsConfig() (*tls.Config, error) {
+	config := &tls.Config{MinVersion: tls.VersionTLS12, InsecureSkipVerify: e.Insecure()}
+	if path := e.expand(cmp.Or(e.settings["cacert"], e.getenv("OS_CACERT"))); path != "" {
+		const fix = "Point cacert at the PEM file of your cloud's authority."
+		pem, err := os.ReadFile(path)
+		if err != nil {
+			return nil, bad("cacert of cloud %s: %w", e.Name, err).WithFix(fix)
+		}
+		config.RootCAs = x509.NewCertPool()
+		if !config.RootCAs.AppendCertsFromPEM(pem) {
+			return nil, bad("%s holds no PEM certificate", path).WithFix(fix)
+		}
+	}
+	if path := e.expand(e.settings["cert"]); path != "" {
+		cert, err := tls.LoadX509KeyPair(path, cmp.Or(e.expand(e.settings["key"]), path))
+		if err != nil {
+			return nil, bad("client certificate of cloud %s: %w", e.Name, err).WithFix("Point cert and key at PEM files.")
+		}
+		config.Certificates = []tls.Certificate{cert}
+	}
+	return config, nil
+}
+
+func (e *Entry) expand(path string) string {
+	if rest, ok := strings.CutPrefix(path, "~/"); ok {
+		return filepath.Join(cmp.Or(e.getenv("HOME"), e.getenv("USERPROFILE")), rest)
+	}
+	return path
+}
+
+// loggingTransport logs no header and no body, since both carry secrets.
+type loggingTransport struct {
+	log  *slog.Logger
+	next http.RoundTripper
+}
+
+func (t loggingTransport) RoundTrip(request *http.Request) (*http.Response, error) {
+	start := time.Now()
+	response, err := t.next.RoundTrip(request)
+	if err != nil {
+		t.log.Debug("http", "method", request.Method, "url", request.URL.Redacted(), "error", err)
+		return nil, err
+	}
+	t.log.Debug("http", "method", request.Method, "url", request.URL.Redacted(), "status", response.StatusCode,
+		"took", time.Since(start).Round(time.Millisecond), "request", requestID(response.Header))
+	return response, nil
+}

@@ -1,0 +1,65 @@
+package etcd
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net"
+	"strconv"
+	"time"
+
+	clientv3 "go.etcd.io/etcd/client/v3"
+	"go.uber.org/zap"
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+
+	"example.com/kcl/internal/failure"
+	"example.com/kcl/internal/pki"
+)
+
+const callTimeout = 10 * time.Second
+
+// Client is a root login to the cluster's etcd.
+type Client struct {
+	*clientv3.Client
+}
+
+// Connect returns at once; the first call dials.
+func Connect(members []Member, ca pki.Pair, dial func(ctx context.Context, address string) (net.Conn, error)) (*Client, error) {
+	config, err := ca.ClientConfig(RootUser)
+	if err != nil {
+		return nil, err
+	}
+	client, err := clientv3.New(clientv3.Config{
+		Endpoints:   Endpoints(members),
+		TLS:         config,
+		Logger:      zap.NewNop(),
+		DialOptions: []grpc.DialOption{grpc.WithContextDialer(dial), grpc.WithChainUnaryInterceptor(bounded)},
+	})
+	if err != nil {
+		return nil, fmt.Errorf("make an etcd client: %w", err)
+	}
+	return &Client{client}, nil
+}
+
+// bounded gives every call a deadline, since the client would wait for ever for
+// a member, and marks the errors that may pass.
+func bounded(ctx context.Context, method string, request, reply any, conn *grpc.ClientConn, invoke grpc.UnaryInvoker, opts ...grpc.CallOption) error {
+	callCtx, cancel := context.WithTimeout(ctx, callTimeout)
+	defer cancel()
+	err := invoke(callCtx, method, request, reply, conn, opts...)
+	if code := status.Code(err); code == codes.Unavailable || code == codes.DeadlineExceeded || errors.Is(err, context.DeadlineExceeded) {
+		return failure.New(failure.Transient, "etcd did not answer: %s", status.Convert(err).Message())
+	}
+	return err
+}
+
+// ClusterID asks the cluster for its ID, with a read that needs a quorum.
+func (c *Client) ClusterID(ctx context.Context) (string, error) {
+	reply, err := c.Get(ctx, "health")
+	if err != nil {
+		return "", err
+	}
+	return strconv.FormatUint(reply.Header.ClusterId, 16), nil
+}

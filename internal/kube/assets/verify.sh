@@ -1,0 +1,21 @@
+#!/bin/sh
+# Runs in the pods of the verify phase, which have BusyBox and nothing else.
+set -eu
+
+case $1 in
+serve)
+	echo ok >/tmp/index.html
+	exec httpd -f -p 8080 -h /tmp
+	;;
+ping)
+	# The largest packet that the pod may send, less the IP and ICMP headers.
+	ping -c 1 -W 2 -s $(($(cat /sys/class/net/eth0/mtu) - 28)) "$2" >/dev/null
+	;;
+get)
+	[ "$(timeout 3 wget -q -O - "http://$2/")" = ok ]
+	;;
+*)
+	echo "unknown check: $1" >&2
+	exit 2
+	;;
+esac

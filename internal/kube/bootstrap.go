@@ -1,0 +1,86 @@
+// Package kube makes Kubernetes, with kubeadm, on nodes that have etcd and flannel.
+package kube
+
+import (
+	_ "embed"
+	"net/netip"
+
+	"example.com/kcl/internal/bootstrap"
+	"example.com/kcl/internal/netcfg"
+	"example.com/kcl/internal/pki"
+	"example.com/kcl/internal/spec"
+)
+
+var (
+	//go:embed assets/kubelet.service
+	kubeletUnitFile string
+	//go:embed assets/flanneld-cni.conf
+	cniDropIn string
+	//go:embed assets/flannel-cni.sh
+	cniScript string
+)
+
+const (
+	// APIName is the API server's name on nodes. It is in their hosts file, so
+	// what stands behind it can change while every kubeconfig stays the same.
+	APIName = "api.kcl.internal"
+	// APIPort is the API server's port.
+	APIPort = 6443
+	// KubeletPort serves logs and exec.
+	KubeletPort = 10250
+	// FirstNodePort and LastNodePort bound the ports of Services on nodes.
+	FirstNodePort, LastNodePort = 30000, 32767
+
+	kubeletUnit = "kubelet.service"
+	configDir   = "/etc/kubernetes/"
+	pkiDir      = configDir + "pki/"
+	initConfig  = configDir + "kubeadm.yaml"
+)
+
+// Host is a node with what the cloud has said of it.
+type Host struct {
+	spec.Node
+	Address netip.Addr
+	// ServerID is empty until Nova has answered.
+	ServerID string
+}
+
+// ProviderID ties a Kubernetes node to its server, whatever either is called.
+func (h Host) ProviderID() string { return "openstack:///" + h.ServerID }
+
+// Keys are what a control-plane node needs. kubeadm issues the rest from them.
+type Keys struct {
+	CA, FrontProxyCA, ServiceAccount pki.Pair
+	EtcdCA                           string
+	EtcdClient                       pki.Pair
+}
+
+// Bootstrap returns what every node needs to run pods.
+func Bootstrap(cluster *spec.Cluster) (bootstrap.Config, error) {
+	runtime, err := containerd(cluster)
+	return bootstrap.Merge(runtime, bootstrap.Config{
+		Files: []bootstrap.File{
+			bootstrap.Script("flannel-cni", cniScript),
+			bootstrap.DropIn(netcfg.Unit, "cni.conf", cniDropIn),
+		},
+		Units: []bootstrap.Unit{{Name: kubeletUnit, Content: kubeletUnitFile, Enable: true}},
+	}), err
+}
+
+// ControlPlane returns what only control-plane nodes hold. It all goes over SSH:
+// kubeadm's config needs the server's ID, and users' settings may be private.
+func ControlPlane(cluster *spec.Cluster, host Host, outside netip.Addr, keys Keys) (bootstrap.Config, error) {
+	config, err := kubeadmInit(cluster, host, outside)
+	return bootstrap.Config{Files: []bootstrap.File{
+		bootstrap.Secret(pkiDir+"ca.crt", keys.CA.Cert),
+		bootstrap.Secret(pkiDir+"ca.key", keys.CA.Key),
+		bootstrap.Secret(pkiDir+"front-proxy-ca.crt", keys.FrontProxyCA.Cert),
+		bootstrap.Secret(pkiDir+"front-proxy-ca.key", keys.FrontProxyCA.Key),
+		bootstrap.Secret(pkiDir+"sa.pub", keys.ServiceAccount.Cert),
+		bootstrap.Secret(pkiDir+"sa.key", keys.ServiceAccount.Key),
+		bootstrap.Secret(etcdCAFile, keys.EtcdCA),
+		bootstrap.Secret(etcdCertFile, keys.EtcdClient.Cert),
+		bootstrap.Secret(etcdKeyFile, keys.EtcdClient.Key),
+		bootstrap.Secret(initConfig, config),
+	}}, err
+}

@@ -1,0 +1,66 @@
+package kube
+
+import (
+	_ "embed"
+	"fmt"
+	"strings"
+
+	"github.com/pelletier/go-toml/v2"
+
+	"example.com/kcl/internal/bootstrap"
+	"example.com/kcl/internal/spec"
+)
+
+//go:embed assets/containerd.service
+var containerdUnitFile string
+
+const (
+	containerdUnit = "containerd.service"
+	registryDir    = "/etc/containerd/certs.d"
+)
+
+type object = map[string]any
+
+func containerd(cluster *spec.Cluster) (bootstrap.Config, error) {
+	text, err := toml.Marshal(cluster.Containerd.Over(containerdSettings(cluster.Components)))
+	if err != nil {
+		return bootstrap.Config{}, fmt.Errorf("write the containerd settings as TOML: %w", err)
+	}
+	mirrors, err := registryMirrors(cluster.Mirrors.Registry)
+	return bootstrap.Config{
+		Files: append(mirrors, bootstrap.Text("/etc/containerd/config.toml", string(text)).Restarts(containerdUnit)),
+		Units: []bootstrap.Unit{{Name: containerdUnit, Content: containerdUnitFile, Enable: true}},
+	}, err
+}
+
+// containerdSettings follows containerd 2, which split the CRI plugin in two.
+func containerdSettings(components spec.Components) object {
+	pause := "registry.k8s.io/pause:" + components.Pause.Version
+	registry := object{"config_path": registryDir}
+	runtimes := object{"runtimes": object{"runc": object{
+		"runtime_type": "io.containerd.runc.v2",
+		"options":      object{"SystemdCgroup": true},
+	}}}
+	if strings.HasPrefix(components.Containerd.Version, "1.") {
+		return object{"version": 2, "plugins": object{
+			"io.containerd.grpc.v1.cri": object{"sandbox_image": pause, "registry": registry, "containerd": runtimes},
+		}}
+	}
+	return object{"version": 3, "plugins": object{
+		"io.containerd.cri.v1.images":  object{"pinned_images": object{"sandbox": pause}, "registry": registry},
+		"io.containerd.cri.v1.runtime": object{"containerd": runtimes},
+	}}
+}
+
+// registryMirrors sends every pull to the mirror, and none past it.
+func registryMirrors(mirror string) (files []bootstrap.File, err error) {
+	if mirror == "" {
+		return nil, nil
+	}
+	text, err := toml.Marshal(object{"server": mirror, "host": object{mirror: object{"capabilities": []string{"pull", "resolve"}}}})
+	// containerd 1.6 does not know _default, so the usual registries are named.
+	for _, registry := range []string{"_default", "docker.io", "ghcr.io", "quay.io", "registry.k8s.io"} {
+		files = append(files, bootstrap.Text(registryDir+"/"+registry+"/hosts.toml", string(text)))
+	}
+	return files, err
+}

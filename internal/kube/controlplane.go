@@ -1,0 +1,152 @@
+package kube
+
+import (
+	"context"
+	"strings"
+
+	"example.com/kcl/internal/engine"
+	"example.com/kcl/internal/failure"
+)
+
+// phase checks one phase of kubeadm init by what it leaves behind, so that an
+// interrupted run goes on from where it stopped.
+func phase(m Machine, name string, isDone func(context.Context) (bool, error), flags ...string) engine.Check {
+	return func(ctx context.Context) (engine.Verdict, error) {
+		if done, err := isDone(ctx); err != nil || done {
+			return engine.Done(""), err
+		}
+		return engine.Change("run kubeadm's phase "+name, func(ctx context.Context) error {
+			return runPhase(ctx, m, name, flags...)
+		}), nil
+	}
+}
+
+func runPhase(ctx context.Context, m Machine, name string, flags ...string) error {
+	args := append(strings.Fields("init phase "+name+" --config "+initConfig), flags...)
+	return kubeadm(ctx, m, strings.ReplaceAll(strings.TrimSuffix(name, " all"), " ", "-"), args...)
+}
+
+func hasFiles(m Machine, dir string, names ...string) func(context.Context) (bool, error) {
+	paths := make([]string, len(names))
+	for i, name := range names {
+		paths[i] = dir + name
+	}
+	return func(ctx context.Context) (bool, error) { return m.SSH.Has(ctx, paths...) }
+}
+
+func (b Builder) hasObjects(paths ...string) func(context.Context) (bool, error) {
+	return func(ctx context.Context) (bool, error) {
+		api, err := b.API()
+		if err != nil {
+			return false, err
+		}
+		return api.exists(ctx, paths...)
+	}
+}
+
+// controlPlane returns the step that is done when the node's API server is ready.
+func (b Builder) controlPlane(m Machine) *engine.Step {
+	hasCerts := hasFiles(m, pkiDir, "apiserver.crt", "apiserver-kubelet-client.crt", "front-proxy-client.crt")
+	checked := b.nodeStep(m, "kubeadm-preflight", "kubeadm's checks and images", preflight(m, hasCerts)).After(b.runtime(m), m.Networked)
+
+	started := b.nodeStep(m, "kubeadm", "Control plane", engine.Sequence(
+		engine.Once(phase(m, "certs all", hasCerts)),
+		engine.Once(phase(m, "kubeconfig all",
+			hasFiles(m, configDir, "admin.conf", "super-admin.conf", "kubelet.conf", "controller-manager.conf", "scheduler.conf"))),
+		engine.Once(phase(m, "control-plane all",
+			hasFiles(m, configDir+"manifests/", "kube-apiserver.yaml", "kube-controller-manager.yaml", "kube-scheduler.yaml"))),
+		engine.Once(phase(m, "kubelet-start", hasFiles(m, "/var/lib/kubelet/", "config.yaml", "kubeadm-flags.env"))),
+		engine.Once(rootKubeconfig(m)),
+	)).After(checked)
+
+	kubeletRuns := m.SSH.Running(kubeletUnit)
+	serving := b.nodeStep(m, "api-server", "API server", engine.Sequence(kubeletRuns, b.withAPI(apiReady))).After(started)
+	serving.Timeout = engine.DefaultTimeout
+	serving.Fix = "Its log is in /var/log/pods on the node; see also `kcl logs " + m.Name + " -u kubelet`."
+	return serving
+}
+
+// preflight leaves nothing behind but images, and fails on a node that kubeadm
+// has begun to set up. So it counts as done once the next phase has run.
+func preflight(m Machine, begun func(context.Context) (bool, error)) engine.Check {
+	passed := false
+	return func(ctx context.Context) (engine.Verdict, error) {
+		if done, err := begun(ctx); err != nil || done || passed {
+			return engine.Done(""), err
+		}
+		return engine.Change("check the node and pull the control plane's images", func(ctx context.Context) error {
+			err := runPhase(ctx, m, "preflight")
+			passed = err == nil
+			return err
+		}), nil
+	}
+}
+
+// rootKubeconfig makes `sudo kubectl` work on the node.
+func rootKubeconfig(m Machine) engine.Check {
+	const link = "/root/.kube/config"
+	return func(ctx context.Context) (engine.Verdict, error) {
+		if has, err := m.SSH.Has(ctx, link); err != nil || has {
+			return engine.Done(""), err
+		}
+		return engine.Change("link root's kubeconfig", func(ctx context.Context) error {
+			_, err := m.SSH.Sudo(ctx, "sh", "-c", `mkdir -p "${1%/*}" && ln -sf "$0" "$1"`, configDir+"admin.conf", link)
+			return err
+		}), nil
+	}
+}
+
+func apiReady(ctx context.Context, api *API) (engine.Verdict, error) {
+	err := api.ready(ctx)
+	if failure.Is(err, failure.Transient) {
+		return engine.Wait("the API server (%v)", err), nil
+	}
+	return engine.Done(""), err
+}
+
+const (
+	systemCore = "/api/v1/namespaces/kube-system/"
+	systemApps = "/apis/apps/v1/namespaces/kube-system/"
+	rbac       = "/apis/rbac.authorization.k8s.io/v1/"
+)
+
+// joinable runs the cluster-wide phases that joining needs. Each is checked by
+// the first and the last object that it makes.
+func (b Builder) joinable(m Machine, serving *engine.Step) *engine.Step {
+	return b.nodeStep(m, "kubeadm-config", "Settings for joining", engine.Sequence(
+		phase(m, "upload-config all",
+			b.hasObjects(systemCore+"configmaps/kubeadm-config", rbac+"namespaces/kube-system/rolebindings/kubeadm:kubelet-config")),
+		phase(m, "bootstrap-token",
+			b.hasObjects(rbac+"clusterrolebindings/kubeadm:kubelet-bootstrap", rbac+"namespaces/kube-public/rolebindings/kubeadm:bootstrap-signer-clusterinfo"),
+			"--skip-token-print"),
+	)).After(serving)
+}
+
+func (b Builder) finishControlPlane(m Machine, joinable *engine.Step) *engine.Step {
+	marked := func(ctx context.Context, api *API) (engine.Verdict, error) {
+		found, err := api.node(ctx, m.Server)
+		if err != nil || found == nil {
+			return engine.Wait("the node to register"), err
+		}
+		_, labelled := found.Labels["node-role.kubernetes.io/control-plane"]
+		return phase(m, "mark-control-plane", func(context.Context) (bool, error) { return labelled, nil })(ctx)
+	}
+	return b.nodeStep(m, "kubeadm-finish", "Control-plane role",
+		engine.Sequence(engine.Once(b.withAPI(marked)), rotatingCertificate(m))).After(joinable)
+}
+
+// rotatingCertificate moves the kubelet from the certificate that kubeadm made,
+// which would expire in a year, to the one that it renews itself.
+func rotatingCertificate(m Machine) engine.Check {
+	const renewed = "/var/lib/kubelet/pki/kubelet-client-current.pem"
+	inUse := func(ctx context.Context) (bool, error) {
+		lines, err := m.SSH.Sudo(ctx, "sed", "-n", `\|`+renewed+`|=`, configDir+"kubelet.conf")
+		return lines != "", err
+	}
+	return func(ctx context.Context) (engine.Verdict, error) {
+		if has, err := m.SSH.Has(ctx, renewed); err != nil || !has {
+			return engine.Wait("the kubelet's own certificate"), err
+		}
+		return phase(m, "kubelet-finalize all", inUse)(ctx)
+	}
+}

@@ -1,0 +1,130 @@
+package kube
+
+import (
+	"fmt"
+	"net/netip"
+	"slices"
+	"strings"
+
+	"sigs.k8s.io/yaml"
+
+	"example.com/kcl/internal/etcd"
+	"example.com/kcl/internal/spec"
+)
+
+const (
+	kubeadmAPI   = "kubeadm.k8s.io/v1beta4"
+	etcdCAFile   = pkiDir + "etcd/ca.crt"
+	etcdCertFile = pkiDir + "apiserver-etcd-client.crt"
+	etcdKeyFile  = pkiDir + "apiserver-etcd-client.key"
+	poolLabel    = "kcl/pool"
+)
+
+func apiEndpoint() string { return fmt.Sprintf("%s:%d", APIName, APIPort) }
+
+func argument(name, value string) object { return object{"name": name, "value": value} }
+
+func nodeRegistration(host Host) object {
+	return object{
+		"name":            host.Server,
+		"criSocket":       "unix:///run/containerd/containerd.sock",
+		"imagePullSerial": false,
+		"kubeletExtraArgs": []any{
+			argument("node-ip", host.Address.String()),
+			argument("node-labels", poolLabel+"="+host.Pool),
+			argument("provider-id", host.ProviderID()),
+		},
+	}
+}
+
+func kubeadmInit(cluster *spec.Cluster, host Host, outside netip.Addr) (string, error) {
+	registration := nodeRegistration(host)
+	if !slices.ContainsFunc(cluster.Workers, func(p spec.Pool) bool { return p.Count > 0 }) {
+		// With no workers, pods have nowhere else to run.
+		registration["taints"] = []any{}
+	}
+	return documents(
+		object{
+			"apiVersion": kubeadmAPI, "kind": "InitConfiguration",
+			"localAPIEndpoint": object{"advertiseAddress": host.Address.String(), "bindPort": APIPort},
+			"nodeRegistration": registration,
+			// kubeadm insists on making a token. Nothing uses it, so it expires at once.
+			"bootstrapTokens": []any{object{"ttl": "1s"}},
+		},
+		extend(clusterConfiguration(cluster, outside), cluster.Kubeadm),
+		cluster.Kubelet.Over(object{
+			"apiVersion": "kubelet.config.k8s.io/v1beta1", "kind": "KubeletConfiguration",
+			"cgroupDriver": "systemd",
+			// A flavor may have swap. Pods are still kept out of it.
+			"failSwapOn": false,
+		}),
+		cluster.KubeProxy.Over(object{"apiVersion": "kubeproxy.config.k8s.io/v1alpha1", "kind": "KubeProxyConfiguration"}),
+	)
+}
+
+func clusterConfiguration(cluster *spec.Cluster, outside netip.Addr) object {
+	config := object{
+		"apiVersion": kubeadmAPI, "kind": "ClusterConfiguration",
+		"clusterName":          cluster.Name,
+		"kubernetesVersion":    "v" + cluster.Version,
+		"controlPlaneEndpoint": apiEndpoint(),
+		"encryptionAlgorithm":  "ECDSA-P256",
+		"networking":           object{"podSubnet": cluster.Flannel.Network.String(), "serviceSubnet": cluster.Network.Services.String()},
+		"etcd": object{"external": object{
+			"endpoints": []any{etcd.LocalEndpoint}, "caFile": etcdCAFile, "certFile": etcdCertFile, "keyFile": etcdKeyFile,
+		}},
+		"apiServer": object{"certSANs": []any{outside.String()}},
+		// flannel leases the subnets. Ranges that Kubernetes chose would be wrong.
+		"controllerManager": object{"extraArgs": []any{argument("allocate-node-cidrs", "false")}},
+	}
+	if version := cluster.Components.CoreDNS.Version; version != "" {
+		config["dns"] = object{"imageTag": "v" + version}
+	}
+	return config
+}
+
+// extend is Settings.Over, except that a list adds to kcl's own: one more
+// argument or name must not cost those that the cluster needs.
+func extend(base, extra object) object {
+	merged := spec.Settings(extra).Over(base)
+	for key, value := range extra {
+		switch lower := base[key].(type) {
+		case []any:
+			if upper, ok := value.([]any); ok {
+				merged[key] = slices.Concat(lower, upper)
+			}
+		case object:
+			if upper, ok := value.(object); ok {
+				merged[key] = extend(lower, upper)
+			}
+		}
+	}
+	return merged
+}
+
+// kubeadmJoin finds the cluster through a file that holds its CA, so a worker
+// trusts nothing that it hears on the network.
+func kubeadmJoin(host Host, token string) (string, error) {
+	registration := nodeRegistration(host)
+	// An interrupted join leaves these behind.
+	registration["ignorePreflightErrors"] = []any{
+		"FileAvailable--etc-kubernetes-bootstrap-kubelet.conf", "FileAvailable--etc-kubernetes-pki-ca.crt", fmt.Sprintf("Port-%d", KubeletPort),
+	}
+	return documents(object{
+		"apiVersion": kubeadmAPI, "kind": "JoinConfiguration",
+		"discovery":        object{"file": object{"kubeConfigPath": discoveryFile}, "tlsBootstrapToken": token},
+		"nodeRegistration": registration,
+	})
+}
+
+func documents(objects ...object) (string, error) {
+	texts := make([]string, len(objects))
+	for i, o := range objects {
+		text, err := yaml.Marshal(o)
+		if err != nil {
+			return "", fmt.Errorf("write kubeadm's %s: %w", o["kind"], err)
+		}
+		texts[i] = string(text)
+	}
+	return strings.Join(texts, "---\n"), nil
+}

@@ -1,0 +1,77 @@
+package kube
+
+import (
+	"fmt"
+	"maps"
+	"net/netip"
+	"os"
+
+	"k8s.io/client-go/tools/clientcmd"
+	clientapi "k8s.io/client-go/tools/clientcmd/api"
+	"sigs.k8s.io/yaml"
+
+	"example.com/kcl/internal/pki"
+)
+
+// AdminRequest describes the certificate in the user's kubeconfig. Its rights
+// come from a role binding, so they can be taken away.
+func AdminRequest() pki.Request {
+	return pki.Request{Name: "kcl-admin", Groups: []string{"kubeadm:cluster-admins"}, Client: true}
+}
+
+// Kubeconfig is the user's way in.
+type Kubeconfig struct {
+	// Name is that of the context, the cluster and the user.
+	Name   string
+	Server netip.Addr
+	CA     string
+	Admin  pki.Pair
+}
+
+func (k Kubeconfig) config() *clientapi.Config {
+	config := clientapi.NewConfig()
+	config.Clusters[k.Name] = &clientapi.Cluster{Server: ServerURL(k.Server), CertificateAuthorityData: []byte(k.CA)}
+	config.AuthInfos[k.Name] = &clientapi.AuthInfo{ClientCertificateData: []byte(k.Admin.Cert), ClientKeyData: []byte(k.Admin.Key)}
+	config.Contexts[k.Name] = &clientapi.Context{Cluster: k.Name, AuthInfo: k.Name}
+	config.CurrentContext = k.Name
+	return config
+}
+
+// Text returns the kubeconfig as a file of its own.
+func (k Kubeconfig) Text() ([]byte, error) { return clientcmd.Write(*k.config()) }
+
+// JSON is Text as one line of JSON, which kubectl reads too.
+func (k Kubeconfig) JSON() ([]byte, error) {
+	text, err := k.Text()
+	if err == nil {
+		text, err = yaml.YAMLToJSON(text)
+	}
+	return append(text, '\n'), err
+}
+
+// MergedWith returns the kubeconfig file at path, which need not exist, with
+// this cluster added and made current.
+func (k Kubeconfig) MergedWith(path string) ([]byte, error) {
+	merged, err := clientcmd.LoadFromFile(path)
+	if os.IsNotExist(err) {
+		return k.Text()
+	}
+	if err != nil {
+		return nil, fmt.Errorf("read %s: %w", path, err)
+	}
+	ours := k.config()
+	maps.Copy(merged.Clusters, ours.Clusters)
+	maps.Copy(merged.AuthInfos, ours.AuthInfos)
+	maps.Copy(merged.Contexts, ours.Contexts)
+	merged.CurrentContext = ours.CurrentContext
+	return clientcmd.Write(*merged)
+}
+
+func discoveryConfig(ca string) (string, error) {
+	config := clientapi.NewConfig()
+	config.Clusters["cluster"] = &clientapi.Cluster{Server: "https://" + apiEndpoint(), CertificateAuthorityData: []byte(ca)}
+	config.Contexts["cluster"] = &clientapi.Context{Cluster: "cluster"}
+	config.CurrentContext = "cluster"
+	text, err := clientcmd.Write(*config)
+	return string(text), err
+}

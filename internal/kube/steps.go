@@ -1,0 +1,103 @@
+package kube
+
+import (
+	"context"
+	"time"
+
+	"example.com/kcl/internal/bootstrap"
+	"example.com/kcl/internal/engine"
+	"example.com/kcl/internal/node"
+	"example.com/kcl/internal/spec"
+)
+
+// The phases whose steps are here.
+const (
+	PhaseCluster engine.Phase = "cluster"
+	PhaseAddons  engine.Phase = "add-ons"
+	PhaseVerify  engine.Phase = "verify"
+)
+
+// slowTimeout is for steps that pull images.
+const slowTimeout = 10 * time.Minute
+
+// Machine is a node to make part of the cluster.
+type Machine struct {
+	spec.Node
+	SSH *node.Client
+	// Host may be called by any step that comes after Prepared.
+	Host func() Host
+	// Prepared is done when the node has its files and programs, and Networked
+	// when flannel runs on it.
+	Prepared, Networked *engine.Step
+}
+
+// Builder adds the steps that make Kubernetes to a graph.
+type Builder struct {
+	Graph   *engine.Graph
+	Cluster *spec.Cluster
+	// Machines has the control plane first.
+	Machines []Machine
+	// CA is the certificate of the cluster's authority.
+	CA string
+	// API and OutsideAPI may be called by any step that comes after Prepared. The
+	// first goes through SSH, and the second to the floating IP.
+	API, OutsideAPI func() (*API, error)
+}
+
+// Build adds the steps of the cluster and add-ons phases, and returns the last.
+func (b Builder) Build() (last []*engine.Step) {
+	first := b.Machines[0]
+	serving := b.controlPlane(first)
+	joinable := b.joinable(first, serving)
+	registered := []*engine.Step{b.finishControlPlane(first, joinable)}
+	for _, worker := range b.Machines[1:] {
+		registered = append(registered, b.join(worker, joinable))
+	}
+	for i, m := range b.Machines {
+		last = append(last, b.nodeReady(m).After(registered[i]))
+	}
+	return append(last, b.addons(first, joinable)...)
+}
+
+func (b Builder) nodeStep(m Machine, kind, title string, check engine.Check) *engine.Step {
+	return b.Graph.Add(engine.Step{
+		ID: kind + "/" + m.Name, Title: title, Phase: PhaseCluster, Node: m.Name, Timeout: slowTimeout, Check: check,
+		Fix: "See `kcl logs " + m.Name + " -u kubelet`, then run the same command again.",
+	})
+}
+
+// withAPI makes a check of a function that needs the API.
+func (b Builder) withAPI(check func(context.Context, *API) (engine.Verdict, error)) engine.Check {
+	return func(ctx context.Context) (engine.Verdict, error) {
+		api, err := b.API()
+		if err != nil {
+			return engine.Verdict{}, err
+		}
+		return check(ctx, api)
+	}
+}
+
+func (b Builder) runtime(m Machine) *engine.Step {
+	return b.nodeStep(m, "containerd", "containerd", m.SSH.Running(containerdUnit)).After(m.Prepared)
+}
+
+func (b Builder) nodeReady(m Machine) *engine.Step {
+	step := b.nodeStep(m, "ready", "Node Ready", b.withAPI(func(ctx context.Context, api *API) (engine.Verdict, error) {
+		found, err := api.node(ctx, m.Server)
+		if err != nil || found == nil {
+			return engine.Wait("the node to register"), err
+		}
+		status := statusOf(found)
+		if !status.Ready {
+			return engine.Wait("the node to be Ready: %s", status.Reason), nil
+		}
+		return engine.Done(status.Version), nil
+	}))
+	step.Timeout = engine.DefaultTimeout
+	return step
+}
+
+// kubeadm runs as a unit, so that what it prints is in the node's journal.
+func kubeadm(ctx context.Context, m Machine, unit string, args ...string) error {
+	return m.SSH.RunUnit(ctx, "kubeadm-"+unit+".service", append([]string{bootstrap.BinDir + "/kubeadm"}, args...)...)
+}

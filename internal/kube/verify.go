@@ -1,0 +1,125 @@
+package kube
+
+import (
+	"context"
+	_ "embed"
+	"errors"
+	"slices"
+	"sync"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+
+	"example.com/kcl/internal/bootstrap"
+	"example.com/kcl/internal/engine"
+	"example.com/kcl/internal/node"
+)
+
+//go:embed assets/verify.sh
+var verifyScript string
+
+const (
+	probeTimeout = 90 * time.Second
+	// probesAtOnce bounds the kubectl processes on the control-plane node.
+	probesAtOnce = 4
+)
+
+// Proof remembers that a cluster, as it is now, has passed verify.
+type Proof interface {
+	Holds() bool
+	Record() error
+}
+
+// verifier proves, with a pod on every node, that the cluster carries traffic.
+type verifier struct {
+	Builder
+	proof Proof
+}
+
+// Verify adds the steps of the verify phase. They start no pod while the proof holds.
+func (b Builder) Verify(proof Proof, after ...*engine.Step) {
+	v := verifier{Builder: b, proof: proof}
+	outside := b.Graph.Add(engine.Step{
+		ID: "verify/api", Title: "API from this machine", Phase: PhaseVerify, Timeout: time.Minute,
+		Fix: "SSH works, so check that nothing between here and the floating IP blocks port 6443.",
+		Check: func(ctx context.Context) (engine.Verdict, error) {
+			api, err := b.OutsideAPI()
+			if err != nil {
+				return engine.Verdict{}, err
+			}
+			return apiReady(ctx, api)
+		},
+	}).After(after...)
+
+	pods := v.pods(after)
+	network := v.probe(pods, "pod-network", "Full-size packets between nodes", "a full-size packet to another node",
+		"Check that UDP 8472 is open between the nodes, and the network's MTU. See `kcl logs --all -u flanneld`.",
+		func(p testPods, i int) []string {
+			if len(p.pods) == 1 {
+				return nil
+			}
+			return []string{"ping", p.pods[(i+1)%len(p.pods)].Status.PodIP}
+		})
+	service := v.probe(pods, "service", "Service", "an answer from a Service",
+		"See `kubectl -n kube-system logs -l k8s-app=kube-proxy`.",
+		func(p testPods, _ int) []string { return []string{"get", p.serviceIP} }).After(network)
+	dns := v.probe(pods, "dns", "DNS", "an answer from a Service by its name",
+		"See `kubectl -n kube-system logs -l k8s-app=kube-dns`.",
+		func(testPods, int) []string { return []string{"get", verifyName + ".kube-system.svc"} }).After(service)
+
+	v.step("clean-up", "Remove the test pods", b.withAPI(v.cleanUp)).After(dns, outside)
+}
+
+func (v verifier) step(name, title string, check engine.Check) *engine.Step {
+	return v.Graph.Add(engine.Step{ID: "verify/" + name, Title: title, Phase: PhaseVerify, Check: check})
+}
+
+// probe runs the verify script in each pod until it has passed in all. With no
+// arguments for it, the step is skipped.
+func (v verifier) probe(pods engine.Out[testPods], name, title, awaited, fix string, args func(testPods, int) []string) *engine.Step {
+	step := v.step(name, title, nil)
+	step.Timeout, step.Fix = probeTimeout, fix
+	targets := engine.Input(step, pods)
+	var passed sync.Map
+	step.Check = func(ctx context.Context) (engine.Verdict, error) {
+		p := targets()
+		switch {
+		case v.proof.Holds():
+			return engine.Done("passed before"), nil
+		case args(p, 0) == nil:
+			return engine.Done("skipped: there is only one node"), nil
+		}
+		failing := make([]bool, len(p.pods))
+		var group errgroup.Group
+		group.SetLimit(probesAtOnce)
+		for i, pod := range p.pods {
+			if _, done := passed.Load(i); !done {
+				group.Go(func() error {
+					ok, err := v.exec(ctx, pod.Name, args(p, i))
+					if failing[i] = !ok; ok {
+						passed.Store(i, true)
+					}
+					return err
+				})
+			}
+		}
+		err := group.Wait()
+		if i := slices.Index(failing, true); i >= 0 {
+			return engine.Wait("%s, from a pod on %s", awaited, p.pods[i].Spec.NodeName), err
+		}
+		return engine.Done(""), err
+	}
+	return step
+}
+
+func (v verifier) exec(ctx context.Context, pod string, args []string) (passed bool, err error) {
+	_, err = v.Machines[0].SSH.Sudo(ctx, append([]string{
+		bootstrap.BinDir + "/kubectl", "--kubeconfig", configDir + "admin.conf", "--request-timeout=15s", "-n", "kube-system",
+		"exec", pod, "--", "sh", "-c", `eval "$` + scriptVariable + `"`, "verify",
+	}, args...)...)
+	var exit *node.ExitError
+	if errors.As(err, &exit) {
+		return false, nil
+	}
+	return err == nil, err
+}

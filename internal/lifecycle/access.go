@@ -1,0 +1,157 @@
+package lifecycle
+
+import (
+	"context"
+	"fmt"
+	"path/filepath"
+	"strings"
+
+	"example.com/kcl/internal/failure"
+	"example.com/kcl/internal/kube"
+	"example.com/kcl/internal/node"
+	"example.com/kcl/internal/state"
+)
+
+// Shell is a user's own session on a node.
+type Shell = node.Shell
+
+func (c *Cluster) unfinished(what string) error {
+	return failure.New(failure.Failed, "cluster %s has no %s yet", c.store.Cluster().Name, what).WithFix("Finish it: run its `kcl create` again.")
+}
+
+// reach returns a node's SSH client, if the node has come far enough to have one.
+func (c *Cluster) reach(m machine) (*node.Client, error) {
+	if !c.store.Cluster().FloatingIP.IsValid() || len(c.store.Node(m.Name).AcceptedHostKeys()) == 0 {
+		return nil, c.unfinished("server for " + m.Name)
+	}
+	return c.ssh[m.Name], nil
+}
+
+// Connect opens the connection to a node.
+func (c *Cluster) Connect(ctx context.Context, nodeName string) error {
+	_, err := c.connect(ctx, nodeName)
+	return err
+}
+
+func (c *Cluster) connect(ctx context.Context, nodeName string) (*node.Client, error) {
+	m, err := findMachine(c.machines, nodeName)
+	if err != nil {
+		return nil, err
+	}
+	client, err := c.reach(m)
+	if err != nil {
+		return nil, err
+	}
+	return client, client.Connect(ctx)
+}
+
+// SSH runs a shell or a command on a node, and returns its exit status.
+func (c *Cluster) SSH(ctx context.Context, nodeName string, shell Shell) (int, error) {
+	client, err := c.connect(ctx, nodeName)
+	if err != nil {
+		return 0, err
+	}
+	return client.Attach(ctx, shell)
+}
+
+// SSHConfig writes the cluster's key and host keys in OpenSSH's formats, in the
+// state's folder, and returns an ssh_config that uses them.
+func (c *Cluster) SSHConfig() (string, error) {
+	gateway := c.machines[0]
+	if _, err := c.reach(gateway); err != nil {
+		return "", err
+	}
+	var knownHosts, config strings.Builder
+	for _, m := range c.machines {
+		for _, key := range c.store.Node(m.Name).AcceptedHostKeys() {
+			fmt.Fprintln(&knownHosts, m.Server, key)
+		}
+	}
+	keyPath, err := c.store.WriteFile("ssh/id_ed25519", []byte(c.store.Cluster().SSHKey.Private))
+	if err != nil {
+		return "", err
+	}
+	hostsPath, err := c.store.WriteFile("ssh/known_hosts", []byte(knownHosts.String()))
+	if err != nil {
+		return "", err
+	}
+	for _, m := range c.machines {
+		if !c.address(m).IsValid() {
+			continue
+		}
+		fmt.Fprintf(&config, "Host %s\n  HostName %s\n  HostKeyAlias %[1]s\n  User %[3]s\n", m.Server, c.address(m), m.os.User)
+		fmt.Fprintf(&config, "  IdentityFile %s\n  IdentitiesOnly yes\n", sshPath(keyPath))
+		fmt.Fprintf(&config, "  UserKnownHostsFile %s\n  StrictHostKeyChecking yes\n", sshPath(hostsPath))
+		if m.Name != gateway.Name {
+			fmt.Fprintf(&config, "  ProxyJump %s\n", gateway.Server)
+		}
+	}
+	return config.String(), nil
+}
+
+func sshPath(path string) string {
+	return `"` + strings.NewReplacer(`%`, `%%`, `"`, `\"`).Replace(filepath.ToSlash(path)) + `"`
+}
+
+// kubeconfig holds a fresh certificate, so asking again always gives a full year.
+func (c *Cluster) kubeconfig() (kube.Kubeconfig, error) {
+	record := c.store.Cluster()
+	if !record.FloatingIP.IsValid() {
+		return kube.Kubeconfig{}, c.unfinished("address")
+	}
+	ca := record.Keys[kubernetesCA]
+	admin, err := ca.Issue(kube.AdminRequest())
+	return kube.Kubeconfig{Name: "kcl-" + record.Name, Server: record.FloatingIP, CA: ca.Cert, Admin: admin}, err
+}
+
+// Kubeconfig returns an administrator's kubeconfig, as YAML or JSON.
+func (c *Cluster) Kubeconfig(asJSON bool) ([]byte, error) {
+	config, err := c.kubeconfig()
+	if err != nil {
+		return nil, err
+	}
+	if asJSON {
+		return config.JSON()
+	}
+	return config.Text()
+}
+
+// MergeKubeconfig adds the cluster to the user's own kubeconfig and makes it
+// current. It returns the context's name and the file.
+func (c *Cluster) MergeKubeconfig() (name, path string, err error) {
+	config, err := c.kubeconfig()
+	if err != nil {
+		return "", "", err
+	}
+	if path, err = userKubeconfig(c.env.Getenv); err != nil {
+		return "", "", err
+	}
+	merged, err := config.MergedWith(path)
+	if err == nil {
+		err = state.WriteAtomic(path, merged)
+	}
+	if err != nil {
+		return "", "", failure.New(failure.Failed, "%w", err).WithFix("That file is unchanged. Mend it, or write a new one: `kcl kubeconfig > FILE`.")
+	}
+	return config.Name, path, nil
+}
+
+// userKubeconfig is the first file that kubectl reads, behind any symbolic link.
+func userKubeconfig(getenv func(string) string) (string, error) {
+	paths := filepath.SplitList(getenv("KUBECONFIG"))
+	for _, home := range []string{getenv("HOME"), getenv("USERPROFILE")} {
+		if home != "" {
+			paths = append(paths, filepath.Join(home, ".kube", "config"))
+		}
+	}
+	for _, path := range paths {
+		if path == "" {
+			continue
+		}
+		if target, err := filepath.EvalSymlinks(path); err == nil {
+			return target, nil
+		}
+		return path, nil
+	}
+	return "", failure.New(failure.BadInput, "there is no home folder for a kubeconfig").WithFix("Set KUBECONFIG.")
+}

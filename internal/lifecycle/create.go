@@ -1,0 +1,107 @@
+package lifecycle
+
+import (
+	"context"
+	"slices"
+
+	"example.com/kcl/internal/engine"
+	"example.com/kcl/internal/failure"
+	"example.com/kcl/internal/kube"
+	"example.com/kcl/internal/provision"
+	"example.com/kcl/internal/spec"
+)
+
+const opCreate = "create"
+
+const (
+	phasePreflight engine.Phase = "preflight"
+	phaseFlannel   engine.Phase = "flannel"
+)
+
+// Phases lists the phases of a create, in order.
+func Phases() []engine.Phase {
+	return []engine.Phase{
+		phasePreflight, provision.PhaseTrust, provision.PhaseNetwork, provision.PhaseServers,
+		phaseFlannel, kube.PhaseCluster, kube.PhaseAddons, kube.PhaseVerify,
+	}
+}
+
+// CreateOptions adjusts a create.
+type CreateOptions struct {
+	// Until names the last phase to run. Empty means all.
+	Until  string
+	DryRun bool
+}
+
+// Create plans making the cluster that the file describes, or finishing it.
+// Nothing is changed, here or in the cloud, until the operation is run.
+func Create(ctx context.Context, env Env, file spec.Document, opts CreateOptions) (_ *Operation, err error) {
+	phases, err := phasesUntil(opts.Until)
+	if err != nil {
+		return nil, err
+	}
+	op := &Operation{Plan: Plan{Operation: opCreate, Cluster: file.Peek("name")}}
+	defer func() {
+		if err != nil {
+			op.Close()
+		}
+	}()
+	checked, err := preflight(ctx, env, op, file, opts.DryRun)
+	if err != nil {
+		return nil, err
+	}
+	nodes, err := newFleet(op.store, env.Log)
+	if err != nil {
+		return nil, err
+	}
+	op.closers = append(op.closers, nodes)
+	op.graph = createGraph(checked, nodes).Only(phases)
+	op.Plan.Steps, err = engine.Plan(ctx, op.graph)
+	return op, err
+}
+
+func phasesUntil(last string) ([]engine.Phase, error) {
+	phases := Phases()
+	if last == "" {
+		return phases, nil
+	}
+	if i := slices.Index(phases, engine.Phase(last)); i >= 0 {
+		return phases[:i+1], nil
+	}
+	var names []string
+	for _, phase := range phases {
+		names = append(names, string(phase))
+	}
+	return nil, failure.New(failure.BadInput, "there is no phase %q", last).WithFix("%s", spec.Suggest(last, names))
+}
+
+// creation builds the graph of a create.
+type creation struct {
+	*fleet
+	graph *engine.Graph
+	cloud provision.Builder
+	spec  *spec.Cluster
+}
+
+// createGraph is the whole procedure. A step starts when its own needs are met,
+// not when the phase before it ends.
+func createGraph(checked *checked, nodes *fleet) *engine.Graph {
+	record, graph := nodes.store.Cluster(), &engine.Graph{}
+	c := creation{
+		fleet: nodes, graph: graph, spec: record.Spec,
+		cloud: provision.Builder{Project: checked.site.Project, Graph: graph, Owner: ownerOf(record)},
+	}
+
+	credential := c.cloud.Credential(checked.identity, c.store)
+	network := c.network()
+	servers := c.servers(network, credential)
+	contacts := c.contact(servers, network.floatingIP)
+	machines := c.flannel(contacts)
+
+	kubernetes := kube.Builder{
+		Graph: graph, Cluster: c.spec, Machines: machines,
+		CA: record.Keys[kubernetesCA].Cert, API: c.api, OutsideAPI: c.outsideAPI,
+	}
+	kubernetes.Verify(proof{nodes}, append(kubernetes.Build(), network.rules...)...)
+	return graph
+}

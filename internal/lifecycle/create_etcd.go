@@ -1,0 +1,100 @@
+package lifecycle
+
+import (
+	"context"
+
+	"example.com/kcl/internal/bootstrap"
+	"example.com/kcl/internal/engine"
+	"example.com/kcl/internal/etcd"
+	"example.com/kcl/internal/failure"
+	"example.com/kcl/internal/netcfg"
+	"example.com/kcl/internal/state"
+)
+
+// flannelRole is the etcd role of every node's flanneld.
+const flannelRole = "flannel"
+
+// holdsData is true of a node whose loss a new, empty one cannot make up for.
+func (m machine) holdsData() bool { return m.ControlPlane && m.store.Cluster().EtcdClusterID != "" }
+
+func (m machine) dataLost() error {
+	return failure.New(failure.Refused, "%s held the cluster's only copy of etcd, and that is gone; kcl will not start an empty etcd in its place", m.Server).
+		WithFix("If the data is lost for good, run `kcl delete %s` and create the cluster again.", m.store.Cluster().Name)
+}
+
+func (c creation) etcdMember(m machine) *engine.Step {
+	ssh := c.ssh[m.Name]
+	mayStart := func(ctx context.Context) (engine.Verdict, error) {
+		if has, err := ssh.Has(ctx, etcd.DataMarker); err != nil || has {
+			return engine.Done(""), err
+		}
+		if m.holdsData() {
+			return engine.Verdict{}, m.dataLost()
+		}
+		if has, err := ssh.Has(ctx, etcd.EmptyStartPermit); err != nil || has {
+			return engine.Done(""), err
+		}
+		return engine.Change("let etcd start empty, once", func(ctx context.Context) error {
+			return ssh.Put(ctx, bootstrap.Text(etcd.EmptyStartPermit, ""))
+		}), nil
+	}
+	return c.nodeStep(m, "etcd", "etcd", engine.Sequence(engine.Once(mayStart), ssh.Running(etcd.Unit)))
+}
+
+func (c creation) withEtcd(check func(context.Context, *etcd.Client) (engine.Verdict, error)) engine.Check {
+	return func(ctx context.Context) (engine.Verdict, error) {
+		client, err := c.etcd()
+		if err != nil {
+			return engine.Verdict{}, err
+		}
+		return check(ctx, client)
+	}
+}
+
+func (c creation) etcdStep(id, title string, check engine.Check) *engine.Step {
+	return c.graph.Add(engine.Step{
+		ID: id, Title: title, Phase: phaseFlannel, Check: check,
+		Fix: "See `kcl logs node-0 -u etcd`, then run the same command again.",
+	})
+}
+
+// etcdFormed records etcd's ID before anything is stored in it.
+func (c creation) etcdFormed() *engine.Step {
+	return c.etcdStep("etcd-cluster", "etcd has a quorum", c.withEtcd(func(ctx context.Context, client *etcd.Client) (engine.Verdict, error) {
+		id, err := client.ClusterID(ctx)
+		switch recorded := c.store.Cluster().EtcdClusterID; {
+		case err != nil, id == recorded:
+			return engine.Done(id), err
+		case recorded != "":
+			return engine.Verdict{}, failure.New(failure.Refused, "etcd has the cluster ID %s, and this cluster's is %s", id, recorded).
+				WithFix("Someone has replaced etcd's data. Put the cluster's own back, or delete the cluster.")
+		}
+		return engine.Change("record etcd's cluster ID", func(context.Context) error {
+			return c.store.Update(func(c *state.Cluster) { c.EtcdClusterID = id })
+		}), nil
+	}))
+}
+
+// etcdRoles grants flannel the config key and the leases, and no more: a grant
+// on the whole prefix would let any worker rewrite the config.
+func (c creation) etcdRoles() *engine.Step {
+	prefix := c.spec.Flannel.EtcdPrefix
+	return c.etcdStep("etcd-roles", "etcd roles", engine.Sequence(
+		c.withEtcd(func(ctx context.Context, client *etcd.Client) (engine.Verdict, error) {
+			return client.Role(ctx, flannelRole, etcd.Grant{Key: netcfg.ConfigKey(prefix)}, etcd.Grant{Key: netcfg.LeasesKey(prefix), Tree: true})
+		}),
+		c.withEtcd(func(ctx context.Context, client *etcd.Client) (engine.Verdict, error) { return client.Enforced(ctx) }),
+	))
+}
+
+func (c creation) etcdUser(m machine) *engine.Step {
+	return c.nodeStep(m, "etcd-user", "etcd user", c.withEtcd(func(ctx context.Context, client *etcd.Client) (engine.Verdict, error) {
+		return client.User(ctx, m.Server, flannelRole)
+	}))
+}
+
+func (c creation) seedFlannel() *engine.Step {
+	return c.etcdStep("flannel-config", "flannel's config", c.withEtcd(func(ctx context.Context, client *etcd.Client) (engine.Verdict, error) {
+		return netcfg.Seed(ctx, client, c.spec.Flannel.EtcdPrefix, netcfg.NewConfig(c.spec.Flannel))
+	}))
+}

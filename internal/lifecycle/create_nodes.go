@@ -1,0 +1,114 @@
+package lifecycle
+
+import (
+	"cmp"
+	"context"
+	"strings"
+	"time"
+
+	"example.com/kcl/internal/bootstrap"
+	"example.com/kcl/internal/engine"
+	"example.com/kcl/internal/failure"
+	"example.com/kcl/internal/install"
+	"example.com/kcl/internal/kube"
+	"example.com/kcl/internal/netcfg"
+	"example.com/kcl/internal/state"
+)
+
+const (
+	bootTimeout     = 10 * time.Minute
+	downloadTimeout = 25 * time.Minute
+)
+
+func (c creation) nodeStep(m machine, kind, title string, check engine.Check) *engine.Step {
+	return c.graph.Add(engine.Step{
+		ID: kind + "/" + m.Name, Title: title, Phase: phaseFlannel, Node: m.Name, Check: check,
+		Fix: "See `kcl logs " + m.Name + "`, then run the same command again.",
+	})
+}
+
+// contact reaches each node and replaces its one-time host key.
+func (c creation) contact(servers []*engine.Step, floatingIP *engine.Step) (steps []*engine.Step) {
+	way := floatingIP
+	for i, m := range c.machines {
+		step := c.nodeStep(m, "ssh", "SSH", c.ssh[m.Name].Contact(c.store, m.os.SSHUnit)).After(servers[i], way)
+		step.Timeout = bootTimeout
+		step.Fix = "See `kcl logs " + m.Name + " --console`, and check that access.allowedCIDRs includes this machine."
+		steps = append(steps, step)
+		way = steps[0]
+	}
+	return steps
+}
+
+// flannel takes the nodes from first contact to a working pod network: etcd,
+// its roles, flannel's config, and only then the workers' certificates.
+func (c creation) flannel(contacts []*engine.Step) []kube.Machine {
+	nodes := make([]kube.Machine, len(c.machines))
+	prepare := func(i int, after ...*engine.Step) {
+		m := c.machines[i]
+		synced := c.sync(m, "files", "Files and secrets", m.bootstrap).After(contacts[i]).After(after...)
+		nodes[i] = kube.Machine{Node: m.Node, SSH: c.ssh[m.Name], Host: m.host, Prepared: c.downloads(m).After(synced)}
+	}
+
+	var members []*engine.Step
+	for i, m := range c.machines[:c.spec.ControlPlane.Count] {
+		prepare(i)
+		members = append(members, c.etcdMember(m).After(nodes[i].Prepared))
+	}
+	roles := c.etcdRoles().After(c.etcdFormed().After(members...))
+	seeded := c.seedFlannel().After(roles)
+
+	for i, m := range c.machines {
+		needs := []*engine.Step{seeded, c.etcdUser(m).After(roles)}
+		if m.ControlPlane {
+			needs = append(needs, c.sync(m, "flannel-copy", "Copy of flannel's config", m.flannelKeeper).After(seeded))
+		} else {
+			prepare(i, roles)
+		}
+		nodes[i].Networked = c.nodeStep(m, "flanneld", "flanneld", c.ssh[m.Name].Running(netcfg.Unit)).After(nodes[i].Prepared).After(needs...)
+	}
+	return nodes
+}
+
+func (c creation) sync(m machine, kind, title string, config func() (bootstrap.Config, error)) *engine.Step {
+	return c.nodeStep(m, kind, title, func(ctx context.Context) (engine.Verdict, error) {
+		wanted, err := config()
+		if err != nil {
+			return engine.Verdict{}, err
+		}
+		return c.ssh[m.Name].Sync(ctx, wanted)
+	})
+}
+
+func (c creation) downloads(m machine) *engine.Step {
+	units := []string{install.PrepareUnit, install.PackagesUnit}
+	var unverified []engine.Check
+	for _, component := range m.components() {
+		units = append(units, component.Unit())
+		if component.Unverified() {
+			unverified = append(unverified, c.sameHash(m, component))
+		}
+	}
+	checks := append([]engine.Check{c.ssh[m.Name].Running(units...)}, unverified...)
+	step := c.nodeStep(m, "downloads", "Downloads", engine.Sequence(checks...))
+	step.Timeout = downloadTimeout
+	return step
+}
+
+// sameHash holds every node to the first node's copy of a file for which no
+// checksum is published.
+func (c creation) sameHash(m machine, component install.Component) engine.Check {
+	return func(ctx context.Context) (engine.Verdict, error) {
+		// A program that came with the image has no hash.
+		out, err := c.ssh[m.Name].Run(ctx, "sh", "-c", `[ ! -e "$0" ] || cat "$0"`, component.HashPath())
+		hash := strings.TrimSpace(out)
+		if err == nil && hash != "" && c.store.Cluster().Hashes[component.URL] == "" {
+			err = c.store.Update(func(c *state.Cluster) { c.Hashes[component.URL] = cmp.Or(c.Hashes[component.URL], hash) })
+		}
+		if first := c.store.Cluster().Hashes[component.URL]; err == nil && hash != "" && hash != first {
+			err = failure.New(failure.Failed, "%s got %s with SHA-256 %s, and the first node got %s", m.Name, component.URL, hash, first).
+				WithFix("Find out which is right, and set components.%s.sha256.", component.Name)
+		}
+		return engine.Done(""), err
+	}
+}

@@ -1,0 +1,142 @@
+package lifecycle
+
+import (
+	"cmp"
+	"context"
+	"maps"
+	"slices"
+	"strings"
+
+	"example.com/kcl/internal/engine"
+	"example.com/kcl/internal/failure"
+	"example.com/kcl/internal/provision"
+	"example.com/kcl/internal/spec"
+	"example.com/kcl/internal/state"
+)
+
+// DeleteOptions adjusts a delete.
+type DeleteOptions struct {
+	// ID picks one of several clusters that have the name.
+	ID     string
+	DryRun bool
+}
+
+// Delete plans removing what the cloud shows to be the named cluster's. It needs
+// no state; if there is some, it is archived once everything is gone.
+func Delete(ctx context.Context, env Env, name string, opts DeleteOptions) (_ *Operation, err error) {
+	if !spec.ValidName(name) {
+		return nil, failure.New(failure.BadInput, "%q cannot be a cluster's name", name).WithFix("See `kcl list`.")
+	}
+	known, err := env.Home.List(name)
+	if err != nil {
+		return nil, err
+	}
+	config, entry, err := env.entry("", known)
+	if err != nil {
+		return nil, err
+	}
+	d := &deletion{Operation: &Operation{Plan: Plan{Operation: "delete", Cluster: name}, graph: &engine.Graph{}}, home: env.Home}
+	defer func() {
+		if err != nil {
+			d.Close()
+		}
+	}()
+	if d.site, err = env.connect(ctx, config, entry); err != nil {
+		return nil, err
+	}
+	if err := d.lock(env.Home, d.site.binding, opts.DryRun); err != nil {
+		return nil, err
+	}
+	d.fact("Cloud", d.site.binding.String())
+	if err := d.identify(ctx, known, opts.ID); err != nil || d.owner.ID == "" {
+		return d.Operation, err
+	}
+	return d.Operation, d.plan(ctx)
+}
+
+type deletion struct {
+	*Operation
+	home  state.Home
+	site  *site
+	owner provision.Owner
+}
+
+// identify settles which cluster is meant. It leaves the ID empty if there is none.
+func (d *deletion) identify(ctx context.Context, known []*state.Store, id string) (err error) {
+	name := d.Plan.Cluster
+	if d.store, err = d.home.Open(name, d.site.binding); err != nil {
+		return err
+	}
+	switch {
+	case d.store != nil && (id == "" || id == d.store.Cluster().ID):
+		id = d.store.Cluster().ID
+	case id != "":
+		d.store = nil
+	case len(known) > 0:
+		// A namesake here could be anyone's, and is not the one that the user knows.
+		place := known[0].Cluster().Cloud
+		return failure.New(failure.Refused, "cluster %s is on cloud %s, not on %s; nothing was removed", name, place, d.site.binding).
+			WithFix("Pass `--os-cloud %s`. If another cluster of that name is meant, pass its ID with --id.", place.Entry)
+	}
+	found, err := d.site.Survey(ctx, name)
+	if err != nil {
+		return err
+	}
+	ids := slices.Sorted(maps.Keys(found))
+	if id == "" && len(ids) > 1 {
+		return failure.New(failure.Refused, "the project has %d clusters named %s", len(ids), name).
+			WithFix("Pass --id with one of: %s.", strings.Join(ids, ", "))
+	}
+	d.owner = provision.Owner{Name: name, ID: cmp.Or(append([]string{id}, ids...)...)}
+	d.Plan.Removes = found[d.owner.ID]
+	return nil
+}
+
+func (d *deletion) plan(ctx context.Context) error {
+	d.fact("Cluster ID", d.owner.ID)
+	identity, saved := siteIdentity(d.site.session.Entry.SiteDefaults), state.Credential{}
+	if d.store != nil {
+		identity, saved = frozenIdentity(d.store.Cluster()), d.store.Cluster().Credential
+	} else {
+		d.warn("This cluster has no state here. It was found by the marks on its resources.")
+	}
+	credentials, err := d.site.FindCredentials(ctx, d.owner, identity, saved, d.site.login)
+	if err != nil {
+		return err
+	}
+	d.warn(credentials.OutOfReach...)
+	d.Plan.Removes = append(d.Plan.Removes, credentials.Resources...)
+
+	if err := (provision.Builder{Project: d.site.Project, Graph: d.graph, Owner: d.owner}).Teardown(ctx, credentials); err != nil {
+		return err
+	}
+	d.finish = d.confirmGone
+	d.Plan.Steps, err = engine.Plan(ctx, d.graph)
+	return err
+}
+
+// siteIdentity says where to look for the trustee of a cluster that has no state.
+func siteIdentity(site []spec.Document) spec.Identity {
+	identity := spec.Identity{Mode: spec.IdentityAuto}
+	for _, doc := range site {
+		identity.TrusteeAdmin = cmp.Or(doc.Peek("identity.trusteeAdmin"), identity.TrusteeAdmin)
+		identity.TrusteeDomain = cmp.Or(doc.Peek("identity.trusteeDomain"), identity.TrusteeDomain)
+	}
+	return identity
+}
+
+// confirmGone looks afresh, since a request of an earlier create may have taken
+// effect after the plan was made.
+func (d *deletion) confirmGone(ctx context.Context) error {
+	found, err := provision.NewProject(d.site.session).Survey(ctx, d.owner.Name)
+	if err != nil {
+		return err
+	}
+	if left := found[d.owner.ID]; len(left) > 0 {
+		return failure.New(failure.Failed, "the cloud still shows %s of cluster %s", left[0], d.owner.Name).WithFix("Run the same command again.")
+	}
+	if d.store != nil {
+		_, err = d.home.Archive(d.store)
+	}
+	return err
+}

@@ -1,0 +1,114 @@
+// Package lifecycle holds the operations on a cluster. Each is a graph of steps
+// from the packages below, which meet only here.
+package lifecycle
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"log/slog"
+
+	"example.com/kcl/internal/cloud"
+	"example.com/kcl/internal/netcfg"
+	"example.com/kcl/internal/provision"
+	"example.com/kcl/internal/spec"
+	"example.com/kcl/internal/state"
+)
+
+// Env is the world that an operation runs in.
+type Env struct {
+	Home   state.Home
+	Getenv func(string) string
+	Log    *slog.Logger
+	// Cloud and Region are from the command line, and win over all else.
+	Cloud, Region string
+	// AskPassword is nil when there is nobody to ask.
+	AskPassword func(prompt string) (string, error)
+}
+
+// entry picks the clouds.yaml entry. With none chosen, a cluster that exists in
+// just one place is looked for there.
+func (e Env) entry(fromFile string, known []*state.Store) (*cloud.Config, *cloud.Entry, error) {
+	name, region := cmp.Or(e.Cloud, fromFile, e.Getenv("OS_CLOUD")), cmp.Or(e.Region, e.Getenv("OS_REGION_NAME"))
+	if len(known) == 1 {
+		if place := known[0].Cluster().Cloud; name == "" || name == place.Entry {
+			name, region = place.Entry, cmp.Or(region, place.Region)
+		}
+	}
+	config, err := cloud.LoadConfig(e.Getenv)
+	if err != nil {
+		return nil, nil, err
+	}
+	entry, err := config.Entry(name, region)
+	if err != nil {
+		return nil, nil, err
+	}
+	entry.AskPassword = e.AskPassword
+	return config, entry, nil
+}
+
+// site is a project that kcl has logged in to.
+type site struct {
+	*provision.Project
+	session *cloud.Session
+	binding state.Binding
+	// login logs in to other entries of the same clouds.yaml.
+	login provision.LoginFunc
+}
+
+func (e Env) connect(ctx context.Context, config *cloud.Config, entry *cloud.Entry) (*site, error) {
+	session, err := entry.Connect(ctx, e.Log)
+	if err != nil {
+		return nil, err
+	}
+	return &site{
+		Project: provision.NewProject(session),
+		session: session,
+		binding: state.Binding{
+			AuthURL: session.AuthURL(), ProjectID: session.Project.ID, Region: session.Region,
+			Entry: entry.Name, ProjectName: session.Project.Name,
+		},
+		login: func(ctx context.Context, name string) (*cloud.Login, error) {
+			other, err := config.Entry(name, "")
+			if err != nil {
+				return nil, err
+			}
+			other.AskPassword = e.AskPassword
+			return other.Login(ctx, e.Log)
+		},
+	}, nil
+}
+
+// variable reads a variable under its name or, with a warning, its old name.
+func (e Env) variable(name, old string) (value string, warnings []string) {
+	if value = e.Getenv(name); value == "" && e.Getenv(old) != "" {
+		return e.Getenv(old), []string{fmt.Sprintf("%s is an old name. Call it %s.", old, name)}
+	}
+	return value, nil
+}
+
+// resolveNew checks the file of a cluster that does not exist yet, over today's
+// defaults: kcl's, the site's if there is an entry, and the environment's.
+func (e Env) resolveNew(file spec.Document, entry *cloud.Entry) (*spec.Resolved, []string, error) {
+	var defaults []spec.Document
+	if entry != nil {
+		defaults = append(defaults, entry.SiteDefaults...)
+	}
+	prefix, notes := e.variable(netcfg.PrefixVariable, netcfg.OldPrefixVariable)
+	if prefix != "" && file.Peek("flannel.etcdPrefix") == "" {
+		defaults = append(defaults, spec.Setting("$"+netcfg.PrefixVariable, "flannel.etcdPrefix", prefix))
+		notes = append(notes, fmt.Sprintf("flannel.etcdPrefix is %s, from the environment.", prefix))
+	}
+	if endpoints, _ := e.variable(netcfg.EndpointsVariable, netcfg.OldEndpointsVariable); endpoints != "" {
+		notes = append(notes, netcfg.EndpointsVariable+" in this environment is not used: this release keeps flannel in the cluster's own etcd.")
+	}
+	resolved, err := spec.Resolve(spec.Defaults(), defaults, file)
+	return resolved, notes, err
+}
+
+func warningsOf(file *spec.Resolved) (warnings []string) {
+	for _, warning := range file.Warnings {
+		warnings = append(warnings, warning.String())
+	}
+	return warnings
+}

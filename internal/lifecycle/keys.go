@@ -1,0 +1,59 @@
+package lifecycle
+
+import (
+	"time"
+
+	"example.com/kcl/internal/pki"
+	"example.com/kcl/internal/provision"
+	"example.com/kcl/internal/spec"
+	"example.com/kcl/internal/state"
+)
+
+// The names of the cluster's keys in its state.
+const (
+	kubernetesCA   = "kubernetes-ca"
+	frontProxyCA   = "front-proxy-ca"
+	etcdCA         = "etcd-ca"
+	etcdPeerCA     = "etcd-peer-ca"
+	serviceAccount = "service-account"
+)
+
+// draft starts a new cluster's state, with its ID and its lasting keys.
+func draft(home state.Home, file *spec.Resolved, place state.Binding) (*state.Store, error) {
+	c := state.Cluster{
+		ID: provision.NewID(), Name: file.Name, Created: time.Now().UTC().Truncate(time.Second), Cloud: place,
+		Spec: file.Cluster, Defaults: file.Defaults, Keys: map[string]pki.Pair{},
+	}
+	var err error
+	if c.SSHKey, err = pki.NewSSHKey(); err != nil {
+		return nil, err
+	}
+	for _, name := range []string{kubernetesCA, frontProxyCA, etcdCA, etcdPeerCA} {
+		if c.Keys[name], err = pki.NewCA(name); err != nil {
+			return nil, err
+		}
+	}
+	if c.Keys[serviceAccount], err = pki.NewSigningKey(); err != nil {
+		return nil, err
+	}
+	return home.Draft(c), nil
+}
+
+// issuer gives a node its certificates, and the same ones each time. It keeps
+// the first error, so that a list of certificates reads as a list.
+type issuer struct {
+	store *state.Store
+	node  string
+	err   error
+}
+
+func (i *issuer) issue(name, ca string, request pki.Request) pki.Pair {
+	pair := i.store.Node(i.node).Keys[name]
+	if i.err != nil || pair.Satisfies(request) {
+		return pair
+	}
+	if pair, i.err = i.store.Cluster().Keys[ca].Issue(request); i.err == nil {
+		i.err = i.store.UpdateNode(i.node, func(n *state.Node) { n.Keys[name] = pair })
+	}
+	return pair
+}

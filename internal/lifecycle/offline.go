@@ -1,0 +1,134 @@
+package lifecycle
+
+import (
+	"cmp"
+	"net/netip"
+
+	"example.com/kcl/internal/distro"
+	"example.com/kcl/internal/failure"
+	"example.com/kcl/internal/spec"
+	"example.com/kcl/internal/state"
+)
+
+// Validate checks a cluster file with no network, and returns it with warnings.
+func Validate(env Env, file spec.Document) (*spec.Resolved, []string, error) {
+	resolved, warnings, err := env.resolveOffline(file)
+	if err != nil {
+		return nil, nil, err
+	}
+	for _, n := range resolved.Nodes() {
+		if guessOS(n) == "" {
+			// Only the cloud knows what is in that image. create checks it.
+			return resolved, warnings, nil
+		}
+	}
+	return resolved, warnings, checkBootstrap(resolved, guessChoices(resolved, "amd64"))
+}
+
+// Render returns a node's user-data, with placeholder addresses and keys that
+// are thrown away.
+func Render(env Env, file spec.Document, nodeName, arch string) ([]byte, []string, error) {
+	resolved, warnings, err := env.resolveOffline(file)
+	if err != nil {
+		return nil, nil, err
+	}
+	for _, n := range resolved.Nodes() {
+		if guessOS(n) == "" {
+			return nil, nil, badField(resolved, "os", "the image's name does not say what system it holds", "Add `os: debian`.")
+		}
+	}
+	all, err := placeholders(resolved, guessChoices(resolved, arch))
+	if err != nil {
+		return nil, nil, err
+	}
+	m, err := findMachine(all, nodeName)
+	if err != nil {
+		return nil, nil, err
+	}
+	boot, err := m.firstBoot()
+	if err != nil {
+		return nil, nil, err
+	}
+	text, err := m.os.Render(boot)
+	return text, warnings, bootstrapError(resolved, err)
+}
+
+// resolveOffline uses the site's defaults where it can tell which cloud is meant.
+func (e Env) resolveOffline(file spec.Document) (*spec.Resolved, []string, error) {
+	_, entry, entryErr := e.entry(file.Peek("cloud"), nil)
+	resolved, warnings, err := e.resolveNew(file, entry)
+	if err != nil {
+		return nil, nil, err
+	}
+	if entryErr != nil && cmp.Or(e.Cloud, file.Peek("cloud"), e.Getenv("OS_CLOUD")) != "" {
+		warnings = append(warnings, "No site defaults were used: "+entryErr.Error()+".")
+	}
+	return resolved, append(warnings, warningsOf(resolved)...), nil
+}
+
+func guessOS(n spec.Node) string { return cmp.Or(n.OS, distro.Detect("", n.Image)) }
+
+func guessChoices(file *spec.Resolved, arch string) state.Choices {
+	choices := state.Choices{Images: map[string]state.Image{}}
+	for _, n := range file.Nodes() {
+		choices.Images[n.Image] = state.Image{OS: distro.Detect("", n.Image), Arch: arch}
+	}
+	return choices
+}
+
+// placeholders returns the nodes of a cluster that is never saved, with the
+// addresses that the cloud might give them.
+func placeholders(file *spec.Resolved, choices state.Choices) ([]machine, error) {
+	store, err := draft("", file, state.Binding{})
+	if err != nil {
+		return nil, err
+	}
+	err = store.Update(func(c *state.Cluster) { c.Choices, c.FloatingIP = choices, netip.MustParseAddr("192.0.2.1") })
+	address := file.Network.Subnet.Addr().Next()
+	for _, n := range file.Nodes() {
+		address = address.Next()
+		err = cmp.Or(err, store.UpdateNode(n.Name, func(n *state.Node) { n.Address = address }))
+	}
+	if err != nil {
+		return nil, err
+	}
+	return machines(store)
+}
+
+// checkBootstrap makes the user-data of one node of each pool, so that a clash
+// or a size over Nova's limit shows before anything is created.
+func checkBootstrap(file *spec.Resolved, choices state.Choices) error {
+	all, err := placeholders(file, choices)
+	for i, m := range all {
+		if err == nil && (i == 0 || m.Pool != all[i-1].Pool) {
+			_, err = m.userData()
+		}
+	}
+	return bootstrapError(file, err)
+}
+
+func bootstrapError(file *spec.Resolved, err error) error {
+	if err == nil {
+		return nil
+	}
+	return badField(file, "files", err.Error(), "Keep to files that are small, hold no secret, and are not among kcl's own.")
+}
+
+func badField(file *spec.Resolved, field, cause, fix string) error {
+	return failure.New(failure.BadInput, "%w", spec.Problems{file.Problem(field, cause, fix)})
+}
+
+func findMachine(all []machine, name string) (machine, error) {
+	var names []string
+	for _, m := range all {
+		if name == m.Name || name == m.Server {
+			return m, nil
+		}
+		names = append(names, m.Name)
+	}
+	fix := "The only node is node-0."
+	if len(names) > 1 {
+		fix = "The nodes are node-0 to " + names[len(names)-1] + "."
+	}
+	return machine{}, failure.New(failure.BadInput, "cluster %s has no node %q", all[0].store.Cluster().Name, name).WithFix("%s", fix)
+}

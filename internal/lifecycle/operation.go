@@ -1,0 +1,115 @@
+package lifecycle
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"io"
+	"slices"
+
+	"example.com/kcl/internal/engine"
+	"example.com/kcl/internal/provision"
+	"example.com/kcl/internal/state"
+)
+
+// Fact is one thing that kcl found or chose.
+type Fact struct {
+	Name  string `json:"name"`
+	Value string `json:"value"`
+}
+
+// Plan is what an operation would do.
+type Plan struct {
+	Operation string           `json:"operation"`
+	Cluster   string           `json:"cluster"`
+	Facts     []Fact           `json:"facts"`
+	Warnings  []string         `json:"warnings,omitempty"`
+	Steps     []engine.Planned `json:"steps"`
+	// Removes lists what a delete takes away.
+	Removes []provision.Resource `json:"removes,omitempty"`
+}
+
+// Settled reports whether every step is done already.
+func (p Plan) Settled() bool {
+	return !slices.ContainsFunc(p.Steps, func(s engine.Planned) bool { return s.Outlook != engine.IsDone })
+}
+
+// Operation is a graph that has been planned, and may now be run.
+type Operation struct {
+	Plan Plan
+
+	graph *engine.Graph
+	// store is nil for a cluster that has no state here.
+	store *state.Store
+	// finish, if set, is called after a run that succeeded.
+	finish  func(context.Context) error
+	closers []io.Closer
+}
+
+// Run saves the state before the first call to the cloud, and keeps the run's
+// events in it. It must not be called on an operation that was made for a dry run.
+func (o *Operation) Run(ctx context.Context, opts engine.Options) error {
+	if err := o.runLogged(ctx, opts); err != nil || o.finish == nil {
+		return err
+	}
+	return o.finish(ctx)
+}
+
+func (o *Operation) runLogged(ctx context.Context, opts engine.Options) error {
+	if o.store == nil {
+		return engine.Run(ctx, o.graph, opts)
+	}
+	if err := o.store.Persist(); err != nil {
+		return err
+	}
+	log, err := o.store.NewRunLog(o.Plan.Operation)
+	if err != nil {
+		return err
+	}
+	defer log.Close()
+	show, encoder := opts.Events, json.NewEncoder(log)
+	opts.Events = func(event engine.Event) {
+		_ = encoder.Encode(event) // A log that cannot be written is no reason to stop a run.
+		if show != nil {
+			show(event)
+		}
+	}
+	opts.BeforeChange = o.noteUse
+	return engine.Run(ctx, o.graph, opts)
+}
+
+func (o *Operation) noteUse(step *engine.Step) error {
+	if o.Plan.Operation != opCreate || o.store.Cluster().Used[step.Kind()] {
+		return nil
+	}
+	return o.store.Update(func(c *state.Cluster) { c.Used[step.Kind()] = true })
+}
+
+// Close ends the operation's connections and gives up its lock.
+func (o *Operation) Close() error {
+	var errs []error
+	for _, closer := range slices.Backward(o.closers) {
+		errs = append(errs, closer.Close())
+	}
+	return errors.Join(errs...)
+}
+
+// lock takes the cluster's lock, unless this is a dry run.
+func (o *Operation) lock(home state.Home, place state.Binding, dryRun bool) error {
+	if dryRun {
+		return nil
+	}
+	lock, err := home.Lock(o.Plan.Cluster, place)
+	if err == nil {
+		o.closers = append(o.closers, lock)
+	}
+	return err
+}
+
+func (o *Operation) fact(name, value string) {
+	o.Plan.Facts = append(o.Plan.Facts, Fact{Name: name, Value: value})
+}
+
+func (o *Operation) warn(warnings ...string) {
+	o.Plan.Warnings = append(o.Plan.Warnings, warnings...)
+}

@@ -1,0 +1,29 @@
+package lifecycle
+
+import (
+	"crypto/sha256"
+	"fmt"
+
+	"example.com/kcl/internal/state"
+)
+
+// proof ties a passed verify to the servers that passed it. The file cannot
+// change once it has, so the servers are all that can differ.
+type proof struct{ *fleet }
+
+func (p proof) digest() string {
+	hash := sha256.New()
+	for _, m := range p.machines {
+		fmt.Fprintln(hash, m.Name, m.host().ServerID)
+	}
+	return fmt.Sprintf("%x", hash.Sum(nil))
+}
+
+// Holds reports whether the cluster has passed as it is now.
+func (p proof) Holds() bool { return p.store.Cluster().Verified == p.digest() }
+
+// Record notes that it has.
+func (p proof) Record() error {
+	digest := p.digest()
+	return p.store.Update(func(c *state.Cluster) { c.Verified = digest })
+}

@@ -1,0 +1,114 @@
+package lifecycle
+
+import (
+	"context"
+	"net/netip"
+	"sync"
+	"time"
+
+	"example.com/kcl/internal/failure"
+	"example.com/kcl/internal/kube"
+	"example.com/kcl/internal/provision"
+)
+
+const apiStatusTimeout = 4 * time.Second
+
+// Status is a cluster as the cloud and Kubernetes see it now.
+type Status struct {
+	Summary
+	// Healthy means verified once, with every server running and every node Ready.
+	Healthy    bool         `json:"healthy"`
+	API        string       `json:"api,omitempty"`
+	Credential string       `json:"credential"`
+	Nodes      []NodeStatus `json:"nodes"`
+	// Problems says what could not be asked, and why.
+	Problems []string `json:"problems,omitempty"`
+}
+
+// NodeStatus is one node of a Status.
+type NodeStatus struct {
+	Name     string     `json:"name"`
+	Pool     string     `json:"pool"`
+	Address  netip.Addr `json:"address,omitzero"`
+	ServerID string     `json:"serverID,omitempty"`
+	// Server is Nova's status, "missing" or "unknown".
+	Server string `json:"server"`
+	// Node is "Ready", "NotReady", "missing" or "unknown".
+	Node    string `json:"node"`
+	Version string `json:"version,omitempty"`
+}
+
+// Status asks the cloud and the cluster. What one of them cannot answer is a
+// problem in the result, not an error. It starts no pod.
+func (c *Cluster) Status(ctx context.Context) (Status, error) {
+	var (
+		servers           map[string]provision.ServerStatus
+		nodes             map[string]kube.NodeStatus
+		cloudErr, kubeErr error
+		group             sync.WaitGroup
+	)
+	group.Go(func() { servers, cloudErr = c.servers(ctx) })
+	group.Go(func() { nodes, kubeErr = c.nodes(ctx) })
+	group.Wait()
+	if failure.Is(cloudErr, failure.Refused) {
+		return Status{}, cloudErr
+	}
+
+	record := c.store.Cluster()
+	status := Status{Summary: summarize(record), Credential: record.Choices.IdentityMode}
+	status.Healthy = status.Verified
+	if owner := record.Credential.OwnerName; owner != "" {
+		status.Credential += ", with the rights of " + owner
+	}
+	if record.FloatingIP.IsValid() {
+		status.API = kube.ServerURL(record.FloatingIP)
+	}
+	for _, err := range []error{cloudErr, kubeErr} {
+		if err != nil {
+			status.Problems = append(status.Problems, err.Error())
+		}
+	}
+	for _, m := range c.machines {
+		row := m.status(servers, nodes)
+		status.Nodes = append(status.Nodes, row)
+		status.Healthy = status.Healthy && row.Server == "ACTIVE" && row.Node == "Ready"
+	}
+	return status, ctx.Err()
+}
+
+// status takes a nil map to mean that there was no answer.
+func (m machine) status(servers map[string]provision.ServerStatus, nodes map[string]kube.NodeStatus) NodeStatus {
+	row := NodeStatus{Name: m.Name, Pool: m.Pool, Address: m.host().Address, ServerID: m.host().ServerID, Server: "unknown", Node: "unknown"}
+	if server, found := servers[m.Name]; found {
+		row.Server, row.ServerID = server.Status, server.ID
+	} else if servers != nil {
+		row.Server = "missing"
+	}
+	if node, found := nodes[m.Server]; found {
+		row.Node, row.Version = map[bool]string{true: "Ready", false: "NotReady"}[node.Ready], node.Version
+	} else if nodes != nil {
+		row.Node = "missing"
+	}
+	return row
+}
+
+func (c *Cluster) servers(ctx context.Context) (map[string]provision.ServerStatus, error) {
+	site, err := c.cloud(ctx)
+	if err != nil {
+		return nil, err
+	}
+	return site.Servers(ctx, ownerOf(c.store.Cluster()))
+}
+
+func (c *Cluster) nodes(ctx context.Context) (map[string]kube.NodeStatus, error) {
+	if !c.store.Cluster().Used["kubeadm"] {
+		return map[string]kube.NodeStatus{}, nil
+	}
+	api, err := c.outsideAPI()
+	if err != nil {
+		return nil, err
+	}
+	ctx, cancel := context.WithTimeout(ctx, apiStatusTimeout)
+	defer cancel()
+	return api.Nodes(ctx)
+}

@@ -1,0 +1,105 @@
+package lifecycle
+
+import (
+	"context"
+	"slices"
+	"strings"
+
+	"example.com/kcl/internal/failure"
+	"example.com/kcl/internal/provision"
+	"example.com/kcl/internal/spec"
+	"example.com/kcl/internal/state"
+)
+
+// usage tells which fields of a cluster's file something has been built from.
+// The others may change, so that a create that failed on a wrong value can go on.
+type usage struct {
+	site      *site
+	record    state.Cluster
+	resources []provision.Resource
+	servers   map[string]provision.ServerStatus
+}
+
+// allows refuses a file that changes a field that is in use.
+func (u usage) allows(ctx context.Context, file *spec.Resolved) error {
+	changes, err := spec.Changes(u.record.Spec, file.Cluster)
+	if err != nil {
+		return err
+	}
+	var problems spec.Problems
+	for _, field := range changes {
+		used, err := u.uses(ctx, field, file.Cluster)
+		if err != nil {
+			return err
+		}
+		if used {
+			problems = append(problems, file.Problem(field, "the cluster was made with another value, and create does not change a cluster",
+				"Put the value back, or delete the cluster and create it again."))
+		}
+	}
+	if len(problems) > 0 {
+		return failure.New(failure.Refused, "%w", problems)
+	}
+	return nil
+}
+
+func (u usage) uses(ctx context.Context, field string, updated *spec.Cluster) (bool, error) {
+	under := func(parents ...string) bool {
+		return slices.ContainsFunc(parents, func(parent string) bool { return strings.HasPrefix(field+".", parent+".") })
+	}
+	switch {
+	case under("cloud", "addons"):
+		return false, nil
+	case under("identity"):
+		return u.hasCredential(ctx)
+	case under("network.subnet", "network.dns"):
+		return u.has("subnet"), nil
+	case under("network.external"):
+		chosen := u.record.Choices.ExternalNetwork
+		return u.has("router") && !slices.Contains([]string{"", chosen.ID, chosen.Name}, updated.Network.External), nil
+	case under("access"):
+		return u.record.Used["security-rules"], nil
+	case under("image", "os", "flavor", "controlPlane", "workers"):
+		return u.usesNodes(updated.Nodes()), nil
+	case under("files"):
+		return len(u.servers) > 0, nil
+	case under("flannel", "components.etcd.version"):
+		return u.record.Used["etcd"], nil
+	case under("mirrors", "components.verify"), strings.HasSuffix(field, ".url"), strings.HasSuffix(field, ".sha256"):
+		// These only say where things come from, and a node may yet fail to get them.
+		return u.record.Verified != "", nil
+	}
+	return u.record.Used["kubeadm"], nil
+}
+
+func (u usage) has(kind string) bool {
+	return slices.ContainsFunc(u.resources, func(r provision.Resource) bool { return r.Kind == kind })
+}
+
+func (u usage) hasCredential(ctx context.Context) (bool, error) {
+	found, err := u.site.FindCredentials(ctx, ownerOf(u.record), frozenIdentity(u.record), u.record.Credential, u.site.login)
+	if err != nil {
+		return false, err
+	}
+	return len(found.Resources) > 0 || u.record.Credential.ID != "" || u.record.Verified != "", nil
+}
+
+func frozenIdentity(record state.Cluster) spec.Identity {
+	identity := record.Spec.Identity
+	identity.Mode = record.Choices.IdentityMode
+	return identity
+}
+
+// usesNodes lets a node change its machine until it has a server that works.
+func (u usage) usesNodes(updated []spec.Node) bool {
+	old := u.record.Spec.Nodes()
+	if len(old) != len(updated) {
+		return u.has("port")
+	}
+	for i, n := range old {
+		if server, exists := u.servers[n.Name]; n != updated[i] && exists && server.Status != "ERROR" {
+			return true
+		}
+	}
+	return false
+}

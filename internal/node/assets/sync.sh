@@ -1,0 +1,24 @@
+#!/bin/sh
+# The functions of the file sync. kcl appends the calls, and pipes it all to sh.
+set -eu
+umask 022
+
+# describe PATH prints a file's mode and hash, or "absent".
+describe() {
+	if [ -f "$1" ]; then
+		echo "$(stat -L -c %a "$1") $(sha256sum <"$1" | cut -d' ' -f1)"
+	else
+		echo absent
+	fi
+}
+
+# put PATH MODE BASE64 replaces a file in one step. printf is built in, so the
+# content is never a program's argument.
+put() {
+	mkdir -p "${1%/*}/"
+	temp=$(mktemp "${1%/*}/.kcl-XXXXXX")
+	printf %s "$3" | base64 -d >"$temp"
+	chmod "$2" "$temp"
+	sync "$temp"
+	mv -fT "$temp" "$1"
+}

@@ -1,0 +1,114 @@
+package node
+
+import (
+	"context"
+	"crypto/sha256"
+	_ "embed"
+	"encoding/base64"
+	"fmt"
+	"path"
+	"slices"
+	"strings"
+
+	"example.com/kcl/internal/bootstrap"
+	"example.com/kcl/internal/engine"
+)
+
+//go:embed assets/sync.sh
+var syncScript string
+
+const absent = "absent"
+
+func (c *Client) describe(ctx context.Context, paths []string) ([]string, error) {
+	var script strings.Builder
+	for _, p := range paths {
+		script.WriteString(Quote("describe", p) + "\n")
+	}
+	out, err := c.script(ctx, syncScript+script.String())
+	if err != nil {
+		return nil, err
+	}
+	// A login script may have printed something first.
+	lines := strings.Split(strings.TrimSpace(out), "\n")
+	if len(lines) < len(paths) {
+		return nil, fmt.Errorf("%s described %d of %d files", c.Name, len(lines), len(paths))
+	}
+	return lines[len(lines)-len(paths):], nil
+}
+
+// Has reports whether all of these files exist.
+func (c *Client) Has(ctx context.Context, paths ...string) (bool, error) {
+	found, err := c.describe(ctx, paths)
+	return err == nil && !slices.Contains(found, absent), err
+}
+
+// Put writes files, each in one step.
+func (c *Client) Put(ctx context.Context, files ...bootstrap.File) error {
+	_, err := c.script(ctx, putScript(files))
+	return err
+}
+
+func putScript(files []bootstrap.File) string {
+	var script strings.Builder
+	for _, f := range files {
+		// Always in quotes: a stream that is cut short is then a syntax error.
+		fmt.Fprintf(&script, "%s '%s'\n", Quote("put", f.Path, mode(f)), base64.StdEncoding.EncodeToString([]byte(f.Content)))
+	}
+	return syncScript + script.String()
+}
+
+func mode(f bootstrap.File) string { return fmt.Sprintf("%o", uint32(f.Mode)) }
+
+// Sync checks that the node holds the config's files, by hash. Its change sends
+// those that differ, and restarts the running units that read them.
+func (c *Client) Sync(ctx context.Context, config bootstrap.Config) (engine.Verdict, error) {
+	files := config.AllFiles()
+	paths := make([]string, len(files))
+	for i, f := range files {
+		paths[i] = f.Path
+	}
+	found, err := c.describe(ctx, paths)
+	if err != nil {
+		return engine.Verdict{}, err
+	}
+	var stale []bootstrap.File
+	var restart []string
+	for i, f := range files {
+		if found[i] == fmt.Sprintf("%s %x", mode(f), sha256.Sum256([]byte(f.Content))) {
+			continue
+		}
+		stale = append(stale, f)
+		if f.Restart != "" && !slices.Contains(restart, f.Restart) {
+			restart = append(restart, f.Restart)
+		}
+	}
+	if len(stale) == 0 {
+		return engine.Done(""), nil
+	}
+	return engine.Change("send "+summary(stale), func(ctx context.Context) error {
+		_, err := c.script(ctx, putScript(stale)+reloadScript(stale, config.Enabled(), restart))
+		return err
+	}), nil
+}
+
+func reloadScript(changed []bootstrap.File, enabled, restart []string) (script string) {
+	if len(enabled) > 0 && slices.ContainsFunc(changed, func(f bootstrap.File) bool { return strings.HasPrefix(f.Path, "/etc/systemd/") }) {
+		script = "systemctl enable -q " + Quote(enabled...) + "\n"
+	}
+	if len(restart) > 0 {
+		script += "systemctl try-restart --no-block " + Quote(restart...) + "\n"
+	}
+	return script
+}
+
+func summary(files []bootstrap.File) string {
+	const named = 3
+	var names []string
+	for _, f := range files[:min(named, len(files))] {
+		names = append(names, path.Base(f.Path))
+	}
+	if len(files) > named {
+		return fmt.Sprintf("%s and %d more", strings.Join(names, ", "), len(files)-named)
+	}
+	return strings.Join(names, ", ")
+}

@@ -1,0 +1,120 @@
+package node
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+
+	"example.com/kcl/internal/engine"
+	"example.com/kcl/internal/failure"
+)
+
+const (
+	// A unit that systemd has restarted this often is not going to start.
+	maxRestarts   = 3
+	evidenceLines = 15
+)
+
+// unit is what systemctl show says of one unit.
+type unit map[string]string
+
+func (u unit) name() string { return u["Id"] }
+
+func (u unit) up() bool { return u["ActiveState"] == "active" && u["Job"] == "" }
+
+// down is true of a unit that will not come up without help.
+func (u unit) down() bool {
+	if restarts, _ := strconv.Atoi(u["NRestarts"]); restarts >= maxRestarts && u["ActiveState"] != "active" {
+		return true
+	}
+	return (u["ActiveState"] == "inactive" || u["ActiveState"] == "failed") && u["Job"] == ""
+}
+
+func (c *Client) units(ctx context.Context, names ...string) ([]unit, error) {
+	out, err := c.Run(ctx, append([]string{"systemctl", "show", "--property=Id,ActiveState,NRestarts,Job,Requires"}, names...)...)
+	var exit *ExitError
+	if errors.As(err, &exit) {
+		// Early in a boot, D-Bus may not answer yet.
+		return nil, failure.New(failure.Transient, "ask systemd on %s: %w", c.Name, err)
+	}
+	var units []unit
+	for block := range strings.SplitSeq(strings.TrimSpace(out), "\n\n") {
+		u := unit{}
+		for line := range strings.Lines(block) {
+			key, value, _ := strings.Cut(strings.TrimSpace(line), "=")
+			u[key] = value
+		}
+		units = append(units, u)
+	}
+	if err == nil && len(units) != len(names) {
+		err = fmt.Errorf("systemd on %s described %d of %d units", c.Name, len(units), len(names))
+	}
+	return units, err
+}
+
+// Running checks that units are active. It starts, once, each that is down. One
+// that goes down again fails the step at once, with its journal.
+func (c *Client) Running(names ...string) engine.Check {
+	started := map[string]bool{}
+	return func(ctx context.Context) (engine.Verdict, error) {
+		units, err := c.units(ctx, names...)
+		if err != nil {
+			return engine.Verdict{}, err
+		}
+		var start, awaited []string
+		for _, u := range units {
+			switch {
+			case u.down() && started[u.name()]:
+				return engine.Verdict{}, c.unitFailed(ctx, u.name()+" does not start", u.name(), strings.Fields(u["Requires"])...)
+			case u.down():
+				start = append(start, u.name())
+			case !u.up():
+				awaited = append(awaited, u.name())
+			}
+		}
+		switch {
+		case len(start) > 0:
+			return engine.Change("start "+strings.Join(start, ", "), func(ctx context.Context) error {
+				// reset-failed refuses a unit that systemd has not loaded, which needs no reset.
+				_, err := c.script(ctx, fmt.Sprintf("systemctl reset-failed %[1]s 2>/dev/null\nsystemctl start --no-block %[1]s\n", Quote(start...)))
+				for _, name := range start {
+					started[name] = err == nil
+				}
+				return err
+			}), nil
+		case len(awaited) > 0:
+			return engine.Wait("%s", strings.Join(awaited, ", ")), nil
+		}
+		return engine.Done(""), nil
+	}
+}
+
+// RunUnit runs a command to its end as a transient unit. Its output is then in
+// the journal, and it is not cut short by a lost connection.
+func (c *Client) RunUnit(ctx context.Context, name string, args ...string) error {
+	_, err := c.Sudo(ctx, append([]string{"systemd-run", "--quiet", "--wait", "--collect", "--unit", name, "--"}, args...)...)
+	var exit *ExitError
+	switch {
+	case !errors.As(err, &exit):
+		return err
+	case strings.Contains(exit.Stderr, "already"):
+		return failure.New(failure.Transient, "%s is still running on %s, from an earlier try", name, c.Name)
+	}
+	exit.Command = name
+	return c.unitFailed(ctx, exit.Error(), name)
+}
+
+func (c *Client) unitFailed(ctx context.Context, cause, name string, required ...string) error {
+	units := append(slices.DeleteFunc(required, func(name string) bool { return !strings.HasSuffix(name, ".service") }), name)
+	var evidence []string
+	// The failure stands whether or not the journal can be read.
+	_ = c.Journal(ctx, Query{Units: units, Lines: evidenceLines}, func(e Entry) error {
+		evidence = append(evidence, e.Source+": "+e.Message)
+		return nil
+	})
+	return failure.New(failure.Failed, "on %s, %s", c.Name, cause).WithEvidence(evidence).
+		WithFix("See `kcl logs %s -u %s`, mend the cause, and run the same command again.", c.Name, name)
+}

@@ -1,0 +1,148 @@
+package provision
+
+import (
+	"context"
+	"crypto/rand"
+	"fmt"
+	"net/http"
+
+	"example.com/kcl/internal/cloud"
+	"example.com/kcl/internal/engine"
+	"example.com/kcl/internal/failure"
+	"example.com/kcl/internal/spec"
+	"example.com/kcl/internal/state"
+)
+
+// Identity is how a cluster gets a credential of its own.
+type Identity struct {
+	Mode string
+	// Why explains the mode to the user.
+	Why string
+
+	// other is the trustee, the trustee's maker or the supplied credential.
+	other *cloud.Login
+	// domainID is set when kcl makes the trustee.
+	domainID string
+}
+
+// LoginFunc logs in to another clouds.yaml entry.
+type LoginFunc func(ctx context.Context, entry string) (*cloud.Login, error)
+
+// ChooseIdentity settles the mode, and makes sure that the logins it needs work.
+func (p *Project) ChooseIdentity(ctx context.Context, id spec.Identity, login LoginFunc) (Identity, error) {
+	chosen := Identity{Mode: id.Mode, Why: "as the cluster file says"}
+	if id.Mode == spec.IdentityAuto {
+		chosen.Mode, chosen.Why = p.bestMode(id)
+	}
+	var err error
+	switch chosen.Mode {
+	case spec.IdentityTrust:
+		if p.session.Delegated() {
+			return chosen, refuse("Log in with a password, or choose another identity.mode.",
+				"Keystone lets no login by application credential or trust make a trust")
+		}
+		err = chosen.loginForTrust(ctx, p.session, id, login)
+	case spec.IdentityAppCredential:
+		if p.session.Restricted() {
+			return chosen, refuse("Log in with a password; or set identity.credential to a clouds.yaml entry for the cluster; or set identity.mode to none.",
+				"this login is restricted, so it cannot give the cluster a credential")
+		}
+	case spec.IdentitySupplied:
+		if chosen.other, err = login(ctx, id.Credential); err == nil {
+			err = p.session.Try(ctx, chosen.other)
+		}
+		if err != nil {
+			err = fmt.Errorf("identity.credential %s: %w", id.Credential, err)
+		}
+	case spec.IdentityNone:
+	default:
+		err = fmt.Errorf("unknown identity.mode %q", chosen.Mode)
+	}
+	return chosen, err
+}
+
+// bestMode never answers none: where nothing is possible, it names the mode
+// whose refusal explains that.
+func (p *Project) bestMode(id spec.Identity) (mode, why string) {
+	noTrust := "no trustee is set up"
+	if id.Trustee != "" || id.TrusteeAdmin != "" {
+		if !p.session.Delegated() {
+			return spec.IdentityTrust, "a trustee is set up"
+		}
+		noTrust = "this login cannot make a trust"
+	}
+	if p.session.Restricted() && id.Credential != "" {
+		return spec.IdentitySupplied, "this login cannot delegate"
+	}
+	return spec.IdentityAppCredential, noTrust
+}
+
+func refuse(fix, format string, args ...any) error {
+	return failure.New(failure.Refused, format, args...).WithFix("%s", fix)
+}
+
+// Credential adds the steps that give the cluster its credential and test it.
+// It returns the last of them.
+func (b Builder) Credential(id Identity, store *state.Store) *engine.Step {
+	switch id.Mode {
+	case spec.IdentityTrust:
+		return b.trust(id, store)
+	case spec.IdentityAppCredential:
+		return b.applicationCredential(store)
+	}
+	step := b.trustStep("credential", "Cloud credential")
+	step.Check = func(context.Context) (engine.Verdict, error) {
+		switch id.Mode {
+		case spec.IdentitySupplied:
+			return engine.Done("supplied by " + id.other.Entry.Name), nil
+		case spec.IdentityNone:
+			return engine.Done("none"), nil
+		}
+		return engine.Verdict{}, fmt.Errorf("unknown identity.mode %q", id.Mode)
+	}
+	return step
+}
+
+func (b Builder) trustStep(id, title string) *engine.Step {
+	return b.Graph.Add(engine.Step{ID: id, Title: title, Phase: PhaseTrust})
+}
+
+// saveSecret returns the credential's secret, which it saves first if it is new.
+// Keystone shows a secret once, so one that it chose could be lost with a reply.
+func saveSecret(store *state.Store) (string, error) {
+	if secret := store.Cluster().Credential.Secret; secret != "" {
+		return secret, nil
+	}
+	// The ending meets password rules that ask for each class of character.
+	secret := rand.Text() + rand.Text() + "_aZ9"
+	return secret, store.Update(func(c *state.Cluster) { c.Credential.Secret = secret })
+}
+
+// saveCredential notes a credential that works, and whose rights it carries.
+func (b Builder) saveCredential(store *state.Store, id, trusteeID string) error {
+	if store.Cluster().Credential.ID == id {
+		return nil
+	}
+	return store.Update(func(c *state.Cluster) {
+		c.Credential.ID, c.Credential.TrusteeID = id, trusteeID
+		c.Credential.OwnerID, c.Credential.OwnerName = b.session.User.ID, b.session.User.Name
+	})
+}
+
+// someoneElses reports a credential that another member made. Keystone hides it
+// from this login, which must not take that for its absence.
+func (b Builder) someoneElses(store *state.Store) (engine.Verdict, bool) {
+	c := store.Cluster().Credential
+	return engine.Done("made by " + c.OwnerName), c.OwnerID != "" && c.OwnerID != b.session.User.ID
+}
+
+func unusable(what string, err error) error {
+	if failure.Is(err, failure.Transient) {
+		return err
+	}
+	fix := "Choose another identity.mode, after `kcl delete`."
+	if cloud.Status(err) == http.StatusUnauthorized {
+		fix = "The cloud may have this way of logging in turned off. " + fix
+	}
+	return failure.New(failure.Failed, "the cluster's %s exists but does not work: %w", what, err).WithFix("%s", fix)
+}

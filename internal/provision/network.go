@@ -1,0 +1,85 @@
+package provision
+
+import (
+	"context"
+	"net/netip"
+
+	"github.com/gophercloud/gophercloud/v2"
+	"github.com/gophercloud/gophercloud/v2/openstack/networking/v2/networks"
+	"github.com/gophercloud/gophercloud/v2/openstack/networking/v2/subnets"
+
+	"example.com/kcl/internal/cloud"
+	"example.com/kcl/internal/engine"
+)
+
+// Builder adds the steps that make one cluster's resources to a graph.
+type Builder struct {
+	*Project
+	Graph *engine.Graph
+	Owner Owner
+}
+
+func (b Builder) networkStep(id, title string) *engine.Step {
+	return b.Graph.Add(engine.Step{ID: id, Title: title, Phase: PhaseNetwork})
+}
+
+func networkShelf(s *cloud.Session) *shelf[networks.Network] {
+	return &shelf[networks.Network]{
+		kind: "network",
+		list: func(ctx context.Context) ([]networks.Network, error) {
+			return listAll(ctx, networks.List(s.Network, networks.ListOpts{ProjectID: s.Project.ID}), networks.ExtractNetworks)
+		},
+		label: func(n networks.Network) label {
+			return label{id: n.ID, name: n.Name, owner: ownerOf(n.Description), created: n.CreatedAt, inUse: len(n.Subnets) > 0}
+		},
+		remove: func(ctx context.Context, id string) error { return networks.Delete(ctx, s.Network, id).Err },
+	}
+}
+
+// Network makes the cluster's own network, and gives its ID.
+func (b Builder) Network() engine.Out[string] {
+	return engine.Output(b.networkStep("network", "Network"), func(ctx context.Context) (string, engine.Verdict, error) {
+		network, verdict, err := b.networks.one(ctx, b.Owner, "", func(ctx context.Context) (*networks.Network, error) {
+			return networks.Create(ctx, b.session.Network, networks.CreateOpts{Name: b.Owner.Name, Description: b.Owner.mark()}).Extract()
+		})
+		return network.ID, verdict, err
+	})
+}
+
+func subnetShelf(s *cloud.Session) *shelf[subnets.Subnet] {
+	return &shelf[subnets.Subnet]{
+		kind: "subnet",
+		list: func(ctx context.Context) ([]subnets.Subnet, error) {
+			return listAll(ctx, subnets.List(s.Network, subnets.ListOpts{ProjectID: s.Project.ID}), subnets.ExtractSubnets)
+		},
+		label: func(n subnets.Subnet) label {
+			return label{id: n.ID, name: n.Name, owner: ownerOf(n.Description), created: n.CreatedAt}
+		},
+		remove: func(ctx context.Context, id string) error { return subnets.Delete(ctx, s.Network, id).Err },
+	}
+}
+
+// Subnet is where the nodes' addresses come from.
+type Subnet struct {
+	ID        string
+	NetworkID string
+}
+
+// Subnet makes the nodes' subnet. With no DNS servers, the cloud's own apply.
+func (b Builder) Subnet(network engine.Out[string], addresses netip.Prefix, dns []netip.Addr) engine.Out[Subnet] {
+	step := b.networkStep("subnet", "Subnet "+addresses.String())
+	networkID := engine.Input(step, network)
+	return engine.Output(step, func(ctx context.Context) (Subnet, engine.Verdict, error) {
+		subnet, verdict, err := b.subnets.one(ctx, b.Owner, "", func(ctx context.Context) (*subnets.Subnet, error) {
+			opts := subnets.CreateOpts{
+				Name: b.Owner.Name, Description: b.Owner.mark(),
+				NetworkID: networkID(), CIDR: addresses.String(), IPVersion: gophercloud.IPv4,
+			}
+			for _, server := range dns {
+				opts.DNSNameservers = append(opts.DNSNameservers, server.String())
+			}
+			return subnets.Create(ctx, b.session.Network, opts).Extract()
+		})
+		return Subnet{ID: subnet.ID, NetworkID: subnet.NetworkID}, verdict, err
+	})
+}

@@ -1,0 +1,68 @@
+// Package provision holds the steps that make and remove OpenStack resources.
+//
+// Every resource carries its cluster's name and ID, put there by the request
+// that creates it. Nothing is adopted or deleted for its name alone.
+package provision
+
+import (
+	"crypto/rand"
+	"fmt"
+	"strings"
+
+	"example.com/kcl/internal/engine"
+)
+
+// The phases whose steps are here.
+const (
+	PhaseTrust   engine.Phase = "trust"
+	PhaseNetwork engine.Phase = "network"
+	PhaseServers engine.Phase = "servers"
+)
+
+// The keys of a server's metadata.
+const (
+	metaCluster = "kcl-cluster"
+	metaID      = "kcl-id"
+	metaNode    = "kcl-node"
+)
+
+// Owner is the cluster that a resource belongs to.
+type Owner struct {
+	Name string
+	ID   string
+}
+
+// NewID returns a random cluster ID.
+func NewID() string {
+	var id [8]byte
+	rand.Read(id[:])
+	return fmt.Sprintf("%x", id)
+}
+
+// mark is the description of everything that the cluster owns. Clusters that
+// exist depend on its wording.
+func (o Owner) mark() string { return "kcl cluster " + o.Name + " id " + o.ID }
+
+// ownerOf reads a mark. It returns the zero Owner for any other description.
+func ownerOf(description string) Owner {
+	words := strings.Fields(description)
+	if len(words) != 5 {
+		return Owner{}
+	}
+	if owner := (Owner{Name: words[2], ID: words[4]}); owner.mark() == description {
+		return owner
+	}
+	return Owner{}
+}
+
+// uniqueName is for Keystone, where names must not repeat.
+func (o Owner) uniqueName() string { return "kcl-" + o.Name + "-" + o.ID }
+
+// Resource is one thing in the cloud.
+type Resource struct {
+	Kind string `json:"kind"`
+	ID   string `json:"id"`
+	Name string `json:"name"`
+}
+
+func (r Resource) String() string { return r.Kind + " " + r.Name }

@@ -1,0 +1,71 @@
+package provision
+
+import (
+	"context"
+	"slices"
+	"strings"
+
+	"github.com/gophercloud/gophercloud/v2/openstack/networking/v2/extensions/layer3/routers"
+	"github.com/gophercloud/gophercloud/v2/openstack/networking/v2/ports"
+
+	"example.com/kcl/internal/cloud"
+	"example.com/kcl/internal/engine"
+)
+
+func routerShelf(s *cloud.Session) *shelf[routers.Router] {
+	return &shelf[routers.Router]{
+		kind: "router",
+		list: func(ctx context.Context) ([]routers.Router, error) {
+			return listAll(ctx, routers.List(s.Network, routers.ListOpts{ProjectID: s.Project.ID}), routers.ExtractRouters)
+		},
+		label: func(r routers.Router) label {
+			return label{id: r.ID, name: r.Name, owner: ownerOf(r.Description), created: r.CreatedAt}
+		},
+		remove: func(ctx context.Context, id string) error { return routers.Delete(ctx, s.Network, id).Err },
+	}
+}
+
+// Router makes a router with a gateway on the external network, and gives its ID.
+func (b Builder) Router(externalID string) engine.Out[string] {
+	gateway := &routers.GatewayInfo{NetworkID: externalID}
+	return engine.Output(b.networkStep("router", "Router"), func(ctx context.Context) (string, engine.Verdict, error) {
+		router, verdict, err := b.routers.one(ctx, b.Owner, "", func(ctx context.Context) (*routers.Router, error) {
+			opts := routers.CreateOpts{Name: b.Owner.Name, Description: b.Owner.mark(), GatewayInfo: gateway}
+			return routers.Create(ctx, b.session.Network, opts).Extract()
+		})
+		if verdict.IsDone() && router.GatewayInfo.NetworkID == "" {
+			verdict = engine.Change("give the router its gateway", func(ctx context.Context) error {
+				return b.routers.record(routers.Update(ctx, b.session.Network, router.ID, routers.UpdateOpts{GatewayInfo: gateway}).Extract())
+			})
+		}
+		return router.ID, verdict, err
+	})
+}
+
+// RouterInterface connects the subnet to the router.
+func (b Builder) RouterInterface(router engine.Out[string], subnet engine.Out[Subnet]) *engine.Step {
+	step := b.networkStep("router-interface", "Router interface")
+	routerID, theSubnet := engine.Input(step, router), engine.Input(step, subnet)
+	step.Check = func(ctx context.Context) (engine.Verdict, error) {
+		found, err := b.ports.find(ctx, func(p ports.Port) bool { return isInterface(p, routerID(), theSubnet().ID) })
+		if err != nil || len(found) > 0 {
+			return engine.Done(""), err
+		}
+		return engine.Change("connect the subnet to the router", func(ctx context.Context) error {
+			result := routers.AddInterface(ctx, b.session.Network, routerID(), routers.AddInterfaceOpts{SubnetID: theSubnet().ID})
+			return b.ports.record(nil, result.Err)
+		}), nil
+	}
+	return step
+}
+
+// isRouterInterface tells a router's tenant side from its gateway and from the
+// ports that Neutron adds for distributed and highly available routers.
+func isRouterInterface(p ports.Port) bool {
+	return strings.HasPrefix(p.DeviceOwner, "network:router_interface") || p.DeviceOwner == "network:ha_router_replicated_interface"
+}
+
+func isInterface(p ports.Port, routerID, subnetID string) bool {
+	return p.DeviceID == routerID && isRouterInterface(p) &&
+		slices.ContainsFunc(p.FixedIPs, func(ip ports.IP) bool { return ip.SubnetID == subnetID })
+}

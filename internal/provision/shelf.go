@@ -1,0 +1,169 @@
+package provision
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"net/http"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/gophercloud/gophercloud/v2/pagination"
+
+	"example.com/kcl/internal/cloud"
+	"example.com/kcl/internal/engine"
+)
+
+// pollAge is how old a listing may be while a step waits on it. Steps share a
+// listing, so polling costs the same for any number of them.
+const pollAge = 500 * time.Millisecond
+
+// label is what a shelf needs to know about an item.
+type label struct {
+	id, name string
+	owner    Owner
+	created  time.Time
+	// inUse items are kept in preference to their duplicates.
+	inUse bool
+}
+
+// shelf is the project's resources of one kind. It lists them once, follows
+// the changes made through it, and looks again after any call that failed,
+// since that call may have taken effect all the same.
+type shelf[T any] struct {
+	kind   string
+	list   func(context.Context) ([]T, error)
+	label  func(T) label
+	remove func(ctx context.Context, id string) error
+
+	mu    sync.Mutex
+	items []T
+	read  time.Time
+}
+
+func listAll[T any](ctx context.Context, pager pagination.Pager, extract func(pagination.Page) ([]T, error)) ([]T, error) {
+	var all []T
+	err := pager.EachPage(ctx, func(_ context.Context, page pagination.Page) (bool, error) {
+		items, err := extract(page)
+		all = append(all, items...)
+		return true, err
+	})
+	return all, cloud.Explain(err)
+}
+
+// find returns the items that match. The filter runs here, because services
+// silently ignore filters that they do not know.
+func (s *shelf[T]) find(ctx context.Context, match func(T) bool) ([]T, error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.read.IsZero() {
+		items, err := s.list(ctx)
+		if err != nil {
+			return nil, fmt.Errorf("list each %s: %w", s.kind, err)
+		}
+		s.items, s.read = items, time.Now()
+	}
+	var found []T
+	for _, item := range s.items {
+		if match(item) {
+			found = append(found, item)
+		}
+	}
+	return found, nil
+}
+
+func (s *shelf[T]) owned(ctx context.Context, owner Owner) ([]T, error) {
+	return s.find(ctx, func(item T) bool { return s.label(item).owner == owner })
+}
+
+// expire drops the listing if it is older than age.
+func (s *shelf[T]) expire(age time.Duration) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if time.Since(s.read) >= age {
+		s.read = time.Time{}
+	}
+}
+
+// record takes the outcome of a call that made or changed an item.
+func (s *shelf[T]) record(item *T, err error) error {
+	if err != nil || item == nil {
+		s.expire(0)
+		return cloud.Explain(err)
+	}
+	s.replace(s.label(*item).id, *item)
+	return nil
+}
+
+func (s *shelf[T]) replace(id string, with ...T) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.items = append(slices.DeleteFunc(s.items, func(item T) bool { return s.label(item).id == id }), with...)
+}
+
+// request asks for an item's removal, and leaves it on the shelf. That suits
+// Nova, which deletes in the background.
+func (s *shelf[T]) request(ctx context.Context, id string) error {
+	if err := s.remove(ctx, id); err != nil && cloud.Status(err) != http.StatusNotFound {
+		return s.record(nil, err)
+	}
+	return nil
+}
+
+func (s *shelf[T]) delete(ctx context.Context, id string) error {
+	err := s.request(ctx, id)
+	if err == nil {
+		s.replace(id)
+	}
+	return err
+}
+
+// one converges on exactly one owned item of that name. An empty name matches
+// any, for the kinds that a cluster has only one of.
+func (s *shelf[T]) one(ctx context.Context, owner Owner, name string, create func(context.Context) (*T, error)) (T, engine.Verdict, error) {
+	var none T
+	found, err := s.find(ctx, func(item T) bool {
+		l := s.label(item)
+		return l.owner == owner && (name == "" || l.name == name)
+	})
+	switch {
+	case err != nil:
+		return none, engine.Verdict{}, err
+	case len(found) == 0:
+		return none, engine.Change("create "+s.kind+" "+cmp.Or(name, "for "+owner.Name), func(ctx context.Context) error {
+			return s.record(create(ctx))
+		}), nil
+	case len(found) == 1:
+		return found[0], engine.Done(s.label(found[0]).id), nil
+	}
+	// A late reply to a request that was repeated has left a twin.
+	spare := s.label(slices.MaxFunc(found, func(a, b T) int { return keepOrder(s.label(a), s.label(b)) }))
+	if spare.inUse {
+		return none, engine.Verdict{}, fmt.Errorf("%d of this cluster's resources are the %s %s, and all are in use", len(found), s.kind, spare.name)
+	}
+	return none, engine.Destroy("remove the duplicate "+s.kind+" "+spare.id, func(ctx context.Context) error {
+		return s.delete(ctx, spare.id)
+	}), nil
+}
+
+// keepOrder puts first what is in use, and then what is older.
+func keepOrder(a, b label) int {
+	switch {
+	case a.inUse == b.inUse:
+		return cmp.Or(a.created.Compare(b.created), cmp.Compare(a.id, b.id))
+	case a.inUse:
+		return -1
+	}
+	return 1
+}
+
+// labels lists what is on the shelf, whatever its type.
+func (s *shelf[T]) labels(ctx context.Context) (string, []label, error) {
+	items, err := s.find(ctx, func(T) bool { return true })
+	labels := make([]label, len(items))
+	for i, item := range items {
+		labels[i] = s.label(item)
+	}
+	return s.kind, labels, err
+}

@@ -1,0 +1,146 @@
+package provision
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/gophercloud/gophercloud/v2/openstack/compute/v2/servers"
+	"github.com/gophercloud/gophercloud/v2/openstack/networking/v2/extensions/layer3/routers"
+	"github.com/gophercloud/gophercloud/v2/openstack/networking/v2/ports"
+	"github.com/gophercloud/gophercloud/v2/openstack/networking/v2/subnets"
+
+	"example.com/kcl/internal/engine"
+	"example.com/kcl/internal/failure"
+)
+
+// Teardown adds a step for each resource that the inventory shows to be the
+// cluster's. The network goes last, so that until the end the cluster can be
+// found by its name.
+func (b Builder) Teardown(ctx context.Context, credentials *Credentials) error {
+	t := &teardown{Builder: b}
+	machines := t.removeServers(ctx)
+	addresses := removeAll(ctx, t, b.floatingIPs, PhaseNetwork)
+	nics := removeAll(ctx, t, b.ports, PhaseNetwork, machines...)
+	rest := slices.Concat(addresses, nics, credentials.remove(ctx, t, machines))
+
+	unused := b.networkStep("network-unused", "Nothing else uses the network").After(rest...)
+	unused.Check = t.checkUnused
+	groups := removeAll(ctx, t, b.groups, PhaseNetwork, unused)
+	detached := b.networkStep("router-interface", "Router interface").After(unused)
+	detached.Check = t.detachRouter
+	rest = slices.Concat(groups, removeAll(ctx, t, b.routers, PhaseNetwork, detached), removeAll(ctx, t, b.subnets, PhaseNetwork, detached))
+	removeAll(ctx, t, b.networks, PhaseNetwork, append(rest, detached)...)
+	return t.err
+}
+
+// teardown keeps the first error of listing, so that Teardown reads as a list.
+type teardown struct {
+	Builder
+	err error
+}
+
+func ownedLabels[T any](ctx context.Context, t *teardown, s *shelf[T]) (labels []label) {
+	items, err := s.owned(ctx, t.Owner)
+	if t.err == nil {
+		t.err = err
+	}
+	for _, item := range items {
+		labels = append(labels, s.label(item))
+	}
+	return labels
+}
+
+func removeAll[T any](ctx context.Context, t *teardown, s *shelf[T], phase engine.Phase, after ...*engine.Step) (steps []*engine.Step) {
+	for _, l := range ownedLabels(ctx, t, s) {
+		step := t.Graph.Add(engine.Step{ID: stepID(s.kind, l.id), Title: s.kind + " " + l.name, Phase: phase}).After(after...)
+		step.Check = func(ctx context.Context) (engine.Verdict, error) {
+			left, err := s.find(ctx, func(item T) bool { return s.label(item).id == l.id })
+			if err != nil || len(left) == 0 {
+				return engine.Done("deleted"), err
+			}
+			return engine.Destroy("delete "+step.Title, func(ctx context.Context) error { return s.delete(ctx, l.id) }), nil
+		}
+		steps = append(steps, step)
+	}
+	return steps
+}
+
+func stepID(kind, id string) string {
+	return strings.ReplaceAll(strings.ToLower(kind), " ", "-") + "/" + id
+}
+
+func (t *teardown) removeServers(ctx context.Context) (steps []*engine.Step) {
+	for _, l := range ownedLabels(ctx, t, t.servers) {
+		step := t.Graph.Add(engine.Step{ID: stepID("server", l.id), Title: "server " + l.name, Phase: PhaseServers, Timeout: serverTimeout})
+		accepted := false
+		step.Check = func(ctx context.Context) (engine.Verdict, error) {
+			t.servers.expire(pollAge)
+			left, err := t.servers.find(ctx, func(s servers.Server) bool { return s.ID == l.id })
+			switch {
+			case err != nil || len(left) == 0:
+				return engine.Done("deleted"), err
+			case accepted || deleting(left[0]):
+				return engine.Wait("Nova to delete the server (%s)", left[0].Status), nil
+			}
+			return engine.Destroy("delete "+step.Title, func(ctx context.Context) error {
+				err := t.servers.request(ctx, l.id)
+				accepted = err == nil
+				return err
+			}), nil
+		}
+		steps = append(steps, step)
+	}
+	return steps
+}
+
+// checkUnused stops before the network is taken from under someone else.
+func (t *teardown) checkUnused(ctx context.Context) (engine.Verdict, error) {
+	t.ports.expire(0)
+	ourNetworks, ourRouters := ownedLabels(ctx, t, t.networks), ownedLabels(ctx, t, t.routers)
+	has := func(labels []label, id string) bool {
+		return slices.ContainsFunc(labels, func(l label) bool { return l.id == id })
+	}
+	strangers, err := t.ports.find(ctx, func(p ports.Port) bool {
+		onNetwork, onRouter := has(ourNetworks, p.NetworkID), has(ourRouters, p.DeviceID)
+		if isRouterInterface(p) {
+			return onNetwork != onRouter
+		}
+		return onNetwork && !strings.HasPrefix(p.DeviceOwner, "network:") && ownerOf(p.Description) != t.Owner
+	})
+	if err != nil {
+		return engine.Verdict{}, err
+	}
+	var lines []string
+	for _, p := range strangers {
+		lines = append(lines, fmt.Sprintf("port %s %q, used by %s %s", p.ID, p.Name, p.DeviceOwner, p.DeviceID))
+	}
+	// Deleting a network takes its subnets with it.
+	added, err := t.subnets.find(ctx, func(s subnets.Subnet) bool { return has(ourNetworks, s.NetworkID) && ownerOf(s.Description) != t.Owner })
+	for _, s := range added {
+		lines = append(lines, fmt.Sprintf("subnet %s %q", s.ID, s.Name))
+	}
+	if err != nil || len(lines) == 0 {
+		return engine.Done(""), err
+	}
+	return engine.Verdict{}, failure.New(failure.Failed, "the cluster's network or router is used by things that kcl did not make, so both are kept").
+		WithEvidence(lines).WithFix("Remove or move those, then run the same command again.")
+}
+
+func (t *teardown) detachRouter(ctx context.Context) (engine.Verdict, error) {
+	ours, err := t.routers.owned(ctx, t.Owner)
+	for _, router := range ours {
+		attached, err := t.ports.find(ctx, func(p ports.Port) bool { return p.DeviceID == router.ID && isRouterInterface(p) })
+		if err != nil {
+			return engine.Verdict{}, err
+		}
+		if len(attached) > 0 {
+			return engine.Destroy("disconnect the subnet from the router", func(ctx context.Context) error {
+				result := routers.RemoveInterface(ctx, t.session.Network, router.ID, routers.RemoveInterfaceOpts{PortID: attached[0].ID})
+				return t.ports.record(nil, result.Err)
+			}), nil
+		}
+	}
+	return engine.Done(""), err
+}

@@ -1,0 +1,108 @@
+package provision
+
+import (
+	"context"
+	"fmt"
+	"slices"
+
+	appcreds "github.com/gophercloud/gophercloud/v2/openstack/identity/v3/applicationcredentials"
+	"github.com/gophercloud/gophercloud/v2/openstack/identity/v3/users"
+
+	"example.com/kcl/internal/engine"
+	"example.com/kcl/internal/failure"
+	"example.com/kcl/internal/spec"
+	"example.com/kcl/internal/state"
+)
+
+// Credentials is what a cluster has in Keystone, as far as this login can tell.
+type Credentials struct {
+	// Resources can be removed.
+	Resources []Resource
+	// OutOfReach says what may remain, and who can remove it.
+	OutOfReach []string
+
+	trusts   *shelf[trust]
+	trustees *shelf[users.User]
+	appCreds *shelf[appcreds.ApplicationCredential]
+}
+
+// FindCredentials looks for the cluster's credentials. With no state, id.Mode
+// is auto and saved is empty, and it looks everywhere. A credential that cannot
+// be reached never keeps the rest of a cluster from being deleted.
+func (p *Project) FindCredentials(ctx context.Context, owner Owner, id spec.Identity, saved state.Credential, login LoginFunc) (*Credentials, error) {
+	c := &Credentials{}
+	may := func(mode string) bool { return id.Mode == mode || id.Mode == spec.IdentityAuto }
+	mine := saved.OwnerID == "" || saved.OwnerID == p.session.User.ID
+	var errs [3]error
+	if may(spec.IdentityTrust) && id.Trustee == "" && id.TrusteeAdmin != "" {
+		c.trustees, errs[0] = p.findTrustees(ctx, c, owner, id, login)
+	}
+	if may(spec.IdentityTrust) && mine && !p.session.Delegated() {
+		c.trusts, errs[1] = survey(ctx, c, owner, trustShelf(p.session, owner, saved.ID))
+	} else if id.Mode == spec.IdentityTrust && c.trustees == nil {
+		c.onlyOwner("trust", saved, "trust delete")
+	}
+	if may(spec.IdentityAppCredential) && mine && !p.session.Restricted() {
+		c.appCreds, errs[2] = survey(ctx, c, owner, appCredentialShelf(p.session))
+	} else if id.Mode == spec.IdentityAppCredential {
+		c.onlyOwner("application credential", saved, "application credential delete")
+	}
+	if i := slices.IndexFunc(errs[:], func(err error) bool { return err != nil }); i >= 0 {
+		return nil, errs[i]
+	}
+	if id.Mode == spec.IdentityAuto && len(c.Resources) == 0 {
+		c.OutOfReach = append(c.OutOfReach, fmt.Sprintf(
+			"This login sees no credential of the cluster. If it had one, its creator can remove it with `kcl delete %s --id %s`.", owner.Name, owner.ID))
+	}
+	return c, nil
+}
+
+func (c *Credentials) onlyOwner(kind string, saved state.Credential, command string) {
+	if saved.ID != "" {
+		c.OutOfReach = append(c.OutOfReach, fmt.Sprintf("The %s %s remains. Only %s, logged in by password, can remove it: `openstack %s %s`.",
+			kind, saved.ID, saved.OwnerName, command, saved.ID))
+	}
+}
+
+func (p *Project) findTrustees(ctx context.Context, c *Credentials, owner Owner, id spec.Identity, login LoginFunc) (*shelf[users.User], error) {
+	var admin Identity
+	if err := admin.loginForTrust(ctx, p.session, id, login); err != nil {
+		return nil, c.unreachable(ctx, "trustee "+owner.uniqueName(), err)
+	}
+	return survey(ctx, c, owner, trusteeShelf(admin.other, admin.domainID, owner))
+}
+
+// survey returns no shelf if this login may not list it.
+func survey[T any](ctx context.Context, c *Credentials, owner Owner, s *shelf[T]) (*shelf[T], error) {
+	items, err := s.owned(ctx, owner)
+	if err != nil {
+		return nil, c.unreachable(ctx, s.kind, err)
+	}
+	for _, item := range items {
+		c.Resources = append(c.Resources, Resource{Kind: s.kind, ID: s.label(item).id, Name: s.label(item).name})
+	}
+	return s, nil
+}
+
+// unreachable notes a lasting refusal. Passing trouble stays an error, since
+// going on would leave a credential behind for no good reason.
+func (c *Credentials) unreachable(ctx context.Context, what string, err error) error {
+	if ctx.Err() != nil || failure.IsCausedBy(err, failure.Transient) {
+		return err
+	}
+	c.OutOfReach = append(c.OutOfReach, fmt.Sprintf("The cluster's %s may remain: %v.", what, err))
+	return nil
+}
+
+func (c *Credentials) remove(ctx context.Context, t *teardown, after []*engine.Step) (steps []*engine.Step) {
+	if c.trusts != nil {
+		steps = removeAll(ctx, t, c.trusts, PhaseTrust, after...)
+	}
+	if c.trustees != nil {
+		steps = append(steps, removeAll(ctx, t, c.trustees, PhaseTrust, slices.Concat(after, steps)...)...)
+	}
+	if c.appCreds != nil {
+		steps = append(steps, removeAll(ctx, t, c.appCreds, PhaseTrust, after...)...)
+	}
+	return steps
+}

@@ -1,0 +1,173 @@
+package provision
+
+import (
+	"context"
+	"fmt"
+	"net/url"
+
+	"github.com/gophercloud/gophercloud/v2"
+	"github.com/gophercloud/gophercloud/v2/openstack/identity/v3/domains"
+	"github.com/gophercloud/gophercloud/v2/openstack/identity/v3/trusts"
+	"github.com/gophercloud/gophercloud/v2/openstack/identity/v3/users"
+	"github.com/gophercloud/gophercloud/v2/pagination"
+
+	"example.com/kcl/internal/cloud"
+	"example.com/kcl/internal/engine"
+	"example.com/kcl/internal/spec"
+	"example.com/kcl/internal/state"
+)
+
+func (id *Identity) loginForTrust(ctx context.Context, s *cloud.Session, wanted spec.Identity, login LoginFunc) (err error) {
+	field, entry := "identity.trustee", wanted.Trustee
+	if entry == "" {
+		field, entry = "identity.trusteeAdmin", wanted.TrusteeAdmin
+	}
+	if id.other, err = login(ctx, entry); err != nil {
+		return fmt.Errorf("%s: %w", field, err)
+	}
+	if got, want := host(id.other.AuthURL()), host(s.AuthURL()); got != want {
+		return refuse("Name an entry for the same cloud.", "%s logs in at %s, and the cluster is at %s", field, got, want)
+	}
+	if wanted.Trustee == "" {
+		id.domainID, err = findDomain(ctx, id.other, wanted.TrusteeDomain)
+	}
+	return err
+}
+
+func host(address string) string {
+	if u, err := url.Parse(address); err == nil {
+		return u.Hostname()
+	}
+	return address
+}
+
+func findDomain(ctx context.Context, admin *cloud.Login, nameOrID string) (string, error) {
+	if admin.Domain.ID == nameOrID || admin.Domain.Name == nameOrID {
+		return admin.Domain.ID, nil
+	}
+	all, err := listAll(ctx, domains.List(admin.Identity, nil), domains.ExtractDomains)
+	if err != nil {
+		return "", fmt.Errorf("find identity.trusteeDomain %q as %s: %w", nameOrID, admin.Entry.Name, err)
+	}
+	domain, err := pick("domain", nameOrID, all, func(d domains.Domain) state.Named { return state.Named{ID: d.ID, Name: d.Name} })
+	return domain.ID, err
+}
+
+func trusteeShelf(admin *cloud.Login, domainID string, owner Owner) *shelf[users.User] {
+	return &shelf[users.User]{
+		kind: "trustee",
+		list: func(ctx context.Context) ([]users.User, error) {
+			return listAll(ctx, users.List(admin.Identity, users.ListOpts{DomainID: domainID, Name: owner.uniqueName()}), users.ExtractUsers)
+		},
+		label:  func(u users.User) label { return label{id: u.ID, name: u.Name, owner: ownerOf(u.Description)} },
+		remove: func(ctx context.Context, id string) error { return users.Delete(ctx, admin.Identity, id).Err },
+	}
+}
+
+// trust has a description, which Keystone stores as an extra attribute and
+// gophercloud's type leaves out.
+type trust struct {
+	ID          string `json:"id"`
+	TrusteeID   string `json:"trustee_user_id"`
+	Description string `json:"description"`
+}
+
+// trustShelf counts as the owner's the trust that is marked, and the one whose
+// ID the state holds.
+func trustShelf(s *cloud.Session, owner Owner, savedID string) *shelf[trust] {
+	return &shelf[trust]{
+		kind: "trust",
+		list: func(ctx context.Context) ([]trust, error) {
+			return listAll(ctx, trusts.List(s.Identity, trusts.ListOpts{TrustorUserID: s.User.ID}), func(page pagination.Page) ([]trust, error) {
+				var body struct{ Trusts []trust }
+				err := page.(trusts.TrustPage).ExtractInto(&body)
+				return body.Trusts, err
+			})
+		},
+		label: func(t trust) label {
+			if t.ID == savedID {
+				return label{id: t.ID, name: t.ID, owner: owner, inUse: true}
+			}
+			return label{id: t.ID, name: t.ID, owner: ownerOf(t.Description)}
+		},
+		remove: func(ctx context.Context, id string) error { return trusts.Delete(ctx, s.Identity, id).Err },
+	}
+}
+
+func (b Builder) trustee(id Identity, store *state.Store) engine.Out[string] {
+	shelf := trusteeShelf(id.other, id.domainID, b.Owner)
+	return engine.Output(b.trustStep("trustee", "Trustee"), func(ctx context.Context) (string, engine.Verdict, error) {
+		if id.domainID == "" {
+			return id.other.User.ID, engine.Done(id.other.User.Name), nil
+		}
+		user, verdict, err := shelf.one(ctx, b.Owner, b.Owner.uniqueName(), func(ctx context.Context) (*users.User, error) {
+			password, err := saveSecret(store)
+			if err != nil {
+				return nil, err
+			}
+			opts := users.CreateOpts{Name: b.Owner.uniqueName(), Description: b.Owner.mark(), DomainID: id.domainID, Password: password}
+			return users.Create(ctx, id.other.Identity, opts).Extract()
+		})
+		return user.ID, verdict, err
+	})
+}
+
+func (b Builder) trust(id Identity, store *state.Store) *engine.Step {
+	trustee := b.trustee(id, store)
+	step := b.trustStep("trust", "Trust")
+	trusteeID := engine.Input(step, trustee)
+	shelf := trustShelf(b.session, b.Owner, store.Cluster().Credential.ID)
+	step.Check = func(ctx context.Context) (engine.Verdict, error) {
+		if verdict, yes := b.someoneElses(store); yes {
+			return verdict, nil
+		}
+		found, verdict, err := shelf.one(ctx, b.Owner, "", func(ctx context.Context) (*trust, error) {
+			return b.createTrust(ctx, trusteeID())
+		})
+		if !verdict.IsDone() {
+			return verdict, err
+		}
+		if err := b.tryTrust(ctx, id, found, store.Cluster().Credential.Secret); err != nil {
+			return verdict, unusable("trust", err)
+		}
+		return verdict, b.saveCredential(store, found.ID, found.TrusteeID)
+	}
+	return step
+}
+
+// trustRequest holds the fewest fields: Keystone has refused optional ones
+// after it had already made the trust.
+type trustRequest map[string]any
+
+func (r trustRequest) ToTrustCreateMap() (map[string]any, error) {
+	return map[string]any{"trust": map[string]any(r)}, nil
+}
+
+func (b Builder) createTrust(ctx context.Context, trusteeID string) (*trust, error) {
+	// A member cannot list roles, so they come from the token.
+	var roles []trusts.Role
+	for _, role := range b.session.Roles {
+		roles = append(roles, trusts.Role{ID: role.ID})
+	}
+	made, err := trusts.Create(ctx, b.session.Identity, trustRequest{
+		"trustor_user_id": b.session.User.ID, "trustee_user_id": trusteeID, "project_id": b.session.Project.ID,
+		"roles": roles, "impersonation": false, "description": b.Owner.mark(),
+	}).Extract()
+	if err != nil {
+		return nil, err
+	}
+	return &trust{ID: made.ID, TrusteeID: trusteeID, Description: b.Owner.mark()}, nil
+}
+
+func (b Builder) tryTrust(ctx context.Context, id Identity, t trust, password string) (err error) {
+	var login *cloud.Login
+	if id.domainID == "" {
+		login, err = id.other.WithTrust(ctx, t.ID)
+	} else {
+		login, err = b.session.As(ctx, gophercloud.AuthOptions{UserID: t.TrusteeID, Password: password, Scope: &gophercloud.AuthScope{TrustID: t.ID}})
+	}
+	if err != nil {
+		return err
+	}
+	return b.session.Try(ctx, login)
+}

@@ -1,0 +1,83 @@
+package report
+
+import (
+	"fmt"
+	"io"
+	"slices"
+	"strings"
+
+	"example.com/kcl/internal/engine"
+	"example.com/kcl/internal/lifecycle"
+)
+
+// Plan writes what an operation would do. With everyStep it has a line for each
+// step, and without, one for each phase.
+func Plan(w io.Writer, plan lifecycle.Plan, everyStep bool) {
+	Line(w, "Plan: %s cluster %s", plan.Operation, plan.Cluster)
+	var rows [][]string
+	for _, fact := range plan.Facts {
+		rows = append(rows, []string{fact.Name, fact.Value})
+	}
+	table(w, "  ", rows)
+	fmt.Fprintln(w)
+
+	switch {
+	case len(plan.Removes) > 0:
+		rows = nil
+		for _, r := range plan.Removes {
+			rows = append(rows, []string{"- " + r.Kind, r.Name, r.ID})
+		}
+	case plan.Settled():
+		rows = [][]string{{"Nothing to change."}}
+	case everyStep:
+		rows = stepRows(plan.Steps)
+	default:
+		rows = phaseRows(plan.Steps)
+	}
+	table(w, "  ", rows)
+	fmt.Fprintln(w)
+	Warnings(w, plan.Warnings)
+}
+
+func stepRows(steps []engine.Planned) (rows [][]string) {
+	for _, phase := range byPhase(steps) {
+		for _, s := range phase {
+			outlook := strings.TrimSuffix(string(s.Outlook)+": "+s.Message, ": ")
+			if s.Destructive {
+				outlook += " (destructive)"
+			}
+			rows = append(rows, []string{string(s.Phase), s.ID, outlook})
+		}
+	}
+	return rows
+}
+
+func phaseRows(steps []engine.Planned) (rows [][]string) {
+	for _, phase := range byPhase(steps) {
+		var changes []string
+		left := 0
+		for _, s := range phase {
+			if s.Outlook != engine.IsDone {
+				left++
+			}
+			if s.Destructive {
+				changes = append(changes, s.Message)
+			}
+		}
+		text := "done"
+		if left > 0 {
+			text = fmt.Sprintf("%d of %d steps to go", left, len(phase))
+		}
+		rows = append(rows, []string{string(phase[0].Phase), text, strings.Join(changes, "; ")})
+	}
+	return rows
+}
+
+func byPhase(steps []engine.Planned) (phases [][]engine.Planned) {
+	for _, phase := range lifecycle.Phases() {
+		if in := slices.DeleteFunc(slices.Clone(steps), func(s engine.Planned) bool { return s.Phase != phase }); len(in) > 0 {
+			phases = append(phases, in)
+		}
+	}
+	return phases
+}

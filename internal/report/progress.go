@@ -1,0 +1,107 @@
+package report
+
+import (
+	"cmp"
+	"fmt"
+	"io"
+	"maps"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"example.com/kcl/internal/engine"
+)
+
+// quietLimit is the longest that a run goes without a line.
+const quietLimit = 10 * time.Second
+
+// Progress writes a run's events as lines, for a log or a plain terminal.
+type Progress struct {
+	w io.Writer
+
+	mu    sync.Mutex
+	start time.Time
+	// left counts each phase's steps that are not done.
+	left map[engine.Phase]int
+	// running holds what each step under way is doing.
+	running map[string]string
+	quiet   *time.Timer
+}
+
+// NewProgress returns a Progress that writes to w.
+func NewProgress(w io.Writer) *Progress {
+	return &Progress{w: w, left: map[engine.Phase]int{}, running: map[string]string{}}
+}
+
+// Event takes the next event of the run.
+func (p *Progress) Event(e engine.Event) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	switch e.Kind {
+	case engine.RunStarted:
+		p.start, p.quiet = e.Time, time.AfterFunc(quietLimit, p.remind)
+		for _, step := range e.Steps {
+			p.left[step.Phase]++
+		}
+	case engine.StepStarted:
+		p.running[e.Step] = e.Step
+	case engine.StepWaiting:
+		p.running[e.Step] = e.Step + " (waiting for " + e.Message + ")"
+		p.step(e, "waiting for "+e.Message)
+	case engine.StepChanged:
+		p.running[e.Step] = e.Step
+		p.step(e, e.Message)
+	case engine.StepRetrying:
+		p.step(e, fmt.Sprintf("try %d failed: %s", e.Attempt, e.Error))
+	case engine.StepFailed:
+		delete(p.running, e.Step)
+		p.step(e, "FAILED: "+e.Error)
+	case engine.StepDone:
+		p.done(e)
+	case engine.StepBlocked:
+		delete(p.running, e.Step)
+	case engine.RunFinished:
+		p.quiet.Stop()
+	}
+}
+
+func (p *Progress) done(e engine.Event) {
+	delete(p.running, e.Step)
+	// What verify found is the point of it, so it is shown though nothing changed.
+	if e.Phase == "verify" {
+		p.step(e, cmp.Or(e.Message, "ok"))
+	}
+	if p.left[e.Phase]--; p.left[e.Phase] == 0 {
+		p.line(e.Time, string(e.Phase), "== done")
+	}
+}
+
+func (p *Progress) step(e engine.Event, text string) {
+	subject := e.Node
+	if e.Phase == "verify" || e.Phase == "add-ons" {
+		_, subject, _ = strings.Cut(e.Step, "/")
+	}
+	if subject != "" {
+		text = subject + ": " + text
+	}
+	p.line(e.Time, string(e.Phase), text)
+}
+
+func (p *Progress) line(at time.Time, phase, text string) {
+	Line(p.w, "%6.1fs  %-8s %s", at.Sub(p.start).Seconds(), phase, text)
+	p.quiet.Reset(quietLimit)
+}
+
+func (p *Progress) remind() {
+	const shown = 3
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	busy := slices.Sorted(maps.Values(p.running))
+	if len(busy) > shown {
+		busy = append(busy[:shown], fmt.Sprintf("%d more", len(busy)-shown))
+	}
+	if len(busy) > 0 {
+		p.line(time.Now(), "", "still at "+strings.Join(busy, ", "))
+	}
+}

@@ -1,0 +1,71 @@
+package report
+
+import (
+	"cmp"
+	"fmt"
+	"io"
+	"strconv"
+	"strings"
+	"time"
+
+	"example.com/kcl/internal/lifecycle"
+)
+
+// List writes a table of clusters.
+func List(w io.Writer, clusters []lifecycle.Summary) {
+	rows := [][]string{{"NAME", "ID", "CLOUD", "REGION", "VERSION", "NODES", "STATE", "CREATED"}}
+	for _, c := range clusters {
+		state := "unfinished"
+		if c.Verified {
+			state = "created"
+		}
+		rows = append(rows, []string{c.Name, c.ID, c.Cloud, c.Region, c.Version, strconv.Itoa(c.Nodes), state, c.Created.Local().Format(time.DateOnly)})
+	}
+	table(w, "", rows)
+}
+
+// Status writes a cluster and its nodes.
+func Status(w io.Writer, s lifecycle.Status) {
+	health := "healthy"
+	switch {
+	case !s.Verified:
+		health = "unfinished; run its `kcl create` again"
+	case len(s.Problems) > 0:
+		health = "not known"
+	case !s.Healthy:
+		health = "not healthy"
+	}
+	table(w, "", [][]string{
+		{"Cluster", fmt.Sprintf("%s (ID %s)", s.Name, s.ID)},
+		{"State", health},
+		{"Cloud", fmt.Sprintf("%s, project %s, region %s", s.Cloud, s.Project, s.Region)},
+		{"API", cmp.Or(s.API, "-")},
+		{"Credential", s.Credential},
+	})
+	fmt.Fprintln(w)
+	rows := [][]string{{"NODE", "POOL", "ADDRESS", "SERVER", "KUBERNETES", "VERSION"}}
+	for _, n := range s.Nodes {
+		address := "-"
+		if n.Address.IsValid() {
+			address = n.Address.String()
+		}
+		rows = append(rows, []string{n.Name, n.Pool, address, n.Server, n.Node, cmp.Or(n.Version, "-")})
+	}
+	table(w, "", rows)
+	Warnings(w, s.Problems)
+}
+
+// LogEntry writes a journal entry much as journalctl does.
+func LogEntry(w io.Writer, e lifecycle.LogEntry) error {
+	lead := e.Node + " " + e.Source + ": "
+	if !e.Time.IsZero() {
+		lead = e.Time.Local().Format(time.Stamp) + " " + lead
+	}
+	for line := range strings.SplitSeq(strings.TrimRight(e.Message, "\n"), "\n") {
+		if _, err := fmt.Fprintln(w, Clean(lead+line)); err != nil {
+			return err
+		}
+		lead = "    "
+	}
+	return nil
+}
