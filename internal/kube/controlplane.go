@@ -47,7 +47,8 @@ func (b Builder) hasObjects(paths ...string) func(context.Context) (bool, error)
 // controlPlane returns the step that is done when the node's API server is ready.
 func (b Builder) controlPlane(m Machine) *engine.Step {
 	hasCerts := hasFiles(m, pkiDir, "apiserver.crt", "apiserver-kubelet-client.crt", "front-proxy-client.crt")
-	checked := b.nodeStep(m, "kubeadm-preflight", "kubeadm's checks and images", preflight(m, hasCerts)).After(b.runtime(m), m.Networked)
+	runtime := b.runtime(m)
+	checked := b.nodeStep(m, "kubeadm-preflight", "kubeadm's checks and images", preflight(m, hasCerts)).After(runtime, m.Networked)
 
 	started := b.nodeStep(m, "kubeadm", "Control plane", engine.Sequence(
 		engine.Once(phase(m, "certs all", hasCerts)),
@@ -120,6 +121,21 @@ func (b Builder) joinable(m Machine, serving *engine.Step) *engine.Step {
 			b.hasObjects(rbac+"clusterrolebindings/kubeadm:kubelet-bootstrap", rbac+"namespaces/kube-public/rolebindings/kubeadm:bootstrap-signer-clusterinfo"),
 			"--skip-token-print"),
 	)).After(serving)
+}
+
+// controllers holds workers back until their certificates can be signed. A
+// kubelet that starts sooner backs off for longer than this wait takes.
+func (b Builder) controllers(m Machine, joinable *engine.Step) *engine.Step {
+	working := b.hasObjects("/api/v1/namespaces/default/serviceaccounts/default")
+	step := b.nodeStep(m, "controllers", "Controller manager", func(ctx context.Context) (engine.Verdict, error) {
+		if done, err := working(ctx); err != nil || done {
+			return engine.Done(""), err
+		}
+		return engine.Wait("the controller manager"), nil
+	}).After(joinable)
+	step.Timeout = engine.DefaultTimeout
+	step.Fix = "See `kcl ssh " + m.Name + " -- sudo kubectl -n kube-system logs kube-controller-manager-" + m.Server + "`."
+	return step
 }
 
 func (b Builder) finishControlPlane(m Machine, joinable *engine.Step) *engine.Step {

@@ -40,18 +40,18 @@ func (b Builder) join(m Machine, joinable *engine.Step) *engine.Step {
 		}
 		return engine.Change("join the cluster", func(ctx context.Context) error { return b.runJoin(ctx, api, m) }), nil
 	})
-	return b.nodeStep(m, "join", "Join", engine.Sequence(engine.Once(joined), m.SSH.Running(kubeletUnit))).
-		After(b.runtime(m), m.Networked, joinable)
+	runtime := b.runtime(m)
+	return b.nodeStep(m, "join", "Join", engine.Sequence(engine.Once(joined), m.SSH.Running(kubeletUnit))).After(runtime, m.Networked, joinable)
 }
 
 // runJoin gives the node a token of its own, and takes it back afterwards.
 func (b Builder) runJoin(ctx context.Context, api *API, m Machine) (err error) {
 	id, secret := strings.ToLower(rand.Text()[:6]), strings.ToLower(rand.Text()[:16])
-	config, err := kubeadmJoin(m.Host(), id+"."+secret)
+	config, err := kubeadmJoin(m.Host())
 	if err != nil {
 		return err
 	}
-	discovery, err := discoveryConfig(b.CA)
+	discovery, err := discoveryConfig(b.CA, id+"."+secret)
 	if err != nil {
 		return err
 	}

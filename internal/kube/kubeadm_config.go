@@ -104,7 +104,7 @@ func extend(base, extra object) object {
 
 // kubeadmJoin finds the cluster through a file that holds its CA, so a worker
 // trusts nothing that it hears on the network.
-func kubeadmJoin(host Host, token string) (string, error) {
+func kubeadmJoin(host Host) (string, error) {
 	registration := nodeRegistration(host)
 	// An interrupted join leaves these behind.
 	registration["ignorePreflightErrors"] = []any{
@@ -112,7 +112,7 @@ func kubeadmJoin(host Host, token string) (string, error) {
 	}
 	return documents(object{
 		"apiVersion": kubeadmAPI, "kind": "JoinConfiguration",
-		"discovery":        object{"file": object{"kubeConfigPath": discoveryFile}, "tlsBootstrapToken": token},
+		"discovery":        object{"file": object{"kubeConfigPath": discoveryFile}},
 		"nodeRegistration": registration,
 	})
 }

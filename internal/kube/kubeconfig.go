@@ -67,10 +67,12 @@ func (k Kubeconfig) MergedWith(path string) ([]byte, error) {
 	return clientcmd.Write(*merged)
 }
 
-func discoveryConfig(ca string) (string, error) {
+// discoveryConfig is a kubeconfig that logs a joining node in with its token.
+func discoveryConfig(ca, token string) (string, error) {
 	config := clientapi.NewConfig()
 	config.Clusters["cluster"] = &clientapi.Cluster{Server: "https://" + apiEndpoint(), CertificateAuthorityData: []byte(ca)}
-	config.Contexts["cluster"] = &clientapi.Context{Cluster: "cluster"}
+	config.AuthInfos["node"] = &clientapi.AuthInfo{Token: token}
+	config.Contexts["cluster"] = &clientapi.Context{Cluster: "cluster", AuthInfo: "node"}
 	config.CurrentContext = "cluster"
 	text, err := clientcmd.Write(*config)
 	return string(text), err

@@ -50,8 +50,9 @@ func (b Builder) Build() (last []*engine.Step) {
 	serving := b.controlPlane(first)
 	joinable := b.joinable(first, serving)
 	registered := []*engine.Step{b.finishControlPlane(first, joinable)}
+	approving := b.controllers(first, joinable)
 	for _, worker := range b.Machines[1:] {
-		registered = append(registered, b.join(worker, joinable))
+		registered = append(registered, b.join(worker, approving))
 	}
 	for i, m := range b.Machines {
 		last = append(last, b.nodeReady(m).After(registered[i]))

@@ -39,7 +39,9 @@ func (v verifier) pods(after []*engine.Step) engine.Out[testPods] {
 		verdict, err = engine.Sequence(
 			v.withAPI(v.daemonSet),
 			v.withAPI(found.findService),
-			v.withAPI(func(ctx context.Context, api *API) (engine.Verdict, error) { return found.findPods(ctx, api, v.Machines) }),
+			v.withAPI(func(ctx context.Context, api *API) (engine.Verdict, error) {
+				return found.findPods(ctx, api, v.Machines)
+			}),
 		)(ctx)
 		return found, verdict, err
 	})

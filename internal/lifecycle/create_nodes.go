@@ -55,7 +55,8 @@ func (c creation) flannel(contacts []*engine.Step) []kube.Machine {
 		prepare(i)
 		members = append(members, c.etcdMember(m).After(nodes[i].Prepared))
 	}
-	roles := c.etcdRoles().After(c.etcdFormed().After(members...))
+	formed := c.etcdFormed().After(members...)
+	roles := c.etcdRoles().After(formed)
 	seeded := c.seedFlannel().After(roles)
 
 	for i, m := range c.machines {

@@ -6,7 +6,6 @@ import (
 	_ "embed"
 	"encoding/base64"
 	"fmt"
-	"path"
 	"slices"
 	"strings"
 
@@ -72,12 +71,12 @@ func (c *Client) Sync(ctx context.Context, config bootstrap.Config) (engine.Verd
 		return engine.Verdict{}, err
 	}
 	var stale []bootstrap.File
-	var restart []string
+	var names, restart []string
 	for i, f := range files {
 		if found[i] == fmt.Sprintf("%s %x", mode(f), sha256.Sum256([]byte(f.Content))) {
 			continue
 		}
-		stale = append(stale, f)
+		stale, names = append(stale, f), append(names, f.Path)
 		if f.Restart != "" && !slices.Contains(restart, f.Restart) {
 			restart = append(restart, f.Restart)
 		}
@@ -85,7 +84,7 @@ func (c *Client) Sync(ctx context.Context, config bootstrap.Config) (engine.Verd
 	if len(stale) == 0 {
 		return engine.Done(""), nil
 	}
-	return engine.Change("send "+summary(stale), func(ctx context.Context) error {
+	return engine.Change("send "+summary(names), func(ctx context.Context) error {
 		_, err := c.script(ctx, putScript(stale)+reloadScript(stale, config.Enabled(), restart))
 		return err
 	}), nil
@@ -101,14 +100,11 @@ func reloadScript(changed []bootstrap.File, enabled, restart []string) (script s
 	return script
 }
 
-func summary(files []bootstrap.File) string {
+// summary names the first few, and counts the rest.
+func summary(names []string) string {
 	const named = 3
-	var names []string
-	for _, f := range files[:min(named, len(files))] {
-		names = append(names, path.Base(f.Path))
-	}
-	if len(files) > named {
-		return fmt.Sprintf("%s and %d more", strings.Join(names, ", "), len(files)-named)
+	if len(names) > named {
+		return fmt.Sprintf("%s and %d more", strings.Join(names[:named-1], ", "), len(names)-named+1)
 	}
 	return strings.Join(names, ", ")
 }

@@ -77,7 +77,7 @@ func (c *Client) Running(names ...string) engine.Check {
 		}
 		switch {
 		case len(start) > 0:
-			return engine.Change("start "+strings.Join(start, ", "), func(ctx context.Context) error {
+			return engine.Change("start "+summary(start), func(ctx context.Context) error {
 				// reset-failed refuses a unit that systemd has not loaded, which needs no reset.
 				_, err := c.script(ctx, fmt.Sprintf("systemctl reset-failed %[1]s 2>/dev/null\nsystemctl start --no-block %[1]s\n", Quote(start...)))
 				for _, name := range start {
@@ -86,7 +86,7 @@ func (c *Client) Running(names ...string) engine.Check {
 				return err
 			}), nil
 		case len(awaited) > 0:
-			return engine.Wait("%s", strings.Join(awaited, ", ")), nil
+			return engine.Wait("%s", summary(awaited)), nil
 		}
 		return engine.Done(""), nil
 	}

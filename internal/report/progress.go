@@ -14,7 +14,7 @@ import (
 )
 
 // quietLimit is the longest that a run goes without a line.
-const quietLimit = 10 * time.Second
+const quietLimit = 15 * time.Second
 
 // Progress writes a run's events as lines, for a log or a plain terminal.
 type Progress struct {
@@ -23,15 +23,14 @@ type Progress struct {
 	mu    sync.Mutex
 	start time.Time
 	// left counts each phase's steps that are not done.
-	left map[engine.Phase]int
-	// running holds what each step under way is doing.
-	running map[string]string
+	left    map[engine.Phase]int
+	running map[string]bool
 	quiet   *time.Timer
 }
 
 // NewProgress returns a Progress that writes to w.
 func NewProgress(w io.Writer) *Progress {
-	return &Progress{w: w, left: map[engine.Phase]int{}, running: map[string]string{}}
+	return &Progress{w: w, left: map[engine.Phase]int{}, running: map[string]bool{}}
 }
 
 // Event takes the next event of the run.
@@ -45,12 +44,10 @@ func (p *Progress) Event(e engine.Event) {
 			p.left[step.Phase]++
 		}
 	case engine.StepStarted:
-		p.running[e.Step] = e.Step
+		p.running[e.Step] = true
 	case engine.StepWaiting:
-		p.running[e.Step] = e.Step + " (waiting for " + e.Message + ")"
 		p.step(e, "waiting for "+e.Message)
 	case engine.StepChanged:
-		p.running[e.Step] = e.Step
 		p.step(e, e.Message)
 	case engine.StepRetrying:
 		p.step(e, fmt.Sprintf("try %d failed: %s", e.Attempt, e.Error))
@@ -97,7 +94,7 @@ func (p *Progress) remind() {
 	const shown = 3
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	busy := slices.Sorted(maps.Values(p.running))
+	busy := slices.Sorted(maps.Keys(p.running))
 	if len(busy) > shown {
 		busy = append(busy[:shown], fmt.Sprintf("%d more", len(busy)-shown))
 	}

@@ -46,7 +46,7 @@ func (s Status) Welcome(program string) string {
 	}
 	return headline + " Next:\n\n" + table(
 		`  eval "$(`+program+` sandbox env)"`+"\t# point kcl and the openstack CLI at it",
-		"  "+program+create+"\t# use image debian-12 and flavor m1.small",
+		"  "+program+create+"\t# use image debian-12 and flavor m1.medium",
 		"  "+program+" sandbox down\t# remove it and everything in it",
 	)
 }

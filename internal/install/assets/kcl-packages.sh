@@ -6,7 +6,7 @@ if command -v iptables >/dev/null; then
 	exit 0
 fi
 
-set -- -q -o DPkg::Lock::Timeout=300 -o Acquire::Retries=3 -o Acquire::Languages=none
+set -- -q -o DPkg::Lock::Timeout=300 -o DPkg::Use-Pty=0 -o Acquire::Retries=3 -o Acquire::Languages=none
 if [ -n "$KCL_PACKAGE_MIRROR" ]; then
 	# The mirror is the only source, and the image's own sources stay as they are.
 	# shellcheck source=/dev/null

@@ -13,8 +13,9 @@ if old=$(ip -4 -o address show dev cni0 2>/dev/null) && ! echo "$old" | grep -qF
 	ip link delete cni0
 fi
 
+# The new file starts in the same folder: containerd 1.6 misses one that is moved in.
 mkdir -p /etc/cni/net.d
-cat >/etc/cni/10-flannel.new <<END
+cat >/etc/cni/net.d/10-flannel.new <<END
 {
   "cniVersion": "1.0.0",
   "name": "flannel",
@@ -32,4 +33,4 @@ cat >/etc/cni/10-flannel.new <<END
   ]
 }
 END
-mv /etc/cni/10-flannel.new /etc/cni/net.d/10-flannel.conflist
+mv /etc/cni/net.d/10-flannel.new /etc/cni/net.d/10-flannel.conflist
