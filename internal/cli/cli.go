@@ -79,7 +79,7 @@ func (a *app) rootCommand() *cobra.Command {
 	flags.BoolVar(&a.debug, "debug", false, "log each request and node command, without their content")
 	root.AddCommand(
 		a.createCommand(), a.deleteCommand(), a.listCommand(), a.statusCommand(), a.logsCommand(), a.sshCommand(),
-		a.kubeconfigCommand(), a.validateCommand(), a.renderCommand(), a.versionCommand(), newSandboxCommand(),
+		a.kubeconfigCommand(), a.validateCommand(), a.renderCommand(), a.versionCommand(), a.sandboxCommand(),
 	)
 	return root
 }

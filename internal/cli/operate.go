@@ -42,8 +42,7 @@ func (a *app) operate(ctx context.Context, op *lifecycle.Operation, c consent) e
 	opts := engine.Options{Stop: a.interrupts.first.Done()}
 	switch {
 	case a.json():
-		// A reader that has gone is no reason to leave a cluster half made.
-		opts.Events = func(event engine.Event) { _ = a.encode(event) }
+		opts.Events = func(event engine.Event) { _ = a.encode(event) } // The run log has them too.
 	case !op.Plan.Settled():
 		opts.Events = report.NewProgress(a.Stderr).Event
 	}

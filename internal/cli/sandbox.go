@@ -2,15 +2,19 @@ package cli
 
 import (
 	"encoding/json"
+	"errors"
 	"fmt"
 	"os"
+	"slices"
 
 	"github.com/spf13/cobra"
 
+	"example.com/kcl/internal/lifecycle"
+	"example.com/kcl/internal/report"
 	"example.com/kcl/internal/sandbox"
 )
 
-func newSandboxCommand() *cobra.Command {
+func (a *app) sandboxCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "sandbox",
 		Short: "Run a small OpenStack on this machine",
@@ -23,9 +27,9 @@ KCL_SANDBOX_HOME moves its run-time folder, and KCL_SANDBOX_CACHE its build cach
 		RunE: func(cmd *cobra.Command, _ []string) error { return cmd.Help() },
 	}
 	cmd.AddCommand(
-		newSandboxUpCommand(),
+		a.sandboxUpCommand(),
 		newSandboxBuildCommand(),
-		sandboxSubcommand("down", "Stop the sandbox and remove everything in it, except the cache", runSandboxDown),
+		sandboxSubcommand("down", "Stop the sandbox and remove everything in it, except the cache", a.sandboxDown),
 		sandboxSubcommand("status", "Show whether the sandbox is running, and where", runSandboxStatus),
 		sandboxSubcommand("env", `Print the variables that select the sandbox, for eval "$(kcl sandbox env)"`, runSandboxEnv),
 		sandboxSubcommand("resources", "List what exists in the sandbox, in every project", runSandboxResources),
@@ -57,11 +61,15 @@ func sandboxSubcommand(name, short string, run func(*cobra.Command, sandbox.Sand
 	}
 }
 
-func newSandboxUpCommand() *cobra.Command {
+func (a *app) sandboxUpCommand() *cobra.Command {
 	var options sandbox.Options
 	cmd := sandboxSubcommand("up", "Start the sandbox", func(cmd *cobra.Command, s sandbox.Sandbox) error {
+		before := s.Projects()
 		status, err := s.Up(cmd.Context(), options, cmd.ErrOrStderr())
-		if err != nil {
+		if errors.As(err, new(sandbox.OptionsError)) {
+			return usage("%w", err)
+		}
+		if err = errors.Join(err, a.archiveLostClusters(cmd, s, before)); err != nil {
 			return err
 		}
 		return printSandboxResult(cmd, status, status.Welcome(os.Args[0]))
@@ -87,8 +95,26 @@ func addContainerdFlag(cmd *cobra.Command, options *sandbox.Options) {
 	cmd.Flags().Var(&options.Containerd, "containerd", "the containerd that nodes get; upstream is newer, and is compiled first")
 }
 
-func runSandboxDown(cmd *cobra.Command, s sandbox.Sandbox) error {
-	return s.Down(cmd.Context(), cmd.ErrOrStderr())
+func (a *app) sandboxDown(cmd *cobra.Command, s sandbox.Sandbox) error {
+	before := s.Projects()
+	return errors.Join(s.Down(cmd.Context(), cmd.ErrOrStderr()), a.archiveLostClusters(cmd, s, before))
+}
+
+// archiveLostClusters puts away the state of clusters that went with a sandbox.
+// Nothing could delete them now, and they would shadow new ones of their name.
+func (a *app) archiveLostClusters(cmd *cobra.Command, s sandbox.Sandbox, projectsBefore []string) error {
+	if len(projectsBefore) == 0 || slices.Equal(projectsBefore, s.Projects()) {
+		return nil
+	}
+	env, err := a.env(cmd.Context())
+	if err != nil {
+		return err
+	}
+	names, err := lifecycle.Forget(env, projectsBefore)
+	for _, name := range names {
+		report.Line(a.Stderr, "Cluster %s went with the sandbox. Its state is archived.", name)
+	}
+	return err
 }
 
 func runSandboxStatus(cmd *cobra.Command, s sandbox.Sandbox) error {

@@ -1,11 +1,8 @@
 package cli
 
 import (
-	"bytes"
 	"strings"
 	"testing"
-
-	"github.com/spf13/cobra"
 )
 
 // The daemon has its tests in package sandbox. These cover what the commands add.
@@ -25,19 +22,12 @@ func TestSandboxCommandsWithNoSandbox(t *testing.T) {
 		{args: "upp", failure: `unknown command "upp"`},
 	} {
 		t.Run(c.args, func(t *testing.T) {
-			var stdout, stderr bytes.Buffer
-			root := &cobra.Command{Use: "kcl", SilenceUsage: true}
-			root.PersistentFlags().StringP("output", "o", "text", "")
-			root.AddCommand(newSandboxCommand())
-			root.SetOut(&stdout)
-			root.SetErr(&stderr)
-			root.SetArgs(strings.Fields("sandbox " + c.args))
-			err := root.ExecuteContext(t.Context())
-			if (err != nil) != (c.failure != "") || (err != nil && !strings.Contains(err.Error(), c.failure)) {
-				t.Errorf("got the error %v, want %q", err, c.failure)
+			got := run(nil, strings.Fields("sandbox "+c.args)...)
+			if (got.exit != 0) != (c.failure != "") || !strings.Contains(got.stderr, c.failure) {
+				t.Errorf("got %v, want the error %q", got, c.failure)
 			}
-			if !strings.Contains(stdout.String(), c.stdout) || (c.stdout == "" && stdout.Len() > 0) {
-				t.Errorf("got the output %q, want %q", &stdout, c.stdout)
+			if !strings.Contains(got.stdout, c.stdout) || (c.stdout == "" && got.stdout != "") {
+				t.Errorf("got the output %q, want %q", got.stdout, c.stdout)
 			}
 		})
 	}

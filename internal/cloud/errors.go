@@ -98,6 +98,8 @@ func explainResponse(r gophercloud.ErrUnexpectedResponseCode) error {
 	case slices.Contains([]int{408, 429, 500, 502, 503, 504}, api.Status),
 		api.Status == http.StatusConflict && api.Method == http.MethodDelete && strings.Contains(api.Type, "InUse"):
 		explained.Class, explained.RetryAfter = failure.Transient, retryAfter(r.ResponseHeader.Get("Retry-After"))
+	case api.Status == http.StatusUnauthorized:
+		explained.Fix = "The login has expired, or it is an application credential whose access rules do not allow that. Use another."
 	case api.Status == http.StatusForbidden:
 		explained.Fix = "This login's roles do not allow that. Use another login, or ask the cloud's operator."
 	default:

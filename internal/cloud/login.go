@@ -95,7 +95,7 @@ func (e *Entry) authenticate(ctx context.Context, client http.Client, opts gophe
 
 func (e *Entry) explainLogin(ctx context.Context, address string, cause error) error {
 	if ctx.Err() != nil {
-		return ctx.Err()
+		return fmt.Errorf("log in to cloud %s: %w", e.Name, ctx.Err())
 	}
 	err := Explain(cause)
 	class, fix := failure.Failed, "Check auth_url in clouds.yaml, and that this machine can reach it (VPN, proxy, firewall)."

@@ -124,9 +124,11 @@ func (s *Session) Try(ctx context.Context, other *Login) error {
 		return fmt.Errorf("it logs in to project %q, not %q", other.Project.Name, s.Project.Name)
 	}
 	for _, address := range []string{s.Compute.ServiceURL("servers"), s.Network.ServiceURL("networks")} {
-		if _, err := other.Identity.Get(ctx, address+"?limit=1", nil, nil); err != nil {
+		response, err := other.Identity.Get(ctx, address+"?limit=1", nil, nil)
+		if err != nil {
 			return Explain(err)
 		}
+		response.Body.Close()
 	}
 	return nil
 }

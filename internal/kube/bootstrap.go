@@ -29,7 +29,8 @@ const (
 	// KubeletPort serves logs and exec.
 	KubeletPort = 10250
 	// FirstNodePort and LastNodePort bound the ports of Services on nodes.
-	FirstNodePort, LastNodePort = 30000, 32767
+	FirstNodePort = 30000
+	LastNodePort  = 32767
 
 	kubeletUnit = "kubelet.service"
 	configDir   = "/etc/kubernetes/"

@@ -26,8 +26,8 @@ type Machine struct {
 	SSH *node.Client
 	// Host may be called by any step that comes after Prepared.
 	Host func() Host
-	// Prepared is done when the node has its files and programs, and Networked
-	// when flannel runs on it.
+	// Prepared is done when the node has its programs, and Networked when it has
+	// its secrets too and flannel runs on it.
 	Prepared, Networked *engine.Step
 }
 

@@ -91,6 +91,11 @@ func (m machine) bootstrap() (bootstrap.Config, error) {
 	return config, cmp.Or(err, keys.err)
 }
 
+func (m machine) publicBootstrap() (bootstrap.Config, error) {
+	config, err := m.bootstrap()
+	return config.Public(), err
+}
+
 func (m machine) controlPlaneBootstrap(keys *issuer) (bootstrap.Config, error) {
 	c, host := m.store.Cluster(), m.host()
 	member := etcd.Member{Name: m.Server, Address: host.Address}

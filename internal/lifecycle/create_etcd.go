@@ -22,9 +22,10 @@ func (m machine) dataLost() error {
 		WithFix("If the data is lost for good, run `kcl delete %s` and create the cluster again.", m.store.Cluster().Name)
 }
 
-func (c creation) etcdMember(m machine) *engine.Step {
+// etcdPermit lets a member start with no data, until the cluster has formed.
+func (c creation) etcdPermit(m machine) *engine.Step {
 	ssh := c.ssh[m.Name]
-	mayStart := func(ctx context.Context) (engine.Verdict, error) {
+	return c.nodeStep(m, "etcd-data", "etcd's data", func(ctx context.Context) (engine.Verdict, error) {
 		if has, err := ssh.Has(ctx, etcd.DataMarker); err != nil || has {
 			return engine.Done(""), err
 		}
@@ -37,8 +38,7 @@ func (c creation) etcdMember(m machine) *engine.Step {
 		return engine.Change("let etcd start empty, once", func(ctx context.Context) error {
 			return ssh.Put(ctx, bootstrap.Text(etcd.EmptyStartPermit, ""))
 		}), nil
-	}
-	return c.nodeStep(m, "etcd", "etcd", engine.Sequence(engine.Once(mayStart), ssh.Running(etcd.Unit)))
+	})
 }
 
 func (c creation) withEtcd(check func(context.Context, *etcd.Client) (engine.Verdict, error)) engine.Check {

@@ -8,6 +8,7 @@ import (
 
 	"example.com/kcl/internal/bootstrap"
 	"example.com/kcl/internal/engine"
+	"example.com/kcl/internal/etcd"
 	"example.com/kcl/internal/failure"
 	"example.com/kcl/internal/install"
 	"example.com/kcl/internal/kube"
@@ -44,29 +45,29 @@ func (c creation) contact(servers []*engine.Step, floatingIP *engine.Step) (step
 // its roles, flannel's config, and only then the workers' certificates.
 func (c creation) flannel(contacts []*engine.Step) []kube.Machine {
 	nodes := make([]kube.Machine, len(c.machines))
-	prepare := func(i int, after ...*engine.Step) {
-		m := c.machines[i]
-		synced := c.sync(m, "files", "Files and secrets", m.bootstrap).After(contacts[i]).After(after...)
-		nodes[i] = kube.Machine{Node: m.Node, SSH: c.ssh[m.Name], Host: m.host, Prepared: c.downloads(m).After(synced)}
-	}
-
 	var members []*engine.Step
-	for i, m := range c.machines[:c.spec.ControlPlane.Count] {
-		prepare(i)
-		members = append(members, c.etcdMember(m).After(nodes[i].Prepared))
+	for i, m := range c.machines {
+		files := c.sync(m, "files", "Files", m.publicBootstrap).After(contacts[i])
+		nodes[i] = kube.Machine{Node: m.Node, SSH: c.ssh[m.Name], Host: m.host, Prepared: c.downloads(m).After(files)}
+		if m.ControlPlane {
+			permit := c.etcdPermit(m).After(nodes[i].Prepared)
+			secrets := c.sync(m, "secrets", "Secrets", m.bootstrap).After(permit)
+			members = append(members, c.nodeStep(m, "etcd", "etcd", c.ssh[m.Name].Running(etcd.Unit)).After(secrets))
+		}
 	}
 	formed := c.etcdFormed().After(members...)
 	roles := c.etcdRoles().After(formed)
 	seeded := c.seedFlannel().After(roles)
 
 	for i, m := range c.machines {
-		needs := []*engine.Step{seeded, c.etcdUser(m).After(roles)}
+		user := c.etcdUser(m).After(roles)
+		var equipped *engine.Step
 		if m.ControlPlane {
-			needs = append(needs, c.sync(m, "flannel-copy", "Copy of flannel's config", m.flannelKeeper).After(seeded))
+			equipped = c.sync(m, "flannel-copy", "Copy of flannel's config", m.flannelKeeper).After(seeded)
 		} else {
-			prepare(i, roles)
+			equipped = c.sync(m, "secrets", "Secrets", m.bootstrap).After(nodes[i].Prepared, roles)
 		}
-		nodes[i].Networked = c.nodeStep(m, "flanneld", "flanneld", c.ssh[m.Name].Running(netcfg.Unit)).After(nodes[i].Prepared).After(needs...)
+		nodes[i].Networked = c.nodeStep(m, "flanneld", "flanneld", c.ssh[m.Name].Running(netcfg.Unit)).After(seeded, user, equipped)
 	}
 	return nodes
 }

@@ -140,3 +140,18 @@ func (d *deletion) confirmGone(ctx context.Context) error {
 	}
 	return err
 }
+
+// Forget archives the state of the clusters in projects that no longer exist,
+// and returns their names.
+func Forget(env Env, projectIDs []string) (names []string, err error) {
+	stores, _ := env.Home.List("") // What cannot be read cannot be shown to be among them.
+	for _, store := range stores {
+		if c := store.Cluster(); slices.Contains(projectIDs, c.Cloud.ProjectID) {
+			if _, err := env.Home.Archive(store); err != nil {
+				return names, err
+			}
+			names = append(names, c.Name)
+		}
+	}
+	return names, nil
+}

@@ -64,7 +64,7 @@ func (u usage) uses(ctx context.Context, field string, updated *spec.Cluster) (b
 	case under("files"):
 		return len(u.servers) > 0, nil
 	case under("flannel", "components.etcd.version"):
-		return u.record.Used["etcd"], nil
+		return u.record.Used["etcd-data"], nil
 	case under("mirrors", "components.verify"), strings.HasSuffix(field, ".url"), strings.HasSuffix(field, ".sha256"):
 		// These only say where things come from, and a node may yet fail to get them.
 		return u.record.Verified != "", nil

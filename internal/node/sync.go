@@ -50,10 +50,10 @@ func (c *Client) Put(ctx context.Context, files ...bootstrap.File) error {
 func putScript(files []bootstrap.File) string {
 	var script strings.Builder
 	for _, f := range files {
-		// Always in quotes: a stream that is cut short is then a syntax error.
-		fmt.Fprintf(&script, "%s '%s'\n", Quote("put", f.Path, mode(f)), base64.StdEncoding.EncodeToString([]byte(f.Content)))
+		fmt.Fprintln(&script, Quote("put", f.Path, mode(f), base64.StdEncoding.EncodeToString([]byte(f.Content))))
 	}
-	return syncScript + script.String()
+	// In braces, a stream that is cut short is a syntax error and writes nothing.
+	return syncScript + "{\n" + script.String() + "}\n"
 }
 
 func mode(f bootstrap.File) string { return fmt.Sprintf("%o", uint32(f.Mode)) }

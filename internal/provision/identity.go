@@ -49,7 +49,7 @@ func (p *Project) ChooseIdentity(ctx context.Context, id spec.Identity, login Lo
 		}
 	case spec.IdentitySupplied:
 		if chosen.other, err = login(ctx, id.Credential); err == nil {
-			err = p.session.Try(ctx, chosen.other)
+			err = p.trySupplied(ctx, chosen.other)
 		}
 		if err != nil {
 			err = fmt.Errorf("identity.credential %s: %w", id.Credential, err)
@@ -59,6 +59,14 @@ func (p *Project) ChooseIdentity(ctx context.Context, id spec.Identity, login Lo
 		err = fmt.Errorf("unknown identity.mode %q", chosen.Mode)
 	}
 	return chosen, err
+}
+
+func (p *Project) trySupplied(ctx context.Context, supplied *cloud.Login) error {
+	err := p.session.Try(ctx, supplied)
+	if err == nil || ctx.Err() != nil || failure.Is(err, failure.Transient) {
+		return err
+	}
+	return refuse("Name an entry that can use the cluster's project.", "%w", err)
 }
 
 // bestMode never answers none: where nothing is possible, it names the mode

@@ -80,6 +80,8 @@ type record struct {
 	Options Options `json:"options"`
 	// URL is empty until the APIs are served.
 	URL string `json:"url,omitempty"`
+	// Projects holds the IDs of the cloud's projects.
+	Projects []string `json:"projects,omitempty"`
 	// Secret admits a command to the daemon's own routes.
 	Secret string `json:"secret"`
 }

@@ -89,3 +89,6 @@ func (o Options) flags() string {
 	}
 	return flags
 }
+
+// OptionsError is a mistake in the options.
+type OptionsError struct{ error }

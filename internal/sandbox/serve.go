@@ -121,6 +121,7 @@ func (d *daemon) announce(cloud *api.Cloud, at net.Addr, siteDefaults map[string
 		return err
 	}
 	d.record.URL, d.record.Options.Port = "http://"+address.String(), address.Port()
+	d.record.Projects = cloud.ProjectIDs()
 	clouds, err := cloud.CloudsYAML(d.record.URL, siteDefaults)
 	if err != nil {
 		return err

@@ -60,6 +60,12 @@ func (s Sandbox) Status(ctx context.Context) (Status, error) {
 	return status, nil
 }
 
+// Projects returns the project IDs of the sandbox that is running or has crashed.
+func (s Sandbox) Projects() []string {
+	r, _ := s.folder().readRecord() // With no record there are none.
+	return r.Projects
+}
+
 // Resources is what exists in a sandbox.
 type Resources []api.Resource
 

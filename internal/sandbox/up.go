@@ -21,7 +21,7 @@ const startTimeout = time.Minute
 func (s Sandbox) Up(ctx context.Context, options Options, progress io.Writer) (Status, error) {
 	options, err := options.resolve()
 	if err != nil {
-		return Status{}, err
+		return Status{}, OptionsError{err}
 	}
 	if err := s.prepare(ctx, options, progress); err != nil {
 		return Status{}, err

@@ -81,7 +81,7 @@ func New(options Options) *Cloud {
 	images := glance.New(glance.Config{Auth: c.keystone, PageSize: o.PageSize, Owner: admin, Images: stockImages()})
 	c.neutron = neutron.New(neutron.Config{
 		Auth: c.keystone, Driver: o.Driver, PageSize: o.PageSize, Quota: o.Quota,
-		Projects: slices.Collect(maps.Keys(c.keystone.Projects())), AdminProject: admin,
+		Projects: c.ProjectIDs(), AdminProject: admin,
 	})
 	c.nova = nova.New(nova.Config{
 		Auth: c.keystone, Network: c.neutron, Images: images, Driver: o.Driver,
@@ -102,6 +102,9 @@ func stockImages() []glance.Image {
 		Properties: map[string]string{"os_distro": "debian", "os_version": "12", "architecture": "x86_64"},
 	}}
 }
+
+// ProjectIDs lists the projects. The IDs are random, so no other cloud has them.
+func (c *Cloud) ProjectIDs() []string { return slices.Sorted(maps.Keys(c.keystone.Projects())) }
 
 func (c *Cloud) projectID(name string) string {
 	for id, candidate := range c.keystone.Projects() {

@@ -12,7 +12,7 @@ import (
 	"testing"
 	"time"
 
-	"example.com/kcl/internal/sandbox/machine/internal/sealed"
+	"example.com/kcl/internal/sealed"
 )
 
 func TestLifeOfAServer(t *testing.T) {

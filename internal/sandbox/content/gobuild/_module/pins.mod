@@ -63,7 +63,7 @@ require (
 	github.com/mattn/go-isatty v0.0.20
 	github.com/mattn/go-runewidth v0.0.16
 	github.com/mdlayher/genetlink v1.4.0
-	github.com/mdlayher/netlink v1.11.2
+	github.com/mdlayher/netlink v1.9.0
 	github.com/mdlayher/socket v0.6.0
 	github.com/mdlayher/vsock v1.3.0
 	github.com/miekg/dns v1.1.72

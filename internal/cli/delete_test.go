@@ -1,0 +1,76 @@
+package cli
+
+import (
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"github.com/gophercloud/gophercloud/v2/openstack/networking/v2/networks"
+	"github.com/gophercloud/gophercloud/v2/openstack/networking/v2/ports"
+
+	"example.com/kcl/internal/sandbox/api"
+)
+
+func TestDeleteOnTheWrongCloudSparesBothNamesakes(t *testing.T) {
+	w := newWorld(t, api.Options{})
+	mine := w.env["KCL_HOME"]
+	w.env["KCL_HOME"] = t.TempDir()
+	w.create(minimal, "--os-cloud", api.OtherCloud).is(t, 0)
+	theirs := w.cloud.Resources()
+	w.env["KCL_HOME"] = mine
+	w.create(minimal).is(t, 0)
+	both := w.cloud.Resources()
+
+	w.env["OS_CLOUD"] = api.OtherCloud
+	w.kcl("delete", "demo", "--yes").is(t, 3, "nothing was removed", "`--os-cloud sandbox`")
+	w.kcl("delete", "demo", "--os-cloud", api.MemberCloud, "--dry-run").is(t, 0, "- server")
+	w.kcl("delete", "demo", "--os-cloud", api.MemberCloud).is(t, 2, "Pass --yes")
+	w.hasOnly(both)
+	w.kcl("status").is(t, 0, "ACTIVE")
+
+	// With no cloud chosen, the state says where the cluster is.
+	delete(w.env, "OS_CLOUD")
+	w.kcl("delete", "demo", "--yes").is(t, 0)
+	w.hasOnly(theirs)
+	if archived, _ := filepath.Glob(filepath.Join(mine, "archive", "demo-*", "cluster.json")); len(archived) != 1 {
+		t.Errorf("archived: %v", archived)
+	}
+}
+
+func TestDeleteWithNoStateGoesByMarksAndNotByNames(t *testing.T) {
+	w := newWorld(t, api.Options{})
+	w.create(strings.Replace(minimal, "demo", "demo-2", 1)).is(t, 0)
+	w.check(networks.Create(t.Context(), w.session(api.MemberCloud).Network, networks.CreateOpts{Name: "demo", Description: "kcl cluster demo"}).Err)
+	others := w.cloud.Resources()
+	w.create(minimal).is(t, 0)
+
+	w.env["KCL_HOME"] = t.TempDir()
+	w.kcl("delete", "demo", "--yes").is(t, 0, "has no state here")
+	w.hasOnly(others)
+}
+
+func TestDeleteKeepsANetworkThatSomeoneElseUses(t *testing.T) {
+	w := newWorld(t, api.Options{})
+	w.create(minimal).is(t, 0)
+	neutron := w.session(api.MemberCloud).Network
+	port, err := ports.Create(t.Context(), neutron, ports.CreateOpts{Name: "demo-node-9", NetworkID: w.added("network")[0].ID}).Extract()
+	w.check(err)
+
+	w.kcl("delete", "demo", "--yes").is(t, 1, "things that kcl did not make", port.ID)
+	if len(w.added("server")) != 0 || len(w.added("router")) != 1 {
+		t.Errorf("left: %v", w.cloud.Resources())
+	}
+	w.check(ports.Delete(t.Context(), neutron, port.ID).Err)
+	w.kcl("delete", "demo", "--yes").is(t, 0)
+	w.hasOnly(w.empty)
+}
+
+func TestDeleteReportsATrusteeThatItCannotReach(t *testing.T) {
+	w := newWorld(t, api.Options{})
+	w.create(minimal).is(t, 0)
+	w.editClouds(func(s string) string { return strings.Replace(s, api.TrusteeAdminCloud+":", "renamed:", 1) })
+	w.kcl("delete", "demo", "--yes").is(t, 0, "trustee kcl-demo-", "may remain")
+	if len(w.added("trust")) != 0 || len(w.added("user")) != 1 || len(w.added("network")) != 0 {
+		t.Errorf("left: %v", w.cloud.Resources())
+	}
+}

@@ -1,0 +1,68 @@
+package cli
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"github.com/rogpeppe/go-internal/testscript"
+
+	"example.com/kcl/internal/sandbox"
+)
+
+func TestMain(m *testing.M) {
+	testscript.Main(m, map[string]func(){"kcl": func() { os.Exit(Main()) }})
+}
+
+// TestScripts runs kcl as a process. In a script, `exits CODE ARGS...` runs kcl
+// and demands that exit code.
+func TestScripts(t *testing.T) {
+	testscript.Run(t, testscript.Params{
+		Dir: "../../testdata/script",
+		Setup: func(env *testscript.Env) error {
+			env.Setenv("KCL_HOME", filepath.Join(env.WorkDir, "state"))
+			env.Setenv("KCL_SANDBOX_HOME", filepath.Join(env.WorkDir, "sandbox"))
+			// A script that fails must not leave its sandbox running.
+			env.Defer(func() {
+				_ = sandbox.Sandbox{Home: env.Getenv("KCL_SANDBOX_HOME")}.Down(context.Background(), io.Discard)
+			})
+			return nil
+		},
+		Cmds: map[string]func(*testscript.TestScript, bool, []string){
+			"exits": func(ts *testscript.TestScript, _ bool, args []string) {
+				if err := ts.Exec("kcl", args[1:]...); fmt.Sprint(err) != "exit status "+args[0] {
+					ts.Fatalf("got %v", err)
+				}
+			},
+		},
+	})
+}
+
+func TestExamplesAndTheDocsClusterFilesAreValid(t *testing.T) {
+	env := map[string]string{"KCL_HOME": t.TempDir(), "OS_CLIENT_CONFIG_FILE": os.DevNull}
+	examples, _ := filepath.Glob("../../examples/*.yaml")
+	for _, example := range examples {
+		run(env, "validate", "-f", example).is(t, 0, "is valid")
+	}
+	pages, _ := filepath.Glob("../../docs/*.md")
+	inDocs := 0
+	for _, page := range append(pages, "../../README.md") {
+		text, err := os.ReadFile(page)
+		if err != nil {
+			t.Fatal(err)
+		}
+		for _, block := range strings.Split(string(text), "```yaml\n")[1:] {
+			if file, _, _ := strings.Cut(block, "```"); !strings.HasPrefix(file, "clouds:") {
+				runWith(Process{Args: []string{"validate", "-f", "-"}, Stdin: strings.NewReader(file)}, env).is(t, 0)
+				inDocs++
+			}
+		}
+	}
+	if len(examples) == 0 || inDocs == 0 {
+		t.Errorf("found %d examples and %d files in the docs", len(examples), inDocs)
+	}
+}

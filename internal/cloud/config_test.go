@@ -1,0 +1,122 @@
+package cloud
+
+import (
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"github.com/google/go-cmp/cmp"
+	"github.com/gophercloud/gophercloud/v2"
+
+	"example.com/kcl/internal/failure"
+)
+
+// load reads an entry. Keys that end in .yaml are files, and others are variables.
+func load(t *testing.T, world map[string]string, region string) (*Entry, error) {
+	t.Helper()
+	home := t.TempDir()
+	dir := filepath.Join(home, ".config", "openstack")
+	if err := os.MkdirAll(dir, 0o700); err != nil {
+		t.Fatal(err)
+	}
+	env := map[string]string{"HOME": home}
+	for key, value := range world {
+		if !strings.HasSuffix(key, ".yaml") {
+			env[key] = value
+		} else if err := os.WriteFile(filepath.Join(dir, key), []byte(value), 0o600); err != nil {
+			t.Fatal(err)
+		}
+	}
+	config, err := LoadConfig(func(name string) string { return env[name] })
+	if err != nil {
+		return nil, err
+	}
+	return config.Entry("", region)
+}
+
+func entry(settings string) map[string]string {
+	return map[string]string{"clouds.yaml": "clouds: {c: {" + settings + "}}"}
+}
+
+func TestEntriesBecomeOneLogin(t *testing.T) {
+	user := gophercloud.AuthOptions{
+		Username: "u", DomainName: "D", Password: "0071", AllowReauth: true, Scope: &gophercloud.AuthScope{ProjectID: "p"},
+	}
+	for name, c := range map[string]struct {
+		world map[string]string
+		want  gophercloud.AuthOptions
+	}{
+		"ID wins over name": {entry("auth: {username: u, user_domain_name: D, password: 0071, project_id: p, project_name: n}"), user},
+		"old spellings":     {entry("username: u, user-domain-name: D, password: 0071, tenant_id: p"), user},
+		"secure.yaml and a profile": {map[string]string{
+			"clouds.yaml":        "clouds: {c: {profile: v, auth: {username: u, password: old, project_id: p}}}",
+			"secure.yaml":        "clouds: {c: {auth: {password: 0071}}}",
+			"clouds-public.yaml": "public-clouds: {v: {auth: {user_domain_name: D, username: nobody}}}",
+		}, user},
+		"password from the environment": {map[string]string{
+			"clouds.yaml": "clouds: {c: {auth: {username: u, user_domain_name: D, project_id: p}}}",
+			"OS_PASSWORD": "0071", "OS_USERNAME": "stale",
+		}, user},
+		"no file": {map[string]string{
+			"OS_AUTH_URL": "https://k", "OS_USERNAME": "u", "OS_USER_DOMAIN_NAME": "D", "OS_PASSWORD": "0071", "OS_PROJECT_ID": "p",
+		}, user},
+		"application credential with leftovers": {
+			entry("auth_type: V3ApplicationCredential, auth: {application_credential_id: i, application_credential_secret: s, username: u, project_id: p}"),
+			gophercloud.AuthOptions{ApplicationCredentialID: "i", ApplicationCredentialSecret: "s", AllowReauth: true},
+		},
+		"token": {
+			entry("auth: {token: t, user_domain_name: D, project_name: n}"),
+			gophercloud.AuthOptions{TokenID: "t", Scope: &gophercloud.AuthScope{ProjectName: "n", DomainName: "D"}},
+		},
+	} {
+		e, err := load(t, c.world, "")
+		if err != nil {
+			t.Fatalf("%s: %v", name, err)
+		}
+		got, err := e.authOptions()
+		if diff := cmp.Diff(c.want, got); err != nil || diff != "" {
+			t.Errorf("%s: error %v\n%s", name, err, diff)
+		}
+	}
+}
+
+func TestRegionListPicksTheFirstAndItsValues(t *testing.T) {
+	world := entry(`auth: {auth_url: "https://{region_name}.k"}, regions: [south, {name: north, values: {auth: {auth_url: "https://n"}}}]`)
+	for region, want := range map[string]string{"": "https://south.k", "north": "https://n"} {
+		e, err := load(t, world, region)
+		if err != nil {
+			t.Fatal(err)
+		}
+		if got, _ := e.authURL(); got != want {
+			t.Errorf("region %q logs in at %s", region, got)
+		}
+	}
+	if _, err := load(t, world, "west"); !strings.Contains(failure.Describe(err).Fix, "south, north") {
+		t.Errorf("got %v", err)
+	}
+}
+
+func TestUnusableEntriesAreNamedBeforeAnyRequest(t *testing.T) {
+	const at = "auth_url: 'http://127.0.0.1:1', username: u, "
+	for want, world := range map[string]map[string]string{
+		"several entries":      {"clouds.yaml": "clouds: {a: {}, b: {}}"},
+		"has no entries":       {"clouds.yaml": "mine: {}"},
+		"which does not exist": {"OS_CLIENT_CONFIG_FILE": "/no/such/file", "clouds.yaml": "clouds: {a: {}}"},
+		"profile lark":         entry("profile: lark"),
+		"has no auth_url":      entry(""),
+		"not a plain HTTP":     entry("auth_url: 'keystone:5000'"),
+		"has no password":      entry(at),
+		"v3oidcpassword":       entry(at + "password: p, auth_type: v3oidcpassword"),
+		"unknown interface":    entry(at + "password: p, interface: pubic"),
+		"cacert of cloud c":    entry(at + "password: p, cacert: ~/ca.pem"),
+	} {
+		e, err := load(t, world, "")
+		if err == nil {
+			_, err = e.Connect(t.Context(), nil)
+		}
+		if !failure.Is(err, failure.BadInput) || !strings.Contains(err.Error(), want) || failure.Describe(err).Fix == "" {
+			t.Errorf("got %v, want %q", err, want)
+		}
+	}
+}

@@ -1,0 +1,121 @@
+package lifecycle
+
+import (
+	"flag"
+	"fmt"
+	"os"
+	"path/filepath"
+	"regexp"
+	"strings"
+	"testing"
+
+	"github.com/google/go-cmp/cmp"
+
+	"example.com/kcl/internal/bootstrap"
+	"example.com/kcl/internal/spec"
+	"example.com/kcl/internal/state"
+)
+
+var update = flag.Bool("update", false, "rewrite the golden files")
+
+const goldenDir = "../../testdata/golden"
+
+func must[T any](value T, err error) T {
+	if err != nil {
+		panic(err)
+	}
+	return value
+}
+
+func goldenMachines(t *testing.T, name string) []machine {
+	t.Helper()
+	file := must(os.Open(filepath.Join(goldenDir, name+".yaml")))
+	defer file.Close()
+	resolved := must(spec.Resolve(spec.Defaults(), nil, must(spec.Parse(name, file))))
+	all := must(placeholders(resolved, guessChoices(resolved, "amd64")))
+	if err := all[0].store.Update(func(c *state.Cluster) { c.ID = "0123456789abcdef" }); err != nil {
+		t.Fatal(err)
+	}
+	return all
+}
+
+// golden compares text with a file, apart from its keys, which are random.
+func golden(t *testing.T, name, text string) {
+	t.Helper()
+	text = regexp.MustCompile(`(?s)-----BEGIN ([A-Z ]+)-----.*?-----END [A-Z ]+-----`).ReplaceAllString(text, "<$1>")
+	text = regexp.MustCompile(`ssh-ed25519 \S+`).ReplaceAllString(text, "<SSH PUBLIC KEY>")
+	path := filepath.Join(goldenDir, name)
+	if *update {
+		if err := os.WriteFile(path, []byte(text), 0o644); err != nil {
+			t.Fatal(err)
+		}
+	}
+	want, _ := os.ReadFile(path)
+	if diff := cmp.Diff(string(want), text); diff != "" {
+		t.Errorf("%s differs; if that is meant, run `make golden`:\n%s", name, diff)
+	}
+}
+
+// listing shows the files of a config that differ from those of another.
+func listing(config, except bootstrap.Config) string {
+	same := map[bootstrap.File]bool{}
+	for _, f := range except.AllFiles() {
+		same[f] = true
+	}
+	var text strings.Builder
+	for _, f := range config.AllFiles() {
+		if !same[f] {
+			fmt.Fprintf(&text, "==> %s %04o secret=%t restart=%s\n%s\n", f.Path, uint32(f.Mode), f.Secret, f.Restart, f.Content)
+		}
+	}
+	return text.String()
+}
+
+func wholeBootstrap(t *testing.T, m machine) bootstrap.Config {
+	t.Helper()
+	if err := m.saveServerID("00000000-0000-4000-8000-000000000000"); err != nil {
+		t.Fatal(err)
+	}
+	return bootstrap.Merge(must(m.bootstrap()), must(m.flannelKeeper()))
+}
+
+func TestGoldenBootstrap(t *testing.T) {
+	plain, custom := goldenMachines(t, "plain"), goldenMachines(t, "custom")
+	golden(t, "plain-worker.cloud-config", string(must(plain[1].userData())))
+	// Each listing holds only what the one before it does not.
+	controlPlane := wholeBootstrap(t, plain[0])
+	golden(t, "plain-control-plane.txt", listing(controlPlane, must(plain[1].publicBootstrap())))
+	golden(t, "custom-control-plane.txt", listing(wholeBootstrap(t, custom[0]), controlPlane))
+}
+
+func TestEveryAssetIsPartOfAGoldenBootstrap(t *testing.T) {
+	// These two are sent when they are needed, and the end-to-end suite runs them.
+	used := map[string]bool{"../node/assets/sync.sh": true, "../kube/assets/verify.sh": true}
+	installed := map[string]bool{}
+	for _, f := range wholeBootstrap(t, goldenMachines(t, "plain")[0]).AllFiles() {
+		installed[f.Content] = true
+	}
+	assets := must(filepath.Glob("../*/assets/*"))
+	for _, asset := range assets {
+		if !used[filepath.ToSlash(asset)] && !installed[string(must(os.ReadFile(asset)))] {
+			t.Errorf("nothing puts %s on a node", asset)
+		}
+	}
+	if len(assets) <= len(used) {
+		t.Errorf("found only %v", assets)
+	}
+}
+
+func TestRepeatedServerRequestKeepsItsKeyAndANewServerDoesNot(t *testing.T) {
+	m := goldenMachines(t, "plain")[1]
+	first := must(m.firstBoot()).OneTimeKey
+	if must(m.firstBoot()).OneTimeKey != first {
+		t.Error("a repeated request has another key, though the first may have made a server")
+	}
+	if err := m.saveServerID("gone"); err != nil {
+		t.Fatal(err)
+	}
+	if must(m.firstBoot()).OneTimeKey == first {
+		t.Error("a new server has the key of the one that it replaces")
+	}
+}

@@ -1,0 +1,71 @@
+//go:build linux
+
+package node
+
+import (
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"example.com/kcl/internal/bootstrap"
+)
+
+func hostile() []string {
+	return []string{"", "a b", "it's", `"$(exit 1)"`, "`x`", "*", "~", "a=b", "=x", "{a,b}", "#", `\`, "集群", "a\nb", "-n"}
+}
+
+func TestQuotedWordsComeBackUnchanged(t *testing.T) {
+	for _, word := range hostile() {
+		if got, err := exec.Command("sh", "-c", Quote("printf", "[%s]", word)).Output(); err != nil || string(got) != "["+word+"]" {
+			t.Errorf("%q came back as %q, error %v", word, got, err)
+		}
+	}
+}
+
+func shell(script string) error {
+	cmd := exec.Command("sh", "-s")
+	cmd.Stdin = strings.NewReader(script)
+	return cmd.Run()
+}
+
+func TestPutWritesAnyNameAndContent(t *testing.T) {
+	for _, text := range hostile() {
+		file := bootstrap.Secret(filepath.Join(t.TempDir(), "new", "f"+text), text+"\x00\xff")
+		if err := shell(putScript([]bootstrap.File{file})); err != nil {
+			t.Fatalf("%q: %v", text, err)
+		}
+		content, _ := os.ReadFile(file.Path)
+		if info, err := os.Stat(file.Path); err != nil || string(content) != file.Content || info.Mode() != 0o600 {
+			t.Errorf("%q: content %q, error %v", text, content, err)
+		}
+	}
+}
+
+func TestPutThatIsCutShortKeepsTheOldFile(t *testing.T) {
+	path := filepath.Join(t.TempDir(), "key")
+	if err := os.WriteFile(path, []byte("old"), 0o600); err != nil {
+		t.Fatal(err)
+	}
+	script := putScript([]bootstrap.File{bootstrap.Secret(path, "a new key")})
+	// The last byte is the newline, without which the call is still whole.
+	for end := len(syncScript); end < len(script)-1; end++ {
+		_ = shell(script[:end]) // Most cuts are errors, and none may do harm.
+		if content, _ := os.ReadFile(path); string(content) != "old" {
+			t.Fatalf("%q left %q", script[len(syncScript):end], content)
+		}
+	}
+}
+
+func TestJournalFieldsInEveryForm(t *testing.T) {
+	for value, want := range map[string]string{`"text"`: "text", `[27, 255, 104]`: "\x1b\xffh", `["first", "second"]`: "first", `null`: ""} {
+		entry, ok := parseEntry("node-0", []byte(`{"__CURSOR": "c", "__REALTIME_TIMESTAMP": "2000000", "MESSAGE": `+value+`}`))
+		if !ok || entry.Message != want || entry.Time.Unix() != 2 || entry.Priority != PriorityInfo {
+			t.Errorf("%s gave %+v", value, entry)
+		}
+	}
+	if _, ok := parseEntry("node-0", []byte(`{"__CURSOR": "c", "MESS`)); ok {
+		t.Error("half a line was accepted")
+	}
+}

@@ -1,0 +1,21 @@
+name: demo
+image: debian-12
+flavor: m1.medium
+workers: []
+flannel: {network: 172.20.0.0/16, subnetLen: 25, etcdPrefix: /site/flannel}
+files:
+  - {path: /etc/motd, content: "{{ hello }} $(there)\n", mode: "0640"}
+mirrors:
+  files: https://mirror.example.org/files
+  registry: https://mirror.example.org:5000
+  packages: http://mirror.example.org/debian
+components:
+  containerd: {version: 1.7.28}
+  flannel: {url: "https://files.example.org/flanneld?a=$b&c"}
+  coredns: {version: 1.12.1}
+kubeadm:
+  apiServer: {certSANs: [api.example.org]}
+  controllerManager: {extraArgs: [{name: v, value: "2"}]}
+kubelet: {maxPods: 60}
+kubeProxy: {mode: nftables}
+containerd: {oom_score: -500}

@@ -1,0 +1,3 @@
+name: demo
+image: debian-12
+flavor: m1.medium
