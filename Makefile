@@ -1,0 +1,35 @@
+# The sandbox compiles its programs with these settings too, so that Go's cache serves both.
+BUILD := CGO_ENABLED=0 go build -trimpath
+
+GOLANGCI_VERSION := v2.12.2
+GOLANGCI := .tools/golangci-lint-$(GOLANGCI_VERSION)/golangci-lint
+
+.NOTPARALLEL:
+.PHONY: build demo test lint test-unit test-e2e golden
+
+build:
+	$(BUILD) -o bin/kcl ./cmd/kcl
+
+demo:
+	@scripts/demo.sh
+
+test: lint test-unit test-e2e
+
+lint: $(GOLANGCI)
+	@scripts/need.sh shellcheck
+	CGO_ENABLED=0 GOFLAGS=-trimpath $(GOLANGCI) run
+	find . -name '*.sh' -not -path './.*' -exec shellcheck -x -P SCRIPTDIR .ci/run {} +
+	go mod tidy -diff
+
+test-unit:
+	@scripts/need.sh gcc libc6-dev curl
+	CGO_ENABLED=1 go test -race ./...
+
+test-e2e:
+	@scripts/e2e.sh
+
+golden:
+	go test ./internal/lifecycle -run Golden -update
+
+$(GOLANGCI):
+	GOBIN=$(abspath $(@D)) CGO_ENABLED=0 go install -trimpath github.com/golangci/golangci-lint/v2/cmd/golangci-lint@$(GOLANGCI_VERSION)

@@ -1,0 +1,20 @@
+#!/bin/sh
+# Runs the suites that boot real nodes. Each seals itself in a network namespace,
+# so everything that must be downloaded is fetched here first.
+set -eu
+cd "$(dirname "$0")/.."
+# shellcheck source=nodes.sh
+. scripts/nodes.sh
+
+if ! can_boot_nodes; then
+	echo "SKIPPED: the end-to-end suite and the tests of the sandbox's servers, which need Linux and root." >&2
+	[ -z "${CI:-}" ]
+	exit
+fi
+
+prepare_for_nodes openssh-client
+make -s build
+bin/kcl sandbox build
+bin/kcl sandbox build --containerd upstream
+KCL_TEST_BINARY=$PWD/bin/kcl CGO_ENABLED=0 \
+	go test -trimpath -tags e2e -count 1 -p 1 -timeout 30m -v ./internal/sandbox/machine/... ./test/...

@@ -1,0 +1,109 @@
+//go:build linux && e2e
+
+package e2e
+
+import (
+	"bufio"
+	"context"
+	"strings"
+	"testing"
+	"time"
+)
+
+const oneNode = "workers: []\nidentity: {mode: none}\n"
+
+// TestOneNode takes a cluster with no credential through a failed and a killed
+// create. It runs Debian's containerd, as the demo does.
+func TestOneNode(t *testing.T) {
+	c := newCluster(t, startLab(t), "solo", 1, oneNode+"components: {runc: {sha256: '"+strings.Repeat("0", 64)+"'}}")
+	scenario[*cluster]{
+		{"a wrong checksum fails with the unit's journal", (*cluster).badDownloadExplainsItself},
+		{"one failed piece of the bootstrap ends no other", (*cluster).otherPiecesCarryOn},
+		{"nothing starts before its files exist", (*cluster).nothingStartsEarly},
+		{"a create that is killed again and again resumes", (*cluster).killedCreateResumes},
+		{"with no credential the cluster works and expects no cloud provider", (*cluster).worksWithNoCredential},
+		{"the control plane comes back from a reboot", (*cluster).controlPlaneReboots},
+		{"etcd does not start empty", (*cluster).etcdDoesNotStartEmpty},
+		{"sandbox down takes the cluster and leaves nothing", (*cluster).sandboxDownLeavesNothing},
+	}.play(t, c)
+}
+
+func (c *cluster) badDownloadExplainsItself(t *testing.T) {
+	c.create(t).is(t, 1, "downloads/node-0", "kcl-download@runc.service", "| kcl-download: runc: wrong checksum", "kcl logs node-0 -u")
+	c.openSSH(t)
+	c.ssh(t, 0, "test ! -e /opt/kcl/bin/runc").ok(t)
+}
+
+func (c *cluster) otherPiecesCarryOn(t *testing.T) {
+	eventually(t, 2*time.Minute, func() string {
+		return c.ssh(t, 0, "systemctl is-active kcl-packages kcl-download@etcd kcl-download@kubelet kcl-download@containerd | uniq").prints("active")
+	})
+	c.ssh(t, 0, "cloud-init status").mustPrint(t, "status: done")
+}
+
+func (c *cluster) nothingStartsEarly(t *testing.T) {
+	c.ssh(t, 0, `systemctl start etcd flanneld
+systemctl start kubelet || true
+for unit in etcd flannel-config flanneld kubelet containerd; do
+	systemctl show -P InactiveExitTimestampMonotonic $unit
+done | uniq`).mustPrint(t, "0")
+}
+
+// createUntil kills a create as soon as it reports a text.
+func (c *cluster) createUntil(t *testing.T, text string) {
+	t.Helper()
+	ctx, kill := context.WithTimeout(t.Context(), commandTimeout)
+	defer kill()
+	cmd := c.command(ctx, c.path("kcl"), "create", "--yes", "-f", "spec.yaml")
+	lines := bufio.NewScanner(must(cmd.StderrPipe()))
+	if err := cmd.Start(); err != nil {
+		t.Fatal(err)
+	}
+	var output string
+	for !strings.Contains(output, text) && lines.Scan() {
+		output += lines.Text() + "\n"
+	}
+	kill()
+	if err := cmd.Wait(); err == nil || !strings.Contains(output, text) {
+		t.Fatalf("create ended before %q:\n%s", text, output)
+	}
+}
+
+func (c *cluster) killedCreateResumes(t *testing.T) {
+	c.setFile(t, oneNode)
+	for _, moment := range []string{"let etcd start empty", "add the role flannel", "phase certs all", "phase upload-config", "start a test pod"} {
+		c.createUntil(t, moment)
+	}
+	c.create(t).is(t, 0, "pod-network: skipped", "dns: ok", "Cluster solo is ready.")
+	c.openKubectl(t)
+	c.nodesAreReadyWithTheirServersIDs(t)
+}
+
+func (c *cluster) worksWithNoCredential(t *testing.T) {
+	c.kubectl(t, "get", "nodes", "-o", "jsonpath={.items[0].spec.taints}").mustPrint(t, "")
+	c.ssh(t, 0, "test -s /var/lib/kubelet/kubeadm-flags.env; grep -r cloud-provider /var/lib/kubelet/kubeadm-flags.env /etc/kubernetes").is(t, 1)
+	if resources := c.kcl(t, "sandbox", "resources").ok(t); strings.Contains(resources, "kcl-solo") || strings.Contains(resources, " trust ") {
+		t.Errorf("a credential was made:\n%s", resources)
+	}
+}
+
+func (c *cluster) controlPlaneReboots(t *testing.T) {
+	c.reboot(t, 0)
+	c.ssh(t, 0, "kubectl get nodes -o name").mustPrint(t, "node/solo-node-0")
+}
+
+func (c *cluster) etcdDoesNotStartEmpty(t *testing.T) {
+	c.ssh(t, 0, "systemctl stop etcd; mv /var/lib/etcd/member /root; systemctl start etcd").is(t, 1)
+	c.kcl(t, "logs", "node-0", "-u", "etcd", "-n", "10").is(t, 0, "refusing to start an empty etcd")
+	c.create(t).is(t, 3, "will not start an empty etcd")
+	c.ssh(t, 0, "ls /var/lib/etcd").mustPrint(t, "")
+
+	c.ssh(t, 0, "mv /root/member /var/lib/etcd").ok(t)
+	c.create(t).is(t, 0, "is ready")
+}
+
+func (c *cluster) sandboxDownLeavesNothing(t *testing.T) {
+	c.kcl(t, "sandbox", "down").is(t, 0, "Cluster solo went with the sandbox")
+	c.kcl(t, "list", "-o", "json").mustPrint(t, "[]")
+	c.run(t, "", "sh", "-c", `grep -s -e kcl-sandbox -e "$PWD" /proc/net/dev /proc/self/mounts; find sandbox -type f -size +0`).mustPrint(t, "")
+}
