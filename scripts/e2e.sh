@@ -12,7 +12,8 @@ if ! can_boot_nodes; then
 	exit
 fi
 
-prepare_for_nodes openssh-client
+prepare_for_nodes
+scripts/need.sh openssh-client
 make -s build
 bin/kcl sandbox build
 bin/kcl sandbox build --containerd upstream

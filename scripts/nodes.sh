@@ -5,9 +5,8 @@ can_boot_nodes() {
 	[ "$(uname -s)" = Linux ] && [ "$(id -u)" = 0 ]
 }
 
-# prepare_for_nodes [PACKAGE...]
 prepare_for_nodes() {
-	scripts/need.sh mmdebstrap debian-archive-keyring nftables "$@"
+	scripts/need.sh mmdebstrap debian-archive-keyring nftables
 	if [ ! -d /proc/sys/net/bridge ]; then
 		echo "Loading the kernel module br_netfilter, which flannel needs." >&2
 		modprobe br_netfilter

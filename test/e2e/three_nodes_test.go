@@ -3,7 +3,6 @@
 package e2e
 
 import (
-	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -33,7 +32,7 @@ func TestThreeNodes(t *testing.T) {
 		{"flanneld does not start without its config", (*cluster).flanneldWaitsForItsConfig},
 		{"a changed config is refused with a diff", (*cluster).changedConfigIsRefused},
 		{"a rebooted worker comes back by itself", (*cluster).rebootedWorkerComesBack},
-		{"a deleted worker is made again", (*cluster).deletedWorkerIsMadeAgain},
+		{"a deleted worker is made again, and verified", (*cluster).deletedWorkerIsMadeAgain},
 		{"create refuses to replace the only etcd", (*cluster).lostControlPlaneIsRefused},
 		{"delete on the wrong cloud removes nothing", (*cluster).deleteOnTheWrongCloud},
 		{"delete leaves the project as it was", (*cluster).deleteLeavesTheProjectAsItWas},
@@ -114,10 +113,15 @@ func (c *cluster) rebootedWorkerComesBack(t *testing.T) {
 func (c *cluster) deletedWorkerIsMadeAgain(t *testing.T) {
 	c.deleteServer(t, 1)
 	c.kcl(t, "status").is(t, 0, "not healthy", "missing")
-	changes := c.create(t, "-o", "json").changes(t)
-	if !slices.Contains(changes, "verify/pods: start a test pod on each node") {
-		t.Errorf("the new node was not verified: %q", changes)
-	}
+
+	// A network that loses only large packets, as with a wrong MTU, must fail verify.
+	const lossy = "INPUT -p udp --dport 8472 -m length --length 1440:65535 -j DROP"
+	c.ssh(t, 2, "iptables -I "+lossy).ok(t)
+	c.createUntil(t, "pods: on 3 nodes")
+	c.create(t, "--timeout", "15s").is(t, 1, "verify/pod-network: timed out", "waiting for a full-size packet")
+	c.ssh(t, 2, "iptables -D "+lossy).ok(t)
+
+	c.create(t).is(t, 0, "pod-network: ok")
 	c.openSSH(t)
 	c.nodesAreReadyWithTheirServersIDs(t)
 }
