@@ -73,7 +73,7 @@ func (a *app) rootCommand() *cobra.Command {
 	flags := root.PersistentFlags()
 	flags.StringVar(&a.cloud, "os-cloud", "", "the clouds.yaml entry (default: the file's cloud, OS_CLOUD, or the only entry)")
 	flags.StringVar(&a.region, "os-region-name", "", "the region (default: OS_REGION_NAME, or the entry's)")
-	flags.StringVarP(&a.cluster, "cluster", "c", a.Getenv("KCL_CLUSTER"), "the cluster's name or ID (default: KCL_CLUSTER, or the only cluster)")
+	flags.StringVarP(&a.cluster, "cluster", "c", "", "the cluster's name or ID (default: KCL_CLUSTER, or the only cluster)")
 	flags.StringVarP(&a.output, "output", "o", "text", "text or json")
 	flags.DurationVar(&a.timeout, "timeout", 0, "give up after this long, such as 20m (each step has its own limit too)")
 	flags.BoolVar(&a.debug, "debug", false, "log each request and node command, without their content")

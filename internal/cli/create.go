@@ -76,7 +76,7 @@ func (a *app) createCommand() *cobra.Command {
 
 func (a *app) created(name, until string) {
 	if until != "" && until != "verify" {
-		report.Line(a.Stdout, "Cluster %s has passed the %s phase, and is not finished. Run the same command without --until to go on.", name, until)
+		report.Line(a.Stdout, "Cluster %s has passed the %s phase. Without --until, the same command goes on to the end.", name, until)
 		return
 	}
 	report.Line(a.Stdout, "Cluster %s is ready.", name)

@@ -11,6 +11,8 @@ import (
 	"sync"
 	"testing"
 
+	"github.com/gophercloud/gophercloud/v2/openstack/networking/v2/extensions/security/rules"
+
 	"example.com/kcl/internal/engine"
 	"example.com/kcl/internal/sandbox/api"
 )
@@ -138,7 +140,6 @@ func TestOnlyUnusedFieldsMayChange(t *testing.T) {
 		"network: {subnet: 10.1.0.0/24}":           "standard input:4:19: network.subnet",
 		"workers: [{count: 1}]":                    "workers",
 		"identity: {mode: none}":                   "identity.mode",
-		"access: {allowedCIDRs: [192.0.2.0/24]}":   "access.allowedCIDRs",
 		"network: {dns: [192.0.2.1], external: x}": "network.external",
 	} {
 		w.create(minimal+change).is(t, 3, field+": the cluster was made with another value")
@@ -239,4 +240,65 @@ func TestRefusedCredentialCanBeSwappedForAnother(t *testing.T) {
 		t.Errorf("servers were made without a credential: %v", servers)
 	}
 	w.create(minimal+"identity: {mode: trust}").is(t, 0)
+}
+
+func TestWrongAllowedRangeCanBeMendedAndOthersRulesStay(t *testing.T) {
+	w := newWorld(t, api.Options{})
+	w.create(minimal+"access: {allowedCIDRs: [192.0.2.0/24]}").is(t, 0)
+	neutron := w.session(api.MemberCloud).Network
+	w.check(rules.Create(t.Context(), neutron, rules.CreateOpts{
+		SecGroupID: w.added("security_group")[0].ID, Direction: rules.DirIngress, EtherType: rules.EtherType4, RemoteIPPrefix: "192.0.2.7/32",
+	}).Err)
+	w.create(minimal+"access: {allowedCIDRs: [198.51.100.0/24]}").is(t, 0)
+
+	pages, err := rules.List(neutron, rules.ListOpts{}).AllPages(t.Context())
+	w.check(err)
+	all, err := rules.ExtractRules(pages)
+	w.check(err)
+	from := map[string]int{}
+	for _, rule := range all {
+		from[rule.RemoteIPPrefix]++
+	}
+	if from["192.0.2.0/24"] != 0 || from["198.51.100.0/24"] != 2 || from["192.0.2.7/32"] != 1 {
+		t.Errorf("rules by range: %v", from)
+	}
+}
+
+func TestServerThatAListingOmitsIsNotTakenForGone(t *testing.T) {
+	w := newWorld(t, api.Options{})
+	w.create(minimal).is(t, 0)
+	before := w.state().Node("node-1")
+	w.interceptWith(func(rw http.ResponseWriter, r *http.Request, cloud http.Handler) {
+		if !strings.HasSuffix(r.URL.Path, "/servers/detail") {
+			cloud.ServeHTTP(rw, r)
+			return
+		}
+		rw.Header().Set("Content-Type", "application/json")
+		fmt.Fprint(rw, `{"servers": []}`)
+	})
+	w.create(minimal).is(t, 3, "exists, but Nova does not list it")
+	if after := w.state().Node("node-1"); after.OneTimeKey != before.OneTimeKey || after.ServerID != before.ServerID {
+		t.Error("the node's record was changed")
+	}
+}
+
+func TestImageThatGlanceDoesNotListIsFoundByItsID(t *testing.T) {
+	w := newWorld(t, api.Options{})
+	w.create(minimal, "--until", "preflight").is(t, 0)
+	id := w.state().Cluster().Choices.Images["debian-12"].ID
+	w.interceptWith(func(rw http.ResponseWriter, r *http.Request, cloud http.Handler) {
+		if strings.HasSuffix(r.URL.Path, "/images") {
+			r.URL.RawQuery = "name=nothing"
+		}
+		cloud.ServeHTTP(rw, r)
+	})
+	w.create("name: other\nflavor: m1.medium\nimage: "+id, "--dry-run").is(t, 0, "debian-12")
+}
+
+func TestRespelledAuthURLIsNamed(t *testing.T) {
+	w := newWorld(t, api.Options{})
+	w.create(minimal).is(t, 0)
+	w.editClouds(strings.NewReplacer("127.0.0.1", "localhost").Replace)
+	w.create(minimal).is(t, 3, "Give it back the auth_url "+w.server.URL)
+	w.kcl("delete", "demo", "--yes").is(t, 3, "Give it back the auth_url "+w.server.URL)
 }

@@ -25,6 +25,8 @@ func TestDeleteOnTheWrongCloudSparesBothNamesakes(t *testing.T) {
 	w.kcl("delete", "demo", "--yes").is(t, 3, "nothing was removed", "`--os-cloud sandbox`")
 	w.kcl("delete", "demo", "--os-cloud", api.MemberCloud, "--dry-run").is(t, 0, "- server")
 	w.kcl("delete", "demo", "--os-cloud", api.MemberCloud).is(t, 2, "Pass --yes")
+	w.kcl("delete", "demo", "--yes", "--id", w.state().Cluster().ID).is(t, 3, "nothing was removed")
+	w.kcl("delete", "demo", "--yes", "--os-cloud", api.MemberCloud, "--id", "typo").is(t, 3, w.state().Cluster().ID)
 	w.hasOnly(both)
 	w.kcl("status").is(t, 0, "ACTIVE")
 

@@ -32,7 +32,7 @@ func load(t *testing.T, world map[string]string, region string) (*Entry, error) 
 	if err != nil {
 		return nil, err
 	}
-	return config.Entry("", region)
+	return config.Entry(env["OS_CLOUD"], region)
 }
 
 func entry(settings string) map[string]string {
@@ -56,7 +56,7 @@ func TestEntriesBecomeOneLogin(t *testing.T) {
 		}, user},
 		"password from the environment": {map[string]string{
 			"clouds.yaml": "clouds: {c: {auth: {username: u, user_domain_name: D, project_id: p}}}",
-			"OS_PASSWORD": "0071", "OS_USERNAME": "stale",
+			"OS_PASSWORD": "0071", "OS_PROJECT_ID": "stale",
 		}, user},
 		"no file": {map[string]string{
 			"OS_AUTH_URL": "https://k", "OS_USERNAME": "u", "OS_USER_DOMAIN_NAME": "D", "OS_PASSWORD": "0071", "OS_PROJECT_ID": "p",
@@ -100,16 +100,18 @@ func TestRegionListPicksTheFirstAndItsValues(t *testing.T) {
 func TestUnusableEntriesAreNamedBeforeAnyRequest(t *testing.T) {
 	const at = "auth_url: 'http://127.0.0.1:1', username: u, "
 	for want, world := range map[string]map[string]string{
-		"several entries":      {"clouds.yaml": "clouds: {a: {}, b: {}}"},
-		"has no entries":       {"clouds.yaml": "mine: {}"},
-		"which does not exist": {"OS_CLIENT_CONFIG_FILE": "/no/such/file", "clouds.yaml": "clouds: {a: {}}"},
-		"profile lark":         entry("profile: lark"),
-		"has no auth_url":      entry(""),
-		"not a plain HTTP":     entry("auth_url: 'keystone:5000'"),
-		"has no password":      entry(at),
-		"v3oidcpassword":       entry(at + "password: p, auth_type: v3oidcpassword"),
-		"unknown interface":    entry(at + "password: p, interface: pubic"),
-		"cacert of cloud c":    entry(at + "password: p, cacert: ~/ca.pem"),
+		"several entries":         {"clouds.yaml": "clouds: {a: {}, b: {}}"},
+		"has no entries":          {"clouds.yaml": "mine: {}"},
+		"which does not exist":    {"OS_CLIENT_CONFIG_FILE": "/no/such/file", "clouds.yaml": "clouds: {a: {}}"},
+		"profile lark":            entry("profile: lark"),
+		"has no auth_url":         entry(""),
+		"not a plain HTTP":        entry("auth_url: 'keystone:5000'"),
+		"has no password":         entry(at),
+		"cloud a has no password": {"clouds.yaml": "clouds: {a: {" + at + "}}", "OS_PASSWORD": "p", "OS_USERNAME": "other"},
+		"cloud b has no password": {"clouds.yaml": "clouds: {b: {" + at + "}}", "OS_PASSWORD": "p", "OS_AUTH_URL": "https://other", "OS_CLOUD": "b"},
+		"v3oidcpassword":          entry(at + "password: p, auth_type: v3oidcpassword"),
+		"unknown interface":       entry(at + "password: p, interface: pubic"),
+		"cacert of cloud c":       entry(at + "password: p, cacert: ~/ca.pem"),
 	} {
 		e, err := load(t, world, "")
 		if err == nil {

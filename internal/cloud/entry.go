@@ -158,7 +158,7 @@ func (e *Entry) user() (gophercloud.AuthOptions, error) {
 }
 
 func (e *Entry) password() (string, error) {
-	if password := cmp.Or(e.settings["password"], e.getenv("OS_PASSWORD")); password != "" {
+	if password := cmp.Or(e.settings["password"], e.passwordFromEnvironment()); password != "" {
 		return password, nil
 	}
 	if e.AskPassword != nil {
@@ -168,6 +168,27 @@ func (e *Entry) password() (string, error) {
 		}
 	}
 	return "", bad("cloud %s has no password", e.Name).WithFix("Set OS_PASSWORD, or add auth.password to clouds.yaml or secure.yaml.")
+}
+
+// passwordFromEnvironment is empty if the variables beside it show that the
+// password is for another user or cloud, which must not be sent it.
+func (e *Entry) passwordFromEnvironment() string {
+	own, _ := e.authURL() // An entry with no address has failed before this.
+	if address := e.getenv("OS_AUTH_URL"); address != "" && Host(address) != Host(own) {
+		return ""
+	}
+	if user := e.getenv("OS_USERNAME"); user != "" && user != e.first("username", "user_name") {
+		return ""
+	}
+	return e.getenv("OS_PASSWORD")
+}
+
+// Host returns the host name of an address.
+func Host(address string) string {
+	if u, err := url.Parse(address); err == nil {
+		return strings.ToLower(u.Hostname())
+	}
+	return address
 }
 
 // domain returns the first domain that is set, by ID or else by name.

@@ -16,13 +16,14 @@ var containerdUnitFile string
 
 const (
 	containerdUnit = "containerd.service"
-	registryDir    = "/etc/containerd/certs.d"
+	// mirrorDir is in use only while there is a mirror, so its files need no removing.
+	mirrorDir = "/etc/containerd/kcl-mirror.d"
 )
 
 type object = map[string]any
 
 func containerd(cluster *spec.Cluster) (bootstrap.Config, error) {
-	text, err := toml.Marshal(cluster.Containerd.Over(containerdSettings(cluster.Components)))
+	text, err := toml.Marshal(cluster.Containerd.Over(containerdSettings(cluster.Components, cluster.Mirrors)))
 	if err != nil {
 		return bootstrap.Config{}, fmt.Errorf("write the containerd settings as TOML: %w", err)
 	}
@@ -34,9 +35,12 @@ func containerd(cluster *spec.Cluster) (bootstrap.Config, error) {
 }
 
 // containerdSettings follows containerd 2, which split the CRI plugin in two.
-func containerdSettings(components spec.Components) object {
+func containerdSettings(components spec.Components, mirrors spec.Mirrors) object {
 	pause := "registry.k8s.io/pause:" + components.Pause.Version
-	registry := object{"config_path": registryDir}
+	registry := object{"config_path": "/etc/containerd/certs.d"}
+	if mirrors.Registry != "" {
+		registry["config_path"] = mirrorDir
+	}
 	runtimes := object{"runtimes": object{"runc": object{
 		"runtime_type": "io.containerd.runc.v2",
 		"options":      object{"SystemdCgroup": true},
@@ -60,7 +64,7 @@ func registryMirrors(mirror string) (files []bootstrap.File, err error) {
 	text, err := toml.Marshal(object{"server": mirror, "host": object{mirror: object{"capabilities": []string{"pull", "resolve"}}}})
 	// containerd 1.6 does not know _default, so the usual registries are named.
 	for _, registry := range []string{"_default", "docker.io", "ghcr.io", "quay.io", "registry.k8s.io"} {
-		files = append(files, bootstrap.Text(registryDir+"/"+registry+"/hosts.toml", string(text)))
+		files = append(files, bootstrap.Text(mirrorDir+"/"+registry+"/hosts.toml", string(text)))
 	}
 	return files, err
 }

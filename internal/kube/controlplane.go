@@ -2,61 +2,26 @@ package kube
 
 import (
 	"context"
-	"strings"
 
 	"example.com/kcl/internal/engine"
 	"example.com/kcl/internal/failure"
 )
 
-// phase checks one phase of kubeadm init by what it leaves behind, so that an
-// interrupted run goes on from where it stopped.
-func phase(m Machine, name string, isDone func(context.Context) (bool, error), flags ...string) engine.Check {
-	return func(ctx context.Context) (engine.Verdict, error) {
-		if done, err := isDone(ctx); err != nil || done {
-			return engine.Done(""), err
-		}
-		return engine.Change("run kubeadm's phase "+name, func(ctx context.Context) error {
-			return runPhase(ctx, m, name, flags...)
-		}), nil
-	}
-}
-
-func runPhase(ctx context.Context, m Machine, name string, flags ...string) error {
-	args := append(strings.Fields("init phase "+name+" --config "+initConfig), flags...)
-	return kubeadm(ctx, m, strings.ReplaceAll(strings.TrimSuffix(name, " all"), " ", "-"), args...)
-}
-
-func hasFiles(m Machine, dir string, names ...string) func(context.Context) (bool, error) {
-	paths := make([]string, len(names))
-	for i, name := range names {
-		paths[i] = dir + name
-	}
-	return func(ctx context.Context) (bool, error) { return m.SSH.Has(ctx, paths...) }
-}
-
-func (b Builder) hasObjects(paths ...string) func(context.Context) (bool, error) {
-	return func(ctx context.Context) (bool, error) {
-		api, err := b.API()
-		if err != nil {
-			return false, err
-		}
-		return api.exists(ctx, paths...)
-	}
-}
-
 // controlPlane returns the step that is done when the node's API server is ready.
 func (b Builder) controlPlane(m Machine) *engine.Step {
-	hasCerts := hasFiles(m, pkiDir, "apiserver.crt", "apiserver-kubelet-client.crt", "front-proxy-client.crt")
 	runtime := b.runtime(m)
-	checked := b.nodeStep(m, "kubeadm-preflight", "kubeadm's checks and images", preflight(m, hasCerts)).After(runtime, m.Networked)
+	checked := b.nodeStep(m, "kubeadm-preflight", "kubeadm's checks and images",
+		preflight(m, hasFiles(m, pkiDir, "front-proxy-client.crt"))).After(runtime, m.Networked)
 
 	started := b.nodeStep(m, "kubeadm", "Control plane", engine.Sequence(
-		engine.Once(phase(m, "certs all", hasCerts)),
+		// kubeadm would keep a serving certificate that lacks a new address.
+		localPhase(m, "certs all", hasFiles(m, pkiDir, "apiserver.crt", "apiserver-kubelet-client.crt", "front-proxy-client.crt"),
+			pkiDir+"apiserver.crt", pkiDir+"apiserver.key"),
 		engine.Once(phase(m, "kubeconfig all",
 			hasFiles(m, configDir, "admin.conf", "super-admin.conf", "kubelet.conf", "controller-manager.conf", "scheduler.conf"))),
-		engine.Once(phase(m, "control-plane all",
-			hasFiles(m, configDir+"manifests/", "kube-apiserver.yaml", "kube-controller-manager.yaml", "kube-scheduler.yaml"))),
-		engine.Once(phase(m, "kubelet-start", hasFiles(m, "/var/lib/kubelet/", "config.yaml", "kubeadm-flags.env"))),
+		localPhase(m, "control-plane all",
+			hasFiles(m, configDir+"manifests/", "kube-apiserver.yaml", "kube-controller-manager.yaml", "kube-scheduler.yaml")),
+		localPhase(m, "kubelet-start", hasFiles(m, "/var/lib/kubelet/", "config.yaml", "kubeadm-flags.env")),
 		engine.Once(rootKubeconfig(m)),
 	)).After(checked)
 

@@ -5,6 +5,7 @@ import (
 	_ "embed"
 	"errors"
 	"slices"
+	"strings"
 	"sync"
 	"time"
 
@@ -89,14 +90,14 @@ func (v verifier) probe(pods engine.Out[testPods], name, title, awaited, fix str
 		case args(p, 0) == nil:
 			return engine.Done("skipped: there is only one node"), nil
 		}
-		failing := make([]bool, len(p.pods))
+		complaints := make([]string, len(p.pods))
 		var group errgroup.Group
 		group.SetLimit(probesAtOnce)
 		for i, pod := range p.pods {
 			if _, done := passed.Load(i); !done {
 				group.Go(func() error {
-					ok, err := v.exec(ctx, pod.Name, args(p, i))
-					if failing[i] = !ok; ok {
+					complaint, err := v.exec(ctx, pod.Name, args(p, i))
+					if complaints[i] = complaint; complaint == "" && err == nil {
 						passed.Store(i, true)
 					}
 					return err
@@ -104,22 +105,27 @@ func (v verifier) probe(pods engine.Out[testPods], name, title, awaited, fix str
 			}
 		}
 		err := group.Wait()
-		if i := slices.Index(failing, true); i >= 0 {
-			return engine.Wait("%s, from a pod on %s", awaited, p.pods[i].Spec.NodeName), err
+		if i := slices.IndexFunc(complaints, func(c string) bool { return c != "" }); i >= 0 {
+			return engine.Wait("%s, from a pod on %s (%s)", awaited, p.pods[i].Spec.NodeName, complaints[i]), err
 		}
 		return engine.Done(""), err
 	}
 	return step
 }
 
-func (v verifier) exec(ctx context.Context, pod string, args []string) (passed bool, err error) {
+// exec returns why the script failed, or "" if it passed.
+func (v verifier) exec(ctx context.Context, pod string, args []string) (complaint string, err error) {
 	_, err = v.Machines[0].SSH.Sudo(ctx, append([]string{
 		bootstrap.BinDir + "/kubectl", "--kubeconfig", configDir + "admin.conf", "--request-timeout=15s", "-n", "kube-system",
 		"exec", pod, "--", "sh", "-c", `eval "$` + scriptVariable + `"`, "verify",
 	}, args...)...)
 	var exit *node.ExitError
 	if errors.As(err, &exit) {
-		return false, nil
+		first, _, _ := strings.Cut(exit.Stderr, "\n")
+		if first == "" || strings.HasPrefix(first, "command terminated") {
+			return "no answer", nil
+		}
+		return first, nil
 	}
-	return err == nil, err
+	return "", err
 }

@@ -55,7 +55,7 @@ type Cluster struct {
 }
 
 // Open finds a cluster by name or ID. With neither, a server's name among the
-// nodes may tell, and so does being the only cluster.
+// nodes may tell, or KCL_CLUSTER, or being the only cluster.
 func Open(env Env, nameOrID string, nodes ...string) (*Cluster, error) {
 	all, unreadable := env.Home.List("")
 	for _, n := range nodes {
@@ -63,6 +63,7 @@ func Open(env Env, nameOrID string, nodes ...string) (*Cluster, error) {
 			nameOrID = cmp.Or(nameOrID, n[:i])
 		}
 	}
+	nameOrID = cmp.Or(nameOrID, env.Getenv("KCL_CLUSTER"))
 	found := filter(all, func(c state.Cluster) bool {
 		return slices.Contains([]string{"", c.Name, c.ID}, nameOrID) &&
 			slices.Contains([]string{"", c.Cloud.Entry}, env.Cloud) && slices.Contains([]string{"", c.Cloud.Region}, env.Region)
@@ -127,7 +128,7 @@ func (c *Cluster) cloud(ctx context.Context) (*site, error) {
 	}
 	if !site.binding.Same(place) {
 		return nil, failure.New(failure.Refused, "the cluster is on cloud %s, and that entry now leads to %s", place, site.binding).
-			WithFix("Use the clouds.yaml that the cluster was made with.")
+			WithFix("%s", wayBack(place, site.binding))
 	}
 	c.site = site
 	return site, nil

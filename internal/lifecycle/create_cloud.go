@@ -87,7 +87,8 @@ func (c creation) servers(n networkSteps, credential *engine.Step) (steps []*eng
 	for i, m := range c.machines {
 		server := c.cloud.Server(provision.Server{
 			Node: m.Node, Port: n.ports[i], ImageID: m.image.ID, FlavorID: c.store.Cluster().Choices.Flavors[m.Flavor].ID,
-			Blank: func() bool { return c.store.Node(m.Name).HostKey.Public == "" },
+			KnownID: func() string { return m.host().ServerID },
+			Blank:   func() bool { return c.store.Node(m.Name).HostKey.Public == "" },
 			UserData: func() ([]byte, error) {
 				if m.holdsData() {
 					return nil, m.dataLost()

@@ -67,28 +67,32 @@ func (d *deletion) identify(ctx context.Context, known []*state.Store, id string
 	if d.store, err = d.home.Open(name, d.site.binding); err != nil {
 		return err
 	}
-	switch {
-	case d.store != nil && (id == "" || id == d.store.Cluster().ID):
-		id = d.store.Cluster().ID
-	case id != "":
-		d.store = nil
-	case len(known) > 0:
-		// A namesake here could be anyone's, and is not the one that the user knows.
-		place := known[0].Cluster().Cloud
-		return failure.New(failure.Refused, "cluster %s is on cloud %s, not on %s; nothing was removed", name, place, d.site.binding).
-			WithFix("Pass `--os-cloud %s`. If another cluster of that name is meant, pass its ID with --id.", place.Entry)
-	}
 	found, err := d.site.Survey(ctx, name)
 	if err != nil {
 		return err
 	}
 	ids := slices.Sorted(maps.Keys(found))
-	if id == "" && len(ids) > 1 {
+	switch {
+	case d.store != nil && (id == "" || id == d.store.Cluster().ID):
+		id = d.store.Cluster().ID
+	case len(found[id]) > 0:
+		d.store = nil
+	case id != "":
+		// Its credentials may well be within reach, and belong to a cluster that runs elsewhere.
+		return failure.New(failure.Refused, "cloud %s holds nothing of a cluster %s with the ID %s; nothing was removed", d.site.binding, name, id).
+			WithFix("Check the cloud and the ID. The IDs here: %s.", cmp.Or(strings.Join(ids, ", "), "none"))
+	case len(known) > 0:
+		// A namesake here could be anyone's, and is not the one that the user knows.
+		place := known[0].Cluster().Cloud
+		return failure.New(failure.Refused, "cluster %s is on cloud %s, not on %s; nothing was removed", name, place, d.site.binding).
+			WithFix("%s If another cluster of that name is meant, pass its ID with --id.", wayBack(place, d.site.binding))
+	case len(ids) > 1:
 		return failure.New(failure.Refused, "the project has %d clusters named %s", len(ids), name).
 			WithFix("Pass --id with one of: %s.", strings.Join(ids, ", "))
+	case len(ids) == 1:
+		id = ids[0]
 	}
-	d.owner = provision.Owner{Name: name, ID: cmp.Or(append([]string{id}, ids...)...)}
-	d.Plan.Removes = found[d.owner.ID]
+	d.owner, d.Plan.Removes = provision.Owner{Name: name, ID: id}, found[id]
 	return nil
 }
 

@@ -112,3 +112,14 @@ func warningsOf(file *spec.Resolved) (warnings []string) {
 	}
 	return warnings
 }
+
+// wayBack says how to get from the selected cloud to the one that a cluster is on.
+func wayBack(place, selected state.Binding) string {
+	switch {
+	case place.Entry != selected.Entry:
+		return fmt.Sprintf("Pass `--os-cloud %s`.", place.Entry)
+	case place.Region != selected.Region:
+		return fmt.Sprintf("Pass `--os-region-name %s`.", place.Region)
+	}
+	return fmt.Sprintf("The entry %s has changed. Give it back the auth_url %s and the project %s.", place.Entry, place.AuthURL, place.ProjectID)
+}

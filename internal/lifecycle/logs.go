@@ -138,10 +138,7 @@ func (r *logReader) read(ctx context.Context, m machine) error {
 func (r *logReader) follow(ctx context.Context, client *node.Client) error {
 	query := r.logs.Query
 	for {
-		err := client.Journal(ctx, query, func(entry LogEntry) error {
-			query.After = entry.Cursor
-			return r.emit(entry)
-		})
+		err := client.Follow(ctx, &query, func(entry LogEntry) error { return r.emit(entry) })
 		if ctx.Err() != nil || err != nil && !failure.Is(err, failure.Transient) {
 			return err
 		}

@@ -54,7 +54,7 @@ func preflight(ctx context.Context, env Env, op *Operation, doc spec.Document, d
 		for _, other := range known {
 			op.warn(fmt.Sprintf("This is a new cluster. Another named %s is on cloud %s.", file.Name, other.Cluster().Cloud))
 		}
-		op.store, err = c.begin(ctx, env.Home)
+		op.store, err = c.begin(ctx, env.Home, known)
 	}
 	if err != nil {
 		return nil, err
@@ -67,10 +67,16 @@ func preflight(ctx context.Context, env Env, op *Operation, doc spec.Document, d
 }
 
 // begin drafts a new cluster, unless its name is taken.
-func (c *checked) begin(ctx context.Context, home state.Home) (*state.Store, error) {
+func (c *checked) begin(ctx context.Context, home state.Home, known []*state.Store) (*state.Store, error) {
 	namesakes, err := c.site.Survey(ctx, c.file.Name)
 	if err != nil {
 		return nil, err
+	}
+	for _, store := range known {
+		if record := store.Cluster(); len(namesakes[record.ID]) > 0 {
+			return nil, failure.New(failure.Refused, "cluster %s was made on cloud %s, which is now reached as %s", record.Name, record.Cloud, c.site.binding).
+				WithFix("%s", wayBack(record.Cloud, c.site.binding))
+		}
 	}
 	if len(namesakes) > 0 {
 		ids := strings.Join(slices.Sorted(maps.Keys(namesakes)), ", ")
@@ -99,7 +105,13 @@ func (c *checked) resume(ctx context.Context, store *state.Store, doc spec.Docum
 		return err
 	}
 	for _, m := range all {
-		if _, exists := servers[m.Name]; m.holdsData() && !exists {
+		if _, listed := servers[m.Name]; listed {
+			continue
+		}
+		if err := c.site.ConfirmGone(ctx, m.host().ServerID); err != nil {
+			return err
+		}
+		if m.holdsData() {
 			return m.dataLost()
 		}
 	}

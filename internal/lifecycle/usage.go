@@ -57,19 +57,20 @@ func (u usage) uses(ctx context.Context, field string, updated *spec.Cluster) (b
 	case under("network.external"):
 		chosen := u.record.Choices.ExternalNetwork
 		return u.has("router") && !slices.Contains([]string{"", chosen.ID, chosen.Name}, updated.Network.External), nil
-	case under("access"):
-		return u.record.Used["security-rules"], nil
 	case under("image", "os", "flavor", "controlPlane", "workers"):
 		return u.usesNodes(updated.Nodes()), nil
 	case under("files"):
 		return len(u.servers) > 0, nil
 	case under("flannel", "components.etcd.version"):
 		return u.record.Used["etcd-data"], nil
-	case under("mirrors", "components.verify"), strings.HasSuffix(field, ".url"), strings.HasSuffix(field, ".sha256"):
-		// These only say where things come from, and a node may yet fail to get them.
-		return u.record.Verified != "", nil
+	case under("version", "network.services"):
+		return u.record.Used["kubeadm"], nil
+	case under("kubeadm", "kubelet", "kubeProxy", "components.coredns"):
+		// From then on the cluster has a copy of its own.
+		return u.record.Used["kubeadm-config"], nil
 	}
-	return u.record.Used["kubeadm"], nil
+	// The rest is kept in step with the file, for as long as it may be what holds a create up.
+	return u.record.Verified != "", nil
 }
 
 func (u usage) has(kind string) bool {

@@ -5,9 +5,13 @@ import (
 	"cmp"
 	"context"
 	"encoding/json"
+	"errors"
 	"io"
 	"strconv"
+	"strings"
 	"time"
+
+	"example.com/kcl/internal/failure"
 )
 
 // maxEntry bounds one entry's JSON. journald cuts lines at 48 KiB.
@@ -21,7 +25,8 @@ type Query struct {
 	// Since and Priority are in journalctl's words.
 	Since    string
 	Priority string
-	Follow   bool
+	// Follow goes on after the newest entry. It is meant for use with After.
+	Follow bool
 	// After is the cursor of an entry. It overrides Lines and Since.
 	After string
 }
@@ -42,6 +47,8 @@ const PriorityInfo = 6
 
 func (q Query) args() []string {
 	args := asRoot("journalctl", "--output=json", "--all", "--no-pager", "--quiet",
+		// Without it, following keeps to the current boot.
+		"--merge",
 		"--output-fields=MESSAGE,PRIORITY,SYSLOG_IDENTIFIER,UNIT,_SYSTEMD_UNIT,_COMM")
 	for _, unit := range q.Units {
 		args = append(args, "--unit="+unit)
@@ -53,10 +60,12 @@ func (q Query) args() []string {
 		args = append(args, "--follow")
 	}
 	if q.After != "" {
-		return append(args, "--after-cursor="+q.After, "--no-tail")
+		// With a filter, --after-cursor skips an entry even if that is not the cursor's.
+		return append(args, "--cursor="+q.After, "--no-tail")
 	}
 	if q.Since != "" {
-		args = append(args, "--since="+q.Since)
+		// Beside --since, --lines would give the oldest.
+		return append(args, "--since="+q.Since, "--no-tail")
 	}
 	if q.Lines < 0 {
 		return append(args, "--no-tail")
@@ -66,6 +75,47 @@ func (q Query) args() []string {
 
 // Journal calls each for every entry, oldest first, until each returns an error.
 func (c *Client) Journal(ctx context.Context, q Query, each func(Entry) error) error {
+	if q.Since == "" || q.Lines < 0 || q.After != "" {
+		return c.readJournal(ctx, q, each)
+	}
+	var newest []Entry
+	err := c.readJournal(ctx, q, func(e Entry) error {
+		newest = append(newest, e)
+		newest = newest[max(len(newest)-q.Lines, 0):]
+		return nil
+	})
+	for i := 0; i < len(newest) && err == nil; i++ {
+		err = each(newest[i])
+	}
+	return err
+}
+
+// Follow is Journal, and goes on with new entries for as long as the connection
+// lasts. It moves q.After along, so that calling it again loses and repeats nothing.
+func (c *Client) Follow(ctx context.Context, q *Query, each func(Entry) error) error {
+	track := func(e Entry) error {
+		q.After = e.Cursor
+		return each(e)
+	}
+	if q.After == "" {
+		// The journal's end is the place to go on from if no entry matches yet.
+		var end string
+		err := c.Journal(ctx, Query{Lines: 1}, func(e Entry) error { end = e.Cursor; return nil })
+		if err == nil {
+			backlog := *q
+			backlog.Follow = false
+			err = c.Journal(ctx, backlog, track)
+		}
+		if err != nil {
+			return err
+		}
+		q.After = cmp.Or(q.After, end)
+	}
+	q.Follow = true
+	return c.Journal(ctx, *q, track)
+}
+
+func (c *Client) readJournal(ctx context.Context, q Query, each func(Entry) error) error {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	reader, writer := io.Pipe()
@@ -76,11 +126,19 @@ func (c *Client) Journal(ctx context.Context, q Query, each func(Entry) error) e
 	lines.Buffer(nil, maxEntry)
 	for lines.Scan() {
 		// What does not parse is a login banner, or a line cut by a lost connection.
-		if entry, ok := parseEntry(c.Name, lines.Bytes()); ok {
+		if entry, ok := parseEntry(c.Name, lines.Bytes()); ok && entry.Cursor != q.After {
 			if err := each(entry); err != nil {
 				return err
 			}
 		}
+	}
+	var exit *ExitError
+	if errors.As(lines.Err(), &exit) && strings.Contains(exit.Stderr, "Failed to parse timestamp") {
+		return failure.New(failure.BadInput, "%q is not a time", q.Since).WithFix(`Write one like 10m, yesterday or "2026-01-31 14:00".`)
+	}
+	if exit != nil && exit.Status > 128 {
+		// A signal ended journalctl, as when the node shuts down.
+		return c.lost(exit)
 	}
 	return lines.Err()
 }

@@ -41,6 +41,12 @@ func (c *Client) Has(ctx context.Context, paths ...string) (bool, error) {
 	return err == nil && !slices.Contains(found, absent), err
 }
 
+// Same reports whether two files exist, with one mode and content.
+func (c *Client) Same(ctx context.Context, a, b string) (bool, error) {
+	found, err := c.describe(ctx, []string{a, b})
+	return err == nil && found[0] != absent && found[0] == found[1], err
+}
+
 // Put writes files, each in one step.
 func (c *Client) Put(ctx context.Context, files ...bootstrap.File) error {
 	_, err := c.script(ctx, putScript(files))

@@ -4,9 +4,11 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"net/http"
 	"slices"
 	"strings"
 
+	"github.com/google/uuid"
 	"github.com/gophercloud/gophercloud/v2/openstack/compute/v2/flavors"
 	"github.com/gophercloud/gophercloud/v2/openstack/image/v2/images"
 	"github.com/gophercloud/gophercloud/v2/openstack/networking/v2/extensions/external"
@@ -14,6 +16,7 @@ import (
 	"github.com/gophercloud/gophercloud/v2/pagination"
 	"golang.org/x/sync/errgroup"
 
+	"example.com/kcl/internal/cloud"
 	"example.com/kcl/internal/distro"
 	"example.com/kcl/internal/failure"
 	"example.com/kcl/internal/spec"
@@ -52,6 +55,23 @@ func (p *Project) offer(ctx context.Context) (o offer, err error) {
 	return o, group.Wait()
 }
 
+// addUnlistedImages asks for images by ID: Glance lists no community or hidden ones.
+func (p *Project) addUnlistedImages(ctx context.Context, o *offer, nodes []spec.Node) error {
+	asked := map[string]bool{}
+	for _, n := range nodes {
+		if asked[n.Image] || uuid.Validate(n.Image) != nil || slices.ContainsFunc(o.images, func(i images.Image) bool { return i.ID == n.Image }) {
+			continue
+		}
+		asked[n.Image] = true
+		if image, err := images.Get(ctx, p.session.Image, n.Image).Extract(); err == nil {
+			o.images = append(o.images, *image)
+		} else if cloud.Status(err) != http.StatusNotFound {
+			return fmt.Errorf("look up image %s: %w", n.Image, cloud.Explain(err))
+		}
+	}
+	return nil
+}
+
 func extractExternal(page pagination.Page) (named []state.Named, err error) {
 	var body struct {
 		Networks []struct {
@@ -74,6 +94,9 @@ func (p *Project) Choose(ctx context.Context, file *spec.Resolved, before state.
 	o, err := p.offer(ctx)
 	if err != nil {
 		return before, fmt.Errorf("ask the cloud what it offers: %w", err)
+	}
+	if err := p.addUnlistedImages(ctx, &o, file.Nodes()); err != nil {
+		return before, err
 	}
 	c := &chooser{offer: o, file: file, before: before, Choices: before}
 	c.Images, c.Flavors = map[string]state.Image{}, map[string]state.Named{}

@@ -57,7 +57,11 @@ type Rule struct {
 	FromGroup      *Group
 }
 
-// SecurityRules adds the rules that the group lacks. It leaves others alone.
+// rulePrefix starts the description of kcl's rules in a group of the cluster's.
+const rulePrefix = "kcl: "
+
+// SecurityRules adds the rules that the group lacks, then removes kcl's own that
+// are no longer wanted. It leaves other people's alone.
 func (b Builder) SecurityRules(group Group, wanted []Rule) *engine.Step {
 	step := b.networkStep("security-rules/"+group.role, "Rules of "+b.Owner.Name+"-"+group.role)
 	groupID := engine.Input(step, group.Out)
@@ -73,27 +77,42 @@ func (b Builder) SecurityRules(group Group, wanted []Rule) *engine.Step {
 		if err != nil || len(found) == 0 {
 			return engine.Verdict{}, cmp.Or(err, fmt.Errorf("security group %s has gone", groupID()))
 		}
-		var missing []rules.CreateOpts
-		var purposes []string
+		requests := make([]rules.CreateOpts, len(wanted))
 		for i, rule := range wanted {
-			opts := rule.request(groupID(), remoteIDs[i]())
-			if !slices.ContainsFunc(found[0].Rules, func(r rules.SecGroupRule) bool { return sameRule(r, opts) }) && !slices.Contains(missing, opts) {
-				missing, purposes = append(missing, opts), append(purposes, rule.Purpose)
-			}
+			requests[i] = rule.request(groupID(), remoteIDs[i]())
 		}
-		if len(missing) == 0 {
-			return engine.Done(""), nil
-		}
-		return engine.Change("allow "+strings.Join(slices.Compact(purposes), ", "), func(ctx context.Context) error {
-			return b.groups.record(nil, rules.CreateBulk(ctx, b.session.Network, missing).Err)
-		}), nil
+		return b.reconcileRules(found[0].Rules, requests), nil
 	}
 	return step
 }
 
+func (b Builder) reconcileRules(have []rules.SecGroupRule, wanted []rules.CreateOpts) engine.Verdict {
+	var missing []rules.CreateOpts
+	var purposes []string
+	for _, opts := range wanted {
+		if !slices.ContainsFunc(have, func(r rules.SecGroupRule) bool { return sameRule(r, opts) }) && !slices.Contains(missing, opts) {
+			missing, purposes = append(missing, opts), append(purposes, strings.TrimPrefix(opts.Description, rulePrefix))
+		}
+	}
+	if len(missing) > 0 {
+		return engine.Change("allow "+strings.Join(slices.Compact(purposes), ", "), func(ctx context.Context) error {
+			return b.groups.record(nil, rules.CreateBulk(ctx, b.session.Network, missing).Err)
+		})
+	}
+	for _, rule := range have {
+		purpose, ours := strings.CutPrefix(rule.Description, rulePrefix)
+		if ours && !slices.ContainsFunc(wanted, func(opts rules.CreateOpts) bool { return sameRule(rule, opts) }) {
+			return engine.Destroy("stop allowing "+purpose+" from "+cmp.Or(rule.RemoteGroupID, rule.RemoteIPPrefix, "anywhere"), func(ctx context.Context) error {
+				return b.groups.record(nil, rules.Delete(ctx, b.session.Network, rule.ID).Err)
+			})
+		}
+	}
+	return engine.Done("")
+}
+
 func (r Rule) request(groupID, remoteGroupID string) rules.CreateOpts {
 	opts := rules.CreateOpts{
-		SecGroupID: groupID, Description: r.Purpose, Direction: rules.DirIngress, EtherType: rules.EtherType4,
+		SecGroupID: groupID, Description: rulePrefix + r.Purpose, Direction: rules.DirIngress, EtherType: rules.EtherType4,
 		Protocol: rules.RuleProtocol(r.Protocol), PortRangeMin: r.Port, PortRangeMax: cmp.Or(r.LastPort, r.Port),
 		RemoteGroupID: remoteGroupID,
 	}

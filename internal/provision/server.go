@@ -5,6 +5,7 @@ import (
 	"context"
 	"encoding/base64"
 	"fmt"
+	"net/http"
 	"strings"
 	"time"
 
@@ -59,6 +60,23 @@ func (p *Project) Servers(ctx context.Context, owner Owner) (map[string]ServerSt
 	return byNode, nil
 }
 
+// ConfirmGone asks after a server that a listing left out, since Nova silently
+// omits those of a cell that is down. An empty ID is gone.
+func (p *Project) ConfirmGone(ctx context.Context, id string) error {
+	if id == "" {
+		return nil
+	}
+	switch server, err := servers.Get(ctx, p.session.Compute, id).Extract(); {
+	case cloud.Status(err) == http.StatusNotFound, err == nil && deleting(*server):
+		return nil
+	case err != nil:
+		return fmt.Errorf("server %s is not in Nova's list, and may still exist: %w", id, cloud.Explain(err))
+	default:
+		return refuse("If its "+metaID+", "+metaCluster+" or "+metaNode+" metadata was changed, put that back. Otherwise try again later.",
+			"server %s (%s) exists, but Nova does not list it as this cluster's", server.Name, id)
+	}
+}
+
 // Console returns a server's console log.
 func (p *Project) Console(ctx context.Context, serverID string) (string, error) {
 	text, err := servers.ShowConsoleOutput(ctx, p.session.Compute, serverID, servers.ShowConsoleOutputOpts{}).Extract()
@@ -71,6 +89,8 @@ type Server struct {
 	ImageID  string
 	FlavorID string
 	Port     engine.Out[Port]
+	// KnownID is the ID of the server that the node had before, if any.
+	KnownID func() string
 	// Blank is true while the node has never been reached, and so holds no data.
 	Blank func() bool
 	// UserData is called just before a server is requested, and may refuse.
@@ -105,7 +125,7 @@ func (s *serverStep) check(ctx context.Context) (string, engine.Verdict, error) 
 		return "", engine.Verdict{}, err
 	}
 	if len(found) == 0 {
-		return "", engine.Change("create server "+s.Node.Server, s.create), nil
+		return "", engine.Change("create server "+s.Node.Server, s.create), s.ConfirmGone(ctx, s.KnownID())
 	}
 	if len(found) > 1 {
 		verdict, err := s.removeTwin(found)

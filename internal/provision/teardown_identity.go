@@ -52,7 +52,7 @@ func (p *Project) FindCredentials(ctx context.Context, owner Owner, id spec.Iden
 	}
 	if id.Mode == spec.IdentityAuto && len(c.Resources) == 0 {
 		c.OutOfReach = append(c.OutOfReach, fmt.Sprintf(
-			"This login sees no credential of the cluster. If it had one, its creator can remove it with `kcl delete %s --id %s`.", owner.Name, owner.ID))
+			"This login sees no credential of the cluster. If it had one, its creator can remove it with `kcl delete %s`.", owner.Name))
 	}
 	return c, nil
 }

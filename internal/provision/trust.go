@@ -3,7 +3,6 @@ package provision
 import (
 	"context"
 	"fmt"
-	"net/url"
 
 	"github.com/gophercloud/gophercloud/v2"
 	"github.com/gophercloud/gophercloud/v2/openstack/identity/v3/domains"
@@ -25,20 +24,13 @@ func (id *Identity) loginForTrust(ctx context.Context, s *cloud.Session, wanted 
 	if id.other, err = login(ctx, entry); err != nil {
 		return fmt.Errorf("%s: %w", field, err)
 	}
-	if got, want := host(id.other.AuthURL()), host(s.AuthURL()); got != want {
+	if got, want := cloud.Host(id.other.AuthURL()), cloud.Host(s.AuthURL()); got != want {
 		return refuse("Name an entry for the same cloud.", "%s logs in at %s, and the cluster is at %s", field, got, want)
 	}
 	if wanted.Trustee == "" {
 		id.domainID, err = findDomain(ctx, id.other, wanted.TrusteeDomain)
 	}
 	return err
-}
-
-func host(address string) string {
-	if u, err := url.Parse(address); err == nil {
-		return u.Hostname()
-	}
-	return address
 }
 
 func findDomain(ctx context.Context, admin *cloud.Login, nameOrID string) (string, error) {

@@ -88,6 +88,7 @@ func TestEachMistakeGivesOneProblemAtItsField(t *testing.T) {
 		"workers: [{name: a}, {name: a}]": "workers[1].name",
 		"version: 1.29.0":                 "version",
 		"files: [{path: /run/x}]":         "files[0].path",
+		"files: [{path: /etc/hosts}]":     "files[0].path",
 		"files: [{path: /x, mode: 999}]":  "files[0].mode",
 		"kubeadm: {etcd: {}}":             "kubeadm.etcd",
 		"mirrors: {files: 'http://m'}":    "mirrors.files",

@@ -168,6 +168,8 @@ func (v *validator) files() {
 			v.report(field+".path", "Write one like /etc/motd.", "%q is not a plain absolute path", f.Path)
 		case matches(`/(run|var/run|proc|sys|dev)(/.*)?`, f.Path):
 			v.report(field+".path", "Use a path on the disk, such as one under /etc.", "%s would not survive a reboot", f.Path)
+		case matches(`/etc/(hosts|hostname|ssh/ssh_host_.*|cni/net\.d/10-flannel\.conflist)|/(opt|var/lib)/kcl(/.*)?`, f.Path):
+			v.report(field+".path", "Remove it.", "the node's own bootstrap writes %s", f.Path)
 		case seen[f.Path]:
 			v.report(field+".path", "Keep one of the two.", "%s is listed twice", f.Path)
 		}

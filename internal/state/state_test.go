@@ -95,3 +95,13 @@ func TestSecondLockIsRefusedUntilTheFirstIsClosed(t *testing.T) {
 		t.Error(err)
 	}
 }
+
+func TestOnlyARegularFileIsReplaced(t *testing.T) {
+	link := filepath.Join(t.TempDir(), "link")
+	if err := os.Symlink("nowhere", link); err != nil {
+		t.Fatal(err)
+	}
+	if err := WriteAtomic(link, nil); err == nil {
+		t.Error("a link was replaced")
+	}
+}

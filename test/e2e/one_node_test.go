@@ -8,6 +8,8 @@ import (
 	"strings"
 	"testing"
 	"time"
+
+	"github.com/gophercloud/gophercloud/v2/openstack/networking/v2/extensions/layer3/floatingips"
 )
 
 const oneNode = "workers: []\nidentity: {mode: none}\n"
@@ -20,9 +22,10 @@ func TestOneNode(t *testing.T) {
 		{"a wrong checksum fails with the unit's journal", (*cluster).badDownloadExplainsItself},
 		{"one failed piece of the bootstrap ends no other", (*cluster).otherPiecesCarryOn},
 		{"nothing starts before its files exist", (*cluster).nothingStartsEarly},
-		{"a create that is killed again and again resumes", (*cluster).killedCreateResumes},
+		{"a create resumes after kills and a wrong setting", (*cluster).killedCreateResumes},
 		{"with no credential the cluster works and expects no cloud provider", (*cluster).worksWithNoCredential},
-		{"the control plane comes back from a reboot", (*cluster).controlPlaneReboots},
+		{"a released floating IP is replaced", (*cluster).floatingIPIsReplaced},
+		{"the control plane comes back from a reboot, and a followed journal is whole", (*cluster).controlPlaneReboots},
 		{"etcd does not start empty", (*cluster).etcdDoesNotStartEmpty},
 		{"sandbox down takes the cluster and leaves nothing", (*cluster).sandboxDownLeavesNothing},
 	}.play(t, c)
@@ -70,8 +73,13 @@ func (c *cluster) createUntil(t *testing.T, text string) {
 }
 
 func (c *cluster) killedCreateResumes(t *testing.T) {
+	c.setFile(t, oneNode+"kubelet: {maxPods: -5}")
+	for _, moment := range []string{"let etcd start empty", "add the role flannel", "phase certs all"} {
+		c.createUntil(t, moment)
+	}
+	c.create(t).is(t, 1, "kubelet.service does not start", "maxPods")
 	c.setFile(t, oneNode)
-	for _, moment := range []string{"let etcd start empty", "add the role flannel", "phase certs all", "phase upload-config", "start a test pod"} {
+	for _, moment := range []string{"phase upload-config", "start a test pod"} {
 		c.createUntil(t, moment)
 	}
 	c.create(t).is(t, 0, "pod-network: skipped", "dns: ok", "Cluster solo is ready.")
@@ -81,14 +89,56 @@ func (c *cluster) killedCreateResumes(t *testing.T) {
 
 func (c *cluster) worksWithNoCredential(t *testing.T) {
 	c.kubectl(t, "get", "nodes", "-o", "jsonpath={.items[0].spec.taints}").mustPrint(t, "")
-	c.ssh(t, 0, "test -s /var/lib/kubelet/kubeadm-flags.env; grep -r cloud-provider /var/lib/kubelet/kubeadm-flags.env /etc/kubernetes").is(t, 1)
+	c.ssh(t, 0, "grep provider-id /var/lib/kubelet/kubeadm-flags.env").ok(t)
+	c.ssh(t, 0, "grep -r cloud-provider /var/lib/kubelet/kubeadm-flags.env /etc/kubernetes").is(t, 1)
 	if resources := c.kcl(t, "sandbox", "resources").ok(t); strings.Contains(resources, "kcl-solo") || strings.Contains(resources, " trust ") {
 		t.Errorf("a credential was made:\n%s", resources)
 	}
 }
 
+func (c *cluster) floatingIPIsReplaced(t *testing.T) {
+	old := must(floatingips.ExtractFloatingIPs(must(floatingips.List(c.network, nil).AllPages(t.Context()))))[0]
+	if err := floatingips.Delete(t.Context(), c.network, old.ID).Err; err != nil {
+		t.Fatal(err)
+	}
+	// Someone else takes the address, so that the cluster cannot get it back.
+	must(floatingips.Create(t.Context(), c.network, floatingips.CreateOpts{FloatingNetworkID: old.FloatingNetworkID}).Extract())
+	c.create(t, "--timeout", "2m").is(t, 0, "phase certs all", "is ready")
+	c.openSSH(t)
+	c.write(t, "kubeconfig", c.kcl(t, "kubeconfig").ok(t))
+	c.kubectl(t, "get", "nodes").ok(t)
+}
+
 func (c *cluster) controlPlaneReboots(t *testing.T) {
+	// The unit's last words come after SSH has gone.
+	c.ssh(t, 0, `cat >/etc/systemd/system/counter.service <<END
+[Unit]
+Before=ssh.service systemd-user-sessions.service
+[Service]
+Type=oneshot
+RemainAfterExit=yes
+ExecStart=/bin/sh -c 'seq 1 3; sleep 0.2'
+ExecStop=/bin/sh -c 'seq 4 6; sleep 0.2'
+SyslogIdentifier=counter
+[Install]
+WantedBy=multi-user.target
+END`).ok(t)
+	follower := c.command(t.Context(), "sh", "-c", "exec ./kcl logs node-0 -f -u counter.service >followed")
+	if err := follower.Start(); err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(func() { _ = follower.Wait() }) // The test's end kills it.
+	followed := func(want string) func() string {
+		return func() string {
+			return c.run(t, "", "sh", "-c", "sed -n 's/.* counter: //p' followed | xargs").prints(want)
+		}
+	}
+	c.ssh(t, 0, "systemctl enable -q --now counter").ok(t)
+	eventually(t, time.Minute, followed("1 2 3"))
 	c.reboot(t, 0)
+	eventually(t, time.Minute, followed("1 2 3 4 5 6 1 2 3"))
+	c.kcl(t, "logs", "node-0", "-u", "counter", "--since", "1h", "-n", "2").is(t, 0, "counter: 3", "Finished")
+	c.kcl(t, "logs", "node-0", "--since", "soon").is(t, 2, "is not a time")
 	c.ssh(t, 0, "kubectl get nodes -o name").mustPrint(t, "node/solo-node-0")
 }
 

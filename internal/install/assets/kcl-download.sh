@@ -49,7 +49,10 @@ use_the_images() {
 fetch() {
 	curl --fail --silent --show-error --location --globoff --proto-redir =https \
 		--connect-timeout 10 --speed-limit 1024 --speed-time 60 --retry 4 --retry-connrefused \
-		--output "$2" --url "$1" || fail "could not download $1"
+		--output "$2" --url "$1" || case $? in
+	6) fail "could not resolve the host of $1; if the cloud has no DNS of its own, delete the cluster and set network.dns" ;;
+	*) fail "could not download $1" ;;
+	esac
 }
 
 # A checksum file holds a hash alone, or a hash and a name on each line.

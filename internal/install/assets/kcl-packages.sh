@@ -18,10 +18,12 @@ if [ -n "$KCL_PACKAGE_MIRROR" ]; then
 fi
 
 # The image's daily update may hold the lists' lock, which apt does not wait for.
-tries=1
-until apt-get "$@" --error-on=any update; do
-	[ "$tries" -lt 4 ] || exit 1
-	sleep $((tries * 5))
-	tries=$((tries + 1))
+# A source that is broken need not be the one with iptables, so the install decides.
+for pause in 5 10 20 none; do
+	apt-get "$@" update || true
+	if DEBIAN_FRONTEND=noninteractive apt-get "$@" install -y --no-install-recommends iptables; then
+		exit 0
+	fi
+	[ "$pause" = none ] || sleep "$pause"
 done
-DEBIAN_FRONTEND=noninteractive apt-get "$@" install -y --no-install-recommends iptables
+exit 1

@@ -1,0 +1,69 @@
+package kube
+
+import (
+	"context"
+	"strings"
+
+	"example.com/kcl/internal/engine"
+)
+
+// phase checks one phase of kubeadm init by what it leaves behind, so that an
+// interrupted run goes on from where it stopped.
+func phase(m Machine, name string, isDone func(context.Context) (bool, error), flags ...string) engine.Check {
+	return func(ctx context.Context) (engine.Verdict, error) {
+		if done, err := isDone(ctx); err != nil || done {
+			return engine.Done(""), err
+		}
+		return engine.Change("run kubeadm's phase "+name, func(ctx context.Context) error {
+			return runPhase(ctx, m, name, flags...)
+		}), nil
+	}
+}
+
+// localPhase is a phase that makes files from kubeadm's config. It notes which
+// config it ran with, and runs again for another, after removing the stale files.
+func localPhase(m Machine, name string, hasOutput func(context.Context) (bool, error), stale ...string) engine.Check {
+	note := "/var/lib/kcl/kubeadm-" + strings.Fields(name)[0] + ".yaml"
+	return engine.Once(func(ctx context.Context) (engine.Verdict, error) {
+		current, err := m.SSH.Same(ctx, initConfig, note)
+		if err == nil && current {
+			current, err = hasOutput(ctx)
+		}
+		if err != nil || current {
+			return engine.Done(""), err
+		}
+		return engine.Change("run kubeadm's phase "+name, func(ctx context.Context) error {
+			_, err := m.SSH.Sudo(ctx, append([]string{"rm", "-f", note}, stale...)...)
+			if err == nil {
+				err = runPhase(ctx, m, name)
+			}
+			if err == nil {
+				_, err = m.SSH.Sudo(ctx, "cp", "-p", initConfig, note)
+			}
+			return err
+		}), nil
+	})
+}
+
+func runPhase(ctx context.Context, m Machine, name string, flags ...string) error {
+	args := append(strings.Fields("init phase "+name+" --config "+initConfig), flags...)
+	return kubeadm(ctx, m, strings.ReplaceAll(strings.TrimSuffix(name, " all"), " ", "-"), args...)
+}
+
+func hasFiles(m Machine, dir string, names ...string) func(context.Context) (bool, error) {
+	paths := make([]string, len(names))
+	for i, name := range names {
+		paths[i] = dir + name
+	}
+	return func(ctx context.Context) (bool, error) { return m.SSH.Has(ctx, paths...) }
+}
+
+func (b Builder) hasObjects(paths ...string) func(context.Context) (bool, error) {
+	return func(ctx context.Context) (bool, error) {
+		api, err := b.API()
+		if err != nil {
+			return false, err
+		}
+		return api.exists(ctx, paths...)
+	}
+}
