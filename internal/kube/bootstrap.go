@@ -28,9 +28,10 @@ const (
 	APIPort = 6443
 	// KubeletPort serves logs and exec.
 	KubeletPort = 10250
-	// FirstNodePort and LastNodePort bound the ports of Services on nodes.
+	// FirstNodePort is the lowest port that a Service can have on nodes.
 	FirstNodePort = 30000
-	LastNodePort  = 32767
+	// LastNodePort is the highest.
+	LastNodePort = 32767
 
 	kubeletUnit = "kubelet.service"
 	configDir   = "/etc/kubernetes/"
