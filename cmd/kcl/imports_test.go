@@ -19,6 +19,7 @@ func floors() [][]string {
 		{"kube"},
 		{"lifecycle"},
 		{"report"},
+		{"tui"},
 		{"cli"},
 		{"kcl"},
 	}
@@ -63,6 +64,8 @@ func mayImport(from, path string) bool {
 	switch to, ours := area(path); {
 	case strings.Contains(path, "gophercloud"):
 		return from == "cloud" || from == "provision"
+	case strings.Contains(path, "charm"):
+		return from == "tui"
 	case !ours, to == from:
 		return true
 	case to == "sandbox":

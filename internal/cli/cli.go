@@ -44,7 +44,7 @@ type app struct {
 
 	cloud, region, cluster, output string
 	timeout                        time.Duration
-	debug                          bool
+	debug, plain                   bool
 	// parsed is false while an error can only be one of usage.
 	parsed bool
 }
@@ -77,6 +77,7 @@ func (a *app) rootCommand() *cobra.Command {
 	flags.StringVarP(&a.output, "output", "o", "text", "text or json")
 	flags.DurationVar(&a.timeout, "timeout", 0, "give up after this long, such as 20m (each step has its own limit too)")
 	flags.BoolVar(&a.debug, "debug", false, "log each request and node command, without their content")
+	flags.BoolVar(&a.plain, "plain", false, "write lines, not full screens, also on a terminal")
 	root.AddCommand(
 		a.createCommand(), a.deleteCommand(), a.listCommand(), a.statusCommand(), a.logsCommand(), a.sshCommand(),
 		a.kubeconfigCommand(), a.validateCommand(), a.renderCommand(), a.versionCommand(), a.sandboxCommand(),

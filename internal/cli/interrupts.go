@@ -19,22 +19,34 @@ func notify() <-chan os.Signal {
 type interrupts struct {
 	first, second context.Context
 	cancels       []context.CancelFunc
+	// typed carries Ctrl-C from a screen, where the terminal makes no signal of it.
+	typed chan struct{}
 }
 
 func watch(signals <-chan os.Signal) *interrupts {
 	second, cancelSecond := context.WithCancel(context.Background())
 	first, cancelFirst := context.WithCancel(second)
+	typed := make(chan struct{}, 2)
 	go func() {
 		for _, cancel := range []context.CancelFunc{cancelFirst, cancelSecond} {
 			select {
 			case <-signals:
+				cancel()
+			case <-typed:
 				cancel()
 			case <-second.Done():
 				return
 			}
 		}
 	}()
-	return &interrupts{first: first, second: second, cancels: []context.CancelFunc{cancelFirst, cancelSecond}}
+	return &interrupts{first: first, second: second, typed: typed, cancels: []context.CancelFunc{cancelFirst, cancelSecond}}
+}
+
+func (i *interrupts) raise() {
+	select {
+	case i.typed <- struct{}{}:
+	default:
+	}
 }
 
 // limit puts a time limit, if it is not 0, on the second context. It returns the

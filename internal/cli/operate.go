@@ -10,6 +10,7 @@ import (
 	"example.com/kcl/internal/engine"
 	"example.com/kcl/internal/lifecycle"
 	"example.com/kcl/internal/report"
+	"example.com/kcl/internal/tui/live"
 )
 
 // consent holds the flags of every command that changes a cluster.
@@ -41,6 +42,8 @@ func (a *app) operate(ctx context.Context, op *lifecycle.Operation, c consent) e
 
 	opts := engine.Options{Stop: a.interrupts.first.Done()}
 	switch {
+	case a.fullScreen() && !op.Plan.Settled():
+		return a.runLive(op, opts)
 	case a.json():
 		opts.Events = func(event engine.Event) { _ = a.encode(event) } // The run log has them too.
 	case !op.Plan.Settled():
@@ -50,4 +53,19 @@ func (a *app) operate(ctx context.Context, op *lifecycle.Operation, c consent) e
 		report.Line(a.Stderr, "Stopping once the changes under way are made. Press Ctrl-C again to abort them.")
 	})()
 	return op.Run(a.interrupts.second, opts)
+}
+
+func (a *app) runLive(op *lifecycle.Operation, opts engine.Options) error {
+	work := live.Work{
+		Title:     op.Plan.Operation + " " + op.Plan.Cluster,
+		Interrupt: a.interrupts.raise, Stopping: opts.Stop,
+		Run: func(events func(engine.Event)) error {
+			opts.Events = events
+			return op.Run(a.interrupts.second, opts)
+		},
+	}
+	if op.Tails != nil {
+		work.Journals = op.Tails
+	}
+	return live.Progress(a.screen(), work)
 }

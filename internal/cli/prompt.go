@@ -11,6 +11,7 @@ import (
 
 	"example.com/kcl/internal/failure"
 	"example.com/kcl/internal/report"
+	"example.com/kcl/internal/tui/live"
 )
 
 // terminal returns a stream's descriptor, if it is a terminal.
@@ -27,6 +28,16 @@ func (a *app) interactive() bool {
 	_, in := terminal(a.Stdin)
 	_, out := terminal(a.Stderr)
 	return in && out
+}
+
+// fullScreen reports whether the terminal can be taken over. --debug would write across it.
+func (a *app) fullScreen() bool {
+	return a.interactive() && !a.plain && !a.debug && !a.json() && a.Getenv("TERM") != "dumb"
+}
+
+// screen is on stderr, as all progress is.
+func (a *app) screen() live.Terminal {
+	return live.Terminal{In: a.Stdin, Out: a.Stderr, Environ: os.Environ()}
 }
 
 // await runs a read that nothing can interrupt, and leaves it behind if ctx ends first.

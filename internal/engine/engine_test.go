@@ -140,7 +140,8 @@ func TestHopelessStepsGiveUp(t *testing.T) {
 		"gave up after 11 tries: 503": func(context.Context) (Verdict, error) {
 			return Verdict{}, failure.New(failure.Transient, "503")
 		},
-		"no verdict": func(context.Context) (Verdict, error) { return Verdict{}, nil },
+		"kcl has a bug: oops": func(context.Context) (Verdict, error) { panic("oops") },
+		"no verdict":          func(context.Context) (Verdict, error) { return Verdict{}, nil },
 	} {
 		synctest.Test(t, func(t *testing.T) {
 			g := &Graph{}

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"math/rand/v2"
+	"runtime/debug"
 	"time"
 
 	"example.com/kcl/internal/failure"
@@ -65,7 +66,13 @@ func (r *run) converge(runCtx context.Context, s *Step) (string, error) {
 }
 
 // turn checks once, and applies the change if one is asked for.
-func (l *loop) turn(ctx context.Context) (Verdict, error) {
+func (l *loop) turn(ctx context.Context) (verdict Verdict, err error) {
+	defer func() {
+		// A panic that ended the process would cut other steps' changes short.
+		if cause := recover(); cause != nil {
+			err = failure.New(failure.Failed, "kcl has a bug: %v", cause).WithEvidence([]string{string(debug.Stack())}).WithFix("Please report it.")
+		}
+	}()
 	select {
 	case l.busy <- struct{}{}:
 		defer func() { <-l.busy }()
@@ -74,7 +81,7 @@ func (l *loop) turn(ctx context.Context) (Verdict, error) {
 	if err := ctx.Err(); err != nil {
 		return Verdict{}, err
 	}
-	verdict, err := l.step.Check(ctx)
+	verdict, err = l.step.Check(ctx)
 	switch {
 	case err != nil:
 		return verdict, err

@@ -54,7 +54,12 @@ func Create(ctx context.Context, env Env, file spec.Document, opts CreateOptions
 	if err != nil {
 		return nil, err
 	}
-	op.closers = append(op.closers, nodes)
+	watched, err := newFleet(op.store, env.Log)
+	if err != nil {
+		return nil, err
+	}
+	op.Tails = &Tails{fleet: watched, console: checked.site.Console}
+	op.closers = append(op.closers, nodes, op.Tails)
 	op.graph = createGraph(checked, nodes).Only(phases)
 	op.Plan.Steps, err = engine.Plan(ctx, op.graph)
 	return op, err

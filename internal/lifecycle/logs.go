@@ -4,7 +4,6 @@ import (
 	"context"
 	"fmt"
 	"slices"
-	"strings"
 	"sync"
 	"time"
 
@@ -175,10 +174,7 @@ func (r *logReader) console(ctx context.Context, m machine) error {
 	if err != nil {
 		return fmt.Errorf("read the console of %s: %w", m.Name, err)
 	}
-	var entries []LogEntry
-	for line := range strings.Lines(text) {
-		entries = append(entries, LogEntry{Node: m.Name, Source: "console", Priority: node.PriorityInfo, Message: strings.TrimRight(line, "\r\n")})
-	}
+	entries := consoleEntries(m.Name, text)
 	if lines := r.logs.Query.Lines; lines >= 0 {
 		entries = entries[max(len(entries)-lines, 0):]
 	}

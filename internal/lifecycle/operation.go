@@ -37,6 +37,8 @@ func (p Plan) Settled() bool {
 // Operation is a graph that has been planned, and may now be run.
 type Operation struct {
 	Plan Plan
+	// Tails is nil for an operation whose nodes have nothing to say.
+	Tails *Tails
 
 	graph *engine.Graph
 	// store is nil for a cluster that has no state here.

@@ -42,8 +42,12 @@ type Entry struct {
 	Cursor   string    `json:"cursor,omitempty"`
 }
 
-// PriorityInfo is the priority of an entry that states none.
-const PriorityInfo = 6
+const (
+	// PriorityWarning is syslog's number for a warning.
+	PriorityWarning = 4
+	// PriorityInfo is the priority of an entry that states none.
+	PriorityInfo = 6
+)
 
 func (q Query) args() []string {
 	args := asRoot("journalctl", "--output=json", "--all", "--no-pager", "--quiet",

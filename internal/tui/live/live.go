@@ -1,0 +1,116 @@
+// Package live is the full-screen view of a run or of a cluster, beside the
+// nodes' journals.
+//
+// Work never calls into the view. It leaves what it has in an inbox, which the
+// view empties at each frame, so a slow terminal slows nothing else.
+package live
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"runtime/debug"
+	"time"
+
+	tea "charm.land/bubbletea/v2"
+
+	"example.com/kcl/internal/engine"
+	"example.com/kcl/internal/lifecycle"
+	"example.com/kcl/internal/report"
+)
+
+const refreshEvery = 3 * time.Second
+
+// Terminal is where a view is shown.
+type Terminal struct {
+	In      io.Reader
+	Out     io.Writer
+	Environ []string
+}
+
+// Journals is the nodes' logs.
+type Journals interface {
+	Nodes() []lifecycle.NodeInfo
+	// Follow returns when ctx ends.
+	Follow(ctx context.Context, node string, line func(lifecycle.LogEntry))
+}
+
+// Work is a run to show.
+type Work struct {
+	Title string
+	// Journals is nil for a run that has none to show.
+	Journals Journals
+	Run      func(events func(engine.Event)) error
+	// Interrupt is called for each Ctrl-C. Stopping is closed after the first.
+	Interrupt func()
+	Stopping  <-chan struct{}
+}
+
+// Progress shows the work until it ends, then leaves a summary in the scrollback.
+func Progress(t Terminal, w Work) error {
+	board := &runBoard{title: w.Title, stopping: w.Stopping}
+	s := newScreen(board, w.Journals, w.Interrupt)
+	ended := make(chan error, 1)
+	go func() {
+		ended <- guarded(func() error {
+			return w.Run(func(e engine.Event) { s.inbox.post(func() { board.run.Apply(e) }) })
+		})
+		s.inbox.post(s.finish)
+	}()
+	viewErr := s.show(t)
+	if viewErr != nil {
+		// Nobody can watch the run any more, so it stops at a safe point.
+		w.Interrupt()
+	}
+	err := <-ended
+	s.inbox.deliver(s.journal)
+	report.Summary(t.Out, &board.run)
+	return errors.Join(err, viewErr)
+}
+
+// Dashboard shows a cluster, looking at it again and again, until the user
+// leaves or ctx ends.
+func Dashboard(ctx context.Context, t Terminal, journals Journals, look func(context.Context) (lifecycle.Overview, error)) error {
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	board := &clusterBoard{}
+	s := newScreen(board, journals, nil)
+	go func() {
+		for ctx.Err() == nil {
+			var overview lifecycle.Overview
+			err := guarded(func() (err error) {
+				overview, err = look(ctx)
+				return err
+			})
+			s.inbox.post(func() { board.take(overview, err, s.now) })
+			select {
+			case <-ctx.Done():
+			case <-time.After(refreshEvery):
+			}
+		}
+	}()
+	defer context.AfterFunc(ctx, func() { s.inbox.post(s.finish) })()
+	return errors.Join(s.show(t), ctx.Err())
+}
+
+// guarded turns a panic into an error: one that ended the process would leave
+// the terminal in raw mode.
+func guarded(work func() error) (err error) {
+	defer func() {
+		if cause := recover(); cause != nil {
+			err = fmt.Errorf("kcl has a bug: %v\n%s", cause, debug.Stack())
+		}
+	}()
+	return work()
+}
+
+func (s *screen) show(t Terminal) error {
+	defer s.journal.stop()
+	// Signals belong to the command line, which stops the work first.
+	program := tea.NewProgram(s, tea.WithInput(t.In), tea.WithOutput(t.Out), tea.WithEnvironment(t.Environ), tea.WithoutSignalHandler())
+	if _, err := program.Run(); err != nil {
+		return fmt.Errorf("the live view failed (--plain does without it): %w", err)
+	}
+	return nil
+}

@@ -1,0 +1,163 @@
+package live
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/charmbracelet/x/ansi"
+
+	"example.com/kcl/internal/report"
+	"example.com/kcl/internal/tui/look"
+)
+
+// runBoard shows the phases, steps and nodes of a run.
+type runBoard struct {
+	title    string
+	run      report.Run
+	stopping <-chan struct{}
+}
+
+func (b *runBoard) header(f frame) (left, right string) {
+	t := b.run.All.Tally(f.now)
+	return f.Strong.Render(report.Clean(b.title)),
+		fmt.Sprintf("%s %d/%d %s", f.Bar(f.Accent, t.Done, t.Total, 16), t.Done, t.Total, f.Faint.Render(fmt.Sprintf("%6s", report.Duration(t.Elapsed))))
+}
+
+func (b *runBoard) banner(f frame, width int) string {
+	select {
+	case <-b.stopping:
+		return look.Fit(f.Warn.Render(" Stopping. Run the same command again to resume. Ctrl-C again aborts."), width)
+	default:
+	}
+	strip := ""
+	for _, phase := range b.run.Phases {
+		t := phase.Tally(f.now)
+		name := map[report.State]string{report.Pending: f.Faint.Render(phase.Name), report.Running: f.Strong.Render(phase.Name)}[t.State]
+		if name == "" {
+			name = phase.Name
+		}
+		strip += " " + f.mark(t.State) + " " + name + " "
+	}
+	return look.Fit(strip, width)
+}
+
+func (b *runBoard) panels(f frame) []panel {
+	panels := []panel{{title: "Steps", wants: len(b.run.All.Steps), rows: func(width, count int) []string { return b.stepRows(f, width, count) }}}
+	if len(f.nodes) == 0 {
+		return panels
+	}
+	tallies, done := make([]report.Tally, len(f.nodes)), 0
+	for i, n := range f.nodes {
+		if tallies[i] = b.run.Nodes[n.Name].Tally(f.now); tallies[i].Total > 0 && tallies[i].State == report.Done {
+			done++
+		}
+	}
+	return append(panels, panel{
+		title: "Nodes", note: f.Faint.Render(fmt.Sprintf("%d of %d done", done, len(f.nodes))), wants: len(f.nodes),
+		rows: func(width, count int) []string { return nodeRows(f, tallies, width, count) },
+	})
+}
+
+// shown picks the steps that there is room for: failed ones, running ones, the
+// latest that are done, and then the next to come.
+func (b *runBoard) shown(room int) (chosen map[*report.Step]bool, hidden int) {
+	var byState [report.Failed + 1][]*report.Step
+	for _, s := range b.run.All.Steps {
+		byState[s.State] = append(byState[s.State], s)
+	}
+	active := slices.Concat(byState[report.Failed], byState[report.Running])
+	if len(active) > room {
+		room--
+		hidden = len(active) - room
+	} else {
+		slices.SortStableFunc(byState[report.Done], func(a, b *report.Step) int { return b.Ended.Compare(a.Ended) })
+	}
+	chosen = map[*report.Step]bool{}
+	for _, steps := range [][]*report.Step{active, byState[report.Done], byState[report.Pending]} {
+		for _, s := range steps[:max(min(len(steps), room-len(chosen)), 0)] {
+			chosen[s] = true
+		}
+	}
+	return chosen, hidden
+}
+
+func (b *runBoard) stepRows(f frame, width, count int) (rows []string) {
+	// With few rows, the banner has to do for the phases.
+	withPhases, indent := count >= 2*len(b.run.Phases)+2, ""
+	if withPhases {
+		count, indent = count-len(b.run.Phases), "  "
+	}
+	chosen, hidden := b.shown(count)
+	for _, phase := range b.run.Phases {
+		if withPhases {
+			rows = append(rows, phaseRow(f, phase, width))
+		}
+		for _, s := range phase.Steps {
+			if chosen[s] {
+				rows = append(rows, indent+stepRow(f, s, width-len(indent)))
+			}
+		}
+	}
+	if hidden > 0 {
+		rows = append(rows, f.Faint.Render(fmt.Sprintf("%s  and %d more under way", indent, hidden)))
+	}
+	return rows
+}
+
+func phaseRow(f frame, phase report.Group, width int) string {
+	t, style := phase.Tally(f.now), f.Accent
+	if t.State == report.Done {
+		style = f.Good
+	}
+	took := ""
+	if t.Latest != nil {
+		took = report.Duration(t.Elapsed)
+	}
+	return look.Spread(
+		fmt.Sprintf("%s %s %s %s", f.mark(t.State), f.Strong.Render(look.Fit(phase.Name, 8)), f.Bar(style, t.Done, t.Total, 12),
+			f.Faint.Render(fmt.Sprintf("%d/%d", t.Done, t.Total))),
+		took, width)
+}
+
+func stepRow(f frame, s *report.Step, width int) string {
+	title, detail, took := report.Clean(strings.TrimSpace(s.Node+" "+s.Title)), report.Clean(s.Detail), ""
+	if !s.Started.IsZero() {
+		took = f.Faint.Render(report.Duration(s.Elapsed(f.now)))
+	}
+	switch s.State {
+	case report.Running:
+		detail = f.Accent.Render(detail)
+	case report.Failed:
+		detail = f.Bad.Render(detail)
+	default:
+		title, detail = f.Faint.Render(title), f.Faint.Render(detail)
+	}
+	const column = 22
+	return look.Spread(f.mark(s.State)+" "+look.Fit(title, max(column, ansi.StringWidth(title)))+" "+detail, took, width)
+}
+
+func nodeRows(f frame, tallies []report.Tally, width, count int) (rows []string) {
+	// The window goes where something has failed or, failing that, where work is.
+	focus := slices.IndexFunc(tallies, func(t report.Tally) bool { return t.State == report.Failed })
+	if focus < 0 {
+		focus = slices.IndexFunc(tallies, func(t report.Tally) bool { return t.State != report.Done })
+	}
+	poolWidth, addressWidth := 0, 0
+	for _, n := range f.nodes {
+		poolWidth, addressWidth = min(max(poolWidth, len(n.Pool)), 13), max(addressWidth, len(n.Address))
+	}
+	for i, end := f.nodeWindow(count, focus); i < end; i++ {
+		n, t, style, doing := f.nodes[i], tallies[i], f.Accent, ""
+		if t.State == report.Done {
+			style = f.Good
+		}
+		if t.Latest != nil {
+			doing = f.mark(t.Latest.State) + " " + report.Clean(t.Latest.Title)
+		}
+		rows = append(rows, look.Fit(strings.Join([]string{
+			f.nodeName(i), f.Faint.Render(look.Fit(n.Pool, poolWidth)), look.Fit(n.Address, addressWidth), f.Bar(style, t.Done, t.Total, 8), doing,
+		}, " "), width))
+	}
+	return rows
+}
