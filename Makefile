@@ -5,7 +5,7 @@ GOLANGCI_VERSION := v2.12.2
 GOLANGCI := .tools/golangci-lint-$(GOLANGCI_VERSION)/golangci-lint
 
 .NOTPARALLEL:
-.PHONY: build demo test lint test-unit test-e2e golden
+.PHONY: build demo test lint test-unit test-e2e golden bench picture
 
 build:
 	$(BUILD) -o bin/kcl ./cmd/kcl
@@ -30,6 +30,13 @@ test-e2e:
 
 golden:
 	go test ./internal/lifecycle -run Golden -update
+	go test ./internal/tui/live ./internal/tui/wizard -run Golden -update
+
+bench:
+	go test ./internal/tui/... -run '^$$' -bench . -benchtime 5s
+
+picture:
+	@KCL_TEST_PICTURE=$(abspath docs/live.svg) scripts/e2e.sh -run TestTerminal
 
 $(GOLANGCI):
 	GOBIN=$(abspath $(@D)) CGO_ENABLED=0 go install -trimpath github.com/golangci/golangci-lint/v2/cmd/golangci-lint@$(GOLANGCI_VERSION)

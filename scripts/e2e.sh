@@ -1,6 +1,7 @@
 #!/bin/sh
 # Runs the suites that boot real nodes. Each seals itself in a network namespace,
 # so everything that must be downloaded is fetched here first.
+# Arguments are passed on to `go test`.
 set -eu
 cd "$(dirname "$0")/.."
 # shellcheck source=nodes.sh
@@ -18,4 +19,4 @@ make -s build
 bin/kcl sandbox build
 bin/kcl sandbox build --containerd upstream
 KCL_TEST_BINARY=$PWD/bin/kcl CGO_ENABLED=0 \
-	go test -trimpath -tags e2e -count 1 -p 1 -timeout 30m -v ./internal/sandbox/machine/... ./test/...
+	go test -trimpath -tags e2e -count 1 -p 1 -timeout 45m -v ./internal/sandbox/machine/... ./test/... "$@"

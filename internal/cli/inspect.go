@@ -1,12 +1,17 @@
 package cli
 
 import (
+	"context"
 	"errors"
+	"fmt"
+	"strings"
+	"time"
 
 	"github.com/spf13/cobra"
 
 	"example.com/kcl/internal/lifecycle"
 	"example.com/kcl/internal/report"
+	"example.com/kcl/internal/tui/live"
 )
 
 func (a *app) listCommand() *cobra.Command {
@@ -34,13 +39,17 @@ func (a *app) listCommand() *cobra.Command {
 }
 
 func (a *app) statusCommand() *cobra.Command {
-	return &cobra.Command{
+	var watch bool
+	cmd := &cobra.Command{
 		Use:   "status [NAME]",
 		Short: "Show a cluster's servers and nodes",
 		Args:  cobra.MaximumNArgs(1),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			a.selectCluster(args)
 			return a.withCluster(cmd.Context(), nil, func(cluster *lifecycle.Cluster) error {
+				if watch {
+					return a.watch(cmd.Context(), cluster)
+				}
 				status, err := cluster.Status(cmd.Context())
 				if err != nil {
 					return err
@@ -52,6 +61,43 @@ func (a *app) statusCommand() *cobra.Command {
 				return nil
 			})
 		},
+	}
+	cmd.Flags().BoolVarP(&watch, "watch", "w", false, "keep a dashboard open, with etcd, flannel's leases, certificates and the journals")
+	return cmd
+}
+
+// watch shows the dashboard or, where there is no screen for it, the status
+// each time that it changes.
+func (a *app) watch(ctx context.Context, cluster *lifecycle.Cluster) error {
+	if _, onScreen := terminal(a.Stdout); onScreen && a.fullScreen() {
+		tails, err := cluster.Tails()
+		if err != nil {
+			return err
+		}
+		defer tails.Close()
+		return live.Dashboard(ctx, a.screen(), tails, cluster.Overview)
+	}
+	for shown := ""; ; {
+		overview, err := cluster.Overview(ctx)
+		if err != nil {
+			return err
+		}
+		var text strings.Builder
+		report.Status(&text, overview.Status)
+		if a.json() {
+			err = a.encode(overview)
+		} else if text.String() != shown {
+			shown = text.String()
+			_, err = fmt.Fprintf(a.Stdout, "%s\n%s\n", time.Now().Format(time.DateTime), shown)
+		}
+		if err != nil {
+			return err
+		}
+		select {
+		case <-ctx.Done():
+			return ctx.Err()
+		case <-time.After(live.RefreshEvery):
+		}
 	}
 }
 

@@ -33,6 +33,7 @@ const (
 	// LastNodePort is the highest.
 	LastNodePort = 32767
 
+	kubeadmPath = bootstrap.BinDir + "/kubeadm"
 	kubeletUnit = "kubelet.service"
 	configDir   = "/etc/kubernetes/"
 	pkiDir      = configDir + "pki/"

@@ -67,7 +67,7 @@ func (b Builder) runJoin(ctx context.Context, api *API, m Machine) (err error) {
 	if err := m.SSH.Put(ctx, bootstrap.Secret(joinConfig, config), bootstrap.Secret(discoveryFile, discovery)); err != nil {
 		return err
 	}
-	return kubeadm(ctx, m, "join", "join", "--config", joinConfig)
+	return m.SSH.RunUnitWatching(ctx, kubeletUnit, "kubeadm-join.service", kubeadmPath, "join", "--config", joinConfig)
 }
 
 func joinToken(id, secret, node string) *corev1.Secret {

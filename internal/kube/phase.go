@@ -45,9 +45,10 @@ func localPhase(m Machine, name string, hasOutput func(context.Context) (bool, e
 	})
 }
 
+// runPhase runs kubeadm as a unit, so that what it prints is in the node's journal.
 func runPhase(ctx context.Context, m Machine, name string, flags ...string) error {
-	args := append(strings.Fields("init phase "+name+" --config "+initConfig), flags...)
-	return kubeadm(ctx, m, strings.ReplaceAll(strings.TrimSuffix(name, " all"), " ", "-"), args...)
+	unit := "kubeadm-" + strings.ReplaceAll(strings.TrimSuffix(name, " all"), " ", "-") + ".service"
+	return m.SSH.RunUnit(ctx, unit, append(strings.Fields(kubeadmPath+" init phase "+name+" --config "+initConfig), flags...)...)
 }
 
 func hasFiles(m Machine, dir string, names ...string) func(context.Context) (bool, error) {

@@ -4,7 +4,6 @@ import (
 	"context"
 	"time"
 
-	"example.com/kcl/internal/bootstrap"
 	"example.com/kcl/internal/engine"
 	"example.com/kcl/internal/node"
 	"example.com/kcl/internal/spec"
@@ -83,7 +82,7 @@ func (b Builder) runtime(m Machine) *engine.Step {
 }
 
 func (b Builder) nodeReady(m Machine) *engine.Step {
-	step := b.nodeStep(m, "ready", "Node Ready", b.withAPI(func(ctx context.Context, api *API) (engine.Verdict, error) {
+	ready := b.withAPI(func(ctx context.Context, api *API) (engine.Verdict, error) {
 		found, err := api.node(ctx, m.Server)
 		if err != nil || found == nil {
 			return engine.Wait("the node to register"), err
@@ -93,12 +92,9 @@ func (b Builder) nodeReady(m Machine) *engine.Step {
 			return engine.Wait("the node to be Ready: %s", status.Reason), nil
 		}
 		return engine.Done(status.Version), nil
-	}))
+	})
+	// A unit that has failed is the better answer to why the node is not Ready.
+	step := b.nodeStep(m, "ready", "Node Ready", engine.Sequence(m.SSH.Running(containerdUnit, kubeletUnit), ready))
 	step.Timeout = engine.DefaultTimeout
 	return step
-}
-
-// kubeadm runs as a unit, so that what it prints is in the node's journal.
-func kubeadm(ctx context.Context, m Machine, unit string, args ...string) error {
-	return m.SSH.RunUnit(ctx, "kubeadm-"+unit+".service", append([]string{bootstrap.BinDir + "/kubeadm"}, args...)...)
 }

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"time"
 
 	"example.com/kcl/internal/engine"
 	"example.com/kcl/internal/failure"
@@ -16,6 +17,7 @@ const (
 	// A unit that systemd has restarted this often is not going to start.
 	maxRestarts   = 3
 	evidenceLines = 15
+	watchEvery    = time.Second
 )
 
 // unit is what systemctl show says of one unit.
@@ -25,12 +27,15 @@ func (u unit) name() string { return u["Id"] }
 
 func (u unit) up() bool { return u["ActiveState"] == "active" && u["Job"] == "" }
 
+// looping is true of a unit that keeps ending as soon as systemd restarts it.
+func (u unit) looping() bool {
+	restarts, _ := strconv.Atoi(u["NRestarts"])
+	return restarts >= maxRestarts && u["ActiveState"] != "active"
+}
+
 // down is true of a unit that will not come up without help.
 func (u unit) down() bool {
-	if restarts, _ := strconv.Atoi(u["NRestarts"]); restarts >= maxRestarts && u["ActiveState"] != "active" {
-		return true
-	}
-	return (u["ActiveState"] == "inactive" || u["ActiveState"] == "failed") && u["Job"] == ""
+	return u.looping() || (u["ActiveState"] == "inactive" || u["ActiveState"] == "failed") && u["Job"] == ""
 }
 
 func (c *Client) units(ctx context.Context, names ...string) ([]unit, error) {
@@ -105,6 +110,29 @@ func (c *Client) RunUnit(ctx context.Context, name string, args ...string) error
 	}
 	exit.Command = name
 	return c.unitFailed(ctx, exit.Error(), name)
+}
+
+// RunUnitWatching is RunUnit for a command that starts another unit and waits
+// for it. If that one fails for good, the command is stopped, and it is blamed.
+func (c *Client) RunUnitWatching(ctx context.Context, watched, name string, args ...string) error {
+	// Restarts from an earlier try must not count. A unit with none has nothing to reset.
+	if _, err := c.script(ctx, Quote("systemctl", "reset-failed", watched)+" || true\n"); err != nil {
+		return err
+	}
+	ended := make(chan error, 1)
+	go func() { ended <- c.RunUnit(ctx, name, args...) }()
+	for {
+		select {
+		case err := <-ended:
+			return err
+		case <-time.After(watchEvery):
+		}
+		// If the node cannot be asked, the command's own end will say why.
+		if units, err := c.units(ctx, watched); err == nil && units[0].looping() {
+			_, err := c.Sudo(ctx, "systemctl", "stop", name)
+			return errors.Join(c.unitFailed(ctx, watched+" does not start", watched), err)
+		}
+	}
 }
 
 func (c *Client) unitFailed(ctx context.Context, cause, name string, required ...string) error {

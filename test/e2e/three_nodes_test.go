@@ -114,6 +114,14 @@ func (c *cluster) deletedWorkerIsMadeAgain(t *testing.T) {
 	c.deleteServer(t, 1)
 	c.kcl(t, "status").is(t, 0, "not healthy", "missing")
 
+	// kubeadm would wait minutes for a kubelet that cannot start.
+	const dropIn = "/etc/systemd/system/kubelet.service.d/broken.conf"
+	c.createUntil(t, "node-1: stop accepting the one-time host key")
+	c.openSSH(t)
+	c.ssh(t, 1, "mkdir -p $(dirname "+dropIn+"); printf '[Service]\\nEnvironmentFile=\\nEnvironment=KUBELET_KUBEADM_ARGS=--planted\\n' >"+dropIn).ok(t)
+	c.create(t, "--timeout", "2m").is(t, 1, "join/node-1", "on node-1, kubelet.service does not start", "unknown flag: --planted", "`kcl logs node-1 -u kubelet.service`")
+	c.ssh(t, 1, "rm "+dropIn).ok(t)
+
 	// A network that loses only large packets, as with a wrong MTU, must fail verify.
 	const lossy = "INPUT -p udp --dport 8472 -m length --length 1440:65535 -j DROP"
 	c.ssh(t, 2, "iptables -I "+lossy).ok(t)

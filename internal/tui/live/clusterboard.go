@@ -66,7 +66,7 @@ func (b *clusterBoard) panels(f frame) []panel {
 	}
 	return []panel{
 		{
-			title: "Nodes", note: f.Faint.Render(fmt.Sprintf("%d of %d Ready · %d leases", ready, len(f.nodes), len(b.Leases))), wants: len(f.nodes) + 1,
+			title: "Nodes", note: f.Faint.Render(fmt.Sprintf("%d of %d Ready", ready, len(f.nodes))), wants: len(f.nodes) + 1,
 			rows: func(_, count int) []string { return b.nodeRows(f, count) },
 		},
 		{title: "etcd", wants: len(b.Members), rows: func(int, int) []string { return b.memberRows(f) }},

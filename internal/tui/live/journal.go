@@ -7,6 +7,8 @@ import (
 	"strings"
 	"time"
 
+	"github.com/charmbracelet/x/ansi"
+
 	"example.com/kcl/internal/lifecycle"
 	"example.com/kcl/internal/report"
 	"example.com/kcl/internal/tui/look"
@@ -35,6 +37,7 @@ type journal struct {
 
 	selected int
 	filter   filter
+	wrap     bool
 	// frozen holds the lines, newest first, while the pane is paused.
 	frozen []line
 	paused bool
@@ -127,8 +130,9 @@ func (j *journal) draw(f frame, width, height int) []string {
 	lines = lines[:max(min(len(lines), height-2), 0)]
 	var rows []string
 	for _, l := range slices.Backward(lines) {
-		rows = append(rows, j.row(f, l, width))
+		rows = append(rows, j.rows(f, l, width-4)...)
 	}
+	rows = rows[max(len(rows)-(height-2), 0):]
 	if len(rows) == 0 && j.filter == (filter{}) {
 		rows = []string{f.Faint.Render("Nothing yet. Lines appear as soon as a server boots.")}
 	} else if len(rows) == 0 {
@@ -137,33 +141,27 @@ func (j *journal) draw(f frame, width, height int) []string {
 	return f.Box(j.title(f), j.note(f), rows, width, height)
 }
 
-func (j *journal) row(f frame, l line, width int) string {
-	row := f.Faint.Render(l.time.In(f.now.Location()).Format(time.TimeOnly)) + " "
+func (j *journal) rows(f frame, l line, width int) (rows []string) {
+	lead := f.Faint.Render(l.time.In(f.now.Location()).Format(time.TimeOnly)) + " "
 	if j.selected == allNodes {
-		row += f.node(j.index[l.node]).Render(look.Fit(l.node, len(j.nodes[len(j.nodes)-1].Name))) + " "
+		lead += f.node(j.index[l.node]).Render(look.Fit(l.node, len(j.nodes[len(j.nodes)-1].Name))) + " "
 	}
-	message := report.Clean(withoutHeader(l.message))
+	lead += f.Faint.Render(look.Fit(report.Clean(l.source), min(width/7, 12))) + " "
+	message, style := report.Clean(withoutHeader(l.message)), f.Plain
 	switch l.level {
 	case severe:
-		message = f.Bad.Render("✗ " + message)
+		message, style = "✗ "+message, f.Bad
 	case warning:
-		message = f.Warn.Render("! " + message)
+		message, style = "! "+message, f.Warn
 	}
-	return row + f.Faint.Render(look.Fit(report.Clean(l.source), min(width/8, 12))) + " " + message
-}
-
-// withoutHeader drops the time and level that programs put before a message,
-// which the row shows already.
-func withoutHeader(message string) string {
-	for _, header := range [][2]string{{`time="`, ` msg=`}, {`{"level":"`, `"msg":`}} {
-		if _, rest, found := strings.Cut(message, header[1]); found && strings.HasPrefix(message, header[0]) {
-			return rest
-		}
+	if !j.wrap {
+		return []string{lead + style.Render(message)}
 	}
-	if _, rest, found := strings.Cut(message, "] "); found && isKlog(message) {
-		return rest
+	indent := ansi.StringWidth(lead)
+	for part := range strings.SplitSeq(ansi.Wrap(message, max(width-indent, 10), ""), "\n") {
+		rows, lead = append(rows, lead+style.Render(part)), strings.Repeat(" ", indent)
 	}
-	return message
+	return rows
 }
 
 func (j *journal) title(f frame) string {

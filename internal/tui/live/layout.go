@@ -93,7 +93,9 @@ func share(panels []panel, total int) []int {
 			}
 		}
 	}
-	heights[0] += total
+	if len(heights) > 0 {
+		heights[0] += total
+	}
 	return heights
 }
 
@@ -153,7 +155,7 @@ func (s *screen) footer(f frame) string {
 		return f.Keys(s.width, key, meaning)
 	}
 	return f.Keys(s.width, "?", "help", key, meaning, "tab", "node", "/", "text", "u", "unit", "e", "errors", "space", "pause", "z", "zoom",
-		"a", "all nodes", "↑↓", "scroll")
+		"w", "wrap", "a", "all nodes", "↑↓", "scroll")
 }
 
 func (s *screen) helpRows(f frame) (rows []string) {
@@ -171,6 +173,7 @@ func (s *screen) helpRows(f frame) (rows []string) {
 		{"space", "pause, or go on"},
 		{"↑ ↓ pgup pgdn", "scroll, which pauses"},
 		{"home end", "the oldest line that is kept; go on"},
+		{"w", "wrap long lines"},
 		{"z", "the journal alone"},
 		{"esc", "clear filters, pause and zoom"},
 	} {

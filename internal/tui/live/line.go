@@ -1,6 +1,7 @@
 package live
 
 import (
+	"strconv"
 	"strings"
 	"time"
 
@@ -52,6 +53,26 @@ func levelOf(priority int, message string) level {
 // isKlog recognises Kubernetes' lines, which start like "E1225 ".
 func isKlog(message string) bool {
 	return len(message) > 5 && message[5] == ' ' && strings.IndexByte("IWEF", message[0]) >= 0 && strings.Trim(message[1:5], "0123456789") == ""
+}
+
+// withoutHeader drops the time and level that programs put before a message,
+// which the row shows already.
+func withoutHeader(message string) string {
+	if _, rest, found := strings.Cut(message, "] "); found && isKlog(message) {
+		return rest
+	}
+	if _, rest, found := strings.Cut(message, `"msg":"`); found && strings.HasPrefix(message, `{"level":"`) {
+		text, fields, _ := strings.Cut(rest, `"`)
+		return text + " " + strings.Trim(fields, ",}")
+	}
+	if _, rest, found := strings.Cut(message, " msg="); found && strings.HasPrefix(message, `time="`) {
+		if quoted, err := strconv.QuotedPrefix(rest); err == nil {
+			text, _ := strconv.Unquote(quoted) // It has just been found to be quoted.
+			return text + rest[len(quoted):]
+		}
+		return rest
+	}
+	return message
 }
 
 // ring keeps the newest lines.

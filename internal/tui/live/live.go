@@ -20,7 +20,8 @@ import (
 	"example.com/kcl/internal/report"
 )
 
-const refreshEvery = 3 * time.Second
+// RefreshEvery is the pause between two looks at a cluster.
+const RefreshEvery = 3 * time.Second
 
 // Terminal is where a view is shown.
 type Terminal struct {
@@ -65,6 +66,7 @@ func Progress(t Terminal, w Work) error {
 	}
 	err := <-ended
 	s.inbox.deliver(s.journal)
+	fmt.Fprintln(t.Out)
 	report.Summary(t.Out, &board.run)
 	return errors.Join(err, viewErr)
 }
@@ -86,7 +88,7 @@ func Dashboard(ctx context.Context, t Terminal, journals Journals, look func(con
 			s.inbox.post(func() { board.take(overview, err, s.now) })
 			select {
 			case <-ctx.Done():
-			case <-time.After(refreshEvery):
+			case <-time.After(RefreshEvery):
 			}
 		}
 	}()

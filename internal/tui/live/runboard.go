@@ -59,27 +59,34 @@ func (b *runBoard) panels(f frame) []panel {
 	})
 }
 
-// shown picks the steps that there is room for: failed ones, running ones, the
-// latest that are done, and then the next to come.
-func (b *runBoard) shown(room int) (chosen map[*report.Step]bool, hidden int) {
+// shown picks the steps that there is room for: failed ones, running ones, and
+// then, of the phases under way, the latest that are done and the next to come.
+// If there is room, each of the first two gets a second row for its detail.
+func (b *runBoard) shown(f frame, room int) (chosen map[*report.Step]bool, hidden int, roomy bool) {
 	var byState [report.Failed + 1][]*report.Step
-	for _, s := range b.run.All.Steps {
-		byState[s.State] = append(byState[s.State], s)
+	for _, phase := range b.run.Phases {
+		if t := phase.Tally(f.now); t.Latest != nil && (t.State != report.Done || len(f.nodes) == 0) {
+			for _, s := range phase.Steps {
+				byState[s.State] = append(byState[s.State], s)
+			}
+		}
 	}
 	active := slices.Concat(byState[report.Failed], byState[report.Running])
-	if len(active) > room {
+	switch roomy = f.wide && 2*len(active) <= room; {
+	case roomy:
+		room -= len(active)
+	case len(active) > room:
 		room--
-		hidden = len(active) - room
-	} else {
-		slices.SortStableFunc(byState[report.Done], func(a, b *report.Step) int { return b.Ended.Compare(a.Ended) })
+		hidden, byState[report.Done] = len(active)-room, nil
 	}
+	slices.SortStableFunc(byState[report.Done], func(a, b *report.Step) int { return b.Ended.Compare(a.Ended) })
 	chosen = map[*report.Step]bool{}
 	for _, steps := range [][]*report.Step{active, byState[report.Done], byState[report.Pending]} {
 		for _, s := range steps[:max(min(len(steps), room-len(chosen)), 0)] {
 			chosen[s] = true
 		}
 	}
-	return chosen, hidden
+	return chosen, hidden, roomy
 }
 
 func (b *runBoard) stepRows(f frame, width, count int) (rows []string) {
@@ -88,14 +95,14 @@ func (b *runBoard) stepRows(f frame, width, count int) (rows []string) {
 	if withPhases {
 		count, indent = count-len(b.run.Phases), "  "
 	}
-	chosen, hidden := b.shown(count)
+	chosen, hidden, roomy := b.shown(f, count)
 	for _, phase := range b.run.Phases {
 		if withPhases {
 			rows = append(rows, phaseRow(f, phase, width))
 		}
 		for _, s := range phase.Steps {
 			if chosen[s] {
-				rows = append(rows, indent+stepRow(f, s, width-len(indent)))
+				rows = append(rows, stepRows(f, s, indent, width, roomy)...)
 			}
 		}
 	}
@@ -120,7 +127,7 @@ func phaseRow(f frame, phase report.Group, width int) string {
 		took, width)
 }
 
-func stepRow(f frame, s *report.Step, width int) string {
+func stepRows(f frame, s *report.Step, indent string, width int, roomy bool) []string {
 	title, detail, took := report.Clean(strings.TrimSpace(s.Node+" "+s.Title)), report.Clean(s.Detail), ""
 	if !s.Started.IsZero() {
 		took = f.Faint.Render(report.Duration(s.Elapsed(f.now)))
@@ -134,7 +141,11 @@ func stepRow(f frame, s *report.Step, width int) string {
 		title, detail = f.Faint.Render(title), f.Faint.Render(detail)
 	}
 	const column = 22
-	return look.Spread(f.mark(s.State)+" "+look.Fit(title, max(column, ansi.StringWidth(title)))+" "+detail, took, width)
+	lead := indent + f.mark(s.State) + " " + look.Fit(title, max(column, ansi.StringWidth(title))) + " "
+	if roomy && s.State >= report.Running && s.Detail != "" {
+		return []string{look.Spread(lead, took, width), indent + "  " + detail}
+	}
+	return []string{look.Spread(lead+detail, took, width)}
 }
 
 func nodeRows(f frame, tallies []report.Tally, width, count int) (rows []string) {

@@ -143,6 +143,8 @@ func (s *screen) steer(key string) {
 		j.scroll(mergedLines, page)
 	case "end", "G":
 		j.pause(false)
+	case "w":
+		j.wrap = !j.wrap
 	case "z":
 		s.zoomed = !s.zoomed
 	case "esc":

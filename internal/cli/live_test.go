@@ -1,0 +1,131 @@
+//go:build unix
+
+package cli
+
+import (
+	"net/http"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"regexp"
+	"strings"
+	"syscall"
+	"testing"
+	"time"
+
+	"example.com/kcl/internal/ptytest"
+	"example.com/kcl/internal/sandbox/api"
+)
+
+const patience = time.Minute
+
+// liveCreate starts a create on a terminal.
+func (w *world) liveCreate(light bool, env ...string) (*ptytest.Terminal, *exec.Cmd) {
+	file := filepath.Join(w.TempDir(), "spec.yaml")
+	w.check(os.WriteFile(file, []byte(minimal), 0o600))
+	cmd := exec.Command("kcl", "create", "--yes", "--until", "servers", "-f", file)
+	for name, value := range w.env {
+		cmd.Env = append(cmd.Env, name+"="+value)
+	}
+	cmd.Env = append(cmd.Env, env...)
+	return ptytest.Start(w.T, cmd, ptytest.Options{Width: 80, Height: 24, Light: light}), cmd
+}
+
+// holdServers keeps each request for a server unanswered. It returns a channel
+// that tells of each, and a function that lets them through.
+func (w *world) holdServers() (held <-chan struct{}, release func()) {
+	arrived, released := make(chan struct{}, 10), make(chan struct{})
+	w.interceptWith(func(rw http.ResponseWriter, r *http.Request, cloud http.Handler) {
+		if isWrite(r) && strings.HasSuffix(r.URL.Path, "/servers") {
+			arrived <- struct{}{}
+			select {
+			case <-released:
+			case <-r.Context().Done():
+				return
+			}
+		}
+		cloud.ServeHTTP(rw, r)
+	})
+	return arrived, func() { close(released) }
+}
+
+func TestFirstCtrlCFinishesChangesAndSecondAborts(t *testing.T) {
+	for _, second := range []string{"none", "Ctrl-C", "SIGTERM"} {
+		t.Run(second, func(t *testing.T) {
+			w := newWorld(t, api.Options{})
+			held, release := w.holdServers()
+			terminal, cmd := w.liveCreate(false)
+			terminal.Await(patience, "Steps", "node-2 Server")
+			<-held
+			terminal.Type("\x03")
+			terminal.Await(patience, "Run the same command again to resume")
+			switch second {
+			case "none":
+				release()
+			case "Ctrl-C":
+				terminal.Type("\x03")
+			case "SIGTERM":
+				w.check(cmd.Process.Signal(syscall.SIGTERM))
+			}
+			if exit := terminal.Wait(patience); exit != 130 || (len(w.added("server")) > 0) != (second == "none") {
+				t.Errorf("exit %d, servers %v", exit, w.added("server"))
+			}
+			terminal.Await(patience, "✓ trust", "· servers", "Run the same command again to continue")
+		})
+	}
+}
+
+func TestLiveViewFollowsTheTerminal(t *testing.T) {
+	const onLight, anyColour = "38;2;31;95;208", `\x1b\[([0-9]+;)*(3[0-8]|9[0-7])[;m]`
+	for name, c := range map[string]struct {
+		light bool
+		env   []string
+	}{"dark": {}, "light": {light: true}, "NO_COLOR": {env: []string{"NO_COLOR=1"}}} {
+		t.Run(name, func(t *testing.T) {
+			w := newWorld(t, api.Options{})
+			_, release := w.holdServers()
+			terminal, _ := w.liveCreate(c.light, c.env...)
+			terminal.Await(patience, "node-2 Server", "╭─ Journal")
+			terminal.Resize(200, 60)
+			terminal.AwaitThat(patience, "the journal beside the steps, in the background's colours", func(screen string) bool {
+				return strings.Contains(screen, "─╮╭─ Journal") && strings.Contains(terminal.Raw(), onLight) == c.light
+			})
+			release()
+			if exit := terminal.Wait(patience); exit != 0 || regexp.MustCompile(anyColour).MatchString(terminal.Raw()) == (name == "NO_COLOR") {
+				t.Errorf("exit %d: %q", exit, terminal.Raw())
+			}
+			terminal.Await(patience, "✓ servers", "has passed the servers phase")
+		})
+	}
+}
+
+func TestDumbTerminalGetsPlainLines(t *testing.T) {
+	terminal, _ := newWorld(t, api.Options{}).liveCreate(false, "TERM=dumb")
+	terminal.Await(patience, "has passed the servers phase")
+	if exit, raw := terminal.Wait(patience), terminal.Raw(); exit != 0 || strings.Contains(raw, "\x1b") || !strings.Contains(raw, "create server demo-node-0") {
+		t.Errorf("exit %d: %q", exit, raw)
+	}
+}
+
+func TestFailureStaysInTheScrollback(t *testing.T) {
+	terminal, _ := newWorld(t, api.Options{Quota: map[string]int{"instances": 0}}).liveCreate(false)
+	if exit := terminal.Wait(patience); exit != 1 {
+		t.Errorf("exit %d", exit)
+	}
+	terminal.Await(patience, "✗ servers", "Error: server/node-", "Free some quota")
+}
+
+func TestWatchWithNoTerminalPrintsTheStatus(t *testing.T) {
+	w := newWorld(t, api.Options{})
+	w.create(minimal, "--until", "trust").is(t, 0)
+	var stdout lockedBuffer
+	go func() {
+		for deadline := time.Now().Add(patience); stdout.String() == "" && time.Now().Before(deadline); {
+			time.Sleep(10 * time.Millisecond)
+		}
+		w.signals <- os.Interrupt
+	}()
+	getenv := func(name string) string { return w.env[name] }
+	exit := Run(Process{Args: []string{"status", "--watch"}, Getenv: getenv, Stdout: &stdout, Stderr: &stdout, Signals: w.signals})
+	result{exit: exit, stdout: stdout.String()}.is(t, 130, "unfinished", "node-2")
+}

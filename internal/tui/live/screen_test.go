@@ -1,0 +1,213 @@
+package live
+
+import (
+	"context"
+	"fmt"
+	"net/netip"
+	"strings"
+	"testing"
+	"time"
+
+	tea "charm.land/bubbletea/v2"
+	"github.com/charmbracelet/x/ansi"
+	"github.com/charmbracelet/x/exp/golden"
+
+	"example.com/kcl/internal/engine"
+	"example.com/kcl/internal/lifecycle"
+	"example.com/kcl/internal/tui/look"
+)
+
+func at(seconds int) time.Time { return time.Date(2030, 1, 2, 10, 0, seconds, 0, time.UTC) }
+
+// quietNodes is a number of nodes whose lines the test supplies.
+type quietNodes int
+
+func (q quietNodes) Nodes() (nodes []lifecycle.NodeInfo) {
+	for i := range int(q) {
+		nodes = append(nodes, lifecycle.NodeInfo{Name: fmt.Sprint("node-", i), Pool: "default", Address: fmt.Sprintf("10.0.%d.%d", i/250, 2+i%250)})
+	}
+	return nodes
+}
+
+func (quietNodes) Follow(context.Context, string, func(lifecycle.LogEntry)) {}
+
+// midRun is a create that has its servers, and is at work on the nodes.
+func midRun(nodes quietNodes, width, height int) (*screen, *runBoard) {
+	b := &runBoard{title: "create demo"}
+	s := newScreen(b, nodes, func() {})
+	steps := []engine.StepInfo{{ID: "network", Title: "Network", Phase: "network"}}
+	for _, phase := range [][2]string{{"servers", "Server"}, {"flannel", "Downloads"}, {"cluster", "Join"}} {
+		for _, n := range nodes.Nodes() {
+			for i := range max(int(nodes)/125, 1) {
+				steps = append(steps, engine.StepInfo{ID: fmt.Sprint(phase[0], i, n.Name), Title: phase[1], Phase: engine.Phase(phase[0]), Node: n.Name})
+			}
+		}
+	}
+	b.run.Apply(engine.Event{Kind: engine.RunStarted, Steps: steps})
+	for _, step := range steps {
+		switch step.Phase {
+		case "network", "servers":
+			b.run.Apply(engine.Event{Kind: engine.StepStarted, Step: step.ID, Time: at(0)})
+			b.run.Apply(engine.Event{Kind: engine.StepDone, Step: step.ID, Time: at(4)})
+		case "flannel":
+			b.run.Apply(engine.Event{Kind: engine.StepStarted, Step: step.ID, Time: at(5)})
+			b.run.Apply(engine.Event{Kind: engine.StepWaiting, Step: step.ID, Message: "kcl-download@etcd.service"})
+		}
+	}
+	s.Update(tea.WindowSizeMsg{Width: width, Height: height})
+	return withLines(s), b
+}
+
+func withLines(s *screen) *screen {
+	for i, text := range []string{
+		"console Cloud-init is running", "etcd " + `{"level":"warn","ts":"now","msg":"slow disk"}`, "kubelet E0102 10:00:00.0 1 a.go:1] no network",
+		"flanneld I0102 10:00:00.0 1 main.go:1] Wrote subnet file", "motd " + strings.Repeat("集群🚀", 60),
+	} {
+		source, message, _ := strings.Cut(text, " ")
+		s.inbox.line(lifecycle.LogEntry{Node: fmt.Sprint("node-", i%3), Time: at(i), Unit: source + ".service", Source: source, Priority: 6, Message: message})
+	}
+	s.Update(tick(at(17)))
+	return s
+}
+
+func dashboard(width, height int) (*screen, *clusterBoard) {
+	b := &clusterBoard{}
+	s := newScreen(b, quietNodes(3), nil)
+	b.take(lifecycle.Overview{
+		Status: lifecycle.Status{
+			Summary: lifecycle.Summary{Name: "demo", Cloud: "cloud", Project: "项目", Region: "north", Version: "1.34.3", Verified: true},
+			API:     "https://192.0.2.1:6443", Credential: "trust",
+			Nodes: []lifecycle.NodeStatus{
+				{Name: "node-0", Server: "ACTIVE", Node: "Ready"}, {Name: "node-1", Server: "SHUTOFF", Node: "NotReady"}, {Name: "node-2", Server: "unknown", Node: "Ready"},
+			},
+		},
+		Members:      []lifecycle.MemberStatus{{Name: "demo-node-0", Leader: true, Version: "3.6.17", Bytes: 2_500_000}},
+		Leases:       []lifecycle.Lease{{Node: "node-0", Subnet: netip.MustParsePrefix("10.244.7.0/24")}},
+		Certificates: []lifecycle.Certificate{{Name: "apiserver", Node: "node-0", Expires: at(0).Add(9 * day)}, {Name: "etcd-ca", Expires: at(0).Add(3000 * day)}},
+	}, nil, at(15))
+	s.Update(tea.WindowSizeMsg{Width: width, Height: height})
+	return withLines(s), b
+}
+
+func (s *screen) typed(keys ...string) *screen {
+	codes := map[string]rune{"tab": tea.KeyTab, "left": tea.KeyLeft, "up": tea.KeyUp, "enter": tea.KeyEnter, "esc": tea.KeyEscape, "end": tea.KeyEnd}
+	for _, key := range keys {
+		if code, named := codes[key]; named {
+			s.Update(tea.KeyPressMsg{Code: code})
+			continue
+		}
+		for _, r := range key {
+			s.Update(tea.KeyPressMsg{Code: r, Text: string(r)})
+		}
+	}
+	return s
+}
+
+func (s *screen) text() string { return ansi.Strip(s.View().Content) }
+
+func first[A, B any](a A, _ B) A { return a }
+
+func TestGoldenViews(t *testing.T) {
+	light := first(midRun(3, 80, 24))
+	light.theme = look.NewTheme(false)
+	for name, view := range map[string]string{
+		"run-80x24":        first(midRun(3, 80, 24)).text(),
+		"run-200x60":       first(midRun(3, 200, 60)).text(),
+		"run-500-nodes":    first(midRun(500, 80, 24)).text(),
+		"zoom":             first(midRun(3, 80, 24)).typed("z", "tab").text(),
+		"wrap":             first(midRun(3, 80, 24)).typed("w").text(),
+		"help":             first(midRun(3, 80, 24)).typed("?").text(),
+		"colours-dark":     first(midRun(3, 80, 24)).View().Content,
+		"colours-light":    light.View().Content,
+		"dashboard-80x24":  first(dashboard(80, 24)).text(),
+		"dashboard-200x60": first(dashboard(200, 60)).text(),
+	} {
+		t.Run(name, func(t *testing.T) { golden.RequireEqual(t, view) })
+	}
+}
+
+func TestEverySizeIsFilledExactly(t *testing.T) {
+	for _, s := range []*screen{first(midRun(3, 1, 1)), first(midRun(60, 1, 1)).typed("left", "/"), first(dashboard(1, 1)), newScreen(&runBoard{}, nil, nil)} {
+		for width := 0; width < 210; width += 13 {
+			for height := 0; height < 64; height += 4 {
+				s.Update(tea.WindowSizeMsg{Width: width, Height: height})
+				lines := s.lines()
+				if width >= minWidth && height >= minHeight && len(lines) != height {
+					t.Fatalf("%dx%d has %d lines", width, height, len(lines))
+				}
+				for _, line := range lines {
+					if ansi.StringWidth(line) != width {
+						t.Fatalf("%dx%d has the line %q", width, height, line)
+					}
+				}
+			}
+		}
+	}
+}
+
+func TestKeysChooseLines(t *testing.T) {
+	all := []string{"Cloud-init", "slow disk", "no network", "Wrote subnet"}
+	for _, c := range []struct {
+		keys []string
+		want string
+	}{
+		{nil, "Cloud-init,slow disk,no network,Wrote subnet"},
+		{[]string{"tab"}, "Cloud-init,Wrote subnet"},
+		{[]string{"left"}, "no network"},
+		{[]string{"tab", "a"}, "Cloud-init,slow disk,no network,Wrote subnet"},
+		{[]string{"e"}, "no network"},
+		{[]string{"u", "flannel", "enter"}, "Wrote subnet"},
+		{[]string{"/", "SLOW", "enter"}, "slow disk"},
+		{[]string{"/", "q", "esc", "e", "esc"}, "Cloud-init,slow disk,no network,Wrote subnet"},
+	} {
+		text := first(midRun(3, 80, 24)).typed(c.keys...).text()
+		var shown []string
+		for _, line := range all {
+			if strings.Contains(text, line) {
+				shown = append(shown, line)
+			}
+		}
+		if strings.Join(shown, ",") != c.want {
+			t.Errorf("%q shows %q", c.keys, shown)
+		}
+	}
+}
+
+func (s *screen) count(from, to int) *screen {
+	for i := from; i < to; i++ {
+		s.inbox.line(lifecycle.LogEntry{Node: "node-1", Priority: 6, Message: fmt.Sprintf("<%d>", i)})
+	}
+	s.Update(tick(at(20)))
+	return s
+}
+
+func TestPauseHoldsLinesThatAreLongGoneAndDropsAreCounted(t *testing.T) {
+	s := first(midRun(3, 80, 24)).count(0, 50).typed("up", "up").count(50, 50+maxWaiting+7)
+	if text := s.text(); !strings.Contains(text, "<47>") || strings.Contains(text, "<48>") || !strings.Contains(text, "7 dropped · paused, 2 back") {
+		t.Errorf("paused:\n%s", text)
+	}
+	if text := s.typed("end").text(); !strings.Contains(text, fmt.Sprintf("<%d>", 49+maxWaiting)) {
+		t.Errorf("going on:\n%s", text)
+	}
+	if text := s.typed("tab").text(); !strings.Contains(text, "Wrote subnet") {
+		t.Errorf("a noisy node pushed a quiet one's lines out:\n%s", text)
+	}
+}
+
+func TestEscapeSequencesAreShownAndNeverObeyed(t *testing.T) {
+	const evil = "\x1b]0;x\a\x1b[2J\u009b\r\n"
+	run, steps := midRun(3, 200, 60)
+	steps.title += evil
+	steps.run.Apply(engine.Event{Kind: engine.StepFailed, Step: "network", Error: evil})
+	steps.run.All.Steps[1].Title = evil
+	watch, cluster := dashboard(200, 60)
+	cluster.Project, cluster.Problems, cluster.Members[0].Error, cluster.Nodes[0].Server = evil, []string{evil}, evil, evil
+	for _, s := range []*screen{run, watch} {
+		s.inbox.line(lifecycle.LogEntry{Node: "node-0", Source: evil, Message: evil})
+		s.Update(tick(at(20)))
+		view := s.View().Content
+		if strings.ContainsAny(view, "\a\u009b\r") || strings.Contains(view, "\x1b[2J") || !strings.Contains(view, `\x1b]0;x\a`) || strings.Count(view, "\n") != 59 {
+			t.Errorf("%q", view)
+		}
+	}
+}

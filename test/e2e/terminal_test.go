@@ -1,0 +1,119 @@
+//go:build linux && e2e
+
+package e2e
+
+import (
+	"os"
+	"regexp"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/gophercloud/gophercloud/v2/openstack/compute/v2/servers"
+
+	"example.com/kcl/internal/ptytest"
+)
+
+// TestTerminal uses kcl as a person does, in a pseudo-terminal.
+func TestTerminal(t *testing.T) {
+	scenario[*cluster]{
+		{"the wizard's defaults give a Ready cluster, with journals on screen", (*cluster).wizardToReady},
+		{"the dashboard shows the cluster and its journals", (*cluster).dashboardShowsTheCluster},
+		{"ssh gives a shell with the terminal's size", (*cluster).shellHasATerminal},
+		{"logs ends quietly on a closed pipe", (*cluster).closedPipeIsQuiet},
+		{"the dashboard sees a server stop", (*cluster).dashboardSeesAStop},
+		{"delete asks, and shows its progress", (*cluster).deleteOnATerminal},
+	}.play(t, newCluster(t, startLab(t), "demo", 3, ""))
+}
+
+func (l *lab) onTerminal(t *testing.T, width, height int, args ...string) *ptytest.Terminal {
+	t.Helper()
+	return ptytest.Start(t, l.command(t.Context(), l.path("kcl"), args...), ptytest.Options{Width: width, Height: height})
+}
+
+func awaitMatch(terminal *ptytest.Terminal, limit time.Duration, pattern string) {
+	terminal.AwaitThat(limit, pattern, regexp.MustCompile(pattern).MatchString)
+}
+
+// savePicture writes the screen where $KCL_TEST_PICTURE says, for `make picture`.
+func savePicture(t *testing.T, terminal *ptytest.Terminal) {
+	t.Helper()
+	if path := os.Getenv("KCL_TEST_PICTURE"); path != "" {
+		if err := os.WriteFile(path, []byte(terminal.SVG()), 0o644); err != nil {
+			t.Fatal(err)
+		}
+	}
+}
+
+func (c *cluster) wizardToReady(t *testing.T) {
+	terminal := c.onTerminal(t, 80, 24, "create", "-y", "-f", "spec.yaml")
+	awaitMatch(terminal, 2*time.Minute, `node-\d console +\S`)
+	terminal.Resize(140, 34)
+	terminal.Type("uflanneld\r")
+	awaitMatch(terminal, 3*time.Minute, `node-\d flanneld +Wrote subnet file`)
+	terminal.Type("\x1b")
+	awaitMatch(terminal, 3*time.Minute, `(?s)node-1 Join.*waiting for.*node-[12] (kubelet|kubeadm|containerd)`)
+	savePicture(t, terminal)
+	if exit := terminal.Wait(commandTimeout); exit != 0 {
+		t.Fatalf("exit %d:\n%s", exit, terminal.Screen())
+	}
+	terminal.Await(time.Minute, "✓ verify", "Cluster demo is ready.")
+	c.openSSH(t)
+	c.openKubectl(t)
+	c.nodesAreReadyWithTheirServersIDs(t)
+}
+
+func (c *cluster) dashboardShowsTheCluster(t *testing.T) {
+	subnet := strings.Replace(c.ssh(t, 2, `. /run/flannel/subnet.env; echo "$FLANNEL_SUBNET"`).ok(t), ".1/", ".0/", 1)
+	terminal := c.onTerminal(t, 80, 24, "status", "--watch")
+	terminal.Await(time.Minute, "✓ healthy", "3 of 3 Ready", subnet, "demo-node-0  leader", "364 days")
+
+	terminal.Type("/planted\r")
+	c.ssh(t, 1, `printf 'planted \033]0;title\007 \033[2J 集群\n' | systemd-cat -t test`).ok(t)
+	terminal.Await(time.Minute, `planted \x1b]0;title\a \x1b[2J 集群`)
+	if strings.Contains(terminal.Raw(), "\x1b]0;title") {
+		t.Error("a journal's escape sequence reached the terminal")
+	}
+	terminal.Type("q")
+	if exit := terminal.Wait(time.Minute); exit != 0 {
+		t.Errorf("exit %d", exit)
+	}
+}
+
+func (c *cluster) shellHasATerminal(t *testing.T) {
+	terminal := c.onTerminal(t, 100, 30, "ssh", "node-1")
+	terminal.Await(time.Minute, "debian@demo-node-1")
+	terminal.Type("stty size; until [ \"$(stty size)\" = '40 120' ]; do sleep 0.1; done; exit 5\r")
+	terminal.Await(time.Minute, "30 100")
+	terminal.Resize(120, 40)
+	if exit := terminal.Wait(time.Minute); exit != 5 {
+		t.Errorf("exit %d", exit)
+	}
+}
+
+func (c *cluster) closedPipeIsQuiet(t *testing.T) {
+	r := c.run(t, "", "sh", "-c", "./kcl logs --all -f -n -1 -o json | head -n 1")
+	if r.is(t, 0, `"cursor":`); r.stderr != "" {
+		t.Errorf("not quiet: %s", r)
+	}
+}
+
+func (c *cluster) dashboardSeesAStop(t *testing.T) {
+	terminal := c.onTerminal(t, 200, 60, "status", "--watch")
+	terminal.Await(time.Minute, "✓ healthy")
+	if err := servers.Stop(t.Context(), c.compute, c.serverID(t, 2)).Err; err != nil {
+		t.Fatal(err)
+	}
+	terminal.Await(time.Minute, "✗ not healthy", "✗ SHUTOFF")
+	terminal.Type("\x03")
+	terminal.Wait(time.Minute)
+}
+
+func (c *cluster) deleteOnATerminal(t *testing.T) {
+	terminal := c.onTerminal(t, 100, 40, "delete", "demo")
+	terminal.Await(time.Minute, "Delete cluster demo? [y/N]")
+	terminal.Type("y\r")
+	terminal.Await(time.Minute, "✓ network", "Cluster demo is deleted.")
+	terminal.Wait(time.Minute)
+	c.kcl(t, "sandbox", "resources").mustPrint(t, c.before)
+}
