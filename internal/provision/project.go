@@ -3,6 +3,7 @@ package provision
 import (
 	"context"
 	"slices"
+	"time"
 
 	"github.com/gophercloud/gophercloud/v2/openstack/compute/v2/servers"
 	"github.com/gophercloud/gophercloud/v2/openstack/networking/v2/extensions/layer3/floatingips"
@@ -73,4 +74,11 @@ func (p *Project) Survey(ctx context.Context, name string) (map[string][]Resourc
 		}
 	}
 	return found, nil
+}
+
+// Forget drops every listing, so that the next question goes to the cloud.
+func (p *Project) Forget() {
+	for _, s := range []interface{ expire(time.Duration) }{p.servers, p.floatingIPs, p.ports, p.groups, p.routers, p.subnets, p.networks} {
+		s.expire(0)
+	}
 }

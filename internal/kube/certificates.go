@@ -1,0 +1,33 @@
+package kube
+
+import (
+	"context"
+	"fmt"
+	"strings"
+
+	"example.com/kcl/internal/node"
+	"example.com/kcl/internal/pki"
+)
+
+// Certificates reads, by name and without their keys, the certificates that
+// kubeadm made on a control-plane node. Any user may read them.
+func Certificates(ctx context.Context, ssh *node.Client) (map[string]pki.Pair, error) {
+	names := []string{"apiserver", "apiserver-kubelet-client", "front-proxy-client"}
+	command := []string{"cat"}
+	for _, name := range names {
+		command = append(command, pkiDir+name+".crt")
+	}
+	out, err := ssh.Run(ctx, command...)
+	if err != nil {
+		return nil, err
+	}
+	texts := strings.SplitAfter(out, "-----END CERTIFICATE-----")
+	if count := len(texts) - 1; count != len(names) {
+		return nil, fmt.Errorf("%d files in %s hold %d certificates", len(names), pkiDir, count)
+	}
+	pairs := map[string]pki.Pair{}
+	for i, name := range names {
+		pairs[name] = pki.Pair{Cert: texts[i]}
+	}
+	return pairs, nil
+}

@@ -1,0 +1,21 @@
+package pki
+
+import (
+	"crypto/x509"
+	"encoding/pem"
+	"time"
+)
+
+// Expires returns the end of the pair's certificate, or false if it has none.
+// It needs no private key.
+func (p Pair) Expires() (time.Time, bool) {
+	block, _ := pem.Decode([]byte(p.Cert))
+	if block == nil {
+		return time.Time{}, false
+	}
+	cert, err := x509.ParseCertificate(block.Bytes)
+	if err != nil {
+		return time.Time{}, false
+	}
+	return cert.NotAfter, true
+}
