@@ -39,7 +39,7 @@ if can_boot_nodes; then
 The cluster is running. Type next, as this user:
 
   eval "$(bin/kcl sandbox env)"
-  bin/kcl status
+  bin/kcl status --watch
   bin/kcl logs node-0 -u flanneld
   bin/kcl ssh node-0 -- sudo kubectl get nodes
   bin/kcl kubeconfig --merge      # for a kubectl of your own

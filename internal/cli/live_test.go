@@ -76,7 +76,7 @@ func TestFirstCtrlCFinishesChangesAndSecondAborts(t *testing.T) {
 }
 
 func TestLiveViewFollowsTheTerminal(t *testing.T) {
-	const onLight, anyColour = "38;2;31;95;208", `\x1b\[([0-9]+;)*(3[0-8]|9[0-7])[;m]`
+	const onLight, anyColour = "38;2;31;95;208", `\x1b\[([0-9]+;)*(3[0-8]|9[0-7])(;[0-9]+)*m`
 	for name, c := range map[string]struct {
 		light bool
 		env   []string

@@ -48,11 +48,11 @@ func savePicture(t *testing.T, terminal *ptytest.Terminal) {
 func (c *cluster) wizardToReady(t *testing.T) {
 	terminal := c.onTerminal(t, 80, 24, "create", "-y", "-f", "spec.yaml")
 	awaitMatch(terminal, 2*time.Minute, `node-\d console +\S`)
-	terminal.Resize(140, 34)
+	terminal.Resize(156, 34)
 	terminal.Type("uflanneld\r")
 	awaitMatch(terminal, 3*time.Minute, `node-\d flanneld +Wrote subnet file`)
 	terminal.Type("\x1b")
-	awaitMatch(terminal, 3*time.Minute, `(?s)node-1 Join.*waiting for.*node-[12] (kubelet|kubeadm|containerd)`)
+	awaitMatch(terminal, 3*time.Minute, `(?s)node-0 (kubeadm|containerd) .*waiting for|waiting for.*node-0 (kubeadm|containerd) `)
 	savePicture(t, terminal)
 	if exit := terminal.Wait(commandTimeout); exit != 0 {
 		t.Fatalf("exit %d:\n%s", exit, terminal.Screen())
@@ -66,7 +66,7 @@ func (c *cluster) wizardToReady(t *testing.T) {
 func (c *cluster) dashboardShowsTheCluster(t *testing.T) {
 	subnet := strings.Replace(c.ssh(t, 2, `. /run/flannel/subnet.env; echo "$FLANNEL_SUBNET"`).ok(t), ".1/", ".0/", 1)
 	terminal := c.onTerminal(t, 80, 24, "status", "--watch")
-	terminal.Await(time.Minute, "✓ healthy", "3 of 3 Ready", subnet, "demo-node-0  leader", "364 days")
+	terminal.Await(time.Minute, "✓ healthy", "3 of 3 Ready", subnet, "node-0  leader", "364 days")
 
 	terminal.Type("/planted\r")
 	c.ssh(t, 1, `printf 'planted \033]0;title\007 \033[2J 集群\n' | systemd-cat -t test`).ok(t)

@@ -59,20 +59,25 @@ func isKlog(message string) bool {
 // which the row shows already.
 func withoutHeader(message string) string {
 	if _, rest, found := strings.Cut(message, "] "); found && isKlog(message) {
-		return rest
+		return unquoteStart(rest)
 	}
 	if _, rest, found := strings.Cut(message, `"msg":"`); found && strings.HasPrefix(message, `{"level":"`) {
 		text, fields, _ := strings.Cut(rest, `"`)
 		return text + " " + strings.Trim(fields, ",}")
 	}
 	if _, rest, found := strings.Cut(message, " msg="); found && strings.HasPrefix(message, `time="`) {
-		if quoted, err := strconv.QuotedPrefix(rest); err == nil {
-			text, _ := strconv.Unquote(quoted) // It has just been found to be quoted.
-			return text + rest[len(quoted):]
-		}
-		return rest
+		return unquoteStart(rest)
 	}
 	return message
+}
+
+func unquoteStart(text string) string {
+	quoted, err := strconv.QuotedPrefix(text)
+	if err != nil {
+		return text
+	}
+	plain, _ := strconv.Unquote(quoted) // It has just been found to be quoted.
+	return plain + text[len(quoted):]
 }
 
 // ring keeps the newest lines.

@@ -81,7 +81,7 @@ func dashboard(width, height int) (*screen, *clusterBoard) {
 				{Name: "node-0", Server: "ACTIVE", Node: "Ready"}, {Name: "node-1", Server: "SHUTOFF", Node: "NotReady"}, {Name: "node-2", Server: "unknown", Node: "Ready"},
 			},
 		},
-		Members:      []lifecycle.MemberStatus{{Name: "demo-node-0", Leader: true, Version: "3.6.17", Bytes: 2_500_000}},
+		Members:      []lifecycle.MemberStatus{{Name: "node-0", Leader: true, Version: "3.6.17", Bytes: 2_500_000}},
 		Leases:       []lifecycle.Lease{{Node: "node-0", Subnet: netip.MustParsePrefix("10.244.7.0/24")}},
 		Certificates: []lifecycle.Certificate{{Name: "apiserver", Node: "node-0", Expires: at(0).Add(9 * day)}, {Name: "etcd-ca", Expires: at(0).Add(3000 * day)}},
 	}, nil, at(15))
