@@ -51,9 +51,9 @@ func (c *cluster) wizardToReady(t *testing.T) {
 	terminal.Resize(156, 34)
 	terminal.Type("uflanneld\r")
 	awaitMatch(terminal, 3*time.Minute, `node-\d flanneld +Wrote subnet file`)
-	terminal.Type("\x1b")
-	awaitMatch(terminal, 3*time.Minute, `(?s)node-0 (kubeadm|containerd) .*waiting for|waiting for.*node-0 (kubeadm|containerd) `)
 	savePicture(t, terminal)
+	terminal.Type("u\x15kubeadm\r")
+	awaitMatch(terminal, 3*time.Minute, `node-0 kubeadm +\[certs\]`)
 	if exit := terminal.Wait(commandTimeout); exit != 0 {
 		t.Fatalf("exit %d:\n%s", exit, terminal.Screen())
 	}
