@@ -135,8 +135,11 @@ END`).ok(t)
 	}
 	c.ssh(t, 0, "systemctl enable -q --now counter").ok(t)
 	eventually(t, time.Minute, followed("1 2 3"))
-	c.reboot(t, 0)
+	// The follower's connection is cut, and lines are written while it is away.
+	c.ssh(t, 0, `systemctl kill -s KILL "$(ps -o unit= -p "$(pgrep -xn journalctl)")"; systemctl restart counter`).ok(t)
 	eventually(t, time.Minute, followed("1 2 3 4 5 6 1 2 3"))
+	c.reboot(t, 0)
+	eventually(t, time.Minute, followed("1 2 3 4 5 6 1 2 3 4 5 6 1 2 3"))
 	c.kcl(t, "logs", "node-0", "-u", "counter", "--since", "1h", "-n", "2").is(t, 0, "counter: 3", "Finished")
 	c.kcl(t, "logs", "node-0", "--since", "soon").is(t, 2, "is not a time")
 	c.ssh(t, 0, "kubectl get nodes -o name").mustPrint(t, "node/solo-node-0")
