@@ -11,12 +11,12 @@ import (
 // A package imports only from lower floors.
 func floors() [][]string {
 	return [][]string{
-		{"failure", "pki", "bootstrap", "sandbox"},
+		{"failure", "pki", "bootstrap", "redact", "sandbox"},
 		{"engine", "yamlfile"},
 		{"spec", "distro"},
 		{"state", "cloud", "install", "netcfg", "etcd"},
 		{"node", "provision"},
-		{"kube"},
+		{"kube", "doctor"},
 		{"lifecycle"},
 		{"report"},
 		{"tui"},

@@ -29,6 +29,8 @@ type Process struct {
 	Stdout, Stderr io.Writer
 	// Signals carries Ctrl-C and SIGTERM.
 	Signals <-chan os.Signal
+	// Now is kcl's clock. Nil means the system's.
+	Now func() time.Time
 }
 
 // Main runs kcl as this process, and returns its exit code.
@@ -81,6 +83,7 @@ func (a *app) rootCommand() *cobra.Command {
 	root.AddCommand(
 		a.createCommand(), a.deleteCommand(), a.listCommand(), a.statusCommand(), a.logsCommand(), a.sshCommand(),
 		a.kubeconfigCommand(), a.validateCommand(), a.renderCommand(), a.versionCommand(), a.sandboxCommand(),
+		a.doctorCommand(), a.bundleCommand(),
 	)
 	return root
 }
@@ -159,7 +162,7 @@ func (a *app) encode(value any) error {
 
 func (a *app) env(ctx context.Context) (lifecycle.Env, error) {
 	home, err := state.FindHome(a.Getenv)
-	env := lifecycle.Env{Home: home, Getenv: a.Getenv, Cloud: a.cloud, Region: a.region, Log: slog.New(slog.DiscardHandler)}
+	env := lifecycle.Env{Home: home, Getenv: a.Getenv, Now: a.Now, Cloud: a.cloud, Region: a.region, Log: slog.New(slog.DiscardHandler)}
 	if a.debug {
 		env.Log = slog.New(slog.NewTextHandler(a.Stderr, &slog.HandlerOptions{Level: slog.LevelDebug}))
 	}

@@ -7,6 +7,7 @@ import (
 	"context"
 	"fmt"
 	"log/slog"
+	"time"
 
 	"example.com/kcl/internal/cloud"
 	"example.com/kcl/internal/netcfg"
@@ -24,6 +25,15 @@ type Env struct {
 	Cloud, Region string
 	// AskPassword is nil when there is nobody to ask.
 	AskPassword func(prompt string) (string, error)
+	// Now is the clock that nodes' clocks and certificates are held to. Nil means the system's.
+	Now func() time.Time
+}
+
+func (e Env) now() time.Time {
+	if e.Now == nil {
+		return time.Now()
+	}
+	return e.Now()
 }
 
 // entry picks the clouds.yaml entry. With none chosen, a cluster that exists in

@@ -110,3 +110,8 @@ func Keeper(config Config, prefix string, root pki.Pair) bootstrap.Config {
 		bootstrap.DropIn("etcd.service", "flannel.conf", wantsFlannel),
 	}}
 }
+
+// DeleteConfigCommand is what root runs on a control-plane node to remove the config.
+func DeleteConfigCommand(endpoint, prefix string) string {
+	return fmt.Sprintf("etcdctl --endpoints %s --cacert %[2]sca.crt --cert %[2]sroot.crt --key %[2]sroot.key del %s", endpoint, pkiDir, ConfigKey(prefix))
+}

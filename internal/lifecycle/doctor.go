@@ -1,0 +1,123 @@
+package lifecycle
+
+import (
+	"context"
+	"strings"
+
+	"example.com/kcl/internal/doctor"
+	"example.com/kcl/internal/engine"
+	"example.com/kcl/internal/kube"
+	"example.com/kcl/internal/netcfg"
+	"example.com/kcl/internal/provision"
+)
+
+const createAgain = "Run the cluster's `kcl create` again"
+
+// examination builds the checks of a cluster. Its fields are filled by checks,
+// and read only by those that wait for them.
+type examination struct {
+	*Cluster
+	exam doctor.Exam
+
+	project    *site
+	networkMTU int
+	planned    []engine.Planned
+	novaSays   map[string]provision.ServerStatus
+	vitals     []*doctor.Vitals
+	kubeSays   map[string]kube.NodeStatus
+}
+
+// hostChecks are the checks of one node that later ones refer to.
+type hostChecks struct {
+	server, ssh, disk, setup, variables, services *doctor.Check
+}
+
+// Doctor checks the cluster from the cloud up. It changes nothing.
+func (c *Cluster) Doctor(ctx context.Context) (doctor.Report, error) {
+	c.forgetCloud()
+	e := &examination{Cluster: c, vitals: make([]*doctor.Vitals, len(c.machines))}
+	e.exam.Fix = "Run `kcl doctor` again. If this stays, `kcl bundle` collects what is needed to look into it."
+	e.addChecks()
+	report := e.exam.Run(ctx)
+	report.Cluster = c.store.Cluster().Name
+
+	// A diagnosis quotes journals, and gets pasted into tickets.
+	scrubber, _ := c.scrubber() // An unreadable clouds.yaml is a finding already.
+	for i := range report.Checks {
+		r := &report.Checks[i]
+		if r.Detail = scrubber.Text(r.Detail); r.Evidence != nil {
+			r.Evidence = strings.Split(scrubber.Text(strings.Join(r.Evidence, "\n")), "\n")
+		}
+	}
+	return report, ctx.Err()
+}
+
+// addChecks is the whole examination. The nodes are asked also while the cloud's
+// API is down.
+func (e *examination) addChecks() {
+	add := e.exam.Add
+	login := add("cloud", e.logsIn)
+	add("credential", e.credentialWorks).Needs(login)
+	network := add("network", e.networkIsWhole).Needs(login)
+	rules := add("security-groups", e.rulesAreWhole).Needs(network)
+
+	hosts := make([]hostChecks, len(e.machines))
+	each := func(kind string, look func(context.Context, int) (string, error), wire func(int, *hostChecks, *doctor.Check)) (all []*doctor.Check) {
+		for i, m := range e.machines {
+			check := add(kind+"/"+m.Name, func(ctx context.Context) (string, error) { return look(ctx, i) })
+			wire(i, &hosts[i], check)
+			all = append(all, check)
+		}
+		return all
+	}
+	first := &hosts[0]
+	each("server", e.serverRuns, func(_ int, h *hostChecks, c *doctor.Check) { h.server = c.Needs(login) })
+	reached := each("ssh", e.sshAnswers, func(i int, h *hostChecks, c *doctor.Check) {
+		if h.ssh = c.Follows(h.server, rules); i > 0 {
+			c.Needs(first.ssh)
+		}
+	})
+	add("clocks", func(context.Context) (string, error) { return doctor.Clocks(e.vitals) }).Needs(first.ssh).After(reached...)
+	each("disk", e.disksHaveRoom, func(_ int, h *hostChecks, c *doctor.Check) { h.disk = c.Needs(h.ssh) })
+	each("setup", e.setupIsDone, func(_ int, h *hostChecks, c *doctor.Check) { h.setup = c.Needs(h.ssh).Follows(h.disk) })
+
+	store := add("etcd", e.etcdHasQuorum).Needs(first.ssh).Follows(first.disk, first.setup)
+	config := add("flannel-config", e.flannelIsSeeded).Needs(store)
+	each("flannel-variables", e.variablesAreSet, func(_ int, h *hostChecks, c *doctor.Check) { h.variables = c.Needs(h.ssh) })
+	running := each("services", e.servicesRun, func(_ int, h *hostChecks, c *doctor.Check) {
+		h.services = c.Needs(h.ssh).Follows(h.disk, h.setup, h.variables, config, rules)
+	})
+	add("flannel-leases", e.nodesHaveLeases).Needs(store).Follows(running...)
+	each("mtu", e.packetsFit, func(_ int, h *hostChecks, c *doctor.Check) { c.Needs(h.services) })
+
+	api := add("api", e.apiAnswers).Follows(first.ssh, rules, store, first.services)
+	each("ready", e.nodeIsReady, func(_ int, h *hostChecks, c *doctor.Check) {
+		c.Needs(h.ssh, api).Follows(h.services, h.disk, store, rules)
+	})
+	add("certificates", e.certificatesLast).Needs(first.ssh).After(api)
+	earlier := e.exam.Checks()
+	add("verified", e.wasVerified).Follows(earlier...)
+}
+
+func (e *examination) disksHaveRoom(_ context.Context, i int) (string, error) {
+	return e.vitals[i].Disks()
+}
+
+func (e *examination) variablesAreSet(_ context.Context, i int) (string, error) {
+	return e.vitals[i].FlannelVariables()
+}
+
+func (e *examination) packetsFit(_ context.Context, i int) (string, error) {
+	return e.vitals[i].MTU(e.networkMTU)
+}
+
+func (e *examination) servicesRun(ctx context.Context, i int) (string, error) {
+	return "", e.ssh[e.machines[i].Name].Active(ctx, append([]string{netcfg.Unit}, kube.Services()...)...)
+}
+
+func (e *examination) wasVerified(context.Context) (string, error) {
+	if !(proof{e.fleet}).Holds() {
+		return "", doctor.Found("no create has run to its end with these servers").WithFix(createAgain + ", which goes on where it stopped.")
+	}
+	return "", nil
+}

@@ -1,0 +1,109 @@
+package lifecycle
+
+import (
+	"context"
+	"fmt"
+	"strings"
+
+	"example.com/kcl/internal/cloud"
+	"example.com/kcl/internal/doctor"
+	"example.com/kcl/internal/engine"
+	"example.com/kcl/internal/failure"
+	"example.com/kcl/internal/provision"
+	"example.com/kcl/internal/spec"
+)
+
+func (e *examination) logsIn(ctx context.Context) (_ string, err error) {
+	if e.project, err = e.cloud(ctx); err != nil {
+		return "", err
+	}
+	e.novaSays, err = e.servers(ctx)
+	return e.project.binding.String(), err
+}
+
+func (e *examination) credentialWorks(ctx context.Context) (string, error) {
+	record := e.store.Cluster()
+	mode, saved := record.Choices.IdentityMode, record.Credential
+	fix := fmt.Sprintf("If it was deleted, %s can run the cluster's `kcl create` again, which makes a new one. "+
+		"Otherwise ask the cloud's operator whether its user was disabled or has lost a role.", saved.OwnerName)
+	switch {
+	case mode == spec.IdentityNone:
+		return mode, nil
+	case mode == spec.IdentitySupplied:
+		fix = "Put a working login in the entry " + record.Spec.Identity.Credential + " of clouds.yaml."
+	case saved.ID == "":
+		return "", doctor.Found("the cluster has no credential yet").WithFix(createAgain + ".")
+	}
+	err := e.project.TryCredential(ctx, record, e.project.login)
+	if cloud.Status(err) == 0 || failure.Is(err, failure.Transient) {
+		return mode, err
+	}
+	return "", doctor.Found("the cluster's credential (%s) is dead", mode).WithEvidence([]string{err.Error()}).WithFix("%s", fix)
+}
+
+// networkIsWhole plans the network phase of a create. What that saves stays in
+// memory, since the state was opened for reading.
+func (e *examination) networkIsWhole(ctx context.Context) (_ string, err error) {
+	record, graph := e.store.Cluster(), &engine.Graph{}
+	creation{
+		fleet: e.fleet, graph: graph, spec: record.Spec,
+		cloud: provision.Builder{Project: e.project.Project, Graph: graph, Owner: ownerOf(record)},
+	}.network()
+	if e.planned, err = engine.Plan(ctx, graph); err != nil {
+		return "", err
+	}
+	if todo := e.unsettled(false); len(todo) > 0 {
+		return "", doctor.Found("the cluster's network is not as kcl makes it").WithEvidence(todo).WithFix(createAgain + ", which does that.")
+	}
+	e.networkMTU, err = e.project.NetworkMTU(ctx, ownerOf(record))
+	return record.Spec.Network.Subnet.String(), err
+}
+
+func (e *examination) rulesAreWhole(context.Context) (string, error) {
+	if todo := e.unsettled(true); len(todo) > 0 {
+		return "", doctor.Found("a security group rule was deleted or changed").WithEvidence(todo).WithFix(createAgain + ", which puts the rules back.")
+	}
+	return "", nil
+}
+
+// unsettled says what a create would do to the rules, or to the rest of the network.
+func (e *examination) unsettled(rules bool) (lines []string) {
+	for _, step := range e.planned {
+		if strings.HasPrefix(step.ID, "security-rules/") != rules {
+			continue
+		}
+		switch title := strings.TrimSpace(step.Title + " " + step.Node); step.Outlook {
+		case engine.WillChange:
+			lines = append(lines, title+": need to "+step.Message)
+		case engine.WillWait:
+			lines = append(lines, title+": need to wait for "+step.Message)
+		}
+	}
+	return lines
+}
+
+func (e *examination) serverRuns(ctx context.Context, i int) (string, error) {
+	m := e.machines[i]
+	server, found := e.novaSays[m.Name]
+	evidence := []string{"Nova shows server " + server.ID + " as " + server.Status}
+	switch {
+	case !found:
+		return "", e.serverIsMissing(ctx, m)
+	case server.Status == "ACTIVE":
+		return server.Status, nil
+	case server.Status == "SHUTOFF":
+		return "", doctor.Found("server %s is stopped", m.Server).WithEvidence(evidence).WithFix(createAgain + ", which starts it.")
+	}
+	return "", doctor.Found("server %s is not running", m.Server).WithEvidence(evidence).
+		WithFix("See `openstack server show %s` and `kcl logs %s --console`.", server.ID, m.Name)
+}
+
+func (e *examination) serverIsMissing(ctx context.Context, m machine) error {
+	if err := e.project.ConfirmGone(ctx, m.host().ServerID); err != nil {
+		return err
+	}
+	if m.holdsData() {
+		return fmt.Errorf("server %s is missing: %w", m.Server, m.dataLost())
+	}
+	return doctor.Found("server %s is missing", m.Server).WithFix(createAgain + ", which makes a new one.")
+}

@@ -1,0 +1,157 @@
+package lifecycle
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"example.com/kcl/internal/doctor"
+	"example.com/kcl/internal/etcd"
+	"example.com/kcl/internal/failure"
+	"example.com/kcl/internal/install"
+	"example.com/kcl/internal/netcfg"
+)
+
+const (
+	// quorumTimeout outlasts an election.
+	quorumTimeout = 5 * time.Second
+	expiryWarning = 30 * 24 * time.Hour
+)
+
+func (e *examination) sshAnswers(ctx context.Context, i int) (string, error) {
+	m := e.machines[i]
+	client, err := e.reach(m)
+	if err == nil {
+		e.vitals[i], err = doctor.ReadVitals(ctx, client, m.Name, m.host().Address, e.env.now)
+	}
+	return "", err
+}
+
+func (e *examination) setupIsDone(ctx context.Context, i int) (string, error) {
+	m := e.machines[i]
+	units := []string{install.PrepareUnit, install.PackagesUnit}
+	for _, component := range m.components() {
+		units = append(units, component.Unit())
+	}
+	return "", e.ssh[m.Name].Active(ctx, units...)
+}
+
+func (e *examination) etcdHasQuorum(ctx context.Context) (string, error) {
+	recorded, first := e.store.Cluster().EtcdClusterID, e.machines[0]
+	if err := e.gateway().Active(ctx, etcd.Unit); err != nil {
+		return "", fmt.Errorf("etcd has no quorum: %w", err)
+	}
+	client, err := e.reachEtcd(ctx)
+	if err != nil {
+		return "", err
+	}
+	id, err := within(ctx, quorumTimeout, client.ClusterID)
+	var evidence []string
+	for _, member := range e.members(ctx) {
+		if member.Error != "" {
+			evidence = append(evidence, member.Name+": "+member.Error)
+		}
+	}
+	logs := "See `kcl logs " + first.Name + " -u etcd`"
+	switch {
+	case err != nil:
+		return "", doctor.Found("etcd has no quorum: %v", err).WithEvidence(append(evidence, e.gateway().LastLines(ctx, etcd.Unit)...)).
+			WithFix("%s. More than half of its members must run, and reach each other.", logs)
+	case recorded != "" && id != recorded:
+		return "", doctor.Found("etcd has the cluster ID %s, and this cluster's is %s", id, recorded).
+			WithFix("Someone has replaced etcd's data. Put the cluster's own back, or delete the cluster.")
+	case len(evidence) > 0:
+		return "", doctor.Found("an etcd member is in trouble").WithEvidence(evidence).WithFix("%s.", logs)
+	}
+	return "has a quorum", nil
+}
+
+func (e *examination) flannelIsSeeded(ctx context.Context) (string, error) {
+	client, err := e.reachEtcd(ctx)
+	if err != nil {
+		return "", err
+	}
+	flannel := e.store.Cluster().Spec.Flannel
+	key, wanted := netcfg.ConfigKey(flannel.EtcdPrefix), netcfg.NewConfig(flannel)
+	verdict, err := netcfg.Seed(ctx, client, flannel.EtcdPrefix, wanted)
+	switch diff := failure.Describe(err).Evidence; {
+	case diff != nil:
+		return "", doctor.Found("flannel's config at %s was changed", key).WithEvidence(diff).
+			WithFix("Remove it with `kcl ssh %s -- sudo %s`. The cluster's `kcl create` then puts the right one back.",
+				e.machines[0].Name, netcfg.DeleteConfigCommand(etcd.LocalEndpoint, flannel.EtcdPrefix))
+	case err == nil && !verdict.IsDone():
+		return "", doctor.Found("flannel's config is missing from etcd, so no flanneld can start").
+			WithEvidence([]string{key + " should hold " + wanted.String()}).WithFix(createAgain + ", which puts it back.")
+	}
+	return key, err
+}
+
+func (e *examination) nodesHaveLeases(ctx context.Context) (string, error) {
+	leases, err := e.leases(ctx)
+	if err != nil {
+		return "", err
+	}
+	var without []string
+	for _, m := range e.machines {
+		if !slices.ContainsFunc(leases, func(l Lease) bool { return l.Node == m.Name }) {
+			without = append(without, m.Name)
+		}
+	}
+	if len(without) > 0 {
+		return "", doctor.Found("flannel has no lease for %s, whose pods other nodes cannot reach", strings.Join(without, ", ")).
+			WithFix("See `kcl logs %[1]s -u flanneld`, and run `kcl ssh %[1]s -- sudo systemctl restart flanneld`.", without[0])
+	}
+	return fmt.Sprintf("%d leases", len(leases)), nil
+}
+
+func (e *examination) apiAnswers(ctx context.Context) (_ string, err error) {
+	if !e.store.Cluster().Used["kubeadm"] {
+		return "", e.unfinished("API server")
+	}
+	if e.kubeSays, err = e.nodes(ctx); err != nil {
+		return "", doctor.Found("%w", err).
+			WithFix("Its log is in /var/log/pods on %[1]s; see also `kcl logs %[1]s -u kubelet`.", e.machines[0].Name)
+	}
+	return "", nil
+}
+
+func (e *examination) nodeIsReady(_ context.Context, i int) (string, error) {
+	m := e.machines[i]
+	switch status, found := e.kubeSays[m.Server]; {
+	case !found:
+		return "", doctor.Found("Kubernetes has no node %s", m.Server).
+			WithFix("If it never joined, run the cluster's `kcl create` again. If it was deleted, run `kcl ssh %s -- sudo systemctl restart kubelet`.", m.Name)
+	case !status.Ready:
+		return "", doctor.Found("node %s is not Ready", m.Server).WithEvidence([]string{status.Reason}).
+			WithFix("See `kcl logs %s -u kubelet -u containerd`.", m.Name)
+	default:
+		return status.Version, nil
+	}
+}
+
+func (e *examination) certificatesLast(ctx context.Context) (string, error) {
+	all, err := e.certificates(ctx, quorumTimeout)
+	now := e.env.now()
+	var evidence []string
+	for _, c := range all {
+		if c.Expires.Sub(now) < expiryWarning {
+			evidence = append(evidence, fmt.Sprintf("%s of %s ends on %s", c.Name, cmp.Or(c.Node, "the cluster"), c.Expires.Format(time.DateOnly)))
+		}
+	}
+	if len(evidence) == 0 {
+		if err != nil || len(all) == 0 {
+			return "", cmp.Or(err, e.unfinished("certificates"))
+		}
+		return "the first ends on " + all[0].Expires.Format(time.DateOnly), nil
+	}
+	left := all[0].Expires.Sub(now)
+	cause := fmt.Sprintf("a certificate expires in %d days", left/(24*time.Hour))
+	if left < 0 {
+		cause = "a certificate has expired"
+	}
+	return "", doctor.Found("%s", cause).WithEvidence(evidence).
+		WithFix("This release does not renew certificates. Create a new cluster, and move the workloads to it.")
+}

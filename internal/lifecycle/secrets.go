@@ -1,0 +1,55 @@
+package lifecycle
+
+import (
+	"example.com/kcl/internal/cloud"
+	"example.com/kcl/internal/redact"
+	"example.com/kcl/internal/spec"
+	"example.com/kcl/internal/state"
+)
+
+// scrubber knows every secret that kcl does. An error means that it lacks those
+// of clouds.yaml; it works all the same.
+func (c *Cluster) scrubber() (*redact.Scrubber, error) {
+	secrets, err := cloud.Secrets(c.env.Getenv)
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.site != nil {
+		secrets = append(secrets, c.site.session.Secrets()...)
+	}
+	return redact.New(append(secrets, savedSecrets(c.store)...)...), err
+}
+
+func savedSecrets(store *state.Store) []string {
+	record := store.Cluster()
+	secrets := []string{record.Credential.Secret, record.SSHKey.Private}
+	for _, pair := range record.Keys {
+		secrets = append(secrets, pair.Key)
+	}
+	for _, n := range record.Spec.Nodes() {
+		saved := store.Node(n.Name)
+		secrets = append(secrets, saved.OneTimeKey.Private, saved.HostKey.Private)
+		for _, pair := range saved.Keys {
+			secrets = append(secrets, pair.Key)
+		}
+	}
+	return secrets
+}
+
+// shareable is the cluster file without the parts that kcl passes on unread, and
+// which may therefore hold anything.
+func shareable(file spec.Cluster) spec.Cluster {
+	files := file.Files
+	file.Files = nil
+	for _, f := range files {
+		f.Content = redact.Mark
+		file.Files = append(file.Files, f)
+	}
+	for _, settings := range []*spec.Settings{&file.Kubeadm, &file.Kubelet, &file.KubeProxy, &file.Containerd} {
+		keys := spec.Settings{}
+		for key := range *settings {
+			keys[key] = redact.Mark
+		}
+		*settings = keys
+	}
+	return file
+}

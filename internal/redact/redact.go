@@ -1,0 +1,143 @@
+// Package redact takes secrets out of text: those that it is told, in their
+// usual encodings, and whatever looks like one.
+package redact
+
+import (
+	"bytes"
+	"encoding/base64"
+	"encoding/json"
+	"net/url"
+	"regexp"
+	"slices"
+	"strings"
+)
+
+// Mark stands where a secret was.
+const Mark = "[redacted]"
+
+const (
+	// A shorter secret cannot be told from ordinary text, and its marks would give it away.
+	shortestSecret = 4
+	// shortestPart is the same for a piece of a secret.
+	shortestPart = 6
+)
+
+// Scrubber is safe for use by several goroutines.
+type Scrubber struct {
+	known    *strings.Replacer
+	patterns []pattern
+	blob     *regexp.Regexp
+}
+
+type pattern struct {
+	*regexp.Regexp
+	with string
+}
+
+func patterns() []pattern {
+	const (
+		privateKey = ` [A-Z0-9 ]*PRIVATE KEY[A-Z ]*-----`
+		word       = `(?:password|passwd|passphrase|secret|token|signature|credential|(?:api|access|private|secret|certificate)[_-]?key|key-data)`
+		name       = `(?i)(` + word + `(?:\\?["'])?[ \t]*[=:][ \t]*|--[a-z-]*` + word + `[ \t]+)`
+	)
+	rule := func(expression, with string) pattern { return pattern{regexp.MustCompile(expression), with} }
+	return []pattern{
+		rule(`(?s)-----BEGIN`+privateKey+`.*?-----END`+privateKey, Mark),
+		// Of a key whose start was cut off, only the last line is too short for a blob.
+		rule(`[A-Za-z0-9+/=]+(\r?\n[^\n]*)-----END`+privateKey, Mark+"${1}"),
+		rule(`\b[a-z0-9]{6}\.[a-z0-9]{16}\b`, Mark),   // A bootstrap token.
+		rule(`eyJ[\w-]{6,}\.[\w-]{6,}\.[\w-]*`, Mark), // A JWT.
+		rule(`gAAAAA[\w-]{20,}=*`, Mark),              // A Keystone token.
+		rule(`(://)[^\s/"]+@`, "${1}"+Mark+"@"),       // A login in a URL.
+		rule(`(?i)(bearer |authorization["': =\[]+basic )[\w.~+/=-]{8,}`, "${1}"+Mark),
+		rule(name+`(?:\\".*?\\"|"(?:[^"\\\n]|\\.)*"|'[^'\n]*'|\S+)`, "${1}"+Mark),
+	}
+}
+
+// New returns a scrubber that knows these secrets. A secret of several lines is
+// known line by line too, since a journal splits it.
+func New(secrets ...string) *Scrubber {
+	var forms []string
+	for _, secret := range secrets {
+		if len(secret) < shortestSecret {
+			continue
+		}
+		forms = append(forms, encodings(secret)...)
+		for line := range strings.Lines(secret) {
+			if line = strings.TrimSpace(line); len(line) >= shortestPart && !strings.HasPrefix(line, "-----") {
+				forms = append(forms, line)
+			}
+		}
+	}
+	// The longest goes first, so that one secret inside another leaves no rest.
+	slices.SortFunc(forms, func(a, b string) int { return len(b) - len(a) })
+	var pairs []string
+	for _, form := range forms {
+		pairs = append(pairs, form, Mark)
+	}
+	return &Scrubber{known: strings.NewReplacer(pairs...), patterns: patterns(), blob: regexp.MustCompile(`[A-Za-z0-9+/]{60,}=*`)}
+}
+
+func encodings(secret string) []string {
+	quoted, _ := json.Marshal(secret) // A string always encodes.
+	forms := []string{secret, string(quoted[1 : len(quoted)-1]), url.QueryEscape(secret)}
+	for _, encoding := range []*base64.Encoding{base64.RawStdEncoding, base64.RawURLEncoding} {
+		forms = append(forms, encoding.EncodeToString([]byte(secret)))
+		// Inside longer data a secret starts at one of three offsets, and the
+		// characters at its edges depend on its neighbours.
+		for offset := range 3 {
+			text := encoding.EncodeToString(append(make([]byte, offset), secret...))
+			if core := text[(offset*8+5)/6 : (offset+len(secret))*8/6]; len(core) >= shortestPart {
+				forms = append(forms, core)
+			}
+		}
+	}
+	return forms
+}
+
+// Text returns the text without its secrets. It should be given whole, since a
+// key spans lines.
+func (s *Scrubber) Text(text string) string {
+	text = s.known.Replace(text)
+	for _, p := range s.patterns {
+		text = p.ReplaceAllString(text, p.with)
+	}
+	return s.blob.ReplaceAllStringFunc(text, func(run string) string {
+		// Hashes and IDs are in one case, and are worth keeping.
+		if run == strings.ToLower(run) || run == strings.ToUpper(run) {
+			return run
+		}
+		return Mark
+	})
+}
+
+// JSON encodes the value with each string in it scrubbed, so the result still parses.
+func (s *Scrubber) JSON(value any) ([]byte, error) {
+	data, err := json.Marshal(value)
+	if err != nil {
+		return nil, err
+	}
+	decoder := json.NewDecoder(bytes.NewReader(data))
+	decoder.UseNumber()
+	var tree any
+	if err := decoder.Decode(&tree); err != nil {
+		return nil, err
+	}
+	return json.Marshal(s.walk(tree))
+}
+
+func (s *Scrubber) walk(value any) any {
+	switch v := value.(type) {
+	case string:
+		return s.Text(v)
+	case []any:
+		for i := range v {
+			v[i] = s.walk(v[i])
+		}
+	case map[string]any:
+		for key := range v {
+			v[key] = s.walk(v[key])
+		}
+	}
+	return value
+}
