@@ -10,7 +10,7 @@ import (
 	"time"
 )
 
-//go:embed vitals.sh
+//go:embed assets/vitals.sh
 var vitalsScript string
 
 // Shell runs commands on a node.

@@ -52,6 +52,8 @@ type Cluster struct {
 
 	mu   sync.Mutex
 	site *site
+	// rejected is kept, since repeating a wrong password can lock the account.
+	rejected error
 }
 
 // Open finds a cluster by name or ID. With neither, a server's name among the
@@ -113,8 +115,8 @@ func noSingleCluster(all, found []*state.Store, wanted string) error {
 func (c *Cluster) cloud(ctx context.Context) (*site, error) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if c.site != nil {
-		return c.site, nil
+	if c.site != nil || c.rejected != nil {
+		return c.site, c.rejected
 	}
 	env, place := c.env, c.store.Cluster().Cloud
 	env.Cloud, env.Region = place.Entry, place.Region
@@ -123,6 +125,9 @@ func (c *Cluster) cloud(ctx context.Context) (*site, error) {
 		return nil, err
 	}
 	site, err := env.connect(ctx, config, entry)
+	if failure.Is(err, failure.BadInput) {
+		c.rejected = err
+	}
 	if err != nil {
 		return nil, err
 	}

@@ -40,7 +40,7 @@ func Create(ctx context.Context, env Env, file spec.Document, opts CreateOptions
 	if err != nil {
 		return nil, err
 	}
-	op := &Operation{Plan: Plan{Operation: opCreate, Cluster: file.Peek("name")}}
+	op := &Operation{Plan: Plan{Operation: opCreate, Cluster: file.Peek("name")}, getenv: env.Getenv}
 	defer func() {
 		if err != nil {
 			op.Close()

@@ -2,7 +2,6 @@ package lifecycle
 
 import (
 	"context"
-	"strings"
 
 	"example.com/kcl/internal/doctor"
 	"example.com/kcl/internal/engine"
@@ -20,6 +19,7 @@ type examination struct {
 	exam doctor.Exam
 
 	project    *site
+	loginErr   error
 	networkMTU int
 	planned    []engine.Planned
 	novaSays   map[string]provision.ServerStatus
@@ -37,6 +37,8 @@ func (c *Cluster) Doctor(ctx context.Context) (doctor.Report, error) {
 	c.forgetCloud()
 	e := &examination{Cluster: c, vitals: make([]*doctor.Vitals, len(c.machines))}
 	e.exam.Fix = "Run `kcl doctor` again. If this stays, `kcl bundle` collects what is needed to look into it."
+	// The login comes before any check's deadline, as it may ask for a password.
+	e.project, e.loginErr = c.cloud(ctx)
 	e.addChecks()
 	report := e.exam.Run(ctx)
 	report.Cluster = c.store.Cluster().Name
@@ -45,9 +47,7 @@ func (c *Cluster) Doctor(ctx context.Context) (doctor.Report, error) {
 	scrubber, _ := c.scrubber() // An unreadable clouds.yaml is a finding already.
 	for i := range report.Checks {
 		r := &report.Checks[i]
-		if r.Detail = scrubber.Text(r.Detail); r.Evidence != nil {
-			r.Evidence = strings.Split(scrubber.Text(strings.Join(r.Evidence, "\n")), "\n")
-		}
+		r.Detail, r.Evidence = scrubber.Text(r.Detail), scrubber.Lines(r.Evidence)
 	}
 	return report, ctx.Err()
 }

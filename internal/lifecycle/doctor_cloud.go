@@ -14,8 +14,8 @@ import (
 )
 
 func (e *examination) logsIn(ctx context.Context) (_ string, err error) {
-	if e.project, err = e.cloud(ctx); err != nil {
-		return "", err
+	if e.loginErr != nil {
+		return "", e.loginErr
 	}
 	e.novaSays, err = e.servers(ctx)
 	return e.project.binding.String(), err

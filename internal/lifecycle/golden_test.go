@@ -89,8 +89,8 @@ func TestGoldenBootstrap(t *testing.T) {
 }
 
 func TestEveryAssetIsPartOfAGoldenBootstrap(t *testing.T) {
-	// These two are sent when they are needed, and the end-to-end suite runs them.
-	used := map[string]bool{"../node/assets/sync.sh": true, "../kube/assets/verify.sh": true}
+	// These are sent when they are needed, and the end-to-end suite runs them.
+	used := map[string]bool{"../node/assets/sync.sh": true, "../kube/assets/verify.sh": true, "../doctor/assets/vitals.sh": true}
 	installed := map[string]bool{}
 	for _, f := range wholeBootstrap(t, goldenMachines(t, "plain")[0]).AllFiles() {
 		installed[f.Content] = true

@@ -46,6 +46,7 @@ type Operation struct {
 	// finish, if set, is called after a run that succeeded.
 	finish  func(context.Context) error
 	closers []io.Closer
+	getenv  func(string) string
 }
 
 // Run saves the state before the first call to the cloud, and keeps the run's
@@ -71,7 +72,7 @@ func (o *Operation) runLogged(ctx context.Context, opts engine.Options) error {
 	defer log.Close()
 	show, encoder := opts.Events, json.NewEncoder(log)
 	opts.Events = func(event engine.Event) {
-		_ = encoder.Encode(event) // A log that cannot be written is no reason to stop a run.
+		_ = encoder.Encode(o.scrubbed(event)) // A log that cannot be written is no reason to stop a run.
 		if show != nil {
 			show(event)
 		}

@@ -2,6 +2,7 @@ package lifecycle
 
 import (
 	"example.com/kcl/internal/cloud"
+	"example.com/kcl/internal/engine"
 	"example.com/kcl/internal/redact"
 	"example.com/kcl/internal/spec"
 	"example.com/kcl/internal/state"
@@ -17,6 +18,17 @@ func (c *Cluster) scrubber() (*redact.Scrubber, error) {
 		secrets = append(secrets, c.site.session.Secrets()...)
 	}
 	return redact.New(append(secrets, savedSecrets(c.store)...)...), err
+}
+
+// scrubbed is the event for a run log. Evidence is the one part that quotes a
+// journal, where any program may have printed a secret.
+func (o *Operation) scrubbed(event engine.Event) engine.Event {
+	if len(event.Evidence) > 0 {
+		secrets, _ := cloud.Secrets(o.getenv) // The operation has read clouds.yaml before.
+		scrubber := redact.New(append(secrets, savedSecrets(o.store)...)...)
+		event.Error, event.Evidence = scrubber.Text(event.Error), scrubber.Lines(event.Evidence)
+	}
+	return event
 }
 
 func savedSecrets(store *state.Store) []string {

@@ -111,6 +111,14 @@ func (s *Scrubber) Text(text string) string {
 	})
 }
 
+// Lines is Text for text that has been split. A key's lines become one.
+func (s *Scrubber) Lines(lines []string) []string {
+	if len(lines) == 0 {
+		return nil
+	}
+	return strings.Split(s.Text(strings.Join(lines, "\n")), "\n")
+}
+
 // JSON encodes the value with each string in it scrubbed, so the result still parses.
 func (s *Scrubber) JSON(value any) ([]byte, error) {
 	data, err := json.Marshal(value)

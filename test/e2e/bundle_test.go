@@ -47,6 +47,7 @@ func (p patient) secretsAreNotShared(t *testing.T) {
 	p.breakKubelet(t, "last words: "+secrets[0]+" "+secrets[2]+" password=hunter2planted")
 	diagnosis := p.kcl(t, "doctor", "--debug")
 	diagnosis.is(t, 1, "last words: [redacted]", "level=DEBUG")
+	p.create(t).is(t, 1, "last words")
 	bundling := p.kcl(t, "bundle", "--debug", "-f", "bundle.tar.gz")
 	bundling.is(t, 0, "Wrote bundle.tar.gz", "level=DEBUG")
 
@@ -56,7 +57,7 @@ func (p patient) secretsAreNotShared(t *testing.T) {
 	file("node-1/journal.log").is(t, 0, "planting begins", "planting ends")
 	file("node-1/console.log").is(t, 0, "planting begins", "planting ends")
 	file("node-0/journal.log").is(t, 0, "etcd")
-	file(".jsonl").is(t, 0, "run.finished")
+	file(".jsonl").is(t, 0, "run.finished", "last words")
 	file("doctor.json").is(t, 0, "last words")
 	file("cluster.json").is(t, 0, "/etc/users-own")
 	file("resources.json").is(t, 0, p.serverID(t, 1))
