@@ -7,7 +7,6 @@ import (
 	"encoding/base64"
 	"encoding/json"
 	"net/url"
-	"regexp"
 	"slices"
 	"strings"
 )
@@ -24,34 +23,8 @@ const (
 
 // Scrubber is safe for use by several goroutines.
 type Scrubber struct {
-	known    *strings.Replacer
-	patterns []pattern
-	blob     *regexp.Regexp
-}
-
-type pattern struct {
-	*regexp.Regexp
-	with string
-}
-
-func patterns() []pattern {
-	const (
-		privateKey = ` [A-Z0-9 ]*PRIVATE KEY[A-Z ]*-----`
-		word       = `(?:password|passwd|passphrase|secret|token|signature|credential|(?:api|access|private|secret|certificate)[_-]?key|key-data)`
-		name       = `(?i)(` + word + `(?:\\?["'])?[ \t]*[=:][ \t]*|--[a-z-]*` + word + `[ \t]+)`
-	)
-	rule := func(expression, with string) pattern { return pattern{regexp.MustCompile(expression), with} }
-	return []pattern{
-		rule(`(?s)-----BEGIN`+privateKey+`.*?-----END`+privateKey, Mark),
-		// Of a key whose start was cut off, only the last line is too short for a blob.
-		rule(`[A-Za-z0-9+/=]+(\r?\n[^\n]*)-----END`+privateKey, Mark+"${1}"),
-		rule(`\b[a-z0-9]{6}\.[a-z0-9]{16}\b`, Mark),   // A bootstrap token.
-		rule(`eyJ[\w-]{6,}\.[\w-]{6,}\.[\w-]*`, Mark), // A JWT.
-		rule(`gAAAAA[\w-]{20,}=*`, Mark),              // A Keystone token.
-		rule(`(://)[^\s/"]+@`, "${1}"+Mark+"@"),       // A login in a URL.
-		rule(`(?i)(bearer |authorization["': =\[]+basic )[\w.~+/=-]{8,}`, "${1}"+Mark),
-		rule(name+`(?:\\".*?\\"|"(?:[^"\\\n]|\\.)*"|'[^'\n]*'|\S+)`, "${1}"+Mark),
-	}
+	known       *strings.Replacer
+	keys, lines []pattern
 }
 
 // New returns a scrubber that knows these secrets. A secret of several lines is
@@ -75,7 +48,7 @@ func New(secrets ...string) *Scrubber {
 	for _, form := range forms {
 		pairs = append(pairs, form, Mark)
 	}
-	return &Scrubber{known: strings.NewReplacer(pairs...), patterns: patterns(), blob: regexp.MustCompile(`[A-Za-z0-9+/]{60,}=*`)}
+	return &Scrubber{known: strings.NewReplacer(pairs...), keys: keyPatterns(), lines: linePatterns()}
 }
 
 func encodings(secret string) []string {
@@ -98,17 +71,11 @@ func encodings(secret string) []string {
 // Text returns the text without its secrets. It should be given whole, since a
 // key spans lines.
 func (s *Scrubber) Text(text string) string {
-	text = s.known.Replace(text)
-	for _, p := range s.patterns {
-		text = p.ReplaceAllString(text, p.with)
+	var scrubbed strings.Builder
+	for line := range strings.Lines(apply(s.keys, s.known.Replace(text))) {
+		scrubbed.WriteString(apply(s.lines, line))
 	}
-	return s.blob.ReplaceAllStringFunc(text, func(run string) string {
-		// Hashes and IDs are in one case, and are worth keeping.
-		if run == strings.ToLower(run) || run == strings.ToUpper(run) {
-			return run
-		}
-		return Mark
-	})
+	return scrubbed.String()
 }
 
 // Lines is Text for text that has been split. A key's lines become one.

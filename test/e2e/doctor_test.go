@@ -53,6 +53,7 @@ func TestDoctor(t *testing.T) {
 		{"a stopped etcd", p.stoppedEtcd},
 		{"a missing server", p.missingServer},
 		{"etcd without quorum", p.lostQuorum},
+		{"a stopped control plane", p.stoppedControlPlane},
 	} {
 		t.Run(fault.name, fault.run)
 	}
@@ -306,4 +307,25 @@ func (p patient) lostQuorum(t *testing.T) {
 	if f := findings(t, p.kcl(t, "doctor", "-o", "json"), "server/node-1", "etcd")[1]; !strings.Contains(f.Detail, "has no quorum") || len(f.Evidence) == 0 {
 		t.Errorf("%+v", f)
 	}
+}
+
+func (p patient) stoppedControlPlane(t *testing.T) {
+	watched := p.open(t)
+	if err := watched.Connect(t.Context(), "node-0"); err != nil {
+		t.Fatal(err)
+	}
+	if err := servers.Stop(t.Context(), p.compute, p.serverID(t, 0)).Err; err != nil {
+		t.Fatal(err)
+	}
+	eventually(t, 2*time.Minute, func() string {
+		start := time.Now()
+		o := must(watched.Overview(t.Context()))
+		if took := time.Since(start); took > 7*time.Second {
+			t.Errorf("an overview took %s", took)
+		}
+		return result{stdout: o.Nodes[0].Server}.prints("SHUTOFF")
+	})
+	findings(t, p.kcl(t, "doctor", "-o", "json"), "server/node-0", "server/node-1")
+	p.kcl(t, "bundle", "-f", "down.tar.gz").is(t, 0, "Not collected: nodes/node-0/journal.log", "Not collected: nodes/node-1/console.log")
+	p.run(t, "", "tar", "-tzf", "down.tar.gz").is(t, 0, "nodes/node-0/console.log", "missing.txt")
 }
