@@ -1,10 +1,6 @@
 package cli
 
 import (
-	"fmt"
-	"runtime"
-	"runtime/debug"
-
 	"github.com/spf13/cobra"
 
 	"example.com/kcl/internal/lifecycle"
@@ -66,12 +62,4 @@ func (a *app) bundleCommand() *cobra.Command {
 	}
 	cmd.Flags().StringVarP(&opts.Path, "file", "f", "", "the archive, which must not exist (default: kcl-NAME-TIME.tar.gz)")
 	return cmd
-}
-
-func buildVersion() string {
-	version := "(devel)"
-	if info, ok := debug.ReadBuildInfo(); ok && info.Main.Version != "" {
-		version = info.Main.Version
-	}
-	return fmt.Sprintf("%s (%s, %s/%s)", version, runtime.Version(), runtime.GOOS, runtime.GOARCH)
 }

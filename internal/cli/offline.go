@@ -76,15 +76,23 @@ func (a *app) versionCommand() *cobra.Command {
 		Short: "Print kcl's version, and the Kubernetes version that it installs by default",
 		Args:  cobra.NoArgs,
 		RunE: func(*cobra.Command, []string) error {
-			version, platform, kubernetes := "(devel)", runtime.GOOS+"/"+runtime.GOARCH, spec.Defaults().Version
-			if info, ok := debug.ReadBuildInfo(); ok && info.Main.Version != "" {
-				version = info.Main.Version
-			}
+			kubernetes := spec.Defaults().Version
 			if a.json() {
-				return a.encode(map[string]string{"version": version, "go": runtime.Version(), "platform": platform, "kubernetes": kubernetes})
+				return a.encode(map[string]string{"version": version(), "go": runtime.Version(), "platform": platform, "kubernetes": kubernetes})
 			}
-			report.Line(a.Stdout, "kcl %s (%s, %s), Kubernetes %s by default", version, runtime.Version(), platform, kubernetes)
+			report.Line(a.Stdout, "kcl %s, Kubernetes %s by default", buildVersion(), kubernetes)
 			return nil
 		},
 	}
 }
+
+const platform = runtime.GOOS + "/" + runtime.GOARCH
+
+func version() string {
+	if info, ok := debug.ReadBuildInfo(); ok && info.Main.Version != "" {
+		return info.Main.Version
+	}
+	return "(devel)"
+}
+
+func buildVersion() string { return version() + " (" + runtime.Version() + ", " + platform + ")" }

@@ -20,6 +20,8 @@ type Options struct {
 	Stop <-chan struct{}
 	// BeforeChange is called before each change, and can veto it.
 	BeforeChange func(*Step) error
+	// Scrub is applied to a step's error before anyone sees it.
+	Scrub func(error) error
 }
 
 type run struct {
@@ -86,6 +88,9 @@ func (r *run) schedule(ctx context.Context, g *Graph) (ended map[*Step]bool, fir
 			r.events.emit(s.event(StepStarted, s.Title))
 			go func() {
 				note, err := r.converge(ctx, s)
+				if err != nil && r.Scrub != nil {
+					err = r.Scrub(err)
+				}
 				endings <- ending{s, note, err}
 			}()
 		}

@@ -72,12 +72,12 @@ func (o *Operation) runLogged(ctx context.Context, opts engine.Options) error {
 	defer log.Close()
 	show, encoder := opts.Events, json.NewEncoder(log)
 	opts.Events = func(event engine.Event) {
-		_ = encoder.Encode(o.scrubbed(event)) // A log that cannot be written is no reason to stop a run.
+		_ = encoder.Encode(event) // A log that cannot be written is no reason to stop a run.
 		if show != nil {
 			show(event)
 		}
 	}
-	opts.BeforeChange = o.noteUse
+	opts.BeforeChange, opts.Scrub = o.noteUse, o.scrub
 	return engine.Run(ctx, o.graph, opts)
 }
 

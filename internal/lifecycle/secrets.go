@@ -1,8 +1,10 @@
 package lifecycle
 
 import (
+	"errors"
+
 	"example.com/kcl/internal/cloud"
-	"example.com/kcl/internal/engine"
+	"example.com/kcl/internal/failure"
 	"example.com/kcl/internal/redact"
 	"example.com/kcl/internal/spec"
 	"example.com/kcl/internal/state"
@@ -20,15 +22,17 @@ func (c *Cluster) scrubber() (*redact.Scrubber, error) {
 	return redact.New(append(secrets, savedSecrets(c.store)...)...), err
 }
 
-// scrubbed is the event for a run log. Evidence is the one part that quotes a
-// journal, where any program may have printed a secret.
-func (o *Operation) scrubbed(event engine.Event) engine.Event {
-	if len(event.Evidence) > 0 {
-		secrets, _ := cloud.Secrets(o.getenv) // The operation has read clouds.yaml before.
-		scrubber := redact.New(append(secrets, savedSecrets(o.store)...)...)
-		event.Error, event.Evidence = scrubber.Text(event.Error), scrubber.Lines(event.Evidence)
+// scrub cleans an error that has evidence. That quotes a journal, where any
+// program may have printed a secret.
+func (o *Operation) scrub(err error) error {
+	described := failure.Describe(err)
+	if len(described.Evidence) == 0 {
+		return err
 	}
-	return event
+	secrets, _ := cloud.Secrets(o.getenv) // The operation has read clouds.yaml before.
+	scrubber := redact.New(append(secrets, savedSecrets(o.store)...)...)
+	described.Err, described.Evidence = errors.New(scrubber.Text(err.Error())), scrubber.Lines(described.Evidence)
+	return &described
 }
 
 func savedSecrets(store *state.Store) []string {
