@@ -43,25 +43,19 @@ func (a *app) createCommand() *cobra.Command {
 		consent     consent
 	)
 	cmd := &cobra.Command{
-		Use:     "create -f FILE",
+		Use:     "create [-f FILE]",
 		Short:   "Make a cluster, or go on with one that was interrupted",
-		Example: "  kcl create -f spec.yaml --dry-run\n  kcl create -f spec.yaml --yes",
+		Example: "  kcl create    # on a terminal, asks and writes the file\n  kcl create -f spec.yaml --dry-run\n  kcl create -f spec.yaml --yes",
 		Args:    cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
+			if path == "" && a.interactive() && !a.json() {
+				return a.createByWizard(cmd, until, consent.dryRun)
+			}
 			env, file, err := a.readFile(cmd.Context(), path)
 			if err != nil {
 				return err
 			}
-			op, err := lifecycle.Create(cmd.Context(), env, file, lifecycle.CreateOptions{Until: until, DryRun: consent.dryRun})
-			if err != nil {
-				return err
-			}
-			defer op.Close()
-			if err := a.operate(cmd.Context(), op, consent); err != nil || consent.dryRun || a.json() {
-				return err
-			}
-			a.created(op.Plan.Cluster, until)
-			return nil
+			return a.create(cmd.Context(), env, file, until, consent)
 		},
 	}
 	var phases []string
@@ -72,6 +66,19 @@ func (a *app) createCommand() *cobra.Command {
 	consent.addFlags(cmd)
 	cmd.Flags().StringVar(&until, "until", "", "stop after this phase: "+strings.Join(phases, ", "))
 	return cmd
+}
+
+func (a *app) create(ctx context.Context, env lifecycle.Env, file spec.Document, until string, c consent) error {
+	op, err := lifecycle.Create(ctx, env, file, lifecycle.CreateOptions{Until: until, DryRun: c.dryRun})
+	if err != nil {
+		return err
+	}
+	defer op.Close()
+	if err := a.operate(ctx, op, c); err != nil || c.dryRun || a.json() {
+		return err
+	}
+	a.created(op.Plan.Cluster, until)
+	return nil
 }
 
 func (a *app) created(name, until string) {

@@ -49,14 +49,7 @@ func (e *Entry) Connect(ctx context.Context, log *slog.Logger) (*Session, error)
 
 // region never takes the first of several, as gophercloud would.
 func (l *Login) region() (string, error) {
-	var regions []string
-	for _, service := range l.Catalog {
-		for _, endpoint := range service.Endpoints {
-			if service.Type == "compute" && !slices.Contains(regions, endpoint.RegionID) {
-				regions = append(regions, endpoint.RegionID)
-			}
-		}
-	}
+	regions := l.computeRegions()
 	wanted := l.Entry.settings["region_name"]
 	fix := "Pass --os-region-name, or set region_name in clouds.yaml, to one of: " + strings.Join(regions, ", ") + "."
 	switch {

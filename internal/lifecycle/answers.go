@@ -1,0 +1,63 @@
+package lifecycle
+
+import (
+	"bytes"
+	"fmt"
+
+	"go.yaml.in/yaml/v3"
+
+	"example.com/kcl/internal/spec"
+)
+
+// Answers is the part of a cluster file that a person is asked for. What is
+// left empty is not written.
+type Answers struct {
+	Name    string `yaml:"name,omitempty"`
+	Cloud   string `yaml:"cloud,omitempty"`
+	Image   string `yaml:"image,omitempty"`
+	OS      string `yaml:"os,omitempty"`
+	Flavor  string `yaml:"flavor,omitempty"`
+	Workers []Pool `yaml:"workers,omitempty"`
+	Network struct {
+		External string `yaml:"external,omitempty"`
+	} `yaml:"network,omitempty"`
+	Access struct {
+		AllowedCIDRs []string `yaml:"allowedCIDRs,omitempty,flow"`
+	} `yaml:"access,omitempty"`
+}
+
+// Pool is a group of workers in Answers.
+type Pool struct {
+	Name   string `yaml:"name"`
+	Count  int    `yaml:"count"`
+	Image  string `yaml:"image,omitempty"`
+	OS     string `yaml:"os,omitempty"`
+	Flavor string `yaml:"flavor,omitempty"`
+}
+
+// File returns the text of the cluster file.
+func (a Answers) File() ([]byte, error) {
+	var text bytes.Buffer
+	encoder := yaml.NewEncoder(&text)
+	encoder.SetIndent(2)
+	err := encoder.Encode(struct {
+		APIVersion string `yaml:"apiVersion"`
+		Kind       string `yaml:"kind"`
+		Answers    `yaml:",inline"`
+	}{spec.APIVersion, spec.Kind, a})
+	if err != nil {
+		return nil, fmt.Errorf("write the cluster file: %w", err)
+	}
+	return text.Bytes(), nil
+}
+
+// answersFile stands for the file in messages, while it has no name.
+const answersFile = "the cluster file"
+
+func (a Answers) document() (spec.Document, error) {
+	text, err := a.File()
+	if err != nil {
+		return spec.Document{}, err
+	}
+	return spec.Parse(answersFile, bytes.NewReader(text))
+}

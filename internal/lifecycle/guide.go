@@ -1,0 +1,220 @@
+package lifecycle
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"slices"
+
+	"example.com/kcl/internal/cloud"
+	"example.com/kcl/internal/failure"
+	"example.com/kcl/internal/provision"
+	"example.com/kcl/internal/spec"
+)
+
+// Guide finds out what a person needs to know to describe a new cluster. It
+// changes nothing, and is for one goroutine at a time.
+type Guide struct {
+	env       Env
+	until     string
+	passwords *passwords
+	// entry and site are those of the last Offer.
+	entry *cloud.Entry
+	site  *site
+}
+
+// NewGuide makes no request. Until names the last phase of the create to come.
+func NewGuide(env Env, until string) (*Guide, error) {
+	g := &Guide{env: env, until: until, passwords: &passwords{typed: map[string]string{}}}
+	g.env.AskPassword = g.passwords.lookUp
+	_, err := phasesUntil(until)
+	return g, err
+}
+
+// GivePassword answers a PasswordError.
+func (g *Guide) GivePassword(prompt, password string) {
+	g.passwords.typed[prompt], g.passwords.untried = password, prompt
+}
+
+// Env returns the environment for creating in that place, with the typed passwords.
+func (g *Guide) Env(place Place) Env {
+	env := g.env
+	env.Cloud, env.Region = place.Cloud, cmp.Or(place.Region, env.Region)
+	return env
+}
+
+// Place is a clouds.yaml entry and one of its regions. An empty region is the usual one.
+type Place struct{ Cloud, Region string }
+
+// CloudEntry describes an entry of clouds.yaml.
+type CloudEntry struct {
+	Name, Host, Project string
+	Preferred           bool
+}
+
+// Clouds lists the entries, or the one that the command line names. With no
+// clouds.yaml it lists none.
+func (g *Guide) Clouds() (entries []CloudEntry, err error) {
+	config, err := cloud.LoadConfig(g.env.Getenv)
+	if err != nil {
+		return nil, err
+	}
+	names, preferred := config.Names(), config.Preferred()
+	if g.env.Cloud != "" && len(names) > 0 {
+		if _, err := config.Entry(g.env.Cloud, g.env.Region); err != nil {
+			return nil, err
+		}
+		names = []string{g.env.Cloud}
+	}
+	for _, name := range names {
+		listed := CloudEntry{Name: name, Preferred: name == preferred}
+		if entry, err := config.Entry(name, ""); err == nil {
+			listed.Host, listed.Project = entry.Summary()
+		}
+		entries = append(entries, listed)
+	}
+	return entries, nil
+}
+
+// Regions lists a cloud's regions, the usual one first, or the one that the
+// command line names.
+func (g *Guide) Regions(ctx context.Context, name string) ([]string, error) {
+	if g.env.Region != "" {
+		return []string{g.env.Region}, nil
+	}
+	config, err := cloud.LoadConfig(g.env.Getenv)
+	if err != nil {
+		return nil, err
+	}
+	entry, err := config.Entry(name, "")
+	if err != nil {
+		return nil, err
+	}
+	entry.AskPassword = g.env.AskPassword
+	regions, err := config.Regions(ctx, entry, g.env.Log)
+	if i := slices.Index(regions, cmp.Or(g.env.Getenv("OS_REGION_NAME"), entry.Region())); i > 0 {
+		regions = slices.Concat(regions[i:i+1], regions[:i], regions[i+1:])
+	}
+	return regions, g.passwords.judge(err)
+}
+
+// Offer is what one project has for a new cluster.
+type Offer struct {
+	provision.Offer
+	// Where names the cloud, project and region, for people.
+	Where string
+	// Defaults are kcl's, under the site's.
+	Defaults *spec.Cluster
+	// Taken lists the clusters of this project, and Elsewhere the others whose state is here.
+	Taken, Elsewhere []string
+	Quotas           []provision.Quota
+}
+
+// Offer logs in and looks around. Check and Review then apply to that place.
+func (g *Guide) Offer(ctx context.Context, place Place) (o Offer, err error) {
+	env := g.Env(place)
+	config, entry, err := env.entry("", nil)
+	if err != nil {
+		return o, err
+	}
+	site, err := env.connect(ctx, config, entry)
+	if err = g.passwords.judge(err); err != nil {
+		return o, err
+	}
+	g.entry, g.site = entry, site
+	blank, err := g.resolve(Answers{})
+	if err != nil {
+		return o, err
+	}
+	o.Where, o.Defaults = site.binding.String(), blank.Defaults
+	if o.Offer, err = site.Offer(ctx, o.Defaults.Image); err != nil {
+		return o, err
+	}
+	if o.Taken, err = site.ClusterNames(ctx); err != nil {
+		return o, err
+	}
+	known, _ := env.Home.List("") // If a namesake's state is unreadable, Review says so.
+	for _, store := range known {
+		if record := store.Cluster(); record.Cloud.Same(site.binding) {
+			o.Taken = append(o.Taken, record.Name)
+		} else {
+			o.Elsewhere = append(o.Elsewhere, record.Name)
+		}
+	}
+	o.Quotas = site.Quotas(ctx)
+	return o, ctx.Err()
+}
+
+// resolve fills what is required and not answered yet, so that only real mistakes show.
+func (g *Guide) resolve(a Answers) (*spec.Resolved, error) {
+	a.Name, a.Image, a.Flavor = cmp.Or(a.Name, "name"), cmp.Or(a.Image, "image"), cmp.Or(a.Flavor, "flavor")
+	doc, err := a.document()
+	if err != nil {
+		return nil, err
+	}
+	resolved, _, err := g.env.resolveNew(doc, g.entry)
+	return resolved, err
+}
+
+// Check returns the first mistake in the answers so far. It makes no request.
+func (g *Guide) Check(a Answers) error {
+	_, err := g.resolve(a)
+	if problems := (spec.Problems{}); errors.As(err, &problems) {
+		return failure.New(failure.BadInput, "%s", problems[0].Cause).WithFix("%s", problems[0].Fix)
+	}
+	return err
+}
+
+// Review is what a create would do and use.
+type Review struct {
+	Plan   Plan
+	Quotas []provision.Quota
+}
+
+// Review runs preflight, and reads the quota afresh.
+func (g *Guide) Review(ctx context.Context, place Place, o Offer, a Answers) (Review, error) {
+	doc, err := a.document()
+	if err != nil {
+		return Review{}, err
+	}
+	op, err := Create(ctx, g.Env(place), doc, CreateOptions{Until: g.until, DryRun: true})
+	if err = g.passwords.judge(err); err != nil {
+		return Review{}, err
+	}
+	defer op.Close()
+	o.Quotas = g.site.Quotas(ctx)
+	return Review{Plan: op.Plan, Quotas: o.needs(op.store.Cluster().Spec)}, ctx.Err()
+}
+
+// Needs returns the offer's quotas with what the answers so far would take of them.
+func (g *Guide) Needs(o Offer, a Answers) ([]provision.Quota, error) {
+	resolved, err := g.resolve(a)
+	if err != nil {
+		return nil, err
+	}
+	return o.needs(resolved.Cluster), nil
+}
+
+func (o Offer) needs(c *spec.Cluster) []provision.Quota {
+	// Neutron gives each new group an egress rule for IPv4 and one for IPv6.
+	const groups, egressRules = 2, 2
+	nodes := c.Nodes()
+	needed := map[string]int{
+		provision.QuotaServers: len(nodes), provision.QuotaFloatingIPs: 1,
+		provision.QuotaNetworks: 1, provision.QuotaSubnets: 1, provision.QuotaRouters: 1,
+		provision.QuotaPorts:  len(nodes) + 1, // The router has one too.
+		provision.QuotaGroups: groups,
+		provision.QuotaRules:  groups*egressRules + len(nodeRules(nil, nil)) + len(controlPlaneRules(nil, nil, c.Access.AllowedCIDRs)),
+	}
+	for _, n := range nodes {
+		if i := slices.IndexFunc(o.Flavors, func(f provision.Flavor) bool { return n.Flavor == f.ID || n.Flavor == f.Ref }); i >= 0 {
+			needed[provision.QuotaCPUs] += o.Flavors[i].VCPUs
+			needed[provision.QuotaRAM] += o.Flavors[i].RAM
+		}
+	}
+	quotas := slices.Clone(o.Quotas)
+	for i := range quotas {
+		quotas[i].Needed = needed[quotas[i].Name]
+	}
+	return quotas
+}

@@ -1,0 +1,109 @@
+package wizard
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"math"
+	"slices"
+	"strconv"
+	"strings"
+
+	"example.com/kcl/internal/provision"
+	"example.com/kcl/internal/spec"
+)
+
+// label adds the ID where the name alone does not tell which is meant.
+func label(o provision.Offered) string {
+	if o.Ref == o.Name {
+		return o.Name
+	}
+	return strings.TrimSpace(fmt.Sprintf("%s (%.8s)", o.Name, o.ID))
+}
+
+// offer adds a choice, and returns its value if it is the site's default.
+func (q *question) offer(o provision.Offered, c choice, siteDefault string) (preferred string) {
+	c.value, c.cells = o.Ref, slices.Insert(c.cells, 0, label(o))
+	if siteDefault != "" && (siteDefault == o.ID || siteDefault == o.Name) {
+		c.note, preferred = cmp.Or(c.note, "site default"), o.Ref
+	}
+	q.choices = append(q.choices, c)
+	return preferred
+}
+
+func (v *interview) askImage(ctx context.Context) error {
+	q := question{title: "Which image?", help: "Nodes boot a stock Debian cloud image.", columns: []string{"IMAGE", "SYSTEM", "CPU"}}
+	preferred := ""
+	for _, image := range v.offer.Images {
+		c := choice{cells: []string{strings.TrimSpace(cmp.Or(image.OS, "unknown") + " " + image.Version), image.Arch}, note: image.Unfit}
+		if image.Unfit != "" {
+			c.refusal = mistake("Choose an active Debian image for x86_64 or aarch64.", "this image cannot be used: %s", image.Unfit)
+		}
+		preferred = cmp.Or(preferred, q.offer(image.Offered, c, v.offer.Defaults.Image))
+	}
+	q.standard = firstUsable(q.choices, v.answers.Image, preferred)
+	ref, err := v.ask(ctx, q)
+	if err == nil && ref != v.answers.Image {
+		v.image = v.offer.Images[slices.IndexFunc(v.offer.Images, func(i provision.Image) bool { return i.Ref == ref })]
+		v.answers.Image, v.answers.OS = ref, ""
+	}
+	return err
+}
+
+func (v *interview) askOS(ctx context.Context) error {
+	site := v.offer.Defaults
+	if v.image.OS != "" || site.OS != "" && (site.Image == v.image.ID || site.Image == v.image.Name) {
+		return errSkip
+	}
+	const other = "other"
+	answer, err := v.ask(ctx, question{
+		title: "Which system does it hold?", help: fmt.Sprintf("The image %s does not say.", label(v.image.Offered)), standard: spec.OSDebian,
+		choices: []choice{action(spec.OSDebian, "Debian"), action(other, "Something else: choose another image")},
+	})
+	if answer == other {
+		return errBack
+	}
+	v.answers.OS = answer
+	return err
+}
+
+func (v *interview) askFlavor(ctx context.Context) error {
+	q := question{
+		title: "Which flavor?", help: "Every node gets this size. The control plane needs 2 vCPUs and 2 GB.",
+		columns: []string{"FLAVOR", "vCPU", "    RAM", "   DISK"},
+	}
+	own := v.offer.Defaults.ControlPlane.Flavor
+	if own != "" {
+		q.help = fmt.Sprintf("Workers get this size. The site gives the control plane %s.", own)
+	}
+	preferred := ""
+	for _, f := range v.offer.Flavors {
+		c := choice{
+			cells: []string{fmt.Sprintf("%4d", f.VCPUs), fmt.Sprintf("%4s GB", gigabytes(f.RAM)), fmt.Sprintf("%4d GB", f.Disk)},
+			note:  f.Unfit(v.image, own == ""),
+		}
+		if c.note != "" {
+			c.refusal = mistake("Choose a larger one that has a disk.", "this flavor cannot be used: %s", c.note)
+		}
+		preferred = cmp.Or(preferred, q.offer(f.Offered, c, v.offer.Defaults.Flavor))
+	}
+	q.standard = firstUsable(q.choices, v.answers.Flavor, preferred)
+	return v.askInto(ctx, &v.answers.Flavor, q)
+}
+
+func gigabytes(megabytes int) string {
+	return strconv.FormatFloat(math.Round(float64(megabytes)/102.4)/10, 'f', -1, 64)
+}
+
+func (v *interview) askNetwork(ctx context.Context) error {
+	q := question{
+		title: "Which external network?", help: "Nodes download through it, and the cluster's address comes from it.",
+		columns: []string{"NETWORK", "ID"},
+	}
+	preferred := ""
+	for _, network := range v.offer.External {
+		preferred = cmp.Or(preferred, q.offer(network, choice{cells: []string{network.ID}}, v.offer.Defaults.Network.External))
+	}
+	q.standard = firstUsable(q.choices, v.answers.Network.External, preferred, "public")
+	return v.askInto(ctx, &v.answers.Network.External, q)
+}

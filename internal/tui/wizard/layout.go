@@ -1,0 +1,208 @@
+package wizard
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	tea "charm.land/bubbletea/v2"
+	"charm.land/lipgloss/v2"
+	"github.com/charmbracelet/x/ansi"
+
+	"example.com/kcl/internal/failure"
+	"example.com/kcl/internal/report"
+	"example.com/kcl/internal/tui/look"
+)
+
+const (
+	minWidth, minHeight = 50, 16
+	// From this width on, the file is beside the question and not below it.
+	wideFrom = 130
+	// chrome is the lines of the header, the trail and the keys.
+	chrome = 3
+	// A box has edges of this many columns and rows.
+	edgeWidth, edgeHeight = 4, 2
+)
+
+func (s *screen) View() tea.View {
+	view := tea.NewView(strings.Join(s.lines(), "\n"))
+	view.AltScreen = true
+	return view
+}
+
+func (s *screen) cramped() bool { return s.width < minWidth || s.height < minHeight }
+
+func (s *screen) page() page {
+	if s.wait != nil {
+		return s.wait.page
+	}
+	return s.q.page
+}
+
+func (s *screen) lines() []string {
+	where := ansi.Truncate(report.Clean(s.page().where), max(s.width-22, 0), "…")
+	header := look.Spread(s.Badge.Render(" kcl ")+" "+s.Strong.Render("new cluster"), s.Faint.Render(where)+" ", s.width)
+	switch {
+	case s.cramped():
+		return []string{header, look.Fit(" Enlarge the window, or pass --plain.", s.width)}
+	case s.page().topic == "":
+		return []string{header}
+	}
+	return slices.Concat([]string{header, s.trail()}, s.body(), []string{s.footer()})
+}
+
+// trail shows how far the interview is.
+func (s *screen) trail() string {
+	all := topics()
+	now, trail := slices.Index(all, s.page().topic), ""
+	for i, topic := range all {
+		switch {
+		case i < now:
+			trail += " " + s.Good.Render("✓") + " " + topic + " "
+		case i == now:
+			trail += " " + s.Accent.Bold(true).Render("▸ "+topic) + " "
+		default:
+			trail += " " + s.Faint.Render("· "+topic) + " "
+		}
+	}
+	if trail = strings.TrimSuffix(trail, " "); ansi.StringWidth(trail) > s.width {
+		trail = " " + s.Accent.Bold(true).Render("▸ "+all[now]) + s.Faint.Render(fmt.Sprintf("  %d of %d", now+1, len(all)))
+	}
+	return look.Fit(trail, s.width)
+}
+
+// mainWidth is that of the question's box.
+func (s *screen) mainWidth() int {
+	if s.width < wideFrom {
+		return s.width
+	}
+	return s.width * 62 / 100
+}
+
+func (s *screen) body() []string {
+	width, height := s.mainWidth(), s.height-chrome
+	var main []string
+	if s.wait == nil && s.q.review != nil {
+		main = s.reviewBoxes(width, height)
+	} else {
+		main = s.questionBox(width, height)
+	}
+	if width == s.width {
+		return append(main, s.fileBox(width, height-len(main))...)
+	}
+	for i, line := range s.fileBox(s.width-width, height) {
+		main[i] += line
+	}
+	return main
+}
+
+func (s *screen) questionBox(width, height int) []string {
+	// The box keeps one height for most questions, and the file gets the rest.
+	const usual, leastForFile = 9, 6
+	title, note, rows := s.content(width-edgeWidth, height-edgeHeight)
+	if needed := max(len(rows)+edgeHeight, usual); width == s.width && height-needed >= leastForFile {
+		height = needed
+	}
+	return s.Box(s.Strong.Render(report.Clean(title)), note, rows, width, height)
+}
+
+func (s *screen) content(width, height int) (title, note string, rows []string) {
+	if s.wait != nil {
+		return "Asking the cloud", "", s.waitRows(width)
+	}
+	if s.q.help != "" {
+		rows = wrap(s.Faint, "", s.q.help, width)
+	}
+	if s.q.trouble != nil {
+		rows = append(rows, s.errorRows(s.q.trouble, width, height-len(rows)-len(s.q.choices)-3)...)
+	}
+	rows = append(rows, "")
+	switch {
+	case s.q.choices == nil:
+		rows = append(append(rows, s.inputRow("›", width), ""), s.verdictRows(width)...)
+	case s.q.columns == nil:
+		rows = append(rows, s.choiceRows(width, len(s.found))...)
+	default:
+		note = s.Faint.Render(fmt.Sprintf("%d of %d", len(s.found), len(s.table.choices)))
+		rows = append(rows, s.listRows(width, height-len(rows))...)
+	}
+	return s.q.title, note, rows
+}
+
+func (s *screen) waitRows(width int) []string {
+	const spinner = "◐◓◑◒"
+	text := "Waiting for " + s.wait.what
+	if waited := (time.Duration(s.ticks) * tickEvery).Truncate(time.Second); waited > 0 {
+		text += fmt.Sprintf(" (%s)", waited)
+	}
+	return append([]string{""}, wrap(s.Plain, s.Accent.Render(string([]rune(spinner)[s.ticks%4]))+" ", text, width)...)
+}
+
+func (s *screen) inputRow(mark string, width int) string {
+	s.input.SetWidth(width - 3)
+	return s.Accent.Bold(true).Render(mark) + " " + s.input.View()
+}
+
+func (s *screen) verdictRows(width int) []string {
+	switch {
+	case s.problem != nil:
+		return s.errorRows(s.problem, width, 3)
+	case s.meaning == "":
+		return nil
+	}
+	return wrap(s.Plain, s.Good.Render("✓ "), s.meaning, width)
+}
+
+// errorRows cuts the cause, never the fix, to fit most rows.
+func (s *screen) errorRows(err error, width, most int) []string {
+	var fix []string
+	if text := failure.Describe(err).Fix; text != "" {
+		fix = wrap(s.Plain, "  ", text, width)
+	}
+	cause := wrap(s.Bad, s.Bad.Render("✗ "), err.Error(), width)
+	return append(cause[:min(len(cause), max(most-len(fix), 1))], fix...)
+}
+
+func (s *screen) fileBox(width, height int) []string {
+	var rows []string
+	for line := range strings.Lines(s.page().file) {
+		key, value, _ := strings.Cut(report.Clean(strings.TrimSuffix(line, "\n")), ":")
+		rows = append(rows, s.Faint.Render(key+":")+value)
+	}
+	// The newest answers are at the end.
+	rows = rows[min(max(len(rows)-(height-edgeHeight), 0), len(rows)):]
+	return s.Box(s.Strong.Render("Cluster file"), "", rows, width, height)
+}
+
+func (s *screen) footer() string {
+	keys := []string{"enter", "next"}
+	switch {
+	case s.wait != nil:
+		keys = nil
+	case s.q.review != nil:
+		keys = []string{"enter", s.q.review.verb}
+	case s.q.choices != nil:
+		keys = []string{"enter", "choose", "↑↓", "move"}
+	case s.q.standard != "" && s.input.Value() == "":
+		keys = append(keys, "tab", "edit")
+	}
+	esc := ""
+	if s.wait == nil && s.q.choices != nil && s.input.Value() != "" {
+		esc = "clear"
+	}
+	return s.Keys(s.width, append(keys, "esc", cmp.Or(esc, "back"), "^c", "quit")...)
+}
+
+// wrap cleans text and folds it into rows, of which the first starts with lead
+// and the others line up with it.
+func wrap(style lipgloss.Style, lead, text string, width int) (rows []string) {
+	indent := ansi.StringWidth(lead)
+	for paragraph := range strings.SplitSeq(text, "\n") {
+		for line := range strings.SplitSeq(ansi.Wrap(report.Clean(paragraph), max(width-indent, 1), ""), "\n") {
+			rows, lead = append(rows, lead+style.Render(line)), strings.Repeat(" ", indent)
+		}
+	}
+	return rows
+}

@@ -1,0 +1,83 @@
+// Package wizard asks what a new cluster should be, and writes its file.
+//
+// The interview is plain code that asks one question after another. An asker
+// puts them to the user, on a full screen or as lines.
+package wizard
+
+import (
+	"context"
+	"errors"
+	"io"
+
+	"example.com/kcl/internal/lifecycle"
+	"example.com/kcl/internal/provision"
+)
+
+// Terminal is where the questions are asked.
+type Terminal struct {
+	In      io.Reader
+	Out     io.Writer
+	Environ []string
+	// Plain asks in lines, which the two functions read.
+	Plain        bool
+	ReadLine     func(context.Context) (string, error)
+	ReadPassword func(ctx context.Context, prompt string) (string, error)
+}
+
+// Guide is the wizard's view of the cloud. lifecycle.Guide describes its methods.
+type Guide interface {
+	Clouds() ([]lifecycle.CloudEntry, error)
+	Regions(ctx context.Context, cloud string) ([]string, error)
+	Offer(context.Context, lifecycle.Place) (lifecycle.Offer, error)
+	Check(lifecycle.Answers) error
+	Needs(lifecycle.Offer, lifecycle.Answers) ([]provision.Quota, error)
+	Review(context.Context, lifecycle.Place, lifecycle.Offer, lifecycle.Answers) (lifecycle.Review, error)
+	GivePassword(prompt, password string)
+}
+
+// Sandbox is the cloud for someone who has none.
+type Sandbox struct {
+	// Boots reports whether its servers would be real.
+	Boots func(context.Context) bool
+	// Start is called on the normal screen, and may write there.
+	Start func(context.Context) (Guide, error)
+}
+
+// Options is what the wizard works with.
+type Options struct {
+	Guide   Guide
+	Sandbox Sandbox
+	// Folder is where the cluster file goes.
+	Folder string
+	// DryRun says that only a plan follows.
+	DryRun bool
+}
+
+// Result is a cluster file that the user has reviewed and agreed to.
+type Result struct {
+	Path  string
+	Place lifecycle.Place
+}
+
+// Run asks until the review is agreed to. After Ctrl-C its error is context.Canceled.
+func Run(ctx context.Context, t Terminal, o Options) (Result, error) {
+	for {
+		var result Result
+		talk := func(ctx context.Context, user asker) (err error) {
+			result, err = (&interview{Options: o, user: user}).run(ctx)
+			return err
+		}
+		var err error
+		if t.Plain {
+			err = talk(ctx, &lines{Terminal: t})
+		} else {
+			err = onScreen(ctx, t, talk)
+		}
+		if !errors.Is(err, errSandbox) {
+			return result, err
+		}
+		if o.Guide, err = o.Sandbox.Start(ctx); err != nil {
+			return Result{}, err
+		}
+	}
+}
