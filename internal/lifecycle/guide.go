@@ -126,7 +126,7 @@ func (g *Guide) Offer(ctx context.Context, place Place) (o Offer, err error) {
 	if err != nil {
 		return o, err
 	}
-	o.Where, o.Defaults = site.binding.String(), blank.Defaults
+	o.Where, o.Defaults = entry.Name+" · "+site.binding.ProjectName+" · "+site.binding.Region, blank.Defaults
 	if o.Offer, err = site.Offer(ctx, o.Defaults.Image); err != nil {
 		return o, err
 	}

@@ -2,33 +2,41 @@ package wizard
 
 import (
 	"fmt"
-	"slices"
 	"strings"
 
 	"github.com/charmbracelet/x/ansi"
 
+	"example.com/kcl/internal/lifecycle"
 	"example.com/kcl/internal/provision"
 	"example.com/kcl/internal/report"
 	"example.com/kcl/internal/tui/look"
 )
 
-// reviewBoxes draws the plan above the quota, and the question below both.
+// reviewBoxes draws the plan, the quota and, where there is room, the steps.
 func (s *screen) reviewBoxes(width, height int) []string {
-	plan, quota := s.planRows(width-edgeWidth), s.quotaRows(width-edgeWidth)
-	planHeight, note := s.planHeight(), ""
+	const leastForSteps = 8
+	r, inner := s.q.review, width-edgeWidth
+	plan, note := s.planRows(inner), s.Faint.Render(r.extent)
 	if hidden := s.hiddenPlanRows(); hidden > 0 {
 		plan, note = plan[min(s.cursor, hidden):], s.Warn.Render(fmt.Sprintf("↑↓ %d more", hidden))
 	}
-	legend := s.Faint.Render("━ used + ") + s.Accent.Render("■") + s.Faint.Render(" needed / limit")
-	question := " " + s.Accent.Bold(true).Render("› ") + s.Strong.Render(report.Clean(s.q.title))
-	if shortOf(s.q.review.quotas) != "" {
-		question += s.Bad.Render("  ✗ It is over the quota.")
+	lines := s.Box(s.Strong.Render("Plan"), note, plan, width, s.planHeight())
+
+	quota, quotaHeight := s.quotaRows(inner), height-len(lines)
+	if quotaHeight-len(quota)-edgeHeight >= leastForSteps {
+		quotaHeight = len(quota) + edgeHeight
 	}
-	return slices.Concat(
-		s.Box(s.Strong.Render("Plan"), note, plan, width, planHeight),
-		s.Box(s.Strong.Render("Quota"), legend, quota, width, height-planHeight-1),
-		[]string{look.Fit(question, width)},
-	)
+	legend := s.Faint.Render("━ used + ") + s.Accent.Render("■") + s.Faint.Render(" needed / limit")
+	lines = append(lines, s.Box(s.Strong.Render("Quota"), legend, quota, width, quotaHeight)...)
+	return append(lines, s.Box(s.Strong.Render("Steps"), "", s.factRows(r.phases, inner), width, height-len(lines))...)
+}
+
+func (s *screen) reviewQuestion() string {
+	note := s.Faint.Render("saves " + report.Clean(s.q.review.path))
+	if shortOf(s.q.review.quotas) != "" {
+		note = s.Bad.Render("✗ over the quota")
+	}
+	return look.Fit(" "+s.Accent.Bold(true).Render("› ")+s.Strong.Render(report.Clean(s.q.title))+gap+note, s.width)
 }
 
 // planHeight is what the plan wants of the room that the quota and the question leave.
@@ -47,12 +55,17 @@ func (s *screen) planRows(width int) (rows []string) {
 	for _, warning := range s.q.review.warnings {
 		rows = append(rows, wrap(s.Warn, s.Warn.Render("! "), warning, width)...)
 	}
+	return append(rows, s.factRows(s.q.review.facts, width)...)
+}
+
+func (s *screen) factRows(facts []lifecycle.Fact, width int) (rows []string) {
 	nameWidth := 0
-	for _, fact := range s.q.review.facts {
+	for _, fact := range facts {
 		nameWidth = min(max(nameWidth, ansi.StringWidth(fact.Name)), width/3)
 	}
-	for _, fact := range s.q.review.facts {
-		rows = append(rows, wrap(s.Plain, s.Faint.Render(look.Fit(report.Clean(fact.Name), nameWidth))+gap, fact.Value, width)...)
+	for _, fact := range facts {
+		name := s.Faint.Render(look.Fit(report.Clean(fact.Name), nameWidth)) + gap
+		rows = append(rows, wrap(s.Plain, name, fact.Value, width)...)
 	}
 	return rows
 }

@@ -1,7 +1,6 @@
 package wizard
 
 import (
-	"cmp"
 	"fmt"
 	"slices"
 	"strings"
@@ -83,19 +82,18 @@ func (s *screen) mainWidth() int {
 
 func (s *screen) body() []string {
 	width, height := s.mainWidth(), s.height-chrome
-	var main []string
+	draw, below := s.questionBox, []string(nil)
 	if s.wait == nil && s.q.review != nil {
-		main = s.reviewBoxes(width, height)
-	} else {
-		main = s.questionBox(width, height)
+		draw, below, height = s.reviewBoxes, []string{s.reviewQuestion()}, height-1
 	}
+	main := draw(width, height)
 	if width == s.width {
-		return append(main, s.fileBox(width, height-len(main))...)
+		return slices.Concat(main, s.fileBox(width, height-len(main)), below)
 	}
 	for i, line := range s.fileBox(s.width-width, height) {
 		main[i] += line
 	}
-	return main
+	return append(main, below...)
 }
 
 func (s *screen) questionBox(width, height int) []string {
@@ -188,11 +186,11 @@ func (s *screen) footer() string {
 	case s.q.standard != "" && s.input.Value() == "":
 		keys = append(keys, "tab", "edit")
 	}
-	esc := ""
+	esc := "back"
 	if s.wait == nil && s.q.choices != nil && s.input.Value() != "" {
 		esc = "clear"
 	}
-	return s.Keys(s.width, append(keys, "esc", cmp.Or(esc, "back"), "^c", "quit")...)
+	return s.Keys(s.width, append(keys, "esc", esc, "^c", "quit")...)
 }
 
 // wrap cleans text and folds it into rows, of which the first starts with lead

@@ -146,7 +146,7 @@ func (l *lines) list(q question, t table, found []int) []int {
 }
 
 func (l *lines) askReview(ctx context.Context, q question) error {
-	l.say("Plan")
+	l.say("Plan: %s", q.review.extent)
 	for _, fact := range q.review.facts {
 		l.say("  %-20s%s", fact.Name, fact.Value)
 	}
@@ -162,7 +162,7 @@ func (l *lines) askReview(ctx context.Context, q question) error {
 	}
 	report.Warnings(l.Out, q.review.warnings)
 	for {
-		l.say("%s", q.title)
+		l.say("%s That saves %s.", q.title, q.review.path)
 		switch answer, err := l.read(ctx, "yes"); strings.ToLower(answer) {
 		case "", "y", "yes":
 			return err

@@ -1,15 +1,17 @@
 package wizard
 
 import (
+	"cmp"
 	"context"
 	"fmt"
-	"slices"
 	"strconv"
 	"strings"
 
+	"example.com/kcl/internal/engine"
 	"example.com/kcl/internal/failure"
 	"example.com/kcl/internal/lifecycle"
 	"example.com/kcl/internal/provision"
+	"example.com/kcl/internal/spec"
 )
 
 // review is the last question's content.
@@ -17,8 +19,11 @@ type review struct {
 	facts    []lifecycle.Fact
 	warnings []string
 	quotas   []provision.Quota
-	// verb is what Enter does.
-	verb string
+	// phases lists the steps of each, and extent sums them up.
+	phases []lifecycle.Fact
+	extent string
+	// path is where the file will be, and verb is what Enter does.
+	path, verb string
 }
 
 func (v *interview) askToGoAhead(ctx context.Context) error {
@@ -37,7 +42,7 @@ func (v *interview) askToGoAhead(ctx context.Context) error {
 	r := newReview(found, freePath(v.Folder, v.answers.Name, text))
 	q := question{title: "Create cluster " + v.answers.Name + "?", review: r}
 	if v.DryRun {
-		q.title, r.verb = "Save the file and print the plan of "+v.answers.Name+"?", "save"
+		q.title, r.verb = "Save and print the plan of "+v.answers.Name+"?", "save"
 	}
 	if _, err := v.ask(ctx, q); err != nil {
 		return err
@@ -74,22 +79,38 @@ func (v *interview) askAboutQuota(ctx context.Context, quotas []provision.Quota)
 }
 
 func newReview(found lifecycle.Review, path string) *review {
-	r := &review{facts: slices.Clone(found.Plan.Facts), warnings: found.Plan.Warnings, quotas: found.Quotas, verb: "create"}
-	var phases []string
+	r := &review{warnings: found.Plan.Warnings, quotas: found.Quotas, path: path, verb: "create"}
+	// The plan's own names are too wide for a small screen, or say too little alone.
+	names := map[string]string{"Pool " + spec.ControlPlanePool: "Control plane", "Open to": "SSH, API from"}
+	for _, fact := range found.Plan.Facts {
+		r.facts = append(r.facts, lifecycle.Fact{Name: cmp.Or(names[fact.Name], fact.Name), Value: fact.Value})
+	}
 	for _, phase := range lifecycle.Phases() {
-		for _, s := range found.Plan.Steps {
-			if s.Phase == phase {
-				phases = append(phases, string(phase))
-				break
-			}
+		if titles := stepTitles(found.Plan.Steps, phase); len(titles) > 0 {
+			r.phases = append(r.phases, lifecycle.Fact{Name: string(phase), Value: strings.Join(titles, ", ")})
+			r.extent = fmt.Sprintf("%d steps, up to %s", len(found.Plan.Steps), phase)
 		}
 	}
-	if len(phases) > 0 {
-		steps := fmt.Sprintf("%d, to the end of the %s phase", len(found.Plan.Steps), phases[len(phases)-1])
-		r.facts = append(r.facts, lifecycle.Fact{Name: "Steps", Value: steps})
-	}
-	r.facts = append(r.facts, lifecycle.Fact{Name: "Saved as", Value: path})
 	return r
+}
+
+// stepTitles lists a phase's steps, and counts those that each node has.
+func stepTitles(steps []engine.Planned, phase engine.Phase) (titles []string) {
+	counts := map[string]int{}
+	for _, s := range steps {
+		if s.Phase != phase {
+			continue
+		}
+		if counts[s.Title]++; counts[s.Title] == 1 {
+			titles = append(titles, s.Title)
+		}
+	}
+	for i, title := range titles {
+		if counts[title] > 1 {
+			titles[i] += fmt.Sprintf(" ×%d", counts[title])
+		}
+	}
+	return titles
 }
 
 // figures gives a quota's name with its unit, and its numbers as used+needed/limit.
@@ -104,5 +125,5 @@ func figures(q provision.Quota) (name, numbers string) {
 	case q.Limit < 0:
 		return name, write(q.Used) + "+" + write(q.Needed) + "/∞"
 	}
-	return name, strings.Join([]string{write(q.Used), "+", write(q.Needed), "/", write(q.Limit)}, "")
+	return name, write(q.Used) + "+" + write(q.Needed) + "/" + write(q.Limit)
 }

@@ -1,0 +1,47 @@
+package wizard
+
+import (
+	"net/netip"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"example.com/kcl/internal/spec"
+)
+
+func TestSiteDefaultsAreTheDefaults(t *testing.T) {
+	cloud := newFixedCloud(t)
+	site := cloud.offer.Defaults
+	site.Image, site.OS, site.Flavor, site.Network.External = cloud.offer.Images[1].ID, spec.OSDebian, "large", "lab"
+	site.Workers = []spec.Pool{{Name: "cpu", Count: 3}, {Name: "gpu", Count: 1, Machine: spec.Machine{Flavor: "medium"}}}
+	site.Access.AllowedCIDRs = []netip.Prefix{netip.MustParsePrefix("192.0.2.0/24")}
+	cloud.offer.Quotas = nil
+	file := takeDefaults(t, cloud)["review"].file
+	for _, want := range []string{"image: 基本", "flavor: large", "cpu\n    count: 3", "gpu\n    count: 1\n    flavor: medium", "external: lab", "[192.0.2.0/24]"} {
+		if !strings.Contains(file, want) {
+			t.Errorf("want %q in:\n%s", want, file)
+		}
+	}
+	if got := (&interview{offer: cloud.offer}).withAccess(anyone).Access.AllowedCIDRs; len(got) != 1 || got[0] != "0.0.0.0/0" {
+		t.Errorf("anyone does not override the site's ranges: %q", got)
+	}
+}
+
+func TestSaveOverwritesNothingAndHidesNoLogin(t *testing.T) {
+	folder := t.TempDir()
+	for _, c := range []struct{ name, text, want string }{
+		{"demo", "one", "demo.yaml"},
+		{"demo", "two", "demo-2.yaml"},
+		{"demo", "one", "demo.yaml"},
+		{"clouds", "three", "clouds-cluster.yaml"},
+	} {
+		path, err := save(folder, c.name, []byte(c.text))
+		if text, _ := os.ReadFile(path); err != nil || filepath.Base(path) != c.want || string(text) != c.text {
+			t.Errorf("%v: got %s holding %q, and %v", c, path, text, err)
+		}
+	}
+	if _, err := save(filepath.Join(folder, "gone"), "demo", nil); err == nil {
+		t.Error("a missing folder is no error")
+	}
+}

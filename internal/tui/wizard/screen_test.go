@@ -1,0 +1,93 @@
+package wizard
+
+import (
+	"fmt"
+	"image/color"
+	"slices"
+	"strings"
+	"testing"
+
+	tea "charm.land/bubbletea/v2"
+	"github.com/charmbracelet/x/ansi"
+	"github.com/charmbracelet/x/exp/golden"
+)
+
+func TestViews(t *testing.T) {
+	questions := takeDefaults(t, newFixedCloud(t))
+	for _, c := range []struct {
+		name, topic, keys string
+		width, height     int
+	}{
+		{"region", "cloud", "", 80, 24},
+		{"name-taken", "name", "demo", 80, 24},
+		{"images", "image", "", 80, 24},
+		{"images-wide", "image", "", 200, 60},
+		{"images-filtered", "image", "UBU 199\v\r", 80, 24},
+		{"flavors", "flavor", "", 80, 24},
+		{"workers", "workers", "9", 80, 24},
+		{"access-mistake", "access", "10.0.0.0/33", 80, 24},
+		{"review", "review", "", 80, 24},
+		{"review-wide", "review", "", 200, 60},
+	} {
+		t.Run(c.name, func(t *testing.T) {
+			s, replies := show(questions[c.topic], c.width, c.height)
+			s.press(c.keys)
+			golden.RequireEqual(t, ansi.Strip(s.View().Content))
+			if len(replies) > 0 {
+				t.Errorf("it was answered: %v", <-replies)
+			}
+		})
+	}
+	for name, background := range map[string]color.Color{"dark": color.Black, "light": color.White} {
+		t.Run(name, func(t *testing.T) {
+			s, _ := show(questions["flavor"], 80, 24)
+			s.Update(tea.BackgroundColorMsg{Color: background})
+			golden.RequireEqual(t, s.View().Content)
+		})
+	}
+}
+
+func TestEveryViewFillsEverySizeExactly(t *testing.T) {
+	questions := takeDefaults(t, newFixedCloud(t))
+	questions["trouble"] = question{
+		page: page{topic: "cloud"}, trouble: mistake("Mend it.", "%s", strings.Repeat("長い ", 900)),
+		choices: []choice{action("again", "Try again")},
+	}
+	for topic, q := range questions {
+		s, _ := show(q, 80, 24)
+		for _, size := range [][2]int{{1, 1}, {49, 30}, {50, 16}, {61, 17}, {80, 24}, {129, 34}, {130, 16}, {200, 60}} {
+			s.Update(tea.WindowSizeMsg{Width: size[0], Height: size[1]})
+			lines := s.lines()
+			misfit := slices.ContainsFunc(lines, func(line string) bool { return ansi.StringWidth(line) != size[0] })
+			text := ansi.Strip(strings.Join(lines, "\n"))
+			if misfit || !s.cramped() && (len(lines) != size[1] || topic == "trouble" && !strings.Contains(text, "Mend it.")) {
+				t.Errorf("%s at %v:\n%s", topic, size, text)
+			}
+		}
+	}
+}
+
+func TestKeysTypedAheadCrossQuestionsButNotWaits(t *testing.T) {
+	s, replies := show(question{standard: "one"}, 80, 24)
+	s.press("\rtwo\r\r")
+	first := <-replies
+	s.Update(asking{question{}, replies})
+	if got := fmt.Sprint(first.answer, " ", (<-replies).answer); got != "one two" {
+		t.Errorf("the answers are %q", got)
+	}
+	s.Update(waiting{})
+	s.press("\r")
+	s.Update(asking{question{review: &review{}}, replies})
+	if len(replies) > 0 {
+		t.Error("a review was agreed to before it was shown")
+	}
+}
+
+// BenchmarkFilter times one key and its frame, among 2,000 images.
+func BenchmarkFilter(b *testing.B) {
+	s, _ := show(takeDefaults(b, newFixedCloud(b))["image"], 200, 60)
+	for i := 0; b.Loop(); i++ {
+		s.press([]string{"u", "\b"}[i%2])
+		s.View()
+	}
+}
