@@ -1,0 +1,129 @@
+package wizard
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"strconv"
+	"strings"
+
+	"example.com/kcl/internal/engine"
+	"example.com/kcl/internal/failure"
+	"example.com/kcl/internal/lifecycle"
+	"example.com/kcl/internal/provision"
+	"example.com/kcl/internal/spec"
+)
+
+// review is the last question's content.
+type review struct {
+	facts    []lifecycle.Fact
+	warnings []string
+	quotas   []provision.Quota
+	// phases lists the steps of each, and extent sums them up.
+	phases []lifecycle.Fact
+	extent string
+	// path is where the file will be, and verb is what Enter does.
+	path, verb string
+}
+
+func (v *interview) askToGoAhead(ctx context.Context) error {
+	var found lifecycle.Review
+	err := v.await(ctx, "the cloud's check of the plan", func(ctx context.Context) (err error) {
+		found, err = v.Guide.Review(ctx, v.place, v.offer, v.answers)
+		return err
+	})
+	if err != nil {
+		return err
+	}
+	text, err := v.answers.File()
+	if err != nil {
+		return err
+	}
+	r := newReview(found, freePath(v.Folder, v.answers.Name, text))
+	q := question{title: "Create cluster " + v.answers.Name + "?", review: r}
+	if v.DryRun {
+		q.title, r.verb = "Save and print the plan of "+v.answers.Name+"?", "save"
+	}
+	if _, err := v.ask(ctx, q); err != nil {
+		return err
+	}
+	if err := v.askAboutQuota(ctx, found.Quotas); err != nil {
+		return err
+	}
+	for {
+		if v.path, err = save(v.Folder, v.answers.Name, text); err == nil {
+			return nil
+		}
+		if err := v.askToRetry(ctx, err); err != nil {
+			return err
+		}
+	}
+}
+
+// askAboutQuota keeps Enter alone from starting what cannot finish.
+func (v *interview) askAboutQuota(ctx context.Context, quotas []provision.Quota) error {
+	short := shortOf(quotas)
+	if short == "" || v.DryRun {
+		return nil
+	}
+	answer, err := v.ask(ctx, question{
+		title: "The cluster does not fit", standard: "back",
+		trouble: failure.New(failure.Refused, "the project has too little quota left: %s", short).
+			WithFix("Choose fewer workers or a smaller flavor, free some quota, or ask for more."),
+		choices: []choice{action("back", "Go back"), action("on", "Start anyway, and go on when there is quota")},
+	})
+	if answer == "back" {
+		return errBack
+	}
+	return err
+}
+
+func newReview(found lifecycle.Review, path string) *review {
+	r := &review{warnings: found.Plan.Warnings, quotas: found.Quotas, path: path, verb: "create"}
+	// The plan's own names are too wide for a small screen, or say too little alone.
+	names := map[string]string{"Pool " + spec.ControlPlanePool: "Control plane", "Open to": "SSH, API from"}
+	for _, fact := range found.Plan.Facts {
+		r.facts = append(r.facts, lifecycle.Fact{Name: cmp.Or(names[fact.Name], fact.Name), Value: fact.Value})
+	}
+	for _, phase := range lifecycle.Phases() {
+		if titles := stepTitles(found.Plan.Steps, phase); len(titles) > 0 {
+			r.phases = append(r.phases, lifecycle.Fact{Name: string(phase), Value: strings.Join(titles, ", ")})
+			r.extent = fmt.Sprintf("%d steps, up to %s", len(found.Plan.Steps), phase)
+		}
+	}
+	return r
+}
+
+// stepTitles lists a phase's steps, and counts those that each node has.
+func stepTitles(steps []engine.Planned, phase engine.Phase) (titles []string) {
+	counts := map[string]int{}
+	for _, s := range steps {
+		if s.Phase != phase {
+			continue
+		}
+		if counts[s.Title]++; counts[s.Title] == 1 {
+			titles = append(titles, s.Title)
+		}
+	}
+	for i, title := range titles {
+		if counts[title] > 1 {
+			titles[i] += fmt.Sprintf(" ×%d", counts[title])
+		}
+	}
+	return titles
+}
+
+// figures gives a quota's name with its unit, and its numbers as used+needed/limit.
+func figures(q provision.Quota) (name, numbers string) {
+	name, write := q.Name, strconv.Itoa
+	if q.Name == provision.QuotaRAM {
+		name, write = "RAM in GB", gigabytes
+	}
+	switch {
+	case !q.Known:
+		return name, "?+" + write(q.Needed) + "/?"
+	case q.Limit < 0:
+		return name, write(q.Used) + "+" + write(q.Needed) + "/∞"
+	}
+	return name, write(q.Used) + "+" + write(q.Needed) + "/" + write(q.Limit)
+}
