@@ -30,7 +30,7 @@ test-e2e:
 
 golden:
 	go test ./internal/lifecycle -run Golden -update
-	go test ./internal/tui/live ./internal/tui/wizard -run Golden -update
+	go test ./internal/tui/live ./internal/tui/wizard -run 'Views$$' -update
 
 bench:
 	go test ./internal/tui/... -run '^$$' -bench . -benchtime 5s

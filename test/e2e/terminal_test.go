@@ -46,7 +46,14 @@ func savePicture(t *testing.T, terminal *ptytest.Terminal) {
 }
 
 func (c *cluster) wizardToReady(t *testing.T) {
-	terminal := c.onTerminal(t, 80, 24, "create", "-y", "-f", "spec.yaml")
+	terminal := c.onTerminal(t, 80, 24, "create")
+	for _, question := range []string{
+		"Which cloud?", "cluster's name?", "Which image?", "Which flavor?", "How many workers?", "Which external network?",
+		"Who may reach", "Create cluster demo?",
+	} {
+		terminal.Await(time.Minute, question)
+		terminal.Type("\r")
+	}
 	awaitMatch(terminal, 2*time.Minute, `node-\d console +\S`)
 	terminal.Resize(156, 34)
 	terminal.Type("uflanneld\r")
@@ -58,6 +65,7 @@ func (c *cluster) wizardToReady(t *testing.T) {
 		t.Fatalf("exit %d:\n%s", exit, terminal.Screen())
 	}
 	terminal.Await(time.Minute, "✓ verify", "Cluster demo is ready.")
+	c.kcl(t, "create", "-f", "demo.yaml", "--dry-run").is(t, 0, "Nothing to change")
 	c.openSSH(t)
 	c.openKubectl(t)
 	c.nodesAreReadyWithTheirServersIDs(t)

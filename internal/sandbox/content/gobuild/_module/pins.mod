@@ -15,6 +15,7 @@ require (
 	github.com/cenkalti/backoff/v5 v5.0.3
 	github.com/cespare/xxhash/v2 v2.3.0
 	github.com/cheggaaa/pb/v3 v3.1.6
+	github.com/clipperhouse/uax29/v2 v2.7.0
 	github.com/containernetworking/plugins v1.10.0
 	github.com/coredns/caddy v1.1.4-0.20250930002214-15135a999495
 	github.com/coredns/coredns v1.14.7
@@ -24,7 +25,7 @@ require (
 	github.com/coreos/pkg v0.0.0-20240122114842-bbd7aa9bf6fb
 	github.com/davecgh/go-spew v1.1.2-0.20180830191138-d8f796af33cc
 	github.com/dnstap/golang-dnstap v0.4.0
-	github.com/dustin/go-humanize v1.0.1
+	github.com/dustin/go-humanize v1.1.0
 	github.com/emicklei/go-restful/v3 v3.13.0
 	github.com/farsightsec/golang-framestream v0.3.0
 	github.com/fatih/color v1.18.0
@@ -61,7 +62,7 @@ require (
 	github.com/mailru/easyjson v0.7.7
 	github.com/mattn/go-colorable v0.1.14
 	github.com/mattn/go-isatty v0.0.20
-	github.com/mattn/go-runewidth v0.0.16
+	github.com/mattn/go-runewidth v0.0.31
 	github.com/mdlayher/genetlink v1.4.0
 	github.com/mdlayher/netlink v1.9.0
 	github.com/mdlayher/socket v0.6.0
@@ -82,7 +83,6 @@ require (
 	github.com/prometheus/procfs v0.21.1
 	github.com/quic-go/qpack v0.6.0
 	github.com/quic-go/quic-go v0.61.0
-	github.com/rivo/uniseg v0.4.7
 	github.com/sirupsen/logrus v1.9.4
 	github.com/soheilhy/cmux v0.1.5
 	github.com/spf13/cobra v1.10.2
