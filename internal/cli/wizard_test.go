@@ -245,7 +245,7 @@ func TestWizardAsksForOneOfSeveralRegions(t *testing.T) {
 	a := startWizard(t, w.env, "--dry-run")
 	a.accept("Which cloud?", "Which region?")
 	a.answer(`has no region "Gone"`, backKey)
-	a.answer("Which region?", "one"+enterKey)
+	a.answer("Which region?", "regionone"+enterKey)
 	a.acceptFromName()
 	a.accept("print the plan")
 	a.ends(0, "--os-region-name RegionOne --dry-run", "Plan: create")

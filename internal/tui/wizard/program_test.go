@@ -55,8 +55,10 @@ func TestAPanicRestoresTheTerminal(t *testing.T) {
 }
 
 func TestNoColor(t *testing.T) {
-	colour := regexp.MustCompile(`\x1b\[(\d+;)*(3[0-8]|9[0-7])[;m]`)
-	if !colour.MatchString(startChild(t).Raw()) || colour.MatchString(startChild(t, "NO_COLOR=1").Raw()) {
-		t.Error("colour does not follow NO_COLOR")
+	colour := regexp.MustCompile(`\x1b\[(\d+;)*(3[0-8]|9[0-7])(;\d+)*m`)
+	for variable, want := range map[string]bool{"NO_COLOR=": true, "NO_COLOR=1": false} {
+		if raw := startChild(t, variable).Raw(); colour.MatchString(raw) != want {
+			t.Errorf("with %s it writes %.600q", variable, raw)
+		}
 	}
 }
