@@ -51,9 +51,10 @@ func Detect(property, imageName string) string {
 	if property != "" {
 		return strings.ToLower(property)
 	}
-	for _, os := range table() {
-		if strings.Contains(strings.ToLower(imageName), os.Name) {
-			return os.Name
+	// Systems that kcl does not support are named too, so that nobody is offered Debian for them.
+	for _, name := range []string{"debian", "ubuntu", "rocky", "flatcar", "fedora", "centos", "almalinux", "cirros", "windows"} {
+		if strings.Contains(strings.ToLower(imageName), name) {
+			return name
 		}
 	}
 	return ""

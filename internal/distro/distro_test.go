@@ -37,6 +37,12 @@ func TestUnknownSystemIsAnError(t *testing.T) {
 	}
 }
 
+func TestOtherSystemsAreRecognisedByName(t *testing.T) {
+	if got := Detect("", "Ubuntu 24.04"); got != "ubuntu" {
+		t.Errorf("got %q", got)
+	}
+}
+
 func TestFilesArriveByteForByte(t *testing.T) {
 	pieces := rapid.OneOf(rapid.String(), rapid.SampledFrom([]string{"\n", "\t", " ", "---", "a", "# ", "{{ x }}", ": ", "\r"}))
 	rapid.Check(t, func(t *rapid.T) {

@@ -17,9 +17,9 @@ func Validate(env Env, file spec.Document) (*spec.Resolved, []string, error) {
 		return nil, nil, err
 	}
 	for _, n := range resolved.Nodes() {
-		if guessOS(n) == "" {
+		if _, unknown := distro.Lookup(guessOS(n)); unknown != nil {
 			// Only the cloud knows what is in that image. create checks it.
-			return resolved, warnings, nil
+			return resolved, warnings, nil //nolint:nilerr // A name is no proof of what an image holds.
 		}
 	}
 	return resolved, warnings, checkBootstrap(resolved, guessChoices(resolved, "amd64"))
@@ -33,8 +33,8 @@ func Render(env Env, file spec.Document, nodeName, arch string) ([]byte, []strin
 		return nil, nil, err
 	}
 	for _, n := range resolved.Nodes() {
-		if guessOS(n) == "" {
-			return nil, nil, badField(resolved, "os", "the image's name does not say what system it holds", "Add `os: debian`.")
+		if _, err := distro.Lookup(guessOS(n)); err != nil {
+			return nil, nil, badField(resolved, "os", "the image's name does not show a supported system", "Add `os: debian` if that is what it holds.")
 		}
 	}
 	all, err := placeholders(resolved, guessChoices(resolved, arch))
