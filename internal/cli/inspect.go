@@ -70,6 +70,9 @@ func (a *app) statusCommand() *cobra.Command {
 // each time that it changes.
 func (a *app) watch(ctx context.Context, cluster *lifecycle.Cluster) error {
 	if _, onScreen := terminal(a.Stdout); onScreen && a.fullScreen() {
+		if err := cluster.AskNow(ctx); err != nil {
+			return err
+		}
 		tails, err := cluster.Tails()
 		if err != nil {
 			return err

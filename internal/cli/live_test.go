@@ -58,7 +58,7 @@ func TestFirstCtrlCFinishesChangesAndSecondAborts(t *testing.T) {
 			terminal.Await(patience, "Steps", "node-2 Server")
 			<-held
 			terminal.Type("\x03")
-			terminal.Await(patience, "Run the same command again to resume")
+			terminal.Await(patience, "Ctrl-C again aborts")
 			switch second {
 			case "none":
 				release()
@@ -128,4 +128,41 @@ func TestWatchWithNoTerminalPrintsTheStatus(t *testing.T) {
 	getenv := func(name string) string { return w.env[name] }
 	exit := Run(Process{Args: []string{"status", "--watch"}, Getenv: getenv, Stdout: &stdout, Stderr: &stdout, Signals: w.signals})
 	result{exit: exit, stdout: stdout.String()}.is(t, 130, "unfinished", "node-2")
+}
+
+func TestInterruptedWizardNamesTheCommandThatResumes(t *testing.T) {
+	w := newWorld(t, api.Options{})
+	held, _ := w.holdServers()
+	a := w.wizard()
+	a.accept("Which cloud?")
+	a.acceptFromName()
+	a.accept("Create cluster demo?")
+	a.Await(patience, "node-2 Server")
+	<-held
+	a.answer("node-2 Server", "\x03")
+	a.answer("Ctrl-C again aborts", "\x03")
+	a.ends(130, "The command to run again is: kcl create -f demo.yaml")
+}
+
+func TestDashboardAsksForThePasswordFirstAndFollowsTheState(t *testing.T) {
+	w := newWorld(t, api.Options{})
+	w.create(minimal, "--until", "trust").is(t, 0)
+	line := regexp.MustCompile(`password: (\w+)`).FindStringSubmatch(w.clouds())
+	withoutPassword := filepath.Join(t.TempDir(), "clouds.yaml")
+	w.check(os.WriteFile(withoutPassword, []byte(strings.Replace(w.clouds(), line[0], "", 1)), 0o600))
+	cmd := exec.Command("kcl", "status", "--watch")
+	cmd.Env = []string{"KCL_HOME=" + w.env["KCL_HOME"], "OS_CLIENT_CONFIG_FILE=" + withoutPassword}
+	terminal := ptytest.Start(t, cmd, ptytest.Options{Width: 80, Height: 24})
+
+	terminal.Await(patience, "Password for demo")
+	terminal.Type(line[1] + "\r")
+	terminal.Await(patience, "no address yet", "✗ missing")
+	w.create(minimal, "--until", "network").is(t, 0)
+	terminal.Await(patience, "https://203.0.113.", "10.0.0.")
+	w.kcl("delete", "demo", "--yes").is(t, 0)
+	terminal.Await(patience, "cluster demo has been deleted")
+	terminal.Type("q")
+	if exit := terminal.Wait(patience); exit != 0 {
+		t.Errorf("exit %d", exit)
+	}
 }

@@ -12,6 +12,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"example.com/kcl/internal/engine"
+	"example.com/kcl/internal/failure"
 	"example.com/kcl/internal/lifecycle"
 	"example.com/kcl/internal/provision"
 	"example.com/kcl/internal/report"
@@ -44,12 +45,26 @@ func (a *app) createByWizard(cmd *cobra.Command, until string, dryRun bool) erro
 	if err != nil {
 		return err
 	}
-	g.printCommand(result, dryRun)
+	commands := g.commands(result, dryRun)
+	report.Line(g.Stderr, "Saved %s. This does the same without questions:", result.Path)
+	for _, command := range commands {
+		report.Line(g.Stderr, "  %s", command)
+	}
+	report.Line(g.Stderr, "")
 	_, file, err := a.readFile(ctx, result.Path)
 	if err != nil {
 		return err
 	}
-	return a.create(ctx, g.guide.Env(result.Place), file, g.until, consent{yes: true, dryRun: dryRun})
+	err = a.create(ctx, g.guide.Env(result.Place), file, g.until, consent{yes: true, dryRun: dryRun})
+	if err != nil {
+		// The wizard itself would make a second cluster.
+		described := failure.Describe(err)
+		return described.WithFix("%s", strings.TrimSpace(described.Fix+" The command to run again is: "+strings.Join(commands, "; ")))
+	}
+	if g.inSandbox {
+		report.Line(g.Stderr, "To use it from this shell, first run: %s", sandboxEnv)
+	}
+	return nil
 }
 
 func (a *app) wizardTerminal() wizard.Terminal {
@@ -71,7 +86,10 @@ func (g *guided) newGuide(ctx context.Context) (wizard.Guide, error) {
 	return g.guide, err
 }
 
-func (g *guided) printCommand(result wizard.Result, dryRun bool) {
+const sandboxEnv = `eval "$(kcl sandbox env)"`
+
+// commands do what the wizard does, without questions.
+func (g *guided) commands(result wizard.Result, dryRun bool) []string {
 	words := []string{"kcl", "create", "-f", result.Path}
 	if result.Place.Region != "" {
 		words = append(words, "--os-region-name", result.Place.Region)
@@ -88,12 +106,10 @@ func (g *guided) printCommand(result wizard.Result, dryRun bool) {
 			words[i] = "'" + strings.ReplaceAll(word, "'", `'\''`) + "'"
 		}
 	}
-	report.Line(g.Stderr, "Saved %s. This does the same without questions:", result.Path)
 	if g.inSandbox {
-		report.Line(g.Stderr, `  eval "$(kcl sandbox env)"`)
+		return []string{sandboxEnv, strings.Join(words, " ")}
 	}
-	report.Line(g.Stderr, "  %s", strings.Join(words, " "))
-	report.Line(g.Stderr, "")
+	return []string{strings.Join(words, " ")}
 }
 
 // sandboxOptions are those of the sandbox that runs, or the most that this user can start.

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"math/rand/v2"
-	"runtime/debug"
 	"time"
 
 	"example.com/kcl/internal/failure"
@@ -42,7 +41,7 @@ func (r *run) converge(runCtx context.Context, s *Step) (string, error) {
 	defer cancel()
 	l := &loop{run: r, step: s, began: time.Now()}
 	for {
-		verdict, err := l.turn(ctx)
+		verdict, err := guard(ctx, l.turn)
 		switch {
 		case err == nil && verdict.kind == done:
 			return verdict.message, nil
@@ -65,14 +64,17 @@ func (r *run) converge(runCtx context.Context, s *Step) (string, error) {
 	}
 }
 
+// guard calls a check, and returns its panic as an error.
+func guard(ctx context.Context, check Check) (verdict Verdict, err error) {
+	err = failure.Guarded(func() (err error) {
+		verdict, err = check(ctx)
+		return err
+	})()
+	return verdict, err
+}
+
 // turn checks once, and applies the change if one is asked for.
-func (l *loop) turn(ctx context.Context) (verdict Verdict, err error) {
-	defer func() {
-		// A panic that ended the process would cut other steps' changes short.
-		if cause := recover(); cause != nil {
-			err = failure.New(failure.Failed, "kcl has a bug: %v", cause).WithEvidence([]string{string(debug.Stack())}).WithFix("Please report it.")
-		}
-	}()
+func (l *loop) turn(ctx context.Context) (Verdict, error) {
 	select {
 	case l.busy <- struct{}{}:
 		defer func() { <-l.busy }()
@@ -81,7 +83,7 @@ func (l *loop) turn(ctx context.Context) (verdict Verdict, err error) {
 	if err := ctx.Err(); err != nil {
 		return Verdict{}, err
 	}
-	verdict, err = l.step.Check(ctx)
+	verdict, err := l.step.Check(ctx)
 	switch {
 	case err != nil:
 		return verdict, err

@@ -83,7 +83,7 @@ func checkOnce(ctx context.Context, g *Graph) (verdicts map[*Step]Verdict, first
 func checkForPlan(ctx context.Context, s *Step) (Verdict, error) {
 	checkCtx, cancel := context.WithTimeout(ctx, min(s.Timeout, planTimeout))
 	defer cancel()
-	verdict, err := s.Check(checkCtx)
+	verdict, err := guard(checkCtx, s.Check)
 	if ctx.Err() == nil && err != nil && (checkCtx.Err() != nil || failure.Is(err, failure.Transient)) {
 		return Wait("an answer (%v)", err), nil
 	}

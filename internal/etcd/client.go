@@ -8,6 +8,7 @@ import (
 	"strconv"
 	"time"
 
+	"go.etcd.io/etcd/api/v3/v3rpc/rpctypes"
 	clientv3 "go.etcd.io/etcd/client/v3"
 	"go.uber.org/zap"
 	"google.golang.org/grpc"
@@ -51,6 +52,9 @@ func bounded(ctx context.Context, method string, request, reply any, conn *grpc.
 	err := invoke(callCtx, method, request, reply, conn, opts...)
 	if code := status.Code(err); code == codes.Unavailable || code == codes.DeadlineExceeded || errors.Is(err, context.DeadlineExceeded) {
 		return failure.New(failure.Transient, "etcd did not answer: %s", status.Convert(err).Message())
+	}
+	if errors.Is(rpctypes.Error(err), rpctypes.ErrAuthOldRevision) {
+		return failure.New(failure.Transient, "etcd's users changed while the call was under way")
 	}
 	return err
 }

@@ -5,6 +5,7 @@ package failure
 import (
 	"errors"
 	"fmt"
+	"runtime/debug"
 	"time"
 )
 
@@ -89,4 +90,17 @@ func Is(err error, class Class) bool {
 func IsCausedBy(err error, class Class) bool {
 	var e *Error
 	return errors.As(err, &e) && (e.Class == class || IsCausedBy(e.Err, class))
+}
+
+// Guarded makes work return a panic as an error. It is for goroutines, where a
+// panic would end the process with changes half made and the terminal raw.
+func Guarded(work func() error) func() error {
+	return func() (err error) {
+		defer func() {
+			if cause := recover(); cause != nil {
+				err = New(Failed, "kcl has a bug: %v", cause).WithEvidence([]string{string(debug.Stack())}).WithFix("Please report it.")
+			}
+		}()
+		return work()
+	}
 }

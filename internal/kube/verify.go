@@ -13,6 +13,7 @@ import (
 
 	"example.com/kcl/internal/bootstrap"
 	"example.com/kcl/internal/engine"
+	"example.com/kcl/internal/failure"
 	"example.com/kcl/internal/node"
 )
 
@@ -95,13 +96,13 @@ func (v verifier) probe(pods engine.Out[testPods], name, title, awaited, fix str
 		group.SetLimit(probesAtOnce)
 		for i, pod := range p.pods {
 			if _, done := passed.Load(i); !done {
-				group.Go(func() error {
+				group.Go(failure.Guarded(func() error {
 					complaint, err := v.exec(ctx, pod.Name, args(p, i))
 					if complaints[i] = complaint; complaint == "" && err == nil {
 						passed.Store(i, true)
 					}
 					return err
-				})
+				}))
 			}
 		}
 		err := group.Wait()

@@ -138,3 +138,13 @@ func (c *Cluster) cloud(ctx context.Context) (*site, error) {
 	c.site = site
 	return site, nil
 }
+
+// AskNow asks for a password if one is needed, and for none later, when a screen
+// has the terminal. A login that fails shows in the status.
+func (c *Cluster) AskNow(ctx context.Context) error {
+	_, _ = c.cloud(ctx)
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.env.AskPassword = nil
+	return ctx.Err()
+}

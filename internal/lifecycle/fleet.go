@@ -50,7 +50,8 @@ func newFleet(store *state.Store, log *slog.Logger) (*fleet, error) {
 	}
 	ca := store.Cluster().Keys[kubernetesCA]
 	f.api = sync.OnceValues(func() (*kube.API, error) { return kube.Connect(all[0].host().Address, ca, f.gateway().Dial) })
-	f.outsideAPI = sync.OnceValues(func() (*kube.API, error) { return kube.Connect(store.Cluster().FloatingIP, ca, nil) })
+	// This one is made anew each time: a dashboard may outlive a floating IP.
+	f.outsideAPI = func() (*kube.API, error) { return kube.Connect(store.Cluster().FloatingIP, ca, nil) }
 	return f, nil
 }
 

@@ -56,16 +56,23 @@ func (c *Cluster) Overview(ctx context.Context) (Overview, error) {
 	var (
 		o                                   Overview
 		statusErr, leaseErr, certificateErr error
-		group                               sync.WaitGroup
 	)
-	c.forgetCloud()
-	group.Go(func() { o.Status, statusErr = c.Status(ctx) })
-	group.Go(func() { o.Certificates, certificateErr = c.certificates(ctx, overviewTimeout) })
-	if c.store.Cluster().EtcdClusterID != "" {
-		group.Go(func() { o.Members = c.members(ctx) })
-		group.Go(func() { o.Leases, leaseErr = within(ctx, overviewTimeout, c.leases) })
+	if err := c.store.Reload(); err != nil {
+		return o, err
 	}
-	group.Wait()
+	c.forgetCloud()
+	questions := []func(){
+		func() { o.Status, statusErr = c.Status(ctx) },
+		func() { o.Certificates, certificateErr = c.certificates(ctx, overviewTimeout) },
+	}
+	if c.store.Cluster().EtcdClusterID != "" {
+		questions = append(questions,
+			func() { o.Members = c.members(ctx) },
+			func() { o.Leases, leaseErr = within(ctx, overviewTimeout, c.leases) })
+	}
+	if err := together(questions...); err != nil {
+		return o, err
+	}
 	if leaseErr != nil {
 		o.Problems = append(o.Problems, "read flannel's leases: "+leaseErr.Error())
 	}
@@ -95,7 +102,11 @@ func within[T any](ctx context.Context, limit time.Duration, ask func(context.Co
 	defer cancel()
 	answers := make(chan answer, 1)
 	go func() {
-		value, err := ask(limited)
+		var value T
+		err := failure.Guarded(func() (err error) {
+			value, err = ask(limited)
+			return err
+		})()
 		answers <- answer{value, err}
 	}()
 	select {

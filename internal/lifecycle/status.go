@@ -3,8 +3,9 @@ package lifecycle
 import (
 	"context"
 	"net/netip"
-	"sync"
 	"time"
+
+	"golang.org/x/sync/errgroup"
 
 	"example.com/kcl/internal/failure"
 	"example.com/kcl/internal/kube"
@@ -45,11 +46,14 @@ func (c *Cluster) Status(ctx context.Context) (Status, error) {
 		servers           map[string]provision.ServerStatus
 		nodes             map[string]kube.NodeStatus
 		cloudErr, kubeErr error
-		group             sync.WaitGroup
 	)
-	group.Go(func() { servers, cloudErr = c.servers(ctx) })
-	group.Go(func() { nodes, kubeErr = c.nodes(ctx) })
-	group.Wait()
+	err := together(
+		func() { servers, cloudErr = c.servers(ctx) },
+		func() { nodes, kubeErr = c.nodes(ctx) },
+	)
+	if err != nil {
+		return Status{}, err
+	}
 	if failure.Is(cloudErr, failure.Refused) {
 		return Status{}, cloudErr
 	}
@@ -111,4 +115,16 @@ func (c *Cluster) nodes(ctx context.Context) (map[string]kube.NodeStatus, error)
 	ctx, cancel := context.WithTimeout(ctx, apiStatusTimeout)
 	defer cancel()
 	return api.Nodes(ctx)
+}
+
+// together runs the functions side by side. Its error is a panic in one of them.
+func together(funcs ...func()) error {
+	var group errgroup.Group
+	for _, f := range funcs {
+		group.Go(failure.Guarded(func() error {
+			f()
+			return nil
+		}))
+	}
+	return group.Wait()
 }

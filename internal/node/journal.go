@@ -124,7 +124,8 @@ func (c *Client) readJournal(ctx context.Context, q Query, each func(Entry) erro
 	defer cancel()
 	reader, writer := io.Pipe()
 	defer reader.Close()
-	go func() { writer.CloseWithError(c.stream(ctx, q.args(), nil, writer)) }()
+	read := failure.Guarded(func() error { return c.stream(ctx, q.args(), nil, writer) })
+	go func() { writer.CloseWithError(read()) }()
 
 	lines := bufio.NewScanner(reader)
 	lines.Buffer(nil, maxEntry)

@@ -120,7 +120,8 @@ func (c *Client) RunUnitWatching(ctx context.Context, watched, name string, args
 		return err
 	}
 	ended := make(chan error, 1)
-	go func() { ended <- c.RunUnit(ctx, name, args...) }()
+	run := failure.Guarded(func() error { return c.RunUnit(ctx, name, args...) })
+	go func() { ended <- run() }()
 	for {
 		select {
 		case err := <-ended:

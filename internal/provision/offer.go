@@ -15,6 +15,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"example.com/kcl/internal/distro"
+	"example.com/kcl/internal/failure"
 	"example.com/kcl/internal/spec"
 	"example.com/kcl/internal/state"
 )
@@ -164,10 +165,10 @@ func (p *Project) ClusterNames(ctx context.Context) (names []string, err error) 
 	labels := make([][]label, len(shelves))
 	group, ctx := errgroup.WithContext(ctx)
 	for i, s := range shelves {
-		group.Go(func() (err error) {
+		group.Go(failure.Guarded(func() (err error) {
 			_, labels[i], err = s.labels(ctx)
 			return err
-		})
+		}))
 	}
 	if err := group.Wait(); err != nil {
 		return nil, err

@@ -39,19 +39,19 @@ type offer struct {
 
 func (p *Project) offer(ctx context.Context) (o offer, err error) {
 	group, ctx := errgroup.WithContext(ctx)
-	group.Go(func() (err error) {
+	group.Go(failure.Guarded(func() (err error) {
 		o.images, err = listAll(ctx, images.List(p.session.Image, images.ListOpts{Limit: 1000}), images.ExtractImages)
 		return err
-	})
-	group.Go(func() (err error) {
+	}))
+	group.Go(failure.Guarded(func() (err error) {
 		o.flavors, err = listAll(ctx, flavors.ListDetail(p.session.Compute, nil), flavors.ExtractFlavors)
 		return err
-	})
-	group.Go(func() (err error) {
+	}))
+	group.Go(failure.Guarded(func() (err error) {
 		opts := external.ListOptsExt{ListOptsBuilder: networks.ListOpts{}, External: new(true)}
 		o.external, err = listAll(ctx, networks.List(p.session.Network, opts), extractExternal)
 		return err
-	})
+	}))
 	return o, group.Wait()
 }
 

@@ -15,6 +15,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"example.com/kcl/internal/cloud"
+	"example.com/kcl/internal/failure"
 )
 
 // Project is the inventory of one project in one region.
@@ -56,10 +57,10 @@ func (p *Project) Survey(ctx context.Context, name string) (map[string][]Resourc
 	kinds, labels := make([]string, len(shelves)), make([][]label, len(shelves))
 	group, ctx := errgroup.WithContext(ctx)
 	for i, s := range shelves {
-		group.Go(func() (err error) {
+		group.Go(failure.Guarded(func() (err error) {
 			kinds[i], labels[i], err = s.labels(ctx)
 			return err
-		})
+		}))
 	}
 	if err := group.Wait(); err != nil {
 		return nil, err

@@ -2,7 +2,9 @@ package state
 
 import (
 	"encoding/json"
+	"errors"
 	"fmt"
+	"io/fs"
 	"maps"
 	"os"
 	"path/filepath"
@@ -84,6 +86,21 @@ func writable[V any](m map[string]V) map[string]V {
 }
 
 func nodeFile(name string) string { return filepath.Join(nodesDir, name+".json") }
+
+// Reload takes in what another process has saved since the store was opened.
+func (s *Store) Reload() error {
+	fresh, err := load(s.dir)
+	if errors.Is(err, fs.ErrNotExist) || err == nil && fresh.cluster.ID != s.Cluster().ID {
+		return failure.New(failure.Failed, "cluster %s has been deleted", s.Cluster().Name).WithFix("See `kcl list`.")
+	}
+	if err != nil {
+		return err
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.cluster, s.nodes = fresh.cluster, fresh.nodes
+	return nil
+}
 
 // Persist writes the state, and every later update. The caller holds the lock.
 func (s *Store) Persist() error {

@@ -53,7 +53,10 @@ func BenchmarkFrame(b *testing.B) {
 			slices.Sort(took)
 			b.ReportMetric(took[len(took)/2].Seconds()*1000, "median-ms/frame")
 			b.ReportMetric(took[len(took)*99/100].Seconds()*1000, "p99-ms/frame")
-			b.ReportMetric(liveHeap()/before, "heap-growth")
+			growth := liveHeap() / before
+			if b.ReportMetric(growth, "heap-growth"); growth > 1.2 {
+				b.Errorf("the heap has grown by a factor of %.2f", growth)
+			}
 			b.ReportMetric(before/1e6, "heap-MB")
 			b.ReportMetric(float64(s.journal.dropped), "dropped")
 		})

@@ -9,6 +9,7 @@ import (
 
 	"github.com/charmbracelet/x/ansi"
 
+	"example.com/kcl/internal/failure"
 	"example.com/kcl/internal/lifecycle"
 	"example.com/kcl/internal/report"
 	"example.com/kcl/internal/tui/look"
@@ -67,10 +68,10 @@ func (j *journal) start() {
 }
 
 func (j *journal) follow(ctx context.Context, node string) {
-	err := guarded(func() error {
+	err := failure.Guarded(func() error {
 		j.source.Follow(ctx, node, j.inbox.line)
 		return nil
-	})
+	})()
 	if err != nil {
 		j.inbox.line(lifecycle.LogEntry{Node: node, Time: time.Now(), Source: "kcl", Message: err.Error()})
 	}

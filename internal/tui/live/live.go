@@ -10,12 +10,12 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"runtime/debug"
 	"time"
 
 	tea "charm.land/bubbletea/v2"
 
 	"example.com/kcl/internal/engine"
+	"example.com/kcl/internal/failure"
 	"example.com/kcl/internal/lifecycle"
 	"example.com/kcl/internal/report"
 )
@@ -54,9 +54,9 @@ func Progress(t Terminal, w Work) error {
 	s := newScreen(board, w.Journals, w.Interrupt)
 	ended := make(chan error, 1)
 	go func() {
-		ended <- guarded(func() error {
+		ended <- failure.Guarded(func() error {
 			return w.Run(func(e engine.Event) { s.inbox.post(func() { board.run.Apply(e) }) })
-		})
+		})()
 		s.inbox.post(s.finish)
 	}()
 	viewErr := s.show(t)
@@ -81,10 +81,10 @@ func Dashboard(ctx context.Context, t Terminal, journals Journals, look func(con
 	go func() {
 		for ctx.Err() == nil {
 			var overview lifecycle.Overview
-			err := guarded(func() (err error) {
+			err := failure.Guarded(func() (err error) {
 				overview, err = look(ctx)
 				return err
-			})
+			})()
 			s.inbox.post(func() { board.take(overview, err, s.now) })
 			select {
 			case <-ctx.Done():
@@ -94,17 +94,6 @@ func Dashboard(ctx context.Context, t Terminal, journals Journals, look func(con
 	}()
 	defer context.AfterFunc(ctx, func() { s.inbox.post(s.finish) })()
 	return errors.Join(s.show(t), ctx.Err())
-}
-
-// guarded turns a panic into an error: one that ended the process would leave
-// the terminal in raw mode.
-func guarded(work func() error) (err error) {
-	defer func() {
-		if cause := recover(); cause != nil {
-			err = fmt.Errorf("kcl has a bug: %v\n%s", cause, debug.Stack())
-		}
-	}()
-	return work()
 }
 
 func (s *screen) show(t Terminal) error {

@@ -27,7 +27,7 @@ func (b *runBoard) header(f frame) (left, right string) {
 func (b *runBoard) banner(f frame, width int) string {
 	select {
 	case <-b.stopping:
-		return look.Fit(f.Warn.Render(" Stopping. Run the same command again to resume. Ctrl-C again aborts."), width)
+		return look.Fit(f.Warn.Render(" Stopping. How to resume is printed at the end. Ctrl-C again aborts."), width)
 	default:
 	}
 	strip := ""

@@ -19,7 +19,7 @@ func (v *interview) askName(ctx context.Context) error {
 		standard: cmp.Or(v.answers.Name, v.freeName()),
 		check: func(name string) (string, error) {
 			if slices.Contains(v.offer.Taken, name) {
-				return "", mistake("Choose another name.", "this project has a cluster named %s", name)
+				return "", mistake("Choose another. To go on with that one: kcl create -f ITS-FILE", "this project has a cluster named %s", name)
 			}
 			a := v.answers
 			a.Name = name

@@ -2,8 +2,6 @@ package wizard
 
 import (
 	"context"
-	"fmt"
-	"runtime/debug"
 
 	tea "charm.land/bubbletea/v2"
 
@@ -64,13 +62,7 @@ func onScreen(ctx context.Context, t Terminal, talk func(context.Context, asker)
 	ended := make(chan error, 1)
 	go func() {
 		defer program.Quit()
-		// A panic that ended the process would leave the terminal in raw mode.
-		defer func() {
-			if cause := recover(); cause != nil {
-				ended <- fmt.Errorf("kcl has a bug: %v\n%s", cause, debug.Stack())
-			}
-		}()
-		ended <- talk(ctx, remote{program.Send})
+		ended <- failure.Guarded(func() error { return talk(ctx, remote{program.Send}) })()
 	}()
 	_, screenErr := program.Run()
 	cancel()
