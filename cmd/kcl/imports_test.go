@@ -12,7 +12,7 @@ import (
 func floors() [][]string {
 	return [][]string{
 		{"failure", "pki", "bootstrap", "redact", "sandbox"},
-		{"engine", "yamlfile"},
+		{"engine", "yamlfile", "diskimage"},
 		{"spec", "distro"},
 		{"state", "cloud", "install", "netcfg", "etcd"},
 		{"node", "provision"},

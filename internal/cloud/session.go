@@ -2,6 +2,7 @@ package cloud
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"log/slog"
 	"slices"
@@ -15,9 +16,6 @@ import (
 	"example.com/kcl/internal/failure"
 )
 
-// taggedServers is the Nova microversion that takes tags when a server is made.
-const taggedServers = "2.52"
-
 // Session is a login to a project, with clients for one region.
 type Session struct {
 	*Login
@@ -25,6 +23,8 @@ type Session struct {
 	Compute *gophercloud.ServiceClient
 	Network *gophercloud.ServiceClient
 	Image   *gophercloud.ServiceClient
+	// Volume and LoadBalancer are nil where the region has no such service.
+	Volume, LoadBalancer *gophercloud.ServiceClient
 }
 
 // Connect logs in to the entry's project.
@@ -85,19 +85,41 @@ func (s *Session) findServices(ctx context.Context, where gophercloud.EndpointOp
 	if s.Image, err = openstack.NewImageV2(provider, where); err != nil {
 		return s.noService("image", err)
 	}
+	if s.Volume, err = optional(openstack.NewBlockStorageV3(provider, where)); err != nil {
+		return s.noService("volume", err)
+	}
+	if s.LoadBalancer, err = optional(openstack.NewLoadBalancerV2(provider, where)); err != nil {
+		return s.noService("load balancer", err)
+	}
 	s.Compute.Microversion = microversion(ctx, *s.Compute)
 	return nil
 }
 
-// microversion is empty, Nova's oldest, unless Nova is known to take tags.
+// optional takes a service that is not in the catalog for no error.
+func optional(client *gophercloud.ServiceClient, err error) (*gophercloud.ServiceClient, error) {
+	if missing := new(gophercloud.ErrEndpointNotFound); errors.As(err, &missing) {
+		return nil, nil
+	}
+	return client, err
+}
+
+// The Nova microversions that kcl can use.
+const (
+	softPolicies  = "2.15"
+	taggedServers = "2.52"
+)
+
+// microversion is the newest of kcl's that Nova is known to take. Empty is Nova's oldest.
 func microversion(ctx context.Context, compute gophercloud.ServiceClient) string {
 	// An endpoint that ends in a project ID has no version document.
 	if base, err := utils.BaseVersionedEndpoint(compute.Endpoint); err == nil {
 		compute.Endpoint = base
 	}
 	if supported, err := utils.GetSupportedMicroversions(ctx, &compute); err == nil {
-		if ok, _ := supported.IsSupported(taggedServers); ok {
-			return taggedServers
+		for _, version := range []string{taggedServers, softPolicies} {
+			if ok, _ := supported.IsSupported(version); ok {
+				return version
+			}
 		}
 	}
 	return ""
@@ -109,7 +131,10 @@ func (s *Session) noService(service string, err error) error {
 }
 
 // TagsServers reports whether Nova takes tags when a server is made.
-func (s *Session) TagsServers() bool { return s.Compute.Microversion != "" }
+func (s *Session) TagsServers() bool { return s.Compute.Microversion == taggedServers }
+
+// SpreadsServers reports whether Nova knows soft anti-affinity.
+func (s *Session) SpreadsServers() bool { return s.Compute.Microversion != "" }
 
 // Try makes a harmless call to Nova and to Neutron with another login's token.
 func (s *Session) Try(ctx context.Context, other *Login) error {

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"crypto/tls"
 	"crypto/x509"
+	"encoding/pem"
 	"log/slog"
 	"net"
 	"net/http"
@@ -47,16 +48,13 @@ func (e *Entry) httpClient(log *slog.Logger) (http.Client, error) {
 
 func (e *Entry) tlsConfig() (*tls.Config, error) {
 	config := &tls.Config{MinVersion: tls.VersionTLS12, InsecureSkipVerify: e.Insecure()}
-	if path := e.expand(cmp.Or(e.settings["cacert"], e.getenv("OS_CACERT"))); path != "" {
-		const fix = "Point cacert at the PEM file of your cloud's authority."
-		pem, err := os.ReadFile(path)
-		if err != nil {
-			return nil, bad("cacert of cloud %s: %w", e.Name, err).WithFix(fix)
-		}
+	ca, err := e.CA()
+	if err != nil {
+		return nil, err
+	}
+	if ca != "" {
 		config.RootCAs = x509.NewCertPool()
-		if !config.RootCAs.AppendCertsFromPEM(pem) {
-			return nil, bad("%s holds no PEM certificate", path).WithFix(fix)
-		}
+		config.RootCAs.AppendCertsFromPEM([]byte(ca))
 	}
 	if path := e.expand(e.settings["cert"]); path != "" {
 		cert, err := tls.LoadX509KeyPair(path, cmp.Or(e.expand(e.settings["key"]), path))
@@ -66,6 +64,30 @@ func (e *Entry) tlsConfig() (*tls.Config, error) {
 		config.Certificates = []tls.Certificate{cert}
 	}
 	return config, nil
+}
+
+// CA returns the certificates in the entry's cacert as PEM, and nothing else of
+// that file, which may hold a key too. It is empty if the entry has no cacert.
+func (e *Entry) CA() (string, error) {
+	const fix = "Point cacert at the PEM file of your cloud's authority."
+	path := e.expand(cmp.Or(e.settings["cacert"], e.getenv("OS_CACERT")))
+	if path == "" {
+		return "", nil
+	}
+	rest, err := os.ReadFile(path)
+	if err != nil {
+		return "", bad("cacert of cloud %s: %w", e.Name, err).WithFix(fix)
+	}
+	var certificates []byte
+	for block, rest := pem.Decode(rest); block != nil; block, rest = pem.Decode(rest) {
+		if _, err := x509.ParseCertificate(block.Bytes); err == nil {
+			certificates = append(certificates, pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: block.Bytes})...)
+		}
+	}
+	if certificates == nil {
+		return "", bad("%s holds no PEM certificate", path).WithFix(fix)
+	}
+	return string(certificates), nil
 }
 
 func (e *Entry) expand(path string) string {

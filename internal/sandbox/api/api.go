@@ -18,7 +18,6 @@ import (
 	"example.com/kcl/internal/sandbox/api/glance"
 	"example.com/kcl/internal/sandbox/api/keystone"
 	"example.com/kcl/internal/sandbox/api/neutron"
-	"example.com/kcl/internal/sandbox/api/nova"
 	"example.com/kcl/internal/sandbox/api/rest"
 	"example.com/kcl/internal/sandbox/compute"
 )
@@ -41,6 +40,7 @@ type Options struct {
 	// Quota overrides every project's limits, by the APIs' names for them: instances, cores, ram, network,
 	// subnet, port, router, floatingip, security_group and security_group_rule. -1 means no limit.
 	Quota map[string]int
+	Services
 	// Log receives the driver's failures. By default they show only as a server's fault.
 	Log *slog.Logger
 }
@@ -62,8 +62,7 @@ type Cloud struct {
 	mux      *http.ServeMux
 	logins   []login
 	keystone *keystone.Service
-	neutron  *neutron.Service
-	nova     *nova.Service
+	region   *region
 }
 
 // New returns a cloud with fresh passwords.
@@ -72,25 +71,19 @@ func New(options Options) *Cloud {
 	c := &Cloud{mux: http.NewServeMux(), logins: newLogins()}
 	c.keystone = keystone.New(keystone.Config{
 		Region: Region, TokenLifetime: o.TokenLifetime,
-		Catalog: []rest.Endpoint{nova.Endpoint(), neutron.Endpoint(), glance.Endpoint()},
+		Catalog: endpoints(o),
 	})
 	for _, l := range c.logins {
 		c.keystone.AddAccount(l.account)
 	}
 	admin := c.projectID(adminProject)
-	images := glance.New(glance.Config{Auth: c.keystone, PageSize: o.PageSize, Owner: admin, Images: stockImages()})
-	c.neutron = neutron.New(neutron.Config{
+	network := neutron.New(neutron.Config{
 		Auth: c.keystone, Driver: o.Driver, PageSize: o.PageSize, Quota: o.Quota,
 		Projects: c.ProjectIDs(), AdminProject: admin,
 	})
-	c.nova = nova.New(nova.Config{
-		Auth: c.keystone, Network: c.neutron, Images: images, Driver: o.Driver,
-		BuildTime: o.BuildTime, DeleteTime: o.DeleteTime, PageSize: o.PageSize, Quota: o.Quota, Log: o.Log,
-	})
-	c.mount(keystone.Endpoint(), c.keystone)
-	c.mount(glance.Endpoint(), images)
-	c.mount(neutron.Endpoint(), c.neutron)
-	c.mount(nova.Endpoint(), c.nova)
+	c.region = newRegion(o, c.keystone, network, admin)
+	mount(c.mux, keystone.Endpoint(), c.keystone)
+	c.mux.Handle("/", c.region)
 	return c
 }
 
@@ -115,17 +108,12 @@ func (c *Cloud) projectID(name string) string {
 	return ""
 }
 
-func (c *Cloud) mount(at rest.Endpoint, service http.Handler) {
-	c.mux.Handle(at.Root(), service)
-	c.mux.Handle(at.Root()+"/", service)
-}
-
 func (c *Cloud) ServeHTTP(w http.ResponseWriter, r *http.Request) { c.mux.ServeHTTP(w, r) }
 
 // Resources lists everything of a kind that users can make, in every project,
 // sorted by project, kind, name and ID.
 func (c *Cloud) Resources() []Resource {
-	all := slices.Concat(c.keystone.Resources(), c.neutron.Resources(), c.nova.Resources())
+	all := slices.Concat(c.keystone.Resources(), c.region.resources())
 	names := c.keystone.Projects()
 	for i := range all {
 		all[i].Project = cmp.Or(names[all[i].Project], all[i].Project)
@@ -138,6 +126,6 @@ func (c *Cloud) Resources() []Resource {
 
 // Close ends the cloud's background work. Closing the driver, and so its servers, is left to its owner.
 func (c *Cloud) Close() error {
-	c.nova.Close()
+	c.region.close()
 	return nil
 }

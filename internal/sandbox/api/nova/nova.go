@@ -53,6 +53,7 @@ type Service struct {
 	servers rest.Table[*server]
 	closed  bool
 	tasks   sync.WaitGroup
+	fault   func(server string) string
 }
 
 // Endpoint says where Nova is found.

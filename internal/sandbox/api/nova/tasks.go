@@ -97,8 +97,20 @@ func (s *Service) Close() {
 	s.tasks.Wait()
 }
 
+// FailBuilds has fault decide, by name, each new server's fate. An empty answer lets it build.
+func (s *Service) FailBuilds(fault func(server string) string) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.fault = fault
+}
+
 func (s *Service) build(srv *server) {
 	start := s.starter(srv)
+	if s.fault != nil {
+		if cause := s.fault(srv.name); cause != "" {
+			start = func(context.Context) error { return errors.New(cause) }
+		}
+	}
 	s.begin(srv, &task{
 		name: taskBuild, delay: s.config.BuildTime,
 		work: func(ctx context.Context) error {
