@@ -23,6 +23,9 @@ type File struct {
 	Content string
 	// Secret files travel over SSH only.
 	Secret bool
+	// AtContact files stay out of user-data too, but are sent as soon as the node
+	// can be trusted with them, because its downloads may need them.
+	AtContact bool
 	// Restart names a unit to restart, if it is running, when the file changes.
 	Restart string
 }
@@ -75,6 +78,12 @@ func (f File) Restarts(unit string) File {
 	return f
 }
 
+// SentAtContact returns f with AtContact set.
+func (f File) SentAtContact() File {
+	f.AtContact = true
+	return f
+}
+
 // Merge joins the parts, in order.
 func Merge(parts ...Config) Config {
 	var merged Config
@@ -85,9 +94,18 @@ func Merge(parts ...Config) Config {
 	return merged
 }
 
-// Public returns c without its secrets.
+// Public returns the part of c that may be in user-data.
 func (c Config) Public() Config {
-	c.Files = slices.DeleteFunc(slices.Clone(c.Files), func(f File) bool { return f.Secret })
+	return c.without(func(f File) bool { return f.Secret || f.AtContact })
+}
+
+// Early returns the part of c that a node holds from first contact on.
+func (c Config) Early() Config {
+	return c.without(func(f File) bool { return f.Secret && !f.AtContact })
+}
+
+func (c Config) without(drop func(File) bool) Config {
+	c.Files = slices.DeleteFunc(slices.Clone(c.Files), drop)
 	return c
 }
 

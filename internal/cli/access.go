@@ -22,6 +22,9 @@ func (a *app) kubeconfigCommand() *cobra.Command {
 		RunE: func(cmd *cobra.Command, args []string) error {
 			a.selectCluster(args)
 			return a.withCluster(cmd.Context(), nil, func(cluster *lifecycle.Cluster) error {
+				if note := cluster.KubeconfigNote(); note != "" {
+					report.Line(a.Stderr, "%s", note)
+				}
 				if merge {
 					return a.mergeKubeconfig(cluster)
 				}

@@ -15,6 +15,8 @@ var (
 	downloadScript string
 )
 
+const downloadTemplate = "kcl-download@.service"
+
 // Component is one download.
 type Component struct {
 	Name    string
@@ -48,7 +50,7 @@ func (c Component) Unverified() bool { return c.SHA256 == "" && c.ChecksumURL ==
 func Downloads(os distro.OS, components []Component) bootstrap.Config {
 	config := bootstrap.Config{
 		Files: []bootstrap.File{bootstrap.Script("kcl-download", downloadScript)},
-		Units: []bootstrap.Unit{{Name: "kcl-download@.service", Content: downloadUnit}},
+		Units: []bootstrap.Unit{{Name: downloadTemplate, Content: downloadUnit}},
 	}
 	var units []string
 	for _, c := range components {

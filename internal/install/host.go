@@ -6,6 +6,7 @@ import (
 	_ "embed"
 	"fmt"
 	"net/netip"
+	"slices"
 	"strings"
 
 	"example.com/kcl/internal/bootstrap"
@@ -26,7 +27,7 @@ var (
 	packagesScript string
 )
 
-// The units of Host.
+// The units of a Host.
 const (
 	PrepareUnit  = "kcl-prepare.service"
 	PackagesUnit = "kcl-packages.service"
@@ -38,29 +39,75 @@ type Name struct {
 	Name    string
 }
 
-// Host returns what every node needs before anything else.
-func Host(os distro.OS, mirrors spec.Mirrors, names []Name) bootstrap.Config {
+// Host is what a node is told of its surroundings.
+type Host struct {
+	OS      distro.OS
+	Names   []Name
+	Mirrors spec.Mirrors
+	// CloudCA is the PEM text of the authority behind the cloud's APIs, if it is a private one.
+	CloudCA string
+	NTP     []string
+	// SSHKeys are the users' own, for the image's login user.
+	SSHKeys []string
+}
+
+// Bootstrap returns what every node needs before anything else.
+func (h Host) Bootstrap() bootstrap.Config {
 	var hosts strings.Builder
-	for _, n := range names {
+	for _, n := range h.Names {
 		fmt.Fprintf(&hosts, "%s %s\n", n.Address, n.Name)
 	}
-	config := bootstrap.Config{
-		Files: []bootstrap.File{
+	env := map[string]string{"KCL_PACKAGE_MIRROR": h.Mirrors.Packages, "KCL_CA_UPDATE": "", "KCL_NTP": strings.Join(h.NTP, " ")}
+	authorities := h.authorities()
+	if len(authorities) > 0 {
+		env["KCL_CA_UPDATE"] = h.OS.CAUpdate
+	}
+	return bootstrap.Config{
+		Files: slices.Concat([]bootstrap.File{
 			bootstrap.Script("kcl-prepare", prepareScript),
 			bootstrap.Script("kcl-packages", packagesScript),
 			bootstrap.Text("/etc/kcl/hosts", hosts.String()).Restarts(PrepareUnit),
 			bootstrap.Text("/etc/sysctl.d/90-kcl.conf", sysctlConf).Restarts(PrepareUnit),
-		},
+			bootstrap.Env("/etc/kcl/host.env", env).Restarts(PrepareUnit),
+		}, authorities, h.timeServers(), h.authorizedKeys()),
 		Units: []bootstrap.Unit{
 			{Name: PrepareUnit, Content: prepareUnit, Enable: true},
 			{Name: PackagesUnit, Content: packagesUnit, Enable: true},
 		},
 	}
-	env := map[string]string{"KCL_PACKAGE_MIRROR": mirrors.Packages, "KCL_CA_UPDATE": ""}
-	if mirrors.CA != "" {
-		env["KCL_CA_UPDATE"] = os.CAUpdate
-		config.Files = append(config.Files, bootstrap.Text(os.CADir+"/kcl-mirrors.crt", mirrors.CA+"\n").Restarts(PrepareUnit))
+}
+
+// authorities are taken in by a unit, because only a booted system can rebuild its trust store.
+func (h Host) authorities() (files []bootstrap.File) {
+	if h.Mirrors.CA != "" {
+		files = append(files, bootstrap.Text(h.OS.CADir+"/kcl-mirrors.crt", h.Mirrors.CA+"\n").Restarts(PrepareUnit))
 	}
-	config.Files = append(config.Files, bootstrap.Env("/etc/kcl/host.env", env).Restarts(PrepareUnit))
-	return config
+	if h.CloudCA != "" {
+		// A cacert is often a whole bundle, which user-data has no room for.
+		files = append(files, bootstrap.Text(h.OS.CADir+"/kcl-cloud.crt", h.CloudCA).Restarts(PrepareUnit).SentAtContact())
+	}
+	return files
+}
+
+// timeServers serves both of the clients that images come with.
+func (h Host) timeServers() []bootstrap.File {
+	if len(h.NTP) == 0 {
+		return nil
+	}
+	return []bootstrap.File{
+		bootstrap.Text("/etc/systemd/timesyncd.conf.d/kcl.conf", "[Time]\nNTP="+strings.Join(h.NTP, " ")+"\n").Restarts("systemd-timesyncd.service"),
+		bootstrap.Text("/etc/chrony/sources.d/kcl.sources", "server "+strings.Join(h.NTP, " iburst\nserver ")+" iburst\n").Restarts("chrony.service"),
+	}
+}
+
+// authorizedKeys keeps the users' keys in a file of kcl's, so that one that is
+// taken out of the cluster file is taken off the node.
+func (h Host) authorizedKeys() []bootstrap.File {
+	const dir = "/etc/kcl/authorized_keys/"
+	files := []bootstrap.File{bootstrap.Text(dir+h.OS.User, strings.Join(h.SSHKeys, "\n")+"\n")}
+	if len(h.SSHKeys) > 0 {
+		setting := "AuthorizedKeysFile .ssh/authorized_keys " + dir + "%u\n"
+		files = append(files, bootstrap.Text("/etc/ssh/sshd_config.d/20-kcl-keys.conf", setting).Restarts(h.OS.SSHUnit))
+	}
+	return files
 }

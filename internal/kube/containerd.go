@@ -15,7 +15,8 @@ import (
 var containerdUnitFile string
 
 const (
-	containerdUnit = "containerd.service"
+	// RuntimeUnit runs containers, and pulls their images.
+	RuntimeUnit = "containerd.service"
 	// mirrorDir is in use only while there is a mirror, so its files need no removing.
 	mirrorDir = "/etc/containerd/kcl-mirror.d"
 )
@@ -29,8 +30,8 @@ func containerd(cluster *spec.Cluster) (bootstrap.Config, error) {
 	}
 	mirrors, err := registryMirrors(cluster.Mirrors.Registry)
 	return bootstrap.Config{
-		Files: append(mirrors, bootstrap.Text("/etc/containerd/config.toml", string(text)).Restarts(containerdUnit)),
-		Units: []bootstrap.Unit{{Name: containerdUnit, Content: containerdUnitFile, Enable: true}},
+		Files: append(mirrors, bootstrap.Text("/etc/containerd/config.toml", string(text)).Restarts(RuntimeUnit)),
+		Units: []bootstrap.Unit{{Name: RuntimeUnit, Content: containerdUnitFile, Enable: true}},
 	}, err
 }
 

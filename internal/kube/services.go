@@ -2,4 +2,4 @@ package kube
 
 // Services lists the units that Kubernetes needs on every node, in the order in
 // which they start.
-func Services() []string { return []string{containerdUnit, kubeletUnit} }
+func Services() []string { return []string{RuntimeUnit, kubeletUnit} }

@@ -39,7 +39,7 @@ type Builder struct {
 	// CA is the certificate of the cluster's authority.
 	CA string
 	// API and OutsideAPI may be called by any step that comes after Prepared. The
-	// first goes through SSH, and the second to the floating IP.
+	// first goes through SSH, and the second to the cluster's address.
 	API, OutsideAPI func() (*API, error)
 }
 
@@ -78,7 +78,7 @@ func (b Builder) withAPI(check func(context.Context, *API) (engine.Verdict, erro
 }
 
 func (b Builder) runtime(m Machine) *engine.Step {
-	return b.nodeStep(m, "containerd", "containerd", m.SSH.Running(containerdUnit)).After(m.Prepared)
+	return b.nodeStep(m, "containerd", "containerd", m.SSH.Running(RuntimeUnit)).After(m.Prepared)
 }
 
 func (b Builder) nodeReady(m Machine) *engine.Step {
@@ -94,7 +94,7 @@ func (b Builder) nodeReady(m Machine) *engine.Step {
 		return engine.Done(status.Version), nil
 	})
 	// A unit that has failed is the better answer to why the node is not Ready.
-	step := b.nodeStep(m, "ready", "Node Ready", engine.Sequence(m.SSH.Running(containerdUnit, kubeletUnit), ready))
+	step := b.nodeStep(m, "ready", "Node Ready", engine.Sequence(m.SSH.Running(RuntimeUnit, kubeletUnit), ready))
 	step.Timeout = engine.DefaultTimeout
 	return step
 }

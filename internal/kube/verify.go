@@ -43,7 +43,7 @@ func (b Builder) Verify(proof Proof, after ...*engine.Step) {
 	v := verifier{Builder: b, proof: proof}
 	outside := b.Graph.Add(engine.Step{
 		ID: "verify/api", Title: "API from this machine", Phase: PhaseVerify, Timeout: time.Minute,
-		Fix: "SSH works, so check that nothing between here and the floating IP blocks port 6443.",
+		Fix: "SSH works, so check that nothing between here and the cluster's address blocks port 6443.",
 		Check: func(ctx context.Context) (engine.Verdict, error) {
 			api, err := b.OutsideAPI()
 			if err != nil {

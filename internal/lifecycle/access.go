@@ -1,6 +1,7 @@
 package lifecycle
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"path/filepath"
@@ -21,7 +22,7 @@ func (c *Cluster) unfinished(what string) error {
 
 // reach returns a node's SSH client, if the node has come far enough to have one.
 func (c *Cluster) reach(m machine) (*node.Client, error) {
-	if !c.store.Cluster().FloatingIP.IsValid() || len(c.store.Node(m.Name).AcceptedHostKeys()) == 0 {
+	if !c.store.Address().IsValid() || len(c.store.Node(m.Name).AcceptedHostKeys()) == 0 {
 		return nil, c.unfinished("server for " + m.Name)
 	}
 	return c.ssh[m.Name], nil
@@ -67,6 +68,9 @@ func (c *Cluster) SSHConfig() (string, error) {
 			fmt.Fprintln(&knownHosts, m.Server, key)
 		}
 	}
+	if key := c.store.Cluster().Spec.Access.Bastion.HostKey; key != "" {
+		fmt.Fprintln(&knownHosts, c.bastionAlias(), key)
+	}
 	keyPath, err := c.store.WriteFile("ssh/id_ed25519", []byte(c.store.Cluster().SSHKey.Private))
 	if err != nil {
 		return "", err
@@ -84,9 +88,37 @@ func (c *Cluster) SSHConfig() (string, error) {
 		fmt.Fprintf(&config, "  UserKnownHostsFile %s\n  StrictHostKeyChecking yes\n", sshPath(hostsPath))
 		if m.Name != gateway.Name {
 			fmt.Fprintf(&config, "  ProxyJump %s\n", gateway.Server)
+		} else if c.bastion != nil {
+			fmt.Fprintf(&config, "  ProxyJump %s\n", c.bastionAlias())
 		}
 	}
-	return config.String(), nil
+	return config.String() + c.bastionConfig(hostsPath), nil
+}
+
+func (c *Cluster) bastionAlias() string { return c.store.Cluster().Name + "-bastion" }
+
+func (c *Cluster) bastionConfig(hostsPath string) (config string) {
+	b := c.store.Cluster().Spec.Access.Bastion
+	if c.bastion == nil {
+		return ""
+	}
+	config = fmt.Sprintf("Host %s\n  HostName %s\n  Port %d\n  User %s\n  StrictHostKeyChecking yes\n", c.bastionAlias(), b.Host, cmp.Or(b.Port, sshPort), b.User)
+	if b.IdentityFile != "" {
+		config += fmt.Sprintf("  IdentityFile %s\n", sshPath(b.IdentityFile))
+	}
+	if b.HostKey != "" {
+		config += fmt.Sprintf("  HostKeyAlias %s\n  UserKnownHostsFile %s\n", c.bastionAlias(), sshPath(hostsPath))
+	}
+	return config
+}
+
+// KubeconfigNote says what else it takes to use the kubeconfig, or is empty.
+func (c *Cluster) KubeconfigNote() string {
+	if c.bastion == nil {
+		return ""
+	}
+	return fmt.Sprintf("The API is behind the bastion. From outside, run `kcl ssh --config > ssh_config` and `ssh -F ssh_config -N -D 1080 %s`, "+
+		"and give kubectl HTTPS_PROXY=socks5://localhost:1080.", c.bastionAlias())
 }
 
 func sshPath(path string) string {
@@ -96,12 +128,12 @@ func sshPath(path string) string {
 // kubeconfig holds a fresh certificate, so asking again always gives a full year.
 func (c *Cluster) kubeconfig() (kube.Kubeconfig, error) {
 	record := c.store.Cluster()
-	if !record.FloatingIP.IsValid() {
+	if !c.store.Address().IsValid() {
 		return kube.Kubeconfig{}, c.unfinished("address")
 	}
 	ca := record.Keys[kubernetesCA]
 	admin, err := ca.Issue(kube.AdminRequest())
-	return kube.Kubeconfig{Name: "kcl-" + record.Name, Server: record.FloatingIP, CA: ca.Cert, Admin: admin}, err
+	return kube.Kubeconfig{Name: "kcl-" + record.Name, Server: c.store.Address(), CA: ca.Cert, Admin: admin}, err
 }
 
 // Kubeconfig returns an administrator's kubeconfig, as YAML or JSON.

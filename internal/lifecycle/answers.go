@@ -2,10 +2,12 @@ package lifecycle
 
 import (
 	"bytes"
+	"cmp"
 	"fmt"
 
 	"go.yaml.in/yaml/v3"
 
+	"example.com/kcl/internal/cloud"
 	"example.com/kcl/internal/spec"
 )
 
@@ -20,6 +22,7 @@ type Answers struct {
 	Workers []Pool `yaml:"workers,omitempty"`
 	Network struct {
 		External string `yaml:"external,omitempty"`
+		Existing string `yaml:"existing,omitempty"`
 	} `yaml:"network,omitempty"`
 	Access struct {
 		AllowedCIDRs []string `yaml:"allowedCIDRs,omitempty,flow"`
@@ -60,4 +63,15 @@ func (a Answers) document() (spec.Document, error) {
 		return spec.Document{}, err
 	}
 	return spec.Parse(answersFile, bytes.NewReader(text))
+}
+
+// resolveAnswers fills what is required and not answered yet, so that only real mistakes show.
+func (e Env) resolveAnswers(a Answers, entry *cloud.Entry) (*spec.Resolved, error) {
+	a.Name, a.Image, a.Flavor = cmp.Or(a.Name, "name"), cmp.Or(a.Image, "image"), cmp.Or(a.Flavor, "flavor")
+	doc, err := a.document()
+	if err != nil {
+		return nil, err
+	}
+	resolved, _, err := e.resolveNew(doc, entry)
+	return resolved, err
 }

@@ -3,6 +3,7 @@ package lifecycle
 import (
 	"cmp"
 	"io/fs"
+	"net/netip"
 
 	"example.com/kcl/internal/bootstrap"
 	"example.com/kcl/internal/distro"
@@ -75,9 +76,14 @@ func (m machine) bootstrap() (bootstrap.Config, error) {
 		Address: host.Address, Endpoints: etcd.Endpoints(members), Prefix: c.Spec.Flannel.EtcdPrefix, RunsEtcd: m.ControlPlane,
 		CA: c.Keys[etcdCA].Cert, Client: keys.issue("flannel", etcdCA, etcd.UserRequest(m.Server)),
 	}
-	engine, err := kube.Bootstrap(c.Spec)
+	engine, engineErr := kube.Bootstrap(c.Spec)
+	proxy, proxyErr := install.Proxy(c.Spec.Proxy, c.ProxyPassword, kube.RuntimeUnit, insideOf(c))
+	err := cmp.Or(engineErr, proxyErr)
 	config := bootstrap.Merge(
-		install.Host(m.os, c.Spec.Mirrors, names),
+		install.Host{
+			OS: m.os, Names: names, Mirrors: c.Spec.Mirrors, CloudCA: c.CloudCA, NTP: c.Spec.Network.NTP, SSHKeys: c.Spec.Access.SSHKeys,
+		}.Bootstrap(),
+		proxy,
 		install.Downloads(m.os, m.components()),
 		flannel.Bootstrap(),
 		engine,
@@ -91,9 +97,26 @@ func (m machine) bootstrap() (bootstrap.Config, error) {
 	return config, cmp.Or(err, keys.err)
 }
 
-func (m machine) publicBootstrap() (bootstrap.Config, error) {
+// insideOf lists the names and ranges that are the cluster's own.
+func insideOf(c state.Cluster) []string {
+	inside := []string{"localhost", "127.0.0.1", kube.APIName, ".svc", ".cluster.local"}
+	for _, addresses := range append([]netip.Prefix{c.Spec.Flannel.Network, c.Spec.Network.Services}, nodeRanges(c)...) {
+		inside = append(inside, addresses.String())
+	}
+	return inside
+}
+
+// nodeRanges holds the address of each node's own NIC.
+func nodeRanges(c state.Cluster) []netip.Prefix {
+	if c.Choices.Existing != nil {
+		return c.Choices.Existing.Ranges
+	}
+	return []netip.Prefix{c.Spec.Network.Subnet}
+}
+
+func (m machine) earlyBootstrap() (bootstrap.Config, error) {
 	config, err := m.bootstrap()
-	return config.Public(), err
+	return config.Early(), err
 }
 
 func (m machine) controlPlaneBootstrap(keys *issuer) (bootstrap.Config, error) {
@@ -103,7 +126,7 @@ func (m machine) controlPlaneBootstrap(keys *issuer) (bootstrap.Config, error) {
 		CA: c.Keys[etcdCA].Cert, Server: keys.issue("etcd-server", etcdCA, member.ServerRequest()),
 		PeerCA: c.Keys[etcdPeerCA].Cert, Peer: keys.issue("etcd-peer", etcdPeerCA, member.PeerRequest()),
 	})
-	kubernetes, err := kube.ControlPlane(c.Spec, host, c.FloatingIP, kube.Keys{
+	kubernetes, err := kube.ControlPlane(c.Spec, host, m.store.Address(), kube.Keys{
 		CA: c.Keys[kubernetesCA], FrontProxyCA: c.Keys[frontProxyCA], ServiceAccount: c.Keys[serviceAccount],
 		EtcdCA: c.Keys[etcdCA].Cert, EtcdClient: keys.etcdRoot(),
 	})

@@ -31,6 +31,13 @@ type CreateOptions struct {
 	// Until names the last phase to run. Empty means all.
 	Until  string
 	DryRun bool
+	// overQuota lets a review show what does not fit.
+	overQuota bool
+}
+
+func (o CreateOptions) runs(phase engine.Phase) bool {
+	phases, _ := phasesUntil(o.Until) // Create has checked it.
+	return slices.Contains(phases, phase)
 }
 
 // Create plans making the cluster that the file describes, or finishing it.
@@ -46,10 +53,11 @@ func Create(ctx context.Context, env Env, file spec.Document, opts CreateOptions
 			op.Close()
 		}
 	}()
-	checked, err := preflight(ctx, env, op, file, opts.DryRun)
+	checked, err := preflight(ctx, env, op, file, opts)
 	if err != nil {
 		return nil, err
 	}
+	op.quotas = checked.quotas
 	nodes, err := newFleet(op.store, env.Log)
 	if err != nil {
 		return nil, err

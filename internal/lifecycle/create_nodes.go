@@ -29,16 +29,25 @@ func (c creation) nodeStep(m machine, kind, title string, check engine.Check) *e
 }
 
 // contact reaches each node and replaces its one-time host key.
-func (c creation) contact(servers []*engine.Step, floatingIP *engine.Step) (steps []*engine.Step) {
-	way := floatingIP
+func (c creation) contact(servers []*engine.Step, way []*engine.Step) (steps []*engine.Step) {
 	for i, m := range c.machines {
-		step := c.nodeStep(m, "ssh", "SSH", c.ssh[m.Name].Contact(c.store, m.os.SSHUnit)).After(servers[i], way)
+		step := c.nodeStep(m, "ssh", "SSH", c.ssh[m.Name].Contact(c.store, m.os.SSHUnit)).After(servers[i]).After(way...)
 		step.Timeout = bootTimeout
-		step.Fix = "See `kcl logs " + m.Name + " --console`, and check that access.allowedCIDRs includes this machine."
+		step.Fix = "See `kcl logs " + m.Name + " --console`, and check that " + c.reachAdvice()
 		steps = append(steps, step)
-		way = steps[0]
+		way = steps[:1]
 	}
 	return steps
+}
+
+func (c creation) reachAdvice() string {
+	switch {
+	case c.spec.Access.Bastion.Host != "":
+		return "the bastion can reach the nodes, and that access.allowedCIDRs includes it."
+	case c.store.Cluster().Choices.ExternalNetwork.ID == "":
+		return "this machine can reach the nodes' network; if it cannot, set access.bastion."
+	}
+	return "access.allowedCIDRs includes this machine."
 }
 
 // flannel takes the nodes from first contact to a working pod network: etcd,
@@ -47,7 +56,7 @@ func (c creation) flannel(contacts []*engine.Step) []kube.Machine {
 	nodes := make([]kube.Machine, len(c.machines))
 	var members []*engine.Step
 	for i, m := range c.machines {
-		files := c.sync(m, "files", "Files", m.publicBootstrap).After(contacts[i])
+		files := c.sync(m, "files", "Files", m.earlyBootstrap).After(contacts[i])
 		nodes[i] = kube.Machine{Node: m.Node, SSH: c.ssh[m.Name], Host: m.host, Prepared: c.downloads(m).After(files)}
 		if m.ControlPlane {
 			permit := c.etcdPermit(m).After(nodes[i].Prepared)

@@ -3,6 +3,7 @@ package lifecycle
 import (
 	"cmp"
 	"context"
+	"fmt"
 	"maps"
 	"slices"
 	"strings"
@@ -59,6 +60,8 @@ type deletion struct {
 	home  state.Home
 	site  *site
 	owner provision.Owner
+	// withVolumes is false where Cinder need not be asked, or may not be.
+	withVolumes bool
 }
 
 // identify settles which cluster is meant. It leaves the ID empty if there is none.
@@ -67,7 +70,7 @@ func (d *deletion) identify(ctx context.Context, known []*state.Store, id string
 	if d.store, err = d.home.Open(name, d.site.binding); err != nil {
 		return err
 	}
-	found, err := d.site.Survey(ctx, name)
+	found, err := d.survey(ctx, name, id)
 	if err != nil {
 		return err
 	}
@@ -96,6 +99,21 @@ func (d *deletion) identify(ctx context.Context, known []*state.Store, id string
 	return nil
 }
 
+// survey asks Cinder too, unless the state shows that the cluster has no volumes.
+func (d *deletion) survey(ctx context.Context, name, id string) (map[string]provision.Resources, error) {
+	certain := d.store != nil && (id == "" || id == d.store.Cluster().ID)
+	d.withVolumes = !certain || hasVolumes(d.store.Cluster())
+	if d.withVolumes && !certain {
+		if err := d.site.MayListVolumes(ctx); err != nil {
+			d.withVolumes = false
+			d.warn(fmt.Sprintf("If the cluster has boot volumes, they remain: %v.", err))
+		}
+	}
+	return d.site.Survey(ctx, name, d.withVolumes)
+}
+
+func hasVolumes(c state.Cluster) bool { return c.Used["volume"] }
+
 func (d *deletion) plan(ctx context.Context) error {
 	d.fact("Cluster ID", d.owner.ID)
 	identity, saved := siteIdentity(d.site.session.Entry.SiteDefaults), state.Credential{}
@@ -111,7 +129,7 @@ func (d *deletion) plan(ctx context.Context) error {
 	d.warn(credentials.OutOfReach...)
 	d.Plan.Removes = append(d.Plan.Removes, credentials.Resources...)
 
-	if err := (provision.Builder{Project: d.site.Project, Graph: d.graph, Owner: d.owner}).Teardown(ctx, credentials); err != nil {
+	if err := (provision.Builder{Project: d.site.Project, Graph: d.graph, Owner: d.owner}).Teardown(ctx, d.Plan.Removes, credentials); err != nil {
 		return err
 	}
 	d.finish = d.confirmGone
@@ -132,7 +150,7 @@ func siteIdentity(site []spec.Document) spec.Identity {
 // confirmGone looks afresh, since a request of an earlier create may have taken
 // effect after the plan was made.
 func (d *deletion) confirmGone(ctx context.Context) error {
-	found, err := provision.NewProject(d.site.session).Survey(ctx, d.owner.Name)
+	found, err := provision.NewProject(d.site.session).Survey(ctx, d.owner.Name, d.withVolumes)
 	if err != nil {
 		return err
 	}

@@ -55,8 +55,8 @@ func (e *examination) networkIsWhole(ctx context.Context) (_ string, err error) 
 	if todo := e.unsettled(false); len(todo) > 0 {
 		return "", doctor.Found("the cluster's network is not as kcl makes it").WithEvidence(todo).WithFix(createAgain + ", which does that.")
 	}
-	e.networkMTU, err = e.project.NetworkMTU(ctx, ownerOf(record))
-	return record.Spec.Network.Subnet.String(), err
+	e.networkMTU, err = e.project.NetworkMTU(ctx, ownerOf(record), record.Choices.Existing)
+	return listed(nodeRanges(record)), err
 }
 
 func (e *examination) rulesAreWhole(context.Context) (string, error) {

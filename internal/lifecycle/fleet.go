@@ -3,6 +3,7 @@ package lifecycle
 import (
 	"log/slog"
 	"net/netip"
+	"os"
 	"sync"
 
 	"example.com/kcl/internal/etcd"
@@ -14,12 +15,14 @@ import (
 const sshPort = 22
 
 // fleet holds the connections to a cluster. Each is made when first used, from
-// what the state holds by then. The floating IP leads to the first node, and
-// everything else is reached through that one.
+// what the state holds by then. The cluster's address leads to the first node,
+// by way of the bastion if there is one, and all else is reached through that node.
 type fleet struct {
 	store    *state.Store
 	machines []machine
 	ssh      map[string]*node.Client
+	// bastion is nil for a cluster that has none.
+	bastion *node.Client
 
 	api, outsideAPI func() (*kube.API, error)
 
@@ -37,9 +40,14 @@ func newFleet(store *state.Store, log *slog.Logger) (*fleet, error) {
 		return nil, err
 	}
 	f := &fleet{store: store, machines: all, ssh: map[string]*node.Client{}}
+	var outside node.DialFunc
+	if bastion := store.Cluster().Spec.Access.Bastion; bastion.Host != "" {
+		f.bastion = node.NewBastion(bastion, os.Getenv, log)
+		outside = f.bastion.Dial
+	}
 	for i, m := range all {
 		target := node.Target{
-			Name: m.Name, User: m.os.User, Key: key, Log: log,
+			Name: m.Name, User: m.os.User, Key: key, Log: log, Via: outside,
 			Address:  func() string { return netip.AddrPortFrom(f.address(m), sshPort).String() },
 			HostKeys: func() []string { return store.Node(m.Name).AcceptedHostKeys() },
 		}
@@ -51,7 +59,7 @@ func newFleet(store *state.Store, log *slog.Logger) (*fleet, error) {
 	ca := store.Cluster().Keys[kubernetesCA]
 	f.api = sync.OnceValues(func() (*kube.API, error) { return kube.Connect(all[0].host().Address, ca, f.gateway().Dial) })
 	// This one is made anew each time: a dashboard may outlive a floating IP.
-	f.outsideAPI = func() (*kube.API, error) { return kube.Connect(store.Cluster().FloatingIP, ca, nil) }
+	f.outsideAPI = func() (*kube.API, error) { return kube.Connect(store.Address(), ca, outside) }
 	return f, nil
 }
 
@@ -59,7 +67,7 @@ func (f *fleet) gateway() *node.Client { return f.ssh[f.machines[0].Name] }
 
 func (f *fleet) address(m machine) netip.Addr {
 	if m.Name == f.machines[0].Name {
-		return f.store.Cluster().FloatingIP
+		return f.store.Address()
 	}
 	return m.host().Address
 }
@@ -80,7 +88,10 @@ func (f *fleet) Close() error {
 	if f.etcdClient != nil {
 		f.etcdClient.Close()
 	}
-	// The gateway goes first: that ends any dial through it that is under way.
+	// The hosts on the way go first: that ends any dial through them that is under way.
+	if f.bastion != nil {
+		f.bastion.Close()
+	}
 	for _, m := range f.machines {
 		f.ssh[m.Name].Close()
 	}

@@ -84,7 +84,7 @@ func TestGoldenBootstrap(t *testing.T) {
 	golden(t, "plain-worker.cloud-config", string(must(plain[1].userData())))
 	// Each listing holds only what the one before it does not.
 	controlPlane := wholeBootstrap(t, plain[0])
-	golden(t, "plain-control-plane.txt", listing(controlPlane, must(plain[1].publicBootstrap())))
+	golden(t, "plain-control-plane.txt", listing(controlPlane, must(plain[1].earlyBootstrap())))
 	golden(t, "custom-control-plane.txt", listing(wholeBootstrap(t, custom[0]), controlPlane))
 }
 

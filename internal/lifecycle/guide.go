@@ -141,20 +141,11 @@ func (g *Guide) Offer(ctx context.Context, place Place) (o Offer, err error) {
 			o.Elsewhere = append(o.Elsewhere, record.Name)
 		}
 	}
-	o.Quotas = site.Quotas(ctx)
+	o.Quotas = site.Quotas(ctx, true)
 	return o, ctx.Err()
 }
 
-// resolve fills what is required and not answered yet, so that only real mistakes show.
-func (g *Guide) resolve(a Answers) (*spec.Resolved, error) {
-	a.Name, a.Image, a.Flavor = cmp.Or(a.Name, "name"), cmp.Or(a.Image, "image"), cmp.Or(a.Flavor, "flavor")
-	doc, err := a.document()
-	if err != nil {
-		return nil, err
-	}
-	resolved, _, err := g.env.resolveNew(doc, g.entry)
-	return resolved, err
-}
+func (g *Guide) resolve(a Answers) (*spec.Resolved, error) { return g.env.resolveAnswers(a, g.entry) }
 
 // Check returns the first mistake in the answers so far. It makes no request.
 func (g *Guide) Check(a Answers) error {
@@ -171,19 +162,18 @@ type Review struct {
 	Quotas []provision.Quota
 }
 
-// Review runs preflight, and reads the quota afresh.
-func (g *Guide) Review(ctx context.Context, place Place, o Offer, a Answers) (Review, error) {
+// Review runs preflight, but lets too little quota pass, for the review to show.
+func (g *Guide) Review(ctx context.Context, place Place, a Answers) (Review, error) {
 	doc, err := a.document()
 	if err != nil {
 		return Review{}, err
 	}
-	op, err := Create(ctx, g.Env(place), doc, CreateOptions{Until: g.until, DryRun: true})
+	op, err := Create(ctx, g.Env(place), doc, CreateOptions{Until: g.until, DryRun: true, overQuota: true})
 	if err = g.passwords.judge(err); err != nil {
 		return Review{}, err
 	}
 	defer op.Close()
-	o.Quotas = g.site.Quotas(ctx)
-	return Review{Plan: op.Plan, Quotas: o.needs(op.store.Cluster().Spec)}, ctx.Err()
+	return Review{Plan: op.Plan, Quotas: binding(op.quotas)}, ctx.Err()
 }
 
 // Needs returns the offer's quotas with what the answers so far would take of them.
@@ -192,29 +182,12 @@ func (g *Guide) Needs(o Offer, a Answers) ([]provision.Quota, error) {
 	if err != nil {
 		return nil, err
 	}
-	return o.needs(resolved.Cluster), nil
+	return layoutOf(resolved.Cluster, o.Estimate(resolved.Cluster)).Needs(o.Quotas, nil), nil
 }
 
-func (o Offer) needs(c *spec.Cluster) []provision.Quota {
-	// Neutron gives each new group an egress rule for IPv4 and one for IPv6.
-	const groups, egressRules = 2, 2
-	nodes := c.Nodes()
-	needed := map[string]int{
-		provision.QuotaServers: len(nodes), provision.QuotaFloatingIPs: 1,
-		provision.QuotaNetworks: 1, provision.QuotaSubnets: 1, provision.QuotaRouters: 1,
-		provision.QuotaPorts:  len(nodes) + 1, // The router has one too.
-		provision.QuotaGroups: groups,
-		provision.QuotaRules:  groups*egressRules + len(nodeRules(nil, nil)) + len(controlPlaneRules(nil, nil, c.Access.AllowedCIDRs)),
-	}
-	for _, n := range nodes {
-		if i := slices.IndexFunc(o.Flavors, func(f provision.Flavor) bool { return n.Flavor == f.ID || n.Flavor == f.Ref }); i >= 0 {
-			needed[provision.QuotaCPUs] += o.Flavors[i].VCPUs
-			needed[provision.QuotaRAM] += o.Flavors[i].RAM
-		}
-	}
-	quotas := slices.Clone(o.Quotas)
-	for i := range quotas {
-		quotas[i].Needed = needed[quotas[i].Name]
-	}
-	return quotas
+// binding leaves out the server groups while they fit, since a cluster can do without them.
+func binding(quotas []provision.Quota) []provision.Quota {
+	return slices.DeleteFunc(quotas, func(q provision.Quota) bool {
+		return !q.Short() && (q.Name == provision.QuotaServerGroups || q.Name == provision.QuotaMembers)
+	})
 }

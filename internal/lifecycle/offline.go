@@ -16,12 +16,6 @@ func Validate(env Env, file spec.Document) (*spec.Resolved, []string, error) {
 	if err != nil {
 		return nil, nil, err
 	}
-	for _, n := range resolved.Nodes() {
-		if _, unknown := distro.Lookup(guessOS(n)); unknown != nil {
-			// Only the cloud knows what is in that image. create checks it.
-			return resolved, warnings, nil //nolint:nilerr // A name is no proof of what an image holds.
-		}
-	}
 	return resolved, warnings, checkBootstrap(resolved, guessChoices(resolved, "amd64"))
 }
 
@@ -83,7 +77,10 @@ func placeholders(file *spec.Resolved, choices state.Choices) ([]machine, error)
 	if err != nil {
 		return nil, err
 	}
-	err = store.Update(func(c *state.Cluster) { c.Choices, c.FloatingIP = choices, netip.MustParseAddr("192.0.2.1") })
+	err = store.Update(func(c *state.Cluster) {
+		c.Choices, c.FloatingIP = choices, netip.MustParseAddr("192.0.2.1")
+		c.Choices.ExternalNetwork.ID = "placeholder"
+	})
 	address := file.Network.Subnet.Addr().Next()
 	for _, n := range file.Nodes() {
 		address = address.Next()
@@ -98,6 +95,11 @@ func placeholders(file *spec.Resolved, choices state.Choices) ([]machine, error)
 // checkBootstrap makes the user-data of one node of each pool, so that a clash
 // or a size over Nova's limit shows before anything is created.
 func checkBootstrap(file *spec.Resolved, choices state.Choices) error {
+	for _, n := range file.Nodes() {
+		if _, unknown := distro.Lookup(cmp.Or(n.OS, choices.Images[n.Image].OS)); unknown != nil {
+			return nil //nolint:nilerr // Preflight reports that, and offline a name is no proof of what an image holds.
+		}
+	}
 	all, err := placeholders(file, choices)
 	for i, m := range all {
 		if err == nil && (i == 0 || m.Pool != all[i-1].Pool) {

@@ -40,7 +40,8 @@ type Operation struct {
 	// Tails is nil for an operation whose nodes have nothing to say.
 	Tails *Tails
 
-	graph *engine.Graph
+	graph  *engine.Graph
+	quotas []provision.Quota
 	// store is nil for a cluster that has no state here.
 	store *state.Store
 	// finish, if set, is called after a run that succeeded.

@@ -1,6 +1,7 @@
 package lifecycle
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"maps"
@@ -8,6 +9,7 @@ import (
 	"strings"
 
 	"example.com/kcl/internal/failure"
+	"example.com/kcl/internal/node"
 	"example.com/kcl/internal/provision"
 	"example.com/kcl/internal/spec"
 	"example.com/kcl/internal/state"
@@ -18,11 +20,15 @@ type checked struct {
 	site     *site
 	file     *spec.Resolved
 	identity provision.Identity
+	// made is what the cluster has already, and quotas what the rest of it draws on.
+	made   provision.Resources
+	quotas []provision.Quota
+	findings
 }
 
 // preflight logs in, and settles everything that can be known before the first
 // change. It leaves the cluster's state, not yet saved, in op.
-func preflight(ctx context.Context, env Env, op *Operation, doc spec.Document, dryRun bool) (*checked, error) {
+func preflight(ctx context.Context, env Env, op *Operation, doc spec.Document, opts CreateOptions) (*checked, error) {
 	var known []*state.Store
 	if spec.ValidName(op.Plan.Cluster) {
 		known, _ = env.Home.List(op.Plan.Cluster) // If this cluster's own is unreadable, Open says so.
@@ -40,7 +46,7 @@ func preflight(ctx context.Context, env Env, op *Operation, doc spec.Document, d
 	if c.site, err = env.connect(ctx, config, entry); err != nil {
 		return nil, err
 	}
-	if err := op.lock(env.Home, c.site.binding, dryRun); err != nil {
+	if err := op.lock(env.Home, c.site.binding, opts.DryRun); err != nil {
 		return nil, err
 	}
 	switch op.store, err = env.Home.Open(op.Plan.Cluster, c.site.binding); {
@@ -59,16 +65,16 @@ func preflight(ctx context.Context, env Env, op *Operation, doc spec.Document, d
 	if err != nil {
 		return nil, err
 	}
-	if err := c.choose(ctx, op.store); err != nil {
+	if err := c.choose(ctx, env, op, opts); err != nil {
 		return nil, err
 	}
 	c.describe(op)
 	return c, nil
 }
 
-// begin drafts a new cluster, unless its name is taken.
+// begin drafts a new cluster. A name that is taken is a finding.
 func (c *checked) begin(ctx context.Context, home state.Home, known []*state.Store) (*state.Store, error) {
-	namesakes, err := c.site.Survey(ctx, c.file.Name)
+	namesakes, err := c.site.Survey(ctx, c.file.Name, false)
 	if err != nil {
 		return nil, err
 	}
@@ -80,8 +86,8 @@ func (c *checked) begin(ctx context.Context, home state.Home, known []*state.Sto
 	}
 	if len(namesakes) > 0 {
 		ids := strings.Join(slices.Sorted(maps.Keys(namesakes)), ", ")
-		return nil, failure.New(failure.Refused, "the project has a cluster named %s (ID %s), and its state is not in %s", c.file.Name, ids, home).
-			WithFix("Choose another name, set KCL_HOME to the folder that holds its state, or remove it with `kcl delete %s`.", c.file.Name)
+		c.refuse(c.file.Problem("name", fmt.Sprintf("the project has a cluster named %s (ID %s), and its state is not in %s", c.file.Name, ids, home),
+			fmt.Sprintf("Choose another name, set KCL_HOME to the folder that holds its state, or remove it with `kcl delete %s`.", c.file.Name)))
 	}
 	return draft(home, c.file, c.site.binding)
 }
@@ -92,7 +98,7 @@ func (c *checked) resume(ctx context.Context, store *state.Store, doc spec.Docum
 	if c.file, err = spec.Resolve(record.Defaults, nil, doc); err != nil {
 		return err
 	}
-	resources, err := c.site.Survey(ctx, record.Name)
+	resources, err := c.site.Survey(ctx, record.Name, hasVolumes(record))
 	if err != nil {
 		return err
 	}
@@ -115,65 +121,79 @@ func (c *checked) resume(ctx context.Context, store *state.Store, doc spec.Docum
 			return m.dataLost()
 		}
 	}
-	use := usage{site: c.site, record: record, resources: resources[record.ID], servers: servers}
+	c.made = resources[record.ID]
+	use := usage{site: c.site, record: record, resources: c.made, servers: servers}
 	return use.allows(ctx, c.file)
 }
 
-// choose asks the cloud, and freezes the answers in the state.
-func (c *checked) choose(ctx context.Context, store *state.Store) error {
-	record := store.Cluster()
-	choices, err := c.site.Choose(ctx, c.file, record.Choices)
+// choose asks the cloud and, if nothing is found amiss, freezes the answers in the state.
+func (c *checked) choose(ctx context.Context, env Env, op *Operation, opts CreateOptions) error {
+	record := op.store.Cluster()
+	chosen, err := c.site.Choose(ctx, c.file, record.Choices, c.made)
 	if err != nil {
 		return err
 	}
-	wanted := c.file.Identity
-	frozen := choices.IdentityMode != "" && wanted == record.Spec.Identity
-	if frozen {
-		wanted.Mode = choices.IdentityMode
+	op.warn(chosen.Warnings...)
+	c.refuse(chosen.Findings...)
+	c.quotas = layoutOf(c.file.Cluster, chosen.Choices).Needs(chosen.Quotas, c.made)
+	if !opts.overQuota {
+		c.quota(c.file, c.quotas, opts.runs)
 	}
-	if c.identity, err = c.site.ChooseIdentity(ctx, wanted, c.site.login); err != nil {
+	frozen := record.Choices.IdentityMode != "" && c.file.Identity == record.Spec.Identity
+	password, passwordErr := proxyPassword(env, c.file.Proxy, record)
+	ca, caErr := c.site.session.Entry.CA()
+	err = cmp.Or(
+		caErr,
+		c.take(c.file, "identity", c.chooseIdentity(ctx, record, frozen)),
+		c.take(c.file, "files", checkBootstrap(c.file, chosen.Choices)),
+		c.take(c.file, "proxy.user", passwordErr),
+		c.take(c.file, "access.bastion", c.tryBastion(ctx, env, opts)),
+		c.err(),
+	)
+	if err != nil {
 		return err
 	}
-	if frozen {
-		c.identity.Why = "as chosen before"
-	}
-	choices.IdentityMode = c.identity.Mode
-	if err := checkBootstrap(c.file, choices); err != nil {
-		return err
-	}
-	return store.Update(func(r *state.Cluster) {
+	chosen.IdentityMode = c.identity.Mode
+	return op.store.Update(func(r *state.Cluster) {
 		if !frozen {
 			r.Credential = state.Credential{}
 		}
-		r.Spec, r.Choices, r.Cloud = c.file.Cluster, choices, c.site.binding
+		r.Spec, r.Choices, r.Cloud = c.file.Cluster, chosen.Choices, c.site.binding
+		r.CloudCA, r.ProxyPassword = cmp.Or(ca, r.CloudCA), password
 	})
 }
 
-// describe puts what was chosen, and why, in the plan.
-func (c *checked) describe(op *Operation) {
-	file, choices := c.file, op.store.Cluster().Choices
-	op.fact("Cloud", fmt.Sprintf("%s, as %s", c.site.binding, c.site.session.User.Name))
-	op.fact("Kubernetes", file.Version)
-	nodes := file.Nodes()
-	for len(nodes) > 0 {
-		n, count := nodes[0], 1
-		for count < len(nodes) && nodes[count].Pool == n.Pool {
-			count++
-		}
-		op.fact("Pool "+n.Pool, fmt.Sprintf("%d × %s, %s", count, choices.Flavors[n.Flavor].Name, choices.Images[n.Image].Name))
-		nodes = nodes[count:]
+func (c *checked) chooseIdentity(ctx context.Context, record state.Cluster, frozen bool) (err error) {
+	wanted := c.file.Identity
+	if frozen {
+		wanted.Mode = record.Choices.IdentityMode
 	}
-	op.fact("Credential", c.identity.Mode+", "+c.identity.Why)
-	op.fact("Network", fmt.Sprintf("%s, with a floating IP from %s", file.Network.Subnet, choices.ExternalNetwork.Name))
-	op.fact("flannel", fmt.Sprintf("%s over %s, under %s in etcd", file.Flannel.Network, file.Flannel.Backend, file.Flannel.EtcdPrefix))
+	if c.identity, err = c.site.ChooseIdentity(ctx, wanted, c.site.login); frozen {
+		c.identity.Why = "as chosen before"
+	}
+	return err
+}
 
-	op.warn(warningsOf(file)...)
-	if file.Access.AllowedCIDRs == nil {
-		op.warn("SSH and the API are open to every address. access.allowedCIDRs narrows that.")
-	} else {
-		op.fact("Open to", strings.Trim(fmt.Sprint(file.Access.AllowedCIDRs), "[]"))
+// proxyPassword is the environment's, or else the one that was saved.
+func proxyPassword(env Env, proxy spec.Proxy, record state.Cluster) (string, error) {
+	if proxy.URL == "" || proxy.User == "" {
+		return "", nil
 	}
-	if c.site.session.Entry.Insecure() {
-		op.warn("clouds.yaml switches off the check of the cloud's certificates.")
+	if password := cmp.Or(env.Getenv(spec.ProxyPasswordVariable), record.ProxyPassword); password != "" {
+		return password, nil
 	}
+	return "", failure.New(failure.BadInput, "the proxy's password is not known").WithFix("Put it in %s.", spec.ProxyPasswordVariable)
+}
+
+// tryBastion logs in to it, unless this run reaches no node.
+func (c *checked) tryBastion(ctx context.Context, env Env, opts CreateOptions) error {
+	if c.file.Access.Bastion.Host == "" || !opts.runs(phaseFlannel) {
+		return nil
+	}
+	bastion := node.NewBastion(c.file.Access.Bastion, env.Getenv, env.Log)
+	defer bastion.Close()
+	if err := bastion.Connect(ctx); err != nil && ctx.Err() == nil {
+		return failure.New(failure.Refused, "%w", err)
+	}
+	return ctx.Err()
 }

@@ -64,8 +64,8 @@ func (c *Cluster) Status(ctx context.Context) (Status, error) {
 	if owner := record.Credential.OwnerName; owner != "" {
 		status.Credential += ", with the rights of " + owner
 	}
-	if record.FloatingIP.IsValid() {
-		status.API = kube.ServerURL(record.FloatingIP)
+	if address := c.store.Address(); address.IsValid() {
+		status.API = kube.ServerURL(address)
 	}
 	for _, err := range []error{cloudErr, kubeErr} {
 		if err != nil {

@@ -2,6 +2,7 @@ package lifecycle
 
 import (
 	"context"
+	"reflect"
 	"slices"
 	"strings"
 
@@ -16,7 +17,7 @@ import (
 type usage struct {
 	site      *site
 	record    state.Cluster
-	resources []provision.Resource
+	resources provision.Resources
 	servers   map[string]provision.ServerStatus
 }
 
@@ -48,16 +49,26 @@ func (u usage) uses(ctx context.Context, field string, updated *spec.Cluster) (b
 		return slices.ContainsFunc(parents, func(parent string) bool { return strings.HasPrefix(field+".", parent+".") })
 	}
 	switch {
-	case under("cloud", "addons"):
+	case under("cloud", "addons", "access.bastion"):
 		return false, nil
 	case under("identity"):
 		return u.hasCredential(ctx)
-	case under("network.subnet", "network.dns"):
-		return u.has("subnet"), nil
+	case under("network.subnet"):
+		return u.resources.Has(provision.KindSubnet, provision.KindPort), nil
+	case under("network.dns"):
+		return u.resources.Has(provision.KindSubnet), nil
+	case under("network.existing", "network.additional"):
+		return u.resources.Has(provision.KindNetwork, provision.KindRouter, provision.KindPort, provision.KindSecurityGroup), nil
+	case under("network.floatingIP"):
+		// The API's certificate holds the cluster's address.
+		return u.resources.Has(provision.KindFloatingIP) || u.record.Used["kubeadm"], nil
 	case under("network.external"):
 		chosen := u.record.Choices.ExternalNetwork
-		return u.has("router") && !slices.Contains([]string{"", chosen.ID, chosen.Name}, updated.Network.External), nil
-	case under("image", "os", "flavor", "controlPlane", "workers"):
+		named := slices.Contains([]string{"", chosen.ID, chosen.Name}, updated.Network.External)
+		return !named && u.resources.Has(provision.KindRouter, provision.KindFloatingIP), nil
+	case under("antiAffinity"):
+		return u.resources.Has(provision.KindServerGroup, provision.KindServer), nil
+	case under("image", "os", "flavor", "zones", "bootVolume", "controlPlane", "workers"):
 		return u.usesNodes(updated.Nodes()), nil
 	case under("files"):
 		return len(u.servers) > 0, nil
@@ -71,10 +82,6 @@ func (u usage) uses(ctx context.Context, field string, updated *spec.Cluster) (b
 	}
 	// The rest is kept in step with the file, for as long as it may be what holds a create up.
 	return u.record.Verified != "", nil
-}
-
-func (u usage) has(kind string) bool {
-	return slices.ContainsFunc(u.resources, func(r provision.Resource) bool { return r.Kind == kind })
 }
 
 func (u usage) hasCredential(ctx context.Context) (bool, error) {
@@ -95,10 +102,10 @@ func frozenIdentity(record state.Cluster) spec.Identity {
 func (u usage) usesNodes(updated []spec.Node) bool {
 	old := u.record.Spec.Nodes()
 	if len(old) != len(updated) {
-		return u.has("port")
+		return u.resources.Has(provision.KindPort, provision.KindServerGroup) || u.record.Used["volume"]
 	}
 	for i, n := range old {
-		if server, exists := u.servers[n.Name]; n != updated[i] && exists && server.Status != "ERROR" {
+		if server, exists := u.servers[n.Name]; !reflect.DeepEqual(n, updated[i]) && exists && server.Status != "ERROR" {
 			return true
 		}
 	}

@@ -51,6 +51,9 @@ type Target struct {
 type Client struct {
 	Target
 	sessions chan struct{}
+	// login runs the handshake, under mu. advice is for a host that does not answer.
+	login  func(net.Conn) (ssh.Conn, <-chan ssh.NewChannel, <-chan *ssh.Request, error)
+	advice string
 
 	mu      sync.Mutex
 	conn    *ssh.Client
@@ -64,7 +67,10 @@ func New(target Target) *Client {
 			return (&net.Dialer{}).DialContext(ctx, "tcp", address)
 		}
 	}
-	return &Client{Target: target, sessions: make(chan struct{}, maxSessions)}
+	c := &Client{Target: target, sessions: make(chan struct{}, maxSessions)}
+	c.login = c.loginToNode
+	c.advice = "See `kcl status` and `kcl logs " + c.Name + " --console`, and check that access.allowedCIDRs includes this machine."
+	return c
 }
 
 // connect returns the connection, and the host key that it was made with.
@@ -74,37 +80,50 @@ func (c *Client) connect(ctx context.Context) (*ssh.Client, string, error) {
 	if c.conn != nil {
 		return c.conn, c.hostKey, nil
 	}
-	conn, hostKey, err := c.handshake(ctx)
+	conn, err := c.handshake(ctx)
 	switch {
+	case failure.Is(err, failure.Refused):
+		return nil, "", err
 	case errors.Is(err, ErrHostKey):
 		return nil, "", failure.New(failure.Failed, "SSH to %s at %s: %w", c.Name, c.Address(), ErrHostKey).
 			WithFix("Another machine may have that address now, or the server was rebuilt. Check with `kcl status`.")
 	case err != nil:
 		return nil, "", c.lost(err)
 	}
-	c.conn, c.hostKey = conn, hostKey
+	c.conn = conn
 	go c.keepAlive(conn)
-	return conn, hostKey, nil
+	return conn, c.hostKey, nil
 }
 
 func (c *Client) lost(err error) error {
-	return failure.New(failure.Transient, "SSH to %s at %s: %w", c.Name, c.Address(), err).
-		WithFix("See `kcl status` and `kcl logs %s --console`, and check that access.allowedCIDRs includes this machine.", c.Name)
+	return failure.New(failure.Transient, "SSH to %s at %s: %w", c.Name, c.Address(), err).WithFix("%s", c.advice)
 }
 
-func (c *Client) handshake(ctx context.Context) (client *ssh.Client, hostKey string, err error) {
+func (c *Client) handshake(ctx context.Context) (*ssh.Client, error) {
 	dialCtx, cancel := context.WithTimeout(ctx, dialTimeout)
 	defer cancel()
 	tcp, err := c.Via(dialCtx, c.Address())
 	if err != nil {
-		return nil, "", shorten(err)
+		return nil, shorten(err)
 	}
 	// A tunnelled connection has no deadlines, so it is closed instead.
 	ctx, cancel = context.WithTimeout(ctx, handshakeTimeout)
 	defer cancel()
 	defer context.AfterFunc(ctx, func() { tcp.Close() })()
 
-	var first sync.Once
+	conn, channels, requests, err := c.login(tcp)
+	if err != nil {
+		tcp.Close()
+		return nil, shorten(err)
+	}
+	return ssh.NewClient(conn, channels, requests), nil
+}
+
+func (c *Client) loginToNode(tcp net.Conn) (ssh.Conn, <-chan ssh.NewChannel, <-chan *ssh.Request, error) {
+	var (
+		first   sync.Once
+		hostKey string
+	)
 	conn, channels, requests, err := ssh.NewClientConn(tcp, c.Address(), &ssh.ClientConfig{
 		User:              c.User,
 		Auth:              []ssh.AuthMethod{ssh.PublicKeys(c.Key)},
@@ -118,17 +137,17 @@ func (c *Client) handshake(ctx context.Context) (client *ssh.Client, hostKey str
 			return nil
 		},
 	})
-	if err != nil {
-		return nil, "", shorten(err)
+	if err == nil {
+		c.hostKey = hostKey
 	}
-	return ssh.NewClient(conn, channels, requests), hostKey, nil
+	return conn, channels, requests, err
 }
 
 // shorten drops port numbers, which would make each try look like news.
 func shorten(err error) error {
 	var op *net.OpError
 	switch {
-	case errors.Is(err, ErrHostKey), failure.Is(err, failure.Transient):
+	case errors.Is(err, ErrHostKey), failure.Is(err, failure.Transient), failure.Is(err, failure.Refused):
 		return err
 	case errors.Is(err, context.DeadlineExceeded):
 		return errors.New("no answer")

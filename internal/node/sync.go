@@ -100,8 +100,8 @@ func reloadScript(changed []bootstrap.File, enabled, restart []string) (script s
 	if len(enabled) > 0 && slices.ContainsFunc(changed, func(f bootstrap.File) bool { return strings.HasPrefix(f.Path, "/etc/systemd/") }) {
 		script = "systemctl enable -q " + Quote(enabled...) + "\n"
 	}
-	if len(restart) > 0 {
-		script += "systemctl try-restart --no-block " + Quote(restart...) + "\n"
+	for _, unit := range restart {
+		script += Quote("restart", unit) + "\n"
 	}
 	return script
 }

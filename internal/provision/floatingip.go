@@ -12,7 +12,7 @@ import (
 
 func floatingIPShelf(s *cloud.Session) *shelf[floatingips.FloatingIP] {
 	return &shelf[floatingips.FloatingIP]{
-		kind: "floating IP",
+		kind: KindFloatingIP,
 		list: func(ctx context.Context) ([]floatingips.FloatingIP, error) {
 			return listAll(ctx, floatingips.List(s.Network, floatingips.ListOpts{ProjectID: s.Project.ID}), floatingips.ExtractFloatingIPs)
 		},
@@ -25,8 +25,8 @@ func floatingIPShelf(s *cloud.Session) *shelf[floatingips.FloatingIP] {
 
 // FloatingIP makes the cluster's outside address, on the given port. Neutron
 // refuses that until the port's subnet is routed.
-func (b Builder) FloatingIP(externalID string, port engine.Out[Port], routed *engine.Step) engine.Out[netip.Addr] {
-	step := b.networkStep("floating-ip", "Floating IP").After(routed)
+func (b Builder) FloatingIP(externalID string, port engine.Out[Port], routed ...*engine.Step) engine.Out[netip.Addr] {
+	step := b.networkStep("floating-ip", "Floating IP").After(routed...)
 	thePort := engine.Input(step, port)
 	return engine.Output(step, func(ctx context.Context) (netip.Addr, engine.Verdict, error) {
 		portID := thePort().ID

@@ -38,9 +38,12 @@ func (p *Project) TryCredential(ctx context.Context, c state.Cluster, other Logi
 	return p.session.Try(ctx, login)
 }
 
-// NetworkMTU is the MTU of the cluster's network, or 0 if Neutron states none.
-func (p *Project) NetworkMTU(ctx context.Context, owner Owner) (int, error) {
+// NetworkMTU is the MTU of the nodes' network, or 0 if Neutron states none.
+func (p *Project) NetworkMTU(ctx context.Context, owner Owner, existing *state.Network) (int, error) {
 	found, err := p.networks.owned(ctx, owner)
+	if existing != nil {
+		found = []networks.Network{{ID: existing.ID}}
+	}
 	if err != nil || len(found) == 0 {
 		return 0, err
 	}

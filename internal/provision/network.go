@@ -3,13 +3,16 @@ package provision
 import (
 	"context"
 	"net/netip"
+	"slices"
 
 	"github.com/gophercloud/gophercloud/v2"
+	"github.com/gophercloud/gophercloud/v2/openstack/networking/v2/extensions/portsecurity"
 	"github.com/gophercloud/gophercloud/v2/openstack/networking/v2/networks"
 	"github.com/gophercloud/gophercloud/v2/openstack/networking/v2/subnets"
 
 	"example.com/kcl/internal/cloud"
 	"example.com/kcl/internal/engine"
+	"example.com/kcl/internal/state"
 )
 
 // Builder adds the steps that make one cluster's resources to a graph.
@@ -25,7 +28,7 @@ func (b Builder) networkStep(id, title string) *engine.Step {
 
 func networkShelf(s *cloud.Session) *shelf[networks.Network] {
 	return &shelf[networks.Network]{
-		kind: "network",
+		kind: KindNetwork,
 		list: func(ctx context.Context) ([]networks.Network, error) {
 			return listAll(ctx, networks.List(s.Network, networks.ListOpts{ProjectID: s.Project.ID}), networks.ExtractNetworks)
 		},
@@ -39,16 +42,27 @@ func networkShelf(s *cloud.Session) *shelf[networks.Network] {
 // Network makes the cluster's own network, and gives its ID.
 func (b Builder) Network() engine.Out[string] {
 	return engine.Output(b.networkStep("network", "Network"), func(ctx context.Context) (string, engine.Verdict, error) {
-		network, verdict, err := b.networks.one(ctx, b.Owner, "", func(ctx context.Context) (*networks.Network, error) {
-			return networks.Create(ctx, b.session.Network, networks.CreateOpts{Name: b.Owner.Name, Description: b.Owner.mark()}).Extract()
-		})
+		network, verdict, err := b.networks.one(ctx, b.Owner, "", b.createNetwork)
 		return network.ID, verdict, err
 	})
 }
 
+func (b Builder) createNetwork(ctx context.Context) (*networks.Network, error) {
+	aliases, err := b.extensions.all(ctx)
+	if err != nil {
+		return nil, err
+	}
+	opts := portsecurity.NetworkCreateOptsExt{CreateOptsBuilder: networks.CreateOpts{Name: b.Owner.Name, Description: b.Owner.mark()}}
+	if slices.Contains(aliases, extensionPortSecurity) {
+		// Some clouds have it off unless it is asked for, and then refuse security groups.
+		opts.PortSecurityEnabled = new(true)
+	}
+	return networks.Create(ctx, b.session.Network, opts).Extract()
+}
+
 func subnetShelf(s *cloud.Session) *shelf[subnets.Subnet] {
 	return &shelf[subnets.Subnet]{
-		kind: "subnet",
+		kind: KindSubnet,
 		list: func(ctx context.Context) ([]subnets.Subnet, error) {
 			return listAll(ctx, subnets.List(s.Network, subnets.ListOpts{ProjectID: s.Project.ID}), subnets.ExtractSubnets)
 		},
@@ -59,7 +73,7 @@ func subnetShelf(s *cloud.Session) *shelf[subnets.Subnet] {
 	}
 }
 
-// Subnet is where the nodes' addresses come from.
+// Subnet is where the nodes' addresses come from. With no ID, it is any on the network.
 type Subnet struct {
 	ID        string
 	NetworkID string
@@ -81,5 +95,12 @@ func (b Builder) Subnet(network engine.Out[string], addresses netip.Prefix, dns 
 			return subnets.Create(ctx, b.session.Network, opts).Extract()
 		})
 		return Subnet{ID: subnet.ID, NetworkID: subnet.NetworkID}, verdict, err
+	})
+}
+
+// Borrowed gives the subnet of a network that the cluster joins, and never changes or removes.
+func (b Builder) Borrowed(network state.Network) engine.Out[Subnet] {
+	return engine.Output(b.networkStep("existing-network/"+network.ID, "Network "+network.Name), func(context.Context) (Subnet, engine.Verdict, error) {
+		return Subnet{ID: network.SubnetID, NetworkID: network.ID}, engine.Done("not the cluster's own"), nil
 	})
 }

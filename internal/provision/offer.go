@@ -3,19 +3,16 @@ package provision
 import (
 	"cmp"
 	"context"
-	"fmt"
+	"math"
 	"regexp"
 	"slices"
 	"strconv"
 	"strings"
 	"unicode"
 
-	"github.com/gophercloud/gophercloud/v2/openstack/compute/v2/flavors"
 	"github.com/gophercloud/gophercloud/v2/openstack/image/v2/images"
-	"golang.org/x/sync/errgroup"
 
 	"example.com/kcl/internal/distro"
-	"example.com/kcl/internal/failure"
 	"example.com/kcl/internal/spec"
 	"example.com/kcl/internal/state"
 )
@@ -25,6 +22,12 @@ type Offer struct {
 	Images   []Image
 	Flavors  []Flavor
 	External []Offered
+	// Joinable lists the networks that nodes can join.
+	Joinable []Offered
+	// Volumes is set if a flavor with no disk can boot from one.
+	Volumes bool
+
+	stock stock
 }
 
 // Offered is one thing to choose.
@@ -53,44 +56,66 @@ type Flavor struct {
 }
 
 // Unfit says why the flavor will not do for a node with that image, or is empty.
-func (f Flavor) Unfit(image Image, controlPlane bool) string {
+func (o Offer) Unfit(f Flavor, image Image, controlPlane bool) string {
 	switch {
-	case f.Disk == 0:
+	case f.Disk == 0 && !o.Volumes:
 		return "no disk"
-	case suits(flavors.Flavor{VCPUs: f.VCPUs, RAM: f.RAM, Disk: f.Disk}, spec.Node{ControlPlane: controlPlane}) != nil:
+	case controlPlane && !runsControlPlane(f.VCPUs, f.RAM):
 		return "too small"
-	case f.RAM < image.MinRAM, f.Disk < image.MinDisk:
+	case f.RAM < image.MinRAM, f.Disk > 0 && f.Disk < image.MinDisk:
 		return "too small for the image"
 	}
 	return ""
 }
 
-// Offer lists images, flavors and external networks. The image that is wanted,
-// if any, is found also when Glance does not list it.
+// Offer lists images, flavors and networks. The image that is wanted, if any,
+// is found also when Glance does not list it.
 func (p *Project) Offer(ctx context.Context, wantedImage string) (Offer, error) {
-	raw, err := p.offer(ctx)
+	s, err := p.readStock(ctx, wantedImage)
 	if err != nil {
-		return Offer{}, fmt.Errorf("ask the cloud what it offers: %w", err)
-	}
-	if err := p.addUnlistedImages(ctx, &raw, []spec.Node{{Machine: spec.Machine{Image: wantedImage}}}); err != nil {
 		return Offer{}, err
 	}
-	return describeOffer(raw), nil
+	o := describeOffer(s, p.session.Project.ID)
+	o.Volumes = p.session.Volume != nil
+	return o, nil
 }
 
-func describeOffer(raw offer) Offer {
-	o := Offer{External: offered(raw.external, func(n state.Named) state.Named { return n })}
-	versionInName := regexp.MustCompile(`(?i)^[a-z]+[-_ ]?(\d{1,2}(?:\.\d+)?)\b`)
-	for i, named := range offered(raw.images, func(i images.Image) state.Named { return state.Named{ID: i.ID, Name: i.Name} }) {
-		o.Images = append(o.Images, describeImage(named, raw.images[i], versionInName))
+// Estimate gives enough of a new cluster's choices to count what it needs. It makes no request.
+func (o Offer) Estimate(c *spec.Cluster) state.Choices {
+	choices := state.Choices{Flavors: map[string]state.Flavor{}, Pools: map[string]state.Pool{}}
+	if c.Network.Existing == "" && len(o.External) > 0 {
+		choices.ExternalNetwork = o.External[0].Named
+	} else {
+		choices.Existing = &state.Network{}
 	}
-	for i, named := range offered(raw.flavors, func(f flavors.Flavor) state.Named { return state.Named{ID: f.ID, Name: f.Name} }) {
-		f := raw.flavors[i]
+	for _, pool := range c.Pools() {
+		if i := slices.IndexFunc(o.Flavors, func(f Flavor) bool { return pool.Flavor == f.ID || pool.Flavor == f.Ref }); i >= 0 {
+			f := o.Flavors[i]
+			choices.Flavors[pool.Flavor] = state.Flavor{VCPUs: f.VCPUs, RAM: f.RAM}
+			choices.Pools[pool.Name] = state.Pool{VolumeSize: volumeSize(pool, f.Disk, state.Image{})}
+		}
+	}
+	return choices
+}
+
+func describeOffer(s stock, projectID string) Offer {
+	o := Offer{
+		External: offered(s.external(), visibleNetwork.named), Joinable: offered(s.joinable(projectID), visibleNetwork.named),
+		stock: s,
+	}
+	versionInName := regexp.MustCompile(`(?i)^[a-z]+[-_ ]?(\d{1,2}(?:\.\d+)?)\b`)
+	for i, named := range offered(s.images, imageNamed) {
+		o.Images = append(o.Images, describeImage(named, s.images[i], versionInName))
+	}
+	for i, named := range offered(s.flavors, flavorNamed) {
+		f := s.flavors[i]
 		o.Flavors = append(o.Flavors, Flavor{Offered: named, VCPUs: f.VCPUs, RAM: f.RAM, Disk: f.Disk})
 	}
 	slices.SortStableFunc(o.Images, likelierImage)
 	slices.SortStableFunc(o.Flavors, func(a, b Flavor) int {
-		return cmp.Or(cmp.Compare(a.VCPUs, b.VCPUs), cmp.Compare(a.RAM, b.RAM), cmp.Compare(a.Disk, b.Disk), cmp.Compare(a.Name, b.Name))
+		// Of two alike, one that needs a volume comes second.
+		return cmp.Or(cmp.Compare(a.VCPUs, b.VCPUs), cmp.Compare(a.RAM, b.RAM),
+			cmp.Compare(cmp.Or(a.Disk, math.MaxInt), cmp.Or(b.Disk, math.MaxInt)), cmp.Compare(a.Name, b.Name))
 	})
 	return o
 }
@@ -114,22 +139,21 @@ func offered[T any](items []T, named func(T) state.Named) []Offered {
 }
 
 func describeImage(named Offered, raw images.Image, versionInName *regexp.Regexp) Image {
-	osDistro, _ := raw.Properties["os_distro"].(string)
+	read := readImage(raw)
 	image := Image{
-		Offered: named, OS: distro.Detect(osDistro, raw.Name), Public: raw.Visibility == images.ImageVisibilityPublic,
-		MinRAM: raw.MinRAMMegabytes, MinDisk: max(raw.MinDiskGigabytes, int((raw.VirtualSize+1<<30-1)>>30)),
+		Offered: named, OS: read.OS, Arch: read.Arch, MinRAM: read.MinRAM, MinDisk: read.MinDisk,
+		Public: raw.Visibility == images.ImageVisibilityPublic,
 	}
 	image.Version, _ = raw.Properties["os_version"].(string)
 	if match := versionInName.FindStringSubmatch(raw.Name); image.Version == "" && image.OS != "" && match != nil {
 		image.Version = match[1]
 	}
-	// Preflight's own check judges it, so that the two cannot disagree.
-	found, err := (&chooser{offer: offer{images: []images.Image{raw}}}).findImage(raw.ID)
-	_, unsupported := distro.Lookup(image.OS)
-	switch image.Arch = found.Arch; {
+	switch _, unsupported := distro.Lookup(image.OS); {
 	case raw.Status != images.ImageStatusActive:
 		image.Unfit = "not active"
-	case err != nil:
+	case imageFault(raw) != nil:
+		image.Unfit = "not a disk"
+	case image.Arch == "":
 		image.Unfit = "unsupported CPU"
 	case image.OS != "" && unsupported != nil:
 		image.Unfit = "unsupported"
@@ -157,26 +181,4 @@ func likelierImage(a, b Image) int {
 		first(a.Unfit == "", b.Unfit == ""), first(a.OS != "", b.OS != ""), first(a.Arch == "amd64", b.Arch == "amd64"),
 		first(a.Public, b.Public), cmp.Compare(a.OS, b.OS), cmp.Compare(release(b), release(a)), cmp.Compare(a.Name, b.Name),
 	)
-}
-
-// ClusterNames lists the clusters that own anything in the project.
-func (p *Project) ClusterNames(ctx context.Context) (names []string, err error) {
-	shelves := []labelled{p.servers, p.floatingIPs, p.ports, p.groups, p.routers, p.subnets, p.networks}
-	labels := make([][]label, len(shelves))
-	group, ctx := errgroup.WithContext(ctx)
-	for i, s := range shelves {
-		group.Go(failure.Guarded(func() (err error) {
-			_, labels[i], err = s.labels(ctx)
-			return err
-		}))
-	}
-	if err := group.Wait(); err != nil {
-		return nil, err
-	}
-	for _, l := range slices.Concat(labels...) {
-		if l.owner.ID != "" && !slices.Contains(names, l.owner.Name) {
-			names = append(names, l.owner.Name)
-		}
-	}
-	return names, nil
 }

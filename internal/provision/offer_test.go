@@ -9,26 +9,28 @@ import (
 )
 
 func TestTheOfferPutsTheLikeliestImageFirst(t *testing.T) {
-	stock := func(id, name string, properties map[string]any) images.Image {
-		return images.Image{ID: id, Name: name, Status: images.ImageStatusActive, Visibility: images.ImageVisibilityPublic, Properties: properties}
+	public := func(id, name string, properties map[string]any) images.Image {
+		return images.Image{ID: id, Name: name, Status: images.ImageStatusActive, DiskFormat: "raw", SizeBytes: 1 << 30, Visibility: images.ImageVisibilityPublic, Properties: properties}
 	}
 	var got []string
-	for _, image := range describeOffer(offer{images: []images.Image{
-		stock("a", "noble", map[string]any{"os_distro": "Ubuntu", "os_version": "24.04"}),
-		stock("b", "twin", nil),
-		stock("c", "twin", nil),
+	for _, image := range describeOffer(stock{images: []images.Image{
+		public("a", "noble", map[string]any{"os_distro": "Ubuntu", "os_version": "24.04"}),
+		public("b", "twin", nil),
+		public("c", "twin", nil),
 		{ID: "d", Name: "debian-14", Status: images.ImageStatusQueued},
-		{ID: "e", Name: "debian-13-snapshot", Status: images.ImageStatusActive},
-		stock("f", "debian-13-arm", map[string]any{"architecture": "aarch64"}),
-		stock("g", "debian-13-power", map[string]any{"architecture": "ppc64le"}),
-		stock("h", "debian-9", nil),
-		stock("i", "Debian 12", nil),
-	}}).Images {
+		{ID: "e", Name: "debian-13-snapshot", Status: images.ImageStatusActive, DiskFormat: "raw", SizeBytes: 1 << 30},
+		public("f", "debian-13-arm", map[string]any{"architecture": "aarch64"}),
+		public("g", "debian-13-power", map[string]any{"architecture": "ppc64le"}),
+		public("h", "debian-9", nil),
+		public("i", "Debian 12", nil),
+		{ID: "j", Name: "debian-12-page", Status: images.ImageStatusActive, DiskFormat: "qcow2", SizeBytes: 500},
+	}}, "").Images {
 		got = append(got, fmt.Sprintf("%s|%s %s|%s", image.Ref, image.OS, image.Version, image.Unfit))
 	}
 	want := []string{
 		"Debian 12|debian 12|", "debian-9|debian 9|", "debian-13-snapshot|debian 13|", "debian-13-arm|debian 13|", "b| |", "c| |",
 		"noble|ubuntu 24.04|unsupported", "debian-13-power|debian 13|unsupported CPU", "debian-14|debian 14|not active",
+		"debian-12-page|debian 12|not a disk",
 	}
 	if diff := cmp.Diff(want, got); diff != "" {
 		t.Error(diff)
@@ -37,8 +39,12 @@ func TestTheOfferPutsTheLikeliestImageFirst(t *testing.T) {
 
 func TestAFlavorMustSuitTheImage(t *testing.T) {
 	small := Flavor{VCPUs: 1, RAM: 1024, Disk: 10}
-	got := []string{small.Unfit(Image{}, false), small.Unfit(Image{}, true), small.Unfit(Image{MinDisk: 11}, false)}
-	if diff := cmp.Diff([]string{"", "too small", "too small for the image"}, got); diff != "" {
+	diskless, plain := Flavor{VCPUs: 2, RAM: 4096}, Offer{}
+	got := []string{
+		plain.Unfit(small, Image{}, false), plain.Unfit(small, Image{}, true), plain.Unfit(small, Image{MinDisk: 11}, false),
+		plain.Unfit(diskless, Image{}, true), Offer{Volumes: true}.Unfit(diskless, Image{MinDisk: 11}, true),
+	}
+	if diff := cmp.Diff([]string{"", "too small", "too small for the image", "no disk", ""}, got); diff != "" {
 		t.Error(diff)
 	}
 }

@@ -19,7 +19,7 @@ const (
 	PhaseServers engine.Phase = "servers"
 )
 
-// The keys of a server's metadata.
+// The keys of a server's or a volume's metadata.
 const (
 	metaCluster = "kcl-cluster"
 	metaID      = "kcl-id"
@@ -55,14 +55,13 @@ func ownerOf(description string) Owner {
 	return Owner{}
 }
 
-// uniqueName is for Keystone, where names must not repeat.
-func (o Owner) uniqueName() string { return "kcl-" + o.Name + "-" + o.ID }
-
-// Resource is one thing in the cloud.
-type Resource struct {
-	Kind string `json:"kind"`
-	ID   string `json:"id"`
-	Name string `json:"name"`
+func (o Owner) metadata(node string) map[string]string {
+	return map[string]string{metaCluster: o.Name, metaID: o.ID, metaNode: node}
 }
 
-func (r Resource) String() string { return r.Kind + " " + r.Name }
+func metadataOwner(metadata map[string]string) Owner {
+	return Owner{Name: metadata[metaCluster], ID: metadata[metaID]}
+}
+
+// uniqueName is for Keystone, where names must not repeat.
+func (o Owner) uniqueName() string { return "kcl-" + o.Name + "-" + o.ID }

@@ -5,6 +5,8 @@ import (
 	"slices"
 	"time"
 
+	"github.com/gophercloud/gophercloud/v2/openstack/blockstorage/v3/volumes"
+	"github.com/gophercloud/gophercloud/v2/openstack/compute/v2/servergroups"
 	"github.com/gophercloud/gophercloud/v2/openstack/compute/v2/servers"
 	"github.com/gophercloud/gophercloud/v2/openstack/networking/v2/extensions/layer3/floatingips"
 	"github.com/gophercloud/gophercloud/v2/openstack/networking/v2/extensions/layer3/routers"
@@ -12,74 +14,104 @@ import (
 	"github.com/gophercloud/gophercloud/v2/openstack/networking/v2/networks"
 	"github.com/gophercloud/gophercloud/v2/openstack/networking/v2/ports"
 	"github.com/gophercloud/gophercloud/v2/openstack/networking/v2/subnets"
-	"golang.org/x/sync/errgroup"
 
 	"example.com/kcl/internal/cloud"
-	"example.com/kcl/internal/failure"
 )
 
 // Project is the inventory of one project in one region.
 type Project struct {
-	session *cloud.Session
+	session    *cloud.Session
+	extensions *shelf[string]
 
-	servers     *shelf[servers.Server]
-	floatingIPs *shelf[floatingips.FloatingIP]
-	ports       *shelf[ports.Port]
-	groups      *shelf[groups.SecGroup]
-	routers     *shelf[routers.Router]
-	subnets     *shelf[subnets.Subnet]
-	networks    *shelf[networks.Network]
+	servers      *shelf[servers.Server]
+	serverGroups *shelf[servergroups.ServerGroup]
+	volumes      *shelf[volumes.Volume]
+	floatingIPs  *shelf[floatingips.FloatingIP]
+	ports        *shelf[ports.Port]
+	groups       *shelf[groups.SecGroup]
+	routers      *shelf[routers.Router]
+	subnets      *shelf[subnets.Subnet]
+	networks     *shelf[networks.Network]
 }
 
 // NewProject makes no request.
 func NewProject(s *cloud.Session) *Project {
+	known := extensionShelf(s)
 	return &Project{
-		session:     s,
-		servers:     serverShelf(s),
-		floatingIPs: floatingIPShelf(s),
-		ports:       portShelf(s),
-		groups:      groupShelf(s),
-		routers:     routerShelf(s),
-		subnets:     subnetShelf(s),
-		networks:    networkShelf(s),
+		session:      s,
+		extensions:   known,
+		servers:      serverShelf(s),
+		serverGroups: serverGroupShelf(s),
+		volumes:      volumeShelf(s),
+		floatingIPs:  needing(extensionRouter, known, floatingIPShelf(s)),
+		ports:        portShelf(s),
+		groups:       needing(extensionSecurityGroup, known, groupShelf(s)),
+		routers:      needing(extensionRouter, known, routerShelf(s)),
+		subnets:      subnetShelf(s),
+		networks:     networkShelf(s),
 	}
 }
 
-type labelled interface {
-	labels(context.Context) (string, []label, error)
+// anyShelf is a shelf, whatever it holds.
+type anyShelf interface {
+	marked(context.Context) ([]markedResource, error)
+	expire(time.Duration)
+}
+
+type markedResource struct {
+	Resource
+	owner Owner
+}
+
+func (p *Project) shelves(withVolumes bool) []anyShelf {
+	shelves := []anyShelf{p.servers, p.serverGroups, p.floatingIPs, p.ports, p.groups, p.routers, p.subnets, p.networks}
+	if withVolumes {
+		return slices.Insert(shelves, 1, anyShelf(p.volumes))
+	}
+	return shelves
+}
+
+func marked(ctx context.Context, shelves []anyShelf) ([]markedResource, error) {
+	found := make([][]markedResource, len(shelves))
+	calls := make([]func(context.Context) error, len(shelves))
+	for i, s := range shelves {
+		calls[i] = into(&found[i], s.marked)
+	}
+	err := together(ctx, calls...)
+	return slices.Concat(found...), err
 }
 
 // Survey returns the resources of every cluster of that name, by cluster ID.
-// Credentials are not among them: they belong to no region, so only an ID can
-// tell whose they are.
-func (p *Project) Survey(ctx context.Context, name string) (map[string][]Resource, error) {
-	shelves := []labelled{p.servers, p.floatingIPs, p.ports, p.groups, p.routers, p.subnets, p.networks}
-	kinds, labels := make([]string, len(shelves)), make([][]label, len(shelves))
-	group, ctx := errgroup.WithContext(ctx)
-	for i, s := range shelves {
-		group.Go(failure.Guarded(func() (err error) {
-			kinds[i], labels[i], err = s.labels(ctx)
-			return err
-		}))
-	}
-	if err := group.Wait(); err != nil {
+// Volumes are optional, so that Cinder's trouble is none to a cluster that has
+// none. Credentials are not among them: they belong to no region.
+func (p *Project) Survey(ctx context.Context, name string, withVolumes bool) (map[string]Resources, error) {
+	all, err := marked(ctx, p.shelves(withVolumes))
+	if err != nil {
 		return nil, err
 	}
-	found := map[string][]Resource{}
-	for i, kind := range kinds {
-		slices.SortFunc(labels[i], keepOrder)
-		for _, l := range labels[i] {
-			if l.owner.Name == name && l.owner.ID != "" {
-				found[l.owner.ID] = append(found[l.owner.ID], Resource{Kind: kind, ID: l.id, Name: l.name})
-			}
+	found := map[string]Resources{}
+	for _, r := range all {
+		if r.owner.Name == name {
+			found[r.owner.ID] = append(found[r.owner.ID], r.Resource)
 		}
 	}
 	return found, nil
 }
 
+// ClusterNames lists the clusters that own anything in the project.
+func (p *Project) ClusterNames(ctx context.Context) (names []string, err error) {
+	all, err := marked(ctx, p.shelves(false))
+	for _, r := range all {
+		if !slices.Contains(names, r.owner.Name) {
+			names = append(names, r.owner.Name)
+		}
+	}
+	return names, err
+}
+
 // Forget drops every listing, so that the next question goes to the cloud.
 func (p *Project) Forget() {
-	for _, s := range []interface{ expire(time.Duration) }{p.servers, p.floatingIPs, p.ports, p.groups, p.routers, p.subnets, p.networks} {
+	for _, s := range p.shelves(true) {
 		s.expire(0)
 	}
 }

@@ -14,7 +14,7 @@ import (
 
 func routerShelf(s *cloud.Session) *shelf[routers.Router] {
 	return &shelf[routers.Router]{
-		kind: "router",
+		kind: KindRouter,
 		list: func(ctx context.Context) ([]routers.Router, error) {
 			return listAll(ctx, routers.List(s.Network, routers.ListOpts{ProjectID: s.Project.ID}), routers.ExtractRouters)
 		},

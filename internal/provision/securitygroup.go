@@ -17,7 +17,7 @@ import (
 
 func groupShelf(s *cloud.Session) *shelf[groups.SecGroup] {
 	return &shelf[groups.SecGroup]{
-		kind: "security group",
+		kind: KindSecurityGroup,
 		list: func(ctx context.Context) ([]groups.SecGroup, error) {
 			return listAll(ctx, groups.List(s.Network, groups.ListOpts{ProjectID: s.Project.ID}), groups.ExtractGroups)
 		},

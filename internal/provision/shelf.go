@@ -73,6 +73,10 @@ func (s *shelf[T]) find(ctx context.Context, match func(T) bool) ([]T, error) {
 	return found, nil
 }
 
+func (s *shelf[T]) all(ctx context.Context) ([]T, error) {
+	return s.find(ctx, func(T) bool { return true })
+}
+
 func (s *shelf[T]) owned(ctx context.Context, owner Owner) ([]T, error) {
 	return s.find(ctx, func(item T) bool { return s.label(item).owner == owner })
 }
@@ -109,6 +113,12 @@ func (s *shelf[T]) request(ctx context.Context, id string) error {
 		return s.record(nil, err)
 	}
 	return nil
+}
+
+// discard is request for a step that then waits for the item to go.
+func (s *shelf[T]) discard(ctx context.Context, id string) error {
+	defer s.expire(0)
+	return s.request(ctx, id)
 }
 
 func (s *shelf[T]) delete(ctx context.Context, id string) error {
@@ -158,12 +168,13 @@ func keepOrder(a, b label) int {
 	return 1
 }
 
-// labels lists what is on the shelf, whatever its type.
-func (s *shelf[T]) labels(ctx context.Context) (string, []label, error) {
-	items, err := s.find(ctx, func(T) bool { return true })
-	labels := make([]label, len(items))
-	for i, item := range items {
-		labels[i] = s.label(item)
+// marked lists what is on the shelf that some cluster owns.
+func (s *shelf[T]) marked(ctx context.Context) (found []markedResource, err error) {
+	items, err := s.find(ctx, func(item T) bool { return s.label(item).owner.ID != "" })
+	slices.SortFunc(items, func(a, b T) int { return keepOrder(s.label(a), s.label(b)) })
+	for _, item := range items {
+		l := s.label(item)
+		found = append(found, markedResource{Resource: Resource{Kind: s.kind, ID: l.id, Name: l.name}, owner: l.owner})
 	}
-	return s.kind, labels, err
+	return found, err
 }

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/gophercloud/gophercloud/v2/openstack/blockstorage/v3/volumes"
 	"github.com/gophercloud/gophercloud/v2/openstack/compute/v2/servers"
 	"github.com/gophercloud/gophercloud/v2/openstack/networking/v2/extensions/layer3/routers"
 	"github.com/gophercloud/gophercloud/v2/openstack/networking/v2/ports"
@@ -16,14 +17,17 @@ import (
 )
 
 // Teardown adds a step for each resource that the inventory shows to be the
-// cluster's. The network goes last, so that until the end the cluster can be
-// found by its name.
-func (b Builder) Teardown(ctx context.Context, credentials *Credentials) error {
+// cluster's. Credentials go before anything in Neutron that could be the last,
+// so that until the end the cluster can be found by its name.
+func (b Builder) Teardown(ctx context.Context, made Resources, credentials *Credentials) error {
 	t := &teardown{Builder: b}
 	machines := t.removeServers(ctx)
-	addresses := removeAll(ctx, t, b.floatingIPs, PhaseNetwork)
-	nics := removeAll(ctx, t, b.ports, PhaseNetwork, machines...)
-	rest := slices.Concat(addresses, nics, credentials.remove(ctx, t, machines))
+	rest := slices.Concat(removeAll(ctx, t, b.floatingIPs, PhaseNetwork), removeAll(ctx, t, b.serverGroups, PhaseServers, machines...))
+	if made.Has(KindVolume) {
+		rest = append(rest, t.removeVolumes(ctx, machines)...)
+	}
+	machines = append(machines, credentials.remove(ctx, t, machines)...)
+	rest = slices.Concat(rest, machines, removeAll(ctx, t, b.ports, PhaseNetwork, machines...))
 
 	unused := b.networkStep("network-unused", "Nothing else uses the network").After(rest...)
 	unused.Check = t.checkUnused
@@ -89,6 +93,30 @@ func (t *teardown) removeServers(ctx context.Context) (steps []*engine.Step) {
 				accepted = err == nil
 				return err
 			}), nil
+		}
+		steps = append(steps, step)
+	}
+	return steps
+}
+
+func (t *teardown) removeVolumes(ctx context.Context, after []*engine.Step) (steps []*engine.Step) {
+	for _, l := range ownedLabels(ctx, t, t.volumes) {
+		step := t.Graph.Add(engine.Step{
+			ID: stepID(KindVolume, l.id), Title: "volume " + l.name, Phase: PhaseServers, Timeout: serverTimeout,
+			Fix: "See `openstack volume show " + l.id + "`. kcl removes no snapshot of it, and detaches it from no other server. Then run the same command again.",
+		}).After(after...)
+		step.Check = func(ctx context.Context) (engine.Verdict, error) {
+			t.volumes.expire(pollAge)
+			left, err := t.volumes.find(ctx, func(v volumes.Volume) bool { return v.ID == l.id })
+			switch {
+			case err != nil || len(left) == 0:
+				return engine.Done("deleted"), err
+			case left[0].Status == "error_deleting":
+				return engine.Verdict{}, failure.New(failure.Failed, "Cinder failed to delete volume %s", l.id).WithFix("Only the cloud's operator can reset it.")
+			case left[0].Status != "available" && !broken(left[0]):
+				return engine.Wait("Cinder (%s)", left[0].Status), nil
+			}
+			return engine.Destroy("delete "+step.Title, func(ctx context.Context) error { return t.volumes.discard(ctx, l.id) }), nil
 		}
 		steps = append(steps, step)
 	}

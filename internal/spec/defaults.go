@@ -15,6 +15,7 @@ func Defaults() *Cluster {
 		Kind:         Kind,
 		Engine:       EngineKubernetes,
 		Version:      "1.34.3",
+		AntiAffinity: AntiAffinityAuto,
 		ControlPlane: ControlPlane{Count: 1},
 		Workers:      []Pool{defaultPool()},
 		Identity:     Identity{Mode: IdentityAuto},

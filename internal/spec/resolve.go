@@ -126,11 +126,11 @@ func differences(field string, a, b any) []string {
 	return fields
 }
 
-// FieldOf names the field that gave a node its image, os or flavor.
-func (r *Resolved) FieldOf(node Node, key string) string {
+// FieldOf names the field that gave a pool one of a machine's keys, such as "image".
+func (r *Resolved) FieldOf(pool, key string) string {
 	field := "controlPlane." + key
-	if !node.ControlPlane {
-		field = fmt.Sprintf("workers[%d].%s", slices.IndexFunc(r.Workers, func(p Pool) bool { return p.Name == node.Pool }), key)
+	if pool != ControlPlanePool {
+		field = fmt.Sprintf("workers[%d].%s", slices.IndexFunc(r.Workers, func(p Pool) bool { return p.Name == pool }), key)
 	}
 	if _, written := r.positions[field]; written {
 		return field

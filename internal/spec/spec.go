@@ -1,10 +1,7 @@
 // Package spec is the cluster file: its fields, defaults and checks.
 package spec
 
-import (
-	"fmt"
-	"net/netip"
-)
+import "net/netip"
 
 // The values of enumerated fields.
 const (
@@ -20,7 +17,14 @@ const (
 	IdentityAppCredential = "application-credential"
 	IdentitySupplied      = "supplied"
 	IdentityNone          = "none"
+
+	AntiAffinityAuto = "auto"
+	AntiAffinitySoft = "soft"
+	AntiAffinityNone = "none"
 )
+
+// ProxyPasswordVariable holds the password of proxy.user.
+const ProxyPasswordVariable = "KCL_PROXY_PASSWORD"
 
 // Cluster is a cluster file with its defaults filled in. The JSON names are the
 // file's keys. A `read` tag says how text is taken: "fold" ignores letter case,
@@ -33,6 +37,8 @@ type Cluster struct {
 	Engine     string `json:"engine" read:"fold"`
 	Version    string `json:"version" read:"version"`
 	Machine
+	// AntiAffinity is empty, which means none, in a cluster that is older than the key.
+	AntiAffinity string `json:"antiAffinity,omitempty" read:"fold"`
 
 	ControlPlane ControlPlane `json:"controlPlane"`
 	Workers      []Pool       `json:"workers"`
@@ -43,6 +49,7 @@ type Cluster struct {
 	Addons       Addons       `json:"addons"`
 	Files        []File       `json:"files,omitempty"`
 	Mirrors      Mirrors      `json:"mirrors"`
+	Proxy        Proxy        `json:"proxy,omitzero"`
 	Components   Components   `json:"components"`
 
 	Kubeadm    Settings `json:"kubeadm,omitempty"`
@@ -56,6 +63,17 @@ type Machine struct {
 	Image  string `json:"image,omitempty"`
 	OS     string `json:"os,omitempty" read:"fold"`
 	Flavor string `json:"flavor,omitempty"`
+	// Zones are availability zones, which a pool's nodes take in turn.
+	Zones      []string   `json:"zones,omitempty"`
+	BootVolume BootVolume `json:"bootVolume,omitzero"`
+}
+
+// BootVolume is a root disk in Cinder. A node has one if Size, in GB, is set or
+// its flavor has no disk.
+type BootVolume struct {
+	Size int    `json:"size,omitempty"`
+	Type string `json:"type,omitempty"`
+	Zone string `json:"zone,omitempty"`
 }
 
 // ControlPlane is the pool that runs etcd and the API server.
@@ -83,15 +101,41 @@ type Identity struct {
 
 // Network is the nodes' network.
 type Network struct {
-	External string       `json:"external,omitempty"`
-	Subnet   netip.Prefix `json:"subnet"`
-	Services netip.Prefix `json:"services"`
-	DNS      []netip.Addr `json:"dns,omitempty"`
+	External string `json:"external,omitempty"`
+	// Existing is a network to use in place of making one. Each of Additional
+	// gives every node a further NIC.
+	Existing   string   `json:"existing,omitempty"`
+	Additional []string `json:"additional,omitempty"`
+	// FloatingIP is nil where the file leaves the choice to kcl.
+	FloatingIP *bool        `json:"floatingIP,omitempty"`
+	Subnet     netip.Prefix `json:"subnet"`
+	Services   netip.Prefix `json:"services"`
+	DNS        []netip.Addr `json:"dns,omitempty"`
+	NTP        []string     `json:"ntp,omitempty"`
 }
 
-// Access limits who can reach SSH and the API.
+// Access says who can reach SSH and the API, and by what way.
 type Access struct {
 	AllowedCIDRs []netip.Prefix `json:"allowedCIDRs,omitempty"`
+	// SSHKeys are lines of an authorized_keys file.
+	SSHKeys []string `json:"sshKeys,omitempty"`
+	Bastion Bastion  `json:"bastion,omitzero"`
+}
+
+// Bastion is an SSH server of the user's, through which kcl reaches the cluster.
+type Bastion struct {
+	Host         string `json:"host,omitempty"`
+	Port         int    `json:"port,omitempty"`
+	User         string `json:"user,omitempty"`
+	IdentityFile string `json:"identityFile,omitempty"`
+	HostKey      string `json:"hostKey,omitempty"`
+}
+
+// Proxy is the HTTP proxy for the nodes' downloads.
+type Proxy struct {
+	URL     string   `json:"url,omitempty"`
+	User    string   `json:"user,omitempty"`
+	NoProxy []string `json:"noProxy,omitempty"`
 }
 
 // Flannel is the pods' network.
@@ -159,50 +203,4 @@ type Tag struct {
 // Image is a full image reference.
 type Image struct {
 	Image string `json:"image"`
-}
-
-// ControlPlanePool is the pool name of control-plane nodes.
-const ControlPlanePool = "control-plane"
-
-// Node is one machine that the file asks for.
-type Node struct {
-	// Name is node-N.
-	Name string
-	// Server is the name of the server, of the host and of the Kubernetes node.
-	Server       string
-	Pool         string
-	ControlPlane bool
-	Machine
-}
-
-// Nodes lists the machines, the control plane first.
-func (c *Cluster) Nodes() []Node {
-	var nodes []Node
-	add := func(pool string, count int, m Machine) {
-		for range count {
-			name := fmt.Sprintf("node-%d", len(nodes))
-			nodes = append(nodes, Node{
-				Name: name, Server: c.Name + "-" + name, Pool: pool,
-				ControlPlane: pool == ControlPlanePool, Machine: m.over(c.Machine),
-			})
-		}
-	}
-	add(ControlPlanePool, c.ControlPlane.Count, c.ControlPlane.Machine)
-	for _, pool := range c.Workers {
-		add(pool.Name, pool.Count, pool.Machine)
-	}
-	return nodes
-}
-
-func (m Machine) over(base Machine) Machine {
-	if m.Image == "" {
-		m.Image = base.Image
-	}
-	if m.OS == "" {
-		m.OS = base.OS
-	}
-	if m.Flavor == "" {
-		m.Flavor = base.Flavor
-	}
-	return m
 }

@@ -47,6 +47,7 @@ func (v *validator) validate() {
 	v.name("name", v.Name)
 	v.kubernetesVersion()
 	v.network(v.pools())
+	v.access()
 	v.identity()
 	v.files()
 	v.downloads()
@@ -89,7 +90,10 @@ func (v *validator) kubernetesVersion() {
 
 // pools returns the number of nodes, or 0 if it is out of range.
 func (v *validator) pools() int {
-	v.os("os", v.OS)
+	v.ownValues("", v.Machine)
+	if v.AntiAffinity != "" {
+		v.oneOf("antiAffinity", v.AntiAffinity, AntiAffinityAuto, AntiAffinitySoft, AntiAffinityNone)
+	}
 	v.machine("controlPlane", v.ControlPlane.Machine)
 	if v.ControlPlane.Count != 1 {
 		v.report("controlPlane.count", "Write 1.", "this release makes one control-plane node, not %d", v.ControlPlane.Count)
@@ -115,7 +119,7 @@ func (v *validator) pools() int {
 }
 
 func (v *validator) machine(pool string, m Machine) {
-	v.os(pool+".os", m.OS)
+	v.ownValues(pool+".", m)
 	m = m.over(v.Machine)
 	if m.Image == "" {
 		v.report("image", "Add the name or ID of a stock image; `openstack image list` shows them.", "an image is required")
@@ -125,9 +129,25 @@ func (v *validator) machine(pool string, m Machine) {
 	}
 }
 
-func (v *validator) os(field, os string) {
-	if os != "" {
-		v.oneOf(field, os, OSDebian)
+// ownValues checks what a machine says itself, and not what it inherits.
+func (v *validator) ownValues(prefix string, m Machine) {
+	if m.OS != "" {
+		v.oneOf(prefix+"os", m.OS, OSDebian)
+	}
+	if m.BootVolume.Size < 0 {
+		v.report(prefix+"bootVolume.size", "Write the size in GB.", "a volume cannot have %d GB", m.BootVolume.Size)
+	}
+	v.names(prefix+"zones", m.Zones)
+}
+
+// names checks a list of things that only the cloud can judge further.
+func (v *validator) names(field string, names []string) {
+	for i, name := range names {
+		if item := fmt.Sprintf("%s[%d]", field, i); name == "" {
+			v.report(item, "Fill it in or remove it.", "this item is empty")
+		} else if slices.Index(names, name) < i {
+			v.report(item, "Keep one of the two.", "%q is listed twice", name)
+		}
 	}
 }
 

@@ -1,6 +1,7 @@
 package spec
 
 import (
+	"fmt"
 	"net/netip"
 	"path"
 	"strings"
@@ -11,21 +12,33 @@ import (
 const subnetOverhead = 6
 
 func (v *validator) network(nodes int) {
-	subnet, services := v.Network.Subnet, v.Network.Services
+	n := v.Network
+	if n.Existing == "" {
+		v.ownSubnet(nodes)
+	}
+	if n.Services.Bits() < 12 || n.Services.Bits() > 28 {
+		v.report("network.services", "Use a range from /12 to /28.", "Kubernetes does not accept %s for Services", n.Services)
+	}
+	v.apart("flannel.network", v.Flannel.Network, "network.services", n.Services)
+	v.names("network.additional", n.Additional)
+	for i, server := range n.DNS {
+		if v.Flannel.Network.Contains(server) || n.Services.Contains(server) {
+			v.report(fmt.Sprintf("network.dns[%d]", i), "Move flannel.network or network.services.", "%s is inside the cluster's own ranges, so nodes would not reach it", server)
+		}
+	}
+	for i, server := range n.NTP {
+		v.host(fmt.Sprintf("network.ntp[%d]", i), server)
+	}
+	v.flannel(nodes)
+}
+
+func (v *validator) ownSubnet(nodes int) {
+	subnet := v.Network.Subnet
 	if room := max(int64(1)<<(32-subnet.Bits())-subnetOverhead, 0); room < int64(nodes) {
 		v.report("network.subnet", "Use a wider range.", "%s has room for %d nodes, not %d", subnet, room, nodes)
 	}
-	if services.Bits() < 12 || services.Bits() > 28 {
-		v.report("network.services", "Use a range from /12 to /28.", "Kubernetes does not accept %s for Services", services)
-	}
 	v.apart("network.subnet", subnet, "flannel.network", v.Flannel.Network)
-	v.apart("network.subnet", subnet, "network.services", services)
-	v.apart("flannel.network", v.Flannel.Network, "network.services", services)
-	if v.Access.AllowedCIDRs != nil && len(v.Access.AllowedCIDRs) == 0 {
-		v.report("access.allowedCIDRs", "List the ranges that you connect from, or remove the key to allow all.",
-			"an empty list would lock everyone out, kcl too")
-	}
-	v.flannel(nodes)
+	v.apart("network.subnet", subnet, "network.services", v.Network.Services)
 }
 
 // apart reports an overlap at whichever of the two fields the user wrote.

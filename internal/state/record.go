@@ -32,6 +32,9 @@ type Cluster struct {
 	SSHKey     pki.SSHKey          `json:"sshKey"`
 	Keys       map[string]pki.Pair `json:"keys,omitempty"`
 	FloatingIP netip.Addr          `json:"floatingIP,omitzero"`
+	// CloudCA is the cacert of the clouds.yaml entry, as PEM.
+	CloudCA       string `json:"cloudCA,omitempty"`
+	ProxyPassword string `json:"proxyPassword,omitempty"`
 
 	// EtcdClusterID is set once etcd has formed. From then on it holds data.
 	EtcdClusterID string `json:"etcdClusterID,omitempty"`
@@ -49,28 +52,6 @@ type Binding struct {
 	// Entry and ProjectName are for people; they do not identify the place.
 	Entry       string `json:"entry"`
 	ProjectName string `json:"projectName"`
-}
-
-// Choices are the answers that preflight got from the cloud.
-type Choices struct {
-	IdentityMode    string `json:"identityMode"`
-	ExternalNetwork Named  `json:"externalNetwork"`
-	// Images and Flavors are keyed by the text in the cluster file.
-	Images  map[string]Image `json:"images"`
-	Flavors map[string]Named `json:"flavors"`
-}
-
-// Named is a cloud resource that kcl uses and does not own.
-type Named struct {
-	ID   string `json:"id"`
-	Name string `json:"name"`
-}
-
-// Image is a Glance image and what is in it. OS is empty if it does not say.
-type Image struct {
-	Named
-	OS   string `json:"os"`
-	Arch string `json:"arch"`
 }
 
 // Credential is the cluster's own login.

@@ -1,10 +1,14 @@
 #!/bin/sh
-# Installs iptables, which flannel and the portmap plugin run.
+# Installs iptables, which flannel and the portmap plugin run, and an NTP client
+# if the cluster names time servers and the image has none.
 set -eu
 
-if command -v iptables >/dev/null; then
-	exit 0
+packages=
+command -v iptables >/dev/null || packages=iptables
+if [ -n "$KCL_NTP" ] && [ ! -x /lib/systemd/systemd-timesyncd ] && ! command -v chronyd >/dev/null; then
+	packages="$packages systemd-timesyncd"
 fi
+[ -n "$packages" ] || exit 0
 
 set -- -q -o DPkg::Lock::Timeout=300 -o DPkg::Use-Pty=0 -o Acquire::Retries=3 -o Acquire::Languages=none
 if [ -n "$KCL_PACKAGE_MIRROR" ]; then
@@ -18,10 +22,11 @@ if [ -n "$KCL_PACKAGE_MIRROR" ]; then
 fi
 
 # The image's daily update may hold the lists' lock, which apt does not wait for.
-# A source that is broken need not be the one with iptables, so the install decides.
+# A source that is broken need not be the one with the packages, so the install decides.
 for pause in 5 10 20 none; do
 	apt-get "$@" update || true
-	if DEBIAN_FRONTEND=noninteractive apt-get "$@" install -y --no-install-recommends iptables; then
+	# shellcheck disable=SC2086 # A list of package names.
+	if DEBIAN_FRONTEND=noninteractive apt-get "$@" install -y --no-install-recommends $packages; then
 		exit 0
 	fi
 	[ "$pause" = none ] || sleep "$pause"

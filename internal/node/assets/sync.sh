@@ -22,3 +22,8 @@ put() {
 	sync "$temp"
 	mv -fT "$temp" "$1"
 }
+
+# restart UNIT restarts a unit that runs. One that the node lacks is no error.
+restart() {
+	[ "$(systemctl show --property=LoadState --value "$1")" != loaded ] || systemctl try-restart --no-block "$1"
+}

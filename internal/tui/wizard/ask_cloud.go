@@ -101,11 +101,11 @@ func lacking(offer lifecycle.Offer) error {
 	}
 	switch {
 	case len(offer.Images) == 0:
-		return lack("image", "Upload a Debian cloud image with `openstack image create`.")
+		return lack("image", "Upload a Debian cloud image with `kcl image import`.")
 	case len(offer.Flavors) == 0:
 		return lack("flavor", "Ask the cloud's operator.")
-	case len(offer.External) == 0:
-		return lack("external network", "Ask the cloud's operator.")
+	case len(offer.External)+len(offer.Joinable) == 0:
+		return lack("external or shared network", "Ask the cloud's operator.")
 	}
 	return nil
 }

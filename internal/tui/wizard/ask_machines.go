@@ -78,9 +78,13 @@ func (v *interview) askFlavor(ctx context.Context) error {
 	}
 	preferred := ""
 	for _, f := range v.offer.Flavors {
+		disk := fmt.Sprintf("%4d GB", f.Disk)
+		if f.Disk == 0 && v.offer.Volumes {
+			disk = " volume"
+		}
 		c := choice{
-			cells: []string{fmt.Sprintf("%4d", f.VCPUs), fmt.Sprintf("%4s GB", gigabytes(f.RAM)), fmt.Sprintf("%4d GB", f.Disk)},
-			note:  f.Unfit(v.image, own == ""),
+			cells: []string{fmt.Sprintf("%4d", f.VCPUs), fmt.Sprintf("%4s GB", gigabytes(f.RAM)), disk},
+			note:  v.offer.Unfit(f, v.image, own == ""),
 		}
 		if c.note != "" {
 			c.refusal = mistake("Choose a larger one that has a disk.", "this flavor cannot be used: %s", c.note)
@@ -95,7 +99,27 @@ func gigabytes(megabytes int) string {
 	return strconv.FormatFloat(math.Round(float64(megabytes)/102.4)/10, 'f', -1, 64)
 }
 
+// askExisting is for a cloud with no floating IPs, where the nodes join one of its networks.
+func (v *interview) askExisting(ctx context.Context) error {
+	q := question{
+		title: "Which network?", help: "This cloud has no floating IPs, so this machine must reach the nodes on it.",
+		columns: []string{"NETWORK", "ID"},
+	}
+	preferred := ""
+	for _, network := range v.offer.Joinable {
+		preferred = cmp.Or(preferred, q.offer(network, choice{cells: []string{network.ID}}, v.offer.Defaults.Network.Existing))
+	}
+	q.standard = firstUsable(q.choices, v.answers.Network.Existing, preferred)
+	return v.askInto(ctx, &v.answers.Network.Existing, q)
+}
+
 func (v *interview) askNetwork(ctx context.Context) error {
+	switch {
+	case len(v.offer.External) == 0:
+		return v.askExisting(ctx)
+	case v.offer.Defaults.Network.Existing != "":
+		return errSkip // The site has chosen.
+	}
 	q := question{
 		title: "Which external network?", help: "Nodes download through it, and the cluster's address comes from it.",
 		columns: []string{"NETWORK", "ID"},

@@ -68,8 +68,8 @@ func (c *fixedCloud) Offer(context.Context, lifecycle.Place) (lifecycle.Offer, e
 	return c.offer, nil
 }
 
-func (c *fixedCloud) Review(_ context.Context, _ lifecycle.Place, o lifecycle.Offer, a lifecycle.Answers) (lifecycle.Review, error) {
-	quotas, err := c.Needs(o, a)
+func (c *fixedCloud) Review(_ context.Context, _ lifecycle.Place, a lifecycle.Answers) (lifecycle.Review, error) {
+	quotas, err := c.Needs(c.offer, a)
 	return lifecycle.Review{Quotas: quotas, Plan: lifecycle.Plan{
 		Facts:    []lifecycle.Fact{{Name: "Pool control-plane", Value: "1 × " + a.Flavor}, {Name: "Credential", Value: "trust, a trustee is set up"}},
 		Warnings: []string{"SSH and the API are open to every address."},

@@ -29,7 +29,7 @@ type review struct {
 func (v *interview) askToGoAhead(ctx context.Context) error {
 	var found lifecycle.Review
 	err := v.await(ctx, "the cloud's check of the plan", func(ctx context.Context) (err error) {
-		found, err = v.Guide.Review(ctx, v.place, v.offer, v.answers)
+		found, err = v.Guide.Review(ctx, v.place, v.answers)
 		return err
 	})
 	if err != nil {
@@ -47,8 +47,8 @@ func (v *interview) askToGoAhead(ctx context.Context) error {
 	if _, err := v.ask(ctx, q); err != nil {
 		return err
 	}
-	if err := v.askAboutQuota(ctx, found.Quotas); err != nil {
-		return err
+	if short := shortOf(found.Quotas); short != "" {
+		return v.askAboutQuota(ctx, short)
 	}
 	for {
 		if v.path, err = save(v.Folder, v.answers.Name, text); err == nil {
@@ -60,22 +60,18 @@ func (v *interview) askToGoAhead(ctx context.Context) error {
 	}
 }
 
-// askAboutQuota keeps Enter alone from starting what cannot finish.
-func (v *interview) askAboutQuota(ctx context.Context, quotas []provision.Quota) error {
-	short := shortOf(quotas)
-	if short == "" || v.DryRun {
-		return nil
-	}
+// askAboutQuota stands in the way of a create that preflight would refuse.
+func (v *interview) askAboutQuota(ctx context.Context, short string) error {
 	answer, err := v.ask(ctx, question{
 		title: "The cluster does not fit", standard: "back",
 		trouble: failure.New(failure.Refused, "the project has too little quota left: %s", short).
 			WithFix("Choose fewer workers or a smaller flavor, free some quota, or ask for more."),
-		choices: []choice{action("back", "Go back"), action("on", "Start anyway, and go on when there is quota")},
+		choices: []choice{action("back", "Go back"), action("again", "Look again")},
 	})
-	if answer == "back" {
-		return errBack
+	if answer == "again" {
+		return v.askToGoAhead(ctx)
 	}
-	return err
+	return cmp.Or[error](err, errBack)
 }
 
 func newReview(found lifecycle.Review, path string) *review {

@@ -31,7 +31,7 @@ type Guide interface {
 	Offer(context.Context, lifecycle.Place) (lifecycle.Offer, error)
 	Check(lifecycle.Answers) error
 	Needs(lifecycle.Offer, lifecycle.Answers) ([]provision.Quota, error)
-	Review(context.Context, lifecycle.Place, lifecycle.Offer, lifecycle.Answers) (lifecycle.Review, error)
+	Review(context.Context, lifecycle.Place, lifecycle.Answers) (lifecycle.Review, error)
 	GivePassword(prompt, password string)
 }
 

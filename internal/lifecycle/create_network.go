@@ -2,50 +2,80 @@ package lifecycle
 
 import (
 	"net/netip"
-	"slices"
 
 	"example.com/kcl/internal/engine"
 	"example.com/kcl/internal/etcd"
 	"example.com/kcl/internal/kube"
 	"example.com/kcl/internal/netcfg"
 	"example.com/kcl/internal/provision"
+	"example.com/kcl/internal/spec"
 	"example.com/kcl/internal/state"
 )
 
-func ownerOf(c state.Cluster) provision.Owner { return provision.Owner{Name: c.Name, ID: c.ID} }
-
-// networkSteps are the steps of the network phase that others wait for.
+// networkSteps are the steps of the network phase that others wait for. Each
+// list is empty on a cloud that has no such thing.
 type networkSteps struct {
-	ports      []engine.Out[provision.Port]
-	routed     *engine.Step
-	rules      []*engine.Step
-	floatingIP *engine.Step
+	// ports holds each node's, the cluster's own NIC first.
+	ports                     [][]engine.Out[provision.Port]
+	routed, rules, floatingIP []*engine.Step
 }
 
 func (c creation) network() (n networkSteps) {
-	external := c.store.Cluster().Choices.ExternalNetwork.ID
-	subnet := c.cloud.Subnet(c.cloud.Network(), c.spec.Network.Subnet, c.spec.Network.DNS)
-	n.routed = c.cloud.RouterInterface(c.cloud.Router(external), subnet)
+	choices := c.store.Cluster().Choices
+	var subnet engine.Out[provision.Subnet]
+	if choices.Existing != nil {
+		subnet = c.cloud.Borrowed(*choices.Existing)
+	} else {
+		subnet = c.cloud.Subnet(c.cloud.Network(), c.spec.Network.Subnet, c.spec.Network.DNS)
+		n.routed = append(n.routed, c.cloud.RouterInterface(c.cloud.Router(choices.ExternalNetwork.ID), subnet))
+	}
 
-	nodes, controlPlane := c.cloud.SecurityGroup("nodes"), c.cloud.SecurityGroup("control-plane")
-	n.rules = []*engine.Step{
-		c.cloud.SecurityRules(nodes, nodeRules(&nodes, &controlPlane)),
-		c.cloud.SecurityRules(controlPlane, controlPlaneRules(&nodes, &controlPlane, c.spec.Access.AllowedCIDRs)),
+	var workerGroups, controlPlaneGroups []provision.Group
+	if !choices.Unfiltered {
+		nodes, controlPlane := c.cloud.SecurityGroup("nodes"), c.cloud.SecurityGroup("control-plane")
+		workerGroups, controlPlaneGroups = []provision.Group{nodes}, []provision.Group{nodes, controlPlane}
+		n.rules = []*engine.Step{
+			c.cloud.SecurityRules(nodes, nodeRules(&nodes, &controlPlane)),
+			c.cloud.SecurityRules(controlPlane, controlPlaneRules(&nodes, &controlPlane, c.spec.Access.AllowedCIDRs)),
+		}
 	}
 	for _, m := range c.machines {
-		groups := []provision.Group{nodes}
+		groups := workerGroups
 		if m.ControlPlane {
-			groups = append(groups, controlPlane)
+			groups = controlPlaneGroups
 		}
-		port := c.cloud.Port(m.Node, subnet, groups...)
+		port := c.cloud.Port(m.Node, 0, subnet, groups...)
 		port.Then(func(p provision.Port) error { return m.saveAddress(p.Address) })
-		n.ports = append(n.ports, port)
+		n.ports = append(n.ports, []engine.Out[provision.Port]{port})
+	}
+	for _, network := range choices.Additional {
+		c.addNICs(n.ports, network, workerGroups)
 	}
 
-	floatingIP := c.cloud.FloatingIP(external, n.ports[0], n.routed)
-	floatingIP.Then(c.saveFloatingIP)
-	n.floatingIP = floatingIP.Step
+	if external := choices.ExternalNetwork.ID; external != "" {
+		floatingIP := c.cloud.FloatingIP(external, n.ports[0][0], n.routed...)
+		floatingIP.Then(c.saveFloatingIP)
+		n.floatingIP = append(n.floatingIP, floatingIP.Step)
+	}
 	return n
+}
+
+// addNICs gives every node a further port, on which the control plane opens nothing of its own.
+func (c creation) addNICs(ports [][]engine.Out[provision.Port], network state.Network, groups []provision.Group) {
+	if network.Unfiltered {
+		groups = nil
+	}
+	subnet := c.cloud.Borrowed(network)
+	for i, m := range c.machines {
+		ports[i] = append(ports[i], c.cloud.Port(m.Node, len(ports[i]), subnet, groups...))
+	}
+}
+
+func layoutOf(c *spec.Cluster, choices state.Choices) provision.Layout {
+	return provision.Layout{
+		Cluster: c, Choices: choices,
+		Groups: 2, Rules: len(nodeRules(nil, nil)) + len(controlPlaneRules(nil, nil, c.Access.AllowedCIDRs)),
+	}
 }
 
 func nodeRules(nodes, controlPlane *provision.Group) []provision.Rule {
@@ -77,31 +107,6 @@ func controlPlaneRules(nodes, controlPlane *provision.Group, allowed []netip.Pre
 	return rules
 }
 
-// servers boots every node at once. They wait for the router because they
-// download as they boot, and for the credential because they cost money.
-func (c creation) servers(n networkSteps, credential *engine.Step) (steps []*engine.Step) {
-	needs := append(slices.Clone(n.rules), n.routed, credential)
-	for _, port := range n.ports[:c.spec.ControlPlane.Count] {
-		needs = append(needs, port.Step)
-	}
-	for i, m := range c.machines {
-		server := c.cloud.Server(provision.Server{
-			Node: m.Node, Port: n.ports[i], ImageID: m.image.ID, FlavorID: c.store.Cluster().Choices.Flavors[m.Flavor].ID,
-			KnownID: func() string { return m.host().ServerID },
-			Blank:   func() bool { return c.store.Node(m.Name).HostKey.Public == "" },
-			UserData: func() ([]byte, error) {
-				if m.holdsData() {
-					return nil, m.dataLost()
-				}
-				return m.userData()
-			},
-		})
-		server.Then(m.saveServerID)
-		steps = append(steps, server.Step.After(needs...))
-	}
-	return steps
-}
-
 // What the cloud has chosen is saved, so that later steps, and commands that run
 // with the cloud's API down, can read it from the state.
 
@@ -110,13 +115,6 @@ func (m machine) saveAddress(address netip.Addr) error {
 		return nil
 	}
 	return m.store.UpdateNode(m.Name, func(n *state.Node) { n.Address = address })
-}
-
-func (m machine) saveServerID(id string) error {
-	if m.host().ServerID == id {
-		return nil
-	}
-	return m.store.UpdateNode(m.Name, func(n *state.Node) { n.ServerID = id })
 }
 
 func (c creation) saveFloatingIP(address netip.Addr) error {

@@ -1,0 +1,75 @@
+package lifecycle
+
+import (
+	"context"
+	"slices"
+
+	"example.com/kcl/internal/engine"
+	"example.com/kcl/internal/provision"
+	"example.com/kcl/internal/state"
+)
+
+func ownerOf(c state.Cluster) provision.Owner { return provision.Owner{Name: c.Name, ID: c.ID} }
+
+// servers boots every node at once. They wait for the router because they
+// download as they boot, and for the credential because they cost money.
+func (c creation) servers(n networkSteps, credential *engine.Step) (steps []*engine.Step) {
+	choices := c.store.Cluster().Choices
+	needs := slices.Concat(n.rules, n.routed, []*engine.Step{credential})
+	for _, ports := range n.ports[:c.spec.ControlPlane.Count] {
+		needs = append(needs, ports[0].Step)
+	}
+	groups := map[string]*engine.Out[string]{}
+	for i, m := range c.machines {
+		if choices.Pools[m.Pool].Spread && groups[m.Pool] == nil {
+			groups[m.Pool] = new(c.cloud.ServerGroup(m.Pool))
+		}
+		server := c.cloud.Server(provision.Server{
+			Node: m.Node, ImageID: m.image.ID, FlavorID: choices.Flavors[m.Flavor].ID,
+			Ports: n.ports[i], Volume: c.volume(m, credential), Group: groups[m.Pool],
+			KnownID: func() string { return m.host().ServerID }, Blank: m.blank,
+			UserData: func() ([]byte, error) {
+				if m.holdsData() {
+					return nil, m.dataLost()
+				}
+				return m.userData()
+			},
+		})
+		server.Then(m.saveServerID)
+		steps = append(steps, server.Step.After(needs...))
+	}
+	return steps
+}
+
+// volume is nil for a node that boots from its flavor's disk.
+func (c creation) volume(m machine, credential *engine.Step) *engine.Out[string] {
+	choices := c.store.Cluster().Choices
+	size := choices.Pools[m.Pool].VolumeSize
+	if size == 0 {
+		return nil
+	}
+	volume := c.cloud.Volume(provision.Volume{
+		Node: m.Node, ImageID: m.image.ID, Size: size, Zone: provision.VolumeZone(m.Node, choices), Blank: m.blank,
+		MayRenew: func(ctx context.Context) error {
+			if err := c.cloud.ConfirmGone(ctx, m.host().ServerID); err != nil || !m.holdsData() {
+				return err
+			}
+			return m.dataLost()
+		},
+		Renew: func() error {
+			return m.store.UpdateNode(m.Name, func(n *state.Node) { *n = state.Node{Address: n.Address} })
+		},
+	})
+	volume.Step.After(credential)
+	return &volume
+}
+
+// blank is true while the node has never been reached.
+func (m machine) blank() bool { return m.store.Node(m.Name).HostKey.Public == "" }
+
+func (m machine) saveServerID(id string) error {
+	if m.host().ServerID == id {
+		return nil
+	}
+	return m.store.UpdateNode(m.Name, func(n *state.Node) { n.ServerID = id })
+}

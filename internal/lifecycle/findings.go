@@ -1,0 +1,72 @@
+package lifecycle
+
+import (
+	"errors"
+	"fmt"
+
+	"example.com/kcl/internal/engine"
+	"example.com/kcl/internal/failure"
+	"example.com/kcl/internal/provision"
+	"example.com/kcl/internal/spec"
+)
+
+// findings gathers all that stands in a create's way, so that it is told at once.
+type findings struct {
+	problems spec.Problems
+	// refused is false while every problem is the input's own, whatever the cloud holds.
+	refused bool
+}
+
+func (f *findings) refuse(problems ...spec.Problem) {
+	f.problems, f.refused = append(f.problems, problems...), f.refused || len(problems) > 0
+}
+
+// take notes an error that is a finding, at a field of the file. It returns any other.
+func (f *findings) take(file *spec.Resolved, field string, err error) error {
+	if !failure.Is(err, failure.Refused) && !failure.Is(err, failure.BadInput) {
+		return err
+	}
+	var problems spec.Problems
+	if !errors.As(err, &problems) {
+		problems = spec.Problems{file.Problem(field, err.Error(), failure.Describe(err).Fix)}
+	}
+	f.problems, f.refused = append(f.problems, problems...), f.refused || failure.Is(err, failure.Refused)
+	return nil
+}
+
+// quota refuses what would not fit, in the phases that will run.
+func (f *findings) quota(file *spec.Resolved, quotas []provision.Quota, runs func(engine.Phase) bool) {
+	for _, q := range quotas {
+		if !q.Short() || !runs(q.Phase()) {
+			continue
+		}
+		field, fix := quotaAdvice(q)
+		cause := fmt.Sprintf("the quota of %s has %d left of %d, and the cluster needs %d", q.Name, q.Left(), q.Limit, q.Needed)
+		f.refuse(file.Problem(field, cause, fix))
+	}
+}
+
+func quotaAdvice(q provision.Quota) (field, fix string) {
+	const more = "free some, or ask the cloud's operator for more."
+	switch q.Name {
+	case provision.QuotaServers, provision.QuotaPorts, provision.QuotaVolumes:
+		return "workers", "Use fewer nodes, " + more
+	case provision.QuotaCPUs, provision.QuotaRAM:
+		return "flavor", "Use fewer or smaller nodes, " + more
+	case provision.QuotaGigabytes:
+		return "bootVolume.size", "Use fewer or smaller volumes, " + more
+	case provision.QuotaServerGroups, provision.QuotaMembers:
+		return "antiAffinity", "Remove it, use smaller pools, " + more
+	}
+	return "network", "Delete a cluster that you no longer need, " + more
+}
+
+func (f *findings) err() error {
+	switch {
+	case f.refused:
+		return failure.New(failure.Refused, "%w", f.problems)
+	case len(f.problems) > 0:
+		return failure.New(failure.BadInput, "%w", f.problems)
+	}
+	return nil
+}

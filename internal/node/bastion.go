@@ -1,0 +1,142 @@
+package node
+
+import (
+	"cmp"
+	"crypto/ed25519"
+	"errors"
+	"fmt"
+	"io/fs"
+	"log/slog"
+	"net"
+	"os"
+	"path/filepath"
+	"strconv"
+	"strings"
+	"time"
+
+	"golang.org/x/crypto/ssh"
+	"golang.org/x/crypto/ssh/agent"
+	"golang.org/x/crypto/ssh/knownhosts"
+
+	"example.com/kcl/internal/failure"
+	"example.com/kcl/internal/spec"
+)
+
+// bastion logs in to the user's own SSH server, with the user's own keys.
+type bastion struct {
+	spec.Bastion
+	getenv func(string) string
+}
+
+// NewBastion makes no connection yet. Only its Connect, Dial and Close are of use.
+func NewBastion(settings spec.Bastion, getenv func(string) string, log *slog.Logger) *Client {
+	b := bastion{Bastion: settings, getenv: getenv}
+	c := New(Target{Name: "the bastion", Address: b.address, Log: log})
+	c.login, c.advice = b.login, "Check access.bastion, and that `ssh "+b.User+"@"+b.Host+"` works from here."
+	return c
+}
+
+func (b bastion) address() string { return net.JoinHostPort(b.Host, strconv.Itoa(cmp.Or(b.Port, 22))) }
+
+// Path finds a file as the shell would, for a path that may start with ~/.
+func Path(path string, getenv func(string) string) string {
+	if rest, ok := strings.CutPrefix(path, "~/"); ok {
+		return filepath.Join(cmp.Or(getenv("HOME"), getenv("USERPROFILE")), rest)
+	}
+	return path
+}
+
+func (b bastion) login(conn net.Conn) (ssh.Conn, <-chan ssh.NewChannel, <-chan *ssh.Request, error) {
+	config := &ssh.ClientConfig{User: b.User}
+	if err := b.checkHostKey(config); err != nil {
+		return nil, nil, nil, err
+	}
+	signers, err := b.fileKeys()
+	if socket := b.getenv("SSH_AUTH_SOCK"); socket != "" {
+		// An agent that has gone is as good as none.
+		if keys, dialErr := net.DialTimeout("unix", socket, dialTimeout); dialErr == nil {
+			defer keys.Close()
+			_ = keys.SetDeadline(time.Now().Add(handshakeTimeout))
+			held, _ := agent.NewClient(keys).Signers()
+			signers = append(signers, held...)
+		}
+	}
+	if len(signers) == 0 {
+		return nil, nil, nil, b.refusal("Set access.bastion.identityFile, or add your key to an agent with ssh-add.", "there is no key to log in with: %w", cmp.Or(err, fs.ErrNotExist))
+	}
+	config.Auth = []ssh.AuthMethod{ssh.PublicKeys(signers...)}
+	client, channels, requests, sshErr := ssh.NewClientConn(conn, b.address(), config)
+	if sshErr != nil && strings.Contains(sshErr.Error(), "unable to authenticate") {
+		sshErr = b.refusal("Check access.bastion.user and access.bastion.identityFile.", "%w", errors.Join(fmt.Errorf("it takes none of your keys for %s", b.User), err))
+	}
+	return client, channels, requests, sshErr
+}
+
+// fileKeys reads the named key or, with none named, those that ssh would.
+func (b bastion) fileKeys() (signers []ssh.Signer, err error) {
+	paths := []string{"~/.ssh/id_ed25519", "~/.ssh/id_ecdsa", "~/.ssh/id_rsa"}
+	if b.IdentityFile != "" {
+		paths = []string{b.IdentityFile}
+	}
+	for _, path := range paths {
+		text, readErr := os.ReadFile(Path(path, b.getenv))
+		if readErr != nil {
+			if b.IdentityFile != "" {
+				err = readErr
+			}
+			continue
+		}
+		if signer, parseErr := ssh.ParsePrivateKey(text); parseErr == nil {
+			signers = append(signers, signer)
+		} else {
+			err = fmt.Errorf("%s: %w", path, parseErr)
+		}
+	}
+	return signers, err
+}
+
+// checkHostKey trusts the key in the cluster file or, without one, those in known_hosts.
+func (b bastion) checkHostKey(config *ssh.ClientConfig) error {
+	known, check := b.knownHostKeys()
+	if len(known) == 0 {
+		return b.refusal("Log in to it once with ssh, or put its public host key in access.bastion.hostKey.", "its host key is not known")
+	}
+	// A server offers the first kind of key that it has, which need not be a known one.
+	for _, key := range known {
+		if key.Type() == ssh.KeyAlgoRSA {
+			config.HostKeyAlgorithms = append(config.HostKeyAlgorithms, ssh.KeyAlgoRSASHA512, ssh.KeyAlgoRSASHA256)
+		} else {
+			config.HostKeyAlgorithms = append(config.HostKeyAlgorithms, key.Type())
+		}
+	}
+	config.HostKeyCallback = func(host string, remote net.Addr, key ssh.PublicKey) error {
+		if check(host, remote, key) != nil {
+			return b.refusal("If it was rebuilt, put its new key in access.bastion.hostKey or in known_hosts.", "its host key, %s, is not the known one", ssh.FingerprintSHA256(key))
+		}
+		return nil
+	}
+	return nil
+}
+
+func (b bastion) knownHostKeys() (keys []ssh.PublicKey, check ssh.HostKeyCallback) {
+	if key, _, _, _, err := ssh.ParseAuthorizedKey([]byte(b.HostKey)); err == nil {
+		return []ssh.PublicKey{key}, ssh.FixedHostKey(key)
+	}
+	check, err := knownhosts.New(Path("~/.ssh/known_hosts", b.getenv))
+	if err != nil {
+		return nil, nil
+	}
+	// The library names a host's keys only when it refuses another.
+	stranger, _ := ssh.NewPublicKey(make(ed25519.PublicKey, ed25519.PublicKeySize))
+	if refused := new(knownhosts.KeyError); errors.As(check(b.address(), &net.TCPAddr{}, stranger), &refused) {
+		for _, known := range refused.Want {
+			keys = append(keys, known.Key)
+		}
+	}
+	return keys, check
+}
+
+// refusal is an error that trying again will not mend.
+func (b bastion) refusal(fix, format string, args ...any) error {
+	return failure.New(failure.Refused, "SSH to the bastion at %s: %w", b.address(), fmt.Errorf(format, args...)).WithFix("%s", fix)
+}

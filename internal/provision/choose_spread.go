@@ -1,0 +1,40 @@
+package provision
+
+import (
+	"slices"
+
+	"example.com/kcl/internal/spec"
+)
+
+// spread settles which pools get a server group. Left to kcl, a pool goes
+// without one where it could not have one, and the user is told.
+func (c *chooser) spread(novaCan bool) {
+	mode := c.file.AntiAffinity
+	if mode == spec.AntiAffinitySoft && !novaCan {
+		c.report("antiAffinity", refuse("Remove it.", "this Nova has no soft anti-affinity"))
+	}
+	groups, members := c.quota(QuotaServerGroups), c.quota(QuotaMembers)
+	for _, pool := range c.file.Pools() {
+		chosen, known := c.Pools[pool.Name]
+		if !known || c.made.Has(KindServer) || c.made.Holds(KindServerGroup, serverGroupName(c.file.Name, pool.Name)) {
+			continue // A server cannot join a group later.
+		}
+		groups.Needed, members.Needed = groups.Needed+1, pool.Count
+		chosen.Spread = novaCan && (mode == spec.AntiAffinitySoft || mode == spec.AntiAffinityAuto)
+		if chosen.Spread && mode == spec.AntiAffinityAuto && (groups.Short() || members.Short()) {
+			chosen.Spread = false
+			c.warn("antiAffinity", refuse("Ask for more quota, or write `antiAffinity: none`.",
+				"pool %s is not spread over hosts: the quota leaves %d server groups, of %d members each", pool.Name, groups.Left(), members.Limit))
+		}
+		if c.Pools[pool.Name] = chosen; !chosen.Spread {
+			groups.Needed--
+		}
+	}
+}
+
+func (c *chooser) quota(name string) Quota {
+	if i := slices.IndexFunc(c.Quotas, func(q Quota) bool { return q.Name == name }); i >= 0 {
+		return c.Quotas[i]
+	}
+	return Quota{}
+}

@@ -1,0 +1,81 @@
+package provision
+
+import (
+	"context"
+	"fmt"
+	"slices"
+
+	"github.com/gophercloud/gophercloud/v2/openstack/blockstorage/v3/availabilityzones"
+	"github.com/gophercloud/gophercloud/v2/openstack/blockstorage/v3/volumetypes"
+
+	"example.com/kcl/internal/spec"
+	"example.com/kcl/internal/state"
+)
+
+// Storage is what Cinder has to choose from.
+type Storage struct {
+	Zones []string      `json:"zones"`
+	Types []state.Named `json:"types"`
+}
+
+// readStorage returns nil for a region that has no Cinder.
+func (p *Project) readStorage(ctx context.Context) (*Storage, error) {
+	if p.session.Volume == nil {
+		return nil, nil
+	}
+	var (
+		zones []availabilityzones.AvailabilityZone
+		types []volumetypes.VolumeType
+	)
+	err := together(ctx,
+		listInto(&zones, availabilityzones.List(p.session.Volume), availabilityzones.ExtractAvailabilityZones),
+		listInto(&types, volumetypes.List(p.session.Volume, nil), volumetypes.ExtractVolumeTypes),
+	)
+	if err != nil {
+		return nil, fmt.Errorf("ask Cinder what it offers: %w", err)
+	}
+	storage := &Storage{}
+	for _, zone := range zones {
+		if zone.ZoneState.Available {
+			storage.Zones = append(storage.Zones, zone.ZoneName)
+		}
+	}
+	for _, t := range types {
+		storage.Types = append(storage.Types, state.Named{ID: t.ID, Name: t.Name})
+	}
+	return storage, nil
+}
+
+func (c *chooser) bootsFromVolumes() bool {
+	return slices.ContainsFunc(c.file.Pools(), func(p spec.Pool) bool { return c.Pools[p.Name].VolumeSize > 0 && c.lacksServers(p) })
+}
+
+func (c *chooser) volumes(storage *Storage) {
+	for _, pool := range c.file.Pools() {
+		field := func(key string) string { return c.file.FieldOf(pool.Name, key) }
+		switch {
+		case c.Pools[pool.Name].VolumeSize == 0:
+		case storage == nil && pool.BootVolume.Size > 0:
+			c.report(field("bootVolume.size"), refuse("Remove it, and use a flavor that has a disk.", "this region has no volume service"))
+		case storage == nil:
+			c.report(field("flavor"), refuse("Use a flavor that has a disk.", "flavor %q has no disk, and this region has no volume service", pool.Flavor))
+		default:
+			c.VolumeZones = storage.Zones
+			if zone := pool.BootVolume.Zone; zone != "" && !slices.Contains(storage.Zones, zone) {
+				c.report(field("bootVolume.zone"), refuse(spec.Suggest(zone, storage.Zones), "Cinder has no available zone %q", zone))
+			}
+			if _, err := pick("volume type", pool.BootVolume.Type, storage.Types, func(n state.Named) state.Named { return n }); err != nil && pool.BootVolume.Type != "" {
+				c.report(field("bootVolume.type"), err)
+			}
+		}
+	}
+}
+
+// VolumeZone is the zone of a node's boot volume: the file's, or the node's own
+// if Cinder has one of that name. Empty is Cinder's default.
+func VolumeZone(n spec.Node, choices state.Choices) string {
+	if n.BootVolume.Zone == "" && slices.Contains(choices.VolumeZones, n.Zone) {
+		return n.Zone
+	}
+	return n.BootVolume.Zone
+}

@@ -1,0 +1,39 @@
+package provision
+
+import (
+	"context"
+	"fmt"
+
+	"example.com/kcl/internal/engine"
+	"example.com/kcl/internal/failure"
+)
+
+// maxReplacements bounds how often one run replaces something that fails to build.
+const maxReplacements = 2
+
+// replacements is a step's memory of the servers or volumes that failed it.
+type replacements struct {
+	// requested is true once this run has asked for one.
+	requested bool
+	replaced  int
+}
+
+// replace removes something that failed before it held any data, so that the
+// step makes another. The last one stays, for the user to look at.
+func (r *replacements) replace(what, fault string, remove func(context.Context) error) (engine.Verdict, error) {
+	if !r.requested {
+		return engine.Destroy(fmt.Sprintf("remove %s, which failed to build: %s", what, fault), remove), nil
+	}
+	if r.replaced == maxReplacements {
+		return engine.Verdict{}, failure.New(failure.Failed, "%s failed to build %d times: %s", what, maxReplacements+1, fault).
+			WithFix("Mend the cause, or choose another flavor, image or zone. Then run the same command again, which replaces it.")
+	}
+	summary := fmt.Sprintf("replace %s (%d of %d), which failed to build: %s", what, r.replaced+1, maxReplacements, fault)
+	return engine.Destroy(summary, func(ctx context.Context) error {
+		err := remove(ctx)
+		if err == nil {
+			r.replaced++
+		}
+		return err
+	}), nil
+}

@@ -1,0 +1,47 @@
+package provision
+
+import "slices"
+
+// The kinds of resource in a region.
+const (
+	KindServer        = "server"
+	KindServerGroup   = "server group"
+	KindVolume        = "volume"
+	KindFloatingIP    = "floating IP"
+	KindPort          = "port"
+	KindSecurityGroup = "security group"
+	KindRouter        = "router"
+	KindSubnet        = "subnet"
+	KindNetwork       = "network"
+)
+
+// Resource is one thing in the cloud.
+type Resource struct {
+	Kind string `json:"kind"`
+	ID   string `json:"id"`
+	Name string `json:"name"`
+}
+
+func (r Resource) String() string { return r.Kind + " " + r.Name }
+
+// Resources is what one cluster has.
+type Resources []Resource
+
+// Has reports whether there is anything of one of those kinds.
+func (rs Resources) Has(kinds ...string) bool {
+	return slices.ContainsFunc(rs, func(r Resource) bool { return slices.Contains(kinds, r.Kind) })
+}
+
+// Holds reports whether there is one of that kind and name.
+func (rs Resources) Holds(kind, name string) bool {
+	return slices.ContainsFunc(rs, func(r Resource) bool { return r.Kind == kind && r.Name == name })
+}
+
+func (rs Resources) count(kind string) (n int) {
+	for _, r := range rs {
+		if r.Kind == kind {
+			n++
+		}
+	}
+	return n
+}

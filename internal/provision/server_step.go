@@ -1,0 +1,186 @@
+package provision
+
+import (
+	"cmp"
+	"context"
+	"encoding/base64"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/gophercloud/gophercloud/v2/openstack/blockstorage/v3/volumes"
+	"github.com/gophercloud/gophercloud/v2/openstack/compute/v2/servers"
+	"github.com/gophercloud/gophercloud/v2/openstack/networking/v2/ports"
+
+	"example.com/kcl/internal/engine"
+	"example.com/kcl/internal/failure"
+	"example.com/kcl/internal/spec"
+)
+
+// Server describes a node's server.
+type Server struct {
+	Node     spec.Node
+	ImageID  string
+	FlavorID string
+	// Ports lists the NICs, the cluster's own first.
+	Ports []engine.Out[Port]
+	// Volume and Group are nil for a server that has no boot volume, or no server group.
+	Volume, Group *engine.Out[string]
+	// KnownID is the ID of the server that the node had before, if any.
+	KnownID func() string
+	// Blank is true while the node has never been reached, and so holds no data.
+	Blank func() bool
+	// UserData is called just before a server is requested, and may refuse.
+	UserData func() ([]byte, error)
+}
+
+// serverStep converges on one running server.
+type serverStep struct {
+	Builder
+	Server
+	replacements
+	nics              []func() Port
+	volumeID, groupID func() string
+}
+
+// Server makes a node's server, waits until it runs, and gives its ID.
+func (b Builder) Server(server Server) engine.Out[string] {
+	step := b.Graph.Add(engine.Step{
+		ID: "server/" + server.Node.Name, Title: "Server", Phase: PhaseServers, Node: server.Node.Name, Timeout: serverTimeout,
+		Fix: "See `openstack server show " + server.Node.Server + "`, then run the same command again.",
+	})
+	s := &serverStep{Builder: b, Server: server, volumeID: optional(step, server.Volume), groupID: optional(step, server.Group)}
+	for _, port := range server.Ports {
+		s.nics = append(s.nics, engine.Input(step, port))
+	}
+	return engine.Output(step, s.check)
+}
+
+func optional(step *engine.Step, id *engine.Out[string]) func() string {
+	if id == nil {
+		return func() string { return "" }
+	}
+	return engine.Input(step, *id)
+}
+
+func (s *serverStep) check(ctx context.Context) (string, engine.Verdict, error) {
+	s.servers.expire(pollAge)
+	found, err := s.servers.find(ctx, func(v servers.Server) bool {
+		return serverOwner(v) == s.Owner && v.Metadata[metaNode] == s.Node.Name
+	})
+	if err != nil {
+		return "", engine.Verdict{}, err
+	}
+	if len(found) == 0 {
+		verdict, err := s.missing(ctx)
+		return "", verdict, err
+	}
+	if len(found) > 1 {
+		verdict, err := s.removeTwin(found)
+		return "", verdict, err
+	}
+	verdict, err := s.judge(found[0])
+	return found[0].ID, verdict, err
+}
+
+// missing waits until an earlier server has let go of the ports and the volume,
+// which Nova may do after that server has left its list.
+func (s *serverStep) missing(ctx context.Context) (engine.Verdict, error) {
+	if err := s.ConfirmGone(ctx, s.KnownID()); err != nil {
+		return engine.Verdict{}, err
+	}
+	if s.requested {
+		s.volumes.expire(pollAge)
+		s.ports.expire(pollAge)
+	}
+	if s.volumeID() != "" {
+		held, err := s.volumes.find(ctx, func(v volumes.Volume) bool { return v.ID == s.volumeID() && v.Status != "available" })
+		if err != nil || len(held) > 0 {
+			s.volumes.expire(pollAge)
+			return engine.Wait("the boot volume to be free"), err
+		}
+	}
+	held, err := s.ports.find(ctx, func(p ports.Port) bool {
+		return p.DeviceID != "" && slices.ContainsFunc(s.nics, func(own func() Port) bool { return own().ID == p.ID })
+	})
+	if err != nil || len(held) > 0 {
+		s.ports.expire(pollAge)
+		return engine.Wait("the node's port to be free"), err
+	}
+	return engine.Change("create server "+s.Node.Server, s.create), nil
+}
+
+func (s *serverStep) judge(server servers.Server) (engine.Verdict, error) {
+	switch {
+	case deleting(server):
+		return engine.Wait("the old server to be deleted"), nil
+	case server.Status == "ACTIVE":
+		return engine.Done(server.ID), nil
+	case server.Status == "ERROR" && s.Blank():
+		return s.replace("server "+server.Name, faultOf(server), s.remove(server.ID))
+	case server.Status == "ERROR":
+		return engine.Verdict{}, failure.New(failure.Failed, "server %s is in ERROR: %s", server.Name, faultOf(server)).
+			WithFix("It has run, so kcl does not replace it. Try `openstack server reboot --hard %s`, or ask the cloud's operator.", server.ID)
+	case server.Status == "SHUTOFF" && server.TaskState == "":
+		return engine.Change("start server "+server.Name, func(ctx context.Context) error {
+			return s.servers.record(nil, servers.Start(ctx, s.session.Compute, server.ID).Err)
+		}), nil
+	case server.Status != "BUILD" && server.TaskState == "" && !strings.Contains(server.Status, "REBOOT"):
+		return engine.Verdict{}, fmt.Errorf("server %s is %s, and kcl did not put it there", server.Name, server.Status)
+	}
+	return engine.Wait("Nova to run the server (%s)", strings.TrimSpace(server.Status+" "+server.TaskState)), nil
+}
+
+func faultOf(server servers.Server) string {
+	return cmp.Or(strings.TrimSpace(server.Fault.Message), "Nova gives no reason")
+}
+
+// removeTwin removes a server that a late reply left. Only one of the twins can
+// hold the port, and the other ends in ERROR with no address.
+func (s *serverStep) removeTwin(twins []servers.Server) (engine.Verdict, error) {
+	for _, twin := range twins {
+		switch {
+		case deleting(twin), twin.Status == "BUILD":
+			return engine.Wait("Nova to settle a duplicate server"), nil
+		case twin.Status == "ERROR" && len(twin.Addresses) == 0:
+			return engine.Destroy("remove the duplicate server "+twin.ID, s.remove(twin.ID)), nil
+		}
+	}
+	return engine.Verdict{}, failure.New(failure.Failed, "servers %s and %s are both marked as %s", twins[0].ID, twins[1].ID, s.Node.Name).
+		WithFix("Delete the one that is not in the cluster, or remove its %s metadata.", metaID)
+}
+
+func (s *serverStep) remove(id string) func(context.Context) error {
+	return func(ctx context.Context) error { return s.servers.discard(ctx, id) }
+}
+
+func (s *serverStep) create(ctx context.Context) error {
+	userData, err := s.UserData()
+	if err != nil {
+		return err
+	}
+	var nics []servers.Network
+	for _, port := range s.nics {
+		nics = append(nics, servers.Network{Port: port().ID})
+	}
+	opts := servers.CreateOpts{
+		Name: s.Node.Server, ImageRef: s.ImageID, FlavorRef: s.FlavorID, AvailabilityZone: s.Node.Zone,
+		Networks: nics, Metadata: s.Owner.metadata(s.Node.Name),
+		// Encoded here, because gophercloud guesses whether it already is.
+		UserData: base64.StdEncoding.AppendEncode(nil, userData),
+	}
+	if id := s.volumeID(); id != "" {
+		// The volume outlives the server, so that one that fails to build does not take it along.
+		opts.ImageRef, opts.BlockDevice = "", []servers.BlockDevice{{UUID: id, SourceType: servers.SourceVolume, DestinationType: servers.DestinationVolume}}
+	}
+	if s.session.TagsServers() {
+		opts.Tags = []string{metaID + "=" + s.Owner.ID}
+	}
+	s.requested = true
+	server, err := servers.Create(ctx, s.session.Compute, opts, servers.SchedulerHintOpts{Group: s.groupID()}).Extract()
+	if err == nil {
+		// The reply holds little more than the ID.
+		server.Name, server.Metadata, server.Status = opts.Name, opts.Metadata, "BUILD"
+	}
+	return s.servers.record(server, err)
+}

@@ -1,0 +1,71 @@
+package report
+
+import (
+	"cmp"
+	"fmt"
+	"io"
+	"strconv"
+	"strings"
+
+	"example.com/kcl/internal/lifecycle"
+	"example.com/kcl/internal/provision"
+	"example.com/kcl/internal/state"
+)
+
+// Cloud writes who the user is, what the cloud offers, and the quota that is left.
+func Cloud(w io.Writer, r lifecycle.CloudReport) {
+	volumes, yes := "none, so flavors need a disk", map[bool]string{true: "yes", false: "no"}
+	if r.Storage != nil {
+		volumes = fmt.Sprintf("types %s; zones %s", some(names(r.Storage.Types)), some(r.Storage.Zones))
+	}
+	table(w, "", [][]string{
+		{"Cloud", fmt.Sprintf("%s, at %s, region %s", r.Cloud, r.AuthURL, r.Region)},
+		{"User", fmt.Sprintf("%s, by %s", r.User.Name, some(r.Methods))},
+		{"Project", fmt.Sprintf("%s (ID %s), as %s", r.Project.Name, r.Project.ID, some(r.Roles))},
+		{"Clusters", some(r.Clusters)},
+		{"Their credential", cmp.Or(r.Credential, "none is possible")},
+		{"Images", fmt.Sprintf("%d of %d fit: %s", len(r.Images), r.ImageCount, some(r.Images))},
+		{"Flavors", fmt.Sprintf("%d of %d fit a control plane: %s", len(r.Flavors), r.FlavorCount, some(r.Flavors))},
+		{"Zones", some(r.Zones)},
+		{"Anti-affinity", yes[r.SoftAntiAffinity]},
+		{"Floating IPs from", some(names(r.External))},
+		{"Networks to join", some(names(r.Joinable))},
+		{"Security groups", yes[r.SecurityGroups]},
+		{"Volumes", volumes},
+		{"Load balancers", some(r.BalancerProviders)},
+	})
+	fmt.Fprintln(w)
+	rows := [][]string{{"QUOTA", "USED", "LIMIT", "LEFT"}}
+	for _, q := range r.Quotas {
+		rows = append(rows, quotaRow(q))
+	}
+	table(w, "", rows)
+	Warnings(w, r.Problems)
+}
+
+func quotaRow(q provision.Quota) []string {
+	name := cmp.Or(map[string]string{provision.QuotaRAM: "RAM in MB", provision.QuotaMembers: "members of a group"}[q.Name], q.Name)
+	switch {
+	case !q.Known:
+		return []string{name, "?", "?", "?"}
+	case q.Limit < 0:
+		return []string{name, strconv.Itoa(q.Used), "none", "any"}
+	}
+	return []string{name, strconv.Itoa(q.Used), strconv.Itoa(q.Limit), strconv.Itoa(q.Left())}
+}
+
+func names(items []state.Named) (all []string) {
+	for _, item := range items {
+		all = append(all, cmp.Or(item.Name, item.ID))
+	}
+	return all
+}
+
+// some names the first few, and counts the rest.
+func some(all []string) string {
+	const shown = 5
+	if len(all) > shown {
+		return fmt.Sprintf("%s and %d more", strings.Join(all[:shown], ", "), len(all)-shown)
+	}
+	return cmp.Or(strings.Join(all, ", "), "none")
+}

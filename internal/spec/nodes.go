@@ -1,0 +1,57 @@
+package spec
+
+import (
+	"cmp"
+	"fmt"
+)
+
+// ControlPlanePool is the pool name of control-plane nodes.
+const ControlPlanePool = "control-plane"
+
+// Node is one machine that the file asks for.
+type Node struct {
+	// Name is node-N.
+	Name string
+	// Server is the name of the server, of the host and of the Kubernetes node.
+	Server       string
+	Pool         string
+	ControlPlane bool
+	// Zone is empty where the choice is Nova's.
+	Zone string
+	Machine
+}
+
+// Nodes lists the machines, the control plane first.
+func (c *Cluster) Nodes() []Node {
+	var nodes []Node
+	for _, pool := range c.Pools() {
+		for i := range pool.Count {
+			name := fmt.Sprintf("node-%d", len(nodes))
+			n := Node{Name: name, Server: c.Name + "-" + name, Pool: pool.Name, ControlPlane: pool.Name == ControlPlanePool, Machine: pool.Machine}
+			if len(pool.Zones) > 0 {
+				n.Zone = pool.Zones[i%len(pool.Zones)]
+			}
+			nodes = append(nodes, n)
+		}
+	}
+	return nodes
+}
+
+// Pools lists the control plane and then the workers, each with what it inherits.
+func (c *Cluster) Pools() []Pool {
+	pools := append([]Pool{{Name: ControlPlanePool, Count: c.ControlPlane.Count, Machine: c.ControlPlane.Machine}}, c.Workers...)
+	for i := range pools {
+		pools[i].Machine = pools[i].over(c.Machine)
+	}
+	return pools
+}
+
+func (m Machine) over(base Machine) Machine {
+	m.Image, m.OS, m.Flavor = cmp.Or(m.Image, base.Image), cmp.Or(m.OS, base.OS), cmp.Or(m.Flavor, base.Flavor)
+	if m.Zones == nil {
+		m.Zones = base.Zones
+	}
+	own, inherited := m.BootVolume, base.BootVolume
+	m.BootVolume = BootVolume{Size: cmp.Or(own.Size, inherited.Size), Type: cmp.Or(own.Type, inherited.Type), Zone: cmp.Or(own.Zone, inherited.Zone)}
+	return m
+}
