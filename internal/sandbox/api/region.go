@@ -1,9 +1,11 @@
 package api
 
 import (
+	"cmp"
 	"net/http"
 	"slices"
 
+	"example.com/kcl/internal/sandbox/api/cinder"
 	"example.com/kcl/internal/sandbox/api/glance"
 	"example.com/kcl/internal/sandbox/api/keystone"
 	"example.com/kcl/internal/sandbox/api/neutron"
@@ -27,23 +29,53 @@ type Services struct {
 	OctaviaProvider string
 }
 
+func (s Services) orDefaults() Services {
+	for _, zones := range []*[]string{&s.Zones, &s.VolumeZones} {
+		if len(*zones) == 0 {
+			*zones = []string{"nova"}
+		}
+	}
+	s.HostsPerZone = cmp.Or(s.HostsPerZone, 3)
+	s.Microversion = cmp.Or(s.Microversion, "2.93")
+	return s
+}
+
 // region holds the services that each region has its own of.
 type region struct {
 	*http.ServeMux
 	neutron *neutron.Service
 	nova    *nova.Service
+	// A service that is left out is neither in the catalog nor mounted, and so stays empty.
+	cinder *cinder.Service
 }
 
 // endpoints lists what a region puts in the catalog.
-func endpoints(Options) []rest.Endpoint {
-	return []rest.Endpoint{nova.Endpoint(), neutron.Endpoint(), glance.Endpoint()}
+func endpoints(o Options) []rest.Endpoint {
+	all := []rest.Endpoint{nova.Endpoint(), neutron.Endpoint(), glance.Endpoint()}
+	if !o.NoCinder {
+		all = append(all, cinder.Endpoint())
+	}
+	return all
 }
 
 func newRegion(o Options, identity *keystone.Service, network *neutron.Service, adminProject string) *region {
-	images := glance.New(glance.Config{Auth: identity, PageSize: o.PageSize, Owner: adminProject, Images: stockImages()})
+	o.Services = o.orDefaults()
+	stock := stockImages()
+	images := glance.New(glance.Config{Auth: identity, PageSize: o.PageSize, Owner: adminProject, Images: stock})
+	finder := imageFinder{images, stock}
 	r := &region{ServeMux: http.NewServeMux(), neutron: network}
+	r.cinder = cinder.New(cinder.Config{
+		Auth: identity, Images: finder, Zones: o.VolumeZones,
+		CreateTime: o.BuildTime, DeleteTime: o.DeleteTime, PageSize: o.PageSize, Quota: o.Quota,
+	})
+	var volumes nova.Volumes
+	if !o.NoCinder {
+		volumes = r.cinder
+		mount(r.ServeMux, cinder.Endpoint(), r.cinder)
+	}
 	r.nova = nova.New(nova.Config{
-		Auth: identity, Network: network, Images: images, Driver: o.Driver,
+		Auth: identity, Network: network, Images: finder, Volumes: volumes, Driver: o.Driver,
+		Zones: o.Zones, HostsPerZone: o.HostsPerZone, ZeroDisk: o.ZeroDisk, Microversion: o.Microversion,
 		BuildTime: o.BuildTime, DeleteTime: o.DeleteTime, PageSize: o.PageSize, Quota: o.Quota, Log: o.Log,
 	})
 	mount(r.ServeMux, glance.Endpoint(), images)
@@ -52,16 +84,33 @@ func newRegion(o Options, identity *keystone.Service, network *neutron.Service, 
 	return r
 }
 
+// imageFinder tells Nova and Cinder of Glance's images. It knows the sizes of the stock ones only.
+type imageFinder struct {
+	glance *glance.Service
+	stock  []glance.Image
+}
+
+func (f imageFinder) Find(_ rest.Caller, id string) (glance.Image, bool) {
+	name, ok := f.glance.ImageName(id)
+	if at := slices.IndexFunc(f.stock, func(image glance.Image) bool { return image.ID == id }); at >= 0 {
+		return f.stock[at], ok
+	}
+	return glance.Image{ID: id, Name: name}, ok
+}
+
 func mount(mux *http.ServeMux, at rest.Endpoint, service http.Handler) {
 	mux.Handle(at.Root(), service)
 	mux.Handle(at.Root()+"/", service)
 }
 
 func (r *region) resources() []Resource {
-	return slices.Concat(r.neutron.Resources(), r.nova.Resources())
+	return slices.Concat(r.neutron.Resources(), r.nova.Resources(), r.cinder.Resources())
 }
 
 // failBuilds has fault decide, by name, each new server's fate. An empty answer lets it build.
 func (r *region) failBuilds(fault func(server string) string) { r.nova.FailBuilds(fault) }
+
+// failVolumes has fails decide, by name, which new volumes end in "error".
+func (r *region) failVolumes(fails func(name string) bool) { r.cinder.FailVolumes(fails) }
 
 func (r *region) close() { r.nova.Close() }

@@ -7,28 +7,33 @@ import (
 	"errors"
 	"maps"
 	"net/http"
-	"strings"
 	"time"
 
 	"github.com/google/uuid"
 
+	"example.com/kcl/internal/sandbox/api/cinder"
 	"example.com/kcl/internal/sandbox/api/neutron"
 	"example.com/kcl/internal/sandbox/api/rest"
 )
 
 func (s *Service) createServer(r *rest.Request) (rest.Reply, error) {
-	in, err := decodeServer(r)
+	in, err := s.decodeServer(r)
 	if err != nil {
 		return rest.Reply{}, err
 	}
-	srv, err := s.newServer(r.Caller, in)
+	srv, err := s.newServer(r, in)
 	if err != nil {
 		return rest.Reply{}, err
 	}
 	if err := s.checkQuota(srv.projectID, srv.flavor); err != nil {
 		return rest.Reply{}, err
 	}
-	if err := s.bind(r, srv, in); err != nil {
+	if srv.group, err = s.hintedGroup(r); err != nil {
+		return rest.Reply{}, err
+	}
+	s.schedule(srv)
+	if err := s.claim(r, srv, in); err != nil {
+		s.advanceVolumes(srv, cinder.Available)
 		return rest.Reply{}, err
 	}
 	s.servers.Add(srv.id, srv)
@@ -38,14 +43,10 @@ func (s *Service) createServer(r *rest.Request) (rest.Reply, error) {
 	}})
 }
 
-func (s *Service) newServer(caller rest.Caller, in serverInput) (*server, error) {
-	f, ok := findFlavor(in.FlavorID)
+func (s *Service) newServer(r *rest.Request, in serverInput) (*server, error) {
+	f, ok := s.findFlavor(in.FlavorID)
 	if !ok {
 		return nil, rest.BadRequest("Flavor %s could not be found.", in.FlavorID)
-	}
-	imageName, ok := s.config.Images.ImageName(in.ImageID)
-	if !ok {
-		return nil, rest.BadRequest("Can not find requested image")
 	}
 	userData, err := decodeUserData(in.UserData)
 	if err != nil {
@@ -54,12 +55,48 @@ func (s *Service) newServer(caller rest.Caller, in serverInput) (*server, error)
 	id, now := uuid.NewString(), time.Now()
 	srv := &server{
 		id: id, name: in.Name, hostname: cmp.Or(in.Hostname, hostnameFor(in.Name), "Server-"+id), description: in.Description,
-		projectID: caller.ProjectID, userID: caller.UserID, imageID: in.ImageID, imageName: imageName, flavor: f,
-		userData: userData, configDrive: strings.EqualFold(strings.Trim(string(in.ConfigDrive), `"`), "true"),
+		projectID: r.Caller.ProjectID, userID: r.Caller.UserID, flavor: f, zone: in.Zone,
+		userData: userData, configDrive: bool(in.ConfigDrive),
 		metadata: map[string]string{}, tags: tagSet(in.Tags), state: stateBuilding, created: now, updated: now,
 	}
 	maps.Copy(srv.metadata, in.Metadata)
-	return srv, nil
+	return srv, s.chooseRoot(r, srv, in)
+}
+
+// chooseRoot settles what a server boots from: an image on the flavor's disk, or a volume.
+func (s *Service) chooseRoot(r *rest.Request, srv *server, in serverInput) error {
+	if in.ImageID != "" {
+		image, ok := s.config.Images.Find(r.Caller, in.ImageID)
+		if !ok {
+			return rest.BadRequest("Can not find requested image")
+		}
+		srv.image, srv.imageName = image, image.Name
+	}
+	switch err := s.planDisks(r, srv, in.Disks); {
+	case err != nil || srv.volumeBacked:
+		return err
+	case in.ImageID == "":
+		return rest.BadRequest("Missing imageRef attribute")
+	case srv.flavor.disk == 0 && !r.Caller.Admin:
+		return rest.Forbidden("Only volume-backed servers are allowed for flavors with zero disk.")
+	}
+	return srv.checkRootDisk(srv.image.Size)
+}
+
+// checkRootDisk refuses an image of more bytes than the flavor's disk. A disk of zero takes the image's size.
+func (srv *server) checkRootDisk(bytes int64) error {
+	if room := int64(srv.flavor.disk) << 30; !srv.volumeBacked && room > 0 && bytes > room {
+		return rest.BadRequest("Flavor's disk is too small for requested image. Flavor disk is %d bytes, image is %d bytes.", room, bytes)
+	}
+	return nil
+}
+
+// claim takes a new server's volumes, and then its ports.
+func (s *Service) claim(r *rest.Request, srv *server, in serverInput) error {
+	if err := s.reserveVolumes(srv); err != nil {
+		return err
+	}
+	return s.bind(r, srv, in)
 }
 
 func (s *Service) bind(r *rest.Request, srv *server, in serverInput) error {
@@ -67,7 +104,7 @@ func (s *Service) bind(r *rest.Request, srv *server, in serverInput) error {
 	if err != nil {
 		return err
 	}
-	binding := neutron.Binding{ServerID: srv.id, Zone: zone, NICs: nics}
+	binding := neutron.Binding{ServerID: srv.id, Zone: srv.zone, NICs: nics}
 	for _, group := range in.Groups {
 		binding.Groups = append(binding.Groups, group.Name)
 	}

@@ -8,17 +8,24 @@ type flavor struct {
 	vcpus, ram, disk int
 }
 
-func flavors() []flavor {
-	return []flavor{
+func newFlavors(zeroDisk bool) []flavor {
+	flavors := []flavor{
 		{id: "2", name: "m1.small", vcpus: 1, ram: 2048, disk: 20},
 		{id: "3", name: "m1.medium", vcpus: 2, ram: 4096, disk: 40},
 		{id: "4", name: "m1.large", vcpus: 4, ram: 8192, disk: 80},
+		{id: "5", name: "m1.diskless", vcpus: 2, ram: 4096},
 	}
+	if zeroDisk {
+		for i := range flavors {
+			flavors[i].disk = 0
+		}
+	}
+	return flavors
 }
 
 // findFlavor takes an ID: Nova does not know flavors by name.
-func findFlavor(id string) (flavor, bool) {
-	for _, f := range flavors() {
+func (s *Service) findFlavor(id string) (flavor, bool) {
+	for _, f := range s.flavors {
 		if f.id == id {
 			return f, true
 		}
@@ -58,22 +65,22 @@ func (f flavor) embedded(r *rest.Request) rest.Object {
 
 func (s *Service) listFlavors(view func(flavor, *rest.Request) rest.Object) rest.Handler {
 	return func(r *rest.Request) (rest.Reply, error) {
-		return pageOf(r, s.config.PageSize, "flavors", flavors(),
+		return pageOf(r, s.config.PageSize, "flavors", s.flavors,
 			func(f flavor) string { return f.id },
 			func(f flavor) rest.Object { return view(f, r) })
 	}
 }
 
-func showFlavor(r *rest.Request) (rest.Reply, error) {
-	f, ok := findFlavor(r.PathValue("id"))
+func (s *Service) showFlavor(r *rest.Request) (rest.Reply, error) {
+	f, ok := s.findFlavor(r.PathValue("id"))
 	if !ok {
 		return rest.Reply{}, rest.NotFound("Flavor %s could not be found.", r.PathValue("id"))
 	}
 	return rest.OK(rest.Object{"flavor": f.view(r)})
 }
 
-func showExtraSpecs(r *rest.Request) (rest.Reply, error) {
-	if _, err := showFlavor(r); err != nil {
+func (s *Service) showExtraSpecs(r *rest.Request) (rest.Reply, error) {
+	if _, err := s.showFlavor(r); err != nil {
 		return rest.Reply{}, err
 	}
 	return rest.OK(rest.Object{"extra_specs": rest.Object{}})

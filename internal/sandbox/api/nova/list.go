@@ -42,9 +42,14 @@ func serverFilter(r *rest.Request) (func(*server) bool, error) {
 	matches := func(key, value string) bool { return !query.Has(key) || strings.EqualFold(query.Get(key), value) }
 	return func(srv *server) bool {
 		return (everyProject || srv.projectID == r.Caller.ProjectID) && name.MatchString(srv.name) &&
-			matches("status", srv.status()) && matches("image", srv.imageID) && matches("flavor", srv.flavor.id) &&
+			matches("status", srv.status()) && matches("image", srv.image.ID) && matches("flavor", srv.flavor.id) &&
+			(!atLeast(r, 83) || matches("availability_zone", srv.zone)) &&
 			(!atLeast(r, 26) || rest.MatchTags(query, srv.tags))
 	}, nil
+}
+
+func unexpectedParameter(key string) error {
+	return rest.BadRequest("Invalid input for query parameters: Additional properties are not allowed ('%s' was unexpected)", key)
 }
 
 func checkParameters(r *rest.Request) error {
@@ -57,7 +62,7 @@ func checkParameters(r *rest.Request) error {
 		"availability_zone", "key_name", "reservation_id", "changes-since", "changes-before")
 	for key := range r.URL.Query() {
 		if !slices.Contains(known, key) {
-			return rest.BadRequest("Invalid input for query parameters: Additional properties are not allowed ('%s' was unexpected)", key)
+			return unexpectedParameter(key)
 		}
 	}
 	return nil

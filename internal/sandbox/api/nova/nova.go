@@ -8,13 +8,11 @@ import (
 	"sync"
 	"time"
 
+	"example.com/kcl/internal/sandbox/api/glance"
 	"example.com/kcl/internal/sandbox/api/neutron"
 	"example.com/kcl/internal/sandbox/api/rest"
 	"example.com/kcl/internal/sandbox/compute"
 )
-
-// zone is the only availability zone.
-const zone = "nova"
 
 // Network is what Nova needs of Neutron.
 type Network interface {
@@ -26,7 +24,7 @@ type Network interface {
 
 // Images is what Nova needs of Glance.
 type Images interface {
-	ImageName(id string) (string, bool)
+	Find(caller rest.Caller, id string) (glance.Image, bool)
 }
 
 // Config describes the cloud that Nova is part of.
@@ -34,12 +32,22 @@ type Config struct {
 	Auth    rest.Authenticator
 	Network Network
 	Images  Images
+	// Volumes is nil in a cloud without Cinder.
+	Volumes Volumes
+	// Zones lists the availability zones, each with HostsPerZone hosts.
+	Zones        []string
+	HostsPerZone int
+	// ZeroDisk leaves every flavor without a disk.
+	ZeroDisk bool
+	// Microversion is the newest that is served, such as "2.93". New panics if it is not of that form.
+	Microversion string
 	// Driver may be nil: then servers change state, and nothing boots.
 	Driver compute.Driver
 	// BuildTime and DeleteTime pass before the driver is asked.
 	BuildTime, DeleteTime time.Duration
 	PageSize              int
-	// Quota overrides the default limits on "instances", "cores" and "ram". -1 means no limit.
+	// Quota overrides the default limits on "instances", "cores", "ram", "server_groups"
+	// and "server_group_members". -1 means no limit.
 	Quota map[string]int
 	Log   *slog.Logger
 }
@@ -47,10 +55,15 @@ type Config struct {
 // Service is Nova.
 type Service struct {
 	http.Handler
-	config Config
+	config  Config
+	hosts   []host
+	flavors []flavor
+	// newest is the minor number of the newest microversion.
+	newest int
 
 	mu      sync.Mutex
 	servers rest.Table[*server]
+	groups  rest.Table[*group]
 	closed  bool
 	tasks   sync.WaitGroup
 	fault   func(server string) string
@@ -64,24 +77,32 @@ func New(config Config) *Service {
 	if config.Driver == nil {
 		config.Driver = &idleDriver{}
 	}
-	s := &Service{config: config}
+	s := &Service{
+		config: config, hosts: newHosts(config.Zones, config.HostsPerZone),
+		flavors: newFlavors(config.ZeroDisk), newest: mustParseMinor(config.Microversion),
+	}
 	s.Handler = s.routes()
 	return s
 }
 
 func (s *Service) routes() http.Handler {
-	rt := rest.NewRouter(rest.Service{Endpoint: Endpoint(), Auth: s.config.Auth, Lock: &s.mu, ErrorBody: errorBody, Before: negotiate})
-	rt.HandleOpen("GET /", listVersions)
-	rt.HandleOpen("GET /v2.1", showVersion)
+	rt := rest.NewRouter(rest.Service{Endpoint: Endpoint(), Auth: s.config.Auth, Lock: &s.mu, ErrorBody: errorBody, Before: s.negotiate})
+	rt.HandleOpen("GET /", s.listVersions)
+	rt.HandleOpen("GET /v2.1", s.showVersion)
 	for pattern, h := range map[string]rest.Handler{
 		"GET /v2.1/flavors":                        s.listFlavors(flavor.summary),
 		"GET /v2.1/flavors/detail":                 s.listFlavors(flavor.view),
-		"GET /v2.1/flavors/{id}":                   showFlavor,
-		"GET /v2.1/flavors/{id}/os-extra_specs":    showExtraSpecs,
-		"GET /v2.1/os-availability-zone":           listZones,
+		"GET /v2.1/flavors/{id}":                   s.showFlavor,
+		"GET /v2.1/flavors/{id}/os-extra_specs":    s.showExtraSpecs,
+		"GET /v2.1/os-availability-zone":           s.listZones,
 		"GET /v2.1/limits":                         s.showLimits,
 		"GET /v2.1/os-quota-sets/{project}":        s.showQuota(false),
 		"GET /v2.1/os-quota-sets/{project}/detail": s.showQuota(true),
+
+		"POST /v2.1/os-server-groups":        s.createGroup,
+		"GET /v2.1/os-server-groups":         s.listGroups,
+		"GET /v2.1/os-server-groups/{id}":    s.showGroup,
+		"DELETE /v2.1/os-server-groups/{id}": s.deleteGroup,
 
 		"POST /v2.1/servers":                  s.createServer,
 		"GET /v2.1/servers":                   s.listServers(summary),
@@ -105,13 +126,22 @@ func (s *Service) routes() http.Handler {
 	return rt
 }
 
-// Resources lists the servers, with project IDs.
+// Resources lists the servers and their groups, with project IDs.
 func (s *Service) Resources() []rest.Resource {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	return rest.Map(s.servers.All(), func(srv *server) rest.Resource {
+	servers := rest.Map(s.servers.All(), func(srv *server) rest.Resource {
 		return rest.Resource{Kind: "server", ID: srv.id, Name: srv.name, Project: srv.projectID}
 	})
+	return append(servers, rest.Map(s.groups.All(), func(g *group) rest.Resource {
+		return rest.Resource{Kind: "server_group", ID: g.id, Name: g.name, Project: g.projectID}
+	})...)
+}
+
+func (s *Service) locked(change func()) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	change()
 }
 
 func errorBody(e *rest.Error) any {
@@ -126,11 +156,6 @@ func errorBody(e *rest.Error) any {
 		name = "computeFault"
 	}
 	return rest.Object{name: rest.Object{"code": e.Status, "message": e.Message}}
-}
-
-func listZones(*rest.Request) (rest.Reply, error) {
-	only := rest.Object{"zoneName": zone, "zoneState": rest.Object{"available": true}, "hosts": nil}
-	return rest.OK(rest.Object{"availabilityZoneInfo": []rest.Object{only}})
 }
 
 // pageOf answers with one page of a list, and the link to the next.

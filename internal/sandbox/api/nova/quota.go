@@ -4,24 +4,32 @@ import "example.com/kcl/internal/sandbox/api/rest"
 
 // allowance is one quota of a project.
 type allowance struct {
-	// name is the quota's own, and title its part in the keys of /limits.
-	name, title string
-	limit, used int
-	cost        func(flavor) int
+	// name is the quota's own. limitKey and usedKey are its keys in /limits.
+	name, limitKey, usedKey string
+	limit, used             int
+	// cost is set for the quotas that every server counts against.
+	cost func(flavor) int
 }
 
-func (s *Service) allowances(projectID string) []allowance {
+func (a allowance) lacks(wanted int) bool { return a.limit >= 0 && a.used+wanted > a.limit }
+
+func (s *Service) limit(name string, standard int) int {
+	if limit, ok := s.config.Quota[name]; ok {
+		return limit
+	}
+	return standard
+}
+
+func (s *Service) serverAllowances(projectID string) []allowance {
 	all := []allowance{
-		{name: "instances", title: "Instances", limit: 10, cost: func(flavor) int { return 1 }},
-		{name: "cores", title: "Cores", limit: 20, cost: func(f flavor) int { return f.vcpus }},
-		{name: "ram", title: "RAM", limit: 50 * 1024, cost: func(f flavor) int { return f.ram }},
+		{name: "instances", limitKey: "maxTotalInstances", usedKey: "totalInstancesUsed", limit: 10, cost: func(flavor) int { return 1 }},
+		{name: "cores", limitKey: "maxTotalCores", usedKey: "totalCoresUsed", limit: 20, cost: func(f flavor) int { return f.vcpus }},
+		{name: "ram", limitKey: "maxTotalRAMSize", usedKey: "totalRAMUsed", limit: 50 * 1024, cost: func(f flavor) int { return f.ram }},
 	}
 	servers := s.servers.Where(func(srv *server) bool { return srv.projectID == projectID })
 	for i := range all {
 		a := &all[i]
-		if limit, ok := s.config.Quota[a.name]; ok {
-			a.limit = limit
-		}
+		a.limit = s.limit(a.name, a.limit)
 		for _, srv := range servers {
 			a.used += a.cost(srv.flavor)
 		}
@@ -29,9 +37,24 @@ func (s *Service) allowances(projectID string) []allowance {
 	return all
 }
 
+func (s *Service) groupAllowance(projectID string) allowance {
+	return allowance{
+		name: "server_groups", limitKey: "maxServerGroups", usedKey: "totalServerGroupsUsed",
+		limit: s.limit("server_groups", 10), used: len(s.groupsOf(projectID)),
+	}
+}
+
+// memberLimit holds for each group, so Nova shows no usage of it.
+func (s *Service) memberLimit() int { return s.limit("server_group_members", 10) }
+
+func (s *Service) allowances(projectID string) []allowance {
+	return append(s.serverAllowances(projectID), s.groupAllowance(projectID),
+		allowance{name: "server_group_members", limitKey: "maxServerGroupMembers", limit: s.memberLimit()})
+}
+
 func (s *Service) checkQuota(projectID string, f flavor) error {
-	for _, a := range s.allowances(projectID) {
-		if a.limit >= 0 && a.used+a.cost(f) > a.limit {
+	for _, a := range s.serverAllowances(projectID) {
+		if a.lacks(a.cost(f)) {
 			return rest.Forbidden("Quota exceeded for %s: Requested %d, but already used %d of %d %[1]s", a.name, a.cost(f), a.used, a.limit)
 		}
 	}
@@ -41,12 +64,10 @@ func (s *Service) checkQuota(projectID string, f flavor) error {
 func (s *Service) showLimits(r *rest.Request) (rest.Reply, error) {
 	absolute := rest.Object{"maxServerMeta": maxMetadataItems}
 	for _, a := range s.allowances(r.Caller.ProjectID) {
-		limitKey := "maxTotal" + a.title
-		if a.name == "ram" {
-			limitKey += "Size"
+		absolute[a.limitKey] = a.limit
+		if a.usedKey != "" {
+			absolute[a.usedKey] = a.used
 		}
-		absolute[limitKey] = a.limit
-		absolute["total"+a.title+"Used"] = a.used
 	}
 	return rest.OK(rest.Object{"limits": rest.Object{"rate": []string{}, "absolute": absolute}})
 }

@@ -33,16 +33,12 @@ type serverInput struct {
 	Tags        []string          `json:"tags"`
 	MinCount    int               `json:"min_count"`
 	MaxCount    int               `json:"max_count"`
-	ConfigDrive json.RawMessage   `json:"config_drive"`
+	ConfigDrive truth             `json:"config_drive"`
 	Networks    json.RawMessage   `json:"networks"`
 	Groups      []struct {
 		Name string `json:"name"`
 	} `json:"security_groups"`
-	Disks []disk `json:"block_device_mapping_v2"`
-}
-
-type disk struct {
-	Destination string `json:"destination_type"`
+	Disks []mapping `json:"block_device_mapping_v2"`
 }
 
 // invalidField words a refusal as Nova does: with the value in it twice, whatever secrets that holds.
@@ -50,14 +46,14 @@ func invalidField(field, value, problem string) error {
 	return rest.BadRequest("Invalid input for field/attribute %s. Value: %s. '%[2]s' %s", field, value, problem)
 }
 
-func decodeServer(r *rest.Request) (serverInput, error) {
+func (s *Service) decodeServer(r *rest.Request) (serverInput, error) {
 	var in serverInput
 	if err := r.Decode("server", &in); err != nil {
 		return in, err
 	}
 	return in, cmp.Or(
 		checkProperties(r), checkName(in.Name), checkHostname(in.Hostname),
-		checkMetadata(in.Metadata), checkTags(in.Tags), in.checkOffered(),
+		checkMetadata(in.Metadata), checkTags(in.Tags), in.checkOffered(s.config.Zones),
 	)
 }
 
@@ -68,20 +64,34 @@ func checkProperties(r *rest.Request) error {
 		"min_count": 1, "max_count": 1, "config_drive": 1, "networks": 1, "security_groups": 1, "block_device_mapping_v2": 1,
 		"adminPass": 1, "accessIPv4": 1, "accessIPv6": 1, "OS-DCF:diskConfig": 1, "description": 19, "tags": 52, "hostname": 90,
 	}
+	required, optional := []string{"name", "flavorRef"}, []string{}
+	if atLeast(r, 37) {
+		required = append(required, "networks")
+	}
+	for name, minor := range introduced {
+		if atLeast(r, minor) {
+			optional = append(optional, name)
+		}
+	}
+	return checkObject(r, "server", required, optional)
+}
+
+// checkObject holds a member of the body to the given attributes.
+func checkObject(r *rest.Request, member string, required, optional []string) error {
 	var body map[string]json.RawMessage
-	if err := r.Decode("server", &body); err != nil {
+	if err := r.Decode(member, &body); err != nil {
 		return err
 	}
 	refuse := func(problem string) error {
-		return rest.BadRequest("Invalid input for field/attribute server. Value: %s. %s", r.Payload, problem)
+		return rest.BadRequest("Invalid input for field/attribute %s. Value: %s. %s", member, r.Payload, problem)
 	}
 	for name := range body {
-		if minor, ok := introduced[name]; !ok || !atLeast(r, minor) {
+		if !slices.Contains(required, name) && !slices.Contains(optional, name) {
 			return refuse("Additional properties are not allowed ('" + name + "' was unexpected)")
 		}
 	}
-	for _, name := range []string{"name", "flavorRef", "networks"} {
-		if body[name] == nil && (name != "networks" || atLeast(r, 37)) {
+	for _, name := range required {
+		if body[name] == nil {
 			return refuse("'" + name + "' is a required property")
 		}
 	}
@@ -89,16 +99,14 @@ func checkProperties(r *rest.Request) error {
 }
 
 // checkOffered refuses what is well formed, but not there.
-func (in serverInput) checkOffered() error {
+func (in serverInput) checkOffered(zones []string) error {
 	switch {
-	case in.Zone != "" && in.Zone != zone:
+	case in.Zone != "" && !slices.Contains(zones, in.Zone):
 		return rest.BadRequest("The requested availability zone is not available")
 	case in.KeyName != "":
 		return rest.BadRequest("Invalid key_name provided.")
 	case in.MinCount > 1 || in.MaxCount > 1:
 		return rest.BadRequest("The sandbox makes one server per request.")
-	case slices.ContainsFunc(in.Disks, func(d disk) bool { return d.Destination != "local" }):
-		return rest.BadRequest("Block Device Mapping is Invalid: this cloud has no volume service.")
 	}
 	return nil
 }

@@ -5,6 +5,7 @@ import (
 	"slices"
 	"time"
 
+	"example.com/kcl/internal/sandbox/api/glance"
 	"example.com/kcl/internal/sandbox/api/neutron"
 	"example.com/kcl/internal/sandbox/api/rest"
 )
@@ -20,13 +21,23 @@ const (
 type server struct {
 	id, name, hostname, description string
 	projectID, userID               string
-	imageID, imageName              string
 	flavor                          flavor
 	userData                        []byte
 	configDrive                     bool
 	metadata                        map[string]string
 	tags                            []string
 	portIDs                         []string
+
+	// image is the zero value unless the request named one. imageName is the one that boots, be it from a volume.
+	image        glance.Image
+	imageName    string
+	disks        []*disk
+	volumeBacked bool
+
+	// zone is empty if none was asked for and no host was found. group may be nil.
+	zone  string
+	host  host
+	group *group
 
 	state  string
 	locked bool
@@ -35,6 +46,10 @@ type server struct {
 	// fault says why the state is stateError.
 	fault                      string
 	created, updated, launched time.Time
+}
+
+func (srv *server) owner() rest.Caller {
+	return rest.Caller{UserID: srv.userID, ProjectID: srv.projectID}
 }
 
 func (srv *server) taskName() string {
@@ -76,7 +91,14 @@ func (s *Service) withServer(h serverHandler) rest.Handler {
 }
 
 func (s *Service) showServer(r *rest.Request, srv *server) (rest.Reply, error) {
-	return rest.OK(rest.Object{"server": s.view(r, srv)})
+	view := s.view(r, srv)
+	if atLeast(r, 71) {
+		view["server_groups"] = []string{}
+		if srv.group != nil {
+			view["server_groups"] = []string{srv.group.id}
+		}
+	}
+	return rest.OK(rest.Object{"server": view})
 }
 
 func summary(r *rest.Request, srv *server) rest.Object {
@@ -94,14 +116,17 @@ func (s *Service) view(r *rest.Request, srv *server) rest.Object {
 		"id": srv.id, "name": srv.name, "links": selfLinks(r, "/servers/"+srv.id),
 		"tenant_id": srv.projectID, "user_id": srv.userID, "status": srv.status(),
 		"created": timestamp(srv.created), "updated": timestamp(srv.updated),
-		"image": rest.Object{"id": srv.imageID}, "flavor": srv.flavor.embedded(r),
+		"image": "", "flavor": srv.flavor.embedded(r),
 		"metadata": srv.metadata, "addresses": addresses(nics), "security_groups": groupNames(nics),
-		"key_name": nil, "config_drive": "", "accessIPv4": "", "accessIPv6": "", "hostId": "",
-		"OS-DCF:diskConfig": "MANUAL", "OS-EXT-AZ:availability_zone": zone,
+		"key_name": nil, "config_drive": "", "accessIPv4": "", "accessIPv6": "", "hostId": srv.host.idFor(srv.projectID),
+		"OS-DCF:diskConfig": "MANUAL", "OS-EXT-AZ:availability_zone": srv.zone,
 		"OS-EXT-STS:vm_state": srv.state, "OS-EXT-STS:task_state": rest.Nullable(srv.taskName()),
 		"OS-EXT-STS:power_state": map[string]int{stateActive: 1, stateStopped: 4}[srv.state],
 		"OS-SRV-USG:launched_at": nil, "OS-SRV-USG:terminated_at": nil,
-		"os-extended-volumes:volumes_attached": []string{},
+		"os-extended-volumes:volumes_attached": srv.volumesAttached(r),
+	}
+	if srv.image.ID != "" {
+		view["image"] = rest.Object{"id": srv.image.ID}
 	}
 	if srv.configDrive {
 		view["config_drive"] = "True"
@@ -118,6 +143,9 @@ func (s *Service) view(r *rest.Request, srv *server) rest.Object {
 
 // addVersioned adds the attributes that depend on the microversion and the caller.
 func (srv *server) addVersioned(r *rest.Request, view rest.Object) {
+	if r.Caller.Admin {
+		view["OS-EXT-SRV-ATTR:host"] = rest.Nullable(srv.host.name)
+	}
 	if r.Caller.Admin && atLeast(r, 3) {
 		view["OS-EXT-SRV-ATTR:user_data"] = rest.Nullable(base64.StdEncoding.EncodeToString(srv.userData))
 	}

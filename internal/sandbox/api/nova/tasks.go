@@ -2,11 +2,10 @@ package nova
 
 import (
 	"context"
-	"errors"
-	"fmt"
 	"maps"
 	"time"
 
+	"example.com/kcl/internal/sandbox/api/cinder"
 	"example.com/kcl/internal/sandbox/api/neutron"
 	"example.com/kcl/internal/sandbox/api/rest"
 	"example.com/kcl/internal/sandbox/compute"
@@ -97,40 +96,10 @@ func (s *Service) Close() {
 	s.tasks.Wait()
 }
 
-// FailBuilds has fault decide, by name, each new server's fate. An empty answer lets it build.
-func (s *Service) FailBuilds(fault func(server string) string) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	s.fault = fault
-}
-
-func (s *Service) build(srv *server) {
-	start := s.starter(srv)
-	if s.fault != nil {
-		if cause := s.fault(srv.name); cause != "" {
-			start = func(context.Context) error { return errors.New(cause) }
-		}
-	}
-	s.begin(srv, &task{
-		name: taskBuild, delay: s.config.BuildTime,
-		work: func(ctx context.Context) error {
-			err := start(ctx)
-			if err == nil {
-				return nil
-			}
-			// Nova gives back the ports of a server that never ran. It often hides the cause,
-			// which here is the only clue to what is wrong with the host.
-			err = errors.Join(err, s.dismantle(ctx, srv.id))
-			return fmt.Errorf("Exceeded maximum number of retries. Last exception: %w", err) //nolint:staticcheck // Nova's words.
-		},
-		succeed: func() { srv.state, srv.launched = stateActive, time.Now() },
-	})
-}
-
 // starter copies what the driver needs to know, for use without the lock.
 func (s *Service) starter(srv *server) func(context.Context) error {
 	machine := compute.Server{
-		ID: srv.id, Name: srv.name, Hostname: srv.hostname, Zone: zone, Image: srv.imageName,
+		ID: srv.id, Name: srv.name, Hostname: srv.hostname, Zone: srv.zone, Image: srv.imageName,
 		UserData: srv.userData, Metadata: maps.Clone(srv.metadata),
 		PortIDs: rest.Map(s.config.Network.NICs(srv.id, srv.portIDs), func(nic neutron.NIC) string { return nic.PortID }),
 	}
@@ -168,17 +137,26 @@ func (s *Service) powerCycle(srv *server, name string) {
 }
 
 func (s *Service) destroy(srv *server) {
+	if !srv.launched.IsZero() {
+		s.advanceVolumes(srv, cinder.Detaching)
+	}
 	s.begin(srv, &task{
 		name: taskDelete, delay: s.config.DeleteTime,
-		work:    func(ctx context.Context) error { return s.dismantle(ctx, srv.id) },
+		work: func(ctx context.Context) error {
+			if err := s.dismantle(ctx, srv); err != nil {
+				return err
+			}
+			return s.discardVolumes(ctx, srv)
+		},
 		succeed: func() { s.servers.Delete(srv.id) },
 	})
 }
 
-func (s *Service) dismantle(ctx context.Context, id string) error {
-	if err := s.config.Driver.Destroy(ctx, id); err != nil {
+func (s *Service) dismantle(ctx context.Context, srv *server) error {
+	if err := s.config.Driver.Destroy(ctx, srv.id); err != nil {
 		return err
 	}
-	s.config.Network.Release(id)
+	s.advanceVolumes(srv, cinder.Available)
+	s.config.Network.Release(srv.id)
 	return s.config.Network.Connect(ctx)
 }

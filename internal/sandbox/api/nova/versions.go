@@ -9,10 +9,11 @@ import (
 	"example.com/kcl/internal/sandbox/api/rest"
 )
 
-// The microversions served, by their minor number: those of the Zed release.
+// Microversions, by their minor number.
 const (
 	minVersion = 1
-	maxVersion = 93
+	// commonHeaderVersion is the first whose Nova knows versionHeader.
+	commonHeaderVersion = 27
 )
 
 const (
@@ -20,31 +21,45 @@ const (
 	legacyVersionHeader = "X-OpenStack-Nova-API-Version"
 )
 
-func versionDocument(r *rest.Request) rest.Object {
+func (s *Service) versionDocument(r *rest.Request) rest.Object {
 	return rest.Object{
 		"id": "v2.1", "status": "CURRENT", "links": selfLinks(r, "/"),
-		"min_version": fmt.Sprintf("2.%d", minVersion), "version": fmt.Sprintf("2.%d", maxVersion),
+		"min_version": fmt.Sprintf("2.%d", minVersion), "version": fmt.Sprintf("2.%d", s.newest),
 	}
 }
 
-func listVersions(r *rest.Request) (rest.Reply, error) {
-	return rest.OK(rest.Object{"versions": []rest.Object{versionDocument(r)}})
+func (s *Service) listVersions(r *rest.Request) (rest.Reply, error) {
+	return rest.OK(rest.Object{"versions": []rest.Object{s.versionDocument(r)}})
 }
 
-func showVersion(r *rest.Request) (rest.Reply, error) {
-	return rest.OK(rest.Object{"version": versionDocument(r)})
+func (s *Service) showVersion(r *rest.Request) (rest.Reply, error) {
+	return rest.OK(rest.Object{"version": s.versionDocument(r)})
 }
 
-func requestedVersion(r *rest.Request) (int, error) {
-	text, ok := strings.CutPrefix(r.Header.Get(versionHeader), "compute ")
+func parseMinor(version string) (minor int, ok bool) {
+	text, ok := strings.CutPrefix(version, "2.")
+	minor, err := strconv.Atoi(text)
+	return minor, ok && err == nil && minor >= minVersion
+}
+
+func mustParseMinor(version string) int {
+	minor, ok := parseMinor(version)
 	if !ok {
+		panic(fmt.Sprintf("nova: %q is not a microversion such as 2.93", version))
+	}
+	return minor
+}
+
+func (s *Service) requestedVersion(r *rest.Request) (int, error) {
+	text, ok := strings.CutPrefix(r.Header.Get(versionHeader), "compute ")
+	if !ok || s.newest < commonHeaderVersion {
 		text = r.Header.Get(legacyVersionHeader)
 	}
 	switch text {
 	case "":
 		return minVersion, nil
 	case "latest":
-		return maxVersion, nil
+		return s.newest, nil
 	}
 	majorText, minorText, _ := strings.Cut(text, ".")
 	major, majorErr := strconv.Atoi(majorText)
@@ -52,29 +67,31 @@ func requestedVersion(r *rest.Request) (int, error) {
 	if majorErr != nil || minorErr != nil {
 		return 0, rest.BadRequest("API Version String %s is of invalid format. Must be of format MajorNum.MinorNum.", text)
 	}
-	if major != 2 || minor < minVersion || minor > maxVersion {
+	if major != 2 || minor < minVersion || minor > s.newest {
 		return 0, rest.Errorf(http.StatusNotAcceptable,
-			"Version %s is not supported by the API. Minimum is 2.%d and maximum is 2.%d.", text, minVersion, maxVersion)
+			"Version %s is not supported by the API. Minimum is 2.%d and maximum is 2.%d.", text, minVersion, s.newest)
 	}
 	return minor, nil
 }
 
 // negotiate refuses a microversion that is not served, and sets Nova's own reply headers.
-func negotiate(r *rest.Request) error {
+func (s *Service) negotiate(r *rest.Request) error {
 	r.ReplyHeader.Set("X-Compute-Request-Id", r.ReplyHeader.Get(rest.RequestIDHeader))
-	minor, err := requestedVersion(r)
+	minor, err := s.requestedVersion(r)
 	if err != nil {
 		return err
 	}
-	r.ReplyHeader.Set(versionHeader, fmt.Sprintf("compute 2.%d", minor))
+	if s.newest >= commonHeaderVersion {
+		r.ReplyHeader.Set(versionHeader, fmt.Sprintf("compute 2.%d", minor))
+	}
 	r.ReplyHeader.Set(legacyVersionHeader, fmt.Sprintf("2.%d", minor))
 	return nil
 }
 
-// atLeast reports whether the request asks for microversion 2.minor or a later one.
+// atLeast reports whether negotiate settled on microversion 2.minor or a later one.
 func atLeast(r *rest.Request, minor int) bool {
-	requested, err := requestedVersion(r)
-	return err == nil && requested >= minor
+	settled, ok := parseMinor(r.ReplyHeader.Get(legacyVersionHeader))
+	return ok && settled >= minor
 }
 
 // since hides a route from microversions before 2.minor.

@@ -1,0 +1,4 @@
+package api
+
+// FailVolumesInTest lets the tests reach the region's hook.
+func (c *Cloud) FailVolumesInTest(fails func(name string) bool) { c.region.failVolumes(fails) }
