@@ -10,6 +10,7 @@ import (
 	"example.com/kcl/internal/sandbox/api/keystone"
 	"example.com/kcl/internal/sandbox/api/neutron"
 	"example.com/kcl/internal/sandbox/api/nova"
+	"example.com/kcl/internal/sandbox/api/octavia"
 	"example.com/kcl/internal/sandbox/api/rest"
 )
 
@@ -37,6 +38,7 @@ func (s Services) orDefaults() Services {
 	}
 	s.HostsPerZone = cmp.Or(s.HostsPerZone, 3)
 	s.Microversion = cmp.Or(s.Microversion, "2.93")
+	s.OctaviaProvider = cmp.Or(s.OctaviaProvider, string(octavia.Amphora))
 	return s
 }
 
@@ -46,7 +48,8 @@ type region struct {
 	neutron *neutron.Service
 	nova    *nova.Service
 	// A service that is left out is neither in the catalog nor mounted, and so stays empty.
-	cinder *cinder.Service
+	cinder  *cinder.Service
+	octavia *octavia.Service
 }
 
 // endpoints lists what a region puts in the catalog.
@@ -54,6 +57,9 @@ func endpoints(o Options) []rest.Endpoint {
 	all := []rest.Endpoint{nova.Endpoint(), neutron.Endpoint(), glance.Endpoint()}
 	if !o.NoCinder {
 		all = append(all, cinder.Endpoint())
+	}
+	if !o.NoOctavia {
+		all = append(all, octavia.Endpoint())
 	}
 	return all
 }
@@ -78,6 +84,13 @@ func newRegion(o Options, identity *keystone.Service, network *neutron.Service, 
 		Zones: o.Zones, HostsPerZone: o.HostsPerZone, ZeroDisk: o.ZeroDisk, Microversion: o.Microversion,
 		BuildTime: o.BuildTime, DeleteTime: o.DeleteTime, PageSize: o.PageSize, Quota: o.Quota, Log: o.Log,
 	})
+	r.octavia = octavia.New(octavia.Config{
+		Auth: identity, Network: network, Provider: octavia.Provider(o.OctaviaProvider),
+		PendingTime: o.BuildTime, PageSize: o.PageSize, Quota: o.Quota, Log: o.Log,
+	})
+	if !o.NoOctavia {
+		mount(r.ServeMux, octavia.Endpoint(), r.octavia)
+	}
 	mount(r.ServeMux, glance.Endpoint(), images)
 	mount(r.ServeMux, neutron.Endpoint(), network)
 	mount(r.ServeMux, nova.Endpoint(), r.nova)
@@ -104,7 +117,7 @@ func mount(mux *http.ServeMux, at rest.Endpoint, service http.Handler) {
 }
 
 func (r *region) resources() []Resource {
-	return slices.Concat(r.neutron.Resources(), r.nova.Resources(), r.cinder.Resources())
+	return slices.Concat(r.neutron.Resources(), r.nova.Resources(), r.cinder.Resources(), r.octavia.Resources())
 }
 
 // failBuilds has fault decide, by name, each new server's fate. An empty answer lets it build.
@@ -113,4 +126,7 @@ func (r *region) failBuilds(fault func(server string) string) { r.nova.FailBuild
 // failVolumes has fails decide, by name, which new volumes end in "error".
 func (r *region) failVolumes(fails func(name string) bool) { r.cinder.FailVolumes(fails) }
 
-func (r *region) close() { r.nova.Close() }
+func (r *region) close() {
+	r.nova.Close()
+	r.octavia.Close()
+}

@@ -1,0 +1,90 @@
+package octavia
+
+import (
+	"encoding/json"
+	"strconv"
+
+	"example.com/kcl/internal/sandbox/api/rest"
+)
+
+// collection is the part of the API that all kinds share.
+type collection struct {
+	*Service
+	kind kind
+	// blank shows which attributes the kind has.
+	blank row
+	// create checks a request and stores the new row.
+	create func(r *rest.Request, raw json.RawMessage) (row, error)
+}
+
+func (c collection) route(rt *rest.Router, path string) {
+	rt.Handle("POST "+path, c.post)
+	rt.Handle("GET "+path, c.list)
+	rt.Handle("GET "+path+"/{id}", c.with(c.show))
+	rt.Handle("PUT "+path+"/{id}", c.with(c.put))
+	rt.Handle("DELETE "+path+"/{id}", c.with(c.destroy))
+}
+
+func (c collection) with(h func(*rest.Request, row) (rest.Reply, error)) rest.Handler {
+	return func(r *rest.Request) (rest.Reply, error) {
+		found, err := find[row](c.Service, r.Caller, c.kind, r.PathValue("id"))
+		if err != nil {
+			return rest.Reply{}, err
+		}
+		if c.kind == kindMember && found.base().pool.ID != r.PathValue("pool") {
+			return rest.Reply{}, rest.NotFound("Member %s not found.", r.PathValue("id"))
+		}
+		return h(r, found)
+	}
+}
+
+func (c collection) post(r *rest.Request) (rest.Reply, error) {
+	var raw json.RawMessage
+	if err := r.Decode(string(c.kind), &raw); err != nil {
+		return rest.Reply{}, err
+	}
+	made, err := c.create(r, raw)
+	if err != nil {
+		return rest.Reply{}, err
+	}
+	c.begin(made.base().lb)
+	view := c.view(made)
+	if lb, ok := made.(*balancer); ok {
+		c.expand(lb, view)
+	}
+	return rest.Created(rest.Object{string(c.kind): view})
+}
+
+func (c collection) show(_ *rest.Request, found row) (rest.Reply, error) {
+	return rest.OK(rest.Object{string(c.kind): c.view(found)})
+}
+
+func (c collection) put(r *rest.Request, found row) (rest.Reply, error) {
+	var raw json.RawMessage
+	if err := r.Decode(string(c.kind), &raw); err != nil {
+		return rest.Reply{}, err
+	}
+	if err := checkMutable(found); err != nil {
+		return rest.Reply{}, err
+	}
+	if err := found.update(c.Service, raw); err != nil {
+		return rest.Reply{}, err
+	}
+	found.base().Status = pendingUpdate
+	c.begin(found.base().lb)
+	return c.show(r, found)
+}
+
+func (c collection) destroy(r *rest.Request, found row) (rest.Reply, error) {
+	b := found.base()
+	cascade, _ := strconv.ParseBool(r.URL.Query().Get("cascade")) // Absent is false.
+	if c.kind == kindBalancer && !cascade && len(partsOf[row](c.Service, b.lb)) > 1 {
+		return rest.Reply{}, invalid("Cannot delete Load Balancer %s - it has children", b.ID)
+	}
+	if err := checkMutable(found); err != nil {
+		return rest.Reply{}, err
+	}
+	b.Status = pendingDelete
+	c.begin(b.lb)
+	return rest.NoContent()
+}

@@ -1,0 +1,136 @@
+// Package octavia emulates the load balancer API. Its load balancers hold an address, and carry no packets.
+package octavia
+
+import (
+	"context"
+	"fmt"
+	"log/slog"
+	"net/http"
+	"net/netip"
+	"sync"
+	"time"
+
+	"example.com/kcl/internal/sandbox/api/neutron"
+	"example.com/kcl/internal/sandbox/api/rest"
+)
+
+// maxVersion is the minor number of the Zed release's API.
+const maxVersion = 26
+
+// Network is what Octavia needs of Neutron.
+type Network interface {
+	AllocateVIP(caller rest.Caller, wish neutron.VIP, marks neutron.VIPPort) (neutron.VIP, error)
+	ReleaseVIP(portID string)
+	SubnetRange(caller rest.Caller, id string) (netip.Prefix, bool)
+	Connect(ctx context.Context) error
+}
+
+// Config describes the cloud that Octavia is part of.
+type Config struct {
+	Auth    rest.Authenticator
+	Network Network
+	// Provider is the only one that is enabled. New panics unless it is Amphora or OVN.
+	Provider Provider
+	// PendingTime is how long every change stays pending.
+	PendingTime time.Duration
+	PageSize    int
+	// Quota limits "load_balancer", "listener", "pool", "member" and "health_monitor". By default nothing does.
+	Quota map[string]int
+	Log   *slog.Logger
+}
+
+// Service is Octavia.
+type Service struct {
+	http.Handler
+	config Config
+
+	mu sync.Mutex
+	// rows holds resources of every kind.
+	rows   rest.Table[row]
+	closed chan struct{}
+	tasks  sync.WaitGroup
+}
+
+// Endpoint says where Octavia is found.
+func Endpoint() rest.Endpoint { return rest.Endpoint{Type: "load-balancer", Name: "octavia"} }
+
+// New returns an Octavia with no load balancers.
+func New(config Config) *Service {
+	if config.Provider != Amphora && config.Provider != OVN {
+		panic(fmt.Sprintf("octavia: the provider %q is neither %s nor %s", config.Provider, Amphora, OVN))
+	}
+	s := &Service{config: config, closed: make(chan struct{})}
+	rt := rest.NewRouter(rest.Service{
+		Endpoint: Endpoint(), Auth: config.Auth, Lock: &s.mu, ErrorBody: errorBody, Before: needProject, After: s.connectAfterCreate,
+	})
+	rt.HandleOpen("GET /", listVersions)
+	for _, base := range []string{"/v2", "/v2/lbaas", "/v2.0", "/v2.0/lbaas"} {
+		s.route(rt, base)
+	}
+	s.Handler = rt
+	return s
+}
+
+func (s *Service) route(rt *rest.Router, base string) {
+	rt.Handle("GET "+base+"/providers", s.listProviders)
+	rt.Handle("GET "+base+"/quotas/{project}", s.showQuota)
+	rt.Handle("PUT "+base+"/pools/{pool}/members", s.replaceMembers)
+	for path, c := range map[string]collection{
+		"/loadbalancers":        {s, kindBalancer, &balancer{}, s.createBalancer},
+		"/listeners":            {s, kindListener, &listener{}, s.createListener},
+		"/pools":                {s, kindPool, &pool{}, s.createPool},
+		"/pools/{pool}/members": {s, kindMember, &member{}, s.createMember},
+		"/healthmonitors":       {s, kindMonitor, &monitor{}, s.createMonitor},
+	} {
+		c.route(rt, base+path)
+	}
+}
+
+func needProject(r *rest.Request) error {
+	if r.Caller.ProjectID == "" {
+		return forbidden()
+	}
+	return nil
+}
+
+// connectAfterCreate tells the driver of a new VIP's port.
+func (s *Service) connectAfterCreate(r *rest.Request) error {
+	if r.Method != http.MethodPost {
+		return nil
+	}
+	return s.config.Network.Connect(context.WithoutCancel(r.Context()))
+}
+
+// Resources lists the load balancers and their parts, with project IDs.
+func (s *Service) Resources() []rest.Resource {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return rest.Map(s.rows.All(), func(found row) rest.Resource {
+		b := found.base()
+		return rest.Resource{Kind: string(b.kind), ID: b.ID, Name: found.labelled().Name, Project: b.ProjectID}
+	})
+}
+
+func listVersions(r *rest.Request) (rest.Reply, error) {
+	links := []rest.Object{rest.Link("self", r.Origin()+Endpoint().Root()+"/v2")}
+	var versions []rest.Object
+	for minor := range maxVersion + 1 {
+		versions = append(versions, rest.Object{"id": fmt.Sprintf("v2.%d", minor), "status": "SUPPORTED", "links": links})
+	}
+	versions[maxVersion]["status"] = "CURRENT"
+	return rest.OK(rest.Object{"versions": versions})
+}
+
+func errorBody(e *rest.Error) any {
+	side := "Client"
+	if e.Status >= http.StatusInternalServerError {
+		side = "Server"
+	}
+	return rest.Object{"faultcode": side, "faultstring": e.Message, "debuginfo": nil}
+}
+
+func forbidden() error { return rest.Forbidden("Policy does not allow this request to be performed.") }
+
+func invalid(format string, args ...any) error {
+	return rest.BadRequest("Validation failure: "+format, args...)
+}

@@ -1,0 +1,103 @@
+package octavia
+
+import (
+	"context"
+	"time"
+
+	"example.com/kcl/internal/sandbox/api/rest"
+)
+
+// A row's provisioning_status.
+const (
+	active        = "ACTIVE"
+	pendingCreate = "PENDING_CREATE"
+	pendingUpdate = "PENDING_UPDATE"
+	pendingDelete = "PENDING_DELETE"
+)
+
+// checkMutable refuses a change to a part of a load balancer while another change is pending.
+func (lb *balancer) checkMutable() error {
+	if lb.Status != active {
+		return rest.Conflict("Load Balancer %s is immutable and cannot be updated.", lb.ID)
+	}
+	return nil
+}
+
+// checkMutable has other words for a change to the load balancer itself.
+func checkMutable(r row) error {
+	if b := r.base(); b.kind == kindBalancer && b.Status != active {
+		return rest.Conflict("Invalid state %s of loadbalancer resource %s", b.Status, b.ID)
+	}
+	return r.base().lb.checkMutable()
+}
+
+// begin holds a load balancer pending for a while, and then completes what is pending in it.
+func (s *Service) begin(lb *balancer) {
+	if lb.Status == active {
+		lb.Status = pendingUpdate
+	}
+	if s.isClosed() {
+		return
+	}
+	s.tasks.Go(func() {
+		select {
+		case <-s.closed:
+			return
+		case <-time.After(s.config.PendingTime):
+		}
+		if released := s.complete(lb); !released {
+			return
+		}
+		if err := s.config.Network.Connect(context.Background()); err != nil {
+			s.config.Log.Error("load balancer not disconnected", "id", lb.ID, "error", err)
+		}
+	})
+}
+
+// complete reports whether it has given a port back to Neutron.
+func (s *Service) complete(lb *balancer) (released bool) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for _, part := range partsOf[row](s, lb) {
+		b := part.base()
+		if lb.Status == pendingDelete || b.Status == pendingDelete {
+			s.remove(part)
+		} else if b.Status != active {
+			b.Status, b.UpdatedAt = active, new(timestamp())
+		}
+	}
+	if released = lb.Status == pendingDelete && lb.madePort; released {
+		s.config.Network.ReleaseVIP(lb.PortID)
+	}
+	return released
+}
+
+// remove takes a pool's members and monitor with it, and leaves its listeners without a pool.
+func (s *Service) remove(r row) {
+	s.rows.Delete(r.base().ID)
+	if p, ok := r.(*pool); ok {
+		s.rows.DeleteWhere(func(other row) bool { return other.base().pool == p })
+		for _, l := range s.listenersOf(p) {
+			l.DefaultPoolID = nil
+		}
+	}
+}
+
+func (s *Service) isClosed() bool {
+	select {
+	case <-s.closed:
+		return true
+	default:
+		return false
+	}
+}
+
+// Close abandons the pending changes, and waits for those that are being completed.
+func (s *Service) Close() {
+	s.mu.Lock()
+	if !s.isClosed() {
+		close(s.closed)
+	}
+	s.mu.Unlock()
+	s.tasks.Wait()
+}
