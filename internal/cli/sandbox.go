@@ -6,12 +6,14 @@ import (
 	"fmt"
 	"os"
 	"slices"
+	"strings"
 
 	"github.com/spf13/cobra"
 
 	"example.com/kcl/internal/lifecycle"
 	"example.com/kcl/internal/report"
 	"example.com/kcl/internal/sandbox"
+	"example.com/kcl/internal/sandbox/api"
 )
 
 func (a *app) sandboxCommand() *cobra.Command {
@@ -29,6 +31,7 @@ KCL_SANDBOX_HOME moves its run-time folder, and KCL_SANDBOX_CACHE its build cach
 	cmd.AddCommand(
 		a.sandboxUpCommand(),
 		newSandboxBuildCommand(),
+		newSandboxFaultCommand(),
 		sandboxSubcommand("down", "Stop the sandbox and remove everything in it, except the cache", a.sandboxDown),
 		sandboxSubcommand("status", "Show whether the sandbox is running, and where", runSandboxStatus),
 		sandboxSubcommand("env", `Print the variables that select the sandbox, for eval "$(kcl sandbox env)"`, runSandboxEnv),
@@ -77,6 +80,8 @@ func (a *app) sandboxUpCommand() *cobra.Command {
 	addContainerdFlag(cmd, &options)
 	cmd.Flags().BoolVar(&options.NoNodes, "no-nodes", false, "serve the APIs alone, which needs neither Linux nor root")
 	cmd.Flags().StringArrayVar(&options.Load, "load", nil, "add the image archive `FILE` to the registry (repeatable)")
+	cmd.Flags().StringSliceVar(&options.Profiles, "profile", nil,
+		"be the kind of cloud called `NAME` (repeatable): "+strings.Join(api.ProfileNames(), ", "))
 	cmd.Flags().Uint16Var(&options.Port, "port", 0, "serve the APIs on this loopback `PORT` (default: a free one)")
 	return cmd
 }

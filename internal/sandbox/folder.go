@@ -8,6 +8,7 @@ import (
 	"os"
 	"path/filepath"
 
+	"example.com/kcl/internal/sandbox/api"
 	"example.com/kcl/internal/sandbox/machine"
 )
 
@@ -65,7 +66,7 @@ func (f folder) clean() error {
 	if err := machine.Clean(string(f)); err != nil {
 		return fmt.Errorf("cannot remove the sandbox's servers: %w", err)
 	}
-	return f.remove(cloudsFile, recordFile, draftFile, stopFile, logFile, daemonLockFile)
+	return f.remove(cloudsFile, api.CAFile, api.BastionKeyFile, recordFile, draftFile, stopFile, logFile, daemonLockFile)
 }
 
 func unusable(err error) error {
@@ -80,6 +81,8 @@ type record struct {
 	Options Options `json:"options"`
 	// URL is empty until the APIs are served.
 	URL string `json:"url,omitempty"`
+	// CA is the certificate that vouches for an https URL, as PEM.
+	CA string `json:"ca,omitempty"`
 	// Projects holds the IDs of the cloud's projects.
 	Projects []string `json:"projects,omitempty"`
 	// Secret admits a command to the daemon's own routes.

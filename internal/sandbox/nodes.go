@@ -3,7 +3,10 @@ package sandbox
 import (
 	"context"
 	"errors"
+	"io"
+	"net"
 	"net/netip"
+	"time"
 
 	"example.com/kcl/internal/sandbox/content"
 	"example.com/kcl/internal/sandbox/machine"
@@ -40,6 +43,19 @@ func (d *daemon) openNodes(ctx context.Context) (*nodes, error) {
 }
 
 func (n *nodes) close() error { return errors.Join(n.mirror.Close(), n.host.Close()) }
+
+// greetsAsSSH reports whether a server's sshd is up, which is after cloud-init has put its keys in place.
+func greetsAsSSH(address string) bool {
+	conn, err := net.DialTimeout("tcp4", net.JoinHostPort(address, "22"), time.Second)
+	if err != nil {
+		return false
+	}
+	defer conn.Close()
+	greeting := make([]byte, len("SSH-"))
+	_ = conn.SetDeadline(time.Now().Add(controlTimeout)) // If the connection is gone, the read says so.
+	_, err = io.ReadFull(conn, greeting)
+	return err == nil && string(greeting) == "SSH-"
+}
 
 // siteDefaults adds to the mirror's settings what Kubernetes needs when its nodes are containers.
 func (n *nodes) siteDefaults() map[string]any {

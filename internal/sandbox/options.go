@@ -8,6 +8,8 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+
+	"example.com/kcl/internal/sandbox/api"
 )
 
 // Containerd says whose build of containerd the mirror serves. It can be a flag's value.
@@ -43,19 +45,30 @@ type Options struct {
 	Containerd Containerd `json:"containerd,omitempty"`
 	// Load lists image archives to add to the registry.
 	Load []string `json:"load,omitempty"`
+	// Profiles names the ways in which the cloud differs from the default.
+	Profiles []string `json:"profiles,omitempty"`
 	// Port is the APIs' on loopback. 0 takes a free one.
 	Port uint16 `json:"port,omitempty"`
 }
 
 // resolve checks the options, and gives each meaning one spelling that holds in any folder.
 func (o Options) resolve() (Options, error) {
+	var profiles []string
+	for _, name := range o.Profiles {
+		profiles = append(profiles, strings.ToLower(strings.TrimSpace(name)))
+	}
+	slices.Sort(profiles)
+	profiles = slices.Compact(profiles)
+	if _, err := api.Profile(profiles...); err != nil {
+		return Options{}, err
+	}
 	if o.NoNodes {
 		if len(o.Load) > 0 {
 			return Options{}, errors.New("--load fills the nodes' registry, and --no-nodes has none; leave out one of them")
 		}
-		return Options{NoNodes: true, Port: o.Port}, nil
+		return Options{NoNodes: true, Profiles: profiles, Port: o.Port}, nil
 	}
-	resolved := Options{Containerd: cmp.Or(o.Containerd, DebianContainerd), Port: o.Port}
+	resolved := Options{Containerd: cmp.Or(o.Containerd, DebianContainerd), Profiles: profiles, Port: o.Port}
 	for _, name := range o.Load {
 		path, err := filepath.Abs(name)
 		if err == nil {
@@ -72,7 +85,7 @@ func (o Options) resolve() (Options, error) {
 // metBy reports whether a sandbox that runs with other options is what these ask for.
 func (o Options) metBy(running Options) bool {
 	return o.NoNodes == running.NoNodes && o.Containerd == running.Containerd &&
-		slices.Equal(o.Load, running.Load) && (o.Port == 0 || o.Port == running.Port)
+		slices.Equal(o.Load, running.Load) && slices.Equal(o.Profiles, running.Profiles) && (o.Port == 0 || o.Port == running.Port)
 }
 
 // flags returns the options as they are typed.
@@ -83,6 +96,9 @@ func (o Options) flags() string {
 	}
 	for _, path := range o.Load {
 		flags += " --load " + shellQuote(path)
+	}
+	if len(o.Profiles) > 0 {
+		flags += " --profile " + strings.Join(o.Profiles, ",")
 	}
 	if o.Port != 0 {
 		flags += fmt.Sprintf(" --port %d", o.Port)

@@ -3,6 +3,7 @@ package sandbox
 import (
 	"context"
 	"crypto/rand"
+	"crypto/tls"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -23,8 +24,9 @@ import (
 
 const (
 	// buildTime is long enough for a client to meet a server in BUILD.
-	buildTime     = 500 * time.Millisecond
-	watchInterval = 100 * time.Millisecond
+	buildTime      = 500 * time.Millisecond
+	bastionTimeout = 3 * time.Minute
+	watchInterval  = 100 * time.Millisecond
 )
 
 // orders is what Up tells the daemon, as its one argument.
@@ -67,7 +69,7 @@ func Serve(ctx context.Context, argument string, log io.Writer) error {
 	if err := d.run(ctx); err != nil {
 		return err // The record stays, as the sign of a crash.
 	}
-	return d.folder().remove(cloudsFile, recordFile)
+	return d.folder().remove(cloudsFile, api.CAFile, api.BastionKeyFile, recordFile)
 }
 
 func (d *daemon) run(ctx context.Context) (err error) {
@@ -76,7 +78,11 @@ func (d *daemon) run(ctx context.Context) (err error) {
 		return fmt.Errorf("cannot listen for the APIs: %w; choose another --port, or leave it out", err)
 	}
 	defer listener.Close()
-	options := api.Options{BuildTime: buildTime, Log: d.log}
+	options, err := api.Profile(d.record.Options.Profiles...)
+	if err != nil {
+		return err
+	}
+	options.BuildTime, options.Log, options.FilesDir = buildTime, d.log, string(d.folder())
 	defaults := identityDefaults()
 	if !d.record.Options.NoNodes {
 		n, openErr := d.openNodes(ctx)
@@ -89,6 +95,12 @@ func (d *daemon) run(ctx context.Context) (err error) {
 	}
 	cloud := api.New(options)
 	defer cloud.Close()
+	if err := d.awaitSettled(ctx, cloud); err != nil {
+		return err
+	}
+	if config := cloud.TLSConfig(); config != nil {
+		listener = tls.NewListener(listener, config)
+	}
 	server := &http.Server{Handler: withControl(cloud, d.record.Secret), ReadHeaderTimeout: time.Minute}
 	defer server.Close()
 	d.background(func() error { return server.Serve(listener) })
@@ -96,6 +108,20 @@ func (d *daemon) run(ctx context.Context) (err error) {
 		return err
 	}
 	return d.watch(ctx)
+}
+
+// awaitSettled waits until the bastion, if there is one, can be used.
+func (d *daemon) awaitSettled(ctx context.Context, cloud *api.Cloud) error {
+	return await(ctx, "the bastion to boot", bastionTimeout, func() (bool, error) {
+		if d.toldToStop() {
+			return false, errors.New("the sandbox was stopped while it started")
+		}
+		active, err := cloud.Settled()
+		if !active || d.record.Options.NoNodes || cloud.BastionAddress() == "" {
+			return active, err
+		}
+		return greetsAsSSH(cloud.BastionAddress()), nil
+	})
 }
 
 func identityDefaults() map[string]any {
@@ -121,6 +147,9 @@ func (d *daemon) announce(cloud *api.Cloud, at net.Addr, siteDefaults map[string
 		return err
 	}
 	d.record.URL, d.record.Options.Port = "http://"+address.String(), address.Port()
+	if d.record.CA = cloud.CA(); d.record.CA != "" {
+		d.record.URL = "https://" + address.String()
+	}
 	d.record.Projects = cloud.ProjectIDs()
 	clouds, err := cloud.CloudsYAML(d.record.URL, siteDefaults)
 	if err != nil {
@@ -133,9 +162,13 @@ func (d *daemon) announce(cloud *api.Cloud, at net.Addr, siteDefaults map[string
 	return d.folder().writeRecord(d.record)
 }
 
-// watch also ends the daemon when its folder is deleted, as no command could find it any more.
+// toldToStop is also true when the daemon's folder is deleted, as no command could find it any more.
+func (d *daemon) toldToStop() bool {
+	return d.folder().has(stopFile) || !d.folder().has(daemonLockFile)
+}
+
 func (d *daemon) watch(ctx context.Context) error {
-	for !d.folder().has(stopFile) && d.folder().has(daemonLockFile) {
+	for !d.toldToStop() {
 		select {
 		case err := <-d.failed:
 			return fmt.Errorf("the sandbox stopped serving: %w", err)

@@ -4,8 +4,11 @@ import (
 	"cmp"
 	"fmt"
 	"regexp"
+	"slices"
 	"strings"
 	"text/tabwriter"
+
+	"example.com/kcl/internal/sandbox/api"
 )
 
 // table aligns rows whose cells are separated by tabs.
@@ -53,9 +56,17 @@ func (s Status) Welcome(program string) string {
 
 // String returns the resources as a table.
 func (resources Resources) String() string {
-	rows := []string{"PROJECT\tKIND\tID\tNAME"}
+	regions := slices.ContainsFunc(resources, func(r api.Resource) bool { return r.Region != "" })
+	row := func(r api.Resource) string {
+		cells := []string{cmp.Or(r.Project, "-"), r.Kind, r.ID, cmp.Or(r.Name, "-")}
+		if regions {
+			cells = slices.Insert(cells, 1, cmp.Or(r.Region, "-"))
+		}
+		return strings.Join(cells, "\t")
+	}
+	rows := []string{row(api.Resource{Project: "PROJECT", Region: "REGION", Kind: "KIND", ID: "ID", Name: "NAME"})}
 	for _, r := range resources {
-		rows = append(rows, strings.Join([]string{cmp.Or(r.Project, "-"), r.Kind, r.ID, cmp.Or(r.Name, "-")}, "\t"))
+		rows = append(rows, row(r))
 	}
 	return table(rows...)
 }

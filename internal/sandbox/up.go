@@ -15,7 +15,7 @@ import (
 	"example.com/kcl/internal/sandbox/machine"
 )
 
-const startTimeout = time.Minute
+const startTimeout = time.Minute + bastionTimeout
 
 // Up starts the sandbox, unless it runs with these options already, and returns once its APIs answer.
 func (s Sandbox) Up(ctx context.Context, options Options, progress io.Writer) (Status, error) {

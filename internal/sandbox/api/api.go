@@ -7,6 +7,7 @@ package api
 
 import (
 	"cmp"
+	"errors"
 	"log/slog"
 	"maps"
 	"net/http"
@@ -22,8 +23,11 @@ import (
 	"example.com/kcl/internal/sandbox/compute"
 )
 
-// Region is the name of the cloud's only region.
-const Region = "RegionOne"
+// The names of the regions. Only a cloud with Options.TwoRegions has the second.
+const (
+	Region       = "RegionOne"
+	SecondRegion = "RegionTwo"
+)
 
 // Options says what kind of cloud to be. Its zero value is a cloud with OpenStack's defaults and no machines.
 type Options struct {
@@ -41,6 +45,22 @@ type Options struct {
 	// subnet, port, router, floatingip, security_group and security_group_rule. -1 means no limit.
 	Quota map[string]int
 	Services
+	// Network says how Neutron differs from the default.
+	Network neutron.Traits
+	// ExistingNetworks starts the project demo with the networks office, twin and twin, and shares storage with it.
+	ExistingNetworks bool
+	// Bastion starts the project demo with the network office, and on it a server that has a floating IP.
+	Bastion bool
+	// TwoRegions adds SecondRegion.
+	TwoRegions bool
+	// PrivateCA gives the cloud a certificate for 127.0.0.1, to be served with TLSConfig.
+	PrivateCA bool
+	// FilesDir is the folder for the files that clouds.yaml names. Bastion and PrivateCA need one.
+	FilesDir string
+	// RateLimit is the most requests that each service takes in a second. The default is no limit.
+	RateLimit int
+	// Members names further plain members of the project demo. Each gets the entry "sandbox-NAME".
+	Members []string
 	// Log receives the driver's failures. By default they show only as a server's fault.
 	Log *slog.Logger
 }
@@ -59,32 +79,42 @@ type Resource = rest.Resource
 
 // Cloud serves the APIs. The URLs in its catalog follow the Host of each request.
 type Cloud struct {
+	options  Options
 	mux      *http.ServeMux
 	logins   []login
 	keystone *keystone.Service
-	region   *region
+	regions  []placedRegion
+	faults   faults
+	throttle throttle
+	// ca and bastion are nil unless the options ask for them.
+	ca      *privateCA
+	bastion *bastion
+	// setupErr says why the cloud lacks something that its options ask for.
+	setupErr error
 }
 
-// New returns a cloud with fresh passwords.
+// New returns a cloud with fresh passwords. If it cannot be what the options ask for, CloudsYAML says why.
 func New(options Options) *Cloud {
 	o := options.withDefaults()
-	c := &Cloud{mux: http.NewServeMux(), logins: newLogins()}
-	c.keystone = keystone.New(keystone.Config{
-		Region: Region, TokenLifetime: o.TokenLifetime,
-		Catalog: endpoints(o),
-	})
+	c := &Cloud{options: o, mux: http.NewServeMux(), logins: newLogins(o.Members), throttle: throttle{limit: o.RateLimit}}
+	c.keystone = keystone.New(keystone.Config{Regions: o.regions(), TokenLifetime: o.TokenLifetime, Catalog: endpoints(o)})
 	for _, l := range c.logins {
 		c.keystone.AddAccount(l.account)
 	}
-	admin := c.projectID(adminProject)
-	network := neutron.New(neutron.Config{
-		Auth: c.keystone, Driver: o.Driver, PageSize: o.PageSize, Quota: o.Quota,
-		Projects: c.ProjectIDs(), AdminProject: admin,
-	})
-	c.region = newRegion(o, c.keystone, network, admin)
 	mount(c.mux, keystone.Endpoint(), c.keystone)
-	c.mux.Handle("/", c.region)
+	c.addRegions()
+	c.setupErr = errors.Join(c.addPrivateCA(), c.seed())
 	return c
+}
+
+func (c *Cloud) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	prefix, root := c.locate(r.URL.Path)
+	if !c.throttle.admit(prefix+root, time.Now()) {
+		tooManyRequests(w, time.Second)
+		return
+	}
+	kind, delay := c.faults.forRequest(r, root)
+	c.serveWithFault(w, r, kind, delay)
 }
 
 // stockImages describes the images that a driver is expected to have. No such file exists,
@@ -108,24 +138,33 @@ func (c *Cloud) projectID(name string) string {
 	return ""
 }
 
-func (c *Cloud) ServeHTTP(w http.ResponseWriter, r *http.Request) { c.mux.ServeHTTP(w, r) }
-
 // Resources lists everything of a kind that users can make, in every project,
-// sorted by project, kind, name and ID.
+// sorted by project, region, kind, name and ID.
 func (c *Cloud) Resources() []Resource {
-	all := slices.Concat(c.keystone.Resources(), c.region.resources())
+	all := c.keystone.Resources()
+	for _, r := range c.regions {
+		for _, resource := range r.resources() {
+			if len(c.regions) > 1 {
+				resource.Region = r.Name
+			}
+			all = append(all, resource)
+		}
+	}
 	names := c.keystone.Projects()
 	for i := range all {
 		all[i].Project = cmp.Or(names[all[i].Project], all[i].Project)
 	}
 	slices.SortFunc(all, func(a, b Resource) int {
-		return cmp.Or(cmp.Compare(a.Project, b.Project), cmp.Compare(a.Kind, b.Kind), cmp.Compare(a.Name, b.Name), cmp.Compare(a.ID, b.ID))
+		return cmp.Or(cmp.Compare(a.Project, b.Project), cmp.Compare(a.Region, b.Region),
+			cmp.Compare(a.Kind, b.Kind), cmp.Compare(a.Name, b.Name), cmp.Compare(a.ID, b.ID))
 	})
 	return all
 }
 
 // Close ends the cloud's background work. Closing the driver, and so its servers, is left to its owner.
 func (c *Cloud) Close() error {
-	c.region.close()
+	for _, r := range c.regions {
+		r.close()
+	}
 	return nil
 }

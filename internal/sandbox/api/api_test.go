@@ -20,7 +20,8 @@ func TestSiteDefaultsGoToMembersOnly(t *testing.T) {
 		got[name] = entry.Kcl["image"]
 	}
 	equal(t, "the default image by entry", got, object{
-		"sandbox": "debian-12", "sandbox-other": "debian-12", "sandbox-trustee": nil, "sandbox-trustee-admin": nil, "sandbox-admin": nil,
+		"sandbox": "debian-12", "sandbox-colleague": "debian-12", "sandbox-other": "debian-12",
+		"sandbox-trustee": nil, "sandbox-trustee-admin": nil, "sandbox-admin": nil,
 	})
 }
 

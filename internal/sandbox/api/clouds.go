@@ -15,6 +15,8 @@ import (
 const (
 	// MemberCloud is a plain member of the project "demo".
 	MemberCloud = "sandbox"
+	// ColleagueCloud is a second plain member of the project "demo".
+	ColleagueCloud = "sandbox-colleague"
 	// OtherCloud is a plain member of the project "other".
 	OtherCloud = "sandbox-other"
 	// TrusteeCloud is a user with no role, who logs in without a scope.
@@ -28,7 +30,10 @@ const (
 // TrusteeDomain is the name of the domain that is set aside for trustees.
 const TrusteeDomain = "trustees"
 
-const adminProject = "admin"
+const (
+	adminProject = "admin"
+	demoProject  = "demo"
+)
 
 // login is an entry of clouds.yaml and the account behind it.
 type login struct {
@@ -36,31 +41,35 @@ type login struct {
 	account keystone.Account
 }
 
-func newLogins() []login {
+func newLogins(members []string) []login {
 	entry := func(cloud, user, domain, role, project string) login {
 		return login{cloud, keystone.Account{Name: user, Password: rand.Text(), Domain: domain, Role: role, Project: project}}
 	}
-	return []login{
-		entry(MemberCloud, "demo", keystone.DefaultDomain, keystone.RoleMember, "demo"),
+	logins := []login{
+		entry(MemberCloud, "demo", keystone.DefaultDomain, keystone.RoleMember, demoProject),
+		entry(ColleagueCloud, "colleague", keystone.DefaultDomain, keystone.RoleMember, demoProject),
 		entry(OtherCloud, "other", keystone.DefaultDomain, keystone.RoleMember, "other"),
 		entry(TrusteeCloud, "trustee", keystone.DefaultDomain, "", ""),
 		entry(TrusteeAdminCloud, "trustee-admin", TrusteeDomain, keystone.RoleManager, ""),
 		entry(AdminCloud, "admin", keystone.DefaultDomain, keystone.RoleAdmin, adminProject),
 	}
+	for _, name := range members {
+		logins = append(logins, entry(MemberCloud+"-"+name, name, keystone.DefaultDomain, keystone.RoleMember, demoProject))
+	}
+	return logins
 }
 
 // CloudsYAML returns a clouds.yaml for the cloud as served at baseURL.
 // Site defaults, unless nil, go under the "kcl" key of the members' entries.
 func (c *Cloud) CloudsYAML(baseURL string, siteDefaults map[string]any) ([]byte, error) {
+	if c.setupErr != nil {
+		return nil, fmt.Errorf("cannot set the cloud up: %w", c.setupErr)
+	}
 	identity := keystone.Endpoint()
 	authURL := strings.TrimSuffix(baseURL, "/") + identity.Root() + identity.Version
 	clouds := map[string]any{}
 	for _, l := range c.logins {
-		entry := map[string]any{"auth": l.auth(authURL), "region_name": Region, "interface": "public", "identity_api_version": 3}
-		if siteDefaults != nil && l.account.Role == keystone.RoleMember {
-			entry["kcl"] = siteDefaults
-		}
-		clouds[l.cloud] = entry
+		clouds[l.cloud] = c.entry(l, authURL, siteDefaults)
 	}
 	var file bytes.Buffer
 	encoder := yaml.NewEncoder(&file)
@@ -69,6 +78,37 @@ func (c *Cloud) CloudsYAML(baseURL string, siteDefaults map[string]any) ([]byte,
 		return nil, fmt.Errorf("encode clouds.yaml: %w", err)
 	}
 	return file.Bytes(), nil
+}
+
+func (c *Cloud) entry(l login, authURL string, siteDefaults map[string]any) map[string]any {
+	entry := map[string]any{"auth": l.auth(authURL), "interface": "public", "identity_api_version": 3}
+	if c.options.TwoRegions {
+		entry["regions"] = []string{Region, SecondRegion}
+	} else {
+		entry["region_name"] = Region
+	}
+	if c.ca != nil {
+		entry["cacert"] = c.ca.file
+	}
+	if c.bastion != nil && l.account.Project == demoProject {
+		siteDefaults = merged(c.bastion.siteDefaults(), siteDefaults)
+	}
+	if siteDefaults != nil && l.account.Role == keystone.RoleMember {
+		entry["kcl"] = siteDefaults
+	}
+	return entry
+}
+
+// merged lays over on top of base, which it changes.
+func merged(base, over map[string]any) map[string]any {
+	for key, value := range over {
+		below, wasMap := base[key].(map[string]any)
+		if above, isMap := value.(map[string]any); wasMap && isMap {
+			value = merged(below, above)
+		}
+		base[key] = value
+	}
+	return base
 }
 
 func (l login) auth(url string) map[string]string {

@@ -2,7 +2,10 @@ package api_test
 
 import (
 	"context"
+	"crypto/tls"
+	"crypto/x509"
 	"errors"
+	"net/http"
 	"net/http/httptest"
 	"strings"
 	"sync"
@@ -27,17 +30,29 @@ type testCloud struct {
 	*api.Cloud
 	t   *testing.T
 	url string
+	// client trusts the CA that the cloud names, and no other.
+	client http.Client
 }
 
 func newCloud(t *testing.T, options api.Options) *testCloud {
 	t.Parallel()
+	options.FilesDir = t.TempDir()
 	cloud := api.New(options)
-	server := httptest.NewServer(cloud)
+	server := httptest.NewUnstartedServer(cloud)
+	if server.TLS = cloud.TLSConfig(); server.TLS != nil {
+		server.StartTLS()
+	} else {
+		server.Start()
+	}
+	roots := x509.NewCertPool()
+	roots.AppendCertsFromPEM([]byte(cloud.CA()))
+	// On a connection that it has used before, Go's client repeats a request that was cut.
+	transport := &http.Transport{TLSClientConfig: &tls.Config{RootCAs: roots}, DisableKeepAlives: true}
 	t.Cleanup(func() {
 		server.Close()
 		check(t, cloud.Close())
 	})
-	return &testCloud{Cloud: cloud, t: t, url: server.URL}
+	return &testCloud{Cloud: cloud, t: t, url: server.URL, client: http.Client{Transport: transport}}
 }
 
 // entry reads the login of one clouds.yaml entry.
@@ -65,8 +80,9 @@ func (c *testCloud) as(entry string) *session { return must(c.login(c.entry(entr
 
 func (c *testCloud) login(auth gophercloud.AuthOptions) (*session, error) {
 	auth.IdentityEndpoint = c.url + "/identity"
-	provider, err := openstack.AuthenticatedClient(c.t.Context(), auth)
-	if err != nil {
+	provider := must(openstack.NewClient(auth.IdentityEndpoint))
+	provider.HTTPClient = c.client
+	if err := openstack.Authenticate(c.t.Context(), provider, auth); err != nil {
 		return nil, err
 	}
 	s := &session{t: c.t, ctx: c.t.Context(), identity: must(openstack.NewIdentityV3(provider, gophercloud.EndpointOpts{}))}

@@ -63,6 +63,9 @@ type Subnet struct {
 	// ExternalAddress is that router's own address on the external network.
 	// It is the zero value when the router has no gateway.
 	ExternalAddress netip.Addr
+	// Provider marks a subnet that is a part of the external range. Its gateway is
+	// no router of Neutron's, and its ports are reached at their own addresses.
+	Provider bool
 }
 
 // Port is a NIC, attached to a server or not.

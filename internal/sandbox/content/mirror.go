@@ -13,6 +13,7 @@ import (
 	"path/filepath"
 	"time"
 
+	"example.com/kcl/internal/sandbox/certificate"
 	"example.com/kcl/internal/sandbox/content/oci"
 )
 
@@ -40,7 +41,7 @@ func (c *Content) Mirror(addr netip.Addr) (*Mirror, error) {
 	if err != nil {
 		return nil, fmt.Errorf("cannot read the sandbox's content: %w; delete %s to have it built again", err, filepath.Dir(c.requestLog))
 	}
-	caPEM, certificate, err := newCertificate(addr)
+	caPEM, serverCert, err := certificate.New("kcl sandbox mirror", addr)
 	if err != nil {
 		return nil, fmt.Errorf("cannot make a certificate for the sandbox's mirror: %w", err)
 	}
@@ -65,7 +66,7 @@ func (c *Content) Mirror(addr netip.Addr) (*Mirror, error) {
 			Handler:           logRequests(logger, routes),
 			ErrorLog:          logger,
 			Protocols:         &protocols,
-			TLSConfig:         &tls.Config{Certificates: []tls.Certificate{certificate}},
+			TLSConfig:         &tls.Config{Certificates: []tls.Certificate{serverCert}},
 			ReadHeaderTimeout: time.Minute,
 			WriteTimeout:      15 * time.Minute,
 			IdleTimeout:       2 * time.Minute,

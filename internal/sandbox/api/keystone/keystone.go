@@ -17,11 +17,14 @@ const timeLayout = "2006-01-02T15:04:05.000000Z"
 
 // Config describes the cloud that Keystone stands in front of.
 type Config struct {
-	Region string
-	// Catalog lists the other services.
+	Regions []Region
+	// Catalog lists the other services, which each region has its own of.
 	Catalog       []rest.Endpoint
 	TokenLifetime time.Duration
 }
+
+// Region is a region's name, and the path prefix of its services.
+type Region struct{ Name, Prefix string }
 
 // Service is Keystone.
 type Service struct {

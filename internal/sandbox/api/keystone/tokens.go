@@ -64,6 +64,15 @@ func (s *Service) Authenticate(r *http.Request, service rest.Endpoint) (rest.Cal
 	return t.caller(), nil
 }
 
+// Expire ends a token's life now.
+func (s *Service) Expire(id string) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if t, ok := s.tokens.Get(id); ok {
+		t.expireBy(time.Now())
+	}
+}
+
 // validToken returns a token that has not expired and whose sources all still exist.
 func (s *Service) validToken(id string) (*token, bool) {
 	t, ok := s.tokens.Get(id)
@@ -143,12 +152,18 @@ func (s *Service) tokenView(r *rest.Request, t *token) rest.Object {
 
 func (s *Service) catalog(r *rest.Request) []rest.Object {
 	return rest.Map(append([]rest.Endpoint{Endpoint()}, s.config.Catalog...), func(e rest.Endpoint) rest.Object {
-		endpoints := rest.Map([]string{"public", "internal", "admin"}, func(audience string) rest.Object {
-			return rest.Object{
-				"id": e.Name + "-" + audience, "interface": audience, "url": r.Origin() + e.Root() + e.Version,
-				"region": s.config.Region, "region_id": s.config.Region,
+		var endpoints []rest.Object
+		for _, region := range s.config.Regions {
+			if e == Endpoint() {
+				region.Prefix = "" // Every region lists the one Keystone.
 			}
-		})
+			for _, audience := range []string{"public", "internal", "admin"} {
+				endpoints = append(endpoints, rest.Object{
+					"id": e.Name + "-" + region.Name + "-" + audience, "interface": audience,
+					"url": r.Origin() + region.Prefix + e.Root() + e.Version, "region": region.Name, "region_id": region.Name,
+				})
+			}
+		}
 		return rest.Object{"id": e.Name, "type": e.Type, "name": e.Name, "endpoints": endpoints}
 	})
 }

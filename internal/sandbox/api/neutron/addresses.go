@@ -19,6 +19,10 @@ func (p pool) contains(addr netip.Addr) bool {
 	return p.Start.Compare(addr) <= 0 && addr.Compare(p.End) <= 0
 }
 
+func (p pool) size() int {
+	return int(binary.BigEndian.Uint32(p.End.AsSlice())-binary.BigEndian.Uint32(p.Start.AsSlice())) + 1
+}
+
 // fixedIP is a port's address. In a request, either half may be missing.
 type fixedIP struct {
 	SubnetID string     `json:"subnet_id"`
@@ -26,10 +30,12 @@ type fixedIP struct {
 }
 
 // hosts returns the subnet's range without its network and broadcast addresses.
-func (sub *subnet) hosts() pool {
-	last := sub.CIDR.Addr().As4()
-	binary.BigEndian.PutUint32(last[:], binary.BigEndian.Uint32(last[:])|^uint32(0)>>sub.CIDR.Bits())
-	return pool{Start: sub.CIDR.Addr().Next(), End: netip.AddrFrom4(last).Prev()}
+func (sub *subnet) hosts() pool { return hostsOf(sub.CIDR) }
+
+func hostsOf(cidr netip.Prefix) pool {
+	last := cidr.Addr().As4()
+	binary.BigEndian.PutUint32(last[:], binary.BigEndian.Uint32(last[:])|^uint32(0)>>cidr.Bits())
+	return pool{Start: cidr.Addr().Next(), End: netip.AddrFrom4(last).Prev()}
 }
 
 // setPools checks the pools against the gateway. Without any, it takes every other address.

@@ -1,6 +1,7 @@
 package neutron
 
 import (
+	"cmp"
 	"encoding/json"
 	"net/http"
 	"strings"
@@ -15,6 +16,8 @@ type collection[T resource] struct {
 	// name is the resource's in JSON, title its exceptions', and limit its quota.
 	name, title string
 	limit       int
+	// absent lists the attributes of extensions that this Neutron lacks.
+	absent []string
 
 	// create checks a request and stores the new row, with base as its standard attributes.
 	create func(caller rest.Caller, base standard, raw json.RawMessage) (T, error)
@@ -89,11 +92,12 @@ func (c *collection[T]) withOwned(verb string, h func(*rest.Request, T) (rest.Re
 	}
 }
 
-func (c *collection[T]) view(row T) T {
+// view returns a row as the API shows it.
+func (c *collection[T]) view(row T) rest.Object {
 	if c.refresh != nil {
 		c.refresh(row)
 	}
-	return row
+	return c.attributesOf(row)
 }
 
 func (c *collection[T]) usage(projectID string) (name string, used, limit int) {
@@ -140,6 +144,9 @@ func (c *collection[T]) admit(caller rest.Caller, raw json.RawMessage, count int
 	var in creation
 	if err := json.Unmarshal(raw, &in); err != nil {
 		return standard{}, rest.BadRequest("Invalid input for %s. Reason: %v.", c.name, err)
+	}
+	if err := c.refuseAbsent(raw); err != nil {
+		return standard{}, err
 	}
 	base, err := in.standard(caller)
 	if err != nil {
@@ -191,7 +198,7 @@ func (c *collection[T]) put(r *rest.Request, row T) (rest.Reply, error) {
 			return rest.Reply{}, err
 		}
 	}
-	if err := in.check(); err != nil {
+	if err := cmp.Or(in.check(), c.refuseAbsent(raw)); err != nil {
 		return rest.Reply{}, err
 	}
 	if err := c.update(r.Caller, row, raw); err != nil {

@@ -2,7 +2,6 @@ package neutron
 
 import (
 	"cmp"
-	"encoding/json"
 	"fmt"
 	"maps"
 	"net/url"
@@ -61,7 +60,7 @@ func pageLinks(r *rest.Request, items []rest.Object, more bool) []rest.Object {
 
 // matching returns the rows that the caller sees and the query asks for, as JSON objects.
 func (c *collection[T]) matching(caller rest.Caller, query url.Values) ([]rest.Object, error) {
-	filters, err := attributeFilters[T](query)
+	filters, err := c.attributeFilters(query)
 	if err != nil {
 		return nil, err
 	}
@@ -70,11 +69,7 @@ func (c *collection[T]) matching(caller rest.Caller, query url.Values) ([]rest.O
 		if !c.visible(caller, row) || !rest.MatchTags(query, row.attributes().Tags) {
 			continue
 		}
-		view, err := toObject(c.view(row))
-		if err != nil {
-			return nil, err
-		}
-		if matches(filters, view) {
+		if view := c.view(row); matches(filters, view) {
 			views = append(views, view)
 		}
 	}
@@ -82,11 +77,8 @@ func (c *collection[T]) matching(caller rest.Caller, query url.Values) ([]rest.O
 }
 
 // attributeFilters returns the parameters that name an attribute of T, and refuses unknown ones.
-func attributeFilters[T resource](query url.Values) (url.Values, error) {
-	known, err := toObject(reflect.New(reflect.TypeFor[T]().Elem()).Interface())
-	if err != nil {
-		return nil, err
-	}
+func (c *collection[T]) attributeFilters(query url.Values) (url.Values, error) {
+	known := c.attributesOf(reflect.New(reflect.TypeFor[T]().Elem()).Interface())
 	controls := append(rest.TagFilters(), "limit", "marker", "page_reverse", "fields", "sort_key", "sort_dir")
 	filters := url.Values{}
 	for key, values := range query {
@@ -99,16 +91,6 @@ func attributeFilters[T resource](query url.Values) (url.Values, error) {
 		filters[key] = values
 	}
 	return filters, nil
-}
-
-func toObject(row any) (rest.Object, error) {
-	data, err := json.Marshal(row)
-	if err != nil {
-		return nil, err
-	}
-	var view rest.Object
-	err = json.Unmarshal(data, &view)
-	return view, err
 }
 
 func matches(filters url.Values, view rest.Object) bool {

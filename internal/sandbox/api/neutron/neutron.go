@@ -5,6 +5,7 @@ import (
 	"cmp"
 	"fmt"
 	"net/http"
+	"net/netip"
 	"strings"
 	"sync"
 
@@ -23,6 +24,24 @@ type Config struct {
 	// Projects lists the IDs of all projects. AdminProject owns the external network.
 	Projects     []string
 	AdminProject string
+	// Outside is the part of ExternalRange that this Neutron hands out. The default is all of it.
+	Outside netip.Prefix
+	Traits
+}
+
+// Traits says how a Neutron differs from the default.
+type Traits struct {
+	// MTU is that of the projects' networks. The default is 1450, which VXLAN leaves of 1500.
+	MTU int
+	// OVN gives each subnet that has DHCP a port for the metadata service.
+	OVN bool
+	// Provider puts one shared network in the place of the external one.
+	// There are then no routers or floating IPs, and members can make no networks.
+	Provider bool
+	// NoPortSecurity leaves out port security, security groups and address pairs.
+	NoPortSecurity bool
+	// PortSecurityOff is what a new network gets unless it asks for port security.
+	PortSecurityOff bool
 }
 
 // Service is Neutron.
@@ -47,8 +66,10 @@ type Service struct {
 // Endpoint says where Neutron is found.
 func Endpoint() rest.Endpoint { return rest.Endpoint{Type: "network", Name: "neutron"} }
 
-// New returns a Neutron that holds the external network and each project's default group.
+// New returns a Neutron that holds the external or provider network, and each project's default group.
 func New(config Config) *Service {
+	config.MTU = cmp.Or(config.MTU, 1450)
+	config.Outside = cmp.Or(config.Outside, ExternalRange())
 	s := &Service{config: config}
 	s.networks = s.networkCollection()
 	s.subnets = s.subnetCollection()
@@ -57,9 +78,18 @@ func New(config Config) *Service {
 	s.groups = s.groupCollection()
 	s.rules = s.ruleCollection()
 	s.floatingIPs = s.floatingIPCollection()
-	s.addExternalNetwork()
-	for _, project := range config.Projects {
-		s.addDefaultGroup(project)
+	if config.Provider {
+		s.addProviderNetwork()
+	} else {
+		s.addExternalNetwork()
+	}
+	if config.NoPortSecurity {
+		s.networks.absent = []string{"port_security_enabled"}
+		s.ports.absent = []string{"port_security_enabled", "security_groups", "allowed_address_pairs"}
+	} else {
+		for _, project := range config.Projects {
+			s.addDefaultGroup(project)
+		}
 	}
 	s.Handler = s.routes()
 	return s
@@ -73,7 +103,14 @@ type kind interface {
 }
 
 func (s *Service) kinds() []kind {
-	return []kind{&s.networks, &s.subnets, &s.ports, &s.routers, &s.groups, &s.rules, &s.floatingIPs}
+	kinds := []kind{&s.networks, &s.subnets, &s.ports}
+	if !s.config.Provider {
+		kinds = append(kinds, &s.routers, &s.floatingIPs)
+	}
+	if !s.config.NoPortSecurity {
+		kinds = append(kinds, &s.groups, &s.rules)
+	}
+	return kinds
 }
 
 func (s *Service) routes() http.Handler {
@@ -81,13 +118,17 @@ func (s *Service) routes() http.Handler {
 		Endpoint: Endpoint(), Auth: s.config.Auth, Lock: &s.mu, ErrorBody: errorBody, After: s.connectAfterChange,
 	})
 	rt.HandleOpen("GET /", listVersions)
-	rt.Handle("GET /v2.0/extensions", listExtensions)
-	rt.Handle("GET /v2.0/extensions/{alias}", showExtension)
+	rt.Handle("GET /v2.0/extensions", s.listExtensions)
+	rt.Handle("GET /v2.0/extensions/{alias}", s.showExtension)
+	rt.Handle("GET /v2.0/network-ip-availabilities", s.listAvailabilities)
+	rt.Handle("GET /v2.0/network-ip-availabilities/{id}", s.showAvailability)
 	rt.Handle("GET /v2.0/quotas/{project}", s.showQuota(false))
 	rt.Handle("GET /v2.0/quotas/{project}/details", s.showQuota(true))
 	rt.Handle("GET /v2.0/quotas/{project}/details.json", s.showQuota(true))
-	rt.Handle("PUT /v2.0/routers/{id}/add_router_interface", s.addInterface)
-	rt.Handle("PUT /v2.0/routers/{id}/remove_router_interface", s.removeInterface)
+	if !s.config.Provider {
+		rt.Handle("PUT /v2.0/routers/{id}/add_router_interface", s.addInterface)
+		rt.Handle("PUT /v2.0/routers/{id}/remove_router_interface", s.removeInterface)
+	}
 	for _, k := range s.kinds() {
 		k.route(rt, s.config.PageSize)
 	}
@@ -133,29 +174,6 @@ func (s *Service) showQuota(detailed bool) rest.Handler {
 func listVersions(r *rest.Request) (rest.Reply, error) {
 	self := rest.Link("self", r.Origin()+Endpoint().Root()+"/v2.0/")
 	return rest.OK(rest.Object{"versions": []rest.Object{{"id": "v2.0", "status": "CURRENT", "links": []rest.Object{self}}}})
-}
-
-func extensions() []rest.Object {
-	return rest.Map([]string{
-		"allowed-address-pairs", "external-net", "filter-validation", "net-mtu", "pagination", "port-security",
-		"project-id", "quota_details", "quotas", "router", "security-group", "standard-attr-description",
-		"standard-attr-revisions", "standard-attr-tag", "standard-attr-timestamp",
-	}, func(alias string) rest.Object {
-		return rest.Object{"alias": alias, "name": alias, "description": "", "links": []string{}}
-	})
-}
-
-func listExtensions(*rest.Request) (rest.Reply, error) {
-	return rest.OK(rest.Object{"extensions": extensions()})
-}
-
-func showExtension(r *rest.Request) (rest.Reply, error) {
-	for _, extension := range extensions() {
-		if extension["alias"] == r.PathValue("alias") {
-			return rest.OK(rest.Object{"extension": extension})
-		}
-	}
-	return rest.Reply{}, rest.NotFound("Extension with alias %s does not exist", r.PathValue("alias"))
 }
 
 func errorBody(e *rest.Error) any {

@@ -67,6 +67,9 @@ func (s *Service) soleNetwork(caller rest.Caller) ([]NICRequest, error) {
 
 // resolveGroups returns nil, which means the default group, when none is named.
 func (s *Service) resolveGroups(caller rest.Caller, names []string) (*[]string, error) {
+	if slices.Equal(names, []string{defaultGroupName}) {
+		return nil, nil // Nova leaves that one to Neutron, so that it does no harm where there is no port security.
+	}
 	var ids []string
 	for _, name := range names {
 		found := s.groups.Where(func(g *group) bool { return g.ProjectID == caller.ProjectID && (g.ID == name || g.Name == name) })

@@ -19,6 +19,7 @@ const (
 	ownerInterface  = "network:router_interface"
 	ownerGateway    = "network:router_gateway"
 	ownerFloatingIP = "network:floatingip"
+	ownerMetadata   = "network:distributed"
 )
 
 type port struct {
@@ -43,30 +44,11 @@ type addressPair struct {
 	prefix  netip.Prefix
 }
 
-type portSettings struct {
-	AdminStateUp *bool          `json:"admin_state_up"`
-	DeviceID     *string        `json:"device_id"`
-	DeviceOwner  *string        `json:"device_owner"`
-	PortSecurity *bool          `json:"port_security_enabled"`
-	Groups       *[]string      `json:"security_groups"`
-	AddressPairs *[]addressPair `json:"allowed_address_pairs"`
-}
-
-type portInput struct {
-	creation
-	portSettings
-	NetworkID string     `json:"network_id"`
-	MAC       string     `json:"mac_address"`
-	FixedIPs  *[]fixedIP `json:"fixed_ips"`
-	// Tags are accepted and dropped, as by a Neutron without the extension for them.
-	Tags []string `json:"tags"`
-}
-
 func (s *Service) portCollection() collection[*port] {
 	return collection[*port]{
 		name: "port", title: "Port", limit: s.limit("port", 500),
 		create: s.createPort, update: s.updatePort, remove: s.removePort, undo: s.leakPort,
-		refresh: func(p *port) { p.Status = statusOf(p.DeviceID != "") },
+		refresh: func(p *port) { p.Status = statusOf(p.DeviceID != "" && p.DeviceOwner != ownerMetadata) },
 	}
 }
 
@@ -130,6 +112,9 @@ func (s *Service) addPort(caller rest.Caller, base standard, in portInput) (*por
 	if n.External {
 		return nil, disallowed("create_port")
 	}
+	if attribute := in.reserved(); attribute != "" && !caller.Owns(n.ProjectID) {
+		return nil, disallowed("create_port:" + attribute)
+	}
 	p := s.newPort(base, n.ID)
 	if err := s.setMAC(p, in.MAC); err != nil {
 		return nil, err
@@ -190,6 +175,10 @@ func (s *Service) updatePort(caller rest.Caller, p *port, raw json.RawMessage) e
 	if err := decode(raw, &in); err != nil {
 		return err
 	}
+	n, _ := s.networks.Get(p.NetworkID)
+	if attribute := in.reserved(); attribute != "" && !caller.Owns(n.ProjectID) {
+		return disallowed("update_port:" + attribute)
+	}
 	return s.configurePort(caller, p, in.portSettings)
 }
 
@@ -230,7 +219,7 @@ func (s *Service) configurePort(caller rest.Caller, p *port, in portSettings) er
 }
 
 func (s *Service) removePort(p *port) error {
-	if p.isNeutrons() {
+	if p.isNeutrons() && p.DeviceOwner != ownerMetadata {
 		return conflict("ServicePortInUse",
 			"Port %s cannot be deleted directly via the port API: has device owner %s.", p.ID, p.DeviceOwner)
 	}

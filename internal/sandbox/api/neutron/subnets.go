@@ -42,7 +42,7 @@ type subnetInput struct {
 func (s *Service) subnetCollection() collection[*subnet] {
 	return collection[*subnet]{
 		name: "subnet", title: "Subnet", limit: s.limit("subnet", 100),
-		create: s.createSubnet, update: updateSubnet, remove: s.removeSubnet,
+		create: s.createSubnet, update: s.updateSubnet, remove: s.removeSubnet,
 		// A member sees the external network, but not its subnet.
 		shared: func(sub *subnet) bool {
 			n, ok := s.networks.Get(sub.NetworkID)
@@ -90,10 +90,11 @@ func (s *Service) createSubnet(caller rest.Caller, base standard, raw json.RawMe
 	if err := sub.configure(in.subnetSettings); err != nil {
 		return nil, err
 	}
-	return s.subnets.store(sub), nil
+	s.updateMetadataPort(s.subnets.store(sub))
+	return sub, nil
 }
 
-func updateSubnet(_ rest.Caller, sub *subnet, raw json.RawMessage) error {
+func (s *Service) updateSubnet(_ rest.Caller, sub *subnet, raw json.RawMessage) error {
 	var in struct {
 		labels
 		subnetSettings
@@ -101,7 +102,23 @@ func updateSubnet(_ rest.Caller, sub *subnet, raw json.RawMessage) error {
 	if err := decode(raw, &in); err != nil {
 		return err
 	}
-	return sub.configure(in.subnetSettings)
+	if err := sub.configure(in.subnetSettings); err != nil {
+		return err
+	}
+	s.updateMetadataPort(sub)
+	return nil
+}
+
+// updateMetadataPort does as OVN, which takes an address in each subnet that has DHCP.
+func (s *Service) updateMetadataPort(sub *subnet) {
+	isIt := func(p *port) bool { return p.DeviceOwner == ownerMetadata && p.fixed().SubnetID == sub.ID }
+	switch _, exists := s.ports.First(isIt); {
+	case !sub.DHCP:
+		s.ports.DeleteWhere(isIt)
+	case s.config.OVN && !exists:
+		// A full subnet goes without.
+		_, _ = s.addServicePort(sub.ProjectID, sub.NetworkID, fixedIP{SubnetID: sub.ID}, ownerMetadata, "ovnmeta-"+sub.NetworkID)
+	}
 }
 
 func (sub *subnet) configure(in subnetSettings) error {
@@ -117,10 +134,11 @@ func (sub *subnet) configure(in subnetSettings) error {
 }
 
 func (s *Service) removeSubnet(sub *subnet) error {
-	if _, used := s.ports.First(func(p *port) bool { return p.fixed().SubnetID == sub.ID }); used {
+	if _, used := s.ports.First(func(p *port) bool { return p.fixed().SubnetID == sub.ID && p.DeviceOwner != ownerMetadata }); used {
 		return conflict("SubnetInUse",
 			"Unable to complete operation on subnet %s: One or more ports have an IP allocation from this subnet.", sub.ID)
 	}
+	s.ports.DeleteWhere(func(p *port) bool { return p.fixed().SubnetID == sub.ID })
 	s.subnets.Delete(sub.ID)
 	return nil
 }

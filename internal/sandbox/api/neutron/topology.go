@@ -51,6 +51,9 @@ func (s *Service) topology() compute.Topology {
 	var topology compute.Topology
 	for _, n := range s.networks.Where(func(n *network) bool { return !n.External }) {
 		subnets := rest.Map(s.subnetsOf(n.ID), s.describeSubnet)
+		for i := range subnets {
+			subnets[i].Provider = n.provider && s.config.Outside.Contains(subnets[i].Gateway)
+		}
 		topology.Networks = append(topology.Networks, compute.Network{ID: n.ID, MTU: n.MTU, Subnets: subnets})
 	}
 	for _, p := range s.ports.Where(func(p *port) bool { return !p.isNeutrons() && len(p.FixedIPs) > 0 }) {

@@ -3,6 +3,7 @@
 package rest
 
 import (
+	"context"
 	"encoding/json"
 	"fmt"
 	"net/http"
@@ -20,6 +21,8 @@ type Resource struct {
 	Name string `json:"name"`
 	// Project is the name of the owning project. It is empty for users.
 	Project string `json:"project"`
+	// Region is empty unless the cloud has several. Keystone's resources are in none.
+	Region string `json:"region,omitempty"`
 }
 
 // Caller is who a token speaks for.
@@ -44,12 +47,22 @@ type Request struct {
 	ReplyHeader http.Header
 }
 
-// Origin returns the scheme and host under which the client reached the cloud.
+type prefixKey struct{}
+
+// Below serves services under a path prefix, which they see only as a part of their Origin.
+func Below(prefix string, services http.Handler) http.Handler {
+	return http.StripPrefix(prefix, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		services.ServeHTTP(w, r.WithContext(context.WithValue(r.Context(), prefixKey{}, prefix)))
+	}))
+}
+
+// Origin returns what comes before the service's root in the URL that the client used.
 func (r *Request) Origin() string {
+	prefix, _ := r.Context().Value(prefixKey{}).(string)
 	if r.TLS != nil {
-		return "https://" + r.Host
+		return "https://" + r.Host + prefix
 	}
-	return "http://" + r.Host
+	return "http://" + r.Host + prefix
 }
 
 // WithQuery returns the request's own URL with another query.

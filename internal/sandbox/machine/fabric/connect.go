@@ -20,13 +20,13 @@ func (f *Fabric) Connect(ctx context.Context, topology compute.Topology) error {
 	}
 	f.plan = newPlan(topology)
 	guardErr := f.updateGuards(ctx)
-	if err := f.shrinkRouters(ctx); err != nil {
+	if err := errors.Join(f.shrinkRouters(ctx), f.edge.providers.keep(f.plan.providers)); err != nil {
 		return errors.Join(guardErr, err)
 	}
 	if err := f.updateSegments(); err != nil {
 		return errors.Join(guardErr, err)
 	}
-	return errors.Join(guardErr, f.growRouters(ctx))
+	return errors.Join(guardErr, f.growRouters(ctx), f.growLegs(f.edge.providers, f.plan.providers))
 }
 
 func (f *Fabric) updateGuards(ctx context.Context) error {
@@ -98,10 +98,17 @@ func (f *Fabric) growRouter(ctx context.Context, id string, want routerPlan) err
 	if err := r.ns.load(ctx, routerRuleset(want)); err != nil {
 		return err
 	}
-	for l := range want.legs {
-		if err := r.setLeg(l, f.segments[l.networkID], f.plan.networks[l.networkID].MTU); err != nil {
-			return err
-		}
+	if err := f.growLegs(r.legs, want.legs); err != nil {
+		return err
 	}
 	return r.publish(want)
+}
+
+func (f *Fabric) growLegs(have legs, want map[leg]bool) error {
+	for l := range want {
+		if err := have.set(l, f.segments[l.networkID], f.plan.networks[l.networkID].MTU); err != nil {
+			return fmt.Errorf("add the gateway %s: %w", l.address, err)
+		}
+	}
+	return nil
 }

@@ -5,7 +5,8 @@
 //	host ── edge ── router ── segment ── guard ── server
 //
 // The edge is the external network, a segment is one tenant network, and a
-// guard enforces one port's security groups. The namespaces have no names and
+// guard enforces one port's security groups. A provider network's segment is
+// joined to the edge with no router between. The namespaces have no names and
 // are held open only by this process, so the kernel removes them, and the
 // host's link with them, however the process ends.
 package fabric

@@ -22,6 +22,8 @@ const (
 type edge struct {
 	ns  *namespace
 	dns net.PacketConn
+	// providers makes the edge the gateway of each provider network.
+	providers legs
 }
 
 func newEdge(ctx context.Context) (*edge, error) {
@@ -29,7 +31,7 @@ func newEdge(ctx context.Context) (*edge, error) {
 	if err != nil {
 		return nil, err
 	}
-	e := &edge{ns: ns}
+	e := &edge{ns: ns, providers: newLegs(ns)}
 	if err := e.start(ctx); err != nil {
 		ns.close()
 		return nil, err

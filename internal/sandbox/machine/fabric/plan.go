@@ -13,6 +13,8 @@ type plan struct {
 	networks map[string]compute.Network
 	ports    map[string]compute.Port
 	routers  map[string]routerPlan
+	// providers holds the edge's own legs.
+	providers map[leg]bool
 }
 
 type routerPlan struct {
@@ -32,9 +34,10 @@ type leg struct {
 
 func newPlan(topology compute.Topology) plan {
 	p := plan{
-		networks: map[string]compute.Network{},
-		ports:    map[string]compute.Port{},
-		routers:  map[string]routerPlan{},
+		networks:  map[string]compute.Network{},
+		ports:     map[string]compute.Port{},
+		routers:   map[string]routerPlan{},
+		providers: map[leg]bool{},
 	}
 	for _, network := range topology.Networks {
 		p.networks[network.ID] = network
@@ -57,6 +60,11 @@ func newPlan(topology compute.Topology) plan {
 }
 
 func (p plan) addLeg(networkID string, subnet compute.Subnet) {
+	// A leg outside the external range would give the edge a route that it must not have.
+	if subnet.Provider && ExternalRange().Contains(subnet.Gateway) && subnet.Range.Bits() > ExternalRange().Bits() {
+		p.providers[leg{networkID, netip.PrefixFrom(subnet.Gateway, subnet.Range.Bits())}] = true
+		return
+	}
 	if subnet.RouterID == "" || !subnet.Gateway.IsValid() {
 		return
 	}

@@ -5,7 +5,6 @@ package fabric
 import (
 	"context"
 	"errors"
-	"net"
 	"net/netip"
 )
 
@@ -17,16 +16,11 @@ const uplinkName = "external"
 type router struct {
 	ns   *namespace
 	edge *edge
-	legs map[leg]legLinks
+	legs legs
 	// external and downlink, the edge's end of the uplink, are zero without a gateway.
 	external netip.Addr
 	downlink link
 	floating map[netip.Addr]netip.Addr
-}
-
-type legLinks struct {
-	own, socket link
-	mtu         int
 }
 
 func newRouter(e *edge) (*router, error) {
@@ -34,7 +28,7 @@ func newRouter(e *edge) (*router, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &router{ns: ns, edge: e, legs: map[leg]legLinks{}, floating: map[netip.Addr]netip.Addr{}}, nil
+	return &router{ns: ns, edge: e, legs: newLegs(ns), floating: map[netip.Addr]netip.Addr{}}, nil
 }
 
 // shrink takes away what the plan no longer has. All routers shrink before any
@@ -43,14 +37,8 @@ func (r *router) shrink(ctx context.Context, want routerPlan) error {
 	if err := r.ns.load(ctx, routerRuleset(want)); err != nil {
 		return err
 	}
-	for l, links := range r.legs {
-		if want.legs[l] {
-			continue
-		}
-		if err := links.own.remove(); err != nil {
-			return err
-		}
-		delete(r.legs, l)
+	if err := r.legs.keep(want.legs); err != nil {
+		return err
 	}
 	for floating, fixed := range r.floating {
 		if want.floating[floating] == fixed && want.external == r.external {
@@ -68,37 +56,6 @@ func (r *router) shrink(ctx context.Context, want routerPlan) error {
 		r.external, r.downlink = netip.Addr{}, link{}
 	}
 	return nil
-}
-
-// setLeg adds a leg, or brings its MTU up to date.
-func (r *router) setLeg(l leg, s *segment, mtu int) error {
-	links, exists := r.legs[l]
-	var err error
-	switch {
-	case !exists:
-		links, err = r.addLeg(l, s, mtu)
-	case links.mtu != mtu:
-		err = errors.Join(links.own.setMTU(mtu), links.socket.setMTU(mtu))
-	}
-	if err == nil {
-		links.mtu = mtu
-		r.legs[l] = links
-	}
-	return err
-}
-
-func (r *router) addLeg(l leg, s *segment, mtu int) (legLinks, error) {
-	own := r.ns.newLink("leg")
-	// A gateway's MAC follows from its address, so the servers' ARP caches outlast a change of router.
-	mac := append(net.HardwareAddr{0x02, 0x00}, l.address.Addr().AsSlice()...)
-	socket, err := s.attach(own, mtu, mac)
-	if err != nil {
-		return legLinks{}, err
-	}
-	if err := own.upWith(l.address); err != nil {
-		return legLinks{}, errors.Join(err, own.remove())
-	}
-	return legLinks{own: own, socket: socket}, nil
 }
 
 // publish has the edge send the router's external and floating addresses here.

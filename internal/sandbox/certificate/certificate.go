@@ -1,4 +1,5 @@
-package content
+// Package certificate gives one of the sandbox's servers a private CA.
+package certificate
 
 import (
 	"crypto/ecdsa"
@@ -13,11 +14,11 @@ import (
 	"time"
 )
 
-// newCertificate makes a CA and has it sign a server certificate for addr.
-// The CA's key is then forgotten, so trusting it trusts this mirror alone.
-func newCertificate(addr netip.Addr) (caPEM string, server tls.Certificate, err error) {
+// New makes a CA and has it sign a server certificate for addr.
+// The CA's key is then forgotten, so trusting it trusts this server alone.
+func New(name string, addr netip.Addr) (caPEM string, server tls.Certificate, err error) {
 	ca, err := issue(&x509.Certificate{
-		Subject:               pkix.Name{CommonName: "kcl sandbox mirror CA"},
+		Subject:               pkix.Name{CommonName: name + " CA"},
 		IsCA:                  true,
 		BasicConstraintsValid: true,
 		KeyUsage:              x509.KeyUsageCertSign,
@@ -26,7 +27,7 @@ func newCertificate(addr netip.Addr) (caPEM string, server tls.Certificate, err 
 		return "", server, err
 	}
 	server, err = issue(&x509.Certificate{
-		Subject:     pkix.Name{CommonName: "kcl sandbox mirror"},
+		Subject:     pkix.Name{CommonName: name},
 		IPAddresses: []net.IP{addr.AsSlice()},
 		KeyUsage:    x509.KeyUsageDigitalSignature,
 		ExtKeyUsage: []x509.ExtKeyUsage{x509.ExtKeyUsageServerAuth},

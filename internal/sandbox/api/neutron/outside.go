@@ -1,0 +1,43 @@
+package neutron
+
+import "net/netip"
+
+const (
+	physicalMTU = 1500
+	// reservedAddresses come first in the external range: they are for the host's link, the mirrors and DNS.
+	reservedAddresses = 9
+)
+
+// ExternalRange holds every address that the host can reach.
+func ExternalRange() netip.Prefix { return netip.MustParsePrefix("203.0.113.0/24") }
+
+// Halves splits a range in two.
+func Halves(whole netip.Prefix) (lower, upper netip.Prefix) {
+	lower = netip.PrefixFrom(whole.Addr(), whole.Bits()+1)
+	broadcast := hostsOf(lower).End.Next()
+	return lower, netip.PrefixFrom(broadcast.Next(), lower.Bits())
+}
+
+func (s *Service) addExternalNetwork() {
+	public := s.newNetwork(newStandard(s.config.AdminProject, "public"))
+	public.External, public.MTU = true, physicalMTU
+	s.networks.store(public)
+	sub := newSubnet(newStandard(s.config.AdminProject, "public"), public.ID, ExternalRange())
+	own := hostsOf(s.config.Outside)
+	for range reservedAddresses {
+		own.Start = own.Start.Next()
+	}
+	sub.Gateway, sub.Pools, sub.DHCP = new(sub.hosts().Start), []pool{own}, false
+	s.subnets.store(sub)
+}
+
+func (s *Service) addProviderNetwork() {
+	n := s.newNetwork(newStandard(s.config.AdminProject, "provider"))
+	n.Shared, n.MTU, n.provider = true, physicalMTU, true
+	s.networks.store(n)
+	_, unreserved := Halves(s.config.Outside)
+	sub := newSubnet(newStandard(s.config.AdminProject, "provider"), n.ID, unreserved)
+	hosts := sub.hosts()
+	sub.Gateway, sub.Pools = &hosts.Start, []pool{{Start: hosts.Start.Next(), End: hosts.End}}
+	s.updateMetadataPort(s.subnets.store(sub))
+}
