@@ -48,10 +48,14 @@ func filledCache(t *testing.T) string {
 	must(t, err)
 	packages["packages.json"] = string(index)
 
+	extras := placeholders("systemd-timesyncd.deb")
+	extras["packages.json"] = `[{"Control": "Package: systemd-timesyncd\nVersion: 252.39-1\nArchitecture: all\n"}]`
+	image := holding(debian.Image(debian.Key()), placeholders("etc/os-release"))
+
 	dir := t.TempDir()
 	must(t, cache.Store(dir).Build(t.Context(), nil,
 		holding(debian.Packages(), packages),
-		holding(debian.Image(debian.Key()), placeholders("etc/os-release")),
+		holding(debian.Extras(image), extras),
 		holding(gobuild.Programs(), placeholders("etcd etcdctl flanneld coredns pause")),
 		holding(gobuild.Containerd(), placeholders("containerd containerd-shim-runc-v2 ctr")),
 		holding(kubernetes.Programs(), placeholders("kubeadm kubelet kubectl kube-apiserver kube-controller-manager kube-scheduler kube-proxy"))))

@@ -55,6 +55,7 @@ func TestProgramsAreInThePublishersLayout(t *testing.T) {
 		github("opencontainers/runc", "v1.1.5/runc.sha256sum"):  sum("runc/usr/sbin/runc") + "  runc." + arch + "\n",
 		github("flannel-io/flannel", "v0.28.11/flanneld-"+arch): "flanneld",
 		"/debian/pool/main/iptables_1.8.9-2_all.deb":            "iptables.deb",
+		"/debian/pool/main/systemd-timesyncd_252.39-1_all.deb":  "systemd-timesyncd.deb",
 	}
 	for _, program := range []string{"kubeadm", "kubelet", "kubectl"} {
 		file := "/files/dl.k8s.io/release/v1.34.3/bin/linux/" + arch + "/" + program

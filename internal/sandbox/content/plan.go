@@ -18,6 +18,7 @@ type plan struct {
 func newPlan(options Options) (*plan, error) {
 	var (
 		key      = debian.Key()
+		image    = debian.Image(key)
 		packages = debian.Packages()
 		kube     = kubernetes.Programs()
 		programs = gobuild.Programs()
@@ -27,9 +28,9 @@ func newPlan(options Options) (*plan, error) {
 		containerd = upstreamContainerdSite(gobuild.Containerd())
 	}
 	p := &plan{
-		image:      debian.Image(key),
+		image:      image,
 		packages:   packages,
-		repository: debian.Repository(packages, key),
+		repository: debian.Repository(packages, debian.Extras(image), key),
 		sites:      []*cache.Part{kubernetesSite(kube), etcdAndFlannelSite(programs), runcAndCNISite(packages), containerd},
 		layouts:    []*cache.Part{kubernetesImages(kube, packages), pauseAndCoreDNSImages(programs), busyboxImage(packages)},
 	}

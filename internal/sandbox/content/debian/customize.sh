@@ -62,11 +62,13 @@ Audit=
 END
 
 # Waiting for a router advertisement would hold up every boot by 13 seconds.
-put etc/systemd/network/10-cloud-init-eth0.network.d/container.conf <<'END'
+for nic in eth0 eth1 eth2 eth3; do
+	put "etc/systemd/network/10-cloud-init-$nic.network.d/container.conf" <<'END'
 [Network]
 IPv6AcceptRA=no
 LinkLocalAddressing=no
 END
+done
 
 # These would change the host's kernel, or take over the console.
 systemctl_in_image mask \

@@ -95,9 +95,15 @@ func Packages() *cache.Part {
 }
 
 func buildPackages(ctx context.Context, job *cache.Job) error {
-	if err := download(ctx, job); err != nil {
+	err := download(ctx, job, nil, "apt-get install --yes --download-only "+netfilterPackages, "apt-get download "+programPackages)
+	if err != nil {
 		return err
 	}
+	return unpackAll(ctx, job, func(p Package) bool { return !slices.Contains(strings.Fields(programPackages), p.Name()) })
+}
+
+// unpackAll takes the package files from the scratch folder, and writes their index.
+func unpackAll(ctx context.Context, job *cache.Job, isNetfilter func(Package) bool) error {
 	files, err := os.ReadDir(job.Scratch)
 	if err != nil {
 		return err
@@ -111,6 +117,7 @@ func buildPackages(ctx context.Context, job *cache.Job) error {
 		if err != nil {
 			return err
 		}
+		p.Netfilter = isNetfilter(p)
 		list = append(list, p)
 	}
 	index, err := json.Marshal(list)
@@ -120,7 +127,7 @@ func buildPackages(ctx context.Context, job *cache.Job) error {
 	return os.WriteFile(filepath.Join(job.Out, indexFile), index, 0o644)
 }
 
-// aptConfig makes a folder the root of an empty system, and apt's archive.
+// aptConfig makes a folder the root of a system, and apt's archive.
 const aptConfig = `Dir "%[1]s";
 Dir::State::status "%[1]s/status";
 Dir::Cache::archives "%[1]s";
@@ -130,8 +137,8 @@ Acquire::Languages "none";
 Acquire::Retries "3";
 `
 
-// download leaves the package files in the scratch folder.
-func download(ctx context.Context, job *cache.Job) error {
+// download runs apt for a system with the given dpkg status, and leaves the package files in the scratch folder.
+func download(ctx context.Context, job *cache.Job, status []byte, commands ...string) error {
 	root := job.Scratch
 	config := filepath.Join(root, "apt.conf")
 	for _, dir := range []string{"etc/apt/apt.conf.d", "etc/apt/preferences.d", "var/lib/apt/lists/partial", "var/cache/apt", "partial"} {
@@ -141,16 +148,12 @@ func download(ctx context.Context, job *cache.Job) error {
 	}
 	err := errors.Join(
 		os.WriteFile(config, fmt.Appendf(nil, aptConfig, root), 0o644),
-		os.WriteFile(filepath.Join(root, "status"), nil, 0o644),
+		os.WriteFile(filepath.Join(root, "status"), status, 0o644),
 		os.WriteFile(filepath.Join(root, "etc/apt/sources.list"), []byte(strings.Join(sources(), "\n")+"\n"), 0o644))
 	if err != nil {
 		return err
 	}
-	for _, command := range []string{
-		"apt-get update --error-on=any",
-		"apt-get install --yes --download-only " + netfilterPackages,
-		"apt-get download " + programPackages,
-	} {
+	for _, command := range append([]string{"apt-get update --error-on=any"}, commands...) {
 		if err := job.Run(ctx, cache.Command{Args: strings.Fields(command), Env: []string{"APT_CONFIG=" + config}}); err != nil {
 			return err
 		}
@@ -164,7 +167,6 @@ func unpack(ctx context.Context, job *cache.Job, deb string) (Package, error) {
 		return Package{}, err
 	}
 	p := Package{Control: control}.in(job.Out)
-	p.Netfilter = !slices.Contains(strings.Fields(programPackages), p.Name())
 	if err := job.Run(ctx, cache.Command{Args: []string{"dpkg-deb", "--extract", deb, p.Root}}); err != nil {
 		return Package{}, err
 	}

@@ -16,21 +16,26 @@ import (
 	"example.com/kcl/internal/sandbox/content/cache"
 )
 
-// Repository is an apt repository of the netfilter packages, signed by key.
+// Repository is an apt repository of the netfilter packages and the extras, signed by key.
 // Debian's own signed index would do too, but every node would spend seconds
 // reading it.
-func Repository(packages, key *cache.Part) *cache.Part {
+func Repository(packages, extras, key *cache.Part) *cache.Part {
 	return &cache.Part{
 		Name:   "apt-repository",
 		Title:  "the apt repository",
 		Recipe: []string{"1"},
-		Needs:  []*cache.Part{packages, key},
+		Needs:  []*cache.Part{packages, extras, key},
 		Build: func(_ context.Context, job *cache.Job) error {
 			all, err := ReadPackages(job.Dir(packages))
 			if err != nil {
 				return err
 			}
 			maps.DeleteFunc(all, func(_ string, p Package) bool { return !p.Netfilter })
+			more, err := ReadPackages(job.Dir(extras))
+			if err != nil {
+				return err
+			}
+			maps.Copy(all, more)
 			return writeRepository(job.Out, all, job.Dir(key))
 		},
 	}
