@@ -21,7 +21,7 @@ import (
 func TestMain(m *testing.M) {
 	Init()
 	if len(os.Args) != 4 || os.Args[1] != "sandbox" {
-		os.Exit(m.Run())
+		os.Exit(runTests(m))
 	}
 	if err := Serve(context.Background(), os.Args[3], os.Stderr); err != nil {
 		fmt.Fprintln(os.Stderr, err)

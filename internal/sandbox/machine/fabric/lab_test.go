@@ -105,8 +105,8 @@ func (l *lab) server(id, networkID, address string) peer {
 	l.Cleanup(ns.close)
 	must(l.T, l.fabric.Plug(l.Context(), id, holder.Process.Pid, "eth0"))
 	p := peer{l.T, ns}
-	must(l.T, p.nic().upWith(netip.MustParsePrefix(address+"/24")))
 	nic, _ := l.fabric.NIC(id)
+	must(l.T, p.nic().upWith(netip.PrefixFrom(nic.Port.Address, nic.Subnet.Range.Bits())))
 	must(l.T, p.nic().route(netip.MustParsePrefix("0.0.0.0/0"), nic.Subnet.Gateway))
 	return p
 }

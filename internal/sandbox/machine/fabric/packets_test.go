@@ -241,6 +241,35 @@ func addHostAddress(t *testing.T, prefix netip.Prefix) {
 	t.Cleanup(func() { must(t, netlink.AddrDel(lo, address)) })
 }
 
+func TestProviderNetwork(t *testing.T) {
+	l, tenant, _ := neighbours(t)
+	l.Networks = append(l.Networks, compute.Network{ID: "provider", MTU: 1500, Subnets: []compute.Subnet{{
+		Range: netip.MustParsePrefix("203.0.113.128/25"), Gateway: netip.MustParseAddr("203.0.113.129"), Provider: true,
+	}}})
+	p := l.server("p", "provider", "203.0.113.130")
+	p.serve("p", 80)
+	listener, err := l.fabric.Listen(netip.AddrPortFrom(ServiceAddress(), 443))
+	must(t, err)
+	greet(t, listener, "mirror")
+	l.host.reaches("203.0.113.130:80", "p sees 203.0.113.1")
+	tenant.reaches("203.0.113.130:80", "p sees 203.0.113.10")
+	p.reaches("203.0.113.2:443", "mirror sees 203.0.113.130")
+	l.allow("p", egress(), ingress(unix.IPPROTO_TCP, 80, "203.0.113.128/25"))
+	l.host.isDropped("203.0.113.130:80")
+
+	// The seal does not rest on the port's filter.
+	l.port("p").Filtered = false
+	l.connect()
+	addHostAddress(t, netip.MustParsePrefix("198.51.100.1/32"))
+	l.host.serve("host", 80)
+	p.isRefused("203.0.113.1:80")
+	p.isRefused("198.51.100.1:80")
+
+	l.Networks = l.Networks[:1]
+	l.connect()
+	l.host.isRefused("203.0.113.130:80")
+}
+
 func TestRouterJoinsItsSubnets(t *testing.T) {
 	l, a, _ := neighbours(t)
 	l.Networks = append(l.Networks, compute.Network{ID: "far", MTU: 1450, Subnets: []compute.Subnet{l.Networks[0].Subnets[0]}})
