@@ -33,7 +33,7 @@ func goldenMachines(t *testing.T, name string) []machine {
 	defer file.Close()
 	resolved := must(spec.Resolve(spec.Defaults(), nil, must(spec.Parse(name, file))))
 	all := must(placeholders(resolved, guessChoices(resolved, "amd64")))
-	if err := all[0].store.Update(func(c *state.Cluster) { c.ID = "0123456789abcdef" }); err != nil {
+	if err := all[0].store.Update(func(c *state.Cluster) { c.ID, c.ProxyPassword = "0123456789abcdef", `p@ss "$word"` }); err != nil {
 		t.Fatal(err)
 	}
 	return all
@@ -92,8 +92,10 @@ func TestEveryAssetIsPartOfAGoldenBootstrap(t *testing.T) {
 	// These are sent when they are needed, and the end-to-end suite runs them.
 	used := map[string]bool{"../node/assets/sync.sh": true, "../kube/assets/verify.sh": true, "../doctor/assets/vitals.sh": true}
 	installed := map[string]bool{}
-	for _, f := range wholeBootstrap(t, goldenMachines(t, "plain")[0]).AllFiles() {
-		installed[f.Content] = true
+	for _, name := range []string{"plain", "custom"} {
+		for _, f := range wholeBootstrap(t, goldenMachines(t, name)[0]).AllFiles() {
+			installed[f.Content] = true
+		}
 	}
 	assets := must(filepath.Glob("../*/assets/*"))
 	for _, asset := range assets {
