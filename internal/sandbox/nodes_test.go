@@ -10,6 +10,7 @@ import (
 	"fmt"
 	"io"
 	"net"
+	"net/http"
 	"os"
 	"strings"
 	"testing"
@@ -105,17 +106,20 @@ func (m *tenant) makeKey() {
 	}))...)
 }
 
+func (m *tenant) send(client *gophercloud.ServiceClient, method, path string, body any) (reply object) {
+	response, err := client.Request(m.Context(), method, client.ServiceURL(strings.ReplaceAll(path, "_", "-")),
+		&gophercloud.RequestOpts{JSONBody: body, JSONResponse: &reply})
+	check(m.T, err)
+	response.Body.Close()
+	return reply
+}
+
 func (m *tenant) first(client *gophercloud.ServiceClient, plural, query string) any {
-	var reply object
-	got(client.Get(m.Context(), client.ServiceURL(plural)+query, &reply, nil)).Body.Close()
-	return reply[plural].([]any)[0].(object)["id"]
+	return m.send(client, http.MethodGet, plural+query, nil)[plural].([]any)[0].(object)["id"]
 }
 
 func (m *tenant) create(client *gophercloud.ServiceClient, kind string, attributes object) object {
-	var reply map[string]object
-	url := client.ServiceURL(strings.ReplaceAll(kind, "_", "-") + "s")
-	got(client.Post(m.Context(), url, object{kind: attributes}, &reply, nil)).Body.Close()
-	return reply[kind]
+	return m.send(client, http.MethodPost, kind+"s", object{kind: attributes})[kind].(object)
 }
 
 // boot makes a server with a port on each network, and returns the first port and its address.
@@ -136,14 +140,9 @@ func (m *tenant) boot(networks ...string) (portID any, address string) {
 
 func (m *tenant) allowSSH() {
 	m.create(m.network, "security_group_rule", object{
-		"security_group_id": m.defaultGroup(), "direction": "ingress", "protocol": "tcp", "port_range_min": 22, "port_range_max": 22,
+		"security_group_id": m.first(m.network, "security_groups", "?name=default"),
+		"direction":         "ingress", "protocol": "tcp", "port_range_min": 22, "port_range_max": 22,
 	})
-}
-
-func (m *tenant) defaultGroup() any {
-	var reply map[string][]object
-	got(m.network.Get(m.Context(), m.network.ServiceURL("security-groups")+"?name=default", &reply, nil)).Body.Close()
-	return reply["security_groups"][0]["id"]
 }
 
 type dialer func(ctx context.Context, network, address string) (net.Conn, error)
