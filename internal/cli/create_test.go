@@ -216,8 +216,15 @@ func TestInterruptedCreateResumes(t *testing.T) {
 	}
 }
 
-func TestQuotaFailsAtOnceWithTheCloudsWords(t *testing.T) {
+func TestQuotaThatPreflightMayNotReadFailsAtOnceWithTheCloudsWords(t *testing.T) {
 	w := newWorld(t, api.Options{Quota: map[string]int{"instances": 2}})
+	w.interceptWith(func(rw http.ResponseWriter, r *http.Request, cloud http.Handler) {
+		if strings.HasSuffix(r.URL.Path, "/limits") {
+			rw.WriteHeader(http.StatusForbidden)
+			return
+		}
+		cloud.ServeHTTP(rw, r)
+	})
 	if r := w.create(minimal).is(t, 1, "Quota exceeded for instances", "(request req-", "Free some quota"); strings.Contains(r.stderr, "try 1") {
 		t.Errorf("it was retried: %s", r)
 	}

@@ -2,8 +2,10 @@ package cli
 
 import (
 	"bytes"
+	"encoding/json"
 	"fmt"
 	"io"
+	"log"
 	"log/slog"
 	"net/http"
 	"net/http/httptest"
@@ -15,6 +17,7 @@ import (
 	"testing"
 
 	"github.com/google/go-cmp/cmp"
+	"github.com/gophercloud/gophercloud/v2"
 
 	"example.com/kcl/internal/cloud"
 	"example.com/kcl/internal/sandbox/api"
@@ -93,8 +96,28 @@ type world struct {
 
 func newWorld(t *testing.T, options api.Options) *world {
 	t.Parallel()
+	return startWorld(t, options)
+}
+
+// profile returns the options of the sandbox's named kinds of cloud.
+func profile(t *testing.T, names ...string) api.Options {
+	options, err := api.Profile(names...)
+	if err != nil {
+		t.Fatal(err)
+	}
+	return options
+}
+
+func startWorld(t *testing.T, options api.Options) *world {
+	options.FilesDir = t.TempDir()
 	w := &world{T: t, cloud: api.New(options), signals: make(chan os.Signal, 2)}
-	w.server, w.empty = httptest.NewServer(w), w.cloud.Resources()
+	w.server, w.empty = httptest.NewUnstartedServer(w), w.cloud.Resources()
+	if w.server.TLS = w.cloud.TLSConfig(); w.server.TLS != nil {
+		w.server.Config.ErrorLog = log.New(io.Discard, "", 0)
+		w.server.StartTLS()
+	} else {
+		w.server.Start()
+	}
 	t.Cleanup(func() {
 		w.server.Close()
 		w.cloud.Close()
@@ -182,6 +205,28 @@ func (w *world) session(name string) *cloud.Session {
 // added lists the resources of a kind that were not there at the start.
 func (w *world) added(kind string) []api.Resource {
 	return slices.DeleteFunc(w.cloud.Resources(), func(r api.Resource) bool { return r.Kind != kind || slices.Contains(w.empty, r) })
+}
+
+// get reads an API as the member does, and decodes the list that it answers with.
+func get[T any](w *world, client *gophercloud.ServiceClient, key string, path ...string) []T {
+	w.Helper()
+	var body map[string]json.RawMessage
+	response, err := client.Get(w.Context(), client.ServiceURL(path...), &body, nil)
+	w.check(err)
+	w.check(response.Body.Close())
+	var items []T
+	w.check(json.Unmarshal(body[key], &items))
+	return items
+}
+
+// counts demands how many of each kind were added.
+func (w *world) counts(want map[string]int) {
+	w.Helper()
+	for kind, count := range want {
+		if got := w.added(kind); len(got) != count {
+			w.Errorf("want %d of the kind %s, got %v", count, kind, got)
+		}
+	}
 }
 
 func (w *world) hasOnly(want []api.Resource) {

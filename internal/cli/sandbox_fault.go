@@ -19,7 +19,8 @@ const sandboxFaultHelp = `Make the running sandbox misbehave, until "kcl sandbox
   expired-token  end the life of the request's token
   slow           hold the request back
   mixed          429, 503, reset or expired-token, at random
-  server-error   send new servers to ERROR`
+  server-error   send new servers to ERROR
+  volume-error   send new volumes to error`
 
 func newSandboxFaultCommand() *cobra.Command {
 	var fault api.Fault
@@ -46,7 +47,7 @@ func newSandboxFaultCommand() *cobra.Command {
 	flags.StringVar(&fault.Service, "service", "", "hit only this `SERVICE`, such as compute or nova")
 	flags.StringVar(&fault.Method, "method", "", "hit only requests with this `METHOD`")
 	flags.StringVar(&fault.Path, "path", "", "hit only requests whose path holds a match of this `REGEXP`")
-	flags.StringVar(&fault.Name, "name", "", "with server-error, hit only servers whose name holds a match of this `REGEXP`")
+	flags.StringVar(&fault.Name, "name", "", "with server-error or volume-error, hit only those whose name holds a match of this `REGEXP`")
 	flags.IntVar(&fault.Times, "times", 0, "fire at most `N` times (default: no limit)")
 	flags.Float64Var(&fault.Rate, "rate", 0, "hit each match with this `CHANCE`, such as 0.2 (default 1)")
 	flags.Uint64Var(&fault.Seed, "seed", 0, "draw the chances from this `NUMBER` (default 0)")

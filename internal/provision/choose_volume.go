@@ -28,7 +28,10 @@ func (p *Project) readStorage(ctx context.Context) (*Storage, error) {
 		types []volumetypes.VolumeType
 	)
 	err := together(ctx,
-		listInto(&zones, availabilityzones.List(p.session.Volume), availabilityzones.ExtractAvailabilityZones),
+		func(ctx context.Context) (err error) {
+			zones, err = listWhole(ctx, availabilityzones.List(p.session.Volume), availabilityzones.ExtractAvailabilityZones)
+			return err
+		},
 		listInto(&types, volumetypes.List(p.session.Volume, nil), volumetypes.ExtractVolumeTypes),
 	)
 	if err != nil {

@@ -52,6 +52,15 @@ func listAll[T any](ctx context.Context, pager pagination.Pager, extract func(pa
 	return all, cloud.Explain(err)
 }
 
+// listWhole is for a list that has no pages, which gophercloud cannot walk.
+func listWhole[T any](ctx context.Context, pager pagination.Pager, extract func(pagination.Page) ([]T, error)) ([]T, error) {
+	page, err := pager.AllPages(ctx)
+	if err != nil {
+		return nil, cloud.Explain(err)
+	}
+	return extract(page)
+}
+
 // find returns the items that match. The filter runs here, because services
 // silently ignore filters that they do not know.
 func (s *shelf[T]) find(ctx context.Context, match func(T) bool) ([]T, error) {

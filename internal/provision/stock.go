@@ -110,7 +110,7 @@ func extractVisible(page pagination.Page) ([]visibleNetwork, error) {
 }
 
 func (p *Project) zones(ctx context.Context) (names []string, err error) {
-	zones, err := listAll(ctx, availabilityzones.List(p.session.Compute), availabilityzones.ExtractAvailabilityZones)
+	zones, err := listWhole(ctx, availabilityzones.List(p.session.Compute), availabilityzones.ExtractAvailabilityZones)
 	for _, zone := range zones {
 		if zone.ZoneState.Available {
 			names = append(names, zone.ZoneName)

@@ -19,3 +19,6 @@ kubeadm:
 kubelet: {maxPods: 60}
 kubeProxy: {mode: nftables}
 containerd: {oom_score: -500}
+network: {ntp: [ntp1.example.org, 192.0.2.123]}
+access: {sshKeys: ["ssh-ed25519 AAAAC3NzaC1lZDI1NTE5AAAAIAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAA"]}
+proxy: {url: "http://proxy.example.org:3128", user: nodes, noProxy: [.example.org]}

@@ -30,8 +30,9 @@ const (
 	FaultExpiredToken = "expired-token"
 	// FaultSlow holds a request back before it is handled.
 	FaultSlow = "slow"
-	// FaultServerError sends new servers to ERROR.
+	// FaultServerError and FaultVolumeError fail the build of new servers, and of new volumes.
 	FaultServerError = "server-error"
+	FaultVolumeError = "volume-error"
 	// FaultMixed is 429, 503, reset or expired-token, at random.
 	FaultMixed = "mixed"
 )
@@ -46,7 +47,7 @@ const (
 
 // FaultKinds lists the kinds of fault.
 func FaultKinds() []string {
-	return []string{Fault429, Fault500, Fault503, FaultReset, FaultLostReply, FaultExpiredToken, FaultSlow, FaultServerError, FaultMixed}
+	return []string{Fault429, Fault500, Fault503, FaultReset, FaultLostReply, FaultExpiredToken, FaultSlow, FaultServerError, FaultVolumeError, FaultMixed}
 }
 
 // Fault is something that is to go wrong. With only a kind, it hits everything, for ever.
@@ -57,7 +58,7 @@ type Fault struct {
 	Method  string `json:"method,omitempty"`
 	// Path is a regular expression to find in the request's path.
 	Path string `json:"path,omitempty"`
-	// Name is a regular expression to find in the server's name, for FaultServerError.
+	// Name is a regular expression to find in the name of a server or a volume that is to fail.
 	Name string `json:"name,omitempty"`
 	// Times is how often the fault fires at most. 0 sets no limit.
 	Times int `json:"times,omitempty"`
@@ -68,6 +69,8 @@ type Fault struct {
 	// Delay is how long FaultSlow takes, and a 429's Retry-After, rounded down. The default is a second.
 	Delay time.Duration `json:"delayNanoseconds,omitempty"`
 }
+
+func (f Fault) failsBuilds() bool { return f.Kind == FaultServerError || f.Kind == FaultVolumeError }
 
 // Check says what is wrong with the fault on any cloud.
 func (f Fault) Check() error {
@@ -85,10 +88,10 @@ func (f Fault) Check() error {
 		return fmt.Errorf("the delay %s is out of range; give one of at most %s", f.Delay, longestDelay)
 	case f.Delay != 0 && !slices.Contains([]string{FaultSlow, Fault429, FaultMixed}, f.Kind):
 		return errors.New("only slow, 429 and mixed have a delay; leave it out")
-	case f.Kind == FaultServerError && f.Service+f.Method+f.Path != "":
-		return errors.New("server-error hits servers, not requests; choose them by name, not by service, method or path")
-	case f.Kind != FaultServerError && f.Name != "":
-		return errors.New("only server-error chooses by name; choose requests by service, method or path")
+	case f.failsBuilds() && f.Service+f.Method+f.Path != "":
+		return fmt.Errorf("%s hits no requests; choose by name, not by service, method or path", f.Kind)
+	case !f.failsBuilds() && f.Name != "":
+		return errors.New("only server-error and volume-error choose by name; choose requests by service, method or path")
 	}
 	if _, err := regexp.Compile(f.Path + f.Name); err != nil {
 		return fmt.Errorf("%w; give a regular expression, such as /servers$", err)
@@ -185,7 +188,7 @@ func (all *faults) forRequest(r *http.Request, root string) (kind string, delay 
 	defer all.mu.Unlock()
 	hasToken := r.Header.Get(tokenHeader) != ""
 	for _, f := range all.armed {
-		spared := f.Kind == FaultServerError || (f.Kind == FaultExpiredToken && !hasToken) ||
+		spared := f.failsBuilds() || (f.Kind == FaultExpiredToken && !hasToken) ||
 			(f.roots != nil && !slices.Contains(f.roots, root)) || (f.Method != "" && !strings.EqualFold(f.Method, r.Method))
 		if spared || !f.fires(r.URL.Path) {
 			continue
@@ -206,12 +209,16 @@ func (all *faults) forRequest(r *http.Request, root string) (kind string, delay 
 
 // forServer returns why a new server is to fail, or nothing.
 func (all *faults) forServer(name string) string {
-	all.mu.Lock()
-	defer all.mu.Unlock()
-	for _, f := range all.armed {
-		if f.Kind == FaultServerError && f.fires(name) {
-			return ServerFault
-		}
+	if all.forBuild(FaultServerError, name) {
+		return ServerFault
 	}
 	return ""
+}
+
+func (all *faults) forVolume(name string) bool { return all.forBuild(FaultVolumeError, name) }
+
+func (all *faults) forBuild(kind, name string) bool {
+	all.mu.Lock()
+	defer all.mu.Unlock()
+	return slices.ContainsFunc(all.armed, func(f *armedFault) bool { return f.Kind == kind && f.fires(name) })
 }

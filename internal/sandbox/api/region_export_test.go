@@ -1,4 +1,4 @@
 package api
 
 // FailVolumesInTest lets the tests reach the region's hook.
-func (c *Cloud) FailVolumesInTest(fails func(name string) bool) { c.region.failVolumes(fails) }
+func (c *Cloud) FailVolumesInTest(fails func(name string) bool) { c.regions[0].failVolumes(fails) }

@@ -45,6 +45,7 @@ func (c *Cloud) addRegions() {
 		}
 		r := newRegion(o, c.keystone, neutron.New(config), admin)
 		r.failBuilds(c.faults.forServer)
+		r.failVolumes(c.faults.forVolume)
 		c.mux.Handle(place.Prefix+"/", rest.Below(place.Prefix, r))
 		c.regions = append(c.regions, placedRegion{place, r})
 	}
