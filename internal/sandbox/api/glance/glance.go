@@ -1,24 +1,33 @@
-// Package glance emulates the reading half of the image API.
+// Package glance emulates the image API: records, and their data by direct upload.
 package glance
 
 import (
 	"fmt"
 	"net/http"
-	"net/url"
-	"slices"
-	"strings"
 	"sync"
 	"time"
 
 	"example.com/kcl/internal/sandbox/api/rest"
 )
 
-// Image is a public, active image.
+// The states of an image.
+const (
+	Queued = "queued"
+	Saving = "saving"
+	Active = "active"
+)
+
+// Image is what other services know of an image.
 type Image struct {
 	ID, Name string
-	// Size and VirtualSize are in bytes.
+	// Size and VirtualSize are in bytes, and 0 when unknown.
 	Size, VirtualSize int64
 	Properties        map[string]string
+	Status            string
+	// MinDisk is in GB, and MinRAM in MB.
+	MinDisk, MinRAM int
+	// Uploaded says that a user made it. No driver has such an image, whatever its name.
+	Uploaded bool
 }
 
 // Config describes what Glance offers.
@@ -26,15 +35,20 @@ type Config struct {
 	Auth     rest.Authenticator
 	PageSize int
 	// Owner is the ID of the project that owns the images.
-	Owner  string
+	Owner string
+	// Images are public, active and read-only, and have no data.
 	Images []Image
 }
 
 // Service is Glance.
 type Service struct {
 	http.Handler
-	config  Config
-	created time.Time
+	config Config
+
+	mu     sync.Mutex
+	images rest.Table[*record]
+	// usedIDs holds deleted images' too, since Glance keeps their rows.
+	usedIDs map[string]bool
 }
 
 // Endpoint says where Glance is found.
@@ -42,33 +56,105 @@ func Endpoint() rest.Endpoint { return rest.Endpoint{Type: "image", Name: "glanc
 
 // New returns a Glance that holds the given images.
 func New(config Config) *Service {
-	s := &Service{config: config, created: time.Now().UTC()}
-	rt := rest.NewRouter(rest.Service{Endpoint: Endpoint(), Auth: config.Auth, Lock: &sync.Mutex{}, ErrorBody: errorBody})
+	s := &Service{config: config, usedIDs: map[string]bool{}}
+	for _, image := range config.Images {
+		image.Status = Active
+		s.add(&record{Image: image, owner: config.Owner, visibility: "public", diskFormat: "qcow2", containerFormat: "bare", protected: true})
+	}
+	rt := rest.NewRouter(rest.Service{Endpoint: Endpoint(), Auth: config.Auth, Lock: &s.mu, ErrorBody: errorBody})
 	rt.HandleOpen("GET /", listVersions)
 	rt.Handle("GET /v2/images", s.listImages)
+	rt.Handle("POST /v2/images", s.createImage)
 	rt.Handle("GET /v2/images/{id}", s.showImage)
-	for _, pattern := range []string{"POST /v2/images", "PATCH /v2/images/{id}", "DELETE /v2/images/{id}"} {
-		rt.Handle(pattern, func(*rest.Request) (rest.Reply, error) {
-			return rest.Reply{}, rest.Forbidden("The sandbox's images are read-only.")
-		})
-	}
-	s.Handler = rt
+	rt.Handle("DELETE /v2/images/{id}", s.deleteImage)
+	rt.Handle("PATCH /v2/images/{id}", func(*rest.Request) (rest.Reply, error) {
+		return rest.Reply{}, rest.Errorf(http.StatusNotImplemented, "The sandbox does not emulate changes to an image.")
+	})
+	mux := http.NewServeMux()
+	mux.Handle("/", rt)
+	mux.Handle("PUT "+Endpoint().Root()+"/v2/images/{id}/file", s.streaming(s.upload))
+	mux.Handle("GET "+Endpoint().Root()+"/v2/images/{id}/file", s.streaming(s.download))
+	s.Handler = mux
 	return s
 }
 
-// ImageName returns the name of the image with the given ID.
-func (s *Service) ImageName(id string) (string, bool) {
-	image, ok := s.find(id)
-	return image.Name, ok
+func (s *Service) add(image *record) {
+	image.created = time.Now().UTC()
+	image.updated, s.usedIDs[image.ID] = image.created, true
+	s.images.Add(image.ID, image)
 }
 
-func (s *Service) find(id string) (Image, bool) {
-	for _, image := range s.config.Images {
-		if image.ID == id {
-			return image, true
-		}
+// ImageName returns the name of the active image with the given ID, whoever owns it.
+func (s *Service) ImageName(id string) (string, bool) {
+	image, ok := s.Lookup(rest.Caller{Admin: true}, id)
+	return image.Name, ok && image.Status == Active
+}
+
+// Lookup returns an image that the caller may see, in any state.
+func (s *Service) Lookup(caller rest.Caller, id string) (Image, bool) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	image, err := s.find(caller, id)
+	if err != nil {
+		return Image{}, false
 	}
-	return Image{}, false
+	return image.Image, true
+}
+
+// Resources lists the images that users made.
+func (s *Service) Resources() []rest.Resource {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return rest.Map(s.images.Where(func(i *record) bool { return i.Uploaded }), func(i *record) rest.Resource {
+		return rest.Resource{Kind: "image", ID: i.ID, Name: i.Name, Project: i.owner}
+	})
+}
+
+func (s *Service) find(caller rest.Caller, id string) (*record, error) {
+	image, ok := s.images.Get(id)
+	if !ok || !caller.Owns(image.owner) && image.visibility != "public" && image.visibility != "community" {
+		return nil, rest.NotFound("No image found with ID %s", id)
+	}
+	return image, nil
+}
+
+// findOwn returns an image that the caller may change.
+func (s *Service) findOwn(caller rest.Caller, id, action string) (*record, error) {
+	image, err := s.find(caller, id)
+	switch {
+	case err != nil:
+		return nil, err
+	case !image.Uploaded:
+		return nil, rest.Forbidden("The sandbox's own images are read-only.")
+	case !caller.Owns(image.owner):
+		return nil, notAuthorized(action)
+	}
+	return image, nil
+}
+
+func notAuthorized(action string) error {
+	return rest.Forbidden("You are not authorized to complete %s action.", action)
+}
+
+func (s *Service) showImage(r *rest.Request) (rest.Reply, error) {
+	image, err := s.find(r.Caller, r.PathValue("id"))
+	if err != nil {
+		return rest.Reply{}, err
+	}
+	return rest.OK(image.view())
+}
+
+func (s *Service) deleteImage(r *rest.Request) (rest.Reply, error) {
+	image, err := s.findOwn(r.Caller, r.PathValue("id"), "delete_image")
+	if err != nil {
+		return rest.Reply{}, err
+	}
+	if image.protected {
+		return rest.Reply{}, rest.Forbidden("Image %s is protected and cannot be deleted.", image.ID)
+	}
+	s.images.Delete(image.ID)
+	image.data.discard()
+	return rest.NoContent()
 }
 
 func errorBody(e *rest.Error) any {
@@ -80,61 +166,4 @@ func listVersions(r *rest.Request) (rest.Reply, error) {
 	self := rest.Link("self", r.Origin()+Endpoint().Root()+"/v2/")
 	versions := []rest.Object{{"id": "v2.15", "status": "CURRENT", "links": []rest.Object{self}}}
 	return rest.Reply{Status: http.StatusMultipleChoices, Body: rest.Object{"versions": versions}}, nil
-}
-
-func (s *Service) view(image Image) rest.Object {
-	stamp := s.created.Format(time.RFC3339)
-	view := rest.Object{
-		"id": image.ID, "name": image.Name, "status": "active", "visibility": "public", "owner": s.config.Owner,
-		"size": image.Size, "virtual_size": image.VirtualSize, "disk_format": "qcow2", "container_format": "bare",
-		"min_disk": 0, "min_ram": 0, "protected": true, "os_hidden": false, "tags": []string{}, "checksum": nil,
-		"created_at": stamp, "updated_at": stamp,
-		"self": "/v2/images/" + image.ID, "file": "/v2/images/" + image.ID + "/file", "schema": "/v2/schemas/image",
-	}
-	for key, value := range image.Properties {
-		view[key] = value
-	}
-	return view
-}
-
-func (s *Service) showImage(r *rest.Request) (rest.Reply, error) {
-	image, ok := s.find(r.PathValue("id"))
-	if !ok {
-		return rest.Reply{}, rest.NotFound("No image found with ID %s", r.PathValue("id"))
-	}
-	return rest.OK(s.view(image))
-}
-
-func (s *Service) listImages(r *rest.Request) (rest.Reply, error) {
-	query := r.URL.Query()
-	views := slices.DeleteFunc(rest.Map(s.config.Images, s.view), func(view rest.Object) bool { return !matches(query, view) })
-	page, err := rest.Paginate(query, s.config.PageSize, views, func(view rest.Object) string { return fmt.Sprint(view["id"]) })
-	if err != nil {
-		return rest.Reply{}, err
-	}
-	body := rest.Object{"images": page.Items, "first": "/v2/images", "schema": "/v2/schemas/images"}
-	if page.Next != nil {
-		body["next"] = "/v2/images?" + page.Next.Encode()
-	}
-	return rest.OK(body)
-}
-
-// matches takes every parameter that it does not know for the name of a property, as Glance does.
-func matches(query url.Values, view rest.Object) bool {
-	for key := range query {
-		wanted := query.Get(key)
-		if slices.Contains([]string{"limit", "marker", "sort", "sort_key", "sort_dir", "member_status"}, key) ||
-			(key == "visibility" && wanted == "all") {
-			continue
-		}
-		choices := []string{wanted}
-		if list, ok := strings.CutPrefix(wanted, "in:"); ok {
-			choices = strings.Split(list, ",")
-		}
-		value, ok := view[key]
-		if !ok || !slices.ContainsFunc(choices, func(choice string) bool { return strings.EqualFold(choice, fmt.Sprint(value)) }) {
-			return false
-		}
-	}
-	return true
 }
