@@ -1,6 +1,13 @@
 // Package diskimage fetches disk images, and tells them from what only looks like one.
 package diskimage
 
+import (
+	"errors"
+	"io"
+
+	"example.com/kcl/internal/failure"
+)
+
 // The formats that kcl reads, by Glance's names for them.
 const (
 	QCOW2 = "qcow2"
@@ -9,3 +16,71 @@ const (
 
 // MinSize is the fewest bytes that could hold a system.
 const MinSize = 1 << 20
+
+const (
+	useCloudImage = "Use the publisher's cloud image for OpenStack, in qcow2 or raw form."
+	fetchAgain    = "Download it again, and give its checksum."
+)
+
+// Disk is what an image holds.
+type Disk struct {
+	Format string
+	// Size is the file's, and VirtualSize that of the disk which a server sees.
+	Size, VirtualSize int64
+	// Table is "gpt" or "mbr", or empty if the disk has no partition table.
+	Table string
+}
+
+// Inspect reads an image's headers and partition table. A fault of the image is
+// of the class Refused, and reads well after the image's name and a colon. Any
+// other error is the reader's.
+func Inspect(file io.ReaderAt, size int64) (Disk, error) {
+	disk := Disk{Format: Raw, Size: size, VirtualSize: size}
+	head, err := readAt(file, 0, min(size, headSize))
+	if err != nil {
+		return disk, err
+	}
+	subject := "it is"
+	if isQCOW2(head) {
+		image, err := openQCOW2(file, size)
+		if err != nil {
+			return disk, err
+		}
+		file, subject, disk.Format, disk.VirtualSize = image, "its disk holds", QCOW2, image.virtualSize
+		if head, err = readAt(file, 0, min(disk.VirtualSize, headSize)); err != nil {
+			return disk, err
+		}
+	}
+	if other, ok := recognize(head); ok {
+		return disk, refuse(other.fix, "%s %s, not a bootable disk in qcow2 or raw form", subject, other.name)
+	}
+	if size < MinSize {
+		return disk, refuse(useCloudImage, "it holds only %d bytes, too few for a system", size)
+	}
+	disk.Table, err = checkPartitions(file, disk.VirtualSize)
+	return disk, err
+}
+
+func refuse(fix, format string, args ...any) *failure.Error {
+	return failure.New(failure.Refused, format, args...).WithFix("%s", fix)
+}
+
+func cutShort(what string) error {
+	return refuse(fetchAgain, "it is cut short: %s lies past its end", what)
+}
+
+// readAt reads exactly that many bytes.
+func readAt(r io.ReaderAt, offset, length int64) ([]byte, error) {
+	if length == 0 {
+		return nil, nil
+	}
+	data := make([]byte, length)
+	switch n, err := r.ReadAt(data, offset); {
+	case n == len(data):
+		return data, nil
+	case errors.Is(err, io.EOF):
+		return nil, cutShort("a part that it refers to")
+	default:
+		return nil, err
+	}
+}

@@ -1,0 +1,187 @@
+package diskimage
+
+import (
+	"bufio"
+	"bytes"
+	"cmp"
+	"compress/bzip2"
+	"compress/gzip"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+
+	"github.com/ulikunitz/xz"
+
+	"example.com/kcl/internal/failure"
+)
+
+// MaxSize bounds a download, and what a packed file unpacks to.
+const MaxSize = 64 << 30
+
+const (
+	gzipMagic  = "\x1f\x8b\x08"
+	bzip2Magic = "BZh"
+	xzMagic    = "\xfd7zXZ\x00"
+)
+
+// Options says how to fetch. Its zero value will do.
+type Options struct {
+	// Checksum is that of the file as published, before it is unpacked.
+	Checksum Checksum
+	// TempDir is the system's by default.
+	TempDir  string
+	Progress Progress
+	// limit stands in for MaxSize.
+	limit int64
+}
+
+type content interface {
+	io.ReaderAt
+	io.Closer
+}
+
+// File is an image that has passed every check, unpacked. It must be closed.
+type File struct {
+	content
+	Disk
+	// Packing is "gzip", "bzip2", "xz" or empty.
+	Packing string
+	// Published are the hashes of the file as it came, and Hashes those of the image.
+	Published, Hashes Hashes
+}
+
+// Fetch downloads or opens an image, holds it to its checksum, unpacks it and inspects it.
+func Fetch(ctx context.Context, source Source, o Options) (*File, error) {
+	o.limit = cmp.Or(o.limit, MaxSize)
+	f := &File{}
+	err := f.obtain(ctx, source, o)
+	if err == nil {
+		err = f.admit(ctx, o)
+	}
+	if err != nil {
+		if f.content != nil {
+			f.Close()
+		}
+		return nil, fmt.Errorf("%s: %w", source, err)
+	}
+	return f, nil
+}
+
+func (f *File) obtain(ctx context.Context, source Source, o Options) error {
+	if source.url == nil {
+		file, size, err := source.openFile()
+		if err != nil {
+			return err
+		}
+		f.content, f.Size = file, size
+		f.Published, err = pour(ctx, io.Discard, o.Progress.Watch("read", io.LimitReader(file, size), size))
+		return err
+	}
+	if source.IsPlainHTTP() && o.Checksum.Value == "" {
+		return refuse("Pass --checksum, or use https.", "it is plain HTTP, and there is no checksum to hold it to")
+	}
+	stream, err := source.download(ctx, o.Checksum.Value != "")
+	if err != nil {
+		return err
+	}
+	defer stream.Close()
+	if stream.size > o.limit {
+		return tooLarge(o.limit)
+	}
+	kept, err := newSpool(o.TempDir, o.limit)
+	if err != nil {
+		return err
+	}
+	f.Published, err = pour(ctx, kept, o.Progress.Watch("download", stream, stream.size))
+	f.content, f.Size = kept, kept.size
+	return err
+}
+
+func (f *File) admit(ctx context.Context, o Options) error {
+	head, err := readAt(f, 0, min(f.Size, headSize))
+	if err != nil {
+		return err
+	}
+	f.Hashes, f.Packing = f.Published, packingOf(head)
+	if want, got := o.Checksum.Value, f.Published[o.Checksum.Algorithm]; got != want {
+		what, fix := "its", "Check that the checksum is of this release, and of the file as published, before unpacking. If so, fetch it again."
+		if other, ok := recognize(head); ok && f.Packing == "" && !isQCOW2(head) {
+			what, fix = "it is "+other.name+", and its", other.fix
+		}
+		return refuse(fix, "%s %s checksum is wrong", what, o.Checksum.Algorithm).
+			WithEvidence([]string{"expected " + want, fmt.Sprintf("found    %s (%d bytes)", got, f.Size)})
+	}
+	if f.Packing != "" {
+		if err := f.unpack(ctx, o); err != nil {
+			return err
+		}
+	}
+	f.Disk, err = Inspect(f, f.Size)
+	return err
+}
+
+func packingOf(head []byte) string {
+	for name, magic := range map[string]string{"gzip": gzipMagic, "bzip2": bzip2Magic, "xz": xzMagic} {
+		if bytes.HasPrefix(head, []byte(magic)) {
+			return name
+		}
+	}
+	return ""
+}
+
+// unpack puts the image in the packed file's place.
+func (f *File) unpack(ctx context.Context, o Options) error {
+	kept, err := newSpool(o.TempDir, o.limit)
+	if err != nil {
+		return err
+	}
+	packed := f.content
+	defer packed.Close()
+	image, err := f.unpacker(bufio.NewReader(o.Progress.Watch("unpack", io.NewSectionReader(packed, 0, f.Size), f.Size)))
+	if err == nil {
+		f.Hashes, err = pour(ctx, kept, image)
+	}
+	f.content, f.Size = kept, kept.size
+	switch classed := new(failure.Error); {
+	case err == nil, ctx.Err() != nil, errors.As(err, &classed):
+		return err
+	case errors.Is(err, io.ErrUnexpectedEOF), errors.Is(err, io.EOF):
+		return refuse(fetchAgain, "it is cut short: its %s data ends early", f.Packing)
+	}
+	return refuse(fetchAgain, "its %s data does not unpack: %w", f.Packing, err)
+}
+
+func (f *File) unpacker(packed io.Reader) (io.Reader, error) {
+	switch f.Packing {
+	case "gzip":
+		return gzip.NewReader(packed)
+	case "bzip2":
+		return bzip2.NewReader(packed), nil
+	}
+	if err := checkXZEnd(f, f.Size); err != nil {
+		return nil, err
+	}
+	return xz.NewReader(packed)
+}
+
+// checkXZEnd looks for the footer, because the xz reader takes a cut between blocks for the end.
+func checkXZEnd(file io.ReaderAt, size int64) error {
+	length := min(size, 64<<10)
+	tail, err := readAt(file, size-length, length)
+	if err == nil && !bytes.HasSuffix(bytes.TrimRight(tail, "\x00"), []byte("YZ")) {
+		return io.ErrUnexpectedEOF
+	}
+	return err
+}
+
+// pour copies until the end or an interrupt, and returns the hashes of what passed.
+func pour(ctx context.Context, to io.Writer, from io.Reader) (Hashes, error) {
+	hashes := newHasher()
+	_, err := io.CopyBuffer(io.MultiWriter(interruptible{ctx}, to, hashes), from, make([]byte, 256<<10))
+	return hashes.sums(), err
+}
+
+type interruptible struct{ ctx context.Context }
+
+func (i interruptible) Write(p []byte) (int, error) { return len(p), i.ctx.Err() }
