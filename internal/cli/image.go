@@ -14,9 +14,13 @@ import (
 func (a *app) imageCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use: "image", Short: "Import and check images",
-		// Without these, cobra would answer a mistyped command with help and success.
-		Args: cobra.NoArgs,
-		RunE: func(cmd *cobra.Command, _ []string) error { return cmd.Help() },
+		RunE: func(cmd *cobra.Command, args []string) error {
+			if len(args) > 0 {
+				// The word is not repeated: it may be a URL with a password.
+				return usage("`kcl image` has no such command").WithFix("Choose import or check.")
+			}
+			return cmd.Help()
+		},
 	}
 	cmd.AddCommand(a.imageImportCommand(), a.imageCheckCommand())
 	return cmd

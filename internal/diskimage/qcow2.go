@@ -129,13 +129,22 @@ func (q *qcow2) checkComplete() error {
 			return err
 		}
 		for ; len(table) > 0; table = table[8:] {
-			// The file may end within the last sector of compressed data.
-			if start, length := q.extent(binary.BigEndian.Uint64(table)); length > 0 && (start >= q.size || start+length-sectorSize >= q.size) {
+			if q.isMissing(binary.BigEndian.Uint64(table)) {
 				return cutShort("a part of its disk")
 			}
 		}
 	}
 	return nil
+}
+
+// isMissing lets the file end within a plain cluster, or within the last sector
+// of a compressed one, as QEMU does.
+func (q *qcow2) isMissing(entry uint64) bool {
+	start, length := q.extent(entry)
+	if entry&entryCompressed != 0 {
+		start = max(start, start+length-sectorSize)
+	}
+	return length > 0 && start >= q.size
 }
 
 // extent says where in the file an L2 entry's data is. A cluster of zeros has no length.

@@ -25,7 +25,7 @@ type ImageFacts struct {
 	Status string `json:"status,omitempty"`
 	Format string `json:"format,omitempty"`
 	// Size and VirtualSize are in bytes.
-	Size           int64  `json:"size"`
+	Size           int64  `json:"size,omitempty"`
 	VirtualSize    int64  `json:"virtualSize,omitempty"`
 	PartitionTable string `json:"partitionTable,omitempty"`
 	ImageSystem
@@ -101,11 +101,14 @@ func (v *ImageVerdict) checkFile(ctx context.Context, path string, o diskimage.O
 	if err != nil {
 		return err
 	}
+	v.Name, v.ImageSystem, v.ContentRead = source.FileName(), v.orFromName(source.FileName()), true
 	file, err := diskimage.Fetch(ctx, source, o)
-	if err != nil {
+	if failure.Is(err, failure.Refused) {
+		v.Fault = err
+		return nil
+	} else if err != nil {
 		return err
 	}
-	v.Name, v.ImageSystem, v.ContentRead = source.FileName(), v.orFromName(source.FileName()), true
 	v.setDisk(file.Disk)
 	return file.Close()
 }

@@ -55,6 +55,9 @@ func Imported(w io.Writer, r lifecycle.ImportReport) {
 
 // ImageVerdict writes what is known of an image. A fault is left to Error.
 func ImageVerdict(w io.Writer, v lifecycle.ImageVerdict) {
+	if v.ID == "" && v.Format == "" {
+		return // Of a file that is no image, there is nothing to tell.
+	}
 	Line(w, "Image %s", v.Name)
 	table(w, "  ", imageRows(v.ImageFacts))
 	Warnings(w, v.Warnings)

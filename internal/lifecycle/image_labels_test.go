@@ -1,0 +1,23 @@
+package lifecycle
+
+import "testing"
+
+func TestAnImagesFileNameTellsItsSystem(t *testing.T) {
+	for file, want := range map[string]struct {
+		name   string
+		system ImageSystem
+	}{
+		"debian-12-genericcloud-amd64.qcow2":         {"debian-12-genericcloud-amd64", ImageSystem{"debian", "12", "x86_64"}},
+		"debian-sid-generic-ppc64el-20260101.raw":    {"debian-sid-generic-ppc64el-20260101", ImageSystem{"debian", "", "ppc64le"}},
+		"debian-20260101.IMG.GZ":                     {"debian-20260101", ImageSystem{OS: "debian"}},
+		"ubuntu-24.04-server-cloudimg-arm64.img":     {"ubuntu-24.04-server-cloudimg-arm64", ImageSystem{"ubuntu", "24.04", "aarch64"}},
+		"Rocky-9-GenericCloud.latest.x86_64.qcow2":   {"Rocky-9-GenericCloud.latest.x86_64", ImageSystem{"rocky", "9", "x86_64"}},
+		"fedora-coreos-42.20260101.aarch64.qcow2.xz": {"fedora-coreos-42.20260101.aarch64", ImageSystem{"fedora-coreos", "42", "aarch64"}},
+		"flatcar_production_openstack_image.img.bz2": {"flatcar_production_openstack_image", ImageSystem{OS: "flatcar"}},
+		"disk-12.1": {"disk-12.1", ImageSystem{}},
+	} {
+		if name, system := imageNameOf(file), (ImageSystem{}).orFromName(file); name != want.name || system != want.system {
+			t.Errorf("%s: got %s, %+v", file, name, system)
+		}
+	}
+}

@@ -1,0 +1,53 @@
+package provision
+
+import (
+	"fmt"
+	"net/http"
+	"net/http/httptest"
+	"strings"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/gophercloud/gophercloud/v2"
+
+	"example.com/kcl/internal/diskimage"
+)
+
+// The sandbox's Glance is active the moment that it has the data, and always hashes with sha512.
+func TestUploadWaitsForActiveAndVerifiesByAnyHash(t *testing.T) {
+	for after, want := range map[string]string{
+		`"status": "active", "size": 0, "checksum": "aa"`:                                                  "",
+		`"status": "active", "size": 0, "os_hash_algo": "sha256", "os_hash_value": "bb"`:                   "",
+		`"status": "active", "size": 0, "os_hash_algo": "sha384", "os_hash_value": "cc", "checksum": "aa"`: "",
+		`"status": "active", "size": 0, "os_hash_algo": "sha256", "os_hash_value": "cc", "checksum": "aa"`: "does not show the size and hash",
+		`"status": "active", "size": 1, "checksum": "aa"`:                                                  "does not show the size and hash",
+		`"status": "active", "size": 0`:                                                                    "does not show the size and hash",
+		`"status": "killed"`:                                                                               "set it to killed",
+		`"status": "saving"`:                                                                               "still saving, not active",
+	} {
+		var requests atomic.Int32
+		server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+			switch requests.Add(1) {
+			case 1:
+				fmt.Fprint(w, `{"status": "queued"}`)
+			case 2:
+				w.WriteHeader(http.StatusNoContent)
+			case 3:
+				fmt.Fprint(w, `{"status": "saving"}`)
+			default:
+				fmt.Fprint(w, "{"+after+"}")
+			}
+		}))
+		client := &gophercloud.ServiceClient{ProviderClient: &gophercloud.ProviderClient{}, Endpoint: server.URL + "/"}
+		store := ImageStore{client: client, pause: time.Millisecond, activeLimit: time.Minute}
+		if strings.Contains(after, "saving") {
+			store.activeLimit = 20 * time.Millisecond
+		}
+		_, err := store.Upload(t.Context(), NewImage{ID: "x", File: &diskimage.File{Hashes: diskimage.Hashes{"md5": "aa", "sha256": "bb"}}}, nil)
+		if (err == nil) != (want == "") || !strings.Contains(fmt.Sprint(err), want) {
+			t.Errorf("%s: got %v", after, err)
+		}
+		server.Close()
+	}
+}
