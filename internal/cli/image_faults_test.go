@@ -74,20 +74,29 @@ func TestAFailedUploadLeavesNothing(t *testing.T) {
 }
 
 func TestAnImageThatCouldNotBeRemovedGoesWithTheNextImport(t *testing.T) {
-	w := newImageWorld(t)
-	w.interceptWith(func(rw http.ResponseWriter, r *http.Request, cloud http.Handler) {
-		if isImageUpload(r) || r.Method == http.MethodDelete {
-			rw.WriteHeader(http.StatusForbidden)
-			return
-		}
-		cloud.ServeHTTP(rw, r)
-	})
-	failed := w.importing(w.good, "--name", "first")
-	left := w.own()[0].ID
-	failed.is(t, 1, "image "+left+" may be left", "openstack image delete "+left)
-	w.interceptWith(nil)
-	w.importing(w.good).is(t, 0, "- image first")
-	w.holdsOnly(w.data)
+	for _, status := range []images.ImageStatus{"queued", "active"} {
+		t.Run(string(status), func(t *testing.T) {
+			w := newImageWorld(t)
+			w.interceptWith(func(rw http.ResponseWriter, r *http.Request, cloud http.Handler) {
+				if isImageUpload(r) && status == "queued" || r.Method == http.MethodDelete {
+					rw.WriteHeader(http.StatusForbidden)
+					return
+				}
+				if isImageUpload(r) {
+					r.Body = io.NopCloser(bytes.NewReader(w.data[:1000]))
+				}
+				cloud.ServeHTTP(rw, r)
+			})
+			failed, left := w.importing(w.good, "--name", "first"), w.own()[0]
+			failed.is(t, 1, "image "+left.ID+" may be left", "openstack image delete "+left.ID)
+			if left.Status != status {
+				t.Fatalf("it is %s", left.Status)
+			}
+			w.interceptWith(nil)
+			w.importing(w.good).is(t, 0, "- image first")
+			w.holdsOnly(w.data)
+		})
+	}
 }
 
 func TestImportLeavesOthersImagesAlone(t *testing.T) {

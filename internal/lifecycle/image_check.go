@@ -125,8 +125,7 @@ func (v *ImageVerdict) checkStored(ctx context.Context, env Env, wanted string) 
 	}
 	v.ImageFacts, v.Fault = imageFactsOf(image), image.Fault
 	switch {
-	case v.Fault != nil:
-		return nil
+	case v.Fault != nil: // The record is enough.
 	case image.Size == 0:
 		v.Warnings = append(v.Warnings, "Its content was not checked: it is a volume's snapshot.")
 	case image.Format != diskimage.QCOW2 && image.Format != diskimage.Raw && image.Format != "gpt":

@@ -27,13 +27,20 @@ func imageFault(image images.Image) error {
 
 // imageWarning says what is doubtful in an image that has no fault, or is empty.
 func imageWarning(image images.Image) string {
+	if doubt := imageDoubt(image); doubt != "" {
+		return fmt.Sprintf("%s `kcl image check %s` reads it.", doubt, image.ID)
+	}
+	return ""
+}
+
+func imageDoubt(image images.Image) string {
 	switch {
 	case isVolumeSnapshot(image):
 		return ""
 	case image.DiskFormat == diskimage.QCOW2 && image.VirtualSize == 0:
-		return fmt.Sprintf("Glance shows no virtual size for image %q: its content may not be qcow2, or the upload is old. `kcl image check %s` reads it.", image.Name, image.ID)
+		return fmt.Sprintf("Glance shows no virtual size for image %q: its content may not be qcow2, or the upload is old.", image.Name)
 	case image.DiskFormat == diskimage.Raw && image.SizeBytes%512 != 0:
-		return fmt.Sprintf("Image %q is declared raw but is no whole number of sectors: it may be packed or cut short. `kcl image check %s` reads it.", image.Name, image.ID)
+		return fmt.Sprintf("Image %q is declared raw but is no whole number of sectors: it may be packed or cut short.", image.Name)
 	}
 	return ""
 }

@@ -7,6 +7,7 @@ import (
 	"io"
 	"net/http"
 	"slices"
+	"strconv"
 	"strings"
 	"time"
 
@@ -23,6 +24,9 @@ import (
 // imageMark is the property that marks an image as kcl's. Its value is the
 // image's own ID, because a server's snapshots inherit the properties.
 const imageMark = "kcl_import"
+
+// imageSentSize is the property that says how many bytes kcl set out to send.
+const imageSentSize = "kcl_size"
 
 // ImageStore is Glance, as one project sees it.
 type ImageStore struct {
@@ -55,7 +59,7 @@ func storedImage(raw images.Image) StoredImage {
 	image := StoredImage{
 		ID: raw.ID, Name: raw.Name, Status: string(raw.Status), Format: raw.DiskFormat, Size: raw.SizeBytes, VirtualSize: raw.VirtualSize,
 		MinDisk: raw.MinDiskGigabytes, MinRAM: raw.MinRAMMegabytes, Properties: map[string]string{},
-		Fault: imageFault(raw), Warning: imageWarning(raw), md5: raw.Checksum,
+		Fault: imageFault(raw), Warning: imageDoubt(raw), md5: raw.Checksum,
 	}
 	for key, value := range raw.Properties {
 		if text, ok := value.(string); ok {
@@ -72,8 +76,10 @@ func (i StoredImage) IsActive() bool { return i.Status == string(images.ImageSta
 func (i StoredImage) IsMarked() bool { return i.Properties[imageMark] == i.ID }
 
 // IsHalfMade reports whether a kcl made it, and its upload has not succeeded.
+// That includes one that is active because a broken upload was taken for a whole one.
 func (i StoredImage) IsHalfMade() bool {
-	return i.IsMarked() && slices.Contains([]string{"queued", "saving", "killed"}, i.Status)
+	sent, _ := strconv.ParseInt(i.Properties[imageSentSize], 10, 64) // With no number, nothing is short of it.
+	return i.IsMarked() && (slices.Contains([]string{"queued", "saving", "killed"}, i.Status) || i.IsActive() && i.Size < sent)
 }
 
 // Hash returns the best hash that Glance shows and kcl can work out too. It may be empty.

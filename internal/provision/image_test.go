@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/gophercloud/gophercloud/v2"
+	"github.com/gophercloud/gophercloud/v2/openstack/image/v2/images"
 
 	"example.com/kcl/internal/diskimage"
 )
@@ -49,5 +50,22 @@ func TestUploadWaitsForActiveAndVerifiesByAnyHash(t *testing.T) {
 			t.Errorf("%s: got %v", after, err)
 		}
 		server.Close()
+	}
+}
+
+func TestADoubtfulImageGetsAWarningAndNoFault(t *testing.T) {
+	for _, c := range []struct {
+		image images.Image
+		want  string
+	}{
+		{images.Image{DiskFormat: "qcow2", SizeBytes: 1 << 20, VirtualSize: 1 << 30}, ""},
+		{images.Image{DiskFormat: "qcow2", Properties: map[string]any{"block_device_mapping": "[]"}}, ""},
+		{images.Image{DiskFormat: "qcow2", SizeBytes: 1 << 20}, "no virtual size"},
+		{images.Image{DiskFormat: "raw", SizeBytes: 1<<20 + 1, ID: "x"}, "cut short. `kcl image check x` reads it."},
+	} {
+		c.image.Status = images.ImageStatusActive
+		if got, err := imageWarning(c.image), imageFault(c.image); err != nil || (got == "") != (c.want == "") || !strings.Contains(got, c.want) {
+			t.Errorf("%+v: got %q and %v", c.image, got, err)
+		}
 	}
 }

@@ -31,7 +31,7 @@ type NewImage struct {
 func (s ImageStore) Create(ctx context.Context, image NewImage) error {
 	opts := images.CreateOpts{
 		ID: image.ID, Name: image.Name, DiskFormat: image.File.Format, ContainerFormat: "bare", MinDisk: image.MinDisk,
-		Properties: map[string]string{imageMark: image.ID},
+		Properties: map[string]string{imageMark: image.ID, imageSentSize: fmt.Sprint(image.File.Size)},
 	}
 	maps.Copy(opts.Properties, image.Properties)
 	err := s.persist(ctx, func() error {
