@@ -132,7 +132,7 @@ func TestFlavorWithNoDiskNeedsCinderAndNoOtherDoes(t *testing.T) {
 	})
 	t.Run("down", func(t *testing.T) {
 		w := newWorld(t, api.Options{})
-		w.check(w.cloud.Inject(api.Fault{Kind: api.Fault503, Service: "cinder"}))
+		w.check(w.cloud.Inject(api.Fault{Kind: api.Fault503, Service: "volumev3"}))
 		w.create(minimal).is(t, 0)
 		w.kcl("delete", "demo", "--yes").is(t, 0)
 		w.hasOnly(w.empty)

@@ -29,8 +29,8 @@ func TestTheOfferPutsTheLikeliestImageFirst(t *testing.T) {
 	}
 	want := []string{
 		"Debian 12|debian 12|", "debian-9|debian 9|", "debian-13-snapshot|debian 13|", "debian-13-arm|debian 13|", "b| |", "c| |",
-		"noble|ubuntu 24.04|unsupported", "debian-13-power|debian 13|unsupported CPU", "debian-14|debian 14|not active",
-		"debian-12-page|debian 12|not a disk",
+		"noble|ubuntu 24.04|unsupported", "debian-14|debian 14|not active", "debian-12-page|debian 12|not a disk",
+		"debian-13-power|debian 13|unsupported CPU",
 	}
 	if diff := cmp.Diff(want, got); diff != "" {
 		t.Error(diff)

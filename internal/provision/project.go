@@ -3,6 +3,7 @@ package provision
 import (
 	"context"
 	"slices"
+	"sync/atomic"
 	"time"
 
 	"github.com/gophercloud/gophercloud/v2/openstack/blockstorage/v3/volumes"
@@ -20,8 +21,9 @@ import (
 
 // Project is the inventory of one project in one region.
 type Project struct {
-	session    *cloud.Session
-	extensions *shelf[string]
+	session        *cloud.Session
+	extensions     *shelf[string]
+	groupsWithheld *atomic.Bool
 
 	servers      *shelf[servers.Server]
 	serverGroups *shelf[servergroups.ServerGroup]
@@ -36,19 +38,20 @@ type Project struct {
 
 // NewProject makes no request.
 func NewProject(s *cloud.Session) *Project {
-	known := extensionShelf(s)
+	known, groupsWithheld := extensionShelf(s), &atomic.Bool{}
 	return &Project{
-		session:      s,
-		extensions:   known,
-		servers:      serverShelf(s),
-		serverGroups: serverGroupShelf(s),
-		volumes:      volumeShelf(s),
-		floatingIPs:  needing(extensionRouter, known, floatingIPShelf(s)),
-		ports:        portShelf(s),
-		groups:       needing(extensionSecurityGroup, known, groupShelf(s)),
-		routers:      needing(extensionRouter, known, routerShelf(s)),
-		subnets:      subnetShelf(s),
-		networks:     networkShelf(s),
+		session:        s,
+		extensions:     known,
+		groupsWithheld: groupsWithheld,
+		servers:        serverShelf(s),
+		serverGroups:   serverGroupShelf(s, groupsWithheld),
+		volumes:        volumeShelf(s),
+		floatingIPs:    needing(extensionRouter, known, floatingIPShelf(s)),
+		ports:          portShelf(s),
+		groups:         needing(extensionSecurityGroup, known, groupShelf(s)),
+		routers:        needing(extensionRouter, known, routerShelf(s)),
+		subnets:        subnetShelf(s),
+		networks:       networkShelf(s),
 	}
 }
 

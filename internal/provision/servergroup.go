@@ -4,6 +4,7 @@ import (
 	"context"
 	"slices"
 	"strings"
+	"sync/atomic"
 
 	"github.com/gophercloud/gophercloud/v2/openstack/compute/v2/servergroups"
 
@@ -17,10 +18,17 @@ const poolInName = " pool "
 // serverGroupName is what kcl calls a pool's group.
 func serverGroupName(cluster, pool string) string { return cluster + "-" + pool }
 
-func serverGroupShelf(s *cloud.Session) *shelf[servergroups.ServerGroup] {
+// serverGroupShelf is empty on a cloud that keeps groups from members, and sets isWithheld.
+func serverGroupShelf(s *cloud.Session, isWithheld *atomic.Bool) *shelf[servergroups.ServerGroup] {
 	return &shelf[servergroups.ServerGroup]{
 		kind: KindServerGroup,
-		list: func(ctx context.Context) ([]servergroups.ServerGroup, error) { return listServerGroups(ctx, s) },
+		list: func(ctx context.Context) ([]servergroups.ServerGroup, error) {
+			all, err := listServerGroups(ctx, s)
+			if isWithheld.Store(withheld(err)); withheld(err) {
+				return nil, nil
+			}
+			return all, err
+		},
 		label: func(g servergroups.ServerGroup) label {
 			l := label{id: g.ID, name: g.Name, inUse: len(g.Members) > 0}
 			if at := strings.LastIndex(g.Name, poolInName); at > 0 {
@@ -39,9 +47,6 @@ func serverGroupShelf(s *cloud.Session) *shelf[servergroups.ServerGroup] {
 func listServerGroups(ctx context.Context, s *cloud.Session) (all []servergroups.ServerGroup, err error) {
 	for {
 		page, err := listAll(ctx, servergroups.List(s.Compute, servergroups.ListOpts{Offset: len(all)}), servergroups.ExtractServerGroups)
-		if withheld(err) {
-			return nil, nil
-		}
 		page = slices.DeleteFunc(page, func(g servergroups.ServerGroup) bool {
 			return slices.ContainsFunc(all, func(seen servergroups.ServerGroup) bool { return seen.ID == g.ID })
 		})
@@ -53,14 +58,8 @@ func listServerGroups(ctx context.Context, s *cloud.Session) (all []servergroups
 
 // canSpread reports whether this login can have soft anti-affinity groups.
 func (p *Project) canSpread(ctx context.Context) (bool, error) {
-	if !p.session.SpreadsServers() {
-		return false, nil
-	}
-	_, err := listAll(ctx, servergroups.List(p.session.Compute, servergroups.ListOpts{Limit: 1}), servergroups.ExtractServerGroups)
-	if withheld(err) {
-		return false, nil
-	}
-	return true, err
+	_, err := p.serverGroups.all(ctx)
+	return p.session.SpreadsServers() && !p.groupsWithheld.Load(), err
 }
 
 // ServerGroup makes the group that spreads a pool over hosts, and gives its ID.

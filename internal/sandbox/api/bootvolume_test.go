@@ -96,7 +96,7 @@ func TestNovaMakesTheVolume(t *testing.T) {
 		equal(t, "volumes in the build", c.countOf("volume"), 2)
 		check(t, servers.Delete(s.ctx, s.compute, early).Err)
 		settle()
-		c.FailVolumesInTest(func(string) bool { return true })
+		check(t, c.Inject(api.Fault{Kind: api.FaultVolumeError}))
 		broken := must(s.boot(s.onRoot(newRoot(s.debian, true))))
 		settle()
 		s.faultHas(broken, "its status is error")

@@ -73,7 +73,7 @@ func TestLifeOfAVolume(t *testing.T) {
 func TestFailedVolume(t *testing.T) {
 	staged(t, api.Options{}, func(t *testing.T, c stagedCloud) {
 		s := newStorage(c.as(api.MemberCloud))
-		c.FailVolumesInTest(func(name string) bool { return name == "bad" })
+		check(t, c.Inject(api.Fault{Kind: api.FaultVolumeError, Name: "^bad$"}))
 		bad := must(s.create(volumes.CreateOpts{Name: "bad", Size: 2, ImageID: s.debian}))
 		good := must(s.create(volumes.CreateOpts{Name: "good", Size: 1}))
 		equal(t, "the chosen one", s.statuses(bad), []string{"creating", "error"})

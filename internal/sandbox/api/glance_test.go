@@ -130,6 +130,5 @@ func TestGlanceTellsOtherServicesOfImages(t *testing.T) {
 	equal(t, "the image", image, glance.Image{ID: id, Name: "n", Status: glance.Queued, MinDisk: 3, Uploaded: true, Properties: map[string]string{}})
 	_, foreign := service.Lookup(rest.Caller{ProjectID: "q"}, id)
 	_, stock := service.Lookup(rest.Caller{ProjectID: "q"}, "stock")
-	_, bootable := service.ImageName(id)
-	equal(t, "seen by another, stock seen, bootable while queued", []bool{foreign, stock, bootable}, []bool{false, true, false})
+	equal(t, "seen by another, stock seen, taken for a stock image", []bool{foreign, stock, image.BootName() == "n"}, []bool{false, true, false})
 }

@@ -47,6 +47,7 @@ type region struct {
 	*http.ServeMux
 	neutron *neutron.Service
 	nova    *nova.Service
+	glance  *glance.Service
 	// A service that is left out is neither in the catalog nor mounted, and so stays empty.
 	cinder  *cinder.Service
 	octavia *octavia.Service
@@ -66,10 +67,9 @@ func endpoints(o Options) []rest.Endpoint {
 
 func newRegion(o Options, identity *keystone.Service, network *neutron.Service, adminProject string) *region {
 	o.Services = o.orDefaults()
-	stock := stockImages()
-	images := glance.New(glance.Config{Auth: identity, PageSize: o.PageSize, Owner: adminProject, Images: stock})
-	finder := imageFinder{images, stock}
-	r := &region{ServeMux: http.NewServeMux(), neutron: network}
+	images := glance.New(glance.Config{Auth: identity, PageSize: o.PageSize, Owner: adminProject, Images: stockImages()})
+	finder := imageFinder{images}
+	r := &region{ServeMux: http.NewServeMux(), neutron: network, glance: images}
 	r.cinder = cinder.New(cinder.Config{
 		Auth: identity, Images: finder, Zones: o.VolumeZones,
 		CreateTime: o.BuildTime, DeleteTime: o.DeleteTime, PageSize: o.PageSize, Quota: o.Quota,
@@ -97,18 +97,12 @@ func newRegion(o Options, identity *keystone.Service, network *neutron.Service, 
 	return r
 }
 
-// imageFinder tells Nova and Cinder of Glance's images. It knows the sizes of the stock ones only.
-type imageFinder struct {
-	glance *glance.Service
-	stock  []glance.Image
-}
+// imageFinder tells Nova and Cinder of the images that a caller can use.
+type imageFinder struct{ *glance.Service }
 
-func (f imageFinder) Find(_ rest.Caller, id string) (glance.Image, bool) {
-	name, ok := f.glance.ImageName(id)
-	if at := slices.IndexFunc(f.stock, func(image glance.Image) bool { return image.ID == id }); at >= 0 {
-		return f.stock[at], ok
-	}
-	return glance.Image{ID: id, Name: name}, ok
+func (f imageFinder) Find(caller rest.Caller, id string) (glance.Image, bool) {
+	image, ok := f.Lookup(caller, id)
+	return image, ok && image.Status == glance.Active
 }
 
 func mount(mux *http.ServeMux, at rest.Endpoint, service http.Handler) {
@@ -117,7 +111,7 @@ func mount(mux *http.ServeMux, at rest.Endpoint, service http.Handler) {
 }
 
 func (r *region) resources() []Resource {
-	return slices.Concat(r.neutron.Resources(), r.nova.Resources(), r.cinder.Resources(), r.octavia.Resources())
+	return slices.Concat(r.neutron.Resources(), r.nova.Resources(), r.glance.Resources(), r.cinder.Resources(), r.octavia.Resources())
 }
 
 // failBuilds has fault decide, by name, each new server's fate. An empty answer lets it build.

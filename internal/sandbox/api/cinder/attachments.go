@@ -69,7 +69,7 @@ func (s *Service) Describe(caller rest.Caller, id string) (status Status, image 
 	if err != nil {
 		return "", "", err
 	}
-	return v.status, v.image.Name, nil
+	return v.status, v.image.BootName(), nil
 }
 
 // Reserve sets an available volume aside for a server.

@@ -30,6 +30,14 @@ type Image struct {
 	Uploaded bool
 }
 
+// BootName is what a driver is asked to boot.
+func (i Image) BootName() string {
+	if i.Uploaded {
+		return "the upload " + i.Name
+	}
+	return i.Name
+}
+
 // Config describes what Glance offers.
 type Config struct {
 	Auth     rest.Authenticator
@@ -82,12 +90,6 @@ func (s *Service) add(image *record) {
 	image.created = time.Now().UTC()
 	image.updated, s.usedIDs[image.ID] = image.created, true
 	s.images.Add(image.ID, image)
-}
-
-// ImageName returns the name of the active image with the given ID, whoever owns it.
-func (s *Service) ImageName(id string) (string, bool) {
-	image, ok := s.Lookup(rest.Caller{Admin: true}, id)
-	return image.Name, ok && image.Status == Active
 }
 
 // Lookup returns an image that the caller may see, in any state.

@@ -70,7 +70,7 @@ func (s *Service) chooseRoot(r *rest.Request, srv *server, in serverInput) error
 		if !ok {
 			return rest.BadRequest("Can not find requested image")
 		}
-		srv.image, srv.imageName = image, image.Name
+		srv.image, srv.imageName = image, image.BootName()
 	}
 	switch err := s.planDisks(r, srv, in.Disks); {
 	case err != nil || srv.volumeBacked:
