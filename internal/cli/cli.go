@@ -163,11 +163,13 @@ func (a *app) encode(value any) error {
 func (a *app) env(ctx context.Context) (lifecycle.Env, error) {
 	home, err := state.FindHome(a.Getenv)
 	env := lifecycle.Env{Home: home, Getenv: a.Getenv, Now: a.Now, Cloud: a.cloud, Region: a.region, Log: slog.New(slog.DiscardHandler)}
+	env.Logins = lifecycle.NewKeyring(home)
 	if a.debug {
 		env.Log = slog.New(slog.NewTextHandler(a.Stderr, &slog.HandlerOptions{Level: slog.LevelDebug}))
 	}
 	if a.interactive() {
 		env.AskPassword = func(prompt string) (string, error) { return a.askPassword(ctx, prompt) }
+		env.Tell = func(message string) { report.Line(a.Stderr, "%s", message) }
 	}
 	return env, err
 }

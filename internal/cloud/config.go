@@ -3,6 +3,7 @@
 package cloud
 
 import (
+	"cmp"
 	"errors"
 	"io/fs"
 	"maps"
@@ -11,15 +12,10 @@ import (
 	"slices"
 	"strings"
 
-	"go.yaml.in/yaml/v3"
-
 	"example.com/kcl/internal/failure"
 	"example.com/kcl/internal/spec"
 	"example.com/kcl/internal/yamlfile"
 )
-
-// envEntry is the name of the entry that OS_* variables form.
-const envEntry = "envvars"
 
 // Config is the user's clouds.yaml, secure.yaml and clouds-public.yaml.
 type Config struct {
@@ -41,7 +37,7 @@ func LoadConfig(getenv func(string) string) (c *Config, err error) {
 }
 
 func (c *Config) find(base, variable string) (spec.Document, error) {
-	if path := c.getenv(variable); path != "" {
+	if path := strings.TrimSpace(c.getenv(variable)); path != "" {
 		doc, err := readDocument(path)
 		if errors.Is(err, fs.ErrNotExist) {
 			// Falling back to another file could mean acting on another cloud.
@@ -72,7 +68,13 @@ func (c *Config) searchPath() []string {
 			dirs = append(dirs, filepath.Join(root, place[1]))
 		}
 	}
-	return append(dirs, "/etc/openstack")
+	if root := c.getenv("PROGRAMDATA"); root != "" {
+		dirs = append(dirs, filepath.Join(root, "OpenStack/openstack"))
+	}
+	for _, root := range filepath.SplitList(cmp.Or(c.getenv("XDG_CONFIG_DIRS"), "/etc/xdg")) {
+		dirs = append(dirs, filepath.Join(root, "openstack"))
+	}
+	return append(dirs, "/Library/Application Support/openstack", "/etc/openstack")
 }
 
 func readDocument(path string) (spec.Document, error) {
@@ -88,6 +90,11 @@ func bad(format string, args ...any) *failure.Error {
 	return failure.New(failure.BadInput, format, args...)
 }
 
+// envEntry is the name of the entry that OS_* variables form.
+func (c *Config) envEntry() string {
+	return cmp.Or(strings.TrimSpace(c.getenv("OS_CLOUD_NAME")), "envvars")
+}
+
 // Names lists the entries.
 func (c *Config) Names() []string {
 	names := map[string]bool{}
@@ -97,13 +104,16 @@ func (c *Config) Names() []string {
 		}
 	}
 	if c.getenv("OS_AUTH_URL") != "" {
-		names[envEntry] = true
+		names[c.envEntry()] = true
 	}
 	return slices.Sorted(maps.Keys(names))
 }
 
 func (c *Config) choose(name string) (string, error) {
 	names := c.Names()
+	if !slices.Contains(names, name) {
+		name = strings.TrimSpace(name)
+	}
 	switch {
 	case len(names) == 0 && c.clouds.Root != nil:
 		return "", bad("%s has no entries", c.clouds.File).WithFix("Put them below a top-level `clouds:` key.")
@@ -114,8 +124,8 @@ func (c *Config) choose(name string) (string, error) {
 		return name, nil
 	case name != "":
 		return "", bad("clouds.yaml has no entry %q", name).WithFix("%s", spec.Suggest(name, names))
-	case slices.Contains(names, envEntry):
-		return envEntry, nil
+	case slices.Contains(names, c.envEntry()):
+		return c.envEntry(), nil
 	case len(names) > 1:
 		return "", bad("%s has several entries, and none is chosen", c.clouds.File).
 			WithFix("Pass --os-cloud or set OS_CLOUD to one of: %s.", strings.Join(names, ", "))
@@ -132,23 +142,24 @@ func (c *Config) Entry(name, region string) (*Entry, error) {
 	}
 	e := &Entry{Name: name, settings: map[string]string{}, getenv: c.getenv}
 	layers := []spec.Document{section(c.clouds, "clouds", name), section(c.secure, "clouds", name)}
-	if name == envEntry && layers[0].Root == nil {
+	if name == c.envEntry() && layers[0].Root == nil {
 		e.absorbEnvironment()
 	}
-	e.profile = layers[0].Peek("profile")
-	layers = slices.Insert(layers, 0, section(c.public, "public-clouds", e.profile))
+	// cloud is the old name of profile.
+	e.profile = cmp.Or(layers[1].Peek("profile"), layers[0].Peek("profile"), layers[1].Peek("cloud"), layers[0].Peek("cloud"))
+	profile := section(c.public, "public-clouds", e.profile)
+	e.profileKnown, layers = profile.Root != nil, slices.Insert(layers, 0, profile)
 
-	var regions *yaml.Node
 	for _, layer := range layers {
 		e.absorb(layer.Root)
 		if listed := yamlfile.Get(layer.Root, "regions"); listed != nil {
-			regions = listed
+			e.regions = listed
 		}
 		if site := section(layer, "kcl"); !yamlfile.IsNull(site.Root) {
 			e.SiteDefaults = append(e.SiteDefaults, site)
 		}
 	}
-	return e, e.chooseRegion(region, regions)
+	return e, e.chooseRegion(region)
 }
 
 func section(doc spec.Document, keys ...string) spec.Document {

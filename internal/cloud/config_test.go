@@ -41,7 +41,7 @@ func entry(settings string) map[string]string {
 
 func TestEntriesBecomeOneLogin(t *testing.T) {
 	user := gophercloud.AuthOptions{
-		Username: "u", DomainName: "D", Password: "0071", AllowReauth: true, Scope: &gophercloud.AuthScope{ProjectID: "p"},
+		Username: "u", DomainName: "D", Password: "0071", Scope: &gophercloud.AuthScope{ProjectID: "p"},
 	}
 	for name, c := range map[string]struct {
 		world map[string]string
@@ -63,7 +63,7 @@ func TestEntriesBecomeOneLogin(t *testing.T) {
 		}, user},
 		"application credential with leftovers": {
 			entry("auth_type: V3ApplicationCredential, auth: {application_credential_id: i, application_credential_secret: s, username: u, project_id: p}"),
-			gophercloud.AuthOptions{ApplicationCredentialID: "i", ApplicationCredentialSecret: "s", AllowReauth: true},
+			gophercloud.AuthOptions{ApplicationCredentialID: "i", ApplicationCredentialSecret: "s"},
 		},
 		"token": {
 			entry("auth: {token: t, user_domain_name: D, project_name: n}"),
@@ -74,9 +74,16 @@ func TestEntriesBecomeOneLogin(t *testing.T) {
 		if err != nil {
 			t.Fatalf("%s: %v", name, err)
 		}
-		got, err := e.authOptions()
-		if diff := cmp.Diff(c.want, got); err != nil || diff != "" {
-			t.Errorf("%s: error %v\n%s", name, err, diff)
+		m, err := e.method()
+		if err != nil {
+			t.Fatalf("%s: %v", name, err)
+		}
+		got := m.(*direct).opts
+		if got.ApplicationCredentialID == "" {
+			got.Scope = e.scope()
+		}
+		if diff := cmp.Diff(c.want, got); diff != "" {
+			t.Errorf("%s:\n%s", name, diff)
 		}
 	}
 }
@@ -100,18 +107,27 @@ func TestRegionListPicksTheFirstAndItsValues(t *testing.T) {
 func TestUnusableEntriesAreNamedBeforeAnyRequest(t *testing.T) {
 	const at = "auth_url: 'http://127.0.0.1:1', username: u, "
 	for want, world := range map[string]map[string]string{
-		"several entries":         {"clouds.yaml": "clouds: {a: {}, b: {}}"},
-		"has no entries":          {"clouds.yaml": "mine: {}"},
-		"which does not exist":    {"OS_CLIENT_CONFIG_FILE": "/no/such/file", "clouds.yaml": "clouds: {a: {}}"},
-		"profile lark":            entry("profile: lark"),
-		"has no auth_url":         entry(""),
-		"not a plain HTTP":        entry("auth_url: 'keystone:5000'"),
-		"has no password":         entry(at),
-		"cloud a has no password": {"clouds.yaml": "clouds: {a: {" + at + "}}", "OS_PASSWORD": "p", "OS_USERNAME": "other"},
-		"cloud b has no password": {"clouds.yaml": "clouds: {b: {" + at + "}}", "OS_PASSWORD": "p", "OS_AUTH_URL": "https://other", "OS_CLOUD": "b"},
-		"v3oidcpassword":          entry(at + "password: p, auth_type: v3oidcpassword"),
-		"unknown interface":       entry(at + "password: p, interface: pubic"),
-		"cacert of cloud c":       entry(at + "password: p, cacert: ~/ca.pem"),
+		"several entries":            {"clouds.yaml": "clouds: {a: {}, b: {}}"},
+		"has no entries":             {"clouds.yaml": "mine: {}"},
+		"which does not exist":       {"OS_CLIENT_CONFIG_FILE": "/no/such/file", "clouds.yaml": "clouds: {a: {}}"},
+		"profile lark":               entry("profile: lark"),
+		"has no auth_url":            entry(""),
+		"not a plain HTTP":           entry("auth_url: 'keystone:5000'"),
+		"has no password":            entry(at),
+		"cloud a has no password":    {"clouds.yaml": "clouds: {a: {" + at + "}}", "OS_PASSWORD": "p", "OS_USERNAME": "other"},
+		"cloud b has no password":    {"clouds.yaml": "clouds: {b: {" + at + "}}", "OS_PASSWORD": "p", "OS_AUTH_URL": "https://other", "OS_CLOUD": "b"},
+		"v3samlpassword":             entry(at + "password: p, auth_type: v3samlpassword"),
+		"v3kerberos in auth_methods": entry(at + "auth_type: v3multifactor, auth_methods: [v3password, v3kerberos]"),
+		"has no auth_methods":        entry(at + "auth_type: v3multifactor"),
+		"has no passcode":            entry(at + "auth_type: v3totp"),
+		"has no identity_provider":   entry(at + "password: p, auth_type: v3oidcpassword"),
+		"has no discovery_endpoint":  entry(at + "password: p, auth_type: v3oidcpassword, identity_provider: i, protocol: p"),
+		"has no access_token":        entry(at + "auth_type: v3oidcaccesstoken, identity_provider: i, protocol: p"),
+		"no terminal":                entry(at + "auth_type: v3oidcdeviceauthz, identity_provider: i, protocol: p, client_id: c, discovery_endpoint: 'http://127.0.0.1:1'"),
+		"unknown network_interface":  entry(at + "password: p, network_endpoint_type: inside"),
+		"depends on the region":      entry("auth_url: 'http://127.0.0.1:1/{region_name}'"),
+		"unknown interface":          entry(at + "password: p, interface: pubic"),
+		"cacert of cloud c":          entry(at + "password: p, cacert: ~/ca.pem"),
 	} {
 		e, err := load(t, world, "")
 		if err == nil {

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"crypto/tls"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
@@ -12,10 +11,7 @@ import (
 	"net/http"
 	"net/url"
 	"regexp"
-	"slices"
-	"strconv"
 	"strings"
-	"time"
 
 	"github.com/gophercloud/gophercloud/v2"
 
@@ -26,7 +22,7 @@ import (
 type APIError struct {
 	Method, Path string
 	Status       int
-	// Type is Neutron's name for the error.
+	// Type is Neutron's or an identity provider's name for the error.
 	Type      string
 	Message   string
 	RequestID string
@@ -46,7 +42,6 @@ func (e *APIError) Error() string {
 func Explain(err error) error {
 	var (
 		explained *failure.Error
-		reauth    *gophercloud.ErrUnableToReauthenticate
 		response  gophercloud.ErrUnexpectedResponseCode
 		transport *url.Error
 		network   net.Error
@@ -54,23 +49,42 @@ func Explain(err error) error {
 	switch {
 	case err == nil, errors.As(err, &explained), errors.Is(err, context.Canceled):
 		return err
-	case errors.As(err, &reauth):
-		return fmt.Errorf("could not renew the login: %w", Explain(reauth.ErrReauth))
 	case errors.As(err, &response):
 		return explainResponse(response)
-	case isCertificateError(err):
-		return failure.New(failure.Failed, "%w", err).WithFix("Set cacert in clouds.yaml to the file of your cloud's certificate authority.")
+	case tlsFix(err) != "":
+		return failure.New(failure.Failed, "%w", err).WithFix("%s", tlsFix(err))
 	case errors.As(err, &transport) && transport.Timeout():
-		return failure.New(failure.Transient, "%s did not answer in time", transport.URL)
+		return failure.New(failure.Transient, "%s did not answer in time", transport.URL).WithFix(checkTheWay)
 	case errors.As(err, &transport), errors.As(err, &network), errors.Is(err, io.ErrUnexpectedEOF):
-		return failure.New(failure.Transient, "%w", err)
+		return failure.New(failure.Transient, "%w", err).WithFix(checkTheWay)
 	}
 	return err
 }
 
-func isCertificateError(err error) bool {
-	var verification *tls.CertificateVerificationError
-	return errors.As(err, &verification)
+const checkTheWay = "Check that this machine can reach the cloud (VPN, proxy, firewall), then run the same command again."
+
+// tlsFix is the advice for a handshake that cannot succeed, and is empty for any other error.
+func tlsFix(err error) string {
+	var (
+		verification *tls.CertificateVerificationError
+		plain        tls.RecordHeaderError
+		operation    *net.OpError
+	)
+	switch {
+	case errors.As(err, &verification):
+		return "Set cacert in clouds.yaml to the file of your cloud's certificate authority."
+	case errors.As(err, &plain), errors.Is(err, http.ErrSchemeMismatch):
+		return "That port does not speak TLS. Check the address's scheme and port."
+	case errors.As(err, &operation) && operation.Op == "remote error" && strings.Contains(operation.Error(), "certificate"):
+		return "Set cert and key in clouds.yaml to a client certificate that the cloud accepts."
+	}
+	return ""
+}
+
+// Rejected reports whether Keystone or an identity provider turned a login's secret down.
+func Rejected(err error) bool {
+	var api *APIError
+	return errors.As(Explain(err), &api) && (api.Status == http.StatusUnauthorized || api.Type == "invalid_grant")
 }
 
 // Status returns the HTTP status behind an error, or 0 if there is none.
@@ -87,17 +101,19 @@ func explainResponse(r gophercloud.ErrUnexpectedResponseCode) error {
 	if u, err := url.Parse(r.URL); err == nil {
 		api.Path = u.Path
 	}
-	api.Type, api.Message = readBody(r.Body)
-	api.Message = cmp.Or(redact(api.Message), http.StatusText(r.Actual))
+	refusal := readRefusal(r.Actual, r.ResponseHeader, r.Body)
+	api.Type, api.Message = refusal.kind, cmp.Or(withoutEchoes(refusal.message), http.StatusText(r.Actual))
 
 	explained := &failure.Error{Err: api}
-	// Over quota is 403, 409 or 413, by service, so the status alone says little.
 	switch {
-	case api.Type == "OverQuota" || strings.Contains(strings.ToLower(api.Message), "quota exceeded"):
+	case refusal.overQuota():
 		explained.Fix = "Free some quota or ask for more, then run the same command again."
-	case slices.Contains([]int{408, 429, 500, 502, 503, 504}, api.Status),
-		api.Status == http.StatusConflict && api.Method == http.MethodDelete && strings.Contains(api.Type, "InUse"):
-		explained.Class, explained.RetryAfter = failure.Transient, retryAfter(r.ResponseHeader.Get("Retry-After"))
+	case refusal.passing(), api.Status == http.StatusConflict && api.Method == http.MethodDelete && strings.Contains(api.Type, "InUse"):
+		explained.Class, explained.RetryAfter = failure.Transient, refusal.retryAfter
+	case api.lacksOwnRole():
+		explained.Fix = "Keystone delegates only roles that it has on record for the user, and a federated (SSO) user's may last only " +
+			"as long as a login. Ask the cloud's operator to assign you the roles directly, or to set the identity provider's " +
+			"authorization_ttl. Or set identity.mode to supplied or none."
 	case api.Status == http.StatusUnauthorized:
 		explained.Fix = "The login has expired, or it is an application credential whose access rules do not allow that. Use another."
 	case api.Status == http.StatusForbidden:
@@ -108,39 +124,19 @@ func explainResponse(r gophercloud.ErrUnexpectedResponseCode) error {
 	return explained
 }
 
+// lacksOwnRole recognises Keystone's refusal to delegate a role that the token has.
+func (e *APIError) lacksOwnRole() bool {
+	delegates := strings.HasSuffix(e.Path, "/application_credentials") || strings.HasSuffix(e.Path, "/OS-TRUST/trusts")
+	return delegates && e.Method == http.MethodPost && strings.Contains(e.Message, "Could not find role")
+}
+
 func requestID(h http.Header) string {
 	return cmp.Or(h.Get("X-Openstack-Request-Id"), h.Get("X-Compute-Request-Id"))
 }
 
-func retryAfter(header string) time.Duration {
-	if seconds, err := strconv.Atoi(header); err == nil {
-		return time.Duration(seconds) * time.Second
-	}
-	if at, err := http.ParseTime(header); err == nil {
-		return time.Until(at)
-	}
-	return 0
-}
-
-// readBody finds the message, which each service wraps in a key of its own.
-func readBody(body []byte) (kind, message string) {
-	var wrappers map[string]json.RawMessage
-	if json.Unmarshal(body, &wrappers) != nil {
-		return "", regexp.MustCompile(`<[^>]*>`).ReplaceAllString(string(body), " ")
-	}
-	var inner struct{ Type, Message string }
-	for _, raw := range wrappers {
-		if json.Unmarshal(raw, &inner) == nil && inner.Message != "" {
-			return inner.Type, inner.Message
-		}
-	}
-	_ = json.Unmarshal(body, &inner) // A body of any other shape is not shown.
-	return inner.Type, inner.Message
-}
-
-// redact removes echoed input: what follows a validation error's "Value:", and
+// withoutEchoes removes echoed input: what follows a validation error's "Value:", and
 // any run that is longer than an ID and could be user-data, a token or a secret.
-func redact(message string) string {
+func withoutEchoes(message string) string {
 	const longest = 400
 	tooLong := strings.HasSuffix(message, "is too long")
 	if before, _, echoed := strings.Cut(message, " Value: "); echoed {

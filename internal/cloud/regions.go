@@ -5,6 +5,9 @@ import (
 	"context"
 	"log/slog"
 	"slices"
+	"strings"
+
+	"go.yaml.in/yaml/v3"
 
 	"example.com/kcl/internal/yamlfile"
 )
@@ -27,15 +30,7 @@ func (e *Entry) Region() string { return e.settings["region_name"] }
 // Regions lists those that the files give the entry or, if they give none, logs
 // in and lists those that have a compute service.
 func (c *Config) Regions(ctx context.Context, e *Entry, log *slog.Logger) (names []string, err error) {
-	listed := cmp.Or(
-		yamlfile.Get(c.secure.Root, "clouds", e.Name, "regions"),
-		yamlfile.Get(c.clouds.Root, "clouds", e.Name, "regions"),
-		yamlfile.Get(c.public.Root, "public-clouds", e.profile, "regions"),
-	)
-	if listed != nil && len(listed.Content) > 0 {
-		for _, region := range listed.Content {
-			names = append(names, cmp.Or(yamlfile.Text(region), yamlfile.Text(yamlfile.Get(region, "name"))))
-		}
+	if names = regionNames(e.regions); len(names) > 0 {
 		return names, nil
 	}
 	login, err := e.Login(ctx, log)
@@ -46,12 +41,52 @@ func (c *Config) Regions(ctx context.Context, e *Entry, log *slog.Logger) (names
 }
 
 func (l *Login) computeRegions() (regions []string) {
+	computeType := cmp.Or(l.Entry.settings["compute_service_type"], "compute")
 	for _, service := range l.Catalog {
 		for _, endpoint := range service.Endpoints {
-			if service.Type == "compute" && !slices.Contains(regions, endpoint.RegionID) {
-				regions = append(regions, endpoint.RegionID)
+			if region := cmp.Or(endpoint.RegionID, endpoint.Region); service.Type == computeType && !slices.Contains(regions, region) {
+				regions = append(regions, region)
 			}
 		}
 	}
 	return regions
+}
+
+// regionNames reads a list whose items are names, or mappings with a name.
+func regionNames(listed *yaml.Node) (names []string) {
+	if listed == nil || listed.Kind != yaml.SequenceNode {
+		return nil
+	}
+	for _, region := range listed.Content {
+		names = append(names, strings.TrimSpace(cmp.Or(yamlfile.Text(region), yamlfile.Text(yamlfile.Get(region, "name")))))
+	}
+	return names
+}
+
+func (e *Entry) chooseRegion(wanted string) error {
+	e.set("region_name", wanted)
+	names := regionNames(e.regions)
+	if len(names) == 0 {
+		return nil
+	}
+	region := cmp.Or(e.settings["region_name"], names[0])
+	i := indexFold(names, region)
+	if i < 0 {
+		return bad("cloud %s has no region %q", e.Name, region).WithFix("Choose from: %s.", strings.Join(names, ", "))
+	}
+	e.absorb(yamlfile.Get(e.regions.Content[i], "values"))
+	e.set("region_name", names[i])
+	return nil
+}
+
+// indexFold finds a name as it is spelt or, if just one fits, in another letter case.
+func indexFold(names []string, name string) int {
+	if i := slices.Index(names, name); i >= 0 {
+		return i
+	}
+	fits := func(other string) bool { return strings.EqualFold(other, name) }
+	if i := slices.IndexFunc(names, fits); !slices.ContainsFunc(names[i+1:], fits) {
+		return i
+	}
+	return -1
 }

@@ -13,7 +13,12 @@ import (
 // entry, so that they can be kept out of what is shared. With an error it still
 // returns those of the environment.
 func Secrets(getenv func(string) string) ([]string, error) {
-	secrets := []string{getenv("OS_PASSWORD"), getenv("OS_TOKEN"), getenv("OS_APPLICATION_CREDENTIAL_SECRET")}
+	var secrets []string
+	for _, key := range environmentKeys() {
+		if isSecret(key) {
+			secrets = append(secrets, variable(getenv, key))
+		}
+	}
 	c, err := LoadConfig(getenv)
 	if err != nil {
 		return secrets, err
@@ -30,13 +35,19 @@ func secretsIn(n *yaml.Node) (secrets []string) {
 		if n.Kind != yaml.MappingNode || i%2 == 0 {
 			continue
 		}
-		key := strings.ToLower(n.Content[i-1].Value)
-		if strings.HasSuffix(key, "password") || strings.HasSuffix(key, "secret") || strings.HasSuffix(key, "token") {
+		if isSecret(n.Content[i-1].Value) {
 			secrets = append(secrets, yamlfile.Text(child))
 		}
 	}
 	return secrets
 }
 
-// Secrets lists the login's token, and its password, which may have been typed.
-func (l *Login) Secrets() []string { return []string{l.Identity.Token(), l.opts.Password} }
+func isSecret(key string) bool {
+	key = strings.ToLower(strings.TrimSpace(key))
+	return key == "code" || slices.ContainsFunc([]string{"password", "passcode", "secret", "token"}, func(ending string) bool {
+		return strings.HasSuffix(key, ending)
+	})
+}
+
+// Secrets lists what has been typed for, or issued to, this login and the others on its keyring.
+func (l *Login) Secrets() []string { return l.source.keystone.keyring.Secrets() }

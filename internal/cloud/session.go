@@ -5,13 +5,10 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
-	"slices"
 	"strings"
 
 	"github.com/gophercloud/gophercloud/v2"
 	"github.com/gophercloud/gophercloud/v2/openstack"
-	"github.com/gophercloud/gophercloud/v2/openstack/identity/v3/tokens"
-	"github.com/gophercloud/gophercloud/v2/openstack/utils"
 
 	"example.com/kcl/internal/failure"
 )
@@ -29,8 +26,7 @@ type Session struct {
 
 // Connect logs in to the entry's project.
 func (e *Entry) Connect(ctx context.Context, log *slog.Logger) (*Session, error) {
-	availability, err := e.availability()
-	if err != nil {
+	if err := e.checkInterfaces(); err != nil {
 		return nil, err
 	}
 	login, err := e.Login(ctx, log)
@@ -44,7 +40,7 @@ func (e *Entry) Connect(ctx context.Context, log *slog.Logger) (*Session, error)
 	if s.Region, err = login.region(); err != nil {
 		return nil, err
 	}
-	return s, s.findServices(ctx, gophercloud.EndpointOpts{Region: s.Region, Availability: availability})
+	return s, s.findServices(ctx)
 }
 
 // region never takes the first of several, as gophercloud would.
@@ -53,10 +49,12 @@ func (l *Login) region() (string, error) {
 	wanted := l.Entry.settings["region_name"]
 	fix := "Pass --os-region-name, or set region_name in clouds.yaml, to one of: " + strings.Join(regions, ", ") + "."
 	switch {
+	case len(regions) == 0 && l.Entry.endpointOverride([]string{"compute"}) != "":
+		return wanted, nil
 	case len(regions) == 0:
 		return "", bad("cloud %s offers this project no compute service", l.Entry.Name).WithFix("Check the project, or ask the cloud's operator.")
-	case slices.Contains(regions, wanted):
-		return wanted, nil
+	case indexFold(regions, wanted) >= 0:
+		return regions[indexFold(regions, wanted)], nil
 	case wanted != "":
 		return "", bad("cloud %s has no region %q", l.Entry.Name, wanted).WithFix("%s", fix)
 	case len(regions) > 1:
@@ -65,17 +63,11 @@ func (l *Login) region() (string, error) {
 	return regions[0], nil
 }
 
-func (s *Session) findServices(ctx context.Context, where gophercloud.EndpointOpts) (err error) {
-	ctx, cancel := context.WithTimeout(ctx, loginTimeout)
-	defer cancel()
-	provider := s.Identity.ProviderClient
-	// gophercloud's own locator asks for version documents with no deadline.
-	provider.EndpointLocator = func(opts gophercloud.EndpointOpts) (string, error) {
-		if override := s.Entry.settings[opts.Type+"_endpoint_override"]; override != "" {
-			return gophercloud.NormalizeURL(override), nil
-		}
-		return openstack.V3Endpoint(ctx, provider, &tokens.ServiceCatalog{Entries: s.Catalog}, opts)
-	}
+// findServices asks only Nova anything, so that another service that is down
+// stops only what needs it.
+func (s *Session) findServices(ctx context.Context) (err error) {
+	provider, where := s.Identity.ProviderClient, gophercloud.EndpointOpts{}
+	provider.EndpointLocator = s.locate
 	if s.Compute, err = openstack.NewComputeV2(provider, where); err != nil {
 		return s.noService("compute", err)
 	}
@@ -91,38 +83,18 @@ func (s *Session) findServices(ctx context.Context, where gophercloud.EndpointOp
 	if s.LoadBalancer, err = optional(openstack.NewLoadBalancerV2(provider, where)); err != nil {
 		return s.noService("load balancer", err)
 	}
-	s.Compute.Microversion = microversion(ctx, *s.Compute)
+	if s.Compute.Microversion, err = microversion(ctx, *s.Compute); err != nil {
+		return s.noService("compute", err)
+	}
 	return nil
 }
 
 // optional takes a service that is not in the catalog for no error.
 func optional(client *gophercloud.ServiceClient, err error) (*gophercloud.ServiceClient, error) {
-	if missing := new(gophercloud.ErrEndpointNotFound); errors.As(err, &missing) {
+	if errors.Is(err, errNotInCatalog) {
 		return nil, nil
 	}
 	return client, err
-}
-
-// The Nova microversions that kcl can use.
-const (
-	softPolicies  = "2.15"
-	taggedServers = "2.52"
-)
-
-// microversion is the newest of kcl's that Nova is known to take. Empty is Nova's oldest.
-func microversion(ctx context.Context, compute gophercloud.ServiceClient) string {
-	// An endpoint that ends in a project ID has no version document.
-	if base, err := utils.BaseVersionedEndpoint(compute.Endpoint); err == nil {
-		compute.Endpoint = base
-	}
-	if supported, err := utils.GetSupportedMicroversions(ctx, &compute); err == nil {
-		for _, version := range []string{taggedServers, softPolicies} {
-			if ok, _ := supported.IsSupported(version); ok {
-				return version
-			}
-		}
-	}
-	return ""
 }
 
 func (s *Session) noService(service string, err error) error {

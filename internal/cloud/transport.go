@@ -16,10 +16,7 @@ import (
 	"example.com/kcl/internal/yamlfile"
 )
 
-const (
-	connectTimeout = 5 * time.Second
-	requestTimeout = 2 * time.Minute
-)
+const connectTimeout = 5 * time.Second
 
 // Insecure reports whether the entry switches certificate checks off.
 func (e *Entry) Insecure() bool {
@@ -30,20 +27,19 @@ func (e *Entry) Insecure() bool {
 	return set && !verify
 }
 
-func (e *Entry) httpClient(log *slog.Logger) (http.Client, error) {
+// transport retries, paces and logs requests. It knows no token.
+func (e *Entry) transport(log *slog.Logger) (http.RoundTripper, error) {
 	config, err := e.tlsConfig()
-	return http.Client{
-		Timeout: requestTimeout,
-		Transport: loggingTransport{log: log, next: &http.Transport{
-			Proxy:               http.ProxyFromEnvironment,
-			DialContext:         (&net.Dialer{Timeout: connectTimeout}).DialContext,
-			TLSClientConfig:     config,
-			TLSHandshakeTimeout: connectTimeout,
-			ForceAttemptHTTP2:   true,
-			MaxIdleConnsPerHost: 16,
-			IdleConnTimeout:     30 * time.Second,
-		}},
-	}, err
+	wire := stallTransport{limit: allowedSilence, next: &http.Transport{
+		Proxy:               http.ProxyFromEnvironment,
+		DialContext:         (&net.Dialer{Timeout: connectTimeout}).DialContext,
+		TLSClientConfig:     config,
+		TLSHandshakeTimeout: connectTimeout,
+		ForceAttemptHTTP2:   true,
+		MaxIdleConnsPerHost: 16,
+		IdleConnTimeout:     30 * time.Second,
+	}}
+	return &retryTransport{next: loggingTransport{log: log, next: wire}}, err
 }
 
 func (e *Entry) tlsConfig() (*tls.Config, error) {
@@ -70,7 +66,7 @@ func (e *Entry) tlsConfig() (*tls.Config, error) {
 // that file, which may hold a key too. It is empty if the entry has no cacert.
 func (e *Entry) CA() (string, error) {
 	const fix = "Point cacert at the PEM file of your cloud's authority."
-	path := e.expand(cmp.Or(e.settings["cacert"], e.getenv("OS_CACERT")))
+	path := e.expand(cmp.Or(e.settings["cacert"], strings.TrimSpace(e.getenv("OS_CACERT"))))
 	if path == "" {
 		return "", nil
 	}
@@ -91,8 +87,8 @@ func (e *Entry) CA() (string, error) {
 }
 
 func (e *Entry) expand(path string) string {
-	if rest, ok := strings.CutPrefix(path, "~/"); ok {
-		return filepath.Join(cmp.Or(e.getenv("HOME"), e.getenv("USERPROFILE")), rest)
+	if strings.HasPrefix(path, "~/") || strings.HasPrefix(path, `~\`) {
+		return filepath.Join(cmp.Or(e.getenv("HOME"), e.getenv("USERPROFILE")), path[2:])
 	}
 	return path
 }

@@ -139,12 +139,12 @@ func (c *Cluster) cloud(ctx context.Context) (*site, error) {
 	return site, nil
 }
 
-// AskNow asks for a password if one is needed, and for none later, when a screen
+// AskNow asks for whatever a login needs, and for nothing later, when a screen
 // has the terminal. A login that fails shows in the status.
 func (c *Cluster) AskNow(ctx context.Context) error {
 	_, _ = c.cloud(ctx)
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	c.env.AskPassword = nil
+	c.env.AskPassword, c.env.Tell = nil, nil
 	return ctx.Err()
 }

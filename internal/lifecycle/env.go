@@ -7,6 +7,7 @@ import (
 	"context"
 	"fmt"
 	"log/slog"
+	"path/filepath"
 	"time"
 
 	"example.com/kcl/internal/cloud"
@@ -25,6 +26,10 @@ type Env struct {
 	Cloud, Region string
 	// AskPassword is nil when there is nobody to ask.
 	AskPassword func(prompt string) (string, error)
+	// Tell shows a line that a login waits on. It is nil when nobody can see it.
+	Tell func(message string)
+	// Logins, if set, are shared by all that is done in this environment.
+	Logins *cloud.Keyring
 	// Now is the clock that nodes' clocks and certificates are held to. Nil means the system's.
 	Now func() time.Time
 }
@@ -53,8 +58,20 @@ func (e Env) entry(fromFile string, known []*state.Store) (*cloud.Config, *cloud
 	if err != nil {
 		return nil, nil, err
 	}
-	entry.AskPassword = e.AskPassword
+	e.equip(entry)
 	return config, entry, nil
+}
+
+// equip gives an entry its ways to a person, and the logins made before.
+func (e Env) equip(entry *cloud.Entry) {
+	entry.AskPassword, entry.Tell, entry.Keyring = e.AskPassword, e.Tell, e.Logins
+}
+
+// NewKeyring returns an empty keyring that caches tokens in the state's folder.
+func NewKeyring(home state.Home) *cloud.Keyring { return &cloud.Keyring{Cache: tokenCache(home)} }
+
+func tokenCache(home state.Home) *cloud.TokenCache {
+	return &cloud.TokenCache{Dir: filepath.Join(string(home), "tokens"), Write: state.WriteAtomic}
 }
 
 // site is a project that kcl has logged in to.
@@ -83,7 +100,7 @@ func (e Env) connect(ctx context.Context, config *cloud.Config, entry *cloud.Ent
 			if err != nil {
 				return nil, err
 			}
-			other.AskPassword = e.AskPassword
+			e.equip(other)
 			return other.Login(ctx, e.Log)
 		},
 	}, nil

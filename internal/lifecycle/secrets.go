@@ -13,7 +13,8 @@ import (
 // scrubber knows every secret that kcl does. An error means that it lacks those
 // of clouds.yaml; it works all the same.
 func (c *Cluster) scrubber() (*redact.Scrubber, error) {
-	secrets, err := cloud.Secrets(c.env.Getenv)
+	secrets, err := loginSecrets(c.env.Getenv)
+	secrets = append(secrets, c.env.Logins.Secrets()...)
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if c.site != nil {
@@ -29,10 +30,19 @@ func (o *Operation) scrub(err error) error {
 	if len(described.Evidence) == 0 {
 		return err
 	}
-	secrets, _ := cloud.Secrets(o.getenv) // The operation has read clouds.yaml before.
+	secrets, _ := loginSecrets(o.getenv) // The operation has read clouds.yaml before.
 	scrubber := redact.New(append(secrets, savedSecrets(o.store)...)...)
 	described.Err, described.Evidence = errors.New(scrubber.Text(err.Error())), scrubber.Lines(described.Evidence)
 	return &described
+}
+
+// loginSecrets lists those of clouds.yaml, the environment and the token cache.
+func loginSecrets(getenv func(string) string) ([]string, error) {
+	secrets, err := cloud.Secrets(getenv)
+	if home, homeErr := state.FindHome(getenv); homeErr == nil {
+		secrets = append(secrets, tokenCache(home).Secrets()...)
+	}
+	return secrets, err
 }
 
 func savedSecrets(store *state.Store) []string {

@@ -52,7 +52,7 @@ func keyPatterns() []pattern {
 
 func linePatterns() []pattern {
 	const (
-		word  = `(?:password|passwd|passphrase|secret|token|signature|credential|(?:api|access|private|secret|certificate)[_-]?key|key-data)`
+		word  = `(?:password|passwd|passphrase|passcode|device_code|code_verifier|auth-receipt|secret|token|signature|credential|(?:api|access|private|secret|certificate)[_-]?key|key-data)`
 		name  = `(?i)(` + word + `(?:\\?["'])?[ \t]*[=:][ \t]*|--[a-z-]*` + word + `[ \t]+)`
 		value = `(?:\\".*?\\"|"(?:[^"\\\n]|\\.)*"|'[^'\n]*'|\S+)`
 
@@ -68,7 +68,7 @@ func linePatterns() []pattern {
 		{has("gaaaaa"), replace(keystoneToken, Mark)},
 		{has("@"), replace(urlLogin, "${1}"+Mark+"@")},
 		{has("bearer ", "basic "), replace(authorization, "${1}"+Mark)},
-		{has("pass", "secret", "token", "signature", "credential", "key"), replace(name+value, "${1}"+Mark)},
+		{has("pass", "secret", "token", "signature", "credential", "key", "code", "receipt"), replace(name+value, "${1}"+Mark)},
 		blobs(),
 	}
 }

@@ -78,6 +78,9 @@ func (s *Scrubber) Text(text string) string {
 	return scrubbed.String()
 }
 
+// Known takes out only the secrets that it was told, for text that has no others.
+func (s *Scrubber) Known(text string) string { return s.known.Replace(text) }
+
 // Lines is Text for text that has been split. A key's lines become one.
 func (s *Scrubber) Lines(lines []string) []string {
 	if len(lines) == 0 {

@@ -1,0 +1,133 @@
+package cloud
+
+import (
+	"context"
+	"net/url"
+	"strings"
+	"sync"
+	"time"
+
+	"golang.org/x/time/rate"
+)
+
+// Rates are in requests a second. A 429 takes a share off the rate and each
+// other answer adds a little, so that it hovers just under what the cloud allows.
+const (
+	// firstGuess stands in for the rate when a 429 comes before there is one to measure.
+	firstGuess = 20
+	slowest    = 2
+	slowDown   = 0.75
+	speedUp    = 0.15
+	// calm is the time without a 429 after which the limit is lifted.
+	calm = time.Minute
+)
+
+// pacer is what all callers of one service know of it.
+type pacer struct {
+	mu sync.Mutex
+	// limiter is nil until the first 429.
+	limiter   *rate.Limiter
+	slowed    time.Time
+	heldUntil time.Time
+	// answered counts the answers since a time that is at most a second ago.
+	answered int
+	since    time.Time
+	// down is set from when a request has used up its tries until one is answered.
+	down bool
+}
+
+// pacers holds a pacer for each service.
+type pacers struct{ byService sync.Map }
+
+// of tells services apart by host and first path element, since some clouds
+// give each a port and others a path.
+func (p *pacers) of(u *url.URL) *pacer {
+	first, _, _ := strings.Cut(strings.TrimPrefix(u.Path, "/"), "/")
+	found, _ := p.byService.LoadOrStore(u.Host+"/"+first, &pacer{})
+	return found.(*pacer)
+}
+
+// wait returns when a request may be sent.
+func (p *pacer) wait(ctx context.Context) error {
+	for {
+		delay, held := p.reserve()
+		if err := sleep(ctx, delay); err != nil || !held && !p.held() {
+			return err
+		}
+	}
+}
+
+func (p *pacer) reserve() (delay time.Duration, held bool) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	switch hold := time.Until(p.heldUntil); {
+	case hold > 0:
+		return hold, true
+	case p.limiter == nil || time.Since(p.slowed) > calm:
+		p.limiter = nil
+		return 0, false
+	}
+	return p.limiter.Reserve().Delay(), false
+}
+
+func (p *pacer) held() bool {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return time.Now().Before(p.heldUntil)
+}
+
+// throttled takes a 429 to a request that began to wait at the given time, and
+// holds every caller back for as long as the service asked.
+func (p *pacer) throttled(queued time.Time, hold time.Duration) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if until := time.Now().Add(hold); until.After(p.heldUntil) {
+		p.heldUntil = until
+	}
+	switch {
+	case p.limiter == nil:
+		p.limiter = rate.NewLimiter(rate.Limit(max(p.answered, firstGuess))*slowDown, 1)
+	case queued.Before(p.slowed):
+		return // It went at the old rate, so it says nothing of the new one.
+	default:
+		p.limiter.SetLimit(max(p.limiter.Limit()*slowDown, slowest))
+	}
+	p.slowed = time.Now()
+}
+
+// served takes an answer that is no passing fault.
+func (p *pacer) served() {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if time.Since(p.since) > time.Second {
+		p.answered, p.since = 0, time.Now()
+	}
+	p.answered++
+	p.down = false
+	if p.limiter != nil {
+		p.limiter.SetLimit(p.limiter.Limit() + speedUp)
+	}
+}
+
+// givesUp reports whether a request that has failed this often should end. While
+// the service is down, the requests that follow try only twice.
+func (p *pacer) givesUp(failures, limit int) bool {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.down = p.down || failures >= limit
+	return p.down && failures >= min(limit, 2)
+}
+
+func sleep(ctx context.Context, d time.Duration) error {
+	if d <= 0 {
+		return ctx.Err()
+	}
+	timer := time.NewTimer(d)
+	defer timer.Stop()
+	select {
+	case <-timer.C:
+		return nil
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+}

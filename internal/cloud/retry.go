@@ -1,0 +1,163 @@
+package cloud
+
+import (
+	"context"
+	"errors"
+	"math/rand/v2"
+	"net"
+	"net/http"
+	"net/http/httptrace"
+	"sync/atomic"
+	"syscall"
+	"time"
+
+	"example.com/kcl/internal/failure"
+)
+
+const (
+	// The most tries of one request, by how they fail.
+	maxFaults    = 8
+	maxThrottles = 12
+	maxRefusals  = 4
+
+	firstPause   = 50 * time.Millisecond
+	longestPause = 2 * time.Second
+	// retryBudget bounds the pauses of one request. A longer Retry-After is left to the caller.
+	retryBudget = time.Minute
+)
+
+type loginKey struct{}
+
+// forLogin marks requests that are part of logging in, which may be repeated whatever their method.
+func forLogin(ctx context.Context) context.Context { return context.WithValue(ctx, loginKey{}, true) }
+
+func isLogin(ctx context.Context) bool { return ctx.Value(loginKey{}) != nil }
+
+// retryTransport repeats reads and logins after a passing fault. It repeats any
+// other request only if that was certainly not carried out: the engine looks at
+// the cloud before it repeats a change.
+type retryTransport struct {
+	pacers pacers
+	next   http.RoundTripper
+}
+
+// outcome is the result of one try.
+type outcome struct {
+	response *http.Response
+	err      error
+	// tries is how often a request may end this way. It is 0 for a final answer.
+	tries int
+	// untouched means that the service certainly did nothing.
+	untouched, throttled bool
+	retryAfter           time.Duration
+}
+
+func (t *retryTransport) RoundTrip(request *http.Request) (*http.Response, error) {
+	ctx, pacer := request.Context(), t.pacers.of(request.URL)
+	harmless := request.Method == http.MethodGet || request.Method == http.MethodHead || isLogin(ctx)
+	var paused time.Duration
+	for failures := map[int]int{}; ; {
+		o := t.try(request, pacer)
+		if o.tries == 0 || ctx.Err() != nil || !harmless && !o.untouched {
+			return o.response, o.err
+		}
+		failures[o.tries]++
+		count := failures[o.tries]
+		pause := max(backOff(count), o.retryAfter)
+		paused += pause
+		if count >= o.tries && o.throttled || !o.throttled && pacer.givesUp(count, o.tries) || paused > retryBudget || endsWithin(ctx, pause) {
+			return o.response, o.err
+		}
+		again, ok := rewound(request)
+		if !ok {
+			return o.response, o.err
+		}
+		if err := sleep(ctx, pause); err != nil {
+			return nil, err
+		}
+		request = again
+	}
+}
+
+func (t *retryTransport) try(request *http.Request, pacer *pacer) (o outcome) {
+	queued := time.Now()
+	if o.err = pacer.wait(request.Context()); o.err != nil {
+		closeBody(request)
+		return o
+	}
+	var connected atomic.Bool
+	trace := &httptrace.ClientTrace{GotConn: func(httptrace.GotConnInfo) { connected.Store(true) }}
+	o.response, o.err = t.next.RoundTrip(request.WithContext(httptrace.WithClientTrace(request.Context(), trace))) //nolint:bodyclose // The caller does.
+	if o.err != nil {
+		o.untouched, o.tries = !connected.Load(), triesAfter(o.err)
+		return o
+	}
+	if status := o.response.StatusCode; status >= http.StatusBadRequest {
+		if refusal := readRefusal(status, o.response.Header, peek(o.response)); refusal.passing() {
+			o.tries, o.retryAfter = maxFaults, refusal.retryAfter
+		}
+	}
+	switch {
+	case o.response.StatusCode == http.StatusTooManyRequests:
+		o.tries, o.untouched, o.throttled = maxThrottles, true, true
+		hold := o.retryAfter
+		if hold > retryBudget {
+			hold = 0 // The others had better hear of it than wait in silence.
+		}
+		pacer.throttled(queued, hold)
+	case o.tries == 0:
+		pacer.served()
+	}
+	return o
+}
+
+// triesAfter gives none to what has been waited for already, or will not mend itself.
+func triesAfter(err error) int {
+	var (
+		slow      interface{ Timeout() bool }
+		name      *net.DNSError
+		operation *net.OpError
+		explained *failure.Error
+	)
+	switch {
+	case errors.As(err, &slow) && slow.Timeout(), errors.As(err, &name) && name.IsNotFound, errors.As(err, &explained), tlsFix(err) != "":
+		return 0
+	case errors.Is(err, syscall.EHOSTUNREACH): // It takes the kernel seconds to say so.
+		return 0
+	case errors.As(err, &operation) && (operation.Op == "dial" || operation.Op == "proxyconnect"):
+		return maxRefusals
+	}
+	return maxFaults
+}
+
+// backOff is the pause after that many failures, which is random so that callers spread out.
+func backOff(failures int) time.Duration {
+	ceiling := min(firstPause<<min(failures-1, 10), longestPause)
+	return ceiling/2 + rand.N(ceiling/2)
+}
+
+func endsWithin(ctx context.Context, d time.Duration) bool {
+	deadline, set := ctx.Deadline()
+	return set && time.Until(deadline) < d
+}
+
+// rewound copies a request for another try, unless its body is a stream.
+func rewound(request *http.Request) (again *http.Request, ok bool) {
+	again = request.Clone(request.Context())
+	if !hasBody(request) {
+		return again, true
+	}
+	if request.GetBody == nil {
+		return nil, false
+	}
+	body, err := request.GetBody()
+	again.Body = body
+	return again, err == nil
+}
+
+// closeBody does what a transport owes to a request that it does not send.
+func closeBody(request *http.Request) {
+	if request.Body != nil {
+		request.Body.Close()
+	}
+}
