@@ -39,6 +39,7 @@ func TestWhatLooksLikeASecretGoes(t *testing.T) {
 		`msg="{\"secret\":\"two words\"}"`:              `msg="{\"secret\":#}"`,
 		"api_key: 'two words' next":                     "api_key: # next",
 		"kubeadm --certificate-key 00ff --v 2":          "kubeadm --certificate-key # --v 2",
+		"passcode=493027 device_code=abc next":          "passcode=# device_code=# next",
 		"X-Auth-Token: 0123abcd":                        "X-Auth-Token: #",
 		"Authorization: Basic bWU6aHVudGVyMg==":         "Authorization: Basic #",
 		"Authorization: Bearer opaque-thing":            "Authorization: Bearer #",

@@ -1,6 +1,10 @@
 package yamlfile
 
-import "go.yaml.in/yaml/v3"
+import (
+	"strings"
+
+	"go.yaml.in/yaml/v3"
+)
 
 // expander copies a tree with aliases and merge keys replaced, counting what
 // it makes so that a small file cannot grow without bound.
@@ -19,6 +23,10 @@ func (e *expander) expand(n *yaml.Node, depth int) (*yaml.Node, error) {
 	}
 	if n.Kind == yaml.AliasNode {
 		return e.expand(n.Alias, depth+1)
+	}
+	// Such a value would lose its first word to the tag.
+	if n.Style&yaml.TaggedStyle != 0 && !strings.HasPrefix(n.Tag, "!!") {
+		return nil, bad("%s:%d:%d: a value starts with !, which YAML takes for a tag", e.file, n.Line, n.Column).WithFix("Put that value in quotes.")
 	}
 	out := *n
 	out.Anchor, out.Content = "", nil

@@ -38,7 +38,7 @@ func Read(name string, r io.Reader) (*yaml.Node, error) {
 	if data, err = toUTF8(name, data); err != nil {
 		return nil, err
 	}
-	root, err := parse(name, data)
+	root, err := parse(name, fromJSON(data))
 	if err != nil {
 		return nil, err
 	}

@@ -47,6 +47,7 @@ func TestBadFilesNameTheCauseAndNeverQuoteAValue(t *testing.T) {
 		"a: 1\n---\nb: hunter2":          "f:2:1: a second document",
 		"- hunter2":                      "keys and values",
 		"a: 1\nb: hunter2\xe9":           "f:2:1: this line is not UTF-8",
+		"password: !hunter2 x":           "f:1:11: a value starts with !",
 		"password: *hunter2":             "names no anchor",
 		"a: 1\npassword: @hunter2\nb: 2": "f:2:1: not valid YAML",
 	} {
