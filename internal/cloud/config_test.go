@@ -12,7 +12,7 @@ import (
 	"example.com/kcl/internal/failure"
 )
 
-// load reads an entry. Keys that end in .yaml are files, and others are variables.
+// load reads an entry. Keys with a dot are files, and others are variables.
 func load(t *testing.T, world map[string]string, region string) (*Entry, error) {
 	t.Helper()
 	home := t.TempDir()
@@ -22,7 +22,7 @@ func load(t *testing.T, world map[string]string, region string) (*Entry, error) 
 	}
 	env := map[string]string{"HOME": home}
 	for key, value := range world {
-		if !strings.HasSuffix(key, ".yaml") {
+		if !strings.Contains(key, ".") {
 			env[key] = value
 		} else if err := os.WriteFile(filepath.Join(dir, key), []byte(value), 0o600); err != nil {
 			t.Fatal(err)

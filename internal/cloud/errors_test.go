@@ -38,3 +38,29 @@ func TestRepliesAreClassedByMoreThanTheirStatus(t *testing.T) {
 		}
 	}
 }
+
+func TestOverQuotaIsKnownByEachServicesWords(t *testing.T) {
+	for body, status := range map[string]int{
+		`{"forbidden": {"message": "Quota exceeded for cores: Requested 8, but already used 16 of 20 cores"}}`:                   403,
+		`{"forbidden": {"message": "Maximum number of ports exceeded"}}`:                                                         403,
+		`{"NeutronError": {"type": "OverQuota", "message": "Quota exceeded for resources: ['router']."}}`:                        409,
+		`{"overLimit": {"message": "Maximum number of volumes allowed (10) exceeded for quota 'volumes'.", "retryAfter": "0"}}`:  413,
+		`{"overLimit": {"message": "Requested volume or snapshot exceeds allowed gigabytes quota.", "retryAfter": "0"}}`:         413,
+		`{"faultcode": "Client", "faultstring": "Quota has been met for resources: Load Balancer"}`:                              403,
+		`{"error": {"message": "Unable to create additional application credentials, maximum of 2 already exceeded for user."}}`: 403,
+	} {
+		err := Explain(gophercloud.ErrUnexpectedResponseCode{Actual: status, Body: []byte(body), ResponseHeader: http.Header{"Retry-After": {"1"}}})
+		if got := failure.Describe(err); got.Class != failure.Failed || !strings.Contains(got.Fix, "Free some quota") {
+			t.Errorf("%s gave %+v", body, got)
+		}
+	}
+}
+
+func TestKeystonesRefusalToDelegateIsExplained(t *testing.T) {
+	for path, explained := range map[string]bool{"/v3/OS-TRUST/trusts": true, "/v3/users/u/application_credentials": true, "/v3/users": false} {
+		err := Explain(gophercloud.ErrUnexpectedResponseCode{Method: "POST", URL: path, Actual: 404, Body: []byte(`{"error": {"message": "Could not find role: 1."}}`)})
+		if fix := failure.Describe(err).Fix; strings.Contains(fix, "federated") != explained {
+			t.Errorf("%s: %s", path, fix)
+		}
+	}
+}

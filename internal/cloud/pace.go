@@ -24,6 +24,9 @@ const (
 
 // pacer is what all callers of one service know of it.
 type pacer struct {
+	// turn lets one caller at a time wait, so that a new rate applies to all behind it.
+	turn chan struct{}
+
 	mu sync.Mutex
 	// limiter is nil until the first 429.
 	limiter   *rate.Limiter
@@ -43,12 +46,18 @@ type pacers struct{ byService sync.Map }
 // give each a port and others a path.
 func (p *pacers) of(u *url.URL) *pacer {
 	first, _, _ := strings.Cut(strings.TrimPrefix(u.Path, "/"), "/")
-	found, _ := p.byService.LoadOrStore(u.Host+"/"+first, &pacer{})
+	found, _ := p.byService.LoadOrStore(u.Host+"/"+first, &pacer{turn: make(chan struct{}, 1)})
 	return found.(*pacer)
 }
 
 // wait returns when a request may be sent.
 func (p *pacer) wait(ctx context.Context) error {
+	select {
+	case p.turn <- struct{}{}:
+		defer func() { <-p.turn }()
+	case <-ctx.Done():
+		return ctx.Err()
+	}
 	for {
 		delay, held := p.reserve()
 		if err := sleep(ctx, delay); err != nil || !held && !p.held() {
@@ -76,9 +85,9 @@ func (p *pacer) held() bool {
 	return time.Now().Before(p.heldUntil)
 }
 
-// throttled takes a 429 to a request that began to wait at the given time, and
+// throttled takes a 429 to a request that was sent at the given time, and
 // holds every caller back for as long as the service asked.
-func (p *pacer) throttled(queued time.Time, hold time.Duration) {
+func (p *pacer) throttled(sent time.Time, hold time.Duration) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if until := time.Now().Add(hold); until.After(p.heldUntil) {
@@ -87,7 +96,7 @@ func (p *pacer) throttled(queued time.Time, hold time.Duration) {
 	switch {
 	case p.limiter == nil:
 		p.limiter = rate.NewLimiter(rate.Limit(max(p.answered, firstGuess))*slowDown, 1)
-	case queued.Before(p.slowed):
+	case sent.Before(p.slowed):
 		return // It went at the old rate, so it says nothing of the new one.
 	default:
 		p.limiter.SetLimit(max(p.limiter.Limit()*slowDown, slowest))

@@ -80,11 +80,11 @@ func (t *retryTransport) RoundTrip(request *http.Request) (*http.Response, error
 }
 
 func (t *retryTransport) try(request *http.Request, pacer *pacer) (o outcome) {
-	queued := time.Now()
 	if o.err = pacer.wait(request.Context()); o.err != nil {
 		closeBody(request)
 		return o
 	}
+	sent := time.Now()
 	var connected atomic.Bool
 	trace := &httptrace.ClientTrace{GotConn: func(httptrace.GotConnInfo) { connected.Store(true) }}
 	o.response, o.err = t.next.RoundTrip(request.WithContext(httptrace.WithClientTrace(request.Context(), trace))) //nolint:bodyclose // The caller does.
@@ -104,7 +104,7 @@ func (t *retryTransport) try(request *http.Request, pacer *pacer) (o outcome) {
 		if hold > retryBudget {
 			hold = 0 // The others had better hear of it than wait in silence.
 		}
-		pacer.throttled(queued, hold)
+		pacer.throttled(sent, hold)
 	case o.tries == 0:
 		pacer.served()
 	}
