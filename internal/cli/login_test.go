@@ -190,6 +190,7 @@ func TestRefusedLoginIsTriedOnceExplainedAndNotCached(t *testing.T) {
 		logins   []string
 	}{
 		"Check the user name, password or secret": {demoUser + ", password: mistyped", []string{"password"}},
+		`detached accent: "de\u0301\u00a0mo"`:     {"username: de\u0301\u00a0mo, password: mistyped", []string{"password"}},
 		"requires authentication":                 {demoUser + ", auth_type: v3totp, passcode: 000000", []string{"totp"}},
 		"answered 400: No [redacted]":             {asMo + ", password: mistyped", []string{"sso password"}},
 		"access_token there has not expired":      {ssoBase + ", auth_type: v3oidcaccesstoken, access_token: mistyped", []string{"federation"}},

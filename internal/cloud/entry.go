@@ -1,12 +1,15 @@
 package cloud
 
 import (
+	"fmt"
 	"net/url"
 	"regexp"
 	"strings"
+	"unicode"
 
 	"github.com/gophercloud/gophercloud/v2"
 	"go.yaml.in/yaml/v3"
+	"golang.org/x/text/unicode/norm"
 
 	"example.com/kcl/internal/spec"
 	"example.com/kcl/internal/yamlfile"
@@ -123,6 +126,17 @@ func isWebAddress(address string) bool {
 
 func (e *Entry) missing(key string) error {
 	return bad("cloud %s has no %s", e.Name, key).WithFix("Add auth.%s to its entry in clouds.yaml.", key)
+}
+
+// lookalikes is advice on names that may differ from Keystone's in a way that
+// does not show. They are sent as written, since Keystone's may be the same.
+func (e *Entry) lookalikes() (advice string) {
+	for _, key := range []string{"username", "user_domain_name", "project_name", "project_domain_name", "domain_name"} {
+		if name := e.settings[key]; !norm.NFC.IsNormalString(name) || strings.ContainsFunc(name, func(r rune) bool { return !unicode.IsPrint(r) }) {
+			advice += fmt.Sprintf(" The %s has an invisible character or a detached accent: %+q.", key, name)
+		}
+	}
+	return advice
 }
 
 // require names the first of these settings that is not set.

@@ -28,9 +28,9 @@ func (e *Entry) key() string {
 	address, _ := e.authURL() // A login has checked both.
 	authType, _ := e.authType()
 	domainID, domainName := e.domain("user_domain", "domain", "default_domain")
-	parts := []any{e.Name, keystoneAddress(address), authType, domainID, domainName, e.scope()}
+	parts := []any{e.Name, keystoneAddress(address), authType, domainID, domainName, e.scope(), e.secret("token"), e.secret("access_token"), e.secret("code")}
 	for _, setting := range []string{
-		"user_id", "username", "application_credential_id", "application_credential_name", "token", "access_token", "code",
+		"user_id", "username", "application_credential_id", "application_credential_name",
 		"identity_provider", "protocol", "client_id", "discovery_endpoint", "access_token_endpoint",
 	} {
 		parts = append(parts, e.settings[setting])

@@ -169,7 +169,7 @@ func (e *Entry) explainLogin(ctx context.Context, address string, err error) err
 	case strings.HasPrefix(authType, "oidc"):
 		fix = "Check identity_provider, protocol and the project in clouds.yaml, and that an access_token there has not expired."
 	case status == http.StatusUnauthorized, status == http.StatusNotFound && authType == "applicationcredential":
-		fix = "Check the user name, password or secret, domain and project in clouds.yaml."
+		fix = "Check the user name, password or secret, domain and project in clouds.yaml." + e.lookalikes()
 	default:
 		fix = "Check that auth_url is the address of Keystone, with its v3 API, and that the entry's other settings are right."
 	}

@@ -5,7 +5,6 @@ package yamlfile
 import (
 	"bytes"
 	"errors"
-	"fmt"
 	"io"
 	"regexp"
 	"strings"
@@ -111,13 +110,26 @@ func syntaxError(name string, data []byte, err error) error {
 	if strings.HasPrefix(cause, "unknown anchor") {
 		return bad("%s: a value starts with * but names no anchor", name).WithFix("Put that value in quotes.")
 	}
-	if at := regexp.MustCompile(`(?m)^ *[\t\x{a0}]`).FindIndex(data); at != nil {
-		line = fmt.Sprint(bytes.Count(data[:at[0]], []byte("\n")) + 1)
-		return bad("%s:%s:1: this line is indented with a tab or a no-break space", name, line).
-			WithFix("Indent with plain spaces.")
+	if err := pastingError(name, data); err != nil {
+		return err
 	}
 	return bad("%s:%s:1: not valid YAML: %s", name, line, cause).
 		WithFix("Check the indentation near that line, and quote values that hold : # or start with a symbol.")
+}
+
+// pastingError finds, in a file that does not parse, what copying from a page leaves.
+func pastingError(name string, data []byte) error {
+	for _, slip := range []struct{ pattern, cause, fix string }{
+		{`(?m)^ *[\t\x{a0}]`, "is indented with a tab or a no-break space", "Indent with plain spaces."},
+		{`(?m)^[ -]*[\w-]+:[\x{a0}\x{202f}\x{3000}]`, "has a no-break or wide space after its colon", "Type a plain space there."},
+		{"(?m)^```", "is a Markdown code fence", "Remove it, and the one that closes it."},
+		{`(?m)^ *(//|/\*)`, "is a comment of a kind that neither YAML nor JSON has", "Remove it, or start it with #."},
+	} {
+		if at := regexp.MustCompile(slip.pattern).FindIndex(data); at != nil {
+			return bad("%s:%d:1: this line %s", name, bytes.Count(data[:at[0]], []byte("\n"))+1, slip.cause).WithFix("%s", slip.fix)
+		}
+	}
+	return nil
 }
 
 // IsNull reports whether a node is absent or has no value.

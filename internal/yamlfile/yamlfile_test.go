@@ -39,17 +39,20 @@ func TestBadFilesNameTheCauseAndNeverQuoteAValue(t *testing.T) {
 		bomb += fmt.Sprintf("a%d: &a%d [%s]\n", i, i, strings.Repeat(fmt.Sprintf("*a%d, ", i-1), 8))
 	}
 	for text, want := range map[string]string{
-		bomb:                             "aliases",
-		"a: &a [*a]":                     "aliases",
-		strings.Repeat("#", MaxSize+1):   "1 MiB",
-		"a:\n\tb: hunter2":               "f:2:1: this line is indented with a tab",
-		"a: hunter2\na: 2":               `f:2:1: the key "a" is already on line 1`,
-		"a: 1\n---\nb: hunter2":          "f:2:1: a second document",
-		"- hunter2":                      "keys and values",
-		"a: 1\nb: hunter2\xe9":           "f:2:1: this line is not UTF-8",
-		"password: !hunter2 x":           "f:1:11: a value starts with !",
-		"password: *hunter2":             "names no anchor",
-		"a: 1\npassword: @hunter2\nb: 2": "f:2:1: not valid YAML",
+		bomb:                                       "aliases",
+		"a: &a [*a]":                               "aliases",
+		strings.Repeat("#", MaxSize+1):             "1 MiB",
+		"a:\n\tb: hunter2":                         "f:2:1: this line is indented with a tab",
+		"a: hunter2\na: 2":                         `f:2:1: the key "a" is already on line 1`,
+		"a: 1\n---\nb: hunter2":                    "f:2:1: a second document",
+		"- hunter2":                                "keys and values",
+		"a: 1\nb: hunter2\xe9":                     "f:2:1: this line is not UTF-8",
+		"password: !hunter2 x":                     "f:1:11: a value starts with !",
+		"a: 1\nb:\u00a0hunter2\nc: 2":              "f:2:1: this line has a no-break",
+		"```yaml\na: hunter2\n```":                 "f:1:1: this line is a Markdown",
+		"// mine\n{\"a\": \"hunter2\",\n\"b\": 1}": "f:1:1: this line is a comment",
+		"password: *hunter2":                       "names no anchor",
+		"a: 1\npassword: @hunter2\nb: 2":           "f:2:1: not valid YAML",
 	} {
 		_, err := Read("f", strings.NewReader(text))
 		if !failure.Is(err, failure.BadInput) || !strings.Contains(err.Error(), want) || strings.Contains(err.Error(), "hunter2") {
