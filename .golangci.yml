@@ -1,7 +1,7 @@
 version: "2"
 
 run:
-  build-tags: [e2e]
+  build-tags: [e2e, openstack]
   timeout: 20m
 
 linters:

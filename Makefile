@@ -5,7 +5,7 @@ GOLANGCI_VERSION := v2.12.2
 GOLANGCI := .tools/golangci-lint-$(GOLANGCI_VERSION)/golangci-lint
 
 .NOTPARALLEL:
-.PHONY: build demo test lint test-unit test-e2e golden bench picture
+.PHONY: build demo test lint test-unit test-e2e test-openstack golden bench picture
 
 build:
 	$(BUILD) -o bin/kcl ./cmd/kcl
@@ -13,12 +13,13 @@ build:
 demo:
 	@scripts/demo.sh
 
-test: lint test-unit test-e2e
+test: lint test-unit test-e2e test-openstack
 
 lint: $(GOLANGCI)
 	@scripts/need.sh shellcheck
 	CGO_ENABLED=0 GOFLAGS=-trimpath $(GOLANGCI) run
 	find . -name '*.sh' -not -path './.*' -exec shellcheck -x -P SCRIPTDIR .ci/run {} +
+	scripts/lint-python.sh
 	go mod tidy -diff
 
 test-unit:
@@ -27,6 +28,9 @@ test-unit:
 
 test-e2e:
 	@scripts/e2e.sh
+
+test-openstack:
+	@scripts/openstack.sh
 
 golden:
 	go test ./internal/lifecycle -run Golden -update

@@ -38,6 +38,9 @@ type Server struct {
 	Metadata map[string]string
 	// PortIDs lists the server's NICs in order.
 	PortIDs []string
+	// ConfigDrive holds the files of a drive that is made already, by path.
+	// Without it, one is made from the other fields.
+	ConfigDrive map[string][]byte
 }
 
 // Topology is everything Neutron knows that decides where a packet goes.

@@ -60,8 +60,11 @@ type serviceData struct {
 	Address netip.Addr `json:"address"`
 }
 
-// writeConfigDrive lays out in dir what Nova puts on a config drive.
+// writeConfigDrive lays out in dir the server's own drive, or else what Nova would put on one.
 func writeConfigDrive(dir string, s compute.Server, nics []fabric.NIC) error {
+	if s.ConfigDrive != nil {
+		return copyConfigDrive(dir, s.ConfigDrive)
+	}
 	latest := filepath.Join(dir, "openstack", "latest")
 	if err := errors.Join(os.RemoveAll(latest), os.MkdirAll(latest, 0o700)); err != nil {
 		return err
@@ -76,6 +79,22 @@ func writeConfigDrive(dir string, s compute.Server, nics []fabric.NIC) error {
 		writeJSON(filepath.Join(latest, "meta_data.json"), meta),
 		writeJSON(filepath.Join(latest, "network_data.json"), describeNetwork(nics)),
 	)
+}
+
+func copyConfigDrive(dir string, files map[string][]byte) error {
+	if err := os.RemoveAll(dir); err != nil {
+		return err
+	}
+	for name, content := range files {
+		if !filepath.IsLocal(name) {
+			return fmt.Errorf("%q is not a path on a drive", name)
+		}
+		path := filepath.Join(dir, name)
+		if err := errors.Join(os.MkdirAll(filepath.Dir(path), 0o700), os.WriteFile(path, content, 0o600)); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 func describeNetwork(nics []fabric.NIC) networkData {

@@ -50,6 +50,20 @@ func TestConfigDrive(t *testing.T) {
 	}
 }
 
+func TestGivenConfigDriveIsUsedAsItIs(t *testing.T) {
+	dir := filepath.Join(t.TempDir(), "drive")
+	must(t, writeConfigDrive(dir, compute.Server{ID: "id", UserData: []byte("old")}, nil))
+	given := map[string][]byte{"openstack/2018-08-27/meta_data.json": []byte(`{"uuid": "given"}`)}
+	must(t, writeConfigDrive(dir, compute.Server{ID: "id", ConfigDrive: given}, nil))
+	assertJSON(t, filepath.Join(dir, "openstack/2018-08-27/meta_data.json"), `{"uuid": "given"}`)
+	if _, err := os.Stat(filepath.Join(dir, "openstack/latest")); err == nil {
+		t.Error("the drive holds more than it was given")
+	}
+	if writeConfigDrive(dir, compute.Server{ConfigDrive: map[string][]byte{"../beside": nil}}, nil) == nil {
+		t.Error("a file was written outside the drive")
+	}
+}
+
 func assertJSON(t *testing.T, path, wantText string) {
 	t.Helper()
 	text, err := os.ReadFile(path)
