@@ -45,7 +45,7 @@ wsgi() {
 }
 
 configure() {
-	local file name key
+	local file name section key
 	echo '127.0.0.1 localhost' >/etc/hosts
 	: >/etc/resolv.conf
 	mkdir -p /state/{ended,lock,images,instances,rabbitmq} /run/mysqld
@@ -54,6 +54,9 @@ configure() {
 		file=/etc/$name/$name.conf
 		[ $name != glance ] || file=/etc/glance/glance-api.conf
 		cat /services/etc/common.conf "/services/etc/$name.conf" >"$file"
+		for section in keystone_authtoken service_user service_auth nova neutron placement cinder; do
+			[ $section = $name ] || { echo "[$section]" && cat /services/etc/login.conf; } >>"$file"
+		done
 	done
 	for name in neutron nova cinder; do
 		cp "/opt/usr/share/$name-common/api-paste.ini" "/etc/$name/"
