@@ -52,7 +52,8 @@ func (p *Project) FindCredentials(ctx context.Context, owner Owner, id spec.Iden
 	}
 	if id.Mode == spec.IdentityAuto && len(c.Resources) == 0 {
 		c.OutOfReach = append(c.OutOfReach, fmt.Sprintf(
-			"This login sees no credential of the cluster. If it had one, its creator can remove it with `kcl delete %s`.", owner.Name))
+			"This login sees no credential of the cluster. If it had one, its creator can remove it with `kcl delete %s` where its state is, "+
+				"or else by hand: it is the trust or application credential with the description %q.", owner.Name, owner.mark()))
 	}
 	return c, nil
 }

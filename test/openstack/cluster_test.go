@@ -10,6 +10,7 @@ import (
 )
 
 func TestFromRealKeystoneToAReadyCluster(t *testing.T) {
+	t.Parallel()
 	p := newProject(t, smallPages())
 	siteDefaults := startHypervisor(t, p).siteDefaults()
 	siteDefaults["identity"] = p.trusteeDefaults()["identity"]

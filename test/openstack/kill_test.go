@@ -51,7 +51,7 @@ func (d desk) killUntilDone(t *testing.T, random *rand.Rand, args ...string) {
 	t.Helper()
 	const tooMany = 50
 	kills := 0
-	for ; d.killAfter(t, 1+random.IntN(4), args); kills++ {
+	for ; d.killAfter(t, 1+random.IntN(3), args); kills++ {
 		if kills == tooMany {
 			t.Fatalf("%s still makes changes after %d runs", args[0], tooMany)
 		}
@@ -62,7 +62,8 @@ func (d desk) killUntilDone(t *testing.T, random *rand.Rand, args ...string) {
 	}
 }
 
-// killAfter sends SIGKILL when a run has reported that many changes. A run that ends first must succeed.
+// killAfter sends SIGKILL when a run has reported that many changes, or one to
+// a server, which Nova then has yet to carry out. A run that ends first must succeed.
 func (d desk) killAfter(t *testing.T, changes int, args []string) (killed bool) {
 	t.Helper()
 	ctx, cancel := context.WithTimeout(t.Context(), patience)
@@ -74,13 +75,14 @@ func (d desk) killAfter(t *testing.T, changes int, args []string) (killed bool) 
 	check(t, err)
 	check(t, cmd.Start())
 	for lines := bufio.NewScanner(stdout); !killed && lines.Scan(); {
-		var event struct{ Kind, Message string }
+		var event struct{ Kind, Phase, Message string }
 		check(t, json.Unmarshal(lines.Bytes(), &event))
 		fmt.Fprintln(&seen, lines.Text())
-		if event.Kind == "step.changed" {
-			changes--
+		if event.Kind != "step.changed" {
+			continue
 		}
-		if killed = changes == 0; killed {
+		changes--
+		if killed = changes == 0 || event.Phase == "servers"; killed {
 			check(t, cmd.Process.Kill())
 			t.Logf("killed %s after %q", args[0], event.Message)
 		}

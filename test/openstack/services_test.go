@@ -4,10 +4,15 @@ package openstack
 
 import (
 	"bytes"
+	"crypto/hmac"
+	"crypto/sha1"
+	"encoding/base32"
+	"encoding/binary"
 	"fmt"
 	"net/http"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/gophercloud/gophercloud/v2/openstack/image/v2/imagedata"
 )
@@ -34,7 +39,7 @@ func TestPagesHaveTheirRegionsSize(t *testing.T) {
 	}
 }
 
-func TestServersBootFromUploadedImagesVolumesOnDifferentHosts(t *testing.T) {
+func TestServersOfAGroupBootFromVolumesOnDifferentHosts(t *testing.T) {
 	t.Parallel()
 	p := newProject(t, defaultPages())
 	me := p.as(t, member)
@@ -64,6 +69,31 @@ func TestServersBootFromUploadedImagesVolumesOnDifferentHosts(t *testing.T) {
 	if counts := p.inventory(t).counts(); counts["image"] != 1 || counts["server_group"] != 1 || counts["volume"] != 3 {
 		t.Errorf("the inventory misses something: %v", counts)
 	}
+}
+
+func TestKeystoneTakesAOneTimeCode(t *testing.T) {
+	t.Parallel()
+	p := newProject(t, defaultPages())
+	account, secret := p.accounts[member], []byte("twenty bytes of seed")
+	p.operator.identity.create(t, "credentials", "credential",
+		object{"type": "totp", "user_id": account.UserID, "blob": base32.StdEncoding.EncodeToString(secret)})
+	account.Password = ""
+
+	account.Passcode = oneTimeCode(secret, time.Now().Add(-time.Hour))
+	if _, err := authenticate(t.Context(), account); status(err) != http.StatusUnauthorized {
+		t.Errorf("a login with an old code gave %v", err)
+	}
+	account.Passcode = oneTimeCode(secret, time.Now())
+	_, err := authenticate(t.Context(), account)
+	check(t, err)
+}
+
+// oneTimeCode is RFC 6238's, with its usual settings.
+func oneTimeCode(secret []byte, at time.Time) string {
+	mac := hmac.New(sha1.New, secret)
+	mac.Write(binary.BigEndian.AppendUint64(nil, uint64(at.Unix()/30)))
+	sum := mac.Sum(nil)
+	return fmt.Sprintf("%06d", binary.BigEndian.Uint32(sum[sum[len(sum)-1]&0xf:])&0x7fffffff%1_000_000)
 }
 
 func (p *project) imageID(t *testing.T) string {

@@ -38,10 +38,10 @@ listens() { : <>"/dev/tcp/127.0.0.1/$1"; }
 answers() { curl --silent --max-time 30 "http://127.0.0.1:$1/"; }
 counts() { [ "$(mariadb --skip-column-names --execute "select count(*) from $2")" -ge "$1" ]; }
 
-# wsgi NAME PORT PROGRAM. uwsgi closes each connection, and by itself does not say so.
+# wsgi NAME PORT PROGRAM OPTION... uwsgi closes each connection, and by itself does not say so.
 wsgi() {
 	start "$1" uwsgi --plugin python3 --http-socket "127.0.0.1:$2" --wsgi-file "$(command -v "$3")" \
-		--threads 4 --need-app --buffer-size 65535 --add-header 'Connection: close'
+		--need-app --buffer-size 65535 --add-header 'Connection: close' "${@:4}"
 }
 
 configure() {
@@ -94,7 +94,8 @@ start_keystone() {
 	run keystone-db keystone-manage db_sync
 	run keystone-db keystone-manage bootstrap --bootstrap-password admin --bootstrap-region-id RegionOne \
 		--bootstrap-{public,internal}-url=http://127.0.0.1:5000/v3
-	wsgi keystone 5000 keystone-wsgi-public
+	# With threads, Keystone mixes up the tokens of requests that overlap.
+	wsgi keystone 5000 keystone-wsgi-public --processes 3
 	await keystone answers 5000
 	run seed python3 /services/python/seed.py catalog
 }
@@ -124,7 +125,7 @@ start_apis() {
 		start "neutron-$1" neutron-server --config-file /etc/neutron/neutron.conf
 	OS_DEFAULT__OSAPI_COMPUTE_LISTEN_PORT=$((8774 + $2)) OS_API__MAX_LIMIT=$3 start "nova-$1" nova-api
 	OS_DEFAULT__OSAPI_VOLUME_LISTEN_PORT=$((8776 + $2)) OS_DEFAULT__OSAPI_MAX_LIMIT=$3 start "cinder-$1" cinder-api
-	OS_API_SETTINGS__PAGINATION_MAX_LIMIT=$3 wsgi "octavia-$1" $((9876 + $2)) octavia-wsgi
+	OS_API_SETTINGS__PAGINATION_MAX_LIMIT=$3 wsgi "octavia-$1" $((9876 + $2)) octavia-wsgi --threads 4
 }
 
 await_apis() {
@@ -149,7 +150,7 @@ configure
 start_stores
 make_tables
 echo "The databases are made ($SECONDS s)."
-wsgi placement 8778 placement-api
+wsgi placement 8778 placement-api --threads 4
 await placement answers 8778
 await rabbitmq listens 5672
 start_apis RegionOne 0 1000
