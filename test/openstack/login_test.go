@@ -73,6 +73,7 @@ func (s service) at(microversion string) service {
 
 // try makes a call. Its body and the place for its reply may be nil.
 func (s service) try(ctx context.Context, method, path string, body, reply any) error {
+	//nolint:bodyclose // gophercloud closes it.
 	_, err := s.Request(ctx, method, s.ServiceURL(path), &gophercloud.RequestOpts{
 		JSONBody: body, JSONResponse: reply,
 		OkCodes: []int{http.StatusOK, http.StatusCreated, http.StatusAccepted, http.StatusNoContent},
