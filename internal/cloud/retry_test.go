@@ -159,6 +159,23 @@ func TestRetryAfterHoldsEveryCallerOfThatServiceAlone(t *testing.T) {
 	}
 }
 
+// burst returns how long it takes the callers to get their requests through.
+func burst(t *testing.T, transport http.RoundTripper, callers, each int) time.Duration {
+	var group sync.WaitGroup
+	start := time.Now()
+	for range callers {
+		group.Go(func() {
+			for range each {
+				if status, err := send(t.Context(), transport, http.MethodPost, "http://nova/servers", nil); status != http.StatusOK {
+					t.Errorf("got %d, %v", status, err)
+				}
+			}
+		})
+	}
+	group.Wait()
+	return time.Since(start)
+}
+
 func TestCallersFindACloudsRateAndForgetItLater(t *testing.T) {
 	const callers, each, latency = 16, 60, 20 * time.Millisecond
 	for _, allowed := range []int{20, 100} {
@@ -172,24 +189,9 @@ func TestCallersFindACloudsRateAndForgetItLater(t *testing.T) {
 				}
 				return reply(r, http.StatusOK, "")
 			})
-			burst := func(each int) time.Duration {
-				var group sync.WaitGroup
-				start := time.Now()
-				for range callers {
-					group.Go(func() {
-						for range each {
-							if status, err := send(t.Context(), transport, http.MethodPost, "http://nova/servers", nil); status != http.StatusOK {
-								t.Errorf("got %d, %v", status, err)
-							}
-						}
-					})
-				}
-				group.Wait()
-				return time.Since(start)
-			}
-			first, took := burst(1), burst(each)
+			first, took := burst(t, transport, callers, 1), burst(t, transport, callers, each)
 			time.Sleep(2 * calm)
-			last, best := burst(1), callers*each*time.Second/time.Duration(allowed)
+			last, best := burst(t, transport, callers, 1), callers*each*time.Second/time.Duration(allowed)
 			t.Logf("at %d a second, %d requests got %d 429s in %s", allowed, callers*each, throttled.Load(), took)
 			if first != latency || last != latency || throttled.Load() > callers*each/20 || took > best*3/2 {
 				t.Errorf("the bursts before and after took %s and %s", first, last)
