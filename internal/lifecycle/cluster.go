@@ -80,7 +80,7 @@ func Open(env Env, nameOrID string, nodes ...string) (*Cluster, error) {
 	if len(found) != 1 {
 		return nil, noSingleCluster(all, found, nameOrID)
 	}
-	connections, err := newFleet(found[0], env.Log)
+	connections, err := newFleet(found[0], env)
 	return &Cluster{fleet: connections, env: env}, err
 }
 

@@ -47,7 +47,7 @@ func Create(ctx context.Context, env Env, file spec.Document, opts CreateOptions
 	if err != nil {
 		return nil, err
 	}
-	op := &Operation{Plan: Plan{Operation: opCreate, Cluster: file.Peek("name")}, getenv: env.Getenv}
+	op := &Operation{Plan: Plan{Operation: opCreate, Cluster: file.Peek("name")}, env: env}
 	defer func() {
 		if err != nil {
 			op.Close()
@@ -58,11 +58,11 @@ func Create(ctx context.Context, env Env, file spec.Document, opts CreateOptions
 		return nil, err
 	}
 	op.quotas = checked.quotas
-	nodes, err := newFleet(op.store, env.Log)
+	nodes, err := newFleet(op.store, env)
 	if err != nil {
 		return nil, err
 	}
-	watched, err := newFleet(op.store, env.Log)
+	watched, err := newFleet(op.store, env)
 	if err != nil {
 		return nil, err
 	}

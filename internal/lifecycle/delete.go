@@ -36,7 +36,7 @@ func Delete(ctx context.Context, env Env, name string, opts DeleteOptions) (_ *O
 	if err != nil {
 		return nil, err
 	}
-	d := &deletion{Operation: &Operation{Plan: Plan{Operation: "delete", Cluster: name}, graph: &engine.Graph{}, getenv: env.Getenv}, home: env.Home}
+	d := &deletion{Operation: &Operation{Plan: Plan{Operation: "delete", Cluster: name}, graph: &engine.Graph{}, env: env}, home: env.Home}
 	defer func() {
 		if err != nil {
 			d.Close()

@@ -1,9 +1,7 @@
 package lifecycle
 
 import (
-	"log/slog"
 	"net/netip"
-	"os"
 	"sync"
 
 	"example.com/kcl/internal/etcd"
@@ -30,7 +28,7 @@ type fleet struct {
 	etcdClient *etcd.Client
 }
 
-func newFleet(store *state.Store, log *slog.Logger) (*fleet, error) {
+func newFleet(store *state.Store, env Env) (*fleet, error) {
 	all, err := machines(store)
 	if err != nil {
 		return nil, err
@@ -42,12 +40,12 @@ func newFleet(store *state.Store, log *slog.Logger) (*fleet, error) {
 	f := &fleet{store: store, machines: all, ssh: map[string]*node.Client{}}
 	var outside node.DialFunc
 	if bastion := store.Cluster().Spec.Access.Bastion; bastion.Host != "" {
-		f.bastion = node.NewBastion(bastion, os.Getenv, log)
+		f.bastion = node.NewBastion(bastion, env.Getenv, env.Log)
 		outside = f.bastion.Dial
 	}
 	for i, m := range all {
 		target := node.Target{
-			Name: m.Name, User: m.os.User, Key: key, Log: log, Via: outside,
+			Name: m.Name, User: m.os.User, Key: key, Log: env.Log, Via: outside,
 			Address:  func() string { return netip.AddrPortFrom(f.address(m), sshPort).String() },
 			HostKeys: func() []string { return store.Node(m.Name).AcceptedHostKeys() },
 		}

@@ -26,7 +26,7 @@ type Guide struct {
 // NewGuide makes no request. Until names the last phase of the create to come.
 func NewGuide(env Env, until string) (*Guide, error) {
 	g := &Guide{env: env, until: until, passwords: &passwords{typed: map[string]string{}}}
-	g.env.AskPassword = g.passwords.lookUp
+	g.env.AskPassword, g.env.Tell = g.passwords.lookUp, nil
 	_, err := phasesUntil(until)
 	return g, err
 }
@@ -90,7 +90,7 @@ func (g *Guide) Regions(ctx context.Context, name string) ([]string, error) {
 	if err != nil {
 		return nil, err
 	}
-	entry.AskPassword = g.env.AskPassword
+	g.env.equip(entry)
 	regions, err := config.Regions(ctx, entry, g.env.Log)
 	if i := slices.Index(regions, cmp.Or(g.env.Getenv("OS_REGION_NAME"), entry.Region())); i > 0 {
 		regions = slices.Concat(regions[i:i+1], regions[:i], regions[i+1:])

@@ -47,7 +47,7 @@ type Operation struct {
 	// finish, if set, is called after a run that succeeded.
 	finish  func(context.Context) error
 	closers []io.Closer
-	getenv  func(string) string
+	env     Env
 }
 
 // Run saves the state before the first call to the cloud, and keeps the run's

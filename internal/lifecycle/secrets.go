@@ -2,6 +2,9 @@ package lifecycle
 
 import (
 	"errors"
+	"net/url"
+	"slices"
+	"strings"
 
 	"example.com/kcl/internal/cloud"
 	"example.com/kcl/internal/failure"
@@ -30,8 +33,8 @@ func (o *Operation) scrub(err error) error {
 	if len(described.Evidence) == 0 {
 		return err
 	}
-	secrets, _ := loginSecrets(o.getenv) // The operation has read clouds.yaml before.
-	scrubber := redact.New(append(secrets, savedSecrets(o.store)...)...)
+	secrets, _ := loginSecrets(o.env.Getenv) // The operation has read clouds.yaml before.
+	scrubber := redact.New(slices.Concat(secrets, o.env.Logins.Secrets(), savedSecrets(o.store))...)
 	described.Err, described.Evidence = errors.New(scrubber.Text(err.Error())), scrubber.Lines(described.Evidence)
 	return &described
 }
@@ -47,7 +50,7 @@ func loginSecrets(getenv func(string) string) ([]string, error) {
 
 func savedSecrets(store *state.Store) []string {
 	record := store.Cluster()
-	secrets := []string{record.Credential.Secret, record.SSHKey.Private}
+	secrets := []string{record.Credential.Secret, record.SSHKey.Private, record.ProxyPassword, strings.TrimPrefix(url.UserPassword("", record.ProxyPassword).String(), ":")}
 	for _, pair := range record.Keys {
 		secrets = append(secrets, pair.Key)
 	}

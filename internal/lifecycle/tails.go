@@ -33,7 +33,7 @@ type NodeInfo struct {
 
 // Tails returns the tails of the cluster's nodes.
 func (c *Cluster) Tails() (*Tails, error) {
-	connections, err := newFleet(c.store, c.env.Log)
+	connections, err := newFleet(c.store, c.env)
 	return &Tails{fleet: connections, console: func(ctx context.Context, id string) (string, error) {
 		site, err := c.cloud(ctx)
 		if err != nil {

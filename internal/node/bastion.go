@@ -38,10 +38,10 @@ func NewBastion(settings spec.Bastion, getenv func(string) string, log *slog.Log
 
 func (b bastion) address() string { return net.JoinHostPort(b.Host, strconv.Itoa(cmp.Or(b.Port, 22))) }
 
-// Path finds a file as the shell would, for a path that may start with ~/.
-func Path(path string, getenv func(string) string) string {
+// expand finds a file as the shell would, for a path that may start with ~/.
+func (b bastion) expand(path string) string {
 	if rest, ok := strings.CutPrefix(path, "~/"); ok {
-		return filepath.Join(cmp.Or(getenv("HOME"), getenv("USERPROFILE")), rest)
+		return filepath.Join(cmp.Or(b.getenv("HOME"), b.getenv("USERPROFILE")), rest)
 	}
 	return path
 }
@@ -79,7 +79,7 @@ func (b bastion) fileKeys() (signers []ssh.Signer, err error) {
 		paths = []string{b.IdentityFile}
 	}
 	for _, path := range paths {
-		text, readErr := os.ReadFile(Path(path, b.getenv))
+		text, readErr := os.ReadFile(b.expand(path))
 		if readErr != nil {
 			if b.IdentityFile != "" {
 				err = readErr
@@ -122,7 +122,7 @@ func (b bastion) knownHostKeys() (keys []ssh.PublicKey, check ssh.HostKeyCallbac
 	if key, _, _, _, err := ssh.ParseAuthorizedKey([]byte(b.HostKey)); err == nil {
 		return []ssh.PublicKey{key}, ssh.FixedHostKey(key)
 	}
-	check, err := knownhosts.New(Path("~/.ssh/known_hosts", b.getenv))
+	check, err := knownhosts.New(b.expand("~/.ssh/known_hosts"))
 	if err != nil {
 		return nil, nil
 	}

@@ -11,6 +11,7 @@ import (
 	"github.com/gophercloud/gophercloud/v2"
 	"github.com/gophercloud/gophercloud/v2/openstack"
 	"github.com/gophercloud/gophercloud/v2/openstack/compute/v2/servers"
+	"github.com/gophercloud/gophercloud/v2/openstack/config"
 	"github.com/gophercloud/gophercloud/v2/openstack/config/clouds"
 )
 
@@ -35,11 +36,11 @@ func newCluster(t *testing.T, l *lab, name string, nodes int, file string) *clus
 	t.Helper()
 	c := &cluster{lab: l, name: name, nodes: nodes, before: l.kcl(t, "sandbox", "resources").ok(t)}
 	c.setFile(t, file)
-	auth, where, _, err := clouds.Parse(clouds.WithCloudName("sandbox"), clouds.WithLocations(l.path("sandbox/kcl-run/clouds.yaml")))
+	auth, where, trusted, err := clouds.Parse(clouds.WithCloudName("sandbox"), clouds.WithLocations(l.path("sandbox/kcl-run/clouds.yaml")))
 	if err != nil {
 		t.Fatal(err)
 	}
-	provider := must(openstack.AuthenticatedClient(t.Context(), auth))
+	provider := must(config.NewProviderClient(t.Context(), auth, config.WithTLSConfig(trusted)))
 	c.compute, c.network = must(openstack.NewComputeV2(provider, where)), must(openstack.NewNetworkV2(provider, where))
 	return c
 }

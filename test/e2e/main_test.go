@@ -8,6 +8,7 @@ import (
 	"bytes"
 	"context"
 	"errors"
+	"log"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -18,7 +19,12 @@ import (
 	"example.com/kcl/internal/sealed"
 )
 
-func TestMain(m *testing.M) { os.Exit(sealed.Run(m)) }
+func TestMain(m *testing.M) {
+	if login := os.Getenv(proxyLogin); login != "" {
+		log.Fatal(serveProxy(login))
+	}
+	os.Exit(sealed.Run(m))
+}
 
 const commandTimeout = 8 * time.Minute
 
