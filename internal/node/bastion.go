@@ -97,7 +97,10 @@ func (b bastion) fileKeys() (signers []ssh.Signer, err error) {
 
 // checkHostKey trusts the key in the cluster file or, without one, those in known_hosts.
 func (b bastion) checkHostKey(config *ssh.ClientConfig) error {
-	known, check := b.knownHostKeys()
+	known, check, err := b.knownHostKeys()
+	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return b.refusal("Mend that file, or put the bastion's public host key in access.bastion.hostKey.", "%w", err)
+	}
 	if len(known) == 0 {
 		return b.refusal("Log in to it once with ssh, or put its public host key in access.bastion.hostKey.", "its host key is not known")
 	}
@@ -118,13 +121,12 @@ func (b bastion) checkHostKey(config *ssh.ClientConfig) error {
 	return nil
 }
 
-func (b bastion) knownHostKeys() (keys []ssh.PublicKey, check ssh.HostKeyCallback) {
+func (b bastion) knownHostKeys() (keys []ssh.PublicKey, check ssh.HostKeyCallback, err error) {
 	if key, _, _, _, err := ssh.ParseAuthorizedKey([]byte(b.HostKey)); err == nil {
-		return []ssh.PublicKey{key}, ssh.FixedHostKey(key)
+		return []ssh.PublicKey{key}, ssh.FixedHostKey(key), nil
 	}
-	check, err := knownhosts.New(b.expand("~/.ssh/known_hosts"))
-	if err != nil {
-		return nil, nil
+	if check, err = knownhosts.New(b.expand("~/.ssh/known_hosts")); err != nil {
+		return nil, nil, err
 	}
 	// The library names a host's keys only when it refuses another.
 	stranger, _ := ssh.NewPublicKey(make(ed25519.PublicKey, ed25519.PublicKeySize))
@@ -133,7 +135,7 @@ func (b bastion) knownHostKeys() (keys []ssh.PublicKey, check ssh.HostKeyCallbac
 			keys = append(keys, known.Key)
 		}
 	}
-	return keys, check
+	return keys, check, nil
 }
 
 // refusal is an error that trying again will not mend.
