@@ -2,6 +2,7 @@ package cli
 
 import (
 	"context"
+	"flag"
 	"fmt"
 	"io"
 	"os"
@@ -15,6 +16,10 @@ import (
 )
 
 func TestMain(m *testing.M) {
+	// These tests mostly wait for the cloud, so the default, one for each processor, is too few.
+	if parallel := flag.Lookup("test.parallel"); parallel != nil {
+		_ = parallel.Value.Set("6")
+	}
 	testscript.Main(m, map[string]func(){"kcl": func() { os.Exit(Main()) }})
 }
 

@@ -36,7 +36,7 @@ func goldenMachines(t *testing.T, name string) []machine {
 	if err := all[0].store.Update(func(c *state.Cluster) { c.ID, c.ProxyPassword = "0123456789abcdef", `p@ss "$word"` }); err != nil {
 		t.Fatal(err)
 	}
-	return all
+	return must(all, addSigningKey(all[0].store))
 }
 
 // golden compares text with a file, apart from its keys, which are random.

@@ -18,7 +18,7 @@ const (
 	serviceAccount = "service-account"
 )
 
-// draft starts a new cluster's state, with its ID and its lasting keys.
+// draft starts a new cluster's state, with its ID and its authorities.
 func draft(home state.Home, file *spec.Resolved, place state.Binding) (*state.Store, error) {
 	c := state.Cluster{
 		ID: provision.NewID(), Name: file.Name, Created: time.Now().UTC().Truncate(time.Second), Cloud: place,
@@ -33,10 +33,16 @@ func draft(home state.Home, file *spec.Resolved, place state.Binding) (*state.St
 			return nil, err
 		}
 	}
-	if c.Keys[serviceAccount], err = pki.NewSigningKey(); err != nil {
-		return nil, err
-	}
 	return home.Draft(c), nil
+}
+
+// addSigningKey is apart from draft because it is slow, and user-data does not need it.
+func addSigningKey(store *state.Store) error {
+	key, err := pki.NewSigningKey()
+	if err != nil {
+		return err
+	}
+	return store.Update(func(c *state.Cluster) { c.Keys[serviceAccount] = key })
 }
 
 // issuer gives a node its certificates, and the same ones each time. It keeps

@@ -89,7 +89,11 @@ func (c *checked) begin(ctx context.Context, home state.Home, known []*state.Sto
 		c.refuse(c.file.Problem("name", fmt.Sprintf("the project has a cluster named %s (ID %s), and its state is not in %s", c.file.Name, ids, home),
 			fmt.Sprintf("Choose another name, set KCL_HOME to the folder that holds its state, or remove it with `kcl delete %s`.", c.file.Name)))
 	}
-	return draft(home, c.file, c.site.binding)
+	store, err := draft(home, c.file, c.site.binding)
+	if err != nil {
+		return nil, err
+	}
+	return store, addSigningKey(store)
 }
 
 // resume checks that an existing cluster can be taken further with this file.

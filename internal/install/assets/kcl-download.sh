@@ -47,11 +47,13 @@ use_the_images() {
 }
 
 fetch() {
-	curl --fail --silent --show-error --location --globoff --proto-redir =https \
+	answers=$(curl --fail --silent --show-error --location --globoff --proto-redir =https \
 		--connect-timeout 10 --speed-limit 1024 --speed-time 60 --retry 4 --retry-connrefused \
-		--output "$2" --url "$1" || case $? in
-	6) fail "could not resolve the host of $1; if the cloud has no DNS of its own, delete the cluster and set network.dns" ;;
-	*) fail "could not download $1" ;;
+		--write-out '%{http_connect} %{http_code}' --output "$2" --url "$1") || case "$? $answers" in
+	*407*) fail "the proxy refused its login (407) for $1; check proxy.user and KCL_PROXY_PASSWORD" ;;
+	5\ *) fail "could not resolve the proxy's host; check proxy.url" ;;
+	6\ *) fail "could not resolve the host of $1; if the cloud has no DNS of its own, delete the cluster and set network.dns" ;;
+	*) fail "could not download $1${https_proxy:+ through the proxy}" ;;
 	esac
 }
 
