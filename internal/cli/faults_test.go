@@ -10,6 +10,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/gophercloud/gophercloud/v2/openstack/blockstorage/v3/volumes"
 	"github.com/gophercloud/gophercloud/v2/openstack/compute/v2/servers"
 
 	"example.com/kcl/internal/sandbox/api"
@@ -48,7 +49,8 @@ func TestVolumeThatFailsToBuildIsReplaced(t *testing.T) {
 }
 
 func TestVolumeOfADeletedServerIsRenewedUnlessItHoldsEtcd(t *testing.T) {
-	w := newWorld(t, api.Options{})
+	// The server is still being deleted when create runs.
+	w := newWorld(t, api.Options{DeleteTime: 2 * time.Second})
 	w.create(onVolumes).is(t, 0)
 	store, before := w.state(), w.added("volume")
 	w.check(store.Persist())
@@ -56,9 +58,6 @@ func TestVolumeOfADeletedServerIsRenewedUnlessItHoldsEtcd(t *testing.T) {
 	lose := func(node string) {
 		w.check(store.UpdateNode(node, func(n *state.Node) { n.HostKey.Public = "reached" }))
 		w.check(servers.Delete(t.Context(), w.session(api.MemberCloud).Compute, store.Node(node).ServerID).Err)
-		for deadline := time.Now().Add(patience); len(w.added("server")) == 3 && time.Now().Before(deadline); {
-			time.Sleep(10 * time.Millisecond)
-		}
 	}
 	lose("node-1")
 	w.create(onVolumes).is(t, 0, "remove volume demo-node-1, whose server is gone")
@@ -67,10 +66,38 @@ func TestVolumeOfADeletedServerIsRenewedUnlessItHoldsEtcd(t *testing.T) {
 		t.Errorf("the volumes were %v, and are %v", before, after)
 	}
 	lose("node-0")
-	w.create(onVolumes).is(t, 3, "etcd")
+	w.create(onVolumes).is(t, 3, "etcd is on its boot volume", "--source demo-node-0")
 	if kept := w.added("volume"); len(kept) != 3 || kept[0] != before[0] {
 		t.Errorf("the control plane's volume is not among %v", kept)
 	}
+}
+
+func TestCopyOfABootVolumeIsNeverTakenForADuplicate(t *testing.T) {
+	w := newWorld(t, api.Options{})
+	w.create(onVolumes).is(t, 0)
+	store := w.state()
+	w.check(store.Persist())
+	w.check(store.UpdateNode("node-0", func(n *state.Node) { n.HostKey.Public = "reached" }))
+	// A restore copies the marks. Only a newer Cinder says that it was one.
+	for name, sign := range map[string]string{"restored": "src_backup_id", "restored long ago": "note"} {
+		marks := map[string]string{"kcl-cluster": "demo", "kcl-id": store.Cluster().ID, "kcl-node": "node-0", sign: "1"}
+		w.check(volumes.Create(t.Context(), w.session(api.MemberCloud).Volume, volumes.CreateOpts{Name: name, Size: 10, Metadata: marks}, nil).Err)
+	}
+	w.create(onVolumes).is(t, 0, "Nothing to change")
+	w.kcl("delete", "demo", "--yes").is(t, 0, "restored long ago")
+	if left := w.added("volume"); len(left) != 1 || left[0].Name != "restored" {
+		t.Errorf("left: %v", left)
+	}
+}
+
+func TestVolumeThatNeverBootedFollowsTheFile(t *testing.T) {
+	w := newWorld(t, api.Options{Services: api.Services{VolumeZones: []string{"nova", "annex"}}})
+	w.check(w.cloud.Inject(api.Fault{Kind: api.FaultServerError}))
+	const alone = minimal + "workers: []\n"
+	w.create(alone+"bootVolume: {size: 10}").is(t, 1, api.ServerFault)
+	w.create(alone+"bootVolume: {size: 10, zone: annex}").is(t, 1, "is not as the file says", api.ServerFault)
+	w.cloud.ClearFaults()
+	w.comesAndGoes(alone+"bootVolume: {size: 10, zone: annex, type: fast}", func() { w.counts(map[string]int{"volume": 1}) }, "is not as the file says")
 }
 
 func TestAFifthOfAllRequestsMayFail(t *testing.T) {

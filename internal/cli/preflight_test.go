@@ -3,7 +3,9 @@ package cli
 import (
 	"crypto/rand"
 	"fmt"
+	"maps"
 	"net/http"
+	"net/http/httptest"
 	"strings"
 	"testing"
 
@@ -39,7 +41,8 @@ controlPlane: {flavor: m1.small, zones: [mars]}
 workers: [{count: 6}]
 identity: {mode: supplied, credential: sandbox-other}
 network: {existing: tiny, additional: [twin]}
-`).is(t, 3, "10 problems",
+flannel: {subnetLen: 18}
+`).is(t, 3, "11 problems", "has room for 3 nodes, not 7",
 		"1:7: name: the project has a cluster named demo", `2:8: image: the cloud has no image "debian-13"`,
 		"controlPlane.flavor: flavor", `controlPlane.zones[0]: Nova has no available zone "mars"`,
 		`identity: identity.credential sandbox-other`, "at most 5 free addresses, and there are 7 nodes",
@@ -86,6 +89,8 @@ func TestPreflightNamesWhatACloudCannotDo(t *testing.T) {
 		{"provider-network", "network: {floatingIP: true}", "no external network at all"},
 		{"ovn", "network: {floatingIP: false}", "nothing could reach a network that kcl makes"},
 		{"ovn", "network: {existing: public}", "takes no servers of this project"},
+		{"existing-network", "network: {existing: storage, floatingIP: true}", "a floating IP cannot lead to it"},
+		{"ovn", "bootVolume: {type: encrypted}", `no volume type "encrypted"`},
 		{"existing-network", "network: {existing: ofice}", `Did you mean "office"?`},
 		{"existing-network", "network: {existing: office, subnet: 10.9.0.0/24}", `"office" has no subnet 10.9.0.0/24`},
 		{"existing-network", "network: {existing: office, additional: [office]}", `on a network named "office" already`},
@@ -101,6 +106,51 @@ func TestPreflightNamesWhatACloudCannotDo(t *testing.T) {
 			w.isUntouched()
 		})
 	}
+}
+
+func TestRangesThatMisfitAreBadInputWhetherOrNotTheCloudAnswers(t *testing.T) {
+	w := newWorld(t, api.Options{})
+	w.create(minimal+"network: {subnet: 10.244.0.0/24}").is(t, 2, "overlaps flannel.network")
+	w.server.Close()
+	w.create(minimal+"network: {subnet: 10.244.0.0/24}").is(t, 2, "overlaps flannel.network")
+	w.isUntouched()
+}
+
+func TestAdministratorIsNotLedIntoAnotherProjectsNetwork(t *testing.T) {
+	w := newWorld(t, profile(t, "existing-network"))
+	w.create(minimal+"network: {existing: office}", "--os-cloud", api.AdminCloud).is(t, 3, `no network "office"`)
+}
+
+func TestSubnetWithNoDHCPGetsAConfigDriveAndNoOtherDoes(t *testing.T) {
+	w := newWorld(t, api.Options{})
+	neutron := w.session(api.MemberCloud).Network
+	for name, dhcp := range map[string]bool{"static": false, "dynamic": true} {
+		network, err := networks.Create(t.Context(), neutron, networks.CreateOpts{Name: name}).Extract()
+		w.check(err)
+		w.check(subnets.Create(t.Context(), neutron, subnets.CreateOpts{NetworkID: network.ID, CIDR: "10.7.0.0/24", IPVersion: gophercloud.IPv4, EnableDHCP: &dhcp}).Err)
+		w.create(strings.Replace(minimal, "demo", name, 1)+"network: {existing: "+name+"}").is(t, 0)
+		if asked := strings.Contains(strings.Join(w.takeWrites(), ""), `"config_drive":true`); asked == dhcp {
+			t.Errorf("on the %s network, a config drive was asked for: %t", name, asked)
+		}
+	}
+}
+
+func TestRenamedServerIsNotCountedAgain(t *testing.T) {
+	w := newWorld(t, api.Options{Quota: map[string]int{"instances": 3}})
+	w.create(minimal).is(t, 0)
+	w.interceptWith(func(rw http.ResponseWriter, r *http.Request, cloud http.Handler) {
+		reply := httptest.NewRecorder()
+		cloud.ServeHTTP(reply, r)
+		maps.Copy(rw.Header(), reply.Header())
+		rw.WriteHeader(reply.Code)
+		if strings.HasSuffix(r.URL.Path, "/servers/detail") {
+			fmt.Fprint(rw, strings.ReplaceAll(reply.Body.String(), `"name":"demo-node-1"`, `"name":"my favourite"`))
+			return
+		}
+		fmt.Fprint(rw, reply.Body)
+	})
+	w.kcl("delete", "demo", "--dry-run").is(t, 0, "my favourite")
+	w.create(minimal).is(t, 0, "Nothing to change")
 }
 
 func TestAnotherClustersNetworkIsNotBorrowed(t *testing.T) {

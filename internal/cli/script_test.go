@@ -17,9 +17,7 @@ import (
 
 func TestMain(m *testing.M) {
 	// These tests mostly wait for the cloud, so the default, one for each processor, is too few.
-	if parallel := flag.Lookup("test.parallel"); parallel != nil {
-		_ = parallel.Value.Set("6")
-	}
+	_ = flag.Set("test.parallel", "6")
 	testscript.Main(m, map[string]func(){"kcl": func() { os.Exit(Main()) }})
 }
 

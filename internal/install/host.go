@@ -57,7 +57,10 @@ func (h Host) Bootstrap() bootstrap.Config {
 	for _, n := range h.Names {
 		fmt.Fprintf(&hosts, "%s %s\n", n.Address, n.Name)
 	}
-	env := map[string]string{"KCL_PACKAGE_MIRROR": h.Mirrors.Packages, "KCL_CA_UPDATE": "", "KCL_NTP": strings.Join(h.NTP, " ")}
+	env := map[string]string{"KCL_PACKAGE_MIRROR": h.Mirrors.Packages, "KCL_CA_UPDATE": ""}
+	if len(h.NTP) > 0 {
+		env["KCL_NTP"] = strings.Join(h.NTP, " ")
+	}
 	authorities := h.authorities()
 	if len(authorities) > 0 {
 		env["KCL_CA_UPDATE"] = h.OS.CAUpdate

@@ -17,6 +17,16 @@ const flannelRole = "flannel"
 // holdsData is true of a node whose loss a new, empty one cannot make up for.
 func (m machine) holdsData() bool { return m.ControlPlane && m.store.Cluster().EtcdClusterID != "" }
 
+// serverLost is dataLost for a node whose server is gone, which its boot volume outlives.
+func (m machine) serverLost() error {
+	c := m.store.Cluster()
+	if c.Choices.Pools[m.Pool].VolumeSize == 0 {
+		return m.dataLost()
+	}
+	return failure.New(failure.Refused, "the server of %s is gone, and the cluster's only copy of etcd is on its boot volume, if that is still there", m.Name).
+		WithFix("This release cannot boot a new server from it, and `kcl delete %s` removes it. To keep the data, first run `openstack volume create --source %s NAME`.", c.Name, m.Server)
+}
+
 func (m machine) dataLost() error {
 	return failure.New(failure.Refused, "%s held the cluster's only copy of etcd, and that is gone; kcl will not start an empty etcd in its place", m.Server).
 		WithFix("If the data is lost for good, run `kcl delete %s` and create the cluster again.", m.store.Cluster().Name)

@@ -19,6 +19,7 @@ func (c creation) servers(n networkSteps, credential *engine.Step) (steps []*eng
 	for _, ports := range n.ports[:c.spec.ControlPlane.Count] {
 		needs = append(needs, ports[0].Step)
 	}
+	noDHCP := choices.Existing != nil && choices.Existing.NoDHCP || slices.ContainsFunc(choices.Additional, func(n state.Network) bool { return n.NoDHCP })
 	groups := map[string]*engine.Out[string]{}
 	for i, m := range c.machines {
 		if choices.Pools[m.Pool].Spread && groups[m.Pool] == nil {
@@ -26,11 +27,11 @@ func (c creation) servers(n networkSteps, credential *engine.Step) (steps []*eng
 		}
 		server := c.cloud.Server(provision.Server{
 			Node: m.Node, ImageID: m.image.ID, FlavorID: choices.Flavors[m.Flavor].ID,
-			Ports: n.ports[i], Volume: c.volume(m, credential), Group: groups[m.Pool],
+			Ports: n.ports[i], Volume: c.volume(m, credential), Group: groups[m.Pool], ConfigDrive: noDHCP,
 			KnownID: func() string { return m.host().ServerID }, Blank: m.blank,
 			UserData: func() ([]byte, error) {
 				if m.holdsData() {
-					return nil, m.dataLost()
+					return nil, m.serverLost()
 				}
 				return m.userData()
 			},
@@ -49,12 +50,12 @@ func (c creation) volume(m machine, credential *engine.Step) *engine.Out[string]
 		return nil
 	}
 	volume := c.cloud.Volume(provision.Volume{
-		Node: m.Node, ImageID: m.image.ID, Size: size, Zone: provision.VolumeZone(m.Node, choices), Blank: m.blank,
+		Node: m.Node, ImageID: m.image.ID, Size: size, Type: choices.Pools[m.Pool].VolumeType, Zone: provision.VolumeZone(m.Node, choices), Blank: m.blank,
 		MayRenew: func(ctx context.Context) error {
 			if err := c.cloud.ConfirmGone(ctx, m.host().ServerID); err != nil || !m.holdsData() {
 				return err
 			}
-			return m.dataLost()
+			return m.serverLost()
 		},
 		Renew: func() error {
 			return m.store.UpdateNode(m.Name, func(n *state.Node) { *n = state.Node{Address: n.Address} })

@@ -103,7 +103,7 @@ func (e *examination) serverIsMissing(ctx context.Context, m machine) error {
 		return err
 	}
 	if m.holdsData() {
-		return fmt.Errorf("server %s is missing: %w", m.Server, m.dataLost())
+		return fmt.Errorf("server %s is missing: %w", m.Server, m.serverLost())
 	}
 	return doctor.Found("server %s is missing", m.Server).WithFix(createAgain + ", which makes a new one.")
 }

@@ -39,11 +39,13 @@ func preflight(ctx context.Context, env Env, op *Operation, doc spec.Document, o
 	}
 	// A cluster that exists is held to the defaults that it was made with.
 	file, notes, fileErr := env.resolveNew(doc, entry)
-	if fileErr != nil && len(known) == 0 {
+	if file == nil && len(known) == 0 {
 		return nil, fileErr
 	}
 	c := &checked{file: file}
-	if c.site, err = env.connect(ctx, config, entry); err != nil {
+	if c.site, err = env.connect(ctx, config, entry); err != nil && len(known) == 0 {
+		return nil, cmp.Or(fileErr, err)
+	} else if err != nil {
 		return nil, err
 	}
 	if err := op.lock(env.Home, c.site.binding, opts.DryRun); err != nil {
@@ -53,9 +55,10 @@ func preflight(ctx context.Context, env Env, op *Operation, doc spec.Document, o
 	case err != nil:
 	case op.store != nil:
 		err = c.resume(ctx, op.store, doc)
-	case fileErr != nil:
+	case file == nil:
 		err = fileErr
 	default:
+		_ = c.take(file, "", fileErr) // It holds nothing but findings.
 		op.warn(notes...)
 		for _, other := range known {
 			op.warn(fmt.Sprintf("This is a new cluster. Another named %s is on cloud %s.", file.Name, other.Cluster().Cloud))
@@ -122,7 +125,7 @@ func (c *checked) resume(ctx context.Context, store *state.Store, doc spec.Docum
 			return err
 		}
 		if m.holdsData() {
-			return m.dataLost()
+			return m.serverLost()
 		}
 	}
 	c.made = resources[record.ID]
@@ -163,7 +166,11 @@ func (c *checked) choose(ctx context.Context, env Env, op *Operation, opts Creat
 			r.Credential = state.Credential{}
 		}
 		r.Spec, r.Choices, r.Cloud = c.file.Cluster, chosen.Choices, c.site.binding
-		r.CloudCA, r.ProxyPassword = cmp.Or(ca, r.CloudCA), password
+		r.ProxyPassword = password
+		// Another member's cacert is no reason to restart a finished cluster's services.
+		if r.Verified == "" {
+			r.CloudCA = cmp.Or(ca, r.CloudCA)
+		}
 	})
 }
 

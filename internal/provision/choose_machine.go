@@ -40,7 +40,8 @@ func (c *chooser) machine(pool spec.Pool) {
 }
 
 func (c *chooser) lacksServers(pool spec.Pool) bool {
-	return slices.ContainsFunc(c.file.Nodes(), func(n spec.Node) bool { return n.Pool == pool.Name && !c.made.Holds(KindServer, n.Server) })
+	has := c.made.nodesWith(KindServer)
+	return slices.ContainsFunc(c.file.Nodes(), func(n spec.Node) bool { return n.Pool == pool.Name && !has[n.Name] })
 }
 
 func (c *chooser) image(pool spec.Pool) state.Image {
@@ -122,10 +123,10 @@ func (c *chooser) flavor(pool spec.Pool, image state.Image) {
 
 // volumeSize is 0 for a pool that boots from its flavor's disk.
 func volumeSize(pool spec.Pool, flavorDisk int, image state.Image) int {
-	if flavorDisk > 0 || pool.BootVolume.Size > 0 {
+	if flavorDisk > 0 && pool.BootVolume.Type == "" || pool.BootVolume.Size > 0 {
 		return pool.BootVolume.Size
 	}
-	return max(defaultVolumeSize, image.MinDisk)
+	return max(defaultVolumeSize, flavorDisk, image.MinDisk)
 }
 
 func runsControlPlane(cpus, ram int) bool { return cpus >= controlPlaneCPUs && ram >= controlPlaneRAM }

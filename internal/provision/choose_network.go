@@ -93,6 +93,11 @@ func (c *chooser) entranceToExisting(wanted *bool) {
 	case wanted == nil && c.made.Has(KindServer):
 	case wanted == nil && (!routed || c.file.Access.Bastion.Host != ""), wanted != nil && !*wanted:
 		c.ExternalNetwork = state.Named{}
+		if wanted == nil && c.file.Network.External != c.file.Defaults.Network.External {
+			c.warn("network.external", refuse("Set network.floatingIP to true to have one all the same.", "it is not used, as the cluster gets no floating IP"))
+		}
+	case !routed && !c.hasGateway(*c.Existing):
+		c.report("network.floatingIP", refuse("Remove it, or use another network.", "network %q has no gateway, so a floating IP cannot lead to it", c.Existing.Name))
 	case routed && slices.Contains([]string{"", gateway.ID, gateway.Name}, c.file.Network.External):
 		c.ExternalNetwork = gateway
 	default:

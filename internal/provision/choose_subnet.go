@@ -15,7 +15,9 @@ import (
 // borrow finds a network for the nodes to join. If one of its subnets has the
 // preferred range, they join that one. It returns nil after a finding.
 func (c *chooser) borrow(field, wanted string, preferred netip.Prefix) *state.Network {
-	found, err := pick("network", wanted, c.stock.networks, visibleNetwork.named)
+	// An administrator sees every project's networks, and a name must not lead into one of those.
+	ours := slices.DeleteFunc(slices.Clone(c.stock.networks), func(n visibleNetwork) bool { return !n.Shared && !n.External && n.ProjectID != c.projectID })
+	found, err := pick("network", wanted, ours, visibleNetwork.named)
 	switch owner := ownerOf(found.Description); {
 	case err != nil:
 	case owner.ID != "":
@@ -30,7 +32,7 @@ func (c *chooser) borrow(field, wanted string, preferred netip.Prefix) *state.Ne
 	}
 	for _, subnet := range usable {
 		addresses, _ := netip.ParsePrefix(subnet.CIDR) // Neutron has checked it.
-		network.Ranges = append(network.Ranges, addresses)
+		network.Ranges, network.NoDHCP = append(network.Ranges, addresses), network.NoDHCP || !subnet.EnableDHCP
 	}
 	if len(usable) == 1 {
 		network.SubnetID = usable[0].ID
@@ -51,6 +53,10 @@ func (c *chooser) subnetsOf(network state.Network) []subnets.Subnet {
 	return slices.DeleteFunc(slices.Clone(c.stock.subnets), func(s subnets.Subnet) bool {
 		return s.NetworkID != network.ID || s.IPVersion != 4 || network.SubnetID != "" && s.ID != network.SubnetID
 	})
+}
+
+func (c *chooser) hasGateway(network state.Network) bool {
+	return slices.ContainsFunc(c.subnetsOf(network), func(s subnets.Subnet) bool { return s.GatewayIP != "" })
 }
 
 func isIn(p ports.Port, network state.Network) bool {
@@ -94,6 +100,9 @@ func (c *chooser) checkNodesSubnet() {
 	if wanted.Subnet != c.file.Defaults.Network.Subnet && !slices.Contains(network.Ranges, wanted.Subnet) {
 		c.report("network.subnet", refuse(fmt.Sprintf("Remove it, or write one of %v.", network.Ranges), "network %q has no subnet %s", network.Name, wanted.Subnet))
 	}
+	if !c.hasGateway(network) {
+		c.warn("network.existing", refuse("Use another, or mirrors or a proxy that are on it.", "network %q has no gateway, so the nodes reach nothing beyond it", network.Name))
+	}
 	for _, subnet := range c.subnetsOf(network) {
 		if wanted.DNS != nil && fmt.Sprint(wanted.DNS) != fmt.Sprint(subnet.DNSNameservers) {
 			c.warn("network.dns", refuse("Its owner can set them on the subnet.", "it is not applied: nodes get their DNS servers from network %q, which is not kcl's to change", network.Name))
@@ -106,7 +115,7 @@ func (c *chooser) checkAdditional(field string, network state.Network) {
 	if network.Name == NetworkName(c.file.Name, c.Choices) || slices.ContainsFunc(c.Additional, func(n state.Network) bool { return n.Name == network.Name }) {
 		c.report(field, refuse("Remove it, or rename one of the two.", "the nodes are on a network named %q already", network.Name))
 	}
-	if slices.ContainsFunc(c.subnetsOf(network), func(s subnets.Subnet) bool { return s.GatewayIP != "" }) {
+	if c.hasGateway(network) {
 		c.warn(field, refuse("If they cannot be reached, use a subnet without one.", "network %q has a gateway, so the nodes may get two default routes", network.Name))
 	}
 }

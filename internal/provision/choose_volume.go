@@ -58,8 +58,8 @@ func (c *chooser) volumes(storage *Storage) {
 		field := func(key string) string { return c.file.FieldOf(pool.Name, key) }
 		switch {
 		case c.Pools[pool.Name].VolumeSize == 0:
-		case storage == nil && pool.BootVolume.Size > 0:
-			c.report(field("bootVolume.size"), refuse("Remove it, and use a flavor that has a disk.", "this region has no volume service"))
+		case storage == nil && (pool.BootVolume.Size > 0 || pool.BootVolume.Type != ""):
+			c.report(field("bootVolume"), refuse("Remove it, and use a flavor that has a disk.", "this region has no volume service"))
 		case storage == nil:
 			c.report(field("flavor"), refuse("Use a flavor that has a disk.", "flavor %q has no disk, and this region has no volume service", pool.Flavor))
 		default:
@@ -67,11 +67,21 @@ func (c *chooser) volumes(storage *Storage) {
 			if zone := pool.BootVolume.Zone; zone != "" && !slices.Contains(storage.Zones, zone) {
 				c.report(field("bootVolume.zone"), refuse(spec.Suggest(zone, storage.Zones), "Cinder has no available zone %q", zone))
 			}
-			if _, err := pick("volume type", pool.BootVolume.Type, storage.Types, func(n state.Named) state.Named { return n }); err != nil && pool.BootVolume.Type != "" {
-				c.report(field("bootVolume.type"), err)
-			}
+			c.volumeType(pool, storage.Types)
 		}
 	}
+}
+
+func (c *chooser) volumeType(pool spec.Pool, types []state.Named) {
+	chosen := c.Pools[pool.Name]
+	chosen.VolumeType = state.Named{}
+	if wanted := pool.BootVolume.Type; wanted != "" {
+		var err error
+		if chosen.VolumeType, err = pick("volume type", wanted, types, func(n state.Named) state.Named { return n }); err != nil {
+			c.report(c.file.FieldOf(pool.Name, "bootVolume.type"), err)
+		}
+	}
+	c.Pools[pool.Name] = chosen
 }
 
 // VolumeZone is the zone of a node's boot volume: the file's, or the node's own

@@ -60,7 +60,7 @@ func (p *Project) Features(ctx context.Context) (Features, error) {
 }
 
 func (o Offer) features() Features {
-	f := Features{ImageCount: len(o.Images), FlavorCount: len(o.Flavors), Zones: o.stock.zones, SecurityGroups: o.stock.has(extensionSecurityGroup)}
+	f := Features{ImageCount: len(o.Images), FlavorCount: len(o.Flavors), Zones: o.stock.zones, SecurityGroups: !o.Unfiltered}
 	for _, image := range o.Images {
 		if image.Unfit == "" && image.OS != "" {
 			f.Images = append(f.Images, image.Ref)

@@ -49,23 +49,20 @@ func (l Layout) networkNeeds(needed map[string]int, made Resources) {
 }
 
 func (l Layout) serverNeeds(needed map[string]int, made Resources) {
-	has := map[Resource]bool{}
-	for _, r := range made {
-		has[Resource{Kind: r.Kind, Name: r.Name}] = true
-	}
+	hasServer, hasVolume := made.nodesWith(KindServer), made.nodesWith(KindVolume)
 	for _, n := range l.Cluster.Nodes() {
-		if flavor := l.Choices.Flavors[n.Flavor]; !has[Resource{Kind: KindServer, Name: n.Server}] {
+		if flavor := l.Choices.Flavors[n.Flavor]; !hasServer[n.Name] {
 			needed[QuotaServers]++
 			needed[QuotaCPUs] += flavor.VCPUs
 			needed[QuotaRAM] += flavor.RAM
 		}
-		if size := l.Choices.Pools[n.Pool].VolumeSize; size > 0 && !has[Resource{Kind: KindVolume, Name: n.Server}] {
+		if size := l.Choices.Pools[n.Pool].VolumeSize; size > 0 && !hasVolume[n.Name] {
 			needed[QuotaVolumes]++
 			needed[QuotaGigabytes] += size
 		}
 	}
 	for _, pool := range l.Cluster.Pools() {
-		if l.Choices.Pools[pool.Name].Spread && !has[Resource{Kind: KindServerGroup, Name: serverGroupName(l.Cluster.Name, pool.Name)}] {
+		if l.Choices.Pools[pool.Name].Spread && !made.Holds(KindServerGroup, serverGroupName(l.Cluster.Name, pool.Name)) {
 			needed[QuotaServerGroups]++
 			needed[QuotaMembers] = max(needed[QuotaMembers], pool.Count)
 		}

@@ -26,6 +26,8 @@ type Offer struct {
 	Joinable []Offered
 	// Volumes is set if a flavor with no disk can boot from one.
 	Volumes bool
+	// Unfiltered is set if the cloud has no security groups.
+	Unfiltered bool
 
 	stock stock
 }
@@ -101,7 +103,7 @@ func (o Offer) Estimate(c *spec.Cluster) state.Choices {
 func describeOffer(s stock, projectID string) Offer {
 	o := Offer{
 		External: offered(s.external(), visibleNetwork.named), Joinable: offered(s.joinable(projectID), visibleNetwork.named),
-		stock: s,
+		Unfiltered: !s.has(extensionSecurityGroup), stock: s,
 	}
 	versionInName := regexp.MustCompile(`(?i)^[a-z]+[-_ ]?(\d{1,2}(?:\.\d+)?)\b`)
 	for i, named := range offered(s.images, imageNamed) {

@@ -20,6 +20,8 @@ type Resource struct {
 	Kind string `json:"kind"`
 	ID   string `json:"id"`
 	Name string `json:"name"`
+	// node is set for a server or a volume, whatever that has been renamed to.
+	node string
 }
 
 func (r Resource) String() string { return r.Kind + " " + r.Name }
@@ -44,4 +46,14 @@ func (rs Resources) count(kind string) (n int) {
 		}
 	}
 	return n
+}
+
+func (rs Resources) nodesWith(kind string) map[string]bool {
+	nodes := map[string]bool{}
+	for _, r := range rs {
+		if r.Kind == kind {
+			nodes[r.node] = true
+		}
+	}
+	return nodes
 }

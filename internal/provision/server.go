@@ -20,7 +20,7 @@ func serverShelf(s *cloud.Session) *shelf[servers.Server] {
 			return listAll(ctx, servers.List(s.Compute, nil), servers.ExtractServers)
 		},
 		label: func(v servers.Server) label {
-			return label{id: v.ID, name: v.Name, owner: serverOwner(v), created: v.Created}
+			return label{id: v.ID, name: v.Name, node: v.Metadata[metaNode], owner: serverOwner(v), created: v.Created}
 		},
 		remove: func(ctx context.Context, id string) error { return servers.Delete(ctx, s.Compute, id).Err },
 	}

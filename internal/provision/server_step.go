@@ -26,6 +26,8 @@ type Server struct {
 	Ports []engine.Out[Port]
 	// Volume and Group are nil for a server that has no boot volume, or no server group.
 	Volume, Group *engine.Out[string]
+	// ConfigDrive asks for one, which is otherwise the cloud's choice.
+	ConfigDrive bool
 	// KnownID is the ID of the server that the node had before, if any.
 	KnownID func() string
 	// Blank is true while the node has never been reached, and so holds no data.
@@ -172,6 +174,9 @@ func (s *serverStep) create(ctx context.Context) error {
 	if id := s.volumeID(); id != "" {
 		// The volume outlives the server, so that one that fails to build does not take it along.
 		opts.ImageRef, opts.BlockDevice = "", []servers.BlockDevice{{UUID: id, SourceType: servers.SourceVolume, DestinationType: servers.DestinationVolume}}
+	}
+	if s.ConfigDrive {
+		opts.ConfigDrive = new(true)
 	}
 	if s.session.TagsServers() {
 		opts.Tags = []string{metaID + "=" + s.Owner.ID}

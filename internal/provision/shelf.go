@@ -22,6 +22,7 @@ const pollAge = 500 * time.Millisecond
 // label is what a shelf needs to know about an item.
 type label struct {
 	id, name string
+	node     string
 	owner    Owner
 	created  time.Time
 	// inUse items are kept in preference to their duplicates.
@@ -183,7 +184,7 @@ func (s *shelf[T]) marked(ctx context.Context) (found []markedResource, err erro
 	slices.SortFunc(items, func(a, b T) int { return keepOrder(s.label(a), s.label(b)) })
 	for _, item := range items {
 		l := s.label(item)
-		found = append(found, markedResource{Resource: Resource{Kind: s.kind, ID: l.id, Name: l.name}, owner: l.owner})
+		found = append(found, markedResource{Resource: Resource{Kind: s.kind, ID: l.id, Name: l.name, node: l.node}, owner: l.owner})
 	}
 	return found, err
 }

@@ -14,6 +14,7 @@ import (
 	"example.com/kcl/internal/engine"
 	"example.com/kcl/internal/failure"
 	"example.com/kcl/internal/spec"
+	"example.com/kcl/internal/state"
 )
 
 // volumeTimeout allows for Cinder fetching and converting the image.
@@ -29,7 +30,7 @@ func volumeShelf(s *cloud.Session) *shelf[volumes.Volume] {
 			return listAll(ctx, volumes.List(s.Volume, nil), volumes.ExtractVolumes)
 		},
 		label: func(v volumes.Volume) label {
-			return label{id: v.ID, name: v.Name, owner: volumeOwner(v), created: v.CreatedAt, inUse: attached(v)}
+			return label{id: v.ID, name: v.Name, node: v.Metadata[metaNode], owner: volumeOwner(v), created: v.CreatedAt, inUse: attached(v)}
 		},
 		remove: func(ctx context.Context, id string) error { return volumes.Delete(ctx, s.Volume, id, nil).Err },
 	}
@@ -44,9 +45,10 @@ func (p *Project) MayListVolumes(ctx context.Context) error {
 	return nil
 }
 
-// volumeOwner disowns a copy: a volume made from another may inherit its metadata, and kcl makes none so.
+// volumeOwner disowns a copy: a volume made from another, or restored from a
+// backup, may inherit its metadata, and kcl makes none so.
 func volumeOwner(v volumes.Volume) Owner {
-	if v.SourceVolID != "" || v.SnapshotID != "" || v.BackupID != nil && *v.BackupID != "" {
+	if v.SourceVolID != "" || v.SnapshotID != "" || v.Metadata["src_backup_id"] != "" {
 		return Owner{}
 	}
 	return metadataOwner(v.Metadata)
@@ -63,8 +65,9 @@ func broken(v volumes.Volume) bool { return strings.HasPrefix(v.Status, "error")
 type Volume struct {
 	Node    spec.Node
 	ImageID string
-	// Size is in GB. An empty Zone is Cinder's default.
+	// Size is in GB. An empty Type or Zone is Cinder's default.
 	Size int
+	Type state.Named
 	Zone string
 	// Blank is true while the node has never been reached, and so holds no data.
 	Blank func() bool
@@ -102,6 +105,13 @@ func (s *volumeStep) check(ctx context.Context) (string, engine.Verdict, error) 
 		return "", engine.Change("create volume "+s.Node.Server, s.create), s.MayRenew(ctx)
 	}
 	slices.SortFunc(found, func(a, b volumes.Volume) int { return keepOrder(s.volumes.label(a), s.volumes.label(b)) })
+	if len(found) > 1 && !s.Blank() {
+		// Once a node has run, a twin may be a copy of its data that someone wants.
+		if !attached(found[0]) {
+			return "", engine.Verdict{}, s.twins(found[0])
+		}
+		found = found[:1]
+	}
 	last := found[len(found)-1]
 	verdict, err := s.judge(ctx, last, len(found) > 1)
 	return last.ID, verdict, err
@@ -110,37 +120,46 @@ func (s *volumeStep) check(ctx context.Context) (string, engine.Verdict, error) 
 func (s *volumeStep) judge(ctx context.Context, v volumes.Volume, twin bool) (engine.Verdict, error) {
 	switch {
 	case twin && attached(v):
-		return engine.Verdict{}, failure.New(failure.Failed, "two volumes that are in use are marked as %s, and one is %s", s.Node.Name, v.ID).
-			WithFix("Remove the %s metadata of the one that the node does not boot from.", metaID)
-	case attached(v) && s.Blank() && s.outdates(v):
+		return engine.Verdict{}, s.twins(v)
+	case !s.Blank():
+		return s.afterUse(ctx, v)
+	case attached(v) && s.outdates(v):
 		return engine.Verdict{}, failure.New(failure.Failed, "volume %s is not as the file says, and its server holds it", v.Name).
-			WithFix("Put the image and the size back, or run `openstack server delete %s` and then the same command again.", s.Node.Server)
+			WithFix("Put the image and bootVolume back, or run `openstack server delete %s` and then the same command again.", s.Node.Server)
 	case attached(v):
 		return engine.Done(v.ID), nil
 	case v.Status != "available" && !broken(v):
 		return engine.Wait("Cinder (%s)", v.Status), nil
 	case twin:
 		return engine.Destroy("remove the duplicate volume "+v.ID, s.remove(v.ID)), nil
-	case !s.Blank():
-		return s.afterUse(ctx, v)
 	case broken(v):
 		return s.replace("volume "+v.Name, "Cinder left it in "+v.Status, s.remove(v.ID))
-	case s.outdates(v):
+	case s.outdates(v), !s.requested && cmp.Or(s.Zone, v.AvailabilityZone) != v.AvailabilityZone:
 		return engine.Destroy("remove volume "+v.Name+", which never booted and is not as the file says", s.remove(v.ID)), nil
 	}
 	return engine.Done(v.ID), nil
 }
 
-// outdates allows a larger volume than was asked for, since some back ends round up.
-func (s *volumeStep) outdates(v volumes.Volume) bool {
-	return v.Size < s.Size || cmp.Or(v.VolumeImageMetadata["image_id"], s.ImageID) != s.ImageID
+func (s *volumeStep) twins(one volumes.Volume) error {
+	return failure.New(failure.Failed, "several volumes are marked as %s, and one is %s", s.Node.Name, one.ID).
+		WithFix("Remove the %s metadata of those that you want to keep and the node does not boot from.", metaID)
 }
 
-// afterUse judges a volume that a node has run on, and that is attached no more.
+// outdates allows a larger volume than was asked for, since some back ends round up.
+func (s *volumeStep) outdates(v volumes.Volume) bool {
+	otherType := s.Type.ID != "" && v.VolumeType != s.Type.Name && v.VolumeType != s.Type.ID
+	return !s.requested && (otherType || v.Size < s.Size || cmp.Or(v.VolumeImageMetadata["image_id"], s.ImageID) != s.ImageID)
+}
+
+// afterUse judges a volume that a node has run on. A new server must not boot from it.
 func (s *volumeStep) afterUse(ctx context.Context, v volumes.Volume) (engine.Verdict, error) {
+	s.servers.expire(pollAge)
 	servers, err := s.Servers(ctx, s.Owner)
 	if _, exists := servers[s.Node.Name]; err != nil || exists {
 		return engine.Done(v.ID), err
+	}
+	if v.Status != "available" && !broken(v) {
+		return engine.Wait("the volume of a server that is gone to be free (%s)", v.Status), s.MayRenew(ctx)
 	}
 	return engine.Destroy("remove volume "+v.Name+", whose server is gone", s.remove(v.ID)), s.MayRenew(ctx)
 }
@@ -156,6 +175,6 @@ func (s *volumeStep) create(ctx context.Context) error {
 	s.requested = true
 	return s.volumes.record(volumes.Create(ctx, s.session.Volume, volumes.CreateOpts{
 		Name: s.Node.Server, Description: s.Owner.mark(), Metadata: s.Owner.metadata(s.Node.Name),
-		Size: s.Size, ImageID: s.ImageID, VolumeType: s.Node.BootVolume.Type, AvailabilityZone: s.Zone,
+		Size: s.Size, ImageID: s.ImageID, VolumeType: s.Type.ID, AvailabilityZone: s.Zone,
 	}, nil).Extract())
 }

@@ -54,7 +54,9 @@ type Resolved struct {
 }
 
 // Resolve lays further defaults over base, then the user's file over those,
-// and checks the result. Its error holds every mistake, as Problems.
+// and checks the result. Its error holds every mistake, as Problems. If all
+// of them are of ranges that overlap or lack room, the file comes with it, so
+// that preflight can add what it finds.
 func Resolve(base *Cluster, defaults []Document, file Document) (*Resolved, error) {
 	r := &Resolved{Cluster: base.clone(), positions: map[string]Position{}}
 	var problems Problems
@@ -72,7 +74,10 @@ func Resolve(base *Cluster, defaults []Document, file Document) (*Resolved, erro
 	v := &validator{Resolved: r, problems: problems}
 	v.validate()
 	if len(v.problems) > 0 {
-		return nil, failure.New(failure.BadInput, "%w", v.problems.sorted())
+		if v.misfits < len(v.problems) {
+			r = nil
+		}
+		return r, failure.New(failure.BadInput, "%w", v.problems.sorted())
 	}
 	return r, nil
 }

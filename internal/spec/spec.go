@@ -68,8 +68,8 @@ type Machine struct {
 	BootVolume BootVolume `json:"bootVolume,omitzero"`
 }
 
-// BootVolume is a root disk in Cinder. A node has one if Size, in GB, is set or
-// its flavor has no disk.
+// BootVolume is a root disk in Cinder. A node has one if Size, in GB, or Type is
+// set, or its flavor has no disk.
 type BootVolume struct {
 	Size int    `json:"size,omitempty"`
 	Type string `json:"type,omitempty"`

@@ -20,6 +20,8 @@ const (
 type validator struct {
 	*Resolved
 	problems Problems
+	// misfits counts the problems that are of ranges.
+	misfits int
 }
 
 // report skips a field that already has a problem, in itself or in a parent:

@@ -35,10 +35,16 @@ func (v *validator) network(nodes int) {
 func (v *validator) ownSubnet(nodes int) {
 	subnet := v.Network.Subnet
 	if room := max(int64(1)<<(32-subnet.Bits())-subnetOverhead, 0); room < int64(nodes) {
-		v.report("network.subnet", "Use a wider range.", "%s has room for %d nodes, not %d", subnet, room, nodes)
+		v.misfit("network.subnet", "Use a wider range.", "%s has room for %d nodes, not %d", subnet, room, nodes)
 	}
 	v.apart("network.subnet", subnet, "flannel.network", v.Flannel.Network)
 	v.apart("network.subnet", subnet, "network.services", v.Network.Services)
+}
+
+func (v *validator) misfit(field, fix, format string, args ...any) {
+	before := len(v.problems)
+	v.report(field, fix, format, args...)
+	v.misfits += len(v.problems) - before
 }
 
 // apart reports an overlap at whichever of the two fields the user wrote.
@@ -49,7 +55,7 @@ func (v *validator) apart(fieldA string, a netip.Prefix, fieldB string, b netip.
 	if _, written := v.positions[fieldA]; !written {
 		fieldA, a, fieldB, b = fieldB, b, fieldA, a
 	}
-	v.report(fieldA, "Change one of the two.", "%s overlaps %s (%s)", a, fieldB, b)
+	v.misfit(fieldA, "Change one of the two.", "%s overlaps %s (%s)", a, fieldB, b)
 }
 
 func (v *validator) flannel(nodes int) {
@@ -60,7 +66,7 @@ func (v *validator) flannel(nodes int) {
 			"flannel cannot cut %s into /%d subnets", f.Network, f.SubnetLen)
 	} else if room := 1<<(f.SubnetLen-f.Network.Bits()) - 1; room < nodes {
 		// flannel never hands out the first subnet.
-		v.report("flannel.network", "Use a wider range or a greater flannel.subnetLen.",
+		v.misfit("flannel.network", "Use a wider range or a greater flannel.subnetLen.",
 			"%s has room for %d nodes, not %d", f.Network, room, nodes)
 	}
 

@@ -32,6 +32,8 @@ type Network struct {
 	// SubnetID is empty where Neutron chooses among several, whose Ranges these are.
 	SubnetID string         `json:"subnetID,omitempty"`
 	Ranges   []netip.Prefix `json:"ranges"`
+	// NoDHCP is set if a server on it can learn its address only from a config drive.
+	NoDHCP bool `json:"noDHCP,omitempty"`
 	// Unfiltered is set if its ports take no security groups.
 	Unfiltered bool `json:"unfiltered,omitempty"`
 }
@@ -56,7 +58,8 @@ type Flavor struct {
 // Pool says how a pool's servers are made.
 type Pool struct {
 	// VolumeSize is in GB, and 0 for servers that boot from their flavor's disk.
-	VolumeSize int `json:"volumeSize,omitempty"`
+	VolumeSize int   `json:"volumeSize,omitempty"`
+	VolumeType Named `json:"volumeType,omitzero"`
 	// Spread is set if they are in a soft anti-affinity group.
 	Spread bool `json:"spread,omitempty"`
 }

@@ -5,7 +5,7 @@ set -eu
 
 packages=
 command -v iptables >/dev/null || packages=iptables
-if [ -n "$KCL_NTP" ] && [ ! -x /lib/systemd/systemd-timesyncd ] && ! command -v chronyd >/dev/null; then
+if [ -n "${KCL_NTP:-}" ] && [ ! -x /lib/systemd/systemd-timesyncd ] && ! command -v chronyd >/dev/null; then
 	packages="$packages systemd-timesyncd"
 fi
 [ -n "$packages" ] || exit 0

@@ -119,6 +119,9 @@ func shortOf(quotas []provision.Quota) string {
 const anyone = "anyone"
 
 func (v *interview) askAccess(ctx context.Context) error {
+	if v.offer.Unfiltered {
+		return errSkip // Nothing could enforce an answer, and the review says so.
+	}
 	site := strings.ReplaceAll(strings.Trim(fmt.Sprint(v.offer.Defaults.Access.AllowedCIDRs), "[]"), " ", ", ")
 	answer, err := v.ask(ctx, question{
 		title:    "Who may reach SSH and the API?",
