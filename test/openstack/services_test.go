@@ -61,7 +61,11 @@ func TestServersOfAGroupBootFromVolumesOnDifferentHosts(t *testing.T) {
 				"block_device_mapping_v2": []object{{"uuid": volume, "source_type": "volume", "destination_type": "volume", "boot_index": 0}},
 			},
 		}, &made)
-		hosts[awaitField(t, nova, "servers/"+made.Server.ID, "server", "status", "ACTIVE")["hostId"]] = true
+		server := awaitField(t, nova, "servers/"+made.Server.ID, "server", "status", "ACTIVE")
+		if got := server["OS-EXT-AZ:availability_zone"]; got != zone {
+			t.Errorf("a server for the zone %s is in %s", zone, got)
+		}
+		hosts[server["hostId"]] = true
 	}
 	if len(hosts) != 3 {
 		t.Errorf("three servers are on %d hosts", len(hosts))

@@ -29,6 +29,8 @@ FLAVORS = [
     ("4", "m1.large", 4, 8192, 80),
     ("5", "m1.diskless", 2, 4096, 0),
 ]
+# Without an aggregate for the default zone too, a server that asks for it may land on any host.
+ZONES = {"nova": ["host-1", "host-2"], "annex": ["host-3"]}
 IMAGE_BYTES = 4 << 20
 
 
@@ -75,10 +77,12 @@ def seed_network(admin: Session) -> None:
 def seed_compute(admin: Session) -> None:
     for flavor, name, vcpus, ram, disk in FLAVORS:
         create(admin, NOVA, "flavor", id=flavor, name=name, vcpus=vcpus, ram=ram, disk=disk)
-    # The other two hosts stay in the default zone, nova.
-    zone = {"aggregate": {"name": "annex", "availability_zone": "annex"}}
-    aggregate = admin.post(f"{NOVA}/os-aggregates", json=zone).json()["aggregate"]["id"]
-    admin.post(f"{NOVA}/os-aggregates/{aggregate}/action", json={"add_host": {"host": "host-3"}})
+    for zone, hosts in ZONES.items():
+        fields = {"aggregate": {"name": zone, "availability_zone": zone}}
+        aggregate = admin.post(f"{NOVA}/os-aggregates", json=fields).json()["aggregate"]["id"]
+        action = f"{NOVA}/os-aggregates/{aggregate}/action"
+        for host in hosts:
+            admin.post(action, json={"add_host": {"host": host}})
 
 
 def seed_image(admin: Session) -> None:
