@@ -76,3 +76,30 @@ func TestDeleteReportsATrusteeThatItCannotReach(t *testing.T) {
 		t.Errorf("left: %v", w.cloud.Resources())
 	}
 }
+
+func TestClusterOfWhichOnlyACredentialExistsIsFoundInItsOwnPlaceAlone(t *testing.T) {
+	for _, identity := range []string{"{}", "{mode: application-credential}", "{trustee: sandbox-trustee}"} {
+		t.Run(identity, func(t *testing.T) {
+			w := newWorld(t, profile(t, "regions"))
+			w.create(minimal+"identity: "+identity, "--until", "trust").is(t, 0)
+			made := w.cloud.Resources()
+			w.env["KCL_HOME"] = t.TempDir()
+			w.kcl("delete", "demo", "--yes", "--os-region-name", api.SecondRegion).is(t, 0, "holds nothing")
+			w.kcl("delete", "demo", "--yes", "--os-cloud", api.OtherCloud).is(t, 0, "holds nothing")
+			w.kcl("delete", "dem", "--yes").is(t, 0, "holds nothing")
+			w.hasOnly(made)
+			w.kcl("delete", "demo", "--yes").is(t, 0, "is deleted")
+			w.hasOnly(w.empty)
+		})
+	}
+}
+
+func TestAnyMemberDeletesAndTheCreatorRemovesWhatOnlyTheyCan(t *testing.T) {
+	w := newWorld(t, profile(t, "zero-disk"))
+	w.create(minimal+"identity: {mode: application-credential}").is(t, 0)
+	w.env["KCL_HOME"] = t.TempDir()
+	w.kcl("delete", "demo", "--yes", "--os-cloud", api.ColleagueCloud).is(t, 0, "its creator can remove it")
+	w.counts(map[string]int{"server": 0, "volume": 0, "server_group": 0, "network": 0, "application_credential": 1})
+	w.kcl("delete", "demo", "--yes").is(t, 0, "is deleted")
+	w.hasOnly(w.empty)
+}

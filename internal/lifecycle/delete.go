@@ -78,7 +78,7 @@ func (d *deletion) identify(ctx context.Context, known []*state.Store, id string
 	switch {
 	case d.store != nil && (id == "" || id == d.store.Cluster().ID):
 		id = d.store.Cluster().ID
-	case len(found[id]) > 0:
+	case found[id] != nil:
 		d.store = nil
 	case id != "":
 		// Its credentials may well be within reach, and belong to a cluster that runs elsewhere.
@@ -99,7 +99,8 @@ func (d *deletion) identify(ctx context.Context, known []*state.Store, id string
 	return nil
 }
 
-// survey asks Cinder too, unless the state shows that the cluster has no volumes.
+// survey looks further when no state says what the cluster has: in Cinder and,
+// for one of which the region holds nothing, in Keystone.
 func (d *deletion) survey(ctx context.Context, name, id string) (map[string]provision.Resources, error) {
 	certain := d.store != nil && (id == "" || id == d.store.Cluster().ID)
 	d.withVolumes = !certain || hasVolumes(d.store.Cluster())
@@ -109,7 +110,17 @@ func (d *deletion) survey(ctx context.Context, name, id string) (map[string]prov
 			d.warn(fmt.Sprintf("If the cluster has boot volumes, they remain: %v.", err))
 		}
 	}
-	return d.site.Survey(ctx, name, d.withVolumes)
+	found, err := d.site.Survey(ctx, name, d.withVolumes)
+	if err != nil || certain || len(found) > 0 && id == "" {
+		return found, err
+	}
+	strays, err := d.site.Strays(ctx, name, siteIdentity(d.site.session.Entry.SiteDefaults), d.site.login)
+	for _, stray := range strays {
+		if found[stray] == nil {
+			found[stray] = provision.Resources{}
+		}
+	}
+	return found, err
 }
 
 func hasVolumes(c state.Cluster) bool { return c.Used["volume"] }

@@ -19,7 +19,7 @@ func appCredentialShelf(s *cloud.Session) *shelf[appcreds.ApplicationCredential]
 			return listAll(ctx, appcreds.List(s.Identity, s.User.ID, nil), appcreds.ExtractApplicationCredentials)
 		},
 		label: func(c appcreds.ApplicationCredential) label {
-			return label{id: c.ID, name: c.Name, owner: ownerOf(c.Description)}
+			return label{id: c.ID, name: c.Name, owner: credentialOwner(c.Description)}
 		},
 		remove: func(ctx context.Context, id string) error { return appcreds.Delete(ctx, s.Identity, s.User.ID, id).Err },
 	}
@@ -88,7 +88,7 @@ func (b Builder) createAppCredential(ctx context.Context, store *state.Store) (*
 	if err != nil {
 		return nil, err
 	}
-	opts := appcreds.CreateOpts{Name: b.Owner.uniqueName(), Description: b.Owner.mark(), Secret: secret}
+	opts := appcreds.CreateOpts{Name: b.Owner.uniqueName(), Description: b.credentialMark(b.Owner), Secret: secret}
 	if !store.Cluster().Credential.NoAccessRules {
 		opts.AccessRules = accessRules()
 	}

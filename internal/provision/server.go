@@ -58,15 +58,27 @@ func (p *Project) ConfirmGone(ctx context.Context, id string) error {
 	if id == "" {
 		return nil
 	}
-	switch server, err := servers.Get(ctx, p.session.Compute, id).Extract(); {
-	case cloud.Status(err) == http.StatusNotFound, err == nil && deleting(*server):
-		return nil
+	switch found, err := p.unlisted(ctx, id); {
 	case err != nil:
-		return fmt.Errorf("server %s is not in Nova's list, and may still exist: %w", id, cloud.Explain(err))
+		return fmt.Errorf("server %s is not in Nova's list, and may still exist: %w", id, err)
+	case len(found) == 0 || deleting(found[0]):
+		return nil
 	default:
 		return refuse("If its "+metaID+", "+metaCluster+" or "+metaNode+" metadata was changed, put that back. Otherwise try again later.",
-			"server %s (%s) exists, but Nova does not list it as this cluster's", server.Name, id)
+			"server %s (%s) exists, but Nova does not list it as this cluster's", found[0].Name, id)
 	}
+}
+
+// unlisted returns the server, if it exists: Nova may cut a list short, and give no link to the rest.
+func (p *Project) unlisted(ctx context.Context, id string) ([]servers.Server, error) {
+	server, err := servers.Get(ctx, p.session.Compute, id).Extract()
+	switch {
+	case cloud.Status(err) == http.StatusNotFound:
+		return nil, nil
+	case err != nil:
+		return nil, cloud.Explain(err)
+	}
+	return []servers.Server{*server}, nil
 }
 
 // Console returns a server's console log.

@@ -43,6 +43,8 @@ type serverStep struct {
 	replacements
 	nics              []func() Port
 	volumeID, groupID func() string
+	// acceptedID is the last server that Nova accepted from this run.
+	acceptedID string
 }
 
 // Server makes a node's server, waits until it runs, and gives its ID.
@@ -90,6 +92,11 @@ func (s *serverStep) check(ctx context.Context) (string, engine.Verdict, error) 
 func (s *serverStep) missing(ctx context.Context) (engine.Verdict, error) {
 	if err := s.ConfirmGone(ctx, s.KnownID()); err != nil {
 		return engine.Verdict{}, err
+	}
+	if s.acceptedID != "" {
+		if found, err := s.unlisted(ctx, s.acceptedID); err != nil || len(found) > 0 {
+			return engine.Wait("Nova to list the server"), err
+		}
 	}
 	if s.requested {
 		s.volumes.expire(pollAge)
@@ -184,6 +191,7 @@ func (s *serverStep) create(ctx context.Context) error {
 	s.requested = true
 	server, err := servers.Create(ctx, s.session.Compute, opts, servers.SchedulerHintOpts{Group: s.groupID()}).Extract()
 	if err == nil {
+		s.acceptedID = server.ID
 		// The reply holds little more than the ID.
 		server.Name, server.Metadata, server.Status = opts.Name, opts.Metadata, "BUILD"
 	}

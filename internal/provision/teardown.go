@@ -82,10 +82,14 @@ func (t *teardown) removeServers(ctx context.Context) (steps []*engine.Step) {
 		step.Check = func(ctx context.Context) (engine.Verdict, error) {
 			t.servers.expire(pollAge)
 			left, err := t.servers.find(ctx, func(s servers.Server) bool { return s.ID == l.id })
+			if err == nil && len(left) == 0 && !accepted {
+				left, err = t.unlisted(ctx, l.id)
+			}
 			switch {
 			case err != nil || len(left) == 0:
 				return engine.Done("deleted"), err
 			case accepted || deleting(left[0]):
+				accepted = true
 				return engine.Wait("Nova to delete the server (%s)", left[0].Status), nil
 			}
 			return engine.Destroy("delete "+step.Title, func(ctx context.Context) error {

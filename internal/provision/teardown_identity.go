@@ -52,8 +52,7 @@ func (p *Project) FindCredentials(ctx context.Context, owner Owner, id spec.Iden
 	}
 	if id.Mode == spec.IdentityAuto && len(c.Resources) == 0 {
 		c.OutOfReach = append(c.OutOfReach, fmt.Sprintf(
-			"This login sees no credential of the cluster. If it had one, its creator can remove it with `kcl delete %s` where its state is, "+
-				"or else by hand: it is the trust or application credential with the description %q.", owner.Name, owner.mark()))
+			"This login sees no credential of the cluster. If it had one, its creator can remove it with `kcl delete %s`.", owner.Name))
 	}
 	return c, nil
 }
@@ -70,7 +69,7 @@ func (p *Project) findTrustees(ctx context.Context, c *Credentials, owner Owner,
 	if err := admin.loginForTrust(ctx, p.session, id, login); err != nil {
 		return nil, c.unreachable(ctx, "trustee "+owner.uniqueName(), err)
 	}
-	return survey(ctx, c, owner, trusteeShelf(admin.other, admin.domainID, owner))
+	return survey(ctx, c, owner, trusteeShelf(admin.other, admin.domainID, owner.uniqueName()))
 }
 
 // survey returns no shelf if this login may not list it.

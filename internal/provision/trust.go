@@ -45,13 +45,14 @@ func findDomain(ctx context.Context, admin *cloud.Login, nameOrID string) (strin
 	return domain.ID, err
 }
 
-func trusteeShelf(admin *cloud.Login, domainID string, owner Owner) *shelf[users.User] {
+// trusteeShelf holds the domain's user of that name or, with no name, all of them.
+func trusteeShelf(admin *cloud.Login, domainID, name string) *shelf[users.User] {
 	return &shelf[users.User]{
 		kind: "trustee",
 		list: func(ctx context.Context) ([]users.User, error) {
-			return listAll(ctx, users.List(admin.Identity, users.ListOpts{DomainID: domainID, Name: owner.uniqueName()}), users.ExtractUsers)
+			return listAll(ctx, users.List(admin.Identity, users.ListOpts{DomainID: domainID, Name: name}), users.ExtractUsers)
 		},
-		label:  func(u users.User) label { return label{id: u.ID, name: u.Name, owner: ownerOf(u.Description)} },
+		label:  func(u users.User) label { return label{id: u.ID, name: u.Name, owner: credentialOwner(u.Description)} },
 		remove: func(ctx context.Context, id string) error { return users.Delete(ctx, admin.Identity, id).Err },
 	}
 }
@@ -80,14 +81,14 @@ func trustShelf(s *cloud.Session, owner Owner, savedID string) *shelf[trust] {
 			if t.ID == savedID {
 				return label{id: t.ID, name: t.ID, owner: owner, inUse: true}
 			}
-			return label{id: t.ID, name: t.ID, owner: ownerOf(t.Description)}
+			return label{id: t.ID, name: t.ID, owner: credentialOwner(t.Description)}
 		},
 		remove: func(ctx context.Context, id string) error { return trusts.Delete(ctx, s.Identity, id).Err },
 	}
 }
 
 func (b Builder) trustee(id Identity, store *state.Store) engine.Out[string] {
-	shelf := trusteeShelf(id.other, id.domainID, b.Owner)
+	shelf := trusteeShelf(id.other, id.domainID, b.Owner.uniqueName())
 	return engine.Output(b.trustStep("trustee", "Trustee"), func(ctx context.Context) (string, engine.Verdict, error) {
 		if id.domainID == "" {
 			return id.other.User.ID, engine.Done(id.other.User.Name), nil
@@ -97,7 +98,7 @@ func (b Builder) trustee(id Identity, store *state.Store) engine.Out[string] {
 			if err != nil {
 				return nil, err
 			}
-			opts := users.CreateOpts{Name: b.Owner.uniqueName(), Description: b.Owner.mark(), DomainID: id.domainID, Password: password}
+			opts := users.CreateOpts{Name: b.Owner.uniqueName(), Description: b.credentialMark(b.Owner), DomainID: id.domainID, Password: password}
 			return users.Create(ctx, id.other.Identity, opts).Extract()
 		})
 		return user.ID, verdict, err
@@ -143,12 +144,12 @@ func (b Builder) createTrust(ctx context.Context, trusteeID string) (*trust, err
 	}
 	made, err := trusts.Create(ctx, b.session.Identity, trustRequest{
 		"trustor_user_id": b.session.User.ID, "trustee_user_id": trusteeID, "project_id": b.session.Project.ID,
-		"roles": roles, "impersonation": false, "description": b.Owner.mark(),
+		"roles": roles, "impersonation": false, "description": b.credentialMark(b.Owner),
 	}).Extract()
 	if err != nil {
 		return nil, err
 	}
-	return &trust{ID: made.ID, TrusteeID: trusteeID, Description: b.Owner.mark()}, nil
+	return &trust{ID: made.ID, TrusteeID: trusteeID, Description: b.credentialMark(b.Owner)}, nil
 }
 
 func (b Builder) tryTrust(ctx context.Context, id Identity, t trust, password string) (err error) {

@@ -4,7 +4,6 @@ package openstack
 
 import (
 	"slices"
-	"strconv"
 	"testing"
 )
 
@@ -35,12 +34,10 @@ func TestColleagueWithNoStateLeavesOnlyTheCreatorsApplicationCredential(t *testi
 		t.Fatalf("auto made the application credentials %v", credentials)
 	}
 
-	// Once the cluster is gone, a creator who has no state either has only the description to go by.
-	path := "users/" + p.accounts[member].UserID + "/application_credentials/" + credentials[0].ID
-	description := get[struct{ Description string }](t, p.operator.identity, path, "application_credential").Description
-	p.desk(t, colleague, nil).kcl(t, "delete", "demo", "--yes").is(t, 0, "its creator can remove it", strconv.Quote(description), "is deleted")
+	p.desk(t, colleague, nil).kcl(t, "delete", "demo", "--yes").is(t, 0, "its creator can remove it", "is deleted")
 	p.holdsExactly(t, slices.Concat(credentials, before))
 
-	creator.kcl(t, "delete", "demo", "--yes").is(t, 0, "is deleted")
+	// The creator needs no state for that.
+	p.desk(t, member, nil).kcl(t, "delete", "demo", "--yes").is(t, 0, "is deleted")
 	p.holdsExactly(t, before)
 }

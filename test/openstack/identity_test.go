@@ -56,6 +56,8 @@ func TestCreateTwiceThenDelete(t *testing.T) {
 			file: oneNode + "identity: {mode: supplied, credential: colleague}", servers: 1},
 		{name: "none", account: member, region: small,
 			file: oneNode + "identity: {mode: none}", servers: 1},
+		{name: "none, from boot volumes", account: member, region: small,
+			file: "controlPlane: {flavor: m1.diskless}\nworkers: [{name: default, count: 2, flavor: m1.diskless}]\nidentity: {mode: none}", servers: 3},
 		// The tests of delete cover auto for a login by password.
 		{name: "auto, by unrestricted application credential", account: unrestricted, region: small, withTrusteeAdmin: true,
 			file: oneNode, servers: 1, appCredentials: 1},
