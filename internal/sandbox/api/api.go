@@ -1,8 +1,10 @@
-// Package api is the sandbox's OpenStack: Keystone, Nova, Neutron and Glance,
-// emulated in memory behind one http.Handler.
+// Package api is the sandbox's OpenStack: Keystone, Nova, Neutron, Glance, Cinder
+// and Octavia, emulated behind one http.Handler. Package contract holds it to
+// the real services.
 //
-// Each service is a sub-package with a lock of its own. Calls run one way, from
-// Nova to Neutron and Glance, and from all of them to Keystone.
+// Each service is a sub-package with a lock of its own. Calls run one way: from
+// Nova to Neutron, Cinder and Glance, from Cinder to Glance, from Octavia to
+// Neutron, and from all of them to Keystone.
 package api
 
 import (
@@ -37,12 +39,15 @@ type Options struct {
 	BuildTime time.Duration
 	// DeleteTime is the least time that a deleted server is still shown. The default is 50 ms.
 	DeleteTime time.Duration
-	// PageSize is the most items on a page of Nova, Neutron or Glance. The default is 1000.
+	// PageSize is the most items on a page of any service but Keystone. The default is 1000.
 	PageSize int
 	// TokenLifetime is an hour by default.
 	TokenLifetime time.Duration
-	// Quota overrides every project's limits, by the APIs' names for them: instances, cores, ram, network,
-	// subnet, port, router, floatingip, security_group and security_group_rule. -1 means no limit.
+	// Quota overrides every project's limits, by the APIs' names for them. -1 means no limit.
+	//   - Nova: instances, cores, ram, server_groups, server_group_members
+	//   - Neutron: network, subnet, port, router, floatingip, security_group, security_group_rule
+	//   - Cinder: volumes, gigabytes
+	//   - Octavia: load_balancer, listener, pool, member, health_monitor
 	Quota map[string]int
 	Services
 	// Network says how Neutron differs from the default.

@@ -3,7 +3,6 @@ package api_test
 import (
 	"testing"
 
-	"github.com/gophercloud/gophercloud/v2/openstack/image/v2/images"
 	"go.yaml.in/yaml/v3"
 
 	"example.com/kcl/internal/sandbox/api"
@@ -34,15 +33,4 @@ func TestResourcesOfAFreshProject(t *testing.T) {
 	}
 	rule := "security_group_rule"
 	equal(t, "kinds", kinds, []string{"security_group", rule, rule, rule, rule})
-}
-
-func TestImages(t *testing.T) {
-	s := newCloud(t, api.Options{PageSize: 1}).as(api.MemberCloud)
-	found := all(s, images.List(s.image, nil), images.ExtractImages)
-	equal(t, "images", len(found), 1)
-	image := must(images.Get(s.ctx, s.image, found[0].ID).Extract())
-	equal(t, "properties", image.Properties, object{"os_distro": "debian", "os_version": "12", "architecture": "x86_64"})
-	equal(t, "images of another name", len(all(s, images.List(s.image, images.ListOpts{Name: "debian"}), images.ExtractImages)), 0)
-	refused(t, images.Get(s.ctx, s.image, "debian-12").Err, 404, "No image found")
-	refused(t, images.Delete(s.ctx, s.image, image.ID).Err, 403, "read-only")
 }

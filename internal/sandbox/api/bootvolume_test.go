@@ -68,8 +68,6 @@ func TestBootFromAGivenVolume(t *testing.T) {
 		equal(t, "volumes", server.AttachedVolumes, []servers.AttachedVolume{{ID: root}})
 		equal(t, "attachment", []string{attachment.ServerID, attachment.Device}, []string{id, "/dev/vda"})
 		driver.locked(func() { equal(t, "what boots", driver.running[id].Image, "debian-12") })
-		refused(t, s.delete(root), 400, "attached")
-		refused(t, errorOf(s.boot(s.onRoot(givenRoot(root, false)))), 400, "current status is in-use")
 		check(t, servers.Delete(s.ctx, s.compute, id).Err)
 		equal(t, "in the delete", s.statuses(root), []string{"detaching", "available"})
 		equal(t, "attachments", len(s.volume(root).Attachments), 0)
@@ -124,35 +122,11 @@ func TestVolumesOfFailedServers(t *testing.T) {
 	})
 }
 
-func TestMappingRefusals(t *testing.T) {
+func TestNovaMakesAVolumeOfAType(t *testing.T) {
 	staged(t, api.Options{}, func(t *testing.T, c stagedCloud) {
 		s := newStorage(c.as(api.MemberCloud))
-		blank, root := must(s.create(volumes.CreateOpts{Size: 1})), s.bootable()
-		foreign := newStorage(c.as(api.OtherCloud)).bootable()
-		for want, change := range map[string]func(*servers.BlockDevice){
-			"is not bootable":              func(d *servers.BlockDevice) { *d = givenRoot(blank, false) },
-			"failed to get volume":         func(d *servers.BlockDevice) { *d = givenRoot(foreign, false) },
-			"failed to get image":          func(d *servers.BlockDevice) { d.UUID = "gone" },
-			"non-zero size":                func(d *servers.BlockDevice) { d.VolumeSize = 0 },
-			"Boot sequence":                func(d *servers.BlockDevice) { d.BootIndex = 1 },
-			"'volume_type' was unexpected": func(d *servers.BlockDevice) { d.VolumeType = "fast" },
-		} {
-			device := newRoot(s.debian, false)
-			change(&device)
-			refused(t, errorOf(s.boot(s.onRoot(device))), 400, want)
-		}
-		opts := s.onRoot(givenRoot(root, true))
-		opts.Networks = []servers.Network{{Port: "gone"}}
-		refused(t, errorOf(s.boot(opts)), 400, "Port gone")
-		equal(t, "the volume of a refused server", s.statuses(root), []string{"available"})
-		opts = s.serverOpts("a")
-		opts.FlavorRef = disklessFlavor
-		refused(t, errorOf(s.boot(opts)), 403, "zero disk")
-
 		s.compute.Microversion = "2.67"
-		opts = s.onRoot(newRoot(s.debian, false))
-		opts.BlockDevice[0].VolumeType = "slow"
-		refused(t, errorOf(s.boot(opts)), 400, "Volume type slow could not be found")
+		opts := s.onRoot(newRoot(s.debian, false))
 		opts.BlockDevice[0].VolumeType = "fast"
 		id := must(s.boot(opts))
 		settle()

@@ -106,7 +106,7 @@ func TestBadFaultsAreRefused(t *testing.T) {
 		"have a delay":       {Kind: api.Fault503, Delay: time.Second},
 		"out of range":       {Kind: api.FaultSlow, Delay: time.Hour},
 		"only server-error":  {Kind: api.Fault503, Name: "worker"},
-		"not requests":       {Kind: api.FaultServerError, Path: "/servers"},
+		"hits no requests":   {Kind: api.FaultServerError, Path: "/servers"},
 	} {
 		if err := c.Inject(fault); err == nil || !strings.Contains(err.Error(), text) {
 			t.Errorf("%+v: got %v, want an error with %q", fault, err, text)

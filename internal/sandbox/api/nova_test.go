@@ -1,7 +1,6 @@
 package api_test
 
 import (
-	"bytes"
 	"context"
 	"errors"
 	"net/http"
@@ -11,13 +10,10 @@ import (
 
 	"github.com/gophercloud/gophercloud/v2"
 	"github.com/gophercloud/gophercloud/v2/openstack/compute/v2/flavors"
-	"github.com/gophercloud/gophercloud/v2/openstack/compute/v2/limits"
-	"github.com/gophercloud/gophercloud/v2/openstack/compute/v2/quotasets"
 	"github.com/gophercloud/gophercloud/v2/openstack/compute/v2/servers"
 	"github.com/gophercloud/gophercloud/v2/openstack/compute/v2/tags"
 	"github.com/gophercloud/gophercloud/v2/openstack/image/v2/images"
 	"github.com/gophercloud/gophercloud/v2/openstack/networking/v2/ports"
-	"github.com/gophercloud/gophercloud/v2/openstack/utils"
 
 	"example.com/kcl/internal/sandbox/api"
 	"example.com/kcl/internal/sandbox/compute"
@@ -66,7 +62,6 @@ func TestServerOnPorts(t *testing.T) {
 	opts := s.serverOpts("My_node")
 	opts.Networks, opts.UserData, opts.Metadata = []servers.Network{{Port: port}, {UUID: s.net}}, []byte("#cloud-config"), map[string]string{"k": "v"}
 	id := must(s.boot(opts))
-	refused(t, errorOf(s.boot(opts)), 409, "still in use")
 	server := s.await(id, "ACTIVE")
 	equal[any](t, "the first address", server.Addresses["net"].([]any)[0].(object)["addr"], "10.0.0.2")
 	made := driver.connected().Ports[1].ID
@@ -76,12 +71,9 @@ func TestServerOnPorts(t *testing.T) {
 			UserData: opts.UserData, Metadata: opts.Metadata, PortIDs: []string{port, made},
 		})
 	})
-	equal(t, "user-data, for a member", server.Userdata, nil)
 	equal(t, "user-data, for an admin", *c.as(api.AdminCloud).server(id).Userdata, "I2Nsb3VkLWNvbmZpZw==")
-	refused(t, servers.Get(s.ctx, c.as(api.OtherCloud).compute, id).Err, 404, "itemNotFound")
 
 	s.remove(id)
-	equal(t, "the pre-made port's device", must(ports.Get(s.ctx, s.network, port).Extract()).DeviceID, "")
 	equal(t, "resources", c.Resources(), before)
 	equal(t, "ports in the topology", len(driver.connected().Ports), 1)
 }
@@ -91,7 +83,6 @@ func TestPowerAndConsole(t *testing.T) {
 	s := newCloud(t, api.Options{Driver: driver}).as(api.MemberCloud)
 	id := s.await(must(s.boot(s.serverOpts("a"))), "ACTIVE").ID
 	equal(t, "the console's tail", must(s.console(id, 2)), "two\nthree\n")
-	refused(t, servers.Start(s.ctx, s.compute, id).Err, 409, "vm_state active")
 	check(t, servers.Reboot(s.ctx, s.compute, id, servers.RebootOpts{Type: servers.HardReboot}).Err)
 	s.await(id, "ACTIVE")
 	check(t, servers.Stop(s.ctx, s.compute, id).Err)
@@ -101,9 +92,6 @@ func TestPowerAndConsole(t *testing.T) {
 
 	driver.locked(func() { delete(driver.running, id) })
 	equal(t, "status after powering itself off", s.server(id).Status, "SHUTOFF")
-	check(t, servers.Lock(s.ctx, s.compute, id).Err)
-	refused(t, servers.Delete(s.ctx, s.compute, id).Err, 409, "is locked")
-	check(t, servers.Unlock(s.ctx, s.compute, id).Err)
 	s.remove(id)
 	driver.locked(func() {
 		equal(t, "calls", driver.calls, []string{"start", "stop", "start", "stop", "start", "destroy"})
@@ -148,68 +136,4 @@ func TestDriverFailureIsAFault(t *testing.T) {
 	equal(t, "tags", *server.Tags, opts.Tags)
 	equal(t, "the port's device", must(ports.Get(s.ctx, s.network, port).Extract()).DeviceID, "")
 	s.remove(server.ID)
-}
-
-func TestCreateRefusals(t *testing.T) {
-	s := newCloud(t, api.Options{}).as(api.MemberCloud)
-	for want, change := range map[string]func(*servers.CreateOpts){
-		"IyMjIyMj' is too long":              func(o *servers.CreateOpts) { o.UserData = bytes.Repeat([]byte("#"), 49152) },
-		"Iw==' is too long":                  func(o *servers.CreateOpts) { o.UserData = bytes.Repeat([]byte("#"), 49150) },
-		"I3NlY3JldA==":                       func(o *servers.CreateOpts) { o.UserData, o.Hostname = []byte("#secret"), "early" },
-		"invalid 'name'":                     func(o *servers.CreateOpts) { o.Name = " a" },
-		"printable characters":               func(o *servers.CreateOpts) { o.Name = "a🙂" },
-		"Flavor m1.small could not be found": func(o *servers.CreateOpts) { o.FlavorRef = "m1.small" },
-		"Can not find requested image":       func(o *servers.CreateOpts) { o.ImageRef = "debian-12" },
-		"'networks' is a required property":  func(o *servers.CreateOpts) { o.Networks = nil },
-		"Port gone could not be found":       func(o *servers.CreateOpts) { o.Networks = []servers.Network{{Port: "gone"}} },
-		"field/attribute tags":               func(o *servers.CreateOpts) { o.Tags = []string{"a/b"} },
-		"field/attribute metadata":           func(o *servers.CreateOpts) { o.Metadata = map[string]string{"a/b": "c"} },
-		"availability zone is not available": func(o *servers.CreateOpts) { o.AvailabilityZone = "moon" },
-	} {
-		opts := s.serverOpts("a")
-		change(&opts)
-		refused(t, servers.Create(s.ctx, s.compute, opts, nil).Err, 400, want)
-	}
-	opts := s.serverOpts("a")
-	opts.UserData, opts.Tags = bytes.Repeat([]byte("#"), 49149), []string{"a"}
-	refused(t, servers.Create(s.ctx, s.at("2.51"), opts, nil).Err, 400, "'tags' was unexpected")
-	refused(t, servers.Create(s.ctx, s.at("2.94"), opts, nil).Err, 406, "maximum is 2.93")
-	check(t, errorOf(s.boot(opts)))
-	equal(t, "highest microversion", must(utils.GetSupportedMicroversions(s.ctx, s.compute)).MaxMinor, 93)
-}
-
-func TestHostnames(t *testing.T) {
-	s := newCloud(t, api.Options{}).as(api.MemberCloud)
-	long := strings.Repeat("a", 62)
-	for name, want := range map[string]string{
-		"a.b.c": "a-b-c", "my_Cluster node": "my-cluster-node", "café-ü": "café-ü", "集群": "Server-ID", long + "-1": long,
-	} {
-		id := must(s.boot(s.serverOpts(name)))
-		equal(t, name, *s.server(id).Hostname, strings.Replace(want, "ID", id, 1))
-	}
-}
-
-func TestServerListsAndQuota(t *testing.T) {
-	s := newCloud(t, api.Options{PageSize: 2, Quota: map[string]int{"instances": 4}}).as(api.MemberCloud)
-	for _, name := range []string{"k-0", "K-01", "x", "y"} {
-		opts := s.serverOpts(name)
-		opts.Tags = []string{name}
-		must(s.boot(opts))
-	}
-	names := func(microversion string, opts servers.ListOpts) (found []string) {
-		for _, server := range all(s, servers.List(s.at(microversion), opts), servers.ExtractServers) {
-			found = append(found, server.Name)
-		}
-		return found
-	}
-	equal(t, "by name", names("2.1", servers.ListOpts{Name: "k-0"}), []string{"K-01", "k-0"})
-	equal(t, "by tag, too early", names("2.1", servers.ListOpts{Tags: "x"}), []string{"y", "x", "K-01", "k-0"})
-	equal(t, "by tag", names("2.26", servers.ListOpts{Tags: "x"}), []string{"x"})
-	refused(t, errorOf(s.send(s.compute, http.MethodGet, "servers?marker=gone", nil)), 400, "marker [gone] not found")
-	refused(t, errorOf(s.send(s.at("2.75"), http.MethodGet, "servers?colour=red", nil)), 400, "'colour' was unexpected")
-
-	refused(t, servers.Create(s.ctx, s.compute, s.serverOpts("z"), nil).Err, 403, "Requested 1, but already used 4 of 4 instances")
-	absolute := must(limits.Get(s.ctx, s.compute, nil).Extract()).Absolute
-	equal(t, "limits", []int{absolute.MaxTotalInstances, absolute.TotalCoresUsed, absolute.MaxTotalRAMSize, absolute.TotalRAMUsed}, []int{4, 4, 51200, 8192})
-	equal(t, "cores", must(quotasets.GetDetail(s.ctx, s.compute, s.projectID).Extract()).Cores, quotasets.QuotaDetail{InUse: 4, Limit: 20})
 }

@@ -6,8 +6,6 @@ import (
 	"testing"
 
 	"github.com/gophercloud/gophercloud/v2/openstack/compute/v2/availabilityzones"
-	"github.com/gophercloud/gophercloud/v2/openstack/compute/v2/limits"
-	"github.com/gophercloud/gophercloud/v2/openstack/compute/v2/quotasets"
 	"github.com/gophercloud/gophercloud/v2/openstack/compute/v2/servergroups"
 	"github.com/gophercloud/gophercloud/v2/openstack/compute/v2/servers"
 	"github.com/gophercloud/gophercloud/v2/openstack/networking/v2/ports"
@@ -25,61 +23,14 @@ func (s *session) join(group string, opts servers.CreateOpts) (string, error) {
 	return server.ID, err
 }
 
-func TestServerGroupsByMicroversion(t *testing.T) {
+// Which host the real scheduler fills first depends on its load.
+func TestAntiAffinityWithRoomForTwo(t *testing.T) {
 	s := newCloud(t, api.Options{}).as(api.MemberCloud)
-	refused(t, errorOf(s.serverGroup("2.14", "soft-anti-affinity")), 400, "is not one of ['anti-affinity', 'affinity']")
-	refused(t, errorOf(s.serverGroup("2.64", "affinity")), 400, "'policies' was unexpected")
-	equal(t, "the project at 2.12", must(s.serverGroup("2.12", "affinity")).ProjectID, "")
-	old := must(s.serverGroup("2.15", "soft-anti-affinity"))
-	equal(t, "at 2.15", old, &servergroups.ServerGroup{
-		ID: old.ID, Name: "g", Policies: []string{"soft-anti-affinity"}, Members: []string{}, Metadata: object{}, ProjectID: s.projectID, UserID: s.userID,
-	})
-	shown := must(servergroups.Get(s.ctx, s.at("2.64"), old.ID).Extract())
-	equal(t, "at 2.64", []any{*shown.Policy, len(shown.Policies)}, []any{"soft-anti-affinity", 0})
-
-	opts := servergroups.CreateOpts{Name: "g", Policy: "affinity"}
-	refused(t, servergroups.Create(s.ctx, s.at("2.63"), opts).Err, 400, "'policy' was unexpected")
-	opts.Rules = &servergroups.Rules{MaxServerPerHost: 2}
-	refused(t, servergroups.Create(s.ctx, s.at("2.64"), opts).Err, 400, "Only anti-affinity")
-	opts.Policy = "anti-affinity"
+	opts := servergroups.CreateOpts{Name: "g", Policy: "anti-affinity", Rules: &servergroups.Rules{MaxServerPerHost: 2}}
 	roomy := must(servergroups.Create(s.ctx, s.at("2.64"), opts).Extract()).ID
 	hostOfNext := func() string { return s.await(must(s.join(roomy, s.serverOpts("a"))), "ACTIVE").HostID }
 	first, second, third := hostOfNext(), hostOfNext(), hostOfNext()
 	equal(t, "who shares a host", []bool{first == second, first == third}, []bool{true, false})
-}
-
-func TestServerGroupListsAndQuota(t *testing.T) {
-	c := newCloud(t, api.Options{PageSize: 2, Quota: map[string]int{"server_groups": 3, "server_group_members": 1}})
-	s, other := c.as(api.MemberCloud), c.as(api.OtherCloud)
-	var ids []string
-	for range 3 {
-		ids = append(ids, must(s.serverGroup("2.1", "affinity")).ID)
-	}
-	refused(t, errorOf(s.serverGroup("2.1", "affinity")), 403, "Quota exceeded, too many server groups.")
-	listed := func(s *session, opts servergroups.ListOpts) (found []string) {
-		for _, group := range all(s, servergroups.List(s.compute, opts), servergroups.ExtractServerGroups) {
-			found = append(found, group.ID)
-		}
-		return found
-	}
-	equal(t, "all pages", listed(s, servergroups.ListOpts{Limit: 9}), ids[:2])
-	equal(t, "by offset", listed(s, servergroups.ListOpts{Offset: 2}), ids[2:])
-	equal(t, "by offset and limit", listed(s, servergroups.ListOpts{Offset: 1, Limit: 1}), ids[1:2])
-	equal(t, "another project's", listed(other, servergroups.ListOpts{AllProjects: true}), nil)
-	refused(t, errorOf(s.send(s.compute, http.MethodGet, "os-server-groups?offset=-1", nil)), 400, "offset")
-	refused(t, servergroups.Delete(s.ctx, other.compute, ids[0]).Err, 404, "could not be found")
-	refused(t, errorOf(other.join(ids[0], other.serverOpts("a"))), 400, "Instance group "+ids[0]+" could not be found")
-
-	member := must(s.join(ids[0], s.serverOpts("a")))
-	refused(t, errorOf(s.join(ids[0], s.serverOpts("b"))), 403, "Quota exceeded, too many servers in group")
-	equal(t, "members", must(servergroups.Get(s.ctx, s.compute, ids[0]).Extract()).Members, []string{member})
-	equal(t, "the server's groups", *s.server(member).ServerGroups, ids[:1])
-	absolute := must(limits.Get(s.ctx, s.compute, nil).Extract()).Absolute
-	equal(t, "limits", []int{absolute.MaxServerGroups, absolute.TotalServerGroupsUsed, absolute.MaxServerGroupMembers}, []int{3, 3, 1})
-	equal(t, "quota", must(quotasets.GetDetail(s.ctx, s.compute, s.projectID).Extract()).ServerGroups, quotasets.QuotaDetail{InUse: 3, Limit: 3})
-	check(t, servergroups.Delete(s.ctx, s.compute, ids[0]).Err)
-	equal(t, "the groups of a deleted group's member", *s.await(member, "ACTIVE").ServerGroups, []string{})
-	equal(t, "groups", c.countOf("server_group"), 2)
 }
 
 func TestPoliciesChooseHosts(t *testing.T) {

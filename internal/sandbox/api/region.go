@@ -68,10 +68,9 @@ func endpoints(o Options) []rest.Endpoint {
 func newRegion(o Options, identity *keystone.Service, network *neutron.Service, adminProject string) *region {
 	o.Services = o.orDefaults()
 	images := glance.New(glance.Config{Auth: identity, PageSize: o.PageSize, Owner: adminProject, Images: stockImages()})
-	finder := imageFinder{images}
 	r := &region{ServeMux: http.NewServeMux(), neutron: network, glance: images}
 	r.cinder = cinder.New(cinder.Config{
-		Auth: identity, Images: finder, Zones: o.VolumeZones,
+		Auth: identity, Images: images, Zones: o.VolumeZones,
 		CreateTime: o.BuildTime, DeleteTime: o.DeleteTime, PageSize: o.PageSize, Quota: o.Quota,
 	})
 	var volumes nova.Volumes
@@ -80,7 +79,7 @@ func newRegion(o Options, identity *keystone.Service, network *neutron.Service, 
 		mount(r.ServeMux, cinder.Endpoint(), r.cinder)
 	}
 	r.nova = nova.New(nova.Config{
-		Auth: identity, Network: network, Images: finder, Volumes: volumes, Driver: o.Driver,
+		Auth: identity, Network: network, Images: images, Volumes: volumes, Driver: o.Driver,
 		Zones: o.Zones, HostsPerZone: o.HostsPerZone, ZeroDisk: o.ZeroDisk, Microversion: o.Microversion,
 		BuildTime: o.BuildTime, DeleteTime: o.DeleteTime, PageSize: o.PageSize, Quota: o.Quota, Log: o.Log,
 	})
@@ -95,14 +94,6 @@ func newRegion(o Options, identity *keystone.Service, network *neutron.Service, 
 	mount(r.ServeMux, neutron.Endpoint(), network)
 	mount(r.ServeMux, nova.Endpoint(), r.nova)
 	return r
-}
-
-// imageFinder tells Nova and Cinder of the images that a caller can use.
-type imageFinder struct{ *glance.Service }
-
-func (f imageFinder) Find(caller rest.Caller, id string) (glance.Image, bool) {
-	image, ok := f.Lookup(caller, id)
-	return image, ok && image.Status == glance.Active
 }
 
 func mount(mux *http.ServeMux, at rest.Endpoint, service http.Handler) {

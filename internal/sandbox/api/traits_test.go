@@ -62,19 +62,13 @@ func TestPortSecurityOff(t *testing.T) {
 	equal(t, "a port of a network that asked", must(s.neutronPost("port", object{"network_id": secure["id"]}))["port_security_enabled"], true)
 }
 
-func TestSharedNetworkKeepsSomeAttributesForItsOwner(t *testing.T) {
-	c := newCloud(t, must(api.Profile("existing-network")))
-	s, admin := c.as(api.MemberCloud), c.as(api.AdminCloud)
-	storage := s.networkNamed("storage").ID
-	for name, value := range (object{
-		"port_security_enabled": true, "allowed_address_pairs": []object{{"ip_address": "10.244.0.0/16"}},
+func TestOwnerOfASharedNetworkChoosesItsPorts(t *testing.T) {
+	admin := newCloud(t, must(api.Profile("existing-network"))).as(api.AdminCloud)
+	port := must(admin.neutronPost("port", object{
+		"network_id": admin.networkNamed("storage").ID, "port_security_enabled": true, "allowed_address_pairs": []object{{"ip_address": "10.244.0.0/16"}},
 		"mac_address": "fa:16:3e:00:00:01", "fixed_ips": []object{{"ip_address": "172.20.0.99"}},
-	}) {
-		refused(t, errorOf(s.neutronPost("port", object{"network_id": storage, name: value})), 403, "rule:create_port:"+name)
-		must(admin.neutronPost("port", object{"network_id": storage, name: value}))
-	}
-	path := "ports/" + must(s.neutronPost("port", object{"network_id": storage}))["id"].(string)
-	refused(t, errorOf(s.send(s.network, http.MethodPut, path, object{"port": object{"port_security_enabled": false}})), 403, "rule:update_port")
+	}))
+	equal(t, "the MAC", port["mac_address"], "fa:16:3e:00:00:01")
 }
 
 func TestIPAvailabilityIsForAdmins(t *testing.T) {
@@ -82,7 +76,6 @@ func TestIPAvailabilityIsForAdmins(t *testing.T) {
 	s := newSite(c.as(api.MemberCloud))
 	s.newPort()
 	const path = "network-ip-availabilities"
-	refused(t, errorOf(s.neutronGet(path+"/"+s.net)), 404, "")
 	equal(t, "a member's list", must(s.neutronGet(path)), object{"network_ip_availabilities": []any{}})
 	shown := must(c.as(api.AdminCloud).neutronGet(path + "/" + s.net))["network_ip_availability"].(object)
 	equal(t, "used and total", fmt.Sprintf("%v of %v", shown["used_ips"], shown["total_ips"]), "1 of 253")

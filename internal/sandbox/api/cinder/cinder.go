@@ -13,7 +13,7 @@ import (
 
 // Images is what Cinder needs of Glance.
 type Images interface {
-	Find(caller rest.Caller, id string) (glance.Image, bool)
+	Lookup(caller rest.Caller, id string) (glance.Image, bool)
 }
 
 // Config describes the cloud that Cinder is part of.
@@ -94,7 +94,7 @@ func (s *Service) Resources() []rest.Resource {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	return rest.Map(s.volumes.All(), func(v *volume) rest.Resource {
-		return rest.Resource{Kind: "volume", ID: v.id, Name: v.name, Project: v.projectID}
+		return rest.Resource{Kind: "volume", ID: v.id, Name: orEmpty(v.name), Project: v.projectID}
 	})
 }
 

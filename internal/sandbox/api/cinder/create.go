@@ -23,8 +23,8 @@ const maxText = 255
 
 // Request asks for a volume: blank, or written from an image.
 type Request struct {
-	Name        string            `json:"name"`
-	Description string            `json:"description"`
+	Name        *string           `json:"name"`
+	Description *string           `json:"description"`
 	Metadata    map[string]string `json:"metadata"`
 	// Size is in GB.
 	Size    json.Number `json:"size"`
@@ -69,7 +69,7 @@ func (s *Service) add(caller rest.Caller, in Request) (*volume, error) {
 	}
 	now := time.Now()
 	v := &volume{
-		id: uuid.NewString(), name: strings.TrimSpace(in.Name), description: strings.TrimSpace(in.Description),
+		id: uuid.NewString(), name: trimmed(in.Name), description: trimmed(in.Description),
 		projectID: caller.ProjectID, userID: caller.UserID, zone: zone, typeName: kind.name, size: size,
 		metadata: map[string]string{}, status: Creating, created: now, updated: now, settled: make(chan struct{}),
 	}
@@ -79,18 +79,28 @@ func (s *Service) add(caller rest.Caller, in Request) (*volume, error) {
 	return v, nil
 }
 
+// trimmed keeps null apart from the empty text, which is what Nova sends.
+func trimmed(text *string) *string {
+	if text == nil {
+		return nil
+	}
+	return new(strings.TrimSpace(*text))
+}
+
+func orEmpty(text *string) string { return *cmp.Or(text, new("")) }
+
 func invalidField(field, value, problem string) error {
 	return rest.BadRequest("Invalid input for field/attribute %s. Value: %s. '%[2]s' %s", field, value, problem)
 }
 
 func (in Request) check() (size int, err error) {
 	if in.Size == "" {
-		return 0, rest.BadRequest("Invalid input for field/attribute volume. 'size' is a required property")
+		return 0, rest.BadRequest("The server could not comply with the request since it is either malformed or otherwise incorrect.")
 	}
 	if size, err = strconv.Atoi(in.Size.String()); err != nil || size < 1 || size > math.MaxInt32 {
 		return 0, invalidField("size", in.Size.String(), "is not an integer from 1 to 2147483647")
 	}
-	errs := []error{checkLength("name", in.Name), checkLength("description", in.Description)}
+	errs := []error{checkLabel("name", in.Name), checkLabel("description", in.Description)}
 	for key, value := range in.Metadata {
 		if key == "" {
 			return 0, invalidField("metadata", key, "is too short")
@@ -98,6 +108,13 @@ func (in Request) check() (size int, err error) {
 		errs = append(errs, checkLength("metadata", key), checkLength(key, value))
 	}
 	return size, cmp.Or(errs...)
+}
+
+func checkLabel(field string, text *string) error {
+	if length := utf8.RuneCountInString(orEmpty(text)); length > maxText {
+		return rest.BadRequest("Invalid input received: %s has %d characters, more than %d.", field, length, maxText)
+	}
+	return nil
 }
 
 func checkLength(field, value string) error {
@@ -119,12 +136,16 @@ func (s *Service) imageFor(caller rest.Caller, id string, size int) (glance.Imag
 	if id == "" {
 		return glance.Image{}, nil
 	}
-	switch image, ok := s.config.Images.Find(caller, id); {
+	switch image, ok := s.config.Images.Lookup(caller, id); {
 	case !ok:
 		return image, rest.BadRequest("Invalid image identifier or unable to access requested image.")
+	case image.Status != glance.Active:
+		return image, rest.BadRequest("Invalid input received: Image %s is not active.", id)
 	case gigabytes(image.Size) > int64(size):
 		return image, rest.BadRequest("Invalid input received: Size of specified image %dGB is larger than volume size %dGB.",
 			gigabytes(image.Size), size)
+	case image.MinDisk > size:
+		return image, rest.BadRequest("Invalid input received: Volume size %dGB cannot be smaller than the image minDisk size %dGB.", size, image.MinDisk)
 	case gigabytes(image.VirtualSize) > int64(size):
 		return image, rest.BadRequest("Image %s is unacceptable: Image virtual size is %dGB and doesn't fit in a volume of size %dGB.",
 			id, gigabytes(image.VirtualSize), size)
@@ -138,7 +159,7 @@ func gigabytes(bytes int64) int64 { return (bytes + 1<<30 - 1) >> 30 }
 
 // provision spends half of the time on making the volume, and half on writing its image.
 func (s *Service) provision(v *volume, image glance.Image) {
-	fails := s.fails != nil && s.fails(v.name)
+	fails := s.fails != nil && s.fails(orEmpty(v.name))
 	half := s.config.CreateTime / 2
 	s.after(half, func() {
 		if image.ID != "" && !fails {

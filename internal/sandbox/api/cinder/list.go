@@ -54,9 +54,9 @@ func volumeFilter(r *rest.Request) (func(*volume) bool, error) {
 			}
 		}
 		return (v.projectID == r.Caller.ProjectID || (allTenants && r.Caller.Admin)) &&
-			matches("name", v.name) && matches("status", string(v.status)) &&
+			matches("name", orEmpty(v.name)) && matches("status", string(v.status)) &&
 			matches("availability_zone", v.zone) && matches("bootable", strconv.FormatBool(v.bootable())) &&
-			(!atLeast(r, 34) || strings.Contains(strings.ToLower(v.name), strings.ToLower(query.Get("name~"))))
+			(!atLeast(r, 34) || strings.Contains(strings.ToLower(orEmpty(v.name)), strings.ToLower(query.Get("name~"))))
 	}, nil
 }
 

@@ -25,9 +25,10 @@ const (
 )
 
 type volume struct {
-	id, name, description string
-	projectID, userID     string
-	zone, typeName        string
+	id                string
+	name, description *string
+	projectID, userID string
+	zone, typeName    string
 	// size is in GB.
 	size     int
 	metadata map[string]string
@@ -93,13 +94,13 @@ func (s *Service) remove(v *volume) bool {
 func timestamp(at time.Time) string { return at.UTC().Format("2006-01-02T15:04:05.000000") }
 
 func summary(r *rest.Request, v *volume) rest.Object {
-	return rest.Object{"id": v.id, "name": rest.Nullable(v.name), "links": selfLinks(r, "/volumes/"+v.id)}
+	return rest.Object{"id": v.id, "name": v.name, "links": selfLinks(r, "/volumes/"+v.id)}
 }
 
 func view(r *rest.Request, v *volume) rest.Object {
 	view := rest.Object{
-		"id": v.id, "name": rest.Nullable(v.name), "links": selfLinks(r, "/volumes/"+v.id),
-		"description": rest.Nullable(v.description), "metadata": v.metadata, "size": v.size, "status": v.status,
+		"id": v.id, "name": v.name, "links": selfLinks(r, "/volumes/"+v.id),
+		"description": v.description, "metadata": v.metadata, "size": v.size, "status": v.status,
 		"user_id": v.userID, "os-vol-tenant-attr:tenant_id": v.projectID,
 		"availability_zone": v.zone, "volume_type": v.typeName, "bootable": strconv.FormatBool(v.bootable()),
 		"created_at": timestamp(v.created), "updated_at": timestamp(v.updated), "attachments": v.attachments(),

@@ -80,13 +80,11 @@ func (s *Service) streaming(handle func(http.ResponseWriter, *http.Request, rest
 		if err == nil {
 			return
 		}
-		refusal, shape := &rest.Error{Status: http.StatusInternalServerError, Message: err.Error()}, errorBody
-		if errors.As(err, &refusal) && refusal.Status == http.StatusUnauthorized {
-			shape = rest.KeystoneErrorBody
-		}
+		refusal := &rest.Error{Status: http.StatusInternalServerError, Message: err.Error()}
+		errors.As(err, &refusal)
 		w.Header().Set("Content-Type", "application/json")
 		w.WriteHeader(refusal.Status)
-		_ = json.NewEncoder(w).Encode(shape(refusal)) // A client that has gone needs no answer.
+		_ = json.NewEncoder(w).Encode(errorBody(refusal)) // A client that has gone needs no answer.
 	}
 }
 

@@ -69,7 +69,7 @@ func New(config Config) *Service {
 		image.Status = Active
 		s.add(&record{Image: image, owner: config.Owner, visibility: "public", diskFormat: "qcow2", containerFormat: "bare", protected: true})
 	}
-	rt := rest.NewRouter(rest.Service{Endpoint: Endpoint(), Auth: config.Auth, Lock: &s.mu, ErrorBody: errorBody})
+	rt := rest.NewRouter(rest.Service{Endpoint: Endpoint(), Auth: config.Auth, Lock: &s.mu, ErrorBody: errorBody, OwnUnauthorized: true})
 	rt.HandleOpen("GET /", listVersions)
 	rt.Handle("GET /v2/images", s.listImages)
 	rt.Handle("POST /v2/images", s.createImage)
@@ -160,8 +160,11 @@ func (s *Service) deleteImage(r *rest.Request) (rest.Reply, error) {
 }
 
 func errorBody(e *rest.Error) any {
-	title := http.StatusText(e.Status)
-	return rest.Object{"message": e.Message, "code": fmt.Sprintf("%d %s", e.Status, title), "title": title}
+	title, message := http.StatusText(e.Status), e.Message
+	if e.Status == http.StatusUnauthorized {
+		message = "This server could not verify that you are authorized to access the document you requested."
+	}
+	return rest.Object{"message": message, "code": fmt.Sprintf("%d %s", e.Status, title), "title": title}
 }
 
 func listVersions(r *rest.Request) (rest.Reply, error) {

@@ -129,7 +129,7 @@ func (s *Service) credentialRoles(wanted []reference, held []*role) ([]*role, er
 			return nil, rest.NotFound("Could not find role: %s.", cmp.Or(ref.ID, ref.Name))
 		}
 		if !slices.Contains(held, found) {
-			return nil, rest.BadRequest("Invalid application credential: Could not find role assignment with role: %s.", found.ID)
+			return nil, rest.BadRequest("Invalid application credential: Cannot create an application credential with unassigned role")
 		}
 		roles = append(roles, found)
 	}

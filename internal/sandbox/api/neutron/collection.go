@@ -16,6 +16,8 @@ type collection[T resource] struct {
 	// name is the resource's in JSON, title its exceptions', and limit its quota.
 	name, title string
 	limit       int
+	// notFound, if set, words a 404 otherwise than most, with a verb for the ID.
+	notFound string
 	// absent lists the attributes of extensions that this Neutron lacks.
 	absent []string
 
@@ -68,7 +70,7 @@ func (c *collection[T]) find(caller rest.Caller, id string) (T, error) {
 	row, ok := c.Get(id)
 	if !ok || !c.visible(caller, row) {
 		var none T
-		return none, refuse(http.StatusNotFound, c.title+"NotFound", "%s %s could not be found.", c.title, id)
+		return none, refuse(http.StatusNotFound, c.title+"NotFound", cmp.Or(c.notFound, c.title+" %s could not be found."), id)
 	}
 	return row, nil
 }

@@ -18,7 +18,7 @@ type group struct {
 
 func (s *Service) groupCollection() collection[*group] {
 	return collection[*group]{
-		name: "security_group", title: "SecurityGroup", limit: s.limit("security_group", 10),
+		name: "security_group", title: "SecurityGroup", limit: s.limit("security_group", 10), notFound: "Security group %s does not exist",
 		create: s.createGroup, update: updateGroup, remove: s.removeGroup,
 		refresh: func(g *group) { g.Rules = s.rulesOf(g.ID) },
 	}

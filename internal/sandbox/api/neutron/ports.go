@@ -105,7 +105,7 @@ func (s *Service) createPort(caller rest.Caller, base standard, raw json.RawMess
 }
 
 func (s *Service) addPort(caller rest.Caller, base standard, in portInput) (*port, error) {
-	n, err := s.networks.find(caller, in.NetworkID)
+	n, err := s.networkToJoin(caller, in.NetworkID, "port")
 	if err != nil {
 		return nil, err
 	}
@@ -208,6 +208,9 @@ func (s *Service) configurePort(caller rest.Caller, p *port, in portSettings) er
 		pair.prefix, pair.MAC = prefix, cmp.Or(pair.MAC, p.MAC)
 	}
 	switch {
+	case !next.PortSecurity && len(next.Groups) > 0 && in.Groups == nil:
+		return conflict("PortSecurityPortHasSecurityGroup",
+			"Port has security group associated. Cannot disable port security or IP address until security group is removed.")
 	case !next.PortSecurity && len(next.Groups) > 0:
 		return refuse(http.StatusBadRequest, "PortSecurityAndIPRequiredForSecurityGroups",
 			"Port security must be enabled and port must have an IP address in order to use security groups.")

@@ -3,6 +3,7 @@ package neutron
 import (
 	"encoding/json"
 	"net/http"
+	"strings"
 
 	"example.com/kcl/internal/sandbox/api/rest"
 )
@@ -109,8 +110,8 @@ func (s *Service) clearGateway(rt *router) error {
 }
 
 func (s *Service) removeRouter(rt *router) error {
-	if len(s.interfacesOf(rt)) > 0 {
-		return conflict("RouterInUse", "Router %s still has ports", rt.ID)
+	if ids := rest.Map(s.interfacesOf(rt), func(p *port) string { return p.ID }); len(ids) > 0 {
+		return conflict("RouterInUse", "Router %s has ports still attached: %s", rt.ID, strings.Join(ids, ", "))
 	}
 	if err := s.clearGateway(rt); err != nil {
 		return err

@@ -102,7 +102,8 @@ func (t traffic) meaning() meaning {
 func (s *Service) ruleCollection() collection[*rule] {
 	return collection[*rule]{
 		name: "security_group_rule", title: "SecurityGroupRule", limit: s.limit("security_group_rule", 100),
-		create: s.createRule, checkBulk: checkRules,
+		notFound: "Security group rule %s does not exist",
+		create:   s.createRule, checkBulk: checkRules,
 		undo: func(r *rule) { s.rules.Delete(r.ID) },
 		remove: func(r *rule) error {
 			s.rules.Delete(r.ID)
@@ -138,6 +139,8 @@ func (t traffic) checkPorts() error {
 		return refuse(http.StatusBadRequest, "SecurityGroupRuleInvalidProtocol", "Security group rule protocol %s not supported.", t.Protocol)
 	case t.PortMin == nil && t.PortMax == nil:
 		return nil
+	case max(m.portMin, m.portMax) > 65535:
+		return refuse(http.StatusBadRequest, "SecurityGroupInvalidPortValue", "Invalid value for port %d", max(m.portMin, m.portMax))
 	case m.protocol == protocolICMP || m.protocol == protocolICMPv6:
 		if m.portMin < 0 || m.portMin > 255 || m.portMax > 255 {
 			return refuse(http.StatusBadRequest, "SecurityGroupInvalidIcmpValue", "ICMP type and code must be 0 to 255.")
@@ -145,7 +148,7 @@ func (t traffic) checkPorts() error {
 	case !hasPorts(m.protocol):
 		return refuse(http.StatusBadRequest, "SecurityGroupProtocolRequiredWithPorts",
 			"Must also specify a protocol that has ports if port range is given.")
-	case m.portMin < 1 || m.portMin > m.portMax || m.portMax > 65535:
+	case m.portMin < 1 || m.portMin > m.portMax:
 		return refuse(http.StatusBadRequest, "SecurityGroupInvalidPortRange",
 			"For TCP/UDP protocols, port_range_min must be <= port_range_max, and both must be 1 to 65535")
 	}

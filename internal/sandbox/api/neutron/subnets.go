@@ -2,6 +2,7 @@ package neutron
 
 import (
 	"encoding/json"
+	"net/http"
 	"net/netip"
 	"slices"
 
@@ -62,6 +63,16 @@ func (s *Service) subnetsOf(networkID string) []*subnet {
 	return s.subnets.Where(func(sub *subnet) bool { return sub.NetworkID == networkID })
 }
 
+// networkToJoin returns the network of a new port or subnet. Zed's default policy lets
+// a member add either to a shared network. It does not to one that is only external.
+func (s *Service) networkToJoin(caller rest.Caller, id, kind string) (*network, error) {
+	n, err := s.networks.find(caller, id)
+	if err == nil && !n.Shared && !caller.Owns(n.ProjectID) {
+		err = refuse(http.StatusForbidden, "HTTPForbidden", "Tenant %s not allowed to create %s on this network", caller.ProjectID, kind)
+	}
+	return n, err
+}
+
 func (s *Service) createSubnet(caller rest.Caller, base standard, raw json.RawMessage) (*subnet, error) {
 	var in subnetInput
 	if err := decode(raw, &in); err != nil {
@@ -70,7 +81,7 @@ func (s *Service) createSubnet(caller rest.Caller, base standard, raw json.RawMe
 	if in.IPVersion != 4 || !in.CIDR.Addr().Is4() || in.CIDR.Bits() < 1 || in.CIDR.Bits() > 30 {
 		return nil, invalid("the sandbox needs ip_version 4 and an IPv4 cidr from /1 to /30")
 	}
-	n, err := s.networks.owned(caller, in.NetworkID, "create_subnet")
+	n, err := s.networkToJoin(caller, in.NetworkID, "subnet")
 	if err != nil {
 		return nil, err
 	}

@@ -12,6 +12,7 @@ import (
 	"github.com/google/uuid"
 
 	"example.com/kcl/internal/sandbox/api/cinder"
+	"example.com/kcl/internal/sandbox/api/glance"
 	"example.com/kcl/internal/sandbox/api/neutron"
 	"example.com/kcl/internal/sandbox/api/rest"
 )
@@ -66,9 +67,12 @@ func (s *Service) newServer(r *rest.Request, in serverInput) (*server, error) {
 // chooseRoot settles what a server boots from: an image on the flavor's disk, or a volume.
 func (s *Service) chooseRoot(r *rest.Request, srv *server, in serverInput) error {
 	if in.ImageID != "" {
-		image, ok := s.config.Images.Find(r.Caller, in.ImageID)
+		image, ok := s.config.Images.Lookup(r.Caller, in.ImageID)
 		if !ok {
 			return rest.BadRequest("Can not find requested image")
+		}
+		if err := srv.checkImage(image); err != nil {
+			return err
 		}
 		srv.image, srv.imageName = image, image.BootName()
 	}
@@ -80,7 +84,26 @@ func (s *Service) chooseRoot(r *rest.Request, srv *server, in serverInput) error
 	case srv.flavor.disk == 0 && !r.Caller.Admin:
 		return rest.Forbidden("Only volume-backed servers are allowed for flavors with zero disk.")
 	}
-	return srv.checkRootDisk(srv.image.Size)
+	return cmp.Or(srv.checkRootDisk(srv.image.Size), srv.checkMinDisk())
+}
+
+// checkImage holds for an image on the flavor's disk, and for one on a volume that Nova makes.
+func (srv *server) checkImage(image glance.Image) error {
+	switch {
+	case image.Status != glance.Active:
+		return rest.BadRequest("Image %s is not active.", image.ID)
+	case image.MinRAM > srv.flavor.ram:
+		return rest.BadRequest("Flavor's memory is too small for requested image.")
+	}
+	return nil
+}
+
+func (srv *server) checkMinDisk() error {
+	if disk := srv.flavor.disk; disk > 0 && srv.image.MinDisk > disk {
+		return rest.BadRequest("Flavor's disk is smaller than the minimum size specified in image metadata. "+
+			"Flavor disk is %d bytes, minimum size is %d bytes.", int64(disk)<<30, int64(srv.image.MinDisk)<<30)
+	}
+	return nil
 }
 
 // checkRootDisk refuses an image of more bytes than the flavor's disk. A disk of zero takes the image's size.

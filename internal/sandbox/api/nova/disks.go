@@ -92,7 +92,7 @@ func (s *Service) planDisks(r *rest.Request, srv *server, mappings []mapping) er
 		if m.Destination == "local" && m.Source != "volume" {
 			continue
 		}
-		d, image, err := s.planDisk(r, m)
+		d, image, err := s.planDisk(r, srv, m)
 		if err != nil {
 			return err
 		}
@@ -111,7 +111,7 @@ func (s *Service) planDisks(r *rest.Request, srv *server, mappings []mapping) er
 }
 
 // planDisk also returns the name of the image that the volume holds, or will.
-func (s *Service) planDisk(r *rest.Request, m mapping) (d *disk, image string, err error) {
+func (s *Service) planDisk(r *rest.Request, srv *server, m mapping) (d *disk, image string, err error) {
 	d = &disk{transient: bool(m.Transient)}
 	switch {
 	case s.config.Volumes == nil:
@@ -131,16 +131,16 @@ func (s *Service) planDisk(r *rest.Request, m mapping) (d *disk, image string, e
 	case !s.config.Volumes.HasType(m.Type):
 		return nil, "", rest.BadRequest("Volume type %s could not be found.", m.Type)
 	}
-	d.order = &cinder.Request{Size: m.Size, Type: m.Type}
+	d.order = &cinder.Request{Name: new(""), Description: new(""), Size: m.Size, Type: m.Type}
 	if m.Source == "blank" {
 		return d, "", nil
 	}
-	found, ok := s.config.Images.Find(r.Caller, m.UUID)
+	found, ok := s.config.Images.Lookup(r.Caller, m.UUID)
 	if !ok {
 		return nil, "", invalidMapping("failed to get image %s.", m.UUID)
 	}
 	d.order.ImageID = found.ID
-	return d, found.Name, nil
+	return d, found.BootName(), srv.checkImage(found)
 }
 
 // reserveVolumes claims the volumes that exist already.

@@ -127,7 +127,7 @@ func (s *Service) listGroups(r *rest.Request) (rest.Reply, error) {
 	}
 	for key := range r.URL.Query() {
 		if atLeast(r, 75) && !slices.Contains([]string{"limit", "offset", "all_projects"}, key) {
-			return rest.Reply{}, unexpectedParameter(key)
+			return rest.Reply{}, rest.BadRequest("Invalid input for query parameters: Additional properties are not allowed ('%s' was unexpected)", key)
 		}
 	}
 	found := s.groupsOf(r.Caller.ProjectID)

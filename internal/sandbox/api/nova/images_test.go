@@ -14,6 +14,8 @@ import (
 	"example.com/kcl/internal/sandbox/api/rest"
 )
 
+const raw, sparse = "00000000-0000-4000-8000-000000000001", "00000000-0000-4000-8000-000000000002"
+
 // largeImages stands for Keystone and for a Glance whose images, unlike the stock one, do not fit an m1.small.
 type largeImages struct{}
 
@@ -21,8 +23,8 @@ func (largeImages) Authenticate(*http.Request, rest.Endpoint) (rest.Caller, erro
 	return rest.Caller{UserID: "user", ProjectID: "project"}, nil
 }
 
-func (largeImages) Find(_ rest.Caller, id string) (glance.Image, bool) {
-	return glance.Image{ID: id, Name: id, VirtualSize: 30 << 30, Size: map[string]int64{"raw": 30 << 30, "sparse": 1 << 30}[id]}, true
+func (largeImages) Lookup(_ rest.Caller, id string) (glance.Image, bool) {
+	return glance.Image{ID: id, Name: id, Status: glance.Active, VirtualSize: 30 << 30, Size: map[string]int64{raw: 30 << 30, sparse: 1 << 30}[id]}, true
 }
 
 func TestFlavorTooSmallForImage(t *testing.T) {
@@ -42,9 +44,9 @@ func TestFlavorTooSmallForImage(t *testing.T) {
 			synctest.Wait()
 		}
 		const tooSmall = "Flavor's disk is too small for requested image. Flavor disk is 21474836480 bytes, image is 32212254720 bytes."
-		expect("POST", "servers", `{"server": {"name": "a", "flavorRef": "2", "imageRef": "raw"}}`, 400, tooSmall)
-		expect("POST", "servers", `{"server": {"name": "small", "flavorRef": "2", "imageRef": "sparse"}}`, 202, "id")
-		expect("POST", "servers", `{"server": {"name": "medium", "flavorRef": "3", "imageRef": "sparse"}}`, 202, "id")
+		expect("POST", "servers", `{"server": {"name": "a", "flavorRef": "2", "imageRef": "`+raw+`"}}`, 400, tooSmall)
+		expect("POST", "servers", `{"server": {"name": "small", "flavorRef": "2", "imageRef": "`+sparse+`"}}`, 202, "id")
+		expect("POST", "servers", `{"server": {"name": "medium", "flavorRef": "3", "imageRef": "`+sparse+`"}}`, 202, "id")
 		expect("GET", "servers/detail?name=small&status=ERROR", "", 200, "aborted: "+tooSmall)
 		expect("GET", "servers/detail?name=medium", "", 200, `"ACTIVE"`)
 	})

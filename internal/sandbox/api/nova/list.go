@@ -48,10 +48,6 @@ func serverFilter(r *rest.Request) (func(*server) bool, error) {
 	}, nil
 }
 
-func unexpectedParameter(key string) error {
-	return rest.BadRequest("Invalid input for query parameters: Additional properties are not allowed ('%s' was unexpected)", key)
-}
-
 func checkParameters(r *rest.Request) error {
 	if !atLeast(r, 75) {
 		return nil
@@ -62,7 +58,7 @@ func checkParameters(r *rest.Request) error {
 		"availability_zone", "key_name", "reservation_id", "changes-since", "changes-before")
 	for key := range r.URL.Query() {
 		if !slices.Contains(known, key) {
-			return unexpectedParameter(key)
+			return rest.BadRequest("'%s' does not match any of the regexes: '^_'", key)
 		}
 	}
 	return nil

@@ -24,7 +24,7 @@ type Network interface {
 
 // Images is what Nova needs of Glance.
 type Images interface {
-	Find(caller rest.Caller, id string) (glance.Image, bool)
+	Lookup(caller rest.Caller, id string) (glance.Image, bool)
 }
 
 // Config describes the cloud that Nova is part of.

@@ -10,6 +10,8 @@ import (
 	"unicode"
 	"unicode/utf8"
 
+	"github.com/google/uuid"
+
 	"example.com/kcl/internal/sandbox/api/rest"
 )
 
@@ -52,7 +54,7 @@ func (s *Service) decodeServer(r *rest.Request) (serverInput, error) {
 		return in, err
 	}
 	return in, cmp.Or(
-		checkProperties(r), checkName(in.Name), checkHostname(in.Hostname),
+		checkProperties(r), checkName(in.Name), checkImageRef(in.ImageID), checkHostname(in.Hostname),
 		checkMetadata(in.Metadata), checkTags(in.Tags), in.checkOffered(s.config.Zones),
 	)
 }
@@ -85,14 +87,14 @@ func checkObject(r *rest.Request, member string, required, optional []string) er
 	refuse := func(problem string) error {
 		return rest.BadRequest("Invalid input for field/attribute %s. Value: %s. %s", member, r.Payload, problem)
 	}
-	for name := range body {
-		if !slices.Contains(required, name) && !slices.Contains(optional, name) {
-			return refuse("Additional properties are not allowed ('" + name + "' was unexpected)")
-		}
-	}
 	for _, name := range required {
 		if body[name] == nil {
 			return refuse("'" + name + "' is a required property")
+		}
+	}
+	for name := range body {
+		if !slices.Contains(required, name) && !slices.Contains(optional, name) {
+			return refuse("Additional properties are not allowed ('" + name + "' was unexpected)")
 		}
 	}
 	return nil
@@ -115,7 +117,14 @@ func checkName(name string) error {
 	unprintable := func(c rune) bool { return c > 0xFFFF || !unicode.IsGraphic(c) }
 	if name == "" || utf8.RuneCountInString(name) > maxText || name != strings.TrimSpace(name) || strings.ContainsFunc(name, unprintable) {
 		return rest.BadRequest("An invalid 'name' value was provided. The name must be: " +
-			"1 to 255 printable characters. Can not start or end with whitespace.")
+			"printable characters. Can not start or end with whitespace.")
+	}
+	return nil
+}
+
+func checkImageRef(ref string) error {
+	if ref != "" && uuid.Validate(ref) != nil {
+		return invalidField("imageRef", ref, "is not valid under any of the given schemas")
 	}
 	return nil
 }

@@ -39,7 +39,8 @@ func (s *Service) createPool(r *rest.Request, raw json.RawMessage) (row, error) 
 		BalancerID string `json:"loadbalancer_id"`
 		ListenerID string `json:"listener_id"`
 	}{poolInput: newPoolInput()}
-	switch err := decode(raw, &in, "protocol", "lb_algorithm"); {
+	err := decode(raw, &in, "protocol", "lb_algorithm")
+	switch err := cmp.Or(err, s.config.Provider.checkLonePool(in.Algorithm)); {
 	case err != nil:
 		return nil, err
 	case in.ListenerID != "":
@@ -95,13 +96,15 @@ func (s *Service) checkPool(in *poolSettings) error {
 }
 
 func (p *pool) update(s *Service, raw json.RawMessage) error {
-	return patch(&p.poolSettings, raw, s.checkPool)
+	return patch(&p.poolSettings, raw, func(in *poolSettings) error {
+		return cmp.Or(s.checkPool(in), s.config.Provider.checkLonePool(in.Algorithm))
+	})
 }
 
 func (p *pool) related(s *Service) rest.Object {
 	related := rest.Object{
 		"loadbalancers": references(p.lb), "listeners": references(s.listenersOf(p)...),
-		"members": references(inPool[*member](s, p)...), "healthmonitor_id": nil,
+		"members": references(inPool[*member](s, p)...),
 	}
 	for _, m := range inPool[*monitor](s, p) {
 		related["healthmonitor_id"] = m.ID

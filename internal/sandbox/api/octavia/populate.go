@@ -109,9 +109,10 @@ func (s *Service) expand(lb *balancer, view rest.Object) {
 	view["pools"] = rest.Map(partsOf[*pool](s, lb), func(p *pool) rest.Object {
 		full := s.view(p)
 		full["members"] = rest.Map(inPool[*member](s, p), func(m *member) rest.Object { return s.view(m) })
-		for _, m := range inPool[*monitor](s, p) {
-			full["healthmonitor"] = s.view(m)
-		}
+		// This repeats a fault of Octavia: the answer never shows the monitor that was made.
+		full["healthmonitor"] = nil
+		delete(full, "healthmonitor_id")
+		delete(full, "loadbalancers")
 		return full
 	})
 }

@@ -54,9 +54,14 @@ func (p Provider) checkProtocol(protocol string) error {
 	return p.refuseOnOVN(!slices.Contains([]string{"TCP", "UDP", "SCTP"}, protocol), protocol+" protocol")
 }
 
-func (p Provider) checkAlgorithm(algorithm string) error {
+// checkLonePool is for a call about a pool. In a fully populated create, Amphora forgets to check.
+func (p Provider) checkLonePool(algorithm string) error {
 	if p == Amphora && algorithm == "SOURCE_IP_PORT" {
 		return p.unsupported("Amphora provider does not support SOURCE_IP_PORT algorithm.")
 	}
+	return nil
+}
+
+func (p Provider) checkAlgorithm(algorithm string) error {
 	return p.refuseOnOVN(algorithm != "SOURCE_IP_PORT", algorithm+" algorithm")
 }

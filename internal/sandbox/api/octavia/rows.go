@@ -134,12 +134,10 @@ func (s *Service) view(r row) rest.Object {
 // operatingStatus never shows a member ONLINE, because no monitor probes it.
 func (s *Service) operatingStatus(r row) string {
 	switch b := r.base(); {
-	case b.Status == pendingCreate || !r.labelled().AdminStateUp:
-		return "OFFLINE"
-	case b.kind != kindMember:
-		return "ONLINE"
-	case len(inPool[*monitor](s, b.pool)) == 0:
+	case b.kind == kindMember && r.labelled().AdminStateUp && len(inPool[*monitor](s, b.pool)) == 0:
 		return "NO_MONITOR"
+	case b.kind == kindMember, b.Status == pendingCreate, !r.labelled().AdminStateUp:
+		return "OFFLINE"
 	}
-	return "OFFLINE"
+	return "ONLINE"
 }

@@ -44,6 +44,8 @@ type Service struct {
 	Lock sync.Locker
 	// ErrorBody gives a refusal the service's shape.
 	ErrorBody func(*Error) any
+	// OwnUnauthorized gives a 401 that shape too. Elsewhere Keystone's middleware answers before the service sees the request.
+	OwnUnauthorized bool
 	// Before, if set, runs ahead of every handler that needs a token.
 	Before func(*Request) error
 	// After, if set, runs without the lock once a handler has succeeded.
@@ -143,8 +145,7 @@ func (rt *Router) refuse(err error) (int, []byte) {
 	refusal := &Error{Status: http.StatusInternalServerError, Message: err.Error()}
 	errors.As(err, &refusal)
 	shape := rt.service.ErrorBody
-	if refusal.Status == http.StatusUnauthorized {
-		// Keystone's middleware answers these before the service sees the request.
+	if refusal.Status == http.StatusUnauthorized && !rt.service.OwnUnauthorized {
 		shape = KeystoneErrorBody
 	}
 	body, _ := json.Marshal(shape(refusal)) // Strings and numbers always encode.
