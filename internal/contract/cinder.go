@@ -32,13 +32,16 @@ func volumes(w *world) {
 		c.with("OpenStack-API-Version", "volume 3.71").get("volumes").refused(406, "computeFault", "maximum is 3.70")
 	})
 	w.holds("bad volumes are refused", func() {
+		sparse := w.queueImage(object{"disk_format": "qcow2"})
+		w.upload(sparse, qcow2(2<<30)).is(204)
 		for text, fields := range map[string]object{
-			"'size' is a required property":        {"name": "a"},
+			"malformed or otherwise incorrect":     {"name": "a"},
 			"field/attribute size":                 {"size": -1},
-			"field/attribute name":                 {"size": 1, "name": strings.Repeat("a", 256)},
+			"name has 256 characters":              {"size": 1, "name": strings.Repeat("a", 256)},
 			"field/attribute k.":                   {"size": 1, "metadata": object{"k": strings.Repeat("a", 256)}},
 			"Availability zone 'annex' is invalid": {"size": 1, "availability_zone": "annex"},
 			"Invalid image identifier":             {"size": 2, "imageRef": unknownID},
+			"Image virtual size is 2GB":            {"size": 1, "imageRef": sparse},
 			"is not active":                        {"size": 2, "imageRef": w.queueImage(nil)},
 			"smaller than the image minDisk":       {"size": 2, "imageRef": w.newImage(object{"min_disk": 3})},
 		} {
@@ -65,9 +68,10 @@ func volumes(w *world) {
 		first := c.get("volumes/detail")
 		first.at("volumes").count(PageSize)
 		first.says("volumes_links.0.href", c.url+"/volumes/detail?")
-		c.list("volumes/detail", "volumes").are("name", "k", "k-2", "")
+		c.list("volumes/detail", "volumes").has([]object{{"name": nil}, {"name": "k-2"}, {"name": "k"}})
 		c.list("volumes/detail?name=k", "volumes").has([]object{{"volume_image_metadata": object{"image_id": debian}}})
 		c.list("volumes?metadata="+url.QueryEscape("{'a/b':'k'}"), "volumes").are("name", "k", "k-2")
+		c.list("volumes?metadata="+url.QueryEscape("{'a/b':'k','kcl:id':'0a1b'}"), "volumes").are("name", "k")
 		c.list("volumes?colour=red", "volumes").count(3)
 		c.with("OpenStack-API-Version", "volume 3.31").get("volumes?colour=red").refused(400, "badRequest", "Invalid filters colour")
 	})

@@ -125,11 +125,12 @@ func (s service) call(method, path string, body any) reply {
 }
 
 func (s service) try(method, path string, body any) (reply, error) {
+	r := reply{value: value{w: s.w, source: method + " " + path}}
 	content, isData := body.(io.Reader)
 	if !isData && body != nil {
 		encoded, err := json.Marshal(body)
 		if err != nil {
-			return reply{}, err
+			return r, err
 		}
 		content = bytes.NewReader(encoded)
 	}
@@ -137,7 +138,7 @@ func (s service) try(method, path string, body any) (reply, error) {
 	defer cancel()
 	request, err := http.NewRequestWithContext(ctx, method, s.url+"/"+path, content)
 	if err != nil {
-		return reply{}, err
+		return r, err
 	}
 	// The real services close idle connections at once, which would race with the next call.
 	request.Close = true
@@ -152,11 +153,11 @@ func (s service) try(method, path string, body any) (reply, error) {
 	}
 	response, err := http.DefaultClient.Do(request)
 	if err != nil {
-		return reply{}, err
+		return r, err
 	}
 	defer response.Body.Close()
 	data, err := io.ReadAll(response.Body)
-	r := reply{value: value{w: s.w, source: method + " " + path}, status: response.StatusCode, header: response.Header, body: string(data)}
+	r.status, r.header, r.body = response.StatusCode, response.Header, string(data)
 	_ = json.Unmarshal(data, &r.data) // What is not JSON has only a body.
 	return r, err
 }

@@ -3,6 +3,7 @@ package contract
 import (
 	"crypto/md5"
 	"crypto/sha512"
+	"encoding/binary"
 	"fmt"
 	"io"
 	"net/http"
@@ -28,6 +29,14 @@ func (w *world) newImage(more object) string {
 	return id
 }
 
+// qcow2 is a header, in more data than any request but an upload may hold.
+func qcow2(virtualSize uint64) string {
+	data := make([]byte, 200000)
+	copy(data, "QFI\xfb\x00\x00\x00\x03")
+	binary.BigEndian.PutUint64(data[24:], virtualSize)
+	return string(data)
+}
+
 func images(w *world) {
 	g := w.glance
 	w.holds("the stock image is found by ID only, and is not a member's to delete", func() {
@@ -49,6 +58,7 @@ func images(w *world) {
 			other.upload(id, "x").is(status)
 			other.glance.delete("images/" + id).is(status)
 		}
+		other.glance.get("images/"+own+"/file").refused(404, "Not Found", "No image found")
 		g.delete("images/" + community).is(204)
 	})
 	w.holds("an image takes an ID and properties, and that ID is spent for good", func() {
@@ -80,8 +90,7 @@ func images(w *world) {
 func uploads(w *world) {
 	g := w.glance
 	w.holds("an upload is hashed, is taken once, and is served in ranges", func() {
-		// A version 3 header for 4096 bytes, in more data than any other request may hold.
-		data := "QFI\xfb\x00\x00\x00\x03" + strings.Repeat("\x00", 22) + "\x10\x00" + strings.Repeat("\x00", 200000)
+		data := qcow2(4096)
 		id := w.queueImage(object{"disk_format": "qcow2"})
 		w.upload(id, data).is(204)
 		g.get("images/" + id).has(object{
@@ -125,8 +134,6 @@ func uploads(w *world) {
 		feed, done := begin(id)
 		g.delete("images/" + id).is(204)
 		feed.Close()
-		r := <-done
-		r.w = w
-		r.refused(410, "Gone", "deleted during the upload")
+		(<-done).refused(410, "Gone", "deleted during the upload")
 	})
 }

@@ -25,7 +25,7 @@ func logins(w *world) {
 		w.logIn(gophercloud.AuthOptions{UserID: w.userID, Password: w.Member.Password, Scope: scope}).is(201).at("token.project.id").has(w.projectID)
 		again := w.logIn(gophercloud.AuthOptions{TokenID: w.token.header.Get("X-Subject-Token"), Scope: scope}).is(201)
 		again.at("token").has(object{"project": object{"id": w.projectID}, "expires_at": w.token.text("token.expires_at")})
-		again.at("token.methods").has([]string{"token", "password"})
+		again.at("token.methods").are("", "token", "password")
 	})
 	w.holds("a wrong password and a foreign project look alike", func() {
 		w.logIn(gophercloud.AuthOptions{UserID: w.userID, Password: "wrong"}).refused(401, "Unauthorized", "requires authentication")
@@ -39,9 +39,10 @@ func logins(w *world) {
 		w.logIn(gophercloud.AuthOptions{TokenID: "junk", Scope: scope}).refused(404, "Not Found", "")
 	})
 	w.holds("every service refuses a bad token", func() {
-		for path, s := range map[string]service{"servers": w.nova, "ports": w.neutron, "images": w.glance, "volumes": w.cinder, "pools": w.octavia} {
+		for path, s := range map[string]service{"servers": w.nova, "ports": w.neutron, "volumes": w.cinder, "pools": w.octavia} {
 			s.with("X-Auth-Token", "junk").get(path).refused(401, "Unauthorized", "requires authentication")
 		}
+		w.glance.with("X-Auth-Token", "junk").get("images").refused(401, "Unauthorized", "could not verify")
 	})
 	w.holds("every service names the request in a refusal", func() {
 		for path, s := range map[string]service{
@@ -96,6 +97,12 @@ func trusts(w *world) {
 		stranger.Scope = scope
 		w.logIn(stranger).refused(403, "Forbidden", "not authorized")
 	})
+	w.holds("a trust is a scope of its own", func() {
+		w.keystone.post("auth/tokens", object{"auth": object{
+			"identity": object{"methods": []string{"password"}, "password": object{"user": object{"id": trustee, "password": "secret"}}},
+			"scope":    object{"OS-TRUST:trust": object{"id": trust}, "project": object{"id": w.projectID}},
+		}}).refused(400, "Bad Request", "")
+	})
 	w.holds("a trust's token delegates no further", func() {
 		delegate.credential(object{"name": "x"}).refused(403, "Forbidden", "not authorized")
 		delegate.keystone.delete("OS-TRUST/trusts/"+trust).refused(403, "Forbidden", "not authorized")
@@ -143,7 +150,7 @@ func credentials(w *world) {
 	})
 	w.holds("bad credentials are refused", func() {
 		w.credential(object{"name": "a"}).refused(409, "Conflict", "Duplicate entry")
-		w.credential(object{"name": "b", "roles": []object{{"name": "admin"}}}).refused(400, "Bad Request", "role assignment")
+		w.credential(object{"name": "b", "roles": []object{{"name": "admin"}}}).refused(400, "Bad Request", "unassigned role")
 		w.credential(object{"name": "b", "expires_at": "2001-01-01T00:00:00"}).refused(400, "Bad Request", "before now")
 	})
 	w.holds("its login takes no scope", func() {
@@ -168,6 +175,11 @@ func credentials(w *world) {
 		w.logIn(parent).refused(404, "Not Found", "Could not find Application Credential")
 		w.logIn(child).is(201)
 	})
+	w.holds("by the default policy a reader may write", func() {
+		reader := w.as(loginOf(w.credential(object{"name": "reader", "roles": []object{{"name": "reader"}}})))
+		reader.token.at("token.roles").are("name", "reader")
+		reader.neutron.create("network", object{}).is(201)
+	})
 	w.holds("a call outside the access rules is a 401", func() {
 		rules := []object{
 			{"service": "compute", "method": "GET", "path": "/v2.1/servers/*"},
@@ -186,6 +198,6 @@ func credentials(w *world) {
 		s.octavia.get("loadbalancers").is(200)
 		s.nova.get("servers/x/os-interface").refused(401, "Unauthorized", "requires authentication")
 		s.neutron.create("network", object{}).refused(401, "Unauthorized", "requires authentication")
-		s.glance.get("images").refused(401, "Unauthorized", "requires authentication")
+		s.glance.get("images").refused(401, "Unauthorized", "could not verify")
 	})
 }

@@ -69,7 +69,7 @@ func routing(w *world) {
 	w.holds("what is in use stays", func() {
 		n.delete("networks/"+s.network).refused(409, "NetworkInUse", "one or more ports")
 		n.delete("subnets/"+s.subnet).refused(409, "SubnetInUse", "One or more ports")
-		n.delete(router).refused(409, "RouterInUse", "still has ports")
+		n.delete(router).refused(409, "RouterInUse", "has ports still attached")
 		n.delete("security-groups/"+group).refused(409, "SecurityGroupInUse", "in use")
 		n.put(router+"/remove_router_interface", subnet).refused(409, "RouterInterfaceInUseByFloatingIP", "floating IPs")
 	})

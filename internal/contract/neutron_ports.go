@@ -53,6 +53,7 @@ func ports(w *world) {
 		public.at("subnets").count(1)
 		n.list("subnets?network_id="+public.id(), "subnets").count(0)
 		n.create("port", object{"network_id": public.id()}).refused(403, "HTTPForbidden", "not allowed to create port")
+		n.create("subnet", object{"network_id": public.id(), "cidr": "10.3.0.0/24", "ip_version": 4}).refused(403, "HTTPForbidden", "not allowed to create subnet")
 		n.delete("networks/"+public.id()).refused(403, "PolicyNotAuthorized", "rule:delete_network")
 	})
 	sharedNetwork(w, group)
@@ -76,9 +77,9 @@ func sharedNetwork(w *world, group string) {
 			shared.port(object{name: field}).refused(403, "PolicyNotAuthorized", "rule:create_port:"+name)
 		}
 	})
-	w.holds("a member shares no network, and adds no subnet to a shared one", func() {
+	w.holds("a member shares no network, and yet may add a subnet to a shared one", func() {
 		n.create("network", object{"shared": true}).refused(403, "PolicyNotAuthorized", "rule:create_network:shared")
-		n.create("subnet", object{"network_id": shared.network, "cidr": "10.3.0.0/24", "ip_version": 4}).refused(403, "PolicyNotAuthorized", "rule:create_subnet")
+		n.create("subnet", object{"network_id": shared.network, "cidr": "10.3.0.0/24", "ip_version": 4}).is(201).has(object{"project_id": w.projectID})
 	})
 }
 

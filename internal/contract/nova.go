@@ -58,7 +58,7 @@ func computeOffer(w *world) {
 		good := w.small(nil)
 		for text, more := range map[string]object{
 			"Iw==' is too long":                  {"user_data": userData(49150)},
-			"field/attribute name":               {"name": " a"},
+			"invalid 'name'":                     {"name": " a"},
 			"printable characters":               {"name": "a🙂"},
 			"Flavor m1.small could not be found": {"flavorRef": "m1.small"},
 			"field/attribute imageRef":           {"imageRef": "debian-12"},
@@ -83,6 +83,8 @@ func computeOffer(w *world) {
 	w.holds("an image needs data, and a flavor that is large enough", func() {
 		queued := w.queueImage(nil)
 		w.nova.create("server", w.small(object{"imageRef": queued})).refused(400, "badRequest", "is not active")
+		hungry := onRoot(newRoot(w.newImage(object{"min_ram": 8192})))
+		w.nova.create("server", hungry).refused(400, "badRequest", "Flavor's memory is too small")
 		for text, more := range map[string]object{"Flavor's disk is smaller": {"min_disk": 21}, "Flavor's memory is too small": {"min_ram": 4096}} {
 			w.nova.create("server", w.small(object{"imageRef": w.newImage(more)})).refused(400, "badRequest", text)
 		}
@@ -91,11 +93,13 @@ func computeOffer(w *world) {
 
 func servers(w *world) {
 	s := w.newSite()
-	port := s.port(nil).is(201)
+	group := w.neutron.create("security_group", object{"name": "nodes"}).is(201).id()
+	port := s.port(object{"security_groups": []string{group}}).is(201)
+	spare := s.port(nil).is(201).id()
 	marks := object{"metadata": object{"kcl:id": "0a1b", "kcl.node": mark}, "tags": []string{"kcl:id=0a1b"}}
 	fields := w.small(merged(marks, object{
-		"name": "My_node a.b", "user_data": userData(49149), "availability_zone": "annex",
-		"networks": []object{{"port": port.id()}, {"uuid": s.network}},
+		"name": "My_node a.b", "user_data": userData(49149), "availability_zone": "annex", "security_groups": []object{{"name": "default"}},
+		"networks": []object{{"port": port.id()}, {"uuid": s.network}, {"port": spare}},
 	}))
 	made := w.nova.create("server", fields).is(202)
 	server, act := "servers/"+made.id(), func(action string) reply { return w.nova.post("servers/"+made.id()+"/action", object{action: nil}) }
@@ -112,9 +116,13 @@ func servers(w *world) {
 		shown.at("addresses.net").where("addr", port.text("fixed_ips.0.ip_address")).has([]object{{"OS-EXT-IPS:type": "fixed", "version": 4}})
 		w.as(w.Other).nova.get(server).refused(404, "itemNotFound", "could not be found")
 	})
-	w.holds("it holds its port", func() {
-		w.neutron.get("ports/" + port.id()).at("port").has(object{"device_id": made.id(), "device_owner": "compute:annex"})
+	w.holds("it holds its port, and leaves the port's groups alone", func() {
+		w.neutron.get("ports/" + port.id()).at("port").has(object{"device_id": made.id(), "device_owner": "compute:annex", "security_groups": []string{group}})
 		w.nova.create("server", fields).refused(409, "conflictingRequest", "still in use")
+	})
+	w.holds("a port can be deleted under it", func() {
+		w.neutron.list("ports?device_id="+made.id(), "ports").count(3)
+		w.neutron.delete("ports/" + spare).is(204)
 	})
 	w.holds("it has a console", func() {
 		w.nova.post(server+"/action", object{"os-getConsoleOutput": object{}}).is(200).has(object{"output": ""})
@@ -141,27 +149,29 @@ func servers(w *world) {
 func serverLists(w *world) {
 	long := strings.Repeat("a", 62)
 	paths := map[string]string{}
-	for _, name := range []string{"k-0", "K-01", "集群", long + "-1"} {
+	for _, name := range []string{"k-0", "K-01é", "集群", long + "-1"} {
 		paths[name] = w.boot(w.small(object{"name": name, "tags": []string{string([]rune(name)[:1])}}))
 	}
 	w.holds("host names are made of names", func() {
-		for name, want := range map[string]string{"k-0": "k-0", "K-01": "k-01", "集群": "Server-" + strings.TrimPrefix(paths["集群"], "servers/"), long + "-1": long} {
+		for name, want := range map[string]string{"k-0": "k-0", "K-01é": "k-01é", "集群": "Server-" + strings.TrimPrefix(paths["集群"], "servers/"), long + "-1": long} {
 			w.built(paths[name], "ACTIVE").has(object{"OS-EXT-SRV-ATTR:hostname": want})
 		}
 	})
-	w.holds("a full page links to the next", func() {
+	w.holds("a full page links to the next, newest first", func() {
 		first := w.nova.get("servers/detail")
 		first.at("servers").count(PageSize)
 		first.says("servers_links.0.href", w.nova.url+"/servers/detail?")
-		w.nova.list("servers/detail", "servers").count(4)
+		w.nova.list("servers/detail", "servers").has([]object{{"name": long + "-1"}, {"name": "集群"}, {"name": "K-01é"}, {"name": "k-0"}})
 		w.nova.get("servers?marker=gone").refused(400, "badRequest", "marker [gone] not found")
 	})
 	w.holds("a name is a pattern, and filters may be ignored", func() {
-		w.nova.list("servers?name=k-0", "servers").are("name", "k-0", "K-01")
+		w.nova.list("servers?name=k-0", "servers").are("name", "k-0", "K-01é")
+		w.nova.get("servers?name=%28").refused(400, "badRequest", "regex")
+		w.nova.list("servers?metadata=%7B%22a%22:%22b%22%7D", "servers").count(4)
 		w.nova.at("2.1").list("servers?tags=a", "servers").count(4)
 		w.nova.at("2.26").list("servers?tags=a", "servers").are("name", long+"-1")
 		w.nova.list("servers?colour=red", "servers").count(4)
-		w.nova.at("2.75").get("servers?colour=red").refused(400, "badRequest", "'colour' was unexpected")
+		w.nova.at("2.75").get("servers?colour=red").refused(400, "badRequest", "'colour' does not match")
 	})
 	w.holds("a member reads the quota, and meets it", func() {
 		w.nova.create("server", w.small(nil)).refused(403, "forbidden", "Quota exceeded for instances: Requested 1, but already used 4 of 4 instances")

@@ -35,6 +35,7 @@ func serverGroups(w *world) {
 		first.count(PageSize)
 		rest := w.nova.get(all + "?offset=2").at("server_groups")
 		value{w, "both pages", append(first.data.([]any), rest.data.([]any)...)}.are("id", ids...)
+		w.nova.get(all+"?offset=1&limit=1").at("server_groups").are("id", first.text("1.id"))
 		w.nova.get(all + "?offset=3").at("server_groups").count(0)
 		w.nova.get(all+"?offset=-1").refused(400, "badRequest", "offset")
 	})
@@ -69,23 +70,37 @@ func serverGroups(w *world) {
 	})
 }
 
+// inAnnex is for every server that is to fail. Nova's scheduler shuns a host on which
+// a build has failed, even against a group's wish, and other tests spread servers in the zone nova.
+func inAnnex() object { return object{"availability_zone": "annex"} }
+
 func failedServers(w *world) {
 	port := w.newSite().port(nil).is(201).id()
 	root := w.bootable()
 	marks := object{"metadata": object{"k": "v"}, "tags": []string{"mine"}}
-	fields := merged(onRoot(givenRoot(root)), merged(marks, object{"networks": []object{{"port": port}}}))
+	fields := merged(merged(onRoot(givenRoot(root)), inAnnex()), merged(marks, object{"networks": []object{{"port": port}}}))
 	portIsFree := func() { w.neutron.get("ports/" + port).at("port").has(object{"device_id": "", "device_owner": ""}) }
 
-	together := w.serverGroup("2.1", policies("affinity")).is(200).id()
-	w.built("servers/"+w.join(together, w.small(object{"availability_zone": "nova"})).is(202).id(), "ACTIVE")
+	apart := w.serverGroup("2.1", policies("anti-affinity")).is(200).id()
 	var server string
+	var members int
+	w.holds("anti-affinity runs out of hosts", func() {
+		const mostHosts = 3
+		for status := ""; status != "ERROR"; members++ {
+			if members > mostHosts {
+				w.t.Fatalf("%d servers of the group found hosts", members)
+			}
+			next := "servers/" + w.join(apart, w.small(inAnnex())).is(202).id()
+			status = w.nova.until(next, "the build", func(r reply) bool { return r.text("server.status") != "BUILD" }).text("server.status")
+		}
+	})
 	w.holds("a server with no host keeps its marks and its volume, and not its port", func() {
-		server = "servers/" + w.join(together, merged(fields, object{"availability_zone": "annex"})).is(202).id()
+		server = "servers/" + w.join(apart, fields).is(202).id()
 		failed := w.built(server, "ERROR").has(merged(marks, object{"hostId": "", "addresses": object{}, "fault": object{"code": 500}}))
 		failed.says("fault.message", "No valid host was found.")
 		w.nova.post(server+"/action", object{"os-getConsoleOutput": object{}}).refused(409, "conflictingRequest", "is not ready")
 		w.volume(root).has(object{"status": "reserved", "attachments": none()})
-		w.nova.get("limits").at("limits.absolute.totalInstancesUsed").has(2)
+		w.nova.get("limits").at("limits.absolute.totalInstancesUsed").has(members + 1)
 		portIsFree()
 	})
 	w.holds("its delete frees the volume", func() {

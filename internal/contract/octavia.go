@@ -3,7 +3,8 @@ package contract
 import "strings"
 
 // The real Octavia of the tests has a network driver that does nothing, so no
-// case here looks at a load balancer's address, port or subnets.
+// case here looks at a load balancer's address, port or subnets. Nor has it
+// amphorae, whose heartbeats would set an operating_status.
 
 func nodePool(more object) object {
 	return merged(object{
@@ -43,7 +44,8 @@ func loadBalancers(w *world) {
 	})
 	w.holds("a listener has one pool", func() {
 		fields := object{"listener_id": listener, "protocol": "TCP", "lb_algorithm": "ROUND_ROBIN"}
-		pool = o.create("pool", fields).is(201).has(object{"loadbalancers": []object{{"id": lb}}, "healthmonitor_id": nil}).id()
+		o.create("pool", merged(fields, object{"lb_algorithm": "SOURCE_IP_PORT"})).refused(501, "Server", "does not support SOURCE_IP_PORT")
+		pool = o.create("pool", fields).is(201).has(object{"loadbalancers": []object{{"id": lb}}, "healthmonitor_id": absent}).id()
 		settle()
 		o.create("pool", fields).refused(409, "Client", "already has a default pool")
 	})
@@ -118,20 +120,22 @@ func loadBalancerLists(w *world) {
 		} {
 			s.balancer(more).refused(400, "Client", text)
 		}
-		s.balancer(listenersOf(nodePool(object{"lb_algorithm": "SOURCE_IP_PORT"}))).refused(501, "Server", "does not support SOURCE_IP_PORT")
 		o.list("loadbalancers", "loadbalancers").count(0)
 	})
 	w.holds("one call makes a load balancer with its marks and all its parts", func() {
 		marks := object{"name": "k", "description": mark, "tags": []string{"a/b"}}
-		made := s.balancer(merged(marks, listenersOf(nodePool(nil)))).is(201)
+		// This call alone lets through an algorithm that the provider lacks.
+		byName := merged(listenersOf(object{"name": "nodes"}), object{"pools": []object{nodePool(object{"lb_algorithm": "SOURCE_IP_PORT"})}})
+		made := s.balancer(merged(marks, byName)).is(201)
 		whole = made.has(marks).has(object{
 			"provider": "amphora", "listeners": []object{{"default_pool_id": made.text("pools.0.id")}},
-			"pools": []object{{"members": []object{{"address": "10.0.0.9"}}, "healthmonitor": object{"type": "TCP"}}},
+			"pools": []object{{"members": []object{{"address": "10.0.0.9"}}, "healthmonitor": nil, "healthmonitor_id": absent, "loadbalancers": absent}},
 		}).id()
-		w.awaitBalancer(whole, "PENDING_CREATE", "ACTIVE").has(object{"operating_status": "ONLINE", "pools": []object{{"id": made.text("pools.0.id"), "members": absent}}})
+		w.awaitBalancer(whole, "PENDING_CREATE", "ACTIVE").has(object{"pools": []object{{"id": made.text("pools.0.id"), "members": absent}}})
+		o.list("healthmonitors", "healthmonitors").has([]object{{"type": "TCP", "pools": []object{{"id": made.text("pools.0.id")}}}})
 	})
 	w.holds("pages link to the next, and forget their filter", func() {
-		s.balancer(object{"name": "k-2", "tags": []string{"a/b"}}).is(201)
+		s.balancer(merged(listenersOf(nodePool(nil)), object{"name": "k-2", "tags": []string{"a/b"}})).is(201).says("listeners.0.default_pool_id", "-")
 		s.balancer(object{"name": "x", "tags": []string{"x"}}).is(201)
 		o.get("loadbalancers").at("loadbalancers").count(PageSize)
 		o.list("loadbalancers?project_id="+w.projectID, "loadbalancers").are("name", "k", "k-2", "x")
@@ -147,22 +151,21 @@ func loadBalancerLists(w *world) {
 	})
 	w.holds("a member reads the quota, and meets it", func() {
 		s.balancer(nil).refused(403, "Client", "Quota has been met for resources: Load Balancer")
-		o.get("quotas/" + w.projectID).at("quota").has(object{"load_balancer": 3, "member": nil})
+		o.get("quotas/" + w.projectID).at("quota").has(object{"load_balancer": 3, "member": -1})
 		o.get("quotas/defaults").refused(403, "Client", "Policy does not allow")
 	})
 	w.holds("another project is refused, and not told that nothing is there", func() {
 		other := w.as(w.Other)
 		other.octavia.list("loadbalancers", "loadbalancers").count(0)
-		other.octavia.get("quotas/" + other.projectID).at("quota").has(object{"load_balancer": -1})
 		for _, path := range []string{"loadbalancers/" + whole, "pools?project_id=" + w.projectID, "quotas/" + w.projectID} {
 			other.octavia.get(path).refused(403, "Client", "Policy does not allow")
 		}
 	})
-	w.holds("a cascade deletes every part", func() {
+	w.holds("a cascade deletes every part, and none of another's", func() {
 		o.delete("loadbalancers/" + whole + "?cascade=true").is(204)
 		w.awaitBalancer(whole, "PENDING_DELETE", gone)
 		for _, kind := range []string{"listeners", "pools", "healthmonitors"} {
-			o.list(kind, kind).count(0)
+			o.list(kind, kind).count(1)
 		}
 	})
 }

@@ -71,9 +71,9 @@ type value struct {
 // absent stands for a field that is not there, where nil stands for null.
 const absent = "(absent)"
 
-// at follows a path of keys and indexes, with dots between them.
+// at follows a path of keys and indexes, with dots between them. The empty path is the value itself.
 func (v value) at(path string) value {
-	for step := range strings.SplitSeq(path, ".") {
+	for step := range strings.FieldsFuncSeq(path, func(c rune) bool { return c == '.' }) {
 		v.data = member(v.data, step)
 	}
 	return v
