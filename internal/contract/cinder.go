@@ -68,7 +68,7 @@ func volumes(w *world) {
 		first := c.get("volumes/detail")
 		first.at("volumes").count(PageSize)
 		first.says("volumes_links.0.href", c.url+"/volumes/detail?")
-		c.list("volumes/detail", "volumes").has([]object{{"name": nil}, {"name": "k-2"}, {"name": "k"}})
+		c.list("volumes/detail", "volumes").are("name", "k", "k-2", "")
 		c.list("volumes/detail?name=k", "volumes").has([]object{{"volume_image_metadata": object{"image_id": debian}}})
 		c.list("volumes?metadata="+url.QueryEscape("{'a/b':'k'}"), "volumes").are("name", "k", "k-2")
 		c.list("volumes?metadata="+url.QueryEscape("{'a/b':'k','kcl:id':'0a1b'}"), "volumes").are("name", "k")

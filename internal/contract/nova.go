@@ -157,11 +157,12 @@ func serverLists(w *world) {
 			w.built(paths[name], "ACTIVE").has(object{"OS-EXT-SRV-ATTR:hostname": want})
 		}
 	})
-	w.holds("a full page links to the next, newest first", func() {
+	// The order is no part of it: Nova's is by the second, and then by chance.
+	w.holds("a full page links to the next", func() {
 		first := w.nova.get("servers/detail")
 		first.at("servers").count(PageSize)
 		first.says("servers_links.0.href", w.nova.url+"/servers/detail?")
-		w.nova.list("servers/detail", "servers").has([]object{{"name": long + "-1"}, {"name": "集群"}, {"name": "K-01é"}, {"name": "k-0"}})
+		w.nova.list("servers/detail", "servers").are("name", "k-0", "K-01é", "集群", long+"-1")
 		w.nova.get("servers?marker=gone").refused(400, "badRequest", "marker [gone] not found")
 	})
 	w.holds("a name is a pattern, and filters may be ignored", func() {

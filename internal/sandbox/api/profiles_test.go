@@ -177,7 +177,9 @@ func TestTwoRegions(t *testing.T) {
 	second.newPort()
 	equal(t, "its ports, a page each", len(all(&two, ports.List(two.network, nil), ports.ExtractPorts)), 2)
 	var versions object
-	must(two.network.Get(two.ctx, two.network.Endpoint, &versions, nil)).Body.Close()
+	response, err := two.network.Get(two.ctx, two.network.Endpoint, &versions, nil)
+	check(t, err)
+	response.Body.Close()
 	equal(t, "its version document names it", strings.Contains(fmt.Sprint(versions), two.network.Endpoint+"v2.0"), true)
 
 	var routers []string

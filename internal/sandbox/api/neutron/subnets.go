@@ -64,7 +64,7 @@ func (s *Service) subnetsOf(networkID string) []*subnet {
 }
 
 // networkToJoin returns the network of a new port or subnet. Zed's default policy lets
-// a member add either to a shared network. It does not to one that is only external.
+// a member add either to a shared network.
 func (s *Service) networkToJoin(caller rest.Caller, id, kind string) (*network, error) {
 	n, err := s.networks.find(caller, id)
 	if err == nil && !n.Shared && !caller.Owns(n.ProjectID) {
