@@ -105,8 +105,12 @@ func TestAFifthOfAllRequestsMayFail(t *testing.T) {
 		t.Run(identity, func(t *testing.T) {
 			w := newWorld(t, api.Options{PageSize: 2})
 			w.check(w.cloud.Inject(api.Fault{Kind: api.FaultMixed, Rate: 0.2, Seed: uint64(seed), Delay: time.Millisecond}))
+			w.check(w.cloud.Inject(api.Fault{Kind: api.FaultLostReply, Rate: 0.05, Seed: uint64(seed) + 100}))
 			w.create(onVolumes+"identity: "+identity).is(t, 0)
 			w.counts(map[string]int{"server": 3, "volume": 3, "server_group": 2, "network": 1, "router": 1, "floatingip": 1, "port": 4})
+			if w.state().Cluster().Credential.NoAccessRules {
+				t.Error("a fault was taken for a cloud without access rules")
+			}
 			w.kcl("delete", "demo", "--yes").is(t, 0)
 			w.hasOnly(w.empty)
 			if fired := w.cloud.Faults()[0].FiredAs; len(fired) != 4 {

@@ -108,11 +108,13 @@ func TestDumbTerminalGetsPlainLines(t *testing.T) {
 }
 
 func TestFailureStaysInTheScrollback(t *testing.T) {
-	terminal, _ := newWorld(t, api.Options{Quota: map[string]int{"instances": 0}}).liveCreate(false)
+	w := newWorld(t, api.Options{})
+	w.check(w.cloud.Inject(api.Fault{Kind: api.FaultServerError}))
+	terminal, _ := w.liveCreate(false)
 	if exit := terminal.Wait(patience); exit != 1 {
 		t.Errorf("exit %d", exit)
 	}
-	terminal.Await(patience, "✗ servers", "Error: server/node-", "Free some quota")
+	terminal.Await(patience, "✗ servers", "Error: server/node-", "Mend the cause")
 }
 
 func TestWatchWithNoTerminalPrintsTheStatus(t *testing.T) {

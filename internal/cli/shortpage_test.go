@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"net/http"
 	"strings"
+	"sync"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -55,4 +56,22 @@ func TestServerThatAListingOmitsMidwayIsStillDeleted(t *testing.T) {
 	if r := w.kcl("delete", "demo", "--yes"); deletes.Load() != 4 {
 		t.Errorf("%d deletes were sent: %s", deletes.Load(), r)
 	}
+}
+
+func TestListWhoseMarkerIsDeletedIsReadAgain(t *testing.T) {
+	w := newWorld(t, api.Options{PageSize: 2})
+	w.create(onVolumes).is(t, 0)
+	var hit sync.Map
+	w.interceptWith(func(rw http.ResponseWriter, r *http.Request, cloud http.Handler) {
+		if query := r.URL.Query(); query.Has("marker") {
+			if _, again := hit.LoadOrStore(r.URL.Path, true); !again {
+				query.Set("marker", "00000000-0000-4000-8000-000000000000")
+				r.URL.RawQuery = query.Encode()
+			}
+		}
+		cloud.ServeHTTP(rw, r)
+	})
+	w.env["KCL_HOME"] = t.TempDir()
+	w.kcl("delete", "demo", "--yes").is(t, 0)
+	w.hasOnly(w.empty)
 }

@@ -93,6 +93,21 @@ func TestNetworkGivenByIDIsKnownByItsNameAndIsTheFirstNIC(t *testing.T) {
 	})
 }
 
+func TestOwnSubnetHandsOutTheFilesDNSServers(t *testing.T) {
+	w := newWorld(t, api.Options{})
+	w.create(minimal+"network: {dns: [192.0.2.54, 192.0.2.53]}", "--until", "network").is(t, 0)
+	type subnet struct {
+		Name string
+		DNS  []string `json:"dns_nameservers"`
+	}
+	all := get[subnet](w, w.session(api.MemberCloud).Network, "subnets", "subnets")
+	if !slices.ContainsFunc(all, func(s subnet) bool {
+		return s.Name == "demo" && slices.Equal(s.DNS, []string{"192.0.2.54", "192.0.2.53"})
+	}) {
+		t.Errorf("the subnets are %v", all)
+	}
+}
+
 func TestPoolsTakeZonesInTurnAndVolumesGoWhereCinderCan(t *testing.T) {
 	for name, c := range map[string]struct{ volumeZones, want []string }{
 		"the zones differ": {[]string{"nova"}, []string{"nova", "nova", "nova", "nova"}},

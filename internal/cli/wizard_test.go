@@ -176,7 +176,7 @@ func TestWizardShowsEscapeSequencesHarmlessly(t *testing.T) {
 			return
 		}
 		rw.Header().Set("Content-Type", "application/json")
-		_ = json.NewEncoder(rw).Encode(map[string]any{"images": []any{map[string]string{"id": id, "name": "基本\x1b]0;owned\a", "status": "active"}}})
+		_ = json.NewEncoder(rw).Encode(map[string]any{"images": []any{map[string]any{"id": id, "name": "基本\x1b]0;owned\a", "status": "active", "disk_format": "raw", "size": 1 << 30}}})
 	})
 	a := startWizard(t, w.env, "--dry-run")
 	a.accept("Which cloud?", "cluster's name?", `\x1b]0;owned\a`, "Which system does it hold?")

@@ -141,7 +141,8 @@ func (s *source) RoundTrip(request *http.Request) (*http.Response, error) {
 		}
 		again, ok := rewound(request)
 		if !ok {
-			return response, nil
+			response.Body.Close()
+			return nil, failure.New(failure.Transient, "the token was refused, and what was sent cannot be sent again with the new one")
 		}
 		request = again
 	}

@@ -91,7 +91,7 @@ func TestTokenIsRenewedAheadOfTimeAndAStreamIsSentOnce(t *testing.T) {
 			}
 		}
 		i.valid = "revoked"
-		if first, second := upload(), upload(); Status(first) != http.StatusUnauthorized || second != nil || i.unauthorized != 1 {
+		if first, second := upload(), upload(); !failure.Is(first, failure.Transient) || second != nil || i.unauthorized != 1 {
 			t.Errorf("got %v, then %v", first, second)
 		}
 	})

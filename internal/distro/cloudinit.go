@@ -50,7 +50,9 @@ func cloudInit(boot Boot) ([]byte, error) {
 			Permissions: scalar(fmt.Sprintf("%04o", uint32(f.Mode)), yaml.DoubleQuotedStyle),
 			Content:     scalar(f.Content, yaml.LiteralStyle),
 		}
-		if !plain.MatchString(f.Content) {
+		if f.Content == "" {
+			file.Content.Style = yaml.DoubleQuotedStyle
+		} else if !plain.MatchString(f.Content) {
 			file.Encoding = "b64"
 			file.Content = scalar(base64.StdEncoding.EncodeToString([]byte(f.Content)), yaml.DoubleQuotedStyle)
 		}

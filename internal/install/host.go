@@ -107,7 +107,7 @@ func (h Host) timeServers() []bootstrap.File {
 // taken out of the cluster file is taken off the node.
 func (h Host) authorizedKeys() []bootstrap.File {
 	const dir = "/etc/kcl/authorized_keys/"
-	files := []bootstrap.File{bootstrap.Text(dir+h.OS.User, strings.Join(h.SSHKeys, "\n")+"\n")}
+	files := []bootstrap.File{bootstrap.Text(dir+h.OS.User, "# The keys of access.sshKeys.\n"+strings.Join(append(slices.Clone(h.SSHKeys), ""), "\n"))}
 	if len(h.SSHKeys) > 0 {
 		setting := "AuthorizedKeysFile .ssh/authorized_keys " + dir + "%u\n"
 		files = append(files, bootstrap.Text("/etc/ssh/sshd_config.d/20-kcl-keys.conf", setting).Restarts(h.OS.SSHUnit))

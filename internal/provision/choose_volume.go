@@ -50,7 +50,7 @@ func (p *Project) readStorage(ctx context.Context) (*Storage, error) {
 }
 
 func (c *chooser) bootsFromVolumes() bool {
-	return slices.ContainsFunc(c.file.Pools(), func(p spec.Pool) bool { return c.Pools[p.Name].VolumeSize > 0 && c.lacksServers(p) })
+	return slices.ContainsFunc(c.file.Pools(), func(p spec.Pool) bool { return c.Pools[p.Name].VolumeSize > 0 })
 }
 
 func (c *chooser) volumes(storage *Storage) {
@@ -64,7 +64,7 @@ func (c *chooser) volumes(storage *Storage) {
 			c.report(field("flavor"), refuse("Use a flavor that has a disk.", "flavor %q has no disk, and this region has no volume service", pool.Flavor))
 		default:
 			c.VolumeZones = storage.Zones
-			if zone := pool.BootVolume.Zone; zone != "" && !slices.Contains(storage.Zones, zone) {
+			if zone := pool.BootVolume.Zone; zone != "" && !slices.Contains(storage.Zones, zone) && c.lacksServers(pool) {
 				c.report(field("bootVolume.zone"), refuse(spec.Suggest(zone, storage.Zones), "Cinder has no available zone %q", zone))
 			}
 			c.volumeType(pool, storage.Types)
@@ -73,13 +73,15 @@ func (c *chooser) volumes(storage *Storage) {
 }
 
 func (c *chooser) volumeType(pool spec.Pool, types []state.Named) {
-	chosen := c.Pools[pool.Name]
-	chosen.VolumeType = state.Named{}
-	if wanted := pool.BootVolume.Type; wanted != "" {
-		var err error
-		if chosen.VolumeType, err = pick("volume type", wanted, types, func(n state.Named) state.Named { return n }); err != nil {
-			c.report(c.file.FieldOf(pool.Name, "bootVolume.type"), err)
-		}
+	var err error
+	chosen, wanted := c.Pools[pool.Name], pool.BootVolume.Type
+	if wanted == "" {
+		chosen.VolumeType = state.Named{}
+	} else if wanted != chosen.VolumeType.Name && wanted != chosen.VolumeType.ID {
+		chosen.VolumeType, err = pick("volume type", wanted, types, func(n state.Named) state.Named { return n })
+	}
+	if err != nil {
+		c.report(c.file.FieldOf(pool.Name, "bootVolume.type"), err)
 	}
 	c.Pools[pool.Name] = chosen
 }
