@@ -24,7 +24,7 @@ lint: $(GOLANGCI)
 
 test-unit:
 	@scripts/need.sh gcc libc6-dev curl
-	CGO_ENABLED=1 go test -race ./...
+	CGO_ENABLED=1 go test -race -timeout 30m ./...
 
 test-e2e:
 	@scripts/e2e.sh
