@@ -36,7 +36,7 @@ func Delete(ctx context.Context, env Env, name string, opts DeleteOptions) (_ *O
 	if err != nil {
 		return nil, err
 	}
-	d := &deletion{Operation: &Operation{Plan: Plan{Operation: "delete", Cluster: name}, graph: &engine.Graph{}, env: env}, home: env.Home}
+	d := &deletion{Operation: &Operation{Plan: Plan{Operation: "delete", Cluster: name}, graph: &engine.Graph{}, env: env}}
 	defer func() {
 		if err != nil {
 			d.Close()
@@ -57,7 +57,6 @@ func Delete(ctx context.Context, env Env, name string, opts DeleteOptions) (_ *O
 
 type deletion struct {
 	*Operation
-	home  state.Home
 	site  *site
 	owner provision.Owner
 	// withVolumes is false where Cinder need not be asked, or may not be.
@@ -67,7 +66,7 @@ type deletion struct {
 // identify settles which cluster is meant. It leaves the ID empty if there is none.
 func (d *deletion) identify(ctx context.Context, known []*state.Store, id string) (err error) {
 	name := d.Plan.Cluster
-	if d.store, err = d.home.Open(name, d.site.binding); err != nil {
+	if d.store, err = d.env.Home.Open(name, d.site.binding); err != nil {
 		return err
 	}
 	found, err := d.survey(ctx, name, id)
@@ -104,7 +103,7 @@ func (d *deletion) identify(ctx context.Context, known []*state.Store, id string
 func (d *deletion) survey(ctx context.Context, name, id string) (map[string]provision.Resources, error) {
 	certain := d.store != nil && (id == "" || id == d.store.Cluster().ID)
 	d.withVolumes = !certain || hasVolumes(d.store.Cluster())
-	if d.withVolumes && !certain {
+	if !certain {
 		if err := d.site.MayListVolumes(ctx); err != nil {
 			d.withVolumes = false
 			d.warn(fmt.Sprintf("If the cluster has boot volumes, they remain: %v.", err))
@@ -169,7 +168,7 @@ func (d *deletion) confirmGone(ctx context.Context) error {
 		return failure.New(failure.Failed, "the cloud still shows %s of cluster %s", left[0], d.owner.Name).WithFix("Run the same command again.")
 	}
 	if d.store != nil {
-		_, err = d.home.Archive(d.store)
+		_, err = d.env.Home.Archive(d.store)
 	}
 	return err
 }

@@ -43,9 +43,10 @@ func preflight(ctx context.Context, env Env, op *Operation, doc spec.Document, o
 		return nil, fileErr
 	}
 	c := &checked{file: file}
-	if c.site, err = env.connect(ctx, config, entry); err != nil && len(known) == 0 {
-		return nil, cmp.Or(fileErr, err)
-	} else if err != nil {
+	if c.site, err = env.connect(ctx, config, entry); err != nil {
+		if len(known) == 0 {
+			err = cmp.Or(fileErr, err)
+		}
 		return nil, err
 	}
 	if err := op.lock(env.Home, c.site.binding, opts.DryRun); err != nil {
