@@ -94,6 +94,19 @@ func TestTimeoutSaysWhatWasAwaited(t *testing.T) {
 	})
 }
 
+func TestPatienceStretchesTimeoutsAndRetries(t *testing.T) {
+	busy := func(context.Context) (Verdict, error) { return Verdict{}, failure.New(failure.Transient, "busy") }
+	for want, check := range map[string]Check{"a: timed out after 1h0m0s waiting for the moon": forever, "a: gave up after 101 tries: busy": busy} {
+		synctest.Test(t, func(t *testing.T) {
+			g := &Graph{}
+			g.Add(Step{ID: "a", Timeout: 6 * time.Minute, Check: check})
+			if _, _, err := record(t.Context(), t, g, Options{Patience: 10}); err == nil || err.Error() != want {
+				t.Errorf("got %v, want %s", err, want)
+			}
+		})
+	}
+}
+
 func TestFailureFinishesChangesUnderWayAndEndsWaits(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		g, made, start := &Graph{}, false, time.Now()

@@ -37,7 +37,7 @@ type loop struct {
 
 // converge runs a step until it is done, and returns its note.
 func (r *run) converge(runCtx context.Context, s *Step) (string, error) {
-	ctx, cancel := context.WithTimeout(runCtx, s.Timeout)
+	ctx, cancel := context.WithTimeout(runCtx, s.Timeout*time.Duration(r.Patience))
 	defer cancel()
 	l := &loop{run: r, step: s, began: time.Now()}
 	for {
@@ -49,7 +49,7 @@ func (r *run) converge(runCtx context.Context, s *Step) (string, error) {
 			return "", errAbandoned
 		case ctx.Err() != nil:
 			return "", l.advise(l.timedOut())
-		case failure.Is(err, failure.Transient) && l.retries < maxRetries:
+		case failure.Is(err, failure.Transient) && l.retries < maxRetries*r.Patience:
 			l.backOff(ctx, err)
 		case failure.Is(err, failure.Transient):
 			return "", l.advise(failure.New(failure.Failed, "gave up after %d tries: %w", l.retries+1, err))
@@ -132,7 +132,7 @@ func (l *loop) poll(ctx context.Context, reason string) {
 }
 
 func (l *loop) backOff(ctx context.Context, err error) {
-	ceiling := min(firstBackoff<<l.retries, maxBackoff)
+	ceiling := min(firstBackoff<<min(l.retries, maxRetries), maxBackoff)
 	l.retries++
 	l.lastErr = err
 	event := l.step.event(StepRetrying, "")

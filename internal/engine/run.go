@@ -22,6 +22,8 @@ type Options struct {
 	BeforeChange func(*Step) error
 	// Scrub is applied to a step's error before anyone sees it.
 	Scrub func(error) error
+	// Patience multiplies every step's timeout and its number of retries, for slow machines.
+	Patience int
 }
 
 type run struct {
@@ -50,6 +52,7 @@ func Run(ctx context.Context, g *Graph, opts Options) error {
 	if opts.Events == nil {
 		opts.Events = func(Event) {}
 	}
+	opts.Patience = max(opts.Patience, 1)
 	r := &run{
 		Options: opts,
 		events:  startEmitter(opts.Events),
