@@ -45,7 +45,7 @@ type Content struct {
 
 // versions are those that differ from kcl's defaults, or may.
 type versions struct {
-	containerd, runc, cni, busybox string
+	containerd, runc, cni, docker, busybox string
 }
 
 // Build builds what is missing from the cache. With nothing missing it needs
@@ -67,7 +67,7 @@ func Build(ctx context.Context, options Options) (*Content, error) {
 	if err := store.Build(ctx, options.Progress, p.parts()...); err != nil {
 		return nil, err
 	}
-	served, err := readVersions(store.Dir(p.packages), options)
+	served, err := readVersions(options, store.Dir(p.packages), store.Dir(p.docker))
 	if err != nil {
 		return nil, err
 	}
@@ -99,8 +99,8 @@ func openStore(dir string) (cache.Store, error) {
 	return cache.Store(dir), err
 }
 
-func readVersions(packagesDir string, options Options) (versions, error) {
-	packages, err := debian.ReadPackages(packagesDir)
+func readVersions(options Options, packageDirs ...string) (versions, error) {
+	packages, err := debian.ReadPackages(packageDirs...)
 	if err != nil {
 		return versions{}, err
 	}
@@ -108,6 +108,7 @@ func readVersions(packagesDir string, options Options) (versions, error) {
 		containerd: packages[debian.Containerd].UpstreamVersion(),
 		runc:       packages[debian.Runc].UpstreamVersion(),
 		cni:        packages[debian.CNIPlugins].UpstreamVersion(),
+		docker:     packages[debian.Docker].UpstreamVersion(),
 		busybox:    packages[debian.Busybox].UpstreamVersion(),
 	}
 	if options.UpstreamContainerd {

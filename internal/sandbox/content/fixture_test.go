@@ -50,11 +50,14 @@ func filledCache(t *testing.T) string {
 
 	extras := placeholders("systemd-timesyncd.deb")
 	extras["packages.json"] = `[{"Control": "Package: systemd-timesyncd\nVersion: 252.39-1\nArchitecture: all\n"}]`
+	docker := placeholders("docker.io/usr/bin/docker docker.io/usr/sbin/dockerd docker.io/usr/sbin/docker-proxy tini/usr/bin/tini-static")
+	docker["packages.json"] = `[{"Control": "Package: docker.io\nVersion: 20.10.24+dfsg1-1\n"}, {"Control": "Package: tini\n"}]`
 	image := holding(debian.Image(debian.Key()), placeholders("etc/os-release"))
 
 	dir := t.TempDir()
 	must(t, cache.Store(dir).Build(t.Context(), nil,
 		holding(debian.Packages(), packages),
+		holding(debian.DockerAndIgnition(), docker),
 		holding(debian.Extras(image), extras),
 		holding(gobuild.Programs(), placeholders("etcd etcdctl flanneld coredns pause")),
 		holding(gobuild.Containerd(), placeholders("containerd containerd-shim-runc-v2 ctr")),

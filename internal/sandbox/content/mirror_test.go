@@ -96,6 +96,17 @@ func TestArchivesAreInThePublishersLayout(t *testing.T) {
 	}
 }
 
+func TestDockerIsInThePublishersLayout(t *testing.T) {
+	m := startMirror(t, Options{Cache: filledCache(t)})
+	machine := map[string]string{"amd64": "x86_64", "arm64": "aarch64"}[arch]
+	unzipped, err := gzip.NewReader(strings.NewReader(m.get(t, "/files/download.docker.com/linux/static/stable/"+machine+"/docker-20.10.24.tgz")))
+	must(t, err)
+	const want = "docker/containerd docker/containerd-shim-runc-v2 docker/ctr docker/docker docker/docker-init docker/docker-proxy docker/dockerd docker/runc"
+	if got := strings.Join(members(t, unzipped), " "); got != want {
+		t.Errorf("the archive holds %s, want %s", got, want)
+	}
+}
+
 func TestImagesCanBePulled(t *testing.T) {
 	archive := filepath.Join(t.TempDir(), "app.tar")
 	app, err := random.Image(100, 1)

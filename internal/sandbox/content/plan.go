@@ -11,8 +11,8 @@ import (
 
 // plan holds the parts that make up a Content.
 type plan struct {
-	image, packages, repository *cache.Part
-	sites, layouts              []*cache.Part
+	image, packages, docker, repository *cache.Part
+	sites, layouts                      []*cache.Part
 }
 
 func newPlan(options Options) (*plan, error) {
@@ -20,6 +20,7 @@ func newPlan(options Options) (*plan, error) {
 		key      = debian.Key()
 		image    = debian.Image(key)
 		packages = debian.Packages()
+		docker   = debian.DockerAndIgnition()
 		kube     = kubernetes.Programs()
 		programs = gobuild.Programs()
 	)
@@ -30,8 +31,9 @@ func newPlan(options Options) (*plan, error) {
 	p := &plan{
 		image:      image,
 		packages:   packages,
+		docker:     docker,
 		repository: debian.Repository(packages, debian.Extras(image), key),
-		sites:      []*cache.Part{kubernetesSite(kube), etcdAndFlannelSite(programs), runcAndCNISite(packages), containerd},
+		sites:      []*cache.Part{kubernetesSite(kube), etcdAndFlannelSite(programs), runcAndCNISite(packages), containerd, dockerSite(packages, docker)},
 		layouts:    []*cache.Part{kubernetesImages(kube, packages), pauseAndCoreDNSImages(programs), busyboxImage(packages)},
 	}
 	for _, archive := range options.Load {
@@ -45,5 +47,5 @@ func newPlan(options Options) (*plan, error) {
 }
 
 func (p *plan) parts() []*cache.Part {
-	return slices.Concat([]*cache.Part{p.image, p.packages, p.repository}, p.sites, p.layouts)
+	return slices.Concat([]*cache.Part{p.image, p.packages, p.docker, p.repository}, p.sites, p.layouts)
 }

@@ -66,3 +66,19 @@ func upstreamContainerdSite(containerd *cache.Part) *cache.Part {
 		return s.Containerd(gobuild.ContainerdVersion, dir)
 	})
 }
+
+func dockerSite(packages, docker *cache.Part) *cache.Part {
+	return &cache.Part{
+		Name:   "files-docker",
+		Title:  "the download of Docker",
+		Recipe: []string{sitesRevision},
+		Needs:  []*cache.Part{packages, docker},
+		Build: func(_ context.Context, job *cache.Job) error {
+			all, err := debian.ReadPackages(job.Dir(packages), job.Dir(docker))
+			if err != nil {
+				return err
+			}
+			return release.Site(job.Out).Docker(all[debian.Docker].UpstreamVersion(), debian.DockerPrograms(all))
+		},
+	}
+}

@@ -60,19 +60,21 @@ func (p Package) field(name string) string {
 	return ""
 }
 
-// ReadPackages returns, by name, the packages in the folder built by [Packages].
-func ReadPackages(dir string) (map[string]Package, error) {
-	var list []Package
-	data, err := os.ReadFile(filepath.Join(dir, indexFile))
-	if err == nil {
-		err = json.Unmarshal(data, &list)
-	}
-	if err != nil {
-		return nil, fmt.Errorf("cannot read the cached Debian packages: %w; delete %s to have them fetched again", err, filepath.Dir(dir))
-	}
+// ReadPackages returns, by name, the packages in folders such as the one built by [Packages].
+func ReadPackages(dirs ...string) (map[string]Package, error) {
 	packages := map[string]Package{}
-	for _, p := range list {
-		packages[p.Name()] = p.in(dir)
+	for _, dir := range dirs {
+		var list []Package
+		data, err := os.ReadFile(filepath.Join(dir, indexFile))
+		if err == nil {
+			err = json.Unmarshal(data, &list)
+		}
+		if err != nil {
+			return nil, fmt.Errorf("cannot read the cached Debian packages: %w; delete %s to have them fetched again", err, filepath.Dir(dir))
+		}
+		for _, p := range list {
+			packages[p.Name()] = p.in(dir)
+		}
 	}
 	return packages, nil
 }

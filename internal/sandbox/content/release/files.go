@@ -7,9 +7,11 @@ import (
 	"encoding/hex"
 	"errors"
 	"io"
+	"maps"
 	"os"
 	"path"
 	"path/filepath"
+	"slices"
 	"time"
 )
 
@@ -55,6 +57,15 @@ func (s Site) checksum(file, sumFile string) error {
 
 // archive publishes programs as a tar.gz, in the folder that prefix names.
 func (s Site) archive(file, prefix, bin string, programs ...string) error {
+	sources := map[string]string{}
+	for _, name := range programs {
+		sources[name] = filepath.Join(bin, name)
+	}
+	return s.pack(file, prefix, sources)
+}
+
+// pack is archive for programs that are given by name, each with its path.
+func (s Site) pack(file, prefix string, programs map[string]string) error {
 	target, err := s.prepare(file)
 	if err != nil {
 		return err
@@ -73,8 +84,8 @@ func (s Site) archive(file, prefix, bin string, programs ...string) error {
 	if err := archive.WriteHeader(&tar.Header{Typeflag: tar.TypeDir, Name: prefix, Mode: 0o755, ModTime: time.Now()}); err != nil {
 		return err
 	}
-	for _, name := range programs {
-		if err := addProgram(archive, prefix+name, filepath.Join(bin, name)); err != nil {
+	for _, name := range slices.Sorted(maps.Keys(programs)) {
+		if err := addProgram(archive, prefix+name, programs[name]); err != nil {
 			return err
 		}
 	}

@@ -80,6 +80,12 @@ func (s Site) Etcd(version, bin string) error {
 	return s.checksum(file, dir+"/SHA256SUMS")
 }
 
+// Docker adds Docker's static release, for which no checksum is published. Its programs are in many folders.
+func (s Site) Docker(version string, programs map[string]string) error {
+	machine := map[string]string{"amd64": "x86_64", "arm64": "aarch64"}[arch]
+	return s.pack(fmt.Sprintf("download.docker.com/linux/static/stable/%s/docker-%s.tgz", machine, version), "docker/", programs)
+}
+
 // Flannel adds flanneld, for which no checksum is published.
 func (s Site) Flannel(version, bin string) error {
 	return s.link(github("flannel-io/flannel", version)+"/flanneld-"+arch, bin, "flanneld")
