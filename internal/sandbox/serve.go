@@ -20,6 +20,7 @@ import (
 	"time"
 
 	"example.com/kcl/internal/sandbox/api"
+	"example.com/kcl/internal/sandbox/content/flatcar"
 )
 
 const (
@@ -83,6 +84,7 @@ func (d *daemon) run(ctx context.Context) (err error) {
 		return err
 	}
 	options.BuildTime, options.Log, options.FilesDir = buildTime, d.log, string(d.folder())
+	options.Images = map[string]string{flatcar.ImageName: "flatcar"}
 	defaults := identityDefaults()
 	if !d.record.Options.NoNodes {
 		n, openErr := d.openNodes(ctx)

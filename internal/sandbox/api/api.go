@@ -50,6 +50,8 @@ type Options struct {
 	//   - Octavia: load_balancer, listener, pool, member, health_monitor
 	Quota map[string]int
 	Services
+	// Images maps the names of further public images, beside debian-12, to their os_distro.
+	Images map[string]string
 	// Network says how Neutron differs from the default.
 	Network neutron.Traits
 	// ExistingNetworks starts the project demo with the networks office, twin and twin, and shares storage with it.
@@ -124,11 +126,19 @@ func (c *Cloud) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 
 // stockImages describes the images that a driver is expected to have. No such file exists,
 // so the sizes are nominal: those of a small cloud image.
-func stockImages() []glance.Image {
-	return []glance.Image{{
-		ID: uuid.NewString(), Name: "debian-12", Size: 320 << 20, VirtualSize: 2 << 30,
-		Properties: map[string]string{"os_distro": "debian", "os_version": "12", "architecture": "x86_64"},
-	}}
+func stockImages(more map[string]string) []glance.Image {
+	image := func(name, distro string) glance.Image {
+		return glance.Image{
+			ID: uuid.NewString(), Name: name, Size: 320 << 20, VirtualSize: 2 << 30,
+			Properties: map[string]string{"os_distro": distro, "architecture": "x86_64"},
+		}
+	}
+	all := []glance.Image{image("debian-12", "debian")}
+	all[0].Properties["os_version"] = "12"
+	for _, name := range slices.Sorted(maps.Keys(more)) {
+		all = append(all, image(name, more[name]))
+	}
+	return all
 }
 
 // ProjectIDs lists the projects. The IDs are random, so no other cloud has them.

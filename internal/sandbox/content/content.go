@@ -10,12 +10,14 @@ import (
 	"context"
 	"fmt"
 	"io"
+	"maps"
 	"os"
 	"path/filepath"
 	"runtime"
 
 	"example.com/kcl/internal/sandbox/content/cache"
 	"example.com/kcl/internal/sandbox/content/debian"
+	"example.com/kcl/internal/sandbox/content/flatcar"
 	"example.com/kcl/internal/sandbox/content/gobuild"
 )
 
@@ -35,10 +37,10 @@ type Options struct {
 
 // Content is everything that servers boot and download, ready on disk.
 type Content struct {
-	image      string   // root folder
-	sites      []string // folders served together under /files/
-	repository string   // folder served under /debian/
-	layouts    []string // OCI layouts served under /v2/
+	images     map[string]string // root folders
+	sites      []string          // folders served together under /files/
+	repository string            // folder served under /debian/
+	layouts    []string          // OCI layouts served under /v2/
 	requestLog string
 	versions   versions
 }
@@ -72,7 +74,7 @@ func Build(ctx context.Context, options Options) (*Content, error) {
 		return nil, err
 	}
 	return &Content{
-		image:      store.Dir(p.image),
+		images:     map[string]string{"debian-12": store.Dir(p.image), flatcar.ImageName: store.Dir(p.standIn)},
 		sites:      dirs(store, p.sites),
 		repository: store.Dir(p.repository),
 		layouts:    dirs(store, p.layouts),
@@ -84,7 +86,7 @@ func Build(ctx context.Context, options Options) (*Content, error) {
 // Images maps the name of each server image to its root folder, which must
 // not be written to.
 func (c *Content) Images() map[string]string {
-	return map[string]string{"debian-12": c.image}
+	return maps.Clone(c.images)
 }
 
 func openStore(dir string) (cache.Store, error) {

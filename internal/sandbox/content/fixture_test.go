@@ -18,6 +18,7 @@ import (
 
 	"example.com/kcl/internal/sandbox/content/cache"
 	"example.com/kcl/internal/sandbox/content/debian"
+	"example.com/kcl/internal/sandbox/content/flatcar"
 	"example.com/kcl/internal/sandbox/content/gobuild"
 	"example.com/kcl/internal/sandbox/content/kubernetes"
 )
@@ -56,8 +57,7 @@ func filledCache(t *testing.T) string {
 
 	dir := t.TempDir()
 	must(t, cache.Store(dir).Build(t.Context(), nil,
-		holding(debian.Packages(), packages),
-		holding(debian.DockerAndIgnition(), docker),
+		holding(flatcar.StandIn(image, holding(debian.Packages(), packages), holding(debian.DockerAndIgnition(), docker)), placeholders("etc/os-release")),
 		holding(debian.Extras(image), extras),
 		holding(gobuild.Programs(), placeholders("etcd etcdctl flanneld coredns pause")),
 		holding(gobuild.Containerd(), placeholders("containerd containerd-shim-runc-v2 ctr")),

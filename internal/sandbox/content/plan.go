@@ -5,14 +5,15 @@ import (
 
 	"example.com/kcl/internal/sandbox/content/cache"
 	"example.com/kcl/internal/sandbox/content/debian"
+	"example.com/kcl/internal/sandbox/content/flatcar"
 	"example.com/kcl/internal/sandbox/content/gobuild"
 	"example.com/kcl/internal/sandbox/content/kubernetes"
 )
 
 // plan holds the parts that make up a Content.
 type plan struct {
-	image, packages, docker, repository *cache.Part
-	sites, layouts                      []*cache.Part
+	image, standIn, packages, docker, repository *cache.Part
+	sites, layouts                               []*cache.Part
 }
 
 func newPlan(options Options) (*plan, error) {
@@ -30,6 +31,7 @@ func newPlan(options Options) (*plan, error) {
 	}
 	p := &plan{
 		image:      image,
+		standIn:    flatcar.StandIn(image, packages, docker),
 		packages:   packages,
 		docker:     docker,
 		repository: debian.Repository(packages, debian.Extras(image), key),
@@ -47,5 +49,5 @@ func newPlan(options Options) (*plan, error) {
 }
 
 func (p *plan) parts() []*cache.Part {
-	return slices.Concat([]*cache.Part{p.image, p.packages, p.docker, p.repository}, p.sites, p.layouts)
+	return slices.Concat([]*cache.Part{p.image, p.standIn, p.packages, p.docker, p.repository}, p.sites, p.layouts)
 }

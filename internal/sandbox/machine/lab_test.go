@@ -26,10 +26,11 @@ import (
 )
 
 const (
-	imageVariable = "KCL_TEST_IMAGE"
-	serverID      = "0b9c6f52-7d0e-4c55-9a53-1f6f0c2a7e11"
-	floatingIP    = "203.0.113.20"
-	patience      = 90 * time.Second
+	imageVariable   = "KCL_TEST_IMAGE"
+	standInVariable = "KCL_TEST_STAND_IN"
+	serverID        = "0b9c6f52-7d0e-4c55-9a53-1f6f0c2a7e11"
+	floatingIP      = "203.0.113.20"
+	patience        = 90 * time.Second
 )
 
 func TestMain(m *testing.M) {
@@ -49,12 +50,13 @@ func buildImage() error {
 	if err != nil {
 		return err
 	}
-	return os.Setenv(imageVariable, built.Images()["debian-12"])
+	return errors.Join(os.Setenv(imageVariable, built.Images()["debian-12"]), os.Setenv(standInVariable, built.Images()["flatcar-stand-in"]))
 }
 
 // openHost returns a Host with one port, whose floating IP takes SSH.
 func openHost(t *testing.T, dir string) *Host {
-	h, err := Open(t.Context(), Config{Dir: dir, Images: map[string]string{"debian-12": os.Getenv(imageVariable), "empty": t.TempDir()}})
+	images := map[string]string{"debian-12": os.Getenv(imageVariable), "flatcar-stand-in": os.Getenv(standInVariable), "empty": t.TempDir()}
+	h, err := Open(t.Context(), Config{Dir: dir, Images: images})
 	must(t, err)
 	t.Cleanup(func() {
 		if t.Failed() {
@@ -88,24 +90,30 @@ func openHost(t *testing.T, dir string) *Host {
 type guest struct {
 	*testing.T
 	spec compute.Server
+	user string
 	key  ssh.Signer
 }
 
-func newGuest(t *testing.T) guest {
+// newKey also returns the key's two files.
+func newKey(t *testing.T) (key ssh.Signer, privateText, publicText string) {
 	_, private, err := ed25519.GenerateKey(nil)
 	must(t, err)
-	key, err := ssh.NewSignerFromKey(private)
+	key, err = ssh.NewSignerFromKey(private)
 	must(t, err)
 	block, err := ssh.MarshalPrivateKey(private, "")
 	must(t, err)
-	public := string(ssh.MarshalAuthorizedKey(key.PublicKey()))
+	return key, string(pem.EncodeToMemory(block)), string(ssh.MarshalAuthorizedKey(key.PublicKey()))
+}
+
+func newGuest(t *testing.T) guest {
+	key, private, public := newKey(t)
 	config, err := json.Marshal(map[string]any{
 		"ssh_authorized_keys": []string{public},
-		"ssh_keys":            map[string]string{"ed25519_private": string(pem.EncodeToMemory(block)), "ed25519_public": public},
+		"ssh_keys":            map[string]string{"ed25519_private": private, "ed25519_public": public},
 		"runcmd":              []string{"echo hello from user-data"},
 	})
 	must(t, err)
-	return guest{T: t, key: key, spec: compute.Server{
+	return guest{T: t, user: "debian", key: key, spec: compute.Server{
 		ID:       serverID,
 		Name:     "Node 0",
 		Hostname: "node-0",
@@ -125,7 +133,7 @@ func (g guest) try(script string) (string, error) {
 	defer conn.Close()
 	must(g.T, conn.SetDeadline(time.Now().Add(patience/3)))
 	secured, channels, requests, err := ssh.NewClientConn(conn, address, &ssh.ClientConfig{
-		User:              "debian",
+		User:              g.user,
 		Auth:              []ssh.AuthMethod{ssh.PublicKeys(g.key)},
 		HostKeyCallback:   ssh.FixedHostKey(g.key.PublicKey()),
 		HostKeyAlgorithms: []string{ssh.KeyAlgoED25519},
