@@ -5,6 +5,7 @@ import (
 	"strings"
 
 	"example.com/kcl/internal/bootstrap"
+	"example.com/kcl/internal/distro"
 	"example.com/kcl/internal/spec"
 )
 
@@ -16,6 +17,7 @@ type Catalog struct {
 	Cluster *spec.Cluster
 	// Arch is amd64 or arm64.
 	Arch string
+	OS   distro.OS
 }
 
 // Containerd is the container runtime.

@@ -51,6 +51,14 @@ type Host struct {
 	SSHKeys []string
 }
 
+// Packages lists those of the system's that a node installs, unless it has them.
+func (h Host) Packages() []string {
+	if len(h.NTP) > 0 {
+		return []string{"iptables", "systemd-timesyncd"}
+	}
+	return []string{"iptables"}
+}
+
 // Bootstrap returns what every node needs before anything else.
 func (h Host) Bootstrap() bootstrap.Config {
 	var hosts strings.Builder

@@ -6,6 +6,7 @@ import (
 	"net/netip"
 
 	"example.com/kcl/internal/bootstrap"
+	"example.com/kcl/internal/distro"
 	"example.com/kcl/internal/netcfg"
 	"example.com/kcl/internal/pki"
 	"example.com/kcl/internal/spec"
@@ -59,7 +60,7 @@ type Keys struct {
 }
 
 // Bootstrap returns what every node needs to run pods.
-func Bootstrap(cluster *spec.Cluster) (bootstrap.Config, error) {
+func Bootstrap(cluster *spec.Cluster, _ distro.OS) (bootstrap.Config, error) {
 	runtime, err := containerd(cluster)
 	return bootstrap.Merge(runtime, bootstrap.Config{
 		Files: []bootstrap.File{

@@ -17,7 +17,6 @@ const (
 	etcdCAFile   = pkiDir + "etcd/ca.crt"
 	etcdCertFile = pkiDir + "apiserver-etcd-client.crt"
 	etcdKeyFile  = pkiDir + "apiserver-etcd-client.key"
-	poolLabel    = "kcl/pool"
 )
 
 func apiEndpoint() string { return fmt.Sprintf("%s:%d", APIName, APIPort) }
@@ -31,7 +30,7 @@ func nodeRegistration(host Host) object {
 		"imagePullSerial": false,
 		"kubeletExtraArgs": []any{
 			argument("node-ip", host.Address.String()),
-			argument("node-labels", poolLabel+"="+host.Pool),
+			argument("node-labels", kubeletLabels(host)),
 			argument("provider-id", host.ProviderID()),
 		},
 	}
@@ -39,10 +38,7 @@ func nodeRegistration(host Host) object {
 
 func kubeadmInit(cluster *spec.Cluster, host Host, outside netip.Addr) (string, error) {
 	registration := nodeRegistration(host)
-	if !slices.ContainsFunc(cluster.Workers, func(p spec.Pool) bool { return p.Count > 0 }) {
-		// With no workers, pods have nowhere else to run.
-		registration["taints"] = []any{}
-	}
+	registerTaints(registration, cluster, host)
 	return documents(
 		object{
 			"apiVersion": kubeadmAPI, "kind": "InitConfiguration",
@@ -104,8 +100,9 @@ func extend(base, extra object) object {
 
 // kubeadmJoin finds the cluster through a file that holds its CA, so a worker
 // trusts nothing that it hears on the network.
-func kubeadmJoin(host Host) (string, error) {
+func kubeadmJoin(cluster *spec.Cluster, host Host) (string, error) {
 	registration := nodeRegistration(host)
+	registerTaints(registration, cluster, host)
 	// An interrupted join leaves these behind.
 	registration["ignorePreflightErrors"] = []any{
 		"FileAvailable--etc-kubernetes-bootstrap-kubelet.conf", "FileAvailable--etc-kubernetes-pki-ca.crt", fmt.Sprintf("Port-%d", KubeletPort),

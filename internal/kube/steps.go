@@ -43,8 +43,9 @@ type Builder struct {
 	API, OutsideAPI func() (*API, error)
 }
 
-// Build adds the steps of the cluster and add-ons phases, and returns the last.
-func (b Builder) Build() (last []*engine.Step) {
+// Build adds the steps of the cluster and add-ons phases. It returns the step
+// at which each machine is ready, and the last of the add-ons.
+func (b Builder) Build() (ready, addons []*engine.Step) {
 	first := b.Machines[0]
 	serving := b.controlPlane(first)
 	joinable := b.joinable(first, serving)
@@ -54,9 +55,9 @@ func (b Builder) Build() (last []*engine.Step) {
 		registered = append(registered, b.join(worker, approving))
 	}
 	for i, m := range b.Machines {
-		last = append(last, b.nodeReady(m).After(registered[i]))
+		ready = append(ready, b.nodeReady(m).After(registered[i]))
 	}
-	return append(last, b.addons(first, joinable)...)
+	return ready, b.addons(first, joinable)
 }
 
 func (b Builder) nodeStep(m Machine, kind, title string, check engine.Check) *engine.Step {

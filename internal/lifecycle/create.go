@@ -109,12 +109,7 @@ func createGraph(checked *checked, nodes *fleet) *engine.Graph {
 	network := c.network()
 	servers := c.servers(network, credential)
 	contacts := c.contact(servers, network.floatingIP)
-	machines := c.flannel(contacts)
-
-	kubernetes := kube.Builder{
-		Graph: graph, Cluster: c.spec, Machines: machines,
-		CA: record.Keys[kubernetesCA].Cert, API: c.api, OutsideAPI: c.outsideAPI,
-	}
-	kubernetes.Verify(proof{nodes}, append(kubernetes.Build(), network.rules...)...)
+	members := c.flannel(c.prepare(contacts))
+	orchestratorOf(c.spec).build(c, members, network.rules)
 	return graph
 }

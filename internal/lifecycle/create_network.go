@@ -2,10 +2,10 @@ package lifecycle
 
 import (
 	"net/netip"
+	"slices"
 
 	"example.com/kcl/internal/engine"
 	"example.com/kcl/internal/etcd"
-	"example.com/kcl/internal/kube"
 	"example.com/kcl/internal/netcfg"
 	"example.com/kcl/internal/provision"
 	"example.com/kcl/internal/spec"
@@ -34,10 +34,8 @@ func (c creation) network() (n networkSteps) {
 	if !choices.Unfiltered {
 		nodes, controlPlane := c.cloud.SecurityGroup("nodes"), c.cloud.SecurityGroup("control-plane")
 		workerGroups, controlPlaneGroups = []provision.Group{nodes}, []provision.Group{nodes, controlPlane}
-		n.rules = []*engine.Step{
-			c.cloud.SecurityRules(nodes, nodeRules(&nodes, &controlPlane)),
-			c.cloud.SecurityRules(controlPlane, controlPlaneRules(&nodes, &controlPlane, c.spec.Access.AllowedCIDRs)),
-		}
+		onNodes, onControlPlane := securityRules(c.spec, &nodes, &controlPlane)
+		n.rules = []*engine.Step{c.cloud.SecurityRules(nodes, onNodes), c.cloud.SecurityRules(controlPlane, onControlPlane)}
 	}
 	for _, m := range c.machines {
 		groups := workerGroups
@@ -72,39 +70,28 @@ func (c creation) addNICs(ports [][]engine.Out[provision.Port], network state.Ne
 }
 
 func layoutOf(c *spec.Cluster, choices state.Choices) provision.Layout {
-	return provision.Layout{
-		Cluster: c, Choices: choices,
-		Groups: 2, Rules: len(nodeRules(nil, nil)) + len(controlPlaneRules(nil, nil, c.Access.AllowedCIDRs)),
-	}
+	onNodes, onControlPlane := securityRules(c, nil, nil)
+	return provision.Layout{Cluster: c, Choices: choices, Groups: 2, Rules: len(onNodes) + len(onControlPlane)}
 }
 
-func nodeRules(nodes, controlPlane *provision.Group) []provision.Rule {
-	return []provision.Rule{
-		{Purpose: "flannel", Protocol: "udp", Port: netcfg.VXLANPort, FromGroup: nodes},
-		{Purpose: "kubelet", Protocol: "tcp", Port: kube.KubeletPort, FromGroup: nodes},
-		{Purpose: "node ports", Protocol: "tcp", Port: kube.FirstNodePort, LastPort: kube.LastNodePort, FromGroup: nodes},
-		{Purpose: "node ports", Protocol: "udp", Port: kube.FirstNodePort, LastPort: kube.LastNodePort, FromGroup: nodes},
-		{Purpose: "ICMP", Protocol: "icmp", FromGroup: nodes},
-		{Purpose: "SSH", Protocol: "tcp", Port: sshPort, FromGroup: controlPlane},
-	}
-}
-
-func controlPlaneRules(nodes, controlPlane *provision.Group, allowed []netip.Prefix) []provision.Rule {
-	rules := []provision.Rule{
-		{Purpose: "etcd", Protocol: "tcp", Port: etcd.ClientPort, FromGroup: nodes},
-		{Purpose: "etcd", Protocol: "tcp", Port: etcd.PeerPort, FromGroup: controlPlane},
-		{Purpose: "the API", Protocol: "tcp", Port: kube.APIPort, FromGroup: nodes},
-	}
+func securityRules(c *spec.Cluster, nodes, controlPlane *provision.Group) (onNodes, onControlPlane []provision.Rule) {
+	allowed := c.Access.AllowedCIDRs
 	if allowed == nil {
 		allowed = []netip.Prefix{netip.PrefixFrom(netip.IPv4Unspecified(), 0)}
 	}
+	onNodes, onControlPlane = orchestratorOf(c).rules(nodes, controlPlane, allowed)
+	onNodes = slices.Concat([]provision.Rule{{Purpose: "flannel", Protocol: "udp", Port: netcfg.VXLANPort, FromGroup: nodes}}, onNodes, []provision.Rule{
+		{Purpose: "ICMP", Protocol: "icmp", FromGroup: nodes},
+		{Purpose: "SSH", Protocol: "tcp", Port: sshPort, FromGroup: controlPlane},
+	})
+	onControlPlane = append([]provision.Rule{
+		{Purpose: "etcd", Protocol: "tcp", Port: etcd.ClientPort, FromGroup: nodes},
+		{Purpose: "etcd", Protocol: "tcp", Port: etcd.PeerPort, FromGroup: controlPlane},
+	}, onControlPlane...)
 	for _, from := range allowed {
-		rules = append(rules, provision.Rule{Purpose: "the API", Protocol: "tcp", Port: kube.APIPort, FromRange: from})
+		onControlPlane = append(onControlPlane, provision.Rule{Purpose: "SSH", Protocol: "tcp", Port: sshPort, FromRange: from})
 	}
-	for _, from := range allowed {
-		rules = append(rules, provision.Rule{Purpose: "SSH", Protocol: "tcp", Port: sshPort, FromRange: from})
-	}
-	return rules
+	return onNodes, onControlPlane
 }
 
 // What the cloud has chosen is saved, so that later steps, and commands that run

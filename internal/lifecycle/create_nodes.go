@@ -8,18 +8,12 @@ import (
 
 	"example.com/kcl/internal/bootstrap"
 	"example.com/kcl/internal/engine"
-	"example.com/kcl/internal/etcd"
 	"example.com/kcl/internal/failure"
 	"example.com/kcl/internal/install"
-	"example.com/kcl/internal/kube"
-	"example.com/kcl/internal/netcfg"
 	"example.com/kcl/internal/state"
 )
 
-const (
-	bootTimeout     = 10 * time.Minute
-	downloadTimeout = 25 * time.Minute
-)
+const downloadTimeout = 25 * time.Minute
 
 func (c creation) nodeStep(m machine, kind, title string, check engine.Check) *engine.Step {
 	return c.graph.Add(engine.Step{
@@ -32,8 +26,7 @@ func (c creation) nodeStep(m machine, kind, title string, check engine.Check) *e
 func (c creation) contact(servers []*engine.Step, way []*engine.Step) (steps []*engine.Step) {
 	for i, m := range c.machines {
 		step := c.nodeStep(m, "ssh", "SSH", c.ssh[m.Name].Contact(c.store, m.os.SSHUnit)).After(servers[i]).After(way...)
-		step.Timeout = bootTimeout
-		step.Fix = "See `kcl logs " + m.Name + " --console`, and check that " + c.reachAdvice()
+		step.Timeout, step.Fix = m.bootTimeout(), m.contactAdvice(c.reachAdvice())
 		steps = append(steps, step)
 		way = steps[:1]
 	}
@@ -50,35 +43,14 @@ func (c creation) reachAdvice() string {
 	return "access.allowedCIDRs includes this machine."
 }
 
-// flannel takes the nodes from first contact to a working pod network: etcd,
-// its roles, flannel's config, and only then the workers' certificates.
-func (c creation) flannel(contacts []*engine.Step) []kube.Machine {
-	nodes := make([]kube.Machine, len(c.machines))
-	var members []*engine.Step
+// prepare gives each node its files and its programs.
+func (c creation) prepare(contacts []*engine.Step) []member {
+	members := make([]member, len(c.machines))
 	for i, m := range c.machines {
 		files := c.sync(m, "files", "Files", m.earlyBootstrap).After(contacts[i])
-		nodes[i] = kube.Machine{Node: m.Node, SSH: c.ssh[m.Name], Host: m.host, Prepared: c.downloads(m).After(files)}
-		if m.ControlPlane {
-			permit := c.etcdPermit(m).After(nodes[i].Prepared)
-			secrets := c.sync(m, "secrets", "Secrets", m.bootstrap).After(permit)
-			members = append(members, c.nodeStep(m, "etcd", "etcd", c.ssh[m.Name].Running(etcd.Unit)).After(secrets))
-		}
+		members[i] = member{machine: m, prepared: c.downloads(m).After(c.preBootstrap(m, files))}
 	}
-	formed := c.etcdFormed().After(members...)
-	roles := c.etcdRoles().After(formed)
-	seeded := c.seedFlannel().After(roles)
-
-	for i, m := range c.machines {
-		user := c.etcdUser(m).After(roles)
-		var equipped *engine.Step
-		if m.ControlPlane {
-			equipped = c.sync(m, "flannel-copy", "Copy of flannel's config", m.flannelKeeper).After(seeded)
-		} else {
-			equipped = c.sync(m, "secrets", "Secrets", m.bootstrap).After(nodes[i].Prepared, roles)
-		}
-		nodes[i].Networked = c.nodeStep(m, "flanneld", "flanneld", c.ssh[m.Name].Running(netcfg.Unit)).After(seeded, user, equipped)
-	}
-	return nodes
+	return members
 }
 
 func (c creation) sync(m machine, kind, title string, config func() (bootstrap.Config, error)) *engine.Step {

@@ -189,3 +189,13 @@ func (d *decoder) plain(n *yaml.Node, field string) any {
 	}
 	return n.Value
 }
+
+// setItemDefaults prepares a new list item for decoding.
+func setItemDefaults(item any) {
+	switch item := item.(type) {
+	case *Pool:
+		*item = defaultPool()
+	case *File:
+		item.Mode = "0644"
+	}
+}

@@ -42,13 +42,3 @@ func Defaults() *Cluster {
 }
 
 func defaultPool() Pool { return Pool{Name: "default", Count: 2} }
-
-// setItemDefaults prepares a new list item for decoding.
-func setItemDefaults(item any) {
-	switch item := item.(type) {
-	case *Pool:
-		*item = defaultPool()
-	case *File:
-		item.Mode = "0644"
-	}
-}

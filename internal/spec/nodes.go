@@ -19,7 +19,11 @@ type Node struct {
 	// Zone is empty where the choice is Nova's.
 	Zone string
 	Machine
+	Custom
 }
+
+// BareMetal reports whether the server is a physical one, from Ironic.
+func (m Machine) BareMetal() bool { return m.ServerType == ServerBareMetal }
 
 // Nodes lists the machines, the control plane first.
 func (c *Cluster) Nodes() []Node {
@@ -27,7 +31,7 @@ func (c *Cluster) Nodes() []Node {
 	for _, pool := range c.Pools() {
 		for i := range pool.Count {
 			name := fmt.Sprintf("node-%d", len(nodes))
-			n := Node{Name: name, Server: c.Name + "-" + name, Pool: pool.Name, ControlPlane: pool.Name == ControlPlanePool, Machine: pool.Machine}
+			n := Node{Name: name, Server: c.Name + "-" + name, Pool: pool.Name, ControlPlane: pool.Name == ControlPlanePool, Machine: pool.Machine, Custom: pool.Custom}
 			if len(pool.Zones) > 0 {
 				n.Zone = pool.Zones[i%len(pool.Zones)]
 			}
@@ -39,15 +43,16 @@ func (c *Cluster) Nodes() []Node {
 
 // Pools lists the control plane and then the workers, each with what it inherits.
 func (c *Cluster) Pools() []Pool {
-	pools := append([]Pool{{Name: ControlPlanePool, Count: c.ControlPlane.Count, Machine: c.ControlPlane.Machine}}, c.Workers...)
+	pools := append([]Pool{{Name: ControlPlanePool, Count: c.ControlPlane.Count, Machine: c.ControlPlane.Machine, Custom: c.ControlPlane.Custom}}, c.Workers...)
 	for i := range pools {
-		pools[i].Machine = pools[i].over(c.Machine)
+		pools[i].Machine, pools[i].Custom = pools[i].Machine.over(c.Machine), pools[i].Custom.over(c.Custom)
 	}
 	return pools
 }
 
 func (m Machine) over(base Machine) Machine {
 	m.Image, m.OS, m.Flavor = cmp.Or(m.Image, base.Image), cmp.Or(m.OS, base.OS), cmp.Or(m.Flavor, base.Flavor)
+	m.ServerType = cmp.Or(m.ServerType, base.ServerType)
 	if m.Zones == nil {
 		m.Zones = base.Zones
 	}

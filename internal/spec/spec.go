@@ -9,8 +9,16 @@ const (
 	Kind       = "Cluster"
 
 	EngineKubernetes = "kubernetes"
-	OSDebian         = "debian"
-	BackendVXLAN     = "vxlan"
+	EngineSwarm      = "swarm"
+
+	OSDebian       = "debian"
+	OSUbuntu       = "ubuntu"
+	OSRocky        = "rocky"
+	OSFlatcar      = "flatcar"
+	OSFedoraCoreOS = "fedora-coreos"
+
+	ServerVirtual   = "virtual"
+	ServerBareMetal = "baremetal"
 
 	IdentityAuto          = "auto"
 	IdentityTrust         = "trust"
@@ -22,6 +30,9 @@ const (
 	AntiAffinitySoft = "soft"
 	AntiAffinityNone = "none"
 )
+
+// Systems lists the values of os.
+func Systems() []string { return []string{OSUbuntu, OSDebian, OSRocky, OSFlatcar, OSFedoraCoreOS} }
 
 // ProxyPasswordVariable holds the password of proxy.user.
 const ProxyPasswordVariable = "KCL_PROXY_PASSWORD"
@@ -47,10 +58,10 @@ type Cluster struct {
 	Access       Access       `json:"access"`
 	Flannel      Flannel      `json:"flannel"`
 	Addons       Addons       `json:"addons"`
-	Files        []File       `json:"files,omitempty"`
-	Mirrors      Mirrors      `json:"mirrors"`
-	Proxy        Proxy        `json:"proxy,omitzero"`
-	Components   Components   `json:"components"`
+	Custom
+	Mirrors    Mirrors    `json:"mirrors"`
+	Proxy      Proxy      `json:"proxy,omitzero"`
+	Components Components `json:"components"`
 
 	Kubeadm    Settings `json:"kubeadm,omitempty"`
 	Kubelet    Settings `json:"kubelet,omitempty"`
@@ -63,6 +74,8 @@ type Machine struct {
 	Image  string `json:"image,omitempty"`
 	OS     string `json:"os,omitempty" read:"fold"`
 	Flavor string `json:"flavor,omitempty"`
+	// ServerType is empty for a virtual machine too.
+	ServerType string `json:"serverType,omitempty" read:"fold"`
 	// Zones are availability zones, which a pool's nodes take in turn.
 	Zones      []string   `json:"zones,omitempty"`
 	BootVolume BootVolume `json:"bootVolume,omitzero"`
@@ -80,6 +93,7 @@ type BootVolume struct {
 type ControlPlane struct {
 	Count int `json:"count"`
 	Machine
+	Custom
 }
 
 // Pool is a group of like workers.
@@ -87,6 +101,7 @@ type Pool struct {
 	Name  string `json:"name"`
 	Count int    `json:"count"`
 	Machine
+	Custom
 }
 
 // Identity chooses the cluster's own credential. Trustee, TrusteeAdmin and
@@ -138,25 +153,10 @@ type Proxy struct {
 	NoProxy []string `json:"noProxy,omitempty"`
 }
 
-// Flannel is the pods' network.
-type Flannel struct {
-	Network    netip.Prefix `json:"network"`
-	SubnetLen  int          `json:"subnetLen"`
-	Backend    string       `json:"backend" read:"fold"`
-	EtcdPrefix string       `json:"etcdPrefix"`
-}
-
 // Addons are nil where the file leaves the choice to kcl.
 type Addons struct {
 	CloudController *bool `json:"cloudController,omitempty"`
 	CinderCSI       *bool `json:"cinderCSI,omitempty"`
-}
-
-// File is a user's file for every node.
-type File struct {
-	Path    string `json:"path"`
-	Content string `json:"content" read:"exact"`
-	Mode    string `json:"mode"`
 }
 
 // Mirrors redirect the nodes' downloads.
@@ -175,12 +175,14 @@ type Components struct {
 	CNI        Release `json:"cni"`
 	Etcd       Release `json:"etcd"`
 	Flannel    Release `json:"flannel"`
-	Kubeadm    Source  `json:"kubeadm"`
-	Kubelet    Source  `json:"kubelet"`
-	Kubectl    Source  `json:"kubectl"`
-	CoreDNS    Tag     `json:"coredns"`
-	Pause      Tag     `json:"pause"`
-	Verify     Image   `json:"verify"`
+	// Docker is empty in a cluster that is older than the key.
+	Docker  Release `json:"docker,omitzero"`
+	Kubeadm Source  `json:"kubeadm"`
+	Kubelet Source  `json:"kubelet"`
+	Kubectl Source  `json:"kubectl"`
+	CoreDNS Tag     `json:"coredns"`
+	Pause   Tag     `json:"pause"`
+	Verify  Image   `json:"verify"`
 }
 
 // Source overrides where a file comes from and what its hash must be.

@@ -2,12 +2,10 @@ package spec
 
 import (
 	"fmt"
-	"path"
 	"regexp"
 	"slices"
 	"strconv"
 	"strings"
-	"unicode"
 )
 
 const (
@@ -45,13 +43,12 @@ func (v *validator) validate() {
 	}
 	v.oneOf("apiVersion", v.APIVersion, APIVersion)
 	v.oneOf("kind", v.Kind, Kind)
-	v.oneOf("engine", v.Engine, EngineKubernetes)
 	v.name("name", v.Name)
-	v.kubernetesVersion()
+	v.engine()
 	v.network(v.pools())
 	v.access()
 	v.identity()
-	v.files()
+	v.custom()
 	v.downloads()
 	v.reservedSettings()
 }
@@ -97,10 +94,7 @@ func (v *validator) pools() int {
 		v.oneOf("antiAffinity", v.AntiAffinity, AntiAffinityAuto, AntiAffinitySoft, AntiAffinityNone)
 	}
 	v.machine("controlPlane", v.ControlPlane.Machine)
-	if v.ControlPlane.Count != 1 {
-		v.report("controlPlane.count", "Write 1.", "this release makes one control-plane node, not %d", v.ControlPlane.Count)
-	}
-	total, names := 1, map[string]bool{ControlPlanePool: true}
+	total, names := max(v.ControlPlane.Count, 1), map[string]bool{ControlPlanePool: true}
 	for i, pool := range v.Workers {
 		field := fmt.Sprintf("workers[%d]", i)
 		v.name(field+".name", pool.Name)
@@ -134,7 +128,10 @@ func (v *validator) machine(pool string, m Machine) {
 // ownValues checks what a machine says itself, and not what it inherits.
 func (v *validator) ownValues(prefix string, m Machine) {
 	if m.OS != "" {
-		v.oneOf(prefix+"os", m.OS, OSDebian)
+		v.oneOf(prefix+"os", m.OS, Systems()...)
+	}
+	if m.ServerType != "" {
+		v.oneOf(prefix+"serverType", m.ServerType, ServerVirtual, ServerBareMetal)
 	}
 	if m.BootVolume.Size < 0 {
 		v.report(prefix+"bootVolume.size", "Write the size in GB.", "a volume cannot have %d GB", m.BootVolume.Size)
@@ -179,33 +176,6 @@ func (v *validator) addon(field string, on *bool) {
 		v.Warnings = append(v.Warnings, v.Problem(field,
 			"this release installs no cloud add-ons, so it stays off", "Remove the line to silence this."))
 	}
-}
-
-func (v *validator) files() {
-	seen := map[string]bool{}
-	for i, f := range v.Files {
-		field := fmt.Sprintf("files[%d]", i)
-		switch {
-		case !path.IsAbs(f.Path) || path.Clean(f.Path) != f.Path || f.Path == "/" || strings.ContainsFunc(f.Path, unicode.IsControl):
-			v.report(field+".path", "Write one like /etc/motd.", "%q is not a plain absolute path", f.Path)
-		case matches(`/(run|var/run|proc|sys|dev)(/.*)?`, f.Path):
-			v.report(field+".path", "Use a path on the disk, such as one under /etc.", "%s would not survive a reboot", f.Path)
-		case matches(`/etc/(hosts|hostname|ssh/ssh_host_.*|cni/net\.d/10-flannel\.conflist)|/(opt|var/lib)/kcl(/.*)?`, f.Path):
-			v.report(field+".path", "Remove it.", "the node's own bootstrap writes %s", f.Path)
-		case seen[f.Path]:
-			v.report(field+".path", "Keep one of the two.", "%s is listed twice", f.Path)
-		}
-		seen[f.Path] = true
-		if _, err := f.Permissions(); err != nil {
-			v.report(field+".mode", `Write one like "0644".`, "%q is not an octal mode up to 0777", f.Mode)
-		}
-	}
-}
-
-// Permissions parses the file's mode.
-func (f File) Permissions() (uint32, error) {
-	mode, err := strconv.ParseUint(strings.TrimPrefix(f.Mode, "0o"), 8, 9)
-	return uint32(mode), err
 }
 
 // reservedSettings refuses extra settings that would undo kcl's own work.

@@ -1,0 +1,49 @@
+package lifecycle
+
+import (
+	"example.com/kcl/internal/bootstrap"
+	"example.com/kcl/internal/etcd"
+	"example.com/kcl/internal/install"
+	"example.com/kcl/internal/netcfg"
+	"example.com/kcl/internal/pki"
+)
+
+func (m machine) etcdMembers() []etcd.Member {
+	members := make([]etcd.Member, len(m.controlPlane))
+	for i, n := range m.controlPlane {
+		members[i] = etcd.Member{Name: n.Server, Address: m.store.Node(n.Name).Address}
+	}
+	return members
+}
+
+func (m machine) flannelComponents(catalog install.Catalog) []install.Component {
+	return []install.Component{catalog.Etcd(m.ControlPlane), catalog.Flannel()}
+}
+
+// flannelBootstrap is flannel and, on the control plane, an etcd member.
+func (m machine) flannelBootstrap(keys *issuer) bootstrap.Config {
+	c, address, members := m.store.Cluster(), m.host().Address, m.etcdMembers()
+	config := netcfg.Node{
+		Address: address, Endpoints: etcd.Endpoints(members), Prefix: c.Spec.Flannel.EtcdPrefix, RunsEtcd: m.ControlPlane,
+		CA: c.Keys[etcdCA].Cert, Client: keys.issue("flannel", etcdCA, etcd.UserRequest(m.Server)),
+	}.Bootstrap()
+	if !m.ControlPlane {
+		return config
+	}
+	member := etcd.Member{Name: m.Server, Address: address}
+	return bootstrap.Merge(config, member.Bootstrap(members, c.ID, etcd.Keys{
+		CA: c.Keys[etcdCA].Cert, Server: keys.issue("etcd-server", etcdCA, member.ServerRequest()),
+		PeerCA: c.Keys[etcdPeerCA].Cert, Peer: keys.issue("etcd-peer", etcdPeerCA, member.PeerRequest()),
+	}))
+}
+
+func (i *issuer) etcdRoot() pki.Pair {
+	return i.issue("etcd-root", etcdCA, etcd.UserRequest(etcd.RootUser))
+}
+
+// flannelKeeper is what a control-plane node gets after the first seeding.
+func (m machine) flannelKeeper() (bootstrap.Config, error) {
+	keys, flannel := &issuer{store: m.store, node: m.Name}, m.store.Cluster().Spec.Flannel
+	config := netcfg.Keeper(netcfg.NewConfig(flannel), flannel.EtcdPrefix, keys.etcdRoot())
+	return config, keys.err
+}

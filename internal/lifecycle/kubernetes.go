@@ -1,0 +1,72 @@
+package lifecycle
+
+import (
+	"net/netip"
+
+	"example.com/kcl/internal/bootstrap"
+	"example.com/kcl/internal/engine"
+	"example.com/kcl/internal/install"
+	"example.com/kcl/internal/kube"
+	"example.com/kcl/internal/provision"
+	"example.com/kcl/internal/spec"
+)
+
+type kubernetes struct{}
+
+func (kubernetes) release(c *spec.Cluster) (name, version string) { return "Kubernetes", c.Version }
+
+func (kubernetes) images(c *spec.Cluster) []string { return kube.Images(c) }
+
+func (kubernetes) components(catalog install.Catalog, controlPlane bool) []install.Component {
+	return append([]install.Component{catalog.Containerd(), catalog.Runc(), catalog.CNI()}, catalog.Kubernetes(controlPlane)...)
+}
+
+func (kubernetes) bootstrap(m machine, keys *issuer) (bootstrap.Config, error) {
+	c := m.store.Cluster()
+	config, err := kube.Bootstrap(c.Spec, m.os)
+	if err != nil || !m.ControlPlane {
+		return config, err
+	}
+	controlPlane, err := kube.ControlPlane(c.Spec, m.host(), m.store.Address(), kube.Keys{
+		CA: c.Keys[kubernetesCA], FrontProxyCA: c.Keys[frontProxyCA], ServiceAccount: c.Keys[serviceAccount],
+		EtcdCA: c.Keys[etcdCA].Cert, EtcdClient: keys.etcdRoot(),
+	})
+	return bootstrap.Merge(config, controlPlane), err
+}
+
+func (kubernetes) runtimeUnit() string { return kube.RuntimeUnit }
+
+func (kubernetes) names(m machine) (names []install.Name) {
+	for _, n := range m.controlPlane {
+		names = append(names, install.Name{Address: m.store.Node(n.Name).Address, Name: kube.APIName})
+	}
+	return names
+}
+
+func (kubernetes) inside(c *spec.Cluster) []string {
+	return []string{kube.APIName, ".svc", ".cluster.local", c.Flannel.Network.String(), c.Network.Services.String()}
+}
+
+func (kubernetes) rules(nodes, _ *provision.Group, allowed []netip.Prefix) (onNodes, onControlPlane []provision.Rule) {
+	onControlPlane = []provision.Rule{{Purpose: "the API", Protocol: "tcp", Port: kube.APIPort, FromGroup: nodes}}
+	for _, from := range allowed {
+		onControlPlane = append(onControlPlane, provision.Rule{Purpose: "the API", Protocol: "tcp", Port: kube.APIPort, FromRange: from})
+	}
+	return []provision.Rule{
+		{Purpose: "kubelet", Protocol: "tcp", Port: kube.KubeletPort, FromGroup: nodes},
+		{Purpose: "node ports", Protocol: "tcp", Port: kube.FirstNodePort, LastPort: kube.LastNodePort, FromGroup: nodes},
+		{Purpose: "node ports", Protocol: "udp", Port: kube.FirstNodePort, LastPort: kube.LastNodePort, FromGroup: nodes},
+	}, onControlPlane
+}
+
+func (kubernetes) build(c creation, members []member, after []*engine.Step) {
+	b := kube.Builder{Graph: c.graph, Cluster: c.spec, CA: c.store.Cluster().Keys[kubernetesCA].Cert, API: c.api, OutsideAPI: c.outsideAPI}
+	for _, m := range members {
+		b.Machines = append(b.Machines, kube.Machine{Node: m.Node, SSH: c.ssh[m.Name], Host: m.host, Prepared: m.prepared, Networked: m.networked})
+	}
+	ready, last := b.Build()
+	for i, m := range members {
+		last = append(last, c.postBootstrap(m.machine, ready[i]))
+	}
+	b.Verify(proof{c.fleet}, append(last, after...)...)
+}
