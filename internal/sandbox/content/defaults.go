@@ -20,6 +20,7 @@ func (m *Mirror) SiteDefaults() map[string]any {
 			"containerd": map[string]any{"version": m.versions.containerd},
 			"runc":       map[string]any{"version": m.versions.runc},
 			"cni":        map[string]any{"version": m.versions.cni},
+			"docker":     map[string]any{"version": m.versions.docker},
 			"coredns":    map[string]any{"version": gobuild.CoreDNSVersion},
 			"verify":     map[string]any{"image": busyboxRepository + ":" + m.versions.busybox},
 		},

@@ -174,6 +174,7 @@ func TestSiteDefaults(t *testing.T) {
 				"containerd": object{"version": version},
 				"runc":       object{"version": "1.1.5"},
 				"cni":        object{"version": "1.1.1"},
+				"docker":     object{"version": "20.10.24"},
 				"coredns":    object{"version": "1.14.7"},
 				"verify":     object{"image": "docker.io/library/busybox:1.35.0"},
 			},
