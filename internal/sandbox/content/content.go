@@ -10,12 +10,14 @@ import (
 	"context"
 	"fmt"
 	"io"
+	"maps"
 	"os"
 	"path/filepath"
 	"runtime"
 
 	"example.com/kcl/internal/sandbox/content/cache"
 	"example.com/kcl/internal/sandbox/content/debian"
+	"example.com/kcl/internal/sandbox/content/flatcar"
 	"example.com/kcl/internal/sandbox/content/gobuild"
 )
 
@@ -35,17 +37,17 @@ type Options struct {
 
 // Content is everything that servers boot and download, ready on disk.
 type Content struct {
-	image      string   // root folder
-	sites      []string // folders served together under /files/
-	repository string   // folder served under /debian/
-	layouts    []string // OCI layouts served under /v2/
+	images     map[string]string // root folders
+	sites      []string          // folders served together under /files/
+	repository string            // folder served under /debian/
+	layouts    []string          // OCI layouts served under /v2/
 	requestLog string
 	versions   versions
 }
 
 // versions are those that differ from kcl's defaults, or may.
 type versions struct {
-	containerd, runc, cni, busybox string
+	containerd, runc, cni, docker, busybox string
 }
 
 // Build builds what is missing from the cache. With nothing missing it needs
@@ -67,12 +69,12 @@ func Build(ctx context.Context, options Options) (*Content, error) {
 	if err := store.Build(ctx, options.Progress, p.parts()...); err != nil {
 		return nil, err
 	}
-	served, err := readVersions(store.Dir(p.packages), options)
+	served, err := readVersions(options, store.Dir(p.packages), store.Dir(p.docker))
 	if err != nil {
 		return nil, err
 	}
 	return &Content{
-		image:      store.Dir(p.image),
+		images:     map[string]string{"debian-12": store.Dir(p.image), flatcar.ImageName: store.Dir(p.standIn)},
 		sites:      dirs(store, p.sites),
 		repository: store.Dir(p.repository),
 		layouts:    dirs(store, p.layouts),
@@ -84,7 +86,7 @@ func Build(ctx context.Context, options Options) (*Content, error) {
 // Images maps the name of each server image to its root folder, which must
 // not be written to.
 func (c *Content) Images() map[string]string {
-	return map[string]string{"debian-12": c.image}
+	return maps.Clone(c.images)
 }
 
 func openStore(dir string) (cache.Store, error) {
@@ -99,8 +101,8 @@ func openStore(dir string) (cache.Store, error) {
 	return cache.Store(dir), err
 }
 
-func readVersions(packagesDir string, options Options) (versions, error) {
-	packages, err := debian.ReadPackages(packagesDir)
+func readVersions(options Options, packageDirs ...string) (versions, error) {
+	packages, err := debian.ReadPackages(packageDirs...)
 	if err != nil {
 		return versions{}, err
 	}
@@ -108,6 +110,7 @@ func readVersions(packagesDir string, options Options) (versions, error) {
 		containerd: packages[debian.Containerd].UpstreamVersion(),
 		runc:       packages[debian.Runc].UpstreamVersion(),
 		cni:        packages[debian.CNIPlugins].UpstreamVersion(),
+		docker:     packages[debian.Docker].UpstreamVersion(),
 		busybox:    packages[debian.Busybox].UpstreamVersion(),
 	}
 	if options.UpstreamContainerd {

@@ -5,14 +5,15 @@ import (
 
 	"example.com/kcl/internal/sandbox/content/cache"
 	"example.com/kcl/internal/sandbox/content/debian"
+	"example.com/kcl/internal/sandbox/content/flatcar"
 	"example.com/kcl/internal/sandbox/content/gobuild"
 	"example.com/kcl/internal/sandbox/content/kubernetes"
 )
 
 // plan holds the parts that make up a Content.
 type plan struct {
-	image, packages, repository *cache.Part
-	sites, layouts              []*cache.Part
+	image, standIn, packages, docker, repository *cache.Part
+	sites, layouts                               []*cache.Part
 }
 
 func newPlan(options Options) (*plan, error) {
@@ -20,6 +21,7 @@ func newPlan(options Options) (*plan, error) {
 		key      = debian.Key()
 		image    = debian.Image(key)
 		packages = debian.Packages()
+		docker   = debian.DockerAndIgnition()
 		kube     = kubernetes.Programs()
 		programs = gobuild.Programs()
 	)
@@ -29,9 +31,11 @@ func newPlan(options Options) (*plan, error) {
 	}
 	p := &plan{
 		image:      image,
+		standIn:    flatcar.StandIn(image, packages, docker),
 		packages:   packages,
+		docker:     docker,
 		repository: debian.Repository(packages, debian.Extras(image), key),
-		sites:      []*cache.Part{kubernetesSite(kube), etcdAndFlannelSite(programs), runcAndCNISite(packages), containerd},
+		sites:      []*cache.Part{kubernetesSite(kube), etcdAndFlannelSite(programs), runcAndCNISite(packages), containerd, dockerSite(packages, docker)},
 		layouts:    []*cache.Part{kubernetesImages(kube, packages), pauseAndCoreDNSImages(programs), busyboxImage(packages)},
 	}
 	for _, archive := range options.Load {
@@ -45,5 +49,5 @@ func newPlan(options Options) (*plan, error) {
 }
 
 func (p *plan) parts() []*cache.Part {
-	return slices.Concat([]*cache.Part{p.image, p.packages, p.repository}, p.sites, p.layouts)
+	return slices.Concat([]*cache.Part{p.image, p.standIn, p.packages, p.docker, p.repository}, p.sites, p.layouts)
 }
