@@ -3,8 +3,10 @@ package diskimage
 
 import (
 	"errors"
+	"fmt"
 	"io"
 
+	"example.com/kcl/internal/download"
 	"example.com/kcl/internal/failure"
 )
 
@@ -21,6 +23,9 @@ const (
 	useCloudImage = "Use the publisher's cloud image for OpenStack, in qcow2 or raw form."
 	fetchAgain    = "Download it again, and give its checksum."
 )
+
+// Progress hears how far a transfer is.
+type Progress = download.Progress
 
 // Disk is what an image holds.
 type Disk struct {
@@ -83,4 +88,14 @@ func readAt(r io.ReaderAt, offset, length int64) ([]byte, error) {
 	default:
 		return nil, err
 	}
+}
+
+// FormatSize writes a number of bytes for people.
+func FormatSize(bytes int64) string {
+	for i, unit := range []string{"GiB", "MiB", "KiB"} {
+		if one := int64(1) << (30 - 10*i); bytes >= one {
+			return fmt.Sprintf("%.1f %s", float64(bytes)/float64(one), unit)
+		}
+	}
+	return fmt.Sprintf("%d B", bytes)
 }

@@ -13,6 +13,7 @@ import (
 
 	"github.com/ulikunitz/xz"
 
+	"example.com/kcl/internal/download"
 	"example.com/kcl/internal/failure"
 )
 
@@ -28,7 +29,7 @@ const (
 // Options says how to fetch. Its zero value will do.
 type Options struct {
 	// Checksum is that of the file as published, before it is unpacked.
-	Checksum Checksum
+	Checksum download.Checksum
 	// TempDir is the system's by default.
 	TempDir  string
 	Progress Progress
@@ -52,7 +53,7 @@ type File struct {
 }
 
 // Fetch downloads or opens an image, holds it to its checksum, unpacks it and inspects it.
-func Fetch(ctx context.Context, source Source, o Options) (*File, error) {
+func Fetch(ctx context.Context, source download.Source, o Options) (*File, error) {
 	o.limit = cmp.Or(o.limit, MaxSize)
 	f := &File{}
 	err := f.obtain(ctx, source, o)
@@ -68,9 +69,9 @@ func Fetch(ctx context.Context, source Source, o Options) (*File, error) {
 	return f, nil
 }
 
-func (f *File) obtain(ctx context.Context, source Source, o Options) error {
-	if source.url == nil {
-		file, size, err := source.openFile()
+func (f *File) obtain(ctx context.Context, source download.Source, o Options) error {
+	if source.IsLocal() {
+		file, size, err := source.OpenFile()
 		if err != nil {
 			return err
 		}
@@ -81,19 +82,19 @@ func (f *File) obtain(ctx context.Context, source Source, o Options) error {
 	if source.IsPlainHTTP() && o.Checksum.Value == "" {
 		return refuse("Pass --checksum, or use https.", "it is plain HTTP, and there is no checksum to hold it to")
 	}
-	stream, err := source.download(ctx, o.Checksum.Value != "")
+	stream, err := source.Open(ctx, download.Transport{}, o.Checksum.Value != "")
 	if err != nil {
 		return err
 	}
 	defer stream.Close()
-	if stream.size > o.limit {
+	if stream.Size > o.limit {
 		return tooLarge(o.limit)
 	}
 	kept, err := newSpool(o.TempDir, o.limit)
 	if err != nil {
 		return err
 	}
-	f.Published, err = pour(ctx, kept, o.Progress.Watch("download", stream, stream.size))
+	f.Published, err = pour(ctx, kept, o.Progress.Watch("download", stream, stream.Size))
 	f.content, f.Size = kept, kept.size
 	return err
 }
@@ -174,14 +175,3 @@ func checkXZEnd(file io.ReaderAt, size int64) error {
 	}
 	return err
 }
-
-// pour copies until the end or an interrupt, and returns the hashes of what passed.
-func pour(ctx context.Context, to io.Writer, from io.Reader) (Hashes, error) {
-	hashes := newHasher()
-	_, err := io.CopyBuffer(io.MultiWriter(interruptible{ctx}, to, hashes), from, make([]byte, 256<<10))
-	return hashes.sums(), err
-}
-
-type interruptible struct{ ctx context.Context }
-
-func (i interruptible) Write(p []byte) (int, error) { return len(p), i.ctx.Err() }

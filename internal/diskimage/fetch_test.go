@@ -7,30 +7,29 @@ import (
 	"net/http/httptest"
 	"os"
 	"path/filepath"
-	"strings"
 	"testing"
-	"time"
 
 	"example.com/kcl/internal/diskimage/disktest"
+	"example.com/kcl/internal/download"
 	"example.com/kcl/internal/failure"
 )
 
-func fileOf(t *testing.T, data []byte) Source {
+func fileOf(t *testing.T, data []byte) download.Source {
 	path := filepath.Join(t.TempDir(), "disk")
 	if err := os.WriteFile(path, data, 0o600); err != nil {
 		t.Fatal(err)
 	}
-	return Source{path: path}
+	return must(download.ParseSource(path))
 }
 
-func served(t *testing.T, handler http.HandlerFunc) Source {
+func served(t *testing.T, handler http.HandlerFunc) download.Source {
 	server := httptest.NewServer(handler)
 	t.Cleanup(server.Close)
-	return must(ParseSource(server.URL + "/disk?token=secret"))
+	return must(download.ParseSource(server.URL + "/disk?token=secret"))
 }
 
-func sumOf(data []byte) Checksum {
-	return Checksum{Algorithm: "sha256", Value: fmt.Sprintf("%x", sha256.Sum256(data))}
+func sumOf(data []byte) download.Checksum {
+	return download.Checksum{Algorithm: "sha256", Value: fmt.Sprintf("%x", sha256.Sum256(data))}
 }
 
 func TestNoPartOfAPackedFilePasses(t *testing.T) {
@@ -64,20 +63,6 @@ func TestSizeIsBounded(t *testing.T) {
 	must(Fetch(t.Context(), packed, Options{limit: disktest.Size})).Close()
 }
 
-func TestAStalledDownloadEnds(t *testing.T) {
-	for _, begins := range []bool{false, true} {
-		source := served(t, func(w http.ResponseWriter, r *http.Request) {
-			if begins {
-				w.(http.Flusher).Flush()
-			}
-			<-r.Context().Done()
-		})
-		source.patience = 50 * time.Millisecond
-		_, err := Fetch(t.Context(), source, Options{Checksum: sumOf(nil)})
-		wantError(t, err, failure.Transient, "sent nothing for 50ms")
-	}
-}
-
 func TestARedirectGetsNoQueryAndNothingIsDecoded(t *testing.T) {
 	packed := disktest.Gzip(disktest.MBR())
 	mirror := served(t, func(w http.ResponseWriter, r *http.Request) {
@@ -92,16 +77,5 @@ func TestARedirectGetsNoQueryAndNothingIsDecoded(t *testing.T) {
 	defer file.Close()
 	if file.Packing != "gzip" || file.Hashes["sha256"] != sumOf(disktest.MBR()).Value {
 		t.Errorf("got %+v", file)
-	}
-}
-
-func TestABadURLIsNotRepeated(t *testing.T) {
-	for _, text := range []string{
-		"https://me:hush/x@host/a", "https://me:12/hush@host/a", "https://hush#x@host/a", "https://me:hush%@host/a",
-		"https:/me:hush@host/a", "ftp://me:hush@host/a", " https://me:hush@/a",
-	} {
-		if _, err := ParseSource(text); !failure.Is(err, failure.BadInput) || strings.Contains(err.Error(), "hush") {
-			t.Errorf("%s: got %v", text, err)
-		}
 	}
 }

@@ -11,6 +11,7 @@ import (
 
 	"example.com/kcl/internal/diskimage"
 	"example.com/kcl/internal/distro"
+	"example.com/kcl/internal/download"
 	"example.com/kcl/internal/failure"
 	"example.com/kcl/internal/provision"
 )
@@ -60,7 +61,7 @@ type ImageVerdict struct {
 // Its error means that there is no verdict.
 func CheckImage(ctx context.Context, env Env, wanted string, progress diskimage.Progress) (v ImageVerdict, err error) {
 	switch {
-	case diskimage.IsURL(wanted):
+	case download.IsURL(wanted):
 		err = failure.New(failure.BadInput, "this command takes no URL").WithFix("Use `kcl image import --dry-run URL`.")
 	case isImageFile(wanted):
 		err = v.checkFile(ctx, wanted, diskimage.Options{TempDir: env.Getenv("TMPDIR"), Progress: progress})
@@ -97,7 +98,7 @@ func (v *ImageVerdict) about(fault error) error {
 }
 
 func (v *ImageVerdict) checkFile(ctx context.Context, path string, o diskimage.Options) error {
-	source, err := diskimage.ParseSource(path)
+	source, err := download.ParseSource(path)
 	if err != nil {
 		return err
 	}

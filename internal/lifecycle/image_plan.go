@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"example.com/kcl/internal/diskimage"
+	"example.com/kcl/internal/download"
 	"example.com/kcl/internal/failure"
 	"example.com/kcl/internal/provision"
 )
@@ -56,7 +57,7 @@ type Import struct {
 
 // PlanImport changes nothing. It asks the cloud first, so that a bad login costs no download.
 func PlanImport(ctx context.Context, env Env, o ImportOptions) (*Import, error) {
-	source, err := diskimage.ParseSource(o.Source)
+	source, err := download.ParseSource(o.Source)
 	if err != nil {
 		return nil, err
 	}
@@ -94,7 +95,7 @@ func (im *Import) warn(format string, args ...any) {
 }
 
 // label settles the name and the properties.
-func (im *Import) label(source diskimage.Source, o ImportOptions) (err error) {
+func (im *Import) label(source download.Source, o ImportOptions) (err error) {
 	r := &im.Report
 	if r.Properties, err = o.check(); err != nil {
 		return err
@@ -160,10 +161,10 @@ func imageNameTaken(named []provision.StoredImage) error {
 		WithEvidence(found).WithFix("Pass another --name. kcl never replaces an image.")
 }
 
-func (im *Import) fetch(ctx context.Context, source diskimage.Source, o ImportOptions, tempDir string) (err error) {
-	var sum diskimage.Checksum
+func (im *Import) fetch(ctx context.Context, source download.Source, o ImportOptions, tempDir string) (err error) {
+	var sum download.Checksum
 	if o.Checksum != "" {
-		if sum, err = diskimage.FindChecksum(ctx, o.Checksum, source.FileName()); err != nil {
+		if sum, err = download.FindChecksum(ctx, o.Checksum, source.FileName()); err != nil {
 			return err
 		}
 	}

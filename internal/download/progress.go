@@ -1,8 +1,7 @@
-package diskimage
+package download
 
 import (
 	"errors"
-	"fmt"
 	"io"
 )
 
@@ -33,14 +32,4 @@ func (w *watched) Read(p []byte) (int, error) {
 	}
 	w.report(w.stage, w.done, w.total)
 	return n, err
-}
-
-// FormatSize writes a number of bytes for people.
-func FormatSize(bytes int64) string {
-	for i, unit := range []string{"GiB", "MiB", "KiB"} {
-		if one := int64(1) << (30 - 10*i); bytes >= one {
-			return fmt.Sprintf("%.1f %s", float64(bytes)/float64(one), unit)
-		}
-	}
-	return fmt.Sprintf("%d B", bytes)
 }

@@ -1,4 +1,4 @@
-package diskimage
+package download
 
 import (
 	"os"
@@ -27,7 +27,7 @@ func checksumFiles() map[string]Checksum {
 
 func TestChecksumFiles(t *testing.T) {
 	for text, want := range checksumFiles() {
-		if got, err := parseChecksums(text, "a b.img"); err != nil || got != want {
+		if got, err := ParseChecksums(text, "a b.img"); err != nil || got != want {
 			t.Errorf("%q: got %v, %v", text, got, err)
 		}
 	}
@@ -40,7 +40,7 @@ func TestChecksumFiles(t *testing.T) {
 		"SHA512 (x.img) = " + a:       "no sha256 or sha512",
 		"<html>Not found</html>":      "an HTML page",
 	} {
-		_, err := parseChecksums(text, "x.img")
+		_, err := ParseChecksums(text, "x.img")
 		wantError(t, err, failure.Refused, want)
 	}
 }
@@ -69,7 +69,7 @@ func FuzzChecksums(f *testing.F) {
 		f.Add(text, "a b.img")
 	}
 	f.Fuzz(func(t *testing.T, text, name string) {
-		sum, err := parseChecksums(text, name)
+		sum, err := ParseChecksums(text, name)
 		if err != nil {
 			wantError(t, err, failure.Refused, "")
 		} else if len(sum.Value) != map[string]int{"sha256": 64, "sha512": 128}[sum.Algorithm] || sum.Value == "" || !strings.Contains(strings.ToLower(text), sum.Value) {

@@ -1,21 +1,18 @@
-package diskimage
+package download
 
 import (
 	"context"
-	"crypto/md5"
 	"crypto/sha256"
 	"crypto/sha512"
 	"encoding/hex"
 	"fmt"
-	"hash"
 	"io"
+	"net/http"
 	"os"
 	"path"
 	"regexp"
 	"slices"
 	"strings"
-
-	"example.com/kcl/internal/failure"
 )
 
 const (
@@ -30,34 +27,6 @@ type Checksum struct {
 	Value     string
 	// Insecure says that it came over plain HTTP.
 	Insecure bool
-}
-
-// Hashes holds hexadecimal values by Glance's names for the algorithms: md5, sha256 and sha512.
-type Hashes map[string]string
-
-type hasher map[string]hash.Hash
-
-func newHasher() hasher {
-	return hasher{"md5": md5.New(), "sha256": sha256.New(), "sha512": sha512.New()}
-}
-
-func (h hasher) Write(p []byte) (int, error) {
-	for _, each := range h {
-		each.Write(p)
-	}
-	return len(p), nil
-}
-
-func (h hasher) sums() Hashes {
-	sums := Hashes{}
-	for name, each := range h {
-		sums[name] = hex.EncodeToString(each.Sum(nil))
-	}
-	return sums
-}
-
-func badInput(fix, format string, args ...any) error {
-	return failure.New(failure.BadInput, format, args...).WithFix("%s", fix)
 }
 
 // newChecksum tells the algorithm by the value's length. A label, if any, must agree.
@@ -93,33 +62,39 @@ func FindChecksum(ctx context.Context, given, fileName string) (Checksum, error)
 }
 
 func readChecksum(ctx context.Context, source Source, fileName string) (Checksum, error) {
-	stream, err := source.open(ctx, true)
+	stream, err := source.Open(ctx, Transport{}, true)
 	if err != nil {
 		return Checksum{}, err
 	}
 	defer stream.Close()
-	text, err := io.ReadAll(io.LimitReader(stream, maxChecksumFile+1))
+	text, err := ReadChecksums(stream)
 	if err != nil {
 		return Checksum{}, err
 	}
-	if len(text) > maxChecksumFile {
-		return Checksum{}, badInput(checksumFix, "it is larger than the limit of 1 MiB")
-	}
-	sum, err := parseChecksums(string(text), fileName)
-	sum.Insecure = stream.insecure
+	sum, err := ParseChecksums(text, fileName)
+	sum.Insecure = stream.Insecure
 	return sum, err
 }
 
-// parseChecksums finds a file's strongest hash.
-func parseChecksums(text, fileName string) (Checksum, error) {
+// ReadChecksums reads a checksum file, up to a size that any such file keeps under.
+func ReadChecksums(file io.Reader) (string, error) {
+	text, err := io.ReadAll(io.LimitReader(file, maxChecksumFile+1))
+	if len(text) > maxChecksumFile {
+		return "", badInput(checksumFix, "it is larger than the limit of 1 MiB")
+	}
+	return string(text), err
+}
+
+// ParseChecksums finds a file's strongest hash.
+func ParseChecksums(text, fileName string) (Checksum, error) {
 	listed := listChecksums(text)
 	sums := listed[fileName]
 	if len(listed) == 1 && sums == nil {
 		sums = listed[""]
 	}
 	if len(listed) == 0 {
-		if other, ok := recognize([]byte(text)); ok && other.name != "text" {
-			return Checksum{}, refuse(checksumFix, "it is %s", other.name)
+		if strings.HasPrefix(http.DetectContentType([]byte(text)), "text/html") {
+			return Checksum{}, refuse(checksumFix, "it is an HTML page")
 		}
 		return Checksum{}, refuse(checksumFix, "it holds no sha256 or sha512")
 	}
