@@ -16,7 +16,7 @@ func floors() [][]string {
 		{"spec", "distro"},
 		{"state", "cloud", "install", "netcfg", "etcd"},
 		{"node", "provision"},
-		{"kube", "doctor"},
+		{"kube", "swarm", "doctor"},
 		{"lifecycle"},
 		{"report"},
 		{"tui"},

@@ -13,6 +13,7 @@ import (
 const (
 	kubernetesCA   = "kubernetes-ca"
 	frontProxyCA   = "front-proxy-ca"
+	dockerCA       = "docker-ca"
 	etcdCA         = "etcd-ca"
 	etcdPeerCA     = "etcd-peer-ca"
 	serviceAccount = "service-account"
@@ -28,7 +29,7 @@ func draft(home state.Home, file *spec.Resolved, place state.Binding) (*state.St
 	if c.SSHKey, err = pki.NewSSHKey(); err != nil {
 		return nil, err
 	}
-	for _, name := range []string{kubernetesCA, frontProxyCA, etcdCA, etcdPeerCA} {
+	for _, name := range append(orchestratorOf(file.Cluster).authorities(), etcdCA, etcdPeerCA) {
 		if c.Keys[name], err = pki.NewCA(name); err != nil {
 			return nil, err
 		}
@@ -38,6 +39,9 @@ func draft(home state.Home, file *spec.Resolved, place state.Binding) (*state.St
 
 // addSigningKey is apart from draft because it is slow, and user-data does not need it.
 func addSigningKey(store *state.Store) error {
+	if store.Cluster().Spec.Swarm() {
+		return nil
+	}
 	key, err := pki.NewSigningKey()
 	if err != nil {
 		return err

@@ -13,7 +13,9 @@ import (
 
 type kubernetes struct{}
 
-func (kubernetes) release(c *spec.Cluster) (name, version string) { return "Kubernetes", c.Version }
+func (kubernetes) release(c *spec.Cluster) (name, version string) { return c.Release() }
+
+func (kubernetes) authorities() []string { return []string{kubernetesCA, frontProxyCA} }
 
 func (kubernetes) images(c *spec.Cluster) []string { return kube.Images(c) }
 

@@ -16,6 +16,8 @@ type orchestrator interface {
 	release(cluster *spec.Cluster) (name, version string)
 	// images lists what the nodes pull.
 	images(cluster *spec.Cluster) []string
+	// authorities names those that a new cluster needs, beside etcd's.
+	authorities() []string
 	components(catalog install.Catalog, controlPlane bool) []install.Component
 	bootstrap(m machine, keys *issuer) (bootstrap.Config, error)
 	// runtimeUnit pulls images.
@@ -29,7 +31,12 @@ type orchestrator interface {
 	build(c creation, members []member, after []*engine.Step)
 }
 
-func orchestratorOf(*spec.Cluster) orchestrator { return kubernetes{} }
+func orchestratorOf(c *spec.Cluster) orchestrator {
+	if c.Swarm() {
+		return dockerSwarm{}
+	}
+	return kubernetes{}
+}
 
 func (m machine) orchestrator() orchestrator { return orchestratorOf(m.store.Cluster().Spec) }
 

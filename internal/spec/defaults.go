@@ -35,6 +35,7 @@ func Defaults() *Cluster {
 			CNI:        Release{Version: "1.9.1"},
 			Etcd:       Release{Version: "3.6.17"},
 			Flannel:    Release{Version: "0.28.11"},
+			Docker:     Release{Version: "29.10.1"},
 			Pause:      Tag{Version: "3.10.1"},
 			Verify:     Image{Image: "registry.k8s.io/e2e-test-images/busybox:1.36.1-1"},
 		},

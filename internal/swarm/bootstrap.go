@@ -1,0 +1,115 @@
+// Package swarm makes a Docker Swarm on nodes that have flannel.
+package swarm
+
+import (
+	_ "embed"
+	"fmt"
+	"net/netip"
+	"strings"
+
+	"example.com/kcl/internal/bootstrap"
+	"example.com/kcl/internal/netcfg"
+	"example.com/kcl/internal/pki"
+	"example.com/kcl/internal/spec"
+)
+
+var (
+	//go:embed assets/docker.service
+	dockerUnitFile string
+	//go:embed assets/docker-last.conf
+	lastDropIn string
+	//go:embed assets/docker.socket
+	socketFile string
+	//go:embed assets/docker-containerd.service
+	containerdUnitFile string
+	//go:embed assets/containerd.toml
+	containerdConfig string
+	//go:embed assets/dockerd-start.sh
+	startScript string
+	//go:embed assets/flanneld-docker.conf
+	flannelDropIn string
+	//go:embed assets/flannel-docker.sh
+	flannelScript string
+)
+
+const (
+	// Unit runs dockerd.
+	Unit = "docker.service"
+
+	// APIPort serves Docker's API with mutual TLS: on managers to all, and on workers to loopback.
+	APIPort = 2376
+	// ManagerPort is where nodes reach the managers.
+	ManagerPort = 2377
+	// GossipPort is where nodes tell each other of their containers, over TCP and UDP.
+	GossipPort = 7946
+	// OverlayPort is the UDP port that carries overlay networks.
+	OverlayPort = 4789
+	// FirstPublishedPort is the lowest port that Swarm picks for a service.
+	FirstPublishedPort = 30000
+	// LastPublishedPort is the highest.
+	LastPublishedPort = 32767
+
+	containerdUnit = "docker-containerd.service"
+	pkiDir         = "/etc/docker/pki/"
+	loopback       = "127.0.0.1"
+)
+
+// Services lists the units that Swarm needs on every node, in the order in which they start.
+func Services() []string { return []string{containerdUnit, Unit} }
+
+// Host is Docker on one node.
+type Host struct {
+	spec.Node
+	Address netip.Addr
+}
+
+// ServerRequest describes the certificate of the node's API. A manager's
+// is also good for the cluster's address, once there is one.
+func (h Host) ServerRequest(outside netip.Addr) pki.Request {
+	hosts := []string{h.Address.String(), loopback}
+	if outside.IsValid() && h.ControlPlane {
+		hosts = append(hosts, outside.String())
+	}
+	return pki.Request{Name: h.Server, Hosts: hosts}
+}
+
+// Bootstrap returns Docker's files and units. ca is the certificate of the
+// authority whose clients may use the API.
+func (h Host) Bootstrap(cluster *spec.Cluster, ca string, server pki.Pair) bootstrap.Config {
+	env := bootstrap.Env("/etc/kcl/docker.env", map[string]string{
+		"KCL_ADDRESS":        h.Address.String(),
+		"KCL_DOCKER_OPTIONS": strings.Join(h.options(cluster), " "),
+	})
+	return bootstrap.Config{
+		Files: []bootstrap.File{
+			env.Restarts(Unit),
+			bootstrap.Script("dockerd-start", startScript),
+			bootstrap.Script("flannel-docker", flannelScript),
+			bootstrap.DropIn(netcfg.Unit, "docker.conf", flannelDropIn),
+			bootstrap.DropIn(Unit, "zz-kcl.conf", lastDropIn),
+			bootstrap.Text("/etc/docker/containerd.toml", containerdConfig),
+			// The key comes last: the unit waits for it.
+			bootstrap.Secret(pkiDir+"ca.crt", ca),
+			bootstrap.Secret(pkiDir+"server.crt", server.Cert),
+			bootstrap.Secret(pkiDir+"server.key", server.Key).Restarts(Unit),
+		},
+		Units: []bootstrap.Unit{
+			{Name: containerdUnit, Content: containerdUnitFile},
+			{Name: "docker.socket", Content: socketFile},
+			{Name: Unit, Content: dockerUnitFile, Enable: true},
+		},
+	}
+}
+
+func (h Host) options(cluster *spec.Cluster) []string {
+	listen := loopback
+	if h.ControlPlane {
+		listen = "0.0.0.0"
+	}
+	_, bridges := pools(cluster.Network.Services)
+	return append([]string{
+		fmt.Sprintf("--host=tcp://%s:%d", listen, APIPort),
+		"--tlsverify", "--tlscacert=" + pkiDir + "ca.crt", "--tlscert=" + pkiDir + "server.crt", "--tlskey=" + pkiDir + "server.key",
+		fmt.Sprintf("--default-address-pool=base=%s,size=%d", bridges, networkBits),
+	}, mirrorOptions(cluster.Mirrors.Registry)...)
+}
