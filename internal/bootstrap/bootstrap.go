@@ -3,6 +3,8 @@
 package bootstrap
 
 import (
+	"crypto/sha256"
+	"fmt"
 	"io/fs"
 	"maps"
 	"slices"
@@ -28,7 +30,26 @@ type File struct {
 	AtContact bool
 	// Restart names a unit to restart, if it is running, when the file changes.
 	Restart string
+	// Editable files are sent once for each content, and then left to the node.
+	Editable bool
+	// SHA256 stands for a content that is not at hand. Such a file can be checked, but not sent.
+	SHA256 string
+	// Origin is the field of the cluster file that a user's file comes from.
+	Origin string
+	// Lenient turns what lint finds in the file, as a unit, into warnings.
+	Lenient bool
 }
+
+// Hash is the SHA-256 of the file's content.
+func (f File) Hash() string {
+	if f.SHA256 != "" {
+		return f.SHA256
+	}
+	return fmt.Sprintf("%x", sha256.Sum256([]byte(f.Content)))
+}
+
+// InUserData reports whether a server is given the file at its first boot.
+func (f File) InUserData() bool { return !f.Secret && !f.AtContact }
 
 // Unit is a systemd unit.
 type Unit struct {
@@ -56,6 +77,9 @@ func Secret(path, content string) File {
 func Script(name, content string) File {
 	return File{Path: BinDir + "/" + name, Mode: 0o755, Content: content}
 }
+
+// UnitFile is a unit that is written and no more.
+func UnitFile(name, content string) File { return Text(unitDir+"/"+name, content) }
 
 // DropIn adds settings to a unit.
 func DropIn(unit, name, content string) File {
@@ -96,7 +120,7 @@ func Merge(parts ...Config) Config {
 
 // Public returns the part of c that may be in user-data.
 func (c Config) Public() Config {
-	return c.without(func(f File) bool { return f.Secret || f.AtContact })
+	return c.without(func(f File) bool { return !f.InUserData() })
 }
 
 // Early returns the part of c that a node holds from first contact on.
@@ -113,7 +137,7 @@ func (c Config) without(drop func(File) bool) Config {
 func (c Config) AllFiles() []File {
 	files := slices.Clone(c.Files)
 	for _, u := range c.Units {
-		files = append(files, Text(unitDir+"/"+u.Name, u.Content))
+		files = append(files, UnitFile(u.Name, u.Content))
 	}
 	return files
 }

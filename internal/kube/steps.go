@@ -95,7 +95,7 @@ func (b Builder) nodeReady(m Machine) *engine.Step {
 		return engine.Done(status.Version), nil
 	})
 	// A unit that has failed is the better answer to why the node is not Ready.
-	step := b.nodeStep(m, "ready", "Node Ready", engine.Sequence(m.SSH.Running(RuntimeUnit, kubeletUnit), ready))
+	step := b.nodeStep(m, "ready", "Node Ready", engine.Sequence(m.SSH.Running(RuntimeUnit, kubeletUnit), b.withAPI(labelled(m)), ready))
 	step.Timeout = engine.DefaultTimeout
 	return step
 }

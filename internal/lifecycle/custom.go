@@ -11,9 +11,9 @@ import (
 func (m machine) customBootstrap() (config bootstrap.Config, err error) {
 	for _, f := range m.Files {
 		mode, _ := f.Permissions() // The file has been validated.
-		config.Files = append(config.Files, bootstrap.File{Path: f.Path, Mode: fs.FileMode(mode), Content: f.Content})
+		config.Files = append(config.Files, bootstrap.File{Path: f.Path, Mode: fs.FileMode(mode), Content: f.Content, Secret: f.Secret, AtContact: f.Secret})
 	}
-	return config, nil
+	return bootstrap.System{CADir: m.os.CADir, CAUpdate: m.os.CAUpdate}.Place(config.Files), nil
 }
 
 // preBootstrap returns the step after which kcl may install its programs.

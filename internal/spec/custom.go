@@ -1,23 +1,40 @@
 package spec
 
 import (
+	"cmp"
+	"fmt"
+	"maps"
 	"slices"
 	"strconv"
 	"strings"
+	"time"
 )
 
-// Custom is the user's own bootstrap, for the cluster or for a pool.
+const (
+	defaultCommandTimeout = 10 * time.Minute
+	maxCommandTimeout     = 24 * time.Hour
+)
+
+// Custom is the user's own bootstrap, for the cluster or for a pool. In what
+// Pools and Nodes return, each item's Field says where it was written.
 type Custom struct {
-	Files  []File            `json:"files,omitempty"`
-	Labels map[string]string `json:"labels,omitempty"`
-	Taints []string          `json:"taints,omitempty"`
+	Files         []File            `json:"files,omitempty"`
+	Units         []Unit            `json:"units,omitempty"`
+	PreBootstrap  []Command         `json:"preBootstrap,omitempty"`
+	PostBootstrap []Command         `json:"postBootstrap,omitempty"`
+	Labels        map[string]string `json:"labels,omitempty"`
+	Taints        []string          `json:"taints,omitempty"`
 }
 
 // File is a user's file.
 type File struct {
 	Path    string `json:"path"`
 	Content string `json:"content" read:"exact"`
-	Mode    string `json:"mode"`
+	// From names a local file that holds the content.
+	From   string `json:"from,omitempty"`
+	Mode   string `json:"mode"`
+	Secret bool   `json:"secret,omitempty"`
+	Field  string `json:"-"`
 }
 
 // Permissions parses the file's mode.
@@ -26,8 +43,124 @@ func (f File) Permissions() (uint32, error) {
 	return uint32(mode), err
 }
 
+// Unit is a user's systemd unit or, with no content, one that the node has.
+type Unit struct {
+	Name    string `json:"name"`
+	Content string `json:"content,omitempty" read:"exact"`
+	// Enabled is nil where the content decides, by having an [Install] section.
+	Enabled *bool    `json:"enabled,omitempty"`
+	DropIns []DropIn `json:"dropIns,omitempty"`
+	Field   string   `json:"-"`
+}
+
+// DropIn adds settings to a unit.
+type DropIn struct {
+	Name    string `json:"name"`
+	Content string `json:"content" read:"exact"`
+}
+
+// Command is a program of the user's. In a file it may be its text alone.
+type Command struct {
+	Run     string `json:"run" read:"exact"`
+	Timeout string `json:"timeout,omitempty"`
+	Field   string `json:"-"`
+}
+
+// Deadline is how long the command may take.
+func (c Command) Deadline() (time.Duration, error) {
+	if c.Timeout == "" {
+		return defaultCommandTimeout, nil
+	}
+	return time.ParseDuration(c.Timeout)
+}
+
+// Taint keeps pods off a node.
+type Taint struct{ Key, Value, Effect string }
+
+// ParseTaint splits key=value:Effect or key:Effect, and checks nothing.
+func ParseTaint(text string) (t Taint) {
+	text, t.Effect, _ = strings.Cut(text, ":")
+	t.Key, t.Value, _ = strings.Cut(text, "=")
+	return t
+}
+
+// taintID is what a node can have only one of.
+func taintID(text string) string {
+	t := ParseTaint(text)
+	return t.Key + ":" + t.Effect
+}
+
+// at returns a copy whose items know their fields, which start with the prefix.
+func (c Custom) at(prefix string) Custom {
+	c.Files = numbered(c.Files, prefix+"files", func(f *File) *string { return &f.Field })
+	c.Units = numbered(c.Units, prefix+"units", func(u *Unit) *string { return &u.Field })
+	c.PreBootstrap = numbered(c.PreBootstrap, prefix+"preBootstrap", func(c *Command) *string { return &c.Field })
+	c.PostBootstrap = numbered(c.PostBootstrap, prefix+"postBootstrap", func(c *Command) *string { return &c.Field })
+	return c
+}
+
+func numbered[T any](items []T, list string, field func(*T) *string) []T {
+	items = slices.Clone(items)
+	for i := range items {
+		*field(&items[i]) = fmt.Sprintf("%s[%d]", list, i)
+	}
+	return items
+}
+
+// poolPrefix starts the fields of a pool, by its place in Pools.
+func poolPrefix(i int) string {
+	if i == 0 {
+		return "controlPlane."
+	}
+	return fmt.Sprintf("workers[%d].", i-1)
+}
+
 // over adds a pool's to the cluster's.
 func (c Custom) over(base Custom) Custom {
-	c.Files = slices.Concat(base.Files, c.Files)
-	return c
+	return Custom{
+		Files:         override(base.Files, c.Files, func(f File) string { return f.Path }),
+		Units:         override(base.Units, c.Units, func(u Unit) string { return u.Name }),
+		PreBootstrap:  slices.Concat(base.PreBootstrap, c.PreBootstrap),
+		PostBootstrap: slices.Concat(base.PostBootstrap, c.PostBootstrap),
+		Labels:        mergeLabels(base.Labels, c.Labels),
+		Taints:        override(base.Taints, c.Taints, taintID),
+	}
+}
+
+func override[T any](base, own []T, key func(T) string) []T {
+	taken := map[string]bool{}
+	for _, item := range own {
+		taken[key(item)] = true
+	}
+	return slices.Concat(slices.DeleteFunc(slices.Clone(base), func(item T) bool { return taken[key(item)] }), own)
+}
+
+func mergeLabels(base, own map[string]string) map[string]string {
+	if len(base)+len(own) == 0 {
+		return nil
+	}
+	merged := map[string]string{}
+	maps.Copy(merged, base)
+	maps.Copy(merged, own)
+	return merged
+}
+
+// WithCustom returns a copy of the cluster in which edit has replaced the
+// cluster's own bootstrap and each pool's. It may write to the items of the lists.
+func (c *Cluster) WithCustom(edit func(Custom) Custom) *Cluster {
+	edited := c.clone()
+	edited.Custom, edited.ControlPlane.Custom = edit(c.Custom.at("")), edit(c.ControlPlane.Custom.at(poolPrefix(0)))
+	edited.Workers = slices.Clone(c.Workers)
+	for i, pool := range c.Workers {
+		edited.Workers[i].Custom = edit(pool.Custom.at(poolPrefix(i + 1)))
+	}
+	return edited
+}
+
+// fillMode gives a file that names no mode the usual one of its kind.
+func (f *File) fillMode() {
+	if f.Secret {
+		f.Mode = cmp.Or(f.Mode, "0600")
+	}
+	f.Mode = cmp.Or(f.Mode, "0644")
 }

@@ -3,6 +3,7 @@ package spec
 import (
 	"encoding/json"
 	"fmt"
+	"maps"
 	"net/netip"
 	"reflect"
 	"slices"
@@ -37,7 +38,14 @@ func (d *decoder) decode(n *yaml.Node, into reflect.Value, field, read string) {
 	switch target := into.Addr().Interface().(type) {
 	case *Settings:
 		d.settings(n, target, field)
-	case *string, *int, **bool, *netip.Prefix, *netip.Addr:
+	case *map[string]string:
+		d.labels(n, target, field)
+	case *Command:
+		d.command(n, target, field)
+	case *File:
+		d.mapping(n, into, field)
+		target.fillMode()
+	case *string, *int, *bool, **bool, *netip.Prefix, *netip.Addr:
 		if n.Kind != yaml.ScalarNode {
 			d.report(n, field, "Write a single value, in quotes if it starts with [ or {.", "this takes one value, not a list or a mapping")
 			return
@@ -64,13 +72,15 @@ func (d *decoder) scalar(n *yaml.Node, target any, field, read string) {
 			return
 		}
 		*target = int(number)
-	case **bool:
+	case *bool:
 		value, ok := yamlfile.Bool(text)
 		if !ok {
 			d.report(n, field, "Write true or false.", "%q is neither true nor false", text)
-			return
 		}
-		*target = &value
+		*target = value
+	case **bool:
+		*target = new(bool)
+		d.scalar(n, *target, field, read)
 	case *netip.Addr:
 		addr, err := netip.ParseAddr(text)
 		if err != nil || !addr.Is4() {
@@ -113,20 +123,23 @@ func (d *decoder) list(n *yaml.Node, into reflect.Value, field string) {
 		d.report(n, field, "Start each item with a dash, or write [a, b].", "this takes a list")
 		return
 	}
+	maps.DeleteFunc(d.positions, func(old string, _ Position) bool { return strings.HasPrefix(old, field+"[") })
 	items := reflect.MakeSlice(into.Type(), len(n.Content), len(n.Content))
 	for i, child := range n.Content {
 		itemField := fmt.Sprintf("%s[%d]", field, i)
 		if yamlfile.IsNull(child) {
 			d.report(child, itemField, "Fill it in or remove it.", "this item is empty")
 		}
-		setItemDefaults(items.Index(i).Addr().Interface())
+		if pool, ok := items.Index(i).Addr().Interface().(*Pool); ok {
+			*pool = defaultPool()
+		}
 		d.decode(child, items.Index(i), itemField, "")
 	}
 	into.Set(items)
 }
 
 func (d *decoder) mapping(n *yaml.Node, into reflect.Value, field string) {
-	fields := slices.DeleteFunc(reflect.VisibleFields(into.Type()), func(f reflect.StructField) bool { return f.Anonymous })
+	fields := slices.DeleteFunc(reflect.VisibleFields(into.Type()), func(f reflect.StructField) bool { return f.Anonymous || f.Tag.Get("json") == "-" })
 	keys := make([]string, len(fields))
 	for i, f := range fields {
 		keys[i], _, _ = strings.Cut(f.Tag.Get("json"), ",")
@@ -143,6 +156,33 @@ func (d *decoder) mapping(n *yaml.Node, into reflect.Value, field string) {
 			continue
 		}
 		d.decode(value, into.FieldByIndex(fields[i].Index), child, fields[i].Tag.Get("read"))
+	}
+}
+
+// labels adds to the lower layer's. A key with no value is an empty label.
+func (d *decoder) labels(n *yaml.Node, target *map[string]string, field string) {
+	if n.Kind != yaml.MappingNode {
+		d.report(n, field, "Indent one `key: value` for each label below it.", "this takes keys and values")
+		return
+	}
+	layer := map[string]string{}
+	for key, value := range yamlfile.Pairs(n) {
+		var text string
+		d.decode(value, reflect.ValueOf(&text).Elem(), field+"."+key.Value, "exact")
+		layer[key.Value], d.positions[field+"."+key.Value] = text, Position{d.file, key.Line, key.Column}
+	}
+	*target = mergeLabels(*target, layer)
+}
+
+func (d *decoder) command(n *yaml.Node, target *Command, field string) {
+	switch {
+	case n.Kind == yaml.ScalarNode:
+		target.Run = n.Value
+	case yamlfile.Get(n, "run") != nil:
+		d.mapping(n, reflect.ValueOf(target).Elem(), field)
+	default:
+		// Its keys are not shown: they may be half of a command, with a password.
+		d.report(n, field, "Write `- |` and the command on the lines below, or the keys run and timeout.", "YAML reads this as a list or a mapping, not as a command")
 	}
 }
 
@@ -188,14 +228,4 @@ func (d *decoder) plain(n *yaml.Node, field string) any {
 		return value
 	}
 	return n.Value
-}
-
-// setItemDefaults prepares a new list item for decoding.
-func setItemDefaults(item any) {
-	switch item := item.(type) {
-	case *Pool:
-		*item = defaultPool()
-	case *File:
-		item.Mode = "0644"
-	}
 }

@@ -45,7 +45,7 @@ func (c *Cluster) Nodes() []Node {
 func (c *Cluster) Pools() []Pool {
 	pools := append([]Pool{{Name: ControlPlanePool, Count: c.ControlPlane.Count, Machine: c.ControlPlane.Machine, Custom: c.ControlPlane.Custom}}, c.Workers...)
 	for i := range pools {
-		pools[i].Machine, pools[i].Custom = pools[i].Machine.over(c.Machine), pools[i].Custom.over(c.Custom)
+		pools[i].Machine, pools[i].Custom = pools[i].Machine.over(c.Machine), pools[i].Custom.at(poolPrefix(i)).over(c.Custom.at(""))
 	}
 	return pools
 }

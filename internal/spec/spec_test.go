@@ -87,7 +87,7 @@ func TestEachMistakeGivesOneProblemAtItsField(t *testing.T) {
 		"workers: [{count: 2000}]":        "workers[0].count",
 		"workers: [{name: a}, {name: a}]": "workers[1].name",
 		"version: 1.29.0":                 "version",
-		"files: [{path: /run/x}]":         "files[0].path",
+		"files: [{path: /sys/x}]":         "files[0].path",
 		"files: [{path: /etc/hosts}]":     "files[0].path",
 		"files: [{path: /x, mode: 999}]":  "files[0].mode",
 		"kubeadm: {etcd: {}}":             "kubeadm.etcd",

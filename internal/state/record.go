@@ -42,6 +42,21 @@ type Cluster struct {
 	Hashes map[string]string `json:"hashes,omitempty"`
 	// Verified is a digest of the servers that last passed verify.
 	Verified string `json:"verified,omitempty"`
+
+	// Local holds the local files that the cluster file names, by the field that names each.
+	Local map[string]LocalFile `json:"local,omitempty"`
+	// Withheld lists the fields whose text holds a known secret, and so stays out of user-data.
+	Withheld []string `json:"withheld,omitempty"`
+}
+
+// LocalFile is a file on the user's machine.
+type LocalFile struct {
+	SHA256 string `json:"sha256"`
+	// Secret is the content of a secret file, unless that is large. It is kept so
+	// that it can be taken out of logs.
+	Secret []byte `json:"secret,omitempty"`
+	// Content is nil unless this run has read the file.
+	Content *string `json:"-"`
 }
 
 // Binding says where a cluster lives.
@@ -78,6 +93,16 @@ type Node struct {
 	OneTimeKey pki.SSHKey          `json:"oneTimeKey,omitzero"`
 	HostKey    pki.SSHKey          `json:"hostKey,omitzero"`
 	Keys       map[string]pki.Pair `json:"keys,omitempty"`
+	// Held is set if an earlier cluster file made the server wait for the user's bootstrap.
+	Held bool `json:"held,omitempty"`
+	// Withdrawn lists what an earlier cluster file put on the server, and this one does not.
+	Withdrawn []SentFile `json:"withdrawn,omitempty"`
+}
+
+// SentFile is one version of a file on a node.
+type SentFile struct {
+	Path   string `json:"path"`
+	SHA256 string `json:"sha256"`
 }
 
 // AcceptedHostKeys lists the public keys that the node may present.

@@ -1,0 +1,59 @@
+package spec
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"strings"
+)
+
+// MaxLocalFile is the largest file that `from` may name.
+const MaxLocalFile = 64 << 20
+
+// ReadLocal returns the bytes of the local file that f names. A relative path
+// starts at the folder of the document that holds it.
+func (r *Resolved) ReadLocal(f File, home string) (string, error) {
+	path := filepath.FromSlash(f.From)
+	at, written := r.positions[f.Field+".from"]
+	switch rest, inHome := strings.CutPrefix(f.From, "~/"); {
+	case inHome && home != "":
+		path = filepath.Join(home, rest)
+	case filepath.IsAbs(path):
+	case !written:
+		return "", fmt.Errorf("%s is from the site's defaults of an earlier run: %w", f.From, fs.ErrNotExist)
+	default:
+		path = filepath.Join(filepath.Dir(at.File), path)
+	}
+	content, err := readRegular(path)
+	var failed *fs.PathError
+	if errors.As(err, &failed) {
+		err = failed.Err
+	}
+	if err != nil {
+		return "", fmt.Errorf("%s cannot be read: %w", path, err)
+	}
+	return content, nil
+}
+
+func readRegular(path string) (string, error) {
+	// Opening a pipe would wait for its writer.
+	if info, err := os.Stat(path); err != nil {
+		return "", err
+	} else if !info.Mode().IsRegular() {
+		return "", errors.New("it is not a regular file")
+	}
+	file, err := os.Open(path)
+	if err != nil {
+		return "", err
+	}
+	defer file.Close()
+	var content strings.Builder
+	size, err := io.Copy(&content, io.LimitReader(file, MaxLocalFile+1))
+	if size > MaxLocalFile {
+		return "", fmt.Errorf("it is larger than the limit of %d MiB", MaxLocalFile>>20)
+	}
+	return content.String(), err
+}
