@@ -30,7 +30,8 @@ func (a *app) validateCommand() *cobra.Command {
 			if a.json() {
 				return a.encode(resolved.Cluster)
 			}
-			report.Line(a.Stdout, "%s is valid: cluster %s, Kubernetes %s, nodes: %d.", file.File, resolved.Name, resolved.Version, len(resolved.Nodes()))
+			engine, release := resolved.Release()
+			report.Line(a.Stdout, "%s is valid: cluster %s, %s %s, nodes: %d.", file.File, resolved.Name, engine, release, len(resolved.Nodes()))
 			return nil
 		},
 	}

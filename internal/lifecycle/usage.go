@@ -51,6 +51,9 @@ func (u usage) uses(ctx context.Context, field string, updated *spec.Cluster) (b
 	switch {
 	case under("cloud", "addons", "access.bastion"):
 		return false, nil
+	case under("engine"):
+		// The state's authorities are made for it.
+		return true, nil
 	case under("identity"):
 		return u.hasCredential(ctx)
 	case under("network.subnet"):
@@ -68,14 +71,14 @@ func (u usage) uses(ctx context.Context, field string, updated *spec.Cluster) (b
 		return !named && u.resources.Has(provision.KindRouter, provision.KindFloatingIP), nil
 	case under("antiAffinity"):
 		return u.resources.Has(provision.KindServerGroup, provision.KindServer), nil
-	case under("image", "os", "flavor", "zones", "bootVolume", "controlPlane", "workers"):
+	case under("image", "os", "flavor", "serverType", "zones", "bootVolume", "controlPlane", "workers"):
 		return u.usesNodes(updated.Nodes()), nil
 	case under("files"):
 		return len(u.servers) > 0, nil
 	case under("flannel", "components.etcd.version"):
 		return u.record.Used["etcd-data"], nil
 	case under("version", "network.services"):
-		return u.record.Used["kubeadm"], nil
+		return u.record.Used["kubeadm"] || u.record.Used["docker"] || u.record.Used["swarm"], nil
 	case under("kubeadm", "kubelet", "kubeProxy", "components.coredns"):
 		// From then on the cluster has a copy of its own.
 		return u.record.Used["kubeadm-config"], nil

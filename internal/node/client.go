@@ -38,6 +38,8 @@ type Target struct {
 	Name string
 	User string
 	Key  ssh.Signer
+	// NoConsole is set for a server that has no console log.
+	NoConsole bool
 	// Address and HostKeys are asked at each connection, since both become
 	// known, and change, while a cluster is made.
 	Address  func() string
@@ -70,6 +72,9 @@ func New(target Target) *Client {
 	c := &Client{Target: target, sessions: make(chan struct{}, maxSessions)}
 	c.login = c.loginToNode
 	c.advice = "See `kcl status` and `kcl logs " + c.Name + " --console`, and check that access.allowedCIDRs includes this machine."
+	if c.NoConsole {
+		c.advice = "See `kcl status`, and check that access.allowedCIDRs includes this machine."
+	}
 	return c
 }
 

@@ -9,6 +9,7 @@ import (
 	"strings"
 	"time"
 
+	"example.com/kcl/internal/bootstrap"
 	"example.com/kcl/internal/engine"
 	"example.com/kcl/internal/failure"
 )
@@ -18,6 +19,8 @@ const (
 	maxRestarts   = 3
 	evidenceLines = 15
 	watchEvery    = time.Second
+	// unitPath has kcl's programs, which some systems have on no PATH of their own.
+	unitPath = bootstrap.BinDir + ":/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin:/opt/bin"
 )
 
 // unit is what systemctl show says of one unit.
@@ -39,7 +42,7 @@ func (u unit) down() bool {
 }
 
 func (c *Client) units(ctx context.Context, names ...string) ([]unit, error) {
-	out, err := c.Run(ctx, append([]string{"systemctl", "show", "--property=Id,ActiveState,NRestarts,Job,Requires"}, names...)...)
+	out, err := c.Run(ctx, append([]string{"systemctl", "show", "--property=Id,ActiveState,NRestarts,Job,Requires,Result,ExecMainStatus", "--"}, names...)...)
 	var exit *ExitError
 	if errors.As(err, &exit) {
 		// Early in a boot, D-Bus may not answer yet.
@@ -100,7 +103,7 @@ func (c *Client) Running(names ...string) engine.Check {
 // RunUnit runs a command to its end as a transient unit. Its output is then in
 // the journal, and it is not cut short by a lost connection.
 func (c *Client) RunUnit(ctx context.Context, name string, args ...string) error {
-	_, err := c.Sudo(ctx, append([]string{"systemd-run", "--quiet", "--wait", "--collect", "--unit", name, "--"}, args...)...)
+	_, err := c.Sudo(ctx, append([]string{"systemd-run", "--quiet", "--wait", "--collect", "--setenv=PATH=" + unitPath, "--unit", name, "--"}, args...)...)
 	var exit *ExitError
 	switch {
 	case !errors.As(err, &exit):

@@ -18,9 +18,15 @@ put() {
 	mkdir -p "${1%/*}/"
 	temp=$(mktemp "${1%/*}/.kcl-XXXXXX")
 	printf %s "$3" | base64 -d >"$temp"
-	chmod "$2" "$temp"
-	sync "$temp"
-	mv -fT "$temp" "$1"
+	adopt "$1" "$2" "$temp"
+}
+
+# adopt PATH MODE TEMP moves a whole file into place, with its SELinux label.
+adopt() {
+	chmod "$2" "$3"
+	sync "$3"
+	mv -fT "$3" "$1"
+	! command -v restorecon >/dev/null || restorecon "$1"
 }
 
 # restart UNIT restarts a unit that runs. One that the node lacks is no error.
