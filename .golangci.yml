@@ -1,7 +1,7 @@
 version: "2"
 
 run:
-  build-tags: [e2e, openstack]
+  build-tags: [e2e, openstack, long]
   timeout: 20m
 
 linters:

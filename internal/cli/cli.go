@@ -21,6 +21,8 @@ import (
 	"example.com/kcl/internal/state"
 )
 
+const maxPatience = 100
+
 // Process is what a command may use of the world.
 type Process struct {
 	Args           []string
@@ -46,6 +48,7 @@ type app struct {
 
 	cloud, region, cluster, output string
 	timeout                        time.Duration
+	patience                       int
 	debug, plain                   bool
 	// parsed is false while an error can only be one of usage.
 	parsed bool
@@ -67,7 +70,7 @@ func Run(p Process) int {
 func (a *app) rootCommand() *cobra.Command {
 	root := &cobra.Command{
 		Use:               "kcl",
-		Short:             "Kubernetes clusters on OpenStack, from a clouds.yaml and a stock image",
+		Short:             "Kubernetes and Swarm clusters on OpenStack, from a clouds.yaml and a stock image",
 		SilenceErrors:     true,
 		SilenceUsage:      true,
 		PersistentPreRunE: a.begin,
@@ -78,6 +81,7 @@ func (a *app) rootCommand() *cobra.Command {
 	flags.StringVarP(&a.cluster, "cluster", "c", "", "the cluster's name or ID (default: KCL_CLUSTER, or the only cluster)")
 	flags.StringVarP(&a.output, "output", "o", "text", "text or json")
 	flags.DurationVar(&a.timeout, "timeout", 0, "give up after this long, such as 20m (each step has its own limit too)")
+	flags.IntVar(&a.patience, "patience", 1, "multiply each step's own time limit, for slow machines")
 	flags.BoolVar(&a.debug, "debug", false, "log each request and node command, without their content")
 	flags.BoolVar(&a.plain, "plain", false, "write lines, not full screens, also on a terminal")
 	root.AddCommand(
@@ -98,6 +102,9 @@ func (a *app) begin(cmd *cobra.Command, _ []string) error {
 	}
 	if a.timeout < 0 {
 		return usage("--timeout is below zero").WithFix("Write one like 20m.")
+	}
+	if a.patience < 1 || a.patience > maxPatience {
+		return usage("--patience is not from 1 to %d", maxPatience).WithFix("Write one like 3.")
 	}
 	cmd.SetContext(a.interrupts.limit(a.timeout))
 	return nil

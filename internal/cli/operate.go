@@ -40,7 +40,7 @@ func (a *app) operate(ctx context.Context, op *lifecycle.Operation, c consent) e
 		}
 	}
 
-	opts := engine.Options{Stop: a.interrupts.first.Done()}
+	opts := engine.Options{Patience: a.patience, Stop: a.interrupts.first.Done()}
 	switch {
 	case a.fullScreen() && !op.Plan.Settled():
 		return a.runLive(op, opts)

@@ -4,7 +4,10 @@ package distro
 
 import (
 	"fmt"
+	"slices"
 	"strings"
+
+	"example.com/kcl/internal/bootstrap"
 )
 
 // OS is one supported system.
@@ -12,27 +15,71 @@ type OS struct {
 	Name string
 	// User is the stock image's login user.
 	User string
+	// Ignition is false for a system that reads cloud-config.
+	Ignition bool
+	// ReadOnlyUsr is true of a system that is an image, not a set of packages.
+	ReadOnlyUsr bool
 	// LinkDir is on the PATH of users and of sudo.
 	LinkDir string
-	// CADir holds extra trusted certificates, and CAUpdate takes them in.
-	CADir    string
-	CAUpdate string
+	// CADir holds extra trusted certificates, and CAUpdate takes them in. With
+	// CAOneEach it passes over a file that holds several.
+	CADir     string
+	CAUpdate  string
+	CAOneEach bool
 	// SSHUnit is the unit of the SSH server.
-	SSHUnit string
+	SSHUnit  string
+	Packages Packages
+	// RedHat systems have SELinux, NetworkManager and chrony, and may have firewalld.
+	RedHat bool
+	// OldLibc is true where containerd's usual build asks for a newer C library.
+	OldLibc bool
+	// NoReboots keeps an update from rebooting a node that nobody has drained.
+	NoReboots []bootstrap.File
 
-	encode func(Boot) ([]byte, error)
+	// writable, if set, lists the only places that can be written.
+	writable []string
+}
+
+// Packages names what a node installs if its image lacks it. It is empty for a
+// system that installs nothing.
+type Packages struct {
+	Manager  string
+	IPTables string
+	NTP      string
+	// Modules holds br_netfilter where the kernel's own package does not.
+	Modules string
 }
 
 func table() []OS {
-	return []OS{{
-		Name:     "debian",
-		User:     "debian",
-		LinkDir:  "/usr/local/bin",
-		CADir:    "/usr/local/share/ca-certificates",
-		CAUpdate: "update-ca-certificates",
-		SSHUnit:  "ssh.service",
-		encode:   cloudInit,
+	debian := OS{
+		Name: "debian", User: "debian", LinkDir: "/usr/local/bin", SSHUnit: "ssh.service",
+		CADir: "/usr/local/share/ca-certificates", CAUpdate: "update-ca-certificates",
+		Packages:  Packages{Manager: "apt", IPTables: "iptables", NTP: "systemd-timesyncd"},
+		NoReboots: file("/etc/apt/apt.conf.d/99kcl-no-reboot", "Unattended-Upgrade::Automatic-Reboot \"false\";\n"),
+	}
+	ubuntu := debian
+	ubuntu.Name, ubuntu.User = "ubuntu", "ubuntu"
+	return []OS{ubuntu, debian, {
+		// Its sudo does not look in /usr/local/bin.
+		Name: "rocky", User: "rocky", LinkDir: "/usr/bin", SSHUnit: "sshd.service", RedHat: true, OldLibc: true,
+		CADir: "/etc/pki/ca-trust/source/anchors", CAUpdate: "update-ca-trust",
+		Packages: Packages{Manager: "dnf", IPTables: "iptables-nft", NTP: "chrony", Modules: "kernel-modules-extra"},
+	}, {
+		Name: "flatcar", User: "core", LinkDir: "/opt/bin", SSHUnit: "sshd.service", Ignition: true, ReadOnlyUsr: true,
+		CADir: "/etc/ssl/certs", CAUpdate: "update-ca-certificates", CAOneEach: true,
+		// Updates are still fetched, and take effect at the next reboot.
+		NoReboots: file("/etc/flatcar/update.conf", "REBOOT_STRATEGY=off\n"),
+	}, {
+		Name: "fedora-coreos", User: "core", LinkDir: "/usr/local/bin", SSHUnit: "sshd.service", Ignition: true, ReadOnlyUsr: true, RedHat: true,
+		CADir: "/etc/pki/ca-trust/source/anchors", CAUpdate: "update-ca-trust",
+		// Zincati has no way to update without rebooting.
+		NoReboots: file("/etc/zincati/config.d/90-kcl.toml", "[updates]\nenabled = false\n"),
+		writable:  []string{"/usr/local", "/etc", "/var", "/opt", "/home", "/root", "/srv", "/mnt", "/media", "/run", "/tmp"},
 	}}
+}
+
+func file(path, content string) []bootstrap.File {
+	return []bootstrap.File{bootstrap.Text(path, content)}
 }
 
 // Lookup returns the system of that name. There is no fallback.
@@ -45,17 +92,13 @@ func Lookup(name string) (OS, error) {
 	return OS{}, fmt.Errorf("this release does not support the operating system %q", name)
 }
 
-// Detect names an image's system from its os_distro property or, without one,
-// from its name. It returns "" when unsure.
-func Detect(property, imageName string) string {
-	if property != "" {
-		return strings.ToLower(property)
+// ReadOnly reports whether nothing can be written at a path.
+func (os OS) ReadOnly(path string) bool {
+	under := func(dirs ...string) bool {
+		return slices.ContainsFunc(dirs, func(dir string) bool { return strings.HasPrefix(path+"/", dir+"/") })
 	}
-	// Systems that kcl does not support are named too, so that nobody is offered Debian for them.
-	for _, name := range []string{"debian", "ubuntu", "rocky", "flatcar", "fedora", "centos", "almalinux", "cirros", "windows"} {
-		if strings.Contains(strings.ToLower(imageName), name) {
-			return name
-		}
+	if os.writable != nil {
+		return !under(os.writable...)
 	}
-	return ""
+	return os.ReadOnlyUsr && under("/usr", "/bin", "/sbin", "/lib", "/lib64")
 }

@@ -2,13 +2,19 @@ package distro
 
 import (
 	"bytes"
+	"compress/gzip"
 	"crypto/rand"
 	"encoding/base64"
+	"errors"
 	"flag"
+	"io"
 	"os"
+	"slices"
 	"strings"
 	"testing"
 
+	"github.com/coreos/ignition/v2/config/v3_3"
+	"github.com/vincent-petithory/dataurl"
 	"go.yaml.in/yaml/v3"
 	"pgregory.net/rapid"
 
@@ -26,62 +32,150 @@ func TestMain(m *testing.M) {
 
 func boot(files ...bootstrap.File) Boot { return Boot{Config: bootstrap.Config{Files: files}} }
 
-func TestUnknownSystemIsAnError(t *testing.T) {
-	if _, err := Lookup(spec.OSDebian); err != nil {
-		t.Error(err)
+func must[T any](value T, err error) T {
+	if err != nil {
+		panic(err)
 	}
-	for _, name := range []string{"", "plan9", Detect("ubuntu", "debian-like"), Detect("", "golden-image")} {
+	return value
+}
+
+func TestTheTableHoldsTheClusterFilesSystemsAndNoOther(t *testing.T) {
+	var names []string
+	for _, os := range table() {
+		names = append(names, os.Name)
+	}
+	if !slices.Equal(names, spec.Systems()) {
+		t.Errorf("the table holds %v", names)
+	}
+	for _, name := range []string{"", "plan9", "fedora"} {
 		if _, err := Lookup(name); err == nil {
 			t.Errorf("%q was accepted", name)
 		}
 	}
 }
 
-func TestOtherSystemsAreRecognisedByName(t *testing.T) {
-	if got := Detect("", "Ubuntu 24.04"); got != "ubuntu" {
-		t.Errorf("got %q", got)
+func TestSystemComesFromThePropertyOrTheName(t *testing.T) {
+	for _, c := range []struct{ property, name, want string }{
+		{"", "Ubuntu 24.04", "ubuntu"},
+		{"", "noble-server-cloudimg-arm64", "ubuntu"},
+		{"", "debian-13-genericcloud-amd64", "debian"},
+		{"", "Rocky-9-GenericCloud-Base", "rocky"},
+		{"", "flatcar_production_openstack_image", "flatcar"},
+		{"", "fedora-coreos-44.20260707.3.1-openstack", "fedora-coreos"},
+		{"", "Fedora CoreOS (stable)", "fedora-coreos"},
+		{"", "my_fcos44", "fedora-coreos"},
+		{"", "Fedora-Cloud-Base-44", "fedora"},
+		{"", "golden-image", ""},
+		{"", "debian-to-ubuntu", ""},
+		{"", "ignoble", ""},
+		{" Ubuntu", "debian-like", "ubuntu"},
+		{"rockylinux", "base", "rocky"},
+		{"centos", "Rocky Linux 9", "rocky"},
+		{"centos", "stream-9", "centos"},
+		{"fedora", "Fedora CoreOS 44", "fedora-coreos"},
+		{"fedora-coreos", "base", "fedora-coreos"},
+		{"coreos", "Flatcar stable", "flatcar"},
+		{"coreos", "base", ""},
+		{"freebsd", "debian", "freebsd"},
+	} {
+		if got := Detect(c.property, c.name); got != c.want {
+			t.Errorf("property %q and name %q: got %q, want %q", c.property, c.name, got, c.want)
+		}
+	}
+}
+
+func TestReadOnlyPaths(t *testing.T) {
+	for path, want := range map[string][]string{
+		"/etc/motd": nil, "/opt/bin/x": nil, "/var/lib/x": nil,
+		"/usr/bin/x":       {"flatcar", "fedora-coreos"},
+		"/lib/x":           {"flatcar", "fedora-coreos"},
+		"/usr/local/bin/x": {"flatcar"},
+		"/usrdata/x":       {"fedora-coreos"},
+	} {
+		for _, os := range table() {
+			if got := os.ReadOnly(path); got != slices.Contains(want, os.Name) {
+				t.Errorf("%s on %s: read-only is %t", path, os.Name, got)
+			}
+		}
+	}
+}
+
+func gunzip(packed []byte) []byte {
+	return must(io.ReadAll(must(gzip.NewReader(bytes.NewReader(packed)))))
+}
+
+// written reads user-data as its system would, and returns the files by path.
+func written(os OS, userData []byte) map[string]string {
+	files := map[string]string{}
+	if os.Ignition {
+		config, _, err := v3_3.Parse(userData)
+		if replace := must(config, err).Ignition.Config.Replace; replace.Source != nil && *replace.Compression == "gzip" {
+			return written(os, gunzip(must(dataurl.DecodeString(*replace.Source)).Data))
+		}
+		for _, f := range config.Storage.Files {
+			files[f.Path] = string(must(dataurl.DecodeString(*f.Contents.Source)).Data)
+		}
+		return files
+	}
+	if bytes.HasPrefix(userData, []byte{0x1f, 0x8b}) {
+		userData = gunzip(userData)
+	}
+	var config struct {
+		Files []struct{ Path, Encoding, Content string } `yaml:"write_files"`
+	}
+	for _, f := range must(&config, yaml.Unmarshal(userData, &config)).Files {
+		if files[f.Path] = f.Content; f.Encoding == "b64" {
+			files[f.Path] = string(must(base64.StdEncoding.DecodeString(f.Content)))
+		}
+	}
+	return files
+}
+
+func inBothFormats(t *testing.T, test func(*testing.T, OS)) {
+	for _, name := range []string{spec.OSDebian, spec.OSFlatcar} {
+		t.Run(name, func(t *testing.T) { test(t, must(Lookup(name))) })
 	}
 }
 
 func TestFilesArriveByteForByte(t *testing.T) {
-	pieces := rapid.OneOf(rapid.String(), rapid.SampledFrom([]string{"\n", "\t", " ", "---", "a", "# ", "{{ x }}", ": ", "\r"}))
-	rapid.Check(t, func(t *rapid.T) {
-		want := strings.Join(rapid.SliceOf(pieces).Draw(t, "pieces"), "")
-		text, err := table()[0].Render(boot(bootstrap.Text("/f", want)))
-		if err != nil {
-			t.Fatal(err)
-		}
-		var parsed struct {
-			Files []struct{ Encoding, Content string } `yaml:"write_files"`
-		}
-		if err := yaml.Unmarshal(text, &parsed); err != nil {
-			t.Fatal(err)
-		}
-		got := []byte(parsed.Files[0].Content)
-		if parsed.Files[0].Encoding == "b64" {
-			got, _ = base64.StdEncoding.DecodeString(string(got))
-		}
-		if string(got) != want {
-			t.Fatalf("got %q", got)
-		}
+	pieces := rapid.OneOf(rapid.String(), rapid.SampledFrom([]string{"\n", "\t", " ", "---", "a", "# ", "{{ x }}", ": ", "\r", "%41", "+", "?", "\xff", "\x00"}))
+	inBothFormats(t, func(t *testing.T, os OS) {
+		rapid.Check(t, func(t *rapid.T) {
+			want := strings.Join(rapid.SliceOf(pieces).Draw(t, "pieces"), "")
+			if got, found := written(os, must(os.Render(boot(bootstrap.Text("/etc/f", want)))))["/etc/f"]; !found || got != want {
+				t.Fatalf("got %q", got)
+			}
+		})
 	})
 }
 
 func TestSecretFilesStayOutOfUserData(t *testing.T) {
-	text, err := table()[0].UserData(boot(bootstrap.Secret("/etc/hidden", "hunter2\n"), bootstrap.Text("/etc/open", "hello\n")))
-	if err != nil || bytes.Contains(text, []byte("hidden")) || bytes.Contains(text, []byte("hunter2")) || !bytes.Contains(text, []byte("hello")) {
-		t.Errorf("error %v in:\n%s", err, text)
-	}
+	inBothFormats(t, func(t *testing.T, os OS) {
+		text, err := os.UserData(boot(bootstrap.Secret("/etc/hidden", "hunter2\n"), bootstrap.Text("/etc/open", "hello\n")))
+		if err != nil || bytes.Contains(text, []byte("hidden")) || bytes.Contains(text, []byte("hunter2")) || !bytes.Contains(text, []byte("hello")) {
+			t.Errorf("error %v in:\n%s", err, text)
+		}
+	})
 }
 
 func TestLargeUserDataIsCompressedOrRefused(t *testing.T) {
-	packed, err := table()[0].UserData(boot(bootstrap.Text("/f", strings.Repeat("line\n", MaxUserData))))
-	if err != nil || !bytes.HasPrefix(packed, []byte{0x1f, 0x8b}) {
-		t.Errorf("not gzipped: %v", err)
-	}
-	noise := make([]byte, MaxUserData)
-	rand.Read(noise)
-	if _, err := table()[0].UserData(boot(bootstrap.Text("/f", string(noise)))); err == nil {
-		t.Error("user-data over Nova's limit was accepted")
+	inBothFormats(t, func(t *testing.T, os OS) {
+		long := strings.Repeat("line\n", MaxUserData)
+		packed := must(os.UserData(boot(bootstrap.Text("/etc/f", long))))
+		if len(packed) > MaxUserData || written(os, packed)["/etc/f"] != long {
+			t.Errorf("the file did not survive in %d bytes", len(packed))
+		}
+		noise := make([]byte, MaxUserData)
+		rand.Read(noise)
+		if _, err := os.UserData(boot(bootstrap.Text("/etc/f", string(noise)))); !errors.Is(err, ErrTooLarge) {
+			t.Errorf("user-data over Nova's limit gave %v", err)
+		}
+	})
+}
+
+func TestWhatIgnitionWouldRefuseIsRefused(t *testing.T) {
+	_, err := must(Lookup(spec.OSFlatcar)).Render(boot(bootstrap.Text("/etc/hostname", "other")))
+	if err == nil || !strings.Contains(err.Error(), "duplicate entry") {
+		t.Errorf("got %v", err)
 	}
 }

@@ -13,6 +13,9 @@ import (
 // MaxUserData is Nova's limit: 65,535 characters once in base64.
 const MaxUserData = 49149
 
+// ErrTooLarge is user-data that Nova would refuse.
+var ErrTooLarge = errors.New("user-data is too large")
+
 // Boot is everything that a server is given at its first boot.
 type Boot struct {
 	Hostname string
@@ -30,24 +33,34 @@ func (os OS) Render(boot Boot) ([]byte, error) {
 		return nil, err
 	}
 	boot.Config = boot.Config.Public()
-	return os.encode(boot)
+	if os.Ignition {
+		return ignition(os.User, boot)
+	}
+	return cloudInit(boot)
 }
 
-// UserData returns the bytes for Nova: the text, or the text gzipped if it
-// would not fit.
+// UserData returns the bytes for Nova: the text, compressed if it would not fit.
 func (os OS) UserData(boot Boot) ([]byte, error) {
 	text, err := os.Render(boot)
 	if err != nil || len(text) <= MaxUserData {
 		return text, err
 	}
+	packed, err := compress(text)
+	if err == nil && os.Ignition {
+		packed, err = wrapIgnition(packed)
+	}
+	if err == nil && len(packed) > MaxUserData {
+		return nil, fmt.Errorf("%w: it would be %d bytes when compressed, and Nova accepts %d", ErrTooLarge, len(packed), MaxUserData)
+	}
+	return packed, err
+}
+
+func compress(text []byte) ([]byte, error) {
 	var packed bytes.Buffer
 	w := gzip.NewWriter(&packed)
-	_, err = w.Write(text)
+	_, err := w.Write(text)
 	if err = errors.Join(err, w.Close()); err != nil {
 		return nil, fmt.Errorf("compress user-data: %w", err)
-	}
-	if packed.Len() > MaxUserData {
-		return nil, fmt.Errorf("user-data would be %d bytes when compressed, and Nova accepts %d", packed.Len(), MaxUserData)
 	}
 	return packed.Bytes(), nil
 }

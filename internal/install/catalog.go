@@ -23,7 +23,12 @@ type Catalog struct {
 // Containerd is the container runtime.
 func (c Catalog) Containerd() Component {
 	r := c.Cluster.Components.Containerd
-	file := fmt.Sprintf("containerd-%s-linux-%s.tar.gz", r.Version, c.Arch)
+	build := "containerd"
+	// A pin is of the usual build, which other pools may need.
+	if c.OS.OldLibc && r.Source == (spec.Source{}) {
+		build = "containerd-static"
+	}
+	file := fmt.Sprintf("%s-%s-linux-%s.tar.gz", build, r.Version, c.Arch)
 	return c.locate(Component{Name: "containerd", Programs: []string{"containerd", "containerd-shim-runc-v2", "ctr"}},
 		r, github("containerd/containerd", r), file, file+".sha256sum")
 }

@@ -19,6 +19,10 @@ var (
 	prepareUnit string
 	//go:embed assets/kcl-prepare.sh
 	prepareScript string
+	//go:embed assets/kcl-red-hat.sh
+	redHatScript string
+	//go:embed assets/network-manager.conf
+	networkManagerConf string
 	//go:embed assets/sysctl.conf
 	sysctlConf string
 	//go:embed assets/kcl-packages.service
@@ -42,6 +46,7 @@ type Name struct {
 // Host is what a node is told of its surroundings.
 type Host struct {
 	OS      distro.OS
+	Arch    string
 	Names   []Name
 	Mirrors spec.Mirrors
 	// CloudCA is the PEM text of the authority behind the cloud's APIs, if it is a private one.
@@ -53,10 +58,20 @@ type Host struct {
 
 // Packages lists those of the system's that a node installs, unless it has them.
 func (h Host) Packages() []string {
+	names := []string{h.OS.Packages.IPTables, h.OS.Packages.Modules}
 	if len(h.NTP) > 0 {
-		return []string{"iptables", "systemd-timesyncd"}
+		names = append(names, h.OS.Packages.NTP)
 	}
-	return []string{"iptables"}
+	return slices.DeleteFunc(names, func(name string) bool { return name == "" })
+}
+
+// PackageMirror is mirrors.packages for this system, or empty.
+func (h Host) PackageMirror() string {
+	archive := h.OS.Name
+	if archive == spec.OSUbuntu && h.Arch != "amd64" {
+		archive = "ubuntu-ports"
+	}
+	return strings.ReplaceAll(h.Mirrors.Packages, "{os}", archive)
 }
 
 // Bootstrap returns what every node needs before anything else.
@@ -65,22 +80,14 @@ func (h Host) Bootstrap() bootstrap.Config {
 	for _, n := range h.Names {
 		fmt.Fprintf(&hosts, "%s %s\n", n.Address, n.Name)
 	}
-	env := map[string]string{"KCL_PACKAGE_MIRROR": h.Mirrors.Packages, "KCL_CA_UPDATE": ""}
-	if len(h.NTP) > 0 {
-		env["KCL_NTP"] = strings.Join(h.NTP, " ")
-	}
-	authorities := h.authorities()
-	if len(authorities) > 0 {
-		env["KCL_CA_UPDATE"] = h.OS.CAUpdate
-	}
 	return bootstrap.Config{
 		Files: slices.Concat([]bootstrap.File{
 			bootstrap.Script("kcl-prepare", prepareScript),
 			bootstrap.Script("kcl-packages", packagesScript),
 			bootstrap.Text("/etc/kcl/hosts", hosts.String()).Restarts(PrepareUnit),
-			bootstrap.Text("/etc/sysctl.d/90-kcl.conf", sysctlConf).Restarts(PrepareUnit),
-			bootstrap.Env("/etc/kcl/host.env", env).Restarts(PrepareUnit),
-		}, authorities, h.timeServers(), h.authorizedKeys()),
+			bootstrap.Text("/etc/sysctl.d/90-kcl.conf", sysctlConf).Restarts(PackagesUnit),
+			bootstrap.Env("/etc/kcl/host.env", h.env()).Restarts(PrepareUnit),
+		}, h.authorities(), h.timeServers(), h.authorizedKeys(), h.redHat(), h.OS.NoReboots),
 		Units: []bootstrap.Unit{
 			{Name: PrepareUnit, Content: prepareUnit, Enable: true},
 			{Name: PackagesUnit, Content: packagesUnit, Enable: true},
@@ -88,26 +95,53 @@ func (h Host) Bootstrap() bootstrap.Config {
 	}
 }
 
+func (h Host) env() map[string]string {
+	packages := h.OS.Packages
+	env := map[string]string{
+		"KCL_PACKAGE_MANAGER": packages.Manager, "KCL_PACKAGE_MIRROR": h.PackageMirror(),
+		"KCL_IPTABLES_PACKAGE": packages.IPTables, "KCL_MODULES_PACKAGE": packages.Modules, "KCL_CA_UPDATE": "",
+	}
+	if len(h.NTP) > 0 {
+		env["KCL_NTP"], env["KCL_NTP_PACKAGE"] = strings.Join(h.NTP, " "), packages.NTP
+	}
+	if len(h.authorities()) > 0 {
+		env["KCL_CA_UPDATE"] = h.OS.CAUpdate
+		if h.OS.CAOneEach {
+			env["KCL_CA_SPLIT_INTO"] = h.OS.CADir
+		}
+	}
+	return env
+}
+
 // authorities are taken in by a unit, because only a booted system can rebuild its trust store.
 func (h Host) authorities() (files []bootstrap.File) {
+	dir := h.OS.CADir
+	if h.OS.CAOneEach {
+		dir = "/etc/kcl"
+	}
 	if h.Mirrors.CA != "" {
-		files = append(files, bootstrap.Text(h.OS.CADir+"/kcl-mirrors.crt", h.Mirrors.CA+"\n").Restarts(PrepareUnit))
+		files = append(files, bootstrap.Text(dir+"/kcl-mirrors.crt", h.Mirrors.CA+"\n").Restarts(PrepareUnit))
 	}
 	if h.CloudCA != "" {
 		// A cacert is often a whole bundle, which user-data has no room for.
-		files = append(files, bootstrap.Text(h.OS.CADir+"/kcl-cloud.crt", h.CloudCA).Restarts(PrepareUnit).SentAtContact())
+		files = append(files, bootstrap.Text(dir+"/kcl-cloud.crt", h.CloudCA).Restarts(PrepareUnit).SentAtContact())
 	}
 	return files
 }
 
-// timeServers serves both of the clients that images come with.
+// timeServers serves each client that the system's images come with.
 func (h Host) timeServers() []bootstrap.File {
 	if len(h.NTP) == 0 {
 		return nil
 	}
+	servers := "server " + strings.Join(h.NTP, " iburst\nserver ") + " iburst\n"
+	if h.OS.RedHat {
+		// Their chrony reads no folder that outlasts a boot.
+		return []bootstrap.File{bootstrap.Text("/etc/chrony.conf", servers+"driftfile /var/lib/chrony/drift\nmakestep 1.0 3\nrtcsync\n").Restarts("chronyd.service")}
+	}
 	return []bootstrap.File{
 		bootstrap.Text("/etc/systemd/timesyncd.conf.d/kcl.conf", "[Time]\nNTP="+strings.Join(h.NTP, " ")+"\n").Restarts("systemd-timesyncd.service"),
-		bootstrap.Text("/etc/chrony/sources.d/kcl.sources", "server "+strings.Join(h.NTP, " iburst\nserver ")+" iburst\n").Restarts("chrony.service"),
+		bootstrap.Text("/etc/chrony/sources.d/kcl.sources", servers).Restarts("chrony.service"),
 	}
 }
 
@@ -117,8 +151,24 @@ func (h Host) authorizedKeys() []bootstrap.File {
 	const dir = "/etc/kcl/authorized_keys/"
 	files := []bootstrap.File{bootstrap.Text(dir+h.OS.User, "# The keys of access.sshKeys.\n"+strings.Join(append(slices.Clone(h.SSHKeys), ""), "\n"))}
 	if len(h.SSHKeys) > 0 {
-		setting := "AuthorizedKeysFile .ssh/authorized_keys " + dir + "%u\n"
-		files = append(files, bootstrap.Text("/etc/ssh/sshd_config.d/20-kcl-keys.conf", setting).Restarts(h.OS.SSHUnit))
+		// The setting replaces the image's, so it must name where kcl's own key is.
+		own := ".ssh/authorized_keys"
+		if h.OS.Ignition {
+			own += " .ssh/authorized_keys.d/ignition"
+		}
+		files = append(files, bootstrap.Text("/etc/ssh/sshd_config.d/20-kcl-keys.conf", "AuthorizedKeysFile "+own+" "+dir+"%u\n").Restarts(h.OS.SSHUnit))
 	}
 	return files
+}
+
+func (h Host) redHat() []bootstrap.File {
+	if !h.OS.RedHat {
+		return nil
+	}
+	script := bootstrap.Script("kcl-red-hat", redHatScript)
+	return []bootstrap.File{
+		script,
+		bootstrap.DropIn(PrepareUnit, "red-hat.conf", "[Service]\nExecStartPre="+script.Path+"\n"),
+		bootstrap.Text("/etc/NetworkManager/conf.d/90-kcl.conf", networkManagerConf),
+	}
 }

@@ -47,6 +47,8 @@ type Host struct {
 	Address netip.Addr
 	// ServerID is empty until Nova has answered.
 	ServerID string
+	// ReadOnlyUsr is true where volume plugins cannot have their usual folder.
+	ReadOnlyUsr bool
 }
 
 // ProviderID ties a Kubernetes node to its server, whatever either is called.

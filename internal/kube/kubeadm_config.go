@@ -17,6 +17,8 @@ const (
 	etcdCAFile   = pkiDir + "etcd/ca.crt"
 	etcdCertFile = pkiDir + "apiserver-etcd-client.crt"
 	etcdKeyFile  = pkiDir + "apiserver-etcd-client.key"
+	// volumePluginDir is in place of the one under /usr.
+	volumePluginDir = "/opt/libexec/kubernetes/kubelet-plugins/volume/exec/"
 )
 
 func apiEndpoint() string { return fmt.Sprintf("%s:%d", APIName, APIPort) }
@@ -24,15 +26,20 @@ func apiEndpoint() string { return fmt.Sprintf("%s:%d", APIName, APIPort) }
 func argument(name, value string) object { return object{"name": name, "value": value} }
 
 func nodeRegistration(host Host) object {
+	arguments := []any{
+		argument("node-ip", host.Address.String()),
+		argument("node-labels", kubeletLabels(host)),
+		argument("provider-id", host.ProviderID()),
+	}
+	// The kubelet's config is the whole cluster's, so what depends on a node's system is a flag.
+	if host.ReadOnlyUsr {
+		arguments = append(arguments, argument("volume-plugin-dir", volumePluginDir))
+	}
 	return object{
-		"name":            host.Server,
-		"criSocket":       "unix:///run/containerd/containerd.sock",
-		"imagePullSerial": false,
-		"kubeletExtraArgs": []any{
-			argument("node-ip", host.Address.String()),
-			argument("node-labels", kubeletLabels(host)),
-			argument("provider-id", host.ProviderID()),
-		},
+		"name":             host.Server,
+		"criSocket":        "unix:///run/containerd/containerd.sock",
+		"imagePullSerial":  false,
+		"kubeletExtraArgs": arguments,
 	}
 }
 
@@ -47,7 +54,7 @@ func kubeadmInit(cluster *spec.Cluster, host Host, outside netip.Addr) (string, 
 			// kubeadm insists on making a token. Nothing uses it, so it expires at once.
 			"bootstrapTokens": []any{object{"ttl": "1s"}},
 		},
-		extend(clusterConfiguration(cluster, outside), cluster.Kubeadm),
+		extend(clusterConfiguration(cluster, host, outside), cluster.Kubeadm),
 		cluster.Kubelet.Over(object{
 			"apiVersion": "kubelet.config.k8s.io/v1beta1", "kind": "KubeletConfiguration",
 			"cgroupDriver": "systemd",
@@ -58,7 +65,12 @@ func kubeadmInit(cluster *spec.Cluster, host Host, outside netip.Addr) (string, 
 	)
 }
 
-func clusterConfiguration(cluster *spec.Cluster, outside netip.Addr) object {
+func clusterConfiguration(cluster *spec.Cluster, host Host, outside netip.Addr) object {
+	// flannel leases the subnets. Ranges that Kubernetes chose would be wrong.
+	controllers := []any{argument("allocate-node-cidrs", "false")}
+	if host.ReadOnlyUsr {
+		controllers = append(controllers, argument("flex-volume-plugin-dir", volumePluginDir))
+	}
 	config := object{
 		"apiVersion": kubeadmAPI, "kind": "ClusterConfiguration",
 		"clusterName":          cluster.Name,
@@ -69,9 +81,8 @@ func clusterConfiguration(cluster *spec.Cluster, outside netip.Addr) object {
 		"etcd": object{"external": object{
 			"endpoints": []any{etcd.LocalEndpoint}, "caFile": etcdCAFile, "certFile": etcdCertFile, "keyFile": etcdKeyFile,
 		}},
-		"apiServer": object{"certSANs": []any{outside.String()}},
-		// flannel leases the subnets. Ranges that Kubernetes chose would be wrong.
-		"controllerManager": object{"extraArgs": []any{argument("allocate-node-cidrs", "false")}},
+		"apiServer":         object{"certSANs": []any{outside.String()}},
+		"controllerManager": object{"extraArgs": controllers},
 	}
 	if version := cluster.Components.CoreDNS.Version; version != "" {
 		config["dns"] = object{"imageTag": "v" + version}

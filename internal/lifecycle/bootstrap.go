@@ -3,6 +3,7 @@ package lifecycle
 import (
 	"cmp"
 	"net/netip"
+	"slices"
 
 	"example.com/kcl/internal/bootstrap"
 	"example.com/kcl/internal/distro"
@@ -41,7 +42,7 @@ func machines(store *state.Store) ([]machine, error) {
 
 func (m machine) host() kube.Host {
 	record := m.store.Node(m.Name)
-	return kube.Host{Node: m.Node, Address: record.Address, ServerID: record.ServerID}
+	return kube.Host{Node: m.Node, Address: record.Address, ServerID: record.ServerID, ReadOnlyUsr: m.os.ReadOnlyUsr}
 }
 
 func (m machine) components() []install.Component {
@@ -63,9 +64,13 @@ func (m machine) bootstrap() (bootstrap.Config, error) {
 }
 
 func (m machine) system() install.Host {
-	c := m.store.Cluster()
+	c, os := m.store.Cluster(), m.os
+	// A user who brings the system's update settings has a plan for reboots.
+	os.NoReboots = slices.DeleteFunc(slices.Clone(os.NoReboots), func(ours bootstrap.File) bool {
+		return slices.ContainsFunc(m.Files, func(theirs spec.File) bool { return theirs.Path == ours.Path })
+	})
 	return install.Host{
-		OS: m.os, Names: append([]install.Name{{Address: m.host().Address, Name: m.Server}}, m.orchestrator().names(m)...),
+		OS: os, Arch: m.image.Arch, Names: append([]install.Name{{Address: m.host().Address, Name: m.Server}}, m.orchestrator().names(m)...),
 		Mirrors: c.Spec.Mirrors, CloudCA: c.CloudCA, NTP: c.Spec.Network.NTP, SSHKeys: c.Spec.Access.SSHKeys,
 	}
 }

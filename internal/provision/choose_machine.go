@@ -55,12 +55,8 @@ func (c *chooser) image(pool spec.Pool) state.Image {
 		return state.Image{}
 	}
 	c.Images[pool.Image] = image
-	os := cmp.Or(pool.OS, image.OS)
-	if _, err := distro.Lookup(os); os == "" {
-		c.report(field, refuse("Add `os: debian` if that is what it holds.", "image %q does not say what system it holds", image.Name))
-	} else if err != nil {
-		c.report(field, refuse("Use a Debian image.", "image %q: %w", image.Name, err))
-	}
+	c.system(pool, image)
+	c.pins()
 	return image
 }
 

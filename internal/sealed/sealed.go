@@ -1,4 +1,4 @@
-//go:build linux && e2e
+//go:build linux && (e2e || long)
 
 // Package sealed runs a test binary in a network namespace with no way out.
 package sealed

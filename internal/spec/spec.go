@@ -185,6 +185,14 @@ type Components struct {
 	Verify  Image   `json:"verify"`
 }
 
+// Sources returns, by key, each component that is a file.
+func (c Components) Sources() map[string]Source {
+	return map[string]Source{
+		"containerd": c.Containerd.Source, "runc": c.Runc.Source, "cni": c.CNI.Source, "etcd": c.Etcd.Source, "flannel": c.Flannel.Source,
+		"docker": c.Docker.Source, "kubeadm": c.Kubeadm, "kubelet": c.Kubelet, "kubectl": c.Kubectl,
+	}
+}
+
 // Source overrides where a file comes from and what its hash must be.
 type Source struct {
 	URL    string `json:"url,omitempty"`

@@ -92,6 +92,7 @@ download() {
 		sync "$found"
 		mv -f "$found" "$KCL_DEST/$program"
 	done
+	! command -v restorecon >/dev/null || restorecon -Ri "$KCL_DEST" || true
 	echo "$actual" >"$record.sha256"
 	echo "installed $KCL_VERSION, SHA-256 $actual"
 }

@@ -1,34 +1,67 @@
 #!/bin/sh
-# Installs iptables, which flannel and the portmap plugin run, and an NTP client
-# if the cluster names time servers and the image has none.
-set -eu
+# Installs what the image lacks: iptables, which flannel and the portmap plugin
+# run; an NTP client, if the cluster names time servers; and br_netfilter.
+# Its values come from /etc/kcl/host.env.
+set -euf
+# shellcheck source=/dev/null
+. /etc/os-release
 
-packages=
-command -v iptables >/dev/null || packages=iptables
-if [ -n "${KCL_NTP:-}" ] && [ ! -x /lib/systemd/systemd-timesyncd ] && ! command -v chronyd >/dev/null; then
-	packages="$packages systemd-timesyncd"
-fi
-[ -n "$packages" ] || exit 0
+has_bridge_filter() { sysctl -n net.bridge.bridge-nf-call-iptables >/dev/null 2>&1 || modprobe br_netfilter; }
 
-set -- -q -o DPkg::Lock::Timeout=300 -o DPkg::Use-Pty=0 -o Acquire::Retries=3 -o Acquire::Languages=none
-if [ -n "$KCL_PACKAGE_MIRROR" ]; then
-	# The mirror is the only source, and the image's own sources stay as they are.
-	# shellcheck source=/dev/null
-	release=$(. /etc/os-release && echo "$VERSION_CODENAME")
-	mkdir -p /var/lib/kcl/apt/lists/partial
-	printf 'deb %s %s main\n' "$KCL_PACKAGE_MIRROR" "$release" >/var/lib/kcl/apt/sources.list
-	set -- "$@" -o Dir::Etc::SourceList=/var/lib/kcl/apt/sources.list -o Dir::Etc::SourceParts=- \
-		-o Dir::State::Lists=/var/lib/kcl/apt/lists
-fi
-
-# The image's daily update may hold the lists' lock, which apt does not wait for.
-# A source that is broken need not be the one with the packages, so the install decides.
-for pause in 5 10 20 none; do
-	apt-get "$@" update || true
-	# shellcheck disable=SC2086 # A list of package names.
-	if DEBIAN_FRONTEND=noninteractive apt-get "$@" install -y --no-install-recommends $packages; then
-		exit 0
+by_apt() {
+	options="-q -o DPkg::Lock::Timeout=300 -o DPkg::Use-Pty=0 -o Acquire::Retries=3 -o Acquire::Languages=none"
+	if [ -n "$KCL_PACKAGE_MIRROR" ]; then
+		# The mirror is the only source, and the image's own sources stay as they are.
+		mkdir -p /var/lib/kcl/apt/lists/partial
+		printf 'deb %s %s main\n' "$KCL_PACKAGE_MIRROR" "$VERSION_CODENAME" >/var/lib/kcl/apt/sources.list
+		options="$options -o Dir::Etc::SourceList=/var/lib/kcl/apt/sources.list -o Dir::Etc::SourceParts=- -o Dir::State::Lists=/var/lib/kcl/apt/lists"
 	fi
-	[ "$pause" = none ] || sleep "$pause"
-done
-exit 1
+	# A source that is broken need not be the one with the packages, so the install decides.
+	# shellcheck disable=SC2086 # A list of options.
+	apt-get $options update || true
+	# shellcheck disable=SC2086 # A list of options.
+	DEBIAN_FRONTEND=noninteractive apt-get $options install -y --no-install-recommends "$@"
+}
+
+by_dnf() {
+	if [ -n "$KCL_PACKAGE_MIRROR" ]; then
+		# The image's own repository keeps its signing key, and gets another address.
+		set -- --repo=baseos --setopt=baseos.mirrorlist= \
+			"--setopt=baseos.baseurl=$KCL_PACKAGE_MIRROR/${VERSION_ID%%.*}/BaseOS/$(uname -m)/os/" "$@"
+	fi
+	dnf install -q -y --setopt=install_weak_deps=False "$@"
+}
+
+add() {
+	if [ -z "$KCL_PACKAGE_MANAGER" ]; then
+		echo "<3>this image lacks $*, and its system installs no packages; use the stock image" >&2
+		return 1
+	fi
+	# The image's daily update may hold a lock that the manager does not wait for.
+	for pause in 5 10 20 none; do
+		! "by_$KCL_PACKAGE_MANAGER" "$@" || return 0
+		[ "$pause" = none ] || sleep "$pause"
+	done
+	echo "<3>could not install $*; if the node has no way to its system's archive, set mirrors.packages" >&2
+	return 1
+}
+
+command -v iptables >/dev/null || set -- "${KCL_IPTABLES_PACKAGE:-iptables}"
+if [ -n "${KCL_NTP:-}" ] && [ ! -x /lib/systemd/systemd-timesyncd ] && ! command -v chronyd >/dev/null; then
+	set -- "$@" "${KCL_NTP_PACKAGE:-chrony}"
+fi
+if [ -n "$KCL_MODULES_PACKAGE" ] && ! has_bridge_filter; then
+	# Without a version it would bring a newer kernel, and the modules of that.
+	set -- "$@" "$KCL_MODULES_PACKAGE-$(uname -r)"
+fi
+[ $# = 0 ] || add "$@"
+
+has_bridge_filter
+sysctl -q -p /etc/sysctl.d/90-kcl.conf
+
+# At the first boot, the client may have started before its servers were written down.
+if [ -n "${KCL_NTP:-}" ]; then
+	for client in systemd-timesyncd chronyd; do
+		! systemctl is-enabled -q "$client" 2>/dev/null || systemctl restart --no-block "$client"
+	done
+fi

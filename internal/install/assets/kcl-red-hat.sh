@@ -1,0 +1,18 @@
+#!/bin/sh
+# Runs at every boot, on the systems of Red Hat's family.
+set -eu
+
+# kubeadm's pods read the host's files, which the stock policy does not foresee.
+if [ "$(getenforce 2>/dev/null)" = Enforcing ]; then
+	setenforce 0
+	echo "<4>SELinux is now permissive"
+fi
+
+# It would drop the pods' traffic. Security groups filter in its place.
+if systemctl is-enabled -q firewalld 2>/dev/null || systemctl is-active -q firewalld; then
+	systemctl disable --now firewalld
+	echo "<4>firewalld is now off"
+fi
+
+# It may have started before it was told to leave the pods' devices alone.
+! systemctl is-active -q NetworkManager || systemctl reload NetworkManager

@@ -1,0 +1,103 @@
+//go:build linux
+
+package install
+
+import (
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"example.com/kcl/internal/distro"
+	"example.com/kcl/internal/spec"
+)
+
+func system(t *testing.T, name string) distro.OS {
+	t.Helper()
+	os, err := distro.Lookup(name)
+	if err != nil {
+		t.Fatal(err)
+	}
+	return os
+}
+
+// runWith runs a script with no programs but these mocks, and returns their calls.
+func runWith(t *testing.T, script string, env, programs map[string]string) (calls string, err error) {
+	t.Helper()
+	dir := t.TempDir()
+	for name, body := range programs {
+		if err := os.WriteFile(filepath.Join(dir, name), []byte("#!/bin/sh\necho "+name+" \"$@\" >>calls\n"+body+"\n"), 0o755); err != nil {
+			t.Fatal(err)
+		}
+	}
+	cmd := exec.Command("/bin/sh", "-c", script)
+	cmd.Dir, cmd.Env = dir, []string{"PATH=" + dir}
+	for name, value := range env {
+		cmd.Env = append(cmd.Env, name+"="+value)
+	}
+	out, err := cmd.CombinedOutput()
+	noted, _ := os.ReadFile(filepath.Join(dir, "calls"))
+	return string(noted) + string(out), err
+}
+
+func TestRockyGetsIPTablesAndTheRunningKernelsModules(t *testing.T) {
+	host := Host{OS: system(t, spec.OSRocky), Mirrors: spec.Mirrors{Packages: "https://mirror.example.org/{os}"}}
+	calls, err := runWith(t, packagesScript, host.env(), map[string]string{
+		"dnf": ": >installed", "modprobe": "[ -e installed ]", "sysctl": `[ "$1" != -n ]`,
+		"uname": `[ "$1" = -m ] && echo aarch64 || echo 6.12.0-1.el10`,
+	})
+	for _, want := range []string{"baseurl=https://mirror.example.org/rocky/", "/BaseOS/aarch64/os/ iptables-nft kernel-modules-extra-6.12.0-1.el10\n", "sysctl -q -p"} {
+		if err != nil || !strings.Contains(calls, want) {
+			t.Errorf("want %q, got %v:\n%s", want, err, calls)
+		}
+	}
+}
+
+func TestNothingIsInstalledThatTheImageHas(t *testing.T) {
+	for _, name := range spec.Systems() {
+		// A package manager is not among the mocks, so a call of one would fail.
+		if calls, err := runWith(t, packagesScript, Host{OS: system(t, name)}.env(), map[string]string{"iptables": "", "sysctl": "", "sleep": ""}); err != nil {
+			t.Errorf("%s: %v:\n%s", name, err, calls)
+		}
+	}
+}
+
+func TestMissingPackageIsNamed(t *testing.T) {
+	for name, want := range map[string]string{spec.OSFlatcar: "this image lacks iptables", spec.OSUbuntu: "could not install iptables"} {
+		calls, err := runWith(t, packagesScript, Host{OS: system(t, name)}.env(), map[string]string{"apt-get": "exit 100", "sysctl": "", "sleep": ""})
+		if err == nil || !strings.Contains(calls, want) {
+			t.Errorf("%s: %v:\n%s", name, err, calls)
+		}
+	}
+}
+
+func TestSELinuxAndFirewalldAreChangedOnlyWhereTheyAreOn(t *testing.T) {
+	for _, on := range []bool{true, false} {
+		programs := map[string]string{"getenforce": "echo Disabled", "setenforce": "", "systemctl": "exit 1"}
+		if on {
+			programs["getenforce"], programs["systemctl"] = "echo Enforcing", ""
+		}
+		calls, err := runWith(t, redHatScript, nil, programs)
+		if err != nil || strings.Contains(calls, "setenforce 0") != on || strings.Contains(calls, "disable --now firewalld") != on {
+			t.Errorf("on=%t: %v:\n%s", on, err, calls)
+		}
+	}
+}
+
+func TestUbuntuHasAnotherArchiveForArm(t *testing.T) {
+	for arch, want := range map[string]string{"amd64": "http://m/ubuntu", "arm64": "http://m/ubuntu-ports"} {
+		if got := (Host{OS: system(t, spec.OSUbuntu), Arch: arch, Mirrors: spec.Mirrors{Packages: "http://m/{os}"}}).PackageMirror(); got != want {
+			t.Errorf("%s: got %s", arch, got)
+		}
+	}
+}
+
+func TestRockyGetsTheStaticContainerd(t *testing.T) {
+	for name, want := range map[string]string{spec.OSRocky: "containerd-static-2.", spec.OSUbuntu: "containerd-2."} {
+		c := Catalog{Cluster: spec.Defaults(), Arch: "arm64", OS: system(t, name)}.Containerd()
+		if !strings.HasPrefix(c.File, want) || !strings.HasSuffix(c.ChecksumURL, c.File+".sha256sum") {
+			t.Errorf("%s: %s, checked by %s", name, c.File, c.ChecksumURL)
+		}
+	}
+}
