@@ -49,10 +49,11 @@ func (a *app) imageImportCommand() *cobra.Command {
 	flags := cmd.Flags()
 	flags.StringVar(&o.Name, "name", "", "the image's name (default: the file's, without its endings)")
 	flags.StringVar(&o.Checksum, "checksum", "", "of the file as published: a sha256 or sha512, or a checksum file's URL or path")
-	flags.StringVar(&o.OS, "os", "", "the system, such as debian (default: from the name)")
+	flags.StringVar(&o.OS, "os", "", "ubuntu, debian, rocky, flatcar or fedora-coreos (default: from the name)")
 	flags.StringVar(&o.OSVersion, "os-version", "", "the system's version, such as 12 (default: from the name)")
 	flags.StringVar(&o.Architecture, "arch", "", "x86_64 or aarch64 (default: from the name)")
 	flags.StringArrayVar(&o.Properties, "property", nil, "a further property, as KEY=VALUE (may be repeated)")
+	flags.StringVar(&o.MBR, "mbr", "", "rewrite or keep an MBR that Nova refuses before a sound GPT, as Flatcar's is")
 	flags.StringVar(&o.DiskFormat, "disk-format", "", "qcow2 or raw; needed only for a disk with no partition table")
 	return cmd
 }

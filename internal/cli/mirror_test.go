@@ -43,6 +43,27 @@ func TestMirrorListNamesPublishersAndPaths(t *testing.T) {
 	}
 }
 
+func TestMirrorListFollowsEachPoolsSystemAndTheEngine(t *testing.T) {
+	w := newMirrorWorld(t)
+	const pools = "workers: [{name: a, image: Rocky-9}, {name: b, image: noble, os: ubuntu}, {name: c, image: flatcar}, {name: d, image: fedora-coreos-42}]\n"
+	w.check(os.WriteFile(w.cluster, []byte(minimal+pools+"mirrors: {packages: 'http://m.test/{os}'}"), 0o600))
+	w.kcl("list").is(t, 0, "/containerd-static-2.", "/containerd-2.")
+	if diff := cmp.Diff([]mirror.Package{
+		{OS: "debian", Name: "iptables", Mirror: "http://m.test/debian"},
+		{OS: "rocky", Name: "iptables-nft", Mirror: "http://m.test/rocky"},
+		{OS: "rocky", Name: "kernel-modules-extra", Mirror: "http://m.test/rocky"},
+		{OS: "ubuntu", Name: "iptables", Mirror: "http://m.test/ubuntu"},
+		{OS: "ubuntu", Name: "iptables", Mirror: "http://m.test/ubuntu-ports"},
+	}, w.list("--arch", "amd64,arm64").Packages); diff != "" {
+		t.Error(diff)
+	}
+	w.setFile("engine: swarm")
+	r := w.kcl("list").is(t, 0, "https://download.docker.com/linux/static/stable/x86_64/docker-", "flanneld-amd64", "busybox")
+	if strings.Contains(r.stdout, "kube") || strings.Contains(r.stdout, "pause") {
+		t.Errorf("Swarm needs nothing of Kubernetes: %s", r)
+	}
+}
+
 func TestMirrorRefusesBadUsage(t *testing.T) {
 	w := newMirrorWorld(t)
 	w.kcl("list", "--arch", "s390x").is(t, 2, "Choose amd64 or arm64")
@@ -201,7 +222,7 @@ func TestMirrorFetchNeedsHTTPSOrAHash(t *testing.T) {
 	}
 
 	w.check(os.RemoveAll(filepath.Join(w.dir, "images")))
-	w.fetch("--from-registry", plain.Listener.Addr().String()).is(t, 1, "HTTP response")
+	w.fetch("--from-registry", plain.Listener.Addr().String()).is(t, 1, "TLS handshake", "start its address with http://")
 	w.check(os.WriteFile(w.cluster, []byte(minimal), 0o600))
 	w.fetch().is(t, 1, "certificate", "mirrors.ca")
 	w.check(os.RemoveAll(w.dir))

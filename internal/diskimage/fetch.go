@@ -30,6 +30,8 @@ const (
 type Options struct {
 	// Checksum is that of the file as published, before it is unpacked.
 	Checksum download.Checksum
+	// MBR is KeepMBR, RewriteMBR or empty.
+	MBR string
 	// TempDir is the system's by default.
 	TempDir  string
 	Progress Progress
@@ -50,6 +52,8 @@ type File struct {
 	Packing string
 	// Published are the hashes of the file as it came, and Hashes those of the image.
 	Published, Hashes Hashes
+	// OddMBR is what the file as published had, if Options.MBR let that through.
+	OddMBR OddMBR
 }
 
 // Fetch downloads or opens an image, holds it to its checksum, unpacks it and inspects it.
@@ -119,6 +123,25 @@ func (f *File) admit(ctx context.Context, o Options) error {
 		}
 	}
 	f.Disk, err = Inspect(f, f.Size)
+	switch {
+	case o.MBR == "" || !errors.As(err, &f.OddMBR):
+		return err
+	case o.MBR == KeepMBR:
+		return nil
+	}
+	return f.rewriteMBR(ctx, o.Progress)
+}
+
+func (f *File) rewriteMBR(ctx context.Context, progress Progress) error {
+	rewritten, err := withProtectiveMBR(f.content, f.Disk)
+	if err != nil {
+		return err
+	}
+	f.content = rewritten
+	if f.Disk, err = Inspect(f, rewritten.size); err != nil {
+		return err
+	}
+	f.Hashes, err = pour(ctx, io.Discard, progress.Watch("rewrite", io.NewSectionReader(f, 0, f.Size), f.Size))
 	return err
 }
 

@@ -49,7 +49,7 @@ func TestNoPartOfAPackedFilePasses(t *testing.T) {
 
 func TestSizeIsBounded(t *testing.T) {
 	disk := disktest.MBR()
-	for _, source := range []Source{
+	for _, source := range []download.Source{
 		served(t, func(w http.ResponseWriter, _ *http.Request) { _, _ = w.Write(disk) }),
 		// Nothing follows, so only the header can be what is refused.
 		served(t, func(w http.ResponseWriter, _ *http.Request) { w.Header().Set("Content-Length", "99999999") }),

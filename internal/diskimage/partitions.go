@@ -2,6 +2,7 @@ package diskimage
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/binary"
 	"fmt"
 	"hash/crc32"
@@ -50,6 +51,9 @@ func checkPartitions(disk io.ReaderAt, size int64) (string, error) {
 		return "", err
 	}
 	if fault := inspectorFault(entries); fault != "" {
+		if slices.ContainsFunc(entries[:], func(e mbrEntry) bool { return e.Type == protectiveMBR }) {
+			return "gpt", cmp.Or(checkGPT(disk, size), oddMBR(fault))
+		}
 		return "", refuse("Use another build of the image, or rewrite its partition table.", "it has a partition table that Nova refuses: %s", fault)
 	}
 	if entries[0].Type == protectiveMBR {
@@ -61,6 +65,11 @@ func checkPartitions(disk io.ReaderAt, size int64) (string, error) {
 		}
 	}
 	return "mbr", nil
+}
+
+func oddMBR(fault string) error {
+	return refuse("Its GPT is sound, so import it with `--mbr rewrite`, which gives it a plain protective MBR. "+
+		"Use `--mbr keep` on a cloud that is known to boot it as it is.", "it has a partition table that Nova refuses: %w", OddMBR(fault))
 }
 
 // inspectorFault applies the rules of the format inspector in oslo.utils, which

@@ -24,6 +24,7 @@ const (
 	entryZero       = 1
 	entryOffset     = 0x00fffffffffffe00
 	entryCompressed = 1 << 62
+	entryOnlyUser   = 1 << 63
 )
 
 // maxL1Entries is QEMU's own limit.
@@ -38,14 +39,19 @@ type qcow2Header struct {
 	Encryption     uint32
 	L1Entries      uint32
 	L1Offset       uint64
-	_              [24]byte
-	// Features is there from version 3 on.
-	Features uint64
+	// The count table leads to each cluster's reference count.
+	CountTableOffset              uint64
+	CountTableClusters, Snapshots uint32
+	_                             uint64
+	// The rest is there from version 3 on.
+	Features, _, _ uint64
+	CountOrder     uint32
 }
 
 // qcow2 reads the disk inside a qcow2 file.
 type qcow2 struct {
 	file              io.ReaderAt
+	header            qcow2Header
 	size, virtualSize int64
 	clusterBits       uint32
 	zstd              bool
@@ -73,7 +79,7 @@ func openQCOW2(file io.ReaderAt, size int64) (*qcow2, error) {
 	if err := h.check(); err != nil {
 		return nil, err
 	}
-	q := &qcow2{file: file, size: size, virtualSize: int64(h.VirtualSize), clusterBits: h.ClusterBits, zstd: h.Features&featureZstd != 0}
+	q := &qcow2{file: file, header: h, size: size, virtualSize: int64(h.VirtualSize), clusterBits: h.ClusterBits, zstd: h.Features&featureZstd != 0}
 	if h.L1Offset > uint64(size) || int64(h.L1Offset)+8*int64(h.L1Entries) > size {
 		return nil, cutShort("its cluster table")
 	}

@@ -108,6 +108,8 @@ func explain(ctx context.Context, err error) error {
 		return err
 	case errors.As(err, new(*tls.CertificateVerificationError)):
 		return refuse("Add the server's certificate authority to this machine's trust store.", "%w", err)
+	case errors.As(err, new(tls.RecordHeaderError)):
+		return failure.New(failure.Failed, "%w", err).WithFix("Check the port. If the server speaks only plain HTTP, start its address with http://.")
 	case strings.Contains(err.Error(), "Location header"):
 		return refuse("Check the address.", "it redirects to a malformed address")
 	}

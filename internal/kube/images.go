@@ -42,7 +42,7 @@ func PublishedAs(cluster *spec.Cluster, image string) string {
 
 // kubeadmImages maps what kubeadm pulls to the publisher's name for it.
 func kubeadmImages(cluster *spec.Cluster) map[string]string {
-	config := extend(clusterConfiguration(cluster, netip.Addr{}), cluster.Kubeadm)
+	config := extend(clusterConfiguration(cluster, Host{}, netip.Addr{}), cluster.Kubeadm)
 	coreDNS, pause := kubeadmTags(cluster.Version)
 	repository := cmp.Or(setting[string](config, "imageRepository"), upstreamRegistry)
 

@@ -3,6 +3,7 @@ package lifecycle
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -142,6 +143,9 @@ func (v *ImageVerdict) checkContent(ctx context.Context, store provision.ImageSt
 	ctx, cancel := context.WithTimeout(ctx, imageReadLimit)
 	defer cancel()
 	disk, err := diskimage.Inspect(store.Content(ctx, image.ID), image.Size)
+	if odd := diskimage.OddMBR(""); errors.As(err, &odd) && image.Properties[mbrProperty] == diskimage.KeepMBR {
+		v.Warnings, err = append(v.Warnings, keptMBR(odd)), nil
+	}
 	v.ContentRead = err == nil || failure.Is(err, failure.Refused)
 	switch {
 	case !v.ContentRead:

@@ -12,6 +12,7 @@ import (
 	"example.com/kcl/internal/diskimage"
 	"example.com/kcl/internal/distro"
 	"example.com/kcl/internal/failure"
+	"example.com/kcl/internal/spec"
 )
 
 // Glance's limits on a name, a property's key, and their number. Nova cuts values to the same length.
@@ -19,6 +20,13 @@ const (
 	longestImageLabel  = 255
 	maxImageProperties = 100
 )
+
+// mbrProperty records what an import did with a diskimage.OddMBR.
+const mbrProperty = "kcl_mbr"
+
+func keptMBR(odd diskimage.OddMBR) string {
+	return fmt.Sprintf("Its MBR is as published: %s. A Nova that inspects the raw disk will refuse it.", odd)
+}
 
 // ImageSystem is what an image says that it holds. An empty field is unknown.
 type ImageSystem struct {
@@ -36,16 +44,22 @@ func glanceArchitecture(name string) string {
 // orFromName fills in what is unknown from a name, such as debian-12-generic-amd64.qcow2.
 func (s ImageSystem) orFromName(name string) ImageSystem {
 	name = strings.ToLower(name)
-	if strings.Contains(name, "fedora-coreos") {
-		s.OS = cmp.Or(s.OS, "fedora-coreos")
-	}
 	s.OS = distro.Detect(s.OS, name)
-	version := regexp.MustCompile(regexp.QuoteMeta(strings.ToValidUTF8(s.OS, "")) + `[-_ ]?(\d{1,2}(?:\.\d{1,2})?)(?:\D|$)`)
+	version := regexp.MustCompile(regexp.QuoteMeta(strings.ToValidUTF8(s.OS, "")) + `[-_ ]?(\d{4}\.\d{1,2}\.\d{1,2}|\d{1,2}(?:\.\d{1,2})?)(?:\D|$)`)
 	if match := version.FindStringSubmatch(name); match != nil && s.OS != "" {
 		s.OSVersion = cmp.Or(s.OSVersion, match[1])
 	}
 	machine := regexp.MustCompile(`x86_64|amd64|aarch64|arm64|ppc64le|ppc64el|s390x|riscv64`).FindString(name)
 	s.Architecture = cmp.Or(s.Architecture, glanceArchitecture(machine), strings.Replace(machine, "ppc64el", "ppc64le", 1))
+	return s
+}
+
+// orFromFolder reads a path such as amd64-usr/4230.2.1/FILE, since Flatcar gives
+// the file of every release and architecture the same name.
+func (s ImageSystem) orFromFolder(source string) ImageSystem {
+	if match := regexp.MustCompile(`\b(amd64|arm64)-usr/(?:(\d+\.\d+\.\d+)/)?`).FindStringSubmatch(source); match != nil && s.OS == spec.OSFlatcar {
+		s.Architecture, s.OSVersion = cmp.Or(s.Architecture, glanceArchitecture(match[1])), cmp.Or(s.OSVersion, match[2])
+	}
 	return s
 }
 
@@ -65,7 +79,7 @@ func (s ImageSystem) fault() error {
 		return failure.New(failure.Refused, "it is for %s", s.Architecture).WithFix("Use an x86_64 or aarch64 image.")
 	}
 	if _, err := distro.Lookup(s.OS); s.OS != "" && err != nil {
-		return failure.New(failure.Refused, "%w", err).WithFix("Use a Debian image.")
+		return failure.New(failure.Refused, "%w", err).WithFix("Use an image of one of these: %s.", strings.Join(spec.Systems(), ", "))
 	}
 	return nil
 }
@@ -90,6 +104,8 @@ func (o ImportOptions) check() (map[string]string, error) {
 	switch {
 	case o.DiskFormat != "" && o.DiskFormat != diskimage.QCOW2 && o.DiskFormat != diskimage.Raw:
 		return nil, failure.New(failure.BadInput, "kcl does not import the disk format %q", o.DiskFormat).WithFix("Choose qcow2 or raw.")
+	case o.MBR != "" && o.MBR != diskimage.KeepMBR && o.MBR != diskimage.RewriteMBR:
+		return nil, failure.New(failure.BadInput, "--mbr cannot be %q", o.MBR).WithFix("Choose rewrite or keep.")
 	case o.Architecture != "" && glanceArchitecture(o.Architecture) == "":
 		return nil, failure.New(failure.BadInput, "no node can have the architecture %q", o.Architecture).WithFix("Choose x86_64 or aarch64.")
 	case len(o.Properties) > maxImageProperties:

@@ -14,7 +14,9 @@ func TestAnImagesFileNameTellsItsSystem(t *testing.T) {
 		"Rocky-9-GenericCloud.latest.x86_64.qcow2":   {"Rocky-9-GenericCloud.latest.x86_64", ImageSystem{"rocky", "9", "x86_64"}},
 		"fedora-coreos-42.20260101.aarch64.qcow2.xz": {"fedora-coreos-42.20260101.aarch64", ImageSystem{"fedora-coreos", "42", "aarch64"}},
 		"flatcar_production_openstack_image.img.bz2": {"flatcar_production_openstack_image", ImageSystem{OS: "flatcar"}},
-		"disk-12.1": {"disk-12.1", ImageSystem{}},
+		"flatcar-4230.2.1-arm64.img.gz":              {"flatcar-4230.2.1-arm64", ImageSystem{"flatcar", "4230.2.1", "aarch64"}},
+		"noble-server-cloudimg-amd64.img":            {"noble-server-cloudimg-amd64", ImageSystem{"ubuntu", "", "x86_64"}},
+		"disk-12.1":                                  {"disk-12.1", ImageSystem{}},
 	} {
 		if name, system := imageNameOf(file), (ImageSystem{}).orFromName(file); name != want.name || system != want.system {
 			t.Errorf("%s: got %s, %+v", file, name, system)

@@ -17,6 +17,8 @@ import (
 // ImportOptions says what to import. Only Source is required.
 type ImportOptions struct {
 	Source, Name, Checksum, DiskFormat string
+	// MBR says what to do with a diskimage.OddMBR.
+	MBR string
 	ImageSystem
 	// Properties are each KEY=VALUE.
 	Properties []string
@@ -105,7 +107,7 @@ func (im *Import) label(source download.Source, o ImportOptions) (err error) {
 		return failure.New(failure.BadInput, "%q has no file name to call the image by", source).WithFix("Check it, or pass --name.")
 	}
 	o.Architecture = glanceArchitecture(o.Architecture)
-	r.ImageSystem = o.orFromName(source.FileName()).orFromName(r.Name)
+	r.ImageSystem = o.orFromName(source.FileName()).orFromName(r.Name).orFromFolder(r.Source)
 	maps.Copy(r.Properties, r.properties())
 	if err := r.fault(); err != nil {
 		im.warn("No node can boot it: %v.", err)
@@ -168,12 +170,13 @@ func (im *Import) fetch(ctx context.Context, source download.Source, o ImportOpt
 			return err
 		}
 	}
-	if im.file, err = diskimage.Fetch(ctx, source, diskimage.Options{Checksum: sum, TempDir: tempDir, Progress: o.Progress}); err != nil {
+	if im.file, err = diskimage.Fetch(ctx, source, diskimage.Options{Checksum: sum, MBR: o.MBR, TempDir: tempDir, Progress: o.Progress}); err != nil {
 		return err
 	}
 	r, algorithm := &im.Report, cmp.Or(sum.Algorithm, "sha256")
 	r.setDisk(im.file.Disk)
 	r.Packing, r.Checksum, r.Verified = im.file.Packing, algorithm+":"+im.file.Published[algorithm], sum.Value != ""
+	im.noteMBR(o.MBR)
 	switch {
 	case !r.Verified:
 		im.warn("No checksum was given. Compare this with the publisher's: %s", r.Checksum)
@@ -181,6 +184,17 @@ func (im *Import) fetch(ctx context.Context, source download.Source, o ImportOpt
 		im.warn("The checksum file came over plain HTTP, so it guards against damage but not against tampering.")
 	}
 	return nil
+}
+
+func (im *Import) noteMBR(choice string) {
+	if im.file.OddMBR == "" {
+		return
+	}
+	if im.Report.Properties[mbrProperty] = choice; choice == diskimage.KeepMBR {
+		im.warn("%s", keptMBR(im.file.OddMBR))
+	} else {
+		im.warn("The MBR's entries are rewritten (%s), so the hash in Glance will not be the publisher's.", im.file.OddMBR)
+	}
 }
 
 // checkFormat takes the user's word only where the content cannot speak.

@@ -96,9 +96,9 @@ func (d *Downloads) addNode(m machine, architectures []string) {
 		for _, component := range m.components() {
 			d.addComponent(component, m.store.Cluster().Spec.Mirrors.Files)
 		}
-	}
-	for _, name := range m.system().Packages() {
-		d.Packages = appendNew(d.Packages, mirror.Package{OS: m.os.Name, Name: name})
+		for _, name := range m.system().Packages() {
+			d.Packages = appendNew(d.Packages, mirror.Package{OS: m.os.Name, Name: name, Mirror: m.system().PackageMirror()})
+		}
 	}
 }
 

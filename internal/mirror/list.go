@@ -45,6 +45,8 @@ type Image struct {
 type Package struct {
 	OS   string `json:"os"`
 	Name string `json:"name"`
+	// Mirror is mirrors.packages for that system, if it is set.
+	Mirror string `json:"mirror,omitempty"`
 }
 
 // NewImage spells both references out, as container runtimes do.

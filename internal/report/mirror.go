@@ -21,9 +21,9 @@ func MirrorList(w io.Writer, list mirror.List) {
 	for _, image := range list.Images {
 		images = append(images, []string{image.Path, image.Source})
 	}
-	packages := [][]string{{"PACKAGE", "SYSTEM"}}
+	packages := [][]string{{"PACKAGE", "SYSTEM", "FROM"}}
 	for _, p := range list.Packages {
-		packages = append(packages, []string{p.Name, p.OS})
+		packages = append(packages, []string{p.Name, p.OS, cmp.Or(p.Mirror, "the sources that the image names")})
 	}
 	architectures := strings.Join(list.Architectures, " and ")
 	section(w, "Files for "+architectures, files)

@@ -60,6 +60,13 @@ func GPT(edit ...func(entry []byte)) []byte {
 // Hybrid returns a raw disk whose MBR has an entry beside the protective one.
 func Hybrid() []byte { return With(GPT(), FirstEntry+16+4, "\x0c") }
 
+// LikeFlatcar returns a raw disk with the hybrid MBR that Flatcar's cgpt writes:
+// the bootable partition comes first, and the protective entry second.
+func LikeFlatcar() []byte {
+	return With(GPT(), FirstEntry, "\x80\x01\x02\x00\x0c\x1f\x3d\x00\x40\x00\x00\x00\x9e\x07\x00\x00"+
+		"\x00\x00\x02\x00\xee\x01\x01\x00\x01\x00\x00\x00\x3f\x00\x00\x00")
+}
+
 // QCOW2 wraps a raw disk, with its first cluster compressed and the others plain.
 // It has no reference counts, which only a writer needs.
 func QCOW2(raw []byte) []byte {
