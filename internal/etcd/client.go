@@ -2,6 +2,7 @@ package etcd
 
 import (
 	"context"
+	"crypto/tls"
 	"errors"
 	"fmt"
 	"net"
@@ -21,22 +22,29 @@ import (
 
 const callTimeout = 10 * time.Second
 
-// Client is a root login to the cluster's etcd.
+// Client is a login to an etcd.
 type Client struct {
 	*clientv3.Client
 }
 
-// Connect returns at once; the first call dials.
-func Connect(members []Member, ca pki.Pair, dial func(ctx context.Context, address string) (net.Conn, error)) (*Client, error) {
+// DialFunc opens a connection to host:port.
+type DialFunc = func(ctx context.Context, address string) (net.Conn, error)
+
+// Connect logs in to the cluster's etcd as root. It returns at once; the first call dials.
+func Connect(members []Member, ca pki.Pair, dial DialFunc) (*Client, error) {
 	config, err := ca.ClientConfig(RootUser)
 	if err != nil {
 		return nil, err
 	}
+	return connect(Endpoints(members), config, dial, bounded)
+}
+
+func connect(endpoints []string, config *tls.Config, dial DialFunc, around ...grpc.UnaryClientInterceptor) (*Client, error) {
 	client, err := clientv3.New(clientv3.Config{
-		Endpoints:   Endpoints(members),
+		Endpoints:   endpoints,
 		TLS:         config,
 		Logger:      zap.NewNop(),
-		DialOptions: []grpc.DialOption{grpc.WithContextDialer(dial), grpc.WithChainUnaryInterceptor(bounded)},
+		DialOptions: []grpc.DialOption{grpc.WithContextDialer(dial), grpc.WithChainUnaryInterceptor(around...)},
 	})
 	if err != nil {
 		return nil, fmt.Errorf("make an etcd client: %w", err)

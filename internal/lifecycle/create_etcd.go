@@ -2,6 +2,7 @@ package lifecycle
 
 import (
 	"context"
+	"strings"
 
 	"example.com/kcl/internal/bootstrap"
 	"example.com/kcl/internal/engine"
@@ -20,7 +21,7 @@ func (m machine) holdsData() bool { return m.ControlPlane && m.store.Cluster().E
 // serverLost is dataLost for a node whose server is gone, which its boot volume outlives.
 func (m machine) serverLost() error {
 	c := m.store.Cluster()
-	if c.Choices.Pools[m.Pool].VolumeSize == 0 {
+	if c.Choices.Pools[m.Pool].VolumeSize == 0 || len(m.controlPlane) > 1 {
 		return m.dataLost()
 	}
 	return failure.New(failure.Refused, "the server of %s is gone, and the cluster's only copy of etcd is on its boot volume, if that is still there", m.Name).
@@ -28,6 +29,11 @@ func (m machine) serverLost() error {
 }
 
 func (m machine) dataLost() error {
+	if members := len(m.controlPlane); members > 1 {
+		// An empty member under the old name would have forgotten its votes.
+		return failure.New(failure.Refused, "%s held one of etcd's %d members, and that is gone; kcl will not start an empty etcd in its place", m.Server, members).
+			WithFix("etcd works while %d members run, but this release cannot replace one. Move the workloads to a new cluster, then run `kcl delete %s`.", members/2+1, m.store.Cluster().Name)
+	}
 	return failure.New(failure.Refused, "%s held the cluster's only copy of etcd, and that is gone; kcl will not start an empty etcd in its place", m.Server).
 		WithFix("If the data is lost for good, run `kcl delete %s` and create the cluster again.", m.store.Cluster().Name)
 }
@@ -62,9 +68,13 @@ func (c creation) withEtcd(check func(context.Context, *etcd.Client) (engine.Ver
 }
 
 func (c creation) etcdStep(id, title string, check engine.Check) *engine.Step {
+	var members []string
+	for _, n := range c.machines[0].controlPlane {
+		members = append(members, n.Name)
+	}
 	return c.graph.Add(engine.Step{
 		ID: id, Title: title, Phase: phaseFlannel, Check: check,
-		Fix: "See `kcl logs node-0 -u etcd`, then run the same command again.",
+		Fix: "See `kcl logs " + strings.Join(members, " ") + " -u etcd`, then run the same command again.",
 	})
 }
 
@@ -91,6 +101,9 @@ func (c creation) etcdRoles() *engine.Step {
 	prefix := c.spec.Flannel.EtcdPrefix
 	return c.etcdStep("etcd-roles", "etcd roles", engine.Sequence(
 		c.withEtcd(func(ctx context.Context, client *etcd.Client) (engine.Verdict, error) {
+			if c.spec.Flannel.Outside() {
+				return engine.Done(""), nil
+			}
 			return client.Role(ctx, flannelRole, etcd.Grant{Key: netcfg.ConfigKey(prefix)}, etcd.Grant{Key: netcfg.LeasesKey(prefix), Tree: true})
 		}),
 		c.withEtcd(func(ctx context.Context, client *etcd.Client) (engine.Verdict, error) { return client.Enforced(ctx) }),

@@ -9,25 +9,69 @@ import (
 // flannel takes prepared nodes to a working pod network: etcd, its roles,
 // flannel's config, and only then the workers' certificates.
 func (c creation) flannel(nodes []member) []member {
-	var running []*engine.Step
-	for _, m := range nodes[:c.spec.ControlPlane.Count] {
-		permit := c.etcdPermit(m.machine).After(m.prepared)
-		secrets := c.sync(m.machine, "secrets", "Secrets", m.bootstrap).After(permit)
-		running = append(running, c.nodeStep(m.machine, "etcd", "etcd", c.ssh[m.Name].Running(etcd.Unit)).After(secrets))
+	if c.spec.Flannel.Outside() {
+		return c.flannelOnOutsideEtcd(nodes)
 	}
-	formed := c.etcdFormed().After(running...)
-	roles := c.etcdRoles().After(formed)
+	roles := c.ownEtcd(nodes)
 	seeded := c.seedFlannel().After(roles)
 
 	for i, m := range c.machines {
 		user := c.etcdUser(m).After(roles)
 		var equipped *engine.Step
 		if m.ControlPlane {
-			equipped = c.sync(m, "flannel-copy", "Copy of flannel's config", m.flannelKeeper).After(seeded)
+			equipped = c.copyConfig(m).After(seeded)
 		} else {
-			equipped = c.sync(m, "secrets", "Secrets", m.bootstrap).After(nodes[i].prepared, roles)
+			equipped = c.secrets(m).After(nodes[i].prepared, roles)
 		}
-		nodes[i].networked = c.nodeStep(m, "flanneld", "flanneld", c.ssh[m.Name].Running(netcfg.Unit)).After(seeded, user, equipped)
+		nodes[i].networked = c.flanneld(m).After(seeded, user, equipped)
 	}
 	return nodes
+}
+
+// flannelOnOutsideEtcd sends no node its secrets, with which flanneld could
+// start, until the prefix is known to be free.
+func (c creation) flannelOnOutsideEtcd(nodes []member) []member {
+	taken := c.takePrefix().After(c.seedOutside().After(nodes[0].prepared))
+	var roles *engine.Step
+	if c.spec.RunsEtcd() {
+		roles = c.ownEtcd(nodes, taken)
+	}
+	for i, m := range c.machines {
+		equipped := roles
+		if !m.runsEtcd() {
+			equipped = c.secrets(m).After(nodes[i].prepared, taken)
+		}
+		if m.ControlPlane {
+			equipped = c.copyConfig(m).After(equipped)
+		}
+		nodes[i].networked = c.flanneld(m).After(equipped)
+	}
+	return nodes
+}
+
+// ownEtcd gives the control plane its secrets, and returns the step after which
+// etcd enforces roles.
+func (c creation) ownEtcd(nodes []member, after ...*engine.Step) *engine.Step {
+	members := nodes[:c.spec.ControlPlane.Count]
+	var equipped, running []*engine.Step
+	for _, m := range members {
+		equipped = append(equipped, c.secrets(m.machine).After(c.etcdPermit(m.machine).After(m.prepared).After(after...)))
+	}
+	// A member is not up until it has a quorum, so none waits on another's downloads.
+	for _, m := range members {
+		running = append(running, c.nodeStep(m.machine, "etcd", "etcd", c.ssh[m.Name].Running(etcd.Unit)).After(equipped...))
+	}
+	return c.etcdRoles().After(c.etcdFormed().After(running...))
+}
+
+func (c creation) secrets(m machine) *engine.Step {
+	return c.sync(m, "secrets", "Secrets", m.bootstrap)
+}
+
+func (c creation) copyConfig(m machine) *engine.Step {
+	return c.sync(m, "flannel-copy", "Copy of flannel's config", m.flannelKeeper)
+}
+
+func (c creation) flanneld(m machine) *engine.Step {
+	return c.nodeStep(m, "flanneld", "flanneld", c.ssh[m.Name].Running(netcfg.Unit))
 }

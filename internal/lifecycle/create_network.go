@@ -38,11 +38,16 @@ func (c creation) network() (n networkSteps) {
 		n.rules = []*engine.Step{c.cloud.SecurityRules(nodes, onNodes), c.cloud.SecurityRules(controlPlane, onControlPlane)}
 	}
 	for _, m := range c.machines {
-		groups := workerGroups
+		filter := provision.Filter{Groups: workerGroups}
 		if m.ControlPlane {
-			groups = controlPlaneGroups
+			filter.Groups = controlPlaneGroups
 		}
-		port := c.cloud.Port(m.Node, 0, subnet, groups...)
+		// A node may lease any of flannel's subnets, and another after losing it.
+		// A port without security needs no pair, and Neutron refuses it one.
+		if c.spec.Flannel.Backend == spec.BackendHostGW && !choices.Unfiltered {
+			filter.Routed = c.spec.Flannel.Network
+		}
+		port := c.cloud.Port(m.Node, 0, subnet, filter)
 		port.Then(func(p provision.Port) error { return m.saveAddress(p.Address) })
 		n.ports = append(n.ports, []engine.Out[provision.Port]{port})
 	}
@@ -65,7 +70,7 @@ func (c creation) addNICs(ports [][]engine.Out[provision.Port], network state.Ne
 	}
 	subnet := c.cloud.Borrowed(network)
 	for i, m := range c.machines {
-		ports[i] = append(ports[i], c.cloud.Port(m.Node, len(ports[i]), subnet, groups...))
+		ports[i] = append(ports[i], c.cloud.Port(m.Node, len(ports[i]), subnet, provision.Filter{Groups: groups}))
 	}
 }
 
@@ -80,18 +85,38 @@ func securityRules(c *spec.Cluster, nodes, controlPlane *provision.Group) (onNod
 		allowed = []netip.Prefix{netip.PrefixFrom(netip.IPv4Unspecified(), 0)}
 	}
 	onNodes, onControlPlane = orchestratorOf(c).rules(nodes, controlPlane, allowed)
-	onNodes = slices.Concat([]provision.Rule{{Purpose: "flannel", Protocol: "udp", Port: netcfg.VXLANPort, FromGroup: nodes}}, onNodes, []provision.Rule{
+	onNodes = slices.Concat(flannelRules(c.Flannel, nodes), onNodes, []provision.Rule{
 		{Purpose: "ICMP", Protocol: "icmp", FromGroup: nodes},
 		{Purpose: "SSH", Protocol: "tcp", Port: sshPort, FromGroup: controlPlane},
 	})
-	onControlPlane = append([]provision.Rule{
-		{Purpose: "etcd", Protocol: "tcp", Port: etcd.ClientPort, FromGroup: nodes},
-		{Purpose: "etcd", Protocol: "tcp", Port: etcd.PeerPort, FromGroup: controlPlane},
-	}, onControlPlane...)
+	onControlPlane = append(etcdRules(c, nodes, controlPlane), onControlPlane...)
 	for _, from := range allowed {
 		onControlPlane = append(onControlPlane, provision.Rule{Purpose: "SSH", Protocol: "tcp", Port: sshPort, FromRange: from})
 	}
 	return onNodes, onControlPlane
+}
+
+func flannelRules(f spec.Flannel, nodes *provision.Group) []provision.Rule {
+	if f.Backend != spec.BackendHostGW {
+		return []provision.Rule{{Purpose: "flannel", Protocol: "udp", Port: netcfg.VXLANPort, FromGroup: nodes}}
+	}
+	// With no tunnel, rules see what pods and nodes send to pods, on any port. Not
+	// every driver of Neutron counts a member's address pairs as part of its group.
+	return []provision.Rule{{Purpose: "flannel", FromRange: f.Network}, {Purpose: "flannel", FromGroup: nodes}}
+}
+
+func etcdRules(c *spec.Cluster, nodes, controlPlane *provision.Group) []provision.Rule {
+	if !c.RunsEtcd() {
+		return nil
+	}
+	clients := nodes
+	if c.Flannel.Outside() {
+		clients = controlPlane
+	}
+	return []provision.Rule{
+		{Purpose: "etcd", Protocol: "tcp", Port: etcd.ClientPort, FromGroup: clients},
+		{Purpose: "etcd", Protocol: "tcp", Port: etcd.PeerPort, FromGroup: controlPlane},
+	}
 }
 
 // What the cloud has chosen is saved, so that later steps, and commands that run

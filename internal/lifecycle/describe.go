@@ -25,7 +25,7 @@ func (c *checked) describe(op *Operation) {
 	for _, network := range choices.Additional {
 		op.fact("Further NIC", describeBorrowed(network))
 	}
-	op.fact("flannel", fmt.Sprintf("%s over %s, under %s in etcd", file.Flannel.Network, file.Flannel.Backend, file.Flannel.EtcdPrefix))
+	describeFlannel(op, file.Flannel)
 	if bastion := file.Access.Bastion; bastion.Host != "" {
 		op.fact("Bastion", bastion.User+"@"+bastion.Host)
 	}

@@ -11,7 +11,6 @@ import (
 	"time"
 
 	"example.com/kcl/internal/cloud"
-	"example.com/kcl/internal/netcfg"
 	"example.com/kcl/internal/provision"
 	"example.com/kcl/internal/spec"
 	"example.com/kcl/internal/state"
@@ -106,14 +105,6 @@ func (e Env) connect(ctx context.Context, config *cloud.Config, entry *cloud.Ent
 	}, nil
 }
 
-// variable reads a variable under its name or, with a warning, its old name.
-func (e Env) variable(name, old string) (value string, warnings []string) {
-	if value = e.Getenv(name); value == "" && e.Getenv(old) != "" {
-		return e.Getenv(old), []string{fmt.Sprintf("%s is an old name. Call it %s.", old, name)}
-	}
-	return value, nil
-}
-
 // resolveNew checks the file of a cluster that does not exist yet, over today's
 // defaults: kcl's, the site's if there is an entry, and the environment's.
 func (e Env) resolveNew(file spec.Document, entry *cloud.Entry) (*spec.Resolved, []string, error) {
@@ -121,15 +112,8 @@ func (e Env) resolveNew(file spec.Document, entry *cloud.Entry) (*spec.Resolved,
 	if entry != nil {
 		defaults = append(defaults, entry.SiteDefaults...)
 	}
-	prefix, notes := e.variable(netcfg.PrefixVariable, netcfg.OldPrefixVariable)
-	if prefix != "" && file.Peek("flannel.etcdPrefix") == "" {
-		defaults = append(defaults, spec.Setting("$"+netcfg.PrefixVariable, "flannel.etcdPrefix", prefix))
-		notes = append(notes, fmt.Sprintf("flannel.etcdPrefix is %s, from the environment.", prefix))
-	}
-	if endpoints, _ := e.variable(netcfg.EndpointsVariable, netcfg.OldEndpointsVariable); endpoints != "" {
-		notes = append(notes, netcfg.EndpointsVariable+" in this environment is not used: this release keeps flannel in the cluster's own etcd.")
-	}
-	resolved, err := spec.Resolve(spec.Defaults(), defaults, file)
+	settings, notes := e.flannelSettings(file)
+	resolved, err := spec.Resolve(spec.Defaults(), append(defaults, settings...), file)
 	return resolved, notes, err
 }
 

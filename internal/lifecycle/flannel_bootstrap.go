@@ -8,7 +8,13 @@ import (
 	"example.com/kcl/internal/pki"
 )
 
+// runsEtcd is true of a member of the cluster's own etcd.
+func (m machine) runsEtcd() bool { return m.ControlPlane && m.store.Cluster().Spec.RunsEtcd() }
+
 func (m machine) etcdMembers() []etcd.Member {
+	if !m.store.Cluster().Spec.RunsEtcd() {
+		return nil
+	}
 	members := make([]etcd.Member, len(m.controlPlane))
 	for i, n := range m.controlPlane {
 		members[i] = etcd.Member{Name: n.Server, Address: m.store.Node(n.Name).Address}
@@ -17,17 +23,22 @@ func (m machine) etcdMembers() []etcd.Member {
 }
 
 func (m machine) flannelComponents(catalog install.Catalog) []install.Component {
-	return []install.Component{catalog.Etcd(m.ControlPlane), catalog.Flannel()}
+	return []install.Component{catalog.Etcd(m.runsEtcd()), catalog.Flannel()}
 }
 
 // flannelBootstrap is flannel and, on the control plane, an etcd member.
 func (m machine) flannelBootstrap(keys *issuer) bootstrap.Config {
 	c, address, members := m.store.Cluster(), m.host().Address, m.etcdMembers()
-	config := netcfg.Node{
-		Address: address, Endpoints: etcd.Endpoints(members), Prefix: c.Spec.Flannel.EtcdPrefix, RunsEtcd: m.ControlPlane,
-		CA: c.Keys[etcdCA].Cert, Client: keys.issue("flannel", etcdCA, etcd.UserRequest(m.Server)),
-	}.Bootstrap()
-	if !m.ControlPlane {
+	flannel := netcfg.Node{Address: address, Prefix: c.Spec.Flannel.EtcdPrefix}
+	if c.Spec.Flannel.Outside() {
+		login := outsideLogin(c)
+		flannel.Endpoints, flannel.CA, flannel.Client = c.Spec.Flannel.EtcdEndpoints, login.CA, login.Client
+	} else {
+		flannel.Endpoints, flannel.Member = etcd.Endpoints(members), m.ControlPlane
+		flannel.CA, flannel.Client = c.Keys[etcdCA].Cert, keys.issue("flannel", etcdCA, etcd.UserRequest(m.Server))
+	}
+	config := flannel.Bootstrap()
+	if !m.runsEtcd() {
 		return config
 	}
 	member := etcd.Member{Name: m.Server, Address: address}
@@ -44,6 +55,9 @@ func (i *issuer) etcdRoot() pki.Pair {
 // flannelKeeper is what a control-plane node gets after the first seeding.
 func (m machine) flannelKeeper() (bootstrap.Config, error) {
 	keys, flannel := &issuer{store: m.store, node: m.Name}, m.store.Cluster().Spec.Flannel
+	if flannel.Outside() {
+		return netcfg.OutsideKeeper(netcfg.NewConfig(flannel), flannel.EtcdPrefix), nil
+	}
 	config := netcfg.Keeper(netcfg.NewConfig(flannel), flannel.EtcdPrefix, keys.etcdRoot())
 	return config, keys.err
 }

@@ -2,67 +2,81 @@ package netcfg
 
 import (
 	"context"
-	"encoding/json"
 	"fmt"
-	"reflect"
+	"path"
+	"strings"
 
 	clientv3 "go.etcd.io/etcd/client/v3"
 
 	"example.com/kcl/internal/engine"
 	"example.com/kcl/internal/failure"
-	"example.com/kcl/internal/spec"
 )
 
-// Config is flannel's network config, under flannel's own field names.
-type Config struct {
-	Network   string
-	SubnetLen int
-	Backend   struct{ Type string }
-}
-
-// NewConfig always names the backend: without one, flannel falls back to udp.
-func NewConfig(f spec.Flannel) Config {
-	config := Config{Network: f.Network.String(), SubnetLen: f.SubnetLen}
-	config.Backend.Type = f.Backend
-	return config
-}
-
-// String is the config as JSON.
-func (c Config) String() string {
-	text, _ := json.Marshal(c) // Strings and numbers always encode.
-	return string(text)
-}
-
 // ConfigKey is where flannel reads its config.
-func ConfigKey(prefix string) string { return prefix + "/config" }
+func ConfigKey(prefix string) string { return path.Join(prefix, "config") }
 
 // LeasesKey starts the key of every lease. flannel lists and watches it without
 // a trailing slash.
-func LeasesKey(prefix string) string { return prefix + "/subnets" }
+func LeasesKey(prefix string) string { return path.Join(prefix, "subnets") }
 
-// Seed checks that etcd holds the config. It puts one that is absent, accepts
-// one that is equal, and never overwrites one that differs.
-func Seed(ctx context.Context, kv clientv3.KV, prefix string, config Config) (engine.Verdict, error) {
-	key := ConfigKey(prefix)
-	reply, err := kv.Get(ctx, key)
-	switch {
-	case err != nil:
-		return engine.Verdict{}, fmt.Errorf("read %s: %w", key, err)
-	case len(reply.Kvs) == 0:
-		return engine.Change("put flannel's config at "+key, func(ctx context.Context) error {
-			absent := clientv3.Compare(clientv3.CreateRevision(key), "=", 0)
-			_, err := kv.Txn(ctx).If(absent).Then(clientv3.OpPut(key, config.String())).Commit()
-			return err
-		}), nil
-	case !sameJSON(reply.Kvs[0].Value, []byte(config.String())):
-		return engine.Verdict{}, failure.New(failure.Failed, "%s holds another config, and changing a live network would cut pods off", key).
-			WithEvidence([]string{"- in etcd: " + string(reply.Kvs[0].Value), "+ wanted:  " + config.String()}).
-			WithFix("If the one in etcd is a mistake, delete that key with etcdctl and run the same command again.")
+// Read returns the config's text, and whether there is one.
+func Read(ctx context.Context, kv clientv3.KV, prefix string) (text []byte, found bool, err error) {
+	reply, err := kv.Get(ctx, ConfigKey(prefix))
+	if err != nil {
+		return nil, false, fmt.Errorf("read %s: %w", ConfigKey(prefix), err)
 	}
-	return engine.Done(key), nil
+	if len(reply.Kvs) == 0 {
+		return nil, false, nil
+	}
+	return reply.Kvs[0].Value, true, nil
 }
 
-func sameJSON(a, b []byte) bool {
-	var left, right any
-	return json.Unmarshal(a, &left) == nil && json.Unmarshal(b, &right) == nil && reflect.DeepEqual(left, right)
+// Seed checks that etcd holds the config. It puts one that is absent, accepts
+// one that means the same, and never overwrites one that differs.
+func Seed(ctx context.Context, kv clientv3.KV, prefix string, config Config) (engine.Verdict, error) {
+	key := ConfigKey(prefix)
+	text, found, err := Read(ctx, kv, prefix)
+	switch {
+	case err != nil:
+		return engine.Verdict{}, err
+	case !found:
+		return engine.Change("put flannel's config at "+key, func(ctx context.Context) error {
+			_, err := Put(ctx, kv, prefix, config)
+			return err
+		}), nil
+	}
+	return engine.Done(key), config.agrees(key, text)
+}
+
+// Put writes the config if there is none, and reports whether it did. That is one
+// transaction, so of any number of callers one writes, and the rest compare.
+func Put(ctx context.Context, kv clientv3.KV, prefix string, config Config) (written bool, err error) {
+	key := ConfigKey(prefix)
+	absent := clientv3.Compare(clientv3.CreateRevision(key), "=", 0)
+	reply, err := kv.Txn(ctx).If(absent).Then(clientv3.OpPut(key, config.String())).Else(clientv3.OpGet(key)).Commit()
+	if err != nil {
+		return false, fmt.Errorf("write %s: %w", key, err)
+	}
+	if reply.Succeeded {
+		return true, nil
+	}
+	return false, config.agrees(key, reply.Responses[0].GetResponseRange().Kvs[0].Value)
+}
+
+// agrees refuses, with a diff as its evidence, a text that means something else to flannel.
+func (c Config) agrees(key string, text []byte) error {
+	wanted, err := Parse([]byte(c.String()))
+	if err != nil {
+		return fmt.Errorf("flannel would refuse %s: %w", c, err)
+	}
+	var refusal *failure.Error
+	if found, err := Parse(text); err != nil {
+		refusal = failure.New(failure.Failed, "%s holds another config, which flannel refuses: %w", key, err)
+	} else if names := differences(found, wanted); len(names) > 0 {
+		refusal = failure.New(failure.Failed, "%s holds another config (it differs in %s), and changing a live network would cut pods off", key, strings.Join(names, ", "))
+	} else {
+		return nil
+	}
+	return refusal.WithEvidence([]string{"- in etcd: " + Printable(text), "+ wanted:  " + c.String()}).
+		WithFix("If the one in etcd is a mistake, delete that key with etcdctl and run the same command again.")
 }

@@ -38,16 +38,24 @@ const (
 	PrefixVariable       = "FLANNEL_ETCD_PREFIX"
 	OldEndpointsVariable = "FLANNEL_ETCD"
 	OldPrefixVariable    = "FLANNEL_ETCD_KEY"
+	CAVariable           = "FLANNEL_ETCD_CAFILE"
+	CertVariable         = "FLANNEL_ETCD_CERTFILE"
+	KeyVariable          = "FLANNEL_ETCD_KEYFILE"
+	OptionsVariable      = "FLANNEL_OPTIONS"
 )
 
 const (
 	// Unit runs flanneld.
 	Unit = "flanneld.service"
-	// VXLANPort is the UDP port that carries pods' traffic between nodes.
-	VXLANPort = 8472
 
 	configUnitName = "flannel-config.service"
 	pkiDir         = "/etc/flannel/pki/"
+	// noKeyMarker lets the units start on a node that will never have a key.
+	noKeyMarker = "/etc/flannel/needs-no-key"
+
+	// besideEtcd is for one of several members. flanneld can use the others, so
+	// it neither stops with this one nor needs it to start.
+	besideEtcd = "[Unit]\nWants=etcd.service\nAfter=etcd.service\n"
 )
 
 // Node is flannel on one node.
@@ -55,45 +63,57 @@ type Node struct {
 	Address   netip.Addr
 	Endpoints []string
 	Prefix    string
-	// CA and Client are for etcd.
+	// CA and Client are for etcd. An outside one may need neither.
 	CA     string
 	Client pki.Pair
-	// RunsEtcd is true of a node that is a member.
-	RunsEtcd bool
+	// Member is true of a node that is a member of flannel's etcd.
+	Member bool
 }
 
 // Bootstrap returns flannel's files and units, for any engine. The units read
-// /etc/sysconfig/flanneld each time they start.
+// /etc/sysconfig/flanneld each time they start, and start only once the secret
+// files have come.
 func (n Node) Bootstrap() bootstrap.Config {
-	sysconfig := bootstrap.Env("/etc/sysconfig/flanneld", map[string]string{
-		EndpointsVariable:       strings.Join(n.Endpoints, ","),
-		PrefixVariable:          n.Prefix,
-		"FLANNEL_ETCD_CAFILE":   pkiDir + "ca.crt",
-		"FLANNEL_ETCD_CERTFILE": pkiDir + "client.crt",
-		"FLANNEL_ETCD_KEYFILE":  pkiDir + "client.key",
-		"FLANNEL_OPTIONS":       fmt.Sprintf("--iface=%s --ip-masq", n.Address),
-	})
+	variables := map[string]string{
+		EndpointsVariable: strings.Join(n.Endpoints, ","),
+		PrefixVariable:    n.Prefix,
+		OptionsVariable:   fmt.Sprintf("--iface=%s --ip-masq", n.Address),
+	}
+	var login []bootstrap.File
+	for _, f := range []struct{ variable, name, content string }{
+		{CAVariable, "ca.crt", n.CA}, {CertVariable, "client.crt", n.Client.Cert}, {KeyVariable, "client.key", n.Client.Key},
+	} {
+		if f.content != "" {
+			variables[f.variable] = pkiDir + f.name
+			login = append(login, bootstrap.Secret(pkiDir+f.name, f.content).Restarts(Unit))
+		}
+	}
+	if n.Client.Key == "" {
+		login = append(login, bootstrap.Secret(noKeyMarker, "flannel's etcd asks for no certificate.\n"))
+	}
 	config := bootstrap.Config{
-		Files: []bootstrap.File{
-			sysconfig.Restarts(Unit),
+		Files: append([]bootstrap.File{
+			bootstrap.Env("/etc/sysconfig/flanneld", variables).Restarts(Unit),
 			bootstrap.Script("flannel-env", envScript),
 			bootstrap.Script("flannel-config", configScript),
 			bootstrap.Script("flanneld-start", startScript),
 			bootstrap.Text("/etc/systemd/network/10-flannel.link", linkFile),
-			bootstrap.Secret(pkiDir+"ca.crt", n.CA),
-			bootstrap.Secret(pkiDir+"client.crt", n.Client.Cert),
-			bootstrap.Secret(pkiDir+"client.key", n.Client.Key).Restarts(Unit),
-		},
+		}, login...),
 		Units: []bootstrap.Unit{
 			{Name: configUnitName, Content: configUnit},
 			{Name: Unit, Content: flanneldUnit, Enable: true},
 		},
 	}
-	if n.RunsEtcd {
+	switch {
+	case n.Member && len(n.Endpoints) == 1:
 		config.Files = append(config.Files, bootstrap.DropIn(configUnitName, "etcd.conf", afterEtcd))
+	case n.Member:
+		config.Files = append(config.Files, bootstrap.DropIn(configUnitName, "etcd.conf", besideEtcd))
 	}
 	return config
 }
+
+const seededFile = "/etc/flannel/seeded.env"
 
 // Keeper returns what a control-plane node gets once the config is seeded: a
 // copy to put back if the key is lost, with a certificate that may write it.
@@ -101,13 +121,20 @@ func Keeper(config Config, prefix string, root pki.Pair) bootstrap.Config {
 	return bootstrap.Config{Files: []bootstrap.File{
 		bootstrap.Secret(pkiDir+"root.crt", root.Cert),
 		bootstrap.Secret(pkiDir+"root.key", root.Key),
-		bootstrap.Env("/etc/flannel/seeded.env", map[string]string{
+		bootstrap.Env(seededFile, map[string]string{
 			"SEEDED_KEY":      ConfigKey(prefix),
 			"SEEDED_CONFIG":   config.String(),
 			"SEEDED_CERTFILE": pkiDir + "root.crt",
 			"SEEDED_KEYFILE":  pkiDir + "root.key",
 		}),
 		bootstrap.DropIn("etcd.service", "flannel.conf", wantsFlannel),
+	}}
+}
+
+// OutsideKeeper is Keeper for an outside etcd, where flannel's own login is the only one.
+func OutsideKeeper(config Config, prefix string) bootstrap.Config {
+	return bootstrap.Config{Files: []bootstrap.File{
+		bootstrap.Env(seededFile, map[string]string{"SEEDED_KEY": ConfigKey(prefix), "SEEDED_CONFIG": config.String()}),
 	}}
 }
 

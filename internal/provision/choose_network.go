@@ -8,6 +8,7 @@ import (
 
 	"github.com/gophercloud/gophercloud/v2/openstack/networking/v2/ports"
 
+	"example.com/kcl/internal/spec"
 	"example.com/kcl/internal/state"
 )
 
@@ -17,8 +18,32 @@ func (c *chooser) network() {
 	}
 	c.entrance()
 	c.checkRanges()
+	if c.file.Flannel.Backend == spec.BackendHostGW {
+		c.checkHostGW()
+	}
 	if c.Unfiltered && c.file.Access.AllowedCIDRs != nil {
 		c.report("access.allowedCIDRs", refuse("Remove it, or use a network that has port security.", "the nodes' network has no security groups to enforce it"))
+	}
+}
+
+// checkHostGW refuses a network on which one node cannot be the next hop to its pods for another.
+func (c *chooser) checkHostGW() {
+	const field, extensionPairs = "flannel.backend", "allowed-address-pairs"
+	var borrowed visibleNetwork
+	if c.Existing != nil {
+		borrowed, _ = pick("", c.Existing.ID, c.stock.networks, visibleNetwork.named) // One that has gone fails at its ports.
+		if len(c.Existing.Ranges) > 1 {
+			c.report(field, refuse(fmt.Sprintf("Set network.subnet to one of %v, or use vxlan.", c.Existing.Ranges),
+				"host-gw needs the nodes on one layer 2 segment, and network %q may spread them over %d subnets", c.Existing.Name, len(c.Existing.Ranges)))
+		}
+	}
+	switch {
+	case c.Unfiltered:
+	case !c.stock.has(extensionPairs):
+		c.report(field, refuse("Use vxlan.", "host-gw needs allowed address pairs, which this cloud's Neutron lacks"))
+	case borrowed.ID != "" && borrowed.ProjectID != c.projectID:
+		c.report(field, refuse("Use vxlan, or a network of this project's.",
+			"host-gw needs allowed address pairs, which only a network's owner may set, and network %q is another project's", borrowed.Name))
 	}
 }
 

@@ -5,6 +5,7 @@ import (
 	"context"
 	"fmt"
 	"net/netip"
+	"slices"
 
 	"github.com/gophercloud/gophercloud/v2/openstack/networking/v2/ports"
 
@@ -34,14 +35,21 @@ type Port struct {
 	Address netip.Addr
 }
 
+// Filter says what passes a port.
+type Filter struct {
+	// With no Groups, Neutron's default applies.
+	Groups []Group
+	// Routed, if valid, is a range of addresses that the port carries beside its own.
+	Routed netip.Prefix
+}
+
 // Port makes one of a node's ports. Number 0 carries the cluster's own traffic.
-// With no groups, Neutron's default applies.
-func (b Builder) Port(node spec.Node, number int, subnet engine.Out[Subnet], groups ...Group) engine.Out[Port] {
+func (b Builder) Port(node spec.Node, number int, subnet engine.Out[Subnet], filter Filter) engine.Out[Port] {
 	step, name := b.networkStep(portName("port/"+node.Name, number), portName("Port", number)), portName(node.Server, number)
 	step.Node = node.Name
 	theSubnet := engine.Input(step, subnet)
 	var groupIDs []func() string
-	for _, group := range groups {
+	for _, group := range filter.Groups {
 		groupIDs = append(groupIDs, engine.Input(step, group.Out))
 	}
 	create := func(ctx context.Context) (*ports.Port, error) {
@@ -49,6 +57,7 @@ func (b Builder) Port(node spec.Node, number int, subnet engine.Out[Subnet], gro
 		if theSubnet().ID != "" {
 			opts.FixedIPs = []ports.IP{{SubnetID: theSubnet().ID}}
 		}
+		opts.AllowedAddressPairs = filter.missingPairs(nil)
 		var ids []string
 		for _, id := range groupIDs {
 			ids = append(ids, id())
@@ -61,6 +70,13 @@ func (b Builder) Port(node spec.Node, number int, subnet engine.Out[Subnet], gro
 		if !verdict.IsDone() {
 			return Port{}, verdict, err
 		}
+		if missing := filter.missingPairs(port.AllowedAddressPairs); missing != nil {
+			return Port{}, engine.Change("let "+name+" carry "+filter.Routed.String(), func(ctx context.Context) error {
+				// Neutron replaces the whole list, and other people's pairs must stay.
+				pairs := slices.Concat(port.AllowedAddressPairs, missing)
+				return b.ports.record(ports.Update(ctx, b.session.Network, port.ID, ports.UpdateOpts{AllowedAddressPairs: &pairs}).Extract())
+			}), nil
+		}
 		for _, ip := range port.FixedIPs {
 			if address, err := netip.ParseAddr(ip.IPAddress); err == nil && address.Is4() && cmp.Or(theSubnet().ID, ip.SubnetID) == ip.SubnetID {
 				return Port{ID: port.ID, Address: address}, engine.Done(ip.IPAddress), nil
@@ -69,6 +85,13 @@ func (b Builder) Port(node spec.Node, number int, subnet engine.Out[Subnet], gro
 		return Port{}, verdict, failure.New(failure.Failed, "port %s has no IPv4 address in the nodes' subnet", port.ID).
 			WithFix("If the network has a segment for each rack, name one of its subnets in network.subnet. Otherwise delete the port, and run the same command again.")
 	})
+}
+
+func (f Filter) missingPairs(have []ports.AddressPair) []ports.AddressPair {
+	if !f.Routed.IsValid() || slices.ContainsFunc(have, func(p ports.AddressPair) bool { return p.IPAddress == f.Routed.String() }) {
+		return nil
+	}
+	return []ports.AddressPair{{IPAddress: f.Routed.String()}}
 }
 
 func portName(base string, number int) string {

@@ -49,9 +49,10 @@ func (b Builder) SecurityGroup(role string) Group {
 // Rule lets traffic in from a range or, if FromGroup is set, from a group.
 type Rule struct {
 	// Purpose names the traffic, for people.
-	Purpose  string
+	Purpose string
+	// Protocol is empty for all traffic.
 	Protocol string
-	// Port is 0 for ICMP. LastPort is 0 for a single port.
+	// Port is 0 for all but TCP and UDP. LastPort is 0 for a single port.
 	Port, LastPort int
 	FromRange      netip.Prefix
 	FromGroup      *Group

@@ -3,6 +3,7 @@ package spec
 import (
 	"fmt"
 	"net/netip"
+	"net/url"
 	"path"
 	"strings"
 )
@@ -60,7 +61,8 @@ func (v *validator) apart(fieldA string, a netip.Prefix, fieldB string, b netip.
 
 func (v *validator) flannel(nodes int) {
 	f := &v.Flannel
-	v.oneOf("flannel.backend", f.Backend, BackendVXLAN)
+	v.oneOf("flannel.backend", f.Backend, BackendVXLAN, BackendHostGW)
+	v.outsideEtcd()
 	if f.SubnetLen > 30 || f.SubnetLen < f.Network.Bits()+2 {
 		v.report("flannel.subnetLen", "Use a wider flannel.network, or a flannel.subnetLen at least 2 above its length and at most 30.",
 			"flannel cannot cut %s into /%d subnets", f.Network, f.SubnetLen)
@@ -79,5 +81,53 @@ func (v *validator) flannel(nodes int) {
 		v.report("flannel.etcdPrefix", fix, "%q is not a path of letters, digits, dots, dashes and underscores", f.EtcdPrefix)
 	case strings.HasPrefix(f.EtcdPrefix+"/", "/registry/"):
 		v.report("flannel.etcdPrefix", fix, "/registry holds Kubernetes' own data, which workers must not reach")
+	}
+}
+
+func (v *validator) outsideEtcd() {
+	const field = "flannel.etcdEndpoints"
+	f := &v.Flannel
+	endpoints, err := ParseEndpoints(f.EtcdEndpoints)
+	if err != nil {
+		v.report(field, EndpointForm, "%s", err)
+		return
+	}
+	f.EtcdEndpoints = endpoints
+	for _, endpoint := range endpoints {
+		u, _ := url.Parse(endpoint) // ParseEndpoints wrote it.
+		switch address, _ := netip.ParseAddr(u.Hostname()); {
+		case address.IsLoopback(), address.IsUnspecified(), strings.EqualFold(u.Hostname(), "localhost"):
+			v.report(field, "Use an address that the nodes reach, or write `etcdEndpoints: []` under flannel for the cluster's own etcd.",
+				"on a node, %s is that node itself", u.Hostname())
+		case f.Network.Contains(address), v.Network.Services.Contains(address):
+			v.report(field, "Move flannel.network or network.services.", "%s is inside the cluster's own ranges, so nodes would not reach it", address)
+		}
+	}
+	v.outsideLogin()
+}
+
+func (v *validator) outsideLogin() {
+	f, site := &v.Flannel, v.Defaults.Flannel
+	for _, file := range []struct {
+		field    string
+		path     *string
+		fromSite string
+	}{
+		{"flannel.etcdCAFile", &f.EtcdCAFile, site.EtcdCAFile},
+		{"flannel.etcdCertFile", &f.EtcdCertFile, site.EtcdCertFile},
+		{"flannel.etcdKeyFile", &f.EtcdKeyFile, site.EtcdKeyFile},
+	} {
+		switch {
+		case strings.ContainsAny(*file.path, "\r\n") || strings.Contains(*file.path, "-----BEGIN"):
+			v.report(file.field, "Write the path of the file, not what it holds.", "this is not a path, and a cluster file holds no secret")
+		case *file.path == "", f.Outside() && !Plaintext(f.EtcdEndpoints):
+		case *file.path == file.fromSite:
+			*file.path = "" // It belongs to endpoints that the file has replaced.
+		default:
+			v.report(file.field, "Remove it, or list https addresses in flannel.etcdEndpoints.", "this is only for an outside etcd with TLS")
+		}
+	}
+	if (f.EtcdCertFile == "") != (f.EtcdKeyFile == "") && f.Outside() {
+		v.report("flannel.etcdKeyFile", "Set both, or neither.", "flannel.etcdCertFile and flannel.etcdKeyFile go together")
 	}
 }

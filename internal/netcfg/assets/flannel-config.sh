@@ -11,15 +11,16 @@ patience=${FLANNEL_CONFIG_TIMEOUT:-120}
 etcd() {
 	cert=$1 private=$2
 	shift 2
+	# etcdctl refuses a flag that is empty.
 	"${0%/*}/etcdctl" --endpoints="$FLANNEL_ETCD_ENDPOINTS" --dial-timeout=3s --command-timeout=5s \
-		--cacert="$FLANNEL_ETCD_CAFILE" --cert="$cert" --key="$private" "$@"
+		${FLANNEL_ETCD_CAFILE:+"--cacert=$FLANNEL_ETCD_CAFILE"} ${cert:+"--cert=$cert"} ${private:+"--key=$private"} "$@"
 }
 
 # Only control-plane nodes have a copy, and only of the key that kcl seeded.
 put_back() {
 	[ "${SEEDED_KEY:-}" = "$key" ] || return 1
 	printf "create(\"%s\") = \"0\"\n\nput %s '%s'\n\n\n" "$key" "$key" "$SEEDED_CONFIG" |
-		etcd "$SEEDED_CERTFILE" "$SEEDED_KEYFILE" txn >/dev/null || return 1
+		etcd "${SEEDED_CERTFILE:-$FLANNEL_ETCD_CERTFILE}" "${SEEDED_KEYFILE:-$FLANNEL_ETCD_KEYFILE}" txn >/dev/null || return 1
 	echo "<4>$key was gone; put back this node's copy"
 }
 

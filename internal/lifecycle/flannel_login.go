@@ -1,0 +1,118 @@
+package lifecycle
+
+import (
+	"cmp"
+	"encoding/pem"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"strings"
+
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
+
+	"example.com/kcl/internal/etcd"
+	"example.com/kcl/internal/failure"
+	"example.com/kcl/internal/pki"
+	"example.com/kcl/internal/spec"
+	"example.com/kcl/internal/state"
+)
+
+// The names, among the cluster's keys, of its login to an outside etcd.
+const (
+	outsideCA     = "outside-etcd-ca"
+	outsideClient = "outside-etcd-client"
+)
+
+// TLSFiles are the paths of a login to etcd. Any may be empty.
+type TLSFiles struct{ CA, Cert, Key string }
+
+func outsideLogin(c state.Cluster) etcd.Login {
+	return etcd.Login{CA: c.Keys[outsideCA].Cert, Client: c.Keys[outsideClient]}
+}
+
+// keepFlannelLogin puts the files that the cluster file names in the state. One
+// that has been read before need not be there still.
+func keepFlannelLogin(env Env, op *Operation, file *spec.Resolved) error {
+	record := op.store.Cluster()
+	files, before := tlsFilesOf(file.Flannel), tlsFilesOf(record.Spec.Flannel)
+	var saved etcd.Login
+	if files == before {
+		saved = outsideLogin(record)
+	}
+	login, err := env.readLogin(files, saved)
+	if err != nil {
+		return err
+	}
+	return op.store.Update(func(c *state.Cluster) {
+		for name, pair := range map[string]pki.Pair{outsideCA: {Cert: login.CA}, outsideClient: login.Client} {
+			if c.Keys[name] = pair; pair == (pki.Pair{}) {
+				delete(c.Keys, name)
+			}
+		}
+	})
+}
+
+func tlsFilesOf(f spec.Flannel) TLSFiles {
+	return TLSFiles{CA: f.EtcdCAFile, Cert: f.EtcdCertFile, Key: f.EtcdKeyFile}
+}
+
+// readLogin reads and checks the files. What is saved stands in for one that has gone.
+func (e Env) readLogin(files TLSFiles, saved etcd.Login) (login etcd.Login, err error) {
+	read := func(path, kind, saved string) string {
+		text, readErr := readPEM(e.expandHome(path), kind)
+		if errors.Is(readErr, fs.ErrNotExist) && saved != "" {
+			return saved
+		}
+		err = cmp.Or(err, readErr)
+		return text
+	}
+	login.CA = read(files.CA, "CERTIFICATE", saved.CA)
+	login.Client = pki.Pair{Cert: read(files.Cert, "CERTIFICATE", saved.Client.Cert), Key: read(files.Key, "PRIVATE KEY", saved.Client.Key)}
+	if err == nil {
+		_, err = login.TLS()
+	}
+	if err != nil {
+		return login, failure.New(failure.BadInput, "the TLS files for etcd cannot be used: %w", err).
+			WithFix("Name PEM files on this machine: the authority, a client certificate, and its key with no passphrase.")
+	}
+	return login, nil
+}
+
+func (e Env) expandHome(path string) string {
+	if rest, found := strings.CutPrefix(path, "~/"); found {
+		return filepath.Join(cmp.Or(e.Getenv("HOME"), e.Getenv("USERPROFILE")), rest)
+	}
+	return path
+}
+
+// readPEM returns only the blocks of one kind, so that a key that shares a file
+// with a certificate is never taken for public.
+func readPEM(path, kind string) (string, error) {
+	const limit = 1 << 20
+	if path == "" {
+		return "", nil
+	}
+	file, err := os.Open(path)
+	if err != nil {
+		return "", err
+	}
+	defer file.Close()
+	data, err := io.ReadAll(io.LimitReader(transform.NewReader(file, unicode.BOMOverride(transform.Nop)), limit))
+	if err != nil {
+		return "", err
+	}
+	var text strings.Builder
+	for block, rest := pem.Decode(data); block != nil; block, rest = pem.Decode(rest) {
+		if strings.HasSuffix(block.Type, kind) {
+			text.Write(pem.EncodeToMemory(block))
+		}
+	}
+	if text.Len() == 0 {
+		return "", fmt.Errorf("%s holds no %s in PEM form", path, strings.ToLower(kind))
+	}
+	return text.String(), nil
+}
