@@ -87,7 +87,7 @@ func (a *app) rootCommand() *cobra.Command {
 	root.AddCommand(
 		a.createCommand(), a.deleteCommand(), a.listCommand(), a.statusCommand(), a.logsCommand(), a.sshCommand(),
 		a.kubeconfigCommand(), a.validateCommand(), a.renderCommand(), a.versionCommand(), a.sandboxCommand(),
-		a.doctorCommand(), a.bundleCommand(), a.imageCommand(), a.cloudCommand(),
+		a.doctorCommand(), a.bundleCommand(), a.flannelCommand(), a.imageCommand(), a.cloudCommand(),
 	)
 	return root
 }
