@@ -14,6 +14,7 @@ import (
 	"example.com/kcl/internal/bootstrap"
 	"example.com/kcl/internal/engine"
 	"example.com/kcl/internal/failure"
+	"example.com/kcl/internal/netcfg"
 	"example.com/kcl/internal/node"
 )
 
@@ -55,7 +56,7 @@ func (b Builder) Verify(proof Proof, after ...*engine.Step) {
 
 	pods := v.pods(after)
 	network := v.probe(pods, "pod-network", "Full-size packets between nodes", "a full-size packet to another node",
-		"Check that UDP 8472 is open between the nodes, and the network's MTU. See `kcl logs --all -u flanneld`.",
+		netcfg.Advice(b.Cluster.Flannel),
 		func(p testPods, i int) []string {
 			if len(p.pods) == 1 {
 				return nil

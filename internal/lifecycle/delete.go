@@ -129,6 +129,7 @@ func (d *deletion) plan(ctx context.Context) error {
 	identity, saved := siteIdentity(d.site.session.Entry.SiteDefaults), state.Credential{}
 	if d.store != nil {
 		identity, saved = frozenIdentity(d.store.Cluster()), d.store.Cluster().Credential
+		d.warn(flannelLeftovers(d.store.Cluster())...)
 	} else {
 		d.warn("This cluster has no state here. It was found by the marks on its resources.")
 	}

@@ -156,6 +156,7 @@ func (c *checked) choose(ctx context.Context, env Env, op *Operation, opts Creat
 		c.take(c.file, "files", checkBootstrap(c.file, chosen.Choices)),
 		c.take(c.file, "proxy.user", passwordErr),
 		c.take(c.file, "access.bastion", c.tryBastion(ctx, env, opts)),
+		c.take(c.file, "flannel.etcdEndpoints", keepFlannelLogin(env, op, c.file)),
 		c.err(),
 	)
 	if err != nil {

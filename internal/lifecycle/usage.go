@@ -75,7 +75,9 @@ func (u usage) uses(ctx context.Context, field string, updated *spec.Cluster) (b
 		return u.usesNodes(updated.Nodes()), nil
 	case under("files"):
 		return len(u.servers) > 0, nil
-	case under("flannel", "components.etcd.version"):
+	case under("flannel"):
+		return u.usesFlannel(field), nil
+	case under("components.etcd.version"):
 		return u.record.Used["etcd-data"], nil
 	case under("version", "network.services"):
 		return u.record.Used["kubeadm"] || u.record.Used["docker"] || u.record.Used["swarm"], nil
