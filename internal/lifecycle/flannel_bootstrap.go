@@ -1,6 +1,8 @@
 package lifecycle
 
 import (
+	"cmp"
+
 	"example.com/kcl/internal/bootstrap"
 	"example.com/kcl/internal/etcd"
 	"example.com/kcl/internal/install"
@@ -31,8 +33,10 @@ func (m machine) flannelBootstrap(keys *issuer) bootstrap.Config {
 	c, address, members := m.store.Cluster(), m.host().Address, m.etcdMembers()
 	flannel := netcfg.Node{Address: address, Prefix: c.Spec.Flannel.EtcdPrefix}
 	if c.Spec.Flannel.Outside() {
-		login := outsideLogin(c)
-		flannel.Endpoints, flannel.CA, flannel.Client = c.Spec.Flannel.EtcdEndpoints, login.CA, login.Client
+		// Offline no file has been read. Its path stands in, so that user-data is the same.
+		login, paths := outsideLogin(c), tlsFilesOf(c.Spec.Flannel)
+		flannel.Endpoints, flannel.CA = c.Spec.Flannel.EtcdEndpoints, cmp.Or(login.CA, paths.CA)
+		flannel.Client = cmp.Or(login.Client, pki.Pair{Cert: paths.Cert, Key: paths.Key})
 	} else {
 		flannel.Endpoints, flannel.Member = etcd.Endpoints(members), m.ControlPlane
 		flannel.CA, flannel.Client = c.Keys[etcdCA].Cert, keys.issue("flannel", etcdCA, etcd.UserRequest(m.Server))

@@ -96,6 +96,9 @@ func readPEM(path, kind string) (string, error) {
 	if path == "" {
 		return "", nil
 	}
+	if strings.Contains(path, "-----BEGIN") {
+		return "", errors.New("what a file holds is given in place of its path")
+	}
 	file, err := os.Open(path)
 	if err != nil {
 		return "", err
