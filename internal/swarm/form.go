@@ -1,0 +1,78 @@
+package swarm
+
+import (
+	"context"
+	"fmt"
+
+	"example.com/kcl/internal/engine"
+	"example.com/kcl/internal/failure"
+)
+
+// form finds a manager of the cluster's swarm, or starts the swarm if there has
+// never been one. Its ID is recorded before any other node joins.
+func (b Builder) form(running []*engine.Step) engine.Out[Machine] {
+	step := b.Graph.Add(engine.Step{
+		ID: "swarm", Title: "The swarm has a leader", Phase: PhaseCluster,
+		Fix: "More than half of the managers must run, and reach each other. See `kcl logs --all -u docker`.",
+	}).After(running...)
+	return engine.Output(step, b.findManager)
+}
+
+func (b Builder) findManager(ctx context.Context) (Machine, engine.Verdict, error) {
+	recorded, err := b.Record.SwarmID()
+	if err != nil {
+		return Machine{}, engine.Verdict{}, err
+	}
+	awaited := ""
+	for _, m := range b.Machines[:b.Cluster.ControlPlane.Count] {
+		own, err := m.membership(ctx)
+		switch id := own.Cluster.ID; {
+		case err != nil:
+			return m, engine.Verdict{}, err
+		case id != "" && recorded == "":
+			return m, engine.Change("record the swarm's ID", func(context.Context) error { return b.Record.SaveSwarmID(id) }), nil
+		case id != "" && id == recorded:
+			return m, engine.Done(id), nil
+		case id != "":
+			return m, engine.Verdict{}, failure.New(failure.Refused, "%s manages the swarm %s, and this cluster's is %s", m.Name, id, recorded).
+				WithFix("Someone has replaced it. Put the cluster's own /var/lib/docker/swarm back, or delete the cluster.")
+		case own.LocalNodeState != stateInactive:
+			awaited = fmt.Sprintf("a leader (%s: %s)", m.Name, own)
+		}
+	}
+	switch {
+	case awaited != "":
+		return Machine{}, engine.Wait("%s", awaited), nil
+	case recorded != "":
+		return Machine{}, engine.Verdict{}, failure.New(failure.Refused, "no manager holds the swarm %s any more; kcl will not start an empty swarm in its place", recorded).
+			WithFix("Put a backup of /var/lib/docker/swarm on node-0. If the data is lost for good, run `kcl delete %s` and create the cluster again.", b.Cluster.Name)
+	}
+	return Machine{}, engine.Change("start the swarm on "+b.Machines[0].Name, b.initialize), nil
+}
+
+// membership fails for a node that only its owner's key can start.
+func (m Machine) membership(ctx context.Context) (membership, error) {
+	api, err := m.API()
+	if err != nil {
+		return membership{}, err
+	}
+	own, err := api.membership(ctx)
+	if own.LocalNodeState == stateLocked {
+		err = failure.New(failure.Failed, "the swarm is locked on %s", m.Name).
+			WithFix("Run `kcl ssh %s -t -- sudo docker swarm unlock`, then the same command again.", m.Name)
+	}
+	return own, err
+}
+
+func (b Builder) initialize(ctx context.Context) error {
+	first := b.Machines[0]
+	api, err := first.API()
+	if err != nil {
+		return err
+	}
+	overlays, _ := pools(b.Cluster.Network.Services)
+	address := first.managerAddress()
+	return api.post(ctx, "/swarm/init", object{
+		"ListenAddr": address, "AdvertiseAddr": address, "DefaultAddrPool": []string{overlays.String()}, "SubnetSize": networkBits,
+	})
+}

@@ -1,0 +1,114 @@
+package swarm
+
+import (
+	"context"
+	"net/netip"
+	"slices"
+
+	"example.com/kcl/internal/engine"
+	"example.com/kcl/internal/failure"
+)
+
+// view is what a machine and the managers each say of it.
+type view struct {
+	own     membership
+	manager *API
+	nodes   []swarmNode
+}
+
+func look(ctx context.Context, m Machine, manage func() (*API, error)) (v view, err error) {
+	if v.own, err = m.membership(ctx); err != nil {
+		return v, err
+	}
+	if v.manager, err = manage(); err != nil {
+		return v, err
+	}
+	v.nodes, err = v.manager.nodes(ctx)
+	return v, err
+}
+
+func (v view) find(match func(swarmNode) bool) (swarmNode, bool) {
+	if i := slices.IndexFunc(v.nodes, match); i >= 0 {
+		return v.nodes[i], true
+	}
+	return swarmNode{}, false
+}
+
+func (v view) listing() (swarmNode, bool) {
+	return v.find(func(n swarmNode) bool { return n.ID == v.own.NodeID })
+}
+
+func (m Machine) managerAddress() string {
+	return netip.AddrPortFrom(m.Host().Address, ManagerPort).String()
+}
+
+// was reports whether a node is one that this machine, or its predecessor, has
+// been. A name alone is no proof of that.
+func (m Machine) was(n swarmNode) bool {
+	return n.server() == m.Server && (n.Spec.Labels[poolLabel] == m.Pool || n.Status.Addr == m.Host().Address.String())
+}
+
+func (s Swarm) join(m Machine) *engine.Step {
+	step := s.nodeStep(m, "join", "Join", nil)
+	manage, manager := s.manage(step), engine.Input(step, s.manager)
+	leave := "run `kcl ssh " + m.Name + " -- sudo docker swarm leave --force`, then the same command again."
+	step.Fix = "See `kcl logs " + m.Name + " -u docker`. If the node was removed from the swarm, " + leave
+	step.Check = func(ctx context.Context) (engine.Verdict, error) {
+		v, err := look(ctx, m, manage)
+		_, listed := v.listing()
+		switch {
+		case err != nil:
+			return engine.Verdict{}, err
+		case v.own.LocalNodeState == stateActive && listed:
+			return engine.Done(""), nil
+		case v.own.LocalNodeState == stateActive:
+			return engine.Verdict{}, failure.New(failure.Failed, "%s is in a swarm as node %s, which this cluster's managers do not list", m.Name, v.own.NodeID).
+				WithFix("To give up what it runs there, %s", leave)
+		case v.own.LocalNodeState != stateInactive:
+			return engine.Wait("the node to join (%s)", v.own), nil
+		}
+		if old, found := v.find(m.was); found {
+			return retire(v.manager, old), nil
+		}
+		return engine.Change("join the swarm", func(ctx context.Context) error { return m.join(ctx, manager()) }), nil
+	}
+	return step
+}
+
+// retire removes a node that is no more. A manager must leave Raft first.
+func retire(manager *API, old swarmNode) engine.Verdict {
+	switch {
+	case old.Spec.Role == roleManager:
+		old.Spec.Role = roleWorker
+		return engine.Change("demote the old node "+old.ID, func(ctx context.Context) error { return manager.update(ctx, old) })
+	case old.ManagerStatus != nil:
+		return engine.Wait("the managers to let go of the old node %s", old.ID)
+	}
+	return engine.Destroy("remove the old node "+old.ID, func(ctx context.Context) error {
+		return manager.remove(ctx, "/nodes/"+old.ID+"?force=true")
+	})
+}
+
+// join holds the token in memory only.
+func (m Machine) join(ctx context.Context, manager Machine) error {
+	var swarm struct {
+		JoinTokens struct{ Manager, Worker string }
+	}
+	api, err := manager.API()
+	if err == nil {
+		err = api.get(ctx, "/swarm", &swarm)
+	}
+	if err == nil {
+		api, err = m.API()
+	}
+	if err != nil {
+		return err
+	}
+	token, address := swarm.JoinTokens.Worker, m.managerAddress()
+	if m.ControlPlane {
+		token = swarm.JoinTokens.Manager
+	}
+	return api.post(ctx, "/swarm/join", object{
+		"ListenAddr": address, "AdvertiseAddr": address, "RemoteAddrs": []string{manager.managerAddress()}, "JoinToken": token,
+	})
+}

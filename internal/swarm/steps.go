@@ -1,0 +1,159 @@
+package swarm
+
+import (
+	"context"
+	"errors"
+	"maps"
+	"strings"
+
+	"example.com/kcl/internal/engine"
+	"example.com/kcl/internal/node"
+	"example.com/kcl/internal/spec"
+)
+
+// The phases whose steps are here.
+const (
+	PhaseCluster engine.Phase = "cluster"
+	PhaseVerify  engine.Phase = "verify"
+)
+
+const (
+	// poolLabel has no slash, which a constraint could not name.
+	poolLabel = "kcl.pool"
+	mtuOption = "com.docker.network.driver.mtu"
+	// gatewayBridge is the way out of overlay networks.
+	gatewayBridge = "docker_gwbridge"
+)
+
+// Machine is a node to make part of the swarm.
+type Machine struct {
+	spec.Node
+	SSH *node.Client
+	// API and Host may be called by any step that comes after Networked.
+	API  func() (*API, error)
+	Host func() Host
+	// Networked is done when the node has its programs and its secrets, and flannel runs on it.
+	Networked *engine.Step
+}
+
+// Record keeps the ID of the cluster's swarm, which is empty until there is one.
+type Record interface {
+	SwarmID() (string, error)
+	SaveSwarmID(id string) error
+}
+
+// Builder adds the steps that make a swarm to a graph.
+type Builder struct {
+	Graph   *engine.Graph
+	Cluster *spec.Cluster
+	// Machines has the managers first.
+	Machines []Machine
+	Record   Record
+	// OutsideAPI goes to the cluster's address.
+	OutsideAPI func() (*API, error)
+}
+
+// Swarm is the steps of the cluster phase.
+type Swarm struct {
+	Builder
+	// manager is one that works.
+	manager engine.Out[Machine]
+	// Ready holds, for each machine, the step that finds its node's ID once it is ready.
+	Ready []engine.Out[string]
+}
+
+// Build adds the steps of the cluster phase.
+func (b Builder) Build() Swarm {
+	var running []*engine.Step
+	for _, m := range b.Machines {
+		running = append(running, b.nodeStep(m, "docker", "Docker", engine.Sequence(m.SSH.Running(Services()...), m.gateway)).After(m.Networked))
+	}
+	s := Swarm{Builder: b, manager: b.form(running[:b.Cluster.ControlPlane.Count])}
+	var earlier []*engine.Step
+	for i, m := range b.Machines {
+		ready := s.ready(m)
+		ready.Step.After(s.join(m).After(running[i]).After(earlier...))
+		s.Ready = append(s.Ready, ready)
+		if m.ControlPlane {
+			// Raft takes in one member at a time, and has no quorum until the second answers.
+			earlier = []*engine.Step{ready.Step}
+		}
+	}
+	return s
+}
+
+func (b Builder) nodeStep(m Machine, kind, title string, check engine.Check) *engine.Step {
+	return b.Graph.Add(engine.Step{
+		ID: kind + "/" + m.Name, Title: title, Phase: PhaseCluster, Node: m.Name, Check: check,
+		Fix: "See `kcl logs " + m.Name + " -u docker`, then run the same command again.",
+	})
+}
+
+// manage makes a step wait for the swarm, and returns the way to a manager.
+func (s Swarm) manage(step *engine.Step) func() (*API, error) {
+	manager := engine.Input(step, s.manager)
+	return func() (*API, error) { return manager().API() }
+}
+
+// nicMTU is that of the node's own network, as dockerd-start has found it.
+func (m Machine) nicMTU(ctx context.Context) (string, error) {
+	out, err := m.SSH.Run(ctx, "cat", "/run/docker-nic-mtu")
+	// A login script may have printed something first.
+	out = strings.TrimSpace(out)
+	return out[strings.LastIndex(out, "\n")+1:], err
+}
+
+// gateway makes the bridge before Docker does, which would give it the MTU 1500.
+func (m Machine) gateway(ctx context.Context) (engine.Verdict, error) {
+	api, err := m.API()
+	if err == nil {
+		err = api.get(ctx, "/networks/"+gatewayBridge, nil)
+	}
+	if !errors.Is(err, errNotFound) {
+		return engine.Done(""), err
+	}
+	return engine.Change("make "+gatewayBridge, func(ctx context.Context) error {
+		mtu, err := m.nicMTU(ctx)
+		if err != nil {
+			return err
+		}
+		return api.post(ctx, "/networks/create", object{"Name": gatewayBridge, "Driver": "bridge", "CheckDuplicate": true, "Options": object{
+			"com.docker.network.bridge.name":                 gatewayBridge,
+			"com.docker.network.bridge.enable_icc":           "false",
+			"com.docker.network.bridge.enable_ip_masquerade": "true",
+			mtuOption: mtu,
+		}})
+	}), nil
+}
+
+func (s Swarm) ready(m Machine) engine.Out[string] {
+	step := s.nodeStep(m, "ready", "Node Ready", nil)
+	manage := s.manage(step)
+	return engine.Output(step, func(ctx context.Context) (string, engine.Verdict, error) {
+		v, err := look(ctx, m, manage)
+		if err != nil {
+			return "", engine.Verdict{}, err
+		}
+		n, listed := v.listing()
+		if !listed {
+			return "", engine.Wait("the managers to list the node"), nil
+		}
+		if status := n.status(); !status.Ready {
+			return "", engine.Wait("the node to be ready (%s)", status.Reason), nil
+		}
+		return n.ID, m.label(v.manager, n), nil
+	})
+}
+
+// label leaves alone the labels that others have set.
+func (m Machine) label(manager *API, n swarmNode) engine.Verdict {
+	wanted := map[string]string{}
+	maps.Copy(wanted, n.Spec.Labels)
+	maps.Copy(wanted, m.Labels)
+	wanted[poolLabel] = m.Pool
+	if maps.Equal(wanted, n.Spec.Labels) {
+		return engine.Done(n.status().Version)
+	}
+	n.Spec.Labels = wanted
+	return engine.Change("label the node", func(ctx context.Context) error { return manager.update(ctx, n) })
+}

@@ -1,0 +1,243 @@
+package swarm
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"time"
+
+	"example.com/kcl/internal/engine"
+)
+
+const (
+	// A service with no network of its own runs on docker0, which is flannel's.
+	flannelService = "kcl-verify-flannel"
+	overlayService = "kcl-verify"
+	verifyNetwork  = "kcl-verify"
+	// verifyLabel marks what kcl may remove.
+	verifyLabel = "kcl.verify"
+	pullTimeout = 10 * time.Minute
+)
+
+// task is one container of a service.
+type task struct {
+	ID, NodeID, DesiredState string
+	Status                   struct {
+		State, Err      string
+		ContainerStatus struct{ ContainerID string }
+	}
+}
+
+func (t task) container() string { return t.Status.ContainerStatus.ContainerID }
+
+// name is the container's, which resolves on its overlay.
+func (t task) name(service string) string { return service + "." + t.NodeID + "." + t.ID }
+
+// testTasks are one node's.
+type testTasks struct {
+	onFlannel, onOverlay task
+	flannelAddress       string
+}
+
+type service struct {
+	ID   string
+	Spec struct {
+		Name   string
+		Labels map[string]string
+	}
+}
+
+// marked lists the services, networks or containers of the verify phase.
+func marked[T any](ctx context.Context, api *API, path string) (found []T, err error) {
+	err = api.get(ctx, path+filter("label", verifyLabel), &found)
+	return found, err
+}
+
+func (v verifier) image() string {
+	return mirrored(v.Cluster.Components.Verify.Image, v.Cluster.Mirrors.Registry)
+}
+
+func (v verifier) tasks(after []*engine.Step) engine.Out[[]testTasks] {
+	step := v.step("containers", "Test containers", nil).After(after...)
+	step.Timeout = pullTimeout
+	step.Fix = "See `kcl ssh node-0 -- sudo docker service ps --no-trunc " + overlayService + "`. components.verify.image sets the image."
+	manage := v.manage(step)
+	var nodeIDs []func() string
+	for _, ready := range v.Ready {
+		nodeIDs = append(nodeIDs, engine.Input(step, ready))
+	}
+	return engine.Output(step, func(ctx context.Context) (found []testTasks, verdict engine.Verdict, err error) {
+		if v.proof.Holds() {
+			return nil, engine.Done("not needed"), nil
+		}
+		manager, err := manage()
+		if err != nil {
+			return nil, verdict, err
+		}
+		verdict, err = engine.Sequence(
+			func(ctx context.Context) (engine.Verdict, error) { return v.network(ctx, manager) },
+			func(ctx context.Context) (engine.Verdict, error) { return v.service(ctx, manager, flannelService) },
+			func(ctx context.Context) (engine.Verdict, error) { return v.service(ctx, manager, overlayService) },
+			func(ctx context.Context) (verdict engine.Verdict, err error) {
+				found, verdict, err = v.findTasks(ctx, manager, nodeIDs)
+				return verdict, err
+			},
+		)(ctx)
+		return found, verdict, err
+	})
+}
+
+func (v verifier) network(ctx context.Context, manager *API) (engine.Verdict, error) {
+	if found, err := marked[struct{}](ctx, manager, "/networks"); err != nil || len(found) > 0 {
+		return engine.Done(""), err
+	}
+	return engine.Change("make a test overlay", func(ctx context.Context) error {
+		mtu, err := v.Machines[0].nicMTU(ctx)
+		if err != nil {
+			return err
+		}
+		return manager.post(ctx, "/networks/create", object{
+			"Name": verifyNetwork, "Driver": "overlay", "CheckDuplicate": true, "Labels": object{verifyLabel: ""}, "Options": object{mtuOption: mtu},
+		})
+	}), nil
+}
+
+// service is marked with its image, so that one from a run with another is made anew.
+func (v verifier) service(ctx context.Context, manager *API, name string) (engine.Verdict, error) {
+	services, err := marked[service](ctx, manager, "/services")
+	i := slices.IndexFunc(services, func(s service) bool { return s.Spec.Name == name })
+	switch {
+	case err != nil:
+		return engine.Verdict{}, err
+	case i >= 0 && services[i].Spec.Labels[verifyLabel] == v.image():
+		return engine.Done(""), nil
+	case i >= 0:
+		return engine.Change("remove "+name+", which has another image", func(ctx context.Context) error {
+			return manager.remove(ctx, "/services/"+services[i].ID)
+		}), nil
+	}
+	labels := object{verifyLabel: v.image()}
+	template := object{"ContainerSpec": object{"Image": v.image(), "Command": verifyCommand("serve"), "StopSignal": "SIGKILL", "Labels": labels}}
+	if name == overlayService {
+		template["Networks"] = []object{{"Target": verifyNetwork}}
+	}
+	return engine.Change("run the service "+name+" on each node", func(ctx context.Context) error {
+		return manager.post(ctx, "/services/create", object{
+			"Name": name, "Labels": labels, "TaskTemplate": template, "Mode": object{"Global": object{}}, "EndpointSpec": object{"Mode": "dnsrr"},
+		})
+	}), nil
+}
+
+func (v verifier) findTasks(ctx context.Context, manager *API, nodeIDs []func() string) ([]testTasks, engine.Verdict, error) {
+	found := make([]testTasks, len(v.Machines))
+	for _, name := range []string{flannelService, overlayService} {
+		var tasks []task
+		if err := manager.get(ctx, "/tasks"+filter("service", name), &tasks); err != nil {
+			return nil, engine.Verdict{}, err
+		}
+		for i, m := range v.Machines {
+			t, trouble := runningOn(tasks, nodeIDs[i]())
+			switch {
+			case trouble != "":
+				return nil, engine.Wait("a test container on %s (%s)", m.Server, trouble), nil
+			case name == flannelService:
+				found[i].onFlannel = t
+			default:
+				found[i].onOverlay = t
+			}
+		}
+	}
+	for i, m := range v.Machines {
+		var err error
+		if found[i].flannelAddress, err = m.bridgeAddress(ctx, found[i].onFlannel.container()); err != nil {
+			return nil, engine.Verdict{}, err
+		}
+	}
+	return found, engine.Done(fmt.Sprintf("on %d nodes", len(found))), nil
+}
+
+// runningOn says why a node has no task that runs. An earlier task's error is the best reason.
+func runningOn(tasks []task, nodeID string) (_ task, trouble string) {
+	state, cause := "none is assigned; the node may be drained", ""
+	for _, t := range tasks {
+		switch {
+		case t.NodeID != nodeID:
+		case t.DesiredState == "running" && t.Status.State == "running":
+			return t, ""
+		case t.Status.Err != "":
+			cause = t.Status.Err
+		default:
+			state = "it is " + t.Status.State
+		}
+	}
+	if cause != "" {
+		return task{}, cause
+	}
+	return task{}, state
+}
+
+func (m Machine) bridgeAddress(ctx context.Context, id string) (string, error) {
+	api, err := m.API()
+	if err != nil {
+		return "", err
+	}
+	var container struct {
+		NetworkSettings struct {
+			Networks map[string]struct{ IPAddress string }
+		}
+	}
+	err = api.get(ctx, "/containers/"+id+"/json", &container)
+	return container.NetworkSettings.Networks["bridge"].IPAddress, err
+}
+
+// cleanUp records the proof first, so that an interrupted clean-up is finished
+// by the next run without testing again.
+func (v verifier) cleanUp() *engine.Step {
+	step := v.step("clean-up", "Remove the test containers", nil)
+	manage := v.manage(step)
+	removal := func(kind string) engine.Check {
+		return func(ctx context.Context) (engine.Verdict, error) {
+			manager, err := manage()
+			if err != nil {
+				return engine.Verdict{}, err
+			}
+			return removeMarked(ctx, manager, kind)
+		}
+	}
+	checks := []engine.Check{v.record, engine.Once(removal("service"))}
+	for _, m := range v.Machines {
+		checks = append(checks, engine.Once(m.hasNoTestContainer))
+	}
+	step.Check = engine.Sequence(append(checks, removal("network"))...)
+	return step
+}
+
+func (v verifier) record(context.Context) (engine.Verdict, error) {
+	if v.proof.Holds() {
+		return engine.Done(""), nil
+	}
+	return engine.Change("record that the cluster passed", func(context.Context) error { return v.proof.Record() }), nil
+}
+
+func removeMarked(ctx context.Context, manager *API, kind string) (engine.Verdict, error) {
+	path := "/" + kind + "s"
+	left, err := marked[struct{ ID string }](ctx, manager, path)
+	if err != nil || len(left) == 0 {
+		return engine.Done(""), err
+	}
+	return engine.Change("remove the test "+kind+" "+left[0].ID, func(ctx context.Context) error {
+		return manager.remove(ctx, path+"/"+left[0].ID)
+	}), nil
+}
+
+func (m Machine) hasNoTestContainer(ctx context.Context) (engine.Verdict, error) {
+	api, err := m.API()
+	if err != nil {
+		return engine.Verdict{}, err
+	}
+	var left []struct{}
+	if err := api.get(ctx, "/containers/json"+filter("label", verifyLabel)+"&all=true", &left); err != nil || len(left) == 0 {
+		return engine.Done(""), err
+	}
+	return engine.Wait("the test containers on %s to go", m.Server), nil
+}
