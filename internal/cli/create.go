@@ -77,17 +77,21 @@ func (a *app) create(ctx context.Context, env lifecycle.Env, file spec.Document,
 	if err := a.operate(ctx, op, c); err != nil || c.dryRun || a.json() {
 		return err
 	}
-	a.created(op.Plan.Cluster, until)
+	a.created(op.Plan.Cluster, op.Engine(), until)
 	return nil
 }
 
-func (a *app) created(name, until string) {
+func (a *app) created(name, engine, until string) {
 	if until != "" && until != "verify" {
 		report.Line(a.Stdout, "Cluster %s has passed the %s phase. Without --until, the same command goes on to the end.", name, until)
 		return
 	}
 	report.Line(a.Stdout, "Cluster %s is ready.", name)
-	for _, next := range []string{"kubeconfig -c " + name + " --merge", "status -c " + name, "logs " + name + "-node-0"} {
-		report.Line(a.Stderr, "  kcl %s", next)
+	connect := "kcl kubeconfig -c " + name + " --merge"
+	if engine == spec.EngineSwarm {
+		connect = `eval "$(kcl docker-env -c ` + name + `)"`
+	}
+	for _, next := range []string{connect, "kcl status -c " + name, "kcl logs " + name + "-node-0"} {
+		report.Line(a.Stderr, "  %s", next)
 	}
 }

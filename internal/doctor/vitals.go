@@ -41,7 +41,7 @@ type disk struct {
 // ReadVitals asks a node that has the address. It needs no sudo.
 func ReadVitals(ctx context.Context, shell Shell, node string, address netip.Addr, now func() time.Time) (*Vitals, error) {
 	out, err := shell.Run(ctx, "sh", "-c", vitalsScript, "vitals", address.String(),
-		"/", "/var/lib/etcd", "/var/lib/containerd", "/var/lib/kubelet", "/var/log")
+		"/", "/var/lib/etcd", "/var/lib/containerd", "/var/lib/kubelet", "/var/lib/docker", "/var/log")
 	if err != nil {
 		return nil, err
 	}

@@ -114,7 +114,7 @@ func (c *Cluster) bastionConfig(hostsPath string) (config string) {
 
 // KubeconfigNote says what else it takes to use the kubeconfig, or is empty.
 func (c *Cluster) KubeconfigNote() string {
-	if c.bastion == nil {
+	if c.bastion == nil || c.store.Cluster().Spec.Swarm() {
 		return ""
 	}
 	return fmt.Sprintf("The API is behind the bastion. From outside, run `kcl ssh --config > ssh_config` and `ssh -F ssh_config -N -D 1080 %s`, "+
@@ -128,6 +128,10 @@ func sshPath(path string) string {
 // kubeconfig holds a fresh certificate, so asking again always gives a full year.
 func (c *Cluster) kubeconfig() (kube.Kubeconfig, error) {
 	record := c.store.Cluster()
+	if record.Spec.Swarm() {
+		return kube.Kubeconfig{}, failure.New(failure.BadInput, "cluster %s runs Docker Swarm, which has no kubeconfig", record.Name).
+			WithFix("Point docker at it with `kcl docker-env -c %s`.", record.Name)
+	}
 	if !c.store.Address().IsValid() {
 		return kube.Kubeconfig{}, c.unfinished("address")
 	}

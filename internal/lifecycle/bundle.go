@@ -124,7 +124,9 @@ func (b *bundler) collect(ctx context.Context, report doctor.Report) {
 	})
 	for _, m := range b.machines {
 		fetchUnless(gatewayErr, "nodes/"+m.Name+"/journal.log", func(ctx context.Context, name string) error { return b.addJournal(ctx, name, m) })
-		fetchUnless(cloudErr, "nodes/"+m.Name+"/console.log", func(ctx context.Context, name string) error { return b.addConsole(ctx, name, site, m) })
+		if !m.BareMetal() {
+			fetchUnless(cloudErr, "nodes/"+m.Name+"/console.log", func(ctx context.Context, name string) error { return b.addConsole(ctx, name, site, m) })
+		}
 	}
 	_ = group.Wait() // Errors are in the list of what is missing.
 }

@@ -8,22 +8,21 @@ import (
 	"slices"
 	"time"
 
-	"example.com/kcl/internal/kube"
 	"example.com/kcl/internal/pki"
 )
 
-// certificates lists those in the state and kubeadm's on the control plane, by
+// certificates lists those in the state and the engine's own on the control plane, by
 // expiry. With an error it still returns the ones that it could read.
 func (c *Cluster) certificates(ctx context.Context, limit time.Duration) ([]Certificate, error) {
 	all := savedCertificates("", c.store.Cluster().Keys)
 	var errs []error
 	for _, m := range c.machines {
 		all = append(all, savedCertificates(m.Name, c.store.Node(m.Name).Keys)...)
-		if !m.ControlPlane || !c.store.Cluster().Used["kubeadm"] {
+		if !m.ControlPlane || !c.orchestrator().started(c.store) {
 			continue
 		}
 		found, err := within(ctx, limit, func(ctx context.Context) (map[string]pki.Pair, error) {
-			return kube.Certificates(ctx, c.ssh[m.Name])
+			return c.orchestrator().certificates(ctx, c.ssh[m.Name])
 		})
 		if err != nil {
 			errs = append(errs, fmt.Errorf("read kubeadm's certificates on %s: %w", m.Name, err))

@@ -15,11 +15,13 @@ import (
 
 // Summary is what the state alone says of a cluster.
 type Summary struct {
-	Name    string    `json:"name"`
-	ID      string    `json:"id"`
-	Cloud   string    `json:"cloud"`
-	Project string    `json:"project"`
-	Region  string    `json:"region"`
+	Name    string `json:"name"`
+	ID      string `json:"id"`
+	Cloud   string `json:"cloud"`
+	Project string `json:"project"`
+	Region  string `json:"region"`
+	Engine  string `json:"engine"`
+	// Version is that of Kubernetes, or of Docker.
 	Version string    `json:"version"`
 	Nodes   int       `json:"nodeCount"`
 	Created time.Time `json:"created"`
@@ -28,10 +30,19 @@ type Summary struct {
 }
 
 func summarize(c state.Cluster) Summary {
+	_, version := c.Spec.Release()
 	return Summary{
 		Name: c.Name, ID: c.ID, Cloud: c.Cloud.Entry, Project: c.Cloud.ProjectName, Region: c.Cloud.Region,
-		Version: c.Spec.Version, Nodes: len(c.Spec.Nodes()), Created: c.Created, Verified: c.Verified != "",
+		Engine: c.Spec.Engine, Version: version, Nodes: len(c.Spec.Nodes()), Created: c.Created, Verified: c.Verified != "",
 	}
+}
+
+// EngineName is the engine as a column's heading or a sentence has it.
+func (s Summary) EngineName() string {
+	if s.Engine == spec.EngineSwarm {
+		return "Swarm"
+	}
+	return "Kubernetes"
 }
 
 // List returns the clusters that have state here, also when some cannot be read.

@@ -73,6 +73,9 @@ func Create(ctx context.Context, env Env, file spec.Document, opts CreateOptions
 	return op, err
 }
 
+// Engine names the engine of the cluster that a create makes.
+func (o *Operation) Engine() string { return o.store.Cluster().Spec.Engine }
+
 func phasesUntil(last string) ([]engine.Phase, error) {
 	phases := Phases()
 	if last == "" {

@@ -5,7 +5,6 @@ import (
 
 	"example.com/kcl/internal/doctor"
 	"example.com/kcl/internal/engine"
-	"example.com/kcl/internal/kube"
 	"example.com/kcl/internal/netcfg"
 	"example.com/kcl/internal/provision"
 )
@@ -24,7 +23,7 @@ type examination struct {
 	planned    []engine.Planned
 	novaSays   map[string]provision.ServerStatus
 	vitals     []*doctor.Vitals
-	kubeSays   map[string]kube.NodeStatus
+	engineSays map[string]nodeState
 }
 
 // hostChecks are the checks of one node that later ones refer to.
@@ -112,7 +111,7 @@ func (e *examination) packetsFit(_ context.Context, i int) (string, error) {
 }
 
 func (e *examination) servicesRun(ctx context.Context, i int) (string, error) {
-	return "", e.ssh[e.machines[i].Name].Active(ctx, append([]string{netcfg.Unit}, kube.Services()...)...)
+	return "", e.ssh[e.machines[i].Name].Active(ctx, append([]string{netcfg.Unit}, e.orchestrator().services()...)...)
 }
 
 func (e *examination) wasVerified(context.Context) (string, error) {

@@ -94,8 +94,11 @@ func (e *examination) serverRuns(ctx context.Context, i int) (string, error) {
 	case server.Status == "SHUTOFF":
 		return "", doctor.Found("server %s is stopped", m.Server).WithEvidence(evidence).WithFix(createAgain + ", which starts it.")
 	}
-	return "", doctor.Found("server %s is not running", m.Server).WithEvidence(evidence).
-		WithFix("See `openstack server show %s` and `kcl logs %s --console`.", server.ID, m.Name)
+	fix := "See `openstack server show " + server.ID + "`"
+	if !m.BareMetal() {
+		fix += " and `kcl logs " + m.Name + " --console`"
+	}
+	return "", doctor.Found("server %s is not running", m.Server).WithEvidence(evidence).WithFix("%s.", fix)
 }
 
 func (e *examination) serverIsMissing(ctx context.Context, m machine) error {

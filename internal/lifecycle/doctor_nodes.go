@@ -108,27 +108,26 @@ func (e *examination) nodesHaveLeases(ctx context.Context) (string, error) {
 }
 
 func (e *examination) apiAnswers(ctx context.Context) (_ string, err error) {
-	if !e.store.Cluster().Used["kubeadm"] {
+	if !e.orchestrator().started(e.store) {
 		return "", e.unfinished("API server")
 	}
-	if e.kubeSays, err = e.nodes(ctx); err != nil {
-		return "", doctor.Found("%w", err).
-			WithFix("Its log is in /var/log/pods on %[1]s; see also `kcl logs %[1]s -u kubelet`.", e.machines[0].Name)
+	if e.engineSays, err = e.nodes(ctx); err != nil {
+		return "", doctor.Found("%w", err).WithFix("%s", e.orchestrator().advice(e.machines[0].Name).apiDown)
 	}
 	return "", nil
 }
 
 func (e *examination) nodeIsReady(_ context.Context, i int) (string, error) {
 	m := e.machines[i]
-	switch status, found := e.kubeSays[m.Server]; {
+	advice := e.orchestrator().advice(m.Name)
+	switch status, found := e.engineSays[m.Server]; {
 	case !found:
-		return "", doctor.Found("Kubernetes has no node %s", m.Server).
-			WithFix("If it never joined, run the cluster's `kcl create` again. If it was deleted, run `kcl ssh %s -- sudo systemctl restart kubelet`.", m.Name)
-	case !status.Ready:
-		return "", doctor.Found("node %s is not Ready", m.Server).WithEvidence([]string{status.Reason}).
-			WithFix("See `kcl logs %s -u kubelet -u containerd`.", m.Name)
+		name, _ := e.store.Cluster().Spec.Release()
+		return "", doctor.Found("%s has no node %s", name, m.Server).WithFix("%s", advice.missing)
+	case !status.ready:
+		return "", doctor.Found("node %s is not Ready", m.Server).WithEvidence([]string{status.reason}).WithFix("%s", advice.notReady)
 	default:
-		return status.Version, nil
+		return status.version, nil
 	}
 }
 

@@ -45,7 +45,7 @@ func newFleet(store *state.Store, env Env) (*fleet, error) {
 	}
 	for i, m := range all {
 		target := node.Target{
-			Name: m.Name, User: m.os.User, Key: key, Log: env.Log, Via: outside,
+			Name: m.Name, User: m.os.User, Key: key, Log: env.Log, Via: outside, NoConsole: m.BareMetal(),
 			Address:  func() string { return netip.AddrPortFrom(f.address(m), sshPort).String() },
 			HostKeys: func() []string { return store.Node(m.Name).AcceptedHostKeys() },
 		}

@@ -1,14 +1,18 @@
 package lifecycle
 
 import (
+	"context"
 	"net/netip"
 
 	"example.com/kcl/internal/bootstrap"
 	"example.com/kcl/internal/engine"
 	"example.com/kcl/internal/install"
 	"example.com/kcl/internal/kube"
+	"example.com/kcl/internal/node"
+	"example.com/kcl/internal/pki"
 	"example.com/kcl/internal/provision"
 	"example.com/kcl/internal/spec"
+	"example.com/kcl/internal/state"
 )
 
 type kubernetes struct{}
@@ -71,4 +75,38 @@ func (kubernetes) build(c creation, members []member, after []*engine.Step) {
 		last = append(last, c.postBootstrap(m.machine, ready[i]))
 	}
 	b.Verify(proof{c.fleet}, append(last, after...)...)
+}
+
+func (kubernetes) apiURL(address netip.Addr) string { return kube.ServerURL(address) }
+
+func (kubernetes) started(store *state.Store) bool { return store.Cluster().Used["kubeadm"] }
+
+func (kubernetes) nodes(ctx context.Context, f *fleet) (map[string]nodeState, error) {
+	api, err := f.outsideAPI()
+	if err != nil {
+		return nil, err
+	}
+	found, err := api.Nodes(ctx)
+	if err != nil {
+		return nil, err
+	}
+	nodes := map[string]nodeState{}
+	for name, n := range found {
+		nodes[name] = nodeState{ready: n.Ready, reason: n.Reason, version: n.Version}
+	}
+	return nodes, nil
+}
+
+func (kubernetes) certificates(ctx context.Context, ssh *node.Client) (map[string]pki.Pair, error) {
+	return kube.Certificates(ctx, ssh)
+}
+
+func (kubernetes) services() []string { return kube.Services() }
+
+func (kubernetes) advice(name string) advice {
+	return advice{
+		apiDown:  "Its log is in /var/log/pods on " + name + "; see also `kcl logs " + name + " -u kubelet`.",
+		missing:  "If it never joined, run the cluster's `kcl create` again. If it was deleted, run `kcl ssh " + name + " -- sudo systemctl restart kubelet`.",
+		notReady: "See `kcl logs " + name + " -u kubelet -u containerd`.",
+	}
 }

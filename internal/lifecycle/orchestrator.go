@@ -1,13 +1,17 @@
 package lifecycle
 
 import (
+	"context"
 	"net/netip"
 
 	"example.com/kcl/internal/bootstrap"
 	"example.com/kcl/internal/engine"
 	"example.com/kcl/internal/install"
+	"example.com/kcl/internal/node"
+	"example.com/kcl/internal/pki"
 	"example.com/kcl/internal/provision"
 	"example.com/kcl/internal/spec"
+	"example.com/kcl/internal/state"
 )
 
 // orchestrator is the engine that runs a cluster's containers.
@@ -29,7 +33,29 @@ type orchestrator interface {
 	rules(nodes, controlPlane *provision.Group, allowed []netip.Prefix) (onNodes, onControlPlane []provision.Rule)
 	// build adds the phases from cluster to verify, which also waits for after.
 	build(c creation, members []member, after []*engine.Step)
+
+	// apiURL is how clients name the API at the cluster's address.
+	apiURL(address netip.Addr) string
+	// started reports whether a create has come far enough for there to be an API.
+	started(store *state.Store) bool
+	// nodes asks the API, and returns the nodes by their servers' names.
+	nodes(ctx context.Context, f *fleet) (map[string]nodeState, error)
+	// certificates returns those on a control-plane node that the state lacks.
+	certificates(ctx context.Context, ssh *node.Client) (map[string]pki.Pair, error)
+	// services lists the units that every node needs, in the order in which they start.
+	services() []string
+	advice(nodeName string) advice
 }
+
+// nodeState is a node as its engine sees it.
+type nodeState struct {
+	ready           bool
+	reason, version string
+}
+
+// advice is what to do about a node whose API is down, that the engine does not
+// list, or that is not ready.
+type advice struct{ apiDown, missing, notReady string }
 
 func orchestratorOf(c *spec.Cluster) orchestrator {
 	if c.Swarm() {
@@ -39,6 +65,8 @@ func orchestratorOf(c *spec.Cluster) orchestrator {
 }
 
 func (m machine) orchestrator() orchestrator { return orchestratorOf(m.store.Cluster().Spec) }
+
+func (f *fleet) orchestrator() orchestrator { return orchestratorOf(f.store.Cluster().Spec) }
 
 // member is a node on its way into the cluster.
 type member struct {

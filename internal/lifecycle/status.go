@@ -8,13 +8,12 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"example.com/kcl/internal/failure"
-	"example.com/kcl/internal/kube"
 	"example.com/kcl/internal/provision"
 )
 
 const apiStatusTimeout = 4 * time.Second
 
-// Status is a cluster as the cloud and Kubernetes see it now.
+// Status is a cluster as the cloud and its engine see it now.
 type Status struct {
 	Summary
 	// Healthy means verified once, with every server running and every node Ready.
@@ -40,16 +39,16 @@ type NodeStatus struct {
 }
 
 // Status asks the cloud and the cluster. What one of them cannot answer is a
-// problem in the result, not an error. It starts no pod.
+// problem in the result, not an error. It starts no container.
 func (c *Cluster) Status(ctx context.Context) (Status, error) {
 	var (
-		servers           map[string]provision.ServerStatus
-		nodes             map[string]kube.NodeStatus
-		cloudErr, kubeErr error
+		servers             map[string]provision.ServerStatus
+		nodes               map[string]nodeState
+		cloudErr, engineErr error
 	)
 	err := together(
 		func() { servers, cloudErr = c.servers(ctx) },
-		func() { nodes, kubeErr = c.nodes(ctx) },
+		func() { nodes, engineErr = c.nodes(ctx) },
 	)
 	if err != nil {
 		return Status{}, err
@@ -65,9 +64,9 @@ func (c *Cluster) Status(ctx context.Context) (Status, error) {
 		status.Credential += ", with the rights of " + owner
 	}
 	if address := c.store.Address(); address.IsValid() {
-		status.API = kube.ServerURL(address)
+		status.API = c.orchestrator().apiURL(address)
 	}
-	for _, err := range []error{cloudErr, kubeErr} {
+	for _, err := range []error{cloudErr, engineErr} {
 		if err != nil {
 			status.Problems = append(status.Problems, err.Error())
 		}
@@ -81,7 +80,7 @@ func (c *Cluster) Status(ctx context.Context) (Status, error) {
 }
 
 // status takes a nil map to mean that there was no answer.
-func (m machine) status(servers map[string]provision.ServerStatus, nodes map[string]kube.NodeStatus) NodeStatus {
+func (m machine) status(servers map[string]provision.ServerStatus, nodes map[string]nodeState) NodeStatus {
 	row := NodeStatus{Name: m.Name, Pool: m.Pool, Address: m.host().Address, ServerID: m.host().ServerID, Server: "unknown", Node: "unknown"}
 	if server, found := servers[m.Name]; found {
 		row.Server, row.ServerID = server.Status, server.ID
@@ -89,7 +88,7 @@ func (m machine) status(servers map[string]provision.ServerStatus, nodes map[str
 		row.Server = "missing"
 	}
 	if node, found := nodes[m.Server]; found {
-		row.Node, row.Version = map[bool]string{true: "Ready", false: "NotReady"}[node.Ready], node.Version
+		row.Node, row.Version = map[bool]string{true: "Ready", false: "NotReady"}[node.ready], node.version
 	} else if nodes != nil {
 		row.Node = "missing"
 	}
@@ -104,17 +103,13 @@ func (c *Cluster) servers(ctx context.Context) (map[string]provision.ServerStatu
 	return site.Servers(ctx, ownerOf(c.store.Cluster()))
 }
 
-func (c *Cluster) nodes(ctx context.Context) (map[string]kube.NodeStatus, error) {
-	if !c.store.Cluster().Used["kubeadm"] {
-		return map[string]kube.NodeStatus{}, nil
-	}
-	api, err := c.outsideAPI()
-	if err != nil {
-		return nil, err
+func (c *Cluster) nodes(ctx context.Context) (map[string]nodeState, error) {
+	if !c.orchestrator().started(c.store) {
+		return map[string]nodeState{}, nil
 	}
 	ctx, cancel := context.WithTimeout(ctx, apiStatusTimeout)
 	defer cancel()
-	return api.Nodes(ctx)
+	return c.orchestrator().nodes(ctx, c.fleet)
 }
 
 // together runs the functions side by side. Its error is a panic in one of them.

@@ -1,13 +1,18 @@
 package lifecycle
 
 import (
+	"context"
 	"net/netip"
+	"sync"
 
 	"example.com/kcl/internal/bootstrap"
 	"example.com/kcl/internal/engine"
 	"example.com/kcl/internal/install"
+	"example.com/kcl/internal/node"
+	"example.com/kcl/internal/pki"
 	"example.com/kcl/internal/provision"
 	"example.com/kcl/internal/spec"
+	"example.com/kcl/internal/state"
 	"example.com/kcl/internal/swarm"
 )
 
@@ -44,7 +49,10 @@ func (dockerSwarm) rules(nodes, _ *provision.Group, allowed []netip.Prefix) (onN
 	for _, from := range allowed {
 		onControlPlane = append(onControlPlane, provision.Rule{Purpose: "the API", Protocol: "tcp", Port: swarm.APIPort, FromRange: from})
 	}
-	onNodes = []provision.Rule{{Purpose: "overlay networks", Protocol: "udp", Port: swarm.OverlayPort, FromGroup: nodes}}
+	onNodes = []provision.Rule{
+		{Purpose: "overlay networks", Protocol: "udp", Port: swarm.OverlayPort, FromGroup: nodes},
+		{Purpose: "encrypted overlay networks", Protocol: "esp", FromGroup: nodes},
+	}
 	for _, protocol := range []string{"tcp", "udp"} {
 		onNodes = append(onNodes,
 			provision.Rule{Purpose: "Swarm's gossip", Protocol: protocol, Port: swarm.GossipPort, FromGroup: nodes},
@@ -53,8 +61,61 @@ func (dockerSwarm) rules(nodes, _ *provision.Group, allowed []netip.Prefix) (onN
 	return onNodes, onControlPlane
 }
 
-func (dockerSwarm) build(c creation, members []member, _ []*engine.Step) {
+func (dockerSwarm) build(c creation, members []member, after []*engine.Step) {
+	b := swarm.Builder{Graph: c.graph, Cluster: c.spec, Record: c.store, OutsideAPI: c.outsideDocker}
+	ca := c.store.Cluster().Keys[dockerCA]
 	for _, m := range members {
-		c.nodeStep(m.machine, "docker", "Docker", c.ssh[m.Name].Running(swarm.Services()...)).After(m.networked)
+		ssh := c.ssh[m.Name]
+		api := sync.OnceValues(func() (*swarm.API, error) { return swarm.ConnectThrough(ssh, ca) })
+		b.Machines = append(b.Machines, swarm.Machine{Node: m.Node, SSH: ssh, API: api, Host: m.dockerHost, Networked: m.networked})
+	}
+	built := b.Build()
+	var last []*engine.Step
+	for i, m := range members {
+		last = append(last, c.postBootstrap(m.machine, built.Ready[i].Step))
+	}
+	built.Verify(proof{c.fleet}, append(last, after...)...)
+}
+
+// outsideDocker is made anew each time: a dashboard may outlive a floating IP.
+func (f *fleet) outsideDocker() (*swarm.API, error) {
+	var dial node.DialFunc
+	if f.bastion != nil {
+		dial = f.bastion.Dial
+	}
+	return swarm.Connect(f.store.Address(), f.store.Cluster().Keys[dockerCA], dial)
+}
+
+func (dockerSwarm) apiURL(address netip.Addr) string { return swarm.ServerURL(address) }
+
+func (dockerSwarm) started(store *state.Store) bool { return store.Cluster().Used["swarm"] }
+
+func (dockerSwarm) nodes(ctx context.Context, f *fleet) (map[string]nodeState, error) {
+	api, err := f.outsideDocker()
+	if err != nil {
+		return nil, err
+	}
+	found, err := api.Nodes(ctx)
+	if err != nil {
+		return nil, err
+	}
+	nodes := map[string]nodeState{}
+	for name, n := range found {
+		nodes[name] = nodeState{ready: n.Ready, reason: n.Reason, version: n.Version}
+	}
+	return nodes, nil
+}
+
+// certificates has none to add: Swarm renews those that it makes.
+func (dockerSwarm) certificates(context.Context, *node.Client) (map[string]pki.Pair, error) {
+	return map[string]pki.Pair{}, nil
+}
+
+func (dockerSwarm) services() []string { return swarm.Services() }
+
+func (dockerSwarm) advice(name string) advice {
+	logs := "See `kcl logs " + name + " -u docker`."
+	return advice{
+		apiDown: logs + " More than half of the managers must run, and reach each other.", missing: createAgain + ", which joins it.", notReady: logs,
 	}
 }

@@ -13,13 +13,13 @@ import (
 
 // List writes a table of clusters.
 func List(w io.Writer, clusters []lifecycle.Summary) {
-	rows := [][]string{{"NAME", "ID", "CLOUD", "REGION", "VERSION", "NODES", "STATE", "CREATED"}}
+	rows := [][]string{{"NAME", "ID", "CLOUD", "REGION", "VERSION", "NODES", "STATE", "CREATED", "ENGINE"}}
 	for _, c := range clusters {
 		state := "unfinished"
 		if c.Verified {
 			state = "created"
 		}
-		rows = append(rows, []string{c.Name, c.ID, c.Cloud, c.Region, c.Version, strconv.Itoa(c.Nodes), state, c.Created.Local().Format(time.DateOnly)})
+		rows = append(rows, []string{c.Name, c.ID, c.Cloud, c.Region, c.Version, strconv.Itoa(c.Nodes), state, c.Created.Local().Format(time.DateOnly), c.Engine})
 	}
 	table(w, "", rows)
 }
@@ -43,7 +43,7 @@ func Status(w io.Writer, s lifecycle.Status) {
 		{"Credential", s.Credential},
 	})
 	fmt.Fprintln(w)
-	rows := [][]string{{"NODE", "POOL", "ADDRESS", "SERVER", "KUBERNETES", "VERSION"}}
+	rows := [][]string{{"NODE", "POOL", "ADDRESS", "SERVER", strings.ToUpper(s.EngineName()), "VERSION"}}
 	for _, n := range s.Nodes {
 		address := "-"
 		if n.Address.IsValid() {

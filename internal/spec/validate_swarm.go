@@ -3,6 +3,7 @@ package spec
 import (
 	"fmt"
 	"net/url"
+	"reflect"
 	"slices"
 	"strings"
 )
@@ -32,7 +33,7 @@ func (v *validator) engine() {
 		v.swarm()
 	case EngineKubernetes:
 		v.kubernetesVersion()
-		v.foreign("components.docker", "Remove it, or write `engine: swarm`.")
+		drop(v, "components.docker", &v.Components.Docker, "Remove it, or write `engine: swarm`.")
 		if v.ControlPlane.Count != 1 {
 			v.report("controlPlane.count", "Write 1.", "this release makes one control-plane node, not %d", v.ControlPlane.Count)
 		}
@@ -67,38 +68,38 @@ func (v *validator) docker() {
 	}
 }
 
-// dropKubernetes refuses Kubernetes' fields in the user's file, and forgets
-// those of the defaults, which serve clusters of both engines.
 func (v *validator) dropKubernetes() {
-	const remove = "Remove it."
-	v.foreign("version", "Remove it; components.docker.version chooses Docker's.")
-	for _, field := range []string{"addons", "kubeadm", "kubelet", "kubeProxy", "containerd"} {
-		v.foreign(field, remove)
+	const remove, useLabels = "Remove it.", "Use labels, and give services a constraint."
+	drop(v, "version", &v.Version, "Remove it; components.docker.version chooses Docker's.")
+	drop(v, "addons", &v.Addons, remove)
+	drop(v, "kubeadm", &v.Kubeadm, remove)
+	drop(v, "kubelet", &v.Kubelet, remove)
+	drop(v, "kubeProxy", &v.KubeProxy, remove)
+	drop(v, "containerd", &v.Containerd, remove)
+	c := v.Components
+	for name, pin := range map[string]*Release{"containerd": &c.Containerd, "runc": &c.Runc, "cni": &c.CNI} {
+		drop(v, "components."+name, pin, "Remove it; Docker's release holds all that it needs.")
 	}
-	for _, name := range []string{"containerd", "runc", "cni", "kubeadm", "kubelet", "kubectl", "coredns", "pause"} {
-		v.foreign("components."+name, remove)
+	for name, source := range map[string]*Source{"kubeadm": &c.Kubeadm, "kubelet": &c.Kubelet, "kubectl": &c.Kubectl} {
+		drop(v, "components."+name, source, remove)
 	}
-	v.Version, v.Addons = "", Addons{}
-	v.Kubeadm, v.Kubelet, v.KubeProxy, v.Containerd = nil, nil, nil, nil
+	drop(v, "components.coredns", &c.CoreDNS, remove)
+	drop(v, "components.pause", &c.Pause, remove)
 
-	const useLabels = "Use labels, and give services a constraint."
-	v.foreign("taints", useLabels)
-	v.foreign("controlPlane.taints", useLabels)
-	v.Taints, v.ControlPlane.Taints = nil, nil
+	drop(v, "taints", &v.Taints, useLabels)
+	drop(v, "controlPlane.taints", &v.ControlPlane.Taints, useLabels)
 	v.Workers = slices.Clone(v.Workers) // The defaults may share it.
 	for i := range v.Workers {
-		if v.Workers[i].Taints != nil {
-			v.foreign(fmt.Sprintf("workers[%d].taints", i), useLabels)
-		}
-		v.Workers[i].Taints = nil
+		drop(v, fmt.Sprintf("workers[%d].taints", i), &v.Workers[i].Taints, useLabels)
 	}
 }
 
-// foreign reports a field of the other engine, if the user's own file sets it.
-// That file is the last layer, so it is the one that placed the root.
-func (v *validator) foreign(field, fix string) {
-	if at, written := v.positions[field]; written && at.File == v.positions[""].File {
+// drop forgets a field of the other engine, since defaults serve clusters of
+// both. In the user's own file, which is the last to place the root, it is a mistake.
+func drop[T any](v *validator, field string, value *T, fix string) {
+	if at, written := v.positions[field]; written && at.File == v.positions[""].File && !reflect.ValueOf(*value).IsZero() {
 		name, _ := v.Release()
 		v.report(field, fix, "this means nothing to %s", name)
 	}
+	*value = *new(T)
 }

@@ -54,7 +54,7 @@ func (b *clusterBoard) banner(f frame, width int) string {
 	case b.seen.IsZero():
 		return look.Fit("", width)
 	}
-	return look.Fit(f.Faint.Render(report.Clean(fmt.Sprintf(" Kubernetes %s at %s · credential: %s", b.Version, cmp.Or(b.API, "no address yet"), b.Credential))), width)
+	return look.Fit(f.Faint.Render(report.Clean(fmt.Sprintf(" %s %s at %s · credential: %s", b.EngineName(), b.Version, cmp.Or(b.API, "no address yet"), b.Credential))), width)
 }
 
 func (b *clusterBoard) panels(f frame) []panel {
@@ -101,7 +101,7 @@ func (b *clusterBoard) nodeRows(f frame, count int) (rows []string) {
 	}
 	if count > 1 {
 		count--
-		rows = append(rows, f.Faint.Render(columns(look.Fit("  NODE", len(f.nodes[len(f.nodes)-1].Name)+2), "ADDRESS", "SERVER", "KUBERNETES", "FLANNEL LEASE", "POOL")))
+		rows = append(rows, f.Faint.Render(columns(look.Fit("  NODE", len(f.nodes[len(f.nodes)-1].Name)+2), "ADDRESS", "SERVER", strings.ToUpper(b.EngineName()), "FLANNEL LEASE", "POOL")))
 	}
 	focus := slices.IndexFunc(b.Nodes, func(n lifecycle.NodeStatus) bool { return n.Server != "ACTIVE" || n.Node != "Ready" })
 	for i, end := f.nodeWindow(count, focus); i < end; i++ {

@@ -1,0 +1,71 @@
+package lifecycle
+
+import (
+	"fmt"
+	"os"
+	"path/filepath"
+	"time"
+
+	"example.com/kcl/internal/failure"
+	"example.com/kcl/internal/pki"
+	"example.com/kcl/internal/swarm"
+)
+
+const (
+	dockerDir = "docker"
+	// dockerRenewal is the least time that a user's certificate has left when it is handed out.
+	dockerRenewal = 180 * 24 * time.Hour
+)
+
+// DockerEnv is the environment of a docker client. Its JSON names are the variables'.
+type DockerEnv struct {
+	Host      string `json:"DOCKER_HOST"`
+	TLSVerify string `json:"DOCKER_TLS_VERIFY"`
+	CertPath  string `json:"DOCKER_CERT_PATH"`
+}
+
+// DockerEnv writes an administrator's certificate in the state's folder, and
+// returns the variables that use it.
+func (c *Cluster) DockerEnv() (DockerEnv, error) {
+	record := c.store.Cluster()
+	if !record.Spec.Swarm() {
+		return DockerEnv{}, failure.New(failure.BadInput, "cluster %s runs Kubernetes, which has no Docker to point at", record.Name).
+			WithFix("Use `kcl kubeconfig -c %s`.", record.Name)
+	}
+	if !c.store.Address().IsValid() {
+		return DockerEnv{}, c.unfinished("address")
+	}
+	dir, err := filepath.Abs(filepath.Join(c.store.Dir(), dockerDir))
+	if err != nil {
+		return DockerEnv{}, err
+	}
+	client, err := c.dockerClient(dir)
+	for name, text := range map[string]string{"ca.pem": record.Keys[dockerCA].Cert, "cert.pem": client.Cert, "key.pem": client.Key} {
+		if err == nil {
+			_, err = c.store.WriteFile(filepath.Join(dockerDir, name), []byte(text))
+		}
+	}
+	return DockerEnv{Host: swarm.ServerURL(c.store.Address()), TLSVerify: "1", CertPath: dir}, err
+}
+
+// dockerClient keeps a pair that is still good, since another shell's docker may
+// be between reading its two files.
+func (c *Cluster) dockerClient(dir string) (pki.Pair, error) {
+	// A file that cannot be read is replaced.
+	cert, _ := os.ReadFile(filepath.Join(dir, "cert.pem"))
+	key, _ := os.ReadFile(filepath.Join(dir, "key.pem"))
+	saved := pki.Pair{Cert: string(cert), Key: string(key)}
+	if expires, _ := saved.Expires(); saved.Satisfies(swarm.ClientRequest()) && expires.Sub(c.env.now()) > dockerRenewal {
+		return saved, nil
+	}
+	return c.store.Cluster().Keys[dockerCA].Issue(swarm.ClientRequest())
+}
+
+// DockerEnvNote says what else it takes to use the variables, or is empty.
+func (c *Cluster) DockerEnvNote() string {
+	if c.bastion == nil {
+		return ""
+	}
+	return fmt.Sprintf("The API is behind the bastion. From outside, run `kcl ssh --config > ssh_config` and "+
+		"`ssh -F ssh_config -N -L %[1]d:127.0.0.1:%[1]d %[2]s`, and set DOCKER_HOST=tcp://127.0.0.1:%[1]d.", swarm.APIPort, c.machines[0].Server)
+}
