@@ -97,7 +97,7 @@ func (c creation) seedOutside() *engine.Step {
 	})
 	return c.graph.Add(engine.Step{
 		ID: "flannel-config", Title: "flannel's config in the outside etcd", Phase: phaseFlannel,
-		Fix: "Check that node-0 reaches flannel.etcdEndpoints, then run the same command again.",
+		Fix: "Let node-0 reach that etcd, or put the right flannel.etcdEndpoints in the file. Then run the same command again.",
 		Check: func(ctx context.Context) (verdict engine.Verdict, err error) {
 			err = c.withOutsideEtcd(func(client *etcd.Client) (err error) {
 				if err := c.prefixIsFree(ctx, client); err != nil {
