@@ -14,7 +14,7 @@ if ! can_boot_nodes; then
 fi
 
 prepare_for_nodes
-scripts/need.sh openssh-client
+scripts/need.sh openssh-client shellcheck
 make -s build
 bin/kcl sandbox build
 bin/kcl sandbox build --containerd upstream

@@ -47,7 +47,7 @@ func (b Builder) join(m Machine, joinable *engine.Step) *engine.Step {
 // runJoin gives the node a token of its own, and takes it back afterwards.
 func (b Builder) runJoin(ctx context.Context, api *API, m Machine) (err error) {
 	id, secret := strings.ToLower(rand.Text()[:6]), strings.ToLower(rand.Text()[:16])
-	config, err := kubeadmJoin(b.Cluster, m.Host())
+	config, err := JoinConfig(b.Cluster, m.Host())
 	if err != nil {
 		return err
 	}

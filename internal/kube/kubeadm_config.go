@@ -109,9 +109,9 @@ func extend(base, extra object) object {
 	return merged
 }
 
-// kubeadmJoin finds the cluster through a file that holds its CA, so a worker
-// trusts nothing that it hears on the network.
-func kubeadmJoin(cluster *spec.Cluster, host Host) (string, error) {
+// JoinConfig is kubeadm's config for a worker. It finds the cluster through a file that holds its CA,
+// so a worker trusts nothing that it hears on the network.
+func JoinConfig(cluster *spec.Cluster, host Host) (string, error) {
 	registration := nodeRegistration(host)
 	registerTaints(registration, cluster, host)
 	// An interrupted join leaves these behind.

@@ -3,9 +3,11 @@ package lifecycle
 import (
 	"flag"
 	"fmt"
+	"maps"
 	"os"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strings"
 	"testing"
 
@@ -32,7 +34,12 @@ func goldenMachines(t *testing.T, name string) []machine {
 	file := must(os.Open(filepath.Join(goldenDir, name+".yaml")))
 	defer file.Close()
 	resolved := must(spec.Resolve(spec.Defaults(), nil, must(spec.Parse(name, file))))
-	all := must(placeholders(resolved, guessChoices(resolved, "amd64")))
+	return settle(t, must(placeholders(resolved, guessChoices(resolved, "amd64"))))
+}
+
+// settle gives placeholders what a create would have by the time it boots them.
+func settle(t *testing.T, all []machine) []machine {
+	t.Helper()
 	if err := all[0].store.Update(func(c *state.Cluster) { c.ID, c.ProxyPassword = "0123456789abcdef", `p@ss "$word"` }); err != nil {
 		t.Fatal(err)
 	}
@@ -43,7 +50,11 @@ func goldenMachines(t *testing.T, name string) []machine {
 func golden(t *testing.T, name, text string) {
 	t.Helper()
 	text = regexp.MustCompile(`(?s)-----BEGIN ([A-Z ]+)-----.*?-----END [A-Z ]+-----`).ReplaceAllString(text, "<$1>")
-	text = regexp.MustCompile(`ssh-ed25519 \S+`).ReplaceAllString(text, "<SSH PUBLIC KEY>")
+	compareGolden(t, name, regexp.MustCompile(`ssh-ed25519 \S+`).ReplaceAllString(text, "<SSH PUBLIC KEY>"))
+}
+
+func compareGolden(t *testing.T, name, text string) {
+	t.Helper()
 	path := filepath.Join(goldenDir, name)
 	if *update {
 		if err := os.WriteFile(path, []byte(text), 0o644); err != nil {
@@ -81,8 +92,7 @@ func wholeBootstrap(t *testing.T, m machine) bootstrap.Config {
 
 func TestGoldenBootstrap(t *testing.T) {
 	plain, custom := goldenMachines(t, "plain"), goldenMachines(t, "custom")
-	golden(t, "plain-worker.cloud-config", string(must(plain[1].userData())))
-	// Each listing holds only what the one before it does not.
+	// Each listing holds only what the one before it, or a worker's user-data, does not.
 	controlPlane := wholeBootstrap(t, plain[0])
 	golden(t, "plain-control-plane.txt", listing(controlPlane, must(plain[1].earlyBootstrap())))
 	golden(t, "custom-control-plane.txt", listing(wholeBootstrap(t, custom[0]), controlPlane))
@@ -92,8 +102,8 @@ func TestEveryAssetIsPartOfAGoldenBootstrap(t *testing.T) {
 	// These are sent when they are needed, and the end-to-end suite runs them.
 	used := map[string]bool{"../node/assets/sync.sh": true, "../kube/assets/verify.sh": true, "../doctor/assets/vitals.sh": true}
 	installed := map[string]bool{}
-	for _, name := range []string{"plain", "custom"} {
-		for _, f := range wholeBootstrap(t, goldenMachines(t, name)[0]).AllFiles() {
+	for _, m := range append(slices.Collect(maps.Values(everySystem(t))), goldenMachines(t, "custom")[0]) {
+		for _, f := range wholeBootstrap(t, m).AllFiles() {
 			installed[f.Content] = true
 		}
 	}

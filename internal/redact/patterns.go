@@ -57,6 +57,7 @@ func linePatterns() []pattern {
 		value = `(?:\\".*?\\"|"(?:[^"\\\n]|\\.)*"|'[^'\n]*'|\S+)`
 
 		bootstrapToken = `\b[a-z0-9]{6}\.[a-z0-9]{16}\b`
+		swarmToken     = `SWM(?:TKN|KEY)-[\w+/-]+`
 		jwt            = `eyJ[\w-]{6,}\.[\w-]{6,}\.[\w-]*`
 		keystoneToken  = `gAAAAA[\w-]{20,}=*`
 		urlLogin       = `(://)[^\s/"]+@`
@@ -64,6 +65,7 @@ func linePatterns() []pattern {
 	)
 	return []pattern{
 		{hasRun(16), replace(bootstrapToken, Mark)},
+		{has("swmtkn-", "swmkey-"), replace(swarmToken, Mark)},
 		{has("eyj"), replace(jwt, Mark)},
 		{has("gaaaaa"), replace(keystoneToken, Mark)},
 		{has("@"), replace(urlLogin, "${1}"+Mark+"@")},

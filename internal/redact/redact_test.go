@@ -34,6 +34,7 @@ func TestWhatLooksLikeASecretGoes(t *testing.T) {
 		"join with abcdef.0123456789abcdef now":         "join with # now",
 		"got eyJhbGciOiJub25lIn0.eyJzdWIiOiJ4In0.c2ln.": "got #.",
 		"using gAAAAABlmnopqrstuvwxyz_0123-456789= ok":  "using # ok",
+		"join with SWMTKN-1-3pu6-7p73s1 now":            "join with # now",
 		"OS_PASSWORD=hunter2 next":                      "OS_PASSWORD=# next",
 		`{"password": "two \" words", "user": "me"}`:    `{"password": #, "user": "me"}`,
 		`msg="{\"secret\":\"two words\"}"`:              `msg="{\"secret\":#}"`,

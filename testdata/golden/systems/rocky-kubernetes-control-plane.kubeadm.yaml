@@ -1,0 +1,50 @@
+apiVersion: kubeadm.k8s.io/v1beta4
+bootstrapTokens:
+- ttl: 1s
+kind: InitConfiguration
+localAPIEndpoint:
+  advertiseAddress: 10.0.0.2
+  bindPort: 6443
+nodeRegistration:
+  criSocket: unix:///run/containerd/containerd.sock
+  imagePullSerial: false
+  kubeletExtraArgs:
+  - name: node-ip
+    value: 10.0.0.2
+  - name: node-labels
+    value: kcl/pool=control-plane
+  - name: provider-id
+    value: openstack:///00000000-0000-4000-8000-000000000000
+  name: demo-node-0
+---
+apiServer:
+  certSANs:
+  - 192.0.2.1
+apiVersion: kubeadm.k8s.io/v1beta4
+clusterName: demo
+controlPlaneEndpoint: api.kcl.internal:6443
+controllerManager:
+  extraArgs:
+  - name: allocate-node-cidrs
+    value: "false"
+encryptionAlgorithm: ECDSA-P256
+etcd:
+  external:
+    caFile: /etc/kubernetes/pki/etcd/ca.crt
+    certFile: /etc/kubernetes/pki/apiserver-etcd-client.crt
+    endpoints:
+    - https://127.0.0.1:2379
+    keyFile: /etc/kubernetes/pki/apiserver-etcd-client.key
+kind: ClusterConfiguration
+kubernetesVersion: v1.34.3
+networking:
+  podSubnet: 10.244.0.0/16
+  serviceSubnet: 10.96.0.0/12
+---
+apiVersion: kubelet.config.k8s.io/v1beta1
+cgroupDriver: systemd
+failSwapOn: false
+kind: KubeletConfiguration
+---
+apiVersion: kubeproxy.config.k8s.io/v1alpha1
+kind: KubeProxyConfiguration
