@@ -74,6 +74,8 @@ func (c *chooser) choose() {
 			c.machine(pool)
 		}
 	}
+	c.pins()
+	c.packageMirror()
 }
 
 func (c *chooser) report(field string, err error) {

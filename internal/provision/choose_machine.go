@@ -56,7 +56,6 @@ func (c *chooser) image(pool spec.Pool) state.Image {
 	}
 	c.Images[pool.Image] = image
 	c.system(pool, image)
-	c.pins()
 	return image
 }
 

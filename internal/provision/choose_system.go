@@ -30,6 +30,21 @@ func (c *chooser) system(pool spec.Pool, image state.Image) {
 	}
 }
 
+// packageMirror refuses one archive for two systems.
+func (c *chooser) packageMirror() {
+	var systems []string
+	for _, pool := range c.file.Pools() {
+		os, _ := distro.Lookup(cmp.Or(pool.OS, c.Images[pool.Image].OS)) // An unknown one installs nothing.
+		if pool.Count > 0 && os.Packages.Manager != "" && !slices.Contains(systems, os.Name) {
+			systems = append(systems, os.Name)
+		}
+	}
+	if mirror := c.file.Mirrors.Packages; len(systems) > 1 && mirror != "" && !strings.Contains(mirror, "{os}") {
+		c.report("mirrors.packages", refuse("Write {os} where the address names the system, as in https://mirror.example.org/{os}.",
+			"this is the archive of one system, and the pools have %s", strings.Join(systems, " and ")))
+	}
+}
+
 // pins refuses one file for two kinds of processor.
 func (c *chooser) pins() {
 	architectures := map[string]bool{}
