@@ -15,7 +15,7 @@ import (
 
 const (
 	reconnectEvery = time.Second
-	// reconnectFor is how long a followed node may be away, as in a reboot.
+	// reconnectFor is how long a followed node may be away, as in a reboot. Bare metal gets longer.
 	reconnectFor = 15 * time.Minute
 	// journalsAtOnce bounds the journals that are read, not those that are followed.
 	journalsAtOnce = 16
@@ -40,7 +40,7 @@ type Logs struct {
 }
 
 // Logs reads nodes' journals, merged by time. For a node whose SSH is down it
-// gives Nova's console log.
+// gives Nova's console log, which bare metal lacks.
 func (c *Cluster) Logs(ctx context.Context, logs Logs) error {
 	targets, err := c.named(logs.Nodes)
 	if err != nil {
@@ -117,24 +117,43 @@ func (r *logReader) read(ctx context.Context, m machine) error {
 	switch {
 	case err != nil:
 		return err
+	case r.logs.Console && m.BareMetal():
+		return r.skipConsole(m)
 	case r.logs.Console:
 		return r.console(ctx, m)
 	}
 	if err := client.Connect(ctx); failure.Is(err, failure.Transient) && ctx.Err() == nil {
-		r.note("%v. This is its console log instead.", err)
-		if err := r.console(ctx, m); !r.logs.Query.Follow {
+		if err := r.fallBack(ctx, m, err); !r.logs.Query.Follow {
 			return err
 		}
 	}
 	if r.logs.Query.Follow {
-		return r.follow(ctx, client)
+		return r.follow(ctx, client, max(reconnectFor, m.bootTimeout()))
 	}
 	return client.Journal(ctx, r.logs.Query, func(entry LogEntry) error { return r.emit(entry) })
 }
 
+// fallBack shows the console of a node whose SSH is down, if it has one.
+func (r *logReader) fallBack(ctx context.Context, m machine, down error) error {
+	if m.BareMetal() {
+		return down
+	}
+	r.note("%v. This is its console log instead.", down)
+	return r.console(ctx, m)
+}
+
+// skipConsole is an error unless the node is only one of all, and another has a console.
+func (r *logReader) skipConsole(m machine) error {
+	if len(r.logs.Nodes) > 0 || !slices.ContainsFunc(r.machines, func(other machine) bool { return !other.BareMetal() }) {
+		return m.noConsole()
+	}
+	r.note("%v.", m.noConsole())
+	return nil
+}
+
 // follow goes on from the last entry's cursor after a lost connection, so that
 // no line is lost or repeated.
-func (r *logReader) follow(ctx context.Context, client *node.Client) error {
+func (r *logReader) follow(ctx context.Context, client *node.Client, patience time.Duration) error {
 	query := r.logs.Query
 	for {
 		err := client.Follow(ctx, &query, func(entry LogEntry) error { return r.emit(entry) })
@@ -142,14 +161,14 @@ func (r *logReader) follow(ctx context.Context, client *node.Client) error {
 			return err
 		}
 		r.note("Waiting for %s to answer again.", client.Name)
-		if err := reconnect(ctx, client); err != nil {
+		if err := reconnect(ctx, client, patience); err != nil {
 			return err
 		}
 	}
 }
 
-func reconnect(ctx context.Context, client *node.Client) error {
-	for deadline := time.Now().Add(reconnectFor); ; {
+func reconnect(ctx context.Context, client *node.Client, patience time.Duration) error {
+	for deadline := time.Now().Add(patience); ; {
 		select {
 		case <-ctx.Done():
 			return ctx.Err()

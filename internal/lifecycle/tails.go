@@ -66,12 +66,15 @@ func (t *Tails) Follow(ctx context.Context, nodeName string, line func(LogEntry)
 		return
 	}
 	tail := &tail{Tails: t, machine: m, line: line, query: LogQuery{Lines: tailBacklog}}
+	if m.BareMetal() && m.blank() {
+		line(LogEntry{Node: m.Name, Time: time.Now(), Source: "kcl", Priority: node.PriorityInfo, Message: "bare metal has no console log; the journal follows once SSH is up"})
+	}
 	for ctx.Err() == nil {
 		if record := m.store.Node(m.Name); record.HostKey.Public != "" && record.OneTimeKey.Public == "" {
 			tail.journal(ctx)
 		}
 		t.booting.Add(1)
-		if tail.query.After == "" {
+		if tail.query.After == "" && !m.BareMetal() {
 			tail.readConsole(ctx)
 		}
 		select {

@@ -46,9 +46,13 @@ func (p *Project) Choose(ctx context.Context, file *spec.Resolved, before state.
 	var (
 		storage   *Storage
 		canSpread bool
+		types     map[string]string
 	)
 	calls := []func(context.Context) error{into(&canSpread, p.canSpread), func(ctx context.Context) error {
 		c.Quotas = p.Quotas(ctx, c.bootsFromVolumes())
+		return ctx.Err()
+	}, func(ctx context.Context) error {
+		types = p.flavorTypes(ctx, c.Flavors)
 		return ctx.Err()
 	}}
 	if c.bootsFromVolumes() {
@@ -61,6 +65,7 @@ func (p *Project) Choose(ctx context.Context, file *spec.Resolved, before state.
 		c.volumes(storage)
 	}
 	c.spread(canSpread)
+	c.serverTypes(types)
 	return c.Chosen, nil
 }
 

@@ -7,10 +7,11 @@ import (
 )
 
 // spread settles which pools get a server group. Left to kcl, a pool goes
-// without one where it could not have one, and the user is told.
+// without one where it could not have one, and the user is told. Bare metal needs none.
 func (c *chooser) spread(novaCan bool) {
 	mode := c.file.AntiAffinity
-	if mode == spec.AntiAffinitySoft && !novaCan {
+	anyVirtual := slices.ContainsFunc(c.file.Nodes(), func(n spec.Node) bool { return !n.BareMetal() })
+	if mode == spec.AntiAffinitySoft && !novaCan && anyVirtual {
 		c.report("antiAffinity", refuse("Remove it.", "this Nova has no soft anti-affinity"))
 	}
 	groups, members := c.quota(QuotaServerGroups), c.quota(QuotaMembers)
@@ -20,7 +21,7 @@ func (c *chooser) spread(novaCan bool) {
 			continue // A server cannot join a group later.
 		}
 		groups.Needed, members.Needed = groups.Needed+1, pool.Count
-		chosen.Spread = novaCan && (mode == spec.AntiAffinitySoft || mode == spec.AntiAffinityAuto)
+		chosen.Spread = novaCan && !pool.BareMetal() && (mode == spec.AntiAffinitySoft || mode == spec.AntiAffinityAuto)
 		if chosen.Spread && mode == spec.AntiAffinityAuto && (groups.Short() || members.Short()) {
 			chosen.Spread = false
 			c.warn("antiAffinity", refuse("Ask for more quota, or write `antiAffinity: none`.",

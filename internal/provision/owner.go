@@ -24,6 +24,8 @@ const (
 	metaCluster = "kcl-cluster"
 	metaID      = "kcl-id"
 	metaNode    = "kcl-node"
+	// metaType is on bare metal alone, so that a deletion with no state knows to be patient.
+	metaType = "kcl-server-type"
 )
 
 // Owner is the cluster that a resource belongs to.

@@ -16,6 +16,8 @@ type replacements struct {
 	// requested is true once this run has asked for one.
 	requested bool
 	replaced  int
+	// hint comes before the advice.
+	hint string
 }
 
 // replace removes something that failed before it held any data, so that the
@@ -26,7 +28,7 @@ func (r *replacements) replace(what, fault string, remove func(context.Context) 
 	}
 	if r.replaced == maxReplacements {
 		return engine.Verdict{}, failure.New(failure.Failed, "%s failed to build %d times: %s", what, maxReplacements+1, fault).
-			WithFix("Mend the cause, or choose another flavor, image or zone. Then run the same command again, which replaces it.")
+			WithFix("%sMend the cause, or choose another flavor, image or zone. Then run the same command again, which replaces it.", r.hint)
 	}
 	summary := fmt.Sprintf("replace %s (%d of %d), which failed to build: %s", what, r.replaced+1, maxReplacements, fault)
 	return engine.Destroy(summary, func(ctx context.Context) error {

@@ -9,6 +9,7 @@ import (
 	"github.com/gophercloud/gophercloud/v2/openstack/compute/v2/servers"
 
 	"example.com/kcl/internal/cloud"
+	"example.com/kcl/internal/failure"
 )
 
 const serverTimeout = 15 * time.Minute
@@ -84,5 +85,9 @@ func (p *Project) unlisted(ctx context.Context, id string) ([]servers.Server, er
 // Console returns a server's console log.
 func (p *Project) Console(ctx context.Context, serverID string) (string, error) {
 	text, err := servers.ShowConsoleOutput(ctx, p.session.Compute, serverID, servers.ShowConsoleOutputOpts{}).Extract()
+	if cloud.Status(err) == http.StatusNotImplemented {
+		return "", failure.New(failure.Failed, "Nova keeps no console log of this server, as is usual for bare metal").
+			WithFix("Its screen is for the cloud's operator to see.")
+	}
 	return text, cloud.Explain(err)
 }

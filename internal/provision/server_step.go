@@ -50,10 +50,13 @@ type serverStep struct {
 // Server makes a node's server, waits until it runs, and gives its ID.
 func (b Builder) Server(server Server) engine.Out[string] {
 	step := b.Graph.Add(engine.Step{
-		ID: "server/" + server.Node.Name, Title: "Server", Phase: PhaseServers, Node: server.Node.Name, Timeout: serverTimeout,
+		ID: "server/" + server.Node.Name, Title: "Server", Phase: PhaseServers, Node: server.Node.Name, Timeout: serverPatience(server.Node.ServerType),
 		Fix: "See `openstack server show " + server.Node.Server + "`, then run the same command again.",
 	})
 	s := &serverStep{Builder: b, Server: server, volumeID: optional(step, server.Volume), groupID: optional(step, server.Group)}
+	if server.Node.BareMetal() {
+		s.hint = "Bare metal needs a free machine, which one that was just given back is not until it is cleaned, and a network that it is wired to (network.existing). "
+	}
 	for _, port := range server.Ports {
 		s.nics = append(s.nics, engine.Input(step, port))
 	}
@@ -182,8 +185,12 @@ func (s *serverStep) create(ctx context.Context) error {
 		// The volume outlives the server, so that one that fails to build does not take it along.
 		opts.ImageRef, opts.BlockDevice = "", []servers.BlockDevice{{UUID: id, SourceType: servers.SourceVolume, DestinationType: servers.DestinationVolume}}
 	}
-	if s.ConfigDrive {
+	// Bare metal is often out of the metadata service's reach.
+	if s.ConfigDrive || s.Node.BareMetal() {
 		opts.ConfigDrive = new(true)
+	}
+	if s.Node.BareMetal() {
+		opts.Metadata[metaType] = spec.ServerBareMetal
 	}
 	if s.session.TagsServers() {
 		opts.Tags = []string{metaID + "=" + s.Owner.ID}

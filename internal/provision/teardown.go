@@ -45,12 +45,16 @@ type teardown struct {
 	err error
 }
 
-func ownedLabels[T any](ctx context.Context, t *teardown, s *shelf[T]) (labels []label) {
+func ownedItems[T any](ctx context.Context, t *teardown, s *shelf[T]) []T {
 	items, err := s.owned(ctx, t.Owner)
 	if t.err == nil {
 		t.err = err
 	}
-	for _, item := range items {
+	return items
+}
+
+func ownedLabels[T any](ctx context.Context, t *teardown, s *shelf[T]) (labels []label) {
+	for _, item := range ownedItems(ctx, t, s) {
 		labels = append(labels, s.label(item))
 	}
 	return labels
@@ -76,8 +80,11 @@ func stepID(kind, id string) string {
 }
 
 func (t *teardown) removeServers(ctx context.Context) (steps []*engine.Step) {
-	for _, l := range ownedLabels(ctx, t, t.servers) {
-		step := t.Graph.Add(engine.Step{ID: stepID("server", l.id), Title: "server " + l.name, Phase: PhaseServers, Timeout: serverTimeout})
+	for _, server := range ownedItems(ctx, t, t.servers) {
+		l := t.servers.label(server)
+		step := t.Graph.Add(engine.Step{
+			ID: stepID("server", l.id), Title: "server " + l.name, Phase: PhaseServers, Timeout: serverPatience(server.Metadata[metaType]),
+		})
 		accepted := false
 		step.Check = func(ctx context.Context) (engine.Verdict, error) {
 			t.servers.expire(pollAge)

@@ -19,6 +19,7 @@ func profiles() map[string]func(*Options) {
 		"old-nova":          func(o *Options) { o.Microversion = "2.12" },
 		"provider-network":  func(o *Options) { o.Network.Provider = true },
 		"existing-network":  func(o *Options) { o.ExistingNetworks = true },
+		"baremetal":         func(o *Options) { o.BareMetal = true },
 		"bastion":           func(o *Options) { o.Bastion, o.Quota = true, map[string]int{"floatingip": 1} },
 		"no-port-security":  func(o *Options) { o.Network.NoPortSecurity = true },
 		"port-security-off": func(o *Options) { o.Network.PortSecurityOff = true },

@@ -22,6 +22,8 @@ type Services struct {
 	HostsPerZone int
 	// ZeroDisk leaves every flavor without a disk.
 	ZeroDisk bool
+	// BareMetal adds the flavor bm.medium, whose servers are treated as Ironic's are.
+	BareMetal bool
 	// Microversion is the newest that Nova knows. The default is 2.93.
 	Microversion string
 	// NoCinder and NoOctavia leave a service out.
@@ -80,7 +82,7 @@ func newRegion(o Options, identity *keystone.Service, network *neutron.Service, 
 	}
 	r.nova = nova.New(nova.Config{
 		Auth: identity, Network: network, Images: images, Volumes: volumes, Driver: o.Driver,
-		Zones: o.Zones, HostsPerZone: o.HostsPerZone, ZeroDisk: o.ZeroDisk, Microversion: o.Microversion,
+		Zones: o.Zones, HostsPerZone: o.HostsPerZone, ZeroDisk: o.ZeroDisk, BareMetal: o.BareMetal, Microversion: o.Microversion,
 		BuildTime: o.BuildTime, DeleteTime: o.DeleteTime, PageSize: o.PageSize, Quota: o.Quota, Log: o.Log,
 	})
 	r.octavia = octavia.New(octavia.Config{

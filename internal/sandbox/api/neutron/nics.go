@@ -21,6 +21,8 @@ type Binding struct {
 	NICs []NICRequest
 	// Groups, by name or ID, apply only to the ports that are made for the server.
 	Groups []string
+	// BareMetal gives each port the MAC of a real NIC, which no security group can filter.
+	BareMetal bool
 }
 
 // NIC is a port as Nova shows it.
@@ -51,6 +53,9 @@ func (s *Service) Bind(caller rest.Caller, b Binding) (portIDs []string, err err
 			return nil, err
 		}
 		p.DeviceID, p.DeviceOwner = b.ServerID, "compute:"+b.Zone
+		if p.physical = b.BareMetal; p.physical {
+			p.MAC = s.freeMAC(hardwarePrefix)
+		}
 		p.touch()
 		portIDs = append(portIDs, p.ID)
 	}
@@ -124,7 +129,7 @@ func (s *Service) Release(serverID string) {
 
 func (s *Service) release(serverID string) {
 	for _, p := range s.ports.Where(func(p *port) bool { return p.DeviceID == serverID }) {
-		p.DeviceID, p.DeviceOwner = "", ""
+		p.DeviceID, p.DeviceOwner, p.physical = "", "", false
 		p.touch()
 		if p.transient {
 			s.deletePort(p)

@@ -22,6 +22,12 @@ const (
 	ownerMetadata   = "network:distributed"
 )
 
+// How the MACs start that Neutron makes up, and those of bare metal.
+const (
+	neutronPrefix  = "fa:16:3e"
+	hardwarePrefix = "52:54:00"
+)
+
 type port struct {
 	standard
 	NetworkID    string        `json:"network_id"`
@@ -36,6 +42,8 @@ type port struct {
 	AddressPairs []addressPair `json:"allowed_address_pairs"`
 	// transient marks a port that Nova made, which goes with its server.
 	transient bool
+	// physical marks the NIC of a bare-metal server.
+	physical bool
 }
 
 type addressPair struct {
@@ -70,14 +78,17 @@ func (p *port) fixed() fixedIP {
 func (p *port) isNeutrons() bool { return strings.HasPrefix(p.DeviceOwner, "network:") }
 
 func (s *Service) newPort(base standard, networkID string) *port {
-	p := &port{
-		standard: base, NetworkID: networkID, AdminStateUp: true,
+	return &port{
+		standard: base, NetworkID: networkID, AdminStateUp: true, MAC: s.freeMAC(neutronPrefix),
 		FixedIPs: []fixedIP{}, Groups: []string{}, AddressPairs: []addressPair{},
 	}
-	for p.MAC == "" || s.macInUse(p.MAC) {
-		p.MAC = fmt.Sprintf("fa:16:3e:%02x:%02x:%02x", rand.IntN(256), rand.IntN(256), rand.IntN(256))
+}
+
+func (s *Service) freeMAC(prefix string) (mac string) {
+	for mac == "" || s.macInUse(mac) {
+		mac = fmt.Sprintf("%s:%02x:%02x:%02x", prefix, rand.IntN(256), rand.IntN(256), rand.IntN(256))
 	}
-	return p
+	return mac
 }
 
 func (s *Service) macInUse(mac string) bool {

@@ -77,7 +77,7 @@ func (s *Service) describeSubnet(sub *subnet) compute.Subnet {
 func (s *Service) describePort(p *port) compute.Port {
 	described := compute.Port{
 		ID: p.ID, NetworkID: p.NetworkID, MAC: p.MAC, Address: p.fixed().Address,
-		Filtered: p.PortSecurity, AddressPairs: p.pairRanges(),
+		Filtered: p.PortSecurity && !p.physical, AddressPairs: p.pairRanges(),
 	}
 	if f, ok := s.floatingIPOf(p); ok {
 		described.FloatingIP = f.Address

@@ -113,6 +113,9 @@ func (s *Service) showConsole(r *rest.Request, srv *server) (rest.Reply, error) 
 	if srv.launched.IsZero() || srv.task != nil {
 		return rest.Reply{}, rest.Conflict("Instance %s is not ready", srv.id)
 	}
+	if srv.flavor.bareMetal {
+		return rest.Reply{}, notSupported()
+	}
 	output, err := s.config.Driver.Console(srv.id)
 	if err != nil {
 		return rest.Reply{}, fmt.Errorf("read the console of server %s: %w", srv.id, err)

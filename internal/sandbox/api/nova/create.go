@@ -127,7 +127,7 @@ func (s *Service) bind(r *rest.Request, srv *server, in serverInput) error {
 	if err != nil {
 		return err
 	}
-	binding := neutron.Binding{ServerID: srv.id, Zone: srv.zone, NICs: nics}
+	binding := neutron.Binding{ServerID: srv.id, Zone: srv.zone, NICs: nics, BareMetal: srv.flavor.bareMetal}
 	for _, group := range in.Groups {
 		binding.Groups = append(binding.Groups, group.Name)
 	}

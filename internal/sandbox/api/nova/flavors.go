@@ -6,6 +6,7 @@ type flavor struct {
 	id, name string
 	// ram is in MB and disk in GB.
 	vcpus, ram, disk int
+	bareMetal        bool
 }
 
 func newFlavors(zeroDisk bool) []flavor {
@@ -44,7 +45,7 @@ func (f flavor) view(r *rest.Request) rest.Object {
 		"OS-FLV-EXT-DATA:ephemeral": 0, "OS-FLV-DISABLED:disabled": false, "os-flavor-access:is_public": true,
 	}
 	if atLeast(r, 61) {
-		view["extra_specs"] = rest.Object{}
+		view["extra_specs"] = f.extraSpecs()
 	}
 	if atLeast(r, 75) {
 		view["swap"] = 0
@@ -59,7 +60,7 @@ func (f flavor) embedded(r *rest.Request) rest.Object {
 	}
 	return rest.Object{
 		"original_name": f.name, "vcpus": f.vcpus, "ram": f.ram, "disk": f.disk,
-		"ephemeral": 0, "swap": 0, "extra_specs": rest.Object{},
+		"ephemeral": 0, "swap": 0, "extra_specs": f.extraSpecs(),
 	}
 }
 
@@ -83,5 +84,6 @@ func (s *Service) showExtraSpecs(r *rest.Request) (rest.Reply, error) {
 	if _, err := s.showFlavor(r); err != nil {
 		return rest.Reply{}, err
 	}
-	return rest.OK(rest.Object{"extra_specs": rest.Object{}})
+	f, _ := s.findFlavor(r.PathValue("id"))
+	return rest.OK(rest.Object{"extra_specs": f.extraSpecs()})
 }

@@ -32,7 +32,11 @@ func (h host) idFor(projectID string) string {
 
 // schedule gives a server a host, if one will do. It fills the first, so only a group spreads servers.
 func (s *Service) schedule(srv *server) {
-	candidates := slices.DeleteFunc(slices.Clone(s.hosts), func(h host) bool { return srv.zone != "" && srv.zone != h.zone })
+	candidates := slices.Clone(s.hosts)
+	if srv.flavor.bareMetal {
+		candidates = s.bareMetalHosts(srv)
+	}
+	candidates = slices.DeleteFunc(candidates, func(h host) bool { return srv.zone != "" && srv.zone != h.zone })
 	if srv.group != nil {
 		candidates = srv.group.rank(candidates, s.membersOf(srv.group))
 	}

@@ -39,6 +39,8 @@ type Config struct {
 	HostsPerZone int
 	// ZeroDisk leaves every flavor without a disk.
 	ZeroDisk bool
+	// BareMetal adds a flavor for physical servers.
+	BareMetal bool
 	// Microversion is the newest that is served, such as "2.93". New panics if it is not of that form.
 	Microversion string
 	// Driver may be nil: then servers change state, and nothing boots.
@@ -80,6 +82,9 @@ func New(config Config) *Service {
 	s := &Service{
 		config: config, hosts: newHosts(config.Zones, config.HostsPerZone),
 		flavors: newFlavors(config.ZeroDisk), newest: mustParseMinor(config.Microversion),
+	}
+	if config.BareMetal {
+		s.flavors = append(s.flavors, bareMetalFlavor())
 	}
 	s.Handler = s.routes()
 	return s

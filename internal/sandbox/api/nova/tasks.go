@@ -100,7 +100,7 @@ func (s *Service) Close() {
 func (s *Service) starter(srv *server) func(context.Context) error {
 	machine := compute.Server{
 		ID: srv.id, Name: srv.name, Hostname: srv.hostname, Zone: srv.zone, Image: srv.imageName,
-		UserData: srv.userData, Metadata: maps.Clone(srv.metadata),
+		UserData: srv.reachableUserData(), Metadata: maps.Clone(srv.metadata),
 		PortIDs: rest.Map(s.config.Network.NICs(srv.id, srv.portIDs), func(nic neutron.NIC) string { return nic.PortID }),
 	}
 	return func(ctx context.Context) error {
