@@ -27,8 +27,10 @@ func (c creation) servers(n networkSteps, credential *engine.Step) (steps []*eng
 		}
 		server := c.cloud.Server(provision.Server{
 			Node: m.Node, ImageID: m.image.ID, FlavorID: choices.Flavors[m.Flavor].ID,
-			Ports: n.ports[i], Volume: c.volume(m, credential), Group: groups[m.Pool], ConfigDrive: noDHCP,
-			KnownID: func() string { return m.host().ServerID }, Blank: m.blank,
+			Ports: n.ports[i], Volume: c.volume(m, credential), Group: groups[m.Pool],
+			// On other processors, a new cloud-init does not know that it is on OpenStack without one.
+			ConfigDrive: noDHCP || m.image.Arch != "amd64",
+			KnownID:     func() string { return m.host().ServerID }, Blank: m.blank,
 			UserData: func() ([]byte, error) {
 				if m.holdsData() {
 					return nil, m.serverLost()

@@ -38,9 +38,10 @@ type Options struct {
 // Content is everything that servers boot and download, ready on disk.
 type Content struct {
 	images     map[string]string // root folders
-	sites      []string          // folders served together under /files/
-	repository string            // folder served under /debian/
-	layouts    []string          // OCI layouts served under /v2/
+	tools      map[string]string
+	sites      []string // folders served together under /files/
+	repository string   // folder served under /debian/
+	layouts    []string // OCI layouts served under /v2/
 	requestLog string
 	versions   versions
 }
@@ -74,7 +75,11 @@ func Build(ctx context.Context, options Options) (*Content, error) {
 		return nil, err
 	}
 	return &Content{
-		images:     map[string]string{"debian-12": store.Dir(p.image), flatcar.ImageName: store.Dir(p.standIn)},
+		images: map[string]string{"debian-12": store.Dir(p.image), flatcar.ImageName: store.Dir(p.standIn)},
+		tools: map[string]string{
+			"kubeadm":           filepath.Join(store.Dir(p.kube), "kubeadm"),
+			"ignition-validate": filepath.Join(store.Dir(p.docker), debian.Ignition, "usr/bin/ignition-validate"),
+		},
 		sites:      dirs(store, p.sites),
 		repository: store.Dir(p.repository),
 		layouts:    dirs(store, p.layouts),
@@ -88,6 +93,9 @@ func Build(ctx context.Context, options Options) (*Content, error) {
 func (c *Content) Images() map[string]string {
 	return maps.Clone(c.images)
 }
+
+// Tools maps the names of programs that check nodes' files, and run on this machine, to their paths.
+func (c *Content) Tools() map[string]string { return maps.Clone(c.tools) }
 
 func openStore(dir string) (cache.Store, error) {
 	if dir == "" {

@@ -51,7 +51,7 @@ func filledCache(t *testing.T) string {
 
 	extras := placeholders("systemd-timesyncd.deb")
 	extras["packages.json"] = `[{"Control": "Package: systemd-timesyncd\nVersion: 252.39-1\nArchitecture: all\n"}]`
-	docker := placeholders("docker.io/usr/bin/docker docker.io/usr/sbin/dockerd docker.io/usr/sbin/docker-proxy tini/usr/bin/tini-static")
+	docker := placeholders("docker.io/usr/bin/docker docker.io/usr/sbin/dockerd docker.io/usr/sbin/docker-proxy tini/usr/bin/tini-static ignition/usr/bin/ignition-validate")
 	docker["packages.json"] = `[{"Control": "Package: docker.io\nVersion: 20.10.24+dfsg1-1\n"}, {"Control": "Package: tini\n"}]`
 	image := holding(debian.Image(debian.Key()), placeholders("etc/os-release"))
 

@@ -1,6 +1,7 @@
 package content
 
 import (
+	"crypto/sha256"
 	"crypto/tls"
 	"errors"
 	"fmt"
@@ -11,6 +12,7 @@ import (
 	"net/netip"
 	"os"
 	"path/filepath"
+	"strings"
 	"time"
 
 	"example.com/kcl/internal/sandbox/certificate"
@@ -49,7 +51,9 @@ func (c *Content) Mirror(addr netip.Addr) (*Mirror, error) {
 	if err != nil {
 		return nil, fmt.Errorf("cannot open the log of the sandbox's mirror: %w; run as the owner of that folder", err)
 	}
-	logger := log.New(logFile, "", log.LstdFlags|log.LUTC)
+	// Sandboxes that share a cache share its log, and all have the same addresses. Their CAs tell them apart.
+	mark := fmt.Sprintf("%.8x ", sha256.Sum256([]byte(strings.TrimSpace(caPEM))))
+	logger := log.New(logFile, mark, log.LstdFlags|log.LUTC)
 	host := addr.String()
 	if addr.Is6() {
 		host = "[" + host + "]"

@@ -198,8 +198,12 @@ func TestSecondBuildDoesNothing(t *testing.T) {
 	if progress.Len() > 0 {
 		t.Errorf("it built again:\n%s", &progress)
 	}
-	_, err = os.Stat(filepath.Join(c.Images()["debian-12"], "etc/os-release"))
-	must(t, err)
+	for _, file := range []string{
+		c.Images()["debian-12"] + "/etc/os-release", c.Images()["flatcar-stand-in"] + "/etc/os-release", c.Tools()["kubeadm"], c.Tools()["ignition-validate"],
+	} {
+		_, err = os.Stat(file)
+		must(t, err)
+	}
 }
 
 func TestMissingArchiveIsNamed(t *testing.T) {

@@ -12,8 +12,8 @@ import (
 
 // plan holds the parts that make up a Content.
 type plan struct {
-	image, standIn, packages, docker, repository *cache.Part
-	sites, layouts                               []*cache.Part
+	image, standIn, packages, docker, kube, repository *cache.Part
+	sites, layouts                                     []*cache.Part
 }
 
 func newPlan(options Options) (*plan, error) {
@@ -34,6 +34,7 @@ func newPlan(options Options) (*plan, error) {
 		standIn:    flatcar.StandIn(image, packages, docker),
 		packages:   packages,
 		docker:     docker,
+		kube:       kube,
 		repository: debian.Repository(packages, debian.Extras(image), key),
 		sites:      []*cache.Part{kubernetesSite(kube), etcdAndFlannelSite(programs), runcAndCNISite(packages), containerd, dockerSite(packages, docker)},
 		layouts:    []*cache.Part{kubernetesImages(kube, packages), pauseAndCoreDNSImages(programs), busyboxImage(packages)},
@@ -49,5 +50,5 @@ func newPlan(options Options) (*plan, error) {
 }
 
 func (p *plan) parts() []*cache.Part {
-	return slices.Concat([]*cache.Part{p.image, p.standIn, p.packages, p.docker, p.repository}, p.sites, p.layouts)
+	return slices.Concat([]*cache.Part{p.image, p.standIn, p.packages, p.docker, p.kube, p.repository}, p.sites, p.layouts)
 }
