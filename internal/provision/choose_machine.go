@@ -104,7 +104,7 @@ func (c *chooser) flavor(pool spec.Pool, image state.Image) {
 	chosen.VolumeSize = volumeSize(pool, flavor.Disk, image)
 	c.Flavors[pool.Flavor], c.Pools[pool.Name] = state.Flavor{Named: flavorNamed(flavor), VCPUs: flavor.VCPUs, RAM: flavor.RAM}, chosen
 	switch {
-	case pool.Name == spec.ControlPlanePool && !runsControlPlane(flavor.VCPUs, flavor.RAM):
+	case pool.Name == spec.ControlPlanePool && !c.file.Swarm() && !runsControlPlane(flavor.VCPUs, flavor.RAM):
 		c.report(field, refuse("Set controlPlane.flavor to a larger one.", "flavor %q has %d vCPU and %d MB, and a control-plane node needs %d and %d",
 			flavor.Name, flavor.VCPUs, flavor.RAM, controlPlaneCPUs, controlPlaneRAM))
 	case flavor.RAM < image.MinRAM:

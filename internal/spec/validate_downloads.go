@@ -19,11 +19,22 @@ func (v *validator) downloads() {
 	}
 
 	c := v.Components
+	if !v.Swarm() {
+		v.kubernetesComponents()
+	}
+	v.release("components.etcd", c.Etcd, "3.5.24")
+	v.release("components.flannel", c.Flannel, "0.20.0")
+	if !matches(`[a-z0-9][A-Za-z0-9._:/@-]*`, c.Verify.Image) {
+		v.report("components.verify.image", "Name an image that holds BusyBox, with its tag.", "%q is not an image reference", c.Verify.Image)
+	}
+	v.flannelSource()
+}
+
+func (v *validator) kubernetesComponents() {
+	c := v.Components
 	v.release("components.containerd", c.Containerd, "1.6.0")
 	v.release("components.runc", c.Runc, "1.1.0")
 	v.release("components.cni", c.CNI, "1.0.0")
-	v.release("components.etcd", c.Etcd, "3.5.24")
-	v.release("components.flannel", c.Flannel, "0.20.0")
 	v.source("components.kubeadm", c.Kubeadm)
 	v.source("components.kubelet", c.Kubelet)
 	v.source("components.kubectl", c.Kubectl)
@@ -32,10 +43,6 @@ func (v *validator) downloads() {
 	if c.Pause.Version == "" {
 		v.report("components.pause.version", "Write one, or remove the key.", "the version is empty")
 	}
-	if !matches(`[a-z0-9][A-Za-z0-9._:/@-]*`, c.Verify.Image) {
-		v.report("components.verify.image", "Name an image that holds BusyBox, with its tag.", "%q is not an image reference", c.Verify.Image)
-	}
-	v.flannelSource()
 }
 
 // flannelSource holds flannel to HTTPS, because it publishes no checksums.

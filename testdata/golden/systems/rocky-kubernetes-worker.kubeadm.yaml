@@ -14,7 +14,7 @@ nodeRegistration:
   - name: node-ip
     value: 10.0.0.3
   - name: node-labels
-    value: kcl/pool=default
+    value: kcl/pool=default,site=lab
   - name: provider-id
     value: openstack:///00000000-0000-4000-8000-000000000000
   name: demo-node-1

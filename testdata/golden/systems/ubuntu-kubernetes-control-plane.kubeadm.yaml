@@ -12,7 +12,7 @@ nodeRegistration:
   - name: node-ip
     value: 10.0.0.2
   - name: node-labels
-    value: kcl/pool=control-plane
+    value: kcl/pool=control-plane,site=lab
   - name: provider-id
     value: openstack:///00000000-0000-4000-8000-000000000000
   name: demo-node-0
