@@ -12,6 +12,9 @@ import (
 	"example.com/kcl/internal/failure"
 )
 
+// padded returns a fixture that is large enough to pass for a system.
+func padded(name string) []byte { return append(gunzipped(name), make([]byte, MinSize+1)...) }
+
 // diskIn returns what a server would see of an image.
 func diskIn(data []byte) []byte {
 	if !isQCOW2(data) {
@@ -45,8 +48,8 @@ func TestARewriteChangesOnlyTheMBRsEntries(t *testing.T) {
 	for name, data := range map[string][]byte{
 		"hybrid":           disktest.LikeFlatcar(),
 		"parted's CHS":     disktest.With(disktest.GPT(), disktest.FirstEntry+2, "\x01"),
-		"qcow2":            gunzipped("hybrid.qcow2.gz"),
-		"compressed qcow2": gunzipped("hybrid-deflate.qcow2.gz"),
+		"qcow2":            padded("hybrid.qcow2.gz"),
+		"compressed qcow2": padded("hybrid-deflate.qcow2.gz"),
 	} {
 		source := fileOf(t, data)
 		file := must(Fetch(t.Context(), source, Options{MBR: RewriteMBR}))
@@ -72,7 +75,7 @@ func TestARewriteChangesOnlyTheMBRsEntries(t *testing.T) {
 }
 
 func TestARewriteThatIsNotSafeIsRefused(t *testing.T) {
-	qcow := gunzipped("hybrid-deflate.qcow2.gz")
+	qcow := padded("hybrid-deflate.qcow2.gz")
 	for _, data := range [][]byte{
 		disktest.With(qcow, 63, "\x01"), disktest.With(qcow, 79, "\x01"), disktest.With(qcow, 99, "\x05"), disktest.With(qcow, 48, "\xff"),
 		disktest.QCOW2(disktest.LikeFlatcar()),
