@@ -213,13 +213,28 @@ func (l *lab) imagesAreKubeadms(t *testing.T) {
 func (l *lab) savedImagesLoad(t *testing.T) {
 	l.run(t, "", "tar", "-C", "saved/images", "-cf", "images.tar", ".").ok(t)
 	l.kcl(t, "sandbox", "down").ok(t)
+	index := string(must(os.ReadFile(l.path("saved/images/index.json"))))
+	l.forgetLoaded(t, index)
 	l.kcl(t, "sandbox", "up", "--load", "images.tar").ok(t)
 	list, site := l.downloadsOf(t, "spec.yaml")
-	index := string(must(os.ReadFile(l.path("saved/images/index.json"))))
 	for _, image := range list.Images {
 		served := site.get(t, site.Registry+"/v2/"+strings.Replace(image.Path, ":", "/manifests/", 1))
 		if digest := fmt.Sprintf("sha256:%x", sha256.Sum256([]byte(served))); !strings.Contains(index, digest) {
 			t.Errorf("%s is not the saved image: %s", image.Name, served)
 		}
 	}
+}
+
+// forgetLoaded takes what the test is about to load out of the cache at its end, or each run would leave a copy.
+func (l *lab) forgetLoaded(t *testing.T, index string) {
+	loaded := func() []string { return must(filepath.Glob(filepath.Join(sandboxCache(), "images-loaded-*"))) }
+	before := loaded()
+	t.Cleanup(func() {
+		l.kcl(t, "sandbox", "down").ok(t)
+		for _, part := range loaded() {
+			if held, _ := os.ReadFile(filepath.Join(part, "out", "index.json")); string(held) == index && !slices.Contains(before, part) {
+				l.run(t, "", "rm", "-r", part, part+".lock", part+".log").ok(t)
+			}
+		}
+	})
 }
