@@ -188,7 +188,7 @@ func (l *lab) imagesAreKubeadms(t *testing.T) {
 		"dns: {imageRepository: own.test/dns, imageTag: v1.2.3-own}",
 		"dns: {disabled: true}, proxy: {disabled: true}",
 	} {
-		l.write(t, "kubeadm.yaml", "{apiVersion: kubeadm.k8s.io/v1beta4, kind: ClusterConfiguration, kubernetesVersion: "+version+
+		l.write(t, "kubeadm.yaml", "# Not JSON.\n{apiVersion: kubeadm.k8s.io/v1beta4, kind: ClusterConfiguration, kubernetesVersion: "+version+
 			", etcd: {external: {endpoints: ['http://127.0.0.1:2379']}}, "+settings+"}")
 		// The rest are containerd's pause, and the image that verify runs.
 		want := append(strings.Fields(l.run(t, "", kubeadm, "config", "images", "list", "--config", "kubeadm.yaml").ok(t)), "own.test/verify:1", "registry.k8s.io/pause:9")
