@@ -86,7 +86,7 @@ func (a *app) rootCommand() *cobra.Command {
 	flags.BoolVar(&a.plain, "plain", false, "write lines, not full screens, also on a terminal")
 	root.AddCommand(
 		a.createCommand(), a.deleteCommand(), a.listCommand(), a.statusCommand(), a.logsCommand(), a.sshCommand(),
-		a.kubeconfigCommand(), a.validateCommand(), a.renderCommand(), a.versionCommand(), a.sandboxCommand(),
+		a.kubeconfigCommand(), a.dockerEnvCommand(), a.validateCommand(), a.renderCommand(), a.versionCommand(), a.sandboxCommand(),
 		a.doctorCommand(), a.bundleCommand(), a.flannelCommand(), a.imageCommand(), a.cloudCommand(),
 	)
 	return root

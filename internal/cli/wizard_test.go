@@ -60,7 +60,7 @@ func (a asked) accept(questions ...string) {
 
 func (a asked) acceptFromName() {
 	a.t.Helper()
-	a.accept("cluster's name?", "Which image?")
+	a.accept("cluster's name?", "Which engine?", "Which image?")
 	a.acceptFromFlavor()
 }
 
@@ -132,9 +132,9 @@ func TestWizardValidatesAndGoesBack(t *testing.T) {
 	a.accept("Which cloud?")
 	a.answer("cluster's name?", "Bad"+enterKey)
 	a.answer("cannot be part of a host name", "\x15first"+enterKey)
-	a.answer("Which image?", backKey)
+	a.answer("Which engine?", backKey)
 	a.answer("first-node-0", "no"+enterKey)
-	a.accept("Which image?")
+	a.accept("Which engine?", "Which image?")
 	a.answer("Which flavor?", "small"+enterKey)
 	a.answer("cannot be used: too small", "\x15large"+enterKey)
 	a.answer("How many workers?", "1"+enterKey)
@@ -147,6 +147,23 @@ func TestWizardValidatesAndGoesBack(t *testing.T) {
 	a.ends(0, "--dry-run", "Plan: create cluster no")
 	w.isUntouched()
 	if file := a.saved("no.yaml"); !strings.Contains(file, "flavor: m1.large") {
+		t.Errorf("the file is %q", file)
+	}
+}
+
+func TestWizardMakesASwarm(t *testing.T) {
+	w := newWorld(t, api.Options{})
+	const down = "\x1b[B"
+	a := startWizard(t, w.env, "--dry-run")
+	a.accept("Which cloud?", "cluster's name?")
+	a.answer("Which engine?", down+enterKey)
+	a.accept("Which image?", "Which flavor?")
+	a.answer("How many managers?", down+enterKey)
+	a.accept("How many workers?", "Which external network?", "Who may reach")
+	a.Await(wizardPatience, "Docker Swarm", "0+5/10")
+	a.accept("print the plan")
+	a.ends(0, "Plan: create")
+	if file := a.saved("demo.yaml"); !strings.Contains(file, "engine: swarm\n") || !strings.Contains(file, "controlPlane:\n  count: 3\n") {
 		t.Errorf("the file is %q", file)
 	}
 }
@@ -179,7 +196,7 @@ func TestWizardShowsEscapeSequencesHarmlessly(t *testing.T) {
 		_ = json.NewEncoder(rw).Encode(map[string]any{"images": []any{map[string]any{"id": id, "name": "基本\x1b]0;owned\a", "status": "active", "disk_format": "raw", "size": 1 << 30}}})
 	})
 	a := startWizard(t, w.env, "--dry-run")
-	a.accept("Which cloud?", "cluster's name?", `\x1b]0;owned\a`, "Which system does it hold?")
+	a.accept("Which cloud?", "cluster's name?", "Which engine?", `\x1b]0;owned\a`, "Which system does it hold?")
 	a.acceptFromFlavor()
 	a.accept("print the plan")
 	a.ends(0, "Plan: create")
@@ -226,7 +243,7 @@ func TestWizardExplainsASlowAndAFailingCloud(t *testing.T) {
 func TestWizardKeepsWithinTheQuota(t *testing.T) {
 	w := newWorld(t, api.Options{Quota: map[string]int{"instances": 2}})
 	a := w.wizard()
-	a.accept("Which cloud?", "cluster's name?", "Which image?", "Which flavor?")
+	a.accept("Which cloud?", "cluster's name?", "Which engine?", "Which image?", "Which flavor?")
 	a.answer("› 1", "5")
 	a.accept("over the quota of servers", "Which external network?", "Who may reach", "0+6/2", "too little quota left", "Who may reach")
 	a.answer("Create cluster demo?", "\x03")
@@ -264,7 +281,7 @@ func TestWizardOnADumbTerminalWritesPlainLines(t *testing.T) {
 	w.env["TERM"] = "dumb"
 	a := w.wizard()
 	a.accept("[sandbox] >", "[demo] >")
-	a.answer("[debian-12] >", "<\rplain\r\r1\r")
+	a.answer("Which engine?", "<\rplain\r\r\r1\r")
 	a.answer("cannot be used: too small", "large\r")
 	a.accept("[2] >", "[public] >", "[anyone] >", "[yes] >")
 	a.ends(0, "3/10", "2 × m1.large", "Cluster plain has passed the servers phase")

@@ -14,11 +14,15 @@ import (
 // Answers is the part of a cluster file that a person is asked for. What is
 // left empty is not written.
 type Answers struct {
-	Name    string `yaml:"name,omitempty"`
-	Cloud   string `yaml:"cloud,omitempty"`
-	Image   string `yaml:"image,omitempty"`
-	OS      string `yaml:"os,omitempty"`
-	Flavor  string `yaml:"flavor,omitempty"`
+	Name         string `yaml:"name,omitempty"`
+	Cloud        string `yaml:"cloud,omitempty"`
+	Engine       string `yaml:"engine,omitempty"`
+	Image        string `yaml:"image,omitempty"`
+	OS           string `yaml:"os,omitempty"`
+	Flavor       string `yaml:"flavor,omitempty"`
+	ControlPlane struct {
+		Count int `yaml:"count,omitempty"`
+	} `yaml:"controlPlane,omitempty"`
 	Workers []Pool `yaml:"workers,omitempty"`
 	Network struct {
 		External string `yaml:"external,omitempty"`

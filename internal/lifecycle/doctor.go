@@ -80,8 +80,11 @@ func (e *examination) addChecks() {
 	each("disk", e.disksHaveRoom, func(_ int, h *hostChecks, c *doctor.Check) { h.disk = c.Needs(h.ssh) })
 	each("setup", e.setupIsDone, func(_ int, h *hostChecks, c *doctor.Check) { h.setup = c.Needs(h.ssh).Follows(h.disk) })
 
-	store := add("etcd", e.etcdHasQuorum).Needs(first.ssh).Follows(first.disk, first.setup)
-	config := add("flannel-config", e.flannelIsSeeded).Needs(store)
+	store := add("etcd", e.etcdHasQuorum).Needs(first.ssh)
+	for _, member := range hosts[:len(e.machines[0].controlPlane)] {
+		store.Follows(member.disk, member.setup)
+	}
+	config := add("flannel-config", e.examineFlannelConfig).Needs(store)
 	each("flannel-variables", e.variablesAreSet, func(_ int, h *hostChecks, c *doctor.Check) { h.variables = c.Needs(h.ssh) })
 	running := each("services", e.servicesRun, func(_ int, h *hostChecks, c *doctor.Check) {
 		h.services = c.Needs(h.ssh).Follows(h.disk, h.setup, h.variables, config, rules)

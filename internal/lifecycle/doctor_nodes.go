@@ -10,9 +10,7 @@ import (
 
 	"example.com/kcl/internal/doctor"
 	"example.com/kcl/internal/etcd"
-	"example.com/kcl/internal/failure"
 	"example.com/kcl/internal/install"
-	"example.com/kcl/internal/netcfg"
 )
 
 const (
@@ -40,23 +38,28 @@ func (e *examination) setupIsDone(ctx context.Context, i int) (string, error) {
 }
 
 func (e *examination) etcdHasQuorum(ctx context.Context) (string, error) {
-	recorded, first := e.store.Cluster().EtcdClusterID, e.machines[0]
-	if err := e.gateway().Active(ctx, etcd.Unit); err != nil {
-		return "", fmt.Errorf("etcd has no quorum: %w", err)
+	record := e.store.Cluster()
+	if !record.Spec.RunsEtcd() {
+		return "the cluster has none of its own", nil
+	}
+	if record.Spec.ControlPlane.Count == 1 {
+		if err := e.gateway().Active(ctx, etcd.Unit); err != nil {
+			return "", fmt.Errorf("etcd has no quorum: %w", err)
+		}
 	}
 	client, err := e.reachEtcd(ctx)
 	if err != nil {
 		return "", err
 	}
 	id, err := within(ctx, quorumTimeout, client.ClusterID)
-	var evidence []string
+	var evidence, troubled []string
 	for _, member := range e.members(ctx) {
 		if member.Error != "" {
-			evidence = append(evidence, member.Name+": "+member.Error)
+			evidence, troubled = append(evidence, member.Name+": "+member.Error), append(troubled, member.Name)
 		}
 	}
-	logs := "See `kcl logs " + first.Name + " -u etcd`"
-	switch {
+	logs := "See `kcl logs " + cmp.Or(strings.Join(troubled, " "), e.machines[0].Name) + " -u etcd`"
+	switch recorded := record.EtcdClusterID; {
 	case err != nil:
 		return "", doctor.Found("etcd has no quorum: %v", err).WithEvidence(append(evidence, e.gateway().LastLines(ctx, etcd.Unit)...)).
 			WithFix("%s. More than half of its members must run, and reach each other.", logs)
@@ -67,26 +70,6 @@ func (e *examination) etcdHasQuorum(ctx context.Context) (string, error) {
 		return "", doctor.Found("an etcd member is in trouble").WithEvidence(evidence).WithFix("%s.", logs)
 	}
 	return "has a quorum", nil
-}
-
-func (e *examination) flannelIsSeeded(ctx context.Context) (string, error) {
-	client, err := e.reachEtcd(ctx)
-	if err != nil {
-		return "", err
-	}
-	flannel := e.store.Cluster().Spec.Flannel
-	key, wanted := netcfg.ConfigKey(flannel.EtcdPrefix), netcfg.NewConfig(flannel)
-	verdict, err := netcfg.Seed(ctx, client, flannel.EtcdPrefix, wanted)
-	switch diff := failure.Describe(err).Evidence; {
-	case diff != nil:
-		return "", doctor.Found("flannel's config at %s was changed", key).WithEvidence(diff).
-			WithFix("Remove it with `kcl ssh %s -- sudo %s`. The cluster's `kcl create` then puts the right one back.",
-				e.machines[0].Name, netcfg.DeleteConfigCommand(etcd.LocalEndpoint, flannel.EtcdPrefix))
-	case err == nil && !verdict.IsDone():
-		return "", doctor.Found("flannel's config is missing from etcd, so no flanneld can start").
-			WithEvidence([]string{key + " should hold " + wanted.String()}).WithFix(createAgain + ", which puts it back.")
-	}
-	return key, err
 }
 
 func (e *examination) nodesHaveLeases(ctx context.Context) (string, error) {
@@ -101,7 +84,7 @@ func (e *examination) nodesHaveLeases(ctx context.Context) (string, error) {
 		}
 	}
 	if len(without) > 0 {
-		return "", doctor.Found("flannel has no lease for %s, whose pods other nodes cannot reach", strings.Join(without, ", ")).
+		return "", doctor.Found("flannel has no lease for %s, whose containers other nodes cannot reach", strings.Join(without, ", ")).
 			WithFix("See `kcl logs %[1]s -u flanneld`, and run `kcl ssh %[1]s -- sudo systemctl restart flanneld`.", without[0])
 	}
 	return fmt.Sprintf("%d leases", len(leases)), nil

@@ -10,7 +10,6 @@ import (
 
 	"example.com/kcl/internal/etcd"
 	"example.com/kcl/internal/failure"
-	"example.com/kcl/internal/netcfg"
 )
 
 // overviewTimeout bounds each question to the nodes.
@@ -66,9 +65,10 @@ func (c *Cluster) Overview(ctx context.Context) (Overview, error) {
 		func() { o.Certificates, certificateErr = c.certificates(ctx, overviewTimeout) },
 	}
 	if c.store.Cluster().EtcdClusterID != "" {
-		questions = append(questions,
-			func() { o.Members = c.members(ctx) },
-			func() { o.Leases, leaseErr = within(ctx, overviewTimeout, c.leases) })
+		questions = append(questions, func() { o.Members = c.members(ctx) })
+	}
+	if c.flannelIsSetUp() {
+		questions = append(questions, func() { o.Leases, leaseErr = within(ctx, overviewTimeout, c.leases) })
 	}
 	if err := together(questions...); err != nil {
 		return o, err
@@ -161,11 +161,7 @@ func (c *Cluster) members(ctx context.Context) []MemberStatus {
 
 // leases lists the nodes' leases in the nodes' order, and then any others.
 func (c *Cluster) leases(ctx context.Context) ([]Lease, error) {
-	client, err := c.reachEtcd(ctx)
-	if err != nil {
-		return nil, err
-	}
-	found, err := netcfg.Leases(ctx, client, c.store.Cluster().Spec.Flannel.EtcdPrefix)
+	found, err := c.flannelLeases(ctx)
 	if err != nil {
 		return nil, fmt.Errorf("ask etcd: %w", err)
 	}

@@ -68,7 +68,10 @@ func ServerURL(server netip.Addr) string {
 // ClientRequest describes a user's certificate.
 func ClientRequest() pki.Request { return pki.Request{Name: "kcl-admin", Client: true} }
 
-var errNotFound = errors.New("not found")
+var (
+	errNotFound = errors.New("not found")
+	errConflict = errors.New("conflict")
+)
 
 func (a *API) get(ctx context.Context, path string, reply any) error {
 	return a.call(ctx, http.MethodGet, path, nil, reply)
@@ -166,6 +169,8 @@ func refusal(status int, body []byte) error {
 	switch {
 	case status == http.StatusNotFound:
 		return fmt.Errorf("%w: %s", errNotFound, reply.Message)
+	case status == http.StatusConflict:
+		return fmt.Errorf("%w: %s", errConflict, reply.Message)
 	case status >= http.StatusInternalServerError:
 		return failure.New(failure.Transient, "Docker says: %s", reply.Message)
 	}

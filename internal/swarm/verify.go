@@ -3,6 +3,7 @@ package swarm
 import (
 	"context"
 	_ "embed"
+	"errors"
 	"net/http"
 	"slices"
 	"strings"
@@ -41,21 +42,19 @@ func (s Swarm) Verify(proof Proof, after ...*engine.Step) {
 	outside.Timeout = time.Minute
 	outside.Fix = "SSH works, so check that nothing between here and the cluster's address blocks port 2376."
 
-	tasks := v.tasks(after)
-	network := v.probe(tasks, probe{
-		id: "container-network", title: "Full-size packets over flannel", awaited: "a full-size packet and an answer over flannel", crossesNodes: true,
+	network := v.probe(probe{
+		id: "container-network", title: "Full-size packets over flannel", awaited: "a full-size packet and an answer over flannel",
 		fix: "Check that the nodes let flannel's traffic through, and the network's MTU. See `kcl logs --all -u flanneld`.",
-		run: func(own, next testTasks) (string, []string) { return own.onFlannel.container(), []string{"reach", next.flannelAddress} },
-	})
-	overlay := v.probe(tasks, probe{
-		id: "overlay", title: "Full-size packets on an overlay", awaited: "a full-size packet and an answer from a task by its name", crossesNodes: true,
+		try: overFlannel, crossesNodes: true,
+	}).After(v.tasks().After(after...))
+	overlay := v.probe(probe{
+		id: "overlay", title: "Full-size packets on an overlay", awaited: "a full-size packet and an answer from a task by its name",
 		fix: "Check that UDP 4789 and port 7946 are open between the nodes. See `kcl logs --all -u docker`.",
-		run: func(own, next testTasks) (string, []string) { return own.onOverlay.container(), []string{"reach", next.onOverlay.name(overlayService)} },
+		try: overOverlay, crossesNodes: true,
 	}).After(network)
-	service := v.probe(tasks, probe{
+	service := v.probe(probe{
 		id: "service", title: "Service by name", awaited: "an answer from a service by its name",
-		fix: "See `kcl logs --all -u docker`.",
-		run: func(own, _ testTasks) (string, []string) { return own.onOverlay.container(), []string{"get", overlayService} },
+		fix: "See `kcl logs --all -u docker`.", try: byServiceName,
 	}).After(overlay)
 	v.cleanUp().After(service, outside)
 }
@@ -76,15 +75,31 @@ func (v verifier) answersOutside(ctx context.Context) (engine.Verdict, error) {
 type probe struct {
 	id, title, awaited, fix string
 	crossesNodes            bool
-	// run names the container and the script's arguments, given a node's tasks and the next node's.
-	run func(own, next testTasks) (container string, args []string)
+	// try is given a node's tasks and the next node's. It returns why it failed, or "".
+	try func(ctx context.Context, own, next testTasks) (complaint string, err error)
 }
 
-// probe runs the verify script on each node until it has passed on all.
-func (v verifier) probe(tasks engine.Out[[]testTasks], p probe) *engine.Step {
+func overFlannel(ctx context.Context, own, next testTasks) (string, error) {
+	address, err := next.flannelAddress(ctx)
+	if err != nil {
+		return "", err
+	}
+	return own.machine.exec(ctx, own.onFlannel, "reach", address)
+}
+
+func overOverlay(ctx context.Context, own, next testTasks) (string, error) {
+	return own.machine.exec(ctx, own.onOverlay, "reach", next.onOverlay.name(overlayService))
+}
+
+func byServiceName(ctx context.Context, own, _ testTasks) (string, error) {
+	return own.machine.exec(ctx, own.onOverlay, "get", overlayService)
+}
+
+// probe tries on each node until it has passed on all.
+func (v verifier) probe(p probe) *engine.Step {
 	step := v.step(p.id, p.title, nil)
 	step.Timeout, step.Fix = probeTimeout, p.fix
-	targets, passed := engine.Input(step, tasks), make([]bool, len(v.Machines))
+	find, passed := v.finder(step), make([]bool, len(v.Machines))
 	step.Check = func(ctx context.Context) (engine.Verdict, error) {
 		switch {
 		case p.crossesNodes && len(v.Machines) == 1:
@@ -92,28 +107,40 @@ func (v verifier) probe(tasks engine.Out[[]testTasks], p probe) *engine.Step {
 		case v.proof.Holds():
 			return engine.Done("passed before"), nil
 		}
-		all, complaints := targets(), make([]string, len(passed))
-		var group errgroup.Group
-		group.SetLimit(probesAtOnce)
-		for i, m := range v.Machines {
-			if !passed[i] {
-				group.Go(failure.Guarded(func() (err error) {
-					container, args := p.run(all[i], all[(i+1)%len(all)])
-					complaints[i], err = m.exec(ctx, container, args)
-					passed[i] = complaints[i] == "" && err == nil
-					return err
-				}))
-			}
+		tasks, verdict, err := find(ctx)
+		if err != nil || !verdict.IsDone() {
+			return verdict, err
 		}
-		if err := group.Wait(); err != nil {
-			return engine.Verdict{}, err
-		}
-		if i := slices.Index(passed, false); i >= 0 {
-			return engine.Wait("%s, from a container on %s (%s)", p.awaited, v.Machines[i].Server, complaints[i]), nil
-		}
-		return engine.Done(""), nil
+		return p.round(ctx, tasks, passed)
 	}
 	return step
+}
+
+// round tries once on each node that has not passed, and notes those that do.
+func (p probe) round(ctx context.Context, tasks []testTasks, passed []bool) (engine.Verdict, error) {
+	complaints := make([]string, len(tasks))
+	var group errgroup.Group
+	group.SetLimit(probesAtOnce)
+	for i, own := range tasks {
+		if !passed[i] {
+			group.Go(failure.Guarded(func() (err error) {
+				complaints[i], err = p.try(ctx, own, tasks[(i+1)%len(tasks)])
+				passed[i] = complaints[i] == "" && err == nil
+				if errors.Is(err, errNotFound) || errors.Is(err, errConflict) {
+					// A task has ended, and the next round finds the one in its place.
+					complaints[i], err = err.Error(), nil
+				}
+				return err
+			}))
+		}
+	}
+	if err := group.Wait(); err != nil {
+		return engine.Verdict{}, err
+	}
+	if i := slices.Index(passed, false); i >= 0 {
+		return engine.Wait("%s, from a container on %s (%s)", p.awaited, tasks[i].machine.Server, complaints[i]), nil
+	}
+	return engine.Done(""), nil
 }
 
 func verifyCommand(args ...string) []string {
@@ -121,7 +148,7 @@ func verifyCommand(args ...string) []string {
 }
 
 // exec returns why the script failed, or "" if it passed.
-func (m Machine) exec(ctx context.Context, container string, args []string) (complaint string, err error) {
+func (m Machine) exec(ctx context.Context, in task, args ...string) (complaint string, err error) {
 	api, err := m.API()
 	if err != nil {
 		return "", err
@@ -132,7 +159,7 @@ func (m Machine) exec(ctx context.Context, container string, args []string) (com
 	)
 	// With a terminal the output comes as plain text, not in frames.
 	request := object{"Cmd": verifyCommand(args...), "AttachStdout": true, "AttachStderr": true, "Tty": true}
-	if err = api.call(ctx, http.MethodPost, "/containers/"+container+"/exec", request, &created); err == nil {
+	if err = api.call(ctx, http.MethodPost, "/containers/"+in.container()+"/exec", request, &created); err == nil {
 		err = api.call(ctx, http.MethodPost, "/exec/"+created.ID+"/start", object{"Tty": true}, &output)
 	}
 	switch first, _, _ := strings.Cut(strings.TrimSpace(output), "\n"); first {

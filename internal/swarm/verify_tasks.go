@@ -35,8 +35,8 @@ func (t task) name(service string) string { return service + "." + t.NodeID + ".
 
 // testTasks are one node's.
 type testTasks struct {
+	machine              Machine
 	onFlannel, onOverlay task
-	flannelAddress       string
 }
 
 type service struct {
@@ -57,34 +57,48 @@ func (v verifier) image() string {
 	return mirrored(v.Cluster.Components.Verify.Image, v.Cluster.Mirrors.Registry)
 }
 
-func (v verifier) tasks(after []*engine.Step) engine.Out[[]testTasks] {
-	step := v.step("containers", "Test containers", nil).After(after...)
-	step.Timeout = pullTimeout
-	step.Fix = "See `kcl ssh node-0 -- sudo docker service ps --no-trunc " + overlayService + "`. components.verify.image sets the image."
+// finder asks where the test tasks are now, since Swarm may replace one at any time.
+type finder func(context.Context) ([]testTasks, engine.Verdict, error)
+
+func (v verifier) finder(step *engine.Step) finder {
 	manage := v.manage(step)
 	var nodeIDs []func() string
 	for _, ready := range v.Ready {
 		nodeIDs = append(nodeIDs, engine.Input(step, ready))
 	}
-	return engine.Output(step, func(ctx context.Context) (found []testTasks, verdict engine.Verdict, err error) {
+	return func(ctx context.Context) ([]testTasks, engine.Verdict, error) {
+		manager, err := manage()
+		if err != nil {
+			return nil, engine.Verdict{}, err
+		}
+		return v.findTasks(ctx, manager, nodeIDs)
+	}
+}
+
+func (v verifier) tasks() *engine.Step {
+	step := v.step("containers", "Test containers", nil)
+	step.Timeout = pullTimeout
+	step.Fix = "See `kcl ssh node-0 -- sudo docker service ps --no-trunc " + overlayService + "`. components.verify.image sets the image."
+	manage, find := v.manage(step), v.finder(step)
+	step.Check = func(ctx context.Context) (engine.Verdict, error) {
 		if v.proof.Holds() {
-			return nil, engine.Done("not needed"), nil
+			return engine.Done("not needed"), nil
 		}
 		manager, err := manage()
 		if err != nil {
-			return nil, verdict, err
+			return engine.Verdict{}, err
 		}
-		verdict, err = engine.Sequence(
+		return engine.Sequence(
 			func(ctx context.Context) (engine.Verdict, error) { return v.network(ctx, manager) },
 			func(ctx context.Context) (engine.Verdict, error) { return v.service(ctx, manager, flannelService) },
 			func(ctx context.Context) (engine.Verdict, error) { return v.service(ctx, manager, overlayService) },
-			func(ctx context.Context) (verdict engine.Verdict, err error) {
-				found, verdict, err = v.findTasks(ctx, manager, nodeIDs)
+			func(ctx context.Context) (engine.Verdict, error) {
+				_, verdict, err := find(ctx)
 				return verdict, err
 			},
 		)(ctx)
-		return found, verdict, err
-	})
+	}
+	return step
 }
 
 func (v verifier) network(ctx context.Context, manager *API) (engine.Verdict, error) {
@@ -141,16 +155,10 @@ func (v verifier) findTasks(ctx context.Context, manager *API, nodeIDs []func() 
 			case trouble != "":
 				return nil, engine.Wait("a test container on %s (%s)", m.Server, trouble), nil
 			case name == flannelService:
-				found[i].onFlannel = t
+				found[i].machine, found[i].onFlannel = m, t
 			default:
 				found[i].onOverlay = t
 			}
-		}
-	}
-	for i, m := range v.Machines {
-		var err error
-		if found[i].flannelAddress, err = m.bridgeAddress(ctx, found[i].onFlannel.container()); err != nil {
-			return nil, engine.Verdict{}, err
 		}
 	}
 	return found, engine.Done(fmt.Sprintf("on %d nodes", len(found))), nil
@@ -176,8 +184,8 @@ func runningOn(tasks []task, nodeID string) (_ task, trouble string) {
 	return task{}, state
 }
 
-func (m Machine) bridgeAddress(ctx context.Context, id string) (string, error) {
-	api, err := m.API()
+func (t testTasks) flannelAddress(ctx context.Context) (string, error) {
+	api, err := t.machine.API()
 	if err != nil {
 		return "", err
 	}
@@ -186,7 +194,7 @@ func (m Machine) bridgeAddress(ctx context.Context, id string) (string, error) {
 			Networks map[string]struct{ IPAddress string }
 		}
 	}
-	err = api.get(ctx, "/containers/"+id+"/json", &container)
+	err = api.get(ctx, "/containers/"+t.onFlannel.container()+"/json", &container)
 	return container.NetworkSettings.Networks["bridge"].IPAddress, err
 }
 

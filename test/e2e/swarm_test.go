@@ -165,34 +165,34 @@ func (s *swarm) askEveryTask(t *testing.T) result {
 }
 
 func (s *swarm) containersTalk(t *testing.T) {
-	s.docker(t, "run", "-d", "--name", "a", "--hostname", "a", "--stop-signal", "KILL", s.image, "sh", "-c", serveName).ok(t)
-	s.on(t, swarmWorker, "docker run -d --name b --hostname b --restart always --stop-signal KILL "+s.image+" sh -c '"+serveName+"'").ok(t)
+	s.docker(t, "run", "-d", "--name", "near", "--hostname", "near", "--stop-signal", "KILL", s.image, "sh", "-c", serveName).ok(t)
+	s.on(t, swarmWorker, "docker run -d --name far --hostname far --restart always --stop-signal KILL "+s.image+" sh -c '"+serveName+"'").ok(t)
 	s.bothWaysWork(t)
 }
 
 const bridgeAddress = "{{.NetworkSettings.Networks.bridge.IPAddress}}"
 
-func (s *swarm) fromAToB(t *testing.T) result {
+func (s *swarm) fromNearToFar(t *testing.T) result {
 	t.Helper()
-	r := s.on(t, swarmWorker, "docker inspect -f '"+bridgeAddress+"' b")
+	r := s.on(t, swarmWorker, "docker inspect -f '"+bridgeAddress+"' far")
 	if r.exit != 0 {
 		return r
 	}
-	return s.docker(t, "exec", "a", "sh", "-c", "timeout 3 wget -qO- http://"+r.ok(t)+":8080/ || exit 9")
+	return s.docker(t, "exec", "near", "sh", "-c", "timeout 3 wget -qO- http://"+r.ok(t)+":8080/ || exit 9")
 }
 
 func (s *swarm) bothWaysWork(t *testing.T) {
 	t.Helper()
-	eventually(t, time.Minute, func() string { return s.fromAToB(t).prints("b") })
-	a := s.docker(t, "inspect", "-f", bridgeAddress, "a").ok(t)
-	s.on(t, swarmWorker, "docker exec b timeout 3 wget -qO- http://"+a+":8080/").mustPrint(t, "a")
+	eventually(t, time.Minute, func() string { return s.fromNearToFar(t).prints("far") })
+	near := s.docker(t, "inspect", "-f", bridgeAddress, "near").ok(t)
+	s.on(t, swarmWorker, "docker exec far timeout 3 wget -qO- http://"+near+":8080/").mustPrint(t, "near")
 }
 
 func (s *swarm) trafficNeedsFlannelsPort(t *testing.T) {
 	if err := rules.Delete(t.Context(), s.network, s.rules(t, "udp", 8472)[0].ID).Err; err != nil {
 		t.Fatal(err)
 	}
-	s.fromAToB(t).is(t, 9)
+	s.fromNearToFar(t).is(t, 9)
 	// The overlay still answers, so it is flannel alone that was cut.
 	s.askEveryTask(t).is(t, 0, s.server(swarmWorker))
 	if changes := s.create(t, "-o", "json").changes(t); !slices.Equal(changes, []string{"security-rules/nodes: allow flannel"}) {
@@ -203,17 +203,17 @@ func (s *swarm) trafficNeedsFlannelsPort(t *testing.T) {
 
 // trafficPassesDockersFilter adds by hand what the sandbox's older Docker does not.
 func (s *swarm) trafficPassesDockersFilter(t *testing.T) {
-	b := s.on(t, swarmWorker, "docker inspect -f '"+bridgeAddress+"' b").ok(t)
+	far := s.on(t, swarmWorker, "docker inspect -f '"+bridgeAddress+"' far").ok(t)
 	subnet := s.dockerIsOnFlannelsSubnet(t, swarmWorker)
 	for _, r := range []struct{ table, dockers, kcls string }{
-		{"raw", "PREROUTING -d " + b + " ! -i docker0 -j DROP", fmt.Sprintf("PREROUTING -s 10.244.0.0/16 -d %s -j ACCEPT", subnet)},
+		{"raw", "PREROUTING -d " + far + " ! -i docker0 -j DROP", fmt.Sprintf("PREROUTING -s 10.244.0.0/16 -d %s -j ACCEPT", subnet)},
 		{"filter", "DOCKER ! -i docker0 -o docker0 -j DROP", "DOCKER-USER -s 10.244.0.0/16 -o docker0 -j ACCEPT"},
 	} {
 		iptables := "iptables -w -t " + r.table
 		s.on(t, swarmWorker, iptables+" -A "+r.dockers).ok(t)
-		s.fromAToB(t).mustPrint(t, "b")
+		s.fromNearToFar(t).mustPrint(t, "far")
 		s.on(t, swarmWorker, iptables+" -D "+r.kcls).ok(t)
-		s.fromAToB(t).is(t, 9)
+		s.fromNearToFar(t).is(t, 9)
 		s.on(t, swarmWorker, iptables+" -I "+r.kcls+"; "+iptables+" -D "+r.dockers).ok(t)
 	}
 }

@@ -32,12 +32,12 @@ func (q *question) offer(o provision.Offered, c choice, siteDefault string) (pre
 }
 
 func (v *interview) askImage(ctx context.Context) error {
-	q := question{title: "Which image?", help: "Nodes boot a stock Debian cloud image.", columns: []string{"IMAGE", "SYSTEM", "CPU"}}
+	q := question{title: "Which image?", help: "Nodes boot a stock Ubuntu, Debian, Rocky, Flatcar or Fedora CoreOS image.", columns: []string{"IMAGE", "SYSTEM", "CPU"}}
 	preferred := ""
 	for _, image := range v.offer.Images {
 		c := choice{cells: []string{strings.TrimSpace(cmp.Or(image.OS, "unknown") + " " + image.Version), image.Arch}, note: image.Unfit}
 		if image.Unfit != "" {
-			c.refusal = mistake("Choose an active Debian image for x86_64 or aarch64.", "this image cannot be used: %s", image.Unfit)
+			c.refusal = mistake("Choose an active image of one of those systems, for x86_64 or aarch64.", "this image cannot be used: %s", image.Unfit)
 		}
 		preferred = cmp.Or(preferred, q.offer(image.Offered, c, v.offer.Defaults.Image))
 	}
@@ -56,10 +56,18 @@ func (v *interview) askOS(ctx context.Context) error {
 		return errSkip
 	}
 	const other = "other"
-	answer, err := v.ask(ctx, question{
-		title: "Which system does it hold?", help: fmt.Sprintf("The image %s does not say.", label(v.image.Offered)), standard: spec.OSDebian,
-		choices: []choice{action(spec.OSDebian, "Debian"), action(other, "Something else: choose another image")},
-	})
+	q := question{
+		title: "Which system does it hold?", help: fmt.Sprintf("The image %s does not say.", label(v.image.Offered)),
+		standard: cmp.Or(v.answers.OS, spec.OSDebian),
+	}
+	names := map[string]string{
+		spec.OSUbuntu: "Ubuntu", spec.OSDebian: "Debian", spec.OSRocky: "Rocky Linux", spec.OSFlatcar: "Flatcar", spec.OSFedoraCoreOS: "Fedora CoreOS",
+	}
+	for _, system := range spec.Systems() {
+		q.choices = append(q.choices, action(system, cmp.Or(names[system], system)))
+	}
+	q.choices = append(q.choices, action(other, "Something else: choose another image"))
+	answer, err := v.ask(ctx, q)
 	if answer == other {
 		return errBack
 	}
@@ -73,6 +81,9 @@ func (v *interview) askFlavor(ctx context.Context) error {
 		columns: []string{"FLAVOR", "vCPU", "    RAM", "   DISK"},
 	}
 	own := v.offer.Defaults.ControlPlane.Flavor
+	if v.swarm() {
+		q.help = "Every node gets this size."
+	}
 	if own != "" {
 		q.help = fmt.Sprintf("Workers get this size. The site gives the control plane %s.", own)
 	}
@@ -84,7 +95,7 @@ func (v *interview) askFlavor(ctx context.Context) error {
 		}
 		c := choice{
 			cells: []string{fmt.Sprintf("%4d", f.VCPUs), fmt.Sprintf("%4s GB", gigabytes(f.RAM)), disk},
-			note:  v.offer.Unfit(f, v.image, own == ""),
+			note:  v.offer.Unfit(f, v.image, own == "" && !v.swarm()),
 		}
 		if c.note != "" {
 			c.refusal = mistake("Choose a larger one that has a disk.", "this flavor cannot be used: %s", c.note)

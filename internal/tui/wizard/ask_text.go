@@ -42,6 +42,9 @@ func (v *interview) askWorkers(ctx context.Context) error {
 		title: "How many workers?", help: "They come on top of one control-plane node.",
 		standard: strconv.Itoa(v.standardWorkers()), check: v.checkWorkers,
 	}
+	if v.swarm() {
+		q.help = "They come on top of the managers, which run containers too."
+	}
 	if pools := v.offer.Defaults.Workers; len(pools) > 1 {
 		q.help = fmt.Sprintf("This is for the pool %s. The site's other pools stay as they are.", pools[0].Name)
 	}

@@ -38,7 +38,7 @@ func newFixedCloud(t testing.TB) *fixedCloud {
 		{Offered: named("sly\x1b[2J"), Arch: "amd64"},
 	}
 	for i := len(o.Images); i < 2000; i++ {
-		o.Images = append(o.Images, provision.Image{Offered: named(fmt.Sprintf("ubuntu-build-%04d", i)), OS: "ubuntu", Arch: "amd64", Unfit: "unsupported"})
+		o.Images = append(o.Images, provision.Image{Offered: named(fmt.Sprintf("centos-build-%04d", i)), OS: "centos", Arch: "amd64", Unfit: "unsupported"})
 	}
 	o.Flavors = []provision.Flavor{
 		{Offered: named("tiny"), VCPUs: 1, RAM: 512, Disk: 10},

@@ -22,7 +22,7 @@ func TestViews(t *testing.T) {
 		{"name-taken", "name", "demo", 80, 24},
 		{"images", "image", "", 80, 24},
 		{"images-wide", "image", "", 200, 60},
-		{"images-filtered", "image", "UBU 199\v\r", 80, 24},
+		{"images-filtered", "image", "CEN 199\v\r", 80, 24},
 		{"flavors", "flavor", "", 80, 24},
 		{"workers", "workers", "9", 80, 24},
 		{"access-mistake", "access", "10.0.0.0/33", 80, 24},
