@@ -76,7 +76,7 @@ func (v *validator) dropKubernetes() {
 	drop(v, "kubelet", &v.Kubelet, remove)
 	drop(v, "kubeProxy", &v.KubeProxy, remove)
 	drop(v, "containerd", &v.Containerd, remove)
-	c := v.Components
+	c := &v.Components
 	for name, pin := range map[string]*Release{"containerd": &c.Containerd, "runc": &c.Runc, "cni": &c.CNI} {
 		drop(v, "components."+name, pin, "Remove it; Docker's release holds all that it needs.")
 	}

@@ -36,7 +36,9 @@ if dockerd --help | grep -q -e --default-network-opt; then
 		"--default-network-opt=overlay=com.docker.network.driver.mtu=$mtu"
 fi
 
+# dockerd would prefer a system's own helpers, which may be of another version.
 # flannel masquerades what leaves its network; Docker would also do it between nodes.
 # shellcheck disable=SC2086 # KCL_DOCKER_OPTIONS is a list of flags.
 exec dockerd --host=fd:// --containerd=/run/docker-containerd/containerd.sock \
+	--userland-proxy-path=/opt/kcl/bin/docker-proxy --init-path=/opt/kcl/bin/docker-init \
 	--bip="$FLANNEL_SUBNET" --mtu="$FLANNEL_MTU" --ip-masq=false "$@" $KCL_DOCKER_OPTIONS
