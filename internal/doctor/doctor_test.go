@@ -51,16 +51,24 @@ func TestHostChecks(t *testing.T) {
 		"nic eth0 1400":                         "eth0 on n has the MTU 1400 instead of 1450",
 		"nic eth0 1400\ntunnel 1350\npods 1350": "",
 		"tunnel 1450":                           "flannel.1 on n has the MTU 1450 instead of 1400",
-		"pods 1450":                             "pods on n get the MTU 1450",
+		"pods 1450":                             "containers on n get the MTU 1450",
 		`variable FLANNEL_ETCD_ENDPOINTS=" "`:   "FLANNEL_ETCD_ENDPOINTS is empty",
 		"variable FLANNEL_ETCD_PREFIX=\nvariable FLANNEL_ETCD_KEY=/old": "",
 	} {
 		v := parseVitals("n", healthy+change)
 		_, diskErr := v.Disks()
-		_, mtuErr := v.MTU(1450)
+		_, mtuErr := v.MTU(1450, true)
 		_, variableErr := v.FlannelVariables()
 		if err := errors.Join(diskErr, mtuErr, variableErr); (err == nil) != (want == "") || err != nil && !strings.Contains(err.Error(), want) {
 			t.Errorf("%q: got %v, want %q", change, err, want)
+		}
+	}
+}
+
+func TestMTUWithoutATunnel(t *testing.T) {
+	for vitals, fits := range map[string]bool{"nic eth0 1450\npods 1450": true, "nic eth0 1450\npods 1500": false, "nic eth0 1400\npods 1450": false} {
+		if _, err := parseVitals("n", vitals).MTU(1450, false); (err == nil) != fits {
+			t.Errorf("%q: got %v", vitals, err)
 		}
 	}
 }

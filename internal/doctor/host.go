@@ -49,10 +49,14 @@ func (v *Vitals) FlannelVariables() (string, error) {
 }
 
 // MTU finds a device whose packets do not fit the one below it. network is the
-// cloud's MTU, or 0 if that is not known.
-func (v *Vitals) MTU(network int) (string, error) {
-	fits := v.nicMTU - vxlanOverhead
-	evidence := []string{fmt.Sprintf("%s %d, flannel.1 %d, new pods %d; VXLAN takes %d bytes", v.nic, v.nicMTU, v.tunnelMTU, v.podMTU, vxlanOverhead)}
+// cloud's MTU, or 0 if that is not known. Without VXLAN there is no tunnel.
+func (v *Vitals) MTU(network int, vxlan bool) (string, error) {
+	fits, sent := v.nicMTU, v.podMTU
+	evidence := []string{fmt.Sprintf("%s %d, new containers %d", v.nic, v.nicMTU, v.podMTU)}
+	if vxlan {
+		fits, sent = v.nicMTU-vxlanOverhead, v.tunnelMTU
+		evidence[0] += fmt.Sprintf(", flannel.1 %d; VXLAN takes %d bytes", v.tunnelMTU, vxlanOverhead)
+	}
 	wrong := func(device string, have, want int) error {
 		return Found("%s on %s has the MTU %d instead of %d, so large packets are lost", device, v.Node, have, want).
 			WithEvidence(evidence).WithFix("Run `kcl ssh %s -- sudo ip link set %s mtu %d`.", v.Node, device, want)
@@ -61,18 +65,18 @@ func (v *Vitals) MTU(network int) (string, error) {
 	switch {
 	case v.nicMTU == 0:
 		return "", Found("no device on %s has the node's address", v.Node).WithFix("See `kcl ssh %s -- ip address`.", v.Node)
-	case v.tunnelMTU == 0:
+	case vxlan && v.tunnelMTU == 0:
 		return "", Found("%s has no device flannel.1", v.Node).WithFix("%s.", restart)
 	// A device below the network's MTU does no harm if flannel has followed it.
-	case network > 0 && (v.nicMTU > network || v.nicMTU < network && v.tunnelMTU > fits):
+	case network > 0 && (v.nicMTU > network || v.nicMTU < network && sent > fits):
 		return "", wrong(v.nic, v.nicMTU, network)
-	case v.tunnelMTU != fits:
+	case vxlan && v.tunnelMTU != fits:
 		return "", wrong("flannel.1", v.tunnelMTU, fits)
 	case v.podMTU > fits:
-		return "", Found("pods on %s get the MTU %d instead of %d, so large packets are lost", v.Node, v.podMTU, fits).
-			WithEvidence(evidence).WithFix("%s, then replace the node's pods.", restart)
+		return "", Found("containers on %s get the MTU %d instead of %d, so large packets are lost", v.Node, v.podMTU, fits).
+			WithEvidence(evidence).WithFix("%s, then replace any that still have it.", restart)
 	}
-	return fmt.Sprintf("%d, and %d for pods", v.nicMTU, v.podMTU), nil
+	return fmt.Sprintf("%d, and %d for containers", v.nicMTU, v.podMTU), nil
 }
 
 // Clocks finds nodes whose time is not kcl's. Those that did not answer are nil.

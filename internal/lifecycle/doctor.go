@@ -7,6 +7,7 @@ import (
 	"example.com/kcl/internal/engine"
 	"example.com/kcl/internal/netcfg"
 	"example.com/kcl/internal/provision"
+	"example.com/kcl/internal/spec"
 )
 
 const createAgain = "Run the cluster's `kcl create` again"
@@ -110,7 +111,7 @@ func (e *examination) variablesAreSet(_ context.Context, i int) (string, error) 
 }
 
 func (e *examination) packetsFit(_ context.Context, i int) (string, error) {
-	return e.vitals[i].MTU(e.networkMTU)
+	return e.vitals[i].MTU(e.networkMTU, e.store.Cluster().Spec.Flannel.Backend == spec.BackendVXLAN)
 }
 
 func (e *examination) servicesRun(ctx context.Context, i int) (string, error) {
