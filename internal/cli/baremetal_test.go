@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"encoding/json"
 	"fmt"
 	"net/http"
 	"strings"
@@ -9,6 +10,7 @@ import (
 	"github.com/google/go-cmp/cmp"
 
 	"example.com/kcl/internal/sandbox/api"
+	"example.com/kcl/internal/spec"
 )
 
 const (
@@ -112,4 +114,65 @@ func TestConsoleThatNovaLacksIsExplained(t *testing.T) {
 	w := newWorld(t, profile(t, "baremetal"))
 	w.create("name: demo\nimage: debian-12\nflavor: bm.medium\nworkers: []").is(t, 0)
 	w.kcl("logs", "--all", "--console").is(t, 1, "Nova keeps no console log of this server")
+}
+
+// TestServerTypeSystemAndEngineAreIndependent has a bare-metal control plane, and a worker of each type.
+func TestServerTypeSystemAndEngineAreIndependent(t *testing.T) {
+	const cloudInit, ignition = "#cloud-config\n", `"ignition"`
+	formats := map[string]string{"ubuntu": cloudInit, "debian": cloudInit, "rocky": cloudInit, "flatcar": ignition, "fedora-coreos": ignition}
+	downloads := map[string]string{spec.EngineKubernetes: "/kubelet", spec.EngineSwarm: "download.docker.com"}
+	for _, system := range spec.Systems() {
+		for engine, download := range downloads {
+			t.Run(system+" "+engine, func(t *testing.T) {
+				options := profile(t, "baremetal")
+				options.Images = map[string]string{"stock": system}
+				w := newWorld(t, options)
+				file := "name: demo\nimage: stock\nflavor: bm.medium\nserverType: baremetal\nengine: " + engine +
+					"\nworkers: [{name: metal, count: 1}, {name: virtual, count: 1, flavor: m1.medium, serverType: virtual}]"
+				w.comesAndGoes(file, func() {
+					w.hasBareMetal(true, true, false)
+					w.counts(map[string]int{"server_group": 1})
+					for node, request := range w.serverRequests() {
+						if text := string(request.UserData); formats[system] == "" || !strings.Contains(text, formats[system]) || !strings.Contains(text, download) {
+							t.Errorf("the user-data of %s lacks %q or %q", node, formats[system], download)
+						}
+					}
+				}, "may filter nothing on bare metal ("+spec.ControlPlanePool+", metal)")
+			})
+		}
+	}
+}
+
+type serverRequest struct {
+	Name        string
+	UserData    []byte `json:"user_data"`
+	ConfigDrive bool   `json:"config_drive"`
+}
+
+// serverRequests takes the requests that made the three servers, by name.
+func (w *world) serverRequests() map[string]serverRequest {
+	w.Helper()
+	requests := map[string]serverRequest{}
+	for _, write := range w.takeWrites() {
+		if _, text, found := strings.Cut(write, "/servers "); found {
+			var body struct{ Server serverRequest }
+			w.check(json.Unmarshal([]byte(text), &body))
+			requests[body.Server.Name] = body.Server
+		}
+	}
+	if len(requests) != 3 {
+		w.Fatalf("%d servers were requested", len(requests))
+	}
+	return requests
+}
+
+func TestVirtualServerOnARMGetsAConfigDriveToo(t *testing.T) {
+	w := newImageWorld(t)
+	w.offer("debian-arm", "debian", "aarch64")
+	w.create(minimal+"workers: [{count: 2, image: debian-arm}]").is(t, 0)
+	for name, request := range w.serverRequests() {
+		if request.ConfigDrive == (name == "demo-node-0") {
+			t.Errorf("for %s, config_drive is %v", name, request.ConfigDrive)
+		}
+	}
 }
