@@ -65,6 +65,8 @@ find etc/systemd "$units" -depth \( -name '*cloud-*' -o -name 'apt-*' -o -name '
 install -D -m 755 "$staged/init.sh" usr/lib/initrd/init
 ln "$staged/ignition" usr/lib/initrd/
 mkdir sysroot
+# kube-proxy mounts this folder, which any system with a kernel has.
+mkdir -p usr/lib/modules
 put boot/flatcar/first_boot </dev/null
 # There is no SELinux here, and Debian's Ignition labels its files regardless.
 ln -s ../../bin/true usr/lib/initrd/setfiles
