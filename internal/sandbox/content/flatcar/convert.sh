@@ -89,6 +89,7 @@ install -m 755 "$staged/update-ca-certificates.sh" usr/sbin/update-ca-certificat
 put etc/ssh/sshd_config <<'END'
 Include /etc/ssh/sshd_config.d/*.conf
 AuthorizedKeysFile .ssh/authorized_keys .ssh/authorized_keys.d/ignition
+PasswordAuthentication no
 KbdInteractiveAuthentication no
 UsePAM yes
 PrintMotd no
