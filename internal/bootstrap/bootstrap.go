@@ -32,7 +32,7 @@ type File struct {
 	Restart string
 	// Editable files are sent once for each content, and then left to the node.
 	Editable bool
-	// SHA256 stands for a content that is not at hand. Such a file can be checked, but not sent.
+	// SHA256, if set, is the content's hash. A file that has it and lacks the content can be checked, but not sent.
 	SHA256 string
 	// Origin is the field of the cluster file that a user's file comes from.
 	Origin string

@@ -1,54 +1,206 @@
 package bootstrap
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
+	"maps"
 	"path"
 	"slices"
 	"strings"
-
-	"github.com/coreos/go-systemd/v22/unit"
 )
 
-// Lint finds mistakes that would otherwise show only on a booted node.
+// Finding is a mistake that would otherwise show only on a booted node.
+type Finding struct {
+	// Origin is that of the file at fault, and is empty if the fault is kcl's.
+	Origin string
+	// InContent is false if the fault is in the file's path or name.
+	InContent  bool
+	Cause, Fix string
+	Warning    bool
+}
+
+// Facts is what lint needs to know beside the config.
+type Facts struct {
+	// Enabled names the user's units that start at boot.
+	Enabled []string
+	// Scripted is set if a command of the user's runs before those start.
+	Scripted bool
+	// Commands holds the text of every command of the user's.
+	Commands []string
+}
+
+// Lint returns the findings that need no facts, other than warnings.
 func (c Config) Lint() error {
 	var errs []error
-	paths := map[string]bool{}
-	for _, f := range c.AllFiles() {
-		if paths[f.Path] {
-			errs = append(errs, fmt.Errorf("%s would be written twice", f.Path))
+	for _, f := range c.Findings(Facts{Scripted: true}) {
+		if !f.Warning {
+			errs = append(errs, errors.New(f.Cause))
 		}
-		paths[f.Path] = true
-		if !f.Secret && strings.Contains(f.Content, "PRIVATE KEY-----") {
-			errs = append(errs, fmt.Errorf("%s holds a private key, and would put it in user-data", f.Path))
-		}
-	}
-	for _, f := range c.AllFiles() {
-		for dir := path.Dir(f.Path); len(dir) > 1; dir = path.Dir(dir) {
-			if paths[dir] {
-				return errors.Join(append(errs, fmt.Errorf("%s would be both a file and the folder of %s", dir, f.Path))...)
-			}
-		}
-	}
-	for _, u := range c.Units {
-		errs = append(errs, u.lint(paths))
 	}
 	return errors.Join(errs...)
 }
 
-func (u Unit) lint(paths map[string]bool) error {
-	options, err := unit.DeserializeOptions(strings.NewReader(u.Content))
-	if err != nil {
-		return fmt.Errorf("%s is not a valid unit: %w", u.Name, err)
+// Sound returns the config without the user's files that Lint refuses.
+func (c Config) Sound() Config {
+	faulty := map[string]bool{}
+	for _, f := range c.Findings(Facts{Scripted: true}) {
+		faulty[f.Origin] = faulty[f.Origin] || f.Origin != "" && !f.Warning
 	}
-	if u.Enable && !slices.ContainsFunc(options, func(o *unit.UnitOption) bool { return o.Section == "Install" }) {
-		return fmt.Errorf("%s is enabled but has no [Install] section, so it would never start", u.Name)
+	return c.without(func(f File) bool { return faulty[f.Origin] })
+}
+
+// Findings lists everything that is wrong with the config.
+func (c Config) Findings(facts Facts) []Finding {
+	units, enabled := c.unitFiles(), slices.Concat(c.Enabled(), facts.Enabled)
+	return slices.Concat(
+		c.clashes(), c.privateKeys(), c.strayLines(), c.missingEnvironment(units, facts), c.mountedOver(units),
+		units.neverStarted(enabled), units.cycles(enabled),
+	)
+}
+
+func (c Config) clashes() (found []Finding) {
+	byPath := map[string]File{}
+	for _, f := range c.AllFiles() {
+		if other, twice := byPath[f.Path]; twice {
+			found = append(found, clash(f, other, f.Target()+" would be written twice"))
+		}
+		byPath[f.Path] = f
 	}
-	for _, o := range options {
-		optional := strings.HasPrefix(o.Value, "-") || strings.Contains(o.Value, "%")
-		if o.Name == "EnvironmentFile" && !optional && !paths[o.Value] {
-			return fmt.Errorf("%s reads %s, which nothing writes", u.Name, o.Value)
+	for _, f := range c.AllFiles() {
+		for dir := path.Dir(f.Path); len(dir) > 1; dir = path.Dir(dir) {
+			if other, taken := byPath[dir]; taken {
+				found = append(found, clash(other, f, fmt.Sprintf("%s would be both a file and the folder of %s", other.Target(), f.Target())))
+				delete(byPath, dir)
+			}
 		}
 	}
-	return nil
+	return found
+}
+
+func clash(f, other File, cause string) Finding {
+	fix := "Keep to paths that are not among kcl's own."
+	if name, dropIn := f.UnitName(); f.Origin != "" && other.Origin != "" {
+		fix = fmt.Sprintf("Keep one of %s and %s.", other.Origin, f.Origin)
+	} else if name != "" && !dropIn {
+		fix = "Keep to names that are not among kcl's own. To change one of kcl's units, give it dropIns and no content."
+	}
+	return Finding{Origin: cmp.Or(f.Origin, other.Origin), Cause: cause, Fix: fix}
+}
+
+func (c Config) privateKeys() (found []Finding) {
+	for _, f := range c.AllFiles() {
+		finding := Finding{Origin: f.Origin, InContent: true, Fix: "Keep the key in a file with `secret: true`."}
+		switch {
+		case f.Secret:
+			continue
+		case (f.InUserData() || f.Origin == "") && strings.Contains(f.Content, "PRIVATE KEY-----"):
+			finding.Cause = f.Target() + " holds a private key, and would put it in user-data"
+		// A program may hold those words, but not as a line.
+		case strings.Contains(f.Content, "PRIVATE KEY-----\n") || strings.Contains(f.Content, "PRIVATE KEY-----\r\n"):
+			finding.Cause, finding.Warning = f.Target()+" holds a private key, and is not marked as a secret", true
+		default:
+			continue
+		}
+		found = append(found, finding)
+	}
+	return found
+}
+
+func (c Config) strayLines() (found []Finding) {
+	for _, f := range c.AllFiles() {
+		if name, _ := f.UnitName(); name == "" || f.Secret {
+			continue
+		}
+		if _, strays := parseUnit(f); len(strays) > 0 {
+			found = append(found, Finding{
+				Origin: f.Origin, InContent: true, Warning: f.Lenient,
+				Cause: fmt.Sprintf("%s is not a valid unit: its line %d is neither a section nor a setting inside one", f.Path, strays[0]),
+				Fix:   `Start with a line such as [Service], write Name=value below it, and end a line that goes on with \.`,
+			})
+		}
+	}
+	return found
+}
+
+func (u unitFiles) neverStarted(enabled []string) (found []Finding) {
+	for _, name := range enabled {
+		if f := u.file(name); f.Content != "" && !slices.ContainsFunc(u.of(name), installs) {
+			found = append(found, Finding{
+				Origin: f.Origin, InContent: true,
+				Cause: name + " is enabled but has no [Install] section that says what wants it, so no boot would start it",
+				Fix:   "Add [Install] with WantedBy=multi-user.target, or remove `enabled`.",
+			})
+		}
+	}
+	return found
+}
+
+// providedEnvironment lists files that every image has, or that its programs write.
+func providedEnvironment(file string) bool {
+	return Under(file, "/run/metadata") || slices.Contains([]string{
+		"/etc/os-release", "/usr/lib/os-release", "/etc/environment", "/run/flannel/subnet.env", "/var/run/flannel/subnet.env",
+		"/var/lib/kubelet/kubeadm-flags.env",
+	}, file)
+}
+
+// imageMayHave is true of the places where systems keep environment files.
+func imageMayHave(file string) bool {
+	return Under(file, "/etc/default", "/etc/sysconfig", "/etc/flatcar", "/usr", "/lib", "/run", "/var/run") ||
+		strings.HasSuffix(file, "-release") || slices.Contains([]string{"/etc/locale.conf", "/etc/vconsole.conf", "/etc/machine-info"}, file)
+}
+
+func (c Config) missingEnvironment(units unitFiles, facts Facts) (found []Finding) {
+	written, programs := map[string]bool{}, slices.Clone(facts.Commands)
+	for _, f := range c.AllFiles() {
+		if written[f.Target()] = true; f.Origin != "" && f.Mode&0o111 != 0 {
+			programs = append(programs, f.Content)
+		}
+	}
+	var reads []setting
+	for _, name := range slices.Sorted(maps.Keys(units.settings)) {
+		for _, s := range units.of(name) {
+			if s.name == "EnvironmentFile" && strings.HasPrefix(s.value, "/") && !strings.ContainsAny(s.value, "%*?[") {
+				s.name = name
+				reads = append(reads, s)
+			} else if strings.HasPrefix(s.name, "Exec") && s.origin != "" {
+				programs = append(programs, s.value)
+			}
+		}
+	}
+	for _, s := range reads {
+		mentioned := slices.ContainsFunc(programs, func(text string) bool { return strings.Contains(text, s.value) })
+		if written[s.value] || s.origin != "" && (mentioned || providedEnvironment(s.value)) {
+			continue
+		}
+		finding := Finding{
+			Origin: s.origin, InContent: true, Cause: fmt.Sprintf("%s reads %s, which nothing writes", s.name, s.value),
+			Fix: fmt.Sprintf("Add it to files. If it may be absent, or the image has it, write EnvironmentFile=-%s.", s.value),
+		}
+		if s.origin != "" && (s.lenient || facts.Scripted || imageMayHave(s.value)) {
+			finding.Cause, finding.Warning = fmt.Sprintf("%s reads %s, and will not start unless the image has it or a command writes it", s.name, s.value), true
+		}
+		found = append(found, finding)
+	}
+	return found
+}
+
+// mountedOver finds files that a mount unit of the user's would hide.
+func (c Config) mountedOver(units unitFiles) (found []Finding) {
+	for _, name := range slices.Sorted(maps.Keys(units.settings)) {
+		for _, s := range units.of(name) {
+			if s.section != "Mount" || s.name != "Where" {
+				continue
+			}
+			for _, f := range c.Files {
+				if f.Origin != "" && Under(f.Target(), path.Clean(s.value)) {
+					found = append(found, Finding{
+						Origin: f.Origin, Warning: true, Cause: fmt.Sprintf("%s is written before %s is mounted over it", f.Target(), name),
+						Fix: "Write it elsewhere, and copy it in a unit that comes after the mount.",
+					})
+				}
+			}
+		}
+	}
+	return found
 }

@@ -28,7 +28,7 @@ func (a *app) validateCommand() *cobra.Command {
 			}
 			report.Warnings(a.Stderr, warnings)
 			if a.json() {
-				return a.encode(resolved.Cluster)
+				return a.encode(lifecycle.WithoutSecrets(resolved.Cluster))
 			}
 			engine, release := resolved.Release()
 			report.Line(a.Stdout, "%s is valid: cluster %s, %s %s, nodes: %d.", file.File, resolved.Name, engine, release, len(resolved.Nodes()))

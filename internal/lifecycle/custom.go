@@ -1,23 +1,99 @@
 package lifecycle
 
 import (
+	"fmt"
 	"io/fs"
+	"slices"
+	"strings"
 
 	"example.com/kcl/internal/bootstrap"
-	"example.com/kcl/internal/engine"
+	"example.com/kcl/internal/install"
+	"example.com/kcl/internal/node"
+	"example.com/kcl/internal/spec"
 )
 
-// customBootstrap is the user's own part of a node's bootstrap.
-func (m machine) customBootstrap() (config bootstrap.Config, err error) {
-	for _, f := range m.Files {
-		mode, _ := f.Permissions() // The file has been validated.
-		config.Files = append(config.Files, bootstrap.File{Path: f.Path, Mode: fs.FileMode(mode), Content: f.Content, Secret: f.Secret, AtContact: f.Secret})
+// customBootstrap is the user's own part of a node's bootstrap. Their units are
+// only written: kcl starts them over SSH, when all that they need is there.
+func (m machine) customBootstrap() (bootstrap.Config, error) {
+	config := m.placedFiles()
+	if m.held() {
+		// A component with no name stands for them all.
+		config = bootstrap.Merge(config, bootstrap.Hold(install.Component{}.Unit(), install.PackagesUnit, m.orchestrator().runtimeUnit()))
 	}
-	return bootstrap.System{CADir: m.os.CADir, CAUpdate: m.os.CAUpdate}.Place(config.Files), nil
+	return config, nil
 }
 
-// preBootstrap returns the step after which kcl may install its programs.
-func (c creation) preBootstrap(_ machine, files *engine.Step) *engine.Step { return files }
+func (m machine) placedFiles() bootstrap.Config {
+	system := bootstrap.System{CADir: m.os.CADir, CAUpdate: m.os.CAUpdate}
+	if m.os.Name == spec.OSFlatcar {
+		system.Volatile = []string{"/media"}
+	}
+	return system.Place(m.userFiles())
+}
 
-// postBootstrap returns the step after which a node that is ready may be verified.
-func (c creation) postBootstrap(_ machine, ready *engine.Step) *engine.Step { return ready }
+// held reports whether kcl's own work must wait for something that comes over SSH.
+func (m machine) held() bool {
+	return len(m.PreBootstrap)+len(m.Units) > 0 || m.store.Node(m.Name).Held ||
+		slices.ContainsFunc(m.userFiles(), func(f bootstrap.File) bool { return !f.InUserData() })
+}
+
+// userFiles returns the user's files, units and drop-ins, at the paths that were asked for.
+func (m machine) userFiles() []bootstrap.File {
+	record, files := m.store.Cluster(), writtenFiles(m.Custom)
+	var late []string
+	for i := range files {
+		f := &files[i]
+		if i < len(m.Files) && m.Files[i].From != "" {
+			local := record.Local[localKey(m.Files[i])]
+			if f.SHA256, f.AtContact = local.SHA256, true; local.Content != nil {
+				f.Content = *local.Content
+			}
+		}
+		if f.AtContact = f.AtContact || f.Secret || slices.Contains(record.Withheld, f.Origin); f.AtContact {
+			late = append(late, f.Path)
+		}
+		// A later sync must not undo what a command has made of a file.
+		f.Editable = len(m.PreBootstrap)+len(m.PostBootstrap) > 0
+	}
+	for i, f := range files {
+		// The image may start this unit at boot, and would find that file missing.
+		if unit, _ := f.UnitName(); unit != "" && slices.ContainsFunc(late, func(path string) bool { return strings.Contains(f.Content, path) }) {
+			files[i].AtContact = true
+		}
+	}
+	return files
+}
+
+// writtenFiles returns what the cluster file itself says, with its files first.
+func writtenFiles(c spec.Custom) (files []bootstrap.File) {
+	for _, f := range c.Files {
+		mode, _ := f.Permissions() // The file has been validated.
+		files = append(files, bootstrap.File{Path: f.Path, Mode: fs.FileMode(mode), Content: f.Content, Secret: f.Secret, Origin: f.Field, Lenient: true})
+	}
+	add := func(f bootstrap.File, origin string) {
+		f.Origin = origin
+		files = append(files, f)
+	}
+	for _, u := range c.Units {
+		if u.Content != "" {
+			add(bootstrap.UnitFile(u.Name, u.Content), u.Field)
+		}
+		for i, d := range u.DropIns {
+			add(bootstrap.DropIn(u.Name, d.Name, d.Content), fmt.Sprintf("%s.dropIns[%d]", u.Field, i))
+		}
+	}
+	return files
+}
+
+func (m machine) userUnits() (units []node.UserUnit) {
+	for _, u := range m.Units {
+		unit := node.UserUnit{Name: u.Name, Field: u.Field, Rewritten: u.Content != "" || len(u.DropIns) > 0}
+		if u.Enabled != nil {
+			unit.Enable, unit.Disable = *u.Enabled, !*u.Enabled
+		} else {
+			unit.Enable = bootstrap.Installable(u.Content) && !strings.Contains(u.Name, "@.")
+		}
+		units = append(units, unit)
+	}
+	return units
+}

@@ -3,6 +3,7 @@ package lifecycle
 import (
 	"cmp"
 	"net/netip"
+	"strings"
 
 	"example.com/kcl/internal/distro"
 	"example.com/kcl/internal/failure"
@@ -16,7 +17,15 @@ func Validate(env Env, file spec.Document) (*spec.Resolved, []string, error) {
 	if err != nil {
 		return nil, nil, err
 	}
-	return resolved, warnings, checkBootstrap(resolved, guessChoices(resolved, "amd64"))
+	var found findings
+	told := len(resolved.Warnings)
+	inputs, localErr := readInputs(env, resolved, nil, true)
+	err = cmp.Or(
+		found.take(resolved, "files", localErr),
+		found.take(resolved, "files", checkBootstrap(resolved, guessChoices(resolved, "amd64"), inputs)),
+		found.err(),
+	)
+	return resolved, append(warnings, warningsOf(resolved)[told:]...), err
 }
 
 // Render returns a node's user-data, with placeholder addresses and keys that
@@ -28,7 +37,8 @@ func Render(env Env, file spec.Document, nodeName, arch string) ([]byte, []strin
 	}
 	for _, n := range resolved.Nodes() {
 		if _, err := distro.Lookup(guessOS(n)); err != nil {
-			return nil, nil, badField(resolved, "os", "the image's name does not show a supported system", "Add `os: debian` if that is what it holds.")
+			return nil, nil, badField(resolved, resolved.FieldOf(n.Pool, "image"), "the image's name does not show a supported system",
+				"Add `os:` with the one that it holds: "+strings.Join(spec.Systems(), ", ")+".")
 		}
 	}
 	all, err := placeholders(resolved, guessChoices(resolved, arch))
@@ -39,12 +49,17 @@ func Render(env Env, file spec.Document, nodeName, arch string) ([]byte, []strin
 	if err != nil {
 		return nil, nil, err
 	}
+	inputs, _ := readInputs(env, resolved, nil, false) // No local file is in user-data.
+	told, check := len(resolved.Warnings), &linter{file: resolved}
+	if err := cmp.Or(m.store.Update(inputs.save), check.node(m, true), check.err()); err != nil {
+		return nil, nil, err
+	}
 	boot, err := m.firstBoot()
 	if err != nil {
 		return nil, nil, err
 	}
 	text, err := m.os.Render(boot)
-	return text, warnings, bootstrapError(resolved, err)
+	return text, append(warnings, warningsOf(resolved)[told:]...), err
 }
 
 // resolveOffline uses the site's defaults where it can tell which cloud is meant.
@@ -90,30 +105,6 @@ func placeholders(file *spec.Resolved, choices state.Choices) ([]machine, error)
 		return nil, err
 	}
 	return machines(store)
-}
-
-// checkBootstrap makes the user-data of one node of each pool, so that a clash
-// or a size over Nova's limit shows before anything is created.
-func checkBootstrap(file *spec.Resolved, choices state.Choices) error {
-	for _, n := range file.Nodes() {
-		if _, unknown := distro.Lookup(cmp.Or(n.OS, choices.Images[n.Image].OS)); unknown != nil {
-			return nil //nolint:nilerr // Preflight reports that, and offline a name is no proof of what an image holds.
-		}
-	}
-	all, err := placeholders(file, choices)
-	for i, m := range all {
-		if err == nil && (i == 0 || m.Pool != all[i-1].Pool) {
-			_, err = m.userData()
-		}
-	}
-	return bootstrapError(file, err)
-}
-
-func bootstrapError(file *spec.Resolved, err error) error {
-	if err == nil {
-		return nil
-	}
-	return badField(file, "files", err.Error(), "Keep to files that are small, hold no secret, and are not among kcl's own.")
 }
 
 func badField(file *spec.Resolved, field, cause, fix string) error {

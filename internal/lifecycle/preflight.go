@@ -149,11 +149,13 @@ func (c *checked) choose(ctx context.Context, env Env, op *Operation, opts Creat
 	}
 	frozen := record.Choices.IdentityMode != "" && c.file.Identity == record.Spec.Identity
 	password, passwordErr := proxyPassword(env, c.file.Proxy, record)
+	inputs, localErr := readInputs(env, c.file, op.store, opts.runs(phaseFlannel))
 	ca, caErr := c.site.session.Entry.CA()
 	err = cmp.Or(
 		caErr,
 		c.take(c.file, "identity", c.chooseIdentity(ctx, record, frozen)),
-		c.take(c.file, "files", checkBootstrap(c.file, chosen.Choices)),
+		c.take(c.file, "files", localErr),
+		c.take(c.file, "files", checkBootstrap(c.file, chosen.Choices, inputs)),
 		c.take(c.file, "proxy.user", passwordErr),
 		c.take(c.file, "access.bastion", c.tryBastion(ctx, env, opts)),
 		c.err(),
@@ -162,7 +164,8 @@ func (c *checked) choose(ctx context.Context, env Env, op *Operation, opts Creat
 		return err
 	}
 	chosen.IdentityMode = c.identity.Mode
-	return op.store.Update(func(r *state.Cluster) {
+	return replaceFile(op.store, func(r *state.Cluster) {
+		inputs.save(r)
 		if !frozen {
 			r.Credential = state.Credential{}
 		}

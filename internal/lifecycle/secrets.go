@@ -3,6 +3,7 @@ package lifecycle
 import (
 	"errors"
 	"net/url"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -51,6 +52,7 @@ func loginSecrets(getenv func(string) string) ([]string, error) {
 func savedSecrets(store *state.Store) []string {
 	record := store.Cluster()
 	secrets := []string{record.Credential.Secret, record.SSHKey.Private, record.ProxyPassword, strings.TrimPrefix(url.UserPassword("", record.ProxyPassword).String(), ":")}
+	secrets = append(secrets, withValues(secretFiles(record.Spec, record.Local))...)
 	for _, pair := range record.Keys {
 		secrets = append(secrets, pair.Key)
 	}
@@ -64,15 +66,64 @@ func savedSecrets(store *state.Store) []string {
 	return secrets
 }
 
+// secretFiles returns the contents of the user's secret files.
+func secretFiles(cluster *spec.Cluster, local map[string]state.LocalFile) (contents []string) {
+	for _, pool := range cluster.Pools() {
+		for _, f := range pool.Files {
+			if f.Secret {
+				contents = append(contents, strings.TrimSpace(f.Content+string(local[localKey(f)].Secret)))
+			}
+		}
+	}
+	slices.Sort(contents)
+	return slices.Compact(contents)
+}
+
+// withValues adds the value of each line like NAME=value, which is what a program would print.
+func withValues(contents []string) []string {
+	assignment := regexp.MustCompile(`(?m)^[\w "'.-]+[=:][ \t]*["']?(\S{6,}?)["']?,?\r?$`)
+	for _, content := range contents {
+		for _, match := range assignment.FindAllStringSubmatch(content, -1) {
+			contents = append(contents, match[1])
+		}
+	}
+	return contents
+}
+
+// WithoutSecrets is the cluster file with the text of its secret files taken out.
+func WithoutSecrets(file *spec.Cluster) *spec.Cluster {
+	return file.WithCustom(func(c spec.Custom) spec.Custom {
+		for i, f := range c.Files {
+			if f.Secret && f.Content != "" {
+				c.Files[i].Content = redact.Mark
+			}
+		}
+		return c
+	})
+}
+
+func withoutText(c spec.Custom) spec.Custom {
+	for i := range c.Files {
+		c.Files[i].Content = redact.Mark
+	}
+	for i, u := range c.Units {
+		c.Units[i].Content, c.Units[i].DropIns = redact.Mark, nil
+		for _, d := range u.DropIns {
+			c.Units[i].DropIns = append(c.Units[i].DropIns, spec.DropIn{Name: d.Name, Content: redact.Mark})
+		}
+	}
+	for _, commands := range [][]spec.Command{c.PreBootstrap, c.PostBootstrap} {
+		for i := range commands {
+			commands[i].Run = redact.Mark
+		}
+	}
+	return c
+}
+
 // shareable is the cluster file without the parts that kcl passes on unread, and
 // which may therefore hold anything.
 func shareable(file spec.Cluster) spec.Cluster {
-	files := file.Files
-	file.Files = nil
-	for _, f := range files {
-		f.Content = redact.Mark
-		file.Files = append(file.Files, f)
-	}
+	file = *file.WithCustom(withoutText)
 	for _, settings := range []*spec.Settings{&file.Kubeadm, &file.Kubelet, &file.KubeProxy, &file.Containerd} {
 		keys := spec.Settings{}
 		for key := range *settings {

@@ -23,25 +23,46 @@ type usage struct {
 
 // allows refuses a file that changes a field that is in use.
 func (u usage) allows(ctx context.Context, file *spec.Resolved) error {
-	changes, err := spec.Changes(u.record.Spec, file.Cluster)
+	bare := func(spec.Custom) spec.Custom { return spec.Custom{} }
+	changes, err := spec.Changes(u.record.Spec.WithCustom(bare), file.WithCustom(bare))
 	if err != nil {
 		return err
 	}
 	var problems spec.Problems
+	for _, field := range u.usedCustom(file) {
+		problems = append(problems, unchangeable(file, field))
+	}
 	for _, field := range changes {
 		used, err := u.uses(ctx, field, file.Cluster)
 		if err != nil {
 			return err
 		}
 		if used {
-			problems = append(problems, file.Problem(field, "the cluster was made with another value, and create does not change a cluster",
-				"Put the value back, or delete the cluster and create it again."))
+			problems = append(problems, unchangeable(file, field))
 		}
 	}
 	if len(problems) > 0 {
 		return failure.New(failure.Refused, "%w", problems)
 	}
 	return nil
+}
+
+func unchangeable(file *spec.Resolved, field string) spec.Problem {
+	return file.Problem(field, "the cluster was made with another value, and create does not change a cluster",
+		"Put the value back, or delete the cluster and create it again.")
+}
+
+// usedCustom lists the changed fields of the user's bootstrap that are in use.
+// Files, units and commands can be mended until the cluster has passed verify.
+func (u usage) usedCustom(file *spec.Resolved) (fields []string) {
+	finished := u.record.Verified != ""
+	registered := finished || u.record.Used["kubeadm"] || u.record.Used["join"] || u.record.Used["swarm"]
+	for _, field := range spec.CustomChanges(u.record.Spec, file.Cluster) {
+		if finished || registered && (strings.HasSuffix(field, "labels") || strings.HasSuffix(field, "taints")) {
+			fields = append(fields, field)
+		}
+	}
+	return fields
 }
 
 func (u usage) uses(ctx context.Context, field string, updated *spec.Cluster) (bool, error) {
@@ -73,8 +94,6 @@ func (u usage) uses(ctx context.Context, field string, updated *spec.Cluster) (b
 		return u.resources.Has(provision.KindServerGroup, provision.KindServer), nil
 	case under("image", "os", "flavor", "serverType", "zones", "bootVolume", "controlPlane", "workers"):
 		return u.usesNodes(updated.Nodes()), nil
-	case under("files"):
-		return len(u.servers) > 0, nil
 	case under("flannel", "components.etcd.version"):
 		return u.record.Used["etcd-data"], nil
 	case under("version", "network.services"):
@@ -108,6 +127,7 @@ func (u usage) usesNodes(updated []spec.Node) bool {
 		return u.resources.Has(provision.KindPort, provision.KindServerGroup) || u.record.Used["volume"]
 	}
 	for i, n := range old {
+		n.Custom = updated[i].Custom
 		if server, exists := u.servers[n.Name]; !reflect.DeepEqual(n, updated[i]) && exists && server.Status != "ERROR" {
 			return true
 		}

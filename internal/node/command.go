@@ -35,6 +35,20 @@ func (e *ExitError) Error() string {
 	return strings.TrimSuffix(fmt.Sprintf("%s exited with status %d: %s", e.Command, e.Status, e.Stderr), ": ")
 }
 
+func exited(err error) bool {
+	var exit *ExitError
+	return errors.As(err, &exit)
+}
+
+// stderrOf returns the lines that a failed command wrote.
+func stderrOf(err error) []string {
+	var exit *ExitError
+	if !errors.As(err, &exit) || exit.Stderr == "" {
+		return nil
+	}
+	return strings.Split(exit.Stderr, "\n")
+}
+
 // withSession runs use, and ends the session early if ctx ends.
 func (c *Client) withSession(ctx context.Context, use func(*ssh.Session) error) error {
 	select {

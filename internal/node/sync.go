@@ -6,17 +6,25 @@ import (
 	_ "embed"
 	"encoding/base64"
 	"fmt"
+	"io"
+	"path"
 	"slices"
+	"strconv"
 	"strings"
 
 	"example.com/kcl/internal/bootstrap"
 	"example.com/kcl/internal/engine"
+	"example.com/kcl/internal/failure"
 )
 
 //go:embed assets/sync.sh
 var syncScript string
 
-const absent = "absent"
+const (
+	absent = "absent"
+	// largestInScript is small because bash reads a script from a pipe byte by byte.
+	largestInScript = 64 << 10
+)
 
 func (c *Client) describe(ctx context.Context, paths []string) ([]string, error) {
 	var script strings.Builder
@@ -49,40 +57,87 @@ func (c *Client) Same(ctx context.Context, a, b string) (bool, error) {
 
 // Put writes files, each in one step.
 func (c *Client) Put(ctx context.Context, files ...bootstrap.File) error {
-	_, err := c.script(ctx, putScript(files))
+	return c.send(ctx, files, "")
+}
+
+// send writes files, and then runs the rest of a script.
+func (c *Client) send(ctx context.Context, files []bootstrap.File, rest string) error {
+	var script strings.Builder
+	for _, f := range files {
+		if len(f.Content) <= largestInScript {
+			script.WriteString(put(f))
+		} else if temp, err := c.upload(ctx, f); err == nil {
+			script.WriteString(Quote("adopt", f.Path, mode(f), temp) + "\n")
+		} else {
+			return err
+		}
+	}
+	_, err := c.script(ctx, braced(script.String()+rest))
 	return err
 }
 
-func putScript(files []bootstrap.File) string {
-	var script strings.Builder
-	for _, f := range files {
-		fmt.Fprintln(&script, Quote("put", f.Path, mode(f), base64.StdEncoding.EncodeToString([]byte(f.Content))))
-	}
-	// In braces, a stream that is cut short is a syntax error and writes nothing.
-	return syncScript + "{\n" + script.String() + "}\n"
+func put(f bootstrap.File) string {
+	return Quote("put", f.Path, mode(f), base64.StdEncoding.EncodeToString([]byte(f.Content))) + "\n"
+}
+
+// braced makes a whole script. In braces, a stream that is cut short is a syntax error and does nothing.
+func braced(calls string) string { return syncScript + "{\n:\n" + calls + "}\n" }
+
+// upload streams a file to a place beside its own. A later try takes the same place.
+func (c *Client) upload(ctx context.Context, f bootstrap.File) (string, error) {
+	const receive = `umask 022 && mkdir -p "${0%/*}/" && rm -f "$0" && umask 077 && set -C && cat >"$0" && [ "$(stat -c %s "$0")" = "$1" ] || { rm -f "$0"; exit 1; }`
+	temp := path.Join(path.Dir(f.Path), ".kcl-"+pathID(f))
+	return temp, c.stream(ctx, asRoot("sh", "-c", receive, temp, strconv.Itoa(len(f.Content))), strings.NewReader(f.Content), io.Discard)
 }
 
 func mode(f bootstrap.File) string { return fmt.Sprintf("%o", uint32(f.Mode)) }
+
+// description is what describe says of the file.
+func description(f bootstrap.File) string { return mode(f) + " " + f.Hash() }
+
+func pathID(f bootstrap.File) string { return fmt.Sprintf("%.8x", sha256.Sum256([]byte(f.Path))) }
+
+func pathsOf(files []bootstrap.File) (paths []string) {
+	for _, f := range files {
+		paths = append(paths, f.Path)
+	}
+	return paths
+}
+
+func mark(name, version string) bootstrap.File {
+	return bootstrap.Secret(bootstrap.DoneDir+"/"+name, version+"\n")
+}
+
+// sentMark shows that an editable file has been sent.
+func sentMark(f bootstrap.File) bootstrap.File { return mark("file-"+pathID(f), description(f)) }
 
 // Sync checks that the node holds the config's files, by hash. Its change sends
 // those that differ, and restarts the running units that read them.
 func (c *Client) Sync(ctx context.Context, config bootstrap.Config) (engine.Verdict, error) {
 	files := config.AllFiles()
-	paths := make([]string, len(files))
+	checked := slices.Clone(files)
 	for i, f := range files {
-		paths[i] = f.Path
+		if f.Editable {
+			checked[i] = sentMark(f)
+		}
 	}
-	found, err := c.describe(ctx, paths)
+	found, err := c.describe(ctx, pathsOf(checked))
 	if err != nil {
 		return engine.Verdict{}, err
 	}
-	var stale []bootstrap.File
-	var names, restart []string
+	var stale, marks []bootstrap.File
+	var restart []string
 	for i, f := range files {
-		if found[i] == fmt.Sprintf("%s %x", mode(f), sha256.Sum256([]byte(f.Content))) {
+		if found[i] == description(checked[i]) {
 			continue
 		}
-		stale, names = append(stale, f), append(names, f.Path)
+		if f.SHA256 != "" && f.Content == "" && f.SHA256 != (bootstrap.File{}).Hash() {
+			return engine.Verdict{}, failure.New(failure.Failed, "%s needs %s, and the local file of %s is gone", c.Name, f.Target(), f.Origin).
+				WithFix("Put the local file back, and run the same command again.")
+		}
+		if stale = append(stale, f); f.Origin != "" {
+			marks = append(marks, sentMark(f))
+		}
 		if f.Restart != "" && !slices.Contains(restart, f.Restart) {
 			restart = append(restart, f.Restart)
 		}
@@ -90,9 +145,8 @@ func (c *Client) Sync(ctx context.Context, config bootstrap.Config) (engine.Verd
 	if len(stale) == 0 {
 		return engine.Done(""), nil
 	}
-	return engine.Change("send "+summary(names), func(ctx context.Context) error {
-		_, err := c.script(ctx, putScript(stale)+reloadScript(stale, config.Enabled(), restart))
-		return err
+	return engine.Change("send "+summary(pathsOf(stale)), func(ctx context.Context) error {
+		return c.send(ctx, slices.Concat(stale, marks), reloadScript(stale, config.Enabled(), restart))
 	}), nil
 }
 

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"maps"
+	"reflect"
 	"slices"
 	"strconv"
 	"strings"
@@ -51,6 +52,10 @@ type Unit struct {
 	Enabled *bool    `json:"enabled,omitempty"`
 	DropIns []DropIn `json:"dropIns,omitempty"`
 	Field   string   `json:"-"`
+}
+
+func (u Unit) equal(other Unit) bool {
+	return u.Name == other.Name && u.Content == other.Content && reflect.DeepEqual(u.Enabled, other.Enabled) && slices.Equal(u.DropIns, other.DropIns)
 }
 
 // DropIn adds settings to a unit.
@@ -155,6 +160,31 @@ func (c *Cluster) WithCustom(edit func(Custom) Custom) *Cluster {
 		edited.Workers[i].Custom = edit(pool.Custom.at(poolPrefix(i + 1)))
 	}
 	return edited
+}
+
+// CustomChanges lists the lists and labels of the user's bootstrap that differ,
+// such as "workers[1].files". Pools are matched by name.
+func CustomChanges(old *Cluster, updated *Cluster) (fields []string) {
+	compare := func(prefix string, a, b Custom) {
+		for key, same := range map[string]bool{
+			"files": slices.Equal(a.Files, b.Files), "units": slices.EqualFunc(a.Units, b.Units, Unit.equal),
+			"preBootstrap": slices.Equal(a.PreBootstrap, b.PreBootstrap), "postBootstrap": slices.Equal(a.PostBootstrap, b.PostBootstrap),
+			"labels": maps.Equal(a.Labels, b.Labels), "taints": slices.Equal(a.Taints, b.Taints),
+		} {
+			if !same {
+				fields = append(fields, prefix+key)
+			}
+		}
+	}
+	compare("", old.Custom, updated.Custom)
+	compare(poolPrefix(0), old.ControlPlane.Custom, updated.ControlPlane.Custom)
+	for i, pool := range updated.Workers {
+		if was := slices.IndexFunc(old.Workers, func(p Pool) bool { return p.Name == pool.Name }); was >= 0 {
+			compare(poolPrefix(i+1), old.Workers[was].Custom, pool.Custom)
+		}
+	}
+	slices.Sort(fields)
+	return fields
 }
 
 // fillMode gives a file that names no mode the usual one of its kind.

@@ -43,7 +43,7 @@ type Cluster struct {
 	// Verified is a digest of the servers that last passed verify.
 	Verified string `json:"verified,omitempty"`
 
-	// Local holds the local files that the cluster file names, by the field that names each.
+	// Local holds the local files that the cluster file names, by their path on a node and here.
 	Local map[string]LocalFile `json:"local,omitempty"`
 	// Withheld lists the fields whose text holds a known secret, and so stays out of user-data.
 	Withheld []string `json:"withheld,omitempty"`

@@ -1,5 +1,5 @@
 #!/bin/sh
-# The functions of the file sync. kcl appends the calls, and pipes it all to sh.
+# The functions of the file sync and of users' units. kcl appends the calls, and pipes it all to sh.
 set -eu
 umask 022
 
@@ -31,5 +31,46 @@ adopt() {
 
 # restart UNIT restarts a unit that runs. One that the node lacks is no error.
 restart() {
-	[ "$(systemctl show --property=LoadState --value "$1")" != loaded ] || systemctl try-restart --no-block "$1"
+	[ "$(systemctl show --property=LoadState --value -- "$1")" != loaded ] || systemctl try-restart --no-block -- "$1"
+}
+
+# end_commands clears away users' commands that an earlier run left failed or running.
+end_commands() {
+	systemctl list-units --plain --no-legend --state=activating 'kcl-command-*' | while read -r unit _; do
+		systemctl stop "$unit"
+	done
+	systemctl reset-failed 'kcl-command-*'
+	rm -rf /opt/kcl/commands
+}
+
+# turn_on UNIT enables a unit, which systemd must be able to load.
+turn_on() {
+	if [ "$(systemctl show --property=LoadState --value -- "$1")" != loaded ]; then
+		systemctl show --property=LoadError --value -- "$1" >&2
+		journalctl --quiet --no-pager --output=cat --lines=5 --unit="$1" >&2
+		return 1
+	fi
+	systemctl enable -q -- "$1"
+}
+
+# turn_off UNIT disables and stops a unit. One that the node lacks is no error.
+turn_off() {
+	case $1 in
+	*@.*) systemctl disable -q -- "$1" ;;
+	*) [ "$(systemctl show --property=LoadState --value -- "$1")" != loaded ] || systemctl disable -q --now -- "$1" ;;
+	esac
+}
+
+# start_together UNIT... starts units through a target, so that their order among themselves holds.
+start_together() {
+	printf '[Unit]\nDescription=The units of the cluster file\nDefaultDependencies=no\nWants=%s\n' "$*" >/run/systemd/system/kcl-units.target
+	systemctl daemon-reload
+	systemctl start --no-block kcl-units.target
+}
+
+# retry UNIT starts a failed unit, and gives it a moment in which to fail again.
+retry() {
+	systemctl reset-failed -- "$1"
+	systemctl restart --no-block -- "$1"
+	sleep 2
 }

@@ -1,0 +1,111 @@
+package lifecycle
+
+import (
+	"cmp"
+	"errors"
+	"io/fs"
+	"slices"
+	"strings"
+
+	"example.com/kcl/internal/bootstrap"
+	"example.com/kcl/internal/redact"
+	"example.com/kcl/internal/spec"
+	"example.com/kcl/internal/state"
+)
+
+const (
+	// largestKeptSecret bounds the local secret files whose text the state keeps.
+	largestKeptSecret = 1 << 20
+	// A shorter password turns up in ordinary text by chance.
+	shortestKnownSecret = 6
+)
+
+// inputs is what the user's bootstrap takes from this machine, beside the cluster file.
+type inputs struct {
+	local    map[string]state.LocalFile
+	withheld []string
+}
+
+func (in inputs) save(record *state.Cluster) { record.Local, record.Withheld = in.local, in.withheld }
+
+func localKey(f spec.File) string { return f.Path + " from " + f.From }
+
+// readInputs reads the local files, and finds text that must stay out of
+// user-data. The store is nil offline; sends is false if no node will be reached.
+func readInputs(env Env, file *spec.Resolved, store *state.Store, sends bool) (inputs, error) {
+	var record state.Cluster
+	if store != nil {
+		record = store.Cluster()
+	}
+	// A node that has been reached may hold the file already. If it does not, its sync says so.
+	needed := map[string]bool{}
+	for _, n := range file.Nodes() {
+		needed[n.Pool] = needed[n.Pool] || sends && (store == nil || store.Node(n.Name).HostKey.Public == "")
+	}
+	var found findings
+	in := inputs{local: map[string]state.LocalFile{}, withheld: record.Withheld}
+	for _, pool := range file.Pools() {
+		for _, f := range pool.Files {
+			key := localKey(f)
+			if f.From == "" || in.local[key].Content != nil {
+				continue
+			}
+			saved, known := record.Local[key]
+			switch local, err := readLocal(env, file, f); {
+			case errors.Is(err, fs.ErrNotExist) && known && !needed[pool.Name]:
+				in.local[key] = saved
+			case err != nil:
+				found.problems = addOnce(found.problems, file.Problem(f.Field+".from", err.Error(), "Name a file that you can read; a relative path starts at the cluster file's folder."))
+			case known && record.Verified != "" && local.SHA256 != saved.SHA256:
+				found.refused = true
+				found.problems = addOnce(found.problems, file.Problem(f.Field+".from", f.From+" has changed since the cluster was made, and create does not change a cluster",
+					"Put its content back or move it away, or delete the cluster and create it again."))
+			default:
+				in.local[key] = local
+			}
+		}
+	}
+	if record.Verified == "" {
+		in.withheld = withhold(file, knownSecrets(env, file, record, in))
+	}
+	return in, found.err()
+}
+
+func addOnce(problems spec.Problems, p spec.Problem) spec.Problems {
+	if slices.Contains(problems, p) {
+		return problems
+	}
+	return append(problems, p)
+}
+
+func readLocal(env Env, file *spec.Resolved, f spec.File) (state.LocalFile, error) {
+	content, err := file.ReadLocal(f, cmp.Or(env.Getenv("HOME"), env.Getenv("USERPROFILE")))
+	local := state.LocalFile{SHA256: bootstrap.File{Content: content}.Hash(), Content: &content}
+	if f.Secret && len(content) <= largestKeptSecret {
+		local.Secret = []byte(content)
+	}
+	return local, err
+}
+
+func knownSecrets(env Env, file *spec.Resolved, record state.Cluster, in inputs) []string {
+	secrets, _ := loginSecrets(env.Getenv) // Offline there may be no clouds.yaml.
+	secrets = slices.Concat(secrets, env.Logins.Secrets(), secretFiles(file.Cluster, in.local), []string{env.Getenv(spec.ProxyPasswordVariable), record.ProxyPassword})
+	// One of several lines would be matched line by line, and most lines are no secret.
+	return slices.DeleteFunc(secrets, func(secret string) bool { return len(secret) < shortestKnownSecret || strings.Contains(secret, "\n") })
+}
+
+// withhold lists the fields whose text holds one of the secrets, and warns of each.
+func withhold(file *spec.Resolved, secrets []string) (fields []string) {
+	scrubber := redact.New(secrets...)
+	for _, pool := range file.Pools() {
+		for _, f := range writtenFiles(pool.Custom) {
+			if !f.Secret && !slices.Contains(fields, f.Origin) && scrubber.Known(f.Content) != f.Content {
+				fields = append(fields, f.Origin)
+				file.Warnings = append(file.Warnings, file.Problem(f.Origin+".content",
+					"this holds a secret of clouds.yaml, the proxy or a secret file, so it goes over SSH and not in user-data",
+					"Keep the secret in a file with `secret: true`, which only root can read."))
+			}
+		}
+	}
+	return fields
+}

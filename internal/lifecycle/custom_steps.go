@@ -1,0 +1,94 @@
+package lifecycle
+
+import (
+	"context"
+	"crypto/sha256"
+	"fmt"
+	"time"
+
+	"example.com/kcl/internal/bootstrap"
+	"example.com/kcl/internal/engine"
+	"example.com/kcl/internal/kube"
+	"example.com/kcl/internal/node"
+	"example.com/kcl/internal/spec"
+)
+
+const (
+	// unitsTimeout is for all that a custom step does but the user's commands.
+	unitsTimeout = 15 * time.Minute
+	// slowestUpload, in bytes a second, is shared by all nodes.
+	slowestUpload = 256 << 10
+)
+
+// preBootstrap returns the step after which kcl may install its programs.
+func (c creation) preBootstrap(m machine, files *engine.Step) *engine.Step {
+	ssh, placed := c.ssh[m.Name], m.placedFiles()
+	version, size := sha256.New(), 0
+	for _, f := range placed.Files {
+		fmt.Fprintln(version, f.Path, f.Mode, f.Hash())
+		size += len(f.Content)
+	}
+	files.Timeout += time.Duration(size/slowestUpload*len(c.machines)) * time.Second
+
+	var checks []engine.Check
+	if withdrawn := m.withdrawn(); len(withdrawn) > 0 {
+		checks = append(checks, ssh.Withdraw(withdrawn))
+	}
+	if placed.Owns(bootstrap.FilesUnit) {
+		checks = append(checks, ssh.Once("files", fmt.Sprintf("%x", version.Sum(nil)), "put the files in place", func(ctx context.Context) error {
+			return ssh.Rerun(ctx, bootstrap.FilesUnit)
+		}))
+	}
+	commands, timeout := c.commands(m, "pre", m.PreBootstrap)
+	checks = append(checks, commands...)
+	if m.held() {
+		units, change := m.userUnits(), "let the installation begin"
+		if len(units) > 0 {
+			change = "set up the units"
+		}
+		fmt.Fprintln(version, units)
+		checks = append(checks, ssh.Once(bootstrap.HoldMark, fmt.Sprintf("%x", version.Sum(nil)), change, func(ctx context.Context) error {
+			return ssh.Activate(ctx, units)
+		}))
+	}
+	if len(checks) == 0 {
+		return files
+	}
+	step := c.nodeStep(m, "pre-bootstrap", "Your own set-up", engine.Sequence(checks...)).After(files)
+	step.Timeout = timeout
+	return step
+}
+
+// postBootstrap returns the step after which a node that is ready may be verified.
+func (c creation) postBootstrap(m machine, ready *engine.Step) *engine.Step {
+	checks, timeout := c.commands(m, "post", m.PostBootstrap)
+	for _, u := range m.userUnits() {
+		// On a finished cluster, a unit's health is its owner's business.
+		if u.Enable && !(proof{c.fleet}).Holds() {
+			checks = append(checks, c.ssh[m.Name].Settled(u))
+		}
+	}
+	if len(checks) == 0 {
+		return ready
+	}
+	step := c.nodeStep(m, "post-bootstrap", "Your own last steps", engine.Sequence(checks...)).After(ready)
+	step.Phase, step.Timeout = kube.PhaseAddons, timeout
+	return step
+}
+
+// commands returns a check for each, and the time that their step may take. A
+// command is known by its text, so that mending one runs no other again.
+func (c creation) commands(m machine, stage string, commands []spec.Command) (checks []engine.Check, timeout time.Duration) {
+	seen := map[string]int{}
+	for _, command := range commands {
+		seen[command.Run]++
+		limit, _ := command.Deadline() // The file has been validated.
+		timeout += limit
+		checks = append(checks, c.ssh[m.Name].Succeeded(node.Task{
+			ID:    fmt.Sprintf("%s-%.6x", stage, sha256.Sum256(fmt.Appendf(nil, "%d %s", seen[command.Run], command.Run))),
+			Field: command.Field, Text: command.Run, Timeout: limit,
+			Env: map[string]string{"KCL_CLUSTER": c.spec.Name, "KCL_NODE": m.Server, "KCL_POOL": m.Pool},
+		}))
+	}
+	return checks, timeout + unitsTimeout
+}

@@ -1,0 +1,144 @@
+package node
+
+import (
+	"context"
+	"fmt"
+	"path"
+	"slices"
+	"strings"
+
+	"example.com/kcl/internal/bootstrap"
+	"example.com/kcl/internal/engine"
+	"example.com/kcl/internal/failure"
+)
+
+// Once is a check that does a thing once for each version, on this server.
+func (c *Client) Once(name, version, change string, do func(context.Context) error) engine.Check {
+	done := mark(name, version)
+	return engine.Once(func(ctx context.Context) (engine.Verdict, error) {
+		found, err := c.describe(ctx, []string{done.Path})
+		if err != nil || found[0] == description(done) {
+			return engine.Done(""), err
+		}
+		return engine.Change(change, func(ctx context.Context) error {
+			if err := do(ctx); err != nil {
+				return err
+			}
+			return c.Put(ctx, done)
+		}), nil
+	})
+}
+
+// Rerun runs a one-shot unit to its end.
+func (c *Client) Rerun(ctx context.Context, name string) error {
+	_, err := c.script(ctx, "systemctl daemon-reload\n"+Quote("systemctl", "restart", "--", name)+"\n")
+	if exited(err) {
+		return c.unitFailed(ctx, name+" failed", name)
+	}
+	return err
+}
+
+// UserUnit is a unit that the cluster file speaks of.
+type UserUnit struct {
+	Name, Field     string
+	Enable, Disable bool
+	// Rewritten is set if the file gives it content or drop-ins.
+	Rewritten bool
+}
+
+// restartable is false where a restart is not possible, or would take the system with it.
+func restartable(name string) bool {
+	return slices.Contains([]string{".service", ".timer", ".path"}, path.Ext(name)) &&
+		!strings.Contains(name, "@.") && !strings.HasPrefix(name, "dbus") && !strings.HasPrefix(name, "cloud-")
+}
+
+// Activate brings users' units to the state that they ask for. It does not wait
+// for them, since one may come after the kubelet.
+func (c *Client) Activate(ctx context.Context, units []UserUnit) error {
+	if _, err := c.script(ctx, syncScript+"end_commands\nsystemctl daemon-reload\n"); err != nil {
+		return err
+	}
+	var start []string
+	for _, u := range units {
+		script := ""
+		if u.Disable {
+			script = Quote("turn_off", u.Name) + "\n"
+		} else if u.Enable {
+			script, start = Quote("turn_on", u.Name)+"\n", append(start, u.Name)
+		}
+		if u.Rewritten && restartable(u.Name) {
+			script += Quote("restart", u.Name) + "\n"
+		}
+		if _, err := c.script(ctx, syncScript+script); exited(err) {
+			return failure.New(failure.Failed, "on %s, systemd refused %s (%s)", c.Name, u.Field, u.Name).WithEvidence(stderrOf(err)).
+				WithFix("Mend it, or install it with a command in preBootstrap, and run the same command again.")
+		} else if err != nil {
+			return err
+		}
+	}
+	if len(start) == 0 {
+		return nil
+	}
+	_, err := c.script(ctx, syncScript+Quote(append([]string{"start_together"}, start...)...)+"\n")
+	return err
+}
+
+// Settled checks that a user's unit runs, or has ended well. One that has failed is given one more try.
+func (c *Client) Settled(u UserUnit) engine.Check {
+	retried := false
+	return engine.Once(func(ctx context.Context) (engine.Verdict, error) {
+		found, err := c.units(ctx, u.Name)
+		if err != nil {
+			return engine.Verdict{}, err
+		}
+		state := found[0]
+		switch failed := state.looping() || state["ActiveState"] == "failed" && state["Job"] == ""; {
+		case failed && retried:
+			return engine.Verdict{}, c.unitFailed(ctx, fmt.Sprintf("%s (%s) has failed", u.Field, u.Name), u.Name)
+		case failed:
+			return engine.Change("start "+u.Name+" again", func(ctx context.Context) error {
+				_, err := c.script(ctx, syncScript+Quote("retry", u.Name)+"\n")
+				retried = err == nil
+				return err
+			}), nil
+		case !state.up() && !state.down():
+			return engine.Wait("%s (%s) to start", u.Field, u.Name), nil
+		}
+		return engine.Done(""), nil
+	})
+}
+
+// Withdraw checks that files which kcl once sent are gone. One that has another
+// content by now is someone else's, and stays.
+func (c *Client) Withdraw(files []bootstrap.File) engine.Check {
+	return engine.Once(func(ctx context.Context) (engine.Verdict, error) {
+		if len(files) == 0 {
+			return engine.Done(""), nil
+		}
+		found, err := c.describe(ctx, pathsOf(files))
+		if err != nil {
+			return engine.Verdict{}, err
+		}
+		var names []string
+		var script, restarts string
+		for i, f := range files {
+			if !strings.HasSuffix(found[i], " "+f.Hash()) {
+				continue
+			}
+			switch unit, dropIn := f.UnitName(); {
+			case dropIn && restartable(unit):
+				restarts += Quote("restart", unit) + "\n"
+			case !dropIn && unit != "":
+				script += Quote("turn_off", unit) + " || true\n"
+			}
+			names, script = append(names, f.Path), script+Quote("rm", "-f", f.Path, sentMark(f).Path)+"\n"
+		}
+		if len(names) == 0 {
+			return engine.Done(""), nil
+		}
+		return engine.Change("remove "+summary(names), func(ctx context.Context) error {
+			_, err := c.script(ctx, syncScript+script+"systemctl daemon-reload\n"+restarts)
+			return err
+		}), nil
+	})
+}

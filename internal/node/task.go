@@ -1,0 +1,110 @@
+package node
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"time"
+
+	"example.com/kcl/internal/bootstrap"
+	"example.com/kcl/internal/engine"
+	"example.com/kcl/internal/failure"
+)
+
+const (
+	// commandDir holds a command's text until it has succeeded. sync.sh knows it too.
+	commandDir  = "/opt/kcl/commands"
+	outputLines = 30
+)
+
+// Task is a user's command, which a server runs until it has succeeded once.
+type Task struct {
+	// ID stays the same for as long as the command does.
+	ID      string
+	Field   string
+	Text    string
+	Timeout time.Duration
+	Env     map[string]string
+}
+
+func (t Task) unit() string { return "kcl-command-" + t.ID + ".service" }
+
+func (t Task) donePath() string { return bootstrap.DoneDir + "/command-" + t.ID }
+
+// args make it a unit of its own, which outlives a lost connection and notes its own success.
+func (t Task) args(program string) []string {
+	args := []string{"systemd-run", "--quiet", "--no-block", "--unit", t.unit(), "--description", t.Field, "--setenv=PATH=" + unitPath, "--setenv=HOME=/root"}
+	for _, name := range slices.Sorted(maps.Keys(t.Env)) {
+		args = append(args, "--setenv="+name+"="+t.Env[name])
+	}
+	for _, property := range []string{
+		// What it leaves running in the background lives on.
+		"Type=oneshot", "RemainAfterExit=yes",
+		fmt.Sprintf("TimeoutStartSec=%dms", t.Timeout.Milliseconds()), "TimeoutStopSec=10",
+		"Wants=network-online.target kcl-prepare.service", "After=network-online.target kcl-prepare.service cloud-config.service",
+		"EnvironmentFile=-/etc/kcl/proxy.env", "WorkingDirectory=/root", "SyslogIdentifier=" + t.Field,
+		"ExecStartPost=/bin/touch " + t.donePath(), "ExecStartPost=/bin/sync " + t.donePath(), "ExecStartPost=/bin/rm -f " + program,
+	} {
+		args = append(args, "--property", property)
+	}
+	if strings.HasPrefix(t.Text, "#!") {
+		// SELinux lets systemd run env, but not any file.
+		return append(args, "--", "/usr/bin/env", program)
+	}
+	return append(args, "--", "/bin/sh", "-e", program)
+}
+
+// Succeeded checks that the task has run to a good end on this server, and runs it if not.
+func (c *Client) Succeeded(t Task) engine.Check {
+	tried := false
+	return engine.Once(func(ctx context.Context) (engine.Verdict, error) {
+		// The unit is asked first, so that one that ends in between is not taken for failed.
+		found, err := c.units(ctx, t.unit())
+		if err != nil {
+			return engine.Verdict{}, err
+		}
+		if state := found[0]; !state.up() && !state.down() {
+			tried = true
+			return engine.Wait("%s to end", t.Field), nil
+		}
+		if done, err := c.Has(ctx, t.donePath()); err != nil || done {
+			return engine.Done(""), err
+		}
+		if tried {
+			return engine.Verdict{}, c.taskFailed(ctx, t, found[0])
+		}
+		return engine.Change("run "+t.Field, func(ctx context.Context) error {
+			program := bootstrap.File{Path: commandDir + "/" + t.ID, Mode: 0o700, Content: t.Text}
+			_, err := c.script(ctx, braced("end_commands\n"+put(program)+Quote("mkdir", "-p", bootstrap.DoneDir)+"\n"+Quote(t.args(program.Path)...)+"\n"))
+			tried = err == nil
+			return err
+		}), nil
+	})
+}
+
+func (c *Client) taskFailed(ctx context.Context, t Task, state unit) error {
+	how, fix := "was stopped before its end, as by a reboot", "Mend it in the cluster file"
+	switch state["Result"] {
+	case "exit-code":
+		how = "exited with status " + state["ExecMainStatus"]
+	case "signal", "core-dump", "oom-kill":
+		how = "was killed by signal " + state["ExecMainStatus"]
+	case "timeout":
+		how, fix = fmt.Sprintf("did not end within %s", t.Timeout), "Mend it, or give it a longer timeout,"
+	}
+	// The failure stands whether or not the journal can be read.
+	_, _ = c.Sudo(ctx, "journalctl", "--sync")
+	var output []string
+	_ = c.Journal(ctx, Query{Units: []string{t.unit()}, Lines: outputLines}, func(e Entry) error {
+		if e.Source != "systemd" {
+			output = append(output, e.Message)
+		} else if strings.HasPrefix(e.Message, "Starting ") {
+			output = nil // That was an earlier try's.
+		}
+		return nil
+	})
+	return failure.New(failure.Failed, "on %s, %s %s", c.Name, t.Field, how).WithEvidence(output).
+		WithFix("%s and run the same command again. All of its output is in `kcl logs %s -u %s`.", fix, c.Name, t.unit())
+}
