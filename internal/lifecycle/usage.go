@@ -94,7 +94,9 @@ func (u usage) uses(ctx context.Context, field string, updated *spec.Cluster) (b
 		return u.resources.Has(provision.KindServerGroup, provision.KindServer), nil
 	case under("image", "os", "flavor", "serverType", "zones", "bootVolume", "controlPlane", "workers"):
 		return u.usesNodes(updated.Nodes()), nil
-	case under("flannel", "components.etcd.version"):
+	case under("flannel"):
+		return u.usesFlannel(field), nil
+	case under("components.etcd.version"):
 		return u.record.Used["etcd-data"], nil
 	case under("version", "network.services"):
 		return u.record.Used["kubeadm"] || u.record.Used["docker"] || u.record.Used["swarm"], nil

@@ -33,7 +33,7 @@ func shell(script string) error {
 func TestPutWritesAnyNameAndContent(t *testing.T) {
 	for _, text := range hostile() {
 		file := bootstrap.Secret(filepath.Join(t.TempDir(), "new", "f"+text), text+"\x00\xff")
-		if err := shell(putScript([]bootstrap.File{file})); err != nil {
+		if err := shell(braced(put(file))); err != nil {
 			t.Fatalf("%q: %v", text, err)
 		}
 		content, _ := os.ReadFile(file.Path)
@@ -48,7 +48,7 @@ func TestPutThatIsCutShortKeepsTheOldFile(t *testing.T) {
 	if err := os.WriteFile(path, []byte("old"), 0o600); err != nil {
 		t.Fatal(err)
 	}
-	script := putScript([]bootstrap.File{bootstrap.Secret(path, "a new key")})
+	script := braced(put(bootstrap.Secret(path, "a new key")))
 	// The last byte is the newline, without which the call is still whole.
 	for end := len(syncScript); end < len(script)-1; end++ {
 		_ = shell(script[:end]) // Most cuts are errors, and none may do harm.
