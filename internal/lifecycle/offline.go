@@ -37,8 +37,8 @@ func Render(env Env, file spec.Document, nodeName, arch string) ([]byte, []strin
 	}
 	for _, n := range resolved.Nodes() {
 		if _, err := distro.Lookup(guessOS(n)); err != nil {
-			return nil, nil, badField(resolved, resolved.FieldOf(n.Pool, "image"), "the image's name does not show a supported system",
-				"Add `os:` with the one that it holds: "+strings.Join(spec.Systems(), ", ")+".")
+			return nil, nil, badField(resolved, "os", "the image's name does not show a supported system",
+				"Add `os: debian` if that is what it holds. The systems are "+strings.Join(spec.Systems(), ", ")+".")
 		}
 	}
 	all, err := placeholders(resolved, guessChoices(resolved, arch))

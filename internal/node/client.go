@@ -20,7 +20,7 @@ import (
 
 const (
 	dialTimeout      = 4 * time.Second
-	handshakeTimeout = 15 * time.Second
+	handshakeTimeout = 45 * time.Second
 	keepAliveEvery   = 5 * time.Second
 	keepAliveTimeout = 20 * time.Second
 	// maxSessions stays under sshd's default limit of 10 for one connection.
@@ -119,6 +119,9 @@ func (c *Client) handshake(ctx context.Context) (*ssh.Client, error) {
 	conn, channels, requests, err := c.login(tcp)
 	if err != nil {
 		tcp.Close()
+		if errors.Is(ctx.Err(), context.DeadlineExceeded) {
+			return nil, errors.New("it took the connection, but did not finish the login in time; it may be overloaded")
+		}
 		return nil, shorten(err)
 	}
 	return ssh.NewClient(conn, channels, requests), nil
