@@ -12,26 +12,31 @@ import (
 	"github.com/gophercloud/gophercloud/v2/openstack/networking/v2/extensions/layer3/floatingips"
 )
 
-const oneNode = "workers: []\nidentity: {mode: none}\n"
+const oneNode = "workers: []\nidentity: {mode: none}\n" + ownBootstrap
 
 // TestOneNode takes a cluster with no credential through a failed and a killed
 // create. It runs Debian's containerd, as the demo does.
 func TestOneNode(t *testing.T) {
-	c := newCluster(t, startLab(t), "solo", 1, oneNode+"components: {runc: {sha256: '"+strings.Repeat("0", 64)+"'}}")
+	c := newCluster(t, startLab(t), "solo", 1, oneNode)
 	scenario[*cluster]{
+		{"a user's command that fails stops the create before anything is installed", (*cluster).failedCommandStopsTheCreate},
+		{"a user's command has a deadline", (*cluster).slowCommandIsEnded},
 		{"a wrong checksum fails with the unit's journal", (*cluster).badDownloadExplainsItself},
 		{"one failed piece of the bootstrap ends no other", (*cluster).otherPiecesCarryOn},
 		{"nothing starts before its files exist", (*cluster).nothingStartsEarly},
 		{"a create resumes after kills and a wrong setting", (*cluster).killedCreateResumes},
 		{"with no credential the cluster works and expects no cloud provider", (*cluster).worksWithNoCredential},
+		{"users' files, units, commands and labels arrive as they were written", (*cluster).ownBootstrapArrived},
 		{"a released floating IP is replaced", (*cluster).floatingIPIsReplaced},
 		{"the control plane comes back from a reboot, and a followed journal is whole", (*cluster).controlPlaneReboots},
+		{"files under /run are there after a reboot, and no command runs again", (*cluster).ownBootstrapAfterReboot},
 		{"etcd does not start empty", (*cluster).etcdDoesNotStartEmpty},
 		{"sandbox down takes the cluster and leaves nothing", (*cluster).sandboxDownLeavesNothing},
 	}.play(t, c)
 }
 
 func (c *cluster) badDownloadExplainsItself(t *testing.T) {
+	c.setFile(t, oneNode+"components: {runc: {sha256: '"+strings.Repeat("0", 64)+"'}}")
 	c.create(t).is(t, 1, "downloads/node-0", "kcl-download@runc.service", "| kcl-download: runc: wrong checksum", "kcl logs node-0 -u")
 	c.openSSH(t)
 	c.ssh(t, 0, "test ! -e /opt/kcl/bin/runc").ok(t)
@@ -79,16 +84,17 @@ func (c *cluster) killedCreateResumes(t *testing.T) {
 	}
 	c.create(t).is(t, 1, "kubelet.service does not start", "maxPods")
 	c.setFile(t, oneNode)
-	for _, moment := range []string{"phase upload-config", "start a test pod"} {
-		c.createUntil(t, moment)
-	}
+	c.createUntil(t, "phase upload-config")
+	c.failedUnitStopsTheCreate(t)
+	c.createUntil(t, "start a test pod")
 	c.create(t).is(t, 0, "pod-network: skipped", "dns: ok", "Cluster solo is ready.")
 	c.openKubectl(t)
 	c.nodesAreReadyWithTheirServersIDs(t)
 }
 
 func (c *cluster) worksWithNoCredential(t *testing.T) {
-	c.kubectl(t, "get", "nodes", "-o", "jsonpath={.items[0].spec.taints}").mustPrint(t, "")
+	// The user's own is the only taint.
+	c.kubectl(t, "get", "nodes", "-o", "jsonpath={.items[0].spec.taints[*].key}").mustPrint(t, "example.org/spare")
 	c.ssh(t, 0, "grep provider-id /var/lib/kubelet/kubeadm-flags.env").ok(t)
 	c.ssh(t, 0, "grep -r cloud-provider /var/lib/kubelet/kubeadm-flags.env /etc/kubernetes").is(t, 1)
 	if resources := c.kcl(t, "sandbox", "resources").ok(t); strings.Contains(resources, "kcl-solo") || strings.Contains(resources, " trust ") {
