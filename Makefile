@@ -5,7 +5,7 @@ GOLANGCI_VERSION := v2.12.2
 GOLANGCI := .tools/golangci-lint-$(GOLANGCI_VERSION)/golangci-lint
 
 .NOTPARALLEL:
-.PHONY: build demo test lint test-unit test-e2e test-openstack fuzz golden bench picture
+.PHONY: build demo test lint test-unit test-e2e test-openstack test-long fuzz golden bench picture
 
 build:
 	$(BUILD) -o bin/kcl ./cmd/kcl
@@ -31,6 +31,9 @@ test-e2e:
 
 test-openstack:
 	@scripts/openstack.sh
+
+test-long:
+	@scripts/long.sh
 
 fuzz:
 	@scripts/fuzz.sh

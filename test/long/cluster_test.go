@@ -1,0 +1,71 @@
+//go:build linux && long
+
+package long
+
+import (
+	"net/http/httptest"
+	"net/netip"
+	"os"
+	"testing"
+
+	"example.com/kcl/internal/sandbox/api"
+	"example.com/kcl/internal/sandbox/machine/fabric"
+)
+
+func TestAVirtualMachineBecomesACluster(t *testing.T) {
+	l := newLab(t)
+	l.startCloud(t)
+	l.holdOnFailure(t)
+	l.write(t, "vm.yaml", clusterFile)
+	n := node{l, func(script string) []string {
+		return []string{"./kcl", "ssh", "node-0", "--", "sudo sh -ec " + quote(script)}
+	}}
+
+	l.create(t, "sh", "-c", "./kcl "+createArguments+" vm.yaml")
+	n.isReady(t)
+	contains(t, n.run(t, `dpkg --search "/boot/vmlinuz-$(uname -r)"; systemd-detect-virt`), "linux-image-", "qemu")
+	contains(t, n.run(t, "cloud-init query subplatform; blkid /dev/vdc"), "config-disk (/dev/vdc)", `LABEL="config-2"`, `TYPE="iso9660"`)
+	contains(t, l.run(t, "./kcl", "logs", "node-0", "--console", "-n", "-1"), "Linux version", "DataSourceConfigDrive")
+	contains(t, n.run(t, "cat /etc/resolv.conf; blkid /dev/vdb"), "nameserver 127.0.0.53", `TYPE="swap"`)
+	contains(t, n.run(t, listModules), clusterModules()...)
+	n.confinesAPod(t, "before")
+
+	// Modules and kernel settings are lost at a reboot.
+	boot := n.run(t, "cat "+bootID+"; systemd-run --quiet --on-active=2 systemctl reboot")
+	n.awaits(t, "rebooted", `test "$(cat `+bootID+`)" != `+boot+" && echo rebooted")
+	n.isReady(t)
+	n.confinesAPod(t, "after")
+	contains(t, n.run(t, listModules), clusterModules()...)
+
+	l.run(t, "./kcl", "delete", "vm", "--yes")
+	if left, err := os.ReadDir(l.path("servers")); err != nil || len(left) > 0 {
+		t.Errorf("after the delete there are the guests %v, %v", left, err)
+	}
+}
+
+// startCloud serves the sandbox's APIs and mirror, with guests for servers.
+func (l *lab) startCloud(t *testing.T) {
+	t.Helper()
+	network, err := fabric.Open(t.Context(), t.Name())
+	check(t, err)
+	h := &hypervisor{Fabric: network, image: l.image, dir: l.path("servers"), servers: map[string]server{}}
+	t.Cleanup(func() { check(t, h.Close()) })
+
+	mirror, err := l.content.Mirror(fabric.ServiceAddress())
+	check(t, err)
+	t.Cleanup(func() { check(t, mirror.Close()) })
+	listener, err := network.Listen(netip.AddrPortFrom(fabric.ServiceAddress(), 443))
+	check(t, err)
+	go func() { _ = mirror.Serve(listener) }() // If it ends early, the node's downloads fail and say so.
+
+	cloud := api.New(api.Options{Driver: h})
+	t.Cleanup(func() { check(t, cloud.Close()) })
+	apis := httptest.NewServer(cloud)
+	t.Cleanup(apis.Close)
+
+	// The mirror's other defaults are for nodes that are containers.
+	defaults := mirror.SiteDefaults()
+	clouds, err := cloud.CloudsYAML(apis.URL, object{"mirrors": defaults["mirrors"], "components": defaults["components"]})
+	check(t, err)
+	l.write(t, "clouds.yaml", string(clouds))
+}

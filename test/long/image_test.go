@@ -1,0 +1,122 @@
+//go:build linux && long
+
+package long
+
+import (
+	"context"
+	_ "embed"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"strings"
+
+	"example.com/kcl/internal/sandbox/content/cache"
+)
+
+const (
+	keyring = "/usr/share/keyrings/debian-archive-keyring.gpg"
+	// mirrorKey is where an image holds the key that signs the sandbox's apt repository.
+	mirrorKey = "etc/apt/trusted.gpg.d/kcl-sandbox.gpg"
+
+	guestPackages = "linux-image-cloud-amd64,initramfs-tools,zstd,udev,apparmor,e2fsprogs," +
+		"systemd,systemd-sysv,systemd-resolved,libpam-systemd,dbus,netplan.io," +
+		"cloud-init,cloud-guest-utils,openssh-server,sudo,curl,ca-certificates,kmod,iproute2,procps,less"
+
+	// A guest that hosts a sandbox installs these. They are fetched now, so that they suit the image.
+	fetchHook = `mkdir -p "$OUT/packages/partial" && APT_CONFIG="$MMDEBSTRAP_APT_CONFIG" apt-get ` +
+		`-o APT::Sandbox::User=root -o Dir::Cache::archives="$OUT/packages" install --yes --download-only nftables`
+)
+
+//go:embed customize.sh
+var customizeScript string
+
+// image is what a guest boots.
+type image struct {
+	disk, kernel, initramfs string
+	// packages is a folder with nftables and what it needs.
+	packages string
+}
+
+// buildImage needs the network only if the cache lacks the image.
+func buildImage(ctx context.Context, store cache.Store, key []byte) (image, error) {
+	root := rootPart()
+	disk := diskPart(root, key)
+	if err := store.Build(ctx, os.Stderr, disk); err != nil {
+		return image{}, err
+	}
+	return image{
+		disk:      filepath.Join(store.Dir(disk), "disk.raw"),
+		kernel:    filepath.Join(store.Dir(root), "root/vmlinuz"),
+		initramfs: filepath.Join(store.Dir(root), "root/initrd.img"),
+		packages:  filepath.Join(store.Dir(root), "packages"),
+	}, nil
+}
+
+func rootPart() *cache.Part {
+	args := []string{
+		"mmdebstrap", "--verbose", "--mode=root", "--format=directory", "--variant=apt",
+		"--include=" + guestPackages, "--dpkgopt=force-unsafe-io", "--customize-hook=" + fetchHook,
+	}
+	return &cache.Part{
+		Name:   "root",
+		Title:  "Debian with its kernel",
+		Recipe: append([]string{"1", sources()}, args...),
+		Tools: []cache.Tool{
+			{Name: "mmdebstrap", Package: "mmdebstrap"},
+			{Name: "mount", Package: "mount"},
+			{Name: keyring, Package: "debian-archive-keyring"},
+		},
+		NeedsRoot: true,
+		Build: func(ctx context.Context, job *cache.Job) error {
+			root := filepath.Join(job.Out, "root")
+			// This becomes "/", whatever the umask.
+			if err := errors.Join(os.Mkdir(root, 0o755), os.Chmod(root, 0o755)); err != nil {
+				return err
+			}
+			return job.Run(ctx, cache.Command{Args: append(args, "bookworm", root, sources()), Env: []string{"OUT=" + job.Out}, PrivateMounts: true})
+		},
+	}
+}
+
+func diskPart(root *cache.Part, key []byte) *cache.Part {
+	return &cache.Part{
+		Name:      "disk",
+		Title:     "the guests' disk",
+		Recipe:    []string{"1", customizeScript, string(key)},
+		Needs:     []*cache.Part{root},
+		Tools:     []cache.Tool{{Name: "mke2fs", Package: "e2fsprogs"}},
+		NeedsRoot: true,
+		Build: func(ctx context.Context, job *cache.Job) error {
+			if err := errors.Join(
+				os.WriteFile(filepath.Join(job.Scratch, "customize.sh"), []byte(customizeScript), 0o600),
+				os.WriteFile(filepath.Join(job.Scratch, "key"), key, 0o600),
+			); err != nil {
+				return err
+			}
+			for _, args := range [][]string{
+				{"cp", "--archive", filepath.Join(job.Dir(root), "root"), "root"},
+				{"sh", "customize.sh", "root"},
+				{"install", "--mode=644", "key", "root/" + mirrorKey},
+				{"mke2fs", "-q", "-t", "ext4", "-L", "root", "-E", "lazy_itable_init=0", "-d", "root", filepath.Join(job.Out, "disk.raw"), "10G"},
+			} {
+				if err := job.Run(ctx, cache.Command{Args: args}); err != nil {
+					return err
+				}
+			}
+			return nil
+		},
+	}
+}
+
+// sources is a sources.list for Debian's own archive, whatever the host's apt uses.
+func sources() string {
+	line := func(archive, suite string) string {
+		return fmt.Sprintf("deb [signed-by=%s] http://deb.debian.org/%s %s main", keyring, archive, suite)
+	}
+	return strings.Join([]string{
+		line("debian", "bookworm"),
+		line("debian", "bookworm-updates"),
+		line("debian-security", "bookworm-security"),
+	}, "\n")
+}
