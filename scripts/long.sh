@@ -13,6 +13,6 @@ if ! can_boot_nodes || [ "$(uname -m)" != x86_64 ]; then
 fi
 
 prepare_for_nodes
-scripts/need.sh qemu-system-x86 genisoimage e2fsprogs mount openssh-client
+scripts/need.sh genisoimage e2fsprogs mount openssh-client
 make -s build
 KCL_TEST_BINARY=$PWD/bin/kcl CGO_ENABLED=0 go test -trimpath -tags long -count 1 -timeout 3h -v ./test/long "$@"

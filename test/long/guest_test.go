@@ -17,8 +17,8 @@ import (
 )
 
 const (
-	// Emulated, AES instructions are quicker than code without them, and AVX is slower.
-	guestCPU        = "qemu64,+ssse3,+sse4.1,+sse4.2,+popcnt,+aes,+pclmulqdq,+rdrand"
+	// Emulated, AES and SHA instructions are quicker than code without them, and AVX is slower.
+	guestCPU        = "qemu64,+ssse3,+sse4.1,+sse4.2,+popcnt,+aes,+pclmulqdq,+rdrand,+sha-ni"
 	kernelArguments = "root=LABEL=root ro console=ttyS0" +
 		// On a busy host the kernel would mistrust its timers, and take a far slower clock.
 		" tsc=reliable no_timer_check" +
@@ -53,13 +53,14 @@ func (i image) boot(ctx context.Context, h hardware) (*guest, error) {
 		return nil, err
 	}
 	g := &guest{off: make(chan struct{})}
-	qemu := exec.Command("qemu-system-x86_64", slices.Concat([]string{
+	command := slices.Concat(i.qemu(), []string{
 		"-machine", "q35", "-accel", "tcg,thread=multi,tb-size=1024", "-cpu", guestCPU, "-smp", "2", "-m", "4096",
 		"-nodefaults", "-no-user-config", "-display", "none",
 		"-kernel", i.kernel, "-initrd", i.initramfs, "-append", kernelArguments,
 		"-chardev", "file,id=console,append=on,path=" + consoleFile, "-serial", "chardev:console",
 		"-device", "virtio-rng-pci",
-	}, disk("root.raw"), disk("swap.raw"), disk("config.iso,readonly=on"), h.devices)...)
+	}, disk("root.raw"), disk("swap.raw"), disk("config.iso,readonly=on"), h.devices)
+	qemu := exec.Command(command[0], command[1:]...)
 	qemu.Dir, qemu.Stderr = h.dir, &g.complaints
 	qemu.SysProcAttr = &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL}
 	if h.ownNetwork {

@@ -36,13 +36,15 @@ type image struct {
 	disk, kernel, initramfs string
 	// packages is a folder with nftables and what it needs.
 	packages string
+	// emulator is a root folder with QEMU.
+	emulator string
 }
 
 // buildImage needs the network only if the cache lacks the image.
 func buildImage(ctx context.Context, store cache.Store, key []byte) (image, error) {
-	root := rootPart()
+	root, emulator := rootPart(), emulatorPart()
 	disk := diskPart(root, key)
-	if err := store.Build(ctx, os.Stderr, disk); err != nil {
+	if err := store.Build(ctx, os.Stderr, disk, emulator); err != nil {
 		return image{}, err
 	}
 	return image{
@@ -50,6 +52,7 @@ func buildImage(ctx context.Context, store cache.Store, key []byte) (image, erro
 		kernel:    filepath.Join(store.Dir(root), "root/vmlinuz"),
 		initramfs: filepath.Join(store.Dir(root), "root/initrd.img"),
 		packages:  filepath.Join(store.Dir(root), "packages"),
+		emulator:  store.Dir(emulator),
 	}, nil
 }
 
@@ -59,14 +62,10 @@ func rootPart() *cache.Part {
 		"--include=" + guestPackages, "--dpkgopt=force-unsafe-io", "--customize-hook=" + fetchHook,
 	}
 	return &cache.Part{
-		Name:   "root",
-		Title:  "Debian with its kernel",
-		Recipe: append([]string{"1", sources()}, args...),
-		Tools: []cache.Tool{
-			{Name: "mmdebstrap", Package: "mmdebstrap"},
-			{Name: "mount", Package: "mount"},
-			{Name: keyring, Package: "debian-archive-keyring"},
-		},
+		Name:      "root",
+		Title:     "Debian with its kernel",
+		Recipe:    append([]string{"1", sources()}, args...),
+		Tools:     bootstrapTools(),
 		NeedsRoot: true,
 		Build: func(ctx context.Context, job *cache.Job) error {
 			root := filepath.Join(job.Out, "root")
@@ -109,14 +108,51 @@ func diskPart(root *cache.Part, key []byte) *cache.Part {
 	}
 }
 
+// emulatorPart takes QEMU from Debian's backports, and leaves the host's packages alone.
+// Debian 12's own release lacks the SHA instructions, and a node hashes all that it downloads.
+func emulatorPart() *cache.Part {
+	args := []string{
+		"mmdebstrap", "--verbose", "--mode=root", "--format=directory", "--variant=extract",
+		"--include=qemu-system-x86", `--aptopt=APT::Default-Release "bookworm-backports"`,
+	}
+	list := sources() + "\n" + source("debian", "bookworm-backports")
+	return &cache.Part{
+		Name:      "qemu",
+		Title:     "QEMU",
+		Recipe:    append([]string{"1", list}, args...),
+		Tools:     bootstrapTools(),
+		NeedsRoot: true,
+		Build: func(ctx context.Context, job *cache.Job) error {
+			return job.Run(ctx, cache.Command{Args: append(args, "bookworm", job.Out, list), PrivateMounts: true})
+		},
+	}
+}
+
+// qemu returns the command that runs QEMU with its own libraries and firmware.
+func (i image) qemu() []string {
+	in := func(path string) string { return filepath.Join(i.emulator, path) }
+	const libraries = "lib/x86_64-linux-gnu"
+	return []string{
+		in(libraries + "/ld-linux-x86-64.so.2"), "--library-path", in(libraries) + ":" + in("usr/"+libraries),
+		in("usr/bin/qemu-system-x86_64"), "-L", in("usr/share/qemu"), "-L", in("usr/share/seabios"),
+	}
+}
+
+func bootstrapTools() []cache.Tool {
+	return []cache.Tool{
+		{Name: "mmdebstrap", Package: "mmdebstrap"},
+		{Name: "mount", Package: "mount"},
+		{Name: keyring, Package: "debian-archive-keyring"},
+	}
+}
+
 // sources is a sources.list for Debian's own archive, whatever the host's apt uses.
 func sources() string {
-	line := func(archive, suite string) string {
-		return fmt.Sprintf("deb [signed-by=%s] http://deb.debian.org/%s %s main", keyring, archive, suite)
-	}
 	return strings.Join([]string{
-		line("debian", "bookworm"),
-		line("debian", "bookworm-updates"),
-		line("debian-security", "bookworm-security"),
+		source("debian", "bookworm"), source("debian", "bookworm-updates"), source("debian-security", "bookworm-security"),
 	}, "\n")
+}
+
+func source(archive, suite string) string {
+	return fmt.Sprintf("deb [signed-by=%s] http://deb.debian.org/%s %s main", keyring, archive, suite)
 }

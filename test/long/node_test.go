@@ -13,12 +13,16 @@ import (
 )
 
 const (
+	// On a slow machine, these two would miss the renewal of their leases and exit.
 	clusterFile = `name: vm
 image: debian-12
 flavor: m1.medium
 workers: []
+kubeadm:
+  controllerManager: {extraArgs: [{name: leader-elect, value: "false"}]}
+  scheduler: {extraArgs: [{name: leader-elect, value: "false"}]}
 `
-	createArguments = "create --yes -f"
+	createArguments = "create --yes --patience 10 -f"
 
 	bootID      = "/proc/sys/kernel/random/boot_id"
 	listModules = `cut -d ' ' -f 1 /proc/modules`
