@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"example.com/kcl/internal/diskimage"
+	"example.com/kcl/internal/download"
 	"example.com/kcl/internal/failure"
 	"example.com/kcl/internal/provision"
 )
@@ -16,6 +17,8 @@ import (
 // ImportOptions says what to import. Only Source is required.
 type ImportOptions struct {
 	Source, Name, Checksum, DiskFormat string
+	// MBR says what to do with a diskimage.OddMBR.
+	MBR string
 	ImageSystem
 	// Properties are each KEY=VALUE.
 	Properties []string
@@ -56,7 +59,7 @@ type Import struct {
 
 // PlanImport changes nothing. It asks the cloud first, so that a bad login costs no download.
 func PlanImport(ctx context.Context, env Env, o ImportOptions) (*Import, error) {
-	source, err := diskimage.ParseSource(o.Source)
+	source, err := download.ParseSource(o.Source)
 	if err != nil {
 		return nil, err
 	}
@@ -94,7 +97,7 @@ func (im *Import) warn(format string, args ...any) {
 }
 
 // label settles the name and the properties.
-func (im *Import) label(source diskimage.Source, o ImportOptions) (err error) {
+func (im *Import) label(source download.Source, o ImportOptions) (err error) {
 	r := &im.Report
 	if r.Properties, err = o.check(); err != nil {
 		return err
@@ -104,7 +107,7 @@ func (im *Import) label(source diskimage.Source, o ImportOptions) (err error) {
 		return failure.New(failure.BadInput, "%q has no file name to call the image by", source).WithFix("Check it, or pass --name.")
 	}
 	o.Architecture = glanceArchitecture(o.Architecture)
-	r.ImageSystem = o.orFromName(source.FileName()).orFromName(r.Name)
+	r.ImageSystem = o.orFromName(source.FileName()).orFromName(r.Name).orFromFolder(r.Source)
 	maps.Copy(r.Properties, r.properties())
 	if err := r.fault(); err != nil {
 		im.warn("No node can boot it: %v.", err)
@@ -160,19 +163,20 @@ func imageNameTaken(named []provision.StoredImage) error {
 		WithEvidence(found).WithFix("Pass another --name. kcl never replaces an image.")
 }
 
-func (im *Import) fetch(ctx context.Context, source diskimage.Source, o ImportOptions, tempDir string) (err error) {
-	var sum diskimage.Checksum
+func (im *Import) fetch(ctx context.Context, source download.Source, o ImportOptions, tempDir string) (err error) {
+	var sum download.Checksum
 	if o.Checksum != "" {
-		if sum, err = diskimage.FindChecksum(ctx, o.Checksum, source.FileName()); err != nil {
+		if sum, err = download.FindChecksum(ctx, o.Checksum, source.FileName()); err != nil {
 			return err
 		}
 	}
-	if im.file, err = diskimage.Fetch(ctx, source, diskimage.Options{Checksum: sum, TempDir: tempDir, Progress: o.Progress}); err != nil {
+	if im.file, err = diskimage.Fetch(ctx, source, diskimage.Options{Checksum: sum, MBR: o.MBR, TempDir: tempDir, Progress: o.Progress}); err != nil {
 		return err
 	}
 	r, algorithm := &im.Report, cmp.Or(sum.Algorithm, "sha256")
 	r.setDisk(im.file.Disk)
 	r.Packing, r.Checksum, r.Verified = im.file.Packing, algorithm+":"+im.file.Published[algorithm], sum.Value != ""
+	im.noteMBR(o.MBR)
 	switch {
 	case !r.Verified:
 		im.warn("No checksum was given. Compare this with the publisher's: %s", r.Checksum)
@@ -180,6 +184,17 @@ func (im *Import) fetch(ctx context.Context, source diskimage.Source, o ImportOp
 		im.warn("The checksum file came over plain HTTP, so it guards against damage but not against tampering.")
 	}
 	return nil
+}
+
+func (im *Import) noteMBR(choice string) {
+	if im.file.OddMBR == "" {
+		return
+	}
+	if im.Report.Properties[mbrProperty] = choice; choice == diskimage.KeepMBR {
+		im.warn("%s", keptMBR(im.file.OddMBR))
+	} else {
+		im.warn("The MBR's entries are rewritten (%s), so the hash in Glance will not be the publisher's.", im.file.OddMBR)
+	}
 }
 
 // checkFormat takes the user's word only where the content cannot speak.
