@@ -13,6 +13,7 @@ import (
 	"path/filepath"
 	"runtime"
 	"slices"
+	"strconv"
 	"syscall"
 )
 
@@ -20,8 +21,8 @@ const (
 	// Emulated, AES and SHA instructions are quicker than code without them, and AVX is slower.
 	guestCPU        = "qemu64,+ssse3,+sse4.1,+sse4.2,+popcnt,+aes,+pclmulqdq,+rdrand,+sha-ni"
 	kernelArguments = "root=LABEL=root ro console=ttyS0" +
-		// On a busy host the kernel would mistrust its timers, and take a far slower clock.
-		" tsc=reliable no_timer_check" +
+		// Else the kernel may mistrust its time-stamp counter, and take a far slower clock.
+		" tsc=reliable" +
 		// Hardening is dear here. QEMU translates a program anew for each address that it is loaded at.
 		" norandmaps mitigations=off init_on_alloc=0"
 
@@ -32,6 +33,8 @@ const (
 type hardware struct {
 	// dir keeps the guest's disks and console log from one boot to the next.
 	dir string
+	// cpus is best kept low: emulated CPUs spend much of their time on each other.
+	cpus int
 	// configDrive holds the drive's files, by path.
 	configDrive map[string][]byte
 	// devices are QEMU's arguments for NICs and further disks.
@@ -54,7 +57,10 @@ func (i image) boot(ctx context.Context, h hardware) (*guest, error) {
 	}
 	g := &guest{off: make(chan struct{})}
 	command := slices.Concat(i.qemu(), []string{
-		"-machine", "q35", "-accel", "tcg,thread=multi,tb-size=1024", "-cpu", guestCPU, "-smp", "2", "-m", "4096",
+		"-machine", "q35", "-accel", "tcg,tb-size=1024", "-cpu", guestCPU, "-smp", strconv.Itoa(h.cpus), "-m", "4096",
+		// The guest's clock counts its instructions, so a busy host makes it late but does not starve it.
+		// On the wall clock, the API server misses deadlines of its own that no setting changes.
+		"-icount", "shift=0",
 		"-nodefaults", "-no-user-config", "-display", "none",
 		"-kernel", i.kernel, "-initrd", i.initramfs, "-append", kernelArguments,
 		"-chardev", "file,id=console,append=on,path=" + consoleFile, "-serial", "chardev:console",

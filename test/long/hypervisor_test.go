@@ -56,6 +56,7 @@ func (h *hypervisor) Start(ctx context.Context, s compute.Server) error {
 	}
 	g, err := h.image.boot(ctx, hardware{
 		dir: filepath.Join(h.dir, s.ID), configDrive: drive, ownNetwork: true,
+		cpus: 2, // kubeadm accepts no fewer.
 		devices: []string{
 			"-uuid", s.ID,
 			"-netdev", "tap,id=nic,script=no,downscript=no,ifname=" + tapLink,

@@ -109,7 +109,7 @@ func diskPart(root *cache.Part, key []byte) *cache.Part {
 }
 
 // emulatorPart takes QEMU from Debian's backports, and leaves the host's packages alone.
-// Debian 12's own release lacks the SHA instructions, and a node hashes all that it downloads.
+// Debian 12's own release cannot start a second CPU while it counts instructions.
 func emulatorPart() *cache.Part {
 	args := []string{
 		"mmdebstrap", "--verbose", "--mode=root", "--format=directory", "--variant=extract",

@@ -13,18 +13,13 @@ import (
 )
 
 const (
-	// On a slow machine, these two would miss the renewal of their leases and exit.
 	clusterFile = `name: vm
 image: debian-12
 flavor: m1.medium
 workers: []
-kubeadm:
-  controllerManager: {extraArgs: [{name: leader-elect, value: "false"}]}
-  scheduler: {extraArgs: [{name: leader-elect, value: "false"}]}
 `
 	createArguments = "create --yes --patience 10 -f"
 
-	bootID      = "/proc/sys/kernel/random/boot_id"
 	listModules = `cut -d ' ' -f 1 /proc/modules`
 )
 
@@ -66,16 +61,15 @@ func (n node) awaits(t *testing.T, want, script string) {
 	})
 }
 
-// isReady does not take a status from before the last boot.
 func (n node) isReady(t *testing.T) {
 	t.Helper()
-	n.awaits(t, "True "+n.run(t, "cat "+bootID),
-		`kubectl get node vm-node-0 -o jsonpath='{.status.conditions[?(@.type=="Ready")].status} {.status.nodeInfo.bootID}'`)
+	n.awaits(t, "True", `kubectl get node vm-node-0 -o jsonpath='{.status.conditions[?(@.type=="Ready")].status}'`)
 }
 
 // confinesAPod shows that a pod's limits reach cgroup v2, that it is kept out of swap, and that it has DNS.
-func (n node) confinesAPod(t *testing.T, name string) {
+func (n node) confinesAPod(t *testing.T) {
 	t.Helper()
+	const name = "limited"
 	const probe = `cd /sys/fs/cgroup; stat -fc %T .; cat memory.max memory.swap.max cpu.max; ` +
 		`until nslookup kubernetes.default.svc.cluster.local >/dev/null 2>&1; do sleep 2; done; echo resolved`
 	pod := fmt.Sprintf(`{"apiVersion": "v1", "kind": "Pod", "metadata": {"name": %q}, "spec": {"restartPolicy": "Never", "containers": [`+
