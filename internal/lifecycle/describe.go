@@ -53,6 +53,9 @@ func listed[T any](items []T) string { return strings.Trim(fmt.Sprint(items), "[
 
 func describePool(pool spec.Pool, choices state.Choices) string {
 	parts := []string{fmt.Sprintf("%d × %s", pool.Count, choices.Flavors[pool.Flavor].Name), choices.Images[pool.Image].Name}
+	if pool.BareMetal() {
+		parts = append(parts, "bare metal")
+	}
 	if len(pool.Zones) > 0 {
 		parts = append(parts, "in "+listed(pool.Zones))
 	}
