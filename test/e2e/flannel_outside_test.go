@@ -5,6 +5,7 @@ package e2e
 import (
 	"fmt"
 	"os"
+	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
@@ -55,7 +56,7 @@ func (r *routed) startEtcd(t *testing.T) {
 	r.inside = strings.Fields(r.onBastion(t, "", "hostname -I").ok(t))[0]
 	r.writeEtcdKeys(t, r.inside)
 	for _, path := range []string{cachedProgram(t, "etcd"), cachedProgram(t, "etcdctl"), r.path("ca.crt"), r.path("server.crt"), r.path("server.key")} {
-		r.onBastion(t, string(must(os.ReadFile(path))), fmt.Sprintf("install -m 700 /dev/stdin $(basename %q)", path)).ok(t)
+		r.onBastion(t, string(must(os.ReadFile(path))), fmt.Sprintf("cat >%s && chmod 700 %[1]s", filepath.Base(path))).ok(t)
 	}
 	// The second asks for no certificate.
 	r.onBastion(t, "", fmt.Sprintf(`etcd="setsid -f ./etcd --cert-file server.crt --key-file server.key --advertise-client-urls http://127.0.0.1:2390"
