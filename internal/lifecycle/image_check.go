@@ -3,6 +3,7 @@ package lifecycle
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -11,6 +12,7 @@ import (
 
 	"example.com/kcl/internal/diskimage"
 	"example.com/kcl/internal/distro"
+	"example.com/kcl/internal/download"
 	"example.com/kcl/internal/failure"
 	"example.com/kcl/internal/provision"
 )
@@ -60,7 +62,7 @@ type ImageVerdict struct {
 // Its error means that there is no verdict.
 func CheckImage(ctx context.Context, env Env, wanted string, progress diskimage.Progress) (v ImageVerdict, err error) {
 	switch {
-	case diskimage.IsURL(wanted):
+	case download.IsURL(wanted):
 		err = failure.New(failure.BadInput, "this command takes no URL").WithFix("Use `kcl image import --dry-run URL`.")
 	case isImageFile(wanted):
 		err = v.checkFile(ctx, wanted, diskimage.Options{TempDir: env.Getenv("TMPDIR"), Progress: progress})
@@ -97,7 +99,7 @@ func (v *ImageVerdict) about(fault error) error {
 }
 
 func (v *ImageVerdict) checkFile(ctx context.Context, path string, o diskimage.Options) error {
-	source, err := diskimage.ParseSource(path)
+	source, err := download.ParseSource(path)
 	if err != nil {
 		return err
 	}
@@ -141,6 +143,9 @@ func (v *ImageVerdict) checkContent(ctx context.Context, store provision.ImageSt
 	ctx, cancel := context.WithTimeout(ctx, imageReadLimit)
 	defer cancel()
 	disk, err := diskimage.Inspect(store.Content(ctx, image.ID), image.Size)
+	if odd := diskimage.OddMBR(""); errors.As(err, &odd) && image.Properties[mbrProperty] == diskimage.KeepMBR {
+		v.Warnings, err = append(v.Warnings, keptMBR(odd)), nil
+	}
 	v.ContentRead = err == nil || failure.Is(err, failure.Refused)
 	switch {
 	case !v.ContentRead:

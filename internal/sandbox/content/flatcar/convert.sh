@@ -65,6 +65,8 @@ find etc/systemd "$units" -depth \( -name '*cloud-*' -o -name 'apt-*' -o -name '
 install -D -m 755 "$staged/init.sh" usr/lib/initrd/init
 ln "$staged/ignition" usr/lib/initrd/
 mkdir sysroot
+# kube-proxy mounts this folder, which any system with a kernel has.
+mkdir -p usr/lib/modules
 put boot/flatcar/first_boot </dev/null
 # There is no SELinux here, and Debian's Ignition labels its files regardless.
 ln -s ../../bin/true usr/lib/initrd/setfiles
@@ -87,6 +89,7 @@ install -m 755 "$staged/update-ca-certificates.sh" usr/sbin/update-ca-certificat
 put etc/ssh/sshd_config <<'END'
 Include /etc/ssh/sshd_config.d/*.conf
 AuthorizedKeysFile .ssh/authorized_keys .ssh/authorized_keys.d/ignition
+PasswordAuthentication no
 KbdInteractiveAuthentication no
 UsePAM yes
 PrintMotd no
