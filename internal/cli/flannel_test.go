@@ -179,3 +179,15 @@ func TestOutsideEtcdsKeyIsKeptInTheStateAlone(t *testing.T) {
 	w.create(file).is(t, 0)
 	holds(renewed)
 }
+
+func TestOnlySwarmWithAnOutsideEtcdRunsNoneOfItsOwn(t *testing.T) {
+	w := newWorld(t, api.Options{})
+	const outside = "flannel: {etcdEndpoints: ['https://etcd.test:2379']}\n"
+	for file, own := range map[string]bool{outside: true, "engine: swarm\n": true, "engine: swarm\n" + outside: false} {
+		plan := w.create(minimal+file, "--dry-run", "--until", "flannel", "-o", "json").is(t, 0, "flanneld/node-2").stdout
+		rendered := runWith(Process{Args: []string{"render", "-f", "-", "--node", "node-0"}, Stdin: strings.NewReader(minimal + file)}, w.env).is(t, 0).stdout
+		if strings.Contains(plan, "etcd/node-0") != own || strings.Contains(rendered, "/etc/etcd/etcd.env") != own {
+			t.Errorf("with %q, want an etcd of its own to be %t: %s", file, own, plan)
+		}
+	}
+}
