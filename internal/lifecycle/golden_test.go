@@ -100,7 +100,9 @@ func TestGoldenBootstrap(t *testing.T) {
 
 func TestEveryAssetIsPartOfAGoldenBootstrap(t *testing.T) {
 	// These are sent when they are needed, and the end-to-end suite runs them.
-	used := map[string]bool{"../node/assets/sync.sh": true, "../kube/assets/verify.sh": true, "../doctor/assets/vitals.sh": true}
+	used := map[string]bool{
+		"../node/assets/sync.sh": true, "../kube/assets/verify.sh": true, "../swarm/assets/verify.sh": true, "../doctor/assets/vitals.sh": true,
+	}
 	installed := map[string]bool{}
 	for _, m := range append(slices.Collect(maps.Values(everySystem(t))), goldenMachines(t, "custom")[0]) {
 		for _, f := range wholeBootstrap(t, m).AllFiles() {

@@ -48,7 +48,7 @@ func savePicture(t *testing.T, terminal *ptytest.Terminal) {
 func (c *cluster) wizardToReady(t *testing.T) {
 	terminal := c.onTerminal(t, 80, 24, "create")
 	for _, question := range []string{
-		"Which cloud?", "cluster's name?", "Which image?", "Which flavor?", "How many workers?", "Which external network?",
+		"Which cloud?", "cluster's name?", "Which engine?", "Which image?", "Which flavor?", "How many workers?", "Which external network?",
 		"Who may reach", "Create cluster demo?",
 	} {
 		terminal.Await(time.Minute, question)
