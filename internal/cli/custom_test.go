@@ -27,6 +27,10 @@ func folderWith(t *testing.T, files ...string) string {
 	return filepath.Join(dir, files[0])
 }
 
+func offline(t *testing.T, args ...string) result {
+	return run(map[string]string{"KCL_HOME": t.TempDir()}, args...)
+}
+
 func (r result) lacks(t *testing.T, texts ...string) result {
 	t.Helper()
 	for _, text := range texts {
@@ -74,14 +78,14 @@ workers:
 
 func TestValidateLintsWhatItCanWithAnUnknownSystem(t *testing.T) {
 	const file = "name: demo\nimage: opaque\nflavor: any\nfiles: [{path: /usr/bin/tool}]\n"
-	run(nil, "validate", "-f", folderWith(t, "c.yaml", file)).is(t, 0)
-	run(nil, "validate", "-f", folderWith(t, "c.yaml", file+"units: [{name: a.service, enabled: true, content: '[Service]'}]")).is(t, 2, "no [Install]")
-	run(nil, "render", "-f", folderWith(t, "c.yaml", file)).is(t, 2, spec.Systems()...)
+	offline(t, "validate", "-f", folderWith(t, "c.yaml", file)).is(t, 0)
+	offline(t, "validate", "-f", folderWith(t, "c.yaml", file+"units: [{name: a.service, enabled: true, content: '[Service]'}]")).is(t, 2, "no [Install]")
+	offline(t, "render", "-f", folderWith(t, "c.yaml", file)).is(t, 2, spec.Systems()...)
 }
 
 func TestAUnitInAPlainFileIsOnlyWarnedOf(t *testing.T) {
 	path := folderWith(t, "c.yaml", minimal+`files: [{path: /etc/systemd/system/a.service, content: "[Unit]\nAfter=kubelet.service\nBefore=containerd.service\n[Service]\nEnvironmentFile=/etc/a\nstray"}]`)
-	run(nil, "validate", "-f", path).is(t, 0, "ordering cycle", "reads /etc/a", "line 6", "is valid")
+	offline(t, "validate", "-f", path).is(t, 0, "ordering cycle", "reads /etc/a", "line 6", "is valid")
 }
 
 func TestUsersSecretsStayOutOfAllThatKclShowsOrSendsToTheCloud(t *testing.T) {
