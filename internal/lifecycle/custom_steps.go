@@ -22,9 +22,9 @@ const (
 
 // preBootstrap returns the step after which kcl may install its programs.
 func (c creation) preBootstrap(m machine, files *engine.Step) *engine.Step {
-	ssh, placed := c.ssh[m.Name], m.placedFiles()
+	ssh := c.ssh[m.Name]
 	version, size := sha256.New(), 0
-	for _, f := range placed.Files {
+	for _, f := range m.userFiles() {
 		fmt.Fprintln(version, f.Path, f.Mode, f.Hash())
 		size += len(f.Content)
 	}
@@ -34,7 +34,7 @@ func (c creation) preBootstrap(m machine, files *engine.Step) *engine.Step {
 	if withdrawn := m.withdrawn(); len(withdrawn) > 0 {
 		checks = append(checks, ssh.Withdraw(withdrawn))
 	}
-	if placed.Owns(bootstrap.FilesUnit) {
+	if m.placedFiles().Owns(bootstrap.FilesUnit) {
 		checks = append(checks, ssh.Once("files", fmt.Sprintf("%x", version.Sum(nil)), "put the files in place", func(ctx context.Context) error {
 			return ssh.Rerun(ctx, bootstrap.FilesUnit)
 		}))
