@@ -54,6 +54,5 @@ func (c *Client) replaceHostKey(ctx context.Context, store *state.Store, sshUnit
 	// Only a fresh connection can prove the new key.
 	defer c.Close()
 	files := []bootstrap.File{bootstrap.Secret(hostKeyPath, key.Private), bootstrap.Text(hostKeyPath+".pub", key.Public+"\n")}
-	_, err = c.script(ctx, putScript(files)+Quote("systemctl", "try-reload-or-restart", sshUnit)+"\n")
-	return err
+	return c.send(ctx, files, Quote("systemctl", "try-reload-or-restart", sshUnit)+"\n")
 }
