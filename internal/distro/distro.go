@@ -35,6 +35,8 @@ type OS struct {
 	OldLibc bool
 	// NoReboots keeps an update from rebooting a node that nobody has drained.
 	NoReboots []bootstrap.File
+	// Overrides take the place of files of the image's that would get in the way.
+	Overrides []bootstrap.File
 
 	// writable, if set, lists the only places that can be written.
 	writable []string
@@ -69,6 +71,8 @@ func table() []OS {
 		CADir: "/etc/ssl/certs", CAUpdate: "update-ca-certificates", CAOneEach: true,
 		// Updates are still fetched, and take effect at the next reboot.
 		NoReboots: file("/etc/flatcar/update.conf", "REBOOT_STRATEGY=off\n"),
+		Overrides: file("/etc/systemd/system/multi-user.target.d/10-containerd-service.conf",
+			"# The image's file upholds containerd, which would repeat a failed download without end.\n"),
 	}, {
 		Name: "fedora-coreos", User: "core", LinkDir: "/usr/local/bin", SSHUnit: "sshd.service", Ignition: true, ReadOnlyUsr: true, RedHat: true,
 		CADir: "/etc/pki/ca-trust/source/anchors", CAUpdate: "update-ca-trust",

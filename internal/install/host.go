@@ -87,7 +87,7 @@ func (h Host) Bootstrap() bootstrap.Config {
 			bootstrap.Text("/etc/kcl/hosts", hosts.String()).Restarts(PrepareUnit),
 			bootstrap.Text("/etc/sysctl.d/90-kcl.conf", sysctlConf).Restarts(PackagesUnit),
 			bootstrap.Env("/etc/kcl/host.env", h.env()).Restarts(PrepareUnit),
-		}, h.authorities(), h.timeServers(), h.authorizedKeys(), h.redHat(), h.OS.NoReboots),
+		}, h.authorities(), h.timeServers(), h.authorizedKeys(), h.redHat(), h.OS.NoReboots, h.OS.Overrides),
 		Units: []bootstrap.Unit{
 			{Name: PrepareUnit, Content: prepareUnit, Enable: true},
 			{Name: PackagesUnit, Content: packagesUnit, Enable: true},
@@ -168,7 +168,8 @@ func (h Host) redHat() []bootstrap.File {
 	script := bootstrap.Script("kcl-red-hat", redHatScript)
 	return []bootstrap.File{
 		script,
-		bootstrap.DropIn(PrepareUnit, "red-hat.conf", "[Service]\nExecStartPre="+script.Path+"\n"),
+		// While SELinux enforces, systemd may not run a program in Fedora CoreOS's /opt.
+		bootstrap.DropIn(PrepareUnit, "red-hat.conf", "[Service]\nExecStartPre=/bin/sh "+script.Path+"\n"),
 		bootstrap.Text("/etc/NetworkManager/conf.d/90-kcl.conf", networkManagerConf),
 	}
 }

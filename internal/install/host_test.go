@@ -65,7 +65,7 @@ func TestNothingIsInstalledThatTheImageHas(t *testing.T) {
 
 func TestMissingPackageIsNamed(t *testing.T) {
 	for name, want := range map[string]string{spec.OSFlatcar: "this image lacks iptables", spec.OSUbuntu: "could not install iptables"} {
-		calls, err := runWith(t, packagesScript, Host{OS: system(t, name)}.env(), map[string]string{"apt-get": "exit 100", "sysctl": "", "sleep": ""})
+		calls, err := runWith(t, packagesScript, Host{OS: system(t, name)}.env(), map[string]string{"apt-get": "exit 100", "uname": "echo 6.8", "sysctl": "", "sleep": ""})
 		if err == nil || !strings.Contains(calls, want) {
 			t.Errorf("%s: %v:\n%s", name, err, calls)
 		}
@@ -74,12 +74,13 @@ func TestMissingPackageIsNamed(t *testing.T) {
 
 func TestSELinuxAndFirewalldAreChangedOnlyWhereTheyAreOn(t *testing.T) {
 	for _, on := range []bool{true, false} {
-		programs := map[string]string{"getenforce": "echo Disabled", "setenforce": "", "systemctl": "exit 1"}
+		programs := map[string]string{"getenforce": "echo Disabled", "setenforce": "", "sed": "", "systemctl": "exit 1"}
 		if on {
 			programs["getenforce"], programs["systemctl"] = "echo Enforcing", ""
 		}
 		calls, err := runWith(t, redHatScript, nil, programs)
-		if err != nil || strings.Contains(calls, "setenforce 0") != on || strings.Contains(calls, "disable --now firewalld") != on {
+		if err != nil || strings.Contains(calls, "setenforce 0") != on || strings.Contains(calls, "/etc/selinux/config") != on ||
+			strings.Contains(calls, "disable --now firewalld") != on {
 			t.Errorf("on=%t: %v:\n%s", on, err, calls)
 		}
 	}

@@ -1,7 +1,9 @@
 package yamlfile
 
 import (
+	"regexp"
 	"strings"
+	"unicode"
 
 	"go.yaml.in/yaml/v3"
 )
@@ -9,9 +11,26 @@ import (
 // expander copies a tree with aliases and merge keys replaced, counting what
 // it makes so that a small file cannot grow without bound.
 type expander struct {
-	file  string
+	file string
+	// bangs holds the line and column of each ! in the file that a space follows.
+	bangs map[[2]int]bool
 	nodes int
 	bytes int
+}
+
+// findBangs is needed because the parser drops a ! that stands alone and leaves
+// no trace, which would turn a shell's test around.
+func findBangs(data []byte) map[[2]int]bool {
+	bangs := map[[2]int]bool{}
+	for i, line := range regexp.MustCompile(`\r\n|[\n\r\x{85}\x{2028}\x{2029}]`).Split(string(data), -1) {
+		runes := []rune(line + " ")
+		for column, r := range runes {
+			if r == '!' && unicode.IsSpace(runes[column+1]) {
+				bangs[[2]int{i + 1, column + 1}] = true
+			}
+		}
+	}
+	return bangs
 }
 
 func (e *expander) expand(n *yaml.Node, depth int) (*yaml.Node, error) {
@@ -25,7 +44,7 @@ func (e *expander) expand(n *yaml.Node, depth int) (*yaml.Node, error) {
 		return e.expand(n.Alias, depth+1)
 	}
 	// Such a value would lose its first word to the tag.
-	if n.Style&yaml.TaggedStyle != 0 && !strings.HasPrefix(n.Tag, "!!") {
+	if n.Style&yaml.TaggedStyle != 0 && !strings.HasPrefix(n.Tag, "!!") || e.bangs[[2]int{n.Line, n.Column}] {
 		return nil, bad("%s:%d:%d: a value starts with !, which YAML takes for a tag", e.file, n.Line, n.Column).WithFix("Put that value in quotes.")
 	}
 	out := *n

@@ -37,7 +37,8 @@ func Read(name string, r io.Reader) (*yaml.Node, error) {
 	if data, err = toUTF8(name, data); err != nil {
 		return nil, err
 	}
-	root, err := parse(name, fromJSON(data))
+	data = fromJSON(data)
+	root, err := parse(name, data)
 	if err != nil {
 		return nil, err
 	}
@@ -45,7 +46,7 @@ func Read(name string, r io.Reader) (*yaml.Node, error) {
 		return nil, bad("%s:%d:%d: the file must hold keys and values", name, root.Line, root.Column).
 			WithFix("Write one `key: value` on each line, with a space after the colon.")
 	}
-	return (&expander{file: name}).expand(root, 0)
+	return (&expander{file: name, bangs: findBangs(data)}).expand(root, 0)
 }
 
 func bad(format string, args ...any) *failure.Error {

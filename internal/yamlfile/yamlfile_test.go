@@ -23,6 +23,7 @@ func TestFilesReadTheSameHoweverSaved(t *testing.T) {
 		"UTF-16 BE":      wide(unicode.BigEndian, unicode.UseBOM),
 		"UTF-16, no BOM": wide(unicode.LittleEndian, unicode.IgnoreBOM),
 		"JSON":           "{\n\t\"a\": {\"b\": \"0071.30\", \"c\": \"\\u00e9\"}\n}",
+		"a quoted !":     clean + "d: '! x'\ne: |\n  ! y\nf: a ! b\n",
 		"separators":     "---\n" + clean + "---\n",
 		"merge":          "x: &x {b: 0071.30, c: no}\na:\n  c: é\n  <<: *x\n",
 	} {
@@ -48,6 +49,8 @@ func TestBadFilesNameTheCauseAndNeverQuoteAValue(t *testing.T) {
 		"- hunter2":                                "keys and values",
 		"a: 1\nb: hunter2\xe9":                     "f:2:1: this line is not UTF-8",
 		"password: !hunter2 x":                     "f:1:11: a value starts with !",
+		"é: 1\r\né2: ! grep hunter2":               "f:2:5: a value starts with !",
+		"run: [! test hunter2]":                    "f:1:7: a value starts with !",
 		"a: 1\nb:\u00a0hunter2\nc: 2":              "f:2:1: this line has a no-break",
 		"```yaml\na: hunter2\n```":                 "f:1:1: this line is a Markdown",
 		"// mine\n{\"a\": \"hunter2\",\n\"b\": 1}": "f:1:1: this line is a comment",

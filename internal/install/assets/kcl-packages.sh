@@ -20,7 +20,7 @@ by_apt() {
 	# shellcheck disable=SC2086 # A list of options.
 	apt-get $options update || true
 	# shellcheck disable=SC2086 # A list of options.
-	DEBIAN_FRONTEND=noninteractive apt-get $options install -y --no-install-recommends "$@"
+	DEBIAN_FRONTEND=noninteractive NEEDRESTART_SUSPEND=1 apt-get $options install -y --no-install-recommends "$@"
 }
 
 by_dnf() {
@@ -43,6 +43,7 @@ add() {
 		[ "$pause" = none ] || sleep "$pause"
 	done
 	echo "<3>could not install $*; if the node has no way to its system's archive, set mirrors.packages" >&2
+	case $* in *-"$(uname -r)") echo "<3>if the archive no longer has this kernel's modules, use a newer image" >&2 ;; esac
 	return 1
 }
 

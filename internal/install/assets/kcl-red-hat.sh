@@ -5,6 +5,8 @@ set -eu
 # kubeadm's pods read the host's files, which the stock policy does not foresee.
 if [ "$(getenforce 2>/dev/null)" = Enforcing ]; then
 	setenforce 0
+	# Units that start sooner at the next boot must not meet another policy.
+	sed -i --follow-symlinks s/^SELINUX=enforcing/SELINUX=permissive/ /etc/selinux/config
 	echo "<4>SELinux is now permissive"
 fi
 
