@@ -34,7 +34,7 @@ func TestEachPoolGetsTheUserDataOfItsImage(t *testing.T) {
 - {name: b, count: 1, image: base}
 - {name: c, count: 1, image: Flatcar stable}
 - {name: d, count: 1, image: golden, os: fedora-coreos}
-`).is(t, 0)
+`).is(t, 0, "SELinux is made permissive on rocky", "SELinux is made permissive on fedora-coreos")
 
 	want := map[string][]string{
 		"demo-node-0": {"#cloud-config\n", "authorized_keys/debian", "flanneld-amd64"},

@@ -15,6 +15,9 @@ func (c *chooser) system(pool spec.Pool, image state.Image) {
 	field, systems := c.file.FieldOf(pool.Name, "image"), strings.Join(spec.Systems(), ", ")
 	name := cmp.Or(pool.OS, image.OS)
 	os, err := distro.Lookup(name)
+	if warning := "SELinux is made permissive on " + name + ", and firewalld is turned off."; os.RedHat && !slices.Contains(c.Warnings, warning) {
+		c.Warnings = append(c.Warnings, warning)
+	}
 	switch {
 	case name == "":
 		c.report(field, refuse("Add `os:` with one of "+systems+".", "image %q does not say what system it holds", image.Name))

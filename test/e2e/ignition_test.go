@@ -61,6 +61,8 @@ func (m mixed) eachRanItsOwnKind(t *testing.T) {
 	m.ssh(t, 0, "cat /etc/.ignition-result.json").is(t, 0, `"userConfigProvided": true`)
 	m.kcl(t, "logs", "node-0", "--console", "--lines", "100000").is(t, 0, "Ignition finished successfully", `adding ssh keys to user "core"`)
 	m.ssh(t, 0, "touch /usr/local/bin/x").is(t, 1, "Read-only file system")
+	// The image upholds containerd too, which would repeat a failed download without end.
+	m.ssh(t, 0, "systemctl show -P Upholds multi-user.target sockets.target | grep .").mustPrint(t, "docker.socket")
 	m.ssh(t, 0, "command -v cloud-init || echo $SUDO_USER").mustPrint(t, "core")
 	m.ssh(t, 1, "cloud-init status; echo $SUDO_USER").mustPrint(t, "status: done\ndebian")
 }
