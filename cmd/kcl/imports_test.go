@@ -12,8 +12,8 @@ import (
 func floors() [][]string {
 	return [][]string{
 		{"failure", "pki", "bootstrap", "redact", "sandbox"},
-		{"engine", "yamlfile", "diskimage"},
-		{"spec", "distro"},
+		{"engine", "yamlfile", "download"},
+		{"spec", "distro", "diskimage", "mirror"},
 		{"state", "cloud", "install", "netcfg", "etcd"},
 		{"node", "provision"},
 		{"kube", "swarm", "doctor"},

@@ -26,6 +26,7 @@ func TestSwarm(t *testing.T) {
 		"workers: [{name: edge, count: 1, image: flatcar-stand-in, labels: {disk: ssd}}]\n")
 	scenario[*swarm]{
 		{"create", (*swarm).creates},
+		{"nodes request only what mirror list names", (*swarm).nodesRequestOnlyWhatIsListed},
 		{"status and doctor find it well", (*swarm).isFoundWell},
 		{"the API takes only the cluster's certificates", (*swarm).apiIsGuarded},
 		{"a service runs on every node", (*swarm).serviceRunsEverywhere},
