@@ -250,7 +250,7 @@ func (s *swarm) restartsStopNoContainer(t *testing.T) {
 		t.Errorf("with one member of three stopped: %s", r)
 	}
 	s.on(t, swarmWorker, "systemctl restart flanneld").ok(t)
-	s.on(t, 0, "systemctl start etcd flanneld").ok(t)
+	s.on(t, 0, "systemctl start etcd flanneld; systemctl restart kcl-prepare kcl-packages").ok(t)
 	s.bothWaysWork(t)
 	if s.running(t) != before {
 		t.Error("Docker or a container was started again")

@@ -1,0 +1,31 @@
+//go:build linux && e2e
+
+package e2e
+
+import "testing"
+
+const swarmAlone = `engine: swarm
+controlPlane: {image: flatcar-stand-in, flavor: m1.small}
+workers: []
+files: [{path: /etc/site.env, content: "WORD='open sesame'", secret: true}]
+units:
+  - name: site.service
+    content: |
+      [Service]
+      Type=oneshot
+      EnvironmentFile=/etc/site.env
+      ExecStart=/bin/sh -c 'echo "$WORD" >/var/lib/word'
+      [Install]
+      WantedBy=multi-user.target
+preBootstrap: ["test ! -e /opt/kcl/bin/dockerd"]
+postBootstrap: ["docker node ls --format '{{.Status}} {{.ManagerStatus}}' >/var/lib/nodes"]
+`
+
+func TestOneManagerWithItsOwnBootstrapUnderIgnition(t *testing.T) {
+	c := newCluster(t, startLab(t), "alone", 1, swarmAlone)
+	c.create(t).is(t, 0, "container-network: skipped", "service: ok", "Cluster alone is ready.")
+	c.openSSH(t)
+	c.ssh(t, 0, "cat /var/lib/word /var/lib/nodes").mustPrint(t, "open sesame\nReady Leader")
+	c.ssh(t, 0, "grep -c sesame /var/lib/cloud/seed/config_drive/openstack/latest/user_data").is(t, 1, "0")
+	c.deleteLeavesTheProjectAsItWas(t)
+}
