@@ -184,7 +184,7 @@ func TestMirrorFetchKeepsNothingThatIsBad(t *testing.T) {
 		{kubeletPath + ".sha256", answer(200, page), kubelet, "kubelet.sha256: it is an HTML page"},
 		{"flanneld-amd64", answer(200, page), flannel, "a page of text"},
 		{"flanneld-amd64", answer(200, ""), flannel, "(0 bytes)"},
-		{"flanneld-amd64", http.RedirectHandler(plain.URL+"/other", 302).ServeHTTP, flannel, "redirects to plain HTTP"},
+		{"flanneld-amd64", http.RedirectHandler(plain.URL+"/other", http.StatusFound).ServeHTTP, flannel, "redirects to plain HTTP"},
 		{layer.Hex, answer(200, strings.Repeat("x", 9000)), w.blob(layer), "wrong digest"},
 		{layer.Hex, answer(200, page), w.blob(layer), layer.Hex},
 		{layer.Hex, beginReply, w.blob(layer), "cut short"},

@@ -4,6 +4,7 @@ import (
 	"bufio"
 	"context"
 	"crypto/sha256"
+	"errors"
 	"fmt"
 	"io"
 	"maps"
@@ -137,7 +138,7 @@ func (f *fetcher) download(ctx context.Context, file File, source download.Sourc
 	defer stream.Close()
 	content := bufio.NewReader(f.Progress.Watch(path.Base(file.Path), io.LimitReader(stream, maxFileSize+1), stream.Size))
 	head, err := content.Peek(512)
-	if err != nil && err != io.EOF {
+	if err != nil && !errors.Is(err, io.EOF) {
 		return "", 0, err
 	}
 	isText := strings.HasPrefix(http.DetectContentType(head), "text/")
