@@ -122,14 +122,17 @@ func TestHostGWIsRefusedWhereItCannotWork(t *testing.T) {
 func TestOutsideEtcdComesFromTheEnvironmentUnlessTheFileSpeaks(t *testing.T) {
 	w := newWorld(t, api.Options{})
 	w.env["FLANNEL_ETCD"] = "http://192.0.2.1:2379, http://192.0.2.2:2379/"
-	w.create(minimal, "--dry-run").is(t, 0, "FLANNEL_ETCD is an old name", "is from FLANNEL_ETCD_ENDPOINTS in the environment",
+	w.create(minimal, "--dry-run").is(t, 0, "FLANNEL_ETCD is an old name", "is from FLANNEL_ETCD in the environment",
 		"the outside etcd at http://192.0.2.1:2379,http://192.0.2.2:2379", "has no TLS")
 	w.create(minimal+"flannel: {etcdEndpoints: ['https://etcd.test:2379']}", "--dry-run").is(t, 0, "at https://etcd.test:2379\n")
 	w.create(minimal+"flannel: {etcdEndpoints: []}", "--dry-run").is(t, 0, "/coreos.com/network in etcd\n")
 
+	w.env["FLANNEL_ETCD"] = "etcd:2379"
+	w.create(minimal, "--dry-run").is(t, 0, `FLANNEL_ETCD in this environment is not used, because "etcd:2379" is not`, "/coreos.com/network in etcd\n")
 	w.env["FLANNEL_ETCD_ENDPOINTS"] = "http://127.0.0.1:2379"
-	w.create(minimal).is(t, 2, "$FLANNEL_ETCD_ENDPOINTS", "is that node itself")
+	w.create(minimal, "--dry-run").is(t, 0, "FLANNEL_ETCD_ENDPOINTS in this environment is not used, because on a node", "/coreos.com/network in etcd\n")
 	for file, want := range map[string]string{
+		"etcdEndpoints: ['http://127.0.0.1:2379']":                          "is that node itself",
 		"etcdEndpoints: ['https://10.244.0.9:2379']":                        "inside the cluster's own ranges",
 		"etcdEndpoints: [], etcdCAFile: ca.crt":                             "only for an outside etcd with TLS",
 		"etcdEndpoints: ['https://etcd.test:2379'], etcdCertFile: c":        "go together",
@@ -175,9 +178,14 @@ func TestOutsideEtcdsKeyIsKeptInTheStateAlone(t *testing.T) {
 	renewed := issue()
 	w.create(file).is(t, 0)
 	holds(renewed)
+	beside := filepath.Join(filepath.Dir(path), "cluster.yaml")
+	w.check(os.WriteFile(beside, []byte(strings.ReplaceAll(file, path, "both.pem")), 0o600))
+	w.kcl("validate", "-f", beside).is(t, 0)
+
 	w.check(os.Remove(path))
-	w.create(file).is(t, 0)
+	w.create(file).is(t, 0, "both.pem is not there, so the copy in the cluster's state is used")
 	holds(renewed)
+	w.kcl("validate", "-f", beside).is(t, 2, path)
 }
 
 func TestOnlySwarmWithAnOutsideEtcdRunsNoneOfItsOwn(t *testing.T) {

@@ -112,9 +112,7 @@ func (e Env) resolveNew(file spec.Document, entry *cloud.Entry) (*spec.Resolved,
 	if entry != nil {
 		defaults = append(defaults, entry.SiteDefaults...)
 	}
-	settings, notes := e.flannelSettings(file)
-	resolved, err := spec.Resolve(spec.Defaults(), append(defaults, settings...), file)
-	return resolved, notes, err
+	return e.resolveWithFlannelVariables(defaults, file)
 }
 
 func warningsOf(file *spec.Resolved) (warnings []string) {

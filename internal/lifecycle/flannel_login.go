@@ -9,6 +9,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 
 	"golang.org/x/text/encoding/unicode"
@@ -38,14 +39,16 @@ func outsideLogin(c state.Cluster) etcd.Login {
 // that has been read before need not be there still.
 func keepFlannelLogin(env Env, op *Operation, file *spec.Resolved) error {
 	record := op.store.Cluster()
-	files, before := tlsFilesOf(file.Flannel), tlsFilesOf(record.Spec.Flannel)
 	var saved etcd.Login
-	if files == before {
+	if tlsFilesOf(file.Flannel) == tlsFilesOf(record.Spec.Flannel) {
 		saved = outsideLogin(record)
 	}
-	login, err := env.readLogin(files, saved)
+	login, gone, err := env.readLogin(locateTLSFiles(file), saved)
 	if err != nil {
 		return err
+	}
+	for _, path := range slices.Compact(gone) {
+		op.warn(path + " is not there, so the copy in the cluster's state is used.")
 	}
 	return op.store.Update(func(c *state.Cluster) {
 		for name, pair := range map[string]pki.Pair{outsideCA: {Cert: login.CA}, outsideClient: login.Client} {
@@ -60,15 +63,28 @@ func tlsFilesOf(f spec.Flannel) TLSFiles {
 	return TLSFiles{CA: f.EtcdCAFile, Cert: f.EtcdCertFile, Key: f.EtcdKeyFile}
 }
 
+func locateTLSFiles(file *spec.Resolved) TLSFiles {
+	f := file.Flannel
+	return TLSFiles{
+		CA: file.FlannelPath("etcdCAFile", f.EtcdCAFile), Cert: file.FlannelPath("etcdCertFile", f.EtcdCertFile), Key: file.FlannelPath("etcdKeyFile", f.EtcdKeyFile),
+	}
+}
+
+// checkFlannelLogin reads the files that a cluster file names, and keeps nothing.
+func checkFlannelLogin(env Env, file *spec.Resolved) error {
+	_, _, err := env.readLogin(locateTLSFiles(file), etcd.Login{})
+	return err
+}
+
 // readLogin reads and checks the files. What is saved stands in for one that has gone.
-func (e Env) readLogin(files TLSFiles, saved etcd.Login) (login etcd.Login, err error) {
+func (e Env) readLogin(files TLSFiles, saved etcd.Login) (login etcd.Login, gone []string, err error) {
 	read := func(path, kind, saved string) string {
 		text, readErr := readPEM(e.expandHome(path), kind)
 		if errors.Is(readErr, fs.ErrNotExist) && saved != "" {
-			return saved
+			gone, readErr = append(gone, path), nil
 		}
 		err = cmp.Or(err, readErr)
-		return text
+		return cmp.Or(text, saved)
 	}
 	login.CA = read(files.CA, "CERTIFICATE", saved.CA)
 	login.Client = pki.Pair{Cert: read(files.Cert, "CERTIFICATE", saved.Client.Cert), Key: read(files.Key, "PRIVATE KEY", saved.Client.Key)}
@@ -76,10 +92,10 @@ func (e Env) readLogin(files TLSFiles, saved etcd.Login) (login etcd.Login, err 
 		_, err = login.TLS()
 	}
 	if err != nil {
-		return login, failure.New(failure.BadInput, "the TLS files for etcd cannot be used: %w", err).
+		return login, nil, failure.New(failure.BadInput, "the TLS files for etcd cannot be used: %w", err).
 			WithFix("Name PEM files on this machine: the authority, a client certificate, and its key with no passphrase.")
 	}
-	return login, nil
+	return login, gone, nil
 }
 
 func (e Env) expandHome(path string) string {

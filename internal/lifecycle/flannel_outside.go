@@ -2,7 +2,9 @@ package lifecycle
 
 import (
 	"context"
+	"errors"
 	"fmt"
+	"slices"
 	"strings"
 
 	"example.com/kcl/internal/engine"
@@ -27,28 +29,59 @@ func variable(getenv func(string) string, name, old string) (value string, warni
 	return value, nil
 }
 
-// flannelSettings are those that the environment gives a new cluster whose file leaves them out.
-func (e Env) flannelSettings(file spec.Document) (settings []spec.Document, notes []string) {
-	set := func(key, name, value string) {
-		if value != "" && file.Peek("flannel."+key) == "" {
-			settings = append(settings, spec.Setting("$"+name, "flannel."+key, value))
-			notes = append(notes, fmt.Sprintf("flannel.%s is %s, from the environment.", key, value))
-		}
-	}
+// resolveWithFlannelVariables lets the environment set what a new cluster's file
+// leaves out. Endpoints that no cluster could use may well be meant for another
+// program, so they are passed over with a note.
+func (e Env) resolveWithFlannelVariables(defaults []spec.Document, file spec.Document) (*spec.Resolved, []string, error) {
+	base := flannelSettings{file: file, documents: defaults}
 	prefix, notes := variable(e.Getenv, netcfg.PrefixVariable, netcfg.OldPrefixVariable)
-	set("etcdPrefix", netcfg.PrefixVariable, prefix)
+	base.notes = notes
+	base.set("etcdPrefix", netcfg.PrefixVariable, prefix)
 
-	endpoints, warnings := variable(e.Getenv, netcfg.EndpointsVariable, netcfg.OldEndpointsVariable)
-	if endpoints == "" || file.SetsFlannel("etcdEndpoints") {
-		return settings, notes
+	if endpoints, warnings := variable(e.Getenv, netcfg.EndpointsVariable, netcfg.OldEndpointsVariable); endpoints != "" && !file.SetsFlannel("etcdEndpoints") {
+		name := netcfg.EndpointsVariable
+		if warnings != nil {
+			name = netcfg.OldEndpointsVariable
+		}
+		base.notes = append(base.notes, warnings...)
+		outside := e.addEndpoints(base, name, endpoints)
+		resolved, err := spec.Resolve(spec.Defaults(), outside.documents, file)
+		var problems spec.Problems
+		errors.As(err, &problems)
+		i := slices.IndexFunc(problems, func(p spec.Problem) bool { return p.Field == "flannel.etcdEndpoints" })
+		if i < 0 {
+			return resolved, outside.notes, err
+		}
+		base.notes = append(base.notes, fmt.Sprintf("%s in this environment is not used, because %s.", name, problems[i].Cause))
 	}
-	settings = append(settings, spec.EndpointsSetting("$"+netcfg.EndpointsVariable, endpoints))
-	notes = append(append(notes, warnings...), fmt.Sprintf("flannel.etcdEndpoints is from %s in the environment, so flannel uses an outside etcd.", netcfg.EndpointsVariable))
-	// The environment's login goes only to the environment's etcd.
-	set("etcdCAFile", netcfg.CAVariable, e.Getenv(netcfg.CAVariable))
-	set("etcdCertFile", netcfg.CertVariable, e.Getenv(netcfg.CertVariable))
-	set("etcdKeyFile", netcfg.KeyVariable, e.Getenv(netcfg.KeyVariable))
-	return settings, notes
+	resolved, err := spec.Resolve(spec.Defaults(), base.documents, file)
+	return resolved, base.notes, err
+}
+
+// flannelSettings are the defaults that a file is laid over, with notes on the environment's.
+type flannelSettings struct {
+	file      spec.Document
+	documents []spec.Document
+	notes     []string
+}
+
+func (s *flannelSettings) add(doc spec.Document, note string) {
+	s.documents, s.notes = append(slices.Clip(s.documents), doc), append(slices.Clip(s.notes), note)
+}
+
+func (s *flannelSettings) set(key, name, value string) {
+	if value != "" && s.file.Peek("flannel."+key) == "" {
+		s.add(spec.Setting("$"+name, "flannel."+key, value), fmt.Sprintf("flannel.%s is %s, from the environment.", key, value))
+	}
+}
+
+// addEndpoints adds the environment's endpoints, and the login that goes with them alone.
+func (e Env) addEndpoints(s flannelSettings, name, endpoints string) flannelSettings {
+	s.add(spec.EndpointsSetting("$"+name, endpoints), fmt.Sprintf("flannel.etcdEndpoints is from %s in the environment, so flannel uses an outside etcd.", name))
+	s.set("etcdCAFile", netcfg.CAVariable, e.Getenv(netcfg.CAVariable))
+	s.set("etcdCertFile", netcfg.CertVariable, e.Getenv(netcfg.CertVariable))
+	s.set("etcdKeyFile", netcfg.KeyVariable, e.Getenv(netcfg.KeyVariable))
+	return s
 }
 
 func describeFlannel(op *Operation, f spec.Flannel) {

@@ -132,7 +132,7 @@ func (e Env) flannelFromVariables(source string, get func(string) string, flags 
 	case (files.Cert == "") != (files.Key == ""):
 		return nil, failure.New(failure.BadInput, "a client certificate and its key go together").WithFix("Give both --etcd-certfile and --etcd-keyfile.")
 	}
-	f.login, err = e.readLogin(files, etcd.Login{})
+	f.login, _, err = e.readLogin(files, etcd.Login{})
 	return f, err
 }
 

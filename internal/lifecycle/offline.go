@@ -23,6 +23,7 @@ func Validate(env Env, file spec.Document) (*spec.Resolved, []string, error) {
 	err = cmp.Or(
 		found.take(resolved, "files", localErr),
 		found.take(resolved, "files", checkBootstrap(resolved, guessChoices(resolved, "amd64"), inputs)),
+		found.take(resolved, "flannel.etcdEndpoints", checkFlannelLogin(env, resolved)),
 		found.err(),
 	)
 	return resolved, append(warnings, warningsOf(resolved)[told:]...), err

@@ -5,7 +5,9 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"maps"
 	"regexp"
+	"slices"
 	"strings"
 
 	"golang.org/x/text/encoding/unicode"
@@ -32,12 +34,14 @@ func ReadSysconfig(name string, r io.Reader) (map[string]string, error) {
 			continue
 		}
 		variable, v := match[1], scanValue(rest[len(match[0]):])
-		wanted := strings.HasPrefix(variable, OldEndpointsVariable) || variable == OptionsVariable
+		wanted := slices.Contains([]string{
+			EndpointsVariable, PrefixVariable, OldEndpointsVariable, OldPrefixVariable, CAVariable, CertVariable, KeyVariable, OptionsVariable,
+		}, variable)
 		at := func() string { return fmt.Sprintf("%s:%d", name, strings.Count(text[:len(text)-len(rest)], "\n")+1) }
 		switch {
 		case v.open:
 			return nil, failure.New(failure.BadInput, "%s: the quote in %s is never closed", at(), variable).WithFix("Close it.")
-		case wanted && v.computed && variable != OptionsVariable:
+		case wanted && v.computed && (variable != OptionsVariable || computesEtcdFlag(v.text)):
 			return nil, failure.New(failure.BadInput, "%s: %s holds $ or `, and kcl does not run the file", at(), variable).
 				WithFix("Write the value out, or put it in single quotes if it is meant as it stands.")
 		case wanted:
@@ -45,7 +49,9 @@ func ReadSysconfig(name string, r io.Reader) (map[string]string, error) {
 		}
 		rest = v.rest
 	}
-	takeOptions(variables)
+	// Flags win, since flanneld gets them last.
+	maps.Copy(variables, etcdFlags(variables[OptionsVariable]))
+	delete(variables, OptionsVariable)
 	return variables, nil
 }
 
@@ -103,11 +109,16 @@ func scanValue(s string) (v value) {
 	return v
 }
 
-// takeOptions lets flags in FLANNEL_OPTIONS win, since flanneld gets them last.
-func takeOptions(variables map[string]string) {
+// etcdFlags finds the flags in FLANNEL_OPTIONS that stand for a variable.
+func etcdFlags(options string) map[string]string {
+	found := map[string]string{}
 	flags := regexp.MustCompile(`(?:^|\s)--?etcd-(endpoints|prefix|cafile|certfile|keyfile)[=\s]\s*(\S+)`)
-	for _, match := range flags.FindAllStringSubmatch(variables[OptionsVariable], -1) {
-		variables["FLANNEL_ETCD_"+strings.ToUpper(match[1])] = strings.Trim(match[2], `"'`)
+	for _, match := range flags.FindAllStringSubmatch(options, -1) {
+		found["FLANNEL_ETCD_"+strings.ToUpper(match[1])] = strings.Trim(match[2], `"'`)
 	}
-	delete(variables, OptionsVariable)
+	return found
+}
+
+func computesEtcdFlag(options string) bool {
+	return slices.ContainsFunc(slices.Collect(maps.Values(etcdFlags(options))), func(value string) bool { return strings.ContainsAny(value, "$`") })
 }

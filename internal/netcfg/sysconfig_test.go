@@ -22,6 +22,7 @@ func TestSysconfigIsReadAsPeopleSaveIt(t *testing.T) {
 		plain, wide, "\ufeff" + strings.ReplaceAll(plain, "\n", "\r\n"), strings.TrimSpace(plain),
 		"# caf\xe9, it's\n#FLANNEL_ETCD_KEY=x\n; too\n  export FLANNEL_ETCD_ENDPOINTS = \"a,b\"  # why\nFLANNEL_ETCD_PREFIX='/p'; export FLANNEL_ETCD_PREFIX\n",
 		"FLANNEL_ETCD_PREFIX=/old\nFLANNEL_ETCD_ENDPOINTS=\"a,\\\nb\"\n. /etc/other\nOTHER=$(id)\nFLANNEL_ETCD_PREFIX=/p \n",
+		plain + "FLANNEL_ETCD_PASSWORD=\"a$b\"\n",
 		plain + "NOTE=\"one\nFLANNEL_ETCD_PREFIX=/quoted\n\"\n",
 		"FLANNEL_ETCD_PREFIX=/overridden\nFLANNEL_OPTIONS=\"--iface=$NIC -etcd-endpoints=a,b --etcd-prefix /p\"\n",
 	} {
@@ -37,6 +38,7 @@ func TestSysconfigThatCannotBeReadNamesTheCause(t *testing.T) {
 		"\nFLANNEL_ETCD_ENDPOINTS=\"http://${HOST}:2379\"": "f:2: FLANNEL_ETCD_ENDPOINTS holds $",
 		"FLANNEL_ETCD_KEY=`id`":                            "f:1: FLANNEL_ETCD_KEY holds $ or `",
 		"FLANNEL_ETCD_PREFIX=\"/p\nOTHER=x":                "f:1: the quote in FLANNEL_ETCD_PREFIX is never closed",
+		"FLANNEL_OPTIONS=\"-etcd-prefix=$P\"":              "f:1: FLANNEL_OPTIONS holds $",
 		"F\x00L\x00":                                       "UTF-16",
 		strings.Repeat("#", maxSysconfig+1):                "larger than",
 	} {

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"net/netip"
 	"net/url"
+	"path/filepath"
 	"strconv"
 	"strings"
 	"unicode"
@@ -92,4 +93,17 @@ func EndpointsSetting(source, text string) Document {
 // SetsFlannel reports whether the document gives a value to a key under flannel.
 func (d Document) SetsFlannel(key string) bool {
 	return !yamlfile.IsNull(yamlfile.Get(d.Root, "flannel", key))
+}
+
+// FlannelPath locates the file that a key under flannel names. A relative path
+// starts at the folder of the document that holds it, and is "" if that was a
+// default of an earlier run.
+func (r *Resolved) FlannelPath(key, path string) string {
+	switch at, written := r.positions["flannel."+key]; {
+	case path == "", filepath.IsAbs(path), strings.HasPrefix(path, "~/"):
+		return path
+	case written:
+		return filepath.Join(filepath.Dir(at.File), filepath.FromSlash(path))
+	}
+	return ""
 }

@@ -4,7 +4,6 @@ package e2e
 
 import (
 	"bufio"
-	"cmp"
 	"fmt"
 	"io"
 	"net"
@@ -22,7 +21,7 @@ import (
 // cachedProgram finds the newest build of a program in the sandbox's cache.
 func cachedProgram(t *testing.T, name string) string {
 	t.Helper()
-	cache := cmp.Or(os.Getenv("KCL_SANDBOX_CACHE"), filepath.Join(must(os.UserCacheDir()), "kcl", "sandbox"))
+	cache := sandboxCache()
 	builds := must(filepath.Glob(filepath.Join(cache, "go-programs-*", "out", name)))
 	if len(builds) == 0 {
 		t.Fatalf("%s holds no %s; run `kcl sandbox build`", cache, name)

@@ -17,6 +17,7 @@ func TestThreeNodes(t *testing.T) {
 			`files: [{path: "/etc/it's a file", content: "{{ x }} $(id) 集群\r\n", mode: "0640"}]`)
 	scenario[*cluster]{
 		{"create", (*cluster).creates},
+		{"nodes request only what mirror list names", (*cluster).nodesRequestOnlyWhatIsListed},
 		{"nodes are Ready and named after their servers", (*cluster).nodesAreReadyWithTheirServersIDs},
 		{"a second create changes nothing", (*cluster).secondCreateChangesNothing},
 		{"pods, a Service and DNS answer", (*cluster).podsServiceAndDNSAnswer},
