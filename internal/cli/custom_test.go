@@ -117,6 +117,21 @@ workers:
 	}
 }
 
+func TestAValueOfASecretFileIsKeptOutOfUserDataAndJSON(t *testing.T) {
+	path := folderWith(t, "c.yaml", minimal+`files: [{path: /etc/a.env, from: a.env, secret: true}, {path: /etc/b, content: "word: hush-value"}]
+units: [{name: a.service, dropIns: [{name: a.conf, content: "# hush-value"}]}]
+preBootstrap: [login hush-command]`, "a.env", "A=b\nTOKEN=hush-value\n")
+	offline(t, "render", "-f", path).is(t, 0, "files[1].content: this holds a secret").lacks(t, "hush")
+	offline(t, "validate", "-f", path, "-o", "json").is(t, 0, "a.conf").lacks(t, "hush")
+}
+
+func TestRenderTakesTheArchitectureFromTheImagesName(t *testing.T) {
+	path := folderWith(t, "c.yaml", minimal+"workers: [{image: ubuntu-24.04-arm64}]")
+	offline(t, "render", "-f", path, "--node", "node-1").is(t, 0, "linux/arm64/kubelet")
+	offline(t, "render", "-f", path, "--node", "node-1", "--arch", "amd64").is(t, 0, "linux/amd64/kubelet")
+	offline(t, "render", "-f", path).is(t, 0, "linux/amd64/kubelet")
+}
+
 func TestALocalFileIsNeededOnlyWhileItMustBeSent(t *testing.T) {
 	w := newWorld(t, api.Options{})
 	path := folderWith(t, "c.yaml", minimal+"files: [{path: /etc/a, from: local}]", "local", "a")

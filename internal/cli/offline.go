@@ -28,7 +28,7 @@ func (a *app) validateCommand() *cobra.Command {
 			}
 			report.Warnings(a.Stderr, warnings)
 			if a.json() {
-				return a.encode(lifecycle.WithoutSecrets(resolved.Cluster))
+				return a.encode(resolved.Cluster)
 			}
 			engine, release := resolved.Release()
 			report.Line(a.Stdout, "%s is valid: cluster %s, %s %s, nodes: %d.", file.File, resolved.Name, engine, release, len(resolved.Nodes()))
@@ -46,7 +46,7 @@ func (a *app) renderCommand() *cobra.Command {
 		Short: "Print a node's user-data, with placeholder addresses and throw-away keys",
 		Args:  cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			if arch != "amd64" && arch != "arm64" {
+			if arch != "" && arch != "amd64" && arch != "arm64" {
 				return usage("there is no architecture %q", arch).WithFix("Choose amd64 or arm64.")
 			}
 			env, file, err := a.readFile(cmd.Context(), path)
@@ -67,7 +67,7 @@ func (a *app) renderCommand() *cobra.Command {
 	}
 	addFileFlag(cmd, &path)
 	cmd.Flags().StringVar(&node, "node", "node-0", "the node")
-	cmd.Flags().StringVar(&arch, "arch", "amd64", "the image's architecture: amd64 or arm64")
+	cmd.Flags().StringVar(&arch, "arch", "", "the image's architecture: amd64 or arm64 (default: from its name, or else amd64)")
 	return cmd
 }
 

@@ -79,11 +79,13 @@ func writtenFiles(c spec.Custom) (files []bootstrap.File) {
 			add(bootstrap.UnitFile(u.Name, u.Content), u.Field)
 		}
 		for i, d := range u.DropIns {
-			add(bootstrap.DropIn(u.Name, d.Name, d.Content), fmt.Sprintf("%s.dropIns[%d]", u.Field, i))
+			add(bootstrap.DropIn(u.Name, d.Name, d.Content), dropInField(u, i))
 		}
 	}
 	return files
 }
+
+func dropInField(u spec.Unit, i int) string { return fmt.Sprintf("%s.dropIns[%d]", u.Field, i) }
 
 func (m machine) userUnits() (units []node.UserUnit) {
 	for _, u := range m.Units {

@@ -89,7 +89,7 @@ func readLocal(env Env, file *spec.Resolved, f spec.File) (state.LocalFile, erro
 
 func knownSecrets(env Env, file *spec.Resolved, record state.Cluster, in inputs) []string {
 	secrets, _ := loginSecrets(env.Getenv) // Offline there may be no clouds.yaml.
-	secrets = slices.Concat(secrets, env.Logins.Secrets(), secretFiles(file.Cluster, in.local), []string{env.Getenv(spec.ProxyPasswordVariable), record.ProxyPassword})
+	secrets = slices.Concat(secrets, env.Logins.Secrets(), withValues(secretFiles(file.Cluster, in.local)), []string{env.Getenv(spec.ProxyPasswordVariable), record.ProxyPassword})
 	// One of several lines would be matched line by line, and most lines are no secret.
 	return slices.DeleteFunc(secrets, func(secret string) bool { return len(secret) < shortestKnownSecret || strings.Contains(secret, "\n") })
 }

@@ -1,9 +1,7 @@
 package lifecycle
 
 import (
-	"path"
 	"slices"
-	"strings"
 
 	"example.com/kcl/internal/bootstrap"
 	"example.com/kcl/internal/state"
@@ -43,8 +41,8 @@ func replaceFile(store *state.Store, edit func(*state.Cluster)) error {
 	return err
 }
 
-// removable lists the user's files that add to a system. Any other may have
-// replaced one of the image's, which the node would then lack.
+// removable lists the user's units and drop-ins, and the files that no boot keeps.
+// Any other may have replaced one of the image's, which the node would then lack.
 func (m machine) removable() (files []bootstrap.File) {
 	for _, f := range m.placedFiles().Files {
 		unit, _ := f.UnitName()
@@ -52,7 +50,7 @@ func (m machine) removable() (files []bootstrap.File) {
 		case f.Origin == "":
 		case target != f.Path:
 			files = append(files, f, bootstrap.File{Path: target, SHA256: f.Hash()})
-		case unit != "" || strings.HasSuffix(path.Dir(f.Path), ".d"):
+		case unit != "":
 			files = append(files, f)
 		}
 	}

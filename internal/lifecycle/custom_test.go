@@ -132,7 +132,7 @@ preBootstrap: [echo hush-hush]
 
 func TestAMendedFileTakesBackOnlyWhatAddedToTheSystem(t *testing.T) {
 	store := customMachines(spec.OSDebian, `preBootstrap: [exit 1]
-files: [{path: /etc/fstab}, {path: /etc/apt/sources.list.d/a.list}, {path: /etc/kept.d/a}]
+files: [{path: /etc/fstab}, {path: /etc/pam.d/sshd}, {path: /run/a}, {path: /run/kept}]
 units: [{name: a.service, content: "[Service]"}]`)[0].store
 	mend := func(rest string) []machine {
 		if err := replaceFile(store, func(c *state.Cluster) { c.Spec = customFile(spec.OSDebian, rest).Cluster }); err != nil {
@@ -149,14 +149,14 @@ units: [{name: a.service, content: "[Service]"}]`)[0].store
 	if err := must(machines(store))[0].saveServerID("a"); err != nil {
 		t.Fatal(err)
 	}
-	all := mend("files: [{path: /etc/kept.d/a, content: other}]")
-	if got := withdrawn(all[0]); got != "/etc/apt/sources.list.d/a.list /etc/systemd/system/a.service " || !all[0].held() {
+	all := mend("files: [{path: /run/kept, content: other}]")
+	if got := withdrawn(all[0]); got != "/var/lib/kcl/files/run/a /run/a /etc/systemd/system/a.service " || !all[0].held() {
 		t.Errorf("the server gives back %q, and its wait is ended: %t", got, all[0].held())
 	}
 	if withdrawn(all[1]) != "" || all[1].held() {
 		t.Error("a node with no server has something to undo")
 	}
-	if got := withdrawn(mend("files: [{path: /etc/kept.d/a}, {path: /etc/apt/sources.list.d/a.list}]")[0]); got != "/etc/systemd/system/a.service " {
+	if got := withdrawn(mend("files: [{path: /run/kept}, {path: /run/a}]")[0]); got != "/etc/systemd/system/a.service " {
 		t.Errorf("with a file put back, the server gives back %q", got)
 	}
 }

@@ -11,7 +11,7 @@ import (
 	"example.com/kcl/internal/state"
 )
 
-// Validate checks a cluster file with no network, and returns it with warnings.
+// Validate checks a cluster file with no network, and returns it, fit to be shown, with warnings.
 func Validate(env Env, file spec.Document) (*spec.Resolved, []string, error) {
 	resolved, warnings, err := env.resolveOffline(file)
 	if err != nil {
@@ -22,9 +22,10 @@ func Validate(env Env, file spec.Document) (*spec.Resolved, []string, error) {
 	inputs, localErr := readInputs(env, resolved, nil, true)
 	err = cmp.Or(
 		found.take(resolved, "files", localErr),
-		found.take(resolved, "files", checkBootstrap(resolved, guessChoices(resolved, "amd64"), inputs)),
+		found.take(resolved, "files", checkBootstrap(resolved, guessChoices(resolved, ""), inputs)),
 		found.err(),
 	)
+	resolved.Cluster = withoutSecrets(resolved.Cluster, inputs.withheld)
 	return resolved, append(warnings, warningsOf(resolved)[told:]...), err
 }
 
@@ -49,8 +50,8 @@ func Render(env Env, file spec.Document, nodeName, arch string) ([]byte, []strin
 	if err != nil {
 		return nil, nil, err
 	}
-	inputs, _ := readInputs(env, resolved, nil, false) // No local file is in user-data.
 	told, check := len(resolved.Warnings), &linter{file: resolved}
+	inputs, _ := readInputs(env, resolved, nil, false) // No local file is in user-data.
 	if err := cmp.Or(m.store.Update(inputs.save), check.node(m, true), check.err()); err != nil {
 		return nil, nil, err
 	}
@@ -77,10 +78,15 @@ func (e Env) resolveOffline(file spec.Document) (*spec.Resolved, []string, error
 
 func guessOS(n spec.Node) string { return cmp.Or(n.OS, distro.Detect("", n.Image)) }
 
+// guessChoices takes the architecture from each image's name, unless one is given.
 func guessChoices(file *spec.Resolved, arch string) state.Choices {
 	choices := state.Choices{Images: map[string]state.Image{}}
 	for _, n := range file.Nodes() {
-		choices.Images[n.Image] = state.Image{OS: distro.Detect("", n.Image), Arch: arch}
+		named := "amd64"
+		if (ImageSystem{}).orFromName(n.Image).Architecture == "aarch64" {
+			named = "arm64"
+		}
+		choices.Images[n.Image] = state.Image{OS: distro.Detect("", n.Image), Arch: cmp.Or(arch, named)}
 	}
 	return choices
 }

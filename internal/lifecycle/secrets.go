@@ -90,16 +90,36 @@ func withValues(contents []string) []string {
 	return contents
 }
 
-// WithoutSecrets is the cluster file with the text of its secret files taken out.
-func WithoutSecrets(file *spec.Cluster) *spec.Cluster {
+// withoutSecrets is the cluster file without the text that may hold one: that
+// of secret files, of commands, and of the withheld fields.
+func withoutSecrets(file *spec.Cluster, withheld []string) *spec.Cluster {
+	hide := func(text *string, field string, secret bool) {
+		if *text != "" && (secret || slices.Contains(withheld, field)) {
+			*text = redact.Mark
+		}
+	}
 	return file.WithCustom(func(c spec.Custom) spec.Custom {
 		for i, f := range c.Files {
-			if f.Secret && f.Content != "" {
-				c.Files[i].Content = redact.Mark
+			hide(&c.Files[i].Content, f.Field, f.Secret)
+		}
+		for i, u := range c.Units {
+			hide(&c.Units[i].Content, u.Field, false)
+			c.Units[i].DropIns = slices.Clone(u.DropIns)
+			for j := range u.DropIns {
+				hide(&c.Units[i].DropIns[j].Content, dropInField(u, j), false)
 			}
 		}
-		return c
+		return withoutCommands(c)
 	})
+}
+
+func withoutCommands(c spec.Custom) spec.Custom {
+	for _, commands := range [][]spec.Command{c.PreBootstrap, c.PostBootstrap} {
+		for i := range commands {
+			commands[i].Run = redact.Mark
+		}
+	}
+	return c
 }
 
 func withoutText(c spec.Custom) spec.Custom {
@@ -112,12 +132,7 @@ func withoutText(c spec.Custom) spec.Custom {
 			c.Units[i].DropIns = append(c.Units[i].DropIns, spec.DropIn{Name: d.Name, Content: redact.Mark})
 		}
 	}
-	for _, commands := range [][]spec.Command{c.PreBootstrap, c.PostBootstrap} {
-		for i := range commands {
-			commands[i].Run = redact.Mark
-		}
-	}
-	return c
+	return withoutCommands(c)
 }
 
 // shareable is the cluster file without the parts that kcl passes on unread, and

@@ -92,11 +92,11 @@ func (c *Client) Settled(u UserUnit) engine.Check {
 			return engine.Verdict{}, err
 		}
 		state := found[0]
-		switch failed := state.looping() || state["ActiveState"] == "failed" && state["Job"] == ""; {
+		switch failed := state.failed(); {
 		case failed && retried:
 			return engine.Verdict{}, c.unitFailed(ctx, fmt.Sprintf("%s (%s) has failed", u.Field, u.Name), u.Name)
 		case failed:
-			return engine.Change("start "+u.Name+" again", func(ctx context.Context) error {
+			return engine.Change(fmt.Sprintf("start %s (%s) again", u.Field, u.Name), func(ctx context.Context) error {
 				_, err := c.script(ctx, syncScript+Quote("retry", u.Name)+"\n")
 				retried = err == nil
 				return err
@@ -129,7 +129,7 @@ func (c *Client) Withdraw(files []bootstrap.File) engine.Check {
 			case dropIn && restartable(unit):
 				restarts += Quote("restart", unit) + "\n"
 			case !dropIn && unit != "":
-				script += Quote("turn_off", unit) + " || true\n"
+				script += Quote("turn_off", unit) + " || true\n" + Quote("systemctl", "reset-failed", "--", unit) + " 2>/dev/null || true\n"
 			}
 			names, script = append(names, f.Path), script+Quote("rm", "-f", f.Path, sentMark(f).Path)+"\n"
 		}

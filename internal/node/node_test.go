@@ -69,3 +69,22 @@ func TestJournalFieldsInEveryForm(t *testing.T) {
 		t.Error("half a line was accepted")
 	}
 }
+
+func TestAUnitThatWasNeverStartedHasFailed(t *testing.T) {
+	for name, test := range map[string]struct {
+		state, job, left, checked string
+		failed                    bool
+	}{
+		"it requires a missing unit": {"inactive", "", "0", "0", true},
+		"it exited badly":            {"failed", "", "5", "5", true},
+		"it waits for its turn":      {"inactive", "7", "0", "0", false},
+		"its condition is not met":   {"inactive", "", "0", "5", false},
+		"it has run to its end":      {"inactive", "", "5", "5", false},
+		"it runs":                    {"active", "", "0", "0", false},
+	} {
+		u := unit{"ActiveState": test.state, "Job": test.job, "InactiveExitTimestampMonotonic": test.left, "ConditionTimestampMonotonic": test.checked}
+		if u.failed() != test.failed {
+			t.Errorf("%s: failed is %t", name, u.failed())
+		}
+	}
+}

@@ -36,6 +36,8 @@ func (t Task) donePath() string { return bootstrap.DoneDir + "/command-" + t.ID 
 // args make it a unit of its own, which outlives a lost connection and notes its own success.
 func (t Task) args(program string) []string {
 	args := []string{"systemd-run", "--quiet", "--no-block", "--unit", t.unit(), "--description", t.Field, "--setenv=PATH=" + unitPath, "--setenv=HOME=/root"}
+	// After an upgrade of a library, Ubuntu would restart the very unit that ran apt.
+	args = append(args, "--setenv=NEEDRESTART_SUSPEND=1")
 	for _, name := range slices.Sorted(maps.Keys(t.Env)) {
 		args = append(args, "--setenv="+name+"="+t.Env[name])
 	}

@@ -41,8 +41,14 @@ func (u unit) down() bool {
 	return u.looping() || (u["ActiveState"] == "inactive" || u["ActiveState"] == "failed") && u["Job"] == ""
 }
 
+// failed is also true of a unit that systemd never came to, as when one that it requires is missing.
+func (u unit) failed() bool {
+	untried := u["InactiveExitTimestampMonotonic"] == "0" && u["ConditionTimestampMonotonic"] == "0"
+	return u.looping() || u.down() && (u["ActiveState"] == "failed" || untried)
+}
+
 func (c *Client) units(ctx context.Context, names ...string) ([]unit, error) {
-	out, err := c.Run(ctx, append([]string{"systemctl", "show", "--property=Id,ActiveState,NRestarts,Job,Requires,Result,ExecMainStatus", "--"}, names...)...)
+	out, err := c.Run(ctx, append([]string{"systemctl", "show", "--property=Id,ActiveState,NRestarts,Job,Requires,Result,ExecMainStatus,InactiveExitTimestampMonotonic,ConditionTimestampMonotonic", "--"}, names...)...)
 	var exit *ExitError
 	if errors.As(err, &exit) {
 		// Early in a boot, D-Bus may not answer yet.

@@ -74,7 +74,9 @@ func (d *decoder) scalar(n *yaml.Node, target any, field, read string) {
 		*target = int(number)
 	case *bool:
 		value, ok := yamlfile.Bool(text)
-		if !ok {
+		if !ok && strings.HasSuffix(field, ".secret") {
+			d.report(n, field, "Write true, and give the text in content or from.", "this is neither true nor false")
+		} else if !ok {
 			d.report(n, field, "Write true or false.", "%q is neither true nor false", text)
 		}
 		*target = value
@@ -151,12 +153,21 @@ func (d *decoder) mapping(n *yaml.Node, into reflect.Value, field string) {
 	for key, value := range yamlfile.Pairs(n) {
 		child := strings.TrimPrefix(field+"."+key.Value, ".")
 		i := slices.Index(keys, key.Value)
+		if i < 0 && private(n, into) && yamlfile.IsNull(value) {
+			d.report(key, field, "Put text that holds a comma in quotes.", "YAML reads what starts here as a key with no value")
+			continue
+		}
 		if i < 0 {
 			d.report(key, child, Suggest(key.Value, keys), "unknown key")
 			continue
 		}
 		d.decode(value, into.FieldByIndex(fields[i].Index), child, fields[i].Tag.Get("read"))
 	}
+}
+
+// private reports whether a mapping may hold a password, which no problem may quote.
+func private(n *yaml.Node, into reflect.Value) bool {
+	return into.Type() == reflect.TypeFor[Command]() || into.Type() == reflect.TypeFor[File]() && yamlfile.Get(n, "secret") != nil
 }
 
 // labels adds to the lower layer's. A key with no value is an empty label.

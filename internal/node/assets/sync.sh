@@ -70,7 +70,7 @@ start_together() {
 
 # retry UNIT starts a failed unit, and gives it a moment in which to fail again.
 retry() {
-	systemctl reset-failed -- "$1"
+	systemctl reset-failed -- "$1" 2>/dev/null || true
 	systemctl restart --no-block -- "$1"
 	sleep 2
 }
