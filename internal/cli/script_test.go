@@ -1,17 +1,21 @@
 package cli
 
 import (
+	"cmp"
 	"context"
+	"errors"
 	"flag"
 	"fmt"
 	"io"
 	"os"
 	"path/filepath"
+	"regexp"
 	"strings"
 	"testing"
 
 	"github.com/rogpeppe/go-internal/testscript"
 
+	"example.com/kcl/internal/pki"
 	"example.com/kcl/internal/sandbox"
 )
 
@@ -60,7 +64,7 @@ func TestExamplesAndTheDocsClusterFilesAreValid(t *testing.T) {
 		}
 		for _, block := range strings.Split(string(text), "```yaml\n")[1:] {
 			if file, _, _ := strings.Cut(block, "```"); !strings.HasPrefix(file, "clouds:") {
-				runWith(Process{Args: []string{"validate", "-f", "-"}, Stdin: strings.NewReader(file)}, env).is(t, 0)
+				run(env, "validate", "-f", withLocalFiles(t, file)).is(t, 0)
 				inDocs++
 			}
 		}
@@ -68,4 +72,23 @@ func TestExamplesAndTheDocsClusterFilesAreValid(t *testing.T) {
 	if len(examples) == 0 || inDocs == 0 {
 		t.Errorf("found %d examples and %d files in the docs", len(examples), inDocs)
 	}
+}
+
+// withLocalFiles saves a cluster file beside the files that it names, and returns its path.
+func withLocalFiles(t *testing.T, file string) string {
+	pair, err := pki.NewCA("example")
+	if err != nil {
+		t.Fatal(err)
+	}
+	dir, files := t.TempDir(), map[string]string{"cluster.yaml": file}
+	for _, named := range regexp.MustCompile(`(?:from|File): ([\w./]+)`).FindAllStringSubmatch(file, -1) {
+		files[named[1]] = cmp.Or(map[string]string{".crt": pair.Cert, ".key": pair.Key}[filepath.Ext(named[1])], "A=b\n")
+	}
+	for name, text := range files {
+		path := filepath.Join(dir, name)
+		if err := errors.Join(os.MkdirAll(filepath.Dir(path), 0o700), os.WriteFile(path, []byte(text), 0o600)); err != nil {
+			t.Fatal(err)
+		}
+	}
+	return filepath.Join(dir, "cluster.yaml")
 }

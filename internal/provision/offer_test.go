@@ -15,6 +15,7 @@ func TestTheOfferPutsTheLikeliestImageFirst(t *testing.T) {
 	var got []string
 	for _, image := range describeOffer(stock{images: []images.Image{
 		public("a", "noble", map[string]any{"os_distro": "Ubuntu", "os_version": "24.04"}),
+		public("k", "stream", map[string]any{"os_distro": "centos", "os_version": "9"}),
 		public("b", "twin", nil),
 		public("c", "twin", nil),
 		{ID: "d", Name: "debian-14", Status: images.ImageStatusQueued},
@@ -28,8 +29,9 @@ func TestTheOfferPutsTheLikeliestImageFirst(t *testing.T) {
 		got = append(got, fmt.Sprintf("%s|%s %s|%s", image.Ref, image.OS, image.Version, image.Unfit))
 	}
 	want := []string{
-		"Debian 12|debian 12|", "debian-9|debian 9|", "debian-13-snapshot|debian 13|", "debian-13-arm|debian 13|", "b| |", "c| |",
-		"noble|ubuntu 24.04|unsupported", "debian-14|debian 14|not active", "debian-12-page|debian 12|not a disk",
+		"Debian 12|debian 12|", "debian-9|debian 9|", "noble|ubuntu 24.04|",
+		"debian-13-snapshot|debian 13|", "debian-13-arm|debian 13|", "b| |", "c| |",
+		"stream|centos 9|unsupported", "debian-14|debian 14|not active", "debian-12-page|debian 12|not a disk",
 		"debian-13-power|debian 13|unsupported CPU",
 	}
 	if diff := cmp.Diff(want, got); diff != "" {
