@@ -26,9 +26,16 @@ func TestAVirtualMachineBecomesACluster(t *testing.T) {
 	contains(t, n.run(t, `dpkg --search "/boot/vmlinuz-$(uname -r)"; systemd-detect-virt`), "linux-image-", "qemu")
 	contains(t, n.run(t, "cloud-init query subplatform; blkid /dev/vdc"), "config-disk (/dev/vdc)", `LABEL="config-2"`, `TYPE="iso9660"`)
 	contains(t, l.run(t, "./kcl", "logs", "node-0", "--console", "-n", "-1"), "Linux version", "DataSourceConfigDrive")
-	contains(t, n.run(t, "cat /etc/resolv.conf; blkid /dev/vdb"), "nameserver 127.0.0.53", `TYPE="swap"`)
+	contains(t, n.run(t, "cat /etc/resolv.conf /proc/swaps"), "nameserver 127.0.0.53", "/dev/vdb")
 	contains(t, n.run(t, listModules), clusterModules()...)
-	n.confinesAPod(t)
+	n.confinesAPod(t, "before")
+
+	// Modules and kernel settings are lost at a reboot.
+	boot := n.run(t, "cat "+bootID+"; systemd-run --quiet --on-active=2 systemctl reboot")
+	n.awaits(t, "rebooted", `test "$(cat `+bootID+`)" != `+boot+" && echo rebooted")
+	n.isReady(t)
+	n.confinesAPod(t, "after")
+	contains(t, n.run(t, listModules), clusterModules()...)
 
 	l.run(t, "./kcl", "delete", "vm", "--yes")
 	if left, err := os.ReadDir(l.path("servers")); err != nil || len(left) > 0 {

@@ -13,7 +13,6 @@ import (
 	"path/filepath"
 	"runtime"
 	"slices"
-	"strconv"
 	"syscall"
 )
 
@@ -33,8 +32,6 @@ const (
 type hardware struct {
 	// dir keeps the guest's disks and console log from one boot to the next.
 	dir string
-	// cpus is best kept low: emulated CPUs spend much of their time on each other.
-	cpus int
 	// configDrive holds the drive's files, by path.
 	configDrive map[string][]byte
 	// devices are QEMU's arguments for NICs and further disks.
@@ -57,7 +54,7 @@ func (i image) boot(ctx context.Context, h hardware) (*guest, error) {
 	}
 	g := &guest{off: make(chan struct{})}
 	command := slices.Concat(i.qemu(), []string{
-		"-machine", "q35", "-accel", "tcg,tb-size=1024", "-cpu", guestCPU, "-smp", strconv.Itoa(h.cpus), "-m", "4096",
+		"-machine", "q35", "-accel", "tcg,tb-size=1024", "-cpu", guestCPU, "-smp", "2", "-m", "4096",
 		// The guest's clock counts its instructions, so a busy host makes it late but does not starve it.
 		// On the wall clock, the API server misses deadlines of its own that no setting changes.
 		"-icount", "shift=0",

@@ -56,7 +56,6 @@ func (h *hypervisor) Start(ctx context.Context, s compute.Server) error {
 	}
 	g, err := h.image.boot(ctx, hardware{
 		dir: filepath.Join(h.dir, s.ID), configDrive: drive, ownNetwork: true,
-		cpus: 2, // kubeadm accepts no fewer.
 		devices: []string{
 			"-uuid", s.ID,
 			"-netdev", "tap,id=nic,script=no,downscript=no,ifname=" + tapLink,
@@ -167,7 +166,11 @@ func (h *hypervisor) Close() error {
 type object = map[string]any
 
 func configDrive(s compute.Server, network object) (map[string][]byte, error) {
-	metaJSON, metaErr := json.Marshal(object{"uuid": s.ID, "name": s.Name, "hostname": s.Hostname, "meta": s.Metadata})
+	meta := object{"uuid": s.ID, "name": s.Name, "hostname": s.Hostname}
+	if len(s.Metadata) > 0 {
+		meta["meta"] = s.Metadata
+	}
+	metaJSON, metaErr := json.Marshal(meta)
 	networkJSON, networkErr := json.Marshal(network)
 	return map[string][]byte{
 		"openstack/latest/meta_data.json":    metaJSON,

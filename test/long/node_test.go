@@ -20,6 +20,7 @@ workers: []
 `
 	createArguments = "create --yes --patience 10 -f"
 
+	bootID      = "/proc/sys/kernel/random/boot_id"
 	listModules = `cut -d ' ' -f 1 /proc/modules`
 )
 
@@ -61,23 +62,24 @@ func (n node) awaits(t *testing.T, want, script string) {
 	})
 }
 
+// isReady does not take a status from before the last boot.
 func (n node) isReady(t *testing.T) {
 	t.Helper()
-	n.awaits(t, "True", `kubectl get node vm-node-0 -o jsonpath='{.status.conditions[?(@.type=="Ready")].status}'`)
+	n.awaits(t, "True "+n.run(t, "cat "+bootID),
+		`kubectl get node vm-node-0 -o jsonpath='{.status.conditions[?(@.type=="Ready")].status} {.status.nodeInfo.bootID}'`)
 }
 
 // confinesAPod shows that a pod's limits reach cgroup v2, that it is kept out of swap, and that it has DNS.
-func (n node) confinesAPod(t *testing.T) {
+func (n node) confinesAPod(t *testing.T, name string) {
 	t.Helper()
-	const name = "limited"
-	const probe = `cd /sys/fs/cgroup; stat -fc %T .; cat memory.max memory.swap.max cpu.max; ` +
+	const probe = `cd /sys/fs/cgroup; cat memory.max memory.swap.max cpu.max; ` +
 		`until nslookup kubernetes.default.svc.cluster.local >/dev/null 2>&1; do sleep 2; done; echo resolved`
 	pod := fmt.Sprintf(`{"apiVersion": "v1", "kind": "Pod", "metadata": {"name": %q}, "spec": {"restartPolicy": "Never", "containers": [`+
 		`{"name": "probe", "image": %q, "command": ["sh", "-c", %q], "resources": {"requests": {"cpu": "10m"}, "limits": {"memory": "64Mi", "cpu": "500m"}}}]}}`,
 		name, n.lab.busybox(t), probe)
 	n.awaits(t, "pod/"+name, "echo "+quote(pod)+" | kubectl apply -o name -f -")
-	n.awaits(t, "Succeeded", "kubectl get pod "+name+" -o jsonpath={.status.phase}")
-	n.awaits(t, "cgroup2fs\n67108864\n0\n50000 100000\nresolved", "kubectl logs "+name)
+	n.awaits(t, "ended", "kubectl get pod "+name+" -o jsonpath={.status.phase} | grep -Eq 'Succeeded|Failed' && echo ended")
+	contains(t, n.run(t, "stat -fc %T /sys/fs/cgroup; kubectl logs "+name), "cgroup2fs\n67108864\n0\n50000 100000\nresolved")
 }
 
 // busybox names the image that the sandbox's mirror has for verify.

@@ -3,9 +3,9 @@
 package long
 
 import (
+	"bytes"
 	"encoding/json"
 	"fmt"
-	"io"
 	"os"
 	"path/filepath"
 	"strings"
@@ -37,14 +37,16 @@ func TestTheSandboxRunsOnACgroupV2Host(t *testing.T) {
 	w.root(t, "modprobe br_netfilter")
 	before := w.root(t, hostState)
 	w.root(t, "kcl sandbox up")
-	w.root(t, `eval "$(kcl sandbox env)"; kcl create --yes --patience 10 --until servers -f /mnt/vm.yaml`)
 
+	const kcl = `eval "$(kcl sandbox env)"; kcl `
 	n := node{w.lab, func(script string) []string {
-		return asRoot(`nsenter --all --target "$(head -n 1 ` + serverCgroup + `/init.scope/cgroup.procs)" sh -ec ` + quote(script))
+		return asRoot(kcl + "ssh node-0 -- " + quote("sudo sh -ec "+quote(script)))
 	}}
-	n.awaits(t, "status: done", "cloud-init status --wait | tail -n 1")
-	contains(t, n.run(t, "cat /proc/1/cgroup /sys/fs/cgroup/cgroup.controllers"), "0::/init.scope", "cpuset cpu io memory pids")
-	w.confinesAContainer(t, n)
+	w.create(t, asRoot(kcl+createArguments+" /mnt/vm.yaml")...)
+	n.isReady(t)
+	contains(t, n.run(t, "cloud-init status; cat /proc/1/cgroup"), "status: done", "0::/init.scope")
+	n.confinesAPod(t, "limited")
+	contains(t, w.root(t, "cat /proc/$(pidof kube-apiserver)/cgroup"), "/server-", "/kubepods.slice/")
 	contains(t, n.run(t, "mknod /dev/disk0 b "+w.root(t, "stat -c '%Hr %Lr' /dev/vda")+"; ! head -c1 /dev/disk0 2>&1"), "Operation not permitted")
 
 	w.root(t, "kcl sandbox down")
@@ -53,24 +55,8 @@ func TestTheSandboxRunsOnACgroupV2Host(t *testing.T) {
 	}
 }
 
-// serverCgroup is the one server's, as its host sees it.
-const serverCgroup = "/sys/fs/cgroup/*/server-*"
-
-// confinesAContainer has the node's runc ask the node's systemd for a cgroup, as it does for a pod.
-func (w workstation) confinesAContainer(t *testing.T, n node) {
-	t.Helper()
-	const ctr, scope = "/opt/kcl/bin/ctr ", "/system.slice/test-probe.scope"
-	image := w.busybox(t)
-	n.run(t, "systemctl start containerd")
-	n.run(t, ctr+"images pull --hosts-dir /etc/containerd/kcl-mirror.d "+image+" >/dev/null")
-	n.run(t, ctr+"run --detach --null-io --runc-binary /opt/kcl/bin/runc --runc-systemd-cgroup --cgroup system.slice:test:probe "+
-		"--memory-limit 67108864 --cpus 0.5 "+image+" probe sleep 86400")
-	contains(t, n.run(t, "systemctl is-active test-probe.scope; "+ctr+"tasks list"), "active", "RUNNING")
-	contains(t, w.root(t, "cd "+serverCgroup+scope+" && cat memory.max cpu.max /proc/$(cat cgroup.procs)/comm"), "67108864\n50000 100000\nsleep")
-}
-
-// hostState prints what a sandbox might leave changed. systemd's own cgroups come and go.
-const hostState = `ls -d /sys/fs/cgroup/*/ | grep -v '\.mount/$'; ls /sys/class/net; swapon --show=NAME; pidof containerd containerd-shim-runc-v2; ` +
+// hostState prints what a sandbox or its kubelet might leave changed. systemd's own cgroups come and go.
+const hostState = `ls -d /sys/fs/cgroup/*/ | grep -v '\.mount/$'; ls /sys/class/net; swapon --show=NAME; pidof kubelet etcd; ` +
 	`grep ' /sys/fs/cgroup ' /proc/mounts; ` +
 	`sysctl vm.overcommit_memory kernel.panic kernel.panic_on_oops kernel.keys.root_maxkeys net.ipv4.ip_forward`
 
@@ -90,20 +76,23 @@ func bootWorkstation(t *testing.T, l *lab) workstation {
 		})
 	check(t, err)
 	// The fabric would take the addresses that the guest's own sandbox needs.
-	g, err := l.image.boot(t.Context(), hardware{dir: l.path("workstation"), cpus: 1, configDrive: drive, devices: append(disk(w.packSupplies(t)),
+	g, err := l.image.boot(t.Context(), hardware{dir: l.path("workstation"), configDrive: drive, devices: append(disk(w.packSupplies(t)),
 		"-netdev", "user,id=nic,restrict=on,ipv6=off,hostfwd=tcp:127.0.0.1:"+sshPort+"-:22",
 		"-device", "virtio-net-pci,netdev=nic,romfile=,mac="+workstationMAC,
 	)})
 	check(t, err)
 	t.Cleanup(g.cutPower)
 	l.holdOnFailure(t)
+	var console []byte
 	eventually(t, func() string {
 		check(t, g.ended())
-		if _, err := w.try(io.Discard, asRoot("cloud-init status --wait")...); err != nil {
-			return "SSH and cloud-init: " + err.Error()
+		// Until QEMU has made the log, it counts as empty.
+		if console, _ = os.ReadFile(l.path("workstation/" + consoleFile)); !bytes.Contains(console, []byte("Datasource DataSource")) {
+			return "the last words of cloud-init"
 		}
 		return ""
 	})
+	contains(t, string(console), "Datasource DataSourceConfigDrive")
 	return w
 }
 
