@@ -11,7 +11,7 @@ import (
 // A package imports only from lower floors.
 func floors() [][]string {
 	return [][]string{
-		{"failure", "pki", "bootstrap", "redact", "sandbox"},
+		{"failure", "pki", "bootstrap", "redact", "homedir", "sandbox"},
 		{"engine", "yamlfile", "download"},
 		{"spec", "distro", "diskimage", "mirror"},
 		{"state", "cloud", "install", "netcfg", "etcd"},

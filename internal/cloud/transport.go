@@ -9,10 +9,10 @@ import (
 	"net"
 	"net/http"
 	"os"
-	"path/filepath"
 	"strings"
 	"time"
 
+	"example.com/kcl/internal/homedir"
 	"example.com/kcl/internal/yamlfile"
 )
 
@@ -52,8 +52,8 @@ func (e *Entry) tlsConfig() (*tls.Config, error) {
 		config.RootCAs = x509.NewCertPool()
 		config.RootCAs.AppendCertsFromPEM([]byte(ca))
 	}
-	if path := e.expand(e.settings["cert"]); path != "" {
-		cert, err := tls.LoadX509KeyPair(path, cmp.Or(e.expand(e.settings["key"]), path))
+	if path := homedir.Expand(e.getenv, e.settings["cert"]); path != "" {
+		cert, err := tls.LoadX509KeyPair(path, cmp.Or(homedir.Expand(e.getenv, e.settings["key"]), path))
 		if err != nil {
 			return nil, bad("client certificate of cloud %s: %w", e.Name, err).WithFix("Point cert and key at PEM files.")
 		}
@@ -66,7 +66,7 @@ func (e *Entry) tlsConfig() (*tls.Config, error) {
 // that file, which may hold a key too. It is empty if the entry has no cacert.
 func (e *Entry) CA() (string, error) {
 	const fix = "Point cacert at the PEM file of your cloud's authority."
-	path := e.expand(cmp.Or(e.settings["cacert"], strings.TrimSpace(e.getenv("OS_CACERT"))))
+	path := homedir.Expand(e.getenv, cmp.Or(e.settings["cacert"], strings.TrimSpace(e.getenv("OS_CACERT"))))
 	if path == "" {
 		return "", nil
 	}
@@ -84,13 +84,6 @@ func (e *Entry) CA() (string, error) {
 		return "", bad("%s holds no PEM certificate", path).WithFix(fix)
 	}
 	return string(certificates), nil
-}
-
-func (e *Entry) expand(path string) string {
-	if strings.HasPrefix(path, "~/") || strings.HasPrefix(path, `~\`) {
-		return filepath.Join(cmp.Or(e.getenv("HOME"), e.getenv("USERPROFILE")), path[2:])
-	}
-	return path
 }
 
 // loggingTransport logs no header and no body, since both carry secrets.

@@ -22,10 +22,14 @@ type OS struct {
 	// LinkDir is on the PATH of users and of sudo.
 	LinkDir string
 	// CADir holds extra trusted certificates, and CAUpdate takes them in. With
-	// CAOneEach it passes over a file that holds several.
+	// CAOneEach it passes over a file that holds several, and with CASuffix one
+	// whose name ends otherwise.
 	CADir     string
 	CAUpdate  string
 	CAOneEach bool
+	CASuffix  string
+	// Volatile lists folders beside /run that are empty after each boot.
+	Volatile []string
 	// SSHUnit is the unit of the SSH server.
 	SSHUnit  string
 	Packages Packages
@@ -55,7 +59,7 @@ type Packages struct {
 func table() []OS {
 	debian := OS{
 		Name: "debian", User: "debian", LinkDir: "/usr/local/bin", SSHUnit: "ssh.service",
-		CADir: "/usr/local/share/ca-certificates", CAUpdate: "update-ca-certificates",
+		CADir: "/usr/local/share/ca-certificates", CAUpdate: "update-ca-certificates", CASuffix: ".crt",
 		Packages:  Packages{Manager: "apt", IPTables: "iptables", NTP: "systemd-timesyncd"},
 		NoReboots: file("/etc/apt/apt.conf.d/99kcl-no-reboot", "Unattended-Upgrade::Automatic-Reboot \"false\";\n"),
 	}
@@ -68,7 +72,8 @@ func table() []OS {
 		Packages: Packages{Manager: "dnf", IPTables: "iptables-nft", NTP: "chrony", Modules: "kernel-modules-extra"},
 	}, {
 		Name: "flatcar", User: "core", LinkDir: "/opt/bin", SSHUnit: "sshd.service", Ignition: true, ReadOnlyUsr: true,
-		CADir: "/etc/ssl/certs", CAUpdate: "update-ca-certificates", CAOneEach: true,
+		CADir: "/etc/ssl/certs", CAUpdate: "update-ca-certificates", CAOneEach: true, CASuffix: ".pem",
+		Volatile: []string{"/media"},
 		// Updates are still fetched, and take effect at the next reboot.
 		NoReboots: file("/etc/flatcar/update.conf", "REBOOT_STRATEGY=off\n"),
 		Overrides: file("/etc/systemd/system/multi-user.target.d/10-containerd-service.conf",

@@ -6,7 +6,6 @@ import (
 	"net/netip"
 
 	"example.com/kcl/internal/bootstrap"
-	"example.com/kcl/internal/distro"
 	"example.com/kcl/internal/netcfg"
 	"example.com/kcl/internal/pki"
 	"example.com/kcl/internal/spec"
@@ -62,7 +61,7 @@ type Keys struct {
 }
 
 // Bootstrap returns what every node needs to run pods.
-func Bootstrap(cluster *spec.Cluster, _ distro.OS) (bootstrap.Config, error) {
+func Bootstrap(cluster *spec.Cluster) (bootstrap.Config, error) {
 	runtime, err := containerd(cluster)
 	return bootstrap.Merge(runtime, bootstrap.Config{
 		Files: []bootstrap.File{

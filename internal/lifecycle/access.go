@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"example.com/kcl/internal/failure"
+	"example.com/kcl/internal/homedir"
 	"example.com/kcl/internal/kube"
 	"example.com/kcl/internal/node"
 	"example.com/kcl/internal/state"
@@ -175,10 +176,8 @@ func (c *Cluster) MergeKubeconfig() (name, path string, err error) {
 // userKubeconfig is the first file that kubectl reads, behind any symbolic link.
 func userKubeconfig(getenv func(string) string) (string, error) {
 	paths := filepath.SplitList(getenv("KUBECONFIG"))
-	for _, home := range []string{getenv("HOME"), getenv("USERPROFILE")} {
-		if home != "" {
-			paths = append(paths, filepath.Join(home, ".kube", "config"))
-		}
+	if home := homedir.Of(getenv); home != "" {
+		paths = append(paths, filepath.Join(home, ".kube", "config"))
 	}
 	for _, path := range paths {
 		if path == "" {

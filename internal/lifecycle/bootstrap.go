@@ -56,11 +56,10 @@ func (m machine) bootstrap() (bootstrap.Config, error) {
 	c, keys := m.store.Cluster(), &issuer{store: m.store, node: m.Name}
 	engine, engineErr := m.orchestrator().bootstrap(m, keys)
 	proxy, proxyErr := install.Proxy(c.Spec.Proxy, c.ProxyPassword, m.orchestrator().runtimeUnit(), m.inside())
-	custom, customErr := m.customBootstrap()
 	config := bootstrap.Merge(
-		m.system().Bootstrap(), proxy, install.Downloads(m.os, m.components()), m.flannelBootstrap(keys), engine, custom,
+		m.system().Bootstrap(), proxy, install.Downloads(m.os, m.components()), m.flannelBootstrap(keys), engine, m.customBootstrap(),
 	)
-	return config, cmp.Or(engineErr, proxyErr, customErr, keys.err)
+	return config, cmp.Or(engineErr, proxyErr, keys.err)
 }
 
 func (m machine) system() install.Host {

@@ -14,21 +14,17 @@ import (
 
 // customBootstrap is the user's own part of a node's bootstrap. Their units are
 // only written: kcl starts them over SSH, when all that they need is there.
-func (m machine) customBootstrap() (bootstrap.Config, error) {
+func (m machine) customBootstrap() bootstrap.Config {
 	config := m.placedFiles()
 	if m.held() {
 		// A component with no name stands for them all.
 		config = bootstrap.Merge(config, bootstrap.Hold(install.Component{}.Unit(), install.PackagesUnit, m.orchestrator().runtimeUnit()))
 	}
-	return config, nil
+	return config
 }
 
 func (m machine) placedFiles() bootstrap.Config {
-	system := bootstrap.System{CADir: m.os.CADir, CAUpdate: m.os.CAUpdate}
-	if m.os.Name == spec.OSFlatcar {
-		system.Volatile = []string{"/media"}
-	}
-	return system.Place(m.userFiles())
+	return bootstrap.System{CADir: m.os.CADir, CAUpdate: m.os.CAUpdate, Volatile: m.os.Volatile}.Place(m.userFiles())
 }
 
 // held reports whether kcl's own work must wait for something that comes over SSH.

@@ -1,7 +1,6 @@
 package lifecycle
 
 import (
-	"cmp"
 	"errors"
 	"io/fs"
 	"slices"
@@ -79,7 +78,7 @@ func addOnce(problems spec.Problems, p spec.Problem) spec.Problems {
 }
 
 func readLocal(env Env, file *spec.Resolved, f spec.File) (state.LocalFile, error) {
-	content, err := file.ReadLocal(f, cmp.Or(env.Getenv("HOME"), env.Getenv("USERPROFILE")))
+	content, err := file.ReadLocal(f, env.Getenv)
 	local := state.LocalFile{SHA256: bootstrap.File{Content: content}.Hash(), Content: &content}
 	if f.Secret && len(content) <= largestKeptSecret {
 		local.Secret = []byte(content)

@@ -116,13 +116,12 @@ func (m machine) misplaced(f bootstrap.File, facts bootstrap.Facts) []bootstrap.
 	}
 	// Only Ignition writes a file before the system reads its settings.
 	late := !m.os.Ignition || !f.InUserData()
-	suffix := map[string]string{spec.OSDebian: ".crt", spec.OSUbuntu: ".crt", spec.OSFlatcar: ".pem"}[m.os.Name]
 	switch inStore := bootstrap.Under(f.Path, m.os.CADir); {
 	case m.os.ReadOnly(f.Path):
 		finding.Warning, finding.Cause = false, fmt.Sprintf("%s is read-only on %s", path.Dir(f.Path), m.os.Name)
 		finding.Fix = fmt.Sprintf("Use /etc, /opt or /var; programs go in %s and certificates in %s. A pool can have files of its own.", m.os.LinkDir, m.os.CADir)
-	case inStore && !strings.HasSuffix(f.Path, suffix):
-		finding.Cause, finding.Fix = m.os.Name+"'s trust store passes over a file of this name", "End the name in "+suffix+"."
+	case inStore && !strings.HasSuffix(f.Path, m.os.CASuffix):
+		finding.Cause, finding.Fix = m.os.Name+"'s trust store passes over a file of this name", "End the name in "+m.os.CASuffix+"."
 	case inStore && m.os.CAOneEach && strings.Count(f.Content, "-BEGIN CERTIFICATE-") > 1:
 		finding.Cause, finding.Fix = m.os.Name+"'s trust store takes one certificate from each file", "Give each a file of its own."
 	case !inStore && bootstrap.Under(f.Path, "/usr/local/share/ca-certificates", "/etc/pki/ca-trust/source/anchors"):

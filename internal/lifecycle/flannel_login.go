@@ -8,7 +8,6 @@ import (
 	"io"
 	"io/fs"
 	"os"
-	"path/filepath"
 	"slices"
 	"strings"
 
@@ -17,6 +16,7 @@ import (
 
 	"example.com/kcl/internal/etcd"
 	"example.com/kcl/internal/failure"
+	"example.com/kcl/internal/homedir"
 	"example.com/kcl/internal/pki"
 	"example.com/kcl/internal/spec"
 	"example.com/kcl/internal/state"
@@ -79,7 +79,7 @@ func checkFlannelLogin(env Env, file *spec.Resolved) error {
 // readLogin reads and checks the files. What is saved stands in for one that has gone.
 func (e Env) readLogin(files TLSFiles, saved etcd.Login) (login etcd.Login, gone []string, err error) {
 	read := func(path, kind, saved string) string {
-		text, readErr := readPEM(e.expandHome(path), kind)
+		text, readErr := readPEM(homedir.Expand(e.Getenv, path), kind)
 		if errors.Is(readErr, fs.ErrNotExist) && saved != "" {
 			gone, readErr = append(gone, path), nil
 		}
@@ -96,13 +96,6 @@ func (e Env) readLogin(files TLSFiles, saved etcd.Login) (login etcd.Login, gone
 			WithFix("Name PEM files on this machine: the authority, a client certificate, and its key with no passphrase.")
 	}
 	return login, gone, nil
-}
-
-func (e Env) expandHome(path string) string {
-	if rest, found := strings.CutPrefix(path, "~/"); found {
-		return filepath.Join(cmp.Or(e.Getenv("HOME"), e.Getenv("USERPROFILE")), rest)
-	}
-	return path
 }
 
 // readPEM returns only the blocks of one kind, so that a key that shares a file

@@ -12,6 +12,7 @@ import (
 
 	"example.com/kcl/internal/etcd"
 	"example.com/kcl/internal/failure"
+	"example.com/kcl/internal/homedir"
 	"example.com/kcl/internal/netcfg"
 	"example.com/kcl/internal/spec"
 )
@@ -100,7 +101,7 @@ func (e Env) flannelFromFile(path string, flags TLSFiles) (*Flannel, error) {
 		return nil, err
 	}
 	for _, name := range []string{netcfg.CAVariable, netcfg.CertVariable, netcfg.KeyVariable} {
-		if named := e.expandHome(variables[name]); named != "" && !filepath.IsAbs(named) {
+		if named := homedir.Expand(e.Getenv, variables[name]); named != "" && !filepath.IsAbs(named) {
 			variables[name] = filepath.Join(filepath.Dir(path), named)
 		}
 	}

@@ -29,7 +29,7 @@ func (kubernetes) components(catalog install.Catalog, controlPlane bool) []insta
 
 func (kubernetes) bootstrap(m machine, keys *issuer) (bootstrap.Config, error) {
 	c := m.store.Cluster()
-	config, err := kube.Bootstrap(c.Spec, m.os)
+	config, err := kube.Bootstrap(c.Spec)
 	if err != nil || !m.ControlPlane {
 		return config, err
 	}

@@ -9,7 +9,6 @@ import (
 	"log/slog"
 	"net"
 	"os"
-	"path/filepath"
 	"strconv"
 	"strings"
 	"time"
@@ -19,6 +18,7 @@ import (
 	"golang.org/x/crypto/ssh/knownhosts"
 
 	"example.com/kcl/internal/failure"
+	"example.com/kcl/internal/homedir"
 	"example.com/kcl/internal/spec"
 )
 
@@ -37,14 +37,6 @@ func NewBastion(settings spec.Bastion, getenv func(string) string, log *slog.Log
 }
 
 func (b bastion) address() string { return net.JoinHostPort(b.Host, strconv.Itoa(cmp.Or(b.Port, 22))) }
-
-// expand finds a file as the shell would, for a path that may start with ~/.
-func (b bastion) expand(path string) string {
-	if rest, ok := strings.CutPrefix(path, "~/"); ok {
-		return filepath.Join(cmp.Or(b.getenv("HOME"), b.getenv("USERPROFILE")), rest)
-	}
-	return path
-}
 
 func (b bastion) login(conn net.Conn) (ssh.Conn, <-chan ssh.NewChannel, <-chan *ssh.Request, error) {
 	config := &ssh.ClientConfig{User: b.User}
@@ -79,7 +71,7 @@ func (b bastion) fileKeys() (signers []ssh.Signer, err error) {
 		paths = []string{b.IdentityFile}
 	}
 	for _, path := range paths {
-		text, readErr := os.ReadFile(b.expand(path))
+		text, readErr := os.ReadFile(homedir.Expand(b.getenv, path))
 		if readErr != nil {
 			if b.IdentityFile != "" {
 				err = readErr
@@ -125,7 +117,7 @@ func (b bastion) knownHostKeys() (keys []ssh.PublicKey, check ssh.HostKeyCallbac
 	if key, _, _, _, err := ssh.ParseAuthorizedKey([]byte(b.HostKey)); err == nil {
 		return []ssh.PublicKey{key}, ssh.FixedHostKey(key), nil
 	}
-	if check, err = knownhosts.New(b.expand("~/.ssh/known_hosts")); err != nil {
+	if check, err = knownhosts.New(homedir.Expand(b.getenv, "~/.ssh/known_hosts")); err != nil {
 		return nil, nil, err
 	}
 	// The library names a host's keys only when it refuses another.

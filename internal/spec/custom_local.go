@@ -8,6 +8,8 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
+
+	"example.com/kcl/internal/homedir"
 )
 
 // MaxLocalFile is the largest file that `from` may name.
@@ -15,12 +17,12 @@ const MaxLocalFile = 64 << 20
 
 // ReadLocal returns the bytes of the local file that f names. A relative path
 // starts at the folder of the document that holds it.
-func (r *Resolved) ReadLocal(f File, home string) (string, error) {
+func (r *Resolved) ReadLocal(f File, getenv func(string) string) (string, error) {
 	path := filepath.FromSlash(f.From)
 	at, written := r.positions[f.Field+".from"]
-	switch rest, inHome := strings.CutPrefix(f.From, "~/"); {
-	case inHome && home != "":
-		path = filepath.Join(home, rest)
+	switch {
+	case homedir.Holds(f.From):
+		path = homedir.Expand(getenv, f.From)
 	case filepath.IsAbs(path):
 	case !written:
 		return "", fmt.Errorf("%s is from the site's defaults of an earlier run: %w", f.From, fs.ErrNotExist)
