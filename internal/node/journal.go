@@ -20,6 +20,8 @@ const maxEntry = 16 << 20
 // Query selects journal entries.
 type Query struct {
 	Units []string
+	// Source, if set, is the identifier that the entries were logged under.
+	Source string
 	// Lines is how many of the newest to return. Below 0 it means all.
 	Lines int
 	// Since and Priority are in journalctl's words.
@@ -56,6 +58,9 @@ func (q Query) args() []string {
 		"--output-fields=MESSAGE,PRIORITY,SYSLOG_IDENTIFIER,UNIT,_SYSTEMD_UNIT,_COMM")
 	for _, unit := range q.Units {
 		args = append(args, "--unit="+unit)
+	}
+	if q.Source != "" {
+		args = append(args, "--identifier="+q.Source)
 	}
 	if q.Priority != "" {
 		args = append(args, "--priority="+q.Priority)

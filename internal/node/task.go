@@ -60,7 +60,7 @@ func (t Task) args(program string) []string {
 
 // Succeeded checks that the task has run to a good end on this server, and runs it if not.
 func (c *Client) Succeeded(t Task) engine.Check {
-	tried := false
+	tried, began := false, ""
 	return engine.Once(func(ctx context.Context) (engine.Verdict, error) {
 		// The unit is asked first, so that one that ends in between is not taken for failed.
 		found, err := c.units(ctx, t.unit())
@@ -75,18 +75,21 @@ func (c *Client) Succeeded(t Task) engine.Check {
 			return engine.Done(""), err
 		}
 		if tried {
-			return engine.Verdict{}, c.taskFailed(ctx, t, found[0])
+			return engine.Verdict{}, c.taskFailed(ctx, t, found[0], began)
 		}
 		return engine.Change("run "+t.Field, func(ctx context.Context) error {
 			program := bootstrap.File{Path: commandDir + "/" + t.ID, Mode: 0o700, Content: t.Text}
-			_, err := c.script(ctx, braced("end_commands\n"+put(program)+Quote("mkdir", "-p", bootstrap.DoneDir)+"\n"+Quote(t.args(program.Path)...)+"\n"))
-			tried = err == nil
+			out, err := c.script(ctx, braced("end_commands\n"+put(program)+Quote("mkdir", "-p", bootstrap.DoneDir)+"\ndate +@%s\n"+Quote(t.args(program.Path)...)+"\n"))
+			if tried = err == nil; tried {
+				began = strings.TrimSpace(out[max(strings.LastIndex(out, "@"), 0):])
+			}
 			return err
 		}), nil
 	})
 }
 
-func (c *Client) taskFailed(ctx context.Context, t Task, state unit) error {
+// taskFailed shows the output since the node's time began, if that is known.
+func (c *Client) taskFailed(ctx context.Context, t Task, state unit, began string) error {
 	how, fix := "was stopped before its end, as by a reboot", "Mend it in the cluster file"
 	switch state["Result"] {
 	case "exit-code":
@@ -99,12 +102,9 @@ func (c *Client) taskFailed(ctx context.Context, t Task, state unit) error {
 	// The failure stands whether or not the journal can be read.
 	_, _ = c.Sudo(ctx, "journalctl", "--sync")
 	var output []string
-	_ = c.Journal(ctx, Query{Units: []string{t.unit()}, Lines: outputLines}, func(e Entry) error {
-		if e.Source != "systemd" {
-			output = append(output, e.Message)
-		} else if strings.HasPrefix(e.Message, "Starting ") {
-			output = nil // That was an earlier try's.
-		}
+	// A busy journald files a short command's lines under no unit, or before systemd's line about its start.
+	_ = c.Journal(ctx, Query{Source: t.Field, Since: began, Lines: outputLines}, func(e Entry) error {
+		output = append(output, e.Message)
 		return nil
 	})
 	return failure.New(failure.Failed, "on %s, %s %s", c.Name, t.Field, how).WithEvidence(output).

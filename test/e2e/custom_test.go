@@ -85,8 +85,16 @@ func (c *cluster) failedCommandStopsTheCreate(t *testing.T) {
 
 func (c *cluster) slowCommandIsEnded(t *testing.T) {
 	c.setFile(t, withOwn("", "  - {run: sleep 777, timeout: 1s}\n"))
-	c.create(t).is(t, 1, "remove /etc/systemd/system/containerd.service.d/wrong.conf", "preBootstrap[3] did not end within 1s")
+	slow := c.create(t)
+	slow.is(t, 1, "remove /etc/systemd/system/containerd.service.d/wrong.conf", "preBootstrap[3] did not end within 1s")
+	if strings.Contains(slow.stderr, "I was told") {
+		t.Errorf("an earlier command's output is shown: %s", slow)
+	}
 	c.ssh(t, 0, "pgrep -x sleep -a | grep 777").is(t, 1)
+
+	// journald meets this line only after its writer has gone.
+	c.setFile(t, withOwn("", "  - j=$(pidof systemd-journald); kill -STOP $j; systemd-run -q --on-active=1 --timer-property=AccuracySec=1ms kill -CONT $j; echo last words; exit 1\n"))
+	c.create(t).is(t, 1, "| last words")
 }
 
 func (c *cluster) failedUnitStopsTheCreate(t *testing.T) {

@@ -146,7 +146,10 @@ END`).ok(t)
 	eventually(t, time.Minute, followed("1 2 3 4 5 6 1 2 3"))
 	c.reboot(t, 0)
 	eventually(t, time.Minute, followed("1 2 3 4 5 6 1 2 3 4 5 6 1 2 3"))
-	c.kcl(t, "logs", "node-0", "-u", "counter", "--since", "1h", "-n", "2").is(t, 0, "counter: 3", "Finished")
+	// A busy journald takes the unit's lines and systemd's in any order.
+	newest := c.run(t, "", "sh", "-c", "./kcl logs node-0 -u counter -n -1 | tail -2").ok(t)
+	c.kcl(t, "logs", "node-0", "-u", "counter", "--since", "1h", "-n", "2").mustPrint(t, newest)
+	c.kcl(t, "logs", "node-0", "-u", "counter", "--since", "1h", "-n", "5").is(t, 0, "counter: 3", "Finished")
 	c.kcl(t, "logs", "node-0", "--since", "soon").is(t, 2, "is not a time")
 	c.ssh(t, 0, "kubectl get nodes -o name").mustPrint(t, "node/solo-node-0")
 }

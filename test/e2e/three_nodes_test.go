@@ -132,7 +132,7 @@ func (c *cluster) deletedWorkerIsMadeAgain(t *testing.T) {
 	const lossy = "INPUT -p udp --dport 8472 -m length --length 1440:65535 -j DROP"
 	c.ssh(t, 2, "iptables -I "+lossy).ok(t)
 	c.createUntil(t, "pods: on 3 nodes")
-	c.create(t, "--timeout", "15s").is(t, 1, "verify/pod-network: timed out", "waiting for a full-size packet")
+	c.create(t, "--timeout", "30s").is(t, 1, "verify/pod-network: timed out", "waiting for a full-size packet")
 	c.ssh(t, 2, "iptables -D "+lossy).ok(t)
 
 	c.create(t).is(t, 0, "pod-network: ok")

@@ -60,6 +60,23 @@ func mountProc(d disk) error {
 	return nil
 }
 
+// copyKernelConfig brings the config of the kernel that the server runs on, which
+// kubeadm insists on reading. Most systems' kernels have no /proc/config.gz.
+func copyKernelConfig() error {
+	var kernel unix.Utsname
+	if err := unix.Uname(&kernel); err != nil {
+		return err
+	}
+	release := unix.ByteSliceToString(kernel.Release[:])
+	usual := "/boot/config-" + release
+	for _, path := range []string{usual, "/usr/lib/modules/" + release + "/config"} {
+		if config, err := os.ReadFile(hostRoot + path); err == nil {
+			return errors.Join(os.MkdirAll("/boot", 0o755), os.WriteFile(usual, config, 0o644))
+		}
+	}
+	return nil
+}
+
 // mountDev gives the server the harmless devices, terminals of its own and its console.
 func mountDev(console string) error {
 	if err := mount("tmpfs", "/dev", unix.MS_NOSUID, "mode=755"); err != nil {

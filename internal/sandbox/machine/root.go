@@ -32,6 +32,7 @@ func enterRoot(o orders) error {
 		func() error { return mountDev(filepath.Join(hostRoot, o.Console)) },
 		func() error { return mount("sysfs", "/sys", plainData|unix.MS_RDONLY, "") },
 		o.Cgroups.Mount,
+		copyKernelConfig,
 		shortenShutdown,
 		leaveHost,
 	} {
