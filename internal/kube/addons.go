@@ -10,7 +10,11 @@ import (
 	"example.com/kcl/internal/engine"
 )
 
-func (b Builder) addons(m Machine, joinable *engine.Step) []*engine.Step {
+// Addons is what a cluster gets beside kube-proxy and CoreDNS.
+type Addons struct{}
+
+// addons takes the step at which each machine is Ready.
+func (b Builder) addons(m Machine, joinable *engine.Step, ready []*engine.Step) []*engine.Step {
 	add := func(name, title string, installed func(context.Context) (bool, error), label string) *engine.Step {
 		return b.Graph.Add(engine.Step{
 			ID: "addon/" + name, Title: title, Phase: PhaseAddons, Timeout: slowTimeout,
@@ -18,11 +22,16 @@ func (b Builder) addons(m Machine, joinable *engine.Step) []*engine.Step {
 			Check: engine.Sequence(engine.Once(phase(m, "addon "+name, installed)), b.withAPI(onePodReady(label))),
 		}).After(joinable)
 	}
+	// With one node Ready, both of CoreDNS's pods would land on it.
+	var spread []*engine.Step
+	if count := b.Cluster.ControlPlane.Count; count > 1 {
+		spread = ready[:count]
+	}
 	return []*engine.Step{
 		add("kube-proxy", "kube-proxy",
 			b.hasObjects(systemApps+"daemonsets/kube-proxy", rbac+"namespaces/kube-system/rolebindings/kube-proxy"), "k8s-app=kube-proxy"),
 		add("coredns", "CoreDNS",
-			b.hasObjects(systemApps+"deployments/coredns", systemCore+"services/kube-dns"), "k8s-app=kube-dns"),
+			b.hasObjects(systemApps+"deployments/coredns", systemCore+"services/kube-dns"), "k8s-app=kube-dns").After(spread...),
 	}
 }
 

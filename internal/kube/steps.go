@@ -41,6 +41,7 @@ type Builder struct {
 	// API and OutsideAPI may be called by any step that comes after Prepared. The
 	// first goes through SSH, and the second to the cluster's address.
 	API, OutsideAPI func() (*API, error)
+	Addons          Addons
 }
 
 // Build adds the steps of the cluster and add-ons phases. It returns the step
@@ -57,7 +58,7 @@ func (b Builder) Build() (ready, addons []*engine.Step) {
 	for i, m := range b.Machines {
 		ready = append(ready, b.nodeReady(m).After(registered[i]))
 	}
-	return ready, b.addons(first, joinable)
+	return ready, b.addons(first, joinable, ready)
 }
 
 func (b Builder) nodeStep(m Machine, kind, title string, check engine.Check) *engine.Step {

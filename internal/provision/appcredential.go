@@ -55,7 +55,7 @@ func (b Builder) applicationCredential(store *state.Store) *engine.Step {
 		if verdict, yes := b.someoneElses(store); yes {
 			return verdict, nil
 		}
-		found, verdict, err := shelf.one(ctx, b.Owner, b.Owner.uniqueName(), func(ctx context.Context) (*appcreds.ApplicationCredential, error) {
+		found, verdict, err := shelf.one(ctx, b.Owner, b.Owner.UniqueName(), func(ctx context.Context) (*appcreds.ApplicationCredential, error) {
 			return b.createAppCredential(ctx, store)
 		})
 		if !verdict.IsDone() {
@@ -88,7 +88,7 @@ func (b Builder) createAppCredential(ctx context.Context, store *state.Store) (*
 	if err != nil {
 		return nil, err
 	}
-	opts := appcreds.CreateOpts{Name: b.Owner.uniqueName(), Description: b.credentialMark(b.Owner), Secret: secret}
+	opts := appcreds.CreateOpts{Name: b.Owner.UniqueName(), Description: b.credentialMark(b.Owner), Secret: secret}
 	if !store.Cluster().Credential.NoAccessRules {
 		opts.AccessRules = accessRules()
 	}

@@ -18,6 +18,12 @@ type Chosen struct {
 	Warnings []string
 	// Quotas are the project's, without what the cluster needs of them.
 	Quotas []Quota
+	// NoBalancer says why the project can have no load balancer, if it cannot.
+	NoBalancer string
+	// EndpointWhy explains an endpoint that was not kcl's first choice.
+	EndpointWhy string
+	// Zones are Nova's, or nil if it keeps them to itself.
+	Zones []string
 }
 
 type chooser struct {

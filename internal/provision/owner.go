@@ -65,5 +65,6 @@ func metadataOwner(metadata map[string]string) Owner {
 	return Owner{Name: metadata[metaCluster], ID: metadata[metaID]}
 }
 
-// uniqueName is for Keystone, where names must not repeat.
-func (o Owner) uniqueName() string { return "kcl-" + o.Name + "-" + o.ID }
+// UniqueName is for Keystone, where names must not repeat, and for the cluster's
+// add-ons, which put it in what they make. It holds no underscore.
+func (o Owner) UniqueName() string { return "kcl-" + o.Name + "-" + o.ID }

@@ -9,6 +9,7 @@ import (
 	"github.com/gophercloud/gophercloud/v2/openstack/blockstorage/v3/volumes"
 	"github.com/gophercloud/gophercloud/v2/openstack/compute/v2/servergroups"
 	"github.com/gophercloud/gophercloud/v2/openstack/compute/v2/servers"
+	"github.com/gophercloud/gophercloud/v2/openstack/loadbalancer/v2/loadbalancers"
 	"github.com/gophercloud/gophercloud/v2/openstack/networking/v2/extensions/layer3/floatingips"
 	"github.com/gophercloud/gophercloud/v2/openstack/networking/v2/extensions/layer3/routers"
 	"github.com/gophercloud/gophercloud/v2/openstack/networking/v2/extensions/security/groups"
@@ -28,6 +29,7 @@ type Project struct {
 	servers      *shelf[servers.Server]
 	serverGroups *shelf[servergroups.ServerGroup]
 	volumes      *shelf[volumes.Volume]
+	balancers    *shelf[loadbalancers.LoadBalancer]
 	floatingIPs  *shelf[floatingips.FloatingIP]
 	ports        *shelf[ports.Port]
 	groups       *shelf[groups.SecGroup]
@@ -46,6 +48,7 @@ func NewProject(s *cloud.Session) *Project {
 		servers:        serverShelf(s),
 		serverGroups:   serverGroupShelf(s, groupsWithheld),
 		volumes:        volumeShelf(s),
+		balancers:      balancerShelf(s),
 		floatingIPs:    needing(extensionRouter, known, floatingIPShelf(s)),
 		ports:          portShelf(s),
 		groups:         needing(extensionSecurityGroup, known, groupShelf(s)),

@@ -7,6 +7,7 @@ const (
 	KindServer        = "server"
 	KindServerGroup   = "server group"
 	KindVolume        = "volume"
+	KindLoadBalancer  = "load balancer"
 	KindFloatingIP    = "floating IP"
 	KindPort          = "port"
 	KindSecurityGroup = "security group"

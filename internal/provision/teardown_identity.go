@@ -67,9 +67,9 @@ func (c *Credentials) onlyOwner(kind string, saved state.Credential, command str
 func (p *Project) findTrustees(ctx context.Context, c *Credentials, owner Owner, id spec.Identity, login LoginFunc) (*shelf[users.User], error) {
 	var admin Identity
 	if err := admin.loginForTrust(ctx, p.session, id, login); err != nil {
-		return nil, c.unreachable(ctx, "trustee "+owner.uniqueName(), err)
+		return nil, c.unreachable(ctx, "trustee "+owner.UniqueName(), err)
 	}
-	return survey(ctx, c, owner, trusteeShelf(admin.other, admin.domainID, owner.uniqueName()))
+	return survey(ctx, c, owner, trusteeShelf(admin.other, admin.domainID, owner.UniqueName()))
 }
 
 // survey returns no shelf if this login may not list it.

@@ -88,17 +88,17 @@ func trustShelf(s *cloud.Session, owner Owner, savedID string) *shelf[trust] {
 }
 
 func (b Builder) trustee(id Identity, store *state.Store) engine.Out[string] {
-	shelf := trusteeShelf(id.other, id.domainID, b.Owner.uniqueName())
+	shelf := trusteeShelf(id.other, id.domainID, b.Owner.UniqueName())
 	return engine.Output(b.trustStep("trustee", "Trustee"), func(ctx context.Context) (string, engine.Verdict, error) {
 		if id.domainID == "" {
 			return id.other.User.ID, engine.Done(id.other.User.Name), nil
 		}
-		user, verdict, err := shelf.one(ctx, b.Owner, b.Owner.uniqueName(), func(ctx context.Context) (*users.User, error) {
+		user, verdict, err := shelf.one(ctx, b.Owner, b.Owner.UniqueName(), func(ctx context.Context) (*users.User, error) {
 			password, err := saveSecret(store)
 			if err != nil {
 				return nil, err
 			}
-			opts := users.CreateOpts{Name: b.Owner.uniqueName(), Description: b.credentialMark(b.Owner), DomainID: id.domainID, Password: password}
+			opts := users.CreateOpts{Name: b.Owner.UniqueName(), Description: b.credentialMark(b.Owner), DomainID: id.domainID, Password: password}
 			return users.Create(ctx, id.other.Identity, opts).Extract()
 		})
 		return user.ID, verdict, err

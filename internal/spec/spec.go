@@ -50,12 +50,16 @@ type Cluster struct {
 	Machine
 	// AntiAffinity is empty, which means none, in a cluster that is older than the key.
 	AntiAffinity string `json:"antiAffinity,omitempty" read:"fold"`
+	// DeletionProtection is recorded in the cloud, where delete looks for it.
+	DeletionProtection bool `json:"deletionProtection,omitempty"`
 
 	ControlPlane ControlPlane `json:"controlPlane"`
 	Workers      []Pool       `json:"workers"`
 	Identity     Identity     `json:"identity"`
 	Network      Network      `json:"network"`
 	Access       Access       `json:"access"`
+	API          API          `json:"api,omitzero"`
+	LoadBalancer LoadBalancer `json:"loadBalancer,omitzero"`
 	Flannel      Flannel      `json:"flannel"`
 	Addons       Addons       `json:"addons"`
 	Custom
@@ -153,12 +157,6 @@ type Proxy struct {
 	NoProxy []string `json:"noProxy,omitempty"`
 }
 
-// Addons are nil where the file leaves the choice to kcl.
-type Addons struct {
-	CloudController *bool `json:"cloudController,omitempty"`
-	CinderCSI       *bool `json:"cinderCSI,omitempty"`
-}
-
 // Mirrors redirect the nodes' downloads.
 type Mirrors struct {
 	Files    string `json:"files,omitempty"`
@@ -183,6 +181,8 @@ type Components struct {
 	CoreDNS Tag     `json:"coredns"`
 	Pause   Tag     `json:"pause"`
 	Verify  Image   `json:"verify"`
+	// CloudProvider is the release of the cloud controller, Cinder CSI and the ingress controller.
+	CloudProvider Tag `json:"cloudProvider,omitzero"`
 }
 
 // Sources returns, by key, each component that is a file.

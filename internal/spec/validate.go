@@ -47,7 +47,9 @@ func (v *validator) validate() {
 	v.engine()
 	v.network(v.pools())
 	v.access()
+	v.api()
 	v.identity()
+	v.addons()
 	v.custom()
 	v.downloads()
 	v.reservedSettings()
@@ -162,19 +164,6 @@ func (v *validator) identity() {
 	}
 	if id.Mode == IdentitySupplied && id.Credential == "" {
 		v.report("identity.mode", "Set identity.credential to a clouds.yaml entry.", "no credential is supplied")
-	}
-	v.addon("addons.cloudController", v.Addons.CloudController)
-	v.addon("addons.cinderCSI", v.Addons.CinderCSI)
-}
-
-func (v *validator) addon(field string, on *bool) {
-	switch {
-	case on == nil || !*on:
-	case v.Identity.Mode == IdentityNone:
-		v.report(field, "Turn it off, or choose another identity.mode.", "this add-on needs a cloud credential, and identity.mode is none")
-	default:
-		v.Warnings = append(v.Warnings, v.Problem(field,
-			"this release installs no cloud add-ons, so it stays off", "Remove the line to silence this."))
 	}
 }
 

@@ -39,6 +39,7 @@ func (v *validator) kubernetesComponents() {
 	v.source("components.kubelet", c.Kubelet)
 	v.source("components.kubectl", c.Kubectl)
 	v.tag("components.coredns.version", c.CoreDNS.Version)
+	v.tag("components.cloudProvider.version", c.CloudProvider.Version)
 	v.tag("components.pause.version", c.Pause.Version)
 	if c.Pause.Version == "" {
 		v.report("components.pause.version", "Write one, or remove the key.", "the version is empty")

@@ -34,8 +34,8 @@ func (v *validator) engine() {
 	case EngineKubernetes:
 		v.kubernetesVersion()
 		drop(v, "components.docker", &v.Components.Docker, "Remove it, or write `engine: swarm`.")
-		if v.ControlPlane.Count != 1 {
-			v.report("controlPlane.count", "Write 1.", "this release makes one control-plane node, not %d", v.ControlPlane.Count)
+		if count := v.ControlPlane.Count; count != 1 && count != 3 && count != 5 {
+			v.report("controlPlane.count", "Write 1, 3 or 5.", "kcl makes a control plane of one, three or five nodes, not %d", count)
 		}
 	}
 }
@@ -84,6 +84,8 @@ func (v *validator) dropKubernetes() {
 		drop(v, "components."+name, source, remove)
 	}
 	drop(v, "components.coredns", &c.CoreDNS, remove)
+	drop(v, "components.cloudProvider", &c.CloudProvider, remove)
+	drop(v, "api.extraArgs", &v.API.ExtraArgs, remove)
 	drop(v, "components.pause", &c.Pause, remove)
 
 	drop(v, "taints", &v.Taints, useLabels)

@@ -18,6 +18,11 @@ type Choices struct {
 	Pools   map[string]Pool   `json:"pools,omitempty"`
 	// VolumeZones are Cinder's availability zones.
 	VolumeZones []string `json:"volumeZones,omitempty"`
+	// Endpoint is a value of api.endpoint. It is empty where the first node is the only way in.
+	Endpoint string `json:"endpoint,omitempty"`
+	// BalancerProvider is empty where the project can have no load balancer.
+	BalancerProvider string `json:"balancerProvider,omitempty"`
+	Addons           Addons `json:"addons,omitzero"`
 }
 
 // Named is a cloud resource that kcl uses and does not own.
@@ -62,6 +67,8 @@ type Pool struct {
 	VolumeType Named `json:"volumeType,omitzero"`
 	// Spread is set if they are in a soft anti-affinity group.
 	Spread bool `json:"spread,omitempty"`
+	// Zones are those that kcl chose for a pool whose file names none.
+	Zones []string `json:"zones,omitempty"`
 }
 
 // Address is where the cluster is reached from outside: its floating IP or, if

@@ -32,6 +32,12 @@ type Cluster struct {
 	SSHKey     pki.SSHKey          `json:"sshKey"`
 	Keys       map[string]pki.Pair `json:"keys,omitempty"`
 	FloatingIP netip.Addr          `json:"floatingIP,omitzero"`
+	// VirtualIP is the address of the load balancer, or the one that keepalived moves.
+	VirtualIP netip.Addr `json:"virtualIP,omitzero"`
+	// NodeIPs holds, by name, the floating IPs of control-plane nodes after the first.
+	NodeIPs map[string]netip.Addr `json:"nodeIPs,omitempty"`
+	// SubnetID is that of the first node.
+	SubnetID string `json:"subnetID,omitempty"`
 	// CloudCA is the cacert of the clouds.yaml entry, as PEM.
 	CloudCA       string `json:"cloudCA,omitempty"`
 	ProxyPassword string `json:"proxyPassword,omitempty"`

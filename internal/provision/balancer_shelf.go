@@ -1,0 +1,34 @@
+package provision
+
+import (
+	"context"
+
+	"github.com/gophercloud/gophercloud/v2/openstack/loadbalancer/v2/loadbalancers"
+
+	"example.com/kcl/internal/cloud"
+)
+
+// The values of provisioning_status in which a load balancer rests.
+const (
+	balancerActive = "ACTIVE"
+	balancerError  = "ERROR"
+)
+
+// balancerShelf is empty in a region that has no Octavia.
+func balancerShelf(s *cloud.Session) *shelf[loadbalancers.LoadBalancer] {
+	return &shelf[loadbalancers.LoadBalancer]{
+		kind: KindLoadBalancer,
+		list: func(ctx context.Context) ([]loadbalancers.LoadBalancer, error) {
+			if s.LoadBalancer == nil {
+				return nil, nil
+			}
+			return listAll(ctx, loadbalancers.List(s.LoadBalancer, loadbalancers.ListOpts{ProjectID: s.Project.ID}), loadbalancers.ExtractLoadBalancers)
+		},
+		label: func(b loadbalancers.LoadBalancer) label {
+			return label{id: b.ID, name: b.Name, owner: ownerOf(b.Description), created: b.CreatedAt}
+		},
+		remove: func(ctx context.Context, id string) error {
+			return loadbalancers.Delete(ctx, s.LoadBalancer, id, loadbalancers.DeleteOpts{Cascade: true}).Err
+		},
+	}
+}
