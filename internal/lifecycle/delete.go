@@ -59,8 +59,8 @@ type deletion struct {
 	*Operation
 	site  *site
 	owner provision.Owner
-	// withVolumes is false where Cinder need not be asked, or may not be.
-	withVolumes bool
+	// scope leaves out the services that need not be asked, or may not be.
+	scope provision.Scope
 }
 
 // identify settles which cluster is meant. It leaves the ID empty if there is none.
@@ -102,14 +102,13 @@ func (d *deletion) identify(ctx context.Context, known []*state.Store, id string
 // for one of which the region holds nothing, in Keystone.
 func (d *deletion) survey(ctx context.Context, name, id string) (map[string]provision.Resources, error) {
 	certain := d.store != nil && (id == "" || id == d.store.Cluster().ID)
-	d.withVolumes = !certain || hasVolumes(d.store.Cluster())
-	if !certain {
-		if err := d.site.MayListVolumes(ctx); err != nil {
-			d.withVolumes = false
-			d.warn(fmt.Sprintf("If the cluster has boot volumes, they remain: %v.", err))
-		}
+	if certain {
+		d.scope = scopeOf(d.store.Cluster())
+	} else {
+		d.scope.BootVolumes = d.reaches("boot volumes", d.site.MayListVolumes(ctx))
+		d.scope.Balancers = d.reaches("load balancers", d.site.MayListBalancers(ctx))
 	}
-	found, err := d.site.Survey(ctx, name, d.withVolumes)
+	found, err := d.site.SurveyIn(ctx, name, d.scope)
 	if err != nil || certain || len(found) > 0 && id == "" {
 		return found, err
 	}
@@ -120,6 +119,19 @@ func (d *deletion) survey(ctx context.Context, name, id string) (map[string]prov
 		}
 	}
 	return found, err
+}
+
+// reaches warns of a service's lasting refusal, if there is one.
+func (d *deletion) reaches(what string, refusal error) bool {
+	if refusal != nil {
+		d.warn(fmt.Sprintf("If the cluster has %s, they remain: %v.", what, refusal))
+	}
+	return refusal == nil
+}
+
+// scopeOf covers what kcl itself has made for a cluster.
+func scopeOf(c state.Cluster) provision.Scope {
+	return provision.Scope{BootVolumes: hasVolumes(c), Balancers: c.Used["load-balancer"]}
 }
 
 func hasVolumes(c state.Cluster) bool { return c.Used["volume"] }
@@ -140,7 +152,7 @@ func (d *deletion) plan(ctx context.Context) error {
 	d.warn(credentials.OutOfReach...)
 	d.Plan.Removes = append(d.Plan.Removes, credentials.Resources...)
 
-	if err := (provision.Builder{Project: d.site.Project, Graph: d.graph, Owner: d.owner}).Teardown(ctx, d.Plan.Removes, credentials); err != nil {
+	if err := (provision.Builder{Project: d.site.Project, Graph: d.graph, Owner: d.owner}).Teardown(ctx, d.Plan.Removes, d.scope, credentials); err != nil {
 		return err
 	}
 	d.finish = d.confirmGone
@@ -161,7 +173,7 @@ func siteIdentity(site []spec.Document) spec.Identity {
 // confirmGone looks afresh, since a request of an earlier create may have taken
 // effect after the plan was made.
 func (d *deletion) confirmGone(ctx context.Context) error {
-	found, err := provision.NewProject(d.site.session).Survey(ctx, d.owner.Name, d.withVolumes)
+	found, err := provision.NewProject(d.site.session).SurveyIn(ctx, d.owner.Name, d.scope)
 	if err != nil {
 		return err
 	}

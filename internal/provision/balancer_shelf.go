@@ -14,6 +14,9 @@ const (
 	balancerError  = "ERROR"
 )
 
+// MayListBalancers returns Octavia's answer if it will never show this login any.
+func (p *Project) MayListBalancers(ctx context.Context) error { return p.balancers.refusal(ctx) }
+
 // balancerShelf is empty in a region that has no Octavia.
 func balancerShelf(s *cloud.Session) *shelf[loadbalancers.LoadBalancer] {
 	return &shelf[loadbalancers.LoadBalancer]{

@@ -69,12 +69,21 @@ type markedResource struct {
 	owner Owner
 }
 
-func (p *Project) shelves(withVolumes bool) []anyShelf {
-	shelves := []anyShelf{p.servers, p.serverGroups, p.floatingIPs, p.ports, p.groups, p.routers, p.subnets, p.networks}
-	if withVolumes {
-		return slices.Insert(shelves, 1, anyShelf(p.volumes))
+// Scope says where to look beside Nova and Neutron, so that the trouble of
+// Cinder or Octavia is none to a cluster that never used it.
+type Scope struct {
+	BootVolumes, Balancers bool
+}
+
+func (p *Project) shelves(scope Scope) []anyShelf {
+	shelves := []anyShelf{p.servers}
+	if scope.BootVolumes {
+		shelves = append(shelves, p.volumes)
 	}
-	return shelves
+	if scope.Balancers {
+		shelves = append(shelves, p.balancers)
+	}
+	return append(shelves, p.serverGroups, p.floatingIPs, p.ports, p.groups, p.routers, p.subnets, p.networks)
 }
 
 func marked(ctx context.Context, shelves []anyShelf) ([]markedResource, error) {
@@ -87,11 +96,15 @@ func marked(ctx context.Context, shelves []anyShelf) ([]markedResource, error) {
 	return slices.Concat(found...), err
 }
 
-// Survey returns the resources of every cluster of that name, by cluster ID.
-// Volumes are optional, so that Cinder's trouble is none to a cluster that has
-// none. Credentials are not among them: they belong to no region.
+// Survey is SurveyIn without Octavia.
 func (p *Project) Survey(ctx context.Context, name string, withVolumes bool) (map[string]Resources, error) {
-	all, err := marked(ctx, p.shelves(withVolumes))
+	return p.SurveyIn(ctx, name, Scope{BootVolumes: withVolumes})
+}
+
+// SurveyIn returns what kcl made for every cluster of that name, by cluster ID.
+// Credentials are not among it: they belong to no region.
+func (p *Project) SurveyIn(ctx context.Context, name string, scope Scope) (map[string]Resources, error) {
+	all, err := marked(ctx, p.shelves(scope))
 	if err != nil {
 		return nil, err
 	}
@@ -106,7 +119,7 @@ func (p *Project) Survey(ctx context.Context, name string, withVolumes bool) (ma
 
 // ClusterNames lists the clusters that own anything in the project.
 func (p *Project) ClusterNames(ctx context.Context) (names []string, err error) {
-	all, err := marked(ctx, p.shelves(false))
+	all, err := marked(ctx, p.shelves(Scope{}))
 	for _, r := range all {
 		if !slices.Contains(names, r.owner.Name) {
 			names = append(names, r.owner.Name)
@@ -117,7 +130,7 @@ func (p *Project) ClusterNames(ctx context.Context) (names []string, err error) 
 
 // Forget drops every listing, so that the next question goes to the cloud.
 func (p *Project) Forget() {
-	for _, s := range p.shelves(true) {
+	for _, s := range p.shelves(Scope{BootVolumes: true, Balancers: true}) {
 		s.expire(0)
 	}
 }

@@ -98,6 +98,15 @@ func (s *shelf[T]) all(ctx context.Context) ([]T, error) {
 	return s.find(ctx, func(T) bool { return true })
 }
 
+// refusal returns the service's answer if it will never show this login the shelf.
+// Passing trouble is left for the next question to report.
+func (s *shelf[T]) refusal(ctx context.Context) error {
+	if _, err := s.all(ctx); withheld(err) || cloud.Status(err) == http.StatusUnauthorized {
+		return err
+	}
+	return nil
+}
+
 func (s *shelf[T]) owned(ctx context.Context, owner Owner) ([]T, error) {
 	return s.find(ctx, func(item T) bool { return s.label(item).owner == owner })
 }

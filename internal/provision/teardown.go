@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/gophercloud/gophercloud/v2/openstack/blockstorage/v3/volumes"
 	"github.com/gophercloud/gophercloud/v2/openstack/compute/v2/servers"
@@ -19,14 +20,17 @@ import (
 // Teardown adds a step for each resource that the inventory shows to be the
 // cluster's. Credentials go before anything in Neutron that could be the last,
 // so that until the end the cluster can be found by its name.
-func (b Builder) Teardown(ctx context.Context, made Resources, credentials *Credentials) error {
-	t := &teardown{Builder: b}
+func (b Builder) Teardown(ctx context.Context, made Resources, scope Scope, credentials *Credentials) error {
+	t := &teardown{Builder: b, scope: scope}
 	machines := t.removeServers(ctx)
 	rest := slices.Concat(removeAll(ctx, t, b.floatingIPs, PhaseNetwork), removeAll(ctx, t, b.serverGroups, PhaseServers, machines...))
 	if made.Has(KindVolume) {
 		rest = append(rest, t.removeVolumes(ctx, machines)...)
 	}
 	machines = append(machines, credentials.remove(ctx, t, machines)...)
+	if scope.Balancers {
+		machines = append(machines, t.removeBalancers(ctx)...)
+	}
 	rest = slices.Concat(rest, machines, removeAll(ctx, t, b.ports, PhaseNetwork, machines...))
 
 	unused := b.networkStep("network-unused", "Nothing else uses the network").After(rest...)
@@ -42,7 +46,10 @@ func (b Builder) Teardown(ctx context.Context, made Resources, credentials *Cred
 // teardown keeps the first error of listing, so that Teardown reads as a list.
 type teardown struct {
 	Builder
-	err error
+	scope Scope
+	err   error
+	// lingerUntil ends the wait for Octavia's last ports.
+	lingerUntil time.Time
 }
 
 func ownedItems[T any](ctx context.Context, t *teardown, s *shelf[T]) []T {
@@ -150,6 +157,9 @@ func (t *teardown) checkUnused(ctx context.Context) (engine.Verdict, error) {
 	})
 	if err != nil {
 		return engine.Verdict{}, err
+	}
+	if wait, err := t.lingering(ctx, strangers); wait || err != nil {
+		return engine.Wait("Octavia to remove its port %s", strangers[0].ID), err
 	}
 	var lines []string
 	for _, p := range strangers {

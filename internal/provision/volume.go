@@ -3,7 +3,6 @@ package provision
 import (
 	"cmp"
 	"context"
-	"net/http"
 	"slices"
 	"strings"
 	"time"
@@ -37,13 +36,7 @@ func volumeShelf(s *cloud.Session) *shelf[volumes.Volume] {
 }
 
 // MayListVolumes returns Cinder's answer if it will never show this login any.
-// Passing trouble is left for Survey to report.
-func (p *Project) MayListVolumes(ctx context.Context) error {
-	if _, err := p.volumes.all(ctx); withheld(err) || cloud.Status(err) == http.StatusUnauthorized {
-		return err
-	}
-	return nil
-}
+func (p *Project) MayListVolumes(ctx context.Context) error { return p.volumes.refusal(ctx) }
 
 // volumeOwner disowns a copy: a volume made from another, or restored from a
 // backup, may inherit its metadata, and kcl makes none so.
