@@ -12,13 +12,21 @@ import (
 	"example.com/kcl/internal/sandbox/machine"
 )
 
-const httpsPort = 443
+const (
+	httpsPort = 443
+	// apiPort is where servers find the APIs, on the service address.
+	apiPort = 5000
+)
 
 // nodes is the real half of the sandbox: the machines, and the mirror that they download from.
 type nodes struct {
 	host   *machine.Host
 	mirror *content.Mirror
+	// apis takes the servers' calls to the APIs.
+	apis net.Listener
 }
+
+func apiAddress() netip.AddrPort { return netip.AddrPortFrom(machine.ServiceAddress(), apiPort) }
 
 func (d *daemon) openNodes(ctx context.Context) (*nodes, error) {
 	built, err := d.content(ctx, d.record.Options, nil)
@@ -34,6 +42,9 @@ func (d *daemon) openNodes(ctx context.Context) (*nodes, error) {
 		return nil, errors.Join(err, mirror.Close())
 	}
 	n := &nodes{host: host, mirror: mirror}
+	if n.apis, err = host.Listen(apiAddress()); err != nil {
+		return nil, errors.Join(err, n.close())
+	}
 	listener, err := host.Listen(netip.AddrPortFrom(machine.ServiceAddress(), httpsPort))
 	if err != nil {
 		return nil, errors.Join(err, n.close())
@@ -42,7 +53,12 @@ func (d *daemon) openNodes(ctx context.Context) (*nodes, error) {
 	return n, nil
 }
 
-func (n *nodes) close() error { return errors.Join(n.mirror.Close(), n.host.Close()) }
+func (n *nodes) close() error {
+	if n.apis != nil {
+		_ = n.apis.Close() // Its server may have closed it already.
+	}
+	return errors.Join(n.mirror.Close(), n.host.Close())
+}
 
 // greetsAsSSH reports whether a server's sshd is up, which is after cloud-init has put its keys in place.
 func greetsAsSSH(address string) bool {
@@ -69,5 +85,7 @@ func (n *nodes) siteDefaults() map[string]any {
 	// The size of the connection table is a host-wide setting. Nodes may not change it,
 	// and kube-proxy exits if it tries and fails.
 	defaults["kubeProxy"] = map[string]any{"conntrack": map[string]any{"maxPerCore": 0}}
+	// The mirror has no image of either.
+	defaults["addons"] = map[string]any{"cloudController": false, "cinderCSI": false}
 	return defaults
 }

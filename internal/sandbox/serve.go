@@ -85,14 +85,15 @@ func (d *daemon) run(ctx context.Context) (err error) {
 	}
 	options.BuildTime, options.Log, options.FilesDir = buildTime, d.log, string(d.folder())
 	options.Images = map[string]string{flatcar.ImageName: "flatcar"}
-	defaults := identityDefaults()
+	defaults, listeners := identityDefaults(), []net.Listener{listener}
 	if !d.record.Options.NoNodes {
 		n, openErr := d.openNodes(ctx)
 		if openErr != nil {
 			return openErr
 		}
 		defer func() { err = errors.Join(err, n.close()) }()
-		options.Driver = n.host
+		options.Driver, options.Addresses = n.host, []netip.Addr{apiAddress().Addr()}
+		listeners = append(listeners, n.apis)
 		maps.Copy(defaults, n.siteDefaults())
 	}
 	cloud := api.New(options)
@@ -100,12 +101,14 @@ func (d *daemon) run(ctx context.Context) (err error) {
 	if err := d.awaitSettled(ctx, cloud); err != nil {
 		return err
 	}
-	if config := cloud.TLSConfig(); config != nil {
-		listener = tls.NewListener(listener, config)
-	}
 	server := &http.Server{Handler: withControl(cloud, d.record.Secret), ReadHeaderTimeout: time.Minute}
 	defer server.Close()
-	d.background(func() error { return server.Serve(listener) })
+	for _, l := range listeners {
+		if config := cloud.TLSConfig(); config != nil {
+			l = tls.NewListener(l, config)
+		}
+		d.background(func() error { return server.Serve(l) })
+	}
 	if err := d.announce(cloud, listener.Addr(), defaults); err != nil {
 		return err
 	}

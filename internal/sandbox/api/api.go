@@ -13,6 +13,7 @@ import (
 	"log/slog"
 	"maps"
 	"net/http"
+	"net/netip"
 	"slices"
 	"time"
 
@@ -62,6 +63,8 @@ type Options struct {
 	TwoRegions bool
 	// PrivateCA gives the cloud a certificate for 127.0.0.1, to be served with TLSConfig.
 	PrivateCA bool
+	// Addresses are further ones that the certificate is valid for.
+	Addresses []netip.Addr
 	// FilesDir is the folder for the files that clouds.yaml names. Bastion and PrivateCA need one.
 	FilesDir string
 	// RateLimit is the most requests that each service takes in a second. The default is no limit.

@@ -59,17 +59,21 @@ func newLogins(members []string) []login {
 	return logins
 }
 
+// AuthURL returns where clients log in to a cloud that is served at baseURL.
+func AuthURL(baseURL string) string {
+	identity := keystone.Endpoint()
+	return strings.TrimSuffix(baseURL, "/") + identity.Root() + identity.Version
+}
+
 // CloudsYAML returns a clouds.yaml for the cloud as served at baseURL.
 // Site defaults, unless nil, go under the "kcl" key of the members' entries.
 func (c *Cloud) CloudsYAML(baseURL string, siteDefaults map[string]any) ([]byte, error) {
 	if c.setupErr != nil {
 		return nil, fmt.Errorf("cannot set the cloud up: %w", c.setupErr)
 	}
-	identity := keystone.Endpoint()
-	authURL := strings.TrimSuffix(baseURL, "/") + identity.Root() + identity.Version
 	clouds := map[string]any{}
 	for _, l := range c.logins {
-		clouds[l.cloud] = c.entry(l, authURL, siteDefaults)
+		clouds[l.cloud] = c.entry(l, AuthURL(baseURL), siteDefaults)
 	}
 	var file bytes.Buffer
 	encoder := yaml.NewEncoder(&file)

@@ -35,7 +35,8 @@ func (c *Cloud) addPrivateCA() (err error) {
 		return nil
 	}
 	ca := &privateCA{}
-	if ca.pem, ca.server, err = certificate.New("kcl sandbox APIs", netip.MustParseAddr("127.0.0.1")); err != nil {
+	addresses := append([]netip.Addr{netip.MustParseAddr("127.0.0.1")}, c.options.Addresses...)
+	if ca.pem, ca.server, err = certificate.New("kcl sandbox APIs", addresses...); err != nil {
 		return fmt.Errorf("make the APIs' certificate: %w", err)
 	}
 	c.ca = ca

@@ -14,9 +14,13 @@ import (
 	"time"
 )
 
-// New makes a CA and has it sign a server certificate for addr.
+// New makes a CA and has it sign a server certificate for the addresses.
 // The CA's key is then forgotten, so trusting it trusts this server alone.
-func New(name string, addr netip.Addr) (caPEM string, server tls.Certificate, err error) {
+func New(name string, addresses ...netip.Addr) (caPEM string, server tls.Certificate, err error) {
+	var ips []net.IP
+	for _, address := range addresses {
+		ips = append(ips, address.AsSlice())
+	}
 	ca, err := issue(&x509.Certificate{
 		Subject:               pkix.Name{CommonName: name + " CA"},
 		IsCA:                  true,
@@ -28,7 +32,7 @@ func New(name string, addr netip.Addr) (caPEM string, server tls.Certificate, er
 	}
 	server, err = issue(&x509.Certificate{
 		Subject:     pkix.Name{CommonName: name},
-		IPAddresses: []net.IP{addr.AsSlice()},
+		IPAddresses: ips,
 		KeyUsage:    x509.KeyUsageDigitalSignature,
 		ExtKeyUsage: []x509.ExtKeyUsage{x509.ExtKeyUsageServerAuth},
 	}, &ca)

@@ -5,9 +5,12 @@ import (
 	"crypto/sha256"
 	"fmt"
 	"slices"
+	"time"
 
 	"example.com/kcl/internal/sandbox/api/rest"
 )
+
+const longestScheduling = 200 * time.Millisecond
 
 // host is a hypervisor in name only: one driver runs every server. The zero value is no host.
 type host struct{ name, zone string }
@@ -28,6 +31,14 @@ func (h host) idFor(projectID string) string {
 		return ""
 	}
 	return fmt.Sprintf("%x", sha256.Sum224([]byte(projectID+h.name)))
+}
+
+// shownHost is no host at the start of a build, for Nova answers a create before it asks the scheduler.
+func (s *Service) shownHost(srv *server) host {
+	if srv.state == stateBuilding && time.Since(srv.created) < min(s.config.BuildTime/4, longestScheduling) {
+		return host{}
+	}
+	return srv.host
 }
 
 // schedule gives a server a host, if one will do. It fills the first, so only a group spreads servers.

@@ -118,7 +118,7 @@ func (s *Service) view(r *rest.Request, srv *server) rest.Object {
 		"created": timestamp(srv.created), "updated": timestamp(srv.updated),
 		"image": "", "flavor": srv.flavor.embedded(r),
 		"metadata": srv.metadata, "addresses": addresses(nics), "security_groups": groupNames(nics),
-		"key_name": nil, "config_drive": "", "accessIPv4": "", "accessIPv6": "", "hostId": srv.host.idFor(srv.projectID),
+		"key_name": nil, "config_drive": "", "accessIPv4": "", "accessIPv6": "", "hostId": s.shownHost(srv).idFor(srv.projectID),
 		"OS-DCF:diskConfig": "MANUAL", "OS-EXT-AZ:availability_zone": srv.zone,
 		"OS-EXT-STS:vm_state": srv.state, "OS-EXT-STS:task_state": rest.Nullable(srv.taskName()),
 		"OS-EXT-STS:power_state": map[string]int{stateActive: 1, stateStopped: 4}[srv.state],

@@ -9,10 +9,10 @@ import (
 )
 
 // extraPackages are for nodes to install when their cluster asks for it.
-const extraPackages = "systemd-timesyncd"
+const extraPackages = "systemd-timesyncd keepalived"
 
 // Extras holds the extra packages and whatever else image needs to install them, to be read with [ReadPackages].
-// They depend on one exact version of systemd, which Debian may have replaced since the image was built.
+// Some depend on one exact version of systemd, which Debian may have replaced since the image was built.
 func Extras(image *cache.Part) *cache.Part {
 	return &cache.Part{
 		Name:   "debian-extras",
