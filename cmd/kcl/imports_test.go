@@ -11,11 +11,11 @@ import (
 // A package imports only from lower floors.
 func floors() [][]string {
 	return [][]string{
-		{"failure", "pki", "bootstrap", "redact", "homedir", "sandbox"},
+		{"failure", "pki", "bootstrap", "redact", "homedir", "cloudconf", "sandbox"},
 		{"engine", "yamlfile", "download"},
 		{"spec", "distro", "diskimage", "mirror"},
 		{"state", "cloud", "install", "netcfg", "etcd"},
-		{"node", "provision"},
+		{"node", "provision", "addons"},
 		{"kube", "swarm", "doctor"},
 		{"lifecycle"},
 		{"report"},

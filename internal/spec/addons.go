@@ -1,23 +1,59 @@
 package spec
 
-// Addons are nil where the file leaves the choice to kcl.
+import (
+	"fmt"
+	"strings"
+
+	"example.com/kcl/internal/cloudconf"
+)
+
+// The values of addons.ingress.
+const (
+	IngressNone    = "none"
+	IngressOctavia = "octavia"
+)
+
+// Addons are what runs in a cluster beside Kubernetes' own parts.
 type Addons struct {
+	// CloudController and CinderCSI are nil where the file leaves the choice to kcl.
 	CloudController *bool `json:"cloudController,omitempty"`
 	CinderCSI       *bool `json:"cinderCSI,omitempty"`
+	// Ingress is empty for none.
+	Ingress string `json:"ingress,omitempty" read:"fold"`
+	// CloudConfig is laid over the cloud.conf that kcl makes.
+	CloudConfig cloudconf.File `json:"cloudConfig,omitempty"`
+	Manifests   []Manifest     `json:"manifests,omitempty"`
 }
+
+// Manifest is Kubernetes objects of the user's: a local file, or their text.
+type Manifest struct {
+	From    string `json:"from,omitempty"`
+	Content string `json:"content,omitempty" read:"exact"`
+}
+
+// ManifestField names the i-th manifest in messages.
+func ManifestField(i int) string { return fmt.Sprintf("addons.manifests[%d]", i) }
 
 func (v *validator) addons() {
-	v.addon("addons.cloudController", v.Addons.CloudController)
-	v.addon("addons.cinderCSI", v.Addons.CinderCSI)
+	a := v.Addons
+	if a.Ingress != "" {
+		v.oneOf("addons.ingress", a.Ingress, IngressNone, IngressOctavia)
+	}
+	v.needsCredential("addons.cloudController", a.CloudController != nil && *a.CloudController)
+	v.needsCredential("addons.cinderCSI", a.CinderCSI != nil && *a.CinderCSI)
+	v.needsCredential("addons.ingress", a.Ingress == IngressOctavia)
+	for i, m := range a.Manifests {
+		switch field := ManifestField(i); {
+		case (m.From == "") == (strings.TrimSpace(m.Content) == ""):
+			v.report(field, "Give a local file in from, or the objects' YAML in content.", "a manifest needs just one of from and content")
+		case matches(`(?i)https?://.*`, m.From):
+			v.report(field, "Download it, and name the file.", "a manifest is a local file, not an address")
+		}
+	}
 }
 
-func (v *validator) addon(field string, on *bool) {
-	switch {
-	case on == nil || !*on:
-	case v.Identity.Mode == IdentityNone:
+func (v *validator) needsCredential(field string, on bool) {
+	if on && v.Identity.Mode == IdentityNone {
 		v.report(field, "Turn it off, or choose another identity.mode.", "this add-on needs a cloud credential, and identity.mode is none")
-	default:
-		v.Warnings = append(v.Warnings, v.Problem(field,
-			"this release installs no cloud add-ons, so it stays off", "Remove the line to silence this."))
 	}
 }

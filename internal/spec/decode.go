@@ -12,6 +12,7 @@ import (
 
 	"go.yaml.in/yaml/v3"
 
+	"example.com/kcl/internal/cloudconf"
 	"example.com/kcl/internal/yamlfile"
 )
 
@@ -42,6 +43,10 @@ func (d *decoder) decode(n *yaml.Node, into reflect.Value, field, read string) {
 		d.labels(n, target, field)
 	case *Command:
 		d.command(n, target, field)
+	case *cloudconf.File:
+		d.cloudConfig(n, target, field)
+	case *Manifest:
+		d.manifest(n, target, field)
 	case *File:
 		d.mapping(n, into, field)
 		target.fillMode()
@@ -167,7 +172,8 @@ func (d *decoder) mapping(n *yaml.Node, into reflect.Value, field string) {
 
 // private reports whether a mapping may hold a password, which no problem may quote.
 func private(n *yaml.Node, into reflect.Value) bool {
-	return into.Type() == reflect.TypeFor[Command]() || into.Type() == reflect.TypeFor[File]() && yamlfile.Get(n, "secret") != nil
+	return into.Type() == reflect.TypeFor[Command]() || into.Type() == reflect.TypeFor[Manifest]() ||
+		into.Type() == reflect.TypeFor[File]() && yamlfile.Get(n, "secret") != nil
 }
 
 // labels adds to the lower layer's. A key with no value is an empty label.
