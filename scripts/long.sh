@@ -1,6 +1,6 @@
 #!/bin/sh
-# Runs the suite that boots virtual machines under software emulation.
-# It builds its disk image first, and then seals itself in a network namespace.
+# Runs the end-to-end tests that CI has no time for, and the suite that boots virtual
+# machines under software emulation. Each seals itself in a network namespace.
 # Arguments are passed on to `go test`.
 set -eu
 cd "$(dirname "$0")/.."
@@ -15,4 +15,7 @@ fi
 prepare_for_nodes
 scripts/need.sh genisoimage e2fsprogs mount openssh-client
 make -s build
-KCL_TEST_BINARY=$PWD/bin/kcl CGO_ENABLED=0 go test -trimpath -tags long -count 1 -timeout 3h -v ./test/long "$@"
+bin/kcl sandbox build
+export KCL_TEST_BINARY="$PWD/bin/kcl" CGO_ENABLED=0
+go test -trimpath -tags e2e,long -count 1 -timeout 1h -v ./test/e2e -run TestLong "$@"
+go test -trimpath -tags long -count 1 -timeout 3h -v ./test/long "$@"

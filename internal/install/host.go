@@ -54,6 +54,8 @@ type Host struct {
 	NTP     []string
 	// SSHKeys are the users' own, for the image's login user.
 	SSHKeys []string
+	// Keepalived is set on a node that runs it.
+	Keepalived bool
 }
 
 // Packages lists those of the system's that a node installs, unless it has them.
@@ -61,6 +63,9 @@ func (h Host) Packages() []string {
 	names := []string{h.OS.Packages.IPTables, h.OS.Packages.Modules}
 	if len(h.NTP) > 0 {
 		names = append(names, h.OS.Packages.NTP)
+	}
+	if h.Keepalived {
+		names = append(names, keepalivedPackage)
 	}
 	return slices.DeleteFunc(names, func(name string) bool { return name == "" })
 }
@@ -103,6 +108,9 @@ func (h Host) env() map[string]string {
 	}
 	if len(h.NTP) > 0 {
 		env["KCL_NTP"], env["KCL_NTP_PACKAGE"] = strings.Join(h.NTP, " "), packages.NTP
+	}
+	if h.Keepalived {
+		env["KCL_KEEPALIVED_PACKAGE"] = keepalivedPackage
 	}
 	if len(h.authorities()) > 0 {
 		env["KCL_CA_UPDATE"] = h.OS.CAUpdate

@@ -14,6 +14,8 @@ import (
 var (
 	//go:embed assets/kubelet.service
 	kubeletUnitFile string
+	//go:embed assets/kubelet-failover.conf
+	failoverDropIn string
 	//go:embed assets/flanneld-cni.conf
 	cniDropIn string
 	//go:embed assets/flannel-cni.sh
@@ -26,6 +28,8 @@ const (
 	APIName = "api.kcl.internal"
 	// APIPort is the API server's port.
 	APIPort = 6443
+	// HealthPath answers 200, with no login, on an API server that is fit.
+	HealthPath = "/readyz"
 	// KubeletPort serves logs and exec.
 	KubeletPort = 10250
 	// FirstNodePort is the lowest port that a Service can have on nodes.
@@ -48,6 +52,8 @@ type Host struct {
 	ServerID string
 	// ReadOnlyUsr is true where volume plugins cannot have their usual folder.
 	ReadOnlyUsr bool
+	// CloudController is true where one will finish the node's registration.
+	CloudController bool
 }
 
 // ProviderID ties a Kubernetes node to its server, whatever either is called.
@@ -63,6 +69,9 @@ type Keys struct {
 // Bootstrap returns what every node needs to run pods.
 func Bootstrap(cluster *spec.Cluster) (bootstrap.Config, error) {
 	runtime, err := containerd(cluster)
+	if cluster.ControlPlane.Count > 1 {
+		runtime.Files = append(runtime.Files, bootstrap.DropIn(kubeletUnit, "failover.conf", failoverDropIn))
+	}
 	return bootstrap.Merge(runtime, bootstrap.Config{
 		Files: []bootstrap.File{
 			bootstrap.Script("flannel-cni", cniScript),
@@ -74,7 +83,7 @@ func Bootstrap(cluster *spec.Cluster) (bootstrap.Config, error) {
 
 // ControlPlane returns what only control-plane nodes hold. It all goes over SSH:
 // kubeadm's config needs the server's ID, and users' settings may be private.
-func ControlPlane(cluster *spec.Cluster, host Host, outside netip.Addr, keys Keys) (bootstrap.Config, error) {
+func ControlPlane(cluster *spec.Cluster, host Host, outside []netip.Addr, keys Keys) (bootstrap.Config, error) {
 	config, err := kubeadmInit(cluster, host, outside)
 	return bootstrap.Config{Files: []bootstrap.File{
 		bootstrap.Secret(pkiDir+"ca.crt", keys.CA.Cert),

@@ -14,6 +14,7 @@ func (b Builder) controlPlane(m Machine) *engine.Step {
 		preflight(m, hasFiles(m, pkiDir, "front-proxy-client.crt"))).After(runtime, m.Networked)
 
 	started := b.nodeStep(m, "kubeadm", "Control plane", engine.Sequence(
+		engine.Once(hasArgumentFiles(m, argumentFiles(b.Cluster))),
 		// kubeadm would keep a serving certificate that lacks a new address.
 		localPhase(m, "certs all", hasFiles(m, pkiDir, "apiserver.crt", "apiserver-kubelet-client.crt", "front-proxy-client.crt"),
 			pkiDir+"apiserver.crt", pkiDir+"apiserver.key"),
@@ -25,7 +26,7 @@ func (b Builder) controlPlane(m Machine) *engine.Step {
 		engine.Once(rootKubeconfig(m)),
 	)).After(checked)
 
-	serving := b.nodeStep(m, "api-server", "API server", engine.Sequence(m.SSH.Running(RuntimeUnit, kubeletUnit), b.withAPI(apiReady))).After(started)
+	serving := b.nodeStep(m, "api-server", "API server", engine.Sequence(m.SSH.Running(RuntimeUnit, kubeletUnit), using(m.API, apiReady))).After(started)
 	serving.Timeout = engine.DefaultTimeout
 	serving.Fix = "Its log is in /var/log/pods on the node; see also `kcl logs " + m.Name + " -u kubelet`."
 	return serving
@@ -44,6 +45,21 @@ func preflight(m Machine, begun func(context.Context) (bool, error)) engine.Chec
 			passed = err == nil
 			return err
 		}), nil
+	}
+}
+
+// hasArgumentFiles fails at once where the kubelet would wait for ever to mount one.
+func hasArgumentFiles(m Machine, files []string) engine.Check {
+	return func(ctx context.Context) (engine.Verdict, error) {
+		for _, file := range files {
+			if has, err := m.SSH.Has(ctx, file); err != nil {
+				return engine.Verdict{}, err
+			} else if !has {
+				return engine.Verdict{}, failure.New(failure.Failed, "api.extraArgs names %s, which %s does not have", file, m.Name).
+					WithFix("Add it to controlPlane.files, and run the same command again.")
+			}
+		}
+		return engine.Done(""), nil
 	}
 }
 

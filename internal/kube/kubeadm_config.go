@@ -35,6 +35,9 @@ func nodeRegistration(host Host) object {
 	if host.ReadOnlyUsr {
 		arguments = append(arguments, argument("volume-plugin-dir", volumePluginDir))
 	}
+	if host.CloudController {
+		arguments = append(arguments, argument("cloud-provider", "external"))
+	}
 	return object{
 		"name":             host.Server,
 		"criSocket":        "unix:///run/containerd/containerd.sock",
@@ -43,7 +46,7 @@ func nodeRegistration(host Host) object {
 	}
 }
 
-func kubeadmInit(cluster *spec.Cluster, host Host, outside netip.Addr) (string, error) {
+func kubeadmInit(cluster *spec.Cluster, host Host, outside []netip.Addr) (string, error) {
 	registration := nodeRegistration(host)
 	registerTaints(registration, cluster, host)
 	return documents(
@@ -54,7 +57,7 @@ func kubeadmInit(cluster *spec.Cluster, host Host, outside netip.Addr) (string, 
 			// kubeadm insists on making a token. Nothing uses it, so it expires at once.
 			"bootstrapTokens": []any{object{"ttl": "1s"}},
 		},
-		extend(clusterConfiguration(cluster, host, outside), cluster.Kubeadm),
+		extend(clusterConfiguration(cluster, host, outside...), cluster.Kubeadm),
 		cluster.Kubelet.Over(object{
 			"apiVersion": "kubelet.config.k8s.io/v1beta1", "kind": "KubeletConfiguration",
 			"cgroupDriver": "systemd",
@@ -65,7 +68,7 @@ func kubeadmInit(cluster *spec.Cluster, host Host, outside netip.Addr) (string, 
 	)
 }
 
-func clusterConfiguration(cluster *spec.Cluster, host Host, outside netip.Addr) object {
+func clusterConfiguration(cluster *spec.Cluster, host Host, outside ...netip.Addr) object {
 	// flannel leases the subnets. Ranges that Kubernetes chose would be wrong.
 	controllers := []any{argument("allocate-node-cidrs", "false")}
 	if host.ReadOnlyUsr {
@@ -81,7 +84,7 @@ func clusterConfiguration(cluster *spec.Cluster, host Host, outside netip.Addr) 
 		"etcd": object{"external": object{
 			"endpoints": []any{etcd.LocalEndpoint}, "caFile": etcdCAFile, "certFile": etcdCertFile, "keyFile": etcdKeyFile,
 		}},
-		"apiServer":         object{"certSANs": []any{outside.String()}},
+		"apiServer":         apiServer(cluster, outside),
 		"controllerManager": object{"extraArgs": controllers},
 	}
 	if version := cluster.Components.CoreDNS.Version; version != "" {

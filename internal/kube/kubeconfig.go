@@ -24,15 +24,24 @@ type Kubeconfig struct {
 	// Name is that of the context, the cluster and the user.
 	Name   string
 	Server netip.Addr
+	// Others are further ways in, by what their contexts add to the name.
+	Others map[string]netip.Addr
 	CA     string
 	Admin  pki.Pair
 }
 
 func (k Kubeconfig) config() *clientapi.Config {
 	config := clientapi.NewConfig()
-	config.Clusters[k.Name] = &clientapi.Cluster{Server: ServerURL(k.Server), CertificateAuthorityData: []byte(k.CA)}
+	add := func(name string, server netip.Addr) {
+		config.Clusters[name] = &clientapi.Cluster{Server: ServerURL(server), CertificateAuthorityData: []byte(k.CA)}
+		config.Contexts[name] = &clientapi.Context{Cluster: name, AuthInfo: k.Name}
+	}
+	add(k.Name, k.Server)
+	for suffix, server := range k.Others {
+		// No cluster's name has a dot, so these are no other cluster's.
+		add(k.Name+"."+suffix, server)
+	}
 	config.AuthInfos[k.Name] = &clientapi.AuthInfo{ClientCertificateData: []byte(k.Admin.Cert), ClientKeyData: []byte(k.Admin.Key)}
-	config.Contexts[k.Name] = &clientapi.Context{Cluster: k.Name, AuthInfo: k.Name}
 	config.CurrentContext = k.Name
 	return config
 }

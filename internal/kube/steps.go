@@ -25,6 +25,8 @@ type Machine struct {
 	SSH *node.Client
 	// Host may be called by any step that comes after Prepared.
 	Host func() Host
+	// API, likewise, is the node's own API server, on the control plane.
+	API func() (*API, error)
 	// Prepared is done when the node has its programs, and Networked when it has
 	// its secrets too and flannel runs on it.
 	Prepared, Networked *engine.Step
@@ -47,12 +49,19 @@ type Builder struct {
 // Build adds the steps of the cluster and add-ons phases. It returns the step
 // at which each machine is ready, and the last of the add-ons.
 func (b Builder) Build() (ready, addons []*engine.Step) {
-	first := b.Machines[0]
-	serving := b.controlPlane(first)
-	joinable := b.joinable(first, serving)
-	registered := []*engine.Step{b.finishControlPlane(first, joinable)}
-	approving := b.controllers(first, joinable)
-	for _, worker := range b.Machines[1:] {
+	// Every control-plane node has the authorities' keys, so none has to join another.
+	first, count := b.Machines[0], b.Cluster.ControlPlane.Count
+	var serving, registered []*engine.Step
+	for _, m := range b.Machines[:count] {
+		serving = append(serving, b.controlPlane(m))
+	}
+	joinable := b.joinable(first, serving[0])
+	for i, m := range b.Machines[:count] {
+		registered = append(registered, b.finishControlPlane(m, joinable).After(serving[i]))
+	}
+	// A worker may be talking to any of the API servers.
+	approving := b.controllers(first, joinable).After(serving[1:]...)
+	for _, worker := range b.Machines[count:] {
 		registered = append(registered, b.join(worker, approving))
 	}
 	for i, m := range b.Machines {
@@ -70,8 +79,12 @@ func (b Builder) nodeStep(m Machine, kind, title string, check engine.Check) *en
 
 // withAPI makes a check of a function that needs the API.
 func (b Builder) withAPI(check func(context.Context, *API) (engine.Verdict, error)) engine.Check {
+	return using(b.API, check)
+}
+
+func using(connect func() (*API, error), check func(context.Context, *API) (engine.Verdict, error)) engine.Check {
 	return func(ctx context.Context) (engine.Verdict, error) {
-		api, err := b.API()
+		api, err := connect()
 		if err != nil {
 			return engine.Verdict{}, err
 		}

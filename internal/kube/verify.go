@@ -44,14 +44,8 @@ func (b Builder) Verify(proof Proof, after ...*engine.Step) {
 	v := verifier{Builder: b, proof: proof}
 	outside := b.Graph.Add(engine.Step{
 		ID: "verify/api", Title: "API from this machine", Phase: PhaseVerify, Timeout: time.Minute,
-		Fix: "SSH works, so check that nothing between here and the cluster's address blocks port 6443.",
-		Check: func(ctx context.Context) (engine.Verdict, error) {
-			api, err := b.OutsideAPI()
-			if err != nil {
-				return engine.Verdict{}, err
-			}
-			return apiReady(ctx, api)
-		},
+		Fix:   "SSH works, so check that nothing between here and the cluster's address blocks port 6443.",
+		Check: using(b.OutsideAPI, apiReady),
 	}).After(after...)
 
 	pods := v.pods(after)

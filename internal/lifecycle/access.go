@@ -1,10 +1,11 @@
 package lifecycle
 
 import (
-	"cmp"
 	"context"
 	"fmt"
+	"net/netip"
 	"path/filepath"
+	"slices"
 	"strings"
 
 	"example.com/kcl/internal/failure"
@@ -23,10 +24,22 @@ func (c *Cluster) unfinished(what string) error {
 
 // reach returns a node's SSH client, if the node has come far enough to have one.
 func (c *Cluster) reach(m machine) (*node.Client, error) {
-	if !c.store.Address().IsValid() || len(c.store.Node(m.Name).AcceptedHostKeys()) == 0 {
+	if !c.canBeReached() || len(c.store.Node(m.Name).AcceptedHostKeys()) == 0 {
 		return nil, c.unfinished("server for " + m.Name)
 	}
 	return c.ssh[m.Name], nil
+}
+
+func (c *Cluster) canBeReached() bool {
+	return c.store.Address().IsValid() || c.machines[0].exposed() && c.machines[0].address().IsValid()
+}
+
+// openGateway connects to any control-plane node.
+func (c *Cluster) openGateway(ctx context.Context) error {
+	if _, err := c.reach(c.machines[0]); err != nil {
+		return err
+	}
+	return c.gateway.Connect(ctx)
 }
 
 // Connect opens the connection to a node.
@@ -56,74 +69,28 @@ func (c *Cluster) SSH(ctx context.Context, nodeName string, shell Shell) (int, e
 	return client.Attach(ctx, shell)
 }
 
-// SSHConfig writes the cluster's key and host keys in OpenSSH's formats, in the
-// state's folder, and returns an ssh_config that uses them.
-func (c *Cluster) SSHConfig() (string, error) {
-	gateway := c.machines[0]
-	if _, err := c.reach(gateway); err != nil {
-		return "", err
-	}
-	var knownHosts, config strings.Builder
-	for _, m := range c.machines {
-		for _, key := range c.store.Node(m.Name).AcceptedHostKeys() {
-			fmt.Fprintln(&knownHosts, m.Server, key)
-		}
-	}
-	if key := c.store.Cluster().Spec.Access.Bastion.HostKey; key != "" {
-		fmt.Fprintln(&knownHosts, c.bastionAlias(), key)
-	}
-	keyPath, err := c.store.WriteFile("ssh/id_ed25519", []byte(c.store.Cluster().SSHKey.Private))
-	if err != nil {
-		return "", err
-	}
-	hostsPath, err := c.store.WriteFile("ssh/known_hosts", []byte(knownHosts.String()))
-	if err != nil {
-		return "", err
-	}
-	for _, m := range c.machines {
-		if !c.address(m).IsValid() {
-			continue
-		}
-		fmt.Fprintf(&config, "Host %s\n  HostName %s\n  HostKeyAlias %[1]s\n  User %[3]s\n", m.Server, c.address(m), m.os.User)
-		fmt.Fprintf(&config, "  IdentityFile %s\n  IdentitiesOnly yes\n", sshPath(keyPath))
-		fmt.Fprintf(&config, "  UserKnownHostsFile %s\n  StrictHostKeyChecking yes\n", sshPath(hostsPath))
-		if m.Name != gateway.Name {
-			fmt.Fprintf(&config, "  ProxyJump %s\n", gateway.Server)
-		} else if c.bastion != nil {
-			fmt.Fprintf(&config, "  ProxyJump %s\n", c.bastionAlias())
-		}
-	}
-	return config.String() + c.bastionConfig(hostsPath), nil
-}
-
-func (c *Cluster) bastionAlias() string { return c.store.Cluster().Name + "-bastion" }
-
-func (c *Cluster) bastionConfig(hostsPath string) (config string) {
-	b := c.store.Cluster().Spec.Access.Bastion
-	if c.bastion == nil {
-		return ""
-	}
-	config = fmt.Sprintf("Host %s\n  HostName %s\n  Port %d\n  User %s\n  StrictHostKeyChecking yes\n", c.bastionAlias(), b.Host, cmp.Or(b.Port, sshPort), b.User)
-	if b.IdentityFile != "" {
-		config += fmt.Sprintf("  IdentityFile %s\n", sshPath(b.IdentityFile))
-	}
-	if b.HostKey != "" {
-		config += fmt.Sprintf("  HostKeyAlias %s\n  UserKnownHostsFile %s\n", c.bastionAlias(), sshPath(hostsPath))
-	}
-	return config
-}
-
 // KubeconfigNote says what else it takes to use the kubeconfig, or is empty.
 func (c *Cluster) KubeconfigNote() string {
-	if c.bastion == nil || c.store.Cluster().Spec.Swarm() {
+	record := c.store.Cluster()
+	if record.Spec.Swarm() {
 		return ""
+	}
+	if c.bastion == nil {
+		return c.otherEndpointsNote("give kubectl --context", func(nodeName string, _ netip.Addr) string { return "kcl-" + record.Name + "." + nodeName })
 	}
 	return fmt.Sprintf("The API is behind the bastion. From outside, run `kcl ssh --config > ssh_config` and `ssh -F ssh_config -N -D 1080 %s`, "+
 		"and give kubectl HTTPS_PROXY=socks5://localhost:1080.", c.bastionAlias())
 }
 
-func sshPath(path string) string {
-	return `"` + strings.NewReplacer(`%`, `%%`, `"`, `\"`).Replace(filepath.ToSlash(path)) + `"`
+func (c *Cluster) otherEndpointsNote(how string, way func(nodeName string, address netip.Addr) string) string {
+	var ways []string
+	for name, address := range c.machines[0].otherEndpoints() {
+		ways = append(ways, way(name, address))
+	}
+	if slices.Sort(ways); ways == nil {
+		return ""
+	}
+	return fmt.Sprintf("While node-0 is down, %s %s.", how, strings.Join(ways, " or "))
 }
 
 // kubeconfig holds a fresh certificate, so asking again always gives a full year.
@@ -138,7 +105,7 @@ func (c *Cluster) kubeconfig() (kube.Kubeconfig, error) {
 	}
 	ca := record.Keys[kubernetesCA]
 	admin, err := ca.Issue(kube.AdminRequest())
-	return kube.Kubeconfig{Name: "kcl-" + record.Name, Server: c.store.Address(), CA: ca.Cert, Admin: admin}, err
+	return kube.Kubeconfig{Name: "kcl-" + record.Name, Server: c.store.Address(), Others: c.machines[0].otherEndpoints(), CA: ca.Cert, Admin: admin}, err
 }
 
 // Kubeconfig returns an administrator's kubeconfig, as YAML or JSON.

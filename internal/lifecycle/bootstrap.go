@@ -30,6 +30,9 @@ func machines(store *state.Store) ([]machine, error) {
 	nodes := c.Spec.Nodes()
 	all := make([]machine, len(nodes))
 	for i, n := range nodes {
+		if zones := c.Choices.Pools[n.Pool].Zones; len(zones) > 0 {
+			n.Zone = zones[i%len(zones)]
+		}
 		image := c.Choices.Images[n.Image]
 		os, err := distro.Lookup(cmp.Or(n.OS, image.OS))
 		if err != nil {
@@ -42,7 +45,10 @@ func machines(store *state.Store) ([]machine, error) {
 
 func (m machine) host() kube.Host {
 	record := m.store.Node(m.Name)
-	return kube.Host{Node: m.Node, Address: record.Address, ServerID: record.ServerID, ReadOnlyUsr: m.os.ReadOnlyUsr}
+	return kube.Host{
+		Node: m.Node, Address: record.Address, ServerID: record.ServerID, ReadOnlyUsr: m.os.ReadOnlyUsr,
+		CloudController: m.store.Cluster().Choices.Addons.CloudController,
+	}
 }
 
 func (m machine) components() []install.Component {
@@ -57,7 +63,7 @@ func (m machine) bootstrap() (bootstrap.Config, error) {
 	engine, engineErr := m.orchestrator().bootstrap(m, keys)
 	proxy, proxyErr := install.Proxy(c.Spec.Proxy, c.ProxyPassword, m.orchestrator().runtimeUnit(), m.inside())
 	config := bootstrap.Merge(
-		m.system().Bootstrap(), proxy, install.Downloads(m.os, m.components()), m.flannelBootstrap(keys), engine, m.customBootstrap(),
+		m.system().Bootstrap(), proxy, install.Downloads(m.os, m.components()), m.flannelBootstrap(keys), engine, m.keepalived(), m.customBootstrap(),
 	)
 	return config, cmp.Or(engineErr, proxyErr, keys.err)
 }
@@ -70,7 +76,7 @@ func (m machine) system() install.Host {
 	})
 	return install.Host{
 		OS: os, Arch: m.image.Arch, Names: append([]install.Name{{Address: m.host().Address, Name: m.Server}}, m.orchestrator().names(m)...),
-		Mirrors: c.Spec.Mirrors, CloudCA: c.CloudCA, NTP: c.Spec.Network.NTP, SSHKeys: c.Spec.Access.SSHKeys,
+		Mirrors: c.Spec.Mirrors, CloudCA: c.CloudCA, NTP: c.Spec.Network.NTP, SSHKeys: c.Spec.Access.SSHKeys, Keepalived: m.runsKeepalived(),
 	}
 }
 

@@ -109,14 +109,14 @@ func (b *bundler) collect(ctx context.Context, report doctor.Report) {
 	})
 	// A cloud or a gateway that is down is waited for once, not for each node.
 	site, cloudErr := b.cloud(ctx)
-	gatewayErr := b.Connect(ctx, b.machines[0].Name)
+	gatewayErr := b.openGateway(ctx)
 	fetchUnless := func(down error, name string, get func(context.Context, string) error) {
 		if b.note(name, down); down == nil {
 			fetch(name, get)
 		}
 	}
 	fetchUnless(cloudErr, "inventory/resources.json", func(ctx context.Context, name string) error {
-		found, err := site.Survey(ctx, record.Name, hasVolumes(record))
+		found, err := site.SurveyIn(ctx, record.Name, scopeOf(record))
 		if err == nil {
 			b.addJSON(name, found[record.ID])
 		}

@@ -16,6 +16,7 @@ const opCreate = "create"
 const (
 	phasePreflight engine.Phase = "preflight"
 	phaseFlannel   engine.Phase = "flannel"
+	phaseAddons                 = kube.PhaseAddons
 )
 
 // Phases lists the phases of a create, in order.
@@ -94,9 +95,10 @@ func phasesUntil(last string) ([]engine.Phase, error) {
 // creation builds the graph of a create.
 type creation struct {
 	*fleet
-	graph *engine.Graph
-	cloud provision.Builder
-	spec  *spec.Cluster
+	graph   *engine.Graph
+	cloud   provision.Builder
+	spec    *spec.Cluster
+	checked *checked
 }
 
 // createGraph is the whole procedure. A step starts when its own needs are met,
@@ -104,7 +106,7 @@ type creation struct {
 func createGraph(checked *checked, nodes *fleet) *engine.Graph {
 	record, graph := nodes.store.Cluster(), &engine.Graph{}
 	c := creation{
-		fleet: nodes, graph: graph, spec: record.Spec,
+		fleet: nodes, graph: graph, spec: record.Spec, checked: checked,
 		cloud: provision.Builder{Project: checked.site.Project, Graph: graph, Owner: ownerOf(record)},
 	}
 
@@ -112,7 +114,7 @@ func createGraph(checked *checked, nodes *fleet) *engine.Graph {
 	network := c.network()
 	servers := c.servers(network, credential)
 	contacts := c.contact(servers, network.floatingIP)
-	members := c.flannel(c.prepare(contacts))
-	orchestratorOf(c.spec).build(c, members, network.rules)
+	members := c.flannel(c.prepare(contacts, network.addressed))
+	orchestratorOf(c.spec).build(c, members, network)
 	return graph
 }

@@ -6,6 +6,7 @@ import (
 
 	"example.com/kcl/internal/engine"
 	"example.com/kcl/internal/etcd"
+	"example.com/kcl/internal/kube"
 	"example.com/kcl/internal/netcfg"
 	"example.com/kcl/internal/provision"
 	"example.com/kcl/internal/spec"
@@ -18,10 +19,15 @@ type networkSteps struct {
 	// ports holds each node's, the cluster's own NIC first.
 	ports                     [][]engine.Out[provision.Port]
 	routed, rules, floatingIP []*engine.Step
+	// endpoint is the port of the address that the control plane shares, or nil.
+	endpoint *engine.Out[provision.Port]
+	// addressed are done when the state has the addresses that users will use.
+	addressed []*engine.Step
 }
 
 func (c creation) network() (n networkSteps) {
-	choices := c.store.Cluster().Choices
+	record := c.store.Cluster()
+	choices := record.Choices
 	var subnet engine.Out[provision.Subnet]
 	if choices.Existing != nil {
 		subnet = c.cloud.Borrowed(*choices.Existing)
@@ -34,33 +40,50 @@ func (c creation) network() (n networkSteps) {
 	if !choices.Unfiltered {
 		nodes, controlPlane := c.cloud.SecurityGroup("nodes"), c.cloud.SecurityGroup("control-plane")
 		workerGroups, controlPlaneGroups = []provision.Group{nodes}, []provision.Group{nodes, controlPlane}
-		onNodes, onControlPlane := securityRules(c.spec, &nodes, &controlPlane)
+		onNodes, onControlPlane := securityRules(record, &nodes, &controlPlane)
 		n.rules = []*engine.Step{c.cloud.SecurityRules(nodes, onNodes), c.cloud.SecurityRules(controlPlane, onControlPlane)}
+	}
+	if choices.Endpoint == spec.EndpointKeepalived {
+		n.endpoint = new(c.cloud.SharedPort(subnet, controlPlaneGroups))
 	}
 	for _, m := range c.machines {
 		filter := provision.Filter{Groups: workerGroups}
 		if m.ControlPlane {
-			filter.Groups = controlPlaneGroups
+			filter = provision.Filter{Groups: controlPlaneGroups, Shared: n.endpoint}
 		}
-		// A node may lease any of flannel's subnets, and another after losing it.
-		// A port without security needs no pair, and Neutron refuses it one.
-		if c.spec.Flannel.Backend == spec.BackendHostGW && !choices.Unfiltered {
-			filter.Routed = c.spec.Flannel.Network
-		}
-		port := c.cloud.Port(m.Node, 0, subnet, filter)
-		port.Then(func(p provision.Port) error { return m.saveAddress(p.Address) })
-		n.ports = append(n.ports, []engine.Out[provision.Port]{port})
+		n.ports = append(n.ports, []engine.Out[provision.Port]{c.port(m, subnet, filter)})
 	}
 	for _, network := range choices.Additional {
 		c.addNICs(n.ports, network, workerGroups)
 	}
+	n.ports[0][0].Then(c.saveSubnet)
+	c.cloud.Protection(c.spec.DeletionProtection, n.ports[0][0])
 
-	if external := choices.ExternalNetwork.ID; external != "" {
-		floatingIP := c.cloud.FloatingIP(external, n.ports[0][0], n.routed...)
-		floatingIP.Then(c.saveFloatingIP)
-		n.floatingIP = append(n.floatingIP, floatingIP.Step)
+	n.floatingIP = c.floatingIPs(n)
+	if choices.Endpoint == spec.EndpointOctavia {
+		n.endpoint = new(c.balancer(n))
+	}
+	if n.addressed = n.floatingIP; n.endpoint != nil {
+		if n.endpoint.Then(c.saveVirtualIP); len(n.floatingIP) == 0 {
+			n.addressed = []*engine.Step{n.endpoint.Step}
+		}
 	}
 	return n
+}
+
+// port makes a node's own NIC.
+func (c creation) port(m machine, subnet engine.Out[provision.Subnet], filter provision.Filter) engine.Out[provision.Port] {
+	// A node may lease any of flannel's subnets, and another after losing it.
+	if c.spec.Flannel.Backend == spec.BackendHostGW {
+		filter.Routed = c.spec.Flannel.Network
+	}
+	// A port without security needs no pair, and Neutron refuses it one.
+	if c.store.Cluster().Choices.Unfiltered {
+		filter = provision.Filter{}
+	}
+	port := c.cloud.Port(m.Node, 0, subnet, filter)
+	port.Then(func(p provision.Port) error { return m.saveAddress(p.Address) })
+	return port
 }
 
 // addNICs gives every node a further port, on which the control plane opens nothing of its own.
@@ -75,21 +98,22 @@ func (c creation) addNICs(ports [][]engine.Out[provision.Port], network state.Ne
 }
 
 func layoutOf(c *spec.Cluster, choices state.Choices) provision.Layout {
-	onNodes, onControlPlane := securityRules(c, nil, nil)
+	onNodes, onControlPlane := securityRules(state.Cluster{Spec: c, Choices: choices}, nil, nil)
 	return provision.Layout{Cluster: c, Choices: choices, Groups: 2, Rules: len(onNodes) + len(onControlPlane)}
 }
 
-func securityRules(c *spec.Cluster, nodes, controlPlane *provision.Group) (onNodes, onControlPlane []provision.Rule) {
+func securityRules(record state.Cluster, nodes, controlPlane *provision.Group) (onNodes, onControlPlane []provision.Rule) {
+	c := record.Spec
 	allowed := c.Access.AllowedCIDRs
 	if allowed == nil {
 		allowed = []netip.Prefix{netip.PrefixFrom(netip.IPv4Unspecified(), 0)}
 	}
 	onNodes, onControlPlane = orchestratorOf(c).rules(nodes, controlPlane, allowed)
-	onNodes = slices.Concat(flannelRules(c.Flannel, nodes), onNodes, []provision.Rule{
+	onNodes = slices.Concat(flannelRules(c.Flannel, nodes), onNodes, ingressRules(record), []provision.Rule{
 		{Purpose: "ICMP", Protocol: "icmp", FromGroup: nodes},
 		{Purpose: "SSH", Protocol: "tcp", Port: sshPort, FromGroup: controlPlane},
 	})
-	onControlPlane = append(etcdRules(c, nodes, controlPlane), onControlPlane...)
+	onControlPlane = slices.Concat(etcdRules(c, nodes, controlPlane), onControlPlane, endpointRules(record, controlPlane))
 	for _, from := range allowed {
 		onControlPlane = append(onControlPlane, provision.Rule{Purpose: "SSH", Protocol: "tcp", Port: sshPort, FromRange: from})
 	}
@@ -103,6 +127,16 @@ func flannelRules(f spec.Flannel, nodes *provision.Group) []provision.Rule {
 	// With no tunnel, rules see what pods and nodes send to pods, on any port. Not
 	// every driver of Neutron counts a member's address pairs as part of its group.
 	return []provision.Rule{{Purpose: "flannel", FromRange: f.Network}, {Purpose: "flannel", FromGroup: nodes}}
+}
+
+// ingressRules stand in for the controller's own groups, which two clusters would share.
+func ingressRules(record state.Cluster) (rules []provision.Rule) {
+	for _, from := range nodeRanges(record) {
+		if record.Choices.Addons.Ingress {
+			rules = append(rules, provision.Rule{Purpose: "ingress", Protocol: "tcp", Port: kube.FirstNodePort, LastPort: kube.LastNodePort, FromRange: from})
+		}
+	}
+	return rules
 }
 
 func etcdRules(c *spec.Cluster, nodes, controlPlane *provision.Group) []provision.Rule {
@@ -129,9 +163,9 @@ func (m machine) saveAddress(address netip.Addr) error {
 	return m.store.UpdateNode(m.Name, func(n *state.Node) { n.Address = address })
 }
 
-func (c creation) saveFloatingIP(address netip.Addr) error {
-	if c.store.Cluster().FloatingIP == address {
+func (c creation) saveSubnet(port provision.Port) error {
+	if c.store.Cluster().SubnetID == port.SubnetID {
 		return nil
 	}
-	return c.store.Update(func(c *state.Cluster) { c.FloatingIP = address })
+	return c.store.Update(func(c *state.Cluster) { c.SubnetID = port.SubnetID })
 }

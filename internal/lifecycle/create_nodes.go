@@ -43,12 +43,16 @@ func (c creation) reachAdvice() string {
 	return "access.allowedCIDRs includes this machine."
 }
 
-// prepare gives each node its files and its programs.
-func (c creation) prepare(contacts []*engine.Step) []member {
+// prepare gives each node its files and its programs. The control plane's
+// certificates, which come next, need the cluster's addresses.
+func (c creation) prepare(contacts, addressed []*engine.Step) []member {
 	members := make([]member, len(c.machines))
 	for i, m := range c.machines {
 		files := c.sync(m, "files", "Files", m.earlyBootstrap).After(contacts[i])
 		members[i] = member{machine: m, prepared: c.downloads(m).After(c.preBootstrap(m, files))}
+		if m.ControlPlane {
+			members[i].prepared.After(addressed...)
+		}
 	}
 	return members
 }

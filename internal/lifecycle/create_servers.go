@@ -2,10 +2,12 @@ package lifecycle
 
 import (
 	"context"
+	"fmt"
 	"slices"
 
 	"example.com/kcl/internal/engine"
 	"example.com/kcl/internal/provision"
+	"example.com/kcl/internal/spec"
 	"example.com/kcl/internal/state"
 )
 
@@ -19,6 +21,9 @@ func (c creation) servers(n networkSteps, credential *engine.Step) (steps []*eng
 	for _, ports := range n.ports[:c.spec.ControlPlane.Count] {
 		needs = append(needs, ports[0].Step)
 	}
+	if choices.Endpoint == spec.EndpointKeepalived {
+		needs = append(needs, n.endpoint.Step)
+	}
 	noDHCP := choices.Existing != nil && choices.Existing.NoDHCP || slices.ContainsFunc(choices.Additional, func(n state.Network) bool { return n.NoDHCP })
 	groups := map[string]*engine.Out[string]{}
 	for i, m := range c.machines {
@@ -27,7 +32,7 @@ func (c creation) servers(n networkSteps, credential *engine.Step) (steps []*eng
 		}
 		server := c.cloud.Server(provision.Server{
 			Node: m.Node, ImageID: m.image.ID, FlavorID: choices.Flavors[m.Flavor].ID,
-			Ports: n.ports[i], Volume: c.volume(m, credential), Group: groups[m.Pool],
+			Ports: n.ports[i], Volume: c.volume(m, credential), Group: groups[m.Pool], Behind: c.behind(i),
 			// On other processors, a new cloud-init does not know that it is on OpenStack without one.
 			ConfigDrive: noDHCP || m.image.Arch != "amd64",
 			KnownID:     func() string { return m.host().ServerID }, Blank: m.blank,
@@ -41,7 +46,34 @@ func (c creation) servers(n networkSteps, credential *engine.Step) (steps []*eng
 		server.Then(m.saveServerID)
 		steps = append(steps, server.Step.After(needs...))
 	}
+	if count := c.spec.ControlPlane.Count; count > 1 {
+		c.graph.Add(engine.Step{ID: "hosts", Title: "The control plane's hosts", Phase: provision.PhaseServers, Check: c.countHosts}).After(steps[:count]...)
+	}
 	return steps
+}
+
+// behind names the node that Nova must place before this one, if any.
+func (c creation) behind(i int) string {
+	if m := c.machines[i]; i == 0 || !m.ControlPlane || !c.store.Cluster().Choices.Pools[m.Pool].Spread {
+		return ""
+	}
+	return c.machines[i-1].Name
+}
+
+// countHosts only tells: a small cloud may have no more hosts to give.
+func (c creation) countHosts(ctx context.Context) (engine.Verdict, error) {
+	servers, err := c.cloud.Servers(ctx, c.cloud.Owner)
+	onHost, most := map[string]int{}, 0
+	for _, m := range c.controlPlane() {
+		if host := servers[m.Name].Host; host != "" {
+			onHost[host]++
+			most = max(most, onHost[host])
+		}
+	}
+	if most > len(c.controlPlane())/2 {
+		return engine.Done(fmt.Sprintf("%d of %d nodes share a host, whose loss would stop the cluster", most, len(c.controlPlane()))), err
+	}
+	return engine.Done(fmt.Sprintf("on %d hosts", len(onHost))), err
 }
 
 // volume is nil for a node that boots from its flavor's disk.

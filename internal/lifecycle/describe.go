@@ -25,6 +25,7 @@ func (c *checked) describe(op *Operation) {
 	for _, network := range choices.Additional {
 		op.fact("Further NIC", describeBorrowed(network))
 	}
+	describeEndpoint(op, choices)
 	describeFlannel(op, file.Flannel)
 	if bastion := file.Access.Bastion; bastion.Host != "" {
 		op.fact("Bastion", bastion.User+"@"+bastion.Host)
@@ -49,6 +50,24 @@ func (c *checked) describe(op *Operation) {
 	}
 }
 
+func describeEndpoint(op *Operation, choices state.Choices) {
+	text := map[string]string{
+		spec.EndpointOctavia:    "a load balancer (" + choices.BalancerProvider + ")",
+		spec.EndpointKeepalived: "an address that keepalived moves between control-plane nodes",
+		spec.EndpointNodes:      "each control-plane node's own address",
+	}[choices.Endpoint]
+	if text == "" {
+		return
+	}
+	if choices.EndpointWhy != "" {
+		text += ", as " + choices.EndpointWhy
+	}
+	op.fact("API behind", text)
+	if choices.Endpoint == spec.EndpointNodes {
+		op.warn("No one address outlives a control-plane node. kcl and the nodes fail over by themselves, but you must choose another address; a kubeconfig has a context for each.")
+	}
+}
+
 func listed[T any](items []T) string { return strings.Trim(fmt.Sprint(items), "[]") }
 
 func describePool(pool spec.Pool, choices state.Choices) string {
@@ -56,10 +75,13 @@ func describePool(pool spec.Pool, choices state.Choices) string {
 	if pool.BareMetal() {
 		parts = append(parts, "bare metal")
 	}
+	chosen := choices.Pools[pool.Name]
+	if len(pool.Zones) == 0 {
+		pool.Zones = chosen.Zones
+	}
 	if len(pool.Zones) > 0 {
 		parts = append(parts, "in "+listed(pool.Zones))
 	}
-	chosen := choices.Pools[pool.Name]
 	if chosen.Spread && pool.Count > 1 {
 		parts = append(parts, "spread over hosts")
 	}

@@ -72,17 +72,25 @@ func (e *examination) addChecks() {
 	}
 	first := &hosts[0]
 	each("server", e.serverRuns, func(_ int, h *hostChecks, c *doctor.Check) { h.server = c.Needs(login) })
-	reached := each("ssh", e.sshAnswers, func(i int, h *hostChecks, c *doctor.Check) {
-		if h.ssh = c.Follows(h.server, rules); i > 0 {
-			c.Needs(first.ssh)
+	// With one way in, that node's SSH is the way.
+	var way *doctor.Check
+	if e.store.Cluster().Choices.Endpoint != "" {
+		way = add("gateway", func(ctx context.Context) (string, error) { return "", e.openGateway(ctx) }).Follows(network, rules)
+	}
+	reached := each("ssh", e.sshAnswers, func(_ int, h *hostChecks, c *doctor.Check) {
+		if h.ssh = c.Follows(h.server, rules); way == nil {
+			way = c
+		} else {
+			c.Needs(way)
 		}
 	})
-	add("clocks", func(context.Context) (string, error) { return doctor.Clocks(e.vitals) }).Needs(first.ssh).After(reached...)
+	add("clocks", func(context.Context) (string, error) { return doctor.Clocks(e.vitals) }).Needs(way).After(reached...)
 	each("disk", e.disksHaveRoom, func(_ int, h *hostChecks, c *doctor.Check) { h.disk = c.Needs(h.ssh) })
 	each("setup", e.setupIsDone, func(_ int, h *hostChecks, c *doctor.Check) { h.setup = c.Needs(h.ssh).Follows(h.disk) })
 
-	store := add("etcd", e.etcdHasQuorum).Needs(first.ssh)
-	for _, member := range hosts[:len(e.machines[0].controlPlane)] {
+	store := add("etcd", e.etcdHasQuorum).Needs(way)
+	controlPlane := len(e.controlPlane())
+	for _, member := range hosts[:controlPlane] {
 		store.Follows(member.disk, member.setup)
 	}
 	config := add("flannel-config", e.examineFlannelConfig).Needs(store)
@@ -93,11 +101,11 @@ func (e *examination) addChecks() {
 	add("flannel-leases", e.nodesHaveLeases).Needs(store).Follows(running...)
 	each("mtu", e.packetsFit, func(_ int, h *hostChecks, c *doctor.Check) { c.Needs(h.services) })
 
-	api := add("api", e.apiAnswers).Follows(first.ssh, rules, store, first.services)
+	api := add("api", e.apiAnswers).Follows(way, rules, store, first.services)
 	each("ready", e.nodeIsReady, func(_ int, h *hostChecks, c *doctor.Check) {
 		c.Needs(h.ssh, api).Follows(h.services, h.disk, store, rules)
 	})
-	add("certificates", e.certificatesLast).Needs(first.ssh).After(api)
+	add("certificates", e.certificatesLast).Needs(way).Follows(reached[:controlPlane]...).After(api)
 	earlier := e.exam.Checks()
 	add("verified", e.wasVerified).Follows(earlier...)
 }

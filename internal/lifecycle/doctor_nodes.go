@@ -43,7 +43,7 @@ func (e *examination) etcdHasQuorum(ctx context.Context) (string, error) {
 		return "the cluster has none of its own", nil
 	}
 	if record.Spec.ControlPlane.Count == 1 {
-		if err := e.gateway().Active(ctx, etcd.Unit); err != nil {
+		if err := e.ssh[e.machines[0].Name].Active(ctx, etcd.Unit); err != nil {
 			return "", fmt.Errorf("etcd has no quorum: %w", err)
 		}
 	}
@@ -61,7 +61,7 @@ func (e *examination) etcdHasQuorum(ctx context.Context) (string, error) {
 	logs := "See `kcl logs " + cmp.Or(strings.Join(troubled, " "), e.machines[0].Name) + " -u etcd`"
 	switch recorded := record.EtcdClusterID; {
 	case err != nil:
-		return "", doctor.Found("etcd has no quorum: %v", err).WithEvidence(append(evidence, e.gateway().LastLines(ctx, etcd.Unit)...)).
+		return "", doctor.Found("etcd has no quorum: %v", err).WithEvidence(append(evidence, e.ssh[e.machines[0].Name].LastLines(ctx, etcd.Unit)...)).
 			WithFix("%s. More than half of its members must run, and reach each other.", logs)
 	case recorded != "" && id != recorded:
 		return "", doctor.Found("etcd has the cluster ID %s, and this cluster's is %s", id, recorded).

@@ -30,7 +30,7 @@ func (c *Cluster) withFlannelEtcd(ctx context.Context, use func(*etcd.Client) er
 		}
 		return use(client)
 	}
-	if err := c.gateway().Connect(ctx); err != nil {
+	if err := c.gateway.Connect(ctx); err != nil {
 		return err
 	}
 	return c.withOutsideEtcd(use)

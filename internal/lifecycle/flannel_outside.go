@@ -112,7 +112,7 @@ func (u usage) usesFlannel(field string) bool {
 // withOutsideEtcd goes through the first node, whose way to etcd is the one that matters.
 func (f *fleet) withOutsideEtcd(use func(*etcd.Client) error) error {
 	record := f.store.Cluster()
-	client, err := etcd.ConnectOutside(record.Spec.Flannel.EtcdEndpoints, outsideLogin(record), f.gateway().Dial)
+	client, err := etcd.ConnectOutside(record.Spec.Flannel.EtcdEndpoints, outsideLogin(record), f.inside)
 	if err != nil {
 		return err
 	}

@@ -5,7 +5,6 @@ import (
 	"net/netip"
 
 	"example.com/kcl/internal/bootstrap"
-	"example.com/kcl/internal/engine"
 	"example.com/kcl/internal/install"
 	"example.com/kcl/internal/kube"
 	"example.com/kcl/internal/node"
@@ -33,7 +32,7 @@ func (kubernetes) bootstrap(m machine, keys *issuer) (bootstrap.Config, error) {
 	if err != nil || !m.ControlPlane {
 		return config, err
 	}
-	controlPlane, err := kube.ControlPlane(c.Spec, m.host(), m.store.Address(), kube.Keys{
+	controlPlane, err := kube.ControlPlane(c.Spec, m.host(), m.endpoints(), kube.Keys{
 		CA: c.Keys[kubernetesCA], FrontProxyCA: c.Keys[frontProxyCA], ServiceAccount: c.Keys[serviceAccount],
 		EtcdCA: c.Keys[etcdCA].Cert, EtcdClient: keys.etcdRoot(),
 	})
@@ -43,7 +42,7 @@ func (kubernetes) bootstrap(m machine, keys *issuer) (bootstrap.Config, error) {
 func (kubernetes) runtimeUnit() string { return kube.RuntimeUnit }
 
 func (kubernetes) names(m machine) (names []install.Name) {
-	for _, n := range m.controlPlane {
+	for _, n := range m.nearestFirst() {
 		names = append(names, install.Name{Address: m.store.Node(n.Name).Address, Name: kube.APIName})
 	}
 	return names
@@ -65,16 +64,23 @@ func (kubernetes) rules(nodes, _ *provision.Group, allowed []netip.Prefix) (onNo
 	}, onControlPlane
 }
 
-func (kubernetes) build(c creation, members []member, after []*engine.Step) {
+func (kubernetes) build(c creation, members []member, network networkSteps) {
 	b := kube.Builder{Graph: c.graph, Cluster: c.spec, CA: c.store.Cluster().Keys[kubernetesCA].Cert, API: c.api, OutsideAPI: c.outsideAPI}
 	for _, m := range members {
-		b.Machines = append(b.Machines, kube.Machine{Node: m.Node, SSH: c.ssh[m.Name], Host: m.host, Prepared: m.prepared, Networked: m.networked})
+		b.Machines = append(b.Machines, kube.Machine{
+			Node: m.Node, SSH: c.ssh[m.Name], Host: m.host, API: c.apiOf(m.machine), Prepared: m.prepared, Networked: m.networked,
+		})
 	}
 	ready, last := b.Build()
 	for i, m := range members {
 		last = append(last, c.postBootstrap(m.machine, ready[i]))
 	}
-	b.Verify(proof{c.fleet}, append(last, after...)...)
+	b.Verify(proof{c.fleet}, c.openEndpoint(network, last)...)
+}
+
+func (kubernetes) api() engineAPI {
+	own := kube.ServerURL(netip.MustParseAddr("127.0.0.1")) + kube.HealthPath
+	return engineAPI{port: kube.APIPort, healthPath: kube.HealthPath, check: "/usr/bin/curl --fail --silent --insecure --output /dev/null " + own}
 }
 
 func (kubernetes) apiURL(address netip.Addr) string { return kube.ServerURL(address) }

@@ -31,9 +31,10 @@ type orchestrator interface {
 	inside(cluster *spec.Cluster) []string
 	// rules open the engine's ports, on every node and on the control plane.
 	rules(nodes, controlPlane *provision.Group, allowed []netip.Prefix) (onNodes, onControlPlane []provision.Rule)
-	// build adds the phases from cluster to verify, which also waits for after.
-	build(c creation, members []member, after []*engine.Step)
+	// build adds the phases from cluster to verify, on that network.
+	build(c creation, members []member, network networkSteps)
 
+	api() engineAPI
 	// apiURL is how clients name the API at the cluster's address.
 	apiURL(address netip.Addr) string
 	// started reports whether a create has come far enough for there to be an API.
@@ -45,6 +46,15 @@ type orchestrator interface {
 	// services lists the units that every node needs, in the order in which they start.
 	services() []string
 	advice(nodeName string) advice
+}
+
+// engineAPI is what an endpoint must know of the API behind it.
+type engineAPI struct {
+	port int
+	// healthPath is empty where the API answers no request without a login.
+	healthPath string
+	// check is a command that succeeds on a node whose API is fit.
+	check string
 }
 
 // nodeState is a node as its engine sees it.

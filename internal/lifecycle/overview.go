@@ -125,7 +125,7 @@ func within[T any](ctx context.Context, limit time.Duration, ask func(context.Co
 
 // reachEtcd fails at once, and with the reason, if the way to etcd is down.
 func (c *Cluster) reachEtcd(ctx context.Context) (*etcd.Client, error) {
-	if err := c.gateway().Connect(ctx); err != nil {
+	if err := c.gateway.Connect(ctx); err != nil {
 		return nil, err
 	}
 	client, err := c.etcd()

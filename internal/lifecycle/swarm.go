@@ -32,7 +32,13 @@ func (m machine) dockerHost() swarm.Host { return swarm.Host{Node: m.Node, Addre
 
 func (dockerSwarm) bootstrap(m machine, keys *issuer) (bootstrap.Config, error) {
 	c, host := m.store.Cluster(), m.dockerHost()
-	server := keys.issue("docker-server", dockerCA, host.ServerRequest(m.store.Address()))
+	var names []string
+	for _, address := range m.endpoints() {
+		if address.IsValid() {
+			names = append(names, address.String())
+		}
+	}
+	server := keys.issue("docker-server", dockerCA, host.ServerRequest(append(names, c.Spec.API.ExtraSANs...)...))
 	return host.Bootstrap(c.Spec, c.Keys[dockerCA].Cert, server), nil
 }
 
@@ -61,7 +67,7 @@ func (dockerSwarm) rules(nodes, _ *provision.Group, allowed []netip.Prefix) (onN
 	return onNodes, onControlPlane
 }
 
-func (dockerSwarm) build(c creation, members []member, after []*engine.Step) {
+func (dockerSwarm) build(c creation, members []member, network networkSteps) {
 	b := swarm.Builder{Graph: c.graph, Cluster: c.spec, Record: c.store, OutsideAPI: c.outsideDocker}
 	ca := c.store.Cluster().Keys[dockerCA]
 	for _, m := range members {
@@ -74,16 +80,16 @@ func (dockerSwarm) build(c creation, members []member, after []*engine.Step) {
 	for i, m := range members {
 		last = append(last, c.postBootstrap(m.machine, built.Ready[i].Step))
 	}
-	built.Verify(proof{c.fleet}, append(last, after...)...)
+	built.Verify(proof{c.fleet}, c.openEndpoint(network, last)...)
 }
 
 // outsideDocker is made anew each time: a dashboard may outlive a floating IP.
 func (f *fleet) outsideDocker() (*swarm.API, error) {
-	var dial node.DialFunc
-	if f.bastion != nil {
-		dial = f.bastion.Dial
-	}
-	return swarm.Connect(f.store.Address(), f.store.Cluster().Keys[dockerCA], dial)
+	return swarm.Connect(f.store.Address(), f.store.Cluster().Keys[dockerCA], f.dialEndpoint)
+}
+
+func (dockerSwarm) api() engineAPI {
+	return engineAPI{port: swarm.APIPort, check: "/usr/bin/systemctl is-active --quiet " + swarm.Unit}
 }
 
 func (dockerSwarm) apiURL(address netip.Addr) string { return swarm.ServerURL(address) }

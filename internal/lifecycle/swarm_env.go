@@ -2,6 +2,7 @@ package lifecycle
 
 import (
 	"fmt"
+	"net/netip"
 	"os"
 	"path/filepath"
 	"time"
@@ -64,7 +65,7 @@ func (c *Cluster) dockerClient(dir string) (pki.Pair, error) {
 // DockerEnvNote says what else it takes to use the variables, or is empty.
 func (c *Cluster) DockerEnvNote() string {
 	if c.bastion == nil {
-		return ""
+		return c.otherEndpointsNote("set DOCKER_HOST to", func(_ string, address netip.Addr) string { return swarm.ServerURL(address) })
 	}
 	return fmt.Sprintf("The API is behind the bastion. From outside, run `kcl ssh --config > ssh_config` and "+
 		"`ssh -F ssh_config -N -L %[1]d:127.0.0.1:%[1]d %[2]s`, and set DOCKER_HOST=tcp://127.0.0.1:%[1]d.", swarm.APIPort, c.machines[0].Server)

@@ -65,9 +65,7 @@ type Client struct {
 // New makes no connection yet.
 func New(target Target) *Client {
 	if target.Via == nil {
-		target.Via = func(ctx context.Context, address string) (net.Conn, error) {
-			return (&net.Dialer{}).DialContext(ctx, "tcp", address)
-		}
+		target.Via = Direct
 	}
 	c := &Client{Target: target, sessions: make(chan struct{}, maxSessions)}
 	c.login = c.loginToNode
@@ -212,6 +210,15 @@ func (c *Client) Close() {
 func (c *Client) Connect(ctx context.Context) error {
 	_, _, err := c.connect(ctx)
 	return err
+}
+
+// Connected reports, without waiting, whether there is a connection.
+func (c *Client) Connected() bool {
+	if !c.mu.TryLock() {
+		return false
+	}
+	defer c.mu.Unlock()
+	return c.conn != nil
 }
 
 // Dial opens a TCP connection from the node.

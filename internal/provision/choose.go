@@ -20,8 +20,6 @@ type Chosen struct {
 	Quotas []Quota
 	// NoBalancer says why the project can have no load balancer, if it cannot.
 	NoBalancer string
-	// EndpointWhy explains an endpoint that was not kcl's first choice.
-	EndpointWhy string
 	// Zones are Nova's, or nil if it keeps them to itself.
 	Zones []string
 }
@@ -53,6 +51,7 @@ func (p *Project) Choose(ctx context.Context, file *spec.Resolved, before state.
 		storage   *Storage
 		canSpread bool
 		types     map[string]string
+		octavia   balancing
 	)
 	calls := []func(context.Context) error{into(&canSpread, p.canSpread), func(ctx context.Context) error {
 		c.Quotas = p.Quotas(ctx, c.bootsFromVolumes())
@@ -64,6 +63,12 @@ func (p *Project) Choose(ctx context.Context, file *spec.Resolved, before state.
 	if c.bootsFromVolumes() {
 		calls = append(calls, into(&storage, p.readStorage))
 	}
+	if c.asksOctavia() {
+		calls = append(calls, func(ctx context.Context) error {
+			octavia = p.readBalancing(ctx, c.endpointIsOpen())
+			return ctx.Err()
+		})
+	}
 	if err := together(ctx, calls...); err != nil {
 		return Chosen{}, err
 	}
@@ -72,12 +77,14 @@ func (p *Project) Choose(ctx context.Context, file *spec.Resolved, before state.
 	}
 	c.spread(canSpread)
 	c.serverTypes(types)
-	return c.Chosen, nil
+	c.provider(octavia)
+	err = c.endpoint(octavia)
+	return c.Chosen, err
 }
 
 // choose makes no request.
 func (c *chooser) choose() {
-	c.Choices = c.before
+	c.Choices, c.Zones = c.before, c.stock.zones
 	c.Images, c.Flavors, c.Pools = map[string]state.Image{}, map[string]state.Flavor{}, map[string]state.Pool{}
 	c.network()
 	for _, pool := range c.file.Pools() {
@@ -85,6 +92,7 @@ func (c *chooser) choose() {
 			c.machine(pool)
 		}
 	}
+	c.spreadOverZones()
 	c.pins()
 	c.packageMirror()
 }

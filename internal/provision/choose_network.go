@@ -19,32 +19,35 @@ func (c *chooser) network() {
 	c.entrance()
 	c.checkRanges()
 	if c.file.Flannel.Backend == spec.BackendHostGW {
-		c.checkHostGW()
+		if err := c.needsPairs("host-gw", "use vxlan"); err != nil {
+			c.report("flannel.backend", err)
+		}
 	}
 	if c.Unfiltered && c.file.Access.AllowedCIDRs != nil {
 		c.report("access.allowedCIDRs", refuse("Remove it, or use a network that has port security.", "the nodes' network has no security groups to enforce it"))
 	}
 }
 
-// checkHostGW refuses a network on which one node cannot be the next hop to its pods for another.
-func (c *chooser) checkHostGW() {
-	const field, extensionPairs = "flannel.backend", "allowed-address-pairs"
+// needsPairs refuses a network on which a node cannot answer its neighbours for
+// an address that is not its port's.
+func (c *chooser) needsPairs(what, otherwise string) error {
+	const extensionPairs = "allowed-address-pairs"
 	var borrowed visibleNetwork
 	if c.Existing != nil {
 		borrowed, _ = pick("", c.Existing.ID, c.stock.networks, visibleNetwork.named) // One that has gone fails at its ports.
-		if len(c.Existing.Ranges) > 1 {
-			c.report(field, refuse(fmt.Sprintf("Set network.subnet to one of %v, or use vxlan.", c.Existing.Ranges),
-				"host-gw needs the nodes on one layer 2 segment, and network %q may spread them over %d subnets", c.Existing.Name, len(c.Existing.Ranges)))
-		}
 	}
 	switch {
+	case c.Existing != nil && len(c.Existing.Ranges) > 1:
+		return refuse(fmt.Sprintf("Set network.subnet to one of %v, or %s.", c.Existing.Ranges, otherwise),
+			"%s needs the nodes on one layer 2 segment, and network %q may spread them over %d subnets", what, c.Existing.Name, len(c.Existing.Ranges))
 	case c.Unfiltered:
 	case !c.stock.has(extensionPairs):
-		c.report(field, refuse("Use vxlan.", "host-gw needs allowed address pairs, which this cloud's Neutron lacks"))
+		return refuse("Ask the cloud's operator, or "+otherwise+".", "%s needs allowed address pairs, which this cloud's Neutron lacks", what)
 	case borrowed.ID != "" && borrowed.ProjectID != c.projectID:
-		c.report(field, refuse("Use vxlan, or a network of this project's.",
-			"host-gw needs allowed address pairs, which only a network's owner may set, and network %q is another project's", borrowed.Name))
+		return refuse("Use a network of this project's, or "+otherwise+".",
+			"%s needs allowed address pairs, which only a network's owner may set, and network %q is another project's", what, borrowed.Name)
 	}
+	return nil
 }
 
 // attach settles which networks the nodes are on, and reports whether it found their first.

@@ -4,8 +4,6 @@ import (
 	"context"
 	"slices"
 
-	"github.com/gophercloud/gophercloud/v2/openstack/loadbalancer/v2/providers"
-
 	"example.com/kcl/internal/state"
 )
 
@@ -47,12 +45,8 @@ func (p *Project) Features(ctx context.Context) (Features, error) {
 		f.Problems = append(f.Problems, err.Error())
 	}
 	if p.session.LoadBalancer != nil {
-		all, err := listAll(ctx, providers.List(p.session.LoadBalancer, nil), providers.ExtractProviders)
-		if err != nil {
+		if f.BalancerProviders, err = p.balancerProviders(ctx); err != nil {
 			f.Problems = append(f.Problems, "ask Octavia what it offers: "+err.Error())
-		}
-		for _, provider := range all {
-			f.BalancerProviders = append(f.BalancerProviders, provider.Name)
 		}
 		f.Quotas = append(f.Quotas, p.balancerQuota(ctx))
 	}

@@ -1,14 +1,24 @@
 package provision
 
 import (
+	"cmp"
 	"context"
+	"fmt"
 	"net/netip"
+	"slices"
+	"strings"
 
+	"github.com/gophercloud/gophercloud/v2/openstack/loadbalancer/v2/loadbalancers"
 	"github.com/gophercloud/gophercloud/v2/openstack/networking/v2/extensions/layer3/floatingips"
+	"github.com/gophercloud/gophercloud/v2/openstack/networking/v2/ports"
 
 	"example.com/kcl/internal/cloud"
 	"example.com/kcl/internal/engine"
+	"example.com/kcl/internal/failure"
 )
+
+// nodeInMark follows the mark of a floating IP that is one node's, not the cluster's.
+const nodeInMark = " for node-"
 
 func floatingIPShelf(s *cloud.Session) *shelf[floatingips.FloatingIP] {
 	return &shelf[floatingips.FloatingIP]{
@@ -17,32 +27,102 @@ func floatingIPShelf(s *cloud.Session) *shelf[floatingips.FloatingIP] {
 			return listAll(ctx, floatingips.List(s.Network, floatingips.ListOpts{ProjectID: s.Project.ID}), floatingips.ExtractFloatingIPs)
 		},
 		label: func(f floatingips.FloatingIP) label {
-			return label{id: f.ID, name: f.FloatingIP, owner: ownerOf(f.Description), created: f.CreatedAt, inUse: f.PortID != ""}
+			mark, node, _ := strings.Cut(f.Description, nodeInMark)
+			if node != "" {
+				node = "node-" + node
+			}
+			return label{id: f.ID, name: f.FloatingIP, node: node, owner: ownerOf(mark), created: f.CreatedAt, inUse: f.PortID != ""}
 		},
 		remove: func(ctx context.Context, id string) error { return floatingips.Delete(ctx, s.Network, id).Err },
 	}
 }
 
-// FloatingIP makes the cluster's outside address, on the given port. Neutron
-// refuses that until the port's subnet is routed.
-func (b Builder) FloatingIP(externalID string, port engine.Out[Port], routed ...*engine.Step) engine.Out[netip.Addr] {
-	step := b.networkStep("floating-ip", "Floating IP").After(routed...)
-	thePort := engine.Input(step, port)
+// FloatingIP says where one of the cluster's outside addresses leads.
+type FloatingIP struct {
+	// Node is empty for the cluster's own address.
+	Node       string
+	ExternalID string
+	Port       engine.Out[Port]
+	// MayLeadToEndpoint leaves it on the API's load balancer or shared port, unless that is broken.
+	MayLeadToEndpoint bool
+}
+
+// FloatingIP makes an outside address. Neutron refuses that until the port's subnet is routed.
+func (b Builder) FloatingIP(wanted FloatingIP, routed ...*engine.Step) engine.Out[netip.Addr] {
+	step := b.networkStep(strings.TrimSuffix("floating-ip/"+wanted.Node, "/"), "Floating IP").After(routed...)
+	step.Node = wanted.Node
+	port, description := engine.Input(step, wanted.Port), b.Owner.mark()
+	if wanted.Node != "" {
+		description += " for " + wanted.Node
+	}
 	return engine.Output(step, func(ctx context.Context) (netip.Addr, engine.Verdict, error) {
-		portID := thePort().ID
-		ip, verdict, err := b.floatingIPs.one(ctx, b.Owner, "", func(ctx context.Context) (*floatingips.FloatingIP, error) {
-			opts := floatingips.CreateOpts{Description: b.Owner.mark(), FloatingNetworkID: externalID, PortID: portID}
+		found, err := b.floatingIPsOf(ctx, wanted.Node)
+		if err != nil {
+			return netip.Addr{}, engine.Verdict{}, err
+		}
+		ip, verdict, err := b.floatingIPs.only(found, "for "+cmp.Or(wanted.Node, b.Owner.Name), func(ctx context.Context) (*floatingips.FloatingIP, error) {
+			opts := floatingips.CreateOpts{Description: description, FloatingNetworkID: wanted.ExternalID, PortID: port().ID}
 			return floatingips.Create(ctx, b.session.Network, opts).Extract()
 		})
 		if !verdict.IsDone() {
 			return netip.Addr{}, verdict, err
 		}
-		if ip.PortID != portID {
-			return netip.Addr{}, engine.Change("attach floating IP "+ip.FloatingIP, func(ctx context.Context) error {
-				return b.floatingIPs.record(floatingips.Update(ctx, b.session.Network, ip.ID, floatingips.UpdateOpts{PortID: &portID}).Extract())
-			}), nil
+		placed := ip.PortID == port().ID
+		if !placed && wanted.MayLeadToEndpoint && ip.PortID != "" {
+			if placed, err = b.isEndpoint(ctx, ip.PortID); err != nil {
+				return netip.Addr{}, engine.Verdict{}, err
+			}
+		}
+		if !placed {
+			return netip.Addr{}, engine.Change("attach floating IP "+ip.FloatingIP, b.attach(ip, port().ID)), nil
 		}
 		address, err := netip.ParseAddr(ip.FloatingIP)
 		return address, engine.Done(ip.FloatingIP), err
 	})
+}
+
+func (b Builder) floatingIPsOf(ctx context.Context, node string) ([]floatingips.FloatingIP, error) {
+	return b.floatingIPs.find(ctx, func(f floatingips.FloatingIP) bool {
+		l := b.floatingIPs.label(f)
+		return l.owner == b.Owner && l.node == node
+	})
+}
+
+func (b Builder) attach(ip floatingips.FloatingIP, portID string) func(context.Context) error {
+	return func(ctx context.Context) error {
+		return b.floatingIPs.record(floatingips.Update(ctx, b.session.Network, ip.ID, floatingips.UpdateOpts{PortID: &portID}).Extract())
+	}
+}
+
+func (b Builder) isEndpoint(ctx context.Context, portID string) (bool, error) {
+	shared, err := b.ports.find(ctx, func(p ports.Port) bool {
+		return p.ID == portID && p.Name == b.apiName() && ownerOf(p.Description) == b.Owner
+	})
+	if err != nil || len(shared) > 0 {
+		return true, err
+	}
+	balancers, err := b.balancers.owned(ctx, b.Owner)
+	return slices.ContainsFunc(balancers, func(lb loadbalancers.LoadBalancer) bool {
+		return lb.VipPortID == portID && lb.ProvisioningStatus != balancerError
+	}), err
+}
+
+// MoveFloatingIP checks that the cluster's address leads to a port. Connections
+// do not outlive a move, so moved is called after each try.
+func (b Builder) MoveFloatingIP(port func() Port, moved func()) engine.Check {
+	return func(ctx context.Context) (engine.Verdict, error) {
+		found, err := b.floatingIPsOf(ctx, "")
+		switch {
+		case err != nil:
+			return engine.Verdict{}, err
+		case len(found) != 1:
+			return engine.Verdict{}, failure.New(failure.Failed, "the cluster now has %d floating IPs, not one", len(found)).WithFix("Run the same command again.")
+		case found[0].PortID == port().ID:
+			return engine.Done(found[0].FloatingIP), nil
+		}
+		return engine.Change(fmt.Sprintf("move floating IP %s to %s", found[0].FloatingIP, port().Address), func(ctx context.Context) error {
+			defer moved()
+			return b.attach(found[0], port().ID)(ctx)
+		}), nil
+	}
 }

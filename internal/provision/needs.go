@@ -32,8 +32,20 @@ func (l Layout) networkNeeds(needed map[string]int, made Resources) {
 	// Neutron gives each new group an egress rule for IPv4 and one for IPv6.
 	const egressRules = 2
 	needed[QuotaPorts] = len(l.Cluster.Nodes())*(1+len(l.Choices.Additional)) - made.count(KindPort)
+	addresses := 1
+	switch l.Choices.Endpoint {
+	case spec.EndpointNodes:
+		addresses = l.Cluster.ControlPlane.Count
+	case spec.EndpointKeepalived:
+		needed[QuotaPorts]++
+	case spec.EndpointOctavia:
+		// The port of a load balancer's address has no mark, so it is counted at the start alone.
+		if !made.Has(KindPort) {
+			needed[QuotaPorts]++
+		}
+	}
 	if l.Choices.ExternalNetwork.ID != "" {
-		needed[QuotaFloatingIPs] = 1 - made.count(KindFloatingIP)
+		needed[QuotaFloatingIPs] = addresses - made.count(KindFloatingIP)
 	}
 	if l.Choices.Existing == nil {
 		needed[QuotaNetworks], needed[QuotaSubnets] = 1-made.count(KindNetwork), 1-made.count(KindSubnet)

@@ -1,6 +1,7 @@
 package provision
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 
@@ -11,13 +12,13 @@ import (
 // maxReplacements bounds how often one run replaces something that fails to build.
 const maxReplacements = 2
 
-// replacements is a step's memory of the servers or volumes that failed it.
+// replacements is a step's memory of the servers, volumes or load balancers that failed it.
 type replacements struct {
 	// requested is true once this run has asked for one.
 	requested bool
 	replaced  int
-	// hint comes before the advice.
-	hint string
+	// hint comes before the advice, and advice, if set, is in place of a server's.
+	hint, advice string
 }
 
 // replace removes something that failed before it held any data, so that the
@@ -28,7 +29,7 @@ func (r *replacements) replace(what, fault string, remove func(context.Context) 
 	}
 	if r.replaced == maxReplacements {
 		return engine.Verdict{}, failure.New(failure.Failed, "%s failed to build %d times: %s", what, maxReplacements+1, fault).
-			WithFix("%sMend the cause, or choose another flavor, image or zone. Then run the same command again, which replaces it.", r.hint)
+			WithFix("%s%s", r.hint, cmp.Or(r.advice, "Mend the cause, or choose another flavor, image or zone. Then run the same command again, which replaces it."))
 	}
 	summary := fmt.Sprintf("replace %s (%d of %d), which failed to build: %s", what, r.replaced+1, maxReplacements, fault)
 	return engine.Destroy(summary, func(ctx context.Context) error {

@@ -35,6 +35,8 @@ func deleting(s servers.Server) bool { return s.TaskState == "deleting" }
 type ServerStatus struct {
 	ID     string
 	Status string
+	// Host is the same for two servers of the project only if they share a hypervisor.
+	Host string
 }
 
 // Servers returns the cluster's servers, by node name. One that is being
@@ -47,7 +49,7 @@ func (p *Project) Servers(ctx context.Context, owner Owner) (map[string]ServerSt
 	byNode := map[string]ServerStatus{}
 	for _, s := range found {
 		if !deleting(s) {
-			byNode[s.Metadata[metaNode]] = ServerStatus{ID: s.ID, Status: s.Status}
+			byNode[s.Metadata[metaNode]] = ServerStatus{ID: s.ID, Status: s.Status, Host: s.HostID}
 		}
 	}
 	return byNode, nil

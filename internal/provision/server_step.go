@@ -28,6 +28,9 @@ type Server struct {
 	Volume, Group *engine.Out[string]
 	// ConfigDrive asks for one, which is otherwise the cloud's choice.
 	ConfigDrive bool
+	// Behind names a node whose server must have a host first. Nova spreads only
+	// servers that it does not place at the same moment.
+	Behind string
 	// KnownID is the ID of the server that the node had before, if any.
 	KnownID func() string
 	// Blank is true while the node has never been reached, and so holds no data.
@@ -119,7 +122,20 @@ func (s *serverStep) missing(ctx context.Context) (engine.Verdict, error) {
 		s.ports.expire(pollAge)
 		return engine.Wait("the node's port to be free"), err
 	}
+	if placed, err := s.aheadIsPlaced(ctx); err != nil || !placed {
+		return engine.Wait("Nova to find a host for %s", s.Behind), err
+	}
 	return engine.Change("create server "+s.Node.Server, s.create), nil
+}
+
+func (s *serverStep) aheadIsPlaced(ctx context.Context) (bool, error) {
+	if s.Behind == "" {
+		return true, nil
+	}
+	placed, err := s.servers.find(ctx, func(v servers.Server) bool {
+		return serverOwner(v) == s.Owner && v.Metadata[metaNode] == s.Behind && (v.HostID != "" || v.Status != "BUILD")
+	})
+	return len(placed) > 0, err
 }
 
 func (s *serverStep) judge(server servers.Server) (engine.Verdict, error) {

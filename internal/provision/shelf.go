@@ -162,16 +162,22 @@ func (s *shelf[T]) delete(ctx context.Context, id string) error {
 // one converges on exactly one owned item of that name. An empty name matches
 // any, for the kinds that a cluster has only one of.
 func (s *shelf[T]) one(ctx context.Context, owner Owner, name string, create func(context.Context) (*T, error)) (T, engine.Verdict, error) {
-	var none T
 	found, err := s.find(ctx, func(item T) bool {
 		l := s.label(item)
 		return l.owner == owner && (name == "" || l.name == name)
 	})
+	if err != nil {
+		return *new(T), engine.Verdict{}, err
+	}
+	return s.only(found, cmp.Or(name, "for "+owner.Name), create)
+}
+
+// only converges on exactly one of the items that were found.
+func (s *shelf[T]) only(found []T, name string, create func(context.Context) (*T, error)) (T, engine.Verdict, error) {
+	var none T
 	switch {
-	case err != nil:
-		return none, engine.Verdict{}, err
 	case len(found) == 0:
-		return none, engine.Change("create "+s.kind+" "+cmp.Or(name, "for "+owner.Name), func(ctx context.Context) error {
+		return none, engine.Change("create "+s.kind+" "+name, func(ctx context.Context) error {
 			return s.record(create(ctx))
 		}), nil
 	case len(found) == 1:

@@ -1,6 +1,10 @@
 package state
 
-import "net/netip"
+import (
+	"net/netip"
+
+	"example.com/kcl/internal/spec"
+)
 
 // Choices are the answers that preflight got from the cloud.
 type Choices struct {
@@ -20,6 +24,8 @@ type Choices struct {
 	VolumeZones []string `json:"volumeZones,omitempty"`
 	// Endpoint is a value of api.endpoint. It is empty where the first node is the only way in.
 	Endpoint string `json:"endpoint,omitempty"`
+	// EndpointWhy explains one that was not kcl's first choice.
+	EndpointWhy string `json:"endpointWhy,omitempty"`
 	// BalancerProvider is empty where the project can have no load balancer.
 	BalancerProvider string `json:"balancerProvider,omitempty"`
 	Addons           Addons `json:"addons,omitzero"`
@@ -71,11 +77,19 @@ type Pool struct {
 	Zones []string `json:"zones,omitempty"`
 }
 
-// Address is where the cluster is reached from outside: its floating IP or, if
-// it has none, its first node. It is the zero value until that exists.
+// Address is where the cluster is reached from outside: its floating IP or, if it
+// has none, its virtual IP or its first node. It is the zero value until that exists.
 func (s *Store) Address() netip.Addr {
-	if c := s.Cluster(); c.Choices.ExternalNetwork.ID != "" {
+	switch c := s.Cluster(); {
+	case c.Choices.ExternalNetwork.ID != "":
 		return c.FloatingIP
+	case c.Choices.SharesAddress():
+		return c.VirtualIP
 	}
 	return s.Node("node-0").Address
+}
+
+// SharesAddress reports whether one address leads to any control-plane node that is fit.
+func (c Choices) SharesAddress() bool {
+	return c.Endpoint == spec.EndpointOctavia || c.Endpoint == spec.EndpointKeepalived
 }

@@ -65,10 +65,10 @@ type Host struct {
 
 // ServerRequest describes the certificate of the node's API. A manager's
 // is also good for the cluster's address, once there is one.
-func (h Host) ServerRequest(outside netip.Addr) pki.Request {
+func (h Host) ServerRequest(outside ...string) pki.Request {
 	hosts := []string{h.Address.String(), loopback}
-	if outside.IsValid() && h.ControlPlane {
-		hosts = append(hosts, outside.String())
+	if h.ControlPlane {
+		hosts = append(hosts, outside...)
 	}
 	return pki.Request{Name: h.Server, Hosts: hosts}
 }

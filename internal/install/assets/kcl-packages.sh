@@ -1,7 +1,7 @@
 #!/bin/sh
 # Installs what the image lacks: iptables, which flannel and the portmap plugin
-# run; an NTP client, if the cluster names time servers; and br_netfilter.
-# Its values come from /etc/kcl/host.env.
+# run; an NTP client, if the cluster names time servers; br_netfilter; and
+# keepalived, if the node is to run it. Its values come from /etc/kcl/host.env.
 set -euf
 # shellcheck source=/dev/null
 . /etc/os-release
@@ -28,6 +28,8 @@ by_dnf() {
 		# The image's own repository keeps its signing key, and gets another address.
 		set -- --repo=baseos --setopt=baseos.mirrorlist= \
 			"--setopt=baseos.baseurl=$KCL_PACKAGE_MIRROR/${VERSION_ID%%.*}/BaseOS/$(uname -m)/os/" "$@"
+		[ -z "${KCL_KEEPALIVED_PACKAGE:-}" ] || set -- --repo=appstream --setopt=appstream.mirrorlist= \
+			"--setopt=appstream.baseurl=$KCL_PACKAGE_MIRROR/${VERSION_ID%%.*}/AppStream/$(uname -m)/os/" "$@"
 	fi
 	dnf install -q -y --setopt=install_weak_deps=False "$@"
 }
@@ -54,6 +56,9 @@ fi
 if [ -n "$KCL_MODULES_PACKAGE" ] && ! has_bridge_filter; then
 	# Without a version it would bring a newer kernel, and the modules of that.
 	set -- "$@" "$KCL_MODULES_PACKAGE-$(uname -r)"
+fi
+if [ -n "${KCL_KEEPALIVED_PACKAGE:-}" ] && ! command -v keepalived >/dev/null; then
+	set -- "$@" "$KCL_KEEPALIVED_PACKAGE"
 fi
 [ $# = 0 ] || add "$@"
 

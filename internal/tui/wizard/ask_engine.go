@@ -32,23 +32,29 @@ func (v *interview) withEngine(engine string) lifecycle.Answers {
 	if engine != site.Engine {
 		a.Engine = engine
 	}
-	if engine == spec.EngineKubernetes && site.ControlPlane.Count != 1 {
-		a.ControlPlane.Count = 1
+	if engine == spec.EngineSwarm && site.ControlPlane.Count > 3 {
+		a.ControlPlane.Count = 3
 	}
 	return a
 }
 
-func (v *interview) askManagers(ctx context.Context) error {
-	if !v.swarm() {
-		return errSkip
-	}
-	answer, err := v.ask(ctx, question{
-		title: "How many managers?", help: "They hold the swarm's state.",
+func (v *interview) askControlPlane(ctx context.Context) error {
+	q := question{
+		title: "How many control-plane nodes?", help: "They hold the cluster's state, and serve its API.",
 		standard: strconv.Itoa(cmp.Or(v.answers.ControlPlane.Count, v.offer.Defaults.ControlPlane.Count)),
-		choices:  []choice{action("1", "One"), action("3", "Three: the swarm outlives the loss of one")},
-	})
-	if err == nil {
-		v.answers.ControlPlane.Count, _ = strconv.Atoi(answer) // It is one of the choices.
+		choices:  []choice{action("1", "One"), action("3", "Three: the cluster outlives the loss of one"), action("5", "Five: it outlives the loss of two")},
 	}
-	return err
+	if v.swarm() {
+		q.title, q.help, q.choices = "How many managers?", "They hold the swarm's state.", q.choices[:2]
+	}
+	answer, err := v.ask(ctx, q)
+	if err != nil {
+		return err
+	}
+	// Only what differs from the site's defaults is written.
+	count, _ := strconv.Atoi(answer) // It is one of the choices.
+	if v.answers.ControlPlane.Count = count; count == v.offer.Defaults.ControlPlane.Count {
+		v.answers.ControlPlane.Count = 0
+	}
+	return nil
 }

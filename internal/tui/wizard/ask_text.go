@@ -39,7 +39,7 @@ func (v *interview) freeName() string {
 
 func (v *interview) askWorkers(ctx context.Context) error {
 	q := question{
-		title: "How many workers?", help: "They come on top of one control-plane node.",
+		title: "How many workers?", help: "They come on top of the control plane.",
 		standard: strconv.Itoa(v.standardWorkers()), check: v.checkWorkers,
 	}
 	if v.swarm() {

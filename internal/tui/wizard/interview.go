@@ -43,7 +43,7 @@ func (v *interview) steps() []step {
 		{"image", v.askImage},
 		{"image", v.askOS},
 		{"flavor", v.askFlavor},
-		{"workers", v.askManagers},
+		{"workers", v.askControlPlane},
 		{"workers", v.askWorkers},
 		{"network", v.askNetwork},
 		{"access", v.askAccess},

@@ -1,0 +1,95 @@
+package provision
+
+import (
+	"context"
+	"net/netip"
+	"strings"
+	"time"
+
+	"github.com/gophercloud/gophercloud/v2/openstack/loadbalancer/v2/loadbalancers"
+
+	"example.com/kcl/internal/engine"
+)
+
+// balancerTimeout allows for an amphora, which is a server that boots.
+const balancerTimeout = 25 * time.Minute
+
+// Balancer describes the load balancer in front of the control plane.
+type Balancer struct {
+	Provider string
+	// Members are the control plane's ports. The balancer's address is in the first one's subnet.
+	Members   []engine.Out[Port]
+	Listeners []Listener
+	// Allowed is nil to let everyone in.
+	Allowed []netip.Prefix
+}
+
+// Listener passes one TCP port on to the same port of the members.
+type Listener struct {
+	Name string
+	Port int
+	// HealthPath, if set, answers 200 by HTTPS on a member that is fit.
+	HealthPath string
+}
+
+// balancerStep builds a load balancer one call at a time, which every provider
+// can do, and so mends one that has lost a part.
+type balancerStep struct {
+	Builder
+	Balancer
+	replacements
+	members []func() Port
+}
+
+// Balancer makes the API's load balancer, and gives the port of its address.
+func (b Builder) Balancer(wanted Balancer) engine.Out[Port] {
+	step := b.networkStep("load-balancer", "Load balancer")
+	step.Timeout = balancerTimeout
+	step.Fix = "See `openstack loadbalancer status show " + b.apiName() + "`, then run the same command again. " +
+		"If Octavia does not work on this cloud, delete the cluster and set api.endpoint to keepalived."
+	s := &balancerStep{Builder: b, Balancer: wanted}
+	s.advice = "Octavia tells only the cloud's operator why. The same command replaces it. To do without it, delete the cluster and set api.endpoint to keepalived."
+	for _, port := range wanted.Members {
+		s.members = append(s.members, engine.Input(step, port))
+	}
+	return engine.Output(step, s.check)
+}
+
+func (s *balancerStep) check(ctx context.Context) (Port, engine.Verdict, error) {
+	s.balancers.expire(pollAge)
+	found, err := s.balancers.owned(ctx, s.Owner)
+	if err != nil {
+		return Port{}, engine.Verdict{}, err
+	}
+	// Octavia takes no change while one is under way, nor a twin's removal.
+	for _, lb := range found {
+		if lb.ProvisioningStatus != balancerActive && lb.ProvisioningStatus != balancerError {
+			return Port{}, engine.Wait("Octavia (%s)", strings.ToLower(strings.ReplaceAll(lb.ProvisioningStatus, "_", " "))), nil
+		}
+	}
+	lb, verdict, err := s.balancers.only(found, s.apiName(), s.create)
+	switch {
+	case !verdict.IsDone():
+		return Port{}, verdict, err
+	case lb.ProvisioningStatus == balancerError:
+		verdict, err := s.replace("load balancer "+lb.Name, "it is in ERROR", func(ctx context.Context) error { return s.balancers.discard(ctx, lb.ID) })
+		return Port{}, verdict, err
+	}
+	if verdict, err := s.checkListeners(ctx, lb); !verdict.IsDone() {
+		return Port{}, verdict, err
+	}
+	address, err := netip.ParseAddr(lb.VipAddress)
+	return Port{ID: lb.VipPortID, Address: address, SubnetID: lb.VipSubnetID}, engine.Done(lb.VipAddress), err
+}
+
+func (s *balancerStep) create(ctx context.Context) (*loadbalancers.LoadBalancer, error) {
+	s.requested = true
+	return loadbalancers.Create(ctx, s.session.LoadBalancer, loadbalancers.CreateOpts{
+		Name: s.apiName(), Description: s.Owner.mark(), Provider: s.Provider, VipSubnetID: s.members[0]().SubnetID,
+	}).Extract()
+}
+
+// change makes a call after which the load balancer is pending.
+func (s *balancerStep) change(summary string, call func(context.Context) error) engine.Verdict {
+	return engine.Change(summary, func(ctx context.Context) error { return s.balancers.record(nil, call(ctx)) })
+}

@@ -1,0 +1,129 @@
+package provision
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/gophercloud/gophercloud/v2/openstack/loadbalancer/v2/listeners"
+	"github.com/gophercloud/gophercloud/v2/openstack/loadbalancer/v2/loadbalancers"
+	"github.com/gophercloud/gophercloud/v2/openstack/loadbalancer/v2/monitors"
+	"github.com/gophercloud/gophercloud/v2/openstack/loadbalancer/v2/pools"
+
+	"example.com/kcl/internal/cloud"
+	"example.com/kcl/internal/engine"
+)
+
+const (
+	// idleMillis is in place of Octavia's 50 seconds, which would end a quiet `kubectl logs -f` or shell.
+	idleMillis    = int(24 * time.Hour / time.Millisecond)
+	connectMillis = 2000
+)
+
+func (s *balancerStep) checkListeners(ctx context.Context, lb loadbalancers.LoadBalancer) (engine.Verdict, error) {
+	client := s.session.LoadBalancer
+	all, err := listAll(ctx, listeners.List(client, listeners.ListOpts{LoadbalancerID: lb.ID}), listeners.ExtractListeners)
+	if err != nil {
+		return engine.Verdict{}, err
+	}
+	for _, wanted := range s.Listeners {
+		at := slices.IndexFunc(all, func(l listeners.Listener) bool {
+			return l.ProtocolPort == wanted.Port && len(l.Loadbalancers) > 0 && l.Loadbalancers[0].ID == lb.ID
+		})
+		if at < 0 {
+			return s.change("add a listener for "+wanted.Name, func(ctx context.Context) error {
+				return listeners.Create(ctx, client, s.listener(lb, wanted)).Err
+			}), nil
+		}
+		if verdict, err := s.checkListener(ctx, all[at], wanted); !verdict.IsDone() {
+			return verdict, err
+		}
+	}
+	return engine.Done(""), nil
+}
+
+func (s *balancerStep) listener(lb loadbalancers.LoadBalancer, wanted Listener) listeners.CreateOpts {
+	opts := listeners.CreateOpts{Name: s.partName(wanted), LoadbalancerID: lb.ID, Protocol: listeners.ProtocolTCP, ProtocolPort: wanted.Port}
+	if s.Provider != ProviderOVN {
+		opts.TimeoutClientData, opts.TimeoutMemberData, opts.TimeoutMemberConnect = new(idleMillis), new(idleMillis), new(connectMillis)
+		opts.AllowedCIDRs = s.allowed()
+	}
+	return opts
+}
+
+func (s *balancerStep) partName(l Listener) string { return fmt.Sprintf("%s-%d", s.apiName(), l.Port) }
+
+// allowed is empty on OVN, where the members' security groups see the client.
+func (s *balancerStep) allowed() []string {
+	ranges := []string{}
+	for _, from := range s.Allowed {
+		if s.Provider != ProviderOVN {
+			ranges = append(ranges, from.String())
+		}
+	}
+	return sortedSet(ranges)
+}
+
+func sortedSet(items []string) []string {
+	slices.Sort(items)
+	return slices.Compact(items)
+}
+
+func (s *balancerStep) checkListener(ctx context.Context, have listeners.Listener, wanted Listener) (engine.Verdict, error) {
+	client := s.session.LoadBalancer
+	if allowed := s.allowed(); !slices.Equal(sortedSet(have.AllowedCIDRs), allowed) {
+		return s.change("set who may reach "+wanted.Name+" by the load balancer", func(ctx context.Context) error {
+			return listeners.Update(ctx, client, have.ID, listeners.UpdateOpts{AllowedCIDRs: &allowed}).Err
+		}), nil
+	}
+	if have.DefaultPoolID == "" {
+		opts := pools.CreateOpts{Name: s.partName(wanted), ListenerID: have.ID, Protocol: pools.ProtocolTCP, LBMethod: pools.LBMethodRoundRobin}
+		if s.Provider == ProviderOVN {
+			opts.LBMethod = pools.LBMethodSourceIpPort
+		}
+		return s.change("add a pool for "+wanted.Name, func(ctx context.Context) error { return pools.Create(ctx, client, opts).Err }), nil
+	}
+	if verdict, err := s.checkMembers(ctx, have.DefaultPoolID, wanted); !verdict.IsDone() {
+		return verdict, err
+	}
+	pool, err := pools.Get(ctx, client, have.DefaultPoolID).Extract()
+	if err != nil {
+		return engine.Verdict{}, cloud.Explain(err)
+	}
+	if pool.MonitorID == "" {
+		return s.change("add a health monitor for "+wanted.Name, func(ctx context.Context) error {
+			return monitors.Create(ctx, client, s.monitor(pool.ID, wanted)).Err
+		}), nil
+	}
+	return engine.Done(""), nil
+}
+
+func (s *balancerStep) checkMembers(ctx context.Context, poolID string, l Listener) (engine.Verdict, error) {
+	members, err := listAll(ctx, pools.ListMembers(s.session.LoadBalancer, poolID, nil), pools.ExtractMembers)
+	if err != nil {
+		return engine.Verdict{}, err
+	}
+	var wanted []pools.BatchUpdateMemberOpts
+	same := len(members) == len(s.members)
+	for _, port := range s.members {
+		address := port().Address.String()
+		wanted = append(wanted, pools.BatchUpdateMemberOpts{Address: address, ProtocolPort: l.Port, SubnetID: new(port().SubnetID)})
+		same = same && slices.ContainsFunc(members, func(m pools.Member) bool { return m.Address == address && m.ProtocolPort == l.Port })
+	}
+	if same {
+		return engine.Done(""), nil
+	}
+	return s.change("put the control plane in the pool for "+l.Name, func(ctx context.Context) error {
+		return pools.BatchUpdateMembers(ctx, s.session.LoadBalancer, poolID, wanted).Err
+	}), nil
+}
+
+// monitor takes a dead member out within 13 seconds.
+func (s *balancerStep) monitor(poolID string, l Listener) monitors.CreateOpts {
+	opts := monitors.CreateOpts{Name: s.partName(l), PoolID: poolID, Type: monitors.TypeTCP, Delay: 5, Timeout: 3, MaxRetries: 1, MaxRetriesDown: 2}
+	if l.HealthPath != "" && s.Provider != ProviderOVN {
+		opts.Type, opts.URLPath, opts.ExpectedCodes = monitors.TypeHTTPS, l.HealthPath, "200"
+	}
+	return opts
+}

@@ -1,0 +1,163 @@
+package provision
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+
+	"github.com/gophercloud/gophercloud/v2/openstack/loadbalancer/v2/providers"
+
+	"example.com/kcl/internal/distro"
+	"example.com/kcl/internal/spec"
+)
+
+// ProviderOVN balances packets, not connections, so members see the client's own address.
+const ProviderOVN = "ovn"
+
+// balancing is what Octavia says.
+type balancing struct {
+	providers []string
+	// lack says why there are none, and trouble is set if that may pass.
+	lack    string
+	trouble error
+	quota   Quota
+}
+
+func (p *Project) balancerProviders(ctx context.Context) (names []string, err error) {
+	ctx, cancel := context.WithTimeout(ctx, quotaTimeout)
+	defer cancel()
+	all, err := listAll(ctx, providers.List(p.session.LoadBalancer, nil), providers.ExtractProviders)
+	for _, provider := range all {
+		names = append(names, provider.Name)
+	}
+	return names, err
+}
+
+func (p *Project) readBalancing(ctx context.Context, withQuota bool) (b balancing) {
+	if p.session.LoadBalancer == nil {
+		return balancing{lack: "this region has no Octavia"}
+	}
+	var err error
+	switch b.providers, err = p.balancerProviders(ctx); {
+	case withheld(err):
+		b.lack = "Octavia refuses this login, which may lack the role load-balancer_member"
+	case err != nil:
+		b.trouble = fmt.Errorf("ask Octavia what it offers: %w", err)
+		b.lack = "Octavia does not answer"
+	case len(b.providers) == 0:
+		b.lack = "Octavia has no provider"
+	case withQuota:
+		b.quota = p.balancerQuota(ctx)
+	}
+	return b
+}
+
+// wantedEndpoint is empty for a control plane that needs none.
+func (c *chooser) wantedEndpoint() string {
+	wanted := cmp.Or(c.file.API.Endpoint, spec.EndpointAuto)
+	if c.file.ControlPlane.Count == 1 && (wanted == spec.EndpointAuto || wanted == spec.EndpointNodes) {
+		return ""
+	}
+	return wanted
+}
+
+// endpointIsOpen is true while the endpoint may still become a load balancer.
+func (c *chooser) endpointIsOpen() bool {
+	return !c.made.Has(KindPort) && slices.Contains([]string{spec.EndpointAuto, spec.EndpointOctavia}, c.wantedEndpoint())
+}
+
+// asksOctavia spares a cluster that cannot use it from its trouble.
+func (c *chooser) asksOctavia() bool {
+	addons := c.file.Addons
+	mayServe := !c.file.Swarm() && c.file.Identity.Mode != spec.IdentityNone && (addons.CloudController == nil || *addons.CloudController || addons.Ingress == "octavia")
+	chosen := c.BalancerProvider != "" && slices.Contains([]string{"", c.BalancerProvider}, c.file.LoadBalancer.Provider)
+	return c.endpointIsOpen() || mayServe && !chosen
+}
+
+func (c *chooser) provider(b balancing) {
+	const field = "loadBalancer.provider"
+	wanted := c.file.LoadBalancer.Provider
+	switch {
+	case c.made.Has(KindPort) && c.Endpoint == spec.EndpointOctavia:
+		if wanted != "" && wanted != c.BalancerProvider {
+			c.report(field, refuse("Put the value back.", "the API's load balancer is of the provider %s", c.BalancerProvider))
+		}
+	case !c.asksOctavia():
+		if c.BalancerProvider == "" {
+			c.NoBalancer = "the cluster uses none"
+		}
+	case b.lack != "":
+		if c.BalancerProvider, c.NoBalancer = "", b.lack; b.trouble != nil {
+			c.warn(field, refuse("When it is back, run the same command again.", "Services get no load balancers for now: %w", b.trouble))
+		}
+	case wanted != "" && !slices.Contains(b.providers, wanted):
+		c.report(field, refuse(spec.Suggest(wanted, b.providers), "Octavia has no provider %q", wanted))
+	default:
+		// Only amphora can check the API's health, guard a listener and serve an Ingress.
+		liked := []string{wanted, "amphora", "amphorav2", "octavia", ProviderOVN, b.providers[0]}
+		c.BalancerProvider = liked[slices.IndexFunc(liked, func(name string) bool { return slices.Contains(b.providers, name) })]
+	}
+}
+
+// endpoint settles how users reach the control plane. Its error is for an
+// Octavia that is down, which must not decide that for good.
+func (c *chooser) endpoint(b balancing) error {
+	const field = "api.endpoint"
+	wanted := c.wantedEndpoint()
+	if c.made.Has(KindPort) {
+		if wanted != spec.EndpointAuto && wanted != "" && wanted != c.Endpoint {
+			c.report(field, refuse("Put the value back, or delete the cluster and create it again.", "the cluster was made with another endpoint"))
+		}
+		return nil
+	}
+	if c.endpointIsOpen() && b.trouble != nil {
+		return fmt.Errorf("%w; to do without it, set api.endpoint to keepalived", b.trouble)
+	}
+	noBalancer, noVRRP := c.NoBalancer, c.withoutVRRP()
+	if b.quota.Needed = 1; b.quota.Short() {
+		noBalancer = "the quota leaves no load balancer"
+	}
+	switch c.Endpoint, c.EndpointWhy = wanted, ""; {
+	case wanted == spec.EndpointOctavia && noBalancer != "":
+		c.report(field, refuse("Remove it, and kcl will find another way.", "%s", noBalancer))
+	case wanted == spec.EndpointKeepalived && noVRRP != "":
+		c.report(field, refuse("Remove it, and kcl will find another way.", "%s", noVRRP))
+	case wanted != spec.EndpointAuto:
+	case noBalancer == "":
+		c.Endpoint = spec.EndpointOctavia
+	case noVRRP == "":
+		c.Endpoint, c.EndpointWhy = spec.EndpointKeepalived, noBalancer
+	default:
+		c.Endpoint, c.EndpointWhy = spec.EndpointNodes, noBalancer+", and "+noVRRP
+	}
+	return nil
+}
+
+// withoutVRRP says why no address can move between control-plane nodes, or is empty.
+func (c *chooser) withoutVRRP() string {
+	pool := c.file.Pools()[0]
+	if os, err := distro.Lookup(cmp.Or(pool.OS, c.Images[pool.Image].OS)); err == nil && os.Packages.Manager == "" {
+		return os.Name + " cannot install keepalived"
+	}
+	if err := c.needsPairs("keepalived", ""); err != nil {
+		return err.Error()
+	}
+	return ""
+}
+
+// spreadOverZones gives each zone a part of a control plane whose file names none.
+func (c *chooser) spreadOverZones() {
+	pool := c.file.Pools()[0]
+	chosen, known := c.Pools[pool.Name]
+	switch chosen.Zones = nil; {
+	case !known:
+		return
+	case len(pool.Zones) > 0:
+	case c.made.Has(KindServer, KindVolume):
+		chosen.Zones = c.before.Pools[pool.Name].Zones
+	case pool.Count > 1 && len(c.stock.zones) > 1 && pool.BootVolume.Zone == "" && !pool.BareMetal():
+		chosen.Zones = slices.Sorted(slices.Values(c.stock.zones))[:min(pool.Count, len(c.stock.zones))]
+	}
+	c.Pools[pool.Name] = chosen
+}

@@ -1,0 +1,190 @@
+//go:build linux && e2e
+
+package e2e
+
+import (
+	"bufio"
+	"fmt"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/gophercloud/gophercloud/v2/openstack/compute/v2/servers"
+)
+
+const (
+	threeAndOne = "workers: [{name: default, count: 1}]\naccess: {allowedCIDRs: [203.0.113.1/32]}\ncontrolPlane:\n  count: 3\n"
+	// failoverLimit is what the manual promises.
+	failoverLimit = 30 * time.Second
+	worker        = 3
+
+	audited = `  files:
+    - {path: /etc/audit.yaml, content: "{apiVersion: audit.k8s.io/v1, kind: Policy, rules: [{level: Metadata, users: [kcl-admin]}]}"}
+api:
+  extraSANs: [api.example.org]
+  extraArgs: {audit-policy-file: /etc/audit.yaml, audit-log-path: /var/log/kubernetes/audit.log}
+`
+)
+
+func TestControlPlaneBehindOctavia(t *testing.T) {
+	c := createHighlyAvailable(t, "a load balancer (amphora)", audited)
+	scenario[*cluster]{
+		{"the API server has the file's names and arguments", (*cluster).apiIsAudited},
+		{"a quiet stream of logs outlasts Octavia's usual timeout", (*cluster).quietStreamLasts},
+		{"any one node may die", (*cluster).anyOneMayDie},
+		{"a second create changes nothing", (*cluster).staysAsItIs},
+		{"delete leaves the project as it was", (*cluster).deleteLeavesTheProjectAsItWas},
+	}.play(t, c)
+}
+
+func TestControlPlaneWithoutOctavia(t *testing.T) {
+	c := createHighlyAvailable(t, "keepalived moves between control-plane nodes, as this region has no Octavia", "", "--profile", "no-octavia")
+	scenario[*cluster]{
+		{"the address leaves a node whose API server is down", (*cluster).addressFollowsTheAPI},
+		{"any one node may die", (*cluster).anyOneMayDie},
+		{"a second create changes nothing", (*cluster).staysAsItIs},
+		{"delete leaves the project as it was", (*cluster).deleteLeavesTheProjectAsItWas},
+	}.play(t, c)
+}
+
+func createHighlyAvailable(t *testing.T, planned, file string, flags ...string) *cluster {
+	t.Helper()
+	c := newCluster(t, startLab(t, flags...), "ha", 4, threeAndOne+file)
+	c.create(t).is(t, 0, planned, "on 3 hosts", "pod-network: ok", "Cluster ha is ready.")
+	c.openSSH(t)
+	c.openKubectl(t)
+	c.nodesAreReadyWithTheirServersIDs(t)
+	c.kubectl(t, "get", "nodes", "-l", "node-role.kubernetes.io/control-plane", "-o", "name").mustPrint(t, "node/ha-node-0\nnode/ha-node-1\nnode/ha-node-2")
+	return c
+}
+
+func (c *cluster) apiIsAudited(t *testing.T) {
+	for node := range 3 {
+		c.kubectl(t, "--tls-server-name", "api.example.org", "get", "--raw", "/readyz").mustPrint(t, "ok")
+		c.ssh(t, node, "test -e /var/log/kubernetes/audit.log").ok(t)
+	}
+	c.kubectl(t, "--tls-server-name", "other.example.org", "get", "--raw", "/readyz").is(t, 1, "certificate")
+	eventually(t, failoverLimit, func() string {
+		c.kubectl(t, "get", "namespace", "default").ok(t)
+		return c.ssh(t, 0, `grep -om1 '"username":"kcl-admin"' /var/log/kubernetes/audit.log`).prints(`"username":"kcl-admin"`)
+	})
+}
+
+// quietStreamLasts speaks HTTP/1.1, since HTTP/2 would fill the silence with pings.
+func (c *cluster) quietStreamLasts(t *testing.T) {
+	var file struct {
+		Components struct{ Verify struct{ Image string } }
+	}
+	c.kcl(t, "validate", "-f", "spec.yaml", "-o", "json").decode(t, &file)
+	c.kubectl(t, "run", "quiet", "--image", file.Components.Verify.Image, "--restart", "Never",
+		"--command", "--", "sh", "-c", "echo first; until [ -e /tmp/go ]; do sleep 1; done; echo second").ok(t)
+	c.kubectl(t, "wait", "--for", "condition=Ready", "pod/quiet", "--timeout", "2m").ok(t)
+	follower := c.command(t.Context(), "env", "DISABLE_HTTP2=1", "timeout", "3m", "./kubectl", "--kubeconfig", "kubeconfig", "--cache-dir", "kube-cache", "logs", "-f", "quiet")
+	lines := bufio.NewScanner(must(follower.StdoutPipe()))
+	if err := follower.Start(); err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(func() { _ = follower.Wait() }) // Its lines are what counts.
+	if !lines.Scan() || lines.Text() != "first" {
+		t.Fatalf("the first line is %q", lines.Text())
+	}
+	time.Sleep(55 * time.Second)
+	c.kubectl(t, "exec", "quiet", "--", "touch", "/tmp/go").ok(t)
+	if !lines.Scan() || lines.Text() != "second" {
+		t.Errorf("after the silence came %q", lines.Text())
+	}
+}
+
+func (c *cluster) addressFollowsTheAPI(t *testing.T) {
+	holder := func() result { return c.run(t, "", "ssh", "-F", "ssh_config", c.name+"-control-plane", "hostname") }
+	name := holder().ok(t)
+	node := int(name[len(name)-1] - '0')
+	c.ssh(t, node, "pkill -STOP -x kube-apiserver").ok(t)
+	eventually(t, failoverLimit, c.apiAnswers(t))
+	moved := holder().ok(t)
+	if moved == name {
+		t.Errorf("%s still holds the address", name)
+	}
+	c.ssh(t, node, "pkill -CONT -x kube-apiserver").ok(t)
+	eventually(t, time.Minute, func() string { return c.ssh(t, node, "curl -fsk -m 2 https://127.0.0.1:6443/readyz").prints("ok") })
+}
+
+func (c *cluster) apiAnswers(t *testing.T, flags ...string) func() string {
+	return func() string {
+		return c.kubectl(t, append(flags, "--request-timeout", "2s", "get", "--raw", "/readyz")...).prints("ok")
+	}
+}
+
+func (c *cluster) anyOneMayDie(t *testing.T) {
+	for node := range 3 {
+		c.survives(t, node)
+	}
+}
+
+// survives cuts a control-plane node's power, and gives it back. The flags are kubectl's meanwhile.
+func (c *cluster) survives(t *testing.T, dead int, flags ...string) {
+	t.Helper()
+	const readySince = `jsonpath={.status.conditions[?(@.type=="Ready")]['status','lastTransitionTime']}`
+	before := c.kubectl(t, "get", "node", c.server(worker), "-o", readySince).ok(t)
+	id := c.serverID(t, dead)
+	if err := servers.Stop(t.Context(), c.compute, id).Err; err != nil {
+		t.Fatal(err)
+	}
+	eventually(t, time.Minute, func() string {
+		return strings.TrimPrefix(must(servers.Get(t.Context(), c.compute, id).Extract()).Status, "SHUTOFF")
+	})
+	died := time.Now()
+
+	// Several answers in a row, since a load balancer may pick a living node by chance.
+	inARow := 0
+	eventually(t, failoverLimit, func() string {
+		if problem := c.apiAnswers(t, flags...)(); problem != "" {
+			inARow = 0
+			return problem
+		}
+		inARow++
+		return strings.TrimPrefix(fmt.Sprint(inARow, " answers in a row"), "4 answers in a row")
+	})
+	t.Logf("With node-%d dead, the API had answered four times after %s.", dead, time.Since(died).Round(time.Second))
+	for _, alive := range []int{(dead + 1) % 3, worker} {
+		c.kcl(t, "logs", fmt.Sprint("node-", alive), "-u", "flanneld", "-n", "1").is(t, 0, "flanneld")
+	}
+	// A node is marked NotReady 50 seconds after it last renewed its lease, which it does every 10.
+	eventually(t, 40*time.Second-time.Since(died), func() string {
+		r := c.kubectl(t, append(flags, "--request-timeout", "2s", "-n", "kube-node-lease", "get", "lease", c.server(worker), "-o", "jsonpath={.spec.renewTime}")...)
+		if renewed, err := time.Parse(time.RFC3339, r.stdout); err != nil || !renewed.After(died) {
+			return "the worker to renew its lease: " + r.String()
+		}
+		return ""
+	})
+	if dead == 0 {
+		c.kcl(t, "status").is(t, 0, "not healthy", "SHUTOFF", "Ready")
+		c.kcl(t, "doctor").is(t, 1, "server ha-node-0 is stopped", "1 finding")
+	}
+
+	if err := servers.Start(t.Context(), c.compute, id).Err; err != nil {
+		t.Fatal(err)
+	}
+	c.rejoins(t, dead)
+	c.kubectl(t, "get", "node", c.server(worker), "-o", readySince).mustPrint(t, before)
+}
+
+func (c *cluster) rejoins(t *testing.T, node int) {
+	t.Helper()
+	var boot string
+	eventually(t, 3*time.Minute, func() string {
+		r := c.ssh(t, node, "curl -fsk -m 2 -o /dev/null https://127.0.0.1:6443/readyz; cat /proc/sys/kernel/random/boot_id")
+		if boot = strings.TrimSpace(r.stdout); r.exit != 0 {
+			return "its API server and etcd member: " + r.String()
+		}
+		return c.kubectl(t, "get", "node", c.server(node), "-o",
+			`jsonpath={.status.nodeInfo.bootID} {.status.conditions[?(@.type=="Ready")].status}`).prints(boot + " True")
+	})
+}
+
+func (c *cluster) staysAsItIs(t *testing.T) {
+	if changes := c.create(t, "-o", "json").changes(t); len(changes) > 0 {
+		t.Errorf("it made the changes %q", changes)
+	}
+	c.kcl(t, "doctor").ok(t)
+}
