@@ -85,7 +85,7 @@ func (a *app) rootCommand() *cobra.Command {
 	flags.BoolVar(&a.debug, "debug", false, "log each request and node command, without their content")
 	flags.BoolVar(&a.plain, "plain", false, "write lines, not full screens, also on a terminal")
 	root.AddCommand(
-		a.createCommand(), a.deleteCommand(), a.listCommand(), a.statusCommand(), a.logsCommand(), a.sshCommand(),
+		a.createCommand(), a.deleteCommand(), a.unprotectCommand(), a.listCommand(), a.statusCommand(), a.logsCommand(), a.sshCommand(),
 		a.kubeconfigCommand(), a.dockerEnvCommand(), a.validateCommand(), a.renderCommand(), a.versionCommand(), a.sandboxCommand(),
 		a.doctorCommand(), a.bundleCommand(), a.flannelCommand(), a.imageCommand(), a.mirrorCommand(), a.cloudCommand(),
 	)

@@ -3,7 +3,6 @@ package lifecycle
 import (
 	"cmp"
 	"context"
-	"fmt"
 	"maps"
 	"slices"
 	"strings"
@@ -20,11 +19,32 @@ type DeleteOptions struct {
 	// ID picks one of several clusters that have the name.
 	ID     string
 	DryRun bool
+	// DeleteVolumes also removes the data that the CSI driver stored.
+	DeleteVolumes bool
 }
 
 // Delete plans removing what the cloud shows to be the named cluster's. It needs
 // no state; if there is some, it is archived once everything is gone.
-func Delete(ctx context.Context, env Env, name string, opts DeleteOptions) (_ *Operation, err error) {
+func Delete(ctx context.Context, env Env, name string, opts DeleteOptions) (*Operation, error) {
+	return byMarks(ctx, env, "delete", name, opts.DryRun, func(d *deletion) error {
+		d.reach.DeleteData = opts.DeleteVolumes
+		found, err := d.survey(ctx, opts.ID)
+		if err != nil {
+			return err
+		}
+		if err := d.identify(found, opts.ID); err != nil {
+			return err
+		}
+		if d.noteKept(found); d.owner.ID == "" {
+			return nil
+		}
+		d.Plan.Removes = found[d.owner.ID]
+		return d.plan(ctx)
+	})
+}
+
+// byMarks begins an operation that finds its cluster in the cloud, with or without state.
+func byMarks(ctx context.Context, env Env, operation, name string, dryRun bool, plan func(*deletion) error) (_ *Operation, err error) {
 	if !spec.ValidName(name) {
 		return nil, failure.New(failure.BadInput, "%q cannot be a cluster's name", name).WithFix("See `kcl list`.")
 	}
@@ -36,7 +56,7 @@ func Delete(ctx context.Context, env Env, name string, opts DeleteOptions) (_ *O
 	if err != nil {
 		return nil, err
 	}
-	d := &deletion{Operation: &Operation{Plan: Plan{Operation: "delete", Cluster: name}, graph: &engine.Graph{}, env: env}}
+	d := &deletion{Operation: &Operation{Plan: Plan{Operation: operation, Cluster: name}, graph: &engine.Graph{}, env: env}, known: known}
 	defer func() {
 		if err != nil {
 			d.Close()
@@ -45,37 +65,39 @@ func Delete(ctx context.Context, env Env, name string, opts DeleteOptions) (_ *O
 	if d.site, err = env.connect(ctx, config, entry); err != nil {
 		return nil, err
 	}
-	if err := d.lock(env.Home, d.site.binding, opts.DryRun); err != nil {
+	if err := d.lock(env.Home, d.site.binding, dryRun); err != nil {
 		return nil, err
 	}
 	d.fact("Cloud", d.site.binding.String())
-	if err := d.identify(ctx, known, opts.ID); err != nil || d.owner.ID == "" {
-		return d.Operation, err
+	if d.store, err = env.Home.Open(name, d.site.binding); err != nil {
+		return nil, err
 	}
-	return d.Operation, d.plan(ctx)
+	return d.Operation, plan(d)
 }
 
 type deletion struct {
 	*Operation
-	site  *site
+	site *site
+	// known are the states of that name, on any cloud.
+	known []*state.Store
 	owner provision.Owner
-	// scope leaves out the services that need not be asked, or may not be.
-	scope provision.Scope
+	// reach leaves out the services that need not be asked, or may not be.
+	reach provision.Reach
+	// holdings are those of every cluster of that name, by ID.
+	holdings map[string]provision.Holdings
+}
+
+// stateIsMeant reports whether the cluster meant is the one whose state is here.
+func (d *deletion) stateIsMeant(id string) bool {
+	return d.store != nil && (id == "" || id == d.store.Cluster().ID)
 }
 
 // identify settles which cluster is meant. It leaves the ID empty if there is none.
-func (d *deletion) identify(ctx context.Context, known []*state.Store, id string) (err error) {
-	name := d.Plan.Cluster
-	if d.store, err = d.env.Home.Open(name, d.site.binding); err != nil {
-		return err
-	}
-	found, err := d.survey(ctx, name, id)
-	if err != nil {
-		return err
-	}
+func (d *deletion) identify(found map[string]provision.Resources, id string) error {
+	name, known := d.Plan.Cluster, d.known
 	ids := slices.Sorted(maps.Keys(found))
 	switch {
-	case d.store != nil && (id == "" || id == d.store.Cluster().ID):
+	case d.stateIsMeant(id):
 		id = d.store.Cluster().ID
 	case found[id] != nil:
 		d.store = nil
@@ -94,49 +116,14 @@ func (d *deletion) identify(ctx context.Context, known []*state.Store, id string
 	case len(ids) == 1:
 		id = ids[0]
 	}
-	d.owner, d.Plan.Removes = provision.Owner{Name: name, ID: id}, found[id]
+	d.owner = provision.Owner{Name: name, ID: id}
 	return nil
 }
 
-// survey looks further when no state says what the cluster has: in Cinder and,
-// for one of which the region holds nothing, in Keystone.
-func (d *deletion) survey(ctx context.Context, name, id string) (map[string]provision.Resources, error) {
-	certain := d.store != nil && (id == "" || id == d.store.Cluster().ID)
-	if certain {
-		d.scope = scopeOf(d.store.Cluster())
-	} else {
-		d.scope.BootVolumes = d.reaches("boot volumes", d.site.MayListVolumes(ctx))
-		d.scope.Balancers = d.reaches("load balancers", d.site.MayListBalancers(ctx))
-	}
-	found, err := d.site.SurveyIn(ctx, name, d.scope)
-	if err != nil || certain || len(found) > 0 && id == "" {
-		return found, err
-	}
-	strays, err := d.site.Strays(ctx, name, siteIdentity(d.site.session.Entry.SiteDefaults), d.site.login)
-	for _, stray := range strays {
-		if found[stray] == nil {
-			found[stray] = provision.Resources{}
-		}
-	}
-	return found, err
-}
-
-// reaches warns of a service's lasting refusal, if there is one.
-func (d *deletion) reaches(what string, refusal error) bool {
-	if refusal != nil {
-		d.warn(fmt.Sprintf("If the cluster has %s, they remain: %v.", what, refusal))
-	}
-	return refusal == nil
-}
-
-// scopeOf covers what kcl itself has made for a cluster.
-func scopeOf(c state.Cluster) provision.Scope {
-	return provision.Scope{BootVolumes: hasVolumes(c), Balancers: c.Used["load-balancer"]}
-}
-
-func hasVolumes(c state.Cluster) bool { return c.Used["volume"] }
-
 func (d *deletion) plan(ctx context.Context) error {
+	if err := d.refuseProtected(ctx); err != nil {
+		return err
+	}
 	d.fact("Cluster ID", d.owner.ID)
 	identity, saved := siteIdentity(d.site.session.Entry.SiteDefaults), state.Credential{}
 	if d.store != nil {
@@ -152,12 +139,16 @@ func (d *deletion) plan(ctx context.Context) error {
 	d.warn(credentials.OutOfReach...)
 	d.Plan.Removes = append(d.Plan.Removes, credentials.Resources...)
 
-	if err := (provision.Builder{Project: d.site.Project, Graph: d.graph, Owner: d.owner}).Teardown(ctx, d.Plan.Removes, d.scope, credentials); err != nil {
+	if err := d.builder().Teardown(ctx, d.Plan.Removes, d.reach, credentials); err != nil {
 		return err
 	}
 	d.finish = d.confirmGone
 	d.Plan.Steps, err = engine.Plan(ctx, d.graph)
 	return err
+}
+
+func (d *deletion) builder() provision.Builder {
+	return provision.Builder{Project: d.site.Project, Graph: d.graph, Owner: d.owner}
 }
 
 // siteIdentity says where to look for the trustee of a cluster that has no state.
@@ -173,13 +164,14 @@ func siteIdentity(site []spec.Document) spec.Identity {
 // confirmGone looks afresh, since a request of an earlier create may have taken
 // effect after the plan was made.
 func (d *deletion) confirmGone(ctx context.Context) error {
-	found, err := provision.NewProject(d.site.session).SurveyIn(ctx, d.owner.Name, d.scope)
+	found, err := d.look(ctx, provision.NewProject(d.site.session))
 	if err != nil {
 		return err
 	}
 	if left := found[d.owner.ID]; len(left) > 0 {
 		return failure.New(failure.Failed, "the cloud still shows %s of cluster %s", left[0], d.owner.Name).WithFix("Run the same command again.")
 	}
+	d.Plan.Keeps = d.holdings[d.owner.ID].Keeps
 	if d.store != nil {
 		_, err = d.env.Home.Archive(d.store)
 	}

@@ -27,6 +27,8 @@ type Plan struct {
 	Steps     []engine.Planned `json:"steps"`
 	// Removes lists what a delete takes away.
 	Removes []provision.Resource `json:"removes,omitempty"`
+	// Keeps lists what it leaves of the things that name the cluster. A run brings it up to date.
+	Keeps []provision.Kept `json:"keeps,omitempty"`
 }
 
 // Settled reports whether every step is done already.

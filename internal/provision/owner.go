@@ -7,6 +7,7 @@ package provision
 import (
 	"crypto/rand"
 	"fmt"
+	"regexp"
 	"strings"
 
 	"example.com/kcl/internal/engine"
@@ -68,3 +69,12 @@ func metadataOwner(metadata map[string]string) Owner {
 // UniqueName is for Keystone, where names must not repeat, and for the cluster's
 // add-ons, which put it in what they make. It holds no underscore.
 func (o Owner) UniqueName() string { return "kcl-" + o.Name + "-" + o.ID }
+
+// ownerNamed reads a UniqueName. It returns the zero Owner for any other text.
+func ownerNamed(unique string) Owner {
+	parts := regexp.MustCompile(`^kcl-([a-z0-9-]+)-([0-9a-f]{16})$`).FindStringSubmatch(unique)
+	if parts == nil {
+		return Owner{}
+	}
+	return Owner{Name: parts[1], ID: parts[2]}
+}

@@ -6,6 +6,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/gophercloud/gophercloud/v2/openstack/blockstorage/v3/snapshots"
 	"github.com/gophercloud/gophercloud/v2/openstack/blockstorage/v3/volumes"
 	"github.com/gophercloud/gophercloud/v2/openstack/compute/v2/servergroups"
 	"github.com/gophercloud/gophercloud/v2/openstack/compute/v2/servers"
@@ -29,6 +30,7 @@ type Project struct {
 	servers      *shelf[servers.Server]
 	serverGroups *shelf[servergroups.ServerGroup]
 	volumes      *shelf[volumes.Volume]
+	snapshots    *shelf[snapshots.Snapshot]
 	balancers    *shelf[loadbalancers.LoadBalancer]
 	floatingIPs  *shelf[floatingips.FloatingIP]
 	ports        *shelf[ports.Port]
@@ -48,6 +50,7 @@ func NewProject(s *cloud.Session) *Project {
 		servers:        serverShelf(s),
 		serverGroups:   serverGroupShelf(s, groupsWithheld),
 		volumes:        volumeShelf(s),
+		snapshots:      snapshotShelf(s),
 		balancers:      balancerShelf(s),
 		floatingIPs:    needing(extensionRouter, known, floatingIPShelf(s)),
 		ports:          portShelf(s),
@@ -73,6 +76,8 @@ type markedResource struct {
 // Cinder or Octavia is none to a cluster that never used it.
 type Scope struct {
 	BootVolumes, Balancers bool
+	// Data is the volumes and snapshots that the CSI driver made.
+	Data bool
 }
 
 func (p *Project) shelves(scope Scope) []anyShelf {
@@ -130,7 +135,7 @@ func (p *Project) ClusterNames(ctx context.Context) (names []string, err error) 
 
 // Forget drops every listing, so that the next question goes to the cloud.
 func (p *Project) Forget() {
-	for _, s := range p.shelves(Scope{BootVolumes: true, Balancers: true}) {
+	for _, s := range append(p.shelves(Scope{BootVolumes: true, Balancers: true}), p.snapshots) {
 		s.expire(0)
 	}
 }

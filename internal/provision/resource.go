@@ -7,6 +7,8 @@ const (
 	KindServer        = "server"
 	KindServerGroup   = "server group"
 	KindVolume        = "volume"
+	KindDataVolume    = "data volume"
+	KindSnapshot      = "snapshot"
 	KindLoadBalancer  = "load balancer"
 	KindFloatingIP    = "floating IP"
 	KindPort          = "port"

@@ -20,18 +20,22 @@ import (
 // Teardown adds a step for each resource that the inventory shows to be the
 // cluster's. Credentials go before anything in Neutron that could be the last,
 // so that until the end the cluster can be found by its name.
-func (b Builder) Teardown(ctx context.Context, made Resources, scope Scope, credentials *Credentials) error {
-	t := &teardown{Builder: b, scope: scope}
+func (b Builder) Teardown(ctx context.Context, made Resources, reach Reach, credentials *Credentials) error {
+	t := &teardown{Builder: b, reach: reach}
 	machines := t.removeServers(ctx)
 	rest := slices.Concat(removeAll(ctx, t, b.floatingIPs, PhaseNetwork), removeAll(ctx, t, b.serverGroups, PhaseServers, machines...))
 	if made.Has(KindVolume) {
 		rest = append(rest, t.removeVolumes(ctx, machines)...)
 	}
-	machines = append(machines, credentials.remove(ctx, t, machines)...)
-	if scope.Balancers {
-		machines = append(machines, t.removeBalancers(ctx)...)
+	if reach.Data && reach.DeleteData {
+		t.sweepData(machines)
 	}
-	rest = slices.Concat(rest, machines, removeAll(ctx, t, b.ports, PhaseNetwork, machines...))
+	users := slices.Concat(machines, credentials.remove(ctx, t, machines))
+	if reach.Balancers {
+		users = append(append(users, t.sweepBalancers(machines)), t.removeBalancers(ctx)...)
+	}
+	users = append(users, removeAll(ctx, t, b.ports, PhaseNetwork, users...)...)
+	rest = append(slices.Concat(rest, users), t.sweepGroups(users))
 
 	unused := b.networkStep("network-unused", "Nothing else uses the network").After(rest...)
 	unused.Check = t.checkUnused
@@ -46,7 +50,7 @@ func (b Builder) Teardown(ctx context.Context, made Resources, scope Scope, cred
 // teardown keeps the first error of listing, so that Teardown reads as a list.
 type teardown struct {
 	Builder
-	scope Scope
+	reach Reach
 	err   error
 	// lingerUntil ends the wait for Octavia's last ports.
 	lingerUntil time.Time

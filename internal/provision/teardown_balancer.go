@@ -67,7 +67,7 @@ func isOctavias(p ports.Port) bool {
 
 // lingering reports whether the ports are all Octavia's, with no load balancer left to need them.
 func (t *teardown) lingering(ctx context.Context, strangers []ports.Port) (bool, error) {
-	if !t.scope.Balancers || len(strangers) == 0 || slices.ContainsFunc(strangers, func(p ports.Port) bool { return !isOctavias(p) }) {
+	if !t.reach.Balancers || len(strangers) == 0 || slices.ContainsFunc(strangers, func(p ports.Port) bool { return !isOctavias(p) }) {
 		return false, nil
 	}
 	if t.lingerUntil.IsZero() {

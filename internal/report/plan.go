@@ -36,7 +36,30 @@ func Plan(w io.Writer, plan lifecycle.Plan, everyStep bool) {
 	}
 	table(w, "  ", rows)
 	fmt.Fprintln(w)
+	if len(plan.Keeps) > 0 {
+		Kept(w, plan)
+		fmt.Fprintln(w)
+	}
 	Warnings(w, plan.Warnings)
+}
+
+// Kept writes what a delete leaves, and how to remove the data among it.
+func Kept(w io.Writer, plan lifecycle.Plan) {
+	var (
+		rows     [][]string
+		withData []string
+	)
+	for _, k := range plan.Keeps {
+		rows = append(rows, []string{k.Kind, k.Name, k.ID, k.Why})
+		if k.OnRequest && !slices.Contains(withData, k.ClusterID) {
+			withData = append(withData, k.ClusterID)
+		}
+	}
+	Line(w, "Kept:")
+	table(w, "  ", rows)
+	for _, id := range withData {
+		Line(w, "To remove the data: kcl delete %s --id %s --delete-volumes", plan.Cluster, id)
+	}
 }
 
 func stepRows(steps []engine.Planned) (rows [][]string) {

@@ -35,9 +35,10 @@ type Service struct {
 	config Config
 	types  []volumeType
 
-	mu      sync.Mutex
-	volumes rest.Table[*volume]
-	fails   func(name string) bool
+	mu        sync.Mutex
+	volumes   rest.Table[*volume]
+	snapshots rest.Table[*snapshot]
+	fails     func(name string) bool
 }
 
 // Endpoint says where Cinder is found.
@@ -75,6 +76,11 @@ func (s *Service) routes(base string) http.Handler {
 	rt.Handle("GET "+base+"/volumes/detail", s.listVolumes(view))
 	rt.Handle("GET "+base+"/volumes/{id}", s.showVolume)
 	rt.Handle("DELETE "+base+"/volumes/{id}", s.deleteVolume)
+	rt.Handle("POST "+base+"/snapshots", s.createSnapshot)
+	rt.Handle("GET "+base+"/snapshots", s.listSnapshots)
+	rt.Handle("GET "+base+"/snapshots/detail", s.listSnapshots)
+	rt.Handle("GET "+base+"/snapshots/{id}", s.showSnapshot)
+	rt.Handle("DELETE "+base+"/snapshots/{id}", s.deleteSnapshot)
 	return rt
 }
 
@@ -89,13 +95,16 @@ func admit(r *rest.Request) error {
 	return negotiate(r)
 }
 
-// Resources lists the volumes, with project IDs.
+// Resources lists the volumes and snapshots, with project IDs.
 func (s *Service) Resources() []rest.Resource {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	return rest.Map(s.volumes.All(), func(v *volume) rest.Resource {
+	volumes := rest.Map(s.volumes.All(), func(v *volume) rest.Resource {
 		return rest.Resource{Kind: "volume", ID: v.id, Name: orEmpty(v.name), Project: v.projectID}
 	})
+	return append(volumes, rest.Map(s.snapshots.All(), func(shot *snapshot) rest.Resource {
+		return rest.Resource{Kind: "snapshot", ID: shot.id, Name: orEmpty(shot.name), Project: shot.volume.projectID}
+	})...)
 }
 
 // FailVolumes has fails decide, by name, which new volumes end in "error". Nil lets all succeed.

@@ -36,17 +36,16 @@ type Request struct {
 func (s *Service) createVolume(r *rest.Request) (rest.Reply, error) {
 	var in struct {
 		Request
-		Snapshot string `json:"snapshot_id"`
-		Source   string `json:"source_volid"`
-		Backup   string `json:"backup_id"`
+		origin
+		Backup string `json:"backup_id"`
 	}
 	if err := r.Decode("volume", &in); err != nil {
 		return rest.Reply{}, err
 	}
-	if in.Snapshot+in.Source+in.Backup != "" {
-		return rest.Reply{}, rest.BadRequest("A volume of the sandbox is blank, or made from an image.")
+	if in.Backup != "" {
+		return rest.Reply{}, rest.BadRequest("The sandbox has no backups.")
 	}
-	v, err := s.add(r.Caller, in.Request)
+	v, err := s.addCopy(r.Caller, in.Request, in.origin)
 	if refusal, ok := errors.AsType[*rest.Error](err); ok && refusal.Status == http.StatusRequestEntityTooLarge {
 		r.ReplyHeader.Set("Retry-After", "0")
 	}
@@ -100,14 +99,18 @@ func (in Request) check() (size int, err error) {
 	if size, err = strconv.Atoi(in.Size.String()); err != nil || size < 1 || size > math.MaxInt32 {
 		return 0, invalidField("size", in.Size.String(), "is not an integer from 1 to 2147483647")
 	}
-	errs := []error{checkLabel("name", in.Name), checkLabel("description", in.Description)}
-	for key, value := range in.Metadata {
+	return size, cmp.Or(checkLabel("name", in.Name), checkLabel("description", in.Description), checkMetadata(in.Metadata))
+}
+
+func checkMetadata(metadata map[string]string) error {
+	var errs []error
+	for key, value := range metadata {
 		if key == "" {
-			return 0, invalidField("metadata", key, "is too short")
+			return invalidField("metadata", key, "is too short")
 		}
 		errs = append(errs, checkLength("metadata", key), checkLength(key, value))
 	}
-	return size, cmp.Or(errs...)
+	return cmp.Or(errs...)
 }
 
 func checkLabel(field string, text *string) error {

@@ -34,6 +34,8 @@ type volume struct {
 	metadata map[string]string
 	// image is the zero value until one has been written to the volume.
 	image glance.Image
+	// snapshotID and sourceID are nil unless the volume is a copy.
+	snapshotID, sourceID *string
 
 	status Status
 	// attachment is nil unless a server has reserved the volume.
@@ -80,9 +82,9 @@ func (s *Service) deleteVolume(r *rest.Request) (rest.Reply, error) {
 	return rest.Accepted(nil)
 }
 
-// remove begins to delete a volume, if its status allows that.
+// remove begins to delete a volume, if its status allows that and it has no snapshot.
 func (s *Service) remove(v *volume) bool {
-	if v.status != Available && v.status != Failed {
+	if v.status != Available && v.status != Failed || s.hasSnapshots(v) {
 		return false
 	}
 	v.become(Deleting)
@@ -105,7 +107,7 @@ func view(r *rest.Request, v *volume) rest.Object {
 		"availability_zone": v.zone, "volume_type": v.typeName, "bootable": strconv.FormatBool(v.bootable()),
 		"created_at": timestamp(v.created), "updated_at": timestamp(v.updated), "attachments": v.attachments(),
 		"encrypted": false, "multiattach": false,
-		"snapshot_id": nil, "source_volid": nil, "consistencygroup_id": nil, "replication_status": nil,
+		"snapshot_id": v.snapshotID, "source_volid": v.sourceID, "consistencygroup_id": nil, "replication_status": nil,
 	}
 	if v.bootable() {
 		view["volume_image_metadata"] = rest.Object{"image_id": v.image.ID, "image_name": v.image.Name}

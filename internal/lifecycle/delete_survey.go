@@ -1,0 +1,99 @@
+package lifecycle
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+
+	"example.com/kcl/internal/provision"
+	"example.com/kcl/internal/state"
+)
+
+func hasVolumes(c state.Cluster) bool { return c.Used["volume"] }
+
+// scopeOf covers what kcl itself has made for a cluster.
+func scopeOf(c state.Cluster) provision.Scope {
+	return provision.Scope{BootVolumes: hasVolumes(c), Balancers: c.Used["load-balancer"]}
+}
+
+// survey returns what there is to remove, by cluster ID. It looks further when no state says
+// what the cluster has: in Cinder and Octavia and, for one of which the region holds nothing, in Keystone.
+func (d *deletion) survey(ctx context.Context, id string) (map[string]provision.Resources, error) {
+	certain := d.stateIsMeant(id)
+	if certain {
+		d.scopeByState(ctx, d.store.Cluster())
+	} else {
+		d.reach.BootVolumes = d.reaches("boot volumes", d.site.MayListVolumes(ctx))
+		d.reach.Data = d.reaches("data volumes", d.site.MayListData(ctx))
+		d.reach.Balancers = d.reaches("load balancers", d.site.MayListBalancers(ctx))
+	}
+	found, err := d.look(ctx, d.site.Project)
+	if err != nil || certain || len(found) > 0 && id == "" {
+		return found, err
+	}
+	others, err := d.site.Strays(ctx, d.Plan.Cluster, siteIdentity(d.site.session.Entry.SiteDefaults), d.site.login)
+	// A cluster of which all that is left is kept counts only when it is asked for by ID.
+	if _, held := d.holdings[id]; held {
+		others = append(others, id)
+	}
+	for _, other := range others {
+		if found[other] == nil {
+			found[other] = provision.Resources{}
+		}
+	}
+	return found, err
+}
+
+// scopeByState insists on the services that kcl used, and tries those that an add-on may have.
+func (d *deletion) scopeByState(ctx context.Context, c state.Cluster) {
+	d.reach.Scope = scopeOf(c)
+	addons := c.Choices.Addons
+	if !d.reach.Balancers && (addons.CloudController || addons.Ingress) {
+		d.reach.Balancers = d.reaches("load balancers", d.site.MayListBalancers(ctx))
+	}
+	if addons.CinderCSI || d.reach.DeleteData {
+		d.reach.Data = d.reaches("data volumes", d.site.MayListData(ctx))
+	}
+}
+
+// reaches warns of a service's lasting refusal, if there is one.
+func (d *deletion) reaches(what string, refusal error) bool {
+	if refusal != nil {
+		d.warn(fmt.Sprintf("If the cluster has %s, they remain: %v.", what, refusal))
+	}
+	return refusal == nil
+}
+
+// look joins what kcl made to what the add-ons made, and notes what is kept.
+func (d *deletion) look(ctx context.Context, project *provision.Project) (map[string]provision.Resources, error) {
+	found, err := project.SurveyIn(ctx, d.Plan.Cluster, d.reach.Scope)
+	if err != nil {
+		return nil, err
+	}
+	if d.holdings, err = project.Holdings(ctx, d.Plan.Cluster, d.reach); err != nil {
+		return nil, err
+	}
+	for id, held := range d.holdings {
+		if len(held.Removes) > 0 {
+			found[id] = append(found[id], held.Removes...)
+		}
+	}
+	return found, nil
+}
+
+// noteKept lists what the cluster keeps or, if there is no cluster, what all of its name have left.
+func (d *deletion) noteKept(found map[string]provision.Resources) {
+	for _, id := range slices.Sorted(maps.Keys(d.holdings)) {
+		held := d.holdings[id]
+		hasData := held.Removes.Has(provision.KindDataVolume, provision.KindSnapshot) ||
+			slices.ContainsFunc(held.Keeps, func(k provision.Kept) bool { return k.OnRequest })
+		switch {
+		case d.owner.ID == "" || d.owner.ID == id:
+			d.Plan.Keeps = append(d.Plan.Keeps, held.Keeps...)
+		case hasData && !found[id].Has(provision.KindServer, provision.KindPort):
+			d.warn(fmt.Sprintf("An earlier cluster named %s left volumes, which stay. `kcl delete %[1]s --id %s --delete-volumes` removes them.", d.Plan.Cluster, id))
+		}
+	}
+	d.reach.Promised = d.Plan.Keeps
+}

@@ -1,0 +1,41 @@
+package lifecycle
+
+import (
+	"context"
+	"slices"
+
+	"example.com/kcl/internal/engine"
+	"example.com/kcl/internal/failure"
+)
+
+// Unprotect plans lifting a cluster's deletion protection. Like Delete, it needs no state.
+func Unprotect(ctx context.Context, env Env, name, id string, dryRun bool) (*Operation, error) {
+	return byMarks(ctx, env, "unprotect", name, dryRun, func(d *deletion) error {
+		found, err := d.site.Survey(ctx, name, false)
+		if err != nil {
+			return err
+		}
+		if err := d.identify(found, id); err != nil {
+			return err
+		}
+		if d.owner.ID == "" {
+			return failure.New(failure.BadInput, "cloud %s holds no cluster named %s", d.site.binding, name).WithFix("Check the name and the cloud.")
+		}
+		d.fact("Cluster ID", d.owner.ID)
+		if d.store != nil && d.store.Cluster().Spec.DeletionProtection {
+			d.warn("The cluster's file has deletionProtection: true, so the next `kcl create` protects it again.")
+		}
+		d.builder().Unprotect()
+		d.Plan.Steps, err = engine.Plan(ctx, d.graph)
+		return err
+	})
+}
+
+func (d *deletion) refuseProtected(ctx context.Context) error {
+	protected, err := d.site.Protected(ctx, d.owner.Name)
+	if err != nil || !slices.Contains(protected, d.owner.ID) {
+		return err
+	}
+	return failure.New(failure.Refused, "cluster %s is protected from deletion; nothing was removed", d.owner.Name).
+		WithFix("Set deletionProtection: false in its file and run `kcl create` again, or run `kcl unprotect %s --id %s`.", d.owner.Name, d.owner.ID)
+}

@@ -1,0 +1,64 @@
+package cinder
+
+import (
+	"cmp"
+	"encoding/json"
+	"strconv"
+
+	"example.com/kcl/internal/sandbox/api/rest"
+)
+
+// origin names what a new volume is a copy of, if anything.
+type origin struct {
+	SnapshotID *string `json:"snapshot_id"`
+	SourceID   *string `json:"source_volid"`
+}
+
+// original returns the volume whose content is copied, or nil.
+func (s *Service) original(caller rest.Caller, from origin) (*volume, error) {
+	if id := orEmpty(from.SnapshotID); id != "" {
+		shot, err := s.findSnapshot(caller, id)
+		if err != nil {
+			return nil, err
+		}
+		if shot.status != Available {
+			return nil, rest.BadRequest("Invalid snapshot: Originating snapshot status must be one of 'available' values")
+		}
+		return shot.volume, nil
+	}
+	if orEmpty(from.SourceID) == "" {
+		return nil, nil
+	}
+	v, err := s.find(caller, *from.SourceID)
+	if err == nil && v.status != Available && v.status != InUse {
+		err = rest.BadRequest("Invalid volume: Originating volume status must be one of 'available, in-use' values")
+	}
+	return v, err
+}
+
+// addCopy is add for a request that may name an origin. A clone that brings no metadata inherits its source's.
+func (s *Service) addCopy(caller rest.Caller, in Request, from origin) (*volume, error) {
+	source, err := s.original(caller, from)
+	if err != nil {
+		return nil, err
+	}
+	if source == nil {
+		return s.add(caller, in)
+	}
+	if in.ImageID != "" || orEmpty(from.SnapshotID) != "" && orEmpty(from.SourceID) != "" {
+		return nil, rest.BadRequest("Invalid input received: May specify only one of snapshot, imageRef or source volume")
+	}
+	in.Size = cmp.Or(in.Size, json.Number(strconv.Itoa(source.size)))
+	if size, err := in.Size.Int64(); err == nil && size < int64(source.size) {
+		return nil, rest.BadRequest("Invalid input received: Volume size '%d'GB cannot be smaller than its source's size %dGB.", size, source.size)
+	}
+	in.Type, in.Zone = cmp.Or(in.Type, source.typeName), cmp.Or(in.Zone, source.zone)
+	if len(in.Metadata) == 0 && orEmpty(from.SourceID) != "" {
+		in.Metadata = source.metadata
+	}
+	v, err := s.add(caller, in)
+	if err == nil {
+		v.snapshotID, v.sourceID = from.SnapshotID, from.SourceID
+	}
+	return v, err
+}
