@@ -27,9 +27,6 @@ func (b Builder) Teardown(ctx context.Context, made Resources, reach Reach, cred
 	if made.Has(KindVolume) {
 		rest = append(rest, t.removeVolumes(ctx, machines)...)
 	}
-	if reach.Data && reach.DeleteData {
-		t.sweepData(machines)
-	}
 	users := slices.Concat(machines, credentials.remove(ctx, t, machines))
 	if reach.Balancers {
 		users = append(append(users, t.sweepBalancers(machines)), t.removeBalancers(ctx)...)
@@ -43,7 +40,12 @@ func (b Builder) Teardown(ctx context.Context, made Resources, reach Reach, cred
 	detached := b.networkStep("router-interface", "Router interface").After(unused)
 	detached.Check = t.detachRouter
 	rest = slices.Concat(groups, removeAll(ctx, t, b.routers, PhaseNetwork, detached), removeAll(ctx, t, b.subnets, PhaseNetwork, detached))
-	removeAll(ctx, t, b.networks, PhaseNetwork, append(rest, detached)...)
+	rest = append(rest, detached)
+	rest = append(rest, removeAll(ctx, t, b.networks, PhaseNetwork, rest...)...)
+	// Data goes last: it cannot be had back, and a volume that is stuck holds nothing else up.
+	if reach.Data && reach.DeleteData {
+		t.sweepData(rest)
+	}
 	return t.err
 }
 
