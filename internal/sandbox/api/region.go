@@ -12,6 +12,7 @@ import (
 	"example.com/kcl/internal/sandbox/api/nova"
 	"example.com/kcl/internal/sandbox/api/octavia"
 	"example.com/kcl/internal/sandbox/api/rest"
+	"example.com/kcl/internal/sandbox/compute"
 )
 
 // Services says how a region's Nova, Cinder and Octavia differ from the default.
@@ -85,8 +86,9 @@ func newRegion(o Options, identity *keystone.Service, network *neutron.Service, 
 		Zones: o.Zones, HostsPerZone: o.HostsPerZone, ZeroDisk: o.ZeroDisk, BareMetal: o.BareMetal, Microversion: o.Microversion,
 		BuildTime: o.BuildTime, DeleteTime: o.DeleteTime, PageSize: o.PageSize, Quota: o.Quota, Log: o.Log,
 	})
+	health, _ := o.Driver.(compute.HealthReporter)
 	r.octavia = octavia.New(octavia.Config{
-		Auth: identity, Network: network, Provider: octavia.Provider(o.OctaviaProvider),
+		Auth: identity, Network: network, Health: health, Provider: octavia.Provider(o.OctaviaProvider),
 		PendingTime: o.BuildTime, PageSize: o.PageSize, Quota: o.Quota, Log: o.Log,
 	})
 	if !o.NoOctavia {

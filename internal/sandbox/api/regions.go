@@ -80,6 +80,7 @@ func (d regionDriver) Connect(ctx context.Context, own compute.Topology) error {
 	var all compute.Topology
 	for _, part := range d.shared.byRegion {
 		all.Networks, all.Ports = append(all.Networks, part.Networks...), append(all.Ports, part.Ports...)
+		all.Balancers = append(all.Balancers, part.Balancers...)
 	}
 	return d.Driver.Connect(ctx, all)
 }

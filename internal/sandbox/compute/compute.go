@@ -45,8 +45,9 @@ type Server struct {
 
 // Topology is everything Neutron knows that decides where a packet goes.
 type Topology struct {
-	Networks []Network
-	Ports    []Port
+	Networks  []Network
+	Ports     []Port
+	Balancers []Balancer
 }
 
 // Network is one tenant L2 segment.

@@ -33,7 +33,10 @@ type Host struct {
 	servers map[string]*server
 }
 
-var _ compute.Driver = (*Host)(nil)
+var (
+	_ compute.Driver         = (*Host)(nil)
+	_ compute.HealthReporter = (*Host)(nil)
+)
 
 // Supported reports what this machine lacks to run servers.
 func Supported() error {
@@ -94,6 +97,9 @@ func (h *Host) Listen(addr netip.AddrPort) (net.Listener, error) { return h.fabr
 func (h *Host) Connect(ctx context.Context, topology compute.Topology) error {
 	return h.fabric.Connect(ctx, topology)
 }
+
+// Healthy reports whether a load balancer's member is in use.
+func (h *Host) Healthy(memberID string) bool { return h.fabric.Healthy(memberID) }
 
 // Close destroys all servers, with their disks, and removes the network.
 func (h *Host) Close() error {

@@ -57,6 +57,8 @@ type Service struct {
 	groups      collection[*group]
 	rules       collection[*rule]
 	floatingIPs collection[*floatingIP]
+	// balancers are Octavia's, kept here because the driver takes one topology.
+	balancers rest.Table[*compute.Balancer]
 
 	// connecting is held around the driver's Connect, so that an older topology never follows a newer one.
 	connecting sync.Mutex

@@ -59,6 +59,9 @@ func (s *Service) topology() compute.Topology {
 	for _, p := range s.ports.Where(func(p *port) bool { return !p.isNeutrons() && len(p.FixedIPs) > 0 }) {
 		topology.Ports = append(topology.Ports, s.describePort(p))
 	}
+	for _, b := range s.balancers.All() {
+		topology.Balancers = append(topology.Balancers, *b)
+	}
 	return topology
 }
 

@@ -81,7 +81,7 @@ func (c collection) destroy(r *rest.Request, found row) (rest.Reply, error) {
 	if c.kind == kindBalancer && !cascade && len(partsOf[row](c.Service, b.lb)) > 1 {
 		return rest.Reply{}, invalid("Cannot delete Load Balancer %s - it has children", b.ID)
 	}
-	if err := checkMutable(found); err != nil {
+	if err := checkMutable(found); err != nil && (c.kind != kindBalancer || b.Status != failed) {
 		return rest.Reply{}, err
 	}
 	b.Status = pendingDelete

@@ -1,4 +1,4 @@
-// Package octavia emulates the load balancer API. Its load balancers hold an address, and carry no packets.
+// Package octavia emulates the load balancer API. The driver carries the packets.
 package octavia
 
 import (
@@ -12,6 +12,7 @@ import (
 
 	"example.com/kcl/internal/sandbox/api/neutron"
 	"example.com/kcl/internal/sandbox/api/rest"
+	"example.com/kcl/internal/sandbox/compute"
 )
 
 // maxVersion is the minor number of the Zed release's API.
@@ -22,6 +23,8 @@ type Network interface {
 	AllocateVIP(caller rest.Caller, wish neutron.VIP, marks neutron.VIPPort) (neutron.VIP, error)
 	ReleaseVIP(portID string)
 	SubnetRange(caller rest.Caller, id string) (netip.Prefix, bool)
+	SetBalancer(b compute.Balancer, subnetID string) error
+	RemoveBalancer(id string)
 	Connect(ctx context.Context) error
 }
 
@@ -29,6 +32,8 @@ type Network interface {
 type Config struct {
 	Auth    rest.Authenticator
 	Network Network
+	// Health is nil unless the driver runs load balancers. Without it they only hold an address.
+	Health compute.HealthReporter
 	// Provider is the only one that is enabled. New panics unless it is Amphora or OVN.
 	Provider Provider
 	// PendingTime is how long every change stays pending.

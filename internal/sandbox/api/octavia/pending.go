@@ -13,6 +13,7 @@ const (
 	pendingCreate = "PENDING_CREATE"
 	pendingUpdate = "PENDING_UPDATE"
 	pendingDelete = "PENDING_DELETE"
+	failed        = "ERROR"
 )
 
 // checkMutable refuses a change to a part of a load balancer while another change is pending.
@@ -45,6 +46,10 @@ func (s *Service) begin(lb *balancer) {
 			return
 		case <-time.After(s.config.PendingTime):
 		}
+		if err := s.enforce(lb); err != nil {
+			s.fail(lb, err)
+			return
+		}
 		if released := s.complete(lb); !released {
 			return
 		}
@@ -52,6 +57,18 @@ func (s *Service) begin(lb *balancer) {
 			s.config.Log.Error("load balancer not disconnected", "id", lb.ID, "error", err)
 		}
 	})
+}
+
+// fail leaves a load balancer good only for deleting.
+func (s *Service) fail(lb *balancer, cause error) {
+	s.config.Log.Error("load balancer not connected", "id", lb.ID, "error", cause)
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for _, part := range partsOf[row](s, lb) {
+		if b := part.base(); b.Status != active {
+			b.Status = failed
+		}
+	}
 }
 
 // complete reports whether it has given a port back to Neutron.

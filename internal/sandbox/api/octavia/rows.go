@@ -130,14 +130,3 @@ func (s *Service) view(r row) rest.Object {
 	maps.Copy(view, r.related(s))
 	return view
 }
-
-// operatingStatus never shows a member ONLINE, because no monitor probes it.
-func (s *Service) operatingStatus(r row) string {
-	switch b := r.base(); {
-	case b.kind == kindMember && r.labelled().AdminStateUp && len(inPool[*monitor](s, b.pool)) == 0:
-		return "NO_MONITOR"
-	case b.kind == kindMember, b.Status == pendingCreate, !r.labelled().AdminStateUp:
-		return "OFFLINE"
-	}
-	return "ONLINE"
-}

@@ -19,14 +19,14 @@ func (f *Fabric) Connect(ctx context.Context, topology compute.Topology) error {
 		return errClosed
 	}
 	f.plan = newPlan(topology)
-	guardErr := f.updateGuards(ctx)
+	guardErr := errors.Join(f.updateGuards(ctx), f.shrinkBalancers())
 	if err := errors.Join(f.shrinkRouters(ctx), f.edge.providers.keep(f.plan.providers)); err != nil {
 		return errors.Join(guardErr, err)
 	}
 	if err := f.updateSegments(); err != nil {
 		return errors.Join(guardErr, err)
 	}
-	return errors.Join(guardErr, f.growRouters(ctx), f.growLegs(f.edge.providers, f.plan.providers))
+	return errors.Join(guardErr, f.growRouters(ctx), f.growLegs(f.edge.providers, f.plan.providers), f.growBalancers(ctx))
 }
 
 func (f *Fabric) updateGuards(ctx context.Context) error {

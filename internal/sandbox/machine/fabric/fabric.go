@@ -21,11 +21,12 @@ var errClosed = errors.New("the sandbox's network is closed")
 type Fabric struct {
 	mu sync.Mutex
 	// edge is nil once the fabric is closed.
-	edge     *edge
-	plan     plan
-	segments map[string]*segment // by network ID
-	routers  map[string]*router  // by router ID
-	guards   map[string]*guard   // by port ID, while the port is plugged in
+	edge      *edge
+	plan      plan
+	segments  map[string]*segment  // by network ID
+	routers   map[string]*router   // by router ID
+	guards    map[string]*guard    // by port ID, while the port is plugged in
+	balancers map[string]*balancer // by load balancer ID
 }
 
 // NIC is what a server must be told to use a port.
@@ -46,7 +47,9 @@ func Open(ctx context.Context, owner string) (*Fabric, error) {
 	if err := connectHost(e, owner); err != nil {
 		return nil, errors.Join(err, e.close())
 	}
-	return &Fabric{edge: e, segments: map[string]*segment{}, routers: map[string]*router{}, guards: map[string]*guard{}}, nil
+	return &Fabric{
+		edge: e, segments: map[string]*segment{}, routers: map[string]*router{}, guards: map[string]*guard{}, balancers: map[string]*balancer{},
+	}, nil
 }
 
 // Listen accepts TCP connections on the service address, from servers and from the host.
@@ -65,7 +68,7 @@ func (f *Fabric) NIC(portID string) (NIC, bool) {
 	defer f.mu.Unlock()
 	port, known := f.plan.ports[portID]
 	network := f.plan.networks[port.NetworkID]
-	return NIC{Port: port, Subnet: subnetOf(network, port), MTU: network.MTU}, known
+	return NIC{Port: port, Subnet: subnetOf(network, port.Address), MTU: network.MTU}, known
 }
 
 // Plug gives the network namespace of a process an interface on a port. The
@@ -120,6 +123,9 @@ func (f *Fabric) Close() error {
 	if f.edge == nil {
 		return nil
 	}
+	for _, b := range f.balancers {
+		b.stop()
+	}
 	for _, g := range f.guards {
 		g.ns.close()
 	}
@@ -131,6 +137,6 @@ func (f *Fabric) Close() error {
 	}
 	// A listener that is still open would keep the edge, and so this link, alive.
 	err := errors.Join(link{f.edge.ns, hostSide}.remove(), f.edge.close())
-	f.edge, f.plan, f.guards, f.routers, f.segments = nil, plan{}, nil, nil, nil
+	f.edge, f.plan, f.guards, f.routers, f.segments, f.balancers = nil, plan{}, nil, nil, nil, nil
 	return err
 }

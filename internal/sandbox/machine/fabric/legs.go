@@ -5,6 +5,7 @@ package fabric
 import (
 	"errors"
 	"net"
+	"net/netip"
 )
 
 // legs are the interfaces by which a router, or the edge, is the gateway of subnets.
@@ -53,9 +54,7 @@ func (all legs) set(l leg, s *segment, mtu int) error {
 
 func (all legs) add(l leg, s *segment, mtu int) (legLinks, error) {
 	own := all.ns.newLink("leg")
-	// A gateway's MAC follows from its address, so the servers' ARP caches outlast a change of router.
-	mac := append(net.HardwareAddr{0x02, 0x00}, l.address.Addr().AsSlice()...)
-	socket, err := s.attach(own, mtu, mac)
+	socket, err := s.attach(own, mtu, macOf(l.address.Addr()))
 	if err != nil {
 		return legLinks{}, err
 	}
@@ -63,4 +62,9 @@ func (all legs) add(l leg, s *segment, mtu int) (legLinks, error) {
 		return legLinks{}, errors.Join(err, own.remove())
 	}
 	return legLinks{own: own, socket: socket}, nil
+}
+
+// macOf derives a MAC from an address, so that the servers' ARP caches outlast a change of router or load balancer.
+func macOf(address netip.Addr) net.HardwareAddr {
+	return append(net.HardwareAddr{0x02, 0x00}, address.AsSlice()...)
 }

@@ -10,9 +10,10 @@ import (
 
 // plan is a topology arranged by the parts that carry it out.
 type plan struct {
-	networks map[string]compute.Network
-	ports    map[string]compute.Port
-	routers  map[string]routerPlan
+	networks  map[string]compute.Network
+	ports     map[string]compute.Port
+	routers   map[string]routerPlan
+	balancers map[string]compute.Balancer
 	// providers holds the edge's own legs.
 	providers map[leg]bool
 }
@@ -37,6 +38,7 @@ func newPlan(topology compute.Topology) plan {
 		networks:  map[string]compute.Network{},
 		ports:     map[string]compute.Port{},
 		routers:   map[string]routerPlan{},
+		balancers: map[string]compute.Balancer{},
 		providers: map[leg]bool{},
 	}
 	for _, network := range topology.Networks {
@@ -51,9 +53,14 @@ func newPlan(topology compute.Topology) plan {
 			continue
 		}
 		p.ports[port.ID] = port
-		router := p.routers[subnetOf(network, port).RouterID]
+		router := p.routers[subnetOf(network, port.Address).RouterID]
 		if port.FloatingIP.IsValid() && router.external.IsValid() {
 			router.floating[port.FloatingIP] = port.Address
+		}
+	}
+	for _, b := range topology.Balancers {
+		if subnetOf(p.networks[b.NetworkID], b.Address).Range.IsValid() {
+			p.balancers[b.ID] = b
 		}
 	}
 	return p
@@ -76,10 +83,10 @@ func (p plan) addLeg(networkID string, subnet compute.Subnet) {
 	router.legs[leg{networkID, netip.PrefixFrom(subnet.Gateway, subnet.Range.Bits())}] = true
 }
 
-// subnetOf returns the zero value for a port without an address.
-func subnetOf(network compute.Network, port compute.Port) compute.Subnet {
+// subnetOf returns the zero value for an address that is in none.
+func subnetOf(network compute.Network, address netip.Addr) compute.Subnet {
 	for _, subnet := range network.Subnets {
-		if subnet.Range.Contains(port.Address) {
+		if subnet.Range.Contains(address) {
 			return subnet
 		}
 	}
