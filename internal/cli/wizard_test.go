@@ -66,7 +66,7 @@ func (a asked) acceptFromName() {
 
 func (a asked) acceptFromFlavor() {
 	a.t.Helper()
-	a.accept("Which flavor?", "How many workers?", "Which external network?", "Who may reach")
+	a.accept("Which flavor?", "control-plane nodes?", "How many workers?", "Which external network?", "Who may reach")
 }
 
 // ends demands an exit code, a restored terminal, and each text in what was written.
@@ -137,6 +137,7 @@ func TestWizardValidatesAndGoesBack(t *testing.T) {
 	a.accept("Which engine?", "Which image?")
 	a.answer("Which flavor?", "small"+enterKey)
 	a.answer("cannot be used: too small", "\x15large"+enterKey)
+	a.accept("control-plane nodes?")
 	a.answer("How many workers?", "1"+enterKey)
 	a.accept("Which external network?")
 	a.answer("Who may reach", "192.0.2.7, 198.51.100.0/24"+enterKey)
@@ -243,7 +244,8 @@ func TestWizardExplainsASlowAndAFailingCloud(t *testing.T) {
 func TestWizardKeepsWithinTheQuota(t *testing.T) {
 	w := newWorld(t, api.Options{Quota: map[string]int{"instances": 2}})
 	a := w.wizard()
-	a.accept("Which cloud?", "cluster's name?", "Which engine?", "Which image?", "Which flavor?")
+	a.accept("Which cloud?", "cluster's name?", "Which engine?", "Which image?", "Which flavor?", "control-plane nodes?")
+	a.Await(wizardPatience, "How many workers?")
 	a.answer("› 1", "5")
 	a.accept("over the quota of servers", "Which external network?", "Who may reach", "0+6/2", "too little quota left", "Who may reach")
 	a.answer("Create cluster demo?", "\x03")
@@ -283,7 +285,7 @@ func TestWizardOnADumbTerminalWritesPlainLines(t *testing.T) {
 	a.accept("[sandbox] >", "[demo] >")
 	a.answer("Which engine?", "<\rplain\r\r\r1\r")
 	a.answer("cannot be used: too small", "large\r")
-	a.accept("[2] >", "[public] >", "[anyone] >", "[yes] >")
+	a.accept("control-plane nodes?", "[2] >", "[public] >", "[anyone] >", "[yes] >")
 	a.ends(0, "3/10", "2 × m1.large", "Cluster plain has passed the servers phase")
 	if strings.Contains(a.Raw(), "\x1b") {
 		t.Errorf("a control sequence was written: %q", a.Raw())

@@ -4,6 +4,7 @@ import (
 	"flag"
 	"fmt"
 	"maps"
+	"net/netip"
 	"os"
 	"path/filepath"
 	"regexp"
@@ -90,12 +91,21 @@ func wholeBootstrap(t *testing.T, m machine) bootstrap.Config {
 	return bootstrap.Merge(must(m.bootstrap()), must(m.flannelKeeper()))
 }
 
+func secondOfThree(t *testing.T) machine {
+	t.Helper()
+	m := goldenMachines(t, "failover")[1]
+	return must(m, m.store.Update(func(c *state.Cluster) {
+		c.Choices.Endpoint, c.VirtualIP, c.Choices.Addons.CloudController = spec.EndpointKeepalived, netip.MustParseAddr("10.0.0.200"), true
+	}))
+}
+
 func TestGoldenBootstrap(t *testing.T) {
 	plain, custom := goldenMachines(t, "plain"), goldenMachines(t, "custom")
 	// Each listing holds only what the one before it, or a worker's user-data, does not.
 	controlPlane := wholeBootstrap(t, plain[0])
 	golden(t, "plain-control-plane.txt", listing(controlPlane, must(plain[1].earlyBootstrap())))
 	golden(t, "custom-control-plane.txt", listing(wholeBootstrap(t, custom[0]), controlPlane))
+	golden(t, "failover-control-plane.txt", listing(wholeBootstrap(t, secondOfThree(t)), controlPlane))
 }
 
 func TestEveryAssetIsPartOfAGoldenBootstrap(t *testing.T) {
@@ -104,7 +114,7 @@ func TestEveryAssetIsPartOfAGoldenBootstrap(t *testing.T) {
 		"../node/assets/sync.sh": true, "../kube/assets/verify.sh": true, "../swarm/assets/verify.sh": true, "../doctor/assets/vitals.sh": true,
 	}
 	installed := map[string]bool{}
-	for _, m := range append(slices.Collect(maps.Values(everySystem(t))), goldenMachines(t, "custom")[0]) {
+	for _, m := range append(slices.Collect(maps.Values(everySystem(t))), goldenMachines(t, "custom")[0], secondOfThree(t)) {
 		for _, f := range wholeBootstrap(t, m).AllFiles() {
 			installed[f.Content] = true
 		}

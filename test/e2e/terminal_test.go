@@ -48,8 +48,8 @@ func savePicture(t *testing.T, terminal *ptytest.Terminal) {
 func (c *cluster) wizardToReady(t *testing.T) {
 	terminal := c.onTerminal(t, 80, 24, "create")
 	for _, question := range []string{
-		"Which cloud?", "cluster's name?", "Which engine?", "Which image?", "Which flavor?", "How many workers?", "Which external network?",
-		"Who may reach", "Create cluster demo?",
+		"Which cloud?", "cluster's name?", "Which engine?", "Which image?", "Which flavor?", "control-plane nodes?", "How many workers?",
+		"Which external network?", "Who may reach", "Create cluster demo?",
 	} {
 		terminal.Await(time.Minute, question)
 		terminal.Type("\r")

@@ -1,0 +1,158 @@
+package cli
+
+import (
+	"fmt"
+	"net/http"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/gophercloud/gophercloud/v2/openstack/loadbalancer/v2/listeners"
+	"github.com/gophercloud/gophercloud/v2/openstack/loadbalancer/v2/monitors"
+
+	"example.com/kcl/internal/sandbox/api"
+)
+
+const threeOnly = minimal + "controlPlane: {count: 3}\nworkers: []\n"
+
+func quickProfile(t *testing.T, names string) api.Options {
+	options := profile(t, strings.FieldsFunc(names, func(r rune) bool { return r == ',' })...)
+	options.BuildTime, options.DeleteTime = time.Millisecond, time.Millisecond
+	return options
+}
+
+func TestEachKindOfCloudGetsAnEndpointThatItCanHave(t *testing.T) {
+	type counts = map[string]int
+	for _, c := range []struct {
+		profiles, file, plan string
+		counts               counts
+	}{
+		{"", "", "a load balancer (amphora)", counts{"loadbalancer": 1, "listener": 2, "member": 6, "healthmonitor": 2, "floatingip": 1}},
+		{"ovn", "access: {allowedCIDRs: [192.0.2.0/24]}", "a load balancer (ovn)", counts{"loadbalancer": 1, "listener": 2, "member": 6}},
+		{"provider-network", "", "a load balancer (amphora)", counts{"listener": 1, "floatingip": 0}},
+		{"no-octavia", "", "keepalived moves between control-plane nodes, as this region has no Octavia", counts{"floatingip": 1}},
+		{"no-octavia,no-port-security", "", "keepalived", counts{"floatingip": 1}},
+		{"no-octavia,provider-network", "", "only a network's owner may set", counts{"port": 3}},
+		{"no-octavia", "os: flatcar", "flatcar cannot install keepalived", counts{"floatingip": 3}},
+		{"", "api: {endpoint: nodes}", "a context for each", counts{"loadbalancer": 0, "floatingip": 3}},
+		{"", "api: {endpoint: keepalived}", "keepalived", counts{"loadbalancer": 0}},
+		{"", "engine: swarm", "a load balancer (amphora)", counts{"listener": 2}},
+	} {
+		t.Run(c.profiles+" "+c.file, func(t *testing.T) {
+			w := newWorld(t, quickProfile(t, c.profiles))
+			w.comesAndGoes(threeOnly+c.file, func() { w.counts(c.counts) }, c.plan)
+		})
+	}
+}
+
+func TestAnEndpointThatCannotWorkIsRefusedBeforeAnythingIsMade(t *testing.T) {
+	w := newWorld(t, profile(t, "no-octavia", "provider-network"))
+	w.create(threeOnly+"api: {endpoint: octavia}").is(t, 3, "api.endpoint: this region has no Octavia")
+	w.create(threeOnly+"api: {endpoint: keepalived}").is(t, 3, "api.endpoint: keepalived needs allowed address pairs")
+	w.create(minimal+"controlPlane: {count: 2}").is(t, 2, "Write 1, 3 or 5")
+	w.create(minimal+`api:
+  extraSANs: [Not_A_Name]
+  extraArgs: {--v: 2, etcd-servers: x, audit-policy-file: audit.yaml, anonymous-auth: false}`).
+		is(t, 2, "5 problems", "without -- or =", "kcl sets this itself", "whole path", "/readyz")
+	w.isUntouched()
+}
+
+func (w *world) octaviaAnswers(status int) {
+	w.interceptWith(func(rw http.ResponseWriter, r *http.Request, cloud http.Handler) {
+		if strings.Contains(r.URL.Path, "/lbaas/") {
+			rw.WriteHeader(status)
+			return
+		}
+		cloud.ServeHTTP(rw, r)
+	})
+}
+
+func TestOctaviasRefusalDecidesTheEndpointAndItsTroubleDoesNot(t *testing.T) {
+	w := newWorld(t, quickProfile(t, ""))
+	w.create(threeOnly+"loadBalancer: {provider: amfora}").is(t, 3, `Did you mean "amphora"?`)
+	w.octaviaAnswers(http.StatusBadRequest)
+	w.create(threeOnly).is(t, 1, "ask Octavia", "set api.endpoint to keepalived")
+	w.isUntouched()
+	w.octaviaAnswers(http.StatusForbidden)
+	w.create(threeOnly).is(t, 0, "keepalived", "load-balancer_member")
+
+	w.interceptWith(nil)
+	w.create(threeOnly).is(t, 0, "keepalived", "Nothing to change")
+	w.create(threeOnly+"api: {endpoint: octavia}").is(t, 3, "made with another endpoint")
+}
+
+func TestALoadBalancerIsGuardedKeepsQuietStreamsAndIsMended(t *testing.T) {
+	w := newWorld(t, quickProfile(t, ""))
+	w.create(threeOnly+"access: {allowedCIDRs: [192.0.2.0/24]}").is(t, 0)
+	octavia := w.session(api.MemberCloud).LoadBalancer
+	all := get[listeners.Listener](w, octavia, "listeners", "lbaas", "listeners")
+	for _, l := range all {
+		if !slices.Equal(l.AllowedCIDRs, []string{"192.0.2.0/24"}) || min(l.TimeoutClientData, l.TimeoutMemberData) < 3600_000 {
+			t.Errorf("listener %s allows %v, and waits %d and %d ms", l.Name, l.AllowedCIDRs, l.TimeoutClientData, l.TimeoutMemberData)
+		}
+	}
+	w.check(monitors.Delete(t.Context(), octavia, w.added("healthmonitor")[0].ID).Err)
+	w.create(threeOnly+"access: {allowedCIDRs: [198.51.100.0/24]}").is(t, 0, "add a health monitor", "set who may reach SSH")
+	w.counts(map[string]int{"listener": 2, "healthmonitor": 2})
+	if got := get[listeners.Listener](w, octavia, "listeners", "lbaas", "listeners")[0].AllowedCIDRs; !slices.Equal(got, []string{"198.51.100.0/24"}) {
+		t.Errorf("a listener allows %v", got)
+	}
+}
+
+func TestAControlPlaneIsSpreadOverZonesUnlessTheFileNamesThem(t *testing.T) {
+	for file, want := range map[string][]string{"": {"az-1", "az-2", "az-3"}, "zones: [az-2]": {"az-2", "az-2", "az-2"}} {
+		t.Run(file, func(t *testing.T) {
+			w := newWorld(t, quickProfile(t, "split-zones,no-octavia"))
+			w.create(threeOnly+file).is(t, 0, "in "+want[0])
+			var zones []string
+			for _, s := range w.servers() {
+				zones = append(zones, s.Zone)
+			}
+			if !slices.Equal(zones, want) {
+				t.Errorf("the servers are in %v", zones)
+			}
+		})
+	}
+}
+
+func TestControlPlaneServersArePlacedInTurnAndBuiltTogether(t *testing.T) {
+	options := profile(t, "no-octavia")
+	options.BuildTime = 4 * time.Second
+	w := newWorld(t, options)
+	session := w.session(api.MemberCloud)
+	var seen [][]string
+	w.interceptWith(func(rw http.ResponseWriter, r *http.Request, cloud http.Handler) {
+		if r.Method == http.MethodPost && strings.HasSuffix(r.URL.Path, "/servers") {
+			var others []string
+			for _, s := range get[struct{ Status, HostID string }](w, session.Compute, "servers", "servers", "detail") {
+				others = append(others, s.Status+map[bool]string{true: " nowhere"}[s.HostID == ""])
+			}
+			seen = append(seen, others)
+		}
+		cloud.ServeHTTP(rw, r)
+	})
+	w.create(threeOnly).is(t, 0, "on 3 hosts")
+	if len(seen) != 3 || !slices.Equal(seen[1], []string{"BUILD"}) || slices.Contains(seen[2], "BUILD nowhere") {
+		t.Errorf("at each request, Nova had %q", seen)
+	}
+}
+
+func TestACreateCutAtAnyOfOctaviasWritesEndsWithOneWholeLoadBalancer(t *testing.T) {
+	t.Parallel()
+	whole := startWorld(t, quickProfile(t, ""))
+	whole.create(threeOnly).is(t, 0)
+	cuts := slices.DeleteFunc(whole.cutsOf(), func(at cut) bool { return !strings.Contains(at.write, "/lbaas/") || !strings.HasSuffix(at.write, "#1") })
+	if len(cuts) != 10 {
+		t.Fatalf("the cuts are %v", cuts)
+	}
+	for _, at := range cuts {
+		t.Run(fmt.Sprint(at), func(t *testing.T) {
+			w := newWorld(t, quickProfile(t, ""))
+			w.runUntil(at, threeOnly, "create", "-f", "-", "--yes", "--until", "servers")
+			w.comesAndGoes(threeOnly, func() {
+				w.counts(map[string]int{"loadbalancer": 1, "listener": 2, "pool": 2, "member": 6, "healthmonitor": 2})
+			})
+		})
+	}
+}
