@@ -3,17 +3,44 @@ package kube
 import (
 	"context"
 	"fmt"
+	"slices"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"example.com/kcl/internal/addons"
 	"example.com/kcl/internal/engine"
 )
 
-// Addons is what a cluster gets beside kube-proxy and CoreDNS.
-type Addons struct{}
+// uninitialized is on a node from when it registers until the cloud controller has found its server.
+const uninitialized = "node.cloudprovider.kubernetes.io/uninitialized"
 
-// addons takes the step at which each machine is Ready.
+// Addons is what a cluster gets beside kube-proxy and CoreDNS.
+type Addons struct {
+	On []addons.Addon
+	// Configure is called once the cluster's credential and network exist.
+	Configure func(context.Context) (addons.Config, error)
+	Record    AddonRecord
+	// Manifests are the user's.
+	Manifests []Manifest
+}
+
+// AddonRecord keeps what has been done for the add-ons.
+type AddonRecord interface {
+	// ConfigDigest is the one that ConfigWritten was last given.
+	ConfigDigest() string
+	ConfigWritten(digest string) error
+	Started(addons.Addon) error
+}
+
+// Manifest is one of the user's.
+type Manifest struct {
+	Title   string
+	Objects []*addons.Object
+}
+
+// addons takes the step at which each machine is Ready, and returns every step that it adds.
 func (b Builder) addons(m Machine, joinable *engine.Step, ready []*engine.Step) []*engine.Step {
 	add := func(name, title string, installed func(context.Context) (bool, error), label string) *engine.Step {
 		return b.Graph.Add(engine.Step{
@@ -22,17 +49,112 @@ func (b Builder) addons(m Machine, joinable *engine.Step, ready []*engine.Step) 
 			Check: engine.Sequence(engine.Once(phase(m, "addon "+name, installed)), b.withAPI(onePodReady(label))),
 		}).After(joinable)
 	}
+	proxy := add("kube-proxy", "kube-proxy",
+		b.hasObjects(systemApps+"daemonsets/kube-proxy", rbac+"namespaces/kube-system/rolebindings/kube-proxy"), "k8s-app=kube-proxy")
+	steps, untainted := b.cloudAddons(joinable, proxy, ready)
+	dns := add("coredns", "CoreDNS",
+		b.hasObjects(systemApps+"deployments/coredns", systemCore+"services/kube-dns"), "k8s-app=kube-dns").After(untainted...)
 	// With one node Ready, both of CoreDNS's pods would land on it.
-	var spread []*engine.Step
 	if count := b.Cluster.ControlPlane.Count; count > 1 {
-		spread = ready[:count]
+		dns.After(ready[:count]...)
 	}
-	return []*engine.Step{
-		add("kube-proxy", "kube-proxy",
-			b.hasObjects(systemApps+"daemonsets/kube-proxy", rbac+"namespaces/kube-system/rolebindings/kube-proxy"), "k8s-app=kube-proxy"),
-		add("coredns", "CoreDNS",
-			b.hasObjects(systemApps+"deployments/coredns", systemCore+"services/kube-dns"), "k8s-app=kube-dns").After(spread...),
+	steps = append(steps, proxy, dns)
+	for i, manifest := range b.Addons.Manifests {
+		steps = append(steps, b.Graph.Add(engine.Step{
+			ID: fmt.Sprintf("addon/manifest-%d", i), Title: manifest.Title, Phase: PhaseAddons,
+			Timeout: engine.DefaultTimeout + time.Duration(len(manifest.Objects))*time.Second,
+			Fix:     "Mend it in addons.manifests, then run the same command again.",
+			Check:   b.applied(usersManager, manifest.Objects...),
+		}).After(steps...).After(ready...))
 	}
+	return steps
+}
+
+// cloudAddons also returns the step, if one is needed, after which other pods can be scheduled.
+func (b Builder) cloudAddons(joinable, proxy *engine.Step, ready []*engine.Step) (steps, untainted []*engine.Step) {
+	if len(b.Addons.On) == 0 {
+		return nil, nil
+	}
+	config := b.cloudConfig(joinable)
+	for _, addon := range b.Addons.On {
+		step := b.cloudAddon(addon, config)
+		if addon == addons.CloudController {
+			untainted = []*engine.Step{step}
+		} else {
+			step.After(proxy).After(untainted...).After(ready...)
+		}
+		steps = append(steps, step)
+	}
+	if balances := slices.ContainsFunc(b.Addons.On, func(a addons.Addon) bool { return a != addons.CinderCSI }); balances && hasNoWorkers(b.Cluster) {
+		steps = append(steps, b.balancerMembers().After(ready...))
+	}
+	return steps, untainted
+}
+
+func (b Builder) cloudAddon(addon addons.Addon, config engine.Out[addons.Inputs]) *engine.Step {
+	step := b.Graph.Add(engine.Step{
+		ID: "addon/" + string(addon), Title: addon.Title(), Phase: PhaseAddons, Timeout: slowTimeout,
+		Fix: "See `kubectl -n kube-system describe pods -l " + addons.Label + "=" + string(addon) + "`, then run the same command again.",
+	})
+	inputs := engine.Input(step, config)
+	pods := &rollout{addon: addon}
+	var (
+		made  addons.Inputs
+		check engine.Check
+	)
+	step.Check = func(ctx context.Context) (engine.Verdict, error) {
+		// The Secret may be made anew between the plan and the run.
+		if in := inputs(); check == nil || in.Salt != made.Salt {
+			objects, err := addon.Objects(in)
+			if err != nil {
+				return engine.Verdict{}, err
+			}
+			made, check = in, b.installed(pods, objects)
+		}
+		return check(ctx)
+	}
+	return step
+}
+
+func (b Builder) installed(pods *rollout, objects []*addons.Object) engine.Check {
+	parts := []engine.Check{b.withAPI(pods.noteOld), b.applied(ownManager, objects...)}
+	for _, o := range objects {
+		if !addons.IsWorkload(o) {
+			continue
+		}
+		parts = append(parts, b.withAPI(func(ctx context.Context, api *API) (engine.Verdict, error) { return pods.check(ctx, api, o) }))
+		if pods.addon == addons.CloudController {
+			parts = append(parts, b.withAPI(func(ctx context.Context, api *API) (engine.Verdict, error) { return b.initialized(ctx, api, o) }))
+		}
+	}
+	return engine.Sequence(append(parts, func(context.Context) (engine.Verdict, error) {
+		return engine.Done(""), b.Addons.Record.Started(pods.addon)
+	})...)
+}
+
+// initialized waits for the cloud controller to clear the taint of every node.
+func (b Builder) initialized(ctx context.Context, api *API, controller *addons.Object) (engine.Verdict, error) {
+	list, err := api.CoreV1().Nodes().List(ctx, metav1.ListOptions{})
+	if err != nil {
+		return engine.Verdict{}, classify(err)
+	}
+	tainted := map[string]bool{}
+	for _, n := range list.Items {
+		tainted[n.Name] = slices.ContainsFunc(n.Spec.Taints, func(t corev1.Taint) bool { return t.Key == uninitialized })
+	}
+	for _, m := range b.Machines {
+		if has, registered := tainted[m.Server]; !registered {
+			return engine.Wait("%s to register", m.Server), nil
+		} else if has {
+			w, err := api.workload(ctx, controller)
+			if err != nil {
+				return engine.Verdict{}, err
+			}
+			w.awaited = "the cloud controller to clear the taint " + uninitialized + " of " + m.Server
+			return api.await(ctx, w)
+		}
+	}
+	return engine.Done(""), nil
 }
 
 // onePodReady is enough here: verify then tries the add-on from every node.

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 
+	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
@@ -59,10 +60,42 @@ func labelled(m Machine) func(context.Context, *API) (engine.Verdict, error) {
 	}
 }
 
+func hasNoWorkers(cluster *spec.Cluster) bool {
+	return !slices.ContainsFunc(cluster.Workers, func(p spec.Pool) bool { return p.Count > 0 })
+}
+
+// balancerMembers takes off the label by which kubeadm keeps the control plane
+// out of load balancers. With no workers they would have no members.
+func (b Builder) balancerMembers() *engine.Step {
+	const label = corev1.LabelNodeExcludeBalancers
+	var parts []engine.Check
+	for _, m := range b.Machines {
+		if _, usersOwn := m.Labels[label]; usersOwn {
+			continue
+		}
+		parts = append(parts, b.withAPI(func(ctx context.Context, api *API) (engine.Verdict, error) {
+			found, err := api.node(ctx, m.Server)
+			if err != nil || found == nil {
+				return engine.Wait("%s to register", m.Server), err
+			}
+			if _, excluded := found.Labels[label]; !excluded {
+				return engine.Done(""), nil
+			}
+			return engine.Change("let load balancers send traffic to "+m.Server, func(ctx context.Context) error {
+				patch := `{"metadata": {"labels": {"` + label + `": null}}}`
+				_, err := api.CoreV1().Nodes().Patch(ctx, m.Server, types.MergePatchType, []byte(patch), metav1.PatchOptions{})
+				return classify(err)
+			}), nil
+		}))
+	}
+	parts = append(parts, func(context.Context) (engine.Verdict, error) { return engine.Done("the control plane"), nil })
+	return b.Graph.Add(engine.Step{ID: "addon/balancer-members", Title: "Load balancers' members", Phase: PhaseAddons, Check: engine.Sequence(parts...)})
+}
+
 // registerTaints makes a node's taints hold from the moment that it registers.
 func registerTaints(registration object, cluster *spec.Cluster, host Host) {
 	// With no workers, pods have nowhere to run but on the control plane.
-	alone := !slices.ContainsFunc(cluster.Workers, func(p spec.Pool) bool { return p.Count > 0 })
+	alone := hasNoWorkers(cluster)
 	if len(host.Taints) == 0 {
 		if host.ControlPlane && alone {
 			registration["taints"] = []any{}

@@ -48,7 +48,12 @@ func ListDownloads(env Env, file spec.Document, architectures []string) (*Downlo
 		}
 	}
 	resolved.Mirrors.Files = cmp.Or(resolved.Mirrors.Files, anyMirror)
-	all, err := placeholders(resolved, guessChoices(resolved, ""))
+	choices := guessChoices(resolved, "")
+	if resolved.ControlPlane.Count > 1 && cmp.Or(resolved.API.Endpoint, spec.EndpointAuto) == spec.EndpointAuto {
+		// That is the choice on a cloud that has no Octavia.
+		choices.Endpoint = spec.EndpointKeepalived
+	}
+	all, err := placeholders(resolved, choices)
 	if err != nil {
 		return nil, err
 	}

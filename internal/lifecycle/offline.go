@@ -20,8 +20,10 @@ func Validate(env Env, file spec.Document) (*spec.Resolved, []string, error) {
 	var found findings
 	told := len(resolved.Warnings)
 	inputs, localErr := readInputs(env, resolved, nil, true)
+	_, manifestErr := readManifests(env, resolved, state.Cluster{})
 	err = cmp.Or(
 		found.take(resolved, "files", localErr),
+		found.take(resolved, "addons.manifests", manifestErr),
 		found.take(resolved, "files", checkBootstrap(resolved, guessChoices(resolved, ""), inputs)),
 		found.take(resolved, "flannel.etcdEndpoints", checkFlannelLogin(env, resolved)),
 		found.err(),
@@ -82,6 +84,10 @@ func guessOS(n spec.Node) string { return cmp.Or(n.OS, distro.Detect("", n.Image
 // guessChoices takes the architecture from each image's name, unless one is given.
 func guessChoices(file *spec.Resolved, arch string) state.Choices {
 	choices := state.Choices{Images: map[string]state.Image{}}
+	choices.Addons.CloudController = file.Engine == spec.EngineKubernetes && file.Identity.Mode != spec.IdentityNone && !isOff(file.Addons.CloudController)
+	if file.API.Endpoint == spec.EndpointKeepalived {
+		choices.Endpoint = spec.EndpointKeepalived
+	}
 	for _, n := range file.Nodes() {
 		named := "amd64"
 		if (ImageSystem{}).orFromName(n.Image).Architecture == "aarch64" {
@@ -108,7 +114,7 @@ func placeholders(file *spec.Resolved, choices state.Choices) ([]machine, error)
 		address = address.Next()
 		err = cmp.Or(err, store.UpdateNode(n.Name, func(n *state.Node) { n.Address = address }))
 	}
-	if err != nil {
+	if err = cmp.Or(err, store.Update(func(c *state.Cluster) { c.VirtualIP = address.Next() })); err != nil {
 		return nil, err
 	}
 	return machines(store)

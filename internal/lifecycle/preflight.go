@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"example.com/kcl/internal/failure"
+	"example.com/kcl/internal/kube"
 	"example.com/kcl/internal/node"
 	"example.com/kcl/internal/provision"
 	"example.com/kcl/internal/spec"
@@ -23,6 +24,9 @@ type checked struct {
 	// made is what the cluster has already, and quotas what the rest of it draws on.
 	made   provision.Resources
 	quotas []provision.Quota
+	// addonsTold says which add-ons are on, and why the others are not.
+	addonsTold string
+	manifests  []kube.Manifest
 	findings
 }
 
@@ -73,6 +77,9 @@ func preflight(ctx context.Context, env Env, op *Operation, doc spec.Document, o
 		return nil, err
 	}
 	c.describe(op)
+	if c.addonsTold != "" {
+		op.fact("Add-ons", c.addonsTold)
+	}
 	return c, nil
 }
 
@@ -151,9 +158,18 @@ func (c *checked) choose(ctx context.Context, env Env, op *Operation, opts Creat
 	password, passwordErr := proxyPassword(env, c.file.Proxy, record)
 	inputs, localErr := readInputs(env, c.file, op.store, opts.runs(phaseFlannel))
 	ca, caErr := c.site.session.Entry.CA()
+	manifests, manifestErr := readManifests(env, c.file, record)
+	c.manifests = manifests
+	identityErr := c.chooseIdentity(ctx, record, frozen)
+	var addonErr error
+	if identityErr == nil {
+		addonErr = c.chooseAddons(ctx, op, &chosen)
+	}
 	err = cmp.Or(
 		caErr,
-		c.take(c.file, "identity", c.chooseIdentity(ctx, record, frozen)),
+		c.take(c.file, "identity", identityErr),
+		c.take(c.file, "addons", addonErr),
+		c.take(c.file, "addons.manifests", manifestErr),
 		c.take(c.file, "files", localErr),
 		c.take(c.file, "files", checkBootstrap(c.file, chosen.Choices, inputs)),
 		c.take(c.file, "proxy.user", passwordErr),

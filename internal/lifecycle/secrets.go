@@ -2,6 +2,7 @@ package lifecycle
 
 import (
 	"errors"
+	"maps"
 	"net/url"
 	"regexp"
 	"slices"
@@ -91,14 +92,14 @@ func withValues(contents []string) []string {
 }
 
 // withoutSecrets is the cluster file without the text that may hold one: that
-// of secret files, of commands, and of the withheld fields.
+// of secret files, of commands, of manifests, and of the withheld fields.
 func withoutSecrets(file *spec.Cluster, withheld []string) *spec.Cluster {
 	hide := func(text *string, field string, secret bool) {
 		if *text != "" && (secret || slices.Contains(withheld, field)) {
 			*text = redact.Mark
 		}
 	}
-	return file.WithCustom(func(c spec.Custom) spec.Custom {
+	return withoutManifests(file).WithCustom(func(c spec.Custom) spec.Custom {
 		for i, f := range c.Files {
 			hide(&c.Files[i].Content, f.Field, f.Secret)
 		}
@@ -138,7 +139,11 @@ func withoutText(c spec.Custom) spec.Custom {
 // shareable is the cluster file without the parts that kcl passes on unread, and
 // which may therefore hold anything.
 func shareable(file spec.Cluster) spec.Cluster {
-	file = *file.WithCustom(withoutText)
+	file = *withoutManifests(&file).WithCustom(withoutText)
+	file.API.ExtraArgs = maps.Clone(file.API.ExtraArgs)
+	for name := range file.API.ExtraArgs {
+		file.API.ExtraArgs[name] = redact.Mark
+	}
 	for _, settings := range []*spec.Settings{&file.Kubeadm, &file.Kubelet, &file.KubeProxy, &file.Containerd} {
 		keys := spec.Settings{}
 		for key := range *settings {

@@ -21,6 +21,8 @@ type Status struct {
 	API        string       `json:"api,omitempty"`
 	Credential string       `json:"credential"`
 	Nodes      []NodeStatus `json:"nodes"`
+	// Drift lists what was edited in the cluster, and so differs from the file.
+	Drift []string `json:"drift,omitempty"`
 	// Problems says what could not be asked, and why.
 	Problems []string `json:"problems,omitempty"`
 }
@@ -44,11 +46,13 @@ func (c *Cluster) Status(ctx context.Context) (Status, error) {
 	var (
 		servers             map[string]provision.ServerStatus
 		nodes               map[string]nodeState
+		drift               []string
 		cloudErr, engineErr error
 	)
 	err := together(
 		func() { servers, cloudErr = c.servers(ctx) },
 		func() { nodes, engineErr = c.nodes(ctx) },
+		func() { drift = c.drift(ctx) },
 	)
 	if err != nil {
 		return Status{}, err
@@ -58,7 +62,7 @@ func (c *Cluster) Status(ctx context.Context) (Status, error) {
 	}
 
 	record := c.store.Cluster()
-	status := Status{Summary: summarize(record), Credential: record.Choices.IdentityMode}
+	status := Status{Summary: summarize(record), Credential: record.Choices.IdentityMode, Drift: drift}
 	status.Healthy = status.Verified
 	if owner := record.Credential.OwnerName; owner != "" {
 		status.Credential += ", with the rights of " + owner

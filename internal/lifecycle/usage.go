@@ -70,7 +70,10 @@ func (u usage) uses(ctx context.Context, field string, updated *spec.Cluster) (b
 		return slices.ContainsFunc(parents, func(parent string) bool { return strings.HasPrefix(field+".", parent+".") })
 	}
 	switch {
-	case under("cloud", "addons", "access.bastion"):
+	case under("cloud", "access.bastion", "deletionProtection"):
+		return false, nil
+	case under("addons", "components.cloudProvider", "api.endpoint", "loadBalancer"):
+		// Preflight judges these when it chooses.
 		return false, nil
 	case under("engine"):
 		// The state's authorities are made for it.
@@ -100,7 +103,7 @@ func (u usage) uses(ctx context.Context, field string, updated *spec.Cluster) (b
 		return u.record.Used["etcd-data"], nil
 	case under("version", "network.services"):
 		return u.record.Used["kubeadm"] || u.record.Used["docker"] || u.record.Used["swarm"], nil
-	case under("kubeadm", "kubelet", "kubeProxy", "components.coredns"):
+	case under("kubeadm", "kubelet", "kubeProxy", "components.coredns"), under("api") && updated.Engine == spec.EngineKubernetes:
 		// From then on the cluster has a copy of its own.
 		return u.record.Used["kubeadm-config"], nil
 	}

@@ -3,11 +3,13 @@ package provision
 import (
 	"context"
 	"fmt"
+	"net/http"
 	"slices"
 
 	"github.com/gophercloud/gophercloud/v2/openstack/blockstorage/v3/availabilityzones"
 	"github.com/gophercloud/gophercloud/v2/openstack/blockstorage/v3/volumetypes"
 
+	"example.com/kcl/internal/cloud"
 	"example.com/kcl/internal/spec"
 	"example.com/kcl/internal/state"
 )
@@ -93,4 +95,41 @@ func VolumeZone(n spec.Node, choices state.Choices) string {
 		return n.Zone
 	}
 	return n.BootVolume.Zone
+}
+
+// VolumeService says why the project can have no volumes or, if it can, which
+// zone they must name: none where Cinder has every zone that a node may be in.
+func (p *Project) VolumeService(ctx context.Context, file *spec.Cluster, chosen Chosen) (zone, whyNot string, err error) {
+	storage, err := p.readStorage(ctx)
+	switch {
+	case cloud.Status(err) == http.StatusForbidden:
+		return "", "Cinder refuses this project", nil
+	case err != nil:
+		return "", "", err
+	case storage == nil:
+		return "", "this region has no volume service", nil
+	case len(storage.Zones) == 0 || hasNodesZones(storage.Zones, file, chosen):
+		return "", "", nil
+	case slices.Contains(storage.Zones, defaultVolumeZone):
+		return defaultVolumeZone, "", nil
+	}
+	return slices.Min(storage.Zones), "", nil
+}
+
+// defaultVolumeZone is Cinder's, unless its operator has chosen another.
+const defaultVolumeZone = "nova"
+
+func hasNodesZones(cinder []string, file *spec.Cluster, chosen Chosen) bool {
+	for _, pool := range file.Pools() {
+		zones := pool.Zones
+		if len(zones) == 0 {
+			zones = chosen.Zones
+		}
+		// Where Nova's are not known, naming Cinder's only zone cannot be wrong.
+		unknown := len(zones) == 0 && len(cinder) == 1
+		if pool.Count > 0 && (unknown || slices.ContainsFunc(zones, func(zone string) bool { return !slices.Contains(cinder, zone) })) {
+			return false
+		}
+	}
+	return true
 }

@@ -8,6 +8,7 @@ import (
 	"github.com/gophercloud/gophercloud/v2/openstack/networking/v2/networks"
 
 	"example.com/kcl/internal/cloud"
+	"example.com/kcl/internal/failure"
 	"example.com/kcl/internal/spec"
 	"example.com/kcl/internal/state"
 )
@@ -52,4 +53,23 @@ func (p *Project) NetworkMTU(ctx context.Context, owner Owner, existing *state.N
 		return 0, fmt.Errorf("ask for the network's MTU: %w", cloud.Explain(err))
 	}
 	return reply.Network.MTU, nil
+}
+
+// NetworkName is the name that the nodes' network has now.
+func (p *Project) NetworkName(ctx context.Context, owner Owner, existing *state.Network) (string, error) {
+	if existing != nil {
+		network, err := networks.Get(ctx, p.session.Network, existing.ID).Extract()
+		if err != nil {
+			return "", fmt.Errorf("ask for the network's name: %w", cloud.Explain(err))
+		}
+		return network.Name, nil
+	}
+	found, err := p.networks.owned(ctx, owner)
+	if err != nil {
+		return "", err
+	}
+	if len(found) == 0 {
+		return "", failure.New(failure.Transient, "Neutron does not list the cluster's network")
+	}
+	return found[0].Name, nil
 }

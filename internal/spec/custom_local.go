@@ -40,6 +40,15 @@ func (r *Resolved) ReadLocal(f File, getenv func(string) string) (string, error)
 	return content, nil
 }
 
+// ReadManifest returns the text of the i-th of addons.manifests.
+func (r *Resolved) ReadManifest(i int, getenv func(string) string) (string, error) {
+	m := r.Addons.Manifests[i]
+	if m.From == "" {
+		return m.Content, nil
+	}
+	return r.ReadLocal(File{From: m.From, Field: ManifestField(i)}, getenv)
+}
+
 func readRegular(path string) (string, error) {
 	// Opening a pipe would wait for its writer.
 	if info, err := os.Stat(path); err != nil {

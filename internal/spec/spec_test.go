@@ -125,7 +125,7 @@ func TestCloudAddonsWithoutACredentialAreAnError(t *testing.T) {
 	if len(got) != 2 || !strings.Contains(got[0].Cause, "needs a cloud credential") {
 		t.Errorf("got %v", got)
 	}
-	if warnings := resolve(t, minimal+"addons: {cloudController: true}").Warnings; len(warnings) != 1 {
+	if warnings := resolve(t, minimal+"addons: {cloudController: true}").Warnings; len(warnings) != 0 {
 		t.Errorf("warnings: %v", warnings)
 	}
 }

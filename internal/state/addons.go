@@ -1,8 +1,22 @@
 package state
 
-// Addons are those that preflight turned on.
+// Addons are those that preflight turned on, and what was settled for them.
 type Addons struct {
 	CloudController bool `json:"cloudController,omitempty"`
 	CinderCSI       bool `json:"cinderCSI,omitempty"`
 	Ingress         bool `json:"ingress,omitempty"`
+	// Offered is false for a cluster from a release that had no add-ons.
+	Offered bool `json:"offered,omitempty"`
+	// CinderCSIRan and IngressRan are set once that add-on has started.
+	CinderCSIRan bool `json:"cinderCSIRan,omitempty"`
+	IngressRan   bool `json:"ingressRan,omitempty"`
+	// VolumeZone is the zone of all volumes, where Cinder lacks those of the nodes.
+	VolumeZone string `json:"volumeZone,omitempty"`
+	// CA is the cloud's authority, as PEM. Unlike the nodes' copy, it follows clouds.yaml.
+	CA string `json:"ca,omitempty"`
+	// ConfigDigest is that of the Secret with cloud.conf, as kcl last wrote it.
+	ConfigDigest string `json:"configDigest,omitempty"`
 }
+
+// Any reports whether an add-on that calls the cloud is on.
+func (a Addons) Any() bool { return a.CloudController || a.CinderCSI || a.Ingress }

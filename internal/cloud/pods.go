@@ -1,0 +1,81 @@
+package cloud
+
+import (
+	"cmp"
+	"errors"
+	"slices"
+	"strings"
+
+	"example.com/kcl/internal/cloudconf"
+)
+
+// Place returns the settings of cloud.conf that say where the cloud is, for a
+// pod that logs in at the same address as via.
+func (s *Session) Place(via *Login) (cloudconf.Section, error) {
+	if via.Entry.settings["cert"] != "" {
+		return nil, errors.New("cloud " + via.Entry.Name + " is reached with a client certificate, which stays on this machine")
+	}
+	place := cloudconf.Section{}
+	place.Set("auth-url", via.AuthURL())
+	place.Set("region", s.Region)
+	place.Set("os-endpoint-type", s.computeInterface())
+	if via.Entry.Insecure() {
+		place.Set("tls-insecure", "true")
+	}
+	return place, nil
+}
+
+// computeInterface is the first of the entry's interfaces that Nova has. cloud.conf takes only one.
+func (s *Session) computeInterface() string {
+	wanted := interfaces(cmp.Or(s.Entry.serviceSetting([]string{"compute"}, "interface"), s.Entry.settings["interface"]))
+	for _, audience := range wanted {
+		for _, service := range s.Catalog {
+			for _, endpoint := range service.Endpoints {
+				if service.Type == "compute" && endpoint.Interface == audience && cmp.Or(endpoint.RegionID, endpoint.Region) == s.Region {
+					return audience
+				}
+			}
+		}
+	}
+	return "public"
+}
+
+// EndpointOverrides lists the entry's settings that replace an address that the
+// add-ons would take from the catalog.
+func (e *Entry) EndpointOverrides() []string {
+	return slices.DeleteFunc(environmentKeys(), func(key string) bool {
+		service, setting, _ := strings.Cut(key, "_endpoint")
+		return e.settings[key] == "" || service == key || setting == "_type" ||
+			!slices.Contains(strings.Fields("compute network block_storage volumev3 volume load_balancer"), service)
+	})
+}
+
+// Proof is what a program needs to repeat a login with nobody there: a user's
+// password, or an application credential.
+type Proof struct {
+	Password                                       string
+	CredentialID, CredentialName, CredentialSecret string
+	// TrustID is the entry's scope, if that is a trust.
+	TrustID string
+}
+
+// Proof says why not, if the login cannot be repeated so.
+func (l *Login) Proof() (Proof, error) {
+	e := l.Entry
+	d, isDirect := l.source.method.(*direct)
+	if !isDirect {
+		return Proof{}, errors.New(e.Name + " logs in through an identity provider, which a pod cannot")
+	}
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	switch {
+	case slices.Equal(d.methods, []string{byCredential}):
+		return Proof{CredentialID: d.opts.ApplicationCredentialID, CredentialName: d.opts.ApplicationCredentialName, CredentialSecret: d.opts.ApplicationCredentialSecret}, nil
+	// A cached token may have had a second factor that this run was not asked for.
+	case !slices.Equal(d.methods, []string{byPassword}) || slices.Contains(l.Methods, byPasscode):
+		return Proof{}, errors.New(e.Name + " logs in with a token or a second factor, which a pod cannot")
+	case e.secret("password") == "":
+		return Proof{}, errors.New(e.Name + " has its password typed, and a pod needs one that is in clouds.yaml or secure.yaml")
+	}
+	return Proof{Password: e.secret("password"), TrustID: e.settings["trust_id"]}, nil
+}

@@ -1,0 +1,195 @@
+package kube
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"regexp"
+	"slices"
+	"strings"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/types"
+
+	"example.com/kcl/internal/addons"
+	"example.com/kcl/internal/engine"
+	"example.com/kcl/internal/failure"
+)
+
+const (
+	// patience is for trouble that may pass, such as a registry that does not answer.
+	patience = 90 * time.Second
+	// crashes is the number of restarts that make a loop.
+	crashes = 3
+	// lastCall, before a step's deadline, is the time that is left to fetch evidence.
+	lastCall = 10 * time.Second
+)
+
+// workload is a DaemonSet or a Deployment, with the pods of its present template.
+type workload struct {
+	name string
+	uid  types.UID
+	pods []corev1.Pod
+	// awaited is empty once all of them are available.
+	awaited string
+}
+
+func (a *API) workload(ctx context.Context, o *addons.Object) (workload, error) {
+	w := workload{name: addons.Name(o)}
+	var live struct {
+		Metadata metav1.ObjectMeta
+		Spec     struct {
+			Replicas int
+			Selector metav1.LabelSelector
+			Template corev1.PodTemplateSpec
+		}
+		Status struct {
+			ObservedGeneration                                              int64
+			UpdatedReplicas, AvailableReplicas                              int
+			DesiredNumberScheduled, UpdatedNumberScheduled, NumberAvailable int
+		}
+	}
+	found, err := a.get(ctx, systemApps+strings.ToLower(o.GetKind())+"s/"+o.GetName(), &live)
+	if w.awaited, w.uid = w.name+" to exist", live.Metadata.UID; err != nil || !found {
+		return w, err
+	}
+	pods, err := a.pods(ctx, labels.FormatLabels(live.Spec.Selector.MatchLabels))
+	w.pods = slices.DeleteFunc(pods, func(p corev1.Pod) bool {
+		return p.DeletionTimestamp != nil || p.Annotations[addons.Checksum] != live.Spec.Template.Annotations[addons.Checksum]
+	})
+	// Each kind has its own names for these, and the other's are zero.
+	s := live.Status
+	wanted, updated, available := live.Spec.Replicas+s.DesiredNumberScheduled, s.UpdatedReplicas+s.UpdatedNumberScheduled, s.AvailableReplicas+s.NumberAvailable
+	switch i := slices.IndexFunc(w.pods, func(p corev1.Pod) bool { return awaited(p) != "" }); {
+	case i >= 0:
+		w.awaited = awaited(w.pods[i])
+	case s.ObservedGeneration < live.Metadata.Generation || len(w.pods) == 0 || updated < wanted || available < wanted:
+		w.awaited = "the pods of " + w.name
+	default:
+		w.awaited = ""
+	}
+	return w, err
+}
+
+// trouble is what keeps a pod from starting.
+type trouble struct {
+	cause, fix string
+	// certain is set if waiting will not help.
+	certain bool
+}
+
+func troubleOf(pod corev1.Pod) (trouble, bool) {
+	for _, c := range pod.Status.ContainerStatuses {
+		waiting := cmp.Or(c.State.Waiting, &corev1.ContainerStateWaiting{})
+		switch {
+		case slices.Contains([]string{"ErrImagePull", "ImagePullBackOff", "InvalidImageName"}, waiting.Reason):
+			return trouble{
+				cause:   "the image " + c.Image + " cannot be pulled",
+				fix:     "Let the nodes reach its registry, or put it in the mirror (see `kcl mirror list`); components.cloudProvider.version chooses the release. Then run the same command again.",
+				certain: regexp.MustCompile(`(?i)not found|manifest unknown|invalid reference`).MatchString(waiting.Message),
+			}, true
+		case waiting.Reason == "CrashLoopBackOff" || c.State.Terminated != nil && c.RestartCount > 0:
+			return trouble{
+				cause:   fmt.Sprintf("its container %s, of the image %s, keeps exiting", c.Name, c.Image),
+				fix:     "If it cannot reach or log in to the cloud, mend that, or cloud.conf with addons.cloudConfig. Then run the same command again.",
+				certain: c.RestartCount >= crashes,
+			}, true
+		case strings.HasSuffix(waiting.Reason, "Error"):
+			return trouble{cause: fmt.Sprintf("its container %s, of the image %s, cannot be started: %s", c.Name, c.Image, waiting.Message)}, true
+		}
+	}
+	return trouble{}, false
+}
+
+// rollout waits for the pods of one add-on.
+type rollout struct {
+	addon addons.Addon
+	// old holds the pods from before this run, and is nil until they have been listed.
+	old map[types.UID]bool
+	// troubled says since when a pod has been seen in trouble.
+	troubled map[types.UID]time.Time
+}
+
+// noteOld must be checked before anything is applied.
+func (r *rollout) noteOld(ctx context.Context, api *API) (engine.Verdict, error) {
+	if r.old != nil {
+		return engine.Done(""), nil
+	}
+	pods, err := api.pods(ctx, addons.Label+"="+string(r.addon))
+	if err == nil {
+		r.old, r.troubled = map[types.UID]bool{}, map[types.UID]time.Time{}
+	}
+	for _, pod := range pods {
+		r.old[pod.UID] = true
+	}
+	return engine.Done(""), err
+}
+
+func (r *rollout) check(ctx context.Context, api *API, o *addons.Object) (engine.Verdict, error) {
+	w, err := api.workload(ctx, o)
+	if err != nil || w.awaited == "" {
+		return engine.Done(""), err
+	}
+	for _, pod := range w.pods {
+		t, inTrouble := troubleOf(pod)
+		if !inTrouble {
+			continue
+		}
+		if r.old[pod.UID] {
+			// The cause may have been mended, and the kubelet would take minutes to try again.
+			return engine.Change("replace the pod "+pod.Name+", which had failed to start", func(ctx context.Context) error {
+				if err := api.CoreV1().Pods(pod.Namespace).Delete(ctx, pod.Name, metav1.DeleteOptions{}); !apierrors.IsNotFound(err) {
+					return classify(err)
+				}
+				return nil
+			}), nil
+		}
+		if r.troubled[pod.UID].IsZero() {
+			r.troubled[pod.UID] = time.Now()
+		}
+		if t.certain || time.Since(r.troubled[pod.UID]) > patience {
+			return engine.Verdict{}, api.podFailure(ctx, pod, t)
+		}
+	}
+	return api.await(ctx, w)
+}
+
+// await waits, and gives up just before the step's deadline, which would leave no evidence.
+func (a *API) await(ctx context.Context, w workload) (engine.Verdict, error) {
+	if deadline, ok := ctx.Deadline(); ok && time.Until(deadline) < lastCall {
+		return engine.Verdict{}, failure.New(failure.Failed, "timed out waiting for %s", w.awaited).WithEvidence(a.workloadEvidence(ctx, w))
+	}
+	return engine.Wait("%s", w.awaited), nil
+}
+
+func (a *API) podFailure(ctx context.Context, pod corev1.Pod, t trouble) error {
+	return failure.New(failure.Failed, "pod %s on %s does not start: %s", pod.Name, pod.Spec.NodeName, t.cause).
+		WithEvidence(a.podEvidence(ctx, pod)).WithFix("%s", t.fix)
+}
+
+// Runs returns nil if every pod of the add-on is available.
+func (a *API) Runs(ctx context.Context, addon addons.Addon, in addons.Inputs) error {
+	objects, err := addon.Objects(in)
+	if err != nil {
+		return err
+	}
+	for _, o := range slices.DeleteFunc(objects, func(o *addons.Object) bool { return !addons.IsWorkload(o) }) {
+		w, err := a.workload(ctx, o)
+		if err != nil {
+			return err
+		}
+		for _, pod := range w.pods {
+			if t, inTrouble := troubleOf(pod); inTrouble {
+				return a.podFailure(ctx, pod, trouble{cause: t.cause})
+			}
+		}
+		if w.awaited != "" {
+			return failure.New(failure.Failed, "%s is waiting for %s", addon, w.awaited).WithEvidence(a.workloadEvidence(ctx, w))
+		}
+	}
+	return nil
+}

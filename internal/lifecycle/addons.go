@@ -1,0 +1,121 @@
+package lifecycle
+
+import (
+	"context"
+
+	"example.com/kcl/internal/addons"
+	"example.com/kcl/internal/doctor"
+	"example.com/kcl/internal/failure"
+	"example.com/kcl/internal/install"
+	"example.com/kcl/internal/kube"
+	"example.com/kcl/internal/spec"
+	"example.com/kcl/internal/state"
+)
+
+// metadataService must not be asked through a proxy, which would answer for another server.
+const metadataService = "169.254.169.254"
+
+func (c creation) addons() kube.Addons {
+	return kube.Addons{
+		On: addons.On(c.store.Cluster().Choices.Addons), Record: addonRecord{c.store}, Manifests: c.checked.manifests,
+		Configure: func(ctx context.Context) (addons.Config, error) { return c.checked.addonConfig(ctx, c.machines[0]) },
+	}
+}
+
+func (c *checked) addonConfig(ctx context.Context, first machine) (config addons.Config, err error) {
+	record := first.store.Cluster()
+	cloud := addons.Cloud{ID: ownerOf(record).UniqueName(), SubnetID: record.SubnetID, Choices: record.Choices, Overrides: record.Spec.Addons.CloudConfig}
+	if cloud.Login, err = c.site.PodLogin(c.identity, record.Credential); err != nil {
+		return config, err
+	}
+	if cloud.NetworkName, err = c.site.NetworkName(ctx, ownerOf(record), record.Choices.Existing); err != nil {
+		return config, err
+	}
+	if cloud.Proxy, err = install.ProxyEnv(record.Spec.Proxy, record.ProxyPassword, append(first.inside(), metadataService)); err != nil {
+		return config, err
+	}
+	if config, err = addons.Configure(cloud); err != nil {
+		return config, failure.New(failure.Failed, "%w", err).WithFix("Change that value in the cloud, or set another in addons.cloudConfig.")
+	}
+	return config, nil
+}
+
+// addonImages lists those of each add-on that the file does not rule out.
+func addonImages(c *spec.Cluster) (images []string) {
+	if c.Engine != spec.EngineKubernetes || c.Identity.Mode == spec.IdentityNone {
+		return nil
+	}
+	possible := state.Addons{
+		CloudController: !isOff(c.Addons.CloudController), CinderCSI: !isOff(c.Addons.CinderCSI), Ingress: c.Addons.Ingress == spec.IngressOctavia,
+	}
+	for _, addon := range addons.On(possible) {
+		images = append(images, addon.Images(c)...)
+	}
+	return images
+}
+
+// addonRecord keeps in the state what has been done for the add-ons.
+type addonRecord struct{ store *state.Store }
+
+func (r addonRecord) ConfigDigest() string { return r.store.Cluster().Choices.Addons.ConfigDigest }
+
+func (r addonRecord) ConfigWritten(digest string) error {
+	return r.update(func(a *state.Addons) { a.ConfigDigest = digest })
+}
+
+func (r addonRecord) Started(addon addons.Addon) error {
+	return r.update(func(a *state.Addons) {
+		a.CinderCSIRan, a.IngressRan = a.CinderCSIRan || addon == addons.CinderCSI, a.IngressRan || addon == addons.Ingress
+	})
+}
+
+func (r addonRecord) update(edit func(*state.Addons)) error {
+	before := r.store.Cluster().Choices.Addons
+	after := before
+	if edit(&after); after == before {
+		return nil
+	}
+	return r.store.Update(func(c *state.Cluster) { edit(&c.Choices.Addons) })
+}
+
+// drift lists what was edited in the cluster. An API that does not answer is reported elsewhere.
+func (c *Cluster) drift(ctx context.Context) []string {
+	record := c.store.Cluster()
+	if !record.Choices.Addons.Any() || !c.orchestrator().started(c.store) {
+		return nil
+	}
+	ctx, cancel := context.WithTimeout(ctx, apiStatusTimeout)
+	defer cancel()
+	if api, err := c.outsideAPI(); err == nil {
+		if live, err := api.CloudConfig(ctx, record.Choices.Addons.ConfigDigest); err == nil && live.Edited() {
+			return []string{kube.ConfigEdited}
+		}
+	}
+	return nil
+}
+
+func (e *examination) addonsAreSound(ctx context.Context) (string, error) {
+	record := e.store.Cluster()
+	on := addons.On(record.Choices.Addons)
+	if len(on) == 0 {
+		return "none", nil
+	}
+	api, err := e.outsideAPI()
+	if err != nil {
+		return "", err
+	}
+	switch live, err := api.CloudConfig(ctx, record.Choices.Addons.ConfigDigest); {
+	case err != nil:
+		return "", err
+	case !live.Exists:
+		return "", doctor.Found("the Secret kube-system/%s is missing", addons.ConfigSecret).WithFix(createAgain + ", which writes it.")
+	case live.Edited():
+		return "", doctor.Found("drift: %s", kube.ConfigEdited).WithFix("%s", kube.ConfigWayOut)
+	}
+	for _, addon := range on {
+		if err := api.Runs(ctx, addon, addons.Inputs{Cluster: record.Spec}); err != nil {
+			return "", doctor.Found("%w", err).WithFix("Mend what the pod's events and log show. " + createAgain + ", which puts back what is missing and replaces failed pods.")
+		}
+	}
+	return listed(on), nil
+}

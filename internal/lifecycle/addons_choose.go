@@ -1,0 +1,194 @@
+package lifecycle
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"net/netip"
+	"reflect"
+	"strings"
+
+	"example.com/kcl/internal/addons"
+	"example.com/kcl/internal/cloud"
+	"example.com/kcl/internal/cloudconf"
+	"example.com/kcl/internal/failure"
+	"example.com/kcl/internal/provision"
+	"example.com/kcl/internal/spec"
+	"example.com/kcl/internal/state"
+)
+
+const (
+	controllerField = "addons.cloudController"
+	csiField        = "addons.cinderCSI"
+	ingressField    = "addons.ingress"
+)
+
+func isOn(wish *bool) bool  { return wish != nil && *wish }
+func isOff(wish *bool) bool { return wish != nil && !*wish }
+
+// addonChooser settles which add-ons a cluster has.
+type addonChooser struct {
+	*checked
+	op     *Operation
+	record state.Cluster
+	chosen *provision.Chosen
+	// begun is set once a kubelet may have registered. Defaults are frozen from then on.
+	begun bool
+	// noLogin says why no pod can log in to the cloud.
+	noLogin string
+	// told says, for the plan, how each add-on stands.
+	told []string
+}
+
+// chooseAddons needs the identity. It leaves its choices in chosen.
+func (c *checked) chooseAddons(ctx context.Context, op *Operation, chosen *provision.Chosen) error {
+	if c.file.Engine != spec.EngineKubernetes {
+		return nil
+	}
+	record := op.store.Cluster()
+	a := &addonChooser{checked: c, op: op, record: record, chosen: chosen, begun: record.Used["kubeadm"] || record.Used["join"]}
+	login, loginErr := c.site.PodLogin(c.identity, record.Credential)
+	if loginErr != nil {
+		a.noLogin = loginErr.Error()
+	}
+	on := &chosen.Addons
+	on.Offered = on.Offered || !a.begun
+	on.CloudController, on.Ingress = a.controller(), a.ingress()
+	if err := a.cinderCSI(ctx); err != nil {
+		return err
+	}
+	c.addonsTold = strings.Join(a.told, "; ")
+	if !on.Any() {
+		a.warnOfUnreadConfig()
+		return nil
+	}
+	a.warnOfAddresses(login)
+	ca, err := c.site.PodCA(c.identity)
+	// Another member may trust the authority in some other way.
+	on.CA = cmp.Or(ca, on.CA, record.CloudCA)
+	return err
+}
+
+// settle turns an add-on on unless the file or the cloud speaks against it.
+// One that is needed, by the file or by the cluster as it is, must be possible.
+func (a *addonChooser) settle(addon addons.Addon, field string, needed bool, whyNot string) bool {
+	fix := "Turn it off."
+	if a.noLogin != "" {
+		whyNot, fix = a.noLogin, "Give the cluster an application credential, or another user's password, with `identity`; or turn the add-on off."
+	}
+	if whyNot == "" {
+		a.told = append(a.told, addon.Title())
+		return true
+	}
+	if needed {
+		a.refuse(a.file.Problem(field, "this add-on cannot work: "+whyNot, fix))
+	}
+	return a.off(addon, whyNot)
+}
+
+func (a *addonChooser) off(addon addons.Addon, why string) bool {
+	a.told = append(a.told, addon.Title()+" off, as "+why)
+	return false
+}
+
+func (a *addonChooser) warn(field, cause, fix string) {
+	a.op.warn(a.file.Problem(field, cause, fix).String())
+}
+
+const (
+	byTheFile = "the cluster file or the site's defaults say so"
+	byBirth   = "the cluster was made without it"
+)
+
+func (a *addonChooser) controller() bool {
+	wish, before := a.file.Addons.CloudController, a.record.Choices.Addons
+	switch {
+	case a.begun && !before.Offered && isOn(wish):
+		a.warn(controllerField, "the cluster was made by a release that had no cloud controller, so it stays off", "Remove the line to silence this.")
+	case a.begun && wish != nil && *wish != before.CloudController:
+		a.refuse(a.file.Problem(controllerField, "the nodes have registered with the other value, and create does not change that",
+			"Put the value back, or delete the cluster and create it again."))
+	}
+	switch {
+	case isOff(wish):
+		return a.off(addons.CloudController, byTheFile)
+	case a.begun && !before.CloudController:
+		return a.off(addons.CloudController, cmp.Or(a.noLogin, byBirth))
+	}
+	return a.settle(addons.CloudController, controllerField, isOn(wish) || a.begun, "")
+}
+
+func (a *addonChooser) ingress() bool {
+	before := a.record.Choices.Addons
+	if a.file.Addons.Ingress != spec.IngressOctavia {
+		a.turnOff(addons.Ingress, ingressField, before.Ingress, before.IngressRan)
+		return false
+	}
+	whyNot := ""
+	switch {
+	case a.chosen.BalancerProvider == "":
+		whyNot = cmp.Or(a.chosen.NoBalancer, "the project can have no load balancer")
+	case addons.Provider(a.chosen.Choices, a.file.Addons.CloudConfig) == addons.ProviderOVN:
+		whyNot = "Octavia's provider is ovn, which cannot route HTTP (loadBalancer.provider chooses another)"
+	}
+	return a.settle(addons.Ingress, ingressField, true, whyNot)
+}
+
+func (a *addonChooser) cinderCSI(ctx context.Context) (err error) {
+	wish, before, on := a.file.Addons.CinderCSI, a.record.Choices.Addons, &a.chosen.Addons
+	whyNot := ""
+	switch {
+	case isOff(wish):
+		a.turnOff(addons.CinderCSI, csiField, before.CinderCSI, before.CinderCSIRan)
+		on.CinderCSI = a.off(addons.CinderCSI, byTheFile)
+		return nil
+	case a.begun && before.CinderCSI:
+		// Its zone stays too: a StorageClass cannot be changed.
+		on.CinderCSI = a.settle(addons.CinderCSI, csiField, true, "")
+		return nil
+	case a.begun && wish == nil:
+		on.CinderCSI = a.off(addons.CinderCSI, cmp.Or(a.noLogin, byBirth))
+		return nil
+	case !on.Offered && isOn(a.record.Spec.Addons.CinderCSI):
+		a.warn(csiField, "the cluster was made by a release that ignored this, so it stays off", "To install it, run create once with false, and then with true.")
+		on.CinderCSI = a.off(addons.CinderCSI, byBirth)
+		return nil
+	case a.noLogin == "":
+		if on.VolumeZone, whyNot, err = a.site.VolumeService(ctx, a.file.Cluster, *a.chosen); err != nil {
+			return failure.New(failure.Failed, "could not tell whether Cinder CSI can work: %w", err).
+				WithFix("Try again when Cinder answers, or set addons.cinderCSI to false; it can be turned on later.")
+		}
+	}
+	if on.CinderCSI = a.settle(addons.CinderCSI, csiField, isOn(wish), whyNot); on.CinderCSI && on.VolumeZone != "" {
+		a.told[len(a.told)-1] += ", with all volumes in Cinder's zone " + on.VolumeZone
+	}
+	return nil
+}
+
+// turnOff lets go of an add-on that has never started, so that one that cannot does not hold a create up.
+func (a *addonChooser) turnOff(addon addons.Addon, field string, wasOn, ran bool) {
+	switch {
+	case ran:
+		a.refuse(a.file.Problem(field, "this add-on is installed, and create does not remove one", "Put the value back."))
+	case wasOn && a.record.Used["addon"]:
+		a.warn(field, "what an earlier run applied of this add-on stays in the cluster", fmt.Sprintf(
+			"Remove it with `kubectl -n kube-system delete deployment,daemonset,storageclass,csidriver,clusterrolebinding -l %s=%s`.", addons.Label, addon))
+	}
+}
+
+// warnOfUnreadConfig is silent about the site's defaults, which serve clusters of every kind.
+func (a *addonChooser) warnOfUnreadConfig() {
+	if !reflect.DeepEqual(a.file.Addons.CloudConfig, a.file.Defaults.Addons.CloudConfig) {
+		a.warn("addons.cloudConfig", "no add-on that reads cloud.conf is on, so none is written", "Turn one on, or remove this.")
+	}
+}
+
+func (a *addonChooser) warnOfAddresses(login cloudconf.Section) {
+	if keys := a.site.session.Entry.EndpointOverrides(); len(keys) > 0 {
+		a.op.warn("clouds.yaml sets " + strings.Join(keys, ", ") + ". The add-ons have no such setting, and use the catalog's addresses.")
+	}
+	host := cloud.Host(cmp.Or(a.file.Addons.CloudConfig[cloudconf.Global].Get("auth-url"), login.Get("auth-url")))
+	if address, _ := netip.ParseAddr(host); address.IsLoopback() || host == "localhost" {
+		a.op.warn("The add-ons cannot reach Keystone at " + host + ". Set auth-url under addons.cloudConfig.Global to an address that the nodes reach.")
+	}
+}

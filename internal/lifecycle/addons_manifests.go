@@ -1,0 +1,63 @@
+package lifecycle
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"io/fs"
+	"slices"
+
+	"example.com/kcl/internal/addons"
+	"example.com/kcl/internal/kube"
+	"example.com/kcl/internal/redact"
+	"example.com/kcl/internal/spec"
+	"example.com/kcl/internal/state"
+)
+
+// readManifests parses the user's manifests. The record is empty offline.
+func readManifests(env Env, file *spec.Resolved, record state.Cluster) (manifests []kube.Manifest, _ error) {
+	var found findings
+	seen := map[string]string{}
+	for i, m := range file.Addons.Manifests {
+		field := spec.ManifestField(i)
+		report := func(cause, fix string) { found.problems = append(found.problems, file.Problem(field, cause, fix)) }
+		text, err := file.ReadManifest(i, env.Getenv)
+		switch {
+		case errors.Is(err, fs.ErrNotExist) && record.Verified != "" && slices.Contains(record.Spec.Addons.Manifests, m):
+			file.Warnings = append(file.Warnings, file.Problem(field, err.Error()+", so its objects stay as they are", "Put it back, or remove the line."))
+			continue
+		case err != nil:
+			report(err.Error(), "Name a file that you can read; a relative path starts at the cluster file's folder.")
+			continue
+		}
+		objects, err := addons.Parse(text)
+		if err != nil {
+			report(fmt.Sprintf("%s cannot be applied: %v", cmp.Or(m.From, "this text"), err), "Give Kubernetes objects as YAML or JSON, as `kubectl apply -f` takes them.")
+		}
+		for _, o := range objects {
+			key := fmt.Sprint(o.GroupVersionKind().GroupKind(), " ", cmp.Or(o.GetNamespace(), "default"), " ", o.GetName())
+			if first, twice := seen[key]; twice {
+				report(addons.Name(o)+" is in "+first+" already, and each would undo the other", "Keep one of them.")
+			} else if key == "Secret kube-system "+addons.ConfigSecret && mayCallTheCloud(file.Cluster) {
+				report(addons.Name(o)+" is the one that kcl writes", "Change its settings with addons.cloudConfig.")
+			}
+			seen[key] = field
+		}
+		manifests = append(manifests, kube.Manifest{Title: "Manifest " + cmp.Or(m.From, fmt.Sprint(i+1)), Objects: objects})
+	}
+	return manifests, found.err()
+}
+
+func mayCallTheCloud(c *spec.Cluster) bool { return len(addonImages(c)) > 0 }
+
+// withoutManifests hides the text of those that are written in the file.
+func withoutManifests(file *spec.Cluster) *spec.Cluster {
+	hidden := *file
+	hidden.Addons.Manifests = slices.Clone(file.Addons.Manifests)
+	for i, m := range hidden.Addons.Manifests {
+		if m.Content != "" {
+			hidden.Addons.Manifests[i].Content = redact.Mark
+		}
+	}
+	return &hidden
+}

@@ -1,0 +1,89 @@
+package provision
+
+import (
+	"cmp"
+	"errors"
+	"maps"
+
+	"example.com/kcl/internal/cloud"
+	"example.com/kcl/internal/cloudconf"
+	"example.com/kcl/internal/spec"
+	"example.com/kcl/internal/state"
+)
+
+// PodLogin returns the [Global] section by which a pod logs in with the cluster's
+// credential. Its error says why none can, and does not depend on saved, so
+// preflight may ask before the credential exists.
+func (p *Project) PodLogin(id Identity, saved state.Credential) (cloudconf.Section, error) {
+	login, err := p.podCredential(id, saved)
+	if err != nil {
+		return nil, err
+	}
+	place, err := p.session.Place(p.via(id))
+	if err != nil {
+		return nil, err
+	}
+	maps.Copy(login, place)
+	_, err = cloudconf.File{cloudconf.Global: login}.Encode()
+	return login, err
+}
+
+// PodCA is the authority that such a pod must trust, or "".
+func (p *Project) PodCA(id Identity) (string, error) {
+	theirs, theirErr := p.via(id).Entry.CA()
+	own, ownErr := p.session.Entry.CA()
+	return cmp.Or(theirs, own), cmp.Or(theirErr, ownErr)
+}
+
+// via is the login whose way to Keystone the cluster's credential was tested on.
+func (p *Project) via(id Identity) *cloud.Login {
+	if id.other != nil && id.domainID == "" {
+		return id.other
+	}
+	return p.session.Login
+}
+
+func (p *Project) podCredential(id Identity, saved state.Credential) (cloudconf.Section, error) {
+	switch {
+	case id.Mode == spec.IdentityNone:
+		return nil, errors.New("the cluster has no credential")
+	case id.Mode == spec.IdentityAppCredential:
+		return settingsOf(cloud.Proof{CredentialID: saved.ID, CredentialSecret: saved.Secret}, "", ""), nil
+	case id.domainID != "":
+		return settingsOf(cloud.Proof{TrustID: saved.ID, Password: saved.Secret}, saved.TrusteeID, ""), nil
+	}
+	proof, err := id.other.Proof()
+	switch {
+	case err != nil:
+		return nil, err
+	case proof.Password != "" && (id.other.User.ID == p.session.User.ID || id.other.User.ID == saved.OwnerID):
+		return nil, errors.New(id.other.Entry.Name + " has your own password, which never leaves this machine")
+	case id.Mode == spec.IdentityTrust && proof.Password == "":
+		return nil, errors.New("a pod can use a trust only with the trustee's password, and " + id.other.Entry.Name + " has none")
+	case id.Mode == spec.IdentityTrust:
+		proof.TrustID = saved.ID
+	}
+	return settingsOf(proof, id.other.User.ID, p.session.Project.ID), nil
+}
+
+// settingsOf writes no more than each kind of login needs, as the add-ons are misled by more.
+func settingsOf(proof cloud.Proof, userID, projectID string) cloudconf.Section {
+	s := cloudconf.Section{}
+	switch {
+	case proof.TrustID != "":
+		s.Set("trust-id", proof.TrustID)
+		s.Set("trustee-id", userID)
+		s.Set("trustee-password", proof.Password)
+	case proof.Password != "":
+		s.Set("user-id", userID)
+		s.Set("password", proof.Password)
+		s.Set("tenant-id", projectID)
+	case proof.CredentialID == "":
+		s.Set("application-credential-name", proof.CredentialName)
+		s.Set("user-id", userID)
+	default:
+		s.Set("application-credential-id", proof.CredentialID)
+	}
+	s.Set("application-credential-secret", proof.CredentialSecret)
+	return s
+}
