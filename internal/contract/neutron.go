@@ -59,6 +59,14 @@ func routing(w *world) {
 		}).id()
 		float().refused(409, "FloatingIPPortAlreadyAssociated", "already has a floating IP")
 	})
+	w.holds("one update moves a floating IP to another port", func() {
+		other := s.port(object{}).is(201)
+		for _, to := range []reply{other, port} {
+			n.put(address, object{"floatingip": object{"port_id": to.id()}}).is(200).at("floatingip").
+				has(object{"port_id": to.id(), "fixed_ip_address": to.text("fixed_ips.0.ip_address")})
+		}
+		n.delete("ports/" + other.id()).is(204)
+	})
 	w.holds("floating IPs have a quota, and a member chooses no address", func() {
 		spare := object{"floating_network_id": public}
 		n.create("floatingip", merged(spare, object{"floating_ip_address": "203.0.113.250"})).refused(403, "PolicyNotAuthorized", "floating_ip_address")

@@ -8,6 +8,7 @@ import (
 	"net/netip"
 	"time"
 
+	"example.com/kcl/internal/sandbox/api"
 	"example.com/kcl/internal/sandbox/content"
 	"example.com/kcl/internal/sandbox/machine"
 )
@@ -74,7 +75,7 @@ func greetsAsSSH(address string) bool {
 }
 
 // siteDefaults adds to the mirror's settings what Kubernetes needs when its nodes are containers.
-func (n *nodes) siteDefaults() map[string]any {
+func (n *nodes) siteDefaults(apisByHTTPS bool) map[string]any {
 	defaults := n.mirror.SiteDefaults()
 	// Nodes see the host's disk, which may be nearly full of things that they cannot free.
 	// kubelet would then delete their images and evict their pods.
@@ -85,7 +86,15 @@ func (n *nodes) siteDefaults() map[string]any {
 	// The size of the connection table is a host-wide setting. Nodes may not change it,
 	// and kube-proxy exits if it tries and fails.
 	defaults["kubeProxy"] = map[string]any{"conntrack": map[string]any{"maxPerCore": 0}}
-	// The mirror has no image of either.
-	defaults["addons"] = map[string]any{"cloudController": false, "cinderCSI": false}
+	origin := "http://" + apiAddress().String()
+	if apisByHTTPS {
+		origin = "https://" + apiAddress().String()
+	}
+	defaults["addons"] = map[string]any{
+		// The mirror has no image of either.
+		"cloudController": false, "cinderCSI": false,
+		// The address in clouds.yaml is on the host's loopback.
+		"cloudConfig": map[string]any{"Global": map[string]any{"auth-url": api.AuthURL(origin)}},
+	}
 	return defaults
 }

@@ -12,12 +12,14 @@ import (
 	"net"
 	"net/http"
 	"os"
+	"path/filepath"
 	"strings"
 	"testing"
 	"time"
 
 	"github.com/gophercloud/gophercloud/v2"
 	"github.com/gophercloud/gophercloud/v2/openstack"
+	"github.com/gophercloud/gophercloud/v2/openstack/config"
 	"github.com/gophercloud/gophercloud/v2/openstack/config/clouds"
 	"go.yaml.in/yaml/v3"
 	"golang.org/x/crypto/ssh"
@@ -53,7 +55,12 @@ type tenant struct {
 	defaults                struct {
 		Mirrors map[string]string
 		Access  struct{ Bastion map[string]string }
+		Addons  struct {
+			CloudConfig map[string]map[string]string `yaml:"cloudConfig"`
+		}
 	}
+	// folder holds clouds.yaml and the files that it names.
+	folder   string
 	key      ssh.Signer
 	userData []byte
 }
@@ -77,11 +84,11 @@ func newTenant(t *testing.T, region string, profiles ...string) *tenant {
 	})
 	status, err := s.Up(t.Context(), Options{Profiles: profiles}, io.Discard)
 	check(t, err)
-	auth, _, _, err := clouds.Parse(clouds.WithLocations(status.CloudsFile), clouds.WithCloudName(api.MemberCloud))
+	auth, _, trust, err := clouds.Parse(clouds.WithLocations(status.CloudsFile), clouds.WithCloudName(api.MemberCloud))
 	check(t, err)
-	provider, at := got(openstack.AuthenticatedClient(t.Context(), auth)), gophercloud.EndpointOpts{Region: region}
+	provider, at := got(config.NewProviderClient(t.Context(), auth, config.WithTLSConfig(trust))), gophercloud.EndpointOpts{Region: region}
 	m := &tenant{
-		T: t, network: got(openstack.NewNetworkV2(provider, at)),
+		T: t, folder: filepath.Dir(status.CloudsFile), network: got(openstack.NewNetworkV2(provider, at)),
 		compute: got(openstack.NewComputeV2(provider, at)), image: got(openstack.NewImageV2(provider, at)),
 	}
 	var file struct {
@@ -214,7 +221,7 @@ func TestNodeOnTheProviderNetwork(t *testing.T) {
 	expect(`rm /etc/apt/sources.list.d/*
 echo 'deb `+m.defaults.Mirrors["packages"]+` bookworm main' >/etc/apt/sources.list
 echo 'Acquire::https::CaInfo "/mirror.pem";' >/etc/apt/apt.conf.d/ca
-apt-get update && apt-get install --yes --no-remove systemd-timesyncd </dev/null && echo now installed`, "now installed")
+apt-get update && apt-get install --yes --no-remove systemd-timesyncd keepalived </dev/null && echo now installed`, "now installed")
 }
 
 func TestUnfilteredNodeInTheSecondRegion(t *testing.T) {
@@ -223,4 +230,22 @@ func TestUnfilteredNodeInTheSecondRegion(t *testing.T) {
 	floating := m.create(m.network, "floatingip", object{"floating_network_id": m.first(m.network, "networks", "?name=public"), "port_id": port})
 	expect := m.shell(new(net.Dialer).DialContext, floating["floating_ip_address"].(string))
 	expect("curl -sS --cacert /mirror.pem "+m.defaults.Mirrors["packages"]+"/dists/bookworm/InRelease", "Codename: bookworm")
+}
+
+func TestNodeBehindALoadBalancerCallsTheAPIs(t *testing.T) {
+	m := newTenant(t, api.Region, "existing-network", "private-ca")
+	_, address := m.boot("office")
+	m.allowSSH()
+	octavia := got(openstack.NewLoadBalancerV2(m.network.ProviderClient, gophercloud.EndpointOpts{}))
+	lb := m.create(octavia, "loadbalancer", object{
+		"vip_network_id": m.first(m.network, "networks", "?name=office"),
+		"listeners": []object{{"protocol": "TCP", "protocol_port": 22, "default_pool": object{
+			"name": "ssh", "protocol": "TCP", "lb_algorithm": "ROUND_ROBIN", "members": []object{{"address": address, "protocol_port": 22}},
+			"healthmonitor": object{"type": "TCP", "delay": 1, "timeout": 1, "max_retries": 1},
+		}}},
+	})
+	floating := m.create(m.network, "floatingip", object{"floating_network_id": m.first(m.network, "networks", "?name=public"), "port_id": lb["vip_port_id"]})
+	expect := m.shell(new(net.Dialer).DialContext, floating["floating_ip_address"].(string))
+	ca, authURL := got(os.ReadFile(filepath.Join(m.folder, api.CAFile))), m.defaults.Addons.CloudConfig["Global"]["auth-url"]
+	expect(fmt.Sprintf("echo '%s' >/api.pem; curl -sS --cacert /api.pem %s", ca, authURL), `"href":"https://203.0.113.2:5000/identity/v3`)
 }

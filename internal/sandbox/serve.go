@@ -94,7 +94,7 @@ func (d *daemon) run(ctx context.Context) (err error) {
 		defer func() { err = errors.Join(err, n.close()) }()
 		options.Driver, options.Addresses = n.host, []netip.Addr{apiAddress().Addr()}
 		listeners = append(listeners, n.apis)
-		maps.Copy(defaults, n.siteDefaults())
+		maps.Copy(defaults, n.siteDefaults(options.PrivateCA))
 	}
 	cloud := api.New(options)
 	defer cloud.Close()

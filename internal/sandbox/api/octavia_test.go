@@ -3,8 +3,11 @@ package api_test
 import (
 	"errors"
 	"net/http"
+	"net/netip"
 	"testing"
+	"time"
 
+	"github.com/google/go-cmp/cmp/cmpopts"
 	"github.com/gophercloud/gophercloud/v2"
 	"github.com/gophercloud/gophercloud/v2/openstack"
 	"github.com/gophercloud/gophercloud/v2/openstack/loadbalancer/v2/listeners"
@@ -16,6 +19,7 @@ import (
 	"github.com/gophercloud/gophercloud/v2/openstack/networking/v2/subnets"
 
 	"example.com/kcl/internal/sandbox/api"
+	"example.com/kcl/internal/sandbox/compute"
 )
 
 // balancing is a site with a client for Octavia.
@@ -155,4 +159,47 @@ func TestNoOctavia(t *testing.T) {
 	if !errors.As(err, new(*gophercloud.ErrEndpointNotFound)) {
 		t.Errorf("want no endpoint, got %v", err)
 	}
+}
+
+// balancingDriver runs load balancers, and finds healthy the members that a test says.
+type balancingDriver struct {
+	*fakeDriver
+	healthy map[string]bool
+}
+
+func (d balancingDriver) Healthy(memberID string) bool { return d.healthy[memberID] }
+
+func TestDriverRunsALoadBalancerAndReportsItsHealth(t *testing.T) {
+	driver := balancingDriver{newDriver(), map[string]bool{}}
+	staged(t, api.Options{Driver: driver}, func(t *testing.T, c stagedCloud) {
+		s := newBalancing(c.as(api.MemberCloud))
+		before, opts := c.Resources(), s.populated("ROUND_ROBIN")
+		back := opts.Listeners[0].DefaultPool
+		back.Members = append(back.Members, pools.CreateMemberOpts{Address: "10.0.0.10", ProtocolPort: 6443})
+		lb := must(s.create(opts))
+		settle()
+		first, second := lb.Pools[0].Members[0].ID, lb.Pools[0].Members[1].ID
+		operating := func() string { return must(loadbalancers.Get(s.ctx, s.octavia, lb.ID).Extract()).OperatingStatus }
+		equal(t, "with no healthy member", operating(), "ERROR")
+		driver.healthy[first] = true
+		equal(t, "with one of two", operating(), "DEGRADED")
+
+		check(t, pools.DeleteMember(s.ctx, s.octavia, lb.Pools[0].ID, second).Err)
+		settle()
+		equal(t, "with the healthy one alone", operating(), "ONLINE")
+		vip, member := netip.MustParseAddr(lb.VipAddress), netip.MustParseAddrPort("10.0.0.9:6443")
+		equal(t, "what the driver runs", driver.connected().Balancers, []compute.Balancer{{
+			ID: lb.ID, NetworkID: s.net, Address: vip, Source: vip.Next(), Proxy: true,
+			Listeners: []compute.Listener{{
+				Port: 6443, ConnectTimeout: 5 * time.Second, IdleTimeout: 50 * time.Second,
+				Members: []compute.Member{{ID: first, Address: member, Probed: member, Weight: 1}},
+				Monitor: compute.Monitor{Delay: 5 * time.Second, Timeout: 3 * time.Second, Rise: 2, Fall: 3},
+			}},
+		}}, cmpopts.EquateComparable(vip, member))
+
+		check(t, s.delete(lb.ID, true))
+		settle()
+		equal(t, "resources", c.Resources(), before)
+		equal(t, "load balancers in the topology", len(driver.connected().Balancers), 0)
+	})
 }

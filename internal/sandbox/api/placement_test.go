@@ -1,6 +1,7 @@
 package api_test
 
 import (
+	"fmt"
 	"net/http"
 	"strings"
 	"testing"
@@ -93,4 +94,15 @@ func TestOldNova(t *testing.T) {
 	server := must(s.send(s.compute, http.MethodGet, "servers/"+id, nil))["server"].(object)
 	equal(t, "locked and tags", []any{server["locked"], server["tags"]}, []any{false, nil})
 	refused(t, errorOf(s.send(s.compute, http.MethodGet, "servers/"+id+"/tags", nil)), 404, "could not be found")
+}
+
+func TestHostShowsOnceScheduled(t *testing.T) {
+	staged(t, api.Options{}, func(t *testing.T, c stagedCloud) {
+		s := c.as(api.MemberCloud)
+		id := must(s.boot(s.serverOpts("a")))
+		equal(t, "the server", statusesOf(func() string {
+			server := must(servers.Get(s.ctx, s.compute, id).Extract())
+			return fmt.Sprint(server.Status, " on a host: ", server.HostID != "")
+		}), []string{"BUILD on a host: false", "BUILD on a host: true", "ACTIVE on a host: true"})
+	})
 }
