@@ -102,9 +102,12 @@ func (e *examination) addChecks() {
 	each("mtu", e.packetsFit, func(_ int, h *hostChecks, c *doctor.Check) { c.Needs(h.services) })
 
 	api := add("api", e.apiAnswers).Follows(way, rules, store, first.services)
-	each("ready", e.nodeIsReady, func(_ int, h *hostChecks, c *doctor.Check) {
+	ready := each("ready", e.nodeIsReady, func(_ int, h *hostChecks, c *doctor.Check) {
 		c.Needs(h.ssh, api).Follows(h.services, h.disk, store, rules)
 	})
+	if e.store.Cluster().Choices.Addons.Any() {
+		add("addons", e.addonsAreSound).Needs(api).Follows(ready...)
+	}
 	add("certificates", e.certificatesLast).Needs(way).Follows(reached[:controlPlane]...).After(api)
 	earlier := e.exam.Checks()
 	add("verified", e.wasVerified).Follows(earlier...)

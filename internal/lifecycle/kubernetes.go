@@ -20,7 +20,7 @@ func (kubernetes) release(c *spec.Cluster) (name, version string) { return c.Rel
 
 func (kubernetes) authorities() []string { return []string{kubernetesCA, frontProxyCA} }
 
-func (kubernetes) images(c *spec.Cluster) []string { return kube.Images(c) }
+func (kubernetes) images(c *spec.Cluster) []string { return append(kube.Images(c), addonImages(c)...) }
 
 func (kubernetes) components(catalog install.Catalog, controlPlane bool) []install.Component {
 	return append([]install.Component{catalog.Containerd(), catalog.Runc(), catalog.CNI()}, catalog.Kubernetes(controlPlane)...)
@@ -65,7 +65,9 @@ func (kubernetes) rules(nodes, _ *provision.Group, allowed []netip.Prefix) (onNo
 }
 
 func (kubernetes) build(c creation, members []member, network networkSteps) {
-	b := kube.Builder{Graph: c.graph, Cluster: c.spec, CA: c.store.Cluster().Keys[kubernetesCA].Cert, API: c.api, OutsideAPI: c.outsideAPI}
+	b := kube.Builder{
+		Graph: c.graph, Cluster: c.spec, CA: c.store.Cluster().Keys[kubernetesCA].Cert, API: c.api, OutsideAPI: c.outsideAPI, Addons: c.addons(),
+	}
 	for _, m := range members {
 		b.Machines = append(b.Machines, kube.Machine{
 			Node: m.Node, SSH: c.ssh[m.Name], Host: m.host, API: c.apiOf(m.machine), Prepared: m.prepared, Networked: m.networked,

@@ -19,7 +19,7 @@ const (
 	worker        = 3
 
 	audited = `  files:
-    - {path: /etc/audit.yaml, content: "{apiVersion: audit.k8s.io/v1, kind: Policy, rules: [{level: Metadata, users: [kcl-admin]}]}"}
+    - {path: /etc/audit.yaml, content: "apiVersion: audit.k8s.io/v1\nkind: Policy\nrules: [{level: Metadata, users: [kcl-admin]}]"}
 api:
   extraSANs: [api.example.org]
   extraArgs: {audit-policy-file: /etc/audit.yaml, audit-log-path: /var/log/kubernetes/audit.log}

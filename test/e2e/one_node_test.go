@@ -83,6 +83,10 @@ func (c *cluster) killedCreateResumes(t *testing.T) {
 		c.createUntil(t, moment)
 	}
 	c.create(t).is(t, 1, "kubelet.service does not start", "maxPods")
+	c.setFile(t, oneNode+"api: {extraArgs: {audit-policy-file: /etc/absent.yaml}}")
+	c.create(t).is(t, 1, "api.extraArgs names /etc/absent.yaml")
+	c.setFile(t, oneNode+"api: {extraArgs: {planted: flag}}")
+	c.create(t).is(t, 1, "the API server keeps exiting", "unknown flag: --planted")
 	c.setFile(t, oneNode)
 	c.createUntil(t, "phase upload-config")
 	c.failedUnitStopsTheCreate(t)
