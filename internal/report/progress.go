@@ -65,8 +65,8 @@ func (p *Progress) Event(e engine.Event) {
 
 func (p *Progress) done(e engine.Event) {
 	delete(p.running, e.Step)
-	// What verify found is the point of it, so it is shown though nothing changed.
-	if e.Phase == "verify" {
+	// What these found is the point of them, so it is shown though nothing changed.
+	if e.Phase == "verify" || e.Step == "hosts" {
 		p.step(e, cmp.Or(e.Message, "ok"))
 	}
 	if p.left[e.Phase]--; p.left[e.Phase] == 0 {

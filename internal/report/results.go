@@ -52,6 +52,9 @@ func Status(w io.Writer, s lifecycle.Status) {
 		rows = append(rows, []string{n.Name, n.Pool, address, n.Server, n.Node, cmp.Or(n.Version, "-")})
 	}
 	table(w, "", rows)
+	for _, drift := range s.Drift {
+		Line(w, "Drift: %s. See `kcl doctor`.", drift)
+	}
 	Warnings(w, s.Problems)
 }
 
