@@ -124,7 +124,7 @@ func (b Builder) installed(pods *rollout, objects []*addons.Object) engine.Check
 		}
 		parts = append(parts, b.withAPI(func(ctx context.Context, api *API) (engine.Verdict, error) { return pods.check(ctx, api, o) }))
 		if pods.addon == addons.CloudController {
-			parts = append(parts, b.withAPI(func(ctx context.Context, api *API) (engine.Verdict, error) { return b.initialized(ctx, api, o) }))
+			parts = append(parts, b.withAPI(func(ctx context.Context, api *API) (engine.Verdict, error) { return b.initialized(ctx, api, pods, o) }))
 		}
 	}
 	return engine.Sequence(append(parts, func(context.Context) (engine.Verdict, error) {
@@ -133,7 +133,7 @@ func (b Builder) installed(pods *rollout, objects []*addons.Object) engine.Check
 }
 
 // initialized waits for the cloud controller to clear the taint of every node.
-func (b Builder) initialized(ctx context.Context, api *API, controller *addons.Object) (engine.Verdict, error) {
+func (b Builder) initialized(ctx context.Context, api *API, pods *rollout, controller *addons.Object) (engine.Verdict, error) {
 	list, err := api.CoreV1().Nodes().List(ctx, metav1.ListOptions{})
 	if err != nil {
 		return engine.Verdict{}, classify(err)
@@ -151,7 +151,7 @@ func (b Builder) initialized(ctx context.Context, api *API, controller *addons.O
 				return engine.Verdict{}, err
 			}
 			w.awaited = "the cloud controller to clear the taint " + uninitialized + " of " + m.Server
-			return api.await(ctx, w)
+			return pods.await(ctx, api, w)
 		}
 	}
 	return engine.Done(""), nil

@@ -112,6 +112,7 @@ type rollout struct {
 	old map[types.UID]bool
 	// troubled says since when a pod has been seen in trouble.
 	troubled map[types.UID]time.Time
+	waited   bool
 }
 
 // noteOld must be checked before anything is applied.
@@ -155,14 +156,16 @@ func (r *rollout) check(ctx context.Context, api *API, o *addons.Object) (engine
 			return engine.Verdict{}, api.podFailure(ctx, pod, t)
 		}
 	}
-	return api.await(ctx, w)
+	return r.await(ctx, api, w)
 }
 
 // await waits, and gives up just before the step's deadline, which would leave no evidence.
-func (a *API) await(ctx context.Context, w workload) (engine.Verdict, error) {
-	if deadline, ok := ctx.Deadline(); ok && time.Until(deadline) < lastCall {
-		return engine.Verdict{}, failure.New(failure.Failed, "timed out waiting for %s", w.awaited).WithEvidence(a.workloadEvidence(ctx, w))
+// The first look is a plan's, whose deadline is not the step's.
+func (r *rollout) await(ctx context.Context, api *API, w workload) (engine.Verdict, error) {
+	if deadline, ok := ctx.Deadline(); ok && r.waited && time.Until(deadline) < lastCall {
+		return engine.Verdict{}, failure.New(failure.Failed, "timed out waiting for %s", w.awaited).WithEvidence(api.workloadEvidence(ctx, w))
 	}
+	r.waited = true
 	return engine.Wait("%s", w.awaited), nil
 }
 

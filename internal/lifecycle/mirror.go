@@ -49,7 +49,8 @@ func ListDownloads(env Env, file spec.Document, architectures []string) (*Downlo
 	}
 	resolved.Mirrors.Files = cmp.Or(resolved.Mirrors.Files, anyMirror)
 	choices := guessChoices(resolved, "")
-	if resolved.ControlPlane.Count > 1 && cmp.Or(resolved.API.Endpoint, spec.EndpointAuto) == spec.EndpointAuto {
+	first, _ := distro.Lookup(guessOS(resolved.Nodes()[0])) // It was found above.
+	if resolved.ControlPlane.Count > 1 && first.Packages.Manager != "" && cmp.Or(resolved.API.Endpoint, spec.EndpointAuto) == spec.EndpointAuto {
 		// That is the choice on a cloud that has no Octavia.
 		choices.Endpoint = spec.EndpointKeepalived
 	}

@@ -84,7 +84,6 @@ func guessOS(n spec.Node) string { return cmp.Or(n.OS, distro.Detect("", n.Image
 // guessChoices takes the architecture from each image's name, unless one is given.
 func guessChoices(file *spec.Resolved, arch string) state.Choices {
 	choices := state.Choices{Images: map[string]state.Image{}}
-	choices.Addons.CloudController = file.Engine == spec.EngineKubernetes && file.Identity.Mode != spec.IdentityNone && !isOff(file.Addons.CloudController)
 	if file.API.Endpoint == spec.EndpointKeepalived {
 		choices.Endpoint = spec.EndpointKeepalived
 	}
