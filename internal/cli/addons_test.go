@@ -1,0 +1,156 @@
+package cli
+
+import (
+	"encoding/json"
+	"net/http"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"example.com/kcl/internal/sandbox/api"
+	"example.com/kcl/internal/state"
+)
+
+const loneNode = minimal + "workers: []\n"
+
+// editRecord puts the saved cluster in a state that a cloud with no machines cannot bring it to.
+func (w *world) editRecord(edit func(*state.Cluster)) {
+	path := sure(filepath.Glob(filepath.Join(w.env["KCL_HOME"], "clusters", "*", "cluster.json")))[0]
+	var record state.Cluster
+	w.check(json.Unmarshal(sure(os.ReadFile(path)), &record))
+	edit(&record)
+	w.check(os.WriteFile(path, sure(json.Marshal(record)), 0o600))
+}
+
+func (w *world) withoutCinder(status int) {
+	w.interceptWith(func(rw http.ResponseWriter, r *http.Request, cloud http.Handler) {
+		if strings.HasPrefix(r.URL.Path, "/volume") {
+			rw.WriteHeader(status)
+			return
+		}
+		cloud.ServeHTTP(rw, r)
+	})
+}
+
+func TestAddonsThatCannotBeServedAreOffByDefaultAndAnErrorWhenAskedFor(t *testing.T) {
+	const ownPassword = "identity: {mode: supplied, credential: sandbox}\n"
+	for _, c := range []struct {
+		profiles, file string
+		exit           int
+		want           string
+	}{
+		{"", "", 0, "Cloud controller; Cinder CSI\n"},
+		{"", "addons: {ingress: octavia, cinderCSI: false}", 0, "Cloud controller; Octavia ingress; Cinder CSI off, as the cluster file"},
+		{"", "identity: {mode: none}", 0, "Cloud controller off, as the cluster has no credential"},
+		{"", "identity: {mode: none}\naddons: {cloudConfig: {Global: {region: a}}}", 0, "none is written"},
+		{"", ownPassword, 0, "Cinder CSI off, as sandbox has your own password"},
+		{"", ownPassword + "addons: {cloudController: true}", 3, "6:27: addons.cloudController: this add-on cannot work: sandbox has your own password"},
+		{"no-octavia", "addons: {cloudController: true}", 0, "Cloud controller;"},
+		{"no-octavia", "addons: {ingress: octavia}", 3, "addons.ingress: this add-on cannot work"},
+		{"ovn", "addons: {ingress: octavia}", 3, "cannot route HTTP"},
+		{"split-zones", "", 0, "all volumes in Cinder's zone nova"},
+	} {
+		t.Run(c.profiles+c.file, func(t *testing.T) {
+			w := newWorld(t, profile(t, strings.Fields(c.profiles)...))
+			w.create(loneNode+c.file, "--dry-run").is(t, c.exit, c.want)
+			w.isUntouched()
+		})
+	}
+}
+
+func TestLoginThatAPodCannotRepeatServesNoAddon(t *testing.T) {
+	w := newWorld(t, api.Options{})
+	token := w.session(api.ColleagueCloud).Identity.Token()
+	w.editClouds(func(s string) string {
+		return s + "  by-token: {auth: {auth_url: " + api.AuthURL(w.server.URL) + ", token: " + token + "}}\n"
+	})
+	file := loneNode + "identity: {mode: supplied, credential: by-token}\n"
+	w.create(file, "--dry-run").is(t, 0, "off, as by-token logs in with a token")
+	w.create(file+"addons: {cinderCSI: true}").is(t, 3, "addons.cinderCSI: this add-on cannot work")
+}
+
+func TestEndpointOverridesAreWarnedOf(t *testing.T) {
+	w := newWorld(t, api.Options{})
+	w.editClouds(func(s string) string {
+		return strings.Replace(s, "  sandbox:\n", "  sandbox:\n    network_endpoint_override: "+w.server.URL+"/network\n", 1)
+	})
+	w.create(loneNode, "--dry-run").is(t, 0, "sets network_endpoint_override. The add-ons have no such setting", "cannot reach Keystone at 127.0.0.1")
+}
+
+func TestCinderBeingDownFreezesNothingAndMattersOnlyToCSI(t *testing.T) {
+	w := newWorld(t, api.Options{})
+	w.withoutCinder(http.StatusInternalServerError)
+	w.create(loneNode).is(t, 1, "could not tell whether Cinder CSI can work", "addons.cinderCSI")
+	w.isUntouched()
+	w.create(loneNode+"addons: {cinderCSI: false}", "--dry-run").is(t, 0)
+	w.withoutCinder(http.StatusForbidden)
+	w.create(loneNode, "--dry-run").is(t, 0, "Cinder CSI off, as Cinder refuses")
+}
+
+func TestWhatCreateMayChangeOfTheAddons(t *testing.T) {
+	w := newWorld(t, api.Options{})
+	plan := func(addons string) result { return w.create(loneNode+"addons: {"+addons+"}", "--dry-run") }
+	w.create(loneNode+"addons: {ingress: octavia}").is(t, 0)
+	plan("cloudController: false").is(t, 0, "Cloud controller off")
+
+	w.editRecord(func(c *state.Cluster) { c.Used["kubeadm"], c.Used["addon"] = true, true })
+	plan("cloudController: false").is(t, 3, "addons.cloudController: the nodes have registered")
+	plan("cinderCSI: false").is(t, 0, "-l kcl/addon=cinder-csi", "-l kcl/addon=octavia-ingress")
+
+	w.editRecord(func(c *state.Cluster) {
+		c.Verified, c.Choices.Addons.CinderCSIRan, c.Choices.Addons.IngressRan = "yes", true, true
+	})
+	plan("cinderCSI: false").is(t, 3, "addons.cinderCSI: this add-on is installed", "addons.ingress: this add-on is installed")
+	plan("ingress: octavia, cloudConfig: {LoadBalancer: {max-shared-lb: 1}}").is(t, 0, "Cloud controller; Octavia ingress; Cinder CSI\n")
+
+	w.editRecord(func(c *state.Cluster) { c.Choices.Addons = state.Addons{Offered: true} })
+	plan("").is(t, 0, "Cloud controller off, as the cluster was made without it; Cinder CSI off")
+	plan("cloudController: true").is(t, 3, "the nodes have registered")
+	plan("cinderCSI: true").is(t, 0, "; Cinder CSI\n")
+}
+
+func TestClusterFromBeforeTheAddonsStaysWithoutThem(t *testing.T) {
+	w, file := newWorld(t, api.Options{}), loneNode+"addons: {cloudController: true, cinderCSI: true}"
+	w.create(file).is(t, 0)
+	w.editRecord(func(c *state.Cluster) { c.Used["kubeadm"], c.Choices.Addons = true, state.Addons{} })
+	for range 2 {
+		w.create(file).is(t, 0, "had no cloud controller, so it stays off", "Cloud controller off", "Cinder CSI off")
+	}
+}
+
+func TestValidateReadsManifestsAndShowsNoneOfTheirText(t *testing.T) {
+	const secret = "{apiVersion: v1, kind: Secret, metadata: {name: a}, stringData: {key: hush}}"
+	dir := t.TempDir()
+	validate := func(manifests string) result {
+		sure(0, os.WriteFile(filepath.Join(dir, "c.yaml"), []byte(minimal+"addons: {manifests: ["+manifests+"]}"), 0o600))
+		r := run(map[string]string{"KCL_HOME": dir}, "validate", "-o", "json", "-f", filepath.Join(dir, "c.yaml"))
+		if strings.Contains(r.String(), "hush") {
+			t.Errorf("a secret shows: %s", r)
+		}
+		return r
+	}
+	sure(0, os.WriteFile(filepath.Join(dir, "own.yaml"), []byte(strings.Replace(secret, ": a", ": b", 1)), 0o600))
+	validate("own.yaml, '"+secret+"'").is(t, 0, "own.yaml", "[redacted]")
+	validate("gone.yaml").is(t, 2, "c.yaml:4:22: addons.manifests[0]", "gone.yaml cannot be read")
+	validate("own.yaml, {from: own.yaml}").is(t, 2, "Secret b is in addons.manifests[0] already")
+	validate("{content: 'key: hush'}").is(t, 2, "no apiVersion")
+	validate("'"+strings.Replace(secret, ": a", ": cloud-config, namespace: kube-system", 1)+"'").is(t, 2, "the one that kcl writes")
+}
+
+func TestMirrorListNamesTheImagesOfAddonsThatMayBeOn(t *testing.T) {
+	for file, want := range map[string]int{"": 7, "addons: {ingress: octavia}": 8, "addons: {cinderCSI: false}": 1, "identity: {mode: none}": 0, "engine: swarm": 0} {
+		var list struct{ Images []json.RawMessage }
+		r := runWith(Process{Args: []string{"mirror", "list", "-o", "json", "-f", "-"}, Stdin: strings.NewReader(minimal + file)}, map[string]string{"KCL_HOME": t.TempDir()})
+		sure(0, json.Unmarshal([]byte(r.is(t, 0).stdout), &list))
+		got := 0
+		for _, image := range list.Images {
+			if text := string(image); strings.Contains(text, "/provider-os/") || strings.Contains(text, "/sig-storage/") {
+				got++
+			}
+		}
+		if got != want {
+			t.Errorf("%q: want %d images of add-ons in %s", file, want, r)
+		}
+	}
+}

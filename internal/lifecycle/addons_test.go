@@ -1,0 +1,90 @@
+package lifecycle
+
+import (
+	"encoding/base64"
+	"encoding/json"
+	"log/slog"
+	"net/http/httptest"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/gophercloud/gophercloud/v2/openstack/networking/v2/networks"
+
+	"example.com/kcl/internal/cloudconf/conftest"
+	"example.com/kcl/internal/engine"
+	"example.com/kcl/internal/sandbox/api"
+	"example.com/kcl/internal/spec"
+	"example.com/kcl/internal/state"
+)
+
+const smallest = "name: demo\nimage: debian-12\nflavor: m1.medium\nworkers: []\n"
+
+func envOn(t *testing.T, options api.Options) Env {
+	options.FilesDir = t.TempDir()
+	cloud := api.New(options)
+	server := httptest.NewServer(cloud)
+	t.Cleanup(func() {
+		server.Close()
+		cloud.Close()
+	})
+	variables := map[string]string{"OS_CLIENT_CONFIG_FILE": filepath.Join(t.TempDir(), "clouds.yaml"), "OS_CLOUD": api.MemberCloud}
+	must(0, os.WriteFile(variables["OS_CLIENT_CONFIG_FILE"], must(cloud.CloudsYAML(server.URL, nil)), 0o600))
+	return Env{Home: state.Home(t.TempDir()), Getenv: func(name string) string { return variables[name] }, Log: slog.New(slog.DiscardHandler)}
+}
+
+// cloudConfOf makes a cluster's servers, and returns the cloud.conf that its add-ons would get.
+func cloudConfOf(t *testing.T, env Env, file string) conftest.Config {
+	doc := must(spec.Parse("c.yaml", strings.NewReader(smallest+file)))
+	op := must(Create(t.Context(), env, doc, CreateOptions{Until: "servers"}))
+	must(0, op.Run(t.Context(), engine.Options{Events: func(engine.Event) {}}))
+	must(0, op.Close())
+
+	op = &Operation{Plan: Plan{Cluster: "demo"}}
+	c := must(preflight(t.Context(), env, op, doc, CreateOptions{DryRun: true}))
+	data := must(c.addonConfig(t.Context(), must(machines(op.store))[0])).Secret().Object["data"].(map[string]any)
+	return must(conftest.Read(string(must(base64.StdEncoding.DecodeString(data["cloud.conf"].(string))))))
+}
+
+func TestCloudConfLogsInWithEachKindOfCredential(t *testing.T) {
+	for _, identity := range []string{
+		"{trusteeAdmin: sandbox-trustee-admin, trusteeDomain: trustees}", "{trustee: sandbox-trustee}",
+		"{mode: application-credential}", "{mode: supplied, credential: sandbox-colleague}",
+	} {
+		t.Run(identity, func(t *testing.T) {
+			t.Parallel()
+			conf := cloudConfOf(t, envOn(t, api.Options{}), "identity: "+identity)
+			if g := conf.Global; g.Region != api.Region || g.OS_Endpoint_Type != "public" || !strings.HasSuffix(g.Auth_URL, "/v3") || conf.LoadBalancer.Subnet_ID == "" {
+				t.Errorf("got %+v", conf)
+			}
+			if servers, err := conf.Servers(t.Context()); err != nil || len(servers) != 1 {
+				t.Errorf("servers: %v, %v", servers, err)
+			}
+		})
+	}
+}
+
+func TestInternalNetworkIsNamedAsNeutronHasItNowEvenIfTheFileGaveItsID(t *testing.T) {
+	t.Parallel()
+	env := envOn(t, api.Options{ExistingNetworks: true})
+	config, entry, err := env.entry("", nil)
+	neutron := must(env.connect(t.Context(), must(config, err), entry)).session.Network
+	id := must(networks.ExtractNetworks(must(networks.List(neutron, networks.ListOpts{Name: "office"}).AllPages(t.Context()))))[0].ID
+	for _, name := range []string{"office", `办公室 "2"; #1`} {
+		must(0, networks.Update(t.Context(), neutron, id, networks.UpdateOpts{Name: &name}).Err)
+		conf := cloudConfOf(t, env, "network: {existing: "+id+", additional: [storage]}")
+		if got := conf.Networking.Internal_Network_Name; !slices.Equal(got, []string{name}) {
+			t.Errorf("got %q, want %q", got, name)
+		}
+	}
+}
+
+func TestManifestsTextIsInNoBundle(t *testing.T) {
+	cluster := spec.Defaults()
+	cluster.Addons.Manifests = []spec.Manifest{{Content: "hush"}, {From: "a.yaml"}}
+	if shared := string(must(json.Marshal(shareable(*cluster)))); strings.Contains(shared, "hush") || !strings.Contains(shared, "a.yaml") || cluster.Addons.Manifests[0].Content != "hush" {
+		t.Errorf("got %s", shared)
+	}
+}

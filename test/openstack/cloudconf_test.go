@@ -1,0 +1,70 @@
+//go:build linux && openstack
+
+package openstack
+
+import (
+	"context"
+	"encoding/base64"
+	"log/slog"
+	"testing"
+
+	"example.com/kcl/internal/addons"
+	"example.com/kcl/internal/cloud"
+	"example.com/kcl/internal/cloudconf/conftest"
+	"example.com/kcl/internal/provision"
+	"example.com/kcl/internal/state"
+)
+
+func TestCloudConfLogsInAndListsServers(t *testing.T) {
+	t.Parallel()
+	for _, identity := range []string{"{mode: trust}", "{mode: trust, trustee: trustee}", "{mode: application-credential}", "{mode: supplied, credential: colleague}"} {
+		t.Run(identity, func(t *testing.T) {
+			t.Parallel()
+			p := newProject(t, defaultPages())
+			d := p.desk(t, member, p.trusteeDefaults())
+			d.kcl(t, d.createArgs(t, "demo", oneNode+"identity: "+identity+"\naddons: {cloudController: true, cinderCSI: true}")...).is(t, 0)
+			conf, err := conftest.Read(d.cloudConf(t))
+			check(t, err)
+			servers, err := conf.Servers(t.Context())
+			check(t, err)
+			if len(servers) != 1 || servers[0].Name != "demo-node-0" || servers[0].Addresses[conf.Networking.Internal_Network_Name[0]] == nil {
+				t.Errorf("the file's login sees %+v", servers)
+			}
+			d.kcl(t, "delete", "demo", "--yes").is(t, 0)
+		})
+	}
+}
+
+// cloudConf makes the file of the desk's cluster, whose servers have no machine that could be sent it.
+func (d desk) cloudConf(t *testing.T) string {
+	stores, err := state.Home(d.dir + "/state").List("demo")
+	check(t, err)
+	record, log := stores[0].Cluster(), slog.New(slog.DiscardHandler)
+	config, err := cloud.LoadConfig(func(name string) string {
+		return map[string]string{"OS_CLIENT_CONFIG_FILE": d.dir + "/clouds.yaml"}[name]
+	})
+	check(t, err)
+	entry := func(name string) *cloud.Entry {
+		e, err := config.Entry(name, "")
+		check(t, err)
+		return e
+	}
+	session, err := entry(d.account).Connect(t.Context(), log)
+	check(t, err)
+	project := provision.NewProject(session)
+	identity, err := project.ChooseIdentity(t.Context(), record.Spec.Identity, func(ctx context.Context, name string) (*cloud.Login, error) {
+		return entry(name).Login(ctx, log)
+	})
+	check(t, err)
+
+	place := addons.Cloud{SubnetID: record.SubnetID, Choices: record.Choices}
+	place.Login, err = project.PodLogin(identity, record.Credential)
+	check(t, err)
+	place.NetworkName, err = project.NetworkName(t.Context(), provision.Owner{Name: record.Name, ID: record.ID}, nil)
+	check(t, err)
+	made, err := addons.Configure(place)
+	check(t, err)
+	text, err := base64.StdEncoding.DecodeString(made.Secret().Object["data"].(map[string]any)["cloud.conf"].(string))
+	check(t, err)
+	return string(text)
+}
