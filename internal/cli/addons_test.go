@@ -81,11 +81,18 @@ func TestEndpointOverridesAreWarnedOf(t *testing.T) {
 func TestCinderBeingDownFreezesNothingAndMattersOnlyToCSI(t *testing.T) {
 	w := newWorld(t, api.Options{})
 	w.withoutCinder(http.StatusInternalServerError)
-	w.create(loneNode).is(t, 1, "could not tell whether Cinder CSI can work", "addons.cinderCSI")
+	w.create(loneNode+"addons: {cinderCSI: true}").is(t, 1, "could not tell whether Cinder CSI can work")
 	w.isUntouched()
-	w.create(loneNode+"addons: {cinderCSI: false}", "--dry-run").is(t, 0)
+	if r := w.create(loneNode+"addons: {cinderCSI: false}", "--dry-run").is(t, 0); strings.Contains(r.String(), "Cinder answers") {
+		t.Errorf("Cinder was asked: %s", r)
+	}
+	w.create(loneNode).is(t, 0, "Cinder CSI is left out for now")
+
+	w.editRecord(func(c *state.Cluster) { c.Used["kubeadm"] = true })
 	w.withoutCinder(http.StatusForbidden)
 	w.create(loneNode, "--dry-run").is(t, 0, "Cinder CSI off, as Cinder refuses")
+	w.interceptWith(nil)
+	w.create(loneNode, "--dry-run").is(t, 0, "Cloud controller; Cinder CSI\n")
 }
 
 func TestWhatCreateMayChangeOfTheAddons(t *testing.T) {

@@ -134,33 +134,43 @@ func (a *addonChooser) ingress() bool {
 	return a.settle(addons.Ingress, ingressField, true, whyNot)
 }
 
-func (a *addonChooser) cinderCSI(ctx context.Context) (err error) {
+func (a *addonChooser) cinderCSI(ctx context.Context) error {
 	wish, before, on := a.file.Addons.CinderCSI, a.record.Choices.Addons, &a.chosen.Addons
-	whyNot := ""
+	on.CinderCSIOpen = false
 	switch {
 	case isOff(wish):
 		a.turnOff(addons.CinderCSI, csiField, before.CinderCSI, before.CinderCSIRan)
 		on.CinderCSI = a.off(addons.CinderCSI, byTheFile)
-		return nil
 	case a.begun && before.CinderCSI:
 		// Its zone stays too: a StorageClass cannot be changed.
 		on.CinderCSI = a.settle(addons.CinderCSI, csiField, true, "")
-		return nil
-	case a.begun && wish == nil:
+	case a.begun && wish == nil && !before.CinderCSIOpen:
 		on.CinderCSI = a.off(addons.CinderCSI, cmp.Or(a.noLogin, byBirth))
-		return nil
 	case !on.Offered && isOn(a.record.Spec.Addons.CinderCSI):
 		a.warn(csiField, "the cluster was made by a release that ignored this, so it stays off", "To install it, run create once with false, and then with true.")
 		on.CinderCSI = a.off(addons.CinderCSI, byBirth)
-		return nil
-	case a.noLogin == "":
-		if on.VolumeZone, whyNot, err = a.site.VolumeService(ctx, a.file.Cluster, *a.chosen); err != nil {
-			return failure.New(failure.Failed, "could not tell whether Cinder CSI can work: %w", err).
-				WithFix("Try again when Cinder answers, or set addons.cinderCSI to false; it can be turned on later.")
-		}
+	case a.noLogin != "":
+		on.CinderCSI = a.settle(addons.CinderCSI, csiField, isOn(wish), "")
+	default:
+		return a.askCinder(ctx, isOn(wish))
 	}
-	if on.CinderCSI = a.settle(addons.CinderCSI, csiField, isOn(wish), whyNot); on.CinderCSI && on.VolumeZone != "" {
-		a.told[len(a.told)-1] += ", with all volumes in Cinder's zone " + on.VolumeZone
+	return nil
+}
+
+func (a *addonChooser) askCinder(ctx context.Context, needed bool) error {
+	on := &a.chosen.Addons
+	zone, whyNot, err := a.site.VolumeService(ctx, a.file.Cluster, *a.chosen)
+	switch {
+	case err == nil:
+		if on.CinderCSI, on.VolumeZone = a.settle(addons.CinderCSI, csiField, needed, whyNot), zone; zone != "" {
+			a.told[len(a.told)-1] += ", with all volumes in Cinder's zone " + zone
+		}
+	case needed || ctx.Err() != nil:
+		return failure.New(failure.Failed, "could not tell whether Cinder CSI can work: %w", err).
+			WithFix("Try again when Cinder answers, or set addons.cinderCSI to false; it can be turned on later.")
+	default:
+		a.warn(csiField, "Cinder CSI is left out for now, as kcl could not "+err.Error(), "Run create again when Cinder answers, which installs it; or set this to false.")
+		on.CinderCSI, on.CinderCSIOpen = a.off(addons.CinderCSI, "Cinder does not answer"), true
 	}
 	return nil
 }

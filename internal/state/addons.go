@@ -10,6 +10,8 @@ type Addons struct {
 	// CinderCSIRan and IngressRan are set once that add-on has started.
 	CinderCSIRan bool `json:"cinderCSIRan,omitempty"`
 	IngressRan   bool `json:"ingressRan,omitempty"`
+	// CinderCSIOpen is set while its default waits for Cinder to answer.
+	CinderCSIOpen bool `json:"cinderCSIOpen,omitempty"`
 	// VolumeZone is the zone of all volumes, where Cinder lacks those of the nodes.
 	VolumeZone string `json:"volumeZone,omitempty"`
 	// CA is the cloud's authority, as PEM. Unlike the nodes' copy, it follows clouds.yaml.
