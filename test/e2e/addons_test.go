@@ -17,7 +17,7 @@ import (
 
 const (
 	controllerImage = "registry.k8s.io/provider-os/openstack-cloud-controller-manager:v1.34.1"
-	withController  = "workers: []\ncontrolPlane: {taints: ['mine:NoSchedule']}\naddons:\n  cloudController: true\n"
+	withController  = "workers: []\ncontrolPlane: {taints: ['CriticalAddonsOnly:NoSchedule']}\naddons:\n  cloudController: true\n"
 )
 
 // controlled is a cluster whose cloud controller is on. The sandbox's registry has no image of it.
@@ -65,7 +65,7 @@ func (c controlled) failsForTheImage(t *testing.T) {
 }
 
 func (c controlled) isTaintedAndScheduled(t *testing.T) {
-	c.kubectl(t, "get", "nodes", "-o", "jsonpath={.items[0].spec.taints[*].key}").is(t, 0, "node.cloudprovider.kubernetes.io/uninitialized", "mine")
+	c.kubectl(t, "get", "nodes", "-o", "jsonpath={.items[0].spec.taints[*].key}").is(t, 0, "node.cloudprovider.kubernetes.io/uninitialized", "CriticalAddonsOnly")
 	c.system(t, "get", "pods", "-l", "kcl/addon=cloud-controller", "-o", "jsonpath={.items[*].spec.nodeName} {.items[*].spec.dnsPolicy}").mustPrint(t, c.server(0)+" Default")
 	c.system(t, "get", "deployment", "coredns").is(t, 1, "NotFound")
 }
