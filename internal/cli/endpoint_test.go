@@ -1,14 +1,20 @@
 package cli
 
 import (
+	"bytes"
+	"encoding/json"
 	"fmt"
+	"io"
+	"maps"
 	"net/http"
+	"net/http/httptest"
 	"slices"
 	"strings"
 	"testing"
 	"time"
 
 	"github.com/gophercloud/gophercloud/v2/openstack/loadbalancer/v2/listeners"
+	"github.com/gophercloud/gophercloud/v2/openstack/loadbalancer/v2/loadbalancers"
 	"github.com/gophercloud/gophercloud/v2/openstack/loadbalancer/v2/monitors"
 
 	"example.com/kcl/internal/sandbox/api"
@@ -32,7 +38,9 @@ func TestEachKindOfCloudGetsAnEndpointThatItCanHave(t *testing.T) {
 		{"ovn", "access: {allowedCIDRs: [192.0.2.0/24]}", "a load balancer (ovn)", counts{"loadbalancer": 1, "listener": 2, "member": 6}},
 		{"provider-network", "", "a load balancer (amphora)", counts{"listener": 1, "floatingip": 0}},
 		{"no-octavia", "", "keepalived moves between control-plane nodes, as this region has no Octavia", counts{"floatingip": 1}},
-		{"no-octavia,no-port-security", "", "keepalived", counts{"floatingip": 1}},
+		{"no-octavia,no-port-security", "", "without port security", counts{"floatingip": 3}},
+		{"no-port-security", "api: {endpoint: keepalived}", "keepalived moves", counts{"floatingip": 1}},
+		{"ovn,provider-network", "", "without a floating IP", counts{"loadbalancer": 0}},
 		{"no-octavia,provider-network", "", "only a network's owner may set", counts{"port": 3}},
 		{"no-octavia", "os: flatcar", "flatcar cannot install keepalived", counts{"floatingip": 3}},
 		{"", "api: {endpoint: nodes}", "a context for each", counts{"loadbalancer": 0, "floatingip": 3}},
@@ -155,4 +163,81 @@ func TestACreateCutAtAnyOfOctaviasWritesEndsWithOneWholeLoadBalancer(t *testing.
 			})
 		})
 	}
+}
+
+func TestAPartOfALoadBalancerThatFailedIsReplaced(t *testing.T) {
+	for _, kind := range []string{"listener", "pool", "member", "healthmonitor"} {
+		t.Run(kind, func(t *testing.T) {
+			w := newWorld(t, quickProfile(t, ""))
+			w.create(threeOnly).is(t, 0)
+			broken := w.added(kind)[0]
+			w.interceptWith(func(rw http.ResponseWriter, r *http.Request, cloud http.Handler) {
+				reply := httptest.NewRecorder()
+				cloud.ServeHTTP(reply, r)
+				maps.Copy(rw.Header(), reply.Header())
+				rw.Header().Del("Content-Length")
+				rw.WriteHeader(reply.Code)
+				var body any
+				if json.Unmarshal(reply.Body.Bytes(), &body) == nil {
+					_ = json.NewEncoder(rw).Encode(inError(body, broken.ID))
+				}
+			})
+			w.create(threeOnly).is(t, 0, "it is in ERROR")
+			w.counts(map[string]int{"listener": 2, "pool": 2, "member": 6, "healthmonitor": 2})
+			if slices.Contains(w.added(kind), broken) {
+				t.Errorf("%v is still there", broken)
+			}
+		})
+	}
+}
+
+func inError(body any, id string) any {
+	switch body := body.(type) {
+	case []any:
+		for _, item := range body {
+			inError(item, id)
+		}
+	case map[string]any:
+		if body["id"] == id {
+			body["provisioning_status"] = "ERROR"
+		}
+		for _, value := range body {
+			inError(value, id)
+		}
+	}
+	return body
+}
+
+func TestANewLoadBalancerAsksForTheAddressThatUsersHave(t *testing.T) {
+	// The provider network's policy refuses that, and the cluster must get one all the same.
+	for profile, file := range map[string]string{"existing-network": "network: {existing: office, floatingIP: false}", "provider-network": ""} {
+		t.Run(profile, func(t *testing.T) {
+			w := newWorld(t, quickProfile(t, profile))
+			w.create(threeOnly+file).is(t, 0)
+			before, old := w.state().Address(), w.added("loadbalancer")[0]
+			w.check(loadbalancers.Delete(t.Context(), w.session(api.MemberCloud).LoadBalancer, old.ID, loadbalancers.DeleteOpts{Cascade: true}).Err)
+			w.takeWrites()
+			w.create(threeOnly+file).is(t, 0, "create load balancer")
+			w.counts(map[string]int{"loadbalancer": 1, "member": 3})
+			if asked := w.takeWrites()[0]; !strings.Contains(asked, `"vip_address":"`+before.String()) {
+				t.Errorf("the address was %s, and kcl sent %s", before, asked)
+			}
+		})
+	}
+}
+
+func TestAZoneThatKclChoseCanBeGivenUp(t *testing.T) {
+	w := newWorld(t, quickProfile(t, "split-zones,no-octavia"))
+	w.interceptWith(func(rw http.ResponseWriter, r *http.Request, cloud http.Handler) {
+		body, _ := io.ReadAll(r.Body)
+		if r.Body = io.NopCloser(bytes.NewReader(body)); bytes.Contains(body, []byte(`"availability_zone":"az-3"`)) {
+			http.Error(rw, "The zone is not for you.", http.StatusBadRequest)
+			return
+		}
+		cloud.ServeHTTP(rw, r)
+	})
+	w.create(threeOnly).is(t, 1, "server/node-2")
+	w.create(threeOnly+"zones: [az-2, az-1]").is(t, 3, "made with another value")
+	w.create(threeOnly+"zones: [az-1, az-2]").is(t, 0)
+	w.counts(map[string]int{"server": 3})
 }

@@ -21,6 +21,8 @@ var (
 	prepareScript string
 	//go:embed assets/kcl-red-hat.sh
 	redHatScript string
+	//go:embed assets/kcl-ssh-proxies.sh
+	sshProxiesScript string
 	//go:embed assets/network-manager.conf
 	networkManagerConf string
 	//go:embed assets/sysctl.conf
@@ -56,6 +58,8 @@ type Host struct {
 	SSHKeys []string
 	// Keepalived is set on a node that runs it.
 	Keepalived bool
+	// SSHProxies holds the addresses from which everyone's SSH seems to come.
+	SSHProxies []netip.Prefix
 }
 
 // Packages lists those of the system's that a node installs, unless it has them.
@@ -92,7 +96,7 @@ func (h Host) Bootstrap() bootstrap.Config {
 			bootstrap.Text("/etc/kcl/hosts", hosts.String()).Restarts(PrepareUnit),
 			bootstrap.Text("/etc/sysctl.d/90-kcl.conf", sysctlConf).Restarts(PackagesUnit),
 			bootstrap.Env("/etc/kcl/host.env", h.env()).Restarts(PrepareUnit),
-		}, h.authorities(), h.timeServers(), h.authorizedKeys(), h.redHat(), h.OS.NoReboots, h.OS.Overrides),
+		}, h.authorities(), h.timeServers(), h.authorizedKeys(), h.sshProxies(), h.redHat(), h.OS.NoReboots, h.OS.Overrides),
 		Units: []bootstrap.Unit{
 			{Name: PrepareUnit, Content: prepareUnit, Enable: true},
 			{Name: PackagesUnit, Content: packagesUnit, Enable: true},
@@ -108,6 +112,9 @@ func (h Host) env() map[string]string {
 	}
 	if len(h.NTP) > 0 {
 		env["KCL_NTP"], env["KCL_NTP_PACKAGE"] = strings.Join(h.NTP, " "), packages.NTP
+	}
+	for _, proxies := range h.SSHProxies {
+		env["KCL_SSH_PROXIES"], env["KCL_SSH_UNIT"] = strings.TrimPrefix(env["KCL_SSH_PROXIES"]+","+proxies.String(), ","), h.OS.SSHUnit
 	}
 	if h.Keepalived {
 		env["KCL_KEEPALIVED_PACKAGE"] = keepalivedPackage
@@ -167,6 +174,14 @@ func (h Host) authorizedKeys() []bootstrap.File {
 		files = append(files, bootstrap.Text("/etc/ssh/sshd_config.d/20-kcl-keys.conf", "AuthorizedKeysFile "+own+" "+dir+"%u\n").Restarts(h.OS.SSHUnit))
 	}
 	return files
+}
+
+func (h Host) sshProxies() []bootstrap.File {
+	if len(h.SSHProxies) == 0 {
+		return nil
+	}
+	script := bootstrap.Script("kcl-ssh-proxies", sshProxiesScript)
+	return []bootstrap.File{script, bootstrap.DropIn(PrepareUnit, "ssh-proxies.conf", "[Service]\nExecStartPost="+script.Path+" /etc/ssh/sshd_config.d/20-kcl-proxies.conf\n")}
 }
 
 func (h Host) redHat() []bootstrap.File {

@@ -3,6 +3,7 @@
 package install
 
 import (
+	"net/netip"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -99,6 +100,16 @@ func TestRockyGetsTheStaticContainerd(t *testing.T) {
 		c := Catalog{Cluster: spec.Defaults(), Arch: "arm64", OS: system(t, name)}.Containerd()
 		if !strings.HasPrefix(c.File, want) || !strings.HasSuffix(c.ChecksumURL, c.File+".sha256sum") {
 			t.Errorf("%s: %s, checked by %s", name, c.File, c.ChecksumURL)
+		}
+	}
+}
+
+func TestOnlyAnSSHServerThatPunishesIsToldToSpareTheLoadBalancer(t *testing.T) {
+	host := Host{OS: system(t, spec.OSDebian), SSHProxies: []netip.Prefix{netip.MustParsePrefix("10.0.0.0/24"), netip.MustParsePrefix("10.0.1.0/24")}}
+	for sshd, told := range map[string]bool{"echo persourcepenalties crash:90": true, "echo port 22": false, "exit 1": false} {
+		calls, err := runWith(t, "set -- calls\n"+sshProxiesScript, host.env(), map[string]string{"sshd": sshd, "systemctl": ""})
+		if err != nil || strings.Contains(calls, "PerSourcePenaltyExemptList 10.0.0.0/24,10.0.1.0/24\nsystemctl try-reload") != told {
+			t.Errorf("%s: %v:\n%s", sshd, err, calls)
 		}
 	}
 }

@@ -30,9 +30,7 @@ func machines(store *state.Store) ([]machine, error) {
 	nodes := c.Spec.Nodes()
 	all := make([]machine, len(nodes))
 	for i, n := range nodes {
-		if zones := c.Choices.Pools[n.Pool].Zones; len(zones) > 0 {
-			n.Zone = zones[i%len(zones)]
-		}
+		n = inChosenZone(n, i, c.Choices)
 		image := c.Choices.Images[n.Image]
 		os, err := distro.Lookup(cmp.Or(n.OS, image.OS))
 		if err != nil {
@@ -41,6 +39,14 @@ func machines(store *state.Store) ([]machine, error) {
 		all[i] = machine{Node: n, store: store, os: os, image: image, controlPlane: nodes[:c.Spec.ControlPlane.Count]}
 	}
 	return all, nil
+}
+
+// inChosenZone gives a node that the file puts in no zone the one that kcl chose, if any.
+func inChosenZone(n spec.Node, number int, choices state.Choices) spec.Node {
+	if zones := choices.Pools[n.Pool].Zones; n.Zone == "" && len(zones) > 0 {
+		n.Zone = zones[number%len(zones)]
+	}
+	return n
 }
 
 func (m machine) host() kube.Host {
@@ -76,7 +82,8 @@ func (m machine) system() install.Host {
 	})
 	return install.Host{
 		OS: os, Arch: m.image.Arch, Names: append([]install.Name{{Address: m.host().Address, Name: m.Server}}, m.orchestrator().names(m)...),
-		Mirrors: c.Spec.Mirrors, CloudCA: c.CloudCA, NTP: c.Spec.Network.NTP, SSHKeys: c.Spec.Access.SSHKeys, Keepalived: m.runsKeepalived(),
+		Mirrors: c.Spec.Mirrors, CloudCA: c.CloudCA, NTP: c.Spec.Network.NTP, SSHKeys: c.Spec.Access.SSHKeys,
+		Keepalived: m.runsKeepalived(), SSHProxies: m.sshProxies(),
 	}
 }
 

@@ -99,6 +99,8 @@ type creation struct {
 	cloud   provision.Builder
 	spec    *spec.Cluster
 	checked *checked
+	// examines is set for a graph that the doctor only plans.
+	examines bool
 }
 
 // createGraph is the whole procedure. A step starts when its own needs are met,

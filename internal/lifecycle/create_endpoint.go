@@ -26,7 +26,7 @@ func (c creation) floatingIPs(n networkSteps) (steps []*engine.Step) {
 		}
 		wanted := provision.FloatingIP{
 			ExternalID: record.Choices.ExternalNetwork.ID, Port: n.ports[i][0],
-			MayLeadToEndpoint: record.Choices.SharesAddress() && record.Verified != "",
+			MayLeadToEndpoint: record.Choices.SharesAddress() && (record.Verified != "" || c.examines),
 		}
 		if i > 0 {
 			wanted.Node = m.Name
@@ -46,6 +46,8 @@ func (c creation) balancer(n networkSteps) engine.Out[provision.Port] {
 	}
 	if len(n.floatingIP) > 0 {
 		wanted.Listeners = append(wanted.Listeners, provision.Listener{Name: "SSH", Port: sshPort})
+	} else {
+		wanted.Address = c.store.Cluster().VirtualIP
 	}
 	for _, ports := range n.ports[:c.spec.ControlPlane.Count] {
 		wanted.Members = append(wanted.Members, ports[0])

@@ -25,14 +25,16 @@ func (c creation) servers(n networkSteps, credential *engine.Step) (steps []*eng
 		needs = append(needs, n.endpoint.Step)
 	}
 	noDHCP := choices.Existing != nil && choices.Existing.NoDHCP || slices.ContainsFunc(choices.Additional, func(n state.Network) bool { return n.NoDHCP })
+	var volumesAhead []*engine.Step
 	groups := map[string]*engine.Out[string]{}
 	for i, m := range c.machines {
 		if choices.Pools[m.Pool].Spread && groups[m.Pool] == nil {
 			groups[m.Pool] = new(c.cloud.ServerGroup(m.Pool))
 		}
+		volume := c.volume(m, credential)
 		server := c.cloud.Server(provision.Server{
 			Node: m.Node, ImageID: m.image.ID, FlavorID: choices.Flavors[m.Flavor].ID,
-			Ports: n.ports[i], Volume: c.volume(m, credential), Group: groups[m.Pool], Behind: c.behind(i),
+			Ports: n.ports[i], Volume: volume, Group: groups[m.Pool], Behind: c.behind(i),
 			// On other processors, a new cloud-init does not know that it is on OpenStack without one.
 			ConfigDrive: noDHCP || m.image.Arch != "amd64",
 			KnownID:     func() string { return m.host().ServerID }, Blank: m.blank,
@@ -45,6 +47,13 @@ func (c creation) servers(n networkSteps, credential *engine.Step) (steps []*eng
 		})
 		server.Then(m.saveServerID)
 		steps = append(steps, server.Step.After(needs...))
+		if c.behind(i) != "" {
+			// Its time must not run while a server ahead of it still waits for a disk.
+			server.Step.After(volumesAhead...)
+		}
+		if volume != nil && m.ControlPlane {
+			volumesAhead = append(volumesAhead, volume.Step)
+		}
 	}
 	if count := c.spec.ControlPlane.Count; count > 1 {
 		c.graph.Add(engine.Step{ID: "hosts", Title: "The control plane's hosts", Phase: provision.PhaseServers, Check: c.countHosts}).After(steps[:count]...)

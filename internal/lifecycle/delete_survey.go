@@ -48,7 +48,10 @@ func (d *deletion) survey(ctx context.Context, id string) (map[string]provision.
 // scopeByState insists on the services that kcl used, and tries those that an add-on may have.
 func (d *deletion) scopeByState(ctx context.Context, c state.Cluster) {
 	d.reach.Scope = scopeOf(c)
-	addons := c.Choices.Addons
+	var addons state.Addons
+	if c.Used["addon"] {
+		addons = c.Choices.Addons
+	}
 	if !d.reach.Balancers && (addons.CloudController || addons.Ingress) {
 		d.reach.Balancers = d.reaches("load balancers", d.site.MayListBalancers(ctx))
 	}

@@ -45,10 +45,14 @@ func (e *examination) credentialWorks(ctx context.Context) (string, error) {
 // memory, since the state was opened for reading.
 func (e *examination) networkIsWhole(ctx context.Context) (_ string, err error) {
 	record, graph := e.store.Cluster(), &engine.Graph{}
-	creation{
-		fleet: e.fleet, graph: graph, spec: record.Spec,
+	c := creation{
+		fleet: e.fleet, graph: graph, spec: record.Spec, examines: true,
 		cloud: provision.Builder{Project: e.project.Project, Graph: graph, Owner: ownerOf(record)},
-	}.network()
+	}
+	if n := c.network(); n.endpoint != nil && len(n.floatingIP) > 0 && record.Verified != "" {
+		step := graph.Add(engine.Step{ID: "endpoint", Title: "The cluster's address"}).After(n.floatingIP...)
+		step.Check = c.cloud.MoveFloatingIP(engine.Input(step, *n.endpoint), nil)
+	}
 	if e.planned, err = engine.Plan(ctx, graph); err != nil {
 		return "", err
 	}

@@ -85,3 +85,11 @@ func (m machine) keepalived() bootstrap.Config {
 	}
 	return k.Bootstrap()
 }
+
+// sshProxies holds the addresses of a load balancer that hides who is calling.
+func (m machine) sshProxies() []netip.Prefix {
+	if c := m.store.Cluster(); m.ControlPlane && !m.exposed() && c.Choices.Endpoint == spec.EndpointOctavia {
+		return nodeRanges(c)
+	}
+	return nil
+}

@@ -91,11 +91,11 @@ func wholeBootstrap(t *testing.T, m machine) bootstrap.Config {
 	return bootstrap.Merge(must(m.bootstrap()), must(m.flannelKeeper()))
 }
 
-func secondOfThree(t *testing.T) machine {
+func secondOfThree(t *testing.T, endpoint string) machine {
 	t.Helper()
 	m := goldenMachines(t, "failover")[1]
 	return must(m, m.store.Update(func(c *state.Cluster) {
-		c.Choices.Endpoint, c.VirtualIP, c.Choices.Addons.CloudController = spec.EndpointKeepalived, netip.MustParseAddr("10.0.0.200"), true
+		c.Choices.Endpoint, c.VirtualIP, c.Choices.Addons.CloudController = endpoint, netip.MustParseAddr("10.0.0.200"), true
 	}))
 }
 
@@ -105,7 +105,9 @@ func TestGoldenBootstrap(t *testing.T) {
 	controlPlane := wholeBootstrap(t, plain[0])
 	golden(t, "plain-control-plane.txt", listing(controlPlane, must(plain[1].earlyBootstrap())))
 	golden(t, "custom-control-plane.txt", listing(wholeBootstrap(t, custom[0]), controlPlane))
-	golden(t, "failover-control-plane.txt", listing(wholeBootstrap(t, secondOfThree(t)), controlPlane))
+	golden(t, "failover-control-plane.txt", listing(wholeBootstrap(t, secondOfThree(t, spec.EndpointKeepalived)), controlPlane))
+	behindOctavia := wholeBootstrap(t, secondOfThree(t, spec.EndpointOctavia)).Public()
+	golden(t, "octavia-control-plane.txt", listing(behindOctavia, wholeBootstrap(t, secondOfThree(t, spec.EndpointKeepalived))))
 }
 
 func TestEveryAssetIsPartOfAGoldenBootstrap(t *testing.T) {
@@ -114,7 +116,8 @@ func TestEveryAssetIsPartOfAGoldenBootstrap(t *testing.T) {
 		"../node/assets/sync.sh": true, "../kube/assets/verify.sh": true, "../swarm/assets/verify.sh": true, "../doctor/assets/vitals.sh": true,
 	}
 	installed := map[string]bool{}
-	for _, m := range append(slices.Collect(maps.Values(everySystem(t))), goldenMachines(t, "custom")[0], secondOfThree(t)) {
+	others := []machine{goldenMachines(t, "custom")[0], secondOfThree(t, spec.EndpointKeepalived), secondOfThree(t, spec.EndpointOctavia)}
+	for _, m := range slices.AppendSeq(others, maps.Values(everySystem(t))) {
 		for _, f := range wholeBootstrap(t, m).AllFiles() {
 			installed[f.Content] = true
 		}

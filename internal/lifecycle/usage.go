@@ -132,8 +132,9 @@ func (u usage) usesNodes(updated []spec.Node) bool {
 		return u.resources.Has(provision.KindPort, provision.KindServerGroup) || u.record.Used["volume"]
 	}
 	for i, n := range old {
-		n.Custom = updated[i].Custom
-		if server, exists := u.servers[n.Name]; !reflect.DeepEqual(n, updated[i]) && exists && server.Status != "ERROR" {
+		n = inChosenZone(n, i, u.record.Choices)
+		n.Custom, n.Zones = updated[i].Custom, updated[i].Zones
+		if server, exists := u.servers[n.Name]; !reflect.DeepEqual(n, inChosenZone(updated[i], i, u.record.Choices)) && exists && server.Status != "ERROR" {
 			return true
 		}
 	}

@@ -2,12 +2,14 @@ package provision
 
 import (
 	"context"
+	"net/http"
 	"net/netip"
 	"strings"
 	"time"
 
 	"github.com/gophercloud/gophercloud/v2/openstack/loadbalancer/v2/loadbalancers"
 
+	"example.com/kcl/internal/cloud"
 	"example.com/kcl/internal/engine"
 )
 
@@ -22,6 +24,8 @@ type Balancer struct {
 	Listeners []Listener
 	// Allowed is nil to let everyone in.
 	Allowed []netip.Prefix
+	// Address, if valid, is the one that users know already.
+	Address netip.Addr
 }
 
 // Listener passes one TCP port on to the same port of the members.
@@ -46,9 +50,9 @@ func (b Builder) Balancer(wanted Balancer) engine.Out[Port] {
 	step := b.networkStep("load-balancer", "Load balancer")
 	step.Timeout = balancerTimeout
 	step.Fix = "See `openstack loadbalancer status show " + b.apiName() + "`, then run the same command again. " +
-		"If Octavia does not work on this cloud, delete the cluster and set api.endpoint to keepalived."
+		"Only the cloud's operator can free one that stays pending; meanwhile `openstack floating ip set --port " + b.Owner.Name + "-node-0 ADDRESS` lets you in."
 	s := &balancerStep{Builder: b, Balancer: wanted}
-	s.advice = "Octavia tells only the cloud's operator why. The same command replaces it. To do without it, delete the cluster and set api.endpoint to keepalived."
+	s.advice = "Octavia tells only the cloud's operator why. The same command replaces it. For a new cluster that does without it, set api.endpoint to keepalived."
 	for _, port := range wanted.Members {
 		s.members = append(s.members, engine.Input(step, port))
 	}
@@ -84,12 +88,27 @@ func (s *balancerStep) check(ctx context.Context) (Port, engine.Verdict, error) 
 
 func (s *balancerStep) create(ctx context.Context) (*loadbalancers.LoadBalancer, error) {
 	s.requested = true
-	return loadbalancers.Create(ctx, s.session.LoadBalancer, loadbalancers.CreateOpts{
-		Name: s.apiName(), Description: s.Owner.mark(), Provider: s.Provider, VipSubnetID: s.members[0]().SubnetID,
-	}).Extract()
+	opts := loadbalancers.CreateOpts{Name: s.apiName(), Description: s.Owner.mark(), Provider: s.Provider, VipSubnetID: s.members[0]().SubnetID}
+	if s.Address.IsValid() {
+		known := opts
+		known.VipAddress = s.Address.String()
+		// On another project's network, a member may not choose an address.
+		if lb, err := loadbalancers.Create(ctx, s.session.LoadBalancer, known).Extract(); cloud.Status(err) != http.StatusForbidden {
+			return lb, err
+		}
+	}
+	return loadbalancers.Create(ctx, s.session.LoadBalancer, opts).Extract()
+}
+
+// replacePart is for a part in ERROR, around which Octavia calls the load balancer ACTIVE.
+func (s *balancerStep) replacePart(what string, remove func(context.Context) error) (engine.Verdict, error) {
+	return s.replace(what, "it is in ERROR", func(ctx context.Context) error { return s.balancers.record(nil, remove(ctx)) })
 }
 
 // change makes a call after which the load balancer is pending.
 func (s *balancerStep) change(summary string, call func(context.Context) error) engine.Verdict {
-	return engine.Change(summary, func(ctx context.Context) error { return s.balancers.record(nil, call(ctx)) })
+	return engine.Change(summary, func(ctx context.Context) error {
+		s.requested = true
+		return s.balancers.record(nil, call(ctx))
+	})
 }

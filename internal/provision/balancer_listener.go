@@ -72,6 +72,13 @@ func sortedSet(items []string) []string {
 
 func (s *balancerStep) checkListener(ctx context.Context, have listeners.Listener, wanted Listener) (engine.Verdict, error) {
 	client := s.session.LoadBalancer
+	if have.ProvisioningStatus == balancerError {
+		if have.DefaultPoolID != "" {
+			// A pool outlives its listener.
+			return s.change("remove the pool of the broken listener for "+wanted.Name, s.deletePool(have.DefaultPoolID)), nil
+		}
+		return s.replacePart("the listener for "+wanted.Name, func(ctx context.Context) error { return listeners.Delete(ctx, client, have.ID).Err })
+	}
 	if allowed := s.allowed(); !slices.Equal(sortedSet(have.AllowedCIDRs), allowed) {
 		return s.change("set who may reach "+wanted.Name+" by the load balancer", func(ctx context.Context) error {
 			return listeners.Update(ctx, client, have.ID, listeners.UpdateOpts{AllowedCIDRs: &allowed}).Err
@@ -84,17 +91,36 @@ func (s *balancerStep) checkListener(ctx context.Context, have listeners.Listene
 		}
 		return s.change("add a pool for "+wanted.Name, func(ctx context.Context) error { return pools.Create(ctx, client, opts).Err }), nil
 	}
-	if verdict, err := s.checkMembers(ctx, have.DefaultPoolID, wanted); !verdict.IsDone() {
-		return verdict, err
-	}
 	pool, err := pools.Get(ctx, client, have.DefaultPoolID).Extract()
 	if err != nil {
 		return engine.Verdict{}, cloud.Explain(err)
 	}
+	if pool.ProvisioningStatus == balancerError {
+		return s.replacePart("the pool for "+wanted.Name, s.deletePool(pool.ID))
+	}
+	if verdict, err := s.checkMembers(ctx, pool.ID, wanted); !verdict.IsDone() {
+		return verdict, err
+	}
+	return s.checkMonitor(ctx, pool, wanted)
+}
+
+func (s *balancerStep) deletePool(id string) func(context.Context) error {
+	return func(ctx context.Context) error { return pools.Delete(ctx, s.session.LoadBalancer, id).Err }
+}
+
+func (s *balancerStep) checkMonitor(ctx context.Context, pool *pools.Pool, l Listener) (engine.Verdict, error) {
+	client := s.session.LoadBalancer
 	if pool.MonitorID == "" {
-		return s.change("add a health monitor for "+wanted.Name, func(ctx context.Context) error {
-			return monitors.Create(ctx, client, s.monitor(pool.ID, wanted)).Err
+		return s.change("add a health monitor for "+l.Name, func(ctx context.Context) error {
+			return monitors.Create(ctx, client, s.monitor(pool.ID, l)).Err
 		}), nil
+	}
+	monitor, err := monitors.Get(ctx, client, pool.MonitorID).Extract()
+	if err != nil {
+		return engine.Verdict{}, cloud.Explain(err)
+	}
+	if monitor.ProvisioningStatus == balancerError {
+		return s.replacePart("the health monitor for "+l.Name, func(ctx context.Context) error { return monitors.Delete(ctx, client, monitor.ID).Err })
 	}
 	return engine.Done(""), nil
 }
@@ -103,6 +129,13 @@ func (s *balancerStep) checkMembers(ctx context.Context, poolID string, l Listen
 	members, err := listAll(ctx, pools.ListMembers(s.session.LoadBalancer, poolID, nil), pools.ExtractMembers)
 	if err != nil {
 		return engine.Verdict{}, err
+	}
+	for _, m := range members {
+		if m.ProvisioningStatus == balancerError {
+			return s.replacePart("the member "+m.Address+" for "+l.Name, func(ctx context.Context) error {
+				return pools.DeleteMember(ctx, s.session.LoadBalancer, poolID, m.ID).Err
+			})
+		}
 	}
 	var wanted []pools.BatchUpdateMemberOpts
 	same := len(members) == len(s.members)

@@ -118,6 +118,13 @@ func (c *chooser) endpoint(b balancing) error {
 	if b.quota.Needed = 1; b.quota.Short() {
 		noBalancer = "the quota leaves no load balancer"
 	}
+	// These two may work, so they can be asked for, but a wrong guess would cost the cluster.
+	if wanted == spec.EndpointAuto && c.BalancerProvider == ProviderOVN && c.ExternalNetwork.ID == "" {
+		noBalancer = "OVN's load balancer may not answer outside its network without a floating IP"
+	}
+	if wanted == spec.EndpointAuto && c.Unfiltered {
+		noVRRP = "an address may not move on a network without port security"
+	}
 	switch c.Endpoint, c.EndpointWhy = wanted, ""; {
 	case wanted == spec.EndpointOctavia && noBalancer != "":
 		c.report(field, refuse("Remove it, and kcl will find another way.", "%s", noBalancer))

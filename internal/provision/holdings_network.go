@@ -5,6 +5,7 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/gophercloud/gophercloud/v2/openstack/loadbalancer/v2/loadbalancers"
 	"github.com/gophercloud/gophercloud/v2/openstack/networking/v2/extensions/layer3/floatingips"
@@ -108,6 +109,9 @@ func (s *sorter) floatingIPs(ctx context.Context, balancers []loadbalancers.Load
 	return going, err
 }
 
+// addressSettles is the time in which Neutron itself updates an address that was made on a port.
+const addressSettles = 10 * time.Second
+
 // whyKeepAddress does not go by the description alone: the ingress controller writes
 // its own over that of a user's address, and a Service's may have been kept and reused.
 func whyKeepAddress(ip floatingips.FloatingIP, balancers []loadbalancers.LoadBalancer) string {
@@ -121,6 +125,8 @@ func whyKeepAddress(ip floatingips.FloatingIP, balancers []loadbalancers.LoadBal
 		return "the cloud does not say whether it is older than its load balancer"
 	case ip.CreatedAt.Before(balancers[i].CreatedAt):
 		return "it is older than its load balancer, so someone brought it"
+	case strings.Contains(ip.Description, "Kubernetes ingress ") && ip.UpdatedAt.Sub(ip.CreatedAt) > addressSettles:
+		return "it was changed after it was made, so someone may have brought it"
 	}
 	return ""
 }

@@ -10,6 +10,8 @@ import (
 	"time"
 
 	"github.com/gophercloud/gophercloud/v2/openstack/compute/v2/servers"
+	"github.com/gophercloud/gophercloud/v2/openstack/networking/v2/extensions/layer3/floatingips"
+	"github.com/gophercloud/gophercloud/v2/openstack/networking/v2/ports"
 )
 
 const (
@@ -32,7 +34,7 @@ func TestControlPlaneBehindOctavia(t *testing.T) {
 		{"the API server has the file's names and arguments", (*cluster).apiIsAudited},
 		{"a quiet stream of logs outlasts Octavia's usual timeout", (*cluster).quietStreamLasts},
 		{"any one node may die", (*cluster).anyOneMayDie},
-		{"a second create changes nothing", (*cluster).staysAsItIs},
+		{"a second create changes only what has drifted", (*cluster).staysAsItIs},
 		{"delete leaves the project as it was", (*cluster).deleteLeavesTheProjectAsItWas},
 	}.play(t, c)
 }
@@ -42,7 +44,7 @@ func TestControlPlaneWithoutOctavia(t *testing.T) {
 	scenario[*cluster]{
 		{"the address leaves a node whose API server is down", (*cluster).addressFollowsTheAPI},
 		{"any one node may die", (*cluster).anyOneMayDie},
-		{"a second create changes nothing", (*cluster).staysAsItIs},
+		{"a second create changes only what has drifted", (*cluster).staysAsItIs},
 		{"delete leaves the project as it was", (*cluster).deleteLeavesTheProjectAsItWas},
 	}.play(t, c)
 }
@@ -187,4 +189,11 @@ func (c *cluster) staysAsItIs(t *testing.T) {
 		t.Errorf("it made the changes %q", changes)
 	}
 	c.kcl(t, "doctor").ok(t)
+
+	// An address that was left on one node works, and is no longer highly available.
+	ip := must(floatingips.ExtractFloatingIPs(must(floatingips.List(c.network, nil).AllPages(t.Context()))))[0]
+	port := must(ports.ExtractPorts(must(ports.List(c.network, ports.ListOpts{Name: c.server(0)}).AllPages(t.Context()))))[0]
+	must(floatingips.Update(t.Context(), c.network, ip.ID, floatingips.UpdateOpts{PortID: &port.ID}).Extract())
+	c.kcl(t, "doctor").is(t, 1, "need to move floating IP")
+	c.create(t).is(t, 0, "move floating IP")
 }
