@@ -83,6 +83,12 @@ func (a Addon) Objects(in Inputs) ([]*Object, error) {
 	return objects, nil
 }
 
+// Workloads returns the objects that run pods, for their kinds and names alone.
+func (a Addon) Workloads(cluster *spec.Cluster) ([]*Object, error) {
+	objects, err := a.Objects(Inputs{Cluster: cluster})
+	return slices.DeleteFunc(objects, func(o *Object) bool { return !IsWorkload(o) }), err
+}
+
 // IsWorkload reports whether one of an add-on's objects runs pods.
 func IsWorkload(o *Object) bool { return o.GetKind() == "DaemonSet" || o.GetKind() == "Deployment" }
 

@@ -93,6 +93,8 @@ func (c Cloud) balancer() cloudconf.Section {
 		return s
 	}
 	s.Set("subnet-id", c.SubnetID)
+	// Otherwise an override of subnet-id would move the members too.
+	s.Set("member-subnet-id", c.SubnetID)
 	s.Set("floating-network-id", c.Choices.ExternalNetwork.ID)
 	if cmp.Or(overrides.Get("floating-network-id"), c.Choices.ExternalNetwork.ID) == "" {
 		s.Set("internal-lb", "true")

@@ -78,8 +78,8 @@ func TestAnyTextReachesTheAddonsAsItWas(t *testing.T) {
 }
 
 func TestLoadBalancerSettingsFitTheCloud(t *testing.T) {
-	const usual = `create-monitor=true floating-network-id=outside lb-provider=amphora manage-security-groups=true subnet-id=the-subnet`
-	const ovn = `create-monitor=true floating-network-id=outside lb-method=SOURCE_IP_PORT lb-provider=ovn manage-security-groups=true provider-requires-serial-api-calls=true subnet-id=the-subnet`
+	const usual = `create-monitor=true floating-network-id=outside lb-provider=amphora manage-security-groups=true member-subnet-id=the-subnet subnet-id=the-subnet`
+	const ovn = `create-monitor=true floating-network-id=outside lb-method=SOURCE_IP_PORT lb-provider=ovn manage-security-groups=true member-subnet-id=the-subnet provider-requires-serial-api-calls=true subnet-id=the-subnet`
 	override := func(key, value string) func(*Cloud) {
 		return func(c *Cloud) { c.Overrides = cloudconf.File{cloudconf.LoadBalancer: {key: {value}}} }
 	}

@@ -14,6 +14,15 @@ import (
 
 const loneNode = minimal + "workers: []\n"
 
+// newAddonWorld has site defaults that give pods an address of Keystone, which nothing here calls.
+func newAddonWorld(t *testing.T, options api.Options) *world {
+	w := newWorld(t, options)
+	w.editClouds(func(s string) string {
+		return strings.ReplaceAll(s, "    kcl:\n", "    kcl:\n      addons: {cloudConfig: {Global: {auth-url: 'https://keystone.invalid/v3'}}}\n")
+	})
+	return w
+}
+
 // editRecord puts the saved cluster in a state that a cloud with no machines cannot bring it to.
 func (w *world) editRecord(edit func(*state.Cluster)) {
 	path := sure(filepath.Glob(filepath.Join(w.env["KCL_HOME"], "clusters", "*", "cluster.json")))[0]
@@ -34,7 +43,11 @@ func (w *world) withoutCinder(status int) {
 }
 
 func TestAddonsThatCannotBeServedAreOffByDefaultAndAnErrorWhenAskedFor(t *testing.T) {
-	const ownPassword = "identity: {mode: supplied, credential: sandbox}\n"
+	const (
+		ownPassword = "identity: {mode: supplied, credential: sandbox}\n"
+		tunnel      = "addons: {cloudConfig: {Global: {auth-url: 'http://localhost:5000/v3'}}"
+		metal       = "controlPlane: {flavor: bm.medium, serverType: baremetal}\n"
+	)
 	for _, c := range []struct {
 		profiles, file string
 		exit           int
@@ -49,10 +62,14 @@ func TestAddonsThatCannotBeServedAreOffByDefaultAndAnErrorWhenAskedFor(t *testin
 		{"no-octavia", "addons: {cloudController: true}", 0, "Cloud controller;"},
 		{"no-octavia", "addons: {ingress: octavia}", 3, "addons.ingress: this add-on cannot work"},
 		{"ovn", "addons: {ingress: octavia}", 3, "cannot route HTTP"},
+		{"", tunnel + "}", 0, "Cloud controller off, as pods cannot reach Keystone at localhost"},
+		{"", tunnel + ", cloudController: true}", 3, "Set auth-url"},
+		{"baremetal", metal, 0, "Cinder CSI off, as pods run on bare metal"},
+		{"baremetal", metal + "addons: {cinderCSI: true}", 0, "; Cinder CSI\n"},
 		{"split-zones", "", 0, "all volumes in Cinder's zone nova"},
 	} {
 		t.Run(c.profiles+c.file, func(t *testing.T) {
-			w := newWorld(t, profile(t, strings.Fields(c.profiles)...))
+			w := newAddonWorld(t, profile(t, strings.Fields(c.profiles)...))
 			w.create(loneNode+c.file, "--dry-run").is(t, c.exit, c.want)
 			w.isUntouched()
 		})
@@ -60,7 +77,7 @@ func TestAddonsThatCannotBeServedAreOffByDefaultAndAnErrorWhenAskedFor(t *testin
 }
 
 func TestLoginThatAPodCannotRepeatServesNoAddon(t *testing.T) {
-	w := newWorld(t, api.Options{})
+	w := newAddonWorld(t, api.Options{})
 	token := w.session(api.ColleagueCloud).Identity.Token()
 	w.editClouds(func(s string) string {
 		return s + "  by-token: {auth: {auth_url: " + api.AuthURL(w.server.URL) + ", token: " + token + "}}\n"
@@ -71,15 +88,15 @@ func TestLoginThatAPodCannotRepeatServesNoAddon(t *testing.T) {
 }
 
 func TestEndpointOverridesAreWarnedOf(t *testing.T) {
-	w := newWorld(t, api.Options{})
+	w := newAddonWorld(t, api.Options{})
 	w.editClouds(func(s string) string {
 		return strings.Replace(s, "  sandbox:\n", "  sandbox:\n    network_endpoint_override: "+w.server.URL+"/network\n", 1)
 	})
-	w.create(loneNode, "--dry-run").is(t, 0, "sets network_endpoint_override. The add-ons have no such setting", "cannot reach Keystone at 127.0.0.1")
+	w.create(loneNode, "--dry-run").is(t, 0, "sets network_endpoint_override. The add-ons have no such setting")
 }
 
 func TestCinderBeingDownFreezesNothingAndMattersOnlyToCSI(t *testing.T) {
-	w := newWorld(t, api.Options{})
+	w := newAddonWorld(t, api.Options{})
 	w.withoutCinder(http.StatusInternalServerError)
 	w.create(loneNode+"addons: {cinderCSI: true}").is(t, 1, "could not tell whether Cinder CSI can work")
 	w.isUntouched()
@@ -96,7 +113,7 @@ func TestCinderBeingDownFreezesNothingAndMattersOnlyToCSI(t *testing.T) {
 }
 
 func TestWhatCreateMayChangeOfTheAddons(t *testing.T) {
-	w := newWorld(t, api.Options{})
+	w := newAddonWorld(t, api.Options{})
 	plan := func(addons string) result { return w.create(loneNode+"addons: {"+addons+"}", "--dry-run") }
 	w.create(loneNode+"addons: {ingress: octavia}").is(t, 0)
 	plan("cloudController: false").is(t, 0, "Cloud controller off")
@@ -118,7 +135,7 @@ func TestWhatCreateMayChangeOfTheAddons(t *testing.T) {
 }
 
 func TestClusterFromBeforeTheAddonsStaysWithoutThem(t *testing.T) {
-	w, file := newWorld(t, api.Options{}), loneNode+"addons: {cloudController: true, cinderCSI: true}"
+	w, file := newAddonWorld(t, api.Options{}), loneNode+"addons: {cloudController: true, cinderCSI: true}"
 	w.create(file).is(t, 0)
 	w.editRecord(func(c *state.Cluster) { c.Used["kubeadm"], c.Choices.Addons = true, state.Addons{} })
 	for range 2 {

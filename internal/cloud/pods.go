@@ -5,28 +5,13 @@ import (
 	"errors"
 	"slices"
 	"strings"
-
-	"example.com/kcl/internal/cloudconf"
 )
 
-// Place returns the settings of cloud.conf that say where the cloud is, for a
-// pod that logs in at the same address as via.
-func (s *Session) Place(via *Login) (cloudconf.Section, error) {
-	if via.Entry.settings["cert"] != "" {
-		return nil, errors.New("cloud " + via.Entry.Name + " is reached with a client certificate, which stays on this machine")
-	}
-	place := cloudconf.Section{}
-	place.Set("auth-url", via.AuthURL())
-	place.Set("region", s.Region)
-	place.Set("os-endpoint-type", s.computeInterface())
-	if via.Entry.Insecure() {
-		place.Set("tls-insecure", "true")
-	}
-	return place, nil
-}
+// HasClientCertificate reports whether the entry presents one.
+func (e *Entry) HasClientCertificate() bool { return e.settings["cert"] != "" }
 
-// computeInterface is the first of the entry's interfaces that Nova has. cloud.conf takes only one.
-func (s *Session) computeInterface() string {
+// ComputeInterface is the first of the entry's interfaces that Nova has. cloud.conf takes only one.
+func (s *Session) ComputeInterface() string {
 	wanted := interfaces(cmp.Or(s.Entry.serviceSetting([]string{"compute"}, "interface"), s.Entry.settings["interface"]))
 	for _, audience := range wanted {
 		for _, service := range s.Catalog {

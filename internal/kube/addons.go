@@ -79,6 +79,8 @@ func (b Builder) cloudAddons(joinable, proxy *engine.Step, ready []*engine.Step)
 	for _, addon := range b.Addons.On {
 		step := b.cloudAddon(addon, config)
 		if addon == addons.CloudController {
+			steps = append(steps, step)
+			step = b.nodesInitialized().After(step).After(ready...)
 			untainted = []*engine.Step{step}
 		} else {
 			step.After(proxy).After(untainted...).After(ready...)
@@ -119,12 +121,8 @@ func (b Builder) cloudAddon(addon addons.Addon, config engine.Out[addons.Inputs]
 func (b Builder) installed(pods *rollout, objects []*addons.Object) engine.Check {
 	parts := []engine.Check{b.withAPI(pods.noteOld), b.applied(ownManager, objects...)}
 	for _, o := range objects {
-		if !addons.IsWorkload(o) {
-			continue
-		}
-		parts = append(parts, b.withAPI(func(ctx context.Context, api *API) (engine.Verdict, error) { return pods.check(ctx, api, o) }))
-		if pods.addon == addons.CloudController {
-			parts = append(parts, b.withAPI(func(ctx context.Context, api *API) (engine.Verdict, error) { return b.initialized(ctx, api, pods, o) }))
+		if addons.IsWorkload(o) {
+			parts = append(parts, b.withAPI(func(ctx context.Context, api *API) (engine.Verdict, error) { return pods.check(ctx, api, o) }))
 		}
 	}
 	return engine.Sequence(append(parts, func(context.Context) (engine.Verdict, error) {
@@ -132,8 +130,18 @@ func (b Builder) installed(pods *rollout, objects []*addons.Object) engine.Check
 	})...)
 }
 
+// nodesInitialized is a step of its own, so that its time starts when the slowest node is Ready.
+func (b Builder) nodesInitialized() *engine.Step {
+	pods := &rollout{addon: addons.CloudController}
+	return b.Graph.Add(engine.Step{
+		ID: "addon/nodes-initialized", Title: "Nodes initialized", Phase: PhaseAddons,
+		Fix:   "See `kubectl -n kube-system logs -l " + addons.Label + "=" + string(pods.addon) + "`, then run the same command again.",
+		Check: b.withAPI(func(ctx context.Context, api *API) (engine.Verdict, error) { return b.initialized(ctx, api, pods) }),
+	})
+}
+
 // initialized waits for the cloud controller to clear the taint of every node.
-func (b Builder) initialized(ctx context.Context, api *API, pods *rollout, controller *addons.Object) (engine.Verdict, error) {
+func (b Builder) initialized(ctx context.Context, api *API, pods *rollout) (engine.Verdict, error) {
 	list, err := api.CoreV1().Nodes().List(ctx, metav1.ListOptions{})
 	if err != nil {
 		return engine.Verdict{}, classify(err)
@@ -142,19 +150,20 @@ func (b Builder) initialized(ctx context.Context, api *API, pods *rollout, contr
 	for _, n := range list.Items {
 		tainted[n.Name] = slices.ContainsFunc(n.Spec.Taints, func(t corev1.Taint) bool { return t.Key == uninitialized })
 	}
-	for _, m := range b.Machines {
-		if has, registered := tainted[m.Server]; !registered {
-			return engine.Wait("%s to register", m.Server), nil
-		} else if has {
-			w, err := api.workload(ctx, controller)
-			if err != nil {
-				return engine.Verdict{}, err
-			}
-			w.awaited = "the cloud controller to clear the taint " + uninitialized + " of " + m.Server
-			return pods.await(ctx, api, w)
-		}
+	i := slices.IndexFunc(b.Machines, func(m Machine) bool { return tainted[m.Server] })
+	if i < 0 {
+		return engine.Done(""), nil
 	}
-	return engine.Done(""), nil
+	controller, err := pods.addon.Workloads(b.Cluster)
+	if err != nil {
+		return engine.Verdict{}, err
+	}
+	w, err := api.workload(ctx, controller[0])
+	if err != nil {
+		return engine.Verdict{}, err
+	}
+	w.awaited = "the cloud controller to clear the taint " + uninitialized + " of " + b.Machines[i].Server
+	return pods.await(ctx, api, w)
 }
 
 // onePodReady is enough here: verify then tries the add-on from every node.

@@ -18,6 +18,7 @@ import (
 	"example.com/kcl/internal/addons"
 	"example.com/kcl/internal/engine"
 	"example.com/kcl/internal/failure"
+	"example.com/kcl/internal/spec"
 )
 
 const (
@@ -175,12 +176,12 @@ func (a *API) podFailure(ctx context.Context, pod corev1.Pod, t trouble) error {
 }
 
 // Runs returns nil if every pod of the add-on is available.
-func (a *API) Runs(ctx context.Context, addon addons.Addon, in addons.Inputs) error {
-	objects, err := addon.Objects(in)
+func (a *API) Runs(ctx context.Context, addon addons.Addon, cluster *spec.Cluster) error {
+	objects, err := addon.Workloads(cluster)
 	if err != nil {
 		return err
 	}
-	for _, o := range slices.DeleteFunc(objects, func(o *addons.Object) bool { return !addons.IsWorkload(o) }) {
+	for _, o := range objects {
 		w, err := a.workload(ctx, o)
 		if err != nil {
 			return err

@@ -30,7 +30,7 @@ func waiting(reason, message string, restarts int) string {
 // cannedAPI has a DaemonSet with one pod in the given status, and a node that is still tainted.
 func cannedAPI(t *testing.T, status string) *API {
 	replies := map[string]string{
-		"controller": `{"metadata": {"uid": "set"}, "spec": {"selector": {"matchLabels": {"a": "b"}}},
+		"cloud-controller": `{"metadata": {"uid": "set"}, "spec": {"selector": {"matchLabels": {"a": "b"}}},
 			"status": {"desiredNumberScheduled": 1, "updatedNumberScheduled": 1, "numberAvailable": 1}}`,
 		"pods":   `{"items": [{"metadata": {"name": "the-pod", "namespace": "kube-system", "uid": "pod"}, "status": {` + status + `}}]}`,
 		"nodes":  `{"items": [{"metadata": {"name": "demo-node-0"}, "spec": {"taints": [{"key": "` + uninitialized + `"}]}}]}`,
@@ -50,7 +50,7 @@ func cannedAPI(t *testing.T, status string) *API {
 }
 
 func TestAddonThatDoesNotStartFailsWithItsEventsAndLog(t *testing.T) {
-	controller := &addons.Object{Object: map[string]any{"kind": "DaemonSet", "metadata": map[string]any{"name": "controller"}}}
+	controller := &addons.Object{Object: map[string]any{"kind": "DaemonSet", "metadata": map[string]any{"name": "cloud-controller"}}}
 	for _, c := range []struct {
 		name, status string
 		// soon is the failure long before the deadline, and late the one at it.
@@ -64,14 +64,14 @@ func TestAddonThatDoesNotStartFailsWithItsEventsAndLog(t *testing.T) {
 		{"taint stays", ready, "", "clear the taint"},
 	} {
 		api := cannedAPI(t, c.status)
-		b := Builder{Machines: []Machine{{Node: spec.Node{Server: "demo-node-0"}}}}
+		b := Builder{Cluster: spec.Defaults(), Machines: []Machine{{Node: spec.Node{Server: "demo-node-0"}}}}
 		pods := &rollout{addon: addons.CloudController}
 		if _, err := pods.noteOld(t.Context(), api); err != nil {
 			t.Fatal(err)
 		}
 		check := engine.Sequence(
 			func(ctx context.Context) (engine.Verdict, error) { return pods.check(ctx, api, controller) },
-			func(ctx context.Context) (engine.Verdict, error) { return b.initialized(ctx, api, pods, controller) },
+			func(ctx context.Context) (engine.Verdict, error) { return b.initialized(ctx, api, pods) },
 		)
 		if verdict, err := check(t.Context()); err != nil || verdict.IsDone() {
 			t.Errorf("%s: a pod from an earlier run gave %v, %v", c.name, verdict, err)

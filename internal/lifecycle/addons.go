@@ -25,7 +25,7 @@ func (c creation) addons() kube.Addons {
 func (c *checked) addonConfig(ctx context.Context, first machine) (config addons.Config, err error) {
 	record := first.store.Cluster()
 	cloud := addons.Cloud{ID: ownerOf(record).UniqueName(), SubnetID: record.SubnetID, Choices: record.Choices, Overrides: record.Spec.Addons.CloudConfig}
-	if cloud.Login, err = c.site.PodLogin(c.identity, record.Credential); err != nil {
+	if cloud.Login, err = c.site.PodLogin(c.identity, record.Credential, record.Choices.Addons.Keystone); err != nil {
 		return config, err
 	}
 	if cloud.NetworkName, err = c.site.NetworkName(ctx, ownerOf(record), record.Choices.Existing); err != nil {
@@ -113,7 +113,7 @@ func (e *examination) addonsAreSound(ctx context.Context) (string, error) {
 		return "", doctor.Found("drift: %s", kube.ConfigEdited).WithFix("%s", kube.ConfigWayOut)
 	}
 	for _, addon := range on {
-		if err := api.Runs(ctx, addon, addons.Inputs{Cluster: record.Spec}); err != nil {
+		if err := api.Runs(ctx, addon, record.Spec); err != nil {
 			return "", doctor.Found("%w", err).WithFix("Mend what the pod's events and log show. " + createAgain + ", which puts back what is missing and replaces failed pods.")
 		}
 	}

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"net/netip"
 	"reflect"
+	"slices"
 	"strings"
 
 	"example.com/kcl/internal/addons"
@@ -34,8 +35,8 @@ type addonChooser struct {
 	chosen *provision.Chosen
 	// begun is set once a kubelet may have registered. Defaults are frozen from then on.
 	begun bool
-	// noLogin says why no pod can log in to the cloud.
-	noLogin string
+	// noLogin says why no pod can log in to the cloud, and loginFix what to do about that.
+	noLogin, loginFix string
 	// told says, for the plan, how each add-on stands.
 	told []string
 }
@@ -47,10 +48,7 @@ func (c *checked) chooseAddons(ctx context.Context, op *Operation, chosen *provi
 	}
 	record := op.store.Cluster()
 	a := &addonChooser{checked: c, op: op, record: record, chosen: chosen, begun: record.Used["kubeadm"] || record.Used["join"]}
-	login, loginErr := c.site.PodLogin(c.identity, record.Credential)
-	if loginErr != nil {
-		a.noLogin = loginErr.Error()
-	}
+	keystone := a.tryLogin()
 	on := &chosen.Addons
 	on.Offered = on.Offered || !a.begun
 	on.CloudController, on.Ingress = a.controller(), a.ingress()
@@ -62,11 +60,40 @@ func (c *checked) chooseAddons(ctx context.Context, op *Operation, chosen *provi
 		a.warnOfUnreadConfig()
 		return nil
 	}
-	a.warnOfAddresses(login)
+	if keys := c.site.session.Entry.EndpointOverrides(); len(keys) > 0 {
+		op.warn("clouds.yaml sets " + strings.Join(keys, ", ") + ". The add-ons have no such setting, and use the catalog's addresses.")
+	}
+	on.Keystone = keystone
 	ca, err := c.site.PodCA(c.identity)
 	// Another member may trust the authority in some other way.
 	on.CA = cmp.Or(ca, on.CA, record.CloudCA)
 	return err
+}
+
+// tryLogin returns the pods' way to Keystone, and notes why they could not log in there.
+func (a *addonChooser) tryLogin() state.Keystone {
+	var wayErr error
+	before := a.record.Choices.Addons
+	keystone := before.Keystone
+	if a.record.Verified == "" || keystone.AuthURL == "" {
+		keystone, wayErr = a.site.PodKeystone(a.identity)
+	}
+	_, loginErr := a.site.PodLogin(a.identity, a.record.Credential, keystone)
+	host := cloud.Host(cmp.Or(a.file.Addons.CloudConfig[cloudconf.Global].Get("auth-url"), keystone.AuthURL))
+	address, _ := netip.ParseAddr(host)
+	const reachable = "Set auth-url under addons.cloudConfig.Global to an address that the nodes reach."
+	switch {
+	case loginErr != nil:
+		a.noLogin, a.loginFix = loginErr.Error(), "Give the cluster an application credential, or another user's password, with `identity`; or turn the add-on off."
+	case wayErr != nil:
+		a.noLogin, a.loginFix = wayErr.Error(), "Use an entry that needs none, or turn the add-on off."
+	case !address.IsLoopback() && host != "localhost":
+	case a.begun && before.Any():
+		a.op.warn("The add-ons cannot reach Keystone at " + host + ". " + reachable)
+	default:
+		a.noLogin, a.loginFix = "pods cannot reach Keystone at "+host, reachable
+	}
+	return keystone
 }
 
 // settle turns an add-on on unless the file or the cloud speaks against it.
@@ -74,7 +101,7 @@ func (c *checked) chooseAddons(ctx context.Context, op *Operation, chosen *provi
 func (a *addonChooser) settle(addon addons.Addon, field string, needed bool, whyNot string) bool {
 	fix := "Turn it off."
 	if a.noLogin != "" {
-		whyNot, fix = a.noLogin, "Give the cluster an application credential, or another user's password, with `identity`; or turn the add-on off."
+		whyNot, fix = a.noLogin, a.loginFix
 	}
 	if whyNot == "" {
 		a.told = append(a.told, addon.Title())
@@ -151,6 +178,8 @@ func (a *addonChooser) cinderCSI(ctx context.Context) error {
 		on.CinderCSI = a.off(addons.CinderCSI, byBirth)
 	case a.noLogin != "":
 		on.CinderCSI = a.settle(addons.CinderCSI, csiField, isOn(wish), "")
+	case wish == nil && podsRunOnBareMetal(a.file.Cluster):
+		on.CinderCSI = a.off(addons.CinderCSI, "pods run on bare metal, to which Nova attaches no volume")
 	default:
 		return a.askCinder(ctx, isOn(wish))
 	}
@@ -193,12 +222,11 @@ func (a *addonChooser) warnOfUnreadConfig() {
 	}
 }
 
-func (a *addonChooser) warnOfAddresses(login cloudconf.Section) {
-	if keys := a.site.session.Entry.EndpointOverrides(); len(keys) > 0 {
-		a.op.warn("clouds.yaml sets " + strings.Join(keys, ", ") + ". The add-ons have no such setting, and use the catalog's addresses.")
+// podsRunOnBareMetal is true if no virtual machine would run the user's pods.
+func podsRunOnBareMetal(c *spec.Cluster) bool {
+	pools := slices.DeleteFunc(c.Pools(), func(p spec.Pool) bool { return p.Count == 0 })
+	if len(pools) > 1 {
+		pools = pools[1:]
 	}
-	host := cloud.Host(cmp.Or(a.file.Addons.CloudConfig[cloudconf.Global].Get("auth-url"), login.Get("auth-url")))
-	if address, _ := netip.ParseAddr(host); address.IsLoopback() || host == "localhost" {
-		a.op.warn("The add-ons cannot reach Keystone at " + host + ". Set auth-url under addons.cloudConfig.Global to an address that the nodes reach.")
-	}
+	return !slices.ContainsFunc(pools, func(p spec.Pool) bool { return !p.BareMetal() })
 }

@@ -20,7 +20,8 @@ import (
 	"example.com/kcl/internal/state"
 )
 
-const smallest = "name: demo\nimage: debian-12\nflavor: m1.medium\nworkers: []\n"
+const smallest = "name: demo\nimage: debian-12\nflavor: m1.medium\nworkers: []\n" +
+	"addons: {cloudConfig: {Global: {auth-url: 'https://keystone.invalid/v3'}}}\n"
 
 func envOn(t *testing.T, options api.Options) Env {
 	options.FilesDir = t.TempDir()
@@ -44,6 +45,8 @@ func cloudConfOf(t *testing.T, env Env, file string) conftest.Config {
 
 	op = &Operation{Plan: Plan{Cluster: "demo"}}
 	c := must(preflight(t.Context(), env, op, doc, CreateOptions{DryRun: true}))
+	// Preflight wanted an address that nodes could reach, and this test wants kcl's own.
+	c.file.Addons.CloudConfig = nil
 	data := must(c.addonConfig(t.Context(), must(machines(op.store))[0])).Secret().Object["data"].(map[string]any)
 	return must(conftest.Read(string(must(base64.StdEncoding.DecodeString(data["cloud.conf"].(string))))))
 }
@@ -77,6 +80,24 @@ func TestInternalNetworkIsNamedAsNeutronHasItNowEvenIfTheFileGaveItsID(t *testin
 		conf := cloudConfOf(t, env, "network: {existing: "+id+", additional: [storage]}")
 		if got := conf.Networking.Internal_Network_Name; !slices.Equal(got, []string{name}) {
 			t.Errorf("got %q, want %q", got, name)
+		}
+	}
+}
+
+func TestAnotherMembersCloudsYAMLDoesNotRewriteAFinishedClustersCloudConf(t *testing.T) {
+	t.Parallel()
+	env := envOn(t, api.Options{})
+	path := env.Getenv("OS_CLIENT_CONFIG_FILE")
+	careful := must(os.ReadFile(path))
+	must(0, os.WriteFile(path, []byte(strings.Replace(string(careful), "  sandbox:\n", "  sandbox:\n    verify: false\n", 1)), 0o600))
+	cloudConfOf(t, env, "")
+	store := must(env.Home.List("demo"))[0]
+	for _, c := range []struct{ verified, want string }{{"yes", "true"}, {"", ""}} {
+		must(0, os.WriteFile(path, careful, 0o600))
+		must(0, store.Update(func(r *state.Cluster) { r.Verified = c.verified }))
+		must(0, store.Persist())
+		if got := cloudConfOf(t, env, "").Global.TLS_Insecure; got != c.want {
+			t.Errorf("verified %q: tls-insecure is %q", c.verified, got)
 		}
 	}
 }

@@ -27,7 +27,7 @@ func appCredentialShelf(s *cloud.Session) *shelf[appcreds.ApplicationCredential]
 
 // accessRules allow what a cloud controller and a volume driver do. Above all,
 // they do not allow making or deleting servers, networks or routers.
-func accessRules(ingress bool) []appcreds.AccessRule {
+func accessRules() []appcreds.AccessRule {
 	var rules []appcreds.AccessRule
 	allow := func(service, path string, methods ...string) {
 		for _, method := range methods {
@@ -45,10 +45,8 @@ func accessRules(ingress bool) []appcreds.AccessRule {
 	allow("load-balancer", "/**", all...)
 	allow("volumev3", "/**", all...)
 	allow("block-storage", "/**", all...)
-	if ingress {
-		// The ingress controller keeps certificates there.
-		allow("key-manager", "/**", all...)
-	}
+	// Load balancers that end TLS have their certificates in Barbican.
+	allow("key-manager", "/**", all...)
 	return rules
 }
 
@@ -94,7 +92,7 @@ func (b Builder) createAppCredential(ctx context.Context, store *state.Store) (*
 	}
 	opts := appcreds.CreateOpts{Name: b.Owner.UniqueName(), Description: b.credentialMark(b.Owner), Secret: secret}
 	if !store.Cluster().Credential.NoAccessRules {
-		opts.AccessRules = accessRules(store.Cluster().Choices.Addons.Ingress)
+		opts.AccessRules = accessRules()
 	}
 	return appcreds.Create(ctx, b.session.Identity, b.session.User.ID, opts).Extract()
 }

@@ -3,7 +3,6 @@ package provision
 import (
 	"cmp"
 	"errors"
-	"maps"
 
 	"example.com/kcl/internal/cloud"
 	"example.com/kcl/internal/cloudconf"
@@ -11,19 +10,28 @@ import (
 	"example.com/kcl/internal/state"
 )
 
+// PodKeystone is the way that a pod would take to the cloud. Its error says why none can.
+func (p *Project) PodKeystone(id Identity) (state.Keystone, error) {
+	via := p.via(id)
+	if via.Entry.HasClientCertificate() {
+		return state.Keystone{}, errors.New("cloud " + via.Entry.Name + " is reached with a client certificate, which stays on this machine")
+	}
+	return state.Keystone{AuthURL: via.AuthURL(), Interface: p.session.ComputeInterface(), Insecure: via.Entry.Insecure()}, nil
+}
+
 // PodLogin returns the [Global] section by which a pod logs in with the cluster's
-// credential. Its error says why none can, and does not depend on saved, so
-// preflight may ask before the credential exists.
-func (p *Project) PodLogin(id Identity, saved state.Credential) (cloudconf.Section, error) {
+// credential. Its error says why none can, and preflight may ask before the credential exists.
+func (p *Project) PodLogin(id Identity, saved state.Credential, at state.Keystone) (cloudconf.Section, error) {
 	login, err := p.podCredential(id, saved)
 	if err != nil {
 		return nil, err
 	}
-	place, err := p.session.Place(p.via(id))
-	if err != nil {
-		return nil, err
+	login.Set("auth-url", at.AuthURL)
+	login.Set("region", p.session.Region)
+	login.Set("os-endpoint-type", at.Interface)
+	if at.Insecure {
+		login.Set("tls-insecure", "true")
 	}
-	maps.Copy(login, place)
 	_, err = cloudconf.File{cloudconf.Global: login}.Encode()
 	return login, err
 }

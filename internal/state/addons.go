@@ -14,6 +14,8 @@ type Addons struct {
 	CinderCSIOpen bool `json:"cinderCSIOpen,omitempty"`
 	// VolumeZone is the zone of all volumes, where Cinder lacks those of the nodes.
 	VolumeZone string `json:"volumeZone,omitempty"`
+	// Keystone is frozen once the cluster is verified, as another member's clouds.yaml may differ.
+	Keystone Keystone `json:"keystone,omitzero"`
 	// CA is the cloud's authority, as PEM. Unlike the nodes' copy, it follows clouds.yaml.
 	CA string `json:"ca,omitempty"`
 	// ConfigDigest is that of the Secret with cloud.conf, as kcl last wrote it.
@@ -22,3 +24,10 @@ type Addons struct {
 
 // Any reports whether an add-on that calls the cloud is on.
 func (a Addons) Any() bool { return a.CloudController || a.CinderCSI || a.Ingress }
+
+// Keystone is the add-ons' way to the cloud.
+type Keystone struct {
+	AuthURL   string `json:"authURL"`
+	Interface string `json:"interface"`
+	Insecure  bool   `json:"insecure,omitempty"`
+}

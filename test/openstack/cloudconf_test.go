@@ -22,7 +22,9 @@ func TestCloudConfLogsInAndListsServers(t *testing.T) {
 			t.Parallel()
 			p := newProject(t, defaultPages())
 			d := p.desk(t, member, p.trusteeDefaults())
-			d.kcl(t, d.createArgs(t, "demo", oneNode+"identity: "+identity+"\naddons: {cloudController: true, cinderCSI: true}")...).is(t, 0)
+			// Preflight wants an address that nodes could reach. The file is then made without it.
+			const on = "\naddons: {cloudController: true, cinderCSI: true, cloudConfig: {Global: {auth-url: 'https://keystone.invalid/v3'}}}"
+			d.kcl(t, d.createArgs(t, "demo", oneNode+"identity: "+identity+on)...).is(t, 0)
 			conf, err := conftest.Read(d.cloudConf(t))
 			check(t, err)
 			servers, err := conf.Servers(t.Context())
@@ -58,7 +60,7 @@ func (d desk) cloudConf(t *testing.T) string {
 	check(t, err)
 
 	place := addons.Cloud{SubnetID: record.SubnetID, Choices: record.Choices}
-	place.Login, err = project.PodLogin(identity, record.Credential)
+	place.Login, err = project.PodLogin(identity, record.Credential, record.Choices.Addons.Keystone)
 	check(t, err)
 	place.NetworkName, err = project.NetworkName(t.Context(), provision.Owner{Name: record.Name, ID: record.ID}, nil)
 	check(t, err)
