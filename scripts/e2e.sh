@@ -19,4 +19,4 @@ make -s build
 bin/kcl sandbox build
 bin/kcl sandbox build --containerd upstream
 KCL_TEST_BINARY=$PWD/bin/kcl CGO_ENABLED=0 \
-	go test -trimpath -tags e2e -count 1 -p 1 -timeout 45m -v ./internal/sandbox ./internal/sandbox/machine/... ./test/... "$@"
+	go test -trimpath -tags e2e -count 1 -p 1 -timeout 70m -v ./internal/sandbox ./internal/sandbox/machine/... ./test/... "$@"

@@ -15,7 +15,7 @@ import (
 )
 
 const (
-	// ConfigSecret, in kube-system, holds cloud.conf.
+	// ConfigSecret holds cloud.conf, in kube-system.
 	ConfigSecret = "cloud-config"
 	proxySecret  = "cloud-proxy"
 

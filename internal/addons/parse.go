@@ -15,7 +15,7 @@ import (
 	"golang.org/x/text/encoding"
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
-	"k8s.io/apimachinery/pkg/api/validation/path"
+	"k8s.io/apimachinery/pkg/api/validate/content"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	kubejson "k8s.io/apimachinery/pkg/util/json"
 	"sigs.k8s.io/yaml"
@@ -118,7 +118,7 @@ func check(o *Object) error {
 		return errors.New("it is a kustomization, and kcl takes what `kubectl kustomize` prints")
 	case o.GetName() == "":
 		return fmt.Errorf("the %s has no metadata.name that is text", o.GetKind())
-	case len(path.IsValidPathSegmentName(o.GetName()))+len(path.IsValidPathSegmentName(o.GetNamespace())) > 0:
+	case len(content.IsPathSegmentName(o.GetName()))+len(content.IsPathSegmentName(o.GetNamespace())) > 0:
 		return fmt.Errorf("the %s has a name or a namespace that no object can have", o.GetKind())
 	}
 	if namespace, _, _ := unstructured.NestedFieldNoCopy(o.Object, "metadata", "namespace"); namespace != nil && namespace != o.GetNamespace() {

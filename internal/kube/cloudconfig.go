@@ -12,8 +12,9 @@ import (
 const (
 	configPath = systemCore + "secrets/" + addons.ConfigSecret
 
-	// ConfigEdited says that the Secret with cloud.conf has drifted, and ConfigWayOut how to end that.
+	// ConfigEdited says that the Secret with cloud.conf has drifted.
 	ConfigEdited = "the Secret kube-system/" + addons.ConfigSecret + " was edited in the cluster"
+	// ConfigWayOut says how to end that.
 	ConfigWayOut = "Copy what you want to keep of it to addons.cloudConfig, run `kubectl -n kube-system delete secret " + addons.ConfigSecret +
 		"`, and run the cluster's `kcl create` again."
 )

@@ -26,6 +26,7 @@ func TestOneNode(t *testing.T) {
 		{"nothing starts before its files exist", (*cluster).nothingStartsEarly},
 		{"a create resumes after kills and a wrong setting", (*cluster).killedCreateResumes},
 		{"with no credential the cluster works and expects no cloud provider", (*cluster).worksWithNoCredential},
+		{"the user's manifests are applied in order, and no edit is undone", (*cluster).appliesOwnManifests},
 		{"users' files, units, commands and labels arrive as they were written", (*cluster).ownBootstrapArrived},
 		{"a released floating IP is replaced", (*cluster).floatingIPIsReplaced},
 		{"the control plane comes back from a reboot, and a followed journal is whole", (*cluster).controlPlaneReboots},
