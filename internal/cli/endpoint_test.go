@@ -45,7 +45,8 @@ func TestEachKindOfCloudGetsAnEndpointThatItCanHave(t *testing.T) {
 		{"no-octavia", "os: flatcar", "flatcar cannot install keepalived", counts{"floatingip": 3}},
 		{"", "api: {endpoint: nodes}", "a context for each", counts{"loadbalancer": 0, "floatingip": 3}},
 		{"", "api: {endpoint: keepalived}", "keepalived", counts{"loadbalancer": 0}},
-		{"", "engine: swarm", "a load balancer (amphora)", counts{"listener": 2}},
+		{"", "engine: swarm", "Docker Swarm", counts{"loadbalancer": 0, "floatingip": 1}},
+		{"", "engine: swarm\napi: {endpoint: keepalived}", "keepalived moves", counts{"floatingip": 1}},
 	} {
 		t.Run(c.profiles+" "+c.file, func(t *testing.T) {
 			w := newWorld(t, quickProfile(t, c.profiles))
@@ -58,6 +59,7 @@ func TestAnEndpointThatCannotWorkIsRefusedBeforeAnythingIsMade(t *testing.T) {
 	w := newWorld(t, profile(t, "no-octavia", "provider-network"))
 	w.create(threeOnly+"api: {endpoint: octavia}").is(t, 3, "api.endpoint: this region has no Octavia")
 	w.create(threeOnly+"api: {endpoint: keepalived}").is(t, 3, "api.endpoint: keepalived needs allowed address pairs")
+	w.create(threeOnly+"engine: swarm\napi: {endpoint: octavia}").is(t, 2, "must reach the same manager")
 	w.create(minimal+"controlPlane: {count: 2}").is(t, 2, "Write 1, 3 or 5")
 	w.create(minimal+`api:
   extraSANs: [Not_A_Name]

@@ -56,7 +56,9 @@ func (p *Project) readBalancing(ctx context.Context, withQuota bool) (b balancin
 // wantedEndpoint is empty for a control plane that needs none.
 func (c *chooser) wantedEndpoint() string {
 	wanted := cmp.Or(c.file.API.Endpoint, spec.EndpointAuto)
-	if c.file.ControlPlane.Count == 1 && (wanted == spec.EndpointAuto || wanted == spec.EndpointNodes) {
+	single := c.file.ControlPlane.Count == 1
+	// Much of Docker's API is about one machine, so its address moves only if the user asks.
+	if wanted == spec.EndpointAuto && (single || c.file.Swarm()) || wanted == spec.EndpointNodes && single {
 		return ""
 	}
 	return wanted

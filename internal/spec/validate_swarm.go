@@ -51,6 +51,9 @@ func (v *validator) swarm() {
 	if mirror, err := url.Parse(v.Mirrors.Registry); err == nil && mirror.Host != "" && strings.Trim(mirror.Path, "/") != "" {
 		v.report("mirrors.registry", "Use a registry at the root of its host.", "Docker cannot name an image in a registry that is under a path")
 	}
+	if v.API.Endpoint == EndpointOctavia {
+		drop(v, "api.endpoint", &v.API.Endpoint, "Use keepalived or nodes: one docker command makes several calls, which must reach the same manager.")
+	}
 	v.docker()
 	v.dropKubernetes()
 }
