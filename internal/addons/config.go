@@ -11,6 +11,7 @@ import (
 	"go.yaml.in/yaml/v3"
 
 	"example.com/kcl/internal/cloudconf"
+	"example.com/kcl/internal/spec"
 	"example.com/kcl/internal/state"
 )
 
@@ -24,9 +25,6 @@ const (
 	confFile     = "cloud.conf"
 	ingressFile  = "ingress.yaml"
 	caFile       = "ca.crt"
-
-	// ProviderOVN balances connections, and knows nothing of HTTP.
-	ProviderOVN = "ovn"
 )
 
 // Cloud is what the add-ons are told of a cluster's place in the cloud.
@@ -103,7 +101,7 @@ func (c Cloud) balancer() cloudconf.Section {
 	s.Set("create-monitor", "true")
 	s.Set("manage-security-groups", strconv.FormatBool(!c.Choices.Unfiltered))
 	provider := Provider(c.Choices, c.Overrides)
-	if s.Set("lb-provider", provider); provider == ProviderOVN {
+	if s.Set("lb-provider", provider); provider == spec.ProviderOVN {
 		s.Set("lb-method", "SOURCE_IP_PORT")
 		s.Set("provider-requires-serial-api-calls", "true")
 	}

@@ -32,15 +32,7 @@ func (w *world) editRecord(edit func(*state.Cluster)) {
 	w.check(os.WriteFile(path, sure(json.Marshal(record)), 0o600))
 }
 
-func (w *world) withoutCinder(status int) {
-	w.interceptWith(func(rw http.ResponseWriter, r *http.Request, cloud http.Handler) {
-		if strings.HasPrefix(r.URL.Path, "/volume") {
-			rw.WriteHeader(status)
-			return
-		}
-		cloud.ServeHTTP(rw, r)
-	})
-}
+func (w *world) withoutCinder(status int) { w.answersWith("/volume", status) }
 
 func TestAddonsThatCannotBeServedAreOffByDefaultAndAnErrorWhenAskedFor(t *testing.T) {
 	const (

@@ -68,23 +68,13 @@ func TestAnEndpointThatCannotWorkIsRefusedBeforeAnythingIsMade(t *testing.T) {
 	w.isUntouched()
 }
 
-func (w *world) octaviaAnswers(status int) {
-	w.interceptWith(func(rw http.ResponseWriter, r *http.Request, cloud http.Handler) {
-		if strings.Contains(r.URL.Path, "/lbaas/") {
-			rw.WriteHeader(status)
-			return
-		}
-		cloud.ServeHTTP(rw, r)
-	})
-}
-
 func TestOctaviasRefusalDecidesTheEndpointAndItsTroubleDoesNot(t *testing.T) {
 	w := newWorld(t, quickProfile(t, ""))
 	w.create(threeOnly+"loadBalancer: {provider: amfora}").is(t, 3, `Did you mean "amphora"?`)
-	w.octaviaAnswers(http.StatusBadRequest)
+	w.answersWith("/load-balancer/v2.0/lbaas/", http.StatusBadRequest)
 	w.create(threeOnly).is(t, 1, "ask Octavia", "set api.endpoint to keepalived")
 	w.isUntouched()
-	w.octaviaAnswers(http.StatusForbidden)
+	w.answersWith("/load-balancer/v2.0/lbaas/", http.StatusForbidden)
 	w.create(threeOnly).is(t, 0, "keepalived", "load-balancer_member")
 
 	w.interceptWith(nil)

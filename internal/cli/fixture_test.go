@@ -158,6 +158,17 @@ func (w *world) interceptWith(intercept interceptor) {
 	w.intercept = intercept
 }
 
+// answersWith gives that status to every request under a path.
+func (w *world) answersWith(prefix string, status int) {
+	w.interceptWith(func(rw http.ResponseWriter, r *http.Request, cloud http.Handler) {
+		if strings.HasPrefix(r.URL.Path, prefix) {
+			rw.WriteHeader(status)
+			return
+		}
+		cloud.ServeHTTP(rw, r)
+	})
+}
+
 // takeWrites returns the writes since the last call.
 func (w *world) takeWrites() []string {
 	w.mu.Lock()

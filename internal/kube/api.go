@@ -88,7 +88,7 @@ func (a *API) exists(ctx context.Context, paths ...string) (bool, error) {
 
 // ready returns nil once the API server calls itself ready.
 func (a *API) ready(ctx context.Context) error {
-	err := a.CoreV1().RESTClient().Get().AbsPath("/readyz").MaxRetries(0).Do(ctx).Error()
+	err := a.CoreV1().RESTClient().Get().AbsPath(HealthPath).MaxRetries(0).Do(ctx).Error()
 	if apierrors.IsInternalError(err) {
 		// The reply is a page of passed and failed checks.
 		return failure.New(failure.Transient, "it is still starting")

@@ -155,7 +155,7 @@ func (a *addonChooser) ingress() bool {
 	switch {
 	case a.chosen.BalancerProvider == "":
 		whyNot = cmp.Or(a.chosen.NoBalancer, "the project can have no load balancer")
-	case addons.Provider(a.chosen.Choices, a.file.Addons.CloudConfig) == addons.ProviderOVN:
+	case addons.Provider(a.chosen.Choices, a.file.Addons.CloudConfig) == spec.ProviderOVN:
 		whyNot = "Octavia's provider is ovn, which cannot route HTTP (loadBalancer.provider chooses another)"
 	}
 	return a.settle(addons.Ingress, ingressField, true, whyNot)

@@ -116,7 +116,7 @@ func (b *bundler) collect(ctx context.Context, report doctor.Report) {
 		}
 	}
 	fetchUnless(cloudErr, "inventory/resources.json", func(ctx context.Context, name string) error {
-		found, err := site.SurveyIn(ctx, record.Name, scopeOf(record))
+		found, err := site.Survey(ctx, record.Name, scopeOf(record))
 		if err == nil {
 			b.addJSON(name, found[record.ID])
 		}

@@ -16,7 +16,6 @@ const opCreate = "create"
 const (
 	phasePreflight engine.Phase = "preflight"
 	phaseFlannel   engine.Phase = "flannel"
-	phaseAddons                 = kube.PhaseAddons
 )
 
 // Phases lists the phases of a create, in order.

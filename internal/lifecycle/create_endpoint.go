@@ -10,6 +10,7 @@ import (
 	"example.com/kcl/internal/engine"
 	"example.com/kcl/internal/failure"
 	"example.com/kcl/internal/install"
+	"example.com/kcl/internal/kube"
 	"example.com/kcl/internal/provision"
 	"example.com/kcl/internal/spec"
 	"example.com/kcl/internal/state"
@@ -66,7 +67,7 @@ func (c creation) openEndpoint(n networkSteps, work []*engine.Step) []*engine.St
 		return work
 	}
 	step := c.graph.Add(engine.Step{
-		ID: "endpoint", Title: "The cluster's address", Phase: phaseAddons,
+		ID: "endpoint", Title: "The cluster's address", Phase: kube.PhaseAddons,
 		Fix: "Check that the cloud lets traffic reach " + c.spec.Name + "-api. Until a create has passed, the same command leads the address back to node-0 first.",
 	}).After(work...)
 	port := engine.Input(step, *n.endpoint)

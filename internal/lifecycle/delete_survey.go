@@ -70,7 +70,7 @@ func (d *deletion) reaches(what string, refusal error) bool {
 
 // look joins what kcl made to what the add-ons made, and notes what is kept.
 func (d *deletion) look(ctx context.Context, project *provision.Project) (map[string]provision.Resources, error) {
-	found, err := project.SurveyIn(ctx, d.Plan.Cluster, d.reach.Scope)
+	found, err := project.Survey(ctx, d.Plan.Cluster, d.reach.Scope)
 	if err != nil {
 		return nil, err
 	}

@@ -45,6 +45,9 @@ func (c *checked) describe(op *Operation) {
 	default:
 		op.warn("SSH and the API are open to every address. access.allowedCIDRs narrows that.")
 	}
+	if c.addonsTold != "" {
+		op.fact("Add-ons", c.addonsTold)
+	}
 	if c.site.session.Entry.Insecure() {
 		op.warn("clouds.yaml switches off the check of the cloud's certificates.")
 	}

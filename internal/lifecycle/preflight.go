@@ -77,15 +77,12 @@ func preflight(ctx context.Context, env Env, op *Operation, doc spec.Document, o
 		return nil, err
 	}
 	c.describe(op)
-	if c.addonsTold != "" {
-		op.fact("Add-ons", c.addonsTold)
-	}
 	return c, nil
 }
 
 // begin drafts a new cluster. A name that is taken is a finding.
 func (c *checked) begin(ctx context.Context, home state.Home, known []*state.Store) (*state.Store, error) {
-	namesakes, err := c.site.Survey(ctx, c.file.Name, false)
+	namesakes, err := c.site.Survey(ctx, c.file.Name, provision.Scope{})
 	if err != nil {
 		return nil, err
 	}
@@ -113,7 +110,7 @@ func (c *checked) resume(ctx context.Context, store *state.Store, doc spec.Docum
 	if c.file, err = spec.Resolve(record.Defaults, nil, doc); err != nil {
 		return err
 	}
-	resources, err := c.site.Survey(ctx, record.Name, hasVolumes(record))
+	resources, err := c.site.Survey(ctx, record.Name, provision.Scope{BootVolumes: hasVolumes(record)})
 	if err != nil {
 		return err
 	}

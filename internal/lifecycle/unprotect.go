@@ -6,12 +6,13 @@ import (
 
 	"example.com/kcl/internal/engine"
 	"example.com/kcl/internal/failure"
+	"example.com/kcl/internal/provision"
 )
 
 // Unprotect plans lifting a cluster's deletion protection. Like Delete, it needs no state.
 func Unprotect(ctx context.Context, env Env, name, id string, dryRun bool) (*Operation, error) {
 	return byMarks(ctx, env, "unprotect", name, dryRun, func(d *deletion) error {
-		found, err := d.site.Survey(ctx, name, false)
+		found, err := d.site.Survey(ctx, name, provision.Scope{})
 		if err != nil {
 			return err
 		}

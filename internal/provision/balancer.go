@@ -67,7 +67,7 @@ func (s *balancerStep) check(ctx context.Context) (Port, engine.Verdict, error) 
 	}
 	// Octavia takes no change while one is under way, nor a twin's removal.
 	for _, lb := range found {
-		if lb.ProvisioningStatus != balancerActive && lb.ProvisioningStatus != balancerError {
+		if !atRest(lb) {
 			return Port{}, engine.Wait("Octavia (%s)", strings.ToLower(strings.ReplaceAll(lb.ProvisioningStatus, "_", " "))), nil
 		}
 	}

@@ -13,6 +13,7 @@ import (
 
 	"example.com/kcl/internal/cloud"
 	"example.com/kcl/internal/engine"
+	"example.com/kcl/internal/spec"
 )
 
 const (
@@ -45,7 +46,7 @@ func (s *balancerStep) checkListeners(ctx context.Context, lb loadbalancers.Load
 
 func (s *balancerStep) listener(lb loadbalancers.LoadBalancer, wanted Listener) listeners.CreateOpts {
 	opts := listeners.CreateOpts{Name: s.partName(wanted), LoadbalancerID: lb.ID, Protocol: listeners.ProtocolTCP, ProtocolPort: wanted.Port}
-	if s.Provider != ProviderOVN {
+	if s.Provider != spec.ProviderOVN {
 		opts.TimeoutClientData, opts.TimeoutMemberData, opts.TimeoutMemberConnect = new(idleMillis), new(idleMillis), new(connectMillis)
 		opts.AllowedCIDRs = s.allowed()
 	}
@@ -58,7 +59,7 @@ func (s *balancerStep) partName(l Listener) string { return fmt.Sprintf("%s-%d",
 func (s *balancerStep) allowed() []string {
 	ranges := []string{}
 	for _, from := range s.Allowed {
-		if s.Provider != ProviderOVN {
+		if s.Provider != spec.ProviderOVN {
 			ranges = append(ranges, from.String())
 		}
 	}
@@ -86,7 +87,7 @@ func (s *balancerStep) checkListener(ctx context.Context, have listeners.Listene
 	}
 	if have.DefaultPoolID == "" {
 		opts := pools.CreateOpts{Name: s.partName(wanted), ListenerID: have.ID, Protocol: pools.ProtocolTCP, LBMethod: pools.LBMethodRoundRobin}
-		if s.Provider == ProviderOVN {
+		if s.Provider == spec.ProviderOVN {
 			opts.LBMethod = pools.LBMethodSourceIpPort
 		}
 		return s.change("add a pool for "+wanted.Name, func(ctx context.Context) error { return pools.Create(ctx, client, opts).Err }), nil
@@ -155,7 +156,7 @@ func (s *balancerStep) checkMembers(ctx context.Context, poolID string, l Listen
 // monitor takes a dead member out within 13 seconds.
 func (s *balancerStep) monitor(poolID string, l Listener) monitors.CreateOpts {
 	opts := monitors.CreateOpts{Name: s.partName(l), PoolID: poolID, Type: monitors.TypeTCP, Delay: 5, Timeout: 3, MaxRetries: 1, MaxRetriesDown: 2}
-	if l.HealthPath != "" && s.Provider != ProviderOVN {
+	if l.HealthPath != "" && s.Provider != spec.ProviderOVN {
 		opts.Type, opts.URLPath, opts.ExpectedCodes = monitors.TypeHTTPS, l.HealthPath, "200"
 	}
 	return opts

@@ -17,6 +17,11 @@ const (
 // MayListBalancers returns Octavia's answer if it will never show this login any.
 func (p *Project) MayListBalancers(ctx context.Context) error { return p.balancers.refusal(ctx) }
 
+// atRest is true of a load balancer that has no change under way.
+func atRest(b loadbalancers.LoadBalancer) bool {
+	return b.ProvisioningStatus == balancerActive || b.ProvisioningStatus == balancerError
+}
+
 // balancerShelf is empty in a region that has no Octavia.
 func balancerShelf(s *cloud.Session) *shelf[loadbalancers.LoadBalancer] {
 	return &shelf[loadbalancers.LoadBalancer]{

@@ -12,9 +12,6 @@ import (
 	"example.com/kcl/internal/spec"
 )
 
-// ProviderOVN balances packets, not connections, so members see the client's own address.
-const ProviderOVN = "ovn"
-
 // balancing is what Octavia says.
 type balancing struct {
 	providers []string
@@ -72,7 +69,7 @@ func (c *chooser) endpointIsOpen() bool {
 // asksOctavia spares a cluster that cannot use it from its trouble.
 func (c *chooser) asksOctavia() bool {
 	addons := c.file.Addons
-	mayServe := !c.file.Swarm() && c.file.Identity.Mode != spec.IdentityNone && (addons.CloudController == nil || *addons.CloudController || addons.Ingress == "octavia")
+	mayServe := !c.file.Swarm() && c.file.Identity.Mode != spec.IdentityNone && (addons.CloudController == nil || *addons.CloudController || addons.Ingress == spec.IngressOctavia)
 	chosen := c.BalancerProvider != "" && slices.Contains([]string{"", c.BalancerProvider}, c.file.LoadBalancer.Provider)
 	return c.endpointIsOpen() || mayServe && !chosen
 }
@@ -97,7 +94,7 @@ func (c *chooser) provider(b balancing) {
 		c.report(field, refuse(spec.Suggest(wanted, b.providers), "Octavia has no provider %q", wanted))
 	default:
 		// Only amphora can check the API's health, guard a listener and serve an Ingress.
-		liked := []string{wanted, "amphora", "amphorav2", "octavia", ProviderOVN, b.providers[0]}
+		liked := []string{wanted, "amphora", "amphorav2", "octavia", spec.ProviderOVN, b.providers[0]}
 		c.BalancerProvider = liked[slices.IndexFunc(liked, func(name string) bool { return slices.Contains(b.providers, name) })]
 	}
 }
@@ -121,7 +118,7 @@ func (c *chooser) endpoint(b balancing) error {
 		noBalancer = "the quota leaves no load balancer"
 	}
 	// These two may work, so they can be asked for, but a wrong guess would cost the cluster.
-	if wanted == spec.EndpointAuto && c.BalancerProvider == ProviderOVN && c.ExternalNetwork.ID == "" {
+	if wanted == spec.EndpointAuto && c.BalancerProvider == spec.ProviderOVN && c.ExternalNetwork.ID == "" {
 		noBalancer = "OVN's load balancer may not answer outside its network without a floating IP"
 	}
 	if wanted == spec.EndpointAuto && c.Unfiltered {

@@ -101,14 +101,9 @@ func marked(ctx context.Context, shelves []anyShelf) ([]markedResource, error) {
 	return slices.Concat(found...), err
 }
 
-// Survey is SurveyIn without Octavia.
-func (p *Project) Survey(ctx context.Context, name string, withVolumes bool) (map[string]Resources, error) {
-	return p.SurveyIn(ctx, name, Scope{BootVolumes: withVolumes})
-}
-
-// SurveyIn returns what kcl made for every cluster of that name, by cluster ID.
+// Survey returns what kcl made for every cluster of that name, by cluster ID.
 // Credentials are not among it: they belong to no region.
-func (p *Project) SurveyIn(ctx context.Context, name string, scope Scope) (map[string]Resources, error) {
+func (p *Project) Survey(ctx context.Context, name string, scope Scope) (map[string]Resources, error) {
 	all, err := marked(ctx, p.shelves(scope))
 	if err != nil {
 		return nil, err

@@ -45,9 +45,7 @@ func (t *teardown) dismantle(left []loadbalancers.LoadBalancer) engine.Verdict {
 	if len(left) == 0 {
 		return engine.Done("deleted")
 	}
-	i := slices.IndexFunc(left, func(b loadbalancers.LoadBalancer) bool {
-		return b.ProvisioningStatus == balancerActive || b.ProvisioningStatus == balancerError
-	})
+	i := slices.IndexFunc(left, atRest)
 	if i < 0 {
 		return engine.Wait("Octavia to finish with %s (%s)", left[0].Name, left[0].ProvisioningStatus)
 	}

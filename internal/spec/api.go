@@ -28,6 +28,9 @@ type API struct {
 	ExtraArgs map[string]string `json:"extraArgs,omitempty"`
 }
 
+// ProviderOVN balances packets, so it knows nothing of HTTP, and members see the client's own address.
+const ProviderOVN = "ovn"
+
 // LoadBalancer applies to the API's, and to those of Services and Ingresses.
 type LoadBalancer struct {
 	// Provider is one of Octavia's. Empty leaves the choice to kcl.
