@@ -15,6 +15,9 @@ demo:
 
 test: lint test-unit test-e2e test-openstack
 
+# The linter's cache is the checkout's own. A shared one replays findings under the paths
+# of another checkout, and where that is gone, without the exceptions that its files made.
+lint: export GOLANGCI_LINT_CACHE := $(abspath .tools/lint-cache)
 lint: $(GOLANGCI)
 	@scripts/need.sh shellcheck
 	CGO_ENABLED=0 GOFLAGS=-trimpath $(GOLANGCI) run
