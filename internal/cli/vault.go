@@ -1,0 +1,75 @@
+package cli
+
+import (
+	"context"
+
+	"github.com/spf13/cobra"
+
+	"example.com/kcl/internal/vault"
+)
+
+const passphraseVariable = "KCL_PASSPHRASE" //nolint:gosec // It is a name.
+
+// lockFlags are the flags of a command that writes an encrypted file.
+type lockFlags struct {
+	recipients []string
+}
+
+func (f *lockFlags) addFlags(cmd *cobra.Command) {
+	cmd.Flags().StringArrayVarP(&f.recipients, "recipient", "r", nil,
+		"encrypt to this age or SSH public key, or to those in this file; may be repeated (default: a passphrase, asked for or in "+passphraseVariable+")")
+}
+
+// vaultLock says who can open the file at path. It asks for nothing if the path cannot be written.
+func (a *app) vaultLock(ctx context.Context, f lockFlags, path string) (vault.Lock, error) {
+	if err := vault.Vacant(path); err != nil {
+		return vault.Lock{}, err
+	}
+	if len(f.recipients) > 0 {
+		return vault.RecipientLock(f.recipients)
+	}
+	passphrase, err := a.passphrase(ctx, "Passphrase for "+path+": ")
+	if err != nil || passphrase == "" {
+		return vault.Lock{}, orEmptyPassphrase(err)
+	}
+	again, err := a.passphrase(ctx, "The same again: ")
+	if err != nil {
+		return vault.Lock{}, err
+	}
+	if again != passphrase {
+		return vault.Lock{}, usage("the two passphrases differ, and nothing was written").WithFix("Try again.")
+	}
+	return vault.PassphraseLock(passphrase)
+}
+
+func orEmptyPassphrase(err error) error {
+	if err != nil {
+		return err
+	}
+	return usage("the passphrase is empty").WithFix("Choose one, or pass --recipient.")
+}
+
+// keyFlags are the flags of a command that reads an encrypted file.
+type keyFlags struct {
+	identities []string
+}
+
+func (f *keyFlags) addFlags(cmd *cobra.Command) {
+	cmd.Flags().StringArrayVarP(&f.identities, "identity", "i", nil,
+		"decrypt with the age or SSH private key in this file; may be repeated (a passphrase is asked for, or read from "+passphraseVariable+")")
+}
+
+// vaultKey opens files. It asks for a passphrase only if a file needs one.
+func (a *app) vaultKey(ctx context.Context, f keyFlags) vault.Key {
+	return vault.Key{IdentityFiles: f.identities, Passphrase: func(prompt string) (string, error) { return a.passphrase(ctx, prompt) }}
+}
+
+func (a *app) passphrase(ctx context.Context, prompt string) (string, error) {
+	if passphrase := a.Getenv(passphraseVariable); passphrase != "" {
+		return passphrase, nil
+	}
+	if !a.interactive() {
+		return "", usage("a passphrase is needed, and there is no terminal to ask on").WithFix("Set %s.", passphraseVariable)
+	}
+	return a.askPassword(ctx, prompt)
+}

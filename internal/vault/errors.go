@@ -1,0 +1,49 @@
+package vault
+
+import (
+	"errors"
+
+	"example.com/kcl/internal/failure"
+)
+
+// Trouble is why a file cannot be opened. Find one with errors.Is.
+type Trouble string
+
+func (t Trouble) Error() string { return string(t) }
+
+// The troubles. Each ends a sentence that starts with the file's name.
+const (
+	ErrNotVault        Trouble = "is not a file that kcl encrypted"
+	ErrWrongPassphrase Trouble = "does not open with this passphrase"
+	ErrWrongIdentity   Trouble = "is not encrypted to any of these identities"
+	ErrTruncated       Trouble = "is cut short"
+	ErrDamaged         Trouble = "is damaged"
+	ErrWrongKind       Trouble = "is another kind of file"
+	ErrNewerFormat     Trouble = "was written by a newer kcl"
+	ErrTooLarge        Trouble = "holds more than kcl accepts"
+)
+
+// about explains a trouble with a file. The detail may be empty.
+func (t Trouble) about(name, detail string) *failure.Error {
+	if detail != "" {
+		detail = ": " + detail
+	}
+	class, fix := failure.Refused, "Use another copy of it. Nothing was changed."
+	switch t {
+	case ErrWrongPassphrase:
+		class, fix = failure.BadInput, "Type it again, or correct KCL_PASSPHRASE."
+	case ErrWrongIdentity:
+		class, fix = failure.BadInput, "Pass --identity with the private key of one of its recipients."
+	case ErrNotVault, ErrWrongKind:
+		class, fix = failure.BadInput, "`kcl restore` reads what `kcl backup` wrote, and `kcl import` what `kcl export` wrote."
+	case ErrNewerFormat:
+		fix = "Use the kcl that wrote it, or a newer one."
+	case ErrTruncated, ErrDamaged, ErrTooLarge:
+	}
+	return failure.New(class, "%s %w%s", name, t, detail).WithFix("%s", fix)
+}
+
+func classed(err error) bool {
+	var known *failure.Error
+	return errors.As(err, &known)
+}

@@ -1,0 +1,211 @@
+package vault
+
+import (
+	"bytes"
+	"errors"
+	"io"
+	"os"
+	"slices"
+	"strings"
+
+	"filippo.io/age"
+	"filippo.io/age/agessh"
+	"golang.org/x/crypto/ssh"
+
+	"example.com/kcl/internal/failure"
+)
+
+const (
+	maxKeyFile = 1 << 20
+	// maxWork bounds the memory that a file can make scrypt take, at 1 GiB. kcl writes 18.
+	maxWork = 20
+)
+
+// Lock says who can open a new file.
+type Lock struct {
+	recipients []age.Recipient
+}
+
+// PassphraseLock locks with a passphrase.
+func PassphraseLock(passphrase string) (Lock, error) {
+	recipient, err := age.NewScryptRecipient(passphrase)
+	if err != nil {
+		return Lock{}, failure.New(failure.BadInput, "the passphrase is empty").WithFix("Choose one, or pass --recipient.")
+	}
+	return Lock{[]age.Recipient{recipient}}, nil
+}
+
+// RecipientLock locks to public keys. Each is an age or SSH key, or the path of a file with one on each line.
+func RecipientLock(keysOrPaths []string) (Lock, error) {
+	var lock Lock
+	for _, given := range keysOrPaths {
+		keys, err := publicKeys(given)
+		if err != nil {
+			return Lock{}, err
+		}
+		for _, key := range keys {
+			recipient, err := ParseRecipient(key)
+			if err != nil {
+				return Lock{}, err
+			}
+			lock.recipients = append(lock.recipients, recipient)
+		}
+	}
+	return lock, nil
+}
+
+func publicKeys(given string) ([]string, error) {
+	if _, err := os.Stat(given); err != nil && (strings.HasPrefix(given, "age1") || strings.Contains(given, " ") || isPrivate(given)) {
+		return []string{given}, nil
+	}
+	text, err := readKeyFile(given)
+	if err != nil {
+		return nil, err
+	}
+	var keys []string
+	for line := range strings.Lines(string(text)) {
+		if line = strings.TrimSpace(line); line != "" && !strings.HasPrefix(line, "#") {
+			keys = append(keys, line)
+		}
+	}
+	if len(keys) == 0 {
+		return nil, failure.New(failure.BadInput, "%s holds no public key", given).WithFix("Put an age or SSH public key on each line.")
+	}
+	return keys, nil
+}
+
+func isPrivate(key string) bool {
+	return strings.HasPrefix(key, "AGE-SECRET-KEY-") || strings.HasPrefix(key, "-----BEGIN")
+}
+
+// ParseRecipient reads one public key. Its errors never repeat the text, which may be a secret given by mistake.
+func ParseRecipient(key string) (age.Recipient, error) {
+	const fix = "Give an age public key (age1...), or an SSH one (ssh-ed25519 or ssh-rsa)."
+	if isPrivate(key) {
+		return nil, failure.New(failure.BadInput, "a recipient is a private key").WithFix(fix)
+	}
+	if !strings.ContainsAny(key, "\r\n") {
+		if recipients, err := age.ParseRecipients(strings.NewReader(key)); err == nil {
+			return recipients[0], nil
+		}
+		if recipient, err := agessh.ParseRecipient(key); err == nil {
+			return recipient, nil
+		}
+	}
+	return nil, failure.New(failure.BadInput, "a recipient is not a public key that age can encrypt to").WithFix(fix)
+}
+
+// Key says how to open a file. The file decides whether a passphrase is asked for.
+type Key struct {
+	// IdentityFiles are the paths of age or SSH private keys.
+	IdentityFiles []string
+	// Passphrase gives the passphrase of the file, or of a protected SSH key, which the prompt names.
+	Passphrase func(prompt string) (string, error)
+}
+
+func (k Key) identities() ([]age.Identity, error) {
+	var all []age.Identity
+	for _, path := range k.IdentityFiles {
+		text, err := readKeyFile(path)
+		if err != nil {
+			return nil, err
+		}
+		identities, err := k.parseIdentities(path, text)
+		if err != nil {
+			return nil, failure.New(failure.BadInput, "%s is not a private key that age can decrypt with", path).
+				WithFix("Give a file that age-keygen wrote, or an Ed25519 or RSA key of SSH.")
+		}
+		all = append(all, identities...)
+	}
+	return all, nil
+}
+
+func (k Key) parseIdentities(path string, text []byte) ([]age.Identity, error) {
+	if !bytes.Contains(text, []byte("-----BEGIN")) {
+		return age.ParseIdentities(bytes.NewReader(text))
+	}
+	identity, err := agessh.ParseIdentity(text)
+	var protected *ssh.PassphraseMissingError
+	if errors.As(err, &protected) && protected.PublicKey != nil {
+		identity, err = agessh.NewEncryptedSSHIdentity(protected.PublicKey, text, func() ([]byte, error) {
+			passphrase, err := k.ask(path)
+			return []byte(passphrase), err
+		})
+	}
+	return []age.Identity{identity}, err
+}
+
+func (k Key) ask(name string) (string, error) {
+	if k.Passphrase == nil {
+		return "", failure.New(failure.BadInput, "%s needs a passphrase", name).WithFix("Set KCL_PASSPHRASE.")
+	}
+	return k.Passphrase("Passphrase of " + name + ": ")
+}
+
+// opener is the one identity that age is given. It keeps why the file stayed shut, which age would flatten.
+type opener struct {
+	name       string
+	key        Key
+	identities []age.Identity
+	err        error
+}
+
+func (o *opener) Unwrap(stanzas []*age.Stanza) (fileKey []byte, err error) {
+	if slices.ContainsFunc(stanzas, func(s *age.Stanza) bool { return s.Type == "scrypt" }) {
+		fileKey, o.err = o.withPassphrase(stanzas)
+	} else {
+		fileKey, o.err = o.withIdentities(stanzas)
+	}
+	return fileKey, o.err
+}
+
+func (o *opener) withPassphrase(stanzas []*age.Stanza) ([]byte, error) {
+	passphrase, err := o.key.ask(o.name)
+	if err != nil {
+		return nil, err
+	}
+	identity, err := age.NewScryptIdentity(passphrase)
+	if err != nil {
+		return nil, ErrWrongPassphrase.about(o.name, "")
+	}
+	identity.SetMaxWorkFactor(maxWork)
+	fileKey, err := identity.Unwrap(stanzas)
+	switch {
+	case errors.Is(err, age.ErrIncorrectIdentity):
+		return nil, ErrWrongPassphrase.about(o.name, "")
+	case err != nil:
+		return nil, ErrDamaged.about(o.name, err.Error())
+	}
+	return fileKey, nil
+}
+
+func (o *opener) withIdentities(stanzas []*age.Stanza) ([]byte, error) {
+	if len(o.identities) == 0 {
+		return nil, failure.New(failure.BadInput, "%s is encrypted to a public key, and no identity was given", o.name).
+			WithFix("Pass --identity with the private key of one of its recipients.")
+	}
+	for _, identity := range o.identities {
+		fileKey, err := identity.Unwrap(stanzas)
+		if err == nil {
+			return fileKey, nil
+		}
+		if !errors.Is(err, age.ErrIncorrectIdentity) {
+			return nil, failure.New(failure.BadInput, "could not open %s with an identity: %w", o.name, err).
+				WithFix("Check the key's own passphrase, if it has one.")
+		}
+	}
+	return nil, ErrWrongIdentity.about(o.name, "")
+}
+
+func readKeyFile(path string) ([]byte, error) {
+	file, err := os.Open(path)
+	var text []byte
+	if err == nil {
+		defer file.Close()
+		text, err = io.ReadAll(io.LimitReader(file, maxKeyFile))
+	}
+	if err != nil {
+		return nil, failure.New(failure.BadInput, "could not read a key: %w", err).WithFix("Check the path.")
+	}
+	return text, nil
+}

@@ -1,0 +1,118 @@
+package vault
+
+import (
+	"archive/tar"
+	"bytes"
+	"compress/gzip"
+	"errors"
+	"io"
+	"io/fs"
+	"os"
+	"path/filepath"
+
+	"filippo.io/age"
+
+	"example.com/kcl/internal/failure"
+)
+
+// Writer makes a private file that appears whole or not at all, and never in the place of another.
+type Writer struct {
+	path   string
+	temp   *os.File
+	cipher io.WriteCloser
+	zip    *gzip.Writer
+	tar    *tar.Writer
+	err    error
+}
+
+// Vacant fails if the path is taken, or its folder is missing. Create checks too, but this needs no passphrase.
+func Vacant(path string) error {
+	if _, err := os.Lstat(path); err == nil {
+		return writeError(path, fs.ErrExist)
+	}
+	if info, err := os.Stat(filepath.Dir(path)); err != nil || !info.IsDir() || path == "" {
+		return failure.New(failure.BadInput, "there is no folder to write %q in", path).WithFix("Make it, or choose another name.")
+	}
+	return nil
+}
+
+// Create starts a file. The caller must Close it.
+func Create(path string, kind Kind, lock Lock) (*Writer, error) {
+	if err := Vacant(path); err != nil {
+		return nil, err
+	}
+	temp, err := os.CreateTemp(filepath.Dir(path), ".writing-*")
+	if err != nil {
+		return nil, writeError(path, err)
+	}
+	w := &Writer{path: path, temp: temp}
+	if w.cipher, err = age.Encrypt(temp, lock.recipients...); err != nil {
+		w.Close()
+		return nil, failure.New(failure.BadInput, "could not encrypt %s: %w", path, err).WithFix("Check the recipients.")
+	}
+	w.zip, _ = gzip.NewWriterLevel(w.cipher, gzip.BestSpeed) // The level is valid.
+	w.tar = tar.NewWriter(w.zip)
+	w.Add(LabelName, Label(kind))
+	return w, nil
+}
+
+// Add appends a file. Names are relative, with slashes. Finish reports the first error.
+func (w *Writer) Add(name string, content []byte) {
+	_ = w.Copy(name, int64(len(content)), bytes.NewReader(content)) // It is kept in w.err.
+}
+
+// Copy appends a file of a known size from a stream.
+func (w *Writer) Copy(name string, size int64, content io.Reader) error {
+	if w.err == nil {
+		w.err = w.tar.WriteHeader(&tar.Header{Name: name, Mode: 0o600, Size: size})
+	}
+	if w.err == nil {
+		_, w.err = io.CopyN(w.tar, content, size)
+	}
+	return writeError(w.path, w.err)
+}
+
+// Finish gives the file its name.
+func (w *Writer) Finish() error {
+	if w.err == nil {
+		w.err = errors.Join(w.tar.Close(), w.zip.Close(), w.cipher.Close(), w.temp.Sync(), w.temp.Close())
+	}
+	if w.err == nil {
+		w.err = claim(w.temp.Name(), w.path)
+	}
+	return writeError(w.path, w.err)
+}
+
+// Close removes the temporary file, and with it a file that is not finished.
+func (w *Writer) Close() {
+	w.temp.Close()
+	os.Remove(w.temp.Name())
+}
+
+func claim(temp, path string) error {
+	// Unlike a rename, a link fails if the name has been taken meanwhile. Where there are no links, the name is claimed first.
+	if os.Link(temp, path) != nil {
+		empty, err := os.OpenFile(path, os.O_CREATE|os.O_EXCL, 0o600)
+		if err != nil {
+			return err
+		}
+		if err := errors.Join(empty.Close(), os.Rename(temp, path)); err != nil {
+			return err
+		}
+	}
+	if folder, err := os.Open(filepath.Dir(path)); err == nil {
+		_ = folder.Sync() // Not every system can sync a folder.
+		folder.Close()
+	}
+	return nil
+}
+
+func writeError(path string, err error) error {
+	switch {
+	case err == nil || classed(err):
+		return err
+	case errors.Is(err, fs.ErrExist):
+		return failure.New(failure.Refused, "%s exists, and is left as it is", path).WithFix("Remove it, or choose another name.")
+	}
+	return failure.New(failure.Failed, "could not write %s: %w", path, err).WithFix("Check the folder, its free space and its permissions.")
+}
