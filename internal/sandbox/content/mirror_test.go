@@ -79,7 +79,7 @@ func TestArchivesAreInThePublishersLayout(t *testing.T) {
 		{false, github("containerd/containerd", "v1.6.20/containerd-1.6.20-linux-"+arch+".tar.gz"), "{}.sha256sum", containerd},
 		{true, github("containerd/containerd", "v2.3.8/containerd-2.3.8-linux-"+arch+".tar.gz"), "{}.sha256sum", containerd},
 		{false, github("containernetworking/plugins", "v1.1.1/cni-plugins-linux-"+arch+"-v1.1.1.tgz"), "{}.sha256", "./bridge ./portmap"},
-		{false, github("etcd-io/etcd", "v3.6.17/"+etcd+".tar.gz"), "SHA256SUMS", etcd + "/etcd " + etcd + "/etcdctl"},
+		{false, github("etcd-io/etcd", "v3.6.17/"+etcd+".tar.gz"), "SHA256SUMS", etcd + "/etcd " + etcd + "/etcdctl " + etcd + "/etcdutl"},
 	} {
 		m := startMirror(t, Options{Cache: dir, UpstreamContainerd: test.upstream})
 		folder, base := path.Split(test.file)

@@ -33,7 +33,7 @@ func kubernetesSite(kube *cache.Part) *cache.Part {
 
 func etcdAndFlannelSite(programs *cache.Part) *cache.Part {
 	return site("etcd-flannel", "etcd and flanneld", programs, func(s release.Site, dir string) error {
-		return errors.Join(s.Etcd(gobuild.EtcdVersion, dir), s.Flannel(gobuild.FlannelVersion, dir))
+		return errors.Join(s.Etcd(gobuild.EtcdVersion, dir), s.Flannel(gobuild.FlannelVersion, dir), s.Age(gobuild.AgeVersion, dir))
 	})
 }
 

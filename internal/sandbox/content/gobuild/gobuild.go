@@ -1,8 +1,8 @@
 // Package gobuild compiles the programs that nodes download and that no
 // package offers in the right version. Sources come from the Go module proxy.
 //
-// etcd, etcdctl, flanneld, CoreDNS and pause are built from one module, whose
-// go.mod and go.sum are _module/pins.mod and pins.sum. It uses the flags and
+// etcd and its tools, age, flanneld, CoreDNS and pause are built from one module,
+// whose go.mod and go.sum are _module/pins.mod and pins.sum. It uses the flags and
 // dependency versions of kcl itself, so that Go's build cache already holds
 // most of what they import.
 //
@@ -33,12 +33,15 @@ const (
 	EtcdVersion       = "3.6.17"
 	FlannelVersion    = "0.28.11"
 	CoreDNSVersion    = "1.14.7"
+	AgeVersion        = "1.3.2"
 	ContainerdVersion = "2.3.8"
 )
 
 const (
 	etcdModule    = "go.etcd.io/etcd/server/v3"
 	etcdctlModule = "go.etcd.io/etcd/etcdctl/v3"
+	etcdutlModule = "go.etcd.io/etcd/etcdutl/v3"
+	ageModule     = "filippo.io/age"
 	coreDNSModule = "github.com/coredns/coredns"
 
 	// A folder that holds a go.mod cannot be embedded, hence the other names.
@@ -50,7 +53,7 @@ const (
 //go:embed all:_module
 var moduleFiles embed.FS
 
-// Programs is a folder with etcd, etcdctl, flanneld, coredns and pause.
+// Programs is a folder with etcd, etcdctl, etcdutl, age, flanneld, coredns and pause.
 func Programs() *cache.Part {
 	return &cache.Part{
 		Name:   "go-programs",
@@ -62,7 +65,7 @@ func Programs() *cache.Part {
 }
 
 func mainPackages() []string {
-	return []string{etcdModule, etcdctlModule, flannelModule, "./coredns", "./pause"}
+	return []string{etcdModule, etcdctlModule, etcdutlModule, ageModule + "/cmd/age", flannelModule, "./coredns", "./pause"}
 }
 
 // buildPrograms uses one go command, as several would each compile what they share.

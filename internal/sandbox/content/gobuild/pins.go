@@ -25,6 +25,8 @@ func programVersions() versions {
 	return versions{
 		etcdModule:    "v" + EtcdVersion,
 		etcdctlModule: "v" + EtcdVersion,
+		etcdutlModule: "v" + EtcdVersion,
+		ageModule:     "v" + AgeVersion,
 		flannelModule: "v" + FlannelVersion,
 		coreDNSModule: "v" + CoreDNSVersion,
 	}

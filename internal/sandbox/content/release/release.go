@@ -70,11 +70,11 @@ func (s Site) CNIPlugins(version, bin string) error {
 	return s.checksum(file, file+".sha256")
 }
 
-// Etcd adds etcd and etcdctl.
+// Etcd adds etcd, etcdctl and etcdutl.
 func (s Site) Etcd(version, bin string) error {
 	dir, name := github("etcd-io/etcd", version), fmt.Sprintf("etcd-v%s-linux-%s", version, arch)
 	file := path.Join(dir, name+".tar.gz")
-	if err := s.archive(file, name+"/", bin, "etcd", "etcdctl"); err != nil {
+	if err := s.archive(file, name+"/", bin, "etcd", "etcdctl", "etcdutl"); err != nil {
 		return err
 	}
 	return s.checksum(file, dir+"/SHA256SUMS")

@@ -7,6 +7,10 @@ go 1.26.0
 replace github.com/flannel-io/flannel => ./flannel
 
 require (
+	filippo.io/age v1.3.2
+	filippo.io/edwards25519 v1.2.0
+	filippo.io/hpke v0.4.0
+	filippo.io/nistec v0.0.4
 	github.com/VividCortex/ewma v1.2.0
 	github.com/apparentlymart/go-cidr v1.1.1
 	github.com/avast/retry-go/v5 v5.1.1
@@ -97,11 +101,12 @@ require (
 	go.etcd.io/etcd/client/pkg/v3 v3.6.17
 	go.etcd.io/etcd/client/v3 v3.6.17
 	go.etcd.io/etcd/etcdctl/v3 v3.6.17
+	go.etcd.io/etcd/etcdutl/v3 v3.6.17
 	go.etcd.io/etcd/pkg/v3 v3.6.17
 	go.etcd.io/etcd/server/v3 v3.6.17
 	go.etcd.io/raft/v3 v3.6.0
 	go.opentelemetry.io/auto/sdk v1.2.1
-	go.opentelemetry.io/contrib/instrumentation/google.golang.org/grpc/otelgrpc v0.59.0
+	go.opentelemetry.io/contrib/instrumentation/google.golang.org/grpc/otelgrpc v0.61.0
 	go.opentelemetry.io/otel v1.45.0
 	go.opentelemetry.io/otel/exporters/otlp/otlptrace v1.45.0
 	go.opentelemetry.io/otel/exporters/otlp/otlptrace/otlptracegrpc v1.45.0
