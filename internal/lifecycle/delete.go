@@ -125,9 +125,9 @@ func (d *deletion) plan(ctx context.Context) error {
 		return err
 	}
 	d.fact("Cluster ID", d.owner.ID)
-	identity, saved := siteIdentity(d.site.session.Entry.SiteDefaults), state.Credential{}
+	identity, saved := siteIdentity(d.site.session.Entry.SiteDefaults), []state.Credential{}
 	if d.store != nil {
-		identity, saved = frozenIdentity(d.store.Cluster()), d.store.Cluster().Credential
+		identity, saved = frozenIdentity(d.store.Cluster()), d.store.Cluster().Credentials()
 		d.warn(flannelLeftovers(d.store.Cluster())...)
 	} else {
 		d.warn("This cluster has no state here. It was found by the marks on its resources.")

@@ -197,7 +197,7 @@ func (c *checked) chooseIdentity(ctx context.Context, record state.Cluster, froz
 	if frozen {
 		wanted.Mode = record.Choices.IdentityMode
 	}
-	if c.identity, err = c.site.ChooseIdentity(ctx, wanted, c.site.login); frozen {
+	if c.identity, err = c.site.ResumeIdentity(ctx, wanted, record, c.site.login); frozen {
 		c.identity.Why = "as chosen before"
 	}
 	return err

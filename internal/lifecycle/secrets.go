@@ -54,12 +54,16 @@ func savedSecrets(store *state.Store) []string {
 	record := store.Cluster()
 	secrets := []string{record.Credential.Secret, record.SSHKey.Private, record.ProxyPassword, strings.TrimPrefix(url.UserPassword("", record.ProxyPassword).String(), ":")}
 	secrets = append(secrets, withValues(secretFiles(record.Spec, record.Local))...)
+	secrets = append(secrets, record.Rotation.NextSSHKey.Private)
+	for _, credential := range record.Credentials() {
+		secrets = append(secrets, credential.Secret)
+	}
 	for _, pair := range record.Keys {
 		secrets = append(secrets, pair.Key)
 	}
 	for _, n := range record.Spec.Nodes() {
 		saved := store.Node(n.Name)
-		secrets = append(secrets, saved.OneTimeKey.Private, saved.HostKey.Private)
+		secrets = append(secrets, saved.OneTimeKey.Private, saved.HostKey.Private, saved.NextHostKey.Private)
 		for _, pair := range saved.Keys {
 			secrets = append(secrets, pair.Key)
 		}

@@ -112,7 +112,7 @@ func (u usage) uses(ctx context.Context, field string, updated *spec.Cluster) (b
 }
 
 func (u usage) hasCredential(ctx context.Context) (bool, error) {
-	found, err := u.site.FindCredentials(ctx, ownerOf(u.record), frozenIdentity(u.record), u.record.Credential, u.site.login)
+	found, err := u.site.FindCredentials(ctx, ownerOf(u.record), frozenIdentity(u.record), u.record.Credentials(), u.site.login)
 	if err != nil {
 		return false, err
 	}

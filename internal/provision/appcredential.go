@@ -50,33 +50,30 @@ func accessRules() []appcreds.AccessRule {
 	return rules
 }
 
-func (b Builder) applicationCredential(store *state.Store) *engine.Step {
+func (b Builder) applicationCredential(slot slot) *engine.Step {
 	shelf := appCredentialShelf(b.session)
 	step := b.trustStep("application-credential", "Application credential")
 	step.Check = func(ctx context.Context) (engine.Verdict, error) {
-		if verdict, yes := b.someoneElses(store); yes {
-			return verdict, nil
-		}
-		found, verdict, err := shelf.one(ctx, b.Owner, b.Owner.UniqueName(), func(ctx context.Context) (*appcreds.ApplicationCredential, error) {
-			return b.createAppCredential(ctx, store)
+		found, verdict, err := shelf.one(ctx, b.Owner, b.Owner.credentialName(slot.get()), func(ctx context.Context) (*appcreds.ApplicationCredential, error) {
+			return b.createAppCredential(ctx, slot)
 		})
 		if !verdict.IsDone() {
 			return verdict, err
 		}
-		saved := store.Cluster().Credential
+		saved := slot.get()
 		login, err := b.session.As(ctx, gophercloud.AuthOptions{ApplicationCredentialID: found.ID, ApplicationCredentialSecret: saved.Secret})
 		if err != nil {
 			return verdict, unusable("application credential", err)
 		}
 		switch err := b.session.Try(ctx, login); {
 		case err == nil:
-			return verdict, b.saveCredential(store, found.ID, "")
+			return verdict, b.saveCredential(slot, found.ID, "")
 		case cloud.Status(err) != http.StatusUnauthorized || len(found.AccessRules) == 0 || saved.ID == found.ID:
 			return verdict, unusable("application credential", err)
 		}
 		// A service that is not set up for access rules refuses every token that has any.
 		return engine.Change("replace the credential, as this cloud does not honour access rules", func(ctx context.Context) error {
-			if err := store.Update(func(c *state.Cluster) { c.Credential.NoAccessRules = true }); err != nil {
+			if err := slot.update(func(c *state.Credential) { c.NoAccessRules = true }); err != nil {
 				return err
 			}
 			return shelf.delete(ctx, found.ID)
@@ -85,13 +82,13 @@ func (b Builder) applicationCredential(store *state.Store) *engine.Step {
 	return step
 }
 
-func (b Builder) createAppCredential(ctx context.Context, store *state.Store) (*appcreds.ApplicationCredential, error) {
-	secret, err := saveSecret(store)
+func (b Builder) createAppCredential(ctx context.Context, slot slot) (*appcreds.ApplicationCredential, error) {
+	secret, err := slot.saveSecret()
 	if err != nil {
 		return nil, err
 	}
-	opts := appcreds.CreateOpts{Name: b.Owner.UniqueName(), Description: b.credentialMark(b.Owner), Secret: secret}
-	if !store.Cluster().Credential.NoAccessRules {
+	opts := appcreds.CreateOpts{Name: b.Owner.credentialName(slot.get()), Description: b.editionMark(slot.get()), Secret: secret}
+	if !slot.get().NoAccessRules {
 		opts.AccessRules = accessRules()
 	}
 	return appcreds.Create(ctx, b.session.Identity, b.session.User.ID, opts).Extract()

@@ -2,7 +2,6 @@ package provision
 
 import (
 	"context"
-	"crypto/rand"
 	"fmt"
 	"net/http"
 
@@ -23,6 +22,8 @@ type Identity struct {
 	other *cloud.Login
 	// domainID is set when kcl makes the trustee.
 	domainID string
+	// kept is set for a credential that this login uses and could not make again.
+	kept bool
 }
 
 // LoginFunc logs in to another clouds.yaml entry.
@@ -92,11 +93,18 @@ func refuse(fix, format string, args ...any) error {
 // Credential adds the steps that give the cluster its credential and test it.
 // It returns the last of them.
 func (b Builder) Credential(id Identity, store *state.Store) *engine.Step {
+	if id.kept {
+		return b.keptCredential(id, store)
+	}
+	return b.credential(id, slot{store: store})
+}
+
+func (b Builder) credential(id Identity, slot slot) *engine.Step {
 	switch id.Mode {
 	case spec.IdentityTrust:
-		return b.trust(id, store)
+		return b.trust(id, slot)
 	case spec.IdentityAppCredential:
-		return b.applicationCredential(store)
+		return b.applicationCredential(slot)
 	}
 	step := b.trustStep("credential", "Cloud credential")
 	step.Check = func(context.Context) (engine.Verdict, error) {
@@ -115,40 +123,22 @@ func (b Builder) trustStep(id, title string) *engine.Step {
 	return b.Graph.Add(engine.Step{ID: id, Title: title, Phase: PhaseTrust})
 }
 
-// saveSecret returns the credential's secret, which it saves first if it is new.
-// Keystone shows a secret once, so one that it chose could be lost with a reply.
-func saveSecret(store *state.Store) (string, error) {
-	if secret := store.Cluster().Credential.Secret; secret != "" {
-		return secret, nil
-	}
-	// The ending meets password rules that ask for each class of character.
-	secret := rand.Text() + rand.Text() + "_aZ9"
-	return secret, store.Update(func(c *state.Cluster) { c.Credential.Secret = secret })
-}
-
 // saveCredential notes a credential that works, and whose rights it carries.
-func (b Builder) saveCredential(store *state.Store, id, trusteeID string) error {
-	if store.Cluster().Credential.ID == id {
+func (b Builder) saveCredential(slot slot, id, trusteeID string) error {
+	if slot.get().ID == id {
 		return nil
 	}
-	return store.Update(func(c *state.Cluster) {
-		c.Credential.ID, c.Credential.TrusteeID = id, trusteeID
-		c.Credential.OwnerID, c.Credential.OwnerName = b.session.User.ID, b.session.User.Name
+	return slot.update(func(c *state.Credential) {
+		c.ID, c.TrusteeID = id, trusteeID
+		c.OwnerID, c.OwnerName = b.session.User.ID, b.session.User.Name
 	})
-}
-
-// someoneElses reports a credential that another member made. Keystone hides it
-// from this login, which must not take that for its absence.
-func (b Builder) someoneElses(store *state.Store) (engine.Verdict, bool) {
-	c := store.Cluster().Credential
-	return engine.Done("made by " + c.OwnerName), c.OwnerID != "" && c.OwnerID != b.session.User.ID
 }
 
 func unusable(what string, err error) error {
 	if failure.Is(err, failure.Transient) {
 		return err
 	}
-	fix := "Choose another identity.mode, after `kcl delete`."
+	fix := "Make another with `kcl rotate credential`; its --mode chooses the kind."
 	if cloud.Status(err) == http.StatusUnauthorized {
 		fix = "The cloud may have this way of logging in turned off. " + fix
 	}

@@ -57,7 +57,7 @@ func (p *Project) podCredential(id Identity, saved state.Credential) (cloudconf.
 		return nil, errors.New("the cluster has no credential")
 	case id.Mode == spec.IdentityAppCredential:
 		return settingsOf(cloud.Proof{CredentialID: saved.ID, CredentialSecret: saved.Secret}, "", ""), nil
-	case id.domainID != "":
+	case id.domainID != "", id.kept && id.other == nil:
 		return settingsOf(cloud.Proof{TrustID: saved.ID, Password: saved.Secret}, saved.TrusteeID, ""), nil
 	}
 	proof, err := id.other.Proof()

@@ -28,7 +28,7 @@ func credentialOwner(description string) Owner {
 // a credential within this login's reach. It finds those of which nothing else is left, or was made.
 func (p *Project) Strays(ctx context.Context, name string, id spec.Identity, login LoginFunc) (ids []string, err error) {
 	note := func(description string) bool {
-		if owner := credentialOwner(description); owner.Name == name && description == p.credentialMark(owner) && !slices.Contains(ids, owner.ID) {
+		if owner := credentialOwner(description); owner.Name == name && withoutEdition(description) == p.credentialMark(owner) && !slices.Contains(ids, owner.ID) {
 			ids = append(ids, owner.ID)
 		}
 		return false
@@ -38,7 +38,7 @@ func (p *Project) Strays(ctx context.Context, name string, id spec.Identity, log
 		_, errs[0] = appCredentialShelf(p.session).find(ctx, func(c appcreds.ApplicationCredential) bool { return note(c.Description) })
 	}
 	if !p.session.Delegated() {
-		_, errs[1] = trustShelf(p.session, Owner{}, "").find(ctx, func(t trust) bool { return note(t.Description) })
+		_, errs[1] = trustShelf(p.session, Owner{}).find(ctx, func(t trust) bool { return note(t.Description) })
 	}
 	if admin := (Identity{}); id.TrusteeAdmin != "" {
 		if errs[2] = admin.loginForTrust(ctx, p.session, id, login); errs[2] == nil {

@@ -3,6 +3,7 @@ package provision
 import (
 	"context"
 	"fmt"
+	"slices"
 
 	"github.com/gophercloud/gophercloud/v2"
 	"github.com/gophercloud/gophercloud/v2/openstack/identity/v3/domains"
@@ -65,9 +66,9 @@ type trust struct {
 	Description string `json:"description"`
 }
 
-// trustShelf counts as the owner's the trust that is marked, and the one whose
-// ID the state holds.
-func trustShelf(s *cloud.Session, owner Owner, savedID string) *shelf[trust] {
+// trustShelf counts as the owner's the trust that is marked, and those whose
+// IDs the state holds.
+func trustShelf(s *cloud.Session, owner Owner, saved ...state.Credential) *shelf[trust] {
 	return &shelf[trust]{
 		kind: "trust",
 		list: func(ctx context.Context) ([]trust, error) {
@@ -78,7 +79,7 @@ func trustShelf(s *cloud.Session, owner Owner, savedID string) *shelf[trust] {
 			})
 		},
 		label: func(t trust) label {
-			if t.ID == savedID {
+			if slices.ContainsFunc(saved, func(c state.Credential) bool { return c.ID == t.ID }) {
 				return label{id: t.ID, name: t.ID, owner: owner, inUse: true}
 			}
 			return label{id: t.ID, name: t.ID, owner: credentialOwner(t.Description)}
@@ -87,43 +88,49 @@ func trustShelf(s *cloud.Session, owner Owner, savedID string) *shelf[trust] {
 	}
 }
 
-func (b Builder) trustee(id Identity, store *state.Store) engine.Out[string] {
-	shelf := trusteeShelf(id.other, id.domainID, b.Owner.UniqueName())
+func (b Builder) trustee(id Identity, slot slot) engine.Out[string] {
+	name := b.Owner.credentialName(slot.get())
+	shelf := trusteeShelf(id.other, id.domainID, name)
 	return engine.Output(b.trustStep("trustee", "Trustee"), func(ctx context.Context) (string, engine.Verdict, error) {
 		if id.domainID == "" {
 			return id.other.User.ID, engine.Done(id.other.User.Name), nil
 		}
-		user, verdict, err := shelf.one(ctx, b.Owner, b.Owner.UniqueName(), func(ctx context.Context) (*users.User, error) {
-			password, err := saveSecret(store)
+		user, verdict, err := shelf.one(ctx, b.Owner, name, func(ctx context.Context) (*users.User, error) {
+			password, err := slot.saveSecret()
 			if err != nil {
 				return nil, err
 			}
-			opts := users.CreateOpts{Name: b.Owner.UniqueName(), Description: b.credentialMark(b.Owner), DomainID: id.domainID, Password: password}
+			opts := users.CreateOpts{Name: name, Description: b.editionMark(slot.get()), DomainID: id.domainID, Password: password}
 			return users.Create(ctx, id.other.Identity, opts).Extract()
 		})
 		return user.ID, verdict, err
 	})
 }
 
-func (b Builder) trust(id Identity, store *state.Store) *engine.Step {
-	trustee := b.trustee(id, store)
+func (b Builder) trust(id Identity, slot slot) *engine.Step {
+	trustee := b.trustee(id, slot)
 	step := b.trustStep("trust", "Trust")
 	trusteeID := engine.Input(step, trustee)
-	shelf := trustShelf(b.session, b.Owner, store.Cluster().Credential.ID)
+	shelf := trustShelf(b.session, b.Owner, slot.get())
 	step.Check = func(ctx context.Context) (engine.Verdict, error) {
-		if verdict, yes := b.someoneElses(store); yes {
-			return verdict, nil
+		saved := slot.get()
+		// During a rotation the cluster has two, and neither is the other's duplicate.
+		ours, err := shelf.find(ctx, func(t trust) bool {
+			return t.ID == saved.ID || credentialOwner(t.Description) == b.Owner && editionOf(t.Description) == saved.Edition
+		})
+		if err != nil {
+			return engine.Verdict{}, err
 		}
-		found, verdict, err := shelf.one(ctx, b.Owner, "", func(ctx context.Context) (*trust, error) {
-			return b.createTrust(ctx, trusteeID())
+		found, verdict, err := shelf.only(ours, "for "+b.Owner.Name, func(ctx context.Context) (*trust, error) {
+			return b.createTrust(ctx, trusteeID(), b.editionMark(saved))
 		})
 		if !verdict.IsDone() {
 			return verdict, err
 		}
-		if err := b.tryTrust(ctx, id, found, store.Cluster().Credential.Secret); err != nil {
+		if err := b.tryTrust(ctx, id, found, saved.Secret); err != nil {
 			return verdict, unusable("trust", err)
 		}
-		return verdict, b.saveCredential(store, found.ID, found.TrusteeID)
+		return verdict, b.saveCredential(slot, found.ID, found.TrusteeID)
 	}
 	return step
 }
@@ -136,7 +143,7 @@ func (r trustRequest) ToTrustCreateMap() (map[string]any, error) {
 	return map[string]any{"trust": map[string]any(r)}, nil
 }
 
-func (b Builder) createTrust(ctx context.Context, trusteeID string) (*trust, error) {
+func (b Builder) createTrust(ctx context.Context, trusteeID, mark string) (*trust, error) {
 	// A member cannot list roles, so they come from the token.
 	var roles []trusts.Role
 	for _, role := range b.session.Roles {
@@ -144,12 +151,12 @@ func (b Builder) createTrust(ctx context.Context, trusteeID string) (*trust, err
 	}
 	made, err := trusts.Create(ctx, b.session.Identity, trustRequest{
 		"trustor_user_id": b.session.User.ID, "trustee_user_id": trusteeID, "project_id": b.session.Project.ID,
-		"roles": roles, "impersonation": false, "description": b.credentialMark(b.Owner),
+		"roles": roles, "impersonation": false, "description": mark,
 	}).Extract()
 	if err != nil {
 		return nil, err
 	}
-	return &trust{ID: made.ID, TrusteeID: trusteeID, Description: b.credentialMark(b.Owner)}, nil
+	return &trust{ID: made.ID, TrusteeID: trusteeID, Description: mark}, nil
 }
 
 func (b Builder) tryTrust(ctx context.Context, id Identity, t trust, password string) (err error) {

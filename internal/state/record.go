@@ -29,6 +29,7 @@ type Cluster struct {
 	Used map[string]bool `json:"used,omitempty"`
 
 	Credential Credential          `json:"credential"`
+	Rotation   Rotation            `json:"rotation,omitzero"`
 	SSHKey     pki.SSHKey          `json:"sshKey"`
 	Keys       map[string]pki.Pair `json:"keys,omitempty"`
 	FloatingIP netip.Addr          `json:"floatingIP,omitzero"`
@@ -88,6 +89,10 @@ type Credential struct {
 	Secret string `json:"secret,omitempty"`
 	// NoAccessRules is set when the cloud turned out not to honour them.
 	NoAccessRules bool `json:"noAccessRules,omitempty"`
+	// Edition tells it from the cluster's other credentials. The first has none.
+	Edition string `json:"edition,omitempty"`
+	// Mode is set on one that is not in use, as the cluster's may have changed.
+	Mode string `json:"mode,omitempty"`
 }
 
 // Node is the record of one node.
@@ -99,6 +104,10 @@ type Node struct {
 	OneTimeKey pki.SSHKey          `json:"oneTimeKey,omitzero"`
 	HostKey    pki.SSHKey          `json:"hostKey,omitzero"`
 	Keys       map[string]pki.Pair `json:"keys,omitempty"`
+	// NextHostKey becomes HostKey once the node has proved that it holds it.
+	NextHostKey pki.SSHKey `json:"nextHostKey,omitzero"`
+	// Rounds holds, by the name of a key, the rotation that last replaced it.
+	Rounds map[string]string `json:"rounds,omitempty"`
 	// Held is set if an earlier cluster file made the server wait for the user's bootstrap.
 	Held bool `json:"held,omitempty"`
 	// Withdrawn lists what an earlier cluster file put on the server, and this one does not.
@@ -114,7 +123,7 @@ type SentFile struct {
 // AcceptedHostKeys lists the public keys that the node may present.
 func (n Node) AcceptedHostKeys() []string {
 	var keys []string
-	for _, key := range []string{n.HostKey.Public, n.OneTimeKey.Public} {
+	for _, key := range []string{n.HostKey.Public, n.OneTimeKey.Public, n.NextHostKey.Public} {
 		if key != "" {
 			keys = append(keys, key)
 		}
