@@ -87,7 +87,7 @@ func (b Builder) cloudAddons(joinable, proxy *engine.Step, ready []*engine.Step)
 		}
 		steps = append(steps, step)
 	}
-	if balances := slices.ContainsFunc(b.Addons.On, func(a addons.Addon) bool { return a != addons.CinderCSI }); balances && hasNoWorkers(b.Cluster) {
+	if slices.ContainsFunc(b.Addons.On, func(a addons.Addon) bool { return a != addons.CinderCSI }) {
 		steps = append(steps, b.balancerMembers().After(ready...))
 	}
 	return steps, untainted
@@ -133,10 +133,17 @@ func (b Builder) installed(pods *rollout, objects []*addons.Object) engine.Check
 // nodesInitialized is a step of its own, so that its time starts when the slowest node is Ready.
 func (b Builder) nodesInitialized() *engine.Step {
 	pods := &rollout{addon: addons.CloudController}
+	parts := []engine.Check{b.withAPI(func(ctx context.Context, api *API) (engine.Verdict, error) { return b.initialized(ctx, api, pods) })}
+	for _, m := range b.Machines {
+		// The controller has set the labels of zone and instance type, which the file may set too.
+		if len(m.Labels) > 0 {
+			parts = append(parts, engine.Once(b.withAPI(b.marked(m))))
+		}
+	}
 	return b.Graph.Add(engine.Step{
 		ID: "addon/nodes-initialized", Title: "Nodes initialized", Phase: PhaseAddons,
 		Fix:   "See `kubectl -n kube-system logs -l " + addons.Label + "=" + string(pods.addon) + "`, then run the same command again.",
-		Check: b.withAPI(func(ctx context.Context, api *API) (engine.Verdict, error) { return b.initialized(ctx, api, pods) }),
+		Check: engine.Sequence(parts...),
 	})
 }
 

@@ -2,14 +2,11 @@ package kube
 
 import (
 	"context"
-	"encoding/json"
 	"maps"
 	"slices"
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/types"
 
 	"example.com/kcl/internal/engine"
 	"example.com/kcl/internal/spec"
@@ -34,62 +31,47 @@ func kubeletMaySet(key string) bool {
 		key == "topology.kubernetes.io/zone" || key == "topology.kubernetes.io/region"
 }
 
-// labelled gives a node the labels that its kubelet could not.
-func labelled(m Machine) func(context.Context, *API) (engine.Verdict, error) {
-	return func(ctx context.Context, api *API) (engine.Verdict, error) {
-		if len(m.Labels) == 0 {
-			return engine.Done(""), nil
-		}
-		found, err := api.node(ctx, m.Server)
-		if err != nil || found == nil {
-			return engine.Wait("the node to register"), err
-		}
-		missing := maps.Clone(m.Labels)
-		maps.DeleteFunc(missing, func(key, _ string) bool {
-			_, has := found.Labels[key]
-			return has
-		})
-		if len(missing) == 0 {
-			return engine.Done(""), nil
-		}
-		patch, err := json.Marshal(object{"metadata": object{"labels": missing}})
-		return engine.Change("label the node with "+strings.Join(slices.Sorted(maps.Keys(missing)), ", "), func(ctx context.Context) error {
-			_, err := api.CoreV1().Nodes().Patch(ctx, m.Server, types.MergePatchType, patch, metav1.PatchOptions{})
-			return classify(err)
-		}), err
-	}
-}
-
 func hasNoWorkers(cluster *spec.Cluster) bool {
 	return !slices.ContainsFunc(cluster.Workers, func(p spec.Pool) bool { return p.Count > 0 })
 }
 
-// balancerMembers takes off the label by which kubeadm keeps the control plane
-// out of load balancers. With no workers they would have no members.
+// balancerMembers runs once the nodes are Ready, so that load balancers have members throughout.
 func (b Builder) balancerMembers() *engine.Step {
-	const label = corev1.LabelNodeExcludeBalancers
 	var parts []engine.Check
 	for _, m := range b.Machines {
-		if _, usersOwn := m.Labels[label]; usersOwn {
-			continue
+		if m.ControlPlane {
+			parts = append(parts, b.withAPI(func(ctx context.Context, api *API) (engine.Verdict, error) {
+				return api.Balanced(ctx, b.Cluster, m.Node)
+			}))
 		}
-		parts = append(parts, b.withAPI(func(ctx context.Context, api *API) (engine.Verdict, error) {
-			found, err := api.node(ctx, m.Server)
-			if err != nil || found == nil {
-				return engine.Wait("%s to register", m.Server), err
-			}
-			if _, excluded := found.Labels[label]; !excluded {
-				return engine.Done(""), nil
-			}
-			return engine.Change("let load balancers send traffic to "+m.Server, func(ctx context.Context) error {
-				patch := `{"metadata": {"labels": {"` + label + `": null}}}`
-				_, err := api.CoreV1().Nodes().Patch(ctx, m.Server, types.MergePatchType, []byte(patch), metav1.PatchOptions{})
-				return classify(err)
-			}), nil
-		}))
 	}
-	parts = append(parts, func(context.Context) (engine.Verdict, error) { return engine.Done("the control plane"), nil })
+	parts = append(parts, func(context.Context) (engine.Verdict, error) {
+		if hasNoWorkers(b.Cluster) {
+			return engine.Done("the control plane"), nil
+		}
+		return engine.Done("the workers"), nil
+	})
 	return b.Graph.Add(engine.Step{ID: "addon/balancer-members", Title: "Load balancers' members", Phase: PhaseAddons, Check: engine.Sequence(parts...)})
+}
+
+// Balanced is a check that a control-plane node has the label by which kubeadm
+// keeps it out of load balancers, unless they would then have no members.
+func (a *API) Balanced(ctx context.Context, cluster *spec.Cluster, n spec.Node) (engine.Verdict, error) {
+	const label = corev1.LabelNodeExcludeBalancers
+	if _, usersOwn := n.Labels[label]; usersOwn {
+		return engine.Done(""), nil
+	}
+	found, err := a.node(ctx, n.Server)
+	if err != nil || found == nil {
+		return engine.Wait("%s to register", n.Server), err
+	}
+	switch _, excluded := found.Labels[label]; {
+	case excluded && hasNoWorkers(cluster):
+		return engine.Change("let load balancers send traffic to "+n.Server, a.patchNode(found, object{"labels": object{label: nil}}, object{})), nil
+	case !excluded && !hasNoWorkers(cluster):
+		return engine.Change("keep load balancers' traffic off "+n.Server, a.patchNode(found, object{"labels": object{label: ""}}, object{})), nil
+	}
+	return engine.Done(""), nil
 }
 
 // registerTaints makes a node's taints hold from the moment that it registers.

@@ -22,7 +22,9 @@ const slowTimeout = 10 * time.Minute
 // Machine is a node to make part of the cluster.
 type Machine struct {
 	spec.Node
-	SSH *node.Client
+	// Former has the labels and taints of the file before this one, for a node that keeps no record of them.
+	Former spec.Custom
+	SSH    *node.Client
 	// Host may be called by any step that comes after Prepared.
 	Host func() Host
 	// API, likewise, is the node's own API server, on the control plane.
@@ -109,7 +111,7 @@ func (b Builder) nodeReady(m Machine) *engine.Step {
 		return engine.Done(status.Version), nil
 	})
 	// A unit that has failed is the better answer to why the node is not Ready.
-	step := b.nodeStep(m, "ready", "Node Ready", engine.Sequence(m.SSH.Running(RuntimeUnit, kubeletUnit), b.withAPI(labelled(m)), ready))
+	step := b.nodeStep(m, "ready", "Node Ready", engine.Sequence(m.SSH.Running(RuntimeUnit, kubeletUnit), b.withAPI(b.marked(m)), ready))
 	step.Timeout = engine.DefaultTimeout
 	return step
 }

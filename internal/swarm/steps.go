@@ -3,7 +3,6 @@ package swarm
 import (
 	"context"
 	"errors"
-	"maps"
 	"strings"
 
 	"example.com/kcl/internal/engine"
@@ -28,7 +27,9 @@ const (
 // Machine is a node to make part of the swarm.
 type Machine struct {
 	spec.Node
-	SSH *node.Client
+	// Former has the labels of the file before this one, for a node that keeps no record of them.
+	Former spec.Custom
+	SSH    *node.Client
 	// API and Host may be called by any step that comes after Networked.
 	API  func() (*API, error)
 	Host func() Host
@@ -143,17 +144,4 @@ func (s Swarm) ready(m Machine) engine.Out[string] {
 		}
 		return n.ID, m.label(v.manager, n), nil
 	})
-}
-
-// label leaves alone the labels that others have set.
-func (m Machine) label(manager *API, n swarmNode) engine.Verdict {
-	wanted := map[string]string{}
-	maps.Copy(wanted, n.Spec.Labels)
-	maps.Copy(wanted, m.Labels)
-	wanted[poolLabel] = m.Pool
-	if maps.Equal(wanted, n.Spec.Labels) {
-		return engine.Done(n.status().Version)
-	}
-	n.Spec.Labels = wanted
-	return engine.Change("label the node", func(ctx context.Context) error { return manager.update(ctx, n) })
 }

@@ -61,7 +61,7 @@ func (s *swarm) creates(t *testing.T) {
 	s.openSSH(t)
 	s.run(t, "", "scp", "-q", "-F", "ssh_config", s.server(0)+":/opt/kcl/bin/docker", ".").ok(t)
 	s.nodesAreReady(t)
-	s.docker(t, "node", "inspect", "-f", "{{.Spec.Labels}}", s.server(swarmWorker)).mustPrint(t, "map[disk:ssd kcl.pool:edge]")
+	s.docker(t, "node", "inspect", "-f", "{{.Spec.Labels}}", s.server(swarmWorker)).mustPrint(t, `map[disk:ssd kcl.labels:["disk"] kcl.pool:edge]`)
 	s.docker(t, "service", "ls", "-q").mustPrint(t, "")
 	s.docker(t, "network", "ls", "-f", "driver=overlay", "--format", "{{.Name}}").mustPrint(t, "ingress")
 	s.docker(t, "network", "inspect", "-f", "{{(index .IPAM.Config 0).Subnet}}", "ingress", "docker_gwbridge").mustPrint(t, "10.96.0.0/24\n10.104.0.0/24")

@@ -1,0 +1,65 @@
+package kube
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"testing"
+
+	"example.com/kcl/internal/engine"
+	"example.com/kcl/internal/spec"
+)
+
+func (s *store) mark(workers int, n spec.Node, former spec.Custom) engine.Check {
+	cluster := &spec.Cluster{Workers: []spec.Pool{{Count: workers}}}
+	n.Server = "n"
+	return func(ctx context.Context) (engine.Verdict, error) {
+		verdict, err := s.Marked(ctx, cluster, n, former)
+		if err != nil || !verdict.IsDone() || !n.ControlPlane {
+			return verdict, err
+		}
+		return s.Balanced(ctx, cluster, n)
+	}
+}
+
+func (s *store) hasMarks(want string) {
+	s.Helper()
+	n, err := s.node(s.Context(), "n")
+	if err != nil {
+		s.Fatal(err)
+	}
+	var taints []string
+	for _, taint := range n.Spec.Taints {
+		taints = append(taints, taint.ToString())
+	}
+	if slices.Sort(taints); fmt.Sprint(n.Labels, taints) != want {
+		s.Errorf("got %v %v, want %s", n.Labels, taints, want)
+	}
+}
+
+func TestLabelsAndTaintsFollowTheFileAndOthersStay(t *testing.T) {
+	s := newStore(t, map[string]string{nodePath: `{"metadata": {"name": "n", "labels": {"a": "1", "b": "1", "theirs": "1"}}, "spec": {"taints": [
+		{"key": "a", "value": "1", "effect": "NoSchedule"}, {"key": "b", "effect": "NoSchedule"}, {"key": "b", "effect": "NoExecute"}]}}`})
+	first := spec.Custom{Labels: map[string]string{"a": "1", "b": "1"}, Taints: []string{"a=1:NoSchedule", "b:NoSchedule"}}
+	second := spec.Custom{Labels: map[string]string{"a": "2", "c": ""}, Taints: []string{"a=2:NoSchedule", "c:NoSchedule"}}
+	// The node keeps no record yet, like those of the last release.
+	s.expect(s.mark(1, spec.Node{Custom: first}, first), "")
+	s.expect(s.mark(1, spec.Node{Custom: second}, first), "", "PATCH n")
+	s.hasMarks("map[a:2 c: theirs:1] [a=2:NoSchedule b:NoExecute c:NoSchedule]")
+	s.expect(s.mark(1, spec.Node{Custom: second}, spec.Custom{}), "")
+	s.expect(s.mark(1, spec.Node{}, spec.Custom{Labels: map[string]string{"theirs": "1"}}), "", "PATCH n")
+	s.hasMarks("map[theirs:1] [b:NoExecute]")
+}
+
+func TestTheControlPlaneTakesWorkOnlyWhileThereAreNoWorkers(t *testing.T) {
+	const role = spec.ControlPlaneRole + ":NoSchedule"
+	s, n := newStore(t, map[string]string{nodePath: `{"metadata": {"name": "n"}}`}), spec.Node{ControlPlane: true}
+	s.expect(s.mark(0, n, spec.Custom{}), "")
+	s.expect(s.mark(2, n, spec.Custom{}), "", "PATCH n", "PATCH n")
+	s.hasMarks("map[node.kubernetes.io/exclude-from-external-load-balancers:] [" + role + "]")
+	s.expect(s.mark(0, n, spec.Custom{}), "", "PATCH n", "PATCH n")
+	s.hasMarks("map[] []")
+	n.Taints = []string{role}
+	s.expect(s.mark(0, n, spec.Custom{}), "", "PATCH n")
+	s.hasMarks("map[] [" + role + "]")
+}

@@ -1,0 +1,146 @@
+package swarm
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+
+	"example.com/kcl/internal/engine"
+	"example.com/kcl/internal/failure"
+)
+
+const (
+	availabilityDrain = "drain"
+	// drainedLabel is on a node that kcl drained, and holds the availability that it had.
+	drainedLabel = "kcl.drained"
+)
+
+// Drained is a check that a node takes no tasks, and that those it had have
+// ended. A swarm has no budgets and loses no service, so force changes nothing.
+func (a *API) Drained(ctx context.Context, name string, _ bool) (engine.Verdict, error) {
+	return a.eachListing(ctx, name, func(n swarmNode, _ []swarmNode) (engine.Verdict, error) {
+		if n.Spec.Availability != availabilityDrain {
+			n.Spec.Labels = n.labels()
+			n.Spec.Labels[drainedLabel], n.Spec.Availability = n.Spec.Availability, availabilityDrain
+			return engine.Change("drain "+name, func(ctx context.Context) error { return a.update(ctx, n) }), nil
+		}
+		// A node that is down reports the end of no task.
+		if n.Status.State == "down" {
+			return engine.Done(""), nil
+		}
+		return a.tasksEnded(ctx, n)
+	})
+}
+
+// Uncordoned is a check that undoes Drained, and nobody else's drain.
+func (a *API) Uncordoned(ctx context.Context, name string) (engine.Verdict, error) {
+	return a.eachListing(ctx, name, func(n swarmNode, _ []swarmNode) (engine.Verdict, error) {
+		former, byKcl := n.Spec.Labels[drainedLabel]
+		if !byKcl {
+			return engine.Done(""), nil
+		}
+		if n.Spec.Availability == availabilityDrain {
+			n.Spec.Availability = cmp.Or(former, stateActive)
+		}
+		delete(n.Spec.Labels, drainedLabel)
+		return engine.Change("end the drain of "+name, func(ctx context.Context) error { return a.update(ctx, n) }), nil
+	})
+}
+
+// Demoted is a check that a node is out of Raft. It must be asked of another manager.
+func (a *API) Demoted(ctx context.Context, name string) (engine.Verdict, error) {
+	return a.eachListing(ctx, name, a.demoted)
+}
+
+// NodeRemoved is a check that the swarm has no such node. It must be asked of another manager.
+func (a *API) NodeRemoved(ctx context.Context, name string) (engine.Verdict, error) {
+	return a.eachListing(ctx, name, func(n swarmNode, all []swarmNode) (engine.Verdict, error) {
+		if verdict, err := a.demoted(n, all); err != nil || !verdict.IsDone() {
+			return verdict, err
+		}
+		return engine.Destroy("remove "+name+" ("+n.ID+") from the swarm", func(ctx context.Context) error {
+			return a.remove(ctx, "/nodes/"+n.ID+"?force=true")
+		}), nil
+	})
+}
+
+// eachListing checks a server's nodes, of which it has two if it has left and joined
+// again. A name alone is no proof that a node is kcl's, so it must have kcl's label too.
+func (a *API) eachListing(ctx context.Context, name string, check func(n swarmNode, all []swarmNode) (engine.Verdict, error)) (engine.Verdict, error) {
+	all, err := a.nodes(ctx)
+	if err != nil {
+		return engine.Verdict{}, err
+	}
+	for _, n := range all {
+		switch {
+		case n.server() != name:
+		case n.Spec.Labels[poolLabel] != "":
+			if verdict, err := check(n, all); err != nil || !verdict.IsDone() {
+				return verdict, err
+			}
+		case n.Spec.Role == roleManager:
+			// To pass over it might leave Raft with a member that has no server.
+			return engine.Verdict{}, failure.New(failure.Refused, "the manager %s is called %s, but lacks the label %s that kcl gives its nodes", n.ID, name, poolLabel).
+				WithFix("If it is this cluster's, run `docker node update --label-add %s=control-plane %s`, then the same command again.", poolLabel, n.ID)
+		}
+	}
+	return engine.Done(""), nil
+}
+
+func (a *API) demoted(n swarmNode, all []swarmNode) (engine.Verdict, error) {
+	switch {
+	case n.Spec.Role == roleManager:
+		n.Spec.Role = roleWorker
+		return engine.Change("demote "+n.server()+" ("+n.ID+")", func(ctx context.Context) error { return a.update(ctx, n) }), quorumWithout(n, all)
+	case n.ManagerStatus != nil:
+		return engine.Wait("the managers to let go of %s", n.server()), nil
+	}
+	return engine.Done(""), nil
+}
+
+func quorumWithout(leaving swarmNode, all []swarmNode) error {
+	members, reachable := 0, 0
+	for _, n := range all {
+		if n.ID == leaving.ID || n.ManagerStatus == nil {
+			continue
+		}
+		// One that is being demoted still counts towards the quorum, and will not for long.
+		if members++; n.Spec.Role == roleManager && n.ManagerStatus.Reachability == "reachable" {
+			reachable++
+		}
+	}
+	switch {
+	case members == 0:
+		return failure.New(failure.Refused, "%s is the swarm's only manager, and holds its only copy of the services", leaving.server()).
+			WithFix("Add another manager first.")
+	case reachable <= members/2:
+		return failure.New(failure.Refused, "without %s the swarm would have no quorum: %d of its %d other managers can be reached", leaving.server(), reachable, members).
+			WithFix("Mend or remove those that are down first; `kcl status` names them.")
+	}
+	return nil
+}
+
+func (a *API) tasksEnded(ctx context.Context, n swarmNode) (engine.Verdict, error) {
+	var tasks []struct {
+		ID, ServiceID string
+		Status        struct{ State string }
+	}
+	if err := a.get(ctx, "/tasks"+filter("node", n.ID), &tasks); err != nil {
+		return engine.Verdict{}, err
+	}
+	ended := []string{"complete", "shutdown", "failed", "rejected", "remove", "orphaned"}
+	for _, task := range tasks {
+		// A task with no service is a plain container's place on an overlay network, which no drain moves.
+		if task.ServiceID == "" || slices.Contains(ended, task.Status.State) {
+			continue
+		}
+		var service struct{ Spec struct{ Name string } }
+		if err := a.get(ctx, "/services/"+task.ServiceID, &service); err != nil && !errors.Is(err, errNotFound) {
+			return engine.Verdict{}, fmt.Errorf("name the service of task %s: %w", task.ID, err)
+		}
+		return engine.Wait("task %s of service %s to stop (it is %s)", task.ID, cmp.Or(service.Spec.Name, task.ServiceID), task.Status.State), nil
+	}
+	return engine.Done(""), nil
+}
