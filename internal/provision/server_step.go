@@ -150,9 +150,7 @@ func (s *serverStep) judge(server servers.Server) (engine.Verdict, error) {
 		return engine.Verdict{}, failure.New(failure.Failed, "server %s is in ERROR: %s", server.Name, faultOf(server)).
 			WithFix("It has run, so kcl does not replace it. Try `openstack server reboot --hard %s`, or ask the cloud's operator.", server.ID)
 	case server.Status == "SHUTOFF" && server.TaskState == "":
-		return engine.Change("start server "+server.Name, func(ctx context.Context) error {
-			return s.servers.record(nil, servers.Start(ctx, s.session.Compute, server.ID).Err)
-		}), nil
+		return engine.Change("start server "+server.Name, func(ctx context.Context) error { return s.Start(ctx, server.ID) }), nil
 	case server.Status != "BUILD" && server.TaskState == "" && !strings.Contains(server.Status, "REBOOT"):
 		return engine.Verdict{}, fmt.Errorf("server %s is %s, and kcl did not put it there", server.Name, server.Status)
 	}

@@ -7,8 +7,6 @@ import (
 	"strings"
 	"time"
 
-	"github.com/gophercloud/gophercloud/v2/openstack/blockstorage/v3/volumes"
-	"github.com/gophercloud/gophercloud/v2/openstack/compute/v2/servers"
 	"github.com/gophercloud/gophercloud/v2/openstack/networking/v2/extensions/layer3/routers"
 	"github.com/gophercloud/gophercloud/v2/openstack/networking/v2/ports"
 	"github.com/gophercloud/gophercloud/v2/openstack/networking/v2/subnets"
@@ -76,13 +74,7 @@ func ownedLabels[T any](ctx context.Context, t *teardown, s *shelf[T]) (labels [
 func removeAll[T any](ctx context.Context, t *teardown, s *shelf[T], phase engine.Phase, after ...*engine.Step) (steps []*engine.Step) {
 	for _, l := range ownedLabels(ctx, t, s) {
 		step := t.Graph.Add(engine.Step{ID: stepID(s.kind, l.id), Title: s.kind + " " + l.name, Phase: phase}).After(after...)
-		step.Check = func(ctx context.Context) (engine.Verdict, error) {
-			left, err := s.find(ctx, func(item T) bool { return s.label(item).id == l.id })
-			if err != nil || len(left) == 0 {
-				return engine.Done("deleted"), err
-			}
-			return engine.Destroy("delete "+step.Title, func(ctx context.Context) error { return s.delete(ctx, l.id) }), nil
-		}
+		step.Check = s.removed(withID(l.id))
 		steps = append(steps, step)
 	}
 	return steps
@@ -98,26 +90,7 @@ func (t *teardown) removeServers(ctx context.Context) (steps []*engine.Step) {
 		step := t.Graph.Add(engine.Step{
 			ID: stepID("server", l.id), Title: "server " + l.name, Phase: PhaseServers, Timeout: serverPatience(server.Metadata[metaType]),
 		})
-		accepted := false
-		step.Check = func(ctx context.Context) (engine.Verdict, error) {
-			t.servers.expire(pollAge)
-			left, err := t.servers.find(ctx, func(s servers.Server) bool { return s.ID == l.id })
-			if err == nil && len(left) == 0 && !accepted {
-				left, err = t.unlisted(ctx, l.id)
-			}
-			switch {
-			case err != nil || len(left) == 0:
-				return engine.Done("deleted"), err
-			case accepted || deleting(left[0]):
-				accepted = true
-				return engine.Wait("Nova to delete the server (%s)", left[0].Status), nil
-			}
-			return engine.Destroy("delete "+step.Title, func(ctx context.Context) error {
-				err := t.servers.request(ctx, l.id)
-				accepted = err == nil
-				return err
-			}), nil
-		}
+		step.Check = t.serversRemoved(withID(l.id), l.id)
 		steps = append(steps, step)
 	}
 	return steps
@@ -127,21 +100,9 @@ func (t *teardown) removeVolumes(ctx context.Context, after []*engine.Step) (ste
 	for _, l := range ownedLabels(ctx, t, t.volumes) {
 		step := t.Graph.Add(engine.Step{
 			ID: stepID(KindVolume, l.id), Title: "volume " + l.name, Phase: PhaseServers, Timeout: serverTimeout,
-			Fix: "See `openstack volume show " + l.id + "`. kcl removes no snapshot of it, and detaches it from no other server. Then run the same command again.",
+			Fix: stuckVolumeFix(l.id),
 		}).After(after...)
-		step.Check = func(ctx context.Context) (engine.Verdict, error) {
-			t.volumes.expire(pollAge)
-			left, err := t.volumes.find(ctx, func(v volumes.Volume) bool { return v.ID == l.id })
-			switch {
-			case err != nil || len(left) == 0:
-				return engine.Done("deleted"), err
-			case left[0].Status == "error_deleting":
-				return engine.Verdict{}, failure.New(failure.Failed, "Cinder failed to delete volume %s", l.id).WithFix("Only the cloud's operator can reset it.")
-			case left[0].Status != "available" && !broken(left[0]):
-				return engine.Wait("Cinder (%s)", left[0].Status), nil
-			}
-			return engine.Destroy("delete "+step.Title, func(ctx context.Context) error { return t.volumes.discard(ctx, l.id) }), nil
-		}
+		step.Check = t.volumesRemoved(withID(l.id))
 		steps = append(steps, step)
 	}
 	return steps

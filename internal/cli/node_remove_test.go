@@ -1,0 +1,102 @@
+package cli
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/gophercloud/gophercloud/v2/openstack/compute/v2/servers"
+
+	"example.com/kcl/internal/engine"
+	"example.com/kcl/internal/provision"
+	"example.com/kcl/internal/sandbox/api"
+)
+
+func (w *world) builder() provision.Builder {
+	record := w.state().Cluster()
+	return provision.Builder{
+		Project: provision.NewProject(w.session(api.MemberCloud)), Graph: &engine.Graph{}, Owner: provision.Owner{Name: record.Spec.Name, ID: record.ID},
+	}
+}
+
+func (w *world) serverNamed(name string) string {
+	all := w.added("server")
+	return all[slices.IndexFunc(all, func(r api.Resource) bool { return r.Name == name })].ID
+}
+
+func (w *world) runGraph(graph *engine.Graph) error {
+	return engine.Run(w.Context(), graph, engine.Options{Events: func(engine.Event) {}})
+}
+
+func TestRemovingANodeTakesWhatIsItsOwnAndNoMore(t *testing.T) {
+	w := newWorld(t, api.Options{Quota: map[string]int{"instances": -1, "cores": -1, "ram": -1, "volumes": -1}})
+	w.addNetwork("extra", "192.168.7.0/24")
+	w.create("name: demo\nimage: debian-12\nflavor: m1.medium\nbootVolume: {size: 10}\nantiAffinity: soft\nnetwork: {additional: [extra]}\n"+
+		"workers: [{name: a, count: 2}, {name: ab, count: 8}]").is(t, 0)
+	before, id := w.cloud.Resources(), w.serverNamed("demo-node-1")
+	for range 2 {
+		b, n := w.builder(), w.state().Cluster().Spec.Nodes()[1]
+		b.RemoveServerGroups([]string{"control-plane", "ab"}).After(b.RemoveRest(n, b.RemoveServer(n, id))...)
+		b.RemoveNodeIP("")
+		w.check(w.runGraph(b.Graph))
+	}
+	var gone []string
+	after := w.cloud.Resources()
+	for _, r := range before {
+		if !slices.Contains(after, r) {
+			gone = append(gone, r.Kind+" "+r.Name[strings.LastIndex(r.Name, " ")+1:])
+		}
+	}
+	slices.Sort(gone)
+	if want := []string{"port demo-node-1", "port demo-node-1.1", "server demo-node-1", "server_group a", "volume demo-node-1"}; !slices.Equal(gone, want) {
+		t.Errorf("gone are %q, want %q", gone, want)
+	}
+}
+
+func TestAServerThatIsAnotherNodesIsNotRemovedByItsID(t *testing.T) {
+	w := newWorld(t, api.Options{})
+	w.create(minimal).is(t, 0)
+	b, n := w.builder(), w.state().Cluster().Spec.Nodes()[1]
+	n.Name = "node-7"
+	b.RemoveServer(n, w.serverNamed("demo-node-1"))
+	if err := w.runGraph(b.Graph); !strings.Contains(fmt.Sprint(err), "no longer marked") {
+		t.Errorf("got %v", err)
+	}
+	w.counts(map[string]int{"server": 3})
+}
+
+func TestAServerIsStartedAndRebooted(t *testing.T) {
+	w := newWorld(t, api.Options{})
+	w.create(minimal+"workers: []").is(t, 0)
+	project, id := w.builder().Project, w.serverNamed("demo-node-0")
+	becomes := func(err error, want string) {
+		t.Helper()
+		w.check(err)
+		graph := &engine.Graph{}
+		graph.Add(engine.Step{ID: "idle", Check: func(ctx context.Context) (engine.Verdict, error) {
+			status, _, err := project.Server(ctx, id)
+			if err == nil && !status.Busy && status.Status != want {
+				err = fmt.Errorf("it is idle and %s, want %s", status.Status, want)
+			}
+			if status.Busy {
+				return engine.Wait("Nova"), err
+			}
+			return engine.Done(""), err
+		}})
+		w.check(w.runGraph(graph))
+	}
+	stop := func() { becomes(servers.Stop(t.Context(), w.session(api.MemberCloud).Compute, id).Err, "SHUTOFF") }
+	stop()
+	if project.Reboot(t.Context(), id, false) == nil {
+		t.Error("a server that is off took a soft reboot")
+	}
+	becomes(project.Reboot(t.Context(), id, true), "ACTIVE")
+	stop()
+	becomes(project.Start(t.Context(), id), "ACTIVE")
+	becomes(project.Reboot(t.Context(), id, false), "ACTIVE")
+	if _, found, err := project.Server(t.Context(), "00000000-0000-4000-8000-000000000000"); found || err != nil {
+		t.Errorf("a server that is not there gave %v, %v", found, err)
+	}
+}
