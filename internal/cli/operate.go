@@ -35,7 +35,11 @@ func (a *app) operate(ctx context.Context, op *lifecycle.Operation, c consent) e
 	report.Plan(a.Stderr, op.Plan, false)
 	if !c.yes && !op.Plan.Settled() {
 		verb := op.Plan.Operation
-		if err := a.confirm(ctx, fmt.Sprintf("%s%s cluster %s?", strings.ToUpper(verb[:1]), verb[1:], op.Plan.Cluster)); err != nil {
+		question := fmt.Sprintf("%s%s cluster %s?", strings.ToUpper(verb[:1]), verb[1:], op.Plan.Cluster)
+		if op.Plan.Alters() {
+			question = "Do this to cluster " + op.Plan.Cluster + "?"
+		}
+		if err := a.confirm(ctx, question); err != nil {
 			return err
 		}
 	}

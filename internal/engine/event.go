@@ -25,6 +25,8 @@ const (
 	StepFailed   Kind = "step.failed"
 	StepBlocked  Kind = "step.blocked"
 	RunFinished  Kind = "run.finished"
+	// StepsAdded lists the steps of a stage that has begun.
+	StepsAdded Kind = "steps.added"
 )
 
 // Event is one thing that happened in a run. It never holds a secret.
@@ -51,18 +53,20 @@ type StepInfo struct {
 	Phase Phase    `json:"phase"`
 	Node  string   `json:"node,omitempty"`
 	Needs []string `json:"needs,omitempty"`
+	// Stage is set for a step that is made of others, whose IDs begin with its own and a colon.
+	Stage bool `json:"stage,omitempty"`
 }
 
 func (s *Step) info() StepInfo {
-	info := StepInfo{ID: s.ID, Title: s.Title, Phase: s.Phase, Node: s.Node}
+	info := StepInfo{ID: s.path(), Stage: s.Expand != nil, Title: s.Title, Phase: s.Phase, Node: s.Node}
 	for _, need := range s.needs {
-		info.Needs = append(info.Needs, need.ID)
+		info.Needs = append(info.Needs, need.path())
 	}
 	return info
 }
 
 func (s *Step) event(kind Kind, message string) Event {
-	return Event{Kind: kind, Step: s.ID, Phase: s.Phase, Node: s.Node, Message: message}
+	return Event{Kind: kind, Step: s.path(), Phase: s.Phase, Node: s.Node, Message: message}
 }
 
 func (e Event) withError(err error) Event {

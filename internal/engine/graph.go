@@ -34,6 +34,13 @@ type Step struct {
 	// Fix is the advice for an error or a timeout that brings none.
 	Fix   string
 	Check Check
+	// Expand, in place of Check, makes the step a stage: it is done when the graph that
+	// Expand builds is. It must change nothing, and is called once the step's needs are done.
+	// A stage has no timeout, as each of its steps has one.
+	Expand func(ctx context.Context) (*Graph, error)
+
+	// stage is the step whose graph this one is in, if any.
+	stage *Step
 
 	needs []*Step
 }
@@ -122,7 +129,7 @@ func (g *Graph) Validate() error {
 		if byID[s.ID] != nil {
 			return fmt.Errorf("two steps have the ID %s", s.ID)
 		}
-		if s.Check == nil {
+		if s.Check == nil && s.Expand == nil {
 			return fmt.Errorf("step %s has no check", s.ID)
 		}
 		byID[s.ID] = s

@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"time"
@@ -31,48 +32,55 @@ type Planned struct {
 	Destructive bool    `json:"destructive,omitempty"`
 }
 
-// Plan checks, once, each step whose needs are done. It changes nothing.
+// Plan checks, once, each step whose needs are done. It changes nothing. The steps of
+// a stage whose needs are done follow it.
 func Plan(ctx context.Context, g *Graph) ([]Planned, error) {
 	if err := g.Validate(); err != nil {
 		return nil, err
 	}
-	verdicts, err := checkOnce(ctx, g)
+	answers, err := checkOnce(ctx, g)
 	if err != nil {
 		return nil, err
 	}
 	outlooks := map[verdictKind]Outlook{0: IsPending, done: IsDone, wait: WillWait, change: WillChange}
-	plan := make([]Planned, len(g.steps))
-	for i, s := range g.steps {
-		v := verdicts[s]
-		plan[i] = Planned{StepInfo: s.info(), Outlook: outlooks[v.kind], Message: v.message, Destructive: v.destructive}
+	plan := make([]Planned, 0, len(g.steps))
+	for _, s := range g.steps {
+		v := answers[s].verdict
+		plan = append(plan, Planned{StepInfo: s.info(), Outlook: outlooks[v.kind], Message: v.message, Destructive: v.destructive})
+		plan = append(plan, answers[s].inner...)
 	}
 	return plan, nil
 }
 
-func checkOnce(ctx context.Context, g *Graph) (verdicts map[*Step]Verdict, first error) {
-	type answer struct {
-		step    *Step
-		verdict Verdict
-		err     error
+type answer struct {
+	step    *Step
+	verdict Verdict
+	inner   []Planned
+	err     error
+}
+
+func ask(ctx context.Context, s *Step) (a answer) {
+	if a.step = s; s.Expand != nil {
+		a.inner, a.verdict, a.err = planStage(ctx, s)
+	} else if a.verdict, a.err = checkForPlan(ctx, s); a.err != nil {
+		a.err = fmt.Errorf("%s: %w", s.ID, a.err)
 	}
-	verdicts = map[*Step]Verdict{}
+	return a
+}
+
+func checkOnce(ctx context.Context, g *Graph) (all map[*Step]answer, first error) {
+	all = map[*Step]answer{}
 	queue, answers := newQueue(g), make(chan answer)
 	for running := 0; ; running-- {
 		for running < maxBusy && first == nil && len(queue.ready) > 0 {
 			running++
-			go func(s *Step) {
-				verdict, err := checkForPlan(ctx, s)
-				answers <- answer{s, verdict, err}
-			}(queue.next())
+			go func(s *Step) { answers <- ask(ctx, s) }(queue.next())
 		}
 		if running == 0 {
-			return verdicts, first
+			return all, first
 		}
 		a := <-answers
-		verdicts[a.step] = a.verdict
-		if a.err != nil && first == nil {
-			first = fmt.Errorf("%s: %w", a.step.ID, a.err)
-		}
+		all[a.step], first = a, cmp.Or(first, a.err)
 		if a.err == nil && a.verdict.IsDone() {
 			queue.finish(a.step)
 		}

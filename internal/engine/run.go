@@ -1,9 +1,11 @@
 package engine
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
+	"sync"
 
 	"example.com/kcl/internal/failure"
 )
@@ -32,6 +34,7 @@ type run struct {
 	busy   chan struct{}
 	// failed is closed at the first failure.
 	failed chan struct{}
+	fail   func()
 }
 
 // errAbandoned ends a step that was waiting when the run stopped.
@@ -59,25 +62,46 @@ func Run(ctx context.Context, g *Graph, opts Options) error {
 		busy:    make(chan struct{}, maxBusy),
 		failed:  make(chan struct{}),
 	}
+	r.fail = sync.OnceFunc(func() { close(r.failed) })
 	defer r.events.close()
 
-	started := Event{Kind: RunStarted}
-	for _, s := range g.steps {
-		started.Steps = append(started.Steps, s.info())
+	r.announce(Event{Kind: RunStarted}, g)
+	finished, err := r.complete(ctx, g)
+	if err == nil && !finished {
+		err = stopCause(ctx)
 	}
-	r.events.emit(started)
+	r.events.emit(Event{Kind: RunFinished}.withError(err))
+	return err
+}
 
+func (r *run) announce(event Event, g *Graph) {
+	for _, s := range g.steps {
+		event.Steps = append(event.Steps, s.info())
+	}
+	r.events.emit(event)
+}
+
+// complete runs a graph, and gives every step of it an ending.
+func (r *run) complete(ctx context.Context, g *Graph) (finished bool, err error) {
 	ended, err := r.schedule(ctx, g)
 	for _, s := range g.steps {
 		if !ended[s] {
 			r.events.emit(s.event(StepBlocked, errAbandoned.Error()))
 		}
 	}
-	if err == nil && len(ended) < len(g.steps) {
-		err = stopCause(ctx)
+	return len(ended) == len(g.steps), err
+}
+
+func (r *run) perform(ctx context.Context, s *Step) (note string, err error) {
+	if s.Expand != nil {
+		err = r.runStage(ctx, s)
+	} else {
+		note, err = r.converge(ctx, s)
 	}
-	r.events.emit(Event{Kind: RunFinished}.withError(err))
-	return err
+	if err != nil && r.Scrub != nil && !errors.As(err, new(innerFailure)) {
+		err = r.Scrub(err)
+	}
+	return note, err
 }
 
 // schedule starts each step the moment its needs are done. It returns the
@@ -90,10 +114,7 @@ func (r *run) schedule(ctx context.Context, g *Graph) (ended map[*Step]bool, fir
 			running++
 			r.events.emit(s.event(StepStarted, s.Title))
 			go func() {
-				note, err := r.converge(ctx, s)
-				if err != nil && r.Scrub != nil {
-					err = r.Scrub(err)
-				}
+				note, err := r.perform(ctx, s)
 				endings <- ending{s, note, err}
 			}()
 		}
@@ -105,12 +126,14 @@ func (r *run) schedule(ctx context.Context, g *Graph) (ended map[*Step]bool, fir
 			ended[end.step] = true
 			r.events.emit(end.step.event(StepDone, end.note))
 			queue.finish(end.step)
+		case errors.As(end.err, new(innerFailure)):
+			first = cmp.Or(first, end.err)
 		case !errors.Is(end.err, errAbandoned):
 			ended[end.step] = true
 			r.events.emit(end.step.event(StepFailed, "").withError(end.err))
 			if first == nil {
 				first = fmt.Errorf("%s: %w", end.step.ID, end.err)
-				close(r.failed)
+				r.fail()
 			}
 		}
 	}

@@ -74,17 +74,31 @@ type Keys struct {
 	Server, Peer pki.Pair
 }
 
-// Bootstrap returns a member's files and unit. The token tells clusters apart.
-func (m Member) Bootstrap(members []Member, token string, keys Keys) bootstrap.Config {
+// Peers names the members as etcd's initial cluster.
+func Peers(members []Member) string {
 	var peers []string
 	for _, peer := range members {
 		peers = append(peers, peer.Name+"="+peer.url(PeerPort))
 	}
-	env := bootstrap.Env("/etc/etcd/etcd.env", map[string]string{
+	return strings.Join(peers, ",")
+}
+
+// Start is what a member with no data needs to know.
+type Start struct {
+	Peers string
+	// Token tells clusters apart.
+	Token string
+	// Joins is false for the members that found a cluster.
+	Joins bool
+}
+
+// Bootstrap returns a member's files and unit.
+func (m Member) Bootstrap(start Start, keys Keys) bootstrap.Config {
+	variables := map[string]string{
 		"ETCD_NAME":                        m.Name,
 		"ETCD_DATA_DIR":                    dataDir,
-		"ETCD_INITIAL_CLUSTER":             strings.Join(peers, ","),
-		"ETCD_INITIAL_CLUSTER_TOKEN":       token,
+		"ETCD_INITIAL_CLUSTER":             start.Peers,
+		"ETCD_INITIAL_CLUSTER_TOKEN":       start.Token,
 		"ETCD_LISTEN_CLIENT_URLS":          m.url(ClientPort) + "," + LocalEndpoint,
 		"ETCD_ADVERTISE_CLIENT_URLS":       m.url(ClientPort),
 		"ETCD_LISTEN_PEER_URLS":            m.url(PeerPort),
@@ -99,10 +113,13 @@ func (m Member) Bootstrap(members []Member, token string, keys Keys) bootstrap.C
 		"ETCD_PEER_KEY_FILE":               pkiDir + "peer.key",
 		// The gateway calls etcd with the server's certificate, whoever asked.
 		"ETCD_ENABLE_GRPC_GATEWAY": "false",
-	})
+	}
+	if start.Joins {
+		variables["ETCD_INITIAL_CLUSTER_STATE"] = "existing"
+	}
 	return bootstrap.Config{
 		Files: []bootstrap.File{
-			env.Restarts(Unit),
+			bootstrap.Env("/etc/etcd/etcd.env", variables).Restarts(Unit),
 			bootstrap.Script("etcd-guard", guardScript),
 			// Each key comes after its certificate: the unit waits for the keys.
 			bootstrap.Secret(pkiDir+"ca.crt", keys.CA),

@@ -90,7 +90,7 @@ func (c *Cluster) otherEndpointsNote(how string, way func(nodeName string, addre
 	if slices.Sort(ways); ways == nil {
 		return ""
 	}
-	return fmt.Sprintf("While node-0 is down, %s %s.", how, strings.Join(ways, " or "))
+	return fmt.Sprintf("While %s is down, %s %s.", c.machines[0].Name, how, strings.Join(ways, " or "))
 }
 
 // kubeconfig holds a fresh certificate, so asking again always gives a full year.

@@ -14,41 +14,6 @@ import (
 	"example.com/kcl/internal/state"
 )
 
-// machine is a node of a cluster, with what the state knows of it.
-type machine struct {
-	spec.Node
-	store *state.Store
-	os    distro.OS
-	image state.Image
-	// controlPlane lists the cluster's control-plane nodes.
-	controlPlane []spec.Node
-}
-
-// machines lists a cluster's nodes, the control plane first.
-func machines(store *state.Store) ([]machine, error) {
-	c := store.Cluster()
-	nodes := c.Spec.Nodes()
-	all := make([]machine, len(nodes))
-	for i, n := range nodes {
-		n = inChosenZone(n, i, c.Choices)
-		image := c.Choices.Images[n.Image]
-		os, err := distro.Lookup(cmp.Or(n.OS, image.OS))
-		if err != nil {
-			return nil, err
-		}
-		all[i] = machine{Node: n, store: store, os: os, image: image, controlPlane: nodes[:c.Spec.ControlPlane.Count]}
-	}
-	return all, nil
-}
-
-// inChosenZone gives a node that the file puts in no zone the one that kcl chose, if any.
-func inChosenZone(n spec.Node, number int, choices state.Choices) spec.Node {
-	if zones := choices.Pools[n.Pool].Zones; n.Zone == "" && len(zones) > 0 {
-		n.Zone = zones[number%len(zones)]
-	}
-	return n
-}
-
 func (m machine) host() kube.Host {
 	record := m.store.Node(m.Name)
 	return kube.Host{
@@ -58,7 +23,7 @@ func (m machine) host() kube.Host {
 }
 
 func (m machine) components() []install.Component {
-	catalog := install.Catalog{Cluster: m.store.Cluster().Spec, Arch: m.image.Arch, OS: m.os}
+	catalog := install.Catalog{Cluster: m.file, Arch: m.build.Image.Arch, OS: m.os}
 	return append(m.flannelComponents(catalog), m.orchestrator().components(catalog, m.ControlPlane)...)
 }
 
@@ -67,7 +32,7 @@ func (m machine) components() []install.Component {
 func (m machine) bootstrap() (bootstrap.Config, error) {
 	c, keys := m.store.Cluster(), &issuer{store: m.store, node: m.Name}
 	engine, engineErr := m.orchestrator().bootstrap(m, keys)
-	proxy, proxyErr := install.Proxy(c.Spec.Proxy, c.ProxyPassword, m.orchestrator().runtimeUnit(), m.inside())
+	proxy, proxyErr := install.Proxy(m.file.Proxy, c.ProxyPassword, m.orchestrator().runtimeUnit(), m.inside())
 	config := bootstrap.Merge(
 		m.system().Bootstrap(), proxy, install.Downloads(m.os, m.components()), m.flannelBootstrap(keys), engine, m.keepalived(), m.customBootstrap(),
 	)
@@ -81,8 +46,8 @@ func (m machine) system() install.Host {
 		return slices.ContainsFunc(m.Files, func(theirs spec.File) bool { return theirs.Path == ours.Path })
 	})
 	return install.Host{
-		OS: os, Arch: m.image.Arch, Names: append([]install.Name{{Address: m.host().Address, Name: m.Server}}, m.orchestrator().names(m)...),
-		Mirrors: c.Spec.Mirrors, CloudCA: c.CloudCA, NTP: c.Spec.Network.NTP, SSHKeys: c.Spec.Access.SSHKeys,
+		OS: os, Arch: m.build.Image.Arch, Names: append([]install.Name{{Address: m.host().Address, Name: m.Server}}, m.orchestrator().names(m)...),
+		Mirrors: m.file.Mirrors, CloudCA: c.CloudCA, NTP: c.Spec.Network.NTP, SSHKeys: c.Spec.Access.SSHKeys,
 		Keepalived: m.runsKeepalived(), SSHProxies: m.sshProxies(),
 	}
 }

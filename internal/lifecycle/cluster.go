@@ -33,7 +33,7 @@ func summarize(c state.Cluster) Summary {
 	_, version := c.Spec.Release()
 	return Summary{
 		Name: c.Name, ID: c.ID, Cloud: c.Cloud.Entry, Project: c.Cloud.ProjectName, Region: c.Cloud.Region,
-		Engine: c.Spec.Engine, Version: version, Nodes: len(c.Spec.Nodes()), Created: c.Created, Verified: c.Verified != "",
+		Engine: c.Spec.Engine, Version: version, Nodes: len(c.Nodes().Members), Created: c.Created, Verified: c.Verified != "",
 	}
 }
 

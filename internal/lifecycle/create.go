@@ -57,7 +57,7 @@ func Create(ctx context.Context, env Env, file spec.Document, opts CreateOptions
 	if err != nil {
 		return nil, err
 	}
-	op.quotas = checked.quotas
+	op.quotas, op.builds = checked.quotas, true
 	nodes, err := newFleet(op.store, env)
 	if err != nil {
 		return nil, err
@@ -68,7 +68,7 @@ func Create(ctx context.Context, env Env, file spec.Document, opts CreateOptions
 	}
 	op.Tails = &Tails{fleet: watched, console: checked.site.Console}
 	op.closers = append(op.closers, nodes, op.Tails)
-	op.graph = createGraph(checked, nodes).Only(phases)
+	op.graph = newCreation(checked, nodes).whole().Only(phases)
 	op.Plan.Steps, err = engine.Plan(ctx, op.graph)
 	return op, err
 }
@@ -102,20 +102,24 @@ type creation struct {
 	examines bool
 }
 
-// createGraph is the whole procedure. A step starts when its own needs are met,
-// not when the phase before it ends.
-func createGraph(checked *checked, nodes *fleet) *engine.Graph {
-	record, graph := nodes.store.Cluster(), &engine.Graph{}
-	c := creation{
-		fleet: nodes, graph: graph, spec: record.Spec, checked: checked,
-		cloud: provision.Builder{Project: checked.site.Project, Graph: graph, Owner: ownerOf(record)},
+// newCreation begins an empty graph. With no preflight, it can have no step that calls the cloud.
+func newCreation(checked *checked, nodes *fleet) creation {
+	record := nodes.store.Cluster()
+	c := creation{fleet: nodes, graph: &engine.Graph{}, spec: record.Spec, checked: checked}
+	if checked != nil {
+		c.cloud = provision.Builder{Project: checked.site.Project, Graph: c.graph, Owner: ownerOf(record)}
 	}
+	return c
+}
 
-	credential := c.cloud.Credential(checked.identity, c.store)
+// whole is the whole procedure. A step starts when its own needs are met,
+// not when the phase before it ends.
+func (c creation) whole() *engine.Graph {
+	credential := c.cloud.Credential(c.checked.identity, c.store)
 	network := c.network()
 	servers := c.servers(network, credential)
 	contacts := c.contact(servers, network.floatingIP)
 	members := c.flannel(c.prepare(contacts, network.addressed))
 	orchestratorOf(c.spec).build(c, members, network)
-	return graph
+	return c.graph
 }

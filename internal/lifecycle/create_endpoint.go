@@ -50,7 +50,7 @@ func (c creation) balancer(n networkSteps) engine.Out[provision.Port] {
 	} else {
 		wanted.Address = c.store.Cluster().VirtualIP
 	}
-	for _, ports := range n.ports[:c.spec.ControlPlane.Count] {
+	for _, ports := range n.ports[:len(c.controlPlane())] {
 		wanted.Members = append(wanted.Members, ports[0])
 	}
 	balancer := c.cloud.Balancer(wanted)

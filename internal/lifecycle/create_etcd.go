@@ -21,7 +21,7 @@ func (m machine) holdsData() bool { return m.ControlPlane && m.store.Cluster().E
 // serverLost is dataLost for a node whose server is gone, which its boot volume outlives.
 func (m machine) serverLost() error {
 	c := m.store.Cluster()
-	if c.Choices.Pools[m.Pool].VolumeSize == 0 || len(m.controlPlane) > 1 {
+	if m.build.VolumeSize == 0 || len(m.controlPlane) > 1 {
 		return m.dataLost()
 	}
 	return failure.New(failure.Refused, "the server of %s is gone, and the cluster's only copy of etcd is on its boot volume, if that is still there", m.Name).

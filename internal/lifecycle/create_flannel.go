@@ -52,7 +52,7 @@ func (c creation) flannelOnOutsideEtcd(nodes []member) []member {
 // ownEtcd gives the control plane its secrets, and returns the step after which
 // etcd enforces roles.
 func (c creation) ownEtcd(nodes []member, after ...*engine.Step) *engine.Step {
-	members := nodes[:c.spec.ControlPlane.Count]
+	members := nodes[:len(c.controlPlane())]
 	var equipped, running []*engine.Step
 	for _, m := range members {
 		equipped = append(equipped, c.secrets(m.machine).After(c.etcdPermit(m.machine).After(m.prepared).After(after...)))

@@ -18,7 +18,7 @@ func ownerOf(c state.Cluster) provision.Owner { return provision.Owner{Name: c.N
 func (c creation) servers(n networkSteps, credential *engine.Step) (steps []*engine.Step) {
 	choices := c.store.Cluster().Choices
 	needs := slices.Concat(n.rules, n.routed, []*engine.Step{credential})
-	for _, ports := range n.ports[:c.spec.ControlPlane.Count] {
+	for _, ports := range n.ports[:len(c.controlPlane())] {
 		needs = append(needs, ports[0].Step)
 	}
 	if choices.Endpoint == spec.EndpointKeepalived {
@@ -33,10 +33,10 @@ func (c creation) servers(n networkSteps, credential *engine.Step) (steps []*eng
 		}
 		volume := c.volume(m, credential)
 		server := c.cloud.Server(provision.Server{
-			Node: m.Node, ImageID: m.image.ID, FlavorID: choices.Flavors[m.Flavor].ID,
+			Node: m.Node, ImageID: m.build.Image.ID, FlavorID: m.build.Flavor.ID,
 			Ports: n.ports[i], Volume: volume, Group: groups[m.Pool], Behind: c.behind(i),
 			// On other processors, a new cloud-init does not know that it is on OpenStack without one.
-			ConfigDrive: noDHCP || m.image.Arch != "amd64",
+			ConfigDrive: noDHCP || m.build.Image.Arch != "amd64",
 			KnownID:     func() string { return m.host().ServerID }, Blank: m.blank,
 			UserData: func() ([]byte, error) {
 				if m.holdsData() {
@@ -55,7 +55,7 @@ func (c creation) servers(n networkSteps, credential *engine.Step) (steps []*eng
 			volumesAhead = append(volumesAhead, volume.Step)
 		}
 	}
-	if count := c.spec.ControlPlane.Count; count > 1 {
+	if count := len(c.controlPlane()); count > 1 {
 		c.graph.Add(engine.Step{ID: "hosts", Title: "The control plane's hosts", Phase: provision.PhaseServers, Check: c.countHosts}).After(steps[:count]...)
 	}
 	return steps
@@ -88,12 +88,12 @@ func (c creation) countHosts(ctx context.Context) (engine.Verdict, error) {
 // volume is nil for a node that boots from its flavor's disk.
 func (c creation) volume(m machine, credential *engine.Step) *engine.Out[string] {
 	choices := c.store.Cluster().Choices
-	size := choices.Pools[m.Pool].VolumeSize
+	size := m.build.VolumeSize
 	if size == 0 {
 		return nil
 	}
 	volume := c.cloud.Volume(provision.Volume{
-		Node: m.Node, ImageID: m.image.ID, Size: size, Type: choices.Pools[m.Pool].VolumeType, Zone: provision.VolumeZone(m.Node, choices), Blank: m.blank,
+		Node: m.Node, ImageID: m.build.Image.ID, Size: size, Type: m.build.VolumeType, Zone: provision.VolumeZone(m.Node, choices), Blank: m.blank,
 		MayRenew: func(ctx context.Context) error {
 			if err := c.cloud.ConfirmGone(ctx, m.host().ServerID); err != nil || !m.holdsData() {
 				return err

@@ -3,6 +3,7 @@ package lifecycle
 import (
 	"errors"
 	"io/fs"
+	"path/filepath"
 	"slices"
 	"strings"
 
@@ -39,7 +40,7 @@ func readInputs(env Env, file *spec.Resolved, store *state.Store, sends bool) (i
 	// A node that has been reached may hold the file already. If it does not, its sync says so.
 	needed := map[string]bool{}
 	for _, n := range file.Nodes() {
-		needed[n.Pool] = needed[n.Pool] || sends && (store == nil || store.Node(n.Name).HostKey.Public == "")
+		needed[n.Pool] = needed[n.Pool] || record.Roster == nil && sends && (store == nil || store.Node(n.Name).HostKey.Public == "")
 	}
 	var found findings
 	in := inputs{local: map[string]state.LocalFile{}, withheld: record.Withheld}
@@ -107,4 +108,10 @@ func withhold(file *spec.Resolved, secrets []string) (fields []string) {
 		}
 	}
 	return fields
+}
+
+// folderOf is where a file's relative paths start.
+func folderOf(doc spec.Document) string {
+	folder, _ := filepath.Abs(filepath.Dir(doc.File)) // With no working folder, no relative path has been read.
+	return folder
 }

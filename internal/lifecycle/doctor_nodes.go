@@ -42,7 +42,7 @@ func (e *examination) etcdHasQuorum(ctx context.Context) (string, error) {
 	if !record.Spec.RunsEtcd() {
 		return "the cluster has none of its own", nil
 	}
-	if record.Spec.ControlPlane.Count == 1 {
+	if len(e.controlPlane()) == 1 {
 		if err := e.ssh[e.machines[0].Name].Active(ctx, etcd.Unit); err != nil {
 			return "", fmt.Errorf("etcd has no quorum: %w", err)
 		}

@@ -14,10 +14,12 @@ import (
 // exposed reports whether kcl reaches the node itself, and not through another.
 func (m machine) exposed() bool {
 	switch choices := m.store.Cluster().Choices; {
-	case !m.ControlPlane:
+	case !m.steers():
 		return false
+	case choices.Endpoint == "" && m.wayInMoves:
+		return choices.ExternalNetwork.ID == ""
 	case choices.Endpoint == "":
-		return m.Name == m.controlPlane[0].Name
+		return m.isFirst()
 	default:
 		return !choices.SharesAddress() || choices.ExternalNetwork.ID == ""
 	}
@@ -28,7 +30,7 @@ func (m machine) address() netip.Addr {
 	switch c := m.store.Cluster(); {
 	case !m.exposed() || c.Choices.ExternalNetwork.ID == "":
 		return m.host().Address
-	case m.Name == m.controlPlane[0].Name:
+	case m.isFirst():
 		return c.FloatingIP
 	default:
 		return c.NodeIPs[m.Name]
@@ -37,7 +39,7 @@ func (m machine) address() netip.Addr {
 
 // sibling is another control-plane node, which has all of this one's settings.
 func (m machine) sibling(n spec.Node) machine {
-	m.Node = n
+	m.Node, m.member.Stage = n, ""
 	return m
 }
 

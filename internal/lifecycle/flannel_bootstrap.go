@@ -13,13 +13,17 @@ import (
 // runsEtcd is true of a member of the cluster's own etcd.
 func (m machine) runsEtcd() bool { return m.ControlPlane && m.store.Cluster().Spec.RunsEtcd() }
 
+func (m machine) etcdMember() etcd.Member {
+	return etcd.Member{Name: m.Server, Address: m.host().Address}
+}
+
 func (m machine) etcdMembers() []etcd.Member {
 	if !m.store.Cluster().Spec.RunsEtcd() {
 		return nil
 	}
 	members := make([]etcd.Member, len(m.controlPlane))
 	for i, n := range m.controlPlane {
-		members[i] = etcd.Member{Name: n.Server, Address: m.store.Node(n.Name).Address}
+		members[i] = m.sibling(n).etcdMember()
 	}
 	return members
 }
@@ -45,8 +49,9 @@ func (m machine) flannelBootstrap(keys *issuer) bootstrap.Config {
 	if !m.runsEtcd() {
 		return config
 	}
-	member := etcd.Member{Name: m.Server, Address: address}
-	return bootstrap.Merge(config, member.Bootstrap(members, c.ID, etcd.Keys{
+	member := m.etcdMember()
+	start := etcd.Start{Peers: cmp.Or(m.member.EtcdPeers, etcd.Peers(members)), Token: c.ID, Joins: m.member.EtcdJoined}
+	return bootstrap.Merge(config, member.Bootstrap(start, etcd.Keys{
 		CA: c.Keys[etcdCA].Cert, Server: keys.issue("etcd-server", etcdCA, member.ServerRequest()),
 		PeerCA: c.Keys[etcdPeerCA].Cert, Peer: keys.issue("etcd-peer", etcdPeerCA, member.PeerRequest()),
 	}))

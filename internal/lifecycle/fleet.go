@@ -38,11 +38,17 @@ func newFleet(store *state.Store, env Env) (*fleet, error) {
 	if err != nil {
 		return nil, err
 	}
+	return fleetOf(all, all, env)
+}
+
+// fleetOf works on the chosen machines, and can reach all.
+func fleetOf(all, chosen []machine, env Env) (*fleet, error) {
+	store := all[0].store
 	key, err := store.Cluster().SSHKey.Signer()
 	if err != nil {
 		return nil, err
 	}
-	f := &fleet{store: store, machines: all, ssh: map[string]*node.Client{}, outside: node.Direct}
+	f := &fleet{store: store, machines: chosen, ssh: map[string]*node.Client{}, outside: node.Direct}
 	if bastion := store.Cluster().Spec.Access.Bastion; bastion.Host != "" {
 		f.bastion = node.NewBastion(bastion, env.Getenv, env.Log)
 		f.outside = f.bastion.Dial
@@ -62,30 +68,37 @@ func newFleet(store *state.Store, env Env) (*fleet, error) {
 		}
 	}
 	if f.gateway == nil {
-		f.gateway = f.sharedGateway(f.ssh[all[0].Name].Target)
+		f.gateway = f.sharedGateway(only(all, func(m machine) bool { return m.ControlPlane }))
 	}
-	f.api = f.apiOf(all[0])
+	f.api = f.apiOf(chosen[0])
 	return f, nil
 }
 
 // sharedGateway logs in to whichever control-plane node the floating IP leads to.
 // It has several tries, since a load balancer may not yet know that one is dead.
-func (f *fleet) sharedGateway(target node.Target) (gateway node.Gateway) {
-	target.Name, target.Via, target.NoConsole, target.HostKeys = "the control plane", f.outside, true, f.controlPlaneKeys
-	target.Address = func() string { return netip.AddrPortFrom(f.store.Address(), sshPort).String() }
-	for range f.controlPlane() {
+func (f *fleet) sharedGateway(behind []machine) (gateway node.Gateway) {
+	hostKeys := func() (keys []string) {
+		for _, m := range behind {
+			keys = append(keys, f.store.Node(m.Name).AcceptedHostKeys()...)
+		}
+		return keys
+	}
+	for _, m := range behind {
+		target := f.ssh[m.Name].Target
+		target.Name, target.Via, target.NoConsole, target.HostKeys = "the control plane", f.outside, true, hostKeys
+		target.Address = func() string { return netip.AddrPortFrom(f.store.Address(), sshPort).String() }
 		gateway = append(gateway, node.New(target))
 	}
 	return gateway
 }
 
-func (f *fleet) controlPlane() []machine { return f.machines[:len(f.machines[0].controlPlane)] }
-
-func (f *fleet) controlPlaneKeys() (keys []string) {
-	for _, m := range f.controlPlane() {
-		keys = append(keys, f.store.Node(m.Name).AcceptedHostKeys()...)
+// controlPlane lists those of the fleet's machines that are of it, and stay.
+func (f *fleet) controlPlane() []machine {
+	count := 0
+	for count < len(f.machines) && f.machines[count].steers() {
+		count++
 	}
-	return keys
+	return f.machines[:count]
 }
 
 // inside dials from a control-plane node.
@@ -121,7 +134,12 @@ func (f *fleet) etcd() (client *etcd.Client, err error) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	if f.etcdClient == nil {
-		f.etcdClient, err = etcd.Connect(f.machines[0].etcdMembers(), f.store.Cluster().Keys[etcdCA], f.inside)
+		// A member that is still joining answers no call.
+		var voters []etcd.Member
+		for _, m := range only(f.controlPlane(), func(m machine) bool { return m.runsEtcd() && !m.joining() }) {
+			voters = append(voters, m.etcdMember())
+		}
+		f.etcdClient, err = etcd.Connect(voters, f.store.Cluster().Keys[etcdCA], f.inside)
 	}
 	return f.etcdClient, err
 }
@@ -144,7 +162,7 @@ func (f *fleet) Close() error {
 // hangUp ends the connections to the nodes, which are made again when they are next needed.
 func (f *fleet) hangUp() {
 	f.gateway.Close()
-	for _, m := range f.machines {
-		f.ssh[m.Name].Close()
+	for _, client := range f.ssh {
+		client.Close()
 	}
 }

@@ -28,11 +28,11 @@ func (kubernetes) components(catalog install.Catalog, controlPlane bool) []insta
 
 func (kubernetes) bootstrap(m machine, keys *issuer) (bootstrap.Config, error) {
 	c := m.store.Cluster()
-	config, err := kube.Bootstrap(c.Spec)
+	config, err := kube.Bootstrap(m.file)
 	if err != nil || !m.ControlPlane {
 		return config, err
 	}
-	controlPlane, err := kube.ControlPlane(c.Spec, m.host(), m.endpoints(), kube.Keys{
+	controlPlane, err := kube.ControlPlane(m.file, m.host(), m.endpoints(), kube.Keys{
 		CA: c.Keys[kubernetesCA], FrontProxyCA: c.Keys[frontProxyCA], ServiceAccount: c.Keys[serviceAccount],
 		EtcdCA: c.Keys[etcdCA].Cert, EtcdClient: keys.etcdRoot(),
 	})

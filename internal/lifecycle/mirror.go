@@ -97,8 +97,8 @@ func (d *Downloads) addNode(m machine, architectures []string) {
 			architectures = []string{"arm64"}
 		}
 	}
-	for _, m.image.Arch = range architectures {
-		d.Architectures = appendNew(d.Architectures, m.image.Arch)
+	for _, m.build.Image.Arch = range architectures {
+		d.Architectures = appendNew(d.Architectures, m.build.Image.Arch)
 		for _, component := range m.components() {
 			d.addComponent(component, m.store.Cluster().Spec.Mirrors.Files)
 		}

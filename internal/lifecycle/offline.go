@@ -132,7 +132,10 @@ func findMachine(all []machine, name string) (machine, error) {
 		names = append(names, m.Name)
 	}
 	fix := "The only node is node-0."
-	if len(names) > 1 {
+	switch {
+	case all[0].store.Cluster().Roster != nil:
+		fix = "See `kcl status`. A node that replaces another has a new name."
+	case len(names) > 1:
 		fix = "The nodes are node-0 to " + names[len(names)-1] + "."
 	}
 	return machine{}, failure.New(failure.BadInput, "cluster %s has no node %q", all[0].store.Cluster().Name, name).WithFix("%s", fix)

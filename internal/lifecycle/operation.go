@@ -25,6 +25,8 @@ type Plan struct {
 	Facts     []Fact           `json:"facts"`
 	Warnings  []string         `json:"warnings,omitempty"`
 	Steps     []engine.Planned `json:"steps"`
+	// Changes lists what an operation on a running cluster sets out to do.
+	Changes []Change `json:"changes,omitempty"`
 	// Removes lists what a delete takes away.
 	Removes []provision.Resource `json:"removes,omitempty"`
 	// Keeps lists what it leaves of the things that name the cluster. A run brings it up to date.
@@ -33,7 +35,7 @@ type Plan struct {
 
 // Settled reports whether every step is done already.
 func (p Plan) Settled() bool {
-	return !slices.ContainsFunc(p.Steps, func(s engine.Planned) bool { return s.Outlook != engine.IsDone })
+	return len(p.Changes) == 0 && !slices.ContainsFunc(p.Steps, func(s engine.Planned) bool { return s.Outlook != engine.IsDone })
 }
 
 // Operation is a graph that has been planned, and may now be run.
@@ -44,6 +46,8 @@ type Operation struct {
 
 	graph  *engine.Graph
 	quotas []provision.Quota
+	// builds is set if the kinds of step that change something are noted in the state.
+	builds bool
 	// store is nil for a cluster that has no state here.
 	store *state.Store
 	// finish, if set, is called after a run that succeeded.
@@ -85,7 +89,7 @@ func (o *Operation) runLogged(ctx context.Context, opts engine.Options) error {
 }
 
 func (o *Operation) noteUse(step *engine.Step) error {
-	if o.Plan.Operation != opCreate || o.store.Cluster().Used[step.Kind()] {
+	if !o.builds || o.store.Cluster().Used[step.Kind()] {
 		return nil
 	}
 	return o.store.Update(func(c *state.Cluster) { c.Used[step.Kind()] = true })

@@ -27,6 +27,12 @@ type checked struct {
 	// addonsTold says which add-ons are on, and why the others are not.
 	addonsTold string
 	manifests  []kube.Manifest
+	// changing is set if the file may differ from the one that the cluster was made with.
+	changing bool
+	// folder holds the cluster file, if this run has read one.
+	folder string
+	// limits are the project's quotas.
+	limits []provision.Quota
 	findings
 }
 
@@ -46,7 +52,7 @@ func preflight(ctx context.Context, env Env, op *Operation, doc spec.Document, o
 	if file == nil && len(known) == 0 {
 		return nil, fileErr
 	}
-	c := &checked{file: file}
+	c := &checked{file: file, folder: folderOf(doc)}
 	if c.site, err = env.connect(ctx, config, entry); err != nil {
 		if len(known) == 0 {
 			err = cmp.Or(fileErr, err)
@@ -147,6 +153,7 @@ func (c *checked) choose(ctx context.Context, env Env, op *Operation, opts Creat
 	}
 	op.warn(chosen.Warnings...)
 	c.refuse(chosen.Findings...)
+	c.limits = chosen.Quotas
 	c.quotas = layoutOf(c.file.Cluster, chosen.Choices).Needs(chosen.Quotas, c.made)
 	if !opts.overQuota {
 		c.quota(c.file, c.quotas, opts.runs)
@@ -184,7 +191,7 @@ func (c *checked) choose(ctx context.Context, env Env, op *Operation, opts Creat
 			r.Credential = state.Credential{}
 		}
 		r.Spec, r.Choices, r.Cloud = c.file.Cluster, chosen.Choices, c.site.binding
-		r.ProxyPassword = password
+		r.ProxyPassword, r.Folder = password, cmp.Or(c.folder, r.Folder)
 		// Another member's cacert is no reason to restart a finished cluster's services.
 		if r.Verified == "" {
 			r.CloudCA = cmp.Or(ca, r.CloudCA)

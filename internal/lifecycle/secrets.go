@@ -61,7 +61,7 @@ func savedSecrets(store *state.Store) []string {
 	for _, pair := range record.Keys {
 		secrets = append(secrets, pair.Key)
 	}
-	for _, n := range record.Spec.Nodes() {
+	for _, n := range record.Nodes().Members {
 		saved := store.Node(n.Name)
 		secrets = append(secrets, saved.OneTimeKey.Private, saved.HostKey.Private, saved.NextHostKey.Private)
 		for _, pair := range saved.Keys {

@@ -39,7 +39,7 @@ func (dockerSwarm) bootstrap(m machine, keys *issuer) (bootstrap.Config, error) 
 		}
 	}
 	server := keys.issue("docker-server", dockerCA, host.ServerRequest(append(names, c.Spec.API.ExtraSANs...)...))
-	return host.Bootstrap(c.Spec, c.Keys[dockerCA].Cert, server), nil
+	return host.Bootstrap(m.file, c.Keys[dockerCA].Cert, server), nil
 }
 
 func (dockerSwarm) runtimeUnit() string { return swarm.Unit }

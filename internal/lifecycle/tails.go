@@ -33,7 +33,15 @@ type NodeInfo struct {
 
 // Tails returns the tails of the cluster's nodes.
 func (c *Cluster) Tails() (*Tails, error) {
-	connections, err := newFleet(c.store, c.env)
+	all, err := machines(c.store)
+	if err != nil {
+		return nil, err
+	}
+	return c.tailsOf(all)
+}
+
+func (c *Cluster) tailsOf(all []machine) (*Tails, error) {
+	connections, err := fleetOf(all, all, c.env)
 	return &Tails{fleet: connections, console: func(ctx context.Context, id string) (string, error) {
 		site, err := c.cloud(ctx)
 		if err != nil {

@@ -128,6 +128,9 @@ func frozenIdentity(record state.Cluster) spec.Identity {
 // usesNodes lets a node change its machine until it has a server that works.
 func (u usage) usesNodes(updated []spec.Node) bool {
 	old := u.record.Spec.Nodes()
+	if u.record.Roster != nil {
+		return true
+	}
 	if len(old) != len(updated) {
 		return u.resources.Has(provision.KindPort, provision.KindServerGroup) || u.record.Used["volume"]
 	}
@@ -139,4 +142,12 @@ func (u usage) usesNodes(updated []spec.Node) bool {
 		}
 	}
 	return false
+}
+
+// inChosenZone gives a node that the file puts in no zone the one that kcl chose, if any.
+func inChosenZone(n spec.Node, number int, choices state.Choices) spec.Node {
+	if zones := choices.Pools[n.Pool].Zones; n.Zone == "" && len(zones) > 0 {
+		n.Zone = zones[number%len(zones)]
+	}
+	return n
 }

@@ -29,6 +29,8 @@ func Plan(w io.Writer, plan lifecycle.Plan, everyStep bool) {
 		}
 	case plan.Settled():
 		rows = [][]string{{"Nothing to change."}}
+	case plan.Alters():
+		rows = changeRows(plan)
 	case everyStep:
 		rows = stepRows(plan.Steps)
 	default:
@@ -60,6 +62,24 @@ func Kept(w io.Writer, plan lifecycle.Plan) {
 	for _, id := range withData {
 		Line(w, "To remove the data: kcl delete %s --id %s --delete-volumes", plan.Cluster, id)
 	}
+}
+
+// changeRows reads like a diff. What kcl found to mend follows what was asked for.
+func changeRows(plan lifecycle.Plan) (rows [][]string) {
+	mark := map[bool]string{true: " (destructive)"}
+	for _, c := range plan.Changes {
+		rows = append(rows, []string{c.Sign + " " + c.Subject, c.Text + mark[c.Destructive]})
+	}
+	for _, s := range plan.Steps {
+		switch {
+		case s.Outlook == engine.WillWait:
+			rows = append(rows, []string{"… " + ownID(s.ID), "wait for " + s.Message})
+		// An operation's own steps are told as its changes.
+		case s.Outlook == engine.WillChange && (s.ID != ownID(s.ID) || len(plan.Changes) == 0):
+			rows = append(rows, []string{"~ " + ownID(s.ID), s.Message + mark[s.Destructive]})
+		}
+	}
+	return rows
 }
 
 func stepRows(steps []engine.Planned) (rows [][]string) {

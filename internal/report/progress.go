@@ -37,12 +37,14 @@ func NewProgress(w io.Writer) *Progress {
 func (p *Progress) Event(e engine.Event) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
+	for _, step := range e.Steps {
+		p.left[step.Phase]++
+	}
 	switch e.Kind {
 	case engine.RunStarted:
 		p.start, p.quiet = e.Time, time.AfterFunc(quietLimit, p.remind)
-		for _, step := range e.Steps {
-			p.left[step.Phase]++
-		}
+	case engine.StepsAdded:
+		delete(p.running, e.Step)
 	case engine.StepStarted:
 		p.running[e.Step] = true
 	case engine.StepWaiting:
@@ -66,7 +68,7 @@ func (p *Progress) Event(e engine.Event) {
 func (p *Progress) done(e engine.Event) {
 	delete(p.running, e.Step)
 	// What these found is the point of them, so it is shown though nothing changed.
-	if e.Phase == "verify" || e.Step == "hosts" {
+	if strings.HasPrefix(ownID(e.Step), "verify/") || e.Step == "hosts" {
 		p.step(e, cmp.Or(e.Message, "ok"))
 	}
 	if p.left[e.Phase]--; p.left[e.Phase] == 0 {
@@ -76,8 +78,8 @@ func (p *Progress) done(e engine.Event) {
 
 func (p *Progress) step(e engine.Event, text string) {
 	subject := e.Node
-	if e.Phase == "verify" || e.Phase == "add-ons" {
-		_, subject, _ = strings.Cut(e.Step, "/")
+	if kind, name, _ := strings.Cut(ownID(e.Step), "/"); kind == "verify" || kind == "addon" || e.Phase == "add-ons" {
+		subject = name
 	}
 	if subject != "" {
 		text = subject + ": " + text
@@ -95,6 +97,9 @@ func (p *Progress) remind() {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	busy := slices.Sorted(maps.Keys(p.running))
+	for i, id := range busy {
+		busy[i] = ownID(id)
+	}
 	if len(busy) > shown {
 		busy = append(busy[:shown], fmt.Sprintf("%d more", len(busy)-shown))
 	}
@@ -102,3 +107,6 @@ func (p *Progress) remind() {
 		p.line(time.Now(), "", "still at "+strings.Join(busy, ", "))
 	}
 }
+
+// ownID leaves out the stages that a step is in.
+func ownID(id string) string { return id[strings.LastIndex(id, ":")+1:] }

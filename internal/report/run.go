@@ -93,8 +93,9 @@ type Run struct {
 // Apply takes the next event.
 func (r *Run) Apply(e engine.Event) {
 	if e.Kind == engine.RunStarted {
-		r.start(e.Steps)
+		*r = Run{Nodes: map[string]Group{}, byID: map[string]*Step{}}
 	}
+	r.add(e.Steps)
 	s := r.byID[e.Step]
 	if s == nil {
 		return
@@ -117,8 +118,7 @@ func (r *Run) Apply(e engine.Event) {
 	}
 }
 
-func (r *Run) start(steps []engine.StepInfo) {
-	*r = Run{Nodes: map[string]Group{}, byID: map[string]*Step{}}
+func (r *Run) add(steps []engine.StepInfo) {
 	for _, info := range steps {
 		s := &Step{StepInfo: info, State: Pending}
 		r.byID[s.ID], r.All.Steps = s, append(r.All.Steps, s)

@@ -24,6 +24,8 @@ func (r *Resolved) ReadLocal(f File, getenv func(string) string) (string, error)
 	case homedir.Holds(f.From):
 		path = homedir.Expand(getenv, f.From)
 	case filepath.IsAbs(path):
+	case r.folder != "":
+		path = filepath.Join(r.folder, path)
 	case !written:
 		return "", fmt.Errorf("%s is from the site's defaults of an earlier run: %w", f.From, fs.ErrNotExist)
 	default:

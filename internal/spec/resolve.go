@@ -51,6 +51,8 @@ type Resolved struct {
 	Warnings Problems
 
 	positions map[string]Position
+	// folder is where relative paths start in a file that comes from the state.
+	folder string
 }
 
 // Resolve lays further defaults over base, then the user's file over those,
@@ -79,6 +81,20 @@ func Resolve(base *Cluster, defaults []Document, file Document) (*Resolved, erro
 		}
 		return r, failure.New(failure.BadInput, "%w", v.problems.sorted())
 	}
+	return r, nil
+}
+
+// Revise checks an edit of a saved file, whose relative paths start at folder. The
+// edit must replace lists and maps, and not write through them.
+func Revise(saved, defaults *Cluster, folder string, edit func(*Cluster)) (*Resolved, error) {
+	r := &Resolved{Cluster: saved.clone(), Defaults: defaults, folder: folder}
+	r.Workers = slices.Clone(r.Workers)
+	edit(r.Cluster)
+	v := &validator{Resolved: r}
+	if v.validate(); len(v.problems) > 0 {
+		return nil, failure.New(failure.BadInput, "%w", v.problems.sorted())
+	}
+	r.Warnings = nil // They were told when the file was read.
 	return r, nil
 }
 

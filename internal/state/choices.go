@@ -2,6 +2,7 @@ package state
 
 import (
 	"net/netip"
+	"slices"
 
 	"example.com/kcl/internal/spec"
 )
@@ -86,7 +87,9 @@ func (s *Store) Address() netip.Addr {
 	case c.Choices.SharesAddress():
 		return c.VirtualIP
 	}
-	return s.Node("node-0").Address
+	members := s.Cluster().Nodes().Members
+	first := slices.IndexFunc(members, func(m Member) bool { return m.ControlPlane() && m.Stage != Leaving })
+	return s.Node(members[first].Name).Address
 }
 
 // SharesAddress reports whether one address leads to any control-plane node that is fit.

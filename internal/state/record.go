@@ -10,8 +10,12 @@ import (
 	"example.com/kcl/internal/spec"
 )
 
-// Format is the version of the files that this package writes.
-const Format = 1
+// Format is the newest version of the files that this package writes. A cluster keeps
+// firstFormat, which every kcl reads, until it has a roster.
+const (
+	Format      = 2
+	firstFormat = 1
+)
 
 // Cluster is the record of one cluster.
 type Cluster struct {
@@ -25,6 +29,9 @@ type Cluster struct {
 	Spec     *spec.Cluster `json:"spec"`
 	Defaults *spec.Cluster `json:"defaults"`
 	Choices  Choices       `json:"choices"`
+	Roster   *Roster       `json:"roster,omitempty"`
+	// Folder is where the file's relative paths start.
+	Folder string `json:"folder,omitempty"`
 	// Used holds the kinds of step that have changed something.
 	Used map[string]bool `json:"used,omitempty"`
 

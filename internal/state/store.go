@@ -164,7 +164,7 @@ func load(dir string) (*Store, error) {
 	if err := readJSON(path, &s.cluster); err != nil {
 		return nil, err
 	}
-	if c := s.cluster; c.Format < 1 || c.ID == "" || c.Spec == nil || c.Defaults == nil {
+	if c := s.cluster; c.Format < 1 || c.ID == "" || c.Spec == nil || c.Defaults == nil || c.Roster != nil && !c.Roster.sound() {
 		return nil, damaged(path, fmt.Errorf("fields are missing"))
 	}
 	entries, err := os.ReadDir(filepath.Join(dir, nodesDir))

@@ -1,0 +1,44 @@
+package cli
+
+import (
+	"context"
+
+	"github.com/spf13/cobra"
+
+	"example.com/kcl/internal/lifecycle"
+	"example.com/kcl/internal/report"
+)
+
+// planner plans an operation on a running cluster.
+type planner func(ctx context.Context, env lifecycle.Env, target lifecycle.Target, args []string) (*lifecycle.Operation, error)
+
+// changeCommand gives a command the flags, the plan, the confirmation and the progress of an operation.
+func (a *app) changeCommand(cmd *cobra.Command, plan planner) *cobra.Command {
+	var consent consent
+	consent.addFlags(cmd)
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		env, err := a.env(cmd.Context())
+		if err != nil {
+			return err
+		}
+		op, err := plan(cmd.Context(), env, lifecycle.Target{Cluster: a.cluster, DryRun: consent.dryRun}, args)
+		if err != nil {
+			return err
+		}
+		defer op.Close()
+		return a.change(cmd.Context(), op, consent)
+	}
+	return cmd
+}
+
+func (a *app) change(ctx context.Context, op *lifecycle.Operation, c consent) error {
+	switch err := a.operate(ctx, op, c); {
+	case err != nil || c.dryRun || a.json():
+		return err
+	case op.Plan.Settled():
+		report.Line(a.Stdout, "Cluster %s needed no change.", op.Plan.Cluster)
+	default:
+		report.Line(a.Stdout, "Cluster %s: %s is done.", op.Plan.Cluster, op.Plan.Operation)
+	}
+	return nil
+}

@@ -1,0 +1,238 @@
+package lifecycle
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+
+	"example.com/kcl/internal/engine"
+	"example.com/kcl/internal/etcd"
+	"example.com/kcl/internal/failure"
+	"example.com/kcl/internal/provision"
+	"example.com/kcl/internal/spec"
+	"example.com/kcl/internal/state"
+)
+
+// Target says which cluster an operation is for, as Open takes it.
+type Target struct {
+	Cluster string
+	DryRun  bool
+	// Nodes are those that the command names, which may tell the cluster.
+	Nodes []string
+	// unfinished lets the operation work on a cluster whose create has not come to its end.
+	unfinished bool
+}
+
+// The signs of a Change.
+const (
+	Adds    = "+"
+	Removes = "-"
+	Alters  = "~"
+)
+
+// Change is one line of a plan's diff.
+type Change struct {
+	Sign    string `json:"sign"`
+	Subject string `json:"subject"`
+	Text    string `json:"text"`
+	// Destructive changes remove a server with its disk, or an add-on.
+	Destructive bool `json:"destructive,omitempty"`
+}
+
+// Alters reports whether the plan is for a running cluster, and so reads as a diff.
+func (p Plan) Alters() bool {
+	return !slices.Contains([]string{opCreate, "delete", "unprotect"}, p.Operation)
+}
+
+// Destructive lists the changes that are.
+func (p Plan) Destructive() []Change {
+	return slices.DeleteFunc(slices.Clone(p.Changes), func(c Change) bool { return !c.Destructive })
+}
+
+// change builds an operation on a cluster that has been created.
+type change struct {
+	*Operation
+	sequence
+	// cluster has the nodes as they were when the operation began.
+	cluster *Cluster
+	dryRun  bool
+	// checked is nil until login.
+	checked *checked
+	// current holds the connections of the stage under way.
+	current *fleet
+	// ailing holds the nodes that were found to be down, by name.
+	ailing map[string]ailment
+}
+
+// beginChange opens and locks a cluster, lets build add the steps, and plans them.
+// What build saves in the state stays in memory until the operation is run.
+func beginChange(ctx context.Context, env Env, operation string, target Target, build func(*change) error) (_ *Operation, err error) {
+	cluster, err := Open(env, target.Cluster, target.Nodes...)
+	if err != nil {
+		return nil, err
+	}
+	op := &Operation{Plan: Plan{Operation: operation, Cluster: cluster.store.Cluster().Name}, graph: &engine.Graph{}, store: cluster.store, env: env, builds: true}
+	c := &change{Operation: op, sequence: sequence{steps: op.graph, phase: engine.Phase(operation)}, cluster: cluster, dryRun: target.DryRun}
+	op.closers = append(op.closers, closerFunc(c.hangUp))
+	defer func() {
+		if err != nil {
+			op.Close()
+		}
+	}()
+	if err := c.open(ctx, target.unfinished); err != nil {
+		return nil, err
+	}
+	if err := build(c); err != nil {
+		return nil, err
+	}
+	if op.Tails == nil {
+		if err := c.watch(c.store.Cluster().Nodes()); err != nil {
+			return nil, err
+		}
+	}
+	op.Plan.Steps, err = engine.Plan(ctx, op.graph)
+	return op, err
+}
+
+// open reads the state again under the lock, since another kcl may just have ended.
+func (c *change) open(ctx context.Context, unfinished bool) (err error) {
+	if err := c.lock(c.env.Home, c.store.Cluster().Cloud, c.dryRun); err != nil {
+		return err
+	}
+	if err := c.store.Reload(); err != nil {
+		return err
+	}
+	if c.store.Cluster().Verified == "" && !unfinished {
+		return failure.New(failure.Refused, "the create of cluster %s has not come to its end", c.Plan.Cluster).
+			WithFix("Finish it first: run its `kcl create` again.")
+	}
+	if err := c.guard(ctx); err != nil {
+		return err
+	}
+	if err := enrol(c.store); err != nil {
+		return err
+	}
+	nodes, err := newFleet(c.store, c.env)
+	if err == nil {
+		c.cluster.Close()
+		c.cluster.fleet = nodes
+	}
+	return err
+}
+
+// enrol gives a cluster its roster, after which its file and its nodes can differ.
+func enrol(store *state.Store) error {
+	all, err := machines(store)
+	if err != nil || store.Cluster().Roster != nil || store.Cluster().Verified == "" {
+		return err
+	}
+	peers := etcd.Peers(all[0].etcdMembers())
+	return store.UpdateRoster(func(r *state.Roster) {
+		for _, founder := range all[0].controlPlane {
+			r.Find(founder.Name).EtcdPeers = peers
+		}
+	})
+}
+
+// login logs in to the cloud, and settles what preflight does for the saved file.
+func (c *change) login(ctx context.Context) error {
+	file, err := c.revise(func(*spec.Cluster) {})
+	if err != nil {
+		return err
+	}
+	return c.adopt(ctx, &checked{file: file})
+}
+
+func (c *change) revise(edit func(*spec.Cluster)) (*spec.Resolved, error) {
+	record := c.store.Cluster()
+	return spec.Revise(record.Spec, record.Defaults, cmp.Or(record.Folder, "."), edit)
+}
+
+// adopt checks a file against the cloud, and makes it the cluster's.
+func (c *change) adopt(ctx context.Context, wanted *checked) (err error) {
+	record := c.store.Cluster()
+	if wanted.site, err = c.cluster.cloud(ctx); err != nil {
+		return err
+	}
+	resources, err := wanted.site.Survey(ctx, record.Name, provision.Scope{BootVolumes: hasVolumes(record)})
+	if err != nil {
+		return err
+	}
+	if wanted.made = resources[record.ID]; len(wanted.made) == 0 {
+		return failure.New(failure.Refused, "cloud %s holds nothing of cluster %s", wanted.site.binding, record.Name).
+			WithFix("If someone has deleted it, `kcl delete %s` puts its state away.", record.Name)
+	}
+	c.checked = wanted
+	c.fact("Cloud", fmt.Sprintf("%s, as %s", wanted.site.binding, wanted.site.session.User.Name))
+	if err := wanted.choose(ctx, c.env, c.Operation, CreateOptions{overQuota: true}); err != nil {
+		return err
+	}
+	c.warn(warningsOf(wanted.file)...)
+	return nil
+}
+
+func (c *change) tell(changes ...Change) { c.Plan.Changes = append(c.Plan.Changes, changes...) }
+
+// watch lets the live view follow the nodes of a roster.
+func (c *change) watch(roster *state.Roster) error {
+	all, err := machinesOn(c.store, roster)
+	if err != nil {
+		return err
+	}
+	if c.Tails, err = c.cluster.tailsOf(all); err == nil {
+		c.closers = append(c.closers, c.Tails)
+	}
+	return err
+}
+
+// creation begins the graph of a stage, on the nodes that the state has now and keep is true of.
+// Some control-plane node must be among them. It ends the connections of the stage before.
+func (c *change) creation(keep func(machine) bool) (creation, error) {
+	return c.creationOn(c.store.Cluster().Nodes(), keep)
+}
+
+func (c *change) creationOn(roster *state.Roster, keep func(machine) bool) (creation, error) {
+	all, err := machinesOn(c.store, roster)
+	if err != nil {
+		return creation{}, err
+	}
+	chosen := only(all, keep)
+	if len(chosen) == 0 || !chosen[0].steers() {
+		return creation{}, failure.New(failure.Refused, "no control-plane node of cluster %s can be reached", c.Plan.Cluster).WithFix(repairOrRestore)
+	}
+	if c.current != nil {
+		c.current.Close()
+	}
+	if c.current, err = fleetOf(all, chosen, c.env); err != nil {
+		return creation{}, err
+	}
+	return newCreation(c.checked, c.current), nil
+}
+
+// fit is true of a node that a stage can count on.
+func (c *change) fit(m machine) bool {
+	return m.member.Stage != state.Leaving && !c.ailing[m.Name].avoided
+}
+
+// settle adds the stage that brings every node, the add-ons and the endpoint in step with the state, and verifies the cluster.
+func (c *change) settle() {
+	c.stage("settle", "The whole cluster", func(context.Context) (*engine.Graph, error) {
+		all, err := c.creation(c.fit)
+		if err != nil {
+			return nil, err
+		}
+		return all.whole(), nil
+	}).Phase = phaseSettle
+}
+
+func (c *change) hangUp() error {
+	if c.current != nil {
+		c.current.Close()
+	}
+	return c.cluster.Close()
+}
+
+type closerFunc func() error
+
+func (f closerFunc) Close() error { return f() }
