@@ -77,8 +77,9 @@ func (a *app) sandboxUpCommand() *cobra.Command {
 		}
 		return printSandboxResult(cmd, status, status.Welcome(os.Args[0]))
 	})
-	addContainerdFlag(cmd, &options)
+	addContentFlags(cmd, &options)
 	cmd.Flags().BoolVar(&options.NoNodes, "no-nodes", false, "serve the APIs alone, which needs neither Linux nor root")
+	cmd.Flags().BoolVar(&options.NextImage, "next-image", false, "add the image debian-12-next, to replace nodes with")
 	cmd.Flags().StringArrayVar(&options.Load, "load", nil, "add the image archive `FILE` to the registry (repeatable)")
 	cmd.Flags().StringSliceVar(&options.Profiles, "profile", nil,
 		"be the kind of cloud called `NAME` (repeatable): "+strings.Join(api.ProfileNames(), ", "))
@@ -92,12 +93,13 @@ func newSandboxBuildCommand() *cobra.Command {
 		func(cmd *cobra.Command, s sandbox.Sandbox) error {
 			return s.Build(cmd.Context(), options, cmd.ErrOrStderr())
 		})
-	addContainerdFlag(cmd, &options)
+	addContentFlags(cmd, &options)
 	return cmd
 }
 
-func addContainerdFlag(cmd *cobra.Command, options *sandbox.Options) {
+func addContentFlags(cmd *cobra.Command, options *sandbox.Options) {
 	cmd.Flags().Var(&options.Containerd, "containerd", "the containerd that nodes get; upstream is newer, and is compiled first")
+	cmd.Flags().Var(&options.Kubernetes, "kubernetes", "also serve this older Kubernetes, to upgrade from")
 }
 
 func (a *app) sandboxDown(cmd *cobra.Command, s sandbox.Sandbox) error {

@@ -10,6 +10,7 @@ import (
 	"strings"
 
 	"example.com/kcl/internal/sandbox/api"
+	"example.com/kcl/internal/sandbox/content/kubernetes"
 )
 
 // Containerd says whose build of containerd the mirror serves. It can be a flag's value.
@@ -38,11 +39,34 @@ func (c *Containerd) Set(name string) error {
 	return nil
 }
 
+// Kubernetes is a release that the mirror serves beside the usual one, or empty. It can be a flag's value.
+type Kubernetes string
+
+func (k *Kubernetes) String() string { return string(*k) }
+
+// Type names the value in help.
+func (*Kubernetes) Type() string { return kubernetes.OlderVersion }
+
+// Set accepts the releases that the sandbox can serve.
+func (k *Kubernetes) Set(version string) error {
+	switch strings.TrimPrefix(version, "v") {
+	case kubernetes.OlderVersion:
+		*k = kubernetes.OlderVersion
+	case kubernetes.Version:
+	default:
+		return fmt.Errorf("use %s; %s is always served", kubernetes.OlderVersion, kubernetes.Version)
+	}
+	return nil
+}
+
 // Options says what kind of sandbox to start.
 type Options struct {
 	// NoNodes gives the APIs alone, which need neither Linux nor root.
 	NoNodes    bool       `json:"noNodes"`
 	Containerd Containerd `json:"containerd,omitempty"`
+	Kubernetes Kubernetes `json:"kubernetes,omitempty"`
+	// NextImage adds a second Debian image to Glance.
+	NextImage bool `json:"nextImage,omitempty"`
 	// Load lists image archives to add to the registry.
 	Load []string `json:"load,omitempty"`
 	// Profiles names the ways in which the cloud differs from the default.
@@ -66,9 +90,9 @@ func (o Options) resolve() (Options, error) {
 		if len(o.Load) > 0 {
 			return Options{}, errors.New("--load fills the nodes' registry, and --no-nodes has none; leave out one of them")
 		}
-		return Options{NoNodes: true, Profiles: profiles, Port: o.Port}, nil
+		return Options{NoNodes: true, NextImage: o.NextImage, Profiles: profiles, Port: o.Port}, nil
 	}
-	resolved := Options{Containerd: cmp.Or(o.Containerd, DebianContainerd), Profiles: profiles, Port: o.Port}
+	resolved := Options{Containerd: cmp.Or(o.Containerd, DebianContainerd), Kubernetes: o.Kubernetes, NextImage: o.NextImage, Profiles: profiles, Port: o.Port}
 	for _, name := range o.Load {
 		path, err := filepath.Abs(name)
 		if err == nil {
@@ -85,6 +109,7 @@ func (o Options) resolve() (Options, error) {
 // metBy reports whether a sandbox that runs with other options is what these ask for.
 func (o Options) metBy(running Options) bool {
 	return o.NoNodes == running.NoNodes && o.Containerd == running.Containerd &&
+		(o.Kubernetes == "" || o.Kubernetes == running.Kubernetes) && (!o.NextImage || running.NextImage) &&
 		slices.Equal(o.Load, running.Load) && slices.Equal(o.Profiles, running.Profiles) && (o.Port == 0 || o.Port == running.Port)
 }
 
@@ -93,6 +118,12 @@ func (o Options) flags() string {
 	flags := "--containerd " + string(o.Containerd)
 	if o.NoNodes {
 		flags = "--no-nodes"
+	}
+	if o.Kubernetes != "" {
+		flags += " --kubernetes " + string(o.Kubernetes)
+	}
+	if o.NextImage {
+		flags += " --next-image"
 	}
 	for _, path := range o.Load {
 		flags += " --load " + shellQuote(path)

@@ -20,6 +20,7 @@ import (
 	"time"
 
 	"example.com/kcl/internal/sandbox/api"
+	"example.com/kcl/internal/sandbox/content"
 	"example.com/kcl/internal/sandbox/content/flatcar"
 )
 
@@ -85,6 +86,9 @@ func (d *daemon) run(ctx context.Context) (err error) {
 	}
 	options.BuildTime, options.Log, options.FilesDir = buildTime, d.log, string(d.folder())
 	options.Images = map[string]string{flatcar.ImageName: "flatcar"}
+	if d.record.Options.NextImage {
+		options.Images[content.NextImage] = "debian"
+	}
 	defaults, listeners := identityDefaults(), []net.Listener{listener}
 	if !d.record.Options.NoNodes {
 		n, openErr := d.openNodes(ctx)

@@ -21,6 +21,9 @@ import (
 	"example.com/kcl/internal/sandbox/content/gobuild"
 )
 
+// NextImage is debian-12 under a second name, for replacing nodes' images.
+const NextImage = "debian-12-next"
+
 // Options says what to build, and where.
 type Options struct {
 	// Cache is the folder that keeps what is built. The default is kcl/sandbox
@@ -29,6 +32,8 @@ type Options struct {
 	// UpstreamContainerd serves the containerd that real clouds get instead of
 	// Debian's older one. It takes minutes to compile.
 	UpstreamContainerd bool
+	// OlderKubernetes also serves kubernetes.OlderVersion.
+	OlderKubernetes bool
 	// Load lists OCI or docker archives to add to the registry.
 	Load []string
 	// Progress gets a line when a part starts or ends, and a heartbeat. It may be nil.
@@ -75,7 +80,7 @@ func Build(ctx context.Context, options Options) (*Content, error) {
 		return nil, err
 	}
 	return &Content{
-		images: map[string]string{"debian-12": store.Dir(p.image), flatcar.ImageName: store.Dir(p.standIn)},
+		images: map[string]string{"debian-12": store.Dir(p.image), NextImage: store.Dir(p.image), flatcar.ImageName: store.Dir(p.standIn)},
 		tools: map[string]string{
 			"kubeadm":           filepath.Join(store.Dir(p.kube), "kubeadm"),
 			"ignition-validate": filepath.Join(store.Dir(p.docker), debian.Ignition, "usr/bin/ignition-validate"),

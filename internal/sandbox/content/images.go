@@ -21,7 +21,9 @@ const (
 	imagesRevision = "1"
 
 	// pauseName is what kubeadm asks for. The program in it is this project's own.
-	pauseName         = "registry.k8s.io/pause:3.10.1"
+	pauseName = "registry.k8s.io/pause:3.10.1"
+	// olderPauseName is what the kubeadm of kubernetes.OlderVersion asks for.
+	olderPauseName    = "registry.k8s.io/pause:3.10"
 	busyboxRepository = "docker.io/library/busybox"
 )
 
@@ -38,10 +40,10 @@ func baseFiles() oci.Layer {
 	}
 }
 
-func kubernetesImages(kube, packages *cache.Part) *cache.Part {
+func kubernetesImages(version string, kube, packages *cache.Part) *cache.Part {
 	return &cache.Part{
 		Name:   "images-kubernetes",
-		Title:  "the container images of Kubernetes",
+		Title:  "the container images of Kubernetes " + version,
 		Recipe: []string{imagesRevision},
 		Needs:  []*cache.Part{kube, packages},
 		Build: func(_ context.Context, job *cache.Job) error {
@@ -49,18 +51,18 @@ func kubernetesImages(kube, packages *cache.Part) *cache.Part {
 			if err != nil {
 				return err
 			}
-			images := []oci.Image{kubernetesImage(job.Dir(kube), "kube-proxy", libc, netfilter)}
+			images := []oci.Image{kubernetesImage(version, job.Dir(kube), "kube-proxy", libc, netfilter)}
 			for _, name := range kubernetes.ControlPlanePrograms() {
-				images = append(images, kubernetesImage(job.Dir(kube), name, libc))
+				images = append(images, kubernetesImage(version, job.Dir(kube), name, libc))
 			}
 			return oci.Write(job.Out, images...)
 		},
 	}
 }
 
-func kubernetesImage(bin, name string, below ...oci.Layer) oci.Image {
+func kubernetesImage(version, bin, name string, below ...oci.Layer) oci.Image {
 	return oci.Image{
-		Name:   "registry.k8s.io/" + name + ":v" + kubernetes.Version,
+		Name:   "registry.k8s.io/" + name + ":v" + version,
 		Layers: append(below, oci.Layer{"usr/local/bin/" + name: oci.Program(filepath.Join(bin, name))}),
 	}
 }
@@ -99,17 +101,33 @@ func pauseAndCoreDNSImages(programs *cache.Part) *cache.Part {
 		Needs:  []*cache.Part{programs},
 		Build: func(_ context.Context, job *cache.Job) error {
 			bin := job.Dir(programs)
-			return oci.Write(job.Out, oci.Image{
-				Name:       pauseName,
-				Layers:     []oci.Layer{{"pause": oci.Program(filepath.Join(bin, "pause"))}},
-				User:       "65535:65535",
-				Entrypoint: []string{"/pause"},
-			}, oci.Image{
+			return oci.Write(job.Out, pauseImage(pauseName, bin), oci.Image{
 				Name:       "registry.k8s.io/coredns/coredns:v" + gobuild.CoreDNSVersion,
 				Layers:     []oci.Layer{{"coredns": oci.Program(filepath.Join(bin, "coredns")).WithLowPorts()}},
 				User:       "65532:65532",
 				Entrypoint: []string{"/coredns"},
 			})
+		},
+	}
+}
+
+func pauseImage(name, bin string) oci.Image {
+	return oci.Image{
+		Name:       name,
+		Layers:     []oci.Layer{{"pause": oci.Program(filepath.Join(bin, "pause"))}},
+		User:       "65535:65535",
+		Entrypoint: []string{"/pause"},
+	}
+}
+
+func olderPauseImage(programs *cache.Part) *cache.Part {
+	return &cache.Part{
+		Name:   "images-older-pause",
+		Title:  "the container image " + olderPauseName,
+		Recipe: []string{imagesRevision, olderPauseName},
+		Needs:  []*cache.Part{programs},
+		Build: func(_ context.Context, job *cache.Job) error {
+			return oci.Write(job.Out, pauseImage(olderPauseName, job.Dir(programs)))
 		},
 	}
 }

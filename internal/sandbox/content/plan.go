@@ -22,7 +22,7 @@ func newPlan(options Options) (*plan, error) {
 		image    = debian.Image(key)
 		packages = debian.Packages()
 		docker   = debian.DockerAndIgnition()
-		kube     = kubernetes.Programs()
+		kube     = kubernetes.Programs(kubernetes.Version)
 		programs = gobuild.Programs()
 	)
 	containerd := debianContainerdSite(packages)
@@ -36,8 +36,13 @@ func newPlan(options Options) (*plan, error) {
 		docker:     docker,
 		kube:       kube,
 		repository: debian.Repository(packages, debian.Extras(image), key),
-		sites:      []*cache.Part{kubernetesSite(kube), etcdAndFlannelSite(programs), runcAndCNISite(packages), containerd, dockerSite(packages, docker)},
-		layouts:    []*cache.Part{kubernetesImages(kube, packages), pauseAndCoreDNSImages(programs), busyboxImage(packages)},
+		sites:      []*cache.Part{kubernetesSite(kubernetes.Version, kube), etcdAndFlannelSite(programs), runcAndCNISite(packages), containerd, dockerSite(packages, docker)},
+		layouts:    []*cache.Part{kubernetesImages(kubernetes.Version, kube, packages), pauseAndCoreDNSImages(programs), busyboxImage(packages)},
+	}
+	if options.OlderKubernetes {
+		older := kubernetes.Programs(kubernetes.OlderVersion)
+		p.sites = append(p.sites, kubernetesSite(kubernetes.OlderVersion, older))
+		p.layouts = append(p.layouts, kubernetesImages(kubernetes.OlderVersion, older, packages), olderPauseImage(programs))
 	}
 	for _, archive := range options.Load {
 		loaded, err := loadedImages(archive)

@@ -27,8 +27,8 @@ func site(name, title string, source *cache.Part, publish func(site release.Site
 	}
 }
 
-func kubernetesSite(kube *cache.Part) *cache.Part {
-	return site("kubernetes", "Kubernetes", kube, release.Site.Kubernetes)
+func kubernetesSite(version string, kube *cache.Part) *cache.Part {
+	return site("kubernetes", "Kubernetes "+version, kube, func(s release.Site, dir string) error { return s.Kubernetes(version, dir) })
 }
 
 func etcdAndFlannelSite(programs *cache.Part) *cache.Part {

@@ -21,14 +21,14 @@ import (
 const releaseSite = "https://dl.k8s.io"
 
 // SitePath returns where a program is found on the official release site.
-func SitePath(program string) string {
-	return "release/v" + Version + "/bin/linux/" + runtime.GOARCH + "/" + program
+func SitePath(version, program string) string {
+	return "release/v" + version + "/bin/linux/" + runtime.GOARCH + "/" + program
 }
 
-func fromReleaseSite(ctx context.Context, site string, job *cache.Job) error {
+func fromReleaseSite(ctx context.Context, site, version string, job *cache.Job) error {
 	group, ctx := errgroup.WithContext(ctx)
 	for _, name := range allPrograms() {
-		url := site + "/" + SitePath(name)
+		url := site + "/" + SitePath(version, name)
 		fmt.Fprintln(job.Log, "GET", url)
 		group.Go(func() error { return downloadVerified(ctx, url, filepath.Join(job.Out, name)) })
 	}

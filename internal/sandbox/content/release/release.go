@@ -21,9 +21,9 @@ func github(repository, version string) string {
 }
 
 // Kubernetes adds kubeadm, kubelet and kubectl.
-func (s Site) Kubernetes(bin string) error {
+func (s Site) Kubernetes(version, bin string) error {
 	for _, name := range kubernetes.NodePrograms() {
-		file := "dl.k8s.io/" + kubernetes.SitePath(name)
+		file := "dl.k8s.io/" + kubernetes.SitePath(version, name)
 		if err := s.link(file, bin, name); err != nil {
 			return err
 		}
