@@ -86,7 +86,7 @@ func (a *app) rootCommand() *cobra.Command {
 	flags.BoolVar(&a.plain, "plain", false, "write lines, not full screens, also on a terminal")
 	root.AddCommand(
 		a.createCommand(), a.deleteCommand(), a.unprotectCommand(), a.listCommand(), a.statusCommand(), a.logsCommand(), a.sshCommand(),
-		a.kubeconfigCommand(), a.dockerEnvCommand(), a.validateCommand(), a.renderCommand(), a.versionCommand(), a.sandboxCommand(),
+		a.configCommand(), a.kubeconfigCommand(), a.dockerEnvCommand(), a.validateCommand(), a.renderCommand(), a.versionCommand(), a.sandboxCommand(),
 		a.doctorCommand(), a.bundleCommand(), a.flannelCommand(), a.imageCommand(), a.mirrorCommand(), a.cloudCommand(),
 	)
 	return root

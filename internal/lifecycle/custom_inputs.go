@@ -36,6 +36,9 @@ func readInputs(env Env, file *spec.Resolved, store *state.Store, sends bool) (i
 	var record state.Cluster
 	if store != nil {
 		record = store.Cluster()
+		if err := file.Recall(record.Spec); err != nil {
+			return inputs{}, err
+		}
 	}
 	// A node that has been reached may hold the file already. If it does not, its sync says so.
 	needed := map[string]bool{}

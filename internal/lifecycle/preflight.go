@@ -113,7 +113,7 @@ func (c *checked) begin(ctx context.Context, home state.Home, known []*state.Sto
 // resume checks that an existing cluster can be taken further with this file.
 func (c *checked) resume(ctx context.Context, store *state.Store, doc spec.Document) (err error) {
 	record := store.Cluster()
-	if c.file, err = spec.Resolve(record.Defaults, nil, doc); err != nil {
+	if c.file, err = resolveFor(record, doc); err != nil {
 		return err
 	}
 	resources, err := c.site.Survey(ctx, record.Name, provision.Scope{BootVolumes: hasVolumes(record)})

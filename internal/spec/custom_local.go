@@ -7,6 +7,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 
 	"example.com/kcl/internal/homedir"
@@ -69,4 +70,18 @@ func readRegular(path string) (string, error) {
 		return "", fmt.Errorf("it is larger than the limit of %d MiB", MaxLocalFile>>20)
 	}
 	return content.String(), err
+}
+
+// HasRelativePaths reports whether the file's meaning depends on the folder that it is in.
+func (c *Cluster) HasRelativePaths() bool {
+	paths := []string{c.Flannel.EtcdCAFile, c.Flannel.EtcdCertFile, c.Flannel.EtcdKeyFile}
+	for _, m := range c.Addons.Manifests {
+		paths = append(paths, m.From)
+	}
+	for _, pool := range c.Pools() {
+		for _, f := range pool.Files {
+			paths = append(paths, f.From)
+		}
+	}
+	return slices.ContainsFunc(paths, func(path string) bool { return path != "" && !homedir.Holds(path) && !filepath.IsAbs(path) })
 }

@@ -146,10 +146,10 @@ func (d *decoder) list(n *yaml.Node, into reflect.Value, field string) {
 }
 
 func (d *decoder) mapping(n *yaml.Node, into reflect.Value, field string) {
-	fields := slices.DeleteFunc(reflect.VisibleFields(into.Type()), func(f reflect.StructField) bool { return f.Anonymous || f.Tag.Get("json") == "-" })
+	fields := fileFields(into.Type())
 	keys := make([]string, len(fields))
 	for i, f := range fields {
-		keys[i], _, _ = strings.Cut(f.Tag.Get("json"), ",")
+		keys[i] = keyOf(f)
 	}
 	if n.Kind != yaml.MappingNode {
 		d.report(n, field, fmt.Sprintf("Indent its keys below it: %s.", strings.Join(keys, ", ")), "this takes keys and values")
@@ -168,6 +168,16 @@ func (d *decoder) mapping(n *yaml.Node, into reflect.Value, field string) {
 		}
 		d.decode(value, into.FieldByIndex(fields[i].Index), child, fields[i].Tag.Get("read"))
 	}
+}
+
+// fileFields lists those of a struct that are keys of the file.
+func fileFields(t reflect.Type) []reflect.StructField {
+	return slices.DeleteFunc(reflect.VisibleFields(t), func(f reflect.StructField) bool { return f.Anonymous || f.Tag.Get("json") == "-" })
+}
+
+func keyOf(f reflect.StructField) string {
+	key, _, _ := strings.Cut(f.Tag.Get("json"), ",")
+	return key
 }
 
 // private reports whether a mapping may hold a password, which no problem may quote.

@@ -1,0 +1,46 @@
+package spec
+
+import (
+	"fmt"
+	"strings"
+	"testing"
+)
+
+func TestADiffMatchesByNameAndShowsNoSecret(t *testing.T) {
+	for _, c := range [][3]string{
+		{"", "", ""},
+		{"labels: {}\nzones: []\nkubelet: {}", "", ""},
+		{"", "version: 1.33.4\ndeletionProtection: true\naddons: {cinderCSI: false}", "version: 1.34.3 > 1.33.4; deletionProtection:  > true; addons.cinderCSI:  > false"},
+		{
+			"workers: [{name: a, count: 1}, {name: gpu, count: 1}]", "workers: [{name: gpu, count: 0, labels: {k: ''}}, {name: b, flavor: big}]",
+			`workers.gpu.count: 1 > 0; workers.gpu.labels.k:  > ""; workers.a.count: 1 > ; workers.b.count:  > 2; workers.b.flavor:  > big`,
+		},
+		{
+			"access: {allowedCIDRs: [192.0.2.0/24, 198.51.100.0/24]}", "access: {allowedCIDRs: [198.51.100.0/24, 203.0.113.0/24]}",
+			"access.allowedCIDRs: 192.0.2.0/24 > ; access.allowedCIDRs:  > 203.0.113.0/24",
+		},
+		{"zones: [a, b]", "zones: [b, a]", "zones: (one order) > (another)"},
+		{
+			"files: [{path: /a, content: hunter1}]", "files: [{path: /a, content: hunter2, mode: '0600'}, {path: /b, content: hunter3}]",
+			"files./a.content: (not shown) > (changed, not shown); files./a.mode: 0644 > 0600; files:  > /b",
+		},
+		{"preBootstrap: [hunter1, hunter2]", "preBootstrap: [hunter2, hunter3]", "preBootstrap: command 1 > ; preBootstrap:  > command 2"},
+		{
+			"units: [{name: u.service, dropIns: [{name: d.conf, content: hunter1}]}]", "units: [{name: u.service, dropIns: [{name: d.conf, content: hunter2}]}]",
+			"units.u.service.dropIns.d.conf.content: (not shown) > (changed, not shown)",
+		},
+		{"", "addons: {manifests: [a.yaml, {content: hunter1}]}", "addons.manifests:  > a.yaml; addons.manifests:  > manifest 2"},
+		{
+			"kubelet: {maxPods: 1, a: {b: hunter1}}", "api: {extraArgs: {token: hunter2}}\nkubelet: {maxPods: 2, a: [hunter3], c: {}}",
+			"api.extraArgs.token:  > (not shown); kubelet.a: (not shown) > (changed, not shown); kubelet.c:  > (not shown); kubelet.maxPods: 1 > 2",
+		},
+	} {
+		var lines []string
+		for _, d := range Diff(resolve(t, minimal+c[0]).Cluster, resolve(t, minimal+c[1]).Cluster) {
+			lines = append(lines, fmt.Sprintf("%s: %s > %s", d.Field, d.Old, d.New))
+		}
+		if got := strings.Join(lines, "; "); got != c[2] {
+			t.Errorf("got  %s\nwant %s", got, c[2])
+		}
+	}
+}
