@@ -54,6 +54,16 @@ func On(chosen state.Addons) []Addon {
 	return slices.DeleteFunc([]Addon{CloudController, CinderCSI, Ingress}, func(a Addon) bool { return !on[a] })
 }
 
+// Leaving lists the add-ons that were turned off, and may still have objects.
+func Leaving(chosen state.Addons) []Addon {
+	return slices.DeleteFunc([]Addon{CinderCSI, Ingress}, func(a Addon) bool { return *a.Removal(&chosen) != state.Removing })
+}
+
+// Removal is where the state keeps that of Cinder CSI or the ingress controller. The cloud controller is never removed.
+func (a Addon) Removal(in *state.Addons) *state.Removal {
+	return map[Addon]*state.Removal{CinderCSI: &in.CinderCSIRemoval, Ingress: &in.IngressRemoval}[a]
+}
+
 // Inputs is what differs between clusters.
 type Inputs struct {
 	Cluster *spec.Cluster

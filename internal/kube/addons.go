@@ -19,6 +19,8 @@ const uninitialized = "node.cloudprovider.kubernetes.io/uninitialized"
 // Addons is what a cluster gets beside kube-proxy and CoreDNS.
 type Addons struct {
 	On []addons.Addon
+	// Leaving are those to remove.
+	Leaving []addons.Addon
 	// Configure is called once the cluster's credential and network exist.
 	Configure func(context.Context) (addons.Config, error)
 	Record    AddonRecord
@@ -32,6 +34,7 @@ type AddonRecord interface {
 	ConfigDigest() string
 	ConfigWritten(digest string) error
 	Started(addons.Addon) error
+	Removed(addons.Addon) error
 }
 
 // Manifest is one of the user's.
@@ -59,6 +62,9 @@ func (b Builder) addons(m Machine, joinable *engine.Step, ready []*engine.Step) 
 		dns.After(ready[:count]...)
 	}
 	steps = append(steps, proxy, dns)
+	for _, addon := range b.Addons.Leaving {
+		steps = append(steps, b.removeAddon(addon).After(joinable))
+	}
 	for i, manifest := range b.Addons.Manifests {
 		steps = append(steps, b.Graph.Add(engine.Step{
 			ID: fmt.Sprintf("addon/manifest-%d", i), Title: manifest.Title, Phase: PhaseAddons,

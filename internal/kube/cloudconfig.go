@@ -16,7 +16,7 @@ const (
 	ConfigEdited = "the Secret kube-system/" + addons.ConfigSecret + " was edited in the cluster"
 	// ConfigWayOut says how to end that.
 	ConfigWayOut = "Copy what you want to keep of it to addons.cloudConfig, run `kubectl -n kube-system delete secret " + addons.ConfigSecret +
-		"`, and run the cluster's `kcl create` again."
+		"`, and run `kcl apply`, or `kcl create` again if that has not finished."
 )
 
 // LiveConfig is the Secret with cloud.conf, as the cluster has it.

@@ -15,9 +15,12 @@ import (
 // metadataService must not be asked through a proxy, which would answer for another server.
 const metadataService = "169.254.169.254"
 
+const applyAgain = "Run `kcl apply` with the cluster's file (or its `kcl create` again, if that has not finished)"
+
 func (c creation) addons() kube.Addons {
+	chosen := c.store.Cluster().Choices.Addons
 	return kube.Addons{
-		On: addons.On(c.store.Cluster().Choices.Addons), Record: addonRecord{c.store}, Manifests: c.checked.manifests,
+		On: addons.On(chosen), Leaving: addons.Leaving(chosen), Record: addonRecord{c.store}, Manifests: c.checked.manifests,
 		Configure: func(ctx context.Context) (addons.Config, error) { return c.checked.addonConfig(ctx, c.machines[0]) },
 	}
 }
@@ -108,13 +111,13 @@ func (e *examination) addonsAreSound(ctx context.Context) (string, error) {
 	case err != nil:
 		return "", err
 	case !live.Exists:
-		return "", doctor.Found("the Secret kube-system/%s is missing", addons.ConfigSecret).WithFix(createAgain + ", which writes it.")
+		return "", doctor.Found("the Secret kube-system/%s is missing", addons.ConfigSecret).WithFix(applyAgain + ", which writes it.")
 	case live.Edited():
 		return "", doctor.Found("drift: %s", kube.ConfigEdited).WithFix("%s", kube.ConfigWayOut)
 	}
 	for _, addon := range on {
 		if err := api.Runs(ctx, addon, record.Spec); err != nil {
-			return "", doctor.Found("%w", err).WithFix("Mend what the pod's events and log show. " + createAgain + ", which puts back what is missing and replaces failed pods.")
+			return "", doctor.Found("%w", err).WithFix("Mend what the pod's events and log show. " + applyAgain + ", which puts back what is missing and replaces failed pods.")
 		}
 	}
 	return listed(on), nil

@@ -3,7 +3,6 @@ package lifecycle
 import (
 	"cmp"
 	"context"
-	"fmt"
 	"net/netip"
 	"reflect"
 	"slices"
@@ -51,10 +50,17 @@ func (c *checked) chooseAddons(ctx context.Context, op *Operation, chosen *provi
 	keystone := a.tryLogin()
 	on := &chosen.Addons
 	on.Offered = on.Offered || !a.begun
-	on.CloudController, on.Ingress = a.controller(), a.ingress()
+	on.CloudController, on.Ingress = a.controller(), a.ingress(ctx)
 	if err := a.cinderCSI(ctx); err != nil {
 		return err
 	}
+	if on.CinderCSI {
+		on.CinderCSIRemoval = ""
+	}
+	if on.Ingress {
+		on.IngressRemoval = ""
+	}
+	a.warnOfFormerManifests()
 	c.addonsTold = strings.Join(a.told, "; ")
 	if !on.Any() {
 		a.warnOfUnreadConfig()
@@ -133,7 +139,7 @@ func (a *addonChooser) controller() bool {
 	case a.begun && !before.Offered && isOn(wish):
 		a.warn(controllerField, "the cluster was made by a release that had no cloud controller, so it stays off", "Remove the line to silence this.")
 	case a.begun && wish != nil && *wish != before.CloudController:
-		a.refuse(a.file.Problem(controllerField, "the nodes have registered with the other value, and create does not change that",
+		a.refuse(a.file.Problem(controllerField, "the nodes have registered with the other value, which cannot be changed",
 			"Put the value back, or delete the cluster and create it again."))
 	}
 	switch {
@@ -145,10 +151,10 @@ func (a *addonChooser) controller() bool {
 	return a.settle(addons.CloudController, controllerField, isOn(wish) || a.begun, "")
 }
 
-func (a *addonChooser) ingress() bool {
+func (a *addonChooser) ingress(ctx context.Context) bool {
 	before := a.record.Choices.Addons
 	if a.file.Addons.Ingress != spec.IngressOctavia {
-		a.turnOff(addons.Ingress, ingressField, before.Ingress, before.IngressRan)
+		a.turnOff(ctx, addons.Ingress, ingressField, before.Ingress, before.IngressRan)
 		return false
 	}
 	whyNot := ""
@@ -166,15 +172,17 @@ func (a *addonChooser) cinderCSI(ctx context.Context) error {
 	on.CinderCSIOpen = false
 	switch {
 	case isOff(wish):
-		a.turnOff(addons.CinderCSI, csiField, before.CinderCSI, before.CinderCSIRan)
+		a.turnOff(ctx, addons.CinderCSI, csiField, before.CinderCSI, before.CinderCSIRan)
 		on.CinderCSI = a.off(addons.CinderCSI, byTheFile)
 	case a.begun && before.CinderCSI:
 		// Its zone stays too: a StorageClass cannot be changed.
 		on.CinderCSI = a.settle(addons.CinderCSI, csiField, true, "")
+	case wish == nil && before.CinderCSIRemoval != "":
+		on.CinderCSI = a.off(addons.CinderCSI, "it was turned off")
 	case a.begun && wish == nil && !before.CinderCSIOpen:
 		on.CinderCSI = a.off(addons.CinderCSI, cmp.Or(a.noLogin, byBirth))
 	case !on.Offered && isOn(a.record.Spec.Addons.CinderCSI):
-		a.warn(csiField, "the cluster was made by a release that ignored this, so it stays off", "To install it, run create once with false, and then with true.")
+		a.warn(csiField, "the cluster was made by a release that ignored this, so it stays off", "To install it, run `kcl apply` once with false, and then with true.")
 		on.CinderCSI = a.off(addons.CinderCSI, byBirth)
 	case a.noLogin != "":
 		on.CinderCSI = a.settle(addons.CinderCSI, csiField, isOn(wish), "")
@@ -198,21 +206,10 @@ func (a *addonChooser) askCinder(ctx context.Context, needed bool) error {
 		return failure.New(failure.Failed, "could not tell whether Cinder CSI can work: %w", err).
 			WithFix("Try again when Cinder answers, or set addons.cinderCSI to false; it can be turned on later.")
 	default:
-		a.warn(csiField, "Cinder CSI is left out for now, as kcl could not "+err.Error(), "Run create again when Cinder answers, which installs it; or set this to false.")
+		a.warn(csiField, "Cinder CSI is left out for now, as kcl could not "+err.Error(), "Run the same command again when Cinder answers, which installs it; or set this to false.")
 		on.CinderCSI, on.CinderCSIOpen = a.off(addons.CinderCSI, "Cinder does not answer"), true
 	}
 	return nil
-}
-
-// turnOff lets go of an add-on that has never started, so that one that cannot does not hold a create up.
-func (a *addonChooser) turnOff(addon addons.Addon, field string, wasOn, ran bool) {
-	switch {
-	case ran:
-		a.refuse(a.file.Problem(field, "this add-on is installed, and create does not remove one", "Put the value back."))
-	case wasOn && a.record.Used["addon"]:
-		a.warn(field, "what an earlier run applied of this add-on stays in the cluster", fmt.Sprintf(
-			"Remove it with `kubectl -n kube-system delete deployment,daemonset,storageclass,csidriver,clusterrolebinding -l %s=%s`.", addons.Label, addon))
-	}
 }
 
 // warnOfUnreadConfig is silent about the site's defaults, which serve clusters of every kind.

@@ -55,7 +55,7 @@ func (d *deletion) scopeByState(ctx context.Context, c state.Cluster) {
 	if !d.reach.Balancers && (addons.CloudController || addons.Ingress) {
 		d.reach.Balancers = d.reaches("load balancers", d.site.MayListBalancers(ctx))
 	}
-	if addons.CinderCSI || d.reach.DeleteData {
+	if addons.CinderCSI || addons.CinderCSIRan || d.reach.DeleteData {
 		d.reach.Data = d.reaches("data volumes", d.site.MayListData(ctx))
 	}
 }

@@ -10,6 +10,9 @@ type Addons struct {
 	// CinderCSIRan and IngressRan are set once that add-on has started.
 	CinderCSIRan bool `json:"cinderCSIRan,omitempty"`
 	IngressRan   bool `json:"ingressRan,omitempty"`
+	// CinderCSIRemoval and IngressRemoval are empty while that add-on is on.
+	CinderCSIRemoval Removal `json:"cinderCSIRemoval,omitempty"`
+	IngressRemoval   Removal `json:"ingressRemoval,omitempty"`
 	// CinderCSIOpen is set while its default waits for Cinder to answer.
 	CinderCSIOpen bool `json:"cinderCSIOpen,omitempty"`
 	// VolumeZone is the zone of all volumes, where Cinder lacks those of the nodes.
@@ -21,6 +24,15 @@ type Addons struct {
 	// ConfigDigest is that of the Secret with cloud.conf, as kcl last wrote it.
 	ConfigDigest string `json:"configDigest,omitempty"`
 }
+
+// Removal says how far the removal of an add-on has come.
+type Removal string
+
+// The stages of a Removal.
+const (
+	Removing Removal = "removing"
+	Removed  Removal = "removed"
+)
 
 // Any reports whether an add-on that calls the cloud is on.
 func (a Addons) Any() bool { return a.CloudController || a.CinderCSI || a.Ingress }

@@ -1,0 +1,67 @@
+package lifecycle
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+
+	"example.com/kcl/internal/addons"
+	"example.com/kcl/internal/failure"
+	"example.com/kcl/internal/spec"
+	"example.com/kcl/internal/state"
+)
+
+// turnOff begins an add-on's removal, if this is apply. create lets go only of
+// one that has never started, so that one that cannot does not hold it up.
+func (a *addonChooser) turnOff(ctx context.Context, addon addons.Addon, field string, wasOn, ran bool) {
+	removal, applied := addon.Removal(&a.chosen.Addons), wasOn && a.record.Used["addon"]
+	switch {
+	case *removal == state.Removed:
+	case *removal == state.Removing, a.changing && (ran || applied):
+		*removal = state.Removing
+		a.op.Plan.Changes = append(a.op.Plan.Changes, Change{Sign: Removes, Subject: addon.Title(), Text: "its objects are deleted from the cluster", Destructive: true})
+		a.refuseIfNeeded(ctx, addon, field)
+	case ran:
+		a.refuse(a.file.Problem(field, "this add-on is installed, and create does not remove one", "Put the value back, or remove it with `kcl apply`."))
+	case applied:
+		a.warn(field, "what an earlier run applied of this add-on stays in the cluster", fmt.Sprintf(
+			"Remove it with `kubectl -n kube-system delete deployment,daemonset,storageclass,csidriver,clusterrolebinding -l %s=%s`.", addons.Label, addon))
+	}
+}
+
+// refuseIfNeeded asks before the file is saved. An API that does not answer is left to the step, which asks again.
+func (a *addonChooser) refuseIfNeeded(ctx context.Context, addon addons.Addon, field string) {
+	if !a.changing {
+		return
+	}
+	nodes, err := newFleet(a.op.store, a.op.env)
+	if err != nil {
+		return
+	}
+	defer nodes.Close()
+	ctx, cancel := context.WithTimeout(ctx, apiStatusTimeout)
+	defer cancel()
+	if api, err := nodes.outsideAPI(); err == nil {
+		if err := api.Unused(ctx, addon); failure.Is(err, failure.Refused) {
+			a.refuse(a.file.Problem(field, err.Error(), failure.Describe(err).Fix))
+		}
+	}
+}
+
+// warnOfFormerManifests says that objects stay: they may hold data, and kcl keeps no list of them.
+func (a *addonChooser) warnOfFormerManifests() {
+	if !a.record.Used["addon"] {
+		return
+	}
+	for i, m := range a.record.Spec.Addons.Manifests {
+		if !slices.Contains(a.file.Addons.Manifests, m) {
+			a.warn("addons.manifests", "objects that only the former "+cmp.Or(m.From, spec.ManifestField(i))+" had stay in the cluster",
+				"Delete those that you no longer want with kubectl.")
+		}
+	}
+}
+
+func (r addonRecord) Removed(addon addons.Addon) error {
+	return r.update(func(a *state.Addons) { *addon.Removal(a) = state.Removed })
+}
