@@ -57,6 +57,7 @@ func ports(w *world) {
 		n.delete("networks/"+public.id()).refused(403, "PolicyNotAuthorized", "rule:delete_network")
 	})
 	sharedNetwork(w, group)
+	revisions(w, s)
 }
 
 func sharedNetwork(w *world, group string) {

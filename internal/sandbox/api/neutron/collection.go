@@ -39,16 +39,16 @@ type collection[T resource] struct {
 
 func (c *collection[T]) plural() string { return c.name + "s" }
 
-func (c *collection[T]) route(rt *rest.Router, pageSize int) {
+func (c *collection[T]) route(rt *rest.Router, config Config) {
 	path := "/v2.0/" + strings.ReplaceAll(c.plural(), "_", "-")
 	rt.Handle("POST "+path, c.post)
-	rt.Handle("GET "+path, func(r *rest.Request) (rest.Reply, error) { return c.list(r, pageSize) })
+	rt.Handle("GET "+path, func(r *rest.Request) (rest.Reply, error) { return c.list(r, config.PageSize) })
 	rt.Handle("GET "+path+"/{id}", c.show)
 	rt.Handle("DELETE "+path+"/{id}", c.withOwned("delete", c.destroy))
 	if c.update == nil {
 		return
 	}
-	rt.Handle("PUT "+path+"/{id}", c.withOwned("update", c.put))
+	rt.Handle("PUT "+path+"/{id}", c.withOwned("update", ifMatching(!config.NoIfMatch, c.put)))
 	for pattern, h := range tagRoutes(path + "/{id}/tags") {
 		rt.Handle(pattern, c.withOwned("update", func(r *rest.Request, row T) (rest.Reply, error) {
 			return h(r, row.attributes())

@@ -19,6 +19,9 @@ func (s *Service) extensions() []rest.Object {
 	if !s.config.NoPortSecurity {
 		aliases = append(aliases, "allowed-address-pairs", "port-security", "security-group")
 	}
+	if !s.config.NoIfMatch {
+		aliases = append(aliases, "revision-if-match")
+	}
 	slices.Sort(aliases)
 	return rest.Map(aliases, func(alias string) rest.Object {
 		return rest.Object{"alias": alias, "name": alias, "description": "", "links": []string{}}

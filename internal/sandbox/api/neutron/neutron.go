@@ -42,6 +42,8 @@ type Traits struct {
 	NoPortSecurity bool
 	// PortSecurityOff is what a new network gets unless it asks for port security.
 	PortSecurityOff bool
+	// NoIfMatch leaves out updates that depend on a revision number.
+	NoIfMatch bool
 }
 
 // Service is Neutron.
@@ -99,7 +101,7 @@ func New(config Config) *Service {
 
 // kind is what the service needs of a collection, whatever it holds.
 type kind interface {
-	route(rt *rest.Router, pageSize int)
+	route(rt *rest.Router, config Config)
 	usage(projectID string) (name string, used, limit int)
 	resources() []rest.Resource
 }
@@ -132,7 +134,7 @@ func (s *Service) routes() http.Handler {
 		rt.Handle("PUT /v2.0/routers/{id}/remove_router_interface", s.removeInterface)
 	}
 	for _, k := range s.kinds() {
-		k.route(rt, s.config.PageSize)
+		k.route(rt, s.config)
 	}
 	return rt
 }
