@@ -89,6 +89,7 @@ func (a *app) rootCommand() *cobra.Command {
 		a.configCommand(), a.kubeconfigCommand(), a.dockerEnvCommand(), a.validateCommand(), a.renderCommand(), a.versionCommand(), a.sandboxCommand(),
 		a.doctorCommand(), a.bundleCommand(), a.flannelCommand(), a.imageCommand(), a.mirrorCommand(), a.cloudCommand(),
 	)
+	root.AddCommand(a.handoverCommands()...)
 	return root
 }
 
@@ -171,6 +172,7 @@ func (a *app) env(ctx context.Context) (lifecycle.Env, error) {
 	home, err := state.FindHome(a.Getenv)
 	env := lifecycle.Env{Home: home, Getenv: a.Getenv, Now: a.Now, Cloud: a.cloud, Region: a.region, Log: slog.New(slog.DiscardHandler)}
 	env.Logins = lifecycle.NewKeyring(home)
+	env.Note = func(message string) { report.Line(a.Stderr, "%s", message) }
 	if a.debug {
 		env.Log = slog.New(slog.NewTextHandler(a.Stderr, &slog.HandlerOptions{Level: slog.LevelDebug}))
 	}
@@ -191,6 +193,7 @@ func (a *app) withCluster(ctx context.Context, nodes []string, use func(*lifecyc
 	if err != nil {
 		return err
 	}
+	cluster.Refresh(ctx)
 	defer cluster.Close()
 	return use(cluster)
 }

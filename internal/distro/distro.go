@@ -101,6 +101,14 @@ func Lookup(name string) (OS, error) {
 	return OS{}, fmt.Errorf("this release does not support the operating system %q", name)
 }
 
+// Users lists the systems' login users.
+func Users() (users []string) {
+	for _, os := range table() {
+		users = append(users, os.User)
+	}
+	return slices.Compact(users)
+}
+
 // ReadOnly reports whether nothing can be written at a path.
 func (os OS) ReadOnly(path string) bool {
 	under := func(dirs ...string) bool {

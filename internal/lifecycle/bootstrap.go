@@ -34,7 +34,7 @@ func (m machine) bootstrap() (bootstrap.Config, error) {
 	engine, engineErr := m.orchestrator().bootstrap(m, keys)
 	proxy, proxyErr := install.Proxy(m.file.Proxy, c.ProxyPassword, m.orchestrator().runtimeUnit(), m.inside())
 	config := bootstrap.Merge(
-		m.system().Bootstrap(), proxy, install.Downloads(m.os, m.components()), m.flannelBootstrap(keys), engine, m.keepalived(), m.customBootstrap(),
+		m.system().Bootstrap(), proxy, install.Downloads(m.os, m.components()), m.flannelBootstrap(keys), engine, m.keepalived(), m.announcer(), m.customBootstrap(),
 	)
 	return config, cmp.Or(engineErr, proxyErr, keys.err)
 }

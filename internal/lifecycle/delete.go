@@ -26,13 +26,16 @@ type DeleteOptions struct {
 // Delete plans removing what the cloud shows to be the named cluster's. It needs
 // no state; if there is some, it is archived once everything is gone.
 func Delete(ctx context.Context, env Env, name string, opts DeleteOptions) (*Operation, error) {
-	return byMarks(ctx, env, "delete", name, opts.DryRun, func(d *deletion) error {
+	return byMarks(ctx, env, opDelete, name, opts.DryRun, func(d *deletion) error {
 		d.reach.DeleteData = opts.DeleteVolumes
 		found, err := d.survey(ctx, opts.ID)
 		if err != nil {
 			return err
 		}
 		if err := d.identify(found, opts.ID); err != nil {
+			return err
+		}
+		if found, err = d.surveyLocked(ctx, found, opts); err != nil {
 			return err
 		}
 		if d.noteKept(found); d.owner.ID == "" {
@@ -81,6 +84,8 @@ type deletion struct {
 	// known are the states of that name, on any cloud.
 	known []*state.Store
 	owner provision.Owner
+	// stale is set if the state here is out of date, and so cannot say where to look.
+	stale bool
 	// reach leaves out the services that need not be asked, or may not be.
 	reach provision.Reach
 	// holdings are those of every cluster of that name, by ID.

@@ -20,7 +20,7 @@ func scopeOf(c state.Cluster) provision.Scope {
 // survey returns what there is to remove, by cluster ID. It looks further when no state says
 // what the cluster has: in Cinder and Octavia and, for one of which the region holds nothing, in Keystone.
 func (d *deletion) survey(ctx context.Context, id string) (map[string]provision.Resources, error) {
-	certain := d.stateIsMeant(id)
+	certain := d.stateIsMeant(id) && !d.stale
 	if certain {
 		d.scopeByState(ctx, d.store.Cluster())
 	} else {

@@ -27,6 +27,8 @@ type Env struct {
 	AskPassword func(prompt string) (string, error)
 	// Tell shows a line that a login waits on. It is nil when nobody can see it.
 	Tell func(message string)
+	// Note, if set, tells the user of trouble that stops nothing.
+	Note func(message string)
 	// Logins, if set, are shared by all that is done in this environment.
 	Logins *cloud.Keyring
 	// Now is the clock that nodes' clocks and certificates are held to. Nil means the system's.

@@ -4,6 +4,7 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
+	"fmt"
 	"io"
 	"slices"
 
@@ -54,11 +55,20 @@ type Operation struct {
 	finish  func(context.Context) error
 	closers []io.Closer
 	env     Env
+	// custody is nil for an operation that changes no cluster.
+	custody *custody
+	// remarks wait for Close, since a screen may have the terminal until then.
+	remarks []string
 }
 
 // Run saves the state before the first call to the cloud, and keeps the run's
 // events in it. It must not be called on an operation that was made for a dry run.
 func (o *Operation) Run(ctx context.Context, opts engine.Options) error {
+	if o.custody != nil && o.custody.lease != nil {
+		if err := o.custody.lease.confirm(ctx); err != nil {
+			return err
+		}
+	}
 	if err := o.runLogged(ctx, opts); err != nil || o.finish == nil {
 		return err
 	}
@@ -67,7 +77,7 @@ func (o *Operation) Run(ctx context.Context, opts engine.Options) error {
 
 func (o *Operation) runLogged(ctx context.Context, opts engine.Options) error {
 	if o.store == nil {
-		return engine.Run(ctx, o.graph, opts)
+		return o.inCustody(ctx, opts)
 	}
 	if err := o.store.Persist(); err != nil {
 		return err
@@ -85,7 +95,7 @@ func (o *Operation) runLogged(ctx context.Context, opts engine.Options) error {
 		}
 	}
 	opts.BeforeChange, opts.Scrub = o.noteUse, o.scrub
-	return engine.Run(ctx, o.graph, opts)
+	return o.inCustody(ctx, opts)
 }
 
 func (o *Operation) noteUse(step *engine.Step) error {
@@ -101,7 +111,15 @@ func (o *Operation) Close() error {
 	for _, closer := range slices.Backward(o.closers) {
 		errs = append(errs, closer.Close())
 	}
+	for _, remark := range o.remarks {
+		o.env.note("%s", remark)
+	}
+	o.closers, o.remarks = nil, nil
 	return errors.Join(errs...)
+}
+
+func (o *Operation) remark(format string, args ...any) {
+	o.remarks = append(o.remarks, fmt.Sprintf(format, args...))
 }
 
 // lock takes the cluster's lock, unless this is a dry run.

@@ -62,7 +62,10 @@ func preflight(ctx context.Context, env Env, op *Operation, doc spec.Document, o
 	if err := op.lock(env.Home, c.site.binding, opts.DryRun); err != nil {
 		return nil, err
 	}
-	switch op.store, err = env.Home.Open(op.Plan.Cluster, c.site.binding); {
+	if op.store, err = env.Home.Open(op.Plan.Cluster, c.site.binding); err == nil {
+		err = op.takeCharge(ctx, c.site, opts.DryRun)
+	}
+	switch {
 	case err != nil:
 	case op.store != nil:
 		err = c.resume(ctx, op.store, doc)

@@ -26,6 +26,9 @@ func Unprotect(ctx context.Context, env Env, name, id string, dryRun bool) (*Ope
 		if d.store != nil && d.store.Cluster().Spec.DeletionProtection {
 			d.warn("The cluster's file has deletionProtection: true, so the next `kcl create` protects it again.")
 		}
+		if err := d.claimOwner(ctx, dryRun); err != nil {
+			return err
+		}
 		d.builder().Unprotect()
 		d.Plan.Steps, err = engine.Plan(ctx, d.graph)
 		return err

@@ -11,15 +11,19 @@ import (
 	"os"
 	"strconv"
 	"strings"
-	"time"
 
 	"golang.org/x/crypto/ssh"
-	"golang.org/x/crypto/ssh/agent"
 	"golang.org/x/crypto/ssh/knownhosts"
 
 	"example.com/kcl/internal/failure"
 	"example.com/kcl/internal/homedir"
 	"example.com/kcl/internal/spec"
+)
+
+// These override the cluster file, which may name a colleague's login.
+const (
+	BastionUserVariable     = "KCL_BASTION_USER"
+	BastionIdentityVariable = "KCL_BASTION_IDENTITY"
 )
 
 // bastion logs in to the user's own SSH server, with the user's own keys.
@@ -30,6 +34,8 @@ type bastion struct {
 
 // NewBastion makes no connection yet. Only its Connect, Dial and Close are of use.
 func NewBastion(settings spec.Bastion, getenv func(string) string, log *slog.Logger) *Client {
+	settings.User = cmp.Or(getenv(BastionUserVariable), settings.User)
+	settings.IdentityFile = cmp.Or(getenv(BastionIdentityVariable), settings.IdentityFile)
 	b := bastion{Bastion: settings, getenv: getenv}
 	c := New(Target{Name: "the bastion", Address: b.address, Log: log})
 	c.login, c.advice = b.login, "Check access.bastion, and that `ssh "+b.User+"@"+b.Host+"` works from here."
@@ -44,16 +50,9 @@ func (b bastion) login(conn net.Conn) (ssh.Conn, <-chan ssh.NewChannel, <-chan *
 		return nil, nil, nil, err
 	}
 	signers, err := b.fileKeys()
-	if socket := b.getenv("SSH_AUTH_SOCK"); socket != "" {
-		// An agent that has gone is as good as none.
-		if keys, dialErr := net.DialTimeout("unix", socket, dialTimeout); dialErr == nil {
-			defer keys.Close()
-			_ = keys.SetDeadline(time.Now().Add(handshakeTimeout))
-			held, _ := agent.NewClient(keys).Signers()
-			signers = append(signers, held...)
-		}
-	}
-	if len(signers) == 0 {
+	held, hangUp := agentKeys(b.getenv)
+	defer hangUp()
+	if signers = append(signers, held...); len(signers) == 0 {
 		return nil, nil, nil, b.refusal("Set access.bastion.identityFile, or add your key to an agent with ssh-add.", "there is no key to log in with: %w", cmp.Or(err, fs.ErrNotExist))
 	}
 	config.Auth = []ssh.AuthMethod{ssh.PublicKeys(signers...)}

@@ -54,5 +54,5 @@ func (c *Client) replaceHostKey(ctx context.Context, store *state.Store, sshUnit
 	// Only a fresh connection can prove the new key.
 	defer c.Close()
 	files := []bootstrap.File{bootstrap.Secret(hostKeyPath, key.Private), bootstrap.Text(hostKeyPath+".pub", key.Public+"\n")}
-	return c.send(ctx, files, Quote("systemctl", "try-reload-or-restart", sshUnit)+"\n")
+	return c.send(ctx, files, Quote("systemctl", "try-reload-or-restart", sshUnit)+"\n"+announceScript(c.User))
 }

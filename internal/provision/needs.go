@@ -32,6 +32,9 @@ func (l Layout) networkNeeds(needed map[string]int, made Resources) {
 	// Neutron gives each new group an egress rule for IPv4 and one for IPv6.
 	const egressRules = 2
 	needed[QuotaPorts] = len(l.Cluster.Nodes())*(1+len(l.Choices.Additional)) - made.count(KindPort)
+	if made.Holds(KindPort, lockName(l.Cluster.Name)) {
+		needed[QuotaPorts]++
+	}
 	addresses := 1
 	switch l.Choices.Endpoint {
 	case spec.EndpointNodes:

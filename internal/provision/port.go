@@ -22,7 +22,7 @@ func portShelf(s *cloud.Session) *shelf[ports.Port] {
 			return listAll(ctx, ports.List(s.Network, ports.ListOpts{ProjectID: s.Project.ID}), ports.ExtractPorts)
 		},
 		label: func(p ports.Port) label {
-			return label{id: p.ID, name: p.Name, owner: ownerOf(p.Description), created: p.CreatedAt, inUse: p.DeviceID != ""}
+			return label{id: p.ID, name: shortName(p), owner: ownerOf(p.Description), created: p.CreatedAt, inUse: p.DeviceID != ""}
 		},
 		remove: func(ctx context.Context, id string) error { return ports.Delete(ctx, s.Network, id).Err },
 	}

@@ -59,9 +59,20 @@ func readJSON(path string, into any) error {
 	return nil
 }
 
+func writeJSON(path string, value any) error {
+	data, err := json.MarshalIndent(value, "", "  ")
+	if err != nil {
+		return fmt.Errorf("encode %s: %w", path, err)
+	}
+	if err := WriteAtomic(path, append(data, '\n')); err != nil {
+		return diskError("save "+path, err)
+	}
+	return nil
+}
+
 func damaged(path string, err error) error {
 	return failure.New(failure.Failed, "%s is damaged: %w", path, err).
-		WithFix("Restore it from a backup. Or move the cluster's folder away; `kcl delete` works without it.")
+		WithFix("Move the cluster's folder away. `kcl recover` or `kcl import` brings the state back, and `kcl delete` works without it.")
 }
 
 func diskError(what string, err error) error {

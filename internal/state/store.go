@@ -30,6 +30,24 @@ type Store struct {
 	durable bool
 	cluster Cluster
 	nodes   map[string]Node
+	// afterSave is called, with mu free, before an update returns.
+	afterSave func()
+}
+
+// AfterSave makes each update that reaches the disk wait for a function, or for none if it is nil.
+func (s *Store) AfterSave(wait func()) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.afterSave = wait
+}
+
+// unlockSaved ends an update.
+func (s *Store) unlockSaved() {
+	wait, durable := s.afterSave, s.durable
+	s.mu.Unlock()
+	if wait != nil && durable {
+		wait()
+	}
 }
 
 // Dir is the folder that holds the state.
@@ -53,7 +71,7 @@ func (s *Store) Node(name string) Node {
 // nothing is ever built on a key that is not on disk.
 func (s *Store) Update(edit func(*Cluster)) error {
 	s.mu.Lock()
-	defer s.mu.Unlock()
+	defer s.unlockSaved()
 	c := s.cluster
 	c.Used, c.Keys, c.Hashes = writable(c.Used), writable(c.Keys), writable(c.Hashes)
 	edit(&c)
@@ -68,7 +86,7 @@ func (s *Store) Update(edit func(*Cluster)) error {
 // of an update does not grow with the cluster.
 func (s *Store) UpdateNode(name string, edit func(*Node)) error {
 	s.mu.Lock()
-	defer s.mu.Unlock()
+	defer s.unlockSaved()
 	n := s.nodes[name]
 	n.Keys = writable(n.Keys)
 	edit(&n)
@@ -106,6 +124,9 @@ func (s *Store) Reload() error {
 func (s *Store) Persist() error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
+	if err := finishInstall(s.dir); err != nil {
+		return err
+	}
 	s.durable = true
 	for name, n := range s.nodes {
 		if err := s.save(nodeFile(name), n); err != nil {
@@ -119,12 +140,7 @@ func (s *Store) save(name string, record any) error {
 	if !s.durable {
 		return nil
 	}
-	data, err := json.MarshalIndent(record, "", "  ")
-	if err != nil {
-		return fmt.Errorf("encode %s: %w", name, err)
-	}
-	_, err = s.WriteFile(name, append(data, '\n'))
-	return err
+	return writeJSON(filepath.Join(s.dir, name), record)
 }
 
 // WriteFile atomically puts a private file in the state's folder, and returns its path.
@@ -150,34 +166,40 @@ func (s *Store) NewRunLog(operation string) (*os.File, error) {
 }
 
 func load(dir string) (*Store, error) {
+	files, err := readRecords(dir)
+	if err != nil {
+		return nil, err
+	}
+	return decode(dir, files)
+}
+
+var errNewerFormat = errors.New("this kcl reads up to")
+
+func decode(dir string, files map[string]json.RawMessage) (*Store, error) {
 	s := &Store{dir: dir, nodes: map[string]Node{}}
 	path := filepath.Join(dir, clusterFile)
 	// The format is read alone first: a later one may not fit today's types.
 	var header struct{ Format int }
-	if err := readJSON(path, &header); err != nil {
-		return nil, err
+	if err := json.Unmarshal(files[clusterFile], &header); err != nil {
+		return nil, damaged(path, err)
 	}
 	if header.Format > Format {
-		return nil, failure.New(failure.Failed, "%s has format %d, and this kcl reads up to %d", path, header.Format, Format).
+		return nil, failure.New(failure.Failed, "%s has format %d, and %w %d", path, header.Format, errNewerFormat, Format).
 			WithFix("Use the newer kcl that wrote it.")
 	}
-	if err := readJSON(path, &s.cluster); err != nil {
-		return nil, err
+	if err := json.Unmarshal(files[clusterFile], &s.cluster); err != nil {
+		return nil, damaged(path, err)
 	}
 	if c := s.cluster; c.Format < 1 || c.ID == "" || c.Spec == nil || c.Defaults == nil || c.Roster != nil && !c.Roster.sound() {
 		return nil, damaged(path, fmt.Errorf("fields are missing"))
 	}
-	entries, err := os.ReadDir(filepath.Join(dir, nodesDir))
-	if err != nil && !os.IsNotExist(err) {
-		return nil, diskError("read "+dir, err)
-	}
-	for _, entry := range entries {
-		if name, ok := strings.CutSuffix(entry.Name(), ".json"); ok {
+	for file, text := range files {
+		if name, ok := strings.CutPrefix(file, nodesDir+"/"); ok {
 			var n Node
-			if err := readJSON(filepath.Join(dir, nodeFile(name)), &n); err != nil {
-				return nil, err
+			if err := json.Unmarshal(text, &n); err != nil {
+				return nil, damaged(filepath.Join(dir, file), err)
 			}
-			s.nodes[name] = n
+			s.nodes[strings.TrimSuffix(name, ".json")] = n
 		}
 	}
 	return s, nil

@@ -24,6 +24,6 @@ func (s *Store) SwarmID() (string, error) {
 // SaveSwarmID records it.
 func (s *Store) SaveSwarmID(id string) error {
 	s.mu.Lock()
-	defer s.mu.Unlock()
+	defer s.unlockSaved()
 	return s.save(swarmFile, swarmRecord{ID: id})
 }

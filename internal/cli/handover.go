@@ -1,0 +1,127 @@
+package cli
+
+import (
+	"context"
+	"fmt"
+
+	"github.com/spf13/cobra"
+
+	"example.com/kcl/internal/lifecycle"
+	"example.com/kcl/internal/report"
+	"example.com/kcl/internal/vault"
+)
+
+func (a *app) handoverCommands() []*cobra.Command {
+	return []*cobra.Command{a.exportCommand(), a.importCommand(), a.recoverCommand(), a.unlockCommand()}
+}
+
+// stateCommand is changeCommand for an operation that asks only before it gives something up.
+func (a *app) stateCommand(cmd *cobra.Command, plan planner, outcome func(plan lifecycle.Plan, args []string) string) *cobra.Command {
+	var consent consent
+	consent.addFlags(cmd)
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		env, err := a.env(cmd.Context())
+		if err != nil {
+			return err
+		}
+		op, err := plan(cmd.Context(), env, lifecycle.Target{Cluster: a.cluster, DryRun: consent.dryRun}, args)
+		if err != nil {
+			return err
+		}
+		defer op.Close()
+		consent.yes = consent.yes || len(op.Plan.Destructive()) == 0
+		if err := a.operate(cmd.Context(), op, consent); err != nil || consent.dryRun || a.json() {
+			return err
+		}
+		report.Line(a.Stdout, "%s", outcome(op.Plan, args))
+		return nil
+	}
+	return cmd
+}
+
+func (a *app) exportCommand() *cobra.Command {
+	var flags lockFlags
+	cmd := a.stateCommand(&cobra.Command{
+		Use:     "export FILE",
+		Short:   "Write a cluster's state and keys to one encrypted file, for a colleague or a CI job",
+		Example: "  kcl export demo.age\n  kcl export demo.age --recipient colleague.pub",
+		Args:    cobra.ExactArgs(1),
+	}, func(ctx context.Context, env lifecycle.Env, target lifecycle.Target, args []string) (*lifecycle.Operation, error) {
+		return lifecycle.ExportState(ctx, env, target, args[0], func() (vault.Lock, error) { return a.vaultLock(ctx, flags, args[0]) })
+	}, func(plan lifecycle.Plan, args []string) string {
+		return fmt.Sprintf("Cluster %s is exported to %s. `kcl import` reads it.", plan.Cluster, args[0])
+	})
+	flags.addFlags(cmd)
+	return cmd
+}
+
+func (a *app) importCommand() *cobra.Command {
+	var flags keyFlags
+	cmd := a.stateCommand(&cobra.Command{
+		Use:     "import FILE",
+		Short:   "Take over a cluster from a file that `kcl export` wrote",
+		Example: "  kcl import demo.age --os-cloud mine\n  kcl import demo.age --identity ~/.ssh/id_ed25519",
+		Args:    cobra.ExactArgs(1),
+	}, func(ctx context.Context, env lifecycle.Env, target lifecycle.Target, args []string) (*lifecycle.Operation, error) {
+		return lifecycle.ImportState(ctx, env, args[0], a.vaultKey(ctx, flags), target.DryRun)
+	}, stateIs("imported"))
+	flags.addFlags(cmd)
+	return cmd
+}
+
+func stateIs(done string) func(lifecycle.Plan, []string) string {
+	return func(plan lifecycle.Plan, _ []string) string {
+		if plan.Settled() {
+			return fmt.Sprintf("The state of cluster %s here is as new or newer, and is kept.", plan.Cluster)
+		}
+		return fmt.Sprintf("Cluster %s is %s.", plan.Cluster, done)
+	}
+}
+
+func (a *app) recoverCommand() *cobra.Command {
+	var opts lifecycle.RecoverOptions
+	cmd := a.stateCommand(&cobra.Command{
+		Use:   "recover NAME",
+		Short: "Rebuild a cluster's lost state from its control plane, with your own SSH key",
+		Long: "Rebuild a cluster's lost state from the copy on its control plane. It takes a login to the\n" +
+			"project, and an SSH key that is in the cluster's access.sshKeys. The node's host key is\n" +
+			"checked against its console log, or else by its fingerprint.",
+		Example: "  kcl recover demo\n  kcl recover demo --identity ~/.ssh/work --bastion me@jump.example.org",
+		Args:    cobra.ExactArgs(1),
+	}, func(ctx context.Context, env lifecycle.Env, target lifecycle.Target, args []string) (*lifecycle.Operation, error) {
+		if opts.DryRun = target.DryRun; a.interactive() {
+			opts.Confirm = func(address, fingerprint string) (bool, error) {
+				report.Line(a.Stderr, "No console log vouches for the host key of %s, whose fingerprint is %s.", address, fingerprint)
+				err := a.confirm(ctx, "Have you checked that it is a control-plane node's?")
+				return err == nil, err
+			}
+		}
+		return lifecycle.Recover(ctx, env, args[0], opts)
+	}, stateIs("recovered"))
+	flags := cmd.Flags()
+	flags.StringVar(&opts.ID, "id", "", idUsage)
+	flags.StringVarP(&opts.Identity, "identity", "i", "", "your private SSH key (default: the agent's, and those in ~/.ssh)")
+	flags.StringVar(&opts.User, "user", "", "the nodes' login user (default: the one in the console log, or each system's in turn)")
+	flags.StringVar(&opts.Bastion, "bastion", "", "USER@HOST[:PORT], or none (default: that of the state here, or of the site's defaults)")
+	flags.StringArrayVar(&opts.Fingerprints, "fingerprint", nil, "trust the host key with this SHA256: fingerprint; may be repeated")
+	flags.BoolVar(&opts.KeepLocal, "keep-local", false, "give up the cluster's own state for the one here, if the two differ")
+	return cmd
+}
+
+func (a *app) unlockCommand() *cobra.Command {
+	var id string
+	cmd := a.stateCommand(&cobra.Command{
+		Use:   "unlock [NAME]",
+		Short: "Break the lock that another operator's dead run holds on a cluster",
+		Args:  cobra.MaximumNArgs(1),
+	}, func(ctx context.Context, env lifecycle.Env, target lifecycle.Target, args []string) (*lifecycle.Operation, error) {
+		if len(args) > 0 {
+			return lifecycle.Unlock(ctx, env, args[0], id, target.DryRun)
+		}
+		return lifecycle.UnlockSelected(ctx, env, target)
+	}, func(plan lifecycle.Plan, _ []string) string {
+		return fmt.Sprintf("Cluster %s is not locked.", plan.Cluster)
+	})
+	cmd.Flags().StringVar(&id, "id", "", idUsage)
+	return cmd
+}

@@ -1,0 +1,221 @@
+package cli
+
+import (
+	"errors"
+	"fmt"
+	"net/http"
+	"net/http/httptest"
+	"os"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"example.com/kcl/internal/failure"
+	"example.com/kcl/internal/provision"
+	"example.com/kcl/internal/sandbox/api"
+	"example.com/kcl/internal/state"
+)
+
+// newLockWorld has a cluster that counts as finished, and has no server to dial.
+func newLockWorld(t *testing.T, options api.Options) *world {
+	w := newWorld(t, options)
+	w.creator().createUntil("network").is(t, 0)
+	w.editRecord(func(c *state.Cluster) { c.Verified = "yes" })
+	return w
+}
+
+func (w *world) rerun(flags ...string) result { return w.creator().createUntil("network", flags...) }
+
+func (w *world) clusterLock() provision.Lock {
+	return provision.NewProject(w.session(api.ColleagueCloud)).Lock(provision.Owner{Name: "demo", ID: w.creator().store().Cluster().ID})
+}
+
+func (w *world) isLocked() bool {
+	_, held := sure(w.clusterLock().Read(w.Context())).Rival("")
+	return held
+}
+
+func (w *world) lockAs(run string) {
+	sure(w.clusterLock().Take(w.Context(), provision.Claim{Run: run, Holder: "Zoë B@desk", Operation: "rotate certs"}))
+}
+
+func writesPort(r *http.Request) bool { return isWrite(r) && strings.Contains(r.URL.Path, "/ports") }
+
+// raceFor lets no write of a port through until every runner has read the lock. It returns who got it.
+func (w *world) raceFor(runners int) (winners []string) {
+	var arrived atomic.Int32
+	ready := make(chan struct{})
+	w.interceptWith(func(rw http.ResponseWriter, r *http.Request, cloud http.Handler) {
+		if writesPort(r) {
+			if arrived.Add(1) == int32(runners) {
+				close(ready)
+			}
+			select {
+			case <-ready:
+			case <-time.After(time.Minute):
+			}
+		}
+		cloud.ServeHTTP(rw, r)
+	})
+	defer w.interceptWith(nil)
+	var (
+		all  sync.WaitGroup
+		errs = make([]error, runners)
+	)
+	for i := range runners {
+		lock := w.clusterLock()
+		all.Go(func() { _, errs[i] = lock.Take(w.Context(), provision.Claim{Run: fmt.Sprint(i)}) })
+	}
+	all.Wait()
+	for i, err := range errs {
+		if err == nil {
+			winners = append(winners, fmt.Sprint(i))
+		} else if !failure.Is(err, failure.Refused) {
+			w.Error(err)
+		}
+	}
+	return winners
+}
+
+func TestOfRunsThatRaceForTheLockOneGetsIt(t *testing.T) {
+	w := newLockWorld(t, api.Options{})
+	ports := len(w.added("port"))
+	for _, race := range []string{"to make it", "to take it"} {
+		winners := w.raceFor(4)
+		if len(winners) != 1 {
+			t.Fatalf("the race %s was won by %v", race, winners)
+		}
+		w.check(w.clusterLock().Release(t.Context(), winners[0], state.Version{}))
+		w.counts(map[string]int{"port": ports + 1})
+	}
+}
+
+func TestALockKeepsOutEveryChangeUntilItIsBroken(t *testing.T) {
+	w := newLockWorld(t, api.Options{})
+	w.lockAs("theirs")
+	w.takeWrites()
+	w.rerun().is(t, 3, "Zoë B@desk (kcl rotate certs) is changing cluster demo", "kcl unlock demo")
+	w.kcl("unprotect", "demo", "--yes").is(t, 3, "is changing")
+	w.kcl("delete", "demo", "--yes").is(t, 3, "is changing")
+	stranger := w.member(api.ColleagueCloud)
+	stranger.kcl("delete", "demo", "--yes").is(t, 3, "is changing")
+	w.rerun("--dry-run").is(t, 0, "holds the cluster's lock")
+	w.kcl("unlock", "--dry-run").is(t, 0, "break the claim of Zoë B@desk")
+	w.kcl("unlock").is(t, 2, "Pass --yes")
+	if writes := w.takeWrites(); len(writes) > 0 {
+		t.Errorf("the cloud was sent %q", writes)
+	}
+
+	stranger.kcl("unlock", "demo", "--yes").is(t, 0, "is not locked")
+	if err := w.clusterLock().Renew(t.Context(), provision.Claim{Run: "theirs"}, state.Version{}); !errors.Is(err, provision.ErrLockLost) {
+		t.Errorf("the broken claim was renewed: %v", err)
+	}
+	w.rerun().is(t, 0, "Nothing to change")
+	if w.isLocked() {
+		t.Error("the run kept the lock")
+	}
+	w.kcl("delete", "demo", "--yes").is(t, 0, "demo-lock ")
+	w.hasOnly(w.empty)
+}
+
+func TestALockExpiresByTheCloudsClock(t *testing.T) {
+	w := newLockWorld(t, api.Options{})
+	w.lockAs("theirs")
+	cloudIsAhead := func(by time.Duration) {
+		w.interceptWith(func(rw http.ResponseWriter, r *http.Request, cloud http.Handler) {
+			rw.Header().Set("Date", time.Now().Add(by).UTC().Format(http.TimeFormat))
+			cloud.ServeHTTP(rw, r)
+		})
+	}
+	cloudIsAhead(provision.LockTime - time.Minute)
+	w.rerun().is(t, 3, "is changing")
+	cloudIsAhead(provision.LockTime + time.Second)
+	w.rerun().is(t, 0)
+}
+
+// freesLock is true of the request that ends a run.
+func (w *world) freesLock(r *http.Request) bool {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	return r.Method == http.MethodPut && writesPort(r) && !strings.Contains(w.writes[len(w.writes)-1], "run=")
+}
+
+func TestOnlyTheHomeOfADeadRunTakesItsLockBack(t *testing.T) {
+	w := newLockWorld(t, api.Options{})
+	w.interceptWith(func(rw http.ResponseWriter, r *http.Request, cloud http.Handler) {
+		if w.freesLock(r) {
+			rw.WriteHeader(http.StatusForbidden)
+			return
+		}
+		cloud.ServeHTTP(rw, r)
+	})
+	w.rerun().is(t, 0, "could not be freed")
+	w.interceptWith(nil)
+
+	twin := w.member(api.MemberCloud)
+	w.check(os.CopyFS(twin.env["KCL_HOME"], os.DirFS(w.env["KCL_HOME"])))
+	twin.createUntil("network").is(t, 3, "demo@", "(kcl create)")
+	w.rerun().is(t, 0)
+	twin.createUntil("network").is(t, 0)
+}
+
+func TestALostReplyDoesNotLoseTheLock(t *testing.T) {
+	w := newLockWorld(t, api.Options{})
+	ports := len(w.added("port"))
+	var writes atomic.Int32
+	w.interceptWith(func(rw http.ResponseWriter, r *http.Request, cloud http.Handler) {
+		if writesPort(r) && writes.Add(1)%2 == 1 {
+			cloud.ServeHTTP(httptest.NewRecorder(), r)
+			rw.WriteHeader(http.StatusGatewayTimeout)
+			return
+		}
+		cloud.ServeHTTP(rw, r)
+	})
+	w.rerun().is(t, 0)
+	if w.counts(map[string]int{"port": ports + 1}); w.isLocked() {
+		t.Error("the run kept the lock")
+	}
+}
+
+func TestWithoutIfMatchARunThatWasOverwrittenChangesNothing(t *testing.T) {
+	options := api.Options{}
+	options.Network.NoIfMatch = true
+	w := newLockWorld(t, options)
+	w.rerun().is(t, 0, "lacks revision-if-match")
+
+	// Another run, which read the lock while it was free, writes just after this one.
+	var overwritten atomic.Bool
+	w.interceptWith(func(rw http.ResponseWriter, r *http.Request, cloud http.Handler) {
+		if cloud.ServeHTTP(rw, r); writesPort(r) && !overwritten.Swap(true) {
+			late := httptest.NewRequestWithContext(r.Context(), r.Method, r.URL.Path, strings.NewReader(`{"port": {"name": "demo-lock run=late until=2999-01-01T00:00:00Z by=rival"}}`))
+			late.Header = r.Header
+			cloud.ServeHTTP(httptest.NewRecorder(), late)
+		}
+	})
+	w.takeWrites()
+	w.kcl("delete", "demo", "--yes").is(t, 1, "lost the cluster's lock", "rival")
+	if writes := w.takeWrites(); len(writes) != 1 || !w.isLocked() {
+		t.Errorf("the cloud was sent %q", writes)
+	}
+}
+
+func TestAProjectThatIsOutOfPortsGoesOnWithAWarning(t *testing.T) {
+	w := newLockWorld(t, api.Options{Quota: map[string]int{"port": 2}})
+	w.rerun().is(t, 0, "Nothing keeps a colleague", "Quota exceeded")
+	w.kcl("delete", "demo", "--yes").is(t, 0, "is deleted")
+}
+
+func TestAStateThatTheLockShowsToBeStaleIsRefusedButForDelete(t *testing.T) {
+	w := newLockWorld(t, api.Options{})
+	w.lockAs("theirs")
+	w.check(w.clusterLock().Release(t.Context(), "theirs", state.Version{Serial: 7, Digest: "0123456789abcdef"}))
+	w.rerun().is(t, 3, "out of date (version 1 of 7)", "kcl recover demo", "--keep-local")
+	w.kcl("delete", "demo", "--dry-run").is(t, 0, "found by the marks")
+
+	w.kcl("recover", "demo", "--keep-local").is(t, 2, "Pass --yes")
+	w.kcl("recover", "demo", "--keep-local", "--yes").is(t, 0)
+	w.kcl("recover", "demo", "--keep-local", "--dry-run").is(t, 0, "Nothing to change")
+	w.rerun().is(t, 0, "Nothing to change")
+}

@@ -1,0 +1,69 @@
+package node
+
+import (
+	"context"
+	_ "embed"
+	"strconv"
+	"strings"
+
+	"example.com/kcl/internal/bootstrap"
+	"example.com/kcl/internal/state"
+)
+
+//go:embed assets/keep-copy.sh
+var keepCopyScript string
+
+const (
+	copyDir = "/var/lib/kcl/state"
+	// copyVersionPath is for anyone to read, so that asking leaves no trace of sudo in the journal.
+	copyVersionPath = copyDir + "-version"
+)
+
+// lastLine passes over what a login script may have printed.
+func lastLine(out string) string {
+	out = strings.TrimSuffix(out, "\n")
+	return out[strings.LastIndex(out, "\n")+1:]
+}
+
+func (c *Client) copyVersion(ctx context.Context) (string, error) {
+	out, err := c.Run(ctx, "sh", "-c", `if [ -s "$0" ]; then cat "$0"; else echo; fi`, copyVersionPath)
+	return lastLine(out), err
+}
+
+// CopyVersion is that of the node's copy of the cluster's state, or zero if it has none.
+func (c *Client) CopyVersion(ctx context.Context) (state.Version, error) {
+	text, err := c.copyVersion(ctx)
+	return state.ParseVersion(text), err
+}
+
+// ReadCopy fetches the node's copy, and checks it.
+func (c *Client) ReadCopy(ctx context.Context) (state.Snapshot, error) {
+	out, err := c.Sudo(ctx, "head", "-c", strconv.Itoa(state.MaxSnapshot), copyDir+"/copy.json")
+	if err != nil {
+		return state.Snapshot{}, err
+	}
+	return state.ParseSnapshot("the copy of the state on "+c.Name, []byte(lastLine(out)))
+}
+
+// KeepCopy gives the node a snapshot, unless replaces refuses the version that
+// it has. With announce, the node also prints its host key on its console.
+func (c *Client) KeepCopy(ctx context.Context, snapshot state.Snapshot, replaces func(state.Version) error, announce bool) error {
+	old, err := c.copyVersion(ctx)
+	if err != nil {
+		return err
+	}
+	if err := replaces(state.ParseVersion(old)); err != nil {
+		return err
+	}
+	text, err := snapshot.Text()
+	if err != nil {
+		return err
+	}
+	version := snapshot.Version().String()
+	file := bootstrap.Secret(copyDir+"/incoming-"+version, string(text))
+	script := keepCopyScript + Quote("keep_copy", file.Path, old, version) + "\n"
+	if announce {
+		script += announceScript(c.User)
+	}
+	return c.send(ctx, []bootstrap.File{file}, script)
+}

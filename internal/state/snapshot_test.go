@@ -1,0 +1,112 @@
+package state
+
+import (
+	"bytes"
+	"encoding/json"
+	"os"
+	"path/filepath"
+	"testing"
+
+	"example.com/kcl/internal/failure"
+	"example.com/kcl/internal/spec"
+)
+
+func sure[T any](value T, err error) T {
+	if err != nil {
+		panic(err)
+	}
+	return value
+}
+
+func sealedWith(t *testing.T, s *Store, note string) Snapshot {
+	t.Helper()
+	sure(0, s.Persist())
+	sure(0, s.Update(func(c *Cluster) { c.Verified = note }))
+	return sure(s.Seal())
+}
+
+func founded(t *testing.T) (*Store, Snapshot) {
+	s := Home(t.TempDir()).Draft(Cluster{ID: "1a", Name: "demo", Cloud: Binding{Entry: "mine"}, Spec: spec.Defaults(), Defaults: spec.Defaults()})
+	sure(0, s.UpdateNode("node-0", func(n *Node) { n.ServerID = "s" }))
+	return s, sealedWith(t, s, "first")
+}
+
+func installed(t *testing.T, snapshot Snapshot) (Home, *Store) {
+	home := Home(t.TempDir())
+	s := sure(home.Preview(sure(ParseSnapshot("test", sure(snapshot.Text()))), Binding{Entry: "theirs"}))
+	sure(0, s.Install(snapshot))
+	return home, s
+}
+
+func TestLineageTellsLaterFromDiverged(t *testing.T) {
+	mine, first := founded(t)
+	_, theirs := installed(t, first)
+	if again := sealedWith(t, theirs, "first"); again.Version() != first.Version() || theirs.Cluster().Cloud.Entry != "theirs" {
+		t.Fatalf("under another entry, %s became %s", first.Version(), again.Version())
+	}
+	second := sealedWith(t, mine, "second")
+	if !second.Lineage.Covers(first.Version()) || first.Lineage.Covers(second.Version()) {
+		t.Errorf("%v does not follow %v", second.Lineage, first.Lineage)
+	}
+	if back := sealedWith(t, mine, "first"); first.Lineage.Covers(back.Version()) || !back.Lineage.Covers(second.Version()) {
+		t.Errorf("a change that was undone is taken for none: %v", back.Lineage)
+	}
+	for _, note := range []string{"a", "b", "c"} {
+		if other := sealedWith(t, theirs, note); other.Lineage.Covers(second.Version()) || second.Lineage.Covers(other.Version()) {
+			t.Errorf("%v and %v are taken for one line", other.Lineage, second.Lineage)
+		}
+	}
+}
+
+func TestAChangeThatWasNeverSealedCounts(t *testing.T) {
+	s, first := founded(t)
+	sure(0, s.UpdateNode("node-1", func(n *Node) { n.ServerID = "new" }))
+	if now := sure(s.Snapshot()); first.Lineage.Covers(now.Version()) || !now.Lineage.Covers(first.Version()) {
+		t.Errorf("%v follows %v", now.Lineage, first.Lineage)
+	}
+}
+
+func TestAnInstallThatWasCutShortIsWhole(t *testing.T) {
+	mine, first := founded(t)
+	home, theirs := installed(t, first)
+	sure(0, os.Remove(filepath.Join(mine.dir, nodeFile("node-0"))))
+	sure(0, mine.Reload())
+	sure(0, mine.UpdateNode("node-1", func(n *Node) { n.ServerID = "new" }))
+	second := sealedWith(t, mine, "second")
+	sure(0, writeJSON(filepath.Join(theirs.dir, incomingFile), second))
+
+	for range 2 {
+		s := sure(home.Open("demo", Binding{}))
+		if sure(s.Snapshot()).Version() != second.Version() || s.Node("node-0").ServerID != "" || s.Node("node-1").ServerID != "new" {
+			t.Errorf("the state is a mix: %v", s.nodes)
+		}
+		sure(0, s.Persist())
+	}
+	if _, err := os.Stat(filepath.Join(theirs.dir, incomingFile)); err == nil {
+		t.Error("the install was not finished")
+	}
+}
+
+func TestABadSnapshotIsRefused(t *testing.T) {
+	_, good := founded(t)
+	text := sure(good.Text())
+	// These have the right digest.
+	with := func(name string, content []byte) []byte {
+		s := sure(ParseSnapshot("test", text))
+		s.Files[name] = json.RawMessage(content)
+		s.Lineage = Lineage{sure(digestOf(s.Files))}
+		return sure(s.Text())
+	}
+	record := func(old, replacement string) []byte {
+		return with(clusterFile, bytes.Replace(good.Files[clusterFile], []byte(old), []byte(replacement), 1))
+	}
+	for name, bad := range map[string][]byte{
+		"empty": nil, "null": []byte("null"), "cut": text[:len(text)/2], "edited": bytes.Replace(text, []byte("first"), []byte("frost"), 1),
+		"a path": with("../other.json", []byte("{}")), "a name": record(`"demo"`, `"../demo"`), "an ID": record(`"1a"`, `"../1a"`),
+		"a later format": record(`"format": 1`, `"format": 99`),
+	} {
+		if _, err := ParseSnapshot("test", bad); !failure.Is(err, failure.BadInput) && !failure.Is(err, failure.Refused) {
+			t.Errorf("%s: %v", name, err)
+		}
+	}
+}
