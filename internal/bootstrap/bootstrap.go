@@ -28,8 +28,10 @@ type File struct {
 	// AtContact files stay out of user-data too, but are sent as soon as the node
 	// can be trusted with them, because its downloads may need them.
 	AtContact bool
-	// Restart names a unit to restart, if it is running, when the file changes.
+	// Restart names the units to restart, if they are running, when the file changes, with spaces between.
 	Restart string
+	// Reload names one for which a reload is enough.
+	Reload string
 	// Editable files are sent once for each content, and then left to the node.
 	Editable bool
 	// SHA256, if set, is the content's hash. A file that has it and lacks the content can be checked, but not sent.
@@ -97,8 +99,14 @@ func Env(path string, variables map[string]string) File {
 }
 
 // Restarts returns f with Restart set.
-func (f File) Restarts(unit string) File {
-	f.Restart = unit
+func (f File) Restarts(units ...string) File {
+	f.Restart = strings.Join(units, " ")
+	return f
+}
+
+// Reloads returns f with Reload set.
+func (f File) Reloads(unit string) File {
+	f.Reload = unit
 	return f
 }
 
@@ -126,6 +134,11 @@ func (c Config) Public() Config {
 // Early returns the part of c that a node holds from first contact on.
 func (c Config) Early() Config {
 	return c.without(func(f File) bool { return f.Secret && !f.AtContact })
+}
+
+// Except returns c without the file at a path.
+func (c Config) Except(path string) Config {
+	return c.without(func(f File) bool { return f.Path == path })
 }
 
 func (c Config) without(drop func(File) bool) Config {

@@ -84,6 +84,7 @@ func (a *app) rootCommand() *cobra.Command {
 	flags.IntVar(&a.patience, "patience", 1, "multiply each step's own time limit, for slow machines")
 	flags.BoolVar(&a.debug, "debug", false, "log each request and node command, without their content")
 	flags.BoolVar(&a.plain, "plain", false, "write lines, not full screens, also on a terminal")
+	root.AddCommand(a.applyCommand(), a.scaleCommand(), a.upgradeCommand(), a.replaceCommand(), a.rebootCommand(), a.repairCommand())
 	root.AddCommand(
 		a.createCommand(), a.deleteCommand(), a.unprotectCommand(), a.listCommand(), a.statusCommand(), a.logsCommand(), a.sshCommand(),
 		a.configCommand(), a.kubeconfigCommand(), a.dockerEnvCommand(), a.validateCommand(), a.renderCommand(), a.versionCommand(), a.sandboxCommand(),

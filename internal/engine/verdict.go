@@ -41,6 +41,20 @@ func Destroy(summary string, apply func(context.Context) error) Verdict {
 	return Verdict{kind: change, message: summary, apply: apply, destructive: true}
 }
 
+// Then has a change call made once it has been made.
+func (v Verdict) Then(made func()) Verdict {
+	if apply := v.apply; apply != nil {
+		v.apply = func(ctx context.Context) error {
+			err := apply(ctx)
+			if err == nil {
+				made()
+			}
+			return err
+		}
+	}
+	return v
+}
+
 // IsDone lets a check that is made of other checks go on to the next one.
 func (v Verdict) IsDone() bool { return v.kind == done }
 

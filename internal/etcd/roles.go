@@ -84,3 +84,14 @@ func (c *Client) Enforced(ctx context.Context) (engine.Verdict, error) {
 	}
 	return change("enforce roles", c.AuthEnable)
 }
+
+// UserRemoved checks that a node's certificate logs nobody in.
+func (c *Client) UserRemoved(ctx context.Context, name string) (engine.Verdict, error) {
+	switch _, err := c.UserGet(ctx, name); {
+	case errors.Is(err, rpctypes.ErrUserNotFound):
+		return engine.Done(""), nil
+	case err != nil:
+		return engine.Verdict{}, err
+	}
+	return change("remove the user "+name, func(ctx context.Context) (any, error) { return c.UserDelete(ctx, name) })
+}

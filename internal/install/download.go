@@ -39,6 +39,16 @@ type Component struct {
 // Unit names the unit that installs the component.
 func (c Component) Unit() string { return "kcl-download@" + c.Name + ".service" }
 
+// EnvPath is the file that says which release a node installs.
+func (c Component) EnvPath() string { return "/etc/kcl/components/" + c.Name + ".env" }
+
+// Ahead returns files, and a command that then fetches and verifies the component, and installs nothing.
+func (c Component) Ahead(os distro.OS) (files []bootstrap.File, command []string) {
+	const run = `set -a; . "$0"; [ ! -e /etc/kcl/proxy.env ] || . /etc/kcl/proxy.env; STATE_DIRECTORY=/var/lib/kcl/components; exec "$@"`
+	script, env := bootstrap.Script("kcl-download", downloadScript), bootstrap.Env("/run/kcl-ahead/"+c.Name+".env", c.env(os))
+	return []bootstrap.File{script, env}, []string{"/bin/sh", "-c", run, env.Path, script.Path, c.Name, "ahead"}
+}
+
 // HashPath is where a node notes the hash of what it downloaded.
 func (c Component) HashPath() string { return "/var/lib/kcl/components/" + c.Name + ".sha256" }
 
@@ -55,7 +65,7 @@ func Downloads(os distro.OS, components []Component) bootstrap.Config {
 	var units []string
 	for _, c := range components {
 		units = append(units, c.Unit())
-		config.Files = append(config.Files, bootstrap.Env("/etc/kcl/components/"+c.Name+".env", c.env(os)).Restarts(c.Unit()))
+		config.Files = append(config.Files, bootstrap.Env(c.EnvPath(), c.env(os)).Restarts(c.Unit()))
 	}
 	config.Units = append(config.Units, bootstrap.Unit{
 		Name:    "kcl-downloads.target",

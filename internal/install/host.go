@@ -93,9 +93,9 @@ func (h Host) Bootstrap() bootstrap.Config {
 		Files: slices.Concat([]bootstrap.File{
 			bootstrap.Script("kcl-prepare", prepareScript),
 			bootstrap.Script("kcl-packages", packagesScript),
-			bootstrap.Text("/etc/kcl/hosts", hosts.String()).Restarts(PrepareUnit),
+			bootstrap.Text("/etc/kcl/hosts", hosts.String()).Reloads(PrepareUnit),
 			bootstrap.Text("/etc/sysctl.d/90-kcl.conf", sysctlConf).Restarts(PackagesUnit),
-			bootstrap.Env("/etc/kcl/host.env", h.env()).Restarts(PrepareUnit),
+			bootstrap.Env("/etc/kcl/host.env", h.env()).Restarts(PrepareUnit, PackagesUnit),
 		}, h.authorities(), h.timeServers(), h.authorizedKeys(), h.sshProxies(), h.redHat(), h.OS.NoReboots, h.OS.Overrides),
 		Units: []bootstrap.Unit{
 			{Name: PrepareUnit, Content: prepareUnit, Enable: true},

@@ -58,7 +58,7 @@ func (b Builder) addons(m Machine, joinable *engine.Step, ready []*engine.Step) 
 	dns := add("coredns", "CoreDNS",
 		b.hasObjects(systemApps+"deployments/coredns", systemCore+"services/kube-dns"), "k8s-app=kube-dns").After(untainted...)
 	// With one node Ready, both of CoreDNS's pods would land on it.
-	if count := b.Cluster.ControlPlane.Count; count > 1 {
+	if count := b.controlPlaneSize(); count > 1 {
 		dns.After(ready[:count]...)
 	}
 	steps = append(steps, proxy, dns)

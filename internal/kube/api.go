@@ -111,10 +111,12 @@ type NodeStatus struct {
 	// Reason says why the node is not ready.
 	Reason  string
 	Version string
+	// BootID is that of the boot in which the node last reported.
+	BootID string
 }
 
 func statusOf(n *corev1.Node) NodeStatus {
-	status := NodeStatus{Reason: "it has not reported yet", Version: n.Status.NodeInfo.KubeletVersion}
+	status := NodeStatus{Reason: "it has not reported yet", Version: n.Status.NodeInfo.KubeletVersion, BootID: n.Status.NodeInfo.BootID}
 	for _, condition := range n.Status.Conditions {
 		if condition.Type == corev1.NodeReady {
 			status.Ready, status.Reason = condition.Status == corev1.ConditionTrue, condition.Message

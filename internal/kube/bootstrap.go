@@ -41,6 +41,7 @@ const (
 	kubeletUnit = "kubelet.service"
 	configDir   = "/etc/kubernetes/"
 	pkiDir      = configDir + "pki/"
+	manifestDir = configDir + "manifests/"
 	initConfig  = configDir + "kubeadm.yaml"
 )
 

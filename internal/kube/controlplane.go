@@ -20,8 +20,7 @@ func (b Builder) controlPlane(m Machine) *engine.Step {
 			pkiDir+"apiserver.crt", pkiDir+"apiserver.key"),
 		engine.Once(phase(m, "kubeconfig all",
 			hasFiles(m, configDir, "admin.conf", "super-admin.conf", "kubelet.conf", "controller-manager.conf", "scheduler.conf"))),
-		localPhase(m, "control-plane all",
-			hasFiles(m, configDir+"manifests/", "kube-apiserver.yaml", "kube-controller-manager.yaml", "kube-scheduler.yaml")),
+		manifests(m),
 		localPhase(m, "kubelet-start", hasFiles(m, "/var/lib/kubelet/", "config.yaml", "kubeadm-flags.env")),
 		engine.Once(rootKubeconfig(m)),
 	)).After(checked)
@@ -30,6 +29,10 @@ func (b Builder) controlPlane(m Machine) *engine.Step {
 	serving.Timeout = engine.DefaultTimeout
 	serving.Fix = "Its log is in /var/log/pods on the node; see also `kcl logs " + m.Name + " -u kubelet`."
 	return serving
+}
+
+func manifests(m Machine) engine.Check {
+	return localPhase(m, "control-plane all", hasFiles(m, manifestDir, "kube-apiserver.yaml", "kube-controller-manager.yaml", "kube-scheduler.yaml"))
 }
 
 // preflight leaves nothing behind but images, and fails on a node that kubeadm

@@ -2,8 +2,10 @@ package kube
 
 import (
 	"context"
+	"slices"
 	"time"
 
+	"example.com/kcl/internal/addons"
 	"example.com/kcl/internal/engine"
 	"example.com/kcl/internal/node"
 	"example.com/kcl/internal/spec"
@@ -51,13 +53,34 @@ type Builder struct {
 // Build adds the steps of the cluster and add-ons phases. It returns the step
 // at which each machine is ready, and the last of the add-ons.
 func (b Builder) Build() (ready, addons []*engine.Step) {
+	ready, joinable := b.nodes()
+	return ready, b.addons(b.Machines[0], joinable, ready)
+}
+
+// BuildNodes is Build for a cluster that has its add-ons.
+func (b Builder) BuildNodes() (ready []*engine.Step) {
+	ready, _ = b.nodes()
+	if slices.Contains(b.Addons.On, addons.CloudController) {
+		b.nodesInitialized().After(ready...)
+	}
+	return ready
+}
+
+func (b Builder) controlPlaneSize() (count int) {
+	for count < len(b.Machines) && b.Machines[count].ControlPlane {
+		count++
+	}
+	return count
+}
+
+func (b Builder) nodes() (ready []*engine.Step, joinable *engine.Step) {
 	// Every control-plane node has the authorities' keys, so none has to join another.
-	first, count := b.Machines[0], b.Cluster.ControlPlane.Count
+	first, count := b.Machines[0], b.controlPlaneSize()
 	var serving, registered []*engine.Step
 	for _, m := range b.Machines[:count] {
 		serving = append(serving, b.controlPlane(m))
 	}
-	joinable := b.joinable(first, serving[0])
+	joinable = b.joinable(first, serving[0])
 	for i, m := range b.Machines[:count] {
 		registered = append(registered, b.finishControlPlane(m, joinable).After(serving[i]))
 	}
@@ -69,7 +92,7 @@ func (b Builder) Build() (ready, addons []*engine.Step) {
 	for i, m := range b.Machines {
 		ready = append(ready, b.nodeReady(m).After(registered[i]))
 	}
-	return ready, b.addons(first, joinable, ready)
+	return ready, joinable
 }
 
 func (b Builder) nodeStep(m Machine, kind, title string, check engine.Check) *engine.Step {

@@ -63,6 +63,11 @@ type change struct {
 	current *fleet
 	// ailing holds the nodes that were found to be down, by name.
 	ailing map[string]ailment
+	// api is one that answered then, or nil.
+	api  admin
+	pace Pace
+	// formerAccess is set if only a trial can show that the file's lets this machine in.
+	formerAccess *spec.Access
 }
 
 // beginChange opens and locks a cluster, lets build add the steps, and plans them.
@@ -129,6 +134,12 @@ func enrol(store *state.Store) error {
 	}
 	peers := etcd.Peers(all[0].etcdMembers())
 	return store.UpdateRoster(func(r *state.Roster) {
+		r.FirstMarks = map[string]spec.Custom{}
+		for _, m := range all {
+			if len(m.Labels)+len(m.Taints) > 0 {
+				r.FirstMarks[m.Pool] = spec.Custom{Labels: m.Labels, Taints: m.Taints}
+			}
+		}
 		for _, founder := range all[0].controlPlane {
 			r.Find(founder.Name).EtcdPeers = peers
 		}

@@ -100,6 +100,8 @@ type creation struct {
 	checked *checked
 	// examines is set for a graph that the doctor only plans.
 	examines bool
+	// nodesOnly leaves out the add-ons, the endpoint and verify.
+	nodesOnly bool
 }
 
 // newCreation begins an empty graph. With no preflight, it can have no step that calls the cloud.

@@ -29,10 +29,14 @@ func (c creation) floatingIPs(n networkSteps) (steps []*engine.Step) {
 			ExternalID: record.Choices.ExternalNetwork.ID, Port: n.ports[i][0],
 			MayLeadToEndpoint: record.Choices.SharesAddress() && (record.Verified != "" || c.examines),
 		}
-		if i > 0 {
+		if record.Choices.Endpoint == spec.EndpointNodes && !m.isFirst() {
 			wanted.Node = m.Name
 		}
 		ip := c.cloud.FloatingIP(wanted, n.routed...)
+		if wanted.Node == "" && record.NodeIPs[m.Name].IsValid() {
+			// The node inherits the cluster's address, and a port can have only one.
+			ip.Step.After(c.cloud.RemoveNodeIP(m.Name))
+		}
 		ip.Then(func(address netip.Addr) error { return c.saveFloatingIP(wanted.Node, address) })
 		steps = append(steps, ip.Step)
 	}
@@ -68,7 +72,7 @@ func (c creation) openEndpoint(n networkSteps, work []*engine.Step) []*engine.St
 	}
 	step := c.graph.Add(engine.Step{
 		ID: "endpoint", Title: "The cluster's address", Phase: kube.PhaseAddons,
-		Fix: "Check that the cloud lets traffic reach " + c.spec.Name + "-api. Until a create has passed, the same command leads the address back to node-0 first.",
+		Fix: "Check that the cloud lets traffic reach " + c.spec.Name + "-api. Until a create has passed, the same command leads the address back to the first node.",
 	}).After(work...)
 	port := engine.Input(step, *n.endpoint)
 	var checks []engine.Check

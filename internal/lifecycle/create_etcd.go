@@ -16,29 +16,30 @@ import (
 const flannelRole = "flannel"
 
 // holdsData is true of a node whose loss a new, empty one cannot make up for.
-func (m machine) holdsData() bool { return m.ControlPlane && m.store.Cluster().EtcdClusterID != "" }
+func (m machine) holdsData() bool {
+	return m.ControlPlane && !m.joining() && m.store.Cluster().EtcdClusterID != ""
+}
 
 // serverLost is dataLost for a node whose server is gone, which its boot volume outlives.
 func (m machine) serverLost() error {
-	c := m.store.Cluster()
 	if m.build.VolumeSize == 0 || len(m.controlPlane) > 1 {
 		return m.dataLost()
 	}
 	return failure.New(failure.Refused, "the server of %s is gone, and the cluster's only copy of etcd is on its boot volume, if that is still there", m.Name).
-		WithFix("This release cannot boot a new server from it, and `kcl delete %s` removes it. To keep the data, first run `openstack volume create --source %s NAME`.", c.Name, m.Server)
+		WithFix("Run `kcl restore` with a backup. `kcl delete %s` removes the volume; to keep it, first run `openstack volume create --source %s NAME`.", m.store.Cluster().Name, m.Server)
 }
 
 func (m machine) dataLost() error {
 	if members := len(m.controlPlane); members > 1 {
 		// An empty member under the old name would have forgotten its votes.
 		return failure.New(failure.Refused, "%s held one of etcd's %d members, and that is gone; kcl will not start an empty etcd in its place", m.Server, members).
-			WithFix("etcd works while %d members run, but this release cannot replace one. Move the workloads to a new cluster, then run `kcl delete %s`.", members/2+1, m.store.Cluster().Name)
+			WithFix("While %d members run, `kcl replace %s` makes another. With fewer, run `kcl restore` with a backup.", members/2+1, m.Name)
 	}
 	return failure.New(failure.Refused, "%s held the cluster's only copy of etcd, and that is gone; kcl will not start an empty etcd in its place", m.Server).
-		WithFix("If the data is lost for good, run `kcl delete %s` and create the cluster again.", m.store.Cluster().Name)
+		WithFix("Run `kcl restore` with a backup. If the data is lost for good, run `kcl delete %s` and create the cluster again.", m.store.Cluster().Name)
 }
 
-// etcdPermit lets a member start with no data, until the cluster has formed.
+// etcdPermit lets a member start with no data, until the cluster has formed, or once the cluster expects it.
 func (c creation) etcdPermit(m machine) *engine.Step {
 	ssh := c.ssh[m.Name]
 	return c.nodeStep(m, "etcd-data", "etcd's data", func(ctx context.Context) (engine.Verdict, error) {
@@ -47,6 +48,11 @@ func (c creation) etcdPermit(m machine) *engine.Step {
 		}
 		if m.holdsData() {
 			return engine.Verdict{}, m.dataLost()
+		}
+		if m.joining() {
+			if verdict, err := c.withMember(m, (*etcd.Client).Expected)(ctx); err != nil || !verdict.IsDone() {
+				return verdict, err
+			}
 		}
 		if has, err := ssh.Has(ctx, etcd.EmptyStartPermit); err != nil || has {
 			return engine.Done(""), err
@@ -65,6 +71,21 @@ func (c creation) withEtcd(check func(context.Context, *etcd.Client) (engine.Ver
 		}
 		return check(ctx, client)
 	}
+}
+
+func (c creation) withMember(m machine, check func(*etcd.Client, context.Context, etcd.Member) (engine.Verdict, error)) engine.Check {
+	return c.withEtcd(func(ctx context.Context, client *etcd.Client) (engine.Verdict, error) {
+		return check(client, ctx, m.etcdMember())
+	})
+}
+
+// etcdRuns is done when the node's member is up and, if it is a new one, has its vote.
+func (c creation) etcdRuns(m machine) *engine.Step {
+	check := c.ssh[m.Name].Running(etcd.Unit)
+	if m.joining() {
+		check = engine.Sequence(check, c.withMember(m, (*etcd.Client).Votes))
+	}
+	return c.nodeStep(m, "etcd", "etcd", check)
 }
 
 func (c creation) etcdStep(id, title string, check engine.Check) *engine.Step {

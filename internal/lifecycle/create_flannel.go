@@ -2,7 +2,6 @@ package lifecycle
 
 import (
 	"example.com/kcl/internal/engine"
-	"example.com/kcl/internal/etcd"
 	"example.com/kcl/internal/netcfg"
 )
 
@@ -59,7 +58,7 @@ func (c creation) ownEtcd(nodes []member, after ...*engine.Step) *engine.Step {
 	}
 	// A member is not up until it has a quorum, so none waits on another's downloads.
 	for _, m := range members {
-		running = append(running, c.nodeStep(m.machine, "etcd", "etcd", c.ssh[m.Name].Running(etcd.Unit)).After(equipped...))
+		running = append(running, c.etcdRuns(m.machine).After(equipped...))
 	}
 	return c.etcdRoles().After(c.etcdFormed().After(running...))
 }

@@ -31,10 +31,14 @@ func (c creation) servers(n networkSteps, credential *engine.Step) (steps []*eng
 		if choices.Pools[m.Pool].Spread && groups[m.Pool] == nil {
 			groups[m.Pool] = new(c.cloud.ServerGroup(m.Pool))
 		}
+		group := groups[m.Pool]
+		if m.member.Ungrouped {
+			group = nil
+		}
 		volume := c.volume(m, credential)
 		server := c.cloud.Server(provision.Server{
 			Node: m.Node, ImageID: m.build.Image.ID, FlavorID: m.build.Flavor.ID,
-			Ports: n.ports[i], Volume: volume, Group: groups[m.Pool], Behind: c.behind(i),
+			Ports: n.ports[i], Volume: volume, Group: group, Behind: c.behind(i),
 			// On other processors, a new cloud-init does not know that it is on OpenStack without one.
 			ConfigDrive: noDHCP || m.build.Image.Arch != "amd64",
 			KnownID:     func() string { return m.host().ServerID }, Blank: m.blank,

@@ -31,8 +31,9 @@ func (in inputs) save(record *state.Cluster) { record.Local, record.Withheld = i
 func localKey(f spec.File) string { return f.Path + " from " + f.From }
 
 // readInputs reads the local files, and finds text that must stay out of
-// user-data. The store is nil offline; sends is false if no node will be reached.
-func readInputs(env Env, file *spec.Resolved, store *state.Store, sends bool) (inputs, error) {
+// user-data. The store is nil offline; sends is false if no node will be reached,
+// and mayDiffer is true if a finished cluster is to take a file that has changed.
+func readInputs(env Env, file *spec.Resolved, store *state.Store, sends, mayDiffer bool) (inputs, error) {
 	var record state.Cluster
 	if store != nil {
 		record = store.Cluster()
@@ -59,17 +60,21 @@ func readInputs(env Env, file *spec.Resolved, store *state.Store, sends bool) (i
 				in.local[key] = saved
 			case err != nil:
 				found.problems = addOnce(found.problems, file.Problem(f.Field+".from", err.Error(), "Name a file that you can read; a relative path starts at the cluster file's folder."))
-			case known && record.Verified != "" && local.SHA256 != saved.SHA256:
+			case known && record.Verified != "" && !mayDiffer && local.SHA256 != saved.SHA256:
 				found.refused = true
-				found.problems = addOnce(found.problems, file.Problem(f.Field+".from", f.From+" has changed since the cluster was made, and create does not change a cluster",
-					"Put its content back or move it away, or delete the cluster and create it again."))
+				found.problems = addOnce(found.problems, file.Problem(f.Field+".from", f.From+" has changed since the cluster got it",
+					"Send it with `kcl apply`, or put its content back."))
 			default:
 				in.local[key] = local
 			}
 		}
 	}
-	if record.Verified == "" {
+	switch {
+	case record.Verified == "":
 		in.withheld = withhold(file, knownSecrets(env, file, record, in))
+	case mayDiffer:
+		// Another member may know other secrets.
+		in.withheld = slices.Compact(slices.Sorted(slices.Values(slices.Concat(record.Withheld, withhold(file, knownSecrets(env, file, record, in))))))
 	}
 	return in, found.err()
 }

@@ -31,6 +31,8 @@ type fleet struct {
 
 	mu         sync.Mutex
 	etcdClient *etcd.Client
+	// others are further clients, which close with the fleet.
+	others []*etcd.Client
 }
 
 func newFleet(store *state.Store, env Env) (*fleet, error) {
@@ -144,12 +146,29 @@ func (f *fleet) etcd() (client *etcd.Client, err error) {
 	return f.etcdClient, err
 }
 
+// etcdOf returns a client of one member alone.
+func (f *fleet) etcdOf(m machine) (*etcd.Client, error) {
+	return f.keepOpen(etcd.Connect([]etcd.Member{m.etcdMember()}, f.store.Cluster().Keys[etcdCA], f.inside))
+}
+
+func (f *fleet) keepOpen(client *etcd.Client, err error) (*etcd.Client, error) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	if err == nil {
+		f.others = append(f.others, client)
+	}
+	return client, err
+}
+
 // Close ends every connection.
 func (f *fleet) Close() error {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	if f.etcdClient != nil {
 		f.etcdClient.Close()
+	}
+	for _, client := range f.others {
+		client.Close()
 	}
 	// The hosts on the way go first: that ends any dial through them that is under way.
 	if f.bastion != nil {

@@ -5,6 +5,7 @@ import (
 	"net/netip"
 
 	"example.com/kcl/internal/bootstrap"
+	"example.com/kcl/internal/engine"
 	"example.com/kcl/internal/install"
 	"example.com/kcl/internal/kube"
 	"example.com/kcl/internal/node"
@@ -69,15 +70,26 @@ func (kubernetes) build(c creation, members []member, network networkSteps) {
 		Graph: c.graph, Cluster: c.spec, CA: c.store.Cluster().Keys[kubernetesCA].Cert, API: c.api, OutsideAPI: c.outsideAPI, Addons: c.addons(),
 	}
 	for _, m := range members {
-		b.Machines = append(b.Machines, kube.Machine{
-			Node: m.Node, SSH: c.ssh[m.Name], Host: m.host, API: c.apiOf(m.machine), Prepared: m.prepared, Networked: m.networked,
-		})
+		part := c.kubeMachine(m.machine)
+		part.Prepared, part.Networked = m.prepared, m.networked
+		b.Machines = append(b.Machines, part)
 	}
-	ready, last := b.Build()
+	var ready, last []*engine.Step
+	if c.nodesOnly {
+		ready = b.BuildNodes()
+	} else {
+		ready, last = b.Build()
+	}
 	for i, m := range members {
 		last = append(last, c.postBootstrap(m.machine, ready[i]))
 	}
-	b.Verify(proof{c.fleet}, c.openEndpoint(network, last)...)
+	if !c.nodesOnly {
+		b.Verify(proof{c.fleet}, c.openEndpoint(network, last)...)
+	}
+}
+
+func (f *fleet) kubeMachine(m machine) kube.Machine {
+	return kube.Machine{Node: m.Node, Former: m.former, SSH: f.ssh[m.Name], Host: m.host, API: f.apiOf(m)}
 }
 
 func (kubernetes) api() engineAPI {
@@ -94,13 +106,19 @@ func (kubernetes) nodes(ctx context.Context, f *fleet) (map[string]nodeState, er
 	if err != nil {
 		return nil, err
 	}
-	found, err := api.Nodes(ctx)
+	return kubeAdmin{api}.nodes(ctx)
+}
+
+type kubeAdmin struct{ *kube.API }
+
+func (a kubeAdmin) nodes(ctx context.Context) (map[string]nodeState, error) {
+	found, err := a.Nodes(ctx)
 	if err != nil {
 		return nil, err
 	}
 	nodes := map[string]nodeState{}
 	for name, n := range found {
-		nodes[name] = nodeState{ready: n.Ready, reason: n.Reason, version: n.Version}
+		nodes[name] = nodeState{ready: n.Ready, reason: n.Reason, version: n.Version, bootID: n.BootID}
 	}
 	return nodes, nil
 }

@@ -17,6 +17,8 @@ type machine struct {
 	os     distro.OS
 	// file is the cluster's, with the software that this node runs.
 	file *spec.Cluster
+	// former has the labels and taints that the node may have from before it kept a record of them.
+	former spec.Custom
 	// controlPlane lists the cluster's control-plane nodes, but for any that is leaving.
 	controlPlane []spec.Node
 	// wayInMoves is set where the cluster's floating IP may be on any of several nodes.
@@ -48,7 +50,7 @@ func machinesOn(store *state.Store, roster *state.Roster) ([]machine, error) {
 			return nil, err
 		}
 		m := machine{Node: nodeOf(c.Name, member, build, pools[member.Pool]), store: store, member: member, build: build, os: os, file: files[member.Software]}
-		if m.ControlPlane {
+		if m.former = roster.FirstMarks[m.Pool]; m.ControlPlane {
 			several++
 		}
 		if m.steers() {

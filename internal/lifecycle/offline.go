@@ -19,7 +19,7 @@ func Validate(env Env, file spec.Document) (*spec.Resolved, []string, error) {
 	}
 	var found findings
 	told := len(resolved.Warnings)
-	inputs, localErr := readInputs(env, resolved, nil, true)
+	inputs, localErr := readInputs(env, resolved, nil, true, false)
 	_, manifestErr := readManifests(env, resolved, state.Cluster{})
 	err = cmp.Or(
 		found.take(resolved, "files", localErr),
@@ -54,7 +54,7 @@ func Render(env Env, file spec.Document, nodeName, arch string) ([]byte, []strin
 		return nil, nil, err
 	}
 	told, check := len(resolved.Warnings), &linter{file: resolved}
-	inputs, _ := readInputs(env, resolved, nil, false) // No local file is in user-data.
+	inputs, _ := readInputs(env, resolved, nil, false, false) // No local file is in user-data.
 	if err := cmp.Or(m.store.Update(inputs.save), check.node(m, true), check.err()); err != nil {
 		return nil, nil, err
 	}

@@ -28,6 +28,8 @@ type Plan struct {
 	Steps     []engine.Planned `json:"steps"`
 	// Changes lists what an operation on a running cluster sets out to do.
 	Changes []Change `json:"changes,omitempty"`
+	// Down names the nodes that it leaves out, as they are down.
+	Down []string `json:"down,omitempty"`
 	// Removes lists what a delete takes away.
 	Removes []provision.Resource `json:"removes,omitempty"`
 	// Keeps lists what it leaves of the things that name the cluster. A run brings it up to date.

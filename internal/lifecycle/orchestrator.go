@@ -16,6 +16,7 @@ import (
 
 // orchestrator is the engine that runs a cluster's containers.
 type orchestrator interface {
+	keeper
 	// release is the name and version that people know it by.
 	release(cluster *spec.Cluster) (name, version string)
 	// images lists what the nodes pull.
@@ -61,6 +62,8 @@ type engineAPI struct {
 type nodeState struct {
 	ready           bool
 	reason, version string
+	// bootID is empty where the engine does not tell.
+	bootID string
 }
 
 // advice is what to do about a node whose API is down, that the engine does not

@@ -29,6 +29,8 @@ type checked struct {
 	manifests  []kube.Manifest
 	// changing is set if the file may differ from the one that the cluster was made with.
 	changing bool
+	// rereads is set if the local files that it names may have changed too.
+	rereads bool
 	// folder holds the cluster file, if this run has read one.
 	folder string
 	// limits are the project's quotas.
@@ -131,6 +133,9 @@ func (c *checked) resume(ctx context.Context, store *state.Store, doc spec.Docum
 	if err != nil {
 		return err
 	}
+	if err := refuseUnfinished(record); err != nil {
+		return err
+	}
 	for _, m := range all {
 		if _, listed := servers[m.Name]; listed {
 			continue
@@ -150,6 +155,7 @@ func (c *checked) resume(ctx context.Context, store *state.Store, doc spec.Docum
 // choose asks the cloud and, if nothing is found amiss, freezes the answers in the state.
 func (c *checked) choose(ctx context.Context, env Env, op *Operation, opts CreateOptions) error {
 	record := op.store.Cluster()
+	record.Choices.Lone = c.changing && record.Spec.ControlPlane.Count == 1
 	chosen, err := c.site.Choose(ctx, c.file, record.Choices, c.made)
 	if err != nil {
 		return err
@@ -163,7 +169,7 @@ func (c *checked) choose(ctx context.Context, env Env, op *Operation, opts Creat
 	}
 	frozen := record.Choices.IdentityMode != "" && c.file.Identity == record.Spec.Identity
 	password, passwordErr := proxyPassword(env, c.file.Proxy, record)
-	inputs, localErr := readInputs(env, c.file, op.store, opts.runs(phaseFlannel))
+	inputs, localErr := readInputs(env, c.file, op.store, opts.runs(phaseFlannel), c.rereads)
 	ca, caErr := c.site.session.Entry.CA()
 	manifests, manifestErr := readManifests(env, c.file, record)
 	c.manifests = manifests
@@ -187,7 +193,7 @@ func (c *checked) choose(ctx context.Context, env Env, op *Operation, opts Creat
 	if err != nil {
 		return err
 	}
-	chosen.IdentityMode = c.identity.Mode
+	chosen.IdentityMode, chosen.Lone = c.identity.Mode, false
 	return replaceFile(op.store, func(r *state.Cluster) {
 		inputs.save(r)
 		if !frozen {

@@ -73,14 +73,16 @@ func (dockerSwarm) build(c creation, members []member, network networkSteps) {
 	for _, m := range members {
 		ssh := c.ssh[m.Name]
 		api := sync.OnceValues(func() (*swarm.API, error) { return swarm.ConnectThrough(ssh, ca) })
-		b.Machines = append(b.Machines, swarm.Machine{Node: m.Node, SSH: ssh, API: api, Host: m.dockerHost, Networked: m.networked})
+		b.Machines = append(b.Machines, swarm.Machine{Node: m.Node, Former: m.former, SSH: ssh, API: api, Host: m.dockerHost, Networked: m.networked})
 	}
 	built := b.Build()
 	var last []*engine.Step
 	for i, m := range members {
 		last = append(last, c.postBootstrap(m.machine, built.Ready[i].Step))
 	}
-	built.Verify(proof{c.fleet}, c.openEndpoint(network, last)...)
+	if !c.nodesOnly {
+		built.Verify(proof{c.fleet}, c.openEndpoint(network, last)...)
+	}
 }
 
 // outsideDocker is made anew each time: a dashboard may outlive a floating IP.
@@ -101,7 +103,13 @@ func (dockerSwarm) nodes(ctx context.Context, f *fleet) (map[string]nodeState, e
 	if err != nil {
 		return nil, err
 	}
-	found, err := api.Nodes(ctx)
+	return swarmAdmin{api}.nodes(ctx)
+}
+
+type swarmAdmin struct{ *swarm.API }
+
+func (a swarmAdmin) nodes(ctx context.Context) (map[string]nodeState, error) {
+	found, err := a.Nodes(ctx)
 	if err != nil {
 		return nil, err
 	}

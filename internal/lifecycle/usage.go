@@ -49,7 +49,7 @@ func (u usage) allows(ctx context.Context, file *spec.Resolved) error {
 
 func unchangeable(file *spec.Resolved, field string) spec.Problem {
 	return file.Problem(field, "the cluster was made with another value, and create does not change a cluster",
-		"Put the value back, or delete the cluster and create it again.")
+		"Put the value back. Once the cluster is made, `kcl apply` changes what can be changed.")
 }
 
 // usedCustom lists the changed fields of the user's bootstrap that are in use.

@@ -24,7 +24,8 @@ type Lease struct {
 	IPv6Subnet netip.Prefix
 	Backend    string
 
-	id clientv3.LeaseID
+	id  clientv3.LeaseID
+	key string
 }
 
 // Reserved is true of a lease that never runs out.
@@ -46,7 +47,7 @@ func Leases(ctx context.Context, kv clientv3.KV, prefix string) ([]Lease, error)
 		subnet, err := netip.ParsePrefix(four)
 		if err == nil && json.Unmarshal(pair.Value, &value) == nil {
 			subnet6, _ := netip.ParsePrefix(six) // Most have none.
-			leases = append(leases, Lease{Address: value.PublicIP, Subnet: subnet, IPv6Subnet: subnet6, Backend: value.BackendType, id: clientv3.LeaseID(pair.Lease)})
+			leases = append(leases, Lease{Address: value.PublicIP, Subnet: subnet, IPv6Subnet: subnet6, Backend: value.BackendType, id: clientv3.LeaseID(pair.Lease), key: string(pair.Key)})
 		}
 	}
 	slices.SortStableFunc(leases, func(a, b Lease) int { return a.Subnet.Addr().Compare(b.Subnet.Addr()) })

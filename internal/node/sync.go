@@ -126,7 +126,6 @@ func (c *Client) Sync(ctx context.Context, config bootstrap.Config) (engine.Verd
 		return engine.Verdict{}, err
 	}
 	var stale, marks []bootstrap.File
-	var restart []string
 	for i, f := range files {
 		if found[i] == description(checked[i]) {
 			continue
@@ -138,24 +137,32 @@ func (c *Client) Sync(ctx context.Context, config bootstrap.Config) (engine.Verd
 		if stale = append(stale, f); f.Origin != "" {
 			marks = append(marks, sentMark(f))
 		}
-		if f.Restart != "" && !slices.Contains(restart, f.Restart) {
-			restart = append(restart, f.Restart)
-		}
 	}
 	if len(stale) == 0 {
 		return engine.Done(""), nil
 	}
 	return engine.Change("send "+summary(pathsOf(stale)), func(ctx context.Context) error {
-		return c.send(ctx, slices.Concat(stale, marks), reloadScript(stale, config.Enabled(), restart))
+		return c.send(ctx, slices.Concat(stale, marks), reloadScript(stale, config.Enabled()))
 	}), nil
 }
 
-func reloadScript(changed []bootstrap.File, enabled, restart []string) (script string) {
+func reloadScript(changed []bootstrap.File, enabled []string) (script string) {
 	if len(enabled) > 0 && slices.ContainsFunc(changed, func(f bootstrap.File) bool { return strings.HasPrefix(f.Path, "/etc/systemd/") }) {
 		script = "systemctl enable -q " + Quote(enabled...) + "\n"
 	}
-	for _, unit := range restart {
-		script += Quote("restart", unit) + "\n"
+	var calls []string
+	for _, f := range changed {
+		for unit := range strings.FieldsSeq(f.Restart) {
+			calls = append(calls, Quote("restart", unit))
+		}
+		if f.Reload != "" {
+			calls = append(calls, Quote("reload", f.Reload))
+		}
+	}
+	for i, call := range calls {
+		if !slices.Contains(calls[:i], call) {
+			script += call + "\n"
+		}
 	}
 	return script
 }

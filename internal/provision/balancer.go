@@ -50,7 +50,7 @@ func (b Builder) Balancer(wanted Balancer) engine.Out[Port] {
 	step := b.networkStep("load-balancer", "Load balancer")
 	step.Timeout = balancerTimeout
 	step.Fix = "See `openstack loadbalancer status show " + b.apiName() + "`, then run the same command again. " +
-		"Only the cloud's operator can free one that stays pending; meanwhile `openstack floating ip set --port " + b.Owner.Name + "-node-0 ADDRESS` lets you in."
+		"Only the cloud's operator can free one that stays pending; meanwhile `openstack floating ip set --port SERVER ADDRESS`, with a control-plane server's name, lets you in."
 	s := &balancerStep{Builder: b, Balancer: wanted}
 	s.advice = "Octavia tells only the cloud's operator why. The same command replaces it. For a new cluster that does without it, set api.endpoint to keepalived."
 	for _, port := range wanted.Members {

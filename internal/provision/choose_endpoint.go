@@ -61,9 +61,15 @@ func (c *chooser) wantedEndpoint() string {
 	return wanted
 }
 
+// endpointIsMade is false again for a lone control-plane node that is to get company.
+func (c *chooser) endpointIsMade() bool {
+	grows := c.before.Endpoint == "" && c.before.Lone && c.file.ControlPlane.Count > 1
+	return c.made.Has(KindPort) && !grows
+}
+
 // endpointIsOpen is true while the endpoint may still become a load balancer.
 func (c *chooser) endpointIsOpen() bool {
-	return !c.made.Has(KindPort) && slices.Contains([]string{spec.EndpointAuto, spec.EndpointOctavia}, c.wantedEndpoint())
+	return !c.endpointIsMade() && slices.Contains([]string{spec.EndpointAuto, spec.EndpointOctavia}, c.wantedEndpoint())
 }
 
 // asksOctavia spares a cluster that cannot use it from its trouble.
@@ -104,7 +110,7 @@ func (c *chooser) provider(b balancing) {
 func (c *chooser) endpoint(b balancing) error {
 	const field = "api.endpoint"
 	wanted := c.wantedEndpoint()
-	if c.made.Has(KindPort) {
+	if c.endpointIsMade() {
 		if wanted != spec.EndpointAuto && wanted != "" && wanted != c.Endpoint {
 			c.report(field, refuse("Put the value back, or delete the cluster and create it again.", "the cluster was made with another endpoint"))
 		}

@@ -17,7 +17,8 @@ func (c *chooser) spread(novaCan bool) {
 	groups, members := c.quota(QuotaServerGroups), c.quota(QuotaMembers)
 	for _, pool := range c.file.Pools() {
 		chosen, known := c.Pools[pool.Name]
-		if !known || c.made.Has(KindServer) || c.made.Holds(KindServerGroup, serverGroupName(c.file.Name, pool.Name)) {
+		_, older := c.before.Pools[pool.Name]
+		if !known || older && c.made.Has(KindServer) || c.made.Holds(KindServerGroup, serverGroupName(c.file.Name, pool.Name)) {
 			continue // A server cannot join a group later.
 		}
 		groups.Needed, members.Needed = groups.Needed+1, pool.Count

@@ -94,3 +94,18 @@ func (q Quota) Phase() engine.Phase {
 	}
 	return PhaseServers
 }
+
+// NodeNeeds is what one node draws on the quotas.
+func NodeNeeds(build state.Build, controlPlane bool, choices state.Choices) map[string]int {
+	needed := map[string]int{QuotaServers: 1, QuotaPorts: 1 + len(choices.Additional)}
+	if !build.BareMetal {
+		needed[QuotaCPUs], needed[QuotaRAM] = build.Flavor.VCPUs, build.Flavor.RAM
+	}
+	if build.VolumeSize > 0 {
+		needed[QuotaVolumes], needed[QuotaGigabytes] = 1, build.VolumeSize
+	}
+	if controlPlane && choices.Endpoint == spec.EndpointNodes && choices.ExternalNetwork.ID != "" {
+		needed[QuotaFloatingIPs] = 1
+	}
+	return needed
+}

@@ -33,6 +33,9 @@ type Problem struct {
 }
 
 func (p Problem) String() string {
+	if p.File == "" {
+		return fmt.Sprintf("%s: %s. %s", p.Field, p.Cause, p.Fix)
+	}
 	return fmt.Sprintf("%s: %s: %s. %s", p.Position, p.Field, p.Cause, p.Fix)
 }
 

@@ -25,6 +25,8 @@ type Choices struct {
 	VolumeZones []string `json:"volumeZones,omitempty"`
 	// Endpoint is a value of api.endpoint. It is empty where the first node is the only way in.
 	Endpoint string `json:"endpoint,omitempty"`
+	// Lone is set, in memory alone, while a running cluster that has one control-plane node is asked for more.
+	Lone bool `json:"-"`
 	// EndpointWhy explains one that was not kcl's first choice.
 	EndpointWhy string `json:"endpointWhy,omitempty"`
 	// BalancerProvider is empty where the project can have no load balancer.

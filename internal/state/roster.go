@@ -9,6 +9,8 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strconv"
+	"strings"
 
 	"example.com/kcl/internal/spec"
 )
@@ -25,6 +27,8 @@ type Roster struct {
 	Software map[string]spec.Software `json:"software"`
 	// Published is the software that the engine's cluster-wide settings were last written for.
 	Published string `json:"published"`
+	// FirstMarks holds, by pool, the labels and taints that its nodes were created with.
+	FirstMarks map[string]spec.Custom `json:"firstMarks,omitempty"`
 }
 
 // Stage says that an operation has begun with a member, and not finished.
@@ -46,6 +50,8 @@ type Member struct {
 	Build    string `json:"build"`
 	Software string `json:"software"`
 	Stage    Stage  `json:"stage,omitempty"`
+	// Ungrouped members are not in their pool's server group, which was full.
+	Ungrouped bool `json:"ungrouped,omitempty"`
 	// Picked members were named for removal, and go first if their pool has too many.
 	Picked bool `json:"picked,omitempty"`
 	// RebootDue is set until a rolling reboot has passed the node, and BootID once it has reached it.
@@ -152,6 +158,26 @@ func (r *Roster) Find(name string) *Member {
 		return &r.Members[i]
 	}
 	return nil
+}
+
+// Enrol puts a member on the roster, in the place of any that has its name.
+func (r *Roster) Enrol(m Member) {
+	if old := r.Find(m.Name); old != nil {
+		*old = m
+		return
+	}
+	r.Members, r.Next = append(r.Members, m), max(r.Next, number(m.Name)+1)
+}
+
+// Had reports whether the name is that of a node that has been removed.
+func (r *Roster) Had(name string) bool {
+	return name == fmt.Sprintf("node-%d", number(name)) && number(name) < r.Next && r.Find(name) == nil
+}
+
+// number is 0 for what is no node's name.
+func number(name string) int {
+	n, _ := strconv.ParseUint(strings.TrimPrefix(name, "node-"), 10, 31)
+	return int(n)
 }
 
 // Remove takes a member off the roster.

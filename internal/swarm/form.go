@@ -3,6 +3,7 @@ package swarm
 import (
 	"context"
 	"fmt"
+	"slices"
 
 	"example.com/kcl/internal/engine"
 	"example.com/kcl/internal/failure"
@@ -24,7 +25,7 @@ func (b Builder) findManager(ctx context.Context) (Machine, engine.Verdict, erro
 		return Machine{}, engine.Verdict{}, err
 	}
 	awaited := ""
-	for _, m := range b.Machines[:b.Cluster.ControlPlane.Count] {
+	for _, m := range b.managers() {
 		own, err := m.membership(ctx)
 		switch id := own.Cluster.ID; {
 		case err != nil:
@@ -45,7 +46,7 @@ func (b Builder) findManager(ctx context.Context) (Machine, engine.Verdict, erro
 		return Machine{}, engine.Wait("%s", awaited), nil
 	case recorded != "":
 		return Machine{}, engine.Verdict{}, failure.New(failure.Refused, "no manager holds the swarm %s any more; kcl will not start an empty swarm in its place", recorded).
-			WithFix("Put a backup of /var/lib/docker/swarm on node-0. If the data is lost for good, run `kcl delete %s` and create the cluster again.", b.Cluster.Name)
+			WithFix("Put a backup of /var/lib/docker/swarm on a manager. If the data is lost for good, run `kcl delete %s` and create the cluster again.", b.Cluster.Name)
 	}
 	return Machine{}, engine.Change("start the swarm on "+b.Machines[0].Name, b.initialize), nil
 }
@@ -75,4 +76,8 @@ func (b Builder) initialize(ctx context.Context) error {
 	return api.post(ctx, "/swarm/init", object{
 		"ListenAddr": address, "AdvertiseAddr": address, "DefaultAddrPool": []string{overlays.String()}, "SubnetSize": networkBits,
 	})
+}
+
+func (b Builder) managers() []Machine {
+	return slices.DeleteFunc(slices.Clone(b.Machines), func(m Machine) bool { return !m.ControlPlane })
 }

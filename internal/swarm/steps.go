@@ -69,7 +69,7 @@ func (b Builder) Build() Swarm {
 	for _, m := range b.Machines {
 		running = append(running, b.nodeStep(m, "docker", "Docker", engine.Sequence(m.SSH.Running(Services()...), m.gateway)).After(m.Networked))
 	}
-	s := Swarm{Builder: b, manager: b.form(running[:b.Cluster.ControlPlane.Count])}
+	s := Swarm{Builder: b, manager: b.form(running[:len(b.managers())])}
 	var earlier []*engine.Step
 	for i, m := range b.Machines {
 		ready := s.ready(m)

@@ -78,7 +78,7 @@ func (v verifier) finder(step *engine.Step) finder {
 func (v verifier) tasks() *engine.Step {
 	step := v.step("containers", "Test containers", nil)
 	step.Timeout = pullTimeout
-	step.Fix = "See `kcl ssh node-0 -- sudo docker service ps --no-trunc " + overlayService + "`. components.verify.image sets the image."
+	step.Fix = "See `kcl ssh " + v.Machines[0].Name + " -- sudo docker service ps --no-trunc " + overlayService + "`. components.verify.image sets the image."
 	manage, find := v.manage(step), v.finder(step)
 	step.Check = func(ctx context.Context) (engine.Verdict, error) {
 		if v.proof.Holds() {

@@ -1,10 +1,12 @@
 #!/bin/sh
 # Installs one component. Its values come from /etc/kcl/components/NAME.env.
+# With "ahead" after the name, it only fetches what a later run will install.
 # KCL_PROGRAMS and KCL_SEARCH are lists of plain words, split on purpose.
 set -euf
 
 name=$1
 record=$STATE_DIRECTORY/$name
+ahead=$KCL_DEST/.$name.ahead
 wanted="$KCL_URL $KCL_SHA256 $KCL_PROGRAMS"
 
 fail() {
@@ -29,21 +31,25 @@ link_programs() {
 	done
 }
 
-use_the_images() {
+# in_the_image leaves in $dir the folder where the image has the wanted version.
+in_the_image() {
 	for dir in $KCL_SEARCH; do
 		probe=$dir/${KCL_PROGRAMS%% *}
 		if has_programs "$dir" && [ "$(readlink "$probe")" != "$KCL_DEST/${probe##*/}" ] &&
 			timeout 20 sh -c "\"\$0\" $KCL_VERSION_ARGS" "$probe" 2>&1 </dev/null |
 			tr -c '0-9.' '\n' | grep -qxF "$KCL_VERSION"; then
-			for program in $KCL_PROGRAMS; do
-				[ "$dir" = "$KCL_DEST" ] || ln -sf "$dir/$program" "$KCL_DEST/$program"
-			done
-			echo "using $KCL_VERSION from $dir"
-			rm -f "$record.sha256"
 			return 0
 		fi
 	done
 	return 1
+}
+
+use_the_images() {
+	for program in $KCL_PROGRAMS; do
+		[ "$dir" = "$KCL_DEST" ] || ln -sf "$dir/$program" "$KCL_DEST/$program"
+	done
+	echo "using $KCL_VERSION from $dir"
+	rm -f "$record.sha256"
 }
 
 fetch() {
@@ -66,8 +72,6 @@ published_hash() {
 }
 
 download() {
-	work=$(mktemp -d "$KCL_DEST/.$name.XXXXXX")
-	trap 'rm -rf "$work"' EXIT
 	expected=$KCL_SHA256
 	if [ -z "$expected" ] && [ -n "$KCL_CHECKSUM_URL" ]; then
 		expected=$(published_hash)
@@ -79,6 +83,10 @@ download() {
 	if [ -n "$expected" ] && [ "$actual" != "$expected" ]; then
 		fail "wrong checksum: $KCL_URL has SHA-256 $actual, and $expected was expected"
 	fi
+}
+
+unpack() {
+	actual=$(sha256sum <"$work/download" | cut -d' ' -f1)
 
 	mkdir "$work/files"
 	case $KCL_FILE in
@@ -101,8 +109,24 @@ if [ "$(cat "$record.source" 2>/dev/null)" = "$wanted" ] && has_programs "$KCL_D
 	exit 0
 fi
 mkdir -p "$KCL_DEST"
-if ! use_the_images; then
+work=$(mktemp -d "$KCL_DEST/.$name.XXXXXX")
+trap 'rm -rf "$work"' EXIT
+if [ "${2:-}" = ahead ]; then
+	in_the_image && exit 0
 	download
+	echo "$wanted" >"$work/source"
+	sync "$work/download"
+	rm -rf "$ahead"
+	mv "$work" "$ahead"
+	exit 0
+elif in_the_image; then
+	use_the_images
+else
+	if [ "$(cat "$ahead/source" 2>/dev/null)" != "$wanted" ] || ! mv "$ahead/download" "$work/download"; then
+		download
+	fi
+	unpack
 fi
+rm -rf "$ahead"
 [ -z "$KCL_LINK_DIR" ] || link_programs "$KCL_DEST" "$KCL_LINK_DIR"
 echo "$wanted" >"$record.source"

@@ -2,10 +2,15 @@
 # Runs at every boot. Its values come from /etc/kcl/host.env.
 set -eu
 
-# The hosts file is rewritten in place, because containers have it mounted.
-others=$(sed '/ # kcl$/d' /etc/hosts)
+# A hosts file is rewritten in place, because containers have it mounted. A pod
+# on the host's network has a copy, from which kube-proxy learns the API's addresses.
 ours=$(sed 's/$/ # kcl/' /etc/kcl/hosts)
-printf '%s\n%s\n' "$others" "$ours" >/etc/hosts
+for hosts in /etc/hosts /var/lib/kubelet/pods/*/etc-hosts; do
+	if [ "$hosts" = /etc/hosts ] || grep -qs ' # kcl$' "$hosts"; then
+		others=$(sed '/ # kcl$/d' "$hosts")
+		printf '%s\n%s\n' "$others" "$ours" >"$hosts"
+	fi
+done
 
 # This system's trust store takes one certificate from each file.
 if [ -n "${KCL_CA_SPLIT_INTO:-}" ]; then

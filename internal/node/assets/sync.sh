@@ -34,6 +34,11 @@ restart() {
 	[ "$(systemctl show --property=LoadState --value -- "$1")" != loaded ] || systemctl try-restart --no-block -- "$1"
 }
 
+# reload UNIT spares the units that require this one, which a restart would take along.
+reload() {
+	systemctl try-reload-or-restart --no-block -- "$1"
+}
+
 # end_commands clears away users' commands that an earlier run left failed or running.
 end_commands() {
 	systemctl list-units --plain --no-legend --state=activating 'kcl-command-*' | while read -r unit _; do

@@ -1,0 +1,82 @@
+package cli
+
+import (
+	"strconv"
+
+	"github.com/spf13/cobra"
+
+	"example.com/kcl/internal/failure"
+	"example.com/kcl/internal/lifecycle"
+)
+
+// exitDiffers is the exit code of --exit-code, and of nothing else.
+const exitDiffers = 4
+
+// paceFlags are those of every command that drains nodes.
+type paceFlags struct{ lifecycle.Pace }
+
+func (p *paceFlags) add(cmd *cobra.Command) {
+	cmd.Flags().IntVar(&p.MaxUnavailable, "max-unavailable", 1, "how many workers may be out of service at once")
+	cmd.Flags().DurationVar(&p.DrainTimeout, "drain-timeout", lifecycle.DefaultDrainTimeout, "how long one node's pods may take to leave it")
+	cmd.Flags().BoolVar(&p.Force, "force", false, "end pods that have no controller, or that a disruption budget holds")
+	cmd.PreRunE = func(*cobra.Command, []string) error {
+		if p.MaxUnavailable < 1 || p.DrainTimeout <= 0 {
+			return usage("--max-unavailable and --drain-timeout must be above zero").WithFix("Write ones like 2 and 5m.")
+		}
+		return nil
+	}
+}
+
+func (a *app) applyCommand() *cobra.Command {
+	var (
+		path                   string
+		allowDestroy, exitCode bool
+		consent                consent
+		pace                   paceFlags
+	)
+	cmd := &cobra.Command{
+		Use:     "apply -f FILE",
+		Short:   "Make a cluster what its file says, and mend what has drifted",
+		Example: "  kcl config > spec.yaml\n  kcl apply -f spec.yaml --dry-run\n  kcl apply -f spec.yaml --yes --allow-destroy",
+		Args:    cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			if exitCode && !consent.dryRun {
+				return usage("--exit-code is for a dry run").WithFix("Pass --dry-run too.")
+			}
+			env, file, err := a.readFile(cmd.Context(), path)
+			if err != nil {
+				return err
+			}
+			op, err := lifecycle.Apply(cmd.Context(), env, lifecycle.Target{Cluster: a.cluster, DryRun: consent.dryRun}, file, pace.Pace)
+			if err != nil {
+				return err
+			}
+			defer op.Close()
+			if consent.yes && !consent.dryRun && !allowDestroy && len(op.Plan.Destructive()) > 0 {
+				return refuseDestruction(op.Plan)
+			}
+			if err := a.change(cmd.Context(), op, consent); err != nil {
+				return err
+			}
+			if exitCode && (!op.Plan.Settled() || len(op.Plan.Down) > 0) {
+				return exitStatus(exitDiffers)
+			}
+			return nil
+		},
+	}
+	addFileFlag(cmd, &path)
+	consent.addFlags(cmd)
+	pace.add(cmd)
+	cmd.Flags().BoolVar(&allowDestroy, "allow-destroy", false, "with --yes, also remove or replace nodes, and remove add-ons")
+	cmd.Flags().BoolVar(&exitCode, "exit-code", false, "with --dry-run, exit with "+strconv.Itoa(exitDiffers)+" if the cluster is not as the file says")
+	return cmd
+}
+
+func refuseDestruction(plan lifecycle.Plan) error {
+	var lines []string
+	for _, c := range plan.Destructive() {
+		lines = append(lines, c.Sign+" "+c.Subject+": "+c.Text)
+	}
+	return failure.New(failure.Refused, "the file would destroy parts of cluster %s; nothing was changed", plan.Cluster).WithEvidence(lines).
+		WithFix("If that is meant, pass --allow-destroy too. If the file is stale, `kcl config` prints the current one.")
+}

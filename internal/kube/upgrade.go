@@ -1,0 +1,156 @@
+package kube
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"sigs.k8s.io/yaml"
+
+	"example.com/kcl/internal/engine"
+	"example.com/kcl/internal/failure"
+	"example.com/kcl/internal/spec"
+)
+
+// Renewed does what must come before a node gets another kubelet, which may not be
+// newer than its API server. The node has the new kubeadm and its config. edition tells
+// one software from another.
+func Renewed(m Machine, cluster *spec.Cluster, edition string) engine.Check {
+	if !m.ControlPlane {
+		return m.SSH.Once("kubelet-config", edition, "take the cluster's settings for the kubelet", func(ctx context.Context) error {
+			return m.SSH.RunUnit(ctx, "kubeadm-upgrade.service", kubeadmPath, "upgrade", "node")
+		})
+	}
+	return engine.Sequence(
+		engine.Once(hasArgumentFiles(m, argumentFiles(cluster))),
+		// The old pods serve until the new ones can start at once.
+		engine.Once(m.SSH.Once("images", edition, "pull the control plane's images", func(ctx context.Context) error {
+			return m.SSH.RunUnit(ctx, "kubeadm-images.service", kubeadmPath, "config", "images", "pull", "--config", initConfig)
+		})),
+		manifests(m),
+		engine.Once(orCrashing(m, runsManifest(m, "kube-apiserver"))),
+		engine.Once(runsManifest(m, "kube-controller-manager")),
+		runsManifest(m, "kube-scheduler"),
+	)
+}
+
+// runsManifest checks that a static pod is ready, and is the one that its file now describes.
+func runsManifest(m Machine, program string) engine.Check {
+	var wanted corev1.Pod
+	return using(m.API, func(ctx context.Context, api *API) (engine.Verdict, error) {
+		if len(wanted.Spec.Containers) == 0 {
+			text, err := m.SSH.Sudo(ctx, "cat", manifestDir+program+".yaml")
+			if err != nil {
+				return engine.Verdict{}, err
+			}
+			if err := yaml.Unmarshal([]byte(text), &wanted); err != nil || len(wanted.Spec.Containers) == 0 {
+				return engine.Verdict{}, fmt.Errorf("%s%s.yaml on %s describes no pod", manifestDir, program, m.Name)
+			}
+		}
+		pod, err := api.CoreV1().Pods(metav1.NamespaceSystem).Get(ctx, program+"-"+m.Server, metav1.GetOptions{})
+		switch want := wanted.Spec.Containers[0]; {
+		case failure.Is(classify(err), failure.Transient):
+			return engine.Wait("the API server to answer"), nil
+		case err != nil && !apierrors.IsNotFound(err):
+			return engine.Verdict{}, err
+		case err != nil, pod.Spec.Containers[0].Image != want.Image, !slices.Equal(pod.Spec.Containers[0].Command, want.Command):
+			return engine.Wait("the kubelet to start the new %s", program), nil
+		}
+		if reason := awaited(*pod); reason != "" {
+			return engine.Wait("%s", reason), nil
+		}
+		return engine.Done(""), nil
+	})
+}
+
+// Reloaded checks that a worker's kubelet has read what Renewed wrote.
+func Reloaded(m Machine, edition string) engine.Check {
+	return m.SSH.Once("kubelet-restart", edition, "restart the kubelet", func(ctx context.Context) error {
+		_, err := m.SSH.Sudo(ctx, "systemctl", "restart", kubeletUnit)
+		return err
+	})
+}
+
+// Published checks that the cluster-wide settings, kube-proxy and CoreDNS are those of a
+// control-plane node's config. Every API server must have its version by then.
+func Published(m Machine, cluster *spec.Cluster) engine.Check {
+	run := func(name string, flags ...string) engine.Check {
+		ran := false
+		return func(context.Context) (engine.Verdict, error) {
+			if ran {
+				return engine.Done(""), nil
+			}
+			return engine.Change("run kubeadm's phase "+name, func(ctx context.Context) error {
+				err := runPhase(ctx, m, name, flags...)
+				ran = err == nil
+				return err
+			}), nil
+		}
+	}
+	return engine.Sequence(
+		run("upload-config all"), run("bootstrap-token", "--skip-token-print"), run("addon all"),
+		using(m.API, func(ctx context.Context, api *API) (engine.Verdict, error) {
+			return api.proxyRolled(ctx, cluster.KubeProxy)
+		}),
+		using(m.API, dnsRolled),
+	)
+}
+
+// proxyRolled restarts kube-proxy for other settings, which its pods read only at their start.
+func (a *API) proxyRolled(ctx context.Context, settings spec.Settings) (engine.Verdict, error) {
+	const annotation = "kcl/settings"
+	sets := a.AppsV1().DaemonSets(metav1.NamespaceSystem)
+	set, err := sets.Get(ctx, "kube-proxy", metav1.GetOptions{})
+	if err != nil {
+		return engine.Verdict{}, classify(err)
+	}
+	if digest := spec.Digest(settings); len(settings) > 0 && set.Spec.Template.Annotations[annotation] != digest {
+		patch := fmt.Sprintf(`{"spec": {"template": {"metadata": {"annotations": {%q: %q}}}}}`, annotation, digest)
+		return engine.Change("restart kube-proxy", func(ctx context.Context) error {
+			_, err := sets.Patch(ctx, set.Name, types.MergePatchType, []byte(patch), metav1.PatchOptions{})
+			return classify(err)
+		}), nil
+	}
+	s := set.Status
+	if current := min(s.UpdatedNumberScheduled, s.NumberAvailable); s.ObservedGeneration < set.Generation || current < s.DesiredNumberScheduled {
+		return engine.Wait("the new kube-proxy on every node (%d of %d)", current, s.DesiredNumberScheduled), nil
+	}
+	return engine.Done(""), nil
+}
+
+func dnsRolled(ctx context.Context, api *API) (engine.Verdict, error) {
+	dns, err := api.AppsV1().Deployments(metav1.NamespaceSystem).Get(ctx, "coredns", metav1.GetOptions{})
+	if err != nil {
+		return engine.Verdict{}, classify(err)
+	}
+	if s := dns.Status; s.ObservedGeneration < dns.Generation || s.UpdatedReplicas < s.Replicas || s.AvailableReplicas < min(s.Replicas, 1) {
+		return engine.Wait("the new CoreDNS"), nil
+	}
+	return engine.Done(""), nil
+}
+
+// Retired checks that a node's control plane has stopped. An API server that is asked to
+// stop takes itself out of the cluster's Service and ends its connections, so no client waits on a dead one.
+func Retired(m Machine) engine.Check {
+	return func(ctx context.Context) (engine.Verdict, error) {
+		if has, err := m.SSH.Has(ctx, manifestDir+"kube-apiserver.yaml"); err != nil {
+			return engine.Verdict{}, err
+		} else if has {
+			return engine.Change("stop the control plane", func(ctx context.Context) error {
+				_, err := m.SSH.Sudo(ctx, "sh", "-c", `rm -f "$0"kube-scheduler.yaml "$0"kube-controller-manager.yaml "$0"kube-apiserver.yaml`, manifestDir)
+				return err
+			}), nil
+		}
+		// With no kubelet, nothing will stop it.
+		running, err := m.SSH.Run(ctx, "sh", "-c", `! systemctl is-active --quiet "$0" || cat /proc/[0-9]*/comm 2>/dev/null | grep -x kube-apiserver || true`, kubeletUnit)
+		if strings.Contains(running, "kube-apiserver") {
+			return engine.Wait("the API server to end its connections"), err
+		}
+		return engine.Done(""), err
+	}
+}

@@ -1,0 +1,92 @@
+package lifecycle
+
+import (
+	"context"
+	"sync"
+
+	"example.com/kcl/internal/engine"
+	"example.com/kcl/internal/kube"
+	"example.com/kcl/internal/swarm"
+)
+
+// keeper is what an engine adds to the operations on a running cluster.
+type keeper interface {
+	// admin calls the API of one control-plane node.
+	admin(f *fleet, via machine) (admin, error)
+	// retired takes a node out of the control plane, before its etcd member goes.
+	retired(f *fleet, m machine) engine.Check
+	// renewed comes after a node has got all new programs but its agent, and reloaded after it has got that too.
+	renewed(f *fleet, m machine) engine.Check
+	reloaded(f *fleet, m machine) engine.Check
+	// published writes the cluster-wide settings, once the whole control plane has the new software.
+	published(f *fleet) engine.Check
+}
+
+// admin knows nodes by their servers' names.
+type admin interface {
+	nodes(ctx context.Context) (map[string]nodeState, error)
+	Drained(ctx context.Context, name string, force bool) (engine.Verdict, error)
+	Uncordoned(ctx context.Context, name string) (engine.Verdict, error)
+	NodeRemoved(ctx context.Context, name string) (engine.Verdict, error)
+}
+
+func nothingToDo(context.Context) (engine.Verdict, error) { return engine.Done(""), nil }
+
+// withAdmin makes a check of a function that needs a node's API.
+func (f *fleet) withAdmin(via machine, check func(context.Context, admin) (engine.Verdict, error)) engine.Check {
+	connect := sync.OnceValues(func() (admin, error) { return f.orchestrator().admin(f, via) })
+	return func(ctx context.Context) (engine.Verdict, error) {
+		api, err := connect()
+		if err != nil {
+			return engine.Verdict{}, err
+		}
+		return check(ctx, api)
+	}
+}
+
+func (kubernetes) admin(f *fleet, via machine) (admin, error) {
+	api, err := f.apiOf(via)()
+	return kubeAdmin{api}, err
+}
+
+func (kubernetes) retired(f *fleet, m machine) engine.Check {
+	return f.ifReachable(m, kube.Retired(f.kubeMachine(m)))
+}
+
+func (kubernetes) renewed(f *fleet, m machine) engine.Check {
+	return kube.Renewed(f.kubeMachine(m), m.file, m.member.Software)
+}
+
+func (kubernetes) reloaded(f *fleet, m machine) engine.Check {
+	if m.ControlPlane {
+		return nothingToDo
+	}
+	return kube.Reloaded(f.kubeMachine(m), m.member.Software)
+}
+
+func (kubernetes) published(f *fleet) engine.Check {
+	return kube.Published(f.kubeMachine(f.machines[0]), f.machines[0].file)
+}
+
+func (dockerSwarm) admin(f *fleet, via machine) (admin, error) {
+	api, err := f.dockerOf(via)
+	return swarmAdmin{api}, err
+}
+
+func (f *fleet) dockerOf(m machine) (*swarm.API, error) {
+	return swarm.ConnectThrough(f.ssh[m.Name], f.store.Cluster().Keys[dockerCA])
+}
+
+func (dockerSwarm) retired(f *fleet, m machine) engine.Check {
+	return func(ctx context.Context) (engine.Verdict, error) {
+		api, err := f.dockerOf(f.machines[0])
+		if err != nil {
+			return engine.Verdict{}, err
+		}
+		return api.Demoted(ctx, m.Server)
+	}
+}
+
+func (dockerSwarm) renewed(*fleet, machine) engine.Check  { return nothingToDo }
+func (dockerSwarm) reloaded(*fleet, machine) engine.Check { return nothingToDo }
+func (dockerSwarm) published(*fleet) engine.Check         { return nothingToDo }

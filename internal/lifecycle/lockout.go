@@ -1,0 +1,80 @@
+package lifecycle
+
+import (
+	"context"
+	"net/netip"
+	"reflect"
+	"slices"
+	"time"
+
+	"example.com/kcl/internal/engine"
+	"example.com/kcl/internal/failure"
+	"example.com/kcl/internal/spec"
+	"example.com/kcl/internal/state"
+)
+
+// wayInTimeout allows for a cloud's firewall taking a moment to follow.
+const wayInTimeout = 20 * time.Second
+
+// refuseLockOut refuses ranges that leave out this machine, as a node sees it. Where a
+// load balancer hides that address, it leaves the ranges to be tried.
+func (c *change) refuseLockOut(ctx context.Context, file *spec.Resolved) error {
+	record, wanted := c.store.Cluster(), file.Access.AllowedCIDRs
+	former := record.Spec.Access.AllowedCIDRs
+	if wanted == nil || record.Choices.Unfiltered || slices.Equal(former, wanted) && file.Access.Bastion == record.Spec.Access.Bastion {
+		return nil
+	}
+	caller, err := c.cluster.gateway.Caller(ctx)
+	holds := func(p netip.Prefix) bool { return p.Contains(caller) }
+	switch {
+	case err != nil:
+		// This machine is shut out already, and the file may be what lets it in.
+		return ctx.Err()
+	case file.Access.Bastion != record.Spec.Access.Bastion, len(c.cluster.machines[0].sshProxies()) > 0 && slices.ContainsFunc(nodeRanges(record), holds):
+		c.formerAccess = &record.Spec.Access
+	case !slices.ContainsFunc(wanted, holds):
+		return failure.New(failure.Refused, "%w", spec.Problems{file.Problem("access.allowedCIDRs",
+			"this would lock you out, as the cluster sees you come from "+caller.String(), "Add "+netip.PrefixFrom(caller, caller.BitLen()).String()+", or apply the file from within those ranges.")})
+	}
+	return nil
+}
+
+// proveWayIn adds the steps that try a new connection, and put the former ranges back if there is none.
+func (c *change) proveWayIn() {
+	if c.formerAccess == nil {
+		return
+	}
+	var lost error
+	c.stageOn(&c.sequence, "way-in", "The way in still works", c.fitControlPlane, func(on creation) {
+		var deadline time.Time
+		on.graph.Add(engine.Step{ID: "way-in", Title: "A new connection", Check: func(ctx context.Context) (engine.Verdict, error) {
+			if deadline.IsZero() {
+				deadline = time.Now().Add(wayInTimeout)
+			}
+			if lost = on.gateway.Connect(ctx); lost != nil && time.Now().Before(deadline) {
+				return engine.Wait("%v", lost), nil
+			}
+			if lost == nil || reflect.DeepEqual(c.store.Cluster().Spec.Access, *c.formerAccess) {
+				return engine.Done(""), nil
+			}
+			return engine.Change("take the former access back", func(context.Context) error {
+				return c.store.Update(func(record *state.Cluster) {
+					file := *record.Spec
+					file.Access, record.Spec = *c.formerAccess, &file
+				})
+			}), nil
+		}})
+	})
+	c.stageOn(&c.sequence, "way-back", "The network", c.fitControlPlane, func(on creation) {
+		if lost != nil {
+			on.network()
+		}
+	})
+	c.step("locked-out", "Not locked out", func(context.Context) (engine.Verdict, error) {
+		if lost == nil {
+			return engine.Done(""), nil
+		}
+		return engine.Verdict{}, failure.New(failure.Refused, "the file's access locked this machine out, and the former one is back: %v", lost).
+			WithFix("Add the address that this machine has on the way to the cloud to access.allowedCIDRs, and apply the file again.")
+	})
+}

@@ -1,0 +1,145 @@
+package lifecycle
+
+import (
+	"context"
+	"strings"
+
+	"example.com/kcl/internal/bootstrap"
+	"example.com/kcl/internal/engine"
+	"example.com/kcl/internal/install"
+	"example.com/kcl/internal/spec"
+	"example.com/kcl/internal/state"
+)
+
+// update gives drained nodes other programs and settings, in place.
+func (c *change) update(s *sequence, m move) {
+	software := m.members[0].Software
+	c.stageOn(s, m.id("drain"), "Drain "+m.String(), c.fit, func(on creation) {
+		var fetched []*engine.Step
+		for _, node := range on.among(m.names()) {
+			fetched = append(fetched, on.fetchAhead(node, on.spec))
+		}
+		begun := c.note(on.graph, "roster", m.String()+" is being updated", func(r *state.Roster) {
+			for _, name := range m.names() {
+				member := r.Find(name)
+				member.Stage, member.Software = state.Updating, software
+			}
+		}).After(fetched...).After(on.outdateProof().After(fetched...))
+		for _, drained := range c.vacate(on, m.names(), false) {
+			begun.After(drained.After(fetched...))
+		}
+	})
+	c.stageOn(s, m.id("renew"), "New programs for "+m.String(), c.with(m.names()), func(on creation) {
+		for _, node := range on.among(m.names()) {
+			on.renew(node)
+		}
+	})
+	c.restart(s, m, func(on creation, node machine) engine.Check { return on.orchestrator().reloaded(on.fleet, node) },
+		func(member *state.Member) { member.Stage = "" })
+}
+
+// restart brings nodes in step with the state and back into service, and then notes that.
+func (c *change) restart(s *sequence, m move, first func(creation, machine) engine.Check, done func(*state.Member)) {
+	c.stageOn(s, m.id("start"), "Start "+m.String(), c.with(m.names()), func(on creation) { on.whole() })
+	c.stageOn(s, m.id("return"), "Return "+m.String(), c.with(m.names()), func(on creation) {
+		back := c.note(on.graph, "roster", m.String()+" is in service", func(r *state.Roster) {
+			for _, name := range m.names() {
+				done(r.Find(name))
+			}
+		})
+		for _, node := range on.among(m.names()) {
+			ready := on.nodeStep(node, "ready", "Node Ready", engine.Sequence(first(on, node), on.reportsAnew(node)))
+			back.After(on.uncordon(node).After(ready))
+		}
+	})
+}
+
+// reportsAnew checks that a node is Ready by a report of its present programs, in its present boot.
+func (c creation) reportsAnew(m machine) engine.Check {
+	return c.withAdmin(c.machines[0], func(ctx context.Context, api admin) (engine.Verdict, error) {
+		boot, err := c.ssh[m.Name].BootID(ctx)
+		if err != nil {
+			return engine.Verdict{}, err
+		}
+		nodes, err := api.nodes(ctx)
+		node := nodes[m.Server]
+		switch _, version := m.file.Release(); {
+		case err != nil:
+			return engine.Verdict{}, err
+		case node.bootID != "" && node.bootID != boot:
+			return engine.Wait("the node to report since its boot"), nil
+		case !node.ready:
+			return engine.Wait("the node to be Ready: %s", node.reason), nil
+		case !m.pinned() && !strings.HasPrefix(strings.TrimPrefix(node.version, "v"), version):
+			return engine.Wait("the node to report version %s, not %s", version, node.version), nil
+		}
+		return engine.Done(node.version), nil
+	})
+}
+
+// pinned is true of a node whose agent is a file of the user's choice, which may call itself anything.
+func (m machine) pinned() bool {
+	return m.file.Components.Kubelet.URL != "" || m.file.Swarm() && m.file.Components.Docker.URL != ""
+}
+
+// fetchAhead downloads a node's new programs while it still serves, so that a release that
+// cannot be had stops nothing. By another mirror or proxy, it could not be had yet.
+func (c creation) fetchAhead(m machine, wanted *spec.Cluster) *engine.Step {
+	have, ssh := map[string]install.Component{}, c.ssh[m.Name]
+	for _, component := range m.components() {
+		have[component.Name] = component
+	}
+	sameWay := m.file.Mirrors == wanted.Mirrors && spec.Digest(m.file.Proxy) == spec.Digest(wanted.Proxy)
+	checks := []engine.Check{nothingToDo}
+	m.file = wanted
+	for _, component := range m.components() {
+		if old := have[component.Name]; !sameWay || old.URL == component.URL && old.SHA256 == component.SHA256 {
+			continue
+		}
+		files, command := component.Ahead(m.os)
+		checks = append(checks, ssh.Once("ahead-"+component.Name, spec.Digest(component), "fetch "+component.Name+" "+component.Version, func(ctx context.Context) error {
+			if err := ssh.Put(ctx, files...); err != nil {
+				return err
+			}
+			return ssh.RunUnit(ctx, "kcl-fetch-"+component.Name+".service", command...)
+		}))
+	}
+	step := c.nodeStep(m, "fetch", "Fetch the new programs", engine.Sequence(checks...))
+	step.Timeout = downloadTimeout
+	return step
+}
+
+// renew gives a node everything new but its kubelet, which must not get ahead of the control plane.
+func (c creation) renew(m machine) {
+	last := c.downloads(m).After(c.sync(m, "files", "Files", func() (bootstrap.Config, error) {
+		config, err := m.bootstrap()
+		return config.Except(install.Component{Name: "kubelet"}.EnvPath()), err
+	}))
+	if m.runsEtcd() {
+		last = c.etcdRuns(m).After(last)
+	}
+	running := c.ssh[m.Name].Running(m.orchestrator().runtimeUnit())
+	c.nodeStep(m, "renew", "New settings", engine.Sequence(engine.Once(running), c.orchestrator().renewed(c.fleet, m))).After(last).Timeout = downloadTimeout
+}
+
+// outdateProof has the cluster verified again, though its servers are the same.
+func (c creation) outdateProof() *engine.Step {
+	const outdated = "outdated"
+	return c.graph.Add(engine.Step{ID: "proof", Title: "Verify again afterwards", Check: func(context.Context) (engine.Verdict, error) {
+		if c.store.Cluster().Verified == outdated {
+			return engine.Done(""), nil
+		}
+		return engine.Change("note that the cluster must be verified again", func(context.Context) error {
+			return c.store.Update(func(c *state.Cluster) { c.Verified = outdated })
+		}), nil
+	}})
+}
+
+// publish writes the engine's cluster-wide settings.
+func (c *change) publish(s *sequence, software string) {
+	c.stageOn(s, "publish", "Cluster-wide settings", c.fitControlPlane, func(on creation) {
+		written := on.nodeStep(on.machines[0], "publish", "Cluster-wide settings", on.orchestrator().published(on.fleet))
+		written.Timeout, written.Fix = downloadTimeout, "See `kubectl -n kube-system get pods`, then run the same command again."
+		c.note(on.graph, "roster", "the cluster has its new settings", func(r *state.Roster) { r.Published = software }).After(written, on.outdateProof())
+	})
+}

@@ -1,0 +1,227 @@
+package lifecycle
+
+import (
+	"cmp"
+	"context"
+	"maps"
+	"slices"
+	"time"
+
+	"example.com/kcl/internal/engine"
+	"example.com/kcl/internal/failure"
+	"example.com/kcl/internal/provision"
+	"example.com/kcl/internal/spec"
+	"example.com/kcl/internal/state"
+)
+
+// DefaultDrainTimeout bounds the drain of one node.
+const DefaultDrainTimeout = 10 * time.Minute
+
+// Pace says how nodes are taken out of service.
+type Pace struct {
+	// MaxUnavailable is for workers. The control plane goes one node at a time.
+	MaxUnavailable int
+	DrainTimeout   time.Duration
+	// Force gives up pods that have no controller, and passes over disruption budgets.
+	Force bool
+}
+
+// reconcile adds all that makes the nodes what the state's file says, with the picked ones gone.
+// The cloud must have been logged in to, and the nodes examined.
+func (c *change) reconcile(ctx context.Context, picked ...string) error {
+	before := c.store.Cluster().Nodes()
+	r, err := c.routeWithin(c.checked.limits, c.wishes(picked))
+	if err != nil {
+		return err
+	}
+	if err := c.refuseDoomed(ctx, r); err != nil {
+		return err
+	}
+	c.tell(r.changes(before)...)
+	c.warnOfAvoided(r.going)
+	c.warnOfNewAddress(r)
+	if err := c.keep(r, picked); err != nil {
+		return err
+	}
+	c.mendNetwork()
+	c.proveWayIn()
+	if r.wantsSnapshot(before) {
+		c.phase = "snapshot"
+	}
+	c.follow(&c.sequence, r)
+	c.settle()
+	c.tidy()
+	everyone := r.roster.Clone()
+	everyone.Members = r.seen
+	return c.watch(everyone)
+}
+
+func (c *change) wishes(picked []string) wishes {
+	record := c.store.Cluster()
+	return wishes{file: record.Spec, choices: record.Choices, picked: picked, ailing: c.ailing, batch: c.pace.MaxUnavailable}
+}
+
+// keep saves what the moves' members refer to, and who was picked.
+func (c *change) keep(r *route, picked []string) error {
+	return c.store.UpdateRoster(func(roster *state.Roster) {
+		roster.Builds, roster.Software = r.roster.Builds, r.roster.Software
+		for _, name := range picked {
+			if m := roster.Find(name); m != nil {
+				m.Picked = true
+			}
+		}
+	})
+}
+
+// wantsSnapshot is true before the control plane is touched, unless a run has begun on it, or it is in trouble.
+func (r *route) wantsSnapshot(before *state.Roster) bool {
+	unsettled := slices.ContainsFunc(before.Members, func(m state.Member) bool {
+		_, ails := r.ailing[m.Name]
+		return m.ControlPlane() && (ails || m.Stage != "")
+	})
+	return !unsettled && !r.file.Swarm() && slices.ContainsFunc(r.moves, move.controlPlane)
+}
+
+// follow adds a route's moves to a sequence.
+func (c *change) follow(s *sequence, r *route) {
+	emptied := !slices.ContainsFunc(r.file.Workers, func(p spec.Pool) bool { return p.Count > 0 })
+	for _, m := range r.moves {
+		if s.phase = engine.Phase(m.verb); m.replaces {
+			s.phase = "replace"
+		}
+		switch m.verb {
+		case adding:
+			c.join(s, m)
+		case removing:
+			if emptied && !m.controlPlane() {
+				emptied = false
+				c.openControlPlane(s)
+			}
+			c.leave(s, m)
+		case updating:
+			c.update(s, m)
+		case publishing:
+			s.phase = engine.Phase(updating)
+			c.publish(s, r.software)
+		}
+	}
+}
+
+// openControlPlane lets pods onto it, so that those of the last workers have somewhere to go.
+func (c *change) openControlPlane(s *sequence) {
+	c.stageOn(s, "open", "Pods may run on the control plane", c.fitControlPlane, func(on creation) { on.whole() })
+}
+
+// stageOn adds a stage whose steps build puts in a graph on some of the nodes.
+func (c *change) stageOn(s *sequence, id, title string, keep func(machine) bool, build func(creation)) *engine.Step {
+	return s.stage(id, title, func(context.Context) (*engine.Graph, error) {
+		on, err := c.creation(keep)
+		if err != nil {
+			return nil, err
+		}
+		on.nodesOnly = true
+		build(on)
+		return on.graph, nil
+	})
+}
+
+func (c *change) fitControlPlane(m machine) bool { return m.ControlPlane && c.fit(m) }
+
+// with chooses the control plane and the named nodes.
+func (c *change) with(names []string) func(machine) bool {
+	return func(m machine) bool { return c.fitControlPlane(m) || slices.Contains(names, m.Name) }
+}
+
+// mendNetwork adds the stage that puts the cluster's network, rules and addresses right. All else needs them.
+func (c *change) mendNetwork() {
+	c.stageOn(&c.sequence, "network", "The network", c.fitControlPlane, func(on creation) { on.network() }).Phase = provision.PhaseNetwork
+}
+
+// tidy undoes what a run that was given up has left: cordons, and the server groups of former pools.
+func (c *change) tidy() {
+	c.stageOn(&c.sequence, "tidy", "What is left over", c.fit, func(on creation) {
+		pools := map[string]bool{}
+		for _, m := range c.store.Cluster().Nodes().Members {
+			pools[m.Pool] = true
+		}
+		last := []*engine.Step{on.cloud.RemoveServerGroups(slices.Sorted(maps.Keys(pools)))}
+		for _, m := range on.machines {
+			last = append(last, on.uncordon(m))
+		}
+		on.graph.Add(engine.Step{ID: "roster", Title: "The list of nodes", Check: func(context.Context) (engine.Verdict, error) {
+			return engine.Done(""), c.store.UpdateRoster(func(r *state.Roster) {
+				for i := range r.Members {
+					r.Members[i].Picked = false
+				}
+				r.Prune()
+			})
+		}}).After(last...)
+	}).Phase = phaseSettle
+}
+
+// note adds a step that edits the roster, unless that is as wanted already.
+func (c *change) note(g *engine.Graph, id, what string, edit func(*state.Roster)) *engine.Step {
+	return g.Add(engine.Step{ID: id, Title: "The list of nodes", Check: c.noted(what, edit)})
+}
+
+func (c *change) noted(what string, edit func(*state.Roster)) engine.Check {
+	return func(context.Context) (engine.Verdict, error) {
+		now := c.store.Cluster().Nodes()
+		wanted := now.Clone()
+		if edit(wanted); slices.Equal(wanted.Members, now.Members) && wanted.Published == now.Published {
+			return engine.Done(""), nil
+		}
+		return engine.Change("note that "+what, func(context.Context) error { return c.store.UpdateRoster(edit) }), nil
+	}
+}
+
+// refuseDoomed finds now what would stop the moves halfway.
+func (c *change) refuseDoomed(ctx context.Context, r *route) error {
+	var drained []string
+	for _, m := range r.moves {
+		if m.verb == adding {
+			if err := c.refuseMissingFiles(r, m); err != nil {
+				return err
+			}
+		} else {
+			drained = append(drained, m.names()...)
+		}
+	}
+	return c.refuseLostPods(ctx, drained)
+}
+
+func (c *change) refuseMissingFiles(r *route, m move) error {
+	record := c.store.Cluster()
+	for _, member := range m.members {
+		for _, f := range r.pools[member.Pool].Files {
+			if f.From != "" && record.Local[localKey(f)].Content == nil {
+				return failure.New(failure.Refused, "%s needs %s, and the local file %s is not in %s", member.Name, f.Path, f.From, cmp.Or(record.Folder, "this folder")).
+					WithFix("Put it there, or run `kcl apply -f` with a cluster file that is beside it.")
+			}
+		}
+	}
+	return nil
+}
+
+// warnOfNewAddress is for a cluster with no floating IP, whose address may be a node's own.
+func (c *change) warnOfNewAddress(r *route) {
+	first := c.cluster.machines[0]
+	gains := r.choices.SharesAddress() && !c.store.Cluster().VirtualIP.IsValid()
+	if r.choices.ExternalNetwork.ID == "" && (gains || !r.choices.SharesAddress() && r.going[first.Name]) {
+		c.warn("The cluster has no floating IP, so its address changes from " + first.Name + "'s. Fetch its kubeconfig or Docker settings again afterwards.")
+	}
+}
+
+// refuseUnfinished is for a command that would not finish what another has begun with the nodes.
+func refuseUnfinished(record state.Cluster) error {
+	if record.Roster == nil {
+		return nil
+	}
+	for _, m := range record.Roster.Members {
+		if m.Stage != "" {
+			return failure.New(failure.Refused, "an operation on cluster %s has not finished: %s is %s", record.Name, m.Name, m.Stage).
+				WithFix("Run that command again, or `kcl repair`.")
+		}
+	}
+	return nil
+}
