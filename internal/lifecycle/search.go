@@ -32,6 +32,8 @@ type search struct {
 	users []string
 	// vouched says, by host key, why it is trusted.
 	vouched map[string]string
+	// announced is set if any console log shows a key.
+	announced bool
 	// checkedBy is what vouched for the node that gave the copy.
 	checkedBy string
 	// confirm, if set, is asked about a host key that nothing vouches for.
@@ -50,7 +52,12 @@ func (s *search) useState(store *state.Store) error {
 		keys, done := others()
 		return append([]ssh.Signer{own}, keys...), done
 	}
-	s.bastion = record.Spec.Access.Bastion
+	s.bastion, s.vouched = record.Spec.Access.Bastion, map[string]string{}
+	for _, m := range record.Nodes().Members {
+		if key := store.Node(m.Name).HostKey.Public; m.ControlPlane() && key != "" {
+			s.vouched[key] = "the state here"
+		}
+	}
 	return nil
 }
 
@@ -104,7 +111,9 @@ func (s *search) readConsoles(ctx context.Context, servers map[string]string) {
 		mu    sync.Mutex
 		reads errgroup.Group
 	)
-	s.vouched = map[string]string{}
+	if s.vouched == nil {
+		s.vouched = map[string]string{}
+	}
 	users := map[string]bool{}
 	reads.SetLimit(consolesAtOnce)
 	for name, id := range servers {
@@ -119,7 +128,7 @@ func (s *search) readConsoles(ctx context.Context, servers map[string]string) {
 		}))
 	}
 	_ = reads.Wait()
-	if s.users == nil {
+	if s.announced = len(users) > 0; s.users == nil {
 		s.users = slices.Sorted(maps.Keys(users))
 	}
 	if s.users == nil {
@@ -176,7 +185,7 @@ func (s *search) vouch(address string, host *node.UnknownHostError, refusal erro
 		}
 	}
 	why := "the console logs show other keys"
-	if len(s.vouched) == 0 {
+	if !s.announced {
 		why = "no console log of the cluster shows one"
 	}
 	return failure.New(failure.Refused, "%w, and %s", refusal, why).WithFix(

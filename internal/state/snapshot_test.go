@@ -72,6 +72,7 @@ func TestAnInstallThatWasCutShortIsWhole(t *testing.T) {
 	sure(0, os.Remove(filepath.Join(mine.dir, nodeFile("node-0"))))
 	sure(0, mine.Reload())
 	sure(0, mine.UpdateNode("node-1", func(n *Node) { n.ServerID = "new" }))
+	sure(0, mine.SaveSwarmID("swarm"))
 	second := sealedWith(t, mine, "second")
 	sure(0, writeJSON(filepath.Join(theirs.dir, incomingFile), second))
 
@@ -79,6 +80,9 @@ func TestAnInstallThatWasCutShortIsWhole(t *testing.T) {
 		s := sure(home.Open("demo", Binding{}))
 		if sure(s.Snapshot()).Version() != second.Version() || s.Node("node-0").ServerID != "" || s.Node("node-1").ServerID != "new" {
 			t.Errorf("the state is a mix: %v", s.nodes)
+		}
+		if id := sure(s.SwarmID()); id != "swarm" {
+			t.Errorf("the swarm's ID is %q", id)
 		}
 		sure(0, s.Persist())
 	}

@@ -1,6 +1,7 @@
 package state
 
 import (
+	"encoding/json"
 	"errors"
 	"io/fs"
 	"path/filepath"
@@ -18,7 +19,13 @@ func (s *Store) SwarmID() (string, error) {
 	if err := readJSON(filepath.Join(s.dir, swarmFile), &record); !errors.Is(err, fs.ErrNotExist) {
 		return record.ID, err
 	}
-	return "", nil
+	// An import that was cut short may not have written the file yet.
+	var incoming Snapshot
+	if readJSON(filepath.Join(s.dir, incomingFile), &incoming) != nil || incoming.Files[swarmFile] == nil {
+		return "", nil //nolint:nilerr // The store would not have opened with one that is damaged.
+	}
+	err := json.Unmarshal(incoming.Files[swarmFile], &record)
+	return record.ID, err
 }
 
 // SaveSwarmID records it.

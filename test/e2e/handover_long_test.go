@@ -6,6 +6,7 @@ import (
 	"bufio"
 	"context"
 	"encoding/json"
+	"fmt"
 	"os"
 	"os/exec"
 	"slices"
@@ -224,6 +225,7 @@ func (c *team) secondRunsItAlone(t *testing.T) {
 func TestLongRecover(t *testing.T) {
 	scenario[*team]{
 		{"only a key of access.sshKeys recovers the state", (*team).recoversWithOwnKey},
+		{"an export, an import and a recovery that are killed finish when run again", (*team).killedHandOversFinish},
 		{"a host key that the console does not show needs its fingerprint", (*team).recoversByFingerprint},
 		{"a boot prints the host key again", (*team).bootAnnouncesTheKey},
 		{"states that went different ways are never merged or dropped", (*team).divergedStatesAreKept},
@@ -243,6 +245,29 @@ func (c *team) recoversWithOwnKey(t *testing.T) {
 	c.second.readyNodes(t, 1)
 
 	c.stale.run(t, "", "ssh-agent", "sh", "-c", "ssh-add -q own && ./kcl recover shared").is(t, 0, "is recovered")
+}
+
+func (c *team) killedHandOversFinish(t *testing.T) {
+	killed := func(member *cluster, after time.Duration, args ...string) {
+		run := member.startUntil(t, "Plan: ", args...)
+		time.Sleep(after)
+		_ = run.cmd.Process.Kill() // It may have ended.
+		run.wait()
+	}
+	for i, after := range []time.Duration{0, 3 * time.Millisecond, 10 * time.Millisecond} {
+		file := fmt.Sprintf("killed-%d.age", i)
+		killed(c.cluster, after, "export", file, "-r", "own.pub")
+		if _, err := os.Stat(c.path(file)); err != nil {
+			c.kcl(t, "export", file, "-r", "own.pub").ok(t)
+		}
+		for _, args := range [][]string{{"import", file, "-i", "own"}, {"recover", "shared", "-i", "own"}} {
+			member := c.seenFrom(fmt.Sprint("killed-", args[0], i), colleagueCloud)
+			killed(member, after, args...)
+			member.kcl(t, args...).ok(t)
+			member.kcl(t, append(args, "--dry-run")...).is(t, 0, "Nothing to change")
+			member.kcl(t, "ssh", "node-0", "--", "hostname").mustPrint(t, c.server(0))
+		}
+	}
 }
 
 func (c *team) recoversByFingerprint(t *testing.T) {
@@ -317,7 +342,7 @@ func (c *team) worksFromAnEmptyHome(t *testing.T) {
 
 // TestLongRecoverASwarmBehindABastion has no floating IP, and its first manager is down.
 func TestLongRecoverASwarmBehindABastion(t *testing.T) {
-	c := newTeam(t, startLab(t, "--profile", "bastion"), "engine: swarm\ncontrolPlane: {count: 3}\n")
+	c := newTeam(t, startLab(t, "--profile", "bastion"), "engine: swarm\ncontrolPlane: {count: 3}\napi: {endpoint: nodes}\n")
 	swarmID := c.run(t, "", "sh", "-c", "cat state/clusters/*/swarm.json").ok(t)
 	for _, node := range []string{"node-0", "node-1", "node-2"} {
 		c.kcl(t, "ssh", node, "--", "sudo test -s "+stateCopy).ok(t)

@@ -1,0 +1,83 @@
+//go:build linux && openstack
+
+package openstack
+
+import (
+	"fmt"
+	"log/slog"
+	"sync"
+	"testing"
+	"time"
+
+	"example.com/kcl/internal/cloud"
+	"example.com/kcl/internal/failure"
+	"example.com/kcl/internal/provision"
+	"example.com/kcl/internal/state"
+)
+
+func TestLockHasOneHolderAndGoesWithTheCluster(t *testing.T) {
+	t.Parallel()
+	p := newProject(t, smallPages())
+	creator, second, before := p.desk(t, member, nil), p.desk(t, colleague, nil), p.inventory(t)
+	creator.kcl(t, append(creator.createArgs(t, "demo", oneNode+"\nidentity: {mode: none}\n"), "--until", "network")...).is(t, 0)
+	stores, err := state.Home(creator.dir + "/state").List("demo")
+	check(t, err)
+	lock := second.project(t).Lock(provision.Owner{Name: "demo", ID: stores[0].Cluster().ID})
+
+	// The first race is to make the lock, and the others are to swap it.
+	for round := range 10 {
+		holders := raceFor(t, lock, round)
+		if len(holders) != 1 {
+			t.Fatalf("round %d left %v holding the lock", round, holders)
+		}
+		if round == 0 {
+			creator.kcl(t, "delete", "demo", "--yes").is(t, 3, "racer (kcl test) is changing cluster demo")
+			creator.kcl(t, "unlock", "--yes").is(t, 0, "break the claim")
+			continue
+		}
+		check(t, lock.Release(t.Context(), holders[0], state.Version{}))
+	}
+	creator.kcl(t, "delete", "demo", "--yes").is(t, 0, "demo-lock", "is deleted")
+	p.holdsExactly(t, before)
+}
+
+// raceFor returns the runs that took the lock, and still had it after the pause that kcl makes.
+func raceFor(t *testing.T, lock provision.Lock, round int) (holders []string) {
+	var (
+		all sync.WaitGroup
+		mu  sync.Mutex
+	)
+	for i := range 4 {
+		claim := provision.Claim{Run: fmt.Sprint(round, "-", i), Holder: "racer", Operation: "test"}
+		all.Go(func() {
+			if _, err := lock.Take(t.Context(), claim); err != nil {
+				if !failure.Is(err, failure.Refused) {
+					t.Error(err)
+				}
+				return
+			}
+			time.Sleep(time.Second)
+			if err := lock.Renew(t.Context(), claim, state.Version{}); err != nil {
+				t.Logf("%s took the lock, and then: %v", claim.Run, err)
+				return
+			}
+			mu.Lock()
+			defer mu.Unlock()
+			holders = append(holders, claim.Run)
+		})
+	}
+	all.Wait()
+	return holders
+}
+
+func (d desk) project(t *testing.T) *provision.Project {
+	config, err := cloud.LoadConfig(func(name string) string {
+		return map[string]string{"OS_CLIENT_CONFIG_FILE": d.dir + "/clouds.yaml"}[name]
+	})
+	check(t, err)
+	entry, err := config.Entry(d.account, "")
+	check(t, err)
+	session, err := entry.Connect(t.Context(), slog.New(slog.DiscardHandler))
+	check(t, err)
+	return provision.NewProject(session)
+}
