@@ -14,34 +14,60 @@ import (
 )
 
 func (a *app) kubeconfigCommand() *cobra.Command {
-	var merge bool
+	var (
+		merge  bool
+		access lifecycle.Access
+	)
 	cmd := &cobra.Command{
-		Use:   "kubeconfig [NAME]",
-		Short: "Print an administrator's kubeconfig, good for a year",
-		Args:  cobra.MaximumNArgs(1),
+		Use:     "kubeconfig [NAME]",
+		Short:   "Print a kubeconfig: an administrator's, good for a year, or one for a user",
+		Example: "  kcl kubeconfig --merge\n  kcl kubeconfig --user ada --group developers --ttl 8h > ada.yaml",
+		Args:    cobra.MaximumNArgs(1),
 		RunE: func(cmd *cobra.Command, args []string) error {
+			// An empty variable in a script must not give an administrator's, or a year.
+			if cmd.Flags().Changed("user") && access.User == "" {
+				return usage("--user is empty").WithFix("Name the user.")
+			}
+			if cmd.Flags().Changed("ttl") && access.TTL == 0 {
+				return usage("--ttl is zero").WithFix("Write one like 8h.")
+			}
 			a.selectCluster(args)
-			return a.withCluster(cmd.Context(), nil, func(cluster *lifecycle.Cluster) error {
-				if note := cluster.KubeconfigNote(); note != "" {
-					report.Line(a.Stderr, "%s", note)
-				}
-				if merge {
-					return a.mergeKubeconfig(cluster)
-				}
-				text, err := cluster.Kubeconfig(a.json())
-				if err == nil {
-					_, err = a.Stdout.Write(text)
-				}
-				return err
-			})
+			return a.withCluster(cmd.Context(), nil, func(cluster *lifecycle.Cluster) error { return a.kubeconfig(cluster, access, merge) })
 		},
 	}
 	cmd.Flags().BoolVar(&merge, "merge", false, "add the cluster to $KUBECONFIG or ~/.kube/config, and make it current")
+	cmd.Flags().DurationVar(&access.TTL, "ttl", 0, "how long it works, such as 8h (default: a year, or a day with --user)")
+	cmd.Flags().StringVar(&access.User, "user", "", "log in as this user, who has only the rights that role bindings give")
+	cmd.Flags().StringArrayVar(&access.Groups, "group", nil, "a group of the user's; may be repeated")
 	return cmd
 }
 
-func (a *app) mergeKubeconfig(cluster *lifecycle.Cluster) error {
-	name, path, err := cluster.MergeKubeconfig()
+func (a *app) kubeconfig(cluster *lifecycle.Cluster, access lifecycle.Access, merge bool) error {
+	write := a.printKubeconfig
+	if merge {
+		write = a.mergeKubeconfig
+	}
+	if err := write(cluster, access); err != nil {
+		return err
+	}
+	for _, note := range []string{access.Rights(), cluster.KubeconfigNote(access)} {
+		if note != "" {
+			report.Line(a.Stderr, "%s", note)
+		}
+	}
+	return nil
+}
+
+func (a *app) printKubeconfig(cluster *lifecycle.Cluster, access lifecycle.Access) error {
+	text, err := cluster.Kubeconfig(access, a.json())
+	if err == nil {
+		_, err = a.Stdout.Write(text)
+	}
+	return err
+}
+
+func (a *app) mergeKubeconfig(cluster *lifecycle.Cluster, access lifecycle.Access) error {
+	name, path, err := cluster.MergeKubeconfig(access)
 	switch {
 	case err != nil:
 		return err

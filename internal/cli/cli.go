@@ -88,7 +88,7 @@ func (a *app) rootCommand() *cobra.Command {
 	root.AddCommand(
 		a.createCommand(), a.deleteCommand(), a.unprotectCommand(), a.listCommand(), a.statusCommand(), a.logsCommand(), a.sshCommand(),
 		a.configCommand(), a.kubeconfigCommand(), a.dockerEnvCommand(), a.validateCommand(), a.renderCommand(), a.versionCommand(), a.sandboxCommand(),
-		a.doctorCommand(), a.bundleCommand(), a.flannelCommand(), a.imageCommand(), a.mirrorCommand(), a.cloudCommand(),
+		a.rotateCommand(), a.doctorCommand(), a.bundleCommand(), a.flannelCommand(), a.imageCommand(), a.mirrorCommand(), a.cloudCommand(),
 	)
 	root.AddCommand(a.handoverCommands()...)
 	return root

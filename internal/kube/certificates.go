@@ -31,3 +31,21 @@ func Certificates(ctx context.Context, ssh *node.Client) (map[string]pki.Pair, e
 	}
 	return pairs, nil
 }
+
+// CertificateFiles says, by name, where a node has those that kubeadm and the kubelet make.
+func CertificateFiles(controlPlane bool) map[string]string {
+	files := map[string]string{KubeletCertificate: kubeletPair}
+	if !controlPlane {
+		return files
+	}
+	for _, name := range []string{"apiserver", "apiserver-kubelet-client", "front-proxy-client"} {
+		files[name] = pkiDir + name + ".crt"
+	}
+	for _, name := range []string{"admin.conf", "super-admin.conf", "controller-manager.conf", "scheduler.conf"} {
+		files[name] = configDir + name
+	}
+	return files
+}
+
+// EtcdClientFile is the API server's copy of etcd's root certificate.
+const EtcdClientFile = etcdCertFile

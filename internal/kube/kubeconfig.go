@@ -27,7 +27,7 @@ type Kubeconfig struct {
 	// Others are further ways in, by what their contexts add to the name.
 	Others map[string]netip.Addr
 	CA     string
-	Admin  pki.Pair
+	Client pki.Pair
 }
 
 func (k Kubeconfig) config() *clientapi.Config {
@@ -41,7 +41,7 @@ func (k Kubeconfig) config() *clientapi.Config {
 		// No cluster's name has a dot, so these are no other cluster's.
 		add(k.Name+"."+suffix, server)
 	}
-	config.AuthInfos[k.Name] = &clientapi.AuthInfo{ClientCertificateData: []byte(k.Admin.Cert), ClientKeyData: []byte(k.Admin.Key)}
+	config.AuthInfos[k.Name] = &clientapi.AuthInfo{ClientCertificateData: []byte(k.Client.Cert), ClientKeyData: []byte(k.Client.Key)}
 	config.CurrentContext = k.Name
 	return config
 }

@@ -24,13 +24,13 @@ func (e *examination) logsIn(ctx context.Context) (_ string, err error) {
 func (e *examination) credentialWorks(ctx context.Context) (string, error) {
 	record := e.store.Cluster()
 	mode, saved := record.Choices.IdentityMode, record.Credential
-	fix := fmt.Sprintf("If it was deleted, %s can run the cluster's `kcl create` again, which makes a new one. "+
-		"Otherwise ask the cloud's operator whether its user was disabled or has lost a role.", saved.OwnerName)
+	fix := fmt.Sprintf("Run `kcl rotate credential`, which makes a new one from your own login. "+
+		"This one was deleted, or its user %s was deleted or disabled, or has lost a role.", saved.OwnerName)
 	switch {
 	case mode == spec.IdentityNone:
 		return mode, nil
 	case mode == spec.IdentitySupplied:
-		fix = "Put a working login in the entry " + record.Spec.Identity.Credential + " of clouds.yaml."
+		fix = "Put a working login in the entry " + record.Spec.Identity.Credential + " of clouds.yaml, and run `kcl rotate credential`."
 	case saved.ID == "":
 		return "", doctor.Found("the cluster has no credential yet").WithFix(createAgain + ".")
 	}

@@ -115,25 +115,24 @@ func (e *examination) nodeIsReady(_ context.Context, i int) (string, error) {
 }
 
 func (e *examination) certificatesLast(ctx context.Context) (string, error) {
-	all, err := e.certificates(ctx, quorumTimeout)
-	now := e.env.now()
-	var evidence []string
-	for _, c := range all {
-		if c.Expires.Sub(now) < expiryWarning {
-			evidence = append(evidence, fmt.Sprintf("%s of %s ends on %s", c.Name, cmp.Or(c.Node, "the cluster"), c.Expires.Format(time.DateOnly)))
-		}
-	}
-	if len(evidence) == 0 {
-		if err != nil || len(all) == 0 {
-			return "", cmp.Or(err, e.unfinished("certificates"))
+	all, now := e.liveCertificates(ctx), e.env.now()
+	ending := slices.DeleteFunc(slices.Clone(all), func(c Certificate) bool { return !c.ending(now) })
+	if len(ending) == 0 {
+		if i := slices.IndexFunc(e.controlPlane(), func(m machine) bool {
+			return e.orchestrator().started(e.store) && slices.ContainsFunc(all, func(c Certificate) bool { return c.FromState && c.Node == m.Name })
+		}); i >= 0 {
+			return "", fmt.Errorf("the certificates on %s could not be read", e.machines[i].Name)
 		}
 		return "the first ends on " + all[0].Expires.Format(time.DateOnly), nil
 	}
-	left := all[0].Expires.Sub(now)
+	var evidence []string
+	for _, c := range ending {
+		evidence = append(evidence, fmt.Sprintf("%s of %s ends on %s", c.Name, cmp.Or(c.Node, "the cluster"), c.Expires.Format(time.DateOnly)))
+	}
+	left := ending[0].Expires.Sub(now)
 	cause := fmt.Sprintf("a certificate expires in %d days", left/(24*time.Hour))
 	if left < 0 {
 		cause = "a certificate has expired"
 	}
-	return "", doctor.Found("%s", cause).WithEvidence(evidence).
-		WithFix("This release does not renew certificates. Create a new cluster, and move the workloads to it.")
+	return "", doctor.Found("%s", cause).WithEvidence(evidence).WithFix("%s", ending[0].renewalAdvice())
 }

@@ -46,7 +46,7 @@ func newFleet(store *state.Store, env Env) (*fleet, error) {
 // fleetOf works on the chosen machines, and can reach all.
 func fleetOf(all, chosen []machine, env Env) (*fleet, error) {
 	store := all[0].store
-	key, err := store.Cluster().SSHKey.Signer()
+	key, err := node.SavedKey(store)
 	if err != nil {
 		return nil, err
 	}

@@ -115,6 +115,7 @@ func TestEveryAssetIsPartOfAGoldenBootstrap(t *testing.T) {
 	used := map[string]bool{
 		"../node/assets/sync.sh": true, "../kube/assets/verify.sh": true, "../swarm/assets/verify.sh": true, "../doctor/assets/vitals.sh": true,
 		"../node/assets/keep-copy.sh": true,
+		"../node/assets/login-key.sh": true,
 	}
 	installed := map[string]bool{}
 	others := []machine{goldenMachines(t, "custom")[0], secondOfThree(t, spec.EndpointKeepalived), secondOfThree(t, spec.EndpointOctavia)}

@@ -19,6 +19,15 @@ const (
 	serviceAccount = "service-account"
 )
 
+// The names of a node's certificates in its state.
+const (
+	etcdServerKey   = "etcd-server"
+	etcdPeerKey     = "etcd-peer"
+	etcdRootKey     = "etcd-root"
+	flannelKey      = "flannel"
+	dockerServerKey = "docker-server"
+)
+
 // draft starts a new cluster's state, with its ID and its authorities.
 func draft(home state.Home, file *spec.Resolved, place state.Binding) (*state.Store, error) {
 	c := state.Cluster{
@@ -57,12 +66,16 @@ type issuer struct {
 	err   error
 }
 
+// issue makes certificates that last as long as their authority, since no node
+// can renew them. It replaces a shorter one from an earlier release, but for
+// Docker's, where that would restart every node's containers at once.
 func (i *issuer) issue(name, ca string, request pki.Request) pki.Pair {
-	pair := i.store.Node(i.node).Keys[name]
-	if i.err != nil || pair.Satisfies(request) {
+	pair, authority := i.store.Node(i.node).Keys[name], i.store.Cluster().Keys[ca]
+	if i.err != nil || pair.Satisfies(request) && (name == dockerServerKey || pair.Lasts(authority)) {
 		return pair
 	}
-	if pair, i.err = i.store.Cluster().Keys[ca].Issue(request); i.err == nil {
+	request.Lifetime = pki.Lasting
+	if pair, i.err = authority.Issue(request); i.err == nil {
 		i.err = i.store.UpdateNode(i.node, func(n *state.Node) { n.Keys[name] = pair })
 	}
 	return pair

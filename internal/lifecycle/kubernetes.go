@@ -37,7 +37,7 @@ func (kubernetes) bootstrap(m machine, keys *issuer) (bootstrap.Config, error) {
 		CA: c.Keys[kubernetesCA], FrontProxyCA: c.Keys[frontProxyCA], ServiceAccount: c.Keys[serviceAccount],
 		EtcdCA: c.Keys[etcdCA].Cert, EtcdClient: keys.etcdRoot(),
 	})
-	return bootstrap.Merge(config, controlPlane), err
+	return bootstrap.Merge(config, controlPlane, kube.Renewal()), err
 }
 
 func (kubernetes) runtimeUnit() string { return kube.RuntimeUnit }
@@ -81,7 +81,9 @@ func (kubernetes) build(c creation, members []member, network networkSteps) {
 		ready, last = b.Build()
 	}
 	for i, m := range members {
-		last = append(last, c.postBootstrap(m.machine, ready[i]))
+		if last = append(last, c.postBootstrap(m.machine, ready[i])); m.ControlPlane {
+			last = append(last, c.renewalTimer(m.machine).After(ready[i]))
+		}
 	}
 	if !c.nodesOnly {
 		b.Verify(proof{c.fleet}, c.openEndpoint(network, last)...)

@@ -47,6 +47,8 @@ type Certificate struct {
 	// Node is empty for an authority.
 	Node    string    `json:"node,omitempty"`
 	Expires time.Time `json:"expires"`
+	// FromState is set if the node could not be asked, so that it may have another.
+	FromState bool `json:"fromState,omitempty"`
 }
 
 // Overview asks afresh at each call. What cannot be asked is a problem in the
@@ -61,7 +63,7 @@ func (c *Cluster) Overview(ctx context.Context) (Overview, error) {
 	}
 	c.forgetCloud()
 	questions := []func(){
-		func() { o.Status, statusErr = c.Status(ctx) },
+		func() { o.Status, statusErr = c.status(ctx) },
 		func() { o.Certificates, certificateErr = c.certificates(ctx, overviewTimeout) },
 	}
 	if c.store.Cluster().EtcdClusterID != "" {

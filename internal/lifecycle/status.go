@@ -1,14 +1,19 @@
 package lifecycle
 
 import (
+	"cmp"
 	"context"
+	"fmt"
+	"maps"
 	"net/netip"
+	"slices"
 	"time"
 
 	"golang.org/x/sync/errgroup"
 
 	"example.com/kcl/internal/failure"
 	"example.com/kcl/internal/provision"
+	"example.com/kcl/internal/spec"
 )
 
 const apiStatusTimeout = 4 * time.Second
@@ -17,10 +22,16 @@ const apiStatusTimeout = 4 * time.Second
 type Status struct {
 	Summary
 	// Healthy means verified once, with every server running and every node Ready.
-	Healthy    bool         `json:"healthy"`
-	API        string       `json:"api,omitempty"`
-	Credential string       `json:"credential"`
-	Nodes      []NodeStatus `json:"nodes"`
+	Healthy    bool   `json:"healthy"`
+	API        string `json:"api,omitempty"`
+	Credential string `json:"credential"`
+	// CredentialOwner is the user whose rights the credential carries, unless it is supplied.
+	CredentialOwner string       `json:"credentialOwner,omitempty"`
+	Nodes           []NodeStatus `json:"nodes"`
+	// Certificates has the one that expires first at its start.
+	Certificates []Certificate `json:"certificates,omitempty"`
+	// Reminders name what is about to expire, and rotations that have not ended.
+	Reminders []string `json:"reminders,omitempty"`
 	// Drift lists what was edited in the cluster, and so differs from the file.
 	Drift []string `json:"drift,omitempty"`
 	// Problems says what could not be asked, and why.
@@ -42,7 +53,34 @@ type NodeStatus struct {
 
 // Status asks the cloud and the cluster. What one of them cannot answer is a
 // problem in the result, not an error. It starts no container.
-func (c *Cluster) Status(ctx context.Context) (Status, error) {
+func (c *Cluster) Status(ctx context.Context) (status Status, err error) {
+	var certificates []Certificate
+	bug := together(func() { status, err = c.status(ctx) }, func() { certificates = c.liveCertificates(ctx) })
+	status.Certificates, status.Reminders = certificates, c.reminders(certificates)
+	return status, cmp.Or(bug, err)
+}
+
+func (c *Cluster) reminders(certificates []Certificate) (lines []string) {
+	now := c.env.now()
+	if i := slices.IndexFunc(certificates, func(c Certificate) bool { return c.ending(now) }); i >= 0 {
+		first, tense := certificates[i], "expires"
+		if first.Expires.Before(now) {
+			tense = "expired"
+		}
+		lines = append(lines, fmt.Sprintf("The certificate %s of %s %s on %s. %s",
+			first.Name, cmp.Or(first.Node, "the cluster"), tense, first.Expires.Format(time.DateOnly), first.renewalAdvice()))
+	}
+	rounds := map[string]roundOf{"certs": certsRound, "credential": credentialRound, "ssh": sshRound}
+	for _, name := range slices.Sorted(maps.Keys(rounds)) {
+		if rounds[name].in(c.store).ID != "" {
+			lines = append(lines, "A rotation has not come to its end. Run `kcl rotate "+name+"` again.")
+		}
+	}
+	return lines
+}
+
+// status is Status without what takes sudo.
+func (c *Cluster) status(ctx context.Context) (Status, error) {
 	var (
 		servers             map[string]provision.ServerStatus
 		nodes               map[string]nodeState
@@ -65,7 +103,9 @@ func (c *Cluster) Status(ctx context.Context) (Status, error) {
 	status := Status{Summary: summarize(record), Credential: record.Choices.IdentityMode, Drift: drift}
 	status.Healthy = status.Verified
 	if owner := record.Credential.OwnerName; owner != "" {
-		status.Credential += ", with the rights of " + owner
+		status.Credential, status.CredentialOwner = status.Credential+", with the rights of "+owner, owner
+	} else if status.Credential == spec.IdentitySupplied {
+		status.Credential += ", by the entry " + record.Spec.Identity.Credential
 	}
 	if address := c.store.Address(); address.IsValid() {
 		status.API = c.orchestrator().apiURL(address)

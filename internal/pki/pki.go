@@ -19,8 +19,10 @@ import (
 )
 
 const (
-	year         = 365 * 24 * time.Hour
-	caLifetime   = 10 * year
+	year       = 365 * 24 * time.Hour
+	caLifetime = 10 * year
+	// Lasting is the lifetime of a certificate that ends with its authority.
+	Lasting      = caLifetime
 	leafLifetime = year
 	// backdate lets a node whose clock is behind accept a new certificate.
 	backdate = time.Hour
@@ -40,7 +42,7 @@ type Request struct {
 	Hosts []string
 	// Client lets the certificate log in.
 	Client bool
-	// Lifetime is a year if it is zero.
+	// Lifetime is a year if it is zero. No certificate outlasts its authority.
 	Lifetime time.Duration
 }
 
@@ -69,6 +71,9 @@ func (p Pair) Issue(r Request) (Pair, error) {
 		NotAfter:              time.Now().Add(r.Lifetime),
 		KeyUsage:              x509.KeyUsageDigitalSignature,
 		BasicConstraintsValid: true,
+	}
+	if template.NotAfter.After(ca.Leaf.NotAfter) {
+		template.NotAfter = ca.Leaf.NotAfter
 	}
 	if r.Client {
 		template.ExtKeyUsage = append(template.ExtKeyUsage, x509.ExtKeyUsageClientAuth)

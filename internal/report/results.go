@@ -52,10 +52,33 @@ func Status(w io.Writer, s lifecycle.Status) {
 		rows = append(rows, []string{n.Name, n.Pool, address, n.Server, n.Node, cmp.Or(n.Version, "-")})
 	}
 	table(w, "", rows)
+	certificates(w, s.Certificates)
+	for _, reminder := range s.Reminders {
+		Line(w, "%s", reminder)
+	}
 	for _, drift := range s.Drift {
 		Line(w, "Drift: %s. See `kcl doctor`.", drift)
 	}
 	Warnings(w, s.Problems)
+}
+
+// certificates has a row for each name, with the first of that name to expire.
+func certificates(w io.Writer, byExpiry []lifecycle.Certificate) {
+	rows, seen := [][]string{{"CERTIFICATE", "EXPIRES", "FIRST ON"}}, map[string]bool{}
+	for _, c := range byExpiry {
+		if seen[c.Name] {
+			continue
+		}
+		where := cmp.Or(c.Node, "-")
+		if seen[c.Name] = true; c.FromState {
+			where += " (as saved; not read there)"
+		}
+		rows = append(rows, []string{c.Name, c.Expires.Local().Format(time.DateOnly), where})
+	}
+	if len(seen) > 0 {
+		fmt.Fprintln(w)
+		table(w, "", rows)
+	}
 }
 
 // LogEntry writes a journal entry much as journalctl does.

@@ -189,8 +189,9 @@ func (p patient) certificateNearExpiry(t *testing.T) {
 	findings(t, p.doctorIn(334*day), "clocks")
 	r := p.doctorIn(336 * day)
 	findings(t, r, "clocks", "certificates")
-	r.is(t, 1, "expires in 28 days", "apiserver of node-0", "flannel of node-1")
-	p.doctorIn(366*day).is(t, 1, "has expired")
+	r.is(t, 1, "expires in 28 days", "apiserver of node-0", "admin.conf of node-0", "kcl rotate certs")
+	p.doctorIn(366*day).is(t, 1, "has expired", "kubelet of node-1")
+	p.doctorIn(3651*day).is(t, 1, "has expired", "flannel of node-1", "etcd-ca of the cluster")
 }
 
 func (p patient) deletedRule(t *testing.T) {
@@ -213,7 +214,7 @@ func (p patient) deadCredential(t *testing.T) {
 		t.Fatal(err)
 	}
 	reply.Body.Close()
-	p.finds(t, "credential", "(trust) is dead", "kcl create")
+	p.finds(t, "credential", "(trust) is dead", "kcl rotate credential")
 }
 
 func (p patient) missingConfig(t *testing.T) {

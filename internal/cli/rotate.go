@@ -1,0 +1,39 @@
+package cli
+
+import (
+	"context"
+
+	"github.com/spf13/cobra"
+
+	"example.com/kcl/internal/lifecycle"
+)
+
+type rotator func(context.Context, lifecycle.Env, lifecycle.Target, lifecycle.RotateOptions) (*lifecycle.Operation, error)
+
+func (a *app) rotateCommand() *cobra.Command {
+	var opts lifecycle.RotateOptions
+	sub := func(name, short string, rotate rotator) *cobra.Command {
+		cmd := &cobra.Command{Use: name + " [NAME]", Short: short, Args: cobra.MaximumNArgs(1)}
+		return a.changeCommand(cmd, func(ctx context.Context, env lifecycle.Env, target lifecycle.Target, args []string) (*lifecycle.Operation, error) {
+			a.selectCluster(args)
+			target.Cluster = a.cluster
+			return rotate(ctx, env, target, opts)
+		})
+	}
+	certs := sub("certs", "Replace the nodes' certificates, also after they have expired", lifecycle.RotateCerts)
+	credential := sub("credential", "Give the cluster a new cloud credential from your login, and revoke the old one", lifecycle.RotateCredential)
+	ssh := sub("ssh", "Replace kcl's login key and the nodes' host keys", lifecycle.RotateSSH)
+	cloudCA := sub("cloud-ca", "Give the nodes and the add-ons the cacert that clouds.yaml has now", lifecycle.RotateCloudCA)
+	for _, cmd := range []*cobra.Command{certs, credential, ssh} {
+		cmd.Flags().BoolVar(&opts.Again, "again", false, "rotate also if that was done in the last 15 minutes")
+	}
+	credential.Flags().StringVar(&opts.Mode, "mode", "", "trust, application-credential or supplied (default: as it is)")
+	cloudCA.Flags().BoolVar(&opts.Remove, "remove", false, "take the authority away, as clouds.yaml names none any more")
+
+	cmd := &cobra.Command{Use: "rotate", Short: "Replace certificates, the cloud credential, the cloud's authority or SSH keys", Args: cobra.NoArgs}
+	cmd.RunE = func(*cobra.Command, []string) error {
+		return usage("nothing to rotate is named").WithFix("Name one of: certs, credential, cloud-ca, ssh.")
+	}
+	cmd.AddCommand(certs, credential, cloudCA, ssh)
+	return cmd
+}

@@ -1,0 +1,167 @@
+package lifecycle
+
+import (
+	"cmp"
+	"fmt"
+	"net/netip"
+	"path/filepath"
+	"slices"
+	"strings"
+	"time"
+	"unicode"
+	"unicode/utf8"
+
+	"example.com/kcl/internal/failure"
+	"example.com/kcl/internal/homedir"
+	"example.com/kcl/internal/kube"
+	"example.com/kcl/internal/pki"
+	"example.com/kcl/internal/state"
+)
+
+const (
+	// userTTL is short, because Kubernetes can revoke no certificate.
+	userTTL  = 24 * time.Hour
+	leastTTL = time.Second
+)
+
+// Access says who a kubeconfig logs in as, and for how long. The zero value is an administrator, for a year.
+type Access struct {
+	User   string
+	Groups []string
+	TTL    time.Duration
+}
+
+func (a Access) check() error {
+	bad := func(fix, format string, args ...any) error {
+		return failure.New(failure.BadInput, format, args...).WithFix("%s", fix)
+	}
+	switch {
+	case a.TTL != 0 && a.TTL < leastTTL:
+		return bad("Write one like 8h.", "--ttl is less than a second")
+	case a.User == "" && len(a.Groups) > 0:
+		return bad("Add --user NAME, which the audit log will show.", "--group names nobody")
+	case strings.HasPrefix(a.User, "system:"), strings.HasPrefix(a.User, "kube-apiserver"):
+		return bad("Choose another name.", "the user %q is one of Kubernetes' own, and has rights by its name alone", a.User)
+	case a.User == "":
+		return nil
+	}
+	for _, name := range append([]string{a.User}, a.Groups...) {
+		if name == "" || name != strings.TrimSpace(name) || !utf8.ValidString(name) || strings.ContainsFunc(name, unicode.IsControl) {
+			return bad("Write it with no control character, and no space at either end.", "%q cannot name a user or a group", name)
+		}
+	}
+	return nil
+}
+
+// request gives a named user only the groups that were asked for.
+func (a Access) request() pki.Request {
+	if a.User != "" {
+		return pki.Request{Name: a.User, Groups: a.Groups, Client: true, Lifetime: cmp.Or(a.TTL, userTTL)}
+	}
+	admin := kube.AdminRequest()
+	admin.Lifetime = a.TTL
+	return admin
+}
+
+// context keeps a user's entry from taking the administrator's place in a merged file.
+func (a Access) context(cluster string) string {
+	if a.User == "" {
+		return "kcl-" + cluster
+	}
+	return a.User + "@kcl-" + cluster
+}
+
+// Rights says what a named user may do, or is empty.
+func (a Access) Rights() string {
+	switch {
+	case a.User == "":
+		return ""
+	case slices.Contains(a.Groups, "system:masters"):
+		return a.User + " may do anything, and nothing can take that away before the certificate ends."
+	case slices.Contains(a.Groups, kube.AdminRequest().Groups[0]):
+		return a.User + " is an administrator."
+	}
+	return a.User + " has only the rights that role bindings give. To give some: `kubectl create clusterrolebinding NAME --clusterrole view --user USER`."
+}
+
+// KubeconfigNote says what else it takes to use the kubeconfig, or is empty.
+func (c *Cluster) KubeconfigNote(access Access) string {
+	if c.bastion == nil {
+		return c.otherEndpointsNote("give kubectl --context", func(nodeName string, _ netip.Addr) string {
+			return access.context(c.store.Cluster().Name) + "." + nodeName
+		})
+	}
+	return fmt.Sprintf("The API is behind the bastion. From outside, run `kcl ssh --config > ssh_config` and `ssh -F ssh_config -N -D 1080 %s`, "+
+		"and give kubectl HTTPS_PROXY=socks5://localhost:1080.", c.bastionAlias())
+}
+
+// kubeconfig holds a fresh certificate, so asking again always gives the full time.
+func (c *Cluster) kubeconfig(access Access) (kube.Kubeconfig, error) {
+	record := c.store.Cluster()
+	if err := access.check(); err != nil {
+		return kube.Kubeconfig{}, err
+	}
+	if record.Spec.Swarm() {
+		return kube.Kubeconfig{}, failure.New(failure.BadInput, "cluster %s runs Docker Swarm, which has no kubeconfig", record.Name).
+			WithFix("Point docker at it with `kcl docker-env -c %s`.", record.Name)
+	}
+	if !c.store.Address().IsValid() {
+		return kube.Kubeconfig{}, c.unfinished("address")
+	}
+	ca := record.Keys[kubernetesCA]
+	if end, _ := ca.Expires(); access.TTL > time.Until(end) {
+		return kube.Kubeconfig{}, failure.New(failure.BadInput, "--ttl outlasts the cluster's authority, which ends on %s", end.Format(time.DateOnly)).WithFix("Choose a shorter one.")
+	}
+	client, err := ca.Issue(access.request())
+	return kube.Kubeconfig{Name: access.context(record.Name), Server: c.store.Address(), Others: c.machines[0].otherEndpoints(), CA: ca.Cert, Client: client}, err
+}
+
+// Kubeconfig returns a kubeconfig, as YAML or JSON.
+func (c *Cluster) Kubeconfig(access Access, asJSON bool) ([]byte, error) {
+	config, err := c.kubeconfig(access)
+	if err != nil {
+		return nil, err
+	}
+	if asJSON {
+		return config.JSON()
+	}
+	return config.Text()
+}
+
+// MergeKubeconfig adds the cluster to the user's own kubeconfig and makes it
+// current. It returns the context's name and the file.
+func (c *Cluster) MergeKubeconfig(access Access) (name, path string, err error) {
+	config, err := c.kubeconfig(access)
+	if err != nil {
+		return "", "", err
+	}
+	if path, err = userKubeconfig(c.env.Getenv); err != nil {
+		return "", "", err
+	}
+	merged, err := config.MergedWith(path)
+	if err == nil {
+		err = state.WriteAtomic(path, merged)
+	}
+	if err != nil {
+		return "", "", failure.New(failure.Failed, "%w", err).WithFix("That file is unchanged. Mend it, or write a new one: `kcl kubeconfig > FILE`.")
+	}
+	return config.Name, path, nil
+}
+
+// userKubeconfig is the first file that kubectl reads, behind any symbolic link.
+func userKubeconfig(getenv func(string) string) (string, error) {
+	paths := filepath.SplitList(getenv("KUBECONFIG"))
+	if home := homedir.Of(getenv); home != "" {
+		paths = append(paths, filepath.Join(home, ".kube", "config"))
+	}
+	for _, path := range paths {
+		if path == "" {
+			continue
+		}
+		if target, err := filepath.EvalSymlinks(path); err == nil {
+			return target, nil
+		}
+		return path, nil
+	}
+	return "", failure.New(failure.BadInput, "there is no home folder for a kubeconfig").WithFix("Set KUBECONFIG.")
+}

@@ -1,0 +1,154 @@
+package node
+
+import (
+	"context"
+	_ "embed"
+	"errors"
+	"io"
+	"strings"
+
+	"golang.org/x/crypto/ssh"
+
+	"example.com/kcl/internal/bootstrap"
+	"example.com/kcl/internal/engine"
+	"example.com/kcl/internal/failure"
+	"example.com/kcl/internal/pki"
+	"example.com/kcl/internal/state"
+)
+
+//go:embed assets/login-key.sh
+var loginKeyScript string
+
+// hostKeyName is the host key's among a node's rounds.
+const hostKeyName = "host-key"
+
+// SavedKey signs with the login key that the state holds at the moment, so that
+// a connection that is remade after a rotation has the new one.
+func SavedKey(store *state.Store) (ssh.Signer, error) {
+	first, err := store.Cluster().SSHKey.Signer()
+	return savedKey{store, first}, err
+}
+
+type savedKey struct {
+	store *state.Store
+	first ssh.Signer
+}
+
+func (k savedKey) signer() ssh.Signer {
+	if signer, err := k.store.Cluster().SSHKey.Signer(); err == nil {
+		return signer
+	}
+	return k.first
+}
+
+func (k savedKey) PublicKey() ssh.PublicKey { return k.signer().PublicKey() }
+
+func (k savedKey) Sign(random io.Reader, data []byte) (*ssh.Signature, error) {
+	return k.signer().Sign(random, data)
+}
+
+// probe logs in afresh, beside the connection that other steps share, and returns the host's key.
+func (c *Client) probe(ctx context.Context, key ssh.Signer) (string, error) {
+	target := c.Target
+	target.Key = key
+	fresh := New(target)
+	defer fresh.Close()
+	_, presented, err := fresh.connect(ctx)
+	return presented, err
+}
+
+// HasNewHostKey gives the node a host key of the round. That is saved before the node
+// has it, and the old one is accepted until a fresh connection has proved the new.
+func (c *Client) HasNewHostKey(store *state.Store, sshUnit, round string) engine.Check {
+	sent := false
+	return func(ctx context.Context) (engine.Verdict, error) {
+		record := store.Node(c.Name)
+		next := record.NextHostKey
+		if next.Public == "" && record.Rounds[hostKeyName] == round {
+			return engine.Done(""), nil
+		}
+		if next.Public == "" {
+			return engine.Change("make a host key", func(context.Context) error {
+				key, err := pki.NewSSHKey()
+				if err != nil {
+					return err
+				}
+				return store.UpdateNode(c.Name, func(n *state.Node) { n.NextHostKey = key })
+			}), nil
+		}
+		switch presented, err := c.probe(ctx, c.Key); {
+		case err != nil:
+			return engine.Verdict{}, err
+		case presented == next.Public:
+			return engine.Change("stop accepting the old host key", func(context.Context) error {
+				return store.UpdateNode(c.Name, func(n *state.Node) {
+					n.HostKey, n.NextHostKey = pki.SSHKey{Public: next.Public}, pki.SSHKey{}
+					n.Rotated(hostKeyName, round)
+				})
+			}), nil
+		case sent:
+			return engine.Wait("sshd to present its new host key"), nil
+		}
+		return engine.Change("install the new host key", func(ctx context.Context) error {
+			files := []bootstrap.File{bootstrap.Secret(hostKeyPath, next.Private), bootstrap.Text(hostKeyPath+".pub", next.Public+"\n")}
+			err := c.send(ctx, files, Quote("systemctl", "try-reload-or-restart", sshUnit)+"\n"+announceScript(c.User))
+			sent = err == nil
+			return err
+		}), nil
+	}
+}
+
+// keyText is the part of a public key that every authorized_keys line has as it is.
+func keyText(public string) string {
+	_, text, _ := strings.Cut(public, " ")
+	return text
+}
+
+func (c *Client) editKeys(ctx context.Context, call ...string) (string, error) {
+	return c.script(ctx, loginKeyScript+"{\n"+Quote(call...)+"\n}\n")
+}
+
+// filesWith counts the files that let a key in.
+func (c *Client) filesWith(ctx context.Context, public string) (int, error) {
+	out, err := c.editKeys(ctx, "holding", c.User, keyText(public))
+	return strings.Count(out, "/.ssh/"), err
+}
+
+// AcceptsLoginKey puts the next key wherever the old one is, and proves it by a login with it alone.
+func (c *Client) AcceptsLoginKey(old string, next pki.SSHKey) engine.Check {
+	return func(ctx context.Context) (engine.Verdict, error) {
+		withOld, oldErr := c.filesWith(ctx, old)
+		withNext, nextErr := c.filesWith(ctx, next.Public)
+		signer, keyErr := next.Signer()
+		switch err := errors.Join(oldErr, nextErr, keyErr); {
+		case err != nil:
+			return engine.Verdict{}, err
+		case withOld == 0:
+			return engine.Verdict{}, failure.New(failure.Failed, "kcl's key is in none of the usual files on %s, so it cannot be replaced there", c.Name).
+				WithFix("Move it back to ~%s/.ssh/authorized_keys, or run `kcl replace %s`.", c.User, c.Name)
+		case withNext < withOld:
+			return engine.Change("add the new login key", func(ctx context.Context) error {
+				_, err := c.editKeys(ctx, "add_key", c.User, keyText(old), keyText(next.Public))
+				return err
+			}), nil
+		}
+		_, err := c.probe(ctx, signer)
+		return engine.Done(""), err
+	}
+}
+
+// RefusesLoginKey takes a key off the node, right after a fresh login with the one that stays.
+func (c *Client) RefusesLoginKey(old string) engine.Check {
+	return func(ctx context.Context) (engine.Verdict, error) {
+		if count, err := c.filesWith(ctx, old); err != nil || count == 0 {
+			return engine.Done(""), err
+		}
+		return engine.Change("remove the old login key", func(ctx context.Context) error {
+			_, err := c.probe(ctx, c.Key)
+			if err == nil {
+				_, err = c.editKeys(ctx, "remove_key", c.User, keyText(old))
+			}
+			return err
+		}), nil
+	}
+}
