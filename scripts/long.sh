@@ -17,5 +17,5 @@ scripts/need.sh genisoimage e2fsprogs mount openssh-client
 make -s build
 bin/kcl sandbox build
 export KCL_TEST_BINARY="$PWD/bin/kcl" CGO_ENABLED=0
-go test -trimpath -tags e2e,long -count 1 -timeout 1h -v ./test/e2e -run TestLong "$@"
+go test -trimpath -tags e2e,long -count 1 -timeout 4h -v ./test/e2e -run TestLong "$@"
 go test -trimpath -tags long -count 1 -timeout 3h -v ./test/long "$@"
