@@ -9,7 +9,7 @@ import (
 )
 
 // Kept stands, in a printed file, for text that holds a secret and stays in the cluster's state.
-const Kept = "# kept in the cluster's state"
+const Kept = "# kept in the state"
 
 // text is the content of a file, a unit or a drop-in.
 type text struct {
