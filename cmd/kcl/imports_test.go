@@ -16,7 +16,7 @@ func floors() [][]string {
 		{"spec", "distro", "diskimage", "mirror"},
 		{"state", "cloud", "install", "netcfg", "etcd"},
 		{"node", "provision", "addons"},
-		{"kube", "swarm", "doctor"},
+		{"kube", "swarm", "doctor", "snapshot"},
 		{"lifecycle"},
 		{"report"},
 		{"tui"},

@@ -91,6 +91,7 @@ func (a *app) rootCommand() *cobra.Command {
 		a.rotateCommand(), a.doctorCommand(), a.bundleCommand(), a.flannelCommand(), a.imageCommand(), a.mirrorCommand(), a.cloudCommand(),
 	)
 	root.AddCommand(a.handoverCommands()...)
+	root.AddCommand(a.backupCommand(), a.snapshotsCommand(), a.restoreCommand())
 	return root
 }
 

@@ -59,9 +59,15 @@ func (f *keyFlags) addFlags(cmd *cobra.Command) {
 		"decrypt with the age or SSH private key in this file; may be repeated (a passphrase is asked for, or read from "+passphraseVariable+")")
 }
 
-// vaultKey opens files. It asks for a passphrase only if a file needs one.
+// vaultKey opens files. It asks for a passphrase only if a file needs one, and once.
 func (a *app) vaultKey(ctx context.Context, f keyFlags) vault.Key {
-	return vault.Key{IdentityFiles: f.identities, Passphrase: func(prompt string) (string, error) { return a.passphrase(ctx, prompt) }}
+	typed := map[string]string{}
+	return vault.Key{IdentityFiles: f.identities, Passphrase: func(prompt string) (_ string, err error) {
+		if typed[prompt] == "" {
+			typed[prompt], err = a.passphrase(ctx, prompt)
+		}
+		return typed[prompt], err
+	}}
 }
 
 func (a *app) passphrase(ctx context.Context, prompt string) (string, error) {

@@ -24,7 +24,7 @@ func (m machine) host() kube.Host {
 
 func (m machine) components() []install.Component {
 	catalog := install.Catalog{Cluster: m.file, Arch: m.build.Image.Arch, OS: m.os}
-	return append(m.flannelComponents(catalog), m.orchestrator().components(catalog, m.ControlPlane)...)
+	return slices.Concat(m.flannelComponents(catalog), m.orchestrator().components(catalog, m.ControlPlane), m.snapshotComponents(catalog))
 }
 
 // bootstrap merges everything that goes on the node. The addresses of the node

@@ -115,6 +115,9 @@ func (c *change) open(ctx context.Context, unfinished bool) (err error) {
 	if err := c.guard(ctx); err != nil {
 		return err
 	}
+	if err := c.restoreIsOver(); err != nil {
+		return err
+	}
 	if err := enrol(c.store); err != nil {
 		return err
 	}

@@ -102,6 +102,8 @@ type creation struct {
 	examines bool
 	// nodesOnly leaves out the add-ons, the endpoint and verify.
 	nodesOnly bool
+	// direct leads the cluster's address back to the first node, since no node is left that could serve the endpoint.
+	direct bool
 }
 
 // newCreation begins an empty graph. With no preflight, it can have no step that calls the cloud.

@@ -27,7 +27,7 @@ func (c creation) floatingIPs(n networkSteps) (steps []*engine.Step) {
 		}
 		wanted := provision.FloatingIP{
 			ExternalID: record.Choices.ExternalNetwork.ID, Port: n.ports[i][0],
-			MayLeadToEndpoint: record.Choices.SharesAddress() && (record.Verified != "" || c.examines),
+			MayLeadToEndpoint: record.Choices.SharesAddress() && !c.direct && (record.Verified != "" || c.examines),
 		}
 		if record.Choices.Endpoint == spec.EndpointNodes && !m.isFirst() {
 			wanted.Node = m.Name

@@ -17,7 +17,7 @@ const flannelRole = "flannel"
 
 // holdsData is true of a node whose loss a new, empty one cannot make up for.
 func (m machine) holdsData() bool {
-	return m.ControlPlane && !m.joining() && m.store.Cluster().EtcdClusterID != ""
+	return m.ControlPlane && !m.joining() && !m.reborn && m.store.Cluster().EtcdClusterID != ""
 }
 
 // serverLost is dataLost for a node whose server is gone, which its boot volume outlives.

@@ -114,8 +114,9 @@ func TestEveryAssetIsPartOfAGoldenBootstrap(t *testing.T) {
 	// These are sent when they are needed, and the end-to-end suite runs them.
 	used := map[string]bool{
 		"../node/assets/sync.sh": true, "../kube/assets/verify.sh": true, "../swarm/assets/verify.sh": true, "../doctor/assets/vitals.sh": true,
-		"../node/assets/keep-copy.sh": true,
-		"../node/assets/login-key.sh": true,
+		"../node/assets/keep-copy.sh":       true,
+		"../node/assets/login-key.sh":       true,
+		"../snapshot/assets/kcl-restore.sh": true,
 	}
 	installed := map[string]bool{}
 	others := []machine{goldenMachines(t, "custom")[0], secondOfThree(t, spec.EndpointKeepalived), secondOfThree(t, spec.EndpointOctavia)}
@@ -123,6 +124,9 @@ func TestEveryAssetIsPartOfAGoldenBootstrap(t *testing.T) {
 		for _, f := range wholeBootstrap(t, m).AllFiles() {
 			installed[f.Content] = true
 		}
+	}
+	for _, f := range goldenSnapshotTimer(t).AllFiles() {
+		installed[f.Content] = true
 	}
 	assets := must(filepath.Glob("../*/assets/*"))
 	for _, asset := range assets {

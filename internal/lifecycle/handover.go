@@ -3,6 +3,7 @@ package lifecycle
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 
 	"example.com/kcl/internal/engine"
@@ -94,6 +95,9 @@ func writeExport(store *state.Store, path string, lock vault.Lock) error {
 
 func readExport(path string, key vault.Key) (state.Snapshot, error) {
 	files, err := vault.ReadAll(path, vault.Export, key, state.MaxSnapshot)
+	if errors.Is(err, vault.ErrWrongKind) {
+		return stateInBackup(path, key)
+	}
 	if err != nil {
 		return state.Snapshot{}, err
 	}

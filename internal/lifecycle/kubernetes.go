@@ -79,6 +79,7 @@ func (kubernetes) build(c creation, members []member, network networkSteps) {
 		ready = b.BuildNodes()
 	} else {
 		ready, last = b.Build()
+		last = append(last, c.snapshotTimers(ready)...)
 	}
 	for i, m := range members {
 		if last = append(last, c.postBootstrap(m.machine, ready[i])); m.ControlPlane {

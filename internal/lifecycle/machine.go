@@ -23,6 +23,8 @@ type machine struct {
 	controlPlane []spec.Node
 	// wayInMoves is set where the cluster's floating IP may be on any of several nodes.
 	wayInMoves bool
+	// reborn is set by a restore, of a node that gets a new server.
+	reborn bool
 }
 
 // machines lists a cluster's nodes, the control plane first.

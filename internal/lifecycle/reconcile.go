@@ -47,6 +47,7 @@ func (c *change) reconcile(ctx context.Context, picked ...string) error {
 	c.proveWayIn()
 	if r.wantsSnapshot(before) {
 		c.phase = "snapshot"
+		c.snapshot(c.Plan.Operation)
 	}
 	c.follow(&c.sequence, r)
 	c.settle()

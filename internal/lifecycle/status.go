@@ -31,7 +31,8 @@ type Status struct {
 	// Certificates has the one that expires first at its start.
 	Certificates []Certificate `json:"certificates,omitempty"`
 	// Reminders name what is about to expire, and rotations that have not ended.
-	Reminders []string `json:"reminders,omitempty"`
+	Reminders []string        `json:"reminders,omitempty"`
+	Snapshot  *SnapshotStatus `json:"snapshot,omitempty"`
 	// Drift lists what was edited in the cluster, and so differs from the file.
 	Drift []string `json:"drift,omitempty"`
 	// Problems says what could not be asked, and why.
@@ -55,8 +56,9 @@ type NodeStatus struct {
 // problem in the result, not an error. It starts no container.
 func (c *Cluster) Status(ctx context.Context) (status Status, err error) {
 	var certificates []Certificate
-	bug := together(func() { status, err = c.status(ctx) }, func() { certificates = c.liveCertificates(ctx) })
-	status.Certificates, status.Reminders = certificates, c.reminders(certificates)
+	var snapshot *SnapshotStatus
+	bug := together(func() { status, err = c.status(ctx) }, func() { certificates = c.liveCertificates(ctx) }, func() { snapshot = c.snapshotStatus(ctx) })
+	status.Certificates, status.Reminders, status.Snapshot = certificates, c.reminders(certificates), snapshot
 	return status, cmp.Or(bug, err)
 }
 

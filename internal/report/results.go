@@ -35,13 +35,13 @@ func Status(w io.Writer, s lifecycle.Status) {
 	case !s.Healthy:
 		health = "not healthy"
 	}
-	table(w, "", [][]string{
+	table(w, "", append([][]string{
 		{"Cluster", fmt.Sprintf("%s (ID %s)", s.Name, s.ID)},
 		{"State", health},
 		{"Cloud", fmt.Sprintf("%s, project %s, region %s", s.Cloud, s.Project, s.Region)},
 		{"API", cmp.Or(s.API, "-")},
 		{"Credential", s.Credential},
-	})
+	}, snapshotRows(s.Snapshot)...))
 	fmt.Fprintln(w)
 	rows := [][]string{{"NODE", "POOL", "ADDRESS", "SERVER", strings.ToUpper(s.EngineName()), "VERSION"}}
 	for _, n := range s.Nodes {

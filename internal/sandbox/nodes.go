@@ -90,6 +90,7 @@ func (n *nodes) siteDefaults(apisByHTTPS bool) map[string]any {
 	if apisByHTTPS {
 		origin = "https://" + apiAddress().String()
 	}
+	defaults["backup"] = map[string]any{"objectStorage": map[string]any{"endpoint": origin}}
 	defaults["addons"] = map[string]any{
 		// The mirror has no image of either.
 		"cloudController": false, "cinderCSI": false,

@@ -50,7 +50,7 @@ func (d *decoder) decode(n *yaml.Node, into reflect.Value, field, read string) {
 	case *File:
 		d.mapping(n, into, field)
 		target.fillMode()
-	case *string, *int, *bool, **bool, *netip.Prefix, *netip.Addr:
+	case *string, *int, **int, *bool, **bool, *netip.Prefix, *netip.Addr:
 		if n.Kind != yaml.ScalarNode {
 			d.report(n, field, "Write a single value, in quotes if it starts with [ or {.", "this takes one value, not a list or a mapping")
 			return
@@ -85,6 +85,9 @@ func (d *decoder) scalar(n *yaml.Node, target any, field, read string) {
 			d.report(n, field, "Write true or false.", "%q is neither true nor false", text)
 		}
 		*target = value
+	case **int:
+		*target = new(int)
+		d.scalar(n, *target, field, read)
 	case **bool:
 		*target = new(bool)
 		d.scalar(n, *target, field, read)

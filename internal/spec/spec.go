@@ -62,6 +62,7 @@ type Cluster struct {
 	LoadBalancer LoadBalancer `json:"loadBalancer,omitzero"`
 	Flannel      Flannel      `json:"flannel"`
 	Addons       Addons       `json:"addons"`
+	Backup       Backup       `json:"backup,omitzero"`
 	Custom
 	Mirrors    Mirrors    `json:"mirrors"`
 	Proxy      Proxy      `json:"proxy,omitzero"`
@@ -175,6 +176,7 @@ type Components struct {
 	Flannel    Release `json:"flannel"`
 	// Docker is empty in a cluster that is older than the key.
 	Docker  Release `json:"docker,omitzero"`
+	Age     Release `json:"age,omitzero"`
 	Kubeadm Source  `json:"kubeadm"`
 	Kubelet Source  `json:"kubelet"`
 	Kubectl Source  `json:"kubectl"`
@@ -189,7 +191,7 @@ type Components struct {
 func (c Components) Sources() map[string]Source {
 	return map[string]Source{
 		"containerd": c.Containerd.Source, "runc": c.Runc.Source, "cni": c.CNI.Source, "etcd": c.Etcd.Source, "flannel": c.Flannel.Source,
-		"docker": c.Docker.Source, "kubeadm": c.Kubeadm, "kubelet": c.Kubelet, "kubectl": c.Kubectl,
+		"docker": c.Docker.Source, "age": c.Age.Source, "kubeadm": c.Kubeadm, "kubelet": c.Kubelet, "kubectl": c.Kubectl,
 	}
 }
 

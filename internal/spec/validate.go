@@ -52,6 +52,7 @@ func (v *validator) validate() {
 	v.addons()
 	v.custom()
 	v.downloads()
+	v.backup()
 	v.reservedSettings()
 }
 

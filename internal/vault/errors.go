@@ -23,8 +23,8 @@ const (
 	ErrTooLarge        Trouble = "holds more than kcl accepts"
 )
 
-// about explains a trouble with a file. The detail may be empty.
-func (t Trouble) about(name, detail string) *failure.Error {
+// About explains a trouble with a file. The detail may be empty.
+func (t Trouble) About(name, detail string) *failure.Error {
 	if detail != "" {
 		detail = ": " + detail
 	}
@@ -35,7 +35,7 @@ func (t Trouble) about(name, detail string) *failure.Error {
 	case ErrWrongIdentity:
 		class, fix = failure.BadInput, "Pass --identity with the private key of one of its recipients."
 	case ErrNotVault, ErrWrongKind:
-		class, fix = failure.BadInput, "`kcl restore` reads what `kcl backup` wrote, and `kcl import` what `kcl export` wrote."
+		class, fix = failure.BadInput, "`kcl restore` reads what `kcl backup` wrote. `kcl import` reads that, and what `kcl export` wrote."
 	case ErrNewerFormat:
 		fix = "Use the kcl that wrote it, or a newer one."
 	case ErrTruncated, ErrDamaged, ErrTooLarge:

@@ -95,6 +95,18 @@ func ParseRecipient(key string) (age.Recipient, error) {
 	return nil, failure.New(failure.BadInput, "a recipient is not a public key that age can encrypt to").WithFix(fix)
 }
 
+// CheckRecipients fails unless age can encrypt one file to all of these public keys.
+func CheckRecipients(keys []string) (err error) {
+	recipients := make([]age.Recipient, len(keys))
+	for i, key := range keys {
+		if recipients[i], err = ParseRecipient(key); err != nil {
+			return err
+		}
+	}
+	_, err = age.Encrypt(io.Discard, recipients...)
+	return err
+}
+
 // Key says how to open a file. The file decides whether a passphrase is asked for.
 type Key struct {
 	// IdentityFiles are the paths of age or SSH private keys.
@@ -166,15 +178,15 @@ func (o *opener) withPassphrase(stanzas []*age.Stanza) ([]byte, error) {
 	}
 	identity, err := age.NewScryptIdentity(passphrase)
 	if err != nil {
-		return nil, ErrWrongPassphrase.about(o.name, "")
+		return nil, ErrWrongPassphrase.About(o.name, "")
 	}
 	identity.SetMaxWorkFactor(maxWork)
 	fileKey, err := identity.Unwrap(stanzas)
 	switch {
 	case errors.Is(err, age.ErrIncorrectIdentity):
-		return nil, ErrWrongPassphrase.about(o.name, "")
+		return nil, ErrWrongPassphrase.About(o.name, "")
 	case err != nil:
-		return nil, ErrDamaged.about(o.name, err.Error())
+		return nil, ErrDamaged.About(o.name, err.Error())
 	}
 	return fileKey, nil
 }
@@ -194,7 +206,7 @@ func (o *opener) withIdentities(stanzas []*age.Stanza) ([]byte, error) {
 				WithFix("Check the key's own passphrase, if it has one.")
 		}
 	}
-	return nil, ErrWrongIdentity.about(o.name, "")
+	return nil, ErrWrongIdentity.About(o.name, "")
 }
 
 func readKeyFile(path string) ([]byte, error) {

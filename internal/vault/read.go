@@ -4,6 +4,7 @@ import (
 	"archive/tar"
 	"bufio"
 	"compress/gzip"
+	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -18,7 +19,8 @@ import (
 )
 
 const (
-	ageIntro = "age-encryption.org/v1\n"
+	ageIntro  = "age-encryption.org/v1\n"
+	gzipIntro = "\x1f\x8b"
 	// maxPadding is more than any tar puts after its last member.
 	maxPadding = 1 << 20
 )
@@ -30,6 +32,7 @@ type Reader struct {
 	zip    *gzip.Reader
 	tar    *tar.Reader
 	seen   map[string]bool
+	plain  bool
 }
 
 // source remembers how reading ended, which tells a short file from a damaged one.
@@ -64,18 +67,36 @@ func NewReader(stream io.Reader, name string, kind Kind, key Key) (*Reader, erro
 		if r.source.err != nil && buffered.Buffered() == 0 {
 			return nil, r.explain(io.ErrUnexpectedEOF)
 		}
-		return nil, ErrNotVault.about(name, "")
+		return nil, ErrNotVault.About(name, "")
 	}
 	open := &opener{name: name, key: key, identities: identities}
 	plain, err := age.Decrypt(buffered, open)
 	if open.err != nil {
 		return nil, open.err
 	}
-	if err == nil {
-		r.zip, err = gzip.NewReader(plain)
+	if err != nil {
+		return nil, r.explain(err)
 	}
+	return r.unpack(plain, kind)
+}
+
+// NewAnyReader is NewReader that also takes a stream which is not encrypted. Only gzip's checksum vouches for such a one.
+func NewAnyReader(stream io.Reader, name string, kind Kind, key Key) (*Reader, error) {
+	buffered := bufio.NewReader(stream)
+	if _, err := buffered.Peek(1); err != nil && !errors.Is(err, io.EOF) {
+		return nil, readError(name, err)
+	}
+	if start, _ := buffered.Peek(len(gzipIntro)); string(start) != gzipIntro {
+		return NewReader(buffered, name, kind, key)
+	}
+	r := &Reader{name: name, source: &source{Reader: buffered}, seen: map[string]bool{}, plain: true}
+	return r.unpack(r.source, kind)
+}
+
+func (r *Reader) unpack(plain io.Reader, kind Kind) (_ *Reader, err error) {
+	r.zip, err = gzip.NewReader(plain)
 	if errors.Is(err, gzip.ErrHeader) {
-		return nil, ErrNotVault.about(name, "")
+		return nil, ErrNotVault.About(r.name, "")
 	}
 	if err != nil {
 		return nil, r.explain(err)
@@ -90,7 +111,7 @@ func (r *Reader) checkLabel(kind Kind) error {
 		return err
 	}
 	if name != LabelName {
-		return ErrNotVault.about(r.name, "")
+		return ErrNotVault.About(r.name, "")
 	}
 	text, err := r.Bytes(maxLabel)
 	if err != nil {
@@ -99,11 +120,11 @@ func (r *Reader) checkLabel(kind Kind) error {
 	var found label
 	switch err := json.Unmarshal(text, &found); {
 	case found.Format > Format:
-		return ErrNewerFormat.about(r.name, fmt.Sprintf("its format is %d, and this one reads up to %d", found.Format, Format))
+		return ErrNewerFormat.About(r.name, fmt.Sprintf("its format is %d, and this one reads up to %d", found.Format, Format))
 	case err != nil || found.Format < 1:
-		return ErrNotVault.about(r.name, "")
+		return ErrNotVault.About(r.name, "")
 	case found.Kind != kind:
-		return ErrWrongKind.about(r.name, fmt.Sprintf("its kind is %q, not %q", found.Kind, kind))
+		return ErrWrongKind.About(r.name, fmt.Sprintf("its kind is %q, not %q", found.Kind, kind))
 	}
 	return nil
 }
@@ -117,9 +138,9 @@ func (r *Reader) Next() (name string, size int64, err error) {
 	case err != nil:
 		return "", 0, r.explain(err)
 	case header.Typeflag != tar.TypeReg || !fs.ValidPath(header.Name) || strings.ContainsAny(header.Name, `\:`) || r.seen[header.Name]:
-		return "", 0, ErrDamaged.about(r.name, fmt.Sprintf("it has the member %q", header.Name))
+		return "", 0, ErrDamaged.About(r.name, fmt.Sprintf("it has the member %q", header.Name))
 	case len(r.seen) >= maxFiles:
-		return "", 0, ErrTooLarge.about(r.name, fmt.Sprintf("over %d files", maxFiles))
+		return "", 0, ErrTooLarge.About(r.name, fmt.Sprintf("over %d files", maxFiles))
 	}
 	r.seen[header.Name] = true
 	return header.Name, header.Size, nil
@@ -131,7 +152,7 @@ func (r *Reader) end() error {
 	case err != nil:
 		return r.explain(err)
 	case n == maxPadding:
-		return ErrDamaged.about(r.name, "there is more after its last member")
+		return ErrDamaged.About(r.name, "there is more after its last member")
 	}
 	return io.EOF
 }
@@ -149,7 +170,7 @@ func (r *Reader) Read(p []byte) (int, error) {
 func (r *Reader) Bytes(limit int64) ([]byte, error) {
 	content, err := io.ReadAll(io.LimitReader(r, limit+1))
 	if err == nil && int64(len(content)) > limit {
-		return nil, ErrTooLarge.about(r.name, "")
+		return nil, ErrTooLarge.About(r.name, "")
 	}
 	return content, err
 }
@@ -159,15 +180,18 @@ func (r *Reader) explain(err error) error {
 	case r.source.err != nil && r.source.err != io.EOF: //nolint:errorlint // As above.
 		return readError(r.name, r.source.err)
 	case errors.Is(err, io.ErrUnexpectedEOF) || errors.Is(err, io.EOF):
-		return ErrTruncated.about(r.name, "")
-	case r.source.err != nil:
+		return ErrTruncated.About(r.name, "")
+	case r.source.err != nil && !r.plain:
 		// age cannot tell a last chunk that was cut from one that was changed.
-		return ErrTruncated.about(r.name, "or its end is damaged")
+		return ErrTruncated.About(r.name, "or its end is damaged")
 	}
-	return ErrDamaged.about(r.name, err.Error())
+	return ErrDamaged.About(r.name, err.Error())
 }
 
 func readError(name string, err error) error {
+	if classed(err) || errors.Is(err, context.Canceled) {
+		return err
+	}
 	return failure.New(failure.BadInput, "could not read %s: %w", name, err).WithFix("Check the path and its permissions.")
 }
 

@@ -12,6 +12,7 @@ import (
 	"example.com/kcl/internal/sandbox/api/nova"
 	"example.com/kcl/internal/sandbox/api/octavia"
 	"example.com/kcl/internal/sandbox/api/rest"
+	"example.com/kcl/internal/sandbox/api/swift"
 	"example.com/kcl/internal/sandbox/compute"
 )
 
@@ -51,6 +52,7 @@ type region struct {
 	neutron *neutron.Service
 	nova    *nova.Service
 	glance  *glance.Service
+	swift   *swift.Service
 	// A service that is left out is neither in the catalog nor mounted, and so stays empty.
 	cinder  *cinder.Service
 	octavia *octavia.Service
@@ -58,7 +60,7 @@ type region struct {
 
 // endpoints lists what a region puts in the catalog.
 func endpoints(o Options) []rest.Endpoint {
-	all := []rest.Endpoint{nova.Endpoint(), neutron.Endpoint(), glance.Endpoint()}
+	all := []rest.Endpoint{nova.Endpoint(), neutron.Endpoint(), glance.Endpoint(), swift.Endpoint()}
 	if !o.NoCinder {
 		all = append(all, cinder.Endpoint())
 	}
@@ -71,7 +73,7 @@ func endpoints(o Options) []rest.Endpoint {
 func newRegion(o Options, identity *keystone.Service, network *neutron.Service, adminProject string) *region {
 	o.Services = o.orDefaults()
 	images := glance.New(glance.Config{Auth: identity, PageSize: o.PageSize, Owner: adminProject, Images: stockImages(o.Images)})
-	r := &region{ServeMux: http.NewServeMux(), neutron: network, glance: images}
+	r := &region{ServeMux: http.NewServeMux(), neutron: network, glance: images, swift: swift.New(identity, o.PageSize)}
 	r.cinder = cinder.New(cinder.Config{
 		Auth: identity, Images: images, Zones: o.VolumeZones,
 		CreateTime: o.BuildTime, DeleteTime: o.DeleteTime, PageSize: o.PageSize, Quota: o.Quota,
@@ -95,6 +97,7 @@ func newRegion(o Options, identity *keystone.Service, network *neutron.Service, 
 		mount(r.ServeMux, octavia.Endpoint(), r.octavia)
 	}
 	mount(r.ServeMux, glance.Endpoint(), images)
+	mount(r.ServeMux, swift.Endpoint(), r.swift)
 	mount(r.ServeMux, neutron.Endpoint(), network)
 	mount(r.ServeMux, nova.Endpoint(), r.nova)
 	return r
@@ -106,7 +109,7 @@ func mount(mux *http.ServeMux, at rest.Endpoint, service http.Handler) {
 }
 
 func (r *region) resources() []Resource {
-	return slices.Concat(r.neutron.Resources(), r.nova.Resources(), r.glance.Resources(), r.cinder.Resources(), r.octavia.Resources())
+	return slices.Concat(r.neutron.Resources(), r.nova.Resources(), r.glance.Resources(), r.cinder.Resources(), r.octavia.Resources(), r.swift.Resources())
 }
 
 // failBuilds has fault decide, by name, each new server's fate. An empty answer lets it build.

@@ -75,6 +75,7 @@ func (s *Service) routes(base string) http.Handler {
 	rt.Handle("GET "+base+"/volumes", s.listVolumes(summary))
 	rt.Handle("GET "+base+"/volumes/detail", s.listVolumes(view))
 	rt.Handle("GET "+base+"/volumes/{id}", s.showVolume)
+	rt.Handle("PUT "+base+"/volumes/{id}", s.updateVolume)
 	rt.Handle("DELETE "+base+"/volumes/{id}", s.deleteVolume)
 	rt.Handle("POST "+base+"/snapshots", s.createSnapshot)
 	rt.Handle("GET "+base+"/snapshots", s.listSnapshots)

@@ -3,6 +3,7 @@ package keystone
 import (
 	"net/http"
 	"slices"
+	"strings"
 	"time"
 
 	"example.com/kcl/internal/sandbox/api/rest"
@@ -135,7 +136,7 @@ func (s *Service) tokenView(r *rest.Request, t *token) rest.Object {
 	}
 	if t.project != nil || t.domain != nil {
 		view["roles"] = t.roles
-		view["catalog"] = s.catalog(r)
+		view["catalog"] = s.catalog(r, t)
 	}
 	if t.trust != nil {
 		view["OS-TRUST:trust"] = rest.Object{
@@ -150,8 +151,18 @@ func (s *Service) tokenView(r *rest.Request, t *token) rest.Object {
 	return rest.Object{"token": view}
 }
 
-func (s *Service) catalog(r *rest.Request) []rest.Object {
-	return rest.Map(append([]rest.Endpoint{Endpoint()}, s.config.Catalog...), func(e rest.Endpoint) rest.Object {
+func (s *Service) catalog(r *rest.Request, t *token) []rest.Object {
+	all := []rest.Endpoint{Endpoint()}
+	for _, e := range s.config.Catalog {
+		// Keystone leaves out an endpoint whose address needs a project that the token lacks.
+		if root, perProject := strings.CutSuffix(e.Version, "$(project_id)s"); !perProject {
+			all = append(all, e)
+		} else if t.project != nil {
+			e.Version = root + t.project.id
+			all = append(all, e)
+		}
+	}
+	return rest.Map(all, func(e rest.Endpoint) rest.Object {
 		var endpoints []rest.Object
 		for _, region := range s.config.Regions {
 			if e == Endpoint() {

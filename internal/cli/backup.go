@@ -1,0 +1,106 @@
+package cli
+
+import (
+	"context"
+
+	"github.com/spf13/cobra"
+
+	"example.com/kcl/internal/lifecycle"
+	"example.com/kcl/internal/report"
+	"example.com/kcl/internal/vault"
+)
+
+func (a *app) backupCommand() *cobra.Command {
+	var (
+		flags   lockFlags
+		consent consent
+	)
+	cmd := &cobra.Command{
+		Use:   "backup FILE",
+		Short: "Write a snapshot of etcd and the cluster's keys to an encrypted file",
+		Long: "Write a verified snapshot of etcd, with the cluster's keys and state, to a new file that age encrypts.\n" +
+			"It changes nothing in the cluster, so it asks for no confirmation. It works without the cloud's API, and without a quorum.",
+		Args: cobra.ExactArgs(1),
+		RunE: func(cmd *cobra.Command, args []string) error {
+			consent.yes = true
+			return a.withCluster(cmd.Context(), nil, func(cluster *lifecycle.Cluster) error {
+				return a.backUp(cmd.Context(), cluster, args[0], flags, consent)
+			})
+		},
+	}
+	flags.addFlags(cmd)
+	consent.addFlags(cmd)
+	return cmd
+}
+
+func (a *app) backUp(ctx context.Context, cluster *lifecycle.Cluster, path string, flags lockFlags, c consent) (err error) {
+	if err := cluster.CanBackUp(); err != nil {
+		return err
+	}
+	var lock vault.Lock
+	if c.dryRun && len(flags.recipients) == 0 {
+		err = vault.Vacant(path)
+	} else {
+		lock, err = a.vaultLock(ctx, flags, path)
+	}
+	if err != nil {
+		return err
+	}
+	op, err := cluster.Backup(ctx, path, lock)
+	if err != nil {
+		return err
+	}
+	defer op.Close()
+	if err := a.operate(ctx, op, c); err != nil || c.dryRun || a.json() {
+		return err
+	}
+	report.Line(a.Stdout, "Cluster %s is backed up in %s. Whoever can open that file can control the cluster.", op.Plan.Cluster, path)
+	return nil
+}
+
+func (a *app) snapshotsCommand() *cobra.Command {
+	return &cobra.Command{
+		Use:   "snapshots",
+		Short: "List the snapshots of etcd on the control plane and in object storage",
+		Args:  cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			return a.withCluster(cmd.Context(), nil, func(cluster *lifecycle.Cluster) error {
+				list, err := cluster.Snapshots(cmd.Context())
+				if err != nil {
+					return err
+				}
+				if a.json() {
+					return a.encode(list)
+				}
+				report.Snapshots(a.Stdout, list)
+				return nil
+			})
+		},
+	}
+}
+
+func (a *app) restoreCommand() *cobra.Command {
+	var (
+		flags keyFlags
+		opts  lifecycle.RestoreOptions
+	)
+	cmd := &cobra.Command{
+		Use:   "restore [FILE]",
+		Short: "Put a backup or a snapshot in the place of etcd's data, and rebuild lost control-plane servers",
+		Long: "Put a backup or a snapshot in the place of etcd's data, which is saved first. Control-plane servers that are gone are made again.\n" +
+			"With no FILE and no --snapshot, finish a restore that was interrupted.",
+		Args: cobra.MaximumNArgs(1),
+	}
+	flags.addFlags(cmd)
+	cmd.Flags().StringVar(&opts.Snapshot, "snapshot", "", "in place of a file, one that kcl snapshots lists")
+	cmd.Flags().BoolVar(&opts.Again, "again", false, "go back once more to the snapshot that was restored last")
+	return a.changeCommand(cmd, func(ctx context.Context, env lifecycle.Env, target lifecycle.Target, args []string) (*lifecycle.Operation, error) {
+		if len(args) > 0 {
+			if opts.File = args[0]; opts.File == "" || opts.Snapshot != "" {
+				return nil, usage("a restore takes one snapshot").WithFix("Pass a file's name or --snapshot, and not both.")
+			}
+		}
+		opts.Key = a.vaultKey(ctx, flags)
+		return lifecycle.Restore(ctx, env, target, opts)
+	})
+}

@@ -1,0 +1,27 @@
+package install
+
+import (
+	"fmt"
+
+	"example.com/kcl/internal/bootstrap"
+	"example.com/kcl/internal/distro"
+)
+
+// Age encrypts the snapshots that leave a node. No checksum is published for it.
+func (c Catalog) Age() Component {
+	r := c.Cluster.Components.AgeRelease()
+	return c.locate(Component{Name: "age", Programs: []string{"age"}},
+		r, github("FiloSottile/age", r), fmt.Sprintf("age-v%s-linux-%s.tar.gz", r.Version, c.Arch), "")
+}
+
+// Etcdutl restores a snapshot. It is in etcd's archive, but is a component of its own, since a change to etcd's restarts etcd.
+func (c Catalog) Etcdutl() Component {
+	etcdutl := c.Etcd(true)
+	etcdutl.Name, etcdutl.Programs = "etcdutl", []string{"etcdutl"}
+	return etcdutl
+}
+
+// OnDemand is the file with which the component's unit works, on a node that does not download it at boot.
+func (c Component) OnDemand(os distro.OS) bootstrap.File {
+	return bootstrap.Env("/etc/kcl/components/"+c.Name+".env", c.env(os)).Restarts(c.Unit())
+}

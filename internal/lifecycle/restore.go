@@ -1,0 +1,324 @@
+package lifecycle
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+
+	"example.com/kcl/internal/engine"
+	"example.com/kcl/internal/failure"
+	"example.com/kcl/internal/provision"
+	"example.com/kcl/internal/snapshot"
+	"example.com/kcl/internal/state"
+	"example.com/kcl/internal/vault"
+)
+
+const opRestore = "restore"
+
+// RestoreOptions name a snapshot. With neither File nor Snapshot, a restore that was interrupted goes on.
+type RestoreOptions struct {
+	File string
+	// Snapshot is a name that Snapshots gave.
+	Snapshot string
+	Key      vault.Key
+	// Again restores the snapshot of the last restore once more.
+	Again bool
+}
+
+// restoration builds the graph of a restore.
+type restoration struct {
+	*change
+	// source is nil if none was named.
+	source *source
+	// gone holds the control-plane nodes that have no server.
+	gone map[string]bool
+}
+
+// Restore plans putting a snapshot in the place of etcd's data. The snapshot is checked whole before the cluster is even locked.
+func Restore(ctx context.Context, env Env, target Target, opts RestoreOptions) (*Operation, error) {
+	id, src, err := checkSource(ctx, env, target, opts)
+	if err != nil {
+		return nil, err
+	}
+	target.Cluster = id
+	op, err := beginChange(ctx, env, opRestore, target, func(c *change) error {
+		return (&restoration{change: c, source: src}).plan(ctx, opts.Again)
+	})
+	if err != nil {
+		src.Close()
+		return nil, err
+	}
+	op.closers = append(op.closers, src)
+	return op, nil
+}
+
+func checkSource(ctx context.Context, env Env, target Target, opts RestoreOptions) (clusterID string, _ *source, _ error) {
+	cluster, err := Open(env, target.Cluster)
+	if failure.Is(err, failure.BadInput) {
+		advised := failure.Describe(err)
+		return "", nil, advised.WithFix("%s If the cluster's state is lost, `kcl import FILE` takes it from a backup.", advised.Fix)
+	}
+	if err != nil {
+		return "", nil, err
+	}
+	defer cluster.Close()
+	// A colleague may have upgraded the cluster, or replaced its nodes.
+	cluster.Refresh(ctx)
+	record := cluster.store.Cluster()
+	if err := refuseSwarm(record); err != nil {
+		return "", nil, err
+	}
+	if opts.File == "" && opts.Snapshot == "" {
+		if record.Restore.Token == "" || opts.Again {
+			err = failure.New(failure.BadInput, "no snapshot is named").WithFix("Pass a file that `kcl backup` wrote, or --snapshot with a name from `kcl snapshots`.")
+		}
+		return record.ID, nil, err
+	}
+	src, err := cluster.readSource(ctx, opts, target.DryRun)
+	return record.ID, src, err
+}
+
+func (r *restoration) record() state.Restore { return r.store.Cluster().Restore }
+
+func (r *restoration) plan(ctx context.Context, again bool) error {
+	if err := r.login(ctx); err != nil {
+		return err
+	}
+	if err := r.findGone(ctx); err != nil {
+		return err
+	}
+	switch fresh, err := r.isFresh(ctx, again); {
+	case err != nil:
+		return err
+	case fresh:
+		if err := r.begin(ctx); err != nil {
+			return err
+		}
+	}
+	if err := r.describe(ctx); err != nil {
+		return err
+	}
+	r.addSteps()
+	return nil
+}
+
+// addSteps leaves out what an earlier run has been through. Above all, nothing replaces data once etcd may have started.
+func (r *restoration) addSteps() {
+	switch r.record().Stage {
+	case state.Preparing, state.Replacing:
+		r.stage("servers", "The control plane's servers", r.servers)
+		r.stage("prepare", "Members made from the snapshot", r.prepare)
+		r.reachWorkers()
+		r.advance(state.Replacing, "Nothing has been stopped so far")
+		r.stage("replace", "etcd's data", r.replace)
+		r.advance(state.Starting, "Every member has the snapshot")
+		r.start()
+	case state.Starting:
+		r.stage("servers", "The control plane's servers", r.servers)
+		r.reachWorkers()
+		r.start()
+	case state.Settling, state.Restored:
+		r.reachWorkers()
+	}
+	r.settle()
+	r.phase = phaseSettle
+	r.republish()
+	r.advance(state.Restored, "The restore is over")
+}
+
+// republish is for a snapshot from before an upgrade, which brings back that time's kube-proxy, CoreDNS and kubeadm settings.
+func (r *restoration) republish() {
+	published := r.store.Cluster().Nodes().Published
+	// An upgrade that is still under way does this at its end.
+	upgrading := slices.ContainsFunc(r.cluster.controlPlane(), func(m machine) bool { return m.member.Software != published })
+	if r.record().Stage == state.Restored || r.record().Settings == published || upgrading {
+		return
+	}
+	r.stageOn(&r.sequence, "publish", "Cluster-wide settings", machine.steers, func(c creation) {
+		step := c.nodeStep(c.machines[0], "publish", "Cluster-wide settings", c.orchestrator().published(c.fleet))
+		step.Timeout, step.Fix = downloadTimeout, "The data is restored. If a node is down, run `kcl repair`; then run the same command again."
+	})
+}
+
+func (r *restoration) start() {
+	r.stage("start", "etcd, flannel and the API", r.restart)
+	r.advance(state.Settling, "The API works")
+}
+
+func (r *restoration) advance(to state.RestoreStage, title string) {
+	r.step("stage/"+string(to), title, func(context.Context) (engine.Verdict, error) {
+		if r.record().Stage == to {
+			return engine.Done(""), nil
+		}
+		return engine.Change("note that the restore is at the stage "+string(to), func(context.Context) error {
+			return r.store.Update(func(c *state.Cluster) {
+				if c.Restore.Stage = to; to == state.Starting {
+					// No set of servers has this digest, so the cluster is verified again.
+					c.Verified = "restore " + c.Restore.Token
+				}
+			})
+		}), nil
+	})
+}
+
+func (r *restoration) findGone(ctx context.Context) error {
+	servers, err := r.cluster.servers(ctx)
+	if err != nil {
+		return err
+	}
+	r.gone = map[string]bool{}
+	for _, m := range r.cluster.controlPlane() {
+		switch server, listed := servers[m.Name]; {
+		case !listed:
+			if err := r.checked.site.ConfirmGone(ctx, m.host().ServerID); err != nil {
+				return err
+			}
+			r.gone[m.Name] = true
+		case server.Status == "ERROR" && !m.blank():
+			return failure.New(failure.Refused, "server %s is in ERROR, and its disk may hold etcd's newest data", m.Server).
+				WithFix("Try `openstack server reboot --hard %s`. If it is beyond help, delete it. Then run the same command again.", server.ID)
+		}
+	}
+	return nil
+}
+
+// isFresh tells a new restore from the last one, which the same command only finishes.
+func (r *restoration) isFresh(ctx context.Context, again bool) (bool, error) {
+	last := r.record()
+	switch {
+	// One that had stopped nothing may have been given up, and the members may have changed since.
+	case r.source != nil && (r.source.Digest != last.Digest || last.Stage == state.Preparing):
+		return true, nil
+	case r.source == nil && (last.Stage == state.Preparing || last.Stage == state.Replacing && len(r.gone) > 0):
+		return false, failure.New(failure.BadInput, "not every node has the snapshot yet, and none is named").WithFix("Name it again. It was %s.", last.Source)
+	case last.Stage == state.Replacing:
+		return false, nil
+	}
+	damage := r.damageSince(ctx)
+	switch allGone := len(r.gone) == len(r.cluster.controlPlane()); {
+	case r.source != nil && (allGone || again && (damage != "" || last.Stage == state.Restored)):
+		return true, nil
+	case damage != "":
+		return false, failure.New(failure.Refused, "this snapshot was restored at %s, and %s", when(last.Began), damage).
+			WithFix("While etcd has a quorum, `kcl repair` loses nothing. To go back to the snapshot once more, name it and pass --again.")
+	}
+	return false, ctx.Err()
+}
+
+// damageSince says what has happened to etcd since it was started from the snapshot, if anything has.
+func (r *restoration) damageSince(ctx context.Context) string {
+	for _, m := range r.cluster.controlPlane() {
+		if r.gone[m.Name] {
+			return "the server of " + m.Name + " has gone since"
+		}
+	}
+	if r.record().Stage != state.Starting {
+		if !r.hasQuorum(ctx) {
+			return "etcd does not answer now"
+		}
+		return ""
+	}
+	ctx, cancel := context.WithTimeout(ctx, listTimeout)
+	defer cancel()
+	for _, m := range r.cluster.controlPlane() {
+		if _, err := r.partOf(r.cluster.fleet, m).Holds(ctx); failure.Is(err, failure.Refused) {
+			return m.Name + " has lost its data since"
+		}
+	}
+	return ""
+}
+
+func (r *restoration) hasQuorum(ctx context.Context) bool {
+	if len(r.gone) > len(r.cluster.controlPlane())/2 {
+		return false
+	}
+	client, err := r.cluster.etcd()
+	if err == nil {
+		_, err = client.ClusterID(ctx)
+	}
+	return err == nil
+}
+
+// begin notes a new restore, in memory until the run begins.
+func (r *restoration) begin(ctx context.Context) error {
+	now, last := r.env.now().UTC(), r.record()
+	if r.hasQuorum(ctx) {
+		r.warn("etcd has a quorum now. A restore takes back all that was written since " + when(r.source.Taken) + ". To replace a lost node, `kcl repair` is enough.")
+	}
+	if runs := r.store.Cluster().Spec.Version; r.source.Kubernetes != "" && r.source.Kubernetes != runs {
+		r.warn(fmt.Sprintf("The snapshot is of Kubernetes %s. The nodes keep their programs: a restore does not undo an upgrade.", r.source.Kubernetes))
+	}
+	next := state.Restore{
+		Token: provision.NewID(), Began: now, Source: r.source.name, Digest: r.source.Digest, Taken: r.source.Taken, Settings: r.source.Settings,
+		Revision: snapshot.NextRevision(now, last.Revision), Stage: state.Preparing,
+	}
+	if last.HoldsUnits() {
+		// The one that this supersedes has stopped them.
+		next.Stage = state.Replacing
+	}
+	return r.store.Update(func(c *state.Cluster) { c.Restore = next })
+}
+
+func (r *restoration) describe(ctx context.Context) error {
+	restore := r.record()
+	r.fact("Snapshot", fmt.Sprintf("%s, taken at %s (%s ago)", restore.Source, when(restore.Taken), roughly(r.env.now().Sub(restore.Taken))))
+	switch restore.Stage {
+	case state.Restored:
+		r.warn("This snapshot was restored at " + when(restore.Began) + ", and etcd's data is left as it is. To go back to it once more, pass --again.")
+		return nil
+	case state.Starting, state.Settling:
+		r.tell(Change{Sign: Alters, Subject: "the restore of " + when(restore.Began), Text: "is finished; etcd's data is left as it is"})
+	case state.Preparing, state.Replacing:
+		r.describeMembers()
+	}
+	return r.describeNewer(ctx)
+}
+
+func (r *restoration) describeMembers() {
+	for _, m := range r.cluster.controlPlane() {
+		if !r.gone[m.Name] {
+			r.tell(Change{Sign: Alters, Subject: m.Name, Text: "etcd's data is saved on the node, and replaced with the snapshot's"})
+			continue
+		}
+		text := "gets a new server, at the same address, and the snapshot"
+		if m.build.VolumeSize > 0 && !m.blank() {
+			text += "; its old boot volume, if that is still there, is kept as " + m.Server + provision.AsideSuffix
+		}
+		r.tell(Change{Sign: Adds, Subject: m.Name, Text: text})
+	}
+}
+
+// describeNewer lists what the restored cluster will not know of.
+func (r *restoration) describeNewer(ctx context.Context) error {
+	record := r.store.Cluster()
+	scope := provision.Scope{Data: r.checked.site.MayListData(ctx) == nil, Balancers: r.checked.site.MayListBalancers(ctx) == nil}
+	newer, err := r.checked.site.MadeSince(ctx, ownerOf(record), scope, record.Restore.Taken)
+	if err != nil {
+		// A service that is down must not hold up a restore.
+		r.warn("Not all that is newer than the snapshot could be listed: " + err.Error())
+	}
+	fates := map[string]string{
+		provision.KindServer:       "stays, and registers again; its pods end",
+		provision.KindDataVolume:   "stays in Cinder, with no PersistentVolume",
+		provision.KindLoadBalancer: "stays in Octavia, with no Service or Ingress",
+	}
+	for _, made := range newer {
+		// This restore has made those.
+		rebuilt := record.Restore.Stage != state.Preparing && slices.ContainsFunc(r.cluster.controlPlane(), func(m machine) bool { return m.Server == made.Name })
+		if !rebuilt {
+			r.tell(Change{Sign: Alters, Subject: made.String(), Text: fmt.Sprintf("is newer than the snapshot, and %s (ID %s)", fates[made.Kind], made.ID)})
+		}
+	}
+	return ctx.Err()
+}
+
+// restoreIsOver refuses an operation that would start what a restore keeps stopped.
+func (c *change) restoreIsOver() error {
+	restore, operation := c.store.Cluster().Restore, c.Plan.Operation
+	// A restore may need a new credential or new certificates to get to its end.
+	if !restore.HoldsUnits() || operation == opRestore || strings.HasPrefix(operation, "rotate") {
+		return nil
+	}
+	return failure.New(failure.Refused, "the restore of %s has not come to its end", restore.Source).WithFix("Finish it first: run `kcl restore`.")
+}

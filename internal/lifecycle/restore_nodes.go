@@ -1,0 +1,210 @@
+package lifecycle
+
+import (
+	"context"
+	"fmt"
+	"net/netip"
+	"regexp"
+	"strings"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+
+	"example.com/kcl/internal/engine"
+	"example.com/kcl/internal/etcd"
+	"example.com/kcl/internal/failure"
+	"example.com/kcl/internal/kube"
+	"example.com/kcl/internal/netcfg"
+)
+
+const (
+	// workerPatience is how long a worker has to answer before a restore goes on without it.
+	workerPatience = 20 * time.Second
+	workersAtOnce  = 64
+)
+
+func forEachNode(nodes []machine, work func(i int, m machine) error) error {
+	var group errgroup.Group
+	group.SetLimit(workersAtOnce)
+	for i, m := range nodes {
+		group.Go(failure.Guarded(func() error { return work(i, m) }))
+	}
+	return group.Wait()
+}
+
+// reachWorkers leaves out of the later stages each node that does not answer. Mending one needs the API, which comes first.
+func (r *restoration) reachWorkers() {
+	r.step("workers", "Workers", func(ctx context.Context) (engine.Verdict, error) {
+		c, err := r.creation(func(machine) bool { return true })
+		if err != nil {
+			return engine.Verdict{}, err
+		}
+		if err := c.gateway.Connect(ctx); err != nil {
+			return engine.Verdict{}, err
+		}
+		workers := c.machines[len(c.controlPlane()):]
+		errs := make([]error, len(workers))
+		err = forEachNode(workers, func(i int, m machine) error {
+			limited, cancel := context.WithTimeout(ctx, workerPatience)
+			defer cancel()
+			errs[i] = c.ssh[m.Name].Connect(limited)
+			return ctx.Err()
+		})
+		return engine.Done(r.leaveOut(workers, errs)), err
+	}).Timeout = downloadTimeout
+}
+
+func (r *restoration) leaveOut(workers []machine, errs []error) (note string) {
+	var silent []string
+	r.ailing = map[string]ailment{}
+	for i, m := range workers {
+		if errs[i] != nil {
+			silent, r.ailing[m.Name] = append(silent, m.Name), ailment{reason: errs[i].Error(), unreachable: true, avoided: true}
+		}
+	}
+	if len(silent) == 0 {
+		return ""
+	}
+	return "going on without " + strings.Join(silent, ", ") + "; run `kcl repair` afterwards"
+}
+
+func (r *restoration) reached(m machine) bool { return !r.ailing[m.Name].unreachable }
+
+// flanneldStopped keeps a worker from acting on the snapshot's leases before they are put right. Its routes stay, and so does pods' traffic.
+func (c creation) flanneldStopped(m machine) engine.Check {
+	return func(ctx context.Context) (engine.Verdict, error) {
+		out, err := c.ssh[m.Name].Run(ctx, "systemctl", "show", "--property=ActiveState,Job", netcfg.Unit)
+		if err != nil || regexp.MustCompile(`(?m)^ActiveState=(inactive|failed)$`).MatchString(out) && !regexp.MustCompile(`(?m)^Job=\d`).MatchString(out) {
+			return engine.Done(""), err
+		}
+		return engine.Change("stop flanneld", func(ctx context.Context) error {
+			_, err := c.ssh[m.Name].Sudo(ctx, "systemctl", "stop", "flannel-config.service", netcfg.Unit)
+			return err
+		}), nil
+	}
+}
+
+// isFormer is true of the name of a server that this cluster once had. Users' own names are left alone.
+func (c creation) isFormer(server string) bool {
+	record := c.store.Cluster()
+	name, ours := strings.CutPrefix(server, record.Name+"-")
+	return ours && regexp.MustCompile(`^node-\d+$`).MatchString(name) && record.Nodes().Find(name) == nil
+}
+
+// reconcileFlannel returns the steps after which flanneld runs on every node, each with the subnet that its pods are in.
+func (r *restoration) reconcileFlannel(c creation, roles *engine.Step) (networked []*engine.Step) {
+	users := c.etcdStep("etcd-users", "No user of a node that is gone", c.withEtcd(func(ctx context.Context, client *etcd.Client) (engine.Verdict, error) {
+		return client.NoUsers(ctx, c.isFormer)
+	})).After(roles)
+	leases := engine.Output(c.etcdStep("flannel-leases", "flannel's leases", nil).After(users, c.seedFlannel().After(roles)), c.leasesFitTheNodes)
+	// A node that does not answer now will need its user too.
+	for _, member := range c.store.Cluster().Nodes().Members {
+		server := c.spec.Name + "-" + member.Name
+		leases.Step.After(c.etcdStep("etcd-user/"+member.Name, "etcd user of "+member.Name, c.withEtcd(func(ctx context.Context, client *etcd.Client) (engine.Verdict, error) {
+			return client.User(ctx, server, flannelRole)
+		})).After(roles))
+	}
+	running := func(m machine) engine.Check {
+		if m.ControlPlane {
+			return r.partOf(c.fleet, m).Released(netcfg.Unit)
+		}
+		return c.ssh[m.Name].Running(netcfg.Unit)
+	}
+	var kept []*engine.Step
+	for _, m := range c.machines {
+		step, check := c.nodeStep(m, "subnet", "Subnet taken back", nil), running(m)
+		keepers := engine.Input(step, leases)
+		step.Check = func(ctx context.Context) (engine.Verdict, error) {
+			if !keepers()[m.host().Address] {
+				return engine.Done("it has none of its own"), nil
+			}
+			return check(ctx)
+		}
+		kept = append(kept, step)
+	}
+	// Only now may a node pick a free subnet.
+	allKept := c.etcdStep("subnets", "Every live subnet is leased", nothingToDo).After(kept...)
+	for _, m := range c.machines {
+		networked = append(networked, c.nodeStep(m, "flanneld", "flanneld", running(m)).After(allKept))
+	}
+	return networked
+}
+
+// leasesFitTheNodes gives the addresses of the nodes that keep their live subnets.
+func (c creation) leasesFitTheNodes(ctx context.Context) (map[netip.Addr]bool, engine.Verdict, error) {
+	client, err := c.etcd()
+	if err != nil {
+		return nil, engine.Verdict{}, err
+	}
+	prefix := c.spec.Flannel.EtcdPrefix
+	leases, err := netcfg.Leases(ctx, client, prefix)
+	if err != nil {
+		return nil, engine.Verdict{}, err
+	}
+	holders, err := c.liveSubnets(ctx)
+	stale, keepers := netcfg.Reconcile(leases, holders)
+	if err != nil || len(stale) == 0 {
+		return keepers, engine.Done(""), err
+	}
+	var names []string
+	for _, lease := range stale {
+		names = append(names, fmt.Sprintf("%s (of %s)", lease.Subnet, lease.Address))
+	}
+	return nil, engine.Change("remove the stale leases "+strings.Join(names, ", "), func(ctx context.Context) error {
+		for _, lease := range stale {
+			if err := lease.Remove(ctx, client); err != nil {
+				return err
+			}
+		}
+		return nil
+	}), nil
+}
+
+// liveSubnets lists all of today's nodes, and has asked those of the fleet.
+func (f *fleet) liveSubnets(ctx context.Context) ([]netcfg.Holder, error) {
+	holders, asked := make([]netcfg.Holder, len(f.machines)), map[string]bool{}
+	err := forEachNode(f.machines, func(i int, m machine) error {
+		text, err := f.ssh[m.Name].Sudo(ctx, "sh", "-c", `[ ! -e "$0" ] || cat "$0"`, netcfg.SubnetFile)
+		holders[i] = netcfg.Holder{Address: m.host().Address, Subnet: netcfg.SubnetIn(text)}
+		return err
+	})
+	for _, m := range f.machines {
+		asked[m.Name] = true
+	}
+	for _, member := range f.store.Cluster().Nodes().Members {
+		if !asked[member.Name] {
+			holders = append(holders, netcfg.Holder{Address: f.store.Node(member.Name).Address})
+		}
+	}
+	return holders, err
+}
+
+// reconcileNodes starts the API, and makes its Nodes those of today's servers.
+func (r *restoration) reconcileNodes(c creation, networked []*engine.Step) {
+	ready := c.graph.Add(engine.Step{ID: "pod-network", Title: "The pods' network", Check: nothingToDo}).After(networked...)
+	b := kube.Builder{Graph: c.graph, Cluster: c.spec, API: c.api}
+	for _, m := range c.machines {
+		part := c.kubeMachine(m)
+		if m.ControlPlane {
+			part.Prepared, part.Networked = ready, c.nodeStep(m, "kubelet", "kubelet", r.partOf(c.fleet, m).MayStart(kube.KubeletUnit)).After(ready)
+		}
+		b.Machines = append(b.Machines, part)
+	}
+	pruned := c.graph.Add(engine.Step{
+		ID: "former-nodes", Title: "No Node of a server that is gone",
+		Check: func(ctx context.Context) (engine.Verdict, error) {
+			api, err := c.api()
+			if err != nil {
+				return engine.Verdict{}, err
+			}
+			return api.NoNodes(ctx, c.isFormer)
+		},
+	}).After(b.Serve()...)
+	for i, m := range c.machines {
+		registered := c.nodeStep(m, "node", "Node", b.Registered(b.Machines[i])).After(pruned)
+		// The snapshot may have been taken during a drain that is long over.
+		if m.member.Stage == "" {
+			c.uncordon(m).After(registered)
+		}
+	}
+}

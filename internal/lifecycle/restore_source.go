@@ -1,0 +1,194 @@
+package lifecycle
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"slices"
+	"strings"
+	"time"
+
+	"golang.org/x/mod/semver"
+
+	"example.com/kcl/internal/failure"
+	"example.com/kcl/internal/snapshot"
+	"example.com/kcl/internal/spec"
+	"example.com/kcl/internal/state"
+	"example.com/kcl/internal/vault"
+)
+
+// source is a snapshot that has been checked whole.
+type source struct {
+	*snapshot.Archive
+	name string
+	// spool holds its database, so that what is restored is what was checked. A dry run has none.
+	spool *os.File
+}
+
+func (s *source) database() *io.SectionReader {
+	if s == nil {
+		return nil
+	}
+	return io.NewSectionReader(s.spool, 0, s.Size)
+}
+
+// Close removes the spool on a system that cannot remove an open file.
+func (s *source) Close() error {
+	if s != nil && s.spool != nil {
+		s.spool.Close()
+		os.Remove(s.spool.Name())
+	}
+	return nil
+}
+
+// readSource changes nothing, and takes no lock.
+func (c *Cluster) readSource(ctx context.Context, opts RestoreOptions, dryRun bool) (_ *source, err error) {
+	s, out := &source{name: cmp.Or(opts.File, opts.Snapshot)}, io.Discard
+	if !dryRun {
+		if s.spool, err = os.CreateTemp(c.store.Dir(), ".restoring-*"); err != nil {
+			return nil, spoolError(err)
+		}
+		// It holds every Secret, and must not outlive this process, however that ends.
+		os.Remove(s.spool.Name())
+		out = spoolWriter{ctx.Err, s.spool}
+	}
+	read := func(stream io.Reader) (err error) {
+		s.Archive, err = snapshot.Read(stream, s.name, opts.Key, out)
+		return err
+	}
+	if opts.File != "" {
+		err = readBackupFile(opts.File, read)
+	} else {
+		err = c.readKept(ctx, opts.Snapshot, read)
+	}
+	if err == nil {
+		err = c.accepts(s)
+	}
+	if err != nil {
+		return nil, errors.Join(err, s.Close())
+	}
+	return s, nil
+}
+
+// spoolWriter ends a long copy when the user interrupts it.
+type spoolWriter struct {
+	interrupted func() error
+	file        *os.File
+}
+
+func (w spoolWriter) Write(p []byte) (int, error) {
+	n, err := w.file.Write(p)
+	if err != nil {
+		return n, spoolError(err)
+	}
+	return n, w.interrupted()
+}
+
+func spoolError(err error) error {
+	return failure.New(failure.Failed, "could not unpack the snapshot beside the cluster's state: %w", err).WithFix("Check the free space and permissions there.")
+}
+
+func readBackupFile(path string, read func(io.Reader) error) error {
+	file, err := os.Open(path)
+	if err != nil {
+		return failure.New(failure.BadInput, "%w", err).WithFix("Check the path. For one that `kcl snapshots` lists, pass --snapshot.")
+	}
+	defer file.Close()
+	return read(file)
+}
+
+// stateInBackup lets `kcl import` bring back the keys that a restore needs, when the control plane's copy is gone too.
+func stateInBackup(path string, key vault.Key) (saved state.Snapshot, err error) {
+	err = readBackupFile(path, func(stream io.Reader) error {
+		archive, err := snapshot.Read(stream, path, key, io.Discard)
+		if err != nil {
+			return err
+		}
+		if archive.State == nil {
+			return failure.New(failure.BadInput, "%s is a node's snapshot, which holds etcd's data and not the cluster's state", path).
+				WithFix("Import a file that `kcl export` or `kcl backup` wrote, or run `kcl recover`.")
+		}
+		saved, err = state.ParseSnapshot(path, archive.State)
+		return err
+	})
+	return saved, err
+}
+
+func (c *Cluster) readKept(ctx context.Context, name string, read func(io.Reader) error) error {
+	ctx, cancel := context.WithTimeout(ctx, snapshotTimeout)
+	defer cancel()
+	place, rest, _ := strings.Cut(name, "/")
+	if place == inObjectStorage {
+		return c.readCopy(ctx, name, read)
+	}
+	list := c.snapshotsOnNodes(ctx, listTimeout)
+	if err := list.has(name); err != nil {
+		return err
+	}
+	return c.ssh[place].Download(ctx, snapshot.Path(rest), read)
+}
+
+func (c *Cluster) readCopy(ctx context.Context, name string, read func(io.Reader) error) error {
+	copies, err := c.objectCopies(ctx)
+	if err == nil {
+		err = Snapshots{Snapshots: copies}.has(name)
+	}
+	if err != nil {
+		return err
+	}
+	container, err := c.container(ctx)
+	if err != nil {
+		return err
+	}
+	return container.Download(ctx, strings.TrimPrefix(name, inObjectStorage+"/")+copySuffix, read)
+}
+
+func (s Snapshots) has(name string) error {
+	if slices.ContainsFunc(s.Snapshots, func(s Snapshot) bool { return s.Name == name }) {
+		return nil
+	}
+	return failure.New(failure.BadInput, "there is no snapshot %q", name).WithEvidence(s.Problems).WithFix("`kcl snapshots` lists them.")
+}
+
+// accepts refuses another cluster's snapshot, and one that the programs on the control plane could not read.
+func (c *Cluster) accepts(s *source) error {
+	record := c.store.Cluster()
+	if s.ClusterID != record.ID {
+		return failure.New(failure.Refused, "%s is a snapshot of cluster %s with the ID %s, and this cluster is %s with the ID %s", s.name, s.Cluster, s.ClusterID, record.Name, record.ID).
+			WithFix("Choose its cluster with -c. A snapshot works only with the keys and addresses of the cluster that it was taken of. Nothing was changed.")
+	}
+	// While an upgrade is under way, the newest node has written the newest data.
+	newest := slices.MaxFunc(c.controlPlane(), func(a, b machine) int { return minorsApart(a.file.Version, b.file.Version) }).file
+	return versionsFit(s, newest)
+}
+
+func versionsFit(s *source, runs *spec.Cluster) error {
+	const useAnother = "Use a snapshot that is of the cluster as it runs now. Nothing was changed."
+	switch behind := minorsApart(runs.Version, s.Kubernetes); {
+	case behind < 0:
+		return failure.New(failure.Refused, "%s is of Kubernetes %s, and the state says that the control plane runs %s", s.name, s.Kubernetes, runs.Version).
+			WithFix("The state here is older than the snapshot. Get a newer one with `kcl import`. Nothing was changed.")
+	case behind > 1:
+		return failure.New(failure.Refused, "%s is of Kubernetes %s, and %s is sure to read only the data of the minor version before it", s.name, s.Kubernetes, runs.Version).WithFix(useAnother)
+	case minorsApart(runs.Components.Etcd.Version, s.Etcd) < 0:
+		return failure.New(failure.Refused, "%s is of etcd %s, which etcd %s cannot read", s.name, s.Etcd, runs.Components.Etcd.Version).WithFix(useAnother)
+	}
+	return nil
+}
+
+// minorsApart is how many minor versions a is ahead of b. It is 0 if either is not known.
+func minorsApart(a, b string) int {
+	var major, minor [2]int
+	for i, version := range []string{a, b} {
+		if _, err := fmt.Sscanf(semver.MajorMinor("v"+version), "v%d.%d", &major[i], &minor[i]); err != nil {
+			return 0
+		}
+	}
+	const minorsInAMajor = 1000
+	return (major[0]-major[1])*minorsInAMajor + minor[0] - minor[1]
+}
+
+func when(t time.Time) string { return t.UTC().Format(time.RFC3339) }

@@ -1,0 +1,51 @@
+package lifecycle
+
+import (
+	"strings"
+	"testing"
+	"time"
+
+	"example.com/kcl/internal/bootstrap"
+	"example.com/kcl/internal/snapshot"
+	"example.com/kcl/internal/spec"
+	"example.com/kcl/internal/state"
+)
+
+func goldenSnapshotTimer(t *testing.T) bootstrap.Config {
+	owner := goldenMachines(t, "plain")[0].snapshotOwner()
+	// It would change with every default version.
+	owner.Settings = "settings"
+	return owner.Timer(spec.Backup{}, snapshot.Destination{Prefix: "https://swift.example.org/v1/AUTH_p/copies/kcl-plain/", Query: "temp_url_sig=00"})
+}
+
+func TestGoldenSnapshotTimer(t *testing.T) {
+	timer := goldenSnapshotTimer(t)
+	if err := bootstrap.Merge(wholeBootstrap(t, goldenMachines(t, "plain")[0]), timer).Lint(); err != nil {
+		t.Error(err)
+	}
+	golden(t, "snapshot-timer.txt", listing(timer, bootstrap.Config{}))
+}
+
+func TestStatusSaysWhatIsAmissWithSnapshots(t *testing.T) {
+	now := time.Now()
+	aged := func(age time.Duration, copied bool) Snapshot {
+		return Snapshot{Name: "node-0/x", Taken: now.Add(-age), Copied: copied}
+	}
+	copying := spec.Backup{ObjectStorage: spec.ObjectStorage{Container: "c"}}
+	for _, c := range []struct {
+		settings spec.Backup
+		list     []Snapshot
+		want     string
+	}{
+		{spec.Backup{}, nil, "none yet; see `kcl logs --all -u kcl-snapshot`"},
+		{spec.Backup{Disabled: true}, nil, "backup.disabled is set"},
+		{spec.Backup{}, []Snapshot{aged(90*time.Minute, false)}, "1h30m old (node-0/x)"},
+		{spec.Backup{}, []Snapshot{aged(50*time.Hour, false)}, "2d2h old (node-0/x), which is overdue: see `kcl logs --all -u kcl-snapshot`"},
+		{copying, []Snapshot{aged(time.Hour, false)}, "has reached object storage"},
+		{copying, []Snapshot{aged(time.Hour, false), aged(7*time.Hour, true)}, "the newest copy in object storage is 7h0m old"},
+	} {
+		if got := sumUpSnapshots(c.list, state.Cluster{Spec: &spec.Cluster{Backup: c.settings}}, now).Summary; !strings.HasSuffix(got, c.want) {
+			t.Errorf("got %q, want it to end in %q", got, c.want)
+		}
+	}
+}

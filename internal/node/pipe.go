@@ -1,0 +1,39 @@
+package node
+
+import (
+	"bufio"
+	"context"
+	"io"
+	"strconv"
+
+	"example.com/kcl/internal/failure"
+)
+
+// Download gives a file that only root may read to use, as a stream. An error in the transfer is one of the stream's.
+func (c *Client) Download(ctx context.Context, path string, use func(io.Reader) error) error {
+	// A login script may print something first.
+	const start = "kcl: the file starts\n"
+	reader, writer := io.Pipe()
+	defer reader.Close()
+	go func() {
+		writer.CloseWithError(failure.Guarded(func() error {
+			return c.stream(ctx, asRoot("sh", "-c", `printf '\n%s' "$0" && exec cat "$1"`, start, path), nil, writer)
+		})())
+	}()
+	content := bufio.NewReader(reader)
+	for {
+		switch line, err := content.ReadString('\n'); {
+		case err != nil:
+			return err
+		case line == start:
+			return use(content)
+		}
+	}
+}
+
+// Upload streams a file that only root may read. It appears whole or not at all.
+func (c *Client) Upload(ctx context.Context, path string, size int64, content io.Reader) error {
+	const receive = `umask 077 && mkdir -p "${0%/*}" && rm -f "$0".part-* && part=$0.part-$$ && cat >"$part" && [ "$(stat -c %s "$part")" = "$1" ] &&
+		mv -f "$part" "$0" || { rm -f "$part"; exit 1; }`
+	return c.stream(ctx, asRoot("sh", "-c", receive, path, strconv.FormatInt(size, 10)), content, io.Discard)
+}

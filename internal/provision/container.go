@@ -1,0 +1,139 @@
+package provision
+
+import (
+	"context"
+	"crypto/hmac"
+	"crypto/rand"
+	"crypto/sha256"
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"net/url"
+	"strings"
+	"time"
+
+	"github.com/gophercloud/gophercloud/v2"
+	"github.com/gophercloud/gophercloud/v2/openstack/objectstorage/v1/accounts"
+	"github.com/gophercloud/gophercloud/v2/openstack/objectstorage/v1/containers"
+	"github.com/gophercloud/gophercloud/v2/openstack/objectstorage/v1/objects"
+
+	"example.com/kcl/internal/cloud"
+	"example.com/kcl/internal/engine"
+)
+
+// signedUntil is the end of 2099. An upload address is revoked by changing the key, not by time, so that copies go on in a forgotten cluster.
+const signedUntil = 4102444799
+
+// Container is a cluster's folder in a Swift container. kcl makes the container if it is missing, and never removes anything from it.
+type Container struct {
+	session      *cloud.Session
+	swift        *gophercloud.ServiceClient
+	name, folder string
+}
+
+// Container makes no request.
+func (p *Project) Container(name string, owner Owner) (*Container, error) {
+	swift, err := p.session.ObjectStorage()
+	if err == nil && swift == nil {
+		err = refuse("Remove backup.objectStorage, and keep copies with `kcl backup`.", "the cloud has no object storage in this region")
+	}
+	return &Container{session: p.session, swift: swift, name: name, folder: owner.UniqueName() + "/"}, err
+}
+
+// Upload lets its holder write objects in the cluster's folder, and neither read, list nor delete any.
+type Upload struct {
+	Prefix url.URL
+	Query  string
+}
+
+// Writable checks that the container exists and has a key to sign with, and gives an Upload that Swift has accepted.
+func (c *Container) Writable(ctx context.Context) (Upload, engine.Verdict, error) {
+	found, err := containers.Get(ctx, c.swift, c.name, containers.GetOpts{Newest: true}).Extract()
+	switch {
+	case cloud.Status(err) == http.StatusNotFound:
+		return Upload{}, engine.Change("create container "+c.name, func(ctx context.Context) error {
+			return cloud.Explain(containers.Create(ctx, c.swift, c.name, nil).Err)
+		}), nil
+	case err != nil:
+		return Upload{}, engine.Verdict{}, fmt.Errorf("look at container %s: %w", c.name, cloud.Explain(err))
+	case found.TempURLKey == "":
+		return Upload{}, engine.Change("give container "+c.name+" a key for temporary URLs", func(ctx context.Context) error {
+			return cloud.Explain(containers.Update(ctx, c.swift, c.name, containers.UpdateOpts{TempURLKey: rand.Text()}).Err)
+		}), nil
+	}
+	upload, err := c.sign(ctx, found.TempURLKey)
+	if errors.Is(err, errNotHonoured) {
+		upload, err = c.signAsAccount(ctx)
+	}
+	return upload, engine.Done(c.name + "/" + c.folder), err
+}
+
+const errNotHonoured = sentinel("Swift does not accept a temporary URL")
+
+type sentinel string
+
+func (s sentinel) Error() string { return string(s) }
+
+// signAsAccount is for Ceph, which honours only the account's key. That one is the whole project's, so kcl does not set it.
+func (c *Container) signAsAccount(ctx context.Context) (Upload, error) {
+	account, err := accounts.Get(ctx, c.swift, nil).Extract()
+	if err != nil {
+		return Upload{}, cloud.Explain(err)
+	}
+	upload, err := c.sign(ctx, account.TempURLKey)
+	if errors.Is(err, errNotHonoured) {
+		err = refuse("If it is Ceph's, run `openstack object store account set --property Temp-URL-Key=SECRET`. "+
+			"If it has no temporary URLs at all, remove backup.objectStorage.", "%v for container %s", err, c.name)
+	}
+	return upload, err
+}
+
+// sign tries the signature with HEAD, which one for PUT also allows.
+func (c *Container) sign(ctx context.Context, key string) (Upload, error) {
+	prefix, err := url.Parse(c.swift.ServiceURL(c.name, c.folder))
+	if err != nil {
+		return Upload{}, err
+	}
+	// Swift signs the path from its version on.
+	_, path, _ := strings.Cut(prefix.Path, "/v1/")
+	mac := hmac.New(sha256.New, []byte(key))
+	fmt.Fprintf(mac, "PUT\n%d\nprefix:/v1/%s", signedUntil, path)
+	upload := Upload{Prefix: *prefix, Query: fmt.Sprintf("temp_url_sig=%x&temp_url_expires=%d&temp_url_prefix=%s", mac.Sum(nil), signedUntil, c.folder)}
+	switch status, err := c.session.HeadSigned(ctx, prefix.String()+"probe?"+upload.Query); {
+	case err != nil:
+		return Upload{}, err
+	case status == http.StatusUnauthorized || status == http.StatusForbidden:
+		return Upload{}, errNotHonoured
+	}
+	return upload, nil
+}
+
+// Object is a copy in the cluster's folder.
+type Object struct {
+	Name     string
+	Bytes    int64
+	Modified time.Time
+}
+
+// Objects lists the cluster's folder. A container that does not exist has none.
+func (c *Container) Objects(ctx context.Context) (all []Object, err error) {
+	found, err := listAll(ctx, objects.List(c.swift, c.name, objects.ListOpts{Prefix: c.folder}), objects.ExtractInfo)
+	if cloud.Status(err) == http.StatusNotFound {
+		return nil, nil
+	}
+	for _, o := range found {
+		all = append(all, Object{Name: strings.TrimPrefix(o.Name, c.folder), Bytes: o.Bytes, Modified: o.LastModified})
+	}
+	return all, err
+}
+
+// Download gives an object to use, as a stream.
+func (c *Container) Download(ctx context.Context, name string, use func(io.Reader) error) error {
+	reply := objects.Download(ctx, c.swift, c.name, c.folder+name, objects.DownloadOpts{Newest: true})
+	if reply.Err != nil {
+		return fmt.Errorf("download %s from container %s: %w", c.folder+name, c.name, cloud.Explain(reply.Err))
+	}
+	defer reply.Body.Close()
+	return use(reply.Body)
+}

@@ -1,0 +1,29 @@
+package report
+
+import (
+	"fmt"
+	"io"
+	"time"
+
+	"example.com/kcl/internal/lifecycle"
+)
+
+// Snapshots writes a cluster's snapshots.
+func Snapshots(w io.Writer, list lifecycle.Snapshots) {
+	rows := [][]string{{"SNAPSHOT", "TAKEN", "SIZE"}}
+	for _, s := range list.Snapshots {
+		rows = append(rows, []string{s.Name, s.Taken.Format(time.RFC3339), fmt.Sprintf("%.1f MiB", float64(s.Bytes)/(1<<20))})
+	}
+	if len(list.Snapshots) == 0 {
+		rows = [][]string{{"No snapshot was found."}}
+	}
+	table(w, "", rows)
+	Warnings(w, list.Problems)
+}
+
+func snapshotRows(s *lifecycle.SnapshotStatus) [][]string {
+	if s == nil {
+		return nil
+	}
+	return [][]string{{"Snapshot", s.Summary}}
+}

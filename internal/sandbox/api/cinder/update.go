@@ -1,0 +1,28 @@
+package cinder
+
+import (
+	"cmp"
+	"time"
+
+	"example.com/kcl/internal/sandbox/api/rest"
+)
+
+// updateVolume replaces the metadata as a whole, if any is given.
+func (s *Service) updateVolume(r *rest.Request) (rest.Reply, error) {
+	v, err := s.find(r.Caller, r.PathValue("id"))
+	if err != nil {
+		return rest.Reply{}, err
+	}
+	var input struct {
+		Name, Description *string
+		Metadata          map[string]string
+	}
+	if err := r.Decode("volume", &input); err != nil {
+		return rest.Reply{}, err
+	}
+	v.name, v.description, v.updated = cmp.Or(input.Name, v.name), cmp.Or(input.Description, v.description), time.Now()
+	if input.Metadata != nil {
+		v.metadata = input.Metadata
+	}
+	return rest.OK(rest.Object{"volume": view(r, v)})
+}

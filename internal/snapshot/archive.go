@@ -1,0 +1,149 @@
+// Package snapshot takes snapshots of a cluster's etcd, checks them, and puts one back.
+//
+// A snapshot is a .tar.gz with vault's label, an Info and etcd's database. A node keeps its own as they are. A copy in
+// object storage is one of those inside age, and a backup also has the cluster's state.
+package snapshot
+
+import (
+	"bytes"
+	"crypto/sha256"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"hash"
+	"io"
+	"time"
+
+	"example.com/kcl/internal/failure"
+	"example.com/kcl/internal/vault"
+)
+
+// The members of an archive. kcl-snapshot.sh knows the first two.
+const (
+	infoName     = "snapshot.json"
+	databaseName = "etcd.db"
+	stateName    = "state.json"
+)
+
+const (
+	maxInfo  = 64 << 10
+	maxState = 256 << 20
+	// maxDatabase is well over the 8 GiB that etcd is made for.
+	maxDatabase = 32 << 30
+	// A database is whole pages.
+	sector = 512
+)
+
+// Info says what a snapshot is of.
+type Info struct {
+	ClusterID string `json:"clusterID"`
+	Cluster   string `json:"cluster"`
+	Node      string `json:"node"`
+	// Taken is a moment just before the snapshot began.
+	Taken time.Time `json:"taken"`
+	// Kubernetes is empty if the node had no API server.
+	Kubernetes string `json:"kubernetes"`
+	Etcd       string `json:"etcd"`
+	// Settings is a digest of what the cluster-wide settings in the snapshot were written for.
+	Settings string `json:"settings"`
+}
+
+// Archive is a snapshot that has been checked to its end.
+type Archive struct {
+	Info
+	// State is nil unless `kcl backup` wrote the archive.
+	State []byte
+	// Size and Digest are the database's.
+	Size   int64
+	Digest string
+}
+
+// Write adds a snapshot to a file, and fails if the database does not match its checksum.
+func Write(w *vault.Writer, info Info, state []byte, size int64, database io.Reader) error {
+	text, err := json.Marshal(info)
+	if err != nil {
+		return err
+	}
+	w.Add(infoName, append(text, '\n'))
+	w.Add(stateName, state)
+	check := newChecker(size)
+	if err := w.Copy(databaseName, size, io.TeeReader(database, check)); err != nil {
+		return err
+	}
+	if !check.sound() {
+		return failure.New(failure.Transient, "the snapshot that etcd on %s sent does not match its checksum", info.Node)
+	}
+	return nil
+}
+
+// Read checks an archive whole, encrypted or not, and copies its database. The name is for messages.
+func Read(stream io.Reader, name string, key vault.Key, database io.Writer) (*Archive, error) {
+	r, err := vault.NewAnyReader(stream, name, vault.Backup, key)
+	if err != nil {
+		return nil, err
+	}
+	a := &Archive{}
+	for {
+		member, size, err := r.Next()
+		switch {
+		case errors.Is(err, io.EOF) && (a.ClusterID == "" || a.Taken.IsZero() || a.Digest == ""):
+			return nil, vault.ErrDamaged.About(name, "it lacks a snapshot, or what that is of")
+		case errors.Is(err, io.EOF):
+			return a, nil
+		case err != nil:
+		case member == infoName:
+			err = a.readInfo(r, name)
+		case member == stateName:
+			a.State, err = r.Bytes(maxState)
+		case member == databaseName:
+			err = a.readDatabase(r, name, size, database)
+		}
+		if err != nil {
+			return nil, err
+		}
+	}
+}
+
+func (a *Archive) readInfo(r *vault.Reader, name string) error {
+	text, err := r.Bytes(maxInfo)
+	if err == nil && json.Unmarshal(text, &a.Info) != nil {
+		return vault.ErrDamaged.About(name, infoName+" cannot be read")
+	}
+	return err
+}
+
+func (a *Archive) readDatabase(r io.Reader, name string, size int64, out io.Writer) error {
+	if size > maxDatabase {
+		return vault.ErrTooLarge.About(name, "")
+	}
+	check := newChecker(size)
+	if _, err := io.Copy(io.MultiWriter(check, out), r); err != nil {
+		return err
+	}
+	if !check.sound() {
+		return vault.ErrDamaged.About(name, "etcd's database does not match its checksum")
+	}
+	a.Size, a.Digest = size, fmt.Sprintf("%x", check.trailer)
+	return nil
+}
+
+// checker holds a database to the SHA-256 that follows it.
+type checker struct {
+	size, seen int64
+	hash       hash.Hash
+	trailer    []byte
+}
+
+func newChecker(size int64) *checker { return &checker{size: size, hash: sha256.New()} }
+
+func (c *checker) Write(p []byte) (int, error) {
+	body := min(max(c.size-sha256.Size-c.seen, 0), int64(len(p)))
+	c.hash.Write(p[:body])
+	c.trailer = append(c.trailer, p[body:]...)
+	c.seen += int64(len(p))
+	return len(p), nil
+}
+
+func (c *checker) sound() bool {
+	return c.size > sector && c.size%sector == sha256.Size && bytes.Equal(c.trailer, c.hash.Sum(nil))
+}

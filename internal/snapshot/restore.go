@@ -1,0 +1,123 @@
+package snapshot
+
+import (
+	"context"
+	_ "embed"
+	"io"
+	"strconv"
+	"strings"
+	"time"
+
+	"example.com/kcl/internal/bootstrap"
+	"example.com/kcl/internal/engine"
+	"example.com/kcl/internal/etcd"
+	"example.com/kcl/internal/failure"
+	"example.com/kcl/internal/node"
+)
+
+//go:embed assets/kcl-restore.sh
+var restoreScript string
+
+const restoreProgram = bootstrap.BinDir + "/kcl-restore"
+
+// RestoreTool is what a node needs for a restore, beside etcdutl.
+func (o Owner) RestoreTool() bootstrap.Config {
+	return bootstrap.Merge(o.Tool(), bootstrap.Config{Files: []bootstrap.File{bootstrap.Script("kcl-restore", restoreScript)}})
+}
+
+// NextRevision is the revision at which a restored etcd starts. Watchers list anew only if it is beyond all that they have
+// seen, in whichever of the histories that earlier restores left behind. So it follows the clock, faster than etcd can write.
+func NextRevision(now time.Time, previous int64) int64 {
+	const perMillisecond, margin = 20, 1_000_000_000
+	return max(now.UnixMilli()*perMillisecond, previous+margin)
+}
+
+// Restore is one member's part in a restore.
+type Restore struct {
+	SSH    *node.Client
+	Member etcd.Member
+	// Members, Token and Revision are the same for all of them.
+	Members  []etcd.Member
+	Token    string
+	Revision int64
+}
+
+func (r Restore) answer(ctx context.Context, args ...string) (string, error) {
+	out, err := r.SSH.Sudo(ctx, append([]string{restoreProgram}, args...)...)
+	// A login script may have printed something first.
+	out = strings.TrimSpace(out)
+	return out[strings.LastIndex(out, "\n")+1:], err
+}
+
+// run outlives a lost connection, so that no part is cut in two.
+func (r Restore) run(ctx context.Context, args ...string) error {
+	return r.SSH.RunUnit(ctx, "kcl-restore.service", append([]string{restoreProgram}, args...)...)
+}
+
+// Prepared checks that the node has made a member from the database, which is nil if it is no longer at hand. That stops nothing.
+func (r Restore) Prepared(database *io.SectionReader) engine.Check {
+	return func(ctx context.Context) (engine.Verdict, error) {
+		if stage, err := r.answer(ctx, "stage", r.Token); err != nil || stage != "none" {
+			return engine.Done(""), err
+		}
+		if database == nil {
+			return engine.Verdict{}, failure.New(failure.Refused, "%s does not have the snapshot yet", r.SSH.Name).WithFix("Run `kcl restore` again, and name it.")
+		}
+		return engine.Change("make a member from the snapshot", func(ctx context.Context) error {
+			path := "/var/lib/etcd/restore-" + r.Token + "/etcd.db"
+			if err := r.SSH.Upload(ctx, path, database.Size(), io.NewSectionReader(database, 0, database.Size())); err != nil {
+				return err
+			}
+			_, peerURL, _ := strings.Cut(etcd.Peers([]etcd.Member{r.Member}), "=")
+			return r.run(ctx, "prepare", r.Token, r.Member.Name, peerURL, etcd.Peers(r.Members), strconv.FormatInt(r.Revision, 10))
+		}), nil
+	}
+}
+
+// Halted stops etcd, flanneld, the kubelet and the control plane, until each is Released. It does so once in every run.
+func (r Restore) Halted() engine.Check {
+	halted := false
+	return func(context.Context) (engine.Verdict, error) {
+		if halted {
+			return engine.Done(""), nil
+		}
+		return engine.Change("stop etcd and the control plane", func(ctx context.Context) error {
+			err := r.run(ctx, "halt")
+			halted = err == nil
+			return err
+		}), nil
+	}
+}
+
+// Swapped checks that the prepared member is in place. The one that was there is saved first.
+func (r Restore) Swapped(ctx context.Context) (engine.Verdict, error) {
+	if stage, err := r.answer(ctx, "stage", r.Token); err != nil || stage == "swapped" {
+		return engine.Done(""), err
+	}
+	return engine.Change("save etcd's data, and put the snapshot's in its place", func(ctx context.Context) error { return r.run(ctx, "swap", r.Token) }), nil
+}
+
+// Holds fails unless the member's data comes from this restore. It never mends that: the other members may have gone on since.
+func (r Restore) Holds(ctx context.Context) (engine.Verdict, error) {
+	stage, err := r.answer(ctx, "stage", r.Token)
+	if err == nil && stage != "swapped" {
+		err = failure.New(failure.Refused, "%s has lost the data that was restored to it", r.SSH.Name).
+			WithFix("Start over: run `kcl restore --again` with the snapshot. That first saves what the other members hold.")
+	}
+	return engine.Done(""), err
+}
+
+// Released checks that a unit which Halted stopped runs again.
+func (r Restore) Released(unit string) engine.Check {
+	return engine.Sequence(r.MayStart(unit), r.SSH.Running(unit))
+}
+
+// MayStart is Released for a unit that something else starts.
+func (r Restore) MayStart(unit string) engine.Check {
+	return engine.Once(func(ctx context.Context) (engine.Verdict, error) {
+		if held, err := r.answer(ctx, "held", unit); err != nil || held == "no" {
+			return engine.Done(""), err
+		}
+		return engine.Change("let "+unit+" start", func(ctx context.Context) error { return r.run(ctx, "release", unit) }), nil
+	})
+}
