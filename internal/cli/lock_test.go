@@ -6,6 +6,7 @@ import (
 	"net/http"
 	"net/http/httptest"
 	"os"
+	"slices"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -80,15 +81,50 @@ func (w *world) raceFor(runners int) (winners []string) {
 }
 
 func TestOfRunsThatRaceForTheLockOneGetsIt(t *testing.T) {
-	w := newLockWorld(t, api.Options{})
-	ports := len(w.added("port"))
-	for _, race := range []string{"to make it", "to take it"} {
+	for name, noIfMatch := range map[string]bool{"with If-Match": false, "without": true} {
+		t.Run(name, func(t *testing.T) {
+			options := api.Options{}
+			options.Network.NoIfMatch = noIfMatch
+			w := newLockWorld(t, options)
+			w.racesHaveOneWinner(len(w.added("port"))+1, "to make it", "to take it")
+		})
+	}
+	t.Run("with no port to spare", func(t *testing.T) {
+		w := newLockWorld(t, api.Options{Quota: map[string]int{"port": 3}})
+		w.rerun().is(t, 0)
+		w.racesHaveOneWinner(len(w.added("port")), "to swap it")
+	})
+}
+
+func (w *world) racesHaveOneWinner(ports int, races ...string) {
+	for _, race := range races {
 		winners := w.raceFor(4)
 		if len(winners) != 1 {
-			t.Fatalf("the race %s was won by %v", race, winners)
+			w.Fatalf("the race %s was won by %v", race, winners)
 		}
-		w.check(w.clusterLock().Release(t.Context(), winners[0], state.Version{}))
-		w.counts(map[string]int{"port": ports + 1})
+		w.check(w.clusterLock().Release(w.Context(), winners[0], state.Version{}))
+		w.counts(map[string]int{"port": ports})
+	}
+}
+
+func TestABidForTheLockThatWasLeftBehindIsCleared(t *testing.T) {
+	w := newLockWorld(t, api.Options{})
+	w.rerun().is(t, 0)
+	ports, colleague := w.added("port"), w.member(api.ColleagueCloud)
+	for _, clear := range []func() result{func() result { return w.rerun() }, func() result { return colleague.kcl("unlock", "demo", "--yes") }} {
+		w.interceptWith(func(rw http.ResponseWriter, r *http.Request, cloud http.Handler) {
+			if writesPort(r) && r.Method == http.MethodPut {
+				rw.WriteHeader(http.StatusForbidden)
+				return
+			}
+			cloud.ServeHTTP(rw, r)
+		})
+		w.rerun().is(t, 1, "write the cluster's lock")
+		w.interceptWith(nil)
+		colleague.kcl("delete", "demo", "--yes").is(t, 3, "is changing")
+		if clear().is(t, 0); !slices.Equal(w.added("port"), ports) {
+			t.Fatalf("the ports are %v, not %v", w.added("port"), ports)
+		}
 	}
 }
 
@@ -179,16 +215,17 @@ func TestALostReplyDoesNotLoseTheLock(t *testing.T) {
 	}
 }
 
-func TestWithoutIfMatchARunThatWasOverwrittenChangesNothing(t *testing.T) {
-	options := api.Options{}
+func TestWithNoBidAndNoIfMatchARunThatWasOverwrittenChangesNothing(t *testing.T) {
+	options := api.Options{Quota: map[string]int{"port": 3}}
 	options.Network.NoIfMatch = true
 	w := newLockWorld(t, options)
-	w.rerun().is(t, 0, "lacks revision-if-match")
+	w.rerun().is(t, 0)
+	w.rerun().is(t, 0, "may not keep out a run", "Quota exceeded")
 
 	// Another run, which read the lock while it was free, writes just after this one.
 	var overwritten atomic.Bool
 	w.interceptWith(func(rw http.ResponseWriter, r *http.Request, cloud http.Handler) {
-		if cloud.ServeHTTP(rw, r); writesPort(r) && !overwritten.Swap(true) {
+		if cloud.ServeHTTP(rw, r); writesPort(r) && r.Method == http.MethodPut && !overwritten.Swap(true) {
 			late := httptest.NewRequestWithContext(r.Context(), r.Method, r.URL.Path, strings.NewReader(`{"port": {"name": "demo-lock run=late until=2999-01-01T00:00:00Z by=rival"}}`))
 			late.Header = r.Header
 			cloud.ServeHTTP(httptest.NewRecorder(), late)
@@ -196,7 +233,7 @@ func TestWithoutIfMatchARunThatWasOverwrittenChangesNothing(t *testing.T) {
 	})
 	w.takeWrites()
 	w.kcl("delete", "demo", "--yes").is(t, 1, "lost the cluster's lock", "rival")
-	if writes := w.takeWrites(); len(writes) != 1 || !w.isLocked() {
+	if writes := w.takeWrites(); len(writes) != 2 || !w.isLocked() {
 		t.Errorf("the cloud was sent %q", writes)
 	}
 }

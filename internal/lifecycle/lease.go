@@ -19,9 +19,8 @@ const (
 	renewTimeout = 20 * time.Second
 	// giveUpAfter leaves a run that cannot renew a minute to stop in, before another may begin.
 	giveUpAfter = provision.LockTime - time.Minute
-	// A claim counts only if it still stands after a pause. Without If-Match that
-	// is all that settles a race, and with it Neutron may retry a lost race unconditionally.
-	pauseAfterSwap, pauseAfterWrite = time.Second, 3 * time.Second
+	// pauseWithoutBid is how long a claim must stand before it counts, if it was made with no bid.
+	pauseWithoutBid = 3 * time.Second
 )
 
 // lease is a run's hold on the cluster's lock, which it renews until it is closed.
@@ -57,18 +56,14 @@ func (o *Operation) takeLease(ctx context.Context, site *site, owner provision.O
 	if err != nil {
 		return nil, found, err
 	}
-	swaps, err := l.lock.Swaps(ctx)
-	if err != nil {
-		return nil, found, err
-	}
 	host, _ := os.Hostname() // It is only for people.
 	l.claim = provision.Claim{Run: run, Holder: site.session.User.Name + "@" + cmp.Or(host, "unknown"), Operation: o.Plan.Operation}
 	if found, err = l.lock.Take(ctx, l.claim); err != nil {
 		return nil, found, err
 	}
-	if l.sure = time.Now().Add(pauseAfterSwap); !swaps {
-		l.sure = time.Now().Add(pauseAfterWrite)
-		o.warn("This cloud's Neutron lacks revision-if-match, so the lock is written and read back. It may not keep out a run that began in the same few seconds.")
+	if found.NoBid != nil {
+		l.sure = time.Now().Add(pauseWithoutBid)
+		o.warn(fmt.Sprintf("The lock may not keep out a run that began in the same few seconds, since %v.", found.NoBid))
 	}
 	l.start()
 	return l, found, nil

@@ -17,7 +17,7 @@ import (
 
 const (
 	// A command that only reads has less patience, as it may be the one that looks into an outage.
-	askTimeout, glanceTimeout = 10 * time.Second, 2 * time.Second
+	askTimeout, glanceTimeout = 20 * time.Second, 5 * time.Second
 	// stragglerTime is what the other nodes get once one has answered.
 	stragglerTime = 500 * time.Millisecond
 	fetchTimeout  = time.Minute

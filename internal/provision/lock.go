@@ -24,22 +24,28 @@ const (
 	LockTime = 5 * time.Minute
 
 	extensionIfMatch = "revision-if-match"
-	lockTries        = 8
+	lockTries        = 12
 )
 
 var (
 	// ErrNoLock means that the cluster has no lock, and that none can be made.
-	ErrNoLock = errors.New("the cluster's lock cannot be made")
+	ErrNoLock = errors.New("no port can be made for the lock")
 	// ErrLockLost means that the lock no longer holds the run's claim.
 	ErrLockLost = errors.New("this run has lost the cluster's lock")
 	// ErrLockGone is ErrLockLost for a lock whose port has been deleted.
 	ErrLockGone = fmt.Errorf("%w: its port was deleted", ErrLockLost)
 
 	errRaced = errors.New("the lock keeps changing")
+	errBid   = fmt.Errorf("%w: a bid for it is not listed", errRaced)
 )
 
 // Lock keeps two operators from changing a cluster at once. It is a port with no
 // address, since every cloud has ports, and it works while every node is down.
+//
+// It is swapped with If-Match. Neutron refuses a swap that comes after another, but
+// retries one that collides with another without its condition. So a run first makes
+// a second port, its bid, and swaps only if a listing then shows no other claim: of two
+// that bid at once, at least one sees the other.
 type Lock struct {
 	project *Project
 	owner   Owner
@@ -54,25 +60,27 @@ func (l Lock) Exists(ctx context.Context) (bool, error) {
 	return len(found) > 0, err
 }
 
-// Swaps reports whether Neutron can refuse an update that another has come before.
-func (l Lock) Swaps(ctx context.Context) (bool, error) {
-	aliases, err := l.project.extensions.all(ctx)
-	return slices.Contains(aliases, extensionIfMatch), err
-}
-
 // LockState is a lock as it was read.
 type LockState struct {
 	// State is the latest version of the cluster's state that a node is known to have been given.
 	State state.Version
-	// ports has more than one only after two runs made the lock at once.
+	// NoBid, after Take, says why the swap had to go without a bid.
+	NoBid error
+	// ports has the lock first, and then any bids.
 	ports []ports.Port
 	now   time.Time
+}
+
+// claims reports whether the port has a claim that has not expired, and whose.
+func (s LockState) claims(p ports.Port) (Claim, bool) {
+	claim := parseLockRecord(p.Name).Claim
+	return claim, claim.Run != "" && claim.Until.After(s.now)
 }
 
 // Rival returns a claim that has not expired, and is not that run's.
 func (s LockState) Rival(run string) (Claim, bool) {
 	for _, p := range s.ports {
-		if claim := parseLockRecord(p.Name).Claim; claim.Run != "" && claim.Run != run && claim.Until.After(s.now) {
+		if claim, live := s.claims(p); live && claim.Run != run {
 			return claim, true
 		}
 	}
@@ -80,11 +88,11 @@ func (s LockState) Rival(run string) (Claim, bool) {
 }
 
 // Holds reports whether the run's claim is there, expired or not.
-func (s LockState) Holds(run string) bool { return s.indexOf(run) >= 0 }
-
-func (s LockState) indexOf(run string) int {
-	return slices.IndexFunc(s.ports, func(p ports.Port) bool { return run != "" && parseLockRecord(p.Name).Run == run })
+func (s LockState) Holds(run string) bool {
+	return slices.ContainsFunc(s.ports, func(p ports.Port) bool { return run != "" && parseLockRecord(p.Name).Run == run })
 }
+
+func isBid(p ports.Port) bool { return parseLockRecord(p.Name).bid }
 
 // Left is the time until a claim expires.
 func (s LockState) Left(c Claim) time.Duration { return c.Until.Sub(s.now).Round(time.Second) }
@@ -103,7 +111,10 @@ func (l Lock) Read(ctx context.Context) (LockState, error) {
 		return s, fmt.Errorf("read the cluster's lock: %w", err)
 	}
 	s.ports = slices.DeleteFunc(listed, func(p ports.Port) bool { return !l.owner.isLock(p) })
-	slices.SortFunc(s.ports, func(a, b ports.Port) int { return cmp.Compare(a.ID, b.ID) })
+	slices.SortFunc(s.ports, func(a, b ports.Port) int {
+		rank := map[bool]int{true: 1}
+		return cmp.Or(rank[isBid(a)]-rank[isBid(b)], cmp.Compare(a.ID, b.ID))
+	})
 	for _, p := range s.ports {
 		if version := parseLockRecord(p.Name).state; version.Serial > s.State.Serial {
 			s.State = version
@@ -116,16 +127,42 @@ func (l Lock) Read(ctx context.Context) (LockState, error) {
 func (l Lock) Take(ctx context.Context, claim Claim) (found LockState, err error) {
 	err = l.change(ctx, func(s LockState) error {
 		if rival, held := s.Rival(claim.Run); held {
-			return failure.New(failure.Refused, "%s is changing cluster %s; nothing was changed", rival, l.owner.Name).
-				WithFix("Wait for that run to end. If it is dead, its lock expires in %s, or `kcl unlock %s` breaks it now.", s.Left(rival), l.owner.Name)
+			return l.yield(ctx, s, claim.Run, rival)
 		}
+		s.NoBid = found.NoBid
 		found, claim.Until = s, s.now.Add(LockTime)
-		if len(s.ports) == 0 {
-			return l.create(ctx, claim)
+		if _, visible := s.Rival(""); !visible && (found.NoBid == nil || len(s.ports) == 0) {
+			err := l.bid(ctx, claim)
+			// The last port of the quota may have gone to a rival's bid, which the next listing shows.
+			if errors.Is(err, ErrNoLock) && found.NoBid == nil {
+				found.NoBid, err = err, nil
+			}
+			return cmp.Or(err, errBid)
 		}
-		return l.swap(ctx, s, max(s.indexOf(claim.Run), 0), lockRecord{claim, s.State})
+		return l.swap(ctx, s, claim.Run, lockRecord{Claim: claim, state: s.State})
 	})
 	return found, err
+}
+
+// yield withdraws the run's bids. A run that had a claim tries again, since its rival may be yielding too.
+func (l Lock) yield(ctx context.Context, s LockState, run string, rival Claim) error {
+	contends := false
+	for _, p := range s.ports {
+		claim, live := s.claims(p)
+		if claim.Run != run {
+			continue
+		}
+		if contends = contends || live; isBid(p) {
+			if err := l.project.ports.delete(ctx, p.ID); err != nil {
+				return err
+			}
+		}
+	}
+	if contends {
+		return errRaced
+	}
+	return failure.New(failure.Refused, "%s is changing cluster %s; nothing was changed", rival, l.owner.Name).
+		WithFix("Wait for that run to end. If it is dead, its lock expires in %s, or `kcl unlock %s` breaks it now.", s.Left(rival), l.owner.Name)
 }
 
 // Renew extends the run's claim, and records the state's version if that is later.
@@ -140,25 +177,29 @@ func (l Lock) Release(ctx context.Context, run string, version state.Version) er
 
 func (l Lock) rewrite(ctx context.Context, run string, next Claim, version state.Version) error {
 	return l.change(ctx, func(s LockState) error {
+		if len(s.ports) == 0 {
+			return ErrLockGone
+		}
+		// The run's claim may be on a bid alone, if it died while it took the lock. That must not free another's.
+		first, live := s.claims(s.ports[0])
 		switch rival, held := s.Rival(run); {
-		case s.Holds(run):
+		case s.Holds(run) && (first.Run == run || !live):
 		case held:
 			return fmt.Errorf("%w: %s has it now", ErrLockLost, rival)
-		case len(s.ports) == 0:
-			return ErrLockGone
 		default:
 			return fmt.Errorf("%w: someone has unlocked it", ErrLockLost)
 		}
 		if next.Until = s.now.Add(LockTime); version.Serial <= s.State.Serial {
 			version = s.State
 		}
-		return l.swap(ctx, s, s.indexOf(run), lockRecord{next, version})
+		return l.swap(ctx, s, run, lockRecord{Claim: next, state: version})
 	})
 }
 
 // change reads again after a race or a lost reply, and so never repeats a write blindly.
 func (l Lock) change(ctx context.Context, try func(LockState) error) error {
 	for tries := 1; ; tries++ {
+		began := time.Now()
 		s, err := l.Read(ctx)
 		if err != nil {
 			return err
@@ -166,61 +207,65 @@ func (l Lock) change(ctx context.Context, try func(LockState) error) error {
 		if err = try(s); tries == lockTries || !errors.Is(err, errRaced) && !failure.Is(err, failure.Transient) {
 			return err
 		}
+		if errors.Is(err, errBid) {
+			continue
+		}
+		// Runs that collide come apart only if their pauses differ by more than a try takes.
 		select {
 		case <-ctx.Done():
 			return ctx.Err()
-		case <-time.After(rand.N(time.Duration(tries) * 200 * time.Millisecond)):
+		case <-time.After(rand.N(time.Duration(tries) * (time.Since(began) + 100*time.Millisecond))):
 		}
 	}
 }
 
-// swap writes one of the ports unless it has changed since it was read, and then removes its twins.
-func (l Lock) swap(ctx context.Context, s LockState, index int, record lockRecord) error {
-	swaps, err := l.Swaps(ctx)
+// swap writes the lock unless it has changed since it was read, and then removes the bids that are the run's or nobody's.
+func (l Lock) swap(ctx context.Context, s LockState, run string, record lockRecord) error {
+	aliases, err := l.project.extensions.all(ctx)
 	if err != nil {
 		return err
 	}
 	opts := ports.UpdateOpts{Name: new(record.name(l.owner.Name))}
-	if swaps {
-		opts.RevisionNumber = &s.ports[index].RevisionNumber
+	if slices.Contains(aliases, extensionIfMatch) {
+		opts.RevisionNumber = &s.ports[0].RevisionNumber
 	}
-	switch err := cloud.Explain(ports.Update(ctx, l.project.session.Network, s.ports[index].ID, opts).Err); {
+	switch err := cloud.Explain(ports.Update(ctx, l.project.session.Network, s.ports[0].ID, opts).Err); {
 	case cloud.Status(err) == http.StatusPreconditionFailed, cloud.Status(err) == http.StatusNotFound:
 		return errRaced
 	case err != nil:
 		return fmt.Errorf("write the cluster's lock: %w", err)
 	}
-	for i, twin := range s.ports {
-		if i != index {
-			_ = l.project.ports.delete(ctx, twin.ID) // The next write tries again.
+	for _, p := range s.ports[1:] {
+		if claim, live := s.claims(p); claim.Run == run || !live {
+			if err := l.project.ports.delete(ctx, p.ID); failure.Is(err, failure.Transient) {
+				return err
+			}
 		}
 	}
 	return nil
 }
 
-// create makes the port with the claim in it. Of two runs that do so at once, at least one sees the other, and yields.
-func (l Lock) create(ctx context.Context, claim Claim) error {
+// bid makes a port with the claim in it. A cluster's first becomes its lock.
+func (l Lock) bid(ctx context.Context, claim Claim) error {
 	// A further NIC has a dot in its name, and may be on a network that the cluster will leave.
-	own, err := l.project.ports.find(ctx, func(p ports.Port) bool { return ownerOf(p.Description) == l.owner && !strings.Contains(p.Name, ".") })
+	own, err := l.project.ports.find(ctx, func(p ports.Port) bool {
+		return ownerOf(p.Description) == l.owner && !strings.Contains(shortName(p), ".")
+	})
 	if err != nil {
 		return err
 	}
 	if len(own) == 0 {
 		return fmt.Errorf("%w: it has no port left to show its network", ErrNoLock)
 	}
-	made, err := ports.Create(ctx, l.project.session.Network, ports.CreateOpts{
-		Name: lockRecord{Claim: claim}.name(l.owner.Name), Description: l.owner.mark(), NetworkID: own[0].NetworkID,
+	err = l.project.ports.record(ports.Create(ctx, l.project.session.Network, ports.CreateOpts{
+		Name: lockRecord{Claim: claim, bid: true}.name(l.owner.Name), Description: l.owner.mark(), NetworkID: own[0].NetworkID,
 		FixedIPs: []ports.IP{}, AdminStateUp: new(false),
-	}).Extract()
-	switch err = l.project.ports.record(made, err); {
+	}).Extract())
+	switch {
+	case err == nil:
+		return nil
 	case cloud.Status(err) != 0 && !failure.Is(err, failure.Transient):
 		return fmt.Errorf("%w: %w", ErrNoLock, err)
-	case err != nil:
-		return fmt.Errorf("make the cluster's lock: %w", err)
 	}
-	s, err := l.Read(ctx)
-	if err != nil || len(s.ports) == 1 {
-		return err
-	}
-	return cmp.Or(l.project.ports.delete(ctx, made.ID), errRaced)
+	return fmt.Errorf("bid for the cluster's lock: %w", err)
 }

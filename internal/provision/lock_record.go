@@ -28,6 +28,8 @@ func (c Claim) String() string {
 type lockRecord struct {
 	Claim
 	state state.Version
+	// bid is set on a port that stands only while a run takes the lock.
+	bid bool
 }
 
 func lockName(cluster string) string { return cluster + "-lock" }
@@ -47,6 +49,9 @@ func (o Owner) isLock(p ports.Port) bool {
 // name fits Neutron's 255 characters. Clusters that exist depend on its wording.
 func (r lockRecord) name(cluster string) string {
 	words := []string{lockName(cluster), "state=" + cmp.Or(r.state.String(), "none")}
+	if r.bid {
+		words[1] = "state=bid"
+	}
 	if r.Run != "" {
 		words = append(words, "run="+r.Run, "until="+r.Until.UTC().Format(time.RFC3339), "for="+word(r.Operation, 24), "by="+word(r.Holder, 64))
 	}
@@ -74,6 +79,6 @@ func parseLockRecord(name string) lockRecord {
 	until, _ := time.Parse(time.RFC3339, fields["until"]) // And so has expired.
 	return lockRecord{
 		Claim: Claim{Run: fields["run"], Holder: fields["by"], Operation: fields["for"], Until: until},
-		state: state.ParseVersion(fields["state"]),
+		state: state.ParseVersion(fields["state"]), bid: fields["state"] == "bid",
 	}
 }

@@ -7,7 +7,6 @@ import (
 	"log/slog"
 	"sync"
 	"testing"
-	"time"
 
 	"example.com/kcl/internal/cloud"
 	"example.com/kcl/internal/failure"
@@ -41,7 +40,7 @@ func TestLockHasOneHolderAndGoesWithTheCluster(t *testing.T) {
 	p.holdsExactly(t, before)
 }
 
-// raceFor returns the runs that took the lock, and still had it after the pause that kcl makes.
+// raceFor returns the runs that took the lock.
 func raceFor(t *testing.T, lock provision.Lock, round int) (holders []string) {
 	var (
 		all sync.WaitGroup
@@ -54,11 +53,6 @@ func raceFor(t *testing.T, lock provision.Lock, round int) (holders []string) {
 				if !failure.Is(err, failure.Refused) {
 					t.Error(err)
 				}
-				return
-			}
-			time.Sleep(time.Second)
-			if err := lock.Renew(t.Context(), claim, state.Version{}); err != nil {
-				t.Logf("%s took the lock, and then: %v", claim.Run, err)
 				return
 			}
 			mu.Lock()
