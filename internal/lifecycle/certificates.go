@@ -17,8 +17,10 @@ import (
 
 const (
 	// timePerNode is what each node adds to the time allowed for reading all certificates.
-	timePerNode    = 50 * time.Millisecond
-	newAuthorities = "An authority cannot be replaced: create a new cluster, and move the workloads to it."
+	timePerNode = 50 * time.Millisecond
+	// certificatesTimeout is for those who must know what a node has. A status waits less.
+	certificatesTimeout = 10 * time.Second
+	newAuthorities      = "An authority cannot be replaced: create a new cluster, and move the workloads to it."
 )
 
 // certificates needs no sudo, and so suits polling. It lists those in the state and the engine's own on the control plane, by
@@ -45,12 +47,12 @@ func (c *Cluster) certificates(ctx context.Context, limit time.Duration) ([]Cert
 
 // liveCertificates reads those that each node really has, which takes sudo, and
 // lists them by expiry. For a node that does not answer, the state's stand in.
-func (c *Cluster) liveCertificates(ctx context.Context) []Certificate {
-	ctx, cancel := context.WithTimeout(ctx, apiStatusTimeout+time.Duration(len(c.machines))*timePerNode)
+func (c *Cluster) liveCertificates(ctx context.Context, limit time.Duration) []Certificate {
+	ctx, cancel := context.WithTimeout(ctx, limit+time.Duration(len(c.machines))*timePerNode)
 	defer cancel()
 	found := make([][]Certificate, len(c.machines))
 	c.eachNode(func(i int, m machine) {
-		pairs, err := within(ctx, apiStatusTimeout, func(ctx context.Context) (map[string]pki.Pair, error) {
+		pairs, err := within(ctx, limit, func(ctx context.Context) (map[string]pki.Pair, error) {
 			if !c.orchestrator().started(c.store) || c.store.Node(m.Name).OneTimeKey.Public != "" {
 				return nil, c.unfinished("certificates")
 			}

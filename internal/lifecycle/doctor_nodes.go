@@ -115,7 +115,7 @@ func (e *examination) nodeIsReady(_ context.Context, i int) (string, error) {
 }
 
 func (e *examination) certificatesLast(ctx context.Context) (string, error) {
-	all, now := e.liveCertificates(ctx), e.env.now()
+	all, now := e.liveCertificates(ctx, certificatesTimeout), e.env.now()
 	ending := slices.DeleteFunc(slices.Clone(all), func(c Certificate) bool { return !c.ending(now) })
 	if len(ending) == 0 {
 		if i := slices.IndexFunc(e.controlPlane(), func(m machine) bool {

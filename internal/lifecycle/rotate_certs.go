@@ -30,7 +30,8 @@ func RotateCerts(ctx context.Context, env Env, target Target, opts RotateOptions
 		if err != nil {
 			return err
 		}
-		if c.isRetry(certsRound, opts) && !slices.ContainsFunc(c.cluster.liveCertificates(ctx), func(cert Certificate) bool { return cert.Node != "" && cert.ending(env.now()) }) {
+		ending := func(cert Certificate) bool { return cert.Node != "" && cert.ending(env.now()) }
+		if c.isRetry(certsRound, opts) && !slices.ContainsFunc(c.cluster.liveCertificates(ctx, certificatesTimeout), ending) {
 			c.tellRetry(certsRound)
 			return nil
 		}

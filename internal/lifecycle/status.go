@@ -57,7 +57,7 @@ type NodeStatus struct {
 func (c *Cluster) Status(ctx context.Context) (status Status, err error) {
 	var certificates []Certificate
 	var snapshot *SnapshotStatus
-	bug := together(func() { status, err = c.status(ctx) }, func() { certificates = c.liveCertificates(ctx) }, func() { snapshot = c.snapshotStatus(ctx) })
+	bug := together(func() { status, err = c.status(ctx) }, func() { certificates = c.liveCertificates(ctx, apiStatusTimeout) }, func() { snapshot = c.snapshotStatus(ctx) })
 	status.Certificates, status.Reminders, status.Snapshot = certificates, c.reminders(certificates), snapshot
 	return status, cmp.Or(bug, err)
 }
