@@ -3,38 +3,45 @@
 package e2e
 
 import (
+	"cmp"
+	"context"
 	"fmt"
-	"net"
-	"net/http"
-	"net/http/httptest"
+	"maps"
+	"slices"
 	"strings"
 	"sync"
 	"testing"
 	"time"
 
 	"github.com/gophercloud/gophercloud/v2/openstack/compute/v2/servers"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	utilnet "k8s.io/apimachinery/pkg/util/net"
+	corev1client "k8s.io/client-go/kubernetes/typed/core/v1"
+	"k8s.io/client-go/rest"
+	"k8s.io/client-go/tools/clientcmd"
 )
 
-// upgraded has clients that call a Service throughout, and tell this machine how that goes.
+// tally is what one client pod has said of its requests, from one second to another.
+type tally struct {
+	answered, failed int
+	from, to         int64
+	// ended is set once it has made its last.
+	ended bool
+}
+
+// upgraded has clients that call a Service throughout.
 type upgraded struct {
 	*operated
-	mu sync.Mutex
-	// tallies holds each client pod's answered and failed requests.
-	tallies        map[string][2]int
-	last           time.Time
-	longestSilence time.Duration
+	mu      sync.Mutex
+	tallies map[string]tally
 }
 
 func TestLongUpgrade(t *testing.T) {
-	c := &upgraded{operated: createOperated(t, startLab(t, "--kubernetes", "1.33.4", "--next-image"), "version: 1.33.4"), tallies: map[string][2]int{}}
+	c := &upgraded{operated: createOperated(t, startLab(t, "--kubernetes", "1.33.4", "--next-image"), "version: 1.33.4"), tallies: map[string]tally{}}
 	c.openKubectl(t)
-	listener := httptest.NewUnstartedServer(c)
-	listener.Listener.Close()
-	listener.Listener = must(net.Listen("tcp", "203.0.113.1:0"))
-	listener.Start()
-	defer listener.Close()
 	c.web(t)
-	c.startClients(t, listener.URL)
+	c.startClients(t)
 	scenario[*upgraded]{
 		{"what cannot work stops nothing", (*upgraded).badVersionsStopNothing},
 		{"the version", (*upgraded).version},
@@ -45,31 +52,44 @@ func TestLongUpgrade(t *testing.T) {
 	}.play(t, c)
 }
 
-func (c *upgraded) ServeHTTP(_ http.ResponseWriter, r *http.Request) {
-	var pod string
-	var tally [2]int
-	if _, err := fmt.Sscan(strings.ReplaceAll(r.URL.Path, "/", " "), &pod, &tally[0], &tally[1]); err != nil {
+// readTallies passes over an API that is away: no pod is evicted meanwhile, and a client's tally only grows.
+func (c *upgraded) readTallies(ctx context.Context, pods corev1client.PodInterface) {
+	list, err := pods.List(ctx, metav1.ListOptions{LabelSelector: "app=client"})
+	if err != nil {
 		return
 	}
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	if !c.last.IsZero() {
-		c.longestSilence = max(c.longestSilence, time.Since(c.last))
+	for _, pod := range list.Items {
+		var told tally
+		line, _ := pods.GetLogs(pod.Name, &corev1.PodLogOptions{TailLines: new(int64(1))}).DoRaw(ctx)
+		if _, err := fmt.Sscan(string(line), &told.answered, &told.failed, &told.from, &told.to, &told.ended); err == nil {
+			c.mu.Lock()
+			c.tallies[pod.Name] = told
+			c.mu.Unlock()
+		}
 	}
-	c.tallies[pod], c.last = tally, time.Now()
 }
 
-// startClients makes each request on a new connection, with no second try. A client tells its tally once more as it ends.
-func (c *upgraded) startClients(t *testing.T, listener string) {
-	const script = `ok=0 failed=0 go=yes; trap go= TERM
-while [ "$go" ]; do
-  for i in 1 2 3 4 5; do
-    if [ "$(timeout 5 wget -qO- http://$WEB_SERVICE_HOST:8080/)" = here ]; then ok=$((ok+1)); else failed=$((failed+1)); fi
-    sleep 0.2
-  done
-  timeout 5 wget -qO- %s/$HOSTNAME/$ok/$failed
+// startClients makes each request on a new connection, with no second try. A client that is evicted stays until its last tally can be read.
+func (c *upgraded) startClients(t *testing.T) {
+	const script = `ok=0 failed=0 ended=false from=$(date +%s); trap ended=true TERM
+while :; do
+  last=$ended
+  if [ "$(timeout 5 wget -qO- http://$WEB_SERVICE_HOST:8080/ 2>/dev/null)" = here ]; then ok=$((ok+1)); else failed=$((failed+1)); fi
+  echo $ok $failed $from $(date +%s) $last
+  [ $last = false ] || exec sleep 10
+  sleep 0.2
 done`
-	c.applyObjects(t, c.guarded("client", strings.ReplaceAll(fmt.Sprintf(script, listener), "$(", "$$("), ""))
+	c.applyObjects(t, c.guarded("client", strings.ReplaceAll(script, "$(", "$$("), ""))
+	config := must(clientcmd.BuildConfigFromFlags("", c.path("kubeconfig")))
+	config.Timeout = 3 * time.Second
+	go func() {
+		for ; t.Context().Err() == nil; time.Sleep(time.Second) {
+			// The address moves to another node, and a connection does not go with it.
+			client := must(rest.HTTPClientFor(config))
+			c.readTallies(t.Context(), must(corev1client.NewForConfigAndClient(config, client)).Pods("default"))
+			utilnet.CloseIdleConnectionsFor(client.Transport)
+		}
+	}()
 	eventually(t, 3*time.Minute, func() string {
 		if answered, _ := c.totals(); answered == 0 {
 			return "a client's first answers"
@@ -82,7 +102,7 @@ func (c *upgraded) totals() (answered, failed int) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	for _, tally := range c.tallies {
-		answered, failed = answered+tally[0], failed+tally[1]
+		answered, failed = answered+tally.answered, failed+tally.failed
 	}
 	return answered, failed
 }
@@ -141,8 +161,14 @@ func (c *upgraded) noRequestFailed(t *testing.T) {
 	_, failed := c.totals()
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if t.Logf("the clients were silent for at most %s", c.longestSilence); failed > 0 || c.longestSilence > 20*time.Second {
-		t.Errorf("answered and failed, by client: %v", c.tallies)
+	tallies := slices.SortedFunc(maps.Values(c.tallies), func(a, b tally) int { return cmp.Compare(a.from, b.from) })
+	covered, whole := tallies[0].to, true
+	for _, told := range tallies {
+		whole = whole && told.from <= covered && (told.ended || time.Now().Unix()-told.to < 30)
+		covered = max(covered, told.to)
+	}
+	if t.Logf("%d clients called for %d seconds", len(tallies), covered-tallies[0].from); failed > 0 || !whole {
+		t.Errorf("requests failed, or some time has no tally: %+v", c.tallies)
 	}
 }
 
