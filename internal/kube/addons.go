@@ -56,7 +56,7 @@ func (b Builder) addons(m Machine, joinable *engine.Step, ready []*engine.Step) 
 		b.hasObjects(systemApps+"daemonsets/kube-proxy", rbac+"namespaces/kube-system/rolebindings/kube-proxy"), "k8s-app=kube-proxy")
 	steps, untainted := b.cloudAddons(joinable, proxy, ready)
 	dns := add("coredns", "CoreDNS",
-		b.hasObjects(systemApps+"deployments/coredns", systemCore+"services/kube-dns"), "k8s-app=kube-dns").After(untainted...)
+		b.hasObjects(systemApps+"deployments/coredns", systemCore+"services/kube-dns"), dnsLabel).After(untainted...)
 	// With one node Ready, both of CoreDNS's pods would land on it.
 	if count := b.controlPlaneSize(); count > 1 {
 		dns.After(ready[:count]...)

@@ -41,7 +41,7 @@ func (a *API) Drained(ctx context.Context, name string, force bool) (engine.Verd
 	case !n.Spec.Unschedulable:
 		return engine.Change("cordon "+name, a.patchNode(n, object{"annotations": object{cordonedByKcl: "true"}}, object{"unschedulable": true})), nil
 	case len(pods.toEvict) > 0:
-		return a.evicted(ctx, pods.toEvict, force)
+		return a.evictedSparingDNS(ctx, n, pods.toEvict, force)
 	case len(pods.stopping) > 0:
 		return engine.Wait("%s to stop%s", podNames(pods.stopping), heldBy(pods.stopping[0])), nil
 	}

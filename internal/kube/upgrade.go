@@ -92,12 +92,17 @@ func Published(m Machine, cluster *spec.Cluster) engine.Check {
 			}), nil
 		}
 	}
+	dns := run("addon coredns")
+	// kubeadm migrates the Corefile, and stops at a release that it does not know.
+	if image := pinnedDNS(cluster); image != "" {
+		dns = using(m.API, func(ctx context.Context, api *API) (engine.Verdict, error) { return api.dnsHasImage(ctx, image) })
+	}
 	return engine.Sequence(
-		run("upload-config all"), run("bootstrap-token", "--skip-token-print"), run("addon all"),
+		run("upload-config all"), run("bootstrap-token", "--skip-token-print"), run("addon kube-proxy"),
 		using(m.API, func(ctx context.Context, api *API) (engine.Verdict, error) {
 			return api.proxyRolled(ctx, cluster.KubeProxy)
 		}),
-		using(m.API, dnsRolled),
+		dns, using(m.API, dnsRolled),
 	)
 }
 
@@ -119,17 +124,6 @@ func (a *API) proxyRolled(ctx context.Context, settings spec.Settings) (engine.V
 	s := set.Status
 	if current := min(s.UpdatedNumberScheduled, s.NumberAvailable); s.ObservedGeneration < set.Generation || current < s.DesiredNumberScheduled {
 		return engine.Wait("the new kube-proxy on every node (%d of %d)", current, s.DesiredNumberScheduled), nil
-	}
-	return engine.Done(""), nil
-}
-
-func dnsRolled(ctx context.Context, api *API) (engine.Verdict, error) {
-	dns, err := api.AppsV1().Deployments(metav1.NamespaceSystem).Get(ctx, "coredns", metav1.GetOptions{})
-	if err != nil {
-		return engine.Verdict{}, classify(err)
-	}
-	if s := dns.Status; s.ObservedGeneration < dns.Generation || s.UpdatedReplicas < s.Replicas || s.AvailableReplicas < min(s.Replicas, 1) {
-		return engine.Wait("the new CoreDNS"), nil
 	}
 	return engine.Done(""), nil
 }

@@ -4,9 +4,13 @@ import (
 	"context"
 
 	"example.com/kcl/internal/engine"
+	"example.com/kcl/internal/provision"
 )
 
 const phaseSettle engine.Phase = "settle"
+
+// Mends reports whether a phase puts right what it finds, so that only its steps can tell what it will do.
+func Mends(phase engine.Phase) bool { return phase == provision.PhaseNetwork || phase == phaseSettle }
 
 // sequence builds a graph in which each step waits for the one before.
 type sequence struct {

@@ -72,10 +72,11 @@ func changeRows(plan lifecycle.Plan) (rows [][]string) {
 	}
 	for _, s := range plan.Steps {
 		switch {
+		// An operation's own steps are told as its changes.
+		case len(plan.Changes) > 0 && !lifecycle.Mends(s.Phase):
 		case s.Outlook == engine.WillWait:
 			rows = append(rows, []string{"… " + ownID(s.ID), "wait for " + s.Message})
-		// An operation's own steps are told as its changes.
-		case s.Outlook == engine.WillChange && (s.ID != ownID(s.ID) || len(plan.Changes) == 0):
+		case s.Outlook == engine.WillChange:
 			rows = append(rows, []string{"~ " + ownID(s.ID), s.Message + mark[s.Destructive]})
 		}
 	}
