@@ -1,6 +1,9 @@
 package lifecycle
 
 import (
+	"bytes"
+	"io"
+	"os"
 	"strings"
 	"testing"
 	"time"
@@ -9,6 +12,7 @@ import (
 	"example.com/kcl/internal/snapshot"
 	"example.com/kcl/internal/spec"
 	"example.com/kcl/internal/state"
+	"example.com/kcl/internal/vault"
 )
 
 func goldenSnapshotTimer(t *testing.T) bootstrap.Config {
@@ -47,5 +51,17 @@ func TestStatusSaysWhatIsAmissWithSnapshots(t *testing.T) {
 		if got := sumUpSnapshots(c.list, state.Cluster{Spec: &spec.Cluster{Backup: c.settings}}, now).Summary; !strings.HasSuffix(got, c.want) {
 			t.Errorf("got %q, want it to end in %q", got, c.want)
 		}
+	}
+}
+
+// The fixture must never be made anew: it stands for what users have on their disks.
+func TestAReleasedBackupOpensWithItsState(t *testing.T) {
+	const path = "../../testdata/released/backup-1/backup.age"
+	key := vault.Key{Passphrase: func(string) (string, error) { return "correct horse", nil }}
+	archive := must(snapshot.Read(bytes.NewReader(must(os.ReadFile(path))), path, key, io.Discard))
+	record := must(readExport(path, key)).Cluster()
+	if archive.ClusterID != "5a998dec42352b5f" || record.ID != archive.ClusterID || archive.Kubernetes != "1.34.3" || archive.Etcd != "3.6.17" ||
+		when(archive.Taken) != "2026-12-25T20:15:55Z" || record.Keys[kubernetesCA].Key == "" {
+		t.Errorf("got %+v, with the state of %s", archive.Info, record.ID)
 	}
 }

@@ -117,7 +117,7 @@ func (c *insured) hasNotes(t *testing.T, names ...string) {
 func (c *insured) backsUpWithoutTheCloud(t *testing.T) {
 	c.kcl(t, "sandbox", "fault", "503").ok(t)
 	c.kcl(t, "backup", "safe.age", "--dry-run").is(t, 0, "+ safe.age")
-	t.Log(c.kcl(t, "backup", "safe.age"))
+	c.kcl(t, "backup", "safe.age").is(t, 0, "is backed up")
 	c.kcl(t, "sandbox", "fault", "clear").ok(t)
 	c.run(t, "", "stat", "-c", "%a", "safe.age").mustPrint(t, "600")
 	c.kcl(t, "backup", "safe.age").is(t, 3, "exists")
@@ -143,7 +143,6 @@ func (c *insured) timerKeepsAndCopies(t *testing.T) {
 	if kept := c.snapshots(t, "node-0/"); len(kept) != 3 || !strings.HasSuffix(kept[1], "-timer") || !strings.Contains(kept[2], "-before-test-") {
 		t.Errorf("the node has %q", kept)
 	}
-	t.Log(c.kcl(t, "snapshots"), c.kcl(t, "status"))
 	c.kcl(t, "status").is(t, 0, "s old (node-0/", "the newest copy in object storage is")
 	copies := c.snapshots(t, "swift/")
 	if len(copies) == 0 {
@@ -151,8 +150,8 @@ func (c *insured) timerKeepsAndCopies(t *testing.T) {
 	}
 	c.kcl(t, "restore", "--snapshot", copies[0], "--dry-run").is(t, 2, "encrypted to a public key")
 	// What the node holds lets it write there, and no more.
-	c.ssh(t, 0, `. /etc/kcl/snapshot-timer.env; for method in GET DELETE; do
-		curl -s -o /dev/null -w '%{http_code} ' -X $method "$KCL_COPY_PREFIX`+strings.TrimPrefix(copies[0], "swift/")+`.age?$KCL_COPY_QUERY"; done`).mustPrint(t, "401 401")
+	c.ssh(t, 0, `set -u; . /etc/kcl/snapshot-timer.env; for method in GET DELETE; do
+		curl -s -o /dev/null -w '%{http_code} ' -X $method "${KCL_COPY_PREFIX}`+strings.TrimPrefix(copies[0], "swift/")+`.age?$KCL_COPY_QUERY"; done`).mustPrint(t, "401 401")
 	if changes := c.create(t, "-o", "json").changes(t); len(changes) > 0 {
 		t.Errorf("a second create made these changes: %q", changes)
 	}
@@ -219,8 +218,10 @@ func (c *insured) killedRestoreFinishes(t *testing.T) {
 	must(0, os.RemoveAll(c.path("state")))
 	c.kcl(t, "restore", "safe.age", "--yes").is(t, 2, "kcl import FILE")
 	c.kcl(t, "import", "safe.age").ok(t)
-	t.Log(c.kcl(t, "restore", "safe.age", "--dry-run"))
-	for _, moment := range []string{"keep volume", "create server", "make a member from the snapshot", "stop flanneld", "put the snapshot's in its place", "record etcd's new cluster ID"} {
+	c.kcl(t, "restore", "safe.age", "--dry-run").is(t, 0, "gets a new server", "is kept as safe-node-0-before-restore")
+	for _, moment := range []string{
+		"node-0: keep volume", "node-0: create server", "node-0: make a member", "node-1: stop flanneld", "node-0: save etcd's data", "record etcd's new cluster ID",
+	} {
 		c.restoreUntil(t, moment, "safe.age")
 	}
 	c.kcl(t, "reboot", "--yes").is(t, 3, "has not come to its end")
@@ -250,7 +251,7 @@ func (c *insured) isRestored(t *testing.T) {
 	}
 	// A watcher from before must be told to list again.
 	c.ssh(t, 0, asRoot+"etcd get --rev 1000000 health").is(t, 1, "compacted")
-	c.kcl(t, "status").is(t, 0, " healthy")
+	c.readyNodes(t, c.nodes)
 }
 
 func (c *insured) secondRestoreChangesNothing(t *testing.T) {
@@ -272,7 +273,7 @@ func (c *insured) restoresACopyAndUndoesIt(t *testing.T) {
 	if i < 0 {
 		t.Fatalf("the data that was there is not among %q", saved)
 	}
-	c.restoreUntil(t, "stop etcd and the control plane", "--snapshot", saved[i])
+	c.restoreUntil(t, "node-0: stop etcd", "--snapshot", saved[i])
 	c.kcl(t, "restore", "--yes").is(t, 0, "restore is done")
 	c.hasNotes(t, "before", "meanwhile", "last")
 	c.isRestored(t)
