@@ -204,11 +204,11 @@ func (c *Cluster) glance(ctx context.Context) (*state.Snapshot, error) {
 		c.rejected = quiet.rejected
 	}
 	if err != nil {
-		return nil, nil //nolint:nilerr // The command says so itself, if it needs the cloud.
+		return nil, nil // The command says so itself, if it needs the cloud.
 	}
 	lock, err := site.Lock(ownerOf(c.store.Cluster())).Read(brief)
 	if err != nil || local.Lineage.Covers(lock.State) {
-		return nil, nil //nolint:nilerr // As above.
+		return nil, nil
 	}
 	return refresher{env: c.env, store: c.store, site: site, floor: lock.State}.newer(ctx)
 }

@@ -9,6 +9,7 @@ import (
 	"fmt"
 	"os"
 	"os/exec"
+	"regexp"
 	"slices"
 	"strings"
 	"syscall"
@@ -356,5 +357,19 @@ func TestLongRecoverASwarmBehindABastion(t *testing.T) {
 	c.second.kcl(t, "recover", "shared", "-i", "own").is(t, 0, "is recovered")
 	c.run(t, "", "sh", "-c", "cat second/state/clusters/*/swarm.json").mustPrint(t, swarmID)
 	c.second.kcl(t, "ssh", "node-2", "--", "hostname").mustPrint(t, c.server(2))
+	c.recoversThroughANamedBastion(t)
 	c.second.kcl(t, "delete", "shared", "--yes").is(t, 0, "is deleted")
+}
+
+func (c *team) recoversThroughANamedBastion(t *testing.T) {
+	cloudsFile := string(must(os.ReadFile(c.path("sandbox/kcl-run/clouds.yaml"))))
+	setting := func(name string) string {
+		return regexp.MustCompile(` ` + name + `: (.*)`).FindStringSubmatch(cloudsFile)[1]
+	}
+	third := c.seenFrom("third", colleagueCloud, "KCL_BASTION_IDENTITY="+setting("identityFile"))
+	args := []string{"recover", "shared", "-i", "own", "--user", "debian", "--bastion", "debian@" + setting("host")}
+	third.kcl(t, args...).is(t, 3, "its host key is not known")
+	c.run(t, "", "mkdir", "-p", "third/.ssh").ok(t)
+	c.write(t, "third/.ssh/known_hosts", setting("host")+" "+setting("hostKey")+"\n")
+	third.kcl(t, args...).is(t, 0, "is recovered")
 }
