@@ -6,8 +6,10 @@ import (
 	"path/filepath"
 	"strings"
 	"testing"
+	"time"
 
 	"filippo.io/age"
+	"github.com/gophercloud/gophercloud/v2/openstack/compute/v2/servers"
 
 	"example.com/kcl/internal/sandbox/api"
 	"example.com/kcl/internal/state"
@@ -148,4 +150,26 @@ func TestRecoverRefusesBadInputBeforeItDials(t *testing.T) {
 	colleague.kcl("recover", "demo", "-i", w.env["OS_CLIENT_CONFIG_FILE"]).is(t, 2, "the SSH key")
 	colleague.kcl("recover", "demo", "--keep-local").is(t, 2, "no state of cluster demo here")
 	colleague.kcl("recover", "demo").is(t, 3, "no control-plane server")
+}
+
+func TestImportAndKeepLocalSayWhatAnOldStateLacks(t *testing.T) {
+	w := newWorld(t, api.Options{})
+	w.create(minimal+"workers: [{count: 1}]\n").is(t, 0)
+	w.editRecord(func(c *state.Cluster) { c.Verified, c.Spec.Workers[0].Count = "yes", 0 })
+	e, colleague := newExports(w), w.member(api.ColleagueCloud)
+	e.write(w.creator(), "old")
+	w.lockAs("theirs")
+	w.check(w.clusterLock().Release(t.Context(), "theirs", state.Version{Serial: 7, Digest: "0123456789abcdef"}))
+	e.read(colleague, "old", "--dry-run").is(t, 0, "takes the later state from the control plane")
+
+	first := w.creator().store().Node("node-0").ServerID
+	w.check(servers.Delete(t.Context(), w.session(api.MemberCloud).Compute, first).Err)
+	for deadline := time.Now().Add(time.Minute); len(w.added("server")) > 1 && time.Now().Before(deadline); {
+		time.Sleep(10 * time.Millisecond)
+	}
+	e.read(colleague, "old").is(t, 0, "No control-plane server is left", "--keep-local")
+	colleague.kcl("recover", "demo", "--keep-local", "--yes").is(t, 0, "Server demo-node-1", "is not in the state here")
+	if next := colleague.store().Cluster().Nodes().Next; next != 2 {
+		t.Errorf("the next node is number %d", next)
+	}
 }

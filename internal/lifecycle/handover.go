@@ -167,10 +167,16 @@ func (o *Operation) planImport(ctx context.Context, site *site, snapshot state.S
 	if err := o.receive(site, local, snapshot, path, false); err != nil {
 		return err
 	}
-	if len(o.Plan.Changes) > 0 && !snapshot.Lineage.Covers(lock.State) {
-		o.warn("The cluster has changed since this export. The next command takes the later state from the control plane.")
+	if len(o.Plan.Changes) == 0 || snapshot.Lineage.Covers(lock.State) {
+		return nil
 	}
-	return nil
+	doors, err := site.Doors(ctx, ownerOf(record))
+	advice := "The next command takes the later state from the control plane."
+	if len(doors.Servers) == 0 {
+		advice = "No control-plane server is left to give the later state. If no colleague has it either, run `kcl recover " + record.Name + " --keep-local` before `kcl restore`."
+	}
+	o.warn(fmt.Sprintf("The cluster has changed since %s was written. %s", path, advice))
+	return err
 }
 
 // receive plans putting a snapshot in the place of the local state, which may be nil. That

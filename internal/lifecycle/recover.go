@@ -3,7 +3,6 @@ package lifecycle
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"maps"
 	"net/url"
@@ -167,60 +166,4 @@ func parseBastion(text string) (spec.Bastion, error) {
 	}
 	port, _ := strconv.Atoi(u.Port()) // None is the usual one.
 	return spec.Bastion{Host: u.Hostname(), Port: port, User: u.User.Username()}, nil
-}
-
-// planKeepLocal gives up the cluster's own state for the one here.
-func (d *deletion) planKeepLocal(ctx context.Context, local *state.Store, opts RecoverOptions) error {
-	if local == nil {
-		return failure.New(failure.BadInput, "there is no state of cluster %s here to keep", d.owner.Name).WithFix("Leave out --keep-local, or `kcl import` one first.")
-	}
-	if err := d.claim(ctx, d.site, d.owner, local.Cluster().Verified != "", opts.DryRun); err != nil {
-		return err
-	}
-	have, err := local.Snapshot()
-	if err != nil {
-		return err
-	}
-	floor := d.custody.floor
-	other, why := refresher{env: d.env, site: d.site, floor: floor}.fromNodes(ctx, have)
-	if have.Lineage.Covers(floor) && have.Lineage.Covers(other.Version()) && !errors.Is(why, errUnread) {
-		d.fact("State", fmt.Sprintf("version %d is here, and is the latest", have.Version().Serial))
-		return nil
-	}
-	d.warn("Nodes and keys that only the other state knows are forgotten. Colleagues who have that state must run `kcl recover`.")
-	change := Change{Sign: Alters, Subject: "state", Text: "give up the cluster's own state for the one here", Destructive: true}
-	d.once("state", change, func(ctx context.Context) error { return d.outrank(ctx, local, have, other) })
-	return nil
-}
-
-// outrank gives the local state a serial beyond any other's, and writes it to the nodes and the lock.
-func (d *deletion) outrank(ctx context.Context, local *state.Store, have, other state.Snapshot) error {
-	if other.Version() != have.Version() {
-		dir, err := d.env.Home.ArchiveSnapshot(other)
-		if err != nil {
-			return err
-		}
-		d.remark("The state that was given up is in %s.", dir)
-	}
-	nodes, err := newFleet(local, d.env)
-	if err != nil {
-		return err
-	}
-	defer nodes.Close()
-	highest := d.custody.floor.Serial
-	if copies, _ := nodes.copies(ctx, askTimeout); len(copies) > 0 {
-		highest = max(highest, copies[0].version.Serial)
-	}
-	sealed, err := local.SealAbove(highest)
-	if err != nil {
-		return err
-	}
-	if err := newCopier(d.env, local, sealed.Version().Serial, func(state.Version) {}).finish(ctx); err != nil {
-		d.remark("No control-plane node took the state (%v). The next operation tries again.", err)
-	}
-	if l := d.custody.lease; l != nil {
-		l.record(sealed.Version())
-		return l.renew(ctx)
-	}
-	return nil
 }
