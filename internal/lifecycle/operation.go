@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io"
 	"slices"
+	"strings"
 
 	"example.com/kcl/internal/engine"
 	"example.com/kcl/internal/provision"
@@ -84,7 +85,7 @@ func (o *Operation) runLogged(ctx context.Context, opts engine.Options) error {
 	if err := o.store.Persist(); err != nil {
 		return err
 	}
-	log, err := o.store.NewRunLog(o.Plan.Operation)
+	log, err := o.store.NewRunLog(strings.ReplaceAll(o.Plan.Operation, " ", "-"))
 	if err != nil {
 		return err
 	}

@@ -3,8 +3,10 @@ package swarm
 import (
 	"context"
 	"errors"
+	"maps"
 	"slices"
 	"strings"
+	"time"
 
 	"example.com/kcl/internal/bootstrap"
 	"example.com/kcl/internal/engine"
@@ -14,14 +16,22 @@ import (
 // ServerCertFile is the certificate of a node's API. dockerd reads it only when it starts.
 const ServerCertFile = pkiDir + "server.crt"
 
+const (
+	aLeader = "the swarm to have a leader"
+	// stuckAfter is several times what a node takes to report to the managers.
+	stuckAfter = 45 * time.Second
+)
+
 // Restart guards a check whose change restarts Docker on one node. It asks over
 // a manager's local socket, which works when the API's certificate has expired.
 type Restart struct {
 	// Server is the node's name in the swarm. Manager is the node itself, if that is one.
 	Server        string
 	Node, Manager *node.Client
-	// whole lists the services that had all their tasks before.
-	whole []string
+	// before says which services had all their tasks.
+	before map[string]bool
+	// unready is since when the managers have not listed the node as Ready, though its Docker runs.
+	unready time.Time
 }
 
 // Around lets the change be made only if the managers keep their quorum, and is
@@ -80,44 +90,74 @@ func (r *Restart) standing(ctx context.Context) (s standing, err error) {
 	return s, err
 }
 
+// safe takes no answer for a no, unless Docker is down there already.
 func (r *Restart) safe(ctx context.Context) (engine.Verdict, error) {
+	if out, err := r.Node.Run(ctx, "systemctl", "show", "--property=ActiveState", "--value", Unit); err != nil || strings.TrimSpace(out) != "active" {
+		return engine.Done(""), err
+	}
 	s, err := r.standing(ctx)
-	if needed := s.managers/2 + 1; err == nil && r.Node == r.Manager && s.managers > 1 && s.others < needed {
+	if err != nil || !s.answered {
+		return engine.Wait(aLeader), err
+	}
+	if needed := s.managers/2 + 1; r.Node == r.Manager && s.managers > 1 && s.others < needed {
 		return engine.Wait("%d other managers, as the swarm would lose its quorum with %d", needed, s.others), nil
 	}
-	if err == nil {
-		r.whole, _, err = r.services(ctx)
+	services, answered, err := r.services(ctx)
+	if !answered {
+		return engine.Wait(aLeader), err
 	}
-	return engine.Done(""), err
+	if r.before == nil {
+		r.before = services
+	}
+	return engine.Done(""), nil
 }
 
-func (r *Restart) services(ctx context.Context) (whole, short []string, err error) {
+// services says, by name, whether each has all its tasks.
+func (r *Restart) services(ctx context.Context) (whole map[string]bool, answered bool, err error) {
 	rows, answered, err := r.listing(ctx, "service", "{{.Name}} {{.Replicas}}")
-	if !answered {
-		return nil, r.whole, err
-	}
+	whole = map[string]bool{}
 	for _, row := range rows {
-		if running, wanted, _ := strings.Cut(row[1], "/"); running == wanted {
-			whole = append(whole, row[0])
-		} else {
-			short = append(short, row[0])
-		}
+		running, wanted, _ := strings.Cut(row[1], "/")
+		whole[row[0]] = running == wanted
 	}
-	return whole, short, nil
+	return whole, answered, err
 }
 
 func (r *Restart) back(ctx context.Context) (engine.Verdict, error) {
 	switch s, err := r.standing(ctx); {
 	case err != nil || !s.answered:
-		return engine.Wait("the swarm to have a leader"), err
+		return engine.Wait(aLeader), err
 	case !s.ready:
-		return engine.Wait("the node to be Ready"), nil
+		return r.awaitReady(ctx)
+	case len(r.before) == 0:
+		return engine.Done(""), nil
 	}
-	_, short, err := r.services(ctx)
-	for _, name := range short {
-		if slices.Contains(r.whole, name) {
-			return engine.Wait("the service %s to have all its tasks again", name), err
+	now, answered, err := r.services(ctx)
+	if !answered {
+		return engine.Wait(aLeader), err
+	}
+	for _, name := range slices.Sorted(maps.Keys(now)) {
+		if r.before[name] && !now[name] {
+			return engine.Wait("the service %s to have all its tasks again", name), nil
 		}
 	}
-	return engine.Done(""), err
+	return engine.Done(""), nil
+}
+
+// awaitReady mends a race in Swarm: a node that comes back just as its heartbeat runs out stays Down until it registers anew.
+func (r *Restart) awaitReady(ctx context.Context) (engine.Verdict, error) {
+	if r.unready.IsZero() {
+		r.unready = time.Now()
+	}
+	if time.Since(r.unready) < stuckAfter {
+		return engine.Wait("the node to be Ready"), nil
+	}
+	if safe, err := r.safe(ctx); err != nil || !safe.IsDone() {
+		return safe, err
+	}
+	return engine.Change("restart Docker again, as the managers do not see that it is back", func(ctx context.Context) error {
+		r.unready = time.Time{}
+		_, err := r.Node.Sudo(ctx, "systemctl", "restart", "--no-block", Unit)
+		return err
+	}), nil
 }
