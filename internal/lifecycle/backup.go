@@ -125,7 +125,9 @@ func (c *Cluster) writeBackup(ctx context.Context, source machine, etcdVersion, 
 		ClusterID: record.ID, Cluster: record.Name, Node: source.Name, Taken: c.env.now().UTC().Truncate(time.Second),
 		Kubernetes: source.file.Version, Etcd: etcdVersion, Settings: record.Nodes().Published,
 	}
-	err = client.StreamSnapshot(ctx, func(size int64, database io.Reader) error { return snapshot.Write(file, info, stateText, size, database) })
+	err = client.StreamSnapshot(ctx, func(size int64, database io.Reader) error {
+		return snapshot.Write(file, info, stateText, size, database)
+	})
 	if err != nil {
 		return err
 	}

@@ -51,8 +51,8 @@ type Cluster struct {
 	ProxyPassword string `json:"proxyPassword,omitempty"`
 
 	// EtcdClusterID is set once etcd has formed. From then on it holds data.
-	EtcdClusterID string `json:"etcdClusterID,omitempty"`
-	Restore Restore `json:"restore,omitzero"`
+	EtcdClusterID string  `json:"etcdClusterID,omitempty"`
+	Restore       Restore `json:"restore,omitzero"`
 	// Hashes holds, by URL, the hash of each download that has no published one.
 	Hashes map[string]string `json:"hashes,omitempty"`
 	// Verified is a digest of the servers that last passed verify.

@@ -8,10 +8,10 @@ type Restore struct {
 	Token string    `json:"token"`
 	Began time.Time `json:"began"`
 	// Source, Digest, Taken and Settings are the snapshot's.
-	Source string    `json:"source"`
-	Digest string    `json:"digest"`
-	Taken  time.Time `json:"taken"`
-	Settings string `json:"settings,omitempty"`
+	Source   string    `json:"source"`
+	Digest   string    `json:"digest"`
+	Taken    time.Time `json:"taken"`
+	Settings string    `json:"settings,omitempty"`
 	// Revision is the one at which etcd starts.
 	Revision int64        `json:"revision"`
 	Stage    RestoreStage `json:"stage"`

@@ -133,7 +133,7 @@ func (r *Reader) checkLabel(kind Kind) error {
 func (r *Reader) Next() (name string, size int64, err error) {
 	header, err := r.tar.Next()
 	switch {
-	case err == io.EOF: //nolint:errorlint // An error that wraps EOF is not the end.
+	case err == io.EOF: // An error that wraps EOF is not the end.
 		return "", 0, r.end()
 	case err != nil:
 		return "", 0, r.explain(err)
