@@ -77,11 +77,12 @@ func (a *app) create(ctx context.Context, env lifecycle.Env, file spec.Document,
 	if err := a.operate(ctx, op, c); err != nil || c.dryRun || a.json() {
 		return err
 	}
-	a.created(op.Plan.Cluster, op.Engine(), until)
+	a.created(op, until)
 	return nil
 }
 
-func (a *app) created(name, engine, until string) {
+func (a *app) created(op *lifecycle.Operation, until string) {
+	name, engine := op.Plan.Cluster, op.Engine()
 	if until != "" && until != "verify" {
 		report.Line(a.Stdout, "Cluster %s has passed the %s phase. Without --until, the same command goes on to the end.", name, until)
 		return
@@ -91,7 +92,7 @@ func (a *app) created(name, engine, until string) {
 	if engine == spec.EngineSwarm {
 		connect = `eval "$(kcl docker-env -c ` + name + `)"`
 	}
-	for _, next := range []string{connect, "kcl status -c " + name, "kcl logs " + name + "-node-0"} {
+	for _, next := range []string{connect, "kcl status -c " + name, "kcl logs " + op.FirstServer()} {
 		report.Line(a.Stderr, "  %s", next)
 	}
 }

@@ -96,6 +96,15 @@ func (c *Client) Removed(ctx context.Context, m Member, own *Client) (engine.Ver
 	return reconfigure("remove "+m.Name+" from etcd", func(ctx context.Context) (any, error) { return c.MemberRemove(ctx, found.ID) }), nil
 }
 
+// CanLose checks that the others have a quorum of their own.
+func (c *Client) CanLose(ctx context.Context, m Member) (engine.Verdict, error) {
+	verdict, err := c.Removed(ctx, m, nil)
+	if err != nil {
+		return verdict, err
+	}
+	return engine.Done(""), nil
+}
+
 // Answers reports whether a member runs, with a leader or without.
 func (c *Client) Answers(ctx context.Context, m Member) bool {
 	ctx, cancel := context.WithTimeout(ctx, answerTimeout)

@@ -123,7 +123,14 @@ func (a *API) proxyRolled(ctx context.Context, settings spec.Settings) (engine.V
 	}
 	s := set.Status
 	if current := min(s.UpdatedNumberScheduled, s.NumberAvailable); s.ObservedGeneration < set.Generation || current < s.DesiredNumberScheduled {
-		return engine.Wait("the new kube-proxy on every node (%d of %d)", current, s.DesiredNumberScheduled), nil
+		nodes, err := a.Nodes(ctx)
+		for name, n := range nodes {
+			// Its pod holds the rest of the roll up, which Kubernetes takes on when the node is back or gone.
+			if !n.Ready {
+				return engine.Done("kube-proxy follows once " + name + " is Ready"), nil
+			}
+		}
+		return engine.Wait("the new kube-proxy on every node (%d of %d)", current, s.DesiredNumberScheduled), err
 	}
 	return engine.Done(""), nil
 }

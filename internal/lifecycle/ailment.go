@@ -90,7 +90,8 @@ func (c *checkup) askNova(ctx context.Context, site *site) error {
 	if err != nil {
 		return err
 	}
-	for _, m := range only(c.machines, machine.isIn) {
+	// One that comes or goes may have a vote in etcd.
+	for _, m := range only(c.machines, func(m machine) bool { return m.isIn() || m.ControlPlane && servers[m.Name].Status == "SHUTOFF" }) {
 		down := ailment{idle: true, unreachable: true, server: servers[m.Name].Status}
 		switch down.server {
 		case "ACTIVE", "MIGRATING":
@@ -184,9 +185,9 @@ func (c *change) warnOfAvoided(going map[string]bool) {
 }
 
 // refuseAiling is for an operation that takes healthy nodes out of service.
-func (c *change) refuseAiling(excused func(machine) bool) error {
+func (c *change) refuseAiling() error {
 	for _, m := range c.cluster.machines {
-		if a := c.ailing[m.Name]; a.avoided && !excused(m) {
+		if a := c.ailing[m.Name]; a.avoided && m.isIn() {
 			return failure.New(failure.Refused, "%s is down, as %s; nothing was changed", m.Name, a.reason).WithFix("Run `kcl repair` first.")
 		}
 	}

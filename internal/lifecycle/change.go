@@ -66,8 +66,6 @@ type change struct {
 	// api is one that answered then, or nil.
 	api  admin
 	pace Pace
-	// formerAccess is set if only a trial can show that the file's lets this machine in.
-	formerAccess *spec.Access
 }
 
 // beginChange opens and locks a cluster, lets build add the steps, and plans them.

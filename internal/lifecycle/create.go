@@ -76,6 +76,9 @@ func Create(ctx context.Context, env Env, file spec.Document, opts CreateOptions
 // Engine names the engine of the cluster that a create makes.
 func (o *Operation) Engine() string { return o.store.Cluster().Spec.Engine }
 
+// FirstServer names the oldest of its control-plane nodes.
+func (o *Operation) FirstServer() string { return o.Tails.fleet.machines[0].Server }
+
 func phasesUntil(last string) ([]engine.Phase, error) {
 	phases := Phases()
 	if last == "" {

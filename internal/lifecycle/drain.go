@@ -47,7 +47,8 @@ func (c *change) vacate(on creation, names []string, forGood bool) (last []*engi
 
 // serves is true of a node that is in service, and may have pods that work.
 func (c *change) serves(m machine) bool {
-	return m.member.Stage == "" && m.member.BootID == "" && !c.ailing[m.Name].idle
+	rebooting := c.Plan.Operation == opReboot && m.member.BootID != ""
+	return m.member.Stage == "" && !rebooting && !c.ailing[m.Name].idle
 }
 
 func allReady(nodes []machine) func(context.Context, admin) (engine.Verdict, error) {
@@ -69,8 +70,9 @@ func (c creation) uncordon(m machine) *engine.Step {
 }
 
 // refuseLostPods asks now what the drains would refuse. Any other trouble is left for the run.
-func (c *change) refuseLostPods(ctx context.Context, names []string) error {
-	if c.api == nil || len(c.cluster.machines) == 1 && len(names) == 1 {
+// A node that stays alone is not drained.
+func (c *change) refuseLostPods(ctx context.Context, names []string, alone bool) error {
+	if c.api == nil || alone {
 		return nil
 	}
 	for _, m := range only(c.cluster.among(names), c.serves) {

@@ -1,6 +1,7 @@
 package lifecycle
 
 import (
+	"cmp"
 	"context"
 	"net/netip"
 	"reflect"
@@ -31,7 +32,7 @@ func (c *change) refuseLockOut(ctx context.Context, file *spec.Resolved) error {
 		// This machine is shut out already, and the file may be what lets it in.
 		return ctx.Err()
 	case file.Access.Bastion != record.Spec.Access.Bastion, len(c.cluster.machines[0].sshProxies()) > 0 && slices.ContainsFunc(nodeRanges(record), holds):
-		c.formerAccess = &record.Spec.Access
+		return c.store.Update(func(r *state.Cluster) { r.FormerAccess = cmp.Or(r.FormerAccess, &record.Spec.Access) })
 	case !slices.ContainsFunc(wanted, holds):
 		return failure.New(failure.Refused, "%w", spec.Problems{file.Problem("access.allowedCIDRs",
 			"this would lock you out, as the cluster sees you come from "+caller.String(), "Add "+netip.PrefixFrom(caller, caller.BitLen()).String()+", or apply the file from within those ranges.")})
@@ -41,7 +42,8 @@ func (c *change) refuseLockOut(ctx context.Context, file *spec.Resolved) error {
 
 // proveWayIn adds the steps that try a new connection, and put the former ranges back if there is none.
 func (c *change) proveWayIn() {
-	if c.formerAccess == nil {
+	former := c.store.Cluster().FormerAccess
+	if former == nil {
 		return
 	}
 	var lost error
@@ -54,13 +56,13 @@ func (c *change) proveWayIn() {
 			if lost = on.gateway.Connect(ctx); lost != nil && time.Now().Before(deadline) {
 				return engine.Wait("%v", lost), nil
 			}
-			if lost == nil || reflect.DeepEqual(c.store.Cluster().Spec.Access, *c.formerAccess) {
+			if lost == nil || reflect.DeepEqual(c.store.Cluster().Spec.Access, *former) {
 				return engine.Done(""), nil
 			}
 			return engine.Change("take the former access back", func(context.Context) error {
 				return c.store.Update(func(record *state.Cluster) {
 					file := *record.Spec
-					file.Access, record.Spec = *c.formerAccess, &file
+					file.Access, record.Spec = *former, &file
 				})
 			}), nil
 		}})
@@ -70,8 +72,13 @@ func (c *change) proveWayIn() {
 			on.network()
 		}
 	})
-	c.step("locked-out", "Not locked out", func(context.Context) (engine.Verdict, error) {
-		if lost == nil {
+	c.step("locked-out", "The trial is over", func(context.Context) (engine.Verdict, error) {
+		switch {
+		case c.store.Cluster().FormerAccess != nil:
+			return engine.Change("end the trial", func(context.Context) error {
+				return c.store.Update(func(r *state.Cluster) { r.FormerAccess = nil })
+			}), nil
+		case lost == nil:
 			return engine.Done(""), nil
 		}
 		return engine.Verdict{}, failure.New(failure.Refused, "the file's access locked this machine out, and the former one is back: %v", lost).

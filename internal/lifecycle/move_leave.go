@@ -19,7 +19,7 @@ func (c *change) leave(s *sequence, m move) {
 			for _, name := range m.names() {
 				r.Find(name).Stage = state.Leaving
 			}
-		}).After(c.vacate(on, m.names(), true)...)
+		}).After(c.mayLeave(on, m.members[0]).After(c.vacate(on, m.names(), true)...))
 	})
 	if m.controlPlane() {
 		c.bypass(s, m)
@@ -29,6 +29,18 @@ func (c *change) leave(s *sequence, m move) {
 			on.remove(node)
 		}
 	})
+}
+
+// mayLeave is the last question before a removal that cannot be taken back. A node that only
+// seems to be down, because this machine is shut out, gets no further.
+func (c *change) mayLeave(on creation, member state.Member) *engine.Step {
+	check := on.gatewayAnswers
+	if address := c.store.Node(member.Name).Address; member.ControlPlane() && on.spec.RunsEtcd() && address.IsValid() {
+		check = on.withEtcd(func(ctx context.Context, client *etcd.Client) (engine.Verdict, error) {
+			return client.CanLose(ctx, etcd.Member{Name: member.Name, Address: address})
+		})
+	}
+	return on.graph.Add(engine.Step{ID: "spare", Title: "The cluster can do without it", Check: check, Fix: "See `kcl doctor`, then run the same command again."})
 }
 
 func (f *fleet) among(names []string) []machine {

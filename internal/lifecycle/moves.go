@@ -80,9 +80,11 @@ func findRoute(roster *state.Roster, w wishes) *route {
 	}
 	r.growWorkers()
 
+	// Of two voters neither can be restarted.
+	_, going := r.split(spec.ControlPlanePool)
+	r.inBatches(removing, going[:max(-r.short(r.pools[spec.ControlPlanePool]), 0)])
 	r.updateAll(true)
 	r.replaceAll(r.pools[spec.ControlPlanePool])
-	r.inBatches(removing, r.where(func(m state.Member) bool { return m.ControlPlane() && r.going[m.Name] }))
 	if r.roster.Published != r.software {
 		r.roster.Published, r.moves = r.software, append(r.moves, move{verb: publishing})
 	}
@@ -216,11 +218,6 @@ func (r *route) replaceAll(pool spec.Pool) {
 		staying, going := r.split(pool.Name)
 		if len(staying) >= pool.Count {
 			return
-		}
-		if over := -r.short(pool); over > 0 {
-			// Their successors have come, or they are to have none.
-			r.inBatches(removing, going[:over])
-			continue
 		}
 		old := going[:min(r.batchOf(going[0]), len(going))]
 		// The only control-plane node has the only copy of the data, so it never goes first.

@@ -47,6 +47,7 @@ func TestMoves(t *testing.T) {
 		"a version":               {3, with(wishFor("1.34.3", "i", 3, two), func(w *wishes) { w.batch = 5 }), "update 0; update 1; update 2; publish; update 3,4"},
 		"an image":                {1, wishFor("1.33.4", "j", 1, two), "add 3; remove 0; add 4; remove 1; add 5; remove 2"},
 		"an image, with no room":  {1, with(wishFor("1.33.4", "j", 1, two), func(w *wishes) { w.surge = false }), "add 3; remove 0; remove 1; add 4; remove 2; add 5"},
+		"fewer, and a version":    {3, wishFor("1.34.3", "i", 1, two), "remove 1; remove 2; update 0; publish; update 3; update 4"},
 		"a dead member":           {3, with(wishFor("1.33.4", "i", 3, two), func(w *wishes) { w.ailing, w.picked = down, []string{"node-1"} }), "remove 1; add 5"},
 		"the API's arguments": {1, with(wishFor("1.33.4", "i", 1, two), func(w *wishes) { w.file.API.ExtraArgs = map[string]string{"v": "2"} }),
 			"update 0; publish"},

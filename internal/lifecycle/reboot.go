@@ -12,10 +12,12 @@ import (
 	"example.com/kcl/internal/state"
 )
 
+const opReboot = "reboot"
+
 // Reboot plans a rolling reboot of the nodes that target names, or of all. If an earlier one
 // has not got through them, it goes on with the rest.
 func Reboot(ctx context.Context, env Env, target Target, pace Pace) (*Operation, error) {
-	return beginChange(ctx, env, "reboot", target, func(c *change) error {
+	return beginChange(ctx, env, opReboot, target, func(c *change) error {
 		c.pace = pace
 		due, err := c.dueForReboot(target.Nodes)
 		if err != nil {
@@ -34,7 +36,7 @@ func Reboot(ctx context.Context, env Env, target Target, pace Pace) (*Operation,
 				c.ailing[name] = a
 			}
 		}
-		if err := cmp.Or(c.refuseAiling(func(machine) bool { return false }), c.refuseLostPods(ctx, namesOf(due))); err != nil {
+		if err := cmp.Or(c.refuseAiling(), c.refuseLostPods(ctx, namesOf(due), len(c.cluster.machines) == 1)); err != nil {
 			return err
 		}
 		batches := &route{wishes: wishes{batch: pace.MaxUnavailable}, roster: c.store.Cluster().Nodes().Clone()}

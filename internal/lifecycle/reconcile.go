@@ -3,8 +3,10 @@ package lifecycle
 import (
 	"cmp"
 	"context"
+	"fmt"
 	"maps"
 	"slices"
+	"strings"
 	"time"
 
 	"example.com/kcl/internal/engine"
@@ -74,13 +76,10 @@ func (c *change) keep(r *route, picked []string) error {
 	})
 }
 
-// wantsSnapshot is true before the control plane is touched, unless a run has begun on it, or it is in trouble.
+// wantsSnapshot is true before the control plane is touched, unless a run has begun on it, and so has taken one.
 func (r *route) wantsSnapshot(before *state.Roster) bool {
-	unsettled := slices.ContainsFunc(before.Members, func(m state.Member) bool {
-		_, ails := r.ailing[m.Name]
-		return m.ControlPlane() && (ails || m.Stage != "")
-	})
-	return !unsettled && !r.file.Swarm() && slices.ContainsFunc(r.moves, move.controlPlane)
+	begun := slices.ContainsFunc(before.Members, func(m state.Member) bool { return m.ControlPlane() && m.Stage != "" })
+	return !begun && slices.ContainsFunc(r.moves, move.controlPlane)
 }
 
 // follow adds a route's moves to a sequence.
@@ -152,7 +151,8 @@ func (c *change) tidy() {
 		on.graph.Add(engine.Step{ID: "roster", Title: "The list of nodes", Check: func(context.Context) (engine.Verdict, error) {
 			return engine.Done(""), c.store.UpdateRoster(func(r *state.Roster) {
 				for i := range r.Members {
-					r.Members[i].Picked = false
+					// Pods may be back on it, so a reboot that goes on must drain it again.
+					r.Members[i].Picked, r.Members[i].BootID = false, ""
 				}
 				r.Prune()
 			})
@@ -188,7 +188,7 @@ func (c *change) refuseDoomed(ctx context.Context, r *route) error {
 			drained = append(drained, m.names()...)
 		}
 	}
-	return c.refuseLostPods(ctx, drained)
+	return c.refuseLostPods(ctx, drained, len(r.seen) == 1)
 }
 
 func (c *change) refuseMissingFiles(r *route, m move) error {
@@ -213,16 +213,21 @@ func (c *change) warnOfNewAddress(r *route) {
 	}
 }
 
+// unfinishedWork says what an operation has left to do with the nodes, or is empty.
+func unfinishedWork(record state.Cluster) string {
+	if record.Roster == nil {
+		return ""
+	}
+	if moves := findRoute(record.Roster, wishes{file: record.Spec, choices: record.Choices, surge: true}).moves; len(moves) > 0 {
+		return strings.TrimSpace(fmt.Sprintf("an operation has not finished, and its next move is to %s %s", moves[0].verb, moves[0]))
+	}
+	return ""
+}
+
 // refuseUnfinished is for a command that would not finish what another has begun with the nodes.
 func refuseUnfinished(record state.Cluster) error {
-	if record.Roster == nil {
-		return nil
-	}
-	for _, m := range record.Roster.Members {
-		if m.Stage != "" {
-			return failure.New(failure.Refused, "an operation on cluster %s has not finished: %s is %s", record.Name, m.Name, m.Stage).
-				WithFix("Run that command again, or `kcl repair`.")
-		}
+	if work := unfinishedWork(record); work != "" {
+		return failure.New(failure.Refused, "in cluster %s, %s", record.Name, work).WithFix("Run its command again, or `kcl repair`.")
 	}
 	return nil
 }

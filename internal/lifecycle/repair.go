@@ -23,7 +23,7 @@ type RepairOptions struct {
 	Wait    time.Duration
 }
 
-// repair works only on the nodes that its plan names.
+// repair reboots and replaces only the nodes that its plan names.
 type repair struct {
 	*change
 	RepairOptions
@@ -51,8 +51,11 @@ func Repair(ctx context.Context, env Env, target Target, opts RepairOptions) (*O
 		if len(r.suspects) == 0 {
 			return c.reconcile(ctx)
 		}
+		// What an earlier operation has left to do is done along with the replacements.
+		left := findRoute(c.store.Cluster().Nodes(), c.wishes(nil))
 		r.plan()
-		return nil
+		c.tell(left.changes(c.store.Cluster().Nodes())...)
+		return c.refuseDoomed(ctx, left)
 	})
 }
 

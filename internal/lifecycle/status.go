@@ -33,6 +33,8 @@ type Status struct {
 	// Reminders name what is about to expire, and rotations that have not ended.
 	Reminders []string        `json:"reminders,omitempty"`
 	Snapshot  *SnapshotStatus `json:"snapshot,omitempty"`
+	// Unfinished says what an operation has left to do with the nodes.
+	Unfinished string `json:"unfinished,omitempty"`
 	// Drift lists what was edited in the cluster, and so differs from the file.
 	Drift []string `json:"drift,omitempty"`
 	// Problems says what could not be asked, and why.
@@ -103,7 +105,8 @@ func (c *Cluster) status(ctx context.Context) (Status, error) {
 
 	record := c.store.Cluster()
 	status := Status{Summary: summarize(record), Credential: record.Choices.IdentityMode, Drift: drift}
-	status.Healthy = status.Verified
+	status.Unfinished = unfinishedWork(record)
+	status.Healthy = status.Verified && status.Unfinished == ""
 	if owner := record.Credential.OwnerName; owner != "" {
 		status.Credential, status.CredentialOwner = status.Credential+", with the rights of "+owner, owner
 	} else if status.Credential == spec.IdentitySupplied {

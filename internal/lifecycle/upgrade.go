@@ -3,6 +3,7 @@ package lifecycle
 import (
 	"cmp"
 	"context"
+	"fmt"
 	"maps"
 	"slices"
 	"strings"
@@ -36,8 +37,7 @@ func Upgrade(ctx context.Context, env Env, target Target, to Upgrades, pace Pace
 		if _, err := c.examine(ctx, false); err != nil {
 			return err
 		}
-		going := findRoute(c.store.Cluster().Nodes(), c.wishes(nil)).going
-		if err := c.refuseAiling(func(m machine) bool { return going[m.Name] }); err != nil {
+		if err := c.refuseAiling(); err != nil {
 			return err
 		}
 		return c.reconcile(ctx)
@@ -71,7 +71,19 @@ func (c *change) upgraded(ctx context.Context, to Upgrades) (*spec.Resolved, err
 }
 
 // forget has the names looked up again, since a cloud may give a newer image the name of an older one.
+// A name that another pool has too keeps its meaning, or that pool would be replaced as well.
 func (c *change) forget(to Upgrades) error {
+	for _, pool := range c.store.Cluster().Spec.Pools() {
+		if to.Pool == "" || pool.Name == to.Pool || pool.Count == 0 {
+			continue
+		}
+		for name, wanted := range map[string]*string{pool.Image: &to.Image, pool.Flavor: &to.Flavor} {
+			if name == *wanted {
+				c.warn(fmt.Sprintf("%s means what it does for pool %s. For a newer one of that name, give its ID.", name, pool.Name))
+				*wanted = ""
+			}
+		}
+	}
 	return c.store.Update(func(record *state.Cluster) {
 		choices := &record.Choices
 		choices.Images, choices.Flavors = maps.Clone(choices.Images), maps.Clone(choices.Flavors)
@@ -95,15 +107,15 @@ func (c *change) defaultsFor(ctx context.Context, version string) (*spec.Cluster
 
 // skewProblems holds a file to what can follow the software that the nodes have.
 func skewProblems(roster *state.Roster, file *spec.Resolved) (problems spec.Problems) {
-	has := []string{roster.Published}
+	published := roster.Software[roster.Published]
+	problems = file.Skew(published)
 	for _, m := range roster.Members {
-		// An update that has not come to its end can be taken back.
-		if m.Stage == "" && !slices.Contains(has, m.Software) {
-			has = append(has, m.Software)
+		has := roster.Software[m.Software]
+		if m.Stage != "" {
+			// An update of Kubernetes that has not come to its end can be taken back. etcd's cannot.
+			has.Version, has.Components.Kubeadm, has.Components.Kubelet, has.Components.Kubectl = published.Version, spec.Source{}, spec.Source{}, spec.Source{}
 		}
-	}
-	for _, key := range has {
-		for _, p := range file.Skew(roster.Software[key]) {
+		for _, p := range file.Skew(has) {
 			problems = addOnce(problems, p)
 		}
 	}

@@ -30,6 +30,8 @@ func Status(w io.Writer, s lifecycle.Status) {
 	switch {
 	case !s.Verified:
 		health = "unfinished; run its `kcl create` again"
+	case s.Unfinished != "":
+		health = s.Unfinished + "; run its command again, or `kcl repair`"
 	case len(s.Problems) > 0:
 		health = "not known"
 	case !s.Healthy:

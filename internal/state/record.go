@@ -30,6 +30,8 @@ type Cluster struct {
 	Defaults *spec.Cluster `json:"defaults"`
 	Choices  Choices       `json:"choices"`
 	Roster   *Roster       `json:"roster,omitempty"`
+	// FormerAccess is kept until the file's has been seen to let its operator in.
+	FormerAccess *spec.Access `json:"formerAccess,omitempty"`
 	// Folder is where the file's relative paths start.
 	Folder string `json:"folder,omitempty"`
 	// Used holds the kinds of step that have changed something.
