@@ -1,0 +1,59 @@
+package cli
+
+import (
+	"reflect"
+	"strings"
+	"testing"
+
+	"example.com/kcl/internal/sandbox/api"
+	"example.com/kcl/internal/state"
+)
+
+// Each of these is refused before a node is dialled.
+func TestOperationsRefuseBadInputAndChangeNothing(t *testing.T) {
+	w := newWorld(t, api.Options{})
+	w.create(minimal).is(t, 0)
+	w.kcl("scale", "default", "3", "--dry-run").is(t, 3, "has not come to its end")
+	w.editRecord(func(c *state.Cluster) { c.Verified = "yes" })
+	before := w.creator().store().Cluster()
+
+	for _, c := range []struct {
+		command string
+		exit    int
+		text    string
+	}{
+		{"scale defualt 3", 2, "default"},
+		{"scale default many", 2, "not a number of nodes"},
+		{"scale default 5000", 2, "workers"},
+		{"scale control-plane 2", 2, "Write 1, 3 or 5"},
+		{"scale control-plane 0", 2, "Write 1, 3 or 5"},
+		{"scale default 1 --remove node-0", 2, "is in pool control-plane"},
+		{"scale default 1 --remove node-1,node-2", 2, "only 1 of its 2"},
+		{"scale default 1 --remove node-9", 2, `no node "node-9"`},
+		{"scale default 1 --max-unavailable 0", 2, "above zero"},
+		{"upgrade", 2, "version image flavor"},
+		{"upgrade --version 1.34", 2, "not a full Kubernetes version"},
+		{"upgrade --version 1.33.4", 3, "Keep to 1.34 or later"},
+		{"upgrade --version 1.34.4 --pool default", 2, "whole cluster's"},
+		{"upgrade --image absent", 3, `no image "absent"`},
+		{"upgrade --flavor m1.small", 3, "a control-plane node needs"},
+		{"upgrade --flavor m1.large --pool absent", 2, `no pool "absent"`},
+		{"replace node-9", 2, `no node "node-9"`},
+		{"reboot node-9", 2, `no node "node-9"`},
+		{"repair --wait 0s", 2, "--wait"},
+		{"apply -f - --exit-code", 2, "--dry-run"},
+	} {
+		w.kcl(append(strings.Fields(c.command), "--yes")...).is(t, c.exit, c.text)
+	}
+	apply := func(file string) result {
+		return runWith(Process{Args: []string{"apply", "-f", "-", "--yes"}, Stdin: strings.NewReader(file)}, w.env)
+	}
+	apply(minimal+"network: {subnet: 10.9.0.0/24}\nflannel: {backend: host-gw}\nidentity: {mode: none}\n").
+		is(t, 3, "network.subnet: this cannot change", "flannel.backend: this cannot change", "identity.mode: this cannot change")
+	apply(strings.Replace(minimal, "demo", "other", 1)).is(t, 2, `no cluster "other"`)
+	apply("image: debian-12").is(t, 2, "a name is required")
+
+	if after := w.creator().store().Cluster(); !reflect.DeepEqual(after, before) || len(w.added("server")) != 3 {
+		t.Errorf("the state is now %+v", after)
+	}
+}
