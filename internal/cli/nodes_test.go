@@ -22,7 +22,7 @@ func TestOperationsRefuseBadInputAndChangeNothing(t *testing.T) {
 		exit    int
 		text    string
 	}{
-		{"scale defualt 3", 2, "default"},
+		{"scale defaults 3", 2, `no pool "defaults"`},
 		{"scale default many", 2, "not a number of nodes"},
 		{"scale default 5000", 2, "workers"},
 		{"scale control-plane 2", 2, "Write 1, 3 or 5"},

@@ -53,12 +53,13 @@ func runsManifest(m Machine, program string) engine.Check {
 			}
 		}
 		pod, err := api.CoreV1().Pods(metav1.NamespaceSystem).Get(ctx, program+"-"+m.Server, metav1.GetOptions{})
+		absent := apierrors.IsNotFound(err)
 		switch want := wanted.Spec.Containers[0]; {
 		case failure.Is(classify(err), failure.Transient):
 			return engine.Wait("the API server to answer"), nil
-		case err != nil && !apierrors.IsNotFound(err):
+		case err != nil && !absent:
 			return engine.Verdict{}, err
-		case err != nil, pod.Spec.Containers[0].Image != want.Image, !slices.Equal(pod.Spec.Containers[0].Command, want.Command):
+		case absent, pod.Spec.Containers[0].Image != want.Image, !slices.Equal(pod.Spec.Containers[0].Command, want.Command):
 			return engine.Wait("the kubelet to start the new %s", program), nil
 		}
 		if reason := awaited(*pod); reason != "" {

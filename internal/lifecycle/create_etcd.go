@@ -26,7 +26,7 @@ func (m machine) serverLost() error {
 		return m.dataLost()
 	}
 	return failure.New(failure.Refused, "the server of %s is gone, and the cluster's only copy of etcd is on its boot volume, if that is still there", m.Name).
-		WithFix("Run `kcl restore` with a backup. `kcl delete %s` removes the volume; to keep it, first run `openstack volume create --source %s NAME`.", m.store.Cluster().Name, m.Server)
+		WithFix("Run `kcl restore` with a backup, which keeps that volume. `kcl delete %s` removes it, unless you first run `openstack volume create --source %s NAME`.", m.store.Cluster().Name, m.Server)
 }
 
 func (m machine) dataLost() error {

@@ -122,7 +122,9 @@ func (c *operated) switchOff(t *testing.T, node int) {
 	if err := servers.Stop(t.Context(), c.compute, id).Err; err != nil {
 		t.Fatal(err)
 	}
-	eventually(t, time.Minute, func() string { return strings.TrimPrefix(must(servers.Get(t.Context(), c.compute, id).Extract()).Status, "SHUTOFF") })
+	eventually(t, time.Minute, func() string {
+		return strings.TrimPrefix(must(servers.Get(t.Context(), c.compute, id).Extract()).Status, "SHUTOFF")
+	})
 }
 
 func (c *operated) repairsWorkers(t *testing.T) {
@@ -207,7 +209,9 @@ func TestLongSwarmOperations(t *testing.T) {
 		names := c.cloudHas(t, slices.Concat(managers, workers)...)
 		c.etcdHas(t, managers, workers)
 		s.docker(t, "node", "ls", "--format", "{{.Hostname}} {{.Status}} {{.Availability}}").mustPrint(t, strings.Join(names, " Ready Active\n")+" Ready Active")
-		eventually(t, time.Minute, func() string { return s.docker(t, "service", "ls", "--format", "{{.Name}} {{.Replicas}}").prints("kept 2/2") })
+		eventually(t, time.Minute, func() string {
+			return s.docker(t, "service", "ls", "--format", "{{.Name}} {{.Replicas}}").prints("kept 2/2")
+		})
 	}
 
 	c.setFile(t, "engine: swarm\nworkers: [{name: default, count: 1, labels: {disk: ssd}}]\ncontrolPlane: {count: 3}")
