@@ -39,7 +39,7 @@ const (
 // Renewal returns a control-plane node's timer. The file sync owns none of the files that it renews.
 func Renewal() bootstrap.Config {
 	return bootstrap.Config{
-		Files: []bootstrap.File{bootstrap.Script(renewProgram, renewScript)},
+		Files: []bootstrap.File{bootstrap.Script(renewProgram, renewScript).SentAtContact()},
 		Units: []bootstrap.Unit{
 			{Name: renewProgram + ".service", Content: renewUnitFile},
 			{Name: RenewTimer, Content: renewTimerFile, Enable: true},

@@ -44,8 +44,8 @@ func TestFaultsSpareTheControlChannel(t *testing.T) {
 		defer response.Body.Close()
 		return response.StatusCode
 	}
-	_, err := s.Inject(t.Context(), api.Fault{Kind: api.Fault503, Service: "swift"})
-	if wantError(t, err, `no service "swift"`); !errors.As(err, new(OptionsError)) {
+	_, err := s.Inject(t.Context(), api.Fault{Kind: api.Fault503, Service: "manila"})
+	if wantError(t, err, `no service "manila"`); !errors.As(err, new(OptionsError)) {
 		t.Errorf("%v is not the user's mistake", err)
 	}
 	_, err = s.Inject(t.Context(), api.Fault{Kind: api.Fault503, Method: "get", Times: 5})

@@ -98,7 +98,7 @@ func TestBadFaultsAreRefused(t *testing.T) {
 	c := newCloud(t, api.Options{})
 	for text, fault := range map[string]api.Fault{
 		"no fault":           {Kind: "404"},
-		"no service":         {Kind: api.Fault503, Service: "swift"},
+		"no service":         {Kind: api.Fault503, Service: "manila"},
 		"no method":          {Kind: api.Fault503, Method: "FETCH"},
 		"regular expression": {Kind: api.Fault503, Path: "("},
 		"-1 times":           {Kind: api.Fault503, Times: -1},
