@@ -60,6 +60,9 @@ func (b Builder) Build() (ready, addons []*engine.Step) {
 // BuildNodes is Build for a cluster that has its add-ons.
 func (b Builder) BuildNodes() (ready []*engine.Step) {
 	ready, _ = b.nodes()
+	for i, m := range b.Machines {
+		ready[i] = b.reachesServices(m).After(ready[i])
+	}
 	if slices.Contains(b.Addons.On, addons.CloudController) {
 		b.nodesInitialized().After(ready...)
 	}
