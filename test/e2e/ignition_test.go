@@ -5,6 +5,7 @@ package e2e
 import (
 	"compress/gzip"
 	"encoding/base64"
+	"encoding/json"
 	"fmt"
 	"io"
 	"net/url"
@@ -74,6 +75,11 @@ func (m mixed) takesTheUsersKey(t *testing.T) {
 
 func (m mixed) ignitionsKeyIsDead(t *testing.T) {
 	var config struct {
+		Ignition struct {
+			Config struct {
+				Replace struct{ Source, Compression string }
+			}
+		}
 		Storage struct {
 			Files []struct {
 				Path     string
@@ -82,6 +88,10 @@ func (m mixed) ignitionsKeyIsDead(t *testing.T) {
 		}
 	}
 	m.ssh(t, 0, "cat /var/lib/cloud/seed/config_drive/openstack/latest/user_data").decode(t, &config)
+	// A large config is compressed inside another.
+	if inner := config.Ignition.Config.Replace; inner.Source != "" {
+		must(0, json.Unmarshal([]byte(decodeDataURL(inner.Source, inner.Compression)), &config))
+	}
 	var keys []string
 	for _, file := range config.Storage.Files {
 		if text := decodeDataURL(file.Contents.Source, file.Contents.Compression); regexp.MustCompile(`BEGIN [A-Z ]*PRIVATE KEY`).MatchString(text) {
