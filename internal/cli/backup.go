@@ -93,6 +93,8 @@ func (a *app) restoreCommand() *cobra.Command {
 	}
 	flags.addFlags(cmd)
 	cmd.Flags().StringVar(&opts.Snapshot, "snapshot", "", "in place of a file, one that kcl snapshots lists")
+	cmd.Flags().StringVar(&opts.Image, "image", "", "the control plane's image from now on, if the cloud no longer has the old one")
+	cmd.Flags().StringVar(&opts.Flavor, "flavor", "", "the same for its flavor")
 	cmd.Flags().BoolVar(&opts.Again, "again", false, "go back once more to the snapshot that was restored last")
 	return a.changeCommand(cmd, func(ctx context.Context, env lifecycle.Env, target lifecycle.Target, args []string) (*lifecycle.Operation, error) {
 		if len(args) > 0 {

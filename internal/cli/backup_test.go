@@ -149,3 +149,37 @@ func TestASwiftThatIgnoresAContainersKeyNeedsTheAccounts(t *testing.T) {
 	w.check(accounts.Update(t.Context(), swift, accounts.UpdateOpts{TempURLKey: "the project's"}).Err)
 	w.create(file).is(t, 0)
 }
+
+func TestRestoreMakesServersOfAnotherFlavorOnRequest(t *testing.T) {
+	b := newBereft(t)
+	restore := []string{"restore", "--dry-run", "-i", b.identity, b.backup(snapshot.Info{ClusterID: b.id, Taken: time.Now()})}
+	b.kcl(append(restore, "--flavor", "m1.large")...).is(t, 0, "controlPlane.flavor", "m1.large", "gets a new server")
+	b.kcl(append(restore, "--image", "retired")...).is(t, 3, `the cloud has no image "retired"`)
+}
+
+func TestRestoreGivesUpANodeThatWasStillJoining(t *testing.T) {
+	b := newBereft(t)
+	b.editRecord(func(c *state.Cluster) {
+		c.Roster, c.Format = c.Nodes().Clone(), state.Format
+		joiner := c.Roster.Members[0]
+		joiner.Name, joiner.Stage = "node-7", state.Joining
+		c.Roster.Enrol(joiner)
+	})
+	plan := b.kcl("restore", "--dry-run", "-i", b.identity, b.backup(snapshot.Info{ClusterID: b.id, Taken: time.Now()}))
+	plan.is(t, 0, "node-7 had not finished joining")
+	if strings.Count(plan.stdout, "gets a new server") != 1 {
+		t.Errorf("node-0 alone needs a server: %s", plan)
+	}
+}
+
+func TestNothingStartsWhatARestoreKeepsStopped(t *testing.T) {
+	b := newBereft(t)
+	file := filepath.Join(b.TempDir(), "spec.yaml")
+	b.check(os.WriteFile(file, []byte(b.kcl("config").stdout), 0o600))
+	b.editRecord(func(c *state.Cluster) {
+		c.Restore = state.Restore{Token: "t", Source: "old.age", Stage: state.Replacing}
+	})
+	for _, command := range []string{"create", "apply"} {
+		b.kcl(command, "--dry-run", "-f", file).is(t, 3, "the restore of old.age has not come to its end")
+	}
+}

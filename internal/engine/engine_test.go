@@ -236,3 +236,20 @@ func TestBadGraphsAreRejectedBeforeAnyCheck(t *testing.T) {
 		}
 	}
 }
+
+func TestAnExcusedStepHoldsUpNoOtherUnlessTheRunIsStopped(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		for _, allowed := range []time.Duration{time.Hour, time.Second} {
+			g, made := &Graph{}, false
+			sick := g.Add(Step{ID: "sick", Timeout: time.Minute, Check: forever, Excuse: func(err error) string { return "left out: " + err.Error() }})
+			g.Add(Step{ID: "next", Check: once(0, &made)}).After(sick)
+			ctx, cancel := context.WithTimeout(t.Context(), allowed)
+			endings, _, err := record(ctx, t, g, Options{})
+			cancel()
+			note := endings["sick"].Message
+			if goesOn := allowed == time.Hour; made != goesOn || (err == nil) != goesOn || goesOn && !strings.Contains(note, "the moon") {
+				t.Errorf("with %s: made is %v, after %q and %v", allowed, made, note, err)
+			}
+		}
+	})
+}

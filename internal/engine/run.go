@@ -101,6 +101,9 @@ func (r *run) perform(ctx context.Context, s *Step) (note string, err error) {
 	if err != nil && r.Scrub != nil && !errors.As(err, new(innerFailure)) {
 		err = r.Scrub(err)
 	}
+	if err != nil && s.Excuse != nil && !r.stopped(ctx) {
+		return s.Excuse(err), nil
+	}
 	return note, err
 }
 

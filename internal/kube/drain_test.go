@@ -2,11 +2,13 @@ package kube
 
 import (
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"strings"
 	"testing"
 
+	corev1 "k8s.io/api/core/v1"
 	policyv1 "k8s.io/api/policy/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -122,4 +124,29 @@ func TestADrainWaitsForVolumesButThoseOfPodsThatStay(t *testing.T) {
 	s.expect(s.drain(false), "volume data to detach")
 	delete(s.objects, attachments+"data")
 	s.expect(s.drain(false), "")
+}
+
+func TestADrainKeepsTheLastDNSPodUntilAnotherAnswers(t *testing.T) {
+	s := newStore(t, map[string]string{nodePath: nodeThatIs("True", "")})
+	dns := func(name, node, status string) corev1.Pod {
+		text := fmt.Sprintf(`{"metadata": {"name": %q, "namespace": "kube-system", "labels": {"k8s-app": "kube-dns"}%s}, "spec": {"nodeName": %q}, "status": {%s}}`,
+			name, replicated, node, status)
+		s.objects["/api/v1/namespaces/kube-system/pods/"+name] = text
+		var pod corev1.Pod
+		if err := json.Unmarshal([]byte(text), &pod); err != nil {
+			t.Fatal(err)
+		}
+		return pod
+	}
+	here := []corev1.Pod{dns("old", "n", ready)}
+	evict := func(ctx context.Context) (engine.Verdict, error) {
+		if _, left := s.objects["/api/v1/namespaces/kube-system/pods/old"]; !left {
+			return engine.Done(""), nil
+		}
+		return s.evictedSparingDNS(ctx, &corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: "n"}}, here, false)
+	}
+	dns("new", "other", starting)
+	s.expect(evict, "CoreDNS to answer on another node")
+	dns("new", "other", ready)
+	s.expect(evict, "", "POST old")
 }

@@ -49,31 +49,55 @@ func (a *API) workload(ctx context.Context, o *addons.Object) (workload, error) 
 			Template corev1.PodTemplateSpec
 		}
 		Status struct {
-			ObservedGeneration                                              int64
-			UpdatedReplicas, AvailableReplicas                              int
-			DesiredNumberScheduled, UpdatedNumberScheduled, NumberAvailable int
+			ObservedGeneration                                                                  int64
+			UpdatedReplicas, AvailableReplicas                                                  int
+			DesiredNumberScheduled, UpdatedNumberScheduled, NumberAvailable, NumberMisscheduled int
 		}
 	}
 	found, err := a.get(ctx, systemApps+strings.ToLower(o.GetKind())+"s/"+o.GetName(), &live)
 	if w.awaited, w.uid = w.name+" to exist", live.Metadata.UID; err != nil || !found {
 		return w, err
 	}
-	pods, err := a.pods(ctx, labels.FormatLabels(live.Spec.Selector.MatchLabels))
+	pods, stranded, err := a.livePods(ctx, labels.FormatLabels(live.Spec.Selector.MatchLabels))
 	w.pods = slices.DeleteFunc(pods, func(p corev1.Pod) bool {
 		return p.DeletionTimestamp != nil || p.Annotations[addons.Checksum] != live.Spec.Template.Annotations[addons.Checksum]
 	})
 	// Each kind has its own names for these, and the other's are zero.
 	s := live.Status
 	wanted, updated, available := live.Spec.Replicas+s.DesiredNumberScheduled, s.UpdatedReplicas+s.UpdatedNumberScheduled, s.AvailableReplicas+s.NumberAvailable
+	if o.GetKind() == "DaemonSet" {
+		// It still wants a node that is down, if it tolerates that.
+		wanted -= max(stranded-s.NumberMisscheduled, 0)
+	}
 	switch i := slices.IndexFunc(w.pods, func(p corev1.Pod) bool { return awaited(p) != "" }); {
 	case i >= 0:
 		w.awaited = awaited(w.pods[i])
-	case s.ObservedGeneration < live.Metadata.Generation || len(w.pods) == 0 || updated < wanted || available < wanted:
+	case s.ObservedGeneration < live.Metadata.Generation || len(w.pods) < max(wanted, 1) || updated < wanted || available < wanted:
 		w.awaited = "the pods of " + w.name
 	default:
 		w.awaited = ""
 	}
 	return w, err
+}
+
+// livePods leaves out, and counts, the pods of nodes that no longer report. Waiting for those would never end.
+func (a *API) livePods(ctx context.Context, label string) (live []corev1.Pod, stranded int, err error) {
+	pods, err := a.pods(ctx, label)
+	if err != nil || !slices.ContainsFunc(pods, func(p corev1.Pod) bool { return awaited(p) != "" }) {
+		return pods, 0, err
+	}
+	nodes, err := a.CoreV1().Nodes().List(ctx, metav1.ListOptions{})
+	if err != nil {
+		return nil, 0, classify(err)
+	}
+	silent := map[string]bool{}
+	for _, n := range nodes.Items {
+		silent[n.Name] = slices.ContainsFunc(n.Status.Conditions, func(c corev1.NodeCondition) bool {
+			return c.Type == corev1.NodeReady && c.Status == corev1.ConditionUnknown
+		})
+	}
+	live = slices.DeleteFunc(slices.Clone(pods), func(p corev1.Pod) bool { return silent[p.Spec.NodeName] })
+	return live, len(pods) - len(live), nil
 }
 
 // trouble is what keeps a pod from starting.

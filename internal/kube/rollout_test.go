@@ -90,3 +90,17 @@ func TestAddonThatDoesNotStartFailsWithItsEventsAndLog(t *testing.T) {
 		cancel()
 	}
 }
+
+func TestAnAddonDoesNotWaitForANodeThatIsDown(t *testing.T) {
+	const pods = "/api/v1/namespaces/kube-system/pods/"
+	set := &addons.Object{Object: map[string]any{"kind": "DaemonSet", "metadata": map[string]any{"name": "agent"}}}
+	for state, want := range map[string]string{"Unknown": "", "True": "pod stuck to be ready"} {
+		s := newStore(t, map[string]string{
+			systemApps + "daemonsets/agent": `{"status": {"desiredNumberScheduled": 2, "updatedNumberScheduled": 2, "numberAvailable": 1}}`,
+			nodePath:                        nodeThatIs(state, ""),
+			pods + "stuck":                  `{"metadata": {"name": "stuck"}, "spec": {"nodeName": "n"}}`,
+			pods + "sound":                  `{"metadata": {"name": "sound"}, "spec": {"nodeName": "other"}, "status": {` + ready + `}}`,
+		})
+		s.expect(func(ctx context.Context) (engine.Verdict, error) { return (&rollout{}).check(ctx, s.API, set) }, want)
+	}
+}

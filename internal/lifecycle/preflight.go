@@ -133,7 +133,7 @@ func (c *checked) resume(ctx context.Context, store *state.Store, doc spec.Docum
 	if err != nil {
 		return err
 	}
-	if err := refuseUnfinished(record); err != nil {
+	if err := cmp.Or(refuseHeldUnits(record.Restore), refuseUnfinished(record)); err != nil {
 		return err
 	}
 	for _, m := range all {

@@ -1,15 +1,18 @@
 package lifecycle
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
 	"strings"
+	"sync"
 
 	"example.com/kcl/internal/engine"
 	"example.com/kcl/internal/failure"
 	"example.com/kcl/internal/provision"
 	"example.com/kcl/internal/snapshot"
+	"example.com/kcl/internal/spec"
 	"example.com/kcl/internal/state"
 	"example.com/kcl/internal/vault"
 )
@@ -24,6 +27,8 @@ type RestoreOptions struct {
 	Key      vault.Key
 	// Again restores the snapshot of the last restore once more.
 	Again bool
+	// Image and Flavor, if set, become the control plane's, for when the cloud no longer has what it was made of.
+	Image, Flavor string
 }
 
 // restoration builds the graph of a restore.
@@ -33,6 +38,8 @@ type restoration struct {
 	source *source
 	// gone holds the control-plane nodes that have no server.
 	gone map[string]bool
+	// mu guards what steps that run side by side learn of workers.
+	mu sync.Mutex
 }
 
 // Restore plans putting a snapshot in the place of etcd's data. The snapshot is checked whole before the cluster is even locked.
@@ -43,7 +50,7 @@ func Restore(ctx context.Context, env Env, target Target, opts RestoreOptions) (
 	}
 	target.Cluster = id
 	op, err := beginChange(ctx, env, opRestore, target, func(c *change) error {
-		return (&restoration{change: c, source: src}).plan(ctx, opts.Again)
+		return (&restoration{change: c, source: src}).plan(ctx, opts)
 	})
 	if err != nil {
 		src.Close()
@@ -81,14 +88,20 @@ func checkSource(ctx context.Context, env Env, target Target, opts RestoreOption
 
 func (r *restoration) record() state.Restore { return r.store.Cluster().Restore }
 
-func (r *restoration) plan(ctx context.Context, again bool) error {
-	if err := r.login(ctx); err != nil {
+// members leaves out a node that was still joining, which a restore gives up.
+func (r *restoration) members() []machine {
+	return only(r.cluster.controlPlane(), func(m machine) bool { return !m.joining() })
+}
+
+func (r *restoration) plan(ctx context.Context, opts RestoreOptions) error {
+	rebuild := Upgrades{Image: opts.Image, Flavor: opts.Flavor, Pool: spec.ControlPlanePool}
+	if err := r.logIn(ctx, rebuild); err != nil {
 		return err
 	}
-	if err := r.findGone(ctx); err != nil {
+	if err := r.findGone(ctx, rebuild); err != nil {
 		return err
 	}
-	switch fresh, err := r.isFresh(ctx, again); {
+	switch fresh, err := r.isFresh(ctx, opts.Again); {
 	case err != nil:
 		return err
 	case fresh:
@@ -162,31 +175,14 @@ func (r *restoration) advance(to state.RestoreStage, title string) {
 	})
 }
 
-func (r *restoration) findGone(ctx context.Context) error {
-	servers, err := r.cluster.servers(ctx)
-	if err != nil {
-		return err
-	}
-	r.gone = map[string]bool{}
-	for _, m := range r.cluster.controlPlane() {
-		switch server, listed := servers[m.Name]; {
-		case !listed:
-			if err := r.checked.site.ConfirmGone(ctx, m.host().ServerID); err != nil {
-				return err
-			}
-			r.gone[m.Name] = true
-		case server.Status == "ERROR" && !m.blank():
-			return failure.New(failure.Refused, "server %s is in ERROR, and its disk may hold etcd's newest data", m.Server).
-				WithFix("Try `openstack server reboot --hard %s`. If it is beyond help, delete it. Then run the same command again.", server.ID)
-		}
-	}
-	return nil
-}
-
 // isFresh tells a new restore from the last one, which the same command only finishes.
 func (r *restoration) isFresh(ctx context.Context, again bool) (bool, error) {
 	last := r.record()
+	allGone := len(r.gone) == len(r.members())
 	switch {
+	case r.source.overwrote(last) && !again && !allGone:
+		return false, failure.New(failure.Refused, "%s has been overwritten since it was restored, and now holds a snapshot of %s", last.Source, when(r.source.Taken)).
+			WithFix("`kcl restore` alone finishes that restore. To go back to this snapshot, pass --again.")
 	// One that had stopped nothing may have been given up, and the members may have changed since.
 	case r.source != nil && (r.source.Digest != last.Digest || last.Stage == state.Preparing):
 		return true, nil
@@ -196,7 +192,7 @@ func (r *restoration) isFresh(ctx context.Context, again bool) (bool, error) {
 		return false, nil
 	}
 	damage := r.damageSince(ctx)
-	switch allGone := len(r.gone) == len(r.cluster.controlPlane()); {
+	switch {
 	case r.source != nil && (allGone || again && (damage != "" || last.Stage == state.Restored)):
 		return true, nil
 	case damage != "":
@@ -208,7 +204,7 @@ func (r *restoration) isFresh(ctx context.Context, again bool) (bool, error) {
 
 // damageSince says what has happened to etcd since it was started from the snapshot, if anything has.
 func (r *restoration) damageSince(ctx context.Context) string {
-	for _, m := range r.cluster.controlPlane() {
+	for _, m := range r.members() {
 		if r.gone[m.Name] {
 			return "the server of " + m.Name + " has gone since"
 		}
@@ -221,7 +217,7 @@ func (r *restoration) damageSince(ctx context.Context) string {
 	}
 	ctx, cancel := context.WithTimeout(ctx, listTimeout)
 	defer cancel()
-	for _, m := range r.cluster.controlPlane() {
+	for _, m := range r.members() {
 		if _, err := r.partOf(r.cluster.fleet, m).Holds(ctx); failure.Is(err, failure.Refused) {
 			return m.Name + " has lost its data since"
 		}
@@ -230,7 +226,7 @@ func (r *restoration) damageSince(ctx context.Context) string {
 }
 
 func (r *restoration) hasQuorum(ctx context.Context) bool {
-	if len(r.gone) > len(r.cluster.controlPlane())/2 {
+	if len(r.gone) > len(r.members())/2 {
 		return false
 	}
 	client, err := r.cluster.etcd()
@@ -257,67 +253,20 @@ func (r *restoration) begin(ctx context.Context) error {
 		// The one that this supersedes has stopped them.
 		next.Stage = state.Replacing
 	}
-	return r.store.Update(func(c *state.Cluster) { c.Restore = next })
-}
-
-func (r *restoration) describe(ctx context.Context) error {
-	restore := r.record()
-	r.fact("Snapshot", fmt.Sprintf("%s, taken at %s (%s ago)", restore.Source, when(restore.Taken), roughly(r.env.now().Sub(restore.Taken))))
-	switch restore.Stage {
-	case state.Restored:
-		r.warn("This snapshot was restored at " + when(restore.Began) + ", and etcd's data is left as it is. To go back to it once more, pass --again.")
-		return nil
-	case state.Starting, state.Settling:
-		r.tell(Change{Sign: Alters, Subject: "the restore of " + when(restore.Began), Text: "is finished; etcd's data is left as it is"})
-	case state.Preparing, state.Replacing:
-		r.describeMembers()
-	}
-	return r.describeNewer(ctx)
-}
-
-func (r *restoration) describeMembers() {
-	for _, m := range r.cluster.controlPlane() {
-		if !r.gone[m.Name] {
-			r.tell(Change{Sign: Alters, Subject: m.Name, Text: "etcd's data is saved on the node, and replaced with the snapshot's"})
-			continue
-		}
-		text := "gets a new server, at the same address, and the snapshot"
-		if m.build.VolumeSize > 0 && !m.blank() {
-			text += "; its old boot volume, if that is still there, is kept as " + m.Server + provision.AsideSuffix
-		}
-		r.tell(Change{Sign: Adds, Subject: m.Name, Text: text})
-	}
-}
-
-// describeNewer lists what the restored cluster will not know of.
-func (r *restoration) describeNewer(ctx context.Context) error {
-	record := r.store.Cluster()
-	scope := provision.Scope{Data: r.checked.site.MayListData(ctx) == nil, Balancers: r.checked.site.MayListBalancers(ctx) == nil}
-	newer, err := r.checked.site.MadeSince(ctx, ownerOf(record), scope, record.Restore.Taken)
-	if err != nil {
-		// A service that is down must not hold up a restore.
-		r.warn("Not all that is newer than the snapshot could be listed: " + err.Error())
-	}
-	fates := map[string]string{
-		provision.KindServer:       "stays, and registers again; its pods end",
-		provision.KindDataVolume:   "stays in Cinder, with no PersistentVolume",
-		provision.KindLoadBalancer: "stays in Octavia, with no Service or Ingress",
-	}
-	for _, made := range newer {
-		// This restore has made those.
-		rebuilt := record.Restore.Stage != state.Preparing && slices.ContainsFunc(r.cluster.controlPlane(), func(m machine) bool { return m.Server == made.Name })
-		if !rebuilt {
-			r.tell(Change{Sign: Alters, Subject: made.String(), Text: fmt.Sprintf("is newer than the snapshot, and %s (ID %s)", fates[made.Kind], made.ID)})
-		}
-	}
-	return ctx.Err()
+	return cmp.Or(r.giveUpJoining(), r.store.Update(func(c *state.Cluster) { c.Restore = next }))
 }
 
 // restoreIsOver refuses an operation that would start what a restore keeps stopped.
 func (c *change) restoreIsOver() error {
-	restore, operation := c.store.Cluster().Restore, c.Plan.Operation
 	// A restore may need a new credential or new certificates to get to its end.
-	if !restore.HoldsUnits() || operation == opRestore || strings.HasPrefix(operation, "rotate") {
+	if operation := c.Plan.Operation; operation == opRestore || strings.HasPrefix(operation, "rotate") {
+		return nil
+	}
+	return refuseHeldUnits(c.store.Cluster().Restore)
+}
+
+func refuseHeldUnits(restore state.Restore) error {
+	if !restore.HoldsUnits() {
 		return nil
 	}
 	return failure.New(failure.Refused, "the restore of %s has not come to its end", restore.Source).WithFix("Finish it first: run `kcl restore`.")

@@ -2,7 +2,6 @@ package lifecycle
 
 import (
 	"context"
-	"fmt"
 
 	"example.com/kcl/internal/bootstrap"
 	"example.com/kcl/internal/engine"
@@ -16,34 +15,6 @@ import (
 func (r *restoration) partOf(nodes *fleet, m machine) snapshot.Restore {
 	restore := r.record()
 	return snapshot.Restore{SSH: nodes.ssh[m.Name], Member: m.etcdMember(), Members: m.etcdMembers(), Token: restore.Token, Revision: restore.Revision}
-}
-
-// servers takes each control-plane node as far as its programs. A new server has no certificates yet, so its etcd cannot start.
-func (r *restoration) servers(context.Context) (*engine.Graph, error) {
-	c, err := r.creation(machine.steers)
-	if err != nil {
-		return nil, err
-	}
-	c.direct = true
-	var aside []*engine.Step
-	for i, m := range c.machines {
-		c.machines[i].reborn = r.gone[m.Name] || m.blank()
-		c.direct = c.direct && c.machines[i].reborn
-		if r.gone[m.Name] && m.build.VolumeSize > 0 && !m.blank() {
-			aside = append(aside, c.nodeStep(m, "old-volume", "Old boot volume", func(ctx context.Context) (engine.Verdict, error) {
-				return c.cloud.VolumeAside(ctx, c.cloud.Owner, m.Name)
-			}))
-		}
-	}
-	// Volumes and servers wait for this in place of the credential, which a restore does not need.
-	cleared := c.graph.Add(engine.Step{ID: "old-volumes", Title: "No old disk is in the way", Check: nothingToDo}).After(aside...)
-	network := c.network()
-	contacts := c.contact(c.servers(network, cleared), network.floatingIP)
-	for i, m := range c.machines {
-		contacts[i].Fix += fmt.Sprintf(" If the server is beyond help, run `openstack server delete %s`, and then the same command again.", m.Server)
-	}
-	c.prepare(contacts, network.addressed)
-	return c.graph, nil
 }
 
 // prepare proves on every node that the snapshot can be restored, while the old members still run.
@@ -80,7 +51,7 @@ func (r *restoration) replace(context.Context) (*engine.Graph, error) {
 			tools := c.sync(m, "tools", "Tools", func() (bootstrap.Config, error) { return m.snapshotOwner().RestoreTool(), nil })
 			halted = append(halted, c.nodeStep(m, "halt", "Control plane stopped", r.partOf(c.fleet, m).Halted()).After(tools))
 		case !c.spec.Flannel.Outside():
-			halted = append(halted, c.nodeStep(m, "halt", "flanneld stopped", c.flanneldStopped(m)))
+			halted = append(halted, r.sparingStep(c, m, "halt", "flanneld stopped", c.flanneldStopped(m)))
 		}
 	}
 	for _, m := range c.controlPlane() {

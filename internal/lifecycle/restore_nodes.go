@@ -20,7 +20,9 @@ import (
 const (
 	// workerPatience is how long a worker has to answer before a restore goes on without it.
 	workerPatience = 20 * time.Second
-	workersAtOnce  = 64
+	// workerTimeout is the same for one of its steps.
+	workerTimeout = 2 * time.Minute
+	workersAtOnce = 64
 )
 
 func forEachNode(nodes []machine, work func(i int, m machine) error) error {
@@ -47,7 +49,7 @@ func (r *restoration) reachWorkers() {
 		err = forEachNode(workers, func(i int, m machine) error {
 			limited, cancel := context.WithTimeout(ctx, workerPatience)
 			defer cancel()
-			errs[i] = c.ssh[m.Name].Connect(limited)
+			_, errs[i] = c.ssh[m.Name].Sudo(limited, "true")
 			return ctx.Err()
 		})
 		return engine.Done(r.leaveOut(workers, errs)), err
@@ -68,6 +70,33 @@ func (r *restoration) leaveOut(workers []machine, errs []error) (note string) {
 	return "going on without " + strings.Join(silent, ", ") + "; run `kcl repair` afterwards"
 }
 
+// sparingStep is a node's step. If it fails on a worker, the restore goes on without that worker.
+func (r *restoration) sparingStep(c creation, m machine, kind, title string, check engine.Check) *engine.Step {
+	if m.ControlPlane {
+		return c.nodeStep(m, kind, title, check)
+	}
+	step := c.nodeStep(m, kind, title, func(ctx context.Context) (engine.Verdict, error) {
+		if r.gaveUpOn(m) {
+			return engine.Done("left out"), nil
+		}
+		return check(ctx)
+	})
+	step.Timeout, step.Excuse = workerTimeout, func(err error) string {
+		r.mu.Lock()
+		defer r.mu.Unlock()
+		r.ailing[m.Name] = ailment{reason: err.Error(), avoided: true}
+		r.remark("%s was left out: %v. Run `kcl repair`.", m.Name, err)
+		return "left out: " + err.Error()
+	}
+	return step
+}
+
+func (r *restoration) gaveUpOn(m machine) bool {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return r.ailing[m.Name].avoided
+}
+
 func (r *restoration) reached(m machine) bool { return !r.ailing[m.Name].unreachable }
 
 // flanneldStopped keeps a worker from acting on the snapshot's leases before they are put right. Its routes stay, and so does pods' traffic.
@@ -85,8 +114,8 @@ func (c creation) flanneldStopped(m machine) engine.Check {
 }
 
 // isFormer is true of the name of a server that this cluster once had. Users' own names are left alone.
-func (c creation) isFormer(server string) bool {
-	record := c.store.Cluster()
+func (f *fleet) isFormer(server string) bool {
+	record := f.store.Cluster()
 	name, ours := strings.CutPrefix(server, record.Name+"-")
 	return ours && regexp.MustCompile(`^node-\d+$`).MatchString(name) && record.Nodes().Find(name) == nil
 }
@@ -112,20 +141,21 @@ func (r *restoration) reconcileFlannel(c creation, roles *engine.Step) (networke
 	}
 	var kept []*engine.Step
 	for _, m := range c.machines {
-		step, check := c.nodeStep(m, "subnet", "Subnet taken back", nil), running(m)
-		keepers := engine.Input(step, leases)
-		step.Check = func(ctx context.Context) (engine.Verdict, error) {
+		var keepers func() map[netip.Addr]bool
+		check := running(m)
+		step := r.sparingStep(c, m, "subnet", "Subnet taken back", func(ctx context.Context) (engine.Verdict, error) {
 			if !keepers()[m.host().Address] {
 				return engine.Done("it has none of its own"), nil
 			}
 			return check(ctx)
-		}
+		})
+		keepers = engine.Input(step, leases)
 		kept = append(kept, step)
 	}
 	// Only now may a node pick a free subnet.
 	allKept := c.etcdStep("subnets", "Every live subnet is leased", nothingToDo).After(kept...)
 	for _, m := range c.machines {
-		networked = append(networked, c.nodeStep(m, "flanneld", "flanneld", running(m)).After(allKept))
+		networked = append(networked, r.sparingStep(c, m, "flanneld", "flanneld", running(m)).After(allKept))
 	}
 	return networked
 }
@@ -201,7 +231,7 @@ func (r *restoration) reconcileNodes(c creation, networked []*engine.Step) {
 		},
 	}).After(b.Serve()...)
 	for i, m := range c.machines {
-		registered := c.nodeStep(m, "node", "Node", b.Registered(b.Machines[i])).After(pruned)
+		registered := r.sparingStep(c, m, "node", "Node", b.Registered(b.Machines[i])).After(pruned)
 		// The snapshot may have been taken during a drain that is long over.
 		if m.member.Stage == "" {
 			c.uncordon(m).After(registered)

@@ -35,6 +35,12 @@ func (s *source) database() *io.SectionReader {
 	return io.NewSectionReader(s.spool, 0, s.Size)
 }
 
+// overwrote is true of a copy in object storage that has taken the name of the one last restored. The restored cluster's
+// own timer does that, and the same command must not then take back what has been written since.
+func (s *source) overwrote(last state.Restore) bool {
+	return s != nil && s.name == last.Source && s.Digest != last.Digest && strings.HasPrefix(s.name, inObjectStorage+"/") && last.Stage != state.Preparing
+}
+
 // Close removes the spool on a system that cannot remove an open file.
 func (s *source) Close() error {
 	if s != nil && s.spool != nil {

@@ -39,6 +39,7 @@ type roundOf func(*state.Rotation) *state.Round
 
 func credentialRound(r *state.Rotation) *state.Round { return &r.Credential }
 func certsRound(r *state.Rotation) *state.Round      { return &r.Certs }
+func cloudCARound(r *state.Rotation) *state.Round    { return &r.CloudCA }
 func sshRound(r *state.Rotation) *state.Round        { return &r.SSH }
 
 func (of roundOf) in(store *state.Store) state.Round { return *of(new(store.Cluster().Rotation)) }

@@ -1,7 +1,6 @@
 package lifecycle
 
 import (
-	"cmp"
 	"context"
 	"crypto/sha256"
 	"fmt"
@@ -13,9 +12,6 @@ import (
 	"example.com/kcl/internal/node"
 	"example.com/kcl/internal/state"
 )
-
-// trustUnfinished is on a node from when its file changes until its runtime has been told to restart.
-const trustUnfinished = "/var/lib/kcl/taking-in-cloud-ca"
 
 // RotateCloudCA plans giving the nodes and the add-ons the cacert that clouds.yaml has now.
 func RotateCloudCA(ctx context.Context, env Env, target Target, opts RotateOptions) (*Operation, error) {
@@ -35,6 +31,7 @@ func RotateCloudCA(ctx context.Context, env Env, target Target, opts RotateOptio
 		})
 		c.followCloud()
 		r.needEveryNode("they may still have the old authority")
+		r.next(engine.Step{ID: "rotated", Title: "Rotation", Check: c.roundIsClosed(cloudCARound)})
 		return nil
 	})
 }
@@ -74,7 +71,12 @@ func (c *change) adoptCloudCA(ctx context.Context, opts RotateOptions) error {
 	if forPods != record.Choices.Addons.CA {
 		c.tell(Change{Sign: Alters, Subject: "add-ons", Text: "restart, and trust " + describeCA(forPods)})
 	}
-	return c.store.Update(func(c *state.Cluster) { c.CloudCA, c.Choices.Addons.CA = ca, forPods })
+	return c.store.Update(func(c *state.Cluster) {
+		if ca != c.CloudCA {
+			c.Rotation.CloudCA.ID = newRoundID()
+		}
+		c.CloudCA, c.Choices.Addons.CA = ca, forPods
+	})
 }
 
 func describeCA(pem string) string {
@@ -86,22 +88,21 @@ func describeCA(pem string) string {
 
 // trustsTheCloud restarts the runtime, which reads the trust store only when it starts.
 func (r *nodeRotation) trustsTheCloud(m machine) engine.Check {
-	ssh := r.cluster.ssh[m.Name]
+	ssh, trust, unit := r.cluster.ssh[m.Name], m.system().CloudTrust(), m.orchestrator().runtimeUnit()
+	what, update := "update the trust store, and restart "+unit, func(ctx context.Context) error {
+		script := strings.Join([]string{
+			node.Quote("rm", "-f", "--", trust.Gone), node.Quote(trust.Update...), node.Quote("systemctl", "try-restart", "--no-block", unit),
+		}, "\n")
+		return ssh.PutAndRun(ctx, trust.Files, "sh", "-ec", script)
+	}
+	// The files alone prove nothing while a rotation is under way: another operation may have sent them, and restarted nothing.
+	if round := r.store.Cluster().Rotation.CloudCA.ID; round != "" {
+		return ssh.Once("cloud-ca", round, what, update)
+	}
 	return func(ctx context.Context) (engine.Verdict, error) {
-		trust := m.system().CloudTrust()
-		synced, syncErr := ssh.Sync(ctx, bootstrap.Config{Files: trust.Files})
-		unfinished, markErr := ssh.Has(ctx, trustUnfinished)
-		lingers, goneErr := ssh.Has(ctx, cmp.Or(trust.Gone, trustUnfinished))
-		if err := cmp.Or(syncErr, markErr, goneErr); err != nil || synced.IsDone() && !unfinished && !lingers {
+		if synced, err := ssh.Sync(ctx, bootstrap.Config{Files: trust.Files}); err != nil || synced.IsDone() {
 			return engine.Done(""), err
 		}
-		unit := m.orchestrator().runtimeUnit()
-		return engine.Change("update the trust store, and restart "+unit, func(ctx context.Context) error {
-			script := strings.Join([]string{
-				node.Quote("rm", "-f", "--", trust.Gone), node.Quote(trust.Update...),
-				node.Quote("systemctl", "try-restart", "--no-block", unit), node.Quote("rm", "-f", trustUnfinished),
-			}, "\n")
-			return ssh.PutAndRun(ctx, append([]bootstrap.File{bootstrap.Text(trustUnfinished, "")}, trust.Files...), "sh", "-ec", script)
-		}), nil
+		return engine.Change(what, update), nil
 	}
 }

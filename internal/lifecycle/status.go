@@ -74,7 +74,7 @@ func (c *Cluster) reminders(certificates []Certificate) (lines []string) {
 		lines = append(lines, fmt.Sprintf("The certificate %s of %s %s on %s. %s",
 			first.Name, cmp.Or(first.Node, "the cluster"), tense, first.Expires.Format(time.DateOnly), first.renewalAdvice()))
 	}
-	rounds := map[string]roundOf{"certs": certsRound, "credential": credentialRound, "ssh": sshRound}
+	rounds := map[string]roundOf{"certs": certsRound, "cloud-ca": cloudCARound, "credential": credentialRound, "ssh": sshRound}
 	for _, name := range slices.Sorted(maps.Keys(rounds)) {
 		if rounds[name].in(c.store).ID != "" {
 			lines = append(lines, "A rotation has not come to its end. Run `kcl rotate "+name+"` again.")

@@ -64,6 +64,9 @@ func (r Restore) Prepared(database *io.SectionReader) engine.Check {
 			return engine.Verdict{}, failure.New(failure.Refused, "%s does not have the snapshot yet", r.SSH.Name).WithFix("Run `kcl restore` again, and name it.")
 		}
 		return engine.Change("make a member from the snapshot", func(ctx context.Context) error {
+			if err := r.run(ctx, "room", strconv.FormatInt(database.Size(), 10)); err != nil {
+				return err
+			}
 			path := "/var/lib/etcd/restore-" + r.Token + "/etcd.db"
 			if err := r.SSH.Upload(ctx, path, database.Size(), io.NewSectionReader(database, 0, database.Size())); err != nil {
 				return err

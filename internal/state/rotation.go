@@ -13,6 +13,7 @@ type Rotation struct {
 	Credential Round `json:"credential,omitzero"`
 	Certs      Round `json:"certs,omitzero"`
 	SSH        Round `json:"ssh,omitzero"`
+	CloudCA    Round `json:"cloudCA,omitzero"`
 
 	// NextCredential becomes the cluster's once it works.
 	NextCredential Credential `json:"nextCredential,omitzero"`

@@ -68,11 +68,12 @@ func TestLongRestoreOfThreeControlPlaneNodes(t *testing.T) {
 }
 
 func TestLongRestoreFromBeforeAnUpgrade(t *testing.T) {
-	c := insure(t, startLab(t, "--kubernetes", "1.33.4"), 2, func(string) string { return "version: 1.33.4\nworkers: [{name: default, count: 1}]\n" })
+	c := insure(t, startLab(t, "--kubernetes", "1.33.4", "--next-image"), 2, func(string) string { return "version: 1.33.4\nworkers: [{name: default, count: 1}]\n" })
 	scenario[*insured]{
 		{"create, and write data", (*insured).createsAndWrites},
 		{"upgrade takes a snapshot, also on a node of the last release", (*insured).upgrades},
 		{"the snapshot comes back, to today's nodes and programs", (*insured).restoresAcrossTheUpgrade},
+		{"neither a sick worker nor a lost image holds up a restore", (*insured).restoresDespiteTrouble},
 	}.play(t, c)
 }
 
@@ -265,8 +266,13 @@ func (c *insured) secondRestoreChangesNothing(t *testing.T) {
 func (c *insured) restoresACopyAndUndoesIt(t *testing.T) {
 	c.ssh(t, 0, "systemctl start kcl-snapshot").ok(t)
 	c.note(t, "last")
-	c.kcl(t, "restore", "--snapshot", c.snapshots(t, "swift/")[0], "--identity", "key", "--yes").is(t, 0, "restore is done")
+	fromCopy := []string{"restore", "--snapshot", c.snapshots(t, "swift/")[0], "--identity", "key", "--yes"}
+	c.kcl(t, fromCopy...).is(t, 0, "restore is done")
 	c.hasNotes(t, "before", "meanwhile")
+	// Unless the interval has just turned, the timer now overwrites that copy.
+	if c.ssh(t, 0, "systemctl start kcl-snapshot").ok(t); c.snapshots(t, "swift/")[0] == fromCopy[2] {
+		c.kcl(t, fromCopy...).is(t, 3, "has been overwritten")
+	}
 
 	saved := c.snapshots(t, "node-0/")
 	i := slices.IndexFunc(saved, func(name string) bool { return strings.HasSuffix(name, "-before-restore") })
@@ -357,4 +363,14 @@ func (c *insured) restoresAcrossTheUpgrade(t *testing.T) {
 	c.ssh(t, 0, asRoot+"etcd user list").mustPrint(t, "root\nsafe-node-0\nsafe-node-2")
 	c.ssh(t, 0, asRoot+"etcd get --prefix --keys-only "+prefix+"/subnets | grep -c .").mustPrint(t, "2")
 	c.kcl(t, "upgrade", "--version", "1.34.3", "--dry-run").is(t, 0, "Nothing to change")
+}
+
+func (c *insured) restoresDespiteTrouble(t *testing.T) {
+	c.kcl(t, "backup", "late.age").ok(t)
+	c.ssh(t, 2, "mv /opt/kcl/bin/flanneld /opt/kcl/bin/flanneld.away").ok(t)
+	c.deleteServer(t, 0)
+	c.kcl(t, "restore", "late.age", "--image", "debian-12-next", "--yes").is(t, 0, "restore is done", "node-2 was left out")
+	c.openSSH(t)
+	c.hasNotes(t, "before")
+	c.kcl(t, "config").is(t, 0, "debian-12-next")
 }

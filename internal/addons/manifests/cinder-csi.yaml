@@ -166,8 +166,9 @@ metadata: {name: cinder-csi-node, namespace: kube-system}
 spec:
   selector:
     matchLabels: {app.kubernetes.io/name: cinder-csi-node}
+  # A pod on a node that is down counts against this, and a restart leaves mounted volumes alone.
   updateStrategy:
-    rollingUpdate: {maxUnavailable: 25%}
+    rollingUpdate: {maxUnavailable: 51%}
   template:
     metadata:
       labels: {app.kubernetes.io/name: cinder-csi-node}

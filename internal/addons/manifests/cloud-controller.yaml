@@ -34,6 +34,9 @@ metadata: {name: cloud-controller, namespace: kube-system}
 spec:
   selector:
     matchLabels: {app.kubernetes.io/name: cloud-controller}
+  # A pod on a node that is down counts against this, and must not stop the others' update.
+  updateStrategy:
+    rollingUpdate: {maxUnavailable: 51%}
   template:
     metadata:
       labels: {app.kubernetes.io/name: cloud-controller}

@@ -22,13 +22,19 @@ stage() {
 	fi
 }
 
+# room BYTES clears what earlier runs left, and fails unless a snapshot and its member fit. A full disk would stop the etcd that runs.
+room() {
+	rm -rf "$data"/restore-*
+	mkdir -p "$data"
+	needed=$(($1 / 512 + 512 * 1024))
+	free=$(df -Pk "$data" | awk 'NR == 2 { print $4 }')
+	[ "$free" -ge "$needed" ] || fail "$data has $free KiB free, and a restore needs $needed; remove old snapshots from /var/lib/kcl/snapshots, or $data/replaced-*"
+}
+
 # prepare TOKEN NAME PEER_URL PEERS REVISION makes a member from the snapshot, beside the one that may still run.
 prepare() {
 	[ "$(stage "$1")" = none ] || return 0
 	work=$data/restore-$1
-	for other in "$data"/restore-*; do
-		[ "$other" = "$work" ] || rm -rf "$other"
-	done
 	rm -rf "$work/new"
 	# This also walks the whole database.
 	found=$("$bin/etcdutl" snapshot status --write-out json "$work/etcd.db" | sed -n 's/.*"revision":\([0-9]*\).*/\1/p')
