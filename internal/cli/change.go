@@ -14,6 +14,12 @@ type planner func(ctx context.Context, env lifecycle.Env, target lifecycle.Targe
 
 // changeCommand gives a command the flags, the plan, the confirmation and the progress of an operation.
 func (a *app) changeCommand(cmd *cobra.Command, plan planner) *cobra.Command {
+	return a.plannedCommand(cmd, plan, func(ctx context.Context, op *lifecycle.Operation, c consent, _ []string) error {
+		return a.change(ctx, op, c)
+	})
+}
+
+func (a *app) plannedCommand(cmd *cobra.Command, plan planner, run func(context.Context, *lifecycle.Operation, consent, []string) error) *cobra.Command {
 	var consent consent
 	consent.addFlags(cmd)
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
@@ -26,7 +32,7 @@ func (a *app) changeCommand(cmd *cobra.Command, plan planner) *cobra.Command {
 			return err
 		}
 		defer op.Close()
-		return a.change(cmd.Context(), op, consent)
+		return run(cmd.Context(), op, consent, args)
 	}
 	return cmd
 }

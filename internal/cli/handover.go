@@ -17,26 +17,14 @@ func (a *app) handoverCommands() []*cobra.Command {
 
 // stateCommand is changeCommand for an operation that asks only before it gives something up.
 func (a *app) stateCommand(cmd *cobra.Command, plan planner, outcome func(plan lifecycle.Plan, args []string) string) *cobra.Command {
-	var consent consent
-	consent.addFlags(cmd)
-	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		env, err := a.env(cmd.Context())
-		if err != nil {
-			return err
-		}
-		op, err := plan(cmd.Context(), env, lifecycle.Target{Cluster: a.cluster, DryRun: consent.dryRun}, args)
-		if err != nil {
-			return err
-		}
-		defer op.Close()
-		consent.yes = consent.yes || len(op.Plan.Destructive()) == 0
-		if err := a.operate(cmd.Context(), op, consent); err != nil || consent.dryRun || a.json() {
+	return a.plannedCommand(cmd, plan, func(ctx context.Context, op *lifecycle.Operation, c consent, args []string) error {
+		c.yes = c.yes || len(op.Plan.Destructive()) == 0
+		if err := a.operate(ctx, op, c); err != nil || c.dryRun || a.json() {
 			return err
 		}
 		report.Line(a.Stdout, "%s", outcome(op.Plan, args))
 		return nil
-	}
-	return cmd
+	})
 }
 
 func (a *app) exportCommand() *cobra.Command {

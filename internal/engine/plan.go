@@ -87,12 +87,12 @@ func checkOnce(ctx context.Context, g *Graph) (all map[*Step]answer, first error
 	}
 }
 
-// checkForPlan leaves transient trouble to the run, which retries.
+// checkForPlan leaves to the run the trouble that it would retry or excuse.
 func checkForPlan(ctx context.Context, s *Step) (Verdict, error) {
 	checkCtx, cancel := context.WithTimeout(ctx, min(s.Timeout, planTimeout))
 	defer cancel()
 	verdict, err := guard(checkCtx, s.Check)
-	if ctx.Err() == nil && err != nil && (checkCtx.Err() != nil || failure.Is(err, failure.Transient)) {
+	if ctx.Err() == nil && err != nil && (checkCtx.Err() != nil || s.Excuse != nil || failure.Is(err, failure.Transient)) {
 		return Wait("an answer (%v)", err), nil
 	}
 	return verdict, err

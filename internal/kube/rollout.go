@@ -70,6 +70,8 @@ func (a *API) workload(ctx context.Context, o *addons.Object) (workload, error) 
 		wanted -= max(stranded-s.NumberMisscheduled, 0)
 	}
 	switch i := slices.IndexFunc(w.pods, func(p corev1.Pod) bool { return awaited(p) != "" }); {
+	case len(w.pods) == 0 && stranded > 0:
+		w.awaited = "the pod of " + w.name + " to leave a node that is down, which `kcl repair` mends"
 	case i >= 0:
 		w.awaited = awaited(w.pods[i])
 	case s.ObservedGeneration < live.Metadata.Generation || len(w.pods) < max(wanted, 1) || updated < wanted || available < wanted:

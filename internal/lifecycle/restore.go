@@ -134,6 +134,7 @@ func (r *restoration) addSteps() {
 	case state.Settling, state.Restored:
 		r.reachWorkers()
 	}
+	r.stage("workers-run", "The workers' programs", r.workersRun)
 	r.settle()
 	r.phase = phaseSettle
 	r.republish()

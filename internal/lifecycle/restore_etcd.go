@@ -48,8 +48,10 @@ func (r *restoration) replace(context.Context) (*engine.Graph, error) {
 			halted = append(halted, c.nodeStep(m, "halt", "Control plane stopped", r.partOf(c.fleet, m).Halted()))
 		case m.ControlPlane:
 			// A node that is leaving is no member of the new etcd, and must not serve the old data.
-			tools := c.sync(m, "tools", "Tools", func() (bootstrap.Config, error) { return m.snapshotOwner().RestoreTool(), nil })
-			halted = append(halted, c.nodeStep(m, "halt", "Control plane stopped", r.partOf(c.fleet, m).Halted()).After(tools))
+			tools := func(ctx context.Context) (engine.Verdict, error) {
+				return c.ssh[m.Name].Sync(ctx, m.snapshotOwner().RestoreTool())
+			}
+			halted = append(halted, r.sparingStep(c, m, "halt", "Control plane stopped", engine.Sequence(tools, r.partOf(c.fleet, m).Halted())))
 		case !c.spec.Flannel.Outside():
 			halted = append(halted, r.sparingStep(c, m, "halt", "flanneld stopped", c.flanneldStopped(m)))
 		}

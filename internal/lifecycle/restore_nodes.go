@@ -70,9 +70,21 @@ func (r *restoration) leaveOut(workers []machine, errs []error) (note string) {
 	return "going on without " + strings.Join(silent, ", ") + "; run `kcl repair` afterwards"
 }
 
-// sparingStep is a node's step. If it fails on a worker, the restore goes on without that worker.
+// workersRun leaves out of the last stage each worker whose programs do not start, which would fail it on every run.
+func (r *restoration) workersRun(context.Context) (*engine.Graph, error) {
+	c, err := r.creation(func(m machine) bool { return m.steers() || r.fit(m) && !m.joining() })
+	if err != nil {
+		return nil, err
+	}
+	for _, m := range c.machines[len(c.controlPlane()):] {
+		r.sparingStep(c, m, "programs", "Programs", c.ssh[m.Name].Running(netcfg.Unit, m.orchestrator().runtimeUnit(), kube.KubeletUnit))
+	}
+	return c.graph, nil
+}
+
+// sparingStep is a node's step. If it fails on one that is no member of etcd, the restore goes on without that node.
 func (r *restoration) sparingStep(c creation, m machine, kind, title string, check engine.Check) *engine.Step {
-	if m.ControlPlane {
+	if m.steers() {
 		return c.nodeStep(m, kind, title, check)
 	}
 	step := c.nodeStep(m, kind, title, func(ctx context.Context) (engine.Verdict, error) {
@@ -85,7 +97,7 @@ func (r *restoration) sparingStep(c creation, m machine, kind, title string, che
 		r.mu.Lock()
 		defer r.mu.Unlock()
 		r.ailing[m.Name] = ailment{reason: err.Error(), avoided: true}
-		r.remark("%s was left out: %v. Run `kcl repair`.", m.Name, err)
+		r.remark("%s was left out: %v. Mend it, or run `kcl replace %[1]s`.", m.Name, err)
 		return "left out: " + err.Error()
 	}
 	return step

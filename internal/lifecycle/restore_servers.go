@@ -99,7 +99,7 @@ func (r *restoration) servers(context.Context) (*engine.Graph, error) {
 	for i, m := range c.machines {
 		c.machines[i].reborn = r.gone[m.Name] || m.blank()
 		c.direct = c.direct && c.machines[i].reborn
-		if r.gone[m.Name] && m.build.VolumeSize > 0 && !m.blank() {
+		if r.gone[m.Name] && hasVolumes(r.store.Cluster()) && !m.blank() {
 			aside = append(aside, c.nodeStep(m, "old-volume", "Old boot volume", func(ctx context.Context) (engine.Verdict, error) {
 				return c.cloud.VolumeAside(ctx, c.cloud.Owner, m.Name)
 			}))

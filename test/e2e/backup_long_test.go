@@ -370,6 +370,7 @@ func (c *insured) restoresDespiteTrouble(t *testing.T) {
 	c.ssh(t, 2, "mv /opt/kcl/bin/flanneld /opt/kcl/bin/flanneld.away").ok(t)
 	c.deleteServer(t, 0)
 	c.kcl(t, "restore", "late.age", "--image", "debian-12-next", "--yes").is(t, 0, "restore is done", "node-2 was left out")
+	c.kcl(t, "restore", "--yes").is(t, 0, "node-2 was left out")
 	c.openSSH(t)
 	c.hasNotes(t, "before")
 	c.kcl(t, "config").is(t, 0, "debian-12-next")

@@ -161,11 +161,11 @@ func TestLongControlPlaneGrowsAndShrinks(t *testing.T) {
 		{"repair stops while many are down, and replaces a member that is gone", (*operated).repairsAMember},
 		{"from three to five", func(c *operated, t *testing.T) {
 			c.finishes(t, "scale control-plane 5")
-			c.consistsOf(t, []int{2, 3, 5, 6, 7}, 4)
+			c.consistsOf(t, []int{2, 3, 4, 6, 7}, 5)
 		}},
 		{"from five to one", func(c *operated, t *testing.T) {
 			c.finishes(t, "scale control-plane 1 --remove node-2", "stop the control plane", "from etcd")
-			c.consistsOf(t, []int{3}, 4)
+			c.consistsOf(t, []int{3}, 5)
 			c.kubectl(t, "get", "configmap", "kept").ok(t)
 		}},
 		{"delete leaves the project as it was", (*operated).deleteLeavesTheProjectAsItWas},
@@ -177,7 +177,7 @@ func (c *operated) repairsAMember(t *testing.T) {
 	c.deleteServer(t, 1)
 	c.kcl(t, "repair", "--yes").is(t, 3, "2 of 4 nodes are down at once", "--max-down 2")
 	c.finishes(t, "repair --max-down 2", "from etcd")
-	c.consistsOf(t, []int{2, 3, 5}, 4)
+	c.consistsOf(t, []int{2, 3, 4}, 5)
 }
 
 // The first node's going is the hardest, as it has the cluster's address.

@@ -39,7 +39,9 @@ func TestThreeNodes(t *testing.T) {
 		{"a node whose lease ran out while it was off comes back", (*cluster).leaseRanOutWhileOff},
 		{"a rebooted worker comes back by itself", (*cluster).rebootedWorkerComesBack},
 		{"a deleted worker is made again, and verified", (*cluster).deletedWorkerIsMadeAgain},
+		{"scale removes a worker, and backup saves the rest", (*cluster).shrinksAndIsBackedUp},
 		{"create refuses to replace the only etcd", (*cluster).lostControlPlaneIsRefused},
+		{"restore replaces it", (*cluster).comesBackFromTheBackup},
 		{"delete on the wrong cloud removes nothing", (*cluster).deleteOnTheWrongCloud},
 		{"delete leaves the project as it was", (*cluster).deleteLeavesTheProjectAsItWas},
 	}.play(t, c)
@@ -138,6 +140,23 @@ func (c *cluster) deletedWorkerIsMadeAgain(t *testing.T) {
 	c.create(t).is(t, 0, "pod-network: ok")
 	c.openSSH(t)
 	c.nodesAreReadyWithTheirServersIDs(t)
+}
+
+func (c *cluster) shrinksAndIsBackedUp(t *testing.T) {
+	c.kcl(t, "scale", "default", "1", "--remove", "node-2", "--force", "--yes").is(t, 0, "scale is done")
+	c.nodes--
+	c.nodesAreReadyWithTheirServersIDs(t)
+	c.write(t, "spec.yaml", c.kcl(t, "config").ok(t))
+	c.kubectl(t, "create", "configmap", "kept").ok(t)
+	c.env = append(c.env, "KCL_PASSPHRASE=correct horse")
+	c.kcl(t, "backup", "e2e.age").is(t, 0, "is backed up")
+}
+
+func (c *cluster) comesBackFromTheBackup(t *testing.T) {
+	c.kcl(t, "restore", "e2e.age", "--yes").is(t, 0, "restore is done")
+	c.openSSH(t)
+	c.nodesAreReadyWithTheirServersIDs(t)
+	c.kubectl(t, "get", "configmap", "kept").ok(t)
 }
 
 func (c *cluster) lostControlPlaneIsRefused(t *testing.T) {

@@ -71,6 +71,11 @@ published_hash() {
 		length($1) == 64 && (NF == 1 || listed == file) { print tolower($1); exit }'
 }
 
+# OpenSSL takes half the time that coreutils does.
+hash_download() {
+	actual=$({ openssl dgst -sha256 -r "$work/download" 2>/dev/null || sha256sum <"$work/download"; } | cut -d' ' -f1)
+}
+
 download() {
 	expected=$KCL_SHA256
 	if [ -z "$expected" ] && [ -n "$KCL_CHECKSUM_URL" ]; then
@@ -79,15 +84,14 @@ download() {
 	fi
 	echo "downloading $KCL_URL"
 	fetch "$KCL_URL" "$work/download"
-	actual=$(sha256sum <"$work/download" | cut -d' ' -f1)
+	hash_download
 	if [ -n "$expected" ] && [ "$actual" != "$expected" ]; then
 		fail "wrong checksum: $KCL_URL has SHA-256 $actual, and $expected was expected"
 	fi
 }
 
 unpack() {
-	actual=$(sha256sum <"$work/download" | cut -d' ' -f1)
-
+	[ -n "${actual:-}" ] || hash_download
 	mkdir "$work/files"
 	case $KCL_FILE in
 	*.tar.gz | *.tgz) tar -xzf "$work/download" --no-same-owner -C "$work/files" ;;
