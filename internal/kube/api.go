@@ -9,13 +9,16 @@ import (
 	"net/http"
 	"net/netip"
 	"net/url"
+	"strings"
 	"time"
 
+	"github.com/go-logr/logr"
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/rest"
+	"k8s.io/klog/v2"
 
 	"example.com/kcl/internal/failure"
 	"example.com/kcl/internal/node"
@@ -23,6 +26,9 @@ import (
 )
 
 const callTimeout = 10 * time.Second
+
+// client-go logs the errors that it also returns, and would write them across a live view.
+func init() { klog.SetLogger(logr.Discard()) }
 
 // API is kcl's own login to the cluster.
 type API struct {
@@ -67,6 +73,9 @@ func classify(err error) error {
 		return err
 	case errors.As(err, &transport):
 		return failure.New(failure.Transient, "the Kubernetes API did not answer: %w", transport.Err)
+	// client-go gives this failure no type.
+	case err != nil && strings.Contains(err.Error(), "when reading response body"):
+		return failure.New(failure.Transient, "the Kubernetes API broke off its answer: %w", errors.Unwrap(err))
 	case apierrors.IsTooManyRequests(err), apierrors.IsServerTimeout(err), apierrors.IsTimeout(err),
 		apierrors.IsInternalError(err), apierrors.IsServiceUnavailable(err):
 		return failure.New(failure.Transient, "%w", err)
