@@ -9,6 +9,7 @@ import (
 
 	"go.etcd.io/etcd/api/v3/etcdserverpb"
 	"go.etcd.io/etcd/api/v3/v3rpc/rpctypes"
+	clientv3 "go.etcd.io/etcd/client/v3"
 
 	"example.com/kcl/internal/engine"
 	"example.com/kcl/internal/failure"
@@ -52,7 +53,7 @@ func (c *Client) Expected(ctx context.Context, m Member) (engine.Verdict, error)
 
 // Votes checks that a member has caught up, and counts towards the quorum.
 func (c *Client) Votes(ctx context.Context, m Member) (engine.Verdict, error) {
-	switch found, _, err := c.find(ctx, m); {
+	switch found, all, err := c.find(ctx, m); {
 	case err != nil:
 		return engine.Verdict{}, err
 	case found == nil:
@@ -63,8 +64,27 @@ func (c *Client) Votes(ctx context.Context, m Member) (engine.Verdict, error) {
 		if behind, err := c.behind(ctx, m); err != nil || behind {
 			return engine.Wait("%s to catch up with etcd", m.Name), err
 		}
-		return reconfigure("give "+m.Name+" its vote in etcd", func(ctx context.Context) (any, error) { return c.MemberPromote(ctx, found.ID) }), nil
+		return reconfigure("give "+m.Name+" its vote in etcd", func(ctx context.Context) (any, error) { return c.promote(ctx, m, found.ID, all) }), nil
 	}
+}
+
+// promote asks the leader itself. A follower would pass the call on without the name in
+// the caller's certificate, and the leader would refuse it until it timed out.
+func (c *Client) promote(ctx context.Context, m Member, id uint64, all []listing) (any, error) {
+	own, err := c.Status(ctx, m.url(ClientPort))
+	if err != nil {
+		return nil, err
+	}
+	leader := slices.IndexFunc(all, func(l listing) bool { return l.ID == own.Leader && len(l.ClientURLs) > 0 })
+	if leader < 0 {
+		return nil, failure.New(failure.Transient, "%s knows no leader", m.Name)
+	}
+	conn, err := c.Dial(all[leader].ClientURLs[0])
+	if err != nil {
+		return nil, err
+	}
+	defer conn.Close()
+	return clientv3.NewClusterFromClusterClient(etcdserverpb.NewClusterClient(conn), c.Client).MemberPromote(ctx, id)
 }
 
 // behind reports whether a member lacks a revision that the cluster had before it was asked.
