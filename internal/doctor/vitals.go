@@ -50,9 +50,7 @@ func ReadVitals(ctx context.Context, shell Shell, node string, address netip.Add
 	if out, err = shell.Run(ctx, "date", "+%s"); err != nil {
 		return nil, err
 	}
-	// A login script may have printed something first.
-	out = strings.TrimSpace(out)
-	seconds, err := strconv.ParseInt(out[strings.LastIndex(out, "\n")+1:], 10, 64)
+	seconds, err := strconv.ParseInt(strings.TrimSpace(out), 10, 64)
 	if err != nil {
 		return nil, fmt.Errorf("read the clock of %s: %w", node, err)
 	}

@@ -8,7 +8,7 @@ import (
 
 // BootID is the same until the node boots again.
 func (c *Client) BootID(ctx context.Context) (string, error) {
-	return c.lastWord(ctx, "cat", "/proc/sys/kernel/random/boot_id")
+	return c.word(ctx, "cat", "/proc/sys/kernel/random/boot_id")
 }
 
 // Reboot returns before the node goes down.
@@ -23,16 +23,14 @@ func (g Gateway) Caller(ctx context.Context) (netip.Addr, error) {
 	if err != nil {
 		return netip.Addr{}, err
 	}
-	address, err := host.lastWord(ctx, "sh", "-c", `echo "${SSH_CONNECTION%% *}"`)
+	address, err := host.word(ctx, "sh", "-c", `echo "${SSH_CONNECTION%% *}"`)
 	if err != nil {
 		return netip.Addr{}, err
 	}
 	return netip.ParseAddr(address)
 }
 
-// lastWord passes over what a login script may have printed first.
-func (c *Client) lastWord(ctx context.Context, args ...string) (string, error) {
+func (c *Client) word(ctx context.Context, args ...string) (string, error) {
 	out, err := c.Run(ctx, args...)
-	out = strings.TrimSpace(out)
-	return out[strings.LastIndexAny(out, " \n")+1:], err
+	return strings.TrimSpace(out), err
 }

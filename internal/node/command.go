@@ -12,12 +12,16 @@ import (
 	"golang.org/x/crypto/ssh"
 )
 
+// outputStarts is printed before a command's output, since a login script may print something first.
+const outputStarts = "\nkcl: the output starts\n"
+
+var plainWord = regexp.MustCompile(`^[A-Za-z0-9_@%+:,./-][A-Za-z0-9_@%+=:,./-]*$`)
+
 // Quote joins words so that a POSIX shell reads back exactly those words.
 func Quote(words ...string) string {
-	plain := regexp.MustCompile(`^[A-Za-z0-9_@%+:,./-][A-Za-z0-9_@%+=:,./-]*$`)
 	quoted := make([]string, len(words))
 	for i, word := range words {
-		if quoted[i] = word; !plain.MatchString(word) {
+		if quoted[i] = word; !plainWord.MatchString(word) {
 			quoted[i] = "'" + strings.ReplaceAll(word, "'", `'\''`) + "'"
 		}
 	}
@@ -85,8 +89,8 @@ func (c *Client) stream(ctx context.Context, args []string, stdin io.Reader, std
 	c.Log.Debug("ssh", "node", c.Name, "command", Quote(args...))
 	var stderr bytes.Buffer
 	err := c.withSession(ctx, func(s *ssh.Session) error {
-		s.Stdin, s.Stdout, s.Stderr = stdin, stdout, &stderr
-		return s.Run(Quote(args...))
+		s.Stdin, s.Stdout, s.Stderr = stdin, &afterStart{to: stdout}, &stderr
+		return s.Run(Quote("printf", strings.ReplaceAll(outputStarts, "\n", `\n`)) + "; exec " + Quote(args...))
 	})
 	var exit *ssh.ExitError
 	if errors.As(err, &exit) {
@@ -97,6 +101,26 @@ func (c *Client) stream(ctx context.Context, args []string, stdin io.Reader, std
 		return &ExitError{Command: name, Status: exit.ExitStatus(), Stderr: strings.TrimSpace(stderr.String())}
 	}
 	return err
+}
+
+// afterStart passes on what follows outputStarts.
+type afterStart struct {
+	to      io.Writer
+	held    []byte
+	started bool
+}
+
+func (w *afterStart) Write(p []byte) (int, error) {
+	rest := p
+	if !w.started {
+		w.held = append(w.held[max(len(w.held)-len(outputStarts), 0):], p...)
+		_, rest, w.started = bytes.Cut(w.held, []byte(outputStarts))
+	}
+	if len(rest) == 0 {
+		return len(p), nil
+	}
+	_, err := w.to.Write(rest)
+	return len(p), err
 }
 
 func asRoot(args ...string) []string { return append([]string{"sudo", "-n"}, args...) }

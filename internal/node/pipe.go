@@ -3,6 +3,7 @@ package node
 import (
 	"bufio"
 	"context"
+	"errors"
 	"io"
 	"strconv"
 
@@ -11,24 +12,19 @@ import (
 
 // Download gives a file that only root may read to use, as a stream. An error in the transfer is one of the stream's.
 func (c *Client) Download(ctx context.Context, path string, use func(io.Reader) error) error {
-	// A login script may print something first.
-	const start = "kcl: the file starts\n"
 	reader, writer := io.Pipe()
 	defer reader.Close()
 	go func() {
 		writer.CloseWithError(failure.Guarded(func() error {
-			return c.stream(ctx, asRoot("sh", "-c", `printf '\n%s' "$0" && exec cat "$1"`, start, path), nil, writer)
+			return c.stream(ctx, asRoot("cat", "--", path), nil, writer)
 		})())
 	}()
 	content := bufio.NewReader(reader)
-	for {
-		switch line, err := content.ReadString('\n'); {
-		case err != nil:
-			return err
-		case line == start:
-			return use(content)
-		}
+	// A file that cannot be opened is no fault of its content.
+	if _, err := content.Peek(1); err != nil && !errors.Is(err, io.EOF) {
+		return err
 	}
+	return use(content)
 }
 
 // Upload streams a file that only root may read. It appears whole or not at all.

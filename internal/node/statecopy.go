@@ -19,15 +19,8 @@ const (
 	copyVersionPath = copyDir + "-version"
 )
 
-// lastLine passes over what a login script may have printed.
-func lastLine(out string) string {
-	out = strings.TrimSuffix(out, "\n")
-	return out[strings.LastIndex(out, "\n")+1:]
-}
-
 func (c *Client) copyVersion(ctx context.Context) (string, error) {
-	out, err := c.Run(ctx, "sh", "-c", `if [ -s "$0" ]; then cat "$0"; else echo; fi`, copyVersionPath)
-	return lastLine(out), err
+	return c.word(ctx, "sh", "-c", `[ ! -e "$0" ] || cat "$0"`, copyVersionPath)
 }
 
 // CopyVersion is that of the node's copy of the cluster's state, or zero if it has none.
@@ -42,7 +35,7 @@ func (c *Client) ReadCopy(ctx context.Context) (state.Snapshot, error) {
 	if err != nil {
 		return state.Snapshot{}, err
 	}
-	return state.ParseSnapshot("the copy of the state on "+c.Name, []byte(lastLine(out)))
+	return state.ParseSnapshot("the copy of the state on "+c.Name, []byte(strings.TrimSuffix(out, "\n")))
 }
 
 // KeepCopy gives the node a snapshot, unless replaces refuses the version that

@@ -35,12 +35,11 @@ func (c *Client) describe(ctx context.Context, paths []string) ([]string, error)
 	if err != nil {
 		return nil, err
 	}
-	// A login script may have printed something first.
 	lines := strings.Split(strings.TrimSpace(out), "\n")
-	if len(lines) < len(paths) {
+	if len(paths) > 0 && len(lines) != len(paths) {
 		return nil, fmt.Errorf("%s described %d of %d files", c.Name, len(lines), len(paths))
 	}
-	return lines[len(lines)-len(paths):], nil
+	return lines[:len(paths)], nil
 }
 
 // Has reports whether all of these files exist.

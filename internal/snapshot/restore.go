@@ -44,9 +44,7 @@ type Restore struct {
 
 func (r Restore) answer(ctx context.Context, args ...string) (string, error) {
 	out, err := r.SSH.Sudo(ctx, append([]string{restoreProgram}, args...)...)
-	// A login script may have printed something first.
-	out = strings.TrimSpace(out)
-	return out[strings.LastIndex(out, "\n")+1:], err
+	return strings.TrimSpace(out), err
 }
 
 // run outlives a lost connection, so that no part is cut in two.

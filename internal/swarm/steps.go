@@ -99,9 +99,7 @@ func (s Swarm) manage(step *engine.Step) func() (*API, error) {
 // nicMTU is that of the node's own network, as dockerd-start has found it.
 func (m Machine) nicMTU(ctx context.Context) (string, error) {
 	out, err := m.SSH.Run(ctx, "cat", "/run/docker-nic-mtu")
-	// A login script may have printed something first.
-	out = strings.TrimSpace(out)
-	return out[strings.LastIndex(out, "\n")+1:], err
+	return strings.TrimSpace(out), err
 }
 
 // gateway makes the bridge before Docker does, which would give it the MTU 1500.
