@@ -1,4 +1,4 @@
-// Command kcl makes Kubernetes clusters on OpenStack.
+// Command kcl makes Kubernetes and Swarm clusters on OpenStack.
 package main
 
 import (

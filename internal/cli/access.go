@@ -25,8 +25,8 @@ func (a *app) kubeconfigCommand() *cobra.Command {
 		Args:    cobra.MaximumNArgs(1),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			// An empty variable in a script must not give an administrator's, or a year.
-			if cmd.Flags().Changed("user") && access.User == "" {
-				return usage("--user is empty").WithFix("Name the user.")
+			if err := refuseEmpty(cmd, "user"); err != nil {
+				return err
 			}
 			if cmd.Flags().Changed("ttl") && access.TTL == 0 {
 				return usage("--ttl is zero").WithFix("Write one like 8h.")

@@ -8,6 +8,7 @@ import (
 	"io"
 	"log/slog"
 	"os"
+	"strconv"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -110,6 +111,19 @@ func (a *app) begin(cmd *cobra.Command, _ []string) error {
 		return usage("--patience is not from 1 to %d", maxPatience).WithFix("Write one like 3.")
 	}
 	cmd.SetContext(a.interrupts.limit(a.timeout))
+	if cmd.Flag("yes") != nil {
+		return refuseEmpty(cmd, "cluster", "id", "pool", "remove", "snapshot")
+	}
+	return nil
+}
+
+// refuseEmpty keeps a script's unset variable from choosing a flag's default.
+func refuseEmpty(cmd *cobra.Command, flags ...string) error {
+	for _, name := range flags {
+		if f := cmd.Flag(name); f != nil && f.Changed && (f.Value.String() == "" || f.Value.String() == "[]") {
+			return usage("--%s is empty", name).WithFix("Give it a value, or leave it out.")
+		}
+	}
 	return nil
 }
 
@@ -117,10 +131,10 @@ func usage(format string, args ...any) *failure.Error {
 	return failure.New(failure.BadInput, format, args...)
 }
 
-// exitStatus is a remote command's exit status, which kcl passes on in silence.
+// exitStatus ends kcl with a code and no message.
 type exitStatus int
 
-func (exitStatus) Error() string { return "the remote command failed" }
+func (s exitStatus) Error() string { return "exit status " + strconv.Itoa(int(s)) }
 
 func (a *app) exit(cmd *cobra.Command, err error) int {
 	var status exitStatus

@@ -55,11 +55,8 @@ func (a *app) flannelVerb(opts *lifecycle.FlannelOptions, name, short string, us
 	return &cobra.Command{
 		Use: name + " [NAME]", Short: short, Long: short + "." + whichEtcd, Args: cobra.MaximumNArgs(1),
 		RunE: func(cmd *cobra.Command, args []string) error {
-			// An unset shell variable must not lead to another etcd, or another config.
-			for _, flag := range []string{"cluster", "env-file", "network", "backend"} {
-				if f := cmd.Flag(flag); f != nil && f.Changed && f.Value.String() == "" {
-					return usage("--%s is empty", flag).WithFix("Give it a value, or leave it out.")
-				}
+			if err := refuseEmpty(cmd, "cluster", "env-file", "network", "backend"); err != nil {
+				return err
 			}
 			a.selectCluster(args)
 			opts.Cluster = a.cluster

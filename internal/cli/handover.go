@@ -106,6 +106,9 @@ func (a *app) unlockCommand() *cobra.Command {
 		if len(args) > 0 {
 			return lifecycle.Unlock(ctx, env, args[0], id, target.DryRun)
 		}
+		if id != "" {
+			return nil, usage("--id needs the cluster's name").WithFix("Write `kcl unlock NAME --id ID`.")
+		}
 		return lifecycle.UnlockSelected(ctx, env, target)
 	}, func(plan lifecycle.Plan, _ []string) string {
 		return fmt.Sprintf("Cluster %s is not locked.", plan.Cluster)

@@ -37,9 +37,8 @@ func (a *app) imageImportCommand() *cobra.Command {
 		Example: "  kcl image import debian-12-genericcloud-amd64.qcow2 --checksum SHA512SUMS",
 		Args:    cobra.ExactArgs(1),
 		RunE: func(cmd *cobra.Command, args []string) error {
-			// A script's unset variable must not turn the check off.
-			if cmd.Flags().Changed("checksum") && o.Checksum == "" {
-				return usage("--checksum is empty").WithFix("Give a value, or leave the flag out.")
+			if err := refuseEmpty(cmd, "checksum"); err != nil {
+				return err
 			}
 			o.Source = args[0]
 			return a.importImage(cmd.Context(), o, consent)

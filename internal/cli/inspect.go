@@ -46,10 +46,10 @@ func (a *app) statusCommand() *cobra.Command {
 		Args:  cobra.MaximumNArgs(1),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			a.selectCluster(args)
+			if watch {
+				return a.keepWatching(cmd.Context())
+			}
 			return a.withCluster(cmd.Context(), nil, func(cluster *lifecycle.Cluster) error {
-				if watch {
-					return a.watch(cmd.Context(), cluster)
-				}
 				status, err := cluster.Status(cmd.Context())
 				if err != nil {
 					return err
@@ -64,6 +64,15 @@ func (a *app) statusCommand() *cobra.Command {
 	}
 	cmd.Flags().BoolVarP(&watch, "watch", "w", false, "keep a dashboard open, with etcd, flannel's leases, certificates and the journals")
 	return cmd
+}
+
+func (a *app) keepWatching(ctx context.Context) error {
+	for {
+		err := a.withCluster(ctx, nil, func(cluster *lifecycle.Cluster) error { return a.watch(ctx, cluster) })
+		if !errors.Is(err, lifecycle.ErrNodesChanged) {
+			return err
+		}
+	}
 }
 
 // watch shows the dashboard or, where there is no screen for it, the status
@@ -106,7 +115,7 @@ func (a *app) watch(ctx context.Context, cluster *lifecycle.Cluster) error {
 
 // selectCluster takes an optional argument as --cluster.
 func (a *app) selectCluster(args []string) {
-	if len(args) > 0 {
+	if len(args) > 0 && args[0] != "" {
 		a.cluster = args[0]
 	}
 }

@@ -8,10 +8,31 @@ import (
 	"time"
 )
 
+// notify takes a closed terminal for a first Ctrl-C, and leaves a third to end the process.
 func notify() <-chan os.Signal {
-	signals := make(chan os.Signal, 2)
-	signal.Notify(signals, os.Interrupt, syscall.SIGTERM)
+	received, hungUp, signals := make(chan os.Signal, 2), make(chan os.Signal, 1), make(chan os.Signal, 2)
+	signal.Notify(received, os.Interrupt, syscall.SIGTERM)
+	if !signal.Ignored(syscall.SIGHUP) {
+		signal.Notify(hungUp, syscall.SIGHUP)
+	}
+	go func() {
+		select {
+		case s := <-received:
+			signals <- s
+		case s := <-hungUp:
+			signals <- s
+		}
+		signals <- <-received
+		signal.Stop(received)
+	}()
 	return signals
+}
+
+// outliveReaders makes a write to a closed pipe fail, where it would end the process, until stop is called.
+func outliveReaders() (stop func()) {
+	broken := make(chan os.Signal, 1)
+	signal.Notify(broken, syscall.SIGPIPE)
+	return func() { signal.Stop(broken) }
 }
 
 // interrupts turns signals into contexts. The first ends whatever changes

@@ -53,10 +53,8 @@ func (a *app) withDownloads(cmd *cobra.Command, run func(ctx context.Context, d 
 
 // checkMirrorInput keeps a script's unset variable from choosing another place.
 func checkMirrorInput(cmd *cobra.Command, architectures, args []string) error {
-	for _, name := range []string{"from-files", "from-registry", "to", "arch"} {
-		if flag := cmd.Flags().Lookup(name); flag != nil && flag.Changed && (flag.Value.String() == "" || flag.Value.String() == "[]") {
-			return usage("--%s is empty", name).WithFix("Give a value, or leave the flag out.")
-		}
+	if err := refuseEmpty(cmd, "from-files", "from-registry", "to", "arch"); err != nil {
+		return err
 	}
 	for _, arch := range architectures {
 		if arch != "amd64" && arch != "arm64" {

@@ -44,6 +44,7 @@ func (a *app) operate(ctx context.Context, op *lifecycle.Operation, c consent) e
 		}
 	}
 
+	defer outliveReaders()()
 	opts := engine.Options{Patience: a.patience, Stop: a.interrupts.first.Done()}
 	switch {
 	case a.fullScreen() && !op.Plan.Settled():

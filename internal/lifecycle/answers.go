@@ -35,11 +35,10 @@ type Answers struct {
 
 // Pool is a group of workers in Answers.
 type Pool struct {
-	Name   string `yaml:"name"`
-	Count  int    `yaml:"count"`
-	Image  string `yaml:"image,omitempty"`
-	OS     string `yaml:"os,omitempty"`
-	Flavor string `yaml:"flavor,omitempty"`
+	Name  string `yaml:"name"`
+	Count int    `yaml:"count"`
+	// Rest is all else that the site says of the pool.
+	Rest map[string]any `yaml:",inline"`
 }
 
 // File returns the text of the cluster file.

@@ -2,6 +2,7 @@ package lifecycle
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"net/netip"
 	"slices"
@@ -14,6 +15,9 @@ import (
 
 // overviewTimeout bounds each question to the nodes.
 const overviewTimeout = 4 * time.Second
+
+// ErrNodesChanged means that a cluster must be opened again, as nodes have come or gone.
+var ErrNodesChanged = errors.New("the cluster's nodes have changed")
 
 // Overview is a Status, with what a dashboard shows beside it.
 type Overview struct {
@@ -60,6 +64,9 @@ func (c *Cluster) Overview(ctx context.Context) (Overview, error) {
 	)
 	if err := c.store.Reload(); err != nil {
 		return o, err
+	}
+	if now, err := machines(c.store); err == nil && !slices.Equal(namesOf(now), namesOf(c.machines)) {
+		return o, ErrNodesChanged
 	}
 	c.forgetCloud()
 	questions := []func(){

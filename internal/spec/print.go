@@ -24,6 +24,14 @@ func Shortest(defaults, c *Cluster) Document {
 	return Document{Root: written(reflect.ValueOf(*base), reflect.ValueOf(*c))}
 }
 
+// Keys returns the pool as a file has it, but for its name and count.
+func (p Pool) Keys() (keys map[string]any) {
+	if n := written(reflect.ValueOf(Pool{Name: p.Name, Count: p.Count}), reflect.ValueOf(p)); n != nil {
+		_ = n.Decode(&keys) // It is a mapping, with text for keys.
+	}
+	return keys
+}
+
 // written undoes the decoder: lists replace the lower layer's, and mappings add to it. It is nil if nothing needs saying.
 func written(base, v reflect.Value) *yaml.Node {
 	base, v = bare(base), bare(v)

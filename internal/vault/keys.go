@@ -210,6 +210,9 @@ func (o *opener) withIdentities(stanzas []*age.Stanza) ([]byte, error) {
 }
 
 func readKeyFile(path string) ([]byte, error) {
+	if strings.Contains(path, "AGE-SECRET-KEY-") || strings.Contains(path, "-----BEGIN") {
+		return nil, failure.New(failure.BadInput, "a key's text was given in place of its file").WithFix("Write it to a file, and pass the path.")
+	}
 	file, err := os.Open(path)
 	var text []byte
 	if err == nil {

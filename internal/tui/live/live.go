@@ -72,10 +72,10 @@ func Progress(t Terminal, w Work) error {
 }
 
 // Dashboard shows a cluster, looking at it again and again, until the user
-// leaves or ctx ends.
+// leaves, ctx ends or its nodes change.
 func Dashboard(ctx context.Context, t Terminal, journals Journals, look func(context.Context) (lifecycle.Overview, error)) error {
-	ctx, cancel := context.WithCancel(ctx)
-	defer cancel()
+	ctx, cancel := context.WithCancelCause(ctx)
+	defer cancel(nil)
 	board := &clusterBoard{}
 	s := newScreen(board, journals, nil)
 	go func() {
@@ -85,6 +85,10 @@ func Dashboard(ctx context.Context, t Terminal, journals Journals, look func(con
 				overview, err = look(ctx)
 				return err
 			})()
+			if errors.Is(err, lifecycle.ErrNodesChanged) {
+				cancel(err)
+				return
+			}
 			s.inbox.post(func() { board.take(overview, err, s.now) })
 			select {
 			case <-ctx.Done():
@@ -93,7 +97,7 @@ func Dashboard(ctx context.Context, t Terminal, journals Journals, look func(con
 		}
 	}()
 	defer context.AfterFunc(ctx, func() { s.inbox.post(s.finish) })()
-	return errors.Join(s.show(t), ctx.Err())
+	return errors.Join(s.show(t), context.Cause(ctx))
 }
 
 func (s *screen) show(t Terminal) error {

@@ -61,7 +61,7 @@ func (v *interview) withWorkers(count int) lifecycle.Answers {
 	a := v.answers
 	a.Workers = nil
 	for _, p := range v.offer.Defaults.Workers {
-		a.Workers = append(a.Workers, lifecycle.Pool{Name: p.Name, Count: p.Count, Image: p.Image, OS: p.OS, Flavor: p.Flavor})
+		a.Workers = append(a.Workers, lifecycle.Pool{Name: p.Name, Count: p.Count, Rest: p.Keys()})
 	}
 	if a.Workers == nil {
 		a.Workers = []lifecycle.Pool{{Name: "default"}}

@@ -14,11 +14,11 @@ func TestSiteDefaultsAreTheDefaults(t *testing.T) {
 	cloud := newFixedCloud(t)
 	site := cloud.offer.Defaults
 	site.Image, site.OS, site.Flavor, site.Network.External = cloud.offer.Images[1].ID, spec.OSDebian, "large", "lab"
-	site.Workers = []spec.Pool{{Name: "cpu", Count: 3}, {Name: "gpu", Count: 1, Machine: spec.Machine{Flavor: "medium"}}}
+	site.Workers = []spec.Pool{{Name: "cpu", Count: 3}, {Name: "gpu", Count: 1, Machine: spec.Machine{Flavor: "medium"}, Custom: spec.Custom{Taints: []string{"gpu:NoSchedule"}}}}
 	site.Access.AllowedCIDRs = []netip.Prefix{netip.MustParsePrefix("192.0.2.0/24")}
 	cloud.offer.Quotas = nil
 	file := takeDefaults(t, cloud)["review"].file
-	for _, want := range []string{"image: 基本", "flavor: large", "cpu\n    count: 3", "gpu\n    count: 1\n    flavor: medium", "external: lab", "[192.0.2.0/24]"} {
+	for _, want := range []string{"image: 基本", "flavor: large", "cpu\n    count: 3", "gpu\n    count: 1\n    flavor: medium", "gpu:NoSchedule", "external: lab", "[192.0.2.0/24]"} {
 		if !strings.Contains(file, want) {
 			t.Errorf("want %q in:\n%s", want, file)
 		}
