@@ -140,7 +140,10 @@ func (e *Entry) fromCache(ctx context.Context, k *keystone) (*grant, error) {
 func (k *keystone) explain(cause error) error {
 	err := Explain(cause)
 	if api := new(APIError); errors.As(err, &api) {
-		api.Message = redact.New(k.keyring.Secrets()...).Known(api.Message)
+		// A refusal that many requests share is clean already, and so is only read.
+		if clean := redact.New(k.keyring.Secrets()...).Known(api.Message); clean != api.Message {
+			api.Message = clean
+		}
 	}
 	return err
 }

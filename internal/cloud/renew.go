@@ -100,6 +100,7 @@ func (s *source) replace(ctx context.Context, stale *grant) (g *grant, loggedIn 
 		// The old token is all that there is, and Keystone knows whether it still holds.
 		g, err = s.keystone.validate(ctx, stale.id)
 	}
+	err = s.keystone.explain(err)
 	if s.settle(g, err); err == nil && s.renewed != nil && g.id != stale.id {
 		s.renewed(g)
 	}

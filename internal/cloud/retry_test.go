@@ -243,3 +243,14 @@ func TestReplyPastTheLimitIsRefusedAtOnce(t *testing.T) {
 		t.Errorf("%d tries: %v", sent, err)
 	}
 }
+
+func TestADownloadOfAnyTypeHasNoLimit(t *testing.T) {
+	reply, err := stack(func(r *http.Request) (*http.Response, error) {
+		header := http.Header{"Content-Type": {"application/vnd.age"}}
+		return &http.Response{Request: r, StatusCode: http.StatusOK, Header: header, ContentLength: maxReply + 1, Body: http.NoBody}, nil
+	}).RoundTrip(httptest.NewRequestWithContext(Streaming(t.Context()), http.MethodGet, "http://swift/0.age", nil))
+	if err != nil {
+		t.Fatal(err)
+	}
+	reply.Body.Close()
+}

@@ -23,7 +23,7 @@ const (
 
 // stallTransport ends a request that makes no progress, however long the whole
 // takes. It reads each reply to its end, so that one that breaks off is an error
-// of the round trip, which can be retried. Only image data is streamed.
+// of the round trip, which can be retried. Only downloads are streamed.
 type stallTransport struct {
 	limit func(*http.Request) time.Duration
 	next  http.RoundTripper
@@ -40,6 +40,11 @@ func allowedSilence(request *http.Request) time.Duration {
 }
 
 func isImageData(h http.Header) bool { return h.Get("Content-Type") == "application/octet-stream" }
+
+type streamKey struct{}
+
+// Streaming marks requests whose replies may be of any size and type, and are read as they come.
+func Streaming(ctx context.Context) context.Context { return context.WithValue(ctx, streamKey{}, true) }
 
 type stallError time.Duration
 
@@ -60,7 +65,7 @@ func (t stallTransport) RoundTrip(request *http.Request) (*http.Response, error)
 	if err == nil {
 		progress()
 		response.Body = watchedBody{response.Body, progress, finish}
-		if isImageData(response.Header) && response.StatusCode < http.StatusBadRequest {
+		if (ctx.Value(streamKey{}) != nil || isImageData(response.Header)) && response.StatusCode < http.StatusBadRequest {
 			return response, nil
 		}
 		err = readWhole(response)

@@ -106,8 +106,7 @@ func (c *chooser) matchType(pool spec.Pool, flavorType string) {
 // bareMetalQuota warns and does not refuse. Nova's older quota counts a bare-metal flavor's
 // vCPUs and RAM, its unified limits do not, and a member cannot tell which is in use.
 func (c *chooser) bareMetalQuota() {
-	needed, hasServer := map[string]int{}, c.made.nodesWith(KindServer)
-	lacking := slices.DeleteFunc(c.file.Nodes(), func(n spec.Node) bool { return hasServer[n.Name] })
+	needed, lacking := map[string]int{}, c.made.unserved(c.file.Cluster)
 	at := slices.IndexFunc(lacking, func(n spec.Node) bool { return n.BareMetal() })
 	if at < 0 {
 		return

@@ -40,12 +40,7 @@ func (c *chooser) machine(pool spec.Pool) {
 }
 
 func (c *chooser) lacksServers(pool spec.Pool) bool {
-	// After a replacement, the nodes' names are not those that the file gives them.
-	if c.made.count(KindServer) >= len(c.file.Nodes()) {
-		return false
-	}
-	has := c.made.nodesWith(KindServer)
-	return slices.ContainsFunc(c.file.Nodes(), func(n spec.Node) bool { return n.Pool == pool.Name && !has[n.Name] })
+	return slices.ContainsFunc(c.made.unserved(c.file.Cluster), func(n spec.Node) bool { return n.Pool == pool.Name })
 }
 
 func (c *chooser) image(pool spec.Pool) state.Image {

@@ -130,7 +130,7 @@ func (c *Container) Objects(ctx context.Context) (all []Object, err error) {
 
 // Download gives an object to use, as a stream.
 func (c *Container) Download(ctx context.Context, name string, use func(io.Reader) error) error {
-	reply := objects.Download(ctx, c.swift, c.name, c.folder+name, objects.DownloadOpts{Newest: true})
+	reply := objects.Download(cloud.Streaming(ctx), c.swift, c.name, c.folder+name, objects.DownloadOpts{Newest: true})
 	if reply.Err != nil {
 		return fmt.Errorf("download %s from container %s: %w", c.folder+name, c.name, cloud.Explain(reply.Err))
 	}

@@ -3,6 +3,7 @@ package provision
 import (
 	"context"
 	"errors"
+	"fmt"
 	"net/http"
 	"slices"
 
@@ -53,6 +54,9 @@ func (b Builder) keptCredential(id Identity, store *state.Store) *engine.Step {
 	return step
 }
 
+// errTrusteeLogin says nothing of the trust, which has not been tried.
+var errTrusteeLogin = errors.New("the trustee cannot log in")
+
 // TryCredential logs in with the credential that a cluster has saved, and makes
 // a harmless call with it. Any member of the project can do that.
 func (p *Project) TryCredential(ctx context.Context, c state.Cluster, other LoginFunc) error {
@@ -67,9 +71,10 @@ func (p *Project) trySaved(ctx context.Context, id spec.Identity, saved state.Cr
 	case saved.Mode == spec.IdentitySupplied:
 		login, err = other(ctx, id.Credential)
 	case saved.Mode == spec.IdentityTrust && id.Trustee != "":
-		if login, err = other(ctx, id.Trustee); err == nil {
-			login, err = login.WithTrust(ctx, saved.ID)
+		if login, err = other(ctx, id.Trustee); err != nil {
+			return fmt.Errorf("%w: %w", errTrusteeLogin, err)
 		}
+		login, err = login.WithTrust(ctx, saved.ID)
 	case saved.Secret == "":
 		err = errors.New("the state does not hold its secret")
 	case saved.Mode == spec.IdentityTrust:
@@ -85,5 +90,6 @@ func (p *Project) trySaved(ctx context.Context, id spec.Identity, saved state.Cr
 
 // IsDead reports whether an error of TryCredential is the cloud's refusal of the credential.
 func IsDead(err error) bool {
-	return !failure.Is(err, failure.Transient) && slices.Contains([]int{http.StatusUnauthorized, http.StatusForbidden, http.StatusNotFound}, cloud.Status(err))
+	return !failure.Is(err, failure.Transient) && !errors.Is(err, errTrusteeLogin) &&
+		slices.Contains([]int{http.StatusUnauthorized, http.StatusForbidden, http.StatusNotFound}, cloud.Status(err))
 }

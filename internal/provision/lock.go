@@ -204,7 +204,9 @@ func (l Lock) change(ctx context.Context, try func(LockState) error) error {
 		if err != nil {
 			return err
 		}
-		if err = try(s); tries == lockTries || !errors.Is(err, errRaced) && !failure.Is(err, failure.Transient) {
+		if err = try(s); tries == lockTries && errors.Is(err, errRaced) {
+			return failure.New(failure.Failed, "%w", err).WithFix("Another run may be starting. Run the same command again.")
+		} else if tries == lockTries || !errors.Is(err, errRaced) && !failure.Is(err, failure.Transient) {
 			return err
 		}
 		if errors.Is(err, errBid) {

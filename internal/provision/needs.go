@@ -64,13 +64,11 @@ func (l Layout) networkNeeds(needed map[string]int, made Resources) {
 }
 
 func (l Layout) serverNeeds(needed map[string]int, made Resources) {
-	hasServer, hasVolume := made.nodesWith(KindServer), made.nodesWith(KindVolume)
-	for _, n := range l.Cluster.Nodes() {
-		if !hasServer[n.Name] {
-			needed[QuotaServers]++
-		}
+	hasVolume := made.nodesWith(KindVolume)
+	for _, n := range made.unserved(l.Cluster) {
+		needed[QuotaServers]++
 		// Whether bare metal counts here is not known; see bareMetalQuota.
-		if flavor := l.Choices.Flavors[n.Flavor]; !hasServer[n.Name] && !n.BareMetal() {
+		if flavor := l.Choices.Flavors[n.Flavor]; !n.BareMetal() {
 			needed[QuotaCPUs] += flavor.VCPUs
 			needed[QuotaRAM] += flavor.RAM
 		}

@@ -1,6 +1,10 @@
 package provision
 
-import "slices"
+import (
+	"slices"
+
+	"example.com/kcl/internal/spec"
+)
 
 // The kinds of resource in a region.
 const (
@@ -23,7 +27,7 @@ type Resource struct {
 	Kind string `json:"kind"`
 	ID   string `json:"id"`
 	Name string `json:"name"`
-	// node is set for a server or a volume, whatever that has been renamed to.
+	// node is set for a node's server, volume or floating IP, whatever that has been renamed to.
 	node string
 }
 
@@ -59,4 +63,12 @@ func (rs Resources) nodesWith(kind string) map[string]bool {
 		}
 	}
 	return nodes
+}
+
+// unserved lists the file's nodes that have no server. After a replacement the nodes'
+// names are not those that the file gives them, so no more are listed than are lacking.
+func (rs Resources) unserved(file *spec.Cluster) []spec.Node {
+	nodes, has := file.Nodes(), rs.nodesWith(KindServer)
+	lacking := max(len(nodes)-len(has), 0)
+	return slices.DeleteFunc(nodes, func(n spec.Node) bool { return has[n.Name] })[:lacking]
 }
