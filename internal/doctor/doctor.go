@@ -126,7 +126,11 @@ func (c *Check) run(ctx context.Context, fix string) {
 	}
 	ctx, cancel := context.WithTimeout(ctx, checkTimeout)
 	defer cancel()
-	seen, err := c.look(ctx)
+	var seen string
+	err := failure.Guarded(func() (err error) {
+		seen, err = c.look(ctx)
+		return err
+	})()
 	if err == nil {
 		r.Outcome, r.Detail = OK, seen
 		return

@@ -44,7 +44,8 @@ variable FLANNEL_ETCD_PREFIX="/p"
 func TestHostChecks(t *testing.T) {
 	for change, want := range map[string]string{
 		"":                                      "",
-		"disk /var/log 4096 100 11 11 100 11":   "",
+		"disk /var/log 4096 100 16 16 100 11":   "",
+		"disk /var/log 4096 100 15 15 100 11":   "/var/log on n is full",
 		"disk /var/log 4096 100 14 9 100 50":    "/var/log on n is full",
 		"disk /var/log 4096 100 90 90 100 0":    "/var/log on n is full",
 		"nic eth0 1500\ntunnel 1450":            "eth0 on n has the MTU 1500 instead of 1450",

@@ -9,8 +9,8 @@ import (
 )
 
 const (
-	// fullPercent is where the kubelet, by default, starts to evict pods.
-	fullPercent = 90
+	// These two are where the kubelet, by default, starts to evict pods, with its images on the same disk.
+	fullSpace, fullInodes = 85, 90
 	// vxlanOverhead is what the tunnel adds to each packet.
 	vxlanOverhead = 50
 	maxSkew       = 30 * time.Second
@@ -27,7 +27,7 @@ func (v *Vitals) Disks() (string, error) {
 	var fullest uint64
 	for _, d := range v.disks {
 		space, inodes := percent(d.blocks-d.free, d.available), percent(d.inodes-d.freeInodes, d.freeInodes)
-		if fullest = max(fullest, space, inodes); fullest >= fullPercent {
+		if fullest = max(fullest, space, inodes); space >= fullSpace || inodes >= fullInodes {
 			return "", Found("the disk under %s on %s is full", d.folder, v.Node).
 				WithEvidence([]string{fmt.Sprintf("%d%% of its space and %d%% of its inodes are used; %d MiB are left", space, inodes, d.available*d.blockSize>>20)}).
 				WithFix("Free some of it. `kcl ssh %s -- sudo du -xh -d 2 %s` shows what takes the space.", v.Node, d.folder)

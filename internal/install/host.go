@@ -196,3 +196,16 @@ func (h Host) redHat() []bootstrap.File {
 		bootstrap.Text("/etc/NetworkManager/conf.d/90-kcl.conf", networkManagerConf),
 	}
 }
+
+// Unwanted lists the files of the settings that the host does not have. Red Hat's
+// chrony.conf is not among them, as it has replaced the image's.
+func (h Host) Unwanted() (files []bootstrap.File) {
+	with := Host{OS: h.OS, Mirrors: spec.Mirrors{CA: "any"}, NTP: []string{"any"}}
+	if h.Mirrors.CA == "" {
+		files = with.authorities()
+	}
+	if len(h.NTP) == 0 && !h.OS.RedHat {
+		files = append(files, with.timeServers()...)
+	}
+	return files
+}

@@ -139,7 +139,7 @@ func (b Builder) installed(pods *rollout, objects []*addons.Object) engine.Check
 // nodesInitialized is a step of its own, so that its time starts when the slowest node is Ready.
 func (b Builder) nodesInitialized() *engine.Step {
 	pods := &rollout{addon: addons.CloudController}
-	parts := []engine.Check{b.withAPI(func(ctx context.Context, api *API) (engine.Verdict, error) { return b.initialized(ctx, api, pods) })}
+	parts := []engine.Check{engine.Once(b.withAPI(func(ctx context.Context, api *API) (engine.Verdict, error) { return b.initialized(ctx, api, pods) }))}
 	for _, m := range b.Machines {
 		// The controller has set the labels of zone and instance type, which the file may set too.
 		if len(m.Labels) > 0 {
@@ -147,7 +147,7 @@ func (b Builder) nodesInitialized() *engine.Step {
 		}
 	}
 	return b.Graph.Add(engine.Step{
-		ID: "addon/nodes-initialized", Title: "Nodes initialized", Phase: PhaseAddons,
+		ID: "addon/nodes-initialized", Title: "Nodes initialized", Phase: PhaseAddons, Timeout: engine.DefaultTimeout + time.Duration(len(parts))*time.Second,
 		Fix:   "See `kubectl -n kube-system logs -l " + addons.Label + "=" + string(pods.addon) + "`, then run the same command again.",
 		Check: engine.Sequence(parts...),
 	})

@@ -69,7 +69,7 @@ func classify(err error) error {
 		certificate *tls.CertificateVerificationError
 	)
 	switch {
-	case errors.As(err, &certificate):
+	case errors.As(err, &certificate), errors.Is(err, node.ErrHostKey), failure.IsCausedBy(err, failure.Refused):
 		return err
 	case errors.As(err, &transport):
 		return failure.New(failure.Transient, "the Kubernetes API did not answer: %w", transport.Err)

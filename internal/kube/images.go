@@ -49,22 +49,18 @@ func kubeadmImages(cluster *spec.Cluster) map[string]string {
 	// kubeadm pulls its own pause, whichever one containerd uses.
 	names := []string{"pause:" + pause}
 	for _, program := range []string{"kube-apiserver", "kube-controller-manager", "kube-scheduler", "kube-proxy"} {
-		if program != "kube-proxy" || !setting[bool](config, "proxy", "disabled") {
-			names = append(names, program+":v"+cluster.Version)
-		}
+		names = append(names, program+":v"+cluster.Version)
 	}
 	images := map[string]string{}
 	for _, name := range names {
 		images[repository+"/"+name] = upstreamRegistry + "/" + name
 	}
-	if !setting[bool](config, "dns", "disabled") {
-		name := "/coredns:" + cmp.Or(setting[string](config, "dns", "imageTag"), coreDNS)
-		// Only upstream keeps CoreDNS in a folder of its own.
-		if repository = cmp.Or(setting[string](config, "dns", "imageRepository"), repository); repository == upstreamRegistry {
-			repository += "/coredns"
-		}
-		images[repository+name] = upstreamRegistry + "/coredns" + name
+	name := "/coredns:" + cmp.Or(setting[string](config, "dns", "imageTag"), coreDNS)
+	// Only upstream keeps CoreDNS in a folder of its own.
+	if repository = cmp.Or(setting[string](config, "dns", "imageRepository"), repository); repository == upstreamRegistry {
+		repository += "/coredns"
 	}
+	images[repository+name] = upstreamRegistry + "/coredns" + name
 	return images
 }
 

@@ -61,8 +61,11 @@ func (b Builder) runJoin(ctx context.Context, api *API, m Machine) (err error) {
 		return fmt.Errorf("make a join token: %w", classify(err))
 	}
 	defer func() {
+		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), 2*callTimeout)
+		defer cancel()
+		revokeErr := classify(secrets.Delete(ctx, token.Name, metav1.DeleteOptions{}))
 		_, removeErr := m.SSH.Sudo(ctx, "rm", "-rf", joinDir)
-		err = errors.Join(err, classify(secrets.Delete(ctx, token.Name, metav1.DeleteOptions{})), removeErr)
+		err = errors.Join(err, revokeErr, removeErr)
 	}()
 	if err := m.SSH.Put(ctx, bootstrap.Secret(joinConfig, config), bootstrap.Secret(discoveryFile, discovery)); err != nil {
 		return err

@@ -83,7 +83,7 @@ func (a *API) Marked(ctx context.Context, cluster *spec.Cluster, n spec.Node, fo
 		edits = []string{"note which labels and taints are the file's"}
 	}
 	metadata := object{"labels": labels, "annotations": object{marksAnnotation: has.String()}}
-	return engine.Change(strings.Join(edits, ", "), a.patchNode(found, metadata, object{"taints": taints})), nil
+	return engine.Change(strings.Join(edits, ", ")+" on "+n.Server, a.patchNode(found, metadata, object{"taints": taints})), nil
 }
 
 // relabel returns a merge patch of a node's labels, and what it does.

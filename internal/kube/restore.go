@@ -2,6 +2,8 @@ package kube
 
 import (
 	"context"
+	"maps"
+	"slices"
 	"strings"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -26,7 +28,7 @@ func (b Builder) Serve() (serving []*engine.Step) {
 func (a *API) NoNodes(ctx context.Context, unwanted func(name string) bool) (engine.Verdict, error) {
 	nodes, err := a.Nodes(ctx)
 	var names []string
-	for name := range nodes {
+	for _, name := range slices.Sorted(maps.Keys(nodes)) {
 		if unwanted(name) {
 			names = append(names, name)
 		}
@@ -36,8 +38,8 @@ func (a *API) NoNodes(ctx context.Context, unwanted func(name string) bool) (eng
 	}
 	return engine.Destroy("remove the Nodes of servers that are gone: "+strings.Join(names, ", "), func(ctx context.Context) error {
 		for _, name := range names {
-			if err := a.CoreV1().Nodes().Delete(ctx, name, metav1.DeleteOptions{}); err != nil {
-				return raced(err)
+			if err := raced(a.CoreV1().Nodes().Delete(ctx, name, metav1.DeleteOptions{})); err != nil {
+				return err
 			}
 		}
 		return nil

@@ -59,7 +59,7 @@ func runsManifest(m Machine, program string) engine.Check {
 			return engine.Wait("the API server to answer"), nil
 		case err != nil && !absent:
 			return engine.Verdict{}, err
-		case absent, pod.Spec.Containers[0].Image != want.Image, !slices.Equal(pod.Spec.Containers[0].Command, want.Command):
+		case absent, !sameContainer(pod.Spec.Containers[0], want):
 			return engine.Wait("the kubelet to start the new %s", program), nil
 		}
 		if reason := awaited(*pod); reason != "" {
@@ -67,6 +67,13 @@ func runsManifest(m Machine, program string) engine.Check {
 		}
 		return engine.Done(""), nil
 	})
+}
+
+// sameContainer compares what kubeadm's settings decide, and the API server adds no default to.
+func sameContainer(a, b corev1.Container) bool {
+	return a.Image == b.Image && slices.Equal(a.Command, b.Command) &&
+		slices.EqualFunc(a.Env, b.Env, func(a, b corev1.EnvVar) bool { return a.Name == b.Name && a.Value == b.Value }) &&
+		slices.EqualFunc(a.VolumeMounts, b.VolumeMounts, func(a, b corev1.VolumeMount) bool { return a.Name == b.Name && a.MountPath == b.MountPath })
 }
 
 // Reloaded checks that a worker's kubelet has read what Renewed wrote.

@@ -8,16 +8,11 @@ import (
 	"slices"
 	"sync"
 
-	"golang.org/x/sync/errgroup"
-
 	"example.com/kcl/internal/failure"
 	"example.com/kcl/internal/state"
 )
 
-const (
-	repairOrRestore = "Run `kcl repair`. If etcd has lost its quorum for good, run `kcl restore` with a backup."
-	probesAtOnce    = 16
-)
+const repairOrRestore = "Run `kcl repair`. If etcd has lost its quorum for good, run `kcl restore` with a backup."
 
 // ailment is why a node is down.
 type ailment struct {
@@ -29,6 +24,10 @@ type ailment struct {
 	idle, unreachable, avoided bool
 }
 
+func (a ailment) refusal(node string) error {
+	return failure.New(failure.Refused, "%s is down, as %s; nothing was changed", node, a.reason).WithFix("Run `kcl repair` first.")
+}
+
 // checkup finds the nodes that are down. It blames none for what may be the fault of the way to it.
 type checkup struct {
 	*fleet
@@ -36,6 +35,8 @@ type checkup struct {
 	cutOff error
 	// api is one that answers, or nil.
 	api admin
+	// bug is a panic in a question.
+	bug error
 
 	mu     sync.Mutex
 	ailing map[string]ailment
@@ -56,7 +57,7 @@ func examineNodes(ctx context.Context, site *site, nodes *fleet) (*checkup, erro
 			c.found(m, ailment{reason: reason, idle: true, unreachable: c.ssh[m.Name].Connect(ctx) != nil})
 		}
 	})
-	return c, ctx.Err()
+	return c, cmp.Or(c.bug, ctx.Err())
 }
 
 func (c *checkup) found(m machine, a ailment) {
@@ -71,15 +72,11 @@ func (c *checkup) found(m machine, a ailment) {
 
 // each asks, side by side, the nodes that are in the cluster and are not known to be out of reach.
 func (c *checkup) each(nodes []machine, ask func(machine)) {
-	var group errgroup.Group
-	group.SetLimit(probesAtOnce)
-	for _, m := range only(nodes, func(m machine) bool { return m.isIn() && !c.ailing[m.Name].unreachable }) {
-		group.Go(func() error {
-			ask(m)
-			return nil
-		})
-	}
-	_ = group.Wait() // No question returns an error.
+	askable := only(nodes, func(m machine) bool { return m.isIn() && !c.ailing[m.Name].unreachable })
+	c.bug = cmp.Or(c.bug, cmp.Or(askEach(askable, func(_ int, m machine) error {
+		ask(m)
+		return nil
+	})...))
 }
 
 // isIn is false of a node that has not finished joining, or is leaving.
@@ -188,7 +185,7 @@ func (c *change) warnOfAvoided(going map[string]bool) {
 func (c *change) refuseAiling() error {
 	for _, m := range c.cluster.machines {
 		if a := c.ailing[m.Name]; a.avoided && m.isIn() {
-			return failure.New(failure.Refused, "%s is down, as %s; nothing was changed", m.Name, a.reason).WithFix("Run `kcl repair` first.")
+			return a.refusal(m.Name)
 		}
 	}
 	return nil

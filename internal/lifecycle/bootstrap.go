@@ -47,7 +47,7 @@ func (m machine) system() install.Host {
 	})
 	return install.Host{
 		OS: os, Arch: m.build.Image.Arch, Names: append([]install.Name{{Address: m.host().Address, Name: m.Server}}, m.orchestrator().names(m)...),
-		Mirrors: m.file.Mirrors, CloudCA: c.CloudCA, NTP: c.Spec.Network.NTP, SSHKeys: c.Spec.Access.SSHKeys,
+		Mirrors: m.file.Mirrors, CloudCA: c.CloudCA, NTP: m.file.Network.NTP, SSHKeys: c.Spec.Access.SSHKeys,
 		Keepalived: m.runsKeepalived(), SSHProxies: m.sshProxies(),
 	}
 }

@@ -16,6 +16,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"example.com/kcl/internal/doctor"
+	"example.com/kcl/internal/failure"
 	"example.com/kcl/internal/redact"
 	"example.com/kcl/internal/state"
 )
@@ -96,7 +97,7 @@ func (b *bundler) collect(ctx context.Context, report doctor.Report) {
 		group.Go(func() error {
 			ctx, cancel := context.WithTimeout(ctx, collectTimeout)
 			defer cancel()
-			b.note(name, get(ctx, name))
+			b.note(name, failure.Guarded(func() error { return get(ctx, name) })())
 			return nil
 		})
 	}

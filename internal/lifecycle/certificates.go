@@ -51,7 +51,7 @@ func (c *Cluster) liveCertificates(ctx context.Context, limit time.Duration) []C
 	ctx, cancel := context.WithTimeout(ctx, limit+time.Duration(len(c.machines))*timePerNode)
 	defer cancel()
 	found := make([][]Certificate, len(c.machines))
-	c.eachNode(func(i int, m machine) {
+	askEach(c.machines, func(i int, m machine) error {
 		pairs, err := within(ctx, limit, func(ctx context.Context) (map[string]pki.Pair, error) {
 			if !c.orchestrator().started(c.store) || c.store.Node(m.Name).OneTimeKey.Public != "" {
 				return nil, c.unfinished("certificates")
@@ -65,6 +65,7 @@ func (c *Cluster) liveCertificates(ctx context.Context, limit time.Duration) []C
 		for j := range found[i] {
 			found[i][j].FromState = err != nil
 		}
+		return nil
 	})
 	all := append(savedCertificates("", c.store.Cluster().Keys), slices.Concat(found...)...)
 	slices.SortStableFunc(all, func(a, b Certificate) int { return a.Expires.Compare(b.Expires) })

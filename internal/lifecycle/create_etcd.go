@@ -107,13 +107,17 @@ func (c creation) etcdFormed() *engine.Step {
 		case err != nil, id == recorded:
 			return engine.Done(id), err
 		case recorded != "":
-			return engine.Verdict{}, failure.New(failure.Refused, "etcd has the cluster ID %s, and this cluster's is %s", id, recorded).
-				WithFix("Someone has replaced etcd's data. Put the cluster's own back, or delete the cluster.")
+			return engine.Verdict{}, foreignEtcd(id, recorded)
 		}
 		return engine.Change("record etcd's cluster ID", func(context.Context) error {
 			return c.store.Update(func(c *state.Cluster) { c.EtcdClusterID = id })
 		}), nil
 	}))
+}
+
+func foreignEtcd(id, recorded string) error {
+	return failure.New(failure.Refused, "etcd has the cluster ID %s, and this cluster's is %s", id, recorded).
+		WithFix("Someone has replaced etcd's data. Put the cluster's own back, or run `kcl restore` with a backup.")
 }
 
 // etcdRoles grants flannel the config key and the leases, and no more: a grant

@@ -28,7 +28,7 @@ func (c creation) preBootstrap(m machine, files *engine.Step) *engine.Step {
 		fmt.Fprintln(version, f.Path, f.Mode, f.Hash())
 		size += len(f.Content)
 	}
-	files.Timeout += time.Duration(size/slowestUpload*len(c.machines)) * time.Second
+	files.Timeout += time.Duration(size*len(c.machines)/slowestUpload) * time.Second
 
 	var checks []engine.Check
 	if withdrawn := m.withdrawn(); len(withdrawn) > 0 {
@@ -62,9 +62,10 @@ func (c creation) preBootstrap(m machine, files *engine.Step) *engine.Step {
 // postBootstrap returns the step after which a node that is ready may be verified.
 func (c creation) postBootstrap(m machine, ready *engine.Step) *engine.Step {
 	checks, timeout := c.commands(m, "post", m.PostBootstrap)
+	// Once a node is in service, a unit's health is its owner's business.
+	isNew := c.store.Cluster().Verified == "" || m.joining() || m.blank()
 	for _, u := range m.userUnits() {
-		// On a finished cluster, a unit's health is its owner's business.
-		if u.Enable && !(proof{c.fleet}).Holds() {
+		if u.Enable && isNew {
 			checks = append(checks, c.ssh[m.Name].Settled(u))
 		}
 	}

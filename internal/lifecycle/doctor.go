@@ -12,6 +12,14 @@ import (
 
 const createAgain = "Run the cluster's `kcl create` again"
 
+// mend names the command that mends drift. Once an operation has run, the user's file may no longer be the cluster's.
+func (f *fleet) mend() string {
+	if f.store.Cluster().Roster != nil {
+		return "Run `kcl repair`"
+	}
+	return createAgain
+}
+
 // examination builds the checks of a cluster. Its fields are filled by checks,
 // and read only by those that wait for them.
 type examination struct {
@@ -130,8 +138,11 @@ func (e *examination) servicesRun(ctx context.Context, i int) (string, error) {
 }
 
 func (e *examination) wasVerified(context.Context) (string, error) {
+	if work := unfinishedWork(e.store.Cluster()); work != "" {
+		return "", doctor.Found("%s", work).WithFix("Run its command again, or `kcl repair`.")
+	}
 	if !(proof{e.fleet}).Holds() {
-		return "", doctor.Found("no create has run to its end with these servers").WithFix(createAgain + ", which goes on where it stopped.")
+		return "", doctor.Found("no create has run to its end with these servers").WithFix("%s, which goes on where it stopped.", e.mend())
 	}
 	return "", nil
 }

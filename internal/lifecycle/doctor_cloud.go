@@ -57,7 +57,7 @@ func (e *examination) networkIsWhole(ctx context.Context) (_ string, err error) 
 		return "", err
 	}
 	if todo := e.unsettled(false); len(todo) > 0 {
-		return "", doctor.Found("the cluster's network is not as kcl makes it").WithEvidence(todo).WithFix(createAgain + ", which does that.")
+		return "", doctor.Found("the cluster's network is not as kcl makes it").WithEvidence(todo).WithFix("%s, which does that.", e.mend())
 	}
 	e.networkMTU, err = e.project.NetworkMTU(ctx, ownerOf(record), record.Choices.Existing)
 	return listed(nodeRanges(record)), err
@@ -65,7 +65,7 @@ func (e *examination) networkIsWhole(ctx context.Context) (_ string, err error) 
 
 func (e *examination) rulesAreWhole(context.Context) (string, error) {
 	if todo := e.unsettled(true); len(todo) > 0 {
-		return "", doctor.Found("a security group rule was deleted or changed").WithEvidence(todo).WithFix(createAgain + ", which puts the rules back.")
+		return "", doctor.Found("a security group rule was deleted or changed").WithEvidence(todo).WithFix("%s, which puts the rules back.", e.mend())
 	}
 	return "", nil
 }
@@ -96,7 +96,7 @@ func (e *examination) serverRuns(ctx context.Context, i int) (string, error) {
 	case server.Status == "ACTIVE":
 		return server.Status, nil
 	case server.Status == "SHUTOFF":
-		return "", doctor.Found("server %s is stopped", m.Server).WithEvidence(evidence).WithFix(createAgain + ", which starts it.")
+		return "", doctor.Found("server %s is stopped", m.Server).WithEvidence(evidence).WithFix("%s, which starts it.", e.mend())
 	}
 	fix := "See `openstack server show " + server.ID + "`"
 	if !m.BareMetal() {
@@ -112,5 +112,5 @@ func (e *examination) serverIsMissing(ctx context.Context, m machine) error {
 	if m.holdsData() {
 		return fmt.Errorf("server %s is missing: %w", m.Server, m.serverLost())
 	}
-	return doctor.Found("server %s is missing", m.Server).WithFix(createAgain + ", which makes a new one.")
+	return doctor.Found("server %s is missing", m.Server).WithFix("%s, which makes a new one.", e.mend())
 }

@@ -42,6 +42,9 @@ func (e *examination) etcdHasQuorum(ctx context.Context) (string, error) {
 	if !record.Spec.RunsEtcd() {
 		return "the cluster has none of its own", nil
 	}
+	if err := refuseHeldUnits(record.Restore); err != nil {
+		return "", err
+	}
 	if len(e.controlPlane()) == 1 {
 		if err := e.ssh[e.machines[0].Name].Active(ctx, etcd.Unit); err != nil {
 			return "", fmt.Errorf("etcd has no quorum: %w", err)
@@ -64,8 +67,7 @@ func (e *examination) etcdHasQuorum(ctx context.Context) (string, error) {
 		return "", doctor.Found("etcd has no quorum: %v", err).WithEvidence(append(evidence, e.ssh[e.machines[0].Name].LastLines(ctx, etcd.Unit)...)).
 			WithFix("%s. More than half of its members must run, and reach each other.", logs)
 	case recorded != "" && id != recorded:
-		return "", doctor.Found("etcd has the cluster ID %s, and this cluster's is %s", id, recorded).
-			WithFix("Someone has replaced etcd's data. Put the cluster's own back, or delete the cluster.")
+		return "", foreignEtcd(id, recorded)
 	case len(evidence) > 0:
 		return "", doctor.Found("an etcd member is in trouble").WithEvidence(evidence).WithFix("%s.", logs)
 	}
@@ -95,14 +97,14 @@ func (e *examination) apiAnswers(ctx context.Context) (_ string, err error) {
 		return "", e.unfinished("API server")
 	}
 	if e.engineSays, err = e.nodes(ctx); err != nil {
-		return "", doctor.Found("%w", err).WithFix("%s", e.orchestrator().advice(e.machines[0].Name).apiDown)
+		return "", doctor.Found("%w", err).WithFix("%s", e.orchestrator().advice(e.machines[0].Name, e.mend()).apiDown)
 	}
 	return "", nil
 }
 
 func (e *examination) nodeIsReady(_ context.Context, i int) (string, error) {
 	m := e.machines[i]
-	advice := e.orchestrator().advice(m.Name)
+	advice := e.orchestrator().advice(m.Name, e.mend())
 	switch status, found := e.engineSays[m.Server]; {
 	case !found:
 		name, _ := e.store.Cluster().Spec.Release()

@@ -60,10 +60,10 @@ func (c *Cluster) examineFlannelConfig(ctx context.Context) (string, error) {
 			remove = "`etcdctl del " + key + "`"
 		}
 		return "", doctor.Found("flannel's config at %s was changed", key).WithEvidence(diff).
-			WithFix("Remove it with %s. The cluster's `kcl create` then puts the right one back.", remove)
+			WithFix("First remove it with %s. %s, which puts the right one back.", remove, c.mend())
 	case err == nil && !verdict.IsDone():
 		return "", doctor.Found("flannel's config is missing from etcd, so no flanneld can start").
-			WithEvidence([]string{key + " should hold " + wanted.String()}).WithFix(createAgain + ", which puts it back.")
+			WithEvidence([]string{key + " should hold " + wanted.String()}).WithFix("%s, which puts it back.", c.mend())
 	case err != nil && flannel.Outside() && ctx.Err() == nil:
 		return "", doctor.Found("%s cannot use the outside etcd at %s: %v", c.machines[0].Name, strings.Join(flannel.EtcdEndpoints, ","), err).
 			WithFix("%s", cmp.Or(failure.Describe(err).Fix, "Check that etcd."))

@@ -6,7 +6,10 @@ import (
 	"net/netip"
 	"sync"
 
+	"golang.org/x/sync/errgroup"
+
 	"example.com/kcl/internal/etcd"
+	"example.com/kcl/internal/failure"
 	"example.com/kcl/internal/kube"
 	"example.com/kcl/internal/node"
 	"example.com/kcl/internal/state"
@@ -184,4 +187,22 @@ func (f *fleet) hangUp() {
 	for _, client := range f.ssh {
 		client.Close()
 	}
+}
+
+// nodesAtOnce bounds the nodes that are asked side by side.
+const nodesAtOnce = 32
+
+// askEach asks the nodes side by side, and returns each one's error.
+func askEach(nodes []machine, ask func(i int, m machine) error) []error {
+	errs := make([]error, len(nodes))
+	var group errgroup.Group
+	group.SetLimit(nodesAtOnce)
+	for i, m := range nodes {
+		group.Go(func() error {
+			errs[i] = failure.Guarded(func() error { return ask(i, m) })()
+			return nil
+		})
+	}
+	_ = group.Wait() // The errors are in errs.
+	return errs
 }

@@ -132,10 +132,10 @@ func (kubernetes) certificates(ctx context.Context, ssh *node.Client) (map[strin
 
 func (kubernetes) services() []string { return kube.Services() }
 
-func (kubernetes) advice(name string) advice {
+func (kubernetes) advice(name, mend string) advice {
 	return advice{
 		apiDown:  "Its log is in /var/log/pods on " + name + "; see also `kcl logs " + name + " -u kubelet`.",
-		missing:  "If it never joined, run the cluster's `kcl create` again. If it was deleted, run `kcl ssh " + name + " -- sudo systemctl restart kubelet`.",
+		missing:  mend + " if it never joined. If it was deleted, run `kcl ssh " + name + " -- sudo systemctl restart kubelet`.",
 		notReady: "See `kcl logs " + name + " -u kubelet -u containerd`.",
 	}
 }

@@ -54,7 +54,7 @@ func (c *Cluster) Logs(ctx context.Context, logs Logs) error {
 		groupCtx = ctx
 	}
 	for _, m := range targets {
-		group.Go(func() error { return reader.read(groupCtx, m) })
+		group.Go(failure.Guarded(func() error { return reader.read(groupCtx, m) }))
 	}
 	err = group.Wait()
 	slices.SortStableFunc(reader.held, func(a, b LogEntry) int { return a.Time.Compare(b.Time) })

@@ -7,6 +7,7 @@ import (
 	"example.com/kcl/internal/bootstrap"
 	"example.com/kcl/internal/engine"
 	"example.com/kcl/internal/install"
+	"example.com/kcl/internal/node"
 	"example.com/kcl/internal/spec"
 	"example.com/kcl/internal/state"
 )
@@ -70,11 +71,17 @@ func (c creation) reportsAnew(m machine) engine.Check {
 			return engine.Wait("the node to report since its boot"), nil
 		case !node.ready:
 			return engine.Wait("the node to be Ready: %s", node.reason), nil
-		case !m.pinned() && !strings.HasPrefix(strings.TrimPrefix(node.version, "v"), version):
+		case !m.pinned() && !isRelease(node.version, version):
 			return engine.Wait("the node to report version %s, not %s", version, node.version), nil
 		}
 		return engine.Done(node.version), nil
 	})
+}
+
+// isRelease allows for a packager's suffix.
+func isRelease(reported, version string) bool {
+	suffix, starts := strings.CutPrefix(strings.TrimPrefix(reported, "v"), version)
+	return starts && strings.IndexAny(suffix, "0123456789") != 0
 }
 
 // pinned is true of a node whose agent is a file of the user's choice, which may call itself anything.
@@ -119,7 +126,27 @@ func (c creation) renew(m machine) {
 		last = c.etcdRuns(m).After(last)
 	}
 	running := c.ssh[m.Name].Running(m.orchestrator().runtimeUnit())
-	c.nodeStep(m, "renew", "New settings", engine.Sequence(engine.Once(running), c.orchestrator().renewed(c.fleet, m))).After(last).Timeout = downloadTimeout
+	c.nodeStep(m, "renew", "New settings", engine.Sequence(engine.Once(c.rid(m)), engine.Once(running), c.orchestrator().renewed(c.fleet, m))).After(last).Timeout = downloadTimeout
+}
+
+// rid takes off a node what a setting that has left the file had put there.
+func (c creation) rid(m machine) engine.Check {
+	host, ssh := m.system(), c.ssh[m.Name]
+	var checks []engine.Check
+	for _, f := range host.Unwanted() {
+		checks = append(checks, func(ctx context.Context) (engine.Verdict, error) {
+			if has, err := ssh.Has(ctx, f.Path); err != nil || !has {
+				return engine.Done(""), err
+			}
+			return engine.Change("remove "+f.Path, func(ctx context.Context) error {
+				// A unit that the system lacks needs no restart.
+				restart := node.Quote("systemctl", "try-restart", "--no-block", f.Restart) + " || true"
+				script := strings.Join([]string{node.Quote("rm", "--", f.Path), node.Quote(host.CloudTrust().Update...), restart}, "\n")
+				return ssh.RunUnit(ctx, "kcl-withdraw.service", "sh", "-ec", script)
+			}), nil
+		})
+	}
+	return engine.Sequence(append(checks, nothingToDo)...)
 }
 
 // outdateProof has the cluster verified again, though its servers are the same.

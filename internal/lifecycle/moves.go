@@ -97,6 +97,16 @@ func findRoute(roster *state.Roster, w wishes) *route {
 	return r
 }
 
+// added lists the members that the moves add, or finish adding.
+func (r *route) added() (members []state.Member) {
+	for _, m := range r.moves {
+		if m.verb == adding {
+			members = append(members, m.members...)
+		}
+	}
+	return members
+}
+
 func (r *route) where(keep func(state.Member) bool) []state.Member {
 	return slices.DeleteFunc(slices.Clone(r.roster.Members), func(m state.Member) bool { return !keep(m) })
 }

@@ -173,3 +173,31 @@ func TestQuotaIsHeldToThePeakOfARoute(t *testing.T) {
 		t.Errorf("with room for 2: %t; for 1: %t; old before new, with none: %t", fits(true, 2), fits(true, 1), fits(false, 0))
 	}
 }
+
+func TestNoNodeIsUpdatedPastAControlPlaneNodeThatIsDown(t *testing.T) {
+	two := spec.Pool{Name: "a", Count: 2}
+	for name, c := range map[string]struct {
+		version, down string
+		picked        []string
+		refused       bool
+	}{
+		"a version":             {"1.34.3", "node-1", nil, true},
+		"no new software":       {"1.33.4", "node-1", nil, false},
+		"a worker is down":      {"1.34.3", "node-4", nil, false},
+		"it is replaced before": {"1.34.3", "node-1", []string{"node-1"}, false},
+	} {
+		w := wishFor(c.version, "i", 3, two)
+		w.ailing, w.picked = map[string]ailment{c.down: {avoided: true}}, c.picked
+		if err := findRoute(rosterOf(wishFor("1.33.4", "i", 3, two)), w).refuseSkew(); (err != nil) != c.refused {
+			t.Errorf("%s: %v", name, err)
+		}
+	}
+}
+
+func TestAVersionIsNotTakenForOneThatStartsWithIt(t *testing.T) {
+	for reported, want := range map[string]bool{"v1.33.1": true, "1.33.1+dfsg1": true, "v1.33.10": false, "v1.34.1": false} {
+		if isRelease(reported, "1.33.1") != want {
+			t.Errorf("%s: want %v", reported, want)
+		}
+	}
+}

@@ -46,7 +46,7 @@ type orchestrator interface {
 	certificates(ctx context.Context, ssh *node.Client) (map[string]pki.Pair, error)
 	// services lists the units that every node needs, in the order in which they start.
 	services() []string
-	advice(nodeName string) advice
+	advice(nodeName, mend string) advice
 }
 
 // engineAPI is what an endpoint must know of the API behind it.

@@ -7,8 +7,8 @@ import (
 	"example.com/kcl/internal/state"
 )
 
-// proof ties a passed verify to the servers that passed it. The file cannot
-// change once it has, so the servers are all that can differ.
+// proof ties a passed verify to the servers that passed it. An update
+// or a restore voids it by recording another value.
 type proof struct{ *fleet }
 
 func (p proof) digest() string {

@@ -36,7 +36,7 @@ func (c *change) reconcile(ctx context.Context, picked ...string) error {
 	if err != nil {
 		return err
 	}
-	if err := c.refuseDoomed(ctx, r); err != nil {
+	if err := cmp.Or(r.refuseSkew(), c.refuseDoomed(ctx, r)); err != nil {
 		return err
 	}
 	c.tell(r.changes(before)...)
@@ -49,7 +49,7 @@ func (c *change) reconcile(ctx context.Context, picked ...string) error {
 	c.proveWayIn()
 	if r.wantsSnapshot(before) {
 		c.phase = "snapshot"
-		c.snapshot(c.Plan.Operation)
+		c.snapshot(&c.sequence, c.Plan.Operation)
 	}
 	c.follow(&c.sequence, r)
 	c.settle()
@@ -180,25 +180,34 @@ func (c *change) noted(what string, edit func(*state.Roster)) engine.Check {
 func (c *change) refuseDoomed(ctx context.Context, r *route) error {
 	var drained []string
 	for _, m := range r.moves {
-		if m.verb == adding {
-			if err := c.refuseMissingFiles(r, m); err != nil {
-				return err
-			}
-		} else {
+		if m.verb != adding {
 			drained = append(drained, m.names()...)
 		}
 	}
-	return c.refuseLostPods(ctx, drained, len(r.seen) == 1)
+	return cmp.Or(c.refuseMissingFiles(r), c.refuseLostPods(ctx, drained, len(r.seen) == 1))
 }
 
-func (c *change) refuseMissingFiles(r *route, m move) error {
+func (c *change) refuseMissingFiles(r *route) error {
 	record := c.store.Cluster()
-	for _, member := range m.members {
+	for _, member := range r.added() {
 		for _, f := range r.pools[member.Pool].Files {
 			if f.From != "" && record.Local[localKey(f)].Content == nil {
 				return failure.New(failure.Refused, "%s needs %s, and the local file %s is not in %s", member.Name, f.Path, f.From, cmp.Or(record.Folder, "this folder")).
 					WithFix("Put it there, or run `kcl apply -f` with a cluster file that is beside it.")
 			}
+		}
+	}
+	return nil
+}
+
+// refuseSkew keeps the other nodes from getting ahead of a control-plane node that is down, and may come back.
+func (r *route) refuseSkew() error {
+	if !slices.ContainsFunc(r.moves, func(m move) bool { return m.verb == updating || m.verb == publishing }) {
+		return nil
+	}
+	for _, m := range r.roster.Members {
+		if a := r.ailing[m.Name]; m.ControlPlane() && a.avoided {
+			return a.refusal(m.Name)
 		}
 	}
 	return nil

@@ -69,6 +69,9 @@ func (r *repair) suspect(ctx context.Context, found *checkup) error {
 			return err
 		}
 		r.networkIsWhole = Plan{Steps: steps}.Settled()
+		if err := r.refuseIfShutOut(found); err != nil {
+			return err
+		}
 		r.blameTheWayIn(found)
 	}
 	r.suspects = only(r.cluster.machines, func(m machine) bool { return r.ailing[m.Name].reason != "" })
@@ -85,11 +88,30 @@ func (r *repair) suspect(ctx context.Context, found *checkup) error {
 	return r.refuseMany(only(r.suspects, func(m machine) bool { return r.ailing[m.Name].server != "SHUTOFF" }))
 }
 
-// blameTheWayIn suspects the node that has the cluster's address, if only one can have it and its network is whole.
+// wayInIsSilent is true if only one node can have the cluster's address, and nothing else explains why it gives no answer.
+func (r *repair) wayInIsSilent(found *checkup) bool {
+	_, known := found.ailing[found.machines[0].Name]
+	return found.cutOff != nil && !known && r.store.Cluster().Choices.Endpoint == "" && r.networkIsWhole
+}
+
+// refuseIfShutOut keeps the power on for a node that may only be turning this machine away.
+func (r *repair) refuseIfShutOut(found *checkup) error {
+	switch {
+	case !r.wayInIsSilent(found):
+		return nil
+	case !failure.Is(found.cutOff, failure.Transient):
+		return found.cutOff
+	case r.store.Cluster().Spec.Access.AllowedCIDRs != nil && r.MaxDown == 0:
+		return failure.New(failure.Refused, "%s is down, or this machine is outside access.allowedCIDRs; nothing was changed", found.machines[0].Name).
+			WithEvidence([]string{found.cutOff.Error()}).
+			WithFix("`kcl apply` can let this machine in. If it is let in already, pass --max-down 1, which cuts the node's power.")
+	}
+	return nil
+}
+
 func (r *repair) blameTheWayIn(found *checkup) {
-	first := found.machines[0]
-	if _, known := found.ailing[first.Name]; found.cutOff != nil && !known && r.store.Cluster().Choices.Endpoint == "" && r.networkIsWhole {
-		found.ailing[first.Name] = ailment{reason: found.cutOff.Error(), server: "ACTIVE", idle: true, unreachable: true, avoided: true}
+	if r.wayInIsSilent(found) {
+		found.ailing[found.machines[0].Name] = ailment{reason: found.cutOff.Error(), server: "ACTIVE", idle: true, unreachable: true, avoided: true}
 	}
 }
 
@@ -269,7 +291,13 @@ func (r *repair) replace(ctx context.Context, round []machine) (*engine.Graph, e
 	if err != nil {
 		return nil, err
 	}
+	if err := r.refuseMissingFiles(route); err != nil {
+		return nil, err
+	}
 	s := newSequence()
+	if route.wantsSnapshot(r.store.Cluster().Nodes()) {
+		r.snapshot(s, r.Plan.Operation)
+	}
 	s.step("keep", "The list of nodes", func(context.Context) (engine.Verdict, error) { return engine.Done(""), r.keep(route, picked) })
 	r.follow(s, route)
 	return s.steps, nil

@@ -1,6 +1,7 @@
 package lifecycle
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"net/netip"
@@ -8,11 +9,8 @@ import (
 	"strings"
 	"time"
 
-	"golang.org/x/sync/errgroup"
-
 	"example.com/kcl/internal/engine"
 	"example.com/kcl/internal/etcd"
-	"example.com/kcl/internal/failure"
 	"example.com/kcl/internal/kube"
 	"example.com/kcl/internal/netcfg"
 )
@@ -22,17 +20,7 @@ const (
 	workerPatience = 20 * time.Second
 	// workerTimeout is the same for one of its steps.
 	workerTimeout = 2 * time.Minute
-	workersAtOnce = 64
 )
-
-func forEachNode(nodes []machine, work func(i int, m machine) error) error {
-	var group errgroup.Group
-	group.SetLimit(workersAtOnce)
-	for i, m := range nodes {
-		group.Go(failure.Guarded(func() error { return work(i, m) }))
-	}
-	return group.Wait()
-}
 
 // reachWorkers leaves out of the later stages each node that does not answer. Mending one needs the API, which comes first.
 func (r *restoration) reachWorkers() {
@@ -45,14 +33,13 @@ func (r *restoration) reachWorkers() {
 			return engine.Verdict{}, err
 		}
 		workers := c.machines[len(c.controlPlane()):]
-		errs := make([]error, len(workers))
-		err = forEachNode(workers, func(i int, m machine) error {
+		errs := askEach(workers, func(_ int, m machine) error {
 			limited, cancel := context.WithTimeout(ctx, workerPatience)
 			defer cancel()
-			_, errs[i] = c.ssh[m.Name].Sudo(limited, "true")
-			return ctx.Err()
+			_, err := c.ssh[m.Name].Sudo(limited, "true")
+			return err
 		})
-		return engine.Done(r.leaveOut(workers, errs)), err
+		return engine.Done(r.leaveOut(workers, errs)), ctx.Err()
 	}).Timeout = downloadTimeout
 }
 
@@ -205,11 +192,11 @@ func (c creation) leasesFitTheNodes(ctx context.Context) (map[netip.Addr]bool, e
 // liveSubnets lists all of today's nodes, and has asked those of the fleet.
 func (f *fleet) liveSubnets(ctx context.Context) ([]netcfg.Holder, error) {
 	holders, asked := make([]netcfg.Holder, len(f.machines)), map[string]bool{}
-	err := forEachNode(f.machines, func(i int, m machine) error {
+	err := cmp.Or(askEach(f.machines, func(i int, m machine) error {
 		text, err := f.ssh[m.Name].Sudo(ctx, "sh", "-c", `[ ! -e "$0" ] || cat "$0"`, netcfg.SubnetFile)
 		holders[i] = netcfg.Holder{Address: m.host().Address, Subnet: netcfg.SubnetIn(text)}
 		return err
-	})
+	})...)
 	for _, m := range f.machines {
 		asked[m.Name] = true
 	}

@@ -6,8 +6,6 @@ import (
 	"strings"
 	"time"
 
-	"golang.org/x/sync/errgroup"
-
 	"example.com/kcl/internal/engine"
 	"example.com/kcl/internal/failure"
 	"example.com/kcl/internal/provision"
@@ -20,8 +18,6 @@ const (
 	justRotated = 15 * time.Minute
 	// restartTimeout is for a step that restarts a node's control plane, or its containers.
 	restartTimeout = 12 * time.Minute
-	// nodesAtOnce bounds the SSH logins that are made side by side.
-	nodesAtOnce = 32
 )
 
 // RotateOptions adjusts a rotation.
@@ -98,13 +94,11 @@ func (c *change) findNodes(ctx context.Context) (*nodeRotation, error) {
 	if err := c.cluster.openGateway(ctx); err != nil {
 		return nil, err
 	}
-	errs := make([]error, len(c.cluster.machines))
-	c.cluster.eachNode(func(i int, m machine) {
-		if m.joining() || m.member.Stage == state.Leaving || c.store.Node(m.Name).OneTimeKey.Public != "" {
-			errs[i] = fmt.Errorf("%s is being added or removed by an operation that has not ended", m.Name)
-		} else {
-			errs[i] = c.cluster.Connect(ctx, m.Name)
+	errs := askEach(c.cluster.machines, func(_ int, m machine) error {
+		if !m.isIn() || c.store.Node(m.Name).OneTimeKey.Public != "" {
+			return fmt.Errorf("%s is being added or removed by an operation that has not ended", m.Name)
 		}
+		return c.cluster.Connect(ctx, m.Name)
 	})
 	r := &nodeRotation{change: c}
 	for i, m := range c.cluster.machines {
@@ -118,19 +112,6 @@ func (c *change) findNodes(ctx context.Context) (*nodeRotation, error) {
 		return nil, failure.New(failure.Refused, "no control-plane node can be reached").WithEvidence(r.absent).WithFix(repairOrRestore)
 	}
 	return r, ctx.Err()
-}
-
-// eachNode calls ask for several nodes at once.
-func (f *fleet) eachNode(ask func(int, machine)) {
-	var group errgroup.Group
-	group.SetLimit(nodesAtOnce)
-	for i, m := range f.machines {
-		group.Go(func() error {
-			ask(i, m)
-			return nil
-		})
-	}
-	_ = group.Wait() // Nothing above returns an error.
 }
 
 func (r *nodeRotation) controlPlane() []machine { return only(r.up, machine.steers) }
@@ -175,16 +156,17 @@ func (r *nodeRotation) atOnce(nodes []machine, kind, title string, check func(ma
 
 // needEveryNode ends the run here if a node was left out. meanwhile says how that leaves things.
 func (r *nodeRotation) needEveryNode(meanwhile string) {
-	if len(r.absent) == 0 {
+	absent := r.absent
+	if len(absent) == 0 {
 		return
 	}
-	for _, why := range r.absent {
+	for _, why := range absent {
 		r.warn("A node is left out, so the rotation cannot come to its end: " + why + ".")
 	}
 	r.next(engine.Step{ID: "every-node", Title: "Every node", Check: func(context.Context) (engine.Verdict, error) {
 		// As a change, it shows in a plan and fails only in a run.
 		return engine.Change("finish without every node", func(context.Context) error {
-			return failure.New(failure.Failed, "%d of %d were left out; %s", len(r.absent), len(r.cluster.machines), meanwhile).WithEvidence(r.absent).
+			return failure.New(failure.Failed, "%d of %d were left out; %s", len(absent), len(r.cluster.machines), meanwhile).WithEvidence(absent).
 				WithFix("Bring them back with `kcl repair`, then run the same command again, which does only what is left.")
 		}), nil
 	}})

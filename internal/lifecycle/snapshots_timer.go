@@ -74,12 +74,12 @@ func (c creation) container() engine.Out[snapshot.Destination] {
 
 // snapshot adds a step that takes a verified snapshot on the first control-plane node that can. The reason is a word or two,
 // such as "upgrade". It does so once in every run, so an operation that has nothing to do must not call it.
-func (c *change) snapshot(reason string) {
+func (c *change) snapshot(s *sequence, reason string) {
 	if c.store.Cluster().Spec.Swarm() {
 		return
 	}
 	holder := ""
-	step := c.step("snapshot", "Snapshot of etcd", func(context.Context) (engine.Verdict, error) {
+	step := s.step("snapshot", "Snapshot of etcd", func(context.Context) (engine.Verdict, error) {
 		if holder != "" {
 			return engine.Done("on " + holder + "; see `kcl snapshots`"), nil
 		}

@@ -14,6 +14,7 @@ import (
 	"example.com/kcl/internal/failure"
 	"example.com/kcl/internal/provision"
 	"example.com/kcl/internal/spec"
+	"example.com/kcl/internal/state"
 )
 
 const apiStatusTimeout = 4 * time.Second
@@ -30,7 +31,7 @@ type Status struct {
 	Nodes           []NodeStatus `json:"nodes"`
 	// Certificates has the one that expires first at its start.
 	Certificates []Certificate `json:"certificates,omitempty"`
-	// Reminders name what is about to expire, and rotations that have not ended.
+	// Reminders name what is about to expire, and what has not come to its end.
 	Reminders []string        `json:"reminders,omitempty"`
 	Snapshot  *SnapshotStatus `json:"snapshot,omitempty"`
 	// Unfinished says what an operation has left to do with the nodes.
@@ -73,6 +74,9 @@ func (c *Cluster) reminders(certificates []Certificate) (lines []string) {
 		}
 		lines = append(lines, fmt.Sprintf("The certificate %s of %s %s on %s. %s",
 			first.Name, cmp.Or(first.Node, "the cluster"), tense, first.Expires.Format(time.DateOnly), first.renewalAdvice()))
+	}
+	if restore := c.store.Cluster().Restore; restore.HoldsUnits() || restore.Stage == state.Settling {
+		lines = append(lines, "The restore of "+restore.Source+" has not come to its end. Run `kcl restore` again.")
 	}
 	rounds := map[string]roundOf{"certs": certsRound, "cloud-ca": cloudCARound, "credential": credentialRound, "ssh": sshRound}
 	for _, name := range slices.Sorted(maps.Keys(rounds)) {

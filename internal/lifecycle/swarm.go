@@ -127,9 +127,9 @@ func (dockerSwarm) certificates(context.Context, *node.Client) (map[string]pki.P
 
 func (dockerSwarm) services() []string { return swarm.Services() }
 
-func (dockerSwarm) advice(name string) advice {
+func (dockerSwarm) advice(name, mend string) advice {
 	logs := "See `kcl logs " + name + " -u docker`."
 	return advice{
-		apiDown: logs + " More than half of the managers must run, and reach each other.", missing: createAgain + ", which joins it.", notReady: logs,
+		apiDown: logs + " More than half of the managers must run, and reach each other.", missing: mend + ", which joins it.", notReady: logs,
 	}
 }

@@ -41,5 +41,5 @@ func (d *deletion) refuseProtected(ctx context.Context) error {
 		return err
 	}
 	return failure.New(failure.Refused, "cluster %s is protected from deletion; nothing was removed", d.owner.Name).
-		WithFix("Set deletionProtection: false in its file and run `kcl create` again, or run `kcl unprotect %s --id %s`.", d.owner.Name, d.owner.ID)
+		WithFix("Set deletionProtection: false in its file and run `kcl apply`, or run `kcl unprotect %s --id %s`.", d.owner.Name, d.owner.ID)
 }

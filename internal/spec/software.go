@@ -13,6 +13,7 @@ type Software struct {
 	Components Components        `json:"components"`
 	Mirrors    Mirrors           `json:"mirrors,omitzero"`
 	Proxy      Proxy             `json:"proxy,omitzero"`
+	NTP        []string          `json:"ntp,omitempty"`
 	Kubelet    Settings          `json:"kubelet,omitempty"`
 	Containerd Settings          `json:"containerd,omitempty"`
 	Kubeadm    Settings          `json:"kubeadm,omitempty"`
@@ -26,7 +27,7 @@ func (c *Cluster) Software() Software {
 	// These two run as pods.
 	components.Verify, components.CloudProvider = Image{}, Tag{}
 	return Software{
-		Version: c.Version, Components: components, Mirrors: c.Mirrors, Proxy: c.Proxy,
+		Version: c.Version, Components: components, Mirrors: c.Mirrors, Proxy: c.Proxy, NTP: c.Network.NTP,
 		Kubelet: c.Kubelet, Containerd: c.Containerd, Kubeadm: c.Kubeadm, KubeProxy: c.KubeProxy, ExtraArgs: c.API.ExtraArgs,
 	}
 }
@@ -35,7 +36,7 @@ func (c *Cluster) Software() Software {
 func (c *Cluster) Running(s Software) *Cluster {
 	file := c.clone()
 	s.Components.Verify, s.Components.CloudProvider = c.Components.Verify, c.Components.CloudProvider
-	file.Version, file.Components, file.Mirrors, file.Proxy = s.Version, s.Components, s.Mirrors, s.Proxy
+	file.Version, file.Components, file.Mirrors, file.Proxy, file.Network.NTP = s.Version, s.Components, s.Mirrors, s.Proxy, s.NTP
 	file.Kubelet, file.Containerd, file.Kubeadm, file.KubeProxy, file.API.ExtraArgs = s.Kubelet, s.Containerd, s.Kubeadm, s.KubeProxy, s.ExtraArgs
 	return file
 }

@@ -3,6 +3,8 @@
 package e2e
 
 import (
+	"os"
+	"regexp"
 	"slices"
 	"strings"
 	"testing"
@@ -17,8 +19,12 @@ import (
 
 const oneWorker = "workers: [{name: default, count: 1}]\n"
 
+const breakableJob = `controlPlane:
+  units: [{name: job.service, content: "[Service]\nType=oneshot\nExecStart=/bin/test ! -e /etc/broken\n[Install]\nWantedBy=multi-user.target\n"}]
+`
+
 func TestLongApplyAndWorkers(t *testing.T) {
-	c := createOperated(t, startLab(t), "workers: [{name: default, count: 1, labels: {a: one, b: one}}]")
+	c := createOperated(t, startLab(t), breakableJob+"network: {ntp: [192.0.2.123]}\nworkers: [{name: default, count: 1, labels: {a: one, b: one}}]")
 	c.openKubectl(t)
 	scenario[*operated]{
 		{"apply changes settings in place", (*operated).appliesSettings},
@@ -34,7 +40,9 @@ func TestLongApplyAndWorkers(t *testing.T) {
 
 func (c *operated) appliesSettings(t *testing.T) {
 	key := must(pki.NewSSHKey())
-	c.setFile(t, "workers: [{name: default, count: 1, labels: {a: two}, taints: ['x=y:PreferNoSchedule']}]\n"+
+	const timeServers = "/etc/systemd/timesyncd.conf.d/kcl.conf"
+	c.ssh(t, 1, "test -e "+timeServers).ok(t)
+	c.setFile(t, breakableJob+"workers: [{name: default, count: 1, labels: {a: two}, taints: ['x=y:PreferNoSchedule']}]\n"+
 		"access: {allowedCIDRs: [203.0.113.1/32], sshKeys: ['"+key.Public+"']}\nfiles: [{path: /etc/note, content: hello}]\n"+
 		"kubelet: {maxPods: 77}\napi: {extraArgs: {event-ttl: 2h}}\nkubeProxy: {configSyncPeriod: 16m}")
 	c.kcl(t, "apply", "-f", "spec.yaml", "--dry-run", "--exit-code").is(t, 4, "one → two", "+ access.allowedCIDRs", "~ node-1")
@@ -44,6 +52,9 @@ func (c *operated) appliesSettings(t *testing.T) {
 	c.kubectl(t, "get", "nodes", "-o", "jsonpath={..capacity.pods}").mustPrint(t, "77 77")
 	c.ssh(t, 0, "cat /proc/[0-9]*/cmdline 2>/dev/null | tr '\\0' '\\n' | grep -x -- --event-ttl=2h").ok(t)
 	c.ssh(t, 1, "cat /etc/note; sshd -T | grep -c /etc/kcl/authorized_keys; grep -c "+strings.Fields(key.Public)[1]+" /etc/kcl/authorized_keys/*").mustPrint(t, "hello1\n1")
+	c.ssh(t, 1, "test ! -e "+timeServers).ok(t)
+	// From here on a unit of the user's has failed, which must stop no operation.
+	c.ssh(t, 0, "touch /etc/broken; ! systemctl restart job.service").ok(t)
 }
 
 func (c *operated) applyRefuses(t *testing.T) {
@@ -79,7 +90,14 @@ func (c *operated) renamesAPool(t *testing.T) {
 }
 
 func (c *operated) scalesWorkers(t *testing.T) {
+	shown := c.watchStatus(t)
 	c.finishes(t, "scale main 2", "join the cluster")
+	eventually(t, time.Minute, func() string {
+		if !regexp.MustCompile(`node-3 .* Ready`).MatchString(shown()) {
+			return "status --watch to show the new node:\n" + shown()
+		}
+		return ""
+	})
 	c.consistsOf(t, []int{0}, 2, 3)
 	c.kubectl(t, "run", "bare", "--image", c.image, "--overrides", `{"spec": {"terminationGracePeriodSeconds": 0, "nodeName": "ops-node-2"}}`, "--", "sleep", "1000").ok(t)
 	c.kcl(t, "scale", "main", "1", "--remove", "node-2", "--yes").is(t, 3, "default/bare")
@@ -93,6 +111,17 @@ func (c *operated) scalesWorkers(t *testing.T) {
 	c.consistsOf(t, []int{0}, 4)
 	c.kubectl(t, "get", "node", c.server(0), "-o", "jsonpath={.spec.taints[*].key}").mustPrint(t, "node-role.kubernetes.io/control-plane")
 	c.kubectl(t, "delete", "pdb,deployment", "web").ok(t)
+}
+
+// watchStatus runs until the test's end. Its result gives what has been printed so far.
+func (c *operated) watchStatus(t *testing.T) func() string {
+	cmd, out := c.command(t.Context(), c.path("kcl"), "status", "--watch"), must(os.Create(c.path("watched")))
+	cmd.Stdout, cmd.Stderr = out, out
+	if err := cmd.Start(); err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(func() { _, _ = cmd.Wait(), out.Close() }) // It has been killed.
+	return func() string { return string(must(os.ReadFile(out.Name()))) }
 }
 
 func (c *operated) bootID(t *testing.T, node int) string {
@@ -142,6 +171,11 @@ func (c *operated) repairsWorkers(t *testing.T) {
 	c.becomesNotReady(t, 4)
 	c.finishes(t, "repair --wait 20s", "delete server")
 	c.consistsOf(t, []int{0}, 5)
+
+	c.ssh(t, 0, "systemctl stop ssh").ok(t)
+	c.kcl(t, "repair", "--yes").is(t, 3, "outside access.allowedCIDRs", "--max-down 1")
+	c.finishes(t, "repair --max-down 1").is(t, 0, "node-0: reboot its server")
+	c.consistsOf(t, []int{0}, 5)
 }
 
 func TestLongControlPlaneGrowsAndShrinks(t *testing.T) {
@@ -177,6 +211,7 @@ func (c *operated) repairsAMember(t *testing.T) {
 	c.deleteServer(t, 1)
 	c.kcl(t, "repair", "--yes").is(t, 3, "2 of 4 nodes are down at once", "--max-down 2")
 	c.finishes(t, "repair --max-down 2", "from etcd")
+	c.kcl(t, "snapshots").is(t, 0, "before-repair")
 	c.consistsOf(t, []int{2, 3, 4}, 5)
 }
 

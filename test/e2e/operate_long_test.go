@@ -73,7 +73,9 @@ func (c *operated) finishes(t *testing.T, command string, moments ...string) res
 		c.runUntil(t, moment, command).is(t, -1, moment)
 	}
 	r := c.runUntil(t, "", command)
-	r.is(t, 0)
+	if r.is(t, 0); strings.Contains(r.stderr, "its vote in etcd: etcd did not answer") {
+		t.Error("a follower was asked for a new member's vote")
+	}
 	c.write(t, "current.yaml", c.kcl(t, "config").ok(t))
 	c.kcl(t, "apply", "-f", "current.yaml", "--dry-run", "--exit-code").is(t, 0, "Nothing to change.")
 	// A reboot that has come to its end can be asked for again.

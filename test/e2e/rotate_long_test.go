@@ -200,7 +200,7 @@ func (r rotated) rollingCertificates(t *testing.T) {
 func (r rotated) withANodeDown(t *testing.T) {
 	old := r.keepSSHKeys(t)
 	r.power(t, 2, false)
-	r.rotate(t, "ssh").is(t, 1, "node-2", "the old login key stays in use")
+	r.rotate(t, "ssh").is(t, 1, "node-2", "1 of 3 were left out", "the old login key stays in use")
 	r.power(t, 2, true)
 	r.withOldKey(t, old, 2).ok(t)
 	r.kcl(t, "status").is(t, 0, "Run `kcl rotate ssh` again")

@@ -82,6 +82,12 @@ trap 'rm -rf "$work"' EXIT
 now=$(date +%s)
 kubernetes=$(sed -n 's/^ *image: .*kube-apiserver:v\([0-9][0-9.]*\).*/\1/p' /etc/kubernetes/manifests/kube-apiserver.yaml 2>/dev/null) || true
 etcd=$("$bin/etcd" --version | sed -n 's/^etcd Version: \([0-9][0-9.]*\).*/\1/p')
+if [ "$kind" = timer ]; then
+	# shellcheck source=/dev/null
+	. /etc/kcl/snapshot-timer.env
+	# A lower backup.keep must make room, also for this one.
+	keep_newest "$KCL_KEEP"
+fi
 need_room "${stopped:-$KCL_DATABASE}"
 if [ -n "$stopped" ]; then from_stopped_member; else from_running_member; fi
 
@@ -106,8 +112,6 @@ echo "saved $file"
 case $kind in
 before-restore) ;;
 timer)
-	# shellcheck source=/dev/null
-	. /etc/kcl/snapshot-timer.env
 	keep_newest "$KCL_KEEP"
 	[ -z "$KCL_COPY_PREFIX" ] || copy_to_object_storage
 	;;
