@@ -213,3 +213,10 @@ func (a *app) withCluster(ctx context.Context, nodes []string, use func(*lifecyc
 	defer cluster.Close()
 	return use(cluster)
 }
+
+// selectCluster takes an optional argument as --cluster.
+func (a *app) selectCluster(args []string) {
+	if len(args) > 0 && args[0] != "" {
+		a.cluster = args[0]
+	}
+}

@@ -112,10 +112,3 @@ func (a *app) watch(ctx context.Context, cluster *lifecycle.Cluster) error {
 		}
 	}
 }
-
-// selectCluster takes an optional argument as --cluster.
-func (a *app) selectCluster(args []string) {
-	if len(args) > 0 && args[0] != "" {
-		a.cluster = args[0]
-	}
-}

@@ -69,8 +69,8 @@ func TestEachKindOfLoginWorksAndRenewsWithoutAsking(t *testing.T) {
 			c.change(func() { c.needsBoth = k.needsBoth })
 			session := c.mustConnect(k.answers...)
 			c.sawLogins(k.logins...)
-			if session.AuthURL() != c.server.URL+"/identity/v3" || session.Federated() != strings.HasPrefix(name, "OIDC") {
-				t.Errorf("at %s, federated %v", session.AuthURL(), session.Federated())
+			if session.AuthURL() != c.server.URL+"/identity/v3" {
+				t.Errorf("at %s", session.AuthURL())
 			}
 			c.holdsOnlyAToken(session, k.cached)
 			if k.cached {

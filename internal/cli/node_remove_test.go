@@ -70,24 +70,24 @@ func TestAServerThatIsAnotherNodesIsNotRemovedByItsID(t *testing.T) {
 func TestAServerIsStartedAndRebooted(t *testing.T) {
 	w := newWorld(t, api.Options{})
 	w.create(minimal+"workers: []").is(t, 0)
-	project, id := w.builder().Project, w.serverNamed("demo-node-0")
+	project, id, compute := w.builder().Project, w.serverNamed("demo-node-0"), w.session(api.MemberCloud).Compute
 	becomes := func(err error, want string) {
 		t.Helper()
 		w.check(err)
 		graph := &engine.Graph{}
 		graph.Add(engine.Step{ID: "idle", Check: func(ctx context.Context) (engine.Verdict, error) {
-			status, _, err := project.Server(ctx, id)
-			if err == nil && !status.Busy && status.Status != want {
-				err = fmt.Errorf("it is idle and %s, want %s", status.Status, want)
-			}
-			if status.Busy {
-				return engine.Wait("Nova"), err
+			server, err := servers.Get(ctx, compute, id).Extract()
+			switch {
+			case err == nil && (server.TaskState != "" || strings.Contains(server.Status, "REBOOT")):
+				return engine.Wait("Nova"), nil
+			case err == nil && server.Status != want:
+				err = fmt.Errorf("it is idle and %s, want %s", server.Status, want)
 			}
 			return engine.Done(""), err
 		}})
 		w.check(w.runGraph(graph))
 	}
-	stop := func() { becomes(servers.Stop(t.Context(), w.session(api.MemberCloud).Compute, id).Err, "SHUTOFF") }
+	stop := func() { becomes(servers.Stop(t.Context(), compute, id).Err, "SHUTOFF") }
 	stop()
 	if project.Reboot(t.Context(), id, false) == nil {
 		t.Error("a server that is off took a soft reboot")
@@ -96,7 +96,4 @@ func TestAServerIsStartedAndRebooted(t *testing.T) {
 	stop()
 	becomes(project.Start(t.Context(), id), "ACTIVE")
 	becomes(project.Reboot(t.Context(), id, false), "ACTIVE")
-	if _, found, err := project.Server(t.Context(), "00000000-0000-4000-8000-000000000000"); found || err != nil {
-		t.Errorf("a server that is not there gave %v, %v", found, err)
-	}
 }

@@ -29,8 +29,11 @@ func (a *app) vaultLock(ctx context.Context, f lockFlags, path string) (vault.Lo
 		return vault.RecipientLock(f.recipients)
 	}
 	passphrase, err := a.passphrase(ctx, "Passphrase for "+path+": ")
-	if err != nil || passphrase == "" {
-		return vault.Lock{}, orEmptyPassphrase(err)
+	if err != nil {
+		return vault.Lock{}, err
+	}
+	if passphrase == "" {
+		return vault.PassphraseLock("") // It says why not.
 	}
 	again, err := a.passphrase(ctx, "The same again: ")
 	if err != nil {
@@ -40,13 +43,6 @@ func (a *app) vaultLock(ctx context.Context, f lockFlags, path string) (vault.Lo
 		return vault.Lock{}, usage("the two passphrases differ, and nothing was written").WithFix("Try again.")
 	}
 	return vault.PassphraseLock(passphrase)
-}
-
-func orEmptyPassphrase(err error) error {
-	if err != nil {
-		return err
-	}
-	return usage("the passphrase is empty").WithFix("Choose one, or pass --recipient.")
 }
 
 // keyFlags are the flags of a command that reads an encrypted file.

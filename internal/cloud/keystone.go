@@ -22,8 +22,7 @@ type keystone struct {
 // grant is a token, and what Keystone said of it.
 type grant struct {
 	Token
-	id        string
-	federated bool
+	id string
 	// expires is on this machine's clock.
 	expires time.Time
 }
@@ -60,9 +59,6 @@ func (k *keystone) token(ctx context.Context, method, path string, opts gophercl
 		more  struct {
 			Token struct {
 				Expires time.Time `json:"expires_at"`
-				User    struct {
-					Federation *struct{} `json:"OS-FEDERATION"`
-				}
 			}
 		}
 	)
@@ -72,7 +68,7 @@ func (k *keystone) token(ctx context.Context, method, path string, opts gophercl
 	}
 	_ = json.Unmarshal(body, &more) // With no expiry, the token is renewed when it is refused, and is not cached.
 	k.keyring.note(id)
-	g := &grant{Token: reply.Token, id: id, federated: more.Token.User.Federation != nil}
+	g := &grant{Token: reply.Token, id: id}
 	if expires := more.Token.Expires; !expires.IsZero() {
 		g.expires = time.Now().Add(expires.Sub(serverTime(header))).Round(0)
 	}

@@ -9,7 +9,6 @@ import (
 	"net/http"
 	"slices"
 	"strings"
-	"time"
 
 	"github.com/gophercloud/gophercloud/v2"
 	"github.com/gophercloud/gophercloud/v2/openstack/identity/v3/tokens"
@@ -181,20 +180,6 @@ func (e *Entry) explainLogin(ctx context.Context, address string, err error) err
 
 // AuthURL is Keystone's versioned address.
 func (l *Login) AuthURL() string { return strings.TrimSuffix(l.source.keystone.address, "/") }
-
-// Expires is when the present token does. It is zero if Keystone did not say.
-func (l *Login) Expires() time.Time {
-	g, _, _ := l.source.current()
-	return g.expires
-}
-
-// Federated reports whether the user is an identity provider's. Keystone may
-// then have no role on record that it could delegate.
-func (l *Login) Federated() bool {
-	g, _, _ := l.source.current()
-	_, oidc := l.source.method.(*oidc)
-	return oidc || g.federated
-}
 
 // Delegated reports whether the login is by trust or application credential.
 // Keystone lets neither manage trusts.

@@ -85,17 +85,3 @@ func KubeletCanLogIn(ssh *node.Client, server string, ca pki.Pair) engine.Check 
 		}), nil
 	}), ssh.Running(kubeletUnit))
 }
-
-// NodeIsReady waits for a node to be Ready, as that API server sees it.
-func NodeIsReady(connect func() (*API, error), server string) engine.Check {
-	return using(connect, func(ctx context.Context, api *API) (engine.Verdict, error) {
-		found, err := api.node(ctx, server)
-		if err != nil || found == nil {
-			return engine.Wait("the node to register"), err
-		}
-		if status := statusOf(found); !status.Ready {
-			return engine.Wait("the node to be Ready: %s", status.Reason), nil
-		}
-		return engine.Done(""), nil
-	})
-}

@@ -125,8 +125,16 @@ func (b Builder) runtime(m Machine) *engine.Step {
 }
 
 func (b Builder) nodeReady(m Machine) *engine.Step {
-	ready := b.withAPI(func(ctx context.Context, api *API) (engine.Verdict, error) {
-		found, err := api.node(ctx, m.Server)
+	// A unit that has failed is the better answer to why the node is not Ready.
+	step := b.nodeStep(m, "ready", "Node Ready", engine.Sequence(m.SSH.Running(RuntimeUnit, kubeletUnit), b.withAPI(b.marked(m)), NodeIsReady(b.API, m.Server)))
+	step.Timeout = engine.DefaultTimeout
+	return step
+}
+
+// NodeIsReady waits for a node to be Ready, as that API server sees it.
+func NodeIsReady(connect func() (*API, error), server string) engine.Check {
+	return using(connect, func(ctx context.Context, api *API) (engine.Verdict, error) {
+		found, err := api.node(ctx, server)
 		if err != nil || found == nil {
 			return engine.Wait("the node to register"), err
 		}
@@ -136,8 +144,4 @@ func (b Builder) nodeReady(m Machine) *engine.Step {
 		}
 		return engine.Done(status.Version), nil
 	})
-	// A unit that has failed is the better answer to why the node is not Ready.
-	step := b.nodeStep(m, "ready", "Node Ready", engine.Sequence(m.SSH.Running(RuntimeUnit, kubeletUnit), b.withAPI(b.marked(m)), ready))
-	step.Timeout = engine.DefaultTimeout
-	return step
 }

@@ -5,7 +5,6 @@ import (
 	"context"
 	"maps"
 	"slices"
-	"strings"
 
 	"example.com/kcl/internal/failure"
 	"example.com/kcl/internal/spec"
@@ -113,9 +112,7 @@ func (c *change) tellLocalFiles(before map[string]state.LocalFile) {
 
 // fixedFor says why a field cannot change, or is empty if it can.
 func fixedFor(field string) string {
-	under := func(parents ...string) bool {
-		return slices.ContainsFunc(parents, func(parent string) bool { return strings.HasPrefix(field+".", parent+".") })
-	}
+	under := isUnder(field)
 	switch {
 	case under("name"):
 		return "the file would be another cluster's"

@@ -18,7 +18,7 @@ import (
 	"example.com/kcl/internal/doctor"
 	"example.com/kcl/internal/failure"
 	"example.com/kcl/internal/redact"
-	"example.com/kcl/internal/state"
+	"example.com/kcl/internal/vault"
 )
 
 // The bounds of a bundle. Of a longer log, it keeps the end.
@@ -49,7 +49,7 @@ type Bundled struct {
 type bundler struct {
 	*Cluster
 	BundleOptions
-	archive *state.Tarball
+	archive *vault.Tarball
 	scrub   *redact.Scrubber
 
 	missingMu sync.Mutex
@@ -62,7 +62,7 @@ func (c *Cluster) Bundle(ctx context.Context, opts BundleOptions) (Bundled, erro
 	now := c.env.now().UTC()
 	name := "kcl-" + c.store.Cluster().Name + "-" + now.Format("20060102T150405Z")
 	path := cmp.Or(opts.Path, name+".tar.gz")
-	archive, err := state.NewTarball(path, name, now)
+	archive, err := vault.NewTarball(path, name, now)
 	if err != nil {
 		return Bundled{}, err
 	}

@@ -201,11 +201,7 @@ func (c *change) watch(roster *state.Roster) error {
 // creation begins the graph of a stage, on the nodes that the state has now and keep is true of.
 // Some control-plane node must be among them. It ends the connections of the stage before.
 func (c *change) creation(keep func(machine) bool) (creation, error) {
-	return c.creationOn(c.store.Cluster().Nodes(), keep)
-}
-
-func (c *change) creationOn(roster *state.Roster, keep func(machine) bool) (creation, error) {
-	all, err := machinesOn(c.store, roster)
+	all, err := machines(c.store)
 	if err != nil {
 		return creation{}, err
 	}

@@ -27,16 +27,12 @@ type CloudReport struct {
 
 // CheckCloud logs in and looks around. It changes nothing.
 func CheckCloud(ctx context.Context, env Env) (r CloudReport, err error) {
-	config, entry, err := env.entry("", nil)
-	if err != nil {
-		return r, err
-	}
-	site, err := env.connect(ctx, config, entry)
+	site, err := env.logIn(ctx)
 	if err != nil {
 		return r, err
 	}
 	session := site.session
-	r = CloudReport{Cloud: entry.Name, AuthURL: session.AuthURL(), Region: session.Region, User: session.User, Project: session.Project, Methods: session.Methods}
+	r = CloudReport{Cloud: session.Entry.Name, AuthURL: session.AuthURL(), Region: session.Region, User: session.User, Project: session.Project, Methods: session.Methods}
 	for _, role := range session.Roles {
 		r.Roles = append(r.Roles, role.Name)
 	}
@@ -46,7 +42,7 @@ func CheckCloud(ctx context.Context, env Env) (r CloudReport, err error) {
 	if r.Clusters, err = site.ClusterNames(ctx); err != nil {
 		return r, err
 	}
-	if entry.Insecure() {
+	if session.Entry.Insecure() {
 		r.Problems = append(r.Problems, "clouds.yaml switches off the check of the cloud's certificates.")
 	}
 	identity, err := defaultIdentity(ctx, env, site)

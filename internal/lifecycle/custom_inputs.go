@@ -59,10 +59,10 @@ func readInputs(env Env, file *spec.Resolved, store *state.Store, sends, mayDiff
 			case errors.Is(err, fs.ErrNotExist) && known && !needed[pool.Name]:
 				in.local[key] = saved
 			case err != nil:
-				found.problems = addOnce(found.problems, file.Problem(f.Field+".from", err.Error(), "Name a file that you can read; a relative path starts at the cluster file's folder."))
+				found.problems = appendNew(found.problems, file.Problem(f.Field+".from", err.Error(), "Name a file that you can read; a relative path starts at the cluster file's folder."))
 			case known && record.Verified != "" && !mayDiffer && local.SHA256 != saved.SHA256:
 				found.refused = true
-				found.problems = addOnce(found.problems, file.Problem(f.Field+".from", f.From+" has changed since the cluster got it",
+				found.problems = appendNew(found.problems, file.Problem(f.Field+".from", f.From+" has changed since the cluster got it",
 					"Send it with `kcl apply`, or put its content back."))
 			default:
 				in.local[key] = local
@@ -77,13 +77,6 @@ func readInputs(env Env, file *spec.Resolved, store *state.Store, sends, mayDiff
 		in.withheld = slices.Compact(slices.Sorted(slices.Values(slices.Concat(record.Withheld, withhold(file, knownSecrets(env, file, record, in))))))
 	}
 	return in, found.err()
-}
-
-func addOnce(problems spec.Problems, p spec.Problem) spec.Problems {
-	if slices.Contains(problems, p) {
-		return problems
-	}
-	return append(problems, p)
 }
 
 func readLocal(env Env, file *spec.Resolved, f spec.File) (state.LocalFile, error) {

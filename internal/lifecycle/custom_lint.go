@@ -73,9 +73,9 @@ func (l *linter) add(m machine, f bootstrap.Finding) {
 		field = f.Origin + ".content"
 	}
 	if problem := l.file.Problem(field, f.Cause, f.Fix); f.Warning {
-		l.file.Warnings = addOnce(l.file.Warnings, problem)
+		l.file.Warnings = appendNew(l.file.Warnings, problem)
 	} else {
-		l.problems = addOnce(l.problems, problem)
+		l.problems = appendNew(l.problems, problem)
 	}
 }
 
@@ -93,7 +93,7 @@ func (l *linter) node(m machine, systemKnown bool) error {
 			facts.Enabled = append(facts.Enabled, u.Name)
 		}
 		if u.Disable && (config.Owns(u.Name) || slices.Contains([]string{"ssh.service", "ssh.socket", "sshd.service", "sshd.socket"}, u.Name)) {
-			l.problems = addOnce(l.problems, l.file.Problem(u.Field+".enabled", "the cluster cannot be made without "+u.Name, "Remove it."))
+			l.problems = appendNew(l.problems, l.file.Problem(u.Field+".enabled", "the cluster cannot be made without "+u.Name, "Remove it."))
 		}
 	}
 	found := config.Findings(facts)

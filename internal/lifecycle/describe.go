@@ -14,7 +14,7 @@ import (
 func (c *checked) describe(op *Operation) {
 	file, choices := c.file, op.store.Cluster().Choices
 	op.fact("Cloud", fmt.Sprintf("%s, as %s", c.site.binding, c.site.session.User.Name))
-	op.fact(orchestratorOf(file.Cluster).release(file.Cluster))
+	op.fact(file.Release())
 	for _, pool := range file.Pools() {
 		if pool.Count > 0 {
 			op.fact("Pool "+pool.Name, describePool(pool, choices))

@@ -134,3 +134,12 @@ func wayBack(place, selected state.Binding) string {
 	}
 	return fmt.Sprintf("The entry %s has changed. Give it back the auth_url %s and the project %s.", place.Entry, place.AuthURL, place.ProjectID)
 }
+
+// logIn connects to the entry that the flags and the environment choose.
+func (e Env) logIn(ctx context.Context) (*site, error) {
+	config, entry, err := e.entry("", nil)
+	if err != nil {
+		return nil, err
+	}
+	return e.connect(ctx, config, entry)
+}

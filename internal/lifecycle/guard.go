@@ -190,31 +190,3 @@ func goodbye(ctx context.Context, hurried bool) (context.Context, context.Cancel
 	}
 	return context.WithTimeout(ctx, renewTimeout)
 }
-
-// claimOwner takes the lock of the cluster that was found by its marks.
-func (d *deletion) claimOwner(ctx context.Context, dryRun bool) error {
-	return d.claim(ctx, d.site, d.owner, d.store != nil && d.store.Cluster().Verified != "", dryRun)
-}
-
-// surveyLocked takes the lock, and then looks again. Stale state is no reason to keep a cluster.
-func (d *deletion) surveyLocked(ctx context.Context, found map[string]provision.Resources, opts DeleteOptions) (map[string]provision.Resources, error) {
-	if len(found[d.owner.ID]) == 0 {
-		return found, nil
-	}
-	warned := d.Plan.Warnings
-	d.Plan.Warnings = nil
-	if err := d.claimOwner(ctx, opts.DryRun); err != nil {
-		return nil, err
-	}
-	if d.custody.lease == nil && d.custody.floor.Serial == 0 {
-		d.warn(warned...)
-		return found, nil
-	}
-	if d.store != nil {
-		if err := d.catchUp(ctx, opts.DryRun); err != nil {
-			d.stale = true
-			d.warn(fmt.Sprintf("The cluster is found by the marks on its resources, since %v.", err))
-		}
-	}
-	return d.survey(ctx, opts.ID)
-}

@@ -19,34 +19,6 @@ const (
 	exportedState = "state.json"
 )
 
-// once adds a step that makes one change, and its line to the plan.
-func (o *Operation) once(id string, change Change, apply func(context.Context) error) {
-	o.Plan.Changes = append(o.Plan.Changes, change)
-	done := false
-	o.graph.Add(engine.Step{ID: id, Title: change.Subject, Phase: phaseState, Check: func(context.Context) (engine.Verdict, error) {
-		if done {
-			return engine.Done(""), nil
-		}
-		return engine.Change(change.Text, func(ctx context.Context) error {
-			err := apply(ctx)
-			done = err == nil
-			return err
-		}), nil
-	}})
-}
-
-// planned ends the building of an operation.
-func (o *Operation) planned(ctx context.Context, err error) (*Operation, error) {
-	if err == nil {
-		o.Plan.Steps, err = engine.Plan(ctx, o.graph)
-	}
-	if err != nil {
-		o.Close()
-		return nil, err
-	}
-	return o, nil
-}
-
 // ExportState plans writing a cluster's state to an encrypted file. It needs neither the cloud nor the nodes.
 func ExportState(ctx context.Context, env Env, target Target, path string, lock func() (vault.Lock, error)) (*Operation, error) {
 	cluster, err := Open(env, target.Cluster)

@@ -116,7 +116,7 @@ func (v *ImageVerdict) checkFile(ctx context.Context, path string, o diskimage.O
 }
 
 func (v *ImageVerdict) checkStored(ctx context.Context, env Env, wanted string) error {
-	site, err := env.imageSite(ctx)
+	site, err := env.logIn(ctx)
 	if err != nil {
 		return err
 	}
@@ -163,12 +163,4 @@ func (v *ImageVerdict) checkContent(ctx context.Context, store provision.ImageSt
 		disk.Format = image.Format
 		v.setDisk(disk)
 	}
-}
-
-func (e Env) imageSite(ctx context.Context) (*site, error) {
-	config, entry, err := e.entry("", nil)
-	if err != nil {
-		return nil, err
-	}
-	return e.connect(ctx, config, entry)
 }

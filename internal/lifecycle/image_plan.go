@@ -67,7 +67,7 @@ func PlanImport(ctx context.Context, env Env, o ImportOptions) (*Import, error) 
 	if err := im.label(source, o); err != nil {
 		return nil, err
 	}
-	site, err := env.imageSite(ctx)
+	site, err := env.logIn(ctx)
 	if err != nil {
 		return nil, err
 	}

@@ -17,8 +17,6 @@ import (
 
 type kubernetes struct{}
 
-func (kubernetes) release(c *spec.Cluster) (name, version string) { return c.Release() }
-
 func (kubernetes) authorities() []string { return []string{kubernetesCA, frontProxyCA} }
 
 func (kubernetes) images(c *spec.Cluster) []string { return append(kube.Images(c), addonImages(c)...) }

@@ -4,6 +4,7 @@ import (
 	"slices"
 
 	"example.com/kcl/internal/distro"
+	"example.com/kcl/internal/failure"
 	"example.com/kcl/internal/spec"
 	"example.com/kcl/internal/state"
 )
@@ -98,4 +99,22 @@ func namesOf(all []machine) (names []string) {
 // only returns the machines that keep is true of.
 func only(all []machine, keep func(machine) bool) []machine {
 	return slices.DeleteFunc(slices.Clone(all), func(m machine) bool { return !keep(m) })
+}
+
+func findMachine(all []machine, name string) (machine, error) {
+	var names []string
+	for _, m := range all {
+		if name == m.Name || name == m.Server {
+			return m, nil
+		}
+		names = append(names, m.Name)
+	}
+	fix := "The only node is node-0."
+	switch {
+	case all[0].store.Cluster().Roster != nil:
+		fix = "See `kcl status`. A node that replaces another has a new name."
+	case len(names) > 1:
+		fix = "The nodes are node-0 to " + names[len(names)-1] + "."
+	}
+	return machine{}, failure.New(failure.BadInput, "cluster %s has no node %q", all[0].store.Cluster().Name, name).WithFix("%s", fix)
 }

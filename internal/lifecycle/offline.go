@@ -122,21 +122,3 @@ func placeholders(file *spec.Resolved, choices state.Choices) ([]machine, error)
 func badField(file *spec.Resolved, field, cause, fix string) error {
 	return failure.New(failure.BadInput, "%w", spec.Problems{file.Problem(field, cause, fix)})
 }
-
-func findMachine(all []machine, name string) (machine, error) {
-	var names []string
-	for _, m := range all {
-		if name == m.Name || name == m.Server {
-			return m, nil
-		}
-		names = append(names, m.Name)
-	}
-	fix := "The only node is node-0."
-	switch {
-	case all[0].store.Cluster().Roster != nil:
-		fix = "See `kcl status`. A node that replaces another has a new name."
-	case len(names) > 1:
-		fix = "The nodes are node-0 to " + names[len(names)-1] + "."
-	}
-	return machine{}, failure.New(failure.BadInput, "cluster %s has no node %q", all[0].store.Cluster().Name, name).WithFix("%s", fix)
-}

@@ -144,3 +144,31 @@ func (o *Operation) fact(name, value string) {
 func (o *Operation) warn(warnings ...string) {
 	o.Plan.Warnings = append(o.Plan.Warnings, warnings...)
 }
+
+// once adds a step that makes one change, and its line to the plan.
+func (o *Operation) once(id string, change Change, apply func(context.Context) error) {
+	o.Plan.Changes = append(o.Plan.Changes, change)
+	done := false
+	o.graph.Add(engine.Step{ID: id, Title: change.Subject, Phase: phaseState, Check: func(context.Context) (engine.Verdict, error) {
+		if done {
+			return engine.Done(""), nil
+		}
+		return engine.Change(change.Text, func(ctx context.Context) error {
+			err := apply(ctx)
+			done = err == nil
+			return err
+		}), nil
+	}})
+}
+
+// planned ends the building of an operation.
+func (o *Operation) planned(ctx context.Context, err error) (*Operation, error) {
+	if err == nil {
+		o.Plan.Steps, err = engine.Plan(ctx, o.graph)
+	}
+	if err != nil {
+		o.Close()
+		return nil, err
+	}
+	return o, nil
+}

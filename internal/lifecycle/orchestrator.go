@@ -17,8 +17,6 @@ import (
 // orchestrator is the engine that runs a cluster's containers.
 type orchestrator interface {
 	keeper
-	// release is the name and version that people know it by.
-	release(cluster *spec.Cluster) (name, version string)
 	// images lists what the nodes pull.
 	images(cluster *spec.Cluster) []string
 	// authorities names those that a new cluster needs, beside etcd's.

@@ -3,6 +3,7 @@ package lifecycle
 import (
 	"context"
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 
@@ -143,7 +144,7 @@ func (r *nodeRotation) inTurn(nodes []machine, kind, title string, check func(ma
 
 // atOnce adds a step for each node, and they run side by side.
 func (r *nodeRotation) atOnce(nodes []machine, kind, title string, check func(machine) engine.Check) {
-	before := r.beside
+	before := slices.Clone(r.beside)
 	if r.last != nil {
 		before = append(before, r.last)
 	}

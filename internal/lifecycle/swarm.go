@@ -18,8 +18,6 @@ import (
 
 type dockerSwarm struct{}
 
-func (dockerSwarm) release(c *spec.Cluster) (name, version string) { return c.Release() }
-
 func (dockerSwarm) images(c *spec.Cluster) []string { return swarm.Images(c) }
 
 func (dockerSwarm) authorities() []string { return []string{dockerCA} }

@@ -116,7 +116,7 @@ func skewProblems(roster *state.Roster, file *spec.Resolved) (problems spec.Prob
 			has.Version, has.Components.Kubeadm, has.Components.Kubelet, has.Components.Kubectl = published.Version, spec.Source{}, spec.Source{}, spec.Source{}
 		}
 		for _, p := range file.Skew(has) {
-			problems = addOnce(problems, p)
+			problems = appendNew(problems, p)
 		}
 	}
 	return problems

@@ -66,9 +66,7 @@ func (u usage) usedCustom(file *spec.Resolved) (fields []string) {
 }
 
 func (u usage) uses(ctx context.Context, field string, updated *spec.Cluster) (bool, error) {
-	under := func(parents ...string) bool {
-		return slices.ContainsFunc(parents, func(parent string) bool { return strings.HasPrefix(field+".", parent+".") })
-	}
+	under := isUnder(field)
 	switch {
 	case under("cloud", "access.bastion", "deletionProtection"):
 		return false, nil
@@ -150,4 +148,11 @@ func inChosenZone(n spec.Node, number int, choices state.Choices) spec.Node {
 		n.Zone = zones[number%len(zones)]
 	}
 	return n
+}
+
+// isUnder tells whether a field is one of some others, or inside one.
+func isUnder(field string) func(parents ...string) bool {
+	return func(parents ...string) bool {
+		return slices.ContainsFunc(parents, func(parent string) bool { return strings.HasPrefix(field+".", parent+".") })
+	}
 }

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"net"
+	"net/netip"
 	"time"
 )
 
@@ -94,4 +95,17 @@ func race[W, T any](ctx context.Context, ways []W, try func(W) (T, error), disca
 	}
 	var none T
 	return none, first
+}
+
+// Caller is the address from which the gateway's host sees this connection come.
+func (g Gateway) Caller(ctx context.Context) (netip.Addr, error) {
+	host, err := g.open(ctx)
+	if err != nil {
+		return netip.Addr{}, err
+	}
+	address, err := host.word(ctx, "sh", "-c", `echo "${SSH_CONNECTION%% *}"`)
+	if err != nil {
+		return netip.Addr{}, err
+	}
+	return netip.ParseAddr(address)
 }

@@ -40,3 +40,19 @@ func (c *chooser) quota(name string) Quota {
 	}
 	return Quota{}
 }
+
+// spreadOverZones gives each zone a part of a control plane whose file names none.
+func (c *chooser) spreadOverZones() {
+	pool := c.file.Pools()[0]
+	chosen, known := c.Pools[pool.Name]
+	switch chosen.Zones = nil; {
+	case !known:
+		return
+	case len(pool.Zones) > 0:
+	case c.made.Has(KindServer, KindVolume):
+		chosen.Zones = c.before.Pools[pool.Name].Zones
+	case pool.Count > 1 && len(c.stock.zones) > 1 && pool.BootVolume.Zone == "" && !pool.BareMetal():
+		chosen.Zones = slices.Sorted(slices.Values(c.stock.zones))[:min(pool.Count, len(c.stock.zones))]
+	}
+	c.Pools[pool.Name] = chosen
+}

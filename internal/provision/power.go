@@ -6,18 +6,6 @@ import (
 	"github.com/gophercloud/gophercloud/v2/openstack/compute/v2/servers"
 )
 
-// Server asks Nova about one server, and uses no listing.
-func (p *Project) Server(ctx context.Context, id string) (status ServerStatus, found bool, err error) {
-	if id == "" {
-		return ServerStatus{}, false, nil
-	}
-	all, err := p.unlisted(ctx, id)
-	if err != nil || len(all) == 0 {
-		return ServerStatus{}, false, err
-	}
-	return serverStatus(all[0]), true, nil
-}
-
 // Start asks Nova to power on a server that is shut off. It does not wait.
 func (p *Project) Start(ctx context.Context, serverID string) error {
 	return p.servers.record(nil, servers.Start(ctx, p.session.Compute, serverID).Err)

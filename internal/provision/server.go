@@ -4,7 +4,6 @@ import (
 	"context"
 	"fmt"
 	"net/http"
-	"strings"
 	"time"
 
 	"github.com/gophercloud/gophercloud/v2/openstack/compute/v2/servers"
@@ -38,12 +37,6 @@ type ServerStatus struct {
 	Status string
 	// Host is the same for two servers of the project only if they share a hypervisor.
 	Host string
-	// Busy is true while Nova is at work on the server, and takes no other order for it.
-	Busy bool
-}
-
-func serverStatus(s servers.Server) ServerStatus {
-	return ServerStatus{ID: s.ID, Status: s.Status, Host: s.HostID, Busy: s.TaskState != "" || s.Status == "BUILD" || strings.Contains(s.Status, "REBOOT")}
 }
 
 // Servers returns the cluster's servers, by node name. One that is being
@@ -56,7 +49,7 @@ func (p *Project) Servers(ctx context.Context, owner Owner) (map[string]ServerSt
 	byNode := map[string]ServerStatus{}
 	for _, s := range found {
 		if !deleting(s) {
-			byNode[s.Metadata[metaNode]] = serverStatus(s)
+			byNode[s.Metadata[metaNode]] = ServerStatus{ID: s.ID, Status: s.Status, Host: s.HostID}
 		}
 	}
 	return byNode, nil

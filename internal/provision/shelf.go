@@ -9,11 +9,8 @@ import (
 	"sync"
 	"time"
 
-	"github.com/gophercloud/gophercloud/v2/pagination"
-
 	"example.com/kcl/internal/cloud"
 	"example.com/kcl/internal/engine"
-	"example.com/kcl/internal/failure"
 )
 
 // pollAge is how old a listing may be while a step waits on it. Steps share a
@@ -42,35 +39,6 @@ type shelf[T any] struct {
 	mu    sync.Mutex
 	items []T
 	read  time.Time
-}
-
-// listAll starts again if the item that marks a page's end is deleted before the next page is read.
-func listAll[T any](ctx context.Context, pager pagination.Pager, extract func(pagination.Page) ([]T, error)) ([]T, error) {
-	const tries = 5
-	for try := 1; ; try++ {
-		var all []T
-		err := cloud.Explain(pager.EachPage(ctx, func(_ context.Context, page pagination.Page) (bool, error) {
-			items, err := extract(page)
-			all = append(all, items...)
-			return true, err
-		}))
-		switch status := cloud.Status(err); {
-		case len(all) == 0 || status != http.StatusNotFound && status != http.StatusBadRequest:
-			return all, err
-		case try == tries:
-			// The status must not reach callers, to whom 404 means that there is no such list.
-			return nil, failure.New(failure.Transient, "the list keeps changing while it is read: %s", err.Error())
-		}
-	}
-}
-
-// listWhole is for a list that has no pages, which gophercloud cannot walk.
-func listWhole[T any](ctx context.Context, pager pagination.Pager, extract func(pagination.Page) ([]T, error)) ([]T, error) {
-	page, err := pager.AllPages(ctx)
-	if err != nil {
-		return nil, cloud.Explain(err)
-	}
-	return extract(page)
 }
 
 // find returns the items that match. The filter runs here, because services

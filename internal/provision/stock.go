@@ -15,10 +15,8 @@ import (
 	"github.com/gophercloud/gophercloud/v2/openstack/networking/v2/ports"
 	"github.com/gophercloud/gophercloud/v2/openstack/networking/v2/subnets"
 	"github.com/gophercloud/gophercloud/v2/pagination"
-	"golang.org/x/sync/errgroup"
 
 	"example.com/kcl/internal/cloud"
-	"example.com/kcl/internal/failure"
 	"example.com/kcl/internal/state"
 )
 
@@ -43,33 +41,11 @@ type visibleNetwork struct {
 	ProjectID   string `json:"project_id"`
 	Shared      bool   `json:"shared"`
 	External    bool   `json:"router:external"`
-	MTU         int    `json:"mtu"`
 	// PortSecurity is nil where Neutron lacks that extension.
 	PortSecurity *bool `json:"port_security_enabled"`
 }
 
 func (n visibleNetwork) named() state.Named { return n.Named }
-
-// together makes the calls side by side, and returns the first error.
-func together(ctx context.Context, calls ...func(context.Context) error) error {
-	group, ctx := errgroup.WithContext(ctx)
-	for _, call := range calls {
-		group.Go(failure.Guarded(func() error { return call(ctx) }))
-	}
-	return group.Wait()
-}
-
-// into makes a call for together of one that has a result.
-func into[T any](target *T, read func(context.Context) (T, error)) func(context.Context) error {
-	return func(ctx context.Context) (err error) {
-		*target, err = read(ctx)
-		return err
-	}
-}
-
-func listInto[T any](target *[]T, pager pagination.Pager, extract func(pagination.Page) ([]T, error)) func(context.Context) error {
-	return into(target, func(ctx context.Context) ([]T, error) { return listAll(ctx, pager, extract) })
-}
 
 // readStock also finds the wanted images that Glance does not list.
 func (p *Project) readStock(ctx context.Context, wantedImages ...string) (stock, error) {
@@ -120,11 +96,6 @@ func (p *Project) zones(ctx context.Context) (names []string, err error) {
 		return nil, nil
 	}
 	return names, err
-}
-
-// withheld reports whether the cloud has no such call for this login, and never will.
-func withheld(err error) bool {
-	return slices.Contains([]int{http.StatusForbidden, http.StatusNotFound, http.StatusNotImplemented}, cloud.Status(err))
 }
 
 func (s stock) has(extension string) bool { return slices.Contains(s.extensions, extension) }

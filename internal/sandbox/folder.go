@@ -24,6 +24,8 @@ const (
 	// stopFile asks the daemon to stop. Unlike a signal or a port, a file cannot reach
 	// the wrong process, and works on every system and from every namespace.
 	stopFile = "stop"
+	// projectsFile outlives a daemon that a signal has ended, whose clusters' state is still to be put away.
+	projectsFile = "projects"
 	// draftFile is where a file is written before it is renamed into place.
 	draftFile = "draft"
 )
@@ -66,7 +68,7 @@ func (f folder) clean() error {
 	if err := machine.Clean(string(f)); err != nil {
 		return fmt.Errorf("cannot remove the sandbox's servers: %w", err)
 	}
-	return f.remove(cloudsFile, api.CAFile, api.BastionKeyFile, recordFile, draftFile, stopFile, logFile, daemonLockFile)
+	return f.remove(cloudsFile, api.CAFile, api.BastionKeyFile, recordFile, projectsFile, draftFile, stopFile, logFile, daemonLockFile)
 }
 
 func unusable(err error) error {
@@ -83,8 +85,6 @@ type record struct {
 	URL string `json:"url,omitempty"`
 	// CA is the certificate that vouches for an https URL, as PEM.
 	CA string `json:"ca,omitempty"`
-	// Projects holds the IDs of the cloud's projects.
-	Projects []string `json:"projects,omitempty"`
 	// Secret admits a command to the daemon's own routes.
 	Secret string `json:"secret"`
 }

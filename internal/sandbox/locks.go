@@ -14,7 +14,7 @@ import (
 const (
 	pollInterval = 50 * time.Millisecond
 	// commandTimeout outlasts any one up or down, whose builds run outside the lock.
-	commandTimeout = 2 * time.Minute
+	commandTimeout = startTimeout + killTimeout + time.Minute
 	// probeTimeout outlasts the moment for which alive holds the daemon's lock.
 	probeTimeout = 2 * time.Second
 )

@@ -3,6 +3,7 @@
 package sandbox
 
 import (
+	"io"
 	"os"
 	"os/exec"
 	"syscall"
@@ -27,6 +28,12 @@ func TestDaemonEndsCleanlyOnASignal(t *testing.T) {
 	check(t, syscall.Kill(status.PID, syscall.SIGTERM))
 	check(t, s.folder().awaitEnd(t.Context(), stopTimeout))
 	wantState(t, s, Stopped)
+	if len(s.Projects()) == 0 {
+		t.Error("nothing tells which clusters went with it")
+	}
+	if check(t, s.Down(t.Context(), io.Discard)); len(s.Projects()) > 0 {
+		t.Error("down has left the projects")
+	}
 }
 
 func TestDaemonEndsWithItsFolder(t *testing.T) {

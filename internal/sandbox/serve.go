@@ -1,6 +1,7 @@
 package sandbox
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
 	"crypto/tls"
@@ -16,6 +17,7 @@ import (
 	"os"
 	"os/signal"
 	"runtime"
+	"strings"
 	"syscall"
 	"time"
 
@@ -97,6 +99,7 @@ func (d *daemon) run(ctx context.Context) (err error) {
 		}
 		defer func() { err = errors.Join(err, n.close()) }()
 		options.Driver, options.Addresses = n.host, []netip.Addr{apiAddress().Addr()}
+		options.ARM = runtime.GOARCH == "arm64"
 		listeners = append(listeners, n.apis)
 		maps.Copy(defaults, n.siteDefaults(options.PrivateCA))
 	}
@@ -159,12 +162,11 @@ func (d *daemon) announce(cloud *api.Cloud, at net.Addr, siteDefaults map[string
 	if d.record.CA = cloud.CA(); d.record.CA != "" {
 		d.record.URL = "https://" + address.String()
 	}
-	d.record.Projects = cloud.ProjectIDs()
 	clouds, err := cloud.CloudsYAML(d.record.URL, siteDefaults)
 	if err != nil {
 		return err
 	}
-	if err := d.folder().write(cloudsFile, clouds); err != nil {
+	if err := cmp.Or(d.folder().write(projectsFile, []byte(strings.Join(cloud.ProjectIDs(), "\n"))), d.folder().write(cloudsFile, clouds)); err != nil {
 		return err
 	}
 	d.log.Info("serving", "url", d.record.URL, "options", d.record.Options.flags())

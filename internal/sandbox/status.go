@@ -4,6 +4,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"os"
+	"strings"
 
 	"example.com/kcl/internal/sandbox/api"
 )
@@ -60,10 +62,10 @@ func (s Sandbox) Status(ctx context.Context) (Status, error) {
 	return status, nil
 }
 
-// Projects returns the project IDs of the sandbox that is running or has crashed.
+// Projects returns the project IDs of the sandbox that is running, or has ended without Down.
 func (s Sandbox) Projects() []string {
-	r, _ := s.folder().readRecord() // With no record there are none.
-	return r.Projects
+	ids, _ := os.ReadFile(s.folder().path(projectsFile)) // With no file there are none.
+	return strings.Fields(string(ids))
 }
 
 // Resources is what exists in a sandbox.

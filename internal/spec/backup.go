@@ -2,7 +2,6 @@ package spec
 
 import (
 	"cmp"
-	"strings"
 	"time"
 
 	"example.com/kcl/internal/vault"
@@ -107,11 +106,5 @@ func (v *validator) objectStorage(o ObjectStorage) {
 func (v *validator) age() {
 	age := v.Components.AgeRelease()
 	v.release("components.age", age, "1.0.0")
-	field, address := "components.age.url", age.URL
-	if address == "" {
-		field, address = "mirrors.files", v.Mirrors.Files
-	}
-	if strings.HasPrefix(strings.ToLower(address), "http:") && age.SHA256 == "" {
-		v.report(field, "Use https, or set components.age.sha256.", "age publishes no checksum, so plain HTTP would leave it unverified")
-	}
+	v.httpsUnlessPinned("age", "age", age.Source)
 }

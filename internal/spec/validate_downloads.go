@@ -3,7 +3,6 @@ package spec
 import (
 	"crypto/x509"
 	"net/url"
-	"strconv"
 	"strings"
 )
 
@@ -27,7 +26,7 @@ func (v *validator) downloads() {
 	if !matches(`[a-z0-9][A-Za-z0-9._:/@-]*`, c.Verify.Image) {
 		v.report("components.verify.image", "Name an image that holds BusyBox, with its tag.", "%q is not an image reference", c.Verify.Image)
 	}
-	v.flannelSource()
+	v.httpsUnlessPinned("flannel", "flannel", v.Components.Flannel.Source)
 }
 
 func (v *validator) kubernetesComponents() {
@@ -46,14 +45,14 @@ func (v *validator) kubernetesComponents() {
 	}
 }
 
-// flannelSource holds flannel to HTTPS, because it publishes no checksums.
-func (v *validator) flannelSource() {
-	field, address := "components.flannel.url", v.Components.Flannel.URL
+// httpsUnlessPinned is for a component whose makers publish no checksum.
+func (v *validator) httpsUnlessPinned(key, name string, s Source) {
+	field, address := "components."+key+".url", s.URL
 	if address == "" {
 		field, address = "mirrors.files", v.Mirrors.Files
 	}
-	if strings.HasPrefix(strings.ToLower(address), "http:") && v.Components.Flannel.SHA256 == "" {
-		v.report(field, "Use https, or set components.flannel.sha256.", "flannel publishes no checksum, so plain HTTP would leave it unverified")
+	if strings.HasPrefix(strings.ToLower(address), "http:") && s.SHA256 == "" {
+		v.report(field, "Use https, or set components."+key+".sha256.", "%s publishes no checksum, so plain HTTP would leave it unverified", name)
 	}
 }
 
@@ -83,22 +82,9 @@ func (v *validator) release(field string, r Release, oldest string) {
 	switch {
 	case !matches(`\d{1,4}\.\d{1,4}\.\d{1,4}(-[a-z0-9.]+)?`, r.Version):
 		v.report(field+".version", "Write all three numbers, such as "+oldest+".", "%q is not a full version", r.Version)
-	case older(r.Version, oldest):
+	case compareVersions(r.Version, oldest) < 0:
 		v.report(field+".version", "Use "+oldest+" or later.", "%s is too old", r.Version)
 	}
-}
-
-func older(a, b string) bool {
-	numbers := func(r rune) bool { return r == '.' || r == '-' }
-	left, right := strings.FieldsFunc(a, numbers), strings.FieldsFunc(b, numbers)
-	for i := range 3 {
-		l, _ := strconv.Atoi(left[i])
-		r, _ := strconv.Atoi(right[i])
-		if l != r {
-			return l < r
-		}
-	}
-	return false
 }
 
 func (v *validator) source(field string, s Source) {

@@ -62,13 +62,7 @@ func (v *validator) swarm() {
 func (v *validator) docker() {
 	docker := v.Components.Docker
 	v.release("components.docker", docker, oldestDocker)
-	field, address := "components.docker.url", docker.URL
-	if address == "" {
-		field, address = "mirrors.files", v.Mirrors.Files
-	}
-	if strings.HasPrefix(strings.ToLower(address), "http:") && docker.SHA256 == "" {
-		v.report(field, "Use https, or set components.docker.sha256.", "Docker publishes no checksum, so plain HTTP would leave it unverified")
-	}
+	v.httpsUnlessPinned("docker", "Docker", docker.Source)
 }
 
 func (v *validator) dropKubernetes() {

@@ -204,3 +204,12 @@ func decode(dir string, files map[string]json.RawMessage) (*Store, error) {
 	}
 	return s, nil
 }
+
+// RunLogs lists the paths of the run logs, oldest first.
+func (s *Store) RunLogs() (paths []string, err error) {
+	entries, err := os.ReadDir(filepath.Join(s.dir, runsDir))
+	for _, entry := range entries {
+		paths = append(paths, filepath.Join(s.dir, runsDir, entry.Name()))
+	}
+	return paths, err
+}

@@ -71,6 +71,8 @@ type Options struct {
 	RateLimit int
 	// Members names further plain members of the project demo. Each gets the entry "sandbox-NAME".
 	Members []string
+	// ARM makes the stock images aarch64 ones.
+	ARM bool
 	// Log receives the driver's failures. By default they show only as a server's fault.
 	Log *slog.Logger
 }
@@ -129,11 +131,15 @@ func (c *Cloud) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 
 // stockImages describes the images that a driver is expected to have. No such file exists,
 // so the sizes are nominal: those of a small cloud image.
-func stockImages(more map[string]string) []glance.Image {
+func stockImages(more map[string]string, arm bool) []glance.Image {
+	architecture := "x86_64"
+	if arm {
+		architecture = "aarch64"
+	}
 	image := func(name, distro string) glance.Image {
 		return glance.Image{
 			ID: uuid.NewString(), Name: name, Size: 320 << 20, VirtualSize: 2 << 30,
-			Properties: map[string]string{"os_distro": distro, "architecture": "x86_64"},
+			Properties: map[string]string{"os_distro": distro, "architecture": architecture},
 		}
 	}
 	all := []glance.Image{image("debian-12", "debian")}

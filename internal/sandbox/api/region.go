@@ -72,7 +72,7 @@ func endpoints(o Options) []rest.Endpoint {
 
 func newRegion(o Options, identity *keystone.Service, network *neutron.Service, adminProject string) *region {
 	o.Services = o.orDefaults()
-	images := glance.New(glance.Config{Auth: identity, PageSize: o.PageSize, Owner: adminProject, Images: stockImages(o.Images)})
+	images := glance.New(glance.Config{Auth: identity, PageSize: o.PageSize, Owner: adminProject, Images: stockImages(o.Images, o.ARM)})
 	r := &region{ServeMux: http.NewServeMux(), neutron: network, glance: images, swift: swift.New(identity, o.PageSize)}
 	r.cinder = cinder.New(cinder.Config{
 		Auth: identity, Images: images, Zones: o.VolumeZones,

@@ -58,7 +58,7 @@ func (s *Service) addCopy(caller rest.Caller, in Request, from origin) (*volume,
 	}
 	v, err := s.add(caller, in)
 	if err == nil {
-		v.snapshotID, v.sourceID = from.SnapshotID, from.SourceID
+		v.snapshotID, v.sourceID, v.image = from.SnapshotID, from.SourceID, source.image
 	}
 	return v, err
 }

@@ -174,7 +174,9 @@ func (s *Service) provision(v *volume, image glance.Image) {
 				v.become(Failed)
 				return
 			}
-			v.image = image
+			if image.ID != "" {
+				v.image = image
+			}
 			v.become(Available)
 		})
 	})

@@ -20,6 +20,9 @@ func (s *Service) updateVolume(r *rest.Request) (rest.Reply, error) {
 	if err := r.Decode("volume", &input); err != nil {
 		return rest.Reply{}, err
 	}
+	if err := cmp.Or(checkLabel("name", input.Name), checkLabel("description", input.Description), checkMetadata(input.Metadata)); err != nil {
+		return rest.Reply{}, err
+	}
 	v.name, v.description, v.updated = cmp.Or(input.Name, v.name), cmp.Or(input.Description, v.description), time.Now()
 	if input.Metadata != nil {
 		v.metadata = input.Metadata

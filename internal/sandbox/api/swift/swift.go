@@ -69,30 +69,43 @@ type request struct {
 func (s *Service) ServeHTTP(w http.ResponseWriter, raw *http.Request) {
 	path, known := strings.CutPrefix(raw.URL.Path, Endpoint().Root()+"/v1/AUTH_")
 	parts := append(strings.SplitN(path, "/", 3), "", "")
-	body, err := io.ReadAll(http.MaxBytesReader(w, raw.Body, maxObject))
-	r := request{Request: raw, project: parts[0], container: parts[1], object: parts[2], body: body}
+	r := request{Request: raw, project: parts[0], container: parts[1], object: parts[2]}
 	status, reply := http.StatusNotFound, []byte(nil)
-	if err != nil {
-		status = http.StatusRequestEntityTooLarge
-	} else if known {
-		status, reply = s.answer(r, w.Header())
+	if known {
+		status, reply = s.answer(r, w)
 	}
 	w.WriteHeader(status)
 	_, _ = w.Write(reply) // A client that has gone needs no answer.
 }
 
-func (s *Service) answer(r request, header http.Header) (int, []byte) {
+// admit returns the request's account, or else the status that refuses it.
+func (s *Service) admit(r request) (*account, int) {
 	caller, tokenErr := s.auth.Authenticate(r.Request, Endpoint())
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	a := cmp.Or(s.accounts[r.project], &account{containers: map[string]*container{}})
 	switch signed := r.URL.Query().Has("temp_url_sig"); {
 	case signed && !a.allows(r), !signed && tokenErr != nil:
-		return http.StatusUnauthorized, nil
+		return nil, http.StatusUnauthorized
 	case !signed && !caller.Owns(r.project):
-		return http.StatusForbidden, nil
+		return nil, http.StatusForbidden
 	}
 	s.accounts[r.project] = a
+	return a, 0
+}
+
+func (s *Service) answer(r request, w http.ResponseWriter) (int, []byte) {
+	a, refusal := s.admit(r)
+	if a == nil {
+		return refusal, nil
+	}
+	var err error
+	if r.body, err = io.ReadAll(http.MaxBytesReader(w, r.Body, maxObject)); err != nil {
+		return http.StatusRequestEntityTooLarge, nil
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	header := w.Header()
 	switch c := a.containers[r.container]; {
 	case r.container == "":
 		return metadata(r, header, accountKey, &a.key), nil

@@ -1,4 +1,4 @@
-package state
+package vault
 
 import (
 	"archive/tar"
@@ -13,7 +13,7 @@ import (
 	"example.com/kcl/internal/failure"
 )
 
-// Tarball is a private .tar.gz that appears whole, or not at all, and never in
+// Tarball is a private .tar.gz, not encrypted, that appears whole, or not at all, and never in
 // the place of another file.
 type Tarball struct {
 	path, folder string
@@ -61,16 +61,7 @@ func (t *Tarball) Finish() error {
 	if err := errors.Join(t.tar.Close(), t.zip.Close(), t.temp.Sync(), t.temp.Close()); err != nil {
 		return t.explain(err)
 	}
-	// Unlike a rename, a link fails if the name has been taken meanwhile.
-	if os.Link(t.temp.Name(), t.path) == nil {
-		return nil
-	}
-	// Some file systems have no links. There the name is claimed first.
-	claim, err := os.OpenFile(t.path, os.O_CREATE|os.O_EXCL, 0o600)
-	if err == nil {
-		err = errors.Join(claim.Close(), os.Rename(t.temp.Name(), t.path))
-	}
-	return t.explain(err)
+	return t.explain(claim(t.temp.Name(), t.path))
 }
 
 // Close removes the temporary file, and with it an archive that is not finished.
@@ -88,13 +79,4 @@ func (t *Tarball) explain(err error) error {
 	}
 	return failure.New(failure.Failed, "could not write %s: %w", t.path, err).
 		WithFix("Check the folder, its free space and its permissions, or choose another with -f.")
-}
-
-// RunLogs lists the paths of the run logs, oldest first.
-func (s *Store) RunLogs() (paths []string, err error) {
-	entries, err := os.ReadDir(filepath.Join(s.dir, runsDir))
-	for _, entry := range entries {
-		paths = append(paths, filepath.Join(s.dir, runsDir, entry.Name()))
-	}
-	return paths, err
 }
