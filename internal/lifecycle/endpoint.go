@@ -16,7 +16,7 @@ func (m machine) exposed() bool {
 	switch choices := m.store.Cluster().Choices; {
 	case !m.steers():
 		return false
-	case choices.Endpoint == "" && m.wayInMoves:
+	case choices.Endpoint == "" && m.wayInMoves, m.inherits && m.isFirst():
 		return choices.ExternalNetwork.ID == ""
 	case choices.Endpoint == "":
 		return m.isFirst()

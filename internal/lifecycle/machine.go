@@ -24,6 +24,8 @@ type machine struct {
 	controlPlane []spec.Node
 	// wayInMoves is set where the cluster's floating IP may be on any of several nodes.
 	wayInMoves bool
+	// inherits is set while the oldest control-plane node is leaving, and may still have the cluster's address.
+	inherits bool
 	// reborn is set by a restore, of a node that gets a new server.
 	reborn bool
 }
@@ -45,7 +47,7 @@ func machinesOn(store *state.Store, roster *state.Roster) ([]machine, error) {
 	}
 	var first, rest []machine
 	var controlPlane []spec.Node
-	several := 0
+	several, inherits := 0, false
 	for _, member := range roster.Members {
 		build := roster.Builds[member.Build]
 		os, err := distro.Lookup(build.OS)
@@ -55,6 +57,7 @@ func machinesOn(store *state.Store, roster *state.Roster) ([]machine, error) {
 		m := machine{Node: nodeOf(c.Name, member, build, pools[member.Pool]), store: store, member: member, build: build, os: os, file: files[member.Software]}
 		if m.former = roster.FirstMarks[m.Pool]; m.ControlPlane {
 			several++
+			inherits = inherits || first == nil && !m.steers()
 		}
 		if m.steers() {
 			first, controlPlane = append(first, m), append(controlPlane, m.Node)
@@ -65,6 +68,7 @@ func machinesOn(store *state.Store, roster *state.Roster) ([]machine, error) {
 	all := slices.Concat(first, rest)
 	for i := range all {
 		all[i].controlPlane, all[i].wayInMoves = controlPlane, c.Roster != nil && several > 1
+		all[i].inherits = inherits
 	}
 	return all, nil
 }
