@@ -3,12 +3,17 @@ BUILD := CGO_ENABLED=0 go build -trimpath
 
 GOLANGCI_VERSION := v2.12.2
 GOLANGCI := .tools/golangci-lint-$(GOLANGCI_VERSION)/golangci-lint
+NFPM_VERSION := v2.48.0
+NFPM := .tools/nfpm-$(NFPM_VERSION)/nfpm
 
 .NOTPARALLEL:
-.PHONY: build demo test lint test-unit test-e2e test-openstack test-long fuzz golden bench picture
+.PHONY: build dist demo test lint test-unit test-e2e test-openstack test-long fuzz golden bench picture
 
 build:
 	$(BUILD) -o bin/kcl ./cmd/kcl
+
+dist: $(NFPM)
+	@NFPM=$(abspath $(NFPM)) scripts/dist.sh
 
 demo:
 	@scripts/demo.sh
@@ -42,6 +47,7 @@ fuzz:
 	@scripts/fuzz.sh
 
 golden:
+	go test ./internal/manual -run Stale -update
 	go test ./internal/lifecycle -run Golden -update
 	go test ./internal/tui/live ./internal/tui/wizard -run 'Views$$' -update
 
@@ -53,3 +59,6 @@ picture:
 
 $(GOLANGCI):
 	GOBIN=$(abspath $(@D)) CGO_ENABLED=0 go install -trimpath github.com/golangci/golangci-lint/v2/cmd/golangci-lint@$(GOLANGCI_VERSION)
+
+$(NFPM):
+	GOBIN=$(abspath $(@D)) CGO_ENABLED=0 go install -trimpath github.com/goreleaser/nfpm/v2/cmd/nfpm@$(NFPM_VERSION)

@@ -8,7 +8,10 @@ import (
 	"io"
 	"log/slog"
 	"os"
+	"path/filepath"
+	"regexp"
 	"strconv"
+	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -26,6 +29,8 @@ const maxPatience = 100
 
 // Process is what a command may use of the world.
 type Process struct {
+	// Program is the path or name by which kcl was started.
+	Program        string
 	Args           []string
 	Getenv         func(string) string
 	Stdin          io.Reader
@@ -39,7 +44,7 @@ type Process struct {
 // Main runs kcl as this process, and returns its exit code.
 func Main() int {
 	sandbox.Init()
-	return Run(Process{Args: os.Args[1:], Getenv: os.Getenv, Stdin: os.Stdin, Stdout: os.Stdout, Stderr: os.Stderr, Signals: notify()})
+	return Run(Process{Program: os.Args[0], Args: os.Args[1:], Getenv: os.Getenv, Stdin: os.Stdin, Stdout: os.Stdout, Stderr: os.Stderr, Signals: notify()})
 }
 
 // app is the state that the commands of one run share.
@@ -50,7 +55,7 @@ type app struct {
 	cloud, region, cluster, output string
 	timeout                        time.Duration
 	patience                       int
-	debug, plain                   bool
+	debug, plain, timings          bool
 	// parsed is false while an error can only be one of usage.
 	parsed bool
 }
@@ -70,7 +75,7 @@ func Run(p Process) int {
 
 func (a *app) rootCommand() *cobra.Command {
 	root := &cobra.Command{
-		Use:               "kcl",
+		Use:               a.name(),
 		Short:             "Kubernetes and Swarm clusters on OpenStack, from a clouds.yaml and a stock image",
 		SilenceErrors:     true,
 		SilenceUsage:      true,
@@ -88,12 +93,25 @@ func (a *app) rootCommand() *cobra.Command {
 	root.AddCommand(a.applyCommand(), a.scaleCommand(), a.upgradeCommand(), a.replaceCommand(), a.rebootCommand(), a.repairCommand())
 	root.AddCommand(
 		a.createCommand(), a.deleteCommand(), a.unprotectCommand(), a.listCommand(), a.statusCommand(), a.logsCommand(), a.sshCommand(),
-		a.configCommand(), a.kubeconfigCommand(), a.dockerEnvCommand(), a.validateCommand(), a.renderCommand(), a.versionCommand(), a.sandboxCommand(),
+		a.configCommand(), a.kubeconfigCommand(), a.dockerEnvCommand(), a.validateCommand(), a.renderCommand(), a.schemaCommand(), a.versionCommand(), a.sandboxCommand(),
 		a.rotateCommand(), a.doctorCommand(), a.bundleCommand(), a.flannelCommand(), a.imageCommand(), a.mirrorCommand(), a.cloudCommand(),
 	)
 	root.AddCommand(a.handoverCommands()...)
 	root.AddCommand(a.backupCommand(), a.snapshotsCommand(), a.restoreCommand())
+	a.complete(root)
 	return root
+}
+
+// Commands returns the tree of commands, for the manual.
+func Commands() *cobra.Command { return (&app{}).rootCommand() }
+
+// name is what the user types. Another project's program is called kcl too, so this one may have been renamed.
+func (p Process) name() string {
+	name := strings.TrimSuffix(filepath.Base(p.Program), ".exe")
+	if !regexp.MustCompile(`^\w[\w.-]*$`).MatchString(name) {
+		return "kcl"
+	}
+	return name
 }
 
 func (a *app) begin(cmd *cobra.Command, _ []string) error {

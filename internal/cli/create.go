@@ -4,6 +4,7 @@ import (
 	"context"
 	"os"
 	"strings"
+	"time"
 
 	"github.com/spf13/cobra"
 
@@ -58,24 +59,35 @@ func (a *app) createCommand() *cobra.Command {
 			return a.create(cmd.Context(), env, file, until, consent)
 		},
 	}
-	var phases []string
-	for _, phase := range lifecycle.Phases() {
-		phases = append(phases, string(phase))
-	}
 	addFileFlag(cmd, &path)
 	consent.addFlags(cmd)
-	cmd.Flags().StringVar(&until, "until", "", "stop after this phase: "+strings.Join(phases, ", "))
+	cmd.Flags().StringVar(&until, "until", "", "stop after this phase: "+strings.Join(phaseNames(), ", "))
+	cmd.Flags().BoolVar(&a.timings, "timings", false, "afterwards, print the steps that decided how long it took")
 	return cmd
 }
 
 func (a *app) create(ctx context.Context, env lifecycle.Env, file spec.Document, until string, c consent) error {
+	began := time.Now()
 	op, err := lifecycle.Create(ctx, env, file, lifecycle.CreateOptions{Until: until, DryRun: c.dryRun})
 	if err != nil {
 		return err
 	}
 	defer op.Close()
-	if err := a.operate(ctx, op, c); err != nil || c.dryRun || a.json() {
+	var run report.Run
+	preflight := time.Since(began)
+	if a.timings {
+		op.Observe = run.Apply
+	}
+	if err := a.operate(ctx, op, c); err != nil || c.dryRun {
 		return err
+	}
+	switch timings := run.Timings(preflight); {
+	case a.timings && a.json():
+		return a.encode(timings)
+	case a.json():
+		return nil
+	case a.timings:
+		report.CriticalPath(a.Stderr, timings)
 	}
 	a.created(op, until)
 	return nil
@@ -88,11 +100,18 @@ func (a *app) created(op *lifecycle.Operation, until string) {
 		return
 	}
 	report.Line(a.Stdout, "Cluster %s is ready.", name)
-	connect := "kcl kubeconfig -c " + name + " --merge"
+	connect := a.name() + " kubeconfig -c " + name + " --merge"
 	if engine == spec.EngineSwarm {
-		connect = `eval "$(kcl docker-env -c ` + name + `)"`
+		connect = `eval "$(` + a.name() + ` docker-env -c ` + name + `)"`
 	}
-	for _, next := range []string{connect, "kcl status -c " + name, "kcl logs " + op.FirstServer()} {
+	for _, next := range []string{connect, a.name() + " status -c " + name, a.name() + " logs " + op.FirstServer()} {
 		report.Line(a.Stderr, "  %s", next)
 	}
+}
+
+func phaseNames() (names []string) {
+	for _, phase := range lifecycle.Phases() {
+		names = append(names, string(phase))
+	}
+	return names
 }

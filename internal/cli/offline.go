@@ -71,6 +71,22 @@ func (a *app) renderCommand() *cobra.Command {
 	return cmd
 }
 
+func (a *app) schemaCommand() *cobra.Command {
+	return &cobra.Command{
+		Use:     "schema",
+		Short:   "Print the cluster file's JSON Schema, for your editor",
+		Example: "  kcl schema > kcl.schema.json",
+		Args:    cobra.NoArgs,
+		RunE: func(*cobra.Command, []string) error {
+			schema, err := spec.Schema()
+			if err == nil {
+				_, err = a.Stdout.Write(schema)
+			}
+			return err
+		},
+	}
+}
+
 func (a *app) versionCommand() *cobra.Command {
 	return &cobra.Command{
 		Use:   "version",

@@ -62,7 +62,7 @@ func (a *app) createByWizard(cmd *cobra.Command, until string, dryRun bool) erro
 		return described.WithFix("%s", strings.TrimSpace(described.Fix+" The command to run again is: "+strings.Join(commands, "; ")))
 	}
 	if g.inSandbox {
-		report.Line(g.Stderr, "To use it from this shell, first run: %s", sandboxEnv)
+		report.Line(g.Stderr, "To use it from this shell, first run: %s", g.sandboxEnv())
 	}
 	return nil
 }
@@ -86,11 +86,9 @@ func (g *guided) newGuide(ctx context.Context) (wizard.Guide, error) {
 	return g.guide, err
 }
 
-const sandboxEnv = `eval "$(kcl sandbox env)"`
-
 // commands do what the wizard does, without questions.
 func (g *guided) commands(result wizard.Result, dryRun bool) []string {
-	words := []string{"kcl", "create", "-f", result.Path}
+	words := []string{g.name(), "create", "-f", result.Path}
 	if result.Place.Region != "" {
 		words = append(words, "--os-region-name", result.Place.Region)
 	}
@@ -107,7 +105,7 @@ func (g *guided) commands(result wizard.Result, dryRun bool) []string {
 		}
 	}
 	if g.inSandbox {
-		return []string{sandboxEnv, strings.Join(words, " ")}
+		return []string{g.sandboxEnv(), strings.Join(words, " ")}
 	}
 	return []string{strings.Join(words, " ")}
 }
@@ -150,3 +148,5 @@ func (g *guided) startSandbox(ctx context.Context) (wizard.Guide, error) {
 	g.cloud, g.region, g.inSandbox = api.MemberCloud, "", true
 	return g.newGuide(ctx)
 }
+
+func (g *guided) sandboxEnv() string { return `eval "$(` + g.name() + ` sandbox env)"` }

@@ -44,6 +44,8 @@ type Event struct {
 	Fix      string     `json:"fix,omitempty"`
 	Evidence []string   `json:"evidence,omitempty"`
 	Steps    []StepInfo `json:"steps,omitempty"`
+	// Lag is the most, in seconds, that pauses and the queue have delayed a step that is done.
+	Lag float64 `json:"lag,omitempty"`
 }
 
 // StepInfo describes a step to those who watch a run.

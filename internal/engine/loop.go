@@ -33,33 +33,46 @@ type loop struct {
 	repeats int
 	retries int
 	lastErr error
+	// lag adds up the delays that may have been needless, and polled is the pause before the present turn, if a wait caused it.
+	lag, polled time.Duration
 }
 
-// converge runs a step until it is done, and returns its note.
-func (r *run) converge(runCtx context.Context, s *Step) (string, error) {
+// outcome is what a step that is done has to tell.
+type outcome struct {
+	note string
+	lag  time.Duration
+}
+
+// converge runs a step until it is done.
+func (r *run) converge(runCtx context.Context, s *Step) (outcome, error) {
 	ctx, cancel := context.WithTimeout(runCtx, s.Timeout*time.Duration(r.Patience))
 	defer cancel()
 	l := &loop{run: r, step: s, began: time.Now()}
 	for {
 		verdict, err := guard(ctx, l.turn)
+		// What was awaited may have come at the very start of the last pause. The pauses before it cost nothing.
+		if verdict.kind != wait {
+			l.lag += l.polled
+		}
+		l.polled = 0
 		switch {
 		case err == nil && verdict.kind == done:
-			return verdict.message, nil
+			return outcome{verdict.message, l.lag}, nil
 		case errors.Is(runCtx.Err(), context.Canceled):
-			return "", errAbandoned
+			return outcome{}, errAbandoned
 		case ctx.Err() != nil:
-			return "", l.advise(l.timedOut())
+			return outcome{}, l.advise(l.timedOut())
 		case failure.Is(err, failure.Transient) && l.retries < maxRetries*r.Patience:
 			l.backOff(ctx, err)
 		case failure.Is(err, failure.Transient):
-			return "", l.advise(failure.New(failure.Failed, "gave up after %d tries: %w", l.retries+1, err))
+			return outcome{}, l.advise(failure.New(failure.Failed, "gave up after %d tries: %w", l.retries+1, err))
 		case err != nil:
-			return "", l.advise(err)
+			return outcome{}, l.advise(err)
 		case verdict.kind == wait:
 			l.poll(ctx, verdict.message)
 		}
 		if ctx.Err() == nil && r.stopped(runCtx) {
-			return "", errAbandoned
+			return outcome{}, errAbandoned
 		}
 	}
 }
@@ -75,8 +88,10 @@ func guard(ctx context.Context, check Check) (verdict Verdict, err error) {
 
 // turn checks once, and applies the change if one is asked for.
 func (l *loop) turn(ctx context.Context) (Verdict, error) {
+	queued := time.Now()
 	select {
 	case l.busy <- struct{}{}:
+		l.lag += time.Since(queued)
 		defer func() { <-l.busy }()
 	case <-ctx.Done():
 	}
@@ -128,7 +143,7 @@ func (l *loop) poll(ctx context.Context, reason string) {
 		l.waiting = reason
 		l.events.emit(l.step.event(StepWaiting, reason))
 	}
-	l.pause(ctx, min(max(time.Since(l.began)/20, firstPoll), longestPoll))
+	l.polled = l.pause(ctx, min(max(time.Since(l.began)/20, firstPoll), longestPoll))
 }
 
 func (l *loop) backOff(ctx context.Context, err error) {
@@ -138,11 +153,11 @@ func (l *loop) backOff(ctx context.Context, err error) {
 	event := l.step.event(StepRetrying, "")
 	event.Attempt, event.Error = l.retries, err.Error()
 	l.events.emit(event)
-	l.pause(ctx, max(ceiling/2+rand.N(ceiling/2), failure.Describe(err).RetryAfter))
+	l.lag += l.pause(ctx, max(ceiling/2+rand.N(ceiling/2), failure.Describe(err).RetryAfter))
 }
 
-func (l *loop) pause(ctx context.Context, d time.Duration) {
-	timer := time.NewTimer(d)
+func (l *loop) pause(ctx context.Context, d time.Duration) time.Duration {
+	began, timer := time.Now(), time.NewTimer(d)
 	defer timer.Stop()
 	select {
 	case <-timer.C:
@@ -150,6 +165,7 @@ func (l *loop) pause(ctx context.Context, d time.Duration) {
 	case <-l.Stop:
 	case <-l.failed:
 	}
+	return time.Since(began)
 }
 
 // timedOut keeps what the step was doing, which a context's error would lose.

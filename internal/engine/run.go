@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"sync"
+	"time"
 
 	"example.com/kcl/internal/failure"
 )
@@ -42,8 +43,8 @@ var errAbandoned = errors.New("the run stopped")
 
 type ending struct {
 	step *Step
-	note string
-	err  error
+	outcome
+	err error
 }
 
 // Run brings every step to done. After a failure it lets the changes under way
@@ -92,19 +93,19 @@ func (r *run) complete(ctx context.Context, g *Graph) (finished bool, err error)
 	return len(ended) == len(g.steps), err
 }
 
-func (r *run) perform(ctx context.Context, s *Step) (note string, err error) {
+func (r *run) perform(ctx context.Context, s *Step) (result outcome, err error) {
 	if s.Expand != nil {
 		err = r.runStage(ctx, s)
 	} else {
-		note, err = r.converge(ctx, s)
+		result, err = r.converge(ctx, s)
 	}
 	if err != nil && r.Scrub != nil && !errors.As(err, new(innerFailure)) {
 		err = r.Scrub(err)
 	}
 	if err != nil && s.Excuse != nil && !r.stopped(ctx) {
-		return s.Excuse(err), nil
+		return outcome{note: s.Excuse(err)}, nil
 	}
-	return note, err
+	return result, err
 }
 
 // schedule starts each step the moment its needs are done. It returns the
@@ -117,8 +118,8 @@ func (r *run) schedule(ctx context.Context, g *Graph) (ended map[*Step]bool, fir
 			running++
 			r.events.emit(s.event(StepStarted, s.Title))
 			go func() {
-				note, err := r.perform(ctx, s)
-				endings <- ending{s, note, err}
+				result, err := r.perform(ctx, s)
+				endings <- ending{s, result, err}
 			}()
 		}
 		if running == 0 {
@@ -127,7 +128,9 @@ func (r *run) schedule(ctx context.Context, g *Graph) (ended map[*Step]bool, fir
 		switch end := <-endings; {
 		case end.err == nil:
 			ended[end.step] = true
-			r.events.emit(end.step.event(StepDone, end.note))
+			event := end.step.event(StepDone, end.note)
+			event.Lag = end.lag.Round(time.Millisecond).Seconds()
+			r.events.emit(event)
 			queue.finish(end.step)
 		case errors.As(end.err, new(innerFailure)):
 			first = cmp.Or(first, end.err)

@@ -47,6 +47,8 @@ type Operation struct {
 	Plan Plan
 	// Tails is nil for an operation whose nodes have nothing to say.
 	Tails *Tails
+	// Observe, if set, gets the events of a run that has state, whoever shows them.
+	Observe func(engine.Event)
 
 	graph  *engine.Graph
 	quotas []provision.Quota
@@ -93,8 +95,10 @@ func (o *Operation) runLogged(ctx context.Context, opts engine.Options) error {
 	show, encoder := opts.Events, json.NewEncoder(log)
 	opts.Events = func(event engine.Event) {
 		_ = encoder.Encode(event) // A log that cannot be written is no reason to stop a run.
-		if show != nil {
-			show(event)
+		for _, tell := range []func(engine.Event){o.Observe, show} {
+			if tell != nil {
+				tell(event)
+			}
 		}
 	}
 	opts.BeforeChange, opts.Scrub = o.noteUse, o.scrub

@@ -28,6 +28,8 @@ type Step struct {
 	// Detail is what the step waits for, last did, or found.
 	Detail         string
 	Started, Ended time.Time
+	// Lag is the event's.
+	Lag float64
 }
 
 // Elapsed is how long the step has run, or ran.
@@ -110,7 +112,7 @@ func (r *Run) Apply(e engine.Event) {
 	case engine.StepRetrying:
 		s.Detail = fmt.Sprintf("try %d failed: %s", e.Attempt, e.Error)
 	case engine.StepDone:
-		s.State, s.Ended, s.Detail = Done, e.Time, e.Message
+		s.State, s.Ended, s.Detail, s.Lag = Done, e.Time, e.Message, e.Lag
 	case engine.StepFailed:
 		s.State, s.Ended, s.Detail = Failed, e.Time, e.Error
 	case engine.StepBlocked:

@@ -1,0 +1,55 @@
+package cli
+
+import (
+	"slices"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"example.com/kcl/internal/lifecycle"
+)
+
+// complete lets a shell complete the names of clusters, nodes and pools, where a
+// command's usage line has NAME, NODE or POOL. It reads the local state alone.
+func (a *app) complete(cmd *cobra.Command) {
+	clusters := a.offer(func(n lifecycle.Names) []string { return n.Clusters })
+	nodes := a.offer(func(n lifecycle.Names) []string { return n.Nodes })
+	pools := a.offer(func(n lifecycle.Names) []string { return n.Pools })
+	if words := strings.Fields(cmd.Use); len(words) > 1 {
+		cmd.ValidArgsFunction = map[string]cobra.CompletionFunc{
+			"NAME": onlyFirst(clusters), "NODE": onlyFirst(nodes), "NODE...": nodes, "POOL": onlyFirst(pools),
+		}[strings.Trim(words[1], "[]")]
+	}
+	for flag, offer := range map[string]cobra.CompletionFunc{
+		"cluster": clusters, "remove": nodes, "pool": pools,
+		"output": cobra.FixedCompletions([]string{"text", "json"}, cobra.ShellCompDirectiveNoFileComp),
+		"until":  cobra.FixedCompletions(phaseNames(), cobra.ShellCompDirectiveNoFileComp),
+	} {
+		if cmd.Flags().Lookup(flag) != nil || cmd.PersistentFlags().Lookup(flag) != nil {
+			_ = cmd.RegisterFlagCompletionFunc(flag, offer) // The flag exists, and is met once.
+		}
+	}
+	for _, inner := range cmd.Commands() {
+		a.complete(inner)
+	}
+}
+
+func (a *app) offer(pick func(lifecycle.Names) []string) cobra.CompletionFunc {
+	return func(cmd *cobra.Command, typed []string, _ string) ([]string, cobra.ShellCompDirective) {
+		env, err := a.env(cmd.Context())
+		if err != nil {
+			return nil, cobra.ShellCompDirectiveError
+		}
+		names := pick(lifecycle.LocalNames(env, a.cluster))
+		return slices.DeleteFunc(names, func(name string) bool { return slices.Contains(typed, name) }), cobra.ShellCompDirectiveNoFileComp
+	}
+}
+
+func onlyFirst(offer cobra.CompletionFunc) cobra.CompletionFunc {
+	return func(cmd *cobra.Command, typed []string, prefix string) ([]string, cobra.ShellCompDirective) {
+		if len(typed) > 0 {
+			return nil, cobra.ShellCompDirectiveNoFileComp
+		}
+		return offer(cmd, typed, prefix)
+	}
+}

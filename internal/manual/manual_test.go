@@ -1,0 +1,61 @@
+package manual
+
+import (
+	"bytes"
+	"flag"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"github.com/santhosh-tekuri/jsonschema/v6"
+	"sigs.k8s.io/yaml"
+)
+
+var update = flag.Bool("update", false, "rewrite docs/reference")
+
+const folder = "../../docs/reference/"
+
+func must[T any](value T, err error) T {
+	if err != nil {
+		panic(err)
+	}
+	return value
+}
+
+func TestTheReferenceIsNotStale(t *testing.T) {
+	for name, text := range must(Reference()) {
+		if *update {
+			must(0, os.WriteFile(folder+name, text, 0o644))
+		}
+		if !bytes.Equal(must(os.ReadFile(folder+name)), text) {
+			t.Errorf("docs/reference/%s is stale; run `make golden`", name)
+		}
+	}
+}
+
+func TestTheSchemaTakesTheDocsFilesAndFindsMistakes(t *testing.T) {
+	schema := must(jsonschema.NewCompiler().Compile(folder + "schema.json"))
+	check := func(file string) error {
+		return schema.Validate(must(jsonschema.UnmarshalJSON(bytes.NewReader(must(yaml.YAMLToJSON([]byte(file)))))))
+	}
+	checked := 0
+	for _, page := range append(must(filepath.Glob("../../docs/*.md")), "../../README.md") {
+		for _, block := range strings.Split(string(must(os.ReadFile(page))), "```yaml\n")[1:] {
+			if file, _, _ := strings.Cut(block, "```"); !strings.HasPrefix(file, "clouds:") {
+				checked++
+				if err := check(file); err != nil {
+					t.Errorf("%s: %v", page, err)
+				}
+			}
+		}
+	}
+	if checked == 0 {
+		t.Error("the docs have no cluster file")
+	}
+	for _, mistake := range []string{"title: a", "engine: mesos", "workers: [{count: two}]", "workers: {count: 2}", "preBootstrap: [{ran: a}]"} {
+		if check(mistake) == nil {
+			t.Errorf("%q passes", mistake)
+		}
+	}
+}

@@ -1,0 +1,56 @@
+package report
+
+import (
+	"fmt"
+	"io"
+	"slices"
+	"time"
+
+	"example.com/kcl/internal/engine"
+)
+
+// Timings is the chain of steps that decided how long a run took. All times are in seconds.
+type Timings struct {
+	Schema int     `json:"schema"`
+	Kind   string  `json:"kind"`
+	Path   []Leg   `json:"path"`
+	Total  float64 `json:"total"`
+	Lag    float64 `json:"lag"`
+}
+
+// Leg is one step of that chain.
+type Leg struct {
+	Step    string  `json:"step"`
+	Seconds float64 `json:"seconds"`
+	Lag     float64 `json:"lag"`
+}
+
+// Timings goes back from the step that ended last, each time to the need that ended last.
+func (r *Run) Timings(preflight time.Duration) Timings {
+	t := Timings{Schema: engine.Schema, Kind: "timings"}
+	for candidates := r.All.Steps; len(candidates) > 0; {
+		last := slices.MaxFunc(candidates, func(a, b *Step) int { return a.Ended.Compare(b.Ended) })
+		t.Path = append(t.Path, Leg{Step: last.ID, Seconds: last.Elapsed(last.Ended).Seconds(), Lag: last.Lag})
+		candidates = nil
+		for _, id := range last.Needs {
+			candidates = append(candidates, r.byID[id])
+		}
+	}
+	t.Path = append(t.Path, Leg{Step: "preflight", Seconds: preflight.Seconds()})
+	slices.Reverse(t.Path)
+	for _, leg := range t.Path {
+		t.Total, t.Lag = t.Total+leg.Seconds, t.Lag+leg.Lag
+	}
+	return t
+}
+
+// CriticalPath writes timings as a table.
+func CriticalPath(w io.Writer, t Timings) {
+	rows := [][]string{{"STEP", "   TOOK", "    LAG"}}
+	for _, leg := range t.Path {
+		rows = append(rows, []string{leg.Step, fmt.Sprintf("%6.2fs", leg.Seconds), fmt.Sprintf("%6.2fs", leg.Lag)})
+	}
+	Line(w, "The steps that decided the time:")
+	table(w, "  ", rows)
+	Line(w, "Of %.1fs, kcl's own pauses added at most %.1fs (%.1f%%).", t.Total, t.Lag, 100*t.Lag/t.Total)
+}
