@@ -49,18 +49,22 @@ func kubeadmImages(cluster *spec.Cluster) map[string]string {
 	// kubeadm pulls its own pause, whichever one containerd uses.
 	names := []string{"pause:" + pause}
 	for _, program := range []string{"kube-apiserver", "kube-controller-manager", "kube-scheduler", "kube-proxy"} {
-		names = append(names, program+":v"+cluster.Version)
+		if program != "kube-proxy" || !setting[bool](config, "proxy", "disabled") {
+			names = append(names, program+":v"+cluster.Version)
+		}
 	}
 	images := map[string]string{}
 	for _, name := range names {
 		images[repository+"/"+name] = upstreamRegistry + "/" + name
 	}
-	name := "/coredns:" + cmp.Or(setting[string](config, "dns", "imageTag"), coreDNS)
-	// Only upstream keeps CoreDNS in a folder of its own.
-	if repository = cmp.Or(setting[string](config, "dns", "imageRepository"), repository); repository == upstreamRegistry {
-		repository += "/coredns"
+	if !setting[bool](config, "dns", "disabled") {
+		name := "/coredns:" + cmp.Or(setting[string](config, "dns", "imageTag"), coreDNS)
+		// Only upstream keeps CoreDNS in a folder of its own.
+		if repository = cmp.Or(setting[string](config, "dns", "imageRepository"), repository); repository == upstreamRegistry {
+			repository += "/coredns"
+		}
+		images[repository+name] = upstreamRegistry + "/coredns" + name
 	}
-	images[repository+name] = upstreamRegistry + "/coredns" + name
 	return images
 }
 

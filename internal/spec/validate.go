@@ -178,11 +178,6 @@ func (v *validator) reservedSettings() {
 		}
 	}
 	refuse("kubeadm", v.Kubeadm, "apiVersion", "kind", "certificatesDir", "controlPlaneEndpoint", "etcd", "kubernetesVersion", "networking")
-	for _, part := range []string{"dns", "proxy"} {
-		if settings, _ := v.Kubeadm[part].(map[string]any); settings["disabled"] == true {
-			v.report("kubeadm."+part+".disabled", "Remove it.", "kcl's clusters need CoreDNS and kube-proxy")
-		}
-	}
 	refuse("kubelet", v.Kubelet, "apiVersion", "kind", "providerID")
 	refuse("kubeProxy", v.KubeProxy, "apiVersion", "kind", "clusterCIDR")
 	refuse("containerd", v.Containerd, "version")
