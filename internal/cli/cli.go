@@ -129,7 +129,8 @@ func (a *app) begin(cmd *cobra.Command, _ []string) error {
 		return usage("--patience is not from 1 to %d", maxPatience).WithFix("Write one like 3.")
 	}
 	cmd.SetContext(a.interrupts.limit(a.timeout))
-	if cmd.Flag("yes") != nil {
+	// create takes its cluster from the file.
+	if cmd.Flag("yes") != nil && cmd.Name() != "create" {
 		return refuseEmpty(cmd, "cluster", "id", "pool", "remove", "snapshot")
 	}
 	return nil

@@ -81,13 +81,13 @@ func (a *app) create(ctx context.Context, env lifecycle.Env, file spec.Document,
 	if err := a.operate(ctx, op, c); err != nil || c.dryRun {
 		return err
 	}
-	switch timings := run.Timings(preflight); {
+	switch {
 	case a.timings && a.json():
-		return a.encode(timings)
+		return a.encode(run.Timings(preflight))
 	case a.json():
 		return nil
 	case a.timings:
-		report.CriticalPath(a.Stderr, timings)
+		report.CriticalPath(a.Stderr, run.Timings(preflight))
 	}
 	a.created(op, until)
 	return nil

@@ -161,6 +161,14 @@ func (c *change) examine(ctx context.Context, mends bool) (*checkup, error) {
 	return found, nil
 }
 
+// logInAndExamine begins an operation that leaves the file as it is.
+func (c *change) logInAndExamine(ctx context.Context) (*checkup, error) {
+	if err := c.login(ctx); err != nil {
+		return nil, err
+	}
+	return c.examine(ctx, false)
+}
+
 func (c *change) triage(found *checkup, mends bool) {
 	c.ailing, c.api = found.ailing, found.api
 	sound := slices.ContainsFunc(found.controlPlane(), func(m machine) bool { return m.isIn() && c.ailing[m.Name].reason == "" })

@@ -36,7 +36,10 @@ func (c *change) reconcile(ctx context.Context, picked ...string) error {
 	if err != nil {
 		return err
 	}
-	if err := cmp.Or(r.refuseSkew(), c.refuseDoomed(ctx, r)); err != nil {
+	if err := r.refuseSkew(); err != nil {
+		return err
+	}
+	if err := c.refuseDoomed(ctx, r); err != nil {
 		return err
 	}
 	c.tell(r.changes(before)...)
@@ -184,7 +187,10 @@ func (c *change) refuseDoomed(ctx context.Context, r *route) error {
 			drained = append(drained, m.names()...)
 		}
 	}
-	return cmp.Or(c.refuseMissingFiles(r), c.refuseLostPods(ctx, drained, len(r.seen) == 1))
+	if err := c.refuseMissingFiles(r); err != nil {
+		return err
+	}
+	return c.refuseLostPods(ctx, drained, len(r.seen) == 1)
 }
 
 func (c *change) refuseMissingFiles(r *route) error {

@@ -37,11 +37,8 @@ type repair struct {
 func Repair(ctx context.Context, env Env, target Target, opts RepairOptions) (*Operation, error) {
 	return beginChange(ctx, env, "repair", target, func(c *change) error {
 		c.pace = opts.Pace
-		if err := c.login(ctx); err != nil {
-			return err
-		}
 		r := &repair{change: c, RepairOptions: opts}
-		found, err := c.examine(ctx, false)
+		found, err := c.logInAndExamine(ctx)
 		if err != nil {
 			return err
 		}

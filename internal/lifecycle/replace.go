@@ -14,10 +14,7 @@ func Replace(ctx context.Context, env Env, target Target, pace Pace) (*Operation
 		if err != nil {
 			return err
 		}
-		if err := c.login(ctx); err != nil {
-			return err
-		}
-		if _, err := c.examine(ctx, false); err != nil {
+		if _, err := c.logInAndExamine(ctx); err != nil {
 			return err
 		}
 		return c.reconcile(ctx, picked...)

@@ -37,7 +37,7 @@ func ManifestField(i int) string { return fmt.Sprintf("addons.manifests[%d]", i)
 func (v *validator) addons() {
 	a := v.Addons
 	if a.Ingress != "" {
-		v.oneOf("addons.ingress", a.Ingress, IngressNone, IngressOctavia)
+		v.oneOf("addons.ingress", a.Ingress, "Addons.ingress")
 	}
 	v.needsCredential("addons.cloudController", a.CloudController != nil && *a.CloudController)
 	v.needsCredential("addons.cinderCSI", a.CinderCSI != nil && *a.CinderCSI)

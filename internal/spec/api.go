@@ -44,7 +44,7 @@ func IsPathArgument(name, value string) bool {
 
 func (v *validator) api() {
 	if v.API.Endpoint != "" {
-		v.oneOf("api.endpoint", v.API.Endpoint, EndpointAuto, EndpointOctavia, EndpointKeepalived, EndpointNodes)
+		v.oneOf("api.endpoint", v.API.Endpoint, "API.endpoint")
 	}
 	v.names("api.extraSANs", v.API.ExtraSANs)
 	for i, name := range v.API.ExtraSANs {

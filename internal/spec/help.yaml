@@ -30,7 +30,7 @@ Machine:
   os: The image's system. Without it, kcl goes by the image's properties and name.
   flavor: The name or ID of a flavor. Every pool needs one, its own or the cluster's.
   serverType: Whether the flavor is a virtual machine, which is the default, or bare metal.
-  zones: Availability zones, which a pool's nodes take in turn.
+  zones: Availability zones, which a pool's nodes take in turn. A pool with an empty list inherits none.
   bootVolume: A root disk in Cinder. A size, a type or a flavor with no disk gives one.
 BootVolume:
   size: In GB.

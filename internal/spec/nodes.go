@@ -53,7 +53,7 @@ func (c *Cluster) Pools() []Pool {
 func (m Machine) over(base Machine) Machine {
 	m.Image, m.OS, m.Flavor = cmp.Or(m.Image, base.Image), cmp.Or(m.OS, base.OS), cmp.Or(m.Flavor, base.Flavor)
 	m.ServerType = cmp.Or(m.ServerType, base.ServerType)
-	if len(m.Zones) == 0 {
+	if m.Zones == nil {
 		m.Zones = base.Zones
 	}
 	own, inherited := m.BootVolume, base.BootVolume

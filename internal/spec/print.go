@@ -53,7 +53,13 @@ func written(base, v reflect.Value) *yaml.Node {
 func writtenFields(base, v reflect.Value) *yaml.Node {
 	n := &yaml.Node{Kind: yaml.MappingNode}
 	for _, f := range fileFields(v.Type()) {
-		if child := written(base.FieldByIndex(f.Index), v.FieldByIndex(f.Index)); child != nil {
+		own := v.FieldByIndex(f.Index)
+		child := written(base.FieldByIndex(f.Index), own)
+		// In a pool, an empty list of zones says that it inherits none.
+		if keyOf(f) == "zones" && v.Type() != reflect.TypeFor[Cluster]() && base.FieldByIndex(f.Index).IsNil() && !own.IsNil() {
+			child = writtenList(own)
+		}
+		if child != nil {
 			n.Content = append(n.Content, scalarNode(keyOf(f)), child)
 		}
 	}

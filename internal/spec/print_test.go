@@ -118,3 +118,23 @@ func TestKeptTextComesBackOnlyToWhereItIsSafe(t *testing.T) {
 		t.Error("a new cluster took the stand-in for its secret")
 	}
 }
+
+func TestAPoolWithNoZonesInheritsNoneWhenSavedOrPrinted(t *testing.T) {
+	r := resolve(t, minimal+"zones: [x]\ncontrolPlane: {zones: []}\nworkers: [{name: a, count: 1, zones: []}, {name: b, count: 1}]")
+	text, err := Shortest(r.Defaults, r.Cluster).YAML()
+	if err != nil {
+		t.Fatal(err)
+	}
+	var saved Cluster
+	if encoded, err := json.Marshal(r.Cluster); err != nil || json.Unmarshal(encoded, &saved) != nil {
+		t.Fatalf("the cluster does not come back from %s: %v", encoded, err)
+	}
+	if changes, err := Changes(new(withoutEmptyZones(saved)), r.Cluster); err != nil || len(changes) > 0 {
+		t.Errorf("a state that has lost the empty lists differs in %q (%v)", changes, err)
+	}
+	for name, c := range map[string]*Cluster{"read": r.Cluster, "saved": &saved, "printed": resolve(t, string(text)).Cluster} {
+		if n := c.Nodes(); n[0].Zone != "" || n[1].Zone != "" || n[2].Zone != "x" {
+			t.Errorf("%s: the zones are %q, %q and %q", name, n[0].Zone, n[1].Zone, n[2].Zone)
+		}
+	}
+}

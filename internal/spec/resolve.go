@@ -120,7 +120,7 @@ func (c *Cluster) clone() *Cluster {
 func Changes(old, updated *Cluster) ([]string, error) {
 	var trees [2]any
 	for i, c := range []*Cluster{old, updated} {
-		data, err := json.Marshal(c)
+		data, err := json.Marshal(withoutEmptyZones(*c))
 		if err == nil {
 			err = json.Unmarshal(data, &trees[i])
 		}
@@ -129,6 +129,21 @@ func Changes(old, updated *Cluster) ([]string, error) {
 		}
 	}
 	return differences("", trees[0], trees[1]), nil
+}
+
+// withoutEmptyZones is the cluster as the first release saved it.
+func withoutEmptyZones(c Cluster) Cluster {
+	c.Workers = slices.Clone(c.Workers)
+	machines := []*Machine{&c.Machine, &c.ControlPlane.Machine}
+	for i := range c.Workers {
+		machines = append(machines, &c.Workers[i].Machine)
+	}
+	for _, m := range machines {
+		if len(m.Zones) == 0 {
+			m.Zones = nil
+		}
+	}
+	return c
 }
 
 func differences(field string, a, b any) []string {

@@ -81,8 +81,8 @@ type Machine struct {
 	Flavor string `json:"flavor,omitempty"`
 	// ServerType is empty for a virtual machine too.
 	ServerType string `json:"serverType,omitempty" read:"fold"`
-	// Zones are availability zones, which a pool's nodes take in turn.
-	Zones      []string   `json:"zones,omitempty"`
+	// Zones are availability zones, which a pool's nodes take in turn. A pool with an empty list inherits none.
+	Zones      []string   `json:"zones,omitzero"`
 	BootVolume BootVolume `json:"bootVolume,omitzero"`
 }
 

@@ -41,8 +41,8 @@ func (v *validator) validate() {
 	if strings.EqualFold(v.Kind, Kind) {
 		v.Kind = Kind
 	}
-	v.oneOf("apiVersion", v.APIVersion, APIVersion)
-	v.oneOf("kind", v.Kind, Kind)
+	v.oneOf("apiVersion", v.APIVersion, "Cluster.apiVersion")
+	v.oneOf("kind", v.Kind, "Cluster.kind")
 	v.name("name", v.Name)
 	v.engine()
 	v.network(v.pools())
@@ -56,9 +56,10 @@ func (v *validator) validate() {
 	v.reservedSettings()
 }
 
-func (v *validator) oneOf(field, value string, choices ...string) {
-	if !slices.Contains(choices, value) {
-		v.report(field, Suggest(value, choices), "this release does not know %q", value)
+// oneOf holds a value to the choices of a key, which is named by its type.
+func (v *validator) oneOf(field, value, key string) {
+	if known := choices()[key]; !slices.Contains(known, value) {
+		v.report(field, Suggest(value, known), "this release does not know %q", value)
 	}
 }
 
@@ -94,7 +95,7 @@ func (v *validator) kubernetesVersion() {
 func (v *validator) pools() int {
 	v.ownValues("", v.Machine)
 	if v.AntiAffinity != "" {
-		v.oneOf("antiAffinity", v.AntiAffinity, AntiAffinityAuto, AntiAffinitySoft, AntiAffinityNone)
+		v.oneOf("antiAffinity", v.AntiAffinity, "Cluster.antiAffinity")
 	}
 	v.machine("controlPlane", v.ControlPlane.Machine)
 	total, names := max(v.ControlPlane.Count, 1), map[string]bool{ControlPlanePool: true}
@@ -131,10 +132,10 @@ func (v *validator) machine(pool string, m Machine) {
 // ownValues checks what a machine says itself, and not what it inherits.
 func (v *validator) ownValues(prefix string, m Machine) {
 	if m.OS != "" {
-		v.oneOf(prefix+"os", m.OS, Systems()...)
+		v.oneOf(prefix+"os", m.OS, "Machine.os")
 	}
 	if m.ServerType != "" {
-		v.oneOf(prefix+"serverType", m.ServerType, ServerVirtual, ServerBareMetal)
+		v.oneOf(prefix+"serverType", m.ServerType, "Machine.serverType")
 	}
 	if m.BootVolume.Size < 0 {
 		v.report(prefix+"bootVolume.size", "Write the size in GB.", "a volume cannot have %d GB", m.BootVolume.Size)
@@ -155,7 +156,7 @@ func (v *validator) names(field string, names []string) {
 
 func (v *validator) identity() {
 	id := v.Identity
-	v.oneOf("identity.mode", id.Mode, IdentityAuto, IdentityTrust, IdentityAppCredential, IdentitySupplied, IdentityNone)
+	v.oneOf("identity.mode", id.Mode, "Identity.mode")
 	if id.Mode == IdentityTrust && id.Trustee == "" && id.TrusteeAdmin == "" {
 		v.report("identity.mode", "Set identity.trustee, or identity.trusteeAdmin and identity.trusteeDomain; or use application-credential.",
 			"a trust needs a trustee")

@@ -61,7 +61,7 @@ func (v *validator) apart(fieldA string, a netip.Prefix, fieldB string, b netip.
 
 func (v *validator) flannel(nodes int) {
 	f := &v.Flannel
-	v.oneOf("flannel.backend", f.Backend, BackendVXLAN, BackendHostGW)
+	v.oneOf("flannel.backend", f.Backend, "Flannel.backend")
 	v.outsideEtcd()
 	if f.SubnetLen > 30 || f.SubnetLen < f.Network.Bits()+2 {
 		v.report("flannel.subnetLen", "Use a wider flannel.network, or a flannel.subnetLen at least 2 above its length and at most 30.",

@@ -27,7 +27,7 @@ func (c *Cluster) Release() (name, version string) {
 
 // engine checks what depends on the choice between Kubernetes and Swarm.
 func (v *validator) engine() {
-	v.oneOf("engine", v.Engine, EngineKubernetes, EngineSwarm)
+	v.oneOf("engine", v.Engine, "Cluster.engine")
 	switch v.Engine {
 	case EngineSwarm:
 		v.swarm()

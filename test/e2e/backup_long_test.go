@@ -40,6 +40,7 @@ func insure(t *testing.T, l *lab, nodes int, file func(recipient string) string)
 func TestLongRestoreOfTheOnlyControlPlaneNode(t *testing.T) {
 	scenario[*insured]{
 		{"create, and write data", (*insured).createsAndWrites},
+		{"a backup that is killed leaves no file by its name", (*insured).killedBackupLeavesNoFile},
 		{"backup needs no cloud", (*insured).backsUpWithoutTheCloud},
 		{"the timer keeps its newest, and copies them encrypted", (*insured).timerKeepsAndCopies},
 		{"a bad file is refused before anything changes", (*insured).badFilesAreRefused},
@@ -113,6 +114,29 @@ func (c *insured) hasNotes(t *testing.T, names ...string) {
 	}
 	slices.Sort(want)
 	c.kubectl(t, "get", "secrets", "-o", `go-template={{range .items}}{{base64decode .data.text}}{{"\n"}}{{end}}`).mustPrint(t, strings.Join(want, "\n"))
+}
+
+// killedBackupLeavesNoFile kills it once it has begun its file, and once it writes there. The next step runs the same command.
+func (c *insured) killedBackupLeavesNoFile(t *testing.T) {
+	parts := func() []string { return must(filepath.Glob(c.path(".writing-*"))) }
+	for _, size := range []int64{0, 1} {
+		earlier := parts()
+		reached := func(path string) bool {
+			info, err := os.Stat(path)
+			return err == nil && info.Size() >= size && !slices.Contains(earlier, path)
+		}
+		run := c.startUntil(t, "Plan: ", "backup", "safe.age")
+		for deadline := time.Now().Add(time.Minute); !slices.ContainsFunc(parts(), reached); time.Sleep(time.Millisecond) {
+			if time.Now().After(deadline) {
+				t.Fatal("the backup was not seen to write: ", run.wait())
+			}
+		}
+		run.signal(t, syscall.SIGKILL)
+		run.wait()
+		if _, err := os.Stat(c.path("safe.age")); err == nil {
+			t.Fatal("a backup that was killed while it wrote has its name")
+		}
+	}
 }
 
 func (c *insured) backsUpWithoutTheCloud(t *testing.T) {
