@@ -1,7 +1,7 @@
 version: "2"
 
 run:
-  build-tags: [e2e, openstack, long]
+  build-tags: [e2e, openstack, long, bench]
   timeout: 20m
 
 linters:

@@ -52,7 +52,7 @@ golden:
 	go test ./internal/tui/live ./internal/tui/wizard -run 'Views$$' -update
 
 bench:
-	go test ./internal/tui/... -run '^$$' -bench . -benchtime 5s
+	@scripts/bench.sh $(ONLY)
 
 picture:
 	@KCL_TEST_PICTURE=$(abspath docs/live.svg) scripts/e2e.sh -run TestTerminal

@@ -100,6 +100,7 @@ func newSandboxBuildCommand() *cobra.Command {
 func addContentFlags(cmd *cobra.Command, options *sandbox.Options) {
 	cmd.Flags().Var(&options.Containerd, "containerd", "the containerd that nodes get; upstream is newer, and is compiled first")
 	cmd.Flags().Var(&options.Kubernetes, "kubernetes", "also serve this older Kubernetes, to upgrade from")
+	cmd.Flags().BoolVar(&options.BakedImage, "baked-image", false, "add the image debian-12-baked, which has a Kubernetes node's programs")
 }
 
 func (a *app) sandboxDown(cmd *cobra.Command, s sandbox.Sandbox) error {

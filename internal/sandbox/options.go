@@ -67,6 +67,8 @@ type Options struct {
 	Kubernetes Kubernetes `json:"kubernetes,omitempty"`
 	// NextImage adds a second Debian image to Glance.
 	NextImage bool `json:"nextImage,omitempty"`
+	// BakedImage adds a Debian image that has a node's programs.
+	BakedImage bool `json:"bakedImage,omitempty"`
 	// Load lists image archives to add to the registry.
 	Load []string `json:"load,omitempty"`
 	// Profiles names the ways in which the cloud differs from the default.
@@ -90,9 +92,9 @@ func (o Options) resolve() (Options, error) {
 		if len(o.Load) > 0 {
 			return Options{}, errors.New("--load fills the nodes' registry, and --no-nodes has none; leave out one of them")
 		}
-		return Options{NoNodes: true, NextImage: o.NextImage, Profiles: profiles, Port: o.Port}, nil
+		return Options{NoNodes: true, NextImage: o.NextImage, BakedImage: o.BakedImage, Profiles: profiles, Port: o.Port}, nil
 	}
-	resolved := Options{Containerd: cmp.Or(o.Containerd, DebianContainerd), Kubernetes: o.Kubernetes, NextImage: o.NextImage, Profiles: profiles, Port: o.Port}
+	resolved := Options{Containerd: cmp.Or(o.Containerd, DebianContainerd), Kubernetes: o.Kubernetes, NextImage: o.NextImage, BakedImage: o.BakedImage, Profiles: profiles, Port: o.Port}
 	for _, name := range o.Load {
 		path, err := filepath.Abs(name)
 		if err == nil {
@@ -109,7 +111,7 @@ func (o Options) resolve() (Options, error) {
 // metBy reports whether a sandbox that runs with other options is what these ask for.
 func (o Options) metBy(running Options) bool {
 	return o.NoNodes == running.NoNodes && o.Containerd == running.Containerd &&
-		(o.Kubernetes == "" || o.Kubernetes == running.Kubernetes) && (!o.NextImage || running.NextImage) &&
+		(o.Kubernetes == "" || o.Kubernetes == running.Kubernetes) && (!o.NextImage || running.NextImage) && (!o.BakedImage || running.BakedImage) &&
 		slices.Equal(o.Load, running.Load) && slices.Equal(o.Profiles, running.Profiles) && (o.Port == 0 || o.Port == running.Port)
 }
 
@@ -124,6 +126,9 @@ func (o Options) flags() string {
 	}
 	if o.NextImage {
 		flags += " --next-image"
+	}
+	if o.BakedImage {
+		flags += " --baked-image"
 	}
 	for _, path := range o.Load {
 		flags += " --load " + shellQuote(path)

@@ -65,6 +65,6 @@ func (s Sandbox) Build(ctx context.Context, options Options, progress io.Writer)
 func (s Sandbox) content(ctx context.Context, options Options, progress io.Writer) (*content.Content, error) {
 	return content.Build(ctx, content.Options{
 		Cache: s.Cache, UpstreamContainerd: options.Containerd == UpstreamContainerd, OlderKubernetes: options.Kubernetes != "",
-		Load: options.Load, Progress: progress,
+		BakedImage: options.BakedImage, Load: options.Load, Progress: progress,
 	})
 }

@@ -91,6 +91,9 @@ func (d *daemon) run(ctx context.Context) (err error) {
 	if d.record.Options.NextImage {
 		options.Images[content.NextImage] = "debian"
 	}
+	if d.record.Options.BakedImage {
+		options.Images[content.BakedImage] = "debian"
+	}
 	defaults, listeners := identityDefaults(), []net.Listener{listener}
 	if !d.record.Options.NoNodes {
 		n, openErr := d.openNodes(ctx)

@@ -1,4 +1,4 @@
-//go:build linux && (e2e || long)
+//go:build linux && (e2e || long || bench)
 
 // Package sealed runs a test binary in a network namespace with no way out.
 package sealed

@@ -32,7 +32,7 @@ func must[T any](value T, err error) T {
 	return value
 }
 
-func newCluster(t *testing.T, l *lab, name string, nodes int, file string) *cluster {
+func newCluster(t testing.TB, l *lab, name string, nodes int, file string) *cluster {
 	t.Helper()
 	c := &cluster{lab: l, name: name, nodes: nodes, before: l.kcl(t, "sandbox", "resources").ok(t)}
 	c.setFile(t, file)
@@ -45,12 +45,12 @@ func newCluster(t *testing.T, l *lab, name string, nodes int, file string) *clus
 	return c
 }
 
-func (c *cluster) setFile(t *testing.T, rest string) {
+func (c *cluster) setFile(t testing.TB, rest string) {
 	t.Helper()
 	c.write(t, "spec.yaml", "name: "+c.name+"\nimage: debian-12\nflavor: m1.medium\n"+rest)
 }
 
-func (c *cluster) create(t *testing.T, flags ...string) result {
+func (c *cluster) create(t testing.TB, flags ...string) result {
 	t.Helper()
 	return c.kcl(t, append([]string{"create", "--yes", "-f", "spec.yaml"}, flags...)...)
 }
@@ -58,7 +58,7 @@ func (c *cluster) create(t *testing.T, flags ...string) result {
 func (c *cluster) server(node int) string { return fmt.Sprintf("%s-node-%d", c.name, node) }
 
 // serverID asks Nova. It is "" if there is no such server.
-func (c *cluster) serverID(t *testing.T, node int) string {
+func (c *cluster) serverID(t testing.TB, node int) string {
 	for _, s := range must(servers.ExtractServers(must(servers.List(c.compute, nil).AllPages(t.Context())))) {
 		if s.Name == c.server(node) {
 			return s.ID
@@ -67,7 +67,7 @@ func (c *cluster) serverID(t *testing.T, node int) string {
 	return ""
 }
 
-func (c *cluster) deleteServer(t *testing.T, node int) {
+func (c *cluster) deleteServer(t testing.TB, node int) {
 	t.Helper()
 	if err := servers.Delete(t.Context(), c.compute, c.serverID(t, node)).Err; err != nil {
 		t.Fatal(err)

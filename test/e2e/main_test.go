@@ -34,7 +34,7 @@ type lab struct {
 	env []string
 }
 
-func startLab(t *testing.T, flags ...string) *lab {
+func startLab(t testing.TB, flags ...string) *lab {
 	t.Helper()
 	binary, err := os.ReadFile(os.Getenv("KCL_TEST_BINARY"))
 	if err != nil {
@@ -61,7 +61,7 @@ func startLab(t *testing.T, flags ...string) *lab {
 
 func (l *lab) path(name string) string { return filepath.Join(l.dir, name) }
 
-func (l *lab) write(t *testing.T, name, content string) string {
+func (l *lab) write(t testing.TB, name, content string) string {
 	t.Helper()
 	if err := os.WriteFile(l.path(name), []byte(content), 0o700); err != nil {
 		t.Fatal(err)
@@ -75,7 +75,7 @@ func (l *lab) command(ctx context.Context, program string, args ...string) *exec
 	return cmd
 }
 
-func (l *lab) run(t *testing.T, stdin, program string, args ...string) result {
+func (l *lab) run(t testing.TB, stdin, program string, args ...string) result {
 	t.Helper()
 	// Not t.Context, which has ended by the time clean-ups run.
 	ctx, cancel := context.WithTimeout(context.Background(), commandTimeout)
@@ -89,13 +89,13 @@ func (l *lab) run(t *testing.T, stdin, program string, args ...string) result {
 	return result{command: cmd.String(), exit: cmd.ProcessState.ExitCode(), stdout: stdout.String(), stderr: stderr.String()}
 }
 
-func (l *lab) kcl(t *testing.T, args ...string) result {
+func (l *lab) kcl(t testing.TB, args ...string) result {
 	t.Helper()
 	return l.run(t, "", l.path("kcl"), args...)
 }
 
 // eventually retries until try returns "", which otherwise says what is awaited.
-func eventually(t *testing.T, limit time.Duration, try func() string) {
+func eventually(t testing.TB, limit time.Duration, try func() string) {
 	t.Helper()
 	for deadline := time.Now().Add(limit); ; time.Sleep(500 * time.Millisecond) {
 		awaited := try()

@@ -20,14 +20,14 @@ func (r result) String() string {
 }
 
 // ok demands success, and returns the output.
-func (r result) ok(t *testing.T) string {
+func (r result) ok(t testing.TB) string {
 	t.Helper()
 	r.is(t, 0)
 	return strings.TrimSpace(r.stdout)
 }
 
 // is demands an exit code, and each text somewhere in the output.
-func (r result) is(t *testing.T, exit int, texts ...string) {
+func (r result) is(t testing.TB, exit int, texts ...string) {
 	t.Helper()
 	if r.exit != exit {
 		t.Fatalf("want exit %d from %s", exit, r)
@@ -47,14 +47,14 @@ func (r result) prints(want string) string {
 	return fmt.Sprintf("want %q from %s", want, r)
 }
 
-func (r result) mustPrint(t *testing.T, want string) {
+func (r result) mustPrint(t testing.TB, want string) {
 	t.Helper()
 	if problem := r.prints(want); problem != "" {
 		t.Fatal(problem)
 	}
 }
 
-func (r result) decode(t *testing.T, into any) {
+func (r result) decode(t testing.TB, into any) {
 	t.Helper()
 	if err := json.Unmarshal([]byte(r.ok(t)), into); err != nil {
 		t.Fatalf("%v in %s", err, r)
@@ -62,7 +62,7 @@ func (r result) decode(t *testing.T, into any) {
 }
 
 // changes lists the changes that a successful run with -o json made.
-func (r result) changes(t *testing.T) (changes []string) {
+func (r result) changes(t testing.TB) (changes []string) {
 	t.Helper()
 	var event struct{ Kind, Step, Message string }
 	for line := range strings.Lines(r.ok(t)) {

@@ -38,7 +38,7 @@ func TestCloudConfLogsInAndListsServers(t *testing.T) {
 }
 
 // cloudConf makes the file of the desk's cluster, whose servers have no machine that could be sent it.
-func (d desk) cloudConf(t *testing.T) string {
+func (d desk) cloudConf(t testing.TB) string {
 	stores, err := state.Home(d.dir + "/state").List("demo")
 	check(t, err)
 	record, log := stores[0].Cluster(), slog.New(slog.DiscardHandler)

@@ -25,7 +25,7 @@ type desk struct {
 }
 
 // desk sets an account up to run kcl. The site defaults may be nil.
-func (p *project) desk(t *testing.T, account string, siteDefaults object) desk {
+func (p *project) desk(t testing.TB, account string, siteDefaults object) desk {
 	t.Helper()
 	clouds := map[string]object{}
 	for name, auth := range p.accounts {
@@ -64,13 +64,13 @@ func cloudsEntry(a gophercloud.AuthOptions, in region) object {
 	return entry
 }
 
-func (d desk) write(t *testing.T, name, content string) {
+func (d desk) write(t testing.TB, name, content string) {
 	t.Helper()
 	check(t, os.WriteFile(filepath.Join(d.dir, name), []byte(content), 0o600))
 }
 
 // createArgs writes a cluster file, and returns a create that goes as far as servers with no machine can.
-func (d desk) createArgs(t *testing.T, name, rest string) []string {
+func (d desk) createArgs(t testing.TB, name, rest string) []string {
 	t.Helper()
 	d.write(t, name+".yaml", "name: "+name+"\nimage: debian-12\nflavor: m1.medium\n"+rest)
 	return []string{"create", "--yes", "--until", "servers", "-f", name + ".yaml"}
@@ -83,7 +83,7 @@ func (d desk) command(ctx context.Context, args ...string) *exec.Cmd {
 	return cmd
 }
 
-func (d desk) kcl(t *testing.T, args ...string) result {
+func (d desk) kcl(t testing.TB, args ...string) result {
 	t.Helper()
 	ctx, cancel := context.WithTimeout(t.Context(), patience)
 	defer cancel()
@@ -105,7 +105,7 @@ type result struct {
 func (r result) String() string { return fmt.Sprintf("%s\nexit %d\n%s", r.command, r.exit, r.output) }
 
 // is demands an exit code, and each text somewhere in the output.
-func (r result) is(t *testing.T, exit int, texts ...string) {
+func (r result) is(t testing.TB, exit int, texts ...string) {
 	t.Helper()
 	if r.exit != exit {
 		t.Fatalf("want exit %d from %s", exit, r)

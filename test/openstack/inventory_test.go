@@ -21,7 +21,7 @@ type inventory []resource
 
 // inventory lists all that is in the project, and its users and their
 // credentials, as the administrator sees them.
-func (p *project) inventory(t *testing.T) inventory {
+func (p *project) inventory(t testing.TB) inventory {
 	t.Helper()
 	cloud := p.operator
 	var all inventory
@@ -62,7 +62,7 @@ func (p *project) inventory(t *testing.T) inventory {
 	return all
 }
 
-func (p *project) holdsExactly(t *testing.T, want inventory) {
+func (p *project) holdsExactly(t testing.TB, want inventory) {
 	t.Helper()
 	if diff := gocmp.Diff(want, p.inventory(t)); diff != "" {
 		t.Fatalf("the project differs (-want +got):\n%s", diff)

@@ -64,7 +64,7 @@ func raceFor(t *testing.T, lock provision.Lock, round int) (holders []string) {
 	return holders
 }
 
-func (d desk) project(t *testing.T) *provision.Project {
+func (d desk) project(t testing.TB) *provision.Project {
 	config, err := cloud.LoadConfig(func(name string) string {
 		return map[string]string{"OS_CLIENT_CONFIG_FILE": d.dir + "/clouds.yaml"}[name]
 	})

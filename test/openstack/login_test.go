@@ -3,6 +3,7 @@
 package openstack
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -32,7 +33,7 @@ type login struct {
 	identity, compute, network, image, volume, loadBalancer service
 }
 
-func logIn(t *testing.T, auth gophercloud.AuthOptions, in region) *login {
+func logIn(t testing.TB, auth gophercloud.AuthOptions, in region) *login {
 	t.Helper()
 	provider, err := authenticate(t.Context(), auth)
 	check(t, err)
@@ -53,7 +54,7 @@ func logIn(t *testing.T, auth gophercloud.AuthOptions, in region) *login {
 }
 
 func authenticate(ctx context.Context, auth gophercloud.AuthOptions) (*gophercloud.ProviderClient, error) {
-	provider, err := openstack.NewClient(authURL)
+	provider, err := openstack.NewClient(cmp.Or(auth.IdentityEndpoint, authURL))
 	if err != nil {
 		return nil, err
 	}
@@ -82,13 +83,13 @@ func (s service) try(ctx context.Context, method, path string, body, reply any) 
 }
 
 // call is try for a call that must succeed.
-func (s service) call(t *testing.T, method, path string, body, reply any) {
+func (s service) call(t testing.TB, method, path string, body, reply any) {
 	t.Helper()
 	check(t, s.try(t.Context(), method, path, body, reply))
 }
 
 // create posts {kind: fields}, and returns the new ID.
-func (s service) create(t *testing.T, path, kind string, fields object) string {
+func (s service) create(t testing.TB, path, kind string, fields object) string {
 	t.Helper()
 	var reply map[string]struct{ ID string }
 	s.call(t, http.MethodPost, path, object{kind: fields}, &reply)
@@ -105,7 +106,7 @@ func (s service) fetch(ctx context.Context, path, key string, into any) error {
 }
 
 // get is fetch for a call that must succeed.
-func get[T any](t *testing.T, s service, path, key string) (value T) {
+func get[T any](t testing.TB, s service, path, key string) (value T) {
 	t.Helper()
 	check(t, s.fetch(t.Context(), path, key, &value))
 	return value

@@ -27,7 +27,7 @@ func TestMain(m *testing.M) {
 	os.Exit(m.Run())
 }
 
-func check(t *testing.T, err error) {
+func check(t testing.TB, err error) {
 	t.Helper()
 	if err != nil {
 		t.Fatal(err)
@@ -35,7 +35,7 @@ func check(t *testing.T, err error) {
 }
 
 // eventually retries until try returns "", which otherwise says what is awaited.
-func eventually(t *testing.T, try func() string) {
+func eventually(t testing.TB, try func() string) {
 	t.Helper()
 	for deadline := time.Now().Add(patience); ; time.Sleep(500 * time.Millisecond) {
 		awaited := try()

@@ -37,7 +37,7 @@ type project struct {
 	operator *login
 }
 
-func newProject(t *testing.T, in region) *project {
+func newProject(t testing.TB, in region) *project {
 	t.Helper()
 	p := &project{region: in, accounts: map[string]gophercloud.AuthOptions{admin: {
 		Username: "admin", Password: "admin", DomainID: "default",
@@ -63,12 +63,12 @@ func newProject(t *testing.T, in region) *project {
 }
 
 // as logs an account in, in the project's region.
-func (p *project) as(t *testing.T, account string) *login {
+func (p *project) as(t testing.TB, account string) *login {
 	t.Helper()
 	return logIn(t, p.accounts[account], p.region)
 }
 
-func (p *project) addUser(t *testing.T, name, role string, scope gophercloud.AuthScope) {
+func (p *project) addUser(t testing.TB, name, role string, scope gophercloud.AuthScope) {
 	t.Helper()
 	password := rand.Text()
 	id := p.operator.identity.create(t, "users", "user", object{"name": name, "password": password, "domain_id": p.domain})
@@ -79,7 +79,7 @@ func (p *project) addUser(t *testing.T, name, role string, scope gophercloud.Aut
 }
 
 // grant gives an account a role in its scope. Octavia serves only those who have load-balancer_member.
-func (p *project) grant(t *testing.T, account, role string) {
+func (p *project) grant(t testing.TB, account, role string) {
 	t.Helper()
 	keystone, user := p.operator.identity, p.accounts[account]
 	target := "projects/" + user.Scope.ProjectID

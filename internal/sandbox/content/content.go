@@ -34,6 +34,8 @@ type Options struct {
 	UpstreamContainerd bool
 	// OlderKubernetes also serves kubernetes.OlderVersion.
 	OlderKubernetes bool
+	// BakedImage also builds the image of that name.
+	BakedImage bool
 	// Load lists OCI or docker archives to add to the registry.
 	Load []string
 	// Progress gets a line when a part starts or ends, and a heartbeat. It may be nil.
@@ -79,8 +81,12 @@ func Build(ctx context.Context, options Options) (*Content, error) {
 	if err != nil {
 		return nil, err
 	}
+	images := map[string]string{"debian-12": store.Dir(p.image), NextImage: store.Dir(p.image), flatcar.ImageName: store.Dir(p.standIn)}
+	if p.baked != nil {
+		images[BakedImage] = store.Dir(p.baked)
+	}
 	return &Content{
-		images: map[string]string{"debian-12": store.Dir(p.image), NextImage: store.Dir(p.image), flatcar.ImageName: store.Dir(p.standIn)},
+		images: images,
 		tools: map[string]string{
 			"kubeadm":           filepath.Join(store.Dir(p.kube), "kubeadm"),
 			"ignition-validate": filepath.Join(store.Dir(p.docker), debian.Ignition, "usr/bin/ignition-validate"),

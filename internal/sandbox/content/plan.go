@@ -14,6 +14,8 @@ import (
 type plan struct {
 	image, standIn, packages, docker, kube, repository *cache.Part
 	sites, layouts                                     []*cache.Part
+	// baked is nil unless it is asked for.
+	baked *cache.Part
 }
 
 func newPlan(options Options) (*plan, error) {
@@ -39,6 +41,9 @@ func newPlan(options Options) (*plan, error) {
 		sites:      []*cache.Part{kubernetesSite(kubernetes.Version, kube), etcdAndFlannelSite(programs), runcAndCNISite(packages), containerd, dockerSite(packages, docker)},
 		layouts:    []*cache.Part{kubernetesImages(kubernetes.Version, kube, packages), pauseAndCoreDNSImages(programs), busyboxImage(packages)},
 	}
+	if options.BakedImage {
+		p.baked = bakedImage(image, packages, kube, programs)
+	}
 	if options.OlderKubernetes {
 		older := kubernetes.Programs(kubernetes.OlderVersion)
 		p.sites = append(p.sites, kubernetesSite(kubernetes.OlderVersion, older))
@@ -55,5 +60,9 @@ func newPlan(options Options) (*plan, error) {
 }
 
 func (p *plan) parts() []*cache.Part {
-	return slices.Concat([]*cache.Part{p.image, p.standIn, p.packages, p.docker, p.kube, p.repository}, p.sites, p.layouts)
+	parts := slices.Concat([]*cache.Part{p.image, p.standIn, p.packages, p.docker, p.kube, p.repository}, p.sites, p.layouts)
+	if p.baked != nil {
+		parts = append(parts, p.baked)
+	}
+	return parts
 }
