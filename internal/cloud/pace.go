@@ -2,6 +2,7 @@ package cloud
 
 import (
 	"context"
+	"net/http"
 	"net/url"
 	"strings"
 	"sync"
@@ -10,26 +11,30 @@ import (
 	"golang.org/x/time/rate"
 )
 
-// Rates are in requests a second. A 429 takes a share off the rate and each
-// other answer adds a little, so that it hovers just under what the cloud allows.
+// Rates are in requests a second. A 429 takes a share off the rate. Each other answer adds a
+// little, and next to nothing near the rate that was refused, since a 429 may hold all callers up.
 const (
 	// firstGuess stands in for the rate when a 429 comes before there is one to measure.
 	firstGuess = 20
 	slowest    = 2
 	slowDown   = 0.75
 	speedUp    = 0.15
+	near       = 0.94
+	creep      = 1.0001
 	// calm is the time without a 429 after which the limit is lifted.
 	calm = time.Minute
 )
 
 // pacer is what all callers of one service know of it.
 type pacer struct {
-	// turn lets one caller at a time wait, so that a new rate applies to all behind it.
-	turn chan struct{}
+	// Each of these lets one caller at a time wait, so that a new rate applies to all behind
+	// it. Reads have their own, since one listing may be what a thousand changes wait for.
+	reads, writes chan struct{}
 
 	mu sync.Mutex
 	// limiter is nil until the first 429.
 	limiter   *rate.Limiter
+	refused   rate.Limit
 	slowed    time.Time
 	heldUntil time.Time
 	// answered counts the answers since a time that is at most a second ago.
@@ -46,15 +51,19 @@ type pacers struct{ byService sync.Map }
 // give each a port and others a path.
 func (p *pacers) of(u *url.URL) *pacer {
 	first, _, _ := strings.Cut(strings.TrimPrefix(u.Path, "/"), "/")
-	found, _ := p.byService.LoadOrStore(u.Host+"/"+first, &pacer{turn: make(chan struct{}, 1)})
+	found, _ := p.byService.LoadOrStore(u.Host+"/"+first, &pacer{reads: make(chan struct{}, 1), writes: make(chan struct{}, 1)})
 	return found.(*pacer)
 }
 
 // wait returns when a request may be sent.
-func (p *pacer) wait(ctx context.Context) error {
+func (p *pacer) wait(ctx context.Context, method string) error {
+	turn := p.writes
+	if method == http.MethodGet {
+		turn = p.reads
+	}
 	select {
-	case p.turn <- struct{}{}:
-		defer func() { <-p.turn }()
+	case turn <- struct{}{}:
+		defer func() { <-turn }()
 	case <-ctx.Done():
 		return ctx.Err()
 	}
@@ -96,9 +105,11 @@ func (p *pacer) throttled(sent time.Time, hold time.Duration) {
 	switch {
 	case p.limiter == nil:
 		p.limiter = rate.NewLimiter(rate.Limit(max(p.answered, firstGuess))*slowDown, 1)
+		p.refused = rate.Inf
 	case sent.Before(p.slowed):
 		return // It went at the old rate, so it says nothing of the new one.
 	default:
+		p.refused = p.limiter.Limit()
 		p.limiter.SetLimit(max(p.limiter.Limit()*slowDown, slowest))
 	}
 	p.slowed = time.Now()
@@ -114,7 +125,8 @@ func (p *pacer) served() {
 	p.answered++
 	p.down = false
 	if p.limiter != nil {
-		p.limiter.SetLimit(p.limiter.Limit() + speedUp)
+		now := p.limiter.Limit()
+		p.limiter.SetLimit(max(min(now+speedUp, p.refused*near), now*creep))
 	}
 }
 

@@ -80,7 +80,7 @@ func (t *retryTransport) RoundTrip(request *http.Request) (*http.Response, error
 }
 
 func (t *retryTransport) try(request *http.Request, pacer *pacer) (o outcome) {
-	if o.err = pacer.wait(request.Context()); o.err != nil {
+	if o.err = pacer.wait(request.Context(), request.Method); o.err != nil {
 		closeBody(request)
 		return o
 	}

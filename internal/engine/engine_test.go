@@ -3,6 +3,7 @@ package engine
 import (
 	"context"
 	"errors"
+	"fmt"
 	"slices"
 	"strings"
 	"testing"
@@ -250,6 +251,22 @@ func TestAnExcusedStepHoldsUpNoOtherUnlessTheRunIsStopped(t *testing.T) {
 			if goesOn := allowed == time.Hour; made != goesOn || (err == nil) != goesOn || goesOn && !strings.Contains(note, "the moon") {
 				t.Errorf("with %s: made is %v, after %q and %v", allowed, made, note, err)
 			}
+		}
+	})
+}
+
+func TestManyStepsHoldUpNeitherAnotherPhaseNorThoseThatHaveBegun(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		var g Graph
+		const rounds = 10
+		for i := range rounds * maxBusy {
+			g.Add(Step{ID: fmt.Sprint("port/", i), Phase: "network", Timeout: 3 * time.Second, Check: once(time.Second, new(bool))})
+		}
+		g.Add(Step{ID: "server", Phase: "servers", Check: once(time.Second, new(bool))})
+		began := time.Now()
+		endings, _, err := record(t.Context(), t, &g, Options{})
+		if server, all := endings["server"].Time.Sub(began), time.Since(began); err != nil || server != time.Second || all != rounds*time.Second {
+			t.Errorf("the server took %s, and all %s: %v", server, all, err)
 		}
 	})
 }

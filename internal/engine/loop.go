@@ -26,8 +26,11 @@ const (
 type loop struct {
 	*run
 	step    *Step
+	places  *places
+	placed  bool
 	began   time.Time
-	pending string // what the step waits for, or the change that it is making
+	changed time.Time // when the last change ended, or else the step began
+	pending string    // what the step waits for, or the change that it is making
 	waiting string
 	applied string
 	repeats int
@@ -45,9 +48,14 @@ type outcome struct {
 
 // converge runs a step until it is done.
 func (r *run) converge(runCtx context.Context, s *Step) (outcome, error) {
+	l, queued := &loop{run: r, step: s, places: r.placesOf(s.Phase)}, time.Now()
+	if l.placed = l.places.enter(runCtx); !l.placed {
+		return outcome{}, errAbandoned
+	}
+	// A step's time starts with its turn, so that no size of cluster uses it up.
+	l.began, l.changed, l.lag = time.Now(), time.Now(), time.Since(queued)
 	ctx, cancel := context.WithTimeout(runCtx, s.Timeout*time.Duration(r.Patience))
 	defer cancel()
-	l := &loop{run: r, step: s, began: time.Now()}
 	for {
 		verdict, err := guard(ctx, l.turn)
 		// What was awaited may have come at the very start of the last pause. The pauses before it cost nothing.
@@ -88,12 +96,9 @@ func guard(ctx context.Context, check Check) (verdict Verdict, err error) {
 
 // turn checks once, and applies the change if one is asked for.
 func (l *loop) turn(ctx context.Context) (Verdict, error) {
-	queued := time.Now()
-	select {
-	case l.busy <- struct{}{}:
-		l.lag += time.Since(queued)
-		defer func() { <-l.busy }()
-	case <-ctx.Done():
+	if queued := time.Now(); l.placed || l.places.take(ctx) {
+		l.placed, l.lag = false, l.lag+time.Since(queued)
+		defer l.places.leave()
 	}
 	if err := ctx.Err(); err != nil {
 		return Verdict{}, err
@@ -130,12 +135,13 @@ func (l *loop) apply(ctx context.Context, verdict Verdict) error {
 		return fmt.Errorf("could not %s: %w", verdict.message, err)
 	}
 	l.repeats++
+	l.changed = time.Now()
 	l.retries, l.lastErr, l.waiting = 0, nil, ""
 	l.events.emit(l.step.event(StepChanged, verdict.message))
 	return nil
 }
 
-// poll pauses for a twentieth of the time spent so far, which keeps both the
+// poll pauses for a twentieth of the time waited so far, which keeps both the
 // delay that polling adds and the number of polls small.
 func (l *loop) poll(ctx context.Context, reason string) {
 	l.retries, l.lastErr, l.pending = 0, nil, "waiting for "+reason
@@ -143,7 +149,7 @@ func (l *loop) poll(ctx context.Context, reason string) {
 		l.waiting = reason
 		l.events.emit(l.step.event(StepWaiting, reason))
 	}
-	l.polled = l.pause(ctx, min(max(time.Since(l.began)/20, firstPoll), longestPoll))
+	l.polled = l.pause(ctx, min(max(time.Since(l.changed)/20, firstPoll), longestPoll))
 }
 
 func (l *loop) backOff(ctx context.Context, err error) {

@@ -11,9 +11,6 @@ import (
 	"example.com/kcl/internal/failure"
 )
 
-// maxBusy caps the checks and changes under way. A waiting step holds no place.
-const maxBusy = 64
-
 // Options adjusts a run. The zero value is usable.
 type Options struct {
 	// Events receives every event, in order, from one goroutine.
@@ -32,7 +29,7 @@ type Options struct {
 type run struct {
 	Options
 	events *emitter
-	busy   chan struct{}
+	places sync.Map
 	// failed is closed at the first failure.
 	failed chan struct{}
 	fail   func()
@@ -60,7 +57,6 @@ func Run(ctx context.Context, g *Graph, opts Options) error {
 	r := &run{
 		Options: opts,
 		events:  startEmitter(opts.Events),
-		busy:    make(chan struct{}, maxBusy),
 		failed:  make(chan struct{}),
 	}
 	r.fail = sync.OnceFunc(func() { close(r.failed) })

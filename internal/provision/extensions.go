@@ -27,6 +27,7 @@ func extensionShelf(s *cloud.Session) *shelf[string] {
 			}
 			return aliases, err
 		},
+		label: func(alias string) label { return label{id: alias} },
 	}
 }
 

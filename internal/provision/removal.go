@@ -9,15 +9,6 @@ import (
 	"example.com/kcl/internal/failure"
 )
 
-// picker chooses what a check removes.
-type picker func(label) bool
-
-func withID(id string) picker { return func(l label) bool { return l.id == id } }
-
-func (s *shelf[T]) picked(ctx context.Context, pick picker) ([]T, error) {
-	return s.find(ctx, func(item T) bool { return pick(s.label(item)) })
-}
-
 // removed is a check for the kinds that are gone once their deletion is answered.
 func (s *shelf[T]) removed(pick picker) engine.Check {
 	return func(ctx context.Context) (engine.Verdict, error) {

@@ -10,7 +10,6 @@ import (
 
 	"github.com/gophercloud/gophercloud/v2/openstack/blockstorage/v3/volumes"
 	"github.com/gophercloud/gophercloud/v2/openstack/compute/v2/servers"
-	"github.com/gophercloud/gophercloud/v2/openstack/networking/v2/ports"
 
 	"example.com/kcl/internal/engine"
 	"example.com/kcl/internal/failure"
@@ -75,9 +74,7 @@ func optional(step *engine.Step, id *engine.Out[string]) func() string {
 
 func (s *serverStep) check(ctx context.Context) (string, engine.Verdict, error) {
 	s.servers.expire(pollAge)
-	found, err := s.servers.find(ctx, func(v servers.Server) bool {
-		return serverOwner(v) == s.Owner && v.Metadata[metaNode] == s.Node.Name
-	})
+	found, err := s.servers.picked(ctx, ofNode(s.Owner, s.Node.Name))
 	if err != nil {
 		return "", engine.Verdict{}, err
 	}
@@ -115,8 +112,8 @@ func (s *serverStep) missing(ctx context.Context) (engine.Verdict, error) {
 			return engine.Wait("the boot volume to be free"), err
 		}
 	}
-	held, err := s.ports.find(ctx, func(p ports.Port) bool {
-		return p.DeviceID != "" && slices.ContainsFunc(s.nics, func(own func() Port) bool { return own().ID == p.ID })
+	held, err := s.ports.picked(ctx, func(l label) bool {
+		return l.inUse && slices.ContainsFunc(s.nics, func(own func() Port) bool { return own().ID == l.id })
 	})
 	if err != nil || len(held) > 0 {
 		s.ports.expire(pollAge)

@@ -17,6 +17,9 @@ import (
 // listing, so polling costs the same for any number of them.
 const pollAge = 500 * time.Millisecond
 
+// pollAgePerItem spares a service from making a long list all the time.
+const pollAgePerItem = 2 * time.Millisecond
+
 // label is what a shelf needs to know about an item.
 type label struct {
 	id, name string
@@ -38,25 +41,55 @@ type shelf[T any] struct {
 
 	mu    sync.Mutex
 	items []T
-	read  time.Time
+	// labels has each item's, so that a thousand steps can each look for their own.
+	labels []label
+	read   time.Time
+}
+
+// fill lists the items, unless that has been done. The caller holds mu.
+func (s *shelf[T]) fill(ctx context.Context) error {
+	if !s.read.IsZero() {
+		return nil
+	}
+	items, err := s.list(ctx)
+	if err != nil {
+		return fmt.Errorf("list each %s: %w", s.kind, err)
+	}
+	s.items, s.labels, s.read = items, make([]label, len(items)), time.Now()
+	for i, item := range items {
+		s.labels[i] = s.label(item)
+	}
+	return nil
 }
 
 // find returns the items that match. The filter runs here, because services
 // silently ignore filters that they do not know.
 func (s *shelf[T]) find(ctx context.Context, match func(T) bool) ([]T, error) {
+	return s.where(ctx, func(i int) bool { return match(s.items[i]) })
+}
+
+// picker chooses items by their labels.
+type picker func(label) bool
+
+func withID(id string) picker { return func(l label) bool { return l.id == id } }
+
+func ofNode(owner Owner, node string) picker {
+	return func(l label) bool { return l.node == node && l.owner == owner }
+}
+
+func (s *shelf[T]) picked(ctx context.Context, pick picker) ([]T, error) {
+	return s.where(ctx, func(i int) bool { return pick(s.labels[i]) })
+}
+
+func (s *shelf[T]) where(ctx context.Context, match func(int) bool) (found []T, err error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if s.read.IsZero() {
-		items, err := s.list(ctx)
-		if err != nil {
-			return nil, fmt.Errorf("list each %s: %w", s.kind, err)
-		}
-		s.items, s.read = items, time.Now()
+	if err := s.fill(ctx); err != nil {
+		return nil, err
 	}
-	var found []T
-	for _, item := range s.items {
-		if match(item) {
-			found = append(found, item)
+	for i := range s.items {
+		if match(i) {
+			found = append(found, s.items[i])
 		}
 	}
 	return found, nil
@@ -76,14 +109,14 @@ func (s *shelf[T]) refusal(ctx context.Context) error {
 }
 
 func (s *shelf[T]) owned(ctx context.Context, owner Owner) ([]T, error) {
-	return s.find(ctx, func(item T) bool { return s.label(item).owner == owner })
+	return s.picked(ctx, func(l label) bool { return l.owner == owner })
 }
 
-// expire drops the listing if it is older than age.
+// expire drops the listing if it is older than age. Unless that is 0, a long one lasts longer.
 func (s *shelf[T]) expire(age time.Duration) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if time.Since(s.read) >= age {
+	if age == 0 || time.Since(s.read) >= max(age, time.Duration(len(s.items))*pollAgePerItem) {
 		s.read = time.Time{}
 	}
 }
@@ -101,7 +134,14 @@ func (s *shelf[T]) record(item *T, err error) error {
 func (s *shelf[T]) replace(id string, with ...T) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.items = append(slices.DeleteFunc(s.items, func(item T) bool { return s.label(item).id == id }), with...)
+	for i := len(s.labels) - 1; i >= 0; i-- {
+		if s.labels[i].id == id {
+			s.items, s.labels = slices.Delete(s.items, i, i+1), slices.Delete(s.labels, i, i+1)
+		}
+	}
+	for _, item := range with {
+		s.items, s.labels = append(s.items, item), append(s.labels, s.label(item))
+	}
 }
 
 // request asks for an item's removal, and leaves it on the shelf. That suits
@@ -130,10 +170,7 @@ func (s *shelf[T]) delete(ctx context.Context, id string) error {
 // one converges on exactly one owned item of that name. An empty name matches
 // any, for the kinds that a cluster has only one of.
 func (s *shelf[T]) one(ctx context.Context, owner Owner, name string, create func(context.Context) (*T, error)) (T, engine.Verdict, error) {
-	found, err := s.find(ctx, func(item T) bool {
-		l := s.label(item)
-		return l.owner == owner && (name == "" || l.name == name)
-	})
+	found, err := s.picked(ctx, func(l label) bool { return (name == "" || l.name == name) && l.owner == owner })
 	if err != nil {
 		return *new(T), engine.Verdict{}, err
 	}
@@ -174,7 +211,7 @@ func keepOrder(a, b label) int {
 
 // marked lists what is on the shelf that some cluster owns.
 func (s *shelf[T]) marked(ctx context.Context) (found []markedResource, err error) {
-	items, err := s.find(ctx, func(item T) bool { return s.label(item).owner.ID != "" })
+	items, err := s.picked(ctx, func(l label) bool { return l.owner.ID != "" })
 	slices.SortFunc(items, func(a, b T) int { return keepOrder(s.label(a), s.label(b)) })
 	for _, item := range items {
 		l := s.label(item)

@@ -19,17 +19,17 @@ import (
 // cluster's. Credentials go before anything in Neutron that could be the last,
 // so that until the end the cluster can be found by its name.
 func (b Builder) Teardown(ctx context.Context, made Resources, reach Reach, credentials *Credentials) error {
-	t := &teardown{Builder: b, reach: reach}
+	t := &teardown{Builder: b, reach: reach, gone: map[string][]*engine.Step{}}
 	machines := t.removeServers(ctx)
 	rest := slices.Concat(removeAll(ctx, t, b.floatingIPs, PhaseNetwork), removeAll(ctx, t, b.serverGroups, PhaseServers, machines...))
 	if made.Has(KindVolume) {
-		rest = append(rest, t.removeVolumes(ctx, machines)...)
+		rest = append(rest, t.removeVolumes(ctx)...)
 	}
 	users := slices.Concat(machines, credentials.remove(ctx, t, machines))
 	if reach.Balancers {
 		users = append(append(users, t.sweepBalancers(machines)), t.removeBalancers(ctx)...)
 	}
-	users = append(users, removeAll(ctx, t, b.ports, PhaseNetwork, users...)...)
+	users = append(users, t.removePorts(ctx, users)...)
 	rest = append(slices.Concat(rest, users), t.sweepGroups(users))
 
 	unused := b.networkStep("network-unused", "Nothing else uses the network").After(rest...)
@@ -52,6 +52,8 @@ type teardown struct {
 	Builder
 	reach Reach
 	err   error
+	// gone holds the steps that remove servers, by each one's ID and node.
+	gone map[string][]*engine.Step
 	// lingerUntil ends the wait for Octavia's last ports.
 	lingerUntil time.Time
 }
@@ -73,9 +75,26 @@ func ownedLabels[T any](ctx context.Context, t *teardown, s *shelf[T]) (labels [
 
 func removeAll[T any](ctx context.Context, t *teardown, s *shelf[T], phase engine.Phase, after ...*engine.Step) (steps []*engine.Step) {
 	for _, l := range ownedLabels(ctx, t, s) {
-		step := t.Graph.Add(engine.Step{ID: stepID(s.kind, l.id), Title: s.kind + " " + l.name, Phase: phase}).After(after...)
-		step.Check = s.removed(withID(l.id))
-		steps = append(steps, step)
+		steps = append(steps, removeOne(t, s, l, phase).After(after...))
+	}
+	return steps
+}
+
+func removeOne[T any](t *teardown, s *shelf[T], l label, phase engine.Phase) *engine.Step {
+	return t.Graph.Add(engine.Step{ID: stepID(s.kind, l.id), Title: s.kind + " " + l.name, Phase: phase, Check: s.removed(withID(l.id))})
+}
+
+// removePorts lets a node's port go with its server. The oldest, and any that is no node's, wait for all users.
+func (t *teardown) removePorts(ctx context.Context, users []*engine.Step) (steps []*engine.Step) {
+	owned := ownedItems(ctx, t, t.ports)
+	slices.SortStableFunc(owned, func(a, b ports.Port) int { return a.CreatedAt.Compare(b.CreatedAt) })
+	for i, p := range owned {
+		name, _, _ := strings.Cut(strings.TrimPrefix(p.Name, t.Owner.Name+"-"), ".")
+		after := slices.Concat(t.gone[p.DeviceID], t.gone[name])
+		if i == 0 || !strings.HasPrefix(name, "node-") {
+			after = users
+		}
+		steps = append(steps, removeOne(t, t.ports, t.ports.label(p), PhaseNetwork).After(after...))
 	}
 	return steps
 }
@@ -91,17 +110,21 @@ func (t *teardown) removeServers(ctx context.Context) (steps []*engine.Step) {
 			ID: stepID("server", l.id), Title: "server " + l.name, Phase: PhaseServers, Timeout: serverPatience(server.Metadata[metaType]),
 		})
 		step.Check = t.serversRemoved(withID(l.id), l.id)
+		t.gone[l.id] = []*engine.Step{step}
+		if l.node != "" {
+			t.gone[l.node] = append(t.gone[l.node], step)
+		}
 		steps = append(steps, step)
 	}
 	return steps
 }
 
-func (t *teardown) removeVolumes(ctx context.Context, after []*engine.Step) (steps []*engine.Step) {
+func (t *teardown) removeVolumes(ctx context.Context) (steps []*engine.Step) {
 	for _, l := range ownedLabels(ctx, t, t.volumes) {
 		step := t.Graph.Add(engine.Step{
 			ID: stepID(KindVolume, l.id), Title: "volume " + l.name, Phase: PhaseServers, Timeout: serverTimeout,
 			Fix: stuckVolumeFix(l.id),
-		}).After(after...)
+		}).After(t.gone[l.node]...)
 		step.Check = t.volumesRemoved(withID(l.id))
 		steps = append(steps, step)
 	}

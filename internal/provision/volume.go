@@ -88,9 +88,7 @@ func (b Builder) Volume(volume Volume) engine.Out[string] {
 
 func (s *volumeStep) check(ctx context.Context) (string, engine.Verdict, error) {
 	s.volumes.expire(pollAge)
-	found, err := s.volumes.find(ctx, func(v volumes.Volume) bool {
-		return volumeOwner(v) == s.Owner && v.Metadata[metaNode] == s.Node.Name
-	})
+	found, err := s.volumes.picked(ctx, ofNode(s.Owner, s.Node.Name))
 	if err != nil {
 		return "", engine.Verdict{}, err
 	}

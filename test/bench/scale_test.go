@@ -82,20 +82,22 @@ func createAndDelete(b *testing.B, t figures.Set, nodes int) {
 	d.write(b, "spec.yaml", fmt.Sprintf("name: big\nimage: debian-12\nflavor: m1.medium\nnetwork: {subnet: 10.0.0.0/20}\n"+
 		"flannel: {network: 10.128.0.0/13}\nworkers: [{count: %d}]\n", nodes-1))
 
-	// Each server takes one request to Nova, and the last of them must then be carried out.
-	measure := func(last time.Duration, args ...string) {
+	// Each server takes one request to Nova, beside what must come before the first and after the last.
+	measure := func(beside time.Duration, args ...string) {
 		took, name := d.kcl(b, args...), fmt.Sprint(args[0], "-", nodes)
 		t.Add(name+"-s", took.seconds)
-		t.Add(name+"-least-s", float64(nodes)/rateLimit+last.Seconds())
+		t.Add(name+"-least-s", float64(nodes)/rateLimit+beside.Seconds())
 		t.Add(name+"-cpu-s", took.cpuSeconds)
 		t.Add(name+"-MB", took.megabytes)
 		t.Add(name+"-requests", float64(len(requests.Take())))
 	}
-	measure(buildTime, "create", "--yes", "--until", "servers", "-f", "spec.yaml")
+	// A login, the network, the subnet and a port; then the server.
+	measure(5*writeLatency+buildTime, "create", "--yes", "--until", "servers", "-f", "spec.yaml")
 	if made := slices.DeleteFunc(cloud.Resources(), func(r api.Resource) bool { return r.Kind != "server" }); len(made) != nodes {
 		b.Fatalf("there are %d servers", len(made))
 	}
-	measure(deleteTime, "delete", "big", "--yes")
+	// A login; then the server, its port and the network.
+	measure(4*writeLatency+deleteTime, "delete", "big", "--yes")
 	if left := cloud.Resources(); len(left) != len(before) {
 		b.Fatalf("delete left %v", left)
 	}

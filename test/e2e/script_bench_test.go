@@ -10,14 +10,17 @@ import (
 	"fmt"
 	"net/http"
 	"strings"
-	"sync"
 	"testing"
 	"time"
 
+	"github.com/gophercloud/gophercloud/v2"
+	"github.com/gophercloud/gophercloud/v2/openstack"
 	"github.com/gophercloud/gophercloud/v2/openstack/compute/v2/flavors"
 	"github.com/gophercloud/gophercloud/v2/openstack/compute/v2/servers"
+	"github.com/gophercloud/gophercloud/v2/openstack/image/v2/images"
 	"github.com/gophercloud/gophercloud/v2/openstack/networking/v2/extensions/layer3/floatingips"
 	"github.com/gophercloud/gophercloud/v2/openstack/networking/v2/ports"
+	"golang.org/x/sync/errgroup"
 	corev1 "k8s.io/api/core/v1"
 
 	"example.com/kcl/internal/node"
@@ -39,16 +42,16 @@ func (c *cluster) bootByScript(b *testing.B, controlPlane int) time.Duration {
 	image, flavor := c.bakedMachine(b)
 
 	began := time.Now()
-	var requests sync.WaitGroup
+	var requests errgroup.Group
 	for i, nic := range nics {
 		userData := "#!/bin/sh\nexport " + node.Quote(append([]string{"ADDRESS=" + addresses[i]}, settings...)...) + "\n" + plainScript
-		requests.Go(func() {
-			must(servers.Create(b.Context(), c.compute, servers.CreateOpts{
+		requests.Go(func() error {
+			return servers.Create(b.Context(), c.compute, servers.CreateOpts{
 				Name: c.server(i), ImageRef: image, FlavorRef: flavor, Networks: []servers.Network{{Port: nic.ID}}, UserData: []byte(userData),
-			}, nil).Extract())
+			}, nil).Err
 		})
 	}
-	requests.Wait()
+	must(0, requests.Wait())
 	for i := range nics {
 		c.awaitReady(b, "https://"+outside.FloatingIP+":6443", token, i)
 	}
@@ -79,13 +82,8 @@ func (c *cluster) bakedMachine(b *testing.B) (imageID, flavorID string) {
 			flavorID = f.ID
 		}
 	}
-	var record struct {
-		Choices struct {
-			Pools map[string]struct{ Image struct{ ID string } }
-		}
-	}
-	c.run(b, "", "sh", "-c", "find state/clusters -name cluster.json -exec cat {} +").decode(b, &record)
-	return record.Choices.Pools["control-plane"].Image.ID, flavorID
+	glance := must(openstack.NewImageV2(c.compute.ProviderClient, gophercloud.EndpointOpts{}))
+	return must(images.ExtractImages(must(images.List(glance, images.ListOpts{Name: "debian-12-baked"}).AllPages(b.Context()))))[0].ID, flavorID
 }
 
 // awaitReady asks with the join token, which may read nodes, so that watching costs the nodes next to nothing.
@@ -95,7 +93,7 @@ func (c *cluster) awaitReady(b *testing.B, api, token string, i int) {
 	defer client.CloseIdleConnections()
 	request := must(http.NewRequestWithContext(b.Context(), http.MethodGet, fmt.Sprint(api, "/api/v1/nodes/", c.server(i)), nil))
 	request.Header.Set("Authorization", "Bearer "+token)
-	for deadline := time.Now().Add(commandTimeout); time.Now().Before(deadline); time.Sleep(100 * time.Millisecond) {
+	for deadline := time.Now().Add(3 * time.Minute); time.Now().Before(deadline); time.Sleep(100 * time.Millisecond) {
 		reply, err := client.Do(request)
 		if err != nil {
 			continue
