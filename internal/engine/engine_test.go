@@ -270,3 +270,25 @@ func TestManyStepsHoldUpNeitherAnotherPhaseNorThoseThatHaveBegun(t *testing.T) {
 		}
 	})
 }
+
+func TestAWaitThatCanBlockIsNotPolled(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		var g Graph
+		checks, slow, began := 0, 0, time.Now()
+		g.Add(Step{ID: "a", Check: Sequence(
+			Lately(5*time.Second, func(context.Context) (Verdict, error) { slow++; return Done(""), nil }),
+			func(context.Context) (Verdict, error) {
+				if checks++; time.Since(began) < 10*time.Second {
+					return Wait("the moon").Until(func(context.Context) { time.Sleep(2 * time.Second) }), nil
+				}
+				return Done(""), nil
+			},
+		)})
+		if _, err := Plan(t.Context(), &g); err != nil || time.Since(began) != 0 {
+			t.Fatalf("the plan took %s: %v", time.Since(began), err)
+		}
+		if endings, _, err := record(t.Context(), t, &g, Options{}); err != nil || checks != 7 || slow != 2 || endings["a"].Lag != 0 {
+			t.Errorf("%d and %d checks, and a lag of %g: %v", checks, slow, endings["a"].Lag, err)
+		}
+	})
+}

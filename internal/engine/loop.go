@@ -77,7 +77,7 @@ func (r *run) converge(runCtx context.Context, s *Step) (outcome, error) {
 		case err != nil:
 			return outcome{}, l.advise(err)
 		case verdict.kind == wait:
-			l.poll(ctx, verdict.message)
+			l.poll(ctx, verdict)
 		}
 		if ctx.Err() == nil && r.stopped(runCtx) {
 			return outcome{}, errAbandoned
@@ -143,11 +143,17 @@ func (l *loop) apply(ctx context.Context, verdict Verdict) error {
 
 // poll pauses for a twentieth of the time waited so far, which keeps both the
 // delay that polling adds and the number of polls small.
-func (l *loop) poll(ctx context.Context, reason string) {
+func (l *loop) poll(ctx context.Context, verdict Verdict) {
+	reason, began := verdict.message, time.Now()
 	l.retries, l.lastErr, l.pending = 0, nil, "waiting for "+reason
 	if reason != l.waiting {
 		l.waiting = reason
 		l.events.emit(l.step.event(StepWaiting, reason))
+	}
+	if verdict.block != nil {
+		verdict.block(ctx)
+		l.polled = l.pause(ctx, firstPoll-time.Since(began))
+		return
 	}
 	l.polled = l.pause(ctx, min(max(time.Since(l.changed)/20, firstPoll), longestPoll))
 }

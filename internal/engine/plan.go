@@ -52,6 +52,15 @@ func Plan(ctx context.Context, g *Graph) ([]Planned, error) {
 	return plan, nil
 }
 
+// Replay returns a graph that checks nothing, and gives the answers of a plan whose steps are all done.
+func Replay(plan []Planned) *Graph {
+	g := &Graph{}
+	for _, p := range plan {
+		g.Add(Step{ID: p.ID, Title: p.Title, Phase: p.Phase, Node: p.Node, Check: func(context.Context) (Verdict, error) { return Done(p.Message), nil }})
+	}
+	return g
+}
+
 type answer struct {
 	step    *Step
 	verdict Verdict

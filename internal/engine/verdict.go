@@ -3,6 +3,8 @@ package engine
 import (
 	"context"
 	"fmt"
+	"math"
+	"time"
 )
 
 type verdictKind int
@@ -19,6 +21,7 @@ type Verdict struct {
 	message     string
 	destructive bool
 	apply       func(context.Context) error
+	block       func(context.Context)
 }
 
 // Done says that nothing is left to do. The note, if any, says what was found.
@@ -29,6 +32,13 @@ func Done(note string) Verdict {
 // Wait says what the step waits for, in words that follow "waiting for".
 func Wait(format string, args ...any) Verdict {
 	return Verdict{kind: wait, message: fmt.Sprintf(format, args...)}
+}
+
+// Until gives a wait a function that returns when it is worth checking again, and in any case within seconds.
+// A run calls it in place of polling, and a plan does not.
+func (v Verdict) Until(block func(context.Context)) Verdict {
+	v.block = block
+	return v
 }
 
 // Change names a change, in the imperative, and gives the function that makes it.
@@ -73,14 +83,19 @@ func Sequence(parts ...Check) Check {
 
 // Once is a check that is not made again after it has been done. It spares the
 // early parts of a Sequence from being repeated while a later one waits.
-func Once(check Check) Check {
-	passed := false
+func Once(check Check) Check { return Lately(math.MaxInt64, check) }
+
+// Lately is Once for a check whose being done holds only for a while.
+func Lately(holds time.Duration, check Check) Check {
+	var passed time.Time
 	return func(ctx context.Context) (Verdict, error) {
-		if passed {
+		if !passed.IsZero() && time.Since(passed) < holds {
 			return Done(""), nil
 		}
 		verdict, err := check(ctx)
-		passed = err == nil && verdict.IsDone()
+		if err == nil && verdict.IsDone() {
+			passed = time.Now()
+		}
 		return verdict, err
 	}
 }

@@ -25,7 +25,7 @@ func (b Builder) controlPlane(m Machine) *engine.Step {
 		engine.Once(rootKubeconfig(m)),
 	)).After(checked)
 
-	serving := b.nodeStep(m, "api-server", "API server", engine.Sequence(m.SSH.Running(RuntimeUnit, kubeletUnit), orCrashing(m, using(m.API, apiReady)))).After(started)
+	serving := b.nodeStep(m, "api-server", "API server", engine.Sequence(m.SSH.StillRunning(RuntimeUnit, kubeletUnit), orCrashing(m, using(m.API, apiReady)))).After(started)
 	serving.Timeout = engine.DefaultTimeout
 	serving.Fix = "Its log is in /var/log/pods on the node; see also `kcl logs " + m.Name + " -u kubelet`."
 	return serving

@@ -71,6 +71,8 @@ func kubeadmInit(cluster *spec.Cluster, host Host, outside []netip.Addr) (string
 func clusterConfiguration(cluster *spec.Cluster, host Host, outside ...netip.Addr) object {
 	// flannel leases the subnets. Ranges that Kubernetes chose would be wrong.
 	controllers := []any{argument("allocate-node-cidrs", "false")}
+	// At the default of 20 a second, its start takes five seconds, in which no node can join.
+	controllers = append(controllers, argument("kube-api-qps", "100"), argument("kube-api-burst", "200"))
 	if host.ReadOnlyUsr {
 		controllers = append(controllers, argument("flex-volume-plugin-dir", volumePluginDir))
 	}

@@ -94,7 +94,10 @@ func beginChange(ctx context.Context, env Env, operation string, target Target, 
 			return nil, err
 		}
 	}
-	op.Plan.Steps, err = engine.Plan(ctx, op.graph)
+	// Under the lock, a second look would find the same.
+	if op.Plan.Steps, err = engine.Plan(ctx, op.graph); err == nil && op.Plan.Settled() {
+		op.graph = engine.Replay(op.Plan.Steps)
+	}
 	return op, err
 }
 

@@ -141,8 +141,10 @@ func (h *mockHost) script(in io.Reader) string {
 	defer h.mu.Unlock()
 	for lines.Scan() {
 		switch words := strings.Fields(strings.ReplaceAll(lines.Text(), "'", "")); {
-		case len(words) == 2 && words[0] == "describe":
-			fmt.Fprintln(&out, cmp.Or(h.files[words[1]], "absent"))
+		case len(words) > 1 && words[0] == "describe":
+			for _, path := range words[1:] {
+				fmt.Fprintln(&out, cmp.Or(h.files[path], "absent"))
+			}
 		case len(words) >= 3 && words[0] == "put":
 			content := must(base64.StdEncoding.DecodeString(strings.Join(words[3:], "")))
 			if h.files[words[1]] = fmt.Sprintf("%s %x", words[2], sha256.Sum256(content)); strings.HasSuffix(words[1], "ssh_host_ed25519_key") {

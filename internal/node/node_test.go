@@ -43,6 +43,21 @@ func TestPutWritesAnyNameAndContent(t *testing.T) {
 	}
 }
 
+func TestDescribeKeepsTheOrderOfAnyNames(t *testing.T) {
+	dir := t.TempDir()
+	var paths, want []string
+	for i, text := range hostile() {
+		file := bootstrap.File{Path: filepath.Join(dir, "f"+text), Mode: os.FileMode(0o600 + i), Content: text}
+		if err := shell(braced(put(file))); err != nil {
+			t.Fatal(err)
+		}
+		paths, want = append(paths, file.Path, file.Path+"-not"), append(want, description(file), absent)
+	}
+	if out, err := exec.Command("sh", "-c", syncScript+"describe "+Quote(paths...)).Output(); err != nil || string(out) != strings.Join(want, "\n")+"\n" {
+		t.Errorf("got %s, error %v", out, err)
+	}
+}
+
 func TestPutThatIsCutShortKeepsTheOldFile(t *testing.T) {
 	path := filepath.Join(t.TempDir(), "key")
 	if err := os.WriteFile(path, []byte("old"), 0o600); err != nil {

@@ -5,6 +5,7 @@ import (
 	"crypto/sha256"
 	_ "embed"
 	"encoding/base64"
+	"errors"
 	"fmt"
 	"io"
 	"path"
@@ -22,16 +23,17 @@ var syncScript string
 
 const (
 	absent = "absent"
+	// fileWent is an exit status of describe.
+	fileWent = 75
 	// largestInScript is small because bash reads a script from a pipe byte by byte.
 	largestInScript = 64 << 10
 )
 
 func (c *Client) describe(ctx context.Context, paths []string) ([]string, error) {
-	var script strings.Builder
-	for _, p := range paths {
-		script.WriteString(Quote("describe", p) + "\n")
+	out, err := c.script(ctx, syncScript+"describe "+Quote(paths...)+"\n")
+	if exit := new(ExitError); errors.As(err, &exit) && exit.Status == fileWent {
+		return nil, failure.New(failure.Transient, "read files on %s: %w", c.Name, err)
 	}
-	out, err := c.script(ctx, syncScript+script.String())
 	if err != nil {
 		return nil, err
 	}

@@ -78,7 +78,7 @@ func (c *Client) Running(names ...string) engine.Check {
 		if err != nil {
 			return engine.Verdict{}, err
 		}
-		var start, awaited []string
+		var start, awaited, queued []string
 		for _, u := range units {
 			switch {
 			case u.down() && started[u.name()]:
@@ -86,7 +86,9 @@ func (c *Client) Running(names ...string) engine.Check {
 			case u.down():
 				start = append(start, u.name())
 			case !u.up():
-				awaited = append(awaited, u.name())
+				if awaited = append(awaited, u.name()); u["Job"] != "" {
+					queued = append(queued, u.name())
+				}
 			}
 		}
 		switch {
@@ -99,11 +101,26 @@ func (c *Client) Running(names ...string) engine.Check {
 				}
 				return err
 			}), nil
+		case len(queued) > 0:
+			return engine.Wait("%s", summary(awaited)).Until(func(ctx context.Context) { c.awaitJobs(ctx, queued) }), nil
 		case len(awaited) > 0:
 			return engine.Wait("%s", summary(awaited)), nil
 		}
 		return engine.Done(""), nil
 	}
+}
+
+// awaitJobs joins the jobs that are starting the units. Asking ten times a second would take from a node what it needs to boot.
+func (c *Client) awaitJobs(ctx context.Context, units []string) {
+	// However that ends, the next check tells.
+	if _, err := c.Sudo(ctx, append([]string{"timeout", "2", "systemctl", "start", "--job-mode=fail", "--"}, units...)...); err != nil {
+		c.Log.Debug("ssh", "node", c.Name, "error", err)
+	}
+}
+
+// StillRunning is Running for the first part of a sequence that then polls something else.
+func (c *Client) StillRunning(names ...string) engine.Check {
+	return engine.Lately(watchEvery, c.Running(names...))
 }
 
 // RunUnit runs a command to its end as a transient unit. Its output is then in

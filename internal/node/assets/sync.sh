@@ -3,13 +3,33 @@
 set -eu
 umask 022
 
-# describe PATH prints a file's mode and hash, or "absent".
+# describe PATH... prints a line for each file: its mode and hash, or "absent".
+# It starts the same few programs for any number, and exits with 75 if one goes meanwhile.
 describe() {
-	if [ -f "$1" ]; then
-		echo "$(stat -L -c %a "$1") $(sha256sum <"$1" | cut -d' ' -f1)"
-	else
-		echo absent
+	kinds=''
+	for path; do
+		shift
+		if [ -f "$path" ]; then
+			kinds="$kinds file"
+			set -- "$@" "$path"
+		else
+			kinds="$kinds absent"
+		fi
+	done
+	if [ $# != 0 ]; then
+		modes=$(stat -L -c %a -- "$@") && hashes=$(sha256sum -- "$@") || exit 75
 	fi
+	newline='
+'
+	for kind in $kinds; do
+		if [ "$kind" = file ]; then
+			# A backslash starts the line of a name that had to be escaped.
+			hashes=${hashes#\\}
+			kind="${modes%%"$newline"*} ${hashes%% *}"
+			modes=${modes#*"$newline"} hashes=${hashes#*"$newline"}
+		fi
+		echo "$kind"
+	done
 }
 
 # put PATH MODE BASE64 replaces a file in one step. printf is built in, so the

@@ -29,6 +29,10 @@ controllerManager:
   extraArgs:
   - name: allocate-node-cidrs
     value: "false"
+  - name: kube-api-qps
+    value: "100"
+  - name: kube-api-burst
+    value: "200"
   - name: flex-volume-plugin-dir
     value: /opt/libexec/kubernetes/kubelet-plugins/volume/exec/
 encryptionAlgorithm: ECDSA-P256

@@ -27,6 +27,10 @@ controllerManager:
   extraArgs:
   - name: allocate-node-cidrs
     value: "false"
+  - name: kube-api-qps
+    value: "100"
+  - name: kube-api-burst
+    value: "200"
 encryptionAlgorithm: ECDSA-P256
 etcd:
   external:
