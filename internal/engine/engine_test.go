@@ -255,18 +255,21 @@ func TestAnExcusedStepHoldsUpNoOtherUnlessTheRunIsStopped(t *testing.T) {
 	})
 }
 
-func TestManyStepsHoldUpNeitherAnotherPhaseNorThoseThatHaveBegun(t *testing.T) {
+func TestManyStepsOfOneKindGoInOrderAndHoldUpNoOther(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		var g Graph
 		const rounds = 10
 		for i := range rounds * maxBusy {
-			g.Add(Step{ID: fmt.Sprint("port/", i), Phase: "network", Timeout: 3 * time.Second, Check: once(time.Second, new(bool))})
+			g.Add(Step{ID: fmt.Sprint("port/", i), Phase: "network", Timeout: 5 * time.Second, Check: once(time.Second, new(bool))})
 		}
 		g.Add(Step{ID: "server", Phase: "servers", Check: once(time.Second, new(bool))})
+		g.Add(Step{ID: "router", Phase: "network", Check: once(time.Second, new(bool))})
 		began := time.Now()
 		endings, _, err := record(t.Context(), t, &g, Options{})
-		if server, all := endings["server"].Time.Sub(began), time.Since(began); err != nil || server != time.Second || all != rounds*time.Second {
-			t.Errorf("the server took %s, and all %s: %v", server, all, err)
+		for id, most := range map[string]time.Duration{"server": time.Second, "port/0": 2 * time.Second, "router": 3 * time.Second} {
+			if took := endings[id].Time.Sub(began); err != nil || took > most {
+				t.Errorf("%s took %s: %v", id, took, err)
+			}
 		}
 	})
 }

@@ -26,7 +26,7 @@ const (
 type loop struct {
 	*run
 	step    *Step
-	places  *places
+	ticket  ticket
 	placed  bool
 	began   time.Time
 	changed time.Time // when the last change ended, or else the step began
@@ -47,9 +47,9 @@ type outcome struct {
 }
 
 // converge runs a step until it is done.
-func (r *run) converge(runCtx context.Context, s *Step) (outcome, error) {
-	l, queued := &loop{run: r, step: s, places: r.placesOf(s.Phase)}, time.Now()
-	if l.placed = l.places.enter(runCtx); !l.placed {
+func (r *run) converge(runCtx context.Context, s *Step, t ticket) (outcome, error) {
+	l, queued := &loop{run: r, step: s, ticket: t}, time.Now()
+	if l.placed = l.ticket.enter(runCtx); !l.placed {
 		return outcome{}, errAbandoned
 	}
 	// A step's time starts with its turn, so that no size of cluster uses it up.
@@ -96,9 +96,9 @@ func guard(ctx context.Context, check Check) (verdict Verdict, err error) {
 
 // turn checks once, and applies the change if one is asked for.
 func (l *loop) turn(ctx context.Context) (Verdict, error) {
-	if queued := time.Now(); l.placed || l.places.take(ctx) {
+	if queued := time.Now(); l.placed || l.ticket.take(ctx) {
 		l.placed, l.lag = false, l.lag+time.Since(queued)
-		defer l.places.leave()
+		defer l.ticket.leave()
 	}
 	if err := ctx.Err(); err != nil {
 		return Verdict{}, err

@@ -5,34 +5,37 @@ import "context"
 // maxBusy caps the checks and changes under way in one phase. A waiting step holds no place.
 const maxBusy = 64
 
-// places are those of one phase, so that a thousand ports hold up no server.
-type places struct {
-	taken chan struct{}
-	// door lets new steps queue one at a time, so that those that have begun end first.
-	door chan struct{}
+// ticket is a step's claim to a place. Each phase has its own places, so that a thousand ports hold up no
+// server. Only the first new step of a kind queues for one, so they hold up no router, nor a port that has begun.
+type ticket struct {
+	places chan struct{}
+	// ahead is closed when the step before it of its kind has entered, and entered when it has.
+	ahead, entered chan struct{}
 }
 
-func (r *run) placesOf(phase Phase) *places {
-	found, _ := r.places.LoadOrStore(phase, &places{taken: make(chan struct{}, maxBusy), door: make(chan struct{}, 1)})
-	return found.(*places)
+func (r *run) ticketFor(s *Step) ticket {
+	places, _ := r.places.LoadOrStore(s.Phase, make(chan struct{}, maxBusy))
+	t := ticket{places: places.(chan struct{}), entered: make(chan struct{})}
+	if ahead, queued := r.lastOfKind.Swap(s.Kind(), t.entered); queued {
+		t.ahead = ahead.(chan struct{})
+	}
+	return t
 }
 
 // enter takes a step's first place.
-func (p *places) enter(ctx context.Context) bool {
-	if !acquire(ctx, p.door) {
-		return false
+func (t ticket) enter(ctx context.Context) bool {
+	defer close(t.entered)
+	if t.ahead != nil {
+		<-t.ahead // That ends with the context too.
 	}
-	defer func() { <-p.door }()
-	return p.take(ctx)
+	return t.take(ctx)
 }
 
-func (p *places) take(ctx context.Context) bool { return acquire(ctx, p.taken) }
+func (t ticket) leave() { <-t.places }
 
-func (p *places) leave() { <-p.taken }
-
-func acquire(ctx context.Context, slots chan<- struct{}) bool {
+func (t ticket) take(ctx context.Context) bool {
 	select {
-	case slots <- struct{}{}:
+	case t.places <- struct{}{}:
 		return true
 	case <-ctx.Done():
 		return false

@@ -29,7 +29,8 @@ type Options struct {
 type run struct {
 	Options
 	events *emitter
-	places sync.Map
+	// places is by phase, and lastOfKind by kind of step.
+	places, lastOfKind sync.Map
 	// failed is closed at the first failure.
 	failed chan struct{}
 	fail   func()
@@ -89,11 +90,11 @@ func (r *run) complete(ctx context.Context, g *Graph) (finished bool, err error)
 	return len(ended) == len(g.steps), err
 }
 
-func (r *run) perform(ctx context.Context, s *Step) (result outcome, err error) {
+func (r *run) perform(ctx context.Context, s *Step, t ticket) (result outcome, err error) {
 	if s.Expand != nil {
-		err = r.runStage(ctx, s)
+		err = r.runStage(ctx, s, t)
 	} else {
-		result, err = r.converge(ctx, s)
+		result, err = r.converge(ctx, s, t)
 	}
 	if err != nil && r.Scrub != nil && !errors.As(err, new(innerFailure)) {
 		err = r.Scrub(err)
@@ -113,8 +114,9 @@ func (r *run) schedule(ctx context.Context, g *Graph) (ended map[*Step]bool, fir
 		for s := queue.next(); s != nil && !r.stopped(ctx); s = queue.next() {
 			running++
 			r.events.emit(s.event(StepStarted, s.Title))
+			t := r.ticketFor(s)
 			go func() {
-				result, err := r.perform(ctx, s)
+				result, err := r.perform(ctx, s, t)
 				endings <- ending{s, result, err}
 			}()
 		}

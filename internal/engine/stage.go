@@ -35,14 +35,14 @@ type innerFailure struct{ error }
 func (f innerFailure) Unwrap() error { return f.error }
 
 // runStage builds the graph as a check would be made, with a deadline and retries, and runs it.
-func (r *run) runStage(ctx context.Context, s *Step) error {
+func (r *run) runStage(ctx context.Context, s *Step, t ticket) error {
 	var g *Graph
 	building := *s
 	building.Check = func(ctx context.Context) (_ Verdict, err error) {
 		g, err = s.expand(ctx)
 		return Done(""), err
 	}
-	if _, err := r.converge(ctx, &building); err != nil {
+	if _, err := r.converge(ctx, &building, t); err != nil {
 		return err
 	}
 	r.announce(s.event(StepsAdded, ""), g)

@@ -46,6 +46,7 @@ func (g *gauge) peak() float64 {
 
 // mockNetwork holds SSH servers by address. They run no command, but answer kcl's as a node would.
 type mockNetwork struct {
+	listener                       net.Listener
 	hosts                          map[string]*mockHost
 	direct, connections, loggingIn gauge
 }

@@ -52,8 +52,10 @@ type sshRun struct {
 }
 
 func (r sshRun) measure(b *testing.B, t figures.Set) {
+	defer awaitGoroutines(b, runtime.NumGoroutine())
 	before := liveMegabytes()
 	store, hosts := r.cluster(b)
+	defer hosts.listener.Close()
 	env := Env{Getenv: func(string) string { return "" }, Log: slog.New(slog.DiscardHandler)}
 	nodes := must(newFleet(store, env))
 	defer nodes.Close()
@@ -97,7 +99,7 @@ func deliver(b *testing.B, nodes *fleet) (took time.Duration) {
 func (r sshRun) cluster(b *testing.B) (*state.Store, *mockNetwork) {
 	hosts, dir, key := &mockNetwork{hosts: map[string]*mockHost{}}, b.TempDir(), must(pki.NewSSHKey())
 	listener, bastion := must(net.Listen("tcp", "127.0.0.1:0")), hosts.add("bastion", key.Private)
-	b.Cleanup(func() { listener.Close() })
+	hosts.listener = listener
 	go func() {
 		for conn, err := listener.Accept(); err == nil; conn, err = listener.Accept() {
 			go func() {
@@ -122,6 +124,15 @@ func (r sshRun) cluster(b *testing.B) (*state.Store, *mockNetwork) {
 		}
 	}
 	return must(store, store.Persist()), hosts
+}
+
+// awaitGoroutines keeps one run's memory out of the next one's, and shows that nothing is left running.
+func awaitGoroutines(b *testing.B, count int) {
+	for deadline := time.Now().Add(time.Minute); runtime.NumGoroutine() > count; time.Sleep(100 * time.Millisecond) {
+		if time.Now().After(deadline) {
+			b.Fatalf("%d goroutines are left over", runtime.NumGoroutine()-count)
+		}
+	}
 }
 
 func liveMegabytes() float64 {

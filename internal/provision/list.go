@@ -33,16 +33,23 @@ func listInto[T any](target *[]T, pager pagination.Pager, extract func(paginatio
 	return into(target, func(ctx context.Context) ([]T, error) { return listAll(ctx, pager, extract) })
 }
 
-// listAll starts again if the item that marks a page's end is deleted before the next page is read.
 func listAll[T any](ctx context.Context, pager pagination.Pager, extract func(pagination.Page) ([]T, error)) ([]T, error) {
-	const tries = 5
-	for try := 1; ; try++ {
-		var all []T
-		err := cloud.Explain(pager.EachPage(ctx, func(_ context.Context, page pagination.Page) (bool, error) {
+	return unbroken(func() (all []T, err error) {
+		err = pager.EachPage(ctx, func(_ context.Context, page pagination.Page) (bool, error) {
 			items, err := extract(page)
 			all = append(all, items...)
 			return true, err
-		}))
+		})
+		return all, err
+	})
+}
+
+// unbroken starts again if the item that marks a page's end is deleted before the next page is read.
+func unbroken[T any](readPages func() ([]T, error)) ([]T, error) {
+	const tries = 5
+	for try := 1; ; try++ {
+		all, err := readPages()
+		err = cloud.Explain(err)
 		switch status := cloud.Status(err); {
 		case len(all) == 0 || status != http.StatusNotFound && status != http.StatusBadRequest:
 			return all, err

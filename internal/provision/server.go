@@ -6,6 +6,7 @@ import (
 	"net/http"
 	"time"
 
+	"github.com/gophercloud/gophercloud/v2"
 	"github.com/gophercloud/gophercloud/v2/openstack/compute/v2/servers"
 
 	"example.com/kcl/internal/cloud"
@@ -18,13 +19,29 @@ func serverShelf(s *cloud.Session) *shelf[servers.Server] {
 	return &shelf[servers.Server]{
 		kind: KindServer,
 		list: func(ctx context.Context) ([]servers.Server, error) {
-			return listAll(ctx, servers.List(s.Compute, nil), servers.ExtractServers)
+			return unbroken(func() ([]servers.Server, error) { return listServers(ctx, s.Compute) })
 		},
 		label: func(v servers.Server) label {
 			return label{id: v.ID, name: v.Name, node: v.Metadata[metaNode], owner: serverOwner(v), created: v.Created}
 		},
 		remove: func(ctx context.Context, id string) error { return servers.Delete(ctx, s.Compute, id).Err },
 	}
+}
+
+// listServers decodes each page once. gophercloud's pager does it four times, and this list is long and often read.
+func listServers(ctx context.Context, nova *gophercloud.ServiceClient) (all []servers.Server, err error) {
+	for next := nova.ServiceURL("servers", "detail"); next != "" && err == nil; {
+		var page struct {
+			Servers []servers.Server
+			Links   []gophercloud.Link `json:"servers_links"`
+		}
+		if _, err := nova.Get(ctx, next, &page, nil); err != nil || len(page.Servers) == 0 { //nolint:bodyclose // gophercloud closes it.
+			return all, err
+		}
+		all = append(all, page.Servers...)
+		next, err = gophercloud.ExtractNextURL(page.Links)
+	}
+	return all, err
 }
 
 func serverOwner(s servers.Server) Owner { return metadataOwner(s.Metadata) }
