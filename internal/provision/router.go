@@ -52,17 +52,25 @@ func (b Builder) RouterInterface(router engine.Out[string], subnet engine.Out[Su
 			return engine.Done(""), err
 		}
 		return engine.Change("connect the subnet to the router", func(ctx context.Context) error {
-			result := routers.AddInterface(ctx, b.session.Network, routerID(), routers.AddInterfaceOpts{SubnetID: theSubnet().ID})
-			return b.ports.record(nil, result.Err)
+			added, err := routers.AddInterface(ctx, b.session.Network, routerID(), routers.AddInterfaceOpts{SubnetID: theSubnet().ID}).Extract()
+			if err != nil {
+				return b.ports.record(nil, err)
+			}
+			// The reply holds little more than the port's ID, and every server waits for this.
+			return b.ports.record(&ports.Port{
+				ID: added.PortID, NetworkID: theSubnet().NetworkID, DeviceID: routerID(), DeviceOwner: interfaceOwner, FixedIPs: []ports.IP{{SubnetID: theSubnet().ID}},
+			}, nil)
 		}), nil
 	}
 	return step
 }
 
+const interfaceOwner = "network:router_interface"
+
 // isRouterInterface tells a router's tenant side from its gateway and from the
 // ports that Neutron adds for distributed and highly available routers.
 func isRouterInterface(p ports.Port) bool {
-	return strings.HasPrefix(p.DeviceOwner, "network:router_interface") || p.DeviceOwner == "network:ha_router_replicated_interface"
+	return strings.HasPrefix(p.DeviceOwner, interfaceOwner) || p.DeviceOwner == "network:ha_router_replicated_interface"
 }
 
 func isInterface(p ports.Port, routerID, subnetID string) bool {

@@ -37,9 +37,10 @@ func (b Builder) Teardown(ctx context.Context, made Resources, reach Reach, cred
 	groups := removeAll(ctx, t, b.groups, PhaseNetwork, unused)
 	detached := b.networkStep("router-interface", "Router interface").After(unused)
 	detached.Check = t.detachRouter
-	rest = slices.Concat(groups, removeAll(ctx, t, b.routers, PhaseNetwork, detached), removeAll(ctx, t, b.subnets, PhaseNetwork, detached))
-	rest = append(rest, detached)
-	rest = append(rest, removeAll(ctx, t, b.networks, PhaseNetwork, rest...)...)
+	networks := removeAll(ctx, t, b.networks, PhaseNetwork, detached)
+	// A network takes its subnets with it, sooner than they would go by themselves.
+	subnets := removeAll(ctx, t, b.subnets, PhaseNetwork, append(networks, detached)...)
+	rest = slices.Concat(groups, removeAll(ctx, t, b.routers, PhaseNetwork, detached), networks, subnets, []*engine.Step{detached})
 	// Data goes last: it cannot be had back, and a volume that is stuck holds nothing else up.
 	if reach.Data && reach.DeleteData {
 		t.sweepData(rest)
@@ -177,7 +178,11 @@ func (t *teardown) detachRouter(ctx context.Context) (engine.Verdict, error) {
 		if len(attached) > 0 {
 			return engine.Destroy("disconnect the subnet from the router", func(ctx context.Context) error {
 				result := routers.RemoveInterface(ctx, t.session.Network, router.ID, routers.RemoveInterfaceOpts{PortID: attached[0].ID})
-				return t.ports.record(nil, result.Err)
+				if result.Err != nil {
+					return t.ports.record(nil, result.Err)
+				}
+				t.ports.replace(attached[0].ID)
+				return nil
 			}), nil
 		}
 	}

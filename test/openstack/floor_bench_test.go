@@ -22,14 +22,15 @@ const nodeRules, controlPlaneRules = 6, 5
 type floor struct {
 	b        *testing.B
 	auth     gophercloud.AuthOptions
+	region   region
 	userData string
 
 	nova, neutron, glance service
 	calls                 sync.WaitGroup
 
-	network, subnet, router, address, serverGroup future
-	groups                                        [2]future
-	ports, servers                                [6]future
+	network, subnet, router, address future
+	groups, serverGroups             [2]future
+	ports, servers                   [6]future
 }
 
 // future waits for a call, and gives the ID of what it made or found.
@@ -76,7 +77,7 @@ func (f *floor) find(s service, key, name string) future {
 }
 
 func (f *floor) logIn() {
-	me := logIn(f.b, f.auth, region{name: countedRegionName})
+	me := logIn(f.b, f.auth, f.region)
 	f.nova, f.neutron, f.glance = me.compute.at("2.52"), me.network, me.image
 }
 
@@ -91,9 +92,11 @@ func (f *floor) awaitServers(query string, count int) {
 func (f *floor) create() {
 	f.logIn()
 	public, image, flavor := f.find(f.neutron, "networks", "public"), f.find(f.glance, "images", "debian-12"), f.find(f.nova, "flavors", "m1.medium")
-	f.serverGroup = f.post(f.nova, "os-server-groups", "server_group", func() object {
-		return object{"server_group": object{"name": "race", "policies": []string{"soft-anti-affinity"}}}
-	})
+	for i := range f.serverGroups {
+		f.serverGroups[i] = f.post(f.nova, "os-server-groups", "server_group", func() object {
+			return object{"server_group": object{"name": "race", "policies": []string{"soft-anti-affinity"}}}
+		})
+	}
 	f.network = f.inNeutron("network", func() object { return object{} })
 	f.subnet = f.inNeutron("subnet", func() object { return object{"network_id": f.network(), "ip_version": 4, "cidr": "10.0.0.0/24"} })
 	f.router = f.inNeutron("router", func() object { return object{"external_gateway_info": object{"network_id": public()}} })
@@ -107,14 +110,10 @@ func (f *floor) create() {
 			return object{"network_id": f.network(), "fixed_ips": []object{{"subnet_id": f.subnet()}}, "security_groups": groups}
 		})
 		f.servers[i] = f.post(f.nova, "servers", "server", func() object {
-			body := object{"server": object{
+			return object{"os:scheduler_hints": object{"group": f.serverGroups[min(i, 1)]()}, "server": object{
 				"name": fmt.Sprint("race-", i), "imageRef": image(), "flavorRef": flavor(), "networks": []object{{"port": f.ports[i]()}},
 				"user_data": base64.StdEncoding.EncodeToString([]byte(f.userData)),
 			}}
-			if i > 0 {
-				body["os:scheduler_hints"] = object{"group": f.serverGroup()}
-			}
-			return body
 		})
 	}
 	f.address = f.inNeutron("floatingip", func() object {
@@ -159,7 +158,9 @@ func (f *floor) remove() {
 		})
 	}
 	address := remove(f.neutron, "floatingips", f.address)
-	remove(f.nova, "os-server-groups", f.serverGroup)
+	for _, group := range f.serverGroups {
+		remove(f.nova, "os-server-groups", group)
+	}
 	detached := f.start(func() string {
 		address()
 		f.send(f.neutron, http.MethodPut, "routers/"+f.router()+"/remove_router_interface", object{"subnet_id": f.subnet()}, nil)

@@ -10,6 +10,7 @@ import (
 	"net/url"
 	"os"
 	"os/exec"
+	"regexp"
 	"slices"
 	"strings"
 	"testing"
@@ -30,8 +31,8 @@ type contender struct{ create, remove func() }
 func BenchmarkSixNodes(b *testing.B) {
 	var requests figures.Requests
 	p, t := newProject(b, defaultPages()), figures.Set{}
+	p.region.name = "Counted-" + p.id
 	front := p.countedRegion(b, &requests)
-	p.region.name = countedRegionName
 	d := p.desk(b, member, nil)
 	d.write(b, "clouds.yaml", strings.ReplaceAll(d.read(b, "clouds.yaml"), authURL, front))
 	create := d.createArgs(b, "race", "identity: {mode: none}\nworkers: [{count: 5}]\n")
@@ -40,7 +41,7 @@ func BenchmarkSixNodes(b *testing.B) {
 	rendered.is(b, 0, "#cloud-config")
 	d.write(b, "user-data", rendered.output)
 	d.write(b, "main.tf", terraformFile)
-	least := &floor{b: b, auth: p.accounts[member], userData: rendered.output}
+	least := &floor{b: b, auth: p.accounts[member], region: p.region, userData: rendered.output}
 	least.auth.IdentityEndpoint = front
 	contenders := map[string]contender{
 		"kcl":       {func() { d.kcl(b, create...).is(b, 0) }, func() { d.kcl(b, "delete", "race", "--yes").is(b, 0) }},
@@ -52,9 +53,12 @@ func BenchmarkSixNodes(b *testing.B) {
 		measure := func(name string, work func()) {
 			requests.Take()
 			began := time.Now()
-			if work(); round > 0 {
-				t.Add(name+"-s", time.Since(began).Seconds())
-				t.Add(name+"-requests", float64(len(requests.Take())))
+			work()
+			if took, asked := time.Since(began), requests.Take(); round > 0 {
+				t.Add(name+"-s", took.Seconds())
+				t.Add(name+"-requests", float64(len(asked)))
+			} else {
+				b.Log(name, took.Round(100*time.Millisecond), regexp.MustCompile(`/[0-9a-f-]{32,}|/v2\.[01]`).ReplaceAllString(strings.Join(asked, ", "), ""))
 			}
 		}
 		for i := range names {
@@ -78,19 +82,17 @@ func (p *project) holdsSixNodes(b *testing.B, before inventory) {
 	made := p.inventory(b).since(before)
 	want := map[string]int{
 		"network": 1, "subnet": 1, "router": 1, "port": 7, "floatingip": 1, "security_group": 2, "security_group_rule": 2*2 + nodeRules + controlPlaneRules,
-		"server_group": 1, "server": 6,
+		"server_group": 2, "server": 6,
 	}
 	if !maps.Equal(made.counts(), want) || slices.ContainsFunc(made.only("server"), func(r resource) bool { return r.Status != "ACTIVE" }) {
 		b.Fatalf("want %v, got %v: %v", want, made.counts(), made)
 	}
 }
 
-const countedRegionName = "Counted"
-
-// countedRegion puts a proxy before each service, so that only the contenders' own requests count. It returns Keystone's.
+// countedRegion makes the project's region. It has a proxy before each service, so that only the contenders' own requests count. It returns Keystone's.
 func (p *project) countedRegion(b *testing.B, requests *figures.Requests) (front string) {
 	keystone := p.operator.identity
-	keystone.create(b, "regions", "region", object{"id": countedRegionName})
+	keystone.create(b, "regions", "region", object{"id": p.region.name})
 	for _, endpoint := range get[[]struct {
 		URL       string
 		ServiceID string `json:"service_id"`
@@ -99,7 +101,7 @@ func (p *project) countedRegion(b *testing.B, requests *figures.Requests) (front
 		proxy := httptest.NewServer(requests.Around(httputil.NewSingleHostReverseProxy(&url.URL{Scheme: "http", Host: host})))
 		b.Cleanup(proxy.Close)
 		address := strings.TrimSuffix(proxy.URL+"/"+path, "/")
-		keystone.create(b, "endpoints", "endpoint", object{"service_id": endpoint.ServiceID, "region_id": countedRegionName, "interface": "public", "url": address})
+		keystone.create(b, "endpoints", "endpoint", object{"service_id": endpoint.ServiceID, "region_id": p.region.name, "interface": "public", "url": address})
 		if endpoint.URL == authURL {
 			front = address
 		}

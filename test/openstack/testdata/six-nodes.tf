@@ -63,6 +63,7 @@ resource "openstack_networking_floatingip_v2" "race" {
 }
 
 resource "openstack_compute_servergroup_v2" "race" {
+  count    = 2
   name     = "race"
   policies = ["soft-anti-affinity"]
 }
@@ -76,10 +77,7 @@ resource "openstack_compute_instance_v2" "race" {
   network {
     port = openstack_networking_port_v2.race[count.index].id
   }
-  dynamic "scheduler_hints" {
-    for_each = count.index == 0 ? [] : [1]
-    content {
-      group = openstack_compute_servergroup_v2.race.id
-    }
+  scheduler_hints {
+    group = openstack_compute_servergroup_v2.race[min(count.index, 1)].id
   }
 }
