@@ -21,6 +21,8 @@ const (
 	speedUp    = 0.15
 	near       = 0.94
 	creep      = 1.0001
+	// trusted is the least share of the highest refused rate that counts, as a 429 need not be for kcl's rate.
+	trusted = 0.8
 	// calm is the time without a 429 after which the limit is lifted.
 	calm = time.Minute
 )
@@ -33,10 +35,10 @@ type pacer struct {
 
 	mu sync.Mutex
 	// limiter is nil until the first 429.
-	limiter   *rate.Limiter
-	refused   rate.Limit
-	slowed    time.Time
-	heldUntil time.Time
+	limiter          *rate.Limiter
+	refused, highest rate.Limit
+	slowed           time.Time
+	heldUntil        time.Time
 	// answered counts the answers since a time that is at most a second ago.
 	answered int
 	since    time.Time
@@ -105,11 +107,12 @@ func (p *pacer) throttled(sent time.Time, hold time.Duration) {
 	switch {
 	case p.limiter == nil:
 		p.limiter = rate.NewLimiter(rate.Limit(max(p.answered, firstGuess))*slowDown, 1)
-		p.refused = rate.Inf
+		p.refused, p.highest = rate.Inf, 0
 	case sent.Before(p.slowed):
 		return // It went at the old rate, so it says nothing of the new one.
 	default:
-		p.refused = p.limiter.Limit()
+		p.highest = max(p.highest, p.limiter.Limit())
+		p.refused = max(p.limiter.Limit(), p.highest*trusted)
 		p.limiter.SetLimit(max(p.limiter.Limit()*slowDown, slowest))
 	}
 	p.slowed = time.Now()

@@ -200,6 +200,21 @@ func TestCallersFindACloudsRateAndForgetItLater(t *testing.T) {
 	}
 }
 
+func TestAStray429NowAndThenDoesNotWearTheRateDown(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		var asked atomic.Int64
+		transport := stack(func(r *http.Request) (*http.Response, error) {
+			if time.Sleep(20 * time.Millisecond); asked.Add(1)%100 == 0 {
+				return reply(r, http.StatusTooManyRequests, "")
+			}
+			return reply(r, http.StatusOK, "")
+		})
+		if took := burst(t, transport, 16, 400); float64(asked.Load())/took.Seconds() < 40 {
+			t.Errorf("%d requests took %s", asked.Load(), took)
+		}
+	})
+}
+
 // trickle gives a byte a minute.
 type trickle struct{ left int }
 

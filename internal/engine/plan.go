@@ -54,9 +54,14 @@ func Plan(ctx context.Context, g *Graph) ([]Planned, error) {
 
 // Replay returns a graph that checks nothing, and gives the answers of a plan whose steps are all done.
 func Replay(plan []Planned) *Graph {
-	g := &Graph{}
+	g, byID := &Graph{}, map[string]*Step{}
 	for _, p := range plan {
-		g.Add(Step{ID: p.ID, Title: p.Title, Phase: p.Phase, Node: p.Node, Check: func(context.Context) (Verdict, error) { return Done(p.Message), nil }})
+		byID[p.ID] = g.Add(Step{ID: p.ID, Title: p.Title, Phase: p.Phase, Node: p.Node, Check: func(context.Context) (Verdict, error) { return Done(p.Message), nil }})
+	}
+	for _, p := range plan {
+		for _, need := range p.Needs {
+			byID[p.ID].After(byID[need])
+		}
 	}
 	return g
 }

@@ -55,6 +55,8 @@ type Host struct {
 	ReadOnlyUsr bool
 	// CloudController is true where one will finish the node's registration.
 	CloudController bool
+	// QuickControllers raises the controller manager's limit on requests.
+	QuickControllers bool
 }
 
 // ProviderID ties a Kubernetes node to its server, whatever either is called.

@@ -71,8 +71,9 @@ func kubeadmInit(cluster *spec.Cluster, host Host, outside []netip.Addr) (string
 func clusterConfiguration(cluster *spec.Cluster, host Host, outside ...netip.Addr) object {
 	// flannel leases the subnets. Ranges that Kubernetes chose would be wrong.
 	controllers := []any{argument("allocate-node-cidrs", "false")}
-	// At the default of 20 a second, its start takes five seconds, in which no node can join.
-	controllers = append(controllers, argument("kube-api-qps", "100"), argument("kube-api-burst", "200"))
+	if host.QuickControllers {
+		controllers = append(controllers, quickControllers(cluster)...)
+	}
 	if host.ReadOnlyUsr {
 		controllers = append(controllers, argument("flex-volume-plugin-dir", volumePluginDir))
 	}
@@ -93,6 +94,17 @@ func clusterConfiguration(cluster *spec.Cluster, host Host, outside ...netip.Add
 		config["dns"] = object{"imageTag": "v" + version}
 	}
 	return config
+}
+
+// quickControllers raises a limit of 20 requests a second, under which their start takes five seconds, and no node can join.
+// It leaves both arguments to a user who has set one, since kubeadm would pass two values in an order of its own.
+func quickControllers(cluster *spec.Cluster) []any {
+	for _, own := range setting[[]any](cluster.Kubeadm, "controllerManager", "extraArgs") {
+		if given, _ := own.(object); given["name"] == "kube-api-qps" || given["name"] == "kube-api-burst" {
+			return nil
+		}
+	}
+	return []any{argument("kube-api-qps", "100"), argument("kube-api-burst", "200")}
 }
 
 // extend is Settings.Over, except that a list adds to kcl's own: one more

@@ -76,7 +76,7 @@ func (c creation) downloads(m machine) *engine.Step {
 			unverified = append(unverified, c.sameHash(m, component))
 		}
 	}
-	checks := append([]engine.Check{c.ssh[m.Name].Running(units...)}, unverified...)
+	checks := append([]engine.Check{c.ssh[m.Name].Finished(units...)}, unverified...)
 	step := c.nodeStep(m, "downloads", "Downloads", engine.Sequence(checks...))
 	step.Timeout = downloadTimeout
 	return step

@@ -71,7 +71,13 @@ func (c *Client) units(ctx context.Context, names ...string) ([]unit, error) {
 
 // Running checks that units are active. It starts, once, each that is down. One
 // that goes down again fails the step at once, with its journal.
-func (c *Client) Running(names ...string) engine.Check {
+func (c *Client) Running(names ...string) engine.Check { return c.running(names, false) }
+
+// Finished is Running for slow units that require no other. It waits on the node, since
+// being asked ten times a second would take from it what it needs to boot.
+func (c *Client) Finished(names ...string) engine.Check { return c.running(names, true) }
+
+func (c *Client) running(names []string, onTheNode bool) engine.Check {
 	started := map[string]bool{}
 	return func(ctx context.Context) (engine.Verdict, error) {
 		units, err := c.units(ctx, names...)
@@ -101,7 +107,7 @@ func (c *Client) Running(names ...string) engine.Check {
 				}
 				return err
 			}), nil
-		case len(queued) > 0:
+		case onTheNode && len(queued) > 0:
 			return engine.Wait("%s", summary(awaited)).Until(func(ctx context.Context) { c.awaitJobs(ctx, queued) }), nil
 		case len(awaited) > 0:
 			return engine.Wait("%s", summary(awaited)), nil
@@ -110,10 +116,10 @@ func (c *Client) Running(names ...string) engine.Check {
 	}
 }
 
-// awaitJobs joins the jobs that are starting the units. Asking ten times a second would take from a node what it needs to boot.
+// awaitJobs joins the jobs that are starting the units. It pulls in no other unit.
 func (c *Client) awaitJobs(ctx context.Context, units []string) {
 	// However that ends, the next check tells.
-	if _, err := c.Sudo(ctx, append([]string{"timeout", "2", "systemctl", "start", "--job-mode=fail", "--"}, units...)...); err != nil {
+	if _, err := c.Sudo(ctx, append([]string{"timeout", "2", "systemctl", "start", "--job-mode=ignore-requirements", "--"}, units...)...); err != nil {
 		c.Log.Debug("ssh", "node", c.Name, "error", err)
 	}
 }

@@ -81,10 +81,11 @@ func (f *floor) logIn() {
 	f.nova, f.neutron, f.glance = me.compute.at("2.52"), me.network, me.image
 }
 
-func (f *floor) awaitServers(query string, count int) {
-	for deadline := time.Now().Add(patience); len(f.list(f.nova, "servers"+query, "servers")) != count && !f.b.Failed(); time.Sleep(250 * time.Millisecond) {
+// poll lists the servers until that is enough.
+func (f *floor) poll(query string, enough func(inventory) bool) {
+	for deadline := time.Now().Add(patience); !enough(f.list(f.nova, "servers"+query, "servers")) && !f.b.Failed(); time.Sleep(250 * time.Millisecond) {
 		if time.Now().After(deadline) {
-			f.b.Errorf("gave up waiting for %d servers", count)
+			f.b.Error("gave up waiting for the servers")
 		}
 	}
 }
@@ -121,7 +122,7 @@ func (f *floor) create() {
 		return object{"floating_network_id": public(), "port_id": f.ports[0]()}
 	})
 	await(f.servers[:]...)
-	f.awaitServers("?status=ACTIVE", len(f.servers))
+	f.poll("?status=ACTIVE", func(active inventory) bool { return len(active) == len(f.servers) })
 	f.calls.Wait()
 }
 
@@ -172,10 +173,15 @@ func (f *floor) remove() {
 		servers = append(servers, remove(f.nova, "servers", server))
 	}
 	await(servers...)
-	f.awaitServers("", 0)
-	for _, port := range f.ports {
-		ports = append(ports, remove(f.neutron, "ports", port, address))
-	}
+	begun := map[int]bool{}
+	f.poll("", func(left inventory) bool {
+		for i, port := range f.ports {
+			if !begun[i] && !slices.ContainsFunc(left, func(r resource) bool { return r.ID == f.servers[i]() }) {
+				begun[i], ports = true, append(ports, remove(f.neutron, "ports", port, address))
+			}
+		}
+		return len(left) == 0
+	})
 	for _, group := range f.groups {
 		remove(f.neutron, "security-groups", group, ports...)
 	}
