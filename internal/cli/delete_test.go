@@ -1,13 +1,16 @@
 package cli
 
 import (
+	"encoding/json"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 
 	"github.com/gophercloud/gophercloud/v2/openstack/networking/v2/networks"
 	"github.com/gophercloud/gophercloud/v2/openstack/networking/v2/ports"
 
+	"example.com/kcl/internal/lifecycle"
 	"example.com/kcl/internal/sandbox/api"
 )
 
@@ -49,6 +52,28 @@ func TestDeleteWithNoStateGoesByMarksAndNotByNames(t *testing.T) {
 	w.env["KCL_HOME"] = t.TempDir()
 	w.kcl("delete", "demo", "--yes").is(t, 0, "has no state here")
 	w.hasOnly(others)
+}
+
+func TestPortsGoWithTheirServersButForOneThatOutlastsTheCredential(t *testing.T) {
+	w := newWorld(t, api.Options{})
+	w.create(minimal).is(t, 0)
+	var plan lifecycle.Plan
+	w.check(json.Unmarshal([]byte(w.kcl("delete", "demo", "--dry-run", "-o", "json").is(t, 0).stdout), &plan))
+	titles, early, late := map[string]string{}, 0, 0
+	for _, step := range plan.Steps {
+		titles[step.ID] = step.Title
+	}
+	for _, step := range plan.Steps {
+		switch name, isPort := strings.CutPrefix(step.Title, "port "); {
+		case isPort && len(step.Needs) == 1 && titles[step.Needs[0]] == "server "+name:
+			early++
+		case isPort && slices.ContainsFunc(step.Needs, func(id string) bool { return strings.HasPrefix(id, "application-credential/") }):
+			late++
+		}
+	}
+	if early != 2 || late != 1 {
+		t.Errorf("%d ports go with their servers, and %d after the credential: %+v", early, late, plan.Steps)
+	}
 }
 
 func TestDeleteKeepsANetworkThatSomeoneElseUses(t *testing.T) {

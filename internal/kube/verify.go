@@ -75,7 +75,7 @@ func (v verifier) step(name, title string, check engine.Check) *engine.Step {
 // arguments for it, the step is skipped.
 func (v verifier) probe(pods engine.Out[testPods], name, title, awaited, fix string, args func(testPods, int) []string) *engine.Step {
 	step := v.step(name, title, nil)
-	step.Timeout, step.Fix = probeTimeout, fix
+	step.Timeout, step.Fix = probeTimeout+time.Duration(len(v.Machines)/probesAtOnce)*2*time.Second, fix
 	targets := engine.Input(step, pods)
 	var passed sync.Map
 	step.Check = func(ctx context.Context) (engine.Verdict, error) {

@@ -30,7 +30,9 @@ type fleet struct {
 	outside node.DialFunc
 	gateway node.Gateway
 
-	api func() (*kube.API, error)
+	// api is the first node's of apis, which holds one for each control-plane node, by name.
+	api  func() (*kube.API, error)
+	apis sync.Map
 
 	mu         sync.Mutex
 	etcdClient *etcd.Client
@@ -112,9 +114,10 @@ func (f *fleet) inside(ctx context.Context, address string) (net.Conn, error) {
 }
 
 func (f *fleet) apiOf(m machine) func() (*kube.API, error) {
-	return sync.OnceValues(func() (*kube.API, error) {
+	connect, _ := f.apis.LoadOrStore(m.Name, sync.OnceValues(func() (*kube.API, error) {
 		return kube.Connect(m.host().Address, f.store.Cluster().Keys[kubernetesCA], f.inside)
-	})
+	}))
+	return connect.(func() (*kube.API, error))
 }
 
 // outsideAPI is made anew each time: a dashboard may outlive a floating IP.

@@ -28,7 +28,7 @@ func serverShelf(s *cloud.Session) *shelf[servers.Server] {
 	}
 }
 
-// listServers decodes each page once. gophercloud's pager does it four times, and this list is long and often read.
+// listServers decodes each page once. gophercloud's pager does it several times, and this list is long and often read.
 func listServers(ctx context.Context, nova *gophercloud.ServiceClient) (all []servers.Server, err error) {
 	for next := nova.ServiceURL("servers", "detail"); next != "" && err == nil; {
 		var page struct {

@@ -72,9 +72,9 @@ func unusable(source string, err error) error {
 }
 
 // isRecord reports whether a file of that name is part of the state. Logs and what `kcl ssh --config` writes are not.
-func isRecord(name string) bool {
-	return regexp.MustCompile(`^(` + nodesDir + `/)?[a-z0-9][a-z0-9-]*\.json$`).MatchString(name)
-}
+func isRecord(name string) bool { return recordName.MatchString(name) }
+
+var recordName = regexp.MustCompile(`^(` + nodesDir + `/)?[a-z0-9][a-z0-9-]*\.json$`)
 
 // digestOf leaves out layout, and the names that differ from one member's clouds.yaml to another's.
 func digestOf(files map[string]json.RawMessage) (string, error) {

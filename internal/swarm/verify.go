@@ -98,7 +98,7 @@ func byServiceName(ctx context.Context, own, _ testTasks) (string, error) {
 // probe tries on each node until it has passed on all.
 func (v verifier) probe(p probe) *engine.Step {
 	step := v.step(p.id, p.title, nil)
-	step.Timeout, step.Fix = probeTimeout, p.fix
+	step.Timeout, step.Fix = probeTimeout+time.Duration(len(v.Machines))*time.Second, p.fix
 	find, passed := v.finder(step), make([]bool, len(v.Machines))
 	step.Check = func(ctx context.Context) (engine.Verdict, error) {
 		switch {

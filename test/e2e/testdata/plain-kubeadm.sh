@@ -63,7 +63,8 @@ systemctl daemon-reload
 systemctl start containerd
 [ $role = worker ] || systemctl start etcd
 [ "$ADDRESS" != "$first" ] || etcdctl put /coreos.com/network/config '{"Network": "10.100.0.0/16", "Backend": {"Type": "vxlan"}}'
-systemctl start flanneld
+# It exits while etcd does not answer.
+until systemctl start flanneld; do sleep 0.5; done
 
 # shellcheck source=/dev/null
 . /run/flannel/subnet.env
