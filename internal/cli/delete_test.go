@@ -10,7 +10,9 @@ import (
 	"github.com/gophercloud/gophercloud/v2/openstack/networking/v2/networks"
 	"github.com/gophercloud/gophercloud/v2/openstack/networking/v2/ports"
 
+	"example.com/kcl/internal/engine"
 	"example.com/kcl/internal/lifecycle"
+	"example.com/kcl/internal/provision"
 	"example.com/kcl/internal/sandbox/api"
 )
 
@@ -59,15 +61,15 @@ func TestPortsGoWithTheirServersButForOneThatOutlastsTheCredential(t *testing.T)
 	w.create(minimal).is(t, 0)
 	var plan lifecycle.Plan
 	w.check(json.Unmarshal([]byte(w.kcl("delete", "demo", "--dry-run", "-o", "json").is(t, 0).stdout), &plan))
-	titles, early, late := map[string]string{}, 0, 0
+	steps, early, late := map[string]engine.Planned{}, 0, 0
 	for _, step := range plan.Steps {
-		titles[step.ID] = step.Title
+		steps[step.ID] = step
 	}
 	for _, step := range plan.Steps {
 		switch name, isPort := strings.CutPrefix(step.Title, "port "); {
-		case isPort && len(step.Needs) == 1 && titles[step.Needs[0]] == "server "+name:
+		case isPort && len(step.Needs) == 1 && steps[step.Needs[0]].Title == "server "+name:
 			early++
-		case isPort && slices.ContainsFunc(step.Needs, func(id string) bool { return strings.HasPrefix(id, "application-credential/") }):
+		case isPort && slices.ContainsFunc(step.Needs, func(id string) bool { return steps[id].Phase == provision.PhaseTrust }):
 			late++
 		}
 	}
