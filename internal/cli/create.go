@@ -83,11 +83,11 @@ func (a *app) create(ctx context.Context, env lifecycle.Env, file spec.Document,
 	}
 	switch {
 	case a.timings && a.json():
-		return a.encode(run.Timings(preflight))
+		return a.encode(run.Timings(preflight, op.KeyTime))
 	case a.json():
 		return nil
 	case a.timings:
-		report.CriticalPath(a.Stderr, run.Timings(preflight))
+		report.CriticalPath(a.Stderr, run.Timings(preflight, op.KeyTime))
 	}
 	a.created(op, until)
 	return nil

@@ -60,7 +60,7 @@ type StepInfo struct {
 }
 
 func (s *Step) info() StepInfo {
-	info := StepInfo{ID: s.path(), Stage: s.Expand != nil, Title: s.Title, Phase: s.Phase, Node: s.Node}
+	info := StepInfo{ID: s.path(), Stage: s.Expand != nil || s.replaysStage, Title: s.Title, Phase: s.Phase, Node: s.Node}
 	for _, need := range s.needs {
 		info.Needs = append(info.Needs, need.path())
 	}

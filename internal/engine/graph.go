@@ -43,6 +43,8 @@ type Step struct {
 
 	// stage is the step whose graph this one is in, if any.
 	stage *Step
+	// replaysStage is set for one of Replay's that stands for a stage.
+	replaysStage bool
 
 	needs []*Step
 }

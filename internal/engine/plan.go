@@ -56,7 +56,8 @@ func Plan(ctx context.Context, g *Graph) ([]Planned, error) {
 func Replay(plan []Planned) *Graph {
 	g, byID := &Graph{}, map[string]*Step{}
 	for _, p := range plan {
-		byID[p.ID] = g.Add(Step{ID: p.ID, Title: p.Title, Phase: p.Phase, Node: p.Node, Check: func(context.Context) (Verdict, error) { return Done(p.Message), nil }})
+		answer := func(context.Context) (Verdict, error) { return Done(p.Message), nil }
+		byID[p.ID] = g.Add(Step{ID: p.ID, Title: p.Title, Phase: p.Phase, Node: p.Node, Check: answer, replaysStage: p.Stage})
 	}
 	for _, p := range plan {
 		for _, need := range p.Needs {

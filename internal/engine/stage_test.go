@@ -3,6 +3,7 @@ package engine
 import (
 	"context"
 	"errors"
+	"reflect"
 	"slices"
 	"strings"
 	"testing"
@@ -78,5 +79,23 @@ func TestPlanLooksIntoAStageAndNotPastAnUnfinishedOne(t *testing.T) {
 	}
 	if want := []string{"a done", "a:x done", "b pending", "b:x change", "c pending"}; err != nil || made || !slices.Equal(got, want) {
 		t.Errorf("error %v, changed: %t, plan %q", err, made, got)
+	}
+}
+
+func TestAReplayTellsOfThePlansStepsAndChecksNone(t *testing.T) {
+	var g Graph
+	checks := 0
+	first := stageOf(&g, "first", Step{ID: "work", Check: func(context.Context) (Verdict, error) {
+		checks++
+		return Done("as it is"), nil
+	}})
+	stageOf(&g, "second").After(first)
+	plan, err := Plan(t.Context(), &g)
+	if err != nil {
+		t.Fatal(err)
+	}
+	again, err := Plan(t.Context(), Replay(plan))
+	if err != nil || checks != 1 || !reflect.DeepEqual(again, plan) {
+		t.Errorf("error %v, %d checks\ngot  %v\nwant %v", err, checks, again, plan)
 	}
 }

@@ -57,7 +57,7 @@ func Create(ctx context.Context, env Env, file spec.Document, opts CreateOptions
 	if err != nil {
 		return nil, err
 	}
-	op.quotas, op.builds = checked.quotas, true
+	op.quotas, op.KeyTime, op.builds = checked.quotas, checked.keyTime, true
 	nodes, err := newFleet(op.store, env)
 	if err != nil {
 		return nil, err

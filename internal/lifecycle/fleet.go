@@ -30,8 +30,7 @@ type fleet struct {
 	outside node.DialFunc
 	gateway node.Gateway
 
-	// api is the first node's of apis, which holds one for each control-plane node, by name.
-	api  func() (*kube.API, error)
+	// apis holds a client for each control-plane node, by name.
 	apis sync.Map
 
 	mu         sync.Mutex
@@ -77,7 +76,6 @@ func fleetOf(all, chosen []machine, env Env) (*fleet, error) {
 	if f.gateway == nil {
 		f.gateway = f.sharedGateway(only(all, func(m machine) bool { return m.ControlPlane }))
 	}
-	f.api = f.apiOf(chosen[0])
 	return f, nil
 }
 
@@ -112,6 +110,9 @@ func (f *fleet) controlPlane() []machine {
 func (f *fleet) inside(ctx context.Context, address string) (net.Conn, error) {
 	return f.gateway.Dial(ctx, address)
 }
+
+// api is the first node's.
+func (f *fleet) api() (*kube.API, error) { return f.apiOf(f.machines[0])() }
 
 func (f *fleet) apiOf(m machine) func() (*kube.API, error) {
 	connect, _ := f.apis.LoadOrStore(m.Name, sync.OnceValues(func() (*kube.API, error) {

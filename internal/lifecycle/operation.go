@@ -8,6 +8,7 @@ import (
 	"io"
 	"slices"
 	"strings"
+	"time"
 
 	"example.com/kcl/internal/engine"
 	"example.com/kcl/internal/provision"
@@ -49,6 +50,8 @@ type Operation struct {
 	Tails *Tails
 	// Observe, if set, gets the events of a run that has state, whoever shows them.
 	Observe func(engine.Event)
+	// KeyTime is the part of a create's preflight in which it made keys.
+	KeyTime time.Duration
 
 	graph  *engine.Graph
 	quotas []provision.Quota

@@ -7,6 +7,7 @@ import (
 	"maps"
 	"slices"
 	"strings"
+	"time"
 
 	"example.com/kcl/internal/failure"
 	"example.com/kcl/internal/kube"
@@ -35,6 +36,8 @@ type checked struct {
 	folder string
 	// limits are the project's quotas.
 	limits []provision.Quota
+	// keyTime is what a new cluster's keys took to make.
+	keyTime time.Duration
 	findings
 }
 
@@ -108,6 +111,7 @@ func (c *checked) begin(ctx context.Context, home state.Home, known []*state.Sto
 		c.refuse(c.file.Problem("name", fmt.Sprintf("the project has a cluster named %s (ID %s), and its state is not in %s", c.file.Name, ids, home),
 			fmt.Sprintf("Choose another name, set KCL_HOME to the folder that holds its state, or remove it with `kcl delete %s`.", c.file.Name)))
 	}
+	defer func(began time.Time) { c.keyTime = time.Since(began) }(time.Now())
 	store, err := draft(home, c.file, c.site.binding)
 	if err != nil {
 		return nil, err

@@ -38,9 +38,7 @@ func (b Builder) Teardown(ctx context.Context, made Resources, reach Reach, cred
 	detached := b.networkStep("router-interface", "Router interface").After(unused)
 	detached.Check = t.detachRouter
 	networks := removeAll(ctx, t, b.networks, PhaseNetwork, detached)
-	// A network takes its subnets with it, sooner than they would go by themselves.
-	subnets := removeAll(ctx, t, b.subnets, PhaseNetwork, append(networks, detached)...)
-	rest = slices.Concat(groups, removeAll(ctx, t, b.routers, PhaseNetwork, detached), networks, subnets, []*engine.Step{detached})
+	rest = slices.Concat(groups, removeAll(ctx, t, b.routers, PhaseNetwork, detached), networks, t.removeSubnets(ctx, detached), []*engine.Step{detached})
 	// Data goes last: it cannot be had back, and a volume that is stuck holds nothing else up.
 	if reach.Data && reach.DeleteData {
 		t.sweepData(rest)
@@ -100,6 +98,17 @@ func (t *teardown) removePorts(ctx context.Context, users []*engine.Step) (steps
 	return steps
 }
 
+// removeSubnets leaves out those that go with the cluster's network, sooner than they would by themselves.
+func (t *teardown) removeSubnets(ctx context.Context, after *engine.Step) (steps []*engine.Step) {
+	networks := ownedLabels(ctx, t, t.networks)
+	for _, s := range ownedItems(ctx, t, t.subnets) {
+		if !slices.ContainsFunc(networks, withID(s.NetworkID)) {
+			steps = append(steps, removeOne(t, t.subnets, t.subnets.label(s), PhaseNetwork).After(after))
+		}
+	}
+	return steps
+}
+
 func stepID(kind, id string) string {
 	return strings.ReplaceAll(strings.ToLower(kind), " ", "-") + "/" + id
 }
@@ -136,9 +145,7 @@ func (t *teardown) removeVolumes(ctx context.Context) (steps []*engine.Step) {
 func (t *teardown) checkUnused(ctx context.Context) (engine.Verdict, error) {
 	t.ports.expire(0)
 	ourNetworks, ourRouters := ownedLabels(ctx, t, t.networks), ownedLabels(ctx, t, t.routers)
-	has := func(labels []label, id string) bool {
-		return slices.ContainsFunc(labels, func(l label) bool { return l.id == id })
-	}
+	has := func(labels []label, id string) bool { return slices.ContainsFunc(labels, withID(id)) }
 	strangers, err := t.ports.find(ctx, func(p ports.Port) bool {
 		onNetwork, onRouter := has(ourNetworks, p.NetworkID), has(ourRouters, p.DeviceID)
 		if isRouterInterface(p) {

@@ -26,7 +26,8 @@ type Leg struct {
 }
 
 // Timings goes back from the step that ended last, each time to the need that ended last.
-func (r *Run) Timings(preflight time.Duration) Timings {
+// Making keys is preflight's lag.
+func (r *Run) Timings(preflight, keys time.Duration) Timings {
 	t := Timings{Schema: engine.Schema, Kind: "timings"}
 	for candidates := r.All.Steps; len(candidates) > 0; {
 		last := slices.MaxFunc(candidates, func(a, b *Step) int { return a.Ended.Compare(b.Ended) })
@@ -36,7 +37,7 @@ func (r *Run) Timings(preflight time.Duration) Timings {
 			candidates = append(candidates, r.byID[id])
 		}
 	}
-	t.Path = append(t.Path, Leg{Step: "preflight", Seconds: preflight.Seconds()})
+	t.Path = append(t.Path, Leg{Step: "preflight", Seconds: preflight.Seconds(), Lag: keys.Seconds()})
 	slices.Reverse(t.Path)
 	for _, leg := range t.Path {
 		t.Total, t.Lag = t.Total+leg.Seconds, t.Lag+leg.Lag
@@ -52,5 +53,5 @@ func CriticalPath(w io.Writer, t Timings) {
 	}
 	Line(w, "The steps that decided the time:")
 	table(w, "  ", rows)
-	Line(w, "Of %.1fs, kcl's own pauses added at most %.1fs (%.1f%%).", t.Total, t.Lag, 100*t.Lag/t.Total)
+	Line(w, "Of %.1fs, kcl's own pauses and keys added at most %.1fs (%.1f%%).", t.Total, t.Lag, 100*t.Lag/t.Total)
 }

@@ -87,6 +87,10 @@ type item struct {
 
 func (d *differ) list(field string, a, b reflect.Value) {
 	left, right := items(field, a), items(field, b)
+	// A pool with an empty list of zones inherits none.
+	if len(left)+len(right) == 0 && matches(`(controlPlane|workers\..*)\.zones`, field) {
+		d.value(field, a, b)
+	}
 	matched := make([]int, len(right))
 	for i, it := range right {
 		matched[i] = slices.IndexFunc(left, func(old item) bool { return old.id == it.id && old.value.IsValid() })

@@ -19,6 +19,7 @@ func TestADiffMatchesByNameAndShowsNoSecret(t *testing.T) {
 			"access: {allowedCIDRs: [192.0.2.0/24, 198.51.100.0/24]}", "access: {allowedCIDRs: [198.51.100.0/24, 203.0.113.0/24]}",
 			"access.allowedCIDRs: 192.0.2.0/24 > ; access.allowedCIDRs:  > 203.0.113.0/24",
 		},
+		{"zones: [a]\nworkers: [{name: p, zones: []}]", "zones: [a]\nworkers: [{name: p}]", "workers.p.zones: [] > "},
 		{"zones: [a, b]", "zones: [b, a]", "zones: (one order) > (another)"},
 		{
 			"files: [{path: /a, content: hunter1}]", "files: [{path: /a, content: hunter2, mode: '0600'}, {path: /b, content: hunter3}]",

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"example.com/kcl/internal/figures"
+	"example.com/kcl/internal/report"
 )
 
 const bootRounds = 3
@@ -21,11 +22,13 @@ func BenchmarkBoot(b *testing.B) {
 			c, t := newCluster(b, startLab(b, "--baked-image"), "race", size[0]+size[1], ""), figures.Set{}
 			c.write(b, "spec.yaml", fmt.Sprintf("name: race\nimage: debian-12-baked\nflavor: m1.medium\n"+
 				"controlPlane: {count: %d}\nworkers: [{count: %d}]\n", size[0], size[1])+map[int]string{3: "api: {endpoint: nodes}\n"}[size[0]])
-			for range bootRounds {
-				c.create(b, "--until", "network").ok(b)
-				t.Add("script-s", c.bootByScript(b, size[0]).Seconds())
-				c.bootByKcl(b, t)
-				c.changeNothing(b, t)
+			for round := range bootRounds + 1 {
+				// The first round only warms the sandbox up.
+				into := map[bool]figures.Set{true: t, false: {}}[round > 0]
+				keys := c.timedCreate(b, "--until", "network").Path[0].Lag
+				into.Add("script-s", c.bootByScript(b, size[0]).Seconds())
+				c.bootByKcl(b, into, keys)
+				c.changeNothing(b, into)
 				c.kcl(b, "delete", c.name, "--yes").ok(b)
 			}
 			t.Report(b)
@@ -34,36 +37,45 @@ func BenchmarkBoot(b *testing.B) {
 	}
 }
 
-func (c *cluster) bootByKcl(b *testing.B, t figures.Set) {
-	began, ready := time.Now(), map[string]time.Time{}
-	var last time.Time
-	for line := range strings.Lines(c.create(b, "--timings", "-o", "json").ok(b)) {
+// timedRun is what a create told of its time.
+type timedRun struct {
+	report.Timings
+	// ready has the times at which nodes became Ready.
+	ready []time.Time
+}
+
+func (c *cluster) timedCreate(b *testing.B, flags ...string) (run timedRun) {
+	for line := range strings.Lines(c.create(b, append(flags, "--timings", "-o", "json")...).ok(b)) {
 		var event struct {
 			Kind, Step string
 			Time       time.Time
-			Total, Lag float64
-			Path       []struct {
-				Step    string
-				Seconds float64
-			}
 		}
 		switch must(0, json.Unmarshal([]byte(line), &event)); {
 		case event.Kind == "step.done" && strings.HasPrefix(event.Step, "ready/"):
-			ready[event.Step], last = event.Time, event.Time
+			run.ready = append(run.ready, event.Time)
 		case event.Kind == "timings":
-			t.Add("kcl-verified-s", event.Total)
-			t.Add("kcl-lag-%", 100*event.Lag/event.Total)
-			var path []string
-			for _, leg := range event.Path {
-				path = append(path, fmt.Sprintf("%s %.1f", leg.Step, leg.Seconds))
-			}
-			b.Log(strings.Join(path, ", "))
+			must(0, json.Unmarshal([]byte(line), &run.Timings))
 		}
 	}
-	if len(ready) != c.nodes {
-		b.Fatalf("these nodes became Ready: %v", ready)
+	return run
+}
+
+// bootByKcl adds the seconds that its keys took, which were made with the network.
+func (c *cluster) bootByKcl(b *testing.B, t figures.Set, keys float64) {
+	began := time.Now()
+	run := c.timedCreate(b)
+	if len(run.ready) != c.nodes {
+		b.Fatalf("%d nodes became Ready", len(run.ready))
 	}
-	t.Add("kcl-s", last.Sub(began).Seconds())
+	ready := run.ready[c.nodes-1].Sub(began).Seconds() + keys
+	t.Add("kcl-s", ready)
+	t.Add("kcl-verified-s", run.Total+keys)
+	t.Add("kcl-lag-%", 100*(run.Lag+keys)/(run.Total+keys))
+	var path []string
+	for _, leg := range run.Path {
+		path = append(path, fmt.Sprintf("%s %.1f", leg.Step, leg.Seconds))
+	}
+	b.Logf("Ready after %.1f: keys %.1f, %s", ready, keys, strings.Join(path, ", "))
 }
 
 func (c *cluster) changeNothing(b *testing.B, t figures.Set) {

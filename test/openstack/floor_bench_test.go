@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"github.com/gophercloud/gophercloud/v2"
+	"github.com/gophercloud/gophercloud/v2/openstack/identity/v3/tokens"
 )
 
 // As many rules as kcl gives each group.
@@ -76,9 +77,18 @@ func (f *floor) find(s service, key, name string) future {
 	})
 }
 
+// logIn takes addresses from the catalog, where gophercloud would ask each service for its versions.
 func (f *floor) logIn() {
-	me := logIn(f.b, f.auth, f.region)
-	f.nova, f.neutron, f.glance = me.compute.at("2.52"), me.network, me.image
+	provider, err := authenticate(f.b.Context(), f.auth)
+	check(f.b, err)
+	catalog, err := provider.GetAuthResult().(tokens.CreateResult).ExtractServiceCatalog()
+	check(f.b, err)
+	at := func(kind, version string) service {
+		entry := catalog.Entries[slices.IndexFunc(catalog.Entries, func(e tokens.CatalogEntry) bool { return e.Type == kind })]
+		endpoint := entry.Endpoints[slices.IndexFunc(entry.Endpoints, func(e tokens.Endpoint) bool { return e.Region == f.region.name })]
+		return service{&gophercloud.ServiceClient{ProviderClient: provider, Type: kind, Endpoint: gophercloud.NormalizeURL(endpoint.URL) + version}}
+	}
+	f.nova, f.neutron, f.glance = at("compute", "").at("2.52"), at("network", "v2.0/"), at("image", "v2/")
 }
 
 // poll lists the servers until that is enough.

@@ -20,7 +20,7 @@ func bakedImage(image, packages, kube, programs *cache.Part) *cache.Part {
 	return &cache.Part{
 		Name:      BakedImage,
 		Title:     "the " + BakedImage + " image",
-		Recipe:    []string{"1", bakeScript},
+		Recipe:    []string{"1", debian.Deriving(bakeScript)},
 		Needs:     []*cache.Part{image, packages, kube, programs},
 		NeedsRoot: true,
 		Build: func(ctx context.Context, job *cache.Job) error {
@@ -28,7 +28,7 @@ func bakedImage(image, packages, kube, programs *cache.Part) *cache.Part {
 			if err != nil {
 				return err
 			}
-			args := []string{"sh", "-c", bakeScript, "bake", job.Dir(image), job.Dir(kube), job.Dir(programs)}
+			args := []string{"sh", "-c", debian.Deriving(bakeScript), "bake", job.Dir(image), job.Dir(kube), job.Dir(programs)}
 			for _, name := range slices.Sorted(maps.Keys(all)) {
 				if p := all[name]; p.Netfilter || slices.Contains([]string{debian.Containerd, debian.Runc, debian.CNIPlugins}, name) {
 					args = append(args, p.Root)

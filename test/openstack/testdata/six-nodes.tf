@@ -13,6 +13,14 @@ data "openstack_networking_network_v2" "public" {
   name = "public"
 }
 
+data "openstack_images_image_v2" "debian" {
+  name = "debian-12"
+}
+
+data "openstack_compute_flavor_v2" "medium" {
+  name = "m1.medium"
+}
+
 resource "openstack_networking_network_v2" "race" {
   name = "race"
 }
@@ -69,11 +77,11 @@ resource "openstack_compute_servergroup_v2" "race" {
 }
 
 resource "openstack_compute_instance_v2" "race" {
-  count       = 6
-  name        = "race-${count.index}"
-  image_name  = "debian-12"
-  flavor_name = "m1.medium"
-  user_data   = file("user-data")
+  count     = 6
+  name      = "race-${count.index}"
+  image_id  = data.openstack_images_image_v2.debian.id
+  flavor_id = data.openstack_compute_flavor_v2.medium.id
+  user_data = file("user-data")
   network {
     port = openstack_networking_port_v2.race[count.index].id
   }

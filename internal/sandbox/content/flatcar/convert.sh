@@ -7,10 +7,7 @@ staged=$PWD image=$1
 cd "$2"
 shift 2
 
-# /usr shares its files with the Debian image, so none may be written to in place.
-chmod 755 .
-find "$image" -mindepth 1 -maxdepth 1 ! -name usr -exec cp -a -t . {} +
-cp -al "$image/usr" .
+copy_image "$image"
 
 put() {
 	mkdir -p "$(dirname "$1")"
@@ -144,12 +141,7 @@ want multi-user.target sshd-keygen.service
 
 # What it ships: iptables, nft and conntrack; containerd, which always runs; and Docker, which starts on demand.
 
-for package; do
-	tar -C "$package" -c . | tar -x --skip-old-files --keep-directory-symlink
-done
-for name in iptables iptables-save iptables-restore ip6tables ip6tables-save ip6tables-restore; do
-	ln -s xtables-nft-multi "usr/sbin/$name"
-done
+add_packages "$@"
 ln "$staged"/bin/* usr/bin/
 
 put usr/share/containerd/config.toml <<'END'

@@ -32,7 +32,7 @@ func StandIn(image, packages, dockerAndIgnition *cache.Part) *cache.Part {
 	return &cache.Part{
 		Name:      ImageName,
 		Title:     "the " + ImageName + " image",
-		Recipe:    []string{"1", convertScript, initScript, certificatesScript},
+		Recipe:    []string{"1", debian.Deriving(convertScript), initScript, certificatesScript},
 		Needs:     []*cache.Part{image, packages, dockerAndIgnition},
 		NeedsRoot: true,
 		Build: func(ctx context.Context, job *cache.Job) error {
@@ -57,7 +57,7 @@ func StandIn(image, packages, dockerAndIgnition *cache.Part) *cache.Part {
 // stage puts in dir what convert.sh expects beside it.
 func stage(dir string, packages map[string]debian.Package) error {
 	errs := []error{
-		os.WriteFile(filepath.Join(dir, "convert.sh"), []byte(convertScript), 0o644),
+		os.WriteFile(filepath.Join(dir, "convert.sh"), []byte(debian.Deriving(convertScript)), 0o644),
 		os.WriteFile(filepath.Join(dir, "init.sh"), []byte(initScript), 0o644),
 		os.WriteFile(filepath.Join(dir, "update-ca-certificates.sh"), []byte(certificatesScript), 0o644),
 		os.Link(filepath.Join(packages[debian.Ignition].Root, "usr/lib/dracut/modules.d/30ignition/ignition"), filepath.Join(dir, "ignition")),
