@@ -34,7 +34,7 @@ func Certificates(ctx context.Context, ssh *node.Client) (map[string]pki.Pair, e
 
 // CertificateFiles says, by name, where a node has those that kubeadm and the kubelet make.
 func CertificateFiles(controlPlane bool) map[string]string {
-	files := map[string]string{KubeletCertificate: kubeletPair}
+	files := map[string]string{KubeletCertificate: kubeletsOwnCert}
 	if !controlPlane {
 		return files
 	}

@@ -11,18 +11,16 @@ import (
 func (b Builder) controlPlane(m Machine) *engine.Step {
 	runtime := b.runtime(m)
 	checked := b.nodeStep(m, "kubeadm-preflight", "kubeadm's checks and images",
-		preflight(m, hasFiles(m, pkiDir, "front-proxy-client.crt"))).After(runtime, m.Networked)
+		preflight(m, hasFiles(m, frontProxyCert))).After(runtime, m.Networked)
 
 	started := b.nodeStep(m, "kubeadm", "Control plane", engine.Sequence(
 		engine.Once(hasArgumentFiles(m, argumentFiles(b.Cluster))),
 		// kubeadm would keep a serving certificate that lacks a new address.
-		localPhase(m, "certs all", hasFiles(m, pkiDir, "apiserver.crt", "apiserver-kubelet-client.crt", "front-proxy-client.crt"),
-			pkiDir+"apiserver.crt", pkiDir+"apiserver.key"),
-		engine.Once(phase(m, "kubeconfig all",
-			hasFiles(m, configDir, "admin.conf", "super-admin.conf", "kubelet.conf", "controller-manager.conf", "scheduler.conf"))),
+		localPhase(m, "certs all", hasFiles(m, certFiles()...), pkiDir+"apiserver.crt", pkiDir+"apiserver.key"),
+		engine.Once(phase(m, "kubeconfig all", hasFiles(m, kubeconfigFiles()...))),
 		manifests(m),
-		localPhase(m, "kubelet-start", hasFiles(m, "/var/lib/kubelet/", "config.yaml", "kubeadm-flags.env")),
-		engine.Once(rootKubeconfig(m)),
+		localPhase(m, "kubelet-start", hasFiles(m, kubeletFiles()...)),
+		engine.Once(rootHasKubeconfig(m)),
 	)).After(checked)
 
 	serving := b.nodeStep(m, "api-server", "API server", engine.Sequence(m.SSH.StillRunning(RuntimeUnit, kubeletUnit), orCrashing(m, using(m.API, apiReady)))).After(started)
@@ -32,7 +30,7 @@ func (b Builder) controlPlane(m Machine) *engine.Step {
 }
 
 func manifests(m Machine) engine.Check {
-	return localPhase(m, "control-plane all", hasFiles(m, manifestDir, "kube-apiserver.yaml", "kube-controller-manager.yaml", "kube-scheduler.yaml"))
+	return localPhase(m, "control-plane all", hasFiles(m, manifestFiles()...))
 }
 
 // preflight leaves nothing behind but images, and fails on a node that kubeadm
@@ -66,15 +64,14 @@ func hasArgumentFiles(m Machine, files []string) engine.Check {
 	}
 }
 
-// rootKubeconfig makes `sudo kubectl` work on the node.
-func rootKubeconfig(m Machine) engine.Check {
-	const link = "/root/.kube/config"
+// rootHasKubeconfig makes `sudo kubectl` work on the node.
+func rootHasKubeconfig(m Machine) engine.Check {
 	return func(ctx context.Context) (engine.Verdict, error) {
-		if has, err := m.SSH.Has(ctx, link); err != nil || has {
+		if has, err := m.SSH.Has(ctx, rootKubeconfig); err != nil || has {
 			return engine.Done(""), err
 		}
 		return engine.Change("link root's kubeconfig", func(ctx context.Context) error {
-			_, err := m.SSH.Sudo(ctx, "sh", "-c", `mkdir -p "${1%/*}" && ln -sf "$0" "$1"`, configDir+"admin.conf", link)
+			_, err := m.SSH.Sudo(ctx, "sh", "-c", `mkdir -p "${1%/*}" && ln -sf "$0" "$1"`, configDir+"admin.conf", rootKubeconfig)
 			return err
 		}), nil
 	}
@@ -137,13 +134,12 @@ func (b Builder) finishControlPlane(m Machine, joinable *engine.Step) *engine.St
 // rotatingCertificate moves the kubelet from the certificate that kubeadm made,
 // which would expire in a year, to the one that it renews itself.
 func rotatingCertificate(m Machine) engine.Check {
-	const renewed = "/var/lib/kubelet/pki/kubelet-client-current.pem"
 	inUse := func(ctx context.Context) (bool, error) {
-		lines, err := m.SSH.Sudo(ctx, "sed", "-n", `\|`+renewed+`|=`, configDir+"kubelet.conf")
+		lines, err := m.SSH.Sudo(ctx, "sed", "-n", `\|`+kubeletsOwnCert+`|=`, kubeletConf)
 		return lines != "", err
 	}
 	return func(ctx context.Context) (engine.Verdict, error) {
-		if has, err := m.SSH.Has(ctx, renewed); err != nil || !has {
+		if has, err := m.SSH.Has(ctx, kubeletsOwnCert); err != nil || !has {
 			return engine.Wait("the kubelet's own certificate"), err
 		}
 		return phase(m, "kubelet-finalize all", inUse)(ctx)

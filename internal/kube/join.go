@@ -26,7 +26,7 @@ const (
 
 func (b Builder) join(m Machine, joinable *engine.Step) *engine.Step {
 	joined := b.withAPI(func(ctx context.Context, api *API) (engine.Verdict, error) {
-		if has, err := m.SSH.Has(ctx, configDir+"kubelet.conf"); err != nil || has {
+		if has, err := m.SSH.Has(ctx, kubeletConf); err != nil || has {
 			return engine.Done(""), err
 		}
 		old, err := api.node(ctx, m.Server)

@@ -23,7 +23,7 @@ func phase(m Machine, name string, isDone func(context.Context) (bool, error), f
 // localPhase is a phase that makes files from kubeadm's config. It notes which
 // config it ran with, and runs again for another, after removing the stale files.
 func localPhase(m Machine, name string, hasOutput func(context.Context) (bool, error), stale ...string) engine.Check {
-	note := "/var/lib/kcl/kubeadm-" + strings.Fields(name)[0] + ".yaml"
+	note := phaseNote(strings.Fields(name)[0])
 	return engine.Once(func(ctx context.Context) (engine.Verdict, error) {
 		current, err := m.SSH.Same(ctx, initConfig, note)
 		if err == nil && current {
@@ -51,11 +51,7 @@ func runPhase(ctx context.Context, m Machine, name string, flags ...string) erro
 	return m.SSH.RunUnit(ctx, unit, append(strings.Fields(kubeadmPath+" init phase "+name+" --config "+initConfig), flags...)...)
 }
 
-func hasFiles(m Machine, dir string, names ...string) func(context.Context) (bool, error) {
-	paths := make([]string, len(names))
-	for i, name := range names {
-		paths[i] = dir + name
-	}
+func hasFiles(m Machine, paths ...string) func(context.Context) (bool, error) {
 	return func(ctx context.Context) (bool, error) { return m.SSH.Has(ctx, paths...) }
 }
 

@@ -30,8 +30,7 @@ const (
 	renewProgram = "kcl-renew-certs"
 	rotateUnit   = "kcl-rotate-certs.service"
 	// lastRound is written by the script.
-	lastRound   = "/var/lib/kcl/certs-round"
-	kubeletPair = "/var/lib/kubelet/pki/kubelet-client-current.pem"
+	lastRound = "/var/lib/kcl/certs-round"
 	// kubeletMargin is too little for a kubelet to be relied on to renew in.
 	kubeletMargin = 5 * time.Minute
 )
@@ -72,7 +71,7 @@ func KubeletCanLogIn(ssh *node.Client, server string, ca pki.Pair) engine.Check 
 		use = `ln -sfn "$0" "$1" && systemctl restart --no-block "$2"`
 	)
 	return engine.Sequence(engine.Once(func(ctx context.Context) (engine.Verdict, error) {
-		found, err := ssh.Certificates(ctx, map[string]string{KubeletCertificate: kubeletPair})
+		found, err := ssh.Certificates(ctx, map[string]string{KubeletCertificate: kubeletsOwnCert})
 		if expires, _ := found[KubeletCertificate].Expires(); err != nil || time.Until(expires) > kubeletMargin {
 			return engine.Done(""), err
 		}
@@ -81,7 +80,7 @@ func KubeletCanLogIn(ssh *node.Client, server string, ca pki.Pair) engine.Check 
 			if err != nil {
 				return err
 			}
-			return ssh.PutAndRun(ctx, []bootstrap.File{bootstrap.Secret(issued, pair.Cert+pair.Key)}, "sh", "-c", use, issued, kubeletPair, kubeletUnit)
+			return ssh.PutAndRun(ctx, []bootstrap.File{bootstrap.Secret(issued, pair.Cert+pair.Key)}, "sh", "-c", use, issued, kubeletsOwnCert, kubeletUnit)
 		}), nil
 	}), ssh.Running(kubeletUnit))
 }

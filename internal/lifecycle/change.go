@@ -57,6 +57,8 @@ type change struct {
 	// cluster has the nodes as they were when the operation began.
 	cluster *Cluster
 	dryRun  bool
+	// planning is set while the steps are checked for the plan.
+	planning bool
 	// checked is nil until login.
 	checked *checked
 	// current holds the connections of the stage under way.
@@ -94,11 +96,18 @@ func beginChange(ctx context.Context, env Env, operation string, target Target, 
 			return nil, err
 		}
 	}
+	return op, c.plan(ctx)
+}
+
+func (c *change) plan(ctx context.Context) (err error) {
+	c.planning = true
+	c.Plan.Steps, err = engine.Plan(ctx, c.graph)
+	c.planning = false
 	// Under the lock, a second look would find the same.
-	if op.Plan.Steps, err = engine.Plan(ctx, op.graph); err == nil && op.Plan.Settled() {
-		op.graph = engine.Replay(op.Plan.Steps)
+	if err == nil && c.Plan.Settled() {
+		c.graph, c.custody.lender = engine.Replay(c.Plan.Steps), c.cluster.fleet
 	}
-	return op, err
+	return err
 }
 
 // open reads the state again under the lock, since another kcl may just have ended.
@@ -217,6 +226,11 @@ func (c *change) creation(keep func(machine) bool) (creation, error) {
 	}
 	if c.current, err = fleetOf(all, chosen, c.env); err != nil {
 		return creation{}, err
+	}
+	// Only a plan with no changes comes to every stage, and a run builds its stages anew.
+	if c.planning && len(c.Plan.Changes) == 0 {
+		c.current.borrow(c.cluster.fleet)
+		c.current.foresee()
 	}
 	return newCreation(c.checked, c.current), nil
 }

@@ -46,6 +46,8 @@ type copier struct {
 	base int
 	// kept is told of each version that a node has taken.
 	kept func(state.Version)
+	// lender, if set, has connections to use in place of its own.
+	lender *fleet
 	// asked counts calls of catchUp, so that one round serves all that wait for it.
 	asked atomic.Int64
 
@@ -184,7 +186,9 @@ func (c *copier) connect() (err error) {
 	if c.nodes == nil || layout != c.layout {
 		c.hangUp()
 		c.layout = layout
-		c.nodes, err = newFleet(c.store, c.env)
+		if c.nodes, err = newFleet(c.store, c.env); err == nil && c.lender != nil {
+			c.nodes.borrow(c.lender)
+		}
 	}
 	return err
 }

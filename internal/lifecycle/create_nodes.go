@@ -67,16 +67,22 @@ func (c creation) sync(m machine, kind, title string, config func() (bootstrap.C
 	})
 }
 
-func (c creation) downloads(m machine) *engine.Step {
+func (m machine) downloadUnits() []string {
 	units := []string{install.PrepareUnit, install.PackagesUnit}
-	var unverified []engine.Check
 	for _, component := range m.components() {
 		units = append(units, component.Unit())
+	}
+	return units
+}
+
+func (c creation) downloads(m machine) *engine.Step {
+	var unverified []engine.Check
+	for _, component := range m.components() {
 		if component.Unverified() {
 			unverified = append(unverified, c.sameHash(m, component))
 		}
 	}
-	checks := append([]engine.Check{c.ssh[m.Name].Finished(units...)}, unverified...)
+	checks := append([]engine.Check{c.ssh[m.Name].Finished(m.downloadUnits()...)}, unverified...)
 	step := c.nodeStep(m, "downloads", "Downloads", engine.Sequence(checks...))
 	step.Timeout = downloadTimeout
 	return step

@@ -29,6 +29,8 @@ type fleet struct {
 	// outside dials from this machine, or from the bastion.
 	outside node.DialFunc
 	gateway node.Gateway
+	// borrowed is set if those are another fleet's.
+	borrowed bool
 
 	// apis holds a client for each control-plane node, by name.
 	apis sync.Map
@@ -176,6 +178,9 @@ func (f *fleet) Close() error {
 	}
 	for _, client := range f.others {
 		client.Close()
+	}
+	if f.borrowed {
+		return nil
 	}
 	// The hosts on the way go first: that ends any dial through them that is under way.
 	if f.bastion != nil {

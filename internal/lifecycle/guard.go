@@ -27,6 +27,8 @@ type custody struct {
 	floor state.Version
 	// current is set for a run whose state the nodes are to get.
 	current bool
+	// lender, if set, has connections that the run does not disturb.
+	lender  *fleet
 	aborted bool
 }
 
@@ -144,6 +146,7 @@ func (o *Operation) copying(ctx context.Context, opts engine.Options) error {
 		}
 		kept = version
 	})
+	copies.lender = o.custody.lender
 	defer copies.hangUp()
 	stop := func() {}
 	if finished {

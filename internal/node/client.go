@@ -52,6 +52,14 @@ type Target struct {
 // Client is a connection to a node that is made, and remade, when it is needed.
 type Client struct {
 	Target
+	*link
+	// These two are nil, but for a client of Foreseeing.
+	knownFiles *memo[string]
+	knownUnits *memo[unit]
+}
+
+// link is a client's connection.
+type link struct {
 	sessions chan struct{}
 	// login runs the handshake, under mu. advice is for a host that does not answer.
 	login  func(net.Conn) (ssh.Conn, <-chan ssh.NewChannel, <-chan *ssh.Request, error)
@@ -67,7 +75,7 @@ func New(target Target) *Client {
 	if target.Via == nil {
 		target.Via = Direct
 	}
-	c := &Client{Target: target, sessions: make(chan struct{}, maxSessions)}
+	c := &Client{Target: target, link: &link{sessions: make(chan struct{}, maxSessions)}}
 	c.login = c.loginToNode
 	c.advice = "See `kcl status` and `kcl logs " + c.Name + " --console`, and check that access.allowedCIDRs includes this machine."
 	if c.NoConsole {

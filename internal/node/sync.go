@@ -30,6 +30,10 @@ const (
 )
 
 func (c *Client) describe(ctx context.Context, paths []string) ([]string, error) {
+	return c.knownFiles.recall(ctx, paths, c.describeNow)
+}
+
+func (c *Client) describeNow(ctx context.Context, paths []string) ([]string, error) {
 	out, err := c.script(ctx, syncScript+"describe "+Quote(paths...)+"\n")
 	if exit := new(ExitError); errors.As(err, &exit) && exit.Status == fileWent {
 		return nil, failure.New(failure.Transient, "read files on %s: %w", c.Name, err)
@@ -112,16 +116,22 @@ func mark(name, version string) bootstrap.File {
 // sentMark shows that an editable file has been sent.
 func sentMark(f bootstrap.File) bootstrap.File { return mark("file-"+pathID(f), description(f)) }
 
-// Sync checks that the node holds the config's files, by hash. Its change sends
-// those that differ, and restarts the running units that read them.
-func (c *Client) Sync(ctx context.Context, config bootstrap.Config) (engine.Verdict, error) {
-	files := config.AllFiles()
+// witnesses returns, for each file, the one which shows that the node has it.
+func witnesses(files []bootstrap.File) []bootstrap.File {
 	checked := slices.Clone(files)
 	for i, f := range files {
 		if f.Editable {
 			checked[i] = sentMark(f)
 		}
 	}
+	return checked
+}
+
+// Sync checks that the node holds the config's files, by hash. Its change sends
+// those that differ, and restarts the running units that read them.
+func (c *Client) Sync(ctx context.Context, config bootstrap.Config) (engine.Verdict, error) {
+	files := config.AllFiles()
+	checked := witnesses(files)
 	found, err := c.describe(ctx, pathsOf(checked))
 	if err != nil {
 		return engine.Verdict{}, err

@@ -48,6 +48,10 @@ func (u unit) failed() bool {
 }
 
 func (c *Client) units(ctx context.Context, names ...string) ([]unit, error) {
+	return c.knownUnits.recall(ctx, names, c.unitsNow)
+}
+
+func (c *Client) unitsNow(ctx context.Context, names []string) ([]unit, error) {
 	out, err := c.Run(ctx, append([]string{"systemctl", "show", "--property=Id,ActiveState,NRestarts,Job,Requires,Result,ExecMainStatus,InactiveExitTimestampMonotonic,ConditionTimestampMonotonic", "--"}, names...)...)
 	var exit *ExitError
 	if errors.As(err, &exit) {
