@@ -55,8 +55,8 @@ type Host struct {
 	ReadOnlyUsr bool
 	// CloudController is true where one will finish the node's registration.
 	CloudController bool
-	// QuickControllers raises the controller manager's limit on requests.
-	QuickControllers bool
+	// QuickStart spares the controller manager and CoreDNS the pauses of their defaults.
+	QuickStart bool
 }
 
 // ProviderID ties a Kubernetes node to its server, whatever either is called.
@@ -88,7 +88,7 @@ func Bootstrap(cluster *spec.Cluster) (bootstrap.Config, error) {
 // kubeadm's config needs the server's ID, and users' settings may be private.
 func ControlPlane(cluster *spec.Cluster, host Host, outside []netip.Addr, keys Keys) (bootstrap.Config, error) {
 	config, err := kubeadmInit(cluster, host, outside)
-	return bootstrap.Config{Files: []bootstrap.File{
+	return bootstrap.Config{Files: append([]bootstrap.File{
 		bootstrap.Secret(pkiDir+"ca.crt", keys.CA.Cert),
 		bootstrap.Secret(pkiDir+"ca.key", keys.CA.Key),
 		bootstrap.Secret(pkiDir+"front-proxy-ca.crt", keys.FrontProxyCA.Cert),
@@ -99,5 +99,5 @@ func ControlPlane(cluster *spec.Cluster, host Host, outside []netip.Addr, keys K
 		bootstrap.Secret(etcdCertFile, keys.EtcdClient.Cert),
 		bootstrap.Secret(etcdKeyFile, keys.EtcdClient.Key),
 		bootstrap.Secret(initConfig, config),
-	}}, err
+	}, patches(host)...)}, err
 }

@@ -8,6 +8,7 @@ import (
 
 	"sigs.k8s.io/yaml"
 
+	"example.com/kcl/internal/bootstrap"
 	"example.com/kcl/internal/etcd"
 	"example.com/kcl/internal/spec"
 )
@@ -17,6 +18,7 @@ const (
 	etcdCAFile   = pkiDir + "etcd/ca.crt"
 	etcdCertFile = pkiDir + "apiserver-etcd-client.crt"
 	etcdKeyFile  = pkiDir + "apiserver-etcd-client.key"
+	patchDir     = configDir + "kcl-patches"
 	// volumePluginDir is in place of the one under /usr.
 	volumePluginDir = "/opt/libexec/kubernetes/kubelet-plugins/volume/exec/"
 )
@@ -49,14 +51,18 @@ func nodeRegistration(host Host) object {
 func kubeadmInit(cluster *spec.Cluster, host Host, outside []netip.Addr) (string, error) {
 	registration := nodeRegistration(host)
 	registerTaints(registration, cluster, host)
+	own := object{
+		"apiVersion": kubeadmAPI, "kind": "InitConfiguration",
+		"localAPIEndpoint": object{"advertiseAddress": host.Address.String(), "bindPort": APIPort},
+		"nodeRegistration": registration,
+		// kubeadm insists on making a token. Nothing uses it, so it expires at once.
+		"bootstrapTokens": []any{object{"ttl": "1s"}},
+	}
+	if len(patches(host)) > 0 {
+		own["patches"] = object{"directory": patchDir}
+	}
 	return documents(
-		object{
-			"apiVersion": kubeadmAPI, "kind": "InitConfiguration",
-			"localAPIEndpoint": object{"advertiseAddress": host.Address.String(), "bindPort": APIPort},
-			"nodeRegistration": registration,
-			// kubeadm insists on making a token. Nothing uses it, so it expires at once.
-			"bootstrapTokens": []any{object{"ttl": "1s"}},
-		},
+		own,
 		extend(clusterConfiguration(cluster, host, outside...), cluster.Kubeadm),
 		cluster.Kubelet.Over(object{
 			"apiVersion": "kubelet.config.k8s.io/v1beta1", "kind": "KubeletConfiguration",
@@ -71,7 +77,7 @@ func kubeadmInit(cluster *spec.Cluster, host Host, outside []netip.Addr) (string
 func clusterConfiguration(cluster *spec.Cluster, host Host, outside ...netip.Addr) object {
 	// flannel leases the subnets. Ranges that Kubernetes chose would be wrong.
 	controllers := []any{argument("allocate-node-cidrs", "false")}
-	if host.QuickControllers {
+	if host.QuickStart {
 		controllers = append(controllers, quickControllers(cluster)...)
 	}
 	if host.ReadOnlyUsr {
@@ -105,6 +111,16 @@ func quickControllers(cluster *spec.Cluster) []any {
 		}
 	}
 	return []any{argument("kube-api-qps", "100"), argument("kube-api-burst", "200")}
+}
+
+// patches has CoreDNS probed every second. Its first probe comes too soon, and the next would keep the cluster waiting for ten.
+func patches(host Host) []bootstrap.File {
+	if !host.QuickStart {
+		return nil
+	}
+	// It may fail for as long as with kubeadm's three probes.
+	const probe = "spec: {template: {spec: {containers: [{name: coredns, readinessProbe: {periodSeconds: 1, failureThreshold: 30}}]}}}\n"
+	return []bootstrap.File{bootstrap.Secret(patchDir+"/corednsdeployment+strategic.yaml", probe)}
 }
 
 // extend is Settings.Over, except that a list adds to kcl's own: one more

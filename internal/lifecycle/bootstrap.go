@@ -18,7 +18,7 @@ func (m machine) host() kube.Host {
 	record := m.store.Node(m.Name)
 	return kube.Host{
 		Node: m.Node, Address: record.Address, ServerID: record.ServerID, ReadOnlyUsr: m.os.ReadOnlyUsr,
-		CloudController: m.store.Cluster().Choices.Addons.CloudController, QuickControllers: m.store.Cluster().QuickControllers,
+		CloudController: m.store.Cluster().Choices.Addons.CloudController, QuickStart: m.store.Cluster().QuickStart,
 	}
 }
 

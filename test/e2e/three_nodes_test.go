@@ -20,6 +20,8 @@ func TestThreeNodes(t *testing.T) {
 		{"nodes request only what mirror list names", (*cluster).nodesRequestOnlyWhatIsListed},
 		{"nodes are Ready and named after their servers", (*cluster).nodesAreReadyWithTheirServersIDs},
 		{"a second create changes nothing", (*cluster).secondCreateChangesNothing},
+		{"an apply with no change asks each node little", (*cluster).idleApplyAsksLittle},
+		{"the trust store is as Debian's program makes it", (*cluster).trustStoreIsDebians},
 		{"pods, a Service and DNS answer", (*cluster).podsServiceAndDNSAnswer},
 		{"pod traffic needs flannel's port", (*cluster).podTrafficNeedsFlannelsPort},
 		{"flannel's config is under the prefix", (*cluster).configIsUnderThePrefix},

@@ -20,8 +20,22 @@ if [ -n "${KCL_CA_SPLIT_INTO:-}" ]; then
 		file { print >file }
 		/-END CERTIFICATE-/ { close(file); file = "" }' {} +
 fi
+
+# Debian's program starts a thousand processes, which the first boot would wait for. Unless it has
+# hooks to run, or one of kcl's authorities to replace, all that it does is this.
+add_on_debian() {
+	store=/etc/ssl/certs
+	set -- /usr/local/share/ca-certificates/kcl-*.crt
+	[ -f "$1" ] && [ -s $store/ca-certificates.crt ] || return 1
+	[ -z "$(find $store /etc/ca-certificates/update.d -mindepth 1 \( -name 'kcl-*.pem' -o -path '*/update.d/*' \) 2>&1)" ] || return 1
+	for file; do
+		name=${file##*/}
+		ln -s "$file" "$store/${name%.crt}.pem" && awk 1 "$file" >>$store/ca-certificates.crt || return 1
+	done
+	openssl rehash $store 2>/dev/null
+}
 if [ -n "$KCL_CA_UPDATE" ]; then
-	"$KCL_CA_UPDATE"
+	add_on_debian || "$KCL_CA_UPDATE"
 fi
 
 grep -qw overlay /proc/filesystems || modprobe overlay

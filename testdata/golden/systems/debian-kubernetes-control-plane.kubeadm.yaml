@@ -16,6 +16,8 @@ nodeRegistration:
   - name: provider-id
     value: openstack:///00000000-0000-4000-8000-000000000000
   name: demo-node-0
+patches:
+  directory: /etc/kubernetes/kcl-patches
 ---
 apiServer:
   certSANs:

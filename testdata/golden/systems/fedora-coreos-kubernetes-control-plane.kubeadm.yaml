@@ -18,6 +18,8 @@ nodeRegistration:
   - name: volume-plugin-dir
     value: /opt/libexec/kubernetes/kubelet-plugins/volume/exec/
   name: demo-node-0
+patches:
+  directory: /etc/kubernetes/kcl-patches
 ---
 apiServer:
   certSANs:
