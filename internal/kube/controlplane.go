@@ -11,7 +11,7 @@ import (
 func (b Builder) controlPlane(m Machine) *engine.Step {
 	runtime := b.runtime(m)
 	checked := b.nodeStep(m, "kubeadm-preflight", "kubeadm's checks and images",
-		preflight(m, hasFiles(m, frontProxyCert))).After(runtime, m.Networked)
+		preflight(m, hasFiles(m, frontProxyCert))).After(runtime, m.Equipped)
 
 	started := b.nodeStep(m, "kubeadm", "Control plane", engine.Sequence(
 		engine.Once(hasArgumentFiles(m, argumentFiles(b.Cluster))),
@@ -21,7 +21,7 @@ func (b Builder) controlPlane(m Machine) *engine.Step {
 		manifests(m),
 		localPhase(m, "kubelet-start", hasFiles(m, kubeletFiles()...)),
 		engine.Once(rootHasKubeconfig(m)),
-	)).After(checked)
+	)).After(checked, m.Networked)
 
 	serving := b.nodeStep(m, "api-server", "API server", engine.Sequence(m.SSH.StillRunning(RuntimeUnit, kubeletUnit), orCrashing(m, using(m.API, apiReady)))).After(started)
 	serving.Timeout = engine.DefaultTimeout

@@ -34,6 +34,8 @@ type Machine struct {
 	// Prepared is done when the node has its programs, and Networked when it has
 	// its secrets too and flannel runs on it.
 	Prepared, Networked *engine.Step
+	// Equipped comes between the two, when a control-plane node has its secrets and etcd runs.
+	Equipped *engine.Step
 }
 
 // Builder adds the steps that make Kubernetes to a graph.

@@ -16,13 +16,11 @@ func (c creation) flannel(nodes []member) []member {
 
 	for i, m := range c.machines {
 		user := c.etcdUser(m).After(roles)
-		var equipped *engine.Step
-		if m.ControlPlane {
-			equipped = c.copyConfig(m).After(seeded)
-		} else {
+		equipped := roles
+		if !m.ControlPlane {
 			equipped = c.secrets(m).After(nodes[i].prepared, roles)
 		}
-		nodes[i].networked = c.flanneld(m).After(seeded, user, equipped)
+		nodes[i].equipped, nodes[i].networked = equipped, c.flanneld(m, equipped, seeded).After(user)
 	}
 	return nodes
 }
@@ -40,10 +38,7 @@ func (c creation) flannelOnOutsideEtcd(nodes []member) []member {
 		if !m.runsEtcd() {
 			equipped = c.secrets(m).After(nodes[i].prepared, taken)
 		}
-		if m.ControlPlane {
-			equipped = c.copyConfig(m).After(equipped)
-		}
-		nodes[i].networked = c.flanneld(m).After(equipped)
+		nodes[i].equipped, nodes[i].networked = equipped, c.flanneld(m, equipped)
 	}
 	return nodes
 }
@@ -67,10 +62,14 @@ func (c creation) secrets(m machine) *engine.Step {
 	return c.sync(m, "secrets", "Secrets", m.bootstrap)
 }
 
-func (c creation) copyConfig(m machine) *engine.Step {
-	return c.sync(m, "flannel-copy", "Copy of flannel's config", m.flannelKeeper)
+// flanneld gives a control-plane node its copy of the config first.
+func (c creation) flanneld(m machine, needs ...*engine.Step) *engine.Step {
+	if m.ControlPlane {
+		needs = []*engine.Step{c.copyConfig(m).After(needs...)}
+	}
+	return c.nodeStep(m, "flanneld", "flanneld", c.ssh[m.Name].Running(netcfg.Unit)).After(needs...)
 }
 
-func (c creation) flanneld(m machine) *engine.Step {
-	return c.nodeStep(m, "flanneld", "flanneld", c.ssh[m.Name].Running(netcfg.Unit))
+func (c creation) copyConfig(m machine) *engine.Step {
+	return c.sync(m, "flannel-copy", "Copy of flannel's config", m.flannelKeeper)
 }

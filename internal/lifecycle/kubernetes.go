@@ -69,7 +69,7 @@ func (kubernetes) build(c creation, members []member, network networkSteps) {
 	}
 	for _, m := range members {
 		part := c.kubeMachine(m.machine)
-		part.Prepared, part.Networked = m.prepared, m.networked
+		part.Prepared, part.Equipped, part.Networked = m.prepared, m.equipped, m.networked
 		b.Machines = append(b.Machines, part)
 	}
 	var ready, last []*engine.Step

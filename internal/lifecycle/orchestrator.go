@@ -82,7 +82,7 @@ func (f *fleet) orchestrator() orchestrator { return orchestratorOf(f.store.Clus
 // member is a node on its way into the cluster.
 type member struct {
 	machine
-	// prepared is done when the node has its programs, and networked when it has
-	// its secrets too and flannel runs on it.
-	prepared, networked *engine.Step
+	// prepared is done when the node has its programs, equipped when it has its secrets
+	// too and etcd runs, and networked when flannel runs on it.
+	prepared, equipped, networked *engine.Step
 }

@@ -216,6 +216,7 @@ func (r *restoration) reconcileNodes(c creation, networked []*engine.Step) {
 		part := c.kubeMachine(m)
 		if m.ControlPlane {
 			part.Prepared, part.Networked = ready, c.nodeStep(m, "kubelet", "kubelet", r.partOf(c.fleet, m).MayStart(kube.KubeletUnit)).After(ready)
+			part.Equipped = part.Networked
 		}
 		b.Machines = append(b.Machines, part)
 	}
