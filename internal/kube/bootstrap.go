@@ -55,8 +55,8 @@ type Host struct {
 	ReadOnlyUsr bool
 	// CloudController is true where one will finish the node's registration.
 	CloudController bool
-	// QuickStart spares the controller manager and CoreDNS the pauses of their defaults.
-	QuickStart bool
+	// QuickControllers raises the controller manager's limit on requests, and QuickDNS has CoreDNS probed more often.
+	QuickControllers, QuickDNS bool
 }
 
 // ProviderID ties a Kubernetes node to its server, whatever either is called.

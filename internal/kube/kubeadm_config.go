@@ -77,7 +77,7 @@ func kubeadmInit(cluster *spec.Cluster, host Host, outside []netip.Addr) (string
 func clusterConfiguration(cluster *spec.Cluster, host Host, outside ...netip.Addr) object {
 	// flannel leases the subnets. Ranges that Kubernetes chose would be wrong.
 	controllers := []any{argument("allocate-node-cidrs", "false")}
-	if host.QuickStart {
+	if host.QuickControllers {
 		controllers = append(controllers, quickControllers(cluster)...)
 	}
 	if host.ReadOnlyUsr {
@@ -115,7 +115,7 @@ func quickControllers(cluster *spec.Cluster) []any {
 
 // patches has CoreDNS probed every second. Its first probe comes too soon, and the next would keep the cluster waiting for ten.
 func patches(host Host) []bootstrap.File {
-	if !host.QuickStart {
+	if !host.QuickDNS {
 		return nil
 	}
 	// It may fail for as long as with kubeadm's three probes.

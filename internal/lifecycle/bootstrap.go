@@ -15,10 +15,10 @@ import (
 )
 
 func (m machine) host() kube.Host {
-	record := m.store.Node(m.Name)
+	cluster, record := m.store.Cluster(), m.store.Node(m.Name)
 	return kube.Host{
 		Node: m.Node, Address: record.Address, ServerID: record.ServerID, ReadOnlyUsr: m.os.ReadOnlyUsr,
-		CloudController: m.store.Cluster().Choices.Addons.CloudController, QuickStart: m.store.Cluster().QuickStart,
+		CloudController: cluster.Choices.Addons.CloudController, QuickControllers: cluster.QuickControllers, QuickDNS: cluster.QuickDNS,
 	}
 }
 

@@ -103,9 +103,14 @@ func (c *change) plan(ctx context.Context) (err error) {
 	c.planning = true
 	c.Plan.Steps, err = engine.Plan(ctx, c.graph)
 	c.planning = false
-	// Under the lock, a second look would find the same.
 	if err == nil && c.Plan.Settled() {
+		// Under the lock, a second look would find the same.
 		c.graph, c.custody.lender = engine.Replay(c.Plan.Steps), c.cluster.fleet
+		return nil
+	}
+	// The run's stages make connections of their own.
+	for _, m := range only(c.cluster.machines, func(m machine) bool { return !m.ControlPlane }) {
+		c.cluster.ssh[m.Name].Close()
 	}
 	return err
 }

@@ -20,7 +20,7 @@ func (c creation) flannel(nodes []member) []member {
 		if !m.ControlPlane {
 			equipped = c.secrets(m).After(nodes[i].prepared, roles)
 		}
-		nodes[i].equipped, nodes[i].networked = equipped, c.flanneld(m, equipped, seeded).After(user)
+		nodes[i].equipped, nodes[i].networked = equipped, c.startFlannel(m, equipped, seeded).After(user)
 	}
 	return nodes
 }
@@ -38,7 +38,7 @@ func (c creation) flannelOnOutsideEtcd(nodes []member) []member {
 		if !m.runsEtcd() {
 			equipped = c.secrets(m).After(nodes[i].prepared, taken)
 		}
-		nodes[i].equipped, nodes[i].networked = equipped, c.flanneld(m, equipped)
+		nodes[i].equipped, nodes[i].networked = equipped, c.startFlannel(m, equipped)
 	}
 	return nodes
 }
@@ -62,12 +62,16 @@ func (c creation) secrets(m machine) *engine.Step {
 	return c.sync(m, "secrets", "Secrets", m.bootstrap)
 }
 
-// flanneld gives a control-plane node its copy of the config first.
-func (c creation) flanneld(m machine, needs ...*engine.Step) *engine.Step {
+// startFlannel gives a control-plane node its copy of the config first.
+func (c creation) startFlannel(m machine, needs ...*engine.Step) *engine.Step {
 	if m.ControlPlane {
 		needs = []*engine.Step{c.copyConfig(m).After(needs...)}
 	}
-	return c.nodeStep(m, "flanneld", "flanneld", c.ssh[m.Name].Running(netcfg.Unit)).After(needs...)
+	return c.flanneld(m).After(needs...)
+}
+
+func (c creation) flanneld(m machine) *engine.Step {
+	return c.nodeStep(m, "flanneld", "flanneld", c.ssh[m.Name].Running(netcfg.Unit))
 }
 
 func (c creation) copyConfig(m machine) *engine.Step {

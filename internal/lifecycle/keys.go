@@ -32,7 +32,7 @@ const (
 func draft(home state.Home, file *spec.Resolved, place state.Binding) (*state.Store, error) {
 	c := state.Cluster{
 		ID: provision.NewID(), Name: file.Name, Created: time.Now().UTC().Truncate(time.Second), Cloud: place,
-		Spec: file.Cluster, Defaults: file.Defaults, Keys: map[string]pki.Pair{}, QuickStart: true,
+		Spec: file.Cluster, Defaults: file.Defaults, Keys: map[string]pki.Pair{}, QuickControllers: true, QuickDNS: true,
 	}
 	var err error
 	if c.SSHKey, err = pki.NewSSHKey(); err != nil {

@@ -32,8 +32,9 @@ type Cluster struct {
 	Roster   *Roster       `json:"roster,omitempty"`
 	// FormerAccess is kept until the file's has been seen to let its operator in.
 	FormerAccess *spec.Access `json:"formerAccess,omitempty"`
-	// QuickStart is unset in a cluster that is older than it, whose control plane so stays as it is.
-	QuickStart bool `json:"quickStart,omitempty"`
+	// QuickControllers and QuickDNS are unset in a cluster that is older than they, whose control plane so stays as it is.
+	QuickControllers bool `json:"quickControllers,omitempty"`
+	QuickDNS         bool `json:"quickDNS,omitempty"`
 	// Folder is where the file's relative paths start.
 	Folder string `json:"folder,omitempty"`
 	// Used holds the kinds of step that have changed something.
