@@ -30,9 +30,10 @@ lint: $(GOLANGCI)
 	scripts/lint-python.sh
 	go mod tidy -diff
 
+# Under the race detector, scrypt takes so long that an export can miss its deadline on a busy machine.
 test-unit:
 	@scripts/need.sh gcc libc6-dev curl
-	CGO_ENABLED=1 go test -race -timeout 30m ./...
+	CGO_ENABLED=1 go test -race -gcflags=golang.org/x/crypto/scrypt=-race=false -timeout 30m ./...
 
 test-e2e:
 	@scripts/e2e.sh
