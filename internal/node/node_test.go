@@ -103,3 +103,11 @@ func TestAUnitThatWasNeverStartedHasFailed(t *testing.T) {
 		}
 	}
 }
+
+func TestOnlyAStartIsJoined(t *testing.T) {
+	for state, joined := range map[string]bool{"inactive": true, "activating": true, "reloading": false, "active": false, "deactivating": false} {
+		if (unit{"ActiveState": state, "Job": "7"}).starting() != joined || (unit{"ActiveState": state}).starting() {
+			t.Errorf("%s: want %t with a job, and false with none", state, joined)
+		}
+	}
+}

@@ -30,6 +30,12 @@ func (u unit) name() string { return u["Id"] }
 
 func (u unit) up() bool { return u["ActiveState"] == "active" && u["Job"] == "" }
 
+// starting is true of a unit whose job a further start only joins. During a reload,
+// a start makes systemd reload once more, so one who waited that way would wait for ever.
+func (u unit) starting() bool {
+	return u["Job"] != "" && (u["ActiveState"] == "inactive" || u["ActiveState"] == "activating")
+}
+
 // looping is true of a unit that keeps ending as soon as systemd restarts it.
 func (u unit) looping() bool {
 	restarts, _ := strconv.Atoi(u["NRestarts"])
@@ -96,7 +102,7 @@ func (c *Client) running(names []string, onTheNode bool) engine.Check {
 			case u.down():
 				start = append(start, u.name())
 			case !u.up():
-				if awaited = append(awaited, u.name()); u["Job"] != "" {
+				if awaited = append(awaited, u.name()); u.starting() {
 					queued = append(queued, u.name())
 				}
 			}
