@@ -94,8 +94,9 @@ func (a *app) rootCommand() *cobra.Command {
 	root.AddCommand(
 		a.createCommand(), a.deleteCommand(), a.unprotectCommand(), a.listCommand(), a.statusCommand(), a.logsCommand(), a.sshCommand(),
 		a.configCommand(), a.kubeconfigCommand(), a.dockerEnvCommand(), a.validateCommand(), a.renderCommand(), a.schemaCommand(), a.versionCommand(), a.sandboxCommand(),
-		a.rotateCommand(), a.doctorCommand(), a.bundleCommand(), a.flannelCommand(), a.imageCommand(), a.mirrorCommand(), a.cloudCommand(),
+		a.rotateCommand(), a.flannelCommand(), a.imageCommand(), a.mirrorCommand(), a.cloudCommand(),
 	)
+	root.AddCommand(a.diagnoseCommands()...)
 	root.AddCommand(a.handoverCommands()...)
 	root.AddCommand(a.backupCommand(), a.snapshotsCommand(), a.restoreCommand())
 	a.complete(root)

@@ -7,6 +7,10 @@ import (
 	"example.com/kcl/internal/report"
 )
 
+func (a *app) diagnoseCommands() []*cobra.Command {
+	return []*cobra.Command{a.doctorCommand(), a.bundleCommand()}
+}
+
 func (a *app) doctorCommand() *cobra.Command {
 	return &cobra.Command{
 		Use:   "doctor [NAME]",

@@ -125,6 +125,11 @@ func (l *loop) apply(ctx context.Context, verdict Verdict) error {
 	if l.repeats == maxRepeats {
 		return fmt.Errorf("%q was done %d times and had no effect", verdict.message, maxRepeats)
 	}
+	if verdict.destructive && l.BeforeDestroy != nil {
+		if err := l.BeforeDestroy(verdict.subject, verdict.message); err != nil {
+			return err
+		}
+	}
 	if l.BeforeChange != nil {
 		if err := l.BeforeChange(l.step); err != nil {
 			return err

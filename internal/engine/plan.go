@@ -30,6 +30,8 @@ type Planned struct {
 	Outlook     Outlook `json:"outlook"`
 	Message     string  `json:"message,omitempty"`
 	Destructive bool    `json:"destructive,omitempty"`
+	// Subject names what a destructive step affects.
+	Subject string `json:"subject,omitempty"`
 }
 
 // Plan checks, once, each step whose needs are done. It changes nothing. The steps of
@@ -46,7 +48,7 @@ func Plan(ctx context.Context, g *Graph) ([]Planned, error) {
 	plan := make([]Planned, 0, len(g.steps))
 	for _, s := range g.steps {
 		v := answers[s].verdict
-		plan = append(plan, Planned{StepInfo: s.info(), Outlook: outlooks[v.kind], Message: v.message, Destructive: v.destructive})
+		plan = append(plan, Planned{StepInfo: s.info(), Outlook: outlooks[v.kind], Message: v.message, Destructive: v.destructive, Subject: v.subject})
 		plan = append(plan, answers[s].inner...)
 	}
 	return plan, nil

@@ -20,6 +20,8 @@ type Options struct {
 	Stop <-chan struct{}
 	// BeforeChange is called before each change, and can veto it.
 	BeforeChange func(*Step) error
+	// BeforeDestroy is called before each destructive change, and can veto it.
+	BeforeDestroy func(subject, summary string) error
 	// Scrub is applied to a step's error before anyone sees it.
 	Scrub func(error) error
 	// Patience multiplies every step's timeout and its number of retries, for slow machines.

@@ -20,6 +20,7 @@ type Verdict struct {
 	kind        verdictKind
 	message     string
 	destructive bool
+	subject     string
 	apply       func(context.Context) error
 	block       func(context.Context)
 }
@@ -46,9 +47,10 @@ func Change(summary string, apply func(context.Context) error) Verdict {
 	return Verdict{kind: change, message: summary, apply: apply}
 }
 
-// Destroy is a Change that removes something.
-func Destroy(summary string, apply func(context.Context) error) Verdict {
-	return Verdict{kind: change, message: summary, apply: apply, destructive: true}
+// Destroy is a Change that loses data or removes a protection. The subject names what is affected, such as a node,
+// so that a run can compare it with what the user confirmed.
+func Destroy(subject, summary string, apply func(context.Context) error) Verdict {
+	return Verdict{kind: change, message: summary, apply: apply, destructive: true, subject: subject}
 }
 
 // Then has a change call made once it has been made.

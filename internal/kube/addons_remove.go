@@ -54,7 +54,7 @@ func (a *API) deleted(ctx context.Context, addon addons.Addon, o *addons.Object)
 	case live.DeletionTimestamp != nil:
 		return engine.Wait("%s to go", addons.Name(o)), nil
 	}
-	return engine.Destroy("delete "+addons.Name(o), func(ctx context.Context) error {
+	return engine.Destroy(addon.Title(), "delete "+addons.Name(o), func(ctx context.Context) error {
 		return raced(a.CoreV1().RESTClient().Delete().AbsPath(at).Body(metav1.NewPreconditionDeleteOptions(string(live.UID))).Do(ctx).Error())
 	}), nil
 }

@@ -71,7 +71,7 @@ func (a *API) NodeRemoved(ctx context.Context, name string) (engine.Verdict, err
 	case n.DeletionTimestamp != nil:
 		return engine.Wait("the Node to go (its finalizers: %s)", strings.Join(n.Finalizers, ", ")), nil
 	}
-	return engine.Destroy("remove the Node "+name, func(ctx context.Context) error {
+	return engine.Change("remove the Node "+name, func(ctx context.Context) error {
 		return raced(a.CoreV1().Nodes().Delete(ctx, name, *metav1.NewPreconditionDeleteOptions(string(n.UID))))
 	}), nil
 }

@@ -34,7 +34,7 @@ func (b Builder) join(m Machine, joinable *engine.Step) *engine.Step {
 			return engine.Verdict{}, err
 		}
 		if old != nil && old.Spec.ProviderID != m.Host().ProviderID() {
-			return engine.Destroy("remove the Node of the server that this one replaces", func(ctx context.Context) error {
+			return engine.Change("remove the Node of the server that this one replaces", func(ctx context.Context) error {
 				return classify(api.CoreV1().Nodes().Delete(ctx, old.Name, *metav1.NewPreconditionDeleteOptions(string(old.UID))))
 			}), nil
 		}

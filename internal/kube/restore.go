@@ -36,7 +36,7 @@ func (a *API) NoNodes(ctx context.Context, unwanted func(name string) bool) (eng
 	if err != nil || len(names) == 0 {
 		return engine.Done(""), err
 	}
-	return engine.Destroy("remove the Nodes of servers that are gone: "+strings.Join(names, ", "), func(ctx context.Context) error {
+	return engine.Change("remove the Nodes of servers that are gone: "+strings.Join(names, ", "), func(ctx context.Context) error {
 		for _, name := range names {
 			if err := raced(a.CoreV1().Nodes().Delete(ctx, name, metav1.DeleteOptions{})); err != nil {
 				return err
@@ -57,7 +57,7 @@ func (b Builder) Registered(m Machine) engine.Check {
 		case found != nil && found.Spec.ProviderID == m.Host().ProviderID():
 			return engine.Done(""), nil
 		case found != nil:
-			return engine.Destroy("remove the Node of the server that this one replaces", func(ctx context.Context) error {
+			return engine.Change("remove the Node of the server that this one replaces", func(ctx context.Context) error {
 				return raced(api.CoreV1().Nodes().Delete(ctx, found.Name, *metav1.NewPreconditionDeleteOptions(string(found.UID))))
 			}), nil
 		case restarted:

@@ -1,10 +1,7 @@
 package lifecycle
 
 import (
-	"cmp"
 	"context"
-	"maps"
-	"slices"
 
 	"example.com/kcl/internal/failure"
 	"example.com/kcl/internal/spec"
@@ -13,15 +10,10 @@ import (
 
 // Apply plans making a cluster what the file says.
 func Apply(ctx context.Context, env Env, target Target, doc spec.Document, pace Pace) (*Operation, error) {
-	name := doc.Peek("name")
-	if name == "" {
-		_, _, err := env.resolveNew(doc, nil)
+	env, target, err := selectByFile(env, target, doc)
+	if err != nil {
 		return nil, err
 	}
-	if env.Cloud == "" && len(onCloud(env, name, doc.Peek("cloud"))) > 0 {
-		env.Cloud = doc.Peek("cloud")
-	}
-	target.Cluster = cmp.Or(target.Cluster, name)
 	return beginChange(ctx, env, "apply", target, func(c *change) error {
 		c.pace = pace
 		file, err := c.resolve(ctx, doc)
@@ -36,12 +28,6 @@ func Apply(ctx context.Context, env Env, target Target, doc spec.Document, pace 
 		}
 		return c.reconcile(ctx)
 	})
-}
-
-// onCloud lists the clusters of a name that were made by a clouds.yaml entry. A colleague's entry may be called otherwise.
-func onCloud(env Env, name, entry string) []*state.Store {
-	known, _ := env.Home.List(name) // Open reports what cannot be read.
-	return filter(known, func(c state.Cluster) bool { return c.Cloud.Entry == entry })
 }
 
 // resolve lays a file over the cluster's frozen defaults, or over newer ones if it asks for another version.
@@ -78,36 +64,14 @@ func (c *change) take(ctx context.Context, wanted *checked) error {
 	if err := c.refuseLockOut(ctx, file); err != nil {
 		return err
 	}
-	for _, d := range spec.Diff(record.Spec, file.Cluster) {
-		c.tell(changeOf(d))
-	}
 	if err := c.adopt(ctx, wanted); err != nil {
 		return err
 	}
-	c.tellLocalFiles(record.Local)
+	c.tellDifferences(record)
 	if choices := c.store.Cluster().Choices; choices.Endpoint != record.Choices.Endpoint {
 		describeEndpoint(c.Operation, choices)
 	}
 	return c.store.Update(func(record *state.Cluster) { record.Defaults = file.Defaults })
-}
-
-func changeOf(d spec.Difference) Change {
-	switch {
-	case d.Old == "":
-		return Change{Sign: Adds, Subject: d.Field, Text: d.New}
-	case d.New == "":
-		return Change{Sign: Removes, Subject: d.Field, Text: d.Old}
-	}
-	return Change{Sign: Alters, Subject: d.Field, Text: d.Old + " → " + d.New}
-}
-
-func (c *change) tellLocalFiles(before map[string]state.LocalFile) {
-	now := c.store.Cluster().Local
-	for _, key := range slices.Sorted(maps.Keys(now)) {
-		if old, known := before[key]; known && old.SHA256 != now[key].SHA256 {
-			c.tell(Change{Sign: Alters, Subject: key, Text: "its content has changed"})
-		}
-	}
 }
 
 // fixedFor says why a field cannot change, or is empty if it can.

@@ -36,7 +36,9 @@ type Change struct {
 	Sign    string `json:"sign"`
 	Subject string `json:"subject"`
 	Text    string `json:"text"`
-	// Destructive changes remove a server with its disk, or an add-on.
+	// Details are further lines, such as the diff of a file, or the data that a node holds.
+	Details []string `json:"details,omitempty"`
+	// Destructive changes lose data or remove a protection.
 	Destructive bool `json:"destructive,omitempty"`
 }
 

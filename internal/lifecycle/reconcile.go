@@ -3,10 +3,8 @@ package lifecycle
 import (
 	"cmp"
 	"context"
-	"fmt"
 	"maps"
 	"slices"
-	"strings"
 	"time"
 
 	"example.com/kcl/internal/engine"
@@ -226,23 +224,4 @@ func (c *change) warnOfNewAddress(r *route) {
 	if r.choices.ExternalNetwork.ID == "" && (gains || !r.choices.SharesAddress() && r.going[first.Name]) {
 		c.warn("The cluster has no floating IP, so its address changes from " + first.Name + "'s. Fetch its kubeconfig or Docker settings again afterwards.")
 	}
-}
-
-// unfinishedWork says what an operation has left to do with the nodes, or is empty.
-func unfinishedWork(record state.Cluster) string {
-	if record.Roster == nil {
-		return ""
-	}
-	if moves := findRoute(record.Roster, wishes{file: record.Spec, choices: record.Choices, surge: true}).moves; len(moves) > 0 {
-		return strings.TrimSpace(fmt.Sprintf("an operation has not finished, and its next move is to %s %s", moves[0].verb, moves[0]))
-	}
-	return ""
-}
-
-// refuseUnfinished is for a command that would not finish what another has begun with the nodes.
-func refuseUnfinished(record state.Cluster) error {
-	if work := unfinishedWork(record); work != "" {
-		return failure.New(failure.Refused, "in cluster %s, %s", record.Name, work).WithFix("Run its command again, or `kcl repair`.")
-	}
-	return nil
 }

@@ -7,7 +7,6 @@ import (
 
 	"example.com/kcl/internal/engine"
 	"example.com/kcl/internal/failure"
-	"example.com/kcl/internal/spec"
 	"example.com/kcl/internal/state"
 )
 
@@ -24,10 +23,7 @@ func (r *restoration) logIn(ctx context.Context, to Upgrades) error {
 	if err != nil {
 		return err
 	}
-	for _, d := range spec.Diff(before.Spec, file.Cluster) {
-		r.tell(changeOf(d))
-	}
-	r.tellLocalFiles(before.Local)
+	r.tellDifferences(before)
 	return nil
 }
 

@@ -44,7 +44,7 @@ func (b Builder) RevokeOld(store *state.Store, login LoginFunc) engine.Check {
 		}
 		if len(old.Resources) > 0 {
 			r := old.Resources[0]
-			return engine.Destroy("revoke the old "+r.Kind+" "+r.ID, func(ctx context.Context) error {
+			return engine.Change("revoke the old "+r.Kind+" "+r.ID, func(ctx context.Context) error {
 				// Only a credential that works at this moment may be the last.
 				if err := b.TryCredential(ctx, c, login); err != nil {
 					return unusable("new credential", err)

@@ -20,6 +20,9 @@ const (
 	extensionTags = "standard-attr-tag"
 )
 
+// ProtectionSubject is the subject of the destructive change that lifts the deletion protection.
+const ProtectionSubject = "deletionProtection"
+
 func protects(p ports.Port) bool { return slices.Contains(p.Tags, protectionTag) }
 
 // Protected returns the IDs of the clusters of that name that must not be deleted.
@@ -66,7 +69,7 @@ func (b Builder) Unprotect() *engine.Step {
 		if err != nil || len(tagged) == 0 {
 			return engine.Done("off"), err
 		}
-		return engine.Destroy("lift the deletion protection on port "+tagged[0].Name, func(ctx context.Context) error {
+		return engine.Destroy(ProtectionSubject, "lift the deletion protection on port "+tagged[0].Name, func(ctx context.Context) error {
 			err := attributestags.Delete(ctx, b.session.Network, "ports", tagged[0].ID, protectionTag).Err
 			if cloud.Status(err) == http.StatusNotFound {
 				err = nil

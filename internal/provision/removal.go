@@ -17,7 +17,7 @@ func (s *shelf[T]) removed(pick picker) engine.Check {
 			return engine.Done("deleted"), err
 		}
 		l := s.label(left[0])
-		return engine.Destroy("delete "+s.kind+" "+l.name, func(ctx context.Context) error { return s.delete(ctx, l.id) }), nil
+		return engine.Change("delete "+s.kind+" "+l.name, func(ctx context.Context) error { return s.delete(ctx, l.id) }), nil
 	}
 }
 
@@ -41,7 +41,7 @@ func (p *Project) serversRemoved(pick picker, knownID string) engine.Check {
 		case !pick(p.servers.label(server)):
 			return engine.Verdict{}, disowned(server)
 		}
-		return engine.Destroy("delete server "+server.Name, func(ctx context.Context) error {
+		return engine.Destroy(p.servers.label(server).node, "delete server "+server.Name, func(ctx context.Context) error {
 			err := p.servers.request(ctx, server.ID)
 			accepted[server.ID] = err == nil
 			return err
@@ -68,7 +68,7 @@ func (p *Project) volumesRemoved(pick picker) engine.Check {
 		case volume.Status != "available" && !broken(volume):
 			return engine.Wait("Cinder (%s)", volume.Status), nil
 		}
-		return engine.Destroy("delete volume "+volume.Name, func(ctx context.Context) error { return p.volumes.discard(ctx, volume.ID) }), nil
+		return engine.Destroy(p.volumes.label(volume).node, "delete volume "+volume.Name, func(ctx context.Context) error { return p.volumes.discard(ctx, volume.ID) }), nil
 	}
 }
 

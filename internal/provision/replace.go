@@ -25,14 +25,14 @@ type replacements struct {
 // step makes another. The last one stays, for the user to look at.
 func (r *replacements) replace(what, fault string, remove func(context.Context) error) (engine.Verdict, error) {
 	if !r.requested {
-		return engine.Destroy(fmt.Sprintf("remove %s, which failed to build: %s", what, fault), remove), nil
+		return engine.Change(fmt.Sprintf("remove %s, which failed to build: %s", what, fault), remove), nil
 	}
 	if r.replaced == maxReplacements {
 		return engine.Verdict{}, failure.New(failure.Failed, "%s failed to build %d times: %s", what, maxReplacements+1, fault).
 			WithFix("%s%s", r.hint, cmp.Or(r.advice, "Mend the cause, or choose another flavor, image or zone. Then run the same command again, which replaces it."))
 	}
 	summary := fmt.Sprintf("replace %s (%d of %d), which failed to build: %s", what, r.replaced+1, maxReplacements, fault)
-	return engine.Destroy(summary, func(ctx context.Context) error {
+	return engine.Change(summary, func(ctx context.Context) error {
 		err := remove(ctx)
 		if err == nil {
 			r.replaced++

@@ -103,7 +103,7 @@ func (b Builder) reconcileRules(have []rules.SecGroupRule, wanted []rules.Create
 	for _, rule := range have {
 		purpose, ours := strings.CutPrefix(rule.Description, rulePrefix)
 		if ours && !slices.ContainsFunc(wanted, func(opts rules.CreateOpts) bool { return sameRule(rule, opts) }) {
-			return engine.Destroy("stop allowing "+purpose+" from "+cmp.Or(rule.RemoteGroupID, rule.RemoteIPPrefix, "anywhere"), func(ctx context.Context) error {
+			return engine.Change("stop allowing "+purpose+" from "+cmp.Or(rule.RemoteGroupID, rule.RemoteIPPrefix, "anywhere"), func(ctx context.Context) error {
 				return b.groups.record(nil, rules.Delete(ctx, b.session.Network, rule.ID).Err)
 			})
 		}

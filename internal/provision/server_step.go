@@ -166,7 +166,7 @@ func (s *serverStep) removeTwin(twins []servers.Server) (engine.Verdict, error) 
 		case deleting(twin), twin.Status == "BUILD":
 			return engine.Wait("Nova to settle a duplicate server"), nil
 		case twin.Status == "ERROR" && len(twin.Addresses) == 0:
-			return engine.Destroy("remove the duplicate server "+twin.ID, s.remove(twin.ID)), nil
+			return engine.Change("remove the duplicate server "+twin.ID, s.remove(twin.ID)), nil
 		}
 	}
 	return engine.Verdict{}, failure.New(failure.Failed, "servers %s and %s are both marked as %s", twins[0].ID, twins[1].ID, s.Node.Name).

@@ -193,7 +193,7 @@ func (s *shelf[T]) only(found []T, name string, create func(context.Context) (*T
 	if spare.inUse {
 		return none, engine.Verdict{}, fmt.Errorf("%d of this cluster's resources are the %s %s, and all are in use", len(found), s.kind, spare.name)
 	}
-	return none, engine.Destroy("remove the duplicate "+s.kind+" "+spare.id, func(ctx context.Context) error {
+	return none, engine.Change("remove the duplicate "+s.kind+" "+spare.id, func(ctx context.Context) error {
 		return s.delete(ctx, spare.id)
 	}), nil
 }

@@ -183,7 +183,7 @@ func (t *teardown) detachRouter(ctx context.Context) (engine.Verdict, error) {
 			return engine.Verdict{}, err
 		}
 		if len(attached) > 0 {
-			return engine.Destroy("disconnect the subnet from the router", func(ctx context.Context) error {
+			return engine.Change("disconnect the subnet from the router", func(ctx context.Context) error {
 				result := routers.RemoveInterface(ctx, t.session.Network, router.ID, routers.RemoveInterfaceOpts{PortID: attached[0].ID})
 				if result.Err != nil {
 					return t.ports.record(nil, result.Err)

@@ -49,7 +49,7 @@ func (t *teardown) dismantle(left []loadbalancers.LoadBalancer) engine.Verdict {
 	if i < 0 {
 		return engine.Wait("Octavia to finish with %s (%s)", left[0].Name, left[0].ProvisioningStatus)
 	}
-	return engine.Destroy("delete load balancer "+left[i].Name+" ("+left[i].ID+")", func(ctx context.Context) error {
+	return engine.Change("delete load balancer "+left[i].Name+" ("+left[i].ID+")", func(ctx context.Context) error {
 		err := t.balancers.discard(ctx, left[i].ID)
 		if cloud.Status(err) == http.StatusConflict {
 			// It has become busy since it was listed.

@@ -35,7 +35,7 @@ func (t *teardown) sweepBalancers(after []*engine.Step) *engine.Step {
 			if err != nil || len(addresses) == 0 {
 				return t.dismantle(balancers), err
 			}
-			return engine.Destroy("delete floating IP "+addresses[0].FloatingIP, func(ctx context.Context) error {
+			return engine.Change("delete floating IP "+addresses[0].FloatingIP, func(ctx context.Context) error {
 				return t.floatingIPs.delete(ctx, addresses[0].ID)
 			}), nil
 		},
@@ -51,7 +51,7 @@ func (t *teardown) sweepGroups(after []*engine.Step) *engine.Step {
 		if err != nil || len(left) == 0 {
 			return engine.Done("none left"), err
 		}
-		return engine.Destroy("delete security group "+left[0].Name+" ("+left[0].ID+")", func(ctx context.Context) error {
+		return engine.Change("delete security group "+left[0].Name+" ("+left[0].ID+")", func(ctx context.Context) error {
 			return t.groups.delete(ctx, left[0].ID)
 		}), nil
 	}
@@ -95,12 +95,12 @@ func (t *teardown) erase(disks []volumes.Volume, shots []snapshots.Snapshot) (en
 	}
 	for _, v := range disks {
 		if ready(KindVolume, v.ID, v.Status, slices.ContainsFunc(shots, func(s snapshots.Snapshot) bool { return s.VolumeID == v.ID })) {
-			return engine.Destroy("delete volume "+v.Name+" ("+v.ID+")", func(ctx context.Context) error { return t.volumes.discard(ctx, v.ID) }), nil
+			return engine.Destroy(v.ID, "delete volume "+v.Name+" ("+v.ID+")", func(ctx context.Context) error { return t.volumes.discard(ctx, v.ID) }), nil
 		}
 	}
 	for _, s := range shots {
 		if ready(KindSnapshot, s.ID, s.Status, slices.ContainsFunc(disks, func(v volumes.Volume) bool { return v.SnapshotID == s.ID })) {
-			return engine.Destroy("delete snapshot "+s.Name+" ("+s.ID+")", func(ctx context.Context) error { return t.snapshots.discard(ctx, s.ID) }), nil
+			return engine.Destroy(s.ID, "delete snapshot "+s.Name+" ("+s.ID+")", func(ctx context.Context) error { return t.snapshots.discard(ctx, s.ID) }), nil
 		}
 	}
 	return verdict, stuck

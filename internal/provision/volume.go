@@ -122,11 +122,11 @@ func (s *volumeStep) judge(ctx context.Context, v volumes.Volume, twin bool) (en
 	case v.Status != "available" && !broken(v):
 		return engine.Wait("Cinder (%s)", v.Status), nil
 	case twin:
-		return engine.Destroy("remove the duplicate volume "+v.ID, s.remove(v.ID)), nil
+		return engine.Change("remove the duplicate volume "+v.ID, s.remove(v.ID)), nil
 	case broken(v):
 		return s.replace("volume "+v.Name, "Cinder left it in "+v.Status, s.remove(v.ID))
 	case s.outdates(v), !s.requested && cmp.Or(s.Zone, v.AvailabilityZone) != v.AvailabilityZone:
-		return engine.Destroy("remove volume "+v.Name+", which never booted and is not as the file says", s.remove(v.ID)), nil
+		return engine.Change("remove volume "+v.Name+", which never booted and is not as the file says", s.remove(v.ID)), nil
 	}
 	return engine.Done(v.ID), nil
 }
@@ -152,7 +152,7 @@ func (s *volumeStep) afterUse(ctx context.Context, v volumes.Volume) (engine.Ver
 	if v.Status != "available" && !broken(v) {
 		return engine.Wait("the volume of a server that is gone to be free (%s)", v.Status), s.MayRenew(ctx)
 	}
-	return engine.Destroy("remove volume "+v.Name+", whose server is gone", s.remove(v.ID)), s.MayRenew(ctx)
+	return engine.Destroy(s.Node.Name, "delete boot volume "+v.Name+", whose server is gone", s.remove(v.ID)), s.MayRenew(ctx)
 }
 
 func (s *volumeStep) remove(id string) func(context.Context) error {

@@ -69,6 +69,9 @@ func changeRows(plan lifecycle.Plan) (rows [][]string) {
 	mark := map[bool]string{true: " (destructive)"}
 	for _, c := range plan.Changes {
 		rows = append(rows, []string{c.Sign + " " + c.Subject, c.Text + mark[c.Destructive]})
+		for _, line := range c.Details {
+			rows = append(rows, []string{"", "  " + line})
+		}
 	}
 	for _, s := range plan.Steps {
 		switch {

@@ -60,7 +60,7 @@ func (a *API) NodeRemoved(ctx context.Context, name string) (engine.Verdict, err
 		if verdict, err := a.demoted(n, all); err != nil || !verdict.IsDone() {
 			return verdict, err
 		}
-		return engine.Destroy("remove "+name+" ("+n.ID+") from the swarm", func(ctx context.Context) error {
+		return engine.Change("remove "+name+" ("+n.ID+") from the swarm", func(ctx context.Context) error {
 			return a.remove(ctx, "/nodes/"+n.ID+"?force=true")
 		}), nil
 	})

@@ -84,7 +84,7 @@ func retire(manager *API, old swarmNode) engine.Verdict {
 	case old.ManagerStatus != nil:
 		return engine.Wait("the managers to let go of the old node %s", old.ID)
 	}
-	return engine.Destroy("remove the old node "+old.ID, func(ctx context.Context) error {
+	return engine.Change("remove the old node "+old.ID, func(ctx context.Context) error {
 		return manager.remove(ctx, "/nodes/"+old.ID+"?force=true")
 	})
 }
