@@ -10,6 +10,7 @@ import (
 	"golang.org/x/term"
 
 	"example.com/kcl/internal/failure"
+	"example.com/kcl/internal/lifecycle"
 	"example.com/kcl/internal/report"
 	"example.com/kcl/internal/tui/live"
 )
@@ -72,14 +73,42 @@ func (a *app) askPassword(ctx context.Context, prompt string) (string, error) {
 	})
 }
 
-func (a *app) confirm(ctx context.Context, question string) error {
+// ask prints a prompt and returns the line that the user types, without the spaces around it.
+func (a *app) ask(ctx context.Context, prompt string) (string, error) {
 	if !a.interactive() {
-		return usage("there is no terminal to confirm on, and nothing was changed").WithFix("Pass --yes, or --dry-run to see the plan alone.")
+		return "", usage("there is no terminal to confirm on, and nothing was changed").WithFix("Pass --yes, or --dry-run to see the plan alone.")
 	}
-	fmt.Fprint(a.Stderr, question+" [y/N] ")
+	fmt.Fprint(a.Stderr, prompt)
+	// An interrupt or the end of the input gives an answer that confirms nothing.
 	answer, _ := await(ctx, func() (string, error) { return bufio.NewReader(a.Stdin).ReadString('\n') })
-	if answer = strings.ToLower(strings.TrimSpace(answer)); answer == "y" || answer == "yes" {
-		return nil
+	return strings.TrimSpace(answer), nil
+}
+
+func (a *app) confirm(ctx context.Context, question string) error {
+	answer, err := a.ask(ctx, question+" [y/N] ")
+	if err != nil || strings.EqualFold(answer, "y") || strings.EqualFold(answer, "yes") {
+		return err
 	}
 	return failure.New(failure.Interrupted, "not confirmed, and nothing was changed")
+}
+
+// confirmPlan asks whether to run the plan that was just shown.
+func (a *app) confirmPlan(ctx context.Context, plan lifecycle.Plan) error {
+	switch verb := plan.Operation; {
+	case verb == "delete":
+		return a.confirmDeletion(ctx, plan.Cluster)
+	case plan.Alters():
+		return a.confirm(ctx, "Do this to cluster "+plan.Cluster+"?")
+	default:
+		return a.confirm(ctx, fmt.Sprintf("%s%s cluster %s?", strings.ToUpper(verb[:1]), verb[1:], plan.Cluster))
+	}
+}
+
+// confirmDeletion asks for the cluster's name, because people type "y" out of habit.
+func (a *app) confirmDeletion(ctx context.Context, name string) error {
+	answer, err := a.ask(ctx, "To delete cluster "+name+", type its name: ")
+	if err != nil || answer == name {
+		return err
+	}
+	return failure.New(failure.Interrupted, "not confirmed, and nothing was changed").WithFix("To delete the cluster, run the command again and type %s.", name)
 }
