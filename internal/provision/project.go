@@ -26,6 +26,7 @@ type Project struct {
 	session        *cloud.Session
 	extensions     *shelf[string]
 	groupsWithheld *atomic.Bool
+	tracker        *tracker
 
 	servers      *shelf[servers.Server]
 	serverGroups *shelf[servergroups.ServerGroup]
@@ -47,6 +48,7 @@ func NewProject(s *cloud.Session) *Project {
 		session:        s,
 		extensions:     known,
 		groupsWithheld: groupsWithheld,
+		tracker:        &tracker{},
 		servers:        serverShelf(s),
 		serverGroups:   serverGroupShelf(s, groupsWithheld),
 		volumes:        volumeShelf(s),

@@ -51,6 +51,8 @@ type Cluster struct {
 	NodeIPs map[string]netip.Addr `json:"nodeIPs,omitempty"`
 	// SubnetID is that of the first node.
 	SubnetID string `json:"subnetID,omitempty"`
+	// Resources holds the IDs of the cloud resources that belong to no single node, by kind and then by role.
+	Resources map[string]map[string]string `json:"resources,omitempty"`
 	// CloudCA is the cacert of the clouds.yaml entry, as PEM.
 	CloudCA       string `json:"cloudCA,omitempty"`
 	ProxyPassword string `json:"proxyPassword,omitempty"`
@@ -112,6 +114,8 @@ type Credential struct {
 type Node struct {
 	ServerID string     `json:"serverID,omitempty"`
 	Address  netip.Addr `json:"address,omitzero"`
+	// Resources must be kept when the record is reset for a new server.
+	Resources NodeResources `json:"resources,omitzero"`
 	// OneTimeKey is the host key in the server's user-data. It is forgotten once
 	// the node has proved that it holds HostKey.
 	OneTimeKey pki.SSHKey          `json:"oneTimeKey,omitzero"`
