@@ -95,11 +95,11 @@ func servers(w *world) {
 	s := w.newSite()
 	group := w.neutron.create("security_group", object{"name": "nodes"}).is(201).id()
 	port := s.port(object{"security_groups": []string{group}}).is(201)
-	spare := s.port(nil).is(201).id()
+	spare := s.port(nil).is(201)
 	marks := object{"metadata": object{"kcl:id": "0a1b", "kcl.node": mark}, "tags": []string{"kcl:id=0a1b"}}
 	fields := w.small(merged(marks, object{
 		"name": "My_node a.b", "user_data": userData(49149), "availability_zone": "annex", "security_groups": []object{{"name": "default"}},
-		"networks": []object{{"port": port.id()}, {"uuid": s.network}, {"port": spare}},
+		"networks": []object{{"port": port.id()}, {"uuid": s.network}, {"port": spare.id()}},
 	}))
 	made := w.nova.create("server", fields).is(202)
 	server, act := "servers/"+made.id(), func(action string) reply { return w.nova.post("servers/"+made.id()+"/action", object{action: nil}) }
@@ -122,7 +122,24 @@ func servers(w *world) {
 	})
 	w.holds("a port can be deleted under it", func() {
 		w.neutron.list("ports?device_id="+made.id(), "ports").count(3)
-		w.neutron.delete("ports/" + spare).is(204)
+		w.neutron.delete("ports/" + spare.id()).is(204)
+	})
+	w.holds("a port is created again with its addresses, attached and detached", func() {
+		attach := func(id string) reply {
+			return w.nova.post(server+"/os-interface", object{"interfaceAttachment": object{"port_id": id}})
+		}
+		attach(port.id()).refused(409, "conflictingRequest", "still in use")
+		address, mac := spare.text("fixed_ips.0.ip_address"), spare.text("mac_address")
+		again := s.port(object{"mac_address": mac, "fixed_ips": []object{{"ip_address": address}}, "security_groups": []string{group}}).is(201).id()
+		attach(again).is(200).at("interfaceAttachment").has(object{"port_id": again, "mac_addr": mac, "fixed_ips": []object{{"ip_address": address}}})
+		w.neutron.get("ports/" + again).at("port").has(object{"device_id": made.id(), "security_groups": []string{group}})
+		w.nova.delete(server + "/os-interface/" + again).is(202)
+		w.neutron.await("ports/"+again, "port.device_id", made.id(), "")
+		w.neutron.delete("ports/" + again).is(204)
+	})
+	w.holds("a new name changes neither its metadata nor its host name", func() {
+		w.nova.put(server, object{"server": object{"name": "renamed"}}).is(200)
+		w.nova.at("2.90").get(server).at("server").has(object{"name": "renamed", "metadata": marks["metadata"], "OS-EXT-SRV-ATTR:hostname": "my-node-a-b"})
 	})
 	w.holds("it has a console", func() {
 		w.nova.post(server+"/action", object{"os-getConsoleOutput": object{}}).is(200).has(object{"output": ""})

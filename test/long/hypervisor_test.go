@@ -123,6 +123,10 @@ func awaitTap(ctx context.Context, g *guest, links *netlink.Handle) (netlink.Lin
 	}
 }
 
+func (*hypervisor) SetPorts(context.Context, string, []string) error {
+	return errors.New("a guest keeps the one port that it has booted with")
+}
+
 func (h *hypervisor) Stop(_ context.Context, id string) error {
 	h.mu.Lock()
 	defer h.mu.Unlock()

@@ -212,6 +212,8 @@ func (d *fakeDriver) Stop(_ context.Context, id string) error    { return d.end(
 func (d *fakeDriver) Destroy(_ context.Context, id string) error { return d.end("destroy", id) }
 func (d *fakeDriver) Console(string) ([]byte, error)             { return []byte("one\ntwo\nthree\n"), nil }
 
+func (*fakeDriver) SetPorts(context.Context, string, []string) error { return nil }
+
 func (d *fakeDriver) Running(id string) (running bool) {
 	d.locked(func() { _, running = d.running[id] })
 	return running

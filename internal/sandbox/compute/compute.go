@@ -15,6 +15,9 @@ type Driver interface {
 	// Start boots a server, on the disk that it had before if it had one.
 	// The server's ports are in the topology by then.
 	Start(ctx context.Context, server Server) error
+	// SetPorts plugs and unplugs NICs until a running server has just those ports, which are in the topology.
+	// It does nothing to a server that is not running.
+	SetPorts(ctx context.Context, id string, portIDs []string) error
 	// Stop cuts a server's power and keeps its disk.
 	Stop(ctx context.Context, id string) error
 	// Destroy stops a server and removes its disk. An unknown ID is no error.

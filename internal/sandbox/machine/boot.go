@@ -25,7 +25,6 @@ type boot struct {
 	console *console
 	process *exec.Cmd
 	exited  chan struct{}
-	plugged []string
 }
 
 // boot starts the server's systemd. It must be called on a thread that outlives it.
@@ -56,7 +55,7 @@ func (b *boot) start(ctx context.Context) error {
 	if err := s.cgroup.Add(b.process.Process.Pid); err != nil {
 		return err
 	}
-	if err := b.plugPorts(ctx); err != nil {
+	if err := s.nics.plugInto(ctx, b.process.Process.Pid); err != nil {
 		return err
 	}
 	return handOver(ctx, line, orders{ID: s.id, Disk: s.disk, Console: b.console.terminal.Name(), Cgroups: s.cgroups})
@@ -92,19 +91,6 @@ func (b *boot) spawn() (*os.File, error) {
 		close(b.exited)
 	}()
 	return ours, nil
-}
-
-func (b *boot) plugPorts(ctx context.Context) error {
-	for i, id := range b.server.portIDs {
-		if _, known := b.server.fabric.NIC(id); !known {
-			continue // It was deleted under the running server, which reboots without it.
-		}
-		if err := b.server.fabric.Plug(ctx, id, b.process.Process.Pid, fmt.Sprintf("eth%d", i)); err != nil {
-			return err
-		}
-		b.plugged = append(b.plugged, id)
-	}
-	return nil
 }
 
 // handOver sends the orders and waits for the line to close, as it does when systemd takes over.
@@ -144,11 +130,7 @@ func (b *boot) end() error {
 	if b.process != nil {
 		_ = b.process.Process.Kill() // It may have ended already.
 	}
-	errs := []error{b.server.cgroup.Remove(), b.awaitExit()}
-	for _, id := range b.plugged {
-		errs = append(errs, b.server.fabric.Unplug(id))
-	}
-	return errors.Join(append(errs, b.console.close())...)
+	return errors.Join(b.server.cgroup.Remove(), b.awaitExit(), b.server.nics.unplugAll(), b.console.close())
 }
 
 func (b *boot) awaitExit() error {

@@ -9,6 +9,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"slices"
 
 	"example.com/kcl/internal/sandbox/compute"
 	"example.com/kcl/internal/sandbox/machine/fabric"
@@ -40,11 +41,10 @@ func (h *Host) start(ctx context.Context, spec compute.Server) error {
 	}
 	s := &server{
 		id:      spec.ID,
-		portIDs: spec.PortIDs,
+		nics:    &nics{fabric: h.fabric, slots: slices.Clone(spec.PortIDs)},
 		disk:    d,
 		cgroups: h.cgroups,
 		cgroup:  h.claim.Cgroup.Child("server-" + spec.ID),
-		fabric:  h.fabric,
 	}
 	if err := s.powerOn(ctx); err != nil {
 		return err
@@ -79,6 +79,14 @@ func (h *Host) prepareDisk(spec compute.Server) (disk, error) {
 		return "", fmt.Errorf("write its config drive: %w", err)
 	}
 	return d, nil
+}
+
+// SetPorts plugs and unplugs the NICs of a running server.
+func (h *Host) SetPorts(ctx context.Context, id string, portIDs []string) error {
+	if s := h.server(id); s != nil && s.running() {
+		return s.nics.set(ctx, portIDs)
+	}
+	return nil
 }
 
 // Stop cuts a server's power and keeps its disk.

@@ -10,7 +10,6 @@ import (
 	"time"
 
 	"example.com/kcl/internal/sandbox/machine/cgroup"
-	"example.com/kcl/internal/sandbox/machine/fabric"
 )
 
 const powerOffTimeout = time.Minute
@@ -18,11 +17,10 @@ const powerOffTimeout = time.Minute
 // server is a machine from power-on to power-off, through any number of reboots.
 type server struct {
 	id      string
-	portIDs []string
+	nics    *nics
 	disk    disk
 	cgroups cgroup.Table
 	cgroup  cgroup.Group
-	fabric  *fabric.Fabric
 
 	cutPower context.CancelFunc
 	// off is closed when nothing of the server runs. After that, offErr says what was left over.

@@ -52,14 +52,38 @@ func (s *Service) Bind(caller rest.Caller, b Binding) (portIDs []string, err err
 			s.release(b.ServerID)
 			return nil, err
 		}
-		p.DeviceID, p.DeviceOwner = b.ServerID, "compute:"+b.Zone
-		if p.physical = b.BareMetal; p.physical {
-			p.MAC = s.freeMAC(hardwarePrefix)
-		}
-		p.touch()
+		s.bind(p, b)
 		portIDs = append(portIDs, p.ID)
 	}
 	return portIDs, nil
+}
+
+func (s *Service) bind(p *port, b Binding) {
+	p.DeviceID, p.DeviceOwner = b.ServerID, "compute:"+b.Zone
+	if p.physical = b.BareMetal; p.physical {
+		p.MAC = s.freeMAC(hardwarePrefix)
+	}
+	p.touch()
+}
+
+// Attach gives an existing server one more port. Connect must follow.
+func (s *Service) Attach(caller rest.Caller, b Binding, portID string) error {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	p, err := s.portFor(caller, NICRequest{PortID: portID}, nil)
+	if err == nil {
+		s.bind(p, b)
+	}
+	return err
+}
+
+// Detach is Release for one port.
+func (s *Service) Detach(serverID, portID string) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if p, ok := s.ports.Get(portID); ok && p.DeviceID == serverID {
+		s.unbind(p)
+	}
 }
 
 func (s *Service) soleNetwork(caller rest.Caller) ([]NICRequest, error) {
@@ -129,11 +153,15 @@ func (s *Service) Release(serverID string) {
 
 func (s *Service) release(serverID string) {
 	for _, p := range s.ports.Where(func(p *port) bool { return p.DeviceID == serverID }) {
-		p.DeviceID, p.DeviceOwner, p.physical = "", "", false
-		p.touch()
-		if p.transient {
-			s.deletePort(p)
-		}
+		s.unbind(p)
+	}
+}
+
+func (s *Service) unbind(p *port) {
+	p.DeviceID, p.DeviceOwner, p.physical = "", "", false
+	p.touch()
+	if p.transient {
+		s.deletePort(p)
 	}
 }
 

@@ -17,6 +17,8 @@ func (d *idleDriver) Start(_ context.Context, server compute.Server) error {
 	return nil
 }
 
+func (*idleDriver) SetPorts(context.Context, string, []string) error { return nil }
+
 func (d *idleDriver) Stop(_ context.Context, id string) error {
 	d.running.Delete(id)
 	return nil

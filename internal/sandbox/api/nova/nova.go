@@ -18,6 +18,8 @@ import (
 type Network interface {
 	Bind(caller rest.Caller, binding neutron.Binding) (portIDs []string, err error)
 	Release(serverID string)
+	Attach(caller rest.Caller, binding neutron.Binding, portID string) error
+	Detach(serverID, portID string)
 	NICs(serverID string, portIDs []string) []neutron.NIC
 	Connect(ctx context.Context) error
 }
@@ -109,13 +111,17 @@ func (s *Service) routes() http.Handler {
 		"GET /v2.1/os-server-groups/{id}":    s.showGroup,
 		"DELETE /v2.1/os-server-groups/{id}": s.deleteGroup,
 
-		"POST /v2.1/servers":                  s.createServer,
-		"GET /v2.1/servers":                   s.listServers(summary),
-		"GET /v2.1/servers/detail":            s.listServers(s.view),
-		"GET /v2.1/servers/{id}":              s.withServer(s.showServer),
-		"DELETE /v2.1/servers/{id}":           s.withServer(s.deleteServer),
-		"POST /v2.1/servers/{id}/action":      s.withServer(s.act),
-		"GET /v2.1/servers/{id}/os-interface": s.withServer(s.listInterfaces),
+		"POST /v2.1/servers":             s.createServer,
+		"GET /v2.1/servers":              s.listServers(summary),
+		"GET /v2.1/servers/detail":       s.listServers(s.view),
+		"GET /v2.1/servers/{id}":         s.withServer(s.showServer),
+		"DELETE /v2.1/servers/{id}":      s.withServer(s.deleteServer),
+		"POST /v2.1/servers/{id}/action": s.withServer(s.act),
+		"PUT /v2.1/servers/{id}":         s.withServer(s.updateServer),
+
+		"GET /v2.1/servers/{id}/os-interface":           s.withServer(s.listInterfaces),
+		"POST /v2.1/servers/{id}/os-interface":          s.withServer(s.attachInterface),
+		"DELETE /v2.1/servers/{id}/os-interface/{port}": s.withServer(s.detachInterface),
 
 		"GET /v2.1/servers/{id}/metadata":          s.withServer(showMetadata),
 		"POST /v2.1/servers/{id}/metadata":         s.withServer(changeMetadata),

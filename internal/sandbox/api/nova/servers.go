@@ -187,13 +187,3 @@ func groupNames(nics []neutron.NIC) []rest.Object {
 	slices.Sort(names)
 	return rest.Map(slices.Compact(names), func(name string) rest.Object { return rest.Object{"name": name} })
 }
-
-func (s *Service) listInterfaces(_ *rest.Request, srv *server) (rest.Reply, error) {
-	attachments := rest.Map(s.config.Network.NICs(srv.id, srv.portIDs), func(nic neutron.NIC) rest.Object {
-		return rest.Object{
-			"port_id": nic.PortID, "net_id": nic.NetworkID, "mac_addr": nic.MAC, "port_state": "ACTIVE",
-			"fixed_ips": []rest.Object{{"subnet_id": nic.SubnetID, "ip_address": nic.Address}},
-		}
-	})
-	return rest.OK(rest.Object{"interfaceAttachments": attachments})
-}
