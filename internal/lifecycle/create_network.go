@@ -25,7 +25,29 @@ type networkSteps struct {
 	addressed []*engine.Step
 }
 
-func (c creation) network() (n networkSteps) {
+// network adds the network phase for the nodes that the graph is on.
+func (c creation) network() networkSteps { return c.networkWith(nil) }
+
+// networkOfAllNodes is network with the ports of the other nodes too, since a node may be down for the lack of its port.
+// It leaves out the nodes that are being given up, so that a port that cannot be fixed does not prevent their replacement.
+func (c creation) networkOfAllNodes() error {
+	all, err := machines(c.store)
+	if err != nil {
+		return err
+	}
+	included := map[string]bool{}
+	for _, m := range c.machines {
+		included[m.Name] = true
+	}
+	c.networkWith(only(all, func(m machine) bool {
+		return !included[m.Name] && m.member.Stage != state.Leaving && !m.member.Picked && m.host().ServerID != ""
+	}))
+	return nil
+}
+
+// networkWith gives other nodes their ports, but no part in the cluster's address.
+func (c creation) networkWith(others []machine) (n networkSteps) {
+	c.cloud.Track(c.store)
 	record := c.store.Cluster()
 	choices := record.Choices
 	var subnet engine.Out[provision.Subnet]
@@ -38,7 +60,7 @@ func (c creation) network() (n networkSteps) {
 
 	var workerGroups, controlPlaneGroups []provision.Group
 	if !choices.Unfiltered {
-		nodes, controlPlane := c.cloud.SecurityGroup("nodes"), c.cloud.SecurityGroup("control-plane")
+		nodes, controlPlane := c.cloud.SecurityGroup(provision.GroupNodes), c.cloud.SecurityGroup(provision.GroupControlPlane)
 		workerGroups, controlPlaneGroups = []provision.Group{nodes}, []provision.Group{nodes, controlPlane}
 		onNodes, onControlPlane := securityRules(record, &nodes, &controlPlane)
 		n.rules = []*engine.Step{c.cloud.SecurityRules(nodes, onNodes), c.cloud.SecurityRules(controlPlane, onControlPlane)}
@@ -46,7 +68,8 @@ func (c creation) network() (n networkSteps) {
 	if choices.Endpoint == spec.EndpointKeepalived {
 		n.endpoint = new(c.cloud.SharedPort(subnet, controlPlaneGroups))
 	}
-	for _, m := range c.machines {
+	nodes := slices.Concat(c.machines, others)
+	for _, m := range nodes {
 		filter := provision.Filter{Groups: workerGroups}
 		if m.ControlPlane {
 			filter = provision.Filter{Groups: controlPlaneGroups, Shared: n.endpoint}
@@ -54,14 +77,17 @@ func (c creation) network() (n networkSteps) {
 		n.ports = append(n.ports, []engine.Out[provision.Port]{c.port(m, subnet, filter)})
 	}
 	for _, network := range choices.Additional {
-		c.addNICs(n.ports, network, workerGroups)
+		c.addNICs(nodes, n.ports, network, workerGroups)
 	}
 	n.ports[0][0].Then(c.saveSubnet)
 	c.cloud.Protection(c.spec.DeletionProtection, n.ports[0][0])
 
 	n.floatingIP = c.floatingIPs(n)
+	ownerTags := c.cloud.OwnerTags()
 	if choices.Endpoint == spec.EndpointOctavia {
 		n.endpoint = new(c.balancer(n))
+		// Octavia takes one change at a time.
+		ownerTags.After(n.endpoint.Step)
 	}
 	if n.addressed = n.floatingIP; n.endpoint != nil {
 		if n.endpoint.Then(c.saveVirtualIP); len(n.floatingIP) == 0 {
@@ -81,18 +107,16 @@ func (c creation) port(m machine, subnet engine.Out[provision.Subnet], filter pr
 	if c.store.Cluster().Choices.Unfiltered {
 		filter = provision.Filter{}
 	}
-	port := c.cloud.Port(m.Node, 0, subnet, filter)
-	port.Then(func(p provision.Port) error { return m.saveAddress(p.Address) })
-	return port
+	return c.cloud.Port(m.Node, 0, subnet, filter)
 }
 
 // addNICs gives every node a further port, on which the control plane opens nothing of its own.
-func (c creation) addNICs(ports [][]engine.Out[provision.Port], network state.Network, groups []provision.Group) {
+func (c creation) addNICs(nodes []machine, ports [][]engine.Out[provision.Port], network state.Network, groups []provision.Group) {
 	if network.Unfiltered {
 		groups = nil
 	}
 	subnet := c.cloud.Borrowed(network)
-	for i, m := range c.machines {
+	for i, m := range nodes {
 		ports[i] = append(ports[i], c.cloud.Port(m.Node, len(ports[i]), subnet, provision.Filter{Groups: groups}))
 	}
 }
@@ -155,13 +179,6 @@ func etcdRules(c *spec.Cluster, nodes, controlPlane *provision.Group) []provisio
 
 // What the cloud has chosen is saved, so that later steps, and commands that run
 // with the cloud's API down, can read it from the state.
-
-func (m machine) saveAddress(address netip.Addr) error {
-	if m.host().Address == address {
-		return nil
-	}
-	return m.store.UpdateNode(m.Name, func(n *state.Node) { n.Address = address })
-}
 
 func (c creation) saveSubnet(port provision.Port) error {
 	if c.store.Cluster().SubnetID == port.SubnetID {

@@ -105,7 +105,10 @@ func (c creation) volume(m machine, credential *engine.Step) *engine.Out[string]
 			return m.serverLost()
 		},
 		Renew: func() error {
-			return m.store.UpdateNode(m.Name, func(n *state.Node) { *n = state.Node{Address: n.Address} })
+			return m.store.UpdateNode(m.Name, func(n *state.Node) {
+				*n = state.Node{Address: n.Address, Resources: n.Resources}
+				n.Resources.VolumeID = ""
+			})
 		},
 	})
 	volume.Step.After(credential)

@@ -49,6 +49,10 @@ func (e *examination) networkIsWhole(ctx context.Context) (_ string, err error) 
 		fleet: e.fleet, graph: graph, spec: record.Spec, examines: true,
 		cloud: provision.Builder{Project: e.project.Project, Graph: graph, Owner: ownerOf(record)},
 	}
+	c.cloud.Track(e.store)
+	if err := c.cloud.Identify(ctx); err != nil {
+		return "", err
+	}
 	if n := c.network(); n.endpoint != nil && len(n.floatingIP) > 0 && record.Verified != "" {
 		step := graph.Add(engine.Step{ID: "endpoint", Title: "The cluster's address"}).After(n.floatingIP...)
 		step.Check = c.cloud.MoveFloatingIP(engine.Input(step, *n.endpoint), nil)
@@ -70,10 +74,34 @@ func (e *examination) rulesAreWhole(context.Context) (string, error) {
 	return "", nil
 }
 
+// accessIsEnforced lists the foreign security group rules. It is a check of its own because an open port is
+// the cause of no other finding, and so must not hide any.
+func (e *examination) accessIsEnforced(ctx context.Context) (string, error) {
+	found, err := foreignRules(ctx, e.project.Project, e.store.Cluster())
+	if err != nil || len(found) == 0 {
+		return "", err
+	}
+	var lines []string
+	var defeating []provision.ForeignRule
+	for _, rule := range found {
+		line := rule.String()
+		if rule.DefeatsAccess {
+			line, defeating = line+", which defeats access.allowedCIDRs", append(defeating, rule)
+		}
+		lines = append(lines, line)
+	}
+	if len(defeating) == 0 {
+		return "kept: " + strings.Join(lines, "; "), nil
+	}
+	return "", doctor.Found("a foreign security group rule opens SSH or the API to addresses outside access.allowedCIDRs").WithEvidence(lines).
+		WithFix("Run %s. If those addresses should have access, add them to access.allowedCIDRs and run `kcl apply` instead.", closingCommands(defeating))
+}
+
 // unsettled says what a create would do to the rules, or to the rest of the network.
 func (e *examination) unsettled(rules bool) (lines []string) {
 	for _, step := range e.planned {
-		if strings.HasPrefix(step.ID, "security-rules/") != rules {
+		// A lost owner tag harms nothing while the state has the resource's ID.
+		if strings.HasPrefix(step.ID, "security-rules/") != rules || step.ID == provision.OwnerTagsStep {
 			continue
 		}
 		switch title := strings.TrimSpace(step.Title + " " + step.Node); step.Outlook {

@@ -19,7 +19,7 @@ func appCredentialShelf(s *cloud.Session) *shelf[appcreds.ApplicationCredential]
 			return listAll(ctx, appcreds.List(s.Identity, s.User.ID, nil), appcreds.ExtractApplicationCredentials)
 		},
 		label: func(c appcreds.ApplicationCredential) label {
-			return label{id: c.ID, name: c.Name, owner: credentialOwner(c.Description)}
+			return label{id: c.ID, name: c.Name, role: c.Name, owner: credentialOwner(c.Description)}
 		},
 		remove: func(ctx context.Context, id string) error { return appcreds.Delete(ctx, s.Identity, s.User.ID, id).Err },
 	}

@@ -49,7 +49,7 @@ type balancerStep struct {
 func (b Builder) Balancer(wanted Balancer) engine.Out[Port] {
 	step := b.networkStep("load-balancer", "Load balancer")
 	step.Timeout = balancerTimeout
-	step.Fix = "See `openstack loadbalancer status show " + b.apiName() + "`, then run the same command again. " +
+	step.Fix = "See `openstack loadbalancer status show " + b.Owner.apiName() + "`, then run the same command again. " +
 		"Only the cloud's operator can free one that stays pending; meanwhile `openstack floating ip set --port SERVER ADDRESS`, with a control-plane server's name, lets you in."
 	s := &balancerStep{Builder: b, Balancer: wanted}
 	s.advice = "Octavia tells only the cloud's operator why. The same command replaces it. For a new cluster that does without it, set api.endpoint to keepalived."
@@ -71,13 +71,20 @@ func (s *balancerStep) check(ctx context.Context) (Port, engine.Verdict, error) 
 			return Port{}, engine.Wait("Octavia (%s)", strings.ToLower(strings.ReplaceAll(lb.ProvisioningStatus, "_", " "))), nil
 		}
 	}
-	lb, verdict, err := s.balancers.only(found, s.apiName(), s.create)
+	lb, verdict, err := s.balancers.only(ctx, found, s.Owner.apiName(), s.create)
 	switch {
 	case !verdict.IsDone():
 		return Port{}, verdict, err
 	case lb.ProvisioningStatus == balancerError:
 		verdict, err := s.replace("load balancer "+lb.Name, "it is in ERROR", func(ctx context.Context) error { return s.balancers.discard(ctx, lb.ID) })
 		return Port{}, verdict, err
+	case !lb.AdminStateUp:
+		return Port{}, s.change("enable the load balancer", func(ctx context.Context) error {
+			return loadbalancers.Update(ctx, s.session.LoadBalancer, lb.ID, loadbalancers.UpdateOpts{AdminStateUp: new(true)}).Err
+		}), nil
+	}
+	if err := s.tracker.save(purpose{kind: KindLoadBalancer, role: s.Owner.apiName()}, lb.ID); err != nil {
+		return Port{}, engine.Verdict{}, err
 	}
 	if verdict, err := s.checkListeners(ctx, lb); !verdict.IsDone() {
 		return Port{}, verdict, err
@@ -88,7 +95,7 @@ func (s *balancerStep) check(ctx context.Context) (Port, engine.Verdict, error) 
 
 func (s *balancerStep) create(ctx context.Context) (*loadbalancers.LoadBalancer, error) {
 	s.requested = true
-	opts := loadbalancers.CreateOpts{Name: s.apiName(), Description: s.Owner.mark(), Provider: s.Provider, VipSubnetID: s.members[0]().SubnetID}
+	opts := loadbalancers.CreateOpts{Name: s.Owner.apiName(), Description: s.Owner.mark(), Provider: s.Provider, VipSubnetID: s.members[0]().SubnetID}
 	if s.Address.IsValid() {
 		known := opts
 		known.VipAddress = s.Address.String()

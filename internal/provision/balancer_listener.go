@@ -37,7 +37,7 @@ func (s *balancerStep) checkListeners(ctx context.Context, lb loadbalancers.Load
 				return listeners.Create(ctx, client, s.listener(lb, wanted)).Err
 			}), nil
 		}
-		if verdict, err := s.checkListener(ctx, all[at], wanted); !verdict.IsDone() {
+		if verdict, err := s.checkListener(ctx, lb, all[at], wanted); !verdict.IsDone() {
 			return verdict, err
 		}
 	}
@@ -53,7 +53,9 @@ func (s *balancerStep) listener(lb loadbalancers.LoadBalancer, wanted Listener) 
 	return opts
 }
 
-func (s *balancerStep) partName(l Listener) string { return fmt.Sprintf("%s-%d", s.apiName(), l.Port) }
+func (s *balancerStep) partName(l Listener) string {
+	return fmt.Sprintf("%s-%d", s.Owner.apiName(), l.Port)
+}
 
 // allowed is empty on OVN, where the members' security groups see the client.
 func (s *balancerStep) allowed() []string {
@@ -71,7 +73,7 @@ func sortedSet(items []string) []string {
 	return slices.Compact(items)
 }
 
-func (s *balancerStep) checkListener(ctx context.Context, have listeners.Listener, wanted Listener) (engine.Verdict, error) {
+func (s *balancerStep) checkListener(ctx context.Context, lb loadbalancers.LoadBalancer, have listeners.Listener, wanted Listener) (engine.Verdict, error) {
 	client := s.session.LoadBalancer
 	if have.ProvisioningStatus == balancerError {
 		if have.DefaultPoolID != "" {
@@ -85,12 +87,13 @@ func (s *balancerStep) checkListener(ctx context.Context, have listeners.Listene
 			return listeners.Update(ctx, client, have.ID, listeners.UpdateOpts{AllowedCIDRs: &allowed}).Err
 		}), nil
 	}
+	if !have.AdminStateUp {
+		return s.change("enable the listener for "+wanted.Name, func(ctx context.Context) error {
+			return listeners.Update(ctx, client, have.ID, listeners.UpdateOpts{AdminStateUp: new(true)}).Err
+		}), nil
+	}
 	if have.DefaultPoolID == "" {
-		opts := pools.CreateOpts{Name: s.partName(wanted), ListenerID: have.ID, Protocol: pools.ProtocolTCP, LBMethod: pools.LBMethodRoundRobin}
-		if s.Provider == spec.ProviderOVN {
-			opts.LBMethod = pools.LBMethodSourceIpPort
-		}
-		return s.change("add a pool for "+wanted.Name, func(ctx context.Context) error { return pools.Create(ctx, client, opts).Err }), nil
+		return s.providePool(ctx, lb, have.ID, wanted)
 	}
 	pool, err := pools.Get(ctx, client, have.DefaultPoolID).Extract()
 	if err != nil {
@@ -103,6 +106,45 @@ func (s *balancerStep) checkListener(ctx context.Context, have listeners.Listene
 		return verdict, err
 	}
 	return s.checkMonitor(ctx, pool, wanted)
+}
+
+// providePool gives a listener the pool that it has lost, if that still exists, and otherwise a new one.
+func (s *balancerStep) providePool(ctx context.Context, lb loadbalancers.LoadBalancer, listenerID string, wanted Listener) (engine.Verdict, error) {
+	client := s.session.LoadBalancer
+	switch id, err := s.detachedPool(ctx, lb, wanted); {
+	case err != nil:
+		return engine.Verdict{}, err
+	case id != "":
+		return s.change("attach the pool for "+wanted.Name+" to its listener", func(ctx context.Context) error {
+			return listeners.Update(ctx, client, listenerID, listeners.UpdateOpts{DefaultPoolID: &id}).Err
+		}), nil
+	}
+	opts := pools.CreateOpts{Name: s.partName(wanted), ListenerID: listenerID, Protocol: pools.ProtocolTCP, LBMethod: pools.LBMethodRoundRobin}
+	if s.Provider == spec.ProviderOVN {
+		opts.LBMethod = pools.LBMethodSourceIpPort
+	}
+	return s.change("add a pool for "+wanted.Name, func(ctx context.Context) error { return pools.Create(ctx, client, opts).Err }), nil
+}
+
+// detachedPool finds a pool that has no listener, and whose members are control-plane nodes at the listener's port.
+func (s *balancerStep) detachedPool(ctx context.Context, lb loadbalancers.LoadBalancer, wanted Listener) (string, error) {
+	client := s.session.LoadBalancer
+	for _, reference := range lb.Pools {
+		pool, err := pools.Get(ctx, client, reference.ID).Extract()
+		if err != nil {
+			return "", cloud.Explain(err)
+		}
+		if len(pool.Listeners) > 0 {
+			continue
+		}
+		members, err := listAll(ctx, pools.ListMembers(client, pool.ID, nil), pools.ExtractMembers)
+		if err != nil || slices.ContainsFunc(members, func(m pools.Member) bool {
+			return m.ProtocolPort == wanted.Port && slices.ContainsFunc(s.members, func(port func() Port) bool { return port().Address.String() == m.Address })
+		}) {
+			return pool.ID, err
+		}
+	}
+	return "", nil
 }
 
 func (s *balancerStep) deletePool(id string) func(context.Context) error {

@@ -22,6 +22,10 @@ func atRest(b loadbalancers.LoadBalancer) bool {
 	return b.ProvisioningStatus == balancerActive || b.ProvisioningStatus == balancerError
 }
 
+func balancerLabel(b loadbalancers.LoadBalancer) label {
+	return neutronLabel(b.ID, b.Name, b.Description, b.Tags, b.CreatedAt)
+}
+
 // balancerShelf is empty in a region that has no Octavia.
 func balancerShelf(s *cloud.Session) *shelf[loadbalancers.LoadBalancer] {
 	return &shelf[loadbalancers.LoadBalancer]{
@@ -32,9 +36,7 @@ func balancerShelf(s *cloud.Session) *shelf[loadbalancers.LoadBalancer] {
 			}
 			return listAll(ctx, loadbalancers.List(s.LoadBalancer, loadbalancers.ListOpts{ProjectID: s.Project.ID}), loadbalancers.ExtractLoadBalancers)
 		},
-		label: func(b loadbalancers.LoadBalancer) label {
-			return label{id: b.ID, name: b.Name, owner: ownerOf(b.Description), created: b.CreatedAt}
-		},
+		label: balancerLabel,
 		remove: func(ctx context.Context, id string) error {
 			return loadbalancers.Delete(ctx, s.LoadBalancer, id, loadbalancers.DeleteOpts{Cascade: true}).Err
 		},

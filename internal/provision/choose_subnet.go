@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"net/netip"
 	"slices"
+	"time"
 
 	"github.com/gophercloud/gophercloud/v2/openstack/networking/v2/ports"
 	"github.com/gophercloud/gophercloud/v2/openstack/networking/v2/subnets"
@@ -18,7 +19,7 @@ func (c *chooser) borrow(field, wanted string, preferred netip.Prefix) *state.Ne
 	// An administrator sees every project's networks, and a name must not lead into one of those.
 	ours := slices.DeleteFunc(slices.Clone(c.stock.networks), func(n visibleNetwork) bool { return !n.Shared && !n.External && n.ProjectID != c.projectID })
 	found, err := pick("network", wanted, ours, visibleNetwork.named)
-	switch owner := ownerOf(found.Description); {
+	switch owner := neutronLabel(found.ID, found.Name, found.Description, found.Tags, time.Time{}).owner; {
 	case err != nil:
 	case owner.ID != "":
 		err = refuse("Use a network that no cluster owns.", "network %q is cluster %s's, and goes when that does", found.Name, owner.Name)

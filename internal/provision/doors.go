@@ -23,10 +23,11 @@ func (p *Project) Doors(ctx context.Context, owner Owner) (Doors, error) {
 	doors := Doors{Servers: map[string]string{}}
 	floating, floatingErr := p.floatingIPs.owned(ctx, owner)
 	all, serversErr := p.servers.owned(ctx, owner)
-	nics, portsErr := p.ports.owned(ctx, owner)
-	guards, groupsErr := p.groups.find(ctx, func(g groups.SecGroup) bool {
-		return ownerOf(g.Description) == owner && g.Name == owner.Name+"-control-plane"
-	})
+	nics, portsErr := p.ports.all(ctx)
+	guards, groupsErr := p.groups.picked(ctx, inRole(owner, owner.groupName(GroupControlPlane)))
+	guarded := func(nic ports.Port) bool {
+		return slices.ContainsFunc(guards, func(g groups.SecGroup) bool { return slices.Contains(nic.SecurityGroups, g.ID) })
+	}
 	add := func(text string) {
 		if address, err := netip.ParseAddr(text); err == nil && address.Is4() {
 			doors.Addresses = append(doors.Addresses, address)
@@ -36,13 +37,14 @@ func (p *Project) Doors(ctx context.Context, owner Owner) (Doors, error) {
 		add(ip.FloatingIP)
 	}
 	for _, server := range all {
-		node := server.Metadata[metaNode]
-		i := slices.IndexFunc(nics, func(nic ports.Port) bool { return nic.DeviceID == server.ID && nic.Name == owner.Name+"-"+node })
-		if i < 0 || len(guards) > 0 && !slices.Contains(nics[i].SecurityGroups, guards[0].ID) {
+		node := p.servers.label(server).node
+		own := slices.DeleteFunc(slices.Clone(nics), func(nic ports.Port) bool { return nic.DeviceID != server.ID || len(guards) > 0 && !guarded(nic) })
+		if len(own) == 0 {
 			continue
 		}
+		first := own[max(0, slices.IndexFunc(own, func(nic ports.Port) bool { return p.ports.label(nic).role == owner.Name+"-"+node }))]
 		doors.Servers[node] = server.ID
-		for _, ip := range nics[i].FixedIPs {
+		for _, ip := range first.FixedIPs {
 			if len(floating) == 0 {
 				add(ip.IPAddress)
 			}

@@ -10,7 +10,6 @@ import (
 
 	"github.com/gophercloud/gophercloud/v2/openstack/loadbalancer/v2/loadbalancers"
 	"github.com/gophercloud/gophercloud/v2/openstack/networking/v2/extensions/layer3/floatingips"
-	"github.com/gophercloud/gophercloud/v2/openstack/networking/v2/ports"
 
 	"example.com/kcl/internal/cloud"
 	"example.com/kcl/internal/engine"
@@ -26,15 +25,18 @@ func floatingIPShelf(s *cloud.Session) *shelf[floatingips.FloatingIP] {
 		list: func(ctx context.Context) ([]floatingips.FloatingIP, error) {
 			return listAll(ctx, floatingips.List(s.Network, floatingips.ListOpts{ProjectID: s.Project.ID}), floatingips.ExtractFloatingIPs)
 		},
-		label: func(f floatingips.FloatingIP) label {
-			mark, node, _ := strings.Cut(f.Description, nodeInMark)
-			if node != "" {
-				node = "node-" + node
-			}
-			return label{id: f.ID, name: f.FloatingIP, node: node, owner: ownerOf(mark), created: f.CreatedAt, inUse: f.PortID != ""}
-		},
+		label:  floatingIPLabel,
 		remove: func(ctx context.Context, id string) error { return floatingips.Delete(ctx, s.Network, id).Err },
 	}
+}
+
+func floatingIPLabel(f floatingips.FloatingIP) label {
+	mark, number, _ := strings.Cut(f.Description, nodeInMark)
+	l := neutronLabel(f.ID, f.FloatingIP, mark, f.Tags, f.CreatedAt)
+	if l.inUse = f.PortID != ""; l.node == "" && number != "" && l.owner == ownerOf(mark) {
+		l.node = "node-" + number
+	}
+	return l
 }
 
 // FloatingIP says where one of the cluster's outside addresses leads.
@@ -60,7 +62,7 @@ func (b Builder) FloatingIP(wanted FloatingIP, routed ...*engine.Step) engine.Ou
 		if err != nil {
 			return netip.Addr{}, engine.Verdict{}, err
 		}
-		ip, verdict, err := b.floatingIPs.only(found, "for "+cmp.Or(wanted.Node, b.Owner.Name), func(ctx context.Context) (*floatingips.FloatingIP, error) {
+		ip, verdict, err := b.floatingIPs.only(ctx, found, "for "+cmp.Or(wanted.Node, b.Owner.Name), func(ctx context.Context) (*floatingips.FloatingIP, error) {
 			opts := floatingips.CreateOpts{Description: description, FloatingNetworkID: wanted.ExternalID, PortID: port().ID}
 			return floatingips.Create(ctx, b.session.Network, opts).Extract()
 		})
@@ -76,16 +78,20 @@ func (b Builder) FloatingIP(wanted FloatingIP, routed ...*engine.Step) engine.Ou
 		if !placed {
 			return netip.Addr{}, engine.Change("attach floating IP "+ip.FloatingIP, b.attach(ip, port().ID)), nil
 		}
+		if err := b.tracker.save(purpose{kind: KindFloatingIP, role: b.Owner.Name, node: wanted.Node}, ip.ID); err != nil {
+			return netip.Addr{}, engine.Verdict{}, err
+		}
 		address, err := netip.ParseAddr(ip.FloatingIP)
 		return address, engine.Done(ip.FloatingIP), err
 	})
 }
 
 func (b Builder) floatingIPsOf(ctx context.Context, node string) ([]floatingips.FloatingIP, error) {
-	return b.floatingIPs.find(ctx, func(f floatingips.FloatingIP) bool {
-		l := b.floatingIPs.label(f)
-		return l.owner == b.Owner && l.node == node
+	found, err := b.floatingIPs.picked(ctx, ofNode(b.Owner, node))
+	slices.SortFunc(found, func(x, y floatingips.FloatingIP) int {
+		return keepOrder(b.floatingIPs.label(x), b.floatingIPs.label(y))
 	})
+	return found, err
 }
 
 func (b Builder) attach(ip floatingips.FloatingIP, portID string) func(context.Context) error {
@@ -95,9 +101,7 @@ func (b Builder) attach(ip floatingips.FloatingIP, portID string) func(context.C
 }
 
 func (b Builder) isEndpoint(ctx context.Context, portID string) (bool, error) {
-	shared, err := b.ports.find(ctx, func(p ports.Port) bool {
-		return p.ID == portID && p.Name == b.apiName() && ownerOf(p.Description) == b.Owner
-	})
+	shared, err := b.ports.picked(ctx, func(l label) bool { return l.id == portID && inRole(b.Owner, b.Owner.apiName())(l) })
 	if err != nil || len(shared) > 0 {
 		return true, err
 	}
@@ -115,7 +119,7 @@ func (b Builder) MoveFloatingIP(port func() Port, moved func()) engine.Check {
 		switch {
 		case err != nil:
 			return engine.Verdict{}, err
-		case len(found) != 1:
+		case len(found) == 0 || len(found) > 1 && !b.floatingIPs.label(found[0]).tracked:
 			return engine.Verdict{}, failure.New(failure.Failed, "the cluster now has %d floating IPs, not one", len(found)).WithFix("Run the same command again.")
 		case found[0].PortID == port().ID:
 			return engine.Done(found[0].FloatingIP), nil

@@ -30,7 +30,7 @@ type Reach struct {
 	Promised []Kept
 }
 
-// Holdings returns those of every cluster of that name that has any, by cluster ID.
+// Holdings returns those of every cluster of that name, by cluster ID.
 func (p *Project) Holdings(ctx context.Context, name string, reach Reach) (map[string]Holdings, error) {
 	users, err := p.networkUsers(ctx, reach.Scope)
 	if err != nil {
@@ -39,6 +39,16 @@ func (p *Project) Holdings(ctx context.Context, name string, reach Reach) (map[s
 	writers, err := p.dataUsers(ctx, reach.Scope)
 	if err != nil {
 		return nil, err
+	}
+	made, err := marked(ctx, p.shelves(reach.Scope))
+	if err != nil {
+		return nil, err
+	}
+	for _, r := range made {
+		users = append(users, r.owner)
+	}
+	for _, kept := range reach.Promised {
+		users = append(users, Owner{Name: name, ID: kept.ClusterID})
 	}
 	found := map[string]Holdings{}
 	for _, owner := range slices.Concat(users, writers) {
@@ -74,8 +84,10 @@ func (s *sorter) sortAll(ctx context.Context) error {
 	if _, err := s.groups(ctx, balancers); err != nil {
 		return err
 	}
-	_, _, err = s.data(ctx)
-	return err
+	if _, _, err := s.data(ctx); err != nil {
+		return err
+	}
+	return s.keepUntagged(ctx)
 }
 
 // goes files a resource, given the reason to keep it if there is one.

@@ -83,7 +83,7 @@ func (s *sorter) balancers(ctx context.Context) (going []loadbalancers.LoadBalan
 	all, err := s.project.balancersIn(ctx, s.Scope)
 	ours := func(text string) bool { return balancerUser(text) == s.owner }
 	for _, b := range all {
-		if ownerOf(b.Description) == s.owner || !ours(b.Name) && !slices.ContainsFunc(b.Tags, ours) {
+		if s.project.balancers.label(b).owner == s.owner || !ours(b.Name) && !slices.ContainsFunc(b.Tags, ours) {
 			continue
 		}
 		why := ""
@@ -100,7 +100,9 @@ func (s *sorter) balancers(ctx context.Context) (going []loadbalancers.LoadBalan
 }
 
 func (s *sorter) floatingIPs(ctx context.Context, balancers []loadbalancers.LoadBalancer) (going []floatingips.FloatingIP, err error) {
-	named, err := s.project.floatingIPs.find(ctx, func(ip floatingips.FloatingIP) bool { return namedLast(ip.Description) == s.owner })
+	named, err := s.project.floatingIPs.find(ctx, func(ip floatingips.FloatingIP) bool {
+		return namedLast(ip.Description) == s.owner && s.project.floatingIPs.label(ip).owner != s.owner
+	})
 	for _, ip := range named {
 		if s.goes(Resource{Kind: KindFloatingIP, ID: ip.ID, Name: ip.FloatingIP}, whyKeepAddress(ip, balancers)) {
 			going = append(going, ip)
@@ -135,7 +137,7 @@ func (s *sorter) groups(ctx context.Context, balancers []loadbalancers.LoadBalan
 	named, err := s.project.groups.find(ctx, func(g groups.SecGroup) bool { return groupUser(g) == s.owner })
 	for _, g := range named {
 		strangers, err := s.project.ports.find(ctx, func(p ports.Port) bool {
-			return slices.Contains(p.SecurityGroups, g.ID) && ownerOf(p.Description) != s.owner &&
+			return slices.Contains(p.SecurityGroups, g.ID) && s.project.ports.label(p).owner != s.owner &&
 				!slices.ContainsFunc(balancers, func(b loadbalancers.LoadBalancer) bool { return b.VipPortID == p.ID })
 		})
 		if err != nil {

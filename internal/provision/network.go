@@ -32,18 +32,35 @@ func networkShelf(s *cloud.Session) *shelf[networks.Network] {
 		list: func(ctx context.Context) ([]networks.Network, error) {
 			return listAll(ctx, networks.List(s.Network, networks.ListOpts{ProjectID: s.Project.ID}), networks.ExtractNetworks)
 		},
-		label: func(n networks.Network) label {
-			return label{id: n.ID, name: n.Name, owner: ownerOf(n.Description), created: n.CreatedAt, inUse: len(n.Subnets) > 0}
-		},
+		label:  networkLabel,
 		remove: func(ctx context.Context, id string) error { return networks.Delete(ctx, s.Network, id).Err },
 	}
+}
+
+func networkLabel(n networks.Network) label {
+	l := neutronLabel(n.ID, n.Name, n.Description, n.Tags, n.CreatedAt)
+	l.inUse = len(n.Subnets) > 0
+	return l
+}
+
+// saveSole records the ID of the cluster's only resource of a kind, once its step has found it.
+func (b Builder) saveSole(kind, id string, verdict engine.Verdict, err error) error {
+	if err != nil || !verdict.IsDone() {
+		return err
+	}
+	return b.tracker.save(purpose{kind: kind, role: b.Owner.Name}, id)
 }
 
 // Network makes the cluster's own network, and gives its ID.
 func (b Builder) Network() engine.Out[string] {
 	return engine.Output(b.networkStep("network", "Network"), func(ctx context.Context) (string, engine.Verdict, error) {
 		network, verdict, err := b.networks.one(ctx, b.Owner, "", b.createNetwork)
-		return network.ID, verdict, err
+		if verdict.IsDone() && !network.AdminStateUp {
+			verdict = engine.Change("enable the network", func(ctx context.Context) error {
+				return b.networks.record(networks.Update(ctx, b.session.Network, network.ID, networks.UpdateOpts{AdminStateUp: new(true)}).Extract())
+			})
+		}
+		return network.ID, verdict, b.saveSole(KindNetwork, network.ID, verdict, err)
 	})
 }
 
@@ -66,11 +83,13 @@ func subnetShelf(s *cloud.Session) *shelf[subnets.Subnet] {
 		list: func(ctx context.Context) ([]subnets.Subnet, error) {
 			return listAll(ctx, subnets.List(s.Network, subnets.ListOpts{ProjectID: s.Project.ID}), subnets.ExtractSubnets)
 		},
-		label: func(n subnets.Subnet) label {
-			return label{id: n.ID, name: n.Name, owner: ownerOf(n.Description), created: n.CreatedAt}
-		},
+		label:  subnetLabel,
 		remove: func(ctx context.Context, id string) error { return subnets.Delete(ctx, s.Network, id).Err },
 	}
+}
+
+func subnetLabel(s subnets.Subnet) label {
+	return neutronLabel(s.ID, s.Name, s.Description, s.Tags, s.CreatedAt)
 }
 
 // Subnet is where the nodes' addresses come from. With no ID, it is any on the network.
@@ -94,7 +113,7 @@ func (b Builder) Subnet(network engine.Out[string], addresses netip.Prefix, dns 
 			}
 			return subnets.Create(ctx, b.session.Network, opts).Extract()
 		})
-		return Subnet{ID: subnet.ID, NetworkID: subnet.NetworkID}, verdict, err
+		return Subnet{ID: subnet.ID, NetworkID: subnet.NetworkID}, verdict, b.saveSole(KindSubnet, subnet.ID, verdict, err)
 	})
 }
 

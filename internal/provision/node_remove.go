@@ -3,8 +3,6 @@ package provision
 import (
 	"context"
 	"slices"
-	"strconv"
-	"strings"
 
 	"example.com/kcl/internal/engine"
 	"example.com/kcl/internal/spec"
@@ -39,10 +37,7 @@ func (b Builder) RemoveNodeIP(nodeName string) *engine.Step {
 }
 
 func (b Builder) removePorts(n spec.Node) *engine.Step {
-	pick := func(l label) bool {
-		number, _ := strconv.Atoi(strings.TrimPrefix(l.name, n.Server+"."))
-		return l.owner == b.Owner && l.name == portName(n.Server, number)
-	}
+	pick := b.ofNode(n.Name)
 	return b.Graph.Add(engine.Step{
 		ID: "remove-ports/" + n.Name, Title: "Delete its ports", Phase: PhaseServers, Node: n.Name,
 		Fix:   "kcl detaches a port from no other server. See `openstack port show " + n.Server + "`, then run the same command again.",

@@ -1,14 +1,16 @@
 // Package provision holds the steps that make and remove OpenStack resources.
 //
-// Every resource carries its cluster's name and ID, put there by the request
-// that creates it. Nothing is adopted or deleted for its name alone.
+// Every resource carries an owner tag with its cluster's name and ID, put there by the request that creates
+// it, and the state records the resource's own ID. Either identifies it. Nothing is adopted or deleted for its name alone.
 package provision
 
 import (
 	"crypto/rand"
 	"fmt"
 	"regexp"
+	"slices"
 	"strings"
+	"time"
 
 	"example.com/kcl/internal/engine"
 )
@@ -57,6 +59,31 @@ func ownerOf(description string) Owner {
 	}
 	return Owner{}
 }
+
+// tagPrefix starts the Neutron or Octavia tag that stands in for an edited description. Clusters that exist depend on its wording.
+const tagPrefix = "kcl-owner="
+
+// tag is the owner tag as a Neutron or Octavia tag. Only a node's own floating IP names its node.
+func (o Owner) tag(node string) string {
+	return strings.TrimSuffix(tagPrefix+o.Name+":"+o.ID+":"+node, ":")
+}
+
+// neutronLabel reads the owner tag of a Neutron or Octavia resource from its tags, or else from its description.
+func neutronLabel(id, name, description string, tags []string, created time.Time) label {
+	l := label{id: id, name: name, role: name, created: created}
+	if at := slices.IndexFunc(tags, func(tag string) bool { return strings.HasPrefix(tag, tagPrefix) }); at >= 0 {
+		if parts := append(strings.Split(strings.TrimPrefix(tags[at], tagPrefix), ":"), "", ""); parts[0] != "" && parts[1] != "" {
+			l.owner, l.node = Owner{Name: parts[0], ID: parts[1]}, parts[2]
+			return l
+		}
+	}
+	l.owner = ownerOf(description)
+	return l
+}
+
+func (o Owner) apiName() string { return o.Name + "-api" }
+
+func (o Owner) groupName(role string) string { return o.Name + "-" + role }
 
 func (o Owner) metadata(node string) map[string]string {
 	return map[string]string{metaCluster: o.Name, metaID: o.ID, metaNode: node}

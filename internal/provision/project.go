@@ -43,30 +43,33 @@ type Project struct {
 
 // NewProject makes no request.
 func NewProject(s *cloud.Session) *Project {
-	known, groupsWithheld := extensionShelf(s), &atomic.Bool{}
-	return &Project{
+	known, groupsWithheld, t := extensionShelf(s), &atomic.Bool{}, &tracker{}
+	p := &Project{
 		session:        s,
 		extensions:     known,
 		groupsWithheld: groupsWithheld,
-		tracker:        &tracker{},
-		servers:        serverShelf(s),
+		tracker:        t,
+		servers:        tracked(t, serverShelf(s)),
 		serverGroups:   serverGroupShelf(s, groupsWithheld),
-		volumes:        volumeShelf(s),
+		volumes:        tracked(t, volumeShelf(s)),
 		snapshots:      snapshotShelf(s),
-		balancers:      balancerShelf(s),
-		floatingIPs:    needing(extensionRouter, known, floatingIPShelf(s)),
-		ports:          portShelf(s),
-		groups:         needing(extensionSecurityGroup, known, groupShelf(s)),
-		routers:        needing(extensionRouter, known, routerShelf(s)),
-		subnets:        subnetShelf(s),
-		networks:       networkShelf(s),
+		balancers:      tracked(t, balancerShelf(s)),
+		floatingIPs:    tracked(t, needing(extensionRouter, known, floatingIPShelf(s))),
+		ports:          tracked(t, portShelf(s)),
+		groups:         tracked(t, needing(extensionSecurityGroup, known, groupShelf(s))),
+		routers:        tracked(t, needing(extensionRouter, known, routerShelf(s))),
+		subnets:        tracked(t, subnetShelf(s)),
+		networks:       tracked(t, networkShelf(s)),
 	}
+	p.guardDuplicates()
+	return p
 }
 
 // anyShelf is a shelf, whatever it holds.
 type anyShelf interface {
 	marked(context.Context) ([]markedResource, error)
 	expire(time.Duration)
+	relabel()
 }
 
 type markedResource struct {
@@ -106,6 +109,13 @@ func marked(ctx context.Context, shelves []anyShelf) ([]markedResource, error) {
 // Survey returns what kcl made for every cluster of that name, by cluster ID.
 // Credentials are not among it: they belong to no region.
 func (p *Project) Survey(ctx context.Context, name string, scope Scope) (map[string]Resources, error) {
+	// The first call only has all services list side by side. Identify then changes what their items are known as.
+	if _, err := marked(ctx, p.shelves(scope)); err != nil {
+		return nil, err
+	}
+	if err := p.Identify(ctx); err != nil {
+		return nil, err
+	}
 	all, err := marked(ctx, p.shelves(scope))
 	if err != nil {
 		return nil, err

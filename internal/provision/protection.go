@@ -2,7 +2,6 @@ package provision
 
 import (
 	"context"
-	"maps"
 	"net/http"
 	"slices"
 
@@ -25,14 +24,38 @@ const ProtectionSubject = "deletionProtection"
 
 func protects(p ports.Port) bool { return slices.Contains(p.Tags, protectionTag) }
 
-// Protected returns the IDs of the clusters of that name that must not be deleted.
-func (p *Project) Protected(ctx context.Context, name string) ([]string, error) {
-	tagged, err := p.ports.find(ctx, func(port ports.Port) bool { return protects(port) && ownerOf(port.Description).Name == name })
-	ids := map[string]bool{}
+// protectedPorts returns the ports that have the protection tag, by the cluster that they protect. A port whose
+// owner tag was edited away still protects the cluster of its server, its security groups or its network.
+func (p *Project) protectedPorts(ctx context.Context) (map[Owner][]ports.Port, error) {
+	tagged, err := p.ports.find(ctx, protects)
+	found := map[Owner][]ports.Port{}
 	for _, port := range tagged {
-		ids[ownerOf(port.Description).ID] = true
+		owner := p.ports.label(port).owner
+		if owner.ID == "" {
+			related, err := marked(ctx, []anyShelf{p.servers, p.groups, p.networks})
+			if err != nil {
+				return nil, err
+			}
+			ids := append([]string{port.DeviceID, port.NetworkID}, port.SecurityGroups...)
+			if at := slices.IndexFunc(related, func(r markedResource) bool { return slices.Contains(ids, r.ID) }); at >= 0 {
+				owner = related[at].owner
+			}
+		}
+		found[owner] = append(found[owner], port)
 	}
-	return slices.Sorted(maps.Keys(ids)), err
+	return found, err
+}
+
+// Protected returns the IDs of the clusters of that name that must not be deleted.
+func (p *Project) Protected(ctx context.Context, name string) (ids []string, err error) {
+	protected, err := p.protectedPorts(ctx)
+	for owner := range protected {
+		if owner.Name == name {
+			ids = append(ids, owner.ID)
+		}
+	}
+	slices.Sort(ids)
+	return ids, err
 }
 
 // Protection records in the cloud whether the cluster may be deleted. It uses
@@ -65,7 +88,8 @@ func (b Builder) protect(ctx context.Context, portID string) (engine.Verdict, er
 func (b Builder) Unprotect() *engine.Step {
 	step := b.networkStep("deletion-protection", "Deletion protection")
 	step.Check = func(ctx context.Context) (engine.Verdict, error) {
-		tagged, err := b.ports.find(ctx, func(p ports.Port) bool { return protects(p) && ownerOf(p.Description) == b.Owner })
+		protected, err := b.protectedPorts(ctx)
+		tagged := protected[b.Owner]
 		if err != nil || len(tagged) == 0 {
 			return engine.Done("off"), err
 		}

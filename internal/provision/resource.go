@@ -6,7 +6,7 @@ import (
 	"example.com/kcl/internal/spec"
 )
 
-// The kinds of resource in a region.
+// The kinds of resource in a region. The state files IDs under these words, so they must not change.
 const (
 	KindServer        = "server"
 	KindServerGroup   = "server group"
@@ -27,7 +27,9 @@ type Resource struct {
 	Kind string `json:"kind"`
 	ID   string `json:"id"`
 	Name string `json:"name"`
-	// node is set for a node's server, volume or floating IP, whatever that has been renamed to.
+	// role is the name that kcl gave it.
+	role string
+	// node is set for a node's server, port, volume or floating IP, whatever that has been renamed to.
 	node string
 }
 
@@ -41,9 +43,9 @@ func (rs Resources) Has(kinds ...string) bool {
 	return slices.ContainsFunc(rs, func(r Resource) bool { return slices.Contains(kinds, r.Kind) })
 }
 
-// Holds reports whether there is one of that kind and name.
+// Holds reports whether there is one of that kind that kcl gave that name.
 func (rs Resources) Holds(kind, name string) bool {
-	return slices.ContainsFunc(rs, func(r Resource) bool { return r.Kind == kind && r.Name == name })
+	return slices.ContainsFunc(rs, func(r Resource) bool { return r.Kind == kind && r.role == name })
 }
 
 func (rs Resources) count(kind string) (n int) {

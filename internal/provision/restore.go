@@ -2,7 +2,6 @@ package provision
 
 import (
 	"context"
-	"maps"
 	"slices"
 	"time"
 
@@ -18,13 +17,12 @@ const AsideSuffix = "-before-restore"
 
 // VolumeAside checks that no volume is a node's any more, so that a new server gets a new one. It stays the cluster's, and goes with it.
 func (p *Project) VolumeAside(ctx context.Context, owner Owner, node string) (engine.Verdict, error) {
-	found, err := p.volumes.find(ctx, func(v volumes.Volume) bool { return volumeOwner(v) == owner && v.Metadata[metaNode] == node })
+	found, err := p.volumes.picked(ctx, ofNode(owner, node))
 	if err != nil || len(found) == 0 {
 		return engine.Done(""), err
 	}
 	v := found[0]
-	name, metadata := owner.Name+"-"+node+AsideSuffix, maps.Clone(v.Metadata)
-	metadata[metaNode] = node + AsideSuffix
+	name, metadata := owner.Name+"-"+node+AsideSuffix, owner.addedTo(v.Metadata, node+AsideSuffix)
 	return engine.Change("keep volume "+v.ID+" as "+name, func(ctx context.Context) error {
 		return p.volumes.record(nil, volumes.Update(ctx, p.session.Volume, v.ID, volumes.UpdateOpts{Name: &name, Metadata: metadata}).Err)
 	}), nil
@@ -35,7 +33,7 @@ func (p *Project) MadeSince(ctx context.Context, owner Owner, scope Scope, momen
 	// The services give whole seconds.
 	moment = moment.Truncate(time.Second)
 	nodes, err := p.servers.find(ctx, func(s servers.Server) bool {
-		return serverOwner(s) == owner && !deleting(s) && !s.Created.Before(moment)
+		return p.servers.label(s).owner == owner && !deleting(s) && !s.Created.Before(moment)
 	})
 	for _, s := range nodes {
 		newer = append(newer, Resource{Kind: KindServer, ID: s.ID, Name: s.Name})
@@ -51,7 +49,7 @@ func (p *Project) MadeSince(ctx context.Context, owner Owner, scope Scope, momen
 		var balancers []loadbalancers.LoadBalancer
 		ours := func(text string) bool { return balancerUser(text) == owner }
 		balancers, err = p.balancers.find(ctx, func(b loadbalancers.LoadBalancer) bool {
-			return ownerOf(b.Description) != owner && (ours(b.Name) || slices.ContainsFunc(b.Tags, ours)) && !b.CreatedAt.Before(moment)
+			return p.balancers.label(b).owner != owner && (ours(b.Name) || slices.ContainsFunc(b.Tags, ours)) && !b.CreatedAt.Before(moment)
 		})
 		for _, b := range balancers {
 			newer = append(newer, Resource{Kind: KindLoadBalancer, ID: b.ID, Name: b.Name})

@@ -22,7 +22,8 @@ func serverShelf(s *cloud.Session) *shelf[servers.Server] {
 			return unbroken(func() ([]servers.Server, error) { return listServers(ctx, s.Compute) })
 		},
 		label: func(v servers.Server) label {
-			return label{id: v.ID, name: v.Name, node: v.Metadata[metaNode], owner: serverOwner(v), created: v.Created}
+			owner, node := metadataOwner(v.Metadata), v.Metadata[metaNode]
+			return label{id: v.ID, name: v.Name, role: owner.Name + "-" + node, node: node, owner: owner, created: v.Created}
 		},
 		remove: func(ctx context.Context, id string) error { return servers.Delete(ctx, s.Compute, id).Err },
 	}
@@ -44,8 +45,6 @@ func listServers(ctx context.Context, nova *gophercloud.ServiceClient) (all []se
 	return all, err
 }
 
-func serverOwner(s servers.Server) Owner { return metadataOwner(s.Metadata) }
-
 func deleting(s servers.Server) bool { return s.TaskState == "deleting" }
 
 // ServerStatus is what Nova says of a node's server.
@@ -66,7 +65,7 @@ func (p *Project) Servers(ctx context.Context, owner Owner) (map[string]ServerSt
 	byNode := map[string]ServerStatus{}
 	for _, s := range found {
 		if !deleting(s) {
-			byNode[s.Metadata[metaNode]] = ServerStatus{ID: s.ID, Status: s.Status, Host: s.HostID}
+			byNode[p.servers.label(s).node] = ServerStatus{ID: s.ID, Status: s.Status, Host: s.HostID}
 		}
 	}
 	return byNode, nil

@@ -129,10 +129,8 @@ func (s *serverStep) aheadIsPlaced(ctx context.Context) (bool, error) {
 	if s.Behind == "" {
 		return true, nil
 	}
-	placed, err := s.servers.find(ctx, func(v servers.Server) bool {
-		return serverOwner(v) == s.Owner && v.Metadata[metaNode] == s.Behind && (v.HostID != "" || v.Status != "BUILD")
-	})
-	return len(placed) > 0, err
+	ahead, err := s.servers.picked(ctx, ofNode(s.Owner, s.Behind))
+	return slices.ContainsFunc(ahead, func(v servers.Server) bool { return v.HostID != "" || v.Status != "BUILD" }), err
 }
 
 func (s *serverStep) judge(server servers.Server) (engine.Verdict, error) {

@@ -13,6 +13,7 @@ import (
 )
 
 // A server group has nothing but its name to carry the mark, which this joins to the pool's name.
+// Nova has no call that renames a server group, so the state need not record its ID.
 const poolInName = " pool "
 
 // serverGroupName is what kcl calls a pool's group.
@@ -36,6 +37,7 @@ func serverGroupShelf(s *cloud.Session, isWithheld *atomic.Bool) *shelf[servergr
 					l.name = serverGroupName(l.owner.Name, g.Name[at+len(poolInName):])
 				}
 			}
+			l.role = l.name
 			return l
 		},
 		remove: func(ctx context.Context, id string) error { return servergroups.Delete(ctx, s.Compute, id).Err },

@@ -23,11 +23,15 @@ const pollAgePerItem = 2 * time.Millisecond
 // label is what a shelf needs to know about an item.
 type label struct {
 	id, name string
-	node     string
-	owner    Owner
-	created  time.Time
+	// role is the name that kcl gave the item. Unless the item is tracked, that is taken to be its present name.
+	role    string
+	node    string
+	owner   Owner
+	created time.Time
 	// inUse items are kept in preference to their duplicates.
 	inUse bool
+	// tracked items are known by their IDs, and tagLost is set if one of those no longer has the right owner tag.
+	tracked, tagLost bool
 }
 
 // shelf is the project's resources of one kind. It lists them once, follows
@@ -38,6 +42,8 @@ type shelf[T any] struct {
 	list   func(context.Context) ([]T, error)
 	label  func(T) label
 	remove func(ctx context.Context, id string) error
+	// claimed, if set, reports whether a duplicate must be kept although its label shows no use.
+	claimed func(context.Context, T) (bool, error)
 
 	mu    sync.Mutex
 	items []T
@@ -55,11 +61,21 @@ func (s *shelf[T]) fill(ctx context.Context) error {
 	if err != nil {
 		return fmt.Errorf("list each %s: %w", s.kind, err)
 	}
-	s.items, s.labels, s.read = items, make([]label, len(items)), time.Now()
-	for i, item := range items {
-		s.labels[i] = s.label(item)
-	}
+	s.items, s.labels, s.read = items, labelled(items, s.label), time.Now()
 	return nil
+}
+
+func (s *shelf[T]) relabel() {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.labels = labelled(s.items, s.label)
+}
+
+// lastShowed looks at the latest listing, however old it is, and makes no request.
+func (s *shelf[T]) lastShowed(pick picker) bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return slices.ContainsFunc(s.labels, pick)
 }
 
 // find returns the items that match. The filter runs here, because services
@@ -75,6 +91,10 @@ func withID(id string) picker { return func(l label) bool { return l.id == id } 
 
 func ofNode(owner Owner, node string) picker {
 	return func(l label) bool { return l.node == node && l.owner == owner }
+}
+
+func inRole(owner Owner, role string) picker {
+	return func(l label) bool { return l.role == role && l.owner == owner }
 }
 
 func (s *shelf[T]) picked(ctx context.Context, pick picker) ([]T, error) {
@@ -167,18 +187,18 @@ func (s *shelf[T]) delete(ctx context.Context, id string) error {
 	return err
 }
 
-// one converges on exactly one owned item of that name. An empty name matches
+// one converges on exactly one owned item in that role. An empty role matches
 // any, for the kinds that a cluster has only one of.
-func (s *shelf[T]) one(ctx context.Context, owner Owner, name string, create func(context.Context) (*T, error)) (T, engine.Verdict, error) {
-	found, err := s.picked(ctx, func(l label) bool { return (name == "" || l.name == name) && l.owner == owner })
+func (s *shelf[T]) one(ctx context.Context, owner Owner, role string, create func(context.Context) (*T, error)) (T, engine.Verdict, error) {
+	found, err := s.picked(ctx, func(l label) bool { return (role == "" || l.role == role) && l.owner == owner })
 	if err != nil {
 		return *new(T), engine.Verdict{}, err
 	}
-	return s.only(found, cmp.Or(name, "for "+owner.Name), create)
+	return s.only(ctx, found, cmp.Or(role, "for "+owner.Name), create)
 }
 
 // only converges on exactly one of the items that were found.
-func (s *shelf[T]) only(found []T, name string, create func(context.Context) (*T, error)) (T, engine.Verdict, error) {
+func (s *shelf[T]) only(ctx context.Context, found []T, name string, create func(context.Context) (*T, error)) (T, engine.Verdict, error) {
 	var none T
 	switch {
 	case len(found) == 0:
@@ -188,19 +208,16 @@ func (s *shelf[T]) only(found []T, name string, create func(context.Context) (*T
 	case len(found) == 1:
 		return found[0], engine.Done(s.label(found[0]).id), nil
 	}
-	// A late reply to a request that was repeated has left a twin.
-	spare := s.label(slices.MaxFunc(found, func(a, b T) int { return keepOrder(s.label(a), s.label(b)) }))
-	if spare.inUse {
-		return none, engine.Verdict{}, fmt.Errorf("%d of this cluster's resources are the %s %s, and all are in use", len(found), s.kind, spare.name)
-	}
-	return none, engine.Change("remove the duplicate "+s.kind+" "+spare.id, func(ctx context.Context) error {
-		return s.delete(ctx, spare.id)
-	}), nil
+	return s.withoutDuplicates(ctx, found, name)
 }
 
-// keepOrder puts first what is in use, and then what is older.
+// keepOrder puts first what is known by its ID, then what is in use, and then what is older.
 func keepOrder(a, b label) int {
 	switch {
+	case a.tracked && !b.tracked:
+		return -1
+	case b.tracked && !a.tracked:
+		return 1
 	case a.inUse == b.inUse:
 		return cmp.Or(a.created.Compare(b.created), cmp.Compare(a.id, b.id))
 	case a.inUse:
@@ -215,7 +232,7 @@ func (s *shelf[T]) marked(ctx context.Context) (found []markedResource, err erro
 	slices.SortFunc(items, func(a, b T) int { return keepOrder(s.label(a), s.label(b)) })
 	for _, item := range items {
 		l := s.label(item)
-		found = append(found, markedResource{Resource: Resource{Kind: s.kind, ID: l.id, Name: l.name, node: l.node}, owner: l.owner})
+		found = append(found, markedResource{Resource: Resource{Kind: s.kind, ID: l.id, Name: l.name, role: l.role, node: l.node}, owner: l.owner})
 	}
 	return found, err
 }

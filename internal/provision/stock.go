@@ -37,10 +37,11 @@ type stock struct {
 // visibleNetwork is one of the project's, or one that is shared or external.
 type visibleNetwork struct {
 	state.Named
-	Description string `json:"description"`
-	ProjectID   string `json:"project_id"`
-	Shared      bool   `json:"shared"`
-	External    bool   `json:"router:external"`
+	Description string   `json:"description"`
+	Tags        []string `json:"tags"`
+	ProjectID   string   `json:"project_id"`
+	Shared      bool     `json:"shared"`
+	External    bool     `json:"router:external"`
 	// PortSecurity is nil where Neutron lacks that extension.
 	PortSecurity *bool `json:"port_security_enabled"`
 }

@@ -42,7 +42,7 @@ func (p *Project) Strays(ctx context.Context, name string, id spec.Identity, log
 	}
 	if admin := (Identity{}); id.TrusteeAdmin != "" {
 		if errs[2] = admin.loginForTrust(ctx, p.session, id, login); errs[2] == nil {
-			_, errs[2] = trusteeShelf(admin.other, admin.domainID, "").find(ctx, func(u users.User) bool { return note(u.Description) })
+			_, errs[2] = trusteeShelf(admin.other, admin.domainID, "", Owner{}).find(ctx, func(u users.User) bool { return note(u.Description) })
 		}
 	}
 	// What this login may never list is out of its reach.

@@ -88,12 +88,12 @@ func (t *teardown) removePorts(ctx context.Context, users []*engine.Step) (steps
 	owned := ownedItems(ctx, t, t.ports)
 	slices.SortStableFunc(owned, func(a, b ports.Port) int { return a.CreatedAt.Compare(b.CreatedAt) })
 	for i, p := range owned {
-		name, _, _ := strings.Cut(strings.TrimPrefix(p.Name, t.Owner.Name+"-"), ".")
-		after := slices.Concat(t.gone[p.DeviceID], t.gone[name])
-		if i == 0 || !strings.HasPrefix(name, "node-") {
+		l := t.ports.label(p)
+		after := slices.Concat(t.gone[p.DeviceID], t.gone[l.node])
+		if i == 0 || l.node == "" {
 			after = users
 		}
-		steps = append(steps, removeOne(t, t.ports, t.ports.label(p), PhaseNetwork).After(after...))
+		steps = append(steps, removeOne(t, t.ports, l, PhaseNetwork).After(after...))
 	}
 	return steps
 }
@@ -144,14 +144,15 @@ func (t *teardown) removeVolumes(ctx context.Context) (steps []*engine.Step) {
 // checkUnused stops before the network is taken from under someone else.
 func (t *teardown) checkUnused(ctx context.Context) (engine.Verdict, error) {
 	t.ports.expire(0)
-	ourNetworks, ourRouters := ownedLabels(ctx, t, t.networks), ownedLabels(ctx, t, t.routers)
+	ourNetworks, ourSubnets, ourRouters := ownedLabels(ctx, t, t.networks), ownedLabels(ctx, t, t.subnets), ownedLabels(ctx, t, t.routers)
 	has := func(labels []label, id string) bool { return slices.ContainsFunc(labels, withID(id)) }
 	strangers, err := t.ports.find(ctx, func(p ports.Port) bool {
 		onNetwork, onRouter := has(ourNetworks, p.NetworkID), has(ourRouters, p.DeviceID)
 		if isRouterInterface(p) {
-			return onNetwork != onRouter
+			onSubnet := slices.ContainsFunc(ourSubnets, func(l label) bool { return inSubnet(p, l.id) })
+			return (onNetwork || onSubnet) != onRouter
 		}
-		return onNetwork && !strings.HasPrefix(p.DeviceOwner, "network:") && ownerOf(p.Description) != t.Owner
+		return onNetwork && !isNeutrons(p) && t.ports.label(p).owner != t.Owner
 	})
 	if err != nil {
 		return engine.Verdict{}, err
@@ -164,7 +165,9 @@ func (t *teardown) checkUnused(ctx context.Context) (engine.Verdict, error) {
 		lines = append(lines, fmt.Sprintf("port %s %q, used by %s %s", p.ID, p.Name, p.DeviceOwner, p.DeviceID))
 	}
 	// Deleting a network takes its subnets with it.
-	added, err := t.subnets.find(ctx, func(s subnets.Subnet) bool { return has(ourNetworks, s.NetworkID) && ownerOf(s.Description) != t.Owner })
+	added, err := t.subnets.find(ctx, func(s subnets.Subnet) bool {
+		return has(ourNetworks, s.NetworkID) && t.subnets.label(s).owner != t.Owner
+	})
 	for _, s := range added {
 		lines = append(lines, fmt.Sprintf("subnet %s %q", s.ID, s.Name))
 	}

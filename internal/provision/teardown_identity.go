@@ -38,7 +38,7 @@ func (p *Project) FindCredentials(ctx context.Context, owner Owner, id spec.Iden
 	}
 	var errs [3]error
 	if may(spec.IdentityTrust) && id.Trustee == "" && id.TrusteeAdmin != "" {
-		c.trustees, errs[0] = p.findTrustees(ctx, c, owner, id, login)
+		c.trustees, errs[0] = p.findTrustees(ctx, c, owner, id, saved, login)
 	}
 	if may(spec.IdentityTrust) && !p.session.Delegated() {
 		c.trusts, errs[1] = survey(ctx, c, owner, trustShelf(p.session, owner, saved...))
@@ -90,12 +90,12 @@ func (p *Project) fate(ctx context.Context, owner Owner, id spec.Identity, saved
 
 func credentialKind(mode string) string { return strings.ReplaceAll(mode, "-", " ") }
 
-func (p *Project) findTrustees(ctx context.Context, c *Credentials, owner Owner, id spec.Identity, login LoginFunc) (*shelf[users.User], error) {
+func (p *Project) findTrustees(ctx context.Context, c *Credentials, owner Owner, id spec.Identity, saved []state.Credential, login LoginFunc) (*shelf[users.User], error) {
 	var admin Identity
 	if err := admin.loginForTrust(ctx, p.session, id, login); err != nil {
 		return nil, c.unreachable(ctx, "trustee "+owner.UniqueName(), err)
 	}
-	return survey(ctx, c, owner, trusteeShelf(admin.other, admin.domainID, ""))
+	return survey(ctx, c, owner, trusteeShelf(admin.other, admin.domainID, "", owner, saved...))
 }
 
 // survey returns no shelf if this login may not list it.

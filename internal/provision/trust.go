@@ -46,14 +46,34 @@ func findDomain(ctx context.Context, admin *cloud.Login, nameOrID string) (strin
 	return domain.ID, err
 }
 
-// trusteeShelf holds the domain's user of that name or, with no name, all of them.
-func trusteeShelf(admin *cloud.Login, domainID, name string) *shelf[users.User] {
+// trusteeShelf holds the domain's user of that name or, with no name, all of them. It also holds, as the
+// owner's, the trustees that kcl created for the saved credentials, even if an administrator has edited them.
+func trusteeShelf(admin *cloud.Login, domainID, name string, owner Owner, saved ...state.Credential) *shelf[users.User] {
+	roles := map[string]string{}
+	for _, c := range saved {
+		// The state has a trustee's password only if kcl created that trustee.
+		if c.TrusteeID != "" && c.Secret != "" {
+			roles[c.TrusteeID] = owner.credentialName(c)
+		}
+	}
 	return &shelf[users.User]{
 		kind: "trustee",
 		list: func(ctx context.Context) ([]users.User, error) {
-			return listAll(ctx, users.List(admin.Identity, users.ListOpts{DomainID: domainID, Name: name}), users.ExtractUsers)
+			list := func(name string) ([]users.User, error) {
+				return listAll(ctx, users.List(admin.Identity, users.ListOpts{DomainID: domainID, Name: name}), users.ExtractUsers)
+			}
+			found, err := list(name)
+			if err == nil && name != "" && len(found) == 0 && len(roles) > 0 {
+				return list("")
+			}
+			return found, err
 		},
-		label:  func(u users.User) label { return label{id: u.ID, name: u.Name, owner: credentialOwner(u.Description)} },
+		label: func(u users.User) label {
+			if role, recorded := roles[u.ID]; recorded {
+				return label{id: u.ID, name: u.Name, role: role, owner: owner, tracked: true}
+			}
+			return label{id: u.ID, name: u.Name, role: u.Name, owner: credentialOwner(u.Description)}
+		},
 		remove: func(ctx context.Context, id string) error { return users.Delete(ctx, admin.Identity, id).Err },
 	}
 }
@@ -90,7 +110,7 @@ func trustShelf(s *cloud.Session, owner Owner, saved ...state.Credential) *shelf
 
 func (b Builder) trustee(id Identity, slot slot) engine.Out[string] {
 	name := b.Owner.credentialName(slot.get())
-	shelf := trusteeShelf(id.other, id.domainID, name)
+	shelf := trusteeShelf(id.other, id.domainID, name, b.Owner, slot.get())
 	return engine.Output(b.trustStep("trustee", "Trustee"), func(ctx context.Context) (string, engine.Verdict, error) {
 		if id.domainID == "" {
 			return id.other.User.ID, engine.Done(id.other.User.Name), nil
@@ -121,7 +141,7 @@ func (b Builder) trust(id Identity, slot slot) *engine.Step {
 		if err != nil {
 			return engine.Verdict{}, err
 		}
-		found, verdict, err := shelf.only(ours, "for "+b.Owner.Name, func(ctx context.Context) (*trust, error) {
+		found, verdict, err := shelf.only(ctx, ours, "for "+b.Owner.Name, func(ctx context.Context) (*trust, error) {
 			return b.createTrust(ctx, trusteeID(), b.editionMark(saved))
 		})
 		if !verdict.IsDone() {

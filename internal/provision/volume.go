@@ -28,11 +28,13 @@ func volumeShelf(s *cloud.Session) *shelf[volumes.Volume] {
 			}
 			return listAll(ctx, volumes.List(s.Volume, nil), volumes.ExtractVolumes)
 		},
-		label: func(v volumes.Volume) label {
-			return label{id: v.ID, name: v.Name, node: v.Metadata[metaNode], owner: volumeOwner(v), created: v.CreatedAt, inUse: attached(v)}
-		},
+		label:  volumeLabel,
 		remove: func(ctx context.Context, id string) error { return volumes.Delete(ctx, s.Volume, id, nil).Err },
 	}
+}
+
+func volumeLabel(v volumes.Volume) label {
+	return label{id: v.ID, name: v.Name, role: v.Name, node: v.Metadata[metaNode], owner: volumeOwner(v), created: v.CreatedAt, inUse: attached(v)}
 }
 
 // MayListVolumes returns Cinder's answer if it will never show this login any.
@@ -41,10 +43,14 @@ func (p *Project) MayListVolumes(ctx context.Context) error { return p.volumes.r
 // volumeOwner disowns a copy: a volume made from another, or restored from a
 // backup, may inherit its metadata, and kcl makes none so.
 func volumeOwner(v volumes.Volume) Owner {
-	if v.SourceVolID != "" || v.SnapshotID != "" || v.Metadata["src_backup_id"] != "" {
+	if isCopy(v) {
 		return Owner{}
 	}
 	return metadataOwner(v.Metadata)
+}
+
+func isCopy(v volumes.Volume) bool {
+	return v.SourceVolID != "" || v.SnapshotID != "" || v.Metadata["src_backup_id"] != ""
 }
 
 func attached(v volumes.Volume) bool {
@@ -105,6 +111,9 @@ func (s *volumeStep) check(ctx context.Context) (string, engine.Verdict, error) 
 	}
 	last := found[len(found)-1]
 	verdict, err := s.judge(ctx, last, len(found) > 1)
+	if err == nil && verdict.IsDone() {
+		err = s.tracker.save(ofOneNode(KindVolume, s.Owner.Name, s.Node.Name), last.ID)
+	}
 	return last.ID, verdict, err
 }
 
