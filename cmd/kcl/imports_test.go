@@ -12,7 +12,7 @@ import (
 func floors() [][]string {
 	return [][]string{
 		{"failure", "pki", "bootstrap", "redact", "homedir", "cloudconf", "sandbox"},
-		{"engine", "yamlfile", "download", "vault"},
+		{"engine", "health", "yamlfile", "download", "vault"},
 		{"spec", "distro", "diskimage", "mirror"},
 		{"state", "cloud", "install", "netcfg", "etcd"},
 		{"node", "provision", "addons"},

@@ -8,7 +8,7 @@ import (
 )
 
 func (a *app) diagnoseCommands() []*cobra.Command {
-	return []*cobra.Command{a.doctorCommand(), a.bundleCommand()}
+	return []*cobra.Command{a.doctorCommand(), a.verifyCommand(), a.bundleCommand()}
 }
 
 func (a *app) doctorCommand() *cobra.Command {

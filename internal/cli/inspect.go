@@ -39,10 +39,10 @@ func (a *app) listCommand() *cobra.Command {
 }
 
 func (a *app) statusCommand() *cobra.Command {
-	var watch bool
+	var watch, exitCode bool
 	cmd := &cobra.Command{
 		Use:   "status [NAME]",
-		Short: "Show a cluster's servers and nodes",
+		Short: "Show a cluster's health, servers and nodes",
 		Args:  cobra.MaximumNArgs(1),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			a.selectCluster(args)
@@ -55,14 +55,20 @@ func (a *app) statusCommand() *cobra.Command {
 					return err
 				}
 				if a.json() {
-					return a.encode(status)
+					err = a.encode(status)
+				} else {
+					report.Status(a.Stdout, status)
 				}
-				report.Status(a.Stdout, status)
-				return nil
+				if err == nil && exitCode && !status.Healthy {
+					return exitStatus(1)
+				}
+				return err
 			})
 		},
 	}
 	cmd.Flags().BoolVarP(&watch, "watch", "w", false, "keep a dashboard open, with etcd, flannel's leases, certificates and the journals")
+	cmd.Flags().BoolVar(&exitCode, "exit-code", false, "exit with 1 if the cluster is not healthy, or if that could not be checked")
+	cmd.MarkFlagsMutuallyExclusive("watch", "exit-code")
 	return cmd
 }
 

@@ -91,6 +91,13 @@ func (e *Exam) Add(name string, look Look) *Check {
 	return c
 }
 
+// NotApplicable returns a check that has passed and is in no exam, so that others can refer to it.
+func NotApplicable() *Check {
+	c := &Check{done: make(chan struct{}), result: Result{Outcome: OK}}
+	close(c.done)
+	return c
+}
+
 // Checks lists the checks that have been added so far.
 func (e *Exam) Checks() []*Check { return slices.Clone(e.checks) }
 

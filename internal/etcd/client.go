@@ -20,7 +20,11 @@ import (
 	"example.com/kcl/internal/pki"
 )
 
-const callTimeout = 10 * time.Second
+const (
+	callTimeout = 10 * time.Second
+	// MaintenanceTimeout bounds a compaction or a defragmentation, which rewrites the whole database.
+	MaintenanceTimeout = 5 * time.Minute
+)
 
 // Client is a login to an etcd.
 type Client struct {
@@ -55,7 +59,11 @@ func connect(endpoints []string, config *tls.Config, dial DialFunc, around ...gr
 // bounded gives every call a deadline, since the client would wait for ever for
 // a member, and marks the errors that may pass.
 func bounded(ctx context.Context, method string, request, reply any, conn *grpc.ClientConn, invoke grpc.UnaryInvoker, opts ...grpc.CallOption) error {
-	callCtx, cancel := context.WithTimeout(ctx, callTimeout)
+	limit := callTimeout
+	if method == "/etcdserverpb.KV/Compact" || method == "/etcdserverpb.Maintenance/Defragment" {
+		limit = MaintenanceTimeout
+	}
+	callCtx, cancel := context.WithTimeout(ctx, limit)
 	defer cancel()
 	err := invoke(callCtx, method, request, reply, conn, opts...)
 	if code := status.Code(err); code == codes.Unavailable || code == codes.DeadlineExceeded || errors.Is(err, context.DeadlineExceeded) {

@@ -4,26 +4,30 @@ import (
 	"context"
 	"errors"
 	"strings"
+
+	"go.etcd.io/etcd/api/v3/etcdserverpb"
+
+	"example.com/kcl/internal/health"
 )
 
-// Health is what a member says of itself.
-type Health struct {
-	Leader  bool
-	Version string
-	// Bytes is the size of its database.
-	Bytes int64
-}
-
-// Health asks one member, which needs no quorum. A member that has no leader, or
-// an alarm, gives an error beside its answer.
-func (c *Client) Health(ctx context.Context, m Member) (Health, error) {
+// Health asks one member for its status, which needs no quorum. The error, which is also in the result,
+// says that the member does not answer, has no leader, or has an alarm other than NOSPACE.
+func (c *Client) Health(ctx context.Context, m Member) (health.EtcdMember, error) {
 	reply, err := c.Status(ctx, m.url(ClientPort))
 	if err != nil {
-		return Health{}, err
+		return health.EtcdMember{Err: err}, err
 	}
-	health := Health{Leader: reply.Leader == reply.Header.MemberId, Version: reply.Version, Bytes: reply.DbSize}
-	if len(reply.Errors) > 0 {
-		err = errors.New(strings.Join(reply.Errors, "; "))
+	member := health.EtcdMember{Leader: reply.Leader == reply.Header.MemberId, Version: reply.Version, Bytes: reply.DbSize, Quota: reply.DbSizeQuota}
+	var problems []string
+	for _, problem := range reply.Errors {
+		if strings.Contains(problem, etcdserverpb.AlarmType_NOSPACE.String()) {
+			member.NoSpace = true
+		} else {
+			problems = append(problems, strings.TrimSpace(problem))
+		}
 	}
-	return health, err
+	if len(problems) > 0 {
+		member.Err = errors.New(strings.Join(problems, "; "))
+	}
+	return member, member.Err
 }

@@ -45,18 +45,18 @@ type Manifest struct {
 
 // addons takes the step at which each machine is Ready, and returns every step that it adds.
 func (b Builder) addons(m Machine, joinable *engine.Step, ready []*engine.Step) []*engine.Step {
-	add := func(name, title string, installed func(context.Context) (bool, error), label string) *engine.Step {
+	add := func(name, title, label string, installed ...engine.Check) *engine.Step {
 		return b.Graph.Add(engine.Step{
 			ID: "addon/" + name, Title: title, Phase: PhaseAddons, Timeout: slowTimeout,
 			Fix:   "See `kubectl -n kube-system describe pods -l " + label + "`, then run the same command again.",
-			Check: engine.Sequence(engine.Once(phase(m, "addon "+name, installed)), b.withAPI(onePodReady(label))),
+			Check: engine.Sequence(engine.Once(engine.Sequence(installed...)), b.withAPI(onePodReady(label))),
 		}).After(joinable)
 	}
-	proxy := add("kube-proxy", "kube-proxy",
-		b.hasObjects(systemApps+"daemonsets/kube-proxy", rbac+"namespaces/kube-system/rolebindings/kube-proxy"), "k8s-app=kube-proxy")
+	proxy := add("kube-proxy", "kube-proxy", proxyLabel,
+		phase(m, "addon kube-proxy", b.hasObjects(proxyDaemonSet, proxyConfigMap, rbac+"namespaces/kube-system/rolebindings/kube-proxy")))
 	steps, untainted := b.cloudAddons(joinable, proxy, ready)
-	dns := add("coredns", "CoreDNS",
-		b.hasObjects(systemApps+"deployments/coredns", systemCore+"services/kube-dns"), dnsLabel).After(untainted...)
+	dns := add("coredns", "CoreDNS", dnsLabel,
+		phase(m, "addon coredns", b.hasObjects(dnsDeployment, dnsConfigMap, dnsService)), b.withAPI(dnsHasReplicas)).After(untainted...)
 	// With one node Ready, both of CoreDNS's pods would land on it.
 	if count := b.controlPlaneSize(); count > 1 {
 		dns.After(ready[:count]...)

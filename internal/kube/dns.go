@@ -2,17 +2,45 @@ package kube
 
 import (
 	"context"
+	"fmt"
 	"slices"
 	"strings"
 
+	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
 
 	"example.com/kcl/internal/engine"
 	"example.com/kcl/internal/spec"
 )
 
-const dnsLabel = "k8s-app=kube-dns"
+const (
+	dnsLabel      = "k8s-app=kube-dns"
+	dnsDeployment = systemApps + "deployments/coredns"
+	dnsConfigMap  = systemCore + "configmaps/coredns"
+	dnsService    = systemCore + "services/kube-dns"
+	// dnsReplicas is the number that kubeadm starts with.
+	dnsReplicas = 2
+)
+
+// dnsHasReplicas scales CoreDNS up from 0, which kubeadm would keep. Any other number is the user's choice.
+func dnsHasReplicas(ctx context.Context, api *API) (engine.Verdict, error) {
+	if stopped, err := api.dnsIsScaledToZero(ctx); err != nil || !stopped {
+		return engine.Done(""), err
+	}
+	return engine.Change(fmt.Sprintf("scale CoreDNS from 0 to %d replicas", dnsReplicas), func(ctx context.Context) error {
+		patch := fmt.Appendf(nil, `{"spec": {"replicas": %d}}`, dnsReplicas)
+		_, err := api.AppsV1().Deployments(metav1.NamespaceSystem).Patch(ctx, "coredns", types.MergePatchType, patch, metav1.PatchOptions{})
+		return classify(err)
+	}), nil
+}
+
+func (a *API) dnsIsScaledToZero(ctx context.Context) (bool, error) {
+	var dns appsv1.Deployment
+	_, err := a.get(ctx, dnsDeployment, &dns)
+	return dns.Spec.Replicas != nil && *dns.Spec.Replicas == 0, err
+}
 
 // pinnedDNS is CoreDNS's image if the file chooses its release, and else empty.
 func pinnedDNS(cluster *spec.Cluster) string {

@@ -8,6 +8,12 @@ import (
 	"example.com/kcl/internal/node"
 )
 
+const (
+	proxyLabel     = "k8s-app=kube-proxy"
+	proxyDaemonSet = systemApps + "daemonsets/kube-proxy"
+	proxyConfigMap = systemCore + "configmaps/kube-proxy"
+)
+
 // reachesServices is done once kube-proxy has written a node's rules. A node is Ready
 // before that, and a pod that a drain had moved to it would find no Service.
 func (b Builder) reachesServices(m Machine) *engine.Step {

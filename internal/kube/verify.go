@@ -14,6 +14,7 @@ import (
 	"example.com/kcl/internal/bootstrap"
 	"example.com/kcl/internal/engine"
 	"example.com/kcl/internal/failure"
+	"example.com/kcl/internal/health"
 	"example.com/kcl/internal/netcfg"
 	"example.com/kcl/internal/node"
 )
@@ -64,7 +65,10 @@ func (b Builder) Verify(proof Proof, after ...*engine.Step) {
 		"See `kubectl -n kube-system logs -l k8s-app=kube-dns`.",
 		func(testPods, int) []string { return []string{"get", verifyName + ".kube-system.svc"} }).After(service)
 
-	v.step("clean-up", "Remove the test pods", b.withAPI(v.cleanUp)).After(dns, outside)
+	components := v.step("components", "Control-plane components and kube-proxy", b.componentsRun()).After(after...)
+	components.Timeout, components.Fix = health.RecoveryTime, "Run `kcl doctor`, which looks for the cause. Then run the same command again."
+
+	v.step("clean-up", "Remove the test pods", b.withAPI(v.cleanUp)).After(dns, outside, components)
 }
 
 func (v verifier) step(name, title string, check engine.Check) *engine.Step {

@@ -107,15 +107,20 @@ func (v verifier) cleanUp(ctx context.Context, api *API) (engine.Verdict, error)
 	if !v.proof.Holds() {
 		return engine.Change("record that the cluster passed", func(context.Context) error { return v.proof.Record() }), nil
 	}
+	return api.TestPodsRemoved(ctx)
+}
+
+// TestPodsRemoved checks that the pods and the Service of the verify phase are gone.
+func (a *API) TestPodsRemoved(ctx context.Context) (engine.Verdict, error) {
 	for _, path := range []string{systemCore + "services/" + verifyName, systemApps + "daemonsets/" + verifyName} {
-		if left, err := api.exists(ctx, path); err != nil || left {
+		if left, err := a.exists(ctx, path); err != nil || left {
 			kind := strings.TrimSuffix(strings.Split(path, "kube-system/")[1], "s/"+verifyName)
 			return engine.Change("remove the test "+kind, func(ctx context.Context) error {
-				return classify(api.CoreV1().RESTClient().Delete().AbsPath(path).Do(ctx).Error())
+				return classify(a.CoreV1().RESTClient().Delete().AbsPath(path).Do(ctx).Error())
 			}), err
 		}
 	}
-	pods, err := api.pods(ctx, verifyPods)
+	pods, err := a.pods(ctx, verifyPods)
 	if len(pods) > 0 {
 		return engine.Wait("the test pods to go"), nil
 	}

@@ -4,7 +4,6 @@ import (
 	"context"
 
 	"example.com/kcl/internal/addons"
-	"example.com/kcl/internal/doctor"
 	"example.com/kcl/internal/failure"
 	"example.com/kcl/internal/install"
 	"example.com/kcl/internal/kube"
@@ -14,8 +13,6 @@ import (
 
 // metadataService must not be asked through a proxy, which would answer for another server.
 const metadataService = "169.254.169.254"
-
-const applyAgain = "Run `kcl apply` with the cluster's file (or its `kcl create` again, if that has not finished)"
 
 func (c creation) addons() kube.Addons {
 	chosen := c.store.Cluster().Choices.Addons
@@ -95,30 +92,4 @@ func (c *Cluster) drift(ctx context.Context) []string {
 		}
 	}
 	return nil
-}
-
-func (e *examination) addonsAreSound(ctx context.Context) (string, error) {
-	record := e.store.Cluster()
-	on := addons.On(record.Choices.Addons)
-	if len(on) == 0 {
-		return "none", nil
-	}
-	api, err := e.outsideAPI()
-	if err != nil {
-		return "", err
-	}
-	switch live, err := api.CloudConfig(ctx, record.Choices.Addons.ConfigDigest); {
-	case err != nil:
-		return "", err
-	case !live.Exists:
-		return "", doctor.Found("the Secret kube-system/%s is missing", addons.ConfigSecret).WithFix(applyAgain + ", which writes it.")
-	case live.Edited():
-		return "", doctor.Found("drift: %s", kube.ConfigEdited).WithFix("%s", kube.ConfigWayOut)
-	}
-	for _, addon := range on {
-		if err := api.Runs(ctx, addon, record.Spec); err != nil {
-			return "", doctor.Found("%w", err).WithFix("Mend what the pod's events and log show. " + applyAgain + ", which puts back what is missing and replaces failed pods.")
-		}
-	}
-	return listed(on), nil
 }

@@ -5,6 +5,7 @@ import (
 
 	"example.com/kcl/internal/doctor"
 	"example.com/kcl/internal/engine"
+	"example.com/kcl/internal/health"
 	"example.com/kcl/internal/netcfg"
 	"example.com/kcl/internal/provision"
 	"example.com/kcl/internal/spec"
@@ -12,9 +13,9 @@ import (
 
 const createAgain = "Run the cluster's `kcl create` again"
 
-// mend names the command that mends drift. Once an operation has run, the user's file may no longer be the cluster's.
+// mend names the command that fixes drift.
 func (f *fleet) mend() string {
-	if f.store.Cluster().Roster != nil {
+	if record := f.store.Cluster(); record.Roster != nil || record.Verified != "" {
 		return "Run `kcl repair`"
 	}
 	return createAgain
@@ -26,13 +27,17 @@ type examination struct {
 	*Cluster
 	exam doctor.Exam
 
+	observed   observation
+	conditions health.Conditions
+	// sharedChecks holds the check of each health condition, by name.
+	sharedChecks map[string]*doctor.Check
+
 	project    *site
 	loginErr   error
 	networkMTU int
 	planned    []engine.Planned
 	novaSays   map[string]provision.ServerStatus
 	vitals     []*doctor.Vitals
-	engineSays map[string]nodeState
 }
 
 // hostChecks are the checks of one node that later ones refer to.
@@ -43,11 +48,18 @@ type hostChecks struct {
 // Doctor checks the cluster from the cloud up. It changes nothing.
 func (c *Cluster) Doctor(ctx context.Context) (doctor.Report, error) {
 	c.forgetCloud()
-	e := &examination{Cluster: c, vitals: make([]*doctor.Vitals, len(c.machines))}
+	observed, err := c.observe(ctx, observeTimeout)
+	if err != nil {
+		return doctor.Report{}, err
+	}
+	e := &examination{
+		Cluster: c, observed: observed, conditions: health.Evaluate(observed.Observation), sharedChecks: map[string]*doctor.Check{},
+		project: observed.site, vitals: make([]*doctor.Vitals, len(c.machines)),
+	}
 	e.exam.Fix = "Run `kcl doctor` again. If this stays, `kcl bundle` collects what is needed to look into it."
-	// The login comes before any check's deadline, as it may ask for a password.
-	e.project, e.loginErr = c.cloud(ctx)
-	e.addChecks()
+	if login := e.shared(health.Cloud); !observed.Gone {
+		e.addChecks(login)
+	}
 	report := e.exam.Run(ctx)
 	report.Cluster = c.store.Cluster().Name
 
@@ -56,15 +68,18 @@ func (c *Cluster) Doctor(ctx context.Context) (doctor.Report, error) {
 	for i := range report.Checks {
 		r := &report.Checks[i]
 		r.Detail, r.Evidence = scrubber.Text(r.Detail), scrubber.Lines(r.Evidence)
+		if observed.Running != nil && r.Outcome == doctor.Finding && r.Check != health.Cloud {
+			r.Fix = observed.Running.Advice()
+		}
 	}
 	return report, ctx.Err()
 }
 
-// addChecks is the whole examination. The nodes are asked also while the cloud's
-// API is down.
-func (e *examination) addChecks() {
+// addChecks is the whole examination: every health condition, and the checks that only the doctor makes.
+// The nodes are asked also while the cloud's API is down.
+func (e *examination) addChecks(login *doctor.Check) {
 	add := e.exam.Add
-	login := add("cloud", e.logsIn)
+	e.shared(health.Operation)
 	add("credential", e.credentialWorks).Needs(login)
 	network := add("network", e.networkIsWhole).Needs(login)
 	rules := add("security-groups", e.rulesAreWhole).Needs(network)
@@ -79,7 +94,9 @@ func (e *examination) addChecks() {
 		return all
 	}
 	first := &hosts[0]
-	each("server", e.serverRuns, func(_ int, h *hostChecks, c *doctor.Check) { h.server = c.Needs(login) })
+	for i, m := range e.machines {
+		hosts[i].server = e.shared(health.OnNode(health.Server, m.Name)).Needs(login)
+	}
 	// With one way in, that node's SSH is the way.
 	var way *doctor.Check
 	if e.store.Cluster().Choices.Endpoint != "" {
@@ -96,29 +113,37 @@ func (e *examination) addChecks() {
 	each("disk", e.disksHaveRoom, func(_ int, h *hostChecks, c *doctor.Check) { h.disk = c.Needs(h.ssh) })
 	each("setup", e.setupIsDone, func(_ int, h *hostChecks, c *doctor.Check) { h.setup = c.Needs(h.ssh).Follows(h.disk) })
 
-	store := add("etcd", e.etcdHasQuorum).Needs(way)
+	store := e.sharedWith(health.Etcd, e.examineEtcd).Needs(way)
 	controlPlane := len(e.controlPlane())
 	for _, member := range hosts[:controlPlane] {
 		store.Follows(member.disk, member.setup)
 	}
-	config := add("flannel-config", e.examineFlannelConfig).Needs(store)
+	space := e.shared(health.EtcdSpace).Needs(way)
+	config := add("flannel-config", e.examineFlannelConfig).Needs(way, store)
 	each("flannel-variables", e.variablesAreSet, func(_ int, h *hostChecks, c *doctor.Check) { h.variables = c.Needs(h.ssh) })
 	running := each("services", e.servicesRun, func(_ int, h *hostChecks, c *doctor.Check) {
-		h.services = c.Needs(h.ssh).Follows(h.disk, h.setup, h.variables, config, rules)
+		h.services = c.Needs(h.ssh).Follows(h.disk, h.setup, h.variables, config, rules, space)
 	})
-	add("flannel-leases", e.nodesHaveLeases).Needs(store).Follows(running...)
+	e.shared(health.FlannelLeases).Needs(way, store).Follows(config).Follows(running...)
+	e.shared(health.FlannelEtcd).Needs(way).Follows(network, rules, store).Follows(reached...)
 	each("mtu", e.packetsFit, func(_ int, h *hostChecks, c *doctor.Check) { c.Needs(h.services) })
 
-	api := add("api", e.apiAnswers).Follows(way, rules, store, first.services)
-	ready := each("ready", e.nodeIsReady, func(_ int, h *hostChecks, c *doctor.Check) {
-		c.Needs(h.ssh, api).Follows(h.services, h.disk, store, rules)
-	})
-	if e.store.Cluster().Choices.Addons.Any() {
-		add("addons", e.addonsAreSound).Needs(api).Follows(ready...)
+	for i, m := range e.controlPlane() {
+		for _, component := range health.Components() {
+			e.shared(health.OnNode(component, m.Name)).Needs(hosts[i].ssh).Follows(hosts[i].services, hosts[i].disk, store)
+		}
 	}
+	api := e.shared(health.API).Follows(way, rules, store, first.services)
+	var ready []*doctor.Check
+	for i, h := range hosts {
+		ready = append(ready, e.shared(health.OnNode(health.Ready, e.machines[i].Name)).Needs(h.ssh, api).Follows(h.services, h.disk, store, rules))
+	}
+	e.shared(health.KubeProxy).Needs(api)
+	e.shared(health.CoreDNS).Needs(api)
+	e.sharedWith(health.Addons, e.examineAddons).Needs(api).Follows(ready...)
 	add("certificates", e.certificatesLast).Needs(way).Follows(reached[:controlPlane]...).After(api)
 	earlier := e.exam.Checks()
-	add("verified", e.wasVerified).Follows(earlier...)
+	e.shared(health.Verified).Follows(earlier...)
 }
 
 func (e *examination) disksHaveRoom(_ context.Context, i int) (string, error) {
@@ -135,14 +160,4 @@ func (e *examination) packetsFit(_ context.Context, i int) (string, error) {
 
 func (e *examination) servicesRun(ctx context.Context, i int) (string, error) {
 	return "", e.ssh[e.machines[i].Name].Active(ctx, append([]string{netcfg.Unit}, e.orchestrator().services()...)...)
-}
-
-func (e *examination) wasVerified(context.Context) (string, error) {
-	if work := unfinishedWork(e.store.Cluster()); work != "" {
-		return "", doctor.Found("%s", work).WithFix("Run its command again, or `kcl repair`.")
-	}
-	if !(proof{e.fleet}).Holds() {
-		return "", doctor.Found("no create has run to its end with these servers").WithFix("%s, which goes on where it stopped.", e.mend())
-	}
-	return "", nil
 }

@@ -17,6 +17,7 @@ import (
 // orchestrator is the engine that runs a cluster's containers.
 type orchestrator interface {
 	keeper
+	engineHealth
 	// images lists what the nodes pull.
 	images(cluster *spec.Cluster) []string
 	// authorities names those that a new cluster needs, beside etcd's.

@@ -1,20 +1,17 @@
 package lifecycle
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"net/netip"
 	"slices"
-	"sync"
 	"time"
 
-	"example.com/kcl/internal/etcd"
 	"example.com/kcl/internal/failure"
+	"example.com/kcl/internal/health"
 )
-
-// overviewTimeout bounds each question to the nodes.
-const overviewTimeout = 4 * time.Second
 
 // ErrNodesChanged means that a cluster must be opened again, as nodes have come or gone.
 var ErrNodesChanged = errors.New("the cluster's nodes have changed")
@@ -28,13 +25,15 @@ type Overview struct {
 	Certificates []Certificate `json:"certificates"`
 }
 
-// MemberStatus is one etcd member. Error is empty if it answers and has a leader.
+// MemberStatus is one etcd member. Error is empty if it answers, has a leader and has no alarm.
 type MemberStatus struct {
 	Name    string `json:"name"`
 	Leader  bool   `json:"leader"`
 	Version string `json:"version,omitempty"`
 	Bytes   int64  `json:"bytes,omitempty"`
-	Error   string `json:"error,omitempty"`
+	// Quota is the size at which etcd stops taking writes.
+	Quota int64  `json:"quota,omitempty"`
+	Error string `json:"error,omitempty"`
 }
 
 // Lease is the subnet that flannel has given a node's pods.
@@ -57,38 +56,54 @@ type Certificate struct {
 
 // Overview asks afresh at each call. What cannot be asked is a problem in the
 // result. It uses no sudo, so that polling leaves nothing in the journals.
-func (c *Cluster) Overview(ctx context.Context) (Overview, error) {
-	var (
-		o                                   Overview
-		statusErr, leaseErr, certificateErr error
-	)
+func (c *Cluster) Overview(ctx context.Context) (o Overview, err error) {
 	if err := c.store.Reload(); err != nil {
 		return o, err
 	}
-	if now, err := machines(c.store); err == nil && !slices.Equal(namesOf(now), namesOf(c.machines)) {
+	now, err := machines(c.store)
+	if err == nil && !slices.EqualFunc(now, c.machines, func(a, b machine) bool { return a.Name == b.Name && a.isIn() == b.isIn() }) {
 		return o, ErrNodesChanged
 	}
 	c.forgetCloud()
-	questions := []func(){
-		func() { o.Status, statusErr = c.status(ctx) },
-		func() { o.Certificates, certificateErr = c.certificates(ctx, overviewTimeout) },
-	}
-	if c.store.Cluster().EtcdClusterID != "" {
-		questions = append(questions, func() { o.Members = c.members(ctx) })
-	}
-	if c.flannelIsSetUp() {
-		questions = append(questions, func() { o.Leases, leaseErr = within(ctx, overviewTimeout, c.leases) })
-	}
-	if err := together(questions...); err != nil {
+	var (
+		observed       observation
+		certificateErr error
+	)
+	bug := together(
+		func() { observed, err = c.observe(ctx, pollTimeout) },
+		func() { o.Certificates, certificateErr = c.certificates(ctx, pollTimeout) },
+	)
+	if err := cmp.Or(bug, err); err != nil {
 		return o, err
 	}
-	if leaseErr != nil {
-		o.Problems = append(o.Problems, "read flannel's leases: "+leaseErr.Error())
+	o.Status, err = c.statusOf(observed)
+	if o.Gone {
+		return o, err
+	}
+	o.Members, o.Leases = memberStatuses(observed.Etcd), observed.leases
+	if observed.LeasesErr != nil && c.flannelIsSetUp() {
+		o.Problems = append(o.Problems, "flannel's leases could not be checked: "+observed.LeasesErr.Error())
 	}
 	if certificateErr != nil {
 		o.Problems = append(o.Problems, certificateErr.Error())
 	}
-	return o, statusErr
+	return o, err
+}
+
+func memberStatuses(cluster *health.EtcdCluster) (rows []MemberStatus) {
+	if cluster == nil {
+		return nil
+	}
+	for _, m := range cluster.Members {
+		row := MemberStatus{Name: m.Node, Leader: m.Leader, Version: m.Version, Bytes: m.Bytes, Quota: m.Quota}
+		if m.Err != nil {
+			row.Error = m.Err.Error()
+		} else if m.NoSpace {
+			row.Error = "alarm NOSPACE: " + m.Usage()
+		}
+		rows = append(rows, row)
+	}
+	return rows
 }
 
 // forgetCloud drops what the cloud has listed so far.
@@ -130,42 +145,6 @@ func within[T any](ctx context.Context, limit time.Duration, ask func(context.Co
 		return none, ctx.Err()
 	}
 	return none, failure.New(failure.Transient, "no answer in %s", limit)
-}
-
-// reachEtcd fails at once, and with the reason, if the way to etcd is down.
-func (c *Cluster) reachEtcd(ctx context.Context) (*etcd.Client, error) {
-	if err := c.gateway.Connect(ctx); err != nil {
-		return nil, err
-	}
-	client, err := c.etcd()
-	if err == nil {
-		// After a long outage the client would not try again for minutes.
-		client.ActiveConnection().ResetConnectBackoff()
-	}
-	return client, err
-}
-
-func (c *Cluster) members(ctx context.Context) []MemberStatus {
-	members := c.machines[0].etcdMembers()
-	rows := make([]MemberStatus, len(members))
-	var group sync.WaitGroup
-	for i, member := range members {
-		group.Go(func() {
-			health, err := within(ctx, overviewTimeout, func(ctx context.Context) (etcd.Health, error) {
-				client, err := c.reachEtcd(ctx)
-				if err != nil {
-					return etcd.Health{}, err
-				}
-				return client.Health(ctx, member)
-			})
-			rows[i] = MemberStatus{Name: c.machines[i].Name, Leader: health.Leader, Version: health.Version, Bytes: health.Bytes}
-			if err != nil {
-				rows[i].Error = err.Error()
-			}
-		})
-	}
-	group.Wait()
-	return rows
 }
 
 // leases lists the nodes' leases in the nodes' order, and then any others.

@@ -12,9 +12,9 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"example.com/kcl/internal/failure"
+	"example.com/kcl/internal/health"
 	"example.com/kcl/internal/provision"
 	"example.com/kcl/internal/spec"
-	"example.com/kcl/internal/state"
 )
 
 const apiStatusTimeout = 4 * time.Second
@@ -22,8 +22,13 @@ const apiStatusTimeout = 4 * time.Second
 // Status is a cluster as the cloud and its engine see it now.
 type Status struct {
 	Summary
-	// Healthy means verified once, with every server running and every node Ready.
-	Healthy    bool   `json:"healthy"`
+	// Healthy is true if every condition was observed, and holds.
+	Healthy    bool              `json:"healthy"`
+	Conditions health.Conditions `json:"conditions"`
+	// Running is the operation that is in progress, if there is one.
+	Running *health.Run `json:"running,omitempty"`
+	// Gone is true if the cluster has been deleted, and only its state is left.
+	Gone       bool   `json:"gone,omitempty"`
 	API        string `json:"api,omitempty"`
 	Credential string `json:"credential"`
 	// CredentialOwner is the user whose rights the credential carries, unless it is supplied.
@@ -34,7 +39,7 @@ type Status struct {
 	// Reminders name what is about to expire, and what has not come to its end.
 	Reminders []string        `json:"reminders,omitempty"`
 	Snapshot  *SnapshotStatus `json:"snapshot,omitempty"`
-	// Unfinished says what an operation has left to do with the nodes.
+	// Unfinished says what an operation that is no longer running has left to do with the nodes.
 	Unfinished string `json:"unfinished,omitempty"`
 	// Drift lists what was edited in the cluster, and so differs from the file.
 	Drift []string `json:"drift,omitempty"`
@@ -57,15 +62,33 @@ type NodeStatus struct {
 
 // Status asks the cloud and the cluster. What one of them cannot answer is a
 // problem in the result, not an error. It starts no container.
-func (c *Cluster) Status(ctx context.Context) (status Status, err error) {
-	var certificates []Certificate
-	var snapshot *SnapshotStatus
-	bug := together(func() { status, err = c.status(ctx) }, func() { certificates = c.liveCertificates(ctx, apiStatusTimeout) }, func() { snapshot = c.snapshotStatus(ctx) })
-	status.Certificates, status.Reminders, status.Snapshot = certificates, c.reminders(certificates), snapshot
-	return status, cmp.Or(bug, err)
+func (c *Cluster) Status(ctx context.Context) (Status, error) {
+	var (
+		observed     observation
+		err          error
+		certificates []Certificate
+		snapshot     *SnapshotStatus
+	)
+	bug := together(
+		func() { observed, err = c.observe(ctx, observeTimeout) },
+		func() { certificates = c.liveCertificates(ctx, apiStatusTimeout) },
+		func() { snapshot = c.snapshotStatus(ctx) },
+	)
+	if err := cmp.Or(bug, err); err != nil {
+		return Status{}, err
+	}
+	status, err := c.statusOf(observed)
+	if status.Gone {
+		return status, err
+	}
+	status.Certificates, status.Reminders, status.Snapshot = certificates, c.expiryReminders(certificates), snapshot
+	if status.Running == nil {
+		status.Reminders = append(status.Reminders, c.resumeReminders()...)
+	}
+	return status, err
 }
 
-func (c *Cluster) reminders(certificates []Certificate) (lines []string) {
+func (c *Cluster) expiryReminders(certificates []Certificate) (lines []string) {
 	now := c.env.now()
 	if i := slices.IndexFunc(certificates, func(c Certificate) bool { return c.ending(now) }); i >= 0 {
 		first, tense := certificates[i], "expires"
@@ -75,7 +98,12 @@ func (c *Cluster) reminders(certificates []Certificate) (lines []string) {
 		lines = append(lines, fmt.Sprintf("The certificate %s of %s %s on %s. %s",
 			first.Name, cmp.Or(first.Node, "the cluster"), tense, first.Expires.Format(time.DateOnly), first.renewalAdvice()))
 	}
-	if restore := c.store.Cluster().Restore; restore.HoldsUnits() || restore.Stage == state.Settling {
+	return lines
+}
+
+// resumeReminders names the restore and the rotations that have begun and not finished.
+func (c *Cluster) resumeReminders() (lines []string) {
+	if restore := c.store.Cluster().Restore; isRestoring(restore) {
 		lines = append(lines, "The restore of "+restore.Source+" has not come to its end. Run `kcl restore` again.")
 	}
 	rounds := map[string]roundOf{"certs": certsRound, "cloud-ca": cloudCARound, "credential": credentialRound, "ssh": sshRound}
@@ -87,30 +115,19 @@ func (c *Cluster) reminders(certificates []Certificate) (lines []string) {
 	return lines
 }
 
-// status is Status without what takes sudo.
-func (c *Cluster) status(ctx context.Context) (Status, error) {
-	var (
-		servers             map[string]provision.ServerStatus
-		nodes               map[string]nodeState
-		drift               []string
-		cloudErr, engineErr error
-	)
-	err := together(
-		func() { servers, cloudErr = c.servers(ctx) },
-		func() { nodes, engineErr = c.nodes(ctx) },
-		func() { drift = c.drift(ctx) },
-	)
-	if err != nil {
-		return Status{}, err
+// statusOf is Status without what takes sudo.
+func (c *Cluster) statusOf(o observation) (Status, error) {
+	if o.site == nil && failure.Is(o.CloudErr, failure.Refused) {
+		return Status{}, o.CloudErr
 	}
-	if failure.Is(cloudErr, failure.Refused) {
-		return Status{}, cloudErr
+	record, conditions := c.store.Cluster(), health.Evaluate(o.Observation)
+	status := Status{
+		Summary: summarize(record), Healthy: conditions.Healthy(), Conditions: conditions, Running: o.Running, Gone: o.Gone,
+		Credential: record.Choices.IdentityMode, Drift: o.drift,
 	}
-
-	record := c.store.Cluster()
-	status := Status{Summary: summarize(record), Credential: record.Choices.IdentityMode, Drift: drift}
-	status.Unfinished = unfinishedWork(record)
-	status.Healthy = status.Verified && status.Unfinished == ""
+	if o.Running == nil {
+		status.Unfinished = unfinishedWork(record)
+	}
 	if owner := record.Credential.OwnerName; owner != "" {
 		status.Credential, status.CredentialOwner = status.Credential+", with the rights of "+owner, owner
 	} else if status.Credential == spec.IdentitySupplied {
@@ -119,33 +136,36 @@ func (c *Cluster) status(ctx context.Context) (Status, error) {
 	if address := c.store.Address(); address.IsValid() {
 		status.API = c.orchestrator().apiURL(address)
 	}
-	for _, err := range []error{cloudErr, engineErr} {
+	// With no API to ask, every node is known to be missing from it.
+	apiErr := o.APIErr
+	if o.Gone || !c.orchestrator().started(c.store) {
+		apiErr = nil
+	}
+	for _, err := range []error{o.CloudErr, apiErr} {
 		if err != nil {
 			status.Problems = append(status.Problems, err.Error())
 		}
 	}
-	for _, m := range c.machines {
-		row := m.status(servers, nodes)
-		status.Nodes = append(status.Nodes, row)
-		status.Healthy = status.Healthy && row.Server == "ACTIVE" && row.Node == "Ready"
+	for i, m := range c.machines {
+		n := o.Nodes[i]
+		status.Nodes = append(status.Nodes, NodeStatus{
+			Name: m.Name, Pool: m.Pool, Address: m.host().Address, ServerID: n.ServerID,
+			Server: cmp.Or(n.ServerStatus, "missing"), Node: readiness(n, apiErr), Version: n.Version,
+		})
 	}
-	return status, ctx.Err()
+	return status, nil
 }
 
-// status takes a nil map to mean that there was no answer.
-func (m machine) status(servers map[string]provision.ServerStatus, nodes map[string]nodeState) NodeStatus {
-	row := NodeStatus{Name: m.Name, Pool: m.Pool, Address: m.host().Address, ServerID: m.host().ServerID, Server: "unknown", Node: "unknown"}
-	if server, found := servers[m.Name]; found {
-		row.Server, row.ServerID = server.Status, server.ID
-	} else if servers != nil {
-		row.Server = "missing"
+func readiness(n health.Node, apiErr error) string {
+	switch {
+	case apiErr != nil:
+		return "unknown"
+	case !n.Registered:
+		return "missing"
+	case !n.Ready:
+		return "NotReady"
 	}
-	if node, found := nodes[m.Server]; found {
-		row.Node, row.Version = map[bool]string{true: "Ready", false: "NotReady"}[node.ready], node.version
-	} else if nodes != nil {
-		row.Node = "missing"
-	}
-	return row
+	return "Ready"
 }
 
 func (c *Cluster) servers(ctx context.Context) (map[string]provision.ServerStatus, error) {
@@ -154,15 +174,6 @@ func (c *Cluster) servers(ctx context.Context) (map[string]provision.ServerStatu
 		return nil, err
 	}
 	return site.Servers(ctx, ownerOf(c.store.Cluster()))
-}
-
-func (c *Cluster) nodes(ctx context.Context) (map[string]nodeState, error) {
-	if !c.orchestrator().started(c.store) {
-		return map[string]nodeState{}, nil
-	}
-	ctx, cancel := context.WithTimeout(ctx, apiStatusTimeout)
-	defer cancel()
-	return c.orchestrator().nodes(ctx, c.fleet)
 }
 
 // together runs the functions side by side. Its error is a panic in one of them.

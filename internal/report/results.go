@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"io"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -26,24 +27,16 @@ func List(w io.Writer, clusters []lifecycle.Summary) {
 
 // Status writes a cluster and its nodes.
 func Status(w io.Writer, s lifecycle.Status) {
-	health := "healthy"
-	switch {
-	case !s.Verified:
-		health = "unfinished; run its `kcl create` again"
-	case s.Unfinished != "":
-		health = s.Unfinished + "; run its command again, or `kcl repair`"
-	case len(s.Problems) > 0:
-		health = "not known"
-	case !s.Healthy:
-		health = "not healthy"
+	head := [][]string{{"Cluster", fmt.Sprintf("%s (ID %s)", s.Name, s.ID)}, {"State", healthState(s)}}
+	if s.Running != nil {
+		head = append(head, []string{"Operation", s.Running.String()})
 	}
-	table(w, "", append([][]string{
-		{"Cluster", fmt.Sprintf("%s (ID %s)", s.Name, s.ID)},
-		{"State", health},
+	table(w, "", slices.Concat(head, [][]string{
 		{"Cloud", fmt.Sprintf("%s, project %s, region %s", s.Cloud, s.Project, s.Region)},
 		{"API", cmp.Or(s.API, "-")},
 		{"Credential", s.Credential},
-	}, snapshotRows(s.Snapshot)...))
+	}, snapshotRows(s.Snapshot)))
+	causes(w, s.Conditions)
 	fmt.Fprintln(w)
 	rows := [][]string{{"NODE", "POOL", "ADDRESS", "SERVER", strings.ToUpper(s.EngineName()), "VERSION"}}
 	for _, n := range s.Nodes {
@@ -61,7 +54,7 @@ func Status(w io.Writer, s lifecycle.Status) {
 	for _, drift := range s.Drift {
 		Line(w, "Drift: %s. See `kcl doctor`.", drift)
 	}
-	Warnings(w, s.Problems)
+	Warnings(w, otherProblems(s))
 }
 
 // certificates has a row for each name, with the first of that name to expire.

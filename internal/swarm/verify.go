@@ -32,6 +32,7 @@ type Proof interface {
 // verifier proves, with containers on every node, that the cluster carries traffic.
 type verifier struct {
 	Swarm
+	// proof is nil for a verifier that only cleans up.
 	proof Proof
 }
 

@@ -221,7 +221,7 @@ func (v verifier) cleanUp() *engine.Step {
 }
 
 func (v verifier) record(context.Context) (engine.Verdict, error) {
-	if v.proof.Holds() {
+	if v.proof == nil || v.proof.Holds() {
 		return engine.Done(""), nil
 	}
 	return engine.Change("record that the cluster passed", func(context.Context) error { return v.proof.Record() }), nil

@@ -7,14 +7,20 @@ import (
 	"strings"
 	"time"
 
+	"github.com/charmbracelet/x/ansi"
+
+	"example.com/kcl/internal/health"
 	"example.com/kcl/internal/lifecycle"
 	"example.com/kcl/internal/report"
 	"example.com/kcl/internal/tui/look"
 )
 
-const day = 24 * time.Hour
+const (
+	day          = 24 * time.Hour
+	maxCauseRows = 8
+)
 
-// clusterBoard shows a cluster's servers, nodes, etcd, leases and certificates.
+// clusterBoard shows a cluster's health, servers, nodes, etcd, leases and certificates.
 type clusterBoard struct {
 	lifecycle.Overview
 	// seen is when the overview was taken, and err why the latest look failed.
@@ -33,22 +39,27 @@ func (b *clusterBoard) header(f frame) (left, right string) {
 	if b.seen.IsZero() {
 		return f.Strong.Render("status"), f.mark(report.Running) + " asking"
 	}
-	health := f.Bad.Render("✗ not healthy")
-	etcdWell := !slices.ContainsFunc(b.Members, func(m lifecycle.MemberStatus) bool { return m.Error != "" })
+	state := f.Bad.Render("✗ not healthy")
 	switch {
+	case b.Gone:
+		state = f.Bad.Render("✗ gone")
 	case !b.Verified:
-		health = f.Warn.Render("! unfinished")
-	case b.Healthy && etcdWell && b.err == nil:
-		health = f.Good.Render("✓ healthy")
+		state = f.Warn.Render("! unfinished")
+	case b.Healthy && b.err == nil:
+		state = f.Good.Render("✓ healthy")
 	}
 	return f.Strong.Render(report.Clean(b.Name)) + " " + f.Faint.Render(report.Clean(fmt.Sprintf("%s · %s · %s", b.Cloud, b.Project, b.Region))),
-		health + f.Faint.Render(fmt.Sprintf(" %ds ago", int(f.now.Sub(b.seen).Seconds())))
+		state + f.Faint.Render(fmt.Sprintf(" %ds ago", int(f.now.Sub(b.seen).Seconds())))
 }
 
 func (b *clusterBoard) banner(f frame, width int) string {
-	switch {
+	switch causes := b.Conditions.Causes(); {
 	case b.err != nil:
 		return look.Fit(f.Bad.Render(" ✗ "+report.Clean(b.err.Error())), width)
+	case b.Running != nil:
+		return look.Fit(f.Accent.Render(" "+report.Clean(b.Running.String())), width)
+	case len(causes) > 0 && (b.Verified || causes[0].Name == health.Cloud):
+		return look.Fit(f.Bad.Render(" Next: "+report.Clean(causes[0].Fix)), width)
 	case len(b.Problems) > 0:
 		return look.Fit(f.Warn.Render(" ! "+report.Clean(strings.Join(b.Problems, "; "))), width)
 	case b.seen.IsZero():
@@ -64,7 +75,7 @@ func (b *clusterBoard) panels(f frame) []panel {
 			ready++
 		}
 	}
-	return []panel{
+	panels := []panel{
 		{
 			title: "Nodes", note: f.Faint.Render(fmt.Sprintf("%d of %d Ready", ready, len(f.nodes))), wants: len(f.nodes) + 1,
 			rows: func(_, count int) []string { return b.nodeRows(f, count) },
@@ -75,6 +86,36 @@ func (b *clusterBoard) panels(f frame) []panel {
 			rows: func(width, count int) []string { return b.certificateRows(f, width, count) },
 		},
 	}
+	if causes := b.Conditions.Causes(); len(causes) > 0 {
+		if !f.wide {
+			// A small screen has room for three panels, so the faults take the place of the certificates.
+			panels = panels[:2]
+		}
+		panels = slices.Insert(panels, 1, panel{
+			title: "Health", note: f.Faint.Render(fmt.Sprintf("%d to fix", len(causes))), wants: min(2*len(causes), maxCauseRows),
+			rows: func(width, count int) []string { return causeRows(f, causes[:min(len(causes), count)], width, count) },
+		})
+	}
+	return panels
+}
+
+// causeRows gives each root cause a row, and wraps long reasons into the rows that are left.
+func causeRows(f frame, causes health.Conditions, width, count int) (rows []string) {
+	for i, c := range causes {
+		mark := f.mark(report.Failed)
+		if c.Status == health.Unknown {
+			mark = f.Warn.Render("?")
+		}
+		lines := strings.Split(ansi.Wrap(report.Clean(c.Reason), max(width-2, 1), ""), "\n")
+		room := count - len(rows) - (len(causes) - i - 1)
+		if len(lines) > room {
+			lines = append(lines[:room-1], strings.Join(lines[room-1:], " "))
+		}
+		for _, line := range lines {
+			rows, mark = append(rows, mark+" "+line), " "
+		}
+	}
+	return rows
 }
 
 // certificatesWanted leaves a small screen's rows to the nodes.

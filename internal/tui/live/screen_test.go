@@ -13,6 +13,7 @@ import (
 	"github.com/charmbracelet/x/exp/golden"
 
 	"example.com/kcl/internal/engine"
+	"example.com/kcl/internal/health"
 	"example.com/kcl/internal/lifecycle"
 	"example.com/kcl/internal/tui/look"
 )
@@ -89,6 +90,21 @@ func dashboard(width, height int) (*screen, *clusterBoard) {
 	return withLines(s), b
 }
 
+// unhealthyDashboard has two faults, and a symptom that it must not show.
+func unhealthyDashboard(width, height int) (*screen, *clusterBoard) {
+	s, b := dashboard(width, height)
+	b.Conditions = health.Conditions{
+		{
+			Name: "etcd-space", Status: health.Failing, Fix: "Run `kcl repair`, which compacts and defragments etcd and clears the alarm.",
+			Reason: "etcd is out of space and refuses writes (alarm NOSPACE): the database on node-0 takes 16.0 MiB of its quota of 16 MiB",
+		},
+		{Name: "kube-scheduler/node-0", Status: health.Failing, Reason: "a symptom", Because: "etcd-space"},
+		{Name: "coredns", Status: health.Failing, Reason: "CoreDNS is scaled to 0, so pods cannot resolve names"},
+	}
+	b.Members[0].Error = "alarm NOSPACE: 16.0 MiB of its quota of 16 MiB"
+	return s, b
+}
+
 func (s *screen) typed(keys ...string) *screen {
 	codes := map[string]rune{"tab": tea.KeyTab, "left": tea.KeyLeft, "up": tea.KeyUp, "enter": tea.KeyEnter, "esc": tea.KeyEscape, "end": tea.KeyEnd}
 	for _, key := range keys {
@@ -121,13 +137,15 @@ func TestGoldenViews(t *testing.T) {
 		"colours-light":    light.View().Content,
 		"dashboard-80x24":  first(dashboard(80, 24)).text(),
 		"dashboard-200x60": first(dashboard(200, 60)).text(),
+		"unhealthy-80x24":  first(unhealthyDashboard(80, 24)).text(),
+		"unhealthy-140x30": first(unhealthyDashboard(140, 30)).text(),
 	} {
 		t.Run(name, func(t *testing.T) { golden.RequireEqual(t, view) })
 	}
 }
 
 func TestEverySizeIsFilledExactly(t *testing.T) {
-	for _, s := range []*screen{first(midRun(3, 1, 1)), first(midRun(60, 1, 1)).typed("left", "/"), first(dashboard(1, 1)), newScreen(&runBoard{}, nil, nil)} {
+	for _, s := range []*screen{first(midRun(3, 1, 1)), first(midRun(60, 1, 1)).typed("left", "/"), first(dashboard(1, 1)), first(unhealthyDashboard(1, 1)), newScreen(&runBoard{}, nil, nil)} {
 		for width := 0; width < 210; width += 13 {
 			for height := 0; height < 64; height += 4 {
 				s.Update(tea.WindowSizeMsg{Width: width, Height: height})
@@ -202,7 +220,9 @@ func TestEscapeSequencesAreShownAndNeverObeyed(t *testing.T) {
 	steps.run.All.Steps[1].Title = evil
 	watch, cluster := dashboard(200, 60)
 	cluster.Project, cluster.Problems, cluster.Members[0].Error, cluster.Nodes[0].Server = evil, []string{evil}, evil, evil
-	for _, s := range []*screen{run, watch} {
+	faulty, faults := unhealthyDashboard(200, 60)
+	faults.Conditions[0].Reason, faults.Conditions[0].Fix = evil, evil
+	for _, s := range []*screen{run, watch, faulty} {
 		s.inbox.line(lifecycle.LogEntry{Node: "node-0", Source: evil, Message: evil})
 		s.Update(tick(at(20)))
 		view := s.View().Content
