@@ -1,0 +1,84 @@
+package kubeconfig
+
+import (
+	"crypto/x509"
+	"encoding/json"
+	"encoding/pem"
+	"regexp"
+
+	"k8s.io/apimachinery/pkg/runtime"
+	clientapi "k8s.io/client-go/tools/clientcmd/api"
+)
+
+// extensionName is the kubeconfig extension that holds the cluster's ID in each entry that kcl merges.
+const extensionName = "kcl"
+
+// Owner identifies a cluster's entries.
+type Owner struct {
+	ID string
+	// Name is the usual name of its entries, and CA its CA certificate in PEM. They identify entries that have no
+	// extension, such as those that `kcl kubeconfig` prints. CA may be empty.
+	Name, CA string
+}
+
+// owns reports whether kcl added that entry of the file, which may be nil, for this cluster.
+func (o Owner) owns(all files, f *file, kind section, name string) bool {
+	if f == nil || !kind.has(f.config, name) {
+		return false
+	}
+	switch kind {
+	case clusters:
+		return o.ownsCluster(name, f.config.Clusters[name])
+	case users:
+		user := f.config.AuthInfos[name]
+		return taggedID(user.Extensions) == o.ID || o.isUsualName(name) && o.signed(user.ClientCertificateData)
+	default:
+		c := f.config.Contexts[name]
+		if taggedID(c.Extensions) != o.ID && !o.isUsualName(name) {
+			return false
+		}
+		// A context that was pointed at another cluster is that cluster's now.
+		if home := all.seenFrom(f, clusters, c.Cluster); home != nil {
+			return o.owns(all, home, clusters, c.Cluster)
+		}
+		return taggedID(c.Extensions) == o.ID
+	}
+}
+
+func (o Owner) ownsCluster(name string, cluster *clientapi.Cluster) bool {
+	ca := string(cluster.CertificateAuthorityData)
+	if ca != "" && o.CA != "" && ca != o.CA {
+		return false
+	}
+	return taggedID(cluster.Extensions) == o.ID || o.isUsualName(name) && ca != "" && ca == o.CA
+}
+
+func (o Owner) isUsualName(name string) bool {
+	return regexp.MustCompile(`^(.+@)?` + regexp.QuoteMeta(o.Name) + `(\.node-[0-9]+)?$`).MatchString(name)
+}
+
+// signed reports whether the cluster's CA issued a certificate, expired or not.
+func (o Owner) signed(certPEM []byte) bool {
+	cert, ca := parseCertificate(certPEM), parseCertificate([]byte(o.CA))
+	return cert != nil && ca != nil && cert.CheckSignatureFrom(ca) == nil
+}
+
+// parseCertificate returns nil for anything that is not a certificate.
+func parseCertificate(text []byte) *x509.Certificate {
+	block, _ := pem.Decode(text)
+	if block == nil {
+		return nil
+	}
+	cert, _ := x509.ParseCertificate(block.Bytes)
+	return cert
+}
+
+func taggedID(extensions map[string]runtime.Object) string {
+	var tag struct {
+		ClusterID string `json:"clusterID"`
+	}
+	if raw, ok := extensions[extensionName].(*runtime.Unknown); ok {
+		_ = json.Unmarshal(raw.Raw, &tag) // What cannot be read tags nothing.
+	}
+	return tag.ClusterID
+}
