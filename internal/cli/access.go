@@ -32,7 +32,9 @@ func (a *app) kubeconfigCommand() *cobra.Command {
 				return usage("--ttl is zero").WithFix("Write one like 8h.")
 			}
 			a.selectCluster(args)
-			return a.withCluster(cmd.Context(), nil, func(cluster *lifecycle.Cluster) error { return a.kubeconfig(cluster, access, merge) })
+			return a.withCluster(cmd.Context(), nil, func(cluster *lifecycle.Cluster) error {
+				return a.kubeconfig(cmd.Context(), cluster, access, merge)
+			})
 		},
 	}
 	cmd.Flags().BoolVar(&merge, "merge", false, "add the cluster to $KUBECONFIG or ~/.kube/config, and make it current")
@@ -42,15 +44,17 @@ func (a *app) kubeconfigCommand() *cobra.Command {
 	return cmd
 }
 
-func (a *app) kubeconfig(cluster *lifecycle.Cluster, access lifecycle.Access, merge bool) error {
-	write := a.printKubeconfig
+func (a *app) kubeconfig(ctx context.Context, cluster *lifecycle.Cluster, access lifecycle.Access, merge bool) (err error) {
+	contextName := cluster.ContextName(access)
 	if merge {
-		write = a.mergeKubeconfig
+		contextName, err = a.mergeKubeconfig(ctx, cluster, access)
+	} else {
+		err = a.printKubeconfig(cluster, access)
 	}
-	if err := write(cluster, access); err != nil {
+	if err != nil {
 		return err
 	}
-	for _, note := range []string{access.Rights(), cluster.KubeconfigNote(access)} {
+	for _, note := range []string{access.Rights(), cluster.KubeconfigNote(contextName)} {
 		if note != "" {
 			report.Line(a.Stderr, "%s", note)
 		}
@@ -66,16 +70,20 @@ func (a *app) printKubeconfig(cluster *lifecycle.Cluster, access lifecycle.Acces
 	return err
 }
 
-func (a *app) mergeKubeconfig(cluster *lifecycle.Cluster, access lifecycle.Access) error {
-	name, path, err := cluster.MergeKubeconfig(access)
-	switch {
-	case err != nil:
-		return err
-	case a.json():
-		return a.encode(map[string]string{"context": name, "file": path})
+// mergeKubeconfig returns the name of the context.
+func (a *app) mergeKubeconfig(ctx context.Context, cluster *lifecycle.Cluster, access lifecycle.Access) (string, error) {
+	name, path, err := cluster.MergeKubeconfig(ctx, access)
+	if err != nil {
+		return "", err
+	}
+	if usual := cluster.ContextName(access); name != usual {
+		report.Line(a.Stderr, "The context is named %s, so that entries named %s stay as they are.", name, usual)
+	}
+	if a.json() {
+		return name, a.encode(map[string]string{"context": name, "file": path})
 	}
 	report.Line(a.Stdout, "The current context of %s is now %s.", path, name)
-	return nil
+	return name, nil
 }
 
 func (a *app) sshCommand() *cobra.Command {

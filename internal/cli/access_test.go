@@ -49,7 +49,8 @@ func TestChoosingAmongClusters(t *testing.T) {
 	w.kcl("logs", "second-node-1", "--console").is(t, 0)
 	w.env["KCL_CLUSTER"] = "second"
 	w.kcl("status").is(t, 0, "second (ID")
-	w.kcl("logs", "demo-node-1", "--console").is(t, 0)
+	w.kcl("logs", "demo-node-1", "--console").is(t, 2, "KCL_CLUSTER", "select different clusters")
+	w.kcl("logs", "demo-node-1", "--console", "-c", "demo").is(t, 0)
 	w.kcl("logs", "node-7").is(t, 2, "node-0 to node-2")
 }
 

@@ -10,6 +10,7 @@ import (
 	"os"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -52,16 +53,22 @@ type app struct {
 	Process
 	interrupts *interrupts
 
-	cloud, region, cluster, output string
-	timeout                        time.Duration
-	patience                       int
-	debug, plain, timings          bool
+	cloud, region, cluster, id, output string
+	// argument is the cluster that the command's NAME argument gives.
+	argument              string
+	timeout               time.Duration
+	patience              int
+	debug, plain, timings bool
+	// reportsGone is set for a command that is of use also when someone has deleted the cluster.
+	reportsGone bool
 	// parsed is false while an error can only be one of usage.
 	parsed bool
 }
 
 // Run runs one command line, and returns its exit code.
 func Run(p Process) int {
+	stdout := &checkedWriter{Writer: p.Stdout}
+	p.Stdout = stdout
 	a := &app{Process: p, interrupts: watch(p.Signals)}
 	defer a.interrupts.close()
 	root := a.rootCommand()
@@ -70,6 +77,9 @@ func Run(p Process) int {
 	root.SetOut(p.Stdout)
 	root.SetErr(p.Stderr)
 	cmd, err := root.ExecuteContextC(a.interrupts.first)
+	if lost := stdout.failure(err); lost != nil {
+		err, a.parsed = lost, true
+	}
 	return a.exit(cmd, err)
 }
 
@@ -82,9 +92,10 @@ func (a *app) rootCommand() *cobra.Command {
 		PersistentPreRunE: a.begin,
 	}
 	flags := root.PersistentFlags()
-	flags.StringVar(&a.cloud, "os-cloud", "", "the clouds.yaml entry (default: the file's cloud, OS_CLOUD, or the only entry)")
-	flags.StringVar(&a.region, "os-region-name", "", "the region (default: OS_REGION_NAME, or the entry's)")
+	flags.StringVar(&a.cloud, "os-cloud", "", "the clouds.yaml entry (default: OS_CLOUD, the file's cloud, the cluster's, or the only entry)")
+	flags.StringVar(&a.region, "os-region-name", "", "the region (default: OS_REGION_NAME, the cluster's, or the entry's)")
 	flags.StringVarP(&a.cluster, "cluster", "c", "", "the cluster's name or ID (default: KCL_CLUSTER, or the only cluster)")
+	flags.StringVar(&a.id, "id", "", "the cluster's ID, where its name is not enough")
 	flags.StringVarP(&a.output, "output", "o", "text", "text or json")
 	flags.DurationVar(&a.timeout, "timeout", 0, "give up after this long, such as 20m (each step has its own limit too)")
 	flags.IntVar(&a.patience, "patience", 1, "multiply each step's own time limit, for slow machines")
@@ -115,7 +126,7 @@ func (p Process) name() string {
 	return name
 }
 
-func (a *app) begin(cmd *cobra.Command, _ []string) error {
+func (a *app) begin(cmd *cobra.Command, args []string) error {
 	if err := errors.Join(cmd.ValidateRequiredFlags(), cmd.ValidateFlagGroups()); err != nil {
 		return err
 	}
@@ -130,8 +141,12 @@ func (a *app) begin(cmd *cobra.Command, _ []string) error {
 		return usage("--patience is not from 1 to %d", maxPatience).WithFix("Write one like 3.")
 	}
 	cmd.SetContext(a.interrupts.limit(a.timeout))
+	a.reportsGone = slices.Contains([]string{"status", "doctor", "bundle", "config"}, cmd.Name())
 	// create takes its cluster from the file.
 	if cmd.Flag("yes") != nil && cmd.Name() != "create" {
+		if strings.Contains(cmd.Use, "NAME") && slices.Contains(args, "") {
+			return usage("the cluster's name is empty").WithFix("Give a name or an ID.")
+		}
 		return refuseEmpty(cmd, "cluster", "id", "pool", "remove", "snapshot")
 	}
 	return nil
@@ -207,6 +222,7 @@ func (a *app) encode(value any) error {
 func (a *app) env(ctx context.Context) (lifecycle.Env, error) {
 	home, err := state.FindHome(a.Getenv)
 	env := lifecycle.Env{Home: home, Getenv: a.Getenv, Now: a.Now, Cloud: a.cloud, Region: a.region, Log: slog.New(slog.DiscardHandler)}
+	env.Selectors = a.selectors()
 	env.Logins = lifecycle.NewKeyring(home)
 	env.Note = func(message string) { report.Line(a.Stderr, "%s", message) }
 	if a.debug {
@@ -231,12 +247,8 @@ func (a *app) withCluster(ctx context.Context, nodes []string, use func(*lifecyc
 	}
 	cluster.Refresh(ctx)
 	defer cluster.Close()
-	return use(cluster)
-}
-
-// selectCluster takes an optional argument as --cluster.
-func (a *app) selectCluster(args []string) {
-	if len(args) > 0 && args[0] != "" {
-		a.cluster = args[0]
+	if err := cluster.Gone(); err != nil && !a.reportsGone {
+		return err
 	}
+	return use(cluster)
 }

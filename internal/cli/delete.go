@@ -9,24 +9,27 @@ import (
 	"example.com/kcl/internal/report"
 )
 
-const idUsage = "the cluster's ID, where the name alone is not enough"
-
 func (a *app) deleteCommand() *cobra.Command {
 	var (
 		opts    lifecycle.DeleteOptions
 		consent consent
 	)
 	cmd := &cobra.Command{
-		Use:   "delete NAME",
-		Short: "Remove a cluster and everything that was made for it, except its data",
-		Args:  cobra.ExactArgs(1),
-		RunE: func(cmd *cobra.Command, args []string) error {
+		Use:   "delete [NAME]",
+		Short: "Delete a cluster, with its etcd data and node disks. PersistentVolumes in Cinder are kept",
+		Long: "Delete a cluster: its servers, network, load balancers and credentials. This destroys etcd's data and every\n" +
+			"node's disk, with the snapshots and local volumes on them. Run `kcl backup` first if you may need them.\n" +
+			"PersistentVolumes in Cinder are kept, unless you pass --delete-volumes.\n\n" +
+			"It also erases the cluster's keys from this machine, and removes the entries that `kcl kubeconfig --merge` added.\n" +
+			"Name the cluster with NAME, -c or --id. On a terminal, kcl asks you to type its name.",
+		Args: a.namedCluster,
+		RunE: func(cmd *cobra.Command, _ []string) error {
 			env, err := a.env(cmd.Context())
 			if err != nil {
 				return err
 			}
 			opts.DryRun = consent.dryRun
-			op, err := lifecycle.Delete(cmd.Context(), env, args[0], opts)
+			op, err := lifecycle.Delete(cmd.Context(), env, opts)
 			if err != nil {
 				return err
 			}
@@ -38,8 +41,8 @@ func (a *app) deleteCommand() *cobra.Command {
 		},
 	}
 	consent.addFlags(cmd)
-	cmd.Flags().StringVar(&opts.ID, "id", "", idUsage)
-	cmd.Flags().BoolVar(&opts.DeleteVolumes, "delete-volumes", false, "also delete the volumes and snapshots that hold the cluster's data")
+	cmd.Flags().BoolVar(&opts.IgnoreNotFound, "ignore-not-found", false, "succeed if the project holds no such cluster")
+	cmd.Flags().BoolVar(&opts.DeleteVolumes, "delete-volumes", false, "also delete the PersistentVolumes in Cinder, and their snapshots")
 	return cmd
 }
 
@@ -58,7 +61,7 @@ func (a *app) deleted(plan lifecycle.Plan) error {
 	case keeps:
 		report.Line(a.Stdout, "There is nothing to remove of a cluster named %s.", plan.Cluster)
 	default:
-		report.Line(a.Stdout, "The project holds nothing of a cluster named %s.", plan.Cluster)
+		report.Line(a.Stdout, "The project holds nothing of the selected cluster %s, so there was nothing to delete.", plan.Cluster)
 	}
 	if len(plan.Keeps) > 0 {
 		report.Kept(a.Stdout, plan)
@@ -67,20 +70,17 @@ func (a *app) deleted(plan lifecycle.Plan) error {
 }
 
 func (a *app) unprotectCommand() *cobra.Command {
-	var (
-		id      string
-		consent consent
-	)
+	var consent consent
 	cmd := &cobra.Command{
-		Use:   "unprotect NAME",
+		Use:   "unprotect [NAME]",
 		Short: "Lift a cluster's deletion protection",
-		Args:  cobra.ExactArgs(1),
-		RunE: func(cmd *cobra.Command, args []string) error {
+		Args:  a.namedCluster,
+		RunE: func(cmd *cobra.Command, _ []string) error {
 			env, err := a.env(cmd.Context())
 			if err != nil {
 				return err
 			}
-			op, err := lifecycle.Unprotect(cmd.Context(), env, args[0], id, consent.dryRun)
+			op, err := lifecycle.Unprotect(cmd.Context(), env, consent.dryRun)
 			if err != nil {
 				return err
 			}
@@ -88,11 +88,10 @@ func (a *app) unprotectCommand() *cobra.Command {
 			if err := a.operate(cmd.Context(), op, consent); err != nil || consent.dryRun || a.json() {
 				return err
 			}
-			report.Line(a.Stdout, "Cluster %s is not protected from deletion.", args[0])
+			report.Line(a.Stdout, "Cluster %s is not protected from deletion.", op.Plan.Cluster)
 			return nil
 		},
 	}
 	consent.addFlags(cmd)
-	cmd.Flags().StringVar(&id, "id", "", idUsage)
 	return cmd
 }

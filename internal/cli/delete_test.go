@@ -33,10 +33,11 @@ func TestDeleteOnTheWrongCloudSparesBothNamesakes(t *testing.T) {
 	w.kcl("delete", "demo", "--yes", "--id", w.state().Cluster().ID).is(t, 3, "nothing was removed")
 	w.kcl("delete", "demo", "--yes", "--os-cloud", api.MemberCloud, "--id", "typo").is(t, 3, w.state().Cluster().ID)
 	w.hasOnly(both)
-	w.kcl("status").is(t, 0, "ACTIVE")
+	w.kcl("status").is(t, 3, "(from OS_CLOUD)")
 
 	// With no cloud chosen, the state says where the cluster is.
 	delete(w.env, "OS_CLOUD")
+	w.kcl("config").is(t, 0, "name: demo")
 	w.kcl("delete", "demo", "--yes").is(t, 0)
 	w.hasOnly(theirs)
 	if archived, _ := filepath.Glob(filepath.Join(mine, "archive", "demo-*", "cluster.json")); len(archived) != 1 {
@@ -111,9 +112,9 @@ func TestClusterOfWhichOnlyACredentialExistsIsFoundInItsOwnPlaceAlone(t *testing
 			w.create(minimal+"identity: "+identity, "--until", "trust").is(t, 0)
 			made := w.cloud.Resources()
 			w.env["KCL_HOME"] = t.TempDir()
-			w.kcl("delete", "demo", "--yes", "--os-region-name", api.SecondRegion).is(t, 0, "holds nothing")
-			w.kcl("delete", "demo", "--yes", "--os-cloud", api.OtherCloud).is(t, 0, "holds nothing")
-			w.kcl("delete", "dem", "--yes").is(t, 0, "holds nothing")
+			w.kcl("delete", "demo", "--yes", "--os-region-name", api.SecondRegion).is(t, 2, "holds no cluster")
+			w.kcl("delete", "demo", "--yes", "--os-cloud", api.OtherCloud).is(t, 2, "holds no cluster")
+			w.kcl("delete", "dem", "--yes").is(t, 2, "holds no cluster")
 			w.hasOnly(made)
 			w.kcl("delete", "demo", "--yes").is(t, 0, "is deleted")
 			w.hasOnly(w.empty)

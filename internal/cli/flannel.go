@@ -19,7 +19,7 @@ const (
 	whichEtcd = `
 
 The etcd is the first of these that is given:
-  1. the cluster NAME or -c, reached through SSH; or --env-file
+  1. the cluster NAME, -c or --id, reached through SSH; or --env-file
   2. FLANNEL_ETCD_ENDPOINTS and FLANNEL_ETCD_PREFIX in the environment
   3. the cluster KCL_CLUSTER, or the only cluster
 There is no default endpoint.`
@@ -55,11 +55,11 @@ func (a *app) flannelVerb(opts *lifecycle.FlannelOptions, name, short string, us
 	return &cobra.Command{
 		Use: name + " [NAME]", Short: short, Long: short + "." + whichEtcd, Args: cobra.MaximumNArgs(1),
 		RunE: func(cmd *cobra.Command, args []string) error {
-			if err := refuseEmpty(cmd, "cluster", "env-file", "network", "backend"); err != nil {
+			if err := refuseEmpty(cmd, "cluster", "id", "env-file", "network", "backend"); err != nil {
 				return err
 			}
 			a.selectCluster(args)
-			opts.Cluster = a.cluster
+			opts.Cluster = cmp.Or(a.argument, a.cluster, a.id)
 			env, err := a.env(cmd.Context())
 			if err != nil && (opts.Cluster != "" || opts.EnvFile+a.Getenv(netcfg.EndpointsVariable)+a.Getenv(netcfg.OldEndpointsVariable) == "") {
 				return err // Only a cluster needs the state's folder.

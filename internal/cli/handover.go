@@ -69,14 +69,14 @@ func stateIs(done string) func(lifecycle.Plan, []string) string {
 func (a *app) recoverCommand() *cobra.Command {
 	var opts lifecycle.RecoverOptions
 	cmd := a.stateCommand(&cobra.Command{
-		Use:   "recover NAME",
+		Use:   "recover [NAME]",
 		Short: "Rebuild a cluster's lost state from its control plane, with your own SSH key",
 		Long: "Rebuild a cluster's lost state from the copy on its control plane. It takes a login to the\n" +
 			"project, and an SSH key that is in the cluster's access.sshKeys. The node's host key is\n" +
 			"checked against its console log, or else by its fingerprint.",
 		Example: "  kcl recover demo\n  kcl recover demo --identity ~/.ssh/work --bastion me@jump.example.org",
-		Args:    cobra.ExactArgs(1),
-	}, func(ctx context.Context, env lifecycle.Env, target lifecycle.Target, args []string) (*lifecycle.Operation, error) {
+		Args:    a.namedCluster,
+	}, func(ctx context.Context, env lifecycle.Env, target lifecycle.Target, _ []string) (*lifecycle.Operation, error) {
 		if opts.DryRun = target.DryRun; a.interactive() {
 			opts.Confirm = func(address, fingerprint string) (bool, error) {
 				report.Line(a.Stderr, "No console log vouches for the host key of %s, whose fingerprint is %s.", address, fingerprint)
@@ -84,10 +84,9 @@ func (a *app) recoverCommand() *cobra.Command {
 				return err == nil, err
 			}
 		}
-		return lifecycle.Recover(ctx, env, args[0], opts)
+		return lifecycle.Recover(ctx, env, opts)
 	}, stateIs("recovered"))
 	flags := cmd.Flags()
-	flags.StringVar(&opts.ID, "id", "", idUsage)
 	flags.StringVarP(&opts.Identity, "identity", "i", "", "your private SSH key (default: the agent's, and those in ~/.ssh)")
 	flags.StringVar(&opts.User, "user", "", "the nodes' login user (default: the one in the console log, or each system's in turn)")
 	flags.StringVar(&opts.Bastion, "bastion", "", "USER@HOST[:PORT], or none (default: that of the state here, or of the site's defaults)")
@@ -97,22 +96,15 @@ func (a *app) recoverCommand() *cobra.Command {
 }
 
 func (a *app) unlockCommand() *cobra.Command {
-	var id string
-	cmd := a.stateCommand(&cobra.Command{
+	return a.stateCommand(&cobra.Command{
 		Use:   "unlock [NAME]",
 		Short: "Break the lock that another operator's dead run holds on a cluster",
 		Args:  cobra.MaximumNArgs(1),
 	}, func(ctx context.Context, env lifecycle.Env, target lifecycle.Target, args []string) (*lifecycle.Operation, error) {
-		if len(args) > 0 {
-			return lifecycle.Unlock(ctx, env, args[0], id, target.DryRun)
-		}
-		if id != "" {
-			return nil, usage("--id needs the cluster's name").WithFix("Write `kcl unlock NAME --id ID`.")
-		}
-		return lifecycle.UnlockSelected(ctx, env, target)
+		a.selectCluster(args)
+		env.Selectors = a.selectors()
+		return lifecycle.Unlock(ctx, env, target.DryRun)
 	}, func(plan lifecycle.Plan, _ []string) string {
 		return fmt.Sprintf("Cluster %s is not locked.", plan.Cluster)
 	})
-	cmd.Flags().StringVar(&id, "id", "", idUsage)
-	return cmd
 }

@@ -13,6 +13,8 @@ import (
 	"testing"
 	"time"
 
+	"github.com/gophercloud/gophercloud/v2/openstack/networking/v2/ports"
+
 	"example.com/kcl/internal/failure"
 	"example.com/kcl/internal/provision"
 	"example.com/kcl/internal/sandbox/api"
@@ -238,10 +240,43 @@ func TestWithNoBidAndNoIfMatchARunThatWasOverwrittenChangesNothing(t *testing.T)
 	}
 }
 
-func TestAProjectThatIsOutOfPortsGoesOnWithAWarning(t *testing.T) {
+func TestARunThatCannotTakeTheLockStopsUntilAPortIsFree(t *testing.T) {
+	w := newLockWorld(t, api.Options{Quota: map[string]int{"port": 3}})
+	neutron := w.session(api.MemberCloud).Network
+	spare := sure(ports.Create(t.Context(), neutron, ports.CreateOpts{NetworkID: w.added("network")[0].ID}).Extract())
+	before := w.cloud.Resources()
+	w.rerun().is(t, 3, "could not take the lock", "Quota exceeded", "Free a port")
+	w.kcl("scale", "control-plane", "3", "--yes").is(t, 3, "could not take the lock")
+	w.hasOnly(before)
+
+	w.check(ports.Delete(t.Context(), neutron, spare.ID).Err)
+	w.rerun().is(t, 0)
+	// The lock has the last port now. A run that would shrink the cluster takes it, and gets as far as its own checks.
+	w.takeWrites()
+	w.kcl("scale", "absent", "0", "--yes").is(t, 2, `no pool "absent"`)
+	if !slices.ContainsFunc(w.takeWrites(), func(write string) bool { return strings.HasPrefix(write, "PUT") && strings.Contains(write, "for=scale") }) {
+		t.Error("scale did not take the lock")
+	}
+}
+
+func TestAProjectThatIsOutOfPortsCanStillDelete(t *testing.T) {
 	w := newLockWorld(t, api.Options{Quota: map[string]int{"port": 2}})
-	w.rerun().is(t, 0, "Nothing keeps a colleague", "Quota exceeded")
+	w.kcl("unprotect", "demo", "--yes").is(t, 0, "is not protected")
 	w.kcl("delete", "demo", "--yes").is(t, 0, "is deleted")
+	w.hasOnly(w.empty)
+}
+
+func TestAClusterThatLostEveryPortGetsItsLockAgain(t *testing.T) {
+	w := newLockWorld(t, api.Options{})
+	for _, port := range w.added("port") {
+		if strings.HasPrefix(port.Name, "demo-") {
+			w.check(ports.Delete(t.Context(), w.session(api.MemberCloud).Network, port.ID).Err)
+		}
+	}
+	w.rerun().is(t, 0)
+	if !sure(w.clusterLock().Read(t.Context())).Exists() {
+		t.Error("the run went on without a lock")
+	}
 }
 
 func TestAStateThatTheLockShowsToBeStaleIsRefusedButForDelete(t *testing.T) {

@@ -17,6 +17,9 @@ import (
 
 // terminal returns a stream's descriptor, if it is a terminal.
 func terminal(stream any) (fd int, ok bool) {
+	if checked, ok := stream.(*checkedWriter); ok {
+		stream = checked.Writer
+	}
 	file, ok := stream.(*os.File)
 	if !ok {
 		return 0, false

@@ -16,7 +16,7 @@ func (a *app) rotateCommand() *cobra.Command {
 		cmd := &cobra.Command{Use: name + " [NAME]", Short: short, Args: cobra.MaximumNArgs(1)}
 		return a.changeCommand(cmd, func(ctx context.Context, env lifecycle.Env, target lifecycle.Target, args []string) (*lifecycle.Operation, error) {
 			a.selectCluster(args)
-			target.Cluster = a.cluster
+			env.Selectors = a.selectors()
 			return rotate(ctx, env, target, opts)
 		})
 	}

@@ -5,6 +5,7 @@ import (
 	"net/http"
 	"net/http/httptest"
 	"os"
+	"path/filepath"
 	"regexp"
 	"slices"
 	"strings"
@@ -179,7 +180,9 @@ func sweep(t *testing.T, name string, profiles []string, rest string) {
 			t.Run(title, func(t *testing.T) {
 				w.T, w.env["KCL_HOME"] = t, t.TempDir()
 				play(w)
-				w.kcl("delete", "demo", "--yes").is(t, 0)
+				// A delete that was cut after its last write, and whose home is lost, has left no trace of the cluster.
+				_, noHistory := os.Stat(filepath.Join(w.env["KCL_HOME"], "clusters"))
+				w.kcl("delete", "demo", "--yes", fmt.Sprint("--ignore-not-found=", noHistory != nil && len(w.census()) == 0)).is(t, 0)
 				w.hasOnly(w.empty)
 				w.sparesOthers()
 			})

@@ -2,6 +2,7 @@ package cli
 
 import (
 	"context"
+	"unicode/utf8"
 
 	"github.com/spf13/cobra"
 
@@ -9,6 +10,9 @@ import (
 )
 
 const passphraseVariable = "KCL_PASSPHRASE" //nolint:gosec // It is a name.
+
+// minPassphrase is the least length for a new file, whose passphrase can be guessed offline. Any length opens a file.
+const minPassphrase = 12
 
 // lockFlags are the flags of a command that writes an encrypted file.
 type lockFlags struct {
@@ -32,8 +36,9 @@ func (a *app) vaultLock(ctx context.Context, f lockFlags, path string) (vault.Lo
 	if err != nil {
 		return vault.Lock{}, err
 	}
-	if passphrase == "" {
-		return vault.PassphraseLock("") // It says why not.
+	if utf8.RuneCountInString(passphrase) < minPassphrase {
+		return vault.Lock{}, usage("the passphrase is shorter than %d characters, and the file would hold every key of the cluster; nothing was written", minPassphrase).
+			WithFix("Choose a longer one, such as five random words, or encrypt to a public key with --recipient.")
 	}
 	again, err := a.passphrase(ctx, "The same again: ")
 	if err != nil {

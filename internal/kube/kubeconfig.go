@@ -1,10 +1,7 @@
 package kube
 
 import (
-	"fmt"
-	"maps"
 	"net/netip"
-	"os"
 
 	"k8s.io/client-go/tools/clientcmd"
 	clientapi "k8s.io/client-go/tools/clientcmd/api"
@@ -30,7 +27,8 @@ type Kubeconfig struct {
 	Client pki.Pair
 }
 
-func (k Kubeconfig) config() *clientapi.Config {
+// Config returns the entries.
+func (k Kubeconfig) Config() *clientapi.Config {
 	config := clientapi.NewConfig()
 	add := func(name string, server netip.Addr) {
 		config.Clusters[name] = &clientapi.Cluster{Server: ServerURL(server), CertificateAuthorityData: []byte(k.CA)}
@@ -47,7 +45,7 @@ func (k Kubeconfig) config() *clientapi.Config {
 }
 
 // Text returns the kubeconfig as a file of its own.
-func (k Kubeconfig) Text() ([]byte, error) { return clientcmd.Write(*k.config()) }
+func (k Kubeconfig) Text() ([]byte, error) { return clientcmd.Write(*k.Config()) }
 
 // JSON is Text as one line of JSON, which kubectl reads too.
 func (k Kubeconfig) JSON() ([]byte, error) {
@@ -56,24 +54,6 @@ func (k Kubeconfig) JSON() ([]byte, error) {
 		text, err = yaml.YAMLToJSON(text)
 	}
 	return append(text, '\n'), err
-}
-
-// MergedWith returns the kubeconfig file at path, which need not exist, with
-// this cluster added and made current.
-func (k Kubeconfig) MergedWith(path string) ([]byte, error) {
-	merged, err := clientcmd.LoadFromFile(path)
-	if os.IsNotExist(err) {
-		return k.Text()
-	}
-	if err != nil {
-		return nil, fmt.Errorf("read %s: %w", path, err)
-	}
-	ours := k.config()
-	maps.Copy(merged.Clusters, ours.Clusters)
-	maps.Copy(merged.AuthInfos, ours.AuthInfos)
-	maps.Copy(merged.Contexts, ours.Contexts)
-	merged.CurrentContext = ours.CurrentContext
-	return clientcmd.Write(*merged)
 }
 
 // discoveryConfig is a kubeconfig that logs a joining node in with its token.

@@ -1,10 +1,7 @@
 package lifecycle
 
 import (
-	"cmp"
 	"context"
-	"slices"
-	"strings"
 	"sync"
 	"time"
 
@@ -27,6 +24,8 @@ type Summary struct {
 	Created time.Time `json:"created"`
 	// Verified is true once a create has run to its end.
 	Verified bool `json:"verified"`
+	// Gone is true once a command has seen that the cloud holds nothing of the cluster.
+	Gone bool `json:"gone,omitempty"`
 }
 
 func summarize(c state.Cluster) Summary {
@@ -50,7 +49,9 @@ func List(env Env) ([]Summary, error) {
 	stores, err := env.Home.List("")
 	summaries := []Summary{}
 	for _, store := range stores {
-		summaries = append(summaries, summarize(store.Cluster()))
+		summary := summarize(store.Cluster())
+		summary.Gone = store.SeenGone()
+		summaries = append(summaries, summary)
 	}
 	return summaries, err
 }
@@ -67,70 +68,33 @@ type Cluster struct {
 	rejected error
 }
 
-// Open finds a cluster by name or ID. With neither, a server's name among the
-// nodes may tell, or KCL_CLUSTER, or being the only cluster.
+// Open finds the one cluster that has state here and fits the environment's selectors, the name or ID
+// if that is not empty, and the server names among the nodes.
 func Open(env Env, nameOrID string, nodes ...string) (*Cluster, error) {
-	all, unreadable := env.Home.List("")
-	for _, n := range nodes {
-		if i := strings.LastIndex(n, "-node-"); i > 0 {
-			nameOrID = cmp.Or(nameOrID, n[:i])
-		}
+	selected, err := env.selecting(Selector{Source: "the command line", Value: nameOrID}).selecting(selectorsOfNodes(nodes)...).resolve()
+	if err != nil {
+		return nil, err
 	}
-	nameOrID = cmp.Or(nameOrID, env.Getenv("KCL_CLUSTER"))
-	found := filter(all, func(c state.Cluster) bool {
-		return slices.Contains([]string{"", c.Name, c.ID}, nameOrID) &&
-			slices.Contains([]string{"", c.Cloud.Entry}, env.Cloud) && slices.Contains([]string{"", c.Cloud.Region}, env.Region)
-	})
-	if here := filter(found, func(c state.Cluster) bool { return c.Cloud.Entry == env.Getenv("OS_CLOUD") }); len(here) > 0 {
-		found = here
+	if selected.store == nil {
+		return nil, env.noState(selected)
 	}
-	// An unreadable cluster may be the one that is meant.
-	if unreadable != nil && (len(found) == 0 || nameOrID == "") {
-		return nil, unreadable
+	env.logSelected(selected.store.Cluster().Name, selected.store.Cluster().ID)
+	if err := selected.store.CheckKeys(); err != nil {
+		return nil, err
 	}
-	if len(found) != 1 {
-		return nil, noSingleCluster(all, found, nameOrID)
-	}
-	connections, err := newFleet(found[0], env)
+	connections, err := newFleet(selected.store, env)
 	return &Cluster{fleet: connections, env: env}, err
 }
 
-func filter(stores []*state.Store, keep func(state.Cluster) bool) []*state.Store {
-	return slices.DeleteFunc(slices.Clone(stores), func(s *state.Store) bool { return !keep(s.Cluster()) })
-}
-
-func noSingleCluster(all, found []*state.Store, wanted string) error {
-	describe := func(stores []*state.Store) (names, places []string) {
-		for _, s := range stores {
-			c := s.Cluster()
-			names, places = append(names, c.Name), append(places, c.Name+" (ID "+c.ID+", on "+c.Cloud.Entry+", "+c.Cloud.Region+")")
-		}
-		return names, places
-	}
-	names, places := describe(all)
-	switch {
-	case len(all) == 0:
-		return failure.New(failure.BadInput, "there is no cluster here").WithFix("Make one with `kcl create -f FILE`, or check KCL_HOME.")
-	case len(found) > 1:
-		_, places = describe(found)
-		return failure.New(failure.BadInput, "several clusters could be meant").
-			WithFix("Pass -c with the name or ID of one of: %s.", strings.Join(places, ", "))
-	case wanted != "" && !slices.Contains(names, wanted):
-		return failure.New(failure.BadInput, "there is no cluster %q here", wanted).WithFix("%s", spec.Suggest(wanted, names))
-	}
-	return failure.New(failure.Refused, "no such cluster is on the chosen cloud and region").
-		WithFix("Leave out --os-cloud and --os-region-name. The clusters are: %s.", strings.Join(places, ", "))
-}
-
-// cloud logs in where the cluster was made, whatever cloud is selected now.
+// cloud logs in to the cluster's project and region.
 func (c *Cluster) cloud(ctx context.Context) (*site, error) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if c.site != nil || c.rejected != nil {
 		return c.site, c.rejected
 	}
-	env, place := c.env, c.store.Cluster().Cloud
-	env.Cloud, env.Region = place.Entry, place.Region
+	place := c.store.Cluster().Cloud
+	env := c.env.at(place)
 	config, entry, err := env.entry("", nil)
 	if err != nil {
 		return nil, err
@@ -146,6 +110,7 @@ func (c *Cluster) cloud(ctx context.Context) (*site, error) {
 		return nil, failure.New(failure.Refused, "the cluster is on cloud %s, and that entry now leads to %s", place, site.binding).
 			WithFix("%s", wayBack(place, site.binding))
 	}
+	site.Track(c.store)
 	c.site = site
 	return site, nil
 }

@@ -3,12 +3,14 @@ package lifecycle
 import (
 	"cmp"
 	"context"
-	"maps"
+	"fmt"
 	"slices"
 	"strings"
+	"time"
 
 	"example.com/kcl/internal/engine"
 	"example.com/kcl/internal/failure"
+	"example.com/kcl/internal/kubeconfig"
 	"example.com/kcl/internal/provision"
 	"example.com/kcl/internal/spec"
 	"example.com/kcl/internal/state"
@@ -16,120 +18,98 @@ import (
 
 // DeleteOptions adjusts a delete.
 type DeleteOptions struct {
-	// ID picks one of several clusters that have the name.
-	ID     string
 	DryRun bool
 	// DeleteVolumes also removes the data that the CSI driver stored.
 	DeleteVolumes bool
+	// IgnoreNotFound makes it no error that the project holds no such cluster.
+	IgnoreNotFound bool
 }
 
-// Delete plans removing what the cloud shows to be the named cluster's. It needs
-// no state; if there is some, it is archived once everything is gone.
-func Delete(ctx context.Context, env Env, name string, opts DeleteOptions) (*Operation, error) {
-	return byMarks(ctx, env, opDelete, name, opts.DryRun, func(d *deletion) error {
+// Delete plans removing what the cloud shows to be the selected cluster's. It needs
+// no state; if there is some, it is erased once everything is gone.
+func Delete(ctx context.Context, env Env, opts DeleteOptions) (*Operation, error) {
+	return byMarks(ctx, env, opDelete, opts.DryRun, func(d *deletion, id string) error {
 		d.reach.DeleteData = opts.DeleteVolumes
-		found, err := d.survey(ctx, opts.ID)
+		found, err := d.survey(ctx, id)
 		if err != nil {
 			return err
 		}
-		if err := d.identify(found, opts.ID); err != nil {
+		if d.nothingToDelete(found, id, opts) {
+			d.store = nil
+			d.noteKept(found)
+			if opts.DryRun {
+				return nil
+			}
+			return env.Home.ScrubArchive()
+		}
+		if err := d.identify(found, id); err != nil {
 			return err
 		}
-		if found, err = d.surveyLocked(ctx, found, opts); err != nil {
+		if d.owner.ID == "" {
+			missing := d.noSuchCluster(ctx)
+			return missing.WithFix("%s If the cluster may have been deleted already, pass --ignore-not-found.", missing.Fix)
+		}
+		if found, err = d.surveyLocked(ctx, found, id, opts.DryRun); err != nil {
 			return err
 		}
-		if d.noteKept(found); d.owner.ID == "" {
-			return nil
-		}
+		d.noteKept(found)
 		d.Plan.Removes = found[d.owner.ID]
-		return d.plan(ctx)
+		return d.plan(ctx, opts)
 	})
 }
 
-// byMarks begins an operation that finds its cluster in the cloud, with or without state.
-func byMarks(ctx context.Context, env Env, operation, name string, dryRun bool, plan func(*deletion) error) (_ *Operation, err error) {
-	if !spec.ValidName(name) {
-		return nil, failure.New(failure.BadInput, "%q cannot be a cluster's name", name).WithFix("See `kcl list`.")
+// nothingToDelete reports whether no cluster fits the selectors, and that is no mistake: one did, and has been deleted.
+func (d *deletion) nothingToDelete(found map[string]provision.Resources, id string, opts DeleteOptions) bool {
+	if d.stateIsMeant(id) || found[id] != nil || id == "" && len(found) > 0 {
+		return false
 	}
-	known, err := env.Home.List(name)
-	if err != nil {
-		return nil, err
+	earlier := d.earlierDeletions()
+	if len(d.selected.candidates) > 0 {
+		// The cluster that the user knows is somewhere else, so only a deletion in this very place explains the command.
+		return slices.ContainsFunc(earlier, func(past state.Deletion) bool { return past.Cloud.Same(d.site.binding) })
 	}
-	config, entry, err := env.entry("", known)
-	if err != nil {
-		return nil, err
-	}
-	d := &deletion{Operation: &Operation{Plan: Plan{Operation: operation, Cluster: name}, graph: &engine.Graph{}, env: env}, known: known}
-	defer func() {
-		if err != nil {
-			d.Close()
-		}
-	}()
-	if d.site, err = env.connect(ctx, config, entry); err != nil {
-		return nil, err
-	}
-	if err := d.lock(env.Home, d.site.binding, dryRun); err != nil {
-		return nil, err
-	}
-	d.fact("Cloud", d.site.binding.String())
-	if d.store, err = env.Home.Open(name, d.site.binding); err != nil {
-		return nil, err
-	}
-	return d.Operation, plan(d)
+	return opts.IgnoreNotFound || len(earlier) > 0 || id == "" && len(d.holdings) > 0
 }
 
-type deletion struct {
-	*Operation
-	site *site
-	// known are the states of that name, on any cloud.
-	known []*state.Store
-	owner provision.Owner
-	// stale is set if the state here is out of date, and so cannot say where to look.
-	stale bool
-	// reach leaves out the services that need not be asked, or may not be.
-	reach provision.Reach
-	// holdings are those of every cluster of that name, by ID.
-	holdings map[string]provision.Holdings
-}
-
-// stateIsMeant reports whether the cluster meant is the one whose state is here.
-func (d *deletion) stateIsMeant(id string) bool {
-	return d.store != nil && (id == "" || id == d.store.Cluster().ID)
-}
-
-// identify settles which cluster is meant. It leaves the ID empty if there is none.
-func (d *deletion) identify(found map[string]provision.Resources, id string) error {
-	name, known := d.Plan.Cluster, d.known
-	ids := slices.Sorted(maps.Keys(found))
-	switch {
-	case d.stateIsMeant(id):
-		id = d.store.Cluster().ID
-	case found[id] != nil:
-		d.store = nil
-	case id != "":
-		// Its credentials may well be within reach, and belong to a cluster that runs elsewhere.
-		return failure.New(failure.Refused, "cloud %s holds nothing of a cluster %s with the ID %s; nothing was removed", d.site.binding, name, id).
-			WithFix("Check the cloud and the ID. The IDs here: %s.", cmp.Or(strings.Join(ids, ", "), "none"))
-	case len(known) > 0:
-		// A namesake here could be anyone's, and is not the one that the user knows.
-		place := known[0].Cluster().Cloud
-		return failure.New(failure.Refused, "cluster %s is on cloud %s, not on %s; nothing was removed", name, place, d.site.binding).
-			WithFix("%s If another cluster of that name is meant, pass its ID with --id.", wayBack(place, d.site.binding))
-	case len(ids) > 1:
-		return failure.New(failure.Refused, "the project has %d clusters named %s", len(ids), name).
-			WithFix("Pass --id with one of: %s.", strings.Join(ids, ", "))
-	case len(ids) == 1:
-		id = ids[0]
-	}
-	d.owner = provision.Owner{Name: name, ID: id}
-	return nil
-}
-
-func (d *deletion) plan(ctx context.Context) error {
+func (d *deletion) plan(ctx context.Context, opts DeleteOptions) (err error) {
 	if err := d.refuseProtected(ctx); err != nil {
 		return err
 	}
 	d.fact("Cluster ID", d.owner.ID)
+	d.describeLoss(opts)
+	if err := d.planTeardown(ctx); err != nil {
+		return err
+	}
+	// On a full disk the run does without the state and its log.
+	if d.store != nil && !opts.DryRun && !d.store.Writable() {
+		d.store = nil
+	}
+	d.finish = d.confirmGone
+	d.Plan.Steps, err = engine.Plan(ctx, d.graph)
+	return err
+}
+
+// describeLoss says what a delete destroys and what it keeps.
+func (d *deletion) describeLoss(opts DeleteOptions) {
+	if provision.Resources(d.Plan.Removes).Has(provision.KindServer, provision.KindVolume) {
+		d.fact("Destroys", "every node's disk, with etcd's data, the snapshots on the nodes and local volumes")
+	}
+	switch {
+	case len(d.Plan.Removes) == 0:
+	case opts.DeleteVolumes:
+		d.fact("Volumes", "PersistentVolumes in Cinder and their snapshots are destroyed too")
+	default:
+		d.fact("Volumes", "PersistentVolumes in Cinder are kept")
+	}
+	if d.local != nil {
+		d.fact("State", "the cluster's keys and secrets are erased from this machine")
+	}
+	if files := kubeconfig.FilesWith(kubeconfigPaths(d.env, d.local), kubeconfigOwner(d.owner, d.local)); len(files) > 0 {
+		d.fact("Kubeconfig", "the entries that kcl added are removed from "+strings.Join(files, ", "))
+	}
+}
+
+func (d *deletion) planTeardown(ctx context.Context) error {
 	identity, saved := siteIdentity(d.site.session.Entry.SiteDefaults), []state.Credential{}
 	if d.store != nil {
 		identity, saved = frozenIdentity(d.store.Cluster()), d.store.Cluster().Credentials()
@@ -144,12 +124,7 @@ func (d *deletion) plan(ctx context.Context) error {
 	d.warn(credentials.OutOfReach...)
 	d.Plan.Removes = append(d.Plan.Removes, credentials.Resources...)
 
-	if err := d.builder().Teardown(ctx, d.Plan.Removes, d.reach, credentials); err != nil {
-		return err
-	}
-	d.finish = d.confirmGone
-	d.Plan.Steps, err = engine.Plan(ctx, d.graph)
-	return err
+	return d.builder().Teardown(ctx, d.Plan.Removes, d.reach, credentials)
 }
 
 func (d *deletion) builder() provision.Builder {
@@ -169,7 +144,8 @@ func siteIdentity(site []spec.Document) spec.Identity {
 // confirmGone looks afresh, since a request of an earlier create may have taken
 // effect after the plan was made.
 func (d *deletion) confirmGone(ctx context.Context) error {
-	found, err := d.look(ctx, provision.NewProject(d.site.session))
+	d.site.Forget()
+	found, err := d.look(ctx)
 	if err != nil {
 		return err
 	}
@@ -177,19 +153,25 @@ func (d *deletion) confirmGone(ctx context.Context) error {
 		return failure.New(failure.Failed, "the cloud still shows %s of cluster %s", left[0], d.owner.Name).WithFix("Run the same command again.")
 	}
 	d.Plan.Keeps = d.holdings[d.owner.ID].Keeps
-	if d.store != nil {
-		_, err = d.env.Home.Archive(d.store)
-	}
-	return err
+	return d.env.forget(ctx, d.owner, d.site.binding, d.local, d.remark)
 }
 
-// Forget archives the state of the clusters in projects that no longer exist,
+// forget removes a deleted cluster from this machine: its kubeconfig entries, and its state, which may be nil.
+func (e Env) forget(ctx context.Context, owner provision.Owner, place state.Binding, store *state.Store, tell func(string, ...any)) error {
+	unmergeKubeconfig(ctx, e, owner, store, tell)
+	if err := e.Home.RecordDeletion(state.Deletion{ID: owner.ID, Name: owner.Name, Cloud: place, Time: e.now().UTC().Truncate(time.Second)}, store); err != nil {
+		return fmt.Errorf("cluster %s is deleted, but kcl %w", owner.Name, err)
+	}
+	return nil
+}
+
+// Forget erases the state of the clusters in projects that no longer exist,
 // and returns their names.
 func Forget(env Env, projectIDs []string) (names []string, err error) {
 	stores, _ := env.Home.List("") // What cannot be read cannot be shown to be among them.
 	for _, store := range stores {
 		if c := store.Cluster(); slices.Contains(projectIDs, c.Cloud.ProjectID) {
-			if _, err := env.Home.Archive(store); err != nil {
+			if err := env.forget(context.Background(), ownerOf(c), c.Cloud, store, env.note); err != nil {
 				return names, err
 			}
 			names = append(names, c.Name)

@@ -6,6 +6,7 @@ import (
 	"maps"
 	"slices"
 
+	"example.com/kcl/internal/failure"
 	"example.com/kcl/internal/provision"
 	"example.com/kcl/internal/state"
 )
@@ -26,9 +27,9 @@ func (d *deletion) survey(ctx context.Context, id string) (map[string]provision.
 	} else {
 		d.reach.BootVolumes = d.reaches("boot volumes", d.site.MayListVolumes(ctx))
 		d.reach.Data = d.reaches("data volumes", d.site.MayListData(ctx))
-		d.reach.Balancers = d.reaches("load balancers", d.site.MayListBalancers(ctx))
+		d.reach.Balancers = d.reaches("load balancers", d.site.MaySkipBalancers(ctx))
 	}
-	found, err := d.look(ctx, d.site.Project)
+	found, err := d.look(ctx)
 	if err != nil || certain || len(found) > 0 && id == "" {
 		return found, err
 	}
@@ -53,7 +54,7 @@ func (d *deletion) scopeByState(ctx context.Context, c state.Cluster) {
 		addons = c.Choices.Addons
 	}
 	if !d.reach.Balancers && (addons.CloudController || addons.Ingress) {
-		d.reach.Balancers = d.reaches("load balancers", d.site.MayListBalancers(ctx))
+		d.reach.Balancers = d.reaches("load balancers", d.site.MaySkipBalancers(ctx))
 	}
 	if addons.CinderCSI || addons.CinderCSIRan || d.reach.DeleteData {
 		d.reach.Data = d.reaches("data volumes", d.site.MayListData(ctx))
@@ -69,12 +70,16 @@ func (d *deletion) reaches(what string, refusal error) bool {
 }
 
 // look joins what kcl made to what the add-ons made, and notes what is kept.
-func (d *deletion) look(ctx context.Context, project *provision.Project) (map[string]provision.Resources, error) {
-	found, err := project.Survey(ctx, d.Plan.Cluster, d.reach.Scope)
-	if err != nil {
-		return nil, err
+func (d *deletion) look(ctx context.Context) (map[string]provision.Resources, error) {
+	found, err := d.site.Survey(ctx, d.Plan.Cluster, d.reach.Scope)
+	if err == nil {
+		d.holdings, err = d.site.Holdings(ctx, d.Plan.Cluster, d.reach)
 	}
-	if d.holdings, err = project.Holdings(ctx, d.Plan.Cluster, d.reach); err != nil {
+	if failure.Is(err, failure.Transient) {
+		return nil, failure.New(failure.Transient, "could not see all that cluster %s has: %w", d.Plan.Cluster, err).
+			WithFix("Run the same command again when that service answers. kcl does not delete around a service that may hold parts of the cluster.")
+	}
+	if err != nil {
 		return nil, err
 	}
 	for id, held := range d.holdings {
@@ -107,13 +112,13 @@ func (d *deletion) claimOwner(ctx context.Context, dryRun bool) error {
 }
 
 // surveyLocked takes the lock, and then looks again. Stale state is no reason to keep a cluster.
-func (d *deletion) surveyLocked(ctx context.Context, found map[string]provision.Resources, opts DeleteOptions) (map[string]provision.Resources, error) {
+func (d *deletion) surveyLocked(ctx context.Context, found map[string]provision.Resources, id string, dryRun bool) (map[string]provision.Resources, error) {
 	if len(found[d.owner.ID]) == 0 {
 		return found, nil
 	}
 	warned := d.Plan.Warnings
 	d.Plan.Warnings = nil
-	if err := d.claimOwner(ctx, opts.DryRun); err != nil {
+	if err := d.claimOwner(ctx, dryRun); err != nil {
 		return nil, err
 	}
 	if d.custody.lease == nil && d.custody.floor.Serial == 0 {
@@ -121,10 +126,10 @@ func (d *deletion) surveyLocked(ctx context.Context, found map[string]provision.
 		return found, nil
 	}
 	if d.store != nil {
-		if err := d.catchUp(ctx, opts.DryRun); err != nil {
+		if err := d.catchUp(ctx, dryRun); err != nil {
 			d.stale = true
 			d.warn(fmt.Sprintf("The cluster is found by the marks on its resources, since %v.", err))
 		}
 	}
-	return d.survey(ctx, opts.ID)
+	return d.survey(ctx, id)
 }

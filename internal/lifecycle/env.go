@@ -20,8 +20,10 @@ type Env struct {
 	Home   state.Home
 	Getenv func(string) string
 	Log    *slog.Logger
-	// Cloud and Region are from the command line, and win over all else.
+	// Cloud and Region are from the command line, and override OS_CLOUD and OS_REGION_NAME.
 	Cloud, Region string
+	// Selectors say which cluster is meant. They must all agree.
+	Selectors []Selector
 	// AskPassword is nil when there is nobody to ask.
 	AskPassword func(prompt string) (string, error)
 	// Tell shows a line that a login waits on. It is nil when nobody can see it.
@@ -32,6 +34,9 @@ type Env struct {
 	Logins *cloud.Keyring
 	// Now is the clock that nodes' clocks and certificates are held to. Nil means the system's.
 	Now func() time.Time
+
+	// fileCloud is the entry that a cluster file chooses.
+	fileCloud Selector
 }
 
 func (e Env) now() time.Time {
@@ -44,7 +49,7 @@ func (e Env) now() time.Time {
 // entry picks the clouds.yaml entry. With none chosen, a cluster that exists in
 // just one place is looked for there.
 func (e Env) entry(fromFile string, known []*state.Store) (*cloud.Config, *cloud.Entry, error) {
-	name, region := cmp.Or(e.Cloud, fromFile, e.Getenv("OS_CLOUD")), cmp.Or(e.Region, e.Getenv("OS_REGION_NAME"))
+	name, region := cmp.Or(e.Cloud, fromFile, e.chosenCloud().Value), e.chosenRegion().Value
 	if len(known) == 1 {
 		if place := known[0].Cluster().Cloud; name == "" || name == place.Entry {
 			name, region = place.Entry, cmp.Or(region, place.Region)

@@ -12,7 +12,8 @@ import (
 )
 
 const (
-	opDelete = "delete"
+	opDelete    = "delete"
+	opUnprotect = "unprotect"
 	// hurriedGoodbye is the time for the last copy, and again for the lock, after a run was aborted.
 	hurriedGoodbye = 3 * time.Second
 )
@@ -30,6 +31,8 @@ type custody struct {
 	// lender, if set, has connections that the run does not disturb.
 	lender  *fleet
 	aborted bool
+	// firstCreate is set for a create that began with nothing in the cloud.
+	firstCreate bool
 }
 
 // guard keeps other operators from changing the cluster, and brings the state up to date.
@@ -43,11 +46,22 @@ func (c *change) guard(ctx context.Context) error {
 
 // takeCharge is guard for any operation whose state, if it has one, has just been read under the home's lock.
 func (o *Operation) takeCharge(ctx context.Context, site *site, dryRun bool) error {
+	if !dryRun {
+		if err := o.env.Home.ScrubArchive(); err != nil {
+			o.remark("Warning: %v.", err)
+		}
+	}
 	if o.store == nil {
 		o.custody = &custody{site: site, current: true}
 		return nil
 	}
 	record := o.store.Cluster()
+	if record.Verified == "" {
+		// An unfinished create makes again whatever is missing.
+		o.store.NoteGone(false)
+	} else if err := checkExists(ctx, site, o.store); err != nil {
+		return err
+	}
 	if err := o.claim(ctx, site, ownerOf(record), record.Verified != "", dryRun); err != nil {
 		return err
 	}
@@ -79,11 +93,12 @@ func (o *Operation) claim(ctx context.Context, site *site, owner provision.Owner
 	if !errors.Is(err, provision.ErrNoLock) {
 		return err
 	}
-	// A project that is out of ports must still be able to shrink or delete a cluster.
-	if o.Plan.Operation != opDelete {
-		o.warn(fmt.Sprintf("Nothing keeps a colleague from changing the cluster during this run: %v.", err))
+	// No lock exists and none can be made, so no other run is under way or can begin. Deleting is the one way to free
+	// the cluster's own ports, and must stay possible.
+	if o.Plan.Operation == opDelete || o.Plan.Operation == opUnprotect {
+		return nil
 	}
-	return nil
+	return fmt.Errorf("could not take the lock of cluster %s, and nothing was changed: %w", owner.Name, err)
 }
 
 func (o *Operation) catchUp(ctx context.Context, dryRun bool) error {
@@ -114,7 +129,11 @@ func (o *Operation) inCustody(ctx context.Context, opts engine.Options) error {
 	defer func() { o.custody.aborted = ctx.Err() != nil }()
 	l := o.custody.lease
 	if l == nil {
-		return o.copying(ctx, opts)
+		err := o.copying(ctx, opts)
+		if errors.Is(err, errNameTaken) && o.custody.firstCreate {
+			return o.withdraw(ctx, err, opts.Patience)
+		}
+		return err
 	}
 	held, cancel := context.WithCancel(ctx)
 	defer cancel()
@@ -169,7 +188,11 @@ func (o *Operation) copying(ctx context.Context, opts engine.Options) error {
 
 // foundLock gives a new cluster its lock. If that fails, the next operation does it.
 func (o *Operation) foundLock(ctx context.Context, version state.Version) {
-	if l, _, err := o.takeLease(ctx, o.custody.site, ownerOf(o.store.Cluster())); err == nil {
+	l, _, err := o.takeLease(ctx, o.custody.site, ownerOf(o.store.Cluster()))
+	if errors.Is(err, provision.ErrNoLock) {
+		o.remark("Warning: %v. Commands that change the cluster need its lock, so free one port in the project before you run them.", err)
+	}
+	if err == nil {
 		l.record(version)
 		o.custody.lease = l
 		o.closers = append(o.closers, closerFunc(o.release))

@@ -27,6 +27,8 @@ type Guide struct {
 func NewGuide(env Env, until string) (*Guide, error) {
 	g := &Guide{env: env, until: until, passwords: &passwords{typed: map[string]string{}}}
 	g.env.AskPassword, g.env.Tell = g.passwords.lookUp, nil
+	// The name that the user types overrides the variable, as the cloud that they pick overrides OS_CLOUD.
+	g.env.Selectors = slices.DeleteFunc(slices.Clone(env.Selectors), func(s Selector) bool { return s.Source == ClusterVariable })
 	_, err := phasesUntil(until)
 	return g, err
 }

@@ -36,6 +36,9 @@ func ExportState(ctx context.Context, env Env, target Target, path string, lock 
 		}
 		cluster.Refresh(ctx)
 	}
+	if err := cluster.Gone(); err != nil {
+		return nil, err
+	}
 	record := cluster.store.Cluster()
 	op := &Operation{Plan: Plan{Operation: "export", Cluster: record.Name}, graph: &engine.Graph{}, env: env}
 	op.fact("Cloud", record.Cloud.String())
@@ -83,10 +86,14 @@ func ImportState(ctx context.Context, env Env, path string, key vault.Key, dryRu
 		return nil, err
 	}
 	record := snapshot.Cluster()
+	if _, err := env.selecting(Selector{Source: path, Value: record.Name, Kind: ByName}, Selector{Source: path, Value: record.ID, Kind: ByID}).resolve(); err != nil {
+		return nil, err
+	}
 	site, err := env.connectTo(ctx, record)
 	if err != nil {
 		return nil, err
 	}
+	env.logSelected(record.Name, record.ID)
 	op := &Operation{Plan: Plan{Operation: "import", Cluster: record.Name}, graph: &engine.Graph{}, env: env}
 	op.fact("Cloud", fmt.Sprintf("%s, as %s", site.binding, site.session.User.Name))
 	op.fact("Cluster ID", record.ID)
@@ -98,9 +105,9 @@ func ImportState(ctx context.Context, env Env, path string, key vault.Key, dryRu
 
 // connectTo logs in to a cluster's project as this user, whose entry may have any name.
 func (e Env) connectTo(ctx context.Context, record state.Cluster) (*site, error) {
-	e.Region = cmp.Or(e.Region, record.Cloud.Region)
+	e.Region = cmp.Or(e.chosenRegion().Value, record.Cloud.Region)
 	config, entry, err := e.entry("", nil)
-	if err != nil && cmp.Or(e.Cloud, e.Getenv("OS_CLOUD")) == "" {
+	if err != nil && e.chosenCloud().Value == "" {
 		// Of several entries, one with the exporter's name is likely the one.
 		if named, namesake, namedErr := e.entry(record.Cloud.Entry, nil); namedErr == nil {
 			config, entry, err = named, namesake, nil
@@ -120,6 +127,11 @@ func (e Env) connectTo(ctx context.Context, record state.Cluster) (*site, error)
 
 func (o *Operation) planImport(ctx context.Context, site *site, snapshot state.Snapshot, path string) error {
 	record := snapshot.Cluster()
+	preview, err := o.env.Home.Preview(snapshot, site.binding)
+	if err != nil {
+		return err
+	}
+	site.Track(preview)
 	found, err := site.Survey(ctx, record.Name, provision.Scope{})
 	if err != nil {
 		return err
@@ -194,7 +206,7 @@ func (o *Operation) receive(site *site, local *state.Store, snapshot state.Snaps
 func refuseNamesake(local *state.Store, id string) error {
 	if record := local.Cluster(); record.ID != id {
 		return failure.New(failure.Refused, "the state of another cluster named %s (ID %s, not %s) is here; nothing was changed", record.Name, record.ID, id).
-			WithFix("Set KCL_HOME to another folder. If that cluster is gone, `kcl delete %s --id %s` puts its state away.", record.Name, record.ID)
+			WithFix("Set KCL_HOME to another folder. If that cluster is gone, `kcl delete %s --id %s` removes its state.", record.Name, record.ID)
 	}
 	return nil
 }

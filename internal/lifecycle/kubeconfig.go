@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"fmt"
 	"net/netip"
-	"path/filepath"
 	"slices"
 	"strings"
 	"time"
@@ -12,10 +11,8 @@ import (
 	"unicode/utf8"
 
 	"example.com/kcl/internal/failure"
-	"example.com/kcl/internal/homedir"
 	"example.com/kcl/internal/kube"
 	"example.com/kcl/internal/pki"
-	"example.com/kcl/internal/state"
 )
 
 const (
@@ -84,11 +81,14 @@ func (a Access) Rights() string {
 	return a.User + " has only the rights that role bindings give. To give some: `kubectl create clusterrolebinding NAME --clusterrole view --user USER`."
 }
 
+// ContextName is the name of the context in a kubeconfig of its own.
+func (c *Cluster) ContextName(access Access) string { return access.context(c.store.Cluster().Name) }
+
 // KubeconfigNote says what else it takes to use the kubeconfig, or is empty.
-func (c *Cluster) KubeconfigNote(access Access) string {
+func (c *Cluster) KubeconfigNote(contextName string) string {
 	if c.bastion == nil {
 		return c.otherEndpointsNote("give kubectl --context", func(nodeName string, _ netip.Addr) string {
-			return access.context(c.store.Cluster().Name) + "." + nodeName
+			return contextName + "." + nodeName
 		})
 	}
 	return fmt.Sprintf("The API is behind the bastion. From outside, run `kcl ssh --config > ssh_config` and `ssh -F ssh_config -N -D 1080 %s`, "+
@@ -126,42 +126,4 @@ func (c *Cluster) Kubeconfig(access Access, asJSON bool) ([]byte, error) {
 		return config.JSON()
 	}
 	return config.Text()
-}
-
-// MergeKubeconfig adds the cluster to the user's own kubeconfig and makes it
-// current. It returns the context's name and the file.
-func (c *Cluster) MergeKubeconfig(access Access) (name, path string, err error) {
-	config, err := c.kubeconfig(access)
-	if err != nil {
-		return "", "", err
-	}
-	if path, err = userKubeconfig(c.env.Getenv); err != nil {
-		return "", "", err
-	}
-	merged, err := config.MergedWith(path)
-	if err == nil {
-		err = state.WriteAtomic(path, merged)
-	}
-	if err != nil {
-		return "", "", failure.New(failure.Failed, "%w", err).WithFix("That file is unchanged. Mend it, or write a new one: `kcl kubeconfig > FILE`.")
-	}
-	return config.Name, path, nil
-}
-
-// userKubeconfig is the first file that kubectl reads, behind any symbolic link.
-func userKubeconfig(getenv func(string) string) (string, error) {
-	paths := filepath.SplitList(getenv("KUBECONFIG"))
-	if home := homedir.Of(getenv); home != "" {
-		paths = append(paths, filepath.Join(home, ".kube", "config"))
-	}
-	for _, path := range paths {
-		if path == "" {
-			continue
-		}
-		if target, err := filepath.EvalSymlinks(path); err == nil {
-			return target, nil
-		}
-		return path, nil
-	}
-	return "", failure.New(failure.BadInput, "there is no home folder for a kubeconfig").WithFix("Set KUBECONFIG.")
 }

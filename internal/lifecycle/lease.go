@@ -48,25 +48,34 @@ type lease struct {
 // lock, which proves that an earlier run from this home is dead.
 func (o *Operation) takeLease(ctx context.Context, site *site, owner provision.Owner) (*lease, provision.LockState, error) {
 	l := &lease{lock: site.Lock(owner), removes: o.Plan.Operation == opDelete, news: make(chan struct{}, 1), renewed: time.Now().Round(0)}
+	if o.store != nil && o.store.Cluster().Choices.Existing != nil {
+		l.lock = l.lock.OnNetwork(o.store.Cluster().Choices.Existing.ID)
+	}
 	found, err := l.lock.Read(ctx)
 	if err != nil {
 		return nil, found, err
 	}
-	run, err := o.env.Home.RunID(owner.Name, site.binding, found.Holds)
-	if err != nil {
-		return nil, found, err
-	}
+	run := o.env.Home.RunID(owner.Name, site.binding, found.Holds)
 	host, _ := os.Hostname() // It is only for people.
 	l.claim = provision.Claim{Run: run, Holder: site.session.User.Name + "@" + cmp.Or(host, "unknown"), Operation: o.Plan.Operation}
 	if found, err = l.lock.Take(ctx, l.claim); err != nil {
 		return nil, found, err
 	}
 	if found.NoBid != nil {
-		l.sure = time.Now().Add(pauseWithoutBid)
+		l.sure = time.Now().Add(pauseAfterSwap(found.Age()))
 		o.warn(fmt.Sprintf("The lock may not keep out a run that began in the same few seconds, since %v.", found.NoBid))
 	}
 	l.start()
 	return l, found, nil
+}
+
+// pauseAfterSwap is how long a claim that was made with no bid must stand. A swap that was slow may have overwritten the
+// claim of a run that has begun by now, and that run needs one renewal to notice and stop.
+func pauseAfterSwap(took time.Duration) time.Duration {
+	if took < pauseWithoutBid {
+		return pauseWithoutBid
+	}
+	return renewEvery + renewTimeout
 }
 
 func (l *lease) start() {

@@ -44,11 +44,12 @@ type checked struct {
 // preflight logs in, and settles everything that can be known before the first
 // change. It leaves the cluster's state, not yet saved, in op.
 func preflight(ctx context.Context, env Env, op *Operation, doc spec.Document, opts CreateOptions) (*checked, error) {
-	var known []*state.Store
-	if spec.ValidName(op.Plan.Cluster) {
-		known, _ = env.Home.List(op.Plan.Cluster) // If this cluster's own is unreadable, Open says so.
+	env, selected, err := selectForCreate(env, doc)
+	if err != nil {
+		return nil, err
 	}
-	config, entry, err := env.entry(doc.Peek("cloud"), known)
+	known := selected.candidates
+	config, entry, err := env.entry("", selected.likely())
 	if err != nil {
 		return nil, err
 	}
@@ -67,13 +68,13 @@ func preflight(ctx context.Context, env Env, op *Operation, doc spec.Document, o
 	if err := op.lock(env.Home, c.site.binding, opts.DryRun); err != nil {
 		return nil, err
 	}
-	if op.store, err = env.Home.Open(op.Plan.Cluster, c.site.binding); err == nil {
+	if op.store, err = c.openSelected(env, op.Plan.Cluster, selected); err == nil {
 		err = op.takeCharge(ctx, c.site, opts.DryRun)
 	}
 	switch {
 	case err != nil:
 	case op.store != nil:
-		err = c.resume(ctx, op.store, doc)
+		err = c.resume(ctx, op, doc)
 	case file == nil:
 		err = fileErr
 	default:
@@ -90,8 +91,39 @@ func preflight(ctx context.Context, env Env, op *Operation, doc spec.Document, o
 	if err := c.choose(ctx, env, op, opts); err != nil {
 		return nil, err
 	}
+	env.logSelected(op.Plan.Cluster, op.store.Cluster().ID)
+	op.custody.firstCreate = len(c.made) == 0
 	c.describe(op)
 	return c, nil
+}
+
+// selectForCreate resolves the selectors and the file's name and cloud. It is no error if no cluster fits them.
+func selectForCreate(env Env, doc spec.Document) (Env, selection, error) {
+	env, err := env.selectingFile(doc)
+	if err != nil || !spec.ValidName(doc.Peek("name")) {
+		return env, selection{}, err // Resolving the file reports its name.
+	}
+	selected, err := env.resolve()
+	if selected.store != nil {
+		env = env.at(selected.store.Cluster().Cloud)
+	}
+	return env, selected, err
+}
+
+// openSelected returns the cluster's state in the project that kcl has logged in to, or nil for a new cluster.
+func (c *checked) openSelected(env Env, name string, selected selection) (*state.Store, error) {
+	store, err := env.Home.Open(name, c.site.binding)
+	switch id := selected.id.Value; {
+	case err != nil:
+		return nil, err
+	case id != "" && (store == nil || store.Cluster().ID != id):
+		// A new cluster gets a new ID, so an ID can only mean one that exists.
+		return nil, env.noState(selected)
+	case store == nil:
+		return nil, nil
+	}
+	c.site.Track(store)
+	return store, store.CheckKeys()
 }
 
 // begin drafts a new cluster. A name that is taken is a finding.
@@ -109,7 +141,7 @@ func (c *checked) begin(ctx context.Context, home state.Home, known []*state.Sto
 	if len(namesakes) > 0 {
 		ids := strings.Join(slices.Sorted(maps.Keys(namesakes)), ", ")
 		c.refuse(c.file.Problem("name", fmt.Sprintf("the project has a cluster named %s (ID %s), and its state is not in %s", c.file.Name, ids, home),
-			fmt.Sprintf("Choose another name, set KCL_HOME to the folder that holds its state, or remove it with `kcl delete %s`.", c.file.Name)))
+			howToGetState(c.file.Name)+" For a new cluster, choose another name."))
 	}
 	defer func(began time.Time) { c.keyTime = time.Since(began) }(time.Now())
 	store, err := draft(home, c.file, c.site.binding)
@@ -120,8 +152,8 @@ func (c *checked) begin(ctx context.Context, home state.Home, known []*state.Sto
 }
 
 // resume checks that an existing cluster can be taken further with this file.
-func (c *checked) resume(ctx context.Context, store *state.Store, doc spec.Document) (err error) {
-	record := store.Cluster()
+func (c *checked) resume(ctx context.Context, op *Operation, doc spec.Document) (err error) {
+	store, record := op.store, op.store.Cluster()
 	if c.file, err = resolveFor(record, doc); err != nil {
 		return err
 	}
@@ -149,6 +181,11 @@ func (c *checked) resume(ctx context.Context, store *state.Store, doc spec.Docum
 		}
 		if m.holdsData() {
 			return m.serverLost()
+		}
+	}
+	for _, id := range slices.Sorted(maps.Keys(resources)) {
+		if id != record.ID {
+			op.warn(fmt.Sprintf("The project has another cluster named %s (ID %s). This one has the ID %s.", record.Name, id, record.ID))
 		}
 	}
 	c.made = resources[record.ID]

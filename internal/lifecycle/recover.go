@@ -20,8 +20,6 @@ import (
 
 // RecoverOptions adjusts a recovery.
 type RecoverOptions struct {
-	// ID picks one of several clusters that have the name.
-	ID     string
 	DryRun bool
 	// Identity is the file of the user's SSH key, and User the nodes' login user.
 	Identity, User string
@@ -35,15 +33,15 @@ type RecoverOptions struct {
 }
 
 // Recover plans rebuilding a cluster's state from the control plane's copy.
-func Recover(ctx context.Context, env Env, name string, opts RecoverOptions) (*Operation, error) {
+func Recover(ctx context.Context, env Env, opts RecoverOptions) (*Operation, error) {
 	for _, fingerprint := range opts.Fingerprints {
 		if !regexp.MustCompile(`^SHA256:[A-Za-z0-9+/]{43}$`).MatchString(fingerprint) {
 			return nil, failure.New(failure.BadInput, "%q is not a fingerprint", fingerprint).WithFix("Write it as `ssh-keygen -l` does: SHA256: and 43 more characters.")
 		}
 	}
-	return byMarks(ctx, env, "recover", name, opts.DryRun, func(d *deletion) error {
+	return byMarks(ctx, env, "recover", opts.DryRun, func(d *deletion, id string) error {
 		local := d.store
-		if err := d.findOwner(ctx, opts.ID); err != nil {
+		if err := d.findOwner(ctx, id); err != nil {
 			return err
 		}
 		if local != nil {
@@ -78,7 +76,7 @@ func (d *deletion) findOwner(ctx context.Context, id string) error {
 		return err
 	}
 	if found[d.owner.ID] == nil {
-		return failure.New(failure.BadInput, "cloud %s holds no cluster named %s", d.site.binding, d.Plan.Cluster).WithFix("Check the name and the cloud.")
+		return d.noSuchCluster(ctx)
 	}
 	d.fact("Cluster ID", d.owner.ID)
 	return nil

@@ -158,6 +158,9 @@ func diverged(store *state.Store, local state.Snapshot, other state.Version) err
 // Refresh brings a stale state up to date, for a command that only reads. That
 // goes on with the state that it has if this fails, and the user is told why.
 func (c *Cluster) Refresh(ctx context.Context) {
+	if c.store.SeenGone() {
+		c.recheckGone(ctx)
+	}
 	if !c.store.Shared() || len(c.keepers()) == 0 {
 		return
 	}
@@ -189,28 +192,47 @@ func (c *Cluster) glance(ctx context.Context) (*state.Snapshot, error) {
 	}
 	copies, _ := c.copies(ctx, glanceTimeout)
 	if len(copies) > 0 {
+		c.store.NoteGone(false)
 		later, err := c.fetchLater(ctx, copies, local, local.Version().Serial)
 		if later.Version() == local.Version() {
 			return nil, err
 		}
 		return &later, nil
 	}
-	quiet := &Cluster{fleet: c.fleet, env: c.env}
-	quiet.env.AskPassword, quiet.env.Tell = nil, nil
 	brief, cancel := context.WithTimeout(ctx, glanceTimeout)
 	defer cancel()
-	site, err := quiet.cloud(brief)
-	if cloud.Rejected(err) {
-		c.rejected = quiet.rejected
-	}
+	site, err := c.quietCloud(brief)
 	if err != nil {
 		return nil, nil // The command says so itself, if it needs the cloud.
 	}
 	lock, err := site.Lock(ownerOf(c.store.Cluster())).Read(brief)
+	if err == nil && !lock.Exists() {
+		_ = checkExists(brief, site, c.store) // It notes the answer, which Gone reports.
+	}
 	if err != nil || local.Lineage.Covers(lock.State) {
 		return nil, nil
 	}
 	return refresher{env: c.env, store: c.store, site: site, floor: lock.State}.newer(ctx)
+}
+
+// quietCloud logs in if that needs nothing from the user.
+func (c *Cluster) quietCloud(ctx context.Context) (*site, error) {
+	quiet := &Cluster{fleet: c.fleet, env: c.env}
+	quiet.env.AskPassword, quiet.env.Tell = nil, nil
+	site, err := quiet.cloud(ctx)
+	if cloud.Rejected(err) {
+		c.rejected = quiet.rejected
+	}
+	return site, err
+}
+
+// recheckGone keeps one wrong answer of the cloud from standing for ever.
+func (c *Cluster) recheckGone(ctx context.Context) {
+	ctx, cancel := context.WithTimeout(ctx, glanceTimeout)
+	defer cancel()
+	if site, err := c.quietCloud(ctx); err == nil {
+		_ = checkExists(ctx, site, c.store) // It notes the answer, which Gone reports.
+	}
 }
 
 // takeIn takes a snapshot that was made from the state as it is by now, and connects anew.

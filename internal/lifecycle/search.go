@@ -42,6 +42,9 @@ type search struct {
 
 // useState adds what a state knows, however old it is.
 func (s *search) useState(store *state.Store) error {
+	if err := store.CheckKeys(); err != nil {
+		return err
+	}
 	record := store.Cluster()
 	own, err := record.SSHKey.Signer()
 	if err != nil {

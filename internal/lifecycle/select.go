@@ -2,27 +2,170 @@ package lifecycle
 
 import (
 	"cmp"
+	"regexp"
+	"slices"
+	"strings"
 
+	"example.com/kcl/internal/failure"
 	"example.com/kcl/internal/spec"
 	"example.com/kcl/internal/state"
 )
 
+// ClusterVariable is the environment variable that selects a cluster, unless -c is given.
+const ClusterVariable = "KCL_CLUSTER"
+
+// SelectorKind says what the value of a selector may be.
+type SelectorKind int
+
+// The kinds of selector.
+const (
+	ByNameOrID SelectorKind = iota
+	ByName
+	ByID
+)
+
+// Selector is one thing that the user said about which cluster is meant.
+type Selector struct {
+	// Source says where the value came from, such as "-c" or "KCL_CLUSTER".
+	Source, Value string
+	Kind          SelectorKind
+}
+
+func (s Selector) String() string { return s.Value + " (from " + s.Source + ")" }
+
+// selecting returns the environment with more selectors. Those that are empty select nothing.
+func (e Env) selecting(selectors ...Selector) Env {
+	e.Selectors = slices.Concat(e.Selectors, selectors)
+	return e
+}
+
+// selection is what all selectors together say.
+type selection struct {
+	// name and id are empty if no selector gives them, and no state does.
+	name, id Selector
+	// store is the one state that satisfies every selector, or nil.
+	store *state.Store
+	// candidates are the states that have the name and the ID, on any cloud. all are those of every cluster.
+	candidates, all []*state.Store
+}
+
+// resolve is the one function that decides which cluster a command is for. It reads the local states and clouds.yaml,
+// and makes no request. It fails if selectors disagree, or fit several clusters. If they fit none, the store is nil.
+func (e Env) resolve() (s selection, err error) {
+	var unreadable error
+	s.all, unreadable = e.Home.List("")
+	if s.name, s.id, err = agree(e.Selectors, s.all); err != nil {
+		return s, err
+	}
+	s.candidates = filter(s.all, func(c state.Cluster) bool { return s.fits(c.Name, c.ID) })
+	// A state that cannot be read may be the one that is meant.
+	if unreadable != nil && (s.id.Value == "" || len(s.candidates) == 0) {
+		if _, err := e.Home.List(s.name.Value); err != nil {
+			return s, err
+		}
+	}
+	found := e.inChosenPlace(s.candidates)
+	if len(found) > 1 {
+		return s, failure.New(failure.BadInput, "several clusters could be meant, and nothing was changed").
+			WithFix("Pass -c with the ID, or a name that only one has: %s.", describeClusters(found))
+	}
+	if len(found) == 1 {
+		s.store = found[0]
+	}
+	return s, nil
+}
+
+func (s selection) fits(name, id string) bool {
+	return cmp.Or(s.name.Value, name) == name && cmp.Or(s.id.Value, id) == id
+}
+
+// likely returns the states that say where to log in if no cloud is chosen.
+func (s selection) likely() []*state.Store {
+	if s.store != nil {
+		return []*state.Store{s.store}
+	}
+	return s.candidates
+}
+
+// agree reduces the selectors to one name and one ID.
+func agree(selectors []Selector, known []*state.Store) (name, id Selector, err error) {
+	for _, s := range selectors {
+		slot := &name
+		if isID(s, selectors, known) {
+			slot = &id
+		}
+		switch {
+		case s.Value == "":
+		case slot.Value == "":
+			*slot = s
+		case slot.Value != s.Value:
+			return name, id, disagreement(*slot, s)
+		}
+	}
+	for _, store := range known {
+		if c := store.Cluster(); c.ID == id.Value {
+			if name.Value != "" && name.Value != c.Name {
+				id.Source += ", the ID of cluster " + c.Name
+				return name, id, disagreement(name, id)
+			}
+			name = cmp.Or(name, Selector{Source: id.Source, Value: c.Name, Kind: ByName})
+		}
+	}
+	return name, id, nil
+}
+
+// isID goes by a value's form, unless the value is known to be a name.
+func isID(s Selector, selectors []Selector, known []*state.Store) bool {
+	if s.Kind != ByNameOrID {
+		return s.Kind == ByID
+	}
+	isName := slices.ContainsFunc(known, func(store *state.Store) bool { return store.Cluster().Name == s.Value }) ||
+		slices.ContainsFunc(selectors, func(other Selector) bool { return other.Kind == ByName && other.Value == s.Value })
+	return !isName && clusterIDForm.MatchString(s.Value)
+}
+
+var clusterIDForm = regexp.MustCompile(`^[0-9a-f]{16}$`)
+
+func disagreement(a, b Selector) error {
+	fix := "Leave out the one that you do not mean."
+	if strings.HasPrefix(a.Source, ClusterVariable) || strings.HasPrefix(b.Source, ClusterVariable) {
+		fix = "Unset " + ClusterVariable + ", or override it with -c."
+	}
+	return failure.New(failure.BadInput, "%s and %s select different clusters, and nothing was changed", a, b).WithFix("%s", fix)
+}
+
+// selectorsOfNodes returns a selector for each node that is given by its server's name, such as demo-node-0.
+func selectorsOfNodes(nodes []string) (selectors []Selector) {
+	for _, node := range nodes {
+		if i := strings.LastIndex(node, "-node-"); i > 0 {
+			selectors = append(selectors, Selector{Source: "the server name " + node, Value: node[:i], Kind: ByName})
+		}
+	}
+	return selectors
+}
+
 // selectByFile adds the name and the cloud of a cluster file to the selectors.
 func selectByFile(env Env, target Target, doc spec.Document) (Env, Target, error) {
-	name := doc.Peek("name")
-	if name == "" {
+	if doc.Peek("name") == "" {
 		_, _, err := env.resolveNew(doc, nil)
 		return env, target, err
 	}
-	if env.Cloud == "" && len(onCloud(env, name, doc.Peek("cloud"))) > 0 {
-		env.Cloud = doc.Peek("cloud")
-	}
-	target.Cluster = cmp.Or(target.Cluster, name)
-	return env, target, nil
+	env, err := env.selectingFile(doc)
+	return env, target, err
 }
 
-// onCloud lists the clusters of a name that were made by a clouds.yaml entry. A colleague's entry may be called otherwise.
-func onCloud(env Env, name, entry string) []*state.Store {
-	known, _ := env.Home.List(name) // Open reports what cannot be read.
-	return filter(known, func(c state.Cluster) bool { return c.Cloud.Entry == entry })
+func (e Env) selectingFile(doc spec.Document) (Env, error) {
+	name := doc.Peek("name")
+	return e.selecting(Selector{Source: doc.File, Value: name, Kind: ByName}).choosingCloudOfFile(name, Selector{Source: doc.File, Value: doc.Peek("cloud")})
+}
+
+// logSelected shows, with --debug, which cluster a command settled on.
+func (e Env) logSelected(name, id string) {
+	if e.Log != nil {
+		e.Log.Debug("selected a cluster", "name", name, "id", id)
+	}
+}
+
+func filter(stores []*state.Store, keep func(state.Cluster) bool) []*state.Store {
+	return slices.DeleteFunc(slices.Clone(stores), func(s *state.Store) bool { return !keep(s.Cluster()) })
 }

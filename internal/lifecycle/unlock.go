@@ -12,8 +12,8 @@ import (
 )
 
 // Unlock plans breaking the claim that a run has on a cluster's lock. It needs no state.
-func Unlock(ctx context.Context, env Env, name, id string, dryRun bool) (*Operation, error) {
-	return byMarks(ctx, env, "unlock", name, dryRun, func(d *deletion) error {
+func Unlock(ctx context.Context, env Env, dryRun bool) (*Operation, error) {
+	return byMarks(ctx, env, "unlock", dryRun, func(d *deletion, id string) error {
 		if err := d.findOwner(ctx, id); err != nil {
 			return err
 		}
@@ -46,16 +46,4 @@ func refuseLocked(ctx context.Context, lock provision.Lock) error {
 		return failure.New(failure.Refused, "%s has taken the lock since the plan was made", claim).WithFix("Wait for that run to end.")
 	}
 	return err
-}
-
-// UnlockSelected is Unlock for a cluster whose state is here.
-func UnlockSelected(ctx context.Context, env Env, target Target) (*Operation, error) {
-	cluster, err := Open(env, target.Cluster)
-	if err != nil {
-		return nil, err
-	}
-	defer cluster.Close()
-	record := cluster.store.Cluster()
-	env.Cloud, env.Region = record.Cloud.Entry, record.Cloud.Region
-	return Unlock(ctx, env, record.Name, record.ID, target.DryRun)
 }

@@ -10,17 +10,17 @@ import (
 )
 
 // Unprotect plans lifting a cluster's deletion protection. Like Delete, it needs no state.
-func Unprotect(ctx context.Context, env Env, name, id string, dryRun bool) (*Operation, error) {
-	return byMarks(ctx, env, "unprotect", name, dryRun, func(d *deletion) error {
-		found, err := d.site.Survey(ctx, name, provision.Scope{})
+func Unprotect(ctx context.Context, env Env, dryRun bool) (*Operation, error) {
+	return byMarks(ctx, env, opUnprotect, dryRun, func(d *deletion, id string) error {
+		found, err := d.site.Survey(ctx, d.Plan.Cluster, provision.Scope{})
 		if err != nil {
 			return err
 		}
 		if err := d.identify(found, id); err != nil {
 			return err
 		}
-		if d.owner.ID == "" {
-			return failure.New(failure.BadInput, "cloud %s holds no cluster named %s", d.site.binding, name).WithFix("Check the name and the cloud.")
+		if d.owner.ID == "" || found[d.owner.ID] == nil && d.local.Cluster().SubnetID != "" {
+			return d.noSuchCluster(ctx)
 		}
 		d.fact("Cluster ID", d.owner.ID)
 		if d.store != nil && d.store.Cluster().Spec.DeletionProtection {

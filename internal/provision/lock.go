@@ -49,10 +49,18 @@ var (
 type Lock struct {
 	project *Project
 	owner   Owner
+	// networkID is where to make the lock if the cluster has neither a port nor a network of its own.
+	networkID string
 }
 
 // Lock makes no request.
 func (p *Project) Lock(owner Owner) Lock { return Lock{project: p, owner: owner} }
+
+// OnNetwork names the existing network that the cluster has joined.
+func (l Lock) OnNetwork(id string) Lock {
+	l.networkID = id
+	return l
+}
 
 // Exists answers from the project's listing, which may be old.
 func (l Lock) Exists(ctx context.Context) (bool, error) {
@@ -68,8 +76,15 @@ type LockState struct {
 	NoBid error
 	// ports has the lock first, and then any bids.
 	ports []ports.Port
-	now   time.Time
+	// now is by the cloud's clock, and read by this machine's.
+	now, read time.Time
 }
+
+// Exists reports whether the cluster has a lock, held or free.
+func (s LockState) Exists() bool { return len(s.ports) > 0 }
+
+// Age is the time since the reading began.
+func (s LockState) Age() time.Duration { return time.Since(s.read) }
 
 // claims reports whether the port has a claim that has not expired, and whose.
 func (s LockState) claims(p ports.Port) (Claim, bool) {
@@ -99,7 +114,7 @@ func (s LockState) Left(c Claim) time.Duration { return c.Until.Sub(s.now).Round
 
 // Read asks the cloud afresh.
 func (l Lock) Read(ctx context.Context) (LockState, error) {
-	s, session := LockState{now: time.Now()}, l.project.session
+	s, session := LockState{now: time.Now(), read: time.Now()}, l.project.session
 	opts := ports.ListOpts{ProjectID: session.Project.ID, Description: l.owner.mark(), AdminStateUp: new(false)}
 	listed, err := listAll(ctx, ports.List(session.Network, opts), func(page pagination.Page) ([]ports.Port, error) {
 		if now, err := http.ParseTime(page.(ports.PortPage).Header.Get("Date")); err == nil {
@@ -247,27 +262,47 @@ func (l Lock) swap(ctx context.Context, s LockState, run string, record lockReco
 	return nil
 }
 
-// bid makes a port with the claim in it. A cluster's first becomes its lock.
-func (l Lock) bid(ctx context.Context, claim Claim) error {
+// network returns the ID of the network that the lock belongs on.
+func (l Lock) network(ctx context.Context) (string, error) {
 	// A further NIC has a dot in its name, and may be on a network that the cluster will leave.
 	own, err := l.project.ports.find(ctx, func(p ports.Port) bool {
 		return ownerOf(p.Description) == l.owner && !strings.Contains(shortName(p), ".")
 	})
+	switch {
+	case err != nil:
+		return "", err
+	case len(own) > 0:
+		return own[0].NetworkID, nil
+	case l.networkID != "":
+		return l.networkID, nil
+	}
+	networks, err := l.project.networks.owned(ctx, l.owner)
+	switch {
+	case err != nil:
+		return "", err
+	case len(networks) == 0:
+		return "", failure.New(failure.Refused, "%w: the cluster has no network left", ErrNoLock).
+			WithFix("Remove the rest of the cluster with `kcl delete %s --id %s`.", l.owner.Name, l.owner.ID)
+	}
+	return networks[0].ID, nil
+}
+
+// bid makes a port with the claim in it. A cluster's first becomes its lock.
+func (l Lock) bid(ctx context.Context, claim Claim) error {
+	networkID, err := l.network(ctx)
 	if err != nil {
 		return err
 	}
-	if len(own) == 0 {
-		return fmt.Errorf("%w: it has no port left to show its network", ErrNoLock)
-	}
 	err = l.project.ports.record(ports.Create(ctx, l.project.session.Network, ports.CreateOpts{
-		Name: lockRecord{Claim: claim, bid: true}.name(l.owner.Name), Description: l.owner.mark(), NetworkID: own[0].NetworkID,
+		Name: lockRecord{Claim: claim, bid: true}.name(l.owner.Name), Description: l.owner.mark(), NetworkID: networkID,
 		FixedIPs: []ports.IP{}, AdminStateUp: new(false),
 	}).Extract())
 	switch {
 	case err == nil:
 		return nil
 	case cloud.Status(err) != 0 && !failure.Is(err, failure.Transient):
-		return fmt.Errorf("%w: %w", ErrNoLock, err)
+		return failure.New(failure.Refused, "%w: %w", ErrNoLock, err).
+			WithFix("The lock is one Neutron port. Free a port in the project or have its port quota raised, and run the same command again. `kcl delete` works without the lock.")
 	}
 	return fmt.Errorf("bid for the cluster's lock: %w", err)
 }

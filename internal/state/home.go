@@ -9,7 +9,6 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
-	"time"
 
 	"github.com/gofrs/flock"
 
@@ -111,33 +110,4 @@ func (h Home) Lock(name string, b Binding) (io.Closer, error) {
 			WithFix("Wait for it to end, or stop it.")
 	}
 	return lock, nil
-}
-
-func (h Home) archiveDir(c Cluster) string {
-	base := h.path("archive", fmt.Sprintf("%s-%s-%s", c.Name, c.ID, time.Now().UTC().Format("20060102T150405Z")))
-	for dir, n := base, 2; ; dir, n = fmt.Sprintf("%s-%d", base, n), n+1 {
-		if _, err := os.Lstat(dir); err != nil {
-			return dir
-		}
-	}
-}
-
-// ArchiveSnapshot keeps a state that is being given up, and returns where.
-func (h Home) ArchiveSnapshot(snapshot Snapshot) (string, error) {
-	c := snapshot.Cluster()
-	store := &Store{dir: h.archiveDir(c), cluster: c}
-	return store.dir, store.Install(snapshot)
-}
-
-// Archive moves a cluster's state aside, and returns where to.
-func (h Home) Archive(s *Store) (string, error) {
-	dir := h.archiveDir(s.Cluster())
-	err := os.MkdirAll(filepath.Dir(dir), 0o700)
-	if err == nil {
-		err = os.Rename(s.dir, dir)
-	}
-	if err != nil {
-		return "", diskError("archive the cluster's state", err)
-	}
-	return dir, nil
 }

@@ -152,6 +152,15 @@ func (s *Store) WriteFile(name string, data []byte) (string, error) {
 	return path, nil
 }
 
+// Writable reports whether a run could save the state and its log. The caller holds the lock.
+func (s *Store) Writable() bool {
+	if s.Persist() != nil {
+		return false
+	}
+	log, err := s.NewRunLog("probe")
+	return err == nil && errors.Join(log.Close(), os.Remove(log.Name())) == nil
+}
+
 // NewRunLog opens a file for the events of one run.
 func (s *Store) NewRunLog(operation string) (*os.File, error) {
 	dir := filepath.Join(s.dir, runsDir)

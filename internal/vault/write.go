@@ -114,5 +114,6 @@ func writeError(path string, err error) error {
 	case errors.Is(err, fs.ErrExist):
 		return failure.New(failure.Refused, "%s exists, and is left as it is", path).WithFix("Remove it, or choose another name.")
 	}
-	return failure.New(failure.Failed, "could not write %s: %w", path, err).WithFix("Check the folder, its free space and its permissions.")
+	// The step that writes the file says what it could not do.
+	return failure.New(failure.Failed, "%w", err).WithFix("Check the folder, its free space and its permissions.")
 }

@@ -119,8 +119,8 @@ func (c *cluster) dashboardSeesAStop(t *testing.T) {
 
 func (c *cluster) deleteOnATerminal(t *testing.T) {
 	terminal := c.onTerminal(t, 100, 40, "delete", "demo")
-	terminal.Await(time.Minute, "Delete cluster demo? [y/N]")
-	terminal.Type("y\r")
+	terminal.Await(time.Minute, "To delete cluster demo, type its name:")
+	terminal.Type("demo\r")
 	terminal.Await(time.Minute, "✓ network", "Cluster demo is deleted.")
 	terminal.Wait(time.Minute)
 	c.kcl(t, "sandbox", "resources").mustPrint(t, c.before)

@@ -17,7 +17,7 @@ func TestColleagueWithNoStateDeletesAClusterAndItsTrust(t *testing.T) {
 		t.Fatalf("auto made the trusts %v", trusts)
 	}
 
-	p.desk(t, other, p.trusteeDefaults()).kcl(t, "delete", "demo", "--yes").is(t, 0, "holds nothing")
+	p.desk(t, other, p.trusteeDefaults()).kcl(t, "delete", "demo", "--yes").is(t, 2, "holds no cluster")
 	p.holdsExactly(t, created)
 
 	p.desk(t, colleague, p.trusteeDefaults()).kcl(t, "delete", "demo", "--yes").is(t, 0, "no state here", "is deleted")

@@ -1,0 +1,61 @@
+package lifecycle
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	"example.com/kcl/internal/failure"
+	"example.com/kcl/internal/provision"
+	"example.com/kcl/internal/state"
+)
+
+// ErrGone means that the cloud holds nothing of a cluster whose state is here.
+var ErrGone = errors.New("is gone")
+
+func goneError(record state.Cluster) error {
+	return failure.New(failure.Refused, "cluster %s %w: cloud %s holds nothing of it, so someone has deleted it", record.Name, ErrGone, record.Cloud).
+		WithFix("Run `kcl delete %s --id %s` to remove its state from this machine.", record.Name, record.ID)
+}
+
+// checkExists returns ErrGone for a cluster that had resources and has none now. It notes the answer for `kcl list`.
+func checkExists(ctx context.Context, site *site, store *state.Store) error {
+	record := store.Cluster()
+	// The subnet is saved with the first port. A create that stopped before that may never have made anything.
+	if record.SubnetID == "" {
+		return nil
+	}
+	lock, err := site.Lock(ownerOf(record)).Read(ctx)
+	if err != nil {
+		return err
+	}
+	gone := !lock.Exists()
+	if gone {
+		found, err := site.Survey(ctx, record.Name, provision.Scope{})
+		if err != nil {
+			return fmt.Errorf("look for the cluster's resources: %w", err)
+		}
+		gone = len(found[record.ID]) == 0
+	}
+	if store.NoteGone(gone); gone {
+		return goneError(record)
+	}
+	return nil
+}
+
+// CheckExists asks the cloud, and returns an error that wraps ErrGone if someone has deleted the cluster.
+func (c *Cluster) CheckExists(ctx context.Context) error {
+	site, err := c.cloud(ctx)
+	if err != nil {
+		return err
+	}
+	return checkExists(ctx, site, c.store)
+}
+
+// Gone returns an error that wraps ErrGone if the cluster was gone when a command last asked the cloud. It makes no request.
+func (c *Cluster) Gone() error {
+	if c.store.SeenGone() {
+		return goneError(c.store.Cluster())
+	}
+	return nil
+}
