@@ -55,7 +55,11 @@ func (o *Operation) takeLease(ctx context.Context, site *site, owner provision.O
 	if err != nil {
 		return nil, found, err
 	}
-	run := o.env.Home.RunID(owner.Name, site.binding, found.Holds)
+	run, err := o.env.Home.RunID(owner.Name, site.binding, found.Holds)
+	// A delete must work on a full disk. If it dies, the next run waits for its claim like any other's.
+	if err != nil && !l.removes {
+		return nil, found, err
+	}
 	host, _ := os.Hostname() // It is only for people.
 	l.claim = provision.Claim{Run: run, Holder: site.session.User.Name + "@" + cmp.Or(host, "unknown"), Operation: o.Plan.Operation}
 	if found, err = l.lock.Take(ctx, l.claim); err != nil {
