@@ -61,7 +61,7 @@ func (a *app) backUp(ctx context.Context, cluster *lifecycle.Cluster, path strin
 func (a *app) snapshotsCommand() *cobra.Command {
 	return &cobra.Command{
 		Use:   "snapshots",
-		Short: "List the snapshots of etcd on the control plane and in object storage",
+		Short: "List the snapshots of etcd and their copies on workers, on this machine and in object storage",
 		Args:  cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			return a.withCluster(cmd.Context(), nil, func(cluster *lifecycle.Cluster) error {
@@ -88,14 +88,15 @@ func (a *app) restoreCommand() *cobra.Command {
 		Use:   "restore [FILE]",
 		Short: "Put a backup or a snapshot in the place of etcd's data, and rebuild lost control-plane servers",
 		Long: "Put a backup or a snapshot in the place of etcd's data, which is saved first. Control-plane servers that are gone are made again.\n" +
+			"--snapshot latest finds the newest usable snapshot on the nodes, on this machine or in object storage.\n" +
 			"With no FILE and no --snapshot, finish a restore that was interrupted.",
 		Args: cobra.MaximumNArgs(1),
 	}
 	flags.addFlags(cmd)
-	cmd.Flags().StringVar(&opts.Snapshot, "snapshot", "", "in place of a file, one that kcl snapshots lists")
+	cmd.Flags().StringVar(&opts.Snapshot, "snapshot", "", "in place of a file: latest, or a name that kcl snapshots lists")
 	cmd.Flags().StringVar(&opts.Image, "image", "", "the control plane's image from now on, if the cloud no longer has the old one")
 	cmd.Flags().StringVar(&opts.Flavor, "flavor", "", "the same for its flavor")
-	cmd.Flags().BoolVar(&opts.Again, "again", false, "go back once more to the snapshot that was restored last")
+	cmd.Flags().BoolVar(&opts.Again, "again", false, "restore once more, although the same command has already done so")
 	return a.changeCommand(cmd, func(ctx context.Context, env lifecycle.Env, target lifecycle.Target, args []string) (*lifecycle.Operation, error) {
 		if len(args) > 0 {
 			if opts.File = args[0]; opts.File == "" || opts.Snapshot != "" {

@@ -26,17 +26,17 @@ func (m machine) serverLost() error {
 		return m.dataLost()
 	}
 	return failure.New(failure.Refused, "the server of %s is gone, and the cluster's only copy of etcd is on its boot volume, if that is still there", m.Name).
-		WithFix("Run `kcl restore` with a backup, which keeps that volume. `kcl delete %s` removes it, unless you first run `openstack volume create --source %s NAME`.", m.store.Cluster().Name, m.Server)
+		WithFix("Run `kcl restore --snapshot latest`, or `kcl restore` with a backup; both keep that volume. `kcl delete %s` removes it, unless you first run `openstack volume create --source %s NAME`.", m.store.Cluster().Name, m.Server)
 }
 
 func (m machine) dataLost() error {
 	if members := len(m.controlPlane); members > 1 {
 		// An empty member under the old name would have forgotten its votes.
 		return failure.New(failure.Refused, "%s held one of etcd's %d members, and that is gone; kcl will not start an empty etcd in its place", m.Server, members).
-			WithFix("While %d members run, `kcl replace %s` makes another. With fewer, run `kcl restore` with a backup.", members/2+1, m.Name)
+			WithFix("While %d members run, `kcl replace %s` makes another. With fewer, run `kcl restore --snapshot latest`, or `kcl restore` with a backup.", members/2+1, m.Name)
 	}
 	return failure.New(failure.Refused, "%s held the cluster's only copy of etcd, and that is gone; kcl will not start an empty etcd in its place", m.Server).
-		WithFix("Run `kcl restore` with a backup. If the data is lost for good, run `kcl delete %s` and create the cluster again.", m.store.Cluster().Name)
+		WithFix("Run `kcl restore --snapshot latest`, or `kcl restore` with a backup. If the data is lost for good, run `kcl delete %s` and create the cluster again.", m.store.Cluster().Name)
 }
 
 // etcdPermit lets a member start with no data, until the cluster has formed, or once the cluster expects it.
@@ -117,7 +117,7 @@ func (c creation) etcdFormed() *engine.Step {
 
 func foreignEtcd(id, recorded string) error {
 	return failure.New(failure.Refused, "etcd has the cluster ID %s, and this cluster's is %s", id, recorded).
-		WithFix("Someone has replaced etcd's data. Put the cluster's own back, or run `kcl restore` with a backup.")
+		WithFix("Someone has replaced etcd's data. Put the cluster's own back, or run `kcl restore --snapshot latest`, or `kcl restore` with a backup.")
 }
 
 // etcdRoles grants flannel the config key and the leases, and no more: a grant

@@ -42,5 +42,9 @@ func (m machine) questions() node.Questions {
 			q.Configs, q.Units = append(q.Configs, m.snapshotOwner().Timer(file.Backup, snapshot.Destination{})), append(q.Units, kube.RenewTimer)
 		}
 	}
+	if m.handlesCopies() {
+		copies, _ := m.copiesConfig()
+		q.Configs, q.Paths = append(q.Configs, copies), append(q.Paths, checkpointMarker, snapshot.StoreUserMarker)
+	}
 	return q
 }

@@ -77,16 +77,22 @@ func (kubernetes) build(c creation, members []member, network networkSteps) {
 		ready = b.BuildNodes()
 	} else {
 		ready, last = b.Build()
-		last = append(last, c.snapshotTimers(ready)...)
 	}
+	last = append(last, c.snapshotTimers(ready)...)
 	for i, m := range members {
 		if last = append(last, c.postBootstrap(m.machine, ready[i])); m.ControlPlane {
 			last = append(last, c.renewalTimer(m.machine).After(ready[i]))
 		}
 	}
-	if !c.nodesOnly {
-		b.Verify(proof{c.fleet}, c.openEndpoint(network, last)...)
+	if c.nodesOnly {
+		return
 	}
+	// The snapshot is taken before verify starts its pods, and copied while they run.
+	snapshot := &checkpoint{creation: c}
+	taken := snapshot.take().After(last...).After(c.setUpCopies(ready)...)
+	open := c.openEndpoint(network, append(last, taken))
+	snapshot.copy().After(open...)
+	b.Verify(proof{c.fleet}, open...)
 }
 
 func (f *fleet) kubeMachine(m machine) kube.Machine {

@@ -22,7 +22,7 @@ const opRestore = "restore"
 // RestoreOptions name a snapshot. With neither File nor Snapshot, a restore that was interrupted goes on.
 type RestoreOptions struct {
 	File string
-	// Snapshot is a name that Snapshots gave.
+	// Snapshot is a name that Snapshots gave, or "latest".
 	Snapshot string
 	Key      vault.Key
 	// Again restores the snapshot of the last restore once more.
@@ -34,56 +34,68 @@ type RestoreOptions struct {
 // restoration builds the graph of a restore.
 type restoration struct {
 	*change
-	// source is nil if none was named.
+	// source is nil if none was named, and until the one that lookup names has been read.
 	source *source
-	// gone holds the control-plane nodes that have no server.
-	gone map[string]bool
+	// lookup is "latest" or the name of a worker's copy, which are looked for under the lock. It is empty for any other source.
+	lookup string
+	key    vault.Key
+	// postponed is set if the lookup must wait until the control plane has a server again.
+	postponed bool
+	// gone holds the control-plane nodes that have no server, and hasServer every node that has one.
+	gone, hasServer map[string]bool
 	// mu guards what steps that run side by side learn of workers.
 	mu sync.Mutex
 }
 
-// Restore plans putting a snapshot in the place of etcd's data. The snapshot is checked whole before the cluster is even locked.
+// Restore plans putting a snapshot in the place of etcd's data. The snapshot is checked whole before any data is replaced,
+// and unless it may be on a worker, before the cluster is even locked.
 func Restore(ctx context.Context, env Env, target Target, opts RestoreOptions) (*Operation, error) {
-	id, src, err := checkSource(ctx, env, target, opts)
+	r := &restoration{key: opts.Key}
+	id, err := r.checkSource(ctx, env, target, opts)
 	if err != nil {
 		return nil, err
 	}
 	target.Cluster = id
 	op, err := beginChange(ctx, env, opRestore, target, func(c *change) error {
-		return (&restoration{change: c, source: src}).plan(ctx, opts)
+		r.change = c
+		return r.plan(ctx, opts)
 	})
 	if err != nil {
-		src.Close()
+		r.source.Close()
 		return nil, err
 	}
-	op.closers = append(op.closers, src)
+	op.closers = append(op.closers, closerFunc(func() error { return r.source.Close() }))
 	return op, nil
 }
 
-func checkSource(ctx context.Context, env Env, target Target, opts RestoreOptions) (clusterID string, _ *source, _ error) {
+func (r *restoration) checkSource(ctx context.Context, env Env, target Target, opts RestoreOptions) (clusterID string, _ error) {
 	cluster, err := Open(env, target.Cluster)
 	if failure.Is(err, failure.BadInput) {
 		advised := failure.Describe(err)
-		return "", nil, advised.WithFix("%s If the cluster's state is lost, `kcl import FILE` takes it from a backup.", advised.Fix)
+		return "", advised.WithFix("%s If the cluster's state is lost, `kcl import FILE` takes it from a backup.", advised.Fix)
 	}
 	if err != nil {
-		return "", nil, err
+		return "", err
 	}
 	defer cluster.Close()
 	// A colleague may have upgraded the cluster, or replaced its nodes.
 	cluster.Refresh(ctx)
 	record := cluster.store.Cluster()
 	if err := refuseSwarm(record); err != nil {
-		return "", nil, err
+		return "", err
 	}
 	if opts.File == "" && opts.Snapshot == "" {
 		if record.Restore.Token == "" || opts.Again {
-			err = failure.New(failure.BadInput, "no snapshot is named").WithFix("Pass a file that `kcl backup` wrote, or --snapshot with a name from `kcl snapshots`.")
+			err = failure.New(failure.BadInput, "no snapshot is named").WithFix("Pass --snapshot latest, --snapshot with a name from `kcl snapshots`, or a file that `kcl backup` wrote.")
 		}
-		return record.ID, nil, err
+		return record.ID, err
 	}
-	src, err := cluster.readSource(ctx, opts, target.DryRun)
-	return record.ID, src, err
+	if cluster.mayBeOnWorker(opts.Snapshot) {
+		r.lookup = opts.Snapshot
+		return record.ID, nil
+	}
+	r.source, err = cluster.readSource(ctx, opts, target.DryRun)
+	return record.ID, err
 }
 
 func (r *restoration) record() state.Restore { return r.store.Cluster().Restore }
@@ -101,7 +113,7 @@ func (r *restoration) plan(ctx context.Context, opts RestoreOptions) error {
 	if err := r.findGone(ctx, rebuild); err != nil {
 		return err
 	}
-	switch fresh, err := r.isFresh(ctx, opts.Again); {
+	switch fresh, err := r.choose(ctx, opts.Again); {
 	case err != nil:
 		return err
 	case fresh:
@@ -121,6 +133,9 @@ func (r *restoration) addSteps() {
 	switch r.record().Stage {
 	case state.Preparing, state.Replacing:
 		r.stage("servers", "The control plane's servers", r.servers)
+		if r.postponed {
+			r.fetchPostponed()
+		}
 		r.stage("prepare", "Members made from the snapshot", r.prepare)
 		r.reachWorkers()
 		r.advance(state.Replacing, "Nothing has been stopped so far")
@@ -150,6 +165,10 @@ func (r *restoration) republish() {
 		return
 	}
 	r.stageOn(&r.sequence, "publish", "Cluster-wide settings", machine.steers, func(c creation) {
+		// The settings of a snapshot that is fetched during the run are known only now.
+		if r.record().Settings == published {
+			return
+		}
 		step := c.nodeStep(c.machines[0], "publish", "Cluster-wide settings", c.orchestrator().published(c.fleet))
 		step.Timeout, step.Fix = downloadTimeout, "The data is restored. If a node is down, run `kcl repair`; then run the same command again."
 	})
@@ -176,6 +195,23 @@ func (r *restoration) advance(to state.RestoreStage, title string) {
 	})
 }
 
+// choose finds the snapshot if that is still to do, and reports whether this is a new restore.
+func (r *restoration) choose(ctx context.Context, again bool) (fresh bool, err error) {
+	if r.lookup == "" {
+		return r.isFresh(ctx, again)
+	}
+	repeat := r.isRepeat()
+	if repeat {
+		if fresh, err := r.startsOver(ctx, again); err != nil || !fresh {
+			return false, err
+		}
+	}
+	if err := r.findSource(ctx); err != nil || repeat || r.postponed {
+		return true, err
+	}
+	return r.isFresh(ctx, again)
+}
+
 // isFresh tells a new restore from the last one, which the same command only finishes.
 func (r *restoration) isFresh(ctx context.Context, again bool) (bool, error) {
 	last := r.record()
@@ -192,13 +228,18 @@ func (r *restoration) isFresh(ctx context.Context, again bool) (bool, error) {
 	case last.Stage == state.Replacing:
 		return false, nil
 	}
-	damage := r.damageSince(ctx)
+	return r.startsOver(ctx, again)
+}
+
+// startsOver reports whether the last restore, which has already started etcd, is to be done again from its beginning.
+func (r *restoration) startsOver(ctx context.Context, again bool) (bool, error) {
+	last, allGone, damage := r.record(), len(r.gone) == len(r.members()), r.damageSince(ctx)
 	switch {
-	case r.source != nil && (allGone || again && (damage != "" || last.Stage == state.Restored)):
+	case (r.source != nil || r.lookup != "") && (allGone || again && (damage != "" || last.Stage == state.Restored)):
 		return true, nil
 	case damage != "":
-		return false, failure.New(failure.Refused, "this snapshot was restored at %s, and %s", when(last.Began), damage).
-			WithFix("While etcd has a quorum, `kcl repair` loses nothing. To go back to the snapshot once more, name it and pass --again.")
+		return false, failure.New(failure.Refused, "%s was restored at %s, and %s", last.Source, when(last.Began), damage).
+			WithFix("While etcd has a quorum, `kcl repair` loses nothing. To restore once more, pass --again with the snapshot's name or with --snapshot latest.")
 	}
 	return false, ctx.Err()
 }
@@ -240,21 +281,29 @@ func (r *restoration) hasQuorum(ctx context.Context) bool {
 // begin notes a new restore, in memory until the run begins.
 func (r *restoration) begin(ctx context.Context) error {
 	now, last := r.env.now().UTC(), r.record()
-	if r.hasQuorum(ctx) {
-		r.warn("etcd has a quorum now. A restore takes back all that was written since " + when(r.source.Taken) + ". To replace a lost node, `kcl repair` is enough.")
-	}
-	if runs := r.store.Cluster().Spec.Version; r.source.Kubernetes != "" && r.source.Kubernetes != runs {
-		r.warn(fmt.Sprintf("The snapshot is of Kubernetes %s. The nodes keep their programs: a restore does not undo an upgrade.", r.source.Kubernetes))
-	}
 	next := state.Restore{
-		Token: provision.NewID(), Began: now, Source: r.source.name, Digest: r.source.Digest, Taken: r.source.Taken, Settings: r.source.Settings,
+		Token: provision.NewID(), Began: now, Source: r.lookup, Latest: r.lookup == latestSnapshot,
 		Revision: snapshot.NextRevision(now, last.Revision), Stage: state.Preparing,
+	}
+	if !r.postponed {
+		if r.hasQuorum(ctx) {
+			r.warn("etcd has a quorum now. A restore takes back all that was written since " + when(r.source.Taken) + ". To replace a lost node, `kcl repair` is enough.")
+		}
+		r.warn(r.versionWarnings()...)
+		r.source.describeIn(&next)
 	}
 	if last.HoldsUnits() {
 		// The one that this supersedes has stopped them.
 		next.Stage = state.Replacing
 	}
 	return cmp.Or(r.giveUpJoining(), r.store.Update(func(c *state.Cluster) { c.Restore = next }))
+}
+
+func (r *restoration) versionWarnings() []string {
+	if r.source.Kubernetes == "" || r.source.Kubernetes == r.store.Cluster().Spec.Version {
+		return nil
+	}
+	return []string{fmt.Sprintf("The snapshot is of Kubernetes %s. The nodes keep their programs: a restore does not undo an upgrade.", r.source.Kubernetes)}
 }
 
 // restoreIsOver refuses an operation that would start what a restore keeps stopped.

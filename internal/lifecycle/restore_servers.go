@@ -33,7 +33,10 @@ func (r *restoration) findGone(ctx context.Context, to Upgrades) error {
 	if err != nil {
 		return err
 	}
-	r.gone = map[string]bool{}
+	r.gone, r.hasServer = map[string]bool{}, map[string]bool{}
+	for name := range servers {
+		r.hasServer[name] = true
+	}
 	var unmade []machine
 	for _, m := range r.members() {
 		switch server, listed := servers[m.Name]; {

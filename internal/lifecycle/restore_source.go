@@ -1,7 +1,6 @@
 package lifecycle
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -50,26 +49,53 @@ func (s *source) Close() error {
 	return nil
 }
 
-// readSource changes nothing, and takes no lock.
-func (c *Cluster) readSource(ctx context.Context, opts RestoreOptions, dryRun bool) (_ *source, err error) {
-	s, out := &source{name: cmp.Or(opts.File, opts.Snapshot)}, io.Discard
+// describeIn records which snapshot a restore uses.
+func (s *source) describeIn(restore *state.Restore) {
+	restore.Source, restore.Digest, restore.Taken, restore.Settings = s.name, s.Digest, s.Taken, s.Settings
+}
+
+// readSource reads the file or the snapshot that the options name. It changes nothing, and takes no lock.
+func (c *Cluster) readSource(ctx context.Context, opts RestoreOptions, dryRun bool) (*source, error) {
+	if opts.File != "" {
+		return c.checkArchive(ctx, opts.File, opts.Key, dryRun, func(read func(io.Reader) error) error { return readBackupFile(opts.File, read) })
+	}
+	place, _, _ := strings.Cut(opts.Snapshot, "/")
+	list := c.listSnapshots(ctx, listTimeout, only(c.machines, func(m machine) bool { return m.Name == place && c.orchestrator().started(c.store) }))
+	if place == inObjectStorage {
+		copies, err := objectCopies{c}.List(ctx)
+		if err != nil {
+			return nil, err
+		}
+		list.add(snapshot.Listing{Location: objectCopies{c}, Stored: copies})
+	}
+	named, err := list.find(opts.Snapshot)
+	if err != nil {
+		return nil, err
+	}
+	return c.readSnapshot(ctx, named, opts.Key, dryRun)
+}
+
+func (c *Cluster) readSnapshot(ctx context.Context, s Snapshot, key vault.Key, dryRun bool) (*source, error) {
+	ctx, cancel := context.WithTimeout(ctx, snapshotTimeout)
+	defer cancel()
+	return c.checkArchive(ctx, s.Name, key, dryRun, func(read func(io.Reader) error) error { return s.location.Read(ctx, s.stored, read) })
+}
+
+// checkArchive reads the whole archive that open streams, and checks that this cluster can use it.
+func (c *Cluster) checkArchive(ctx context.Context, name string, key vault.Key, dryRun bool, open func(read func(io.Reader) error) error) (_ *source, err error) {
+	s, out := &source{name: name}, io.Discard
 	if !dryRun {
 		if s.spool, err = os.CreateTemp(c.store.Dir(), ".restoring-*"); err != nil {
-			return nil, spoolError(err)
+			return nil, snapshot.LocalDiskError(err)
 		}
 		// It holds every Secret, and must not outlive this process, however that ends.
 		os.Remove(s.spool.Name())
 		out = spoolWriter{ctx.Err, s.spool}
 	}
-	read := func(stream io.Reader) (err error) {
-		s.Archive, err = snapshot.Read(stream, s.name, opts.Key, out)
+	err = open(func(stream io.Reader) (err error) {
+		s.Archive, err = snapshot.Read(stream, name, key, out)
 		return err
-	}
-	if opts.File != "" {
-		err = readBackupFile(opts.File, read)
-	} else {
-		err = c.readKept(ctx, opts.Snapshot, read)
-	}
+	})
 	if err == nil {
 		err = c.accepts(s)
 	}
@@ -88,13 +114,9 @@ type spoolWriter struct {
 func (w spoolWriter) Write(p []byte) (int, error) {
 	n, err := w.file.Write(p)
 	if err != nil {
-		return n, spoolError(err)
+		return n, snapshot.LocalDiskError(err)
 	}
 	return n, w.interrupted()
-}
-
-func spoolError(err error) error {
-	return failure.New(failure.Failed, "could not unpack the snapshot beside the cluster's state: %w", err).WithFix("Check the free space and permissions there.")
 }
 
 func readBackupFile(path string, read func(io.Reader) error) error {
@@ -121,42 +143,6 @@ func stateInBackup(path string, key vault.Key) (saved state.Snapshot, err error)
 		return err
 	})
 	return saved, err
-}
-
-func (c *Cluster) readKept(ctx context.Context, name string, read func(io.Reader) error) error {
-	ctx, cancel := context.WithTimeout(ctx, snapshotTimeout)
-	defer cancel()
-	place, rest, _ := strings.Cut(name, "/")
-	if place == inObjectStorage {
-		return c.readCopy(ctx, name, read)
-	}
-	list := c.snapshotsOnNodes(ctx, listTimeout)
-	if err := list.has(name); err != nil {
-		return err
-	}
-	return c.ssh[place].Download(ctx, snapshot.Path(rest), read)
-}
-
-func (c *Cluster) readCopy(ctx context.Context, name string, read func(io.Reader) error) error {
-	copies, err := c.objectCopies(ctx)
-	if err == nil {
-		err = Snapshots{Snapshots: copies}.has(name)
-	}
-	if err != nil {
-		return err
-	}
-	container, err := c.container(ctx)
-	if err != nil {
-		return err
-	}
-	return container.Download(ctx, strings.TrimPrefix(name, inObjectStorage+"/")+copySuffix, read)
-}
-
-func (s Snapshots) has(name string) error {
-	if slices.ContainsFunc(s.Snapshots, func(s Snapshot) bool { return s.Name == name }) {
-		return nil
-	}
-	return failure.New(failure.BadInput, "there is no snapshot %q", name).WithEvidence(s.Problems).WithFix("`kcl snapshots` lists them.")
 }
 
 // accepts refuses another cluster's snapshot, and one that the programs on the control plane could not read.

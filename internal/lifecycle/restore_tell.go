@@ -10,18 +10,26 @@ import (
 )
 
 func (r *restoration) describe(ctx context.Context) error {
+	if r.postponed {
+		r.describePostponed()
+		r.describeMembers()
+		return nil
+	}
 	restore := r.record()
 	r.fact("Snapshot", fmt.Sprintf("%s, taken at %s (%s ago)", restore.Source, when(restore.Taken), roughly(r.env.now().Sub(restore.Taken))))
 	switch restore.Stage {
 	case state.Restored:
-		r.warn("This snapshot was restored at " + when(restore.Began) + ", and etcd's data is left as it is. To go back to it once more, pass --again.")
+		r.warn("This snapshot was restored at " + when(restore.Began) + ", and etcd's data is left as it is. To restore once more, pass --again.")
 		return nil
 	case state.Starting, state.Settling:
 		r.tell(Change{Sign: Alters, Subject: "the restore of " + when(restore.Began), Text: "is finished; etcd's data is left as it is"})
 	case state.Preparing, state.Replacing:
 		r.describeMembers()
 	}
-	return r.describeNewer(ctx)
+	newer, problems := r.newerResources(ctx)
+	r.tell(newer...)
+	r.warn(problems...)
+	return ctx.Err()
 }
 
 func (r *restoration) describeMembers() {
@@ -38,14 +46,14 @@ func (r *restoration) describeMembers() {
 	}
 }
 
-// describeNewer lists what the restored cluster will not know of.
-func (r *restoration) describeNewer(ctx context.Context) error {
+// newerResources lists what the restored cluster will not know of.
+func (r *restoration) newerResources(ctx context.Context) (changes []Change, problems []string) {
 	record := r.store.Cluster()
 	scope := provision.Scope{Data: r.checked.site.MayListData(ctx) == nil, Balancers: r.checked.site.MayListBalancers(ctx) == nil}
 	newer, err := r.checked.site.MadeSince(ctx, ownerOf(record), scope, record.Restore.Taken)
 	if err != nil {
 		// A service that is down must not hold up a restore.
-		r.warn("Not all that is newer than the snapshot could be listed: " + err.Error())
+		problems = []string{"Not all that is newer than the snapshot could be listed: " + err.Error()}
 	}
 	fates := map[string]string{
 		provision.KindServer:       "stays, and registers again; its pods end",
@@ -54,14 +62,14 @@ func (r *restoration) describeNewer(ctx context.Context) error {
 	}
 	for _, made := range newer {
 		// This restore has made those.
-		rebuilt := record.Restore.Stage != state.Preparing && slices.ContainsFunc(r.members(), func(m machine) bool { return m.Server == made.Name })
+		rebuilt := (r.postponed || record.Restore.Stage != state.Preparing) && slices.ContainsFunc(r.members(), func(m machine) bool { return m.Server == made.Name })
 		fate := fates[made.Kind]
 		if made.Kind == provision.KindServer && r.cluster.isFormer(made.Name) {
 			fate = "is not in the state, so it is cut off"
 		}
 		if !rebuilt {
-			r.tell(Change{Sign: Alters, Subject: made.String(), Text: fmt.Sprintf("is newer than the snapshot, and %s (ID %s)", fate, made.ID)})
+			changes = append(changes, Change{Sign: Alters, Subject: made.String(), Text: fmt.Sprintf("is newer than the snapshot, and %s (ID %s)", fate, made.ID)})
 		}
 	}
-	return ctx.Err()
+	return changes, problems
 }

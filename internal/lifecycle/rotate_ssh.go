@@ -33,6 +33,7 @@ func RotateSSH(ctx context.Context, env Env, target Target, opts RotateOptions) 
 		c.warn("Exports and backups made before this hold the old keys. Whoever else has the cluster's state needs a new export, or `kcl recover`.")
 		r.atOnce(r.up, "host-key", "Host key", func(m machine) engine.Check { return c.cluster.ssh[m.Name].HasNewHostKey(c.store, m.os.SSHUnit, round) })
 		r.next(c.sshFilesStep("known-hosts"))
+		r.updateSnapshotLogin("snapshot-host-keys")
 		return r.loginKey()
 	})
 }
@@ -45,11 +46,17 @@ func (r *nodeRotation) loginKey() error {
 			return err
 		}
 	}
+	r.updateSnapshotLogin("snapshot-login")
 	r.next(r.sshFilesStep("identity-file"))
 	r.atOnce(r.up, "old-key", "Old login key", func(m machine) engine.Check { return r.cluster.ssh[m.Name].RefusesLoginKey(old) })
 	r.needEveryNode("they still accept the old login key")
 	r.next(engine.Step{ID: "rotated", Title: "Rotation", Check: r.roundIsClosed(sshRound)})
 	return nil
+}
+
+// updateSnapshotLogin keeps the control plane able to copy snapshots to the workers, with the keys that the state has by then.
+func (r *nodeRotation) updateSnapshotLogin(kind string) {
+	r.atOnce(only(r.up, machine.handlesCopies), kind, "Login for snapshot copies", r.cluster.copiesAreSetUp)
 }
 
 // nextLoginKey saves a key, and adds the steps that make it the cluster's.

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"io"
 	"slices"
 	"strings"
 	"time"
@@ -18,25 +19,35 @@ const (
 	// inObjectStorage stands where a snapshot's name has its node.
 	inObjectStorage = "swift"
 	copySuffix      = ".age"
-	listTimeout     = 20 * time.Second
+	listTimeout     = snapshot.ListTimeout
 )
 
-// Snapshot is one that a control-plane node took.
+// Snapshot is one that a control-plane node took, or a copy of it.
 type Snapshot struct {
-	// Name is what `kcl restore --snapshot` takes: a node or "swift", a slash, and the rest.
+	// Name is what `kcl restore --snapshot` takes: a node, "local" or "swift", a slash, and the rest.
 	Name string `json:"name"`
 	// Taken is, for a copy in object storage, when it arrived there.
 	Taken time.Time `json:"taken"`
 	Bytes int64     `json:"bytes"`
 	// Copied is set of a node's snapshot that has reached object storage.
 	Copied bool `json:"copied,omitempty"`
+	// Survives is set of a copy that is not on a control-plane node, and so would survive the loss of those.
+	Survives bool `json:"survives"`
+
+	location snapshot.Location
+	stored   snapshot.Stored
 }
+
+func (s Snapshot) inObjectStorage() bool { return strings.HasPrefix(s.Name, inObjectStorage+"/") }
 
 // Snapshots lists snapshots, the newest first.
 type Snapshots struct {
 	Snapshots []Snapshot `json:"snapshots"`
 	// Problems says what could not be asked, and why.
 	Problems []string `json:"problems,omitempty"`
+
+	// answered holds the names of the locations that could be asked.
+	answered map[string]bool
 }
 
 func refuseSwarm(c state.Cluster) error {
@@ -47,50 +58,85 @@ func refuseSwarm(c state.Cluster) error {
 		WithFix("Keep the stack files, run three managers, and save the cluster's keys with `kcl export`.")
 }
 
-// Snapshots asks the control plane, and object storage if the cluster uses that.
+// Snapshots asks the control plane, the workers that hold copies, this machine, and object storage if the cluster uses that.
 func (c *Cluster) Snapshots(ctx context.Context) (Snapshots, error) {
-	record := c.store.Cluster()
-	if err := refuseSwarm(record); err != nil {
+	if err := refuseSwarm(c.store.Cluster()); err != nil {
 		return Snapshots{}, err
 	}
-	list := c.snapshotsOnNodes(ctx, listTimeout)
-	if record.Spec.Backup.ObjectStorage.Container != "" {
-		copies, err := c.objectCopies(ctx)
-		if list.Snapshots = append(list.Snapshots, copies...); err != nil {
-			list.Problems = append(list.Problems, "object storage was not asked: "+err.Error())
-		}
+	roster := c.store.Cluster().Nodes()
+	nodes := only(c.machines, func(m machine) bool { return c.orchestrator().started(c.store) && mayHoldSnapshots(roster, m.Name) })
+	list := c.listEverywhere(ctx, nodes)
+	if slices.ContainsFunc(nodes, machine.holdsCopies) && !slices.ContainsFunc(nodes, func(m machine) bool { return list.answered[m.Name] }) {
+		list.Problems = append(list.Problems, "The workers' copies are reached through the control plane. If its servers are gone, "+
+			"`kcl restore --snapshot latest` makes them again, and then finds the copies.")
 	}
-	list.sort()
 	return list, ctx.Err()
 }
 
-func (s Snapshots) sort() {
-	slices.SortFunc(s.Snapshots, func(a, b Snapshot) int { return cmp.Or(b.Taken.Compare(a.Taken), cmp.Compare(a.Name, b.Name)) })
+// listEverywhere is listSnapshots that also asks object storage.
+func (c *Cluster) listEverywhere(ctx context.Context, nodes []machine) Snapshots {
+	list := c.listSnapshots(ctx, listTimeout, nodes)
+	if c.store.Cluster().Spec.Backup.ObjectStorage.Container != "" {
+		copies := objectCopies{c}
+		stored, err := copies.List(ctx)
+		list.add(snapshot.Listing{Location: copies, Stored: stored, Err: err})
+	}
+	return list
 }
 
-func (c *Cluster) snapshotsOnNodes(ctx context.Context, limit time.Duration) Snapshots {
-	list := Snapshots{Snapshots: []Snapshot{}}
-	if !c.orchestrator().started(c.store) {
-		return list
+// listSnapshots asks those nodes and this machine.
+func (f *fleet) listSnapshots(ctx context.Context, timeout time.Duration, nodes []machine) Snapshots {
+	list := Snapshots{Snapshots: []Snapshot{}, answered: map[string]bool{}}
+	keys, err := snapshotKeys(f.store.Cluster())
+	if err != nil {
+		list.Problems = append(list.Problems, err.Error())
 	}
-	ctx, cancel := context.WithTimeout(ctx, limit)
-	defer cancel()
-	nodes := c.controlPlane()
-	stored, errs, asks := make([][]snapshot.Stored, len(nodes)), make([]error, len(nodes)), make([]func(), len(nodes))
-	for i, m := range nodes {
-		asks[i] = func() { stored[i], errs[i] = snapshot.List(ctx, c.ssh[m.Name]) }
-	}
-	panicked := together(asks...)
-	for i, m := range nodes {
-		if err := cmp.Or(errs[i], panicked); err != nil {
-			list.Problems = append(list.Problems, fmt.Sprintf("%s did not answer: %v", m.Name, err))
-		}
-		for _, s := range stored[i] {
-			list.Snapshots = append(list.Snapshots, Snapshot{Name: m.Name + "/" + s.Name, Taken: s.Taken, Bytes: s.Bytes, Copied: s.Copied})
+	locations := []snapshot.Location{f.localSnapshots(keys)}
+	for _, m := range nodes {
+		if m.ControlPlane {
+			locations = append(locations, snapshot.ControlPlane{SSH: f.ssh[m.Name]})
+		} else {
+			locations = append(locations, f.workerSnapshots(m, keys))
 		}
 	}
-	list.sort()
+	list.add(snapshot.ListAll(ctx, timeout, locations)...)
 	return list
+}
+
+func (f *fleet) localSnapshots(keys snapshot.Keys) snapshot.Local {
+	return snapshot.Local{StateDir: f.store.Dir(), Keys: keys}
+}
+
+func (f *fleet) workerSnapshots(m machine, keys snapshot.Keys) snapshot.Worker {
+	return snapshot.Worker{SSH: f.ssh[m.Name], Keys: keys, Keep: f.store.Cluster().Spec.Backup.Kept(), TempDir: f.store.Dir()}
+}
+
+// add keeps the list sorted, with a control-plane node's snapshot ahead of its copies.
+func (s *Snapshots) add(listings ...snapshot.Listing) {
+	for _, listing := range listings {
+		if s.answered[listing.Name()] = listing.Err == nil; listing.Err != nil {
+			s.Problems = append(s.Problems, fmt.Sprintf("%s did not answer: %v", listing.Name(), listing.Err))
+		}
+		_, original := listing.Location.(snapshot.ControlPlane)
+		for _, found := range listing.Stored {
+			s.Snapshots = append(s.Snapshots, Snapshot{
+				Name: listing.Name() + "/" + found.Name, Taken: found.Taken, Bytes: found.Bytes, Copied: found.Copied, Survives: !original,
+				location: listing.Location, stored: found,
+			})
+		}
+	}
+	rank := map[bool]int{true: 1}
+	slices.SortFunc(s.Snapshots, func(a, b Snapshot) int {
+		return cmp.Or(b.Taken.Compare(a.Taken), rank[a.Survives]-rank[b.Survives], cmp.Compare(a.Name, b.Name))
+	})
+}
+
+func (s Snapshots) find(name string) (Snapshot, error) {
+	if i := slices.IndexFunc(s.Snapshots, func(s Snapshot) bool { return s.Name == name }); i >= 0 {
+		return s.Snapshots[i], nil
+	}
+	return Snapshot{}, failure.New(failure.BadInput, "there is no snapshot %q", name).WithEvidence(s.Problems).
+		WithFix("`kcl snapshots` lists them, and `--snapshot latest` chooses the newest.")
 }
 
 func (c *Cluster) container(ctx context.Context) (*provision.Container, error) {
@@ -107,77 +153,29 @@ func (c *Cluster) container(ctx context.Context) (*provision.Container, error) {
 	return site.Container(name, ownerOf(record))
 }
 
-func (c *Cluster) objectCopies(ctx context.Context) (copies []Snapshot, err error) {
-	container, err := c.container(ctx)
+// objectCopies is the snapshot.Location of the copies in object storage.
+type objectCopies struct{ cluster *Cluster }
+
+func (objectCopies) Name() string { return inObjectStorage }
+
+func (o objectCopies) List(ctx context.Context) (copies []snapshot.Stored, err error) {
+	container, err := o.cluster.container(ctx)
 	if err != nil {
 		return nil, err
 	}
 	objects, err := container.Objects(ctx)
-	for _, o := range objects {
-		if name, ours := strings.CutSuffix(o.Name, copySuffix); ours {
-			copies = append(copies, Snapshot{Name: inObjectStorage + "/" + name, Taken: o.Modified.UTC().Truncate(time.Second), Bytes: o.Bytes})
+	for _, object := range objects {
+		if name, ours := strings.CutSuffix(object.Name, copySuffix); ours {
+			copies = append(copies, snapshot.Stored{Name: name, Taken: object.Modified.UTC().Truncate(time.Second), Bytes: object.Bytes})
 		}
 	}
 	return copies, err
 }
 
-// SnapshotStatus is how a Status shows snapshots.
-type SnapshotStatus struct {
-	// Newest is empty if no node that answered has one.
-	Newest     string    `json:"newest,omitempty"`
-	Taken      time.Time `json:"taken,omitzero"`
-	AgeSeconds int64     `json:"ageSeconds,omitempty"`
-	// LastCopied is when the newest snapshot that has reached object storage was taken.
-	LastCopied time.Time `json:"lastCopied,omitzero"`
-	// Summary says all that in words.
-	Summary string `json:"summary"`
-}
-
-// snapshotStatus is nil for a cluster that takes none. It waits no longer than the rest of a status does.
-func (c *Cluster) snapshotStatus(ctx context.Context) *SnapshotStatus {
-	record := c.store.Cluster()
-	if record.Spec.Swarm() || record.Verified == "" || !c.orchestrator().started(c.store) {
-		return nil
+func (o objectCopies) Read(ctx context.Context, s snapshot.Stored, use func(io.Reader) error) error {
+	container, err := o.cluster.container(ctx)
+	if err != nil {
+		return err
 	}
-	list := c.snapshotsOnNodes(ctx, apiStatusTimeout)
-	if len(list.Problems) == len(c.controlPlane()) {
-		return &SnapshotStatus{Summary: "not known, as no control-plane node answered"}
-	}
-	return new(sumUpSnapshots(list.Snapshots, record, c.env.now()))
-}
-
-func sumUpSnapshots(newestFirst []Snapshot, record state.Cluster, now time.Time) (s SnapshotStatus) {
-	settings := record.Spec.Backup
-	if len(newestFirst) == 0 {
-		s.Summary = "none yet; see `kcl logs --all -u kcl-snapshot`"
-		if settings.Disabled {
-			s.Summary = "none, as backup.disabled is set"
-		}
-		return s
-	}
-	s.Newest, s.Taken = newestFirst[0].Name, newestFirst[0].Taken
-	age := max(now.Sub(s.Taken), 0)
-	s.AgeSeconds, s.Summary = int64(age/time.Second), fmt.Sprintf("%s old (%s)", roughly(age), s.Newest)
-	if !settings.Disabled && age > 2*settings.Interval() {
-		s.Summary += ", which is overdue: see `kcl logs --all -u kcl-snapshot`"
-	}
-	if i := slices.IndexFunc(newestFirst, func(s Snapshot) bool { return s.Copied }); i >= 0 {
-		s.LastCopied = newestFirst[i].Taken
-		s.Summary += "; the newest copy in object storage is " + roughly(now.Sub(s.LastCopied)) + " old"
-	} else if settings.Copies() {
-		s.Summary += "; none of the nodes' snapshots has reached object storage"
-	}
-	return s
-}
-
-// roughly writes an age in its two largest units.
-func roughly(age time.Duration) string {
-	const day = 24 * time.Hour
-	switch {
-	case age >= day:
-		return fmt.Sprintf("%dd%dh", age/day, age%day/time.Hour)
-	case age >= time.Hour:
-		return strings.TrimSuffix(age.Truncate(time.Minute).String(), "0s")
-	}
-	return max(age, 0).Truncate(time.Second).String()
+	return container.Download(ctx, s.Name+copySuffix, use)
 }

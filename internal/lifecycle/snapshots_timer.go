@@ -33,10 +33,14 @@ func (m machine) snapshotComponents(catalog install.Catalog) []install.Component
 func (c creation) snapshotTimers(ready []*engine.Step) (steps []*engine.Step) {
 	settings := c.spec.Backup
 	var container *engine.Out[snapshot.Destination]
-	if settings.Copies() {
-		container = new(c.container())
-	}
 	for i, m := range c.controlPlane() {
+		// A node that joins gets its timer at once, since the node that it replaces is removed long before the operation ends.
+		if c.nodesOnly && !m.joining() {
+			continue
+		}
+		if container == nil && settings.Copies() {
+			container = new(c.container())
+		}
 		ssh, step := c.ssh[m.Name], c.nodeStep(m, "snapshots", "Snapshot timer", nil).After(ready[i])
 		destination := func() snapshot.Destination { return snapshot.Destination{} }
 		if container != nil {
@@ -72,8 +76,9 @@ func (c creation) container() engine.Out[snapshot.Destination] {
 	})
 }
 
-// snapshot adds a step that takes a verified snapshot on the first control-plane node that can. The reason is a word or two,
-// such as "upgrade". It does so once in every run, so an operation that has nothing to do must not call it.
+// snapshot adds the steps that take a verified snapshot on the first control-plane node that can, and copy it off the control
+// plane. The reason is a word or two, such as "upgrade".
+// It does so once in every run, so an operation that has nothing to do must not call it.
 func (c *change) snapshot(s *sequence, reason string) {
 	if c.store.Cluster().Spec.Swarm() {
 		return
@@ -89,6 +94,7 @@ func (c *change) snapshot(s *sequence, reason string) {
 		}), nil
 	})
 	step.Timeout = snapshotTimeout
+	c.preserveSnapshots(s, "snapshot-copies")
 }
 
 func (c *change) takeSnapshot(ctx context.Context, reason string) (holder string, err error) {

@@ -33,3 +33,8 @@ func (c *Client) Upload(ctx context.Context, path string, size int64, content io
 		mv -f "$part" "$0" || { rm -f "$part"; exit 1; }`
 	return c.stream(ctx, asRoot("sh", "-c", receive, path, strconv.FormatInt(size, 10)), content, io.Discard)
 }
+
+// Feed runs a command as root, and streams its input to it.
+func (c *Client) Feed(ctx context.Context, input io.Reader, args ...string) error {
+	return c.stream(ctx, asRoot(args...), input, io.Discard)
+}

@@ -10,9 +10,10 @@ import (
 
 // Snapshots writes a cluster's snapshots.
 func Snapshots(w io.Writer, list lifecycle.Snapshots) {
-	rows := [][]string{{"SNAPSHOT", "TAKEN", "SIZE"}}
+	rows := [][]string{{"SNAPSHOT", "TAKEN", "SIZE", "SURVIVES THE CONTROL PLANE"}}
+	survives := map[bool]string{true: "yes", false: "no"}
 	for _, s := range list.Snapshots {
-		rows = append(rows, []string{s.Name, s.Taken.Format(time.RFC3339), fmt.Sprintf("%.1f MiB", float64(s.Bytes)/(1<<20))})
+		rows = append(rows, []string{s.Name, s.Taken.Format(time.RFC3339), fmt.Sprintf("%.1f MiB", float64(s.Bytes)/(1<<20)), survives[s.Survives]})
 	}
 	if len(list.Snapshots) == 0 {
 		rows = [][]string{{"No snapshot was found."}}
@@ -25,5 +26,5 @@ func snapshotRows(s *lifecycle.SnapshotStatus) [][]string {
 	if s == nil {
 		return nil
 	}
-	return [][]string{{"Snapshot", s.Summary}}
+	return [][]string{{"Snapshot", s.Summary}, {"Copies", s.Copies}}
 }

@@ -1,7 +1,8 @@
 // Package snapshot takes snapshots of a cluster's etcd, checks them, and puts one back.
 //
-// A snapshot is a .tar.gz with vault's label, an Info and etcd's database. A node keeps its own as they are. A copy in
-// object storage is one of those inside age, and a backup also has the cluster's state.
+// A snapshot is a .tar.gz with vault's label, an Info and etcd's database. A node keeps its own as they are. A copy on
+// a worker or on the user's machine is one of those, sealed with the cluster's Keys. A copy in object storage is one inside
+// age, and a backup also has the cluster's state.
 package snapshot
 
 import (

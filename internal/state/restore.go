@@ -12,6 +12,8 @@ type Restore struct {
 	Digest   string    `json:"digest"`
 	Taken    time.Time `json:"taken"`
 	Settings string    `json:"settings,omitempty"`
+	// Latest is set if the user asked for the latest snapshot. Until one has been found, Digest is empty.
+	Latest bool `json:"latest,omitempty"`
 	// Revision is the one at which etcd starts.
 	Revision int64        `json:"revision"`
 	Stage    RestoreStage `json:"stage"`

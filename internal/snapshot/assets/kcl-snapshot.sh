@@ -1,7 +1,8 @@
 #!/bin/sh
 # Saves etcd's data in the snapshot folder. Its values come from /etc/kcl/snapshot.env.
 #
-#   kcl-snapshot timer                takes a snapshot, and removes the timer's oldest
+#   kcl-snapshot timer                takes a snapshot, removes the timer's oldest, and makes its copies
+#   kcl-snapshot checkpoint           takes one at the end of an operation, in place of the last such one
 #   kcl-snapshot before-REASON        takes one that the timer does not remove
 #   kcl-snapshot before-restore FILE  saves the database of a member that is stopped
 set -eu
@@ -100,7 +101,7 @@ gzip -t <"$work/archive"
 sync "$work/archive"
 
 case $kind in
-timer | before-restore) ;;
+timer | checkpoint | before-restore) ;;
 # With the version in the name, an upgrade that is run again cannot push out the snapshot from before it.
 *) kind=$kind-v$kubernetes ;;
 esac
@@ -111,8 +112,11 @@ echo "saved $file"
 
 case $kind in
 before-restore) ;;
+checkpoint) keep_newest 1 ;;
 timer)
 	keep_newest "$KCL_KEEP"
+	# A worker that is down is no failure of the timer. kcl status reports copies that are overdue.
+	[ ! -x "$bin/kcl-snapshot-send" ] || "$bin/kcl-snapshot-send" /etc/kcl/snapshot-copies "$file" || true
 	[ -z "$KCL_COPY_PREFIX" ] || copy_to_object_storage
 	;;
 *) keep_newest 3 ;;

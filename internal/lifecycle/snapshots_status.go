@@ -1,0 +1,117 @@
+package lifecycle
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"example.com/kcl/internal/snapshot"
+	"example.com/kcl/internal/state"
+)
+
+// SnapshotStatus is how a Status shows snapshots.
+type SnapshotStatus struct {
+	// Newest is empty if no place that answered has one.
+	Newest     string    `json:"newest,omitempty"`
+	Taken      time.Time `json:"taken,omitzero"`
+	AgeSeconds int64     `json:"ageSeconds,omitempty"`
+	// LastCopied is when the newest snapshot that has reached object storage was taken.
+	LastCopied time.Time `json:"lastCopied,omitzero"`
+	// SurvivorTaken is when the newest snapshot that would survive the loss of the control plane was taken.
+	SurvivorTaken time.Time `json:"survivorTaken,omitzero"`
+	// AtRisk is set if there is no such snapshot, or if it is older than two intervals of the timer.
+	AtRisk bool `json:"atRisk"`
+	// Summary describes the newest snapshot in words, and Copies the newest one that would survive.
+	Summary string `json:"summary"`
+	Copies  string `json:"copies,omitempty"`
+}
+
+// snapshotStatus is nil for a cluster that takes none. It waits no longer than the rest of a status does.
+func (c *Cluster) snapshotStatus(ctx context.Context) *SnapshotStatus {
+	record := c.store.Cluster()
+	if record.Spec.Swarm() || record.Verified == "" || !c.orchestrator().started(c.store) {
+		return nil
+	}
+	nodes := only(c.machines, func(m machine) bool { return m.steers() || m.holdsCopies() })
+	list := c.listSnapshots(ctx, apiStatusTimeout, nodes)
+	if !slices.ContainsFunc(nodes, func(m machine) bool { return list.answered[m.Name] }) {
+		return &SnapshotStatus{
+			Summary: "not known, as no control-plane node answered",
+			Copies:  "not known; if the control plane is lost, `kcl restore --snapshot latest` finds them",
+		}
+	}
+	return new(sumUpSnapshots(list.Snapshots, record, c.env.now()))
+}
+
+func sumUpSnapshots(newestFirst []Snapshot, record state.Cluster, now time.Time) (s SnapshotStatus) {
+	settings := record.Spec.Backup
+	s.describeCopies(newestFirst, record, now)
+	if len(newestFirst) == 0 {
+		s.Summary = "none yet; see `kcl logs --all -u kcl-snapshot`"
+		if settings.Disabled {
+			s.Summary = "none, as backup.disabled is set"
+		}
+		return s
+	}
+	s.Newest, s.Taken = newestFirst[0].Name, newestFirst[0].Taken
+	age := max(now.Sub(s.Taken), 0)
+	s.AgeSeconds, s.Summary = int64(age/time.Second), fmt.Sprintf("%s old (%s)", roughly(age), s.Newest)
+	if !settings.Disabled && age > 2*settings.Interval() {
+		s.Summary += ", which is overdue: see `kcl logs --all -u kcl-snapshot`"
+	}
+	if i := slices.IndexFunc(newestFirst, func(s Snapshot) bool { return s.Copied }); i >= 0 {
+		s.LastCopied = newestFirst[i].Taken
+		s.Summary += "; the newest copy in object storage is " + roughly(now.Sub(s.LastCopied)) + " old"
+	} else if settings.Copies() {
+		s.Summary += "; none of the nodes' snapshots has reached object storage"
+	}
+	return s
+}
+
+// describeCopies says how much the loss of every control-plane disk would cost.
+func (s *SnapshotStatus) describeCopies(newestFirst []Snapshot, record state.Cluster, now time.Time) {
+	var places []string
+	for _, found := range newestFirst {
+		if !found.Survives && !found.Copied || snapshot.IsReplacedData(found.stored.Name) || found.Taken.Before(s.SurvivorTaken) {
+			continue
+		}
+		place, _, _ := strings.Cut(found.Name, "/")
+		if s.SurvivorTaken = found.Taken; found.Copied {
+			place = inObjectStorage
+		}
+		places = append(places, place)
+	}
+	age := now.Sub(s.SurvivorTaken)
+	s.Copies = fmt.Sprintf("%s old (%s)", roughly(age), strings.Join(slices.Compact(places), ", "))
+	switch {
+	case len(places) == 0:
+		s.AtRisk, s.Copies = true, "none: no snapshot would survive the loss of the control plane. "+adviceOnCopies(record)
+	case age > 2*record.Spec.Backup.Interval():
+		s.AtRisk = true
+		s.Copies += ": no newer snapshot would survive the loss of the control plane. " + adviceOnCopies(record)
+	}
+}
+
+func adviceOnCopies(record state.Cluster) string {
+	switch settings := record.Spec.Backup; {
+	case settings.Disabled:
+		return "Remove backup.disabled, or run `kcl backup` regularly."
+	case len(snapshotHolders(record)) == 0 && !settings.Copies():
+		return "Add a worker, set backup.objectStorage, or run `kcl backup` regularly."
+	}
+	return "Run `kcl repair`, and see `kcl logs --all -u kcl-snapshot`."
+}
+
+// roughly writes an age in its two largest units.
+func roughly(age time.Duration) string {
+	const day = 24 * time.Hour
+	switch {
+	case age >= day:
+		return fmt.Sprintf("%dd%dh", age/day, age%day/time.Hour)
+	case age >= time.Hour:
+		return strings.TrimSuffix(age.Truncate(time.Minute).String(), "0s")
+	}
+	return max(age, 0).Truncate(time.Second).String()
+}
