@@ -82,7 +82,7 @@ func (m machine) firstBoot() (distro.Boot, error) {
 		key, err := pki.NewSSHKey()
 		if err == nil {
 			// A new server inherits nothing from the one that it replaces.
-			err = m.store.UpdateNode(m.Name, func(n *state.Node) { *n = state.Node{Address: n.Address, OneTimeKey: key} })
+			err = m.store.UpdateNode(m.Name, func(n *state.Node) { *n = state.Node{Address: n.Address, Resources: n.Resources, OneTimeKey: key} })
 		}
 		if err != nil {
 			return distro.Boot{}, err
