@@ -2,8 +2,10 @@ package lifecycle
 
 import (
 	"bytes"
+	"fmt"
 	"io"
 	"os"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -48,8 +50,52 @@ func TestStatusSaysWhatIsAmissWithSnapshots(t *testing.T) {
 		{copying, []Snapshot{aged(time.Hour, false)}, "has reached object storage"},
 		{copying, []Snapshot{aged(time.Hour, false), aged(7*time.Hour, true)}, "the newest copy in object storage is 7h0m old"},
 	} {
-		if got := sumUpSnapshots(c.list, state.Cluster{Spec: &spec.Cluster{Backup: c.settings}}, now).Summary; !strings.HasSuffix(got, c.want) {
+		if got := sumUpSnapshots(c.list, withWorkers(c.settings), now).Summary; !strings.HasSuffix(got, c.want) {
 			t.Errorf("got %q, want it to end in %q", got, c.want)
+		}
+	}
+}
+
+// withWorkers returns a cluster of one control-plane node, and of workers that are at these stages.
+func withWorkers(settings spec.Backup, stages ...state.Stage) state.Cluster {
+	roster := &state.Roster{Members: []state.Member{{Name: "node-0", Pool: spec.ControlPlanePool}}}
+	for i, stage := range stages {
+		roster.Members = append(roster.Members, state.Member{Name: fmt.Sprint("node-", i+1), Pool: "default", Stage: stage})
+	}
+	return state.Cluster{Spec: &spec.Cluster{Backup: settings}, Roster: roster}
+}
+
+func TestTheOldestWorkersThatStayHoldTheCopies(t *testing.T) {
+	record := withWorkers(spec.Backup{}, state.Leaving, "", state.Updating, "", state.Leaving)
+	if got := snapshotHolders(record); !slices.Equal(got, []string{"node-2", "node-3"}) {
+		t.Errorf("the holders are %q", got)
+	}
+	for name, want := range map[string]bool{"node-0": true, "node-1": true, "node-3": true, "node-4": false, "node-5": false} {
+		if mayHoldSnapshots(record.Roster, name) != want {
+			t.Errorf("mayHoldSnapshots(%s) is not %t", name, want)
+		}
+	}
+}
+
+func TestStatusSaysWhatWouldSurviveTheControlPlane(t *testing.T) {
+	now, workers, alone := time.Now(), withWorkers(spec.Backup{}, "", ""), withWorkers(spec.Backup{})
+	at := func(place string, hours time.Duration) Snapshot { return snapshotAt(now, place, "timer", hours*time.Hour) }
+	uploaded := at("node-0", 2)
+	uploaded.Copied = true
+	for _, c := range []struct {
+		record state.Cluster
+		list   []Snapshot
+		atRisk bool
+		want   string
+	}{
+		{workers, []Snapshot{at("node-0", 1), at("node-1", 1), at("node-2", 1), at("local", 9)}, false, "1h0m old (node-1, node-2)"},
+		{alone, []Snapshot{at("node-0", 1), uploaded}, false, "2h0m old (swift)"},
+		{workers, []Snapshot{at("node-0", 1)}, true, "none: no snapshot would survive the loss of the control plane. Run `kcl repair`"},
+		{alone, []Snapshot{at("node-0", 1), at("local", 50)}, true, "2d2h old (local): no newer snapshot would survive the loss of the control plane. Add a worker"},
+		{withWorkers(spec.Backup{Disabled: true}, ""), nil, true, "Remove backup.disabled"},
+	} {
+		if got := sumUpSnapshots(c.list, c.record, now); got.AtRisk != c.atRisk || !strings.Contains(got.Copies, c.want) {
+			t.Errorf("got %+v, want %q", got, c.want)
 		}
 	}
 }

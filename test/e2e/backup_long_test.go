@@ -78,6 +78,35 @@ func TestLongRestoreFromBeforeAnUpgrade(t *testing.T) {
 	}.play(t, c)
 }
 
+func TestLongSafetySnapshotSurvivesAnImageUpgrade(t *testing.T) {
+	scenario[*insured]{
+		{"create, and write data", (*insured).createsAndWrites},
+		{"the copies continue after the SSH keys are rotated", (*insured).copiesAfterARotation},
+		{"the snapshot from before every node was replaced comes back", (*insured).restoresFromBeforeAnImageUpgrade},
+	}.play(t, insure(t, startLab(t, "--next-image"), 3, func(string) string { return "" }))
+}
+
+func (c *insured) copiesAfterARotation(t *testing.T) {
+	c.kcl(t, "rotate", "ssh", "--yes").ok(t)
+	c.openSSH(t)
+	c.timerCopiesToTheWorkers(t)
+}
+
+func (c *insured) restoresFromBeforeAnImageUpgrade(t *testing.T) {
+	c.kcl(t, "upgrade", "--image", "debian-12-next", "--max-unavailable", "2", "--force", "--yes").ok(t)
+	c.note(t, "after")
+	// The workers must hold it, and not only the machine that ran the upgrade.
+	for _, local := range must(filepath.Glob(c.path("state/clusters/*/snapshots"))) {
+		must(0, os.RemoveAll(local))
+	}
+	saved := slices.DeleteFunc(c.snapshots(t, ""), func(name string) bool { return !strings.Contains(name, "-before-upgrade-") })
+	if len(saved) != 2 || !strings.HasPrefix(saved[0], "node-4/") || !strings.HasPrefix(saved[1], "node-5/") {
+		t.Fatalf("the copies of the safety snapshot are %q", saved)
+	}
+	c.kcl(t, "restore", "--snapshot", saved[0], "--yes").is(t, 0, "restore is done")
+	c.hasNotes(t, "before")
+}
+
 const podIdentity = "jsonpath={.status.podIP} {.status.containerStatuses[0].containerID}"
 
 func (c *insured) createsAndWrites(t *testing.T) {
@@ -149,23 +178,11 @@ func (c *insured) backsUpWithoutTheCloud(t *testing.T) {
 	c.note(t, "after")
 }
 
-// snapshots lists the names that start with a prefix, newest first.
-func (c *insured) snapshots(t *testing.T, prefix string) (names []string) {
-	t.Helper()
-	var list struct{ Snapshots []struct{ Name string } }
-	c.kcl(t, "snapshots", "-o", "json").decode(t, &list)
-	for _, s := range list.Snapshots {
-		if strings.HasPrefix(s.Name, prefix) {
-			names = append(names, s.Name)
-		}
-	}
-	return names
-}
-
 func (c *insured) timerKeepsAndCopies(t *testing.T) {
 	c.ssh(t, 0, "systemctl is-enabled kcl-snapshot.timer; systemctl is-active kcl-snapshot.timer").mustPrint(t, "enabled\nactive")
-	c.ssh(t, 0, "/opt/kcl/bin/kcl-snapshot before-test; for i in 1 2 3; do sleep 1; systemctl start kcl-snapshot || journalctl -u kcl-snapshot >&2; done").ok(t)
-	if kept := c.snapshots(t, "node-0/"); len(kept) != 3 || !strings.HasSuffix(kept[1], "-timer") || !strings.Contains(kept[2], "-before-test-") {
+	c.ssh(t, 0, "sleep 1; /opt/kcl/bin/kcl-snapshot before-test; for i in 1 2 3; do sleep 1; systemctl start kcl-snapshot || journalctl -u kcl-snapshot >&2; done").ok(t)
+	if kept := c.snapshots(t, "node-0/"); len(kept) != 4 || !strings.HasSuffix(kept[1], "-timer") ||
+		!strings.Contains(kept[2], "-before-test-") || !strings.HasSuffix(kept[3], "-checkpoint") {
 		t.Errorf("the node has %q", kept)
 	}
 	c.kcl(t, "status").is(t, 0, "s old (node-0/", "the newest copy in object storage is")
@@ -184,8 +201,10 @@ func (c *insured) timerKeepsAndCopies(t *testing.T) {
 
 func (c *insured) timerFires(t *testing.T) {
 	eventually(t, 2*time.Minute, func() string {
-		if names := c.snapshots(t, "node-2/"); len(names) == 0 {
-			return "a snapshot on node-2"
+		for _, node := range []string{"node-2", "node-3"} {
+			if names := c.snapshots(t, node+"/"); len(names) == 0 || !strings.HasSuffix(names[0], "-timer") {
+				return "the timer's snapshot on " + node
+			}
 		}
 		return ""
 	})
@@ -373,11 +392,12 @@ func (c *insured) upgrades(t *testing.T) {
 }
 
 func (c *insured) restoresAcrossTheUpgrade(t *testing.T) {
-	saved := c.snapshots(t, "node-0/")
-	if len(saved) == 0 || !strings.HasSuffix(saved[len(saved)-1], "-before-upgrade-v1.33.4") {
-		t.Fatalf("the node has %q", saved)
+	saved := c.snapshots(t, "node-2/")
+	i := slices.IndexFunc(saved, func(name string) bool { return strings.HasSuffix(name, "-before-upgrade-v1.33.4") })
+	if i < 0 {
+		t.Fatalf("the worker that replaced node-1 has %q", saved)
 	}
-	c.kcl(t, "restore", "--snapshot", saved[len(saved)-1], "--yes").is(t, 0, "does not undo an upgrade", "server safe-node-2", "is newer than the snapshot")
+	c.kcl(t, "restore", "--snapshot", saved[i], "--yes").is(t, 0, "does not undo an upgrade", "server safe-node-2", "is newer than the snapshot")
 	c.openSSH(t)
 	c.hasNotes(t, "before")
 	c.kubectl(t, "get", "nodes", "-o", `jsonpath={range .items[*]}{.metadata.name} {.status.conditions[?(@.type=="Ready")].status} {.status.nodeInfo.kubeletVersion}{"\n"}{end}`).

@@ -164,7 +164,7 @@ func (c *cluster) comesBackFromTheBackup(t *testing.T) {
 func (c *cluster) lostControlPlaneIsRefused(t *testing.T) {
 	c.deleteServer(t, 0)
 	before := c.kcl(t, "sandbox", "resources").ok(t)
-	c.create(t).is(t, 3, "will not start an empty etcd")
+	c.create(t).is(t, 3, "will not start an empty etcd", "kcl restore --snapshot latest")
 	c.kcl(t, "sandbox", "resources").mustPrint(t, before)
 	c.kcl(t, "logs", "node-1", "-n", "3").is(t, 0, "This is its console log instead", "node-1 console: ")
 }
