@@ -27,16 +27,22 @@ const (
 	maxObject = 3 << 20
 )
 
+// Parse reads one manifest by itself.
+func Parse(text string) ([]*Object, error) { return new(Parser).Parse(text) }
+
 // Parse reads a manifest as kubectl would. Its errors quote nothing of the text,
 // which may hold secrets, but the kinds and names of objects.
-func Parse(text string) (objects []*Object, err error) {
+func (p *Parser) Parse(text string) (objects []*Object, err error) {
 	if len(text) > maxManifest {
 		return nil, fmt.Errorf("it is larger than the limit of %d MiB", maxManifest>>20)
+	}
+	if p.totalSize += len(text); p.totalSize > maxTotalSize {
+		return nil, fmt.Errorf("%w: together they are over the limit of %d MiB", ErrTooLarge, maxTotalSize>>20)
 	}
 	if text, _, err = transform.String(unicode.BOMOverride(encoding.Nop.NewDecoder()), text); err != nil || !utf8.ValidString(text) {
 		return nil, errors.New("it is not text in UTF-8")
 	}
-	all, err := documents([]byte(text))
+	all, err := p.documents([]byte(text))
 	if err != nil {
 		return nil, err
 	}
@@ -56,9 +62,12 @@ func Parse(text string) (objects []*Object, err error) {
 }
 
 // documents returns, as JSON, those that are not empty.
-func documents(text []byte) (all [][]byte, err error) {
+func (p *Parser) documents(text []byte) (all [][]byte, err error) {
 	if json.Valid(text) {
 		return [][]byte{text}, nil
+	}
+	if err := p.checkExpansion(text); err != nil {
+		return nil, err
 	}
 	for decoder := oldyaml.NewDecoder(bytes.NewReader(text)); ; {
 		var value any
@@ -85,6 +94,9 @@ func documents(text []byte) (all [][]byte, err error) {
 func notYAML(document int, err error) error {
 	if m := regexp.MustCompile(`^yaml: (line \d+: .*)$`).FindStringSubmatch(err.Error()); m != nil {
 		return fmt.Errorf("it is not valid YAML at %s", m[1])
+	}
+	if strings.Contains(err.Error(), "excessive aliasing") {
+		return fmt.Errorf("document %d consists almost entirely of YAML aliases, which Kubernetes refuses", document)
 	}
 	return fmt.Errorf("document %d is not valid YAML; look for a value that needs quotes, or a {{ template }} that was not filled in", document)
 }
