@@ -65,7 +65,7 @@ func (b bastion) login(conn net.Conn) (ssh.Conn, <-chan ssh.NewChannel, <-chan *
 
 // fileKeys reads the named key or, with none named, those that ssh would.
 func (b bastion) fileKeys() (signers []ssh.Signer, err error) {
-	paths := []string{"~/.ssh/id_ed25519", "~/.ssh/id_ecdsa", "~/.ssh/id_rsa"}
+	paths := defaultIdentityFiles()
 	if b.IdentityFile != "" {
 		paths = []string{b.IdentityFile}
 	}
