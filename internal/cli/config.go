@@ -31,6 +31,6 @@ func (a *app) configCommand() *cobra.Command {
 			})
 		},
 	}
-	cmd.Flags().BoolVar(&showSecrets, "show-secrets", false, "print the content of secret files too")
+	cmd.Flags().BoolVar(&showSecrets, "show-secrets", false, "also print secret files, and the settings, commands and manifests that hold credentials")
 	return cmd
 }

@@ -107,6 +107,10 @@ func (a *app) created(op *lifecycle.Operation, until string) {
 	for _, next := range []string{connect, a.name() + " status -c " + name, a.name() + " logs " + op.FirstServer()} {
 		report.Line(a.Stderr, "  %s", next)
 	}
+	if !op.Recoverable() {
+		report.Line(a.Stderr, "The cluster has no SSH key of yours, so you lose access to it if the state on this machine is lost. Save a copy, and keep it elsewhere:")
+		report.Line(a.Stderr, "  %s export %s.age -c %s", a.name(), name, name)
+	}
 }
 
 func phaseNames() (names []string) {

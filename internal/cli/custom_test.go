@@ -132,7 +132,7 @@ func TestRenderTakesTheArchitectureFromTheImagesName(t *testing.T) {
 	offline(t, "render", "-f", path).is(t, 0, "linux/amd64/kubelet")
 }
 
-func TestALocalFileIsNeededOnlyWhileItMustBeSent(t *testing.T) {
+func TestAMissingLocalFileIsAnErrorInEveryCommandThatTakesTheClusterFile(t *testing.T) {
 	w := newWorld(t, api.Options{})
 	path := folderWith(t, "c.yaml", minimal+"files: [{path: /etc/a, from: local}]", "local", "a")
 	local := filepath.Join(filepath.Dir(path), "local")
@@ -140,8 +140,11 @@ func TestALocalFileIsNeededOnlyWhileItMustBeSent(t *testing.T) {
 	w.check(os.Truncate(local, spec.MaxLocalFile+1))
 	w.kcl("validate", "-f", path).is(t, 2, "limit of 64 MiB")
 	w.check(os.Remove(local))
-	w.kcl("create", "-f", path, "--yes", "--until", "servers").is(t, 0)
+	w.kcl("create", "-f", path, "--yes", "--until", "servers").is(t, 2, "files[0].from", local)
 	w.kcl("create", "-f", path, "--dry-run").is(t, 2, "files[0].from", local)
+	w.kcl("render", "-f", path).is(t, 2, "files[0].from", local)
+	w.markCreated()
+	w.kcl("apply", "-f", path, "--dry-run", "--exit-code").is(t, 2, "files[0].from", local)
 }
 
 func TestUsersBootstrapCanBeMendedOnceServersExistButNotTheEngine(t *testing.T) {

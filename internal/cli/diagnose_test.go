@@ -33,7 +33,7 @@ func TestDoctorFindsADeadApplicationCredentialAndChangesNothing(t *testing.T) {
 
 func TestBundleListsWhatIsMissingAndHoldsNoSecret(t *testing.T) {
 	w := newWorld(t, api.Options{})
-	w.create(minimal+"files: [{path: /etc/mine, content: my-own-words}]\nkubelet: {ownSetting: my-own-setting}", "--until", "trust").is(t, 0)
+	w.create(minimal+"files: [{path: /etc/mine, content: my-own-words}]\nkubelet: {podLogsDir: my-own-setting}", "--until", "trust").is(t, 0)
 	var logins atomic.Int32
 	w.interceptWith(func(rw http.ResponseWriter, _ *http.Request, _ http.Handler) {
 		logins.Add(1)
@@ -56,7 +56,7 @@ func TestBundleListsWhatIsMissingAndHoldsNoSecret(t *testing.T) {
 	w.check(err)
 	content, err := io.ReadAll(unzipped)
 	w.check(err)
-	for _, want := range []string{"inventory/resources.json: could not log in", "/etc/mine", "ownSetting", "run.finished", runtime.Version()} {
+	for _, want := range []string{"inventory/resources.json: could not log in", "/etc/mine", "podLogsDir", "run.finished", runtime.Version()} {
 		if !strings.Contains(string(content), want) {
 			t.Errorf("%q is not in the bundle", want)
 		}

@@ -183,7 +183,7 @@ func TestOutsideEtcdsKeyIsKeptInTheStateAlone(t *testing.T) {
 	w.kcl("validate", "-f", beside).is(t, 0)
 
 	w.check(os.Remove(path))
-	w.create(file).is(t, 0, "both.pem is not there, so the copy in the cluster's state is used")
+	w.create(file).is(t, 2, path)
 	holds(renewed)
 	w.kcl("validate", "-f", beside).is(t, 2, path)
 }

@@ -14,6 +14,9 @@ import (
 //go:embed assets/containerd.service
 var containerdUnitFile string
 
+//go:embed assets/kcl-containerd-config.service
+var awaitConfigUnitFile string
+
 const (
 	// RuntimeUnit runs containers, and pulls their images.
 	RuntimeUnit = "containerd.service"
@@ -29,10 +32,25 @@ func containerd(cluster *spec.Cluster) (bootstrap.Config, error) {
 		return bootstrap.Config{}, fmt.Errorf("write the containerd settings as TOML: %w", err)
 	}
 	mirrors, err := registryMirrors(cluster.Mirrors.Registry)
+	return bootstrap.Merge(
+		bootstrap.Config{Files: mirrors, Units: []bootstrap.Unit{{Name: RuntimeUnit, Content: containerdUnitFile, Enable: true}}},
+		containerdConfigFile(string(text), cluster.Containerd.HasCredentials()),
+	), err
+}
+
+// containerdConfigFile keeps a configuration with credentials out of user-data. It then arrives over SSH, and containerd waits for it.
+func containerdConfigFile(text string, hasCredentials bool) bootstrap.Config {
+	const path, awaitUnit = "/etc/containerd/config.toml", "kcl-containerd-config.service"
+	if !hasCredentials {
+		return bootstrap.Config{Files: []bootstrap.File{bootstrap.Text(path, text).Restarts(RuntimeUnit)}}
+	}
 	return bootstrap.Config{
-		Files: append(mirrors, bootstrap.Text("/etc/containerd/config.toml", string(text)).Restarts(RuntimeUnit)),
-		Units: []bootstrap.Unit{{Name: RuntimeUnit, Content: containerdUnitFile, Enable: true}},
-	}, err
+		Files: []bootstrap.File{
+			bootstrap.Secret(path, text).SentAtContact().Restarts(RuntimeUnit),
+			bootstrap.DropIn(RuntimeUnit, "kcl-config.conf", "[Unit]\nWants="+awaitUnit+"\nAfter="+awaitUnit+"\n"),
+		},
+		Units: []bootstrap.Unit{{Name: awaitUnit, Content: awaitConfigUnitFile}},
+	}
 }
 
 // containerdSettings follows containerd 2, which split the CRI plugin in two.

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"io/fs"
 	"slices"
 
 	"example.com/kcl/internal/addons"
@@ -17,20 +16,30 @@ import (
 // readManifests parses the user's manifests. The record is empty offline.
 func readManifests(env Env, file *spec.Resolved, record state.Cluster) (manifests []kube.Manifest, _ error) {
 	var found findings
+	var parser addons.Parser
 	seen := map[string]string{}
 	for i, m := range file.Addons.Manifests {
 		field := spec.ManifestField(i)
 		report := func(cause, fix string) { found.problems = append(found.problems, file.Problem(field, cause, fix)) }
 		text, err := file.ReadManifest(i, env.Getenv)
 		switch {
-		case errors.Is(err, fs.ErrNotExist) && record.Verified != "" && slices.Contains(record.Spec.Addons.Manifests, m):
-			file.Warnings = append(file.Warnings, file.Problem(field, err.Error()+", so its objects stay as they are", "Put it back, or remove the line."))
+		case spec.IsKept(m.Content):
+			// Offline there is no state to take its text from.
+			continue
+		case err != nil && record.Verified != "" && !file.Written(field):
+			// The name comes from the state, which may be a colleague's.
+			file.Warnings = append(file.Warnings, file.Problem(field, err.Error()+", so its objects were not compared and stay as they are",
+				"To compare them, run `kcl apply --dry-run` on a machine that has it."))
 			continue
 		case err != nil:
 			report(err.Error(), "Name a file that you can read; a relative path starts at the cluster file's folder.")
 			continue
 		}
-		objects, err := addons.Parse(text)
+		objects, err := parser.Parse(text)
+		if errors.Is(err, addons.ErrTooLarge) {
+			report(fmt.Sprintf("%s cannot be applied, because %v", cmp.Or(m.From, "this text"), err), "Use fewer aliases and smaller manifests, or apply this one with kubectl.")
+			break
+		}
 		if err != nil {
 			report(fmt.Sprintf("%s cannot be applied: %v", cmp.Or(m.From, "this text"), err), "Give Kubernetes objects as YAML or JSON, as `kubectl apply -f` takes them.")
 		}

@@ -3,6 +3,7 @@ package lifecycle
 import (
 	"cmp"
 
+	"example.com/kcl/internal/redact"
 	"example.com/kcl/internal/spec"
 	"example.com/kcl/internal/state"
 )
@@ -12,10 +13,15 @@ func (c *Cluster) Config(showSecrets bool) (_ spec.Document, notes []string) {
 	record := c.store.Cluster()
 	file, hides := record.Spec, false
 	if !showSecrets {
+		var hidesCredentials bool
 		file, hides = file.Keeping(record.Withheld)
+		scrubber := redact.New(knownSecrets(c.env, record.Spec, record.ProxyPassword, record.Local)...)
+		file, hidesCredentials = file.KeepingCredentials(scrubber, placeholderKey(record))
+		hides = hides || hidesCredentials
 	}
 	if hides {
-		notes = append(notes, "Text that holds a secret is left out, and `kcl apply` keeps it as it is. --show-secrets prints it.")
+		notes = append(notes, "Secret files and text that seems to hold a credential are left out. `kcl apply` keeps them as they are, and --show-secrets prints them. "+
+			"All other text is printed as it was written, so read it before you share it.")
 	}
 	if record.Spec.HasRelativePaths() {
 		notes = append(notes, "The file has relative paths, so save it in "+cmp.Or(record.Folder, "the folder of the file that made the cluster")+".")
@@ -29,5 +35,16 @@ func resolveFor(record state.Cluster, doc spec.Document) (*spec.Resolved, error)
 	if err != nil {
 		return file, err
 	}
-	return file, file.Recall(record.Spec)
+	return file, recallSecrets(file, record)
 }
+
+// recallSecrets replaces the placeholders that Config prints with the text in the state.
+func recallSecrets(file *spec.Resolved, record state.Cluster) error {
+	if err := file.Recall(record.Spec); err != nil {
+		return err
+	}
+	return file.RecallCredentials(record.Spec, placeholderKey(record))
+}
+
+// placeholderKey is a secret that every cluster has, and that is never rotated.
+func placeholderKey(record state.Cluster) string { return record.Keys[etcdCA].Key }

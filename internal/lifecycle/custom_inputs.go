@@ -1,8 +1,6 @@
 package lifecycle
 
 import (
-	"errors"
-	"io/fs"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -37,7 +35,7 @@ func readInputs(env Env, file *spec.Resolved, store *state.Store, sends, mayDiff
 	var record state.Cluster
 	if store != nil {
 		record = store.Cluster()
-		if err := file.Recall(record.Spec); err != nil {
+		if err := recallSecrets(file, record); err != nil {
 			return inputs{}, err
 		}
 	}
@@ -56,7 +54,10 @@ func readInputs(env Env, file *spec.Resolved, store *state.Store, sends, mayDiff
 			}
 			saved, known := record.Local[key]
 			switch local, err := readLocal(env, file, f); {
-			case errors.Is(err, fs.ErrNotExist) && known && !needed[pool.Name]:
+			case err != nil && known && !needed[pool.Name] && !file.Written(f.Field+".from"):
+				// The name comes from the state, which may be a colleague's.
+				file.Warnings = appendNew(file.Warnings, file.Problem(f.Field+".from", err.Error()+", so it was not compared with what the nodes were sent",
+					"To compare it, run `kcl apply --dry-run` on a machine that has it."))
 				in.local[key] = saved
 			case err != nil:
 				found.problems = appendNew(found.problems, file.Problem(f.Field+".from", err.Error(), "Name a file that you can read; a relative path starts at the cluster file's folder."))
@@ -71,10 +72,11 @@ func readInputs(env Env, file *spec.Resolved, store *state.Store, sends, mayDiff
 	}
 	switch {
 	case record.Verified == "":
-		in.withheld = withhold(file, knownSecrets(env, file, record, in))
+		in.withheld = withhold(file, knownSecrets(env, file.Cluster, record.ProxyPassword, in.local))
 	case mayDiffer:
 		// Another member may know other secrets.
-		in.withheld = slices.Compact(slices.Sorted(slices.Values(slices.Concat(record.Withheld, withhold(file, knownSecrets(env, file, record, in))))))
+		fields := withhold(file, knownSecrets(env, file.Cluster, record.ProxyPassword, in.local))
+		in.withheld = slices.Compact(slices.Sorted(slices.Values(slices.Concat(record.Withheld, fields))))
 	}
 	return in, found.err()
 }
@@ -88,9 +90,10 @@ func readLocal(env Env, file *spec.Resolved, f spec.File) (state.LocalFile, erro
 	return local, err
 }
 
-func knownSecrets(env Env, file *spec.Resolved, record state.Cluster, in inputs) []string {
+func knownSecrets(env Env, file *spec.Cluster, proxyPassword string, local map[string]state.LocalFile) []string {
 	secrets, _ := loginSecrets(env.Getenv) // Offline there may be no clouds.yaml.
-	secrets = slices.Concat(secrets, env.Logins.Secrets(), withValues(secretFiles(file.Cluster, in.local)), []string{env.Getenv(spec.ProxyPasswordVariable), record.ProxyPassword})
+	secrets = slices.Concat(secrets, env.Logins.Secrets(), withValues(secretFiles(file, local)), file.Credentials(),
+		[]string{env.Getenv(spec.ProxyPasswordVariable), proxyPassword})
 	// One of several lines would be matched line by line, and most lines are no secret.
 	return slices.DeleteFunc(secrets, func(secret string) bool { return len(secret) < shortestKnownSecret || strings.Contains(secret, "\n") })
 }
@@ -103,7 +106,7 @@ func withhold(file *spec.Resolved, secrets []string) (fields []string) {
 			if !f.Secret && !slices.Contains(fields, f.Origin) && scrubber.Known(f.Content) != f.Content {
 				fields = append(fields, f.Origin)
 				file.Warnings = append(file.Warnings, file.Problem(f.Origin+".content",
-					"this holds a secret of clouds.yaml, the proxy or a secret file, so it goes over SSH and not in user-data",
+					"this holds a secret of clouds.yaml, the proxy, a setting or a secret file, so it goes over SSH and not in user-data",
 					"Keep the secret in a file with `secret: true`, which only root can read."))
 			}
 		}

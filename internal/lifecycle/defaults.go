@@ -1,18 +1,31 @@
 package lifecycle
 
 import (
+	"slices"
+
 	"example.com/kcl/internal/cloud"
+	"example.com/kcl/internal/node"
 	"example.com/kcl/internal/spec"
 )
 
 // resolveNew checks the file of a cluster that does not exist yet, over today's
-// defaults: kcl's, the site's if there is an entry, and the environment's.
+// defaults: kcl's, the user's SSH key, the site's if there is an entry, and the environment's.
 func (e Env) resolveNew(file spec.Document, entry *cloud.Entry) (*spec.Resolved, []string, error) {
 	var defaults []spec.Document
 	if entry != nil {
 		defaults = append(defaults, entry.SiteDefaults...)
 	}
-	return e.resolveWithFlannelVariables(defaults, file)
+	var notes []string
+	if !file.SetsSSHKeys() && !slices.ContainsFunc(defaults, spec.Document.SetsSSHKeys) {
+		if key, found := node.DefaultPublicKey(e.Getenv); found {
+			defaults = append(defaults, spec.SSHKeySetting(key.Path, key.Line))
+			if key.NeedsAgent {
+				notes = append(notes, "The cluster gets the SSH key "+key.Path+", whose private key kcl cannot read from ~/.ssh. `kcl recover` will need that key in your SSH agent.")
+			}
+		}
+	}
+	resolved, flannelNotes, err := e.resolveWithFlannelVariables(defaults, file)
+	return resolved, append(notes, flannelNotes...), err
 }
 
 func warningsOf(file *spec.Resolved) (warnings []string) {

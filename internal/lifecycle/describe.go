@@ -27,6 +27,7 @@ func (c *checked) describe(op *Operation) {
 	}
 	describeEndpoint(op, choices)
 	describeFlannel(op, file.Flannel)
+	describeSSHKeys(op, file)
 	if bastion := file.Access.Bastion; bastion.Host != "" {
 		op.fact("Bastion", bastion.User+"@"+bastion.Host)
 	}
@@ -52,6 +53,23 @@ func (c *checked) describe(op *Operation) {
 		op.warn("clouds.yaml switches off the check of the cloud's certificates.")
 	}
 }
+
+func describeSSHKeys(op *Operation, file *spec.Resolved) {
+	for _, key := range file.Access.SSHKeys {
+		text := spec.DescribeSSHKey(key)
+		// A key that no cluster file or clouds.yaml names has a source, but no line.
+		if source := file.Problem("access.sshKeys", "", "").Position; file.Written("access.sshKeys") && source.Line == 0 {
+			text += ", from " + source.File
+		}
+		op.fact("SSH key", text)
+	}
+	if !op.Recoverable() {
+		op.warn("The cluster has no SSH key of yours, so `kcl recover` cannot rebuild its state. Set access.sshKeys, or run `kcl export` after the create.")
+	}
+}
+
+// Recoverable reports whether the cluster has a user's SSH key, which `kcl recover` needs.
+func (o *Operation) Recoverable() bool { return len(o.store.Cluster().Spec.Access.SSHKeys) > 0 }
 
 func describeEndpoint(op *Operation, choices state.Choices) {
 	text := map[string]string{

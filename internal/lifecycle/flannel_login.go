@@ -35,20 +35,25 @@ func outsideLogin(c state.Cluster) etcd.Login {
 	return etcd.Login{CA: c.Keys[outsideCA].Cert, Client: c.Keys[outsideClient]}
 }
 
-// keepFlannelLogin puts the files that the cluster file names in the state. One
-// that has been read before need not be there still.
+// keepFlannelLogin puts the files that the cluster file names in the state. One that
+// only the state names need not be on this machine, since the state has a copy.
 func keepFlannelLogin(env Env, op *Operation, file *spec.Resolved) error {
 	record := op.store.Cluster()
 	var saved etcd.Login
 	if tlsFilesOf(file.Flannel) == tlsFilesOf(record.Spec.Flannel) {
 		saved = outsideLogin(record)
 	}
+	for key, copied := range map[string]*string{"etcdCAFile": &saved.CA, "etcdCertFile": &saved.Client.Cert, "etcdKeyFile": &saved.Client.Key} {
+		if file.Written("flannel." + key) {
+			*copied = ""
+		}
+	}
 	login, gone, err := env.readLogin(locateTLSFiles(file), saved)
 	if err != nil {
 		return err
 	}
 	for _, path := range slices.Compact(gone) {
-		op.warn(path + " is not there, so the copy in the cluster's state is used.")
+		op.warn(path + " is not there or cannot be read, so the copy in the cluster's state is used.")
 	}
 	return op.store.Update(func(c *state.Cluster) {
 		for name, pair := range map[string]pki.Pair{outsideCA: {Cert: login.CA}, outsideClient: login.Client} {
@@ -80,7 +85,7 @@ func checkFlannelLogin(env Env, file *spec.Resolved) error {
 func (e Env) readLogin(files TLSFiles, saved etcd.Login) (login etcd.Login, gone []string, err error) {
 	read := func(path, kind, saved string) string {
 		text, readErr := readPEM(homedir.Expand(e.Getenv, path), kind)
-		if errors.Is(readErr, fs.ErrNotExist) && saved != "" {
+		if (errors.Is(readErr, fs.ErrNotExist) || errors.Is(readErr, fs.ErrPermission)) && saved != "" {
 			gone, readErr = append(gone, path), nil
 		}
 		err = cmp.Or(err, readErr)

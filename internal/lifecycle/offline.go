@@ -54,8 +54,9 @@ func Render(env Env, file spec.Document, nodeName, arch string) ([]byte, []strin
 		return nil, nil, err
 	}
 	told, check := len(resolved.Warnings), &linter{file: resolved}
-	inputs, _ := readInputs(env, resolved, nil, false, false) // No local file is in user-data.
-	if err := cmp.Or(m.store.Update(inputs.save), check.node(m, true), check.err()); err != nil {
+	// No local file is in user-data, but a secret one decides what else must stay out of it.
+	inputs, localErr := readInputs(env, resolved, nil, false, false)
+	if err := cmp.Or(localErr, m.store.Update(inputs.save), check.node(m, true), check.err()); err != nil {
 		return nil, nil, err
 	}
 	boot, err := m.firstBoot()

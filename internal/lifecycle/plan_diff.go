@@ -1,36 +1,169 @@
 package lifecycle
 
 import (
+	"context"
 	"maps"
 	"slices"
+	"strconv"
+	"time"
 
+	"example.com/kcl/internal/bootstrap"
+	"example.com/kcl/internal/redact"
 	"example.com/kcl/internal/spec"
 	"example.com/kcl/internal/state"
 )
 
+const (
+	// readOldFilesTimeout is for all the files of a plan, which goes on without their diffs if the nodes do not answer.
+	readOldFilesTimeout = 15 * time.Second
+	// nodesAskedForFile is how many nodes are asked for the old content of one file.
+	nodesAskedForFile = 3
+)
+
 // tellDifferences adds to the plan what the cluster file and its local files change, compared with the record from before.
 func (c *change) tellDifferences(before state.Cluster) {
-	for _, d := range spec.Diff(before.Spec, c.store.Cluster().Spec) {
-		c.tell(changeOf(d))
-	}
-	c.tellLocalFiles(before.Local)
+	c.tell(fileChanges(before, c.store.Cluster(), c.textDiffer(before))...)
 }
 
-func changeOf(d spec.Difference) Change {
-	switch {
-	case d.Old == "":
-		return Change{Sign: Adds, Subject: d.Field, Text: d.New}
-	case d.New == "":
-		return Change{Sign: Removes, Subject: d.Field, Text: d.Old}
+func (c *change) textDiffer(before state.Cluster) *textDiffer {
+	d := newTextDiffer(c.env, before, c.store.Cluster())
+	for _, change := range c.Plan.Changes {
+		d.shown += len(change.Details)
 	}
-	return Change{Sign: Alters, Subject: d.Field, Text: d.Old + " → " + d.New}
+	return d
 }
 
-func (c *change) tellLocalFiles(before map[string]state.LocalFile) {
-	now := c.store.Cluster().Local
-	for _, key := range slices.Sorted(maps.Keys(now)) {
-		if old, known := before[key]; known && old.SHA256 != now[key].SHA256 {
-			c.tell(Change{Sign: Alters, Subject: key, Text: "its content has changed"})
+// newTextDiffer knows the secrets of the user's login and of each version of the cluster.
+func newTextDiffer(env Env, records ...state.Cluster) *textDiffer {
+	var secrets, withheld []string
+	for _, record := range records {
+		secrets = append(secrets, knownSecrets(env, record.Spec, record.ProxyPassword, record.Local)...)
+		for _, pool := range record.Spec.Pools() {
+			for _, f := range writtenFiles(pool.Custom) {
+				if f.Content != "" && (f.Secret || slices.Contains(record.Withheld, f.Origin)) {
+					withheld = append(withheld, f.Content)
+				}
+			}
 		}
 	}
+	return &textDiffer{scrubber: redact.New(secrets...), withheld: withheld}
+}
+
+// fileChanges lists how the cluster file differs, and the local files that are new or have changed.
+func fileChanges(before, now state.Cluster, d *textDiffer) (changes []Change) {
+	for _, difference := range spec.Diff(before.Spec, now.Spec) {
+		changes = append(changes, changeOf(difference, d))
+	}
+	for _, key := range slices.Sorted(maps.Keys(now.Local)) {
+		switch old, known := before.Local[key]; {
+		case !known:
+			changes = append(changes, Change{Sign: Adds, Subject: key, Text: "its content will be sent"})
+		case old.SHA256 != now.Local[key].SHA256:
+			changes = append(changes, Change{Sign: Alters, Subject: key, Text: "its content has changed"})
+		}
+	}
+	return changes
+}
+
+func changeOf(difference spec.Difference, d *textDiffer) Change {
+	old, updated := shortened(d.scrubber.Known(difference.Old)), shortened(d.scrubber.Known(difference.New))
+	change := Change{Sign: Alters, Subject: d.scrubber.Text(difference.Field), Text: old + " → " + updated}
+	switch {
+	case old == "":
+		change.Sign, change.Text = Adds, updated
+	case updated == "":
+		change.Sign, change.Text = Removes, old
+	}
+	for _, text := range difference.Texts {
+		if text.IsManifest {
+			text.Old, text.New = manifestWithoutSecrets(text.Old), manifestWithoutSecrets(text.New)
+		}
+		change.Details = append(change.Details, d.lines(text.Old, text.New)...)
+	}
+	return change
+}
+
+// showLocalFileDiffs adds a diff to each local file that tellDifferences has listed.
+// The state has only the hash of such a file, so its old content is read from a node.
+func (c *change) showLocalFileDiffs(ctx context.Context, before state.Cluster) {
+	ctx, cancel := context.WithTimeout(ctx, readOldFilesTimeout)
+	defer cancel()
+	differ := localFileDiffer{
+		textDiffer: c.textDiffer(before), before: before, now: c.store.Cluster(), machines: c.cluster.machines,
+		read: func(node, path string) (string, error) {
+			return c.cluster.ssh[node].Sudo(ctx, "head", "-c", strconv.Itoa(largestDiffInput+1), "--", path)
+		},
+	}
+	differ.addTo(c.Plan.Changes)
+}
+
+// localFileDiffer compares the local files that a cluster file names with what the nodes were sent before.
+type localFileDiffer struct {
+	*textDiffer
+	before, now state.Cluster
+	// machines have the files of before.
+	machines []machine
+	read     func(node, path string) (string, error)
+}
+
+func (d localFileDiffer) addTo(changes []Change) {
+	for _, pool := range d.now.Spec.Pools() {
+		for _, f := range pool.Files {
+			i := slices.IndexFunc(changes, func(change Change) bool { return change.Subject == localKey(f) })
+			if content := d.now.Local[localKey(f)].Content; i >= 0 && content != nil && changes[i].Details == nil {
+				changes[i].Details = d.diff(pool.Name, f, *content)
+			}
+		}
+	}
+}
+
+func (d localFileDiffer) diff(pool string, f spec.File, content string) []string {
+	old := d.previous(pool, f)
+	if isSecretFile(d.now.Spec, f) || isSecretFile(d.before.Spec, f) {
+		return []string{secretNotShown}
+	}
+	if old.From == "" {
+		return d.lines(old.Content, content)
+	}
+	if oldContent, found := d.readFromNodes(old); found {
+		return d.lines(oldContent, content)
+	}
+	return []string{"(no diff is shown, because the previous content could not be read from a node)"}
+}
+
+// previous returns the file that the pool had at the same path, or an empty one.
+func (d localFileDiffer) previous(pool string, f spec.File) spec.File {
+	if _, known := d.before.Local[localKey(f)]; known {
+		return f
+	}
+	for _, old := range d.before.Spec.Pools() {
+		if i := slices.IndexFunc(old.Files, func(other spec.File) bool { return other.Path == f.Path }); old.Name == pool && i >= 0 {
+			return old.Files[i]
+		}
+	}
+	return spec.File{}
+}
+
+// isSecretFile reports whether any pool marks the file's path or its source as secret.
+func isSecretFile(cluster *spec.Cluster, f spec.File) bool {
+	return slices.ContainsFunc(cluster.Pools(), func(pool spec.Pool) bool {
+		return slices.ContainsFunc(pool.Files, func(other spec.File) bool { return other.Secret && (other.Path == f.Path || other.From == f.From) })
+	})
+}
+
+// readFromNodes accepts only the content that kcl sent. A copy that was edited on a node may hold anything.
+func (d localFileDiffer) readFromNodes(f spec.File) (content string, found bool) {
+	holders := only(d.machines, func(m machine) bool {
+		return slices.ContainsFunc(m.Files, func(other spec.File) bool { return localKey(other) == localKey(f) })
+	})
+	for _, m := range holders[:min(len(holders), nodesAskedForFile)] {
+		placed := m.placedFiles().Files
+		path := placed[slices.IndexFunc(placed, func(other bootstrap.File) bool { return other.Path == f.Path || other.Target() == f.Path })].Path
+		content, err := d.read(m.Name, path)
+		// The caller shows nothing of a content that is too large, so that needs no check.
+		if err == nil && (len(content) > largestDiffInput || bootstrap.File{Content: content}.Hash() == d.before.Local[localKey(f)].SHA256) {
+			return content, true
+		}
+	}
+	return "", false
 }

@@ -54,6 +54,11 @@ func savedSecrets(store *state.Store) []string {
 	record := store.Cluster()
 	secrets := []string{record.Credential.Secret, record.SSHKey.Private, record.ProxyPassword, strings.TrimPrefix(url.UserPassword("", record.ProxyPassword).String(), ":")}
 	secrets = append(secrets, withValues(secretFiles(record.Spec, record.Local))...)
+	secrets = append(secrets, record.Spec.Credentials()...)
+	// A node keeps its previous settings until it has been updated.
+	for _, software := range record.Nodes().Software {
+		secrets = append(secrets, record.Spec.Running(software).Credentials()...)
+	}
 	secrets = append(secrets, record.Rotation.NextSSHKey.Private)
 	for _, credential := range record.Credentials() {
 		secrets = append(secrets, credential.Secret)
@@ -96,14 +101,14 @@ func withValues(contents []string) []string {
 }
 
 // withoutSecrets is the cluster file without the text that may hold one: that
-// of secret files, of commands, of manifests, and of the withheld fields.
+// of secret files, of commands, of manifests, of the withheld fields, and of credentials in settings.
 func withoutSecrets(file *spec.Cluster, withheld []string) *spec.Cluster {
 	hide := func(text *string, field string, secret bool) {
 		if *text != "" && (secret || slices.Contains(withheld, field)) {
 			*text = redact.Mark
 		}
 	}
-	return withoutManifests(file).WithCustom(func(c spec.Custom) spec.Custom {
+	return withoutManifests(file.WithoutCredentials()).WithCustom(func(c spec.Custom) spec.Custom {
 		for i, f := range c.Files {
 			hide(&c.Files[i].Content, f.Field, f.Secret)
 		}

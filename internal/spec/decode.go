@@ -1,7 +1,6 @@
 package spec
 
 import (
-	"encoding/json"
 	"fmt"
 	"maps"
 	"net/netip"
@@ -13,6 +12,7 @@ import (
 	"go.yaml.in/yaml/v3"
 
 	"example.com/kcl/internal/cloudconf"
+	"example.com/kcl/internal/redact"
 	"example.com/kcl/internal/yamlfile"
 )
 
@@ -169,8 +169,36 @@ func (d *decoder) mapping(n *yaml.Node, into reflect.Value, field string) {
 			d.report(key, child, Suggest(key.Value, keys), "unknown key")
 			continue
 		}
-		d.decode(value, into.FieldByIndex(fields[i].Index), child, fields[i].Tag.Get("read"))
+		if d.hasValue(key, value, child) {
+			d.decode(value, into.FieldByIndex(fields[i].Index), child, fields[i].Tag.Get("read"))
+		}
 	}
+}
+
+// hasValue reports a key whose value is missing, ~ or null. An empty template variable or a list
+// whose items are commented out leaves such a key, and taking the default for it would be a silent change.
+func (d *decoder) hasValue(key, value *yaml.Node, field string) bool {
+	if yamlfile.IsNull(value) {
+		d.report(key, field, `Give it a value, or remove the key to get the default. An empty text is written "".`, "this key has no value")
+	}
+	return !yamlfile.IsNull(value)
+}
+
+// splitAtComma reports a key with no value in a mapping like {password: a,b}, without quoting it, since it is half of the password.
+func (d *decoder) splitAtComma(mapping, key, value *yaml.Node, field string) bool {
+	if mapping.Style&yaml.FlowStyle == 0 || !yamlfile.IsNull(value) {
+		return false
+	}
+	for before, text := range yamlfile.Pairs(mapping) {
+		if before == key {
+			break
+		}
+		if redact.IsCredentialName(before.Value) || before.Value == "name" && redact.IsCredentialName(text.Value) {
+			d.report(key, field, "Put text that holds a comma in quotes.", "YAML reads what starts here as a key with no value")
+			return true
+		}
+	}
+	return false
 }
 
 // fileFields lists those of a struct that are keys of the file.
@@ -189,7 +217,7 @@ func private(n *yaml.Node, into reflect.Value) bool {
 		into.Type() == reflect.TypeFor[File]() && yamlfile.Get(n, "secret") != nil
 }
 
-// labels adds to the lower layer's. A key with no value is an empty label.
+// labels adds to the lower layer's labels, or to its api.extraArgs.
 func (d *decoder) labels(n *yaml.Node, target *map[string]string, field string) {
 	if n.Kind != yaml.MappingNode {
 		d.report(n, field, "Indent one `key: value` for each label below it.", "this takes keys and values")
@@ -197,6 +225,11 @@ func (d *decoder) labels(n *yaml.Node, target *map[string]string, field string) 
 	}
 	layer := map[string]string{}
 	for key, value := range yamlfile.Pairs(n) {
+		// An empty label is a label of its own kind, as in `node-role.kubernetes.io/worker:`, and does not stand for a default.
+		isEmptyLabel := strings.HasSuffix(field, "labels") && value.Value == ""
+		if !isEmptyLabel && (d.splitAtComma(n, key, value, field) || !d.hasValue(key, value, field+"."+key.Value)) {
+			continue
+		}
 		var text string
 		d.decode(value, reflect.ValueOf(&text).Elem(), field+"."+key.Value, "exact")
 		layer[key.Value], d.positions[field+"."+key.Value] = text, Position{d.file, key.Line, key.Column}
@@ -214,48 +247,4 @@ func (d *decoder) command(n *yaml.Node, target *Command, field string) {
 		// Its keys are not shown: they may be half of a command, with a password.
 		d.report(n, field, "Write `- |` and the command on the lines below, or the keys run and timeout.", "YAML reads this as a list or a mapping, not as a command")
 	}
-}
-
-func (d *decoder) settings(n *yaml.Node, target *Settings, field string) {
-	if n.Kind != yaml.MappingNode {
-		d.report(n, field, "Indent the program's own settings below it, as YAML.", "this takes keys and values")
-		return
-	}
-	// Going through JSON gives the values that the saved state will give back.
-	var layer Settings
-	data, err := json.Marshal(d.plain(n, field))
-	if err == nil {
-		err = json.Unmarshal(data, &layer)
-	}
-	if err != nil {
-		d.report(n, field, "Put that value in quotes.", "a value cannot be passed on: %v", err)
-		return
-	}
-	*target = layer.Over(*target)
-}
-
-// plain converts a tree to Go values. Only numbers and booleans lose their text.
-func (d *decoder) plain(n *yaml.Node, field string) any {
-	d.positions[field] = Position{d.file, n.Line, n.Column}
-	switch n.Kind {
-	case yaml.MappingNode:
-		values := map[string]any{}
-		for key, value := range yamlfile.Pairs(n) {
-			if !yamlfile.IsNull(value) {
-				values[key.Value] = d.plain(value, field+"."+key.Value)
-			}
-		}
-		return values
-	case yaml.SequenceNode:
-		values := make([]any, len(n.Content))
-		for i, item := range n.Content {
-			values[i] = d.plain(item, fmt.Sprintf("%s[%d]", field, i))
-		}
-		return values
-	}
-	var value any
-	if slices.Contains([]string{"!!int", "!!float", "!!bool"}, n.ShortTag()) && n.Decode(&value) == nil {
-		return value
-	}
-	return n.Value
 }

@@ -13,7 +13,7 @@ import (
 // manifest takes a bare line for a path, and several for the objects' text.
 func (d *decoder) manifest(n *yaml.Node, target *Manifest, field string) {
 	switch {
-	case n.Kind == yaml.ScalarNode && (strings.Contains(strings.TrimSpace(n.Value), "\n") || strings.Contains(n.Value, "apiVersion")):
+	case n.Kind == yaml.ScalarNode && (strings.Contains(strings.TrimSpace(n.Value), "\n") || strings.Contains(n.Value, "apiVersion") || IsKept(n.Value)):
 		target.Content = n.Value
 	case n.Kind == yaml.ScalarNode:
 		target.From = strings.TrimSpace(n.Value)
@@ -40,7 +40,7 @@ func (d *decoder) cloudConfig(n *yaml.Node, target *cloudconf.File, field string
 			d.report(name, child, "Write `"+cloudconf.Class+` "NAME":`+"`, with no quote or backslash in the name.", "a class needs a name in double quotes")
 		case keys == nil:
 			d.report(name, child, Suggest(name.Value, cloudconf.Headings()), "cloud.conf has no such section")
-		case yamlfile.IsNull(body):
+		case !d.hasValue(name, body, child):
 		case body.Kind != yaml.MappingNode:
 			d.report(body, child, "Indent one `key: value` for each setting below it.", "this takes keys and values")
 		default:
@@ -61,7 +61,7 @@ func (d *decoder) cloudSection(n *yaml.Node, keys map[string]cloudconf.Key, fiel
 			d.report(written, child, key.Instead, "%s", key.Reserved)
 		case section[name] != nil:
 			d.report(written, child, "Keep one of them.", "this key is written twice")
-		case !yamlfile.IsNull(value):
+		case d.hasValue(written, value, child):
 			d.positions[field+"."+name] = Position{d.file, value.Line, value.Column}
 			section[name] = d.cloudValues(value, key, child)
 		}

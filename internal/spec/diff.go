@@ -1,6 +1,10 @@
 package spec
 
 import (
+	"crypto/sha256"
+	"crypto/x509"
+	"encoding/json"
+	"encoding/pem"
 	"fmt"
 	"maps"
 	"net/netip"
@@ -9,16 +13,23 @@ import (
 	"strconv"
 	"strings"
 	"unicode"
-
-	"golang.org/x/crypto/ssh"
 )
 
-// Difference is one line of a diff, and holds nothing that may be a secret. Old is
+// Difference is one line of a diff. Old and New hold no credential. Old is
 // empty for what is added, such as an item of a list, and New for what is removed.
 type Difference struct {
 	Field string `json:"field"`
 	Old   string `json:"old,omitempty"`
 	New   string `json:"new,omitempty"`
+	// Texts holds the changed content of files, units and manifests, but never that of a secret file.
+	// The caller must remove the credentials from it before showing it.
+	Texts []TextChange `json:"-"`
+}
+
+// TextChange is a text before and after a change.
+type TextChange struct {
+	Old, New   string
+	IsManifest bool
 }
 
 const (
@@ -26,11 +37,19 @@ const (
 	hiddenChanged = "(changed, not shown)"
 )
 
+// credential is a value that is compared, but never printed.
+type credential string
+
+func (credential) MarshalText() ([]byte, error) { return []byte(hidden), nil }
+
 // Diff lists how two cluster files differ, in the order of their keys. Pools are
 // matched by name, as in "workers.gpu.count", and so are files and units.
 func Diff(old, updated *Cluster) []Difference {
 	var d differ
-	d.compare("", reflect.ValueOf(*old), reflect.ValueOf(*updated))
+	marked := func(c *Cluster) reflect.Value {
+		return reflect.ValueOf(*c.withCredentials(func(_, text string) any { return credential(text) }))
+	}
+	d.compare("", marked(old), marked(updated))
 	return d
 }
 
@@ -46,7 +65,9 @@ func (d *differ) compare(field string, a, b reflect.Value) {
 		d.list(field, a, b)
 	case kind == reflect.Struct && !isScalar(either(a, b).Type()):
 		for _, f := range fileFields(either(a, b).Type()) {
-			if key := keyOf(f); key != "name" || field == "" {
+			if key := keyOf(f); key == "content" {
+				d.content(field+".content", a, b)
+			} else if key != "name" || field == "" {
 				d.compare(strings.TrimPrefix(field+"."+key, "."), fieldOf(a, f), fieldOf(b, f))
 			}
 		}
@@ -64,6 +85,54 @@ func (d *differ) value(field string, a, b reflect.Value) {
 		found.New = hiddenChanged
 	}
 	*d = append(*d, found)
+}
+
+// content compares the text of two files, units, drop-ins or manifests.
+func (d *differ) content(field string, a, b reflect.Value) {
+	old, oldIsSecret := contentOf(a)
+	updated, updatedIsSecret := contentOf(b)
+	switch {
+	case old == updated:
+	case oldIsSecret || updatedIsSecret:
+		d.value(field, fieldOf(a, contentField(either(a, b))), fieldOf(b, contentField(either(a, b))))
+	default:
+		text := TextChange{Old: old, New: updated, IsManifest: either(a, b).Type() == reflect.TypeFor[Manifest]()}
+		*d = append(*d, Difference{Field: field, Old: lineCount(old), New: lineCount(updated), Texts: []TextChange{text}})
+	}
+}
+
+func contentField(item reflect.Value) reflect.StructField {
+	field, _ := item.Type().FieldByName("Content")
+	return field
+}
+
+func contentOf(item reflect.Value) (text string, isSecret bool) {
+	if !item.IsValid() {
+		return "", false
+	}
+	file, _ := item.Interface().(File)
+	return item.FieldByName("Content").String(), file.Secret
+}
+
+func lineCount(text string) string {
+	switch count := len(slices.Collect(strings.Lines(text))); count {
+	case 0:
+		return ""
+	case 1:
+		return "1 line"
+	default:
+		return fmt.Sprint(count, " lines")
+	}
+}
+
+// addedTexts returns the content of a list's new item.
+func addedTexts(field string, item reflect.Value) (texts []TextChange) {
+	var d differ
+	d.compare(field, reflect.Value{}, item)
+	for _, difference := range d {
+		texts = append(texts, difference.Texts...)
+	}
+	return texts
 }
 
 func (d *differ) keys(field string, a, b reflect.Value) {
@@ -111,7 +180,7 @@ func (d *differ) list(field string, a, b reflect.Value) {
 		if matched[i] < 0 && isPools {
 			d.compare(field+"."+it.name, reflect.Value{}, it.value)
 		} else if matched[i] < 0 {
-			*d = append(*d, Difference{Field: field, New: it.name})
+			*d = append(*d, Difference{Field: field, New: it.name, Texts: addedTexts(field, it.value)})
 		}
 	}
 	if !slices.IsSorted(slices.DeleteFunc(matched, func(at int) bool { return at < 0 })) {
@@ -123,6 +192,7 @@ func items(field string, list reflect.Value) (all []item) {
 	if !list.IsValid() {
 		return nil
 	}
+	inlineManifests := 0
 	for i := range list.Len() {
 		it := item{value: list.Index(i)}
 		switch v := it.value.Interface().(type) {
@@ -134,8 +204,9 @@ func items(field string, list reflect.Value) (all []item) {
 		case Command:
 			it.id, it.name = v.Run, fmt.Sprint("command ", i+1)
 		case Manifest:
-			if it.id, it.name = v.From+"\n"+v.Content, oneLine(v.From); v.From == "" {
-				it.name = fmt.Sprint("manifest ", i+1)
+			if it.id, it.name = v.From, oneLine(v.From); v.From == "" {
+				inlineManifests++
+				it.id, it.name = fmt.Sprint("\ninline ", inlineManifests), fmt.Sprint("manifest ", i+1)
 			}
 		default:
 			it.id, it.name = fmt.Sprint(v), shown(field, it.value)
@@ -145,7 +216,7 @@ func items(field string, list reflect.Value) (all []item) {
 	return all
 }
 
-// isSetting is true of what kcl passes on unread, and which may therefore hold anything.
+// isSetting is true of what kcl passes on to a component.
 func isSetting(field string) bool {
 	return matches(`(kubeadm|kubelet|kubeProxy|containerd|api\.extraArgs)\..*`, field)
 }
@@ -158,17 +229,36 @@ func shown(field string, v reflect.Value) string {
 	switch {
 	case v.Kind() == reflect.Bool, v.CanInt(), v.CanFloat():
 		return text
-	case isSetting(field), field == "mirrors.ca", strings.HasSuffix(field, ".content"):
+	case v.Type() == reflect.TypeFor[credential](), strings.HasSuffix(field, ".content"), isCredentialArgument(field, text):
 		return hidden
+	case isSetting(field) && v.Kind() != reflect.String:
+		data, _ := json.Marshal(v.Interface()) // Settings have been read from JSON.
+		text = string(data)
+	case field == "mirrors.ca":
+		return describeCertificates(text)
 	case field == "access.sshKeys":
-		if key, comment, _, _, err := ssh.ParseAuthorizedKey([]byte(text)); err == nil {
-			return oneLine(strings.TrimSpace(ssh.FingerprintSHA256(key) + " " + comment))
-		}
+		return DescribeSSHKey(text)
 	case strings.Contains(text, "://") && strings.Contains(text, "?"):
 		// A signed address has its token there.
 		text = text[:strings.Index(text, "?")+1] + hidden
 	}
 	return oneLine(text)
+}
+
+func isCredentialArgument(field, value string) bool {
+	name, isArgument := strings.CutPrefix(field, "api.extraArgs.")
+	return isArgument && Settings{name: value}.HasCredentials()
+}
+
+// describeCertificates gives the subject and the start of the SHA-256 fingerprint of each certificate in PEM text.
+func describeCertificates(text string) string {
+	var described []string
+	for block, rest := pem.Decode([]byte(text)); block != nil; block, rest = pem.Decode(rest) {
+		if certificate, err := x509.ParseCertificate(block.Bytes); err == nil {
+			described = append(described, fmt.Sprintf("%s (%.4x)", certificate.Subject, sha256.Sum256(block.Bytes)))
+		}
+	}
+	return oneLine(strings.Join(described, "; "))
 }
 
 func oneLine(text string) string {

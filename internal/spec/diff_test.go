@@ -23,17 +23,19 @@ func TestADiffMatchesByNameAndShowsNoSecret(t *testing.T) {
 		{"zones: [a, b]", "zones: [b, a]", "zones: (one order) > (another)"},
 		{
 			"files: [{path: /a, content: hunter1}]", "files: [{path: /a, content: hunter2, mode: '0600'}, {path: /b, content: hunter3}]",
-			"files./a.content: (not shown) > (changed, not shown); files./a.mode: 0644 > 0600; files:  > /b",
+			"files./a.content: 1 line > 1 line; files./a.mode: 0644 > 0600; files:  > /b",
 		},
 		{"preBootstrap: [hunter1, hunter2]", "preBootstrap: [hunter2, hunter3]", "preBootstrap: command 1 > ; preBootstrap:  > command 2"},
 		{
 			"units: [{name: u.service, dropIns: [{name: d.conf, content: hunter1}]}]", "units: [{name: u.service, dropIns: [{name: d.conf, content: hunter2}]}]",
-			"units.u.service.dropIns.d.conf.content: (not shown) > (changed, not shown)",
+			"units.u.service.dropIns.d.conf.content: 1 line > 1 line",
 		},
 		{"", "addons: {manifests: [a.yaml, {content: hunter1}]}", "addons.manifests:  > a.yaml; addons.manifests:  > manifest 2"},
 		{
-			"kubelet: {maxPods: 1, a: {b: hunter1}}", "api: {extraArgs: {token: hunter2}}\nkubelet: {maxPods: 2, a: [hunter3], c: {}}",
-			"api.extraArgs.token:  > (not shown); kubelet.a: (not shown) > (changed, not shown); kubelet.c:  > (not shown); kubelet.maxPods: 1 > 2",
+			"kubelet: {maxPods: 1}\ncontainerd: {plugins: {a: {token: hunter1}}}",
+			"api: {extraArgs: {token: hunter2, v: 2}}\nkubelet: {maxPods: 2}\ncontainerd: {plugins: {a: [b], c: {}}}",
+			`api.extraArgs.token:  > (not shown); api.extraArgs.v:  > 2; kubelet.maxPods: 1 > 2; ` +
+				`containerd.plugins.a: {"token":"(not shown)"} > ["b"]; containerd.plugins.c:  > {}`,
 		},
 	} {
 		var lines []string

@@ -24,7 +24,7 @@ Cluster:
   kubeadm: Added to kubeadm's ClusterConfiguration, v1beta4.
   kubelet: Added to the KubeletConfiguration.
   kubeProxy: Added to the KubeProxyConfiguration.
-  containerd: Added to containerd's config.toml. It is in user-data, so it must hold no password.
+  containerd: Added to containerd's config.toml. If it holds a password or a token, it goes over SSH and not in user-data.
 Machine:
   image: The name or ID of a stock image. Every pool needs one, its own or the cluster's.
   os: The image's system. Without it, kcl goes by the image's properties and name.
@@ -58,7 +58,7 @@ Network:
   ntp: Time servers. Without it, the image's own.
 Access:
   allowedCIDRs: The ranges that can reach SSH and the API. Without it, everyone.
-  sshKeys: Your own public keys, for the image's login user. `kcl recover` needs one.
+  sshKeys: Your own public keys, for the image's login user. `kcl recover` needs one. Without the key, a new cluster gets your default key from ~/.ssh; with an empty list, none.
   bastion: An SSH server of yours, through which kcl reaches the cluster.
 Bastion:
   host: Its name or address.

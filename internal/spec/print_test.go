@@ -80,7 +80,8 @@ func TestAPrintedFileChangesNothingWhateverItsText(t *testing.T) {
 		if rapid.Bool().Draw(t, "swarm") {
 			file["engine"], file["labels"] = EngineSwarm, object{"k" + text(): text()}
 		} else {
-			file["kubelet"] = object{"evictionHard": object{text(): text()}, "maxPods": object{}, "a": []any{text(), rapid.Float64().Draw(t, "number"), object{text(): []any{}}}}
+			file["kubelet"] = object{"evictionHard": object{text(): text()}, "logging": object{}}
+			file["containerd"] = object{"plugins": object{"a": []any{text(), rapid.Float64().Draw(t, "number"), object{text(): []any{}}}}}
 		}
 		data, _ := json.Marshal(file)
 		doc, err := Parse("c.json", strings.NewReader(string(data)))

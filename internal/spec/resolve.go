@@ -110,6 +110,12 @@ func (r *Resolved) Problem(field, cause, fix string) Problem {
 	return Problem{Position: r.positions[at], Field: field, Cause: cause, Fix: fix}
 }
 
+// Written reports whether a field comes from a document that was read just now, and not from a cluster's state or kcl's defaults.
+func (r *Resolved) Written(field string) bool {
+	_, written := r.positions[field]
+	return written
+}
+
 func (c *Cluster) clone() *Cluster {
 	// The decoder replaces lists, maps and pointers and never writes through them.
 	clone := *c

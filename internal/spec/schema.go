@@ -22,10 +22,6 @@ func (k Key) schema() schema {
 	if k.List {
 		s = schema{"type": []string{"array"}, "items": s}
 	}
-	// A key with no value is one that was left out.
-	if types, typed := s["type"].([]string); typed {
-		s["type"] = append(types, "null")
-	}
 	if s["description"] = k.Help; k.Default != nil {
 		s["default"] = k.Default
 	}

@@ -132,7 +132,7 @@ func TestCloudAddonsWithoutACredentialAreAnError(t *testing.T) {
 
 func TestTypingHabitsChangeNothing(t *testing.T) {
 	typed := resolve(t, "name: ' demo '\nkind: cluster\nimage: debian-12\nflavor: m1.medium\nengine: Kubernetes\nversion: v1.34.3\n"+
-		"controlPlane: {count: '1'}\nflannel: {backend: VXLAN, etcdPrefix: /coreos.com/network/}\nnetwork:\n")
+		"controlPlane: {count: '1'}\nflannel: {backend: VXLAN, etcdPrefix: /coreos.com/network/}\nnetwork: {}\n")
 	if changes, err := Changes(resolve(t, minimal).Cluster, typed.Cluster); err != nil || changes != nil {
 		t.Errorf("changes %v, error %v", changes, err)
 	}
@@ -157,7 +157,7 @@ func TestFileOverridesSiteDefaultsFieldByField(t *testing.T) {
 }
 
 func TestSavedClusterComesBackEqualAndChangesAreNamed(t *testing.T) {
-	r := resolve(t, minimal+"containerd: {oom_score: -5, ratio: 0.5}\nnetwork: {dns: [192.0.2.1]}\nfiles: [{path: /a, content: ' x '}]")
+	r := resolve(t, minimal+"containerd: {oom_score: -5, plugins: {own: {ratio: 0.5}}}\nnetwork: {dns: [192.0.2.1]}\nfiles: [{path: /a, content: ' x '}]")
 	data, _ := json.Marshal(r.Cluster)
 	var back Cluster
 	if err := json.Unmarshal(data, &back); err != nil {

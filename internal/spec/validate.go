@@ -54,6 +54,7 @@ func (v *validator) validate() {
 	v.downloads()
 	v.backup()
 	v.reservedSettings()
+	v.harmfulSettings()
 }
 
 // oneOf holds a value to the choices of a key, which is named by its type.

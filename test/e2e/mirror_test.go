@@ -186,7 +186,6 @@ func (l *lab) imagesAreKubeadms(t *testing.T) {
 		"imageRepository: own.test/k8s",
 		"imageRepository: own.test/k8s, dns: {imageRepository: registry.k8s.io}",
 		"dns: {imageRepository: own.test/dns, imageTag: v1.2.3-own}",
-		"dns: {disabled: true}, proxy: {disabled: true}",
 	} {
 		l.write(t, "kubeadm.yaml", "# Not JSON.\n{apiVersion: kubeadm.k8s.io/v1beta4, kind: ClusterConfiguration, kubernetesVersion: "+version+
 			", etcd: {external: {endpoints: ['http://127.0.0.1:2379']}}, "+settings+"}")

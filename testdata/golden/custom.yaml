@@ -18,7 +18,9 @@ kubeadm:
   controllerManager: {extraArgs: [{name: v, value: "2"}]}
 kubelet: {maxPods: 60}
 kubeProxy: {mode: nftables}
-containerd: {oom_score: -500}
+containerd:
+  oom_score: -500
+  plugins: {io.containerd.grpc.v1.cri: {registry: {configs: {registry.example.org: {auth: {username: nodes, password: example}}}}}}
 network: {ntp: [ntp1.example.org, 192.0.2.123]}
 access: {sshKeys: ["ssh-ed25519 AAAAC3NzaC1lZDI1NTE5AAAAIAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAA"]}
 proxy: {url: "http://proxy.example.org:3128", user: nodes, noProxy: [.example.org]}

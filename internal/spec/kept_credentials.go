@@ -1,0 +1,94 @@
+package spec
+
+import (
+	"crypto/hmac"
+	"crypto/sha256"
+	"fmt"
+	"slices"
+	"strings"
+
+	"example.com/kcl/internal/failure"
+	"example.com/kcl/internal/redact"
+)
+
+// IsKept reports whether text is a placeholder that `kcl config` printed in place of a secret.
+func IsKept(text string) bool {
+	return strings.HasPrefix(text, Kept) && matches(`(, ID [0-9a-f]{12})?\s*`, strings.TrimPrefix(text, Kept))
+}
+
+// placeholderFor identifies a command or a manifest by its text, since it has no name and its place in the list may change.
+// The key is a secret of the cluster, so that nobody can test guesses of the text against the placeholder.
+func placeholderFor(text, key string) string {
+	mac := hmac.New(sha256.New, []byte(key))
+	mac.Write([]byte(text))
+	return fmt.Sprintf("%s, ID %.6x", Kept, mac.Sum(nil))
+}
+
+// withUnnamedTexts returns a copy of the cluster in which replace has been applied to each command and inline manifest.
+func (c *Cluster) withUnnamedTexts(replace func(field, text string) string) *Cluster {
+	edited := c.WithCustom(func(custom Custom) Custom {
+		for _, commands := range [][]Command{custom.PreBootstrap, custom.PostBootstrap} {
+			for i, command := range commands {
+				commands[i].Run = replace(command.Field, command.Run)
+			}
+		}
+		return custom
+	}).unnumbered()
+	edited.Addons.Manifests = slices.Clone(c.Addons.Manifests)
+	for i, m := range c.Addons.Manifests {
+		edited.Addons.Manifests[i].Content = replace(ManifestField(i), m.Content)
+	}
+	return edited
+}
+
+// KeepingCredentials returns a copy that has placeholders for the credentials in settings, and for
+// each file, unit, command and inline manifest that may hold a credential. RecallCredentials and Recall undo that.
+func (c *Cluster) KeepingCredentials(scrubber *redact.Scrubber, key string) (_ *Cluster, hides bool) {
+	edited, texts := c.withTexts()
+	for _, t := range texts {
+		if scrubber.Display(*t.content) != *t.content {
+			*t.content, hides = Kept, true
+		}
+	}
+	edited = edited.withUnnamedTexts(func(_, text string) string {
+		if !scrubber.MayHoldCredential(text) {
+			return text
+		}
+		hides = true
+		return placeholderFor(text, key)
+	}).withCredentials(func(_, _ string) any {
+		hides = true
+		return Kept
+	})
+	return edited, hides
+}
+
+// RecallCredentials puts the saved file's settings, commands and manifests where this file has placeholders for them.
+func (r *Resolved) RecallCredentials(saved *Cluster, key string) error {
+	known := map[string]string{}
+	saved.withUnnamedTexts(func(_, text string) string {
+		known[placeholderFor(text, key)] = text
+		return text
+	}).withCredentials(func(path, credential string) any {
+		known[path] = credential
+		return credential
+	})
+	var problems Problems
+	recall := func(field, id, text string) string {
+		if !IsKept(text) {
+			return text
+		}
+		if known[id] == "" || IsKept(known[id]) {
+			problems = append(problems, r.Problem(field, "this stands for text that `kcl config` left out, and the cluster's state has none that fits",
+				"Write the text itself, which `kcl config --show-secrets` prints."))
+		}
+		return known[id]
+	}
+	filled := r.withUnnamedTexts(func(field, text string) string { return recall(field, strings.TrimSpace(text), text) }).
+		withCredentials(func(path, credential string) any { return recall(path, path, credential) })
+	if len(problems) > 0 {
+		return failure.New(failure.BadInput, "%w", problems.sorted())
+	}
+	*r.Cluster = *filled
+	return nil
+}
