@@ -49,6 +49,7 @@ require (
 	k8s.io/api v0.36.6
 	k8s.io/apimachinery v0.36.6
 	k8s.io/client-go v0.36.6
+	k8s.io/component-helpers v0.36.6
 	k8s.io/kube-proxy v0.36.6
 	k8s.io/kubelet v0.36.6
 	pgregory.net/rapid v1.3.0

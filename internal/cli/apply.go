@@ -5,7 +5,6 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"example.com/kcl/internal/failure"
 	"example.com/kcl/internal/lifecycle"
 )
 
@@ -29,14 +28,14 @@ func (p *paceFlags) add(cmd *cobra.Command) {
 
 func (a *app) applyCommand() *cobra.Command {
 	var (
-		path                   string
-		allowDestroy, exitCode bool
-		consent                consent
-		pace                   paceFlags
+		path     string
+		exitCode bool
+		consent  consent
+		pace     paceFlags
 	)
 	cmd := &cobra.Command{
 		Use:     "apply -f FILE",
-		Short:   "Make a cluster what its file says, and mend what has drifted",
+		Short:   "Make a cluster what its file says, and fix what has drifted",
 		Example: "  kcl config > spec.yaml\n  kcl apply -f spec.yaml --dry-run\n  kcl apply -f spec.yaml --yes --allow-destroy",
 		Args:    cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
@@ -47,14 +46,11 @@ func (a *app) applyCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			op, err := lifecycle.Apply(cmd.Context(), env, lifecycle.Target{Cluster: a.cluster, DryRun: consent.dryRun}, file, pace.Pace)
+			op, err := lifecycle.Apply(cmd.Context(), env, a.target(consent), file, pace.Pace)
 			if err != nil {
 				return err
 			}
 			defer op.Close()
-			if consent.yes && !consent.dryRun && !allowDestroy && len(op.Plan.Destructive()) > 0 {
-				return refuseDestruction(op.Plan)
-			}
 			if err := a.change(cmd.Context(), op, consent); err != nil {
 				return err
 			}
@@ -67,16 +63,6 @@ func (a *app) applyCommand() *cobra.Command {
 	addFileFlag(cmd, &path)
 	consent.addFlags(cmd)
 	pace.add(cmd)
-	cmd.Flags().BoolVar(&allowDestroy, "allow-destroy", false, "with --yes, also remove or replace nodes, and remove add-ons")
 	cmd.Flags().BoolVar(&exitCode, "exit-code", false, "with --dry-run, exit with "+strconv.Itoa(exitDiffers)+" if the cluster is not as the file says")
 	return cmd
-}
-
-func refuseDestruction(plan lifecycle.Plan) error {
-	var lines []string
-	for _, c := range plan.Destructive() {
-		lines = append(lines, c.Sign+" "+c.Subject+": "+c.Text)
-	}
-	return failure.New(failure.Refused, "the file would destroy parts of cluster %s; nothing was changed", plan.Cluster).WithEvidence(lines).
-		WithFix("If that is meant, pass --allow-destroy too. If the file is stale, `kcl config` prints the current one.")
 }

@@ -2,6 +2,8 @@ package cli
 
 import (
 	"context"
+	"regexp"
+	"strings"
 
 	"github.com/spf13/cobra"
 
@@ -27,7 +29,7 @@ func (a *app) plannedCommand(cmd *cobra.Command, plan planner, run func(context.
 		if err != nil {
 			return err
 		}
-		op, err := plan(cmd.Context(), env, lifecycle.Target{Cluster: a.cluster, DryRun: consent.dryRun}, args)
+		op, err := plan(cmd.Context(), env, a.target(consent), args)
 		if err != nil {
 			return err
 		}
@@ -35,6 +37,17 @@ func (a *app) plannedCommand(cmd *cobra.Command, plan planner, run func(context.
 		return run(cmd.Context(), op, consent, args)
 	}
 	return cmd
+}
+
+func (a *app) target(c consent) lifecycle.Target {
+	words := []string{a.name()}
+	for _, word := range a.Args {
+		if !regexp.MustCompile(`^[\w./:=@,+-]+$`).MatchString(word) {
+			word = "'" + strings.ReplaceAll(word, "'", `'\''`) + "'"
+		}
+		words = append(words, word)
+	}
+	return lifecycle.Target{Cluster: a.cluster, DryRun: c.dryRun, Command: strings.Join(words, " ")}
 }
 
 func (a *app) change(ctx context.Context, op *lifecycle.Operation, c consent) error {

@@ -62,7 +62,7 @@ func (a *app) upgradeCommand() *cobra.Command {
 
 func (a *app) replaceCommand() *cobra.Command {
 	var pace paceFlags
-	cmd := &cobra.Command{Use: "replace NODE...", Short: "Give a node a successor with a new name, and remove it", Args: cobra.MinimumNArgs(1)}
+	cmd := &cobra.Command{Use: "replace NODE...", Short: "Replace a node: create a new one, then drain and delete the old one", Args: cobra.MinimumNArgs(1)}
 	pace.add(cmd)
 	return a.changeCommand(cmd, func(ctx context.Context, env lifecycle.Env, target lifecycle.Target, args []string) (*lifecycle.Operation, error) {
 		target.Nodes = args
@@ -85,10 +85,16 @@ func (a *app) repairCommand() *cobra.Command {
 		opts lifecycle.RepairOptions
 		pace paceFlags
 	)
-	cmd := &cobra.Command{Use: "repair", Short: "Start, reboot or replace the nodes that are down", Args: cobra.NoArgs}
+	cmd := &cobra.Command{
+		Use:   "repair",
+		Short: "Bring a cluster back to health, with the least harmful remedy first",
+		Long: "Fix the causes outside the nodes, and wait. Then restart the services of each node that is still down, then reboot it, and only then replace it.\n" +
+			"It ends with the test of `kcl verify`. It never finishes another command's removals or updates, so it is safe to run on a schedule.",
+		Args: cobra.NoArgs,
+	}
 	pace.add(cmd)
 	cmd.Flags().IntVar(&opts.MaxDown, "max-down", 0, "stop if more nodes than this are down (default: a third, and at least one)")
-	cmd.Flags().DurationVar(&opts.Wait, "wait", lifecycle.DefaultRepairWait, "how long a node has to come back after a start or a reboot")
+	cmd.Flags().DurationVar(&opts.Wait, "wait", lifecycle.DefaultRepairWait, "how long a node has to come back after each remedy")
 	return a.changeCommand(cmd, func(ctx context.Context, env lifecycle.Env, target lifecycle.Target, _ []string) (*lifecycle.Operation, error) {
 		if opts.Pace = pace.Pace; opts.MaxDown < 0 || opts.Wait <= 0 {
 			return nil, usage("--max-down is below zero, or --wait is not above it").WithFix("Write ones like 2 and 5m.")

@@ -2,8 +2,6 @@ package cli
 
 import (
 	"context"
-	"fmt"
-	"strings"
 
 	"github.com/spf13/cobra"
 
@@ -15,12 +13,13 @@ import (
 
 // consent holds the flags of every command that changes a cluster.
 type consent struct {
-	yes, dryRun bool
+	yes, dryRun, allowDestroy bool
 }
 
 func (c *consent) addFlags(cmd *cobra.Command) {
 	cmd.Flags().BoolVarP(&c.yes, "yes", "y", false, "do not ask for confirmation")
 	cmd.Flags().BoolVar(&c.dryRun, "dry-run", false, "print the plan and change nothing")
+	cmd.Flags().BoolVar(&c.allowDestroy, "allow-destroy", false, "with --yes, also make the changes that the plan marks as destructive")
 }
 
 // operate shows an operation's plan and, unless this is a dry run, confirms and runs it.
@@ -33,13 +32,14 @@ func (a *app) operate(ctx context.Context, op *lifecycle.Operation, c consent) e
 		return nil
 	}
 	report.Plan(a.Stderr, op.Plan, false)
-	if !c.yes && !op.Plan.Settled() {
-		verb := op.Plan.Operation
-		question := fmt.Sprintf("%s%s cluster %s?", strings.ToUpper(verb[:1]), verb[1:], op.Plan.Cluster)
-		if op.Plan.Alters() {
-			question = "Do this to cluster " + op.Plan.Cluster + "?"
+	// Whoever answers the question has seen the plan, and agrees to all of it.
+	if op.AllowDestroy = c.allowDestroy || !c.yes; !op.AllowDestroy {
+		if err := op.Plan.RefuseUnrequested(); err != nil {
+			return err
 		}
-		if err := a.confirm(ctx, question); err != nil {
+	}
+	if !c.yes && !op.Plan.Settled() {
+		if err := a.confirmPlan(ctx, op.Plan); err != nil {
 			return err
 		}
 	}
@@ -47,11 +47,11 @@ func (a *app) operate(ctx context.Context, op *lifecycle.Operation, c consent) e
 	defer outliveReaders()()
 	opts := engine.Options{Patience: a.patience, Stop: a.interrupts.first.Done()}
 	switch {
-	case a.fullScreen() && !op.Plan.Settled():
+	case a.fullScreen() && !op.Plan.Idle():
 		return a.runLive(op, opts)
 	case a.json():
 		opts.Events = func(event engine.Event) { _ = a.encode(event) } // The run log has them too.
-	case !op.Plan.Settled():
+	case !op.Plan.Idle():
 		opts.Events = report.NewProgress(a.Stderr).Event
 	}
 	defer context.AfterFunc(a.interrupts.first, func() {

@@ -43,7 +43,9 @@ func TestCreateAgainTurnsProtectionOnAndOff(t *testing.T) {
 	w.kcl("unprotect", "demo", "--yes").is(t, 0, "protects it again")
 	w.create(protected).is(t, 0)
 	w.kcl("delete", "demo", "--yes").is(t, 3, "is protected")
-	w.create(minimal+plainCluster).is(t, 0)
+	w.create(minimal+plainCluster).is(t, 3, "the deletion protection is lifted", "--allow-destroy")
+	w.kcl("delete", "demo", "--yes").is(t, 3, "is protected")
+	w.create(minimal+plainCluster, "--allow-destroy").is(t, 0)
 	w.kcl("delete", "demo", "--yes").is(t, 0)
 	w.hasOnly(w.empty)
 }

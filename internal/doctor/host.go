@@ -3,6 +3,7 @@ package doctor
 import (
 	"cmp"
 	"fmt"
+	"slices"
 	"time"
 
 	"example.com/kcl/internal/netcfg"
@@ -34,6 +35,19 @@ func (v *Vitals) Disks() (string, error) {
 		}
 	}
 	return fmt.Sprintf("%d%% used", fullest), nil
+}
+
+// OutOfSpace is the finding of Disks, if a file system is so full that services cannot write to it.
+func (v *Vitals) OutOfSpace() error {
+	const exhausted = 98
+	full := Vitals{Node: v.Node, disks: slices.DeleteFunc(slices.Clone(v.disks), func(d disk) bool {
+		return max(percent(d.blocks-d.free, d.available), percent(d.inodes-d.freeInodes, d.freeInodes)) < exhausted
+	})}
+	if len(full.disks) == 0 {
+		return nil
+	}
+	_, err := full.Disks()
+	return err
 }
 
 // FlannelVariables finds an empty variable, also before flanneld next reads it.

@@ -22,6 +22,8 @@ type Options struct {
 	BeforeChange func(*Step) error
 	// BeforeDestroy is called before each destructive change, and can veto it.
 	BeforeDestroy func(subject, summary string) error
+	// Rollback is called with the error of a run that has failed. The graph that it returns, if any, is then run.
+	Rollback func(error) *Graph
 	// Scrub is applied to a step's error before anyone sees it.
 	Scrub func(error) error
 	// Patience multiplies every step's timeout and its number of retries, for slow machines.
@@ -41,6 +43,16 @@ type run struct {
 // errAbandoned ends a step that was waiting when the run stopped.
 var errAbandoned = errors.New("the run stopped")
 
+// StepError is the failure that ended a run.
+type StepError struct {
+	Step *Step
+	Err  error
+}
+
+func (e *StepError) Error() string { return e.Step.ID + ": " + e.Err.Error() }
+
+func (e *StepError) Unwrap() error { return e.Err }
+
 type ending struct {
 	step *Step
 	outcome
@@ -48,7 +60,7 @@ type ending struct {
 }
 
 // Run brings every step to done. After a failure it lets the changes under way
-// finish, starts no others, rolls nothing back, and returns the first error.
+// finish, starts no others, runs the rollback if there is one, and returns the first error.
 func Run(ctx context.Context, g *Graph, opts Options) error {
 	if err := g.Validate(); err != nil {
 		return err
@@ -57,21 +69,47 @@ func Run(ctx context.Context, g *Graph, opts Options) error {
 		opts.Events = func(Event) {}
 	}
 	opts.Patience = max(opts.Patience, 1)
-	r := &run{
-		Options: opts,
-		events:  startEmitter(opts.Events),
-		failed:  make(chan struct{}),
-	}
-	r.fail = sync.OnceFunc(func() { close(r.failed) })
+	r := newRun(opts, startEmitter(opts.Events))
 	defer r.events.close()
 
 	r.announce(Event{Kind: RunStarted}, g)
 	finished, err := r.complete(ctx, g)
 	if err == nil && !finished {
 		err = stopCause(ctx)
+	} else if err != nil && opts.Rollback != nil {
+		err = newRun(opts, r.events).rollBack(ctx, err)
 	}
 	r.events.emit(Event{Kind: RunFinished}.withError(err))
 	return err
+}
+
+func newRun(opts Options, events *emitter) *run {
+	r := &run{Options: opts, events: events, failed: make(chan struct{})}
+	r.fail = sync.OnceFunc(func() { close(r.failed) })
+	return r
+}
+
+// rollBack returns the run's error, with what has become of the rollback. A run that was interrupted has none.
+func (r *run) rollBack(ctx context.Context, cause error) error {
+	if r.stopped(ctx) {
+		return cause
+	}
+	g := r.Rollback(cause)
+	if g == nil {
+		return cause
+	}
+	finished, err := false, g.Validate()
+	if err == nil {
+		r.announce(Event{Kind: StepsAdded}, g)
+		finished, err = r.complete(ctx, g)
+	}
+	described := failure.Describe(cause)
+	if err == nil && finished {
+		described.Err = fmt.Errorf("%w; the change was rolled back", described.Err)
+	} else {
+		described.Err = fmt.Errorf("%w; the rollback did not finish either: %w", described.Err, cmp.Or(err, stopCause(ctx)))
+	}
+	return &described
 }
 
 func (r *run) announce(event Event, g *Graph) {
@@ -138,7 +176,7 @@ func (r *run) schedule(ctx context.Context, g *Graph) (ended map[*Step]bool, fir
 			ended[end.step] = true
 			r.events.emit(end.step.event(StepFailed, "").withError(end.err))
 			if first == nil {
-				first = fmt.Errorf("%s: %w", end.step.ID, end.err)
+				first = &StepError{Step: end.step, Err: end.err}
 				r.fail()
 			}
 		}

@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"math"
 	"time"
+
+	"example.com/kcl/internal/failure"
 )
 
 type verdictKind int
@@ -67,6 +69,21 @@ func (v Verdict) Then(made func()) Verdict {
 	return v
 }
 
+// Advising gives the error of a change this advice, in place of its own.
+func (v Verdict) Advising(fix string) Verdict {
+	if apply := v.apply; apply != nil {
+		v.apply = func(ctx context.Context) error {
+			err := apply(ctx)
+			if err == nil {
+				return nil
+			}
+			described := failure.Describe(err)
+			return described.WithFix("%s", fix)
+		}
+	}
+	return v
+}
+
 // IsDone lets a check that is made of other checks go on to the next one.
 func (v Verdict) IsDone() bool { return v.kind == done }
 
@@ -86,6 +103,17 @@ func Sequence(parts ...Check) Check {
 // Once is a check that is not made again after it has been done. It spares the
 // early parts of a Sequence from being repeated while a later one waits.
 func Once(check Check) Check { return Lately(math.MaxInt64, check) }
+
+// Do is a check that asks for one change, and is done once that has been made.
+func Do(summary string, apply func(context.Context) error) Check {
+	made := false
+	return func(context.Context) (Verdict, error) {
+		if made {
+			return Done(""), nil
+		}
+		return Change(summary, apply).Then(func() { made = true }), nil
+	}
+}
 
 // Lately is Once for a check whose being done holds only for a while.
 func Lately(holds time.Duration, check Check) Check {

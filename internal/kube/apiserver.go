@@ -6,6 +6,7 @@ import (
 	"net/netip"
 	"path"
 	"slices"
+	"strings"
 
 	"example.com/kcl/internal/bootstrap"
 	"example.com/kcl/internal/spec"
@@ -22,13 +23,25 @@ func apiServer(cluster *spec.Cluster, outside []netip.Addr) object {
 	}
 	config := object{"certSANs": names}
 	for _, name := range slices.Sorted(maps.Keys(cluster.API.ExtraArgs)) {
-		arguments = append(arguments, argument(name, cluster.API.ExtraArgs[name]))
+		arguments = append(arguments, argument(name, literal(cluster.API.ExtraArgs[name])))
 		config["extraArgs"] = arguments
 	}
 	if volumes := argumentVolumes(cluster); volumes != nil {
 		config["extraVolumes"] = volumes
 	}
 	return config
+}
+
+// literal keeps a value as it is in a container's command, where the kubelet reads $$ as $ and $(NAME) as a variable.
+func literal(value string) string {
+	var escaped strings.Builder
+	for i, r := range value {
+		if rest := value[i:]; strings.HasPrefix(rest, "$$") || strings.HasPrefix(rest, "$(") {
+			escaped.WriteByte('$')
+		}
+		escaped.WriteRune(r)
+	}
+	return escaped.String()
 }
 
 // argumentVolumes mount what the arguments name, unless something else does.

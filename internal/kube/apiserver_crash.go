@@ -11,15 +11,15 @@ import (
 )
 
 const (
-	maxAPIRestarts = 3
+	maxCrashes     = 3
 	lookForCrashes = 5 * time.Second
-	// newestAPILog prints the number of the newest container's restart, and the end of its log.
-	newestAPILog = `log=$(ls -t /var/log/pods/kube-system_kube-apiserver-*/kube-apiserver/*.log 2>/dev/null | head -n 1)
+	// newestLog prints the number of a component's newest restart, and the end of its log.
+	newestLog = `log=$(ls -t /var/log/pods/kube-system_"$0"-*/"$0"/*.log 2>/dev/null | head -n 1)
 [ -z "$log" ] || { basename "$log" .log; tail -n 8 "$log" | cut -d ' ' -f 4- | cut -c -600; }`
 )
 
-// orCrashing ends the wait for an API server that keeps exiting, which no API can tell of.
-func orCrashing(m Machine, ready engine.Check) engine.Check {
+// orCrashing ends the wait for a control-plane component that keeps exiting. It reads the log on the node, as there may be no API to ask.
+func orCrashing(m Machine, c component, ready engine.Check) engine.Check {
 	var looked time.Time
 	before := -1
 	return func(ctx context.Context) (engine.Verdict, error) {
@@ -27,15 +27,15 @@ func orCrashing(m Machine, ready engine.Check) engine.Check {
 		if err != nil || verdict.IsDone() || time.Since(looked) < lookForCrashes {
 			return verdict, err
 		}
-		out, err := m.SSH.Sudo(ctx, "sh", "-c", newestAPILog)
+		out, err := m.SSH.Sudo(ctx, "sh", "-c", newestLog, c.program)
 		if err != nil {
 			return verdict, err
 		}
 		lines := strings.Split(strings.TrimSpace(out), "\n")
 		restarts, _ := strconv.Atoi(lines[0]) // With no log there has been none.
-		if before < 0 && restarts >= maxAPIRestarts {
-			// The cause may have been mended, and the kubelet would wait minutes to try again.
-			return engine.Change("have the kubelet try the API server again", func(ctx context.Context) error {
+		if before < 0 && restarts >= maxCrashes {
+			// The cause may have been fixed, and the kubelet would wait minutes to try again.
+			return engine.Change("have the kubelet try "+c.title+" again", func(ctx context.Context) error {
 				before = restarts
 				_, err := m.SSH.Sudo(ctx, "systemctl", "restart", kubeletUnit)
 				return err
@@ -45,10 +45,10 @@ func orCrashing(m Machine, ready engine.Check) engine.Check {
 		if looked = time.Now(); before < 0 || restarts < before {
 			before = restarts
 		}
-		if restarts < before+maxAPIRestarts || !strings.Contains(strings.ToLower(lines[len(lines)-1]), "err") {
+		if restarts < before+maxCrashes || !strings.Contains(strings.ToLower(lines[len(lines)-1]), "err") {
 			return verdict, nil
 		}
-		return verdict, failure.New(failure.Failed, "on %s, the API server keeps exiting", m.Name).WithEvidence(lines[1:]).
+		return verdict, failure.New(failure.Failed, "on %s, %s keeps exiting", m.Name, c.title).WithEvidence(lines[1:]).
 			WithFix("Check api.extraArgs, `kubeadm` and the files that they name, then run the same command again. All of its log is in /var/log/pods on the node.")
 	}
 }

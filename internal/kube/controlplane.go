@@ -18,18 +18,20 @@ func (b Builder) controlPlane(m Machine) *engine.Step {
 		// kubeadm would keep a serving certificate that lacks a new address.
 		localPhase(m, "certs all", hasFiles(m, certFiles()...), pkiDir+"apiserver.crt", pkiDir+"apiserver.key"),
 		engine.Once(phase(m, "kubeconfig all", hasFiles(m, kubeconfigFiles()...))),
-		manifests(m),
+		Manifests(m),
 		localPhase(m, "kubelet-start", hasFiles(m, kubeletFiles()...)),
 		engine.Once(rootHasKubeconfig(m)),
 	)).After(checked, m.Networked)
 
-	serving := b.nodeStep(m, "api-server", "API server", engine.Sequence(m.SSH.StillRunning(RuntimeUnit, kubeletUnit), orCrashing(m, using(m.API, apiReady)))).After(started)
+	serving := b.nodeStep(m, "api-server", "API server", engine.Sequence(m.SSH.StillRunning(RuntimeUnit, kubeletUnit), orCrashing(m, apiServerComponent(), using(m.API, apiReady)),
+		NewControlPlaneFiles(m, b.Cluster).Remembered())).After(started)
 	serving.Timeout = engine.DefaultTimeout
 	serving.Fix = "Its log is in /var/log/pods on the node; see also `kcl logs " + m.Name + " -u kubelet`."
 	return serving
 }
 
-func manifests(m Machine) engine.Check {
+// Manifests checks that a control-plane node has the static pods that its kubeadm config describes.
+func Manifests(m Machine) engine.Check {
 	return localPhase(m, "control-plane all", hasFiles(m, manifestFiles()...))
 }
 
@@ -42,7 +44,10 @@ func preflight(m Machine, begun func(context.Context) (bool, error)) engine.Chec
 			return engine.Done(""), err
 		}
 		return engine.Change("check the node and pull the control plane's images", func(ctx context.Context) error {
-			err := runPhase(ctx, m, "preflight")
+			err := servesCRI(ctx, m)
+			if err == nil {
+				err = runPhase(ctx, m, "preflight")
+			}
 			passed = err == nil
 			return err
 		}), nil
@@ -94,13 +99,17 @@ const (
 // joinable runs the cluster-wide phases that joining needs. Each is checked by
 // the first and the last object that it makes.
 func (b Builder) joinable(m Machine, serving *engine.Step) *engine.Step {
-	return b.nodeStep(m, "kubeadm-config", "Settings for joining", engine.Sequence(
+	step := b.nodeStep(m, "kubeadm-config", "Settings for joining", engine.Sequence(
 		phase(m, "upload-config all",
 			b.hasObjects(systemCore+"configmaps/kubeadm-config", rbac+"namespaces/kube-system/rolebindings/kubeadm:kubelet-config")),
 		phase(m, "bootstrap-token",
 			b.hasObjects(rbac+"clusterrolebindings/kubeadm:kubelet-bootstrap", rbac+"namespaces/kube-public/rolebindings/kubeadm:bootstrap-signer-clusterinfo"),
 			"--skip-token-print"),
 	)).After(serving)
+	if b.Republish {
+		step.Check = engine.Sequence(step.Check, b.republished(m))
+	}
+	return step
 }
 
 // controllers holds workers back until their certificates can be signed. A

@@ -67,7 +67,7 @@ func (s *store) answer(r *http.Request) (string, *apierrors.StatusError) {
 	body, _ := io.ReadAll(r.Body)
 	held, found := s.objects[at]
 	switch kind := path.Base(at); {
-	case !found && slices.Contains([]string{"pods", "nodes", "volumeattachments", "persistentvolumes", "ingresses", "services"}, kind):
+	case !found && slices.Contains([]string{"pods", "nodes", "volumeattachments", "persistentvolumes", "ingresses", "services", "poddisruptionbudgets"}, kind):
 		return s.list(kind), nil
 	case !found:
 		return "", apierrors.NewNotFound(schema.GroupResource{}, at)

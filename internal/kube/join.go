@@ -40,12 +40,18 @@ func (b Builder) join(m Machine, joinable *engine.Step) *engine.Step {
 		}
 		return engine.Change("join the cluster", func(ctx context.Context) error { return b.runJoin(ctx, api, m) }), nil
 	})
+	if joined = engine.Once(joined); b.Republish {
+		joined = engine.Sequence(joined, b.rejoined(m))
+	}
 	runtime := b.runtime(m)
-	return b.nodeStep(m, "join", "Join", engine.Sequence(engine.Once(joined), m.SSH.Running(kubeletUnit))).After(runtime, m.Networked, joinable)
+	return b.nodeStep(m, "join", "Join", engine.Sequence(joined, m.SSH.Running(kubeletUnit))).After(runtime, m.Networked, joinable)
 }
 
 // runJoin gives the node a token of its own, and takes it back afterwards.
 func (b Builder) runJoin(ctx context.Context, api *API, m Machine) (err error) {
+	if err := servesCRI(ctx, m); err != nil {
+		return err
+	}
 	id, secret := strings.ToLower(rand.Text()[:6]), strings.ToLower(rand.Text()[:16])
 	config, err := JoinConfig(b.Cluster, m.Host())
 	if err != nil {

@@ -13,6 +13,8 @@ import (
 )
 
 var (
+	//go:embed assets/kcl-containers.sh
+	containerFunctions string
 	//go:embed assets/kcl-renew-certs.sh
 	renewScript string
 	//go:embed assets/kcl-renew-certs.service
@@ -38,12 +40,16 @@ const (
 // Renewal returns a control-plane node's timer. The file sync owns none of the files that it renews.
 func Renewal() bootstrap.Config {
 	return bootstrap.Config{
-		Files: []bootstrap.File{bootstrap.Script(renewProgram, renewScript).SentAtContact()},
+		Files: []bootstrap.File{containerFunctionsFile(), bootstrap.Script(renewProgram, renewScript).SentAtContact()},
 		Units: []bootstrap.Unit{
 			{Name: renewProgram + ".service", Content: renewUnitFile},
 			{Name: RenewTimer, Content: renewTimerFile, Enable: true},
 		},
 	}
+}
+
+func containerFunctionsFile() bootstrap.File {
+	return bootstrap.Script("kcl-containers", containerFunctions).SentAtContact()
 }
 
 // CertificatesRenewed checks that kubeadm's certificates on a node are of the round, and that its control plane runs with them.

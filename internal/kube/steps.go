@@ -50,6 +50,8 @@ type Builder struct {
 	// first goes through SSH, and the second to the cluster's address.
 	API, OutsideAPI func() (*API, error)
 	Addons          Addons
+	// Republish is set for an unfinished create whose settings have changed since the cluster got its own copy of them.
+	Republish bool
 }
 
 // Build adds the steps of the cluster and add-ons phases. It returns the step

@@ -3,17 +3,12 @@ package kube
 import (
 	"context"
 	"fmt"
-	"slices"
 	"strings"
 
-	corev1 "k8s.io/api/core/v1"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
-	"sigs.k8s.io/yaml"
 
 	"example.com/kcl/internal/engine"
-	"example.com/kcl/internal/failure"
 	"example.com/kcl/internal/spec"
 )
 
@@ -23,6 +18,9 @@ import (
 func Renewed(m Machine, cluster *spec.Cluster, edition string) engine.Check {
 	if !m.ControlPlane {
 		return m.SSH.Once("kubelet-config", edition, "take the cluster's settings for the kubelet", func(ctx context.Context) error {
+			if err := servesCRI(ctx, m); err != nil {
+				return err
+			}
 			return m.SSH.RunUnit(ctx, "kubeadm-upgrade.service", kubeadmPath, "upgrade", "node")
 		})
 	}
@@ -30,50 +28,13 @@ func Renewed(m Machine, cluster *spec.Cluster, edition string) engine.Check {
 		engine.Once(hasArgumentFiles(m, argumentFiles(cluster))),
 		// The old pods serve until the new ones can start at once.
 		engine.Once(m.SSH.Once("images", edition, "pull the control plane's images", func(ctx context.Context) error {
+			if err := servesCRI(ctx, m); err != nil {
+				return err
+			}
 			return m.SSH.RunUnit(ctx, "kubeadm-images.service", kubeadmPath, "config", "images", "pull", "--config", initConfig)
 		})),
-		manifests(m),
-		engine.Once(orCrashing(m, runsManifest(m, "kube-apiserver"))),
-		engine.Once(runsManifest(m, "kube-controller-manager")),
-		runsManifest(m, "kube-scheduler"),
+		Manifests(m),
 	)
-}
-
-// runsManifest checks that a static pod is ready, and is the one that its file now describes.
-func runsManifest(m Machine, program string) engine.Check {
-	var wanted corev1.Pod
-	return using(m.API, func(ctx context.Context, api *API) (engine.Verdict, error) {
-		if len(wanted.Spec.Containers) == 0 {
-			text, err := m.SSH.Sudo(ctx, "cat", manifestDir+program+".yaml")
-			if err != nil {
-				return engine.Verdict{}, err
-			}
-			if err := yaml.Unmarshal([]byte(text), &wanted); err != nil || len(wanted.Spec.Containers) == 0 {
-				return engine.Verdict{}, fmt.Errorf("%s%s.yaml on %s describes no pod", manifestDir, program, m.Name)
-			}
-		}
-		pod, err := api.CoreV1().Pods(metav1.NamespaceSystem).Get(ctx, program+"-"+m.Server, metav1.GetOptions{})
-		absent := apierrors.IsNotFound(err)
-		switch want := wanted.Spec.Containers[0]; {
-		case failure.Is(classify(err), failure.Transient):
-			return engine.Wait("the API server to answer"), nil
-		case err != nil && !absent:
-			return engine.Verdict{}, err
-		case absent, !sameContainer(pod.Spec.Containers[0], want):
-			return engine.Wait("the kubelet to start the new %s", program), nil
-		}
-		if reason := awaited(*pod); reason != "" {
-			return engine.Wait("%s", reason), nil
-		}
-		return engine.Done(""), nil
-	})
-}
-
-// sameContainer compares what kubeadm's settings decide, and the API server adds no default to.
-func sameContainer(a, b corev1.Container) bool {
-	return a.Image == b.Image && slices.Equal(a.Command, b.Command) &&
-		slices.EqualFunc(a.Env, b.Env, func(a, b corev1.EnvVar) bool { return a.Name == b.Name && a.Value == b.Value }) &&
-		slices.EqualFunc(a.VolumeMounts, b.VolumeMounts, func(a, b corev1.VolumeMount) bool { return a.Name == b.Name && a.MountPath == b.MountPath })
 }
 
 // Reloaded checks that a worker's kubelet has read what Renewed wrote.
@@ -88,17 +49,7 @@ func Reloaded(m Machine, edition string) engine.Check {
 // control-plane node's config. Every API server must have its version by then.
 func Published(m Machine, cluster *spec.Cluster) engine.Check {
 	run := func(name string, flags ...string) engine.Check {
-		ran := false
-		return func(context.Context) (engine.Verdict, error) {
-			if ran {
-				return engine.Done(""), nil
-			}
-			return engine.Change("run kubeadm's phase "+name, func(ctx context.Context) error {
-				err := runPhase(ctx, m, name, flags...)
-				ran = err == nil
-				return err
-			}), nil
-		}
+		return engine.Do("run kubeadm's phase "+name, func(ctx context.Context) error { return runPhase(ctx, m, name, flags...) })
 	}
 	dns := run("addon coredns")
 	// kubeadm migrates the Corefile, and stops at a release that it does not know.

@@ -23,7 +23,7 @@ func (a *addonChooser) turnOff(ctx context.Context, addon addons.Addon, field st
 		a.op.Plan.Changes = append(a.op.Plan.Changes, Change{Sign: Removes, Subject: addon.Title(), Text: "its objects are deleted from the cluster", Destructive: true})
 		a.refuseIfNeeded(ctx, addon, field)
 	case ran:
-		a.refuse(a.file.Problem(field, "this add-on is installed, and create does not remove one", "Put the value back, or remove it with `kcl apply`."))
+		a.refuse(a.file.Problem(field, "this add-on is installed, and create does not remove one", "Put the value back. Once the create has finished, `kcl apply` can remove it."))
 	case applied:
 		a.warn(field, "what an earlier run applied of this add-on stays in the cluster", fmt.Sprintf(
 			"Remove it with `kubectl -n kube-system delete deployment,daemonset,storageclass,csidriver,clusterrolebinding -l %s=%s`.", addons.Label, addon))

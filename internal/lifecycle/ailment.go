@@ -12,16 +12,15 @@ import (
 	"example.com/kcl/internal/state"
 )
 
-const repairOrRestore = "Run `kcl repair`. If etcd has lost its quorum for good, run `kcl restore` with a backup."
+const repairOrRestore = "Run `kcl repair`. If etcd has lost its quorum for good, run `kcl restore --snapshot latest`."
 
 // ailment is why a node is down.
 type ailment struct {
 	reason string
 	// server is Nova's status, or empty if the server is gone.
 	server string
-	// idle nodes run no pod that works, unreachable ones take no command, and
-	// avoided ones are left out of the operation's stages.
-	idle, unreachable, avoided bool
+	// unreachable nodes take no command, and avoided ones are left out of the operation's stages.
+	unreachable, avoided bool
 }
 
 func (a ailment) refusal(node string) error {
@@ -54,7 +53,7 @@ func examineNodes(ctx context.Context, site *site, nodes *fleet) (*checkup, erro
 	c.each(c.machines, func(m machine) {
 		if node := listed[m.Server]; listed != nil && !node.ready {
 			reason := "it is not Ready: " + cmp.Or(node.reason, "the cluster does not list it")
-			c.found(m, ailment{reason: reason, idle: true, unreachable: c.ssh[m.Name].Connect(ctx) != nil})
+			c.found(m, ailment{reason: reason, unreachable: c.ssh[m.Name].Connect(ctx) != nil})
 		}
 	})
 	return c, cmp.Or(c.bug, ctx.Err())
@@ -65,7 +64,7 @@ func (c *checkup) found(m machine, a ailment) {
 	defer c.mu.Unlock()
 	before, known := c.ailing[m.Name]
 	if a.server = "ACTIVE"; known {
-		a.reason, a.idle = before.reason, a.idle || before.idle
+		a.reason = before.reason
 	}
 	c.ailing[m.Name] = a
 }
@@ -89,7 +88,7 @@ func (c *checkup) askNova(ctx context.Context, site *site) error {
 	}
 	// One that comes or goes may have a vote in etcd.
 	for _, m := range only(c.machines, func(m machine) bool { return m.isIn() || m.ControlPlane && servers[m.Name].Status == "SHUTOFF" }) {
-		down := ailment{idle: true, unreachable: true, server: servers[m.Name].Status}
+		down := ailment{unreachable: true, server: servers[m.Name].Status}
 		switch down.server {
 		case "ACTIVE", "MIGRATING":
 			continue
@@ -111,7 +110,7 @@ func (c *checkup) askControlPlane(ctx context.Context) (listed map[string]nodeSt
 	silent := map[string]error{}
 	c.each(c.controlPlane(), func(m machine) {
 		if err := c.ssh[m.Name].Connect(ctx); err != nil {
-			c.found(m, ailment{reason: err.Error(), idle: true, unreachable: true})
+			c.found(m, ailment{reason: err.Error(), unreachable: true})
 			return
 		}
 		if m.runsEtcd() && !c.etcdAnswers(ctx, m) {
@@ -180,10 +179,12 @@ func (c *change) triage(found *checkup, mends bool) {
 	}
 }
 
+func (c *change) ails(m machine) bool { return c.ailing[m.Name].reason != "" }
+
 func (c *change) warnOfAvoided(going map[string]bool) {
 	for _, m := range c.cluster.machines {
 		if a := c.ailing[m.Name]; a.avoided && !going[m.Name] {
-			c.warn(fmt.Sprintf("%s is left as it is, as %s. `kcl repair` mends or replaces it.", m.Name, a.reason))
+			c.warn(fmt.Sprintf("%s is left as it is, as %s. `kcl repair` fixes or replaces it.", m.Name, a.reason))
 			c.Plan.Down = append(c.Plan.Down, m.Name)
 		}
 	}

@@ -20,6 +20,8 @@ type Target struct {
 	DryRun  bool
 	// Nodes are those that the command names, which may tell the cluster.
 	Nodes []string
+	// Command is the command line, by which an operation that does not finish is named later.
+	Command string
 	// unfinished lets the operation work on a cluster whose create has not come to its end.
 	unfinished bool
 }
@@ -40,16 +42,15 @@ type Change struct {
 	Details []string `json:"details,omitempty"`
 	// Destructive changes lose data or remove a protection.
 	Destructive bool `json:"destructive,omitempty"`
+	// Requested is set on a destructive change that the command itself asks for, as `kcl replace` asks for a node's removal.
+	Requested bool `json:"requested,omitempty"`
+	// LastResort is set on a change that is made only if the less harmful ones do not help.
+	LastResort bool `json:"lastResort,omitempty"`
 }
 
 // Alters reports whether the plan is for a running cluster, and so reads as a diff.
 func (p Plan) Alters() bool {
 	return !slices.Contains([]string{opCreate, "delete", "unprotect"}, p.Operation)
-}
-
-// Destructive lists the changes that are.
-func (p Plan) Destructive() []Change {
-	return slices.DeleteFunc(slices.Clone(p.Changes), func(c Change) bool { return !c.Destructive })
 }
 
 // change builds an operation on a cluster that has been created.
@@ -59,6 +60,13 @@ type change struct {
 	// cluster has the nodes as they were when the operation began.
 	cluster *Cluster
 	dryRun  bool
+	command string
+	// saved is the cluster's record from before the operation.
+	saved state.Cluster
+	// requests, if set, tells which removals of nodes the command itself asks for.
+	requests func(move, state.Member) bool
+	// stillDown, if set, is asked before a node is removed for being down, and can veto that.
+	stillDown func(ctx context.Context, node string) error
 	// planning is set while the steps are checked for the plan.
 	planning bool
 	// checked is nil until login.
@@ -80,7 +88,7 @@ func beginChange(ctx context.Context, env Env, operation string, target Target, 
 		return nil, err
 	}
 	op := &Operation{Plan: Plan{Operation: operation, Cluster: cluster.store.Cluster().Name}, graph: &engine.Graph{}, store: cluster.store, env: env, builds: true}
-	c := &change{Operation: op, sequence: sequence{steps: op.graph, phase: engine.Phase(operation)}, cluster: cluster, dryRun: target.DryRun}
+	c := &change{Operation: op, sequence: sequence{steps: op.graph, phase: engine.Phase(operation)}, cluster: cluster, dryRun: target.DryRun, command: target.Command}
 	op.closers = append(op.closers, closerFunc(c.hangUp))
 	defer func() {
 		if err != nil {
@@ -90,6 +98,7 @@ func beginChange(ctx context.Context, env Env, operation string, target Target, 
 	if err := c.open(ctx, target.unfinished); err != nil {
 		return nil, err
 	}
+	c.saved, op.rollback = c.store.Cluster(), c.rollBack
 	if err := build(c); err != nil {
 		return nil, err
 	}
@@ -105,7 +114,7 @@ func (c *change) plan(ctx context.Context) (err error) {
 	c.planning = true
 	c.Plan.Steps, err = engine.Plan(ctx, c.graph)
 	c.planning = false
-	if err == nil && c.Plan.Settled() {
+	if err == nil && c.Plan.Idle() {
 		// Under the lock, a second look would find the same.
 		c.graph, c.custody.lender = engine.Replay(c.Plan.Steps), c.cluster.fleet
 		return nil
@@ -127,7 +136,7 @@ func (c *change) open(ctx context.Context, unfinished bool) (err error) {
 	}
 	if c.store.Cluster().Verified == "" && !unfinished {
 		return failure.New(failure.Refused, "the create of cluster %s has not come to its end", c.Plan.Cluster).
-			WithFix("Finish it first: run its `kcl create` again.")
+			WithFix("Finish it first: run `kcl create` with its file, which also takes corrected settings, and says what to do about any that it cannot take.")
 	}
 	if err := c.guard(ctx); err != nil {
 		return err
@@ -200,7 +209,7 @@ func (c *change) adopt(ctx context.Context, wanted *checked) (err error) {
 		return err
 	}
 	c.warn(warningsOf(wanted.file)...)
-	return nil
+	return c.warnOfForeignRules(ctx, wanted.site.Project)
 }
 
 func (c *change) tell(changes ...Change) { c.Plan.Changes = append(c.Plan.Changes, changes...) }
@@ -248,8 +257,10 @@ func (c *change) fit(m machine) bool {
 }
 
 // settle adds the stage that brings every node, the add-ons and the endpoint in step with the state, and verifies the cluster.
-func (c *change) settle() {
-	c.stage("settle", "The whole cluster", func(context.Context) (*engine.Graph, error) {
+func (c *change) settle() { c.settleIn(&c.sequence) }
+
+func (c *change) settleIn(s *sequence) {
+	s.stage("settle", "The whole cluster", func(context.Context) (*engine.Graph, error) {
 		all, err := c.creation(c.fit)
 		if err != nil {
 			return nil, err

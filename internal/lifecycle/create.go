@@ -57,6 +57,15 @@ func Create(ctx context.Context, env Env, file spec.Document, opts CreateOptions
 	if err != nil {
 		return nil, err
 	}
+	// What preflight has put in the store is still only in memory, so the disk has the file of the last run.
+	if saved, err := env.Home.Open(op.Plan.Cluster, checked.site.binding); err != nil {
+		return nil, err
+	} else if saved != nil {
+		op.tellLostProtections(saved.Cluster().Spec)
+		if err := noteChangedSettings(op.store, saved.Cluster().Spec); err != nil {
+			return nil, err
+		}
+	}
 	op.quotas, op.KeyTime, op.builds = checked.quotas, checked.keyTime, true
 	nodes, err := newFleet(op.store, env)
 	if err != nil {
@@ -126,7 +135,8 @@ func (c creation) whole() *engine.Graph {
 	network := c.network()
 	servers := c.servers(network, credential)
 	contacts := c.contact(servers, network.floatingIP)
-	members := c.flannel(c.prepare(contacts, network.addressed))
+	restarted := c.rollingRestart(contacts, network.addressed...)
+	members := c.flannel(c.prepare(restarted, network.addressed))
 	orchestratorOf(c.spec).build(c, members, network)
 	return c.graph
 }

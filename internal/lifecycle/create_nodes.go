@@ -58,13 +58,17 @@ func (c creation) prepare(contacts, addressed []*engine.Step) []member {
 }
 
 func (c creation) sync(m machine, kind, title string, config func() (bootstrap.Config, error)) *engine.Step {
-	return c.nodeStep(m, kind, title, func(ctx context.Context) (engine.Verdict, error) {
+	return c.nodeStep(m, kind, title, c.synced(m, config))
+}
+
+func (f *fleet) synced(m machine, config func() (bootstrap.Config, error)) engine.Check {
+	return func(ctx context.Context) (engine.Verdict, error) {
 		wanted, err := config()
 		if err != nil {
 			return engine.Verdict{}, err
 		}
-		return c.ssh[m.Name].Sync(ctx, wanted)
-	})
+		return f.ssh[m.Name].Sync(ctx, wanted)
+	}
 }
 
 func (m machine) downloadUnits() []string {

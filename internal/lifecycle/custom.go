@@ -48,6 +48,7 @@ func (m machine) userFiles() []bootstrap.File {
 		if f.AtContact = f.AtContact || f.Secret || slices.Contains(record.Withheld, f.Origin); f.AtContact {
 			late = append(late, f.Path)
 		}
+		f.Restart = m.readerOf(*f)
 		// A later sync must not undo what a command has made of a file.
 		f.Editable = len(m.PreBootstrap)+len(m.PostBootstrap) > 0
 	}

@@ -22,14 +22,26 @@ const (
 
 // preBootstrap returns the step after which kcl may install its programs.
 func (c creation) preBootstrap(m machine, files *engine.Step) *engine.Step {
-	ssh := c.ssh[m.Name]
-	version, size := sha256.New(), 0
+	size := 0
 	for _, f := range m.userFiles() {
-		fmt.Fprintln(version, f.Path, f.Mode, f.Hash())
 		size += len(f.Content)
 	}
 	files.Timeout += time.Duration(size*len(c.machines)/slowestUpload) * time.Second
+	checks, timeout := c.preBootstrapChecks(m)
+	if len(checks) == 0 {
+		return files
+	}
+	step := c.nodeStep(m, "pre-bootstrap", "Your own set-up", engine.Sequence(checks...)).After(files)
+	step.Timeout = timeout
+	return step
+}
 
+// preBootstrapChecks put the user's files, commands and units in force, once the node has the files. They may take that long.
+func (c creation) preBootstrapChecks(m machine) ([]engine.Check, time.Duration) {
+	ssh, version := c.ssh[m.Name], sha256.New()
+	for _, f := range m.userFiles() {
+		fmt.Fprintln(version, f.Path, f.Mode, f.Hash())
+	}
 	var checks []engine.Check
 	if withdrawn := m.withdrawn(); len(withdrawn) > 0 {
 		checks = append(checks, ssh.Withdraw(withdrawn))
@@ -51,12 +63,7 @@ func (c creation) preBootstrap(m machine, files *engine.Step) *engine.Step {
 			return ssh.Activate(ctx, units)
 		}))
 	}
-	if len(checks) == 0 {
-		return files
-	}
-	step := c.nodeStep(m, "pre-bootstrap", "Your own set-up", engine.Sequence(checks...)).After(files)
-	step.Timeout = timeout
-	return step
+	return checks, timeout
 }
 
 // postBootstrap returns the step after which a node that is ready may be verified.

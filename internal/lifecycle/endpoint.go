@@ -68,8 +68,11 @@ func (m machine) endpoints() []netip.Addr {
 // nearestFirst orders the control plane for a node: its own API server first,
 // and workers in turn, so that they share the load.
 func (m machine) nearestFirst() []spec.Node {
-	number, _ := strconv.Atoi(strings.TrimPrefix(m.Name, "node-")) // Every node's name is of that form.
-	first := number % len(m.controlPlane)
+	first := slices.IndexFunc(m.controlPlane, func(n spec.Node) bool { return n.Name == m.Name })
+	if first < 0 {
+		number, _ := strconv.Atoi(strings.TrimPrefix(m.Name, "node-")) // Every node's name is of that form.
+		first = number % len(m.controlPlane)
+	}
 	return slices.Concat(m.controlPlane[first:], m.controlPlane[:first])
 }
 
@@ -82,8 +85,10 @@ func (m machine) keepalived() bootstrap.Config {
 		return bootstrap.Config{}
 	}
 	k := install.Keepalived{Address: m.host().Address, Shared: m.store.Cluster().VirtualIP, Check: m.orchestrator().api().check}
-	for _, n := range m.nearestFirst()[1:] {
-		k.Peers = append(k.Peers, m.store.Node(n.Name).Address)
+	for _, n := range m.nearestFirst() {
+		if n.Name != m.Name {
+			k.Peers = append(k.Peers, m.store.Node(n.Name).Address)
+		}
 	}
 	return k.Bootstrap()
 }

@@ -6,6 +6,7 @@ import (
 
 	"example.com/kcl/internal/engine"
 	"example.com/kcl/internal/kube"
+	"example.com/kcl/internal/spec"
 	"example.com/kcl/internal/swarm"
 )
 
@@ -18,6 +19,8 @@ type keeper interface {
 	// renewed comes after a node has got all new programs but its agent, and reloaded after it has got that too.
 	renewed(f *fleet, m machine) engine.Check
 	reloaded(f *fleet, m machine) engine.Check
+	// settingsAccepted has a node check the settings of the wanted file, before it is drained for them.
+	settingsAccepted(f *fleet, m machine, wanted *spec.Cluster) engine.Check
 	// published writes the cluster-wide settings, once the whole control plane has the new software.
 	published(f *fleet) engine.Check
 }
@@ -64,6 +67,16 @@ func (kubernetes) reloaded(f *fleet, m machine) engine.Check {
 	return kube.Reloaded(f.kubeMachine(m), m.member.Software)
 }
 
+func (kubernetes) settingsAccepted(f *fleet, m machine, wanted *spec.Cluster) engine.Check {
+	present := m.file
+	m.file = wanted
+	config, err := m.bootstrap()
+	if err != nil {
+		return func(context.Context) (engine.Verdict, error) { return engine.Verdict{}, err }
+	}
+	return kube.SettingsAccepted(f.kubeMachine(m), present, wanted, config)
+}
+
 func (kubernetes) published(f *fleet) engine.Check {
 	return kube.Published(f.kubeMachine(f.machines[0]), f.machines[0].file)
 }
@@ -90,3 +103,13 @@ func (dockerSwarm) retired(f *fleet, m machine) engine.Check {
 func (dockerSwarm) renewed(*fleet, machine) engine.Check  { return nothingToDo }
 func (dockerSwarm) reloaded(*fleet, machine) engine.Check { return nothingToDo }
 func (dockerSwarm) published(*fleet) engine.Check         { return nothingToDo }
+
+func (dockerSwarm) settingsAccepted(*fleet, machine, *spec.Cluster) engine.Check { return nothingToDo }
+
+// controlPlaneFiles is nil for a node that runs no static pods of Kubernetes' control plane.
+func (f *fleet) controlPlaneFiles(m machine) *kube.ControlPlaneFiles {
+	if !m.ControlPlane || m.file.Swarm() {
+		return nil
+	}
+	return new(kube.NewControlPlaneFiles(f.kubeMachine(m), m.file))
+}

@@ -14,12 +14,22 @@ import (
 
 // leave drains nodes and removes them. Until they are noted as leaving, the operation can still be given up.
 func (c *change) leave(s *sequence, m move) {
-	c.stageOn(s, m.id("drain"), "Drain "+m.String(), c.fit, func(on creation) {
+	c.stageOn(s, m.id("drain"), "Drain "+m.String(), func(node machine) bool { return c.fit(node) || slices.Contains(m.names(), node.Name) }, func(on creation) {
+		via := on.apiNodeBeside(m.names())
+		// A volume can be bound at any time until the node is cordoned, so they are listed before the drain and after it.
+		dataMayGo := func(kind string, after ...*engine.Step) (steps []*engine.Step) {
+			for _, node := range on.among(m.names()) {
+				steps = append(steps, on.nodeStep(node, kind, "Its local volumes", on.withAdmin(via, c.dataMayGo(node))).After(after...))
+			}
+			return steps
+		}
+		drained := c.vacate(on, m.names(), true, dataMayGo("volumes")...)
 		c.note(on.graph, "roster", m.String()+" is leaving", func(r *state.Roster) {
 			for _, name := range m.names() {
-				r.Find(name).Stage = state.Leaving
+				member := r.Find(name)
+				member.Stage, member.Abandoned = state.Leaving, member.Abandoned || c.Plan.Operation == opRepair
 			}
-		}).After(c.mayLeave(on, m.members[0]).After(c.vacate(on, m.names(), true)...))
+		}).After(c.mayLeave(on, m.members[0]).After(dataMayGo("volumes-again", drained...)...))
 	})
 	if m.controlPlane() {
 		c.bypass(s, m)
@@ -40,6 +50,11 @@ func (c *change) mayLeave(on creation, member state.Member) *engine.Step {
 			return client.CanLose(ctx, etcd.Member{Name: member.Name, Address: address})
 		})
 	}
+	if c.stillDown != nil {
+		check = engine.Sequence(check, func(ctx context.Context) (engine.Verdict, error) {
+			return engine.Done(""), c.stillDown(ctx, member.Name)
+		})
+	}
 	return on.graph.Add(engine.Step{ID: "spare", Title: "The cluster can do without it", Check: check, Fix: "See `kcl doctor`, then run the same command again."})
 }
 
@@ -57,10 +72,16 @@ func (c *change) bypass(s *sequence, m move) {
 	c.stageOn(s, m.id("network"), "The network without "+m.String(), c.fitControlPlane, func(on creation) { on.network() })
 	reachable := func(node machine) bool { return node.member.Stage != state.Leaving && !c.ailing[node.Name].unreachable }
 	c.stageOn(s, m.id("inform"), "Tell the nodes to do without "+m.String(), reachable, func(on creation) {
+		var turn []*engine.Step
 		for _, node := range on.machines {
 			// One that is still joining gets the news with the rest of its files.
 			if !node.joining() {
 				told := on.sync(node, "files", "Files", node.earlyBootstrap)
+				if node.runsKeepalived() && c.fit(node) {
+					// Its new peers restart keepalived, which must run on some node at all times.
+					told.Check = engine.Sequence(engine.Once(told.Check), on.ssh[node.Name].StayUp(install.KeepalivedUnit))
+					turn = []*engine.Step{told.After(turn...)}
+				}
 				if c.fit(node) {
 					on.flanneld(node).After(told)
 				}

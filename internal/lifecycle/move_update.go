@@ -18,17 +18,15 @@ func (c *change) update(s *sequence, m move) {
 	c.stageOn(s, m.id("drain"), "Drain "+m.String(), c.fit, func(on creation) {
 		var fetched []*engine.Step
 		for _, node := range on.among(m.names()) {
-			fetched = append(fetched, on.fetchAhead(node, on.spec))
+			fetched = append(fetched, on.fetchAhead(node, on.spec.Running(c.store.Cluster().Nodes().Software[software])))
 		}
 		begun := c.note(on.graph, "roster", m.String()+" is being updated", func(r *state.Roster) {
 			for _, name := range m.names() {
 				member := r.Find(name)
 				member.Stage, member.Software = state.Updating, software
 			}
-		}).After(fetched...).After(on.outdateProof().After(fetched...))
-		for _, drained := range c.vacate(on, m.names(), false) {
-			begun.After(drained.After(fetched...))
-		}
+		})
+		begun.After(on.outdateProof().After(c.vacate(on, m.names(), false, fetched...)...))
 	})
 	c.stageOn(s, m.id("renew"), "New programs for "+m.String(), c.with(m.names()), func(on creation) {
 		for _, node := range on.among(m.names()) {
@@ -90,13 +88,13 @@ func (m machine) pinned() bool {
 }
 
 // fetchAhead downloads a node's new programs while it still serves, so that a release that
-// cannot be had stops nothing. By another mirror or proxy, it could not be had yet.
+// cannot be had stops nothing. Through another proxy, or with another CA for the mirror, it could not be had yet.
 func (c creation) fetchAhead(m machine, wanted *spec.Cluster) *engine.Step {
 	have, ssh := map[string]install.Component{}, c.ssh[m.Name]
 	for _, component := range m.components() {
 		have[component.Name] = component
 	}
-	sameWay := m.file.Mirrors == wanted.Mirrors && spec.Digest(m.file.Proxy) == spec.Digest(wanted.Proxy)
+	sameWay := m.file.Mirrors.CA == wanted.Mirrors.CA && spec.Digest(m.file.Proxy) == spec.Digest(wanted.Proxy)
 	checks := []engine.Check{nothingToDo}
 	m.file = wanted
 	for _, component := range m.components() {
@@ -118,15 +116,23 @@ func (c creation) fetchAhead(m machine, wanted *spec.Cluster) *engine.Step {
 
 // renew gives a node everything new but its kubelet, which must not get ahead of the control plane.
 func (c creation) renew(m machine) {
-	last := c.downloads(m).After(c.sync(m, "files", "Files", func() (bootstrap.Config, error) {
+	last := c.sync(m, "files", "Files", func() (bootstrap.Config, error) {
 		config, err := m.bootstrap()
 		return config.Except(install.Component{Name: "kubelet"}.EnvPath()), err
-	}))
+	})
+	if files := c.controlPlaneFiles(m); files != nil {
+		last.Check = engine.Sequence(files.Remembered(), last.Check)
+	}
+	last = c.downloads(m).After(last)
 	if m.runsEtcd() {
 		last = c.etcdRuns(m).After(last)
 	}
 	running := c.ssh[m.Name].Running(m.orchestrator().runtimeUnit())
-	c.nodeStep(m, "renew", "New settings", engine.Sequence(engine.Once(c.rid(m)), engine.Once(running), c.orchestrator().renewed(c.fleet, m))).After(last).Timeout = downloadTimeout
+	last = c.nodeStep(m, "renew", "New settings", engine.Sequence(engine.Once(c.rid(m)), engine.Once(running), c.orchestrator().renewed(c.fleet, m))).After(last)
+	last.Timeout = downloadTimeout
+	if files := c.controlPlaneFiles(m); files != nil {
+		c.nodeStep(m, kindComponents, "The control plane is back", files.InForce()).After(last).Timeout = componentsTimeout
+	}
 }
 
 // rid takes off a node what a setting that has left the file had put there.

@@ -43,6 +43,8 @@ type wishes struct {
 	// picked nodes must go, and ailing ones are down.
 	picked []string
 	ailing map[string]ailment
+	// repairs limits the moves to the nodes that are picked, missing or out of service. No healthy node is drained or removed.
+	repairs bool
 	// batch is the number of workers that may be out of service at once.
 	batch int
 	// surge makes a new node before the one that it replaces goes.
@@ -71,6 +73,10 @@ func findRoute(roster *state.Roster, w wishes) *route {
 		r.pools[pool.Name] = pool
 	}
 	r.software = r.roster.KeepSoftware(w.file.Software())
+	if w.repairs {
+		r.repairOnly()
+		return r
+	}
 	r.sortOut()
 
 	r.finishAndClear()
@@ -95,6 +101,30 @@ func findRoute(roster *state.Roster, w wishes) *route {
 		r.replaceAll(pool)
 	}
 	return r
+}
+
+// repairOnly removes the picked nodes and those that were given up before, fills the pools, and returns to service
+// the nodes that another operation left half done. That operation's removals and further updates are left to it.
+func (r *route) repairOnly() {
+	for _, m := range r.seen {
+		if r.going[m.Name] = m.Abandoned || slices.Contains(r.picked, m.Name); m.Stage == state.Leaving && !r.going[m.Name] {
+			r.roster.Remove(m.Name)
+		}
+	}
+	r.finishAndClear()
+	r.inBatches(updating, r.where(func(m state.Member) bool { return m.Stage == state.Updating && !r.ailing[m.Name].avoided }))
+	r.fill(r.pools[spec.ControlPlanePool])
+	r.growWorkers()
+}
+
+// drained names the nodes that the moves update or remove.
+func (r *route) drained() (names []string) {
+	for _, m := range r.moves {
+		if m.verb != adding {
+			names = append(names, m.names()...)
+		}
+	}
+	return names
 }
 
 // added lists the members that the moves add, or finish adding.
@@ -217,10 +247,21 @@ func (r *route) updateAll(controlPlane bool) {
 	for i := range due {
 		due[i].Software = r.software
 	}
-	// One that is out of service already must be back before another goes.
-	begun := func(m state.Member) bool { return m.Stage == state.Updating }
-	r.inBatches(updating, slices.DeleteFunc(slices.Clone(due), func(m state.Member) bool { return !begun(m) }))
-	r.inBatches(updating, slices.DeleteFunc(due, begun))
+	// A node that is out of service already, or down, must be back before a healthy one goes.
+	var begun, down, healthy []state.Member
+	for _, m := range due {
+		switch _, ails := r.ailing[m.Name]; {
+		case m.Stage == state.Updating:
+			begun = append(begun, m)
+		case ails:
+			down = append(down, m)
+		default:
+			healthy = append(healthy, m)
+		}
+	}
+	r.inBatches(updating, begun)
+	r.inBatches(updating, down)
+	r.inBatches(updating, healthy)
 }
 
 func (r *route) replaceAll(pool spec.Pool) {

@@ -10,17 +10,18 @@ import (
 )
 
 // changes tells the moves as lines of a plan. before is the roster that they start from.
-func (r *route) changes(before *state.Roster) (changes []Change) {
+// requests, if set, tells which removals the command itself asks for.
+func (r *route) changes(before *state.Roster, requests func(move, state.Member) bool) (changes []Change) {
 	for _, move := range r.moves {
 		for _, m := range move.members {
 			switch move.verb {
 			case adding:
 				changes = append(changes, Change{Sign: Adds, Subject: m.Name, Text: r.describeNew(m, before.Find(m.Name) != nil)})
 			case removing:
-				changes = append(changes, Change{Sign: Removes, Subject: m.Name, Text: r.describeOld(m), Destructive: true})
+				changes = append(changes, Change{Sign: Removes, Subject: m.Name, Text: r.describeOld(m), Destructive: true, Requested: requests != nil && requests(move, m)})
 			case updating:
 				from := cmp.Or(before.Find(m.Name), &state.Member{Software: before.Published}).Software
-				changes = append(changes, Change{Sign: Alters, Subject: m.Name, Text: "drain, then " + r.describeUpdate(from)})
+				changes = append(changes, Change{Sign: Alters, Subject: m.Name, Text: "drain, then " + r.describeUpdate(from), Details: outageOf(m, before)})
 			}
 		}
 		if move.verb == publishing && !r.file.Swarm() {
@@ -70,4 +71,12 @@ func (r *route) describeUpdate(from string) string {
 		return fmt.Sprintf("%s %s → %s", name, was, version)
 	}
 	return "restart with the file's programs and settings"
+}
+
+// outageOf warns of the restart of a cluster's only control-plane node.
+func outageOf(m state.Member, roster *state.Roster) []string {
+	if !m.ControlPlane() || slices.ContainsFunc(roster.Members, func(other state.Member) bool { return other.ControlPlane() && other.Name != m.Name }) {
+		return nil
+	}
+	return []string{"the API may be unavailable meanwhile, as there is no other control-plane node"}
 }

@@ -30,6 +30,8 @@ type Plan struct {
 	Steps     []engine.Planned `json:"steps"`
 	// Changes lists what an operation on a running cluster sets out to do.
 	Changes []Change `json:"changes,omitempty"`
+	// Verifies is set if the run tests the cluster even when there is nothing to change.
+	Verifies bool `json:"verifies,omitempty"`
 	// Down names the nodes that it leaves out, as they are down.
 	Down []string `json:"down,omitempty"`
 	// Removes lists what a delete takes away.
@@ -43,6 +45,9 @@ func (p Plan) Settled() bool {
 	return len(p.Changes) == 0 && !slices.ContainsFunc(p.Steps, func(s engine.Planned) bool { return s.Outlook != engine.IsDone })
 }
 
+// Idle reports whether a run has nothing at all to do.
+func (p Plan) Idle() bool { return p.Settled() && !p.Verifies }
+
 // Operation is a graph that has been planned, and may now be run.
 type Operation struct {
 	Plan Plan
@@ -50,6 +55,8 @@ type Operation struct {
 	Tails *Tails
 	// Observe, if set, gets the events of a run that has state, whoever shows them.
 	Observe func(engine.Event)
+	// AllowDestroy says that the user has agreed to every destructive change in the plan.
+	AllowDestroy bool
 	// KeyTime is the part of a create's preflight in which it made keys.
 	KeyTime time.Duration
 
@@ -59,6 +66,8 @@ type Operation struct {
 	builds bool
 	// store is nil for a cluster that has no state here.
 	store *state.Store
+	// rollback, if set, undoes what a failed run must not leave behind.
+	rollback func(error) *engine.Graph
 	// finish, if set, is called after a run that succeeded.
 	finish  func(context.Context) error
 	closers []io.Closer
@@ -77,6 +86,7 @@ func (o *Operation) Run(ctx context.Context, opts engine.Options) error {
 			return err
 		}
 	}
+	opts.BeforeDestroy, opts.Rollback = o.mayDestroy, o.rollback
 	if err := o.runLogged(ctx, opts); err != nil || o.finish == nil {
 		return err
 	}
@@ -155,17 +165,7 @@ func (o *Operation) warn(warnings ...string) {
 // once adds a step that makes one change, and its line to the plan.
 func (o *Operation) once(id string, change Change, apply func(context.Context) error) {
 	o.Plan.Changes = append(o.Plan.Changes, change)
-	done := false
-	o.graph.Add(engine.Step{ID: id, Title: change.Subject, Phase: phaseState, Check: func(context.Context) (engine.Verdict, error) {
-		if done {
-			return engine.Done(""), nil
-		}
-		return engine.Change(change.Text, func(ctx context.Context) error {
-			err := apply(ctx)
-			done = err == nil
-			return err
-		}), nil
-	}})
+	o.graph.Add(engine.Step{ID: id, Title: change.Subject, Phase: phaseState, Check: engine.Do(change.Text, apply)})
 }
 
 // planned ends the building of an operation.

@@ -1,7 +1,6 @@
 package lifecycle
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"slices"
@@ -33,7 +32,7 @@ func Reboot(ctx context.Context, env Env, target Target, pace Pace) (*Operation,
 				c.ailing[name] = a
 			}
 		}
-		if err := cmp.Or(c.refuseAiling(), c.refuseLostPods(ctx, namesOf(due), len(c.cluster.machines) == 1)); err != nil {
+		if err := c.refuseAiling(); err != nil {
 			return err
 		}
 		batches := &route{wishes: wishes{batch: pace.MaxUnavailable}, roster: c.store.Cluster().Nodes().Clone()}
@@ -41,6 +40,9 @@ func Reboot(ctx context.Context, env Env, target Target, pace Pace) (*Operation,
 		for _, m := range due {
 			members = append(members, m.member)
 			c.tell(Change{Sign: Alters, Subject: m.Name, Text: "drain, then reboot"})
+		}
+		if err := c.previewDrains(ctx, namesOf(due), len(c.cluster.machines) == 1); err != nil {
+			return err
 		}
 		batches.inBatches(updating, members)
 		for _, m := range batches.moves {

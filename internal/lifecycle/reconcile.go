@@ -34,13 +34,15 @@ func (c *change) reconcile(ctx context.Context, picked ...string) error {
 	if err != nil {
 		return err
 	}
-	if err := r.refuseSkew(); err != nil {
+	if err := cmp.Or(r.refuseSkew(), r.refuseDrainBesideDownNode(before), c.refuseMissingFiles(r)); err != nil {
 		return err
 	}
-	if err := c.refuseDoomed(ctx, r); err != nil {
+	c.tellDowngrades(before)
+	c.tell(r.changes(before, c.requests)...)
+	if err := c.previewDrains(ctx, r.drained(), len(r.seen) == 1); err != nil {
 		return err
 	}
-	c.tell(r.changes(before)...)
+	c.tellRestarts(ctx, r.drained())
 	c.warnOfAvoided(r.going)
 	c.warnOfNewAddress(r)
 	if err := c.keep(r, picked); err != nil {
@@ -48,6 +50,12 @@ func (c *change) reconcile(ctx context.Context, picked ...string) error {
 	}
 	c.mendNetwork()
 	c.proveWayIn()
+	if r.repairs {
+		c.reclaimEtcdSpace(&c.sequence)
+	}
+	if err := c.checkSoftware(); err != nil {
+		return err
+	}
 	if r.wantsSnapshot(before) {
 		c.phase = "snapshot"
 		c.snapshot(&c.sequence, c.Plan.Operation)
@@ -62,13 +70,16 @@ func (c *change) reconcile(ctx context.Context, picked ...string) error {
 
 func (c *change) wishes(picked []string) wishes {
 	record := c.store.Cluster()
-	return wishes{file: record.Spec, choices: record.Choices, picked: picked, ailing: c.ailing, batch: c.pace.MaxUnavailable}
+	return wishes{file: record.Spec, choices: record.Choices, picked: picked, ailing: c.ailing, batch: c.pace.MaxUnavailable, repairs: c.Plan.Operation == opRepair}
 }
 
 // keep saves what the moves' members refer to, and who was picked.
 func (c *change) keep(r *route, picked []string) error {
 	return c.store.UpdateRoster(func(roster *state.Roster) {
 		roster.Builds, roster.Software = r.roster.Builds, r.roster.Software
+		if len(r.moves) > 0 && (!r.repairs || unfinishedWork(c.saved) == "") {
+			roster.Command = c.command
+		}
 		for _, name := range picked {
 			if m := roster.Find(name); m != nil {
 				m.Picked = true
@@ -135,7 +146,18 @@ func (c *change) with(names []string) func(machine) bool {
 
 // mendNetwork adds the stage that puts the cluster's network, rules and addresses right. All else needs them.
 func (c *change) mendNetwork() {
-	c.stageOn(&c.sequence, "network", "The network", c.fitControlPlane, func(on creation) { on.network() }).Phase = provision.PhaseNetwork
+	// It asks no node, and may be what makes the control plane reachable again.
+	keep := c.fitControlPlane
+	if !slices.ContainsFunc(c.cluster.machines, keep) {
+		keep = machine.steers
+	}
+	c.stage("network", "The network", func(context.Context) (*engine.Graph, error) {
+		on, err := c.creation(keep)
+		if err != nil {
+			return nil, err
+		}
+		return on.graph, on.networkOfAllNodes()
+	}).Phase = provision.PhaseNetwork
 }
 
 // tidy undoes what a run that was given up has left: cordons, and the server groups of former pools.
@@ -175,20 +197,6 @@ func (c *change) noted(what string, edit func(*state.Roster)) engine.Check {
 		}
 		return engine.Change("note that "+what, func(context.Context) error { return c.store.UpdateRoster(edit) }), nil
 	}
-}
-
-// refuseDoomed finds now what would stop the moves halfway.
-func (c *change) refuseDoomed(ctx context.Context, r *route) error {
-	var drained []string
-	for _, m := range r.moves {
-		if m.verb != adding {
-			drained = append(drained, m.names()...)
-		}
-	}
-	if err := c.refuseMissingFiles(r); err != nil {
-		return err
-	}
-	return c.refuseLostPods(ctx, drained, len(r.seen) == 1)
 }
 
 func (c *change) refuseMissingFiles(r *route) error {

@@ -8,12 +8,20 @@ import (
 	"strings"
 	"time"
 
+	"example.com/kcl/internal/doctor"
 	"example.com/kcl/internal/engine"
 	"example.com/kcl/internal/failure"
+	"example.com/kcl/internal/provision"
+	"example.com/kcl/internal/state"
 )
 
-// DefaultRepairWait is how long a node that was started or rebooted has to come back.
-const DefaultRepairWait = 5 * time.Minute
+const (
+	opRepair = "repair"
+	// DefaultRepairWait is how long a node has to come back after each remedy.
+	DefaultRepairWait = 5 * time.Minute
+	// restartWait is the most that it has after a restart of its services, which shows its effect soon or never.
+	restartWait = 2 * time.Minute
+)
 
 // RepairOptions adjusts a repair.
 type RepairOptions struct {
@@ -23,20 +31,22 @@ type RepairOptions struct {
 	Wait    time.Duration
 }
 
-// repair reboots and replaces only the nodes that its plan names.
+// repair restarts, reboots and replaces only the nodes that its plan names.
 type repair struct {
 	*change
 	RepairOptions
 	suspects []machine
-	// networkIsWhole is set if no node answers, and the cloud shows no reason for that.
+	// networkIsWhole is set if the cloud's network shows no reason why a node is down.
 	networkIsWhole bool
 }
 
-// Repair plans bringing back the nodes that are down: by a start, then by a reboot, and
-// else by a new node. It also finishes what any other operation has begun with the nodes.
+// Repair plans bringing a cluster back to health, with the least harm first. It fixes the causes outside the nodes and
+// waits; then it restarts the services of each node that is still down; then it reboots that node; and only then
+// replaces it. It drains and removes no healthy node, whatever another operation has left to do, and it ends with verify.
 func Repair(ctx context.Context, env Env, target Target, opts RepairOptions) (*Operation, error) {
-	return beginChange(ctx, env, "repair", target, func(c *change) error {
-		c.pace = opts.Pace
+	return beginChange(ctx, env, opRepair, target, func(c *change) error {
+		c.pace, opts.Wait = opts.Pace, cmp.Or(opts.Wait, DefaultRepairWait)
+		c.requests = func(_ move, m state.Member) bool { return m.Abandoned }
 		r := &repair{change: c, RepairOptions: opts}
 		found, err := c.logInAndExamine(ctx)
 		if err != nil {
@@ -46,43 +56,86 @@ func Repair(ctx context.Context, env Env, target Target, opts RepairOptions) (*O
 			return err
 		}
 		if len(r.suspects) == 0 {
-			return c.reconcile(ctx)
+			err = c.reconcile(ctx)
+		} else {
+			err = r.plan(ctx)
 		}
-		// What an earlier operation has left to do is done along with the replacements.
-		left := findRoute(c.store.Cluster().Nodes(), c.wishes(nil))
-		r.plan()
-		c.tell(left.changes(c.store.Cluster().Nodes())...)
-		return c.refuseDoomed(ctx, left)
-	})
-}
-
-func (r *repair) suspect(ctx context.Context, found *checkup) error {
-	if found.cutOff != nil {
-		// A rule or a floating IP that is missing looks the same from here as a node that hangs.
-		network := newCreation(r.checked, r.cluster.fleet)
-		network.network()
-		steps, err := engine.Plan(ctx, network.graph)
 		if err != nil {
 			return err
 		}
-		r.networkIsWhole = Plan{Steps: steps}.Settled()
-		if err := r.refuseIfShutOut(found); err != nil {
+		r.warnOfWhatIsLeft()
+		c.verifyNow(&c.sequence)
+		c.Plan.Verifies = true
+		return nil
+	})
+}
+
+// warnOfWhatIsLeft names the work of another command that this repair does not finish.
+func (r *repair) warnOfWhatIsLeft() {
+	after := r.store.Cluster()
+	after.Roster = findRoute(after.Nodes(), r.wishes(nil)).roster
+	if work := unfinishedWork(after); work != "" {
+		r.warn(fmt.Sprintf("Repair leaves this alone: %s. %s", work, unfinishedAdvice(after)))
+	}
+}
+
+func (r *repair) suspect(ctx context.Context, found *checkup) error {
+	if found.cutOff == nil && len(r.ailing) == 0 {
+		return nil
+	}
+	// A missing rule, port or floating IP looks the same from here as a node that hangs.
+	network := newCreation(r.checked, r.cluster.fleet)
+	network.network()
+	steps, err := engine.Plan(ctx, network.graph)
+	if err != nil {
+		return err
+	}
+	// A lost owner tag takes no node down.
+	steps = slices.DeleteFunc(steps, func(s engine.Planned) bool { return s.ID == provision.OwnerTagsStep })
+	r.networkIsWhole = Plan{Steps: steps}.Settled()
+	if err := r.refuseIfShutOut(found); err != nil {
+		return err
+	}
+	r.blameTheWayIn(found)
+	for _, m := range only(r.cluster.machines, r.ails) {
+		switch curable, err := r.curable(ctx, m); {
+		case err != nil:
 			return err
-		}
-		r.blameTheWayIn(found)
-	}
-	r.suspects = only(r.cluster.machines, func(m machine) bool { return r.ailing[m.Name].reason != "" })
-	for _, m := range r.suspects {
-		if a := r.ailing[m.Name]; !slices.Contains([]string{"", "ACTIVE", "SHUTOFF", "ERROR", "REBOOT", "HARD_REBOOT"}, a.server) {
-			return failure.New(failure.Refused, "the server of %s is %s, which someone has asked for; nothing was changed", m.Name, a.server).
-				WithFix("Undo that with `openstack server`, or give the node up with `kcl replace %s`.", m.Name)
-		}
-		if r.ailing[m.Name].server == "" && m.holdsData() && len(m.controlPlane) == 1 {
-			return m.serverLost()
+		case curable:
+			r.suspects = append(r.suspects, m)
 		}
 	}
-	// A start harms nothing, and may be all that the others need.
-	return r.refuseMany(only(r.suspects, func(m machine) bool { return r.ailing[m.Name].server != "SHUTOFF" }))
+	if !r.networkIsWhole {
+		return nil
+	}
+	// A start or a restart of services harms nothing, and may be all that the others need.
+	return r.refuseMany(only(r.suspects, func(m machine) bool { return r.ailing[m.Name].unreachable && r.ailing[m.Name].server != "SHUTOFF" }))
+}
+
+// curable is false of a node that only a person can help. It is an error if the repair can then do nothing at all.
+func (r *repair) curable(ctx context.Context, m machine) (bool, error) {
+	a, lone := r.ailing[m.Name], m.ControlPlane && len(m.controlPlane) == 1
+	switch {
+	case !slices.Contains([]string{"", "ACTIVE", "SHUTOFF", "ERROR", "REBOOT", "HARD_REBOOT"}, a.server):
+		return false, failure.New(failure.Refused, "the server of %s is %s, which someone has asked for; nothing was changed", m.Name, a.server).
+			WithFix("Undo that with `openstack server`, or give the node up with `kcl replace %s`.", m.Name)
+	case a.server == "" && m.holdsData() && lone:
+		return false, m.serverLost()
+	case a.unreachable:
+		return true, nil
+	}
+	// A reboot frees no space, and a replacement would take the data that fills the disk.
+	var full error
+	if vitals, err := doctor.ReadVitals(ctx, r.cluster.ssh[m.Name], m.Name, m.host().Address, r.env.now); err == nil {
+		full = vitals.OutOfSpace()
+	}
+	if full != nil && lone {
+		return false, failure.New(failure.Refused, "%w, which no restart fixes; nothing was changed", full)
+	} else if full != nil {
+		r.warn(fmt.Sprintf("%s is left as it is, as %v. %s", m.Name, full, failure.Describe(full).Fix))
+		r.Plan.Down = append(r.Plan.Down, m.Name)
+	}
+	return full == nil, nil
 }
 
 // wayInIsSilent is true if only one node can have the cluster's address, and nothing else explains why it gives no answer.
@@ -108,7 +161,7 @@ func (r *repair) refuseIfShutOut(found *checkup) error {
 
 func (r *repair) blameTheWayIn(found *checkup) {
 	if r.wayInIsSilent(found) {
-		found.ailing[found.machines[0].Name] = ailment{reason: found.cutOff.Error(), server: "ACTIVE", idle: true, unreachable: true, avoided: true}
+		found.ailing[found.machines[0].Name] = ailment{reason: found.cutOff.Error(), server: "ACTIVE", unreachable: true, avoided: true}
 	}
 }
 
@@ -122,27 +175,25 @@ func (r *repair) refuseMany(down []machine) error {
 	return nil
 }
 
-func (r *repair) plan() {
+func (r *repair) plan(ctx context.Context) error {
 	for _, m := range r.suspects {
-		a := r.ailing[m.Name]
-		tries := map[string]string{"": "", "SHUTOFF": "start it; failing that, reboot it; failing that, "}
-		first, known := tries[a.server]
-		if !known {
-			first = "reboot it; failing that, "
-		}
-		last, loses := "replace it, with its disk", true
-		if m.ControlPlane && len(m.controlPlane) == 1 {
-			last, loses = "stop, as it has the only copy of the data", false
-		}
-		r.tell(Change{Sign: Alters, Subject: m.Name, Text: fmt.Sprintf("%s: %s%s", a.reason, first, last), Destructive: loses})
+		r.tell(r.describe(m))
 	}
-	r.stage("start", "Start what is off", func(context.Context) (*engine.Graph, error) {
-		g := &engine.Graph{}
-		for _, m := range r.suspects {
-			r.attempt(g, m, "start", r.start(m))
-		}
-		return g, nil
-	})
+	// Nodes that an earlier run has left out of service are seen to along with the replacements.
+	before := r.store.Cluster().Nodes()
+	left := findRoute(before, r.wishes(nil))
+	r.tell(left.changes(before, r.requests)...)
+	if err := cmp.Or(r.refuseMissingFiles(left), r.previewDrains(ctx, slices.Concat(namesOf(r.suspects), left.drained()), len(before.Members) == 1)); err != nil {
+		return err
+	}
+	// etcd can be asked now unless its members are among what is down.
+	etcdAnswers := !slices.ContainsFunc(r.suspects, func(m machine) bool { return m.ControlPlane })
+	if r.mendNetwork(); etcdAnswers {
+		r.reclaimEtcdSpace(&r.sequence)
+	}
+	r.phase = opRepair
+	r.try("start", "Start what is off", r.suspects, r.start, r.Wait, !r.networkIsWhole)
+	r.try(stageServices, "Restart services", r.suspects, r.restartServices, min(r.Wait, restartWait), false)
 	r.step("count", "Few nodes are down", func(ctx context.Context) (engine.Verdict, error) {
 		if err := r.lookAgain(ctx); err != nil {
 			return engine.Verdict{}, err
@@ -150,18 +201,39 @@ func (r *repair) plan() {
 		return engine.Done(""), r.refuseMany(only(r.cluster.machines, r.ails))
 	})
 	for _, m := range r.suspects {
-		r.stage("reboot/"+m.Name, "Reboot "+m.Name, func(context.Context) (*engine.Graph, error) {
-			g := &engine.Graph{}
-			r.attempt(g, m, "reboot", r.reboot(m))
-			return g, nil
-		})
+		r.try("reboot/"+m.Name, "Reboot "+m.Name, []machine{m}, r.reboot, r.Wait, false)
 	}
 	r.replaceWhatIsDown()
+	if !etcdAnswers {
+		r.reclaimEtcdSpace(&r.sequence)
+	}
 	r.settle()
 	r.tidy()
+	return nil
 }
 
-func (r *repair) ails(m machine) bool { return r.ailing[m.Name].reason != "" }
+// describe lists the remedies that the node may get, in their order.
+func (r *repair) describe(m machine) Change {
+	a := r.ailing[m.Name]
+	var remedies []string
+	switch {
+	case a.server == "SHUTOFF":
+		remedies = append(remedies, "start it")
+	case a.server != "" && !r.networkIsWhole:
+		remedies = append(remedies, "fix the network and wait")
+	}
+	if a.server != "" {
+		remedies = append(remedies, "restart its services", "reboot it")
+	}
+	last, replaced := "replace it, with its disk", true
+	if m.ControlPlane && len(m.controlPlane) == 1 {
+		last, replaced = "stop, as it has the only copy of the data", false
+	}
+	return Change{
+		Sign: Alters, Subject: m.Name, Text: a.reason + ": " + strings.Join(append(remedies, last), "; failing that, "),
+		Destructive: replaced, Requested: replaced, LastResort: replaced && len(remedies) > 0,
+	}
+}
 
 // checkup examines the nodes anew, on connections of its own.
 func (r *repair) checkup(ctx context.Context) (*checkup, error) {
@@ -186,72 +258,6 @@ func (r *repair) lookAgain(ctx context.Context) error {
 	return err
 }
 
-// remedy says what to do for a node that is down, or is done if it is not the one for that ailment.
-type remedy func(ctx context.Context, a ailment) (engine.Verdict, error)
-
-// attempt adds a step that tries a remedy once, and is done when the node is back or the wait is over.
-func (r *repair) attempt(g *engine.Graph, m machine, name string, try remedy) {
-	var deadline time.Time
-	wait := cmp.Or(r.Wait, DefaultRepairWait)
-	step := g.Add(engine.Step{ID: name + "/" + m.Name, Title: "Try a " + name, Node: m.Name, Timeout: wait + engine.DefaultTimeout})
-	step.Check = func(ctx context.Context) (engine.Verdict, error) {
-		found, err := r.checkup(ctx)
-		if err != nil {
-			return engine.Verdict{}, err
-		}
-		a, ails := found.ailing[m.Name]
-		switch unknown := found.api == nil; {
-		case !ails && (deadline.IsZero() || !unknown):
-			return engine.Done("it is up"), nil
-		case deadline.IsZero():
-			verdict, err := try(ctx, a)
-			return verdict.Then(func() { deadline = time.Now().Add(wait) }), err
-		case time.Now().After(deadline):
-			return engine.Done("still down"), nil
-		}
-		return engine.Wait("the node to come back (%s)", cmp.Or(a.reason, "no API answers")), nil
-	}
-}
-
-func (r *repair) start(m machine) remedy {
-	return func(_ context.Context, a ailment) (engine.Verdict, error) {
-		if a.server != "SHUTOFF" {
-			return engine.Done(""), nil
-		}
-		return engine.Change("start its server", func(ctx context.Context) error { return r.checked.site.Start(ctx, m.host().ServerID) }), nil
-	}
-}
-
-func (r *repair) reboot(m machine) remedy {
-	return func(ctx context.Context, a ailment) (engine.Verdict, error) {
-		switch {
-		case a.server == "":
-			return engine.Done("its server is gone"), nil
-		case strings.Contains(a.server, "REBOOT"):
-			return engine.Wait("Nova to end its reboot"), nil
-		case m.runsEtcd() && !a.unreachable:
-			if verdict, err := r.etcdCanSpare(ctx, m); err != nil || !verdict.IsDone() {
-				return verdict, err
-			}
-		}
-		return engine.Change("reboot its server", func(ctx context.Context) error {
-			return r.checked.site.Reboot(ctx, m.host().ServerID, a.unreachable)
-		}), nil
-	}
-}
-
-// etcdCanSpare holds back the reboot of a member that a quorum rests on.
-func (r *repair) etcdCanSpare(ctx context.Context, m machine) (engine.Verdict, error) {
-	client, err := r.cluster.etcd()
-	if err != nil || !client.Answers(ctx, m.etcdMember()) {
-		return engine.Done(""), err
-	}
-	if _, err := client.ClusterID(ctx); err != nil {
-		return engine.Done(""), nil //nolint:nilerr // There is no quorum to lose.
-	}
-	return client.CanSpare(ctx, m.etcdMember())
-}
-
 // replaceWhatIsDown takes the control plane first, whose dead members must all go before etcd takes a new one.
 func (r *repair) replaceWhatIsDown() {
 	r.phase = "replace"
@@ -263,11 +269,10 @@ func (r *repair) replaceWhatIsDown() {
 		if down := only(voters, r.ails); 2*len(down) >= len(voters) {
 			return engine.Verdict{}, failure.New(failure.Failed, "%d of %d control-plane nodes stay down (%s: %s), so none can be replaced without losing data",
 				len(down), len(voters), down[0].Name, r.ailing[down[0].Name].reason).
-				WithFix("See `kcl doctor` and `kcl logs %s`. If they are lost for good, run `kcl restore` with a backup.", down[0].Name)
+				WithFix("See `kcl doctor` and `kcl logs %s`. If they are lost for good, run `kcl restore --snapshot latest`.", down[0].Name)
 		}
 		return engine.Done(""), nil
 	})
-	r.mendNetwork()
 	rounds := [][]machine{only(r.suspects, func(m machine) bool { return m.ControlPlane })}
 	for _, m := range only(r.suspects, func(m machine) bool { return !m.ControlPlane }) {
 		rounds = append(rounds, []machine{m})
@@ -291,6 +296,7 @@ func (r *repair) replace(ctx context.Context, round []machine) (*engine.Graph, e
 	if err := r.refuseMissingFiles(route); err != nil {
 		return nil, err
 	}
+	r.stillDown = r.refuseIfBack(picked)
 	s := newSequence()
 	if route.wantsSnapshot(r.store.Cluster().Nodes()) {
 		r.snapshot(s, r.Plan.Operation)
@@ -298,4 +304,18 @@ func (r *repair) replace(ctx context.Context, round []machine) (*engine.Graph, e
 	s.step("keep", "The list of nodes", func(context.Context) (engine.Verdict, error) { return engine.Done(""), r.keep(route, picked) })
 	r.follow(s, route)
 	return s.steps, nil
+}
+
+// refuseIfBack is the last look at a picked node, since it may come back while it is drained.
+func (r *repair) refuseIfBack(picked []string) func(context.Context, string) error {
+	return func(ctx context.Context, name string) error {
+		if !slices.Contains(picked, name) {
+			return nil
+		}
+		found, err := r.checkup(ctx)
+		if err != nil || found.ailing[name].reason != "" {
+			return err
+		}
+		return failure.New(failure.Failed, "%s no longer shows as down, so it was not deleted", name).WithFix("Run `kcl repair` again, which lets it take pods again.")
+	}
 }

@@ -4,6 +4,8 @@ import (
 	"context"
 	"slices"
 	"strings"
+
+	"example.com/kcl/internal/state"
 )
 
 // Replace plans a new node for each that target names, and the removal of those.
@@ -14,6 +16,7 @@ func Replace(ctx context.Context, env Env, target Target, pace Pace) (*Operation
 		if err != nil {
 			return err
 		}
+		c.requests = func(_ move, member state.Member) bool { return slices.Contains(picked, member.Name) }
 		if _, err := c.logInAndExamine(ctx); err != nil {
 			return err
 		}

@@ -11,7 +11,6 @@ import (
 	"example.com/kcl/internal/failure"
 	"example.com/kcl/internal/provision"
 	"example.com/kcl/internal/state"
-	"example.com/kcl/internal/swarm"
 )
 
 const (
@@ -175,12 +174,7 @@ func (r *nodeRotation) needEveryNode(meanwhile string) {
 
 // restartingDocker guards a check whose change restarts Docker on a node.
 func (r *nodeRotation) restartingDocker(m machine, check engine.Check) engine.Check {
-	manager := m
-	if !m.ControlPlane {
-		manager = r.controlPlane()[0]
-	}
-	restart := &swarm.Restart{Server: m.Server, Node: r.cluster.ssh[m.Name], Manager: r.cluster.ssh[manager.Name]}
-	return restart.Around(check)
+	return r.cluster.restartingDocker(m, r.controlPlane()[0], check)
 }
 
 // listNodes names a few nodes, and counts many.

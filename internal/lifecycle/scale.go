@@ -8,12 +8,14 @@ import (
 
 	"example.com/kcl/internal/failure"
 	"example.com/kcl/internal/spec"
+	"example.com/kcl/internal/state"
 )
 
 // Scale plans giving a pool that many nodes. Those that target names are the first to go.
 func Scale(ctx context.Context, env Env, target Target, pool string, count int, pace Pace) (*Operation, error) {
 	return beginChange(ctx, env, "scale", target, func(c *change) error {
 		c.pace = pace
+		c.requests = func(m move, member state.Member) bool { return member.Pool == pool && !m.replaces }
 		if err := knownPool(c.store.Cluster().Spec, pool); err != nil {
 			return err
 		}

@@ -24,6 +24,9 @@ type Upgrades struct {
 func Upgrade(ctx context.Context, env Env, target Target, to Upgrades, pace Pace) (*Operation, error) {
 	return beginChange(ctx, env, "upgrade", target, func(c *change) error {
 		c.pace = pace
+		c.requests = func(_ move, member state.Member) bool {
+			return to.Image+to.Flavor != "" && cmp.Or(to.Pool, member.Pool) == member.Pool
+		}
 		file, err := c.upgraded(ctx, to)
 		if err != nil {
 			return err

@@ -30,7 +30,7 @@ func (u usage) allows(ctx context.Context, file *spec.Resolved) error {
 	}
 	var problems spec.Problems
 	for _, field := range u.usedCustom(file) {
-		problems = append(problems, unchangeable(file, field))
+		problems = append(problems, u.unchangeable(file, field))
 	}
 	for _, field := range changes {
 		used, err := u.uses(ctx, field, file.Cluster)
@@ -38,7 +38,7 @@ func (u usage) allows(ctx context.Context, file *spec.Resolved) error {
 			return err
 		}
 		if used {
-			problems = append(problems, unchangeable(file, field))
+			problems = append(problems, u.unchangeable(file, field))
 		}
 	}
 	if len(problems) > 0 {
@@ -47,9 +47,30 @@ func (u usage) allows(ctx context.Context, file *spec.Resolved) error {
 	return nil
 }
 
-func unchangeable(file *spec.Resolved, field string) spec.Problem {
-	return file.Problem(field, "the cluster was made with another value, and create does not change a cluster",
-		"Put the value back. Once the cluster is made, `kcl apply` changes what can be changed.")
+func (u usage) unchangeable(file *spec.Resolved, field string) spec.Problem {
+	fix := "Put the value back, or change it with `kcl apply`."
+	switch {
+	case fixedFor(field) != "":
+		fix = "Put the value back. Only a new cluster can have another."
+	case u.record.Verified == "":
+		fix = "Put the value back and finish the create. If it cannot finish with that value, run `kcl delete " + u.record.Name + "` and create the cluster again."
+	}
+	return file.Problem(field, "the cluster was made with another value, and create does not change a cluster", fix)
+}
+
+// settingsChanged is in a cluster's Used set if its create was resumed with other settings than kubeadm had uploaded.
+const settingsChanged = "settings-changed"
+
+// noteChangedSettings has an unfinished create replace the cluster's own copy of the settings, in this run and in any that resumes it.
+func noteChangedSettings(store *state.Store, saved *spec.Cluster) error {
+	record := store.Cluster()
+	uploaded := func(c *spec.Cluster) string {
+		return spec.Digest([]any{c.Kubeadm, c.Kubelet, c.KubeProxy, c.API, c.Components.CoreDNS})
+	}
+	if record.Verified != "" || !record.Used["kubeadm-config"] || uploaded(saved) == uploaded(record.Spec) {
+		return nil
+	}
+	return store.Update(func(c *state.Cluster) { c.Used[settingsChanged] = true })
 }
 
 // usedCustom lists the changed fields of the user's bootstrap that are in use.
@@ -101,9 +122,6 @@ func (u usage) uses(ctx context.Context, field string, updated *spec.Cluster) (b
 		return u.record.Used["etcd-data"], nil
 	case under("version", "network.services"):
 		return u.record.Used["kubeadm"] || u.record.Used["docker"] || u.record.Used["swarm"], nil
-	case under("kubeadm", "kubelet", "kubeProxy", "components.coredns"), under("api") && updated.Engine == spec.EngineKubernetes:
-		// From then on the cluster has a copy of its own.
-		return u.record.Used["kubeadm-config"], nil
 	}
 	// The rest is kept in step with the file, for as long as it may be what holds a create up.
 	return u.record.Verified != "", nil

@@ -127,30 +127,38 @@ func witnesses(files []bootstrap.File) []bootstrap.File {
 	return checked
 }
 
-// Sync checks that the node holds the config's files, by hash. Its change sends
-// those that differ, and restarts the running units that read them.
-func (c *Client) Sync(ctx context.Context, config bootstrap.Config) (engine.Verdict, error) {
+// Stale lists the config's files that the node lacks, or holds with another hash or mode.
+func (c *Client) Stale(ctx context.Context, config bootstrap.Config) (stale []bootstrap.File, err error) {
 	files := config.AllFiles()
 	checked := witnesses(files)
 	found, err := c.describe(ctx, pathsOf(checked))
 	if err != nil {
-		return engine.Verdict{}, err
+		return nil, err
 	}
-	var stale, marks []bootstrap.File
 	for i, f := range files {
-		if found[i] == description(checked[i]) {
-			continue
+		if found[i] != description(checked[i]) {
+			stale = append(stale, f)
 		}
+	}
+	return stale, nil
+}
+
+// Sync checks that the node holds the config's files, by hash. Its change sends
+// those that differ, and restarts the running units that read them.
+func (c *Client) Sync(ctx context.Context, config bootstrap.Config) (engine.Verdict, error) {
+	stale, err := c.Stale(ctx, config)
+	if err != nil || len(stale) == 0 {
+		return engine.Done(""), err
+	}
+	var marks []bootstrap.File
+	for _, f := range stale {
 		if f.SHA256 != "" && f.Content == "" && f.SHA256 != (bootstrap.File{}).Hash() {
 			return engine.Verdict{}, failure.New(failure.Failed, "%s needs %s, and the local file of %s is gone", c.Name, f.Target(), f.Origin).
 				WithFix("Put the local file back, and run the same command again.")
 		}
-		if stale = append(stale, f); f.Origin != "" {
+		if f.Origin != "" {
 			marks = append(marks, sentMark(f))
 		}
-	}
-	if len(stale) == 0 {
-		return engine.Done(""), nil
 	}
 	return engine.Change("send "+summary(pathsOf(stale)), func(ctx context.Context) error {
 		return c.send(ctx, slices.Concat(stale, marks), reloadScript(stale, config.Enabled()))

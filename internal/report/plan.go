@@ -38,6 +38,10 @@ func Plan(w io.Writer, plan lifecycle.Plan, everyStep bool) {
 	}
 	table(w, "  ", rows)
 	fmt.Fprintln(w)
+	if !plan.Alters() && len(plan.Changes) > 0 {
+		table(w, "  ", diffRows(plan.Changes))
+		fmt.Fprintln(w)
+	}
 	if len(plan.Keeps) > 0 {
 		Kept(w, plan)
 		fmt.Fprintln(w)
@@ -64,15 +68,24 @@ func Kept(w io.Writer, plan lifecycle.Plan) {
 	}
 }
 
-// changeRows reads like a diff. What kcl found to mend follows what was asked for.
-func changeRows(plan lifecycle.Plan) (rows [][]string) {
-	mark := map[bool]string{true: " (destructive)"}
-	for _, c := range plan.Changes {
-		rows = append(rows, []string{c.Sign + " " + c.Subject, c.Text + mark[c.Destructive]})
+const destructiveMark = " (destructive)"
+
+func diffRows(changes []lifecycle.Change) (rows [][]string) {
+	for _, c := range changes {
+		if c.Destructive {
+			c.Text += destructiveMark
+		}
+		rows = append(rows, []string{c.Sign + " " + c.Subject, c.Text})
 		for _, line := range c.Details {
 			rows = append(rows, []string{"", "  " + line})
 		}
 	}
+	return rows
+}
+
+// changeRows reads like a diff. What kcl found to mend follows what was asked for.
+func changeRows(plan lifecycle.Plan) [][]string {
+	rows, mark := diffRows(plan.Changes), map[bool]string{true: destructiveMark}
 	for _, s := range plan.Steps {
 		switch {
 		// An operation's own steps are told as its changes.
@@ -91,7 +104,7 @@ func stepRows(steps []engine.Planned) (rows [][]string) {
 		for _, s := range phase {
 			outlook := strings.TrimSuffix(string(s.Outlook)+": "+s.Message, ": ")
 			if s.Destructive {
-				outlook += " (destructive)"
+				outlook += destructiveMark
 			}
 			rows = append(rows, []string{string(s.Phase), s.ID, outlook})
 		}
@@ -108,7 +121,7 @@ func phaseRows(steps []engine.Planned) (rows [][]string) {
 				left++
 			}
 			if s.Destructive {
-				changes = append(changes, s.Message)
+				changes = append(changes, s.Message+destructiveMark)
 			}
 		}
 		text := "done"

@@ -4,6 +4,7 @@ import (
 	"crypto/sha256"
 	"encoding/json"
 	"fmt"
+	"slices"
 )
 
 // Software is the part of a cluster file that a running node cannot take without restarting
@@ -59,4 +60,43 @@ func (s Software) ofWorkers() Software {
 func Digest(part any) string {
 	data, _ := json.Marshal(part) // Every part has been read from YAML or JSON.
 	return fmt.Sprintf("%.6x", sha256.Sum256(data))
+}
+
+// Downgrades lists the components of which the software has a newer release than the file.
+func (s Software) Downgrades(file *Cluster) (older []Difference) {
+	has, wants := s.Components, file.Components
+	releases := []Difference{
+		{Field: "components.etcd.version", Old: has.Etcd.Version, New: wants.Etcd.Version},
+		{Field: "components.flannel.version", Old: has.Flannel.Version, New: wants.Flannel.Version},
+	}
+	if file.Swarm() {
+		releases = append(releases, Difference{Field: "components.docker.version", Old: has.Docker.Version, New: wants.Docker.Version})
+	} else {
+		releases = append(releases,
+			Difference{Field: "version", Old: s.Version, New: file.Version},
+			Difference{Field: "components.containerd.version", Old: has.Containerd.Version, New: wants.Containerd.Version},
+			Difference{Field: "components.runc.version", Old: has.Runc.Version, New: wants.Runc.Version},
+			Difference{Field: "components.cni.version", Old: has.CNI.Version, New: wants.CNI.Version},
+		)
+	}
+	return slices.DeleteFunc(releases, func(d Difference) bool { return d.New == "" || compareVersions(d.New, d.Old) >= 0 })
+}
+
+// WithSoftwareOf returns the file with the versions and node settings of another.
+func (c *Cluster) WithSoftwareOf(other *Cluster) *Cluster {
+	file := c.Running(other.Software())
+	file.Components = other.Components
+	return file
+}
+
+// RolledBack returns the software that a node goes back to after a failed update: the last good Kubernetes and settings.
+// The other components keep their releases, since an older etcd or containerd may not read what a newer one has written.
+func (s Software) RolledBack(good Software) Software {
+	has := s.Components
+	if has.Containerd != good.Components.Containerd {
+		good.Containerd = s.Containerd
+	}
+	good.Components.Containerd, good.Components.Runc, good.Components.CNI = has.Containerd, has.Runc, has.CNI
+	good.Components.Etcd, good.Components.Flannel = has.Etcd, has.Flannel
+	return good
 }

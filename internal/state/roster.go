@@ -27,6 +27,8 @@ type Roster struct {
 	Software map[string]spec.Software `json:"software"`
 	// Published is the software that the engine's cluster-wide settings were last written for.
 	Published string `json:"published"`
+	// Command is the command line that last set out to change the nodes.
+	Command string `json:"command,omitempty"`
 	// FirstMarks holds, by pool, the labels and taints that its nodes were created with.
 	FirstMarks map[string]spec.Custom `json:"firstMarks,omitempty"`
 }
@@ -54,6 +56,8 @@ type Member struct {
 	Ungrouped bool `json:"ungrouped,omitempty"`
 	// Picked members were named for removal, and go first if their pool has too many.
 	Picked bool `json:"picked,omitempty"`
+	// Abandoned members were given up as broken, by a repair or a restore. A repair finishes the removal of no others.
+	Abandoned bool `json:"abandoned,omitempty"`
 	// RebootDue is set until a rolling reboot has passed the node, and BootID once it has reached it.
 	RebootDue bool   `json:"rebootDue,omitempty"`
 	BootID    string `json:"bootID,omitempty"`

@@ -99,7 +99,8 @@ func (r *Restart) safe(ctx context.Context) (engine.Verdict, error) {
 	if err != nil || !s.answered {
 		return engine.Wait(aLeader), err
 	}
-	if needed := s.managers/2 + 1; r.Node == r.Manager && s.managers > 1 && s.others < needed {
+	// Two managers, as there are for a while between one and three, cannot keep a quorum through any restart.
+	if needed := min(s.managers/2+1, s.managers-1); r.Node == r.Manager && s.managers > 1 && s.others < needed {
 		return engine.Wait("%d other managers, as the swarm would lose its quorum with %d", needed, s.others), nil
 	}
 	services, answered, err := r.services(ctx)

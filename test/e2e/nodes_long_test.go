@@ -29,7 +29,7 @@ func TestLongApplyAndWorkers(t *testing.T) {
 	scenario[*operated]{
 		{"apply changes settings in place", (*operated).appliesSettings},
 		{"apply refuses what it must not do", (*operated).applyRefuses},
-		{"apply mends drift", (*operated).applyMendsDrift},
+		{"apply fixes drift", (*operated).applyMendsDrift},
 		{"apply renames a pool only if allowed to", (*operated).renamesAPool},
 		{"scale up, down and to zero", (*operated).scalesWorkers},
 		{"reboot", (*operated).reboots},
@@ -164,7 +164,15 @@ func (c *operated) repairsWorkers(t *testing.T) {
 
 	c.ssh(t, 4, "systemctl stop kubelet").ok(t)
 	c.becomesNotReady(t, 4)
-	c.finishes(t, "repair").is(t, 0, "node-4: reboot its server")
+	boot := c.bootID(t, 4)
+	if c.finishes(t, "repair").is(t, 0, "node-4: restart its services"); c.bootID(t, 4) != boot {
+		t.Error("the node was rebooted, though a restart of its services was enough")
+	}
+	c.consistsOf(t, []int{0}, 4)
+
+	c.ssh(t, 4, "mkdir /run/systemd/system/kubelet.service.d; printf '[Service]\\nExecStartPre=/bin/false\\n' >/run/systemd/system/kubelet.service.d/broken.conf; systemctl stop kubelet").ok(t)
+	c.becomesNotReady(t, 4)
+	c.finishes(t, "repair --wait 1m").is(t, 0, "node-4: restart its services", "node-4: reboot its server")
 	c.consistsOf(t, []int{0}, 4)
 
 	c.ssh(t, 4, "systemctl stop kubelet; rm /var/lib/kubelet/config.yaml; sync").ok(t)
@@ -233,6 +241,59 @@ func TestLongControlPlaneWithNoLoadBalancer(t *testing.T) {
 	}
 }
 
+// With a worker, the numbers of the control-plane nodes are not 0, 1 and 2.
+func TestLongKeepalivedAndRollingRestarts(t *testing.T) {
+	c := createOperated(t, startLab(t, "--profile", "no-octavia"), oneWorker+auditing("Metadata"))
+	c.openKubectl(t)
+	scenario[*operated]{
+		{"one node holds the address after a scale to three", func(c *operated, t *testing.T) {
+			c.finishes(t, "scale control-plane 3")
+			c.consistsOf(t, []int{0, 2, 3}, 1)
+			c.oneHoldsTheAddress(t, 0, 2, 3)
+		}},
+		{"and after the first node is replaced", func(c *operated, t *testing.T) {
+			c.finishes(t, "replace node-0")
+			c.consistsOf(t, []int{2, 3, 4}, 1)
+			c.oneHoldsTheAddress(t, 2, 3, 4)
+			c.kcl(t, "snapshots").is(t, 0, "before-replace")
+		}},
+		{"a new audit policy restarts one API server at a time", func(c *operated, t *testing.T) {
+			c.setFile(t, oneWorker+"controlPlane: {count: 3}\n"+auditing("Request"))
+			r := c.finishes(t, "apply -f spec.yaml", "node-2: send /etc/audit.yaml")
+			inOrder(t, r.stderr, "node-2: restart the components", "node-2: keep a last good", "node-3: send /etc/audit.yaml", "node-3: keep a last good", "node-4: send /etc/audit.yaml")
+		}},
+		{"delete leaves the project as it was", (*operated).deleteLeavesTheProjectAsItWas},
+	}.play(t, c)
+}
+
+func inOrder(t *testing.T, output string, texts ...string) {
+	t.Helper()
+	rest := output
+	for _, text := range texts {
+		var found bool
+		if _, rest, found = strings.Cut(rest, text); !found {
+			t.Fatalf("want %q, in that order, in:\n%s", texts, output)
+		}
+	}
+}
+
+// oneHoldsTheAddress watches for several of VRRP's rounds, as a node that hears no peer takes the address after three.
+func (c *operated) oneHoldsTheAddress(t *testing.T, nodes ...int) {
+	t.Helper()
+	for range 5 {
+		var holders []int
+		for _, node := range nodes {
+			if c.ssh(t, node, `. /etc/kcl/keepalived.env; systemctl is-active -q kcl-keepalived; ip -o -4 address show to "$KCL_SHARED_ADDRESS"`).ok(t) != "" {
+				holders = append(holders, node)
+			}
+		}
+		if len(holders) != 1 {
+			t.Fatalf("the nodes %v hold the address", holders)
+		}
+		time.Sleep(2 * time.Second)
+	}
+}
+
 func TestLongSwarmOperations(t *testing.T) {
 	c := createOperated(t, startLab(t), "engine: swarm\n"+oneWorker)
 	c.run(t, "", "scp", "-q", "-F", "ssh_config", c.server(0)+":/opt/kcl/bin/docker", ".").ok(t)
@@ -253,6 +314,18 @@ func TestLongSwarmOperations(t *testing.T) {
 	c.finishes(t, "apply -f spec.yaml", "join the swarm")
 	consistsOf([]int{0, 2, 3}, 1)
 	s.docker(t, "node", "inspect", "-f", "{{.Spec.Labels.disk}}", c.server(1)).mustPrint(t, "ssd")
+
+	c.setFile(t, "engine: swarm\nworkers: [{name: default, count: 1, labels: {disk: ssd}}]\ncontrolPlane: {count: 3}\napi: {extraSANs: [docker.example.org]}")
+	c.finishes(t, "apply -f spec.yaml").is(t, 0, "one node at a time")
+	// No manager's Docker stopped before the one ahead of it was running again.
+	var times []string
+	for _, manager := range []int{0, 2, 3} {
+		times = append(times, strings.Fields(c.ssh(t, manager, "for at in ActiveExit ActiveEnter; do date +%s -d \"$(systemctl show -P ${at}Timestamp docker)\"; done").ok(t))...)
+	}
+	if !slices.IsSorted(times) || times[1] == times[2] || times[3] == times[4] {
+		t.Errorf("the managers stopped and started at %v", times)
+	}
+	consistsOf([]int{0, 2, 3}, 1)
 
 	c.finishes(t, "replace node-0", "demote")
 	consistsOf([]int{2, 3, 4}, 1)

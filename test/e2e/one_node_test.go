@@ -88,13 +88,17 @@ func (c *cluster) killedCreateResumes(t *testing.T) {
 	c.create(t).is(t, 1, "api.extraArgs names /etc/absent.yaml")
 	c.setFile(t, oneNode+"api: {extraArgs: {planted: flag}}")
 	c.create(t).is(t, 1, "the API server keeps exiting", "unknown flag: --planted")
-	c.setFile(t, oneNode)
+	// A setting can be corrected also after the cluster has got its own copy of it.
+	c.setFile(t, oneNode+"kubelet: {maxPods: 77}")
 	c.createUntil(t, "phase upload-config")
+	c.setFile(t, oneNode)
 	c.failedUnitStopsTheCreate(t)
 	c.createUntil(t, "start a test pod")
 	c.create(t).is(t, 0, "pod-network: skipped", "dns: ok", "Cluster solo is ready.")
 	c.openKubectl(t)
 	c.nodesAreReadyWithTheirServersIDs(t)
+	c.kubectl(t, "get", "nodes", "-o", "jsonpath={..capacity.pods}").mustPrint(t, "110")
+	c.ssh(t, 0, "kubectl -n kube-system get configmap kubelet-config -o yaml | grep -c 'maxPods: 77'").is(t, 1, "0")
 }
 
 func (c *cluster) worksWithNoCredential(t *testing.T) {

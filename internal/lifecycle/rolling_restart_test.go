@@ -1,0 +1,90 @@
+package lifecycle
+
+import (
+	"context"
+	"path"
+	"slices"
+	"strings"
+	"testing"
+
+	"example.com/kcl/internal/bootstrap"
+	"example.com/kcl/internal/engine"
+	"example.com/kcl/internal/kube"
+	"example.com/kcl/internal/spec"
+	"example.com/kcl/internal/state"
+	"example.com/kcl/internal/swarm"
+)
+
+// finishedCluster returns the nodes of a cluster that is in service.
+func finishedCluster(t *testing.T, file string) []machine {
+	t.Helper()
+	doc := must(spec.Parse("spec.yaml", strings.NewReader("name: demo\nimage: debian-12\nflavor: m\ncontrolPlane: {count: 3}\n"+file)))
+	resolved := must(spec.Resolve(spec.Defaults(), nil, doc))
+	all := settle(t, must(placeholders(resolved, guessChoices(resolved, "amd64"))))
+	for _, m := range all {
+		if err := m.store.UpdateNode(m.Name, func(n *state.Node) { n.ServerID, n.HostKey.Public = m.Name, "key" }); err != nil {
+			t.Fatal(err)
+		}
+	}
+	return must(all, all[0].store.Update(func(c *state.Cluster) { c.Verified = "yes" }))
+}
+
+func TestEveryFileThatAServiceReadsAtItsStartIsRolled(t *testing.T) {
+	const (
+		swarmFile = "engine: swarm\n"
+		audit     = "api: {extraArgs: {audit-policy-file: /etc/audit.yaml}}\nfiles: [{path: /etc/audit.yaml, content: x}, {path: /etc/motd, content: x}]"
+	)
+	for _, c := range []struct {
+		file, stale     string
+		rolled, runtime bool
+	}{
+		{audit, "/etc/audit.yaml", true, false},
+		{audit, "/etc/motd", false, false},
+		{"", "/etc/kubernetes/kubeadm.yaml", true, false},
+		{"", "/etc/etcd/etcd.env", true, false},
+		{"", "/etc/containerd/config.toml", true, true},
+		{"", "/etc/sysconfig/flanneld", false, false},
+		{"", "/etc/kcl/hosts", false, false},
+		{"kubelet: {resolvConf: /etc/pods.conf}\nfiles: [{path: /etc/pods.conf, content: x}]", "/etc/pods.conf", true, false},
+		{"files: [{path: /etc/systemd/system/containerd.service.d/a.conf, content: '[Service]'}]", "/etc/systemd/system/containerd.service.d/a.conf", true, true},
+		{"units: [{name: kubelet.service, dropIns: [{name: a.conf, content: '[Service]'}]}]", "/etc/systemd/system/kubelet.service.d/a.conf", true, false},
+		{swarmFile, path.Dir(swarm.ServerCertFile) + "/server.key", true, true},
+		{swarmFile + "files: [{path: /etc/docker/daemon.json, content: '{}'}]", "/etc/docker/daemon.json", true, true},
+	} {
+		m := finishedCluster(t, c.file)[0]
+		stale := slices.DeleteFunc(must(m.bootstrap()).AllFiles(), func(f bootstrap.File) bool { return f.Path != c.stale })
+		startup := func(string) bool { return false }
+		if !m.file.Swarm() {
+			startup = kube.NewControlPlaneFiles(kube.Machine{Node: m.Node}, m.file).Has
+		}
+		if got := m.restartsFor(stale, startup); len(stale) != 1 || (got.files != nil) != c.rolled || got.runtime != c.runtime {
+			t.Errorf("%s: %d such files, and %+v", c.stale, len(stale), got)
+		}
+	}
+}
+
+func TestNoNodeInServiceGetsItsFilesBeforeTheOneAheadOfItIsBack(t *testing.T) {
+	all := finishedCluster(t, "engine: swarm\n")
+	c := newCreation(nil, must(fleetOf(all, all, Env{})))
+	// A step that never ends keeps every other from being checked, so no node is dialled.
+	gate := c.graph.Add(engine.Step{ID: "gate", Check: func(context.Context) (engine.Verdict, error) { return engine.Wait("ever"), nil }})
+	c.prepare(c.rollingRestart(slices.Repeat([]*engine.Step{gate}, len(all))), nil)
+	needs := map[string][]string{}
+	for _, step := range must(engine.Plan(t.Context(), c.graph)) {
+		needs[step.ID] = step.Needs
+	}
+	for i, m := range all {
+		if !slices.Contains(needs["files/"+m.Name], "restart/"+m.Name) || i > 0 && !slices.Contains(needs["restart/"+m.Name], "restart/"+all[i-1].Name) {
+			t.Errorf("the files of %s wait for %v, and its restart for %v", m.Name, needs["files/"+m.Name], needs["restart/"+m.Name])
+		}
+	}
+}
+
+func TestARollbackKeepsTheComponentsThatStoreData(t *testing.T) {
+	good, failed := wishFor("1.33.4", "i", 1).file, wishFor("1.34.3", "i", 1).file
+	good.Components.Etcd.Version, failed.Components.Etcd.Version = "3.5.21", "3.6.4"
+	failed.API.ExtraArgs = map[string]string{"oidc-clientid": "x"}
+	if got := failed.Software().RolledBack(good.Software()); got.Version != "1.33.4" || got.ExtraArgs != nil || got.Components.Etcd.Version != "3.6.4" {
+		t.Errorf("%+v", got)
+	}
+}
