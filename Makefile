@@ -49,6 +49,7 @@ fuzz:
 
 golden:
 	go test ./internal/manual -run Stale -update
+	go test ./internal/spec/shape -run Generated -update
 	go test ./internal/lifecycle -run Golden -update
 	go test ./internal/tui/live ./internal/tui/wizard -run 'Views$$' -update
 

@@ -68,6 +68,7 @@ func (c *change) take(ctx context.Context, wanted *checked) error {
 		return err
 	}
 	c.tellDifferences(record)
+	c.showLocalFileDiffs(ctx, record)
 	c.tellLostProtections(record.Spec)
 	if choices := c.store.Cluster().Choices; choices.Endpoint != record.Choices.Endpoint {
 		describeEndpoint(c.Operation, choices)

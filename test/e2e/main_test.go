@@ -55,7 +55,8 @@ func startLab(t testing.TB, flags ...string) *lab {
 	t.Cleanup(func() { l.kcl(t, "sandbox", "down").ok(t) })
 	var status struct{ CloudsFile string }
 	l.kcl(t, append([]string{"sandbox", "up", "-o", "json"}, flags...)...).decode(t, &status)
-	l.env = append(l.env, "OS_CLIENT_CONFIG_FILE="+status.CloudsFile)
+	// A new cluster gets the default SSH key of its creator, so the tests have their own home directory.
+	l.env = append(l.env, "OS_CLIENT_CONFIG_FILE="+status.CloudsFile, "HOME="+dir, "XDG_CACHE_HOME="+must(os.UserCacheDir()))
 	return l
 }
 
