@@ -240,6 +240,23 @@ func TestWithNoBidAndNoIfMatchARunThatWasOverwrittenChangesNothing(t *testing.T)
 	}
 }
 
+func TestWithNoBidASlowSwapWaitsForTheRunThatItMayHaveOverwritten(t *testing.T) {
+	w := newLockWorld(t, api.Options{Quota: map[string]int{"port": 3}})
+	w.rerun().is(t, 0)
+	var delayed atomic.Bool
+	w.interceptWith(func(rw http.ResponseWriter, r *http.Request, cloud http.Handler) {
+		if writesPort(r) && r.Method == http.MethodPut && !delayed.Swap(true) {
+			time.Sleep(3 * time.Second)
+		}
+		cloud.ServeHTTP(rw, r)
+	})
+	before := w.cloud.Resources()
+	w.kcl("delete", "demo", "--yes", "--timeout", "12s").is(t, 1, "--timeout of 12s")
+	if len(w.cloud.Resources()) != len(before) {
+		t.Errorf("the delete began: %v", w.cloud.Resources())
+	}
+}
+
 func TestARunThatCannotTakeTheLockStopsUntilAPortIsFree(t *testing.T) {
 	w := newLockWorld(t, api.Options{Quota: map[string]int{"port": 3}})
 	neutron := w.session(api.MemberCloud).Network

@@ -286,3 +286,15 @@ func TestNamesakesShareAKubeconfigAndDeleteCleansIt(t *testing.T) {
 		t.Errorf("left: %+v", left)
 	}
 }
+
+func TestAFileThatCannotBeWrittenIsReportedOnce(t *testing.T) {
+	w := newWorld(t, api.Options{})
+	w.creator().createUntil("preflight").is(t, 0)
+	e := newExports(w)
+	r := w.kcl("export", e.path(strings.Repeat("x", 300)), "-r", e.recipient).is(t, 1, "could not write", "too long")
+	for line := range strings.Lines(r.stderr) {
+		if strings.Count(line, "could not write") > 1 {
+			t.Errorf("it is said twice: %s", line)
+		}
+	}
+}

@@ -120,7 +120,7 @@ func (a *app) archiveLostClusters(cmd *cobra.Command, s sandbox.Sandbox, project
 	}
 	names, err := lifecycle.Forget(env, projectsBefore)
 	for _, name := range names {
-		report.Line(a.Stderr, "Cluster %s went with the sandbox. Its state is archived.", name)
+		report.Line(a.Stderr, "Cluster %s went with the sandbox. Its state is removed.", name)
 	}
 	return err
 }

@@ -153,6 +153,9 @@ func (d *deletion) confirmGone(ctx context.Context) error {
 		return failure.New(failure.Failed, "the cloud still shows %s of cluster %s", left[0], d.owner.Name).WithFix("Run the same command again.")
 	}
 	d.Plan.Keeps = d.holdings[d.owner.ID].Keeps
+	if d.local != nil && len(d.Plan.Removes) == 0 {
+		d.remark("The state of cluster %s (ID %s) is removed from this machine.", d.owner.Name, d.owner.ID)
+	}
 	return d.env.forget(ctx, d.owner, d.site.binding, d.local, d.remark)
 }
 

@@ -131,7 +131,7 @@ func lockLost(err error) error {
 func (l *lease) confirm(ctx context.Context) error {
 	select {
 	case <-ctx.Done():
-		return ctx.Err()
+		return fmt.Errorf("wait to see whether another run took the lock too: %w", ctx.Err())
 	case <-time.After(time.Until(l.sure)):
 	}
 	err := l.renew(ctx)

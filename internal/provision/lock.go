@@ -64,7 +64,7 @@ func (l Lock) OnNetwork(id string) Lock {
 
 // Exists answers from the project's listing, which may be old.
 func (l Lock) Exists(ctx context.Context) (bool, error) {
-	found, err := l.project.ports.find(ctx, l.owner.isLock)
+	found, err := l.project.ports.picked(ctx, lockOf(l.owner))
 	return len(found) > 0, err
 }
 
@@ -125,7 +125,9 @@ func (l Lock) Read(ctx context.Context) (LockState, error) {
 	if err != nil {
 		return s, fmt.Errorf("read the cluster's lock: %w", err)
 	}
-	s.ports = slices.DeleteFunc(listed, func(p ports.Port) bool { return !l.owner.isLock(p) })
+	if s.ports, err = l.project.lockPorts(ctx, l.owner, listed); err != nil {
+		return s, err
+	}
 	slices.SortFunc(s.ports, func(a, b ports.Port) int {
 		rank := map[bool]int{true: 1}
 		return cmp.Or(rank[isBid(a)]-rank[isBid(b)], cmp.Compare(a.ID, b.ID))
@@ -177,7 +179,7 @@ func (l Lock) yield(ctx context.Context, s LockState, run string, rival Claim) e
 		return errRaced
 	}
 	return failure.New(failure.Refused, "%s is changing cluster %s; nothing was changed", rival, l.owner.Name).
-		WithFix("Wait for that run to end. If it is dead, its lock expires in %s, or `kcl unlock %s` breaks it now.", s.Left(rival), l.owner.Name)
+		WithFix("Wait for that run to end. If it is dead, its lock expires in %s, or `kcl unlock %s --id %s` breaks it now.", s.Left(rival), l.owner.Name, l.owner.ID)
 }
 
 // Renew extends the run's claim, and records the state's version if that is later.
@@ -265,9 +267,7 @@ func (l Lock) swap(ctx context.Context, s LockState, run string, record lockReco
 // network returns the ID of the network that the lock belongs on.
 func (l Lock) network(ctx context.Context) (string, error) {
 	// A further NIC has a dot in its name, and may be on a network that the cluster will leave.
-	own, err := l.project.ports.find(ctx, func(p ports.Port) bool {
-		return ownerOf(p.Description) == l.owner && !strings.Contains(shortName(p), ".")
-	})
+	own, err := l.project.ports.picked(ctx, func(p label) bool { return p.owner == l.owner && !strings.Contains(p.role, ".") })
 	switch {
 	case err != nil:
 		return "", err

@@ -6,8 +6,6 @@ import (
 	"strings"
 	"time"
 
-	"github.com/gophercloud/gophercloud/v2/openstack/networking/v2/ports"
-
 	"example.com/kcl/internal/state"
 )
 
@@ -33,18 +31,6 @@ type lockRecord struct {
 }
 
 func lockName(cluster string) string { return cluster + "-lock" }
-
-// shortName leaves the record out of the name of a lock's port.
-func shortName(p ports.Port) string {
-	if name, _, _ := strings.Cut(p.Name, " "); name == lockName(ownerOf(p.Description).Name) {
-		return name
-	}
-	return p.Name
-}
-
-func (o Owner) isLock(p ports.Port) bool {
-	return ownerOf(p.Description) == o && shortName(p) == lockName(o.Name)
-}
 
 // name fits Neutron's 255 characters. Clusters that exist depend on its wording.
 func (r lockRecord) name(cluster string) string {
