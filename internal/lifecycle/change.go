@@ -50,7 +50,7 @@ type Change struct {
 
 // Alters reports whether the plan is for a running cluster, and so reads as a diff.
 func (p Plan) Alters() bool {
-	return !slices.Contains([]string{opCreate, "delete", "unprotect"}, p.Operation)
+	return !slices.Contains([]string{opCreate, opDelete, opUnprotect}, p.Operation)
 }
 
 // change builds an operation on a cluster that has been created.

@@ -32,7 +32,7 @@ func (p Plan) destructive() []Change {
 }
 
 // onlyDestroys is true of the commands whose whole purpose is a destructive change.
-func (p Plan) onlyDestroys() bool { return p.Operation == opDelete || p.Operation == "unprotect" }
+func (p Plan) onlyDestroys() bool { return p.Operation == opDelete || p.Operation == opUnprotect }
 
 // builds is true of a node that the plan adds. What an earlier attempt left of it holds nobody's data.
 func (p Plan) builds(subject string) bool {

@@ -114,7 +114,8 @@ func TestEveryAssetIsPartOfAGoldenBootstrap(t *testing.T) {
 	// These are sent when they are needed, and the end-to-end suite runs them.
 	used := map[string]bool{
 		"../node/assets/sync.sh": true, "../kube/assets/verify.sh": true, "../swarm/assets/verify.sh": true, "../doctor/assets/vitals.sh": true,
-		"../kube/assets/check-settings.sh":  true,
+		"../kube/assets/check-settings.sh":        true,
+		"../snapshot/assets/kcl-snapshot-send.sh": true, "../snapshot/assets/kcl-snapshot-store.sh": true,
 		"../node/assets/keep-copy.sh":       true,
 		"../node/assets/login-key.sh":       true,
 		"../snapshot/assets/kcl-restore.sh": true,

@@ -31,6 +31,7 @@ func (c *change) leave(s *sequence, m move) {
 			}
 		}).After(c.mayLeave(on, m.members[0]).After(dataMayGo("volumes-again", drained...)...))
 	})
+	c.preserveSnapshots(s, m.id("snapshots"), m.names()...)
 	if m.controlPlane() {
 		c.bypass(s, m)
 	}
