@@ -198,7 +198,7 @@ func (m *matcher) matchAttachedPorts(name string, node state.Node, attached []po
 	for _, p := range attached {
 		number := m.nicNumber(p)
 		wanted := nodePort(m.owner.Name, name, number)
-		m.claimOriginal(wanted, portLabel(p), number > 0 && (p.Name == wanted.role || createdTogether(p.CreatedAt, first.CreatedAt)))
+		m.claimOriginal(wanted, portLabel(p), number > 0 && (p.Name == wanted.role || m.hasKclGroup(p) || createdTogether(p.CreatedAt, first.CreatedAt)))
 	}
 }
 

@@ -145,6 +145,7 @@ func (t *teardown) removeVolumes(ctx context.Context) (steps []*engine.Step) {
 func (t *teardown) checkUnused(ctx context.Context) (engine.Verdict, error) {
 	t.ports.expire(0)
 	ourNetworks, ourSubnets, ourRouters := ownedLabels(ctx, t, t.networks), ownedLabels(ctx, t, t.subnets), ownedLabels(ctx, t, t.routers)
+	ourGroups := ownedLabels(ctx, t, t.groups)
 	has := func(labels []label, id string) bool { return slices.ContainsFunc(labels, withID(id)) }
 	strangers, err := t.ports.find(ctx, func(p ports.Port) bool {
 		onNetwork, onRouter := has(ourNetworks, p.NetworkID), has(ourRouters, p.DeviceID)
@@ -152,7 +153,8 @@ func (t *teardown) checkUnused(ctx context.Context) (engine.Verdict, error) {
 			onSubnet := slices.ContainsFunc(ourSubnets, func(l label) bool { return inSubnet(p, l.id) })
 			return (onNetwork || onSubnet) != onRouter
 		}
-		return onNetwork && !isNeutrons(p) && t.ports.label(p).owner != t.Owner
+		inGroup := slices.ContainsFunc(p.SecurityGroups, func(id string) bool { return has(ourGroups, id) })
+		return (onNetwork || inGroup) && !isNeutrons(p) && t.ports.label(p).owner != t.Owner
 	})
 	if err != nil {
 		return engine.Verdict{}, err
@@ -174,8 +176,8 @@ func (t *teardown) checkUnused(ctx context.Context) (engine.Verdict, error) {
 	if err != nil || len(lines) == 0 {
 		return engine.Done(""), err
 	}
-	return engine.Verdict{}, failure.New(failure.Failed, "the cluster's network or router is used by things that kcl did not make, so both are kept").
-		WithEvidence(lines).WithFix("Remove or move those, then run the same command again.")
+	return engine.Verdict{}, failure.New(failure.Failed, "the cluster's network, router or security groups are used by things that kcl did not make, so they are kept").
+		WithEvidence(lines).WithFix("Remove or move those, then run the same command again. If one was the cluster's until its description was edited, delete it.")
 }
 
 func (t *teardown) detachRouter(ctx context.Context) (engine.Verdict, error) {
