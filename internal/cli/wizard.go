@@ -89,6 +89,9 @@ func (g *guided) newGuide(ctx context.Context) (wizard.Guide, error) {
 // commands do what the wizard does, without questions.
 func (g *guided) commands(result wizard.Result, dryRun bool) []string {
 	words := []string{g.name(), "create", "-f", result.Path}
+	if other := g.Getenv("OS_CLOUD"); other != "" && other != result.Place.Cloud && !g.inSandbox {
+		words = append(words, "--os-cloud", result.Place.Cloud)
+	}
 	if result.Place.Region != "" {
 		words = append(words, "--os-region-name", result.Place.Region)
 	}

@@ -37,7 +37,7 @@ func readManifests(env Env, file *spec.Resolved, record state.Cluster) (manifest
 		}
 		objects, err := parser.Parse(text)
 		if errors.Is(err, addons.ErrTooLarge) {
-			report(fmt.Sprintf("%s cannot be applied, because %v", cmp.Or(m.From, "this text"), err), "Use fewer aliases and smaller manifests, or apply this one with kubectl.")
+			report(fmt.Sprintf("%s cannot be applied, because %v", cmp.Or(m.From, "this text"), err), "Use fewer aliases, and fewer or smaller manifests.")
 			break
 		}
 		if err != nil {
