@@ -75,12 +75,10 @@ func (c *cluster) failedCommandStopsTheCreate(t *testing.T) {
 	c.ssh(t, 0, "grep -rl -e "+ownSecret+" -e 'I was told' /var/lib/cloud || true").mustPrint(t, "")
 	c.run(t, "", "sh", "-c", `cat $(find . -name '*-create-*.jsonl') >events; grep -c "status 7" events; ! grep `+ownSecret+" events").ok(t)
 
-	// The node has these, so no later run needs them.
-	for _, name := range []string{"large", "secret.env"} {
-		if err := os.Remove(c.path(name)); err != nil {
-			t.Fatal(err)
-		}
-	}
+	// A missing local file is an error, even though the node has its content.
+	must(0, os.Rename(c.path("large"), c.path("moved")))
+	c.create(t).is(t, 2, "large cannot be read")
+	must(0, os.Rename(c.path("moved"), c.path("large")))
 }
 
 func (c *cluster) slowCommandIsEnded(t *testing.T) {
