@@ -3,6 +3,7 @@ package cli
 import (
 	"context"
 	"fmt"
+	"slices"
 
 	"github.com/spf13/cobra"
 
@@ -18,7 +19,7 @@ func (a *app) handoverCommands() []*cobra.Command {
 // stateCommand is changeCommand for an operation that asks only before it gives something up.
 func (a *app) stateCommand(cmd *cobra.Command, plan planner, outcome func(plan lifecycle.Plan, args []string) string) *cobra.Command {
 	return a.plannedCommand(cmd, plan, func(ctx context.Context, op *lifecycle.Operation, c consent, args []string) error {
-		c.yes = c.yes || len(op.Plan.Destructive()) == 0
+		c.yes = c.yes || !slices.ContainsFunc(op.Plan.Changes, func(change lifecycle.Change) bool { return change.Destructive })
 		if err := a.operate(ctx, op, c); err != nil || c.dryRun || a.json() {
 			return err
 		}

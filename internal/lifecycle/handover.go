@@ -184,7 +184,8 @@ func (o *Operation) receive(site *site, local *state.Store, snapshot state.Snaps
 			return nil
 		case snapshot.Lineage.Covers(have.Version()):
 		case mayArchive:
-			change.Text, change.Destructive = change.Text+", and move the state here, which has changes of its own, to the archive", true
+			change.Text += ", and move the state here, which has changes of its own, to the archive"
+			change.Destructive, change.Requested = true, true
 		default:
 			return failure.New(failure.Refused, "the state here and the one in %s each have changes that the other lacks; nothing was changed", source).
 				WithFix("`kcl recover %s` takes the one that the cluster runs on. To take the file's, move %s away first.", o.Plan.Cluster, local.Dir())

@@ -105,7 +105,7 @@ func (d *deletion) planRecovery(ctx context.Context, local *state.Store, opts Re
 		return err
 	}
 	if len(d.Plan.Changes) > 0 && !snapshot.Lineage.Covers(lock.State) {
-		d.Plan.Changes[0].Destructive = true
+		d.Plan.Changes[0].Destructive, d.Plan.Changes[0].Requested = true, true
 		d.warn(fmt.Sprintf("The cluster's lock records version %s, which no node that answers has. Operations refuse this state until such a node "+
 			"is back, or you run `kcl recover %s --keep-local`.", lock.State, d.owner.Name))
 	}

@@ -36,7 +36,7 @@ func (d *deletion) planKeepLocal(ctx context.Context, local *state.Store, opts R
 	if err != nil {
 		return err
 	}
-	change := Change{Sign: Alters, Subject: "state", Text: "give up the cluster's own state for the one here", Destructive: true}
+	change := Change{Sign: Alters, Subject: "state", Text: "give up the cluster's own state for the one here", Destructive: true, Requested: true}
 	d.once("state", change, func(ctx context.Context) error {
 		if err := skipNames(local, max(next, other.Cluster().Nodes().Next)); err != nil {
 			return err

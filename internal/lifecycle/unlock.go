@@ -26,7 +26,7 @@ func Unlock(ctx context.Context, env Env, dryRun bool) (*Operation, error) {
 		if claim, held := found.Rival(""); held {
 			d.warn(fmt.Sprintf("That run renewed the lock %s ago. If it is alive, it stops within about %s; wait that long before you begin.",
 				provision.LockTime-found.Left(claim), renewEvery))
-			change := Change{Sign: Removes, Subject: "lock", Text: "break the claim of " + claim.String(), Destructive: true}
+			change := Change{Sign: Removes, Subject: "lock", Text: "break the claim of " + claim.String(), Destructive: true, Requested: true}
 			d.once("unlock", change, func(ctx context.Context) error {
 				// Only the claim that the plan showed is broken, not that of a run that has begun since.
 				if err := lock.Release(ctx, claim.Run, state.Version{}); !errors.Is(err, provision.ErrLockLost) {
