@@ -37,13 +37,19 @@ func (r *restoration) isRepeat() bool {
 // findSource reads the snapshot that lookup names. If the workers cannot be reached until the control plane has
 // a server again, it leaves that to the run.
 func (r *restoration) findSource(ctx context.Context) error {
-	members := r.members()
-	rebuilding := only(members, func(m machine) bool { return r.gone[m.Name] || !m.isContacted() })
-	if len(rebuilding) > 0 && len(r.runningWorkers()) > 0 && (len(rebuilding) == len(members) || r.cluster.gateway.Connect(ctx) != nil) {
-		r.postponed = true
+	running := only(r.members(), func(m machine) bool { return !r.gone[m.Name] && m.isContacted() })
+	if len(running) == 0 {
+		r.postponed = len(r.runningWorkers()) > 0
+	} else if err := r.cluster.gateway.Connect(ctx); err != nil {
+		if r.postponed = len(running) < len(r.members()); !r.postponed {
+			return failure.New(failure.Refused, "the control plane does not answer, and every snapshot on a node is reached through it: %w", err).
+				WithFix("See `kcl doctor`. If a control-plane server is beyond repair, run `openstack server delete %s`, and then the same command again.", running[0].Server)
+		}
+	}
+	if r.postponed {
 		return ctx.Err()
 	}
-	warnings, err := r.fetchSource(ctx, only(members, func(m machine) bool { return !r.gone[m.Name] && m.isContacted() }))
+	warnings, err := r.fetchSource(ctx, running)
 	r.warn(warnings...)
 	return err
 }
@@ -85,8 +91,7 @@ func newestUsable(list Snapshots, holders []string, read func(Snapshot) (*source
 		case snapshot.IsReplacedData(candidate.stored.Name):
 			continue
 		case holdersAreSilent && candidate.Survives && !candidate.inObjectStorage():
-			return nil, nil, failure.New(failure.Refused, "the newest copies are on %s, which did not answer", strings.Join(holders, " and ")).
-				WithEvidence(list.Problems).WithFix("Start or reboot a worker's server, and run the same command again. %s", orOlder)
+			return nil, nil, silentHolders(holders, list.Problems, " "+orOlder)
 		case locked != nil && !candidate.inObjectStorage() && locked.Taken.Sub(candidate.Taken) > uploadAllowance:
 			return nil, nil, failure.New(failure.BadInput, "the newest snapshot is %s, of %s, and kcl could not open it", locked.Name, when(locked.Taken)).
 				WithEvidence(warnings).WithFix("Pass --identity with the private key of one of its recipients. %s", orOlder)
@@ -100,8 +105,16 @@ func newestUsable(list Snapshots, holders []string, read func(Snapshot) (*source
 		}
 		warnings = append(warnings, fmt.Sprintf("%s was skipped: %v.", candidate.Name, err))
 	}
+	if holdersAreSilent {
+		return nil, nil, silentHolders(holders, warnings, "")
+	}
 	return nil, nil, failure.New(failure.Refused, "no usable snapshot was found on the nodes, on this machine or in object storage").WithEvidence(warnings).
 		WithFix("Pass a file that `kcl backup` wrote. A copy in object storage needs --identity. etcd's data was not changed.")
+}
+
+func silentHolders(holders, evidence []string, alternative string) error {
+	return failure.New(failure.Refused, "the newest copies are on %s, which did not answer", strings.Join(holders, " and ")).
+		WithEvidence(evidence).WithFix("Start or reboot a worker's server, and run the same command again.%s", alternative)
 }
 
 // fetchPostponed adds the step that finds and checks the snapshot, once the control plane has servers again.
@@ -140,6 +153,6 @@ func (r *restoration) describePostponed() {
 		which = r.lookup
 	}
 	r.fact("Snapshot", which+", which is fetched and checked once the control plane has a server again")
-	r.warn("The workers hold copies of snapshots, and kcl reaches them only through the control plane. So the snapshot's age, and the " +
+	r.warn("Other nodes hold the snapshots, and kcl reaches them only through the control plane. So the snapshot's age, and the " +
 		"resources that are newer than it, are reported during the run. If no usable snapshot is found, the run stops before it replaces any data.")
 }

@@ -41,6 +41,7 @@ func TestLatestIsTheNewestSnapshotThatIsSafeToUse(t *testing.T) {
 		"the twin of a locked copy": {list: []Snapshot{at("swift", "locked", 1), at("node-1", "timer", 2)}, want: "chose node-1/timer"},
 		"no older one when locked":  {list: []Snapshot{at("swift", "locked", 1), at("local", "checkpoint", 600)}, want: "the newest snapshot is swift/locked"},
 		"no older one when silent":  {list: []Snapshot{at("local", "checkpoint", 600)}, silent: true, want: "node-1 and node-2, which did not answer"},
+		"none when silent":          {silent: true, want: "which did not answer"},
 		"the original when silent":  {list: []Snapshot{at("node-0", "timer", 1)}, silent: true, want: "chose node-0/timer"},
 	} {
 		list := Snapshots{Snapshots: c.list, answered: map[string]bool{"node-1": !c.silent}}

@@ -63,7 +63,7 @@ func (r *restoration) rebuild(unmade []machine) error {
 	build := record.Choices.BuildOf(record.Spec.Pools()[0])
 	for _, m := range r.members() {
 		if !m.build.Same(build) && !slices.Contains(namesOf(unmade), m.Name) {
-			r.warn(m.Name + " keeps its server for now. `kcl repair` then replaces it with one of the new image or flavor.")
+			r.warn(m.Name + " keeps its server for now. `kcl replace " + m.Name + "` then replaces it with one of the new image or flavor.")
 		}
 	}
 	return r.store.UpdateRoster(func(roster *state.Roster) {
