@@ -117,7 +117,7 @@ func (c creation) etcdFormed() *engine.Step {
 
 func foreignEtcd(id, recorded string) error {
 	return failure.New(failure.Refused, "etcd has the cluster ID %s, and this cluster's is %s", id, recorded).
-		WithFix("Someone has replaced etcd's data. Put the cluster's own back, or run `kcl restore --snapshot latest`, or `kcl restore` with a backup.")
+		WithFix("Someone has replaced etcd's data. Put the cluster's own back, or run `kcl restore --snapshot latest`.")
 }
 
 // etcdRoles grants flannel the config key and the leases, and no more: a grant

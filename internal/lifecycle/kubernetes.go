@@ -66,6 +66,7 @@ func (kubernetes) rules(nodes, _ *provision.Group, allowed []netip.Prefix) (onNo
 func (kubernetes) build(c creation, members []member, network networkSteps) {
 	b := kube.Builder{
 		Graph: c.graph, Cluster: c.spec, CA: c.store.Cluster().Keys[kubernetesCA].Cert, API: c.api, OutsideAPI: c.outsideAPI, Addons: c.addons(),
+		Republish: c.store.Cluster().Verified == "" && c.store.Cluster().Used[settingsChanged],
 	}
 	for _, m := range members {
 		part := c.kubeMachine(m.machine)

@@ -82,7 +82,8 @@ func (r *restoration) giveUpJoining() error {
 	r.warn(listNodes(joining) + " had not finished joining, and is left out. `kcl repair` afterwards makes another in its place.")
 	return r.store.UpdateRoster(func(roster *state.Roster) {
 		for _, m := range joining {
-			roster.Find(m.Name).Stage = state.Leaving
+			member := roster.Find(m.Name)
+			member.Stage, member.Abandoned = state.Leaving, true
 		}
 	})
 }

@@ -35,7 +35,7 @@ func (r *restoration) describe(ctx context.Context) error {
 func (r *restoration) describeMembers() {
 	for _, m := range r.members() {
 		if !r.gone[m.Name] {
-			r.tell(Change{Sign: Alters, Subject: m.Name, Text: "etcd's data is saved on the node, and replaced with the snapshot's"})
+			r.tell(Change{Sign: Alters, Subject: m.Name, Text: "etcd's data is saved on the node, and replaced with the snapshot's", Destructive: true, Requested: true})
 			continue
 		}
 		text := "gets a new server, at the same address, and the snapshot"
