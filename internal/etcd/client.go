@@ -17,6 +17,7 @@ import (
 	"google.golang.org/grpc/status"
 
 	"example.com/kcl/internal/failure"
+	"example.com/kcl/internal/health"
 	"example.com/kcl/internal/pki"
 )
 
@@ -71,6 +72,9 @@ func bounded(ctx context.Context, method string, request, reply any, conn *grpc.
 	}
 	if errors.Is(rpctypes.Error(err), rpctypes.ErrAuthOldRevision) {
 		return failure.New(failure.Transient, "etcd's users changed while the call was under way")
+	}
+	if errors.Is(rpctypes.Error(err), rpctypes.ErrNoSpace) {
+		return failure.New(failure.Failed, "etcd is out of space: %w", rpctypes.ErrNoSpace).WithFix("%s Then run the same command again.", health.NoSpaceFix)
 	}
 	return err
 }

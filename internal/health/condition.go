@@ -42,6 +42,9 @@ const (
 	SwarmManager      = "manager"
 )
 
+// AskDoctor is the fix of a condition that has no better one.
+const AskDoctor = "Run `kcl doctor`, which looks for the cause."
+
 // OnNode returns the name of one node's condition.
 func OnNode(kind, node string) string { return kind + "/" + node }
 
@@ -76,7 +79,7 @@ func failing(format string, args ...any) Condition {
 // fromError keeps the fix and the evidence that an error carries.
 func fromError(status Status, err error) Condition {
 	described := failure.Describe(err)
-	return Condition{Status: status, Reason: err.Error(), Evidence: described.Evidence, Fix: cmp.Or(described.Fix, "Run `kcl doctor`, which looks for the cause.")}
+	return Condition{Status: status, Reason: err.Error(), Evidence: described.Evidence, Fix: cmp.Or(described.Fix, AskDoctor)}
 }
 
 func unknown(subject string, err error) Condition {

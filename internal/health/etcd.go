@@ -11,6 +11,9 @@ import (
 // fullPercent is the share of its quota from which etcd counts as nearly full.
 const fullPercent = 90
 
+// NoSpaceFix is the advice for an etcd that is out of space.
+const NoSpaceFix = "Run `kcl repair`, which compacts and defragments etcd and clears the alarm."
+
 // NearlyFull reports whether the member's database is close to its quota.
 func (m EtcdMember) NearlyFull() bool { return m.Quota > 0 && m.Bytes*100 >= m.Quota*fullPercent }
 
@@ -91,10 +94,9 @@ func (c EtcdCluster) quorum() Condition {
 }
 
 func (c EtcdCluster) space() Condition {
-	const fix = "Run `kcl repair`, which compacts and defragments etcd and clears the alarm."
 	switch fullest := c.Fullest(); {
 	case c.OutOfSpace():
-		return failing("etcd is out of space and refuses writes (alarm NOSPACE): the database on %s takes %s", fullest.Node, fullest.Usage()).withFix(fix)
+		return failing("etcd is out of space and refuses writes (alarm NOSPACE): the database on %s takes %s", fullest.Node, fullest.Usage()).withFix(NoSpaceFix)
 	case fullest.NearlyFull():
 		return failing("etcd is nearly full: the database on %s takes %s", fullest.Node, fullest.Usage()).
 			withFix("Run `kcl repair`, which compacts and defragments etcd.")

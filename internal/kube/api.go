@@ -21,6 +21,7 @@ import (
 	"k8s.io/klog/v2"
 
 	"example.com/kcl/internal/failure"
+	"example.com/kcl/internal/health"
 	"example.com/kcl/internal/node"
 	"example.com/kcl/internal/pki"
 )
@@ -73,6 +74,9 @@ func classify(err error) error {
 		return err
 	case errors.As(err, &transport):
 		return failure.New(failure.Transient, "the Kubernetes API did not answer: %w", transport.Err)
+	// The API server passes on etcd's words, with no reason of its own.
+	case err != nil && strings.Contains(err.Error(), "database space exceeded"):
+		return failure.New(failure.Failed, "etcd is out of space: %w", err).WithFix("%s Then run the same command again.", health.NoSpaceFix)
 	// client-go gives this failure no type.
 	case err != nil && strings.Contains(err.Error(), "when reading response body"):
 		return failure.New(failure.Transient, "the Kubernetes API broke off its answer: %w", errors.Unwrap(err))

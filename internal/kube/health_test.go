@@ -2,6 +2,7 @@ package kube
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"net"
 	"net/http"
@@ -10,7 +11,10 @@ import (
 	"strings"
 	"testing"
 
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+
 	"example.com/kcl/internal/engine"
+	"example.com/kcl/internal/failure"
 	"example.com/kcl/internal/spec"
 )
 
@@ -66,5 +70,12 @@ func TestComponentsAreProbedWhereTheFilePutsThem(t *testing.T) {
 		if got := fmt.Sprint(component.Probe(t.Context(), dial)); !strings.Contains(got, want) {
 			t.Errorf("%s: want %q, got %q", component.Name, want, got)
 		}
+	}
+}
+
+func TestAWriteThatAFullEtcdRefusesAdvisesRepair(t *testing.T) {
+	err := classify(apierrors.NewInternalError(errors.New("etcdserver: mvcc: database space exceeded")))
+	if failure.Is(err, failure.Transient) || !strings.Contains(failure.Describe(err).Fix, "`kcl repair`") {
+		t.Errorf("got %+v", failure.Describe(err))
 	}
 }

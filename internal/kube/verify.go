@@ -86,7 +86,7 @@ func (v verifier) probe(pods engine.Out[testPods], name, title, awaited, fix str
 		p := targets()
 		switch {
 		case v.proof.Holds():
-			return engine.Done("passed before"), nil
+			return engine.Done("not repeated, since the servers are the same"), nil
 		case args(p, 0) == nil:
 			return engine.Done("skipped: there is only one node"), nil
 		}

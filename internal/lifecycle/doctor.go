@@ -7,7 +7,6 @@ import (
 	"example.com/kcl/internal/engine"
 	"example.com/kcl/internal/health"
 	"example.com/kcl/internal/netcfg"
-	"example.com/kcl/internal/provision"
 	"example.com/kcl/internal/spec"
 )
 
@@ -33,10 +32,8 @@ type examination struct {
 	sharedChecks map[string]*doctor.Check
 
 	project    *site
-	loginErr   error
 	networkMTU int
 	planned    []engine.Planned
-	novaSays   map[string]provision.ServerStatus
 	vitals     []*doctor.Vitals
 }
 
@@ -83,6 +80,7 @@ func (e *examination) addChecks(login *doctor.Check) {
 	add("credential", e.credentialWorks).Needs(login)
 	network := add("network", e.networkIsWhole).Needs(login)
 	rules := add("security-groups", e.rulesAreWhole).Needs(network)
+	add("foreign-rules", e.accessIsEnforced).Needs(login).After(network)
 
 	hosts := make([]hostChecks, len(e.machines))
 	each := func(kind string, look func(context.Context, int) (string, error), wire func(int, *hostChecks, *doctor.Check)) (all []*doctor.Check) {

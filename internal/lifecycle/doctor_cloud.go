@@ -13,14 +13,6 @@ import (
 	"example.com/kcl/internal/spec"
 )
 
-func (e *examination) logsIn(ctx context.Context) (_ string, err error) {
-	if e.loginErr != nil {
-		return "", e.loginErr
-	}
-	e.novaSays, err = e.servers(ctx)
-	return e.project.binding.String(), err
-}
-
 func (e *examination) credentialWorks(ctx context.Context) (string, error) {
 	record := e.store.Cluster()
 	mode, saved := record.Choices.IdentityMode, record.Credential
@@ -112,33 +104,4 @@ func (e *examination) unsettled(rules bool) (lines []string) {
 		}
 	}
 	return lines
-}
-
-func (e *examination) serverRuns(ctx context.Context, i int) (string, error) {
-	m := e.machines[i]
-	server, found := e.novaSays[m.Name]
-	evidence := []string{"Nova shows server " + server.ID + " as " + server.Status}
-	switch {
-	case !found:
-		return "", e.serverIsMissing(ctx, m)
-	case server.Status == "ACTIVE":
-		return server.Status, nil
-	case server.Status == "SHUTOFF":
-		return "", doctor.Found("server %s is stopped", m.Server).WithEvidence(evidence).WithFix("%s, which starts it.", e.mend())
-	}
-	fix := "See `openstack server show " + server.ID + "`"
-	if !m.BareMetal() {
-		fix += " and `kcl logs " + m.Name + " --console`"
-	}
-	return "", doctor.Found("server %s is not running", m.Server).WithEvidence(evidence).WithFix("%s.", fix)
-}
-
-func (e *examination) serverIsMissing(ctx context.Context, m machine) error {
-	if err := e.project.ConfirmGone(ctx, m.host().ServerID); err != nil {
-		return err
-	}
-	if m.holdsData() {
-		return fmt.Errorf("server %s is missing: %w", m.Server, m.serverLost())
-	}
-	return doctor.Found("server %s is missing", m.Server).WithFix("%s, which makes a new one.", e.mend())
 }

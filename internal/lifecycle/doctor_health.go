@@ -2,7 +2,6 @@ package lifecycle
 
 import (
 	"context"
-	"fmt"
 
 	"example.com/kcl/internal/addons"
 	"example.com/kcl/internal/doctor"
@@ -24,6 +23,9 @@ func (e *examination) sharedWith(name string, look func(context.Context, health.
 	if !applies {
 		return doctor.NotApplicable()
 	}
+	if condition.Fix == health.AskDoctor {
+		condition.Fix = e.exam.Fix
+	}
 	check := e.exam.Add(name, func(ctx context.Context) (string, error) { return look(ctx, condition) })
 	if cause, earlier := e.sharedChecks[condition.Because]; earlier {
 		check.Follows(cause)
@@ -40,7 +42,7 @@ func (e *examination) examineEtcd(ctx context.Context, c health.Condition) (stri
 	first := e.ssh[e.machines[0].Name]
 	if len(e.controlPlane()) == 1 {
 		if err := first.Active(ctx, etcd.Unit); err != nil {
-			return "", fmt.Errorf("etcd has no quorum: %w", err)
+			return "", doctor.Found("etcd has no quorum: %w", err).WithFix("%s", c.Fix)
 		}
 	}
 	if e.observed.Etcd.QuorumErr != nil {

@@ -108,9 +108,10 @@ func (c *change) awaitHealth(s *sequence, id string) {
 			if err != nil || conditions.Healthy() {
 				return engine.Done(""), err
 			}
-			// etcd does not shrink by itself, and its space has been reclaimed by now.
+			// etcd does not shrink by itself, so waiting would not help.
 			if space, found := conditions.Find(health.EtcdSpace); found && space.Status == health.Failing {
-				return engine.Verdict{}, failure.New(failure.Failed, "%s", space.Reason).WithFix("%s", liveDataAdvice(on.machines[0].Name))
+				return engine.Verdict{}, failure.New(failure.Failed, "%s", space.Reason).
+					WithFix("`kcl repair` compacts and defragments etcd once all its members are up. If it has just done so, the rest is live data. %s", liveDataAdvice(on.machines[0].Name))
 			}
 			return engine.Wait("the cluster to be healthy (%s)", conditions.Causes()[0].Reason), nil
 		}

@@ -106,7 +106,7 @@ func (v verifier) probe(p probe) *engine.Step {
 		case p.crossesNodes && len(v.Machines) == 1:
 			return engine.Done("skipped: there is only one node"), nil
 		case v.proof.Holds():
-			return engine.Done("passed before"), nil
+			return engine.Done("not repeated, since the servers are the same"), nil
 		}
 		tasks, verdict, err := find(ctx)
 		if err != nil || !verdict.IsDone() {
