@@ -15,7 +15,7 @@ func floors() [][]string {
 		{"engine", "health", "yamlfile", "download", "vault"},
 		{"spec", "distro", "diskimage", "mirror"},
 		{"state", "cloud", "install", "netcfg", "etcd"},
-		{"node", "provision", "addons"},
+		{"node", "provision", "addons", "kubeconfig"},
 		{"kube", "swarm", "doctor", "snapshot"},
 		{"lifecycle"},
 		{"report"},

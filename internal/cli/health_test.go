@@ -91,6 +91,7 @@ func TestAClusterThatAColleagueDeletedIsGone(t *testing.T) {
 	advice := "`kcl delete demo --id " + id + "`"
 	w.kcl("status", "--exit-code").is(t, 1, "cluster demo is gone", advice).lacks(t, "kcl repair", "Warning")
 	w.kcl("doctor").is(t, 1, "cluster demo is gone", advice, "has 1 finding").lacks(t, "kcl repair", "kcl rotate", "kcl restore")
+	w.kcl("list").is(t, 0, "gone")
 	w.kcl("delete", "demo", "--id", id, "--yes").is(t, 0)
 	w.kcl("list", "-o", "json").is(t, 0, "[]")
 }

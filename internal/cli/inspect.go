@@ -31,7 +31,7 @@ func (a *app) listCommand() *cobra.Command {
 			case len(clusters) > 0:
 				report.List(a.Stdout, clusters)
 			case err == nil:
-				report.Line(a.Stderr, "There is no cluster here. Make one with `kcl create -f FILE`.")
+				report.Line(a.Stderr, "There is no cluster here. Make one with `kcl create -f FILE`, or get an existing one's state with `kcl import` or `kcl recover`.")
 			}
 			return err
 		},

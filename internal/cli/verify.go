@@ -21,7 +21,7 @@ func (a *app) verifyCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			op, err := lifecycle.Verify(cmd.Context(), env, lifecycle.Target{Cluster: a.cluster})
+			op, err := lifecycle.Verify(cmd.Context(), env, a.target(consent{}))
 			if err != nil {
 				return err
 			}

@@ -85,7 +85,7 @@ func (c EtcdCluster) quorum() Condition {
 			withFix("%s. More than half of its members must run and reach each other. `kcl repair` starts a member that has stopped.", logs)
 	case c.RecordedID != "" && c.ID != c.RecordedID:
 		return failing("etcd has the cluster ID %s, and this cluster's is %s", c.ID, c.RecordedID).
-			withFix("Someone has replaced etcd's data. Put the cluster's own back, or run `kcl restore` with a backup.")
+			withFix("Someone has replaced etcd's data. Put the cluster's own back, or run `kcl restore --snapshot latest`.")
 	case len(troubled) > 0:
 		return failing("etcd is not healthy on %s", strings.Join(troubled, ", ")).withEvidence(evidence...).
 			withFix("%s. `kcl repair` starts a member that has stopped.", logs)

@@ -74,7 +74,7 @@ func unfinishedOperation(record state.Cluster) error {
 		return failure.New(failure.Failed, "the restore of %s has not finished", record.Restore.Source).WithFix("Run `kcl restore` again.")
 	}
 	if work := unfinishedWork(record); work != "" {
-		return failure.New(failure.Failed, "%s", work).WithFix("%s", "Run its command again.")
+		return failure.New(failure.Failed, "%s", work).WithFix("%s", unfinishedAdvice(record))
 	}
 	return nil
 }

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
 
 	"example.com/kcl/internal/health"
 	"example.com/kcl/internal/provision"
@@ -56,12 +55,14 @@ func (c *Cluster) observeServers(ctx context.Context, o *observation) error {
 		}
 		return err
 	})
-	hadServers := o.Created || slices.ContainsFunc(c.machines, func(m machine) bool { return m.host().ServerID != "" })
-	if len(servers) > 0 || !hadServers || errors.Join(mayExist...) != nil {
+	if len(servers) > 0 || errors.Join(mayExist...) != nil {
+		c.store.NoteGone(false)
 		return nil
 	}
-	resources, err := o.site.Survey(ctx, record.Name, provision.Scope{BootVolumes: hasVolumes(record)})
-	o.Gone = err == nil && len(resources[record.ID]) == 0
+	err = checkExists(ctx, o.site, c.store)
+	if o.Gone = errors.Is(err, ErrGone); o.Gone {
+		return nil
+	}
 	return err
 }
 

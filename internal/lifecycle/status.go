@@ -26,11 +26,9 @@ type Status struct {
 	Healthy    bool              `json:"healthy"`
 	Conditions health.Conditions `json:"conditions"`
 	// Running is the operation that is in progress, if there is one.
-	Running *health.Run `json:"running,omitempty"`
-	// Gone is true if the cluster has been deleted, and only its state is left.
-	Gone       bool   `json:"gone,omitempty"`
-	API        string `json:"api,omitempty"`
-	Credential string `json:"credential"`
+	Running    *health.Run `json:"running,omitempty"`
+	API        string      `json:"api,omitempty"`
+	Credential string      `json:"credential"`
 	// CredentialOwner is the user whose rights the credential carries, unless it is supplied.
 	CredentialOwner string       `json:"credentialOwner,omitempty"`
 	Nodes           []NodeStatus `json:"nodes"`
@@ -122,9 +120,10 @@ func (c *Cluster) statusOf(o observation) (Status, error) {
 	}
 	record, conditions := c.store.Cluster(), health.Evaluate(o.Observation)
 	status := Status{
-		Summary: summarize(record), Healthy: conditions.Healthy(), Conditions: conditions, Running: o.Running, Gone: o.Gone,
+		Summary: summarize(record), Healthy: conditions.Healthy(), Conditions: conditions, Running: o.Running,
 		Credential: record.Choices.IdentityMode, Drift: o.drift,
 	}
+	status.Gone = o.Gone
 	if o.Running == nil {
 		status.Unfinished = unfinishedWork(record)
 	}

@@ -17,7 +17,9 @@ func List(w io.Writer, clusters []lifecycle.Summary) {
 	rows := [][]string{{"NAME", "ID", "CLOUD", "REGION", "VERSION", "NODES", "STATE", "CREATED", "ENGINE"}}
 	for _, c := range clusters {
 		state := "unfinished"
-		if c.Verified {
+		if c.Gone {
+			state = "gone"
+		} else if c.Verified {
 			state = "created"
 		}
 		rows = append(rows, []string{c.Name, c.ID, c.Cloud, c.Region, c.Version, strconv.Itoa(c.Nodes), state, c.Created.Local().Format(time.DateOnly), c.Engine})
