@@ -103,7 +103,7 @@ func newestUsable(list Snapshots, holders []string, read func(Snapshot) (*source
 		if candidate.inObjectStorage() && failure.Is(err, failure.BadInput) && locked == nil {
 			locked = &candidate
 		}
-		warnings = append(warnings, fmt.Sprintf("%s was skipped: %v.", candidate.Name, err))
+		warnings = append(warnings, fmt.Sprintf("%s was skipped: %s.", candidate.Name, strings.Replace(err.Error(), candidate.Name, "it", 1)))
 	}
 	if holdersAreSilent {
 		return nil, nil, silentHolders(holders, warnings, "")

@@ -35,14 +35,24 @@ func (c *Cluster) snapshotStatus(ctx context.Context) *SnapshotStatus {
 		return nil
 	}
 	nodes := only(c.machines, func(m machine) bool { return m.steers() || m.holdsCopies() })
-	list := c.listSnapshots(ctx, apiStatusTimeout, nodes)
+	// A command that times out ends its connection, so these are not the connections that the health checks use.
+	own, err := newFleet(c.store, c.env)
+	if err != nil {
+		return &SnapshotStatus{Summary: "not known: " + err.Error(), Copies: "not known"}
+	}
+	defer own.Close()
+	list := own.listSnapshots(ctx, observeTimeout, nodes)
 	if !slices.ContainsFunc(nodes, func(m machine) bool { return list.answered[m.Name] }) {
 		return &SnapshotStatus{
 			Summary: "not known, as no control-plane node answered",
 			Copies:  "not known; if the control plane is lost, `kcl restore --snapshot latest` finds them",
 		}
 	}
-	return new(sumUpSnapshots(list.Snapshots, record, c.env.now()))
+	status := sumUpSnapshots(list.Snapshots, record, c.env.now())
+	if silent := only(nodes, func(m machine) bool { return m.holdsCopies() && !list.answered[m.Name] }); len(silent) > 0 {
+		status.Copies = "not known for " + listNodes(silent) + ", which did not answer; elsewhere " + status.Copies
+	}
+	return &status
 }
 
 func sumUpSnapshots(newestFirst []Snapshot, record state.Cluster, now time.Time) (s SnapshotStatus) {
