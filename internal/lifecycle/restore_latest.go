@@ -1,6 +1,7 @@
 package lifecycle
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -18,6 +19,7 @@ const (
 	latestSnapshot = "latest"
 	// uploadAllowance is how much later than its snapshot a copy may be dated in object storage, which knows only when it arrived.
 	uploadAllowance = 15 * time.Minute
+	readAttempts    = 3
 )
 
 // mayBeOnWorker reports whether finding the named snapshot may need a route to the workers, which a restore may have to create first.
@@ -67,7 +69,15 @@ func (r *restoration) runningWorkers() []machine {
 func (r *restoration) fetchSource(ctx context.Context, controlPlane []machine) (warnings []string, err error) {
 	workers := r.runningWorkers()
 	list := r.cluster.listEverywhere(ctx, slices.Concat(controlPlane, workers))
-	read := func(s Snapshot) (*source, error) { return r.cluster.readSnapshot(ctx, s, r.key, r.dryRun) }
+	read := func(s Snapshot) (found *source, err error) {
+		// Giving up on a damaged copy ends its connection, which the next copy may be sharing.
+		for range readAttempts {
+			if found, err = r.cluster.readSnapshot(ctx, s, r.key, r.dryRun); !failure.IsCausedBy(err, failure.Transient) {
+				break
+			}
+		}
+		return found, err
+	}
 	if r.lookup != latestSnapshot {
 		named, err := list.find(r.lookup)
 		if err == nil {
@@ -81,40 +91,67 @@ func (r *restoration) fetchSource(ctx context.Context, controlPlane []machine) (
 
 // newestUsable reads the newest snapshot that passes every check. It skips damaged copies, and says so. It refuses to settle
 // for an older snapshot when a newer one is probably sound and only out of reach, since that would lose data for no reason.
-func newestUsable(list Snapshots, holders []string, read func(Snapshot) (*source, error)) (_ *source, warnings []string, _ error) {
-	holdersAreSilent := len(holders) > 0 && !slices.ContainsFunc(holders, func(name string) bool { return list.answered[name] })
-	warnings = slices.Clone(list.Problems)
-	var locked *Snapshot
+func newestUsable(list Snapshots, holders []string, read func(Snapshot) (*source, error)) (*source, []string, error) {
+	search := latestSearch{warnings: slices.Clone(list.Problems)}
+	if !slices.ContainsFunc(holders, func(name string) bool { return list.answered[name] }) {
+		search.silentHolders = holders
+	}
 	for _, candidate := range list.Snapshots {
-		orOlder := fmt.Sprintf("To restore the snapshot of %s instead, pass --snapshot %s.", when(candidate.Taken), candidate.Name)
-		switch {
-		case snapshot.IsReplacedData(candidate.stored.Name):
+		if snapshot.IsReplacedData(candidate.stored.Name) {
 			continue
-		case holdersAreSilent && candidate.Survives && !candidate.inObjectStorage():
-			return nil, nil, silentHolders(holders, list.Problems, " "+orOlder)
-		case locked != nil && !candidate.inObjectStorage() && locked.Taken.Sub(candidate.Taken) > uploadAllowance:
-			return nil, nil, failure.New(failure.BadInput, "the newest snapshot is %s, of %s, and kcl could not open it", locked.Name, when(locked.Taken)).
-				WithEvidence(warnings).WithFix("Pass --identity with the private key of one of its recipients. %s", orOlder)
+		}
+		if refusal := search.refuse(candidate); refusal != nil {
+			return nil, nil, refusal.WithFix("%s To restore the snapshot of %s instead, pass --snapshot %s.", refusal.Fix, when(candidate.Taken), candidate.Name)
 		}
 		found, err := read(candidate)
-		if !snapshot.IsUnusable(err) {
-			return found, warnings, err
+		if !snapshot.IsUnusable(err) && !failure.IsCausedBy(err, failure.Transient) {
+			return found, search.warnings, err
 		}
-		if candidate.inObjectStorage() && failure.Is(err, failure.BadInput) && locked == nil {
-			locked = &candidate
-		}
-		warnings = append(warnings, fmt.Sprintf("%s was skipped: %s.", candidate.Name, strings.Replace(err.Error(), candidate.Name, "it", 1)))
+		search.skip(candidate, err)
 	}
-	if holdersAreSilent {
-		return nil, nil, silentHolders(holders, warnings, "")
+	// Nothing is left, which is like a snapshot that is older than any other.
+	if refusal := search.refuse(Snapshot{Survives: true}); refusal != nil {
+		return nil, nil, refusal
 	}
-	return nil, nil, failure.New(failure.Refused, "no usable snapshot was found on the nodes, on this machine or in object storage").WithEvidence(warnings).
-		WithFix("Pass a file that `kcl backup` wrote. A copy in object storage needs --identity. etcd's data was not changed.")
+	return nil, nil, failure.New(failure.Refused, "no usable snapshot was found on the nodes, on this machine or in object storage").WithEvidence(search.warnings).
+		WithFix("Pass a file that `kcl backup` wrote. etcd's data was not changed.")
 }
 
-func silentHolders(holders, evidence []string, alternative string) error {
-	return failure.New(failure.Refused, "the newest copies are on %s, which did not answer", strings.Join(holders, " and ")).
-		WithEvidence(evidence).WithFix("Start or reboot a worker's server, and run the same command again.%s", alternative)
+// latestSearch remembers what the search for the latest snapshot could not reach.
+type latestSearch struct {
+	warnings []string
+	// silentHolders names the holders, if none of them answered.
+	silentHolders []string
+	// locked is the newest copy in object storage that no key opened, and interrupted the newest one whose transfer failed.
+	locked, interrupted *Snapshot
+}
+
+func (s *latestSearch) skip(candidate Snapshot, err error) {
+	s.warnings = append(s.warnings, fmt.Sprintf("%s was skipped: %s.", candidate.Name, strings.Replace(err.Error(), candidate.Name, "it", 1)))
+	switch {
+	case failure.IsCausedBy(err, failure.Transient):
+		s.interrupted = cmp.Or(s.interrupted, &candidate)
+	case candidate.inObjectStorage() && failure.Is(err, failure.BadInput):
+		s.locked = cmp.Or(s.locked, &candidate)
+	}
+}
+
+// refuse says why the candidate is probably not the newest sound snapshot. It is nil if there is no reason to think so.
+func (s *latestSearch) refuse(candidate Snapshot) *failure.Error {
+	switch {
+	case s.interrupted != nil && candidate.Taken.Before(s.interrupted.Taken):
+		return failure.New(failure.Transient, "the newest snapshot is %s, and its transfer failed", s.interrupted.Name).
+			WithEvidence(s.warnings).WithFix("Run the same command again.")
+	case candidate.inObjectStorage():
+		return nil
+	case len(s.silentHolders) > 0 && candidate.Survives:
+		return failure.New(failure.Refused, "the newest copies are on %s, which did not answer", strings.Join(s.silentHolders, " and ")).
+			WithEvidence(s.warnings).WithFix("Start or reboot a worker's server, and run the same command again.")
+	case s.locked != nil && s.locked.Taken.Sub(candidate.Taken) > uploadAllowance:
+		return failure.New(failure.BadInput, "the newest snapshot is %s, of %s, and kcl could not open it", s.locked.Name, when(s.locked.Taken)).
+			WithEvidence(s.warnings).WithFix("Pass --identity with the private key of one of its recipients.")
+	}
+	return nil
 }
 
 // fetchPostponed adds the step that finds and checks the snapshot, once the control plane has servers again.

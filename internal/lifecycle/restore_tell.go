@@ -34,7 +34,7 @@ func (r *restoration) describe(ctx context.Context) error {
 
 func (r *restoration) describeMembers() {
 	for _, m := range r.members() {
-		if !r.gone[m.Name] {
+		if !r.gone[m.Name] && !m.blank() {
 			r.tell(Change{Sign: Alters, Subject: m.Name, Text: "etcd's data is saved on the node, and replaced with the snapshot's", Destructive: true, Requested: true})
 			continue
 		}
