@@ -68,6 +68,12 @@ func (s *portStep) checkAttachment(ctx context.Context, port ports.Port) (engine
 		return engine.Wait("Nova to finish with server %s (%s)", server.Name, fresh[0].TaskState), nil
 	}
 	return engine.Change("attach port "+s.name+" to its server", func(ctx context.Context) error {
+		// This is saved first, since the request may take effect and get no reply.
+		if store := s.tracker.store.Load(); store != nil && s.number == 0 {
+			if err := store.UpdateNode(s.node.Name, func(n *state.Node) { n.NewNIC = true }); err != nil {
+				return err
+			}
+		}
 		err := s.ports.record(nil, attachinterfaces.Create(ctx, s.session.Compute, server.ID, attachinterfaces.CreateOpts{PortID: port.ID}).Err)
 		if cloud.Status(err) == 0 || failure.Is(err, failure.Transient) {
 			return err

@@ -116,6 +116,8 @@ type Node struct {
 	Address  netip.Addr `json:"address,omitzero"`
 	// Resources must be kept when the record is reset for a new server.
 	Resources NodeResources `json:"resources,omitzero"`
+	// NewNIC is set from when the node's port is attached again until its services have been restarted for that.
+	NewNIC bool `json:"newNIC,omitempty"`
 	// OneTimeKey is the host key in the server's user-data. It is forgotten once
 	// the node has proved that it holds HostKey.
 	OneTimeKey pki.SSHKey          `json:"oneTimeKey,omitzero"`
