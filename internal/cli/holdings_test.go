@@ -300,10 +300,13 @@ func TestACrashAtAnyWriteOfADeleteLeaksNothingThatTheAddonsMade(t *testing.T) {
 				w.T = t
 				build(w)
 				w.runUntil(at, "", args...)
+				again := slices.Clone(args)
 				if i%4 == 1 || i%4 == 2 {
 					w.loseState()
+					// After the last write, neither the cloud nor the new home has a trace of the cluster.
+					again = append(again, fmt.Sprint("--ignore-not-found=", at.handled && strings.Contains(at.write, "/volumes/")))
 				}
-				w.kcl(args...).is(t, 0)
+				w.kcl(again...).is(t, 0)
 				w.hasOnly(w.empty)
 				w.sparesOthers()
 			})

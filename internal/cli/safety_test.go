@@ -86,6 +86,7 @@ func TestCommandsSayThatAColleagueDeletedTheCluster(t *testing.T) {
 	id := w.saved().ID
 	w.member(api.ColleagueCloud).kcl("delete", "demo", "--yes").is(t, 0, "is deleted")
 	w.rerun().is(t, 3, "is gone", "kcl delete demo --id "+id)
+	w.kcl("list").is(t, 0, " gone ")
 	for _, line := range []string{
 		"repair --yes", "scale default 1 --dry-run", "rotate credential --yes", "rotate certs --yes", "unlock --yes", "unprotect demo --yes",
 		"recover demo", "kubeconfig", "ssh node-0", "logs node-0", "snapshots", "export --dry-run " + filepath.Join(t.TempDir(), "file"),

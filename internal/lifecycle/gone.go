@@ -43,15 +43,6 @@ func checkExists(ctx context.Context, site *site, store *state.Store) error {
 	return nil
 }
 
-// CheckExists asks the cloud, and returns an error that wraps ErrGone if someone has deleted the cluster.
-func (c *Cluster) CheckExists(ctx context.Context) error {
-	site, err := c.cloud(ctx)
-	if err != nil {
-		return err
-	}
-	return checkExists(ctx, site, c.store)
-}
-
 // Gone returns an error that wraps ErrGone if the cluster was gone when a command last asked the cloud. It makes no request.
 func (c *Cluster) Gone() error {
 	if c.store.SeenGone() {
