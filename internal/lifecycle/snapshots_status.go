@@ -57,6 +57,8 @@ func (c *Cluster) snapshotStatus(ctx context.Context) *SnapshotStatus {
 
 func sumUpSnapshots(newestFirst []Snapshot, record state.Cluster, now time.Time) (s SnapshotStatus) {
 	settings := record.Spec.Backup
+	// A status reads only the copies' names, and one that is dated far ahead would hide for good that the copies have stopped.
+	newestFirst = slices.DeleteFunc(slices.Clone(newestFirst), func(s Snapshot) bool { return s.Survives && s.Taken.Sub(now) > time.Hour })
 	s.describeCopies(newestFirst, record, now)
 	if len(newestFirst) == 0 {
 		s.Summary = "none yet; see `kcl logs --all -u kcl-snapshot`"

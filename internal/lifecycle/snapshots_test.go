@@ -90,7 +90,7 @@ func TestStatusSaysWhatWouldSurviveTheControlPlane(t *testing.T) {
 	}{
 		{workers, []Snapshot{at("node-0", 1), at("node-1", 1), at("node-2", 1), at("local", 9)}, false, "1h0m old (node-1, node-2)"},
 		{alone, []Snapshot{at("node-0", 1), uploaded}, false, "2h0m old (swift)"},
-		{workers, []Snapshot{at("node-0", 1)}, true, "none: no snapshot would survive the loss of the control plane. Run `kcl repair`"},
+		{workers, []Snapshot{at("node-1", -1000), at("node-0", 1)}, true, "none: no snapshot would survive the loss of the control plane. Run `kcl repair`"},
 		{alone, []Snapshot{at("node-0", 1), at("local", 50)}, true, "2d2h old (local): no newer snapshot would survive the loss of the control plane. Add a worker"},
 		{withWorkers(spec.Backup{Disabled: true}, ""), nil, true, "Remove backup.disabled"},
 	} {
