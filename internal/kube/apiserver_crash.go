@@ -11,7 +11,9 @@ import (
 )
 
 const (
-	maxCrashes     = 3
+	// backedOff is the number of restarts after which the kubelet waits long, and maxCrashes the number that ends a wait.
+	backedOff = 3
+	maxCrashes = 2
 	lookForCrashes = 5 * time.Second
 	// newestLog prints the number of a component's newest restart, and the end of its log.
 	newestLog = `log=$(ls -t /var/log/pods/kube-system_"$0"-*/"$0"/*.log 2>/dev/null | head -n 1)
@@ -33,7 +35,7 @@ func orCrashing(m Machine, c component, ready engine.Check) engine.Check {
 		}
 		lines := strings.Split(strings.TrimSpace(out), "\n")
 		restarts, _ := strconv.Atoi(lines[0]) // With no log there has been none.
-		if before < 0 && restarts >= maxCrashes {
+		if before < 0 && restarts >= backedOff {
 			// The cause may have been fixed, and the kubelet would wait minutes to try again.
 			return engine.Change("have the kubelet try "+c.title+" again", func(ctx context.Context) error {
 				before = restarts

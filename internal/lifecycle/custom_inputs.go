@@ -61,6 +61,10 @@ func readInputs(env Env, file *spec.Resolved, store *state.Store, sends, mayDiff
 				in.local[key] = saved
 			case err != nil:
 				found.problems = appendNew(found.problems, file.Problem(f.Field+".from", err.Error(), "Name a file that you can read; a relative path starts at the cluster file's folder."))
+			case known && !mayDiffer && local.SHA256 != saved.SHA256 && !file.Written(f.Field+".from"):
+				// An edit that is not ready yet must not stop a repair.
+				file.Warnings = appendNew(file.Warnings, file.Problem(f.Field+".from", f.From+" has changed since the cluster got it, and is not sent", "Send it with `kcl apply`."))
+				in.local[key] = saved
 			case known && record.Verified != "" && !mayDiffer && local.SHA256 != saved.SHA256:
 				found.refused = true
 				found.problems = appendNew(found.problems, file.Problem(f.Field+".from", f.From+" has changed since the cluster got it",

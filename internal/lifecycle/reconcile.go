@@ -204,8 +204,8 @@ func (c *change) refuseMissingFiles(r *route) error {
 	for _, member := range r.added() {
 		for _, f := range r.pools[member.Pool].Files {
 			if f.From != "" && record.Local[localKey(f)].Content == nil {
-				return failure.New(failure.Refused, "%s needs %s, and the local file %s is not in %s", member.Name, f.Path, f.From, cmp.Or(record.Folder, "this folder")).
-					WithFix("Put it there, or run `kcl apply -f` with a cluster file that is beside it.")
+				return failure.New(failure.Refused, "%s needs %s, and the local file %s is missing from %s or has changed", member.Name, f.Path, f.From, cmp.Or(record.Folder, "this folder")).
+					WithFix("Put it back as it was, or run `kcl apply -f` with a cluster file that is beside it.")
 			}
 		}
 	}

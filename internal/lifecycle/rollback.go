@@ -60,7 +60,7 @@ func (c *change) rollBackUpdate(s *sequence, m machine, withFiles bool) {
 		c.stageOn(s, "files", "The last good files", c.with([]string{m.Name}), func(on creation) {
 			on.nodeStep(m, "put-back", "The last good files", on.controlPlaneFiles(m).PutBack())
 		})
-		if first {
+		if first && c.changesFiles() {
 			s.step("forget-files", "Give up the new files", engine.Do("take the new files out of the state", c.giveUpFiles))
 		}
 	}
@@ -105,14 +105,19 @@ func (c *change) rollBackFiles(s *sequence, m machine) {
 	})
 }
 
-// triedFilesFirst reports whether this operation changes the control plane's files or units, and the node is the first to take them.
-func (c *change) triedFilesFirst(m machine) bool {
+// changesFiles reports whether this operation gives the control plane other files or units.
+func (c *change) changesFiles() bool {
 	digest := func(record state.Cluster) string {
 		pool := record.Spec.Pools()[0]
 		return spec.Digest([]any{pool.Files, pool.Units, record.Local})
 	}
+	return digest(c.saved) != digest(c.store.Cluster())
+}
+
+// triedFilesFirst reports whether it does, and the node is the first to take them.
+func (c *change) triedFilesFirst(m machine) bool {
 	order := only(c.cluster.machines, c.fitControlPlane)
-	return digest(c.saved) != digest(c.store.Cluster()) && len(order) > 0 && order[0].Name == m.Name
+	return c.changesFiles() && len(order) > 0 && order[0].Name == m.Name
 }
 
 // giveUpFiles puts the saved files and units of the control plane back in the state.
