@@ -133,6 +133,8 @@ func newCreation(checked *checked, nodes *fleet) creation {
 func (c creation) whole() *engine.Graph {
 	credential := c.cloud.Credential(c.checked.identity, c.store)
 	network := c.network()
+	// Servers wait for the routes, and so also for this cluster to be the only one of its name.
+	network.routed = append(network.routed, c.claimName(network)...)
 	servers := c.servers(network, credential)
 	contacts := c.contact(servers, network.floatingIP)
 	restarted := c.rollingRestart(contacts, network.addressed...)

@@ -1,7 +1,11 @@
 package lifecycle
 
 import (
+	"errors"
+	"fmt"
 	"math/rand/v2"
+	"os"
+	"path/filepath"
 	"strings"
 	"testing"
 
@@ -61,5 +65,19 @@ func TestUnfinishedWorkNamesItsCommand(t *testing.T) {
 	record.Roster.Command = "kcl upgrade --image j"
 	if got := unfinishedWork(record); !strings.HasPrefix(got, "`kcl upgrade --image j` has not finished") || strings.Contains(unfinishedAdvice(record), "repair") {
 		t.Errorf("%s. %s", got, unfinishedAdvice(record))
+	}
+}
+
+func TestALocalFileThatWasEditedIsNotSentAndStopsNoRepair(t *testing.T) {
+	env, store, dir := Env{Getenv: func(string) string { return "" }}, customMachines(spec.OSDebian, "")[0].store, t.TempDir()
+	given := customFile(spec.OSDebian, "files: [{path: /a, from: edited.conf}]")
+	key := localKey(given.Files[0])
+	err := errors.Join(os.WriteFile(filepath.Join(dir, "edited.conf"), []byte("new"), 0o600), store.Update(func(c *state.Cluster) {
+		c.Spec, c.Verified, c.Local = given.Cluster, "yes", map[string]state.LocalFile{key: {SHA256: "old"}}
+	}))
+	stored := must(spec.Revise(given.Cluster, given.Defaults, dir, func(*spec.Cluster) {}))
+	in, readErr := readInputs(env, stored, store, true, false)
+	if err != nil || readErr != nil || in.local[key].SHA256 != "old" || !strings.Contains(fmt.Sprint(warningsOf(stored)), "is not sent") {
+		t.Errorf("%v, %v: %+v, with the warnings %q", err, readErr, in.local, warningsOf(stored))
 	}
 }

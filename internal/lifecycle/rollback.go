@@ -103,6 +103,9 @@ func (c *change) rollBackFiles(s *sequence, m machine) {
 		}
 		on.nodeStep(m, "put-back", "The last good files", engine.Sequence(checks...)).Timeout = timeout
 	})
+	if giveUp {
+		c.settleIn(s)
+	}
 }
 
 // changesFiles reports whether this operation gives the control plane other files or units.

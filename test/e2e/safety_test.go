@@ -27,12 +27,18 @@ func TestSafeToOperate(t *testing.T) {
 	c.openSSH(t)
 	c.openKubectl(t)
 	scenario[*cluster]{
+		{"workers hold snapshots that they cannot read", (*cluster).workersHoldCopiesThatTheyCannotRead},
 		{"a stale file removes no protection", (*cluster).staleFileIsRefused},
 		{"a local volume is not deleted with its node unasked", (*cluster).localVolumeIsNamed},
 		{"a mistyped version or flag is never saved", (*cluster).typosAreNotSaved},
 		{"a flag that stops the API server is rolled back", (*cluster).badFlagIsRolledBack},
 		{"a changed audit policy is in force, and a bad one is rolled back", (*cluster).auditPolicyIsRolled},
 		{"repair puts deleted rules back, and keeps the server", (*cluster).deletedRulesCostNoNode},
+		{"a full etcd is found and repaired", (*cluster).fullEtcdIsFoundAndRepaired},
+		{"missing components are found and repaired", (*cluster).missingComponentsAreFoundAndRepaired},
+		{"verify tests again and cleans up", (*cluster).verifyTestsAgainAndCleansUp},
+		{"the latest snapshot outlives the control plane", (*cluster).latestSnapshotOutlivesTheControlPlane},
+		{"delete leaves the project as it was", (*cluster).deleteLeavesTheProjectAsItWas},
 	}.play(t, c)
 }
 
