@@ -69,7 +69,8 @@ func (c *Cluster) Status(ctx context.Context) (Status, error) {
 	)
 	bug := together(
 		func() { observed, err = c.observe(ctx, observeTimeout) },
-		func() { certificates = c.liveCertificates(ctx, apiStatusTimeout) },
+		// A command that times out closes its connection, so this must not give up before the health checks that share it.
+		func() { certificates = c.liveCertificates(ctx, observeTimeout) },
 		func() { snapshot = c.snapshotStatus(ctx) },
 	)
 	if err := cmp.Or(bug, err); err != nil {

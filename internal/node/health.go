@@ -22,7 +22,7 @@ func (c *Client) Active(ctx context.Context, names ...string) error {
 		required := slices.DeleteFunc(strings.Fields(u["Requires"]), func(name string) bool { return !strings.HasSuffix(name, ".service") })
 		return failure.New(failure.Failed, "on %s, %s is not running (%s)", c.Name, u.name(), u["ActiveState"]).
 			WithEvidence(c.LastLines(ctx, append(required, u.name())...)).
-			WithFix("See `kcl logs %s -u %s` and mend the cause. The cluster's `kcl create` then starts the unit again.", c.Name, u.name())
+			WithFix("See `kcl logs %s -u %s` and fix the cause. `kcl repair` then starts the unit again, or `kcl create` if that has not finished.", c.Name, u.name())
 	}
 	return nil
 }
