@@ -18,5 +18,14 @@ scripts/need.sh openssh-client shellcheck
 make -s build
 bin/kcl sandbox build
 bin/kcl sandbox build --containerd upstream
-KCL_TEST_BINARY=$PWD/bin/kcl CGO_ENABLED=0 \
-	go test -trimpath -tags e2e -count 1 -p 1 -timeout 70m -v ./internal/sandbox ./internal/sandbox/machine/... ./test/... "$@"
+export KCL_TEST_BINARY="$PWD/bin/kcl" CGO_ENABLED=0
+go_test() { go test -trimpath -tags e2e -count 1 -p 1 -timeout 70m -v "$@"; }
+
+if [ $# != 0 ]; then
+	go_test ./internal/sandbox ./internal/sandbox/machine/... ./test/... "$@"
+	exit
+fi
+
+go_test ./internal/sandbox ./internal/sandbox/machine/... ./test/golden
+go test -trimpath -tags e2e -c -o bin/e2e.test ./test/e2e
+scripts/e2e-clusters.sh "$PWD/bin/e2e.test"

@@ -271,7 +271,9 @@ func TestARunThatCannotTakeTheLockStopsUntilAPortIsFree(t *testing.T) {
 	// The lock has the last port now. A run that would shrink the cluster takes it, and gets as far as its own checks.
 	w.takeWrites()
 	w.kcl("scale", "absent", "0", "--yes").is(t, 2, `no pool "absent"`)
-	if !slices.ContainsFunc(w.takeWrites(), func(write string) bool { return strings.HasPrefix(write, "PUT") && strings.Contains(write, "for=scale") }) {
+	if !slices.ContainsFunc(w.takeWrites(), func(write string) bool {
+		return strings.HasPrefix(write, "PUT") && strings.Contains(write, "for=scale")
+	}) {
 		t.Error("scale did not take the lock")
 	}
 }

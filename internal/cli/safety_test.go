@@ -3,6 +3,7 @@ package cli
 import (
 	"io"
 	"io/fs"
+	"maps"
 	"net/http"
 	"os"
 	"path/filepath"
@@ -109,6 +110,19 @@ func TestDeleteOfAMistypedNameFailsAndARerunDoesNot(t *testing.T) {
 	delete(w.env, "OS_CLOUD")
 	w.kcl("delete", "demo", "--yes").is(t, 0, "is deleted")
 	w.kcl("delete", "demo", "--yes").is(t, 0, "nothing to delete")
+}
+
+func TestADeleteThatIsRunAgainLeavesAColleaguesNamesake(t *testing.T) {
+	w := newWorld(t, api.Options{})
+	w.creator().createUntil("network").is(t, 0)
+	w.kcl("delete", "demo", "--yes").is(t, 0, "is deleted")
+	colleague := member{w, maps.Clone(w.env)}
+	colleague.env["KCL_HOME"] = t.TempDir()
+	colleague.createUntil("network").is(t, 0)
+	before, id := w.cloud.Resources(), colleague.store().Cluster().ID
+	w.kcl("delete", "demo", "--yes").is(t, 3, "--id "+id)
+	w.hasOnly(before)
+	w.kcl("delete", "demo", "--yes", "--id", id).is(t, 0, "is deleted")
 }
 
 func TestDeleteOnATerminalTakesTheNameAndSaysWhatIsLost(t *testing.T) {

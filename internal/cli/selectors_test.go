@@ -87,7 +87,9 @@ type selectorWorld struct {
 	exports  exports
 }
 
-func swarmFile(name string) string { return strings.Replace(minimal, "demo", name, 1) + "engine: swarm\n" }
+func swarmFile(name string) string {
+	return strings.Replace(minimal, "demo", name, 1) + "engine: swarm\n"
+}
 
 func newSelectorWorld(t *testing.T) selectorWorld {
 	w := selectorWorld{world: newWorld(t, profile(t, "regions"))}
@@ -105,7 +107,9 @@ func newSelectorWorld(t *testing.T) selectorWorld {
 
 func (w *world) clusterAt(name, entry, region string) state.Cluster {
 	stores := sure(state.Home(w.env["KCL_HOME"]).List(name))
-	return stores[slices.IndexFunc(stores, func(s *state.Store) bool { return s.Cluster().Cloud.Entry == entry && s.Cluster().Cloud.Region == region })].Cluster()
+	return stores[slices.IndexFunc(stores, func(s *state.Store) bool {
+		return s.Cluster().Cloud.Entry == entry && s.Cluster().Cloud.Region == region
+	})].Cluster()
 }
 
 // applicable fits a choice to a command line, or returns nil if the command cannot take it.

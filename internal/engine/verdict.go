@@ -69,6 +69,19 @@ func (v Verdict) Then(made func()) Verdict {
 	return v
 }
 
+// Prepared has a change call prepare just before it is made.
+func (v Verdict) Prepared(prepare func(context.Context) error) Verdict {
+	if apply := v.apply; apply != nil {
+		v.apply = func(ctx context.Context) error {
+			if err := prepare(ctx); err != nil {
+				return err
+			}
+			return apply(ctx)
+		}
+	}
+	return v
+}
+
 // Advising gives the error of a change this advice, in place of its own.
 func (v Verdict) Advising(fix string) Verdict {
 	if apply := v.apply; apply != nil {

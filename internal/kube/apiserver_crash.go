@@ -12,8 +12,8 @@ import (
 
 const (
 	// backedOff is the number of restarts after which the kubelet waits long, and maxCrashes the number that ends a wait.
-	backedOff = 3
-	maxCrashes = 2
+	backedOff      = 3
+	maxCrashes     = 2
 	lookForCrashes = 5 * time.Second
 	// newestLog prints the number of a component's newest restart, and the end of its log.
 	newestLog = `log=$(ls -t /var/log/pods/kube-system_"$0"-*/"$0"/*.log 2>/dev/null | head -n 1)

@@ -108,18 +108,41 @@ func (f ControlPlaneFiles) Remembered() engine.Check {
 }
 
 // InForce checks that every component runs as its manifest says, and with the files as they are now.
-func (f ControlPlaneFiles) InForce() engine.Check {
+func (f ControlPlaneFiles) InForce() engine.Check { return f.inForce(staticPods()...) }
+
+// InForceInAPIServer is InForce for the API server alone.
+func (f ControlPlaneFiles) InForceInAPIServer() engine.Check { return f.inForce(apiServerComponent()) }
+
+// inForce accepts each component's files as soon as it runs with them. From then on, stored data may depend on them.
+func (f ControlPlaneFiles) inForce(components ...component) engine.Check {
 	stopped := map[component]string{}
-	checks := []engine.Check{f.ifChanged("restart the components that read ", func(ctx context.Context, changed []string) error {
-		for _, c := range f.readers(changed) {
-			stopped[c] = c.containerID(ctx, f.m)
-		}
-		return f.stopReaders(ctx, changed)
-	})}
-	for _, c := range staticPods() {
-		checks = append(checks, engine.Once(c.runs(f.m, func() string { return stopped[c] })))
+	var checks []engine.Check
+	for _, c := range components {
+		own := f.of(c)
+		checks = append(checks,
+			own.ifChanged("restart the components that read ", func(ctx context.Context, changed []string) error {
+				for _, reader := range f.readers(changed) {
+					stopped[reader] = reader.containerID(ctx, f.m)
+				}
+				return f.stopReaders(ctx, changed)
+			}),
+			engine.Once(c.runs(f.m, func() string { return stopped[c] })),
+			engine.Once(own.accepted),
+		)
 	}
-	return engine.Sequence(append(checks, f.accepted)...)
+	return engine.Sequence(checks...)
+}
+
+func (f ControlPlaneFiles) of(c component) ControlPlaneFiles {
+	return ControlPlaneFiles{m: f.m, paths: map[component][]string{c: f.paths[c]}}
+}
+
+// AcceptedByAPIServer lists the files that the API server has run with as they are now. A rollback must leave those:
+// Secrets may be encrypted with a key that only the new file has.
+func (f ControlPlaneFiles) AcceptedByAPIServer(ctx context.Context) ([]string, error) {
+	own := f.of(apiServerComponent())
+	changed, unknown, err := own.compare(ctx)
+	return slices.DeleteFunc(own.all(), func(file string) bool { return slices.Contains(changed, file) || slices.Contains(unknown, file) }), err
 }
 
 // PutBack puts the last good copies in the place of changed files, and has the components that read them started again.

@@ -24,11 +24,13 @@ type NodeData struct {
 // LocalVolume is a PersistentVolume, and its claim as namespace/name.
 type LocalVolume struct{ Name, Claim string }
 
-// NodeData looks at the named node. One that is not in the cluster has none.
+// NodeData looks at the named node. Its volumes outlive its Node object.
 func (a *API) NodeData(ctx context.Context, name string) (data NodeData, err error) {
 	n, err := a.node(ctx, name)
-	if err != nil || n == nil {
+	if err != nil {
 		return data, err
+	} else if n == nil {
+		n = &corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: name, Labels: map[string]string{corev1.LabelHostname: name}}}
 	}
 	pods, err := a.podsOn(ctx, n)
 	if err != nil {

@@ -3,6 +3,7 @@ package kube
 import (
 	"fmt"
 	"reflect"
+	"slices"
 	"strings"
 	"testing"
 )
@@ -53,5 +54,9 @@ func TestNodeDataNamesWhatIsOnTheNodeAndNothingElse(t *testing.T) {
 	}
 	if err != nil || !reflect.DeepEqual(got, want) {
 		t.Errorf("got %+v, %v; want %+v", got, err, want)
+	}
+	delete(s.objects, nodePath)
+	if got, err = s.NodeData(t.Context(), "n"); err != nil || !slices.Contains(got.Volumes, want.Volumes[0]) {
+		t.Errorf("with the Node object deleted: %+v, %v", got, err)
 	}
 }

@@ -103,7 +103,12 @@ func lockAndRead(ctx context.Context, paths []string) (all files, unlock func(),
 		// The lock is made beside the file. If this fails, so does the write, which says why.
 		_ = os.MkdirAll(filepath.Dir(resolved[len(resolved)-1]), 0o700)
 	}
-	if unlock, err = lockAll(ctx, resolved); err != nil {
+	// kubectl locks a symbolic link under its own name, and not under its target's.
+	links := slices.DeleteFunc(slices.Clone(paths), func(path string) bool {
+		info, err := os.Lstat(path)
+		return err != nil || info.Mode()&fs.ModeSymlink == 0
+	})
+	if unlock, err = lockAll(ctx, slices.Compact(slices.Sorted(slices.Values(slices.Concat(resolved, links))))); err != nil {
 		return nil, nil, err
 	}
 	for _, path := range resolved {

@@ -16,8 +16,12 @@ const metadataService = "169.254.169.254"
 
 func (c creation) addons() kube.Addons {
 	chosen := c.store.Cluster().Choices.Addons
+	leaving := addons.Leaving(chosen)
+	if c.checked.keepsAddons {
+		leaving = nil
+	}
 	return kube.Addons{
-		On: addons.On(chosen), Leaving: addons.Leaving(chosen), Record: addonRecord{c.store}, Manifests: c.checked.manifests,
+		On: addons.On(chosen), Leaving: leaving, Record: addonRecord{c.store}, Manifests: c.checked.manifests,
 		Configure: func(ctx context.Context) (addons.Config, error) { return c.checked.addonConfig(ctx, c.machines[0]) },
 	}
 }

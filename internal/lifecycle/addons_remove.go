@@ -17,7 +17,7 @@ import (
 func (a *addonChooser) turnOff(ctx context.Context, addon addons.Addon, field string, wasOn, ran bool) {
 	removal, applied := addon.Removal(&a.chosen.Addons), wasOn && a.record.Used["addon"]
 	switch {
-	case *removal == state.Removed:
+	case *removal == state.Removed, *removal == state.Removing && a.keepsAddons:
 	case *removal == state.Removing, a.changing && (ran || applied):
 		*removal = state.Removing
 		a.op.Plan.Changes = append(a.op.Plan.Changes, Change{Sign: Removes, Subject: addon.Title(), Text: "its objects are deleted from the cluster", Destructive: true})

@@ -73,7 +73,12 @@ func (c *change) take(ctx context.Context, wanted *checked) error {
 	if choices := c.store.Cluster().Choices; choices.Endpoint != record.Choices.Endpoint {
 		describeEndpoint(c.Operation, choices)
 	}
-	return c.store.Update(func(record *state.Cluster) { record.Defaults = file.Defaults })
+	return c.store.Update(func(now *state.Cluster) {
+		now.Defaults = file.Defaults
+		if former := record.ControlPlaneFiles(); now.FormerFiles == nil && spec.Digest(former) != spec.Digest(now.ControlPlaneFiles()) {
+			now.FormerFiles = &former
+		}
+	})
 }
 
 // fixedFor says why a field cannot change, or is empty if it can.

@@ -181,7 +181,7 @@ func (c *change) login(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	return c.adopt(ctx, &checked{file: file})
+	return c.adopt(ctx, &checked{file: file, keepsAddons: c.Plan.Operation == opRepair})
 }
 
 func (c *change) revise(edit func(*spec.Cluster)) (*spec.Resolved, error) {

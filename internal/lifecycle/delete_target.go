@@ -153,12 +153,21 @@ func (d *deletion) identify(found map[string]provision.Resources, id string) err
 	case len(ids) > 1:
 		return failure.New(failure.Refused, "the project has %d clusters named %s", len(ids), name).
 			WithFix("Pass --id with one of: %s.", strings.Join(ids, ", "))
+	case len(ids) == 1 && d.isNamesakeOfDeleted(ids[0]):
+		return failure.New(failure.Refused, "the cluster %s that was known here is deleted, and this project has another of that name; nothing was removed", name).
+			WithFix("If that one is meant, pass --id %s.", ids[0])
 	case len(ids) == 1:
 		id = ids[0]
 	}
 	d.owner, d.local = provision.Owner{Name: name, ID: id}, d.store
 	d.env.logSelected(name, id)
 	return nil
+}
+
+// isNamesakeOfDeleted keeps a delete that is run again from going on to someone else's cluster.
+func (d *deletion) isNamesakeOfDeleted(id string) bool {
+	earlier := d.earlierDeletions()
+	return len(earlier) > 0 && !slices.ContainsFunc(earlier, func(past state.Deletion) bool { return past.ID == id })
 }
 
 // noSuchCluster is the error for a name that nothing in the project has.

@@ -89,10 +89,12 @@ func (d *drain) mayBegin(ctx context.Context, api admin) (engine.Verdict, error)
 	d.down = map[string]bool{}
 	for _, m := range d.nodes {
 		// With no answer from the API, only a node that is known to be broken may go on: its update may be the fix.
-		if _, wasDown := d.wasDown[m.Name]; err != nil && !wasDown {
+		before, wasDown := d.wasDown[m.Name]
+		if err != nil && !wasDown {
 			return engine.Verdict{}, err
 		}
-		d.down[m.Name] = !found[m.Server].ready
+		// A node whose server is gone shows as Ready for a little longer.
+		d.down[m.Name] = !found[m.Server].ready || wasDown && before.server == ""
 	}
 	return d.othersAreReady(found), nil
 }
@@ -132,7 +134,7 @@ func (d *drain) drained(m machine) func(context.Context, admin) (engine.Verdict,
 	return func(ctx context.Context, api admin) (engine.Verdict, error) {
 		verdict, err := api.Drained(ctx, m.Server, d.pace.Force)
 		if d.down[m.Name] && ctx.Err() == nil && (err != nil || !verdict.IsDone() && time.Now().After(deadline())) {
-			return engine.Done("it is down, and not all of its pods could be evicted"), nil
+			return engine.Done("it is down, and not all of its pods could be evicted"), nil //nolint:nilerr // See above.
 		}
 		return verdict, err
 	}

@@ -50,7 +50,7 @@ func TestADrainGoesByTheHealthThatItFindsAtItsTurn(t *testing.T) {
 		"the control plane, after a worker failed": {"node-0", "", []string{"node-2"}, false, true},
 	} {
 		api := fakeAdmin{notReady: c.downNow}
-		d := newDrain(threeMachines(), []string{c.node}, map[string]ailment{c.downAtPlan: {reason: "it is down"}}, Pace{})
+		d := newDrain(threeMachines(), []string{c.node}, map[string]ailment{c.downAtPlan: {reason: "it is down", server: "ACTIVE"}}, Pace{})
 		begins, ends := must(d.mayBegin(t.Context(), api)).IsDone(), must(d.mayEnd(t.Context(), api)).IsDone()
 		_, err := d.drained(d.nodes[0])(t.Context(), api)
 		if begins != c.begins || ends != c.begins || (err != nil) != c.strict {

@@ -118,7 +118,7 @@ func (r spaceReclaim) membersWork(ctx context.Context) (engine.Verdict, error) {
 		}
 	}
 	if now.QuorumErr != nil {
-		return engine.Wait("etcd's quorum (%v)", now.QuorumErr), nil
+		return engine.Wait("etcd's quorum (%v)", now.QuorumErr), nil //nolint:nilerr // The wait reports it.
 	}
 	return engine.Done(""), nil
 }

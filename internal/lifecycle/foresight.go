@@ -37,7 +37,7 @@ func (m machine) questions() node.Questions {
 		keeper, _ := m.flannelKeeper()
 		q.Configs, q.Paths, q.Units = append(q.Configs, keeper), []string{etcd.DataMarker}, append(q.Units, etcd.Unit)
 	}
-	if !file.Swarm() {
+	if q.Paths = append(q.Paths, node.RestartMarker); !file.Swarm() {
 		if q.Paths = append(q.Paths, kube.Traces(m.ControlPlane)...); m.ControlPlane {
 			q.Configs, q.Units = append(q.Configs, m.snapshotOwner().Timer(file.Backup, snapshot.Destination{})), append(q.Units, kube.RenewTimer)
 		}

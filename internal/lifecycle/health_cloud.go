@@ -57,7 +57,7 @@ func (c *Cluster) observeServers(ctx context.Context, o *observation) error {
 	})
 	if len(servers) > 0 || errors.Join(mayExist...) != nil {
 		c.store.NoteGone(false)
-		return nil
+		return nil //nolint:nilerr // Each node's condition has its own error.
 	}
 	err = checkExists(ctx, o.site, c.store)
 	if o.Gone = errors.Is(err, ErrGone); o.Gone {

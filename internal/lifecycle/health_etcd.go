@@ -2,6 +2,7 @@ package lifecycle
 
 import (
 	"context"
+	"errors"
 	"net/netip"
 	"time"
 
@@ -100,6 +101,10 @@ func (c *Cluster) observeReachOfEtcd(ctx context.Context, limit time.Duration, n
 			_ = conn.Close() // It has opened, which is all that was asked.
 			return nil
 		}))
+		// Only the control plane has to allow that, so a worker may be hardened against it.
+		if errors.Is(nodes[i].ReachesEtcd.Err, node.ErrNoForwarding) {
+			nodes[i].ReachesEtcd = nil
+		}
 		return nil
 	})
 }

@@ -128,9 +128,11 @@ func (c creation) renew(m machine) {
 		last = c.etcdRuns(m).After(last)
 	}
 	running := c.ssh[m.Name].Running(m.orchestrator().runtimeUnit())
-	last = c.nodeStep(m, "renew", "New settings", engine.Sequence(engine.Once(c.rid(m)), engine.Once(running), c.orchestrator().renewed(c.fleet, m))).After(last)
+	last = c.nodeStep(m, kindRenew, "New settings", engine.Sequence(engine.Once(c.rid(m)), engine.Once(running), c.orchestrator().renewed(c.fleet, m))).After(last)
 	last.Timeout = downloadTimeout
 	if files := c.controlPlaneFiles(m); files != nil {
+		last = c.nodeStep(m, kindAPIServerBack, "The API server is back", files.InForceInAPIServer()).After(last)
+		last.Timeout = componentsTimeout
 		c.nodeStep(m, kindComponents, "The control plane is back", files.InForce()).After(last).Timeout = componentsTimeout
 	}
 }

@@ -2,7 +2,6 @@ package lifecycle
 
 import (
 	"fmt"
-	"regexp"
 	"slices"
 	"strings"
 	"unicode/utf8"
@@ -42,7 +41,7 @@ func (d *textDiffer) lines(old, updated string) []string {
 			return []string{fmt.Sprintf("(not shown, because it is larger than %d KiB)", largestDiffInput>>10)}
 		case !utf8.ValidString(text) || strings.ContainsRune(text, 0):
 			return []string{"(not shown, because it is not text)"}
-		case slices.Contains(d.withheld, text) || d.scrubber.Known(text) != text || holdsSecretObject(text):
+		case slices.Contains(d.withheld, text) || d.scrubber.Known(text) != text || redact.HoldsSecretObject(text):
 			return []string{secretNotShown}
 		}
 	}
@@ -69,17 +68,13 @@ func (d *textDiffer) displayed(text string) string {
 	return strings.TrimSuffix(d.scrubber.Display(text), "\n") + "\n"
 }
 
-func holdsSecretObject(text string) bool {
-	return regexp.MustCompile(`\bkind\\?["']?\s*:\s*\\?["']?Secret(List)?\b`).MatchString(text)
-}
-
 // manifestWithoutSecrets writes a manifest's objects as YAML, with only the name of each one that is or embeds a Secret.
 func manifestWithoutSecrets(manifest string) string {
 	objects, _ := addons.Parse(manifest) // A manifest that does not parse shows no object.
 	var documents []string
 	for _, object := range objects {
 		text, err := yaml.Marshal(object.Object)
-		if err != nil || holdsSecretObject(string(text)) {
+		if err != nil || redact.HoldsSecretObject(string(text)) {
 			text = []byte("# " + addons.Name(object) + " is not shown.\n")
 		}
 		documents = append(documents, string(text))

@@ -30,6 +30,8 @@ type checked struct {
 	manifests  []kube.Manifest
 	// changing is set if the file may differ from the one that the cluster was made with.
 	changing bool
+	// keepsAddons is set for a run that does not finish the removal of an add-on.
+	keepsAddons bool
 	// rereads is set if the local files that it names may have changed too.
 	rereads bool
 	// folder holds the cluster file, if this run has read one.

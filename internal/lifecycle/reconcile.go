@@ -37,7 +37,9 @@ func (c *change) reconcile(ctx context.Context, picked ...string) error {
 	if err := cmp.Or(r.refuseSkew(), r.refuseDrainBesideDownNode(before), c.refuseMissingFiles(r)); err != nil {
 		return err
 	}
-	c.tellDowngrades(before)
+	if !r.repairs {
+		c.tellDowngrades(before)
+	}
 	c.tell(r.changes(before, c.requests)...)
 	if err := c.previewDrains(ctx, r.drained(), len(r.seen) == 1); err != nil {
 		return err
@@ -172,15 +174,22 @@ func (c *change) tidy() {
 			last = append(last, on.uncordon(m))
 		}
 		on.graph.Add(engine.Step{ID: "roster", Title: "The list of nodes", Check: func(context.Context) (engine.Verdict, error) {
-			return engine.Done(""), c.store.UpdateRoster(func(r *state.Roster) {
-				for i := range r.Members {
-					// Pods may be back on it, so a reboot that goes on must drain it again.
-					r.Members[i].Picked, r.Members[i].BootID = false, ""
-				}
-				r.Prune()
-			})
+			return engine.Done(""), c.store.Update(tidyRecord)
 		}}).After(last...)
 	}).Phase = phaseSettle
+}
+
+// tidyRecord forgets what only an operation that is under way needs.
+func tidyRecord(record *state.Cluster) {
+	// A repair leaves another command's removals undone, and that command must still know which nodes it had picked.
+	finished := unfinishedWork(*record) == ""
+	record.Roster, record.FormerFiles = record.Nodes().Clone(), nil
+	for i := range record.Roster.Members {
+		// Pods may be back on it, so a reboot that goes on must drain it again.
+		member := &record.Roster.Members[i]
+		member.Picked, member.BootID = member.Picked && !finished, ""
+	}
+	record.Roster.Prune()
 }
 
 // note adds a step that edits the roster, unless that is as wanted already.

@@ -11,6 +11,7 @@ import (
 	"example.com/kcl/internal/doctor"
 	"example.com/kcl/internal/engine"
 	"example.com/kcl/internal/failure"
+	"example.com/kcl/internal/kube"
 	"example.com/kcl/internal/provision"
 	"example.com/kcl/internal/state"
 )
@@ -38,6 +39,8 @@ type repair struct {
 	suspects []machine
 	// networkIsWhole is set if the cloud's network shows no reason why a node is down.
 	networkIsWhole bool
+	// rebootFailed holds, by name, the nodes that stayed down after their reboot. No other server is deleted.
+	rebootFailed map[string]bool
 }
 
 // Repair plans bringing a cluster back to health, with the least harm first. It fixes the causes outside the nodes and
@@ -47,7 +50,7 @@ func Repair(ctx context.Context, env Env, target Target, opts RepairOptions) (*O
 	return beginChange(ctx, env, opRepair, target, func(c *change) error {
 		c.pace, opts.Wait = opts.Pace, cmp.Or(opts.Wait, DefaultRepairWait)
 		c.requests = func(_ move, m state.Member) bool { return m.Abandoned }
-		r := &repair{change: c, RepairOptions: opts}
+		r := &repair{change: c, RepairOptions: opts, rebootFailed: map[string]bool{}}
 		found, err := c.logInAndExamine(ctx)
 		if err != nil {
 			return err
@@ -65,7 +68,7 @@ func Repair(ctx context.Context, env Env, target Target, opts RepairOptions) (*O
 		}
 		r.warnOfWhatIsLeft()
 		c.verifyNow(&c.sequence)
-		c.Plan.Verifies = true
+		c.step("all-up", "No node is down", r.noneIsDown).Phase, c.Plan.Verifies = kube.PhaseVerify, true
 		return nil
 	})
 }
@@ -201,7 +204,7 @@ func (r *repair) plan(ctx context.Context) error {
 		return engine.Done(""), r.refuseMany(only(r.cluster.machines, r.ails))
 	})
 	for _, m := range r.suspects {
-		r.try("reboot/"+m.Name, "Reboot "+m.Name, []machine{m}, r.reboot, r.Wait, false)
+		r.try(stageReboot+m.Name, "Reboot "+m.Name, []machine{m}, r.reboot, r.Wait, false)
 	}
 	r.replaceWhatIsDown()
 	if !etcdAnswers {
@@ -231,7 +234,7 @@ func (r *repair) describe(m machine) Change {
 	}
 	return Change{
 		Sign: Alters, Subject: m.Name, Text: a.reason + ": " + strings.Join(append(remedies, last), "; failing that, "),
-		Destructive: replaced, Requested: replaced, LastResort: replaced && len(remedies) > 0,
+		Destructive: replaced, Requested: replaced, LastResort: replaced,
 	}
 }
 
@@ -284,11 +287,26 @@ func (r *repair) replaceWhatIsDown() {
 	}
 }
 
+// isBeyondRepair is true of a node that is down, and whose server is gone or has been rebooted in vain.
+func (r *repair) isBeyondRepair(m machine) bool {
+	return r.ails(m) && (r.ailing[m.Name].server == "" || r.rebootFailed[m.Name])
+}
+
+// noneIsDown fails a repair that has had to leave a node down. Verify covers only the others.
+func (r *repair) noneIsDown(context.Context) (engine.Verdict, error) {
+	all, err := machines(r.store)
+	if down := only(all, r.ails); len(down) > 0 && !r.planning {
+		return engine.Verdict{}, failure.New(failure.Failed, "%s is still down, as %s", down[0].Name, r.ailing[down[0].Name].reason).
+			WithFix("See `kcl doctor`. Then run `kcl repair` again, or `kcl replace %s`.", down[0].Name)
+	}
+	return engine.Done(""), err
+}
+
 func (r *repair) replace(ctx context.Context, round []machine) (*engine.Graph, error) {
 	if err := r.lookAgain(ctx); err != nil {
 		return nil, err
 	}
-	picked := namesOf(only(round, r.ails))
+	picked := namesOf(only(round, r.isBeyondRepair))
 	route, err := r.routeWithin(r.checked.site.Quotas(ctx, hasVolumes(r.store.Cluster())), r.wishes(picked))
 	if err != nil {
 		return nil, err

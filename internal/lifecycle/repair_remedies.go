@@ -16,6 +16,9 @@ import (
 // stageServices is the one remedy that runs on the node itself, so its failure is only a further sign that the node is broken.
 const stageServices = "services"
 
+// stageReboot starts the ID of the last remedy before a replacement.
+const stageReboot = "reboot/"
+
 // remedy returns the check that treats a node which is down, or nil if it is not the one for that cause.
 type remedy func(m machine, a ailment) engine.Check
 
@@ -47,14 +50,14 @@ func (r *repair) try(id, title string, nodes []machine, treat remedy, wait time.
 			}
 		}
 		if len(awaited) > 0 {
-			g.Add(engine.Step{ID: "wait", Title: "The nodes come back", Timeout: wait + engine.DefaultTimeout, Check: r.back(awaited, wait)}).After(treated...)
+			g.Add(engine.Step{ID: "wait", Title: "The nodes come back", Timeout: wait + engine.DefaultTimeout, Check: r.back(awaited, wait, strings.HasPrefix(id, stageReboot))}).After(treated...)
 		}
 		return g, nil
 	})
 }
 
 // back is done when the nodes are up, or the wait is over.
-func (r *repair) back(nodes []machine, wait time.Duration) engine.Check {
+func (r *repair) back(nodes []machine, wait time.Duration, rebooted bool) engine.Check {
 	deadline := sync.OnceValue(func() time.Time { return time.Now().Add(wait) })
 	return func(ctx context.Context) (engine.Verdict, error) {
 		over := time.Now().After(deadline())
@@ -67,6 +70,9 @@ func (r *repair) back(nodes []machine, wait time.Duration) engine.Check {
 		case len(down) == 0:
 			return engine.Done(listNodes(nodes) + " came back"), nil
 		case over:
+			for _, m := range down {
+				r.rebootFailed[m.Name] = rebooted && found.ailing[m.Name].reason != ""
+			}
 			return engine.Done(listNodes(down) + " stayed down"), nil
 		}
 		return engine.Wait("%s to come back (%s)", listNodes(down), cmp.Or(found.ailing[down[0].Name].reason, "no API answers")), nil

@@ -6,6 +6,7 @@ import (
 	"math/rand/v2"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 
@@ -79,5 +80,24 @@ func TestALocalFileThatWasEditedIsNotSentAndStopsNoRepair(t *testing.T) {
 	in, readErr := readInputs(env, stored, store, true, false)
 	if err != nil || readErr != nil || in.local[key].SHA256 != "old" || !strings.Contains(fmt.Sprint(warningsOf(stored)), "is not sent") {
 		t.Errorf("%v, %v: %+v, with the warnings %q", err, readErr, in.local, warningsOf(stored))
+	}
+}
+
+func TestRepairDeletesNoServerThatItHasNotRebootedInVain(t *testing.T) {
+	nodes := threeMachines()
+	r := &repair{rebootFailed: map[string]bool{"node-0": true, "node-1": true}, change: &change{ailing: map[string]ailment{
+		"node-1": {reason: "it is not Ready", server: "ACTIVE"}, "node-2": {reason: "it is not Ready", server: "ACTIVE"},
+	}}}
+	if got := namesOf(only(nodes, r.isBeyondRepair)); !slices.Equal(got, []string{"node-1"}) {
+		t.Errorf("it would replace %q", got)
+	}
+}
+
+func TestRepairKeepsThePickOfAnUnfinishedScale(t *testing.T) {
+	w := wishFor("1.33.4", "i", 1, spec.Pool{Name: "a", Count: 1})
+	record := state.Cluster{Spec: w.file, Choices: w.choices, Roster: rosterOf(wishFor("1.33.4", "i", 1, spec.Pool{Name: "a", Count: 2}))}
+	record.Roster.Members[1].Picked = true
+	if tidyRecord(&record); told(findRoute(record.Roster, w).moves) != "remove 1" {
+		t.Errorf("the scale would now %s", told(findRoute(record.Roster, w).moves))
 	}
 }

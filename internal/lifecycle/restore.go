@@ -240,6 +240,9 @@ func (r *restoration) startsOver(ctx context.Context, again bool) (bool, error) 
 	case damage != "":
 		return false, failure.New(failure.Refused, "%s was restored at %s, and %s", last.Source, when(last.Began), damage).
 			WithFix("While etcd has a quorum, `kcl repair` loses nothing. To restore once more, pass --again with the snapshot's name or with --snapshot latest.")
+	case r.lookup == latestSnapshot && last.Stage == state.Restored && r.env.now().Sub(last.Began) > repeatWindow:
+		return false, failure.New(failure.Refused, "the latest snapshot was restored before, at %s; nothing was changed", when(last.Began)).
+			WithFix("To take the cluster back to the snapshot that is the latest now, pass --again.")
 	}
 	return false, ctx.Err()
 }
@@ -254,6 +257,11 @@ func (r *restoration) damageSince(ctx context.Context) string {
 	if r.record().Stage != state.Starting {
 		if !r.hasQuorum(ctx) {
 			return "etcd does not answer now"
+		}
+		if client, err := r.cluster.etcd(); err == nil {
+			if id, err := client.ClusterID(ctx); err == nil && id != r.store.Cluster().EtcdClusterID {
+				return "etcd's data has been replaced since"
+			}
 		}
 		return ""
 	}

@@ -17,6 +17,8 @@ import (
 const (
 	// latestSnapshot, in place of a snapshot's name, asks for the newest one that is usable.
 	latestSnapshot = "latest"
+	// repeatWindow is how long after a restore of the latest snapshot the same command counts as its retry, and succeeds with no change.
+	repeatWindow = time.Hour
 	// uploadAllowance is how much later than its snapshot a copy may be dated in object storage, which knows only when it arrived.
 	uploadAllowance = 15 * time.Minute
 	readAttempts    = 3

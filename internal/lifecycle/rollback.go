@@ -12,9 +12,14 @@ import (
 	"example.com/kcl/internal/state"
 )
 
+// The kinds of the steps that give a control-plane node new settings, in their order.
 const (
-	// kindComponents is the kind of the step that waits for an updated node's control plane.
-	kindComponents = "components"
+	kindRenew         = "renew"
+	kindAPIServerBack = "api-server-back"
+	kindComponents    = "components"
+)
+
+const (
 	// componentsTimeout allows for the kubelet's back-off between a few failed starts.
 	componentsTimeout = 4 * time.Minute
 	phaseRollback     = engine.Phase("rollback")
@@ -32,13 +37,14 @@ func (c *change) rollBack(cause error) *engine.Graph {
 	if i < 0 {
 		return nil
 	}
-	m, steps := all[i], newSequence()
+	m, kind, roster, steps := all[i], failed.Step.Kind(), c.store.Cluster().Nodes(), newSequence()
 	steps.phase = phaseRollback
-	switch kind := failed.Step.Kind(); {
-	case m.member.Stage == state.Updating && m.member.Software != c.store.Cluster().Nodes().Published:
-		c.rollBackUpdate(steps, m, kind == kindComponents)
-	case kind == kindRestart && (!m.file.Swarm() || c.triedFilesFirst(m)):
-		c.rollBackFiles(steps, m)
+	good, differs := lastGood(roster.Software[m.member.Software], roster.Software[roster.Published], kind)
+	switch {
+	case m.member.Stage == state.Updating && (differs || kind == kindAPIServerBack || kind == kindComponents):
+		c.rollBackUpdate(steps, m, good)
+	case kind == kindRestart:
+		c.rollBackRestart(steps, m)
 	default:
 		return nil
 	}
@@ -48,92 +54,116 @@ func (c *change) rollBack(cause error) *engine.Graph {
 	return outer
 }
 
-// rollBackUpdate updates the node once more, to the software that the whole control plane ran last.
-// withFiles is false once the components have run with the new files, as data may depend on them by then.
-func (c *change) rollBackUpdate(s *sequence, m machine, withFiles bool) {
-	roster := c.store.Cluster().Nodes().Clone()
-	failed := m.member.Software
-	good := roster.Software[failed].RolledBack(roster.Software[roster.Published])
+// lastGood returns the software that a node goes back to after a step of that kind has failed, and whether that is any other.
+// An API server that has run with new settings keeps them, since it may have stored data that only they can read.
+func lastGood(failed, published spec.Software, kind string) (good spec.Software, differs bool) {
+	switch good = failed.RolledBack(published); kind {
+	case kindRenew, kindAPIServerBack:
+	case kindComponents:
+		good = good.WithAPIServerOf(failed)
+	case "containerd", "kubeadm", "api-server", "ready":
+		// These steps come after the static pods are back, and wait for the kubelet and containerd.
+		kubelet, containerd := good.Kubelet, good.Containerd
+		good = failed
+		good.Kubelet, good.Containerd = kubelet, containerd
+	default:
+		good = failed
+	}
+	return good, spec.Digest(good) != spec.Digest(failed)
+}
+
+// rollBackUpdate updates the node once more, to the last good software and files.
+func (c *change) rollBackUpdate(s *sequence, m machine, good spec.Software) {
+	roster, failed := c.store.Cluster().Nodes().Clone(), m.member.Software
 	m.member.Software = roster.KeepSoftware(good)
 	first := !slices.ContainsFunc(roster.Members, func(other state.Member) bool { return other.Name != m.Name && other.Software == failed })
-	if withFiles {
-		c.stageOn(s, "files", "The last good files", c.with([]string{m.Name}), func(on creation) {
-			on.nodeStep(m, "put-back", "The last good files", on.controlPlaneFiles(m).PutBack())
-		})
-		if first && c.changesFiles() {
-			s.step("forget-files", "Give up the new files", engine.Do("take the new files out of the state", c.giveUpFiles))
-		}
-	}
-	s.step("forget", "Give up the new settings", engine.Do("go back to the last good versions and settings", func(context.Context) error {
+	c.putBackFiles(s, m, first)
+	s.step("settings", "The last good settings", engine.Do("go back to the last good versions and settings", func(context.Context) error {
 		return c.store.Update(func(record *state.Cluster) {
 			record.Roster = record.Nodes().Clone()
 			record.Roster.Find(m.Name).Software = record.Roster.KeepSoftware(good)
-			if first {
-				defaults := *record.Defaults
-				if defaults.Version == record.Spec.Version {
-					defaults.Version = good.Version
-				}
-				record.Spec, record.Defaults = record.Spec.Running(good), &defaults
+			if !first {
+				return
 			}
+			if record.Spec.Version != good.Version {
+				record.Defaults = record.Defaults.Running(record.Defaults.Software().RolledBack(c.saved.Defaults.Software()))
+				record.Defaults.Version = good.Version
+			}
+			record.Spec = record.Spec.Running(good)
 		})
 	}))
 	c.update(s, move{verb: updating, members: []state.Member{m.member}})
-	c.settleIn(s)
-}
-
-// rollBackFiles undoes a rolling restart on the node where it failed.
-func (c *change) rollBackFiles(s *sequence, m machine) {
-	giveUp := c.triedFilesFirst(m)
-	if giveUp {
-		s.step("forget-files", "Give up the new files", engine.Do("take the new files out of the state", c.giveUpFiles))
-	}
-	c.stageOn(s, "files", "The last good files", c.with([]string{m.Name}), func(on creation) {
-		checks, timeout := []engine.Check{}, componentsTimeout
-		// The state has only the hash of a local file, so its content must come from the node's own copy.
-		tried := on.controlPlaneFiles(m)
-		if tried != nil {
-			checks = append(checks, tried.PutBack())
-		}
-		if former := on.among([]string{m.Name})[0]; giveUp {
-			setUp, more := on.preBootstrapChecks(former)
-			checks, timeout = slices.Concat(checks, []engine.Check{engine.Once(on.synced(former, former.bootstrap))}, setUp), timeout+more
-		}
-		if checks = append(checks, engine.Once(on.ssh[m.Name].StayUp(m.services()...))); tried != nil {
-			checks = append(checks, tried.InForce())
-		}
-		on.nodeStep(m, "put-back", "The last good files", engine.Sequence(checks...)).Timeout = timeout
-	})
-	if giveUp {
+	if first {
 		c.settleIn(s)
 	}
 }
 
-// changesFiles reports whether this operation gives the control plane other files or units.
-func (c *change) changesFiles() bool {
-	digest := func(record state.Cluster) string {
-		pool := record.Spec.Pools()[0]
-		return spec.Digest([]any{pool.Files, pool.Units, record.Local})
-	}
-	return digest(c.saved) != digest(c.store.Cluster())
-}
-
-// triedFilesFirst reports whether it does, and the node is the first to take them.
-func (c *change) triedFilesFirst(m machine) bool {
+// rollBackRestart undoes a rolling restart on the node where it failed.
+func (c *change) rollBackRestart(s *sequence, m machine) {
 	order := only(c.cluster.machines, c.fitControlPlane)
-	return c.changesFiles() && len(order) > 0 && order[0].Name == m.Name
+	first := len(order) > 0 && order[0].Name == m.Name && c.store.Cluster().FormerFiles != nil
+	c.putBackFiles(s, m, first)
+	c.stageOn(s, "back", m.Name+" is back", c.with([]string{m.Name}), func(on creation) {
+		former := on.among([]string{m.Name})[0]
+		var checks []engine.Check
+		timeout := componentsTimeout
+		if first {
+			// This also takes away the units that only the new file had.
+			setUp, more := on.preBootstrapChecks(former)
+			checks, timeout = append([]engine.Check{engine.Once(on.synced(former, former.bootstrap))}, setUp...), timeout+more
+		}
+		checks = append(checks, engine.Once(on.ssh[m.Name].StayUp(m.services()...)))
+		if files := on.controlPlaneFiles(former); files != nil {
+			checks = append(checks, files.InForce())
+		}
+		on.nodeStep(m, "back", "Its services are back", engine.Sequence(checks...)).Timeout = timeout
+	})
+	if first {
+		c.settleIn(s)
+	}
 }
 
-// giveUpFiles puts the saved files and units of the control plane back in the state.
-func (c *change) giveUpFiles(context.Context) error {
-	return replaceFile(c.store, func(record *state.Cluster) {
-		file, saved := *record.Spec, c.saved.Spec
-		file.Files, file.Units = saved.Files, saved.Units
-		file.ControlPlane.Files, file.ControlPlane.Units = saved.ControlPlane.Files, saved.ControlPlane.Units
-		record.Spec, record.Local = &file, maps.Collect(maps.All(record.Local))
-		for _, f := range saved.Pools()[0].Files {
-			if local, known := c.saved.Local[localKey(f)]; known && local.SHA256 != record.Local[localKey(f)].SHA256 {
-				record.Local[localKey(f)] = local
+// putBackFiles gives the node its own copies of the files from before, as the state has only the hash of a local file.
+// With giveUp, the state goes back to the former files too.
+func (c *change) putBackFiles(s *sequence, m machine, giveUp bool) {
+	c.stageOn(s, "files", "The last good files", c.with([]string{m.Name}), func(on creation) {
+		files := on.controlPlaneFiles(m)
+		checks := []engine.Check{on.ssh[m.Name].RestartUndone()}
+		if giveUp && c.store.Cluster().FormerFiles != nil {
+			checks = append(checks, engine.Do("take the new files out of the state", func(ctx context.Context) (err error) {
+				var accepted []string
+				if files != nil {
+					if accepted, err = files.AcceptedByAPIServer(ctx); err != nil {
+						return err
+					}
+				}
+				return replaceFile(c.store, func(record *state.Cluster) { giveUpFiles(record, accepted) })
+			}))
+		}
+		if files != nil {
+			checks = append(checks, files.PutBack())
+		}
+		on.nodeStep(m, "put-back", "The last good files", engine.Sequence(checks...))
+	})
+}
+
+// giveUpFiles puts the former files and units of the control plane back in the record, except for the files at those paths.
+func giveUpFiles(record *state.Cluster, keep []string) {
+	former, file := record.FormerFiles, *record.Spec
+	if former == nil {
+		return
+	}
+	local := maps.Collect(maps.All(record.Local))
+	merged := func(old, now []spec.File) []spec.File {
+		old = slices.DeleteFunc(slices.Clone(old), func(f spec.File) bool { return slices.Contains(keep, f.Path) && !slices.Contains(now, f) })
+		for _, f := range old {
+			if saved, known := former.Local[localKey(f)]; known && saved.SHA256 != local[localKey(f)].SHA256 && !slices.Contains(keep, f.Path) {
+				local[localKey(f)] = saved
 			}
 		}
-	})
+		return append(old, slices.DeleteFunc(slices.Clone(now), func(f spec.File) bool { return !slices.Contains(keep, f.Path) || slices.Contains(old, f) })...)
+	}
+	file.Files, file.ControlPlane.Files = merged(former.All.Files, file.Files), merged(former.ControlPlane.Files, file.ControlPlane.Files)
+	file.Units, file.ControlPlane.Units = former.All.Units, former.ControlPlane.Units
+	record.Spec, record.Local, record.FormerFiles = &file, local, nil
 }

@@ -14,6 +14,7 @@ import (
 	"example.com/kcl/internal/install"
 	"example.com/kcl/internal/kube"
 	"example.com/kcl/internal/netcfg"
+	"example.com/kcl/internal/node"
 	"example.com/kcl/internal/spec"
 	"example.com/kcl/internal/swarm"
 )
@@ -26,6 +27,10 @@ const kindRestart = "restart"
 type pendingRestart struct {
 	// files are the paths that cause it.
 	files []string
+	// startup are the user's files that differ and that static pods read, and own are the user's other files that differ.
+	own, startup []bootstrap.File
+	// unfinished is set if an earlier run sent the node files, and did not see its services come back.
+	unfinished bool
 	// runtime is set if the container runtime may be among what restarts, and etcd if etcd may.
 	runtime, etcd bool
 }
@@ -59,6 +64,11 @@ func (m machine) restartsFor(stale []bootstrap.File, startup func(path string) b
 		if f.Origin != "" {
 			// A change to any of the user's files restarts the units that the cluster file defines.
 			units = append(units, userUnits...)
+			if startup(f.Target()) {
+				pending.startup = append(pending.startup, f)
+			} else {
+				pending.own = append(pending.own, f)
+			}
 		}
 		if len(units) > 0 || startup(f.Target()) {
 			pending.files = append(pending.files, f.Target())
@@ -93,14 +103,17 @@ func (f *fleet) pendingRestart(ctx context.Context, m machine) (pendingRestart, 
 			}
 		}
 	}
-	files := f.controlPlaneFiles(m)
-	if files == nil {
-		return m.restartsFor(stale, func(string) bool { return false }), nil
+	startup, unread := func(string) bool { return false }, []string{}
+	if files := f.controlPlaneFiles(m); files != nil {
+		// Someone may have edited one of these on the node.
+		if unread, err = files.Changed(ctx); err != nil {
+			return pendingRestart{}, err
+		}
+		startup = files.Has
 	}
-	pending := m.restartsFor(stale, files.Has)
-	// An earlier run may have sent a file and been interrupted before the restart.
-	unread, err := files.Changed(ctx)
+	pending := m.restartsFor(stale, startup)
 	pending.files = slices.Compact(slices.Sorted(slices.Values(slices.Concat(pending.files, unread))))
+	pending.unfinished, err = f.ssh[m.Name].Has(ctx, node.RestartMarker)
 	return pending, err
 }
 
@@ -140,14 +153,19 @@ func (c creation) rollingRestart(ready []*engine.Step, after ...*engine.Step) []
 
 // restarted sends one node its files, and is done when all that ran on it before runs again.
 func (c creation) restarted(m machine, pending pendingRestart, setUp []engine.Check) engine.Check {
-	if len(pending.files) == 0 {
+	if len(pending.files) == 0 && !pending.unfinished {
 		return nothingToDo
 	}
 	ssh, files := c.ssh[m.Name], c.controlPlaneFiles(m)
 	var before []string
 	checks := []engine.Check{engine.Once(func(ctx context.Context) (_ engine.Verdict, err error) {
 		before, err = ssh.Up(ctx, append(m.services(), install.KeepalivedUnit)...)
-		if err == nil && pending.etcd && slices.Contains(before, etcd.Unit) {
+		etcdRuns := slices.Contains(before, etcd.Unit)
+		if pending.unfinished {
+			// The earlier run may be why a service is down, so the next node waits for all of them.
+			before = m.services()
+		}
+		if err == nil && pending.etcd && etcdRuns {
 			return c.withMember(m, (*etcd.Client).CanSpare)(ctx)
 		}
 		return engine.Done(""), err
@@ -155,12 +173,16 @@ func (c creation) restarted(m machine, pending pendingRestart, setUp []engine.Ch
 	if files != nil {
 		checks = append(checks, files.Remembered())
 	}
-	send := engine.Sequence(append([]engine.Check{engine.Once(c.synced(m, m.bootstrap))}, setUp...)...)
+	send := func(ctx context.Context) (engine.Verdict, error) {
+		verdict, err := c.synced(m, m.bootstrap)(ctx)
+		return verdict.Prepared(func(ctx context.Context) error { return ssh.BeginRestart(ctx, pending.own, pending.startup) }), err
+	}
+	send = engine.Sequence(append([]engine.Check{engine.Once(send)}, setUp...)...)
 	if pending.runtime && c.spec.Swarm() {
 		send = c.restartingDocker(m, c.machines[0], send)
 	}
 	back := sync.OnceValue(func() engine.Check {
-		checks := []engine.Check{nothingToDo}
+		var checks []engine.Check
 		if len(before) > 0 {
 			checks = append(checks, engine.Once(ssh.StayUp(before...)))
 		}
@@ -168,7 +190,7 @@ func (c creation) restarted(m machine, pending pendingRestart, setUp []engine.Ch
 		if files != nil && !slices.ContainsFunc(m.services(), func(unit string) bool { return !slices.Contains(before, unit) }) {
 			checks = append(checks, kube.Manifests(c.kubeMachine(m)), files.InForce())
 		}
-		return engine.Sequence(checks...)
+		return engine.Sequence(append(checks, ssh.RestartEnded())...)
 	})
 	return engine.Sequence(append(checks, engine.Once(send), func(ctx context.Context) (engine.Verdict, error) { return back()(ctx) })...)
 }

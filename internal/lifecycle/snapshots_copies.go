@@ -9,6 +9,7 @@ import (
 
 	"example.com/kcl/internal/bootstrap"
 	"example.com/kcl/internal/engine"
+	"example.com/kcl/internal/failure"
 	"example.com/kcl/internal/kube"
 	"example.com/kcl/internal/snapshot"
 	"example.com/kcl/internal/spec"
@@ -114,7 +115,8 @@ func (c creation) setUpCopies(after []*engine.Step) (steps []*engine.Step) {
 }
 
 // replicate copies the essential snapshots from the fleet's nodes to the holders among them, and returns a step's note.
-func (f *fleet) replicate(ctx context.Context) (note string, err error) {
+// fresh says that a snapshot has just been taken, so that finding none, or getting no list from the control plane, is a failure.
+func (f *fleet) replicate(ctx context.Context, fresh bool) (note string, err error) {
 	keys, err := snapshotKeys(f.store.Cluster())
 	if err != nil {
 		return "", err
@@ -131,6 +133,10 @@ func (f *fleet) replicate(ctx context.Context) (note string, err error) {
 		}
 	}
 	outcome, err := replication.Run(ctx)
+	silent := slices.ContainsFunc(f.controlPlane(), func(m machine) bool { return !m.joining() && slices.Contains(outcome.Silent, m.Name) })
+	if err == nil && fresh && (silent || len(outcome.Locations) == 0) {
+		return "", failure.New(failure.Transient, "the snapshot that was just taken could not be copied").WithEvidence(outcome.Problems)
+	}
 	note = "there is no snapshot to copy"
 	if len(outcome.Locations) > 0 {
 		note = strings.Join(outcome.Locations, ", ")
@@ -204,7 +210,7 @@ func (c *checkpoint) copy() *engine.Step {
 			return engine.Done(c.note), nil
 		}
 		return engine.Change("copy the snapshot off the control plane", func(ctx context.Context) error {
-			note, err := c.replicate(ctx)
+			note, err := c.replicate(ctx, true)
 			if err == nil {
 				err = c.ssh[c.machines[0].Name].Put(ctx, c.marker())
 			}
@@ -238,7 +244,7 @@ func (c *change) preserveSnapshots(s *sequence, id string, leaving ...string) {
 					return engine.Done(note), nil
 				}
 				return engine.Change("copy snapshots to where they survive this operation", func(ctx context.Context) error {
-					result, err := on.replicate(ctx)
+					result, err := on.replicate(ctx, len(leaving) == 0)
 					if err == nil {
 						note = result
 					}

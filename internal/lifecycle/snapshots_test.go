@@ -79,7 +79,9 @@ func TestTheOldestWorkersThatStayHoldTheCopies(t *testing.T) {
 
 func TestStatusSaysWhatWouldSurviveTheControlPlane(t *testing.T) {
 	now, workers, alone := time.Now(), withWorkers(spec.Backup{}, "", ""), withWorkers(spec.Backup{})
-	at := func(place string, hours time.Duration) Snapshot { return snapshotAt(now, place, "timer", hours*time.Hour) }
+	at := func(place string, hours time.Duration) Snapshot {
+		return snapshotAt(now, place, "timer", hours*time.Hour)
+	}
 	uploaded := at("node-0", 2)
 	uploaded.Copied = true
 	for _, c := range []struct {

@@ -237,8 +237,13 @@ func (c *Client) Dial(ctx context.Context, address string) (net.Conn, error) {
 	}
 	tunnel, err := conn.DialContext(ctx, "tcp", address)
 	var refused *ssh.OpenChannelError
-	if errors.As(err, &refused) {
+	if errors.As(err, &refused) && refused.Reason == ssh.Prohibited {
+		return nil, fmt.Errorf("from %s: %w", c.Name, ErrNoForwarding)
+	} else if refused != nil {
 		return nil, fmt.Errorf("from %s: %s", c.Name, refused.Message)
 	}
 	return tunnel, err
 }
+
+// ErrNoForwarding means that a node's sshd opens no connection for its clients.
+var ErrNoForwarding = errors.New("sshd does not allow TCP forwarding")

@@ -72,3 +72,8 @@ func withoutBlockValues(text string, opens *regexp.Regexp) string {
 func looksRandom(word string) bool {
 	return len(regexp.MustCompile(`\d+`).FindAllString(word, 2)) == 2
 }
+
+// HoldsSecretObject reports whether YAML or JSON text has a Kubernetes Secret in it.
+func HoldsSecretObject(text string) bool {
+	return regexp.MustCompile(`\bkind\\?["']?\s*:\s*\\?["']?Secret(List)?\b`).MatchString(text)
+}

@@ -46,7 +46,7 @@ func (c *Cluster) withUnnamedTexts(replace func(field, text string) string) *Clu
 func (c *Cluster) KeepingCredentials(scrubber *redact.Scrubber, key string) (_ *Cluster, hides bool) {
 	edited, texts := c.withTexts()
 	for _, t := range texts {
-		if scrubber.Display(*t.content) != *t.content {
+		if scrubber.Display(*t.content) != *t.content || redact.HoldsSecretObject(*t.content) {
 			*t.content, hides = Kept, true
 		}
 	}

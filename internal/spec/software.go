@@ -4,6 +4,7 @@ import (
 	"crypto/sha256"
 	"encoding/json"
 	"fmt"
+	"maps"
 	"slices"
 )
 
@@ -99,4 +100,16 @@ func (s Software) RolledBack(good Software) Software {
 	good.Components.Containerd, good.Components.Runc, good.Components.CNI = has.Containerd, has.Runc, has.CNI
 	good.Components.Etcd, good.Components.Flannel = has.Etcd, has.Flannel
 	return good
+}
+
+// WithAPIServerOf returns the software with the settings that another gives the API server.
+func (s Software) WithAPIServerOf(other Software) Software {
+	kubeadm := maps.Collect(maps.All(other.Kubeadm))
+	for _, component := range []string{"controllerManager", "scheduler"} {
+		if delete(kubeadm, component); s.Kubeadm[component] != nil {
+			kubeadm[component] = s.Kubeadm[component]
+		}
+	}
+	s.ExtraArgs, s.Kubeadm = other.ExtraArgs, kubeadm
+	return s
 }

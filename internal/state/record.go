@@ -32,6 +32,8 @@ type Cluster struct {
 	Roster   *Roster       `json:"roster,omitempty"`
 	// FormerAccess is kept until the file's has been seen to let its operator in.
 	FormerAccess *spec.Access `json:"formerAccess,omitempty"`
+	// FormerFiles is kept until the control plane has been seen to run with the file's.
+	FormerFiles *FormerFiles `json:"formerFiles,omitempty"`
 	// QuickControllers and QuickDNS are unset in a cluster that is older than they, whose control plane so stays as it is.
 	QuickControllers bool `json:"quickControllers,omitempty"`
 	QuickDNS         bool `json:"quickDNS,omitempty"`

@@ -178,7 +178,9 @@ func (c *cluster) appliesOwnManifests(t *testing.T) {
 
 	c.kubectl(t, "patch", "note", "first", "--type=merge", "-p", `{"text": "edited"}`).ok(t)
 	use(ownObjects, "mended")
-	if changes := c.create(t, "-o", "json").changes(t); !slices.Equal(changes, []string{"addon/manifest-1: apply Secret own"}) {
+	// A cluster with no workers renews the snapshot on this machine at each change.
+	want := []string{"addon/manifest-1: apply Secret own", "checkpoint-copies: copy the snapshot off the control plane", "checkpoint: take a snapshot of etcd"}
+	if changes := c.create(t, "-o", "json").changes(t); !slices.Equal(slices.Sorted(slices.Values(changes)), want) {
 		t.Errorf("changes: %q", changes)
 	}
 	use(strings.Replace(ownObjects, "text: one", "text: two", 1), "mended")

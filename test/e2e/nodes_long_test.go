@@ -327,6 +327,13 @@ func TestLongSwarmOperations(t *testing.T) {
 	}
 	consistsOf([]int{0, 2, 3}, 1)
 
+	c.write(t, "bad.yaml", c.kcl(t, "config").ok(t)+"\nfiles: [{path: /etc/docker/daemon.json, content: '{\"planted\": 1}'}]")
+	c.runUntil(t, "", "apply -f bad.yaml").is(t, 1, "the change was rolled back")
+	for _, manager := range []int{0, 2, 3} {
+		c.ssh(t, manager, "test ! -e /etc/docker/daemon.json; systemctl is-active docker").mustPrint(t, "active")
+	}
+	c.kcl(t, "apply", "-f", "spec.yaml", "--dry-run", "--exit-code").ok(t)
+
 	c.finishes(t, "replace node-0", "demote")
 	consistsOf([]int{2, 3, 4}, 1)
 

@@ -9,9 +9,13 @@ import (
 	"time"
 
 	"github.com/gophercloud/gophercloud/v2/openstack/networking/v2/extensions/security/rules"
+	"github.com/gophercloud/gophercloud/v2/openstack/networking/v2/ports"
 )
 
-const restricted = "access: {allowedCIDRs: [203.0.113.1/32]}\n"
+const (
+	registryLogin = "containerd: {plugins: {io.containerd.grpc.v1.cri: {registry: {configs: {a.test: {auth: {username: me, password: planted-password}}}}}}}\n"
+	restricted    = registryLogin + "access: {allowedCIDRs: [203.0.113.1/32]}\n"
+)
 
 // auditing is the part of a cluster file that has the API server log requests at a level.
 func auditing(level string) string {
@@ -28,12 +32,14 @@ func TestSafeToOperate(t *testing.T) {
 	c.openKubectl(t)
 	scenario[*cluster]{
 		{"workers hold snapshots that they cannot read", (*cluster).workersHoldCopiesThatTheyCannotRead},
+		{"a registry password is in no user-data", (*cluster).registryPasswordIsPrivate},
 		{"a stale file removes no protection", (*cluster).staleFileIsRefused},
 		{"a local volume is not deleted with its node unasked", (*cluster).localVolumeIsNamed},
 		{"a mistyped version or flag is never saved", (*cluster).typosAreNotSaved},
 		{"a flag that stops the API server is rolled back", (*cluster).badFlagIsRolledBack},
 		{"a changed audit policy is in force, and a bad one is rolled back", (*cluster).auditPolicyIsRolled},
 		{"repair puts deleted rules back, and keeps the server", (*cluster).deletedRulesCostNoNode},
+		{"repair gives a server its deleted port back", (*cluster).deletedPortCostsNoNode},
 		{"a full etcd is found and repaired", (*cluster).fullEtcdIsFoundAndRepaired},
 		{"missing components are found and repaired", (*cluster).missingComponentsAreFoundAndRepaired},
 		{"verify tests again and cleans up", (*cluster).verifyTestsAgainAndCleansUp},
@@ -56,8 +62,14 @@ func (c *cluster) isAsItsFileSays(t *testing.T, file string) {
 	c.apply(t, file, "--dry-run", "--exit-code").is(t, 0, "Nothing to change.")
 }
 
+func (c *cluster) registryPasswordIsPrivate(t *testing.T) {
+	c.ssh(t, 1, `stat -c %a /etc/containerd/config.toml; grep -c planted-password /etc/containerd/config.toml
+		gzip -dcf /var/lib/cloud/instance/user-data.txt | grep -o -e containerd.service -e planted-password -e 'path: /etc/containerd/config.toml' | sort -u`).
+		mustPrint(t, "600\n1\ncontainerd.service")
+}
+
 func (c *cluster) staleFileIsRefused(t *testing.T) {
-	c.apply(t, auditing("Metadata")).is(t, 3, "opened to every address", "--allow-destroy")
+	c.apply(t, registryLogin+auditing("Metadata")).is(t, 3, "opened to every address", "--allow-destroy")
 	c.apply(t, restricted+auditing("Metadata")+"version: 1.34.1").is(t, 3, "a downgrade", "--allow-destroy")
 	c.kcl(t, "upgrade", "--version", "1.34.1", "--yes").is(t, 3, "a downgrade", "--allow-destroy")
 	c.isAsItsFileSays(t, restricted+auditing("Metadata"))
@@ -125,7 +137,7 @@ func (c *cluster) typosAreNotSaved(t *testing.T) {
 // The API server parses this flag, and only then finds that it cannot start with it.
 func (c *cluster) badFlagIsRolledBack(t *testing.T) {
 	c.apply(t, withArgument("enable-admission-plugins: Planted")).
-		is(t, 1, "the API may be unavailable", "the API server keeps exiting", `"Planted" is unknown`, "the change was rolled back")
+		is(t, 1, "the API may be unavailable", "the API server keeps exiting", `plugin \"Planted\" is unknown`, "the change was rolled back")
 	c.isAsItsFileSays(t, restricted+auditing("Metadata"))
 }
 
@@ -162,4 +174,15 @@ func (c *cluster) deletedRulesCostNoNode(t *testing.T) {
 	if c.ssh(t, 2, identity).mustPrint(t, before); c.serverID(t, 2) != server {
 		t.Error("the node has another server")
 	}
+}
+
+func (c *cluster) deletedPortCostsNoNode(t *testing.T) {
+	const identity = "cat /proc/sys/kernel/random/boot_id"
+	before := c.ssh(t, 1, identity).ok(t)
+	port := must(ports.ExtractPorts(must(ports.List(c.network, ports.ListOpts{Name: c.server(1)}).AllPages(t.Context()))))[0]
+	if err := ports.Delete(t.Context(), c.network, port.ID).Err; err != nil {
+		t.Fatal(err)
+	}
+	c.kcl(t, "repair", "--yes").is(t, 0, "pod-network: ok")
+	c.ssh(t, 1, identity).mustPrint(t, before)
 }
