@@ -60,7 +60,8 @@ func TestVolumeOfADeletedServerIsRenewedUnlessItHoldsEtcd(t *testing.T) {
 		w.check(servers.Delete(t.Context(), w.session(api.MemberCloud).Compute, store.Node(node).ServerID).Err)
 	}
 	lose("node-1")
-	w.create(onVolumes).is(t, 0, "delete boot volume demo-node-1, whose server is gone")
+	w.create(onVolumes).is(t, 3, "boot volume demo-node-1, whose server is gone", "--allow-destroy")
+	w.create(onVolumes, "--allow-destroy").is(t, 0, "delete boot volume demo-node-1, whose server is gone")
 	after := w.added("volume")
 	if len(after) != 3 || after[0] != before[0] || after[1] == before[1] {
 		t.Errorf("the volumes were %v, and are %v", before, after)

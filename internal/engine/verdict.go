@@ -44,6 +44,12 @@ func (v Verdict) Until(block func(context.Context)) Verdict {
 	return v
 }
 
+// ToDestroy marks a wait that a destructive change follows, so that a plan names that change ahead of time.
+func (v Verdict) ToDestroy(subject string) Verdict {
+	v.destructive, v.subject = true, subject
+	return v
+}
+
 // Change names a change, in the imperative, and gives the function that makes it.
 func Change(summary string, apply func(context.Context) error) Verdict {
 	return Verdict{kind: change, message: summary, apply: apply}

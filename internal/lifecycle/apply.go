@@ -69,7 +69,9 @@ func (c *change) take(ctx context.Context, wanted *checked) error {
 	}
 	c.tellDifferences(record)
 	c.showLocalFileDiffs(ctx, record)
-	c.tellLostProtections(record.Spec)
+	if err := c.tellLostProtections(ctx, wanted.site, *record.Spec); err != nil {
+		return err
+	}
 	if choices := c.store.Cluster().Choices; choices.Endpoint != record.Choices.Endpoint {
 		describeEndpoint(c.Operation, choices)
 	}

@@ -1,6 +1,7 @@
 package lifecycle
 
 import (
+	"cmp"
 	"context"
 	"slices"
 
@@ -61,8 +62,8 @@ func Create(ctx context.Context, env Env, file spec.Document, opts CreateOptions
 	if saved, err := env.Home.Open(op.Plan.Cluster, checked.site.binding); err != nil {
 		return nil, err
 	} else if saved != nil {
-		op.tellLostProtections(saved.Cluster().Spec)
-		if err := noteChangedSettings(op.store, saved.Cluster().Spec); err != nil {
+		former := saved.Cluster().Spec
+		if err := cmp.Or(op.tellLostProtections(ctx, checked.site, *former), noteChangedSettings(op.store, former)); err != nil {
 			return nil, err
 		}
 	}

@@ -1,6 +1,7 @@
 package lifecycle
 
 import (
+	"context"
 	"fmt"
 	"net/netip"
 	"slices"
@@ -74,10 +75,18 @@ func (o *Operation) mayDestroy(subject, summary string) error {
 
 // tellLostProtections adds to the plan each protection that the saved file has, and the new one lacks.
 // It marks the line of the plan's diff where there is one.
-func (o *Operation) tellLostProtections(saved *spec.Cluster) {
-	for _, lost := range lostProtections(saved, o.store.Cluster().Spec) {
+func (o *Operation) tellLostProtections(ctx context.Context, site *site, saved spec.Cluster) (err error) {
+	record := o.store.Cluster()
+	if saved.DeletionProtection && !record.Spec.DeletionProtection {
+		// It may have been lifted already, or never have been set.
+		var protected []string
+		protected, err = site.Protected(ctx, record.Name)
+		saved.DeletionProtection = slices.Contains(protected, record.ID)
+	}
+	for _, lost := range lostProtections(&saved, record.Spec) {
 		o.tellDestructive(lost.Subject, lost.Text)
 	}
+	return err
 }
 
 func (o *Operation) tellDestructive(subject, text string) {

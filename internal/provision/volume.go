@@ -159,7 +159,7 @@ func (s *volumeStep) afterUse(ctx context.Context, v volumes.Volume) (engine.Ver
 		return engine.Done(v.ID), err
 	}
 	if v.Status != "available" && !broken(v) {
-		return engine.Wait("the volume of a server that is gone to be free (%s)", v.Status), s.MayRenew(ctx)
+		return engine.Wait("boot volume %s, whose server is gone, to be free for deletion (%s)", v.Name, v.Status).ToDestroy(s.Node.Name), s.MayRenew(ctx)
 	}
 	return engine.Destroy(s.Node.Name, "delete boot volume "+v.Name+", whose server is gone", s.remove(v.ID)), s.MayRenew(ctx)
 }

@@ -83,7 +83,7 @@ func diffRows(changes []lifecycle.Change) (rows [][]string) {
 	return rows
 }
 
-// changeRows reads like a diff. What kcl found to mend follows what was asked for.
+// changeRows reads like a diff. The drift that kcl found follows what was asked for.
 func changeRows(plan lifecycle.Plan) [][]string {
 	rows, mark := diffRows(plan.Changes), map[bool]string{true: destructiveMark}
 	for _, s := range plan.Steps {
@@ -91,7 +91,7 @@ func changeRows(plan lifecycle.Plan) [][]string {
 		// An operation's own steps are told as its changes.
 		case len(plan.Changes) > 0 && !lifecycle.Mends(s.Phase):
 		case s.Outlook == engine.WillWait:
-			rows = append(rows, []string{"… " + ownID(s.ID), "wait for " + s.Message})
+			rows = append(rows, []string{"… " + ownID(s.ID), "wait for " + s.Message + mark[s.Destructive]})
 		case s.Outlook == engine.WillChange:
 			rows = append(rows, []string{"~ " + ownID(s.ID), s.Message + mark[s.Destructive]})
 		}

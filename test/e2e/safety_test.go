@@ -168,7 +168,7 @@ func (c *cluster) deletedRulesCostNoNode(t *testing.T) {
 
 	c.kcl(t, "scale", "default", "1", "--remove", "node-1", "--yes").is(t, 3, "node-2 is down", "node-1 cannot be drained")
 	r := c.kcl(t, "repair", "--yes")
-	if r.is(t, 0, "allow etcd, the API", "node-2 came back", "dns: ok", "repair is done"); strings.Contains(r.stderr, "node-2: restart its services") {
+	if r.is(t, 0, "allow etcd, the API", "fix the network and wait", "dns: ok", "repair is done"); strings.Contains(r.stderr, "node-2: restart its services") {
 		t.Errorf("the node was touched: %s", r)
 	}
 	if c.ssh(t, 2, identity).mustPrint(t, before); c.serverID(t, 2) != server {
