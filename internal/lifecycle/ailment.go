@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strings"
 	"sync"
 
 	"example.com/kcl/internal/failure"
@@ -52,7 +53,7 @@ func examineNodes(ctx context.Context, site *site, nodes *fleet) (*checkup, erro
 	listed := c.askControlPlane(ctx)
 	c.each(c.machines, func(m machine) {
 		if node := listed[m.Server]; listed != nil && !node.ready {
-			reason := "it is not Ready: " + cmp.Or(node.reason, "the cluster does not list it")
+			reason := "it is not Ready: " + strings.TrimSuffix(cmp.Or(node.reason, "the cluster does not list it"), ".")
 			c.found(m, ailment{reason: reason, unreachable: c.ssh[m.Name].Connect(ctx) != nil})
 		}
 	})

@@ -39,7 +39,7 @@ func TestSafeToOperate(t *testing.T) {
 		{"a flag that stops the API server is rolled back", (*cluster).badFlagIsRolledBack},
 		{"a changed audit policy is in force, and a bad one is rolled back", (*cluster).auditPolicyIsRolled},
 		{"repair puts deleted rules back, and keeps the server", (*cluster).deletedRulesCostNoNode},
-		{"repair gives a server its deleted port back", (*cluster).deletedPortCostsNoNode},
+		{"no worker is drained beside one that lost its port, and repair gives that back", (*cluster).deletedPortCostsNoNode},
 		{"a full etcd is found and repaired", (*cluster).fullEtcdIsFoundAndRepaired},
 		{"missing components are found and repaired", (*cluster).missingComponentsAreFoundAndRepaired},
 		{"verify tests again and cleans up", (*cluster).verifyTestsAgainAndCleansUp},
@@ -166,7 +166,6 @@ func (c *cluster) deletedRulesCostNoNode(t *testing.T) {
 	c.ssh(t, 2, "systemctl restart kubelet").ok(t)
 	c.kubectl(t, "wait", "--for", "condition=Ready=Unknown", "node/"+c.server(2), "--timeout", "3m").ok(t)
 
-	c.kcl(t, "scale", "default", "1", "--remove", "node-1", "--yes").is(t, 3, "node-2 is down", "node-1 cannot be drained")
 	r := c.kcl(t, "repair", "--yes")
 	if r.is(t, 0, "allow etcd, the API", "fix the network and wait", "dns: ok", "repair is done"); strings.Contains(r.stderr, "node-2: restart its services") {
 		t.Errorf("the node was touched: %s", r)
@@ -177,12 +176,14 @@ func (c *cluster) deletedRulesCostNoNode(t *testing.T) {
 }
 
 func (c *cluster) deletedPortCostsNoNode(t *testing.T) {
-	const identity = "cat /proc/sys/kernel/random/boot_id"
-	before := c.ssh(t, 1, identity).ok(t)
-	port := must(ports.ExtractPorts(must(ports.List(c.network, ports.ListOpts{Name: c.server(1)}).AllPages(t.Context()))))[0]
+	const bootID = "cat /proc/sys/kernel/random/boot_id"
+	before := c.ssh(t, 2, bootID).ok(t)
+	port := must(ports.ExtractPorts(must(ports.List(c.network, ports.ListOpts{Name: c.server(2)}).AllPages(t.Context()))))[0]
 	if err := ports.Delete(t.Context(), c.network, port.ID).Err; err != nil {
 		t.Fatal(err)
 	}
+	c.kubectl(t, "wait", "--for", "condition=Ready=Unknown", "node/"+c.server(2), "--timeout", "3m").ok(t)
+	c.kcl(t, "scale", "default", "1", "--remove", "node-1", "--yes").is(t, 3, "node-2 is down", "node-1 cannot be drained")
 	c.kcl(t, "repair", "--yes").is(t, 0, "pod-network: ok")
-	c.ssh(t, 1, identity).mustPrint(t, before)
+	c.ssh(t, 2, bootID).mustPrint(t, before)
 }
