@@ -15,8 +15,8 @@ fi
 
 # The longest tests start first, so that both lanes end at about the same time.
 longest='TestSafeToOperate TestThreeNodes'
-# These hold a failover to the time that the manual promises, so no other cluster may boot beside them.
-alone='TestControlPlaneBehindOctavia TestControlPlaneWithoutOctavia'
+# This one's failover comes closest to the time that the manual promises, so no other cluster may boot beside it.
+alone='TestControlPlaneBehindOctavia'
 
 all=$("$suite" -test.list '^Test')
 for name in $longest $alone; do
