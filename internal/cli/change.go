@@ -2,12 +2,11 @@ package cli
 
 import (
 	"context"
-	"regexp"
-	"strings"
 
 	"github.com/spf13/cobra"
 
 	"example.com/kcl/internal/lifecycle"
+	"example.com/kcl/internal/node"
 	"example.com/kcl/internal/report"
 )
 
@@ -40,14 +39,7 @@ func (a *app) plannedCommand(cmd *cobra.Command, plan planner, run func(context.
 }
 
 func (a *app) target(c consent) lifecycle.Target {
-	words := []string{a.name()}
-	for _, word := range a.Args {
-		if !regexp.MustCompile(`^[\w./:=@,+-]+$`).MatchString(word) {
-			word = "'" + strings.ReplaceAll(word, "'", `'\''`) + "'"
-		}
-		words = append(words, word)
-	}
-	return lifecycle.Target{Cluster: a.cluster, DryRun: c.dryRun, Command: strings.Join(words, " ")}
+	return lifecycle.Target{Cluster: a.cluster, DryRun: c.dryRun, Command: node.Quote(append([]string{a.name()}, a.Args...)...)}
 }
 
 func (a *app) change(ctx context.Context, op *lifecycle.Operation, c consent) error {

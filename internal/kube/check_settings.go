@@ -23,7 +23,7 @@ func SettingsAccepted(m Machine, present, wanted *spec.Cluster, config bootstrap
 	files := []bootstrap.File{bootstrap.Secret(checkDir+"check.sh", checkSettingsScript)}
 	for _, f := range config.Files {
 		// Settings for another release of containerd mean nothing to this one.
-		if f.Path == initConfig || f.Path == "/etc/containerd/config.toml" && present.Components.Containerd == wanted.Components.Containerd {
+		if f.Path == initConfig || f.Path == runtimeConfig && present.Components.Containerd == wanted.Components.Containerd {
 			files = append(files, bootstrap.Secret(checkDir+path.Base(f.Path), f.Content))
 		}
 	}

@@ -19,7 +19,8 @@ var awaitConfigUnitFile string
 
 const (
 	// RuntimeUnit runs containers, and pulls their images.
-	RuntimeUnit = "containerd.service"
+	RuntimeUnit   = "containerd.service"
+	runtimeConfig = "/etc/containerd/config.toml"
 	// mirrorDir is in use only while there is a mirror, so its files need no removing.
 	mirrorDir = "/etc/containerd/kcl-mirror.d"
 )
@@ -40,13 +41,13 @@ func containerd(cluster *spec.Cluster) (bootstrap.Config, error) {
 
 // containerdConfigFile keeps a configuration with credentials out of user-data. It then arrives over SSH, and containerd waits for it.
 func containerdConfigFile(text string, hasCredentials bool) bootstrap.Config {
-	const path, awaitUnit = "/etc/containerd/config.toml", "kcl-containerd-config.service"
+	const awaitUnit = "kcl-containerd-config.service"
 	if !hasCredentials {
-		return bootstrap.Config{Files: []bootstrap.File{bootstrap.Text(path, text).Restarts(RuntimeUnit)}}
+		return bootstrap.Config{Files: []bootstrap.File{bootstrap.Text(runtimeConfig, text).Restarts(RuntimeUnit)}}
 	}
 	return bootstrap.Config{
 		Files: []bootstrap.File{
-			bootstrap.Secret(path, text).SentAtContact().Restarts(RuntimeUnit),
+			bootstrap.Secret(runtimeConfig, text).SentAtContact().Restarts(RuntimeUnit),
 			bootstrap.DropIn(RuntimeUnit, "kcl-config.conf", "[Unit]\nWants="+awaitUnit+"\nAfter="+awaitUnit+"\n"),
 		},
 		Units: []bootstrap.Unit{{Name: awaitUnit, Content: awaitConfigUnitFile}},

@@ -13,6 +13,7 @@ import (
 
 	"example.com/kcl/internal/engine"
 	"example.com/kcl/internal/failure"
+	"example.com/kcl/internal/health"
 	"example.com/kcl/internal/spec"
 )
 
@@ -23,14 +24,14 @@ type component struct {
 }
 
 func apiServerComponent() component {
-	return component{"kube-apiserver", "apiServer", "the API server"}
+	return component{health.APIServer, "apiServer", "the API server"}
 }
 
 func staticPods() []component {
 	return []component{
 		apiServerComponent(),
-		{"kube-controller-manager", "controllerManager", "the controller manager"},
-		{"kube-scheduler", "scheduler", "the scheduler"},
+		{health.ControllerManager, "controllerManager", "the controller manager"},
+		{health.Scheduler, "scheduler", "the scheduler"},
 	}
 }
 
