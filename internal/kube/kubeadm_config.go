@@ -8,7 +8,6 @@ import (
 
 	"sigs.k8s.io/yaml"
 
-	"example.com/kcl/internal/bootstrap"
 	"example.com/kcl/internal/etcd"
 	"example.com/kcl/internal/spec"
 )
@@ -27,34 +26,11 @@ func apiEndpoint() string { return fmt.Sprintf("%s:%d", APIName, APIPort) }
 
 func argument(name, value string) object { return object{"name": name, "value": value} }
 
-func nodeRegistration(host Host) object {
-	arguments := []any{
-		argument("node-ip", host.Address.String()),
-		argument("node-labels", kubeletLabels(host)),
-		argument("provider-id", host.ProviderID()),
-	}
-	// The kubelet's config is the whole cluster's, so what depends on a node's system is a flag.
-	if host.ReadOnlyUsr {
-		arguments = append(arguments, argument("volume-plugin-dir", volumePluginDir))
-	}
-	if host.CloudController {
-		arguments = append(arguments, argument("cloud-provider", "external"))
-	}
-	return object{
-		"name":             host.Server,
-		"criSocket":        "unix:///run/containerd/containerd.sock",
-		"imagePullSerial":  false,
-		"kubeletExtraArgs": arguments,
-	}
-}
-
 func kubeadmInit(cluster *spec.Cluster, host Host, outside []netip.Addr) (string, error) {
-	registration := nodeRegistration(host)
-	registerTaints(registration, cluster, host)
 	own := object{
 		"apiVersion": kubeadmAPI, "kind": "InitConfiguration",
 		"localAPIEndpoint": object{"advertiseAddress": host.Address.String(), "bindPort": APIPort},
-		"nodeRegistration": registration,
+		"nodeRegistration": nodeRegistration(cluster, host),
 		// kubeadm insists on making a token. Nothing uses it, so it expires at once.
 		"bootstrapTokens": []any{object{"ttl": "1s"}},
 	}
@@ -64,12 +40,7 @@ func kubeadmInit(cluster *spec.Cluster, host Host, outside []netip.Addr) (string
 	return documents(
 		own,
 		extend(clusterConfiguration(cluster, host, outside...), cluster.Kubeadm),
-		cluster.Kubelet.Over(object{
-			"apiVersion": "kubelet.config.k8s.io/v1beta1", "kind": "KubeletConfiguration",
-			"cgroupDriver": "systemd",
-			// A flavor may have swap. Pods are still kept out of it.
-			"failSwapOn": false,
-		}),
+		kubeletConfiguration(cluster),
 		cluster.KubeProxy.Over(object{"apiVersion": "kubeproxy.config.k8s.io/v1alpha1", "kind": "KubeProxyConfiguration"}),
 	)
 }
@@ -113,16 +84,6 @@ func quickControllers(cluster *spec.Cluster) []any {
 	return []any{argument("kube-api-qps", "100"), argument("kube-api-burst", "200")}
 }
 
-// patches has CoreDNS probed every second. Its first probe comes too soon, and the next would keep the cluster waiting for ten.
-func patches(host Host) []bootstrap.File {
-	if !host.QuickDNS {
-		return nil
-	}
-	// It may fail for as long as with kubeadm's three probes.
-	const probe = "spec: {template: {spec: {containers: [{name: coredns, readinessProbe: {periodSeconds: 1, failureThreshold: 30}}]}}}\n"
-	return []bootstrap.File{bootstrap.Secret(patchDir+"/corednsdeployment+strategic.yaml", probe)}
-}
-
 // extend is Settings.Over, except that a list adds to kcl's own: one more
 // argument or name must not cost those that the cluster needs.
 func extend(base, extra object) object {
@@ -140,22 +101,6 @@ func extend(base, extra object) object {
 		}
 	}
 	return merged
-}
-
-// JoinConfig is kubeadm's config for a worker. It finds the cluster through a file that holds its CA,
-// so a worker trusts nothing that it hears on the network.
-func JoinConfig(cluster *spec.Cluster, host Host) (string, error) {
-	registration := nodeRegistration(host)
-	registerTaints(registration, cluster, host)
-	// An interrupted join leaves these behind.
-	registration["ignorePreflightErrors"] = []any{
-		"FileAvailable--etc-kubernetes-bootstrap-kubelet.conf", "FileAvailable--etc-kubernetes-pki-ca.crt", fmt.Sprintf("Port-%d", KubeletPort),
-	}
-	return documents(object{
-		"apiVersion": kubeadmAPI, "kind": "JoinConfiguration",
-		"discovery":        object{"file": object{"kubeConfigPath": discoveryFile}},
-		"nodeRegistration": registration,
-	})
 }
 
 func documents(objects ...object) (string, error) {

@@ -18,6 +18,8 @@ type Addons struct {
 	// CloudController and CinderCSI are nil where the file leaves the choice to kcl.
 	CloudController *bool `json:"cloudController,omitempty"`
 	CinderCSI       *bool `json:"cinderCSI,omitempty"`
+	NetworkPolicy   bool  `json:"networkPolicy,omitempty"`
+	MetricsServer   bool  `json:"metricsServer,omitempty"`
 	// Ingress is empty for none.
 	Ingress string `json:"ingress,omitempty" read:"fold"`
 	// CloudConfig is laid over the cloud.conf that kcl makes.

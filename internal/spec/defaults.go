@@ -29,6 +29,9 @@ func Defaults() *Cluster {
 			Backend:    BackendVXLAN,
 			EtcdPrefix: "/coreos.com/network",
 		},
+		Addons:      Addons{NetworkPolicy: true, MetricsServer: true},
+		Security:    Security{EncryptSecrets: true, Audit: true, PodSecurity: PodSecurityWarn, RestrictAnonymous: true, VerifyKubelets: true, Harden: true},
+		Reliability: Reliability{ReserveResources: true, GracefulShutdown: true, SpreadDNS: true, MaintainEtcd: true, RotateLogs: true},
 		Components: Components{
 			Containerd: Release{Version: "2.3.8"},
 			Runc:       Release{Version: "1.4.3"},

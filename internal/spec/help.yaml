@@ -16,7 +16,9 @@ Cluster:
   api: How the API is reached and run.
   loadBalancer: The load balancers of the API, Services and Ingresses.
   flannel: The containers' network.
-  addons: What runs in the cluster and calls the cloud, and your own manifests.
+  addons: What runs in the cluster beside Kubernetes' own components, and your own manifests.
+  security: Protections of the API, its data and the nodes. A cluster that is older than one of these keys has it off until its file turns it on.
+  reliability: Settings that keep a cluster working under load and over time. They too are off in an older cluster.
   backup: The snapshots that the control plane takes on a timer.
   mirrors: Where nodes download from, in place of the publishers' sites.
   proxy: The HTTP proxy for the nodes' downloads.
@@ -84,12 +86,27 @@ Flannel:
 Addons:
   cloudController: OpenStack's cloud controller. Without the key, on where the cluster has a credential and the cloud can serve it.
   cinderCSI: Cinder's volume driver, with the same default.
+  networkPolicy: Enforces NetworkPolicy objects, with kube-router's policy controller beside flannel.
+  metricsServer: metrics-server, which `kubectl top` and the HorizontalPodAutoscaler need.
   ingress: The ingress controller.
   cloudConfig: Sections and keys that are laid over the cloud.conf that kcl makes.
   manifests: Your own objects. Each item is a path, the objects' text, or one of these keys.
 Manifest:
   from: The path of a local file.
   content: The objects, as YAML.
+Security:
+  encryptSecrets: Encrypts Secrets in etcd, and so in snapshots. The key is in the cluster's state.
+  audit: Keeps a size-limited audit log on each control-plane node, without the contents of Secrets.
+  podSecurity: The Pod Security Standard for namespaces with no label of their own. `warn` only warns of pods that violate baseline.
+  restrictAnonymous: Lets anonymous callers reach only the API server's health endpoints.
+  verifyKubelets: Gives kubelets serving certificates from the cluster's CA, and has the API server verify them.
+  harden: Has sshd accept only keys, turns profiling off, tightens file modes, and runs etcd as its own user.
+Reliability:
+  reserveResources: Keeps some of each node's CPU and memory from pods, according to its size.
+  gracefulShutdown: Has a node that shuts down stop its pods first.
+  spreadDNS: Spreads CoreDNS's replicas over nodes, and gives them a PodDisruptionBudget.
+  maintainEtcd: Gives etcd a larger quota and corruption checks, and defragments it on a timer.
+  rotateLogs: Rotates the logs of a swarm's containers.
 Backup:
   disabled: Stops the timer. The snapshots that exist stay.
   every: The interval, from 1m to 720h. Without it, 6h.
@@ -148,6 +165,9 @@ Components:
   pause: The image of pods' sandboxes.
   verify: What the test containers run.
   cloudProvider: The cloud controller, Cinder's driver and the ingress controller.
+  crictl: The command-line client of the container runtime.
+  kubeRouter: The image of the NetworkPolicy controller. Without a version, the one that suits the Kubernetes version.
+  metricsServer: metrics-server's image, with the same default.
 Release:
   version: The release.
 Source:

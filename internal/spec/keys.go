@@ -55,6 +55,7 @@ func choices() map[string][]string {
 		"Identity.mode":        {IdentityAuto, IdentityTrust, IdentityAppCredential, IdentitySupplied, IdentityNone},
 		"API.endpoint":         {EndpointAuto, EndpointOctavia, EndpointKeepalived, EndpointNodes},
 		"Flannel.backend":      {BackendVXLAN, BackendHostGW},
+		"Security.podSecurity": {PodSecurityWarn, PodSecurityBaseline, PodSecurityRestricted, PodSecurityNone},
 		"Addons.ingress":       {IngressNone, IngressOctavia},
 	}
 }

@@ -11,36 +11,43 @@ import (
 // Software is the part of a cluster file that a running node cannot take without restarting
 // its programs. Each node has its own copy, so that nodes change one after another.
 type Software struct {
-	Version    string            `json:"version"`
-	Components Components        `json:"components"`
-	Mirrors    Mirrors           `json:"mirrors,omitzero"`
-	Proxy      Proxy             `json:"proxy,omitzero"`
-	NTP        []string          `json:"ntp,omitempty"`
-	Kubelet    Settings          `json:"kubelet,omitempty"`
-	Containerd Settings          `json:"containerd,omitempty"`
-	Kubeadm    Settings          `json:"kubeadm,omitempty"`
-	KubeProxy  Settings          `json:"kubeProxy,omitempty"`
-	ExtraArgs  map[string]string `json:"extraArgs,omitempty"`
+	Version     string            `json:"version"`
+	Components  Components        `json:"components"`
+	Mirrors     Mirrors           `json:"mirrors,omitzero"`
+	Proxy       Proxy             `json:"proxy,omitzero"`
+	NTP         []string          `json:"ntp,omitempty"`
+	Kubelet     Settings          `json:"kubelet,omitempty"`
+	Containerd  Settings          `json:"containerd,omitempty"`
+	Kubeadm     Settings          `json:"kubeadm,omitempty"`
+	KubeProxy   Settings          `json:"kubeProxy,omitempty"`
+	ExtraArgs   map[string]string `json:"extraArgs,omitempty"`
+	Security    Security          `json:"security,omitzero"`
+	Reliability Reliability       `json:"reliability,omitzero"`
 }
 
 // Software returns that part of the file.
 func (c *Cluster) Software() Software {
-	components := c.Components
-	// These two run as pods.
-	components.Verify, components.CloudProvider = Image{}, Tag{}
 	return Software{
-		Version: c.Version, Components: components, Mirrors: c.Mirrors, Proxy: c.Proxy, NTP: c.Network.NTP,
+		Version: c.Version, Components: c.Components.withAddonsOf(Components{}), Mirrors: c.Mirrors, Proxy: c.Proxy, NTP: c.Network.NTP,
 		Kubelet: c.Kubelet, Containerd: c.Containerd, Kubeadm: c.Kubeadm, KubeProxy: c.KubeProxy, ExtraArgs: c.API.ExtraArgs,
+		Security: c.Security, Reliability: c.Reliability,
 	}
 }
 
 // Running returns the file as a node with that software has it.
 func (c *Cluster) Running(s Software) *Cluster {
 	file := c.clone()
-	s.Components.Verify, s.Components.CloudProvider = c.Components.Verify, c.Components.CloudProvider
+	s.Components = s.Components.withAddonsOf(c.Components)
+	file.Security, file.Reliability = s.Security, s.Reliability
 	file.Version, file.Components, file.Mirrors, file.Proxy, file.Network.NTP = s.Version, s.Components, s.Mirrors, s.Proxy, s.NTP
 	file.Kubelet, file.Containerd, file.Kubeadm, file.KubeProxy, file.API.ExtraArgs = s.Kubelet, s.Containerd, s.Kubeadm, s.KubeProxy, s.ExtraArgs
 	return file
+}
+
+// withAddonsOf takes from other the components that run as pods, and so belong to no node.
+func (c Components) withAddonsOf(other Components) Components {
+	c.Verify, c.CloudProvider, c.KubeRouter, c.MetricsServer = other.Verify, other.CloudProvider, other.KubeRouter, other.MetricsServer
+	return c
 }
 
 // Same reports whether a node of that role would notice no difference.
@@ -54,6 +61,7 @@ func (s Software) Same(other Software, controlPlane bool) bool {
 func (s Software) ofWorkers() Software {
 	s.Kubeadm, s.KubeProxy, s.ExtraArgs = nil, nil, nil
 	s.Components.CoreDNS, s.Components.Kubectl = Tag{}, Source{}
+	s.Security, s.Reliability = s.Security.ofWorkers(), s.Reliability.ofWorkers()
 	return s
 }
 
@@ -110,6 +118,6 @@ func (s Software) WithAPIServerOf(other Software) Software {
 			kubeadm[component] = s.Kubeadm[component]
 		}
 	}
-	s.ExtraArgs, s.Kubeadm = other.ExtraArgs, kubeadm
+	s.ExtraArgs, s.Kubeadm, s.Security = other.ExtraArgs, kubeadm, other.Security
 	return s
 }

@@ -62,6 +62,8 @@ type Cluster struct {
 	LoadBalancer LoadBalancer `json:"loadBalancer,omitzero"`
 	Flannel      Flannel      `json:"flannel"`
 	Addons       Addons       `json:"addons"`
+	Security     Security     `json:"security,omitzero"`
+	Reliability  Reliability  `json:"reliability,omitzero"`
 	Backup       Backup       `json:"backup,omitzero"`
 	Custom
 	Mirrors    Mirrors    `json:"mirrors"`
@@ -175,8 +177,10 @@ type Components struct {
 	Etcd       Release `json:"etcd"`
 	Flannel    Release `json:"flannel"`
 	// Docker is empty in a cluster that is older than the key.
-	Docker  Release `json:"docker,omitzero"`
-	Age     Release `json:"age,omitzero"`
+	Docker Release `json:"docker,omitzero"`
+	Age    Release `json:"age,omitzero"`
+	// Crictl is empty in a cluster that is older than the key, whose nodes then have none.
+	Crictl  Release `json:"crictl,omitzero"`
 	Kubeadm Source  `json:"kubeadm"`
 	Kubelet Source  `json:"kubelet"`
 	Kubectl Source  `json:"kubectl"`
@@ -185,13 +189,15 @@ type Components struct {
 	Verify  Image   `json:"verify"`
 	// CloudProvider is the release of the cloud controller, Cinder CSI and the ingress controller.
 	CloudProvider Tag `json:"cloudProvider,omitzero"`
+	KubeRouter    Tag `json:"kubeRouter,omitzero"`
+	MetricsServer Tag `json:"metricsServer,omitzero"`
 }
 
 // Sources returns, by key, each component that is a file.
 func (c Components) Sources() map[string]Source {
 	return map[string]Source{
 		"containerd": c.Containerd.Source, "runc": c.Runc.Source, "cni": c.CNI.Source, "etcd": c.Etcd.Source, "flannel": c.Flannel.Source,
-		"docker": c.Docker.Source, "age": c.Age.Source, "kubeadm": c.Kubeadm, "kubelet": c.Kubelet, "kubectl": c.Kubectl,
+		"docker": c.Docker.Source, "age": c.Age.Source, "crictl": c.Crictl.Source, "kubeadm": c.Kubeadm, "kubelet": c.Kubelet, "kubectl": c.Kubectl,
 	}
 }
 

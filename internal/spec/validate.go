@@ -50,6 +50,7 @@ func (v *validator) validate() {
 	v.api()
 	v.identity()
 	v.addons()
+	v.security()
 	v.custom()
 	v.downloads()
 	v.backup()

@@ -34,6 +34,7 @@ func (v *validator) engine() {
 	case EngineKubernetes:
 		v.kubernetesVersion()
 		drop(v, "components.docker", &v.Components.Docker, "Remove it, or write `engine: swarm`.")
+		drop(v, "reliability.rotateLogs", &v.Reliability.RotateLogs, "Remove it; the kubelet rotates the logs of its containers.")
 		if count := v.ControlPlane.Count; count != 1 && count != 3 && count != 5 {
 			v.report("controlPlane.count", "Write 1, 3 or 5.", "kcl makes a control plane of one, three or five nodes, not %d", count)
 		}
@@ -56,6 +57,7 @@ func (v *validator) swarm() {
 	}
 	v.docker()
 	v.dropKubernetes()
+	v.dropKubernetesFeatures()
 }
 
 // docker holds the download to HTTPS, because no checksum is published for it.
@@ -82,6 +84,9 @@ func (v *validator) dropKubernetes() {
 	}
 	drop(v, "components.coredns", &c.CoreDNS, remove)
 	drop(v, "components.cloudProvider", &c.CloudProvider, remove)
+	drop(v, "components.kubeRouter", &c.KubeRouter, remove)
+	drop(v, "components.metricsServer", &c.MetricsServer, remove)
+	drop(v, "components.crictl", &c.Crictl, remove)
 	drop(v, "api.extraArgs", &v.API.ExtraArgs, remove)
 	drop(v, "components.pause", &c.Pause, remove)
 

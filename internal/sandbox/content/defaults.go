@@ -24,6 +24,8 @@ func (m *Mirror) SiteDefaults() map[string]any {
 			"coredns":    map[string]any{"version": gobuild.CoreDNSVersion},
 			"verify":     map[string]any{"image": busyboxRepository + ":" + m.versions.busybox},
 		},
+		// Nodes share this machine's cgroup hierarchy, which may be v1.
+		"kubelet": map[string]any{"failCgroupV1": false},
 		"containerd": map[string]any{
 			"plugins": map[string]any{
 				// A node in a container may be unable to lower an OOM score, and

@@ -1,0 +1,57 @@
+package kube
+
+import (
+	"fmt"
+
+	"example.com/kcl/internal/spec"
+)
+
+func nodeRegistration(cluster *spec.Cluster, host Host) object {
+	arguments := []any{
+		argument("node-ip", host.Address.String()),
+		argument("node-labels", kubeletLabels(host)),
+		argument("provider-id", host.ProviderID()),
+	}
+	// The kubelet's config is the whole cluster's, so what depends on a node's system is a flag.
+	if host.ReadOnlyUsr {
+		arguments = append(arguments, argument("volume-plugin-dir", volumePluginDir))
+	}
+	if host.CloudController {
+		arguments = append(arguments, argument("cloud-provider", "external"))
+	}
+	registration := object{
+		"name":             host.Server,
+		"criSocket":        "unix:///run/containerd/containerd.sock",
+		"imagePullSerial":  false,
+		"kubeletExtraArgs": arguments,
+	}
+	// From 1.35 on, kubeadm refuses a node with cgroup v1 even where the kubelet is told to accept one.
+	if cluster.Kubelet["failCgroupV1"] == false {
+		registration["ignorePreflightErrors"] = []any{"SystemVerification"}
+	}
+	registerTaints(registration, cluster, host)
+	return registration
+}
+
+func kubeletConfiguration(cluster *spec.Cluster) object {
+	return cluster.Kubelet.Over(object{
+		"apiVersion": "kubelet.config.k8s.io/v1beta1", "kind": "KubeletConfiguration",
+		"cgroupDriver": "systemd",
+		// A flavor may have swap. Pods are still kept out of it.
+		"failSwapOn": false,
+	})
+}
+
+// JoinConfig is kubeadm's config for a worker. It finds the cluster through a file that holds its CA,
+// so a worker trusts nothing that it hears on the network.
+func JoinConfig(cluster *spec.Cluster, host Host) (string, error) {
+	// An interrupted join leaves these behind.
+	registration := extend(nodeRegistration(cluster, host), object{"ignorePreflightErrors": []any{
+		"FileAvailable--etc-kubernetes-bootstrap-kubelet.conf", "FileAvailable--etc-kubernetes-pki-ca.crt", fmt.Sprintf("Port-%d", KubeletPort),
+	}})
+	return documents(object{
+		"apiVersion": kubeadmAPI, "kind": "JoinConfiguration",
+		"discovery":        object{"file": object{"kubeConfigPath": discoveryFile}},
+		"nodeRegistration": registration,
+	})
+}
