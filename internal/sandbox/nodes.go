@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"io"
+	"maps"
 	"net"
 	"net/netip"
 	"time"
@@ -82,6 +83,8 @@ func (n *nodes) siteDefaults(apisByHTTPS bool) map[string]any {
 	defaults["kubelet"] = map[string]any{
 		"imageGCHighThresholdPercent": 100,
 		"evictionHard":                map[string]any{"nodefs.available": "0%", "imagefs.available": "0%", "nodefs.inodesFree": "0%"},
+		// Nodes share the host's cgroup hierarchy, which may be v1.
+		"failCgroupV1": false,
 	}
 	// The size of the connection table is a host-wide setting. Nodes may not change it,
 	// and kube-proxy exits if it tries and fails.
@@ -91,11 +94,10 @@ func (n *nodes) siteDefaults(apisByHTTPS bool) map[string]any {
 		origin = "https://" + apiAddress().String()
 	}
 	defaults["backup"] = map[string]any{"objectStorage": map[string]any{"endpoint": origin}}
-	defaults["addons"] = map[string]any{
-		// The mirror has no image of either.
-		"cloudController": false, "cinderCSI": false,
-		// The address in clouds.yaml is on the host's loopback.
-		"cloudConfig": map[string]any{"Global": map[string]any{"auth-url": api.AuthURL(origin)}},
-	}
+	// The address in clouds.yaml is on the host's loopback.
+	addons := map[string]any{"cloudConfig": map[string]any{"Global": map[string]any{"auth-url": api.AuthURL(origin)}}}
+	served, _ := defaults["addons"].(map[string]any)
+	maps.Copy(addons, served)
+	defaults["addons"] = addons
 	return defaults
 }

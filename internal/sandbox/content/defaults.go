@@ -4,12 +4,14 @@ import (
 	"strings"
 
 	"example.com/kcl/internal/sandbox/content/gobuild"
+	"example.com/kcl/internal/sandbox/content/kubernetes"
 )
 
 // SiteDefaults returns the partial cluster file that points nodes at this
-// mirror and at the versions that it holds.
+// mirror and at the versions that it holds, and turns off what it lacks.
 func (m *Mirror) SiteDefaults() map[string]any {
 	return map[string]any{
+		"version": kubernetes.Version,
 		"mirrors": map[string]any{
 			"files":    m.url + filesPath,
 			"registry": m.url,
@@ -21,11 +23,11 @@ func (m *Mirror) SiteDefaults() map[string]any {
 			"runc":       map[string]any{"version": m.versions.runc},
 			"cni":        map[string]any{"version": m.versions.cni},
 			"docker":     map[string]any{"version": m.versions.docker},
+			"crictl":     map[string]any{"version": ""},
 			"coredns":    map[string]any{"version": gobuild.CoreDNSVersion},
 			"verify":     map[string]any{"image": busyboxRepository + ":" + m.versions.busybox},
 		},
-		// Nodes share this machine's cgroup hierarchy, which may be v1.
-		"kubelet": map[string]any{"failCgroupV1": false},
+		"addons": map[string]any{"cloudController": false, "cinderCSI": false, "networkPolicy": false, "metricsServer": false},
 		"containerd": map[string]any{
 			"plugins": map[string]any{
 				// A node in a container may be unable to lower an OOM score, and

@@ -169,12 +169,15 @@ func TestSiteDefaults(t *testing.T) {
 	for version, plugin := range map[string]string{"1.6.20": "io.containerd.grpc.v1.cri", "2.3.8": "io.containerd.cri.v1.runtime"} {
 		m := startMirror(t, Options{Cache: dir, UpstreamContainerd: version == "2.3.8"})
 		want := object{
+			"version": "1.34.3",
+			"addons":  object{"cloudController": false, "cinderCSI": false, "networkPolicy": false, "metricsServer": false},
 			"mirrors": object{"files": "https://127.0.0.1/files", "registry": "https://127.0.0.1", "packages": "https://127.0.0.1/debian", "ca": m.caPEM},
 			"components": object{
 				"containerd": object{"version": version},
 				"runc":       object{"version": "1.1.5"},
 				"cni":        object{"version": "1.1.1"},
 				"docker":     object{"version": "20.10.24"},
+				"crictl":     object{"version": ""},
 				"coredns":    object{"version": "1.14.7"},
 				"verify":     object{"image": "docker.io/library/busybox:1.35.0"},
 			},
