@@ -11,7 +11,7 @@ import (
 // A package imports only from lower floors.
 func floors() [][]string {
 	return [][]string{
-		{"failure", "pki", "bootstrap", "redact", "homedir", "cloudconf", "sandbox"},
+		{"failure", "pki", "bootstrap", "redact", "homedir", "cloudconf", "releases", "sandbox"},
 		{"engine", "health", "yamlfile", "download", "vault"},
 		{"spec", "distro", "diskimage", "mirror"},
 		{"state", "cloud", "install", "netcfg", "etcd"},
