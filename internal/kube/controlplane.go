@@ -13,10 +13,10 @@ func (b Builder) controlPlane(m Machine) *engine.Step {
 	checked := b.nodeStep(m, "kubeadm-preflight", "kubeadm's checks and images",
 		preflight(m, hasFiles(m, frontProxyCert))).After(runtime, m.Equipped)
 
+	issued, served := apiServerCertificate(m)
 	started := b.nodeStep(m, "kubeadm", "Control plane", engine.Sequence(
 		engine.Once(hasArgumentFiles(m, argumentFiles(b.Cluster))),
-		// kubeadm would keep a serving certificate that lacks a new address.
-		localPhase(m, "certs all", hasFiles(m, certFiles()...), pkiDir+"apiserver.crt", pkiDir+"apiserver.key"),
+		issued,
 		engine.Once(phase(m, "kubeconfig all", hasFiles(m, kubeconfigFiles()...))),
 		Manifests(m),
 		localPhase(m, "kubelet-start", hasFiles(m, kubeletFiles()...)),
@@ -24,7 +24,7 @@ func (b Builder) controlPlane(m Machine) *engine.Step {
 	)).After(checked, m.Networked)
 
 	serving := b.nodeStep(m, "api-server", "API server", engine.Sequence(m.SSH.StillRunning(RuntimeUnit, kubeletUnit), orCrashing(m, apiServerComponent(), using(m.API, apiReady)),
-		NewControlPlaneFiles(m, b.Cluster).Remembered())).After(started)
+		served, NewControlPlaneFiles(m, b.Cluster).Remembered())).After(started)
 	serving.Timeout = engine.DefaultTimeout
 	serving.Fix = "Its log is in /var/log/pods on the node; see also `kcl logs " + m.Name + " -u kubelet`."
 	return serving
