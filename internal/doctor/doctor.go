@@ -45,6 +45,15 @@ type Report struct {
 	Cluster  string   `json:"cluster"`
 	Findings int      `json:"findings"`
 	Checks   []Result `json:"checks"`
+	Advice   []Advice `json:"advice,omitempty"`
+}
+
+// Advice is something that a cluster could gain. It is no fault, and does not count as a finding.
+type Advice struct {
+	Subject string   `json:"subject"`
+	Detail  string   `json:"detail"`
+	Items   []string `json:"items,omitempty"`
+	Fix     string   `json:"fix"`
 }
 
 // Look changes nothing, and says what it saw. Its error is a finding.

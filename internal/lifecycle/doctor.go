@@ -58,7 +58,7 @@ func (c *Cluster) Doctor(ctx context.Context) (doctor.Report, error) {
 		e.addChecks(login)
 	}
 	report := e.exam.Run(ctx)
-	report.Cluster = c.store.Cluster().Name
+	report.Cluster, report.Advice = c.store.Cluster().Name, featureAdvice(c.store.Cluster())
 
 	// A diagnosis quotes journals, and gets pasted into tickets.
 	scrubber, _ := c.scrubber() // An unreadable clouds.yaml is a finding already.

@@ -8,7 +8,7 @@ import (
 	"example.com/kcl/internal/doctor"
 )
 
-// Diagnosis writes every check on a line, and then each finding in full.
+// Diagnosis writes every check on a line, and then each finding and piece of advice in full.
 func Diagnosis(w io.Writer, d doctor.Report) {
 	var rows [][]string
 	for _, r := range d.Checks {
@@ -26,15 +26,12 @@ func Diagnosis(w io.Writer, d doctor.Report) {
 	}
 	table(w, "", rows)
 	for _, r := range d.Checks {
-		if r.Outcome != doctor.Finding {
-			continue
+		if r.Outcome == doctor.Finding {
+			explain(w, r.Check+": "+r.Detail, r.Evidence, r.Fix)
 		}
-		fmt.Fprintln(w)
-		Line(w, "%s: %s", r.Check, r.Detail)
-		for _, line := range r.Evidence {
-			Line(w, "  | %s", line)
-		}
-		Line(w, "  Next: %s", r.Fix)
+	}
+	for _, a := range d.Advice {
+		explain(w, "Advice: "+a.Detail, a.Items, a.Fix)
 	}
 	fmt.Fprintln(w)
 	switch d.Findings {
@@ -45,4 +42,13 @@ func Diagnosis(w io.Writer, d doctor.Report) {
 	default:
 		Line(w, "Cluster %s has %d findings.", d.Cluster, d.Findings)
 	}
+}
+
+func explain(w io.Writer, heading string, details []string, fix string) {
+	fmt.Fprintln(w)
+	Line(w, "%s", heading)
+	for _, line := range details {
+		Line(w, "  | %s", line)
+	}
+	Line(w, "  Next: %s", fix)
 }

@@ -1,0 +1,23 @@
+package lifecycle
+
+import (
+	"fmt"
+
+	"example.com/kcl/internal/doctor"
+	"example.com/kcl/internal/state"
+)
+
+// featureAdvice lists what a new cluster has by default and this one could gain.
+func featureAdvice(record state.Cluster) []doctor.Advice {
+	advice := doctor.Advice{
+		Subject: "features", Detail: "this cluster lacks features that kcl turns on by default",
+		Fix: "Run `kcl config > cluster.yaml`, add the keys that you want, and run `kcl apply -f cluster.yaml`.",
+	}
+	for _, feature := range record.Spec.MissingFeatures(record.Defaults) {
+		advice.Items = append(advice.Items, fmt.Sprintf("%s: %s (%s)", feature.Field, feature.Value, feature.Gain))
+	}
+	if len(advice.Items) == 0 {
+		return nil
+	}
+	return []doctor.Advice{advice}
+}
