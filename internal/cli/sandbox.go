@@ -98,8 +98,10 @@ func newSandboxBuildCommand() *cobra.Command {
 }
 
 func addContentFlags(cmd *cobra.Command, options *sandbox.Options) {
-	cmd.Flags().Var(&options.Containerd, "containerd", "the containerd that nodes get; upstream is newer, and is compiled first")
-	cmd.Flags().Var(&options.Kubernetes, "kubernetes", "also serve this older Kubernetes, to upgrade from")
+	cmd.Flags().BoolVar(&options.Full, "full", false,
+		"serve the default Kubernetes in place of a prebuilt older one, with upstream's containerd, crictl, kube-router and metrics-server; the first build is slow")
+	cmd.Flags().Var(&options.Containerd, "containerd", "the containerd that nodes get; upstream is newer, and is compiled first (default: debian, or upstream with --full)")
+	cmd.Flags().Var(&options.Kubernetes, "kubernetes", "also serve this `VERSION` of Kubernetes, such as 1.36 or 1.36.2 (repeatable)")
 	cmd.Flags().BoolVar(&options.BakedImage, "baked-image", false, "add the image debian-12-baked, which has a Kubernetes node's programs")
 }
 

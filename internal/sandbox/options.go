@@ -6,11 +6,13 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
 
+	"example.com/kcl/internal/releases"
 	"example.com/kcl/internal/sandbox/api"
-	"example.com/kcl/internal/sandbox/content/kubernetes"
+	"example.com/kcl/internal/sandbox/content"
 )
 
 // Containerd says whose build of containerd the mirror serves. It can be a flag's value.
@@ -24,7 +26,7 @@ const (
 	UpstreamContainerd Containerd = "upstream"
 )
 
-func (c *Containerd) String() string { return string(cmp.Or(*c, DebianContainerd)) }
+func (c *Containerd) String() string { return string(*c) }
 
 // Type names the value in help.
 func (*Containerd) Type() string { return "debian|upstream" }
@@ -39,32 +41,40 @@ func (c *Containerd) Set(name string) error {
 	return nil
 }
 
-// Kubernetes is a release that the mirror serves beside the usual one, or empty. It can be a flag's value.
-type Kubernetes string
+// Kubernetes lists the releases that the mirror serves beside its default one. It can be the value of a repeated flag.
+type Kubernetes []string
 
-func (k *Kubernetes) String() string { return string(*k) }
+func (k *Kubernetes) String() string { return strings.Join(*k, ",") }
 
 // Type names the value in help.
-func (*Kubernetes) Type() string { return kubernetes.OlderVersion }
+func (*Kubernetes) Type() string { return "version" }
 
-// Set accepts the releases that the sandbox can serve.
-func (k *Kubernetes) Set(version string) error {
-	switch strings.TrimPrefix(version, "v") {
-	case kubernetes.OlderVersion:
-		*k = kubernetes.OlderVersion
-	case kubernetes.Version:
-	default:
-		return fmt.Errorf("use %s; %s is always served", kubernetes.OlderVersion, kubernetes.Version)
+// Set adds a release such as 1.36.2, or the newest known patch of a minor release such as 1.36.
+func (k *Kubernetes) Set(text string) error {
+	version := strings.TrimPrefix(text, "v")
+	release, known := releases.Lookup(version)
+	switch {
+	case !regexp.MustCompile(`^1\.[1-9]\d*(\.(0|[1-9]\d*))?$`).MatchString(version):
+		return fmt.Errorf("use a version such as %s or %s", releases.Default().Name(), releases.Default().Patch)
+	case releases.MinorOf(version) < releases.Oldest().Minor():
+		return fmt.Errorf("use %s or newer, since kcl creates no older cluster", releases.Oldest().Name())
+	case known && version == release.Name():
+		version = release.Patch
+	case strings.Count(version, ".") == 1:
+		return fmt.Errorf("kcl knows no patch release of %[1]s; name one, such as %[1]s.0", version)
 	}
+	*k = append(*k, version)
 	return nil
 }
 
 // Options says what kind of sandbox to start.
 type Options struct {
 	// NoNodes gives the APIs alone, which need neither Linux nor root.
-	NoNodes    bool       `json:"noNodes"`
+	NoNodes bool `json:"noNodes"`
+	// Full serves kcl's default Kubernetes, upstream's containerd, crictl and the add-ons' images.
+	Full       bool       `json:"full,omitempty"`
 	Containerd Containerd `json:"containerd,omitempty"`
-	Kubernetes Kubernetes `json:"kubernetes,omitempty"`
+	Kubernetes Kubernetes `json:"kubernetesVersions,omitempty"`
 	// NextImage adds a second Debian image to Glance.
 	NextImage bool `json:"nextImage,omitempty"`
 	// BakedImage adds a Debian image that has a node's programs.
@@ -94,7 +104,9 @@ func (o Options) resolve() (Options, error) {
 		}
 		return Options{NoNodes: true, NextImage: o.NextImage, BakedImage: o.BakedImage, Profiles: profiles, Port: o.Port}, nil
 	}
-	resolved := Options{Containerd: cmp.Or(o.Containerd, DebianContainerd), Kubernetes: o.Kubernetes, NextImage: o.NextImage, BakedImage: o.BakedImage, Profiles: profiles, Port: o.Port}
+	resolved := Options{Full: o.Full, Containerd: cmp.Or(o.Containerd, o.defaultContainerd()), NextImage: o.NextImage, BakedImage: o.BakedImage, Profiles: profiles, Port: o.Port}
+	alwaysServed := content.Options{Full: o.Full}.DefaultKubernetes()
+	resolved.Kubernetes = slices.DeleteFunc(slices.Compact(slices.Sorted(slices.Values(o.Kubernetes))), func(v string) bool { return v == alwaysServed })
 	for _, name := range o.Load {
 		path, err := filepath.Abs(name)
 		if err == nil {
@@ -108,10 +120,18 @@ func (o Options) resolve() (Options, error) {
 	return resolved, nil
 }
 
+func (o Options) defaultContainerd() Containerd {
+	if o.Full {
+		return UpstreamContainerd
+	}
+	return DebianContainerd
+}
+
 // metBy reports whether a sandbox that runs with other options is what these ask for.
 func (o Options) metBy(running Options) bool {
-	return o.NoNodes == running.NoNodes && o.Containerd == running.Containerd &&
-		(o.Kubernetes == "" || o.Kubernetes == running.Kubernetes) && (!o.NextImage || running.NextImage) && (!o.BakedImage || running.BakedImage) &&
+	lacksRelease := slices.ContainsFunc(o.Kubernetes, func(v string) bool { return !slices.Contains(running.Kubernetes, v) })
+	return o.NoNodes == running.NoNodes && o.Full == running.Full && o.Containerd == running.Containerd &&
+		!lacksRelease && (!o.NextImage || running.NextImage) && (!o.BakedImage || running.BakedImage) &&
 		slices.Equal(o.Load, running.Load) && slices.Equal(o.Profiles, running.Profiles) && (o.Port == 0 || o.Port == running.Port)
 }
 
@@ -121,8 +141,11 @@ func (o Options) flags() string {
 	if o.NoNodes {
 		flags = "--no-nodes"
 	}
-	if o.Kubernetes != "" {
-		flags += " --kubernetes " + string(o.Kubernetes)
+	if o.Full {
+		flags = "--full " + flags
+	}
+	for _, version := range o.Kubernetes {
+		flags += " --kubernetes " + version
 	}
 	if o.NextImage {
 		flags += " --next-image"

@@ -58,13 +58,17 @@ func defaultHome() (string, error) {
 
 // Build fills the cache with what the options need, and starts nothing.
 func (s Sandbox) Build(ctx context.Context, options Options, progress io.Writer) error {
-	_, err := s.content(ctx, options, progress)
+	options, err := options.resolve()
+	if err != nil {
+		return OptionsError{err}
+	}
+	_, err = s.content(ctx, options, progress)
 	return err
 }
 
 func (s Sandbox) content(ctx context.Context, options Options, progress io.Writer) (*content.Content, error) {
 	return content.Build(ctx, content.Options{
-		Cache: s.Cache, UpstreamContainerd: options.Containerd == UpstreamContainerd, OlderKubernetes: options.Kubernetes != "",
+		Cache: s.Cache, UpstreamContainerd: options.Containerd == UpstreamContainerd, Full: options.Full, Kubernetes: options.Kubernetes,
 		BakedImage: options.BakedImage, Load: options.Load, Progress: progress,
 	})
 }

@@ -15,10 +15,12 @@ import (
 	"path/filepath"
 	"runtime"
 
+	"example.com/kcl/internal/releases"
 	"example.com/kcl/internal/sandbox/content/cache"
 	"example.com/kcl/internal/sandbox/content/debian"
 	"example.com/kcl/internal/sandbox/content/flatcar"
 	"example.com/kcl/internal/sandbox/content/gobuild"
+	"example.com/kcl/internal/sandbox/content/kubernetes"
 )
 
 // NextImage is debian-12 under a second name, for replacing nodes' images.
@@ -32,14 +34,24 @@ type Options struct {
 	// UpstreamContainerd serves the containerd that real clouds get instead of
 	// Debian's older one. It takes minutes to compile.
 	UpstreamContainerd bool
-	// OlderKubernetes also serves kubernetes.OlderVersion.
-	OlderKubernetes bool
+	// Full serves kcl's default Kubernetes in place of the prebuilt one, and adds crictl and the add-ons' images.
+	Full bool
+	// Kubernetes lists more releases to serve, such as 1.36.8.
+	Kubernetes []string
 	// BakedImage also builds the image of that name.
 	BakedImage bool
 	// Load lists OCI or docker archives to add to the registry.
 	Load []string
 	// Progress gets a line when a part starts or ends, and a heartbeat. It may be nil.
 	Progress io.Writer
+}
+
+// DefaultKubernetes returns the release that the site defaults name.
+func (o Options) DefaultKubernetes() string {
+	if o.Full {
+		return releases.Default().Patch
+	}
+	return kubernetes.Prebuilt
 }
 
 // Content is everything that servers boot and download, ready on disk.
@@ -55,7 +67,9 @@ type Content struct {
 
 // versions are those that differ from kcl's defaults, or may.
 type versions struct {
-	containerd, runc, cni, docker, busybox string
+	kubernetes, containerd, runc, cni, docker, busybox string
+	// These are empty unless the content is full.
+	crictl, kubeRouter, metricsServer string
 }
 
 // Build builds what is missing from the cache. With nothing missing it needs
@@ -126,6 +140,7 @@ func readVersions(options Options, packageDirs ...string) (versions, error) {
 		return versions{}, err
 	}
 	v := versions{
+		kubernetes: options.DefaultKubernetes(),
 		containerd: packages[debian.Containerd].UpstreamVersion(),
 		runc:       packages[debian.Runc].UpstreamVersion(),
 		cni:        packages[debian.CNIPlugins].UpstreamVersion(),
@@ -134,6 +149,9 @@ func readVersions(options Options, packageDirs ...string) (versions, error) {
 	}
 	if options.UpstreamContainerd {
 		v.containerd = gobuild.ContainerdVersion
+	}
+	if options.Full {
+		v.crictl, v.kubeRouter, v.metricsServer = gobuild.CrictlVersion, gobuild.KubeRouterVersion, gobuild.MetricsServerVersion
 	}
 	return v, nil
 }

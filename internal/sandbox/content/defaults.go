@@ -4,30 +4,41 @@ import (
 	"strings"
 
 	"example.com/kcl/internal/sandbox/content/gobuild"
-	"example.com/kcl/internal/sandbox/content/kubernetes"
 )
 
 // SiteDefaults returns the partial cluster file that points nodes at this
 // mirror and at the versions that it holds, and turns off what it lacks.
 func (m *Mirror) SiteDefaults() map[string]any {
+	components := map[string]any{
+		"containerd": map[string]any{"version": m.versions.containerd},
+		"runc":       map[string]any{"version": m.versions.runc},
+		"cni":        map[string]any{"version": m.versions.cni},
+		"docker":     map[string]any{"version": m.versions.docker},
+		"crictl":     map[string]any{"version": m.versions.crictl},
+		"coredns":    map[string]any{"version": gobuild.CoreDNSVersion},
+		"verify":     map[string]any{"image": busyboxRepository + ":" + m.versions.busybox},
+	}
+	addons := map[string]any{"cloudController": false, "cinderCSI": false}
+	for _, addon := range []struct{ key, component, version string }{
+		{"networkPolicy", "kubeRouter", m.versions.kubeRouter},
+		{"metricsServer", "metricsServer", m.versions.metricsServer},
+	} {
+		if addon.version == "" {
+			addons[addon.key] = false
+		} else {
+			components[addon.component] = map[string]any{"version": addon.version}
+		}
+	}
 	return map[string]any{
-		"version": kubernetes.Version,
+		"version": m.versions.kubernetes,
 		"mirrors": map[string]any{
 			"files":    m.url + filesPath,
 			"registry": m.url,
 			"packages": m.url + packagesPath,
 			"ca":       m.caPEM,
 		},
-		"components": map[string]any{
-			"containerd": map[string]any{"version": m.versions.containerd},
-			"runc":       map[string]any{"version": m.versions.runc},
-			"cni":        map[string]any{"version": m.versions.cni},
-			"docker":     map[string]any{"version": m.versions.docker},
-			"crictl":     map[string]any{"version": ""},
-			"coredns":    map[string]any{"version": gobuild.CoreDNSVersion},
-			"verify":     map[string]any{"image": busyboxRepository + ":" + m.versions.busybox},
-		},
-		"addons": map[string]any{"cloudController": false, "cinderCSI": false, "networkPolicy": false, "metricsServer": false},
+		"components": components,
+		"addons":     addons,
 		"containerd": map[string]any{
 			"plugins": map[string]any{
 				// A node in a container may be unable to lower an OOM score, and

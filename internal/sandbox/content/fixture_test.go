@@ -61,7 +61,7 @@ func filledCache(t *testing.T) string {
 		holding(debian.Extras(image), extras),
 		holding(gobuild.Programs(), placeholders("etcd etcdctl etcdutl age flanneld coredns pause")),
 		holding(gobuild.Containerd(), placeholders("containerd containerd-shim-runc-v2 ctr")),
-		holding(kubernetes.Programs(kubernetes.Version), placeholders("kubeadm kubelet kubectl kube-apiserver kube-controller-manager kube-scheduler kube-proxy"))))
+		holding(kubernetes.Programs(kubernetes.Prebuilt), placeholders("kubeadm kubelet kubectl kube-apiserver kube-controller-manager kube-scheduler kube-proxy"))))
 	return dir
 }
 

@@ -20,10 +20,8 @@ const (
 	// imagesRevision is raised when this file or package oci changes what is written.
 	imagesRevision = "1"
 
-	// pauseName is what kubeadm asks for. The program in it is this project's own.
-	pauseName = "registry.k8s.io/pause:3.10.1"
-	// olderPauseName is what the kubeadm of kubernetes.OlderVersion asks for.
-	olderPauseName    = "registry.k8s.io/pause:3.10"
+	// pauseName is what the kubeadm of kubernetes.Prebuilt asks for. The program in it is this project's own.
+	pauseName         = "registry.k8s.io/pause:3.10.1"
 	busyboxRepository = "docker.io/library/busybox"
 )
 
@@ -74,23 +72,39 @@ func debianLayers(packagesDir string) (libc, netfilter oci.Layer, err error) {
 	if err != nil {
 		return nil, nil, err
 	}
-	unused := func(dir string) bool { return dir == "usr/share" || path.Base(dir) == "gconv" }
 	libc, netfilter = baseFiles(), oci.Layer{}
 	for name, p := range packages {
 		switch {
 		case name == "libc6":
-			err = errors.Join(err, libc.AddTree(p.Root, unused))
+			err = errors.Join(err, libc.AddTree(p.Root, unusedInImages))
 		case p.Netfilter:
-			err = errors.Join(err, netfilter.AddTree(p.Root, unused))
+			err = errors.Join(err, netfilter.AddTree(p.Root, unusedInImages))
 		}
 	}
-	// Installing the package would have made these links.
+	linkIptables(netfilter)
+	return libc, netfilter, err
+}
+
+func unusedInImages(dir string) bool { return dir == "usr/share" || path.Base(dir) == "gconv" }
+
+// linkIptables adds the links that installing the package would have made.
+func linkIptables(layer oci.Layer) {
 	for _, name := range []string{"iptables", "ip6tables"} {
 		for _, suffix := range []string{"", "-save", "-restore"} {
-			netfilter["usr/sbin/"+name+suffix] = oci.Symlink("xtables-nft-multi")
+			layer["usr/sbin/"+name+suffix] = oci.Symlink("xtables-nft-multi")
 		}
 	}
-	return libc, netfilter, err
+}
+
+// DebianLayer returns a small system with the files of every package in a
+// directory built by [debian.WithDependencies]. No package's scripts have run.
+func DebianLayer(packagesDir string) (oci.Layer, error) {
+	packages, err := debian.ReadPackages(packagesDir)
+	layer := baseFiles()
+	for _, p := range packages {
+		err = errors.Join(err, layer.AddTree(p.Root, unusedInImages))
+	}
+	return layer, err
 }
 
 func pauseAndCoreDNSImages(programs *cache.Part) *cache.Part {
@@ -120,14 +134,25 @@ func pauseImage(name, bin string) oci.Image {
 	}
 }
 
-func olderPauseImage(programs *cache.Part) *cache.Part {
+// pauseImageFor has the name that the kubeadm of a release asks for.
+func pauseImageFor(version string, kube, programs *cache.Part) *cache.Part {
 	return &cache.Part{
-		Name:   "images-older-pause",
-		Title:  "the container image " + olderPauseName,
-		Recipe: []string{imagesRevision, olderPauseName},
-		Needs:  []*cache.Part{programs},
-		Build: func(_ context.Context, job *cache.Job) error {
-			return oci.Write(job.Out, pauseImage(olderPauseName, job.Dir(programs)))
+		Name:   "images-pause",
+		Title:  "the pause image of Kubernetes " + version,
+		Recipe: []string{imagesRevision},
+		Needs:  []*cache.Part{kube, programs},
+		Build: func(ctx context.Context, job *cache.Job) error {
+			kubeadm := filepath.Join(job.Dir(kube), "kubeadm")
+			images, err := job.Output(ctx, cache.Command{Args: []string{kubeadm, "config", "images", "list", "--kubernetes-version", "v" + version}})
+			if err != nil {
+				return err
+			}
+			for name := range strings.FieldsSeq(images) {
+				if strings.HasPrefix(name, "registry.k8s.io/pause:") {
+					return oci.Write(job.Out, pauseImage(name, job.Dir(programs)))
+				}
+			}
+			return fmt.Errorf("kubeadm lists no pause image among %q", images)
 		},
 	}
 }

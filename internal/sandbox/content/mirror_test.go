@@ -115,7 +115,7 @@ func TestImagesCanBePulled(t *testing.T) {
 	m := startMirror(t, Options{Cache: filledCache(t), Load: []string{archive, archive}})
 
 	m.get(t, "/v2/library/app/manifests/v1?ns=docker.io")
-	for image, want := range map[string]string{
+	m.checkImages(t, map[string]string{
 		"kube-apiserver:v1.34.3":          "usr/local/bin/kube-apiserver lib/libc.so.6",
 		"kube-controller-manager:v1.34.3": "usr/local/bin/kube-controller-manager",
 		"kube-scheduler:v1.34.3":          "usr/local/bin/kube-scheduler",
@@ -123,7 +123,13 @@ func TestImagesCanBePulled(t *testing.T) {
 		"pause:3.10.1":                    "pause",
 		"coredns/coredns:v1.14.7":         "coredns",
 		"library/busybox:1.35.0":          "bin/busybox bin/sh bin/wget",
-	} {
+	})
+}
+
+// checkImages pulls each image, and looks in it for the files that are listed.
+func (m testMirror) checkImages(t *testing.T, images map[string]string) {
+	t.Helper()
+	for image, want := range images {
 		reference, err := name.ParseReference(m.host + "/" + image)
 		must(t, err)
 		pulled, err := remote.Image(reference, remote.WithTransport(m.client.Transport), remote.WithContext(t.Context()))

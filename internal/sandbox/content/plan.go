@@ -20,11 +20,12 @@ type plan struct {
 
 func newPlan(options Options) (*plan, error) {
 	var (
+		version  = options.DefaultKubernetes()
 		key      = debian.Key()
 		image    = debian.Image(key)
 		packages = debian.Packages()
 		docker   = debian.DockerAndIgnition()
-		kube     = kubernetes.Programs(kubernetes.Version)
+		kube     = kubernetes.Programs(version)
 		programs = gobuild.Programs()
 	)
 	containerd := debianContainerdSite(packages)
@@ -38,16 +39,21 @@ func newPlan(options Options) (*plan, error) {
 		docker:     docker,
 		kube:       kube,
 		repository: debian.Repository(packages, debian.Extras(image), key),
-		sites:      []*cache.Part{kubernetesSite(kubernetes.Version, kube), etcdAndFlannelSite(programs), runcAndCNISite(packages), containerd, dockerSite(packages, docker)},
-		layouts:    []*cache.Part{kubernetesImages(kubernetes.Version, kube, packages), pauseAndCoreDNSImages(programs), busyboxImage(packages)},
+		sites:      []*cache.Part{etcdAndFlannelSite(programs), runcAndCNISite(packages), containerd, dockerSite(packages, docker)},
+		layouts:    []*cache.Part{pauseAndCoreDNSImages(programs), busyboxImage(packages)},
 	}
 	if options.BakedImage {
 		p.baked = bakedImage(image, packages, kube, programs)
 	}
-	if options.OlderKubernetes {
-		older := kubernetes.Programs(kubernetes.OlderVersion)
-		p.sites = append(p.sites, kubernetesSite(kubernetes.OlderVersion, older))
-		p.layouts = append(p.layouts, kubernetesImages(kubernetes.OlderVersion, older, packages), olderPauseImage(programs))
+	p.addKubernetes(version, kube, programs)
+	for _, other := range options.Kubernetes {
+		if other != version {
+			p.addKubernetes(other, kubernetes.Programs(other), programs)
+		}
+	}
+	if options.Full {
+		p.sites = append(p.sites, crictlSite(gobuild.Crictl(version, kube)))
+		p.layouts = append(p.layouts, kubeRouterImage(gobuild.KubeRouter(version, kube), kubeRouterPackages()), metricsServerImage(gobuild.MetricsServer()))
 	}
 	for _, archive := range options.Load {
 		loaded, err := loadedImages(archive)
@@ -57,6 +63,14 @@ func newPlan(options Options) (*plan, error) {
 		p.layouts = append(p.layouts, loaded)
 	}
 	return p, nil
+}
+
+func (p *plan) addKubernetes(version string, kube, programs *cache.Part) {
+	p.sites = append(p.sites, kubernetesSite(version, kube))
+	p.layouts = append(p.layouts, kubernetesImages(version, kube, p.packages))
+	if version != kubernetes.Prebuilt {
+		p.layouts = append(p.layouts, pauseImageFor(version, kube, programs))
+	}
 }
 
 func (p *plan) parts() []*cache.Part {

@@ -17,7 +17,7 @@ import (
 
 const (
 	// partTimeout is far above what the slowest part takes on a busy machine.
-	partTimeout = 45 * time.Minute
+	partTimeout = 3 * time.Hour
 	lockPoll    = 200 * time.Millisecond
 	tailLines   = 20
 )
@@ -91,7 +91,7 @@ func (s Store) buildOnce(ctx context.Context, p *Part, report *progress) error {
 		return fmt.Errorf("cannot take %s to build %s: %w; let any other kcl sandbox command end, then try again", lock.Path(), p.Title, err)
 	}
 	if !s.has(p) {
-		if err := s.publish(ctx, p, entry); err != nil {
+		if err := s.publish(ctx, p, entry, report); err != nil {
 			return explain(ctx, p, err, entry+".log")
 		}
 	}
@@ -100,7 +100,7 @@ func (s Store) buildOnce(ctx context.Context, p *Part, report *progress) error {
 }
 
 // publish builds p beside entry and renames it into place.
-func (s Store) publish(ctx context.Context, p *Part, entry string) error {
+func (s Store) publish(ctx context.Context, p *Part, entry string, report *progress) error {
 	// The name is new each time: a killed build's programs may still be writing.
 	draft := entry + ".draft-" + rand.Text()
 	removeDrafts(entry)
@@ -111,7 +111,7 @@ func (s Store) publish(ctx context.Context, p *Part, entry string) error {
 		return err
 	}
 	defer log.Close()
-	job := &Job{Out: filepath.Join(draft, outFolder), Scratch: filepath.Join(draft, "scratch"), Log: log, store: s}
+	job := &Job{Out: filepath.Join(draft, outFolder), Scratch: filepath.Join(draft, "scratch"), Log: log, store: s, report: report}
 	if err := errors.Join(os.MkdirAll(job.Out, 0o755), os.MkdirAll(job.Scratch, 0o755)); err != nil {
 		return err
 	}

@@ -24,7 +24,15 @@ type Job struct {
 	// Log keeps programs' output. Its end is shown if the build fails.
 	Log io.Writer
 
-	store Store
+	store  Store
+	report *progress
+}
+
+// Announce tells the user about a slow step that the build is about to take.
+func (j *Job) Announce(format string, args ...any) {
+	if j.report != nil {
+		j.report.printf(format, args...)
+	}
 }
 
 // Dir returns the folder of one of the part's needs.

@@ -2,7 +2,6 @@ package gobuild
 
 import (
 	"context"
-	"encoding/json"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -46,14 +45,9 @@ func copyFlannel(ctx context.Context, job *cache.Job) error {
 }
 
 func downloadFlannel(ctx context.Context, job *cache.Job) (dir string, err error) {
-	out, err := job.Output(ctx, goCommand("mod", "download", "-json", flannelModule+"@v"+FlannelVersion))
+	module, err := downloadModule(ctx, job, flannelModule, FlannelVersion)
 	if err != nil {
-		fmt.Fprintln(job.Log, out) // with -json, the reason goes to standard output
 		return "", err
-	}
-	var module struct{ Dir, Sum string }
-	if err := json.Unmarshal([]byte(out), &module); err != nil {
-		return "", fmt.Errorf("reading the answer of go mod download: %w", err)
 	}
 	if module.Sum != flannelSum {
 		return "", fmt.Errorf("the source of flannel %s has the hash %s, not %s; check GOPROXY", FlannelVersion, module.Sum, flannelSum)

@@ -4,7 +4,8 @@
 // etcd and its tools, age, flanneld, CoreDNS and pause are built from one module,
 // whose go.mod and go.sum are _module/pins.mod and pins.sum. It uses the flags and
 // dependency versions of kcl itself, so that Go's build cache already holds
-// most of what they import.
+// most of what they import. Kubernetes, crictl and kube-router share their
+// dependencies in the same way; see [Kubernetes].
 //
 // # Updating the pins
 //
@@ -48,6 +49,9 @@ const (
 	moduleFolder = "_module"
 	pinsMod      = "pins.mod"
 	pinsSum      = "pins.sum"
+
+	// noDWARF saves the compiler the debug information that the linker would drop.
+	noDWARF = "-gcflags=all=-dwarf=false"
 )
 
 //go:embed all:_module
@@ -59,7 +63,7 @@ func Programs() *cache.Part {
 		Name:   "go-programs",
 		Title:  "etcd, flanneld and CoreDNS",
 		Recipe: append([]string{"1", runtime.GOARCH, flannelSum, droppedBackends}, moduleText()...),
-		Tools:  goTool(),
+		Tools:  Tools(),
 		Build:  buildPrograms,
 	}
 }
@@ -117,8 +121,9 @@ func Containerd() *cache.Part {
 		Name:   "containerd",
 		Title:  "containerd " + ContainerdVersion,
 		Recipe: []string{"1", runtime.GOARCH, ContainerdVersion},
-		Tools:  goTool(),
+		Tools:  Tools(),
 		Build: func(ctx context.Context, job *cache.Job) error {
+			job.Announce("Compiling containerd, which takes several minutes the first time")
 			install := goCommand("install", "-trimpath", "-tags=no_btrfs",
 				"-ldflags=-s -w -X "+module+"/version.Version=v"+ContainerdVersion)
 			for _, program := range []string{"containerd", "containerd-shim-runc-v2", "ctr"} {
@@ -130,7 +135,8 @@ func Containerd() *cache.Part {
 	}
 }
 
-func goTool() []cache.Tool {
+// Tools returns what compiling needs on the host.
+func Tools() []cache.Tool {
 	return []cache.Tool{{Name: "go", Source: "Go 1.26 or newer from https://go.dev/dl and put it on PATH"}}
 }
 

@@ -1,23 +1,22 @@
-// Package kubernetes fetches Kubernetes' programs, which take too long to compile.
+// Package kubernetes downloads Kubernetes' programs, or compiles a release that it cannot download.
 package kubernetes
 
 import (
 	"context"
+	"errors"
+	"fmt"
 	"os"
 	"os/exec"
 	"path/filepath"
 	"runtime"
 
 	"example.com/kcl/internal/sandbox/content/cache"
+	"example.com/kcl/internal/sandbox/content/gobuild"
 )
 
-// The releases that can be fetched, without a leading v.
-const (
-	// Version is always served.
-	Version = "1.34.3"
-	// OlderVersion is served on request, to upgrade from.
-	OlderVersion = "1.33.4"
-)
+// Prebuilt is the release that a plain sandbox serves. Both conda-forge and
+// the release site have it, so it is never compiled.
+const Prebuilt = "1.34.3"
 
 // NodePrograms are the programs that nodes download as files.
 func NodePrograms() []string {
@@ -34,7 +33,7 @@ func allPrograms() []string {
 }
 
 // Programs is a folder with the node and control-plane programs and
-// kube-proxy. Their origin is not in the recipe: either will do, and a PATH
+// kube-proxy. Their origin is not in the recipe: any will do, and a PATH
 // without micromamba, such as sudo's, should find the cache filled.
 func Programs(version string) *cache.Part {
 	return &cache.Part{
@@ -42,12 +41,42 @@ func Programs(version string) *cache.Part {
 		Title:  "Kubernetes " + version,
 		Recipe: []string{"1", runtime.GOARCH, version},
 		Build: func(ctx context.Context, job *cache.Job) error {
-			if _, err := exec.LookPath("micromamba"); err == nil {
-				return fromCondaForge(ctx, version, job)
+			err := download(ctx, version, job)
+			if err == nil || version == Prebuilt || ctx.Err() != nil {
+				return err
 			}
-			return fromReleaseSite(ctx, releaseSite, version, job)
+			fmt.Fprintln(job.Log, err)
+			job.Announce("Kubernetes %s cannot be downloaded (%v). Compiling it instead, "+
+				"which takes about 20 minutes of processor time the first time", version, err)
+			return compile(ctx, version, job)
 		},
 	}
+}
+
+func download(ctx context.Context, version string, job *cache.Job) error {
+	if _, err := exec.LookPath("micromamba"); err != nil {
+		return fromReleaseSite(ctx, releaseSite, version, job)
+	}
+	if err := fromCondaForge(ctx, version, job); err != nil {
+		return fmt.Errorf("conda-forge did not provide it: %w", err)
+	}
+	return nil
+}
+
+func compile(ctx context.Context, version string, job *cache.Job) error {
+	// Go does not overwrite a file that a failed download left.
+	if err := errors.Join(os.RemoveAll(job.Out), os.Mkdir(job.Out, 0o755)); err != nil {
+		return err
+	}
+	module, err := gobuild.OpenKubernetes(ctx, job, version)
+	if err != nil {
+		return err
+	}
+	var packages []string
+	for _, name := range allPrograms() {
+		packages = append(packages, gobuild.KubernetesModule+"/cmd/"+name)
+	}
+	return module.Build(ctx, packages)
 }
 
 func fromCondaForge(ctx context.Context, version string, job *cache.Job) error {

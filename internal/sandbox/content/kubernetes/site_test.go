@@ -35,7 +35,7 @@ func fetchFrom(t *testing.T, broken map[string]http.HandlerFunc) (string, error)
 	}))
 	defer site.Close()
 	job := &cache.Job{Out: t.TempDir(), Log: io.Discard}
-	return job.Out, fromReleaseSite(t.Context(), site.URL, Version, job)
+	return job.Out, fromReleaseSite(t.Context(), site.URL, Prebuilt, job)
 }
 
 func TestReleaseSite(t *testing.T) {

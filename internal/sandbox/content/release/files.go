@@ -81,8 +81,10 @@ func (s Site) pack(file, prefix string, programs map[string]string) error {
 		return err
 	}
 	archive := tar.NewWriter(zipped)
-	if err := archive.WriteHeader(&tar.Header{Typeflag: tar.TypeDir, Name: prefix, Mode: 0o755, ModTime: time.Now()}); err != nil {
-		return err
+	if prefix != "" {
+		if err := archive.WriteHeader(&tar.Header{Typeflag: tar.TypeDir, Name: prefix, Mode: 0o755, ModTime: time.Now()}); err != nil {
+			return err
+		}
 	}
 	for _, name := range slices.Sorted(maps.Keys(programs)) {
 		if err := addProgram(archive, prefix+name, programs[name]); err != nil {
