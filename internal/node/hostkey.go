@@ -3,6 +3,7 @@ package node
 import (
 	"context"
 	"errors"
+	"fmt"
 
 	"example.com/kcl/internal/bootstrap"
 	"example.com/kcl/internal/engine"
@@ -54,5 +55,11 @@ func (c *Client) replaceHostKey(ctx context.Context, store *state.Store, sshUnit
 	// Only a fresh connection can prove the new key.
 	defer c.Close()
 	files := []bootstrap.File{bootstrap.Secret(hostKeyPath, key.Private), bootstrap.Text(hostKeyPath+".pub", key.Public+"\n")}
-	return c.send(ctx, files, Quote("systemctl", "try-reload-or-restart", sshUnit)+"\n"+announceScript(c.User))
+	return c.send(ctx, files, reloadSSHScript(sshUnit)+announceScript(c.User))
+}
+
+// reloadSSHScript makes sshd read its keys again. One that got its port from ssh.socket cannot bind it after a reload, so it is
+// restarted instead. Open sessions survive both.
+func reloadSSHScript(sshUnit string) string {
+	return fmt.Sprintf("if systemctl is-active --quiet ssh.socket || ! systemctl try-reload-or-restart %[1]s; then systemctl try-restart %[1]s; fi\n", Quote(sshUnit))
 }

@@ -91,7 +91,7 @@ func (c *Client) HasNewHostKey(store *state.Store, sshUnit, round string) engine
 		}
 		return engine.Change("install the new host key", func(ctx context.Context) error {
 			files := []bootstrap.File{bootstrap.Secret(hostKeyPath, next.Private), bootstrap.Text(hostKeyPath+".pub", next.Public+"\n")}
-			err := c.send(ctx, files, Quote("systemctl", "try-reload-or-restart", sshUnit)+"\n"+announceScript(c.User))
+			err := c.send(ctx, files, reloadSSHScript(sshUnit)+announceScript(c.User))
 			sent = err == nil
 			return err
 		}), nil
