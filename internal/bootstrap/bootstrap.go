@@ -59,6 +59,22 @@ type Unit struct {
 	Content string
 	// Enable starts the unit at every boot, the first included.
 	Enable bool
+	// Private makes the unit's file readable by root alone.
+	Private bool
+	// RestartOnChange restarts the unit, if it is running, when its file changes.
+	RestartOnChange bool
+}
+
+// File returns the unit's file.
+func (u Unit) File() File {
+	file := UnitFile(u.Name, u.Content)
+	if u.Private {
+		file.Mode = 0o600
+	}
+	if u.RestartOnChange {
+		file.Restart = u.Name
+	}
+	return file
 }
 
 // Config is a node's bootstrap, or one package's part of it.
@@ -150,7 +166,7 @@ func (c Config) without(drop func(File) bool) Config {
 func (c Config) AllFiles() []File {
 	files := slices.Clone(c.Files)
 	for _, u := range c.Units {
-		files = append(files, UnitFile(u.Name, u.Content))
+		files = append(files, u.File())
 	}
 	return files
 }

@@ -22,26 +22,30 @@ const hostKeyPath = "/etc/ssh/ssh_host_ed25519_key"
 func ignition(user string, boot Boot) ([]byte, error) {
 	config := newIgnition()
 	config.Passwd.Users = []types.PasswdUser{{Name: user, SSHAuthorizedKeys: []types.SSHAuthorizedKey{types.SSHAuthorizedKey(boot.AuthorizedKey)}}}
-	for _, f := range slices.Concat([]bootstrap.File{
+	files := slices.Concat([]bootstrap.File{
 		bootstrap.Text("/etc/hostname", boot.Hostname+"\n"),
 		bootstrap.Secret(hostKeyPath, boot.OneTimeKey.Private),
 		bootstrap.Text(hostKeyPath+".pub", boot.OneTimeKey.Public+"\n"),
-	}, boot.Config.Files) {
-		config.Storage.Files = append(config.Storage.Files, types.File{
-			// Without Overwrite, a file that the image has already would stop the boot.
-			Node:          types.Node{Path: f.Path, Overwrite: new(true)},
-			FileEmbedded1: types.FileEmbedded1{Mode: new(int(f.Mode)), Contents: types.Resource{Source: new("data:," + dataurl.EscapeString(f.Content))}},
-		})
-	}
+	}, boot.Config.Files)
 	for _, u := range boot.Config.Units {
 		unit := types.Unit{Name: u.Name}
-		if u.Content != "" {
+		if u.Private {
+			// Ignition gives every unit that it writes the mode 0644.
+			files = append(files, u.File())
+		} else if u.Content != "" {
 			unit.Contents = &u.Content
 		}
 		if u.Enable {
 			unit.Enabled = &u.Enable
 		}
 		config.Systemd.Units = append(config.Systemd.Units, unit)
+	}
+	for _, f := range files {
+		config.Storage.Files = append(config.Storage.Files, types.File{
+			// Without Overwrite, a file that the image has already would stop the boot.
+			Node:          types.Node{Path: f.Path, Overwrite: new(true)},
+			FileEmbedded1: types.FileEmbedded1{Mode: new(int(f.Mode)), Contents: types.Resource{Source: new("data:," + dataurl.EscapeString(f.Content))}},
+		})
 	}
 	return encodeIgnition(config)
 }

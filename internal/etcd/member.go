@@ -10,12 +10,8 @@ import (
 	"example.com/kcl/internal/pki"
 )
 
-var (
-	//go:embed assets/etcd.service
-	unitFile string
-	//go:embed assets/etcd-guard.sh
-	guardScript string
-)
+//go:embed assets/etcd-guard.sh
+var guardScript string
 
 // What other packages need to know of a member.
 const (
@@ -93,7 +89,7 @@ type Start struct {
 }
 
 // Bootstrap returns a member's files and unit.
-func (m Member) Bootstrap(start Start, keys Keys) bootstrap.Config {
+func (m Member) Bootstrap(start Start, keys Keys, options Options) bootstrap.Config {
 	variables := map[string]string{
 		"ETCD_NAME":                        m.Name,
 		"ETCD_DATA_DIR":                    dataDir,
@@ -117,18 +113,15 @@ func (m Member) Bootstrap(start Start, keys Keys) bootstrap.Config {
 	if start.Joins {
 		variables["ETCD_INITIAL_CLUSTER_STATE"] = "existing"
 	}
-	return bootstrap.Config{
-		Files: []bootstrap.File{
-			bootstrap.Env("/etc/etcd/etcd.env", variables).Restarts(Unit),
-			bootstrap.Script("etcd-guard", guardScript),
-			// Each key comes after its certificate: the unit waits for the keys.
-			bootstrap.Secret(pkiDir+"ca.crt", keys.CA),
-			bootstrap.Secret(pkiDir+"peer-ca.crt", keys.PeerCA),
-			bootstrap.Secret(pkiDir+"server.crt", keys.Server.Cert),
-			bootstrap.Secret(pkiDir+"server.key", keys.Server.Key),
-			bootstrap.Secret(pkiDir+"peer.crt", keys.Peer.Cert),
-			bootstrap.Secret(pkiDir+"peer.key", keys.Peer.Key),
-		},
-		Units: []bootstrap.Unit{{Name: Unit, Content: unitFile, Enable: true}},
-	}
+	return bootstrap.Merge(options.service(), bootstrap.Config{Files: []bootstrap.File{
+		bootstrap.Env("/etc/etcd/etcd.env", variables).Restarts(Unit),
+		bootstrap.Script("etcd-guard", guardScript),
+		// Each key comes after its certificate: the unit waits for the keys.
+		options.pkiFile("ca.crt", keys.CA),
+		options.pkiFile("peer-ca.crt", keys.PeerCA),
+		options.pkiFile("server.crt", keys.Server.Cert),
+		options.pkiFile("server.key", keys.Server.Key),
+		options.pkiFile("peer.crt", keys.Peer.Cert),
+		options.pkiFile("peer.key", keys.Peer.Key),
+	}})
 }

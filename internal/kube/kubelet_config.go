@@ -2,6 +2,7 @@ package kube
 
 import (
 	"fmt"
+	"maps"
 
 	"example.com/kcl/internal/spec"
 )
@@ -34,12 +35,21 @@ func nodeRegistration(cluster *spec.Cluster, host Host) object {
 }
 
 func kubeletConfiguration(cluster *spec.Cluster) object {
-	return cluster.Kubelet.Over(object{
+	config := object{
 		"apiVersion": "kubelet.config.k8s.io/v1beta1", "kind": "KubeletConfiguration",
 		"cgroupDriver": "systemd",
 		// A flavor may have swap. Pods are still kept out of it.
 		"failSwapOn": false,
-	})
+	}
+	if cluster.Security.Harden {
+		config["enableProfilingHandler"] = false
+	}
+	// Without this, one threshold of the user's would set all the others to zero.
+	if cluster.Reliability.ReserveResources && len(setting[object](cluster.Kubelet, "evictionHard")) > 0 {
+		config["mergeDefaultEvictionSettings"] = true
+	}
+	maps.Copy(config, shutdownSettings(cluster))
+	return cluster.Kubelet.Over(config)
 }
 
 // JoinConfig is kubeadm's config for a worker. It finds the cluster through a file that holds its CA,

@@ -24,7 +24,7 @@ func (m machine) host() kube.Host {
 
 func (m machine) components() []install.Component {
 	catalog := install.Catalog{Cluster: m.file, Arch: m.build.Image.Arch, OS: m.os}
-	return slices.Concat(m.flannelComponents(catalog), m.orchestrator().components(catalog, m.ControlPlane), m.snapshotComponents(catalog))
+	return slices.Concat(m.flannelComponents(catalog), m.orchestrator().components(catalog, m.ControlPlane), m.snapshotComponents(catalog), catalog.Crictl())
 }
 
 // bootstrap merges everything that goes on the node. The addresses of the node
@@ -34,7 +34,8 @@ func (m machine) bootstrap() (bootstrap.Config, error) {
 	engine, engineErr := m.orchestrator().bootstrap(m, keys)
 	proxy, proxyErr := install.Proxy(m.file.Proxy, c.ProxyPassword, m.orchestrator().runtimeUnit(), m.inside())
 	config := bootstrap.Merge(
-		m.system().Bootstrap(), proxy, install.Downloads(m.os, m.components()), m.flannelBootstrap(keys), engine, m.keepalived(), m.announcer(), m.customBootstrap(),
+		m.system().Bootstrap(), proxy, install.Downloads(m.os, m.components()), m.flannelBootstrap(keys), engine, m.keepalived(), m.announcer(),
+		m.featureBootstrap(), m.customBootstrap(),
 	)
 	return config, cmp.Or(engineErr, proxyErr, keys.err)
 }

@@ -49,6 +49,7 @@ func (c creation) prepare(contacts, addressed []*engine.Step) []member {
 	members := make([]member, len(c.machines))
 	for i, m := range c.machines {
 		files := c.sync(m, "files", "Files", m.earlyBootstrap).After(contacts[i])
+		files.Check = engine.Sequence(c.disabledFeaturesRemoved(m), files.Check)
 		members[i] = member{machine: m, prepared: c.downloads(m).After(c.preBootstrap(m, files))}
 		if m.ControlPlane {
 			members[i].prepared.After(addressed...)
@@ -76,7 +77,8 @@ func (m machine) downloadUnits() []string {
 	for _, component := range m.components() {
 		units = append(units, component.Unit())
 	}
-	return units
+	// The file sync only enables these, so on a node that has booted already they are started along with the downloads.
+	return append(units, m.featureBootstrap().Enabled()...)
 }
 
 func (c creation) downloads(m machine) *engine.Step {

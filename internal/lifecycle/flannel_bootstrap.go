@@ -54,7 +54,7 @@ func (m machine) flannelBootstrap(keys *issuer) bootstrap.Config {
 	return bootstrap.Merge(config, member.Bootstrap(start, etcd.Keys{
 		CA: c.Keys[etcdCA].Cert, Server: keys.issue("etcd-server", etcdCA, member.ServerRequest()),
 		PeerCA: c.Keys[etcdPeerCA].Cert, Peer: keys.issue("etcd-peer", etcdPeerCA, member.PeerRequest()),
-	}))
+	}, etcd.Options{OwnUser: m.file.Security.Harden, Tuned: m.file.Reliability.MaintainEtcd}))
 }
 
 func (i *issuer) etcdRoot() pki.Pair {

@@ -37,6 +37,9 @@ func (m machine) questions() node.Questions {
 		keeper, _ := m.flannelKeeper()
 		q.Configs, q.Paths, q.Units = append(q.Configs, keeper), []string{etcd.DataMarker}, append(q.Units, etcd.Unit)
 	}
+	for _, feature := range m.features() {
+		q.Paths = append(q.Paths, feature.marker)
+	}
 	if q.Paths = append(q.Paths, node.RestartMarker); !file.Swarm() {
 		if q.Paths = append(q.Paths, kube.Traces(m.ControlPlane)...); m.ControlPlane {
 			q.Configs, q.Units = append(q.Configs, m.snapshotOwner().Timer(file.Backup, snapshot.Destination{})), append(q.Units, kube.RenewTimer)

@@ -52,7 +52,7 @@ func (m machine) inService() bool {
 // restartsFor decides which of a node's stale files must wait for its turn. startup tells the files that its static pods read.
 func (m machine) restartsFor(stale []bootstrap.File, startup func(path string) bool) (pending pendingRestart) {
 	// These interrupt no workload: routes stay while flanneld restarts, and so do sessions while sshd does.
-	harmless := []string{netcfg.Unit, m.os.SSHUnit, "chrony.service", "chronyd.service", "systemd-timesyncd.service"}
+	harmless := []string{netcfg.Unit, m.os.SSHUnit, install.KeysOnlyUnit, "chrony.service", "chronyd.service", "systemd-timesyncd.service"}
 	var userUnits []string
 	for _, u := range m.userUnits() {
 		if u.Rewritten {
@@ -240,7 +240,7 @@ func (m machine) readerOf(f bootstrap.File) string {
 		return swarm.Unit
 	case m.file.Swarm():
 		return ""
-	case names(m.file.Kubelet):
+	case names(m.file.Kubelet), kube.IsKubeletArgsFile(f.Path) && kube.KubeletTakesExtraArgs(m.file):
 		return kube.KubeletUnit
 	// containerd reads the files under certs.d at each pull.
 	case names(m.file.Containerd), bootstrap.Under(f.Path, "/etc/containerd") && !bootstrap.Under(f.Path, "/etc/containerd/certs.d"):

@@ -4,4 +4,5 @@ package netcfg
 const (
 	ClientCertFile = pkiDir + "client.crt"
 	RootCertFile   = pkiDir + "root.crt"
+	RootKeyFile    = pkiDir + "root.key"
 )

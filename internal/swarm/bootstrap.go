@@ -26,6 +26,8 @@ var (
 	containerdConfig string
 	//go:embed assets/dockerd-start.sh
 	startScript string
+	//go:embed assets/dockerd-rotate-logs.sh
+	rotateLogsScript string
 	//go:embed assets/flanneld-docker.conf
 	flannelDropIn string
 	//go:embed assets/flannel-docker.sh
@@ -80,13 +82,12 @@ func (h Host) Bootstrap(cluster *spec.Cluster, ca string, server pki.Pair) boots
 		"KCL_ADDRESS":        h.Address.String(),
 		"KCL_DOCKER_OPTIONS": strings.Join(h.options(cluster), " "),
 	})
-	return bootstrap.Config{
+	return bootstrap.Merge(startCommand(cluster), bootstrap.Config{
 		Files: []bootstrap.File{
 			env.Restarts(Unit),
 			bootstrap.Script("dockerd-start", startScript),
 			bootstrap.Script("flannel-docker", flannelScript),
 			bootstrap.DropIn(netcfg.Unit, "docker.conf", flannelDropIn),
-			bootstrap.DropIn(Unit, "zz-kcl.conf", lastDropIn),
 			bootstrap.Text("/etc/docker/containerd.toml", containerdConfig),
 			// The key comes last: the unit waits for it.
 			bootstrap.Secret(pkiDir+"ca.crt", ca),
@@ -98,7 +99,19 @@ func (h Host) Bootstrap(cluster *spec.Cluster, ca string, server pki.Pair) boots
 			{Name: "docker.socket", Content: socketFile},
 			{Name: Unit, Content: dockerUnitFile, Enable: true},
 		},
+	})
+}
+
+// startCommand returns the drop-in that says how dockerd is started, with or without log rotation.
+func startCommand(cluster *spec.Cluster) (config bootstrap.Config) {
+	dropIn := lastDropIn
+	if cluster.Reliability.RotateLogs {
+		script := bootstrap.Script("dockerd-rotate-logs", rotateLogsScript)
+		dropIn += "ExecStart=\nExecStart=" + script.Path + " /etc/docker/daemon.json " + bootstrap.BinDir + "/dockerd-start\n"
+		config.Files = append(config.Files, script)
 	}
+	config.Files = append(config.Files, bootstrap.DropIn(Unit, "zz-kcl.conf", dropIn).Restarts(Unit))
+	return config
 }
 
 func (h Host) options(cluster *spec.Cluster) []string {

@@ -49,8 +49,11 @@ networking:
 ---
 apiVersion: kubelet.config.k8s.io/v1beta1
 cgroupDriver: systemd
+enableProfilingHandler: false
 failSwapOn: false
 kind: KubeletConfiguration
+shutdownGracePeriod: 30s
+shutdownGracePeriodCriticalPods: 10s
 ---
 apiVersion: kubeproxy.config.k8s.io/v1alpha1
 kind: KubeProxyConfiguration
