@@ -7,7 +7,7 @@ NFPM_VERSION := v2.48.0
 NFPM := .tools/nfpm-$(NFPM_VERSION)/nfpm
 
 .NOTPARALLEL:
-.PHONY: build dist demo test lint test-unit test-e2e test-openstack test-long fuzz golden bench picture
+.PHONY: build dist demo test lint test-unit test-e2e test-openstack test-long test-conformance fuzz golden bench picture
 
 build:
 	$(BUILD) -o bin/kcl ./cmd/kcl
@@ -43,6 +43,9 @@ test-openstack:
 
 test-long:
 	@scripts/long.sh
+
+test-conformance:
+	@scripts/conformance.sh
 
 fuzz:
 	@scripts/fuzz.sh

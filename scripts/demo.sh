@@ -36,7 +36,10 @@ if can_boot_nodes; then
 	create "" ""
 	cat <<'END'
 
-The cluster is running. Type next, as this user:
+The cluster is running. To start quickly, it uses a prebuilt Kubernetes that is older
+than kcl's default. `bin/kcl sandbox up --full` serves the default one instead, and adds
+upstream's containerd, crictl, NetworkPolicy enforcement and metrics-server. It compiles
+them first, once. Type next, as this user:
 
   eval "$(bin/kcl sandbox env)"
   bin/kcl status --watch

@@ -17,7 +17,7 @@ prepare_for_nodes
 scripts/need.sh openssh-client shellcheck
 make -s build
 bin/kcl sandbox build
-bin/kcl sandbox build --containerd upstream
+bin/kcl sandbox build --full
 export KCL_TEST_BINARY="$PWD/bin/kcl" CGO_ENABLED=0
 go_test() { go test -trimpath -tags e2e -count 1 -p 1 -timeout 70m -v "$@"; }
 

@@ -16,7 +16,7 @@ prepare_for_nodes
 scripts/need.sh genisoimage e2fsprogs mount openssh-client
 make -s build
 bin/kcl sandbox build
-bin/kcl sandbox build --kubernetes 1.33.4
+bin/kcl sandbox build --full --kubernetes 1.33.4 --kubernetes 1.34.3 --kubernetes 1.35 --kubernetes 1.36
 export KCL_TEST_BINARY="$PWD/bin/kcl" CGO_ENABLED=0
 go test -trimpath -tags e2e,long -count 1 -timeout 8h -v ./test/e2e -run TestLong "$@"
 go test -trimpath -tags long -count 1 -timeout 3h -v ./test/long "$@"

@@ -80,7 +80,7 @@ func Build(ctx context.Context, options Options) (*Content, error) {
 		return nil, fmt.Errorf("the sandbox's servers need Linux on amd64 or arm64, and this is %s on %s; "+
 			"use `kcl sandbox up --no-nodes` for the APIs alone", runtime.GOOS, runtime.GOARCH)
 	}
-	store, err := openStore(options.Cache)
+	store, err := OpenStore(options.Cache)
 	if err != nil {
 		return nil, err
 	}
@@ -122,7 +122,8 @@ func (c *Content) Images() map[string]string {
 // Tools maps the names of programs that check nodes' files, and run on this machine, to their paths.
 func (c *Content) Tools() map[string]string { return maps.Clone(c.tools) }
 
-func openStore(dir string) (cache.Store, error) {
+// OpenStore returns the cache in dir, or the default one if dir is empty.
+func OpenStore(dir string) (cache.Store, error) {
 	if dir == "" {
 		base, err := os.UserCacheDir()
 		if err != nil {

@@ -168,16 +168,10 @@ func busyboxImage(packages *cache.Part) *cache.Part {
 			if err != nil {
 				return err
 			}
-			program := filepath.Join(all[debian.Busybox].Root, "bin/busybox")
-			applets, err := job.Output(ctx, cache.Command{Args: []string{program, "--list"}})
+			files, err := BusyboxLayer(ctx, job, packages)
 			if err != nil {
 				return err
 			}
-			files := baseFiles()
-			for applet := range strings.FieldsSeq(applets) {
-				files["bin/"+applet] = oci.Symlink("busybox")
-			}
-			files["bin/busybox"] = oci.Program(program)
 			return oci.Write(job.Out, oci.Image{
 				Name:   busyboxRepository + ":" + all[debian.Busybox].UpstreamVersion(),
 				Layers: []oci.Layer{files},
@@ -185,6 +179,25 @@ func busyboxImage(packages *cache.Part) *cache.Part {
 			})
 		},
 	}
+}
+
+// BusyboxLayer returns a small system with every applet of the BusyBox in packages, which is [debian.Packages].
+func BusyboxLayer(ctx context.Context, job *cache.Job, packages *cache.Part) (oci.Layer, error) {
+	all, err := debian.ReadPackages(job.Dir(packages))
+	if err != nil {
+		return nil, err
+	}
+	program := filepath.Join(all[debian.Busybox].Root, "bin/busybox")
+	applets, err := job.Output(ctx, cache.Command{Args: []string{program, "--list"}})
+	if err != nil {
+		return nil, err
+	}
+	files := baseFiles()
+	for applet := range strings.FieldsSeq(applets) {
+		files["bin/"+applet] = oci.Symlink("busybox")
+	}
+	files["bin/busybox"] = oci.Program(program)
+	return files, nil
 }
 
 // loadedImages is keyed by the archive's place, size and time, since hashing

@@ -2,7 +2,6 @@ package gobuild
 
 import (
 	"context"
-	"encoding/json"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -116,19 +115,4 @@ func withoutShared(goMod []byte, other *modfile.File) ([]byte, error) {
 	}
 	file.Cleanup()
 	return file.Format()
-}
-
-// moduleSource is the answer of `go mod download -json`.
-type moduleSource struct{ Dir, Sum string }
-
-func downloadModule(ctx context.Context, job *cache.Job, module, version string) (source moduleSource, err error) {
-	out, err := job.Output(ctx, goCommand("mod", "download", "-json", module+"@v"+version))
-	if err != nil {
-		fmt.Fprintln(job.Log, out) // with -json, the reason goes to standard output
-		return source, fmt.Errorf("cannot download the Go module %s@v%s: %w", module, version, err)
-	}
-	if err := json.Unmarshal([]byte(out), &source); err != nil {
-		return source, fmt.Errorf("reading the answer of go mod download: %w", err)
-	}
-	return source, nil
 }

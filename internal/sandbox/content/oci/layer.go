@@ -49,6 +49,12 @@ func Folder(mode int64) Entry {
 	return Entry{header: tar.Header{Typeflag: tar.TypeDir, Mode: mode}}
 }
 
+// WithSetID makes the program run as its owner and group, as `chmod +s` does.
+func (e Entry) WithSetID() Entry {
+	e.header.Mode |= 0o6000
+	return e
+}
+
 // WithLowPorts lets any user who runs the program listen below port 1024, as
 // `setcap cap_net_bind_service=+ep` does.
 func (e Entry) WithLowPorts() Entry {

@@ -1,0 +1,25 @@
+package main
+
+import (
+	"regexp"
+	"strings"
+)
+
+// exclusion names the tests whose names contain text, and what they lack.
+type exclusion struct{ text, reason string }
+
+// leftOut is the one list of tests that are not run. The only valid reasons
+// are a missing image and a missing kernel feature. docs/conformance.md shows it.
+func leftOut() []exclusion {
+	return []exclusion{
+		{"[Feature:SCTPConnectivity]", "The test machine's kernel has no SCTP (`CONFIG_IP_SCTP`)."},
+	}
+}
+
+func leftOutPattern() string {
+	var patterns []string
+	for _, e := range leftOut() {
+		patterns = append(patterns, regexp.QuoteMeta(e.text))
+	}
+	return strings.Join(patterns, "|")
+}
