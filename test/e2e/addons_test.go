@@ -16,7 +16,7 @@ import (
 )
 
 const (
-	controllerImage = "registry.k8s.io/provider-os/openstack-cloud-controller-manager:v1.34.1"
+	controllerImage = "registry.k8s.io/provider-os/openstack-cloud-controller-manager:v1.36.0"
 	withController  = "workers: []\ncontrolPlane: {taints: ['CriticalAddonsOnly:NoSchedule']}\naddons:\n  cloudController: true\n"
 )
 

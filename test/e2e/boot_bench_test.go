@@ -19,7 +19,7 @@ const bootRounds = 3
 func BenchmarkBoot(b *testing.B) {
 	for _, size := range [][2]int{{1, 2}, {3, 3}} {
 		b.Run(fmt.Sprintf("%d+%d", size[0], size[1]), func(b *testing.B) {
-			c, t := newCluster(b, startLab(b, "--baked-image"), "race", size[0]+size[1], ""), figures.Set{}
+			c, t := newCluster(b, startDemoLab(b, "--baked-image"), "race", size[0]+size[1], ""), figures.Set{}
 			c.write(b, "spec.yaml", fmt.Sprintf("name: race\nimage: debian-12-baked\nflavor: m1.medium\n"+
 				"controlPlane: {count: %d}\nworkers: [{count: %d}]\n", size[0], size[1])+map[int]string{3: "api: {endpoint: nodes}\n"}[size[0]])
 			for round := range bootRounds + 1 {

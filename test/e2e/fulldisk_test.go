@@ -6,7 +6,7 @@ import "testing"
 
 // TestFullDisk gives the state a real file system that fills up, at each point of a create in turn.
 func TestFullDisk(t *testing.T) {
-	c := newCluster(t, startLab(t, "--no-nodes"), "tight", 3, "identity: {mode: application-credential}\n")
+	c := newCluster(t, startDemoLab(t, "--no-nodes"), "tight", 3, "identity: {mode: application-credential}\n")
 	c.run(t, `mkdir "$KCL_HOME"
 create() { ./kcl create --yes -f spec.yaml --until servers; }
 mount -t tmpfs -o size=4k tmpfs "$KCL_HOME"

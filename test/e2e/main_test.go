@@ -34,7 +34,14 @@ type lab struct {
 	env []string
 }
 
+// startLab starts a sandbox that serves the default Kubernetes, upstream containerd and the add-ons.
 func startLab(t testing.TB, flags ...string) *lab {
+	t.Helper()
+	return startDemoLab(t, append([]string{"--full"}, flags...)...)
+}
+
+// startDemoLab starts a sandbox with what the demo has: a prebuilt older Kubernetes, and Debian's containerd.
+func startDemoLab(t testing.TB, flags ...string) *lab {
 	t.Helper()
 	binary, err := os.ReadFile(os.Getenv("KCL_TEST_BINARY"))
 	if err != nil {

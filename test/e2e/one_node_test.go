@@ -15,9 +15,9 @@ import (
 const oneNode = "workers: []\nidentity: {mode: none}\n" + ownBootstrap
 
 // TestOneNode takes a cluster with no credential through a failed and a killed
-// create. It runs Debian's containerd, as the demo does.
+// create. It runs the demo's Kubernetes and Debian's containerd.
 func TestOneNode(t *testing.T) {
-	c := newCluster(t, startLab(t), "solo", 1, oneNode)
+	c := newCluster(t, startDemoLab(t), "solo", 1, oneNode)
 	scenario[*cluster]{
 		{"a user's command that fails stops the create before anything is installed", (*cluster).failedCommandStopsTheCreate},
 		{"a user's command has a deadline", (*cluster).slowCommandIsEnded},

@@ -70,8 +70,8 @@ func (c *cluster) registryPasswordIsPrivate(t *testing.T) {
 
 func (c *cluster) staleFileIsRefused(t *testing.T) {
 	c.apply(t, registryLogin+auditing("Metadata")).is(t, 3, "opened to every address", "--allow-destroy")
-	c.apply(t, restricted+auditing("Metadata")+"version: 1.34.1").is(t, 3, "a downgrade", "--allow-destroy")
-	c.kcl(t, "upgrade", "--version", "1.34.1", "--yes").is(t, 3, "a downgrade", "--allow-destroy")
+	c.apply(t, restricted+auditing("Metadata")+"version: 1.37.1").is(t, 3, "a downgrade", "--allow-destroy")
+	c.kcl(t, "upgrade", "--version", "1.37.1", "--yes").is(t, 3, "a downgrade", "--allow-destroy")
 	c.isAsItsFileSays(t, restricted+auditing("Metadata"))
 }
 
@@ -127,8 +127,8 @@ func withArgument(argument string) string {
 
 func (c *cluster) typosAreNotSaved(t *testing.T) {
 	process := c.ssh(t, 0, "pgrep -x kube-apiserver").ok(t)
-	c.kcl(t, "upgrade", "--version", "1.34.30", "--yes").is(t, 1, "1.34.30", "were not saved")
-	c.kcl(t, "list", "-o", "json").is(t, 0, `"version":"1.34.3"`)
+	c.kcl(t, "upgrade", "--version", "1.37.30", "--yes").is(t, 1, "1.37.30", "were not saved")
+	c.kcl(t, "list", "-o", "json").is(t, 0, `"version":"1.37.3"`)
 	c.apply(t, withArgument("oidc-clientid: x")).is(t, 1, "unknown flag: --oidc-clientid", "were not saved")
 	c.ssh(t, 0, "pgrep -x kube-apiserver").mustPrint(t, process)
 	c.isAsItsFileSays(t, restricted+auditing("Metadata"))

@@ -10,9 +10,8 @@ import (
 
 const prefix = "/e2e.test/pods"
 
-// TestThreeNodes runs the containerd that real clouds get.
 func TestThreeNodes(t *testing.T) {
-	c := newCluster(t, startLab(t, "--containerd", "upstream"), "e2e", 3,
+	c := newCluster(t, startLab(t), "e2e", 3,
 		"flannel: {etcdPrefix: "+prefix+"}\naccess: {allowedCIDRs: [203.0.113.1/32]}\n"+
 			`files: [{path: "/etc/it's a file", content: "{{ x }} $(id) 集群\r\n", mode: "0640"}]`)
 	scenario[*cluster]{
