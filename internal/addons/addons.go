@@ -1,12 +1,12 @@
-// Package addons makes the Kubernetes objects of a cluster's add-ons: the cloud
-// controller, Cinder CSI, Octavia's ingress controller, their configuration, and
-// the user's own manifests. It talks to nothing.
+// Package addons is the registry of a cluster's add-ons. It makes their Kubernetes objects and
+// configuration, and parses the user's own manifests. It talks to nothing.
 package addons
 
 import (
 	"crypto/hmac"
 	"crypto/sha256"
 	"embed"
+	"encoding/base64"
 	"encoding/json"
 	"fmt"
 	"slices"
@@ -14,10 +14,12 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/runtime"
+	utilnet "k8s.io/apimachinery/pkg/util/net"
 
+	"example.com/kcl/internal/pki"
 	"example.com/kcl/internal/spec"
-	"example.com/kcl/internal/state"
 )
 
 const (
@@ -30,39 +32,13 @@ const (
 //go:embed manifests
 var manifests embed.FS
 
+// RemovePolicyRules is a script that removes from a node what the NetworkPolicy controller has left there.
+//
+//go:embed remove-policy-rules.sh
+var RemovePolicyRules string
+
 // Object is any object of Kubernetes.
 type Object = unstructured.Unstructured
-
-// Addon is one of those that call the cloud.
-type Addon string
-
-// The add-ons, by the names of their manifests.
-const (
-	CloudController Addon = "cloud-controller"
-	CinderCSI       Addon = "cinder-csi"
-	Ingress         Addon = "octavia-ingress"
-)
-
-// Title names the add-on for people.
-func (a Addon) Title() string {
-	return map[Addon]string{CloudController: "Cloud controller", CinderCSI: "Cinder CSI", Ingress: "Octavia ingress"}[a]
-}
-
-// On lists the add-ons that are turned on.
-func On(chosen state.Addons) []Addon {
-	on := map[Addon]bool{CloudController: chosen.CloudController, CinderCSI: chosen.CinderCSI, Ingress: chosen.Ingress}
-	return slices.DeleteFunc([]Addon{CloudController, CinderCSI, Ingress}, func(a Addon) bool { return !on[a] })
-}
-
-// Leaving lists the add-ons that were turned off, and may still have objects.
-func Leaving(chosen state.Addons) []Addon {
-	return slices.DeleteFunc([]Addon{CinderCSI, Ingress}, func(a Addon) bool { return *a.Removal(&chosen) != state.Removing })
-}
-
-// Removal is where the state keeps that of Cinder CSI or the ingress controller. The cloud controller is never removed.
-func (a Addon) Removal(in *state.Addons) *state.Removal {
-	return map[Addon]*state.Removal{CinderCSI: &in.CinderCSIRemoval, Ingress: &in.IngressRemoval}[a]
-}
 
 // Inputs is what differs between clusters.
 type Inputs struct {
@@ -74,6 +50,9 @@ type Inputs struct {
 	// Salt is known only to those who may read the Secret. It keeps a pod's
 	// checksum from being a way to guess the password.
 	Salt string
+	// CA is the certificate of the cluster's CA. Serving is one that it has signed for the add-on's Service.
+	CA      string
+	Serving pki.Pair
 }
 
 // Objects returns the add-on's objects, in the order in which to apply them.
@@ -84,7 +63,7 @@ func (a Addon) Objects(in Inputs) ([]*Object, error) {
 	}
 	objects, err := Parse(string(text))
 	for i := 0; err == nil && i < len(objects); i++ {
-		objects[i].SetLabels(map[string]string{Label: string(a)})
+		objects[i].SetLabels(labels.Merge(objects[i].GetLabels(), labels.Set{Label: string(a)}))
 		err = a.fill(objects[i], in)
 	}
 	if err != nil {
@@ -99,6 +78,28 @@ func (a Addon) Workloads(cluster *spec.Cluster) ([]*Object, error) {
 	return slices.DeleteFunc(objects, func(o *Object) bool { return !IsWorkload(o) }), err
 }
 
+// Images lists what the add-on's pods pull.
+func (a Addon) Images(cluster *spec.Cluster) (images []string) {
+	workloads, _ := a.Workloads(cluster) // The manifests are embedded, and a test parses each.
+	for _, o := range workloads {
+		containers, _, _ := unstructured.NestedFieldNoCopy(o.Object, "spec", "template", "spec", "containers")
+		list, _ := containers.([]any)
+		for _, item := range list {
+			container, _ := item.(map[string]any)
+			if image, _ := container["image"].(string); !slices.Contains(images, image) {
+				images = append(images, image)
+			}
+		}
+	}
+	return images
+}
+
+// ServiceName is the name by which the API server calls the add-on's Service, if it has one.
+func (a Addon) ServiceName() string { return string(a) + ".kube-system.svc" }
+
+// IsServingSecret reports whether one of an add-on's objects holds Inputs.Serving.
+func IsServingSecret(o *Object) bool { return o.Object["type"] == string(corev1.SecretTypeTLS) }
+
 // IsWorkload reports whether one of an add-on's objects runs pods.
 func IsWorkload(o *Object) bool { return o.GetKind() == "DaemonSet" || o.GetKind() == "Deployment" }
 
@@ -108,6 +109,10 @@ func (a Addon) fill(o *Object, in Inputs) error {
 		o.Object["data"] = map[string]any{confFile: in.Config.node}
 	case o.GetKind() == "StorageClass" && in.Config.volumeZone != "":
 		o.Object["parameters"] = map[string]any{"availability": in.Config.volumeZone}
+	case IsServingSecret(o):
+		o.Object["data"] = secret("", map[string]string{corev1.TLSCertKey: in.Serving.Cert, corev1.TLSPrivateKeyKey: in.Serving.Key}).Object["data"]
+	case o.GetKind() == "APIService":
+		return unstructured.SetNestedField(o.Object, base64.StdEncoding.EncodeToString([]byte(in.CA)), "spec", "caBundle")
 	case IsWorkload(o):
 		return a.fillWorkload(o, in)
 	}
@@ -127,8 +132,11 @@ func (a Addon) fillWorkload(o *Object, in Inputs) error {
 	}
 	pod.Labels[Label] = string(a)
 	reads := []string{in.Config.node}
-	if _, onControlPlane := pod.Spec.NodeSelector[spec.ControlPlaneRole]; onControlPlane {
-		pod.Spec.Tolerations = append(pod.Spec.Tolerations, controlPlaneTolerations(in.Cluster)...)
+	_, onControlPlane := pod.Spec.NodeSelector[spec.ControlPlaneRole]
+	if onControlPlane || slices.Contains(pod.Spec.Tolerations, tolerate(spec.ControlPlaneRole)) {
+		pod.Spec.Tolerations = withControlPlaneTaints(pod.Spec.Tolerations, in.Cluster)
+	}
+	if onControlPlane {
 		reads = in.Config.readBy(a)
 		if len(in.Config.proxy) > 0 {
 			// The first container is the one that calls the cloud.
@@ -137,7 +145,7 @@ func (a Addon) fillWorkload(o *Object, in Inputs) error {
 		}
 	}
 	for i := range pod.Spec.Containers {
-		fillContainer(&pod.Spec.Containers[i], in)
+		a.fillContainer(&pod.Spec.Containers[i], in)
 	}
 	sum := hmac.New(sha256.New, []byte(in.Salt))
 	err := json.NewEncoder(sum).Encode([]any{pod, reads})
@@ -149,21 +157,36 @@ func (a Addon) fillWorkload(o *Object, in Inputs) error {
 }
 
 // fillContainer gives the image its full name, and each variable its value.
-func fillContainer(c *corev1.Container, in Inputs) {
-	c.Image = image(c.Image, in.Cluster)
+func (a Addon) fillContainer(c *corev1.Container, in Inputs) {
+	c.Image = a.Entry().image(c.Image, in.Cluster)
 	// The reason for an exit is then in the pod's status, even if the log cannot be had.
 	c.TerminationMessagePolicy = corev1.TerminationMessageFallbackToLogsOnError
-	values := map[string]string{"CLUSTER_ID": in.Config.id, "KUBERNETES_SERVICE_HOST": in.APIHost, "KUBERNETES_SERVICE_PORT": strconv.Itoa(in.APIPort)}
+	values := map[string]string{
+		"CLUSTER_ID": in.Config.id, "KUBERNETES_SERVICE_HOST": in.APIHost, "KUBERNETES_SERVICE_PORT": strconv.Itoa(in.APIPort),
+		"SERVICE_CIDR": in.Cluster.Network.Services.Masked().String(), "NODE_PORTS": nodePorts(in.Cluster),
+	}
 	for i, variable := range c.Env {
 		c.Env[i].Value = values[variable.Name]
 	}
 }
 
-// controlPlaneTolerations names each taint: a pod that tolerated all would stay on a dead node.
-func controlPlaneTolerations(cluster *spec.Cluster) []corev1.Toleration {
-	tolerations := []corev1.Toleration{{Key: spec.ControlPlaneRole, Operator: corev1.TolerationOpExists}}
-	for _, text := range cluster.Nodes()[0].Taints {
-		if t := (corev1.Toleration{Key: spec.ParseTaint(text).Key, Operator: corev1.TolerationOpExists}); !slices.Contains(tolerations, t) {
+// nodePorts is the range of the Services' ports on nodes, as FIRST-LAST.
+func nodePorts(cluster *spec.Cluster) string {
+	ports, err := utilnet.ParsePortRange(cluster.API.ExtraArgs["service-node-port-range"])
+	if err != nil || ports.Size < 2 {
+		return "30000-32767"
+	}
+	return ports.String()
+}
+
+func tolerate(key string) corev1.Toleration {
+	return corev1.Toleration{Key: key, Operator: corev1.TolerationOpExists}
+}
+
+// withControlPlaneTaints names each taint: a pod that tolerated all would stay on a dead node.
+func withControlPlaneTaints(tolerations []corev1.Toleration, cluster *spec.Cluster) []corev1.Toleration {
+	for _, text := range append([]string{spec.ControlPlaneRole}, cluster.Pools()[0].Taints...) {
+		if t := tolerate(spec.ParseTaint(text).Key); !slices.Contains(tolerations, t) {
 			tolerations = append(tolerations, t)
 		}
 	}

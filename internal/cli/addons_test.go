@@ -170,3 +170,39 @@ func TestMirrorListNamesTheImagesOfAddonsThatMayBeOn(t *testing.T) {
 		}
 	}
 }
+
+func TestDefaultAddonsGiveWayToTheUsersOwn(t *testing.T) {
+	const (
+		on         = "addons: {networkPolicy: true, metricsServer: true"
+		apiService = "{apiVersion: apiregistration.k8s.io/v1, kind: APIService, metadata: {name: v1beta1.metrics.k8s.io}}"
+		budget     = "{apiVersion: policy/v1, kind: PodDisruptionBudget, metadata: {name: a, namespace: kube-system}, spec: {selector: {}}}"
+	)
+	w := newAddonWorld(t, api.Options{})
+	for file, want := range map[string]string{
+		on + "}":              "NetworkPolicy controller; metrics-server; CoreDNS's PDB; Cloud controller",
+		on + "}\nworkers: []": "CoreDNS's PDB off, as fewer than two nodes can run CoreDNS",
+		on + ", manifests: ['" + apiService + "']}":                         "metrics-server off, as addons.manifests has its own",
+		on + ", manifests: ['" + budget + "']}":                             "CoreDNS's PDB off, as addons.manifests has its own",
+		on + "}\nkubelet: {tlsCertFile: /a.crt, tlsPrivateKeyFile: /a.key}": "metrics-server off, as the kubelets have no certificates",
+		on + "}\nkubelet: {serverTLSBootstrap: true}":                       "only while it runs",
+	} {
+		w.create(minimal+file, "--dry-run").is(t, 0, want)
+	}
+}
+
+func TestMirrorListNamesTheImagesOfTheDefaultAddons(t *testing.T) {
+	for file, want := range map[string]int{"": 2, "identity: {mode: none}": 2, "addons: {networkPolicy: false}": 1, "engine: swarm": 0} {
+		r := runWith(Process{Args: []string{"mirror", "list", "-o", "json", "-f", "-"}, Stdin: strings.NewReader(minimal + file)}, map[string]string{"KCL_HOME": t.TempDir()})
+		var list struct{ Images []json.RawMessage }
+		sure(0, json.Unmarshal([]byte(r.is(t, 0).stdout), &list))
+		got := 0
+		for _, image := range list.Images {
+			if text := string(image); strings.Contains(text, "cloudnativelabs/kube-router:v") || strings.Contains(text, "metrics-server/metrics-server:v") {
+				got++
+			}
+		}
+		if got != want {
+			t.Errorf("%q: want %d of their images in %s", file, want, r)
+		}
+	}
+}

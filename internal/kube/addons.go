@@ -11,6 +11,7 @@ import (
 
 	"example.com/kcl/internal/addons"
 	"example.com/kcl/internal/engine"
+	"example.com/kcl/internal/pki"
 )
 
 // uninitialized is on a node from when it registers until the cloud controller has found its server.
@@ -24,8 +25,16 @@ type Addons struct {
 	// Configure is called once the cluster's credential and network exist.
 	Configure func(context.Context) (addons.Config, error)
 	Record    AddonRecord
+	// CA signs the add-ons' serving certificates.
+	CA pki.Pair
+	// NodesChanged is set if the cluster has not been verified as it is now, and so CoreDNS's pods may have to be spread again.
+	NodesChanged bool
 	// Manifests are the user's.
 	Manifests []Manifest
+}
+
+func (a Addons) callingCloud() []addons.Addon {
+	return slices.DeleteFunc(slices.Clone(a.On), func(addon addons.Addon) bool { return !addon.CallsCloud() })
 }
 
 // AddonRecord keeps what has been done for the add-ons.
@@ -58,10 +67,16 @@ func (b Builder) addons(m Machine, joinable *engine.Step, ready []*engine.Step) 
 	dns := add("coredns", "CoreDNS", dnsLabel,
 		phase(m, "addon coredns", b.hasObjects(dnsDeployment, dnsConfigMap, dnsService)), b.withAPI(dnsHasReplicas)).After(untainted...)
 	// With one node Ready, both of CoreDNS's pods would land on it.
-	if count := b.controlPlaneSize(); count > 1 {
-		dns.After(ready[:count]...)
-	}
+	dns.After(b.readyForDNS(ready)...)
 	steps = append(steps, proxy, dns)
+	if b.Cluster.Reliability.SpreadDNS && b.Addons.NodesChanged {
+		steps = append(steps, b.spreadDNS().After(dns).After(ready...))
+	}
+	for _, addon := range b.Addons.On {
+		if !addon.CallsCloud() {
+			steps = append(steps, b.clusterAddon(addon, append([]*engine.Step{proxy, ready[0]}, untainted...), ready))
+		}
+	}
 	for _, addon := range b.Addons.Leaving {
 		steps = append(steps, b.removeAddon(addon).After(joinable))
 	}
@@ -78,11 +93,12 @@ func (b Builder) addons(m Machine, joinable *engine.Step, ready []*engine.Step) 
 
 // cloudAddons also returns the step, if one is needed, after which other pods can be scheduled.
 func (b Builder) cloudAddons(joinable, proxy *engine.Step, ready []*engine.Step) (steps, untainted []*engine.Step) {
-	if len(b.Addons.On) == 0 {
+	on := b.Addons.callingCloud()
+	if len(on) == 0 {
 		return nil, nil
 	}
 	config := b.cloudConfig(joinable)
-	for _, addon := range b.Addons.On {
+	for _, addon := range on {
 		step := b.cloudAddon(addon, config)
 		if addon == addons.CloudController {
 			steps = append(steps, step)
@@ -93,47 +109,10 @@ func (b Builder) cloudAddons(joinable, proxy *engine.Step, ready []*engine.Step)
 		}
 		steps = append(steps, step)
 	}
-	if slices.ContainsFunc(b.Addons.On, func(a addons.Addon) bool { return a != addons.CinderCSI }) {
+	if slices.ContainsFunc(on, func(a addons.Addon) bool { return a != addons.CinderCSI }) {
 		steps = append(steps, b.balancerMembers().After(ready...))
 	}
 	return steps, untainted
-}
-
-func (b Builder) cloudAddon(addon addons.Addon, config engine.Out[addons.Inputs]) *engine.Step {
-	step := b.Graph.Add(engine.Step{
-		ID: "addon/" + string(addon), Title: addon.Title(), Phase: PhaseAddons, Timeout: slowTimeout,
-		Fix: "See `kubectl -n kube-system describe pods -l " + addons.Label + "=" + string(addon) + "`, then run the same command again.",
-	})
-	inputs := engine.Input(step, config)
-	pods := &rollout{addon: addon}
-	var (
-		made  addons.Inputs
-		check engine.Check
-	)
-	step.Check = func(ctx context.Context) (engine.Verdict, error) {
-		// The Secret may be made anew between the plan and the run.
-		if in := inputs(); check == nil || in.Salt != made.Salt {
-			objects, err := addon.Objects(in)
-			if err != nil {
-				return engine.Verdict{}, err
-			}
-			made, check = in, b.installed(pods, objects)
-		}
-		return check(ctx)
-	}
-	return step
-}
-
-func (b Builder) installed(pods *rollout, objects []*addons.Object) engine.Check {
-	parts := []engine.Check{b.withAPI(pods.noteOld), b.applied(ownManager, objects...)}
-	for _, o := range objects {
-		if addons.IsWorkload(o) {
-			parts = append(parts, b.withAPI(func(ctx context.Context, api *API) (engine.Verdict, error) { return pods.check(ctx, api, o) }))
-		}
-	}
-	return engine.Sequence(append(parts, func(context.Context) (engine.Verdict, error) {
-		return engine.Done(""), b.Addons.Record.Started(pods.addon)
-	})...)
 }
 
 // nodesInitialized is a step of its own, so that its time starts when the slowest node is Ready.

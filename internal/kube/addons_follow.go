@@ -7,7 +7,7 @@ import "example.com/kcl/internal/engine"
 func (b Builder) FollowCloud() {
 	config := b.cloudConfig(b.Graph.Add(engine.Step{ID: "addon/api", Title: "API server", Phase: PhaseAddons, Check: b.withAPI(apiReady),
 		Fix: "See `kcl doctor`, then run the same command again."}))
-	for _, addon := range b.Addons.On {
+	for _, addon := range b.Addons.callingCloud() {
 		b.cloudAddon(addon, config)
 	}
 }

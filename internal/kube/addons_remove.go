@@ -38,6 +38,11 @@ func (b Builder) addonRemoved(ctx context.Context, api *API, addon addons.Addon)
 			return verdict, api.Unused(ctx, addon)
 		}
 	}
+	if addon == addons.NetworkPolicy {
+		if verdict, err := b.policyRulesRemoved(ctx, api); err != nil || !verdict.IsDone() {
+			return verdict, err
+		}
+	}
 	return engine.Done("removed"), b.Addons.Record.Removed(addon)
 }
 
@@ -54,9 +59,13 @@ func (a *API) deleted(ctx context.Context, addon addons.Addon, o *addons.Object)
 	case live.DeletionTimestamp != nil:
 		return engine.Wait("%s to go", addons.Name(o)), nil
 	}
-	return engine.Destroy(addon.Title(), "delete "+addons.Name(o), func(ctx context.Context) error {
+	remove := func(ctx context.Context) error {
 		return raced(a.CoreV1().RESTClient().Delete().AbsPath(at).Body(metav1.NewPreconditionDeleteOptions(string(live.UID))).Do(ctx).Error())
-	}), nil
+	}
+	if addon.Entry().Loss == "" {
+		return engine.Change("delete "+addons.Name(o), remove), nil
+	}
+	return engine.Destroy(addon.Title(), "delete "+addons.Name(o), remove), nil
 }
 
 // Unused refuses while the cluster has something that only the add-on can serve, or clean up.
@@ -64,6 +73,8 @@ func (a *API) Unused(ctx context.Context, addon addons.Addon) error {
 	kind, find, first := "Ingress object", a.octaviaIngresses, "Delete them first, so that it removes their load balancers."
 	if addon == addons.CinderCSI {
 		kind, find, first = "PersistentVolume", a.cinderVolumes, "Move their data and delete them first."
+	} else if addon != addons.Ingress {
+		return nil
 	}
 	names, err := find(ctx)
 	if err != nil || len(names) == 0 {

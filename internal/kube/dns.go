@@ -77,8 +77,8 @@ func dnsRolled(ctx context.Context, api *API) (engine.Verdict, error) {
 	return engine.Done(""), nil
 }
 
-// evictedSparingDNS keeps CoreDNS's last working pod until another works. kubeadm gives it no
-// budget, and one would stop for good the drain of a node that is the only place for it.
+// evictedSparingDNS keeps CoreDNS's last working pod until another works. It does so with or
+// without a PDB, and never stops the drain of a node that is the only place for CoreDNS.
 func (a *API) evictedSparingDNS(ctx context.Context, n *corev1.Node, pods []corev1.Pod, force bool) (engine.Verdict, error) {
 	last := slices.IndexFunc(pods, func(pod corev1.Pod) bool {
 		return pod.Namespace == metav1.NamespaceSystem && pod.Labels["k8s-app"] == "kube-dns" && awaited(pod) == ""
@@ -92,7 +92,9 @@ func (a *API) evictedSparingDNS(ctx context.Context, n *corev1.Node, pods []core
 	}
 	elsewhere := slices.DeleteFunc(slices.Clone(all), func(pod corev1.Pod) bool { return pod.Spec.NodeName == n.Name || pod.DeletionTimestamp != nil })
 	switch {
-	case len(all) == 1, slices.ContainsFunc(elsewhere, func(pod corev1.Pod) bool { return awaited(pod) == "" || hasNoPlace(pod) }):
+	case slices.ContainsFunc(elsewhere, hasNoPlace):
+		return a.evictedDespiteDNSBudget(ctx, pods, last)
+	case len(all) == 1, slices.ContainsFunc(elsewhere, func(pod corev1.Pod) bool { return awaited(pod) == "" }):
 		return a.evicted(ctx, pods, false)
 	case len(pods) > 1:
 		return a.evicted(ctx, slices.Delete(slices.Clone(pods), last, last+1), false)

@@ -150,3 +150,26 @@ func TestADrainKeepsTheLastDNSPodUntilAnotherAnswers(t *testing.T) {
 	dns("new", "other", ready)
 	s.expect(evict, "", "POST old")
 }
+
+func TestOnlyKclsOwnPDBGivesWayWhereDNSHasNoOtherPlace(t *testing.T) {
+	const budget = "/apis/policy/v1/namespaces/kube-system/poddisruptionbudgets/dns"
+	s := newStore(t, map[string]string{nodePath: nodeThatIs("True", `"unschedulable": true`)})
+	s.refuse = func(string, bool) *apierrors.StatusError { return overBudget() }
+	here := s.addDNSPod("old", "n", ready)
+	s.addDNSPod("new", "", `"conditions": [{"type": "PodScheduled", "reason": "Unschedulable"}]`)
+	evict := func(ctx context.Context) (engine.Verdict, error) {
+		if s.objects[systemCore+"pods/old"] == "" {
+			return engine.Done(""), nil
+		}
+		return s.evictedSparingDNS(ctx, &corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: "n"}}, []corev1.Pod{here}, false)
+	}
+	const pdb = `{"metadata": {"name": "dns", "namespace": "kube-system", "labels": {%s}}, "spec": {"selector": {"matchLabels": {"k8s-app": "kube-dns"}}}}`
+	s.objects[budget] = fmt.Sprintf(pdb, "")
+	s.expect(evict, "may not be evicted yet")
+
+	s.objects[budget] = fmt.Sprintf(pdb, `"kcl/addon": "dns-budget"`)
+	if data, err := s.NodeData(t.Context(), "n"); err != nil || data.BlockingPDBs != nil {
+		t.Errorf("the plan would warn of %+v, %v", data, err)
+	}
+	s.expect(evict, "", "DELETE old")
+}

@@ -64,10 +64,11 @@ func (s *store) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 
 func (s *store) answer(r *http.Request) (string, *apierrors.StatusError) {
 	at, evicting := strings.CutSuffix(r.URL.Path, "/eviction")
+	at = strings.TrimSuffix(at, "/approval")
 	body, _ := io.ReadAll(r.Body)
 	held, found := s.objects[at]
 	switch kind := path.Base(at); {
-	case !found && slices.Contains([]string{"pods", "nodes", "volumeattachments", "persistentvolumes", "ingresses", "services", "poddisruptionbudgets"}, kind):
+	case !found && slices.Contains([]string{"pods", "nodes", "volumeattachments", "persistentvolumes", "ingresses", "services", "poddisruptionbudgets", "networkpolicies", "certificatesigningrequests"}, kind):
 		return s.list(kind), nil
 	case !found:
 		return "", apierrors.NewNotFound(schema.GroupResource{}, at)

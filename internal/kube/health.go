@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"slices"
 
 	appsv1 "k8s.io/api/apps/v1"
 
@@ -72,24 +73,37 @@ func (a *API) ObserveKubeProxy(ctx context.Context, nodes int) health.Workload {
 
 // ObserveAddons reports the first of the add-ons that does not run. Unlike Runs, it fetches no events or logs.
 func (a *API) ObserveAddons(ctx context.Context, on []addons.Addon, cluster *spec.Cluster) health.Workload {
-	if w, missing := a.missingObject(ctx, requiredObject{"Secret " + addons.ConfigSecret, configPath}); missing {
-		return w
+	if slices.ContainsFunc(on, addons.Addon.CallsCloud) {
+		if w, missing := a.missingObject(ctx, requiredObject{"Secret " + addons.ConfigSecret, configPath}); missing {
+			return w
+		}
 	}
 	for _, addon := range on {
-		objects, err := addon.Workloads(cluster)
-		if err != nil {
-			return health.Workload{Err: err}
-		}
-		for _, o := range objects {
-			switch w, err := a.workload(ctx, o); {
-			case err != nil:
-				return health.Workload{Err: err}
-			case w.awaited != "":
-				return health.Workload{Waiting: w.problem(addon)}
-			}
+		if problem, err := a.addonProblem(ctx, addon, cluster); err != nil || problem != "" {
+			return health.Workload{Err: err, Waiting: problem}
 		}
 	}
 	return health.Workload{}
+}
+
+func (a *API) addonProblem(ctx context.Context, addon addons.Addon, cluster *spec.Cluster) (string, error) {
+	objects, err := addon.Objects(addons.Inputs{Cluster: cluster})
+	if err != nil {
+		return "", err
+	}
+	for _, o := range objects {
+		var w workload
+		switch {
+		case addons.IsWorkload(o):
+			w, err = a.workload(ctx, o)
+		case isAPIService(o):
+			w.awaited, err = a.awaitedAPIService(ctx, o)
+		}
+		if err != nil || w.awaited != "" {
+			return w.problem(addon), err
+		}
+	}
+	return "", nil
 }
 
 // problem says why a workload is not available.

@@ -9,6 +9,8 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/component-helpers/scheduling/corev1/nodeaffinity"
+
+	"example.com/kcl/internal/addons"
 )
 
 // NodeData is what the pods and volumes of a node stand to lose when it is drained or deleted.
@@ -54,7 +56,8 @@ func (a *API) NodeData(ctx context.Context, name string) (data NodeData, err err
 		data.addPodVolumes(pod)
 	}
 	for _, pdb := range budgets.Items {
-		if pdb.Status.DisruptionsAllowed == 0 && slices.ContainsFunc(pods.toEvict, func(pod corev1.Pod) bool { return covers(pdb, pod) }) {
+		// A drain passes over kcl's own PDB where that could never allow an eviction.
+		if pdb.Labels[addons.Label] != string(addons.DNSBudget) && pdb.Status.DisruptionsAllowed == 0 && slices.ContainsFunc(pods.toEvict, func(pod corev1.Pod) bool { return covers(pdb, pod) }) {
 			data.BlockingPDBs = append(data.BlockingPDBs, pdb.Namespace+"/"+pdb.Name)
 		}
 	}

@@ -110,19 +110,25 @@ type trouble struct {
 }
 
 func troubleOf(pod corev1.Pod) (trouble, bool) {
+	versionField, crashFix := "components.cloudProvider.version", "If it cannot reach or log in to the cloud, mend that, or cloud.conf with addons.cloudConfig."
+	for _, e := range addons.Registry() {
+		if pod.Labels[addons.Label] == string(e.Addon) && !e.CallsCloud {
+			versionField, crashFix = e.VersionField, "Fix what its log shows, or set "+e.Field+" to false."
+		}
+	}
 	for _, c := range pod.Status.ContainerStatuses {
 		waiting := cmp.Or(c.State.Waiting, &corev1.ContainerStateWaiting{})
 		switch {
 		case slices.Contains([]string{"ErrImagePull", "ImagePullBackOff", "InvalidImageName"}, waiting.Reason):
 			return trouble{
 				cause:   "the image " + c.Image + " cannot be pulled",
-				fix:     "Let the nodes reach its registry, or put it in the mirror (see `kcl mirror list`); components.cloudProvider.version chooses the release. Then run the same command again.",
+				fix:     "Let the nodes reach its registry, or put it in the mirror (see `kcl mirror list`); " + versionField + " chooses the release. Then run the same command again.",
 				certain: regexp.MustCompile(`(?i)not found|manifest unknown|invalid reference`).MatchString(waiting.Message),
 			}, true
 		case waiting.Reason == "CrashLoopBackOff" || c.State.Terminated != nil && c.RestartCount > 0:
 			return trouble{
 				cause:   fmt.Sprintf("its container %s, of the image %s, keeps exiting", c.Name, c.Image),
-				fix:     "If it cannot reach or log in to the cloud, mend that, or cloud.conf with addons.cloudConfig. Then run the same command again.",
+				fix:     crashFix + " Then run the same command again.",
 				certain: c.RestartCount >= crashes,
 			}, true
 		case strings.HasSuffix(waiting.Reason, "Error"):

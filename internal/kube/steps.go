@@ -131,6 +131,9 @@ func (b Builder) runtime(m Machine) *engine.Step {
 func (b Builder) nodeReady(m Machine) *engine.Step {
 	// A unit that has failed is the better answer to why the node is not Ready.
 	step := b.nodeStep(m, "ready", "Node Ready", engine.Sequence(m.SSH.StillRunning(RuntimeUnit, kubeletUnit), b.withAPI(b.marked(m)), NodeIsReady(b.API, m.Server)))
+	if b.Cluster.KubeletsRequestCertificates() {
+		step.Check = engine.Sequence(step.Check, b.withAPI(servingRequestsApproved(m, hasFiles(m, requestedCertFile))))
+	}
 	step.Timeout = engine.DefaultTimeout
 	return step
 }

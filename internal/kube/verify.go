@@ -68,7 +68,11 @@ func (b Builder) Verify(proof Proof, after ...*engine.Step) {
 	components := v.step("components", "Control-plane components and kube-proxy", b.componentsRun()).After(after...)
 	components.Timeout, components.Fix = health.RecoveryTime, "Run `kcl doctor`, which looks for the cause. Then run the same command again."
 
-	v.step("clean-up", "Remove the test pods", b.withAPI(v.cleanUp)).After(dns, outside, components)
+	last := dns
+	if v.enforcesPolicy() {
+		last = v.denial(pods).After(dns)
+	}
+	v.step("clean-up", "Remove the test pods", b.withAPI(v.cleanUp)).After(last, outside, components)
 }
 
 func (v verifier) step(name, title string, check engine.Check) *engine.Step {

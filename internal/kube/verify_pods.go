@@ -37,6 +37,7 @@ func (v verifier) pods(after []*engine.Step) engine.Out[testPods] {
 			return found, engine.Done("not needed"), nil
 		}
 		verdict, err = engine.Sequence(
+			v.withAPI(v.testPodsAllowed),
 			v.withAPI(v.daemonSet),
 			v.withAPI(found.findService),
 			v.withAPI(func(ctx context.Context, api *API) (engine.Verdict, error) {
@@ -110,11 +111,11 @@ func (v verifier) cleanUp(ctx context.Context, api *API) (engine.Verdict, error)
 	return api.TestPodsRemoved(ctx)
 }
 
-// TestPodsRemoved checks that the pods and the Service of the verify phase are gone.
+// TestPodsRemoved checks that the pods, the Service and the NetworkPolicy of the verify phase are gone.
 func (a *API) TestPodsRemoved(ctx context.Context) (engine.Verdict, error) {
-	for _, path := range []string{systemCore + "services/" + verifyName, systemApps + "daemonsets/" + verifyName} {
+	for _, made := range [][2]string{{"service", systemCore + "services/"}, {"daemonset", systemApps + "daemonsets/"}, {"NetworkPolicy", systemPolicies}} {
+		kind, path := made[0], made[1]+verifyName
 		if left, err := a.exists(ctx, path); err != nil || left {
-			kind := strings.TrimSuffix(strings.Split(path, "kube-system/")[1], "s/"+verifyName)
 			return engine.Change("remove the test "+kind, func(ctx context.Context) error {
 				return classify(a.CoreV1().RESTClient().Delete().AbsPath(path).Do(ctx).Error())
 			}), err

@@ -2,6 +2,7 @@ package lifecycle
 
 import (
 	"context"
+	"reflect"
 
 	"example.com/kcl/internal/addons"
 	"example.com/kcl/internal/failure"
@@ -21,7 +22,8 @@ func (c creation) addons() kube.Addons {
 		leaving = nil
 	}
 	return kube.Addons{
-		On: addons.On(chosen), Leaving: leaving, Record: addonRecord{c.store}, Manifests: c.checked.manifests,
+		On: addons.On(chosen), Leaving: leaving, Record: addonRecord{c.store, len(c.machines)}, Manifests: c.checked.manifests,
+		CA: c.store.Cluster().Keys[kubernetesCA], NodesChanged: !c.examines && !proof{c.fleet}.Holds(),
 		Configure: func(ctx context.Context) (addons.Config, error) { return c.checked.addonConfig(ctx, c.machines[0]) },
 	}
 }
@@ -46,20 +48,18 @@ func (c *checked) addonConfig(ctx context.Context, first machine) (config addons
 
 // addonImages lists those of each add-on that the file does not rule out.
 func addonImages(c *spec.Cluster) (images []string) {
-	if c.Engine != spec.EngineKubernetes || c.Identity.Mode == spec.IdentityNone {
-		return nil
-	}
-	possible := state.Addons{
-		CloudController: !isOff(c.Addons.CloudController), CinderCSI: !isOff(c.Addons.CinderCSI), Ingress: c.Addons.Ingress == spec.IngressOctavia,
-	}
-	for _, addon := range addons.On(possible) {
+	for _, addon := range addons.Possible(c) {
 		images = append(images, addon.Images(c)...)
 	}
 	return images
 }
 
 // addonRecord keeps in the state what has been done for the add-ons.
-type addonRecord struct{ store *state.Store }
+type addonRecord struct {
+	store *state.Store
+	// reached is the number of nodes that the run works on.
+	reached int
+}
 
 func (r addonRecord) ConfigDigest() string { return r.store.Cluster().Choices.Addons.ConfigDigest }
 
@@ -67,16 +67,12 @@ func (r addonRecord) ConfigWritten(digest string) error {
 	return r.update(func(a *state.Addons) { a.ConfigDigest = digest })
 }
 
-func (r addonRecord) Started(addon addons.Addon) error {
-	return r.update(func(a *state.Addons) {
-		a.CinderCSIRan, a.IngressRan = a.CinderCSIRan || addon == addons.CinderCSI, a.IngressRan || addon == addons.Ingress
-	})
-}
+func (r addonRecord) Started(addon addons.Addon) error { return r.update(addon.NoteStarted) }
 
 func (r addonRecord) update(edit func(*state.Addons)) error {
 	before := r.store.Cluster().Choices.Addons
 	after := before
-	if edit(&after); after == before {
+	if edit(&after); reflect.DeepEqual(after, before) {
 		return nil
 	}
 	return r.store.Update(func(c *state.Cluster) { edit(&c.Choices.Addons) })

@@ -17,12 +17,6 @@ import (
 	"example.com/kcl/internal/state"
 )
 
-const (
-	controllerField = "addons.cloudController"
-	csiField        = "addons.cinderCSI"
-	ingressField    = "addons.ingress"
-)
-
 func isOn(wish *bool) bool  { return wish != nil && *wish }
 func isOff(wish *bool) bool { return wish != nil && !*wish }
 
@@ -47,6 +41,7 @@ func (c *checked) chooseAddons(ctx context.Context, op *Operation, chosen *provi
 	}
 	record := op.store.Cluster()
 	a := &addonChooser{checked: c, op: op, record: record, chosen: chosen, begun: record.Used["kubeadm"] || record.Used["join"]}
+	a.followFile()
 	keystone := a.tryLogin()
 	on := &chosen.Addons
 	on.Offered = on.Offered || !a.begun
@@ -104,7 +99,7 @@ func (a *addonChooser) tryLogin() state.Keystone {
 
 // settle turns an add-on on unless the file or the cloud speaks against it.
 // One that is needed, by the file or by the cluster as it is, must be possible.
-func (a *addonChooser) settle(addon addons.Addon, field string, needed bool, whyNot string) bool {
+func (a *addonChooser) settle(addon addons.Addon, needed bool, whyNot string) bool {
 	fix := "Turn it off."
 	if a.noLogin != "" {
 		whyNot, fix = a.noLogin, a.loginFix
@@ -114,7 +109,7 @@ func (a *addonChooser) settle(addon addons.Addon, field string, needed bool, why
 		return true
 	}
 	if needed {
-		a.refuse(a.file.Problem(field, "this add-on cannot work: "+whyNot, fix))
+		a.refuse(a.file.Problem(addon.Entry().Field, "this add-on cannot work: "+whyNot, fix))
 	}
 	return a.off(addon, whyNot)
 }
@@ -137,9 +132,9 @@ func (a *addonChooser) controller() bool {
 	wish, before := a.file.Addons.CloudController, a.record.Choices.Addons
 	switch {
 	case a.begun && !before.Offered && isOn(wish):
-		a.warn(controllerField, "the cluster was made by a release that had no cloud controller, so it stays off", "Remove the line to silence this.")
+		a.warn(addons.CloudController.Entry().Field, "the cluster was made by a release that had no cloud controller, so it stays off", "Remove the line to silence this.")
 	case a.begun && wish != nil && *wish != before.CloudController:
-		a.refuse(a.file.Problem(controllerField, "the nodes have registered with the other value, which cannot be changed",
+		a.refuse(a.file.Problem(addons.CloudController.Entry().Field, "the nodes have registered with the other value, which cannot be changed",
 			"Put the value back, or delete the cluster and create it again."))
 	}
 	switch {
@@ -148,13 +143,13 @@ func (a *addonChooser) controller() bool {
 	case a.begun && !before.CloudController:
 		return a.off(addons.CloudController, cmp.Or(a.noLogin, byBirth))
 	}
-	return a.settle(addons.CloudController, controllerField, isOn(wish) || a.begun, "")
+	return a.settle(addons.CloudController, isOn(wish) || a.begun, "")
 }
 
 func (a *addonChooser) ingress(ctx context.Context) bool {
 	before := a.record.Choices.Addons
 	if a.file.Addons.Ingress != spec.IngressOctavia {
-		a.turnOff(ctx, addons.Ingress, ingressField, before.Ingress, before.IngressRan)
+		a.turnOff(ctx, addons.Ingress, before.Ingress, before.IngressRan)
 		return false
 	}
 	whyNot := ""
@@ -164,7 +159,7 @@ func (a *addonChooser) ingress(ctx context.Context) bool {
 	case addons.Provider(a.chosen.Choices, a.file.Addons.CloudConfig) == spec.ProviderOVN:
 		whyNot = "Octavia's provider is ovn, which cannot route HTTP (loadBalancer.provider chooses another)"
 	}
-	return a.settle(addons.Ingress, ingressField, true, whyNot)
+	return a.settle(addons.Ingress, true, whyNot)
 }
 
 func (a *addonChooser) cinderCSI(ctx context.Context) error {
@@ -172,20 +167,20 @@ func (a *addonChooser) cinderCSI(ctx context.Context) error {
 	on.CinderCSIOpen = false
 	switch {
 	case isOff(wish):
-		a.turnOff(ctx, addons.CinderCSI, csiField, before.CinderCSI, before.CinderCSIRan)
+		a.turnOff(ctx, addons.CinderCSI, before.CinderCSI, before.CinderCSIRan)
 		on.CinderCSI = a.off(addons.CinderCSI, byTheFile)
 	case a.begun && before.CinderCSI:
 		// Its zone stays too: a StorageClass cannot be changed.
-		on.CinderCSI = a.settle(addons.CinderCSI, csiField, true, "")
+		on.CinderCSI = a.settle(addons.CinderCSI, true, "")
 	case wish == nil && before.CinderCSIRemoval != "":
 		on.CinderCSI = a.off(addons.CinderCSI, "it was turned off")
 	case a.begun && wish == nil && !before.CinderCSIOpen:
 		on.CinderCSI = a.off(addons.CinderCSI, cmp.Or(a.noLogin, byBirth))
 	case !on.Offered && isOn(a.record.Spec.Addons.CinderCSI):
-		a.warn(csiField, "the cluster was made by a release that ignored this, so it stays off", "To install it, run `kcl apply` once with false, and then with true.")
+		a.warn(addons.CinderCSI.Entry().Field, "the cluster was made by a release that ignored this, so it stays off", "To install it, run `kcl apply` once with false, and then with true.")
 		on.CinderCSI = a.off(addons.CinderCSI, byBirth)
 	case a.noLogin != "":
-		on.CinderCSI = a.settle(addons.CinderCSI, csiField, isOn(wish), "")
+		on.CinderCSI = a.settle(addons.CinderCSI, isOn(wish), "")
 	case wish == nil && podsRunOnBareMetal(a.file.Cluster):
 		on.CinderCSI = a.off(addons.CinderCSI, "pods run on bare metal, to which Nova attaches no volume")
 	default:
@@ -199,14 +194,14 @@ func (a *addonChooser) askCinder(ctx context.Context, needed bool) error {
 	zone, whyNot, err := a.site.VolumeService(ctx, a.file.Cluster, *a.chosen)
 	switch {
 	case err == nil:
-		if on.CinderCSI, on.VolumeZone = a.settle(addons.CinderCSI, csiField, needed, whyNot), zone; zone != "" {
+		if on.CinderCSI, on.VolumeZone = a.settle(addons.CinderCSI, needed, whyNot), zone; zone != "" {
 			a.told[len(a.told)-1] += ", with all volumes in Cinder's zone " + zone
 		}
 	case needed || ctx.Err() != nil:
 		return failure.New(failure.Failed, "could not tell whether Cinder CSI can work: %w", err).
 			WithFix("Try again when Cinder answers, or set addons.cinderCSI to false; it can be turned on later.")
 	default:
-		a.warn(csiField, "Cinder CSI is left out for now, as kcl could not "+err.Error(), "Run the same command again when Cinder answers, which installs it; or set this to false.")
+		a.warn(addons.CinderCSI.Entry().Field, "Cinder CSI is left out for now, as kcl could not "+err.Error(), "Run the same command again when Cinder answers, which installs it; or set this to false.")
 		on.CinderCSI, on.CinderCSIOpen = a.off(addons.CinderCSI, "Cinder does not answer"), true
 	}
 	return nil

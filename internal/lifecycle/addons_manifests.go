@@ -57,7 +57,9 @@ func readManifests(env Env, file *spec.Resolved, record state.Cluster) (manifest
 	return manifests, found.err()
 }
 
-func mayCallTheCloud(c *spec.Cluster) bool { return len(addonImages(c)) > 0 }
+func mayCallTheCloud(c *spec.Cluster) bool {
+	return slices.ContainsFunc(addons.Possible(c), addons.Addon.CallsCloud)
+}
 
 // withoutManifests hides the text of those that are written in the file.
 func withoutManifests(file *spec.Cluster) *spec.Cluster {

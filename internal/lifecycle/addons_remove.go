@@ -14,13 +14,14 @@ import (
 
 // turnOff begins an add-on's removal, if this is apply. create lets go only of
 // one that has never started, so that one that cannot does not hold it up.
-func (a *addonChooser) turnOff(ctx context.Context, addon addons.Addon, field string, wasOn, ran bool) {
+func (a *addonChooser) turnOff(ctx context.Context, addon addons.Addon, wasOn, ran bool) {
+	field := addon.Entry().Field
 	removal, applied := addon.Removal(&a.chosen.Addons), wasOn && a.record.Used["addon"]
 	switch {
 	case *removal == state.Removed, *removal == state.Removing && a.keepsAddons:
 	case *removal == state.Removing, a.changing && (ran || applied):
 		*removal = state.Removing
-		a.op.Plan.Changes = append(a.op.Plan.Changes, Change{Sign: Removes, Subject: addon.Title(), Text: "its objects are deleted from the cluster", Destructive: true})
+		a.op.Plan.Changes = append(a.op.Plan.Changes, Change{Sign: Removes, Subject: addon.Title(), Text: addon.Entry().Loss, Destructive: true})
 		a.refuseIfNeeded(ctx, addon, field)
 	case ran:
 		a.refuse(a.file.Problem(field, "this add-on is installed, and create does not remove one", "Put the value back. Once the create has finished, `kcl apply` can remove it."))
@@ -63,5 +64,9 @@ func (a *addonChooser) warnOfFormerManifests() {
 }
 
 func (r addonRecord) Removed(addon addons.Addon) error {
-	return r.update(func(a *state.Addons) { *addon.Removal(a) = state.Removed })
+	// A node that is down may come back with the controller's rules, so a later run must look again.
+	if addon == addons.NetworkPolicy && r.reached < len(r.store.Cluster().Nodes().Members) {
+		return nil
+	}
+	return r.update(addon.NoteRemoved)
 }

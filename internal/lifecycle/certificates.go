@@ -12,6 +12,7 @@ import (
 	"example.com/kcl/internal/kube"
 	"example.com/kcl/internal/netcfg"
 	"example.com/kcl/internal/pki"
+	"example.com/kcl/internal/spec"
 	"example.com/kcl/internal/swarm"
 )
 
@@ -78,6 +79,9 @@ func (m machine) certificateFiles() map[string]string {
 	files := map[string]string{dockerServerKey: swarm.ServerCertFile}
 	if !file.Swarm() {
 		files = kube.CertificateFiles(m.ControlPlane)
+	}
+	if m.hasKubeletCertificate() {
+		files[kubeletServingKey] = spec.KubeletCertFile
 	}
 	if !file.Flannel.Outside() {
 		files[flannelKey] = netcfg.ClientCertFile

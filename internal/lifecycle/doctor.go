@@ -139,6 +139,7 @@ func (e *examination) addChecks(login *doctor.Check) {
 	e.shared(health.KubeProxy).Needs(api)
 	e.shared(health.CoreDNS).Needs(api)
 	e.sharedWith(health.Addons, e.examineAddons).Needs(api).Follows(ready...)
+	e.checkPolicies(api)
 	add("certificates", e.certificatesLast).Needs(way).Follows(reached[:controlPlane]...).After(api)
 	earlier := e.exam.Checks()
 	e.shared(health.Verified).Follows(earlier...)

@@ -71,3 +71,17 @@ func (e *examination) examineAddons(ctx context.Context, c health.Condition) (st
 	}
 	return "", c.Err()
 }
+
+// checkPolicies adds the check that finds NetworkPolicy objects which nothing enforces.
+func (e *examination) checkPolicies(api *doctor.Check) {
+	if file := e.store.Cluster().Spec; file.Swarm() || file.Addons.NetworkPolicy {
+		return
+	}
+	e.exam.Add("network-policies", func(ctx context.Context) (string, error) {
+		api, err := e.outsideAPI()
+		if err != nil {
+			return "", err
+		}
+		return "none exists, and none would be enforced", api.HasNoUnenforcedPolicy(ctx)
+	}).Needs(api)
+}

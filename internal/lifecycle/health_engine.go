@@ -101,10 +101,10 @@ func (k kubernetes) workloads(ctx context.Context, c *Cluster, limit time.Durati
 	ask(&found.KubeProxy, func(ctx context.Context, api *kube.API) health.Workload {
 		return api.ObserveKubeProxy(ctx, len(c.machines))
 	})
-	if record.Choices.Addons.Any() {
+	if on := addons.On(record.Choices.Addons); len(on) > 0 {
 		found.Addons = &health.Workload{}
 		ask(found.Addons, func(ctx context.Context, api *kube.API) health.Workload {
-			return api.ObserveAddons(ctx, addons.On(record.Choices.Addons), record.Spec)
+			return api.ObserveAddons(ctx, on, record.Spec)
 		})
 	}
 	asked.Wait()
@@ -113,6 +113,7 @@ func (k kubernetes) workloads(ctx context.Context, c *Cluster, limit time.Durati
 
 func (kubernetes) test(c creation, proof *freshProof) {
 	b := kube.Builder{Graph: c.graph, Cluster: c.spec, API: c.api, OutsideAPI: c.outsideAPI}
+	b.Addons.On = addons.On(c.store.Cluster().Choices.Addons)
 	for _, m := range c.machines {
 		b.Machines = append(b.Machines, c.kubeMachine(m))
 	}

@@ -16,6 +16,10 @@ func (p proof) digest() string {
 	for _, m := range p.machines {
 		fmt.Fprintln(hash, m.Name, m.host().ServerID)
 	}
+	// An add-on that is turned on gives verify more to prove.
+	for _, addon := range p.store.Cluster().Choices.Addons.Enabled {
+		fmt.Fprintln(hash, addon)
+	}
 	return fmt.Sprintf("%x", hash.Sum(nil))
 }
 

@@ -2,6 +2,7 @@ package spec
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 
 	"example.com/kcl/internal/cloudconf"
@@ -36,7 +37,28 @@ type Manifest struct {
 // ManifestField names the i-th manifest in messages.
 func ManifestField(i int) string { return fmt.Sprintf("addons.manifests[%d]", i) }
 
+// KubeletCertFile is where a kubelet looks for its serving certificate, unless its settings name another file.
+const KubeletCertFile = "/var/lib/kubelet/pki/kubelet.crt"
+
+// KubeletsRequestCertificates reports whether the user has the kubelets ask the cluster's CA for their serving certificates.
+func (c *Cluster) KubeletsRequestCertificates() bool { return c.Kubelet["serverTLSBootstrap"] == true }
+
+// VerifiesKubelets reports whether the kubelets' serving certificates are checked against the cluster's CA.
+// They are not where the user brings certificates of their own, which may come from any CA.
+func (c *Cluster) VerifiesKubelets() bool {
+	hasOwn := func(p Pool) bool {
+		return slices.ContainsFunc(p.Files, func(f File) bool { return f.Path == KubeletCertFile })
+	}
+	file, _ := c.Kubelet["tlsCertFile"].(string)
+	return c.Security.VerifyKubelets && file == "" && !slices.ContainsFunc(c.Pools(), hasOwn)
+}
+
 func (v *validator) addons() {
+	if v.KubeletsRequestCertificates() {
+		v.Warnings = append(v.Warnings, v.Problem("kubelet.serverTLSBootstrap",
+			"kcl approves the kubelets' certificate requests only while it runs, so without an approver in the cluster, logs and exec fail once these certificates expire",
+			"Remove the setting: with security.verifyKubelets, kcl gives each kubelet a certificate that lasts as long as the CA."))
+	}
 	a := v.Addons
 	if a.Ingress != "" {
 		v.oneOf("addons.ingress", a.Ingress, "Addons.ingress")

@@ -14,6 +14,12 @@ ping)
 get)
 	[ "$(timeout 3 wget -q -O - "http://$2/")" = ok ]
 	;;
+denied)
+	if timeout 2 wget -q -O /dev/null "http://$2/" 2>/dev/null; then
+		echo "it got an answer" >&2
+		exit 1
+	fi
+	;;
 *)
 	echo "unknown check: $1" >&2
 	exit 2

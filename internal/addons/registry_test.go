@@ -1,0 +1,91 @@
+package addons
+
+import (
+	"encoding/base64"
+	"fmt"
+	"slices"
+	"strings"
+	"testing"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"example.com/kcl/internal/pki"
+	"example.com/kcl/internal/state"
+)
+
+func TestEveryManifestHasAnEntryAndEveryObjectItsLabel(t *testing.T) {
+	if files := must(manifests.ReadDir("manifests")); len(files) != len(Registry()) {
+		t.Errorf("%d manifests for %d entries", len(files), len(Registry()))
+	}
+	in := inputs(someCloud(), "")
+	for _, e := range Registry() {
+		for _, o := range must(e.Addon.Objects(in)) {
+			if o.GetLabels()[Label] != string(e.Addon) {
+				t.Errorf("%s of %s would never be removed", Name(o), e.Addon)
+			}
+		}
+		for _, image := range e.Addon.Images(in.Cluster) {
+			if _, version, _ := strings.Cut(image, ":v"); version == "" || e.VersionField == "" {
+				t.Errorf("%s pulls %q, which %q chooses", e.Addon, image, e.VersionField)
+			}
+		}
+	}
+}
+
+func TestARemovalIsRecordedWhereverTheStateKeepsIt(t *testing.T) {
+	chosen := state.Addons{CinderCSIRemoval: state.Removing, Leaving: []string{string(NetworkPolicy)}, Enabled: []string{string(DNSBudget)}, Ingress: true}
+	before := chosen
+	for _, addon := range Leaving(chosen) {
+		addon.NoteRemoved(&chosen)
+	}
+	if got := fmt.Sprint(Leaving(before), Leaving(chosen), On(chosen)); got != "[network-policy cinder-csi] [] [dns-budget octavia-ingress]" {
+		t.Errorf("got %s", got)
+	}
+}
+
+func TestThePolicyControllerRunsEverywhereWithoutPrivileges(t *testing.T) {
+	in := inputs(Cloud{}, "network: {services: 10.32.0.0/16}\napi: {extraArgs: {service-node-port-range: 20000+99}}\ncomponents: {kubeRouter: {version: 2.1.0}}")
+	pod := pods(must(NetworkPolicy.Objects(in)))["network-policy"].Spec
+	c := pod.Containers[0]
+	if !slices.Equal(pod.Tolerations, []corev1.Toleration{tolerate("")}) || pod.HostPID || c.SecurityContext.Privileged != nil ||
+		fmt.Sprint(*c.SecurityContext.Capabilities) != "{[NET_ADMIN NET_RAW] [ALL]}" || c.Image != "docker.io/cloudnativelabs/kube-router:v2.1.0" {
+		t.Errorf("got %+v", pod)
+	}
+	for _, want := range []corev1.EnvVar{{Name: "SERVICE_CIDR", Value: "10.32.0.0/16"}, {Name: "NODE_PORTS", Value: "20000-20099"}} {
+		if !slices.Contains(c.Env, want) {
+			t.Errorf("%v lacks %v", c.Env, want)
+		}
+	}
+}
+
+func TestMetricsServerSkipsNoVerificationAndHasAPlaceOnATaintedCluster(t *testing.T) {
+	in := inputs(Cloud{}, "taints: ['CriticalAddonsOnly:NoExecute']")
+	in.CA, in.Serving = "the CA", pki.Pair{Cert: "the certificate", Key: "the key"}
+	objects := must(MetricsServer.Objects(in))
+	text := fmt.Sprintf("%s", must(objects[len(objects)-1].MarshalJSON()))
+	pod := pods(objects)["metrics-server"].Spec
+	if !strings.Contains(text, base64.StdEncoding.EncodeToString([]byte(in.CA))) || strings.Contains(text+fmt.Sprint(pod.Containers[0].Args), "insecure") {
+		t.Errorf("got %s and %v", text, pod.Containers[0].Args)
+	}
+	if files, others := mounted(objects, pod, pod.Containers[0]); files["/etc/tls/tls.key"] != "the key" || files["/etc/tls/tls.crt"] != "the certificate" || others != nil {
+		t.Errorf("it mounts %v and %v", files, others)
+	}
+	if !slices.Contains(pod.Tolerations, tolerate("CriticalAddonsOnly")) || slices.Contains(pod.Tolerations, tolerate("")) {
+		t.Errorf("it tolerates %v", pod.Tolerations)
+	}
+}
+
+func TestCoreDNSHasAPDBOnlyWhereADrainCanSatisfyIt(t *testing.T) {
+	for file, want := range map[string]bool{
+		"":                                      true,
+		"workers: []":                           false,
+		"workers: []\ncontrolPlane: {count: 3}": true,
+		"workers: [{name: a, count: 3, taints: ['a=b:NoSchedule']}]":                   false,
+		"workers: [{name: a, count: 1, taints: ['a=b:PreferNoSchedule']}]":             true,
+		"workers: [{name: a, count: 1}]\ncontrolPlane: {taints: ['mine=1:NoExecute']}": false,
+	} {
+		if why := DNSBudget.Entry().Obstacle(inputs(Cloud{}, file).Cluster); (why == "") != want {
+			t.Errorf("%q: got %q", file, why)
+		}
+	}
+}

@@ -1,0 +1,51 @@
+package kube
+
+import (
+	"context"
+	"crypto/ed25519"
+	"crypto/x509"
+	"crypto/x509/pkix"
+	"encoding/json"
+	"encoding/pem"
+	"net"
+	"net/netip"
+	"testing"
+
+	certificatesv1 "k8s.io/api/certificates/v1"
+
+	"example.com/kcl/internal/spec"
+)
+
+func TestOnlyARequestForTheNodesOwnNamesIsApproved(t *testing.T) {
+	const path, node, refused = "/apis/certificates.k8s.io/v1/certificatesigningrequests/csr", "system:node:n", "kubectl certificate approve csr"
+	for _, c := range []struct {
+		user, subject, name, address, want string
+		controlPlane                       bool
+	}{
+		{node, node, "n", "10.0.0.5", "", false},
+		{node, node, "n", "10.0.0.6", refused, false},
+		{node, node, APIName, "10.0.0.5", refused, false},
+		{node, "system:node:other", "n", "10.0.0.5", refused, true},
+		{node, node, "n", "203.0.113.5", "", true},
+		{"someone", node, "n", "10.0.0.5", "the kubelet to get", false},
+	} {
+		der, err := x509.CreateCertificateRequest(nil, &x509.CertificateRequest{
+			Subject: pkix.Name{CommonName: c.subject}, DNSNames: []string{c.name}, IPAddresses: []net.IP{net.ParseIP(c.address)},
+		}, ed25519.NewKeyFromSeed(make([]byte, ed25519.SeedSize)))
+		if err != nil {
+			t.Fatal(err)
+		}
+		var request certificatesv1.CertificateSigningRequest
+		request.Name, request.Spec.Username, request.Spec.Request = "csr", c.user, pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE REQUEST", Bytes: der})
+		text, _ := json.Marshal(request)
+		s := newStore(t, map[string]string{path: string(text)})
+		m := Machine{Node: spec.Node{Server: "n", ControlPlane: c.controlPlane}}
+		m.Host = func() Host { return Host{Node: m.Node, Address: netip.MustParseAddr("10.0.0.5")} }
+		check := s.builder().withAPI(servingRequestsApproved(m, func(context.Context) (bool, error) { return s.objects[path] == "", nil }))
+		if c.want == "" {
+			s.expect(check, "", "PUT csr")
+		} else {
+			s.expect(check, c.want)
+		}
+	}
+}

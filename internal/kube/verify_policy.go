@@ -1,0 +1,91 @@
+package kube
+
+import (
+	"context"
+	"slices"
+
+	networkingv1 "k8s.io/api/networking/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
+
+	"example.com/kcl/internal/addons"
+	"example.com/kcl/internal/engine"
+)
+
+const systemPolicies = "/apis/networking.k8s.io/v1/namespaces/kube-system/networkpolicies/"
+
+func (v verifier) enforcesPolicy() bool { return slices.Contains(v.Addons.On, addons.NetworkPolicy) }
+
+// testPodsAllowed lets the test pods talk even where the user's policies deny traffic in kube-system.
+func (v verifier) testPodsAllowed(ctx context.Context, api *API) (engine.Verdict, error) {
+	if !v.enforcesPolicy() {
+		return engine.Done(""), nil
+	}
+	return api.hasTestPolicy(ctx, true)
+}
+
+// denial repeats the request that the Service probe has seen answered, under a policy that denies it.
+// The policy denies egress alone, which a pod's own node enforces, so each node proves its own controller.
+func (v verifier) denial(pods engine.Out[testPods]) *engine.Step {
+	step := v.probe(pods, "network-policy", "NetworkPolicy", "a connection that a NetworkPolicy denies to fail",
+		"See `kubectl -n kube-system logs -l "+addons.Label+"="+string(addons.NetworkPolicy)+"`.",
+		func(p testPods, _ int) []string { return []string{"denied", p.serviceIP} })
+	denied := step.Check
+	step.Check = v.withAPI(func(ctx context.Context, api *API) (engine.Verdict, error) {
+		if v.proof.Holds() {
+			return denied(ctx)
+		}
+		if name, err := api.policyAllowingTestPods(ctx); err != nil || name != "" {
+			return engine.Done("skipped: the NetworkPolicy kube-system/" + name + " allows the test pods' traffic, and no policy can take that back"), err
+		}
+		if verdict, err := api.hasTestPolicy(ctx, false); err != nil || !verdict.IsDone() {
+			return verdict, err
+		}
+		return denied(ctx)
+	})
+	return step
+}
+
+// policyAllowingTestPods names a policy of the user's that has egress rules for the test pods, or returns "".
+func (a *API) policyAllowingTestPods(ctx context.Context) (string, error) {
+	list, err := a.NetworkingV1().NetworkPolicies(metav1.NamespaceSystem).List(ctx, metav1.ListOptions{})
+	if err != nil {
+		return "", classify(err)
+	}
+	for _, policy := range list.Items {
+		selector, err := metav1.LabelSelectorAsSelector(&policy.Spec.PodSelector)
+		if err == nil && policy.Name != verifyName && len(policy.Spec.Egress) > 0 && selector.Matches(labels.Set(verifyMeta().Labels)) {
+			return policy.Name, nil
+		}
+	}
+	return "", nil
+}
+
+// hasTestPolicy checks that the test pods' policy allows all ingress, and either all egress or none.
+func (a *API) hasTestPolicy(ctx context.Context, allowEgress bool) (engine.Verdict, error) {
+	wanted, summary := &networkingv1.NetworkPolicy{ObjectMeta: verifyMeta(), Spec: networkingv1.NetworkPolicySpec{
+		PodSelector: metav1.LabelSelector{MatchLabels: verifyMeta().Labels},
+		PolicyTypes: []networkingv1.PolicyType{networkingv1.PolicyTypeIngress, networkingv1.PolicyTypeEgress},
+		Ingress:     []networkingv1.NetworkPolicyIngressRule{{}},
+	}}, "deny the test pods' traffic with a NetworkPolicy"
+	if allowEgress {
+		wanted.Spec.Egress, summary = []networkingv1.NetworkPolicyEgressRule{{}}, "allow the test pods' traffic with a NetworkPolicy"
+	}
+	policies := a.NetworkingV1().NetworkPolicies(metav1.NamespaceSystem)
+	live, err := policies.Get(ctx, verifyName, metav1.GetOptions{})
+	switch {
+	case apierrors.IsNotFound(err):
+		return engine.Change(summary, func(ctx context.Context) error {
+			_, err := policies.Create(ctx, wanted, metav1.CreateOptions{})
+			return classify(err)
+		}), nil
+	case err != nil || len(live.Spec.Egress) == len(wanted.Spec.Egress):
+		return engine.Done(""), classify(err)
+	}
+	live.Spec = wanted.Spec
+	return engine.Change(summary, func(ctx context.Context) error {
+		_, err := policies.Update(ctx, live, metav1.UpdateOptions{})
+		return raced(err)
+	}), nil
+}

@@ -1,0 +1,47 @@
+package lifecycle
+
+import (
+	"fmt"
+	"testing"
+
+	"example.com/kcl/internal/addons"
+	"example.com/kcl/internal/provision"
+	"example.com/kcl/internal/spec"
+	"example.com/kcl/internal/state"
+)
+
+func TestOnlyTheFirstRemovalOfPolicyEnforcementNeedsConsent(t *testing.T) {
+	both := []string{string(addons.NetworkPolicy), string(addons.MetricsServer)}
+	for name, c := range map[string]struct {
+		before               state.Addons
+		verified             string
+		changes, needConsent int
+	}{
+		"a running cluster":    {state.Addons{Enabled: both}, "yes", 2, 1},
+		"an unfinished create": {state.Addons{Enabled: both}, "", 2, 0},
+		"a resumed removal":    {state.Addons{Leaving: both}, "yes", 2, 0},
+		"never on":             {state.Addons{}, "yes", 0, 0},
+	} {
+		file := spec.Defaults()
+		file.Addons = spec.Addons{}
+		record := state.Cluster{Spec: file, Verified: c.verified, Used: map[string]bool{"addon": true}, Choices: state.Choices{Addons: c.before}}
+		a := &addonChooser{checked: &checked{file: &spec.Resolved{Cluster: file}}, op: &Operation{}, record: record, chosen: &provision.Chosen{}}
+		a.followFile()
+		if plan := a.op.Plan; len(plan.Changes) != c.changes || len(plan.Unrequested()) != c.needConsent || len(addons.Leaving(a.chosen.Addons)) != c.changes {
+			t.Errorf("%s: %+v", name, plan.Changes)
+		}
+		if got := fmt.Sprint(addons.On(a.chosen.Addons)); got != "[dns-budget]" {
+			t.Errorf("%s: %s is on", name, got)
+		}
+	}
+}
+
+func TestTurningOnAnAddonHasTheClusterVerifiedAgain(t *testing.T) {
+	all := goldenMachines(t, "plain")
+	passed := proof{&fleet{store: all[0].store, machines: all}}
+	must(0, passed.Record())
+	must(0, all[0].store.Update(func(c *state.Cluster) { c.Choices.Addons.Enabled = []string{string(addons.NetworkPolicy)} }))
+	if passed.Holds() {
+		t.Error("enforcement would never be tested")
+	}
+}
