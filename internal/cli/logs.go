@@ -19,7 +19,7 @@ func (a *app) logsCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:     "logs NODE...",
 		Short:   "Read nodes' journals, or their console logs while SSH is down",
-		Example: "  kcl logs node-0\n  kcl logs node-1 -u flanneld -f\n  kcl logs --all -p err --since 10m",
+		Example: "  kcl logs node-0\n  kcl logs node-1 -u flanneld -f\n  kcl logs --all -p err --since 10m\n  kcl logs node-0 --audit -f",
 		RunE: func(cmd *cobra.Command, args []string) error {
 			if all == (len(args) > 0) {
 				return usage("say which nodes to read").WithFix("Name them, such as node-0, or pass --all; not both.")
@@ -46,6 +46,10 @@ func (a *app) logsCommand() *cobra.Command {
 	flags.StringVarP(&logs.Query.Priority, "priority", "p", "", "this priority and worse: emerg, alert, crit, err, warning, notice, info, debug")
 	flags.BoolVar(&all, "all", false, "read every node")
 	flags.BoolVar(&logs.Console, "console", false, "read Nova's console log instead")
+	flags.BoolVar(&logs.Audit, "audit", false, "read the API server's audit log instead; -o json gives the whole events")
+	for _, other := range []string{"console", "unit", "priority"} {
+		cmd.MarkFlagsMutuallyExclusive("audit", other)
+	}
 	for _, journalOnly := range []string{"follow", "unit", "since", "priority"} {
 		cmd.MarkFlagsMutuallyExclusive("console", journalOnly)
 	}

@@ -24,16 +24,17 @@ func (a *app) rotateCommand() *cobra.Command {
 	credential := sub("credential", "Give the cluster a new cloud credential from your login, and revoke the old one", lifecycle.RotateCredential)
 	ssh := sub("ssh", "Replace kcl's login key and the nodes' host keys", lifecycle.RotateSSH)
 	cloudCA := sub("cloud-ca", "Give the nodes and the add-ons the cacert that clouds.yaml has now", lifecycle.RotateCloudCA)
-	for _, cmd := range []*cobra.Command{certs, credential, ssh} {
+	encryptionKey := sub("encryption-key", "Encrypt every Secret in etcd with a new key", lifecycle.RotateEncryptionKey)
+	for _, cmd := range []*cobra.Command{certs, credential, encryptionKey, ssh} {
 		cmd.Flags().BoolVar(&opts.Again, "again", false, "rotate also if that was done in the last 15 minutes")
 	}
 	credential.Flags().StringVar(&opts.Mode, "mode", "", "trust, application-credential or supplied (default: as it is)")
 	cloudCA.Flags().BoolVar(&opts.Remove, "remove", false, "take the authority away, as clouds.yaml names none any more")
 
-	cmd := &cobra.Command{Use: "rotate", Short: "Replace certificates, the cloud credential, the cloud's authority or SSH keys", Args: cobra.NoArgs}
+	cmd := &cobra.Command{Use: "rotate", Short: "Replace certificates, the cloud credential, the cloud's CA, the encryption key or SSH keys", Args: cobra.NoArgs}
 	cmd.RunE = func(*cobra.Command, []string) error {
-		return usage("nothing to rotate is named").WithFix("Name one of: certs, credential, cloud-ca, ssh.")
+		return usage("nothing to rotate is named").WithFix("Name one of: certs, credential, cloud-ca, encryption-key, ssh.")
 	}
-	cmd.AddCommand(certs, credential, cloudCA, ssh)
+	cmd.AddCommand(certs, credential, cloudCA, encryptionKey, ssh)
 	return cmd
 }

@@ -4,11 +4,13 @@ package kube
 import (
 	_ "embed"
 	"net/netip"
+	"slices"
 
 	"example.com/kcl/internal/bootstrap"
 	"example.com/kcl/internal/netcfg"
 	"example.com/kcl/internal/pki"
 	"example.com/kcl/internal/spec"
+	"example.com/kcl/internal/state"
 )
 
 var (
@@ -67,6 +69,7 @@ type Keys struct {
 	CA, FrontProxyCA, ServiceAccount pki.Pair
 	EtcdCA                           string
 	EtcdClient                       pki.Pair
+	Encryption                       state.Encryption
 }
 
 // Bootstrap returns what every node needs to run pods.
@@ -87,8 +90,8 @@ func Bootstrap(cluster *spec.Cluster) (bootstrap.Config, error) {
 // ControlPlane returns what only control-plane nodes hold. It all goes over SSH:
 // kubeadm's config needs the server's ID, and users' settings may be private.
 func ControlPlane(cluster *spec.Cluster, host Host, outside []netip.Addr, keys Keys) (bootstrap.Config, error) {
-	config, err := kubeadmInit(cluster, host, outside)
-	return bootstrap.Config{Files: append([]bootstrap.File{
+	config, err := kubeadmInit(cluster, host, outside, keys.Encryption)
+	return bootstrap.Config{Files: slices.Concat([]bootstrap.File{
 		bootstrap.Secret(pkiDir+"ca.crt", keys.CA.Cert),
 		bootstrap.Secret(pkiDir+"ca.key", keys.CA.Key),
 		bootstrap.Secret(pkiDir+"front-proxy-ca.crt", keys.FrontProxyCA.Cert),
@@ -99,5 +102,5 @@ func ControlPlane(cluster *spec.Cluster, host Host, outside []netip.Addr, keys K
 		bootstrap.Secret(etcdCertFile, keys.EtcdClient.Cert),
 		bootstrap.Secret(etcdKeyFile, keys.EtcdClient.Key),
 		bootstrap.Secret(initConfig, config),
-	}, patches(host)...)}, err
+	}, securityAdditions(cluster, keys.Encryption).files, patches(host))}, err
 }

@@ -36,7 +36,7 @@ func NewControlPlaneFiles(m Machine, cluster *spec.Cluster) ControlPlaneFiles {
 			mounted = append(mounted, path.Clean(setting[string](volume, "hostPath")))
 		}
 		if c == apiServerComponent() {
-			files.paths[c], mounted = argumentFiles(cluster), append(mounted, path.Clean(pkiDir))
+			files.paths[c], mounted = slices.Concat(argumentFiles(cluster), securityFiles(cluster)), append(mounted, path.Clean(pkiDir))
 		}
 		for _, f := range m.Files {
 			read := slices.Contains(named, f.Path) || slices.Contains(mounted, f.Path) || bootstrap.Under(f.Path, mounted...)

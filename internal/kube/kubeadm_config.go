@@ -10,6 +10,7 @@ import (
 
 	"example.com/kcl/internal/etcd"
 	"example.com/kcl/internal/spec"
+	"example.com/kcl/internal/state"
 )
 
 const (
@@ -26,7 +27,7 @@ func apiEndpoint() string { return fmt.Sprintf("%s:%d", APIName, APIPort) }
 
 func argument(name, value string) object { return object{"name": name, "value": value} }
 
-func kubeadmInit(cluster *spec.Cluster, host Host, outside []netip.Addr) (string, error) {
+func kubeadmInit(cluster *spec.Cluster, host Host, outside []netip.Addr, encryption state.Encryption) (string, error) {
 	own := object{
 		"apiVersion": kubeadmAPI, "kind": "InitConfiguration",
 		"localAPIEndpoint": object{"advertiseAddress": host.Address.String(), "bindPort": APIPort},
@@ -39,7 +40,7 @@ func kubeadmInit(cluster *spec.Cluster, host Host, outside []netip.Addr) (string
 	}
 	return documents(
 		own,
-		extend(clusterConfiguration(cluster, host, outside...), cluster.Kubeadm),
+		secure(extend(clusterConfiguration(cluster, host, outside...), cluster.Kubeadm), cluster, encryption),
 		kubeletConfiguration(cluster),
 		cluster.KubeProxy.Over(object{"apiVersion": "kubeproxy.config.k8s.io/v1alpha1", "kind": "KubeProxyConfiguration"}),
 	)

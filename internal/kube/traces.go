@@ -34,6 +34,10 @@ func Traces(controlPlane bool) []string {
 	if !controlPlane {
 		return []string{kubeletConf}
 	}
-	return slices.Concat(certFiles(), kubeconfigFiles(), manifestFiles(), kubeletFiles(),
+	var security []string
+	for _, file := range []string{encryptionConfigFile, auditPolicyFile, admissionConfigFile, authenticationConfigFile} {
+		security = append(security, file, lastGoodDir+file)
+	}
+	return slices.Concat(security, certFiles(), kubeconfigFiles(), manifestFiles(), kubeletFiles(),
 		[]string{rootKubeconfig, kubeletsOwnCert, phaseNote("certs"), phaseNote("control-plane"), phaseNote("kubelet-start")})
 }

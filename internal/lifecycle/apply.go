@@ -61,6 +61,9 @@ func (c *change) take(ctx context.Context, wanted *checked) error {
 	if len(problems) > 0 {
 		return failure.New(failure.Refused, "%w", problems)
 	}
+	if err := refuseOwnEncryption(record, file.Cluster); err != nil {
+		return err
+	}
 	if err := c.refuseLockOut(ctx, file); err != nil {
 		return err
 	}

@@ -125,10 +125,12 @@ func (c *Cluster) writeBackup(ctx context.Context, source machine, etcdVersion, 
 		ClusterID: record.ID, Cluster: record.Name, Node: source.Name, Taken: c.env.now().UTC().Truncate(time.Second),
 		Kubernetes: source.file.Version, Etcd: etcdVersion, Settings: record.Nodes().Published,
 	}
+	keys := newKeyFinder(record)
 	err = client.StreamSnapshot(ctx, func(size int64, database io.Reader) error {
-		return snapshot.Write(file, info, stateText, size, database)
+		return snapshot.Write(file, info, stateText, size, io.TeeReader(database, keys))
 	})
-	if err != nil {
+	// A backup takes no lock, so the key may have been rotated since the state was read.
+	if err = cmp.Or(err, keys.refuseUnknown("etcd", saved.Cluster().Encryption)); err != nil {
 		return err
 	}
 	return file.Finish()

@@ -63,7 +63,7 @@ func Create(ctx context.Context, env Env, file spec.Document, opts CreateOptions
 		return nil, err
 	} else if saved != nil {
 		former := saved.Cluster().Spec
-		if err := cmp.Or(op.tellLostProtections(ctx, checked.site, *former), noteChangedSettings(op.store, former)); err != nil {
+		if err := cmp.Or(op.tellLostProtections(ctx, checked.site, *former), noteChangedSettings(op.store, former), followEncryptionInCreate(op.store, former)); err != nil {
 			return nil, err
 		}
 	}

@@ -4,6 +4,7 @@ import (
 	"slices"
 
 	"example.com/kcl/internal/cloud"
+	"example.com/kcl/internal/kube"
 	"example.com/kcl/internal/node"
 	"example.com/kcl/internal/spec"
 )
@@ -32,5 +33,5 @@ func warningsOf(file *spec.Resolved) (warnings []string) {
 	for _, warning := range file.Warnings {
 		warnings = append(warnings, warning.String())
 	}
-	return warnings
+	return append(warnings, kube.SecurityWarnings(file.Cluster)...)
 }

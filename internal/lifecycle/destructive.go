@@ -108,6 +108,28 @@ func lostProtections(saved, wanted *spec.Cluster) (lost []Change) {
 	if len(saved.Access.SSHKeys) > 0 && len(wanted.Access.SSHKeys) == 0 {
 		lost = append(lost, Change{Subject: "access.sshKeys", Text: "the last key with which `kcl recover` can log in is removed"})
 	}
+	return append(lost, lostSecurity(saved, wanted)...)
+}
+
+func lostSecurity(savedFile, wantedFile *spec.Cluster) (lost []Change) {
+	saved, wanted := savedFile.Security, wantedFile.Security
+	strictness := []string{spec.PodSecurityWarn, spec.PodSecurityBaseline, spec.PodSecurityRestricted}
+	for _, protection := range []struct {
+		key, text string
+		lost      bool
+	}{
+		{"encryptSecrets", "Secrets are stored unencrypted", wantsEncryption(savedFile) && !wanted.EncryptSecrets},
+		{"audit", "requests to the API are no longer logged", saved.Audit && !wanted.Audit},
+		// Warnings alone protect nothing.
+		{"podSecurity", "pods that are rejected now are admitted", slices.Index(strictness, saved.PodSecurity) > max(slices.Index(strictness, wanted.PodSecurity), 0)},
+		{"restrictAnonymous", "anonymous callers reach more than the health endpoints", saved.RestrictAnonymous && !wanted.RestrictAnonymous},
+		{"verifyKubelets", "the API server no longer verifies kubelets", saved.VerifyKubelets && !wanted.VerifyKubelets},
+		{"harden", "the hardening of the nodes is removed", saved.Harden && !wanted.Harden},
+	} {
+		if protection.lost {
+			lost = append(lost, Change{Subject: "security." + protection.key, Text: protection.text})
+		}
+	}
 	return lost
 }
 

@@ -44,6 +44,11 @@ func settle(t *testing.T, all []machine) []machine {
 	if err := all[0].store.Update(func(c *state.Cluster) { c.ID, c.ProxyPassword = "0123456789abcdef", `p@ss "$word"` }); err != nil {
 		t.Fatal(err)
 	}
+	must(0, all[0].store.Update(func(c *state.Cluster) {
+		if c.Encryption.Active != "" {
+			c.Encryption = state.Encryption{Active: "NAME", Keys: []state.EncryptionKey{{Name: "NAME", Secret: "<ENCRYPTION KEY>"}}}
+		}
+	}))
 	return must(all, addSigningKey(all[0].store))
 }
 
@@ -117,6 +122,7 @@ func TestEveryAssetIsPartOfAGoldenBootstrap(t *testing.T) {
 		"../kube/assets/check-settings.sh":        true,
 		"../snapshot/assets/kcl-snapshot-send.sh": true, "../snapshot/assets/kcl-snapshot-store.sh": true,
 		"../node/assets/keep-copy.sh":       true,
+		"../node/assets/audit-log.sh":       true,
 		"../node/assets/login-key.sh":       true,
 		"../snapshot/assets/kcl-restore.sh": true,
 	}

@@ -43,6 +43,7 @@ func draft(home state.Home, file *spec.Resolved, place state.Binding) (*state.St
 			return nil, err
 		}
 	}
+	startEncrypted(&c)
 	return home.Draft(c), nil
 }
 

@@ -33,7 +33,7 @@ func (kubernetes) bootstrap(m machine, keys *issuer) (bootstrap.Config, error) {
 	}
 	controlPlane, err := kube.ControlPlane(m.file, m.host(), m.endpoints(), kube.Keys{
 		CA: c.Keys[kubernetesCA], FrontProxyCA: c.Keys[frontProxyCA], ServiceAccount: c.Keys[serviceAccount],
-		EtcdCA: c.Keys[etcdCA].Cert, EtcdClient: keys.etcdRoot(),
+		EtcdCA: c.Keys[etcdCA].Cert, EtcdClient: keys.etcdRoot(), Encryption: c.Encryption,
 	})
 	return bootstrap.Merge(config, controlPlane, kube.Renewal()), err
 }

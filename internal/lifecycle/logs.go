@@ -34,7 +34,9 @@ type Logs struct {
 	Nodes   []string
 	Query   LogQuery
 	Console bool
-	Line    func(LogEntry) error
+	// Audit reads the API servers' audit logs in place of the journals.
+	Audit bool
+	Line  func(LogEntry) error
 	// Note tells of a lost connection or a fall back to the console.
 	Note func(string)
 }
@@ -43,6 +45,9 @@ type Logs struct {
 // gives Nova's console log, which bare metal lacks.
 func (c *Cluster) Logs(ctx context.Context, logs Logs) error {
 	targets, err := c.named(logs.Nodes)
+	if err == nil && logs.Audit {
+		targets, err = audited(targets, len(logs.Nodes) > 0)
+	}
 	if err != nil {
 		return err
 	}
@@ -117,6 +122,8 @@ func (r *logReader) read(ctx context.Context, m machine) error {
 	switch {
 	case err != nil:
 		return err
+	case r.logs.Audit:
+		return r.audit(ctx, m, client)
 	case r.logs.Console && m.BareMetal():
 		return r.skipConsole(m)
 	case r.logs.Console:
@@ -128,7 +135,7 @@ func (r *logReader) read(ctx context.Context, m machine) error {
 		}
 	}
 	if r.logs.Query.Follow {
-		return r.follow(ctx, client, max(reconnectFor, m.bootTimeout()))
+		return r.follow(ctx, client, max(reconnectFor, m.bootTimeout()), client.Follow)
 	}
 	return client.Journal(ctx, r.logs.Query, func(entry LogEntry) error { return r.emit(entry) })
 }
@@ -153,10 +160,10 @@ func (r *logReader) skipConsole(m machine) error {
 
 // follow goes on from the last entry's cursor after a lost connection, so that
 // no line is lost or repeated.
-func (r *logReader) follow(ctx context.Context, client *node.Client, patience time.Duration) error {
+func (r *logReader) follow(ctx context.Context, client *node.Client, patience time.Duration, read func(context.Context, *LogQuery, func(LogEntry) error) error) error {
 	query := r.logs.Query
 	for {
-		err := client.Follow(ctx, &query, func(entry LogEntry) error { return r.emit(entry) })
+		err := read(ctx, &query, func(entry LogEntry) error { return r.emit(entry) })
 		if ctx.Err() != nil || err != nil && !failure.Is(err, failure.Transient) {
 			return err
 		}

@@ -65,6 +65,9 @@ func (c *change) reconcile(ctx context.Context, picked ...string) error {
 	c.follow(&c.sequence, r)
 	c.settle()
 	c.tidy()
+	if !r.repairs {
+		c.reconcileEncryption()
+	}
 	everyone := r.roster.Clone()
 	everyone.Members = r.seen
 	return c.watch(everyone)

@@ -10,6 +10,7 @@ import (
 
 	"example.com/kcl/internal/engine"
 	"example.com/kcl/internal/failure"
+	"example.com/kcl/internal/kube"
 	"example.com/kcl/internal/provision"
 	"example.com/kcl/internal/snapshot"
 	"example.com/kcl/internal/spec"
@@ -154,6 +155,10 @@ func (r *restoration) addSteps() {
 	r.phase = phaseSettle
 	r.republish()
 	r.advance(state.Restored, "The restore is over")
+	// This comes last, so that a webhook that rejects the rewrite of a Secret cannot hold up the restore itself.
+	if record := r.store.Cluster(); encryptionIsDue(record) || hasKeysInUse(record) && r.record().Stage != state.Restored {
+		r.addEncryptionSteps()
+	}
 }
 
 // republish is for a snapshot from before an upgrade, which brings back that time's kube-proxy, CoreDNS and kubeadm settings.
@@ -189,6 +194,8 @@ func (r *restoration) advance(to state.RestoreStage, title string) {
 				if c.Restore.Stage = to; to == state.Starting {
 					// No set of servers has this digest, so the cluster is verified again.
 					c.Verified = "restore " + c.Restore.Token
+					// The snapshot may be from before a rotation, or from before encryption was turned on or off.
+					c.Encryption.RewriteDue = hasKeysInUse(*c)
 				}
 			})
 		}), nil
@@ -298,6 +305,9 @@ func (r *restoration) begin(ctx context.Context) error {
 			r.warn("etcd has a quorum now. A restore takes back all that was written since " + when(r.source.Taken) + ". To replace a lost node, `kcl repair` is enough.")
 		}
 		r.warn(r.versionWarnings()...)
+		if len(r.source.keys.names) > 0 && kube.HasOwnEncryption(r.store.Cluster().Spec) {
+			r.warn("The snapshot has Secrets that kcl's keys have encrypted. Your own " + kube.EncryptionFlag + " must have those keys too: they are in the state's cluster.json.")
+		}
 		r.source.describeIn(&next)
 	}
 	if last.HoldsUnits() {

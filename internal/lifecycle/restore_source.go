@@ -1,6 +1,7 @@
 package lifecycle
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -25,6 +26,8 @@ type source struct {
 	name string
 	// spool holds its database, so that what is restored is what was checked. A dry run has none.
 	spool *os.File
+	// keys are those that its Secrets are encrypted with.
+	keys *keyFinder
 }
 
 func (s *source) database() *io.SectionReader {
@@ -83,7 +86,7 @@ func (c *Cluster) readSnapshot(ctx context.Context, s Snapshot, key vault.Key, d
 
 // checkArchive reads the whole archive that open streams, and checks that this cluster can use it.
 func (c *Cluster) checkArchive(ctx context.Context, name string, key vault.Key, dryRun bool, open func(read func(io.Reader) error) error) (_ *source, err error) {
-	s, out := &source{name: name}, io.Discard
+	s, out := &source{name: name, keys: newKeyFinder(c.store.Cluster())}, io.Discard
 	if !dryRun {
 		if s.spool, err = os.CreateTemp(c.store.Dir(), ".restoring-*"); err != nil {
 			return nil, snapshot.LocalDiskError(err)
@@ -93,7 +96,7 @@ func (c *Cluster) checkArchive(ctx context.Context, name string, key vault.Key, 
 		out = spoolWriter{ctx.Err, s.spool}
 	}
 	err = open(func(stream io.Reader) (err error) {
-		s.Archive, err = snapshot.Read(stream, name, key, out)
+		s.Archive, err = snapshot.Read(stream, name, key, io.MultiWriter(out, s.keys))
 		return err
 	})
 	if err == nil {
@@ -154,7 +157,7 @@ func (c *Cluster) accepts(s *source) error {
 	}
 	// While an upgrade is under way, the newest node has written the newest data.
 	newest := slices.MaxFunc(c.controlPlane(), func(a, b machine) int { return minorsApart(a.file.Version, b.file.Version) }).file
-	return versionsFit(s, newest)
+	return cmp.Or(versionsFit(s, newest), s.keys.refuseUnknown(s.name, record.Encryption))
 }
 
 func versionsFit(s *source, runs *spec.Cluster) error {

@@ -63,6 +63,9 @@ func savedSecrets(store *state.Store) []string {
 	for _, credential := range record.Credentials() {
 		secrets = append(secrets, credential.Secret)
 	}
+	for _, key := range record.Encryption.Keys {
+		secrets = append(secrets, key.Secret)
+	}
 	for _, pair := range record.Keys {
 		secrets = append(secrets, pair.Key)
 	}

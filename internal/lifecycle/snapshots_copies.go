@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"slices"
+	"strconv"
 	"strings"
 	"time"
 
@@ -162,6 +163,10 @@ func (c *checkpoint) marker() bootstrap.File {
 	if !slices.ContainsFunc(c.machines, machine.holdsCopies) {
 		// The timer's snapshots reach no worker, so each change to the cluster renews the copy on the user's machine.
 		parts = append(parts, spec.Digest(record.Spec))
+	}
+	if purges := record.Encryption.Purges; purges > 0 {
+		// The last checkpoint has Secrets that are unencrypted, or encrypted with a former key.
+		parts = append(parts, strconv.Itoa(purges))
 	}
 	return bootstrap.Text(checkpointMarker, spec.Digest(parts)+"\n")
 }

@@ -105,11 +105,14 @@ func (c *Cluster) resumeReminders() (lines []string) {
 	if restore := c.store.Cluster().Restore; isRestoring(restore) {
 		lines = append(lines, "The restore of "+restore.Source+" has not come to its end. Run `kcl restore` again.")
 	}
-	rounds := map[string]roundOf{"certs": certsRound, "cloud-ca": cloudCARound, "credential": credentialRound, "ssh": sshRound}
+	rounds := map[string]roundOf{"certs": certsRound, "cloud-ca": cloudCARound, "credential": credentialRound, "encryption-key": encryptionRound, "ssh": sshRound}
 	for _, name := range slices.Sorted(maps.Keys(rounds)) {
 		if rounds[name].in(c.store).ID != "" {
 			lines = append(lines, "A rotation has not come to its end. Run `kcl rotate "+name+"` again.")
 		}
+	}
+	if record := c.store.Cluster(); encryptionIsDue(record) && record.Rotation.EncryptionKey.ID == "" && !isRestoring(record.Restore) {
+		lines = append(lines, "Not every Secret is stored as security.encryptSecrets says yet. Run `kcl apply` with the cluster's file.")
 	}
 	return lines
 }

@@ -65,7 +65,7 @@ const settingsChanged = "settings-changed"
 func noteChangedSettings(store *state.Store, saved *spec.Cluster) error {
 	record := store.Cluster()
 	uploaded := func(c *spec.Cluster) string {
-		return spec.Digest([]any{c.Kubeadm, c.Kubelet, c.KubeProxy, c.API, c.Components.CoreDNS})
+		return spec.Digest([]any{c.Kubeadm, c.Kubelet, c.KubeProxy, c.API, c.Components.CoreDNS, c.Security})
 	}
 	if record.Verified != "" || !record.Used["kubeadm-config"] || uploaded(saved) == uploaded(record.Spec) {
 		return nil

@@ -42,6 +42,8 @@ type Entry struct {
 	Priority int       `json:"priority"`
 	Message  string    `json:"message"`
 	Cursor   string    `json:"cursor,omitempty"`
+	// Event is the whole event, for an entry of the audit log.
+	Event json.RawMessage `json:"event,omitempty"`
 }
 
 const (

@@ -20,7 +20,7 @@ func (s *Store) CheckKeys() error {
 	if err != nil {
 		err = fmt.Errorf("sshKey: %w", err)
 	}
-	if err = cmp.Or(err, checkPairs(s.cluster.Keys)); err != nil {
+	if err = cmp.Or(err, checkPairs(s.cluster.Keys), s.cluster.Encryption.check()); err != nil {
 		return damaged(filepath.Join(s.dir, clusterFile), err)
 	}
 	for _, name := range slices.Sorted(maps.Keys(s.nodes)) {

@@ -10,13 +10,6 @@ import (
 	"example.com/kcl/internal/spec"
 )
 
-// Format is the newest version of the files that this package writes. A cluster keeps
-// firstFormat, which every kcl reads, until it has a roster.
-const (
-	Format      = 2
-	firstFormat = 1
-)
-
 // Cluster is the record of one cluster.
 type Cluster struct {
 	Format  int       `json:"format"`
@@ -46,6 +39,7 @@ type Cluster struct {
 	Rotation   Rotation            `json:"rotation,omitzero"`
 	SSHKey     pki.SSHKey          `json:"sshKey"`
 	Keys       map[string]pki.Pair `json:"keys,omitempty"`
+	Encryption Encryption          `json:"encryption,omitzero"`
 	FloatingIP netip.Addr          `json:"floatingIP,omitzero"`
 	// VirtualIP is the address of the load balancer, or the one that keepalived moves.
 	VirtualIP netip.Addr `json:"virtualIP,omitzero"`

@@ -213,7 +213,7 @@ func (r *Roster) sound() bool {
 // UpdateRoster edits the roster, and saves one from then on.
 func (s *Store) UpdateRoster(edit func(*Roster)) error {
 	return s.Update(func(c *Cluster) {
-		c.Roster, c.Format = c.Nodes().Clone(), Format
+		c.Roster = c.Nodes().Clone()
 		edit(c.Roster)
 	})
 }

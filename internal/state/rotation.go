@@ -10,10 +10,11 @@ import (
 
 // Rotation holds what is needed to finish the replacement of a secret.
 type Rotation struct {
-	Credential Round `json:"credential,omitzero"`
-	Certs      Round `json:"certs,omitzero"`
-	SSH        Round `json:"ssh,omitzero"`
-	CloudCA    Round `json:"cloudCA,omitzero"`
+	Credential    Round `json:"credential,omitzero"`
+	Certs         Round `json:"certs,omitzero"`
+	SSH           Round `json:"ssh,omitzero"`
+	CloudCA       Round `json:"cloudCA,omitzero"`
+	EncryptionKey Round `json:"encryptionKey,omitzero"`
 
 	// NextCredential becomes the cluster's once it works.
 	NextCredential Credential `json:"nextCredential,omitzero"`

@@ -69,7 +69,7 @@ func TestFailedSaveDropsTheEdit(t *testing.T) {
 }
 
 func TestUnreadableStateIsNamedAndHidesNoOther(t *testing.T) {
-	for content, want := range map[string]string{`{"format": 3, "id": []}`: "format 3", `{"format":`: "damaged", `{}`: "damaged"} {
+	for content, want := range map[string]string{`{"format": 4, "id": []}`: "format 4", `{"format":`: "damaged", `{}`: "damaged"} {
 		home := Home(t.TempDir())
 		saved(t, home, "good", "")
 		if _, err := saved(t, home, "bad", "").WriteFile(clusterFile, []byte(content)); err != nil {

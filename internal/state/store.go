@@ -75,6 +75,7 @@ func (s *Store) Update(edit func(*Cluster)) error {
 	c := s.cluster
 	c.Used, c.Keys, c.Hashes = writable(c.Used), writable(c.Keys), writable(c.Hashes)
 	edit(&c)
+	c = c.withFormat()
 	if err := s.save(clusterFile, c); err != nil {
 		return err
 	}

@@ -1,0 +1,76 @@
+package lifecycle
+
+import (
+	"bytes"
+	"maps"
+	"slices"
+	"strings"
+
+	"example.com/kcl/internal/failure"
+	"example.com/kcl/internal/kube"
+	"example.com/kcl/internal/spec"
+	"example.com/kcl/internal/state"
+)
+
+// This file refuses what would leave Secrets with no key to read them.
+
+// refuseOwnEncryption keeps a user's EncryptionConfiguration from replacing kcl's while Secrets depend on kcl's keys.
+func refuseOwnEncryption(record state.Cluster, file *spec.Cluster) error {
+	if e := record.Encryption; !kube.HasOwnEncryption(file) || kube.HasOwnEncryption(record.Spec) || e.Active == "" && !e.RewriteDue {
+		return nil
+	}
+	return failure.New(failure.Refused, "Secrets are encrypted with kcl's key, which an API server with your own %s could not read; nothing was changed", kube.EncryptionFlag).
+		WithFix("First apply a file without that flag and with security.encryptSecrets set to false, which decrypts them. Then add the flag.")
+}
+
+// followEncryptionInCreate lets the file of an unfinished create change its encryption, until the first Secret is written.
+func followEncryptionInCreate(store *state.Store, former *spec.Cluster) error {
+	switch record := store.Cluster(); {
+	case wantsEncryption(former) == wantsEncryption(record.Spec):
+		return nil
+	case record.Used["kubeadm-config"]:
+		return failure.New(failure.Refused, "cluster %s holds Secrets already, so `kcl create` cannot change how they are encrypted", record.Name).
+			WithFix("Finish the create with security.encryptSecrets and %s as they were. Then change them with `kcl apply`.", kube.EncryptionFlag)
+	}
+	return store.Update(func(record *state.Cluster) {
+		// A running API server does not restart in a create if only its file changes. The next apply sees to that.
+		record.Encryption.RewriteDue = record.Used["kubeadm"] && len(record.Encryption.Keys) > 0 && !kube.HasOwnEncryption(former)
+		startEncrypted(record)
+	})
+}
+
+// keyFinder is a writer that notes which of a cluster's encryption keys an etcd database names.
+type keyFinder struct {
+	prefix string
+	// tail is the end of what was written before, since a name may span two writes.
+	tail  []byte
+	names map[string]bool
+}
+
+// keySuffixLength is the number of hexadecimal digits that end a key's name.
+const keySuffixLength = 8
+
+func newKeyFinder(record state.Cluster) *keyFinder {
+	return &keyFinder{prefix: record.EncryptionKeyPrefix(), names: map[string]bool{}}
+}
+
+func (f *keyFinder) Write(p []byte) (int, error) {
+	marker, data := []byte(kube.CiphertextPrefix+f.prefix), append(f.tail, p...)
+	for rest, found := data, true; found; {
+		if _, rest, found = bytes.Cut(rest, marker); len(rest) > keySuffixLength && rest[keySuffixLength] == ':' {
+			f.names[f.prefix+string(rest[:keySuffixLength])] = true
+		}
+	}
+	f.tail = append(data[:0], data[max(len(data)-len(marker)-keySuffixLength, 0):]...)
+	return len(p), nil
+}
+
+// refuseUnknown fails if the database has Secrets that none of the state's keys can read. what names the database.
+func (f *keyFinder) refuseUnknown(what string, known state.Encryption) error {
+	unknown := slices.DeleteFunc(slices.Sorted(maps.Keys(f.names)), known.Has)
+	if len(unknown) == 0 {
+		return nil
+	}
+	return failure.New(failure.Refused, "%s has Secrets that are encrypted with a key which the state here lacks: %q", what, strings.Join(unknown, ", ")).
+		WithFix("The state here is older than that key. Get a newer one with `kcl recover`, or with `kcl import` from a later export or backup. Nothing was changed.")
+}

@@ -1,0 +1,189 @@
+package lifecycle
+
+import (
+	"slices"
+	"strings"
+	"testing"
+
+	"example.com/kcl/internal/engine"
+	"example.com/kcl/internal/kube"
+	"example.com/kcl/internal/redact"
+	"example.com/kcl/internal/spec"
+	"example.com/kcl/internal/state"
+)
+
+const ownEncryption = "api: {extraArgs: {encryption-provider-config: /etc/own/keys.yaml}}"
+
+func TestANewClustersKeyReachesOnlyTheControlPlaneAndOnlyOverSSH(t *testing.T) {
+	all := finishedCluster(t, "")
+	record := all[0].store.Cluster()
+	record.Encryption = state.Encryption{}
+	startEncrypted(&record)
+	must(0, all[0].store.Update(func(c *state.Cluster) { *c = record }))
+	secret := record.Encryption.Keys[0].Secret
+	for _, m := range all {
+		holders := 0
+		for _, f := range must(m.bootstrap()).AllFiles() {
+			if strings.Contains(f.Content, secret) {
+				if holders++; f.InUserData() || f.AtContact || f.Mode != 0o600 {
+					t.Errorf("%s on %s is not private", f.Path, m.Name)
+				}
+			}
+		}
+		if (holders == 1) != m.ControlPlane {
+			t.Errorf("%s has the key in %d files", m.Name, holders)
+		}
+	}
+	if scrubbed := redact.New(savedSecrets(all[0].store)...).Text("it printed " + secret); strings.Contains(scrubbed, secret) || encryptionIsDue(record) {
+		t.Errorf("the key is in %q, or a new cluster has work left", scrubbed)
+	}
+}
+
+func TestNoKeyIsMadeWhereKclDoesNotEncrypt(t *testing.T) {
+	for file, refusal := range map[string]string{ownEncryption: "your own", "security: {encryptSecrets: false}": "does not encrypt", "engine: swarm": "is a swarm"} {
+		record := finishedCluster(t, file)[0].store.Cluster()
+		if err := refuseWithoutEncryption(record); len(record.Encryption.Keys) > 0 || encryptionIsDue(record) || err == nil || !strings.Contains(err.Error(), refusal) {
+			t.Errorf("%s: %d keys, and a rotation gives %v", file, len(record.Encryption.Keys), err)
+		}
+	}
+}
+
+// encryptionWork runs the steps that edit the state, and lists the stages that have work on the nodes. It stops before the stage stopAt.
+func encryptionWork(t *testing.T, store *state.Store, stopAt string) (work []string) {
+	t.Helper()
+	c := &change{Operation: &Operation{store: store}, sequence: *newSequence(), cluster: &Cluster{}}
+	c.env.Getenv = func(string) string { return "" }
+	c.reconcileEncryption()
+	for _, step := range c.steps.Steps() {
+		name := strings.TrimPrefix(step.ID, "encryption-")
+		switch {
+		case name == stopAt:
+			return work
+		case step.Expand == nil:
+			g := &engine.Graph{}
+			g.Add(engine.Step{ID: step.ID, Title: step.Title, Check: step.Check})
+			must(0, engine.Run(t.Context(), g, engine.Options{}))
+		case len(must(step.Expand(t.Context())).Steps()) > 0:
+			work = append(work, name)
+		}
+	}
+	return work
+}
+
+func setEncryption(store *state.Store, on bool) {
+	must(0, store.Update(func(c *state.Cluster) {
+		file := *c.Spec
+		file.Security.EncryptSecrets = on
+		c.Spec = &file
+	}))
+}
+
+func TestEveryChangeOfEncryptionResumesAndKeepsItsKeys(t *testing.T) {
+	store := finishedCluster(t, "security: {encryptSecrets: false}\ncontrolPlane: {count: 3}")[0].store
+	expect := func(stopAt, want string, keys, active int) {
+		t.Helper()
+		work, e := encryptionWork(t, store, stopAt), store.Cluster().Encryption
+		index := slices.IndexFunc(e.Keys, func(key state.EncryptionKey) bool { return key.Name == e.Active })
+		if strings.Join(work, " ") != want || len(e.Keys) != keys || index != active {
+			t.Fatalf("until %q: did %q, and key %d of %d is active", stopAt, work, index, len(e.Keys))
+		}
+	}
+	expect("", "", 0, -1)
+	setEncryption(store, true)
+	// No key is active until a run has seen every API server read with it.
+	expect("read", "", 1, -1)
+	expect("switch", "read", 1, -1)
+	expect("rewrite", "read write", 1, 0)
+	expect("purge", "write rewrite", 1, 0)
+	expect("", "purge snapshot", 1, 0)
+	expect("", "", 1, 0)
+
+	must(0, store.Update((*state.Cluster).AddEncryptionKey))
+	expect("switch", "read", 2, 0)
+	expect("", "read write rewrite purge snapshot", 2, 1)
+
+	setEncryption(store, false)
+	expect("", "write rewrite snapshot", 2, -1)
+	setEncryption(store, true)
+	expect("", "read write rewrite purge snapshot", 2, 1)
+}
+
+func TestNoKeyIsActivatedWhileAnAPIServerIsLeftOut(t *testing.T) {
+	store := finishedCluster(t, "controlPlane: {count: 3}")[0].store
+	must(0, store.Update((*state.Cluster).AddEncryptionKey))
+	c := &change{Operation: &Operation{store: store}, sequence: *newSequence(), ailing: map[string]ailment{"node-2": {avoided: true}}}
+	c.reconcileEncryption()
+	if _, err := c.steps.Steps()[1].Expand(t.Context()); err == nil || !strings.Contains(err.Error(), "node-2 is not in service") {
+		t.Error(err)
+	}
+}
+
+func TestAUsersOwnEncryptionCannotReplaceKeysThatAreInUse(t *testing.T) {
+	record, own := finishedCluster(t, "")[0].store.Cluster(), finishedCluster(t, ownEncryption)[0].file
+	for _, c := range []struct {
+		active              string
+		rewriteDue, refused bool
+	}{{"key", false, true}, {"", true, true}, {"", false, false}} {
+		record.Encryption.Active, record.Encryption.RewriteDue = c.active, c.rewriteDue
+		if err := refuseOwnEncryption(record, own); (err != nil) != c.refused {
+			t.Errorf("%+v gave %v", c, err)
+		}
+	}
+}
+
+func TestAnUnfinishedCreateChangesItsEncryptionOnlyBeforeTheFirstSecret(t *testing.T) {
+	m := finishedCluster(t, "security: {encryptSecrets: false}")[0]
+	setEncryption(m.store, true)
+	if err := followEncryptionInCreate(m.store, m.file); err != nil || m.store.Cluster().Encryption.Active == "" || encryptionIsDue(m.store.Cluster()) {
+		t.Fatalf("no key is active (%v)", err)
+	}
+	former := m.store.Cluster().Spec
+	setEncryption(m.store, false)
+	must(0, m.store.Update(func(c *state.Cluster) { c.Used["kubeadm-config"] = true }))
+	if err := followEncryptionInCreate(m.store, former); err == nil || m.store.Cluster().Encryption.Active == "" {
+		t.Errorf("the key was given up (%v)", err)
+	}
+}
+
+func TestASnapshotThatNeedsAnUnknownKeyIsRefused(t *testing.T) {
+	older, other := state.Cluster{ID: "0123456789abcdef"}, state.Cluster{ID: "fedcba9876543210"}
+	older.AddEncryptionKey()
+	other.AddEncryptionKey()
+	newer := older
+	newer.AddEncryptionKey()
+	var database []byte
+	for _, key := range slices.Concat(newer.Encryption.Keys, other.Encryption.Keys) {
+		database = append(database, "\x00\x01"+kube.CiphertextPrefix+key.Name+":ciphertext"...)
+	}
+	for size := 1; size <= len(database); size++ {
+		finder := newKeyFinder(older)
+		for chunk := range slices.Chunk(database, size) {
+			must(finder.Write(chunk))
+		}
+		err := finder.refuseUnknown("it", older.Encryption)
+		if err == nil || !strings.HasSuffix(err.Error(), `"`+newer.Encryption.Newest()+`"`) || finder.refuseUnknown("it", newer.Encryption) != nil {
+			t.Fatalf("in writes of %d bytes, it finds %v: %v", size, finder.names, err)
+		}
+	}
+}
+
+func TestTurningAProtectionOffIsDestructive(t *testing.T) {
+	enforcing := spec.Security{PodSecurity: spec.PodSecurityRestricted}
+	for _, c := range []struct {
+		from, to spec.Security
+		want     string
+	}{
+		{spec.Defaults().Security, spec.Security{}, "encryptSecrets audit restrictAnonymous verifyKubelets harden"},
+		{spec.Security{}, spec.Defaults().Security, ""},
+		{enforcing, spec.Security{PodSecurity: spec.PodSecurityBaseline}, "podSecurity"},
+		{spec.Security{PodSecurity: spec.PodSecurityBaseline}, enforcing, ""},
+	} {
+		var keys []string
+		for _, lost := range lostProtections(&spec.Cluster{Security: c.from}, &spec.Cluster{Security: c.to}) {
+			keys = append(keys, strings.TrimPrefix(lost.Subject, "security."))
+		}
+		if strings.Join(keys, " ") != c.want {
+			t.Errorf("from %+v to %+v loses %q", c.from, c.to, keys)
+		}
+	}
+}

@@ -1,0 +1,49 @@
+package lifecycle
+
+import (
+	"context"
+
+	"example.com/kcl/internal/failure"
+	"example.com/kcl/internal/kube"
+	"example.com/kcl/internal/node"
+)
+
+// audited narrows all nodes to the control plane, and refuses a named node that has no audit log.
+func audited(targets []machine, named bool) ([]machine, error) {
+	if targets[0].file.Swarm() {
+		return nil, failure.New(failure.Refused, "cluster %s is a swarm, and only Kubernetes has an audit log", targets[0].file.Name).
+			WithFix("For Docker's own log, pass `-u docker` in place of --audit.")
+	}
+	if !named {
+		targets = only(targets, func(m machine) bool { return m.ControlPlane })
+	}
+	for _, m := range targets {
+		if !m.ControlPlane {
+			return nil, failure.New(failure.BadInput, "%s is a worker, and only control-plane nodes have an audit log", m.Name).
+				WithFix("Name %s, or pass --all for the whole control plane.", m.controlPlane[0].Name)
+		}
+		if _, err := kube.AuditLogPath(m.file); err != nil {
+			return nil, err
+		}
+	}
+	return targets, nil
+}
+
+func (r *logReader) audit(ctx context.Context, m machine, client *node.Client) error {
+	file, err := kube.AuditLogPath(m.file)
+	if err != nil {
+		return err
+	}
+	if has, err := client.Has(ctx, file); err != nil {
+		return err
+	} else if !has {
+		return failure.New(failure.Failed, "%s has no %s, which its API server makes when it starts", m.Name, file).WithFix("See `kcl status`.")
+	}
+	read := func(ctx context.Context, query *LogQuery, each func(LogEntry) error) error {
+		return client.Audit(ctx, file, query, each)
+	}
+	if r.logs.Query.Follow {
+		return r.follow(ctx, client, max(reconnectFor, m.bootTimeout()), read)
+	}
+	return read(ctx, new(r.logs.Query), func(entry LogEntry) error { return r.emit(entry) })
+}

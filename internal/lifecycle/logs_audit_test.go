@@ -1,0 +1,24 @@
+package lifecycle
+
+import (
+	"strings"
+	"testing"
+)
+
+func TestOnlyNodesWithAnAuditLogAreRead(t *testing.T) {
+	for _, c := range []struct {
+		file  string
+		named bool
+		want  string
+	}{
+		{"controlPlane: {count: 3}", false, "node-0 node-1 node-2"},
+		{"", true, "node-1 is a worker"},
+		{"security: {audit: false}", false, "keeps no audit log"},
+		{"engine: swarm", false, "is a swarm"},
+	} {
+		found, err := audited(finishedCluster(t, c.file), c.named)
+		if got := strings.Join(namesOf(found), " "); got != c.want && (err == nil || !strings.Contains(err.Error(), c.want)) {
+			t.Errorf("%+v gave %q and %v", c, got, err)
+		}
+	}
+}
