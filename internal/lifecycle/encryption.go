@@ -3,6 +3,7 @@ package lifecycle
 import (
 	"context"
 	"fmt"
+	"strings"
 	"time"
 
 	"example.com/kcl/internal/engine"
@@ -98,25 +99,49 @@ func (c *change) reconcileEncryption() {
 	}
 }
 
-// addEncryptionSteps must come after the steps that add, update or remove nodes. Each does nothing unless the state says that it is due.
+// encryptionStep is a step that is taken only if the state says that it is due.
+type encryptionStep struct {
+	id, title string
+	due       func(state.Cluster) bool
+	// A step either works on the control plane, or edits the state.
+	work func(creation)
+	edit func(*state.Cluster)
+}
+
+func encryptionSteps() []encryptionStep {
+	activates := func(record state.Cluster) bool { return switchesKey(record) && wantsEncryption(record.Spec) }
+	rewriteDue := func(record state.Cluster) bool { return record.Encryption.RewriteDue }
+	purgeDue := func(record state.Cluster) bool { return record.Encryption.PurgeDue }
+	return []encryptionStep{
+		{id: "key", title: "Make a key", due: lacksKey, edit: (*state.Cluster).AddEncryptionKey},
+		{id: "read", title: "Every API server can read with the key", due: activates, work: creation.rollAPIServers},
+		{id: "switch", title: "Change how new Secrets are stored", due: switchesKey, edit: activateKey},
+		{id: "write", title: "Every API server stores Secrets that way", due: rewriteDue, work: creation.rollAPIServers},
+		{id: "rewrite", title: "Existing Secrets", due: rewriteDue, work: creation.rewriteSecrets},
+		{id: "rewritten", title: "Note that every Secret is rewritten", due: rewriteDue, edit: func(record *state.Cluster) { record.Encryption.RewriteDue = false }},
+		{id: "purge", title: "Former values in etcd", due: purgeDue, work: creation.purgeEtcd},
+		{id: "purged", title: "Note that the former values are gone", due: purgeDue, edit: func(record *state.Cluster) {
+			record.Encryption.PurgeDue = false
+			record.Encryption.Purges++
+		}},
+	}
+}
+
+// addEncryptionSteps must come after the steps that add, update or remove nodes.
 func (c *change) addEncryptionSteps() {
 	c.phase = phaseEncryption
-	c.step("encryption-key", "Encryption key", c.recordIf(lacksKey, "make an encryption key", (*state.Cluster).AddEncryptionKey))
-	c.rollAPIServers("encryption-read", "Every API server can read with the key", func(record state.Cluster) bool {
-		return switchesKey(record) && wantsEncryption(record.Spec)
-	})
-	c.step("encryption-switch", "Active key", c.recordIf(switchesKey, "change how new Secrets are stored", activateKey))
-	rewriteDue := func(record state.Cluster) bool { return record.Encryption.RewriteDue }
-	c.rollAPIServers("encryption-write", "Every API server writes in the new way", rewriteDue)
-	c.encryptionStage("encryption-rewrite", "Existing Secrets", rewriteDue, creation.rewriteSecrets)
-	c.step("encryption-rewritten", "Existing Secrets", c.recordIf(rewriteDue, "note that every Secret has been rewritten",
-		func(record *state.Cluster) { record.Encryption.RewriteDue = false }))
-	purgeDue := func(record state.Cluster) bool { return record.Encryption.PurgeDue }
-	c.encryptionStage("encryption-purge", "Former values in etcd", purgeDue, creation.purgeEtcd)
-	c.step("encryption-purged", "Former values in etcd", c.recordIf(purgeDue, "note that etcd holds no former value", func(record *state.Cluster) {
-		record.Encryption.PurgeDue = false
-		record.Encryption.Purges++
-	}))
+	for _, step := range encryptionSteps() {
+		if step.work != nil {
+			c.stage("encryption-"+step.id, step.title, func(context.Context) (*engine.Graph, error) { return c.encryptionWork(step) })
+			continue
+		}
+		c.step("encryption-"+step.id, step.title, func(context.Context) (engine.Verdict, error) {
+			if !step.due(c.store.Cluster()) {
+				return engine.Done(""), nil
+			}
+			return engine.Change(strings.ToLower(step.title[:1])+step.title[1:], func(context.Context) error { return c.store.Update(step.edit) }), nil
+		})
+	}
 	c.stageOn(&c.sequence, "encryption-snapshot", "A new snapshot", c.fit, func(on creation) {
 		snapshot := &checkpoint{creation: on}
 		snapshot.copy().After(snapshot.take())
@@ -124,52 +149,38 @@ func (c *change) addEncryptionSteps() {
 	c.step("encryption-rotated", "Rotation", c.roundIsClosed(encryptionRound))
 }
 
-// recordIf is a check that edits the state for as long as due is true of it.
-func (c *change) recordIf(due func(state.Cluster) bool, summary string, edit func(*state.Cluster)) engine.Check {
-	return func(context.Context) (engine.Verdict, error) {
-		if !due(c.store.Cluster()) {
-			return engine.Done(""), nil
-		}
-		return engine.Change(summary, func(context.Context) error { return c.store.Update(edit) }), nil
+// encryptionWork needs the whole control plane, since an API server that is left out could not read the Secrets.
+func (c *change) encryptionWork(step encryptionStep) (*engine.Graph, error) {
+	if !step.due(c.store.Cluster()) {
+		return &engine.Graph{}, nil
 	}
+	on, err := c.creation(machine.steers)
+	if err != nil {
+		return nil, err
+	}
+	for _, m := range on.machines {
+		if !m.inService() || !c.fit(m) {
+			return nil, failure.New(failure.Refused, "%s is not in service, and a change to the encryption of Secrets needs every API server", m.Name).
+				WithFix("Run `kcl repair`, and then the same command again. Every Secret stays readable meanwhile.")
+		}
+	}
+	step.work(on)
+	return on.graph, nil
 }
 
-// encryptionStage adds a stage that needs the whole control plane, since an API server that is left out could not read the Secrets.
-func (c *change) encryptionStage(id, title string, due func(state.Cluster) bool, build func(creation)) {
-	c.stage(id, title, func(context.Context) (*engine.Graph, error) {
-		if !due(c.store.Cluster()) {
-			return &engine.Graph{}, nil
-		}
-		on, err := c.creation(machine.steers)
-		if err != nil {
-			return nil, err
-		}
-		for _, m := range on.machines {
-			if !m.inService() || !c.fit(m) {
-				return nil, failure.New(failure.Refused, "%s is not in service, and a change to the encryption of Secrets needs every API server", m.Name).
-					WithFix("Run `kcl repair`, and then the same command again. Every Secret stays readable meanwhile.")
-			}
-		}
-		build(on)
-		return on.graph, nil
-	})
-}
-
-// rollAPIServers adds a stage after which every API server has been seen to run with the state's keys.
-func (c *change) rollAPIServers(id, title string, due func(state.Cluster) bool) {
-	c.encryptionStage(id, title, due, func(on creation) {
-		var reached []*engine.Step
-		for _, m := range on.machines {
-			reached = append(reached, on.nodeStep(m, "api-server-files", "The API server's files", on.controlPlaneFiles(m).Remembered()))
-		}
-		previous := on.rollingRestart(reached, reached...)
-		// The rolling restart passes over the API server of a node on which a service is down.
-		for _, m := range on.machines {
-			check := engine.Sequence(kube.Manifests(on.kubeMachine(m)), on.controlPlaneFiles(m).InForceInAPIServer())
-			step := on.nodeStep(m, "api-server-keys", "The API server has the keys", check).After(previous...)
-			step.Timeout, previous = componentsTimeout, []*engine.Step{step}
-		}
-	})
+// rollAPIServers is done when every API server has been seen to run with the state's keys.
+func (c creation) rollAPIServers() {
+	var reached []*engine.Step
+	for _, m := range c.machines {
+		reached = append(reached, c.nodeStep(m, "api-server-files", "The API server's files", c.controlPlaneFiles(m).Remembered()))
+	}
+	previous := c.rollingRestart(reached, reached...)
+	// The rolling restart passes over the API server of a node on which a service is down.
+	for _, m := range c.machines {
+		check := engine.Sequence(kube.Manifests(c.kubeMachine(m)), c.controlPlaneFiles(m).InForceInAPIServer())
+		step := c.nodeStep(m, "api-server-keys", "The API server has the keys", check).After(previous...)
+		step.Timeout, previous = componentsTimeout, []*engine.Step{step}
+	}
 }
 
 // rewriteSecrets is done when etcd itself shows every Secret stored with the active key.

@@ -5,7 +5,6 @@ import (
 	"strings"
 	"testing"
 
-	"example.com/kcl/internal/engine"
 	"example.com/kcl/internal/kube"
 	"example.com/kcl/internal/redact"
 	"example.com/kcl/internal/spec"
@@ -48,23 +47,17 @@ func TestNoKeyIsMadeWhereKclDoesNotEncrypt(t *testing.T) {
 	}
 }
 
-// encryptionWork runs the steps that edit the state, and lists the stages that have work on the nodes. It stops before the stage stopAt.
-func encryptionWork(t *testing.T, store *state.Store, stopAt string) (work []string) {
-	t.Helper()
-	c := &change{Operation: &Operation{store: store}, sequence: *newSequence(), cluster: &Cluster{}}
-	c.env.Getenv = func(string) string { return "" }
-	c.reconcileEncryption()
-	for _, step := range c.steps.Steps() {
-		name := strings.TrimPrefix(step.ID, "encryption-")
+// workUntil takes the steps that edit the state, and lists those that have work on the nodes. It stops before the step stopAt.
+func workUntil(store *state.Store, stopAt string) (work []string) {
+	for _, step := range encryptionSteps() {
 		switch {
-		case name == stopAt:
+		case step.id == stopAt:
 			return work
-		case step.Expand == nil:
-			g := &engine.Graph{}
-			g.Add(engine.Step{ID: step.ID, Title: step.Title, Check: step.Check})
-			must(0, engine.Run(t.Context(), g, engine.Options{}))
-		case len(must(step.Expand(t.Context())).Steps()) > 0:
-			work = append(work, name)
+		case !step.due(store.Cluster()):
+		case step.edit != nil:
+			must(0, store.Update(step.edit))
+		default:
+			work = append(work, step.id)
 		}
 	}
 	return work
@@ -79,12 +72,12 @@ func setEncryption(store *state.Store, on bool) {
 }
 
 func TestEveryChangeOfEncryptionResumesAndKeepsItsKeys(t *testing.T) {
-	store := finishedCluster(t, "security: {encryptSecrets: false}\ncontrolPlane: {count: 3}")[0].store
+	store := finishedCluster(t, "security: {encryptSecrets: false}")[0].store
 	expect := func(stopAt, want string, keys, active int) {
 		t.Helper()
-		work, e := encryptionWork(t, store, stopAt), store.Cluster().Encryption
+		work, e := workUntil(store, stopAt), store.Cluster().Encryption
 		index := slices.IndexFunc(e.Keys, func(key state.EncryptionKey) bool { return key.Name == e.Active })
-		if strings.Join(work, " ") != want || len(e.Keys) != keys || index != active {
+		if strings.Join(work, " ") != want || len(e.Keys) != keys || index != active || encryptionIsDue(store.Cluster()) != (stopAt != "") {
 			t.Fatalf("until %q: did %q, and key %d of %d is active", stopAt, work, index, len(e.Keys))
 		}
 	}
@@ -95,25 +88,24 @@ func TestEveryChangeOfEncryptionResumesAndKeepsItsKeys(t *testing.T) {
 	expect("switch", "read", 1, -1)
 	expect("rewrite", "read write", 1, 0)
 	expect("purge", "write rewrite", 1, 0)
-	expect("", "purge snapshot", 1, 0)
+	expect("", "purge", 1, 0)
 	expect("", "", 1, 0)
 
 	must(0, store.Update((*state.Cluster).AddEncryptionKey))
 	expect("switch", "read", 2, 0)
-	expect("", "read write rewrite purge snapshot", 2, 1)
+	expect("", "read write rewrite purge", 2, 1)
 
 	setEncryption(store, false)
-	expect("", "write rewrite snapshot", 2, -1)
+	expect("", "write rewrite", 2, -1)
 	setEncryption(store, true)
-	expect("", "read write rewrite purge snapshot", 2, 1)
+	expect("", "read write rewrite purge", 2, 1)
 }
 
 func TestNoKeyIsActivatedWhileAnAPIServerIsLeftOut(t *testing.T) {
-	store := finishedCluster(t, "controlPlane: {count: 3}")[0].store
+	store := finishedCluster(t, "")[0].store
 	must(0, store.Update((*state.Cluster).AddEncryptionKey))
-	c := &change{Operation: &Operation{store: store}, sequence: *newSequence(), ailing: map[string]ailment{"node-2": {avoided: true}}}
-	c.reconcileEncryption()
-	if _, err := c.steps.Steps()[1].Expand(t.Context()); err == nil || !strings.Contains(err.Error(), "node-2 is not in service") {
+	c := &change{Operation: &Operation{store: store}, ailing: map[string]ailment{"node-2": {avoided: true}}}
+	if _, err := c.encryptionWork(encryptionSteps()[1]); err == nil || !strings.Contains(err.Error(), "node-2 is not in service") {
 		t.Error(err)
 	}
 }

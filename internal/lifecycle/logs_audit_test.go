@@ -11,8 +11,8 @@ func TestOnlyNodesWithAnAuditLogAreRead(t *testing.T) {
 		named bool
 		want  string
 	}{
-		{"controlPlane: {count: 3}", false, "node-0 node-1 node-2"},
-		{"", true, "node-1 is a worker"},
+		{"", false, "node-0 node-1 node-2"},
+		{"", true, "node-3 is a worker"},
 		{"security: {audit: false}", false, "keeps no audit log"},
 		{"engine: swarm", false, "is a swarm"},
 	} {
