@@ -83,8 +83,7 @@ func Bootstrap(cluster *spec.Cluster) (bootstrap.Config, error) {
 			bootstrap.Script("flannel-cni", cniScript),
 			bootstrap.DropIn(netcfg.Unit, "cni.conf", cniDropIn),
 		},
-		Units: []bootstrap.Unit{{Name: kubeletUnit, Content: kubeletUnitFile, Enable: true}},
-	}), err
+	}, kubeletService(cluster)), err
 }
 
 // ControlPlane returns what only control-plane nodes hold. It all goes over SSH:

@@ -128,6 +128,9 @@ func TestEveryAssetIsPartOfAGoldenBootstrap(t *testing.T) {
 	}
 	installed := map[string]bool{}
 	others := []machine{goldenMachines(t, "custom")[0], secondOfThree(t, spec.EndpointKeepalived), secondOfThree(t, spec.EndpointOctavia)}
+	bare := goldenMachines(t, "plain")[0]
+	bare.file.Security, bare.file.Reliability, bare.file.Components.Crictl = spec.Security{}, spec.Reliability{}, spec.Release{}
+	others = append(others, bare)
 	for _, m := range slices.AppendSeq(others, maps.Values(everySystem(t))) {
 		for _, f := range wholeBootstrap(t, m).AllFiles() {
 			installed[f.Content] = true
@@ -138,7 +141,10 @@ func TestEveryAssetIsPartOfAGoldenBootstrap(t *testing.T) {
 	}
 	assets := must(filepath.Glob("../*/assets/*"))
 	for _, asset := range assets {
-		if !used[filepath.ToSlash(asset)] && !installed[string(must(os.ReadFile(asset)))] {
+		// The settings of an optional feature are appended to a unit's file.
+		text := string(must(os.ReadFile(asset)))
+		found := slices.ContainsFunc(slices.Collect(maps.Keys(installed)), func(file string) bool { return strings.Contains(file, text) })
+		if !used[filepath.ToSlash(asset)] && !found {
 			t.Errorf("nothing puts %s on a node", asset)
 		}
 	}
