@@ -24,6 +24,40 @@ patches:
 apiServer:
   certSANs:
   - 192.0.2.1
+  extraArgs:
+  - name: encryption-provider-config
+    value: /etc/kubernetes/kcl-apiserver/encryption.yaml
+  - name: audit-policy-file
+    value: /etc/kubernetes/kcl-apiserver/audit-policy.yaml
+  - name: audit-log-path
+    value: /var/log/kcl-audit/audit.log
+  - name: audit-log-maxage
+    value: "30"
+  - name: audit-log-maxbackup
+    value: "10"
+  - name: audit-log-maxsize
+    value: "100"
+  - name: audit-log-compress
+    value: "true"
+  - name: admission-control-config-file
+    value: /etc/kubernetes/kcl-apiserver/admission.yaml
+  - name: authentication-config
+    value: /etc/kubernetes/kcl-apiserver/authentication.yaml
+  - name: service-account-extend-token-expiration
+    value: "false"
+  - name: profiling
+    value: "false"
+  extraVolumes:
+  - hostPath: /etc/kubernetes/kcl-apiserver
+    mountPath: /etc/kubernetes/kcl-apiserver
+    name: kcl-apiserver-config
+    pathType: DirectoryOrCreate
+    readOnly: true
+  - hostPath: /var/log/kcl-audit
+    mountPath: /var/log/kcl-audit
+    name: kcl-audit-log
+    pathType: DirectoryOrCreate
+    readOnly: false
 apiVersion: kubeadm.k8s.io/v1beta4
 clusterName: demo
 controlPlaneEndpoint: api.kcl.internal:6443
@@ -37,6 +71,8 @@ controllerManager:
     value: "200"
   - name: flex-volume-plugin-dir
     value: /opt/libexec/kubernetes/kubelet-plugins/volume/exec/
+  - name: profiling
+    value: "false"
 encryptionAlgorithm: ECDSA-P256
 etcd:
   external:
@@ -50,6 +86,10 @@ kubernetesVersion: v1.34.3
 networking:
   podSubnet: 10.244.0.0/16
   serviceSubnet: 10.96.0.0/12
+scheduler:
+  extraArgs:
+  - name: profiling
+    value: "false"
 ---
 apiVersion: kubelet.config.k8s.io/v1beta1
 cgroupDriver: systemd
