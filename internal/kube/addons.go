@@ -178,7 +178,7 @@ func (a *API) pods(ctx context.Context, label string) ([]corev1.Pod, error) {
 	if err != nil {
 		return nil, classify(err)
 	}
-	return list.Items, nil
+	return slices.DeleteFunc(list.Items, endedByShutdown), nil
 }
 
 // awaited says what a pod still needs, or "" if it is ready.
