@@ -11,8 +11,8 @@ import (
 // A package imports only from lower floors.
 func floors() [][]string {
 	return [][]string{
-		{"failure", "pki", "bootstrap", "redact", "homedir", "cloudconf", "releases", "sandbox"},
-		{"engine", "health", "yamlfile", "download", "vault"},
+		{"failure", "pki", "bootstrap", "redact", "homedir", "cloudconf", "releases"},
+		{"engine", "health", "yamlfile", "download", "vault", "sandbox"},
 		{"spec", "distro", "diskimage", "mirror"},
 		{"state", "cloud", "install", "netcfg", "etcd"},
 		{"node", "provision", "addons", "kubeconfig"},
