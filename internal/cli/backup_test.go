@@ -63,8 +63,8 @@ func TestRestoreRefusesWhatItCannotUseBeforeItCallsTheCloud(t *testing.T) {
 	b.takeWrites()
 	for want, info := range map[string]snapshot.Info{
 		"is a snapshot of cluster demo with the ID 00": {Cluster: "demo", ClusterID: "00"},
-		"older than the snapshot":                      {ClusterID: b.id, Kubernetes: "1.35.0"},
-		"the minor version before it":                  {ClusterID: b.id, Kubernetes: "1.32.9"},
+		"older than the snapshot":                      {ClusterID: b.id, Kubernetes: "1.38.0"},
+		"the minor version before it":                  {ClusterID: b.id, Kubernetes: "1.35.9"},
 		"is of etcd 3.7.0":                             {ClusterID: b.id, Etcd: "3.7.0"},
 	} {
 		info.Taken = time.Now()
@@ -95,7 +95,7 @@ func TestRestoreListsWhatIsNewerThanTheSnapshot(t *testing.T) {
 	volume("pvc-theirs", "kcl-other-0123456789abcdef")
 	b.balancer(b.serviceName("new"))
 
-	plan := b.kcl("restore", "--dry-run", "-i", b.identity, b.backup(snapshot.Info{ClusterID: b.id, Taken: taken, Kubernetes: "1.33.4"}))
+	plan := b.kcl("restore", "--dry-run", "-i", b.identity, b.backup(snapshot.Info{ClusterID: b.id, Taken: taken, Kubernetes: "1.36.4"}))
 	plan.is(t, 0, "data volume pvc-new", "load balancer "+b.serviceName("new"), "gets a new server", "does not undo an upgrade")
 	for _, unwanted := range []string{"pvc-old", "pvc-theirs", b.serviceName("old"), "server demo-node-1"} {
 		if strings.Contains(plan.stdout, unwanted) {

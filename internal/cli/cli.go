@@ -105,7 +105,7 @@ func (a *app) rootCommand() *cobra.Command {
 	root.AddCommand(
 		a.createCommand(), a.deleteCommand(), a.unprotectCommand(), a.listCommand(), a.statusCommand(), a.logsCommand(), a.sshCommand(),
 		a.configCommand(), a.kubeconfigCommand(), a.dockerEnvCommand(), a.validateCommand(), a.renderCommand(), a.schemaCommand(), a.versionCommand(), a.sandboxCommand(),
-		a.rotateCommand(), a.flannelCommand(), a.imageCommand(), a.mirrorCommand(), a.cloudCommand(),
+		a.rotateCommand(), a.flannelCommand(), a.imageCommand(), a.mirrorCommand(), a.cloudCommand(), a.versionsCommand(),
 	)
 	root.AddCommand(a.diagnoseCommands()...)
 	root.AddCommand(a.handoverCommands()...)

@@ -28,11 +28,12 @@ func (a *app) mirrorCommand() *cobra.Command {
 // withDownloads gives a command the flags that say whose downloads are meant.
 func (a *app) withDownloads(cmd *cobra.Command, run func(ctx context.Context, d *lifecycle.Downloads, args []string) error) *cobra.Command {
 	var (
-		path          string
+		path, kubeadm string
 		architectures []string
 	)
 	addFileFlag(cmd, &path)
 	cmd.Flags().StringSliceVar(&architectures, "arch", nil, "amd64, arm64, or both with a comma (default: from each image's name, or amd64)")
+	cmd.Flags().StringVar(&kubeadm, "kubeadm", "kubeadm", "the kubeadm to ask for the images of a newer Kubernetes than kcl knows")
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		if err := checkMirrorInput(cmd, architectures, args); err != nil {
 			return err
@@ -45,6 +46,9 @@ func (a *app) withDownloads(cmd *cobra.Command, run func(ctx context.Context, d 
 		if err != nil {
 			return err
 		}
+		if err := downloads.AddKubeadmImages(cmd.Context(), env, file, kubeadm); err != nil {
+			return err
+		}
 		report.Warnings(a.Stderr, downloads.Warnings)
 		return run(cmd.Context(), downloads, args)
 	}
@@ -53,7 +57,7 @@ func (a *app) withDownloads(cmd *cobra.Command, run func(ctx context.Context, d 
 
 // checkMirrorInput keeps a script's unset variable from choosing another place.
 func checkMirrorInput(cmd *cobra.Command, architectures, args []string) error {
-	if err := refuseEmpty(cmd, "from-files", "from-registry", "to", "arch"); err != nil {
+	if err := refuseEmpty(cmd, "from-files", "from-registry", "to", "arch", "kubeadm"); err != nil {
 		return err
 	}
 	for _, arch := range architectures {

@@ -22,7 +22,7 @@ import (
 )
 
 const (
-	pausePath   = "pause:3.10.1"
+	pausePath   = "pause:3.10.2"
 	kubeletPath = "amd64/kubelet"
 )
 
@@ -188,8 +188,8 @@ func TestMirrorFetchKeepsNothingThatIsBad(t *testing.T) {
 		{layer.Hex, answer(200, strings.Repeat("x", 9000)), w.blob(layer), "wrong digest"},
 		{layer.Hex, answer(200, page), w.blob(layer), layer.Hex},
 		{layer.Hex, beginReply, w.blob(layer), "cut short"},
-		{"/pause/manifests/3.10.1", answer(200, page), w.blob(layer), "not an image"},
-		{"/pause/manifests/3.10.1", answer(403, page), w.blob(layer), "docker login"},
+		{"/pause/manifests/3.10.2", answer(200, page), w.blob(layer), "not an image"},
+		{"/pause/manifests/3.10.2", answer(403, page), w.blob(layer), "docker login"},
 	} {
 		w.check(os.RemoveAll(w.dir))
 		w.on(c.suffix, c.handle)

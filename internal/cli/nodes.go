@@ -40,11 +40,11 @@ func (a *app) upgradeCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:     "upgrade",
 		Short:   "Upgrade Kubernetes in place, or replace nodes with ones of another image or flavor",
-		Example: "  kcl upgrade --version 1.34.3\n  kcl upgrade --image debian-13 --max-unavailable 2\n  kcl upgrade --flavor m1.large --pool default",
+		Example: "  kcl upgrade --version 1.37\n  kcl upgrade --image debian-13 --max-unavailable 2\n  kcl upgrade --flavor m1.large --pool default",
 		Args:    cobra.NoArgs,
 	}
 	pace.add(cmd)
-	cmd.Flags().StringVar(&to.Version, "version", "", "the version of Kubernetes, at most one minor release on")
+	cmd.Flags().StringVar(&to.Version, "version", "", "the version of Kubernetes, or a minor release for its newest known patch; each minor release on the way is installed in turn")
 	cmd.Flags().StringVar(&to.Image, "image", "", "the image's name, which is looked up again, or its ID")
 	cmd.Flags().StringVar(&to.Flavor, "flavor", "", "the flavor's name or ID")
 	cmd.Flags().StringVar(&to.Pool, "pool", "", "the one pool that gets the image or flavor (default: all)")

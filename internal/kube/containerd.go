@@ -28,7 +28,12 @@ const (
 type object = map[string]any
 
 func containerd(cluster *spec.Cluster) (bootstrap.Config, error) {
-	text, err := toml.Marshal(cluster.Containerd.Over(containerdSettings(cluster.Components, cluster.Mirrors)))
+	settings := cluster.Containerd.Over(containerdSettings(cluster.Components, cluster.Mirrors))
+	var pause bootstrap.Config
+	if cluster.Components.Pause.Version == "" && sandboxImage(cluster) == "" {
+		settings, pause = withKubeadmsPause(settings)
+	}
+	text, err := toml.Marshal(settings)
 	if err != nil {
 		return bootstrap.Config{}, fmt.Errorf("write the containerd settings as TOML: %w", err)
 	}
@@ -36,6 +41,7 @@ func containerd(cluster *spec.Cluster) (bootstrap.Config, error) {
 	return bootstrap.Merge(
 		bootstrap.Config{Files: mirrors, Units: []bootstrap.Unit{{Name: RuntimeUnit, Content: containerdUnitFile, Enable: true}}},
 		containerdConfigFile(string(text), cluster.Containerd.HasCredentials()),
+		pause,
 	), err
 }
 
@@ -70,8 +76,12 @@ func containerdSettings(components spec.Components, mirrors spec.Mirrors) object
 			"io.containerd.grpc.v1.cri": object{"sandbox_image": pause, "registry": registry, "containerd": runtimes},
 		}}
 	}
+	images := object{"registry": registry}
+	if components.Pause.Version != "" {
+		images["pinned_images"] = object{"sandbox": pause}
+	}
 	return object{"version": 3, "plugins": object{
-		"io.containerd.cri.v1.images":  object{"pinned_images": object{"sandbox": pause}, "registry": registry},
+		"io.containerd.cri.v1.images":  images,
 		"io.containerd.cri.v1.runtime": object{"containerd": runtimes},
 	}}
 }

@@ -4,27 +4,36 @@ import (
 	"cmp"
 	"maps"
 	"net/netip"
+	"path"
 	"slices"
 	"strings"
 
+	"example.com/kcl/internal/releases"
 	"example.com/kcl/internal/spec"
 )
 
 const upstreamRegistry = "registry.k8s.io"
 
-// kubeadmTags returns the tags that are compiled into kubeadm, as CoreDNSVersion
-// and PauseVersion in its package constants.
-func kubeadmTags(version string) (coreDNS, pause string) {
-	switch version[:max(0, strings.LastIndex(version, "."))] {
-	case "1.33":
-		return "v1.12.0", "3.10"
-	case "1.34":
-		return "v1.12.1", "3.10.1"
+// kubeadmTags returns the tags that are compiled into kubeadm. For a release that kcl
+// does not know, they are those that the cluster pins, and may be empty.
+func kubeadmTags(cluster *spec.Cluster) (coreDNS, pause string) {
+	if release, known := releases.Lookup(cluster.Version); known {
+		return "v" + release.CoreDNS, release.Pause
 	}
-	return "", ""
+	return "", cluster.Components.Pause.Version
 }
 
-// Images lists what the nodes of a cluster pull.
+// ParseKubeadmTags picks the versions of CoreDNS and of the pause image out of what `kubeadm config images list` prints.
+func ParseKubeadmTags(list string) (coreDNS, pause string) {
+	tags := map[string]string{}
+	for _, image := range strings.Fields(list) {
+		name, tag, _ := strings.Cut(path.Base(image), ":")
+		tags[name] = strings.TrimPrefix(tag, "v")
+	}
+	return tags["coredns"], tags["pause"]
+}
+
+// Images lists what the nodes of a cluster pull, except for the images whose tags only a newer kubeadm knows.
 func Images(cluster *spec.Cluster) []string {
 	images := slices.Sorted(maps.Keys(kubeadmImages(cluster)))
 	for _, image := range []string{sandboxImage(cluster), cluster.Components.Verify.Image} {
@@ -43,7 +52,7 @@ func PublishedAs(cluster *spec.Cluster, image string) string {
 // kubeadmImages maps what kubeadm pulls to the publisher's name for it.
 func kubeadmImages(cluster *spec.Cluster) map[string]string {
 	config := extend(clusterConfiguration(cluster, Host{}, netip.Addr{}), cluster.Kubeadm)
-	coreDNS, pause := kubeadmTags(cluster.Version)
+	coreDNS, pause := kubeadmTags(cluster)
 	repository := cmp.Or(setting[string](config, "imageRepository"), upstreamRegistry)
 
 	// kubeadm pulls its own pause, whichever one containerd uses.
@@ -65,6 +74,7 @@ func kubeadmImages(cluster *spec.Cluster) map[string]string {
 		}
 		images[repository+name] = upstreamRegistry + "/coredns" + name
 	}
+	maps.DeleteFunc(images, func(image, _ string) bool { return strings.HasSuffix(image, ":") })
 	return images
 }
 
@@ -79,9 +89,9 @@ func sandboxImage(cluster *spec.Cluster) string {
 }
 
 // setting returns the value at a path of keys, or zero if there is none of that type.
-func setting[T any](config object, path ...string) T {
+func setting[T any](config object, keys ...string) T {
 	var value any = config
-	for _, key := range path {
+	for _, key := range keys {
 		within, _ := value.(object)
 		value = within[key]
 	}

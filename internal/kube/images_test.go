@@ -1,7 +1,6 @@
 package kube
 
 import (
-	"fmt"
 	"slices"
 	"strings"
 	"testing"
@@ -9,25 +8,34 @@ import (
 	"example.com/kcl/internal/spec"
 )
 
-func TestEverySupportedMinorHasKubeadmsTags(t *testing.T) {
-	supported := 0
-	for minor := range 100 {
-		version := fmt.Sprintf("1.%d.2", minor)
-		file, err := spec.Parse("file", strings.NewReader("name: a\nimage: debian\nflavor: b\nversion: "+version))
-		if err == nil {
-			_, err = spec.Resolve(spec.Defaults(), nil, file)
-		}
-		if err != nil {
-			continue
-		}
-		supported++
-		if coreDNS, pause := kubeadmTags(version); coreDNS == "" || pause == "" {
-			t.Errorf("kubeadmTags lacks %s; ask its `kubeadm config images list`", version)
+func TestImagesHaveKubeadmsTagsOrAreLeftOut(t *testing.T) {
+	for version, want := range map[string][]string{
+		"1.33.4":  {"registry.k8s.io/coredns/coredns:v1.12.0", "registry.k8s.io/pause:3.10"},
+		"1.35.12": {"registry.k8s.io/coredns/coredns:v1.13.1", "registry.k8s.io/pause:3.10.1"},
+		"1.37.3":  {"registry.k8s.io/coredns/coredns:v1.14.6", "registry.k8s.io/pause:3.10.2"},
+		"1.99.0":  nil,
+	} {
+		got := slices.DeleteFunc(Images(clusterOfRelease(t, "version: "+version)), func(image string) bool {
+			return !strings.Contains(image, "pause") && !strings.Contains(image, "coredns")
+		})
+		if !slices.Equal(got, want) {
+			t.Errorf("%s: got %q", version, got)
 		}
 	}
-	if supported == 0 {
-		t.Fatal("no version was accepted")
+}
+
+// clusterOfRelease resolves a file with those further lines, as a create does.
+func clusterOfRelease(t *testing.T, lines string) *spec.Cluster {
+	t.Helper()
+	file, err := spec.Parse("file", strings.NewReader("name: a\nimage: debian\nflavor: b\n"+lines))
+	if err != nil {
+		t.Fatal(err)
 	}
+	resolved, err := spec.ResolveNew(nil, file)
+	if err != nil {
+		t.Fatal(err)
+	}
+	return resolved.Cluster
 }
 
 func TestBothPauseImagesAreListed(t *testing.T) {
@@ -46,6 +54,7 @@ func TestBothPauseImagesAreListed(t *testing.T) {
 		{"1.34.3", "2.3.8", own, []string{"registry.k8s.io/pause:3.10.1", "own.test/pause:2"}},
 	} {
 		cluster := spec.Defaults()
+		cluster.Components.Pause.Version = "3.10.1"
 		cluster.Version, cluster.Components.Containerd.Version, cluster.Containerd = c.version, c.containerd, c.settings
 		if got := slices.DeleteFunc(Images(cluster), func(image string) bool { return !strings.Contains(image, "pause") }); !slices.Equal(got, c.want) {
 			t.Errorf("%+v: got %q", c, got)

@@ -17,14 +17,16 @@ import (
 // one software from another.
 func Renewed(m Machine, cluster *spec.Cluster, edition string) engine.Check {
 	if !m.ControlPlane {
-		return m.SSH.Once("kubelet-config", edition, "take the cluster's settings for the kubelet", func(ctx context.Context) error {
+		upgraded := m.SSH.Once("kubelet-config", edition, "take the cluster's settings for the kubelet", func(ctx context.Context) error {
 			if err := servesCRI(ctx, m); err != nil {
 				return err
 			}
-			return m.SSH.RunUnit(ctx, "kubeadm-upgrade.service", kubeadmPath, "upgrade", "node")
+			return m.SSH.RunUnit(ctx, "kubeadm-upgrade.service", upgradeNodeCommand(cluster)...)
 		})
+		return engine.Sequence(engine.Once(hasNoRemovedFlag(m, cluster)), upgraded)
 	}
 	return engine.Sequence(
+		engine.Once(hasNoRemovedFlag(m, cluster)),
 		engine.Once(hasArgumentFiles(m, argumentFiles(cluster))),
 		// The old pods serve until the new ones can start at once.
 		engine.Once(m.SSH.Once("images", edition, "pull the control plane's images", func(ctx context.Context) error {
@@ -35,6 +37,15 @@ func Renewed(m Machine, cluster *spec.Cluster, edition string) engine.Check {
 		})),
 		Manifests(m),
 	)
+}
+
+func upgradeNodeCommand(cluster *spec.Cluster) []string {
+	command := []string{kubeadmPath, "upgrade", "node"}
+	// As at a join, kubeadm refuses cgroup v1 even where the kubelet is told to accept it.
+	if cluster.Kubelet["failCgroupV1"] == false {
+		command = append(command, "--ignore-preflight-errors=SystemVerification")
+	}
+	return command
 }
 
 // Reloaded checks that a worker's kubelet has read what Renewed wrote.

@@ -1,7 +1,6 @@
 package lifecycle
 
 import (
-	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -71,6 +70,8 @@ type change struct {
 	planning bool
 	// checked is nil until login.
 	checked *checked
+	// later holds the files of an upgrade's further versions, which follow the checked one in turn.
+	later []*spec.Resolved
 	// current holds the connections of the stage under way.
 	current *fleet
 	// ailing holds the nodes that were found to be down, by name.
@@ -186,7 +187,7 @@ func (c *change) login(ctx context.Context) error {
 
 func (c *change) revise(edit func(*spec.Cluster)) (*spec.Resolved, error) {
 	record := c.store.Cluster()
-	return spec.Revise(record.Spec, record.Defaults, cmp.Or(record.Folder, "."), edit)
+	return spec.Revise(record.Spec, record.Defaults, folderOfRecord(record), edit)
 }
 
 // adopt checks a file against the cloud, and makes it the cluster's.
@@ -209,6 +210,7 @@ func (c *change) adopt(ctx context.Context, wanted *checked) (err error) {
 		return err
 	}
 	c.warn(warningsOf(wanted.file)...)
+	c.warn(endOfLifeReminders(c.finalFile().Cluster, c.env.now())...)
 	return c.warnOfForeignRules(ctx, wanted.site.Project)
 }
 

@@ -35,6 +35,8 @@ func resolveFor(record state.Cluster, doc spec.Document) (*spec.Resolved, error)
 	if err != nil {
 		return file, err
 	}
+	roster := record.Nodes()
+	file.KeepPatch(record.Spec.Version, roster.Software[roster.Published].Version)
 	return file, recallSecrets(file, record)
 }
 

@@ -36,6 +36,7 @@ func (c *checked) describe(op *Operation) {
 	}
 
 	op.warn(warningsOf(file)...)
+	op.warn(endOfLifeWarnings(file.Cluster, op.env.now())...)
 	switch {
 	case choices.Unfiltered:
 		op.warn("The nodes' network has no security groups, so whoever reaches a node reaches all its ports.")

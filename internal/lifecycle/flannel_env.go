@@ -34,7 +34,7 @@ func (e Env) resolveWithFlannelVariables(defaults []spec.Document, file spec.Doc
 		}
 		base.notes = append(base.notes, warnings...)
 		outside := e.addEndpoints(base, name, endpoints)
-		resolved, err := spec.Resolve(spec.Defaults(), outside.documents, file)
+		resolved, err := spec.ResolveNew(outside.documents, file)
 		var problems spec.Problems
 		errors.As(err, &problems)
 		i := slices.IndexFunc(problems, func(p spec.Problem) bool { return p.Field == "flannel.etcdEndpoints" })
@@ -43,7 +43,7 @@ func (e Env) resolveWithFlannelVariables(defaults []spec.Document, file spec.Doc
 		}
 		base.notes = append(base.notes, fmt.Sprintf("%s in this environment is not used, because %s.", name, problems[i].Cause))
 	}
-	resolved, err := spec.Resolve(spec.Defaults(), base.documents, file)
+	resolved, err := spec.ResolveNew(base.documents, file)
 	return resolved, base.notes, err
 }
 

@@ -13,7 +13,7 @@ import (
 // logIn takes local files as they are now: the data must come back also if one has been edited.
 func (r *restoration) logIn(ctx context.Context, to Upgrades) error {
 	before := r.store.Cluster()
-	file, err := r.upgraded(ctx, to)
+	file, err := r.upgraded(to)
 	if err == nil {
 		err = r.forget(to)
 	}

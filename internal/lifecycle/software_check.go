@@ -2,6 +2,7 @@ package lifecycle
 
 import (
 	"context"
+	"slices"
 
 	"example.com/kcl/internal/engine"
 	"example.com/kcl/internal/spec"
@@ -12,11 +13,25 @@ import (
 // and accepted them. A mistyped version or setting then fails before any drain, and leaves nothing to take back.
 func (c *change) checkSoftware() error {
 	wanted := c.store.Cluster()
+	c.phase = "check"
+	// A node keeps only its last download, so the version that it needs first is checked last.
+	for _, file := range slices.Backward(c.later) {
+		c.checkOnNodes("check/"+file.Version, "Kubernetes "+file.Version, file.Cluster)
+	}
 	if spec.Digest(wanted.Spec.Software()) == spec.Digest(c.saved.Spec.Software()) {
 		return nil
 	}
-	c.phase = "check"
-	c.stageOn(&c.sequence, "check", "The new versions and settings", c.fit, func(on creation) {
+	c.checkOnNodes("check", "The new versions and settings", wanted.Spec)
+	c.bindKubeletClient()
+	c.step("save", "Save the new versions and settings", engine.Do("save the new versions and settings", func(context.Context) error {
+		return c.useSoftwareOf(wanted)
+	}))
+	return c.useSoftwareOf(c.saved)
+}
+
+// checkOnNodes adds the stage in which one node of each role fetches and checks what a file asks for.
+func (c *change) checkOnNodes(id, title string, wanted *spec.Cluster) {
+	c.stageOn(&c.sequence, id, title, c.fit, func(on creation) {
 		for _, controlPlane := range []bool{true, false} {
 			// One that is down must not keep out the settings that would fix it.
 			candidates := only(on.machines, func(m machine) bool { return m.ControlPlane == controlPlane && m.isIn() && !c.ails(m) })
@@ -24,17 +39,13 @@ func (c *change) checkSoftware() error {
 				continue
 			}
 			m := candidates[0]
-			fetched := on.fetchAhead(m, wanted.Spec)
-			accepted := on.nodeStep(m, "settings", "Check the new settings", on.orchestrator().settingsAccepted(on.fleet, m, wanted.Spec)).After(fetched)
+			fetched := on.fetchAhead(m, wanted)
+			accepted := on.nodeStep(m, "settings", "Check the new settings", on.orchestrator().settingsAccepted(on.fleet, m, wanted)).After(fetched)
 			accepted.Timeout = downloadTimeout
 			withFix(fetched, "Check that this release exists, and that the nodes can download it. The new versions were not saved, and no node was drained.")
 			withFix(accepted, "Fix that setting in the cluster file, and apply it again. The new settings were not saved, and no node was drained.")
 		}
 	})
-	c.step("save", "Save the new versions and settings", engine.Do("save the new versions and settings", func(context.Context) error {
-		return c.useSoftwareOf(wanted)
-	}))
-	return c.useSoftwareOf(c.saved)
 }
 
 func (c *change) useSoftwareOf(other state.Cluster) error {

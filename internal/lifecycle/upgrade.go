@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"maps"
 	"slices"
-	"strings"
 
 	"example.com/kcl/internal/failure"
 	"example.com/kcl/internal/spec"
@@ -20,21 +19,22 @@ type Upgrades struct {
 	Pool string
 }
 
-// Upgrade plans another version of Kubernetes, in place, and new servers for another image or flavor.
+// Upgrade plans another version of Kubernetes, in place and through each minor release on the way, and new servers for another image or flavor.
 func Upgrade(ctx context.Context, env Env, target Target, to Upgrades, pace Pace) (*Operation, error) {
 	return beginChange(ctx, env, "upgrade", target, func(c *change) error {
 		c.pace = pace
 		c.requests = func(_ move, member state.Member) bool {
 			return to.Image+to.Flavor != "" && cmp.Or(to.Pool, member.Pool) == member.Pool
 		}
-		file, err := c.upgraded(ctx, to)
+		files, err := c.upgradeFiles(ctx, to)
 		if err != nil {
 			return err
 		}
 		if err := c.forget(to); err != nil {
 			return err
 		}
-		if err := c.take(ctx, &checked{file: file, changing: true}); err != nil {
+		c.later = files[1:]
+		if err := c.take(ctx, &checked{file: files[0], changing: true}); err != nil {
 			return err
 		}
 		if _, err := c.examine(ctx, false); err != nil {
@@ -43,35 +43,50 @@ func Upgrade(ctx context.Context, env Env, target Target, to Upgrades, pace Pace
 		if err := c.refuseAiling(); err != nil {
 			return err
 		}
-		return c.reconcile(ctx)
+		if err := c.checkKubernetesChange(ctx); err != nil {
+			return err
+		}
+		if err := c.reconcile(ctx); err != nil {
+			return err
+		}
+		return c.continueUpgrade(ctx)
 	})
 }
 
-func (c *change) upgraded(ctx context.Context, to Upgrades) (*spec.Resolved, error) {
-	record := c.store.Cluster()
+// upgraded returns the cluster's file with the new image and flavor.
+func (c *change) upgraded(to Upgrades) (*spec.Resolved, error) {
 	if to.Pool != "" {
-		if err := knownPool(record.Spec, to.Pool); err != nil {
+		if err := knownPool(c.store.Cluster().Spec, to.Pool); err != nil {
 			return nil, err
 		}
 	}
-	defaults := record.Defaults
+	return c.revise(func(file *spec.Cluster) { file.Rebuild(to.Pool, to.Image, to.Flavor) })
+}
+
+// upgradeFiles returns the cluster's file at each version on the way. New servers are made at the first.
+func (c *change) upgradeFiles(ctx context.Context, to Upgrades) ([]*spec.Resolved, error) {
+	record := c.store.Cluster()
 	if to.Version != "" && record.Spec.Swarm() {
 		return nil, failure.New(failure.BadInput, "--version is for Kubernetes, and cluster %s runs Docker Swarm", record.Name).
 			WithFix("Set components.docker.version in its file, and run `kcl apply`.")
 	}
-	version := cmp.Or(strings.TrimPrefix(to.Version, "v"), record.Spec.Version)
-	if version != record.Spec.Version {
-		var err error
-		if defaults, err = c.defaultsFor(ctx, version); err != nil {
-			return nil, err
-		}
+	rebuilt, err := c.upgraded(to)
+	if err != nil {
+		return nil, err
 	}
-	return spec.Revise(record.Spec, defaults, cmp.Or(record.Folder, "."), func(file *spec.Cluster) {
-		file.Version = version
-		file.Follow(record.Defaults, defaults)
-		file.Rebuild(to.Pool, to.Image, to.Flavor)
-	})
+	site, err := c.cluster.cloud(ctx)
+	if err != nil {
+		return nil, err
+	}
+	target := spec.UpgradeTarget(to.Version, record.Spec.Version)
+	if cause, fix := spec.UnknownVersion(target); cause != "" {
+		c.warn(cause + ". " + fix)
+	}
+	return filesAlong(rebuilt, upgradePath(record, target), site.session.Entry.SiteDefaults, folderOfRecord(record))
 }
+
+// folderOfRecord is where the relative paths of a cluster's saved file start.
+func folderOfRecord(record state.Cluster) string { return cmp.Or(record.Folder, ".") }
 
 // forget has the names looked up again, since a cloud may give a newer image the name of an older one.
 // A name that another pool has too keeps its meaning, or that pool would be replaced as well.
@@ -101,7 +116,7 @@ func (c *change) defaultsFor(ctx context.Context, version string) (*spec.Cluster
 	if err != nil {
 		return nil, err
 	}
-	today, err := spec.DefaultsWith(site.session.Entry.SiteDefaults)
+	today, err := spec.DefaultsWith(site.session.Entry.SiteDefaults, version)
 	if err != nil {
 		return nil, err
 	}

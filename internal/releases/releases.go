@@ -37,7 +37,7 @@ type Release struct {
 	FlexVolumes bool `yaml:"flexVolumes"`
 }
 
-//nolint:gochecknoglobals // The embedded table is parsed once and never changed.
+// table is parsed once, and never changed.
 var table = sync.OnceValue(func() (rows []Release) {
 	if err := yaml.Unmarshal(tableText, &rows); err != nil {
 		panic(fmt.Sprintf("parse the embedded releases.yaml: %v", err))
@@ -94,3 +94,11 @@ func (r Release) Name() string { return Name(r.Minor()) }
 
 // Ended reports whether the release's end-of-life date has passed.
 func (r Release) Ended(now time.Time) bool { return !now.Before(r.EndOfLife.AddDate(0, 0, 1)) }
+
+// NewestPatch returns the newest known patch release of a minor release. Of one that the table does not have, that is the first.
+func NewestPatch(minor int) string {
+	if release, known := Lookup(Name(minor)); known {
+		return release.Patch
+	}
+	return Name(minor) + ".0"
+}

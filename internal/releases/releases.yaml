@@ -22,7 +22,7 @@
   minContainerd: 1.6.0
   flexVolumes: true
 
-- patch: 1.34.9
+- patch: 1.34.12
   endOfLife: 2026-10-27
   coreDNS: 1.12.1
   pause: 3.10.1

@@ -37,7 +37,7 @@ func TestEveryKeyWithNoValueIsAnErrorAtItsLine(t *testing.T) {
 
 func TestMistakesInSettingsAreRefusedAtTheirLine(t *testing.T) {
 	const (
-		containerd1 = "components: {containerd: {version: 1.6.20}}\ncontainerd: {plugins: {io.containerd.grpc.v1.cri: "
+		containerd1 = "version: 1.35\ncomponents: {containerd: {version: 1.6.20}}\ncontainerd: {plugins: {io.containerd.grpc.v1.cri: "
 		images      = "containerd: {plugins: {io.containerd.cri.v1.images: "
 	)
 	for text, want := range map[string]string{
@@ -76,7 +76,7 @@ func TestMistakesInSettingsAreRefusedAtTheirLine(t *testing.T) {
 		images + "{registry: {configs: {a.test: {auth: {password: hunter1,hunter2}}}}}}}":                    "holds a comma",
 		images + "{registry: {auths: {'https://me:hunter2@a.test': {}}}}}}":                                  "a URL that holds a login",
 		"containerd: {plugins: {io.containerd.grpc.v1.cri: {registry: {config_path: /a}}}}":                  "Move it to the plugin io.containerd.cri.v1.images",
-		"components: {containerd: {version: 1.7.28}}\n" + images + "{snapshotter: native}}}":                 "Move it to the plugin io.containerd.grpc.v1.cri",
+		"version: 1.35\ncomponents: {containerd: {version: 1.7.28}}\n" + images + "{snapshotter: native}}}":  "Move it to the plugin io.containerd.grpc.v1.cri",
 		"kubeadm: {apiServer: {extraEnvs: [{name: API_TOKEN, value: hunter1,hunter2}], certSANs: [a.test]}}": "holds a comma",
 	} {
 		got := problems(t, minimal+text)

@@ -1,20 +1,26 @@
 package spec
 
-import "net/netip"
+import (
+	"net/netip"
 
-// The Kubernetes 1.x releases that kcl's kubeadm settings suit.
-const (
-	oldestMinor = 33
-	newestMinor = 34
+	"example.com/kcl/internal/releases"
 )
 
 // Defaults returns the built-in values, which every other layer overrides.
-func Defaults() *Cluster {
+func Defaults() *Cluster { return defaultsFor(releases.Default().Patch) }
+
+// defaultsFor returns the built-in values, with the components that go with a version of Kubernetes.
+func defaultsFor(version string) *Cluster {
+	// The pause image of a newer release than kcl knows stays empty, so nodes ask their kubeadm for it.
+	pause := releases.For(version).Pause
+	if releases.MinorOf(version) > releases.Default().Minor() {
+		pause = ""
+	}
 	return &Cluster{
 		APIVersion:   APIVersion,
 		Kind:         Kind,
 		Engine:       EngineKubernetes,
-		Version:      "1.34.3",
+		Version:      releases.Default().Patch,
 		AntiAffinity: AntiAffinityAuto,
 		ControlPlane: ControlPlane{Count: 1},
 		Workers:      []Pool{defaultPool()},
@@ -33,13 +39,14 @@ func Defaults() *Cluster {
 		Security:    Security{EncryptSecrets: true, Audit: true, PodSecurity: PodSecurityWarn, RestrictAnonymous: true, VerifyKubelets: true, Harden: true},
 		Reliability: Reliability{ReserveResources: true, GracefulShutdown: true, SpreadDNS: true, MaintainEtcd: true, RotateLogs: true},
 		Components: Components{
-			Containerd: Release{Version: "2.3.8"},
-			Runc:       Release{Version: "1.4.3"},
+			Containerd: Release{Version: "2.3.9"},
+			Runc:       Release{Version: "1.4.5"},
 			CNI:        Release{Version: "1.9.1"},
 			Etcd:       Release{Version: "3.6.17"},
 			Flannel:    Release{Version: "0.28.11"},
 			Docker:     Release{Version: "29.10.1"},
-			Pause:      Tag{Version: "3.10.1"},
+			Crictl:     Release{Version: releases.For(version).Crictl},
+			Pause:      Tag{Version: pause},
 			Verify:     Image{Image: "registry.k8s.io/e2e-test-images/busybox:1.36.1-1"},
 		},
 	}

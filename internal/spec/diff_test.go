@@ -10,7 +10,7 @@ func TestADiffMatchesByNameAndShowsNoSecret(t *testing.T) {
 	for _, c := range [][3]string{
 		{"", "", ""},
 		{"labels: {}\nzones: []\nkubelet: {}", "", ""},
-		{"", "version: 1.33.4\ndeletionProtection: true\naddons: {cinderCSI: false}", "version: 1.34.3 > 1.33.4; deletionProtection:  > true; addons.cinderCSI:  > false"},
+		{"", "version: 1.33.4\ndeletionProtection: true\naddons: {cinderCSI: false}", "version: " + Defaults().Version + " > 1.33.4; deletionProtection:  > true; addons.cinderCSI:  > false"},
 		{
 			"workers: [{name: a, count: 1}, {name: gpu, count: 1}]", "workers: [{name: gpu, count: 0, labels: {k: ''}}, {name: b, flavor: big}]",
 			`workers.gpu.count: 1 > 0; workers.gpu.labels.k:  > ""; workers.a.count: 1 > ; workers.b.count:  > 2; workers.b.flavor:  > big`,

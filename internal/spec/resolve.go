@@ -53,6 +53,8 @@ type Resolved struct {
 	positions map[string]Position
 	// folder is where relative paths start in a file that comes from the state.
 	folder string
+	// minorOnly is set if the file names a minor release of Kubernetes, and no patch release.
+	minorOnly bool
 }
 
 // Resolve lays further defaults over base, then the user's file over those,
@@ -70,8 +72,10 @@ func Resolve(base *Cluster, defaults []Document, file Document) (*Resolved, erro
 	for _, doc := range defaults {
 		lay(doc)
 	}
+	r.Version = fullVersion(r.Version)
 	r.Defaults = r.clone()
 	lay(file)
+	r.Version, r.minorOnly = fullVersion(r.Version), isMinorOnly(r.Version)
 
 	v := &validator{Resolved: r, problems: problems}
 	v.validate()

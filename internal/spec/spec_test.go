@@ -57,7 +57,7 @@ func TestAllMistakesAreReportedAtOnceWithTheirPlaces(t *testing.T) {
 	for _, want := range []string{
 		`c.yaml:1:7: name: "my.cluster" cannot be part of a host name`,
 		`c.yaml:3:1: flavour: unknown key. Did you mean "flavor"?`,
-		`c.yaml:4:10: version: "1.30" is not a full Kubernetes version`,
+		`c.yaml:4:10: version: this release does not support Kubernetes 1.30`,
 		`c.yaml:6:12: workers[0].count: "two" is not a whole number`,
 	} {
 		if !strings.Contains(got, want) {
@@ -131,7 +131,7 @@ func TestCloudAddonsWithoutACredentialAreAnError(t *testing.T) {
 }
 
 func TestTypingHabitsChangeNothing(t *testing.T) {
-	typed := resolve(t, "name: ' demo '\nkind: cluster\nimage: debian-12\nflavor: m1.medium\nengine: Kubernetes\nversion: v1.34.3\n"+
+	typed := resolve(t, "name: ' demo '\nkind: cluster\nimage: debian-12\nflavor: m1.medium\nengine: Kubernetes\nversion: v"+Defaults().Version+"\n"+
 		"controlPlane: {count: '1'}\nflannel: {backend: VXLAN, etcdPrefix: /coreos.com/network/}\nnetwork: {}\n")
 	if changes, err := Changes(resolve(t, minimal).Cluster, typed.Cluster); err != nil || changes != nil {
 		t.Errorf("changes %v, error %v", changes, err)

@@ -11,9 +11,9 @@ import (
 	"example.com/kcl/internal/failure"
 )
 
-// DefaultsWith returns the built-in values with a site's laid over them.
-func DefaultsWith(site []Document) (*Cluster, error) {
-	c := Defaults()
+// DefaultsWith returns the built-in values for a version of Kubernetes, with a site's laid over them.
+func DefaultsWith(site []Document, version string) (*Cluster, error) {
+	c := defaultsFor(version)
 	for _, doc := range site {
 		d := &decoder{file: doc.File, positions: map[string]Position{}}
 		if d.decode(doc.Root, reflect.ValueOf(c).Elem(), "", ""); len(d.problems) > 0 {
@@ -24,17 +24,20 @@ func DefaultsWith(site []Document) (*Cluster, error) {
 }
 
 func (c *Components) releases() []*Release {
-	return []*Release{&c.Containerd, &c.Runc, &c.CNI, &c.Etcd, &c.Flannel}
+	return []*Release{&c.Containerd, &c.Runc, &c.CNI, &c.Etcd, &c.Flannel, &c.Crictl}
 }
 
-func (c *Components) tags() []*Tag { return []*Tag{&c.CoreDNS, &c.Pause, &c.CloudProvider} }
+func (c *Components) tags() []*Tag {
+	return []*Tag{&c.CoreDNS, &c.Pause, &c.CloudProvider, &c.KubeRouter, &c.MetricsServer}
+}
 
 // Advanced returns frozen defaults for another version of Kubernetes, with each of today's components that is newer.
 func (c *Cluster) Advanced(version string, today *Cluster) *Cluster {
 	advanced, offered := c.clone(), today.Components
 	advanced.Version = version
 	for i, release := range advanced.Components.releases() {
-		if newer := offered.releases()[i]; compareVersions(newer.Version, release.Version) > 0 {
+		// A component that the cluster does not have is not added.
+		if newer := offered.releases()[i]; release.Version != "" && compareVersions(newer.Version, release.Version) > 0 {
 			*release = *newer
 		}
 	}
@@ -97,8 +100,11 @@ func (r *Resolved) Skew(has Software) (problems Problems) {
 			problems = append(problems, r.Problem(field, fmt.Sprintf("the cluster has %s %s, and %s cannot read what that has stored", name, from, to),
 				fmt.Sprintf("Keep to %d.%d or later.", was[0], was[1])))
 		case was[0] < wanted[0] || was[1]+1 < wanted[1]:
-			problems = append(problems, r.Problem(field, fmt.Sprintf("the cluster has %s %s, and takes one minor release at a time", name, from),
-				fmt.Sprintf("Upgrade all of it to %d.%d first.", was[0], was[1]+1)))
+			fix := fmt.Sprintf("Upgrade all of it to %d.%d first.", was[0], was[1]+1)
+			if field == "version" {
+				fix += " `kcl upgrade --version " + to + "` goes through each minor release in turn."
+			}
+			problems = append(problems, r.Problem(field, fmt.Sprintf("the cluster has %s %s, and takes one minor release at a time", name, from), fix))
 		}
 	}
 	if r.RunsEtcd() {

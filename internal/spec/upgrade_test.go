@@ -7,16 +7,18 @@ import (
 
 func TestSkew(t *testing.T) {
 	for want, edit := range map[string]func(has *Software, file *Cluster){
-		"":                      func(has *Software, _ *Cluster) { has.Version = "1.33.9" },
-		" ":                     func(has *Software, _ *Cluster) { has.Version = "1.34.10" },
-		"to 1.33 first":         func(has *Software, _ *Cluster) { has.Version = "1.32.0" },
-		"Keep to 1.34 or later": func(_ *Software, file *Cluster) { file.Version = "1.33.4" },
-		"Keep to 3.6 or later":  func(_ *Software, file *Cluster) { file.Components.Etcd.Version = "3.5.21" },
+		"":                         func(has *Software, _ *Cluster) { has.Version = "1.33.9" },
+		" ":                        func(has *Software, _ *Cluster) { has.Version = "1.34.10" },
+		"to 1.33 first":            func(has *Software, _ *Cluster) { has.Version = "1.32.0" },
+		"upgrade --version 1.34.3": func(has *Software, _ *Cluster) { has.Version = "1.31.0" },
+		"Keep to 1.34 or later":    func(_ *Software, file *Cluster) { file.Version = "1.33.4" },
+		"Keep to 3.6 or later":     func(_ *Software, file *Cluster) { file.Components.Etcd.Version = "3.5.21" },
 		"components.kubelet: this pins": func(has *Software, file *Cluster) {
 			has.Version, has.Components.Kubelet.SHA256, file.Components.Kubelet.SHA256 = "1.34.1", "ab", "ab"
 		},
 	} {
 		file := Defaults()
+		file.Version = "1.34.3"
 		has := file.Software()
 		edit(&has, file)
 		problems := (&Resolved{Cluster: file}).Skew(has)

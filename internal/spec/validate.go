@@ -4,7 +4,6 @@ import (
 	"fmt"
 	"regexp"
 	"slices"
-	"strconv"
 	"strings"
 )
 
@@ -79,17 +78,6 @@ func (v *validator) name(field, name string) {
 	case !ValidName(name):
 		v.report(field, fmt.Sprintf("Use up to %d of a-z, 0-9 and -, starting with a letter and not ending with -.", maxName),
 			"%q cannot be part of a host name", name)
-	}
-}
-
-func (v *validator) kubernetesVersion() {
-	fix := fmt.Sprintf("Write a full version from 1.%d to 1.%d, such as %s.", oldestMinor, newestMinor, Defaults().Version)
-	if !matches(`1\.\d{1,3}\.\d{1,3}`, v.Version) {
-		v.report("version", fix, "%q is not a full Kubernetes version", v.Version)
-		return
-	}
-	if minor, _ := strconv.Atoi(strings.Split(v.Version, ".")[1]); minor < oldestMinor || minor > newestMinor {
-		v.report("version", fix, "this release does not support Kubernetes %s", v.Version)
 	}
 }
 

@@ -4,7 +4,11 @@ import (
 	"crypto/x509"
 	"net/url"
 	"strings"
+
+	"example.com/kcl/internal/releases"
 )
+
+const releasePattern = `\d{1,4}\.\d{1,4}\.\d{1,4}(-[a-z0-9.]+)?`
 
 func (v *validator) downloads() {
 	v.mirror("mirrors.files", &v.Mirrors.Files)
@@ -31,7 +35,7 @@ func (v *validator) downloads() {
 
 func (v *validator) kubernetesComponents() {
 	c := v.Components
-	v.release("components.containerd", c.Containerd, "1.6.0")
+	v.release("components.containerd", c.Containerd, releases.Oldest().MinContainerd)
 	v.release("components.runc", c.Runc, "1.1.0")
 	v.release("components.cni", c.CNI, "1.0.0")
 	v.source("components.kubeadm", c.Kubeadm)
@@ -40,8 +44,11 @@ func (v *validator) kubernetesComponents() {
 	v.tag("components.coredns.version", c.CoreDNS.Version)
 	v.tag("components.cloudProvider.version", c.CloudProvider.Version)
 	v.tag("components.pause.version", c.Pause.Version)
-	if c.Pause.Version == "" {
-		v.report("components.pause.version", "Write one, or remove the key.", "the version is empty")
+	v.tag("components.kubeRouter.version", c.KubeRouter.Version)
+	v.tag("components.metricsServer.version", c.MetricsServer.Version)
+	// A cluster with no version of crictl has none.
+	if c.Crictl != (Release{}) {
+		v.release("components.crictl", c.Crictl, "1.26.0")
 	}
 }
 
@@ -80,7 +87,7 @@ func (v *validator) url(field, address string) {
 func (v *validator) release(field string, r Release, oldest string) {
 	v.source(field, r.Source)
 	switch {
-	case !matches(`\d{1,4}\.\d{1,4}\.\d{1,4}(-[a-z0-9.]+)?`, r.Version):
+	case !matches(releasePattern, r.Version):
 		v.report(field+".version", "Write all three numbers, such as "+oldest+".", "%q is not a full version", r.Version)
 	case compareVersions(r.Version, oldest) < 0:
 		v.report(field+".version", "Use "+oldest+" or later.", "%s is too old", r.Version)

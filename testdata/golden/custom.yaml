@@ -1,6 +1,7 @@
 name: demo
 image: debian-12
 flavor: m1.medium
+version: 1.35
 workers: []
 flannel: {network: 172.20.0.0/16, subnetLen: 25, etcdPrefix: /site/flannel}
 files:
