@@ -2,6 +2,7 @@ name: demo
 image: debian-12
 flavor: m1.medium
 controlPlane: {count: 3}
+components: {pause: {version: ""}}
 api:
   endpoint: keepalived
   extraSANs: [api.example.org, 192.0.2.80]

@@ -82,7 +82,7 @@ etcd:
     - https://127.0.0.1:2379
     keyFile: /etc/kubernetes/pki/apiserver-etcd-client.key
 kind: ClusterConfiguration
-kubernetesVersion: v1.34.3
+kubernetesVersion: v1.37.3
 networking:
   podSubnet: 10.244.0.0/16
   serviceSubnet: 10.96.0.0/12
