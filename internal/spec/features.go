@@ -39,18 +39,18 @@ type Reliability struct {
 
 // ofWorkers leaves out what only the control plane's components read.
 func (s Security) ofWorkers() Security {
-	return Security{VerifyKubelets: s.VerifyKubelets, Harden: s.Harden}
+	return Security{Harden: s.Harden}
 }
 
 func (r Reliability) ofWorkers() Reliability {
-	r.SpreadDNS, r.MaintainEtcd = false, false
+	r.MaintainEtcd = false
 	return r
 }
 
 func (v *validator) security() {
 	v.oneOf("security.podSecurity", cmp.Or(v.Security.PodSecurity, PodSecurityNone), "Security.podSecurity")
 	if v.Addons.MetricsServer && !v.Security.VerifyKubelets {
-		v.report("addons.metricsServer", "Set security.verifyKubelets to true, or addons.metricsServer to false.",
+		v.reportWritten("addons.metricsServer", "Set security.verifyKubelets to true, or addons.metricsServer to false.",
 			"metrics-server verifies the kubelets' certificates, which only security.verifyKubelets gives them")
 	}
 }

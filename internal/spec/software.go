@@ -30,7 +30,7 @@ func (c *Cluster) Software() Software {
 	return Software{
 		Version: c.Version, Components: c.Components.withAddonsOf(Components{}), Mirrors: c.Mirrors, Proxy: c.Proxy, NTP: c.Network.NTP,
 		Kubelet: c.Kubelet, Containerd: c.Containerd, Kubeadm: c.Kubeadm, KubeProxy: c.KubeProxy, ExtraArgs: c.API.ExtraArgs,
-		Security: c.Security, Reliability: c.Reliability,
+		Security: c.Security, Reliability: c.Reliability.withSpreadDNSOf(Reliability{}),
 	}
 }
 
@@ -38,7 +38,7 @@ func (c *Cluster) Software() Software {
 func (c *Cluster) Running(s Software) *Cluster {
 	file := c.clone()
 	s.Components = s.Components.withAddonsOf(c.Components)
-	file.Security, file.Reliability = s.Security, s.Reliability
+	file.Security, file.Reliability = s.Security, s.Reliability.withSpreadDNSOf(c.Reliability)
 	file.Version, file.Components, file.Mirrors, file.Proxy, file.Network.NTP = s.Version, s.Components, s.Mirrors, s.Proxy, s.NTP
 	file.Kubelet, file.Containerd, file.Kubeadm, file.KubeProxy, file.API.ExtraArgs = s.Kubelet, s.Containerd, s.Kubeadm, s.KubeProxy, s.ExtraArgs
 	return file
@@ -48,6 +48,12 @@ func (c *Cluster) Running(s Software) *Cluster {
 func (c Components) withAddonsOf(other Components) Components {
 	c.Verify, c.CloudProvider, c.KubeRouter, c.MetricsServer = other.Verify, other.CloudProvider, other.KubeRouter, other.MetricsServer
 	return c
+}
+
+// withSpreadDNSOf takes from other the one setting that no node reads.
+func (r Reliability) withSpreadDNSOf(other Reliability) Reliability {
+	r.SpreadDNS = other.SpreadDNS
+	return r
 }
 
 // Same reports whether a node of that role would notice no difference.
