@@ -28,6 +28,9 @@ func secure(config object, cluster *spec.Cluster, encryption state.Encryption) o
 	if api.logDir != "" {
 		volumes = append(volumes, hostVolume("kcl-audit-log", api.logDir, false))
 	}
+	if cluster.VerifiesKubelets() {
+		api.flags = append(api.flags, [2]string{"kubelet-certificate-authority", pkiDir + "ca.crt"})
+	}
 	var everyComponent flags
 	if cluster.Security.Harden {
 		everyComponent = flags{{"profiling", "false"}}

@@ -28,6 +28,7 @@ func (kubernetes) components(catalog install.Catalog, controlPlane bool) []insta
 func (kubernetes) bootstrap(m machine, keys *issuer) (bootstrap.Config, error) {
 	c := m.store.Cluster()
 	config, err := kube.Bootstrap(m.file)
+	config = bootstrap.Merge(config, m.kubeletCertificate(keys))
 	if err != nil || !m.ControlPlane {
 		return config, err
 	}

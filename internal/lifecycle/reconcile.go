@@ -62,6 +62,9 @@ func (c *change) reconcile(ctx context.Context, picked ...string) error {
 		c.phase = "snapshot"
 		c.snapshot(&c.sequence, c.Plan.Operation)
 	}
+	if !r.repairs {
+		c.certifyKubelets(r.file, before)
+	}
 	c.follow(&c.sequence, r)
 	c.settle()
 	c.tidy()

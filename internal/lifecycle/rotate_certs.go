@@ -92,6 +92,9 @@ func (r certRotation) kubernetes() {
 		Change{Sign: Alters, Subject: "control plane", Text: "new certificates and kubeconfigs; its pods restart on " + listNodes(r.controlPlane()) + ", one node at a time"},
 		Change{Sign: Alters, Subject: "kubelets", Text: "a new certificate for each whose own has expired"},
 	)
+	if r.controlPlane()[0].hasKubeletCertificate() {
+		r.tell(Change{Sign: Alters, Subject: "kubelets", Text: "a new serving certificate, which each loads without a restart"})
+	}
 	if len(r.controlPlane()) == 1 {
 		r.warn("The API is away while its only server restarts. Pods keep running.")
 	}
@@ -99,14 +102,14 @@ func (r certRotation) kubernetes() {
 	r.inTurn(r.controlPlane(), "certs", "Certificates", func(m machine) engine.Check {
 		ssh := r.cluster.ssh[m.Name]
 		return engine.Sequence(
-			r.flannel(m), engine.Once(kube.KubeletCanLogIn(ssh, m.Server, ca)),
+			r.flannel(m), engine.Once(kube.KubeletCanLogIn(ssh, m.Server, ca)), r.kubeletServing(m),
 			engine.Once(func(ctx context.Context) (engine.Verdict, error) { return ssh.Sync(ctx, kube.Renewal()) }), engine.Once(ssh.Running(kube.RenewTimer)),
 			engine.Once(kube.CertificatesRenewed(ssh, r.round)), kube.NodeIsReady(r.cluster.apiOf(m), m.Server),
 		)
 	})
 	api := r.cluster.apiOf(r.controlPlane()[0])
 	r.atOnce(r.workers(), "certs", "Certificates", func(m machine) engine.Check {
-		return engine.Sequence(r.flannel(m), engine.Once(kube.KubeletCanLogIn(r.cluster.ssh[m.Name], m.Server, ca)), kube.NodeIsReady(api, m.Server))
+		return engine.Sequence(r.flannel(m), engine.Once(kube.KubeletCanLogIn(r.cluster.ssh[m.Name], m.Server, ca)), r.kubeletServing(m), kube.NodeIsReady(api, m.Server))
 	})
 }
 
