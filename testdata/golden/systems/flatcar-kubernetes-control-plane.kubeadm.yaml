@@ -43,6 +43,8 @@ apiServer:
     value: /etc/kubernetes/kcl-apiserver/admission.yaml
   - name: authentication-config
     value: /etc/kubernetes/kcl-apiserver/authentication.yaml
+  - name: kubelet-certificate-authority
+    value: /etc/kubernetes/pki/ca.crt
   - name: service-account-extend-token-expiration
     value: "false"
   - name: profiling
