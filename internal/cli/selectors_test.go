@@ -27,7 +27,7 @@ func selectingCommands() map[string]string {
 		"rotate certs": "NAME --yes", "rotate credential": "NAME --dry-run", "rotate cloud-ca": "NAME --yes", "rotate ssh": "NAME --yes",
 		"rotate encryption-key": "NAME --yes",
 		"status":                "NAME --timeout 1ns", "doctor": "NAME --timeout 1ns", "verify": "NAME --timeout 1ns", "bundle": "NAME -f OUTPUT/missing --timeout 1ns",
-		"logs": "SERVER", "ssh": "SERVER", "config": "NAME", "kubeconfig": "NAME", "docker-env": "NAME",
+		"logs": "SERVER", "ssh": "SERVER", "versions": "NAME", "config": "NAME", "kubeconfig": "NAME", "docker-env": "NAME",
 		"flannel seed": "NAME", "flannel show": "NAME", "flannel leases": "NAME",
 	}
 }
@@ -164,6 +164,10 @@ func (w selectorWorld) expect(t *testing.T, command, line string, c choice) {
 	case len(fitting) == 0 && command == "create" && c.describesANewCluster():
 		if r.exit != 0 || !strings.Contains(r.stdout, "This is a new cluster") {
 			t.Fatalf("%v: want a new cluster, got %q: %s", c, got, r)
+		}
+	case command == "versions" && c["name"]+c["-c"]+c["KCL_CLUSTER"]+c["--id"] == "":
+		if got != "" || r.exit != 0 || strings.Contains(r.stdout, "Cluster") {
+			t.Fatalf("%v: want the list of releases alone, got %q: %s", c, got, r)
 		}
 	case got != "" || r.exit != 2 && r.exit != 3 || r.stdout != "":
 		t.Fatalf("%v fits %d clusters, so want a refusal, got %q: %s", c, len(fitting), got, r)

@@ -9,6 +9,7 @@ import (
 	"sigs.k8s.io/yaml"
 
 	"example.com/kcl/internal/etcd"
+	"example.com/kcl/internal/releases"
 	"example.com/kcl/internal/spec"
 	"example.com/kcl/internal/state"
 )
@@ -42,7 +43,7 @@ func kubeadmInit(cluster *spec.Cluster, host Host, outside []netip.Addr, encrypt
 		own,
 		secure(extend(clusterConfiguration(cluster, host, outside...), cluster.Kubeadm), cluster, encryption),
 		kubeletConfiguration(cluster),
-		cluster.KubeProxy.Over(object{"apiVersion": "kubeproxy.config.k8s.io/v1alpha1", "kind": "KubeProxyConfiguration"}),
+		kubeProxyConfiguration(cluster),
 	)
 }
 
@@ -52,7 +53,7 @@ func clusterConfiguration(cluster *spec.Cluster, host Host, outside ...netip.Add
 	if host.QuickControllers {
 		controllers = append(controllers, quickControllers(cluster)...)
 	}
-	if host.ReadOnlyUsr {
+	if host.ReadOnlyUsr && releases.For(cluster.Version).FlexVolumes {
 		controllers = append(controllers, argument("flex-volume-plugin-dir", volumePluginDir))
 	}
 	config := object{

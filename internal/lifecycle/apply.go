@@ -26,6 +26,9 @@ func Apply(ctx context.Context, env Env, target Target, doc spec.Document, pace 
 		if _, err := c.examine(ctx, true); err != nil {
 			return err
 		}
+		if err := c.checkKubernetesChange(ctx); err != nil {
+			return err
+		}
 		return c.reconcile(ctx)
 	})
 }

@@ -81,6 +81,7 @@ func (c *Cluster) Status(ctx context.Context) (Status, error) {
 		return status, err
 	}
 	status.Certificates, status.Reminders, status.Snapshot = certificates, c.expiryReminders(certificates), snapshot
+	status.Reminders = append(status.Reminders, endOfLifeReminders(c.store.Cluster().Spec, c.env.now())...)
 	if status.Running == nil {
 		status.Reminders = append(status.Reminders, c.resumeReminders()...)
 	}
