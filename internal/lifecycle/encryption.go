@@ -92,9 +92,9 @@ func describeEncryption(record state.Cluster) Change {
 }
 
 // reconcileEncryption plans what is left to do for the Secrets to be stored as the file says.
-func (c *change) reconcileEncryption() {
-	if record := c.store.Cluster(); encryptionIsDue(record) {
-		c.tell(describeEncryption(record))
+func (c *change) reconcileEncryption(wanted state.Cluster) {
+	if encryptionIsDue(wanted) {
+		c.tell(describeEncryption(wanted))
 		c.addEncryptionSteps()
 	}
 }

@@ -55,6 +55,8 @@ func (c *change) reconcile(ctx context.Context, picked ...string) error {
 	if r.repairs {
 		c.reclaimEtcdSpace(&c.sequence)
 	}
+	// From here on, the state holds the former settings until the run has checked the new ones.
+	wanted := c.store.Cluster()
 	if err := c.checkSoftware(); err != nil {
 		return err
 	}
@@ -69,7 +71,7 @@ func (c *change) reconcile(ctx context.Context, picked ...string) error {
 	c.settle()
 	c.tidy()
 	if !r.repairs {
-		c.reconcileEncryption()
+		c.reconcileEncryption(wanted)
 	}
 	everyone := r.roster.Clone()
 	everyone.Members = r.seen

@@ -36,9 +36,18 @@ func (c *cluster) inNewestSnapshot(t *testing.T, text string) bool {
 	return strings.TrimSpace(count) != "0"
 }
 
+func (c *cluster) plantSecret(t *testing.T) {
+	c.kubectl(t, "create", "secret", "generic", plantedSecret, "--from-literal", "key="+plantedValue).ok(t)
+}
+
 // secretIsCiphertext plants a Secret, and leaves a snapshot that has it.
 func (c *cluster) secretIsCiphertext(t *testing.T) {
-	c.kubectl(t, "create", "secret", "generic", plantedSecret, "--from-literal", "key="+plantedValue).ok(t)
+	c.plantSecret(t)
+	c.plantedSecretIsCiphertext(t)
+}
+
+// plantedSecretIsCiphertext also suits a Secret that was planted before encryption was turned on.
+func (c *cluster) plantedSecretIsCiphertext(t *testing.T) {
 	c.plantedSecretIsReadable(t)
 	c.ssh(t, 0, "systemctl start kcl-snapshot").ok(t)
 	if !c.inNewestSnapshot(t, "/registry/secrets/default/"+plantedSecret) || c.inNewestSnapshot(t, plantedValue) {
