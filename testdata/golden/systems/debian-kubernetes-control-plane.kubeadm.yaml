@@ -99,3 +99,4 @@ shutdownGracePeriodCriticalPods: 10s
 ---
 apiVersion: kubeproxy.config.k8s.io/v1alpha1
 kind: KubeProxyConfiguration
+mode: iptables

@@ -71,8 +71,6 @@ controllerManager:
     value: "100"
   - name: kube-api-burst
     value: "200"
-  - name: flex-volume-plugin-dir
-    value: /opt/libexec/kubernetes/kubelet-plugins/volume/exec/
   - name: profiling
     value: "false"
 encryptionAlgorithm: ECDSA-P256
@@ -103,3 +101,4 @@ shutdownGracePeriodCriticalPods: 10s
 ---
 apiVersion: kubeproxy.config.k8s.io/v1alpha1
 kind: KubeProxyConfiguration
+mode: iptables
