@@ -13,6 +13,9 @@ import (
 // fakeSSHD obeys the drop-in if the configuration includes it before any other setting. The e2e suite runs the real one.
 const fakeSSHD = `#!/bin/sh
 ! grep -q Broken "$3" || exit 255
+! grep -q NeedsPassword "$3" || [ ! -e "$KCL_DROP_IN" ] || exit 255
+[ "$1" = -T ] || { echo valid; exit 0; }
+echo pubkeyauthentication yes
 case $(grep -v '^#' "$3" | head -n 1) in
 Include*) sed -n 's/^[A-Z].*/\L&/p' "$KCL_DROP_IN" ;;
 *) echo passwordauthentication yes ;;
@@ -79,6 +82,14 @@ func TestAConfigThatSSHDRefusesIsNeitherEditedNorLoaded(t *testing.T) {
 	}
 	if out, _, err := h.run(t, "undo"); err != nil || strings.Contains(out, "ssh.service") {
 		t.Errorf("turning it off: %v: %s", err, out)
+	}
+}
+
+func TestADropInThatStopsSSHDIsTakenBack(t *testing.T) {
+	h := newSSHDHost(t, "Include *.conf\nNeedsPassword\n")
+	out, _, err := h.run(t, "")
+	if _, statErr := os.Stat(h.dir + "/kcl.conf"); err == nil || statErr == nil || !strings.Contains(out, "\nrestart ssh.service") {
+		t.Errorf("%v, %v: %s", err, statErr, out)
 	}
 }
 

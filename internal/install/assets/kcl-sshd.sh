@@ -17,9 +17,8 @@ ask_sshd() {
 # keys_only CONFIG asks sshd what it would do for a login of kcl's.
 keys_only() {
 	settings=$(ask_sshd -T -f "$1" -C "user=$KCL_USER,host=localhost,addr=127.0.0.1") || return 1
-	for line in 'pubkeyauthentication yes' 'authenticationmethods publickey' 'passwordauthentication no' 'kbdinteractiveauthentication no'; do
-		echo "$settings" | grep -qix "$line" || return 1
-	done
+	echo "$settings" | grep -qix 'pubkeyauthentication yes' &&
+		! echo "$settings" | grep -qixE '(password|kbdinteractive|hostbased|gssapi)authentication yes'
 }
 
 # has_match FILE... finds a Match block, which could allow passwords for other users or addresses.
@@ -67,8 +66,14 @@ fi
 if ! keys_only "$KCL_CONFIG" || { has_match "$KCL_CONFIG" && [ "$(head -n 1 "$KCL_CONFIG")" != "$include" ]; }; then
 	write_draft "$include"
 	if ! keys_only "$draft"; then
-		# The drop-in must not keep sshd from starting at the next boot.
-		ask_sshd -t -f "$KCL_CONFIG" || rm -f "$KCL_DROP_IN"
+		# The drop-in must not keep sshd from starting, as it does where the image demands a password too.
+		if ! ask_sshd -t -f "$KCL_CONFIG"; then
+			rm -f "$KCL_DROP_IN"
+			if ask_sshd -t -f "$KCL_CONFIG"; then
+				systemctl reset-failed "$KCL_SSH_UNIT" || true
+				systemctl restart "$KCL_SSH_UNIT" || true # One that a socket starts may have no such unit.
+			fi
+		fi
 		echo "<3>sshd -T does not confirm that only keys are accepted; correct $KCL_CONFIG, or set security.harden to false" >&2
 		exit 1
 	fi
