@@ -159,13 +159,12 @@ func (c creation) rid(m machine) engine.Check {
 
 // outdateProof has the cluster verified again, though its servers are the same.
 func (c creation) outdateProof() *engine.Step {
-	const outdated = "outdated"
 	return c.graph.Add(engine.Step{ID: "proof", Title: "Verify again afterwards", Check: func(context.Context) (engine.Verdict, error) {
-		if c.store.Cluster().Verified == outdated {
+		if c.store.Cluster().Verified == proofOutdated {
 			return engine.Done(""), nil
 		}
 		return engine.Change("note that the cluster must be verified again", func(context.Context) error {
-			return c.store.Update(func(c *state.Cluster) { c.Verified = outdated })
+			return c.store.Update(func(c *state.Cluster) { c.Verified = proofOutdated })
 		}), nil
 	}})
 }
