@@ -58,7 +58,8 @@ func (c *Cluster) Doctor(ctx context.Context) (doctor.Report, error) {
 		e.addChecks(login)
 	}
 	report := e.exam.Run(ctx)
-	report.Cluster, report.Advice = c.store.Cluster().Name, featureAdvice(c.store.Cluster())
+	record := c.store.Cluster()
+	report.Cluster, report.Advice = record.Name, append(endOfLifeAdvice(record.Spec, c.env.now()), featureAdvice(record)...)
 
 	// A diagnosis quotes journals, and gets pasted into tickets.
 	scrubber, _ := c.scrubber() // An unreadable clouds.yaml is a finding already.
