@@ -60,7 +60,7 @@ func (b Builder) Verify(proof Proof, after ...*engine.Step) {
 		})
 	service := v.probe(pods, "service", "Service", "an answer from a Service",
 		"See `kubectl -n kube-system logs -l k8s-app=kube-proxy`.",
-		func(p testPods, _ int) []string { return []string{"get", p.serviceIP} }).After(network)
+		func(p testPods, i int) []string { return []string{"get", p.serviceIP, p.peer(i)} }).After(network)
 	dns := v.probe(pods, "dns", "DNS", "an answer from a Service by its name",
 		"See `kubectl -n kube-system logs -l k8s-app=kube-dns`.",
 		func(testPods, int) []string { return []string{"get", verifyName + ".kube-system.svc"} }).After(service)

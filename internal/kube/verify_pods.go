@@ -28,6 +28,14 @@ type testPods struct {
 	serviceIP string
 }
 
+// peer is the address at which a pod reaches the next one. A single pod's own address would never leave it, so it uses the Service.
+func (t *testPods) peer(i int) string {
+	if len(t.pods) == 1 {
+		return t.serviceIP
+	}
+	return t.pods[(i+1)%len(t.pods)].Status.PodIP + ":8080"
+}
+
 func (v verifier) pods(after []*engine.Step) engine.Out[testPods] {
 	step := v.step("pods", "Test pods", nil).After(after...)
 	step.Timeout = slowTimeout
@@ -57,12 +65,16 @@ func (v verifier) daemonSet(ctx context.Context, api *API) (engine.Verdict, erro
 			_, err := sets.Create(ctx, verifyDaemonSet(image), metav1.CreateOptions{})
 			return classify(err)
 		}), nil
-	case err == nil && set.Spec.Template.Spec.Containers[0].Image != image:
-		return engine.Change("remove test pods that have another image", func(ctx context.Context) error {
+	case err == nil && !sameTestContainer(set.Spec.Template.Spec.Containers[0], verifyDaemonSet(image).Spec.Template.Spec.Containers[0]):
+		return engine.Change("remove test pods that have another image or script", func(ctx context.Context) error {
 			return classify(sets.Delete(ctx, verifyName, metav1.DeleteOptions{}))
 		}), nil
 	}
 	return engine.Done(""), classify(err)
+}
+
+func sameTestContainer(a, b corev1.Container) bool {
+	return a.Image == b.Image && slices.Equal(a.Env, b.Env)
 }
 
 func (t *testPods) findService(ctx context.Context, api *API) (engine.Verdict, error) {

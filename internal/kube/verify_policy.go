@@ -22,15 +22,14 @@ func (v verifier) testPodsAllowed(ctx context.Context, api *API) (engine.Verdict
 	if !v.enforcesPolicy() {
 		return engine.Done(""), nil
 	}
-	return api.hasTestPolicy(ctx, true)
+	return api.hasTestPolicy(ctx, allowingPolicy())
 }
 
 // denial repeats the request that the Service probe has seen answered, under a policy that denies it.
-// The policy denies egress alone, which a pod's own node enforces, so each node proves its own controller.
 func (v verifier) denial(pods engine.Out[testPods]) *engine.Step {
 	step := v.probe(pods, "network-policy", "NetworkPolicy", "a connection that a NetworkPolicy denies to fail",
 		"See `kubectl -n kube-system logs -l "+addons.Label+"="+string(addons.NetworkPolicy)+"`.",
-		func(p testPods, _ int) []string { return []string{"denied", p.serviceIP} })
+		func(p testPods, i int) []string { return []string{"denied", p.peer(i)} })
 	denied := step.Check
 	step.Check = v.withAPI(func(ctx context.Context, api *API) (engine.Verdict, error) {
 		if v.proof.Holds() {
@@ -39,7 +38,7 @@ func (v verifier) denial(pods engine.Out[testPods]) *engine.Step {
 		if name, err := api.policyAllowingTestPods(ctx); err != nil || name != "" {
 			return engine.Done("skipped: the NetworkPolicy kube-system/" + name + " allows the test pods' traffic, and no policy can take that back"), err
 		}
-		if verdict, err := api.hasTestPolicy(ctx, false); err != nil || !verdict.IsDone() {
+		if verdict, err := api.hasTestPolicy(ctx, denyingPolicy(len(v.Machines))); err != nil || !verdict.IsDone() {
 			return verdict, err
 		}
 		return denied(ctx)
@@ -47,7 +46,7 @@ func (v verifier) denial(pods engine.Out[testPods]) *engine.Step {
 	return step
 }
 
-// policyAllowingTestPods names a policy of the user's that has egress rules for the test pods, or returns "".
+// policyAllowingTestPods names a policy of the user's that allows any of the test pods' traffic, or returns "".
 func (a *API) policyAllowingTestPods(ctx context.Context) (string, error) {
 	list, err := a.NetworkingV1().NetworkPolicies(metav1.NamespaceSystem).List(ctx, metav1.ListOptions{})
 	if err != nil {
@@ -55,22 +54,37 @@ func (a *API) policyAllowingTestPods(ctx context.Context) (string, error) {
 	}
 	for _, policy := range list.Items {
 		selector, err := metav1.LabelSelectorAsSelector(&policy.Spec.PodSelector)
-		if err == nil && policy.Name != verifyName && len(policy.Spec.Egress) > 0 && selector.Matches(labels.Set(verifyMeta().Labels)) {
+		if err == nil && policy.Name != verifyName && len(policy.Spec.Ingress)+len(policy.Spec.Egress) > 0 && selector.Matches(labels.Set(verifyMeta().Labels)) {
 			return policy.Name, nil
 		}
 	}
 	return "", nil
 }
 
-// hasTestPolicy checks that the test pods' policy allows all ingress, and either all egress or none.
-func (a *API) hasTestPolicy(ctx context.Context, allowEgress bool) (engine.Verdict, error) {
-	wanted, summary := &networkingv1.NetworkPolicy{ObjectMeta: verifyMeta(), Spec: networkingv1.NetworkPolicySpec{
-		PodSelector: metav1.LabelSelector{MatchLabels: verifyMeta().Labels},
-		PolicyTypes: []networkingv1.PolicyType{networkingv1.PolicyTypeIngress, networkingv1.PolicyTypeEgress},
-		Ingress:     []networkingv1.NetworkPolicyIngressRule{{}},
-	}}, "deny the test pods' traffic with a NetworkPolicy"
-	if allowEgress {
-		wanted.Spec.Egress, summary = []networkingv1.NetworkPolicyEgressRule{{}}, "allow the test pods' traffic with a NetworkPolicy"
+func testPolicy(types ...networkingv1.PolicyType) networkingv1.NetworkPolicySpec {
+	return networkingv1.NetworkPolicySpec{PodSelector: metav1.LabelSelector{MatchLabels: verifyMeta().Labels}, PolicyTypes: types}
+}
+
+func allowingPolicy() networkingv1.NetworkPolicySpec {
+	policy := testPolicy(networkingv1.PolicyTypeIngress, networkingv1.PolicyTypeEgress)
+	policy.Ingress, policy.Egress = []networkingv1.NetworkPolicyIngressRule{{}}, []networkingv1.NetworkPolicyEgressRule{{}}
+	return policy
+}
+
+// denyingPolicy denies egress alone, which a pod's own node enforces, so that each node proves its own controller.
+// On one node the Service leads the pod back to itself, which kube-router blocks only if ingress is denied too.
+func denyingPolicy(nodes int) networkingv1.NetworkPolicySpec {
+	if nodes == 1 {
+		return testPolicy(networkingv1.PolicyTypeIngress, networkingv1.PolicyTypeEgress)
+	}
+	return testPolicy(networkingv1.PolicyTypeEgress)
+}
+
+// hasTestPolicy checks that the test pods have that policy.
+func (a *API) hasTestPolicy(ctx context.Context, policy networkingv1.NetworkPolicySpec) (engine.Verdict, error) {
+	wanted, summary := &networkingv1.NetworkPolicy{ObjectMeta: verifyMeta(), Spec: policy}, "deny the test pods' traffic with a NetworkPolicy"
+	if len(policy.Egress) > 0 {
+		summary = "allow the test pods' traffic with a NetworkPolicy"
 	}
 	policies := a.NetworkingV1().NetworkPolicies(metav1.NamespaceSystem)
 	live, err := policies.Get(ctx, verifyName, metav1.GetOptions{})

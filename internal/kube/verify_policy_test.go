@@ -9,10 +9,11 @@ import (
 	"example.com/kcl/internal/engine"
 )
 
-func TestOnlyAPolicyThatAllowsTheTestPodsEgressKeepsVerifyFromDenyingIt(t *testing.T) {
+func TestOnlyAPolicyThatAllowsTheTestPodsTrafficKeepsVerifyFromDenyingIt(t *testing.T) {
 	s := newStore(t, map[string]string{systemPolicies + verifyName: `{"metadata": {"name": "` + verifyName + `"}, "spec": {"egress": [{}]}}`})
 	for policy, want := range map[string]string{
-		`"podSelector": {}`: "", `"podSelector": {}, "egress": [{}]`: "own", `"podSelector": {"matchLabels": {"a": "b"}}, "egress": [{}]`: "",
+		`"podSelector": {}`: "", `"podSelector": {}, "ingress": [{}]`: "own",
+		`"podSelector": {}, "egress": [{}]`: "own", `"podSelector": {"matchLabels": {"a": "b"}}, "egress": [{}]`: "",
 	} {
 		s.objects[systemPolicies+"own"] = `{"metadata": {"name": "own"}, "spec": {` + policy + `}}`
 		if got, err := s.policyAllowingTestPods(t.Context()); got != want || err != nil {
@@ -23,8 +24,8 @@ func TestOnlyAPolicyThatAllowsTheTestPodsEgressKeepsVerifyFromDenyingIt(t *testi
 
 func TestADenialThatAnInterruptedVerifyLeftIsLiftedOrRemoved(t *testing.T) {
 	s := newStore(t, map[string]string{systemPolicies + verifyName: `{"metadata": {"name": "` + verifyName + `"}}`})
-	s.expect(func(ctx context.Context) (engine.Verdict, error) { return s.hasTestPolicy(ctx, false) }, "")
-	if verdict, err := s.hasTestPolicy(t.Context(), true); err != nil || verdict.IsDone() {
+	s.expect(func(ctx context.Context) (engine.Verdict, error) { return s.hasTestPolicy(ctx, denyingPolicy(2)) }, "")
+	if verdict, err := s.hasTestPolicy(t.Context(), allowingPolicy()); err != nil || verdict.IsDone() {
 		t.Errorf("the test pods stay cut off: %v", err)
 	}
 	s.expect(s.TestPodsRemoved, "", "DELETE "+verifyName)

@@ -12,7 +12,10 @@ ping)
 	ping -c 1 -W 2 -s $(($(cat /sys/class/net/eth0/mtu) - 28)) "$2" >/dev/null
 	;;
 get)
-	[ "$(timeout 3 wget -q -O - "http://$2/")" = ok ]
+	shift
+	for address; do
+		[ "$(timeout 3 wget -q -O - "http://$address/")" = ok ]
+	done
 	;;
 denied)
 	if timeout 2 wget -q -O /dev/null "http://$2/" 2>/dev/null; then
