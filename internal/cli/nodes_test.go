@@ -34,6 +34,7 @@ func TestOperationsRefuseBadInputAndChangeNothing(t *testing.T) {
 		{"upgrade", 2, "version image flavor"},
 		{"upgrade --version latest", 2, "not a version of Kubernetes"},
 		{"upgrade --version 1.40.x", 2, `"1.40.x" is not a version of Kubernetes`},
+		{"upgrade --version 1.3700000000", 2, "not a version of Kubernetes"},
 		{"upgrade --version 1.32", 2, "does not support Kubernetes 1.32"},
 		{"upgrade --version 1.36", 3, "Keep to 1.37 or later"},
 		{"upgrade --version 1.33.4", 3, "Keep to 1.37 or later"},

@@ -15,6 +15,9 @@ import (
 //go:embed releases.yaml
 var tableText []byte
 
+// maxMinor bounds what counts as a version, and so the length of an upgrade's path.
+const maxMinor = 999
+
 // Release is one minor release of Kubernetes. No version in it has a leading v.
 type Release struct {
 	// Patch is the newest patch release that kcl knows, such as 1.37.3.
@@ -77,7 +80,7 @@ func MinorOf(version string) int {
 	rest, found := strings.CutPrefix(version, "1.")
 	text, _, _ := strings.Cut(rest, ".")
 	minor, err := strconv.Atoi(text)
-	if !found || err != nil {
+	if !found || err != nil || minor < 0 || minor > maxMinor {
 		return 0
 	}
 	return minor

@@ -69,7 +69,7 @@ func TestLongRestoreOfThreeControlPlaneNodes(t *testing.T) {
 }
 
 func TestLongRestoreFromBeforeAnUpgrade(t *testing.T) {
-	c := insure(t, startLab(t, "--kubernetes", "1.33.4", "--next-image"), 2, func(string) string { return "version: 1.33.4\nworkers: [{name: default, count: 1}]\n" })
+	c := insure(t, startLab(t, "--kubernetes", "1.36", "--next-image"), 2, func(string) string { return "version: 1.36\nworkers: [{name: default, count: 1}]\n" })
 	scenario[*insured]{
 		{"create, and write data", (*insured).createsAndWrites},
 		{"upgrade takes a snapshot, also on a node of the last release", (*insured).upgrades},
@@ -385,7 +385,7 @@ func (c *insured) recoversFromNothing(t *testing.T) {
 
 func (c *insured) upgrades(t *testing.T) {
 	c.ssh(t, 0, "systemctl disable --now kcl-snapshot.timer; rm -r /etc/systemd/system/kcl-snapshot.* /etc/kcl/snapshot* /opt/kcl/bin/kcl-snapshot").ok(t)
-	c.kcl(t, "upgrade", "--version", "1.34.3", "--force", "--yes").ok(t)
+	c.kcl(t, "upgrade", "--version", "1.37.3", "--force", "--yes").ok(t)
 	c.ssh(t, 0, "systemctl is-active kcl-snapshot.timer").mustPrint(t, "active")
 	c.note(t, "after")
 	c.kcl(t, "replace", "node-1", "--yes").ok(t)
@@ -393,7 +393,7 @@ func (c *insured) upgrades(t *testing.T) {
 
 func (c *insured) restoresAcrossTheUpgrade(t *testing.T) {
 	saved := c.snapshots(t, "node-2/")
-	i := slices.IndexFunc(saved, func(name string) bool { return strings.HasSuffix(name, "-before-upgrade-v1.33.4") })
+	i := slices.IndexFunc(saved, func(name string) bool { return strings.HasSuffix(name, "-before-upgrade-v1.36.8") })
 	if i < 0 {
 		t.Fatalf("the worker that replaced node-1 has %q", saved)
 	}
@@ -401,12 +401,12 @@ func (c *insured) restoresAcrossTheUpgrade(t *testing.T) {
 	c.openSSH(t)
 	c.hasNotes(t, "before")
 	c.kubectl(t, "get", "nodes", "-o", `jsonpath={range .items[*]}{.metadata.name} {.status.conditions[?(@.type=="Ready")].status} {.status.nodeInfo.kubeletVersion}{"\n"}{end}`).
-		mustPrint(t, "safe-node-0 True v1.34.3\nsafe-node-2 True v1.34.3")
-	c.kubectl(t, "-n", "kube-system", "get", "daemonset", "kube-proxy", "-o", "jsonpath={..image}").is(t, 0, ":v1.34.3")
-	c.kubectl(t, "-n", "kube-system", "get", "configmap", "kubeadm-config", "-o", "yaml").is(t, 0, "kubernetesVersion: v1.34.3")
+		mustPrint(t, "safe-node-0 True v1.37.3\nsafe-node-2 True v1.37.3")
+	c.kubectl(t, "-n", "kube-system", "get", "daemonset", "kube-proxy", "-o", "jsonpath={..image}").is(t, 0, ":v1.37.3")
+	c.kubectl(t, "-n", "kube-system", "get", "configmap", "kubeadm-config", "-o", "yaml").is(t, 0, "kubernetesVersion: v1.37.3")
 	c.ssh(t, 0, asRoot+"etcd user list").mustPrint(t, "root\nsafe-node-0\nsafe-node-2")
 	c.ssh(t, 0, asRoot+"etcd get --prefix --keys-only "+prefix+"/subnets | grep -c .").mustPrint(t, "2")
-	c.kcl(t, "upgrade", "--version", "1.34.3", "--dry-run").is(t, 0, "Nothing to change")
+	c.kcl(t, "upgrade", "--version", "1.37.3", "--dry-run").is(t, 0, "Nothing to change")
 }
 
 func (c *insured) restoresDespiteTrouble(t *testing.T) {

@@ -29,13 +29,19 @@ func createOperated(t *testing.T, l *lab, file string) *operated {
 	t.Helper()
 	c := &operated{cluster: newCluster(t, l, "ops", 0, file)}
 	c.create(t).is(t, 0, "is ready.")
+	c.open(t)
+	return c
+}
+
+// open follows the create.
+func (c *operated) open(t *testing.T) {
+	t.Helper()
 	var resolved struct {
 		Components struct{ Verify struct{ Image string } }
 	}
 	c.kcl(t, "validate", "-f", "spec.yaml", "-o", "json").decode(t, &resolved)
 	c.image = resolved.Components.Verify.Image
 	c.openSSH(t)
-	return c
 }
 
 // runUntil runs an operation, and kills it once it has printed the moment, if one is given.

@@ -25,7 +25,7 @@ import (
 )
 
 const (
-	ingressImage   = "registry.k8s.io/provider-os/octavia-ingress-controller:v1.34.1"
+	ingressImage   = "registry.k8s.io/provider-os/octavia-ingress-controller:v1.36.0"
 	ingressProgram = "/bin/octavia-ingress-controller"
 )
 
