@@ -102,7 +102,7 @@ func (c *change) continueUpgrade(ctx context.Context) error {
 			c.tell(changeOf(difference, differ))
 		}
 		c.tell(routes[i+1].changes(before.roster, nil)...)
-		c.phase, path = engine.Phase("to "+file.Version), append(path, file.Version)
+		c.phase, path = engine.Phase("to "+releases.Name(releases.MinorOf(file.Version))), append(path, file.Version)
 		c.stage("version/"+file.Version, "Kubernetes "+file.Version, func(context.Context) (*engine.Graph, error) { return c.upgradeTo(file), nil })
 	}
 	c.fact("Upgrade path", strings.Join(slices.Compact(path), " → "))
