@@ -52,6 +52,13 @@ func TestEndOfLifeIsToldAndChangesNoExitCode(t *testing.T) {
 	w.on("2030-01-01", file, "create -f - --dry-run").is(t, 0, notice, "get a newer kcl")
 	w.on("2030-01-01", minimal+"engine: swarm\n", "create -f - --dry-run").is(t, 0).lacks(t, "end-of-life")
 	w.on("2030-01-01", minimal+"version: 1.40\n", "create -f - --dry-run").is(t, 0, "1.40.0", "newer than 1.37").lacks(t, "end-of-life")
+
+	w.create(file, "--until", "network").is(t, 0)
+	for _, command := range []string{"status", "doctor"} {
+		supported := w.on(before, "", command)
+		supported.lacks(t, "end-of-life")
+		w.on(after, "", command).is(t, supported.exit, notice, "kcl upgrade --version 1.37")
+	}
 }
 
 func TestMirrorAsksKubeadmForTheImagesOfAnUnknownRelease(t *testing.T) {
