@@ -12,6 +12,7 @@ type exclusion struct{ text, reason string }
 // are a missing image and a missing kernel feature. docs/conformance.md shows it.
 func leftOut() []exclusion {
 	return []exclusion{
+		{"ImageVolume should succeed with pod and pull policy of Always", "It needs upstream's own `kitten` image, in which it looks for Alpine's `/etc/os-release`."},
 		{"[Feature:SCTPConnectivity]", "The test machine's kernel has no SCTP (`CONFIG_IP_SCTP`)."},
 	}
 }
