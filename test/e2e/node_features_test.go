@@ -30,7 +30,7 @@ func (c *cluster) etcdIsUnprivilegedAndMaintained(t *testing.T) {
 	c.ssh(t, 0, "ps -o user= -C etcd; stat -c '%U:%G %a' /var/lib/etcd /etc/etcd/pki/server.key /etc/systemd/system/etcd.service").
 		mustPrint(t, "etcd\netcd:etcd 700\nroot:etcd 640\nroot:root 600")
 	c.ssh(t, 0, "journalctl -q -o cat -u etcd | grep 'starting an etcd server' | tail -1").
-		is(t, 0, `"initial-corrupt-check":true`, `"corrupt-check-time-interval":"6h0m0s"`)
+		is(t, 0, "InitialCorruptCheck=true", `"corrupt-check-time-interval":"6h0m0s"`)
 
 	const defragment = `systemctl is-active -q kcl-etcd-defrag.timer; systemctl start kcl-etcd-defrag; journalctl --sync; journalctl -q -o cat -t kcl-etcd-defrag | tail -1`
 	c.ssh(t, 0, defragment).is(t, 0, "not defragmenting: only")
