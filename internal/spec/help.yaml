@@ -5,7 +5,7 @@ Cluster:
   name: The cluster's name, of up to 48 of a-z, 0-9 and -. Required.
   cloud: The clouds.yaml entry. Without it, OS_CLOUD or the only entry.
   engine: What runs the containers.
-  version: The release of Kubernetes.
+  version: The release of Kubernetes. A minor release alone, such as 1.36, means its newest known patch.
   antiAffinity: Whether each pool is spread over hosts. With auto, where Nova and the quota allow.
   deletionProtection: Stops `kcl delete`, whoever runs it.
   controlPlane: The nodes that run etcd and the API.
@@ -162,10 +162,10 @@ Components:
   kubelet: It has the cluster's version.
   kubectl: It has the cluster's version.
   coredns: Without it, kubeadm's choice.
-  pause: The image of pods' sandboxes.
+  pause: The image of pods' sandboxes. The default depends on the Kubernetes version.
   verify: What the test containers run.
   cloudProvider: The cloud controller, Cinder's driver and the ingress controller.
-  crictl: The command-line client of the container runtime.
+  crictl: The command-line client of the container runtime. The default depends on the Kubernetes version, and an empty version means none.
   kubeRouter: The image of the NetworkPolicy controller. Without a version, the one that suits the Kubernetes version.
   metricsServer: metrics-server's image, with the same default.
 Release:

@@ -35,6 +35,7 @@ func TestIgnitionBesideCloudInit(t *testing.T) {
 		{"the cluster passes verify", mixed.isMade},
 		{"nodes request only what mirror list names", mixed.nodesRequestOnlyWhatIsListed},
 		{"Ignition provisioned one node, and cloud-init the other", mixed.eachRanItsOwnKind},
+		{"sshd takes only keys on both", mixed.sshdTakesOnlyKeys},
 		{"the user's key logs in as core", mixed.takesTheUsersKey},
 		{"the host key in Ignition's config is dead", mixed.ignitionsKeyIsDead},
 		{"a user's file under /run outlasts Ignition", mixed.hasTheFileInRun},

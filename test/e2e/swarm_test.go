@@ -30,6 +30,7 @@ func TestSwarm(t *testing.T) {
 		{"status and doctor find it well", (*swarm).isFoundWell},
 		{"the API takes only the cluster's certificates", (*swarm).apiIsGuarded},
 		{"a service runs on every node", (*swarm).serviceRunsEverywhere},
+		{"containers' logs rotate", (*swarm).containerLogsRotate},
 		{"containers on two nodes talk", (*swarm).containersTalk},
 		{"container traffic needs flannel's port", (*swarm).trafficNeedsFlannelsPort},
 		{"flannel gets past rules like Docker 28's", (*swarm).trafficPassesDockersFilter},

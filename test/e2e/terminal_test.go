@@ -14,10 +14,11 @@ import (
 	"example.com/kcl/internal/ptytest"
 )
 
-// TestTerminal uses kcl as a person does, in a pseudo-terminal.
+// TestTerminal uses kcl as a person does, in a pseudo-terminal. Its cluster has every default, so it also serves their checks.
 func TestTerminal(t *testing.T) {
 	scenario[*cluster]{
 		{"the wizard's defaults give a Ready cluster, with journals on screen", (*cluster).wizardToReady},
+		{"the cluster is secure by default", (*cluster).hasTheSecureDefaults},
 		{"the dashboard shows the cluster and its journals", (*cluster).dashboardShowsTheCluster},
 		{"ssh gives a shell with the terminal's size", (*cluster).shellHasATerminal},
 		{"logs ends quietly on a closed pipe", (*cluster).closedPipeIsQuiet},

@@ -40,9 +40,12 @@ func TestThreeNodes(t *testing.T) {
 		{"a node whose lease ran out while it was off comes back", (*cluster).leaseRanOutWhileOff},
 		{"a rebooted worker comes back by itself", (*cluster).rebootedWorkerComesBack},
 		{"a deleted worker is made again, and verified", (*cluster).deletedWorkerIsMadeAgain},
+		{"a Secret is ciphertext in etcd and in a snapshot", (*cluster).secretIsCiphertext},
 		{"scale removes a worker, and backup saves the rest", (*cluster).shrinksAndIsBackedUp},
+		{"the Secret is readable after a rotation of the key", (*cluster).encryptionKeyIsRotated},
 		{"create refuses to replace the only etcd", (*cluster).lostControlPlaneIsRefused},
 		{"restore replaces it", (*cluster).comesBackFromTheBackup},
+		{"the Secret is readable, though the backup is older than the key", (*cluster).plantedSecretIsReadable},
 		{"delete on the wrong cloud removes nothing", (*cluster).deleteOnTheWrongCloud},
 		{"delete leaves the project as it was", (*cluster).deleteLeavesTheProjectAsItWas},
 	}.play(t, c)
@@ -114,6 +117,8 @@ func (c *cluster) sshPassesThrough(t *testing.T) {
 
 func (c *cluster) rebootedWorkerComesBack(t *testing.T) {
 	subnet := c.ssh(t, 2, "grep FLANNEL_SUBNET /run/flannel/subnet.env").ok(t)
+	// A graceful shutdown would end pod b, which has no controller to replace it.
+	c.ssh(t, 2, "systemctl stop kubelet").ok(t)
 	c.reboot(t, 2)
 	c.ssh(t, 2, "grep FLANNEL_SUBNET /run/flannel/subnet.env").mustPrint(t, subnet)
 	eventually(t, 2*time.Minute, func() string { return c.get(t, "a", "b").prints("b") })

@@ -51,7 +51,7 @@ func ignitionConfigs(t *testing.T) []string {
 
 func sandbox(t *testing.T) *content.Content {
 	t.Helper()
-	built, err := content.Build(t.Context(), content.Options{Cache: os.Getenv("KCL_SANDBOX_CACHE")})
+	built, err := content.Build(t.Context(), content.Options{Full: true, Cache: os.Getenv("KCL_SANDBOX_CACHE")})
 	if err != nil {
 		t.Fatalf("%v; run this suite with `make test-e2e`", err)
 	}
