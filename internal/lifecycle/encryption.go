@@ -142,6 +142,10 @@ func (c *change) addEncryptionSteps() {
 			return engine.Change(strings.ToLower(step.title[:1])+step.title[1:], func(context.Context) error { return c.store.Update(step.edit) }), nil
 		})
 	}
+	if len(c.store.Cluster().Encryption.Keys) == 0 {
+		// The first key changes kubeadm's config, so kubeadm's other phases are due again on each control-plane node.
+		c.stageOn(&c.sequence, "encryption-settle", "The control plane", c.fitControlPlane, func(on creation) { on.whole() })
+	}
 	c.stageOn(&c.sequence, "encryption-snapshot", "A new snapshot", c.fit, func(on creation) {
 		snapshot := &checkpoint{creation: on}
 		snapshot.copy().After(snapshot.take())
