@@ -156,9 +156,15 @@ func (a Addon) fillWorkload(o *Object, in Inputs) error {
 	return err
 }
 
-// fillContainer gives the image its full name, and each variable its value.
+// fillContainer gives the image its full name, the requests their size, and each variable its value.
 func (a Addon) fillContainer(c *corev1.Container, in Inputs) {
 	c.Image = a.Entry().image(c.Image, in.Cluster)
+	if nodes := a.Entry().nodesPerRequest; nodes > 0 {
+		for name, quantity := range c.Resources.Requests {
+			quantity.Mul(int64((len(in.Cluster.Nodes()) + nodes - 1) / nodes))
+			c.Resources.Requests[name] = quantity
+		}
+	}
 	// The reason for an exit is then in the pod's status, even if the log cannot be had.
 	c.TerminationMessagePolicy = corev1.TerminationMessageFallbackToLogsOnError
 	values := map[string]string{

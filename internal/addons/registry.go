@@ -35,8 +35,10 @@ type Entry struct {
 	Loss string
 	// VersionField is the key that chooses the release of its image.
 	VersionField string
-	obstacle     func(*spec.Cluster) string
-	replacedBy   func(*Object) bool
+	// nodesPerRequest, if set, is the number of nodes that the resource requests in its manifest are enough for.
+	nodesPerRequest int
+	obstacle        func(*spec.Cluster) string
+	replacedBy      func(*Object) bool
 	// image completes an image's name as the manifest has it.
 	image func(name string, cluster *spec.Cluster) string
 	// record locates the add-on's own fields in the state. An add-on without any is in the state's lists.
@@ -72,8 +74,8 @@ func Registry() []Entry {
 		},
 	}, {
 		Addon: MetricsServer, Title: "metrics-server", Field: "addons.metricsServer", VersionField: "components.metricsServer.version",
-		Wanted:     func(c *spec.Cluster) bool { return c.Addons.MetricsServer },
-		obstacle:   unverifiedKubelets,
+		Wanted:   func(c *spec.Cluster) bool { return c.Addons.MetricsServer },
+		obstacle: unverifiedKubelets, nodesPerRequest: 100,
 		replacedBy: is("APIService", "v1beta1.metrics.k8s.io"),
 		image: func(name string, c *spec.Cluster) string {
 			return name + ":v" + cmp.Or(c.Components.MetricsServer.Version, releases.For(c.Version).MetricsServer)

@@ -89,3 +89,13 @@ func TestCoreDNSHasAPDBOnlyWhereADrainCanSatisfyIt(t *testing.T) {
 		}
 	}
 }
+
+func TestMetricsServerRequestsMoreForEachHundredNodes(t *testing.T) {
+	for workers, want := range map[int]string{2: "100m 200Mi", 99: "100m 200Mi", 100: "200m 400Mi", 999: "1 2000Mi"} {
+		in := inputs(Cloud{}, fmt.Sprintf("workers: [{count: %d}]\nnetwork: {subnet: 10.0.0.0/20}\nflannel: {network: 10.128.0.0/12}", workers))
+		requests := pods(must(MetricsServer.Objects(in)))["metrics-server"].Spec.Containers[0].Resources.Requests
+		if got := requests.Cpu().String() + " " + requests.Memory().String(); got != want {
+			t.Errorf("with %d workers it requests %s, not %s", workers, got, want)
+		}
+	}
+}

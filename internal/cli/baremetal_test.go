@@ -1,17 +1,15 @@
 package cli
 
 import (
-	"compress/gzip"
-	"encoding/base64"
 	"encoding/json"
 	"fmt"
-	"io"
 	"net/http"
 	"strings"
 	"testing"
 
 	"github.com/google/go-cmp/cmp"
 
+	"example.com/kcl/internal/distro/distrotest"
 	"example.com/kcl/internal/sandbox/api"
 	"example.com/kcl/internal/spec"
 )
@@ -136,7 +134,7 @@ func TestServerTypeSystemAndEngineAreIndependent(t *testing.T) {
 					w.hasBareMetal(true, true, false)
 					w.counts(map[string]int{"server_group": 1})
 					for node, request := range w.serverRequests() {
-						if text := w.unpacked(request.UserData); formats[system] == "" || !strings.Contains(text, formats[system]) || !strings.Contains(text, download) {
+						if text := distrotest.Unpack(w.T, request.UserData); formats[system] == "" || !strings.Contains(text, formats[system]) || !strings.Contains(text, download) {
 							t.Errorf("the user-data of %s lacks %q or %q", node, formats[system], download)
 						}
 					}
@@ -178,22 +176,4 @@ func TestVirtualServerOnARMGetsAConfigDriveToo(t *testing.T) {
 			t.Errorf("for %s, config_drive is %v", name, request.ConfigDrive)
 		}
 	}
-}
-
-// unpacked is user-data as text, also where it is an Ignition config that only holds a compressed one.
-func (w *world) unpacked(userData []byte) string {
-	var wrapper struct {
-		Ignition struct {
-			Config struct{ Replace struct{ Source string } }
-		}
-	}
-	if json.Unmarshal(userData, &wrapper) != nil || wrapper.Ignition.Config.Replace.Source == "" {
-		return string(userData)
-	}
-	_, encoded, _ := strings.Cut(wrapper.Ignition.Config.Replace.Source, ",")
-	reader, err := gzip.NewReader(base64.NewDecoder(base64.StdEncoding, strings.NewReader(encoded)))
-	w.check(err)
-	text, err := io.ReadAll(reader)
-	w.check(err)
-	return string(text)
 }

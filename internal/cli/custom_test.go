@@ -1,17 +1,15 @@
 package cli
 
 import (
-	"bytes"
-	"compress/gzip"
 	"crypto/rand"
 	"encoding/base64"
-	"io"
 	"os"
 	"path/filepath"
 	"regexp"
 	"strings"
 	"testing"
 
+	"example.com/kcl/internal/distro/distrotest"
 	"example.com/kcl/internal/sandbox/api"
 	"example.com/kcl/internal/spec"
 )
@@ -160,11 +158,8 @@ func TestUsersBootstrapCanBeMendedOnceServersExistButNotTheEngine(t *testing.T) 
 // unpacked decodes user-data as Nova is sent it.
 func unpacked(t *testing.T, encoded string) string {
 	data, err := base64.StdEncoding.DecodeString(encoded)
-	if reader, zipErr := gzip.NewReader(bytes.NewReader(data)); zipErr == nil {
-		data, err = io.ReadAll(reader)
-	}
 	if err != nil {
 		t.Fatal(err)
 	}
-	return string(data)
+	return distrotest.Unpack(t, data)
 }

@@ -1,7 +1,6 @@
 package cli
 
 import (
-	"encoding/base64"
 	"os"
 	"path/filepath"
 	"regexp"
@@ -167,9 +166,7 @@ func TestOutsideEtcdsKeyIsKeptInTheStateAlone(t *testing.T) {
 	holds(first)
 	sent := strings.Join(w.takeWrites(), "\n")
 	for _, match := range regexp.MustCompile(`"user_data":"([^"]+)"`).FindAllStringSubmatch(sent, -1) {
-		text, err := base64.StdEncoding.DecodeString(match[1])
-		w.check(err)
-		sent += string(text)
+		sent += unpacked(t, match[1])
 	}
 	if !strings.Contains(sent, "FLANNEL_ETCD_KEYFILE=") || strings.Contains(sent, strings.Split(first.Key, "\n")[2]) {
 		t.Error("the cloud was sent the key, or user-data does not name it")

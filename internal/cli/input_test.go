@@ -1,7 +1,6 @@
 package cli
 
 import (
-	"encoding/base64"
 	"net/netip"
 	"os"
 	"path/filepath"
@@ -38,7 +37,7 @@ func (w *world) allUserData() (all result) {
 		w.Fatalf("%d servers were created", len(sent))
 	}
 	for _, userData := range sent {
-		all.stdout += unpacked(w.T, base64.StdEncoding.EncodeToString([]byte(userData)))
+		all.stdout += userData
 	}
 	return all
 }

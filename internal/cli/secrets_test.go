@@ -16,6 +16,7 @@ import (
 	"github.com/gophercloud/gophercloud/v2/openstack/identity/v3/applicationcredentials"
 	"github.com/gophercloud/gophercloud/v2/openstack/networking/v2/networks"
 
+	"example.com/kcl/internal/distro/distrotest"
 	"example.com/kcl/internal/sandbox/api"
 	"example.com/kcl/internal/state"
 )
@@ -61,7 +62,7 @@ func (w *world) sentUserData() (all []string) {
 				}
 			}
 			w.check(json.Unmarshal([]byte(body), &request))
-			all = append(all, string(request.Server.UserData))
+			all = append(all, distrotest.Unpack(w.T, request.Server.UserData))
 		}
 	}
 	return all

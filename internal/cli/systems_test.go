@@ -11,6 +11,7 @@ import (
 	"github.com/gophercloud/gophercloud/v2/openstack/networking/v2/networks"
 	"github.com/gophercloud/gophercloud/v2/openstack/networking/v2/subnets"
 
+	"example.com/kcl/internal/distro/distrotest"
 	"example.com/kcl/internal/sandbox/api"
 )
 
@@ -49,7 +50,7 @@ func TestEachPoolGetsTheUserDataOfItsImage(t *testing.T) {
 			userData, err := base64.StdEncoding.DecodeString(encoded[1])
 			w.check(err)
 			for _, text := range want[server] {
-				if !strings.Contains(string(userData), text) {
+				if !strings.Contains(distrotest.Unpack(t, userData), text) {
 					t.Errorf("the user-data of %s lacks %q", server, text)
 				}
 			}

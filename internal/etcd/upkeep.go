@@ -27,6 +27,11 @@ var (
 )
 
 const (
+	// DefaultQuota is etcd's own limit on the size of its database, in bytes.
+	DefaultQuota int64 = 2 << 30
+	// TunedQuota is the same on every node, since the first member to reach its quota stops all writes.
+	TunedQuota int64 = 4 << 30
+
 	// DefragEnvFile exists on a node that has the defragmentation timer.
 	DefragEnvFile = "/etc/kcl/etcd-defrag.env"
 
@@ -40,7 +45,7 @@ const (
 type Options struct {
 	// OwnUser runs etcd as the user etcd, and not as root.
 	OwnUser bool
-	// Tuned sets a quota by the node's size, corruption checks and watch progress notifications.
+	// Tuned sets TunedQuota, corruption checks and watch progress notifications.
 	Tuned bool
 }
 
@@ -53,7 +58,7 @@ func (o Options) service() (config bootstrap.Config) {
 		config.Units = append(config.Units, bootstrap.Unit{Name: "kcl-etcd-user.service", Content: userUnitFile})
 	}
 	if o.Tuned {
-		unit.Content += "\n" + tunedSettings
+		unit.Content += "\n" + tunedSettings + "Environment=ETCD_QUOTA_BACKEND_BYTES=" + strconv.FormatInt(TunedQuota, 10) + "\n"
 		config.Files = append(config.Files, bootstrap.Script("etcd-start", startScript).SentAtContact())
 	}
 	config.Units = append(config.Units, unit)

@@ -5,7 +5,6 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
-	"slices"
 	"strings"
 	"testing"
 )
@@ -34,36 +33,33 @@ func fakeDF(totalMiB, freeMiB int) string {
 }
 
 // startedWith returns the variables that etcd gets, without their prefix.
-func startedWith(t *testing.T, version string, memoryMiB, diskGiB int, env ...string) []string {
+func startedWith(t *testing.T, version string, env ...string) []string {
 	t.Helper()
 	return strings.Fields(runScript(t, startScript, map[string]string{
-		"etcd":    "#!/bin/sh\nif [ $# = 1 ]; then echo 'etcd Version: " + version + "'; else env | sed -n '/^ETCD_DATA_DIR/d; s/^ETCD_//p' | LC_ALL=C sort; fi\n",
-		"meminfo": fmt.Sprintf("MemTotal: %d kB\n", memoryMiB<<10), "df": fakeDF(diskGiB<<10, 0),
-	}, append(env, "ETCD_DATA_DIR=."), "etcd", "meminfo"))
+		"etcd": "#!/bin/sh\nif [ $# = 1 ]; then echo 'etcd Version: " + version + "'; else env | sed -n 's/^ETCD_//p' | LC_ALL=C sort; fi\n",
+	}, env, "etcd"))
 }
 
-func TestQuotaFollowsMemoryAndDisk(t *testing.T) {
-	for _, c := range []struct{ memoryMiB, diskGiB, wantGiB int64 }{
-		{1700, 10, 2}, {15900, 100, 4}, {15900, 20, 2}, {64000, 50, 5}, {512000, 2000, 8},
-	} {
-		got := startedWith(t, "3.6.17", int(c.memoryMiB), int(c.diskGiB))
-		if !slices.Contains(got, fmt.Sprint("QUOTA_BACKEND_BYTES=", c.wantGiB<<30)) {
-			t.Errorf("%+v: %v", c, got)
+func TestOnlyATunedMemberHasTheLargerQuota(t *testing.T) {
+	for _, tuned := range []bool{false, true} {
+		units := Options{Tuned: tuned}.service().Units
+		if unit := units[len(units)-1].Content; strings.Contains(unit, "\nEnvironment=ETCD_QUOTA_BACKEND_BYTES=4294967296\n") != tuned {
+			t.Errorf("with Tuned %t, the unit is:\n%s", tuned, unit)
 		}
 	}
 }
 
 func TestEachReleaseGetsItsOwnNamesAndUsersSettingsWin(t *testing.T) {
-	const current = "CORRUPT_CHECK_TIME=6h FEATURE_GATES=InitialCorruptCheck=true QUOTA_BACKEND_BYTES=2147483648 WATCH_PROGRESS_NOTIFY_INTERVAL=5s"
+	const current = "CORRUPT_CHECK_TIME=6h FEATURE_GATES=InitialCorruptCheck=true WATCH_PROGRESS_NOTIFY_INTERVAL=5s"
 	for _, c := range []struct{ version, env, want string }{
-		{"3.5.24", "", "EXPERIMENTAL_CORRUPT_CHECK_TIME=6h EXPERIMENTAL_INITIAL_CORRUPT_CHECK=true EXPERIMENTAL_WATCH_PROGRESS_NOTIFY_INTERVAL=5s QUOTA_BACKEND_BYTES=2147483648"},
+		{"3.5.24", "", "EXPERIMENTAL_CORRUPT_CHECK_TIME=6h EXPERIMENTAL_INITIAL_CORRUPT_CHECK=true EXPERIMENTAL_WATCH_PROGRESS_NOTIFY_INTERVAL=5s"},
 		{"3.6.17", "", current},
 		{"3.7.0", "", current},
-		{"3.6.17", "ETCD_QUOTA_BACKEND_BYTES=7 ETCD_FEATURE_GATES=A=true ETCD_EXPERIMENTAL_CORRUPT_CHECK_TIME=1h",
-			"EXPERIMENTAL_CORRUPT_CHECK_TIME=1h FEATURE_GATES=A=true,InitialCorruptCheck=true QUOTA_BACKEND_BYTES=7 WATCH_PROGRESS_NOTIFY_INTERVAL=5s"},
+		{"3.6.17", "ETCD_FEATURE_GATES=A=true ETCD_EXPERIMENTAL_CORRUPT_CHECK_TIME=1h",
+			"EXPERIMENTAL_CORRUPT_CHECK_TIME=1h FEATURE_GATES=A=true,InitialCorruptCheck=true WATCH_PROGRESS_NOTIFY_INTERVAL=5s"},
 		{"3.6.17", "ETCD_FEATURE_GATES=InitialCorruptCheck=false", strings.Replace(current, "=true", "=false", 1)},
 	} {
-		if got := strings.Join(startedWith(t, c.version, 4000, 40, strings.Fields(c.env)...), " "); got != c.want {
+		if got := strings.Join(startedWith(t, c.version, strings.Fields(c.env)...), " "); got != c.want {
 			t.Errorf("%s with %q got\n%s, not\n%s", c.version, c.env, got, c.want)
 		}
 	}

@@ -87,7 +87,8 @@ func TestPinnedHashWinsOverThePublishers(t *testing.T) {
 }
 
 func TestImagesProgramIsUsedOnlyAtTheRightVersion(t *testing.T) {
-	for version, used := range map[string]bool{"1.4.3": true, "1.4.30": false, "11.4.3": false} {
+	wanted := spec.Defaults().Components.Runc.Version
+	for version, used := range map[string]bool{wanted: true, wanted + "0": false, "1" + wanted: false} {
 		c := mirrored(t, nil)
 		c.Search = []string{t.TempDir()}
 		if err := os.WriteFile(filepath.Join(c.Search[0], "runc"), []byte(strings.Replace(program, "1.4.3", version, 1)), 0o755); err != nil {

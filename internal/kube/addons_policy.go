@@ -15,15 +15,44 @@ import (
 )
 
 const (
+	policyPods = addons.Label + "=" + string(addons.NetworkPolicy)
 	// nodesAtOnce bounds the SSH sessions of a check that asks every node.
 	nodesAtOnce = 16
 	// withPolicyRules prints the iptables commands whose tables have kube-router's chains. Saving loads no kernel module.
 	withPolicyRules = `for tool in iptables-nft iptables-legacy; do if "$tool-save" 2>/dev/null | grep -qE '^:KUBE-(ROUTER|POD-FW|NWPLCY)-'; then echo "$tool"; fi; done`
 )
 
+// enforcesPolicies keeps pods from being drained onto a node that is still pulling the controller's image, where nothing would restrict them.
+func (b Builder) enforcesPolicies(m Machine) *engine.Step {
+	step := b.nodeStep(m, "network-policy", "NetworkPolicy controller", b.withAPI(policyControllerRunsOn(m.Server)))
+	step.Timeout = slowTimeout
+	step.Fix = "See `kubectl -n kube-system describe pods -l " + policyPods + "`, then run the same command again."
+	return step
+}
+
+func policyControllerRunsOn(node string) func(context.Context, *API) (engine.Verdict, error) {
+	return func(ctx context.Context, api *API) (engine.Verdict, error) {
+		// An operation that turns the add-on on installs it only after the nodes have changed.
+		if installed, err := api.exists(ctx, systemApps+"daemonsets/"+string(addons.NetworkPolicy)); err != nil || !installed {
+			return engine.Done(""), err
+		}
+		pods, err := api.CoreV1().Pods(metav1.NamespaceSystem).List(ctx, metav1.ListOptions{LabelSelector: policyPods, FieldSelector: "spec.nodeName=" + node})
+		if err != nil {
+			return engine.Verdict{}, classify(err)
+		}
+		if len(pods.Items) == 0 {
+			return engine.Wait("the controller's pod on this node"), nil
+		}
+		if reason := awaited(pods.Items[0]); reason != "" {
+			return engine.Wait("%s", reason), nil
+		}
+		return engine.Done(""), nil
+	}
+}
+
 // policyRulesRemoved checks that no node keeps the rules of kube-router, which leaves them behind when it stops.
 func (b Builder) policyRulesRemoved(ctx context.Context, api *API) (engine.Verdict, error) {
-	if pods, _, err := api.livePods(ctx, addons.Label+"="+string(addons.NetworkPolicy)); err != nil || len(pods) > 0 {
+	if pods, _, err := api.livePods(ctx, policyPods); err != nil || len(pods) > 0 {
 		return engine.Wait("the controller's pods to stop, since they would write their rules again"), err
 	}
 	if own, err := api.runsOwnPolicyController(ctx); err != nil || own {

@@ -56,7 +56,11 @@ func dnsIsSpread() func(context.Context, *API) (engine.Verdict, error) {
 		}
 		// A pod that is not ready goes first, so that one which answers stays.
 		pod := pods[max(0, slices.IndexFunc(pods, func(p corev1.Pod) bool { return awaited(p) != "" }))]
-		return engine.Change("move "+pod.Name+" to another node", api.deletePod(pod)).Then(func() { moved = true }), nil
+		return engine.Change("move "+pod.Name+" to another node", func(ctx context.Context) error {
+			// A PDB that refuses leaves the pod where it is.
+			_, err := api.evict(ctx, pod)
+			return err
+		}).Then(func() { moved = true }), nil
 	}
 }
 

@@ -36,7 +36,7 @@ func TestADNSPodIsMovedOnlyIfAllShareANodeAndAnotherCanTakeIt(t *testing.T) {
 		s.expect(spread(), "")
 	}
 	s.objects[nodePath] = nodeThatIs("True", `"taints": [{"key": "`+spec.ControlPlaneRole+`", "effect": "NoSchedule"}]`)
-	s.expect(spread(), "", "DELETE starts")
+	s.expect(spread(), "", "POST starts")
 	s.addDNSPod("moved", "n", starting)
 	s.expect(spread(), "")
 }

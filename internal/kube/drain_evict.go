@@ -36,9 +36,7 @@ func (a *API) evicted(ctx context.Context, pods []corev1.Pod, force bool) (engin
 	case len(free) > 0:
 		return engine.Change("evict "+podNames(free), func(ctx context.Context) error { return a.evictAll(ctx, free) }), nil
 	case force:
-		return engine.Change("delete "+podNames(held[:1])+" by force ("+reason+")", func(ctx context.Context) error {
-			return raced(a.CoreV1().Pods(held[0].Namespace).Delete(ctx, held[0].Name, *metav1.NewPreconditionDeleteOptions(string(held[0].UID))))
-		}), nil
+		return engine.Change("delete "+podNames(held[:1])+" by force ("+reason+")", a.deletePod(held[0])), nil
 	}
 	return engine.Wait("%s, which may not be evicted yet (%s)", podNames(held[:1]), reason), nil
 }

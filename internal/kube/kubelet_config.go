@@ -26,8 +26,7 @@ func nodeRegistration(cluster *spec.Cluster, host Host) object {
 		"imagePullSerial":  false,
 		"kubeletExtraArgs": arguments,
 	}
-	// From 1.35 on, kubeadm refuses a node with cgroup v1 even where the kubelet is told to accept one.
-	if cluster.Kubelet["failCgroupV1"] == false {
+	if skipsSystemCheck(cluster) {
 		registration["ignorePreflightErrors"] = []any{"SystemVerification"}
 	}
 	registerTaints(registration, cluster, host)
@@ -65,3 +64,6 @@ func JoinConfig(cluster *spec.Cluster, host Host) (string, error) {
 		"nodeRegistration": registration,
 	})
 }
+
+// skipsSystemCheck is true where the kubelet is told to accept cgroup v1, which kubeadm's SystemVerification refuses all the same from 1.35 on.
+func skipsSystemCheck(cluster *spec.Cluster) bool { return cluster.Kubelet["failCgroupV1"] == false }

@@ -119,6 +119,11 @@ func troubleOf(pod corev1.Pod) (trouble, bool) {
 	for _, c := range pod.Status.ContainerStatuses {
 		waiting := cmp.Or(c.State.Waiting, &corev1.ContainerStateWaiting{})
 		switch {
+		case strings.Contains(waiting.Message, "toomanyrequests"):
+			return trouble{
+				cause: "the registry of the image " + c.Image + " limits how often the nodes' address may pull",
+				fix:   "Run the same command again once the limit has been reset, or set mirrors.registry to a pull-through cache.",
+			}, true
 		case slices.Contains([]string{"ErrImagePull", "ImagePullBackOff", "InvalidImageName"}, waiting.Reason):
 			return trouble{
 				cause:   "the image " + c.Image + " cannot be pulled",

@@ -26,7 +26,9 @@ type Machine struct {
 	spec.Node
 	// Former has the labels and taints of the file before this one, for a node that keeps no record of them.
 	Former spec.Custom
-	SSH    *node.Client
+	// Joining is set for a node that an operation is adding to a running cluster.
+	Joining bool
+	SSH     *node.Client
 	// Host may be called by any step that comes after Prepared.
 	Host func() Host
 	// API, likewise, is the node's own API server, on the control plane.
@@ -66,6 +68,9 @@ func (b Builder) BuildNodes() (ready []*engine.Step) {
 	ready, _ = b.nodes()
 	for i, m := range b.Machines {
 		ready[i] = b.reachesServices(m).After(ready[i])
+		if slices.Contains(b.Addons.On, addons.NetworkPolicy) && m.Joining {
+			ready[i] = b.enforcesPolicies(m).After(ready[i])
+		}
 	}
 	if slices.Contains(b.Addons.On, addons.CloudController) {
 		b.nodesInitialized().After(ready...)

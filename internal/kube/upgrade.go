@@ -41,14 +41,13 @@ func Renewed(m Machine, cluster *spec.Cluster, edition string) engine.Check {
 
 func upgradeNodeCommand(cluster *spec.Cluster) []string {
 	command := []string{kubeadmPath, "upgrade", "node"}
-	// As at a join, kubeadm refuses cgroup v1 even where the kubelet is told to accept it.
-	if cluster.Kubelet["failCgroupV1"] == false {
+	if skipsSystemCheck(cluster) {
 		command = append(command, "--ignore-preflight-errors=SystemVerification")
 	}
 	return command
 }
 
-// Reloaded checks that a worker's kubelet has read what Renewed wrote.
+// Reloaded checks that the kubelet has been restarted with its new unit and with what Renewed wrote.
 func Reloaded(m Machine, edition string) engine.Check {
 	return m.SSH.Once("kubelet-restart", edition, "restart the kubelet", func(ctx context.Context) error {
 		_, err := m.SSH.Sudo(ctx, "systemctl", "restart", kubeletUnit)

@@ -28,7 +28,7 @@ func (v verifier) testPodsAllowed(ctx context.Context, api *API) (engine.Verdict
 // denial repeats the request that the Service probe has seen answered, under a policy that denies it.
 func (v verifier) denial(pods engine.Out[testPods]) *engine.Step {
 	step := v.probe(pods, "network-policy", "NetworkPolicy", "a connection that a NetworkPolicy denies to fail",
-		"See `kubectl -n kube-system logs -l "+addons.Label+"="+string(addons.NetworkPolicy)+"`.",
+		"See `kubectl -n kube-system logs -l "+policyPods+"`.",
 		func(p testPods, i int) []string { return []string{"denied", p.peer(i)} })
 	denied := step.Check
 	step.Check = v.withAPI(func(ctx context.Context, api *API) (engine.Verdict, error) {

@@ -2,11 +2,15 @@ package lifecycle
 
 import (
 	"cmp"
+	"fmt"
 	"slices"
 
 	"example.com/kcl/internal/addons"
 	"example.com/kcl/internal/kube"
 )
+
+// manyDockerHubPulls is half of the 100 pulls that Docker Hub allows an anonymous address in six hours.
+const manyDockerHubPulls = 50
 
 // followFile chooses the add-ons that need no cloud, which the cluster file alone decides.
 func (a *addonChooser) followFile() {
@@ -25,6 +29,10 @@ func (a *addonChooser) followFile() {
 			leaving = append(leaving, name)
 			a.tellRemoval(e, wasLeaving)
 		}
+	}
+	if nodes := len(a.file.Nodes()); slices.Contains(enabled, string(addons.NetworkPolicy)) && a.file.Mirrors.Registry == "" && nodes >= manyDockerHubPulls {
+		a.warn("addons.networkPolicy", fmt.Sprintf("each of the %d nodes pulls kube-router from Docker Hub, which limits the anonymous pulls of one address", nodes),
+			"Set mirrors.registry to a pull-through cache.")
 	}
 	a.chosen.Addons.Enabled, a.chosen.Addons.Leaving = enabled, leaving
 }

@@ -1,6 +1,7 @@
 package lifecycle
 
 import (
+	"cmp"
 	"context"
 
 	"example.com/kcl/internal/failure"
@@ -65,6 +66,9 @@ func (c *change) take(ctx context.Context, wanted *checked) error {
 		return failure.New(failure.Refused, "%w", problems)
 	}
 	if err := refuseOwnEncryption(record, file.Cluster); err != nil {
+		return err
+	}
+	if err := cmp.Or(c.refuseUnreadableSecrets(ctx, record.Spec, file.Cluster), c.refuseSmallerQuota(ctx, record.Spec, file.Cluster)); err != nil {
 		return err
 	}
 	if err := c.refuseLockOut(ctx, file); err != nil {

@@ -2,10 +2,13 @@ package lifecycle
 
 import (
 	"bytes"
+	"cmp"
+	"context"
 	"maps"
 	"slices"
 	"strings"
 
+	"example.com/kcl/internal/engine"
 	"example.com/kcl/internal/failure"
 	"example.com/kcl/internal/kube"
 	"example.com/kcl/internal/spec"
@@ -21,6 +24,39 @@ func refuseOwnEncryption(record state.Cluster, file *spec.Cluster) error {
 	}
 	return failure.New(failure.Refused, "Secrets are encrypted with kcl's key, which an API server with your own %s could not read; nothing was changed", kube.EncryptionFlag).
 		WithFix("First apply a file without that flag and with security.encryptSecrets set to false, which decrypts them. Then add the flag.")
+}
+
+// refuseUnreadableSecrets keeps a file from dropping the user's EncryptionConfiguration while Secrets depend on it.
+func (c *change) refuseUnreadableSecrets(ctx context.Context, saved, file *spec.Cluster) error {
+	if !kube.HasOwnEncryption(saved) || kube.HasOwnEncryption(file) {
+		return nil
+	}
+	client, err := c.cluster.etcd()
+	if err != nil {
+		return err
+	}
+	encrypted, err := within(ctx, engine.DefaultTimeout, func(ctx context.Context) ([]string, error) { return kube.StaleSecrets(ctx, client, saved, "") })
+	if err != nil {
+		return failure.New(failure.Failed, "find out whether Secrets need your %s: %w", kube.EncryptionFlag, err).WithFix("See `kcl doctor`, then run the same command again.")
+	}
+	if len(encrypted) == 0 {
+		return nil
+	}
+	return failure.New(failure.Refused, "Secrets such as %s are encrypted with the keys of your %s, and could not be read without it; nothing was changed", encrypted[0], kube.EncryptionFlag).
+		WithFix("First make `identity` the first provider in that file and apply it, and run `kubectl get secrets -A -o json | kubectl replace -f -`. Then remove the flag.")
+}
+
+// keepEncryptionKeys takes the keys of a state that is being given up, since the cluster's Secrets and snapshots may need them.
+func keepEncryptionKeys(local *state.Store, other state.Encryption) error {
+	if !slices.ContainsFunc(other.Keys, func(key state.EncryptionKey) bool { return !local.Cluster().Encryption.Has(key.Name) }) {
+		return nil
+	}
+	return cmp.Or(local.Persist(), local.Update(func(record *state.Cluster) {
+		e := &record.Encryption
+		own := slices.DeleteFunc(slices.Clone(e.Keys), func(key state.EncryptionKey) bool { return other.Has(key.Name) })
+		// The API servers write with the other state's active key, and are not known to read with a key that only this one has.
+		e.Keys, e.Active, e.RewriteDue = slices.Concat(own, other.Keys), other.Active, true
+	}))
 }
 
 // followEncryptionInCreate lets the file of an unfinished create change its encryption, until the first Secret is written.

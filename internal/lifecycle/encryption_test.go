@@ -179,3 +179,21 @@ func TestTurningAProtectionOffIsDestructive(t *testing.T) {
 		}
 	}
 }
+
+func TestKeepingTheLocalStateKeepsTheOtherStatesKeys(t *testing.T) {
+	store := finishedCluster(t, "")[0].store
+	other := store.Cluster()
+	must(0, keepEncryptionKeys(store, other.Encryption))
+	if encryptionIsDue(store.Cluster()) {
+		t.Error("the same keys left work to do")
+	}
+	// Both sides have begun a rotation, and the other has finished it.
+	must(0, store.Update((*state.Cluster).AddEncryptionKey))
+	own := store.Cluster().Encryption.Newest()
+	other.AddEncryptionKey()
+	activateKey(&other)
+	must(0, keepEncryptionKeys(store, other.Encryption))
+	if e := store.Cluster().Encryption; len(e.Keys) != 3 || !e.Has(own) || e.Active != other.Encryption.Active || switchesKey(store.Cluster()) {
+		t.Errorf("%d keys are left, and %s is active in place of %s", len(e.Keys), e.Active, other.Encryption.Active)
+	}
+}

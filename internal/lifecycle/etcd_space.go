@@ -93,7 +93,7 @@ func (r spaceReclaim) addSteps(s *sequence) {
 	maintain := func(id, title, node, change string, apply func(context.Context) error) {
 		s.then(engine.Step{
 			ID: id, Title: title, Node: node, Timeout: etcd.MaintenanceTimeout + engine.DefaultTimeout,
-			Check: engine.Sequence(r.membersWork, changeOnce(change, apply)),
+			Check: engine.Sequence(r.membersWork, engine.Do(change, apply)),
 			Fix:   "See `kcl logs --all -u etcd`. Defragmenting needs free disk space for a second copy of the data. Then run `kcl repair` again.",
 		})
 	}
@@ -141,17 +141,6 @@ func (r spaceReclaim) disarmed(ctx context.Context) (engine.Verdict, error) {
 
 func liveDataAdvice(node string) string {
 	return fmt.Sprintf("Delete objects that you do not need, such as Events, Secrets or ConfigMaps: etcd accepts deletions while it is full. "+
-		"Or raise the quota on each control-plane node in turn, for example to 4 GiB: run `kcl ssh %s -t -- sudo systemctl edit etcd`, "+
-		"add the lines `[Service]` and `Environment=ETCD_QUOTA_BACKEND_BYTES=4294967296`, and restart the unit. Then run `kcl repair` again.", node)
-}
-
-// changeOnce is the check of a change whose effect cannot be observed.
-func changeOnce(summary string, apply func(context.Context) error) engine.Check {
-	made := false
-	return func(context.Context) (engine.Verdict, error) {
-		if made {
-			return engine.Done(""), nil
-		}
-		return engine.Change(summary, apply).Then(func() { made = true }), nil
-	}
+		"Or raise the quota on each control-plane node in turn, for example to 8 GiB: run `kcl ssh %s -t -- sudo systemctl edit etcd`, "+
+		"add the lines `[Service]` and `Environment=ETCD_QUOTA_BACKEND_BYTES=8589934592`, and restart the unit. Then run `kcl repair` again.", node)
 }

@@ -61,9 +61,6 @@ func (kubernetes) renewed(f *fleet, m machine) engine.Check {
 }
 
 func (kubernetes) reloaded(f *fleet, m machine) engine.Check {
-	if m.ControlPlane {
-		return nothingToDo
-	}
 	return kube.Reloaded(f.kubeMachine(m), m.member.Software)
 }
 

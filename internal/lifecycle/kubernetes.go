@@ -98,7 +98,7 @@ func (kubernetes) build(c creation, members []member, network networkSteps) {
 }
 
 func (f *fleet) kubeMachine(m machine) kube.Machine {
-	return kube.Machine{Node: m.Node, Former: m.former, SSH: f.ssh[m.Name], Host: m.host, API: f.apiOf(m)}
+	return kube.Machine{Node: m.Node, Former: m.former, Joining: m.member.Stage == state.Joining, SSH: f.ssh[m.Name], Host: m.host, API: f.apiOf(m)}
 }
 
 func (kubernetes) api() engineAPI {

@@ -32,13 +32,18 @@ func (d *deletion) planKeepLocal(ctx context.Context, local *state.Store, opts R
 		return nil
 	}
 	d.warn("Nodes and keys that only the other state knows are forgotten. Colleagues who have that state must run `kcl recover`.")
+	if other.Version() != have.Version() {
+		d.fact("Secrets", "the other state's encryption keys, if it has any, are kept")
+	} else {
+		d.warn("No node gave the other state. If it has a newer encryption key, the Secrets and snapshots written with that key become unreadable.")
+	}
 	next, err := d.warnOfOrphans(ctx, local.Cluster().Nodes())
 	if err != nil {
 		return err
 	}
 	change := Change{Sign: Alters, Subject: "state", Text: "give up the cluster's own state for the one here", Destructive: true, Requested: true}
 	d.once("state", change, func(ctx context.Context) error {
-		if err := skipNames(local, max(next, other.Cluster().Nodes().Next)); err != nil {
+		if err := cmp.Or(keepEncryptionKeys(local, other.Cluster().Encryption), skipNames(local, max(next, other.Cluster().Nodes().Next))); err != nil {
 			return err
 		}
 		return d.outrank(ctx, local, have, other)

@@ -157,6 +157,10 @@ func (r *restoration) addSteps() {
 	r.advance(state.Restored, "The restore is over")
 	// This comes last, so that a webhook that rejects the rewrite of a Secret cannot hold up the restore itself.
 	if record := r.store.Cluster(); encryptionIsDue(record) || hasKeysInUse(record) && r.record().Stage != state.Restored {
+		if slices.ContainsFunc(r.cluster.controlPlane(), func(m machine) bool { return !m.inService() }) {
+			r.warn("Another operation on the control plane is unfinished. Secrets stay as the snapshot has them, and readable, until that one has been run again.")
+			return
+		}
 		r.addEncryptionSteps()
 	}
 }

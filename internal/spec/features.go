@@ -78,7 +78,7 @@ type Feature struct {
 // MissingFeatures lists the features of the cluster's engine that are off, both in the file and in the defaults that the
 // cluster was created with. One that the file itself turns off was the user's choice, and is not listed.
 func (c *Cluster) MissingFeatures(frozen *Cluster) (missing []Feature) {
-	today := Defaults()
+	today := defaultsFor(c.Version)
 	today.Engine = c.Engine
 	(&validator{Resolved: &Resolved{Cluster: today}}).engine()
 	for _, f := range []struct{ field, gain string }{

@@ -107,7 +107,7 @@ func TestABadSnapshotIsRefused(t *testing.T) {
 	for name, bad := range map[string][]byte{
 		"empty": nil, "null": []byte("null"), "cut": text[:len(text)/2], "edited": bytes.Replace(text, []byte("first"), []byte("frost"), 1),
 		"a path": with("../other.json", []byte("{}")), "a name": record(`"demo"`, `"../demo"`), "an ID": record(`"1a"`, `"../1a"`),
-		"a later format": record(`"format": 1`, `"format": 99`),
+		"a later format": record(`"format": `, `"format": 9`),
 	} {
 		if _, err := ParseSnapshot("test", bad); !failure.Is(err, failure.BadInput) && !failure.Is(err, failure.Refused) {
 			t.Errorf("%s: %v", name, err)

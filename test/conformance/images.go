@@ -19,7 +19,7 @@ import (
 
 const (
 	// imagesRevision is raised when this file changes what is written.
-	imagesRevision = "1"
+	imagesRevision = "2"
 
 	testImages  = "registry.k8s.io/e2e-test-images/"
 	archiveName = "images.tar"
@@ -39,7 +39,7 @@ func (l imageList) tags(repository string) (tags []string) {
 
 // imageSources are the cached parts that the images are made of.
 type imageSources struct {
-	suite, sampleAPIServer, busybox, agnhost, dnsTools, nginx *cache.Part
+	suite, sampleAPIServer, busybox, shell, agnhost, dnsTools, nginx *cache.Part
 }
 
 // imagesPart holds an OCI archive with the images that the conformance and
@@ -53,6 +53,8 @@ func imagesPart(suite *cache.Part, listed imageList) (*cache.Part, error) {
 		suite:           suite,
 		sampleAPIServer: sampleAPIServerPart(sampleTags[0]),
 		busybox:         debian.Packages(),
+		// The shell of Debian's BusyBox drops variables with names such as data-1, which tests look for.
+		shell: debian.WithDependencies("bash", "bash"),
 		// Debian's BusyBox crashes on `wget -T`, which tests run in agnhost, so that image has GNU's wget.
 		agnhost: debian.WithDependencies("agnhost",
 			"bind9-dnsutils", "curl", "netcat-openbsd", "iproute2", "iperf", "bash", "util-linux", "socat", "wget", "libc-bin", "netbase"),
@@ -63,7 +65,7 @@ func imagesPart(suite *cache.Part, listed imageList) (*cache.Part, error) {
 		Name:   "conformance-images",
 		Title:  "the suite's container images",
 		Recipe: append([]string{imagesRevision}, listed...),
-		Needs:  []*cache.Part{s.suite, s.sampleAPIServer, s.busybox, s.agnhost, s.dnsTools, s.nginx},
+		Needs:  []*cache.Part{s.suite, s.sampleAPIServer, s.busybox, s.shell, s.agnhost, s.dnsTools, s.nginx},
 		Build: func(ctx context.Context, job *cache.Job) error {
 			images, err := s.images(ctx, job)
 			if err != nil {
@@ -84,10 +86,11 @@ func imagesPart(suite *cache.Part, listed imageList) (*cache.Part, error) {
 // in place of Alpine. Each image is named by its repository alone.
 func (s imageSources) images(ctx context.Context, job *cache.Job) ([]oci.Image, error) {
 	busybox, busyboxErr := content.BusyboxLayer(ctx, job, s.busybox)
+	shell, shellErr := content.DebianLayer(job.Dir(s.shell))
 	agnhostTools, agnhostErr := content.DebianLayer(job.Dir(s.agnhost))
 	dnsTools, dnsErr := content.DebianLayer(job.Dir(s.dnsTools))
 	nginx, nginxErr := content.DebianLayer(job.Dir(s.nginx))
-	if err := errors.Join(busyboxErr, agnhostErr, dnsErr, nginxErr); err != nil {
+	if err := errors.Join(busyboxErr, shellErr, agnhostErr, dnsErr, nginxErr); err != nil {
 		return nil, err
 	}
 	file := func(name string) oci.Entry { return oci.Program(filepath.Join(job.Dir(s.suite), name)) }
@@ -116,7 +119,7 @@ func (s imageSources) images(ctx context.Context, job *cache.Job) ([]oci.Image, 
 		{Name: testImages + "agnhost", Layers: agnhost, Entrypoint: []string{"/agnhost"}, Cmd: []string{"pause"}},
 		webServer("kitten"),
 		webServer("nautilus"),
-		{Name: testImages + "busybox", Layers: []oci.Layer{busybox}, Cmd: []string{"sh"}},
+		{Name: testImages + "busybox", Layers: []oci.Layer{busybox, shell, bash}, Cmd: []string{"sh"}},
 		{Name: testImages + "glibc-dns-testing", Layers: []oci.Layer{busybox, dnsTools, bash}, Cmd: []string{"bash"}},
 		{Name: testImages + "nginx", Layers: []oci.Layer{busybox, nginx, nginxFiles()}, Cmd: []string{"nginx", "-g", "daemon off;"}},
 		{Name: testImages + "nonewprivs", Layers: []oci.Layer{busybox, {"usr/local/bin/nnp": file("nonewprivs").WithSetID()}}, Cmd: []string{"nnp"}},

@@ -13,7 +13,7 @@ type exclusion struct{ text, reason string }
 func leftOut() []exclusion {
 	return []exclusion{
 		{"ImageVolume should succeed with pod and pull policy of Always", "It needs upstream's own `kitten` image, in which it looks for Alpine's `/etc/os-release`."},
-		{"[Feature:SCTPConnectivity]", "The test machine's kernel has no SCTP (`CONFIG_IP_SCTP`)."},
+		{"[Feature:SCTPConnectivity]", "They need SCTP in the kernel (`CONFIG_IP_SCTP`), which the sandbox does not require."},
 	}
 }
 

@@ -14,6 +14,8 @@ import (
 	"strings"
 	"testing"
 	"time"
+
+	"example.com/kcl/internal/distro/distrotest"
 )
 
 // mixed has its control plane, node 0, on the stand-in for Flatcar, and a Debian worker on bare metal.
@@ -88,7 +90,7 @@ func (m mixed) ignitionsKeyIsDead(t *testing.T) {
 			}
 		}
 	}
-	m.ssh(t, 0, "cat /var/lib/cloud/seed/config_drive/openstack/latest/user_data").decode(t, &config)
+	result{stdout: m.ignitionConfig(t, 0)}.decode(t, &config)
 	// A large config is compressed inside another.
 	if inner := config.Ignition.Config.Replace; inner.Source != "" {
 		must(0, json.Unmarshal([]byte(decodeDataURL(inner.Source, inner.Compression)), &config))
@@ -153,4 +155,10 @@ func (m mixed) survivesAReboot(t *testing.T) {
 		}
 		return ""
 	})
+}
+
+// ignitionConfig returns a node's user-data, unpacked.
+func (c *cluster) ignitionConfig(t *testing.T, node int) string {
+	t.Helper()
+	return distrotest.Unpack(t, []byte(c.ssh(t, node, "cat /var/lib/cloud/seed/config_drive/openstack/latest/user_data").ok(t)))
 }

@@ -2,7 +2,10 @@
 
 package e2e
 
-import "testing"
+import (
+	"strings"
+	"testing"
+)
 
 const swarmAlone = `engine: swarm
 controlPlane: {image: flatcar-stand-in, flavor: m1.small}
@@ -26,6 +29,8 @@ func TestOneManagerWithItsOwnBootstrapUnderIgnition(t *testing.T) {
 	c.create(t).is(t, 0, "container-network: skipped", "service: ok", "Cluster alone is ready.")
 	c.openSSH(t)
 	c.ssh(t, 0, "cat /var/lib/word /var/lib/nodes").mustPrint(t, "open sesame\nReady Leader")
-	c.ssh(t, 0, "grep -c sesame /var/lib/cloud/seed/config_drive/openstack/latest/user_data").is(t, 1, "0")
+	if config := c.ignitionConfig(t, 0); !strings.Contains(config, "dockerd") || strings.Contains(config, "sesame") {
+		t.Errorf("the user-data lacks Docker, or holds the secret:\n%s", config)
+	}
 	c.deleteLeavesTheProjectAsItWas(t)
 }

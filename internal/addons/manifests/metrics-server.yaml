@@ -91,8 +91,9 @@ spec:
             initialDelaySeconds: 60
             timeoutSeconds: 5
             failureThreshold: 6
+          # kcl multiplies these by the hundreds of nodes.
           resources:
-            requests: {cpu: 25m, memory: 64Mi}
+            requests: {cpu: 100m, memory: 200Mi}
           securityContext: {allowPrivilegeEscalation: false, readOnlyRootFilesystem: true, capabilities: {drop: [ALL]}}
           volumeMounts:
             - {name: tls, mountPath: /etc/tls, readOnly: true}

@@ -1,19 +1,9 @@
 #!/bin/sh
-# Usage: etcd-start ETCD MEMINFO
-# Starts etcd with the settings that depend on its release and on the node's size.
+# Usage: etcd-start ETCD
+# Starts etcd with the settings that depend on its release.
 # A variable that is set already, as by a drop-in of the user's, is kept.
 set -eu
 etcd=$1
-
-# The quota is a quarter of the memory, but at most a tenth of the disk, which also holds snapshots.
-# It stays between etcd's default and the largest size that etcd recommends.
-quota_gib() {
-	memory=$(awk '$1 == "MemTotal:" { printf "%d", $2 / 1048576 / 4 + 0.5 }' "$1")
-	disk=$(df -Pk "$ETCD_DATA_DIR" | awk 'NR == 2 { printf "%d", $2 / 1048576 / 10 }')
-	gib=$((memory < disk ? memory : disk))
-	echo $((gib < 2 ? 2 : gib > 8 ? 8 : gib))
-}
-export ETCD_QUOTA_BACKEND_BYTES="${ETCD_QUOTA_BACKEND_BYTES:-$(($(quota_gib "$2") * 1073741824))}"
 
 # etcd 3.5 knows only the experimental names, and 3.7 only the others. 3.6 refuses a setting that has both.
 case $("$etcd" --version) in
