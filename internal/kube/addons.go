@@ -172,13 +172,19 @@ func onePodReady(label string) func(context.Context, *API) (engine.Verdict, erro
 	}
 }
 
-// pods lists the pods in kube-system that have the label.
+// pods lists the pods in kube-system that have the label and have not ended.
 func (a *API) pods(ctx context.Context, label string) ([]corev1.Pod, error) {
 	list, err := a.CoreV1().Pods(metav1.NamespaceSystem).List(ctx, metav1.ListOptions{LabelSelector: label})
 	if err != nil {
 		return nil, classify(err)
 	}
-	return slices.DeleteFunc(list.Items, endedByShutdown), nil
+	return slices.DeleteFunc(list.Items, hasEnded), nil
+}
+
+// hasEnded is true of a pod that a shutdown or an eviction has stopped for good, whatever reason its kubelet was able to record.
+// Its controller replaces it, but the object stays until it is garbage-collected.
+func hasEnded(pod corev1.Pod) bool {
+	return pod.Status.Phase == corev1.PodFailed || pod.Status.Phase == corev1.PodSucceeded
 }
 
 // awaited says what a pod still needs, or "" if it is ready.

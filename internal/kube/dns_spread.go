@@ -43,7 +43,7 @@ func dnsIsSpread() func(context.Context, *API) (engine.Verdict, error) {
 	moved := false
 	return func(ctx context.Context, api *API) (engine.Verdict, error) {
 		pods, err := api.pods(ctx, dnsLabel)
-		pods = slices.DeleteFunc(pods, func(p corev1.Pod) bool { return p.DeletionTimestamp != nil || p.Status.Phase == corev1.PodFailed })
+		pods = slices.DeleteFunc(pods, func(p corev1.Pod) bool { return p.DeletionTimestamp != nil })
 		if err != nil || moved || len(pods) < 2 || slices.ContainsFunc(pods, func(p corev1.Pod) bool { return p.Spec.NodeName != pods[0].Spec.NodeName }) {
 			return engine.Done(""), err
 		}
