@@ -193,7 +193,7 @@ func (l *lab) imagesAreKubeadms(t *testing.T) {
 		want := append(strings.Fields(l.run(t, "", kubeadm, "config", "images", "list", "--config", "kubeadm.yaml").ok(t)), "own.test/verify:1", "registry.k8s.io/pause:9")
 
 		// With no site defaults, CoreDNS is kubeadm's choice.
-		l.write(t, "own.yaml", "name: a\nimage: debian\nflavor: b\naddons: {cloudController: false, cinderCSI: false}\n"+
+		l.write(t, "own.yaml", "name: a\nimage: debian\nflavor: b\naddons: {cloudController: false, cinderCSI: false, networkPolicy: false, metricsServer: false}\n"+
 			"components: {pause: {version: '9'}, verify: {image: 'own.test/verify:1'}}\nkubeadm: {"+settings+"}")
 		var own downloads
 		l.run(t, "", "env", "OS_CLIENT_CONFIG_FILE="+l.path("none"), l.path("kcl"), "mirror", "list", "-f", "own.yaml", "-o", "json").decode(t, &own)

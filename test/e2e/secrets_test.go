@@ -111,7 +111,8 @@ func (c *cluster) kclRefusesTheOneTimeKey(t *testing.T) {
 func (c *cluster) workersHoldNoAuthority(t *testing.T) {
 	c.ssh(t, 1, `grep -rls "PRIVATE KEY" /etc/kubernetes /etc/flannel /etc/etcd /etc/kcl /run/kcl-join || true`).
 		mustPrint(t, "/etc/flannel/pki/client.key")
-	c.kubectl(t, "-n", "kube-system", "get", "secrets", "-o", "name").mustPrint(t, "")
+	// No join token is left.
+	c.kubectl(t, "-n", "kube-system", "get", "secrets", "-o", "name").mustPrint(t, "secret/metrics-server-tls")
 
 	var status struct{ API string }
 	c.kcl(t, "status", "-o", "json").decode(t, &status)
