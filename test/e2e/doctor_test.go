@@ -155,9 +155,9 @@ func (p patient) open(t *testing.T) *lifecycle.Cluster {
 func (p patient) overviewIsWhole(t *testing.T) {
 	c := p.open(t)
 	o := must(c.Overview(t.Context()))
-	// Four authorities, four and one of the nodes' own, and three of kubeadm's.
+	// Four CAs, five and two of the nodes' own, and three of kubeadm's.
 	if !o.Healthy || len(o.Problems) > 0 || len(o.Members) != 1 || !o.Members[0].Leader || o.Members[0].Error != "" ||
-		len(o.Leases) != 2 || o.Leases[1].Node != "node-1" || len(o.Certificates) != 12 {
+		len(o.Leases) != 2 || o.Leases[1].Node != "node-1" || len(o.Certificates) != 14 {
 		t.Errorf("%+v", o)
 	}
 	const polls = 20

@@ -13,7 +13,7 @@ import (
 )
 
 const (
-	registryLogin = "containerd: {plugins: {io.containerd.grpc.v1.cri: {registry: {configs: {a.test: {auth: {username: me, password: planted-password}}}}}}}\n"
+	registryLogin = "containerd: {plugins: {io.containerd.cri.v1.images: {registry: {configs: {a.test: {auth: {username: me, password: planted-password}}}}}}}\n"
 	restricted    = registryLogin + "access: {allowedCIDRs: [203.0.113.1/32]}\n"
 )
 
