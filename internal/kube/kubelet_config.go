@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"maps"
 
+	"example.com/kcl/internal/releases"
 	"example.com/kcl/internal/spec"
 )
 
@@ -66,4 +67,6 @@ func JoinConfig(cluster *spec.Cluster, host Host) (string, error) {
 }
 
 // skipsSystemCheck is true where the kubelet is told to accept cgroup v1, which kubeadm's SystemVerification refuses all the same from 1.35 on.
-func skipsSystemCheck(cluster *spec.Cluster) bool { return cluster.Kubelet["failCgroupV1"] == false }
+func skipsSystemCheck(cluster *spec.Cluster) bool {
+	return releases.For(cluster.Version).NeedsCgroupV2 && cluster.Kubelet["failCgroupV1"] == false
+}

@@ -215,7 +215,7 @@ func (l *lab) savedImagesLoad(t *testing.T) {
 	l.kcl(t, "sandbox", "down").ok(t)
 	index := string(must(os.ReadFile(l.path("saved/images/index.json"))))
 	l.forgetLoaded(t, index)
-	l.kcl(t, "sandbox", "up", "--load", "images.tar").ok(t)
+	l.kcl(t, "sandbox", "up", "--full", "--load", "images.tar").ok(t)
 	list, site := l.downloadsOf(t, "spec.yaml")
 	for _, image := range list.Images {
 		served := site.get(t, site.Registry+"/v2/"+strings.Replace(image.Path, ":", "/manifests/", 1))

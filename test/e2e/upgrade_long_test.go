@@ -131,6 +131,17 @@ func (c *upgraded) totals() (answered, failed int) {
 
 func (c *upgraded) isLeftAsItIs(t *testing.T) {
 	const notice = "Kubernetes 1.34 has been end-of-life"
+	processes := func() (all string) {
+		for node := range c.nodes {
+			all += c.ssh(t, node, "pgrep -lx 'kube-apiserver|kube-controller|kube-scheduler|kubelet|etcd|containerd|flanneld'").ok(t)
+		}
+		return all
+	}
+	before := processes()
+	// The first apply sends newer scripts, and starts to keep copies of snapshots.
+	if c.kcl(t, "apply", "-f", "spec.yaml", "--yes").is(t, 0, notice); processes() != before {
+		t.Errorf("the processes were\n%s\nand are\n%s", before, processes())
+	}
 	// The minor release alone must not move the cluster to the newer patch release that this kcl knows.
 	for _, file := range []string{"version: 1.34", ""} {
 		c.setFile(t, file)
