@@ -62,7 +62,7 @@ func TestMetricsServerSkipsNoVerificationAndHasAPlaceOnATaintedCluster(t *testin
 	in := inputs(Cloud{}, "taints: ['CriticalAddonsOnly:NoExecute']")
 	in.CA, in.Serving = "the CA", pki.Pair{Cert: "the certificate", Key: "the key"}
 	objects := must(MetricsServer.Objects(in))
-	text := fmt.Sprintf("%s", must(objects[len(objects)-1].MarshalJSON()))
+	text := string(must(objects[len(objects)-1].MarshalJSON()))
 	pod := pods(objects)["metrics-server"].Spec
 	if !strings.Contains(text, base64.StdEncoding.EncodeToString([]byte(in.CA))) || strings.Contains(text+fmt.Sprint(pod.Containers[0].Args), "insecure") {
 		t.Errorf("got %s and %v", text, pod.Containers[0].Args)

@@ -19,7 +19,8 @@ func TestWhatDependsOnTheRelease(t *testing.T) {
 		refusesV1, ignoresPreflight bool
 	}{
 		"version: 1.34.3": {},
-		"version: 1.34.3\nkubelet: {failCgroupV1: true}": {refusesV1: true},
+		"version: 1.34.3\nkubelet: {failCgroupV1: true}":  {refusesV1: true},
+		"version: 1.34.3\nkubelet: {failCgroupV1: false}": {},
 		"version: 1.35": {proxyMode: "iptables", refusesV1: true},
 		"version: 1.99": {proxyMode: "iptables", refusesV1: true},
 		"version: 1.37\nkubelet: {failCgroupV1: false}\nkubeProxy: {mode: nftables}": {proxyMode: "nftables", ignoresPreflight: true},
