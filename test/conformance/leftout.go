@@ -13,6 +13,7 @@ type exclusion struct{ text, reason string }
 func leftOut() []exclusion {
 	return []exclusion{
 		{"ImageVolume should succeed with pod and pull policy of Always", "It needs upstream's own `kitten` image, in which it looks for Alpine's `/etc/os-release`."},
+		{"read only busybox container should not write to root filesystem", "It needs upstream's own `busybox` image, since it compares the error message of that image's shell."},
 		{"[Feature:SCTPConnectivity]", "They need SCTP in the kernel (`CONFIG_IP_SCTP`), which the sandbox does not require."},
 	}
 }
