@@ -182,6 +182,8 @@ func TestTurningAProtectionOffIsDestructive(t *testing.T) {
 
 func TestKeepingTheLocalStateKeepsTheOtherStatesKeys(t *testing.T) {
 	store := finishedCluster(t, "")[0].store
+	// The state is written to disk, and its home is the working directory.
+	t.Chdir(t.TempDir())
 	other := store.Cluster()
 	must(0, keepEncryptionKeys(store, other.Encryption))
 	if encryptionIsDue(store.Cluster()) {
