@@ -109,7 +109,7 @@ func (a *API) podsOn(ctx context.Context, n *corev1.Node) (pods nodePods, err er
 	}
 	for _, pod := range list.Items {
 		switch {
-		case pod.Status.Phase == corev1.PodSucceeded || pod.Status.Phase == corev1.PodFailed:
+		case hasEnded(pod):
 		case belongsToNode(pod):
 			pods.staying = append(pods.staying, pod)
 		case pod.DeletionTimestamp == nil:

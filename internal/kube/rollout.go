@@ -110,7 +110,7 @@ type trouble struct {
 }
 
 func troubleOf(pod corev1.Pod) (trouble, bool) {
-	versionField, crashFix := "components.cloudProvider.version", "If it cannot reach or log in to the cloud, mend that, or cloud.conf with addons.cloudConfig."
+	versionField, crashFix := "components.cloudProvider.version", "If it cannot reach or log in to the cloud, fix that, or correct cloud.conf with addons.cloudConfig."
 	for _, e := range addons.Registry() {
 		if pod.Labels[addons.Label] == string(e.Addon) && !e.CallsCloud {
 			versionField, crashFix = e.VersionField, "Fix what its log shows, or set "+e.Field+" to false."

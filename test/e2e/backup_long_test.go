@@ -120,11 +120,8 @@ func (c *insured) createsAndWrites(t *testing.T) {
 
 func (c *insured) runPod(t *testing.T, name string, node int) {
 	t.Helper()
-	var file struct {
-		Components struct{ Verify struct{ Image string } }
-	}
-	c.kcl(t, "validate", "-f", "spec.yaml", "-o", "json").decode(t, &file)
-	c.kubectl(t, "run", name, "--image", file.Components.Verify.Image,
+	image := c.verifyImage(t)
+	c.kubectl(t, "run", name, "--image", image,
 		"--overrides", `{"spec": {"terminationGracePeriodSeconds": 0, "nodeName": "`+c.server(node)+`"}}`,
 		"--command", "--", "sh", "-c", "hostname >/tmp/index.html; exec httpd -f -p 8080 -h /tmp").ok(t)
 	c.kubectl(t, "wait", "--for", "condition=Ready", "pod/"+name, "--timeout", "2m").ok(t)

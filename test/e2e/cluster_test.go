@@ -55,6 +55,16 @@ func (c *cluster) create(t testing.TB, flags ...string) result {
 	return c.kcl(t, append([]string{"create", "--yes", "-f", "spec.yaml"}, flags...)...)
 }
 
+// verifyImage is the image of verify's pods, which tests use for their own pods too.
+func (c *cluster) verifyImage(t *testing.T) string {
+	t.Helper()
+	var file struct {
+		Components struct{ Verify struct{ Image string } }
+	}
+	c.kcl(t, "validate", "-f", "spec.yaml", "-o", "json").decode(t, &file)
+	return file.Components.Verify.Image
+}
+
 func (c *cluster) server(node int) string { return fmt.Sprintf("%s-node-%d", c.name, node) }
 
 // serverID asks Nova. It is "" if there is no such server.

@@ -16,17 +16,14 @@ const denyAllPolicy = `{"apiVersion": "networking.k8s.io/v1", "kind": "NetworkPo
 "spec": {"podSelector": {}, "policyTypes": ["Ingress", "Egress"]}}`
 
 func (c *cluster) denyAllPolicyBlocksIngressAndEgress(t *testing.T) {
-	var file struct {
-		Components struct{ Verify struct{ Image string } }
-	}
-	c.kcl(t, "validate", "-f", "spec.yaml", "-o", "json").decode(t, &file)
+	image := c.verifyImage(t)
 	namespaces := []string{"open", "closed"}
 	for i, namespace := range namespaces {
 		c.kubectl(t, "create", "namespace", namespace).ok(t)
 		// The pod names its node, and its namespace's service account may not exist yet.
 		overrides := fmt.Sprintf(`{"spec": {"nodeName": %q, "terminationGracePeriodSeconds": 0}}`, c.server(i))
 		eventually(t, time.Minute, func() string {
-			r := c.kubectl(t, "-n", namespace, "run", "web", "--image", file.Components.Verify.Image, "--overrides", overrides,
+			r := c.kubectl(t, "-n", namespace, "run", "web", "--image", image, "--overrides", overrides,
 				"--command", "--", "sh", "-c", "echo ok >/tmp/index.html; exec httpd -f -p 8080 -h /tmp")
 			if r.exit != 0 {
 				return r.String()

@@ -74,11 +74,8 @@ func (c *cluster) apiIsAudited(t *testing.T) {
 
 // quietStreamLasts speaks HTTP/1.1, since HTTP/2 would fill the silence with pings.
 func (c *cluster) quietStreamLasts(t *testing.T) {
-	var file struct {
-		Components struct{ Verify struct{ Image string } }
-	}
-	c.kcl(t, "validate", "-f", "spec.yaml", "-o", "json").decode(t, &file)
-	c.kubectl(t, "run", "quiet", "--image", file.Components.Verify.Image, "--restart", "Never",
+	image := c.verifyImage(t)
+	c.kubectl(t, "run", "quiet", "--image", image, "--restart", "Never",
 		"--command", "--", "sh", "-c", "echo first; until [ -e /tmp/go ]; do sleep 1; done; echo second").ok(t)
 	c.kubectl(t, "wait", "--for", "condition=Ready", "pod/quiet", "--timeout", "2m").ok(t)
 	follower := c.command(t.Context(), "env", "DISABLE_HTTP2=1", "timeout", "3m", "./kubectl", "--kubeconfig", "kubeconfig", "--cache-dir", "kube-cache", "logs", "-f", "quiet")

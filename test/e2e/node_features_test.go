@@ -65,12 +65,9 @@ func (c *cluster) crictlWorks(t *testing.T) {
 
 // rebootStopsPodsGracefully reboots the last node, which ends the pods on it that have no controller. It needs openKubectl.
 func (c *cluster) rebootStopsPodsGracefully(t *testing.T) {
-	var file struct {
-		Components struct{ Verify struct{ Image string } }
-	}
-	c.kcl(t, "validate", "-f", "spec.yaml", "-o", "json").decode(t, &file)
+	image := c.verifyImage(t)
 	last := c.nodes - 1
-	c.kubectl(t, "run", "graceful", "--image", file.Components.Verify.Image, "--overrides", fmt.Sprintf(`{"spec": {"nodeName": %q}}`, c.server(last)),
+	c.kubectl(t, "run", "graceful", "--image", image, "--overrides", fmt.Sprintf(`{"spec": {"nodeName": %q}}`, c.server(last)),
 		"--command", "--", "sh", "-c", `trap 'sleep 6; exit 42' TERM; while sleep 1; do :; done`).ok(t)
 	c.kubectl(t, "wait", "--for", "condition=Ready", "pod/graceful", "--timeout", "2m").ok(t)
 	c.reboot(t, last)

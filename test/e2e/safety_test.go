@@ -76,10 +76,7 @@ func (c *cluster) staleFileIsRefused(t *testing.T) {
 }
 
 func (c *cluster) localVolumeIsNamed(t *testing.T) {
-	var file struct {
-		Components struct{ Verify struct{ Image string } }
-	}
-	c.kcl(t, "validate", "-f", "spec.yaml", "-o", "json").decode(t, &file)
+	image := c.verifyImage(t)
 	c.ssh(t, 1, "mkdir -p /srv/pg").ok(t)
 	c.kubectl(t, "apply", "-f", c.write(t, "work.yaml", fmt.Sprintf(`
 apiVersion: v1
@@ -106,7 +103,7 @@ spec:
       volumes: [{name: data, persistentVolumeClaim: {claimName: data}}, {name: logs, hostPath: {path: /srv/logs}}, {name: scratch, emptyDir: {}}]
 ---
 {apiVersion: policy/v1, kind: PodDisruptionBudget, metadata: {name: pg}, spec: {maxUnavailable: 0, selector: {matchLabels: {app: pg}}}}
-`, c.server(1), file.Components.Verify.Image))).ok(t)
+`, c.server(1), image))).ok(t)
 	c.kubectl(t, "rollout", "status", "statefulset/pg", "--timeout", "2m").ok(t)
 
 	server := c.serverID(t, 1)

@@ -22,12 +22,9 @@ func (c *cluster) podIP(t *testing.T, pod string) string {
 }
 
 func (c *cluster) podsServiceAndDNSAnswer(t *testing.T) {
-	var file struct {
-		Components struct{ Verify struct{ Image string } }
-	}
-	c.kcl(t, "validate", "-f", "spec.yaml", "-o", "json").decode(t, &file)
+	image := c.verifyImage(t)
 	for i, pod := range []string{"a", "b"} {
-		c.kubectl(t, "run", pod, "--image", file.Components.Verify.Image,
+		c.kubectl(t, "run", pod, "--image", image,
 			"--overrides", `{"spec": {"terminationGracePeriodSeconds": 0, "nodeName": "`+c.server(i+1)+`"}}`,
 			"--command", "--", "sh", "-c", "hostname >/tmp/index.html; exec httpd -f -p 8080 -h /tmp").ok(t)
 	}
