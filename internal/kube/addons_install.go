@@ -12,6 +12,7 @@ import (
 	"example.com/kcl/internal/addons"
 	"example.com/kcl/internal/engine"
 	"example.com/kcl/internal/failure"
+	"example.com/kcl/internal/netcfg"
 	"example.com/kcl/internal/pki"
 )
 
@@ -43,6 +44,9 @@ func (b Builder) clusterAddon(addon addons.Addon, schedulable, ready []*engine.S
 		})),
 		b.installed(pods, func(ctx context.Context) (addons.Inputs, error) { return b.clusterInputs(ctx, addon, objects) }),
 	)
+	if slices.ContainsFunc(objects, isAPIService) {
+		step.Fix += " If the pods run, the API server cannot reach them over the pod network. " + netcfg.Advice(b.Cluster.Flannel)
+	}
 	i := slices.IndexFunc(objects, func(o *addons.Object) bool { return o.GetKind() == "DaemonSet" })
 	if i < 0 {
 		return step

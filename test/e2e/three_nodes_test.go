@@ -137,7 +137,9 @@ func (c *cluster) deletedWorkerIsMadeAgain(t *testing.T) {
 	c.ssh(t, 1, "rm "+dropIn).ok(t)
 
 	// A network that loses only large packets, as with a wrong MTU, must fail verify.
-	const lossy = "INPUT -p udp --dport 8472 -m length --length 1440:65535 -j DROP"
+	// The loss is between the workers only, so that the API server reaches metrics-server wherever that runs.
+	sender := strings.TrimSpace(c.ssh(t, 1, `ip -4 -o address show dev eth0 | awk '{ sub("/.*", "", $4); print $4; exit }'`).ok(t))
+	lossy := "INPUT -s " + sender + " -p udp --dport 8472 -m length --length 1440:65535 -j DROP"
 	c.ssh(t, 2, "iptables -I "+lossy).ok(t)
 	c.createUntil(t, "pods: on 3 nodes")
 	c.create(t, "--timeout", "30s").is(t, 1, "verify/pod-network: timed out", "waiting for a full-size packet")
