@@ -11,8 +11,8 @@ import (
 	"pgregory.net/rapid"
 
 	"example.com/kcl/internal/cloudconf"
-	"example.com/kcl/internal/cloudconf/conftest"
 	"example.com/kcl/internal/state"
+	"example.com/kcl/internal/testkit/conftest"
 )
 
 func TestMain(m *testing.M) {

@@ -9,9 +9,9 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 
-	"example.com/kcl/internal/distro/distrotest"
 	"example.com/kcl/internal/sandbox/api"
 	"example.com/kcl/internal/spec"
+	"example.com/kcl/internal/testkit/distrotest"
 )
 
 const (

@@ -9,9 +9,9 @@ import (
 	"strings"
 	"testing"
 
-	"example.com/kcl/internal/distro/distrotest"
 	"example.com/kcl/internal/sandbox/api"
 	"example.com/kcl/internal/spec"
+	"example.com/kcl/internal/testkit/distrotest"
 )
 
 // folderWith writes files, given as name and content, and returns the first one's path.

@@ -13,7 +13,7 @@ import (
 
 	"github.com/gophercloud/gophercloud/v2/openstack/image/v2/images"
 
-	"example.com/kcl/internal/diskimage/disktest"
+	"example.com/kcl/internal/testkit/disktest"
 )
 
 func TestImportSurvivesAFaultAtEachWrite(t *testing.T) {

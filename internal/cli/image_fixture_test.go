@@ -16,8 +16,8 @@ import (
 	"github.com/gophercloud/gophercloud/v2/openstack/image/v2/imagedata"
 	"github.com/gophercloud/gophercloud/v2/openstack/image/v2/images"
 
-	"example.com/kcl/internal/diskimage/disktest"
 	"example.com/kcl/internal/sandbox/api"
+	"example.com/kcl/internal/testkit/disktest"
 )
 
 const (

@@ -9,7 +9,7 @@ import (
 	"testing"
 	"time"
 
-	"example.com/kcl/internal/ptytest"
+	"example.com/kcl/internal/testkit/ptytest"
 )
 
 func (w *imageWorld) process(args ...string) *exec.Cmd {

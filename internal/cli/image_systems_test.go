@@ -7,8 +7,8 @@ import (
 	"strings"
 	"testing"
 
-	"example.com/kcl/internal/diskimage/disktest"
 	"example.com/kcl/internal/spec"
+	"example.com/kcl/internal/testkit/disktest"
 )
 
 func TestAnImageOfEachSystemIsImportedAndUsable(t *testing.T) {

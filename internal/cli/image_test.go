@@ -14,8 +14,8 @@ import (
 
 	"github.com/gophercloud/gophercloud/v2/openstack/image/v2/images"
 
-	"example.com/kcl/internal/diskimage/disktest"
 	"example.com/kcl/internal/lifecycle"
+	"example.com/kcl/internal/testkit/disktest"
 )
 
 func TestImportLabelsAnImageAndDoesSoOnce(t *testing.T) {

@@ -13,8 +13,8 @@ import (
 	"testing"
 	"time"
 
-	"example.com/kcl/internal/ptytest"
 	"example.com/kcl/internal/sandbox/api"
+	"example.com/kcl/internal/testkit/ptytest"
 )
 
 const patience = time.Minute

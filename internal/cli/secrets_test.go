@@ -16,9 +16,9 @@ import (
 	"github.com/gophercloud/gophercloud/v2/openstack/identity/v3/applicationcredentials"
 	"github.com/gophercloud/gophercloud/v2/openstack/networking/v2/networks"
 
-	"example.com/kcl/internal/distro/distrotest"
 	"example.com/kcl/internal/sandbox/api"
 	"example.com/kcl/internal/state"
+	"example.com/kcl/internal/testkit/distrotest"
 )
 
 func (w *world) state() *state.Store {

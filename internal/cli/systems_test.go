@@ -11,8 +11,8 @@ import (
 	"github.com/gophercloud/gophercloud/v2/openstack/networking/v2/networks"
 	"github.com/gophercloud/gophercloud/v2/openstack/networking/v2/subnets"
 
-	"example.com/kcl/internal/distro/distrotest"
 	"example.com/kcl/internal/sandbox/api"
+	"example.com/kcl/internal/testkit/distrotest"
 )
 
 func (w *imageWorld) offer(name, osDistro, architecture string) {

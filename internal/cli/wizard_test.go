@@ -15,8 +15,8 @@ import (
 	"testing"
 	"time"
 
-	"example.com/kcl/internal/ptytest"
 	"example.com/kcl/internal/sandbox/api"
+	"example.com/kcl/internal/testkit/ptytest"
 )
 
 const (

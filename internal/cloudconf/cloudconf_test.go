@@ -4,7 +4,7 @@ import (
 	"strings"
 	"testing"
 
-	"example.com/kcl/internal/cloudconf/conftest"
+	"example.com/kcl/internal/testkit/conftest"
 )
 
 func TestEveryKeyAndValueThatUsersMaySetIsReadByTheAddons(t *testing.T) {

@@ -9,9 +9,9 @@ import (
 	"path/filepath"
 	"testing"
 
-	"example.com/kcl/internal/diskimage/disktest"
 	"example.com/kcl/internal/download"
 	"example.com/kcl/internal/failure"
+	"example.com/kcl/internal/testkit/disktest"
 )
 
 func fileOf(t *testing.T, data []byte) download.Source {

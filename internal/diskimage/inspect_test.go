@@ -10,8 +10,8 @@ import (
 	"strings"
 	"testing"
 
-	"example.com/kcl/internal/diskimage/disktest"
 	"example.com/kcl/internal/failure"
+	"example.com/kcl/internal/testkit/disktest"
 )
 
 func must[T any](value T, err error) T {

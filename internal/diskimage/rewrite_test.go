@@ -8,8 +8,8 @@ import (
 	"testing"
 	"testing/iotest"
 
-	"example.com/kcl/internal/diskimage/disktest"
 	"example.com/kcl/internal/failure"
+	"example.com/kcl/internal/testkit/disktest"
 )
 
 // padded returns a fixture that is large enough to pass for a system.

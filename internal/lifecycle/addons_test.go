@@ -13,11 +13,11 @@ import (
 
 	"github.com/gophercloud/gophercloud/v2/openstack/networking/v2/networks"
 
-	"example.com/kcl/internal/cloudconf/conftest"
 	"example.com/kcl/internal/engine"
 	"example.com/kcl/internal/sandbox/api"
 	"example.com/kcl/internal/spec"
 	"example.com/kcl/internal/state"
+	"example.com/kcl/internal/testkit/conftest"
 )
 
 const smallest = "name: demo\nimage: debian-12\nflavor: m1.medium\nworkers: []\n" +

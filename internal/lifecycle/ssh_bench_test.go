@@ -15,10 +15,10 @@ import (
 	"time"
 
 	"example.com/kcl/internal/engine"
-	"example.com/kcl/internal/figures"
 	"example.com/kcl/internal/pki"
 	"example.com/kcl/internal/spec"
 	"example.com/kcl/internal/state"
+	"example.com/kcl/internal/testkit/figures"
 )
 
 const (

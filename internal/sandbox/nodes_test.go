@@ -26,7 +26,7 @@ import (
 
 	"example.com/kcl/internal/sandbox/api"
 	"example.com/kcl/internal/sandbox/machine/fabric"
-	"example.com/kcl/internal/sealed"
+	"example.com/kcl/internal/testkit/sealed"
 )
 
 const bootPatience = 4 * time.Minute

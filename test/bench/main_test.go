@@ -13,7 +13,7 @@ import (
 	"testing"
 	"time"
 
-	"example.com/kcl/internal/sealed"
+	"example.com/kcl/internal/testkit/sealed"
 )
 
 func TestMain(m *testing.M) { os.Exit(sealed.Run(m)) }

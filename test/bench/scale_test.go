@@ -10,8 +10,8 @@ import (
 	"testing"
 	"time"
 
-	"example.com/kcl/internal/figures"
 	"example.com/kcl/internal/sandbox/api"
+	"example.com/kcl/internal/testkit/figures"
 )
 
 // A public cloud, as it is seen from elsewhere.

@@ -5,7 +5,7 @@ package bench
 import (
 	"testing"
 
-	"example.com/kcl/internal/figures"
+	"example.com/kcl/internal/testkit/figures"
 )
 
 // BenchmarkStartUp runs where there is no network, and fails unless each command succeeds.

@@ -11,8 +11,8 @@ import (
 	"testing"
 
 	"example.com/kcl/internal/addons"
-	"example.com/kcl/internal/cloudconf/conftest"
 	"example.com/kcl/internal/spec"
+	"example.com/kcl/internal/testkit/conftest"
 )
 
 const (

@@ -9,8 +9,8 @@ import (
 	"testing"
 	"time"
 
-	"example.com/kcl/internal/figures"
 	"example.com/kcl/internal/report"
+	"example.com/kcl/internal/testkit/figures"
 )
 
 const bootRounds = 3

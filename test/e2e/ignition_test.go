@@ -15,7 +15,7 @@ import (
 	"testing"
 	"time"
 
-	"example.com/kcl/internal/distro/distrotest"
+	"example.com/kcl/internal/testkit/distrotest"
 )
 
 // mixed has its control plane, node 0, on the stand-in for Flatcar, and a Debian worker on bare metal.

@@ -21,7 +21,7 @@ import (
 	"github.com/gophercloud/gophercloud/v2"
 	"github.com/gophercloud/gophercloud/v2/openstack/config"
 
-	"example.com/kcl/internal/cloudconf/conftest"
+	"example.com/kcl/internal/testkit/conftest"
 )
 
 const (

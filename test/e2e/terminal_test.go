@@ -11,7 +11,7 @@ import (
 
 	"github.com/gophercloud/gophercloud/v2/openstack/compute/v2/servers"
 
-	"example.com/kcl/internal/ptytest"
+	"example.com/kcl/internal/testkit/ptytest"
 )
 
 // TestTerminal uses kcl as a person does, in a pseudo-terminal. Its cluster has every default, so it also serves their checks.

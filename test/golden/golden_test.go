@@ -14,8 +14,8 @@ import (
 	"time"
 
 	"example.com/kcl/internal/sandbox/content"
-	"example.com/kcl/internal/sealed"
 	"example.com/kcl/internal/spec"
+	"example.com/kcl/internal/testkit/sealed"
 )
 
 func TestMain(m *testing.M) { os.Exit(sealed.Run(m)) }

@@ -16,7 +16,7 @@ import (
 
 	"example.com/kcl/internal/sandbox/content"
 	"example.com/kcl/internal/sandbox/content/cache"
-	"example.com/kcl/internal/sealed"
+	"example.com/kcl/internal/testkit/sealed"
 )
 
 // patience is the deadline of any one command or wait. It allows for emulation on a busy machine.

@@ -10,9 +10,9 @@ import (
 
 	"example.com/kcl/internal/addons"
 	"example.com/kcl/internal/cloud"
-	"example.com/kcl/internal/cloudconf/conftest"
 	"example.com/kcl/internal/provision"
 	"example.com/kcl/internal/state"
+	"example.com/kcl/internal/testkit/conftest"
 )
 
 func TestCloudConfLogsInAndListsServers(t *testing.T) {

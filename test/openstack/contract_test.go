@@ -7,7 +7,7 @@ import (
 	"net/http/httptest"
 	"testing"
 
-	"example.com/kcl/internal/contract"
+	"example.com/kcl/internal/testkit/contract"
 )
 
 func TestContract(t *testing.T) {

@@ -10,7 +10,7 @@ import (
 	"net/http/httptest"
 	"testing"
 
-	"example.com/kcl/internal/diskimage/disktest"
+	"example.com/kcl/internal/testkit/disktest"
 )
 
 func TestImageImportUploadsADiskAndNoWebPage(t *testing.T) {

@@ -16,7 +16,7 @@ import (
 	"testing"
 	"time"
 
-	"example.com/kcl/internal/figures"
+	"example.com/kcl/internal/testkit/figures"
 )
 
 //go:embed testdata/six-nodes.tf

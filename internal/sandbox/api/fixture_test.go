@@ -1,5 +1,5 @@
 // The tests here need the sandbox's options, driver or clock, an administrator, or
-// a part of OpenStack that the real services of the tests lack. Any other belongs in internal/contract.
+// a part of OpenStack that the real services of the tests lack. Any other belongs in internal/testkit/contract.
 package api_test
 
 import (

@@ -12,7 +12,7 @@ import (
 	"testing"
 	"time"
 
-	"example.com/kcl/internal/sealed"
+	"example.com/kcl/internal/testkit/sealed"
 )
 
 func TestLifeOfAServer(t *testing.T) {

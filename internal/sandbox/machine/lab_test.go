@@ -22,7 +22,7 @@ import (
 	"example.com/kcl/internal/sandbox/compute"
 	"example.com/kcl/internal/sandbox/content"
 	"example.com/kcl/internal/sandbox/machine/fabric"
-	"example.com/kcl/internal/sealed"
+	"example.com/kcl/internal/testkit/sealed"
 )
 
 const (

@@ -14,7 +14,7 @@ import (
 
 	"example.com/kcl/internal/engine"
 	"example.com/kcl/internal/lifecycle"
-	"example.com/kcl/internal/ptytest"
+	"example.com/kcl/internal/testkit/ptytest"
 )
 
 const panicVariable = "KCL_TEST_PANIC"

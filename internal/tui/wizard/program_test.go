@@ -11,7 +11,7 @@ import (
 	"testing"
 	"time"
 
-	"example.com/kcl/internal/ptytest"
+	"example.com/kcl/internal/testkit/ptytest"
 )
 
 // TestMain, as a child, asks a question and panics: in the screen's goroutine

@@ -20,7 +20,7 @@ import (
 	"github.com/vishvananda/netns"
 
 	"example.com/kcl/internal/sandbox/compute"
-	"example.com/kcl/internal/sealed"
+	"example.com/kcl/internal/testkit/sealed"
 )
 
 const (

@@ -7,8 +7,8 @@ import (
 	"github.com/gophercloud/gophercloud/v2"
 	"go.yaml.in/yaml/v3"
 
-	"example.com/kcl/internal/contract"
 	"example.com/kcl/internal/sandbox/api"
+	"example.com/kcl/internal/testkit/contract"
 )
 
 func TestSandbox(t *testing.T) { contract.Run(t, newSandbox) }
