@@ -11,7 +11,7 @@ import (
 // A package imports only from lower floors.
 func floors() [][]string {
 	return [][]string{
-		{"failure", "pki", "bootstrap", "redact", "homedir", "cloudconf", "releases"},
+		{"failure", "backoff", "pki", "bootstrap", "redact", "homedir", "cloudconf", "releases"},
 		{"engine", "health", "yamlfile", "download", "vault", "sandbox"},
 		{"spec", "distro", "diskimage", "mirror"},
 		{"state", "cloud", "install", "netcfg", "etcd"},

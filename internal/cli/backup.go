@@ -37,9 +37,9 @@ func (a *app) backUp(ctx context.Context, cluster *lifecycle.Cluster, path strin
 	if err := cluster.CanBackUp(); err != nil {
 		return err
 	}
-	var lock vault.Lock
+	var lock vault.Recipients
 	if c.dryRun && len(flags.recipients) == 0 {
-		err = vault.Vacant(path)
+		err = vault.CheckNewPath(path)
 	} else {
 		lock, err = a.vaultLock(ctx, flags, path)
 	}

@@ -23,7 +23,7 @@ import (
 // bereft is a finished cluster that has lost its servers, so that kcl has no node to dial.
 type bereft struct {
 	controllers
-	lock     vault.Lock
+	lock     vault.Recipients
 	identity string
 }
 
@@ -42,7 +42,7 @@ func newBereft(t *testing.T) bereft {
 	identity, err := age.GenerateX25519Identity()
 	w.check(err)
 	w.check(os.WriteFile(b.identity, []byte(identity.String()), 0o600))
-	b.lock, err = vault.RecipientLock([]string{identity.Recipient().String()})
+	b.lock, err = vault.ReadRecipients([]string{identity.Recipient().String()})
 	w.check(err)
 	return b
 }

@@ -36,7 +36,7 @@ func (a *app) exportCommand() *cobra.Command {
 		Example: "  kcl export demo.age\n  kcl export demo.age --recipient colleague.pub",
 		Args:    cobra.ExactArgs(1),
 	}, func(ctx context.Context, env lifecycle.Env, target lifecycle.Target, args []string) (*lifecycle.Operation, error) {
-		return lifecycle.ExportState(ctx, env, target, args[0], func() (vault.Lock, error) { return a.vaultLock(ctx, flags, args[0]) })
+		return lifecycle.ExportState(ctx, env, target, args[0], func() (vault.Recipients, error) { return a.vaultLock(ctx, flags, args[0]) })
 	}, func(plan lifecycle.Plan, args []string) string {
 		return fmt.Sprintf("Cluster %s is exported to %s. `kcl import` reads it.", plan.Cluster, args[0])
 	})

@@ -45,7 +45,7 @@ func (a *app) operate(ctx context.Context, op *lifecycle.Operation, c consent) e
 	}
 
 	defer outliveReaders()()
-	opts := engine.Options{Patience: a.patience, Stop: a.interrupts.first.Done()}
+	opts := engine.Options{TimeoutFactor: a.patience, Stop: a.interrupts.first.Done()}
 	switch {
 	case a.fullScreen() && !op.Plan.Idle():
 		return a.runLive(op, opts)

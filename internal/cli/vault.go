@@ -25,29 +25,29 @@ func (f *lockFlags) addFlags(cmd *cobra.Command) {
 }
 
 // vaultLock says who can open the file at path. It asks for nothing if the path cannot be written.
-func (a *app) vaultLock(ctx context.Context, f lockFlags, path string) (vault.Lock, error) {
-	if err := vault.Vacant(path); err != nil {
-		return vault.Lock{}, err
+func (a *app) vaultLock(ctx context.Context, f lockFlags, path string) (vault.Recipients, error) {
+	if err := vault.CheckNewPath(path); err != nil {
+		return vault.Recipients{}, err
 	}
 	if len(f.recipients) > 0 {
-		return vault.RecipientLock(f.recipients)
+		return vault.ReadRecipients(f.recipients)
 	}
 	passphrase, err := a.passphrase(ctx, "Passphrase for "+path+": ")
 	if err != nil {
-		return vault.Lock{}, err
+		return vault.Recipients{}, err
 	}
 	if utf8.RuneCountInString(passphrase) < minPassphrase {
-		return vault.Lock{}, usage("the passphrase is shorter than %d characters, and the file would hold every key of the cluster; nothing was written", minPassphrase).
+		return vault.Recipients{}, usage("the passphrase is shorter than %d characters, and the file would hold every key of the cluster; nothing was written", minPassphrase).
 			WithFix("Choose a longer one, such as five random words, or encrypt to a public key with --recipient.")
 	}
 	again, err := a.passphrase(ctx, "The same again: ")
 	if err != nil {
-		return vault.Lock{}, err
+		return vault.Recipients{}, err
 	}
 	if again != passphrase {
-		return vault.Lock{}, usage("the two passphrases differ, and nothing was written").WithFix("Try again.")
+		return vault.Recipients{}, usage("the two passphrases differ, and nothing was written").WithFix("Try again.")
 	}
-	return vault.PassphraseLock(passphrase)
+	return vault.PassphraseRecipient(passphrase)
 }
 
 // keyFlags are the flags of a command that reads an encrypted file.
@@ -61,9 +61,9 @@ func (f *keyFlags) addFlags(cmd *cobra.Command) {
 }
 
 // vaultKey opens files. It asks for a passphrase only if a file needs one, and once.
-func (a *app) vaultKey(ctx context.Context, f keyFlags) vault.Key {
+func (a *app) vaultKey(ctx context.Context, f keyFlags) vault.Identities {
 	typed := map[string]string{}
-	return vault.Key{IdentityFiles: f.identities, Passphrase: func(prompt string) (_ string, err error) {
+	return vault.Identities{Files: f.identities, Passphrase: func(prompt string) (_ string, err error) {
 		if typed[prompt] == "" {
 			typed[prompt], err = a.passphrase(ctx, prompt)
 		}

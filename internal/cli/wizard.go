@@ -39,7 +39,7 @@ func (a *app) createByWizard(cmd *cobra.Command, until string, dryRun bool) erro
 		return err
 	}
 	result, err := wizard.Run(ctx, a.wizardTerminal(), wizard.Options{
-		Guide: guide, Folder: ".", DryRun: dryRun,
+		Guide: guide, Dir: ".", DryRun: dryRun,
 		Sandbox: wizard.Sandbox{Boots: g.sandboxBoots, Start: g.startSandbox},
 	})
 	if err != nil {

@@ -9,6 +9,8 @@ import (
 	"time"
 
 	"golang.org/x/oauth2"
+
+	"example.com/kcl/internal/backoff"
 )
 
 // The defaults of RFC 8628, and a bound on a provider that sets none.
@@ -93,7 +95,7 @@ func (o *oidc) awaitApproval(ctx context.Context, k *keystone, code *deviceCode)
 		interval = time.Duration(min(code.Interval, 60)) * time.Second
 	}
 	for time.Now().Before(code.Expiry) {
-		if err := sleep(ctx, interval); err != nil {
+		if err := backoff.Sleep(ctx, interval); err != nil {
 			return "", err
 		}
 		switch bearer, err := o.poll(ctx, k, code); oauthCode(err) {

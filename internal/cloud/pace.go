@@ -9,6 +9,8 @@ import (
 	"time"
 
 	"golang.org/x/time/rate"
+
+	"example.com/kcl/internal/backoff"
 )
 
 // Rates are in requests a second. A 429 takes a share off the rate. Each other answer adds a
@@ -71,7 +73,7 @@ func (p *pacer) wait(ctx context.Context, method string) error {
 	}
 	for {
 		delay, held := p.reserve()
-		if err := sleep(ctx, delay); err != nil || !held && !p.held() {
+		if err := backoff.Sleep(ctx, delay); err != nil || !held && !p.held() {
 			return err
 		}
 	}
@@ -140,18 +142,4 @@ func (p *pacer) givesUp(failures, limit int) bool {
 	defer p.mu.Unlock()
 	p.down = p.down || failures >= limit
 	return p.down && failures >= min(limit, 2)
-}
-
-func sleep(ctx context.Context, d time.Duration) error {
-	if d <= 0 {
-		return ctx.Err()
-	}
-	timer := time.NewTimer(d)
-	defer timer.Stop()
-	select {
-	case <-timer.C:
-		return nil
-	case <-ctx.Done():
-		return ctx.Err()
-	}
 }

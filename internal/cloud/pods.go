@@ -35,32 +35,32 @@ func (e *Entry) EndpointOverrides() []string {
 	})
 }
 
-// Proof is what a program needs to repeat a login with nobody there: a user's
+// Credentials is what a program needs to repeat a login with nobody there: a user's
 // password, or an application credential.
-type Proof struct {
+type Credentials struct {
 	Password                                       string
 	CredentialID, CredentialName, CredentialSecret string
 	// TrustID is the entry's scope, if that is a trust.
 	TrustID string
 }
 
-// Proof says why not, if the login cannot be repeated so.
-func (l *Login) Proof() (Proof, error) {
+// Credentials says why not, if the login cannot be repeated so.
+func (l *Login) Credentials() (Credentials, error) {
 	e := l.Entry
 	d, isDirect := l.source.method.(*direct)
 	if !isDirect {
-		return Proof{}, errors.New(e.Name + " logs in through an identity provider, which a pod cannot")
+		return Credentials{}, errors.New(e.Name + " logs in through an identity provider, which a pod cannot")
 	}
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	switch {
 	case slices.Equal(d.methods, []string{byCredential}):
-		return Proof{CredentialID: d.opts.ApplicationCredentialID, CredentialName: d.opts.ApplicationCredentialName, CredentialSecret: d.opts.ApplicationCredentialSecret}, nil
+		return Credentials{CredentialID: d.opts.ApplicationCredentialID, CredentialName: d.opts.ApplicationCredentialName, CredentialSecret: d.opts.ApplicationCredentialSecret}, nil
 	// A cached token may have had a second factor that this run was not asked for.
 	case !slices.Equal(d.methods, []string{byPassword}) || slices.Contains(l.Methods, byPasscode):
-		return Proof{}, errors.New(e.Name + " logs in with a token or a second factor, which a pod cannot")
+		return Credentials{}, errors.New(e.Name + " logs in with a token or a second factor, which a pod cannot")
 	case e.secret("password") == "":
-		return Proof{}, errors.New(e.Name + " has its password typed, and a pod needs one that is in clouds.yaml or secure.yaml")
+		return Credentials{}, errors.New(e.Name + " has its password typed, and a pod needs one that is in clouds.yaml or secure.yaml")
 	}
-	return Proof{Password: e.secret("password"), TrustID: e.settings["trust_id"]}, nil
+	return Credentials{Password: e.secret("password"), TrustID: e.settings["trust_id"]}, nil
 }

@@ -29,7 +29,7 @@ func (e *Entry) Region() string { return e.settings["region_name"] }
 
 // Regions lists those that the files give the entry or, if they give none, logs
 // in and lists those that have a compute service.
-func (c *Config) Regions(ctx context.Context, e *Entry, log *slog.Logger) (names []string, err error) {
+func (e *Entry) Regions(ctx context.Context, log *slog.Logger) (names []string, err error) {
 	if names = regionNames(e.regions); len(names) > 0 {
 		return names, nil
 	}

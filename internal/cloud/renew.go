@@ -131,7 +131,7 @@ func (s *source) RoundTrip(request *http.Request) (*http.Response, error) {
 			return response, err
 		}
 		if sends > 1 {
-			_ = sleep(ctx, backOff(min(sends-1, 4))) // The renewal reports a context that has ended.
+			_ = retryBackoff().Wait(ctx, min(sends-1, 4)) // The renewal reports a context that has ended.
 		}
 		_, loggedIn, err := s.replace(ctx, used)
 		if err != nil {
@@ -154,7 +154,7 @@ func (s *source) send(request *http.Request, token string) (*http.Response, erro
 	request.Header.Set(tokenHeader, token)
 	response, err := s.keystone.transport.RoundTrip(request)
 	if err == nil && response.StatusCode >= http.StatusBadRequest {
-		setBody(response, bytes.ReplaceAll(peek(response), []byte(token), []byte(redact.Mark)))
+		setBody(response, bytes.ReplaceAll(peek(response), []byte(token), []byte(redact.Placeholder)))
 	}
 	return response, err
 }

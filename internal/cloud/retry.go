@@ -3,7 +3,6 @@ package cloud
 import (
 	"context"
 	"errors"
-	"math/rand/v2"
 	"net"
 	"net/http"
 	"net/http/httptrace"
@@ -11,6 +10,7 @@ import (
 	"syscall"
 	"time"
 
+	"example.com/kcl/internal/backoff"
 	"example.com/kcl/internal/failure"
 )
 
@@ -20,11 +20,13 @@ const (
 	maxThrottles = 12
 	maxRefusals  = 4
 
-	firstPause   = 50 * time.Millisecond
-	longestPause = 2 * time.Second
 	// retryBudget bounds the pauses of one request. A longer Retry-After is left to the caller.
 	retryBudget = time.Minute
 )
+
+func retryBackoff() backoff.Policy {
+	return backoff.Policy{First: 50 * time.Millisecond, Max: 2 * time.Second}
+}
 
 type loginKey struct{}
 
@@ -63,7 +65,7 @@ func (t *retryTransport) RoundTrip(request *http.Request) (*http.Response, error
 		}
 		failures[o.tries]++
 		count := failures[o.tries]
-		pause := max(backOff(count), o.retryAfter)
+		pause := max(retryBackoff().Delay(count), o.retryAfter)
 		paused += pause
 		if count >= o.tries && o.throttled || !o.throttled && pacer.givesUp(count, o.tries) || paused > retryBudget || endsWithin(ctx, pause) {
 			return o.response, o.err
@@ -72,7 +74,7 @@ func (t *retryTransport) RoundTrip(request *http.Request) (*http.Response, error
 		if !ok {
 			return o.response, o.err
 		}
-		if err := sleep(ctx, pause); err != nil {
+		if err := backoff.Sleep(ctx, pause); err != nil {
 			return nil, err
 		}
 		request = again
@@ -128,12 +130,6 @@ func triesAfter(err error) int {
 		return maxRefusals
 	}
 	return maxFaults
-}
-
-// backOff is the pause after that many failures, which is random so that callers spread out.
-func backOff(failures int) time.Duration {
-	ceiling := min(firstPause<<min(failures-1, 10), longestPause)
-	return ceiling/2 + rand.N(ceiling/2)
 }
 
 func endsWithin(ctx context.Context, d time.Duration) bool {

@@ -48,8 +48,8 @@ type content interface {
 type File struct {
 	content
 	Disk
-	// Packing is "gzip", "bzip2", "xz" or empty.
-	Packing string
+	// Compression is "gzip", "bzip2", "xz" or empty.
+	Compression string
 	// Published are the hashes of the file as it came, and Hashes those of the image.
 	Published, Hashes Hashes
 	// OddMBR is what the file as published had, if Options.MBR let that through.
@@ -108,16 +108,16 @@ func (f *File) admit(ctx context.Context, o Options) error {
 	if err != nil {
 		return err
 	}
-	f.Hashes, f.Packing = f.Published, packingOf(head)
+	f.Hashes, f.Compression = f.Published, packingOf(head)
 	if want, got := o.Checksum.Value, f.Published[o.Checksum.Algorithm]; got != want {
 		what, fix := "its", "Check that the checksum is of this release, and of the file as published, before unpacking. If so, fetch it again."
-		if other, ok := recognize(head); ok && f.Packing == "" && !isQCOW2(head) {
+		if other, ok := recognize(head); ok && f.Compression == "" && !isQCOW2(head) {
 			what, fix = "it is "+other.name+", and its", other.fix
 		}
 		return refuse(fix, "%s %s checksum is wrong", what, o.Checksum.Algorithm).
 			WithEvidence([]string{"expected " + want, fmt.Sprintf("found    %s (%d bytes)", got, f.Size)})
 	}
-	if f.Packing != "" {
+	if f.Compression != "" {
 		if err := f.unpack(ctx, o); err != nil {
 			return err
 		}
@@ -171,13 +171,13 @@ func (f *File) unpack(ctx context.Context, o Options) error {
 	case err == nil, ctx.Err() != nil, errors.As(err, &classed):
 		return err
 	case errors.Is(err, io.ErrUnexpectedEOF), errors.Is(err, io.EOF):
-		return refuse(fetchAgain, "it is cut short: its %s data ends early", f.Packing)
+		return refuse(fetchAgain, "it is cut short: its %s data ends early", f.Compression)
 	}
-	return refuse(fetchAgain, "its %s data does not unpack: %w", f.Packing, err)
+	return refuse(fetchAgain, "its %s data does not unpack: %w", f.Compression, err)
 }
 
 func (f *File) unpacker(packed io.Reader) (io.Reader, error) {
-	switch f.Packing {
+	switch f.Compression {
 	case "gzip":
 		return gzip.NewReader(packed)
 	case "bzip2":

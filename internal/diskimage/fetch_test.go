@@ -75,7 +75,7 @@ func TestARedirectGetsNoQueryAndNothingIsDecoded(t *testing.T) {
 	source := served(t, http.RedirectHandler(mirror.String(), http.StatusFound).ServeHTTP)
 	file := must(Fetch(t.Context(), source, Options{Checksum: sumOf(packed)}))
 	defer file.Close()
-	if file.Packing != "gzip" || file.Hashes["sha256"] != sumOf(disktest.MBR()).Value {
+	if file.Compression != "gzip" || file.Hashes["sha256"] != sumOf(disktest.MBR()).Value {
 		t.Errorf("got %+v", file)
 	}
 }

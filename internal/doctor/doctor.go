@@ -56,12 +56,12 @@ type Advice struct {
 	Fix     string   `json:"fix"`
 }
 
-// Look changes nothing, and says what it saw. Its error is a finding.
-type Look func(ctx context.Context) (string, error)
+// Probe changes nothing, and says what it saw. Its error is a finding.
+type Probe func(ctx context.Context) (string, error)
 
 // Check is one question about a cluster.
 type Check struct {
-	look                  Look
+	look                  Probe
 	needs, follows, after []*Check
 	done                  chan struct{}
 	result                Result
@@ -86,15 +86,15 @@ func (c *Check) After(others ...*Check) *Check {
 	return c
 }
 
-// Exam is a list of checks. Each may refer only to those added before it.
-type Exam struct {
+// Suite is a list of checks. Each may refer only to those added before it.
+type Suite struct {
 	// Fix is the advice for a finding that brings none.
 	Fix    string
 	checks []*Check
 }
 
 // Add appends a check and returns it.
-func (e *Exam) Add(name string, look Look) *Check {
+func (e *Suite) Add(name string, look Probe) *Check {
 	c := &Check{look: look, done: make(chan struct{}), result: Result{Check: name}}
 	e.checks = append(e.checks, c)
 	return c
@@ -108,10 +108,10 @@ func NotApplicable() *Check {
 }
 
 // Checks lists the checks that have been added so far.
-func (e *Exam) Checks() []*Check { return slices.Clone(e.checks) }
+func (e *Suite) Checks() []*Check { return slices.Clone(e.checks) }
 
 // Run runs each check once, as soon as those that it refers to have ended.
-func (e *Exam) Run(ctx context.Context) (report Report) {
+func (e *Suite) Run(ctx context.Context) (report Report) {
 	slots := make(chan struct{}, checksAtOnce)
 	var group sync.WaitGroup
 	for _, c := range e.checks {

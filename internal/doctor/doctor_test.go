@@ -13,7 +13,7 @@ import (
 func TestOneFaultGivesOneFinding(t *testing.T) {
 	passes := func(context.Context) (string, error) { return "fine", nil }
 	fails := func(context.Context) (string, error) { return "", errors.New("broken") }
-	exam := Exam{Fix: "Mend it."}
+	exam := Suite{Fix: "Mend it."}
 	root := exam.Add("root", fails)
 	needy := exam.Add("needy", passes).Needs(root)
 	exam.Add("symptom", fails).Follows(needy)
@@ -75,7 +75,7 @@ func TestMTUWithoutATunnel(t *testing.T) {
 }
 
 func TestClocksNameOnlyTheNodesThatAreOff(t *testing.T) {
-	_, err := Clocks([]*Vitals{{Node: "a", Ahead: maxSkew}, nil, {Node: "c", Ahead: -time.Minute}})
+	_, err := Clocks([]*Host{{Node: "a", Ahead: maxSkew}, nil, {Node: "c", Ahead: -time.Minute}})
 	if err == nil || !strings.Contains(err.Error(), "1 of 2 nodes") {
 		t.Errorf("got %v", err)
 	}

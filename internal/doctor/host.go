@@ -21,7 +21,7 @@ const (
 func percent(used, left uint64) uint64 { return 100 * used / max(used+left, 1) }
 
 // Disks finds a file system that is nearly out of space or of inodes.
-func (v *Vitals) Disks() (string, error) {
+func (v *Host) Disks() (string, error) {
 	if len(v.disks) == 0 {
 		return "", Found("%s did not say how full its disks are", v.Node).WithFix("See `kcl ssh %s -- df`.", v.Node)
 	}
@@ -38,9 +38,9 @@ func (v *Vitals) Disks() (string, error) {
 }
 
 // OutOfSpace is the finding of Disks, if a file system is so full that services cannot write to it.
-func (v *Vitals) OutOfSpace() error {
+func (v *Host) OutOfSpace() error {
 	const exhausted = 98
-	full := Vitals{Node: v.Node, disks: slices.DeleteFunc(slices.Clone(v.disks), func(d disk) bool {
+	full := Host{Node: v.Node, disks: slices.DeleteFunc(slices.Clone(v.disks), func(d disk) bool {
 		return max(percent(d.blocks-d.free, d.available), percent(d.inodes-d.freeInodes, d.freeInodes)) < exhausted
 	})}
 	if len(full.disks) == 0 {
@@ -51,7 +51,7 @@ func (v *Vitals) OutOfSpace() error {
 }
 
 // FlannelVariables finds an empty variable, also before flanneld next reads it.
-func (v *Vitals) FlannelVariables() (string, error) {
+func (v *Host) FlannelVariables() (string, error) {
 	for _, names := range [][2]string{{netcfg.EndpointsVariable, netcfg.OldEndpointsVariable}, {netcfg.PrefixVariable, netcfg.OldPrefixVariable}} {
 		if cmp.Or(v.variables[names[0]], v.variables[names[1]]) == "" {
 			return "", Found("%s is empty on %s, so flanneld cannot start", names[0], v.Node).
@@ -64,7 +64,7 @@ func (v *Vitals) FlannelVariables() (string, error) {
 
 // MTU finds a device whose packets do not fit the one below it. network is the
 // cloud's MTU, or 0 if that is not known. Without VXLAN there is no tunnel.
-func (v *Vitals) MTU(network int, vxlan bool) (string, error) {
+func (v *Host) MTU(network int, vxlan bool) (string, error) {
 	fits, sent := v.nicMTU, v.podMTU
 	evidence := []string{fmt.Sprintf("%s %d, new containers %d", v.nic, v.nicMTU, v.podMTU)}
 	if vxlan {
@@ -94,7 +94,7 @@ func (v *Vitals) MTU(network int, vxlan bool) (string, error) {
 }
 
 // Clocks finds nodes whose time is not kcl's. Those that did not answer are nil.
-func Clocks(nodes []*Vitals) (string, error) {
+func Clocks(nodes []*Host) (string, error) {
 	var evidence []string
 	var first string
 	asked := 0

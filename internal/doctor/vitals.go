@@ -18,8 +18,8 @@ type Shell interface {
 	Run(ctx context.Context, args ...string) (string, error)
 }
 
-// Vitals is what a node's host says of itself.
-type Vitals struct {
+// Host is what a node's host says of itself.
+type Host struct {
 	Node string
 	// Ahead is the least by which its clock leads kcl's, or, below 0, trails it.
 	Ahead time.Duration
@@ -38,8 +38,8 @@ type disk struct {
 	inodes, freeInodes                 uint64
 }
 
-// ReadVitals asks a node that has the address. It needs no sudo.
-func ReadVitals(ctx context.Context, shell Shell, node string, address netip.Addr, now func() time.Time) (*Vitals, error) {
+// ReadHost asks a node that has the address. It needs no sudo.
+func ReadHost(ctx context.Context, shell Shell, node string, address netip.Addr, now func() time.Time) (*Host, error) {
 	out, err := shell.Run(ctx, "sh", "-c", vitalsScript, "vitals", address.String(),
 		"/", "/var/lib/etcd", "/var/lib/containerd", "/var/lib/kubelet", "/var/lib/docker", "/var/log")
 	if err != nil {
@@ -60,8 +60,8 @@ func ReadVitals(ctx context.Context, shell Shell, node string, address netip.Add
 	return v, nil
 }
 
-func parseVitals(node, text string) *Vitals {
-	v := &Vitals{Node: node, variables: map[string]string{}}
+func parseVitals(node, text string) *Host {
+	v := &Host{Node: node, variables: map[string]string{}}
 	for line := range strings.Lines(text) {
 		kind, rest, _ := strings.Cut(strings.TrimSpace(line), " ")
 		// What does not parse stays unknown, and the check that needs it says so.

@@ -101,7 +101,7 @@ func TestPatienceStretchesTimeoutsAndRetries(t *testing.T) {
 		synctest.Test(t, func(t *testing.T) {
 			g := &Graph{}
 			g.Add(Step{ID: "a", Timeout: 6 * time.Minute, Check: check})
-			if _, _, err := record(t.Context(), t, g, Options{Patience: 10}); err == nil || err.Error() != want {
+			if _, _, err := record(t.Context(), t, g, Options{TimeoutFactor: 10}); err == nil || err.Error() != want {
 				t.Errorf("got %v, want %s", err, want)
 			}
 		})
@@ -242,7 +242,7 @@ func TestAnExcusedStepHoldsUpNoOtherUnlessTheRunIsStopped(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		for _, allowed := range []time.Duration{time.Hour, time.Second} {
 			g, made := &Graph{}, false
-			sick := g.Add(Step{ID: "sick", Timeout: time.Minute, Check: forever, Excuse: func(err error) string { return "left out: " + err.Error() }})
+			sick := g.Add(Step{ID: "sick", Timeout: time.Minute, Check: forever, Tolerate: func(err error) string { return "left out: " + err.Error() }})
 			g.Add(Step{ID: "next", Check: once(0, &made)}).After(sick)
 			ctx, cancel := context.WithTimeout(t.Context(), allowed)
 			endings, _, err := record(ctx, t, g, Options{})
@@ -279,7 +279,7 @@ func TestAWaitThatCanBlockIsNotPolled(t *testing.T) {
 		var g Graph
 		checks, slow, began := 0, 0, time.Now()
 		g.Add(Step{ID: "a", Check: Sequence(
-			Lately(5*time.Second, func(context.Context) (Verdict, error) { slow++; return Done(""), nil }),
+			OnceEvery(5*time.Second, func(context.Context) (Verdict, error) { slow++; return Done(""), nil }),
 			func(context.Context) (Verdict, error) {
 				if checks++; time.Since(began) < 10*time.Second {
 					return Wait("the moon").Until(func(context.Context) { time.Sleep(2 * time.Second) }), nil

@@ -35,7 +35,7 @@ type Step struct {
 	Fix   string
 	Check Check
 	// Excuse, if set, lets the run go on when the step fails or times out. It returns the step's note.
-	Excuse func(error) string
+	Tolerate func(error) string
 	// Expand, in place of Check, makes the step a stage: it is done when the graph that
 	// Expand builds is. It must change nothing, and is called once the step's needs are done.
 	// A stage has no timeout, as each of its steps has one.

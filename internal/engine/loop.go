@@ -4,9 +4,9 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"math/rand/v2"
 	"time"
 
+	"example.com/kcl/internal/backoff"
 	"example.com/kcl/internal/failure"
 )
 
@@ -54,7 +54,7 @@ func (r *run) converge(runCtx context.Context, s *Step, t ticket) (outcome, erro
 	}
 	// A step's time starts with its turn, so that no size of cluster uses it up.
 	l.began, l.changed, l.lag = time.Now(), time.Now(), time.Since(queued)
-	ctx, cancel := context.WithTimeout(runCtx, s.Timeout*time.Duration(r.Patience))
+	ctx, cancel := context.WithTimeout(runCtx, s.Timeout*time.Duration(r.TimeoutFactor))
 	defer cancel()
 	for {
 		verdict, err := guard(ctx, l.turn)
@@ -70,7 +70,7 @@ func (r *run) converge(runCtx context.Context, s *Step, t ticket) (outcome, erro
 			return outcome{}, errAbandoned
 		case ctx.Err() != nil:
 			return outcome{}, l.advise(l.timedOut())
-		case failure.Is(err, failure.Transient) && l.retries < maxRetries*r.Patience:
+		case failure.Is(err, failure.Transient) && l.retries < maxRetries*r.TimeoutFactor:
 			l.backOff(ctx, err)
 		case failure.Is(err, failure.Transient):
 			return outcome{}, l.advise(failure.New(failure.Failed, "gave up after %d tries: %w", l.retries+1, err))
@@ -164,13 +164,13 @@ func (l *loop) poll(ctx context.Context, verdict Verdict) {
 }
 
 func (l *loop) backOff(ctx context.Context, err error) {
-	ceiling := min(firstBackoff<<min(l.retries, maxRetries), maxBackoff)
 	l.retries++
 	l.lastErr = err
 	event := l.step.event(StepRetrying, "")
 	event.Attempt, event.Error = l.retries, err.Error()
 	l.events.emit(event)
-	l.lag += l.pause(ctx, max(ceiling/2+rand.N(ceiling/2), failure.Describe(err).RetryAfter))
+	delay := backoff.Policy{First: firstBackoff, Max: maxBackoff}.Delay(l.retries)
+	l.lag += l.pause(ctx, max(delay, failure.Describe(err).RetryAfter))
 }
 
 func (l *loop) pause(ctx context.Context, d time.Duration) time.Duration {

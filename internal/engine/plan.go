@@ -109,7 +109,7 @@ func checkForPlan(ctx context.Context, s *Step) (Verdict, error) {
 	checkCtx, cancel := context.WithTimeout(ctx, min(s.Timeout, planTimeout))
 	defer cancel()
 	verdict, err := guard(checkCtx, s.Check)
-	if ctx.Err() == nil && err != nil && (checkCtx.Err() != nil || s.Excuse != nil || failure.Is(err, failure.Transient)) {
+	if ctx.Err() == nil && err != nil && (checkCtx.Err() != nil || s.Tolerate != nil || failure.Is(err, failure.Transient)) {
 		return Wait("an answer (%v)", err), nil
 	}
 	return verdict, err

@@ -26,8 +26,8 @@ type Options struct {
 	Rollback func(error) *Graph
 	// Scrub is applied to a step's error before anyone sees it.
 	Scrub func(error) error
-	// Patience multiplies every step's timeout and its number of retries, for slow machines.
-	Patience int
+	// TimeoutFactor multiplies every step's timeout and its number of retries, for slow machines.
+	TimeoutFactor int
 }
 
 type run struct {
@@ -68,7 +68,7 @@ func Run(ctx context.Context, g *Graph, opts Options) error {
 	if opts.Events == nil {
 		opts.Events = func(Event) {}
 	}
-	opts.Patience = max(opts.Patience, 1)
+	opts.TimeoutFactor = max(opts.TimeoutFactor, 1)
 	r := newRun(opts, startEmitter(opts.Events))
 	defer r.events.close()
 
@@ -139,8 +139,8 @@ func (r *run) perform(ctx context.Context, s *Step, t ticket) (result outcome, e
 	if err != nil && r.Scrub != nil && !errors.As(err, new(innerFailure)) {
 		err = r.Scrub(err)
 	}
-	if err != nil && s.Excuse != nil && !r.stopped(ctx) {
-		return outcome{note: s.Excuse(err)}, nil
+	if err != nil && s.Tolerate != nil && !r.stopped(ctx) {
+		return outcome{note: s.Tolerate(err)}, nil
 	}
 	return result, err
 }

@@ -88,8 +88,8 @@ func (v Verdict) Prepared(prepare func(context.Context) error) Verdict {
 	return v
 }
 
-// Advising gives the error of a change this advice, in place of its own.
-func (v Verdict) Advising(fix string) Verdict {
+// WithFix gives the error of a change this advice, in place of its own.
+func (v Verdict) WithFix(fix string) Verdict {
 	if apply := v.apply; apply != nil {
 		v.apply = func(ctx context.Context) error {
 			err := apply(ctx)
@@ -121,7 +121,7 @@ func Sequence(parts ...Check) Check {
 
 // Once is a check that is not made again after it has been done. It spares the
 // early parts of a Sequence from being repeated while a later one waits.
-func Once(check Check) Check { return Lately(math.MaxInt64, check) }
+func Once(check Check) Check { return OnceEvery(math.MaxInt64, check) }
 
 // Do is a check that asks for one change, and is done once that has been made.
 func Do(summary string, apply func(context.Context) error) Check {
@@ -134,8 +134,8 @@ func Do(summary string, apply func(context.Context) error) Check {
 	}
 }
 
-// Lately is Once for a check whose being done holds only for a while.
-func Lately(holds time.Duration, check Check) Check {
+// OnceEvery is Once for a check whose being done holds only for a while.
+func OnceEvery(holds time.Duration, check Check) Check {
 	var passed time.Time
 	return func(ctx context.Context) (Verdict, error) {
 		if !passed.IsZero() && time.Since(passed) < holds {

@@ -16,7 +16,7 @@ var errSilent = errors.New("no answer")
 // sound observes a healthy Kubernetes cluster with that many control-plane nodes, and two workers.
 func sound(controlPlane int) Observation {
 	o := Observation{
-		Name: "demo", ID: "abc", Engine: "Kubernetes", Created: true, Tested: true, Etcd: &EtcdCluster{ID: "1", RecordedID: "1"},
+		Name: "demo", ID: "abc", Orchestrator: "Kubernetes", Created: true, Tested: true, Etcd: &EtcdCluster{ID: "1", RecordedID: "1"},
 		Workloads: &Workloads{KubeProxy: Workload{Everywhere: true}, Addons: &Workload{}},
 	}
 	for i := range controlPlane + 2 {

@@ -94,7 +94,7 @@ func (e *evaluation) ready(n Node) Condition {
 	case e.APIErr != nil:
 		return unknown("node "+n.Server, e.APIErr)
 	case !n.Registered:
-		return failing("%s has no node %s", e.Engine, n.Server).withFix("%s", n.UnregisteredFix)
+		return failing("%s has no node %s", e.Orchestrator, n.Server).withFix("%s", n.UnregisteredFix)
 	case !n.Ready:
 		return failing("node %s is not Ready", n.Server).withEvidence(n.NotReadyReason).withFix("%s", n.NotReadyFix)
 	}

@@ -5,8 +5,8 @@ import "time"
 // Observation is what was seen of a cluster at one moment. An error field says why a question had no answer.
 type Observation struct {
 	Name, ID string
-	// Engine is "Kubernetes" or "Docker".
-	Engine string
+	// Orchestrator is "Kubernetes" or "Docker".
+	Orchestrator string
 	// Created is true once a create has finished, and Tested if the pod, Service and DNS test has passed on the current servers.
 	Created, Tested bool
 	// Running is the operation that holds the cluster's lock, if there is one.

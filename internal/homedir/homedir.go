@@ -10,13 +10,15 @@ import (
 // Of returns the home folder that an environment names, or "".
 func Of(getenv func(string) string) string { return cmp.Or(getenv("HOME"), getenv("USERPROFILE")) }
 
-// Holds reports whether a path starts at the home folder.
-func Holds(path string) bool { return strings.HasPrefix(path, "~/") || strings.HasPrefix(path, `~\`) }
+// HasTilde reports whether a path starts at the home folder.
+func HasTilde(path string) bool {
+	return strings.HasPrefix(path, "~/") || strings.HasPrefix(path, `~\`)
+}
 
 // Expand reads a leading ~ as a shell would. With no home folder the path stays
 // as it is, so that an error shows what the user wrote.
 func Expand(getenv func(string) string, path string) string {
-	if home := Of(getenv); home != "" && Holds(path) {
+	if home := Of(getenv); home != "" && HasTilde(path) {
 		return filepath.Join(home, path[2:])
 	}
 	return path

@@ -71,7 +71,7 @@ func (b Builder) clusterInputs(ctx context.Context, addon addons.Addon, objects 
 	if _, err := api.get(ctx, systemCore+"secrets/"+objects[i].GetName(), &live); err != nil {
 		return in, err
 	}
-	request := pki.Request{Name: addon.ServiceName(), Hosts: []string{addon.ServiceName()}, Lifetime: pki.Lasting}
+	request := pki.Request{Name: addon.ServiceName(), Hosts: []string{addon.ServiceName()}, Lifetime: pki.CALifetime}
 	if in.Serving = (pki.Pair{Cert: string(live.Data[corev1.TLSCertKey]), Key: string(live.Data[corev1.TLSPrivateKeyKey])}); !in.Serving.Satisfies(request) {
 		in.Serving, err = b.Addons.CA.Issue(request)
 	}

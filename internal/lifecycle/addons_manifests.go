@@ -67,7 +67,7 @@ func withoutManifests(file *spec.Cluster) *spec.Cluster {
 	hidden.Addons.Manifests = slices.Clone(file.Addons.Manifests)
 	for i, m := range hidden.Addons.Manifests {
 		if m.Content != "" {
-			hidden.Addons.Manifests[i].Content = redact.Mark
+			hidden.Addons.Manifests[i].Content = redact.Placeholder
 		}
 	}
 	return &hidden

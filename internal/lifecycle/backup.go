@@ -21,7 +21,7 @@ const opBackup = "backup"
 
 // Backup plans writing a snapshot of etcd, with the cluster's state, to a new file. It changes
 // nothing else, so it takes no lock, and it does not need the cloud. A dry run needs no lock on the file.
-func (c *Cluster) Backup(ctx context.Context, path string, lock vault.Lock) (*Operation, error) {
+func (c *Cluster) Backup(ctx context.Context, path string, lock vault.Recipients) (*Operation, error) {
 	record := c.store.Cluster()
 	if err := c.CanBackUp(); err != nil {
 		return nil, err
@@ -101,7 +101,7 @@ func (f *fleet) freshestMember(ctx context.Context) (machine, etcd.Progress, err
 }
 
 // writeBackup streams the snapshot through age, so that it is on no disk unencrypted.
-func (c *Cluster) writeBackup(ctx context.Context, source machine, etcdVersion, path string, lock vault.Lock) error {
+func (c *Cluster) writeBackup(ctx context.Context, source machine, etcdVersion, path string, lock vault.Recipients) error {
 	record := c.store.Cluster()
 	saved, err := c.store.Snapshot()
 	if err != nil {

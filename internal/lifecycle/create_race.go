@@ -65,7 +65,7 @@ func (o *Operation) withdraw(ctx context.Context, lost error, patience int) erro
 		err = d.planTeardown(ctx)
 	}
 	if err == nil {
-		err = engine.Run(ctx, d.graph, engine.Options{Patience: patience})
+		err = engine.Run(ctx, d.graph, engine.Options{TimeoutFactor: patience})
 	}
 	if err == nil {
 		err = d.confirmGone(ctx)

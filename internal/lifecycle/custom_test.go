@@ -171,7 +171,7 @@ func TestABundleHoldsNoTextOfAnyPool(t *testing.T) {
 	if store.Cluster().Spec.Workers[0].Units[0].DropIns[0].Content != "hush" {
 		t.Error("the state's own copy was changed")
 	}
-	if got := redact.New(savedSecrets(store)...).Text("it said hush-value"); got != "it said "+redact.Mark {
+	if got := redact.New(savedSecrets(store)...).Text("it said hush-value"); got != "it said "+redact.Placeholder {
 		t.Error(got)
 	}
 }

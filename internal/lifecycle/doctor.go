@@ -24,7 +24,7 @@ func (f *fleet) mend() string {
 // and read only by those that wait for them.
 type examination struct {
 	*Cluster
-	exam doctor.Exam
+	exam doctor.Suite
 
 	observed   observation
 	conditions health.Conditions
@@ -34,7 +34,7 @@ type examination struct {
 	project    *site
 	networkMTU int
 	planned    []engine.Planned
-	vitals     []*doctor.Vitals
+	vitals     []*doctor.Host
 }
 
 // hostChecks are the checks of one node that later ones refer to.
@@ -51,7 +51,7 @@ func (c *Cluster) Doctor(ctx context.Context) (doctor.Report, error) {
 	}
 	e := &examination{
 		Cluster: c, observed: observed, conditions: health.Evaluate(observed.Observation), sharedChecks: map[string]*doctor.Check{},
-		project: observed.site, vitals: make([]*doctor.Vitals, len(c.machines)),
+		project: observed.site, vitals: make([]*doctor.Host, len(c.machines)),
 	}
 	e.exam.Fix = "Run `kcl doctor` again. If this stays, `kcl bundle` collects what is needed to look into it."
 	if login := e.shared(health.Cloud); !observed.Gone {

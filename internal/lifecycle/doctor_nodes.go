@@ -17,7 +17,7 @@ func (e *examination) sshAnswers(ctx context.Context, i int) (string, error) {
 	m := e.machines[i]
 	client, err := e.reach(m)
 	if err == nil {
-		e.vitals[i], err = doctor.ReadVitals(ctx, client, m.Name, m.host().Address, e.env.now)
+		e.vitals[i], err = doctor.ReadHost(ctx, client, m.Name, m.host().Address, e.env.now)
 	}
 	return "", err
 }

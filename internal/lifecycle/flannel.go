@@ -8,6 +8,7 @@ import (
 	"net/netip"
 	"time"
 
+	"example.com/kcl/internal/backoff"
 	"example.com/kcl/internal/etcd"
 	"example.com/kcl/internal/failure"
 	"example.com/kcl/internal/netcfg"
@@ -55,8 +56,8 @@ func (f *Flannel) Config(opts SeedOptions) (netcfg.Config, error) {
 // Seed puts the config if there is none. Until the context ends it waits for an
 // etcd that is not up, and calls waiting once, with the first reason.
 func (f *Flannel) Seed(ctx context.Context, config netcfg.Config, waiting func(reason string)) (Seeded, error) {
-	const pause = 500 * time.Millisecond
-	for reason := ""; ; {
+	retry := backoff.Policy{First: 250 * time.Millisecond, Max: 500 * time.Millisecond}
+	for failures, reason := 1, ""; ; failures++ {
 		seeded, err := f.seedOnce(ctx, config)
 		switch {
 		case err == nil:
@@ -72,9 +73,7 @@ func (f *Flannel) Seed(ctx context.Context, config netcfg.Config, waiting func(r
 		default:
 			reason = err.Error()
 		}
-		select {
-		case <-time.After(pause):
-		case <-ctx.Done():
+		if retry.Wait(ctx, failures) != nil {
 			if errors.Is(ctx.Err(), context.Canceled) {
 				return seeded, ctx.Err()
 			}

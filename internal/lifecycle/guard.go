@@ -131,7 +131,7 @@ func (o *Operation) inCustody(ctx context.Context, opts engine.Options) error {
 	if l == nil {
 		err := o.copying(ctx, opts)
 		if errors.Is(err, errNameTaken) && o.custody.firstCreate {
-			return o.withdraw(ctx, err, opts.Patience)
+			return o.withdraw(ctx, err, opts.TimeoutFactor)
 		}
 		return err
 	}

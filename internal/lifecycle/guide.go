@@ -93,7 +93,7 @@ func (g *Guide) Regions(ctx context.Context, name string) ([]string, error) {
 		return nil, err
 	}
 	g.env.equip(entry)
-	regions, err := config.Regions(ctx, entry, g.env.Log)
+	regions, err := entry.Regions(ctx, g.env.Log)
 	if i := slices.Index(regions, cmp.Or(g.env.Getenv("OS_REGION_NAME"), entry.Region())); i > 0 {
 		regions = slices.Concat(regions[i:i+1], regions[:i], regions[i+1:])
 	}

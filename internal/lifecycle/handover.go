@@ -20,16 +20,16 @@ const (
 )
 
 // ExportState plans writing a cluster's state to an encrypted file. It needs neither the cloud nor the nodes.
-func ExportState(ctx context.Context, env Env, target Target, path string, lock func() (vault.Lock, error)) (*Operation, error) {
+func ExportState(ctx context.Context, env Env, target Target, path string, lock func() (vault.Recipients, error)) (*Operation, error) {
 	cluster, err := Open(env, target.Cluster)
 	if err != nil {
 		return nil, err
 	}
 	defer func() { cluster.Close() }()
-	if err := vault.Vacant(path); err != nil {
+	if err := vault.CheckNewPath(path); err != nil {
 		return nil, err
 	}
-	var sealer vault.Lock
+	var sealer vault.Recipients
 	if !target.DryRun {
 		if sealer, err = lock(); err != nil {
 			return nil, err
@@ -50,7 +50,7 @@ func ExportState(ctx context.Context, env Env, target Target, path string, lock 
 	return op.planned(ctx, op.lock(env.Home, record.Cloud, target.DryRun))
 }
 
-func writeExport(store *state.Store, path string, lock vault.Lock) error {
+func writeExport(store *state.Store, path string, lock vault.Recipients) error {
 	snapshot, err := store.Seal()
 	if err != nil {
 		return err
@@ -68,7 +68,7 @@ func writeExport(store *state.Store, path string, lock vault.Lock) error {
 	return file.Finish()
 }
 
-func readExport(path string, key vault.Key) (state.Snapshot, error) {
+func readExport(path string, key vault.Identities) (state.Snapshot, error) {
 	files, err := vault.ReadAll(path, vault.Export, key, state.MaxSnapshot)
 	if errors.Is(err, vault.ErrWrongKind) {
 		return stateInBackup(path, key)
@@ -80,7 +80,7 @@ func readExport(path string, key vault.Key) (state.Snapshot, error) {
 }
 
 // ImportState plans taking in an export. It changes nothing but the state here.
-func ImportState(ctx context.Context, env Env, path string, key vault.Key, dryRun bool) (*Operation, error) {
+func ImportState(ctx context.Context, env Env, path string, key vault.Identities, dryRun bool) (*Operation, error) {
 	snapshot, err := readExport(path, key)
 	if err != nil {
 		return nil, err

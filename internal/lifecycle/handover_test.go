@@ -12,7 +12,7 @@ import (
 
 // The fixture must never be made anew: it stands for the files that users have put away.
 func TestReleasedExportOpensToTheStateThatItWasMadeFrom(t *testing.T) {
-	key := vault.Key{Passphrase: func(string) (string, error) { return "released", nil }}
+	key := vault.Identities{Passphrase: func(string) (string, error) { return "released", nil }}
 	snapshot := must(readExport("../../testdata/released/export-1.age", key))
 	home, place := state.Home(t.TempDir()), snapshot.Cluster().Cloud
 	must(0, must(home.Preview(snapshot, place)).Install(snapshot))

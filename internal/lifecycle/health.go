@@ -35,7 +35,7 @@ func (c *Cluster) observe(ctx context.Context, limit time.Duration) (observation
 		Name: record.Name, ID: record.ID, Created: record.Verified != "", Tested: proof{c.fleet}.Holds(),
 		Unfinished: unfinishedOperation(record), Restoring: isRestoring(record.Restore),
 	}}
-	o.Engine, _ = record.Spec.Release()
+	o.Orchestrator, _ = record.Spec.Release()
 	for _, m := range c.machines {
 		advice := c.orchestrator().advice(m.Name, c.mend())
 		o.Nodes = append(o.Nodes, health.Node{

@@ -175,7 +175,7 @@ func (im *Import) fetch(ctx context.Context, source download.Source, o ImportOpt
 	}
 	r, algorithm := &im.Report, cmp.Or(sum.Algorithm, "sha256")
 	r.setDisk(im.file.Disk)
-	r.Packing, r.Checksum, r.Verified = im.file.Packing, algorithm+":"+im.file.Published[algorithm], sum.Value != ""
+	r.Packing, r.Checksum, r.Verified = im.file.Compression, algorithm+":"+im.file.Published[algorithm], sum.Value != ""
 	im.noteMBR(o.MBR)
 	switch {
 	case !r.Verified:

@@ -72,10 +72,10 @@ type issuer struct {
 // Docker's, where that would restart every node's containers at once.
 func (i *issuer) issue(name, ca string, request pki.Request) pki.Pair {
 	pair, authority := i.store.Node(i.node).Keys[name], i.store.Cluster().Keys[ca]
-	if i.err != nil || pair.Satisfies(request) && (name == dockerServerKey || pair.Lasts(authority)) {
+	if i.err != nil || pair.Satisfies(request) && (name == dockerServerKey || pair.LastsAsLongAs(authority)) {
 		return pair
 	}
-	request.Lifetime = pki.Lasting
+	request.Lifetime = pki.CALifetime
 	if pair, i.err = authority.Issue(request); i.err == nil {
 		i.err = i.store.UpdateNode(i.node, func(n *state.Node) { n.Keys[name] = pair })
 	}

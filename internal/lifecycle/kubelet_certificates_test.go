@@ -19,7 +19,7 @@ func TestAKubeletHasALastingCertificateForItsAddressWhileAnyAPIServerVerifiesIt(
 		return pki.Pair{Key: files[0].Content, Cert: files[1].Content}
 	}
 	first := issued()
-	if !first.Lasts(m.store.Cluster().Keys[kubernetesCA]) || issued() != first {
+	if !first.LastsAsLongAs(m.store.Cluster().Keys[kubernetesCA]) || issued() != first {
 		t.Error("the certificate expires before its CA, or differs each time")
 	}
 	must(0, m.store.UpdateNode(m.Name, func(n *state.Node) { n.Address = n.Address.Next() }))

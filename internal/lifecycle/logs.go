@@ -9,6 +9,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
+	"example.com/kcl/internal/backoff"
 	"example.com/kcl/internal/failure"
 	"example.com/kcl/internal/node"
 )
@@ -175,11 +176,10 @@ func (r *logReader) follow(ctx context.Context, client *node.Client, patience ti
 }
 
 func reconnect(ctx context.Context, client *node.Client, patience time.Duration) error {
-	for deadline := time.Now().Add(patience); ; {
-		select {
-		case <-ctx.Done():
-			return ctx.Err()
-		case <-time.After(reconnectEvery):
+	retry := backoff.Policy{First: reconnectEvery, Max: reconnectEvery}
+	for failures, deadline := 1, time.Now().Add(patience); ; failures++ {
+		if err := retry.Wait(ctx, failures); err != nil {
+			return err
 		}
 		if err := client.Connect(ctx); !failure.Is(err, failure.Transient) || time.Now().After(deadline) {
 			return err

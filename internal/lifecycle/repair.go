@@ -129,7 +129,7 @@ func (r *repair) curable(ctx context.Context, m machine) (bool, error) {
 	}
 	// A reboot frees no space, and a replacement would take the data that fills the disk.
 	var full error
-	if vitals, err := doctor.ReadVitals(ctx, r.cluster.ssh[m.Name], m.Name, m.host().Address, r.env.now); err == nil {
+	if vitals, err := doctor.ReadHost(ctx, r.cluster.ssh[m.Name], m.Name, m.host().Address, r.env.now); err == nil {
 		full = vitals.OutOfSpace()
 	}
 	if full != nil && lone {

@@ -43,7 +43,7 @@ func (r *repair) try(id, title string, nodes []machine, treat remedy, wait time.
 			}
 			step := g.Add(engine.Step{ID: "remedy/" + m.Name, Title: title, Node: m.Name, Check: check, Fix: "See `kcl doctor`, then run the same command again."})
 			if id == stageServices {
-				step.Excuse = func(err error) string { return "that did not work: " + err.Error() }
+				step.Tolerate = func(err error) string { return "that did not work: " + err.Error() }
 			}
 			if treated = append(treated, step); m.ControlPlane {
 				turn = []*engine.Step{step.After(turn...)}

@@ -25,7 +25,7 @@ type RestoreOptions struct {
 	File string
 	// Snapshot is a name that Snapshots gave, or "latest".
 	Snapshot string
-	Key      vault.Key
+	Key      vault.Identities
 	// Again restores the snapshot of the last restore once more.
 	Again bool
 	// Image and Flavor, if set, become the control plane's, for when the cloud no longer has what it was made of.
@@ -39,7 +39,7 @@ type restoration struct {
 	source *source
 	// lookup is "latest" or the name of a worker's copy, which are looked for under the lock. It is empty for any other source.
 	lookup string
-	key    vault.Key
+	key    vault.Identities
 	// postponed is set if the lookup must wait until the control plane has a server again.
 	postponed bool
 	// gone holds the control-plane nodes that have no server, and hasServer every node that has one.

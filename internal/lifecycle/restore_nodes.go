@@ -80,7 +80,7 @@ func (r *restoration) sparingStep(c creation, m machine, kind, title string, che
 		}
 		return check(ctx)
 	})
-	step.Timeout, step.Excuse = workerTimeout, func(err error) string {
+	step.Timeout, step.Tolerate = workerTimeout, func(err error) string {
 		r.mu.Lock()
 		defer r.mu.Unlock()
 		r.ailing[m.Name] = ailment{reason: err.Error(), avoided: true}

@@ -78,14 +78,14 @@ func (c *Cluster) readSource(ctx context.Context, opts RestoreOptions, dryRun bo
 	return c.readSnapshot(ctx, named, opts.Key, dryRun)
 }
 
-func (c *Cluster) readSnapshot(ctx context.Context, s Snapshot, key vault.Key, dryRun bool) (*source, error) {
+func (c *Cluster) readSnapshot(ctx context.Context, s Snapshot, key vault.Identities, dryRun bool) (*source, error) {
 	ctx, cancel := context.WithTimeout(ctx, snapshotTimeout)
 	defer cancel()
 	return c.checkArchive(ctx, s.Name, key, dryRun, func(read func(io.Reader) error) error { return s.location.Read(ctx, s.stored, read) })
 }
 
 // checkArchive reads the whole archive that open streams, and checks that this cluster can use it.
-func (c *Cluster) checkArchive(ctx context.Context, name string, key vault.Key, dryRun bool, open func(read func(io.Reader) error) error) (_ *source, err error) {
+func (c *Cluster) checkArchive(ctx context.Context, name string, key vault.Identities, dryRun bool, open func(read func(io.Reader) error) error) (_ *source, err error) {
 	s, out := &source{name: name, keys: newKeyFinder(c.store.Cluster())}, io.Discard
 	if !dryRun {
 		if s.spool, err = os.CreateTemp(c.store.Dir(), ".restoring-*"); err != nil {
@@ -132,7 +132,7 @@ func readBackupFile(path string, read func(io.Reader) error) error {
 }
 
 // stateInBackup lets `kcl import` bring back the keys that a restore needs, when the control plane's copy is gone too.
-func stateInBackup(path string, key vault.Key) (saved state.Snapshot, err error) {
+func stateInBackup(path string, key vault.Identities) (saved state.Snapshot, err error) {
 	err = readBackupFile(path, func(stream io.Reader) error {
 		archive, err := snapshot.Read(stream, path, key, io.Discard)
 		if err != nil {

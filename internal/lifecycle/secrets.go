@@ -108,7 +108,7 @@ func withValues(contents []string) []string {
 func withoutSecrets(file *spec.Cluster, withheld []string) *spec.Cluster {
 	hide := func(text *string, field string, secret bool) {
 		if *text != "" && (secret || slices.Contains(withheld, field)) {
-			*text = redact.Mark
+			*text = redact.Placeholder
 		}
 	}
 	return withoutManifests(file.WithoutCredentials()).WithCustom(func(c spec.Custom) spec.Custom {
@@ -129,7 +129,7 @@ func withoutSecrets(file *spec.Cluster, withheld []string) *spec.Cluster {
 func withoutCommands(c spec.Custom) spec.Custom {
 	for _, commands := range [][]spec.Command{c.PreBootstrap, c.PostBootstrap} {
 		for i := range commands {
-			commands[i].Run = redact.Mark
+			commands[i].Run = redact.Placeholder
 		}
 	}
 	return c
@@ -137,12 +137,12 @@ func withoutCommands(c spec.Custom) spec.Custom {
 
 func withoutText(c spec.Custom) spec.Custom {
 	for i := range c.Files {
-		c.Files[i].Content = redact.Mark
+		c.Files[i].Content = redact.Placeholder
 	}
 	for i, u := range c.Units {
-		c.Units[i].Content, c.Units[i].DropIns = redact.Mark, nil
+		c.Units[i].Content, c.Units[i].DropIns = redact.Placeholder, nil
 		for _, d := range u.DropIns {
-			c.Units[i].DropIns = append(c.Units[i].DropIns, spec.DropIn{Name: d.Name, Content: redact.Mark})
+			c.Units[i].DropIns = append(c.Units[i].DropIns, spec.DropIn{Name: d.Name, Content: redact.Placeholder})
 		}
 	}
 	return withoutCommands(c)
@@ -154,12 +154,12 @@ func shareable(file spec.Cluster) spec.Cluster {
 	file = *withoutManifests(&file).WithCustom(withoutText)
 	file.API.ExtraArgs = maps.Clone(file.API.ExtraArgs)
 	for name := range file.API.ExtraArgs {
-		file.API.ExtraArgs[name] = redact.Mark
+		file.API.ExtraArgs[name] = redact.Placeholder
 	}
 	for _, settings := range []*spec.Settings{&file.Kubeadm, &file.Kubelet, &file.KubeProxy, &file.Containerd} {
 		keys := spec.Settings{}
 		for key := range *settings {
-			keys[key] = redact.Mark
+			keys[key] = redact.Placeholder
 		}
 		*settings = keys
 	}

@@ -109,7 +109,7 @@ func (c creation) setUpCopies(after []*engine.Step) (steps []*engine.Step) {
 	after = slices.DeleteFunc(slices.Clone(after), func(s *engine.Step) bool { return !slices.Contains(namesOf(nodes), s.Node) })
 	for _, m := range nodes {
 		step := c.nodeStep(m, "snapshot-login", "Login for snapshot copies", c.copiesAreSetUp(m)).After(after...)
-		step.Phase, step.Timeout, step.Excuse = kube.PhaseAddons, copySetupTimeout, skipped
+		step.Phase, step.Timeout, step.Tolerate = kube.PhaseAddons, copySetupTimeout, skipped
 		steps = append(steps, step)
 	}
 	return steps
@@ -188,7 +188,7 @@ func (c *checkpoint) add(id, title string, phase engine.Phase, check engine.Chec
 	})
 	// A new cluster must have its first copy. A running one has older copies, and the next operation tries again.
 	if c.store.Cluster().Verified != "" {
-		step.Excuse = skipped
+		step.Tolerate = skipped
 	}
 	return step
 }

@@ -105,7 +105,7 @@ func TestStatusSaysWhatWouldSurviveTheControlPlane(t *testing.T) {
 // The fixture must never be made anew: it stands for what users have on their disks.
 func TestAReleasedBackupOpensWithItsState(t *testing.T) {
 	const path = "../../testdata/released/backup-1/backup.age"
-	key := vault.Key{Passphrase: func(string) (string, error) { return "correct horse", nil }}
+	key := vault.Identities{Passphrase: func(string) (string, error) { return "correct horse", nil }}
 	archive := must(snapshot.Read(bytes.NewReader(must(os.ReadFile(path))), path, key, io.Discard))
 	record := must(readExport(path, key)).Cluster()
 	if archive.ClusterID != "5a998dec42352b5f" || record.ID != archive.ClusterID || archive.Kubernetes != "1.34.3" || archive.Etcd != "3.6.17" ||

@@ -59,6 +59,6 @@ func withFix(step *engine.Step, fix string) {
 	check := step.Check
 	step.Fix, step.Check = fix, func(ctx context.Context) (engine.Verdict, error) {
 		verdict, err := check(ctx)
-		return verdict.Advising(fix), err
+		return verdict.WithFix(fix), err
 	}
 }

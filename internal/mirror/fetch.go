@@ -8,12 +8,16 @@ import (
 	"strings"
 	"time"
 
+	"example.com/kcl/internal/backoff"
 	"example.com/kcl/internal/download"
 	"example.com/kcl/internal/failure"
 )
 
-// itemLimit bounds one file or image, so that a trickle ends too.
-const itemLimit = time.Hour
+const (
+	// itemLimit bounds the transfer of one file or image, so that a very slow one ends too.
+	itemLimit = time.Hour
+	maxTries  = 3
+)
 
 // What a saved item was held to.
 const (
@@ -34,18 +38,18 @@ type Options struct {
 // Item is a file or an image in the folder.
 type Item struct {
 	// Name is a file's path, or an image's name.
-	Name      string `json:"name"`
-	Component string `json:"component,omitempty"`
-	Digest    string `json:"digest"`
-	Size      int64  `json:"size"`
-	HeldTo    string `json:"heldTo"`
+	Name       string `json:"name"`
+	Component  string `json:"component,omitempty"`
+	Digest     string `json:"digest"`
+	Size       int64  `json:"size"`
+	VerifiedBy string `json:"heldTo"`
 	// Transferred is false for what was there already, whole.
 	Transferred bool `json:"transferred"`
 }
 
 // Result is what a folder holds of a list.
 type Result struct {
-	Folder   string   `json:"folder"`
+	Dir      string   `json:"folder"`
 	Files    []Item   `json:"files"`
 	Images   []Item   `json:"images"`
 	Warnings []string `json:"warnings,omitempty"`
@@ -64,7 +68,7 @@ type fetcher struct {
 // Fetch brings what dir lacks of the list. It removes nothing, so one folder can
 // serve several cluster files.
 func Fetch(ctx context.Context, list List, dir string, o Options) (Result, error) {
-	f := &fetcher{Options: o, folder: folder(dir), list: list, result: Result{Folder: dir, Files: []Item{}, Images: []Item{}}}
+	f := &fetcher{Options: o, folder: folder(dir), list: list, result: Result{Dir: dir, Files: []Item{}, Images: []Item{}}}
 	if err := f.checkSources(); err != nil {
 		return f.result, err
 	}
@@ -140,16 +144,11 @@ func (j job) try(ctx context.Context) error {
 	ctx, cancel := context.WithTimeoutCause(ctx, itemLimit, slow)
 	defer cancel()
 	err := j.run(ctx)
-	for _, pause := range []time.Duration{time.Second / 2, 2 * time.Second} {
-		if !failure.Is(err, failure.Transient) {
-			break
-		}
-		select {
-		case <-ctx.Done():
+	for failures := 1; failures < maxTries && failure.Is(err, failure.Transient); failures++ {
+		if (backoff.Policy{First: time.Second, Max: 2 * time.Second}).Wait(ctx, failures) != nil {
 			return context.Cause(ctx)
-		case <-time.After(pause):
-			err = j.run(ctx)
 		}
+		err = j.run(ctx)
 	}
 	return err
 }

@@ -35,14 +35,14 @@ func (f *fetcher) sourceOf(file File) (download.Source, bool) {
 
 // file saves a release and its checksum file, the latter only once the release has borne it out.
 func (f *fetcher) file(ctx context.Context, file File, source download.Source) (err error) {
-	item := Item{Name: file.Path, Component: file.Component, HeldTo: ByNothing}
+	item := Item{Name: file.Path, Component: file.Component, VerifiedBy: ByNothing}
 	var have, want, checksums string
 	have, item.Size = f.folder.hash(ctx, FilesDir+"/"+file.Path)
 	switch {
 	case file.SHA256 != "":
-		item.HeldTo, want = ByPin, file.SHA256
+		item.VerifiedBy, want = ByPin, file.SHA256
 	case file.Checksums != "":
-		item.HeldTo = ByChecksums
+		item.VerifiedBy = ByChecksums
 		if checksums, want, err = f.published(ctx, file, have); err != nil {
 			return err
 		}
@@ -56,7 +56,7 @@ func (f *fetcher) file(ctx context.Context, file File, source download.Source) (
 	}
 	f.sums[file.Path], item.Digest = have, "sha256:"+have
 	f.result.Files = append(f.result.Files, item)
-	if item.HeldTo == ByNothing {
+	if item.VerifiedBy == ByNothing {
 		f.warn("%s has no published checksum, so only HTTPS vouches for it. To pin what was fetched, set components.%s.sha256: %s", path.Base(file.Path), file.Component, have)
 	}
 	return f.record(file, checksums)

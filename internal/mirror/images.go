@@ -57,9 +57,9 @@ func (f *fetcher) image(ctx context.Context, image Image) (err error) {
 }
 
 func imageItem(image Image, entry v1.Descriptor, size int64, moved bool) Item {
-	item := Item{Name: image.Name, Digest: entry.Annotations[publishedKey], Size: size, HeldTo: ByDigest, Transferred: moved}
+	item := Item{Name: image.Name, Digest: entry.Annotations[publishedKey], Size: size, VerifiedBy: ByDigest, Transferred: moved}
 	if image.pinned() {
-		item.HeldTo = ByPin
+		item.VerifiedBy = ByPin
 	}
 	return item
 }

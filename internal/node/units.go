@@ -136,7 +136,7 @@ func (c *Client) awaitJobs(ctx context.Context, units []string) {
 
 // StillRunning is Running for the first part of a sequence that then polls something else.
 func (c *Client) StillRunning(names ...string) engine.Check {
-	return engine.Lately(watchEvery, c.Running(names...))
+	return engine.OnceEvery(watchEvery, c.Running(names...))
 }
 
 // RunUnit runs a command to its end as a transient unit. Its output is then in

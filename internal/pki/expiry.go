@@ -20,8 +20,8 @@ func (p Pair) Expires() (time.Time, bool) {
 	return cert.NotAfter, true
 }
 
-// Lasts reports whether p's certificate ends no sooner than the other's.
-func (p Pair) Lasts(other Pair) bool {
+// LastsAsLongAs reports whether p's certificate ends no sooner than the other's.
+func (p Pair) LastsAsLongAs(other Pair) bool {
 	own, _ := p.Expires()
 	others, _ := other.Expires()
 	return !own.Before(others)

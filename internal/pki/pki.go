@@ -21,8 +21,8 @@ import (
 const (
 	year       = 365 * 24 * time.Hour
 	caLifetime = 10 * year
-	// Lasting is the lifetime of a certificate that ends with its authority.
-	Lasting      = caLifetime
+	// CALifetime is the lifetime of a certificate that ends with its authority.
+	CALifetime   = caLifetime
 	leafLifetime = year
 	// backdate lets a node whose clock is behind accept a new certificate.
 	backdate = time.Hour

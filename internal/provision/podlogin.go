@@ -56,11 +56,11 @@ func (p *Project) podCredential(id Identity, saved state.Credential) (cloudconf.
 	case id.Mode == spec.IdentityNone:
 		return nil, errors.New("the cluster has no credential")
 	case id.Mode == spec.IdentityAppCredential:
-		return settingsOf(cloud.Proof{CredentialID: saved.ID, CredentialSecret: saved.Secret}, "", ""), nil
+		return settingsOf(cloud.Credentials{CredentialID: saved.ID, CredentialSecret: saved.Secret}, "", ""), nil
 	case id.domainID != "", id.kept && id.other == nil:
-		return settingsOf(cloud.Proof{TrustID: saved.ID, Password: saved.Secret}, saved.TrusteeID, ""), nil
+		return settingsOf(cloud.Credentials{TrustID: saved.ID, Password: saved.Secret}, saved.TrusteeID, ""), nil
 	}
-	proof, err := id.other.Proof()
+	proof, err := id.other.Credentials()
 	switch {
 	case err != nil:
 		return nil, err
@@ -75,7 +75,7 @@ func (p *Project) podCredential(id Identity, saved state.Credential) (cloudconf.
 }
 
 // settingsOf writes no more than each kind of login needs, as the add-ons are misled by more.
-func settingsOf(proof cloud.Proof, userID, projectID string) cloudconf.Section {
+func settingsOf(proof cloud.Credentials, userID, projectID string) cloudconf.Section {
 	s := cloudconf.Section{}
 	switch {
 	case proof.TrustID != "":

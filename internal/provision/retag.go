@@ -22,7 +22,7 @@ const OwnerTagsStep = "owner-tags"
 // works without owner tags, so a failure does not stop the run.
 func (b Builder) OwnerTags() *engine.Step {
 	step := b.networkStep(OwnerTagsStep, "Owner tags")
-	step.Excuse = func(err error) string { return fmt.Sprintf("not all were restored: %v", err) }
+	step.Tolerate = func(err error) string { return fmt.Sprintf("not all were restored: %v", err) }
 	step.Check = engine.Sequence(
 		b.saveLockID,
 		retagInNeutron(b, b.networks, "networks"), retagInNeutron(b, b.subnets, "subnets"), retagInNeutron(b, b.routers, "routers"),

@@ -15,7 +15,7 @@ func FuzzKnownSecretGoes(f *testing.F) {
 	}
 	f.Fuzz(func(t *testing.T, secret, before, after string) {
 		// A secret that shares text with the mark cannot be told from it.
-		if len(secret) < shortestSecret || !utf8.ValidString(secret) || strings.ContainsAny(secret, "[]") || strings.Contains(Mark, secret) {
+		if len(secret) < shortestSecret || !utf8.ValidString(secret) || strings.ContainsAny(secret, "[]") || strings.Contains(Placeholder, secret) {
 			return
 		}
 		scrubber := New(secret)
@@ -26,7 +26,7 @@ func FuzzKnownSecretGoes(f *testing.F) {
 			}
 		}
 		var back []string
-		if data, err := scrubber.JSON([]string{before + " " + secret}); err != nil || json.Unmarshal(data, &back) != nil || !strings.Contains(back[0], Mark) {
+		if data, err := scrubber.JSON([]string{before + " " + secret}); err != nil || json.Unmarshal(data, &back) != nil || !strings.Contains(back[0], Placeholder) {
 			t.Errorf("the JSON is %s, %v", data, err)
 		}
 	})

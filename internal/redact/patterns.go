@@ -44,9 +44,9 @@ func hasRun(length int) func(string) bool {
 func keyPatterns() []pattern {
 	const label = ` [A-Z0-9 ]*PRIVATE KEY[A-Z ]*-----`
 	return []pattern{
-		{has("private key"), replace(`(?s)-----BEGIN`+label+`.*?-----END`+label, Mark)},
+		{has("private key"), replace(`(?s)-----BEGIN`+label+`.*?-----END`+label, Placeholder)},
 		// Of a key whose start was cut off, only the last line is too short for a blob.
-		{has("private key-----"), replace(`[A-Za-z0-9+/=]+(\r?\n[^\n]*)-----END`+label, Mark+"${1}")},
+		{has("private key-----"), replace(`[A-Za-z0-9+/=]+(\r?\n[^\n]*)-----END`+label, Placeholder+"${1}")},
 	}
 }
 
@@ -64,13 +64,13 @@ func linePatterns() []pattern {
 		authorization  = `(?i)(bearer |authorization["': =\[]+basic )[\w.~+/=-]{8,}`
 	)
 	return []pattern{
-		{hasRun(16), replace(bootstrapToken, Mark)},
-		{has("swmtkn-", "swmkey-"), replace(swarmToken, Mark)},
-		{has("eyj"), replace(jwt, Mark)},
-		{has("gaaaaa"), replace(keystoneToken, Mark)},
-		{has("@"), replace(urlLogin, "${1}"+Mark+"@")},
-		{has("bearer ", "basic "), replace(authorization, "${1}"+Mark)},
-		{has("pass", "secret", "token", "signature", "credential", "key", "code", "receipt"), replace(name+value, "${1}"+Mark)},
+		{hasRun(16), replace(bootstrapToken, Placeholder)},
+		{has("swmtkn-", "swmkey-"), replace(swarmToken, Placeholder)},
+		{has("eyj"), replace(jwt, Placeholder)},
+		{has("gaaaaa"), replace(keystoneToken, Placeholder)},
+		{has("@"), replace(urlLogin, "${1}"+Placeholder+"@")},
+		{has("bearer ", "basic "), replace(authorization, "${1}"+Placeholder)},
+		{has("pass", "secret", "token", "signature", "credential", "key", "code", "receipt"), replace(name+value, "${1}"+Placeholder)},
 		blobs(),
 	}
 }
@@ -84,7 +84,7 @@ func blobs() pattern {
 			if run == strings.ToLower(run) || run == strings.ToUpper(run) {
 				return run
 			}
-			return Mark
+			return Placeholder
 		})
 	}}
 }

@@ -11,8 +11,8 @@ import (
 	"strings"
 )
 
-// Mark stands where a secret was.
-const Mark = "[redacted]"
+// Placeholder stands where a secret was.
+const Placeholder = "[redacted]"
 
 const (
 	// A shorter secret cannot be told from ordinary text, and its marks would give it away.
@@ -46,7 +46,7 @@ func New(secrets ...string) *Scrubber {
 	slices.SortFunc(forms, func(a, b string) int { return len(b) - len(a) })
 	var pairs []string
 	for _, form := range forms {
-		pairs = append(pairs, form, Mark)
+		pairs = append(pairs, form, Placeholder)
 	}
 	return &Scrubber{known: strings.NewReplacer(pairs...), keys: keyPatterns(), lines: linePatterns()}
 }

@@ -14,7 +14,7 @@ func TestKnownSecretGoesInEveryEncoding(t *testing.T) {
 	const secret = `c0rrect "horse"&?>~`
 	scrubber := New("", "ab", secret[:7], secret)
 	for _, form := range []string{secret, url.QueryEscape(secret), base64.RawStdEncoding.EncodeToString([]byte(secret))} {
-		if got := scrubber.Text("about " + form + " z"); got != "about "+Mark+" z" {
+		if got := scrubber.Text("about " + form + " z"); got != "about "+Placeholder+" z" {
 			t.Errorf("%q became %q", form, got)
 		}
 	}
@@ -46,7 +46,7 @@ func TestWhatLooksLikeASecretGoes(t *testing.T) {
 		"Authorization: Bearer opaque-thing":            "Authorization: Bearer #",
 		"GET https://me:p@ss@proxy:3128/a@b":            "GET https://#@proxy:3128/a@b",
 	} {
-		if got := strings.ReplaceAll(scrubber.Text(text), Mark, "#"); got != want {
+		if got := strings.ReplaceAll(scrubber.Text(text), Placeholder, "#"); got != want {
 			t.Errorf("%q became %q, want %q", text, got, want)
 		}
 	}
@@ -75,7 +75,7 @@ func TestUnknownKeyGoesHoweverItIsCut(t *testing.T) {
 		"in base64":    "before " + base64.StdEncoding.EncodeToString([]byte(pair.Key)),
 	} {
 		got := New().Text(text + "\nafter")
-		if !strings.HasPrefix(got, "before") || !strings.HasSuffix(got, "after") || !strings.Contains(got, Mark) {
+		if !strings.HasPrefix(got, "before") || !strings.HasSuffix(got, "after") || !strings.Contains(got, Placeholder) {
 			t.Errorf("%s: got %s", name, got)
 		}
 		for _, line := range lines[1 : len(lines)-1] {

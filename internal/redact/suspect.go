@@ -41,13 +41,13 @@ func (s *Scrubber) Display(text string) string {
 		// An assignment, whose value may hold spaces.
 		`(?i)((?:\b(?:pass|pwd|auth|authorization)|_(?:pass|pwd|auth|key)|password|passwd|passphrase|secret|token)["']?[ \t]*[=:][ \t]*)\S.*`,
 	} {
-		text = regexp.MustCompile(expression).ReplaceAllString(text, "${1}"+Mark)
+		text = regexp.MustCompile(expression).ReplaceAllString(text, "${1}"+Placeholder)
 	}
 	return regexp.MustCompile(`(sha256:)?[A-Za-z0-9+]{20,}=*`).ReplaceAllStringFunc(s.Text(text), func(word string) string {
 		if strings.HasPrefix(word, "sha256:") || !looksRandom(word) {
 			return word
 		}
-		return Mark
+		return Placeholder
 	})
 }
 

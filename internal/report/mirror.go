@@ -50,13 +50,13 @@ func MirrorFetched(w io.Writer, r mirror.Result, packages []mirror.Package) {
 	rows := [][]string{{"ITEM", "SIZE", "STATE", "VERIFIED BY"}}
 	for _, items := range [][]mirror.Item{r.Files, r.Images} {
 		for _, item := range items {
-			rows = append(rows, []string{item.Name, diskimage.FormatSize(item.Size), transferState(item, "fetched"), heldTo[item.HeldTo]})
+			rows = append(rows, []string{item.Name, diskimage.FormatSize(item.Size), transferState(item, "fetched"), heldTo[item.VerifiedBy]})
 		}
 	}
 	table(w, "", rows)
 	fmt.Fprintln(w)
-	Line(w, "Serve %s as mirrors.files.", filepath.Join(r.Folder, mirror.FilesDir))
-	Line(w, "%s is an OCI layout. `kcl mirror push` copies it to mirrors.registry.", filepath.Join(r.Folder, mirror.ImagesDir))
+	Line(w, "Serve %s as mirrors.files.", filepath.Join(r.Dir, mirror.FilesDir))
+	Line(w, "%s is an OCI layout. `kcl mirror push` copies it to mirrors.registry.", filepath.Join(r.Dir, mirror.ImagesDir))
 	if len(packages) > 0 {
 		Line(w, "OS packages are not saved. `kcl mirror list` names those that the nodes' image or mirrors.packages must have.")
 	}

@@ -11,15 +11,15 @@ import (
 
 // Timings is the chain of steps that decided how long a run took. All times are in seconds.
 type Timings struct {
-	Schema int     `json:"schema"`
-	Kind   string  `json:"kind"`
-	Path   []Leg   `json:"path"`
-	Total  float64 `json:"total"`
-	Lag    float64 `json:"lag"`
+	Schema int        `json:"schema"`
+	Kind   string     `json:"kind"`
+	Path   []PathStep `json:"path"`
+	Total  float64    `json:"total"`
+	Lag    float64    `json:"lag"`
 }
 
-// Leg is one step of that chain.
-type Leg struct {
+// PathStep is one step of that chain.
+type PathStep struct {
 	Step    string  `json:"step"`
 	Seconds float64 `json:"seconds"`
 	Lag     float64 `json:"lag"`
@@ -31,13 +31,13 @@ func (r *Run) Timings(preflight, keys time.Duration) Timings {
 	t := Timings{Schema: engine.Schema, Kind: "timings"}
 	for candidates := r.All.Steps; len(candidates) > 0; {
 		last := slices.MaxFunc(candidates, func(a, b *Step) int { return a.Ended.Compare(b.Ended) })
-		t.Path = append(t.Path, Leg{Step: last.ID, Seconds: last.Elapsed(last.Ended).Seconds(), Lag: last.Lag})
+		t.Path = append(t.Path, PathStep{Step: last.ID, Seconds: last.Elapsed(last.Ended).Seconds(), Lag: last.Lag})
 		candidates = nil
 		for _, id := range last.Needs {
 			candidates = append(candidates, r.byID[id])
 		}
 	}
-	t.Path = append(t.Path, Leg{Step: "preflight", Seconds: preflight.Seconds(), Lag: keys.Seconds()})
+	t.Path = append(t.Path, PathStep{Step: "preflight", Seconds: preflight.Seconds(), Lag: keys.Seconds()})
 	slices.Reverse(t.Path)
 	for _, leg := range t.Path {
 		t.Total, t.Lag = t.Total+leg.Seconds, t.Lag+leg.Lag

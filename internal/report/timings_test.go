@@ -16,7 +16,7 @@ func TestTimingsFollowTheNeedThatEndedLast(t *testing.T) {
 		run.Apply(engine.Event{Kind: engine.StepDone, Step: id, Time: time.Unix(span[1], 0), Lag: 0.25})
 	}
 	got := run.Timings(time.Second, time.Second/4)
-	if want := []Leg{{"preflight", 1, 0.25}, {"slow", 5, 0.25}, {"both", 2, 0.25}}; !slices.Equal(got.Path, want) || got.Total != 8 || got.Lag != 0.75 {
+	if want := []PathStep{{"preflight", 1, 0.25}, {"slow", 5, 0.25}, {"both", 2, 0.25}}; !slices.Equal(got.Path, want) || got.Total != 8 || got.Lag != 0.75 {
 		t.Errorf("got %+v", got)
 	}
 }

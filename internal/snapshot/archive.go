@@ -78,7 +78,7 @@ func Write(w *vault.Writer, info Info, state []byte, size int64, database io.Rea
 }
 
 // Read checks an archive whole, encrypted or not, and copies its database. The name is for messages.
-func Read(stream io.Reader, name string, key vault.Key, database io.Writer) (*Archive, error) {
+func Read(stream io.Reader, name string, key vault.Identities, database io.Writer) (*Archive, error) {
 	r, err := vault.NewAnyReader(stream, name, vault.Backup, key)
 	if err != nil {
 		return nil, err

@@ -31,10 +31,10 @@ func someDatabase() []byte {
 	return append(pages, sum[:]...)
 }
 
-func keyPair(t *testing.T) (vault.Lock, vault.Key) {
+func keyPair(t *testing.T) (vault.Recipients, vault.Identities) {
 	identity, path := must(age.GenerateX25519Identity()), filepath.Join(t.TempDir(), "key")
 	must(0, os.WriteFile(path, []byte(identity.String()), 0o600))
-	return must(vault.RecipientLock([]string{identity.Recipient().String()})), vault.Key{IdentityFiles: []string{path}}
+	return must(vault.ReadRecipients([]string{identity.Recipient().String()})), vault.Identities{Files: []string{path}}
 }
 
 func TestADatabaseThatDoesNotMatchItsChecksumIsNeitherWrittenNorRead(t *testing.T) {
@@ -65,12 +65,12 @@ func TestAnUnencryptedSnapshotIsCheckedToo(t *testing.T) {
 	w := must(vault.Create(path, vault.Backup, lock))
 	defer w.Close()
 	must(0, errors.Join(Write(w, Info{ClusterID: "ab", Taken: time.Now()}, nil, int64(len(database)), bytes.NewReader(database)), w.Finish()))
-	identities := must(age.ParseIdentities(bytes.NewReader(must(os.ReadFile(key.IdentityFiles[0])))))
+	identities := must(age.ParseIdentities(bytes.NewReader(must(os.ReadFile(key.Files[0])))))
 	plain := must(io.ReadAll(must(age.Decrypt(bytes.NewReader(must(os.ReadFile(path))), identities...))))
 	changed := bytes.Clone(plain)
 	changed[len(plain)/2] ^= 1
 	for want, data := range map[error][]byte{nil: plain, vault.ErrTruncated: plain[:len(plain)-1], vault.ErrDamaged: changed} {
-		if _, err := Read(bytes.NewReader(data), "file", vault.Key{}, io.Discard); !errors.Is(err, want) {
+		if _, err := Read(bytes.NewReader(data), "file", vault.Identities{}, io.Discard); !errors.Is(err, want) {
 			t.Errorf("got %v, want %v", err, want)
 		}
 	}

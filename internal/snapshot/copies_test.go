@@ -210,7 +210,7 @@ func (r replicationTest) holds(location Location, want ...string) {
 	for _, s := range stored {
 		found[s.Name] = true
 		err := location.Read(r.Context(), s, func(archive io.Reader) error {
-			_, err := Read(archive, s.Name, vault.Key{}, io.Discard)
+			_, err := Read(archive, s.Name, vault.Identities{}, io.Discard)
 			return err
 		})
 		if err != nil {

@@ -98,7 +98,7 @@ func (l Local) Add(name string, archive io.Reader) error {
 	defer os.Remove(file.Name())
 	defer file.Close()
 	err = l.Keys.seal(localWriter{file}, name, func(plain io.Writer) error {
-		_, err := Read(io.TeeReader(archive, plain), name, vault.Key{}, io.Discard)
+		_, err := Read(io.TeeReader(archive, plain), name, vault.Identities{}, io.Discard)
 		return err
 	})
 	if err != nil {

@@ -104,5 +104,5 @@ func (c *Cluster) Credentials() (credentials []string) {
 
 // WithoutCredentials returns a copy of the cluster in which those passwords and tokens are redacted.
 func (c *Cluster) WithoutCredentials() *Cluster {
-	return c.withCredentials(func(_, _ string) any { return redact.Mark })
+	return c.withCredentials(func(_, _ string) any { return redact.Placeholder })
 }

@@ -22,7 +22,7 @@ func (r *Resolved) ReadLocal(f File, getenv func(string) string) (string, error)
 	path := filepath.FromSlash(f.From)
 	at, written := r.positions[f.Field+".from"]
 	switch {
-	case homedir.Holds(f.From):
+	case homedir.HasTilde(f.From):
 		path = homedir.Expand(getenv, f.From)
 	case filepath.IsAbs(path):
 	case r.folder != "":
@@ -83,5 +83,5 @@ func (c *Cluster) HasRelativePaths() bool {
 			paths = append(paths, f.From)
 		}
 	}
-	return slices.ContainsFunc(paths, func(path string) bool { return path != "" && !homedir.Holds(path) && !filepath.IsAbs(path) })
+	return slices.ContainsFunc(paths, func(path string) bool { return path != "" && !homedir.HasTilde(path) && !filepath.IsAbs(path) })
 }

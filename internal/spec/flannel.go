@@ -101,7 +101,7 @@ func (d Document) SetsFlannel(key string) bool {
 // default of an earlier run.
 func (r *Resolved) FlannelPath(key, path string) string {
 	switch at, written := r.positions["flannel."+key]; {
-	case path == "", filepath.IsAbs(path), homedir.Holds(path):
+	case path == "", filepath.IsAbs(path), homedir.HasTilde(path):
 		return path
 	case written:
 		return filepath.Join(filepath.Dir(at.File), filepath.FromSlash(path))

@@ -6,25 +6,25 @@ import (
 	"example.com/kcl/internal/failure"
 )
 
-// Trouble is why a file cannot be opened. Find one with errors.Is.
-type Trouble string
+// OpenError is why a file cannot be opened. Find one with errors.Is.
+type OpenError string
 
-func (t Trouble) Error() string { return string(t) }
+func (t OpenError) Error() string { return string(t) }
 
 // The troubles. Each ends a sentence that starts with the file's name.
 const (
-	ErrNotVault        Trouble = "is not a file that kcl encrypted"
-	ErrWrongPassphrase Trouble = "does not open with this passphrase"
-	ErrWrongIdentity   Trouble = "is not encrypted to any of these identities"
-	ErrTruncated       Trouble = "is cut short"
-	ErrDamaged         Trouble = "is damaged"
-	ErrWrongKind       Trouble = "is another kind of file"
-	ErrNewerFormat     Trouble = "was written by a newer kcl"
-	ErrTooLarge        Trouble = "holds more than kcl accepts"
+	ErrNotVault        OpenError = "is not a file that kcl encrypted"
+	ErrWrongPassphrase OpenError = "does not open with this passphrase"
+	ErrWrongIdentity   OpenError = "is not encrypted to any of these identities"
+	ErrTruncated       OpenError = "is cut short"
+	ErrDamaged         OpenError = "is damaged"
+	ErrWrongKind       OpenError = "is another kind of file"
+	ErrNewerFormat     OpenError = "was written by a newer kcl"
+	ErrTooLarge        OpenError = "holds more than kcl accepts"
 )
 
 // About explains a trouble with a file. The detail may be empty.
-func (t Trouble) About(name, detail string) *failure.Error {
+func (t OpenError) About(name, detail string) *failure.Error {
 	if detail != "" {
 		detail = ": " + detail
 	}

@@ -21,32 +21,32 @@ const (
 	maxWork = 20
 )
 
-// Lock says who can open a new file.
-type Lock struct {
+// Recipients says who can open a new file.
+type Recipients struct {
 	recipients []age.Recipient
 }
 
-// PassphraseLock locks with a passphrase.
-func PassphraseLock(passphrase string) (Lock, error) {
+// PassphraseRecipient locks with a passphrase.
+func PassphraseRecipient(passphrase string) (Recipients, error) {
 	recipient, err := age.NewScryptRecipient(passphrase)
 	if err != nil {
-		return Lock{}, failure.New(failure.BadInput, "the passphrase is empty").WithFix("Choose one, or pass --recipient.")
+		return Recipients{}, failure.New(failure.BadInput, "the passphrase is empty").WithFix("Choose one, or pass --recipient.")
 	}
-	return Lock{[]age.Recipient{recipient}}, nil
+	return Recipients{[]age.Recipient{recipient}}, nil
 }
 
-// RecipientLock locks to public keys. Each is an age or SSH key, or the path of a file with one on each line.
-func RecipientLock(keysOrPaths []string) (Lock, error) {
-	var lock Lock
+// ReadRecipients locks to public keys. Each is an age or SSH key, or the path of a file with one on each line.
+func ReadRecipients(keysOrPaths []string) (Recipients, error) {
+	var lock Recipients
 	for _, given := range keysOrPaths {
 		keys, err := publicKeys(given)
 		if err != nil {
-			return Lock{}, err
+			return Recipients{}, err
 		}
 		for _, key := range keys {
 			recipient, err := ParseRecipient(key)
 			if err != nil {
-				return Lock{}, err
+				return Recipients{}, err
 			}
 			lock.recipients = append(lock.recipients, recipient)
 		}
@@ -107,17 +107,17 @@ func CheckRecipients(keys []string) (err error) {
 	return err
 }
 
-// Key says how to open a file. The file decides whether a passphrase is asked for.
-type Key struct {
-	// IdentityFiles are the paths of age or SSH private keys.
-	IdentityFiles []string
+// Identities says how to open a file. The file decides whether a passphrase is asked for.
+type Identities struct {
+	// Files are the paths of age or SSH private keys.
+	Files []string
 	// Passphrase gives the passphrase of the file, or of a protected SSH key, which the prompt names.
 	Passphrase func(prompt string) (string, error)
 }
 
-func (k Key) identities() ([]age.Identity, error) {
+func (k Identities) identities() ([]age.Identity, error) {
 	var all []age.Identity
-	for _, path := range k.IdentityFiles {
+	for _, path := range k.Files {
 		text, err := readKeyFile(path)
 		if err != nil {
 			return nil, err
@@ -132,7 +132,7 @@ func (k Key) identities() ([]age.Identity, error) {
 	return all, nil
 }
 
-func (k Key) parseIdentities(path string, text []byte) ([]age.Identity, error) {
+func (k Identities) parseIdentities(path string, text []byte) ([]age.Identity, error) {
 	if !bytes.Contains(text, []byte("-----BEGIN")) {
 		return age.ParseIdentities(bytes.NewReader(text))
 	}
@@ -147,7 +147,7 @@ func (k Key) parseIdentities(path string, text []byte) ([]age.Identity, error) {
 	return []age.Identity{identity}, err
 }
 
-func (k Key) ask(name string) (string, error) {
+func (k Identities) ask(name string) (string, error) {
 	if k.Passphrase == nil {
 		return "", failure.New(failure.BadInput, "%s needs a passphrase", name).WithFix("Set KCL_PASSPHRASE.")
 	}
@@ -157,7 +157,7 @@ func (k Key) ask(name string) (string, error) {
 // opener is the one identity that age is given. It keeps why the file stayed shut, which age would flatten.
 type opener struct {
 	name       string
-	key        Key
+	key        Identities
 	identities []age.Identity
 	err        error
 }

@@ -56,7 +56,7 @@ func Encrypted(stream *bufio.Reader) bool {
 }
 
 // NewReader opens a stream, and checks its format and kind. The name is for messages.
-func NewReader(stream io.Reader, name string, kind Kind, key Key) (*Reader, error) {
+func NewReader(stream io.Reader, name string, kind Kind, key Identities) (*Reader, error) {
 	identities, err := key.identities()
 	if err != nil {
 		return nil, err
@@ -81,7 +81,7 @@ func NewReader(stream io.Reader, name string, kind Kind, key Key) (*Reader, erro
 }
 
 // NewAnyReader is NewReader that also takes a stream which is not encrypted. Only gzip's checksum vouches for such a one.
-func NewAnyReader(stream io.Reader, name string, kind Kind, key Key) (*Reader, error) {
+func NewAnyReader(stream io.Reader, name string, kind Kind, key Identities) (*Reader, error) {
 	buffered := bufio.NewReader(stream)
 	if _, err := buffered.Peek(1); err != nil && !errors.Is(err, io.EOF) {
 		return nil, readError(name, err)
@@ -196,7 +196,7 @@ func readError(name string, err error) error {
 }
 
 // ReadAll returns every member of a file, by name, once all of it is checked. Together they may be limit bytes long.
-func ReadAll(path string, kind Kind, key Key, limit int64) (map[string][]byte, error) {
+func ReadAll(path string, kind Kind, key Identities, limit int64) (map[string][]byte, error) {
 	file, err := os.Open(path)
 	if err != nil {
 		return nil, readError(path, err)

@@ -36,16 +36,16 @@ func save(t *testing.T, content []byte) string {
 	return path
 }
 
-func agePair(t *testing.T) (Lock, Key) {
+func agePair(t *testing.T) (Recipients, Identities) {
 	identity := must(age.GenerateX25519Identity())
-	return must(RecipientLock([]string{identity.Recipient().String()})), Key{IdentityFiles: []string{save(t, []byte(identity.String()))}}
+	return must(ReadRecipients([]string{identity.Recipient().String()})), Identities{Files: []string{save(t, []byte(identity.String()))}}
 }
 
 func typed(passphrase string) func(string) (string, error) {
 	return func(string) (string, error) { return passphrase, nil }
 }
 
-func write(t *testing.T, lock Lock, content []byte) string {
+func write(t *testing.T, lock Recipients, content []byte) string {
 	t.Helper()
 	path := filepath.Join(t.TempDir(), "out.age")
 	w := must(Create(path, Backup, lock))
@@ -59,20 +59,20 @@ func write(t *testing.T, lock Lock, content []byte) string {
 
 func TestEveryKindOfKeyOpensItsFile(t *testing.T) {
 	public, private, _ := ed25519.GenerateKey(nil)
-	sshLock := must(RecipientLock([]string{save(t, append([]byte("# me\n"), ssh.MarshalAuthorizedKey(must(ssh.NewPublicKey(public)))...))}))
+	sshLock := must(ReadRecipients([]string{save(t, append([]byte("# me\n"), ssh.MarshalAuthorizedKey(must(ssh.NewPublicKey(public)))...))}))
 	bare := save(t, pem.EncodeToMemory(must(ssh.MarshalPrivateKey(private, ""))))
 	protected := save(t, pem.EncodeToMemory(must(ssh.MarshalPrivateKeyWithPassphrase(private, "", []byte("pw")))))
 	ageLock, ageKey := agePair(t)
 	_, stranger := agePair(t)
 	for name, c := range map[string]struct {
-		lock       Lock
-		key, wrong Key
+		lock       Recipients
+		key, wrong Identities
 		want       error
 	}{
-		"passphrase":    {must(PassphraseLock("pw")), Key{Passphrase: typed("pw")}, Key{Passphrase: typed("no")}, ErrWrongPassphrase},
+		"passphrase":    {must(PassphraseRecipient("pw")), Identities{Passphrase: typed("pw")}, Identities{Passphrase: typed("no")}, ErrWrongPassphrase},
 		"age":           {ageLock, ageKey, stranger, ErrWrongIdentity},
-		"ssh":           {sshLock, Key{IdentityFiles: []string{bare}}, stranger, ErrWrongIdentity},
-		"protected ssh": {sshLock, Key{IdentityFiles: []string{protected}, Passphrase: typed("pw")}, stranger, ErrWrongIdentity},
+		"ssh":           {sshLock, Identities{Files: []string{bare}}, stranger, ErrWrongIdentity},
+		"protected ssh": {sshLock, Identities{Files: []string{protected}, Passphrase: typed("pw")}, stranger, ErrWrongIdentity},
 	} {
 		path := write(t, c.lock, []byte("secret"))
 		if got, err := ReadAll(path, Backup, c.key, 6); err != nil || len(got) != 1 || string(got["a/b"]) != "secret" {
@@ -160,7 +160,7 @@ func TestOutputIsPrivateWholeAndNeverOverwrites(t *testing.T) {
 func TestAPrivateKeyAsRecipientIsNotRepeated(t *testing.T) {
 	secret := must(age.GenerateX25519Identity()).String()
 	for _, given := range []string{secret, save(t, []byte(secret))} {
-		if _, err := RecipientLock([]string{given}); err == nil || strings.Contains(err.Error(), secret) {
+		if _, err := ReadRecipients([]string{given}); err == nil || strings.Contains(err.Error(), secret) {
 			t.Errorf("got %v", err)
 		}
 	}

@@ -25,8 +25,8 @@ type Writer struct {
 	err    error
 }
 
-// Vacant fails if the path is taken, or its folder is missing. Create checks too, but this needs no passphrase.
-func Vacant(path string) error {
+// CheckNewPath fails if the path is taken, or its folder is missing. Create checks too, but this needs no passphrase.
+func CheckNewPath(path string) error {
 	if _, err := os.Lstat(path); err == nil {
 		return writeError(path, fs.ErrExist)
 	}
@@ -37,8 +37,8 @@ func Vacant(path string) error {
 }
 
 // Create starts a file. The caller must Close it.
-func Create(path string, kind Kind, lock Lock) (*Writer, error) {
-	if err := Vacant(path); err != nil {
+func Create(path string, kind Kind, lock Recipients) (*Writer, error) {
+	if err := CheckNewPath(path); err != nil {
 		return nil, err
 	}
 	temp, err := os.CreateTemp(filepath.Dir(path), ".writing-*")

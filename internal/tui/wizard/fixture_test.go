@@ -93,7 +93,7 @@ func (*recorder) wait(ctx context.Context, _ page, _ string, work func(context.C
 func takeDefaults(t testing.TB, cloud Guide) map[string]question {
 
 	user, byTopic := &recorder{}, map[string]question{}
-	if _, err := (&interview{Options: Options{Guide: cloud, Folder: t.TempDir()}, user: user}).run(t.Context()); err != nil {
+	if _, err := (&interview{Options: Options{Guide: cloud, Dir: t.TempDir()}, user: user}).run(t.Context()); err != nil {
 		t.Fatal(err)
 	}
 	for _, q := range user.questions {

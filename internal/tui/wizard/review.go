@@ -39,7 +39,7 @@ func (v *interview) askToGoAhead(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	r := newReview(found, freePath(v.Folder, v.answers.Name, text))
+	r := newReview(found, freePath(v.Dir, v.answers.Name, text))
 	q := question{title: "Create cluster " + v.answers.Name + "?", review: r}
 	if v.DryRun {
 		q.title, r.verb = "Save and print the plan of "+v.answers.Name+"?", "save"
@@ -51,7 +51,7 @@ func (v *interview) askToGoAhead(ctx context.Context) error {
 		return v.askAboutQuota(ctx, short)
 	}
 	for {
-		if v.path, err = save(v.Folder, v.answers.Name, text); err == nil {
+		if v.path, err = save(v.Dir, v.answers.Name, text); err == nil {
 			return nil
 		}
 		if err := v.askToRetry(ctx, err); err != nil {

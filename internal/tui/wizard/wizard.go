@@ -47,8 +47,8 @@ type Sandbox struct {
 type Options struct {
 	Guide   Guide
 	Sandbox Sandbox
-	// Folder is where the cluster file goes.
-	Folder string
+	// Dir is where the cluster file goes.
+	Dir string
 	// DryRun says that only a plan follows.
 	DryRun bool
 }
