@@ -24,7 +24,7 @@ func inputs(c Cloud, file string) Inputs {
 
 func allObjects(in Inputs) []*Object {
 	objects := []*Object{in.Config.Secret()}
-	for _, a := range On(someCloud().Choices.Addons) {
+	for _, a := range Enabled(someCloud().Choices.Addons) {
 		objects = append(objects, must(a.Objects(in))...)
 	}
 	return objects
@@ -136,7 +136,7 @@ func TestPodsThatCanRunOnAWorkerHaveNoCredential(t *testing.T) {
 func TestPodsHaveTheirReleaseTheClustersIDAndTheUsersTaints(t *testing.T) {
 	for file, release := range map[string]string{"version: 1.33.2": "v1.33.1", "version: 1.34.0": "v1.34.1", "components: {cloudProvider: {version: v1.34.9}}": "v1.34.9"} {
 		in := inputs(someCloud(), file+"\ncontrolPlane: {taints: ['mine=1:NoExecute']}")
-		for _, a := range On(someCloud().Choices.Addons) {
+		for _, a := range Enabled(someCloud().Choices.Addons) {
 			pulled := map[string]bool{}
 			for name, pod := range pods(must(a.Objects(in))) {
 				for _, c := range pod.Spec.Containers {

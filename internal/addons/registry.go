@@ -16,7 +16,7 @@ type Addon string
 const (
 	NetworkPolicy   Addon = "network-policy"
 	MetricsServer   Addon = "metrics-server"
-	DNSBudget       Addon = "dns-budget"
+	CoreDNSPDB      Addon = "dns-budget"
 	CloudController Addon = "cloud-controller"
 	CinderCSI       Addon = "cinder-csi"
 	Ingress         Addon = "octavia-ingress"
@@ -81,10 +81,10 @@ func Registry() []Entry {
 			return name + ":v" + cmp.Or(c.Components.MetricsServer.Version, releases.For(c.Version).MetricsServer)
 		},
 	}, {
-		Addon: DNSBudget, Title: "CoreDNS's PDB", Field: "reliability.spreadDNS",
+		Addon: CoreDNSPDB, Title: "CoreDNS's PDB", Field: "reliability.spreadDNS",
 		Wanted:     func(c *spec.Cluster) bool { return c.Reliability.SpreadDNS },
 		obstacle:   oneNodeForDNS,
-		replacedBy: IsDNSBudget,
+		replacedBy: coversCoreDNS,
 	}, {
 		Addon: CloudController, Title: "Cloud controller", Field: "addons.cloudController", VersionField: providerVersion,
 		Wanted:     func(c *spec.Cluster) bool { return c.Addons.CloudController == nil || *c.Addons.CloudController },
@@ -113,6 +113,9 @@ func (a Addon) Entry() Entry {
 // Title names the add-on for people.
 func (a Addon) Title() string { return a.Entry().Title }
 
+// Selector is the label selector of the add-on's objects and pods.
+func (a Addon) Selector() string { return Label + "=" + string(a) }
+
 // CallsCloud reports whether the add-on's pods read cloud.conf.
 func (a Addon) CallsCloud() bool { return a.Entry().CallsCloud }
 
@@ -132,15 +135,15 @@ func Possible(c *spec.Cluster) []Addon {
 	})
 }
 
-// On lists the add-ons that are turned on.
-func On(chosen state.Addons) []Addon {
+// Enabled lists the add-ons that are turned on.
+func Enabled(chosen state.Addons) []Addon {
 	return where(func(e Entry) bool {
 		return slices.Contains(chosen.Enabled, string(e.Addon)) || e.record != nil && *e.record(&chosen).on
 	})
 }
 
-// Leaving lists the add-ons that were turned off, and may still have objects.
-func Leaving(chosen state.Addons) []Addon {
+// Removing lists the add-ons that were turned off, and may still have objects.
+func Removing(chosen state.Addons) []Addon {
 	return where(func(e Entry) bool {
 		return slices.Contains(chosen.Leaving, string(e.Addon)) || e.record != nil && *e.record(&chosen).removal == state.Removing
 	})
@@ -149,15 +152,15 @@ func Leaving(chosen state.Addons) []Addon {
 // Removal is where the state keeps that of an add-on that calls the cloud.
 func (a Addon) Removal(in *state.Addons) *state.Removal { return a.Entry().record(in).removal }
 
-// NoteStarted records in the state that the add-on's pods have run.
-func (a Addon) NoteStarted(in *state.Addons) {
+// RecordStarted records in the state that the add-on's pods have run.
+func (a Addon) RecordStarted(in *state.Addons) {
 	if own := a.Entry().record; own != nil {
 		*own(in).ran = true
 	}
 }
 
-// NoteRemoved records in the state that nothing is left of the add-on.
-func (a Addon) NoteRemoved(in *state.Addons) {
+// RecordRemoved records in the state that nothing is left of the add-on.
+func (a Addon) RecordRemoved(in *state.Addons) {
 	if own := a.Entry().record; own != nil {
 		*own(in).removal = state.Removed
 	}

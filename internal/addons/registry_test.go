@@ -33,12 +33,12 @@ func TestEveryManifestHasAnEntryAndEveryObjectItsLabel(t *testing.T) {
 }
 
 func TestARemovalIsRecordedWhereverTheStateKeepsIt(t *testing.T) {
-	chosen := state.Addons{CinderCSIRemoval: state.Removing, Leaving: []string{string(NetworkPolicy)}, Enabled: []string{string(DNSBudget)}, Ingress: true}
+	chosen := state.Addons{CinderCSIRemoval: state.Removing, Leaving: []string{string(NetworkPolicy)}, Enabled: []string{string(CoreDNSPDB)}, Ingress: true}
 	before := chosen
-	for _, addon := range Leaving(chosen) {
-		addon.NoteRemoved(&chosen)
+	for _, addon := range Removing(chosen) {
+		addon.RecordRemoved(&chosen)
 	}
-	if got := fmt.Sprint(Leaving(before), Leaving(chosen), On(chosen)); got != "[network-policy cinder-csi] [] [dns-budget octavia-ingress]" {
+	if got := fmt.Sprint(Removing(before), Removing(chosen), Enabled(chosen)); got != "[network-policy cinder-csi] [] [dns-budget octavia-ingress]" {
 		t.Errorf("got %s", got)
 	}
 }
@@ -84,7 +84,7 @@ func TestCoreDNSHasAPDBOnlyWhereADrainCanSatisfyIt(t *testing.T) {
 		"workers: [{name: a, count: 1, taints: ['a=b:PreferNoSchedule']}]":             true,
 		"workers: [{name: a, count: 1}]\ncontrolPlane: {taints: ['mine=1:NoExecute']}": false,
 	} {
-		if why := DNSBudget.Entry().Obstacle(inputs(Cloud{}, file).Cluster); (why == "") != want {
+		if why := CoreDNSPDB.Entry().Obstacle(inputs(Cloud{}, file).Cluster); (why == "") != want {
 			t.Errorf("%q: got %q", file, why)
 		}
 	}

@@ -38,7 +38,7 @@ func unverifiedKubelets(cluster *spec.Cluster) string {
 func oneNodeForDNS(cluster *spec.Cluster) string {
 	count := 0
 	for _, pool := range cluster.Pools() {
-		if !slices.ContainsFunc(pool.Taints, func(text string) bool { return RepelsDNS(spec.ParseTaint(text)) }) {
+		if !slices.ContainsFunc(pool.Taints, func(text string) bool { return BlocksCoreDNS(spec.ParseTaint(text)) }) {
 			count += pool.Count
 		}
 	}
@@ -48,14 +48,14 @@ func oneNodeForDNS(cluster *spec.Cluster) string {
 	return "fewer than two nodes can run CoreDNS"
 }
 
-// RepelsDNS reports whether a taint keeps kubeadm's CoreDNS off a node.
-func RepelsDNS(t spec.Taint) bool {
+// BlocksCoreDNS reports whether a taint keeps kubeadm's CoreDNS off a node.
+func BlocksCoreDNS(t spec.Taint) bool {
 	tolerated := t.Key == "CriticalAddonsOnly" || t.Key == spec.ControlPlaneRole && t.Effect == "NoSchedule"
 	return !tolerated && t.Effect != "PreferNoSchedule"
 }
 
-// IsDNSBudget reports whether an object is a PDB that covers CoreDNS's pods. Kubernetes evicts no pod that two PDBs cover.
-func IsDNSBudget(o *Object) bool {
+// coversCoreDNS reports whether an object is a PDB that covers CoreDNS's pods. Kubernetes evicts no pod that two PDBs cover.
+func coversCoreDNS(o *Object) bool {
 	var pdb policyv1.PodDisruptionBudget
 	if o.GetKind() != "PodDisruptionBudget" || o.GetNamespace() != metav1.NamespaceSystem || runtime.DefaultUnstructuredConverter.FromUnstructured(o.Object, &pdb) != nil {
 		return false

@@ -4,9 +4,21 @@ import (
 	"context"
 	"fmt"
 	"strings"
+	"time"
 
+	"example.com/kcl/internal/bootstrap"
+	"example.com/kcl/internal/engine"
+	"example.com/kcl/internal/kube/kubeadm"
 	"example.com/kcl/internal/node"
 	"example.com/kcl/internal/pki"
+)
+
+const (
+	rotateUnit = "kcl-rotate-certs.service"
+	// lastRound is where the renewal script records the last round that it has finished.
+	lastRound = "/var/lib/kcl/certs-round"
+	// kubeletMargin is the remaining lifetime below which a kubelet cannot be relied on to renew its certificate.
+	kubeletMargin = 5 * time.Minute
 )
 
 // Certificates reads, by name and without their keys, the certificates that
@@ -15,7 +27,7 @@ func Certificates(ctx context.Context, ssh *node.Client) (map[string]pki.Pair, e
 	names := []string{"apiserver", "apiserver-kubelet-client", "front-proxy-client"}
 	command := []string{"cat"}
 	for _, name := range names {
-		command = append(command, pkiDir+name+".crt")
+		command = append(command, kubeadm.PKIDir+name+".crt")
 	}
 	out, err := ssh.Run(ctx, command...)
 	if err != nil {
@@ -23,7 +35,7 @@ func Certificates(ctx context.Context, ssh *node.Client) (map[string]pki.Pair, e
 	}
 	texts := strings.SplitAfter(out, "-----END CERTIFICATE-----")
 	if count := len(texts) - 1; count != len(names) {
-		return nil, fmt.Errorf("%d files in %s hold %d certificates", len(names), pkiDir, count)
+		return nil, fmt.Errorf("%d files in %s hold %d certificates", len(names), kubeadm.PKIDir, count)
 	}
 	pairs := map[string]pki.Pair{}
 	for i, name := range names {
@@ -32,20 +44,41 @@ func Certificates(ctx context.Context, ssh *node.Client) (map[string]pki.Pair, e
 	return pairs, nil
 }
 
-// CertificateFiles says, by name, where a node has those that kubeadm and the kubelet make.
-func CertificateFiles(controlPlane bool) map[string]string {
-	files := map[string]string{KubeletCertificate: kubeletsOwnCert}
-	if !controlPlane {
-		return files
+// CertificatesRenewed checks that kubeadm's certificates on a node are of the round, and that its control plane runs with them.
+func CertificatesRenewed(ssh *node.Client, round string) engine.Check {
+	return func(ctx context.Context) (engine.Verdict, error) {
+		// The unit is asked first, so that one that ends in between is not run again.
+		out, err := ssh.Run(ctx, "sh", "-c", `systemctl is-active "$0"; cat "$1" 2>/dev/null; true`, rotateUnit, lastRound)
+		switch unit, last, _ := strings.Cut(strings.TrimSpace(out), "\n"); {
+		case err != nil, last == round:
+			return engine.Done(""), err
+		case unit == "active":
+			return engine.Wait("the renewal that an earlier run began"), nil
+		}
+		return engine.Change("renew kubeadm's certificates, and restart the control plane's pods", func(ctx context.Context) error {
+			return ssh.RunUnit(ctx, rotateUnit, "/bin/sh", kubeadm.RenewScript, "now", round)
+		}), nil
 	}
-	for _, name := range []string{"apiserver", "apiserver-kubelet-client", "front-proxy-client"} {
-		files[name] = pkiDir + name + ".crt"
-	}
-	for _, name := range []string{"admin.conf", "super-admin.conf", "controller-manager.conf", "scheduler.conf"} {
-		files[name] = configDir + name
-	}
-	return files
 }
 
-// EtcdClientFile is the API server's copy of etcd's root certificate.
-const EtcdClientFile = etcdCertFile
+// KubeletClientCertValid replaces a kubelet's certificate that has expired, with which it could not ask for another.
+func KubeletClientCertValid(ssh *node.Client, server string, ca pki.Pair) engine.Check {
+	const (
+		issued = "/var/lib/kubelet/pki/kubelet-client-kcl.pem"
+		// The kubelet insists on a link, which it moves at each renewal.
+		use = `ln -sfn "$0" "$1" && systemctl restart --no-block "$2"`
+	)
+	return engine.Sequence(engine.Once(func(ctx context.Context) (engine.Verdict, error) {
+		found, err := ssh.Certificates(ctx, map[string]string{kubeadm.KubeletCertificate: kubeadm.KubeletClientCertFile})
+		if expires, _ := found[kubeadm.KubeletCertificate].Expires(); err != nil || time.Until(expires) > kubeletMargin {
+			return engine.Done(""), err
+		}
+		return engine.Change("replace the kubelet's expired certificate", func(ctx context.Context) error {
+			pair, err := ca.Issue(pki.Request{Name: "system:node:" + server, Groups: []string{"system:nodes"}, Client: true})
+			if err != nil {
+				return err
+			}
+			return ssh.PutAndRun(ctx, []bootstrap.File{bootstrap.Secret(issued, pair.Cert+pair.Key)}, "sh", "-c", use, issued, kubeadm.KubeletClientCertFile, kubeadm.KubeletUnit)
+		}), nil
+	}), ssh.Running(kubeadm.KubeletUnit))
+}

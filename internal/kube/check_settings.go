@@ -9,6 +9,7 @@ import (
 
 	"example.com/kcl/internal/bootstrap"
 	"example.com/kcl/internal/engine"
+	"example.com/kcl/internal/kube/kubeadm"
 	"example.com/kcl/internal/spec"
 )
 
@@ -23,27 +24,27 @@ func SettingsAccepted(m Machine, present, wanted *spec.Cluster, config bootstrap
 	files := []bootstrap.File{bootstrap.Secret(checkDir+"check.sh", checkSettingsScript)}
 	for _, f := range config.Files {
 		// Settings for another release of containerd mean nothing to this one.
-		if f.Path == initConfig || f.Path == runtimeConfig && present.Components.Containerd == wanted.Components.Containerd {
+		if f.Path == kubeadm.InitConfigFile || f.Path == kubeadm.RuntimeConfigFile && present.Components.Containerd == wanted.Components.Containerd {
 			files = append(files, bootstrap.Secret(checkDir+path.Base(f.Path), f.Content))
 		}
 	}
-	for _, c := range staticPods() {
+	for _, c := range kubeadm.Components() {
 		var flags strings.Builder
-		for _, argument := range c.arguments(wanted) {
+		for _, argument := range c.Flags(wanted) {
 			fmt.Fprintf(&flags, "--%s=%s\n", argument[0], strings.ReplaceAll(argument[1], "\n", " "))
 		}
 		if m.ControlPlane && flags.Len() > 0 {
-			files = append(files, bootstrap.Secret(checkDir+c.program+".flags", flags.String()))
+			files = append(files, bootstrap.Secret(checkDir+c.Name+".flags", flags.String()))
 		}
 	}
-	kubeadm := kubeadmPath
+	binary := kubeadm.Binary
 	if present.Version != wanted.Version {
-		kubeadm = bootstrap.BinDir + "/.kubeadm.ahead/download"
+		binary = bootstrap.BinDir + "/.kubeadm.ahead/download"
 	}
 	return engine.Do("check the new settings", func(ctx context.Context) error {
 		if err := m.SSH.Put(ctx, files...); err != nil {
 			return err
 		}
-		return m.SSH.RunUnit(ctx, "kcl-check-settings.service", "/bin/sh", files[0].Path, kubeadm)
+		return m.SSH.RunUnit(ctx, "kcl-check-settings.service", "/bin/sh", files[0].Path, binary)
 	})
 }

@@ -3,35 +3,39 @@ package kube
 import (
 	"context"
 
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
 	"example.com/kcl/internal/engine"
 	"example.com/kcl/internal/failure"
+	"example.com/kcl/internal/kube/kubeadm"
+	"example.com/kcl/internal/kube/kubeapi"
 )
 
 // controlPlane returns the step that is done when the node's API server is ready.
 func (b Builder) controlPlane(m Machine) *engine.Step {
 	runtime := b.runtime(m)
-	checked := b.nodeStep(m, "kubeadm-preflight", "kubeadm's checks and images",
-		preflight(m, hasFiles(m, frontProxyCert))).After(runtime, m.Equipped)
+	checked := m.Step(b.Graph, "kubeadm-preflight", "kubeadm's checks and images",
+		preflight(m, hasFiles(m, frontProxyCert))).After(runtime, m.EtcdReady)
 
 	issued, served := apiServerCertificate(m)
-	started := b.nodeStep(m, "kubeadm", "Control plane", engine.Sequence(
-		engine.Once(hasArgumentFiles(m, argumentFiles(b.Cluster))),
+	started := m.Step(b.Graph, "kubeadm", "Control plane", engine.Sequence(
+		engine.Once(hasArgumentFiles(m, kubeadm.ArgumentFiles(b.Cluster))),
 		issued,
-		engine.Once(phase(m, "kubeconfig all", hasFiles(m, kubeconfigFiles()...))),
-		Manifests(m),
+		engine.Once(Phase(m, "kubeconfig all", hasFiles(m, kubeconfigFiles()...))),
+		ManifestsWritten(m),
 		localPhase(m, "kubelet-start", hasFiles(m, kubeletFiles()...)),
 		engine.Once(rootHasKubeconfig(m)),
 	)).After(checked, m.Networked)
 
-	serving := b.nodeStep(m, "api-server", "API server", engine.Sequence(m.SSH.StillRunning(RuntimeUnit, kubeletUnit), orCrashing(m, apiServerComponent(), using(m.API, apiReady)),
-		served, NewControlPlaneFiles(m, b.Cluster).Remembered())).After(started)
+	serving := m.Step(b.Graph, "api-server", "API server", engine.Sequence(m.SSH.StillRunning(kubeadm.RuntimeUnit, kubeadm.KubeletUnit), orCrashing(m, kubeadm.APIServer(), m.API.Check(kubeapi.ServerReady)),
+		served, NewControlPlaneFiles(m, b.Cluster).BackedUp())).After(started)
 	serving.Timeout = engine.DefaultTimeout
 	serving.Fix = "Its log is in /var/log/pods on the node; see also `kcl logs " + m.Name + " -u kubelet`."
 	return serving
 }
 
-// Manifests checks that a control-plane node has the static pods that its kubeadm config describes.
-func Manifests(m Machine) engine.Check {
+// ManifestsWritten checks that a control-plane node has the static pods that its kubeadm config describes.
+func ManifestsWritten(m Machine) engine.Check {
 	return localPhase(m, "control-plane all", hasFiles(m, manifestFiles()...))
 }
 
@@ -46,7 +50,7 @@ func preflight(m Machine, begun func(context.Context) (bool, error)) engine.Chec
 		return engine.Change("check the node and pull the control plane's images", func(ctx context.Context) error {
 			err := servesCRI(ctx, m)
 			if err == nil {
-				err = runPhase(ctx, m, "preflight")
+				err = RunPhase(ctx, m, "preflight")
 			}
 			passed = err == nil
 			return err
@@ -76,34 +80,20 @@ func rootHasKubeconfig(m Machine) engine.Check {
 			return engine.Done(""), err
 		}
 		return engine.Change("link root's kubeconfig", func(ctx context.Context) error {
-			_, err := m.SSH.Sudo(ctx, "sh", "-c", `mkdir -p "${1%/*}" && ln -sf "$0" "$1"`, configDir+"admin.conf", rootKubeconfig)
+			_, err := m.SSH.Sudo(ctx, "sh", "-c", `mkdir -p "${1%/*}" && ln -sf "$0" "$1"`, kubeadm.ConfigDir+"admin.conf", rootKubeconfig)
 			return err
 		}), nil
 	}
 }
 
-func apiReady(ctx context.Context, api *API) (engine.Verdict, error) {
-	err := api.ready(ctx)
-	if failure.Is(err, failure.Transient) {
-		return engine.Wait("the API server (%v)", err), nil
-	}
-	return engine.Done(""), err
-}
-
-const (
-	systemCore = "/api/v1/namespaces/kube-system/"
-	systemApps = "/apis/apps/v1/namespaces/kube-system/"
-	rbac       = "/apis/rbac.authorization.k8s.io/v1/"
-)
-
 // joinable runs the cluster-wide phases that joining needs. Each is checked by
 // the first and the last object that it makes.
 func (b Builder) joinable(m Machine, serving *engine.Step) *engine.Step {
-	step := b.nodeStep(m, "kubeadm-config", "Settings for joining", engine.Sequence(
-		phase(m, "upload-config all",
-			b.hasObjects(systemCore+"configmaps/kubeadm-config", rbac+"namespaces/kube-system/rolebindings/kubeadm:kubelet-config")),
-		phase(m, "bootstrap-token",
-			b.hasObjects(rbac+"clusterrolebindings/kubeadm:kubelet-bootstrap", rbac+"namespaces/kube-public/rolebindings/kubeadm:bootstrap-signer-clusterinfo"),
+	step := m.Step(b.Graph, "kubeadm-config", "Settings for joining", engine.Sequence(
+		Phase(m, "upload-config all",
+			b.API.HasObjects(kubeapi.ConfigMaps.InSystem("kubeadm-config"), kubeapi.RoleBindings.InSystem("kubeadm:kubelet-config"))),
+		Phase(m, "bootstrap-token",
+			b.API.HasObjects(kubeapi.ClusterRoleBindings.Ref("", "kubeadm:kubelet-bootstrap"), kubeapi.RoleBindings.Ref(metav1.NamespacePublic, "kubeadm:bootstrap-signer-clusterinfo")),
 			"--skip-token-print"),
 	)).After(serving)
 	if b.Republish {
@@ -115,8 +105,8 @@ func (b Builder) joinable(m Machine, serving *engine.Step) *engine.Step {
 // controllers holds workers back until their certificates can be signed. A
 // kubelet that starts sooner backs off for longer than this wait takes.
 func (b Builder) controllers(m Machine, joinable *engine.Step) *engine.Step {
-	working := b.hasObjects("/api/v1/namespaces/default/serviceaccounts/default")
-	step := b.nodeStep(m, "controllers", "Controller manager", func(ctx context.Context) (engine.Verdict, error) {
+	working := b.API.HasObjects(kubeapi.ServiceAccounts.Ref(metav1.NamespaceDefault, "default"))
+	step := m.Step(b.Graph, "controllers", "Controller manager", func(ctx context.Context) (engine.Verdict, error) {
 		if done, err := working(ctx); err != nil || done {
 			return engine.Done(""), err
 		}
@@ -128,29 +118,29 @@ func (b Builder) controllers(m Machine, joinable *engine.Step) *engine.Step {
 }
 
 func (b Builder) finishControlPlane(m Machine, joinable *engine.Step) *engine.Step {
-	marked := func(ctx context.Context, api *API) (engine.Verdict, error) {
-		found, err := api.node(ctx, m.Server)
+	marked := func(ctx context.Context, api *kubeapi.Client) (engine.Verdict, error) {
+		found, err := api.Node(ctx, m.Server)
 		if err != nil || found == nil {
 			return engine.Wait("the node to register"), err
 		}
 		_, labelled := found.Labels["node-role.kubernetes.io/control-plane"]
-		return phase(m, "mark-control-plane", func(context.Context) (bool, error) { return labelled, nil })(ctx)
+		return Phase(m, "mark-control-plane", func(context.Context) (bool, error) { return labelled, nil })(ctx)
 	}
-	return b.nodeStep(m, "kubeadm-finish", "Control-plane role",
-		engine.Sequence(engine.Once(b.withAPI(marked)), rotatingCertificate(m))).After(joinable)
+	return m.Step(b.Graph, "kubeadm-finish", "Control-plane role",
+		engine.Sequence(engine.Once(b.API.Check(marked)), rotatingCertificate(m))).After(joinable)
 }
 
 // rotatingCertificate moves the kubelet from the certificate that kubeadm made,
 // which would expire in a year, to the one that it renews itself.
 func rotatingCertificate(m Machine) engine.Check {
 	inUse := func(ctx context.Context) (bool, error) {
-		lines, err := m.SSH.Sudo(ctx, "sed", "-n", `\|`+kubeletsOwnCert+`|=`, kubeletConf)
+		lines, err := m.SSH.Sudo(ctx, "sed", "-n", `\|`+kubeadm.KubeletClientCertFile+`|=`, kubeletConf)
 		return lines != "", err
 	}
 	return func(ctx context.Context) (engine.Verdict, error) {
-		if has, err := m.SSH.Has(ctx, kubeletsOwnCert); err != nil || !has {
+		if has, err := m.SSH.Has(ctx, kubeadm.KubeletClientCertFile); err != nil || !has {
 			return engine.Wait("the kubelet's own certificate"), err
 		}
-		return phase(m, "kubelet-finalize all", inUse)(ctx)
+		return Phase(m, "kubelet-finalize all", inUse)(ctx)
 	}
 }

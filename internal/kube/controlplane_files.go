@@ -2,64 +2,32 @@ package kube
 
 import (
 	"context"
-	"maps"
-	"path"
 	"slices"
 	"strings"
 
-	"example.com/kcl/internal/bootstrap"
 	"example.com/kcl/internal/engine"
+	"example.com/kcl/internal/kube/kubeadm"
 	"example.com/kcl/internal/spec"
 )
 
 // lastGoodDir holds a copy of each file as the running control plane has read it.
 const lastGoodDir = "/var/lib/kcl/last-good"
 
-// ControlPlaneFiles are the files that a node's control-plane components read only when they start, such as an audit
-// policy. The node keeps the last good copy of each. That shows whether a restart is due, and is what a rollback puts back.
+// ControlPlaneFiles manages the files that a node's control-plane components read only when they start. The node keeps
+// the last good copy of each file. A comparison with it shows whether a restart is due, and a rollback restores it.
 type ControlPlaneFiles struct {
-	m Machine
-	// paths holds the files by the component that reads them.
-	paths map[component][]string
+	m     Machine
+	paths kubeadm.StartupFiles
 }
 
-// NewControlPlaneFiles finds the files that the components' flags name, and the user's files in the directories that they mount.
+// NewControlPlaneFiles returns the startup files that the cluster file gives a control-plane node.
 func NewControlPlaneFiles(m Machine, cluster *spec.Cluster) ControlPlaneFiles {
-	files := ControlPlaneFiles{m: m, paths: map[component][]string{}}
-	for _, c := range staticPods() {
-		var named, mounted []string
-		for _, argument := range c.arguments(cluster) {
-			named = append(named, argument[1])
-		}
-		for _, given := range setting[[]any](cluster.Kubeadm, c.key, "extraVolumes") {
-			volume, _ := given.(object)
-			mounted = append(mounted, path.Clean(setting[string](volume, "hostPath")))
-		}
-		if c == apiServerComponent() {
-			files.paths[c], mounted = slices.Concat(argumentFiles(cluster), securityFiles(cluster)), append(mounted, path.Clean(pkiDir))
-		}
-		for _, f := range m.Files {
-			read := slices.Contains(named, f.Path) || slices.Contains(mounted, f.Path) || bootstrap.Under(f.Path, mounted...)
-			if read && !slices.Contains(files.paths[c], f.Path) {
-				files.paths[c] = append(files.paths[c], f.Path)
-			}
-		}
-	}
-	return files
-}
-
-func (f ControlPlaneFiles) all() []string {
-	return slices.Compact(slices.Sorted(slices.Values(slices.Concat(slices.Collect(maps.Values(f.paths))...))))
-}
-
-// Has reports whether a change to the file at that path can restart a component. kubeadm's config is such a file too.
-func (f ControlPlaneFiles) Has(path string) bool {
-	return path == initConfig || slices.Contains(f.all(), path)
+	return ControlPlaneFiles{m: m, paths: kubeadm.FindStartupFiles(cluster, m.Node)}
 }
 
 // compare lists the files that differ from their last good copy, and those that have none.
 func (f ControlPlaneFiles) compare(ctx context.Context) (changed, unknown []string, err error) {
-	for _, file := range f.all() {
+	for _, file := range f.paths.All() {
 		same, err := f.m.SSH.Same(ctx, file, lastGoodDir+file)
 		if err != nil {
 			return nil, nil, err
@@ -94,8 +62,8 @@ func (f ControlPlaneFiles) copyFiles(ctx context.Context, from, to string, files
 	return err
 }
 
-// Remembered checks that each file has a last good copy. It must be asked while the components run with the files as they are.
-func (f ControlPlaneFiles) Remembered() engine.Check {
+// BackedUp checks that each file has a last good copy. It must be asked while the components run with the files as they are.
+func (f ControlPlaneFiles) BackedUp() engine.Check {
 	return engine.Once(func(ctx context.Context) (engine.Verdict, error) {
 		_, unknown, err := f.compare(ctx)
 		if err != nil || len(unknown) == 0 {
@@ -107,46 +75,46 @@ func (f ControlPlaneFiles) Remembered() engine.Check {
 	})
 }
 
-// InForce checks that every component runs as its manifest says, and with the files as they are now.
-func (f ControlPlaneFiles) InForce() engine.Check { return f.inForce(staticPods()...) }
+// Loaded checks that every component runs as its manifest says, and with the files as they are now.
+func (f ControlPlaneFiles) Loaded() engine.Check { return f.loaded(kubeadm.Components()...) }
 
-// InForceInAPIServer is InForce for the API server alone.
-func (f ControlPlaneFiles) InForceInAPIServer() engine.Check { return f.inForce(apiServerComponent()) }
+// LoadedByAPIServer is Loaded for the API server alone.
+func (f ControlPlaneFiles) LoadedByAPIServer() engine.Check { return f.loaded(kubeadm.APIServer()) }
 
-// inForce accepts each component's files as soon as it runs with them. From then on, stored data may depend on them.
-func (f ControlPlaneFiles) inForce(components ...component) engine.Check {
-	stopped := map[component]string{}
+// loaded accepts each component's files as soon as it runs with them. From then on, stored data may depend on them.
+func (f ControlPlaneFiles) loaded(components ...kubeadm.Component) engine.Check {
+	stopped := map[kubeadm.Component]string{}
 	var checks []engine.Check
 	for _, c := range components {
 		own := f.of(c)
 		checks = append(checks,
 			own.ifChanged("restart the components that read ", func(ctx context.Context, changed []string) error {
-				for _, reader := range f.readers(changed) {
-					stopped[reader] = reader.containerID(ctx, f.m)
+				for _, reader := range f.paths.Readers(changed) {
+					stopped[reader] = containerID(ctx, f.m, reader)
 				}
 				return f.stopReaders(ctx, changed)
 			}),
-			engine.Once(c.runs(f.m, func() string { return stopped[c] })),
+			engine.Once(componentRuns(f.m, c, func() string { return stopped[c] })),
 			engine.Once(own.accepted),
 		)
 	}
 	return engine.Sequence(checks...)
 }
 
-func (f ControlPlaneFiles) of(c component) ControlPlaneFiles {
-	return ControlPlaneFiles{m: f.m, paths: map[component][]string{c: f.paths[c]}}
+func (f ControlPlaneFiles) of(c kubeadm.Component) ControlPlaneFiles {
+	return ControlPlaneFiles{m: f.m, paths: kubeadm.StartupFiles{c: f.paths[c]}}
 }
 
 // AcceptedByAPIServer lists the files that the API server has run with as they are now. A rollback must leave those:
 // Secrets may be encrypted with a key that only the new file has.
 func (f ControlPlaneFiles) AcceptedByAPIServer(ctx context.Context) ([]string, error) {
-	own := f.of(apiServerComponent())
+	own := f.of(kubeadm.APIServer())
 	changed, unknown, err := own.compare(ctx)
-	return slices.DeleteFunc(own.all(), func(file string) bool { return slices.Contains(changed, file) || slices.Contains(unknown, file) }), err
+	return slices.DeleteFunc(own.paths.All(), func(file string) bool { return slices.Contains(changed, file) || slices.Contains(unknown, file) }), err
 }
 
-// PutBack puts the last good copies in the place of changed files, and has the components that read them started again.
-func (f ControlPlaneFiles) PutBack() engine.Check {
+// RolledBack puts the last good copies in the place of changed files, and has the components that read them started again.
+func (f ControlPlaneFiles) RolledBack() engine.Check {
 	return f.ifChanged("put back the last good ", func(ctx context.Context, changed []string) error {
 		if err := f.copyFiles(ctx, lastGoodDir, "", changed); err != nil {
 			return err
@@ -155,7 +123,7 @@ func (f ControlPlaneFiles) PutBack() engine.Check {
 			return err
 		}
 		// After many crashes, the kubelet would wait minutes before it tries again.
-		return f.m.SSH.Restart(ctx, kubeletUnit)
+		return f.m.SSH.Restart(ctx, kubeadm.KubeletUnit)
 	})
 }
 
@@ -171,19 +139,13 @@ func (f ControlPlaneFiles) ifChanged(verb string, act func(context.Context, []st
 	})
 }
 
-func (f ControlPlaneFiles) readers(files []string) []component {
-	return slices.DeleteFunc(staticPods(), func(c component) bool {
-		return !slices.ContainsFunc(f.paths[c], func(file string) bool { return slices.Contains(files, file) })
-	})
-}
-
 // stopReaders ends the containers of the components that read the files. The kubelet starts them again.
 func (f ControlPlaneFiles) stopReaders(ctx context.Context, files []string) error {
-	command := []string{"/bin/sh", "-c", `. "$0" && for program; do stop "$program"; done`, containerFunctionsFile().Path}
-	for _, c := range f.readers(files) {
-		command = append(command, c.program)
+	command := []string{"/bin/sh", "-c", `. "$0" && for program; do stop "$program"; done`, kubeadm.ContainerFunctionsFile().Path}
+	for _, c := range f.paths.Readers(files) {
+		command = append(command, c.Name)
 	}
-	if err := f.m.SSH.Put(ctx, containerFunctionsFile()); err != nil {
+	if err := f.m.SSH.Put(ctx, kubeadm.ContainerFunctionsFile()); err != nil {
 		return err
 	}
 	return f.m.SSH.RunUnit(ctx, "kcl-restart-control-plane.service", command...)

@@ -10,33 +10,32 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/client-go/tools/clientcmd"
+	clientapi "k8s.io/client-go/tools/clientcmd/api"
 
 	"example.com/kcl/internal/bootstrap"
 	"example.com/kcl/internal/engine"
+	"example.com/kcl/internal/kube/kubeadm"
+	"example.com/kcl/internal/kube/kubeapi"
 )
 
 const (
-	// These two live in memory, and only while the node joins.
-	joinDir       = "/run/kcl-join"
-	joinConfig    = joinDir + "/kubeadm.yaml"
-	discoveryFile = joinDir + "/discovery.conf"
+	joinConfigFile = kubeadm.JoinDir + "/kubeadm.yaml"
 	// tokenLifetime matters only if kcl dies before it has revoked the token.
 	tokenLifetime = 15 * time.Minute
 )
 
 func (b Builder) join(m Machine, joinable *engine.Step) *engine.Step {
-	joined := b.withAPI(func(ctx context.Context, api *API) (engine.Verdict, error) {
+	joined := b.API.Check(func(ctx context.Context, api *kubeapi.Client) (engine.Verdict, error) {
 		if has, err := m.SSH.Has(ctx, kubeletConf); err != nil || has {
 			return engine.Done(""), err
 		}
-		old, err := api.node(ctx, m.Server)
+		old, err := api.Node(ctx, m.Server)
 		if err != nil {
 			return engine.Verdict{}, err
 		}
 		if old != nil && old.Spec.ProviderID != m.Host().ProviderID() {
-			return engine.Change("remove the Node of the server that this one replaces", func(ctx context.Context) error {
-				return classify(api.CoreV1().Nodes().Delete(ctx, old.Name, *metav1.NewPreconditionDeleteOptions(string(old.UID))))
-			}), nil
+			return engine.Change("remove the Node of the server that this one replaces", api.DeleteNode(old)), nil
 		}
 		return engine.Change("join the cluster", func(ctx context.Context) error { return b.runJoin(ctx, api, m) }), nil
 	})
@@ -44,16 +43,16 @@ func (b Builder) join(m Machine, joinable *engine.Step) *engine.Step {
 		joined = engine.Sequence(joined, b.rejoined(m))
 	}
 	runtime := b.runtime(m)
-	return b.nodeStep(m, "join", "Join", engine.Sequence(joined, m.SSH.Running(kubeletUnit))).After(runtime, m.Networked, joinable)
+	return m.Step(b.Graph, "join", "Join", engine.Sequence(joined, m.SSH.Running(kubeadm.KubeletUnit))).After(runtime, m.Networked, joinable)
 }
 
 // runJoin gives the node a token of its own, and takes it back afterwards.
-func (b Builder) runJoin(ctx context.Context, api *API, m Machine) (err error) {
+func (b Builder) runJoin(ctx context.Context, api *kubeapi.Client, m Machine) (err error) {
 	if err := servesCRI(ctx, m); err != nil {
 		return err
 	}
 	id, secret := strings.ToLower(rand.Text()[:6]), strings.ToLower(rand.Text()[:16])
-	config, err := JoinConfig(b.Cluster, m.Host())
+	config, err := kubeadm.JoinConfig(b.Cluster, m.Host())
 	if err != nil {
 		return err
 	}
@@ -61,22 +60,22 @@ func (b Builder) runJoin(ctx context.Context, api *API, m Machine) (err error) {
 	if err != nil {
 		return err
 	}
-	secrets := api.CoreV1().Secrets(metav1.NamespaceSystem)
+	secrets := api.Core.Secrets(metav1.NamespaceSystem)
 	token, err := secrets.Create(ctx, joinToken(id, secret, m.Server), metav1.CreateOptions{})
 	if err != nil {
-		return fmt.Errorf("make a join token: %w", classify(err))
+		return fmt.Errorf("make a join token: %w", kubeapi.Classify(err))
 	}
 	defer func() {
-		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), 2*callTimeout)
+		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), 2*kubeapi.CallTimeout)
 		defer cancel()
-		revokeErr := classify(secrets.Delete(ctx, token.Name, metav1.DeleteOptions{}))
-		_, removeErr := m.SSH.Sudo(ctx, "rm", "-rf", joinDir)
+		revokeErr := kubeapi.Classify(secrets.Delete(ctx, token.Name, metav1.DeleteOptions{}))
+		_, removeErr := m.SSH.Sudo(ctx, "rm", "-rf", kubeadm.JoinDir)
 		err = errors.Join(err, revokeErr, removeErr)
 	}()
-	if err := m.SSH.Put(ctx, bootstrap.Secret(joinConfig, config), bootstrap.Secret(discoveryFile, discovery)); err != nil {
+	if err := m.SSH.Put(ctx, bootstrap.Secret(joinConfigFile, config), bootstrap.Secret(kubeadm.DiscoveryFile, discovery)); err != nil {
 		return err
 	}
-	return m.SSH.RunUnitWatching(ctx, kubeletUnit, "kubeadm-join.service", kubeadmPath, "join", "--config", joinConfig)
+	return m.SSH.RunUnitWatching(ctx, kubeadm.KubeletUnit, "kubeadm-join.service", kubeadm.Binary, "join", "--config", joinConfigFile)
 }
 
 func joinToken(id, secret, node string) *corev1.Secret {
@@ -92,4 +91,15 @@ func joinToken(id, secret, node string) *corev1.Secret {
 			"auth-extra-groups":              "system:bootstrappers:kubeadm:default-node-token",
 		},
 	}
+}
+
+// discoveryConfig is a kubeconfig that logs a joining node in with its token.
+func discoveryConfig(ca, token string) (string, error) {
+	config := clientapi.NewConfig()
+	config.Clusters["cluster"] = &clientapi.Cluster{Server: "https://" + kubeadm.APIEndpoint(), CertificateAuthorityData: []byte(ca)}
+	config.AuthInfos["node"] = &clientapi.AuthInfo{Token: token}
+	config.Contexts["cluster"] = &clientapi.Context{Cluster: "cluster", AuthInfo: "node"}
+	config.CurrentContext = "cluster"
+	text, err := clientcmd.Write(*config)
+	return string(text), err
 }

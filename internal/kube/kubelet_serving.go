@@ -13,37 +13,25 @@ import (
 	certificatesv1 "k8s.io/api/certificates/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	certificatesclient "k8s.io/client-go/kubernetes/typed/certificates/v1"
 
-	"example.com/kcl/internal/bootstrap"
 	"example.com/kcl/internal/engine"
-	"example.com/kcl/internal/pki"
+	"example.com/kcl/internal/kube/kubeadm"
+	"example.com/kcl/internal/kube/kubeapi"
 	"example.com/kcl/internal/spec"
 )
 
-const (
-	kubeletKeyFile = "/var/lib/kubelet/pki/kubelet.key"
-	// requestedCertFile is where a kubelet with serverTLSBootstrap keeps the certificate that it has asked for.
-	requestedCertFile = "/var/lib/kubelet/pki/kubelet-server-current.pem"
-)
+// requestedCertFile is where a kubelet with serverTLSBootstrap keeps the certificate that it has requested.
+const requestedCertFile = "/var/lib/kubelet/pki/kubelet-server-current.pem"
 
-// KubeletServingRequest describes a kubelet's serving certificate. It cannot be used to log in.
-func KubeletServingRequest(host Host) pki.Request {
-	return pki.Request{Name: "system:node:" + host.Server, Groups: []string{"system:nodes"}, Hosts: []string{host.Server, host.Address.String()}}
-}
-
-// KubeletServingFiles takes the place of the pair that a kubelet would sign itself. A running kubelet reloads it, so nothing restarts.
-func KubeletServingFiles(pair pki.Pair) bootstrap.Config {
-	return bootstrap.Config{Files: []bootstrap.File{bootstrap.Secret(kubeletKeyFile, pair.Key), bootstrap.Secret(spec.KubeletCertFile, pair.Cert)}}
-}
-
-// KubeletPresents waits until a running kubelet serves with that certificate. One that is down reads it when it starts.
-func KubeletPresents(m Machine, cluster *spec.Cluster, certificate func() string) engine.Check {
-	port := strconv.Itoa(KubeletPort)
+// KubeletServesCert waits until a running kubelet serves with that certificate. One that is down reads it when it starts.
+func KubeletServesCert(m Machine, cluster *spec.Cluster, certificate func() string) engine.Check {
+	port := strconv.Itoa(kubeadm.KubeletPort)
 	if own, set := cluster.Kubelet["port"]; set {
 		port = fmt.Sprint(own)
 	}
 	return func(ctx context.Context) (engine.Verdict, error) {
-		if up, err := m.SSH.Up(ctx, kubeletUnit); err != nil || len(up) == 0 || cluster.KubeletsRequestCertificates() {
+		if up, err := m.SSH.Up(ctx, kubeadm.KubeletUnit); err != nil || len(up) == 0 || cluster.KubeletsRequestCertificates() {
 			return engine.Done(""), err
 		}
 		if err := presents(ctx, m.SSH.Dial, net.JoinHostPort(m.Host().Address.String(), port), m.Server, certificate()); err != nil {
@@ -54,10 +42,10 @@ func KubeletPresents(m Machine, cluster *spec.Cluster, certificate func() string
 }
 
 // pendingServingRequests lists the requests for a serving certificate that the node's kubelet has made, and nobody has decided.
-func (a *API) pendingServingRequests(ctx context.Context, server string) ([]certificatesv1.CertificateSigningRequest, error) {
-	list, err := a.CertificatesV1().CertificateSigningRequests().List(ctx, metav1.ListOptions{FieldSelector: "spec.signerName=" + certificatesv1.KubeletServingSignerName})
+func pendingServingRequests(ctx context.Context, requests certificatesclient.CertificateSigningRequestInterface, server string) ([]certificatesv1.CertificateSigningRequest, error) {
+	list, err := requests.List(ctx, metav1.ListOptions{FieldSelector: "spec.signerName=" + certificatesv1.KubeletServingSignerName})
 	if err != nil {
-		return nil, classify(err)
+		return nil, kubeapi.Classify(err)
 	}
 	return slices.DeleteFunc(list.Items, func(r certificatesv1.CertificateSigningRequest) bool {
 		return r.Spec.Username != "system:node:"+server || len(r.Status.Conditions) > 0
@@ -66,7 +54,7 @@ func (a *API) pendingServingRequests(ctx context.Context, server string) ([]cert
 
 // checkServingRequest refuses a request with which a worker could pose as another host.
 // A control-plane node holds the CA's key, so it gains nothing by asking for more names, such as its floating IP.
-func checkServingRequest(request []byte, host Host) error {
+func checkServingRequest(request []byte, host kubeadm.Host) error {
 	block, _ := pem.Decode(request)
 	if block == nil {
 		return errors.New("it is not PEM")
@@ -75,7 +63,7 @@ func checkServingRequest(request []byte, host Host) error {
 	if err != nil {
 		return err
 	}
-	own, names := KubeletServingRequest(host), parsed.DNSNames
+	own, names := kubeadm.KubeletServingRequest(host), parsed.DNSNames
 	if parsed.Subject.CommonName != own.Name {
 		return fmt.Errorf("it is for %q", parsed.Subject.CommonName)
 	}
@@ -92,9 +80,10 @@ func checkServingRequest(request []byte, host Host) error {
 
 // servingRequestsApproved is for kubelets with serverTLSBootstrap, whose requests Kubernetes itself never approves.
 // It waits until the kubelet has a certificate.
-func servingRequestsApproved(m Machine, hasCertificate func(context.Context) (bool, error)) func(context.Context, *API) (engine.Verdict, error) {
-	return func(ctx context.Context, api *API) (engine.Verdict, error) {
-		pending, err := api.pendingServingRequests(ctx, m.Server)
+func servingRequestsApproved(m Machine, hasCertificate func(context.Context) (bool, error)) kubeapi.CheckFunc {
+	return func(ctx context.Context, api *kubeapi.Client) (engine.Verdict, error) {
+		requests := api.Certificates.CertificateSigningRequests()
+		pending, err := pendingServingRequests(ctx, requests, m.Server)
 		if err != nil {
 			return engine.Verdict{}, err
 		}
@@ -108,8 +97,8 @@ func servingRequestsApproved(m Machine, hasCertificate func(context.Context) (bo
 				Type: certificatesv1.CertificateApproved, Status: corev1.ConditionTrue, Reason: "KclApproved", Message: "The request names only its own node.",
 			}}
 			return engine.Change("approve the kubelet's certificate request "+request.Name, func(ctx context.Context) error {
-				_, err := api.CertificatesV1().CertificateSigningRequests().UpdateApproval(ctx, request.Name, &request, metav1.UpdateOptions{})
-				return raced(err)
+				_, err := requests.UpdateApproval(ctx, request.Name, &request, metav1.UpdateOptions{})
+				return kubeapi.ClassifyWrite(err)
 			}), nil
 		}
 		if has, err := hasCertificate(ctx); err != nil || has {

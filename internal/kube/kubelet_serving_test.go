@@ -13,6 +13,7 @@ import (
 
 	certificatesv1 "k8s.io/api/certificates/v1"
 
+	"example.com/kcl/internal/kube/kubeadm"
 	"example.com/kcl/internal/spec"
 )
 
@@ -24,7 +25,7 @@ func TestOnlyARequestForTheNodesOwnNamesIsApproved(t *testing.T) {
 	}{
 		{node, node, "n", "10.0.0.5", "", false},
 		{node, node, "n", "10.0.0.6", refused, false},
-		{node, node, APIName, "10.0.0.5", refused, false},
+		{node, node, kubeadm.APIName, "10.0.0.5", refused, false},
 		{node, "system:node:other", "n", "10.0.0.5", refused, true},
 		{node, node, "n", "203.0.113.5", "", true},
 		{"someone", node, "n", "10.0.0.5", "the kubelet to get", false},
@@ -40,12 +41,12 @@ func TestOnlyARequestForTheNodesOwnNamesIsApproved(t *testing.T) {
 		text, _ := json.Marshal(request)
 		s := newStore(t, map[string]string{path: string(text)})
 		m := Machine{Node: spec.Node{Server: "n", ControlPlane: c.controlPlane}}
-		m.Host = func() Host { return Host{Node: m.Node, Address: netip.MustParseAddr("10.0.0.5")} }
-		check := s.builder().withAPI(servingRequestsApproved(m, func(context.Context) (bool, error) { return s.objects[path] == "", nil }))
+		m.Host = func() kubeadm.Host { return kubeadm.Host{Node: m.Node, Address: netip.MustParseAddr("10.0.0.5")} }
+		check := s.check(servingRequestsApproved(m, func(context.Context) (bool, error) { return s.JSON[path] == "", nil }))
 		if c.want == "" {
-			s.expect(check, "", "PUT csr")
+			s.Expect(check, "", "PUT csr")
 		} else {
-			s.expect(check, c.want)
+			s.Expect(check, c.want)
 		}
 	}
 }

@@ -5,17 +5,18 @@ import (
 	"strings"
 
 	"example.com/kcl/internal/engine"
+	"example.com/kcl/internal/kube/kubeadm"
 )
 
-// phase checks one phase of kubeadm init by what it leaves behind, so that an
+// Phase checks one phase of kubeadm init by what it leaves behind, so that an
 // interrupted run goes on from where it stopped.
-func phase(m Machine, name string, isDone func(context.Context) (bool, error), flags ...string) engine.Check {
+func Phase(m Machine, name string, isDone func(context.Context) (bool, error), flags ...string) engine.Check {
 	return func(ctx context.Context) (engine.Verdict, error) {
 		if done, err := isDone(ctx); err != nil || done {
 			return engine.Done(""), err
 		}
 		return engine.Change("run kubeadm's phase "+name, func(ctx context.Context) error {
-			return runPhase(ctx, m, name, flags...)
+			return RunPhase(ctx, m, name, flags...)
 		}), nil
 	}
 }
@@ -23,9 +24,9 @@ func phase(m Machine, name string, isDone func(context.Context) (bool, error), f
 // localPhase is a phase that makes files from kubeadm's config. It notes which
 // config it ran with, and runs again for another, after removing the stale files.
 func localPhase(m Machine, name string, hasOutput func(context.Context) (bool, error), stale ...string) engine.Check {
-	note := phaseNote(strings.Fields(name)[0])
+	configCopy := phaseConfigCopy(strings.Fields(name)[0])
 	return engine.Once(func(ctx context.Context) (engine.Verdict, error) {
-		current, err := m.SSH.Same(ctx, initConfig, note)
+		current, err := m.SSH.Same(ctx, kubeadm.InitConfigFile, configCopy)
 		if err == nil && current {
 			current, err = hasOutput(ctx)
 		}
@@ -33,34 +34,24 @@ func localPhase(m Machine, name string, hasOutput func(context.Context) (bool, e
 			return engine.Done(""), err
 		}
 		return engine.Change("run kubeadm's phase "+name, func(ctx context.Context) error {
-			_, err := m.SSH.Sudo(ctx, append([]string{"rm", "-f", note}, stale...)...)
+			_, err := m.SSH.Sudo(ctx, append([]string{"rm", "-f", configCopy}, stale...)...)
 			if err == nil {
-				err = runPhase(ctx, m, name)
+				err = RunPhase(ctx, m, name)
 			}
 			if err == nil {
-				_, err = m.SSH.Sudo(ctx, "cp", "-p", initConfig, note)
+				_, err = m.SSH.Sudo(ctx, "cp", "-p", kubeadm.InitConfigFile, configCopy)
 			}
 			return err
 		}), nil
 	})
 }
 
-// runPhase runs kubeadm as a unit, so that what it prints is in the node's journal.
-func runPhase(ctx context.Context, m Machine, name string, flags ...string) error {
+// RunPhase runs kubeadm as a unit, so that what it prints is in the node's journal.
+func RunPhase(ctx context.Context, m Machine, name string, flags ...string) error {
 	unit := "kubeadm-" + strings.ReplaceAll(strings.TrimSuffix(name, " all"), " ", "-") + ".service"
-	return m.SSH.RunUnit(ctx, unit, append(strings.Fields(kubeadmPath+" init phase "+name+" --config "+initConfig), flags...)...)
+	return m.SSH.RunUnit(ctx, unit, append(strings.Fields(kubeadm.Binary+" init phase "+name+" --config "+kubeadm.InitConfigFile), flags...)...)
 }
 
 func hasFiles(m Machine, paths ...string) func(context.Context) (bool, error) {
 	return func(ctx context.Context) (bool, error) { return m.SSH.Has(ctx, paths...) }
-}
-
-func (b Builder) hasObjects(paths ...string) func(context.Context) (bool, error) {
-	return func(ctx context.Context) (bool, error) {
-		api, err := b.API()
-		if err != nil {
-			return false, err
-		}
-		return api.exists(ctx, paths...)
-	}
 }

@@ -9,6 +9,7 @@ import (
 	"net/http/httptest"
 	"testing"
 
+	"example.com/kcl/internal/kube/kubeadm"
 	"example.com/kcl/internal/pki"
 )
 
@@ -19,7 +20,7 @@ func TestAnOlderCertificateOfTheSameCAIsNotTheNewOne(t *testing.T) {
 	}
 	var pairs [2]pki.Pair
 	for i := range pairs {
-		if pairs[i], err = ca.Issue(pki.Request{Name: "kube-apiserver", Hosts: []string{APIName}}); err != nil {
+		if pairs[i], err = ca.Issue(pki.Request{Name: "kube-apiserver", Hosts: []string{kubeadm.APIName}}); err != nil {
 			t.Fatal(err)
 		}
 	}
@@ -35,7 +36,7 @@ func TestAnOlderCertificateOfTheSameCAIsNotTheNewOne(t *testing.T) {
 		return new(net.Dialer).DialContext(ctx, "tcp", address)
 	}
 	for i, pair := range pairs {
-		if err := presents(t.Context(), dial, server.Listener.Addr().String(), APIName, pair.Cert); (err == nil) != (i == 0) {
+		if err := presents(t.Context(), dial, server.Listener.Addr().String(), kubeadm.APIName, pair.Cert); (err == nil) != (i == 0) {
 			t.Errorf("the server has certificate 0, and the check for certificate %d gave %v", i, err)
 		}
 	}

@@ -3,8 +3,10 @@ package kube
 import (
 	"context"
 	"fmt"
-	"maps"
 	"slices"
+	"strconv"
+	"strings"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -13,81 +15,49 @@ import (
 
 	"example.com/kcl/internal/engine"
 	"example.com/kcl/internal/failure"
-	"example.com/kcl/internal/health"
-	"example.com/kcl/internal/spec"
+	"example.com/kcl/internal/kube/kubeadm"
+	"example.com/kcl/internal/kube/kubeapi"
 )
 
-// component is one of the control plane's static pods.
-type component struct {
-	// program names the pod and its container, and key its part of kubeadm's config.
-	program, key, title string
-}
-
-func apiServerComponent() component {
-	return component{health.APIServer, "apiServer", "the API server"}
-}
-
-func staticPods() []component {
-	return []component{
-		apiServerComponent(),
-		{health.ControllerManager, "controllerManager", "the controller manager"},
-		{health.Scheduler, "scheduler", "the scheduler"},
-	}
-}
-
-// arguments returns, as name and value, the flags that the cluster file adds to the component.
-func (c component) arguments(cluster *spec.Cluster) (arguments [][2]string) {
-	if c == apiServerComponent() {
-		for _, name := range slices.Sorted(maps.Keys(cluster.API.ExtraArgs)) {
-			arguments = append(arguments, [2]string{name, cluster.API.ExtraArgs[name]})
-		}
-	}
-	for _, given := range setting[[]any](cluster.Kubeadm, c.key, "extraArgs") {
-		argument, _ := given.(object)
-		arguments = append(arguments, [2]string{setting[string](argument, "name"), setting[string](argument, "value")})
-	}
-	return arguments
-}
-
 // containerID is that of the component's present container, or empty if the API cannot tell.
-func (c component) containerID(ctx context.Context, m Machine) string {
+func containerID(ctx context.Context, m Machine, c kubeadm.Component) string {
 	api, err := m.API()
 	if err != nil {
 		return ""
 	}
-	pod, err := api.CoreV1().Pods(metav1.NamespaceSystem).Get(ctx, c.program+"-"+m.Server, metav1.GetOptions{})
+	pod, err := api.Core.Pods(metav1.NamespaceSystem).Get(ctx, c.Name+"-"+m.Server, metav1.GetOptions{})
 	if err != nil || len(pod.Status.ContainerStatuses) == 0 {
 		return ""
 	}
 	return pod.Status.ContainerStatuses[0].ContainerID
 }
 
-// runs checks that the component's pod is ready, and is the one that its manifest now describes.
+// componentRuns checks that the component's pod is ready, and is the one that its manifest now describes.
 // stopped gives the ID of a container that does not count, as the pod's status can still show it for a while.
-func (c component) runs(m Machine, stopped func() string) engine.Check {
+func componentRuns(m Machine, c kubeadm.Component, stopped func() string) engine.Check {
 	var wanted corev1.Pod
-	return orCrashing(m, c, using(m.API, func(ctx context.Context, api *API) (engine.Verdict, error) {
+	return orCrashing(m, c, m.API.Check(func(ctx context.Context, api *kubeapi.Client) (engine.Verdict, error) {
 		if len(wanted.Spec.Containers) == 0 {
-			text, err := m.SSH.Sudo(ctx, "cat", manifestDir+c.program+".yaml")
+			text, err := m.SSH.Sudo(ctx, "cat", c.Manifest())
 			if err != nil {
 				return engine.Verdict{}, err
 			}
 			if err := yaml.Unmarshal([]byte(text), &wanted); err != nil || len(wanted.Spec.Containers) == 0 {
-				return engine.Verdict{}, fmt.Errorf("%s%s.yaml on %s describes no pod", manifestDir, c.program, m.Name)
+				return engine.Verdict{}, fmt.Errorf("%s on %s describes no pod", c.Manifest(), m.Name)
 			}
 		}
-		pod, err := api.CoreV1().Pods(metav1.NamespaceSystem).Get(ctx, c.program+"-"+m.Server, metav1.GetOptions{})
+		pod, err := api.Core.Pods(metav1.NamespaceSystem).Get(ctx, c.Name+"-"+m.Server, metav1.GetOptions{})
 		absent := apierrors.IsNotFound(err)
 		isStopped := func(s corev1.ContainerStatus) bool { return s.ContainerID == stopped() }
 		switch {
-		case failure.Is(classify(err), failure.Transient):
+		case failure.Is(kubeapi.Classify(err), failure.Transient):
 			return engine.Wait("the API server to answer"), nil
 		case err != nil && !absent:
 			return engine.Verdict{}, err
 		case absent, !sameContainer(pod.Spec.Containers[0], wanted.Spec.Containers[0]), slices.ContainsFunc(pod.Status.ContainerStatuses, isStopped):
-			return engine.Wait("the kubelet to start the new %s", c.program), nil
+			return engine.Wait("the kubelet to start the new %s", c.Name), nil
 		}
-		if reason := awaited(*pod); reason != "" {
+		if reason := kubeapi.PodWaitReason(*pod); reason != "" {
 			return engine.Wait("%s", reason), nil
 		}
 		return engine.Done(""), nil
@@ -99,4 +69,49 @@ func sameContainer(a, b corev1.Container) bool {
 	return a.Image == b.Image && slices.Equal(a.Command, b.Command) &&
 		slices.EqualFunc(a.Env, b.Env, func(a, b corev1.EnvVar) bool { return a.Name == b.Name && a.Value == b.Value }) &&
 		slices.EqualFunc(a.VolumeMounts, b.VolumeMounts, func(a, b corev1.VolumeMount) bool { return a.Name == b.Name && a.MountPath == b.MountPath })
+}
+
+const (
+	// backedOff is the number of restarts after which the kubelet waits long, and maxCrashes the number that ends a wait.
+	backedOff          = 3
+	maxCrashes         = 2
+	crashCheckInterval = 5 * time.Second
+	// newestLog prints the number of a component's newest restart, and the end of its log.
+	newestLog = `log=$(ls -t /var/log/pods/kube-system_"$0"-*/"$0"/*.log 2>/dev/null | head -n 1)
+[ -z "$log" ] || { basename "$log" .log; tail -n 8 "$log" | cut -d ' ' -f 4- | cut -c -600; }`
+)
+
+// orCrashing ends the wait for a control-plane component that keeps exiting. It reads the log on the node, as there may be no API to ask.
+func orCrashing(m Machine, c kubeadm.Component, ready engine.Check) engine.Check {
+	var looked time.Time
+	before := -1
+	return func(ctx context.Context) (engine.Verdict, error) {
+		verdict, err := ready(ctx)
+		if err != nil || verdict.IsDone() || time.Since(looked) < crashCheckInterval {
+			return verdict, err
+		}
+		out, err := m.SSH.Sudo(ctx, "sh", "-c", newestLog, c.Name)
+		if err != nil {
+			return verdict, err
+		}
+		lines := strings.Split(strings.TrimSpace(out), "\n")
+		restarts, _ := strconv.Atoi(lines[0]) // With no log there has been none.
+		if before < 0 && restarts >= backedOff {
+			// The cause may have been fixed, and the kubelet would wait minutes to try again.
+			return engine.Change("have the kubelet try "+c.Title+" again", func(ctx context.Context) error {
+				before = restarts
+				_, err := m.SSH.Sudo(ctx, "systemctl", "restart", kubeadm.KubeletUnit)
+				return err
+			}), nil
+		}
+		// A changed manifest is a new pod, which counts from zero.
+		if looked = time.Now(); before < 0 || restarts < before {
+			before = restarts
+		}
+		if restarts < before+maxCrashes || !strings.Contains(strings.ToLower(lines[len(lines)-1]), "err") {
+			return verdict, nil
+		}
+		return verdict, failure.New(failure.Failed, "on %s, %s keeps exiting", m.Name, c.Title).WithEvidence(lines[1:]).
+			WithFix("Check api.extraArgs, `kubeadm` and the files that they name, then run the same command again. All of its log is in /var/log/pods on the node.")
+	}
 }

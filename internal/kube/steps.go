@@ -1,12 +1,14 @@
+// Package kube has the steps that bring up, upgrade and stop the nodes of a Kubernetes cluster. They run kubeadm over SSH
+// on nodes that already have etcd and flannel.
 package kube
 
 import (
 	"context"
-	"slices"
 	"time"
 
-	"example.com/kcl/internal/addons"
 	"example.com/kcl/internal/engine"
+	"example.com/kcl/internal/kube/kubeadm"
+	"example.com/kcl/internal/kube/kubeapi"
 	"example.com/kcl/internal/node"
 	"example.com/kcl/internal/spec"
 )
@@ -18,8 +20,8 @@ const (
 	PhaseVerify  engine.Phase = "verify"
 )
 
-// slowTimeout is for steps that pull images.
-const slowTimeout = 10 * time.Minute
+// ImagePullTimeout is for steps that pull images.
+const ImagePullTimeout = 10 * time.Minute
 
 // Machine is a node to make part of the cluster.
 type Machine struct {
@@ -30,68 +32,53 @@ type Machine struct {
 	Joining bool
 	SSH     *node.Client
 	// Host may be called by any step that comes after Prepared.
-	Host func() Host
+	Host func() kubeadm.Host
 	// API, likewise, is the node's own API server, on the control plane.
-	API func() (*API, error)
+	API kubeapi.Connector
 	// Prepared is done when the node has its programs, and Networked when it has
 	// its secrets too and flannel runs on it.
 	Prepared, Networked *engine.Step
 	// Equipped comes between the two, when a control-plane node has its secrets and etcd runs.
-	Equipped *engine.Step
+	EtcdReady *engine.Step
 }
 
-// Builder adds the steps that make Kubernetes to a graph.
-type Builder struct {
-	Graph   *engine.Graph
-	Cluster *spec.Cluster
-	// Machines has the control plane first.
-	Machines []Machine
-	// CA is the certificate of the cluster's authority.
-	CA string
-	// API and OutsideAPI may be called by any step that comes after Prepared. The
-	// first goes through SSH, and the second to the cluster's address.
-	API, OutsideAPI func() (*API, error)
-	Addons          Addons
-	// Republish is set for an unfinished create whose settings have changed since the cluster got its own copy of them.
-	Republish bool
+// Step adds one of the machine's steps in the cluster phase to the graph.
+func (m Machine) Step(graph *engine.Graph, kind, title string, check engine.Check) *engine.Step {
+	return graph.Add(engine.Step{
+		ID: kind + "/" + m.Name, Title: title, Phase: PhaseCluster, Node: m.Name, Timeout: ImagePullTimeout, Check: check,
+		Fix: "See `kcl logs " + m.Name + " -u kubelet`, then run the same command again.",
+	})
 }
 
-// Build adds the steps of the cluster and add-ons phases. It returns the step
-// at which each machine is ready, and the last of the add-ons.
-func (b Builder) Build() (ready, addons []*engine.Step) {
-	ready, joinable := b.nodes()
-	return ready, b.addons(b.Machines[0], joinable, ready)
-}
-
-// BuildNodes is Build for a cluster that has its add-ons.
-func (b Builder) BuildNodes() (ready []*engine.Step) {
-	ready, _ = b.nodes()
-	for i, m := range b.Machines {
-		ready[i] = b.reachesServices(m).After(ready[i])
-		if slices.Contains(b.Addons.On, addons.NetworkPolicy) && m.Joining {
-			ready[i] = b.enforcesPolicies(m).After(ready[i])
-		}
-	}
-	if slices.Contains(b.Addons.On, addons.CloudController) {
-		b.nodesInitialized().After(ready...)
-	}
-	return ready
-}
-
-func (b Builder) controlPlaneSize() (count int) {
-	for count < len(b.Machines) && b.Machines[count].ControlPlane {
+// ControlPlaneSize counts the control-plane nodes, which come first among the machines.
+func ControlPlaneSize(machines []Machine) (count int) {
+	for count < len(machines) && machines[count].ControlPlane {
 		count++
 	}
 	return count
 }
 
-func (b Builder) nodes() (ready []*engine.Step, joinable *engine.Step) {
+// Builder adds the steps that bring up the nodes of a Kubernetes cluster to a graph.
+type Builder struct {
+	Graph   *engine.Graph
+	Cluster *spec.Cluster
+	// Machines has the control plane first.
+	Machines []Machine
+	// CA is the cluster's CA certificate.
+	CA string
+	// API connects through SSH. Any step that comes after Machine.Prepared may call it.
+	API kubeapi.Connector
+	// Republish is set for an unfinished create whose settings have changed since kubeadm uploaded them to the cluster.
+	Republish bool
+}
+
+// Build adds the steps of the cluster phase. It returns the step at which each machine is Ready,
+// and the step after which the cluster has the settings that joining and add-ons need.
+func (b Builder) Build() (ready []*engine.Step, joinable *engine.Step) {
 	// Every control-plane node has the authorities' keys, so none has to join another.
-	first, count := b.Machines[0], b.controlPlaneSize()
-	var serving, registered []*engine.Step
-	for _, m := range b.Machines[:count] {
-		serving = append(serving, b.controlPlane(m))
-	}
+	first, count := b.Machines[0], ControlPlaneSize(b.Machines)
+	serving := b.BuildControlPlane()
+	var registered []*engine.Step
 	joinable = b.joinable(first, serving[0])
 	for i, m := range b.Machines[:count] {
 		registered = append(registered, b.finishControlPlane(m, joinable).After(serving[i]))
@@ -107,53 +94,64 @@ func (b Builder) nodes() (ready []*engine.Step, joinable *engine.Step) {
 	return ready, joinable
 }
 
-func (b Builder) nodeStep(m Machine, kind, title string, check engine.Check) *engine.Step {
-	return b.Graph.Add(engine.Step{
-		ID: kind + "/" + m.Name, Title: title, Phase: PhaseCluster, Node: m.Name, Timeout: slowTimeout, Check: check,
-		Fix: "See `kcl logs " + m.Name + " -u kubelet`, then run the same command again.",
-	})
-}
-
-// withAPI makes a check of a function that needs the API.
-func (b Builder) withAPI(check func(context.Context, *API) (engine.Verdict, error)) engine.Check {
-	return using(b.API, check)
-}
-
-func using(connect func() (*API, error), check func(context.Context, *API) (engine.Verdict, error)) engine.Check {
-	return func(ctx context.Context) (engine.Verdict, error) {
-		api, err := connect()
-		if err != nil {
-			return engine.Verdict{}, err
+// BuildControlPlane adds the steps that bring up an API server on each control-plane node, and returns the last step of each node.
+func (b Builder) BuildControlPlane() (serving []*engine.Step) {
+	for _, m := range b.Machines {
+		if m.ControlPlane {
+			serving = append(serving, b.controlPlane(m))
 		}
-		return check(ctx, api)
 	}
+	return serving
 }
 
 func (b Builder) runtime(m Machine) *engine.Step {
-	return b.nodeStep(m, "containerd", "containerd", m.SSH.Running(RuntimeUnit)).After(m.Prepared)
+	return m.Step(b.Graph, "containerd", "containerd", m.SSH.Running(kubeadm.RuntimeUnit)).After(m.Prepared)
 }
 
 func (b Builder) nodeReady(m Machine) *engine.Step {
 	// A unit that has failed is the better answer to why the node is not Ready.
-	step := b.nodeStep(m, "ready", "Node Ready", engine.Sequence(m.SSH.StillRunning(RuntimeUnit, kubeletUnit), b.withAPI(b.marked(m)), NodeIsReady(b.API, m.Server)))
+	step := m.Step(b.Graph, "ready", "Node Ready", engine.Sequence(m.SSH.StillRunning(kubeadm.RuntimeUnit, kubeadm.KubeletUnit), b.API.Check(LabelsAndTaintsSet(b.Cluster, m.Node, m.Former)), NodeIsReady(b.API, m.Server)))
 	if b.Cluster.KubeletsRequestCertificates() {
-		step.Check = engine.Sequence(step.Check, b.withAPI(servingRequestsApproved(m, hasFiles(m, requestedCertFile))))
+		step.Check = engine.Sequence(step.Check, b.API.Check(servingRequestsApproved(m, hasFiles(m, requestedCertFile))))
 	}
 	step.Timeout = engine.DefaultTimeout
 	return step
 }
 
 // NodeIsReady waits for a node to be Ready, as that API server sees it.
-func NodeIsReady(connect func() (*API, error), server string) engine.Check {
-	return using(connect, func(ctx context.Context, api *API) (engine.Verdict, error) {
-		found, err := api.node(ctx, server)
+func NodeIsReady(connect kubeapi.Connector, server string) engine.Check {
+	return connect.Check(func(ctx context.Context, api *kubeapi.Client) (engine.Verdict, error) {
+		found, err := api.Node(ctx, server)
 		if err != nil || found == nil {
 			return engine.Wait("the node to register"), err
 		}
-		status := statusOf(found)
+		status := kubeapi.StatusOf(found)
 		if !status.Ready {
 			return engine.Wait("the node to be Ready: %s", status.Reason), nil
 		}
 		return engine.Done(status.Version), nil
+	})
+}
+
+// Registered checks, after a restore, that a machine has a Node, and that this is of its present server.
+func (b Builder) Registered(m Machine) engine.Check {
+	restarted := false
+	return b.API.Check(func(ctx context.Context, api *kubeapi.Client) (engine.Verdict, error) {
+		found, err := api.Node(ctx, m.Server)
+		switch {
+		case err != nil:
+			return engine.Verdict{}, err
+		case found != nil && found.Spec.ProviderID == m.Host().ProviderID():
+			return engine.Done(""), nil
+		case found != nil:
+			return engine.Change("remove the Node of the server that this one replaces", api.DeleteNode(found)), nil
+		case restarted:
+			return engine.Wait("the node to register"), nil
+		}
+		return engine.Change("restart the kubelet, which registers only as it starts", func(ctx context.Context) error {
+			_, err := m.SSH.Sudo(ctx, "systemctl", "restart", "--no-block", kubeadm.KubeletUnit)
+			restarted = err == nil
+			return err
+		}), nil
 	})
 }

@@ -7,7 +7,7 @@ import (
 	"example.com/kcl/internal/addons"
 	"example.com/kcl/internal/failure"
 	"example.com/kcl/internal/install"
-	"example.com/kcl/internal/kube"
+	"example.com/kcl/internal/kube/kubeaddons"
 	"example.com/kcl/internal/spec"
 	"example.com/kcl/internal/state"
 )
@@ -15,15 +15,16 @@ import (
 // metadataService must not be asked through a proxy, which would answer for another server.
 const metadataService = "169.254.169.254"
 
-func (c creation) addons() kube.Addons {
+func (c creation) addons() kubeaddons.Installer {
 	chosen := c.store.Cluster().Choices.Addons
-	leaving := addons.Leaving(chosen)
+	leaving := addons.Removing(chosen)
 	if c.checked.keepsAddons {
 		leaving = nil
 	}
-	return kube.Addons{
-		On: addons.On(chosen), Leaving: leaving, Record: addonRecord{c.store, len(c.machines)}, Manifests: c.checked.manifests,
-		CA: c.store.Cluster().Keys[kubernetesCA], NodesChanged: !c.examines && !proof{c.fleet}.Holds(),
+	return kubeaddons.Installer{
+		Graph: c.graph, Cluster: c.spec, API: c.api,
+		Enabled: addons.Enabled(chosen), Removing: leaving, Record: addonRecord{c.store, len(c.machines)}, Manifests: c.checked.manifests,
+		CA: c.store.Cluster().Keys[kubernetesCA], NodesChanged: !c.examines && !proof{c.fleet}.Passed(),
 		Configure: func(ctx context.Context) (addons.Config, error) { return c.checked.addonConfig(ctx, c.machines[0]) },
 	}
 }
@@ -67,7 +68,7 @@ func (r addonRecord) ConfigWritten(digest string) error {
 	return r.update(func(a *state.Addons) { a.ConfigDigest = digest })
 }
 
-func (r addonRecord) Started(addon addons.Addon) error { return r.update(addon.NoteStarted) }
+func (r addonRecord) Started(addon addons.Addon) error { return r.update(addon.RecordStarted) }
 
 func (r addonRecord) update(edit func(*state.Addons)) error {
 	before := r.store.Cluster().Choices.Addons
@@ -87,8 +88,8 @@ func (c *Cluster) drift(ctx context.Context) []string {
 	ctx, cancel := context.WithTimeout(ctx, apiStatusTimeout)
 	defer cancel()
 	if api, err := c.outsideAPI(); err == nil {
-		if live, err := api.CloudConfig(ctx, record.Choices.Addons.ConfigDigest); err == nil && live.Edited() {
-			return []string{kube.ConfigEdited}
+		if live, err := kubeaddons.ReadCloudConfig(ctx, api.Objects, record.Choices.Addons.ConfigDigest); err == nil && live.Edited() {
+			return []string{kubeaddons.ConfigEdited}
 		}
 	}
 	return nil

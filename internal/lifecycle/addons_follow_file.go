@@ -6,7 +6,7 @@ import (
 	"slices"
 
 	"example.com/kcl/internal/addons"
-	"example.com/kcl/internal/kube"
+	"example.com/kcl/internal/kube/kubeaddons"
 )
 
 // manyDockerHubPulls is half of the 100 pulls that Docker Hub allows an anonymous address in six hours.
@@ -42,7 +42,7 @@ func (a *addonChooser) turnsOn(e addons.Entry, wasOn bool) bool {
 	if !e.Wanted(a.file.Cluster) {
 		return false
 	}
-	replaced := slices.ContainsFunc(a.manifests, func(m kube.Manifest) bool { return slices.ContainsFunc(m.Objects, e.IsReplacedBy) })
+	replaced := slices.ContainsFunc(a.manifests, func(m kubeaddons.Manifest) bool { return slices.ContainsFunc(m.Objects, e.IsReplacedBy) })
 	// A manifest that cannot be read on this machine may be what has kept the add-on off.
 	if saved := a.record.Spec; len(a.manifests) < len(a.file.Addons.Manifests) && a.record.Verified != "" {
 		replaced = replaced || !wasOn && e.Wanted(saved) && e.Obstacle(saved) == ""

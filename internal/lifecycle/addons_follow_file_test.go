@@ -27,10 +27,10 @@ func TestOnlyTheFirstRemovalOfPolicyEnforcementNeedsConsent(t *testing.T) {
 		record := state.Cluster{Spec: file, Verified: c.verified, Used: map[string]bool{"addon": true}, Choices: state.Choices{Addons: c.before}}
 		a := &addonChooser{checked: &checked{file: &spec.Resolved{Cluster: file}}, op: &Operation{}, record: record, chosen: &provision.Chosen{}}
 		a.followFile()
-		if plan := a.op.Plan; len(plan.Changes) != c.changes || len(plan.Unrequested()) != c.needConsent || len(addons.Leaving(a.chosen.Addons)) != c.changes {
+		if plan := a.op.Plan; len(plan.Changes) != c.changes || len(plan.Unrequested()) != c.needConsent || len(addons.Removing(a.chosen.Addons)) != c.changes {
 			t.Errorf("%s: %+v", name, plan.Changes)
 		}
-		if got := fmt.Sprint(addons.On(a.chosen.Addons)); got != "[dns-budget]" {
+		if got := fmt.Sprint(addons.Enabled(a.chosen.Addons)); got != "[dns-budget]" {
 			t.Errorf("%s: %s is on", name, got)
 		}
 	}
@@ -39,9 +39,9 @@ func TestOnlyTheFirstRemovalOfPolicyEnforcementNeedsConsent(t *testing.T) {
 func TestTurningOnAnAddonHasTheClusterVerifiedAgain(t *testing.T) {
 	all := goldenMachines(t, "plain")
 	passed := proof{&fleet{store: all[0].store, machines: all}}
-	must(0, passed.Record())
+	must(0, passed.MarkPassed())
 	must(0, all[0].store.Update(func(c *state.Cluster) { c.Choices.Addons.Enabled = []string{string(addons.NetworkPolicy)} }))
-	if passed.Holds() {
+	if passed.Passed() {
 		t.Error("enforcement would never be tested")
 	}
 }

@@ -7,14 +7,14 @@ import (
 	"slices"
 
 	"example.com/kcl/internal/addons"
-	"example.com/kcl/internal/kube"
+	"example.com/kcl/internal/kube/kubeaddons"
 	"example.com/kcl/internal/redact"
 	"example.com/kcl/internal/spec"
 	"example.com/kcl/internal/state"
 )
 
 // readManifests parses the user's manifests. The record is empty offline.
-func readManifests(env Env, file *spec.Resolved, record state.Cluster) (manifests []kube.Manifest, _ error) {
+func readManifests(env Env, file *spec.Resolved, record state.Cluster) (manifests []kubeaddons.Manifest, _ error) {
 	var found findings
 	var parser addons.Parser
 	seen := map[string]string{}
@@ -52,7 +52,7 @@ func readManifests(env Env, file *spec.Resolved, record state.Cluster) (manifest
 			}
 			seen[key] = field
 		}
-		manifests = append(manifests, kube.Manifest{Title: "Manifest " + cmp.Or(m.From, fmt.Sprint(i+1)), Objects: objects})
+		manifests = append(manifests, kubeaddons.Manifest{Title: "Manifest " + cmp.Or(m.From, fmt.Sprint(i+1)), Objects: objects})
 	}
 	return manifests, found.err()
 }

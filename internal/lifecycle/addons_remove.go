@@ -8,6 +8,7 @@ import (
 
 	"example.com/kcl/internal/addons"
 	"example.com/kcl/internal/failure"
+	"example.com/kcl/internal/kube/kubeaddons"
 	"example.com/kcl/internal/spec"
 	"example.com/kcl/internal/state"
 )
@@ -44,7 +45,7 @@ func (a *addonChooser) refuseIfNeeded(ctx context.Context, addon addons.Addon, f
 	ctx, cancel := context.WithTimeout(ctx, apiStatusTimeout)
 	defer cancel()
 	if api, err := nodes.outsideAPI(); err == nil {
-		if err := api.Unused(ctx, addon); failure.Is(err, failure.Refused) {
+		if err := kubeaddons.CheckUnused(ctx, api, addon); failure.Is(err, failure.Refused) {
 			a.refuse(a.file.Problem(field, err.Error(), failure.Describe(err).Fix))
 		}
 	}
@@ -68,5 +69,5 @@ func (r addonRecord) Removed(addon addons.Addon) error {
 	if addon == addons.NetworkPolicy && r.reached < len(r.store.Cluster().Nodes().Members) {
 		return nil
 	}
-	return r.update(addon.NoteRemoved)
+	return r.update(addon.RecordRemoved)
 }

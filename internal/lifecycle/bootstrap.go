@@ -8,15 +8,15 @@ import (
 	"example.com/kcl/internal/bootstrap"
 	"example.com/kcl/internal/distro"
 	"example.com/kcl/internal/install"
-	"example.com/kcl/internal/kube"
+	"example.com/kcl/internal/kube/kubeadm"
 	"example.com/kcl/internal/pki"
 	"example.com/kcl/internal/spec"
 	"example.com/kcl/internal/state"
 )
 
-func (m machine) host() kube.Host {
+func (m machine) host() kubeadm.Host {
 	cluster, record := m.store.Cluster(), m.store.Node(m.Name)
-	return kube.Host{
+	return kubeadm.Host{
 		Node: m.Node, Address: record.Address, ServerID: record.ServerID, ReadOnlyUsr: m.os.ReadOnlyUsr,
 		CloudController: cluster.Choices.Addons.CloudController, QuickControllers: cluster.QuickControllers, QuickDNS: cluster.QuickDNS,
 	}

@@ -9,11 +9,11 @@ import (
 	"time"
 
 	"example.com/kcl/internal/etcd"
-	"example.com/kcl/internal/kube"
+	"example.com/kcl/internal/kube/kubeadm"
 	"example.com/kcl/internal/netcfg"
 	"example.com/kcl/internal/pki"
 	"example.com/kcl/internal/spec"
-	"example.com/kcl/internal/swarm"
+	"example.com/kcl/internal/swarm/dockerd"
 )
 
 const (
@@ -76,9 +76,9 @@ func (c *Cluster) liveCertificates(ctx context.Context, limit time.Duration) []C
 // certificateFiles says, by name, where a node has the certificates that the cluster's authorities signed.
 func (m machine) certificateFiles() map[string]string {
 	file := m.store.Cluster().Spec
-	files := map[string]string{dockerServerKey: swarm.ServerCertFile}
+	files := map[string]string{dockerServerKey: dockerd.ServerCertFile}
 	if !file.Swarm() {
-		files = kube.CertificateFiles(m.ControlPlane)
+		files = kubeadm.CertificateFiles(m.ControlPlane)
 	}
 	if m.hasKubeletCertificate() {
 		files[kubeletServingKey] = spec.KubeletCertFile
@@ -87,7 +87,7 @@ func (m machine) certificateFiles() map[string]string {
 		files[flannelKey] = netcfg.ClientCertFile
 	}
 	if m.runsEtcd() {
-		files[etcdServerKey], files[etcdPeerKey], files[etcdRootKey] = etcd.ServerCertFile, etcd.PeerCertFile, kube.EtcdClientFile
+		files[etcdServerKey], files[etcdPeerKey], files[etcdRootKey] = etcd.ServerCertFile, etcd.PeerCertFile, kubeadm.EtcdClientFile
 		if file.Swarm() {
 			files[etcdRootKey] = netcfg.RootCertFile
 		}
@@ -97,7 +97,7 @@ func (m machine) certificateFiles() map[string]string {
 
 // ending reports whether a certificate needs someone. A kubelet renews its own until that has expired.
 func (c Certificate) ending(now time.Time) bool {
-	if c.Name == kube.KubeletCertificate {
+	if c.Name == kubeadm.KubeletCertificate {
 		return c.Expires.Before(now)
 	}
 	return c.Expires.Sub(now) < expiryWarning

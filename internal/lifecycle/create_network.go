@@ -6,7 +6,7 @@ import (
 
 	"example.com/kcl/internal/engine"
 	"example.com/kcl/internal/etcd"
-	"example.com/kcl/internal/kube"
+	"example.com/kcl/internal/kube/kubeadm"
 	"example.com/kcl/internal/netcfg"
 	"example.com/kcl/internal/provision"
 	"example.com/kcl/internal/spec"
@@ -157,7 +157,7 @@ func flannelRules(f spec.Flannel, nodes *provision.Group) []provision.Rule {
 func ingressRules(record state.Cluster) (rules []provision.Rule) {
 	for _, from := range nodeRanges(record) {
 		if record.Choices.Addons.Ingress {
-			rules = append(rules, provision.Rule{Purpose: "ingress", Protocol: "tcp", Port: kube.FirstNodePort, LastPort: kube.LastNodePort, FromRange: from})
+			rules = append(rules, provision.Rule{Purpose: "ingress", Protocol: "tcp", Port: kubeadm.FirstNodePort, LastPort: kubeadm.LastNodePort, FromRange: from})
 		}
 	}
 	return rules

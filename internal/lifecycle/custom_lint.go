@@ -12,7 +12,7 @@ import (
 	"example.com/kcl/internal/bootstrap"
 	"example.com/kcl/internal/distro"
 	"example.com/kcl/internal/failure"
-	"example.com/kcl/internal/kube"
+	"example.com/kcl/internal/kube/kubeadm"
 	"example.com/kcl/internal/spec"
 	"example.com/kcl/internal/state"
 )
@@ -129,7 +129,7 @@ func (m machine) misplaced(f bootstrap.File, facts bootstrap.Facts) []bootstrap.
 		finding.Cause, finding.Fix = m.os.Name+"'s trust store does not read this folder", "Use "+m.os.CADir+" there. A pool can have files of its own."
 	case f.Path == "/home/"+m.os.User+"/.ssh/authorized_keys":
 		finding.Cause, finding.Fix = "this replaces the key that kcl logs in with", "Use access.sshKeys."
-	case kube.IsKubeletArgsFile(f.Path) && !m.file.Swarm() && !kube.KubeletTakesExtraArgs(m.file):
+	case kubeadm.IsKubeletArgsFile(f.Path) && !m.file.Swarm() && !kubeadm.KubeletTakesExtraArgs(m.file):
 		finding.Cause = "this cluster's kubelet does not read this file"
 		finding.Fix = "Use the `kubelet` key, or turn on security.harden, reliability.reserveResources or reliability.gracefulShutdown."
 	case late && bootstrap.Under(f.Path, "/etc/sysctl.d") && !runs("sysctl"):

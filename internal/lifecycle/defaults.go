@@ -4,7 +4,7 @@ import (
 	"slices"
 
 	"example.com/kcl/internal/cloud"
-	"example.com/kcl/internal/kube"
+	"example.com/kcl/internal/kube/kubeadm"
 	"example.com/kcl/internal/node"
 	"example.com/kcl/internal/spec"
 )
@@ -33,5 +33,5 @@ func warningsOf(file *spec.Resolved) (warnings []string) {
 	for _, warning := range file.Warnings {
 		warnings = append(warnings, warning.String())
 	}
-	return append(warnings, kube.SecurityWarnings(file.Cluster)...)
+	return append(warnings, kubeadm.SecurityWarnings(file.Cluster)...)
 }

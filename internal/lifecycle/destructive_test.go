@@ -7,7 +7,7 @@ import (
 
 	"example.com/kcl/internal/engine"
 	"example.com/kcl/internal/failure"
-	"example.com/kcl/internal/kube"
+	"example.com/kcl/internal/kube/kubeapi"
 	"example.com/kcl/internal/spec"
 	"example.com/kcl/internal/state"
 )
@@ -68,7 +68,7 @@ func TestADowngradeIsDestructiveAndTakingBackAFailedUpgradeIsNot(t *testing.T) {
 }
 
 func TestOnlyWhatWasConfirmedIsDestroyed(t *testing.T) {
-	data := kube.NodeData{Volumes: []kube.LocalVolume{{Name: "pg", Claim: "app/data-pg-0"}}, HostPaths: []string{"/srv (pod app/a)"}, BlockingPDBs: []string{"app/pg"}}
+	data := kubeapi.NodeData{Volumes: []kubeapi.LocalVolume{{Name: "pg", Claim: "app/data-pg-0"}}, HostPaths: []string{"/srv (pod app/a)"}, BlockingPDBs: []string{"app/pg"}}
 	plan := func(node Change) Plan {
 		return Plan{Operation: "scale", Changes: withNodeData([]Change{node}, "node-1", data, false)}
 	}

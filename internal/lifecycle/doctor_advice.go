@@ -4,7 +4,7 @@ import (
 	"fmt"
 
 	"example.com/kcl/internal/doctor"
-	"example.com/kcl/internal/kube"
+	"example.com/kcl/internal/kube/kubeadm"
 	"example.com/kcl/internal/state"
 )
 
@@ -15,7 +15,7 @@ func featureAdvice(record state.Cluster) []doctor.Advice {
 		Fix: "Run `kcl config > cluster.yaml`, add the keys that you want, and run `kcl apply -f cluster.yaml`.",
 	}
 	for _, feature := range record.Spec.MissingFeatures(record.Defaults) {
-		if feature.Field != "security.encryptSecrets" || !kube.HasOwnEncryption(record.Spec) {
+		if feature.Field != "security.encryptSecrets" || !kubeadm.HasOwnEncryption(record.Spec) {
 			advice.Items = append(advice.Items, fmt.Sprintf("%s: %s (%s)", feature.Field, feature.Value, feature.Gain))
 		}
 	}

@@ -8,7 +8,7 @@ import (
 	"example.com/kcl/internal/etcd"
 	"example.com/kcl/internal/failure"
 	"example.com/kcl/internal/health"
-	"example.com/kcl/internal/kube"
+	"example.com/kcl/internal/kube/kubeaddons"
 )
 
 // shared adds the check of a health condition, which has the condition's result and is a symptom of the same cause.
@@ -54,16 +54,16 @@ func (e *examination) examineEtcd(ctx context.Context, c health.Condition) (stri
 // examineAddons adds the events and the log of a pod that does not run. It also finds an edited cloud.conf, which is drift but no fault.
 func (e *examination) examineAddons(ctx context.Context, c health.Condition) (string, error) {
 	if len(e.observed.drift) > 0 {
-		return "", doctor.Found("drift: %s", kube.ConfigEdited).WithFix("%s", kube.ConfigWayOut)
+		return "", doctor.Found("drift: %s", kubeaddons.ConfigEdited).WithFix("%s", kubeaddons.ConfigEditedFix)
 	}
 	record := e.store.Cluster()
-	on := addons.On(record.Choices.Addons)
+	on := addons.Enabled(record.Choices.Addons)
 	if c.Status == health.OK {
 		return listed(on), nil
 	}
 	if api, err := e.outsideAPI(); err == nil && e.observed.Workloads.Addons.Waiting != "" {
 		for _, addon := range on {
-			if err := api.Runs(ctx, addon, record.Spec); err != nil {
+			if err := (kubeaddons.Observer{API: api, Cluster: record.Spec}).CheckRunning(ctx, addon); err != nil {
 				c.Evidence = failure.Describe(err).Evidence
 				break
 			}
@@ -82,6 +82,6 @@ func (e *examination) checkPolicies(api *doctor.Check) {
 		if err != nil {
 			return "", err
 		}
-		return "none exists, and none would be enforced", api.HasNoUnenforcedPolicy(ctx)
+		return "none exists, and none would be enforced", kubeaddons.CheckNoUnenforcedPolicy(ctx, api)
 	}).Needs(api)
 }

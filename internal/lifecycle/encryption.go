@@ -10,6 +10,7 @@ import (
 	"example.com/kcl/internal/etcd"
 	"example.com/kcl/internal/failure"
 	"example.com/kcl/internal/kube"
+	"example.com/kcl/internal/kube/kubeadm"
 	"example.com/kcl/internal/spec"
 	"example.com/kcl/internal/state"
 )
@@ -30,7 +31,7 @@ const (
 
 // wantsEncryption reports whether the file asks for encryption with kcl's keys.
 func wantsEncryption(file *spec.Cluster) bool {
-	return file.Security.EncryptSecrets && !kube.HasOwnEncryption(file)
+	return file.Security.EncryptSecrets && !kubeadm.HasOwnEncryption(file)
 }
 
 // wantedKey names the key that should be active. It is empty if none should be, and also until the first has been made.
@@ -52,12 +53,12 @@ func switchesKey(record state.Cluster) bool {
 
 // hasKeysInUse reports whether the API servers have kcl's keys, for writing or only for reading.
 func hasKeysInUse(record state.Cluster) bool {
-	return len(record.Encryption.Keys) > 0 && !kube.HasOwnEncryption(record.Spec)
+	return len(record.Encryption.Keys) > 0 && !kubeadm.HasOwnEncryption(record.Spec)
 }
 
 // encryptionIsDue reports whether any of the steps is left.
 func encryptionIsDue(record state.Cluster) bool {
-	return !kube.HasOwnEncryption(record.Spec) && (switchesKey(record) || record.Encryption.RewriteDue || record.Encryption.PurgeDue)
+	return !kubeadm.HasOwnEncryption(record.Spec) && (switchesKey(record) || record.Encryption.RewriteDue || record.Encryption.PurgeDue)
 }
 
 // startEncrypted sets up the encryption of a cluster that has no Secret yet.
@@ -176,12 +177,12 @@ func (c *change) encryptionWork(step encryptionStep) (*engine.Graph, error) {
 func (c creation) rollAPIServers() {
 	var reached []*engine.Step
 	for _, m := range c.machines {
-		reached = append(reached, c.nodeStep(m, "api-server-files", "The API server's files", c.controlPlaneFiles(m).Remembered()))
+		reached = append(reached, c.nodeStep(m, "api-server-files", "The API server's files", c.controlPlaneFiles(m).BackedUp()))
 	}
 	previous := c.rollingRestart(reached, reached...)
 	// The rolling restart passes over the API server of a node on which a service is down.
 	for _, m := range c.machines {
-		check := engine.Sequence(kube.Manifests(c.kubeMachine(m)), c.controlPlaneFiles(m).InForceInAPIServer())
+		check := engine.Sequence(kube.ManifestsWritten(c.kubeMachine(m)), c.controlPlaneFiles(m).LoadedByAPIServer())
 		step := c.nodeStep(m, "api-server-keys", "The API server has the keys", check).After(previous...)
 		step.Timeout, previous = componentsTimeout, []*engine.Step{step}
 	}

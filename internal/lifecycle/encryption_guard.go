@@ -11,6 +11,7 @@ import (
 	"example.com/kcl/internal/engine"
 	"example.com/kcl/internal/failure"
 	"example.com/kcl/internal/kube"
+	"example.com/kcl/internal/kube/kubeadm"
 	"example.com/kcl/internal/spec"
 	"example.com/kcl/internal/state"
 )
@@ -19,16 +20,16 @@ import (
 
 // refuseOwnEncryption keeps a user's EncryptionConfiguration from replacing kcl's while Secrets depend on kcl's keys.
 func refuseOwnEncryption(record state.Cluster, file *spec.Cluster) error {
-	if e := record.Encryption; !kube.HasOwnEncryption(file) || kube.HasOwnEncryption(record.Spec) || e.Active == "" && !e.RewriteDue {
+	if e := record.Encryption; !kubeadm.HasOwnEncryption(file) || kubeadm.HasOwnEncryption(record.Spec) || e.Active == "" && !e.RewriteDue {
 		return nil
 	}
-	return failure.New(failure.Refused, "Secrets are encrypted with kcl's key, which an API server with your own %s could not read; nothing was changed", kube.EncryptionFlag).
+	return failure.New(failure.Refused, "Secrets are encrypted with kcl's key, which an API server with your own %s could not read; nothing was changed", kubeadm.EncryptionFlag).
 		WithFix("First apply a file without that flag and with security.encryptSecrets set to false, which decrypts them. Then add the flag.")
 }
 
 // refuseUnreadableSecrets keeps a file from dropping the user's EncryptionConfiguration while Secrets depend on it.
 func (c *change) refuseUnreadableSecrets(ctx context.Context, saved, file *spec.Cluster) error {
-	if !kube.HasOwnEncryption(saved) || kube.HasOwnEncryption(file) {
+	if !kubeadm.HasOwnEncryption(saved) || kubeadm.HasOwnEncryption(file) {
 		return nil
 	}
 	client, err := c.cluster.etcd()
@@ -37,12 +38,12 @@ func (c *change) refuseUnreadableSecrets(ctx context.Context, saved, file *spec.
 	}
 	encrypted, err := within(ctx, engine.DefaultTimeout, func(ctx context.Context) ([]string, error) { return kube.StaleSecrets(ctx, client, saved, "") })
 	if err != nil {
-		return failure.New(failure.Failed, "find out whether Secrets need your %s: %w", kube.EncryptionFlag, err).WithFix("See `kcl doctor`, then run the same command again.")
+		return failure.New(failure.Failed, "find out whether Secrets need your %s: %w", kubeadm.EncryptionFlag, err).WithFix("See `kcl doctor`, then run the same command again.")
 	}
 	if len(encrypted) == 0 {
 		return nil
 	}
-	return failure.New(failure.Refused, "Secrets such as %s are encrypted with the keys of your %s, and could not be read without it; nothing was changed", encrypted[0], kube.EncryptionFlag).
+	return failure.New(failure.Refused, "Secrets such as %s are encrypted with the keys of your %s, and could not be read without it; nothing was changed", encrypted[0], kubeadm.EncryptionFlag).
 		WithFix("First make `identity` the first provider in that file and apply it, and run `kubectl get secrets -A -o json | kubectl replace -f -`. Then remove the flag.")
 }
 
@@ -66,11 +67,11 @@ func followEncryptionInCreate(store *state.Store, former *spec.Cluster) error {
 		return nil
 	case record.Used["kubeadm-config"]:
 		return failure.New(failure.Refused, "cluster %s holds Secrets already, so `kcl create` cannot change how they are encrypted", record.Name).
-			WithFix("Finish the create with security.encryptSecrets and %s as they were. Then change them with `kcl apply`.", kube.EncryptionFlag)
+			WithFix("Finish the create with security.encryptSecrets and %s as they were. Then change them with `kcl apply`.", kubeadm.EncryptionFlag)
 	}
 	return store.Update(func(record *state.Cluster) {
 		// A running API server does not restart in a create if only its file changes. The next apply sees to that.
-		record.Encryption.RewriteDue = record.Used["kubeadm"] && len(record.Encryption.Keys) > 0 && !kube.HasOwnEncryption(former)
+		record.Encryption.RewriteDue = record.Used["kubeadm"] && len(record.Encryption.Keys) > 0 && !kubeadm.HasOwnEncryption(former)
 		startEncrypted(record)
 	})
 }
@@ -91,7 +92,7 @@ func newKeyFinder(record state.Cluster) *keyFinder {
 }
 
 func (f *keyFinder) Write(p []byte) (int, error) {
-	marker, data := []byte(kube.CiphertextPrefix+f.prefix), append(f.tail, p...)
+	marker, data := []byte(kubeadm.CiphertextPrefix+f.prefix), append(f.tail, p...)
 	for rest, found := data, true; found; {
 		if _, rest, found = bytes.Cut(rest, marker); len(rest) > keySuffixLength && rest[keySuffixLength] == ':' {
 			f.names[f.prefix+string(rest[:keySuffixLength])] = true

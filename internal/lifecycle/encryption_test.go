@@ -5,7 +5,7 @@ import (
 	"strings"
 	"testing"
 
-	"example.com/kcl/internal/kube"
+	"example.com/kcl/internal/kube/kubeadm"
 	"example.com/kcl/internal/redact"
 	"example.com/kcl/internal/spec"
 	"example.com/kcl/internal/state"
@@ -145,7 +145,7 @@ func TestASnapshotThatNeedsAnUnknownKeyIsRefused(t *testing.T) {
 	newer.AddEncryptionKey()
 	var database []byte
 	for _, key := range slices.Concat(newer.Encryption.Keys, other.Encryption.Keys) {
-		database = append(database, "\x00\x01"+kube.CiphertextPrefix+key.Name+":ciphertext"...)
+		database = append(database, "\x00\x01"+kubeadm.CiphertextPrefix+key.Name+":ciphertext"...)
 	}
 	for size := 1; size <= len(database); size++ {
 		finder := newKeyFinder(older)

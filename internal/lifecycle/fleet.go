@@ -10,7 +10,7 @@ import (
 
 	"example.com/kcl/internal/etcd"
 	"example.com/kcl/internal/failure"
-	"example.com/kcl/internal/kube"
+	"example.com/kcl/internal/kube/kubeapi"
 	"example.com/kcl/internal/node"
 	"example.com/kcl/internal/state"
 )
@@ -114,18 +114,18 @@ func (f *fleet) inside(ctx context.Context, address string) (net.Conn, error) {
 }
 
 // api is the first node's.
-func (f *fleet) api() (*kube.API, error) { return f.apiOf(f.machines[0])() }
+func (f *fleet) api() (*kubeapi.Client, error) { return f.apiOf(f.machines[0])() }
 
-func (f *fleet) apiOf(m machine) func() (*kube.API, error) {
-	connect, _ := f.apis.LoadOrStore(m.Name, sync.OnceValues(func() (*kube.API, error) {
-		return kube.Connect(m.host().Address, f.store.Cluster().Keys[kubernetesCA], f.inside)
+func (f *fleet) apiOf(m machine) func() (*kubeapi.Client, error) {
+	connect, _ := f.apis.LoadOrStore(m.Name, sync.OnceValues(func() (*kubeapi.Client, error) {
+		return kubeapi.Connect(m.host().Address, f.store.Cluster().Keys[kubernetesCA], f.inside)
 	}))
-	return connect.(func() (*kube.API, error))
+	return connect.(func() (*kubeapi.Client, error))
 }
 
 // outsideAPI is made anew each time: a dashboard may outlive a floating IP.
-func (f *fleet) outsideAPI() (*kube.API, error) {
-	return kube.Connect(f.store.Address(), f.store.Cluster().Keys[kubernetesCA], f.dialEndpoint)
+func (f *fleet) outsideAPI() (*kubeapi.Client, error) {
+	return kubeapi.Connect(f.store.Address(), f.store.Cluster().Keys[kubernetesCA], f.dialEndpoint)
 }
 
 // dialEndpoint reaches a port at any of the cluster's addresses. Every control-plane node's certificate has them all.

@@ -7,6 +7,7 @@ import (
 	"example.com/kcl/internal/bootstrap"
 	"example.com/kcl/internal/etcd"
 	"example.com/kcl/internal/kube"
+	"example.com/kcl/internal/kube/kubeadm"
 	"example.com/kcl/internal/netcfg"
 	"example.com/kcl/internal/node"
 	"example.com/kcl/internal/snapshot"
@@ -41,8 +42,8 @@ func (m machine) questions() node.Questions {
 		q.Paths = append(q.Paths, feature.marker)
 	}
 	if q.Paths = append(q.Paths, node.RestartMarker); !file.Swarm() {
-		if q.Paths = append(q.Paths, kube.Traces(m.ControlPlane)...); m.ControlPlane {
-			q.Configs, q.Units = append(q.Configs, m.snapshotOwner().Timer(file.Backup, snapshot.Destination{})), append(q.Units, kube.RenewTimer)
+		if q.Paths = append(q.Paths, kube.CheckedFiles(m.ControlPlane)...); m.ControlPlane {
+			q.Configs, q.Units = append(q.Configs, m.snapshotOwner().Timer(file.Backup, snapshot.Destination{})), append(q.Units, kubeadm.RenewTimer)
 		}
 	}
 	if m.handlesCopies() {

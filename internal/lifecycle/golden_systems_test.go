@@ -8,7 +8,7 @@ import (
 	"testing"
 
 	"example.com/kcl/internal/bootstrap"
-	"example.com/kcl/internal/kube"
+	"example.com/kcl/internal/kube/kubeadm"
 	"example.com/kcl/internal/pki"
 	"example.com/kcl/internal/spec"
 	"example.com/kcl/internal/state"
@@ -47,7 +47,7 @@ func TestGoldenSystems(t *testing.T) {
 		if i := slices.IndexFunc(files, func(f bootstrap.File) bool { return f.Path == "/etc/kubernetes/kubeadm.yaml" }); i >= 0 {
 			check(name+".kubeadm.yaml", files[i].Content)
 		} else if cluster.Engine == spec.EngineKubernetes {
-			check(name+".kubeadm.yaml", must(kube.JoinConfig(cluster, m.host())))
+			check(name+".kubeadm.yaml", must(kubeadm.JoinConfig(cluster, m.host())))
 		}
 	}
 	for _, path := range must(filepath.Glob(filepath.Join(goldenDir, "systems", "*"))) {

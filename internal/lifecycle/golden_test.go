@@ -118,7 +118,7 @@ func TestGoldenBootstrap(t *testing.T) {
 func TestEveryAssetIsPartOfAGoldenBootstrap(t *testing.T) {
 	// These are sent when they are needed, and the end-to-end suite runs them.
 	used := map[string]bool{
-		"../node/assets/sync.sh": true, "../kube/assets/verify.sh": true, "../swarm/assets/verify.sh": true, "../doctor/assets/vitals.sh": true,
+		"../node/assets/sync.sh": true, "../kube/verify/assets/verify.sh": true, "../swarm/assets/verify.sh": true, "../doctor/assets/vitals.sh": true,
 		"../kube/assets/check-settings.sh":        true,
 		"../snapshot/assets/kcl-snapshot-send.sh": true, "../snapshot/assets/kcl-snapshot-store.sh": true,
 		"../node/assets/keep-copy.sh":       true,
@@ -139,7 +139,7 @@ func TestEveryAssetIsPartOfAGoldenBootstrap(t *testing.T) {
 	for _, f := range goldenSnapshotTimer(t).AllFiles() {
 		installed[f.Content] = true
 	}
-	assets := must(filepath.Glob("../*/assets/*"))
+	assets := append(must(filepath.Glob("../*/assets/*")), must(filepath.Glob("../*/*/assets/*"))...)
 	for _, asset := range assets {
 		// The settings of an optional feature are appended to a unit's file.
 		text := string(must(os.ReadFile(asset)))

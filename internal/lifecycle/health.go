@@ -32,7 +32,7 @@ type observation struct {
 func (c *Cluster) observe(ctx context.Context, limit time.Duration) (observation, error) {
 	record := c.store.Cluster()
 	o := observation{Observation: health.Observation{
-		Name: record.Name, ID: record.ID, Created: record.Verified != "", Tested: proof{c.fleet}.Holds(),
+		Name: record.Name, ID: record.ID, Created: record.Verified != "", Tested: proof{c.fleet}.Passed(),
 		Unfinished: unfinishedOperation(record), Restoring: isRestoring(record.Restore),
 	}}
 	o.Orchestrator, _ = record.Spec.Release()

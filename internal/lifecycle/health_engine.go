@@ -10,6 +10,9 @@ import (
 	"example.com/kcl/internal/failure"
 	"example.com/kcl/internal/health"
 	"example.com/kcl/internal/kube"
+	"example.com/kcl/internal/kube/kubeaddons"
+	"example.com/kcl/internal/kube/kubeadm"
+	"example.com/kcl/internal/kube/verify"
 	"example.com/kcl/internal/node"
 	"example.com/kcl/internal/swarm"
 )
@@ -70,8 +73,10 @@ func (c *Cluster) observeComponents(ctx context.Context, limit time.Duration, no
 
 func (kubernetes) probes(_ *fleet, m machine) map[string]componentProbe {
 	probes := map[string]componentProbe{}
-	for _, component := range kube.Components(m.file) {
-		probes[component.Name] = component.Probe
+	for _, component := range kubeadm.Components() {
+		probes[component.Name] = func(ctx context.Context, dial node.DialFunc) error {
+			return kube.Probe(ctx, dial, component.HealthURL(m.file))
+		}
 	}
 	return probes
 }
@@ -83,28 +88,28 @@ func (k kubernetes) workloads(ctx context.Context, c *Cluster, limit time.Durati
 	record, found := c.store.Cluster(), &health.Workloads{}
 	connect := sync.OnceValues(c.outsideAPI)
 	var asked sync.WaitGroup
-	ask := func(into *health.Workload, observe func(context.Context, *kube.API) health.Workload) {
+	ask := func(into *health.Workload, observe func(context.Context, kubeaddons.Observer) health.Workload) {
 		asked.Go(func() {
 			w, err := within(ctx, limit, func(ctx context.Context) (health.Workload, error) {
 				api, err := connect()
 				if err != nil {
 					return health.Workload{}, err
 				}
-				w := observe(ctx, api)
+				w := observe(ctx, kubeaddons.Observer{API: api, Cluster: record.Spec})
 				return w, w.Err
 			})
 			w.Err = err
 			*into = w
 		})
 	}
-	ask(&found.CoreDNS, func(ctx context.Context, api *kube.API) health.Workload { return api.ObserveCoreDNS(ctx) })
-	ask(&found.KubeProxy, func(ctx context.Context, api *kube.API) health.Workload {
-		return api.ObserveKubeProxy(ctx, len(c.machines))
+	ask(&found.CoreDNS, func(ctx context.Context, o kubeaddons.Observer) health.Workload { return o.CoreDNS(ctx) })
+	ask(&found.KubeProxy, func(ctx context.Context, o kubeaddons.Observer) health.Workload {
+		return o.KubeProxy(ctx, len(c.machines))
 	})
-	if on := addons.On(record.Choices.Addons); len(on) > 0 {
+	if on := addons.Enabled(record.Choices.Addons); len(on) > 0 {
 		found.Addons = &health.Workload{}
-		ask(found.Addons, func(ctx context.Context, api *kube.API) health.Workload {
-			return api.ObserveAddons(ctx, on, record.Spec)
+		ask(found.Addons, func(ctx context.Context, o kubeaddons.Observer) health.Workload {
+			return o.Addons(ctx, on)
 		})
 	}
 	asked.Wait()
@@ -112,12 +117,11 @@ func (k kubernetes) workloads(ctx context.Context, c *Cluster, limit time.Durati
 }
 
 func (kubernetes) test(c creation, proof *freshProof) {
-	b := kube.Builder{Graph: c.graph, Cluster: c.spec, API: c.api, OutsideAPI: c.outsideAPI}
-	b.Addons.On = addons.On(c.store.Cluster().Choices.Addons)
+	b := c.kubeVerifier(proof)
 	for _, m := range c.machines {
 		b.Machines = append(b.Machines, c.kubeMachine(m))
 	}
-	b.Verify(proof)
+	b.Build()
 }
 
 func (kubernetes) removeTest(c creation) {
@@ -126,7 +130,7 @@ func (kubernetes) removeTest(c creation) {
 		if err != nil {
 			return engine.Verdict{}, err
 		}
-		return api.TestPodsRemoved(ctx)
+		return verify.TestPodsRemoved(ctx, api)
 	}})
 }
 
@@ -148,7 +152,7 @@ func (dockerSwarm) test(c creation, proof *freshProof) { existingSwarm(c).Verify
 func (dockerSwarm) removeTest(c creation) { existingSwarm(c).RemoveTestServices() }
 
 func existingSwarm(c creation) swarm.Swarm {
-	b := swarm.Builder{Graph: c.graph, Cluster: c.spec, Record: c.store, OutsideAPI: c.outsideDocker}
+	b := swarm.Builder{Graph: c.graph, Cluster: c.spec, Record: c.store, EndpointAPI: c.outsideDocker}
 	for _, m := range c.machines {
 		api := sync.OnceValues(func() (*swarm.API, error) { return c.dockerOf(m) })
 		b.Machines = append(b.Machines, swarm.Machine{Node: m.Node, SSH: c.ssh[m.Name], API: api, Host: m.dockerHost})

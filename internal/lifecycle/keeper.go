@@ -6,6 +6,7 @@ import (
 
 	"example.com/kcl/internal/engine"
 	"example.com/kcl/internal/kube"
+	"example.com/kcl/internal/kube/kubeaddons"
 	"example.com/kcl/internal/spec"
 	"example.com/kcl/internal/swarm"
 )
@@ -53,15 +54,15 @@ func (kubernetes) admin(f *fleet, via machine) (admin, error) {
 }
 
 func (kubernetes) retired(f *fleet, m machine) engine.Check {
-	return f.ifReachable(m, kube.Retired(f.kubeMachine(m)))
+	return f.ifReachable(m, kube.ControlPlaneStopped(f.kubeMachine(m)))
 }
 
 func (kubernetes) renewed(f *fleet, m machine) engine.Check {
-	return kube.Renewed(f.kubeMachine(m), m.file, m.member.Software)
+	return kube.KubeletUpgradePrepared(f.kubeMachine(m), m.file, m.member.Software)
 }
 
 func (kubernetes) reloaded(f *fleet, m machine) engine.Check {
-	return kube.Reloaded(f.kubeMachine(m), m.member.Software)
+	return kube.KubeletRestarted(f.kubeMachine(m), m.member.Software)
 }
 
 func (kubernetes) settingsAccepted(f *fleet, m machine, wanted *spec.Cluster) engine.Check {
@@ -75,7 +76,7 @@ func (kubernetes) settingsAccepted(f *fleet, m machine, wanted *spec.Cluster) en
 }
 
 func (kubernetes) published(f *fleet) engine.Check {
-	return kube.Published(f.kubeMachine(f.machines[0]), f.machines[0].file)
+	return kubeaddons.ConfigPublished(f.kubeMachine(f.machines[0]), f.machines[0].file)
 }
 
 func (dockerSwarm) admin(f *fleet, via machine) (admin, error) {

@@ -11,7 +11,7 @@ import (
 	"unicode/utf8"
 
 	"example.com/kcl/internal/failure"
-	"example.com/kcl/internal/kube"
+	"example.com/kcl/internal/kube/kubeapi"
 	"example.com/kcl/internal/pki"
 )
 
@@ -55,7 +55,7 @@ func (a Access) request() pki.Request {
 	if a.User != "" {
 		return pki.Request{Name: a.User, Groups: a.Groups, Client: true, Lifetime: cmp.Or(a.TTL, userTTL)}
 	}
-	admin := kube.AdminRequest()
+	admin := kubeapi.AdminRequest()
 	admin.Lifetime = a.TTL
 	return admin
 }
@@ -75,7 +75,7 @@ func (a Access) Rights() string {
 		return ""
 	case slices.Contains(a.Groups, "system:masters"):
 		return a.User + " may do anything, and nothing can take that away before the certificate ends."
-	case slices.Contains(a.Groups, kube.AdminRequest().Groups[0]):
+	case slices.Contains(a.Groups, kubeapi.AdminRequest().Groups[0]):
 		return a.User + " is an administrator."
 	}
 	return a.User + " has only the rights that role bindings give. To give some: `kubectl create clusterrolebinding NAME --clusterrole view --user USER`."
@@ -96,24 +96,24 @@ func (c *Cluster) KubeconfigNote(contextName string) string {
 }
 
 // kubeconfig holds a fresh certificate, so asking again always gives the full time.
-func (c *Cluster) kubeconfig(access Access) (kube.Kubeconfig, error) {
+func (c *Cluster) kubeconfig(access Access) (kubeapi.Kubeconfig, error) {
 	record := c.store.Cluster()
 	if err := access.check(); err != nil {
-		return kube.Kubeconfig{}, err
+		return kubeapi.Kubeconfig{}, err
 	}
 	if record.Spec.Swarm() {
-		return kube.Kubeconfig{}, failure.New(failure.BadInput, "cluster %s runs Docker Swarm, which has no kubeconfig", record.Name).
+		return kubeapi.Kubeconfig{}, failure.New(failure.BadInput, "cluster %s runs Docker Swarm, which has no kubeconfig", record.Name).
 			WithFix("Point docker at it with `kcl docker-env -c %s`.", record.Name)
 	}
 	if !c.store.Address().IsValid() {
-		return kube.Kubeconfig{}, c.unfinished("address")
+		return kubeapi.Kubeconfig{}, c.unfinished("address")
 	}
 	ca := record.Keys[kubernetesCA]
 	if end, _ := ca.Expires(); access.TTL > time.Until(end) {
-		return kube.Kubeconfig{}, failure.New(failure.BadInput, "--ttl outlasts the cluster's authority, which ends on %s", end.Format(time.DateOnly)).WithFix("Choose a shorter one.")
+		return kubeapi.Kubeconfig{}, failure.New(failure.BadInput, "--ttl outlasts the cluster's authority, which ends on %s", end.Format(time.DateOnly)).WithFix("Choose a shorter one.")
 	}
 	client, err := ca.Issue(access.request())
-	return kube.Kubeconfig{Name: access.context(record.Name), Server: c.store.Address(), Others: c.machines[0].otherEndpoints(), CA: ca.Cert, Client: client}, err
+	return kubeapi.Kubeconfig{Name: access.context(record.Name), Server: c.store.Address(), Others: c.machines[0].otherEndpoints(), CA: ca.Cert, Client: client}, err
 }
 
 // Kubeconfig returns a kubeconfig, as YAML or JSON.

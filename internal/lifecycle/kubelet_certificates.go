@@ -6,6 +6,7 @@ import (
 	"example.com/kcl/internal/bootstrap"
 	"example.com/kcl/internal/engine"
 	"example.com/kcl/internal/kube"
+	"example.com/kcl/internal/kube/kubeadm"
 	"example.com/kcl/internal/spec"
 	"example.com/kcl/internal/state"
 )
@@ -34,11 +35,11 @@ func (m machine) kubeletCertificate(keys *issuer) bootstrap.Config {
 	if !m.hasKubeletCertificate() {
 		return bootstrap.Config{}
 	}
-	return kube.KubeletServingFiles(keys.issue(kubeletServingKey, kubernetesCA, kube.KubeletServingRequest(m.host())))
+	return kubeadm.KubeletServingFiles(keys.issue(kubeletServingKey, kubernetesCA, kubeadm.KubeletServingRequest(m.host())))
 }
 
 func (f *fleet) kubeletPresentsCertificate(m machine) engine.Check {
-	return kube.KubeletPresents(f.kubeMachine(m), m.file, func() string { return m.store.Node(m.Name).Keys[kubeletServingKey].Cert })
+	return kube.KubeletServesCert(f.kubeMachine(m), m.file, func() string { return m.store.Node(m.Name).Keys[kubeletServingKey].Cert })
 }
 
 // certifyKubelets gives every kubelet its certificate before any API server starts to verify it, so that logs and exec keep working.

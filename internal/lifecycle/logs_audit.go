@@ -4,7 +4,7 @@ import (
 	"context"
 
 	"example.com/kcl/internal/failure"
-	"example.com/kcl/internal/kube"
+	"example.com/kcl/internal/kube/kubeadm"
 	"example.com/kcl/internal/node"
 )
 
@@ -22,7 +22,7 @@ func audited(targets []machine, named bool) ([]machine, error) {
 			return nil, failure.New(failure.BadInput, "%s is a worker, and only control-plane nodes have an audit log", m.Name).
 				WithFix("Name %s, or pass --all for the whole control plane.", m.controlPlane[0].Name)
 		}
-		if _, err := kube.AuditLogPath(m.file); err != nil {
+		if _, err := kubeadm.AuditLogPath(m.file); err != nil {
 			return nil, err
 		}
 	}
@@ -30,7 +30,7 @@ func audited(targets []machine, named bool) ([]machine, error) {
 }
 
 func (r *logReader) audit(ctx context.Context, m machine, client *node.Client) error {
-	file, err := kube.AuditLogPath(m.file)
+	file, err := kubeadm.AuditLogPath(m.file)
 	if err != nil {
 		return err
 	}

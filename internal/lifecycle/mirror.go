@@ -13,7 +13,7 @@ import (
 	"example.com/kcl/internal/download"
 	"example.com/kcl/internal/failure"
 	"example.com/kcl/internal/install"
-	"example.com/kcl/internal/kube"
+	"example.com/kcl/internal/kube/kubeadm"
 	"example.com/kcl/internal/mirror"
 	"example.com/kcl/internal/spec"
 )
@@ -80,7 +80,7 @@ func (d *Downloads) warn(format string, args ...any) {
 
 func (d *Downloads) addImages(cluster *spec.Cluster) error {
 	for _, name := range orchestratorOf(cluster).images(cluster) {
-		image, err := mirror.NewImage(name, kube.PublishedAs(cluster, name))
+		image, err := mirror.NewImage(name, kubeadm.UpstreamImage(cluster, name))
 		if err != nil {
 			return failure.New(failure.BadInput, "nodes would pull %q, which is not an image reference", name).
 				WithFix("Check components.verify.image, and the images that `kubeadm` and `containerd` name.")

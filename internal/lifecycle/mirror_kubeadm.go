@@ -8,7 +8,7 @@ import (
 	"strings"
 	"time"
 
-	"example.com/kcl/internal/kube"
+	"example.com/kcl/internal/kube/kubeadm"
 	"example.com/kcl/internal/releases"
 	"example.com/kcl/internal/spec"
 )
@@ -17,7 +17,7 @@ const askKubeadmTimeout = 30 * time.Second
 
 // AddKubeadmImages completes the list for a release of Kubernetes that kcl does not know, by asking that release's kubeadm on this machine.
 // If it cannot be asked, a warning says what is missing.
-func (d *Downloads) AddKubeadmImages(ctx context.Context, env Env, file spec.Document, kubeadm string) error {
+func (d *Downloads) AddKubeadmImages(ctx context.Context, env Env, file spec.Document, binary string) error {
 	resolved, _, err := env.resolveOffline(file)
 	if err != nil {
 		return err
@@ -26,7 +26,7 @@ func (d *Downloads) AddKubeadmImages(ctx context.Context, env Env, file spec.Doc
 		return nil
 	}
 	components := &resolved.Components
-	coreDNS, pause, err := askKubeadm(ctx, kubeadm, resolved.Version)
+	coreDNS, pause, err := askKubeadm(ctx, binary, resolved.Version)
 	if err == nil {
 		components.CoreDNS.Version, components.Pause.Version = cmp.Or(components.CoreDNS.Version, coreDNS), pause
 		return d.addImages(resolved.Cluster)
@@ -39,22 +39,22 @@ func (d *Downloads) AddKubeadmImages(ctx context.Context, env Env, file spec.Doc
 	return ctx.Err()
 }
 
-func askKubeadm(ctx context.Context, kubeadm, version string) (coreDNS, pause string, err error) {
+func askKubeadm(ctx context.Context, binary, version string) (coreDNS, pause string, err error) {
 	ctx, cancel := context.WithTimeout(ctx, askKubeadmTimeout)
 	defer cancel()
-	own, err := exec.CommandContext(ctx, kubeadm, "version", "-o", "short").Output()
+	own, err := exec.CommandContext(ctx, binary, "version", "-o", "short").Output()
 	if err != nil {
 		return "", "", err
 	}
 	if found := strings.TrimSpace(string(own)); !isRelease(found, version) {
-		return "", "", fmt.Errorf("%s is version %s", kubeadm, found)
+		return "", "", fmt.Errorf("%s is version %s", binary, found)
 	}
-	list, err := exec.CommandContext(ctx, kubeadm, "config", "images", "list", "--kubernetes-version", "v"+version).Output()
+	list, err := exec.CommandContext(ctx, binary, "config", "images", "list", "--kubernetes-version", "v"+version).Output()
 	if err != nil {
 		return "", "", err
 	}
-	if coreDNS, pause = kube.ParseKubeadmTags(string(list)); coreDNS == "" || pause == "" {
-		return "", "", fmt.Errorf("%s does not list both images", kubeadm)
+	if coreDNS, pause = kubeadm.ParseKubeadmTags(string(list)); coreDNS == "" || pause == "" {
+		return "", "", fmt.Errorf("%s does not list both images", binary)
 	}
 	return coreDNS, pause, nil
 }

@@ -121,7 +121,7 @@ func (c creation) renew(m machine) {
 		return config.Except(install.Component{Name: "kubelet"}.EnvPath()), err
 	})
 	if files := c.controlPlaneFiles(m); files != nil {
-		last.Check = engine.Sequence(files.Remembered(), last.Check)
+		last.Check = engine.Sequence(files.BackedUp(), last.Check)
 	}
 	last = c.downloads(m).After(last)
 	if m.runsEtcd() {
@@ -131,9 +131,9 @@ func (c creation) renew(m machine) {
 	last = c.nodeStep(m, kindRenew, "New settings", engine.Sequence(engine.Once(c.rid(m)), engine.Once(running), c.orchestrator().renewed(c.fleet, m))).After(last)
 	last.Timeout = downloadTimeout
 	if files := c.controlPlaneFiles(m); files != nil {
-		last = c.nodeStep(m, kindAPIServerBack, "The API server is back", files.InForceInAPIServer()).After(last)
+		last = c.nodeStep(m, kindAPIServerBack, "The API server is back", files.LoadedByAPIServer()).After(last)
 		last.Timeout = componentsTimeout
-		c.nodeStep(m, kindComponents, "The control plane is back", files.InForce()).After(last).Timeout = componentsTimeout
+		c.nodeStep(m, kindComponents, "The control plane is back", files.Loaded()).After(last).Timeout = componentsTimeout
 	}
 }
 

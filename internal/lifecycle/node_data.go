@@ -7,19 +7,19 @@ import (
 	"slices"
 
 	"example.com/kcl/internal/engine"
-	"example.com/kcl/internal/kube"
+	"example.com/kcl/internal/kube/kubeapi"
 )
 
 // dataLister is an admin whose engine can tell what data a node holds. Swarm's cannot.
 type dataLister interface {
-	NodeData(ctx context.Context, name string) (kube.NodeData, error)
+	NodeData(ctx context.Context, name string) (kubeapi.NodeData, error)
 }
 
-func dataOn(ctx context.Context, api admin, m machine) (kube.NodeData, error) {
+func dataOn(ctx context.Context, api admin, m machine) (kubeapi.NodeData, error) {
 	if lister, ok := api.(dataLister); ok {
 		return lister.NodeData(ctx, m.Server)
 	}
-	return kube.NodeData{}, nil
+	return kubeapi.NodeData{}, nil
 }
 
 // tellNodeData adds to the plan's lines about these nodes what their drain or removal loses, and what will hold it up.
@@ -27,7 +27,7 @@ func (c *change) tellNodeData(ctx context.Context, nodes []machine) error {
 	if c.api == nil {
 		return nil
 	}
-	found := make([]kube.NodeData, len(nodes))
+	found := make([]kubeapi.NodeData, len(nodes))
 	errs := askEach(nodes, func(i int, m machine) (err error) {
 		found[i], err = dataOn(ctx, c.api, m)
 		return err
@@ -43,7 +43,7 @@ func (c *change) tellNodeData(ctx context.Context, nodes []machine) error {
 
 // withNodeData puts the data under the node's line. Each local PersistentVolume of a node that goes is a destructive
 // change of its own, which no command asks for by itself.
-func withNodeData(changes []Change, node string, data kube.NodeData, force bool) []Change {
+func withNodeData(changes []Change, node string, data kubeapi.NodeData, force bool) []Change {
 	i := slices.IndexFunc(changes, func(c Change) bool { return c.Subject == node && c.Sign != Adds })
 	if i < 0 {
 		return changes
@@ -70,7 +70,7 @@ func withNodeData(changes []Change, node string, data kube.NodeData, force bool)
 	return slices.Insert(changes, i+1, volumes...)
 }
 
-func volumeSubject(v kube.LocalVolume) string { return "PersistentVolume " + v.Name }
+func volumeSubject(v kubeapi.LocalVolume) string { return "PersistentVolume " + v.Name }
 
 func firstFew(prefix string, items []string) (lines []string) {
 	const most = 10

@@ -9,7 +9,7 @@ import (
 	"example.com/kcl/internal/engine"
 	"example.com/kcl/internal/etcd"
 	"example.com/kcl/internal/install"
-	"example.com/kcl/internal/kube"
+	"example.com/kcl/internal/kube/kubeadm"
 	"example.com/kcl/internal/netcfg"
 	"example.com/kcl/internal/node"
 	"example.com/kcl/internal/spec"
@@ -43,7 +43,7 @@ func (m machine) features() []nodeFeature {
 	})
 	return append(features, nodeFeature{
 		title: "logind's shutdown delay", on: m.file.Reliability.GracefulShutdown && !choosesDelay,
-		config: kube.ShutdownDelay(m.file), marker: kube.ShutdownDelayFile,
+		config: kubeadm.ShutdownDelay(m.file), marker: kubeadm.ShutdownDelayFile,
 	}, nodeFeature{
 		title: "crictl", on: m.file.Components.Crictl.Version != "",
 		config: install.CrictlConfig(), marker: install.Component{Name: "crictl"}.EnvPath(), undo: install.UninstallCrictl(m.os),

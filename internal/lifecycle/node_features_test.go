@@ -9,7 +9,7 @@ import (
 	"example.com/kcl/internal/bootstrap"
 	"example.com/kcl/internal/etcd"
 	"example.com/kcl/internal/install"
-	"example.com/kcl/internal/kube"
+	"example.com/kcl/internal/kube/kubeadm"
 	"example.com/kcl/internal/spec"
 )
 
@@ -43,11 +43,11 @@ func TestNodeFeaturesGiveWayToTheUsersSettings(t *testing.T) {
 		{"", kubeadmPath, "shutdownGracePeriod: 30s\nshutdownGracePeriodCriticalPods: 10s", ""},
 		{"kubelet: {shutdownGracePeriod: 5s}", kubeadmPath, "shutdownGracePeriod: 5s", "CriticalPods"},
 		{"kubelet: {featureGates: {GracefulNodeShutdown: false}}", kubeadmPath, "", "shutdownGracePeriod"},
-		{"", kube.ShutdownDelayFile, "InhibitDelayMaxSec=30\n", ""},
-		{"kubelet: {shutdownGracePeriod: 2m}", kube.ShutdownDelayFile, "InhibitDelayMaxSec=120\n", ""},
+		{"", kubeadm.ShutdownDelayFile, "InhibitDelayMaxSec=30\n", ""},
+		{"kubelet: {shutdownGracePeriod: 2m}", kubeadm.ShutdownDelayFile, "InhibitDelayMaxSec=120\n", ""},
 		{"kubelet: {shutdownGracePeriodByPodPriority: [{priority: 0, shutdownGracePeriodSeconds: 40}, {priority: 9, shutdownGracePeriodSeconds: 5}]}",
-			kube.ShutdownDelayFile, "InhibitDelayMaxSec=45\n", ""},
-		{`files: [{path: /etc/systemd/logind.conf.d/a.conf, content: "[Login]\nInhibitDelayMaxSec=99"}]`, kube.ShutdownDelayFile, "", "Login"},
+			kubeadm.ShutdownDelayFile, "InhibitDelayMaxSec=45\n", ""},
+		{`files: [{path: /etc/systemd/logind.conf.d/a.conf, content: "[Login]\nInhibitDelayMaxSec=99"}]`, kubeadm.ShutdownDelayFile, "", "Login"},
 		{withCrictl, "/etc/crictl.yaml", "runtime-endpoint: unix:///run/containerd/containerd.sock", ""},
 		{withCrictl, "/etc/kcl/components/crictl.env", "/kubernetes-sigs/cri-tools/releases/download/v1.36.0/crictl-v1.36.0-linux-amd64.tar.gz.sha256", ""},
 		{withCrictl + "files: [{path: /etc/crictl.yaml, content: mine}]", "/etc/crictl.yaml", "mine", "endpoint"},

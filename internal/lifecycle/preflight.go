@@ -10,7 +10,7 @@ import (
 	"time"
 
 	"example.com/kcl/internal/failure"
-	"example.com/kcl/internal/kube"
+	"example.com/kcl/internal/kube/kubeaddons"
 	"example.com/kcl/internal/node"
 	"example.com/kcl/internal/provision"
 	"example.com/kcl/internal/spec"
@@ -27,7 +27,7 @@ type checked struct {
 	quotas []provision.Quota
 	// addonsTold says which add-ons are on, and why the others are not.
 	addonsTold string
-	manifests  []kube.Manifest
+	manifests  []kubeaddons.Manifest
 	// changing is set if the file may differ from the one that the cluster was made with.
 	changing bool
 	// keepsAddons is set for a run that does not finish the removal of an add-on.

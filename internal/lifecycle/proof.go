@@ -23,11 +23,11 @@ func (p proof) digest() string {
 	return fmt.Sprintf("%x", hash.Sum(nil))
 }
 
-// Holds reports whether the cluster has passed as it is now.
-func (p proof) Holds() bool { return p.store.Cluster().Verified == p.digest() }
+// Passed reports whether the cluster has passed as it is now.
+func (p proof) Passed() bool { return p.store.Cluster().Verified == p.digest() }
 
-// Record notes that it has.
-func (p proof) Record() error {
+// MarkPassed notes that it has.
+func (p proof) MarkPassed() error {
 	digest := p.digest()
 	return p.store.Update(func(c *state.Cluster) { c.Verified = digest })
 }

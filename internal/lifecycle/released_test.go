@@ -44,7 +44,7 @@ func opensWhole(t *testing.T, format, worker string) {
 	if changes := must(spec.Changes(record.Spec, resolved.Cluster)); len(changes) > 0 {
 		t.Errorf("the same file now changes %v", changes)
 	}
-	if !(proof{cluster.fleet}).Holds() {
+	if !(proof{cluster.fleet}).Passed() {
 		t.Error("the cluster no longer counts as verified")
 	}
 	if work := unfinishedWork(record); work != "" {

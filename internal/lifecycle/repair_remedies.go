@@ -94,7 +94,7 @@ func (r *repair) restartServices(m machine, a ailment) engine.Check {
 	nodes := r.cluster.fleet
 	checks := []engine.Check{engine.Once(nodes.synced(m, m.bootstrap))}
 	if nodes.controlPlaneFiles(m) != nil {
-		checks = append(checks, kube.Manifests(nodes.kubeMachine(m)))
+		checks = append(checks, kube.ManifestsWritten(nodes.kubeMachine(m)))
 	}
 	checks = append(checks, engine.Do("restart its services", func(ctx context.Context) error {
 		units := m.services()

@@ -10,7 +10,7 @@ import (
 
 	"example.com/kcl/internal/engine"
 	"example.com/kcl/internal/failure"
-	"example.com/kcl/internal/kube"
+	"example.com/kcl/internal/kube/kubeadm"
 	"example.com/kcl/internal/provision"
 	"example.com/kcl/internal/snapshot"
 	"example.com/kcl/internal/spec"
@@ -309,8 +309,8 @@ func (r *restoration) begin(ctx context.Context) error {
 			r.warn("etcd has a quorum now. A restore takes back all that was written since " + when(r.source.Taken) + ". To replace a lost node, `kcl repair` is enough.")
 		}
 		r.warn(r.versionWarnings()...)
-		if len(r.source.keys.names) > 0 && kube.HasOwnEncryption(r.store.Cluster().Spec) {
-			r.warn("The snapshot has Secrets that kcl's keys have encrypted. Your own " + kube.EncryptionFlag + " must have those keys too: they are in the state's cluster.json.")
+		if len(r.source.keys.names) > 0 && kubeadm.HasOwnEncryption(r.store.Cluster().Spec) {
+			r.warn("The snapshot has Secrets that kcl's keys have encrypted. Your own " + kubeadm.EncryptionFlag + " must have those keys too: they are in the state's cluster.json.")
 		}
 		r.source.describeIn(&next)
 	}

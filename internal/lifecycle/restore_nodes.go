@@ -12,6 +12,7 @@ import (
 	"example.com/kcl/internal/engine"
 	"example.com/kcl/internal/etcd"
 	"example.com/kcl/internal/kube"
+	"example.com/kcl/internal/kube/kubeadm"
 	"example.com/kcl/internal/netcfg"
 )
 
@@ -64,7 +65,7 @@ func (r *restoration) workersRun(context.Context) (*engine.Graph, error) {
 		return nil, err
 	}
 	for _, m := range c.machines[len(c.controlPlane()):] {
-		r.sparingStep(c, m, "programs", "Programs", c.ssh[m.Name].Running(netcfg.Unit, m.orchestrator().runtimeUnit(), kube.KubeletUnit))
+		r.sparingStep(c, m, "programs", "Programs", c.ssh[m.Name].Running(netcfg.Unit, m.orchestrator().runtimeUnit(), kubeadm.KubeletUnit))
 	}
 	return c.graph, nil
 }
@@ -215,8 +216,8 @@ func (r *restoration) reconcileNodes(c creation, networked []*engine.Step) {
 	for _, m := range c.machines {
 		part := c.kubeMachine(m)
 		if m.ControlPlane {
-			part.Prepared, part.Networked = ready, c.nodeStep(m, "kubelet", "kubelet", r.partOf(c.fleet, m).MayStart(kube.KubeletUnit)).After(ready)
-			part.Equipped = part.Networked
+			part.Prepared, part.Networked = ready, c.nodeStep(m, "kubelet", "kubelet", r.partOf(c.fleet, m).MayStart(kubeadm.KubeletUnit)).After(ready)
+			part.EtcdReady = part.Networked
 		}
 		b.Machines = append(b.Machines, part)
 	}
@@ -227,9 +228,9 @@ func (r *restoration) reconcileNodes(c creation, networked []*engine.Step) {
 			if err != nil {
 				return engine.Verdict{}, err
 			}
-			return api.NoNodes(ctx, c.isFormer)
+			return api.NodesPruned(ctx, c.isFormer)
 		},
-	}).After(b.Serve()...)
+	}).After(b.BuildControlPlane()...)
 	for i, m := range c.machines {
 		registered := r.sparingStep(c, m, "node", "Node", b.Registered(b.Machines[i])).After(pruned)
 		// The snapshot may have been taken during a drain that is long over.

@@ -114,7 +114,7 @@ func (c *change) rollBackRestart(s *sequence, m machine) {
 		}
 		checks = append(checks, engine.Once(on.ssh[m.Name].StayUp(m.services()...)))
 		if files := on.controlPlaneFiles(former); files != nil {
-			checks = append(checks, files.InForce())
+			checks = append(checks, files.Loaded())
 		}
 		on.nodeStep(m, "back", "Its services are back", engine.Sequence(checks...)).Timeout = timeout
 	})
@@ -141,7 +141,7 @@ func (c *change) putBackFiles(s *sequence, m machine, giveUp bool) {
 			}))
 		}
 		if files != nil {
-			checks = append(checks, files.PutBack())
+			checks = append(checks, files.RolledBack())
 		}
 		on.nodeStep(m, "put-back", "The last good files", engine.Sequence(checks...))
 	})

@@ -13,10 +13,12 @@ import (
 	"example.com/kcl/internal/etcd"
 	"example.com/kcl/internal/install"
 	"example.com/kcl/internal/kube"
+	"example.com/kcl/internal/kube/kubeadm"
 	"example.com/kcl/internal/netcfg"
 	"example.com/kcl/internal/node"
 	"example.com/kcl/internal/spec"
 	"example.com/kcl/internal/swarm"
+	"example.com/kcl/internal/swarm/dockerd"
 )
 
 // kindRestart is the kind of the step that gives a node in service the files that restart something on it.
@@ -109,7 +111,7 @@ func (f *fleet) pendingRestart(ctx context.Context, m machine) (pendingRestart, 
 		if unread, err = files.Changed(ctx); err != nil {
 			return pendingRestart{}, err
 		}
-		startup = files.Has
+		startup = kubeadm.FindStartupFiles(m.file, m.Node).Has
 	}
 	pending := m.restartsFor(stale, startup)
 	pending.files = slices.Compact(slices.Sorted(slices.Values(slices.Concat(pending.files, unread))))
@@ -171,7 +173,7 @@ func (c creation) restarted(m machine, pending pendingRestart, setUp []engine.Ch
 		return engine.Done(""), err
 	})}
 	if files != nil {
-		checks = append(checks, files.Remembered())
+		checks = append(checks, files.BackedUp())
 	}
 	send := func(ctx context.Context) (engine.Verdict, error) {
 		verdict, err := c.synced(m, m.bootstrap)(ctx)
@@ -188,7 +190,7 @@ func (c creation) restarted(m machine, pending pendingRestart, setUp []engine.Ch
 		}
 		// Static pods cannot come back while a service is down. The steps that follow start that service.
 		if files != nil && !slices.ContainsFunc(m.services(), func(unit string) bool { return !slices.Contains(before, unit) }) {
-			checks = append(checks, kube.Manifests(c.kubeMachine(m)), files.InForce())
+			checks = append(checks, kube.ManifestsWritten(c.kubeMachine(m)), files.Loaded())
 		}
 		return engine.Sequence(append(checks, ssh.RestartEnded())...)
 	})
@@ -237,14 +239,14 @@ func (m machine) readerOf(f bootstrap.File) string {
 	case dropIn && slices.Contains(m.services(), unit) && !slices.ContainsFunc(m.Units, func(u spec.Unit) bool { return u.Name == unit }):
 		return unit
 	case m.file.Swarm() && f.Path == "/etc/docker/daemon.json":
-		return swarm.Unit
+		return dockerd.Unit
 	case m.file.Swarm():
 		return ""
-	case names(m.file.Kubelet), kube.IsKubeletArgsFile(f.Path) && kube.KubeletTakesExtraArgs(m.file):
-		return kube.KubeletUnit
+	case names(m.file.Kubelet), kubeadm.IsKubeletArgsFile(f.Path) && kubeadm.KubeletTakesExtraArgs(m.file):
+		return kubeadm.KubeletUnit
 	// containerd reads the files under certs.d at each pull.
 	case names(m.file.Containerd), bootstrap.Under(f.Path, "/etc/containerd") && !bootstrap.Under(f.Path, "/etc/containerd/certs.d"):
-		return kube.RuntimeUnit
+		return kubeadm.RuntimeUnit
 	}
 	return ""
 }

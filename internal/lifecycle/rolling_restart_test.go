@@ -9,10 +9,10 @@ import (
 
 	"example.com/kcl/internal/bootstrap"
 	"example.com/kcl/internal/engine"
-	"example.com/kcl/internal/kube"
+	"example.com/kcl/internal/kube/kubeadm"
 	"example.com/kcl/internal/spec"
 	"example.com/kcl/internal/state"
-	"example.com/kcl/internal/swarm"
+	"example.com/kcl/internal/swarm/dockerd"
 )
 
 // finishedCluster returns the nodes of a cluster that is in service.
@@ -48,14 +48,14 @@ func TestEveryFileThatAServiceReadsAtItsStartIsRolled(t *testing.T) {
 		{"kubelet: {resolvConf: /etc/pods.conf}\nfiles: [{path: /etc/pods.conf, content: x}]", "/etc/pods.conf", true, false},
 		{"files: [{path: /etc/systemd/system/containerd.service.d/a.conf, content: '[Service]'}]", "/etc/systemd/system/containerd.service.d/a.conf", true, true},
 		{"units: [{name: kubelet.service, dropIns: [{name: a.conf, content: '[Service]'}]}]", "/etc/systemd/system/kubelet.service.d/a.conf", true, false},
-		{swarmFile, path.Dir(swarm.ServerCertFile) + "/server.key", true, true},
+		{swarmFile, path.Dir(dockerd.ServerCertFile) + "/server.key", true, true},
 		{swarmFile + "files: [{path: /etc/docker/daemon.json, content: '{}'}]", "/etc/docker/daemon.json", true, true},
 	} {
 		m := finishedCluster(t, c.file)[0]
 		stale := slices.DeleteFunc(must(m.bootstrap()).AllFiles(), func(f bootstrap.File) bool { return f.Path != c.stale })
 		startup := func(string) bool { return false }
 		if !m.file.Swarm() {
-			startup = kube.NewControlPlaneFiles(kube.Machine{Node: m.Node}, m.file).Has
+			startup = kubeadm.FindStartupFiles(m.file, m.Node).Has
 		}
 		if got := m.restartsFor(stale, startup); len(stale) != 1 || (got.files != nil) != c.rolled || got.runtime != c.runtime {
 			t.Errorf("%s: %d such files, and %+v", c.stale, len(stale), got)

@@ -10,6 +10,7 @@ import (
 	"example.com/kcl/internal/etcd"
 	"example.com/kcl/internal/failure"
 	"example.com/kcl/internal/kube"
+	"example.com/kcl/internal/kube/kubeadm"
 	"example.com/kcl/internal/netcfg"
 	"example.com/kcl/internal/state"
 )
@@ -102,14 +103,14 @@ func (r certRotation) kubernetes() {
 	r.inTurn(r.controlPlane(), "certs", "Certificates", func(m machine) engine.Check {
 		ssh := r.cluster.ssh[m.Name]
 		return engine.Sequence(
-			r.flannel(m), engine.Once(kube.KubeletCanLogIn(ssh, m.Server, ca)), r.kubeletServing(m),
-			engine.Once(func(ctx context.Context) (engine.Verdict, error) { return ssh.Sync(ctx, kube.Renewal()) }), engine.Once(ssh.Running(kube.RenewTimer)),
+			r.flannel(m), engine.Once(kube.KubeletClientCertValid(ssh, m.Server, ca)), r.kubeletServing(m),
+			engine.Once(func(ctx context.Context) (engine.Verdict, error) { return ssh.Sync(ctx, kubeadm.CertRenewal()) }), engine.Once(ssh.Running(kubeadm.RenewTimer)),
 			engine.Once(kube.CertificatesRenewed(ssh, r.round)), kube.NodeIsReady(r.cluster.apiOf(m), m.Server),
 		)
 	})
 	api := r.cluster.apiOf(r.controlPlane()[0])
 	r.atOnce(r.workers(), "certs", "Certificates", func(m machine) engine.Check {
-		return engine.Sequence(r.flannel(m), engine.Once(kube.KubeletCanLogIn(r.cluster.ssh[m.Name], m.Server, ca)), r.kubeletServing(m), kube.NodeIsReady(api, m.Server))
+		return engine.Sequence(r.flannel(m), engine.Once(kube.KubeletClientCertValid(r.cluster.ssh[m.Name], m.Server, ca)), r.kubeletServing(m), kube.NodeIsReady(api, m.Server))
 	})
 }
 
@@ -173,7 +174,7 @@ func (m machine) filesOf(names []string) (bootstrap.Config, error) {
 
 // renewalTimer starts a control-plane node's timer, which the file sync only enables.
 func (c creation) renewalTimer(m machine) *engine.Step {
-	step := c.nodeStep(m, "renewal", "Renewal of certificates", c.ssh[m.Name].Running(kube.RenewTimer))
+	step := c.nodeStep(m, "renewal", "Renewal of certificates", c.ssh[m.Name].Running(kubeadm.RenewTimer))
 	step.Phase = kube.PhaseCluster
 	return step
 }

@@ -9,7 +9,6 @@ import (
 
 	"example.com/kcl/internal/engine"
 	"example.com/kcl/internal/failure"
-	"example.com/kcl/internal/kube"
 	"example.com/kcl/internal/provision"
 	"example.com/kcl/internal/spec"
 	"example.com/kcl/internal/state"
@@ -208,7 +207,9 @@ func (c *change) followCloud() {
 	}
 	c.stage("add-ons", "The add-ons", func(context.Context) (*engine.Graph, error) {
 		all := newCreation(c.checked, c.cluster.fleet)
-		kube.Builder{Graph: all.graph, Cluster: all.spec, API: c.cluster.outsideAPI, Addons: all.addons()}.FollowCloud()
+		installer := all.addons()
+		installer.API = c.cluster.outsideAPI
+		installer.BuildCloudConfig()
 		return all.graph, nil
 	})
 }

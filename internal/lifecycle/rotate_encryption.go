@@ -5,7 +5,7 @@ import (
 	"context"
 
 	"example.com/kcl/internal/failure"
-	"example.com/kcl/internal/kube"
+	"example.com/kcl/internal/kube/kubeadm"
 	"example.com/kcl/internal/state"
 )
 
@@ -50,8 +50,8 @@ func refuseWithoutEncryption(record state.Cluster) error {
 	case record.Spec.Swarm():
 		return failure.New(failure.Refused, "cluster %s is a swarm, and only Kubernetes' Secrets have an encryption key", record.Name).
 			WithFix("Docker encrypts a swarm's secrets itself. `kcl rotate --help` lists what else can be rotated.")
-	case kube.HasOwnEncryption(record.Spec):
-		return failure.New(failure.Refused, "cluster %s has your own %s, and kcl does not manage its keys", record.Name, kube.EncryptionFlag).
+	case kubeadm.HasOwnEncryption(record.Spec):
+		return failure.New(failure.Refused, "cluster %s has your own %s, and kcl does not manage its keys", record.Name, kubeadm.EncryptionFlag).
 			WithFix("Change the keys in that file, and run `kcl apply`.")
 	case !record.Spec.Security.EncryptSecrets:
 		return failure.New(failure.Refused, "cluster %s does not encrypt its Secrets", record.Name).

@@ -14,11 +14,12 @@ import (
 	"example.com/kcl/internal/spec"
 	"example.com/kcl/internal/state"
 	"example.com/kcl/internal/swarm"
+	"example.com/kcl/internal/swarm/dockerd"
 )
 
 type dockerSwarm struct{}
 
-func (dockerSwarm) images(c *spec.Cluster) []string { return swarm.Images(c) }
+func (dockerSwarm) images(c *spec.Cluster) []string { return dockerd.Images(c) }
 
 func (dockerSwarm) authorities() []string { return []string{dockerCA} }
 
@@ -26,7 +27,9 @@ func (dockerSwarm) components(catalog install.Catalog, _ bool) []install.Compone
 	return []install.Component{catalog.Docker()}
 }
 
-func (m machine) dockerHost() swarm.Host { return swarm.Host{Node: m.Node, Address: m.host().Address} }
+func (m machine) dockerHost() dockerd.Host {
+	return dockerd.Host{Node: m.Node, Address: m.host().Address}
+}
 
 func (dockerSwarm) bootstrap(m machine, keys *issuer) (bootstrap.Config, error) {
 	c, host := m.store.Cluster(), m.dockerHost()
@@ -40,7 +43,7 @@ func (dockerSwarm) bootstrap(m machine, keys *issuer) (bootstrap.Config, error) 
 	return host.Bootstrap(m.file, c.Keys[dockerCA].Cert, server), nil
 }
 
-func (dockerSwarm) runtimeUnit() string { return swarm.Unit }
+func (dockerSwarm) runtimeUnit() string { return dockerd.Unit }
 
 func (dockerSwarm) names(machine) []install.Name { return nil }
 
@@ -49,24 +52,24 @@ func (dockerSwarm) inside(c *spec.Cluster) []string {
 }
 
 func (dockerSwarm) rules(nodes, _ *provision.Group, allowed []netip.Prefix) (onNodes, onControlPlane []provision.Rule) {
-	onControlPlane = []provision.Rule{{Purpose: "Swarm's managers", Protocol: "tcp", Port: swarm.ManagerPort, FromGroup: nodes}}
+	onControlPlane = []provision.Rule{{Purpose: "Swarm's managers", Protocol: "tcp", Port: dockerd.ManagerPort, FromGroup: nodes}}
 	for _, from := range allowed {
-		onControlPlane = append(onControlPlane, provision.Rule{Purpose: "the API", Protocol: "tcp", Port: swarm.APIPort, FromRange: from})
+		onControlPlane = append(onControlPlane, provision.Rule{Purpose: "the API", Protocol: "tcp", Port: dockerd.APIPort, FromRange: from})
 	}
 	onNodes = []provision.Rule{
-		{Purpose: "overlay networks", Protocol: "udp", Port: swarm.OverlayPort, FromGroup: nodes},
+		{Purpose: "overlay networks", Protocol: "udp", Port: dockerd.OverlayPort, FromGroup: nodes},
 		{Purpose: "encrypted overlay networks", Protocol: "esp", FromGroup: nodes},
 	}
 	for _, protocol := range []string{"tcp", "udp"} {
 		onNodes = append(onNodes,
-			provision.Rule{Purpose: "Swarm's gossip", Protocol: protocol, Port: swarm.GossipPort, FromGroup: nodes},
-			provision.Rule{Purpose: "published ports", Protocol: protocol, Port: swarm.FirstPublishedPort, LastPort: swarm.LastPublishedPort, FromGroup: nodes})
+			provision.Rule{Purpose: "Swarm's gossip", Protocol: protocol, Port: dockerd.GossipPort, FromGroup: nodes},
+			provision.Rule{Purpose: "published ports", Protocol: protocol, Port: dockerd.FirstPublishedPort, LastPort: dockerd.LastPublishedPort, FromGroup: nodes})
 	}
 	return onNodes, onControlPlane
 }
 
 func (dockerSwarm) build(c creation, members []member, network networkSteps) {
-	b := swarm.Builder{Graph: c.graph, Cluster: c.spec, Record: c.store, OutsideAPI: c.outsideDocker}
+	b := swarm.Builder{Graph: c.graph, Cluster: c.spec, Record: c.store, EndpointAPI: c.outsideDocker}
 	ca := c.store.Cluster().Keys[dockerCA]
 	for _, m := range members {
 		ssh := c.ssh[m.Name]
@@ -89,7 +92,7 @@ func (f *fleet) outsideDocker() (*swarm.API, error) {
 }
 
 func (dockerSwarm) api() engineAPI {
-	return engineAPI{port: swarm.APIPort, check: "/usr/bin/systemctl is-active --quiet " + swarm.Unit}
+	return engineAPI{port: dockerd.APIPort, check: "/usr/bin/systemctl is-active --quiet " + dockerd.Unit}
 }
 
 func (dockerSwarm) apiURL(address netip.Addr) string { return swarm.ServerURL(address) }
@@ -123,7 +126,7 @@ func (dockerSwarm) certificates(context.Context, *node.Client) (map[string]pki.P
 	return map[string]pki.Pair{}, nil
 }
 
-func (dockerSwarm) services() []string { return swarm.Services() }
+func (dockerSwarm) services() []string { return dockerd.Services() }
 
 func (dockerSwarm) advice(name, mend string) advice {
 	logs := "See `kcl logs " + name + " -u docker`."

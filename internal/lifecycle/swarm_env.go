@@ -10,6 +10,7 @@ import (
 	"example.com/kcl/internal/failure"
 	"example.com/kcl/internal/pki"
 	"example.com/kcl/internal/swarm"
+	"example.com/kcl/internal/swarm/dockerd"
 )
 
 const (
@@ -68,5 +69,5 @@ func (c *Cluster) DockerEnvNote() string {
 		return c.otherEndpointsNote("set DOCKER_HOST to", func(_ string, address netip.Addr) string { return swarm.ServerURL(address) })
 	}
 	return fmt.Sprintf("The API is behind the bastion. From outside, run `kcl ssh --config > ssh_config` and "+
-		"`ssh -F ssh_config -N -L %[1]d:127.0.0.1:%[1]d %[2]s`, and set DOCKER_HOST=tcp://127.0.0.1:%[1]d.", swarm.APIPort, c.machines[0].Server)
+		"`ssh -F ssh_config -N -L %[1]d:127.0.0.1:%[1]d %[2]s`, and set DOCKER_HOST=tcp://127.0.0.1:%[1]d.", dockerd.APIPort, c.machines[0].Server)
 }

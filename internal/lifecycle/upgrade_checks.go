@@ -9,6 +9,8 @@ import (
 
 	"example.com/kcl/internal/failure"
 	"example.com/kcl/internal/kube"
+	"example.com/kcl/internal/kube/kubeadm"
+	"example.com/kcl/internal/kube/kubeapi"
 	"example.com/kcl/internal/releases"
 )
 
@@ -34,11 +36,11 @@ func needingCgroupV2(nodes []machine, routes []*route) []machine {
 	for _, r := range routes {
 		for _, m := range r.moves {
 			for _, name := range m.names() {
-				updated[name] = updated[name] || m.verb == updating && kube.RefusesCgroupV1(r.file)
+				updated[name] = updated[name] || m.verb == updating && kubeadm.RefusesCgroupV1(r.file)
 			}
 		}
 	}
-	return only(nodes, func(m machine) bool { return updated[m.Name] && m.isIn() && !kube.RefusesCgroupV1(m.file) })
+	return only(nodes, func(m machine) bool { return updated[m.Name] && m.isIn() && !kubeadm.RefusesCgroupV1(m.file) })
 }
 
 func (c *change) refuseCgroupV1(ctx context.Context) error {
@@ -71,7 +73,7 @@ func (c *change) refuseCgroupV1(ctx context.Context) error {
 // tellDeprecatedAPIs asks every API server, since each counts only the requests that it has served.
 func (c *change) tellDeprecatedAPIs(ctx context.Context, target string) {
 	nodes := only(c.cluster.controlPlane(), machine.isIn)
-	found := make([][]kube.DeprecatedAPI, len(nodes))
+	found := make([][]kubeapi.DeprecatedAPI, len(nodes))
 	errs := askEach(nodes, func(i int, m machine) error {
 		api, err := c.cluster.apiOf(m)()
 		if err == nil {
@@ -92,7 +94,7 @@ func (c *change) tellDeprecatedAPIs(ctx context.Context, target string) {
 }
 
 // describeDeprecatedAPIs names each API once, and warns of those that the target no longer serves.
-func describeDeprecatedAPIs(called []kube.DeprecatedAPI, target string) (summary string, warnings []string) {
+func describeDeprecatedAPIs(called []kubeapi.DeprecatedAPI, target string) (summary string, warnings []string) {
 	removedIn := map[string]string{}
 	for _, api := range called {
 		removedIn[api.Name] = api.RemovedIn

@@ -5,7 +5,7 @@ import (
 	"strings"
 	"testing"
 
-	"example.com/kcl/internal/kube"
+	"example.com/kcl/internal/kube/kubeapi"
 	"example.com/kcl/internal/spec"
 	"example.com/kcl/internal/state"
 )
@@ -141,8 +141,8 @@ func TestNodesAreAskedForTheirCgroupsOnlyWhenThatMatters(t *testing.T) {
 }
 
 func TestDeprecatedAPIsOfAllServersAreToldOnce(t *testing.T) {
-	soon, later, never := kube.DeprecatedAPI{Name: "a/v1beta1 x", RemovedIn: "1.37"}, kube.DeprecatedAPI{Name: "b/v1beta1 y", RemovedIn: "1.40"}, kube.DeprecatedAPI{Name: "v1 endpoints"}
-	summary, warnings := describeDeprecatedAPIs([]kube.DeprecatedAPI{never, soon, later, soon, never}, "1.37.3")
+	soon, later, never := kubeapi.DeprecatedAPI{Name: "a/v1beta1 x", RemovedIn: "1.37"}, kubeapi.DeprecatedAPI{Name: "b/v1beta1 y", RemovedIn: "1.40"}, kubeapi.DeprecatedAPI{Name: "v1 endpoints"}
+	summary, warnings := describeDeprecatedAPIs([]kubeapi.DeprecatedAPI{never, soon, later, soon, never}, "1.37.3")
 	if summary != "a/v1beta1 x (removed in 1.37), b/v1beta1 y (removed in 1.40), v1 endpoints (no removal is planned)" || len(warnings) != 1 || !strings.Contains(warnings[0], soon.Name) {
 		t.Errorf("%q, with the warnings %q", summary, warnings)
 	}

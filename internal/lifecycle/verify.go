@@ -60,7 +60,7 @@ func (c *change) runTest(s *sequence) {
 		on.orchestrator().test(on, latest)
 	})
 	c.closers = append(c.closers, closerFunc(func() error {
-		if latest != nil && !latest.Holds() {
+		if latest != nil && !latest.Passed() {
 			c.removeFailedTest()
 		}
 		return nil
@@ -87,12 +87,12 @@ type freshProof struct {
 	passed   atomic.Bool
 }
 
-// Holds reports whether the test has passed in this run.
-func (p *freshProof) Holds() bool { return p.passed.Load() }
+// Passed reports whether the test has passed in this run.
+func (p *freshProof) Passed() bool { return p.passed.Load() }
 
-// Record notes that it has, in the state too.
-func (p *freshProof) Record() error {
-	err := p.recorded.Record()
+// MarkPassed notes that it has, in the state too.
+func (p *freshProof) MarkPassed() error {
+	err := p.recorded.MarkPassed()
 	p.passed.Store(err == nil)
 	return err
 }

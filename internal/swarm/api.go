@@ -20,6 +20,7 @@ import (
 	"example.com/kcl/internal/failure"
 	"example.com/kcl/internal/node"
 	"example.com/kcl/internal/pki"
+	"example.com/kcl/internal/swarm/dockerd"
 )
 
 const (
@@ -51,18 +52,18 @@ func Connect(server netip.Addr, ca pki.Pair, dial node.DialFunc) (*API, error) {
 	if dial != nil {
 		transport.DialContext = func(ctx context.Context, _, address string) (net.Conn, error) { return dial(ctx, address) }
 	}
-	return &API{client: &http.Client{Transport: transport, Timeout: callTimeout}, base: "https://" + netip.AddrPortFrom(server, APIPort).String()}, nil
+	return &API{client: &http.Client{Transport: transport, Timeout: callTimeout}, base: "https://" + netip.AddrPortFrom(server, dockerd.APIPort).String()}, nil
 }
 
 // ConnectThrough reaches a node's Docker on its loopback, inside SSH. A join
 // token therefore travels in a request's body, and is on no command line.
 func ConnectThrough(ssh *node.Client, ca pki.Pair) (*API, error) {
-	return Connect(netip.MustParseAddr(loopback), ca, ssh.Dial)
+	return Connect(netip.MustParseAddr(dockerd.Loopback), ca, ssh.Dial)
 }
 
 // ServerURL is the address of a manager's API, as DOCKER_HOST takes it.
 func ServerURL(server netip.Addr) string {
-	return "tcp://" + netip.AddrPortFrom(server, APIPort).String()
+	return "tcp://" + netip.AddrPortFrom(server, dockerd.APIPort).String()
 }
 
 // ClientRequest describes a user's certificate.

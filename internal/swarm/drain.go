@@ -20,7 +20,7 @@ const (
 // Drained is a check that a node takes no tasks, and that those it had have
 // ended. A swarm has no budgets and loses no service, so force changes nothing.
 func (a *API) Drained(ctx context.Context, name string, _ bool) (engine.Verdict, error) {
-	return a.eachListing(ctx, name, func(n swarmNode, _ []swarmNode) (engine.Verdict, error) {
+	return a.eachNodeOf(ctx, name, func(n swarmNode, _ []swarmNode) (engine.Verdict, error) {
 		if n.Spec.Availability != availabilityDrain {
 			n.Spec.Labels = n.labels()
 			n.Spec.Labels[drainedLabel], n.Spec.Availability = n.Spec.Availability, availabilityDrain
@@ -36,7 +36,7 @@ func (a *API) Drained(ctx context.Context, name string, _ bool) (engine.Verdict,
 
 // Uncordoned is a check that undoes Drained, and nobody else's drain.
 func (a *API) Uncordoned(ctx context.Context, name string) (engine.Verdict, error) {
-	return a.eachListing(ctx, name, func(n swarmNode, _ []swarmNode) (engine.Verdict, error) {
+	return a.eachNodeOf(ctx, name, func(n swarmNode, _ []swarmNode) (engine.Verdict, error) {
 		former, byKcl := n.Spec.Labels[drainedLabel]
 		if !byKcl {
 			return engine.Done(""), nil
@@ -51,12 +51,12 @@ func (a *API) Uncordoned(ctx context.Context, name string) (engine.Verdict, erro
 
 // Demoted is a check that a node is out of Raft. It must be asked of another manager.
 func (a *API) Demoted(ctx context.Context, name string) (engine.Verdict, error) {
-	return a.eachListing(ctx, name, a.demoted)
+	return a.eachNodeOf(ctx, name, a.demoted)
 }
 
 // NodeRemoved is a check that the swarm has no such node. It must be asked of another manager.
 func (a *API) NodeRemoved(ctx context.Context, name string) (engine.Verdict, error) {
-	return a.eachListing(ctx, name, func(n swarmNode, all []swarmNode) (engine.Verdict, error) {
+	return a.eachNodeOf(ctx, name, func(n swarmNode, all []swarmNode) (engine.Verdict, error) {
 		if verdict, err := a.demoted(n, all); err != nil || !verdict.IsDone() {
 			return verdict, err
 		}
@@ -66,9 +66,9 @@ func (a *API) NodeRemoved(ctx context.Context, name string) (engine.Verdict, err
 	})
 }
 
-// eachListing checks a server's nodes, of which it has two if it has left and joined
+// eachNodeOf checks a server's nodes, of which it has two if it has left and joined
 // again. A name alone is no proof that a node is kcl's, so it must have kcl's label too.
-func (a *API) eachListing(ctx context.Context, name string, check func(n swarmNode, all []swarmNode) (engine.Verdict, error)) (engine.Verdict, error) {
+func (a *API) eachNodeOf(ctx context.Context, name string, check func(n swarmNode, all []swarmNode) (engine.Verdict, error)) (engine.Verdict, error) {
 	all, err := a.nodes(ctx)
 	if err != nil {
 		return engine.Verdict{}, err

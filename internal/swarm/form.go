@@ -7,6 +7,7 @@ import (
 
 	"example.com/kcl/internal/engine"
 	"example.com/kcl/internal/failure"
+	"example.com/kcl/internal/swarm/dockerd"
 )
 
 // form finds a manager of the cluster's swarm, or starts the swarm if there has
@@ -71,10 +72,10 @@ func (b Builder) initialize(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	overlays, _ := pools(b.Cluster.Network.Services)
+	overlays, _ := dockerd.AddressPools(b.Cluster.Network.Services)
 	address := first.managerAddress()
 	return api.post(ctx, "/swarm/init", object{
-		"ListenAddr": address, "AdvertiseAddr": address, "DefaultAddrPool": []string{overlays.String()}, "SubnetSize": networkBits,
+		"ListenAddr": address, "AdvertiseAddr": address, "DefaultAddrPool": []string{overlays.String()}, "SubnetSize": dockerd.NetworkBits,
 	})
 }
 

@@ -7,6 +7,7 @@ import (
 
 	"example.com/kcl/internal/engine"
 	"example.com/kcl/internal/failure"
+	"example.com/kcl/internal/swarm/dockerd"
 )
 
 // view is what a machine and the managers each say of it.
@@ -16,11 +17,11 @@ type view struct {
 	nodes   []swarmNode
 }
 
-func look(ctx context.Context, m Machine, manage func() (*API, error)) (v view, err error) {
+func observe(ctx context.Context, m Machine, connectManager func() (*API, error)) (v view, err error) {
 	if v.own, err = m.membership(ctx); err != nil {
 		return v, err
 	}
-	if v.manager, err = manage(); err != nil {
+	if v.manager, err = connectManager(); err != nil {
 		return v, err
 	}
 	v.nodes, err = v.manager.nodes(ctx)
@@ -39,7 +40,7 @@ func (v view) listing() (swarmNode, bool) {
 }
 
 func (m Machine) managerAddress() string {
-	return netip.AddrPortFrom(m.Host().Address, ManagerPort).String()
+	return netip.AddrPortFrom(m.Host().Address, dockerd.ManagerPort).String()
 }
 
 // was reports whether a node is one that this machine, or its predecessor, has
@@ -50,11 +51,11 @@ func (m Machine) was(n swarmNode) bool {
 
 func (s Swarm) join(m Machine) *engine.Step {
 	step := s.nodeStep(m, "join", "Join", nil)
-	manage, manager := s.manage(step), engine.Input(step, s.manager)
+	connectManager, manager := s.connectManager(step), engine.Input(step, s.manager)
 	leave := "run `kcl ssh " + m.Name + " -- sudo docker swarm leave --force`, then the same command again."
 	step.Fix = "See `kcl logs " + m.Name + " -u docker`. If the node was removed from the swarm, " + leave
 	step.Check = func(ctx context.Context) (engine.Verdict, error) {
-		v, err := look(ctx, m, manage)
+		v, err := observe(ctx, m, connectManager)
 		_, listed := v.listing()
 		switch {
 		case err != nil:
@@ -68,15 +69,15 @@ func (s Swarm) join(m Machine) *engine.Step {
 			return engine.Wait("the node to join (%s)", v.own), nil
 		}
 		if old, found := v.find(m.was); found {
-			return retire(v.manager, old), nil
+			return removeOldNode(v.manager, old), nil
 		}
 		return engine.Change("join the swarm", func(ctx context.Context) error { return m.join(ctx, manager()) }), nil
 	}
 	return step
 }
 
-// retire removes a node that is no more. A manager must leave Raft first.
-func retire(manager *API, old swarmNode) engine.Verdict {
+// removeOldNode removes a node that is no more. A manager must leave Raft first.
+func removeOldNode(manager *API, old swarmNode) engine.Verdict {
 	switch {
 	case old.Spec.Role == roleManager:
 		old.Spec.Role = roleWorker

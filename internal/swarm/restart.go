@@ -11,13 +11,11 @@ import (
 	"example.com/kcl/internal/bootstrap"
 	"example.com/kcl/internal/engine"
 	"example.com/kcl/internal/node"
+	"example.com/kcl/internal/swarm/dockerd"
 )
 
-// ServerCertFile is the certificate of a node's API. dockerd reads it only when it starts.
-const ServerCertFile = pkiDir + "server.crt"
-
 const (
-	aLeader = "the swarm to have a leader"
+	waitForLeader = "the swarm to have a leader"
 	// stuckAfter is several times what a node takes to report to the managers.
 	stuckAfter = 45 * time.Second
 )
@@ -47,7 +45,7 @@ func (r *Restart) Around(restart engine.Check) engine.Check {
 		}
 		return verdict, nil
 	}
-	return engine.Sequence(engine.Once(guarded), r.Node.Running(Unit), r.back)
+	return engine.Sequence(engine.Once(guarded), r.Node.Running(dockerd.Unit), r.back)
 }
 
 // listing returns the fields of each line. It is not answered where the swarm has no leader, or Docker is down.
@@ -64,14 +62,14 @@ func (r *Restart) listing(ctx context.Context, kind, format string) (rows [][]st
 	return rows, err == nil, err
 }
 
-// standing is what the managers say of the node, and of each other.
-type standing struct {
+// managerView is what the managers say of the node, and of each other.
+type managerView struct {
 	answered, ready bool
 	// others counts the managers, beside the node, that are reached.
 	managers, others int
 }
 
-func (r *Restart) standing(ctx context.Context) (s standing, err error) {
+func (r *Restart) managerView(ctx context.Context) (s managerView, err error) {
 	var rows [][]string
 	rows, s.answered, err = r.listing(ctx, "node", "{{.Hostname}} {{.Status}} {{.ManagerStatus}}")
 	for _, row := range rows {
@@ -92,12 +90,12 @@ func (r *Restart) standing(ctx context.Context) (s standing, err error) {
 
 // safe takes no answer for a no, unless Docker is down there already.
 func (r *Restart) safe(ctx context.Context) (engine.Verdict, error) {
-	if out, err := r.Node.Run(ctx, "systemctl", "show", "--property=ActiveState", "--value", Unit); err != nil || strings.TrimSpace(out) != "active" {
+	if out, err := r.Node.Run(ctx, "systemctl", "show", "--property=ActiveState", "--value", dockerd.Unit); err != nil || strings.TrimSpace(out) != "active" {
 		return engine.Done(""), err
 	}
-	s, err := r.standing(ctx)
+	s, err := r.managerView(ctx)
 	if err != nil || !s.answered {
-		return engine.Wait(aLeader), err
+		return engine.Wait(waitForLeader), err
 	}
 	// Two managers, as there are for a while between one and three, cannot keep a quorum through any restart.
 	if needed := min(s.managers/2+1, s.managers-1); r.Node == r.Manager && s.managers > 1 && s.others < needed {
@@ -105,7 +103,7 @@ func (r *Restart) safe(ctx context.Context) (engine.Verdict, error) {
 	}
 	services, answered, err := r.services(ctx)
 	if !answered {
-		return engine.Wait(aLeader), err
+		return engine.Wait(waitForLeader), err
 	}
 	if r.before == nil {
 		r.before = services
@@ -114,20 +112,20 @@ func (r *Restart) safe(ctx context.Context) (engine.Verdict, error) {
 }
 
 // services says, by name, whether each has all its tasks.
-func (r *Restart) services(ctx context.Context) (whole map[string]bool, answered bool, err error) {
+func (r *Restart) services(ctx context.Context) (complete map[string]bool, answered bool, err error) {
 	rows, answered, err := r.listing(ctx, "service", "{{.Name}} {{.Replicas}}")
-	whole = map[string]bool{}
+	complete = map[string]bool{}
 	for _, row := range rows {
 		running, wanted, _ := strings.Cut(row[1], "/")
-		whole[row[0]] = running == wanted
+		complete[row[0]] = running == wanted
 	}
-	return whole, answered, err
+	return complete, answered, err
 }
 
 func (r *Restart) back(ctx context.Context) (engine.Verdict, error) {
-	switch s, err := r.standing(ctx); {
+	switch s, err := r.managerView(ctx); {
 	case err != nil || !s.answered:
-		return engine.Wait(aLeader), err
+		return engine.Wait(waitForLeader), err
 	case !s.ready:
 		return r.awaitReady(ctx)
 	case len(r.before) == 0:
@@ -135,7 +133,7 @@ func (r *Restart) back(ctx context.Context) (engine.Verdict, error) {
 	}
 	now, answered, err := r.services(ctx)
 	if !answered {
-		return engine.Wait(aLeader), err
+		return engine.Wait(waitForLeader), err
 	}
 	for _, name := range slices.Sorted(maps.Keys(now)) {
 		if r.before[name] && !now[name] {
@@ -158,7 +156,7 @@ func (r *Restart) awaitReady(ctx context.Context) (engine.Verdict, error) {
 	}
 	return engine.Change("restart Docker again, as the managers do not see that it is back", func(ctx context.Context) error {
 		r.unready = time.Time{}
-		_, err := r.Node.Sudo(ctx, "systemctl", "restart", "--no-block", Unit)
+		_, err := r.Node.Sudo(ctx, "systemctl", "restart", "--no-block", dockerd.Unit)
 		return err
 	}), nil
 }

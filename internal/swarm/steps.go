@@ -1,3 +1,4 @@
+// Package swarm has the steps that form, verify and drain a Docker Swarm on nodes that have flannel, and a small client of Docker's API.
 package swarm
 
 import (
@@ -8,6 +9,7 @@ import (
 	"example.com/kcl/internal/engine"
 	"example.com/kcl/internal/node"
 	"example.com/kcl/internal/spec"
+	"example.com/kcl/internal/swarm/dockerd"
 )
 
 // The phases whose steps are here.
@@ -32,7 +34,7 @@ type Machine struct {
 	SSH    *node.Client
 	// API and Host may be called by any step that comes after Networked.
 	API  func() (*API, error)
-	Host func() Host
+	Host func() dockerd.Host
 	// Networked is done when the node has its programs and its secrets, and flannel runs on it.
 	Networked *engine.Step
 }
@@ -50,8 +52,8 @@ type Builder struct {
 	// Machines has the managers first.
 	Machines []Machine
 	Record   Record
-	// OutsideAPI goes to the cluster's address.
-	OutsideAPI func() (*API, error)
+	// EndpointAPI goes to the cluster's address.
+	EndpointAPI func() (*API, error)
 }
 
 // Swarm is the steps of the cluster phase.
@@ -67,7 +69,7 @@ type Swarm struct {
 func (b Builder) Build() Swarm {
 	var running []*engine.Step
 	for _, m := range b.Machines {
-		running = append(running, b.nodeStep(m, "docker", "Docker", engine.Sequence(m.SSH.Running(Services()...), m.gateway)).After(m.Networked))
+		running = append(running, b.nodeStep(m, "docker", "Docker", engine.Sequence(m.SSH.Running(dockerd.Services()...), m.gateway)).After(m.Networked))
 	}
 	s := Swarm{Builder: b, manager: b.form(running[:len(b.managers())])}
 	var earlier []*engine.Step
@@ -90,8 +92,8 @@ func (b Builder) nodeStep(m Machine, kind, title string, check engine.Check) *en
 	})
 }
 
-// manage makes a step wait for the swarm, and returns the way to a manager.
-func (s Swarm) manage(step *engine.Step) func() (*API, error) {
+// connectManager makes a step wait for the swarm, and returns the way to a manager.
+func (s Swarm) connectManager(step *engine.Step) func() (*API, error) {
 	manager := engine.Input(step, s.manager)
 	return func() (*API, error) { return manager().API() }
 }
@@ -127,9 +129,9 @@ func (m Machine) gateway(ctx context.Context) (engine.Verdict, error) {
 
 func (s Swarm) ready(m Machine) engine.Out[string] {
 	step := s.nodeStep(m, "ready", "Node Ready", nil)
-	manage := s.manage(step)
+	connectManager := s.connectManager(step)
 	return engine.Output(step, func(ctx context.Context) (string, engine.Verdict, error) {
-		v, err := look(ctx, m, manage)
+		v, err := observe(ctx, m, connectManager)
 		if err != nil {
 			return "", engine.Verdict{}, err
 		}

@@ -23,25 +23,25 @@ const (
 	probesAtOnce = 16
 )
 
-// Proof remembers that a cluster, as it is now, has passed verify.
-type Proof interface {
-	Holds() bool
-	Record() error
+// Verification remembers whether the cluster, as it is now, has passed verification.
+type Verification interface {
+	Passed() bool
+	MarkPassed() error
 }
 
 // verifier proves, with containers on every node, that the cluster carries traffic.
 type verifier struct {
 	Swarm
 	// proof is nil for a verifier that only cleans up.
-	proof Proof
+	verification Verification
 }
 
 // Verify adds the steps of the verify phase. They start no container while the proof holds.
-func (s Swarm) Verify(proof Proof, after ...*engine.Step) {
-	v := verifier{Swarm: s, proof: proof}
-	outside := v.step("api", "API from this machine", v.answersOutside).After(after...)
-	outside.Timeout = time.Minute
-	outside.Fix = "SSH works, so check that nothing between here and the cluster's address blocks port 2376."
+func (s Swarm) Verify(verification Verification, after ...*engine.Step) {
+	v := verifier{Swarm: s, verification: verification}
+	endpoint := v.step("api", "API from this machine", v.endpointAnswers).After(after...)
+	endpoint.Timeout = time.Minute
+	endpoint.Fix = "SSH works, so check that nothing between here and the cluster's address blocks port 2376."
 
 	network := v.probe(probe{
 		id: "container-network", title: "Full-size packets over flannel", awaited: "a full-size packet and an answer over flannel",
@@ -57,15 +57,15 @@ func (s Swarm) Verify(proof Proof, after ...*engine.Step) {
 		id: "service", title: "Service by name", awaited: "an answer from a service by its name",
 		fix: "See `kcl logs --all -u docker`.", try: byServiceName,
 	}).After(overlay)
-	v.cleanUp().After(service, outside)
+	v.cleanUp().After(service, endpoint)
 }
 
 func (v verifier) step(name, title string, check engine.Check) *engine.Step {
 	return v.Graph.Add(engine.Step{ID: "verify/" + name, Title: title, Phase: PhaseVerify, Check: check})
 }
 
-func (v verifier) answersOutside(ctx context.Context) (engine.Verdict, error) {
-	api, err := v.OutsideAPI()
+func (v verifier) endpointAnswers(ctx context.Context) (engine.Verdict, error) {
+	api, err := v.EndpointAPI()
 	if err == nil {
 		err = api.get(ctx, "/version", nil)
 	}
@@ -77,7 +77,7 @@ type probe struct {
 	id, title, awaited, fix string
 	crossesNodes            bool
 	// try is given a node's tasks and the next node's. It returns why it failed, or "".
-	try func(ctx context.Context, own, next testTasks) (complaint string, err error)
+	try func(ctx context.Context, own, next testTasks) (reason string, err error)
 }
 
 func overFlannel(ctx context.Context, own, next testTasks) (string, error) {
@@ -105,7 +105,7 @@ func (v verifier) probe(p probe) *engine.Step {
 		switch {
 		case p.crossesNodes && len(v.Machines) == 1:
 			return engine.Done("skipped: there is only one node"), nil
-		case v.proof.Holds():
+		case v.verification.Passed():
 			return engine.Done("not repeated, since the servers are the same"), nil
 		}
 		tasks, verdict, err := find(ctx)
@@ -119,17 +119,17 @@ func (v verifier) probe(p probe) *engine.Step {
 
 // round tries once on each node that has not passed, and notes those that do.
 func (p probe) round(ctx context.Context, tasks []testTasks, passed []bool) (engine.Verdict, error) {
-	complaints := make([]string, len(tasks))
+	reasons := make([]string, len(tasks))
 	var group errgroup.Group
 	group.SetLimit(probesAtOnce)
 	for i, own := range tasks {
 		if !passed[i] {
 			group.Go(failure.Guarded(func() (err error) {
-				complaints[i], err = p.try(ctx, own, tasks[(i+1)%len(tasks)])
-				passed[i] = complaints[i] == "" && err == nil
+				reasons[i], err = p.try(ctx, own, tasks[(i+1)%len(tasks)])
+				passed[i] = reasons[i] == "" && err == nil
 				if errors.Is(err, errNotFound) || errors.Is(err, errConflict) {
 					// A task has ended, and the next round finds the one in its place.
-					complaints[i], err = err.Error(), nil
+					reasons[i], err = err.Error(), nil
 				}
 				return err
 			}))
@@ -139,7 +139,7 @@ func (p probe) round(ctx context.Context, tasks []testTasks, passed []bool) (eng
 		return engine.Verdict{}, err
 	}
 	if i := slices.Index(passed, false); i >= 0 {
-		return engine.Wait("%s, from a container on %s (%s)", p.awaited, tasks[i].machine.Server, complaints[i]), nil
+		return engine.Wait("%s, from a container on %s (%s)", p.awaited, tasks[i].machine.Server, reasons[i]), nil
 	}
 	return engine.Done(""), nil
 }
@@ -149,7 +149,7 @@ func verifyCommand(args ...string) []string {
 }
 
 // exec returns why the script failed, or "" if it passed.
-func (m Machine) exec(ctx context.Context, in task, args ...string) (complaint string, err error) {
+func (m Machine) exec(ctx context.Context, in task, args ...string) (reason string, err error) {
 	api, err := m.API()
 	if err != nil {
 		return "", err

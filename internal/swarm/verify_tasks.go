@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"example.com/kcl/internal/engine"
+	"example.com/kcl/internal/swarm/dockerd"
 )
 
 const (
@@ -47,27 +48,27 @@ type service struct {
 	}
 }
 
-// marked lists the services, networks or containers of the verify phase.
-func marked[T any](ctx context.Context, api *API, path string) (found []T, err error) {
+// listTestResources lists the services, networks or containers of the verify phase.
+func listTestResources[T any](ctx context.Context, api *API, path string) (found []T, err error) {
 	err = api.get(ctx, path+filter("label", verifyLabel), &found)
 	return found, err
 }
 
 func (v verifier) image() string {
-	return mirrored(v.Cluster.Components.Verify.Image, v.Cluster.Mirrors.Registry)
+	return dockerd.MirroredImage(v.Cluster.Components.Verify.Image, v.Cluster.Mirrors.Registry)
 }
 
 // finder asks where the test tasks are now, since Swarm may replace one at any time.
 type finder func(context.Context) ([]testTasks, engine.Verdict, error)
 
 func (v verifier) finder(step *engine.Step) finder {
-	manage := v.manage(step)
+	connectManager := v.connectManager(step)
 	var nodeIDs []func() string
 	for _, ready := range v.Ready {
 		nodeIDs = append(nodeIDs, engine.Input(step, ready))
 	}
 	return func(ctx context.Context) ([]testTasks, engine.Verdict, error) {
-		manager, err := manage()
+		manager, err := connectManager()
 		if err != nil {
 			return nil, engine.Verdict{}, err
 		}
@@ -79,12 +80,12 @@ func (v verifier) tasks() *engine.Step {
 	step := v.step("containers", "Test containers", nil)
 	step.Timeout = pullTimeout
 	step.Fix = "See `kcl ssh " + v.Machines[0].Name + " -- sudo docker service ps --no-trunc " + overlayService + "`. components.verify.image sets the image."
-	manage, find := v.manage(step), v.finder(step)
+	connectManager, find := v.connectManager(step), v.finder(step)
 	step.Check = func(ctx context.Context) (engine.Verdict, error) {
-		if v.proof.Holds() {
+		if v.verification.Passed() {
 			return engine.Done("not needed"), nil
 		}
-		manager, err := manage()
+		manager, err := connectManager()
 		if err != nil {
 			return engine.Verdict{}, err
 		}
@@ -102,7 +103,7 @@ func (v verifier) tasks() *engine.Step {
 }
 
 func (v verifier) network(ctx context.Context, manager *API) (engine.Verdict, error) {
-	if found, err := marked[struct{}](ctx, manager, "/networks"); err != nil || len(found) > 0 {
+	if found, err := listTestResources[struct{}](ctx, manager, "/networks"); err != nil || len(found) > 0 {
 		return engine.Done(""), err
 	}
 	return engine.Change("make a test overlay", func(ctx context.Context) error {
@@ -118,7 +119,7 @@ func (v verifier) network(ctx context.Context, manager *API) (engine.Verdict, er
 
 // service is marked with its image, so that one from a run with another is made anew.
 func (v verifier) service(ctx context.Context, manager *API, name string) (engine.Verdict, error) {
-	services, err := marked[service](ctx, manager, "/services")
+	services, err := listTestResources[service](ctx, manager, "/services")
 	i := slices.IndexFunc(services, func(s service) bool { return s.Spec.Name == name })
 	switch {
 	case err != nil:
@@ -150,10 +151,10 @@ func (v verifier) findTasks(ctx context.Context, manager *API, nodeIDs []func() 
 			return nil, engine.Verdict{}, err
 		}
 		for i, m := range v.Machines {
-			t, trouble := runningOn(tasks, nodeIDs[i]())
+			t, reason := runningOn(tasks, nodeIDs[i]())
 			switch {
-			case trouble != "":
-				return nil, engine.Wait("a test container on %s (%s)", m.Server, trouble), nil
+			case reason != "":
+				return nil, engine.Wait("a test container on %s (%s)", m.Server, reason), nil
 			case name == flannelService:
 				found[i].machine, found[i].onFlannel = m, t
 			default:
@@ -165,7 +166,7 @@ func (v verifier) findTasks(ctx context.Context, manager *API, nodeIDs []func() 
 }
 
 // runningOn says why a node has no task that runs. An earlier task's error is the best reason.
-func runningOn(tasks []task, nodeID string) (_ task, trouble string) {
+func runningOn(tasks []task, nodeID string) (_ task, reason string) {
 	state, cause := "none is assigned; the node may be drained", ""
 	for _, t := range tasks {
 		switch {
@@ -202,14 +203,14 @@ func (t testTasks) flannelAddress(ctx context.Context) (string, error) {
 // by the next run without testing again.
 func (v verifier) cleanUp() *engine.Step {
 	step := v.step("clean-up", "Remove the test containers", nil)
-	manage := v.manage(step)
+	connectManager := v.connectManager(step)
 	removal := func(kind string) engine.Check {
 		return func(ctx context.Context) (engine.Verdict, error) {
-			manager, err := manage()
+			manager, err := connectManager()
 			if err != nil {
 				return engine.Verdict{}, err
 			}
-			return removeMarked(ctx, manager, kind)
+			return removeTestResources(ctx, manager, kind)
 		}
 	}
 	checks := []engine.Check{v.record, engine.Once(removal("service"))}
@@ -221,15 +222,15 @@ func (v verifier) cleanUp() *engine.Step {
 }
 
 func (v verifier) record(context.Context) (engine.Verdict, error) {
-	if v.proof == nil || v.proof.Holds() {
+	if v.verification == nil || v.verification.Passed() {
 		return engine.Done(""), nil
 	}
-	return engine.Change("record that the cluster passed", func(context.Context) error { return v.proof.Record() }), nil
+	return engine.Change("record that the cluster passed", func(context.Context) error { return v.verification.MarkPassed() }), nil
 }
 
-func removeMarked(ctx context.Context, manager *API, kind string) (engine.Verdict, error) {
+func removeTestResources(ctx context.Context, manager *API, kind string) (engine.Verdict, error) {
 	path := "/" + kind + "s"
-	left, err := marked[struct{ ID string }](ctx, manager, path)
+	left, err := listTestResources[struct{ ID string }](ctx, manager, path)
 	if err != nil || len(left) == 0 {
 		return engine.Done(""), err
 	}

@@ -10,18 +10,18 @@ import (
 	"time"
 
 	"github.com/gophercloud/gophercloud/v2/openstack/compute/v2/servers"
-	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/tools/clientcmd"
 
 	"example.com/kcl/internal/engine"
 	"example.com/kcl/internal/kube"
+	"example.com/kcl/internal/kube/kubeapi"
 	"example.com/kcl/internal/spec"
 )
 
 // drainable runs kube's checks against a real API server, whose answers their quick tests only imitate.
 type drainable struct {
 	*cluster
-	api *kube.API
+	api *kubeapi.Client
 }
 
 const guardedPods = `
@@ -62,7 +62,7 @@ func (d *drainable) isMade(t *testing.T) {
 	d.openSSH(t)
 	d.openKubectl(t)
 	d.kubectl(t, "get", "nodes", "-o", "jsonpath={.items[*].status.nodeInfo.kubeletVersion}").mustPrint(t, "v1.33.4 v1.33.4")
-	d.api = &kube.API{Interface: must(kubernetes.NewForConfig(must(clientcmd.BuildConfigFromFlags("", d.path("kubeconfig")))))}
+	d.api = must(kubeapi.NewClient(must(clientcmd.BuildConfigFromFlags("", d.path("kubeconfig")))))
 }
 
 // converge returns how a check has failed within the limit, or "".
@@ -88,10 +88,10 @@ func (d *drainable) drains(t *testing.T) {
 	file.Workers, worker.Custom = nil, spec.Custom{}
 	if end := converge(t, 2*time.Minute, engine.Sequence(
 		func(ctx context.Context) (engine.Verdict, error) {
-			return d.api.Marked(ctx, &file, first, spec.Custom{})
+			return kube.LabelsAndTaintsSet(&file, first, spec.Custom{})(ctx, d.api)
 		},
 		func(ctx context.Context) (engine.Verdict, error) {
-			return d.api.Marked(ctx, &file, worker, spec.Custom{})
+			return kube.LabelsAndTaintsSet(&file, worker, spec.Custom{})(ctx, d.api)
 		},
 		engine.Once(drained),
 		func(ctx context.Context) (engine.Verdict, error) { return d.api.Uncordoned(ctx, worker.Server) },

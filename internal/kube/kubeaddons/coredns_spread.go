@@ -1,0 +1,72 @@
+package kubeaddons
+
+import (
+	"context"
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"example.com/kcl/internal/addons"
+	"example.com/kcl/internal/engine"
+	"example.com/kcl/internal/kube"
+	"example.com/kcl/internal/kube/kubeapi"
+	"example.com/kcl/internal/spec"
+)
+
+// kubeadm's Deployment already prefers separate nodes for CoreDNS's pods, but the scheduler never moves a pod.
+// So kcl leaves the Deployment alone, and makes sure that the scheduler has a choice of nodes.
+
+// readyForDNS returns the steps after which CoreDNS's pods can be scheduled on separate nodes.
+func (b Installer) readyForDNS(ready []*engine.Step) (steps []*engine.Step) {
+	if count := kube.ControlPlaneSize(b.Machines); count > 1 {
+		return ready[:count]
+	}
+	for i, m := range b.Machines {
+		blocked := slices.ContainsFunc(m.Taints, func(text string) bool { return addons.BlocksCoreDNS(spec.ParseTaint(text)) })
+		if b.Cluster.Reliability.SpreadDNS && !blocked && len(steps) < dnsReplicas {
+			steps = append(steps, ready[i])
+		}
+	}
+	return steps
+}
+
+func (b Installer) spreadDNS() *engine.Step {
+	return b.Graph.Add(engine.Step{
+		ID: "addon/coredns-spread", Title: "CoreDNS on separate nodes", Phase: kube.PhaseAddons, Timeout: kube.ImagePullTimeout,
+		Fix:   "See `kubectl -n kube-system get pods -o wide -l " + kubeapi.CoreDNSPods + "`, then run the same command again.",
+		Check: b.API.Check(dnsIsSpread()),
+	})
+}
+
+// dnsIsSpread moves one pod if all share a node. It does so once: a scheduler that puts the pod back has a reason.
+func dnsIsSpread() kubeapi.CheckFunc {
+	moved := false
+	return func(ctx context.Context, api *kubeapi.Client) (engine.Verdict, error) {
+		pods, err := api.SystemPods(ctx, kubeapi.CoreDNSPods)
+		pods = slices.DeleteFunc(pods, func(p corev1.Pod) bool { return p.DeletionTimestamp != nil })
+		if err != nil || moved || len(pods) < 2 || slices.ContainsFunc(pods, func(p corev1.Pod) bool { return p.Spec.NodeName != pods[0].Spec.NodeName }) {
+			return engine.Done(""), err
+		}
+		nodes, err := api.Core.Nodes().List(ctx, metav1.ListOptions{})
+		if err != nil {
+			return engine.Verdict{}, kubeapi.Classify(err)
+		}
+		if !slices.ContainsFunc(nodes.Items, func(n corev1.Node) bool { return n.Name != pods[0].Spec.NodeName && canRunDNS(&n) }) {
+			return engine.Done("no other node can run it"), nil
+		}
+		// A pod that is not ready goes first, so that one which answers stays.
+		pod := pods[max(0, slices.IndexFunc(pods, func(p corev1.Pod) bool { return kubeapi.PodWaitReason(p) != "" }))]
+		return engine.Change("move "+pod.Name+" to another node", func(ctx context.Context) error {
+			// A PDB that refuses leaves the pod where it is.
+			_, err := api.Evict(ctx, pod)
+			return err
+		}).Then(func() { moved = true }), nil
+	}
+}
+
+func canRunDNS(n *corev1.Node) bool {
+	return kubeapi.StatusOf(n).Ready && !n.Spec.Unschedulable && !slices.ContainsFunc(n.Spec.Taints, func(t corev1.Taint) bool {
+		return addons.BlocksCoreDNS(spec.Taint{Key: t.Key, Effect: string(t.Effect)})
+	})
+}

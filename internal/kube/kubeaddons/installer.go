@@ -1,0 +1,122 @@
+// Package kubeaddons has the steps that install, update and remove what runs in kube-system: kube-proxy, CoreDNS, the
+// add-ons of package addons, and the user's manifests. It also reads their health.
+package kubeaddons
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"time"
+
+	"example.com/kcl/internal/addons"
+	"example.com/kcl/internal/engine"
+	"example.com/kcl/internal/kube"
+	"example.com/kcl/internal/kube/kubeapi"
+	"example.com/kcl/internal/pki"
+	"example.com/kcl/internal/spec"
+)
+
+// Installer adds the steps that install, update and remove add-ons to a graph.
+type Installer struct {
+	Graph   *engine.Graph
+	Cluster *spec.Cluster
+	// Machines has the control plane first.
+	Machines []kube.Machine
+	API      kubeapi.Connector
+	// Enabled are the add-ons to install besides kube-proxy and CoreDNS, and Removing are those to remove.
+	Enabled, Removing []addons.Addon
+	// Manifests are those of addons.manifests.
+	Manifests []Manifest
+	// Configure is called once the cluster's credential and network exist.
+	Configure func(context.Context) (addons.Config, error)
+	Record    Record
+	// CA signs the add-ons' serving certificates.
+	CA pki.Pair
+	// NodesChanged is set if the cluster has not been verified with its present nodes, so that CoreDNS's pods may have to be spread again.
+	NodesChanged bool
+}
+
+// Record keeps what has been done for the add-ons.
+type Record interface {
+	// ConfigDigest is the one that ConfigWritten was last given.
+	ConfigDigest() string
+	ConfigWritten(digest string) error
+	Started(addons.Addon) error
+	Removed(addons.Addon) error
+}
+
+// Manifest is one of the user's.
+type Manifest struct {
+	Title   string
+	Objects []*addons.Object
+}
+
+// Build takes the steps that kube.Builder.Build has returned. It adds the steps of the add-ons phase, and returns all of them.
+func (b Installer) Build(ready []*engine.Step, joinable *engine.Step) []*engine.Step {
+	m := b.Machines[0]
+	add := func(name, title, label string, installed ...engine.Check) *engine.Step {
+		return b.Graph.Add(engine.Step{
+			ID: "addon/" + name, Title: title, Phase: kube.PhaseAddons, Timeout: kube.ImagePullTimeout,
+			Fix:   "See `kubectl -n kube-system describe pods -l " + label + "`, then run the same command again.",
+			Check: engine.Sequence(engine.Once(engine.Sequence(installed...)), b.API.Check(onePodReady(label))),
+		}).After(joinable)
+	}
+	proxy := add("kube-proxy", "kube-proxy", proxyLabel,
+		kube.Phase(m, "addon kube-proxy", b.API.HasObjects(proxyDaemonSet(), proxyConfigMap(), kubeapi.RoleBindings.InSystem("kube-proxy"))))
+	steps, untainted := b.cloudAddons(joinable, proxy, ready)
+	dns := add("coredns", "CoreDNS", kubeapi.CoreDNSPods,
+		kube.Phase(m, "addon coredns", b.API.HasObjects(dnsDeployment(), dnsConfigMap(), dnsService())), b.API.Check(dnsHasReplicas)).After(untainted...)
+	// With one node Ready, both of CoreDNS's pods would land on it.
+	dns.After(b.readyForDNS(ready)...)
+	steps = append(steps, proxy, dns)
+	if b.Cluster.Reliability.SpreadDNS && b.NodesChanged {
+		steps = append(steps, b.spreadDNS().After(dns).After(ready...))
+	}
+	for _, addon := range b.Enabled {
+		if !addon.CallsCloud() {
+			steps = append(steps, b.clusterAddon(addon, append([]*engine.Step{proxy, ready[0]}, untainted...), ready))
+		}
+	}
+	for _, addon := range b.Removing {
+		steps = append(steps, b.removeAddon(addon).After(joinable))
+	}
+	for i, manifest := range b.Manifests {
+		steps = append(steps, b.Graph.Add(engine.Step{
+			ID: fmt.Sprintf("addon/manifest-%d", i), Title: manifest.Title, Phase: kube.PhaseAddons,
+			Timeout: engine.DefaultTimeout + time.Duration(len(manifest.Objects))*time.Second,
+			Fix:     "Mend it in addons.manifests, then run the same command again.",
+			Check:   applied(b.API, kubeapi.ManifestManager, manifest.Objects...),
+		}).After(steps...).After(ready...))
+	}
+	return steps
+}
+
+// AwaitOnNodes takes the place of Build in a cluster that already has its add-ons. It takes the step at which each
+// machine is Ready, and returns the step at which the add-ons work on that machine.
+func (b Installer) AwaitOnNodes(ready []*engine.Step) (usable []*engine.Step) {
+	for i, m := range b.Machines {
+		step := b.reachesServices(m).After(ready[i])
+		if slices.Contains(b.Enabled, addons.NetworkPolicy) && m.Joining {
+			step = b.enforcesPolicies(m).After(step)
+		}
+		usable = append(usable, step)
+	}
+	if slices.Contains(b.Enabled, addons.CloudController) {
+		b.nodesInitialized().After(usable...)
+	}
+	return usable
+}
+
+// onePodReady is enough here: verify then tries the add-on from every node.
+func onePodReady(label string) kubeapi.CheckFunc {
+	return func(ctx context.Context, api *kubeapi.Client) (engine.Verdict, error) {
+		pods, err := api.SystemPods(ctx, label)
+		reason := "a pod to be made"
+		for _, pod := range pods {
+			if reason = kubeapi.PodWaitReason(pod); reason == "" {
+				return engine.Done(""), nil
+			}
+		}
+		return engine.Wait("%s", reason), err
+	}
+}

@@ -1,0 +1,146 @@
+package kubeaddons
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"regexp"
+	"slices"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/types"
+
+	"example.com/kcl/internal/addons"
+	"example.com/kcl/internal/kube/kubeapi"
+)
+
+// workload is a DaemonSet or a Deployment, with the pods of its present template.
+type workload struct {
+	name string
+	uid  types.UID
+	pods []corev1.Pod
+	// awaited is empty once all of them are available.
+	awaited string
+}
+
+// readWorkload reads the live state of one of an add-on's workloads.
+func readWorkload(ctx context.Context, api *kubeapi.Client, o *addons.Object) (workload, error) {
+	w := workload{name: addons.Name(o)}
+	var live struct {
+		Metadata metav1.ObjectMeta
+		Spec     struct {
+			Replicas int
+			Selector metav1.LabelSelector
+			Template corev1.PodTemplateSpec
+		}
+		Status struct {
+			ObservedGeneration                                                                  int64
+			UpdatedReplicas, AvailableReplicas                                                  int
+			DesiredNumberScheduled, UpdatedNumberScheduled, NumberAvailable, NumberMisscheduled int
+		}
+	}
+	resource := kubeapi.Deployments
+	if o.GetKind() == "DaemonSet" {
+		resource = kubeapi.DaemonSets
+	}
+	found, err := api.Objects.Get(ctx, resource.InSystem(o.GetName()), &live)
+	if w.awaited, w.uid = w.name+" to exist", live.Metadata.UID; err != nil || !found {
+		return w, err
+	}
+	pods, stranded, err := livePods(ctx, api, labels.FormatLabels(live.Spec.Selector.MatchLabels))
+	w.pods = slices.DeleteFunc(pods, func(p corev1.Pod) bool {
+		return p.DeletionTimestamp != nil || p.Annotations[addons.Checksum] != live.Spec.Template.Annotations[addons.Checksum]
+	})
+	// Each kind has its own names for these, and the other's are zero.
+	s := live.Status
+	wanted, updated, available := live.Spec.Replicas+s.DesiredNumberScheduled, s.UpdatedReplicas+s.UpdatedNumberScheduled, s.AvailableReplicas+s.NumberAvailable
+	if o.GetKind() == "DaemonSet" {
+		// It still wants a node that is down, if it tolerates that.
+		wanted -= max(stranded-s.NumberMisscheduled, 0)
+	}
+	switch i := slices.IndexFunc(w.pods, func(p corev1.Pod) bool { return kubeapi.PodWaitReason(p) != "" }); {
+	case len(w.pods) == 0 && stranded > 0:
+		w.awaited = "the pod of " + w.name + " to leave a node that is down, which `kcl repair` mends"
+	case i >= 0:
+		w.awaited = kubeapi.PodWaitReason(w.pods[i])
+	case s.ObservedGeneration < live.Metadata.Generation || len(w.pods) < max(wanted, 1) || updated < wanted || available < wanted:
+		w.awaited = "the pods of " + w.name
+	default:
+		w.awaited = ""
+	}
+	return w, err
+}
+
+// livePods leaves out, and counts, the pods of nodes that no longer report. Waiting for those would never end.
+func livePods(ctx context.Context, api *kubeapi.Client, label string) (live []corev1.Pod, stranded int, err error) {
+	pods, err := api.SystemPods(ctx, label)
+	if err != nil || !slices.ContainsFunc(pods, func(p corev1.Pod) bool { return kubeapi.PodWaitReason(p) != "" }) {
+		return pods, 0, err
+	}
+	nodes, err := api.Core.Nodes().List(ctx, metav1.ListOptions{})
+	if err != nil {
+		return nil, 0, kubeapi.Classify(err)
+	}
+	silent := map[string]bool{}
+	for _, n := range nodes.Items {
+		silent[n.Name] = slices.ContainsFunc(n.Status.Conditions, func(c corev1.NodeCondition) bool {
+			return c.Type == corev1.NodeReady && c.Status == corev1.ConditionUnknown
+		})
+	}
+	live = slices.DeleteFunc(slices.Clone(pods), func(p corev1.Pod) bool { return silent[p.Spec.NodeName] })
+	return live, len(pods) - len(live), nil
+}
+
+// startFailure is what keeps a pod from starting.
+type startFailure struct {
+	cause, fix string
+	// certain is set if waiting will not help.
+	certain bool
+}
+
+func startFailureOf(pod corev1.Pod) (startFailure, bool) {
+	versionField, crashFix := "components.cloudProvider.version", "If it cannot reach or log in to the cloud, fix that, or correct cloud.conf with addons.cloudConfig."
+	for _, e := range addons.Registry() {
+		if pod.Labels[addons.Label] == string(e.Addon) && !e.CallsCloud {
+			versionField, crashFix = e.VersionField, "Fix what its log shows, or set "+e.Field+" to false."
+		}
+	}
+	for _, c := range pod.Status.ContainerStatuses {
+		waiting := cmp.Or(c.State.Waiting, &corev1.ContainerStateWaiting{})
+		switch {
+		case strings.Contains(waiting.Message, "toomanyrequests"):
+			return startFailure{
+				cause: "the registry of the image " + c.Image + " limits how often the nodes' address may pull",
+				fix:   "Run the same command again once the limit has been reset, or set mirrors.registry to a pull-through cache.",
+			}, true
+		case slices.Contains([]string{"ErrImagePull", "ImagePullBackOff", "InvalidImageName"}, waiting.Reason):
+			return startFailure{
+				cause:   "the image " + c.Image + " cannot be pulled",
+				fix:     "Let the nodes reach its registry, or put it in the mirror (see `kcl mirror list`); " + versionField + " chooses the release. Then run the same command again.",
+				certain: regexp.MustCompile(`(?i)not found|manifest unknown|invalid reference`).MatchString(waiting.Message),
+			}, true
+		case waiting.Reason == "CrashLoopBackOff" || c.State.Terminated != nil && c.RestartCount > 0:
+			return startFailure{
+				cause:   fmt.Sprintf("its container %s, of the image %s, keeps exiting", c.Name, c.Image),
+				fix:     crashFix + " Then run the same command again.",
+				certain: c.RestartCount >= crashLoopRestarts,
+			}, true
+		case strings.HasSuffix(waiting.Reason, "Error"):
+			return startFailure{cause: fmt.Sprintf("its container %s, of the image %s, cannot be started: %s", c.Name, c.Image, waiting.Message)}, true
+		}
+	}
+	return startFailure{}, false
+}
+
+// problem says why a workload is not available.
+func (w workload) problem(addon addons.Addon) string {
+	for _, pod := range w.pods {
+		if t, failing := startFailureOf(pod); failing {
+			return fmt.Sprintf("pod %s on %s does not start: %s", pod.Name, pod.Spec.NodeName, t.cause)
+		}
+	}
+	return fmt.Sprintf("%s is waiting for %s", addon, w.awaited)
+}

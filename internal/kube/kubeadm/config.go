@@ -1,0 +1,150 @@
+package kubeadm
+
+import (
+	"fmt"
+	"net/netip"
+	"slices"
+	"strings"
+
+	"sigs.k8s.io/yaml"
+
+	"example.com/kcl/internal/bootstrap"
+	"example.com/kcl/internal/etcd"
+	"example.com/kcl/internal/releases"
+	"example.com/kcl/internal/spec"
+	"example.com/kcl/internal/state"
+)
+
+const (
+	kubeadmAPI  = "kubeadm.k8s.io/v1beta4"
+	etcdCAFile  = PKIDir + "etcd/ca.crt"
+	etcdKeyFile = PKIDir + "apiserver-etcd-client.key"
+	patchDir    = ConfigDir + "kcl-patches"
+	// volumePluginDir replaces the default directory, which is under /usr.
+	volumePluginDir = "/opt/libexec/kubernetes/kubelet-plugins/volume/exec/"
+	// explicitProxyMode is the first release whose kube-proxy is told its mode. An older cluster's kubeadm config must not change.
+	explicitProxyMode = 35
+)
+
+type object = map[string]any
+
+func argument(name, value string) object { return object{"name": name, "value": value} }
+
+func kubeadmInit(cluster *spec.Cluster, host Host, endpoints []netip.Addr, encryption state.Encryption) (string, error) {
+	own := object{
+		"apiVersion": kubeadmAPI, "kind": "InitConfiguration",
+		"localAPIEndpoint": object{"advertiseAddress": host.Address.String(), "bindPort": APIPort},
+		"nodeRegistration": nodeRegistration(cluster, host),
+		// kubeadm insists on making a token. Nothing uses it, so it expires at once.
+		"bootstrapTokens": []any{object{"ttl": "1s"}},
+	}
+	if len(patches(host)) > 0 {
+		own["patches"] = object{"directory": patchDir}
+	}
+	return documents(
+		own,
+		secure(extend(clusterConfiguration(cluster, host, endpoints...), cluster.Kubeadm), cluster, encryption),
+		kubeletConfiguration(cluster),
+		kubeProxyConfiguration(cluster),
+	)
+}
+
+func clusterConfiguration(cluster *spec.Cluster, host Host, endpoints ...netip.Addr) object {
+	// flannel leases the subnets. Ranges that Kubernetes chose would be wrong.
+	controllers := []any{argument("allocate-node-cidrs", "false")}
+	if host.QuickControllers {
+		controllers = append(controllers, quickControllers(cluster)...)
+	}
+	if host.ReadOnlyUsr && releases.For(cluster.Version).FlexVolumes {
+		controllers = append(controllers, argument("flex-volume-plugin-dir", volumePluginDir))
+	}
+	config := object{
+		"apiVersion": kubeadmAPI, "kind": "ClusterConfiguration",
+		"clusterName":          cluster.Name,
+		"kubernetesVersion":    "v" + cluster.Version,
+		"controlPlaneEndpoint": APIEndpoint(),
+		"encryptionAlgorithm":  "ECDSA-P256",
+		"networking":           object{"podSubnet": cluster.Flannel.Network.String(), "serviceSubnet": cluster.Network.Services.String()},
+		"etcd": object{"external": object{
+			"endpoints": []any{etcd.LocalEndpoint}, "caFile": etcdCAFile, "certFile": EtcdClientFile, "keyFile": etcdKeyFile,
+		}},
+		"apiServer":         apiServer(cluster, endpoints),
+		"controllerManager": object{"extraArgs": controllers},
+	}
+	if version := cluster.Components.CoreDNS.Version; version != "" {
+		config["dns"] = object{"imageTag": "v" + version}
+	}
+	return config
+}
+
+// quickControllers raises a limit of 20 requests a second, under which their start takes five seconds, and no node can join.
+// It leaves both arguments to a user who has set one, since kubeadm would pass two values in an order of its own.
+func quickControllers(cluster *spec.Cluster) []any {
+	for _, own := range setting[[]any](cluster.Kubeadm, "controllerManager", "extraArgs") {
+		if given, _ := own.(object); given["name"] == "kube-api-qps" || given["name"] == "kube-api-burst" {
+			return nil
+		}
+	}
+	return []any{argument("kube-api-qps", "100"), argument("kube-api-burst", "200")}
+}
+
+// extend is Settings.Over, except that a list adds to kcl's own: one more
+// argument or name must not cost those that the cluster needs.
+func extend(base, extra object) object {
+	merged := spec.Settings(extra).Over(base)
+	for key, value := range extra {
+		switch lower := base[key].(type) {
+		case []any:
+			if upper, ok := value.([]any); ok {
+				merged[key] = slices.Concat(lower, upper)
+			}
+		case object:
+			if upper, ok := value.(object); ok {
+				merged[key] = extend(lower, upper)
+			}
+		}
+	}
+	return merged
+}
+
+func documents(objects ...object) (string, error) {
+	texts := make([]string, len(objects))
+	for i, o := range objects {
+		text, err := yaml.Marshal(o)
+		if err != nil {
+			return "", fmt.Errorf("write kubeadm's %s: %w", o["kind"], err)
+		}
+		texts[i] = string(text)
+	}
+	return strings.Join(texts, "---\n"), nil
+}
+
+// kubeProxyConfiguration names the mode, so that a change of upstream's default does not switch a cluster at an upgrade.
+func kubeProxyConfiguration(cluster *spec.Cluster) object {
+	own := object{"apiVersion": "kubeproxy.config.k8s.io/v1alpha1", "kind": "KubeProxyConfiguration"}
+	if releases.MinorOf(cluster.Version) >= explicitProxyMode {
+		own["mode"] = "iptables"
+	}
+	return cluster.KubeProxy.Over(own)
+}
+
+// patches has CoreDNS probed every second. Its first probe comes too soon, and the next would keep the cluster waiting for ten.
+func patches(host Host) []bootstrap.File {
+	if !host.QuickDNS {
+		return nil
+	}
+	// It may fail for as long as with kubeadm's three probes.
+	const probe = "spec: {template: {spec: {containers: [{name: coredns, readinessProbe: {periodSeconds: 1, failureThreshold: 30}}]}}}\n"
+	return []bootstrap.File{bootstrap.Secret(patchDir+"/corednsdeployment+strategic.yaml", probe)}
+}
+
+// setting returns the value at a path of keys, or zero if there is none of that type.
+func setting[T any](config object, keys ...string) T {
+	var value any = config
+	for _, key := range keys {
+		within, _ := value.(object)
+		value = within[key]
+	}
+	typed, _ := value.(T)
+	return typed
+}

@@ -1,0 +1,93 @@
+package kubeadm
+
+import (
+	_ "embed"
+	"fmt"
+	"strings"
+
+	"github.com/pelletier/go-toml/v2"
+
+	"example.com/kcl/internal/bootstrap"
+	"example.com/kcl/internal/spec"
+)
+
+// mirrorDir is used only while there is a mirror, so its files never have to be removed.
+const mirrorDir = "/etc/containerd/kcl-mirror.d"
+
+//go:embed assets/containerd.service
+var containerdUnitFile string
+
+//go:embed assets/kcl-containerd-config.service
+var awaitConfigUnitFile string
+
+func containerd(cluster *spec.Cluster) (bootstrap.Config, error) {
+	settings := cluster.Containerd.Over(containerdSettings(cluster.Components, cluster.Mirrors))
+	var pause bootstrap.Config
+	if cluster.Components.Pause.Version == "" && sandboxImage(cluster) == "" {
+		settings, pause = withKubeadmsPause(settings)
+	}
+	text, err := toml.Marshal(settings)
+	if err != nil {
+		return bootstrap.Config{}, fmt.Errorf("write the containerd settings as TOML: %w", err)
+	}
+	mirrors, err := registryMirrors(cluster.Mirrors.Registry)
+	return bootstrap.Merge(
+		bootstrap.Config{Files: mirrors, Units: []bootstrap.Unit{{Name: RuntimeUnit, Content: containerdUnitFile, Enable: true}}},
+		containerdConfigFile(string(text), cluster.Containerd.HasCredentials()),
+		pause,
+	), err
+}
+
+// containerdConfigFile keeps a configuration with credentials out of user-data. It then arrives over SSH, and containerd waits for it.
+func containerdConfigFile(text string, hasCredentials bool) bootstrap.Config {
+	const awaitUnit = "kcl-containerd-config.service"
+	if !hasCredentials {
+		return bootstrap.Config{Files: []bootstrap.File{bootstrap.Text(RuntimeConfigFile, text).Restarts(RuntimeUnit)}}
+	}
+	return bootstrap.Config{
+		Files: []bootstrap.File{
+			bootstrap.Secret(RuntimeConfigFile, text).SentAtContact().Restarts(RuntimeUnit),
+			bootstrap.DropIn(RuntimeUnit, "kcl-config.conf", "[Unit]\nWants="+awaitUnit+"\nAfter="+awaitUnit+"\n"),
+		},
+		Units: []bootstrap.Unit{{Name: awaitUnit, Content: awaitConfigUnitFile}},
+	}
+}
+
+// containerdSettings follows containerd 2, which split the CRI plugin in two.
+func containerdSettings(components spec.Components, mirrors spec.Mirrors) object {
+	pause := "registry.k8s.io/pause:" + components.Pause.Version
+	registry := object{"config_path": "/etc/containerd/certs.d"}
+	if mirrors.Registry != "" {
+		registry["config_path"] = mirrorDir
+	}
+	runtimes := object{"runtimes": object{"runc": object{
+		"runtime_type": "io.containerd.runc.v2",
+		"options":      object{"SystemdCgroup": true},
+	}}}
+	if strings.HasPrefix(components.Containerd.Version, "1.") {
+		return object{"version": 2, "plugins": object{
+			"io.containerd.grpc.v1.cri": object{"sandbox_image": pause, "registry": registry, "containerd": runtimes},
+		}}
+	}
+	images := object{"registry": registry}
+	if components.Pause.Version != "" {
+		images["pinned_images"] = object{"sandbox": pause}
+	}
+	return object{"version": 3, "plugins": object{
+		"io.containerd.cri.v1.images":  images,
+		"io.containerd.cri.v1.runtime": object{"containerd": runtimes},
+	}}
+}
+
+// registryMirrors sends every pull to the mirror, and none past it.
+func registryMirrors(mirror string) (files []bootstrap.File, err error) {
+	if mirror == "" {
+		return nil, nil
+	}
+	text, err := toml.Marshal(object{"server": mirror, "host": object{mirror: object{"capabilities": []string{"pull", "resolve"}}}})
+	// containerd 1.6 does not know _default, so the usual registries are named.
+	for _, registry := range []string{"_default", "docker.io", "ghcr.io", "quay.io", "registry.k8s.io"} {
+		files = append(files, bootstrap.Text(mirrorDir+"/"+registry+"/hosts.toml", string(text)))
+	}
+	return files, err
+}

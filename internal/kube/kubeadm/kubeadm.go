@@ -1,0 +1,117 @@
+// Package kubeadm renders the files of a Kubernetes node: kubeadm's config, the kubelet's and containerd's units and
+// settings, and the API server's security settings. Its functions are pure: they reach no node and no API server.
+package kubeadm
+
+import (
+	_ "embed"
+	"fmt"
+	"net/netip"
+	"slices"
+
+	"example.com/kcl/internal/bootstrap"
+	"example.com/kcl/internal/netcfg"
+	"example.com/kcl/internal/pki"
+	"example.com/kcl/internal/spec"
+	"example.com/kcl/internal/state"
+)
+
+var (
+	//go:embed assets/kubelet.service
+	kubeletUnitFile string
+	//go:embed assets/kubelet-failover.conf
+	failoverDropIn string
+	//go:embed assets/flanneld-cni.conf
+	cniDropIn string
+	//go:embed assets/flannel-cni.sh
+	cniScript string
+)
+
+const (
+	// APIName is the API server's host name on nodes. It is in their hosts file, so
+	// the addresses behind it can change while every kubeconfig stays the same.
+	APIName = "api.kcl.internal"
+	// APIPort is the API server's port.
+	APIPort = 6443
+	// HealthPath answers 200 on a ready API server, and needs no authentication.
+	HealthPath = "/readyz"
+	// KubeletPort serves logs and exec.
+	KubeletPort = 10250
+	// FirstNodePort is the lowest NodePort that a Service can have.
+	FirstNodePort = 30000
+	// LastNodePort is the highest NodePort.
+	LastNodePort = 32767
+
+	// RuntimeUnit is the systemd unit that runs containers and pulls their images.
+	RuntimeUnit = "containerd.service"
+	// KubeletUnit is the systemd unit of the kubelet.
+	KubeletUnit = "kubelet.service"
+)
+
+// APIEndpoint is the host and port at which nodes reach the API server.
+func APIEndpoint() string { return fmt.Sprintf("%s:%d", APIName, APIPort) }
+
+// ServerURL is the address of the API server on a host.
+func ServerURL(server netip.Addr) string {
+	return "https://" + netip.AddrPortFrom(server, APIPort).String()
+}
+
+// Services lists the units that Kubernetes needs on every node, in the order in
+// which they start.
+func Services() []string { return []string{RuntimeUnit, KubeletUnit} }
+
+// Host is a node with what the cloud has said of it.
+type Host struct {
+	spec.Node
+	Address netip.Addr
+	// ServerID is empty until Nova has answered.
+	ServerID string
+	// ReadOnlyUsr is true where volume plugins cannot have their usual folder.
+	ReadOnlyUsr bool
+	// CloudController is true where one will finish the node's registration.
+	CloudController bool
+	// QuickControllers raises the controller manager's limit on requests, and QuickDNS has CoreDNS probed more often.
+	QuickControllers, QuickDNS bool
+}
+
+// ProviderID ties a Kubernetes node to its server, whatever either is called.
+func (h Host) ProviderID() string { return "openstack:///" + h.ServerID }
+
+// Keys are what a control-plane node needs. kubeadm issues the rest from them.
+type Keys struct {
+	CA, FrontProxyCA, ServiceAccount pki.Pair
+	EtcdCA                           string
+	EtcdClient                       pki.Pair
+	Encryption                       state.Encryption
+}
+
+// Bootstrap returns what every node needs to run pods.
+func Bootstrap(cluster *spec.Cluster) (bootstrap.Config, error) {
+	runtime, err := containerd(cluster)
+	if cluster.ControlPlane.Count > 1 {
+		runtime.Files = append(runtime.Files, bootstrap.DropIn(KubeletUnit, "failover.conf", failoverDropIn))
+	}
+	return bootstrap.Merge(runtime, bootstrap.Config{
+		Files: []bootstrap.File{
+			bootstrap.Script("flannel-cni", cniScript),
+			bootstrap.DropIn(netcfg.Unit, "cni.conf", cniDropIn),
+		},
+	}, kubeletService(cluster)), err
+}
+
+// ControlPlane returns what only control-plane nodes hold. It all goes over SSH:
+// kubeadm's config needs the server's ID, and users' settings may be private.
+func ControlPlane(cluster *spec.Cluster, host Host, endpoints []netip.Addr, keys Keys) (bootstrap.Config, error) {
+	config, err := kubeadmInit(cluster, host, endpoints, keys.Encryption)
+	return bootstrap.Config{Files: slices.Concat([]bootstrap.File{
+		bootstrap.Secret(PKIDir+"ca.crt", keys.CA.Cert),
+		bootstrap.Secret(PKIDir+"ca.key", keys.CA.Key),
+		bootstrap.Secret(PKIDir+"front-proxy-ca.crt", keys.FrontProxyCA.Cert),
+		bootstrap.Secret(PKIDir+"front-proxy-ca.key", keys.FrontProxyCA.Key),
+		bootstrap.Secret(PKIDir+"sa.pub", keys.ServiceAccount.Cert),
+		bootstrap.Secret(PKIDir+"sa.key", keys.ServiceAccount.Key),
+		bootstrap.Secret(etcdCAFile, keys.EtcdCA),
+		bootstrap.Secret(EtcdClientFile, keys.EtcdClient.Cert),
+		bootstrap.Secret(etcdKeyFile, keys.EtcdClient.Key),
+		bootstrap.Secret(InitConfigFile, config),
+	}, securityAdditions(cluster, keys.Encryption).files, patches(host))}, err
+}

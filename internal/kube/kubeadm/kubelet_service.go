@@ -1,0 +1,61 @@
+package kubeadm
+
+import (
+	_ "embed"
+	"slices"
+	"strings"
+
+	"example.com/kcl/internal/bootstrap"
+	"example.com/kcl/internal/spec"
+)
+
+var (
+	//go:embed assets/kubelet-extra-args.conf
+	extraArgsSettings string
+	//go:embed assets/kubelet-modes.conf
+	fileModeSettings string
+	//go:embed assets/kubelet-reserve.conf
+	reserveSettings string
+	//go:embed assets/kubelet-reserve.sh
+	reserveScript string
+)
+
+// kubeletService returns the kubelet's unit. Optional settings are appended to the unit's
+// own file, so that the file sync turns them on and off, and users' drop-ins override them.
+func kubeletService(cluster *spec.Cluster) (config bootstrap.Config) {
+	parts, arguments := []string{kubeletUnitFile}, ""
+	if cluster.Security.Harden {
+		parts = append(parts, fileModeSettings)
+	}
+	if reservesResources(cluster) {
+		parts, arguments = append(parts, reserveSettings), " --config-dir=/run/kcl-kubelet"
+		config.Files = append(config.Files, bootstrap.Script("kubelet-reserve", reserveScript).SentAtContact())
+	}
+	if KubeletTakesExtraArgs(cluster) {
+		parts, arguments = append(parts, extraArgsSettings), arguments+" $KUBELET_EXTRA_ARGS"
+	}
+	const lastArgument = "$KUBELET_KUBEADM_ARGS"
+	content := strings.Replace(strings.Join(parts, "\n"), lastArgument, lastArgument+arguments, 1)
+	config.Units = []bootstrap.Unit{{Name: KubeletUnit, Content: content, Enable: true, Private: cluster.Security.Harden}}
+	return config
+}
+
+// reservesResources is false where the user has planned the reserve: kcl's would add to theirs, or break the sum that reservedMemory must have.
+func reservesResources(cluster *spec.Cluster) bool {
+	return cluster.Reliability.ReserveResources && !setsAny(cluster.Kubelet, "kubeReserved", "systemReserved", "reservedSystemCPUs", "reservedMemory")
+}
+
+func setsAny(settings spec.Settings, keys ...string) bool {
+	return slices.ContainsFunc(keys, func(key string) bool { return settings[key] != nil })
+}
+
+// KubeletTakesExtraArgs reports whether the kubelet's unit passes KUBELET_EXTRA_ARGS on. A cluster with
+// none of these features keeps the plain unit, so that no flag it has been ignoring takes effect unasked.
+func KubeletTakesExtraArgs(cluster *spec.Cluster) bool {
+	return cluster.Security.Harden || cluster.Reliability.ReserveResources || cluster.Reliability.GracefulShutdown || cluster.Components.Crictl.Version != ""
+}
+
+// IsKubeletArgsFile is true of the files in which kubeadm's packages look for KUBELET_EXTRA_ARGS.
+func IsKubeletArgsFile(path string) bool {
+	return path == "/etc/default/kubelet" || path == "/etc/sysconfig/kubelet"
+}

@@ -1,0 +1,138 @@
+// Package kubeapi is kcl's client of the Kubernetes API. It reads and drains nodes, applies objects, and writes kubeconfigs.
+package kubeapi
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"net"
+	"net/http"
+	"net/netip"
+	"time"
+
+	"github.com/go-logr/logr"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/client-go/dynamic"
+	appsclient "k8s.io/client-go/kubernetes/typed/apps/v1"
+	certificatesclient "k8s.io/client-go/kubernetes/typed/certificates/v1"
+	coreclient "k8s.io/client-go/kubernetes/typed/core/v1"
+	networkingclient "k8s.io/client-go/kubernetes/typed/networking/v1"
+	policyclient "k8s.io/client-go/kubernetes/typed/policy/v1"
+	rbacclient "k8s.io/client-go/kubernetes/typed/rbac/v1"
+	storageclient "k8s.io/client-go/kubernetes/typed/storage/v1"
+	"k8s.io/client-go/rest"
+	"k8s.io/klog/v2"
+
+	"example.com/kcl/internal/engine"
+	"example.com/kcl/internal/failure"
+	"example.com/kcl/internal/kube/kubeadm"
+	"example.com/kcl/internal/node"
+	"example.com/kcl/internal/pki"
+)
+
+// CallTimeout limits one request to a Kubernetes component.
+const CallTimeout = 10 * time.Second
+
+// client-go logs the errors that it also returns, and would write them across a live view.
+func init() { klog.SetLogger(logr.Discard()) }
+
+// Client is kcl's own connection to the cluster. It has a typed client for each API group that kcl uses.
+type Client struct {
+	Core         coreclient.CoreV1Interface
+	Apps         appsclient.AppsV1Interface
+	Certificates certificatesclient.CertificatesV1Interface
+	Networking   networkingclient.NetworkingV1Interface
+	Policy       policyclient.PolicyV1Interface
+	RBAC         rbacclient.RbacV1Interface
+	Storage      storageclient.StorageV1Interface
+	// Objects reads and writes objects of any kind.
+	Objects *Objects
+}
+
+// Connect returns at once; the first call dials. With no dial function, it
+// dials from this machine.
+func Connect(server netip.Addr, ca pki.Pair, dial node.DialFunc) (*Client, error) {
+	// system:masters works before any role binding exists.
+	config, err := ca.ClientConfig("kcl", "system:masters")
+	if err != nil {
+		return nil, err
+	}
+	transport := &http.Transport{TLSClientConfig: config, ForceAttemptHTTP2: true, IdleConnTimeout: CallTimeout}
+	if dial != nil {
+		transport.DialContext = func(ctx context.Context, _, address string) (net.Conn, error) { return dial(ctx, address) }
+	}
+	return NewClient(&rest.Config{
+		Host: kubeadm.ServerURL(server), Transport: transport, Timeout: CallTimeout,
+		UserAgent: "kcl", QPS: -1, WarningHandler: rest.NoWarnings{},
+	})
+}
+
+// NewClient returns a client whose API groups share one connection.
+func NewClient(config *rest.Config) (*Client, error) {
+	shared, err := rest.HTTPClientFor(config)
+	if err != nil {
+		return nil, fmt.Errorf("create a Kubernetes client: %w", err)
+	}
+	var errs [8]error
+	c := &Client{Objects: &Objects{}}
+	c.Core, errs[0] = coreclient.NewForConfigAndClient(config, shared)
+	c.Apps, errs[1] = appsclient.NewForConfigAndClient(config, shared)
+	c.Certificates, errs[2] = certificatesclient.NewForConfigAndClient(config, shared)
+	c.Networking, errs[3] = networkingclient.NewForConfigAndClient(config, shared)
+	c.Policy, errs[4] = policyclient.NewForConfigAndClient(config, shared)
+	c.RBAC, errs[5] = rbacclient.NewForConfigAndClient(config, shared)
+	c.Storage, errs[6] = storageclient.NewForConfigAndClient(config, shared)
+	c.Objects.dynamic, errs[7] = dynamic.NewForConfigAndClient(config, shared)
+	if err := cmp.Or(errs[:]...); err != nil {
+		return nil, fmt.Errorf("create a Kubernetes client: %w", err)
+	}
+	c.Objects.discovery = c.Core.RESTClient()
+	return c, nil
+}
+
+// Connector returns a client. Steps take one because the API server's address is not known yet when they are built.
+type Connector func() (*Client, error)
+
+// CheckFunc is a check that needs the API.
+type CheckFunc func(context.Context, *Client) (engine.Verdict, error)
+
+// Check connects, and then runs the check.
+func (connect Connector) Check(check CheckFunc) engine.Check {
+	return func(ctx context.Context) (engine.Verdict, error) {
+		api, err := connect()
+		if err != nil {
+			return engine.Verdict{}, err
+		}
+		return check(ctx, api)
+	}
+}
+
+// HasObjects returns a function that connects, and reports whether all of the objects exist.
+func (connect Connector) HasObjects(refs ...Ref) func(context.Context) (bool, error) {
+	return func(ctx context.Context) (bool, error) {
+		api, err := connect()
+		if err != nil {
+			return false, err
+		}
+		return api.Objects.Exist(ctx, refs...)
+	}
+}
+
+// ServerReady waits until the API server reports that it is ready.
+func ServerReady(ctx context.Context, api *Client) (engine.Verdict, error) {
+	err := api.ready(ctx)
+	if failure.Is(err, failure.Transient) {
+		return engine.Wait("the API server (%v)", err), nil
+	}
+	return engine.Done(""), err
+}
+
+// ready returns nil once the API server calls itself ready.
+func (a *Client) ready(ctx context.Context) error {
+	err := a.Core.RESTClient().Get().AbsPath(kubeadm.HealthPath).MaxRetries(0).Do(ctx).Error()
+	if apierrors.IsInternalError(err) {
+		// The reply is a page of passed and failed checks.
+		return failure.New(failure.Transient, "it is still starting")
+	}
+	return Classify(err)
+}

@@ -1,0 +1,58 @@
+package kubeapi
+
+import (
+	"net/netip"
+
+	"k8s.io/client-go/tools/clientcmd"
+	clientapi "k8s.io/client-go/tools/clientcmd/api"
+	"sigs.k8s.io/yaml"
+
+	"example.com/kcl/internal/kube/kubeadm"
+	"example.com/kcl/internal/pki"
+)
+
+// AdminRequest describes the certificate in the user's kubeconfig. Its rights
+// come from a role binding, so they can be taken away.
+func AdminRequest() pki.Request {
+	return pki.Request{Name: "kcl-admin", Groups: []string{"kubeadm:cluster-admins"}, Client: true}
+}
+
+// Kubeconfig is the user's way in.
+type Kubeconfig struct {
+	// Name is that of the context, the cluster and the user.
+	Name   string
+	Server netip.Addr
+	// Others are further ways in, by what their contexts add to the name.
+	Others map[string]netip.Addr
+	CA     string
+	Client pki.Pair
+}
+
+// Config returns the entries.
+func (k Kubeconfig) Config() *clientapi.Config {
+	config := clientapi.NewConfig()
+	add := func(name string, server netip.Addr) {
+		config.Clusters[name] = &clientapi.Cluster{Server: kubeadm.ServerURL(server), CertificateAuthorityData: []byte(k.CA)}
+		config.Contexts[name] = &clientapi.Context{Cluster: name, AuthInfo: k.Name}
+	}
+	add(k.Name, k.Server)
+	for suffix, server := range k.Others {
+		// No cluster's name has a dot, so these are no other cluster's.
+		add(k.Name+"."+suffix, server)
+	}
+	config.AuthInfos[k.Name] = &clientapi.AuthInfo{ClientCertificateData: []byte(k.Client.Cert), ClientKeyData: []byte(k.Client.Key)}
+	config.CurrentContext = k.Name
+	return config
+}
+
+// Text returns the kubeconfig as a file of its own.
+func (k Kubeconfig) Text() ([]byte, error) { return clientcmd.Write(*k.Config()) }
+
+// JSON is Text as one line of JSON, which kubectl reads too.
+func (k Kubeconfig) JSON() ([]byte, error) {
+	text, err := k.Text()
+	if err == nil {
+		text, err = yaml.YAMLToJSON(text)
+	}
+	return append(text, '\n'), err
+}

@@ -1,0 +1,87 @@
+package kubeapi
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	policyv1 "k8s.io/api/policy/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+)
+
+// CoreDNSPods is the label selector of CoreDNS's pods.
+const CoreDNSPods = "k8s-app=kube-dns"
+
+// SystemPods lists the pods in kube-system that have the label and have not ended.
+func (a *Client) SystemPods(ctx context.Context, label string) ([]corev1.Pod, error) {
+	list, err := a.Core.Pods(metav1.NamespaceSystem).List(ctx, metav1.ListOptions{LabelSelector: label})
+	if err != nil {
+		return nil, Classify(err)
+	}
+	return slices.DeleteFunc(list.Items, hasEnded), nil
+}
+
+// hasEnded is true of a pod that a shutdown or an eviction has stopped for good, whatever reason its kubelet was able to record.
+// Its controller replaces it, but the object stays until it is garbage-collected.
+func hasEnded(pod corev1.Pod) bool {
+	return pod.Status.Phase == corev1.PodFailed || pod.Status.Phase == corev1.PodSucceeded
+}
+
+// PodWaitReason says what a pod still needs, or "" if it is ready.
+func PodWaitReason(pod corev1.Pod) string {
+	why := string(pod.Status.Phase)
+	for _, condition := range pod.Status.Conditions {
+		if condition.Type == corev1.PodReady && condition.Status == corev1.ConditionTrue && pod.DeletionTimestamp == nil {
+			return ""
+		}
+		if condition.Type == corev1.PodScheduled && condition.Message != "" {
+			why = condition.Message
+		}
+	}
+	for _, container := range pod.Status.ContainerStatuses {
+		if w := container.State.Waiting; w != nil {
+			if why = w.Reason; w.Message != "" {
+				why += ": " + w.Message
+			}
+		}
+	}
+	return fmt.Sprintf("pod %s to be ready (%s)", pod.Name, why)
+}
+
+// Evict returns why the pod has to stay for now, or "" if it does not.
+func (a *Client) Evict(ctx context.Context, pod corev1.Pod, dryRun ...string) (string, error) {
+	options := metav1.NewPreconditionDeleteOptions(string(pod.UID))
+	options.DryRun = dryRun
+	// The typed client would sleep through a refusal's Retry-After, and lose its reason to the timeout.
+	err := a.Core.RESTClient().Post().Namespace(pod.Namespace).Resource("pods").Name(pod.Name).SubResource("eviction").MaxRetries(0).
+		Body(&policyv1.Eviction{
+			TypeMeta:   metav1.TypeMeta{APIVersion: policyv1.SchemeGroupVersion.String(), Kind: "Eviction"},
+			ObjectMeta: metav1.ObjectMeta{Namespace: pod.Namespace, Name: pod.Name}, DeleteOptions: options,
+		}).Do(ctx).Error()
+	if cause, found := apierrors.StatusCause(err, policyv1.DisruptionBudgetCause); found {
+		return cause.Message, nil
+	}
+	var refusal *apierrors.StatusError
+	switch {
+	case err == nil || apierrors.IsNotFound(err):
+		return "", nil
+	case !errors.As(err, &refusal):
+	// These are a webhook, a namespace that is being deleted, a namesake of the pod, and budgets that overlap.
+	case apierrors.IsTooManyRequests(err), apierrors.IsForbidden(err), apierrors.IsConflict(err), strings.Contains(err.Error(), "PodDisruptionBudget"):
+		return cmp.Or(refusal.Error(), "the API server refuses"), nil
+	}
+	return "", Classify(err)
+}
+
+func podNames(pods []corev1.Pod) string {
+	names := make([]string, len(pods))
+	for i, pod := range pods {
+		names[i] = pod.Namespace + "/" + pod.Name
+	}
+	return NameSome("pod", names)
+}

@@ -1,0 +1,53 @@
+package dockerd
+
+import (
+	"cmp"
+	"net"
+	"net/url"
+	"strings"
+
+	"example.com/kcl/internal/spec"
+)
+
+// Images lists what the nodes of a cluster pull.
+func Images(cluster *spec.Cluster) []string { return []string{cluster.Components.Verify.Image} }
+
+// mirrorHost is the mirror as an image's name has it. Without a dot or a port,
+// Docker would read a host as a user of Docker Hub.
+func mirrorHost(mirror string) string {
+	address, err := url.Parse(mirror)
+	switch {
+	case err != nil || address.Host == "":
+		return ""
+	case strings.ContainsAny(address.Host, ".:"):
+		return address.Host
+	}
+	return net.JoinHostPort(address.Host, cmp.Or(map[string]string{"http": "80"}[address.Scheme], "443"))
+}
+
+func mirrorOptions(mirror string) []string {
+	if mirror == "" {
+		return nil
+	}
+	options := []string{"--registry-mirror=" + mirror}
+	if strings.HasPrefix(strings.ToLower(mirror), "http:") {
+		options = append(options, "--insecure-registry="+mirrorHost(mirror))
+	}
+	return options
+}
+
+// MirroredImage names an image at the mirror, since dockerd turns to a mirror only
+// for Docker Hub, and goes past it when it fails.
+func MirroredImage(image, mirror string) string {
+	if mirror == "" {
+		return image
+	}
+	registry, repository, found := strings.Cut(image, "/")
+	if !found || !strings.ContainsAny(registry, ".:") && registry != "localhost" {
+		registry, repository = "docker.io", image
+	}
+	if registry == "docker.io" && !strings.Contains(repository, "/") {
+		repository = "library/" + repository
+	}
+	return mirrorHost(mirror) + "/" + repository
+}
