@@ -15,11 +15,12 @@ import (
 
 	"example.com/kcl/internal/cloudconf"
 	"example.com/kcl/internal/spec"
+	"example.com/kcl/internal/spec/clusterfile"
 )
 
 func inputs(c Cloud, file string) Inputs {
-	doc := must(spec.Parse("c.yaml", strings.NewReader("name: demo\nimage: debian-12\nflavor: m1.medium\n"+file)))
-	return Inputs{Cluster: must(spec.Resolve(spec.Defaults(), nil, doc)).Cluster, Config: must(Configure(c)), APIHost: "api", APIPort: 6443, Salt: "salt"}
+	doc := must(clusterfile.Parse("c.yaml", strings.NewReader("name: demo\nimage: debian-12\nflavor: m1.medium\n"+file)))
+	return Inputs{Cluster: must(clusterfile.Resolve(spec.Defaults(), nil, doc)).Cluster, Config: must(Configure(c)), APIHost: "api", APIPort: 6443, Salt: "salt"}
 }
 
 func allObjects(in Inputs) []*Object {

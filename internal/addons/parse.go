@@ -12,13 +12,12 @@ import (
 
 	// Kubernetes' tools read YAML 1.1, where 0644 is octal and yes is true.
 	oldyaml "go.yaml.in/yaml/v2"
-	"golang.org/x/text/encoding"
-	"golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/transform"
 	"k8s.io/apimachinery/pkg/api/validate/content"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	kubejson "k8s.io/apimachinery/pkg/util/json"
 	"sigs.k8s.io/yaml"
+
+	"example.com/kcl/internal/textfile"
 )
 
 const (
@@ -39,7 +38,7 @@ func (p *Parser) Parse(text string) (objects []*Object, err error) {
 	if p.totalSize += len(text); p.totalSize > maxTotalSize {
 		return nil, fmt.Errorf("%w: together they are over the limit of %d MiB", ErrTooLarge, maxTotalSize>>20)
 	}
-	if text, _, err = transform.String(unicode.BOMOverride(encoding.Nop.NewDecoder()), text); err != nil || !utf8.ValidString(text) {
+	if text = textfile.Decode(text); !utf8.ValidString(text) {
 		return nil, errors.New("it is not text in UTF-8")
 	}
 	all, err := p.documents([]byte(text))

@@ -9,6 +9,7 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 
+	"example.com/kcl/internal/distro"
 	"example.com/kcl/internal/sandbox/api"
 	"example.com/kcl/internal/spec"
 	"example.com/kcl/internal/testkit/distrotest"
@@ -122,7 +123,7 @@ func TestServerTypeSystemAndEngineAreIndependent(t *testing.T) {
 	const cloudInit, ignition = "#cloud-config\n", `"ignition"`
 	formats := map[string]string{"ubuntu": cloudInit, "debian": cloudInit, "rocky": cloudInit, "flatcar": ignition, "fedora-coreos": ignition}
 	downloads := map[string]string{spec.EngineKubernetes: "/kubelet", spec.EngineSwarm: "download.docker.com"}
-	for _, system := range spec.Systems() {
+	for _, system := range distro.Names() {
 		for engine, download := range downloads {
 			t.Run(system+" "+engine, func(t *testing.T) {
 				options := profile(t, "baremetal")

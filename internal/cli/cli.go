@@ -22,7 +22,7 @@ import (
 	"example.com/kcl/internal/lifecycle"
 	"example.com/kcl/internal/report"
 	"example.com/kcl/internal/sandbox"
-	"example.com/kcl/internal/spec"
+	"example.com/kcl/internal/spec/clusterfile"
 	"example.com/kcl/internal/state"
 )
 
@@ -196,17 +196,17 @@ func (a *app) exit(cmd *cobra.Command, err error) int {
 }
 
 func errorEvent(err error, code int) any {
-	var problems spec.Problems
+	var problems clusterfile.Problems
 	errors.As(err, &problems)
 	described := failure.Describe(err)
 	return struct {
-		Schema   int           `json:"schema"`
-		Kind     string        `json:"kind"`
-		Error    string        `json:"error"`
-		Fix      string        `json:"fix,omitempty"`
-		Evidence []string      `json:"evidence,omitempty"`
-		Problems spec.Problems `json:"problems,omitempty"`
-		Exit     int           `json:"exit"`
+		Schema   int                  `json:"schema"`
+		Kind     string               `json:"kind"`
+		Error    string               `json:"error"`
+		Fix      string               `json:"fix,omitempty"`
+		Evidence []string             `json:"evidence,omitempty"`
+		Problems clusterfile.Problems `json:"problems,omitempty"`
+		Exit     int                  `json:"exit"`
 	}{engine.Schema, "error", err.Error(), described.Fix, described.Evidence, problems, code}
 }
 

@@ -11,6 +11,7 @@ import (
 	"example.com/kcl/internal/lifecycle"
 	"example.com/kcl/internal/report"
 	"example.com/kcl/internal/spec"
+	"example.com/kcl/internal/spec/clusterfile"
 )
 
 func addFileFlag(cmd *cobra.Command, path *string) {
@@ -18,23 +19,23 @@ func addFileFlag(cmd *cobra.Command, path *string) {
 }
 
 // readFile parses the cluster file, and returns the environment to use it in.
-func (a *app) readFile(ctx context.Context, path string) (lifecycle.Env, spec.Document, error) {
+func (a *app) readFile(ctx context.Context, path string) (lifecycle.Env, clusterfile.Document, error) {
 	env, err := a.env(ctx)
 	name, reader := "standard input", a.Stdin
 	switch {
 	case err != nil:
-		return env, spec.Document{}, err
+		return env, clusterfile.Document{}, err
 	case path == "":
-		return env, spec.Document{}, usage("no cluster file is named").WithFix("Pass -f FILE. The least that it holds is name, image and flavor.")
+		return env, clusterfile.Document{}, usage("no cluster file is named").WithFix("Pass -f FILE. The least that it holds is name, image and flavor.")
 	case path != "-":
 		file, err := os.Open(path)
 		if err != nil {
-			return env, spec.Document{}, usage("%w", err).WithFix("Pass -f with the path of a cluster file.")
+			return env, clusterfile.Document{}, usage("%w", err).WithFix("Pass -f with the path of a cluster file.")
 		}
 		defer file.Close()
 		name, reader = path, file
 	}
-	doc, err := await(ctx, func() (spec.Document, error) { return spec.Parse(name, reader) })
+	doc, err := await(ctx, func() (clusterfile.Document, error) { return clusterfile.Parse(name, reader) })
 	return env, doc, err
 }
 
@@ -66,7 +67,7 @@ func (a *app) createCommand() *cobra.Command {
 	return cmd
 }
 
-func (a *app) create(ctx context.Context, env lifecycle.Env, file spec.Document, until string, c consent) error {
+func (a *app) create(ctx context.Context, env lifecycle.Env, file clusterfile.Document, until string, c consent) error {
 	began := time.Now()
 	op, err := lifecycle.Create(ctx, env, file, lifecycle.CreateOptions{Until: until, DryRun: c.dryRun})
 	if err != nil {

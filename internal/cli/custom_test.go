@@ -9,8 +9,10 @@ import (
 	"strings"
 	"testing"
 
+	"example.com/kcl/internal/distro"
 	"example.com/kcl/internal/sandbox/api"
 	"example.com/kcl/internal/spec"
+	"example.com/kcl/internal/spec/clusterfile"
 	"example.com/kcl/internal/testkit/distrotest"
 )
 
@@ -78,7 +80,7 @@ func TestValidateLintsWhatItCanWithAnUnknownSystem(t *testing.T) {
 	const file = "name: demo\nimage: opaque\nflavor: any\nfiles: [{path: /usr/bin/tool}]\n"
 	offline(t, "validate", "-f", folderWith(t, "c.yaml", file)).is(t, 0)
 	offline(t, "validate", "-f", folderWith(t, "c.yaml", file+"units: [{name: a.service, enabled: true, content: '[Service]'}]")).is(t, 2, "no [Install]")
-	offline(t, "render", "-f", folderWith(t, "c.yaml", file)).is(t, 2, spec.Systems()...)
+	offline(t, "render", "-f", folderWith(t, "c.yaml", file)).is(t, 2, distro.Names()...)
 }
 
 func TestAUnitInAPlainFileIsOnlyWarnedOf(t *testing.T) {
@@ -135,7 +137,7 @@ func TestAMissingLocalFileIsAnErrorInEveryCommandThatTakesTheClusterFile(t *test
 	path := folderWith(t, "c.yaml", minimal+"files: [{path: /etc/a, from: local}]", "local", "a")
 	local := filepath.Join(filepath.Dir(path), "local")
 	w.kcl("create", "-f", path, "--yes", "--until", "servers").is(t, 0)
-	w.check(os.Truncate(local, spec.MaxLocalFile+1))
+	w.check(os.Truncate(local, clusterfile.MaxLocalFile+1))
 	w.kcl("validate", "-f", path).is(t, 2, "limit of 64 MiB")
 	w.check(os.Remove(local))
 	w.kcl("create", "-f", path, "--yes", "--until", "servers").is(t, 2, "files[0].from", local)

@@ -7,6 +7,7 @@ import (
 	"github.com/spf13/cobra"
 	"golang.org/x/term"
 
+	"example.com/kcl/internal/distro"
 	"example.com/kcl/internal/lifecycle"
 	"example.com/kcl/internal/report"
 )
@@ -48,7 +49,7 @@ func (a *app) imageImportCommand() *cobra.Command {
 	flags := cmd.Flags()
 	flags.StringVar(&o.Name, "name", "", "the image's name (default: the file's, without its endings)")
 	flags.StringVar(&o.Checksum, "checksum", "", "of the file as published: a sha256 or sha512, or a checksum file's URL or path")
-	flags.StringVar(&o.OS, "os", "", "ubuntu, debian, rocky, flatcar or fedora-coreos (default: from the name)")
+	flags.StringVar(&o.OS, "os", "", distro.List(func(os distro.OS) string { return os.Name })+" (default: from the name)")
 	flags.StringVar(&o.OSVersion, "os-version", "", "the system's version, such as 12 (default: from the name)")
 	flags.StringVar(&o.Architecture, "arch", "", "x86_64 or aarch64 (default: from the name)")
 	flags.StringArrayVar(&o.Properties, "property", nil, "a further property, as KEY=VALUE (may be repeated)")

@@ -7,17 +7,17 @@ import (
 	"strings"
 	"testing"
 
-	"example.com/kcl/internal/spec"
+	"example.com/kcl/internal/distro"
 	"example.com/kcl/internal/testkit/disktest"
 )
 
 func TestAnImageOfEachSystemIsImportedAndUsable(t *testing.T) {
 	w := newImageWorld(t)
 	files := map[string]string{
-		spec.OSUbuntu: "ubuntu-24.04-server-cloudimg-amd64", spec.OSDebian: "debian-13-genericcloud-amd64", spec.OSRocky: "Rocky-9-GenericCloud-Base.latest.x86_64",
-		spec.OSFlatcar: "flatcar_production_openstack_image", spec.OSFedoraCoreOS: "fedora-coreos-39.20240309.3.0-openstack.x86_64",
+		distro.Ubuntu: "ubuntu-24.04-server-cloudimg-amd64", distro.Debian: "debian-13-genericcloud-amd64", distro.Rocky: "Rocky-9-GenericCloud-Base.latest.x86_64",
+		distro.Flatcar: "flatcar_production_openstack_image", distro.FedoraCoreOS: "fedora-coreos-39.20240309.3.0-openstack.x86_64",
 	}
-	for _, system := range spec.Systems() {
+	for _, system := range distro.Names() {
 		if r := w.importing(w.file(files[system]+".qcow2", w.data), "-o", "json").is(t, 0, `"os_distro":"`+system+`"`); strings.Contains(r.stderr, "No node can") {
 			t.Error(r)
 		}

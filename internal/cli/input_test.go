@@ -12,6 +12,7 @@ import (
 	"example.com/kcl/internal/pki"
 	"example.com/kcl/internal/sandbox/api"
 	"example.com/kcl/internal/spec"
+	"example.com/kcl/internal/spec/clusterfile"
 	"example.com/kcl/internal/state"
 )
 
@@ -45,8 +46,8 @@ func (w *world) allUserData() (all result) {
 func TestANewClusterGetsTheUsersDefaultSSHKeyAndKeepsIt(t *testing.T) {
 	w := newWorld(t, api.Options{})
 	key := w.newHomeWithSSHKey()
-	w.create(minimal, "--dry-run").is(t, 0, spec.DescribeSSHKey(key)+", from ~/.ssh/id_ed25519.pub").lacks(t, "kcl export")
-	w.create(minimal+"access: {sshKeys: []}", "--dry-run").is(t, 0, "kcl export").lacks(t, spec.DescribeSSHKey(key))
+	w.create(minimal, "--dry-run").is(t, 0, clusterfile.DescribeSSHKey(key)+", from ~/.ssh/id_ed25519.pub").lacks(t, "kcl export")
+	w.create(minimal+"access: {sshKeys: []}", "--dry-run").is(t, 0, "kcl export").lacks(t, clusterfile.DescribeSSHKey(key))
 	w.create(minimal).is(t, 0)
 	if count := strings.Count(w.allUserData().stdout, key); count != 3 {
 		t.Errorf("%d servers got the key", count)
@@ -55,7 +56,7 @@ func TestANewClusterGetsTheUsersDefaultSSHKeyAndKeepsIt(t *testing.T) {
 	// A colleague with another key runs the same file, and then the one that config prints.
 	w.newHomeWithSSHKey()
 	for _, file := range []string{minimal, w.kcl("config").is(t, 0).stdout} {
-		w.create(file).is(t, 0, spec.DescribeSSHKey(key))
+		w.create(file).is(t, 0, clusterfile.DescribeSSHKey(key))
 		if got := w.creator().store().Cluster().Spec.Access.SSHKeys; !slices.Equal(got, []string{key}) {
 			t.Errorf("the cluster has the keys %q", got)
 		}
@@ -75,7 +76,7 @@ func TestCreateEndsWithAdviceToExportIfThereIsNoSSHKey(t *testing.T) {
 	closingMessage := func() result {
 		var out lockedBuffer
 		a := &app{Process: Process{Stdout: &out, Stderr: &out, Getenv: func(name string) string { return w.env[name] }}}
-		file := sure(spec.Parse("c.yaml", strings.NewReader(minimal)))
+		file := sure(clusterfile.Parse("c.yaml", strings.NewReader(minimal)))
 		op := sure(lifecycle.Create(t.Context(), sure(a.env(t.Context())), file, lifecycle.CreateOptions{Until: "servers", DryRun: true}))
 		defer op.Close()
 		a.created(op, "")

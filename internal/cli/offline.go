@@ -9,6 +9,7 @@ import (
 	"example.com/kcl/internal/lifecycle"
 	"example.com/kcl/internal/report"
 	"example.com/kcl/internal/spec"
+	"example.com/kcl/internal/spec/clusterfile"
 )
 
 func (a *app) validateCommand() *cobra.Command {
@@ -78,7 +79,7 @@ func (a *app) schemaCommand() *cobra.Command {
 		Example: "  kcl schema > kcl.schema.json",
 		Args:    cobra.NoArgs,
 		RunE: func(*cobra.Command, []string) error {
-			schema, err := spec.Schema()
+			schema, err := clusterfile.Schema()
 			if err == nil {
 				_, err = a.Stdout.Write(schema)
 			}

@@ -14,13 +14,14 @@ import (
 
 	"example.com/kcl/internal/failure"
 	"example.com/kcl/internal/spec"
+	"example.com/kcl/internal/spec/clusterfile"
 	"example.com/kcl/internal/yamlfile"
 )
 
 // Config is the user's clouds.yaml, secure.yaml and clouds-public.yaml.
 type Config struct {
 	getenv                 func(string) string
-	clouds, secure, public spec.Document
+	clouds, secure, public clusterfile.Document
 }
 
 // LoadConfig reads the files from the places where the openstack CLI looks.
@@ -36,7 +37,7 @@ func LoadConfig(getenv func(string) string) (c *Config, err error) {
 	return c, err
 }
 
-func (c *Config) find(base, variable string) (spec.Document, error) {
+func (c *Config) find(base, variable string) (clusterfile.Document, error) {
 	if path := strings.TrimSpace(c.getenv(variable)); path != "" {
 		doc, err := readDocument(path)
 		if errors.Is(err, fs.ErrNotExist) {
@@ -52,7 +53,7 @@ func (c *Config) find(base, variable string) (spec.Document, error) {
 			}
 		}
 	}
-	return spec.Document{}, nil
+	return clusterfile.Document{}, nil
 }
 
 func (c *Config) searchPath() []string {
@@ -77,13 +78,13 @@ func (c *Config) searchPath() []string {
 	return append(dirs, "/Library/Application Support/openstack", "/etc/openstack")
 }
 
-func readDocument(path string) (spec.Document, error) {
+func readDocument(path string) (clusterfile.Document, error) {
 	file, err := os.Open(path)
 	if err != nil {
-		return spec.Document{}, bad("%w", err).WithFix("Make the file readable, or point OS_CLIENT_CONFIG_FILE at another.")
+		return clusterfile.Document{}, bad("%w", err).WithFix("Make the file readable, or point OS_CLIENT_CONFIG_FILE at another.")
 	}
 	defer file.Close()
-	return spec.Parse(path, file)
+	return clusterfile.Parse(path, file)
 }
 
 func bad(format string, args ...any) *failure.Error {
@@ -98,7 +99,7 @@ func (c *Config) envEntry() string {
 // Names lists the entries.
 func (c *Config) Names() []string {
 	names := map[string]bool{}
-	for _, doc := range []spec.Document{c.clouds, c.secure} {
+	for _, doc := range []clusterfile.Document{c.clouds, c.secure} {
 		for key := range yamlfile.Pairs(yamlfile.Get(doc.Root, "clouds")) {
 			names[key.Value] = true
 		}
@@ -141,7 +142,7 @@ func (c *Config) Entry(name, region string) (*Entry, error) {
 		return nil, err
 	}
 	e := &Entry{Name: name, settings: map[string]string{}, getenv: c.getenv}
-	layers := []spec.Document{section(c.clouds, "clouds", name), section(c.secure, "clouds", name)}
+	layers := []clusterfile.Document{section(c.clouds, "clouds", name), section(c.secure, "clouds", name)}
 	if name == c.envEntry() && layers[0].Root == nil {
 		e.absorbEnvironment()
 	}
@@ -162,6 +163,6 @@ func (c *Config) Entry(name, region string) (*Entry, error) {
 	return e, e.chooseRegion(region)
 }
 
-func section(doc spec.Document, keys ...string) spec.Document {
-	return spec.Document{File: doc.File, Root: yamlfile.Get(doc.Root, keys...)}
+func section(doc clusterfile.Document, keys ...string) clusterfile.Document {
+	return clusterfile.Document{File: doc.File, Root: yamlfile.Get(doc.Root, keys...)}
 }

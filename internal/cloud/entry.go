@@ -11,7 +11,7 @@ import (
 	"go.yaml.in/yaml/v3"
 	"golang.org/x/text/unicode/norm"
 
-	"example.com/kcl/internal/spec"
+	"example.com/kcl/internal/spec/clusterfile"
 	"example.com/kcl/internal/yamlfile"
 )
 
@@ -19,7 +19,7 @@ import (
 type Entry struct {
 	Name string
 	// SiteDefaults are the partial cluster files under the entry's kcl key.
-	SiteDefaults []spec.Document
+	SiteDefaults []clusterfile.Document
 	// AskPassword, if set, is called for a password or passcode that the entry
 	// lacks. Only Login and Connect call it; a renewal never does.
 	AskPassword func(prompt string) (string, error)

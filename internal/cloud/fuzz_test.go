@@ -15,7 +15,7 @@ import (
 	"github.com/gophercloud/gophercloud/v2"
 
 	"example.com/kcl/internal/failure"
-	"example.com/kcl/internal/spec"
+	"example.com/kcl/internal/spec/clusterfile"
 )
 
 func FuzzEntry(f *testing.F) {
@@ -29,7 +29,7 @@ func FuzzEntry(f *testing.F) {
 	}
 	f.Add([]byte("clouds: {c: {regions: [a, A, '']}, d: ~}"), "a")
 	f.Fuzz(func(t *testing.T, data []byte, region string) {
-		doc, err := spec.Parse("clouds.yaml", bytes.NewReader(data))
+		doc, err := clusterfile.Parse("clouds.yaml", bytes.NewReader(data))
 		if err != nil {
 			return
 		}

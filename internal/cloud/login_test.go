@@ -88,6 +88,12 @@ func TestNamesAndPasswordsReachKeystoneUnchanged(t *testing.T) {
 		want := fmt.Sprintf(`{"auth": {"identity": {"methods": ["password"], "password": {"user": {"name": %s, "password": %s, "domain": {"name": %s}}}},
 			"scope": {"project": {"name": %s, "domain": {"name": %[3]s}}}}}`, asciiJSON(user), asciiJSON(password), asciiJSON(domain), asciiJSON(project))
 		for _, saved := range []string{string(asYAML), string(asJSON), asciiJSON(file)} {
+			if strings.Contains(saved, `"\ud83d`) {
+				if _, err := load(t, map[string]string{"clouds.yaml": saved, "OS_CLOUD": text}, ""); err == nil || !strings.Contains(err.Error(), "surrogate pairs") {
+					t.Errorf("a surrogate pair gives %v", err)
+				}
+				continue
+			}
 			sendsJSON(t, map[string]string{"clouds.yaml": saved, "OS_CLOUD": text}, want)
 		}
 		sendsJSON(t, variables, want)

@@ -4,6 +4,8 @@ import (
 	"bytes"
 	"net/http"
 	"strings"
+
+	"example.com/kcl/internal/textfile"
 )
 
 // headSize reaches past an ISO's first volume descriptor, the farthest signature.
@@ -62,7 +64,7 @@ func recognize(head []byte) (kind, bool) {
 			return s.kind, true
 		}
 	}
-	switch media := http.DetectContentType(bytes.TrimPrefix(head, []byte("\xef\xbb\xbf"))); {
+	switch media := http.DetectContentType(textfile.Decode(head)); {
 	case hasMBR(head):
 	case strings.HasPrefix(media, "text/html"):
 		return kind{"an HTML page", checkAddress}, true

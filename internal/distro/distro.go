@@ -10,9 +10,19 @@ import (
 	"example.com/kcl/internal/bootstrap"
 )
 
-// OS is one supported system.
+// The names of the operating systems that other code refers to.
+const (
+	Ubuntu       = "ubuntu"
+	Debian       = "debian"
+	Rocky        = "rocky"
+	Flatcar      = "flatcar"
+	FedoraCoreOS = "fedora-coreos"
+)
+
+// OS is one supported operating system.
 type OS struct {
-	Name string
+	// Name is the value of the cluster file's os key, and Title is the name that people know.
+	Name, Title string
 	// User is the stock image's login user.
 	User string
 	// Ignition is false for a system that reads cloud-config.
@@ -44,6 +54,10 @@ type OS struct {
 
 	// writable, if set, lists the only places that can be written.
 	writable []string
+	// pattern is a regular expression that finds the system in an image's lower-case name, in which each _ has become a space.
+	pattern string
+	// aliases are values of os_distro that operators give the system's images, because Glance's list of values is older than the system.
+	aliases []string
 }
 
 // Packages names what a node installs if its image lacks it. It is empty for a
@@ -56,22 +70,26 @@ type Packages struct {
 	Modules string
 }
 
-func table() []OS {
+// All returns the table of supported operating systems.
+func All() []OS {
 	debian := OS{
-		Name: "debian", User: "debian", LinkDir: "/usr/local/bin", SSHUnit: "ssh.service",
+		Name: Debian, Title: "Debian", pattern: `debian|\b(bookworm|trixie)\b`,
+		User: "debian", LinkDir: "/usr/local/bin", SSHUnit: "ssh.service",
 		CADir: "/usr/local/share/ca-certificates", CAUpdate: "update-ca-certificates", CASuffix: ".crt",
 		Packages:  Packages{Manager: "apt", IPTables: "iptables", NTP: "systemd-timesyncd"},
 		NoReboots: file("/etc/apt/apt.conf.d/99kcl-no-reboot", "Unattended-Upgrade::Automatic-Reboot \"false\";\n"),
 	}
 	ubuntu := debian
-	ubuntu.Name, ubuntu.User = "ubuntu", "ubuntu"
+	ubuntu.Name, ubuntu.Title, ubuntu.pattern, ubuntu.User = Ubuntu, "Ubuntu", `ubuntu|\b(jammy|noble)\b`, "ubuntu"
 	return []OS{ubuntu, debian, {
+		Name: Rocky, Title: "Rocky Linux", pattern: `rocky`, aliases: []string{"centos", "rhel"},
 		// Its sudo does not look in /usr/local/bin.
-		Name: "rocky", User: "rocky", LinkDir: "/usr/bin", SSHUnit: "sshd.service", RedHat: true, OldLibc: true,
+		User: "rocky", LinkDir: "/usr/bin", SSHUnit: "sshd.service", RedHat: true, OldLibc: true,
 		CADir: "/etc/pki/ca-trust/source/anchors", CAUpdate: "update-ca-trust",
 		Packages: Packages{Manager: "dnf", IPTables: "iptables-nft", NTP: "chrony", Modules: "kernel-modules-extra"},
 	}, {
-		Name: "flatcar", User: "core", LinkDir: "/opt/bin", SSHUnit: "sshd.service", Ignition: true, ReadOnlyUsr: true,
+		Name: Flatcar, Title: "Flatcar", pattern: `flatcar`, aliases: []string{"coreos"},
+		User: "core", LinkDir: "/opt/bin", SSHUnit: "sshd.service", Ignition: true, ReadOnlyUsr: true,
 		CADir: "/etc/ssl/certs", CAUpdate: "update-ca-certificates", CAOneEach: true, CASuffix: ".pem",
 		Volatile: []string{"/media"},
 		// Updates are still fetched, and take effect at the next reboot.
@@ -79,7 +97,8 @@ func table() []OS {
 		Overrides: file("/etc/systemd/system/multi-user.target.d/10-containerd-service.conf",
 			"# The image's file upholds containerd, which would repeat a failed download without end.\n"),
 	}, {
-		Name: "fedora-coreos", User: "core", LinkDir: "/usr/local/bin", SSHUnit: "sshd.service", Ignition: true, ReadOnlyUsr: true, RedHat: true,
+		Name: FedoraCoreOS, Title: "Fedora CoreOS", pattern: `fedora[ -]?core[ -]?os|\bfcos`, aliases: []string{"coreos", "fedora"},
+		User: "core", LinkDir: "/usr/local/bin", SSHUnit: "sshd.service", Ignition: true, ReadOnlyUsr: true, RedHat: true,
 		CADir: "/etc/pki/ca-trust/source/anchors", CAUpdate: "update-ca-trust",
 		// Zincati has no way to update without rebooting.
 		NoReboots: file("/etc/zincati/config.d/90-kcl.toml", "[updates]\nenabled = false\n"),
@@ -93,7 +112,7 @@ func file(path, content string) []bootstrap.File {
 
 // Lookup returns the system of that name. There is no fallback.
 func Lookup(name string) (OS, error) {
-	for _, os := range table() {
+	for _, os := range All() {
 		if os.Name == name {
 			return os, nil
 		}
@@ -101,9 +120,27 @@ func Lookup(name string) (OS, error) {
 	return OS{}, fmt.Errorf("this release does not support the operating system %q", name)
 }
 
+// Names lists the values of the cluster file's os key.
+func Names() (names []string) {
+	for _, os := range All() {
+		names = append(names, os.Name)
+	}
+	return names
+}
+
+// List joins a word for each operating system for a sentence, as in "a, b or c".
+func List(word func(OS) string) string {
+	var words []string
+	for _, os := range All() {
+		words = append(words, word(os))
+	}
+	last := len(words) - 1
+	return strings.Join(words[:last], ", ") + " or " + words[last]
+}
+
 // Users lists the systems' login users.
 func Users() (users []string) {
-	for _, os := range table() {
+	for _, os := range All() {
 		users = append(users, os.User)
 	}
 	return slices.Compact(users)

@@ -19,7 +19,6 @@ import (
 	"pgregory.net/rapid"
 
 	"example.com/kcl/internal/bootstrap"
-	"example.com/kcl/internal/spec"
 )
 
 func TestMain(m *testing.M) {
@@ -41,10 +40,10 @@ func must[T any](value T, err error) T {
 
 func TestTheTableHoldsTheClusterFilesSystemsAndNoOther(t *testing.T) {
 	var names []string
-	for _, os := range table() {
+	for _, os := range All() {
 		names = append(names, os.Name)
 	}
-	if !slices.Equal(names, spec.Systems()) {
+	if want := []string{"ubuntu", "debian", "rocky", "flatcar", "fedora-coreos"}; !slices.Equal(names, want) || !slices.Equal(Names(), want) {
 		t.Errorf("the table holds %v", names)
 	}
 	for _, name := range []string{"", "plan9", "fedora"} {
@@ -92,7 +91,7 @@ func TestReadOnlyPaths(t *testing.T) {
 		"/usr/local/bin/x": {"flatcar"},
 		"/usrdata/x":       {"fedora-coreos"},
 	} {
-		for _, os := range table() {
+		for _, os := range All() {
 			if got := os.ReadOnly(path); got != slices.Contains(want, os.Name) {
 				t.Errorf("%s on %s: read-only is %t", path, os.Name, got)
 			}
@@ -132,7 +131,7 @@ func written(os OS, userData []byte) map[string]string {
 }
 
 func inBothFormats(t *testing.T, test func(*testing.T, OS)) {
-	for _, name := range []string{spec.OSDebian, spec.OSFlatcar} {
+	for _, name := range []string{Debian, Flatcar} {
 		t.Run(name, func(t *testing.T) { test(t, must(Lookup(name))) })
 	}
 }
@@ -174,7 +173,7 @@ func TestLargeUserDataIsCompressedOrRefused(t *testing.T) {
 }
 
 func TestWhatIgnitionWouldRefuseIsRefused(t *testing.T) {
-	_, err := must(Lookup(spec.OSFlatcar)).Render(boot(bootstrap.Text("/etc/hostname", "other")))
+	_, err := must(Lookup(Flatcar)).Render(boot(bootstrap.Text("/etc/hostname", "other")))
 	if err == nil || !strings.Contains(err.Error(), "duplicate entry") {
 		t.Errorf("got %v", err)
 	}

@@ -13,6 +13,8 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+
+	"example.com/kcl/internal/textfile"
 )
 
 const (
@@ -113,7 +115,7 @@ func listChecksums(text string) map[string][]Checksum {
 	bsd := regexp.MustCompile(`^([\w-]+) ?\((.+)\) ?= ?([[:xdigit:]]+)$`)
 	gnu := regexp.MustCompile(`^([[:xdigit:]]+)(?:\s+\*?(.+))?$`)
 	listed := map[string][]Checksum{}
-	for line := range strings.Lines(signedPart(strings.TrimPrefix(text, "\ufeff"))) {
+	for line := range strings.Lines(signedPart(textfile.Decode(text))) {
 		var label, name, value string
 		line = strings.TrimSpace(strings.TrimPrefix(line, "- "))
 		if match := bsd.FindStringSubmatch(line); match != nil {

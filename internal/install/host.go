@@ -77,7 +77,7 @@ func (h Host) Packages() []string {
 // PackageMirror is mirrors.packages for this system, or empty.
 func (h Host) PackageMirror() string {
 	archive := h.OS.Name
-	if archive == spec.OSUbuntu && h.Arch != "amd64" {
+	if archive == distro.Ubuntu && h.Arch != "amd64" {
 		archive = "ubuntu-ports"
 	}
 	return strings.ReplaceAll(h.Mirrors.Packages, "{os}", archive)

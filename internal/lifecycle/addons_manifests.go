@@ -10,11 +10,12 @@ import (
 	"example.com/kcl/internal/kube/kubeaddons"
 	"example.com/kcl/internal/redact"
 	"example.com/kcl/internal/spec"
+	"example.com/kcl/internal/spec/clusterfile"
 	"example.com/kcl/internal/state"
 )
 
 // readManifests parses the user's manifests. The record is empty offline.
-func readManifests(env Env, file *spec.Resolved, record state.Cluster) (manifests []kubeaddons.Manifest, _ error) {
+func readManifests(env Env, file *clusterfile.Resolved, record state.Cluster) (manifests []kubeaddons.Manifest, _ error) {
 	var found findings
 	var parser addons.Parser
 	seen := map[string]string{}
@@ -23,7 +24,7 @@ func readManifests(env Env, file *spec.Resolved, record state.Cluster) (manifest
 		report := func(cause, fix string) { found.problems = append(found.problems, file.Problem(field, cause, fix)) }
 		text, err := file.ReadManifest(i, env.Getenv)
 		switch {
-		case spec.IsKept(m.Content):
+		case clusterfile.IsPlaceholder(m.Content):
 			// Offline there is no state to take its text from.
 			continue
 		case err != nil && record.Verified != "" && !file.Written(field):

@@ -16,6 +16,7 @@ import (
 	"example.com/kcl/internal/engine"
 	"example.com/kcl/internal/sandbox/api"
 	"example.com/kcl/internal/spec"
+	"example.com/kcl/internal/spec/clusterfile"
 	"example.com/kcl/internal/state"
 	"example.com/kcl/internal/testkit/conftest"
 )
@@ -38,7 +39,7 @@ func envOn(t *testing.T, options api.Options) Env {
 
 // cloudConfOf makes a cluster's servers, and returns the cloud.conf that its add-ons would get.
 func cloudConfOf(t *testing.T, env Env, file string) conftest.Config {
-	doc := must(spec.Parse("c.yaml", strings.NewReader(smallest+file)))
+	doc := must(clusterfile.Parse("c.yaml", strings.NewReader(smallest+file)))
 	op := must(Create(t.Context(), env, doc, CreateOptions{Until: "servers"}))
 	must(0, op.Run(t.Context(), engine.Options{Events: func(engine.Event) {}}))
 	must(0, op.Close())

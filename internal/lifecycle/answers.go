@@ -9,6 +9,7 @@ import (
 
 	"example.com/kcl/internal/cloud"
 	"example.com/kcl/internal/spec"
+	"example.com/kcl/internal/spec/clusterfile"
 )
 
 // Answers is the part of a cluster file that a person is asked for. What is
@@ -60,16 +61,16 @@ func (a Answers) File() ([]byte, error) {
 // answersFile stands for the file in messages, while it has no name.
 const answersFile = "the cluster file"
 
-func (a Answers) document() (spec.Document, error) {
+func (a Answers) document() (clusterfile.Document, error) {
 	text, err := a.File()
 	if err != nil {
-		return spec.Document{}, err
+		return clusterfile.Document{}, err
 	}
-	return spec.Parse(answersFile, bytes.NewReader(text))
+	return clusterfile.Parse(answersFile, bytes.NewReader(text))
 }
 
 // resolveAnswers fills what is required and not answered yet, so that only real mistakes show.
-func (e Env) resolveAnswers(a Answers, entry *cloud.Entry) (*spec.Resolved, error) {
+func (e Env) resolveAnswers(a Answers, entry *cloud.Entry) (*clusterfile.Resolved, error) {
 	a.Name, a.Image, a.Flavor = cmp.Or(a.Name, "name"), cmp.Or(a.Image, "image"), cmp.Or(a.Flavor, "flavor")
 	doc, err := a.document()
 	if err != nil {

@@ -6,11 +6,12 @@ import (
 
 	"example.com/kcl/internal/failure"
 	"example.com/kcl/internal/spec"
+	"example.com/kcl/internal/spec/clusterfile"
 	"example.com/kcl/internal/state"
 )
 
 // Apply plans making a cluster what the file says.
-func Apply(ctx context.Context, env Env, target Target, doc spec.Document, pace Pace) (*Operation, error) {
+func Apply(ctx context.Context, env Env, target Target, doc clusterfile.Document, pace Pace) (*Operation, error) {
 	env, target, err := selectByFile(env, target, doc)
 	if err != nil {
 		return nil, err
@@ -35,7 +36,7 @@ func Apply(ctx context.Context, env Env, target Target, doc spec.Document, pace 
 }
 
 // resolve lays a file over the cluster's frozen defaults, or over newer ones if it asks for another version.
-func (c *change) resolve(ctx context.Context, doc spec.Document) (*spec.Resolved, error) {
+func (c *change) resolve(ctx context.Context, doc clusterfile.Document) (*clusterfile.Resolved, error) {
 	record := c.store.Cluster()
 	file, err := resolveFor(record, doc)
 	if err != nil || file.Version == record.Spec.Version {
@@ -52,14 +53,10 @@ func (c *change) resolve(ctx context.Context, doc spec.Document) (*spec.Resolved
 // take checks what a new file changes, tells that, and makes the file the cluster's.
 func (c *change) take(ctx context.Context, wanted *checked) error {
 	record, file := c.store.Cluster(), wanted.file
-	fields, err := spec.Changes(record.Spec, file.Cluster)
-	if err != nil {
-		return err
-	}
 	problems := skewProblems(record.Nodes(), file)
-	for _, field := range fields {
-		if why := fixedFor(field); why != "" {
-			problems = append(problems, file.Problem(field, "this cannot change in a cluster that exists, as "+why, "Put the value back; `kcl config` prints it."))
+	for _, field := range clusterfile.Changes(record.Spec, file.Cluster) {
+		if rule := spec.RuleFor(field); rule.Policy == spec.Never {
+			problems = append(problems, file.Problem(field, "this cannot change in a cluster that exists, as "+rule.Reason, "Put the value back; `kcl config` prints it."))
 		}
 	}
 	if len(problems) > 0 {
@@ -91,24 +88,4 @@ func (c *change) take(ctx context.Context, wanted *checked) error {
 			now.FormerFiles = &former
 		}
 	})
-}
-
-// fixedFor says why a field cannot change, or is empty if it can.
-func fixedFor(field string) string {
-	under := isUnder(field)
-	switch {
-	case under("name"):
-		return "the file would be another cluster's"
-	case under("engine"):
-		return "one engine cannot take over what the other runs"
-	case under("identity"):
-		return "the add-ons hold the credential, which `kcl rotate credential` replaces"
-	case under("antiAffinity"):
-		return "a server cannot join or leave a server group"
-	case under("flannel"):
-		return "every pod has an address from it"
-	case under("network") && !under("network.ntp"):
-		return "the nodes' ports, routes and certificates are made from it"
-	}
-	return ""
 }

@@ -83,7 +83,7 @@ func (m machine) certificateFiles() map[string]string {
 	if m.hasKubeletCertificate() {
 		files[kubeletServingKey] = spec.KubeletCertFile
 	}
-	if !file.Flannel.Outside() {
+	if !file.Flannel.HasExternalEtcd() {
 		files[flannelKey] = netcfg.ClientCertFile
 	}
 	if m.runsEtcd() {

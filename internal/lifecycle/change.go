@@ -10,6 +10,7 @@ import (
 	"example.com/kcl/internal/failure"
 	"example.com/kcl/internal/provision"
 	"example.com/kcl/internal/spec"
+	"example.com/kcl/internal/spec/clusterfile"
 	"example.com/kcl/internal/state"
 )
 
@@ -71,7 +72,7 @@ type change struct {
 	// checked is nil until login.
 	checked *checked
 	// later holds the files of an upgrade's further versions, which follow the checked one in turn.
-	later []*spec.Resolved
+	later []*clusterfile.Resolved
 	// current holds the connections of the stage under way.
 	current *fleet
 	// ailing holds the nodes that were found to be down, by name.
@@ -185,9 +186,9 @@ func (c *change) login(ctx context.Context) error {
 	return c.adopt(ctx, &checked{file: file, keepsAddons: c.Plan.Operation == opRepair})
 }
 
-func (c *change) revise(edit func(*spec.Cluster)) (*spec.Resolved, error) {
+func (c *change) revise(edit func(*spec.Cluster)) (*clusterfile.Resolved, error) {
 	record := c.store.Cluster()
-	return spec.Revise(record.Spec, record.Defaults, folderOfRecord(record), edit)
+	return clusterfile.Revise(record.Spec, record.Defaults, folderOfRecord(record), edit)
 }
 
 // adopt checks a file against the cloud, and makes it the cluster's.

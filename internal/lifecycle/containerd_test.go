@@ -7,8 +7,8 @@ import (
 	"testing"
 
 	"example.com/kcl/internal/bootstrap"
+	"example.com/kcl/internal/distro"
 	"example.com/kcl/internal/redact"
-	"example.com/kcl/internal/spec"
 )
 
 func TestARegistryPasswordGoesOverSSHAndContainerdWaitsForIt(t *testing.T) {
@@ -16,7 +16,7 @@ func TestARegistryPasswordGoesOverSSHAndContainerdWaitsForIt(t *testing.T) {
 	registry := func(settings string) string {
 		return "containerd: {plugins: {io.containerd.cri.v1.images: {registry: " + settings + "}}}"
 	}
-	for _, system := range []string{spec.OSDebian, spec.OSFlatcar} {
+	for _, system := range []string{distro.Debian, distro.Flatcar} {
 		for _, settings := range []string{
 			"{configs: {a.test: {auth: {username: me, password: hush-hush}}}}", "{headers: {X-Own: [hush-hush]}}",
 			"{config_path: '', mirrors: {docker.io: {endpoint: ['https://me:hush-hush@a.test']}}}",

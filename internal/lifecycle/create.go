@@ -10,6 +10,7 @@ import (
 	"example.com/kcl/internal/kube"
 	"example.com/kcl/internal/provision"
 	"example.com/kcl/internal/spec"
+	"example.com/kcl/internal/spec/clusterfile"
 )
 
 const opCreate = "create"
@@ -43,7 +44,7 @@ func (o CreateOptions) runs(phase engine.Phase) bool {
 
 // Create plans making the cluster that the file describes, or finishing it.
 // Nothing is changed, here or in the cloud, until the operation is run.
-func Create(ctx context.Context, env Env, file spec.Document, opts CreateOptions) (_ *Operation, err error) {
+func Create(ctx context.Context, env Env, file clusterfile.Document, opts CreateOptions) (_ *Operation, err error) {
 	phases, err := phasesUntil(opts.Until)
 	if err != nil {
 		return nil, err

@@ -126,7 +126,7 @@ func (c creation) etcdRoles() *engine.Step {
 	prefix := c.spec.Flannel.EtcdPrefix
 	return c.etcdStep("etcd-roles", "etcd roles", engine.Sequence(
 		c.withEtcd(func(ctx context.Context, client *etcd.Client) (engine.Verdict, error) {
-			if c.spec.Flannel.Outside() {
+			if c.spec.Flannel.HasExternalEtcd() {
 				return engine.Done(""), nil
 			}
 			return client.Role(ctx, flannelRole, etcd.Grant{Key: netcfg.ConfigKey(prefix)}, etcd.Grant{Key: netcfg.LeasesKey(prefix), Tree: true})

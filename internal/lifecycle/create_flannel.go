@@ -8,7 +8,7 @@ import (
 // flannel takes prepared nodes to a working pod network: etcd, its roles,
 // flannel's config, and only then the workers' certificates.
 func (c creation) flannel(nodes []member) []member {
-	if c.spec.Flannel.Outside() {
+	if c.spec.Flannel.HasExternalEtcd() {
 		return c.flannelOnOutsideEtcd(nodes)
 	}
 	roles := c.ownEtcd(nodes)

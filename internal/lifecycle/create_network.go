@@ -168,7 +168,7 @@ func etcdRules(c *spec.Cluster, nodes, controlPlane *provision.Group) []provisio
 		return nil
 	}
 	clients := nodes
-	if c.Flannel.Outside() {
+	if c.Flannel.HasExternalEtcd() {
 		clients = controlPlane
 	}
 	return []provision.Rule{

@@ -8,6 +8,7 @@ import (
 	"example.com/kcl/internal/bootstrap"
 	"example.com/kcl/internal/redact"
 	"example.com/kcl/internal/spec"
+	"example.com/kcl/internal/spec/clusterfile"
 	"example.com/kcl/internal/state"
 )
 
@@ -31,11 +32,11 @@ func localKey(f spec.File) string { return f.Path + " from " + f.From }
 // readInputs reads the local files, and finds text that must stay out of
 // user-data. The store is nil offline; sends is false if no node will be reached,
 // and mayDiffer is true if a finished cluster is to take a file that has changed.
-func readInputs(env Env, file *spec.Resolved, store *state.Store, sends, mayDiffer bool) (inputs, error) {
+func readInputs(env Env, file *clusterfile.Resolved, store *state.Store, sends, mayDiffer bool) (inputs, error) {
 	var record state.Cluster
 	if store != nil {
 		record = store.Cluster()
-		if err := recallSecrets(file, record); err != nil {
+		if err := file.RestoreSecrets(record.Spec, placeholderKey(record)); err != nil {
 			return inputs{}, err
 		}
 	}
@@ -85,7 +86,7 @@ func readInputs(env Env, file *spec.Resolved, store *state.Store, sends, mayDiff
 	return in, found.err()
 }
 
-func readLocal(env Env, file *spec.Resolved, f spec.File) (state.LocalFile, error) {
+func readLocal(env Env, file *clusterfile.Resolved, f spec.File) (state.LocalFile, error) {
 	content, err := file.ReadLocal(f, env.Getenv)
 	local := state.LocalFile{SHA256: bootstrap.File{Content: content}.Hash(), Content: &content}
 	if f.Secret && len(content) <= largestKeptSecret {
@@ -103,7 +104,7 @@ func knownSecrets(env Env, file *spec.Cluster, proxyPassword string, local map[s
 }
 
 // withhold lists the fields whose text holds one of the secrets, and warns of each.
-func withhold(file *spec.Resolved, secrets []string) (fields []string) {
+func withhold(file *clusterfile.Resolved, secrets []string) (fields []string) {
 	scrubber := redact.New(secrets...)
 	for _, pool := range file.Pools() {
 		for _, f := range writtenFiles(pool.Custom) {
@@ -119,7 +120,7 @@ func withhold(file *spec.Resolved, secrets []string) (fields []string) {
 }
 
 // folderOf is where a file's relative paths start.
-func folderOf(doc spec.Document) string {
+func folderOf(doc clusterfile.Document) string {
 	folder, _ := filepath.Abs(filepath.Dir(doc.File)) // With no working folder, no relative path has been read.
 	return folder
 }

@@ -14,12 +14,13 @@ import (
 	"example.com/kcl/internal/failure"
 	"example.com/kcl/internal/kube/kubeadm"
 	"example.com/kcl/internal/spec"
+	"example.com/kcl/internal/spec/clusterfile"
 	"example.com/kcl/internal/state"
 )
 
 // checkBootstrap lints one node of each pool, so that every fault shows before
 // anything is created. Warnings are added to the file's.
-func checkBootstrap(file *spec.Resolved, choices state.Choices, in inputs) error {
+func checkBootstrap(file *clusterfile.Resolved, choices state.Choices, in inputs) error {
 	// Where the system is not known, Debian stands in for what they all share.
 	unknown := map[string]bool{}
 	choices.Images = maps.Collect(maps.All(choices.Images))
@@ -27,7 +28,7 @@ func checkBootstrap(file *spec.Resolved, choices state.Choices, in inputs) error
 		image := choices.Images[n.Image]
 		if _, err := distro.Lookup(image.OS); err != nil {
 			unknown[n.Image] = true
-			image.OS, image.Arch = spec.OSDebian, cmp.Or(image.Arch, "amd64")
+			image.OS, image.Arch = distro.Debian, cmp.Or(image.Arch, "amd64")
 			choices.Images[n.Image] = image
 		}
 	}
@@ -47,15 +48,15 @@ func checkBootstrap(file *spec.Resolved, choices state.Choices, in inputs) error
 
 // linter places findings at the fields that cause them.
 type linter struct {
-	file     *spec.Resolved
-	problems spec.Problems
+	file     *clusterfile.Resolved
+	problems clusterfile.Problems
 }
 
 func (l *linter) err() error {
 	if len(l.problems) == 0 {
 		return nil
 	}
-	slices.SortStableFunc(l.problems, func(a, b spec.Problem) int {
+	slices.SortStableFunc(l.problems, func(a, b clusterfile.Problem) int {
 		return cmp.Or(cmp.Compare(a.File, b.File), cmp.Compare(a.Line, b.Line), cmp.Compare(a.Column, b.Column))
 	})
 	return failure.New(failure.BadInput, "%w", l.problems)

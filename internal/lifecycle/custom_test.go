@@ -15,14 +15,16 @@ import (
 	"go.yaml.in/yaml/v3"
 
 	"example.com/kcl/internal/bootstrap"
+	"example.com/kcl/internal/distro"
 	"example.com/kcl/internal/redact"
 	"example.com/kcl/internal/spec"
+	"example.com/kcl/internal/spec/clusterfile"
 	"example.com/kcl/internal/state"
 )
 
-func customFile(system, rest string) *spec.Resolved {
+func customFile(system, rest string) *clusterfile.Resolved {
 	text := "name: demo\nimage: any\nflavor: any\nos: " + system + "\n" + rest
-	return must(spec.Resolve(spec.Defaults(), nil, must(spec.Parse("c.yaml", strings.NewReader(text)))))
+	return must(clusterfile.Resolve(spec.Defaults(), nil, must(clusterfile.Parse("c.yaml", strings.NewReader(text)))))
 }
 
 func customMachines(system, rest string) []machine {
@@ -60,7 +62,7 @@ func firstBootFiles(t *testing.T, m machine) map[string]string {
 
 func TestUsersTextArrivesByteForByte(t *testing.T) {
 	pieces := []string{"{{", "}}", "$(id)", "`", "%i", "%", "'", `"`, `\`, "\r", "\n", "\t", " ", "#", ": ", "- ", "+", "&", "集", "\x00", "\u2028", "---", "a"}
-	for _, system := range []string{spec.OSDebian, spec.OSFlatcar} {
+	for _, system := range []string{distro.Debian, distro.Flatcar} {
 		property := func(picks []uint8) bool {
 			text := ""
 			for _, pick := range picks {
@@ -82,7 +84,7 @@ func TestUsersTextArrivesByteForByte(t *testing.T) {
 
 func TestIgnitionWritesNothingThatTheBootedSystemMountsOver(t *testing.T) {
 	for _, path := range []string{"/run/a/b", "/var/run/a", "/tmp/a", "/dev/shm/a", "/media/a"} {
-		m := customMachines(spec.OSFlatcar, "files: [{path: "+path+", content: mine}]")[1]
+		m := customMachines(distro.Flatcar, "files: [{path: "+path+", content: mine}]")[1]
 		files := firstBootFiles(t, m)
 		if _, early := files[path]; early || files[bootstrap.KeptDir+path] != "mine" || files[bootstrap.KeptDir+".list"] != path+"\n" {
 			t.Errorf("%s is not left to a unit", path)
@@ -94,7 +96,7 @@ func TestIgnitionWritesNothingThatTheBootedSystemMountsOver(t *testing.T) {
 }
 
 func TestAUsersCertificateIsTakenInByTheBootedSystem(t *testing.T) {
-	for _, system := range spec.Systems() {
+	for _, system := range distro.Names() {
 		os := customMachines(system, "")[0].os
 		m := customMachines(system, "files: [{path: "+os.CADir+"/mine.crt, content: x}]")[0]
 		if !strings.Contains(firstBootFiles(t, m)[bootstrap.KeptDir+".env"], os.CAUpdate) || !slices.Contains(must(m.bootstrap()).Enabled(), bootstrap.FilesUnit) {
@@ -110,7 +112,7 @@ units:
   - {name: mine.service, content: "[Service]\nExecStart=/bin/true\n[Install]\nWantedBy=multi-user.target"}
 preBootstrap: [echo hush-hush]
 `
-	for _, system := range []string{spec.OSRocky, spec.OSFedoraCoreOS} {
+	for _, system := range []string{distro.Rocky, distro.FedoraCoreOS} {
 		for _, engine := range []string{spec.EngineKubernetes, spec.EngineSwarm} {
 			m := customMachines(system, rest+"engine: "+engine)[1]
 			files := firstBootFiles(t, m)
@@ -131,11 +133,11 @@ preBootstrap: [echo hush-hush]
 }
 
 func TestAMendedFileTakesBackOnlyWhatAddedToTheSystem(t *testing.T) {
-	store := customMachines(spec.OSDebian, `preBootstrap: [exit 1]
+	store := customMachines(distro.Debian, `preBootstrap: [exit 1]
 files: [{path: /etc/fstab}, {path: /etc/pam.d/sshd}, {path: /run/a}, {path: /run/kept}]
 units: [{name: a.service, content: "[Service]"}]`)[0].store
 	mend := func(rest string) []machine {
-		if err := replaceFile(store, func(c *state.Cluster) { c.Spec = customFile(spec.OSDebian, rest).Cluster }); err != nil {
+		if err := replaceFile(store, func(c *state.Cluster) { c.Spec = customFile(distro.Debian, rest).Cluster }); err != nil {
 			t.Fatal(err)
 		}
 		return must(machines(store))
@@ -164,7 +166,7 @@ units: [{name: a.service, content: "[Service]"}]`)[0].store
 func TestABundleHoldsNoTextOfAnyPool(t *testing.T) {
 	const own = `{files: [{path: /a, content: "USER=me\nWORD='hush-value'", secret: true}], preBootstrap: [hush], postBootstrap: [hush],
   units: [{name: a.service, content: hush, dropIns: [{name: a.conf, content: hush}]}]}`
-	store := customMachines(spec.OSDebian, "controlPlane: "+own+"\nworkers: ["+own+"]")[0].store
+	store := customMachines(distro.Debian, "controlPlane: "+own+"\nworkers: ["+own+"]")[0].store
 	if shared := string(must(json.Marshal(shareable(*store.Cluster().Spec)))); strings.Contains(shared, "hush") || !strings.Contains(shared, "a.conf") {
 		t.Error(shared)
 	}
@@ -177,14 +179,17 @@ func TestABundleHoldsNoTextOfAnyPool(t *testing.T) {
 }
 
 func TestWhenUsersBootstrapIsFrozen(t *testing.T) {
-	changed := customFile(spec.OSDebian, "postBootstrap: [a]\nworkers: [{taints: ['a:NoSchedule']}]")
+	changed := customFile(distro.Debian, "postBootstrap: [a]\nworkers: [{taints: ['a:NoSchedule']}]")
 	for want, record := range map[string]state.Cluster{
 		"":                                {Used: map[string]bool{"pre-bootstrap": true, "downloads": true}},
 		"workers[0].taints":               {Used: map[string]bool{"kubeadm": true}},
 		"postBootstrap workers[0].taints": {Verified: "yes"},
 	} {
-		record.Spec = customFile(spec.OSDebian, "").Cluster
-		if got := strings.Join(usage{record: record}.usedCustom(changed), " "); got != want {
+		record.Spec = customFile(distro.Debian, "").Cluster
+		frozen := slices.DeleteFunc(clusterfile.Changes(record.Spec, changed.Cluster), func(field string) bool {
+			return !must(usage{record: record}.reached(t.Context(), spec.RuleFor(field).Until, changed.Cluster))
+		})
+		if got := strings.Join(frozen, " "); got != want {
 			t.Errorf("got %q, want %q", got, want)
 		}
 	}

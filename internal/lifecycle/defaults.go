@@ -6,20 +6,20 @@ import (
 	"example.com/kcl/internal/cloud"
 	"example.com/kcl/internal/kube/kubeadm"
 	"example.com/kcl/internal/node"
-	"example.com/kcl/internal/spec"
+	"example.com/kcl/internal/spec/clusterfile"
 )
 
 // resolveNew checks the file of a cluster that does not exist yet, over today's
 // defaults: kcl's, the user's SSH key, the site's if there is an entry, and the environment's.
-func (e Env) resolveNew(file spec.Document, entry *cloud.Entry) (*spec.Resolved, []string, error) {
-	var defaults []spec.Document
+func (e Env) resolveNew(file clusterfile.Document, entry *cloud.Entry) (*clusterfile.Resolved, []string, error) {
+	var defaults []clusterfile.Document
 	if entry != nil {
 		defaults = append(defaults, entry.SiteDefaults...)
 	}
 	var notes []string
-	if !file.SetsSSHKeys() && !slices.ContainsFunc(defaults, spec.Document.SetsSSHKeys) {
+	if !file.SetsSSHKeys() && !slices.ContainsFunc(defaults, clusterfile.Document.SetsSSHKeys) {
 		if key, found := node.DefaultPublicKey(e.Getenv); found {
-			defaults = append(defaults, spec.SSHKeySetting(key.Path, key.Line))
+			defaults = append(defaults, clusterfile.SSHKeySetting(key.Path, key.Line))
 			if key.NeedsAgent {
 				notes = append(notes, "The cluster gets the SSH key "+key.Path+", whose private key kcl cannot read from ~/.ssh. `kcl recover` will need that key in your SSH agent.")
 			}
@@ -29,7 +29,7 @@ func (e Env) resolveNew(file spec.Document, entry *cloud.Entry) (*spec.Resolved,
 	return resolved, append(notes, flannelNotes...), err
 }
 
-func warningsOf(file *spec.Resolved) (warnings []string) {
+func warningsOf(file *clusterfile.Resolved) (warnings []string) {
 	for _, warning := range file.Warnings {
 		warnings = append(warnings, warning.String())
 	}

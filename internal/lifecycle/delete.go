@@ -13,6 +13,7 @@ import (
 	"example.com/kcl/internal/kubeconfig"
 	"example.com/kcl/internal/provision"
 	"example.com/kcl/internal/spec"
+	"example.com/kcl/internal/spec/clusterfile"
 	"example.com/kcl/internal/state"
 )
 
@@ -132,7 +133,7 @@ func (d *deletion) builder() provision.Builder {
 }
 
 // siteIdentity says where to look for the trustee of a cluster that has no state.
-func siteIdentity(site []spec.Document) spec.Identity {
+func siteIdentity(site []clusterfile.Document) spec.Identity {
 	identity := spec.Identity{Mode: spec.IdentityAuto}
 	for _, doc := range site {
 		identity.TrusteeAdmin = cmp.Or(doc.Peek("identity.trusteeAdmin"), identity.TrusteeAdmin)

@@ -7,6 +7,7 @@ import (
 
 	"example.com/kcl/internal/provision"
 	"example.com/kcl/internal/spec"
+	"example.com/kcl/internal/spec/clusterfile"
 	"example.com/kcl/internal/state"
 )
 
@@ -55,9 +56,9 @@ func (c *checked) describe(op *Operation) {
 	}
 }
 
-func describeSSHKeys(op *Operation, file *spec.Resolved) {
+func describeSSHKeys(op *Operation, file *clusterfile.Resolved) {
 	for _, key := range file.Access.SSHKeys {
-		text := spec.DescribeSSHKey(key)
+		text := clusterfile.DescribeSSHKey(key)
 		// A key that no cluster file or clouds.yaml names has a source, but no line.
 		if source := file.Problem("access.sshKeys", "", "").Position; file.Written("access.sshKeys") && source.Line == 0 {
 			text += ", from " + source.File

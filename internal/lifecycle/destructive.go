@@ -9,6 +9,7 @@ import (
 	"example.com/kcl/internal/failure"
 	"example.com/kcl/internal/provision"
 	"example.com/kcl/internal/spec"
+	"example.com/kcl/internal/spec/clusterfile"
 	"example.com/kcl/internal/state"
 )
 
@@ -153,7 +154,7 @@ func admitsEveryone(cidrs []netip.Prefix) bool {
 func (o *Operation) tellDowngrades(roster *state.Roster) {
 	var told []string
 	for _, m := range roster.Members {
-		for _, d := range roster.Software[m.Software].Downgrades(o.store.Cluster().Spec) {
+		for _, d := range clusterfile.Downgrades(roster.Software[m.Software], o.store.Cluster().Spec) {
 			if m.Stage == "" && !slices.Contains(told, d.Field) {
 				told = append(told, d.Field)
 				o.tellDestructive(d.Field, fmt.Sprintf("a downgrade, as %s runs %s", m.Name, d.Old))

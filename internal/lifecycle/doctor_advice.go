@@ -5,6 +5,7 @@ import (
 
 	"example.com/kcl/internal/doctor"
 	"example.com/kcl/internal/kube/kubeadm"
+	"example.com/kcl/internal/spec/clusterfile"
 	"example.com/kcl/internal/state"
 )
 
@@ -14,7 +15,7 @@ func featureAdvice(record state.Cluster) []doctor.Advice {
 		Subject: "features", Detail: "this cluster lacks features that kcl turns on by default",
 		Fix: "Run `kcl config > cluster.yaml`, add the keys that you want, and run `kcl apply -f cluster.yaml`.",
 	}
-	for _, feature := range record.Spec.MissingFeatures(record.Defaults) {
+	for _, feature := range clusterfile.MissingFeatures(record.Spec, record.Defaults) {
 		if feature.Field != "security.encryptSecrets" || !kubeadm.HasOwnEncryption(record.Spec) {
 			advice.Items = append(advice.Items, fmt.Sprintf("%s: %s (%s)", feature.Field, feature.Value, feature.Gain))
 		}

@@ -7,35 +7,35 @@ import (
 	"example.com/kcl/internal/engine"
 	"example.com/kcl/internal/failure"
 	"example.com/kcl/internal/provision"
-	"example.com/kcl/internal/spec"
+	"example.com/kcl/internal/spec/clusterfile"
 )
 
 // findings gathers all that stands in a create's way, so that it is told at once.
 type findings struct {
-	problems spec.Problems
+	problems clusterfile.Problems
 	// refused is false while every problem is the input's own, whatever the cloud holds.
 	refused bool
 }
 
-func (f *findings) refuse(problems ...spec.Problem) {
+func (f *findings) refuse(problems ...clusterfile.Problem) {
 	f.problems, f.refused = append(f.problems, problems...), f.refused || len(problems) > 0
 }
 
 // take notes an error that is a finding, at a field of the file. It returns any other.
-func (f *findings) take(file *spec.Resolved, field string, err error) error {
+func (f *findings) take(file *clusterfile.Resolved, field string, err error) error {
 	if !failure.Is(err, failure.Refused) && !failure.Is(err, failure.BadInput) {
 		return err
 	}
-	var problems spec.Problems
+	var problems clusterfile.Problems
 	if !errors.As(err, &problems) {
-		problems = spec.Problems{file.Problem(field, err.Error(), failure.Describe(err).Fix)}
+		problems = clusterfile.Problems{file.Problem(field, err.Error(), failure.Describe(err).Fix)}
 	}
 	f.problems, f.refused = append(f.problems, problems...), f.refused || failure.Is(err, failure.Refused)
 	return nil
 }
 
 // quota refuses what would not fit, in the phases that will run.
-func (f *findings) quota(file *spec.Resolved, quotas []provision.Quota, runs func(engine.Phase) bool) {
+func (f *findings) quota(file *clusterfile.Resolved, quotas []provision.Quota, runs func(engine.Phase) bool) {
 	for _, q := range quotas {
 		if !q.Short() || !runs(q.Phase()) {
 			continue

@@ -36,7 +36,7 @@ func (m machine) flannelComponents(catalog install.Catalog) []install.Component 
 func (m machine) flannelBootstrap(keys *issuer) bootstrap.Config {
 	c, address, members := m.store.Cluster(), m.host().Address, m.etcdMembers()
 	flannel := netcfg.Node{Address: address, Prefix: c.Spec.Flannel.EtcdPrefix}
-	if c.Spec.Flannel.Outside() {
+	if c.Spec.Flannel.HasExternalEtcd() {
 		// Offline no file has been read. Its path stands in, so that user-data is the same.
 		login, paths := outsideLogin(c), tlsFilesOf(c.Spec.Flannel)
 		flannel.Endpoints, flannel.CA = c.Spec.Flannel.EtcdEndpoints, cmp.Or(login.CA, paths.CA)
@@ -64,7 +64,7 @@ func (i *issuer) etcdRoot() pki.Pair {
 // flannelKeeper is what a control-plane node gets after the first seeding.
 func (m machine) flannelKeeper() (bootstrap.Config, error) {
 	keys, flannel := &issuer{store: m.store, node: m.Name}, m.store.Cluster().Spec.Flannel
-	if flannel.Outside() {
+	if flannel.HasExternalEtcd() {
 		return netcfg.OutsideKeeper(netcfg.NewConfig(flannel), flannel.EtcdPrefix), nil
 	}
 	config := netcfg.Keeper(netcfg.NewConfig(flannel), flannel.EtcdPrefix, keys.etcdRoot())

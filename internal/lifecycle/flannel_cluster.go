@@ -15,7 +15,7 @@ import (
 // flannelIsSetUp is true once flannel has an etcd that the cluster may use.
 func (c *Cluster) flannelIsSetUp() bool {
 	record := c.store.Cluster()
-	if record.Spec.Flannel.Outside() {
+	if record.Spec.Flannel.HasExternalEtcd() {
 		return record.Used[prefixTaken]
 	}
 	return record.EtcdClusterID != ""
@@ -23,7 +23,7 @@ func (c *Cluster) flannelIsSetUp() bool {
 
 // withFlannelEtcd lends out a client of the etcd that holds flannel's keys.
 func (c *Cluster) withFlannelEtcd(ctx context.Context, use func(*etcd.Client) error) error {
-	if !c.store.Cluster().Spec.Flannel.Outside() {
+	if !c.store.Cluster().Spec.Flannel.HasExternalEtcd() {
 		client, err := c.reachEtcd(ctx)
 		if err != nil {
 			return err
@@ -56,7 +56,7 @@ func (c *Cluster) examineFlannelConfig(ctx context.Context) (string, error) {
 	switch diff := failure.Describe(err).Evidence; {
 	case diff != nil:
 		remove := "`kcl ssh " + c.machines[0].Name + " -- sudo " + netcfg.DeleteConfigCommand(etcd.LocalEndpoint, flannel.EtcdPrefix) + "`"
-		if flannel.Outside() {
+		if flannel.HasExternalEtcd() {
 			remove = "`etcdctl del " + key + "`"
 		}
 		return "", doctor.Found("flannel's config at %s was changed", key).WithEvidence(diff).
@@ -64,7 +64,7 @@ func (c *Cluster) examineFlannelConfig(ctx context.Context) (string, error) {
 	case err == nil && !verdict.IsDone():
 		return "", doctor.Found("flannel's config is missing from etcd, so no flanneld can start").
 			WithEvidence([]string{key + " should hold " + wanted.String()}).WithFix("%s, which puts it back.", c.mend())
-	case err != nil && flannel.Outside() && ctx.Err() == nil:
+	case err != nil && flannel.HasExternalEtcd() && ctx.Err() == nil:
 		return "", doctor.Found("%s cannot use the outside etcd at %s: %v", c.machines[0].Name, strings.Join(flannel.EtcdEndpoints, ","), err).
 			WithFix("%s", cmp.Or(failure.Describe(err).Fix, "Check that etcd."))
 	}

@@ -7,7 +7,7 @@ import (
 	"strings"
 
 	"example.com/kcl/internal/netcfg"
-	"example.com/kcl/internal/spec"
+	"example.com/kcl/internal/spec/clusterfile"
 )
 
 // variable reads a variable under its name or, with a warning, its old name.
@@ -21,7 +21,7 @@ func variable(getenv func(string) string, name, old string) (value string, warni
 // resolveWithFlannelVariables lets the environment set what a new cluster's file
 // leaves out. Endpoints that no cluster could use may well be meant for another
 // program, so they are passed over with a note.
-func (e Env) resolveWithFlannelVariables(defaults []spec.Document, file spec.Document) (*spec.Resolved, []string, error) {
+func (e Env) resolveWithFlannelVariables(defaults []clusterfile.Document, file clusterfile.Document) (*clusterfile.Resolved, []string, error) {
 	base := flannelSettings{file: file, documents: defaults}
 	prefix, notes := variable(e.Getenv, netcfg.PrefixVariable, netcfg.OldPrefixVariable)
 	base.notes = notes
@@ -34,39 +34,39 @@ func (e Env) resolveWithFlannelVariables(defaults []spec.Document, file spec.Doc
 		}
 		base.notes = append(base.notes, warnings...)
 		outside := e.addEndpoints(base, name, endpoints)
-		resolved, err := spec.ResolveNew(outside.documents, file)
-		var problems spec.Problems
+		resolved, err := clusterfile.ResolveNew(outside.documents, file)
+		var problems clusterfile.Problems
 		errors.As(err, &problems)
-		i := slices.IndexFunc(problems, func(p spec.Problem) bool { return p.Field == "flannel.etcdEndpoints" })
+		i := slices.IndexFunc(problems, func(p clusterfile.Problem) bool { return p.Field == "flannel.etcdEndpoints" })
 		if i < 0 {
 			return resolved, outside.notes, err
 		}
 		base.notes = append(base.notes, fmt.Sprintf("%s in this environment is not used, because %s.", name, problems[i].Cause))
 	}
-	resolved, err := spec.ResolveNew(base.documents, file)
+	resolved, err := clusterfile.ResolveNew(base.documents, file)
 	return resolved, base.notes, err
 }
 
 // flannelSettings are the defaults that a file is laid over, with notes on the environment's.
 type flannelSettings struct {
-	file      spec.Document
-	documents []spec.Document
+	file      clusterfile.Document
+	documents []clusterfile.Document
 	notes     []string
 }
 
-func (s *flannelSettings) add(doc spec.Document, note string) {
+func (s *flannelSettings) add(doc clusterfile.Document, note string) {
 	s.documents, s.notes = append(slices.Clip(s.documents), doc), append(slices.Clip(s.notes), note)
 }
 
 func (s *flannelSettings) set(key, name, value string) {
 	if value != "" && s.file.Peek("flannel."+key) == "" {
-		s.add(spec.Setting("$"+name, "flannel."+key, value), fmt.Sprintf("flannel.%s is %s, from the environment.", key, value))
+		s.add(clusterfile.Setting("$"+name, "flannel."+key, value), fmt.Sprintf("flannel.%s is %s, from the environment.", key, value))
 	}
 }
 
 // addEndpoints adds the environment's endpoints, and the login that goes with them alone.
 func (e Env) addEndpoints(s flannelSettings, name, endpoints string) flannelSettings {
-	s.add(spec.EndpointsSetting("$"+name, endpoints), fmt.Sprintf("flannel.etcdEndpoints is from %s in the environment, so flannel uses an outside etcd.", name))
+	s.add(clusterfile.EndpointsSetting("$"+name, endpoints), fmt.Sprintf("flannel.etcdEndpoints is from %s in the environment, so flannel uses an outside etcd.", name))
 	s.set("etcdCAFile", netcfg.CAVariable, e.Getenv(netcfg.CAVariable))
 	s.set("etcdCertFile", netcfg.CertVariable, e.Getenv(netcfg.CertVariable))
 	s.set("etcdKeyFile", netcfg.KeyVariable, e.Getenv(netcfg.KeyVariable))

@@ -11,15 +11,14 @@ import (
 	"slices"
 	"strings"
 
-	"golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/transform"
-
 	"example.com/kcl/internal/etcd"
 	"example.com/kcl/internal/failure"
 	"example.com/kcl/internal/homedir"
 	"example.com/kcl/internal/pki"
 	"example.com/kcl/internal/spec"
+	"example.com/kcl/internal/spec/clusterfile"
 	"example.com/kcl/internal/state"
+	"example.com/kcl/internal/textfile"
 )
 
 // The names, among the cluster's keys, of its login to an outside etcd.
@@ -37,7 +36,7 @@ func outsideLogin(c state.Cluster) etcd.Login {
 
 // keepFlannelLogin puts the files that the cluster file names in the state. One that
 // only the state names need not be on this machine, since the state has a copy.
-func keepFlannelLogin(env Env, op *Operation, file *spec.Resolved) error {
+func keepFlannelLogin(env Env, op *Operation, file *clusterfile.Resolved) error {
 	record := op.store.Cluster()
 	var saved etcd.Login
 	if tlsFilesOf(file.Flannel) == tlsFilesOf(record.Spec.Flannel) {
@@ -68,7 +67,7 @@ func tlsFilesOf(f spec.Flannel) TLSFiles {
 	return TLSFiles{CA: f.EtcdCAFile, Cert: f.EtcdCertFile, Key: f.EtcdKeyFile}
 }
 
-func locateTLSFiles(file *spec.Resolved) TLSFiles {
+func locateTLSFiles(file *clusterfile.Resolved) TLSFiles {
 	f := file.Flannel
 	return TLSFiles{
 		CA: file.FlannelPath("etcdCAFile", f.EtcdCAFile), Cert: file.FlannelPath("etcdCertFile", f.EtcdCertFile), Key: file.FlannelPath("etcdKeyFile", f.EtcdKeyFile),
@@ -76,7 +75,7 @@ func locateTLSFiles(file *spec.Resolved) TLSFiles {
 }
 
 // checkFlannelLogin reads the files that a cluster file names, and keeps nothing.
-func checkFlannelLogin(env Env, file *spec.Resolved) error {
+func checkFlannelLogin(env Env, file *clusterfile.Resolved) error {
 	_, _, err := env.readLogin(locateTLSFiles(file), etcd.Login{})
 	return err
 }
@@ -118,12 +117,12 @@ func readPEM(path, kind string) (string, error) {
 		return "", err
 	}
 	defer file.Close()
-	data, err := io.ReadAll(io.LimitReader(transform.NewReader(file, unicode.BOMOverride(transform.Nop)), limit))
+	data, err := io.ReadAll(io.LimitReader(file, limit))
 	if err != nil {
 		return "", err
 	}
 	var text strings.Builder
-	for block, rest := pem.Decode(data); block != nil; block, rest = pem.Decode(rest) {
+	for block, rest := pem.Decode(textfile.Decode(data)); block != nil; block, rest = pem.Decode(rest) {
 		if strings.HasSuffix(block.Type, kind) {
 			text.Write(pem.EncodeToMemory(block))
 		}

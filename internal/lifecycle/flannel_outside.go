@@ -9,7 +9,6 @@ import (
 	"example.com/kcl/internal/etcd"
 	"example.com/kcl/internal/failure"
 	"example.com/kcl/internal/netcfg"
-	"example.com/kcl/internal/provision"
 	"example.com/kcl/internal/spec"
 	"example.com/kcl/internal/state"
 )
@@ -21,27 +20,13 @@ const plaintextWarning = "flannel's etcd has no TLS, so whoever reaches it can r
 
 func describeFlannel(op *Operation, f spec.Flannel) {
 	where := "etcd"
-	if f.Outside() {
+	if f.HasExternalEtcd() {
 		where = "the outside etcd at " + strings.Join(f.EtcdEndpoints, ",")
 	}
 	op.fact("flannel", fmt.Sprintf("%s over %s, under %s in %s", f.Network, f.Backend, f.EtcdPrefix, where))
 	if spec.Plaintext(f.EtcdEndpoints) {
 		op.warn(plaintextWarning)
 	}
-}
-
-// usesFlannel reports whether something has been built from a field under flannel.
-func (u usage) usesFlannel(field string) bool {
-	switch field {
-	case "flannel.etcdCAFile", "flannel.etcdCertFile", "flannel.etcdKeyFile":
-		return false
-	case "flannel.backend", "flannel.network":
-		// Address pairs carry no mark, so kcl could not tell its old one from a user's.
-		if u.record.Spec.Flannel.Backend == spec.BackendHostGW && u.resources.Has(provision.KindPort) {
-			return true
-		}
-	}
-	return u.record.Used["etcd-data"] || u.record.Used[prefixTaken]
 }
 
 // withOutsideEtcd goes through the first node, whose way to etcd is the one that matters.
@@ -119,7 +104,7 @@ func (c creation) takePrefix() *engine.Step {
 // carry no mark, and others may have come to rely on the config.
 func flannelLeftovers(c state.Cluster) []string {
 	f := c.Spec.Flannel
-	if !f.Outside() || !c.Used[prefixTaken] && !c.Used["flannel-config"] {
+	if !f.HasExternalEtcd() || !c.Used[prefixTaken] && !c.Used["flannel-config"] {
 		return nil
 	}
 	return []string{fmt.Sprintf("kcl removes nothing from the outside etcd at %s: %s stays, and the leases under %s/ run out within 24 hours. "+

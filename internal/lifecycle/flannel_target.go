@@ -81,7 +81,7 @@ func (c *Cluster) flannel() *Flannel {
 	f := &Flannel{cluster: c, Etcd: FlannelEtcd{
 		Endpoints: record.Spec.Flannel.EtcdEndpoints, Prefix: record.Spec.Flannel.EtcdPrefix, Source: "cluster " + record.Name, Through: c.machines[0].Name,
 	}}
-	if !record.Spec.Flannel.Outside() {
+	if !record.Spec.Flannel.HasExternalEtcd() {
 		f.Etcd.Endpoints = etcd.Endpoints(c.machines[0].etcdMembers())
 	}
 	if spec.Plaintext(f.Etcd.Endpoints) {

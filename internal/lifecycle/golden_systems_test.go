@@ -8,9 +8,11 @@ import (
 	"testing"
 
 	"example.com/kcl/internal/bootstrap"
+	"example.com/kcl/internal/distro"
 	"example.com/kcl/internal/kube/kubeadm"
 	"example.com/kcl/internal/pki"
 	"example.com/kcl/internal/spec"
+	"example.com/kcl/internal/spec/clusterfile"
 	"example.com/kcl/internal/state"
 )
 
@@ -20,10 +22,10 @@ func everySystem(t *testing.T) map[string]machine {
 	base := string(must(os.ReadFile(filepath.Join(goldenDir, "systems.yaml"))))
 	choices := state.Choices{Images: map[string]state.Image{"x86": {Arch: "amd64"}, "arm": {Arch: "arm64"}}}
 	all := map[string]machine{}
-	for _, system := range spec.Systems() {
+	for _, system := range distro.Names() {
 		for _, engine := range []string{spec.EngineKubernetes, spec.EngineSwarm} {
-			file := must(spec.Parse("systems.yaml", strings.NewReader(base+"os: "+system+"\nengine: "+engine+"\n")))
-			nodes := settle(t, must(placeholders(must(spec.Resolve(spec.Defaults(), nil, file)), choices)))
+			file := must(clusterfile.Parse("systems.yaml", strings.NewReader(base+"os: "+system+"\nengine: "+engine+"\n")))
+			nodes := settle(t, must(placeholders(must(clusterfile.Resolve(spec.Defaults(), nil, file)), choices)))
 			all[system+"-"+engine+"-control-plane"], all[system+"-"+engine+"-worker"] = nodes[0], nodes[1]
 		}
 	}

@@ -16,6 +16,7 @@ import (
 
 	"example.com/kcl/internal/bootstrap"
 	"example.com/kcl/internal/spec"
+	"example.com/kcl/internal/spec/clusterfile"
 	"example.com/kcl/internal/state"
 )
 
@@ -34,7 +35,7 @@ func goldenMachines(t *testing.T, name string) []machine {
 	t.Helper()
 	file := must(os.Open(filepath.Join(goldenDir, name+".yaml")))
 	defer file.Close()
-	resolved := must(spec.Resolve(spec.Defaults(), nil, must(spec.Parse(name, file))))
+	resolved := must(clusterfile.Resolve(spec.Defaults(), nil, must(clusterfile.Parse(name, file))))
 	return settle(t, must(placeholders(resolved, guessChoices(resolved, "amd64"))))
 }
 

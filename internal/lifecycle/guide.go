@@ -10,6 +10,7 @@ import (
 	"example.com/kcl/internal/failure"
 	"example.com/kcl/internal/provision"
 	"example.com/kcl/internal/spec"
+	"example.com/kcl/internal/spec/clusterfile"
 )
 
 // Guide finds out what a person needs to know to describe a new cluster. It
@@ -147,12 +148,14 @@ func (g *Guide) Offer(ctx context.Context, place Place) (o Offer, err error) {
 	return o, ctx.Err()
 }
 
-func (g *Guide) resolve(a Answers) (*spec.Resolved, error) { return g.env.resolveAnswers(a, g.entry) }
+func (g *Guide) resolve(a Answers) (*clusterfile.Resolved, error) {
+	return g.env.resolveAnswers(a, g.entry)
+}
 
 // Check returns the first mistake in the answers so far. It makes no request.
 func (g *Guide) Check(a Answers) error {
 	_, err := g.resolve(a)
-	if problems := (spec.Problems{}); errors.As(err, &problems) {
+	if problems := (clusterfile.Problems{}); errors.As(err, &problems) {
 		return failure.New(failure.BadInput, "%s", problems[0].Cause).WithFix("%s", problems[0].Fix)
 	}
 	return err

@@ -79,7 +79,7 @@ func (c *Cluster) observeLeases(ctx context.Context, limit time.Duration, o *obs
 // observeReachOfEtcd opens a new connection to etcd from the workers. flanneld's own connection outlives
 // the security group rule that allowed it, so nothing else shows the loss of that rule until flanneld restarts.
 func (c *Cluster) observeReachOfEtcd(ctx context.Context, limit time.Duration, nodes []health.Node) {
-	if c.store.Cluster().Spec.Flannel.Outside() || !c.orchestrator().started(c.store) {
+	if c.store.Cluster().Spec.Flannel.HasExternalEtcd() || !c.orchestrator().started(c.store) {
 		return
 	}
 	var addresses []string

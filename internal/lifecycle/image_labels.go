@@ -12,7 +12,6 @@ import (
 	"example.com/kcl/internal/diskimage"
 	"example.com/kcl/internal/distro"
 	"example.com/kcl/internal/failure"
-	"example.com/kcl/internal/spec"
 )
 
 // Glance's limits on a name, a property's key, and their number. Nova cuts values to the same length.
@@ -57,7 +56,7 @@ func (s ImageSystem) orFromName(name string) ImageSystem {
 // orFromFolder reads a path such as amd64-usr/4230.2.1/FILE, since Flatcar gives
 // the file of every release and architecture the same name.
 func (s ImageSystem) orFromFolder(source string) ImageSystem {
-	if match := regexp.MustCompile(`\b(amd64|arm64)-usr/(?:(\d+\.\d+\.\d+)/)?`).FindStringSubmatch(source); match != nil && s.OS == spec.OSFlatcar {
+	if match := regexp.MustCompile(`\b(amd64|arm64)-usr/(?:(\d+\.\d+\.\d+)/)?`).FindStringSubmatch(source); match != nil && s.OS == distro.Flatcar {
 		s.Architecture, s.OSVersion = cmp.Or(s.Architecture, glanceArchitecture(match[1])), cmp.Or(s.OSVersion, match[2])
 	}
 	return s
@@ -79,7 +78,7 @@ func (s ImageSystem) fault() error {
 		return failure.New(failure.Refused, "it is for %s", s.Architecture).WithFix("Use an x86_64 or aarch64 image.")
 	}
 	if _, err := distro.Lookup(s.OS); s.OS != "" && err != nil {
-		return failure.New(failure.Refused, "%w", err).WithFix("Use an image of one of these: %s.", strings.Join(spec.Systems(), ", "))
+		return failure.New(failure.Refused, "%w", err).WithFix("Use an image of one of these: %s.", strings.Join(distro.Names(), ", "))
 	}
 	return nil
 }

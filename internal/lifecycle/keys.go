@@ -5,7 +5,7 @@ import (
 
 	"example.com/kcl/internal/pki"
 	"example.com/kcl/internal/provision"
-	"example.com/kcl/internal/spec"
+	"example.com/kcl/internal/spec/clusterfile"
 	"example.com/kcl/internal/state"
 )
 
@@ -29,7 +29,7 @@ const (
 )
 
 // draft starts a new cluster's state, with its ID and its authorities.
-func draft(home state.Home, file *spec.Resolved, place state.Binding) (*state.Store, error) {
+func draft(home state.Home, file *clusterfile.Resolved, place state.Binding) (*state.Store, error) {
 	c := state.Cluster{
 		ID: provision.NewID(), Name: file.Name, Created: time.Now().UTC().Truncate(time.Second), Cloud: place,
 		Spec: file.Cluster, Defaults: file.Defaults, Keys: map[string]pki.Pair{}, QuickControllers: true, QuickDNS: true,

@@ -26,7 +26,7 @@ func (m machine) hasKubeletCertificate() bool {
 			return false
 		}
 		software := record.Roster.Software[member.Software]
-		return software.Security.VerifyKubelets && record.Spec.Running(software).VerifiesKubelets()
+		return software.Security.VerifyKubelets && record.Spec.WithSoftware(software).VerifiesKubelets()
 	})
 }
 
@@ -45,7 +45,7 @@ func (f *fleet) kubeletPresentsCertificate(m machine) engine.Check {
 // certifyKubelets gives every kubelet its certificate before any API server starts to verify it, so that logs and exec keep working.
 func (c *change) certifyKubelets(wanted *spec.Cluster, before *state.Roster) {
 	startsVerifying := func(member state.Member) bool {
-		return member.ControlPlane() && !wanted.Running(before.Software[member.Software]).VerifiesKubelets()
+		return member.ControlPlane() && !wanted.WithSoftware(before.Software[member.Software]).VerifiesKubelets()
 	}
 	if !wanted.VerifiesKubelets() || !slices.ContainsFunc(before.Members, startsVerifying) {
 		return

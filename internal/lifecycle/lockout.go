@@ -10,7 +10,7 @@ import (
 
 	"example.com/kcl/internal/engine"
 	"example.com/kcl/internal/failure"
-	"example.com/kcl/internal/spec"
+	"example.com/kcl/internal/spec/clusterfile"
 	"example.com/kcl/internal/state"
 )
 
@@ -19,7 +19,7 @@ const wayInTimeout = 20 * time.Second
 
 // refuseLockOut refuses ranges that leave out this machine, as a node sees it. Where a
 // load balancer hides that address, it leaves the ranges to be tried.
-func (c *change) refuseLockOut(ctx context.Context, file *spec.Resolved) error {
+func (c *change) refuseLockOut(ctx context.Context, file *clusterfile.Resolved) error {
 	record, wanted := c.store.Cluster(), file.Access.AllowedCIDRs
 	former := record.Spec.Access.AllowedCIDRs
 	if wanted == nil || record.Choices.Unfiltered || slices.Equal(former, wanted) && file.Access.Bastion == record.Spec.Access.Bastion {
@@ -34,7 +34,7 @@ func (c *change) refuseLockOut(ctx context.Context, file *spec.Resolved) error {
 	case file.Access.Bastion != record.Spec.Access.Bastion, len(c.cluster.machines[0].sshProxies()) > 0 && slices.ContainsFunc(nodeRanges(record), holds):
 		return c.store.Update(func(r *state.Cluster) { r.FormerAccess = cmp.Or(r.FormerAccess, &record.Spec.Access) })
 	case !slices.ContainsFunc(wanted, holds):
-		return failure.New(failure.Refused, "%w", spec.Problems{file.Problem("access.allowedCIDRs",
+		return failure.New(failure.Refused, "%w", clusterfile.Problems{file.Problem("access.allowedCIDRs",
 			"this would lock you out, as the cluster sees you come from "+caller.String(), "Add "+netip.PrefixFrom(caller, caller.BitLen()).String()+", or apply the file from within those ranges.")})
 	}
 	return nil

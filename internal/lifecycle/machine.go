@@ -43,7 +43,7 @@ func machinesOn(store *state.Store, roster *state.Roster) ([]machine, error) {
 		pools[pool.Name] = pool
 	}
 	for key, software := range roster.Software {
-		files[key] = c.Spec.Running(software)
+		files[key] = c.Spec.WithSoftware(software)
 	}
 	var first, rest []machine
 	var controlPlane []spec.Node

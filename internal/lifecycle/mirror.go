@@ -16,6 +16,7 @@ import (
 	"example.com/kcl/internal/kube/kubeadm"
 	"example.com/kcl/internal/mirror"
 	"example.com/kcl/internal/spec"
+	"example.com/kcl/internal/spec/clusterfile"
 )
 
 // anyMirror stands in where a file names no mirror, so that each download shows its path on one.
@@ -31,7 +32,7 @@ type Downloads struct {
 
 // ListDownloads asks the code that configures nodes, with no network. Given no
 // architectures, it takes each image's from its name.
-func ListDownloads(env Env, file spec.Document, architectures []string) (*Downloads, error) {
+func ListDownloads(env Env, file clusterfile.Document, architectures []string) (*Downloads, error) {
 	resolved, warnings, err := env.resolveOffline(file)
 	if err != nil {
 		return nil, err
@@ -44,7 +45,7 @@ func ListDownloads(env Env, file spec.Document, architectures []string) (*Downlo
 	for _, n := range resolved.Nodes() {
 		if _, err := distro.Lookup(guessOS(n)); err != nil {
 			return nil, badField(resolved, "os", fmt.Sprintf("the name of the image %q does not show a supported system", n.Image),
-				"Set `os` to one of "+strings.Join(spec.Systems(), ", ")+".")
+				"Set `os` to one of "+strings.Join(distro.Names(), ", ")+".")
 		}
 	}
 	resolved.Mirrors.Files = cmp.Or(resolved.Mirrors.Files, anyMirror)

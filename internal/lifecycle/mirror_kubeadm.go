@@ -10,14 +10,14 @@ import (
 
 	"example.com/kcl/internal/kube/kubeadm"
 	"example.com/kcl/internal/releases"
-	"example.com/kcl/internal/spec"
+	"example.com/kcl/internal/spec/clusterfile"
 )
 
 const askKubeadmTimeout = 30 * time.Second
 
 // AddKubeadmImages completes the list for a release of Kubernetes that kcl does not know, by asking that release's kubeadm on this machine.
 // If it cannot be asked, a warning says what is missing.
-func (d *Downloads) AddKubeadmImages(ctx context.Context, env Env, file spec.Document, binary string) error {
+func (d *Downloads) AddKubeadmImages(ctx context.Context, env Env, file clusterfile.Document, binary string) error {
 	resolved, _, err := env.resolveOffline(file)
 	if err != nil {
 		return err

@@ -154,7 +154,7 @@ func (c creation) flannelForgets(m machine) engine.Check {
 	released := func(ctx context.Context, client *etcd.Client) (engine.Verdict, error) {
 		return netcfg.Released(ctx, client, c.spec.Flannel.EtcdPrefix, m.host().Address)
 	}
-	if c.spec.Flannel.Outside() {
+	if c.spec.Flannel.HasExternalEtcd() {
 		connect := sync.OnceValues(func() (*etcd.Client, error) {
 			return c.keepOpen(etcd.ConnectOutside(c.spec.Flannel.EtcdEndpoints, outsideLogin(c.store.Cluster()), c.inside))
 		})

@@ -18,7 +18,7 @@ func (c *change) update(s *sequence, m move) {
 	c.stageOn(s, m.id("drain"), "Drain "+m.String(), c.fit, func(on creation) {
 		var fetched []*engine.Step
 		for _, node := range on.among(m.names()) {
-			fetched = append(fetched, on.fetchAhead(node, on.spec.Running(c.store.Cluster().Nodes().Software[software])))
+			fetched = append(fetched, on.fetchAhead(node, on.spec.WithSoftware(c.store.Cluster().Nodes().Software[software])))
 		}
 		begun := c.note(on.graph, "roster", m.String()+" is being updated", func(r *state.Roster) {
 			for _, name := range m.names() {

@@ -66,7 +66,7 @@ func (r *route) describeOld(m state.Member) string {
 }
 
 func (r *route) describeUpdate(from string) string {
-	_, was := r.file.Running(r.roster.Software[from]).Release()
+	_, was := r.file.WithSoftware(r.roster.Software[from]).Release()
 	if name, version := r.file.Release(); version != was {
 		return fmt.Sprintf("%s %s → %s", name, was, version)
 	}

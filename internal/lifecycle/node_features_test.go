@@ -68,7 +68,7 @@ func TestNodeFeaturesGiveWayToTheUsersSettings(t *testing.T) {
 func withoutFeatures(m machine) machine {
 	software := m.file.Software()
 	software.Security, software.Reliability, software.Components.Crictl = spec.Security{}, spec.Reliability{}, spec.Release{}
-	m.file = m.file.Running(software)
+	m.file = m.file.WithSoftware(software)
 	return m
 }
 

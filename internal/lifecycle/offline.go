@@ -8,11 +8,12 @@ import (
 	"example.com/kcl/internal/distro"
 	"example.com/kcl/internal/failure"
 	"example.com/kcl/internal/spec"
+	"example.com/kcl/internal/spec/clusterfile"
 	"example.com/kcl/internal/state"
 )
 
 // Validate checks a cluster file with no network, and returns it, fit to be shown, with warnings.
-func Validate(env Env, file spec.Document) (*spec.Resolved, []string, error) {
+func Validate(env Env, file clusterfile.Document) (*clusterfile.Resolved, []string, error) {
 	resolved, warnings, err := env.resolveOffline(file)
 	if err != nil {
 		return nil, nil, err
@@ -34,7 +35,7 @@ func Validate(env Env, file spec.Document) (*spec.Resolved, []string, error) {
 
 // Render returns a node's user-data, with placeholder addresses and keys that
 // are thrown away.
-func Render(env Env, file spec.Document, nodeName, arch string) ([]byte, []string, error) {
+func Render(env Env, file clusterfile.Document, nodeName, arch string) ([]byte, []string, error) {
 	resolved, warnings, err := env.resolveOffline(file)
 	if err != nil {
 		return nil, nil, err
@@ -42,7 +43,7 @@ func Render(env Env, file spec.Document, nodeName, arch string) ([]byte, []strin
 	for _, n := range resolved.Nodes() {
 		if _, err := distro.Lookup(guessOS(n)); err != nil {
 			return nil, nil, badField(resolved, "os", "the image's name does not show a supported system",
-				"Add `os: debian` if that is what it holds. The systems are "+strings.Join(spec.Systems(), ", ")+".")
+				"Add `os: debian` if that is what it holds. The systems are "+strings.Join(distro.Names(), ", ")+".")
 		}
 	}
 	all, err := placeholders(resolved, guessChoices(resolved, arch))
@@ -68,7 +69,7 @@ func Render(env Env, file spec.Document, nodeName, arch string) ([]byte, []strin
 }
 
 // resolveOffline uses the site's defaults where it can tell which cloud is meant.
-func (e Env) resolveOffline(file spec.Document) (*spec.Resolved, []string, error) {
+func (e Env) resolveOffline(file clusterfile.Document) (*clusterfile.Resolved, []string, error) {
 	_, entry, entryErr := e.entry(file.Peek("cloud"), nil)
 	resolved, warnings, err := e.resolveNew(file, entry)
 	if err != nil {
@@ -83,7 +84,7 @@ func (e Env) resolveOffline(file spec.Document) (*spec.Resolved, []string, error
 func guessOS(n spec.Node) string { return cmp.Or(n.OS, distro.Detect("", n.Image)) }
 
 // guessChoices takes the architecture from each image's name, unless one is given.
-func guessChoices(file *spec.Resolved, arch string) state.Choices {
+func guessChoices(file *clusterfile.Resolved, arch string) state.Choices {
 	choices := state.Choices{Images: map[string]state.Image{}}
 	if file.API.Endpoint == spec.EndpointKeepalived {
 		choices.Endpoint = spec.EndpointKeepalived
@@ -100,7 +101,7 @@ func guessChoices(file *spec.Resolved, arch string) state.Choices {
 
 // placeholders returns the nodes of a cluster that is never saved, with the
 // addresses that the cloud might give them.
-func placeholders(file *spec.Resolved, choices state.Choices) ([]machine, error) {
+func placeholders(file *clusterfile.Resolved, choices state.Choices) ([]machine, error) {
 	store, err := draft("", file, state.Binding{})
 	if err != nil {
 		return nil, err
@@ -120,6 +121,6 @@ func placeholders(file *spec.Resolved, choices state.Choices) ([]machine, error)
 	return machines(store)
 }
 
-func badField(file *spec.Resolved, field, cause, fix string) error {
-	return failure.New(failure.BadInput, "%w", spec.Problems{file.Problem(field, cause, fix)})
+func badField(file *clusterfile.Resolved, field, cause, fix string) error {
+	return failure.New(failure.BadInput, "%w", clusterfile.Problems{file.Problem(field, cause, fix)})
 }

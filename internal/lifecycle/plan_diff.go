@@ -10,6 +10,7 @@ import (
 	"example.com/kcl/internal/bootstrap"
 	"example.com/kcl/internal/redact"
 	"example.com/kcl/internal/spec"
+	"example.com/kcl/internal/spec/clusterfile"
 	"example.com/kcl/internal/state"
 )
 
@@ -51,7 +52,7 @@ func newTextDiffer(env Env, records ...state.Cluster) *textDiffer {
 
 // fileChanges lists how the cluster file differs, and the local files that are new or have changed.
 func fileChanges(before, now state.Cluster, d *textDiffer) (changes []Change) {
-	for _, difference := range spec.Diff(before.Spec, now.Spec) {
+	for _, difference := range clusterfile.Diff(before.Spec, now.Spec) {
 		changes = append(changes, changeOf(difference, d))
 	}
 	for _, key := range slices.Sorted(maps.Keys(now.Local)) {
@@ -65,7 +66,7 @@ func fileChanges(before, now state.Cluster, d *textDiffer) (changes []Change) {
 	return changes
 }
 
-func changeOf(difference spec.Difference, d *textDiffer) Change {
+func changeOf(difference clusterfile.Difference, d *textDiffer) Change {
 	old, updated := shortened(d.scrubber.Known(difference.Old)), shortened(d.scrubber.Known(difference.New))
 	change := Change{Sign: Alters, Subject: d.scrubber.Text(difference.Field), Text: old + " → " + updated}
 	switch {

@@ -7,7 +7,9 @@ import (
 	"testing"
 
 	"example.com/kcl/internal/bootstrap"
+	"example.com/kcl/internal/distro"
 	"example.com/kcl/internal/spec"
+	"example.com/kcl/internal/spec/clusterfile"
 	"example.com/kcl/internal/state"
 )
 
@@ -44,7 +46,7 @@ func TestPlansShowValuesAndDiffsButNoSecret(t *testing.T) {
 		{manifest("one"), manifest("two"), "-  a: one\n+  a: two"},
 		{"", `files: [{path: /a, content: "` + strings.Repeat(`a\n`, 100) + `"}]`, "+a\n(41 more lines are not shown)"},
 	} {
-		before, now := state.Cluster{Spec: customFile(spec.OSDebian, c.before).Cluster}, state.Cluster{Spec: customFile(spec.OSDebian, c.now).Cluster}
+		before, now := state.Cluster{Spec: customFile(distro.Debian, c.before).Cluster}, state.Cluster{Spec: customFile(distro.Debian, c.now).Cluster}
 		if strings.Contains(c.before, "/withheld") {
 			before.Withheld = []string{"files[0]"}
 		}
@@ -81,8 +83,8 @@ func TestTheOldContentOfALocalFileComesFromANode(t *testing.T) {
 		"edited on the node":     {local, local, map[string]string{"node-0": "hush"}, "could not be read from a node"},
 		"it was secret":          {"files: [{path: /run/a, from: a, secret: true}]", local, map[string]string{"node-0": sent}, secretNotShown},
 	} {
-		all := customMachines(spec.OSDebian, c.before)
-		before, now := all[0].store.Cluster(), state.Cluster{Spec: customFile(spec.OSDebian, c.now).Cluster}
+		all := customMachines(distro.Debian, c.before)
+		before, now := all[0].store.Cluster(), state.Cluster{Spec: customFile(distro.Debian, c.now).Cluster}
 		if f := before.Spec.Files[0]; f.From != "" {
 			before.Local = map[string]state.LocalFile{localKey(f): {SHA256: bootstrap.File{Content: sent}.Hash()}}
 		}
@@ -101,20 +103,20 @@ func TestTheOldContentOfALocalFileComesFromANode(t *testing.T) {
 }
 
 func TestOnlyAFileThatTheUserNamesNowMustBeOnThisMachine(t *testing.T) {
-	env, store := Env{Getenv: func(string) string { return "" }}, customMachines(spec.OSDebian, "")[0].store
-	given := customFile(spec.OSDebian, "files: [{path: /a, from: absent.conf}]\naddons: {manifests: [absent.yaml]}")
+	env, store := Env{Getenv: func(string) string { return "" }}, customMachines(distro.Debian, "")[0].store
+	given := customFile(distro.Debian, "files: [{path: /a, from: absent.conf}]\naddons: {manifests: [absent.yaml]}")
 	err := errors.Join(store.UpdateRoster(func(*state.Roster) {}), store.Update(func(c *state.Cluster) {
 		c.Spec, c.Verified, c.Local = given.Cluster, "yes", map[string]state.LocalFile{localKey(given.Files[0]): {SHA256: "1"}}
 	}))
 	if err != nil {
 		t.Fatal(err)
 	}
-	read := func(file *spec.Resolved) error {
+	read := func(file *clusterfile.Resolved) error {
 		_, filesErr := readInputs(env, file, store, true, true)
 		_, manifestsErr := readManifests(env, file, store.Cluster())
 		return errors.Join(filesErr, manifestsErr)
 	}
-	stored := must(spec.Revise(given.Cluster, given.Defaults, t.TempDir(), func(*spec.Cluster) {}))
+	stored := must(clusterfile.Revise(given.Cluster, given.Defaults, t.TempDir(), func(*spec.Cluster) {}))
 	givenErr, storedErr := read(given), read(stored)
 	for _, name := range []string{"absent.conf", "absent.yaml"} {
 		if givenErr == nil || !strings.Contains(givenErr.Error(), name+" cannot be read") {

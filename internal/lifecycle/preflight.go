@@ -14,13 +14,14 @@ import (
 	"example.com/kcl/internal/node"
 	"example.com/kcl/internal/provision"
 	"example.com/kcl/internal/spec"
+	"example.com/kcl/internal/spec/clusterfile"
 	"example.com/kcl/internal/state"
 )
 
 // checked is what preflight hands to the graph, beside the state.
 type checked struct {
 	site     *site
-	file     *spec.Resolved
+	file     *clusterfile.Resolved
 	identity provision.Identity
 	// made is what the cluster has already, and quotas what the rest of it draws on.
 	made   provision.Resources
@@ -45,7 +46,7 @@ type checked struct {
 
 // preflight logs in, and settles everything that can be known before the first
 // change. It leaves the cluster's state, not yet saved, in op.
-func preflight(ctx context.Context, env Env, op *Operation, doc spec.Document, opts CreateOptions) (*checked, error) {
+func preflight(ctx context.Context, env Env, op *Operation, doc clusterfile.Document, opts CreateOptions) (*checked, error) {
 	env, selected, err := selectForCreate(env, doc)
 	if err != nil {
 		return nil, err
@@ -100,7 +101,7 @@ func preflight(ctx context.Context, env Env, op *Operation, doc spec.Document, o
 }
 
 // selectForCreate resolves the selectors and the file's name and cloud. It is no error if no cluster fits them.
-func selectForCreate(env Env, doc spec.Document) (Env, selection, error) {
+func selectForCreate(env Env, doc clusterfile.Document) (Env, selection, error) {
 	env, err := env.selectingFile(doc)
 	if err != nil || !spec.ValidName(doc.Peek("name")) {
 		return env, selection{}, err // Resolving the file reports its name.
@@ -154,7 +155,7 @@ func (c *checked) begin(ctx context.Context, home state.Home, known []*state.Sto
 }
 
 // resume checks that an existing cluster can be taken further with this file.
-func (c *checked) resume(ctx context.Context, op *Operation, doc spec.Document) (err error) {
+func (c *checked) resume(ctx context.Context, op *Operation, doc clusterfile.Document) (err error) {
 	store, record := op.store, op.store.Cluster()
 	if c.file, err = resolveFor(record, doc); err != nil {
 		return err

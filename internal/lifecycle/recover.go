@@ -15,6 +15,7 @@ import (
 	"example.com/kcl/internal/node"
 	"example.com/kcl/internal/provision"
 	"example.com/kcl/internal/spec"
+	"example.com/kcl/internal/spec/clusterfile"
 	"example.com/kcl/internal/state"
 )
 
@@ -142,7 +143,7 @@ func (d *deletion) newSearch(local *state.Store, opts RecoverOptions) (*search, 
 }
 
 // siteBastion is the one that a cluster has unless its file says otherwise.
-func siteBastion(site []spec.Document) (b spec.Bastion) {
+func siteBastion(site []clusterfile.Document) (b spec.Bastion) {
 	for _, doc := range site {
 		peek := func(field string) string { return doc.Peek("access.bastion." + field) }
 		port, _ := strconv.Atoi(peek("port")) // None is the usual one.

@@ -8,7 +8,7 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 
-	"example.com/kcl/internal/spec"
+	"example.com/kcl/internal/spec/clusterfile"
 	"example.com/kcl/internal/state"
 )
 
@@ -40,8 +40,8 @@ func opensWhole(t *testing.T, format, worker string) {
 
 	file := must(os.Open(filepath.Join(home, "cluster.yaml")))
 	defer file.Close()
-	resolved := must(spec.Resolve(record.Defaults, nil, must(spec.Parse("cluster.yaml", file))))
-	if changes := must(spec.Changes(record.Spec, resolved.Cluster)); len(changes) > 0 {
+	resolved := must(clusterfile.Resolve(record.Defaults, nil, must(clusterfile.Parse("cluster.yaml", file))))
+	if changes := clusterfile.Changes(record.Spec, resolved.Cluster); len(changes) > 0 {
 		t.Errorf("the same file now changes %v", changes)
 	}
 	if !(proof{cluster.fleet}).Passed() {

@@ -10,7 +10,9 @@ import (
 	"strings"
 	"testing"
 
+	"example.com/kcl/internal/distro"
 	"example.com/kcl/internal/spec"
+	"example.com/kcl/internal/spec/clusterfile"
 	"example.com/kcl/internal/state"
 )
 
@@ -70,13 +72,13 @@ func TestUnfinishedWorkNamesItsCommand(t *testing.T) {
 }
 
 func TestALocalFileThatWasEditedIsNotSentAndStopsNoRepair(t *testing.T) {
-	env, store, dir := Env{Getenv: func(string) string { return "" }}, customMachines(spec.OSDebian, "")[0].store, t.TempDir()
-	given := customFile(spec.OSDebian, "files: [{path: /a, from: edited.conf}]")
+	env, store, dir := Env{Getenv: func(string) string { return "" }}, customMachines(distro.Debian, "")[0].store, t.TempDir()
+	given := customFile(distro.Debian, "files: [{path: /a, from: edited.conf}]")
 	key := localKey(given.Files[0])
 	err := errors.Join(os.WriteFile(filepath.Join(dir, "edited.conf"), []byte("new"), 0o600), store.Update(func(c *state.Cluster) {
 		c.Spec, c.Verified, c.Local = given.Cluster, "yes", map[string]state.LocalFile{key: {SHA256: "old"}}
 	}))
-	stored := must(spec.Revise(given.Cluster, given.Defaults, dir, func(*spec.Cluster) {}))
+	stored := must(clusterfile.Revise(given.Cluster, given.Defaults, dir, func(*spec.Cluster) {}))
 	in, readErr := readInputs(env, stored, store, true, false)
 	if err != nil || readErr != nil || in.local[key].SHA256 != "old" || !strings.Contains(fmt.Sprint(warningsOf(stored)), "is not sent") {
 		t.Errorf("%v, %v: %+v, with the warnings %q", err, readErr, in.local, warningsOf(stored))

@@ -52,7 +52,7 @@ func (r *restoration) replace(context.Context) (*engine.Graph, error) {
 				return c.ssh[m.Name].Sync(ctx, m.snapshotOwner().RestoreTool())
 			}
 			halted = append(halted, r.sparingStep(c, m, "halt", "Control plane stopped", engine.Sequence(tools, r.partOf(c.fleet, m).Halted())))
-		case !c.spec.Flannel.Outside():
+		case !c.spec.Flannel.HasExternalEtcd():
 			halted = append(halted, r.sparingStep(c, m, "halt", "flanneld stopped", c.flanneldStopped(m)))
 		}
 	}
@@ -78,7 +78,7 @@ func (r *restoration) restart(context.Context) (*engine.Graph, error) {
 	}
 	roles := c.etcdRoles().After(c.etcdRenamed().After(running...))
 	var networked []*engine.Step
-	if c.spec.Flannel.Outside() {
+	if c.spec.Flannel.HasExternalEtcd() {
 		for _, m := range c.controlPlane() {
 			networked = append(networked, c.nodeStep(m, "flanneld", "flanneld", r.partOf(c.fleet, m).Released(netcfg.Unit)).After(roles))
 		}

@@ -86,10 +86,10 @@ func (c *change) rollBackUpdate(s *sequence, m machine, good spec.Software) {
 				return
 			}
 			if record.Spec.Version != good.Version {
-				record.Defaults = record.Defaults.Running(record.Defaults.Software().RolledBack(c.saved.Defaults.Software()))
+				record.Defaults = record.Defaults.WithSoftware(record.Defaults.Software().RolledBack(c.saved.Defaults.Software()))
 				record.Defaults.Version = good.Version
 			}
-			record.Spec = record.Spec.Running(good)
+			record.Spec = record.Spec.WithSoftware(good)
 		})
 	}))
 	c.update(s, move{verb: updating, members: []state.Member{m.member}})

@@ -11,6 +11,7 @@ import (
 	"example.com/kcl/internal/engine"
 	"example.com/kcl/internal/kube/kubeadm"
 	"example.com/kcl/internal/spec"
+	"example.com/kcl/internal/spec/clusterfile"
 	"example.com/kcl/internal/state"
 	"example.com/kcl/internal/swarm/dockerd"
 )
@@ -18,8 +19,8 @@ import (
 // finishedCluster returns the nodes of a cluster that is in service.
 func finishedCluster(t *testing.T, file string) []machine {
 	t.Helper()
-	doc := must(spec.Parse("spec.yaml", strings.NewReader("name: demo\nimage: debian-12\nflavor: m\ncontrolPlane: {count: 3}\n"+file)))
-	resolved := must(spec.Resolve(spec.Defaults(), nil, doc))
+	doc := must(clusterfile.Parse("spec.yaml", strings.NewReader("name: demo\nimage: debian-12\nflavor: m\ncontrolPlane: {count: 3}\n"+file)))
+	resolved := must(clusterfile.Resolve(spec.Defaults(), nil, doc))
 	all := settle(t, must(placeholders(resolved, guessChoices(resolved, "amd64"))))
 	for _, m := range all {
 		if err := m.store.UpdateNode(m.Name, func(n *state.Node) { n.ServerID, n.HostKey.Public = m.Name, "key" }); err != nil {

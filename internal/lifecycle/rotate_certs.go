@@ -123,7 +123,7 @@ func (r certRotation) swarm() {
 }
 
 func (r certRotation) tellFlannel() {
-	if r.store.Cluster().Spec.Flannel.Outside() {
+	if r.store.Cluster().Spec.Flannel.HasExternalEtcd() {
 		r.warn("flannel's login to its outside etcd is not kcl's to renew.")
 		return
 	}

@@ -57,7 +57,7 @@ func savedSecrets(store *state.Store) []string {
 	secrets = append(secrets, record.Spec.Credentials()...)
 	// A node keeps its previous settings until it has been updated.
 	for _, software := range record.Nodes().Software {
-		secrets = append(secrets, record.Spec.Running(software).Credentials()...)
+		secrets = append(secrets, record.Spec.WithSoftware(software).Credentials()...)
 	}
 	secrets = append(secrets, record.Rotation.NextSSHKey.Private)
 	for _, credential := range record.Credentials() {

@@ -7,7 +7,7 @@ import (
 	"strings"
 
 	"example.com/kcl/internal/failure"
-	"example.com/kcl/internal/spec"
+	"example.com/kcl/internal/spec/clusterfile"
 	"example.com/kcl/internal/state"
 )
 
@@ -145,7 +145,7 @@ func selectorsOfNodes(nodes []string) (selectors []Selector) {
 }
 
 // selectByFile adds the name and the cloud of a cluster file to the selectors.
-func selectByFile(env Env, target Target, doc spec.Document) (Env, Target, error) {
+func selectByFile(env Env, target Target, doc clusterfile.Document) (Env, Target, error) {
 	if doc.Peek("name") == "" {
 		_, _, err := env.resolveNew(doc, nil)
 		return env, target, err
@@ -154,7 +154,7 @@ func selectByFile(env Env, target Target, doc spec.Document) (Env, Target, error
 	return env, target, err
 }
 
-func (e Env) selectingFile(doc spec.Document) (Env, error) {
+func (e Env) selectingFile(doc clusterfile.Document) (Env, error) {
 	name := doc.Peek("name")
 	return e.selecting(Selector{Source: doc.File, Value: name, Kind: ByName}).choosingCloudOfFile(name, Selector{Source: doc.File, Value: doc.Peek("cloud")})
 }

@@ -17,6 +17,7 @@ import (
 	"example.com/kcl/internal/engine"
 	"example.com/kcl/internal/pki"
 	"example.com/kcl/internal/spec"
+	"example.com/kcl/internal/spec/clusterfile"
 	"example.com/kcl/internal/state"
 	"example.com/kcl/internal/testkit/figures"
 )
@@ -109,7 +110,7 @@ func (r sshRun) cluster(b *testing.B) (*state.Store, *mockNetwork) {
 		}
 	}()
 	must(0, os.WriteFile(filepath.Join(dir, "key"), []byte(key.Private), 0o600))
-	file := must(spec.Resolve(spec.Defaults(), nil, must(spec.Parse("file", strings.NewReader(fmt.Sprintf(
+	file := must(clusterfile.Resolve(spec.Defaults(), nil, must(clusterfile.Parse("file", strings.NewReader(fmt.Sprintf(
 		"name: big\nimage: debian-12\nflavor: f\nnetwork: {subnet: 10.0.0.0/20}\nflannel: {network: 10.128.0.0/13}\nworkers: [{count: %d}]\n"+
 			"access: {bastion: {host: 127.0.0.1, port: %d, user: me, identityFile: %q, hostKey: %q}}",
 		r.hosts-1, listener.Addr().(*net.TCPAddr).Port, filepath.Join(dir, "key"), key.Public))))))

@@ -9,6 +9,7 @@ import (
 
 	"example.com/kcl/internal/failure"
 	"example.com/kcl/internal/spec"
+	"example.com/kcl/internal/spec/clusterfile"
 	"example.com/kcl/internal/state"
 )
 
@@ -54,17 +55,17 @@ func Upgrade(ctx context.Context, env Env, target Target, to Upgrades, pace Pace
 }
 
 // upgraded returns the cluster's file with the new image and flavor.
-func (c *change) upgraded(to Upgrades) (*spec.Resolved, error) {
+func (c *change) upgraded(to Upgrades) (*clusterfile.Resolved, error) {
 	if to.Pool != "" {
 		if err := knownPool(c.store.Cluster().Spec, to.Pool); err != nil {
 			return nil, err
 		}
 	}
-	return c.revise(func(file *spec.Cluster) { file.Rebuild(to.Pool, to.Image, to.Flavor) })
+	return c.revise(func(file *spec.Cluster) { clusterfile.SetImageAndFlavor(file, to.Pool, to.Image, to.Flavor) })
 }
 
 // upgradeFiles returns the cluster's file at each version on the way. New servers are made at the first.
-func (c *change) upgradeFiles(ctx context.Context, to Upgrades) ([]*spec.Resolved, error) {
+func (c *change) upgradeFiles(ctx context.Context, to Upgrades) ([]*clusterfile.Resolved, error) {
 	record := c.store.Cluster()
 	if to.Version != "" && record.Spec.Swarm() {
 		return nil, failure.New(failure.BadInput, "--version is for Kubernetes, and cluster %s runs Docker Swarm", record.Name).
@@ -78,8 +79,8 @@ func (c *change) upgradeFiles(ctx context.Context, to Upgrades) ([]*spec.Resolve
 	if err != nil {
 		return nil, err
 	}
-	target := spec.UpgradeTarget(to.Version, record.Spec.Version)
-	if cause, fix := spec.UnknownVersion(target); cause != "" {
+	target := clusterfile.UpgradeTarget(to.Version, record.Spec.Version)
+	if cause, fix := clusterfile.UnknownVersion(target); cause != "" {
 		c.warn(cause + ". " + fix)
 	}
 	return filesAlong(rebuilt, upgradePath(record, target), site.session.Entry.SiteDefaults, folderOfRecord(record))
@@ -116,15 +117,15 @@ func (c *change) defaultsFor(ctx context.Context, version string) (*spec.Cluster
 	if err != nil {
 		return nil, err
 	}
-	today, err := spec.DefaultsWith(site.session.Entry.SiteDefaults, version)
+	today, err := clusterfile.DefaultsWith(site.session.Entry.SiteDefaults, version)
 	if err != nil {
 		return nil, err
 	}
-	return c.store.Cluster().Defaults.Advanced(version, today), nil
+	return clusterfile.UpgradedDefaults(c.store.Cluster().Defaults, version, today), nil
 }
 
 // skewProblems holds a file to what can follow the software that the nodes have.
-func skewProblems(roster *state.Roster, file *spec.Resolved) (problems spec.Problems) {
+func skewProblems(roster *state.Roster, file *clusterfile.Resolved) (problems clusterfile.Problems) {
 	published := roster.Software[roster.Published]
 	problems = file.Skew(published)
 	for _, m := range roster.Members {

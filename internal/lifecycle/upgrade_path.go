@@ -9,6 +9,7 @@ import (
 	"example.com/kcl/internal/failure"
 	"example.com/kcl/internal/releases"
 	"example.com/kcl/internal/spec"
+	"example.com/kcl/internal/spec/clusterfile"
 	"example.com/kcl/internal/state"
 )
 
@@ -32,23 +33,23 @@ func upgradePath(record state.Cluster, target string) (path []string) {
 }
 
 // withVersion returns a file for another version, whose components move on to the site's defaults unless the file pins them.
-func withVersion(from *spec.Resolved, version string, site []spec.Document, folder string) (*spec.Resolved, error) {
+func withVersion(from *clusterfile.Resolved, version string, site []clusterfile.Document, folder string) (*clusterfile.Resolved, error) {
 	if version == from.Version {
 		return from, nil
 	}
-	today, err := spec.DefaultsWith(site, version)
+	today, err := clusterfile.DefaultsWith(site, version)
 	if err != nil {
 		return nil, err
 	}
-	defaults := from.Defaults.Advanced(version, today)
-	return spec.Revise(from.Cluster, defaults, folder, func(file *spec.Cluster) {
+	defaults := clusterfile.UpgradedDefaults(from.Defaults, version, today)
+	return clusterfile.Revise(from.Cluster, defaults, folder, func(file *spec.Cluster) {
 		file.Version = version
-		file.Follow(from.Defaults, defaults)
+		clusterfile.FollowDefaults(file, from.Defaults, defaults)
 	})
 }
 
 // filesAlong returns the cluster's file at each version of a path. It refuses the path if any part of it cannot work.
-func filesAlong(from *spec.Resolved, path []string, site []spec.Document, folder string) (files []*spec.Resolved, err error) {
+func filesAlong(from *clusterfile.Resolved, path []string, site []clusterfile.Document, folder string) (files []*clusterfile.Resolved, err error) {
 	// A mistake in the target is reported as that, and not as one of a version on the way.
 	if _, err := withVersion(from, path[len(path)-1], site, folder); err != nil {
 		return nil, err
@@ -68,7 +69,7 @@ func filesAlong(from *spec.Resolved, path []string, site []spec.Document, folder
 }
 
 // routesAlong returns the moves to each file in turn.
-func routesAlong(roster *state.Roster, w wishes, files []*spec.Resolved) (routes []*route) {
+func routesAlong(roster *state.Roster, w wishes, files []*clusterfile.Resolved) (routes []*route) {
 	for _, file := range files {
 		w.file = file.Cluster
 		r := findRoute(roster, w)
@@ -78,7 +79,7 @@ func routesAlong(roster *state.Roster, w wishes, files []*spec.Resolved) (routes
 }
 
 // finalFile is the cluster's file at the end of the operation. It must have taken its file.
-func (c *change) finalFile() *spec.Resolved {
+func (c *change) finalFile() *clusterfile.Resolved {
 	if len(c.later) > 0 {
 		return c.later[len(c.later)-1]
 	}
@@ -87,7 +88,7 @@ func (c *change) finalFile() *spec.Resolved {
 
 // routes returns the moves to the operation's file, and then to each later one.
 func (c *change) routes() []*route {
-	return routesAlong(c.store.Cluster().Nodes(), c.wishes(nil), append([]*spec.Resolved{c.checked.file}, c.later...))
+	return routesAlong(c.store.Cluster().Nodes(), c.wishes(nil), append([]*clusterfile.Resolved{c.checked.file}, c.later...))
 }
 
 // continueUpgrade adds the later versions to a plan that has the first.
@@ -98,7 +99,7 @@ func (c *change) continueUpgrade(ctx context.Context) error {
 	routes, path := c.routes(), []string{c.saved.Spec.Version, c.checked.file.Version}
 	for i, file := range c.later {
 		before, differ := routes[i], c.textDiffer(c.saved)
-		for _, difference := range spec.Diff(before.file, file.Cluster) {
+		for _, difference := range clusterfile.Diff(before.file, file.Cluster) {
 			c.tell(changeOf(difference, differ))
 		}
 		c.tell(routes[i+1].changes(before.roster, nil)...)
@@ -112,10 +113,10 @@ func (c *change) continueUpgrade(ctx context.Context) error {
 }
 
 // upgradeTo builds the upgrade to a later version, once the cluster has been verified with the one before.
-func (c *change) upgradeTo(file *spec.Resolved) *engine.Graph {
+func (c *change) upgradeTo(file *clusterfile.Resolved) *engine.Graph {
 	// What was down when the plan was made has come back, and a rollback must now return to this version.
 	c.ailing, c.saved = nil, c.store.Cluster()
-	r, s := routesAlong(c.saved.Nodes(), c.wishes(nil), []*spec.Resolved{file})[0], newSequence()
+	r, s := routesAlong(c.saved.Nodes(), c.wishes(nil), []*clusterfile.Resolved{file})[0], newSequence()
 	c.snapshot(s, c.Plan.Operation)
 	s.step("save", "Save the new versions", engine.Do("save the versions that go with Kubernetes "+file.Version, func(context.Context) error {
 		return c.store.Update(func(record *state.Cluster) {

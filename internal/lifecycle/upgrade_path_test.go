@@ -6,25 +6,25 @@ import (
 	"testing"
 
 	"example.com/kcl/internal/kube/kubeapi"
-	"example.com/kcl/internal/spec"
+	"example.com/kcl/internal/spec/clusterfile"
 	"example.com/kcl/internal/state"
 )
 
-func fileWith(lines string) spec.Document {
-	return must(spec.Parse("cluster.yaml", strings.NewReader("name: a\nimage: debian-12\nflavor: f\n"+lines)))
+func fileWith(lines string) clusterfile.Document {
+	return must(clusterfile.Parse("cluster.yaml", strings.NewReader("name: a\nimage: debian-12\nflavor: f\n"+lines)))
 }
 
 // createdWith returns the state of a cluster whose create has finished.
 func createdWith(lines string) state.Cluster {
-	file := must(spec.ResolveNew(nil, fileWith(lines)))
+	file := must(clusterfile.ResolveNew(nil, fileWith(lines)))
 	record := state.Cluster{Spec: file.Cluster, Defaults: file.Defaults, Verified: "yes"}
 	record.Choices = guessChoices(file, "")
 	record.Roster = record.Nodes()
 	return record
 }
 
-func filesTo(record state.Cluster, target string) ([]*spec.Resolved, error) {
-	return filesAlong(&spec.Resolved{Cluster: record.Spec, Defaults: record.Defaults}, upgradePath(record, target), nil, ".")
+func filesTo(record state.Cluster, target string) ([]*clusterfile.Resolved, error) {
+	return filesAlong(&clusterfile.Resolved{Cluster: record.Spec, Defaults: record.Defaults}, upgradePath(record, target), nil, ".")
 }
 
 func routesTo(record state.Cluster, target string) []*route {
@@ -132,7 +132,7 @@ func TestNodesAreAskedForTheirCgroupsOnlyWhenThatMatters(t *testing.T) {
 		{"version: 1.35.1", "1.37.3", 0},
 		{"version: 1.34.3\nkubelet: {failCgroupV1: false}", "1.37.3", 0},
 	} {
-		file := must(spec.ResolveNew(nil, fileWith(c.lines)))
+		file := must(clusterfile.ResolveNew(nil, fileWith(c.lines)))
 		nodes := must(placeholders(file, guessChoices(file, "")))
 		if got := needingCgroupV2(nodes, routesTo(createdWith(c.lines), c.target)); len(got) != c.asked {
 			t.Errorf("%+v: asked %v", c, namesOf(got))

@@ -4,11 +4,11 @@ import (
 	"context"
 	"reflect"
 	"slices"
-	"strings"
 
 	"example.com/kcl/internal/failure"
 	"example.com/kcl/internal/provision"
 	"example.com/kcl/internal/spec"
+	"example.com/kcl/internal/spec/clusterfile"
 	"example.com/kcl/internal/state"
 )
 
@@ -22,18 +22,10 @@ type usage struct {
 }
 
 // allows refuses a file that changes a field that is in use.
-func (u usage) allows(ctx context.Context, file *spec.Resolved) error {
-	bare := func(spec.Custom) spec.Custom { return spec.Custom{} }
-	changes, err := spec.Changes(u.record.Spec.WithCustom(bare), file.WithCustom(bare))
-	if err != nil {
-		return err
-	}
-	var problems spec.Problems
-	for _, field := range u.usedCustom(file) {
-		problems = append(problems, u.unchangeable(file, field))
-	}
-	for _, field := range changes {
-		used, err := u.uses(ctx, field, file.Cluster)
+func (u usage) allows(ctx context.Context, file *clusterfile.Resolved) error {
+	var problems clusterfile.Problems
+	for _, field := range clusterfile.Changes(u.record.Spec, file.Cluster) {
+		used, err := u.reached(ctx, spec.RuleFor(field).Until, file.Cluster)
 		if err != nil {
 			return err
 		}
@@ -47,10 +39,10 @@ func (u usage) allows(ctx context.Context, file *spec.Resolved) error {
 	return nil
 }
 
-func (u usage) unchangeable(file *spec.Resolved, field string) spec.Problem {
+func (u usage) unchangeable(file *clusterfile.Resolved, field string) clusterfile.Problem {
 	fix := "Put the value back, or change it with `kcl apply`."
 	switch {
-	case fixedFor(field) != "":
+	case spec.RuleFor(field).Policy == spec.Never:
 		fix = "Put the value back. Only a new cluster can have another."
 	case u.record.Verified == "":
 		fix = "Put the value back and finish the create. If it cannot finish with that value, run `kcl delete " + u.record.Name + "` and create the cluster again."
@@ -73,58 +65,33 @@ func noteChangedSettings(store *state.Store, saved *spec.Cluster) error {
 	return store.Update(func(c *state.Cluster) { c.Used[settingsChanged] = true })
 }
 
-// usedCustom lists the changed fields of the user's bootstrap that are in use.
-// Files, units and commands can be mended until the cluster has passed verify.
-func (u usage) usedCustom(file *spec.Resolved) (fields []string) {
-	finished := u.record.Verified != ""
-	registered := finished || u.record.Used["kubeadm"] || u.record.Used["join"] || u.record.Used["swarm"]
-	for _, field := range spec.CustomChanges(u.record.Spec, file.Cluster) {
-		if finished || registered && (strings.HasSuffix(field, "labels") || strings.HasSuffix(field, "taints")) {
-			fields = append(fields, field)
-		}
-	}
-	return fields
-}
-
-func (u usage) uses(ctx context.Context, field string, updated *spec.Cluster) (bool, error) {
-	under := isUnder(field)
-	switch {
-	case under("cloud", "access.bastion", "deletionProtection"):
-		return false, nil
-	case under("addons", "components.cloudProvider", "api.endpoint", "loadBalancer"):
-		// Preflight judges these when it chooses.
-		return false, nil
-	case under("engine"):
-		// The state's authorities are made for it.
-		return true, nil
-	case under("identity"):
+// reached reports whether the create has passed a milestone.
+func (u usage) reached(ctx context.Context, milestone spec.Milestone, updated *spec.Cluster) (bool, error) {
+	if milestone == spec.UntilCredential {
 		return u.hasCredential(ctx)
-	case under("network.subnet"):
-		return u.resources.Has(provision.KindSubnet, provision.KindPort), nil
-	case under("network.dns"):
-		return u.resources.Has(provision.KindSubnet), nil
-	case under("network.existing", "network.additional"):
-		return u.resources.Has(provision.KindNetwork, provision.KindRouter, provision.KindPort, provision.KindSecurityGroup), nil
-	case under("network.floatingIP"):
-		// The API's certificate holds the cluster's address.
-		return u.resources.Has(provision.KindFloatingIP) || u.record.Used["kubeadm"], nil
-	case under("network.external"):
-		chosen := u.record.Choices.ExternalNetwork
-		named := slices.Contains([]string{"", chosen.ID, chosen.Name}, updated.Network.External)
-		return !named && u.resources.Has(provision.KindRouter, provision.KindFloatingIP), nil
-	case under("antiAffinity"):
-		return u.resources.Has(provision.KindServerGroup, provision.KindServer), nil
-	case under("image", "os", "flavor", "serverType", "zones", "bootVolume", "controlPlane", "workers"):
-		return u.usesNodes(updated.Nodes()), nil
-	case under("flannel"):
-		return u.usesFlannel(field), nil
-	case under("components.etcd.version"):
-		return u.record.Used["etcd-data"], nil
-	case under("version", "network.services"):
-		return u.record.Used["kubeadm"] || u.record.Used["docker"] || u.record.Used["swarm"], nil
 	}
-	// The rest is kept in step with the file, for as long as it may be what holds a create up.
-	return u.record.Verified != "", nil
+	has, used, verified := u.resources.Has, u.record.Used, u.record.Verified != ""
+	external := u.record.Choices.ExternalNetwork
+	flannelConfigured := used["etcd-data"] || used[prefixTaken]
+	return map[spec.Milestone]bool{
+		spec.UntilStart:     true,
+		spec.UntilNetwork:   has(provision.KindNetwork, provision.KindRouter, provision.KindPort, provision.KindSecurityGroup),
+		spec.UntilSubnet:    has(provision.KindSubnet),
+		spec.UntilAddresses: has(provision.KindSubnet, provision.KindPort),
+		// Another name for the same external network is no change.
+		spec.UntilGateway: has(provision.KindRouter, provision.KindFloatingIP) && !slices.Contains([]string{"", external.ID, external.Name}, updated.Network.External),
+		// The API server's certificate holds the cluster's address.
+		spec.UntilPublicAddress: has(provision.KindFloatingIP) || used["kubeadm"],
+		spec.UntilServerGroup:   has(provision.KindServerGroup, provision.KindServer),
+		spec.UntilServer:        milestone == spec.UntilServer && u.usesNodes(updated.Nodes()),
+		// Allowed address pairs have no owner tag, so kcl could not tell its old one from a user's.
+		spec.UntilPodRoutes:     flannelConfigured || u.record.Spec.Flannel.Backend == spec.BackendHostGW && has(provision.KindPort),
+		spec.UntilFlannelConfig: flannelConfigured,
+		spec.UntilEtcdData:      used["etcd-data"],
+		spec.UntilOrchestrator:  used["kubeadm"] || used["docker"] || used["swarm"],
+		spec.UntilRegistration:  verified || used["kubeadm"] || used["join"] || used["swarm"],
+		spec.UntilVerified:      verified,
+	}[milestone], nil
 }
 
 func (u usage) hasCredential(ctx context.Context) (bool, error) {
@@ -166,11 +133,4 @@ func inChosenZone(n spec.Node, number int, choices state.Choices) spec.Node {
 		n.Zone = zones[number%len(zones)]
 	}
 	return n
-}
-
-// isUnder tells whether a field is one of some others, or inside one.
-func isUnder(field string) func(parents ...string) bool {
-	return func(parents ...string) bool {
-		return slices.ContainsFunc(parents, func(parent string) bool { return strings.HasPrefix(field+".", parent+".") })
-	}
 }

@@ -8,6 +8,7 @@ import (
 	"example.com/kcl/internal/doctor"
 	"example.com/kcl/internal/releases"
 	"example.com/kcl/internal/spec"
+	"example.com/kcl/internal/spec/clusterfile"
 	"example.com/kcl/internal/state"
 )
 
@@ -75,14 +76,14 @@ func (e Env) versionsOf(record state.Cluster) *ClusterVersions {
 	if record.Spec.Swarm() {
 		return versions
 	}
-	var site []spec.Document
+	var site []clusterfile.Document
 	// Without a clouds.yaml, the answer is that for the built-in defaults.
 	if _, entry, err := e.at(record.Cloud).entry("", nil); err == nil {
 		site = entry.SiteDefaults
 	}
-	present := &spec.Resolved{Cluster: record.Spec, Defaults: record.Defaults}
+	present := &clusterfile.Resolved{Cluster: record.Spec, Defaults: record.Defaults}
 	for _, r := range releases.All() {
-		target := spec.UpgradeTarget(r.Name(), present.Version)
+		target := clusterfile.UpgradeTarget(r.Name(), present.Version)
 		if r.Minor() < releases.MinorOf(present.Version) || target == present.Version {
 			continue
 		}

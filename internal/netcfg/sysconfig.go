@@ -1,7 +1,6 @@
 package netcfg
 
 import (
-	"bytes"
 	"errors"
 	"fmt"
 	"io"
@@ -10,10 +9,8 @@ import (
 	"slices"
 	"strings"
 
-	"golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/transform"
-
 	"example.com/kcl/internal/failure"
+	"example.com/kcl/internal/textfile"
 )
 
 const maxSysconfig = 1 << 20
@@ -56,16 +53,17 @@ func ReadSysconfig(name string, r io.Reader) (map[string]string, error) {
 }
 
 func readText(r io.Reader) (string, error) {
-	data, err := io.ReadAll(io.LimitReader(transform.NewReader(r, unicode.BOMOverride(transform.Nop)), maxSysconfig+1))
+	data, err := io.ReadAll(io.LimitReader(r, maxSysconfig+1))
+	text := textfile.Decode(string(data))
 	switch {
 	case err != nil:
 		return "", err
 	case len(data) > maxSysconfig:
 		return "", fmt.Errorf("it is larger than the limit of %d MiB", maxSysconfig>>20)
-	case bytes.IndexByte(data, 0) >= 0:
+	case strings.ContainsRune(text, 0):
 		return "", errors.New("it is not text, or is UTF-16 with no byte order mark")
 	}
-	return strings.NewReplacer("\r\n", "\n", "\r", "\n").Replace(string(data)), nil
+	return strings.NewReplacer("\r\n", "\n", "\r", "\n").Replace(text), nil
 }
 
 // value is the right side of an assignment, and the rest of the file after it.

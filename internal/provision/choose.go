@@ -7,6 +7,7 @@ import (
 
 	"example.com/kcl/internal/failure"
 	"example.com/kcl/internal/spec"
+	"example.com/kcl/internal/spec/clusterfile"
 	"example.com/kcl/internal/state"
 )
 
@@ -14,7 +15,7 @@ import (
 type Chosen struct {
 	state.Choices
 	// Findings keep the cluster from being made, and Warnings do not.
-	Findings spec.Problems
+	Findings clusterfile.Problems
 	Warnings []string
 	// Quotas are the project's, without what the cluster needs of them.
 	Quotas []Quota
@@ -28,7 +29,7 @@ type chooser struct {
 	Chosen
 	stock     stock
 	projectID string
-	file      *spec.Resolved
+	file      *clusterfile.Resolved
 	before    state.Choices
 	// made is what the cluster has already. It binds the choices that it was made by.
 	made Resources
@@ -36,7 +37,7 @@ type chooser struct {
 
 // Choose finds what the file names, and settles what it leaves open. Its error
 // is for a cloud that could not be asked.
-func (p *Project) Choose(ctx context.Context, file *spec.Resolved, before state.Choices, made Resources) (Chosen, error) {
+func (p *Project) Choose(ctx context.Context, file *clusterfile.Resolved, before state.Choices, made Resources) (Chosen, error) {
 	var wanted []string
 	for _, pool := range file.Pools() {
 		wanted = append(wanted, pool.Image)

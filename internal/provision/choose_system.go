@@ -12,7 +12,7 @@ import (
 
 // system checks that kcl knows what a pool's image holds, and that it can boot here.
 func (c *chooser) system(pool spec.Pool, image state.Image) {
-	field, systems := c.file.FieldOf(pool.Name, "image"), strings.Join(spec.Systems(), ", ")
+	field, systems := c.file.FieldOf(pool.Name, "image"), strings.Join(distro.Names(), ", ")
 	name := cmp.Or(pool.OS, image.OS)
 	os, err := distro.Lookup(name)
 	if warning := "SELinux is made permissive on " + name + ", and firewalld is turned off."; os.RedHat && !slices.Contains(c.Warnings, warning) {
@@ -26,7 +26,7 @@ func (c *chooser) system(pool spec.Pool, image state.Image) {
 	case os.Ignition && c.Existing != nil && c.Existing.NoDHCP:
 		c.report(field, refuse("Use a system with cloud-init, or a subnet with DHCP.",
 			"%s learns its address by DHCP alone, and network %s has none", name, c.Existing.Name))
-	case image.OS != "" && image.OS != name && slices.Contains(spec.Systems(), image.OS):
+	case image.OS != "" && image.OS != name && slices.Contains(distro.Names(), image.OS):
 		// A pool that names only its own image inherits the cluster's os.
 		c.warn(c.file.FieldOf(pool.Name, "os"), refuse("If that is a mistake, give each pool its own `os:`, or none.",
 			"pool %s is set up as %s, and its image %q looks like %s", pool.Name, name, image.Name, image.OS))

@@ -3,7 +3,6 @@ package spec
 import (
 	"fmt"
 	"slices"
-	"strings"
 
 	"example.com/kcl/internal/cloudconf"
 )
@@ -51,33 +50,4 @@ func (c *Cluster) VerifiesKubelets() bool {
 	}
 	file, _ := c.Kubelet["tlsCertFile"].(string)
 	return c.Security.VerifyKubelets && file == "" && !slices.ContainsFunc(c.Pools(), hasOwn)
-}
-
-func (v *validator) addons() {
-	if v.KubeletsRequestCertificates() {
-		v.Warnings = append(v.Warnings, v.Problem("kubelet.serverTLSBootstrap",
-			"kcl approves the kubelets' certificate requests only while it runs, so without an approver in the cluster, logs and exec fail once these certificates expire",
-			"Remove the setting: with security.verifyKubelets, kcl gives each kubelet a certificate that lasts as long as the CA."))
-	}
-	a := v.Addons
-	if a.Ingress != "" {
-		v.oneOf("addons.ingress", a.Ingress, "Addons.ingress")
-	}
-	v.needsCredential("addons.cloudController", a.CloudController != nil && *a.CloudController)
-	v.needsCredential("addons.cinderCSI", a.CinderCSI != nil && *a.CinderCSI)
-	v.needsCredential("addons.ingress", a.Ingress == IngressOctavia)
-	for i, m := range a.Manifests {
-		switch field := ManifestField(i); {
-		case (m.From == "") == (strings.TrimSpace(m.Content) == ""):
-			v.report(field, "Give a local file in from, or the objects' YAML in content.", "a manifest needs just one of from and content")
-		case matches(`(?i)https?://.*`, m.From):
-			v.report(field, "Download it, and name the file.", "a manifest is a local file, not an address")
-		}
-	}
-}
-
-func (v *validator) needsCredential(field string, on bool) {
-	if on && v.Identity.Mode == IdentityNone {
-		v.report(field, "Turn it off, or choose another identity.mode.", "this add-on needs a cloud credential, and identity.mode is none")
-	}
 }

@@ -16,10 +16,10 @@ type credentialEditor struct {
 	replace func(path, credential string) any
 }
 
-// withCredentials returns a copy of the cluster in which replace has been applied to each credential
+// WithCredentials returns a copy of the cluster in which replace has been applied to each credential
 // under kubeadm, kubelet, kubeProxy, containerd and api.extraArgs.
-func (c *Cluster) withCredentials(replace func(path, credential string) any) *Cluster {
-	e, edited := credentialEditor{redact.New(), replace}, c.clone()
+func (c *Cluster) WithCredentials(replace func(path, credential string) any) *Cluster {
+	e, edited := credentialEditor{redact.New(), replace}, new(*c)
 	for key, settings := range map[string]*Settings{"kubeadm": &edited.Kubeadm, "kubelet": &edited.Kubelet, "kubeProxy": &edited.KubeProxy, "containerd": &edited.Containerd} {
 		*settings = e.mapping(key, *settings, false)
 	}
@@ -61,7 +61,7 @@ func (e credentialEditor) value(path, name string, value any, isHeader bool) any
 		}
 		return edited
 	case string:
-		if value == Kept || e.isCredential(name, value, isHeader) {
+		if value == Placeholder || e.isCredential(name, value, isHeader) {
 			return e.replace(path, value)
 		}
 	}
@@ -88,7 +88,7 @@ func (s Settings) HasCredentials() bool {
 // Credentials lists the passwords and tokens in the settings that are passed on to components.
 // For a URL or an Authorization header, it also lists the secret part alone, since a component may print only that.
 func (c *Cluster) Credentials() (credentials []string) {
-	c.withCredentials(func(_, credential string) any {
+	c.WithCredentials(func(_, credential string) any {
 		credentials = append(credentials, credential)
 		if address, err := url.Parse(credential); err == nil && address.User != nil {
 			password, _ := address.User.Password()
@@ -104,5 +104,8 @@ func (c *Cluster) Credentials() (credentials []string) {
 
 // WithoutCredentials returns a copy of the cluster in which those passwords and tokens are redacted.
 func (c *Cluster) WithoutCredentials() *Cluster {
-	return c.withCredentials(func(_, _ string) any { return redact.Placeholder })
+	return c.WithCredentials(func(_, _ string) any { return redact.Placeholder })
 }
+
+// Placeholder replaces, in a printed cluster file, text that holds a secret and stays in the cluster's state.
+const Placeholder = "# kept in the state"

@@ -1,30 +1,25 @@
 package spec
 
 import (
-	"cmp"
 	"fmt"
 	"maps"
-	"reflect"
 	"slices"
 	"strconv"
 	"strings"
 	"time"
 )
 
-const (
-	defaultCommandTimeout = 10 * time.Minute
-	maxCommandTimeout     = 24 * time.Hour
-)
+const defaultCommandTimeout = 10 * time.Minute
 
 // Custom is the user's own bootstrap, for the cluster or for a pool. In what
 // Pools and Nodes return, each item's Field says where it was written.
 type Custom struct {
-	Files         []File            `json:"files,omitempty"`
-	Units         []Unit            `json:"units,omitempty"`
-	PreBootstrap  []Command         `json:"preBootstrap,omitempty"`
-	PostBootstrap []Command         `json:"postBootstrap,omitempty"`
-	Labels        map[string]string `json:"labels,omitempty"`
-	Taints        []string          `json:"taints,omitempty"`
+	Files         []File            `json:"files,omitempty" change:"live" until:"verified"`
+	Units         []Unit            `json:"units,omitempty" change:"live" until:"verified"`
+	PreBootstrap  []Command         `json:"preBootstrap,omitempty" change:"live" until:"verified"`
+	PostBootstrap []Command         `json:"postBootstrap,omitempty" change:"live" until:"verified"`
+	Labels        map[string]string `json:"labels,omitempty" change:"live" until:"registration"`
+	Taints        []string          `json:"taints,omitempty" change:"live" until:"registration"`
 }
 
 // File is a user's file.
@@ -52,10 +47,6 @@ type Unit struct {
 	Enabled *bool    `json:"enabled,omitempty"`
 	DropIns []DropIn `json:"dropIns,omitempty"`
 	Field   string   `json:"-"`
-}
-
-func (u Unit) equal(other Unit) bool {
-	return u.Name == other.Name && u.Content == other.Content && reflect.DeepEqual(u.Enabled, other.Enabled) && slices.Equal(u.DropIns, other.DropIns)
 }
 
 // DropIn adds settings to a unit.
@@ -89,8 +80,8 @@ func ParseTaint(text string) (t Taint) {
 	return t
 }
 
-// taintID is what a node can have only one of.
-func taintID(text string) string {
+// TaintID returns the key and the effect of a taint. A node can have only one taint with each ID.
+func TaintID(text string) string {
 	t := ParseTaint(text)
 	return t.Key + ":" + t.Effect
 }
@@ -112,8 +103,8 @@ func numbered[T any](items []T, list string, field func(*T) *string) []T {
 	return items
 }
 
-// poolPrefix starts the fields of a pool, by its place in Pools.
-func poolPrefix(i int) string {
+// PoolPrefix starts the fields of a pool, by its place in Pools.
+func PoolPrefix(i int) string {
 	if i == 0 {
 		return "controlPlane."
 	}
@@ -128,7 +119,7 @@ func (c Custom) over(base Custom) Custom {
 		PreBootstrap:  slices.Concat(base.PreBootstrap, c.PreBootstrap),
 		PostBootstrap: slices.Concat(base.PostBootstrap, c.PostBootstrap),
 		Labels:        mergeLabels(base.Labels, c.Labels),
-		Taints:        override(base.Taints, c.Taints, taintID),
+		Taints:        override(base.Taints, c.Taints, TaintID),
 	}
 }
 
@@ -153,44 +144,19 @@ func mergeLabels(base, own map[string]string) map[string]string {
 // WithCustom returns a copy of the cluster in which edit has replaced the
 // cluster's own bootstrap and each pool's. It may write to the items of the lists.
 func (c *Cluster) WithCustom(edit func(Custom) Custom) *Cluster {
-	edited := c.clone()
-	edited.Custom, edited.ControlPlane.Custom = edit(c.Custom.at("")), edit(c.ControlPlane.Custom.at(poolPrefix(0)))
+	edited := new(*c)
+	edited.Custom, edited.ControlPlane.Custom = edit(c.Custom.at("")), edit(c.ControlPlane.Custom.at(PoolPrefix(0)))
 	edited.Workers = slices.Clone(c.Workers)
 	for i, pool := range c.Workers {
-		edited.Workers[i].Custom = edit(pool.Custom.at(poolPrefix(i + 1)))
+		edited.Workers[i].Custom = edit(pool.Custom.at(PoolPrefix(i + 1)))
 	}
 	return edited
 }
 
-// CustomChanges lists the lists and labels of the user's bootstrap that differ,
-// such as "workers[1].files". Pools are matched by name.
-func CustomChanges(old *Cluster, updated *Cluster) (fields []string) {
-	compare := func(prefix string, a, b Custom) {
-		for key, same := range map[string]bool{
-			"files": slices.Equal(a.Files, b.Files), "units": slices.EqualFunc(a.Units, b.Units, Unit.equal),
-			"preBootstrap": slices.Equal(a.PreBootstrap, b.PreBootstrap), "postBootstrap": slices.Equal(a.PostBootstrap, b.PostBootstrap),
-			"labels": maps.Equal(a.Labels, b.Labels), "taints": slices.Equal(a.Taints, b.Taints),
-		} {
-			if !same {
-				fields = append(fields, prefix+key)
-			}
-		}
-	}
-	compare("", old.Custom, updated.Custom)
-	compare(poolPrefix(0), old.ControlPlane.Custom, updated.ControlPlane.Custom)
-	for i, pool := range updated.Workers {
-		if was := slices.IndexFunc(old.Workers, func(p Pool) bool { return p.Name == pool.Name }); was >= 0 {
-			compare(poolPrefix(i+1), old.Workers[was].Custom, pool.Custom)
-		}
-	}
-	slices.Sort(fields)
-	return fields
-}
-
-// fillMode gives a file that names no mode the usual one of its kind.
-func (f *File) fillMode() {
+// DefaultMode is the mode of a file that does not set one.
+func (f File) DefaultMode() string {
 	if f.Secret {
-		f.Mode = cmp.Or(f.Mode, "0600")
+		return "0600"
 	}
-	f.Mode = cmp.Or(f.Mode, "0644")
+	return "0644"
 }

@@ -7,10 +7,10 @@ import (
 )
 
 // Defaults returns the built-in values, which every other layer overrides.
-func Defaults() *Cluster { return defaultsFor(releases.Default().Patch) }
+func Defaults() *Cluster { return DefaultsFor(releases.Default().Patch) }
 
-// defaultsFor returns the built-in values, with the components that go with a version of Kubernetes.
-func defaultsFor(version string) *Cluster {
+// DefaultsFor returns the built-in values, with the components that go with a version of Kubernetes.
+func DefaultsFor(version string) *Cluster {
 	// The pause image of a newer release than kcl knows stays empty, so nodes ask their kubeadm for it.
 	pause := releases.For(version).Pause
 	if releases.MinorOf(version) > releases.Default().Minor() {
@@ -23,7 +23,7 @@ func defaultsFor(version string) *Cluster {
 		Version:      releases.Default().Patch,
 		AntiAffinity: AntiAffinityAuto,
 		ControlPlane: ControlPlane{Count: 1},
-		Workers:      []Pool{defaultPool()},
+		Workers:      []Pool{DefaultPool()},
 		Identity:     Identity{Mode: IdentityAuto},
 		Network: Network{
 			Subnet:   netip.MustParsePrefix("10.0.0.0/24"),
@@ -52,4 +52,5 @@ func defaultsFor(version string) *Cluster {
 	}
 }
 
-func defaultPool() Pool { return Pool{Name: "default", Count: 2} }
+// DefaultPool is what each item of workers starts from.
+func DefaultPool() Pool { return Pool{Name: "default", Count: 2} }

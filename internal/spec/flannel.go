@@ -5,15 +5,9 @@ import (
 	"fmt"
 	"net/netip"
 	"net/url"
-	"path/filepath"
 	"strconv"
 	"strings"
 	"unicode"
-
-	"go.yaml.in/yaml/v3"
-
-	"example.com/kcl/internal/homedir"
-	"example.com/kcl/internal/yamlfile"
 )
 
 // The backends of flannel.
@@ -24,23 +18,23 @@ const (
 
 // Flannel is the pods' network.
 type Flannel struct {
-	Network    netip.Prefix `json:"network"`
-	SubnetLen  int          `json:"subnetLen"`
-	Backend    string       `json:"backend" read:"fold"`
-	EtcdPrefix string       `json:"etcdPrefix"`
+	Network    netip.Prefix `json:"network" change:"never" until:"pod-routes"`
+	SubnetLen  int          `json:"subnetLen" change:"never" until:"flannel-config"`
+	Backend    string       `json:"backend" read:"fold" change:"never" until:"pod-routes"`
+	EtcdPrefix string       `json:"etcdPrefix" change:"never" until:"flannel-config"`
 	// EtcdEndpoints name an outside etcd. With none, flannel uses the cluster's own.
-	EtcdEndpoints []string `json:"etcdEndpoints,omitempty"`
+	EtcdEndpoints []string `json:"etcdEndpoints,omitempty" change:"never" until:"flannel-config"`
 	// These are paths on the machine that runs kcl.
-	EtcdCAFile   string `json:"etcdCAFile,omitempty"`
-	EtcdCertFile string `json:"etcdCertFile,omitempty"`
-	EtcdKeyFile  string `json:"etcdKeyFile,omitempty"`
+	EtcdCAFile   string `json:"etcdCAFile,omitempty" change:"never" until:"unlimited"`
+	EtcdCertFile string `json:"etcdCertFile,omitempty" change:"never" until:"unlimited"`
+	EtcdKeyFile  string `json:"etcdKeyFile,omitempty" change:"never" until:"unlimited"`
 }
 
-// Outside reports whether flannel's keys are in an etcd that is not the cluster's.
-func (f Flannel) Outside() bool { return len(f.EtcdEndpoints) > 0 }
+// HasExternalEtcd reports whether flannel's keys are in an etcd that is not the cluster's.
+func (f Flannel) HasExternalEtcd() bool { return len(f.EtcdEndpoints) > 0 }
 
 // RunsEtcd is false of a cluster in which nothing would use an etcd of its own.
-func (c *Cluster) RunsEtcd() bool { return c.Engine != EngineSwarm || !c.Flannel.Outside() }
+func (c *Cluster) RunsEtcd() bool { return c.Engine != EngineSwarm || !c.Flannel.HasExternalEtcd() }
 
 // Plaintext reports whether etcd's endpoints, which have been checked, lack TLS.
 func Plaintext(endpoints []string) bool {
@@ -78,33 +72,4 @@ func ParseEndpoints(texts []string) ([]string, error) {
 		}
 	}
 	return endpoints, nil
-}
-
-// EndpointsSetting is a document that sets flannel.etcdEndpoints from a variable's text.
-func EndpointsSetting(source, text string) Document {
-	doc := Setting(source, "flannel.etcdEndpoints", "")
-	list := yamlfile.Get(doc.Root, "flannel", "etcdEndpoints")
-	*list = yaml.Node{Kind: yaml.SequenceNode}
-	for _, endpoint := range SplitEndpoints(text) {
-		list.Content = append(list.Content, &yaml.Node{Kind: yaml.ScalarNode, Tag: "!!str", Value: endpoint})
-	}
-	return doc
-}
-
-// SetsFlannel reports whether the document gives a value to a key under flannel.
-func (d Document) SetsFlannel(key string) bool {
-	return !yamlfile.IsNull(yamlfile.Get(d.Root, "flannel", key))
-}
-
-// FlannelPath locates the file that a key under flannel names. A relative path
-// starts at the folder of the document that holds it, and is "" if that was a
-// default of an earlier run.
-func (r *Resolved) FlannelPath(key, path string) string {
-	switch at, written := r.positions["flannel."+key]; {
-	case path == "", filepath.IsAbs(path), homedir.HasTilde(path):
-		return path
-	case written:
-		return filepath.Join(filepath.Dir(at.File), filepath.FromSlash(path))
-	}
-	return ""
 }

@@ -3,6 +3,7 @@ package spec
 import (
 	"cmp"
 	"fmt"
+	"regexp"
 )
 
 // ControlPlanePool is the pool name of control-plane nodes.
@@ -45,7 +46,7 @@ func (c *Cluster) Nodes() []Node {
 func (c *Cluster) Pools() []Pool {
 	pools := append([]Pool{{Name: ControlPlanePool, Count: c.ControlPlane.Count, Machine: c.ControlPlane.Machine, Custom: c.ControlPlane.Custom}}, c.Workers...)
 	for i := range pools {
-		pools[i].Machine, pools[i].Custom = pools[i].Machine.over(c.Machine), pools[i].Custom.at(poolPrefix(i)).over(c.Custom.at(""))
+		pools[i].Machine, pools[i].Custom = pools[i].Machine.over(c.Machine), pools[i].Custom.at(PoolPrefix(i)).over(c.Custom.at(""))
 	}
 	return pools
 }
@@ -59,4 +60,25 @@ func (m Machine) over(base Machine) Machine {
 	own, inherited := m.BootVolume, base.BootVolume
 	m.BootVolume = BootVolume{Size: cmp.Or(own.Size, inherited.Size), Type: cmp.Or(own.Type, inherited.Type), Zone: cmp.Or(own.Zone, inherited.Zone)}
 	return m
+}
+
+const (
+	// MaxNodes is the largest cluster that a file may ask for.
+	MaxNodes = 2000
+	// MaxNameLength leaves room for "-node-1999" in a 63-character host name.
+	MaxNameLength = 48
+
+	// PoolLabel names a Kubernetes node's pool.
+	PoolLabel = "kcl/pool"
+	// ControlPlaneRole is the label and the taint that kubeadm gives the control plane.
+	ControlPlaneRole = "node-role.kubernetes.io/control-plane"
+)
+
+// ValidName reports whether text can name a cluster or a pool.
+func ValidName(text string) bool {
+	return len(text) <= MaxNameLength && matches(`[a-z]([a-z0-9-]*[a-z0-9])?`, text)
+}
+
+func matches(pattern, text string) bool {
+	return regexp.MustCompile(`^(?:` + pattern + `)$`).MatchString(text)
 }

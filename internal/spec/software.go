@@ -5,11 +5,16 @@ import (
 	"encoding/json"
 	"fmt"
 	"maps"
+	"reflect"
 	"slices"
+	"sync"
 )
 
 // Software is the part of a cluster file that a running node cannot take without restarting
-// its programs. Each node has its own copy, so that nodes change one after another.
+// its services. Each node has its own copy, so that nodes change one after another.
+//
+// The state stores it under the digest of its JSON, so the fields keep their order, and a new field must be omitted when
+// it is zero. Each rolling key needs a field here with the same Go name, unless its whole section has one.
 type Software struct {
 	Version     string            `json:"version"`
 	Components  Components        `json:"components"`
@@ -25,50 +30,68 @@ type Software struct {
 	Reliability Reliability       `json:"reliability,omitzero"`
 }
 
-// Software returns that part of the file.
-func (c *Cluster) Software() Software {
-	return Software{
-		Version: c.Version, Components: c.Components.withAddonsOf(Components{}), Mirrors: c.Mirrors, Proxy: c.Proxy, NTP: c.Network.NTP,
-		Kubelet: c.Kubelet, Containerd: c.Containerd, Kubeadm: c.Kubeadm, KubeProxy: c.KubeProxy, ExtraArgs: c.API.ExtraArgs,
-		Security: c.Security, Reliability: c.Reliability.withSpreadDNSOf(Reliability{}),
+// Software returns the keys of the file whose policy is Rolling or RollingControlPlane.
+func (c *Cluster) Software() (s Software) {
+	for _, key := range rollingKeys() {
+		key.inSoftware(&s).Set(key.inCluster(c))
 	}
+	return s
 }
 
-// Running returns the file as a node with that software has it.
-func (c *Cluster) Running(s Software) *Cluster {
-	file := c.clone()
-	s.Components = s.Components.withAddonsOf(c.Components)
-	file.Security, file.Reliability = s.Security, s.Reliability.withSpreadDNSOf(c.Reliability)
-	file.Version, file.Components, file.Mirrors, file.Proxy, file.Network.NTP = s.Version, s.Components, s.Mirrors, s.Proxy, s.NTP
-	file.Kubelet, file.Containerd, file.Kubeadm, file.KubeProxy, file.API.ExtraArgs = s.Kubelet, s.Containerd, s.Kubeadm, s.KubeProxy, s.ExtraArgs
+// WithSoftware returns the file as a node that runs the given software sees it.
+func (c *Cluster) WithSoftware(s Software) *Cluster {
+	file := new(*c)
+	for _, key := range rollingKeys() {
+		key.inCluster(file).Set(key.inSoftware(&s))
+	}
 	return file
 }
 
-// withAddonsOf takes from other the components that run as pods, and so belong to no node.
-func (c Components) withAddonsOf(other Components) Components {
-	c.Verify, c.CloudProvider, c.KubeRouter, c.MetricsServer = other.Verify, other.CloudProvider, other.KubeRouter, other.MetricsServer
-	return c
-}
-
-// withSpreadDNSOf takes from other the one setting that no node reads.
-func (r Reliability) withSpreadDNSOf(other Reliability) Reliability {
-	r.SpreadDNS = other.SpreadDNS
-	return r
-}
-
-// Same reports whether a node of that role would notice no difference.
+// Same reports whether a node of the given role would notice no difference.
 func (s Software) Same(other Software, controlPlane bool) bool {
-	if !controlPlane {
-		s, other = s.ofWorkers(), other.ofWorkers()
+	for _, key := range rollingKeys() {
+		if key.policy == RollingControlPlane && !controlPlane {
+			key.inSoftware(&s).SetZero()
+			key.inSoftware(&other).SetZero()
+		}
 	}
 	return Digest(s) == Digest(other)
 }
 
-func (s Software) ofWorkers() Software {
-	s.Kubeadm, s.KubeProxy, s.ExtraArgs = nil, nil, nil
-	s.Components.CoreDNS, s.Components.Kubectl = Tag{}, Source{}
-	s.Security, s.Reliability = s.Security.ofWorkers(), s.Reliability.ofWorkers()
-	return s
+// rollingKey locates one key in both Cluster and Software.
+type rollingKey struct {
+	policy            Policy
+	cluster, software []int
+}
+
+func (k rollingKey) inCluster(c *Cluster) reflect.Value {
+	return reflect.ValueOf(c).Elem().FieldByIndex(k.cluster)
+}
+
+func (k rollingKey) inSoftware(s *Software) reflect.Value {
+	return reflect.ValueOf(s).Elem().FieldByIndex(k.software)
+}
+
+// rollingKeys is computed once, because a plan compares the software of every node.
+var rollingKeys = sync.OnceValue(func() []rollingKey { return findRollingKeys(reflect.TypeFor[Cluster](), nil, nil) })
+
+// findRollingKeys searches a section, given its index in Cluster and, if Software has the whole section, its index there.
+func findRollingKeys(section reflect.Type, inCluster, inSoftware []int) (keys []rollingKey) {
+	for _, f := range Fields(section) {
+		key := rollingKey{policy: Policy(f.Tag.Get("change")), cluster: slices.Concat(inCluster, f.Index)}
+		if inSoftware != nil {
+			key.software = slices.Concat(inSoftware, f.Index)
+		} else if own, found := reflect.TypeFor[Software]().FieldByName(f.Name); found {
+			key.software = own.Index
+		}
+		switch {
+		case key.policy == Rolling, key.policy == RollingControlPlane:
+			keys = append(keys, key)
+		case key.policy == "" && f.Type.Kind() == reflect.Struct:
+			keys = append(keys, findRollingKeys(f.Type, key.cluster, key.software)...)
+		}
+	}
+	return keys
 }
 
 // Digest is a short name for a part of a cluster file.
@@ -77,29 +100,9 @@ func Digest(part any) string {
 	return fmt.Sprintf("%.6x", sha256.Sum256(data))
 }
 
-// Downgrades lists the components of which the software has a newer release than the file.
-func (s Software) Downgrades(file *Cluster) (older []Difference) {
-	has, wants := s.Components, file.Components
-	releases := []Difference{
-		{Field: "components.etcd.version", Old: has.Etcd.Version, New: wants.Etcd.Version},
-		{Field: "components.flannel.version", Old: has.Flannel.Version, New: wants.Flannel.Version},
-	}
-	if file.Swarm() {
-		releases = append(releases, Difference{Field: "components.docker.version", Old: has.Docker.Version, New: wants.Docker.Version})
-	} else {
-		releases = append(releases,
-			Difference{Field: "version", Old: s.Version, New: file.Version},
-			Difference{Field: "components.containerd.version", Old: has.Containerd.Version, New: wants.Containerd.Version},
-			Difference{Field: "components.runc.version", Old: has.Runc.Version, New: wants.Runc.Version},
-			Difference{Field: "components.cni.version", Old: has.CNI.Version, New: wants.CNI.Version},
-		)
-	}
-	return slices.DeleteFunc(releases, func(d Difference) bool { return d.New == "" || compareVersions(d.New, d.Old) >= 0 })
-}
-
 // WithSoftwareOf returns the file with the versions and node settings of another.
 func (c *Cluster) WithSoftwareOf(other *Cluster) *Cluster {
-	file := c.Running(other.Software())
+	file := c.WithSoftware(other.Software())
 	file.Components = other.Components
 	return file
 }

@@ -1,4 +1,5 @@
-// Package spec is the cluster file: its fields, defaults and checks.
+// Package spec declares the keys of the cluster file, their defaults, and when each may change.
+// Package clusterfile reads and validates the file.
 package spec
 
 import "net/netip"
@@ -10,12 +11,6 @@ const (
 
 	EngineKubernetes = "kubernetes"
 	EngineSwarm      = "swarm"
-
-	OSDebian       = "debian"
-	OSUbuntu       = "ubuntu"
-	OSRocky        = "rocky"
-	OSFlatcar      = "flatcar"
-	OSFedoraCoreOS = "fedora-coreos"
 
 	ServerVirtual   = "virtual"
 	ServerBareMetal = "baremetal"
@@ -31,9 +26,6 @@ const (
 	AntiAffinityNone = "none"
 )
 
-// Systems lists the values of os.
-func Systems() []string { return []string{OSUbuntu, OSDebian, OSRocky, OSFlatcar, OSFedoraCoreOS} }
-
 // ProxyPasswordVariable holds the password of proxy.user.
 const ProxyPasswordVariable = "KCL_PROXY_PASSWORD"
 
@@ -41,51 +33,51 @@ const ProxyPasswordVariable = "KCL_PROXY_PASSWORD"
 // file's keys. A `read` tag says how text is taken: "fold" ignores letter case,
 // "version" drops a leading v, and "exact" keeps surrounding space.
 type Cluster struct {
-	APIVersion string `json:"apiVersion" read:"fold"`
-	Kind       string `json:"kind"`
-	Name       string `json:"name"`
-	Cloud      string `json:"cloud,omitempty"`
-	Engine     string `json:"engine" read:"fold"`
-	Version    string `json:"version" read:"version"`
+	APIVersion string `json:"apiVersion" read:"fold" change:"never" until:"start" because:"it identifies the format of the file"`
+	Kind       string `json:"kind" change:"never" until:"start" because:"it identifies the format of the file"`
+	Name       string `json:"name" change:"never" until:"start" because:"the file would be another cluster's"`
+	Cloud      string `json:"cloud,omitempty" change:"live" until:"unlimited"`
+	Engine     string `json:"engine" read:"fold" change:"never" until:"start" because:"one engine cannot take over what the other runs"`
+	Version    string `json:"version" read:"version" change:"rolling" until:"orchestrator"`
 	Machine
 	// AntiAffinity is empty, which means none, in a cluster that is older than the key.
-	AntiAffinity string `json:"antiAffinity,omitempty" read:"fold"`
+	AntiAffinity string `json:"antiAffinity,omitempty" read:"fold" change:"never" until:"server-group" because:"a server cannot join or leave a server group"`
 	// DeletionProtection is recorded in the cloud, where delete looks for it.
-	DeletionProtection bool `json:"deletionProtection,omitempty"`
+	DeletionProtection bool `json:"deletionProtection,omitempty" change:"live" until:"unlimited"`
 
 	ControlPlane ControlPlane `json:"controlPlane"`
-	Workers      []Pool       `json:"workers"`
-	Identity     Identity     `json:"identity"`
-	Network      Network      `json:"network"`
+	Workers      []Pool       `json:"workers" change:"live" until:"server"`
+	Identity     Identity     `json:"identity" change:"never" until:"credential" because:"the add-ons hold the credential, which \x60kcl rotate credential\x60 replaces"`
+	Network      Network      `json:"network" because:"the nodes' ports, routes and certificates are made from it"`
 	Access       Access       `json:"access"`
 	API          API          `json:"api,omitzero"`
-	LoadBalancer LoadBalancer `json:"loadBalancer,omitzero"`
-	Flannel      Flannel      `json:"flannel"`
-	Addons       Addons       `json:"addons"`
+	LoadBalancer LoadBalancer `json:"loadBalancer,omitzero" change:"live" until:"preflight"`
+	Flannel      Flannel      `json:"flannel" because:"every pod has an address from it"`
+	Addons       Addons       `json:"addons" change:"live" until:"preflight"`
 	Security     Security     `json:"security,omitzero"`
 	Reliability  Reliability  `json:"reliability,omitzero"`
-	Backup       Backup       `json:"backup,omitzero"`
+	Backup       Backup       `json:"backup,omitzero" change:"live" until:"verified"`
 	Custom
-	Mirrors    Mirrors    `json:"mirrors"`
-	Proxy      Proxy      `json:"proxy,omitzero"`
+	Mirrors    Mirrors    `json:"mirrors" change:"rolling" until:"verified"`
+	Proxy      Proxy      `json:"proxy,omitzero" change:"rolling" until:"verified"`
 	Components Components `json:"components"`
 
-	Kubeadm    Settings `json:"kubeadm,omitempty"`
-	Kubelet    Settings `json:"kubelet,omitempty"`
-	KubeProxy  Settings `json:"kubeProxy,omitempty"`
-	Containerd Settings `json:"containerd,omitempty"`
+	Kubeadm    Settings `json:"kubeadm,omitempty" change:"rolling-control-plane" until:"verified"`
+	Kubelet    Settings `json:"kubelet,omitempty" change:"rolling" until:"verified"`
+	KubeProxy  Settings `json:"kubeProxy,omitempty" change:"rolling-control-plane" until:"verified"`
+	Containerd Settings `json:"containerd,omitempty" change:"rolling" until:"verified"`
 }
 
 // Machine says what a server is made of.
 type Machine struct {
-	Image  string `json:"image,omitempty"`
-	OS     string `json:"os,omitempty" read:"fold"`
-	Flavor string `json:"flavor,omitempty"`
+	Image  string `json:"image,omitempty" change:"replace" until:"server"`
+	OS     string `json:"os,omitempty" read:"fold" change:"replace" until:"server"`
+	Flavor string `json:"flavor,omitempty" change:"replace" until:"server"`
 	// ServerType is empty for a virtual machine too.
-	ServerType string `json:"serverType,omitempty" read:"fold"`
+	ServerType string `json:"serverType,omitempty" read:"fold" change:"replace" until:"server"`
 	// Zones are availability zones, which a pool's nodes take in turn. A pool with an empty list inherits none.
-	Zones      []string   `json:"zones,omitzero"`
-	BootVolume BootVolume `json:"bootVolume,omitzero"`
+	Zones      []string   `json:"zones,omitzero" change:"replace" until:"server"`
+	BootVolume BootVolume `json:"bootVolume,omitzero" change:"replace" until:"server"`
 }
 
 // BootVolume is a root disk in Cinder. A node has one if Size, in GB, or Type is
@@ -98,15 +90,15 @@ type BootVolume struct {
 
 // ControlPlane is the pool that runs etcd and the API server.
 type ControlPlane struct {
-	Count int `json:"count"`
+	Count int `json:"count" change:"live" until:"server"`
 	Machine
 	Custom
 }
 
 // Pool is a group of like workers.
 type Pool struct {
-	Name  string `json:"name"`
-	Count int    `json:"count"`
+	Name  string `json:"name" change:"replace" until:"server"`
+	Count int    `json:"count" change:"live" until:"server"`
 	Machine
 	Custom
 }
@@ -123,25 +115,25 @@ type Identity struct {
 
 // Network is the nodes' network.
 type Network struct {
-	External string `json:"external,omitempty"`
+	External string `json:"external,omitempty" change:"never" until:"gateway"`
 	// Existing is a network to use in place of making one. Each of Additional
 	// gives every node a further NIC.
-	Existing   string   `json:"existing,omitempty"`
-	Additional []string `json:"additional,omitempty"`
+	Existing   string   `json:"existing,omitempty" change:"never" until:"network"`
+	Additional []string `json:"additional,omitempty" change:"never" until:"network"`
 	// FloatingIP is nil where the file leaves the choice to kcl.
-	FloatingIP *bool        `json:"floatingIP,omitempty"`
-	Subnet     netip.Prefix `json:"subnet"`
-	Services   netip.Prefix `json:"services"`
-	DNS        []netip.Addr `json:"dns,omitempty"`
-	NTP        []string     `json:"ntp,omitempty"`
+	FloatingIP *bool        `json:"floatingIP,omitempty" change:"never" until:"public-address"`
+	Subnet     netip.Prefix `json:"subnet" change:"never" until:"addresses"`
+	Services   netip.Prefix `json:"services" change:"never" until:"orchestrator"`
+	DNS        []netip.Addr `json:"dns,omitempty" change:"never" until:"subnet"`
+	NTP        []string     `json:"ntp,omitempty" change:"rolling" until:"verified"`
 }
 
 // Access says who can reach SSH and the API, and by what way.
 type Access struct {
-	AllowedCIDRs []netip.Prefix `json:"allowedCIDRs,omitempty"`
+	AllowedCIDRs []netip.Prefix `json:"allowedCIDRs,omitempty" change:"live" until:"verified"`
 	// SSHKeys are lines of an authorized_keys file.
-	SSHKeys []string `json:"sshKeys,omitempty"`
-	Bastion Bastion  `json:"bastion,omitzero"`
+	SSHKeys []string `json:"sshKeys,omitempty" change:"live" until:"verified"`
+	Bastion Bastion  `json:"bastion,omitzero" change:"live" until:"unlimited"`
 }
 
 // Bastion is an SSH server of the user's, through which kcl reaches the cluster.
@@ -171,26 +163,26 @@ type Mirrors struct {
 
 // Components pin what the nodes download.
 type Components struct {
-	Containerd Release `json:"containerd"`
-	Runc       Release `json:"runc"`
-	CNI        Release `json:"cni"`
-	Etcd       Release `json:"etcd"`
-	Flannel    Release `json:"flannel"`
+	Containerd Release `json:"containerd" change:"rolling" until:"verified"`
+	Runc       Release `json:"runc" change:"rolling" until:"verified"`
+	CNI        Release `json:"cni" change:"rolling" until:"verified"`
+	Etcd       Release `json:"etcd" change:"rolling" until:"verified" until.version:"etcd-data"`
+	Flannel    Release `json:"flannel" change:"rolling" until:"verified"`
 	// Docker is empty in a cluster that is older than the key.
-	Docker Release `json:"docker,omitzero"`
-	Age    Release `json:"age,omitzero"`
+	Docker Release `json:"docker,omitzero" change:"rolling" until:"verified"`
+	Age    Release `json:"age,omitzero" change:"rolling" until:"verified"`
 	// Crictl is empty in a cluster that is older than the key, whose nodes then have none.
-	Crictl  Release `json:"crictl,omitzero"`
-	Kubeadm Source  `json:"kubeadm"`
-	Kubelet Source  `json:"kubelet"`
-	Kubectl Source  `json:"kubectl"`
-	CoreDNS Tag     `json:"coredns"`
-	Pause   Tag     `json:"pause"`
-	Verify  Image   `json:"verify"`
+	Crictl  Release `json:"crictl,omitzero" change:"rolling" until:"verified"`
+	Kubeadm Source  `json:"kubeadm" change:"rolling" until:"verified"`
+	Kubelet Source  `json:"kubelet" change:"rolling" until:"verified"`
+	Kubectl Source  `json:"kubectl" change:"rolling-control-plane" until:"verified"`
+	CoreDNS Tag     `json:"coredns" change:"rolling-control-plane" until:"verified"`
+	Pause   Tag     `json:"pause" change:"rolling" until:"verified"`
+	Verify  Image   `json:"verify" change:"live" until:"verified"`
 	// CloudProvider is the release of the cloud controller, Cinder CSI and the ingress controller.
-	CloudProvider Tag `json:"cloudProvider,omitzero"`
-	KubeRouter    Tag `json:"kubeRouter,omitzero"`
-	MetricsServer Tag `json:"metricsServer,omitzero"`
+	CloudProvider Tag `json:"cloudProvider,omitzero" change:"live" until:"preflight"`
+	KubeRouter    Tag `json:"kubeRouter,omitzero" change:"live" until:"verified"`
+	MetricsServer Tag `json:"metricsServer,omitzero" change:"live" until:"verified"`
 }
 
 // Sources returns, by key, each component that is a file.
@@ -221,4 +213,15 @@ type Tag struct {
 // Image is a full image reference.
 type Image struct {
 	Image string `json:"image"`
+}
+
+// Swarm reports whether the engine is Docker Swarm.
+func (c *Cluster) Swarm() bool { return c.Engine == EngineSwarm }
+
+// Release names the engine and its version, as people know them.
+func (c *Cluster) Release() (name, version string) {
+	if c.Swarm() {
+		return "Docker Swarm", c.Components.Docker.Version
+	}
+	return "Kubernetes", c.Version
 }

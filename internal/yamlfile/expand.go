@@ -11,26 +11,31 @@ import (
 // expander copies a tree with aliases and merge keys replaced, counting what
 // it makes so that a small file cannot grow without bound.
 type expander struct {
-	file string
-	// bangs holds the line and column of each ! in the file that a space follows.
-	bangs map[[2]int]bool
+	file  string
+	lines [][]rune
 	nodes int
 	bytes int
 }
 
-// findBangs is needed because the parser drops a ! that stands alone and leaves
-// no trace, which would turn a shell's test around.
-func findBangs(data []byte) map[[2]int]bool {
-	bangs := map[[2]int]bool{}
-	for i, line := range regexp.MustCompile(`\r\n|[\n\r\x{85}\x{2028}\x{2029}]`).Split(string(data), -1) {
-		runes := []rune(line + " ")
-		for column, r := range runes {
-			if r == '!' && unicode.IsSpace(runes[column+1]) {
-				bangs[[2]int{i + 1, column + 1}] = true
-			}
-		}
+func newExpander(file string, data []byte) *expander {
+	e := &expander{file: file}
+	for _, line := range regexp.MustCompile("\r\n|[\n\r"+unicodeLineBreaks+"]").Split(string(data), -1) {
+		e.lines = append(e.lines, []rune(line))
 	}
-	return bangs
+	return e
+}
+
+// hasLocalTag reports whether a value starts with a single !, and so loses its first word to a tag. The parser drops
+// a ! that stands alone without a trace, which would invert a shell command's test, so that one is found in the text.
+func (e *expander) hasLocalTag(n *yaml.Node) bool {
+	if n.Style&yaml.TaggedStyle != 0 {
+		return !strings.HasPrefix(n.Tag, "!!")
+	}
+	if n.Line > len(e.lines) || n.Column > len(e.lines[n.Line-1]) {
+		return false
+	}
+	rest := e.lines[n.Line-1][n.Column-1:]
+	return rest[0] == '!' && (len(rest) == 1 || unicode.IsSpace(rest[1]))
 }
 
 func (e *expander) expand(n *yaml.Node, depth int) (*yaml.Node, error) {
@@ -43,8 +48,7 @@ func (e *expander) expand(n *yaml.Node, depth int) (*yaml.Node, error) {
 	if n.Kind == yaml.AliasNode {
 		return e.expand(n.Alias, depth+1)
 	}
-	// Such a value would lose its first word to the tag.
-	if n.Style&yaml.TaggedStyle != 0 && !strings.HasPrefix(n.Tag, "!!") || e.bangs[[2]int{n.Line, n.Column}] {
+	if e.hasLocalTag(n) {
 		return nil, bad("%s:%d:%d: a value starts with !, which YAML takes for a tag", e.file, n.Line, n.Column).WithFix("Put that value in quotes.")
 	}
 	out := *n

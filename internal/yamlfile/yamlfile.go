@@ -4,6 +4,7 @@ package yamlfile
 
 import (
 	"bytes"
+	"encoding/json"
 	"errors"
 	"io"
 	"regexp"
@@ -11,9 +12,9 @@ import (
 	"unicode/utf8"
 
 	"go.yaml.in/yaml/v3"
-	"golang.org/x/text/encoding/unicode"
 
 	"example.com/kcl/internal/failure"
+	"example.com/kcl/internal/textfile"
 )
 
 const (
@@ -22,6 +23,8 @@ const (
 	// maxNodes bounds a document with its aliases expanded.
 	maxNodes = 200_000
 	maxDepth = 64
+	// unicodeLineBreaks end a line in YAML, but not in JSON.
+	unicodeLineBreaks = "\u0085\u2028\u2029"
 )
 
 // Read parses one document whose top is a mapping. In the tree that it returns,
@@ -34,10 +37,10 @@ func Read(name string, r io.Reader) (*yaml.Node, error) {
 	if len(data) > MaxSize {
 		return nil, bad("%s is larger than the limit of 1 MiB", name).WithFix("Check that this is the right file.")
 	}
-	if data, err = toUTF8(name, data); err != nil {
+	data = textfile.Decode(data)
+	if err := checkCharacters(name, data); err != nil {
 		return nil, err
 	}
-	data = fromJSON(data)
 	root, err := parse(name, data)
 	if err != nil {
 		return nil, err
@@ -46,40 +49,28 @@ func Read(name string, r io.Reader) (*yaml.Node, error) {
 		return nil, bad("%s:%d:%d: the file must hold keys and values", name, root.Line, root.Column).
 			WithFix("Write one `key: value` on each line, with a space after the colon.")
 	}
-	return (&expander{file: name, bangs: findBangs(data)}).expand(root, 0)
+	return newExpander(name, data).expand(root, 0)
 }
 
 func bad(format string, args ...any) *failure.Error {
 	return failure.New(failure.BadInput, format, args...)
 }
 
-func toUTF8(name string, data []byte) ([]byte, error) {
-	if order, ok := utf16Order(data); ok {
-		var err error
-		if data, err = unicode.UTF16(order, unicode.UseBOM).NewDecoder().Bytes(data); err != nil {
-			return nil, bad("%s is not valid UTF-16: %w", name, err).WithFix("Save it as UTF-8.")
-		}
-	}
-	data = bytes.TrimPrefix(data, []byte("\ufeff"))
+// checkCharacters gives a line number to mistakes that the parser reports without one, or not at all.
+func checkCharacters(name string, data []byte) error {
+	isJSON := json.Valid(data)
 	for i, line := range bytes.Split(data, []byte("\n")) {
-		if !utf8.Valid(line) {
-			return nil, bad("%s:%d:1: this line is not UTF-8", name, i+1).WithFix("Save the file as UTF-8.")
+		switch {
+		case bytes.IndexByte(line, 0) >= 0:
+			return bad("%s:%d:1: the file is not text, or is UTF-16 with no byte order mark", name, i+1).WithFix("Save the file as UTF-8.")
+		case !utf8.Valid(line):
+			return bad("%s:%d:1: this line is not UTF-8", name, i+1).WithFix("Save the file as UTF-8.")
+		case isJSON && bytes.ContainsAny(line, unicodeLineBreaks):
+			return bad("%s:%d:1: a string holds a Unicode line break, which YAML would fold", name, i+1).
+				WithFix(`Write it as \u0085, \u2028 or \u2029.`)
 		}
 	}
-	return data, nil
-}
-
-// utf16Order recognises UTF-16 by its mark or, as YAML allows, by a first
-// character that is ASCII.
-func utf16Order(data []byte) (unicode.Endianness, bool) {
-	switch {
-	case len(data) < 2:
-	case data[0] == 0xff && data[1] == 0xfe, data[0] != 0 && data[1] == 0:
-		return unicode.LittleEndian, true
-	case data[0] == 0xfe && data[1] == 0xff, data[0] == 0 && data[1] != 0:
-		return unicode.BigEndian, true
-	}
-	return unicode.BigEndian, false
+	return nil
 }
 
 func parse(name string, data []byte) (*yaml.Node, error) {
@@ -110,6 +101,10 @@ func syntaxError(name string, data []byte, err error) error {
 	}
 	if strings.HasPrefix(cause, "unknown anchor") {
 		return bad("%s: a value starts with * but names no anchor", name).WithFix("Put that value in quotes.")
+	}
+	if strings.Contains(cause, "escape") && json.Valid(data) {
+		return bad(`%s:%s:1: kcl reads JSON as YAML, which has no escapes for / and surrogate pairs, such as \/ and \ud83d\udd11`, name, line).
+			WithFix("Write the character itself, in UTF-8.")
 	}
 	if err := pastingError(name, data); err != nil {
 		return err

@@ -13,8 +13,8 @@ import (
 	"testing"
 	"time"
 
+	"example.com/kcl/internal/distro"
 	"example.com/kcl/internal/sandbox/content"
-	"example.com/kcl/internal/spec"
 	"example.com/kcl/internal/testkit/sealed"
 )
 
@@ -42,11 +42,11 @@ func goldens(t *testing.T, ending string, each int, systems ...string) (paths []
 }
 
 func cloudConfigs(t *testing.T) []string {
-	return goldens(t, ".cloud-config", 4, spec.OSUbuntu, spec.OSDebian, spec.OSRocky)
+	return goldens(t, ".cloud-config", 4, distro.Ubuntu, distro.Debian, distro.Rocky)
 }
 
 func ignitionConfigs(t *testing.T) []string {
-	return goldens(t, ".ign", 4, spec.OSFlatcar, spec.OSFedoraCoreOS)
+	return goldens(t, ".ign", 4, distro.Flatcar, distro.FedoraCoreOS)
 }
 
 func sandbox(t *testing.T) *content.Content {
@@ -110,7 +110,7 @@ func TestCloudInitSchema(t *testing.T) {
 
 func TestKubeadmConfigValidate(t *testing.T) {
 	built := sandbox(t)
-	checkEach(t, goldens(t, ".kubeadm.yaml", 2, spec.Systems()...), "criSocket:", "criSockets:", func(path string) string {
+	checkEach(t, goldens(t, ".kubeadm.yaml", 2, distro.Names()...), "criSocket:", "criSockets:", func(path string) string {
 		dir := t.TempDir()
 		write(filepath.Join(dir, "kubeadm"), string(must(os.ReadFile(built.Tools()["kubeadm"]))), 0o755)
 		write(filepath.Join(dir, "kubeadm.yaml"), string(must(os.ReadFile(path))), 0o644)

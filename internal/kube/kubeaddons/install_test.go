@@ -56,7 +56,7 @@ func TestMetricsServerKeepsItsCertificate(t *testing.T) {
 		t.Fatal(err)
 	}
 	first, err := b.clusterInputs(t.Context(), addons.MetricsServer, objectsOf(t, addons.MetricsServer))
-	if err != nil || !first.Serving.Lasts(b.CA) {
+	if err != nil || !first.Serving.LastsAsLongAs(b.CA) {
 		t.Fatalf("the certificate expires before its CA: %v", err)
 	}
 	secret, _ := json.Marshal(corev1.Secret{Data: map[string][]byte{"tls.crt": []byte(first.Serving.Cert), "tls.key": []byte(first.Serving.Key)}})

@@ -6,6 +6,7 @@ import (
 	"testing"
 
 	"example.com/kcl/internal/spec"
+	"example.com/kcl/internal/spec/clusterfile"
 )
 
 func TestImagesHaveKubeadmsTagsOrAreLeftOut(t *testing.T) {
@@ -27,11 +28,11 @@ func TestImagesHaveKubeadmsTagsOrAreLeftOut(t *testing.T) {
 // clusterOfRelease resolves a file with those further lines, as a create does.
 func clusterOfRelease(t *testing.T, lines string) *spec.Cluster {
 	t.Helper()
-	file, err := spec.Parse("file", strings.NewReader("name: a\nimage: debian\nflavor: b\n"+lines))
+	file, err := clusterfile.Parse("file", strings.NewReader("name: a\nimage: debian\nflavor: b\n"+lines))
 	if err != nil {
 		t.Fatal(err)
 	}
-	resolved, err := spec.ResolveNew(nil, file)
+	resolved, err := clusterfile.ResolveNew(nil, file)
 	if err != nil {
 		t.Fatal(err)
 	}

@@ -9,8 +9,8 @@ import (
 	"strconv"
 	"strings"
 
+	"example.com/kcl/internal/distro"
 	"example.com/kcl/internal/provision"
-	"example.com/kcl/internal/spec"
 )
 
 // label adds the ID where the name alone does not tell which is meant.
@@ -32,7 +32,7 @@ func (q *question) offer(o provision.Offered, c choice, siteDefault string) (pre
 }
 
 func (v *interview) askImage(ctx context.Context) error {
-	q := question{title: "Which image?", help: "Nodes boot a stock Ubuntu, Debian, Rocky, Flatcar or Fedora CoreOS image.", columns: []string{"IMAGE", "SYSTEM", "CPU"}}
+	q := question{title: "Which image?", help: "Use a stock " + distro.List(func(os distro.OS) string { return os.Title }) + " image.", columns: []string{"IMAGE", "SYSTEM", "CPU"}}
 	preferred := ""
 	for _, image := range v.offer.Images {
 		c := choice{cells: []string{strings.TrimSpace(cmp.Or(image.OS, "unknown") + " " + image.Version), image.Arch}, note: image.Unfit}
@@ -58,13 +58,10 @@ func (v *interview) askOS(ctx context.Context) error {
 	const other = "other"
 	q := question{
 		title: "Which system does it hold?", help: fmt.Sprintf("The image %s does not say.", label(v.image.Offered)),
-		standard: cmp.Or(v.answers.OS, spec.OSDebian),
+		standard: cmp.Or(v.answers.OS, distro.Debian),
 	}
-	names := map[string]string{
-		spec.OSUbuntu: "Ubuntu", spec.OSDebian: "Debian", spec.OSRocky: "Rocky Linux", spec.OSFlatcar: "Flatcar", spec.OSFedoraCoreOS: "Fedora CoreOS",
-	}
-	for _, system := range spec.Systems() {
-		q.choices = append(q.choices, action(system, cmp.Or(names[system], system)))
+	for _, os := range distro.All() {
+		q.choices = append(q.choices, action(os.Name, os.Title))
 	}
 	q.choices = append(q.choices, action(other, "Something else: choose another image"))
 	answer, err := v.ask(ctx, q)

@@ -11,6 +11,7 @@ import (
 
 	"example.com/kcl/internal/lifecycle"
 	"example.com/kcl/internal/provision"
+	"example.com/kcl/internal/spec/clusterfile"
 )
 
 func (v *interview) askName(ctx context.Context) error {
@@ -61,7 +62,7 @@ func (v *interview) withWorkers(count int) lifecycle.Answers {
 	a := v.answers
 	a.Workers = nil
 	for _, p := range v.offer.Defaults.Workers {
-		a.Workers = append(a.Workers, lifecycle.Pool{Name: p.Name, Count: p.Count, Rest: p.Keys()})
+		a.Workers = append(a.Workers, lifecycle.Pool{Name: p.Name, Count: p.Count, Rest: clusterfile.PoolKeys(p)})
 	}
 	if a.Workers == nil {
 		a.Workers = []lifecycle.Pool{{Name: "default"}}

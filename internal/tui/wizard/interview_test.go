@@ -7,13 +7,14 @@ import (
 	"strings"
 	"testing"
 
+	"example.com/kcl/internal/distro"
 	"example.com/kcl/internal/spec"
 )
 
 func TestSiteDefaultsAreTheDefaults(t *testing.T) {
 	cloud := newFixedCloud(t)
 	site := cloud.offer.Defaults
-	site.Image, site.OS, site.Flavor, site.Network.External = cloud.offer.Images[1].ID, spec.OSDebian, "large", "lab"
+	site.Image, site.OS, site.Flavor, site.Network.External = cloud.offer.Images[1].ID, distro.Debian, "large", "lab"
 	site.Workers = []spec.Pool{{Name: "cpu", Count: 3}, {Name: "gpu", Count: 1, Machine: spec.Machine{Flavor: "medium"}, Custom: spec.Custom{Taints: []string{"gpu:NoSchedule"}}}}
 	site.Access.AllowedCIDRs = []netip.Prefix{netip.MustParsePrefix("192.0.2.0/24")}
 	cloud.offer.Quotas = nil

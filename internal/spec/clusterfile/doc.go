@@ -1,0 +1,2 @@
+// Package clusterfile reads, validates, compares and prints cluster files. The types that hold their content are in package spec.
+package clusterfile

@@ -1,0 +1,123 @@
+package clusterfile
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+
+	"example.com/kcl/internal/failure"
+	"example.com/kcl/internal/spec"
+)
+
+// text is the content of a file, a unit or a drop-in.
+type text struct {
+	// pool is empty for the whole cluster's. name is a path, or a unit's name.
+	pool, name, field string
+	secret            bool
+	content           *string
+}
+
+// withTexts returns a copy of the cluster, and its texts, which may be written to.
+func withTexts(c *spec.Cluster) (*spec.Cluster, []text) {
+	var texts []text
+	pools := []string{""}
+	for _, pool := range c.Pools() {
+		pools = append(pools, pool.Name)
+	}
+	copied := c.WithCustom(func(custom spec.Custom) spec.Custom {
+		texts, pools = append(texts, textsOf(custom, pools[0])...), pools[1:]
+		return custom
+	})
+	return copied, texts
+}
+
+func textsOf(c spec.Custom, pool string) (texts []text) {
+	for i, f := range c.Files {
+		texts = append(texts, text{pool, f.Path, f.Field, f.Secret, &c.Files[i].Content})
+	}
+	for i, u := range c.Units {
+		texts = append(texts, text{pool, u.Name, u.Field, false, &c.Units[i].Content})
+		c.Units[i].DropIns = slices.Clone(u.DropIns)
+		for j, d := range u.DropIns {
+			texts = append(texts, text{pool, u.Name + "/" + d.Name, fmt.Sprintf("%s.dropIns[%d]", u.Field, j), false, &c.Units[i].DropIns[j].Content})
+		}
+	}
+	return texts
+}
+
+// HideSecretFiles returns a copy that has Placeholder for the content of secret files, and of the fields that are named.
+func HideSecretFiles(c *spec.Cluster, fields []string) (_ *spec.Cluster, hides bool) {
+	copied, texts := withTexts(c)
+	for _, t := range texts {
+		if *t.content != "" && (t.secret || slices.Contains(fields, t.field)) {
+			*t.content, hides = spec.Placeholder, true
+		}
+	}
+	return unnumbered(copied), hides
+}
+
+// restoreTexts puts the saved file's text where this one has Placeholder.
+func restoreTexts(r *Resolved, saved *spec.Cluster) error {
+	filled, texts := withTexts(r.Cluster)
+	if texts = slices.DeleteFunc(texts, func(t text) bool { return *t.content != spec.Placeholder }); len(texts) == 0 {
+		return nil
+	}
+	_, known := withTexts(saved)
+	var problems Problems
+	for _, t := range texts {
+		if *t.content = recalled(t, known); *t.content == spec.Placeholder {
+			problems = append(problems, r.Problem(t.field+".content", "this stands for text that `kcl config` left out, and the cluster's state has none that fits",
+				"Write the text itself, which `kcl config --show-secrets` prints. A secret file must keep its path, and `secret: true`."))
+		}
+	}
+	if len(problems) > 0 {
+		return failure.New(failure.BadInput, "%w", problems)
+	}
+	*r.Cluster = *unnumbered(filled)
+	return nil
+}
+
+// recalled prefers the same pool's text. Another's will do if there is only one, as when a pool is copied.
+func recalled(t text, known []text) string {
+	others := map[string]bool{}
+	for _, old := range known {
+		// A secret must not come back in a file that would go in user-data.
+		if old.name != t.name || *old.content == "" || old.secret && !t.secret {
+			continue
+		}
+		if old.pool == t.pool {
+			return *old.content
+		}
+		others[*old.content] = true
+	}
+	if len(others) != 1 {
+		return spec.Placeholder
+	}
+	return slices.Collect(maps.Keys(others))[0]
+}
+
+// unnumbered clears the fields that WithCustom sets, which would make equal items differ.
+func unnumbered(c *spec.Cluster) *spec.Cluster {
+	return c.WithCustom(func(custom spec.Custom) spec.Custom {
+		for i := range custom.Files {
+			custom.Files[i].Field = ""
+		}
+		for i := range custom.Units {
+			custom.Units[i].Field = ""
+		}
+		for _, commands := range [][]spec.Command{custom.PreBootstrap, custom.PostBootstrap} {
+			for i := range commands {
+				commands[i].Field = ""
+			}
+		}
+		return custom
+	})
+}
+
+// RestoreSecrets replaces each placeholder in the file with the text from the saved file. The key is the one that HideCredentials was given.
+func (r *Resolved) RestoreSecrets(saved *spec.Cluster, key string) error {
+	if err := restoreTexts(r, saved); err != nil {
+		return err
+	}
+	return restoreCredentials(r, saved, key)
+}

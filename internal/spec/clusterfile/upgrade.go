@@ -1,0 +1,145 @@
+package clusterfile
+
+import (
+	"cmp"
+	"fmt"
+	"reflect"
+	"slices"
+
+	utilversion "k8s.io/apimachinery/pkg/util/version"
+
+	"example.com/kcl/internal/failure"
+	"example.com/kcl/internal/spec"
+)
+
+// DefaultsWith returns the built-in values for a version of Kubernetes, with a site's laid over them.
+func DefaultsWith(site []Document, version string) (*spec.Cluster, error) {
+	c := spec.DefaultsFor(version)
+	for _, doc := range site {
+		d := &decoder{file: doc.File, positions: map[string]Position{}}
+		if d.decode(doc.Root, reflect.ValueOf(c).Elem(), "", ""); len(d.problems) > 0 {
+			return nil, failure.New(failure.BadInput, "%w", d.problems.sorted())
+		}
+	}
+	return c, nil
+}
+
+func releasesOf(c *spec.Components) []*spec.Release {
+	return []*spec.Release{&c.Containerd, &c.Runc, &c.CNI, &c.Etcd, &c.Flannel, &c.Crictl}
+}
+
+func tagsOf(c *spec.Components) []*spec.Tag {
+	return []*spec.Tag{&c.CoreDNS, &c.Pause, &c.CloudProvider, &c.KubeRouter, &c.MetricsServer}
+}
+
+// UpgradedDefaults returns frozen defaults for another version of Kubernetes, with each of today's components that is newer.
+func UpgradedDefaults(c *spec.Cluster, version string, today *spec.Cluster) *spec.Cluster {
+	advanced, offered := new(*c), today.Components
+	advanced.Version = version
+	for i, release := range releasesOf(&advanced.Components) {
+		// A component that the cluster does not have is not added.
+		if newer := releasesOf(&offered)[i]; release.Version != "" && isOlder(release.Version, newer.Version) {
+			*release = *newer
+		}
+	}
+	for i, tag := range tagsOf(&advanced.Components) {
+		// An empty one follows Kubernetes' version.
+		if newer := tagsOf(&offered)[i]; tag.Version != "" && (newer.Version == "" || isOlder(tag.Version, newer.Version)) {
+			*tag = *newer
+		}
+	}
+	if advanced.Components.Containerd != c.Components.Containerd {
+		// A site's settings are written for its release.
+		advanced.Containerd = today.Containerd
+	}
+	return advanced
+}
+
+// FollowDefaults moves what the file leaves to its defaults on to newer ones.
+func FollowDefaults(c, old, newer *spec.Cluster) {
+	was, now := old.Components, newer.Components
+	if c.Components.Containerd == was.Containerd && spec.Digest(c.Containerd) == spec.Digest(old.Containerd) {
+		c.Containerd = newer.Containerd
+	}
+	follow(releasesOf(&c.Components), releasesOf(&was), releasesOf(&now))
+	follow(tagsOf(&c.Components), tagsOf(&was), tagsOf(&now))
+}
+
+func follow[T comparable](own, was, now []*T) {
+	for i := range own {
+		if *own[i] == *was[i] {
+			*own[i] = *now[i]
+		}
+	}
+}
+
+// SetImageAndFlavor gives one pool, or all if none is named, another image or flavor.
+func SetImageAndFlavor(c *spec.Cluster, pool, image, flavor string) {
+	machines := map[string]*spec.Machine{"": &c.Machine, spec.ControlPlanePool: &c.ControlPlane.Machine}
+	for i := range c.Workers {
+		machines[c.Workers[i].Name] = &c.Workers[i].Machine
+	}
+	for name, m := range machines {
+		switch {
+		case name == pool:
+			m.Image, m.Flavor = cmp.Or(image, m.Image), cmp.Or(flavor, m.Flavor)
+		case pool == "" && image != "" && m.Image != "":
+			m.Image = image
+		}
+		if pool == "" && flavor != "" && m.Flavor != "" {
+			m.Flavor = flavor
+		}
+	}
+}
+
+// Skew lists why a node that has some software cannot go straight to the file's.
+func (r *Resolved) Skew(has spec.Software) (problems Problems) {
+	step := func(field, name, from, to string) {
+		was, wanted := parseVersion(from), parseVersion(to)
+		switch {
+		case wanted.LessThan(utilversion.MajorMinor(was.Major(), was.Minor())):
+			problems = append(problems, r.Problem(field, fmt.Sprintf("the cluster has %s %s, and %s cannot read what that has stored", name, from, to),
+				fmt.Sprintf("Keep to %d.%d or later.", was.Major(), was.Minor())))
+		case wanted.AtLeast(utilversion.MajorMinor(was.Major(), was.Minor()+2)):
+			fix := fmt.Sprintf("Upgrade all of it to %d.%d first.", was.Major(), was.Minor()+1)
+			if field == "version" {
+				fix += " `kcl upgrade --version " + to + "` goes through each minor release in turn."
+			}
+			problems = append(problems, r.Problem(field, fmt.Sprintf("the cluster has %s %s, and takes one minor release at a time", name, from), fix))
+		}
+	}
+	if r.RunsEtcd() {
+		step("components.etcd.version", "etcd", has.Components.Etcd.Version, r.Components.Etcd.Version)
+	}
+	if r.Swarm() || has.Version == r.Version {
+		return problems
+	}
+	step("version", "Kubernetes", has.Version, r.Version)
+	for _, name := range []string{"kubeadm", "kubelet", "kubectl"} {
+		if pin := r.Components.Sources()[name]; pin != (spec.Source{}) && pin == has.Components.Sources()[name] {
+			problems = append(problems, r.Problem("components."+name, "this pins the file of Kubernetes "+has.Version,
+				"Change it together with the version in the cluster file, and run `kcl apply`."))
+		}
+	}
+	return problems
+}
+
+// Downgrades lists the components of which the software has a newer release than the file.
+func Downgrades(s spec.Software, file *spec.Cluster) (older []Difference) {
+	has, wants := s.Components, file.Components
+	releases := []Difference{
+		{Field: "components.etcd.version", Old: has.Etcd.Version, New: wants.Etcd.Version},
+		{Field: "components.flannel.version", Old: has.Flannel.Version, New: wants.Flannel.Version},
+	}
+	if file.Swarm() {
+		releases = append(releases, Difference{Field: "components.docker.version", Old: has.Docker.Version, New: wants.Docker.Version})
+	} else {
+		releases = append(releases,
+			Difference{Field: "version", Old: s.Version, New: file.Version},
+			Difference{Field: "components.containerd.version", Old: has.Containerd.Version, New: wants.Containerd.Version},
+			Difference{Field: "components.runc.version", Old: has.Runc.Version, New: wants.Runc.Version},
+			Difference{Field: "components.cni.version", Old: has.CNI.Version, New: wants.CNI.Version},
+		)
+	}
+	return slices.DeleteFunc(releases, func(d Difference) bool { return d.New == "" || !isOlder(d.New, d.Old) })
+}

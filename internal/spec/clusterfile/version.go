@@ -1,0 +1,108 @@
+package clusterfile
+
+import (
+	"cmp"
+	"fmt"
+
+	utilversion "k8s.io/apimachinery/pkg/util/version"
+
+	"example.com/kcl/internal/releases"
+	"example.com/kcl/internal/spec"
+)
+
+// mergingContainerd is the oldest containerd that is known to merge an imported file into a plugin's settings, key by key.
+const mergingContainerd = "2.3.0"
+
+func isMinorOnly(version string) bool { return matches(`1\.[1-9]\d{0,2}`, version) }
+
+// fullVersion turns a minor release such as 1.36 into its newest known patch release, and leaves other text as it is.
+func fullVersion(version string) string {
+	if minor := releases.MinorOf(version); isMinorOnly(version) && minor >= releases.Oldest().Minor() {
+		return releases.NewestPatch(minor)
+	}
+	return version
+}
+
+// UpgradeTarget returns the version that a user's text means for a cluster that has the present one.
+// A minor release means its newest known patch release, unless the cluster has a newer one already.
+func UpgradeTarget(text, present string) string {
+	version := readText(text, "version")
+	full := fullVersion(version)
+	if isMinorOnly(version) && releases.MinorOf(version) == releases.MinorOf(present) && isOlder(full, present) {
+		return present
+	}
+	return cmp.Or(full, present)
+}
+
+// KeepPatch makes a file that names only a minor release mean the first of the versions that is of that release.
+// A cluster that exists then keeps its patch release, whichever is the newest that this kcl knows.
+func (r *Resolved) KeepPatch(versions ...string) {
+	for _, version := range versions {
+		if r.minorOnly && releases.MinorOf(version) == releases.MinorOf(r.Version) {
+			r.Version = version
+			return
+		}
+	}
+}
+
+// ResolveNew is Resolve for a cluster that does not exist yet, whose built-in defaults depend on the version that it asks for.
+func ResolveNew(defaults []Document, file Document) (*Resolved, error) {
+	version := ""
+	for _, doc := range defaults {
+		version = cmp.Or(doc.Peek("version"), version)
+	}
+	return Resolve(spec.DefaultsFor(readText(cmp.Or(file.Peek("version"), version), "version")), defaults, file)
+}
+
+// UnknownVersion returns the cause and the advice of a warning about a version that is newer than any that kcl knows, or nothing.
+func UnknownVersion(version string) (cause, fix string) {
+	minor, newest := releases.MinorOf(version), releases.Default()
+	if minor <= newest.Minor() {
+		return "", ""
+	}
+	return fmt.Sprintf("Kubernetes %s is newer than %s, the newest release that this kcl knows, so kcl will ask its kubeadm for the images", releases.Name(minor), newest.Name()),
+		fmt.Sprintf("Look for a newer kcl. This one knows no later patch release than %s, so write one in full if you want it.", releases.NewestPatch(minor))
+}
+
+func (v *validator) kubernetesVersion() {
+	oldest, newest := releases.Oldest(), releases.Default()
+	fix := fmt.Sprintf("Write %s or a later release, such as %s or %s. `kcl versions` lists them.", oldest.Name(), newest.Name(), newest.Patch)
+	switch {
+	case !isMinorOnly(v.Version) && !matches(`1\.[1-9]\d{0,2}\.(0|[1-9]\d{0,2})`, v.Version):
+		v.report("version", fix, "%q is not a version of Kubernetes", v.Version)
+	case releases.MinorOf(v.Version) < oldest.Minor():
+		v.report("version", fix, "this release does not support Kubernetes %s", v.Version)
+	default:
+		v.containerdSuits()
+		if cause, fix := UnknownVersion(v.Version); cause != "" {
+			v.Warnings = append(v.Warnings, v.Problem("version", cause, fix))
+		}
+	}
+}
+
+// containerdSuits refuses a containerd that is too old for the version of Kubernetes, or to be told its pause image by kubeadm.
+func (v *validator) containerdSuits() {
+	has := v.Components.Containerd.Version
+	// A version that is malformed, or too old for any release, is reported with the other components.
+	if !matches(releasePattern, has) || isOlder(has, releases.Oldest().MinContainerd) {
+		return
+	}
+	switch needs := releases.For(v.Version).MinContainerd; {
+	case isOlder(has, needs):
+		v.report("components.containerd.version", "Set it to "+spec.Defaults().Components.Containerd.Version+" in the cluster file, or choose an older Kubernetes. In a cluster that exists, apply the new containerd before you upgrade.",
+			"Kubernetes %s needs containerd %s or later, not %s", releases.Name(releases.MinorOf(v.Version)), needs, has)
+	case v.Components.Pause.Version == "" && isOlder(has, mergingContainerd):
+		v.report("components.pause.version", "Write the tag that `kubeadm config images list` prints, or use containerd "+mergingContainerd+" or later.",
+			"containerd %s cannot be given the pause image that kubeadm names", has)
+	}
+}
+
+// parseVersion also accepts a version of one number, as an image's tag may be. Text that is not a version counts as 0.0.
+func parseVersion(text string) *utilversion.Version {
+	if parsed, err := utilversion.ParseGeneric(text + ".0"); err == nil {
+		return parsed
+	}
+	return utilversion.MajorMinor(0, 0)
+}
+
+func isOlder(a, b string) bool { return parseVersion(a).LessThan(parseVersion(b)) }
