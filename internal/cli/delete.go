@@ -5,7 +5,7 @@ import (
 
 	"example.com/kcl/internal/engine"
 	"example.com/kcl/internal/lifecycle"
-	"example.com/kcl/internal/provision"
+	"example.com/kcl/internal/provision/teardown"
 	"example.com/kcl/internal/report"
 )
 
@@ -50,9 +50,9 @@ func (a *app) deleted(plan lifecycle.Plan) error {
 	switch keeps := len(plan.Keeps) > 0; {
 	case a.json() && keeps:
 		return a.encode(struct {
-			Schema int              `json:"schema"`
-			Kind   string           `json:"kind"`
-			Keeps  []provision.Kept `json:"keeps"`
+			Schema int             `json:"schema"`
+			Kind   string          `json:"kind"`
+			Keeps  []teardown.Kept `json:"keeps"`
 		}{engine.Schema, "kept", plan.Keeps})
 	case a.json():
 		return nil

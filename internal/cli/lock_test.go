@@ -16,7 +16,8 @@ import (
 	"github.com/gophercloud/gophercloud/v2/openstack/networking/v2/ports"
 
 	"example.com/kcl/internal/failure"
-	"example.com/kcl/internal/provision"
+	"example.com/kcl/internal/provision/clusterlock"
+	"example.com/kcl/internal/provision/resource"
 	"example.com/kcl/internal/sandbox/api"
 	"example.com/kcl/internal/state"
 )
@@ -31,8 +32,8 @@ func newLockWorld(t *testing.T, options api.Options) *world {
 
 func (w *world) rerun(flags ...string) result { return w.creator().createUntil("network", flags...) }
 
-func (w *world) clusterLock() provision.Lock {
-	return provision.NewProject(w.session(api.ColleagueCloud)).Lock(provision.Owner{Name: "demo", ID: w.creator().store().Cluster().ID})
+func (w *world) clusterLock() clusterlock.Lock {
+	return clusterlock.New(resource.NewInventory(w.session(api.ColleagueCloud)), resource.Owner{Name: "demo", ID: w.creator().store().Cluster().ID})
 }
 
 func (w *world) isLocked() bool {
@@ -41,7 +42,7 @@ func (w *world) isLocked() bool {
 }
 
 func (w *world) lockAs(run string) {
-	sure(w.clusterLock().Take(w.Context(), provision.Claim{Run: run, Holder: "Zoë B@desk", Operation: "rotate certs"}))
+	sure(w.clusterLock().Take(w.Context(), clusterlock.Claim{Run: run, Holder: "Zoë B@desk", Operation: "rotate certs"}))
 }
 
 func writesPort(r *http.Request) bool { return isWrite(r) && strings.Contains(r.URL.Path, "/ports") }
@@ -69,7 +70,7 @@ func (w *world) raceFor(runners int) (winners []string) {
 	)
 	for i := range runners {
 		lock := w.clusterLock()
-		all.Go(func() { _, errs[i] = lock.Take(w.Context(), provision.Claim{Run: fmt.Sprint(i)}) })
+		all.Go(func() { _, errs[i] = lock.Take(w.Context(), clusterlock.Claim{Run: fmt.Sprint(i)}) })
 	}
 	all.Wait()
 	for i, err := range errs {
@@ -147,7 +148,7 @@ func TestALockKeepsOutEveryChangeUntilItIsBroken(t *testing.T) {
 	}
 
 	stranger.kcl("unlock", "demo", "--yes").is(t, 0, "is not locked")
-	if err := w.clusterLock().Renew(t.Context(), provision.Claim{Run: "theirs"}, state.Version{}); !errors.Is(err, provision.ErrLockLost) {
+	if err := w.clusterLock().Renew(t.Context(), clusterlock.Claim{Run: "theirs"}, state.Version{}); !errors.Is(err, clusterlock.ErrLost) {
 		t.Errorf("the broken claim was renewed: %v", err)
 	}
 	w.rerun().is(t, 0, "Nothing to change")
@@ -167,9 +168,9 @@ func TestALockExpiresByTheCloudsClock(t *testing.T) {
 			cloud.ServeHTTP(rw, r)
 		})
 	}
-	cloudIsAhead(provision.LockTime - time.Minute)
+	cloudIsAhead(clusterlock.TTL - time.Minute)
 	w.rerun().is(t, 3, "is changing")
-	cloudIsAhead(provision.LockTime + time.Second)
+	cloudIsAhead(clusterlock.TTL + time.Second)
 	w.rerun().is(t, 0)
 }
 

@@ -10,14 +10,15 @@ import (
 	"github.com/gophercloud/gophercloud/v2/openstack/compute/v2/servers"
 
 	"example.com/kcl/internal/engine"
-	"example.com/kcl/internal/provision"
+	"example.com/kcl/internal/provision/resource"
+	"example.com/kcl/internal/provision/teardown"
 	"example.com/kcl/internal/sandbox/api"
 )
 
-func (w *world) builder() provision.Builder {
+func (w *world) builder() teardown.Builder {
 	record := w.state().Cluster()
-	return provision.Builder{
-		Project: provision.NewProject(w.session(api.MemberCloud)), Graph: &engine.Graph{}, Owner: provision.Owner{Name: record.Spec.Name, ID: record.ID},
+	return teardown.Builder{
+		Inventory: resource.NewInventory(w.session(api.MemberCloud)), Graph: &engine.Graph{}, Owner: resource.Owner{Name: record.Spec.Name, ID: record.ID},
 	}
 }
 
@@ -38,7 +39,7 @@ func TestRemovingANodeTakesWhatIsItsOwnAndNoMore(t *testing.T) {
 	before, id := w.cloud.Resources(), w.serverNamed("demo-node-1")
 	for range 2 {
 		b, n := w.builder(), w.state().Cluster().Spec.Nodes()[1]
-		b.RemoveServerGroups([]string{"control-plane", "ab"}).After(b.RemoveRest(n, b.RemoveServer(n, id))...)
+		b.RemoveServerGroups([]string{"control-plane", "ab"}).After(b.RemoveNodeResources(n, b.RemoveServer(n, id))...)
 		b.RemoveNodeIP("")
 		w.check(w.runGraph(b.Graph))
 	}
@@ -70,7 +71,7 @@ func TestAServerThatIsAnotherNodesIsNotRemovedByItsID(t *testing.T) {
 func TestAServerIsStartedAndRebooted(t *testing.T) {
 	w := newWorld(t, api.Options{})
 	w.create(minimal+"workers: []").is(t, 0)
-	project, id, compute := w.builder().Project, w.serverNamed("demo-node-0"), w.session(api.MemberCloud).Compute
+	project, id, compute := w.builder().Inventory.Compute, w.serverNamed("demo-node-0"), w.session(api.MemberCloud).Compute
 	becomes := func(err error, want string) {
 		t.Helper()
 		w.check(err)

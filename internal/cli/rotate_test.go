@@ -19,7 +19,7 @@ import (
 	"k8s.io/client-go/tools/clientcmd"
 
 	"example.com/kcl/internal/cloud"
-	"example.com/kcl/internal/provision"
+	"example.com/kcl/internal/provision/credential"
 	"example.com/kcl/internal/sandbox/api"
 	"example.com/kcl/internal/state"
 )
@@ -50,8 +50,8 @@ func (w *world) saved() state.Cluster {
 
 // works logs in with a record's credential.
 func (w *world) works(record state.Cluster) bool {
-	err := provision.NewProject(w.session(api.MemberCloud)).TryCredential(w.Context(), record, w.loginTo)
-	if err != nil && !provision.IsDead(err) {
+	err := credential.Manager{Session: w.session(api.MemberCloud), Login: w.loginTo}.Try(w.Context(), record)
+	if err != nil && !credential.IsDead(err) {
 		w.Fatal(err)
 	}
 	return err == nil

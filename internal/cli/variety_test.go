@@ -8,7 +8,7 @@ import (
 	"strings"
 	"testing"
 
-	"example.com/kcl/internal/provision"
+	"example.com/kcl/internal/provision/choose"
 	"example.com/kcl/internal/sandbox/api"
 )
 
@@ -81,7 +81,7 @@ func TestNetworkGivenByIDIsKnownByItsNameAndIsTheFirstNIC(t *testing.T) {
 	file := minimal + "network: {existing: " + w.idOf("network", "office") + ", additional: [" + w.idOf("network", "storage") + "]}"
 	w.comesAndGoes(file, func() {
 		store := w.state()
-		if name := provision.NetworkName("demo", store.Cluster().Choices); name != "office" {
+		if name := choose.NetworkName("demo", store.Cluster().Choices); name != "office" {
 			t.Errorf("the nodes' network is called %q", name)
 		}
 		for _, s := range w.servers() {

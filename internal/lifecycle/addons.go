@@ -32,7 +32,7 @@ func (c creation) addons() kubeaddons.Installer {
 func (c *checked) addonConfig(ctx context.Context, first machine) (config addons.Config, err error) {
 	record := first.store.Cluster()
 	cloud := addons.Cloud{ID: ownerOf(record).UniqueName(), SubnetID: record.SubnetID, Choices: record.Choices, Overrides: record.Spec.Addons.CloudConfig}
-	if cloud.Login, err = c.site.PodLogin(c.identity, record.Credential, record.Choices.Addons.Keystone); err != nil {
+	if cloud.Login, err = c.site.credentials.PodLogin(c.identity, record.Credential, record.Choices.Addons.Keystone); err != nil {
 		return config, err
 	}
 	if cloud.NetworkName, err = c.site.NetworkName(ctx, ownerOf(record), record.Choices.Existing); err != nil {

@@ -12,7 +12,7 @@ import (
 	"example.com/kcl/internal/cloud"
 	"example.com/kcl/internal/cloudconf"
 	"example.com/kcl/internal/failure"
-	"example.com/kcl/internal/provision"
+	"example.com/kcl/internal/provision/choose"
 	"example.com/kcl/internal/spec"
 	"example.com/kcl/internal/state"
 )
@@ -25,7 +25,7 @@ type addonChooser struct {
 	*checked
 	op     *Operation
 	record state.Cluster
-	chosen *provision.Chosen
+	chosen *choose.Chosen
 	// begun is set once a kubelet may have registered. Defaults are frozen from then on.
 	begun bool
 	// noLogin says why no pod can log in to the cloud, and loginFix what to do about that.
@@ -35,7 +35,7 @@ type addonChooser struct {
 }
 
 // chooseAddons needs the identity. It leaves its choices in chosen.
-func (c *checked) chooseAddons(ctx context.Context, op *Operation, chosen *provision.Chosen) error {
+func (c *checked) chooseAddons(ctx context.Context, op *Operation, chosen *choose.Chosen) error {
 	if c.file.Engine != spec.EngineKubernetes {
 		return nil
 	}
@@ -65,7 +65,7 @@ func (c *checked) chooseAddons(ctx context.Context, op *Operation, chosen *provi
 		op.warn("clouds.yaml sets " + strings.Join(keys, ", ") + ". The add-ons have no such setting, and use the catalog's addresses.")
 	}
 	on.Keystone = keystone
-	ca, err := c.site.PodCA(c.identity)
+	ca, err := c.site.credentials.PodCA(c.identity)
 	// Another member may trust the authority in some other way.
 	on.CA = cmp.Or(ca, on.CA, record.CloudCA)
 	return err
@@ -77,9 +77,9 @@ func (a *addonChooser) tryLogin() state.Keystone {
 	before := a.record.Choices.Addons
 	keystone := before.Keystone
 	if a.record.Verified == "" || keystone.AuthURL == "" {
-		keystone, wayErr = a.site.PodKeystone(a.identity)
+		keystone, wayErr = a.site.credentials.PodKeystone(a.identity)
 	}
-	_, loginErr := a.site.PodLogin(a.identity, a.record.Credential, keystone)
+	_, loginErr := a.site.credentials.PodLogin(a.identity, a.record.Credential, keystone)
 	host := cloud.Host(cmp.Or(a.file.Addons.CloudConfig[cloudconf.Global].Get("auth-url"), keystone.AuthURL))
 	address, _ := netip.ParseAddr(host)
 	const reachable = "Set auth-url under addons.cloudConfig.Global to an address that the nodes reach."
@@ -191,7 +191,7 @@ func (a *addonChooser) cinderCSI(ctx context.Context) error {
 
 func (a *addonChooser) askCinder(ctx context.Context, needed bool) error {
 	on := &a.chosen.Addons
-	zone, whyNot, err := a.site.VolumeService(ctx, a.file.Cluster, *a.chosen)
+	zone, whyNot, err := choose.VolumeService(ctx, a.site.session, a.file.Cluster, *a.chosen)
 	switch {
 	case err == nil:
 		if on.CinderCSI, on.VolumeZone = a.settle(addons.CinderCSI, needed, whyNot), zone; zone != "" {

@@ -5,7 +5,7 @@ import (
 	"testing"
 
 	"example.com/kcl/internal/addons"
-	"example.com/kcl/internal/provision"
+	"example.com/kcl/internal/provision/choose"
 	"example.com/kcl/internal/spec"
 	"example.com/kcl/internal/spec/clusterfile"
 	"example.com/kcl/internal/state"
@@ -26,7 +26,7 @@ func TestOnlyTheFirstRemovalOfPolicyEnforcementNeedsConsent(t *testing.T) {
 		file := spec.Defaults()
 		file.Addons = spec.Addons{}
 		record := state.Cluster{Spec: file, Verified: c.verified, Used: map[string]bool{"addon": true}, Choices: state.Choices{Addons: c.before}}
-		a := &addonChooser{checked: &checked{file: &clusterfile.Resolved{Cluster: file}}, op: &Operation{}, record: record, chosen: &provision.Chosen{}}
+		a := &addonChooser{checked: &checked{file: &clusterfile.Resolved{Cluster: file}}, op: &Operation{}, record: record, chosen: &choose.Chosen{}}
 		a.followFile()
 		if plan := a.op.Plan; len(plan.Changes) != c.changes || len(plan.Unrequested()) != c.needConsent || len(addons.Removing(a.chosen.Addons)) != c.changes {
 			t.Errorf("%s: %+v", name, plan.Changes)

@@ -83,7 +83,7 @@ func (c *checkup) each(nodes []machine, ask func(machine)) {
 func (m machine) isIn() bool { return !m.joining() && m.member.Stage != state.Leaving }
 
 func (c *checkup) askNova(ctx context.Context, site *site) error {
-	servers, err := site.Servers(ctx, ownerOf(c.store.Cluster()))
+	servers, err := site.Compute.Statuses(ctx, ownerOf(c.store.Cluster()))
 	if err != nil {
 		return err
 	}
@@ -94,7 +94,7 @@ func (c *checkup) askNova(ctx context.Context, site *site) error {
 		case "ACTIVE", "MIGRATING":
 			continue
 		case "":
-			if err := site.ConfirmGone(ctx, m.host().ServerID); err != nil {
+			if err := site.Compute.ConfirmGone(ctx, m.host().ServerID); err != nil {
 				return err
 			}
 			down.reason = "its server is gone"

@@ -117,7 +117,7 @@ func (b *bundler) collect(ctx context.Context, report doctor.Report) {
 		}
 	}
 	fetchUnless(cloudErr, "inventory/resources.json", func(ctx context.Context, name string) error {
-		found, err := site.Survey(ctx, record.Name, scopeOf(record))
+		found, err := site.ListOwned(ctx, record.Name, scopeOf(record))
 		if err == nil {
 			b.addJSON(name, found[record.ID])
 		}
@@ -168,7 +168,7 @@ func (b *bundler) addConsole(ctx context.Context, name string, site *site, m mac
 	if id == "" {
 		return b.unfinished("server for " + m.Name)
 	}
-	text, err := site.Console(ctx, id)
+	text, err := site.Compute.Console(ctx, id)
 	if err == nil {
 		b.addText(name, logEnd(text))
 	}

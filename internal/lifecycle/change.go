@@ -8,7 +8,7 @@ import (
 	"example.com/kcl/internal/engine"
 	"example.com/kcl/internal/etcd"
 	"example.com/kcl/internal/failure"
-	"example.com/kcl/internal/provision"
+	"example.com/kcl/internal/provision/resource"
 	"example.com/kcl/internal/spec"
 	"example.com/kcl/internal/spec/clusterfile"
 	"example.com/kcl/internal/state"
@@ -197,7 +197,7 @@ func (c *change) adopt(ctx context.Context, wanted *checked) (err error) {
 	if wanted.site, err = c.cluster.cloud(ctx); err != nil {
 		return err
 	}
-	resources, err := wanted.site.Survey(ctx, record.Name, provision.Scope{BootVolumes: hasVolumes(record)})
+	resources, err := wanted.site.ListOwned(ctx, record.Name, resource.Scope{BootVolumes: hasVolumes(record)})
 	if err != nil {
 		return err
 	}
@@ -212,7 +212,7 @@ func (c *change) adopt(ctx context.Context, wanted *checked) (err error) {
 	}
 	c.warn(warningsOf(wanted.file)...)
 	c.warn(endOfLifeReminders(c.finalFile().Cluster, c.env.now())...)
-	return c.warnOfForeignRules(ctx, wanted.site.Project)
+	return c.warnOfForeignRules(ctx, wanted.site.Inventory)
 }
 
 func (c *change) tell(changes ...Change) { c.Plan.Changes = append(c.Plan.Changes, changes...) }

@@ -6,7 +6,8 @@ import (
 
 	"example.com/kcl/internal/cloud"
 	"example.com/kcl/internal/failure"
-	"example.com/kcl/internal/provision"
+	"example.com/kcl/internal/provision/choose"
+	"example.com/kcl/internal/provision/credential"
 	"example.com/kcl/internal/spec"
 )
 
@@ -21,7 +22,7 @@ type CloudReport struct {
 	Methods []string    `json:"methods"`
 	// Credential is the kind that a new cluster would get, and why. It is empty if it could get none.
 	Credential string `json:"credential"`
-	provision.Features
+	choose.Features
 	Clusters []string `json:"clusters"`
 }
 
@@ -36,7 +37,7 @@ func CheckCloud(ctx context.Context, env Env) (r CloudReport, err error) {
 	for _, role := range session.Roles {
 		r.Roles = append(r.Roles, role.Name)
 	}
-	if r.Features, err = site.Features(ctx); err != nil {
+	if r.Features, err = choose.ReadFeatures(ctx, site.Inventory); err != nil {
 		return r, err
 	}
 	if r.Clusters, err = site.ClusterNames(ctx); err != nil {
@@ -55,12 +56,12 @@ func CheckCloud(ctx context.Context, env Env) (r CloudReport, err error) {
 }
 
 // defaultIdentity is that of the smallest cluster file, so it tries the site's defaults too.
-func defaultIdentity(ctx context.Context, env Env, site *site) (provision.Identity, error) {
+func defaultIdentity(ctx context.Context, env Env, site *site) (credential.Identity, error) {
 	file, err := env.resolveAnswers(Answers{}, site.session.Entry)
 	if err != nil {
-		return provision.Identity{}, err
+		return credential.Identity{}, err
 	}
-	identity, err := site.ChooseIdentity(ctx, file.Identity, site.login)
+	identity, err := site.credentials.Choose(ctx, file.Identity)
 	if file.Identity.Mode != spec.IdentityAuto {
 		identity.Why = "as the site's defaults say"
 	}

@@ -77,7 +77,7 @@ func Create(ctx context.Context, env Env, file clusterfile.Document, opts Create
 	if err != nil {
 		return nil, err
 	}
-	op.Tails = &Tails{fleet: watched, console: checked.site.Console}
+	op.Tails = &Tails{fleet: watched, console: checked.site.Compute.Console}
 	op.closers = append(op.closers, nodes, op.Tails)
 	op.graph = newCreation(checked, nodes).whole().Only(phases)
 	op.Plan.Steps, err = engine.Plan(ctx, op.graph)
@@ -125,7 +125,7 @@ func newCreation(checked *checked, nodes *fleet) creation {
 	record := nodes.store.Cluster()
 	c := creation{fleet: nodes, graph: &engine.Graph{}, spec: record.Spec, checked: checked}
 	if checked != nil {
-		c.cloud = provision.Builder{Project: checked.site.Project, Graph: c.graph, Owner: ownerOf(record)}
+		c.cloud = provision.Builder{Inventory: checked.site.Inventory, Graph: c.graph, Owner: ownerOf(record)}
 	}
 	return c
 }
@@ -133,7 +133,7 @@ func newCreation(checked *checked, nodes *fleet) creation {
 // whole is the whole procedure. A step starts when its own needs are met,
 // not when the phase before it ends.
 func (c creation) whole() *engine.Graph {
-	credential := c.cloud.Credential(c.checked.identity, c.store)
+	credential := c.checked.site.credentials.AddSteps(c.graph, c.checked.identity, c.store)
 	network := c.network()
 	// Servers wait for the routes, and so also for this cluster to be the only one of its name.
 	network.routed = append(network.routed, c.claimName(network)...)

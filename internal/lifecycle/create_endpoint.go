@@ -12,6 +12,7 @@ import (
 	"example.com/kcl/internal/install"
 	"example.com/kcl/internal/kube"
 	"example.com/kcl/internal/provision"
+	"example.com/kcl/internal/provision/teardown"
 	"example.com/kcl/internal/spec"
 	"example.com/kcl/internal/state"
 )
@@ -35,7 +36,7 @@ func (c creation) floatingIPs(n networkSteps) (steps []*engine.Step) {
 		ip := c.cloud.FloatingIP(wanted, n.routed...)
 		if wanted.Node == "" && record.NodeIPs[m.Name].IsValid() {
 			// The node inherits the cluster's address, and a port can have only one.
-			ip.Step.After(c.cloud.RemoveNodeIP(m.Name))
+			ip.Step.After(teardown.Builder(c.cloud).RemoveNodeIP(m.Name))
 		}
 		ip.Then(func(address netip.Addr) error { return c.saveFloatingIP(wanted.Node, address) })
 		steps = append(steps, ip.Step)
@@ -128,7 +129,7 @@ func endpointRules(record state.Cluster, controlPlane *provision.Group) (rules [
 		// Octavia takes further addresses in the subnet, and tells a member none of them.
 		for _, from := range nodeRanges(record) {
 			for _, port := range []int{orchestratorOf(c).api().port, sshPort} {
-				rules = append(rules, provision.Rule{Purpose: "the load balancer", Protocol: "tcp", Port: port, FromRange: from})
+				rules = append(rules, provision.Rule{Purpose: "the load balancer", Protocol: "tcp", Port: port, FromCIDR: from})
 			}
 		}
 	}

@@ -9,6 +9,7 @@ import (
 	"example.com/kcl/internal/kube/kubeadm"
 	"example.com/kcl/internal/netcfg"
 	"example.com/kcl/internal/provision"
+	"example.com/kcl/internal/provision/resource"
 	"example.com/kcl/internal/spec"
 	"example.com/kcl/internal/state"
 )
@@ -47,12 +48,12 @@ func (c creation) networkOfAllNodes() error {
 
 // networkWith gives other nodes their ports, but no part in the cluster's address.
 func (c creation) networkWith(others []machine) (n networkSteps) {
-	c.cloud.Track(c.store)
+	c.cloud.Inventory.Track(c.store)
 	record := c.store.Cluster()
 	choices := record.Choices
 	var subnet engine.Out[provision.Subnet]
 	if choices.Existing != nil {
-		subnet = c.cloud.Borrowed(*choices.Existing)
+		subnet = c.cloud.ExistingNetwork(*choices.Existing)
 	} else {
 		subnet = c.cloud.Subnet(c.cloud.Network(), c.spec.Network.Subnet, c.spec.Network.DNS)
 		n.routed = append(n.routed, c.cloud.RouterInterface(c.cloud.Router(choices.ExternalNetwork.ID), subnet))
@@ -60,7 +61,7 @@ func (c creation) networkWith(others []machine) (n networkSteps) {
 
 	var workerGroups, controlPlaneGroups []provision.Group
 	if !choices.Unfiltered {
-		nodes, controlPlane := c.cloud.SecurityGroup(provision.GroupNodes), c.cloud.SecurityGroup(provision.GroupControlPlane)
+		nodes, controlPlane := c.cloud.SecurityGroup(resource.GroupNodes), c.cloud.SecurityGroup(resource.GroupControlPlane)
 		workerGroups, controlPlaneGroups = []provision.Group{nodes}, []provision.Group{nodes, controlPlane}
 		onNodes, onControlPlane := securityRules(record, &nodes, &controlPlane)
 		n.rules = []*engine.Step{c.cloud.SecurityRules(nodes, onNodes), c.cloud.SecurityRules(controlPlane, onControlPlane)}
@@ -115,15 +116,15 @@ func (c creation) addNICs(nodes []machine, ports [][]engine.Out[provision.Port],
 	if network.Unfiltered {
 		groups = nil
 	}
-	subnet := c.cloud.Borrowed(network)
+	subnet := c.cloud.ExistingNetwork(network)
 	for i, m := range nodes {
 		ports[i] = append(ports[i], c.cloud.Port(m.Node, len(ports[i]), subnet, provision.Filter{Groups: groups}))
 	}
 }
 
-func layoutOf(c *spec.Cluster, choices state.Choices) provision.Layout {
+func layoutOf(c *spec.Cluster, choices state.Choices) resource.Layout {
 	onNodes, onControlPlane := securityRules(state.Cluster{Spec: c, Choices: choices}, nil, nil)
-	return provision.Layout{Cluster: c, Choices: choices, Groups: 2, Rules: len(onNodes) + len(onControlPlane)}
+	return resource.Layout{Cluster: c, Choices: choices, Groups: 2, Rules: len(onNodes) + len(onControlPlane)}
 }
 
 func securityRules(record state.Cluster, nodes, controlPlane *provision.Group) (onNodes, onControlPlane []provision.Rule) {
@@ -139,7 +140,7 @@ func securityRules(record state.Cluster, nodes, controlPlane *provision.Group) (
 	})
 	onControlPlane = slices.Concat(etcdRules(c, nodes, controlPlane), onControlPlane, endpointRules(record, controlPlane))
 	for _, from := range allowed {
-		onControlPlane = append(onControlPlane, provision.Rule{Purpose: "SSH", Protocol: "tcp", Port: sshPort, FromRange: from})
+		onControlPlane = append(onControlPlane, provision.Rule{Purpose: "SSH", Protocol: "tcp", Port: sshPort, FromCIDR: from})
 	}
 	return onNodes, onControlPlane
 }
@@ -150,14 +151,14 @@ func flannelRules(f spec.Flannel, nodes *provision.Group) []provision.Rule {
 	}
 	// With no tunnel, rules see what pods and nodes send to pods, on any port. Not
 	// every driver of Neutron counts a member's address pairs as part of its group.
-	return []provision.Rule{{Purpose: "flannel", FromRange: f.Network}, {Purpose: "flannel", FromGroup: nodes}}
+	return []provision.Rule{{Purpose: "flannel", FromCIDR: f.Network}, {Purpose: "flannel", FromGroup: nodes}}
 }
 
 // ingressRules stand in for the controller's own groups, which two clusters would share.
 func ingressRules(record state.Cluster) (rules []provision.Rule) {
 	for _, from := range nodeRanges(record) {
 		if record.Choices.Addons.Ingress {
-			rules = append(rules, provision.Rule{Purpose: "ingress", Protocol: "tcp", Port: kubeadm.FirstNodePort, LastPort: kubeadm.LastNodePort, FromRange: from})
+			rules = append(rules, provision.Rule{Purpose: "ingress", Protocol: "tcp", Port: kubeadm.FirstNodePort, LastPort: kubeadm.LastNodePort, FromCIDR: from})
 		}
 	}
 	return rules

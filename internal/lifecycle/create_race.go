@@ -10,6 +10,7 @@ import (
 	"example.com/kcl/internal/engine"
 	"example.com/kcl/internal/failure"
 	"example.com/kcl/internal/provision"
+	"example.com/kcl/internal/provision/resource"
 )
 
 const (
@@ -32,14 +33,14 @@ func (c creation) claimName(network networkSteps) []*engine.Step {
 	owner := c.cloud.Owner
 	step := c.graph.Add(engine.Step{ID: "unique-name", Title: "No other cluster has the name", Phase: provision.PhaseNetwork, Timeout: 2 * namesakePatience})
 	step.Check = func(ctx context.Context) (engine.Verdict, error) {
-		others, err := c.cloud.Namesakes(ctx, owner)
+		others, err := c.cloud.Inventory.Namesakes(ctx, owner)
 		if err != nil || len(others) == 0 {
 			return engine.Done(""), err
 		}
 		if waitingSince.IsZero() {
 			waitingSince = time.Now()
 		}
-		winner := slices.IndexFunc(others, func(n provision.Namesake) bool { return n.HasServers || n.ID < owner.ID })
+		winner := slices.IndexFunc(others, func(n resource.Namesake) bool { return n.HasServers || n.ID < owner.ID })
 		if winner < 0 && time.Since(waitingSince) < namesakePatience {
 			return engine.Wait("another create of %s (ID %s) to withdraw", owner.Name, others[0].ID), nil
 		}
@@ -58,7 +59,7 @@ func (o *Operation) withdraw(ctx context.Context, lost error, patience int) erro
 		Operation: &Operation{Plan: Plan{Operation: opDelete, Cluster: record.Name}, graph: &engine.Graph{}, env: o.env, store: o.store},
 		site:      o.custody.site, owner: ownerOf(record), local: o.store,
 	}
-	d.site.Forget()
+	d.site.Invalidate()
 	found, err := d.survey(ctx, record.ID)
 	if err == nil {
 		d.Plan.Removes = found[record.ID]

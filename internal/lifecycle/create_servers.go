@@ -7,11 +7,13 @@ import (
 
 	"example.com/kcl/internal/engine"
 	"example.com/kcl/internal/provision"
+	"example.com/kcl/internal/provision/choose"
+	"example.com/kcl/internal/provision/resource"
 	"example.com/kcl/internal/spec"
 	"example.com/kcl/internal/state"
 )
 
-func ownerOf(c state.Cluster) provision.Owner { return provision.Owner{Name: c.Name, ID: c.ID} }
+func ownerOf(c state.Cluster) resource.Owner { return resource.Owner{Name: c.Name, ID: c.ID} }
 
 // servers boots every node at once. They wait for the router because they
 // download as they boot, and for the credential because they cost money.
@@ -75,7 +77,7 @@ func (c creation) behind(i int) string {
 
 // countHosts only tells: a small cloud may have no more hosts to give.
 func (c creation) countHosts(ctx context.Context) (engine.Verdict, error) {
-	servers, err := c.cloud.Servers(ctx, c.cloud.Owner)
+	servers, err := c.cloud.Inventory.Compute.Statuses(ctx, c.cloud.Owner)
 	onHost, most := map[string]int{}, 0
 	for _, m := range c.controlPlane() {
 		if host := servers[m.Name].Host; host != "" {
@@ -97,9 +99,9 @@ func (c creation) volume(m machine, credential *engine.Step) *engine.Out[string]
 		return nil
 	}
 	volume := c.cloud.Volume(provision.Volume{
-		Node: m.Node, ImageID: m.build.Image.ID, Size: size, Type: m.build.VolumeType, Zone: provision.VolumeZone(m.Node, choices), Blank: m.blank,
+		Node: m.Node, ImageID: m.build.Image.ID, Size: size, Type: m.build.VolumeType, Zone: choose.VolumeZone(m.Node, choices), Blank: m.blank,
 		MayRenew: func(ctx context.Context) error {
-			if err := c.cloud.ConfirmGone(ctx, m.host().ServerID); err != nil || !m.holdsData() {
+			if err := c.cloud.Inventory.Compute.ConfirmGone(ctx, m.host().ServerID); err != nil || !m.holdsData() {
 				return err
 			}
 			return m.serverLost()

@@ -12,6 +12,8 @@ import (
 	"example.com/kcl/internal/failure"
 	"example.com/kcl/internal/kubeconfig"
 	"example.com/kcl/internal/provision"
+	"example.com/kcl/internal/provision/resource"
+	"example.com/kcl/internal/provision/teardown"
 	"example.com/kcl/internal/spec"
 	"example.com/kcl/internal/spec/clusterfile"
 	"example.com/kcl/internal/state"
@@ -60,7 +62,7 @@ func Delete(ctx context.Context, env Env, opts DeleteOptions) (*Operation, error
 }
 
 // nothingToDelete reports whether no cluster fits the selectors, and that is no mistake: one did, and has been deleted.
-func (d *deletion) nothingToDelete(found map[string]provision.Resources, id string, opts DeleteOptions) bool {
+func (d *deletion) nothingToDelete(found map[string]resource.Resources, id string, opts DeleteOptions) bool {
 	if d.stateIsMeant(id) || found[id] != nil || id == "" && len(found) > 0 {
 		return false
 	}
@@ -92,7 +94,7 @@ func (d *deletion) plan(ctx context.Context, opts DeleteOptions) (err error) {
 
 // describeLoss says what a delete destroys and what it keeps.
 func (d *deletion) describeLoss(opts DeleteOptions) {
-	if provision.Resources(d.Plan.Removes).Has(provision.KindServer, provision.KindVolume) {
+	if resource.Resources(d.Plan.Removes).Has(resource.KindServer, resource.KindVolume) {
 		d.fact("Destroys", "every node's disk, with etcd's data, the snapshots on the nodes and local volumes")
 	}
 	switch {
@@ -118,18 +120,18 @@ func (d *deletion) planTeardown(ctx context.Context) error {
 	} else {
 		d.warn("This cluster has no state here. It was found by the marks on its resources.")
 	}
-	credentials, err := d.site.FindCredentials(ctx, d.owner, identity, saved, d.site.login)
+	credentials, err := d.site.credentials.Find(ctx, d.owner, identity, saved)
 	if err != nil {
 		return err
 	}
 	d.warn(credentials.OutOfReach...)
 	d.Plan.Removes = append(d.Plan.Removes, credentials.Resources...)
 
-	return d.builder().Teardown(ctx, d.Plan.Removes, d.reach, credentials)
+	return teardown.Builder(d.builder()).DeleteCluster(ctx, d.reach, credentials)
 }
 
 func (d *deletion) builder() provision.Builder {
-	return provision.Builder{Project: d.site.Project, Graph: d.graph, Owner: d.owner}
+	return provision.Builder{Inventory: d.site.Inventory, Graph: d.graph, Owner: d.owner}
 }
 
 // siteIdentity says where to look for the trustee of a cluster that has no state.
@@ -145,7 +147,7 @@ func siteIdentity(site []clusterfile.Document) spec.Identity {
 // confirmGone looks afresh, since a request of an earlier create may have taken
 // effect after the plan was made.
 func (d *deletion) confirmGone(ctx context.Context) error {
-	d.site.Forget()
+	d.site.Invalidate()
 	found, err := d.look(ctx)
 	if err != nil {
 		return err
@@ -161,7 +163,7 @@ func (d *deletion) confirmGone(ctx context.Context) error {
 }
 
 // forget removes a deleted cluster from this machine: its kubeconfig entries, and its state, which may be nil.
-func (e Env) forget(ctx context.Context, owner provision.Owner, place state.Binding, store *state.Store, tell func(string, ...any)) error {
+func (e Env) forget(ctx context.Context, owner resource.Owner, place state.Binding, store *state.Store, tell func(string, ...any)) error {
 	unmergeKubeconfig(ctx, e, owner, store, tell)
 	if err := e.Home.RecordDeletion(state.Deletion{ID: owner.ID, Name: owner.Name, Cloud: place, Time: e.now().UTC().Truncate(time.Second)}, store); err != nil {
 		return fmt.Errorf("cluster %s is deleted, but kcl %w", owner.Name, err)

@@ -7,25 +7,26 @@ import (
 	"slices"
 
 	"example.com/kcl/internal/failure"
-	"example.com/kcl/internal/provision"
+	"example.com/kcl/internal/provision/resource"
+	"example.com/kcl/internal/provision/teardown"
 	"example.com/kcl/internal/state"
 )
 
 func hasVolumes(c state.Cluster) bool { return c.Used["volume"] }
 
 // scopeOf covers what kcl itself has made for a cluster.
-func scopeOf(c state.Cluster) provision.Scope {
-	return provision.Scope{BootVolumes: hasVolumes(c), Balancers: c.Used["load-balancer"]}
+func scopeOf(c state.Cluster) resource.Scope {
+	return resource.Scope{BootVolumes: hasVolumes(c), Balancers: c.Used["load-balancer"]}
 }
 
 // survey returns what there is to remove, by cluster ID. It looks further when no state says
 // what the cluster has: in Cinder and Octavia and, for one of which the region holds nothing, in Keystone.
-func (d *deletion) survey(ctx context.Context, id string) (map[string]provision.Resources, error) {
+func (d *deletion) survey(ctx context.Context, id string) (map[string]resource.Resources, error) {
 	certain := d.stateIsMeant(id) && !d.stale
 	if certain {
 		d.scopeByState(ctx, d.store.Cluster())
 	} else {
-		d.reach.BootVolumes = d.reaches("boot volumes", d.site.MayListVolumes(ctx))
+		d.reach.BootVolumes = d.reaches("boot volumes", d.site.Volumes.Refusal(ctx))
 		d.reach.Data = d.reaches("data volumes", d.site.MayListData(ctx))
 		d.reach.Balancers = d.reaches("load balancers", d.site.MaySkipBalancers(ctx))
 	}
@@ -33,14 +34,14 @@ func (d *deletion) survey(ctx context.Context, id string) (map[string]provision.
 	if err != nil || certain || len(found) > 0 && id == "" {
 		return found, err
 	}
-	others, err := d.site.Strays(ctx, d.Plan.Cluster, siteIdentity(d.site.session.Entry.SiteDefaults), d.site.login)
+	others, err := d.site.credentials.FindOrphans(ctx, d.Plan.Cluster, siteIdentity(d.site.session.Entry.SiteDefaults))
 	// A cluster of which all that is left is kept counts only when it is asked for by ID.
 	if _, held := d.holdings[id]; held {
 		others = append(others, id)
 	}
 	for _, other := range others {
 		if found[other] == nil {
-			found[other] = provision.Resources{}
+			found[other] = resource.Resources{}
 		}
 	}
 	return found, err
@@ -70,10 +71,10 @@ func (d *deletion) reaches(what string, refusal error) bool {
 }
 
 // look joins what kcl made to what the add-ons made, and notes what is kept.
-func (d *deletion) look(ctx context.Context) (map[string]provision.Resources, error) {
-	found, err := d.site.Survey(ctx, d.Plan.Cluster, d.reach.Scope)
+func (d *deletion) look(ctx context.Context) (map[string]resource.Resources, error) {
+	found, err := d.site.ListOwned(ctx, d.Plan.Cluster, d.reach.Scope)
 	if err == nil {
-		d.holdings, err = d.site.Holdings(ctx, d.Plan.Cluster, d.reach)
+		d.holdings, err = teardown.ListAddonResources(ctx, d.site.Inventory, d.Plan.Cluster, d.reach)
 	}
 	if failure.Is(err, failure.Transient) {
 		return nil, failure.New(failure.Transient, "could not see all that cluster %s has: %w", d.Plan.Cluster, err).
@@ -91,15 +92,15 @@ func (d *deletion) look(ctx context.Context) (map[string]provision.Resources, er
 }
 
 // noteKept lists what the cluster keeps or, if there is no cluster, what all of its name have left.
-func (d *deletion) noteKept(found map[string]provision.Resources) {
+func (d *deletion) noteKept(found map[string]resource.Resources) {
 	for _, id := range slices.Sorted(maps.Keys(d.holdings)) {
 		held := d.holdings[id]
-		hasData := held.Removes.Has(provision.KindDataVolume, provision.KindSnapshot) ||
-			slices.ContainsFunc(held.Keeps, func(k provision.Kept) bool { return k.OnRequest })
+		hasData := held.Removes.Has(resource.KindDataVolume, resource.KindSnapshot) ||
+			slices.ContainsFunc(held.Keeps, func(k teardown.Kept) bool { return k.OnRequest })
 		switch {
 		case d.owner.ID == "" || d.owner.ID == id:
 			d.Plan.Keeps = append(d.Plan.Keeps, held.Keeps...)
-		case hasData && !found[id].Has(provision.KindServer, provision.KindPort):
+		case hasData && !found[id].Has(resource.KindServer, resource.KindPort):
 			d.warn(fmt.Sprintf("An earlier cluster named %s left volumes, which stay. `kcl delete %[1]s --id %s --delete-volumes` removes them.", d.Plan.Cluster, id))
 		}
 	}
@@ -112,7 +113,7 @@ func (d *deletion) claimOwner(ctx context.Context, dryRun bool) error {
 }
 
 // surveyLocked takes the lock, and then looks again. Stale state is no reason to keep a cluster.
-func (d *deletion) surveyLocked(ctx context.Context, found map[string]provision.Resources, id string, dryRun bool) (map[string]provision.Resources, error) {
+func (d *deletion) surveyLocked(ctx context.Context, found map[string]resource.Resources, id string, dryRun bool) (map[string]resource.Resources, error) {
 	if len(found[d.owner.ID]) == 0 {
 		return found, nil
 	}

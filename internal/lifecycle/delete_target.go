@@ -10,7 +10,8 @@ import (
 	"example.com/kcl/internal/cloud"
 	"example.com/kcl/internal/engine"
 	"example.com/kcl/internal/failure"
-	"example.com/kcl/internal/provision"
+	"example.com/kcl/internal/provision/resource"
+	"example.com/kcl/internal/provision/teardown"
 	"example.com/kcl/internal/spec"
 	"example.com/kcl/internal/state"
 )
@@ -22,13 +23,13 @@ type deletion struct {
 	selected selection
 	// local is the state of the cluster that is meant, also when the run does not write to it.
 	local *state.Store
-	owner provision.Owner
+	owner resource.Owner
 	// stale is set if the state here is out of date, and so cannot say where to look.
 	stale bool
 	// reach leaves out the services that need not be asked, or may not be.
-	reach provision.Reach
+	reach teardown.Options
 	// holdings are those of every cluster of that name, by ID.
-	holdings map[string]provision.Holdings
+	holdings map[string]teardown.AddonResources
 }
 
 // byMarks begins an operation that finds the selected cluster by its owner tags. It passes plan the selected ID, if any.
@@ -110,13 +111,13 @@ func (d *deletion) findName(ctx context.Context) (string, error) {
 		return "", err
 	}
 	// These listings were made before the lock was taken.
-	defer d.site.Forget()
+	defer d.site.Invalidate()
 	for _, name := range slices.DeleteFunc(names, func(name string) bool { return !spec.ValidName(name) }) {
 		if name == id.Value && id.Kind == ByNameOrID {
 			d.selected.name, d.selected.id = id, Selector{}
 			return name, nil
 		}
-		if found, err := d.site.Survey(ctx, name, provision.Scope{}); err != nil || found[id.Value] != nil {
+		if found, err := d.site.ListOwned(ctx, name, resource.Scope{}); err != nil || found[id.Value] != nil {
 			return name, err
 		}
 	}
@@ -130,7 +131,7 @@ func (d *deletion) stateIsMeant(id string) bool {
 }
 
 // identify settles which of the clusters that the cloud holds is meant. It leaves the ID empty if there is none.
-func (d *deletion) identify(found map[string]provision.Resources, id string) error {
+func (d *deletion) identify(found map[string]resource.Resources, id string) error {
 	name, known := d.Plan.Cluster, d.selected.likely()
 	ids := slices.Sorted(maps.Keys(found))
 	switch {
@@ -159,7 +160,7 @@ func (d *deletion) identify(found map[string]provision.Resources, id string) err
 	case len(ids) == 1:
 		id = ids[0]
 	}
-	d.owner, d.local = provision.Owner{Name: name, ID: id}, d.store
+	d.owner, d.local = resource.Owner{Name: name, ID: id}, d.store
 	d.env.logSelected(name, id)
 	return nil
 }

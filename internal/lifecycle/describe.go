@@ -5,7 +5,7 @@ import (
 	"fmt"
 	"strings"
 
-	"example.com/kcl/internal/provision"
+	"example.com/kcl/internal/provision/choose"
 	"example.com/kcl/internal/spec"
 	"example.com/kcl/internal/spec/clusterfile"
 	"example.com/kcl/internal/state"
@@ -113,7 +113,7 @@ func describePool(pool spec.Pool, choices state.Choices) string {
 		if pool.BootVolume.Size == 0 {
 			volume += " as the flavor has no disk"
 		}
-		if len(pool.Zones) > 0 && provision.VolumeZone(spec.Node{Machine: pool.Machine, Zone: pool.Zones[0]}, choices) != pool.Zones[0] {
+		if len(pool.Zones) > 0 && choose.VolumeZone(spec.Node{Machine: pool.Machine, Zone: pool.Zones[0]}, choices) != pool.Zones[0] {
 			volume += ", in Cinder's " + cmp.Or(pool.BootVolume.Zone, "default") + " zone"
 		}
 		parts = append(parts, volume)

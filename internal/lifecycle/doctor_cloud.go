@@ -10,6 +10,7 @@ import (
 	"example.com/kcl/internal/engine"
 	"example.com/kcl/internal/failure"
 	"example.com/kcl/internal/provision"
+	"example.com/kcl/internal/provision/resource"
 	"example.com/kcl/internal/spec"
 )
 
@@ -26,7 +27,7 @@ func (e *examination) credentialWorks(ctx context.Context) (string, error) {
 	case saved.ID == "":
 		return "", doctor.Found("the cluster has no credential yet").WithFix(createAgain + ".")
 	}
-	err := e.project.TryCredential(ctx, record, e.project.login)
+	err := e.project.credentials.Try(ctx, record)
 	if cloud.Status(err) == 0 || failure.Is(err, failure.Transient) {
 		return mode, err
 	}
@@ -39,10 +40,10 @@ func (e *examination) networkIsWhole(ctx context.Context) (_ string, err error) 
 	record, graph := e.store.Cluster(), &engine.Graph{}
 	c := creation{
 		fleet: e.fleet, graph: graph, spec: record.Spec, examines: true,
-		cloud: provision.Builder{Project: e.project.Project, Graph: graph, Owner: ownerOf(record)},
+		cloud: provision.Builder{Inventory: e.project.Inventory, Graph: graph, Owner: ownerOf(record)},
 	}
-	c.cloud.Track(e.store)
-	if err := c.cloud.Identify(ctx); err != nil {
+	c.cloud.Inventory.Track(e.store)
+	if err := c.cloud.Inventory.Identify(ctx); err != nil {
 		return "", err
 	}
 	if n := c.network(); n.endpoint != nil && len(n.floatingIP) > 0 && record.Verified != "" {
@@ -69,12 +70,12 @@ func (e *examination) rulesAreWhole(context.Context) (string, error) {
 // accessIsEnforced lists the foreign security group rules. It is a check of its own because an open port is
 // the cause of no other finding, and so must not hide any.
 func (e *examination) accessIsEnforced(ctx context.Context) (string, error) {
-	found, err := foreignRules(ctx, e.project.Project, e.store.Cluster())
+	found, err := foreignRules(ctx, e.project.Inventory, e.store.Cluster())
 	if err != nil || len(found) == 0 {
 		return "", err
 	}
 	var lines []string
-	var defeating []provision.ForeignRule
+	var defeating []resource.ForeignRule
 	for _, rule := range found {
 		line := rule.String()
 		if rule.DefeatsAccess {

@@ -11,7 +11,8 @@ import (
 	"time"
 
 	"example.com/kcl/internal/cloud"
-	"example.com/kcl/internal/provision"
+	"example.com/kcl/internal/provision/credential"
+	"example.com/kcl/internal/provision/resource"
 	"example.com/kcl/internal/state"
 )
 
@@ -81,11 +82,10 @@ func tokenCache(home state.Home) *cloud.TokenCache {
 
 // site is a project that kcl has logged in to.
 type site struct {
-	*provision.Project
-	session *cloud.Session
-	binding state.Binding
-	// login logs in to other entries of the same clouds.yaml.
-	login provision.LoginFunc
+	*resource.Inventory
+	session     *cloud.Session
+	binding     state.Binding
+	credentials credential.Manager
 }
 
 func (e Env) connect(ctx context.Context, config *cloud.Config, entry *cloud.Entry) (*site, error) {
@@ -94,20 +94,20 @@ func (e Env) connect(ctx context.Context, config *cloud.Config, entry *cloud.Ent
 		return nil, err
 	}
 	return &site{
-		Project: provision.NewProject(session),
-		session: session,
+		Inventory: resource.NewInventory(session),
+		session:   session,
 		binding: state.Binding{
 			AuthURL: session.AuthURL(), ProjectID: session.Project.ID, Region: session.Region,
 			Entry: entry.Name, ProjectName: session.Project.Name,
 		},
-		login: func(ctx context.Context, name string) (*cloud.Login, error) {
+		credentials: credential.Manager{Session: session, Login: func(ctx context.Context, name string) (*cloud.Login, error) {
 			other, err := config.Entry(name, "")
 			if err != nil {
 				return nil, err
 			}
 			e.equip(other)
 			return other.Login(ctx, e.Log)
-		},
+		}},
 	}, nil
 }
 

@@ -7,6 +7,7 @@ import (
 	"example.com/kcl/internal/engine"
 	"example.com/kcl/internal/failure"
 	"example.com/kcl/internal/provision"
+	"example.com/kcl/internal/provision/resource"
 	"example.com/kcl/internal/spec/clusterfile"
 )
 
@@ -35,9 +36,9 @@ func (f *findings) take(file *clusterfile.Resolved, field string, err error) err
 }
 
 // quota refuses what would not fit, in the phases that will run.
-func (f *findings) quota(file *clusterfile.Resolved, quotas []provision.Quota, runs func(engine.Phase) bool) {
+func (f *findings) quota(file *clusterfile.Resolved, quotas []resource.Quota, runs func(engine.Phase) bool) {
 	for _, q := range quotas {
-		if !q.Short() || !runs(q.Phase()) {
+		if !q.Short() || !runs(provision.PhaseOf(q.Service)) {
 			continue
 		}
 		field, fix := quotaAdvice(q)
@@ -46,16 +47,16 @@ func (f *findings) quota(file *clusterfile.Resolved, quotas []provision.Quota, r
 	}
 }
 
-func quotaAdvice(q provision.Quota) (field, fix string) {
+func quotaAdvice(q resource.Quota) (field, fix string) {
 	const more = "free some, or ask the cloud's operator for more."
 	switch q.Name {
-	case provision.QuotaServers, provision.QuotaPorts, provision.QuotaVolumes:
+	case resource.QuotaServers, resource.QuotaPorts, resource.QuotaVolumes:
 		return "workers", "Use fewer nodes, " + more
-	case provision.QuotaCPUs, provision.QuotaRAM:
+	case resource.QuotaCPUs, resource.QuotaRAM:
 		return "flavor", "Use fewer or smaller nodes, " + more
-	case provision.QuotaGigabytes:
+	case resource.QuotaGigabytes:
 		return "bootVolume.size", "Use fewer or smaller volumes, " + more
-	case provision.QuotaServerGroups, provision.QuotaMembers:
+	case resource.QuotaServerGroups, resource.QuotaMembers:
 		return "antiAffinity", "Remove it, use smaller pools, " + more
 	}
 	return "network", "Delete a cluster that you no longer need, " + more

@@ -5,14 +5,14 @@ import (
 	"slices"
 	"strings"
 
-	"example.com/kcl/internal/provision"
+	"example.com/kcl/internal/provision/resource"
 	"example.com/kcl/internal/spec"
 	"example.com/kcl/internal/state"
 )
 
 // foreignRules lists the security group rules that apply to the cluster, and that kcl did not create.
-func foreignRules(ctx context.Context, project *provision.Project, record state.Cluster) ([]provision.ForeignRule, error) {
-	access := provision.Access{SSHPort: sshPort, APIPort: orchestratorOf(record.Spec).api().port}
+func foreignRules(ctx context.Context, project *resource.Inventory, record state.Cluster) ([]resource.ForeignRule, error) {
+	access := resource.Access{SSHPort: sshPort, APIPort: orchestratorOf(record.Spec).api().port}
 	if allowed := record.Spec.Access.AllowedCIDRs; allowed != nil {
 		access.Allowed = slices.Concat(allowed, nodeRanges(record))
 		if record.Spec.Flannel.Backend == spec.BackendHostGW {
@@ -23,12 +23,12 @@ func foreignRules(ctx context.Context, project *provision.Project, record state.
 }
 
 // warnOfForeignRules lists them in the plan. It needs no request once the project has been surveyed.
-func (o *Operation) warnOfForeignRules(ctx context.Context, project *provision.Project) error {
+func (o *Operation) warnOfForeignRules(ctx context.Context, project *resource.Inventory) error {
 	found, err := foreignRules(ctx, project, o.store.Cluster())
 	for _, rule := range found {
 		text := "kcl keeps a rule that it did not create: " + rule.String() + "."
 		if rule.DefeatsAccess {
-			text += " It defeats access.allowedCIDRs. To close it, run " + closingCommands([]provision.ForeignRule{rule}) + "."
+			text += " It defeats access.allowedCIDRs. To close it, run " + closingCommands([]resource.ForeignRule{rule}) + "."
 		}
 		o.warn(text)
 	}
@@ -36,7 +36,7 @@ func (o *Operation) warnOfForeignRules(ctx context.Context, project *provision.P
 }
 
 // closingCommands leaves a foreign group's rules alone, since other servers may need them.
-func closingCommands(rules []provision.ForeignRule) string {
+func closingCommands(rules []resource.ForeignRule) string {
 	var commands []string
 	add := func(command string) {
 		if command = "`openstack " + command + "`"; !slices.Contains(commands, command) {

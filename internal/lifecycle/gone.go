@@ -6,7 +6,8 @@ import (
 	"fmt"
 
 	"example.com/kcl/internal/failure"
-	"example.com/kcl/internal/provision"
+	"example.com/kcl/internal/provision/clusterlock"
+	"example.com/kcl/internal/provision/resource"
 	"example.com/kcl/internal/state"
 )
 
@@ -25,13 +26,13 @@ func checkExists(ctx context.Context, site *site, store *state.Store) error {
 	if record.SubnetID == "" {
 		return nil
 	}
-	lock, err := site.Lock(ownerOf(record)).Read(ctx)
+	lock, err := clusterlock.New(site.Inventory, ownerOf(record)).Read(ctx)
 	if err != nil {
 		return err
 	}
 	gone := !lock.Exists()
 	if gone {
-		found, err := site.Survey(ctx, record.Name, provision.Scope{})
+		found, err := site.ListOwned(ctx, record.Name, resource.Scope{})
 		if err != nil {
 			return fmt.Errorf("look for the cluster's resources: %w", err)
 		}

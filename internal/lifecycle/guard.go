@@ -7,7 +7,8 @@ import (
 	"time"
 
 	"example.com/kcl/internal/engine"
-	"example.com/kcl/internal/provision"
+	"example.com/kcl/internal/provision/clusterlock"
+	"example.com/kcl/internal/provision/resource"
 	"example.com/kcl/internal/state"
 )
 
@@ -70,15 +71,15 @@ func (o *Operation) takeCharge(ctx context.Context, site *site, dryRun bool) err
 }
 
 // claim takes the cluster's lock. A cluster gets one when its create comes to its end.
-func (o *Operation) claim(ctx context.Context, site *site, owner provision.Owner, finished, dryRun bool) (err error) {
+func (o *Operation) claim(ctx context.Context, site *site, owner resource.Owner, finished, dryRun bool) (err error) {
 	o.custody = &custody{site: site}
-	lock := site.Lock(owner)
+	lock := clusterlock.New(site.Inventory, owner)
 	if !finished {
 		if finished, err = lock.Exists(ctx); !finished {
 			return err
 		}
 	}
-	var found provision.LockState
+	var found clusterlock.State
 	if dryRun {
 		found, err = lock.Read(ctx)
 		if rival, held := found.Rival(""); held {
@@ -87,10 +88,10 @@ func (o *Operation) claim(ctx context.Context, site *site, owner provision.Owner
 	} else if o.custody.lease, found, err = o.takeLease(ctx, site, owner); err == nil {
 		o.closers = append(o.closers, closerFunc(o.release))
 		// What was listed before may have been a colleague's work in progress.
-		site.Forget()
+		site.Invalidate()
 	}
 	o.custody.floor = found.State
-	if !errors.Is(err, provision.ErrNoLock) {
+	if !errors.Is(err, clusterlock.ErrNoLock) {
 		return err
 	}
 	// No lock exists and none can be made, so no other run is under way or can begin. Deleting is the one way to free
@@ -189,7 +190,7 @@ func (o *Operation) copying(ctx context.Context, opts engine.Options) error {
 // foundLock gives a new cluster its lock. If that fails, the next operation does it.
 func (o *Operation) foundLock(ctx context.Context, version state.Version) {
 	l, _, err := o.takeLease(ctx, o.custody.site, ownerOf(o.store.Cluster()))
-	if errors.Is(err, provision.ErrNoLock) {
+	if errors.Is(err, clusterlock.ErrNoLock) {
 		o.remark("Warning: %v. Commands that change the cluster need its lock, so free one port in the project before you run them.", err)
 	}
 	if err == nil {
@@ -204,7 +205,7 @@ func (o *Operation) release() error {
 	defer cancel()
 	err := o.custody.lease.release(ctx)
 	if err != nil {
-		o.remark("The cluster's lock could not be freed (%v). It expires in %s, and does not keep this machine out.", err, provision.LockTime)
+		o.remark("The cluster's lock could not be freed (%v). It expires in %s, and does not keep this machine out.", err, clusterlock.TTL)
 	}
 	return err
 }

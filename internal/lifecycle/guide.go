@@ -8,7 +8,8 @@ import (
 
 	"example.com/kcl/internal/cloud"
 	"example.com/kcl/internal/failure"
-	"example.com/kcl/internal/provision"
+	"example.com/kcl/internal/provision/choose"
+	"example.com/kcl/internal/provision/resource"
 	"example.com/kcl/internal/spec"
 	"example.com/kcl/internal/spec/clusterfile"
 )
@@ -103,14 +104,14 @@ func (g *Guide) Regions(ctx context.Context, name string) ([]string, error) {
 
 // Offer is what one project has for a new cluster.
 type Offer struct {
-	provision.Offer
+	choose.Offer
 	// Where names the cloud, project and region, for people.
 	Where string
 	// Defaults are kcl's, under the site's.
 	Defaults *spec.Cluster
 	// Taken lists the clusters of this project, and Elsewhere the others whose state is here.
 	Taken, Elsewhere []string
-	Quotas           []provision.Quota
+	Quotas           []resource.Quota
 }
 
 // Offer logs in and looks around. Check and Review then apply to that place.
@@ -130,7 +131,7 @@ func (g *Guide) Offer(ctx context.Context, place Place) (o Offer, err error) {
 		return o, err
 	}
 	o.Where, o.Defaults = entry.Name+" · "+site.binding.ProjectName+" · "+site.binding.Region, blank.Defaults
-	if o.Offer, err = site.Offer(ctx, o.Defaults.Image); err != nil {
+	if o.Offer, err = choose.ReadOffer(ctx, site.Inventory, o.Defaults.Image); err != nil {
 		return o, err
 	}
 	if o.Taken, err = site.ClusterNames(ctx); err != nil {
@@ -164,7 +165,7 @@ func (g *Guide) Check(a Answers) error {
 // Review is what a create would do and use.
 type Review struct {
 	Plan   Plan
-	Quotas []provision.Quota
+	Quotas []resource.Quota
 }
 
 // Review runs preflight, but lets too little quota pass, for the review to show.
@@ -182,7 +183,7 @@ func (g *Guide) Review(ctx context.Context, place Place, a Answers) (Review, err
 }
 
 // Needs returns the offer's quotas with what the answers so far would take of them.
-func (g *Guide) Needs(o Offer, a Answers) ([]provision.Quota, error) {
+func (g *Guide) Needs(o Offer, a Answers) ([]resource.Quota, error) {
 	resolved, err := g.resolve(a)
 	if err != nil {
 		return nil, err
@@ -191,8 +192,8 @@ func (g *Guide) Needs(o Offer, a Answers) ([]provision.Quota, error) {
 }
 
 // binding leaves out the server groups while they fit, since a cluster can do without them.
-func binding(quotas []provision.Quota) []provision.Quota {
-	return slices.DeleteFunc(quotas, func(q provision.Quota) bool {
-		return !q.Short() && (q.Name == provision.QuotaServerGroups || q.Name == provision.QuotaMembers)
+func binding(quotas []resource.Quota) []resource.Quota {
+	return slices.DeleteFunc(quotas, func(q resource.Quota) bool {
+		return !q.Short() && (q.Name == resource.QuotaServerGroups || q.Name == resource.QuotaMembers)
 	})
 }

@@ -8,7 +8,8 @@ import (
 
 	"example.com/kcl/internal/engine"
 	"example.com/kcl/internal/failure"
-	"example.com/kcl/internal/provision"
+	"example.com/kcl/internal/provision/clusterlock"
+	"example.com/kcl/internal/provision/resource"
 	"example.com/kcl/internal/state"
 	"example.com/kcl/internal/vault"
 )
@@ -132,7 +133,7 @@ func (o *Operation) planImport(ctx context.Context, site *site, snapshot state.S
 		return err
 	}
 	site.Track(preview)
-	found, err := site.Survey(ctx, record.Name, provision.Scope{})
+	found, err := site.ListOwned(ctx, record.Name, resource.Scope{})
 	if err != nil {
 		return err
 	}
@@ -140,7 +141,7 @@ func (o *Operation) planImport(ctx context.Context, site *site, snapshot state.S
 		return failure.New(failure.Refused, "cloud %s holds nothing of cluster %s (ID %s); nothing was changed", site.binding, record.Name, record.ID).
 			WithFix("The cluster has been deleted since %s was written.", path)
 	}
-	lock, err := site.Lock(ownerOf(record)).Read(ctx)
+	lock, err := clusterlock.New(site.Inventory, ownerOf(record)).Read(ctx)
 	if err != nil {
 		return err
 	}
@@ -154,7 +155,7 @@ func (o *Operation) planImport(ctx context.Context, site *site, snapshot state.S
 	if len(o.Plan.Changes) == 0 || snapshot.Lineage.Covers(lock.State) {
 		return nil
 	}
-	doors, err := site.Doors(ctx, ownerOf(record))
+	doors, err := site.SSHEndpoints(ctx, ownerOf(record))
 	advice := "The next command takes the later state from the control plane."
 	if len(doors.Servers) == 0 {
 		advice = "No control-plane server is left to give the later state. If no colleague has it either, run `kcl recover " + record.Name + " --keep-local` before `kcl restore`."

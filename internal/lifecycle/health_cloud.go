@@ -6,7 +6,7 @@ import (
 	"fmt"
 
 	"example.com/kcl/internal/health"
-	"example.com/kcl/internal/provision"
+	"example.com/kcl/internal/provision/clusterlock"
 )
 
 // abandonedAfter is how long a claim on the lock may go without renewal before its run counts as dead.
@@ -38,7 +38,7 @@ func (c *Cluster) observeCloud(ctx context.Context, o *observation) {
 
 func (c *Cluster) observeServers(ctx context.Context, o *observation) error {
 	record := c.store.Cluster()
-	servers, err := o.site.Servers(ctx, ownerOf(record))
+	servers, err := o.site.Compute.Statuses(ctx, ownerOf(record))
 	if err != nil {
 		return err
 	}
@@ -49,7 +49,7 @@ func (c *Cluster) observeServers(ctx context.Context, o *observation) error {
 			n.ServerID = server.ID
 			return nil
 		}
-		err := o.site.ConfirmGone(ctx, m.host().ServerID)
+		err := o.site.Compute.ConfirmGone(ctx, m.host().ServerID)
 		if n.ServerErr = err; err == nil && m.holdsData() {
 			n.ServerErr = fmt.Errorf("server %s is missing: %w", m.Server, m.serverLost())
 		}
@@ -69,12 +69,12 @@ func (c *Cluster) observeServers(ctx context.Context, o *observation) error {
 // observeLock ignores the claim of a run that has died, which stays in the lock until it expires.
 func (c *Cluster) observeLock(ctx context.Context, o *observation) error {
 	record := c.store.Cluster()
-	lock, err := o.site.Lock(ownerOf(record)).Read(ctx)
+	lock, err := clusterlock.New(o.site.Inventory, ownerOf(record)).Read(ctx)
 	if err != nil {
 		return err
 	}
 	claim, held := lock.Rival("")
-	if held && provision.LockTime-lock.Left(claim) < abandonedAfter && !c.env.Home.RunHasEnded(record.Name, record.Cloud, claim.Run) {
+	if held && clusterlock.TTL-lock.Left(claim) < abandonedAfter && !c.env.Home.RunHasEnded(record.Name, record.Cloud, claim.Run) {
 		o.Running = &health.Run{Operation: claim.Operation, Holder: claim.Holder}
 	}
 	return nil

@@ -14,7 +14,7 @@ import (
 	"example.com/kcl/internal/distro"
 	"example.com/kcl/internal/download"
 	"example.com/kcl/internal/failure"
-	"example.com/kcl/internal/provision"
+	"example.com/kcl/internal/provision/glance"
 )
 
 // imageReadLimit bounds the reading of an image's headers from Glance.
@@ -35,7 +35,7 @@ type ImageFacts struct {
 	MinRAM  int `json:"minRamMB"`
 }
 
-func imageFactsOf(image provision.StoredImage) ImageFacts {
+func imageFactsOf(image glance.Image) ImageFacts {
 	f := ImageFacts{ID: image.ID, Name: image.Name, Status: image.Status, MinDisk: image.MinDisk, MinRAM: image.MinRAM}
 	f.setDisk(diskimage.Disk{Format: image.Format, Size: image.Size, VirtualSize: image.VirtualSize})
 	f.ImageSystem = ImageSystem{distro.Detect(image.Properties["os_distro"], image.Name), image.Properties["os_version"], image.Properties["architecture"]}
@@ -120,7 +120,7 @@ func (v *ImageVerdict) checkStored(ctx context.Context, env Env, wanted string) 
 	if err != nil {
 		return err
 	}
-	store := provision.NewImageStore(site.session)
+	store := glance.NewStore(site.session)
 	image, err := store.Find(ctx, wanted)
 	if err != nil {
 		return err
@@ -139,7 +139,7 @@ func (v *ImageVerdict) checkStored(ctx context.Context, env Env, wanted string) 
 }
 
 // checkContent only warns if it cannot read: many clouds let nobody download their images.
-func (v *ImageVerdict) checkContent(ctx context.Context, store provision.ImageStore, image provision.StoredImage) {
+func (v *ImageVerdict) checkContent(ctx context.Context, store glance.Store, image glance.Image) {
 	ctx, cancel := context.WithTimeout(ctx, imageReadLimit)
 	defer cancel()
 	disk, err := diskimage.Inspect(store.Content(ctx, image.ID), image.Size)

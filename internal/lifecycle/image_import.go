@@ -11,7 +11,7 @@ import (
 
 	"example.com/kcl/internal/diskimage"
 	"example.com/kcl/internal/failure"
-	"example.com/kcl/internal/provision"
+	"example.com/kcl/internal/provision/glance"
 )
 
 // imageGrace bounds a request that is seen through in spite of an interrupt or --timeout.
@@ -24,7 +24,7 @@ func (im *Import) Run(ctx, abort context.Context, progress diskimage.Progress) e
 		return err
 	}
 	r := &im.Report
-	image := provision.NewImage{ID: uuid.NewString(), Name: r.Name, MinDisk: r.MinDisk, Properties: r.Properties, File: im.file}
+	image := glance.NewImage{ID: uuid.NewString(), Name: r.Name, MinDisk: r.MinDisk, Properties: r.Properties, File: im.file}
 	release, err := im.notes.begin(image.ID)
 	if err != nil {
 		return err
@@ -50,7 +50,7 @@ func (im *Import) removeLeftovers(ctx context.Context) error {
 	for _, leftover := range im.Report.Removes {
 		// Glance may have finished with it since the plan.
 		image, err := im.store.Get(ctx, leftover.ID)
-		if err == nil && image != nil && image.IsHalfMade() {
+		if err == nil && image != nil && image.IsIncomplete() {
 			err = im.store.Remove(ctx, leftover.ID)
 		}
 		if err != nil {
@@ -63,13 +63,13 @@ func (im *Import) removeLeftovers(ctx context.Context) error {
 	return nil
 }
 
-func (im *Import) fill(ctx context.Context, image provision.NewImage, progress diskimage.Progress) error {
+func (im *Import) fill(ctx context.Context, image glance.NewImage, progress diskimage.Progress) error {
 	// Glance lets names repeat. Of two imports at once, at least one sees the other here.
 	named, err := im.store.Named(ctx, image.Name)
 	if err != nil {
 		return err
 	}
-	if named = slices.DeleteFunc(named, func(i provision.StoredImage) bool { return i.ID == image.ID }); len(named) > 0 {
+	if named = slices.DeleteFunc(named, func(i glance.Image) bool { return i.ID == image.ID }); len(named) > 0 {
 		return imageNameTaken(named)
 	}
 	stored, err := im.store.Upload(ctx, image, progress)

@@ -11,7 +11,8 @@ import (
 	"example.com/kcl/internal/diskimage"
 	"example.com/kcl/internal/download"
 	"example.com/kcl/internal/failure"
-	"example.com/kcl/internal/provision"
+	"example.com/kcl/internal/provision/glance"
+	"example.com/kcl/internal/provision/resource"
 )
 
 // ImportOptions says what to import. Only Source is required.
@@ -39,8 +40,8 @@ type ImportReport struct {
 	// Upload is false if Glance has the image already.
 	Upload bool `json:"upload"`
 	// Removes are the half-made images of earlier imports from this machine.
-	Removes  []provision.Resource `json:"removes,omitempty"`
-	Warnings []string             `json:"warnings,omitempty"`
+	Removes  []resource.Resource `json:"removes,omitempty"`
+	Warnings []string            `json:"warnings,omitempty"`
 }
 
 // Settled reports whether there is nothing to change.
@@ -50,7 +51,7 @@ func (r ImportReport) Settled() bool { return !r.Upload && len(r.Removes) == 0 }
 type Import struct {
 	Report ImportReport
 
-	store provision.ImageStore
+	store glance.Store
 	notes importNotes
 	// abandoned are the notes to forget, whether or not their images are left.
 	abandoned []string
@@ -71,7 +72,7 @@ func PlanImport(ctx context.Context, env Env, o ImportOptions) (*Import, error) 
 	if err != nil {
 		return nil, err
 	}
-	im.store, im.notes, im.Report.Cloud = provision.NewImageStore(site.session), importNotesOf(env.Home, site.binding), site.binding.String()
+	im.store, im.notes, im.Report.Cloud = glance.NewStore(site.session), importNotesOf(env.Home, site.binding), site.binding.String()
 	if err := im.findLeftovers(ctx); err != nil {
 		return nil, err
 	}
@@ -130,17 +131,17 @@ func (im *Import) findLeftovers(ctx context.Context) (err error) {
 		if err != nil {
 			return err
 		}
-		if image != nil && image.IsHalfMade() {
-			im.Report.Removes = append(im.Report.Removes, provision.Resource{Kind: "image", ID: id, Name: image.Name})
+		if image != nil && image.IsIncomplete() {
+			im.Report.Removes = append(im.Report.Removes, resource.Resource{Kind: "image", ID: id, Name: image.Name})
 		}
 	}
 	return nil
 }
 
 // findNamesake returns the image of that name, if there is one that could be this file.
-func (im *Import) findNamesake(ctx context.Context) (*provision.StoredImage, error) {
+func (im *Import) findNamesake(ctx context.Context) (*glance.Image, error) {
 	named, err := im.store.Named(ctx, im.Report.Name)
-	named = slices.DeleteFunc(named, func(i provision.StoredImage) bool { return i.IsHalfMade() && slices.Contains(im.abandoned, i.ID) })
+	named = slices.DeleteFunc(named, func(i glance.Image) bool { return i.IsIncomplete() && slices.Contains(im.abandoned, i.ID) })
 	if err != nil || len(named) == 0 {
 		return nil, err
 	}
@@ -150,8 +151,8 @@ func (im *Import) findNamesake(ctx context.Context) (*provision.StoredImage, err
 	return &named[0], nil
 }
 
-func imageNameTaken(named []provision.StoredImage) error {
-	if first := named[0]; first.IsHalfMade() {
+func imageNameTaken(named []glance.Image) error {
+	if first := named[0]; first.IsIncomplete() {
 		return failure.New(failure.Refused, "another kcl is importing an image named %q, or was stopped on another machine", first.Name).
 			WithFix("Wait for it, or pass another --name. If it is surely over, run `openstack image delete %s`.", first.ID)
 	}
@@ -214,14 +215,14 @@ func (im *Import) checkFormat(stated string) error {
 }
 
 // compare decides whether there is anything to upload.
-func (im *Import) compare(namesake *provision.StoredImage) error {
+func (im *Import) compare(namesake *glance.Image) error {
 	r := &im.Report
 	if r.Upload = namesake == nil; r.Upload {
 		r.Properties["kcl_source_sha256"] = im.file.Published["sha256"]
 		return nil
 	}
-	if !namesake.Holds(im.file) || namesake.Format != im.file.Format {
-		return imageNameTaken([]provision.StoredImage{*namesake})
+	if !namesake.Matches(im.file) || namesake.Format != im.file.Format {
+		return imageNameTaken([]glance.Image{*namesake})
 	}
 	var differing []string
 	for _, key := range slices.Sorted(maps.Keys(r.Properties)) {

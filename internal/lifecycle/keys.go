@@ -4,7 +4,7 @@ import (
 	"time"
 
 	"example.com/kcl/internal/pki"
-	"example.com/kcl/internal/provision"
+	"example.com/kcl/internal/provision/resource"
 	"example.com/kcl/internal/spec/clusterfile"
 	"example.com/kcl/internal/state"
 )
@@ -31,7 +31,7 @@ const (
 // draft starts a new cluster's state, with its ID and its authorities.
 func draft(home state.Home, file *clusterfile.Resolved, place state.Binding) (*state.Store, error) {
 	c := state.Cluster{
-		ID: provision.NewID(), Name: file.Name, Created: time.Now().UTC().Truncate(time.Second), Cloud: place,
+		ID: resource.NewID(), Name: file.Name, Created: time.Now().UTC().Truncate(time.Second), Cloud: place,
 		Spec: file.Cluster, Defaults: file.Defaults, Keys: map[string]pki.Pair{}, QuickControllers: true, QuickDNS: true,
 	}
 	var err error

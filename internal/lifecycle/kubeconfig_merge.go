@@ -11,7 +11,7 @@ import (
 	"example.com/kcl/internal/failure"
 	"example.com/kcl/internal/homedir"
 	"example.com/kcl/internal/kubeconfig"
-	"example.com/kcl/internal/provision"
+	"example.com/kcl/internal/provision/resource"
 	"example.com/kcl/internal/state"
 )
 
@@ -62,7 +62,7 @@ func kubeconfigPaths(env Env, store *state.Store) []string {
 	return paths
 }
 
-func kubeconfigOwner(cluster provision.Owner, store *state.Store) kubeconfig.Owner {
+func kubeconfigOwner(cluster resource.Owner, store *state.Store) kubeconfig.Owner {
 	owner := kubeconfig.Owner{ID: cluster.ID, Name: Access{}.context(cluster.Name)}
 	if store != nil {
 		owner.CA = store.Cluster().Keys[kubernetesCA].Cert
@@ -71,7 +71,7 @@ func kubeconfigOwner(cluster provision.Owner, store *state.Store) kubeconfig.Own
 }
 
 // unmergeKubeconfig removes a deleted cluster's entries. A file that cannot be changed does not fail the delete.
-func unmergeKubeconfig(ctx context.Context, env Env, cluster provision.Owner, store *state.Store, tell func(string, ...any)) {
+func unmergeKubeconfig(ctx context.Context, env Env, cluster resource.Owner, store *state.Store, tell func(string, ...any)) {
 	for _, removal := range kubeconfig.Remove(ctx, kubeconfigPaths(env, store), kubeconfigOwner(cluster, store)) {
 		if removal.Err != nil {
 			tell("Warning: the entries of cluster %s are still in %s: %v. Remove them with `kubectl config`.", cluster.Name, removal.File, removal.Err)

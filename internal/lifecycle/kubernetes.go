@@ -62,7 +62,7 @@ func (kubernetes) inside(c *spec.Cluster) []string {
 func (kubernetes) rules(nodes, _ *provision.Group, allowed []netip.Prefix) (onNodes, onControlPlane []provision.Rule) {
 	onControlPlane = []provision.Rule{{Purpose: "the API", Protocol: "tcp", Port: kubeadm.APIPort, FromGroup: nodes}}
 	for _, from := range allowed {
-		onControlPlane = append(onControlPlane, provision.Rule{Purpose: "the API", Protocol: "tcp", Port: kubeadm.APIPort, FromRange: from})
+		onControlPlane = append(onControlPlane, provision.Rule{Purpose: "the API", Protocol: "tcp", Port: kubeadm.APIPort, FromCIDR: from})
 	}
 	return []provision.Rule{
 		{Purpose: "kubelet", Protocol: "tcp", Port: kubeadm.KubeletPort, FromGroup: nodes},

@@ -10,7 +10,8 @@ import (
 	"time"
 
 	"example.com/kcl/internal/failure"
-	"example.com/kcl/internal/provision"
+	"example.com/kcl/internal/provision/clusterlock"
+	"example.com/kcl/internal/provision/resource"
 	"example.com/kcl/internal/state"
 )
 
@@ -18,15 +19,15 @@ const (
 	renewEvery   = 10 * time.Second
 	renewTimeout = 20 * time.Second
 	// giveUpAfter leaves a run that cannot renew a minute to stop in, before another may begin.
-	giveUpAfter = provision.LockTime - time.Minute
+	giveUpAfter = clusterlock.TTL - time.Minute
 	// pauseWithoutBid is how long a claim must stand before it counts, if it was made with no bid.
 	pauseWithoutBid = 3 * time.Second
 )
 
 // lease is a run's hold on the cluster's lock, which it renews until it is closed.
 type lease struct {
-	lock  provision.Lock
-	claim provision.Claim
+	lock  clusterlock.Lock
+	claim clusterlock.Claim
 	// sure is when a race for the lock will have ended.
 	sure time.Time
 	// removes is set for a run that deletes the lock with the cluster.
@@ -46,8 +47,8 @@ type lease struct {
 
 // takeLease returns the lock as it found it. The caller holds the home's own
 // lock, which proves that an earlier run from this home is dead.
-func (o *Operation) takeLease(ctx context.Context, site *site, owner provision.Owner) (*lease, provision.LockState, error) {
-	l := &lease{lock: site.Lock(owner), removes: o.Plan.Operation == opDelete, news: make(chan struct{}, 1), renewed: time.Now().Round(0)}
+func (o *Operation) takeLease(ctx context.Context, site *site, owner resource.Owner) (*lease, clusterlock.State, error) {
+	l := &lease{lock: clusterlock.New(site.Inventory, owner), removes: o.Plan.Operation == opDelete, news: make(chan struct{}, 1), renewed: time.Now().Round(0)}
 	if o.store != nil && o.store.Cluster().Choices.Existing != nil {
 		l.lock = l.lock.OnNetwork(o.store.Cluster().Choices.Existing.ID)
 	}
@@ -61,7 +62,7 @@ func (o *Operation) takeLease(ctx context.Context, site *site, owner provision.O
 		return nil, found, err
 	}
 	host, _ := os.Hostname() // It is only for people.
-	l.claim = provision.Claim{Run: run, Holder: site.session.User.Name + "@" + cmp.Or(host, "unknown"), Operation: o.Plan.Operation}
+	l.claim = clusterlock.Claim{Run: run, Holder: site.session.User.Name + "@" + cmp.Or(host, "unknown"), Operation: o.Plan.Operation}
 	if found, err = l.lock.Take(ctx, l.claim); err != nil {
 		return nil, found, err
 	}
@@ -112,9 +113,9 @@ func (l *lease) renew(ctx context.Context) error {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	switch {
-	case l.removes && errors.Is(err, provision.ErrLockGone):
+	case l.removes && errors.Is(err, clusterlock.ErrGone):
 		l.gone, err = true, nil
-	case errors.Is(err, provision.ErrLockLost):
+	case errors.Is(err, clusterlock.ErrLost):
 		l.lose(lockLost(err))
 	case err == nil:
 		l.renewed = began
@@ -143,7 +144,7 @@ func (l *lease) check() error {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	if since := time.Since(l.renewed); since > giveUpAfter && !l.gone {
-		l.lose(lockLost(fmt.Errorf("%w: it could not be renewed for %s", provision.ErrLockLost, since.Round(time.Second))))
+		l.lose(lockLost(fmt.Errorf("%w: it could not be renewed for %s", clusterlock.ErrLost, since.Round(time.Second))))
 	}
 	return context.Cause(l.held)
 }
@@ -168,7 +169,7 @@ func (l *lease) latest() state.Version {
 // release frees the lock, if it is still this run's.
 func (l *lease) release(ctx context.Context) error {
 	l.stop()
-	if err := l.lock.Release(ctx, l.claim.Run, l.latest()); !errors.Is(err, provision.ErrLockLost) {
+	if err := l.lock.Release(ctx, l.claim.Run, l.latest()); !errors.Is(err, clusterlock.ErrLost) {
 		return err
 	}
 	return nil

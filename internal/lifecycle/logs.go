@@ -196,7 +196,7 @@ func (r *logReader) console(ctx context.Context, m machine) error {
 	if !found {
 		return failure.New(failure.Failed, "the cloud has no server for %s", m.Name).WithFix("See `kcl status`.")
 	}
-	text, err := r.site.Console(ctx, server.ID)
+	text, err := r.site.Compute.Console(ctx, server.ID)
 	if err != nil {
 		return fmt.Errorf("read the console of %s: %w", m.Name, err)
 	}

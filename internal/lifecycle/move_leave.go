@@ -9,6 +9,7 @@ import (
 	"example.com/kcl/internal/etcd"
 	"example.com/kcl/internal/install"
 	"example.com/kcl/internal/netcfg"
+	"example.com/kcl/internal/provision/teardown"
 	"example.com/kcl/internal/state"
 )
 
@@ -117,7 +118,7 @@ func (f *fleet) ifReachable(m machine, check engine.Check) engine.Check {
 // remove deletes the server before the engine forgets the node, so that no pod of it runs twice,
 // and the port after flannel has, so that its next holder inherits no subnet.
 func (c creation) remove(m machine) {
-	server := c.cloud.RemoveServer(m.Node, m.host().ServerID)
+	server := teardown.Builder(c.cloud).RemoveServer(m.Node, m.host().ServerID)
 	if m.ControlPlane {
 		retired := c.nodeStep(m, "retire", "Leave the control plane", c.orchestrator().retired(c.fleet, m))
 		if server.After(retired); m.runsEtcd() {
@@ -133,7 +134,7 @@ func (c creation) remove(m machine) {
 			return engine.Done(""), nil
 		}
 		return engine.Change("forget its keys", func(context.Context) error { return c.store.RemoveNode(m.Name) }), nil
-	}).After(c.cloud.RemoveRest(m.Node, forgotten)...)
+	}).After(teardown.Builder(c.cloud).RemoveNodeResources(m.Node, forgotten)...)
 }
 
 func (c creation) memberRemoved(m machine) engine.Check {

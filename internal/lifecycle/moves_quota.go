@@ -5,15 +5,15 @@ import (
 	"slices"
 
 	"example.com/kcl/internal/failure"
-	"example.com/kcl/internal/provision"
+	"example.com/kcl/internal/provision/resource"
 	"example.com/kcl/internal/spec"
 	"example.com/kcl/internal/state"
 )
 
 // routeWithin makes new nodes before old ones go if the quota has room, and else the other way round.
-func (c *change) routeWithin(limits []provision.Quota, w wishes) (*route, error) {
+func (c *change) routeWithin(limits []resource.Quota, w wishes) (*route, error) {
 	roster := c.store.Cluster().Nodes()
-	if i := slices.IndexFunc(limits, func(q provision.Quota) bool { return q.Name == provision.QuotaMembers }); i >= 0 &&
+	if i := slices.IndexFunc(limits, func(q resource.Quota) bool { return q.Name == resource.QuotaMembers }); i >= 0 &&
 		limits[i].Known && w.file.AntiAffinity == spec.AntiAffinityAuto {
 		w.groupSize = max(limits[i].Limit, 0)
 	}
@@ -35,14 +35,14 @@ func (c *change) routeWithin(limits []provision.Quota, w wishes) (*route, error)
 }
 
 func (c *change) hasServer(name string) bool {
-	return c.checked.made.Holds(provision.KindServer, c.Plan.Cluster+"-"+name)
+	return c.checked.made.Holds(resource.KindServer, c.Plan.Cluster+"-"+name)
 }
 
 // beyond returns a quota that the moves would pass at some moment, or nil.
-func (r *route) beyond(limits []provision.Quota, hasServer func(string) bool) *provision.Quota {
+func (r *route) beyond(limits []resource.Quota, hasServer func(string) bool) *resource.Quota {
 	drawn, peak, made := map[string]int{}, map[string]int{}, map[string]bool{}
 	draw := func(m state.Member, sign int) {
-		for name, amount := range provision.NodeNeeds(r.roster.Builds[m.Build], m.ControlPlane(), r.choices) {
+		for name, amount := range resource.NodeNeeds(r.roster.Builds[m.Build], m.ControlPlane(), r.choices) {
 			drawn[name] += sign * amount
 			peak[name] = max(peak[name], drawn[name])
 		}

@@ -7,7 +7,7 @@ import (
 	"strings"
 	"testing"
 
-	"example.com/kcl/internal/provision"
+	"example.com/kcl/internal/provision/resource"
 	"example.com/kcl/internal/spec"
 	"example.com/kcl/internal/state"
 )
@@ -166,7 +166,7 @@ func TestQuotaIsHeldToThePeakOfARoute(t *testing.T) {
 	w.batch = 2
 	fits := func(surge bool, room int) bool {
 		w.surge = surge
-		limits := []provision.Quota{{Name: provision.QuotaServers, Known: true, Used: 6, Limit: 6 + room}}
+		limits := []resource.Quota{{Name: resource.QuotaServers, Known: true, Used: 6, Limit: 6 + room}}
 		return findRoute(roster, w).beyond(limits, func(name string) bool { return roster.Find(name) != nil }) == nil
 	}
 	if !fits(true, 2) || fits(true, 1) || !fits(false, 0) {

@@ -11,7 +11,8 @@ import (
 	"time"
 
 	"example.com/kcl/internal/engine"
-	"example.com/kcl/internal/provision"
+	"example.com/kcl/internal/provision/resource"
+	"example.com/kcl/internal/provision/teardown"
 	"example.com/kcl/internal/state"
 )
 
@@ -35,9 +36,9 @@ type Plan struct {
 	// Down names the nodes that it leaves out, as they are down.
 	Down []string `json:"down,omitempty"`
 	// Removes lists what a delete takes away.
-	Removes []provision.Resource `json:"removes,omitempty"`
+	Removes []resource.Resource `json:"removes,omitempty"`
 	// Keeps lists what it leaves of the things that name the cluster. A run brings it up to date.
-	Keeps []provision.Kept `json:"keeps,omitempty"`
+	Keeps []teardown.Kept `json:"keeps,omitempty"`
 }
 
 // Settled reports whether every step is done already.
@@ -61,7 +62,7 @@ type Operation struct {
 	KeyTime time.Duration
 
 	graph  *engine.Graph
-	quotas []provision.Quota
+	quotas []resource.Quota
 	// builds is set if the kinds of step that change something are noted in the state.
 	builds bool
 	// store is nil for a cluster that has no state here.

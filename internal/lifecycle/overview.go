@@ -111,7 +111,7 @@ func (c *Cluster) forgetCloud() {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if c.site != nil {
-		c.site.Forget()
+		c.site.Invalidate()
 	}
 }
 

@@ -12,7 +12,9 @@ import (
 	"example.com/kcl/internal/failure"
 	"example.com/kcl/internal/kube/kubeaddons"
 	"example.com/kcl/internal/node"
-	"example.com/kcl/internal/provision"
+	"example.com/kcl/internal/provision/choose"
+	"example.com/kcl/internal/provision/credential"
+	"example.com/kcl/internal/provision/resource"
 	"example.com/kcl/internal/spec"
 	"example.com/kcl/internal/spec/clusterfile"
 	"example.com/kcl/internal/state"
@@ -22,10 +24,10 @@ import (
 type checked struct {
 	site     *site
 	file     *clusterfile.Resolved
-	identity provision.Identity
+	identity credential.Identity
 	// made is what the cluster has already, and quotas what the rest of it draws on.
-	made   provision.Resources
-	quotas []provision.Quota
+	made   resource.Resources
+	quotas []resource.Quota
 	// addonsTold says which add-ons are on, and why the others are not.
 	addonsTold string
 	manifests  []kubeaddons.Manifest
@@ -38,7 +40,7 @@ type checked struct {
 	// folder holds the cluster file, if this run has read one.
 	folder string
 	// limits are the project's quotas.
-	limits []provision.Quota
+	limits []resource.Quota
 	// keyTime is what a new cluster's keys took to make.
 	keyTime time.Duration
 	findings
@@ -131,7 +133,7 @@ func (c *checked) openSelected(env Env, name string, selected selection) (*state
 
 // begin drafts a new cluster. A name that is taken is a finding.
 func (c *checked) begin(ctx context.Context, home state.Home, known []*state.Store) (*state.Store, error) {
-	namesakes, err := c.site.Survey(ctx, c.file.Name, provision.Scope{})
+	namesakes, err := c.site.ListOwned(ctx, c.file.Name, resource.Scope{})
 	if err != nil {
 		return nil, err
 	}
@@ -160,11 +162,11 @@ func (c *checked) resume(ctx context.Context, op *Operation, doc clusterfile.Doc
 	if c.file, err = resolveFor(record, doc); err != nil {
 		return err
 	}
-	resources, err := c.site.Survey(ctx, record.Name, provision.Scope{BootVolumes: hasVolumes(record)})
+	resources, err := c.site.ListOwned(ctx, record.Name, resource.Scope{BootVolumes: hasVolumes(record)})
 	if err != nil {
 		return err
 	}
-	servers, err := c.site.Servers(ctx, ownerOf(record))
+	servers, err := c.site.Compute.Statuses(ctx, ownerOf(record))
 	if err != nil {
 		return err
 	}
@@ -179,7 +181,7 @@ func (c *checked) resume(ctx context.Context, op *Operation, doc clusterfile.Doc
 		if _, listed := servers[m.Name]; listed {
 			continue
 		}
-		if err := c.site.ConfirmGone(ctx, m.host().ServerID); err != nil {
+		if err := c.site.Compute.ConfirmGone(ctx, m.host().ServerID); err != nil {
 			return err
 		}
 		if m.holdsData() {
@@ -200,7 +202,7 @@ func (c *checked) resume(ctx context.Context, op *Operation, doc clusterfile.Doc
 func (c *checked) choose(ctx context.Context, env Env, op *Operation, opts CreateOptions) error {
 	record := op.store.Cluster()
 	record.Choices.Lone = c.changing && record.Spec.ControlPlane.Count == 1
-	chosen, err := c.site.Choose(ctx, c.file, record.Choices, c.made)
+	chosen, err := choose.Resolve(ctx, c.site.Inventory, c.file, record.Choices, c.made)
 	if err != nil {
 		return err
 	}
@@ -257,7 +259,7 @@ func (c *checked) chooseIdentity(ctx context.Context, record state.Cluster, froz
 	if frozen {
 		wanted.Mode = record.Choices.IdentityMode
 	}
-	if c.identity, err = c.site.ResumeIdentity(ctx, wanted, record, c.site.login); frozen {
+	if c.identity, err = c.site.credentials.Resume(ctx, wanted, record); frozen {
 		c.identity.Why = "as chosen before"
 	}
 	return err

@@ -10,6 +10,7 @@ import (
 	"example.com/kcl/internal/engine"
 	"example.com/kcl/internal/failure"
 	"example.com/kcl/internal/provision"
+	"example.com/kcl/internal/provision/teardown"
 	"example.com/kcl/internal/spec"
 	"example.com/kcl/internal/state"
 )
@@ -177,7 +178,7 @@ func (c *change) tidy() {
 		for _, m := range c.store.Cluster().Nodes().Members {
 			pools[m.Pool] = true
 		}
-		last := []*engine.Step{on.cloud.RemoveServerGroups(slices.Sorted(maps.Keys(pools)))}
+		last := []*engine.Step{teardown.Builder(on.cloud).RemoveServerGroups(slices.Sorted(maps.Keys(pools)))}
 		for _, m := range on.machines {
 			last = append(last, on.uncordon(m))
 		}

@@ -13,7 +13,8 @@ import (
 	"example.com/kcl/internal/engine"
 	"example.com/kcl/internal/failure"
 	"example.com/kcl/internal/node"
-	"example.com/kcl/internal/provision"
+	"example.com/kcl/internal/provision/clusterlock"
+	"example.com/kcl/internal/provision/resource"
 	"example.com/kcl/internal/spec"
 	"example.com/kcl/internal/spec/clusterfile"
 	"example.com/kcl/internal/state"
@@ -66,7 +67,7 @@ func Recover(ctx context.Context, env Env, opts RecoverOptions) (*Operation, err
 
 // findOwner settles which cluster is meant, of those that the cloud holds.
 func (d *deletion) findOwner(ctx context.Context, id string) error {
-	found, err := d.site.Survey(ctx, d.Plan.Cluster, provision.Scope{})
+	found, err := d.site.ListOwned(ctx, d.Plan.Cluster, resource.Scope{})
 	if err != nil {
 		return err
 	}
@@ -88,7 +89,7 @@ func (d *deletion) planRecovery(ctx context.Context, local *state.Store, opts Re
 	if err != nil {
 		return err
 	}
-	lock, err := d.site.Lock(d.owner).Read(ctx)
+	lock, err := clusterlock.New(d.site.Inventory, d.owner).Read(ctx)
 	if err != nil {
 		return err
 	}

@@ -9,7 +9,7 @@ import (
 	"strconv"
 
 	"example.com/kcl/internal/failure"
-	"example.com/kcl/internal/provision"
+	"example.com/kcl/internal/provision/resource"
 	"example.com/kcl/internal/state"
 )
 
@@ -53,7 +53,7 @@ func (d *deletion) planKeepLocal(ctx context.Context, local *state.Store, opts R
 
 // warnOfOrphans names the servers that are not on the roster. It returns the first node number that nothing in the cloud has.
 func (d *deletion) warnOfOrphans(ctx context.Context, roster *state.Roster) (next int, err error) {
-	found, err := d.site.Survey(ctx, d.owner.Name, provision.Scope{})
+	found, err := d.site.ListOwned(ctx, d.owner.Name, resource.Scope{})
 	ofNode := regexp.MustCompile(`^` + d.owner.Name + `-(node-([0-9]+))$`)
 	for _, r := range found[d.owner.ID] {
 		parts := ofNode.FindStringSubmatch(r.Name)
@@ -61,7 +61,7 @@ func (d *deletion) warnOfOrphans(ctx context.Context, roster *state.Roster) (nex
 			continue
 		}
 		number, _ := strconv.Atoi(parts[2]) // The pattern has checked it.
-		if next = max(next, number+1); r.Kind == provision.KindServer && roster.Find(parts[1]) == nil {
+		if next = max(next, number+1); r.Kind == resource.KindServer && roster.Find(parts[1]) == nil {
 			d.warn(fmt.Sprintf("Server %s (%s) is not in the state here. kcl will not look after it, and a restore cuts it off. "+
 				"Move its workloads and delete it; `kcl delete` also removes it.", r.Name, r.ID))
 		}

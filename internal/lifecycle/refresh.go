@@ -12,6 +12,7 @@ import (
 
 	"example.com/kcl/internal/cloud"
 	"example.com/kcl/internal/failure"
+	"example.com/kcl/internal/provision/clusterlock"
 	"example.com/kcl/internal/state"
 )
 
@@ -205,7 +206,7 @@ func (c *Cluster) glance(ctx context.Context) (*state.Snapshot, error) {
 	if err != nil {
 		return nil, nil // The command says so itself, if it needs the cloud.
 	}
-	lock, err := site.Lock(ownerOf(c.store.Cluster())).Read(brief)
+	lock, err := clusterlock.New(site.Inventory, ownerOf(c.store.Cluster())).Read(brief)
 	if err == nil && !lock.Exists() {
 		_ = checkExists(brief, site, c.store) // It notes the answer, which Gone reports.
 	}

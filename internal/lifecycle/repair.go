@@ -245,7 +245,7 @@ func (r *repair) checkup(ctx context.Context) (*checkup, error) {
 		return nil, err
 	}
 	defer nodes.Close()
-	r.checked.site.Forget()
+	r.checked.site.Invalidate()
 	found, err := examineNodes(ctx, r.checked.site, nodes)
 	if err == nil {
 		r.blameTheWayIn(found)

@@ -83,7 +83,7 @@ func (r *repair) start(m machine, a ailment) engine.Check {
 	if a.server != "SHUTOFF" {
 		return nil
 	}
-	return engine.Do("start its server", func(ctx context.Context) error { return r.checked.site.Start(ctx, m.host().ServerID) })
+	return engine.Do("start its server", func(ctx context.Context) error { return r.checked.site.Compute.Start(ctx, m.host().ServerID) })
 }
 
 // restartServices first puts back the files that they read. A node on which that fails is left to the reboot.
@@ -114,7 +114,9 @@ func (r *repair) reboot(m machine, a ailment) engine.Check {
 		// Nova is at it already, so there is only the wait.
 		return nothingToDo
 	}
-	reboot := engine.Do("reboot its server", func(ctx context.Context) error { return r.checked.site.Reboot(ctx, m.host().ServerID, a.unreachable) })
+	reboot := engine.Do("reboot its server", func(ctx context.Context) error {
+		return r.checked.site.Compute.Reboot(ctx, m.host().ServerID, a.unreachable)
+	})
 	if !m.runsEtcd() || a.unreachable {
 		return reboot
 	}

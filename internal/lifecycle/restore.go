@@ -11,7 +11,7 @@ import (
 	"example.com/kcl/internal/engine"
 	"example.com/kcl/internal/failure"
 	"example.com/kcl/internal/kube/kubeadm"
-	"example.com/kcl/internal/provision"
+	"example.com/kcl/internal/provision/resource"
 	"example.com/kcl/internal/snapshot"
 	"example.com/kcl/internal/spec"
 	"example.com/kcl/internal/state"
@@ -301,7 +301,7 @@ func (r *restoration) hasQuorum(ctx context.Context) bool {
 func (r *restoration) begin(ctx context.Context) error {
 	now, last := r.env.now().UTC(), r.record()
 	next := state.Restore{
-		Token: provision.NewID(), Began: now, Source: r.lookup, Latest: r.lookup == latestSnapshot,
+		Token: resource.NewID(), Began: now, Source: r.lookup, Latest: r.lookup == latestSnapshot,
 		Revision: snapshot.NextRevision(now, last.Revision), Stage: state.Preparing,
 	}
 	if !r.postponed {

@@ -41,7 +41,7 @@ func (r *restoration) findGone(ctx context.Context, to Upgrades) error {
 	for _, m := range r.members() {
 		switch server, listed := servers[m.Name]; {
 		case !listed:
-			if err := r.checked.site.ConfirmGone(ctx, m.host().ServerID); err != nil {
+			if err := r.checked.site.Compute.ConfirmGone(ctx, m.host().ServerID); err != nil {
 				return err
 			}
 			r.gone[m.Name], unmade = true, append(unmade, m)
@@ -101,7 +101,7 @@ func (r *restoration) servers(context.Context) (*engine.Graph, error) {
 		c.direct = c.direct && c.machines[i].reborn
 		if r.gone[m.Name] && hasVolumes(r.store.Cluster()) && !m.blank() {
 			aside = append(aside, c.nodeStep(m, "old-volume", "Old boot volume", func(ctx context.Context) (engine.Verdict, error) {
-				return c.cloud.VolumeAside(ctx, c.cloud.Owner, m.Name)
+				return c.cloud.VolumeAside(ctx, m.Name)
 			}))
 		}
 	}

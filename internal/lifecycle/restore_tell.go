@@ -5,7 +5,7 @@ import (
 	"fmt"
 	"slices"
 
-	"example.com/kcl/internal/provision"
+	"example.com/kcl/internal/provision/resource"
 	"example.com/kcl/internal/state"
 )
 
@@ -40,7 +40,7 @@ func (r *restoration) describeMembers() {
 		}
 		text := "gets a new server, at the same address, and the snapshot"
 		if m.build.VolumeSize > 0 && !m.blank() {
-			text += "; its old boot volume, if that is still there, is kept as " + m.Server + provision.AsideSuffix
+			text += "; its old boot volume, if that is still there, is kept as " + m.Server + resource.AsideSuffix
 		}
 		r.tell(Change{Sign: Adds, Subject: m.Name, Text: text})
 	}
@@ -49,22 +49,22 @@ func (r *restoration) describeMembers() {
 // newerResources lists what the restored cluster will not know of.
 func (r *restoration) newerResources(ctx context.Context) (changes []Change, problems []string) {
 	record := r.store.Cluster()
-	scope := provision.Scope{Data: r.checked.site.MayListData(ctx) == nil, Balancers: r.checked.site.MayListBalancers(ctx) == nil}
-	newer, err := r.checked.site.MadeSince(ctx, ownerOf(record), scope, record.Restore.Taken)
+	scope := resource.Scope{Data: r.checked.site.MayListData(ctx) == nil, Balancers: r.checked.site.LoadBalancers.Refusal(ctx) == nil}
+	newer, err := r.checked.site.CreatedSince(ctx, ownerOf(record), scope, record.Restore.Taken)
 	if err != nil {
 		// A service that is down must not hold up a restore.
 		problems = []string{"Not all that is newer than the snapshot could be listed: " + err.Error()}
 	}
 	fates := map[string]string{
-		provision.KindServer:       "stays, and registers again; its pods end",
-		provision.KindDataVolume:   "stays in Cinder, with no PersistentVolume",
-		provision.KindLoadBalancer: "stays in Octavia, with no Service or Ingress",
+		resource.KindServer:       "stays, and registers again; its pods end",
+		resource.KindDataVolume:   "stays in Cinder, with no PersistentVolume",
+		resource.KindLoadBalancer: "stays in Octavia, with no Service or Ingress",
 	}
 	for _, made := range newer {
 		// This restore has made those.
 		rebuilt := (r.postponed || record.Restore.Stage != state.Preparing) && slices.ContainsFunc(r.members(), func(m machine) bool { return m.Server == made.Name })
 		fate := fates[made.Kind]
-		if made.Kind == provision.KindServer && r.cluster.isFormer(made.Name) {
+		if made.Kind == resource.KindServer && r.cluster.isFormer(made.Name) {
 			fate = "is not in the state, so it is cut off"
 		}
 		if !rebuilt {

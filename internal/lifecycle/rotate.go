@@ -9,7 +9,7 @@ import (
 
 	"example.com/kcl/internal/engine"
 	"example.com/kcl/internal/failure"
-	"example.com/kcl/internal/provision"
+	"example.com/kcl/internal/provision/resource"
 	"example.com/kcl/internal/state"
 )
 
@@ -40,7 +40,7 @@ func sshRound(r *state.Rotation) *state.Round        { return &r.SSH }
 
 func (of roundOf) in(store *state.Store) state.Round { return *of(new(store.Cluster().Rotation)) }
 
-func newRoundID() string { return provision.NewID()[:8] }
+func newRoundID() string { return resource.NewID()[:8] }
 
 // isRetry reports whether a rotation has just ended. One that is killed at its
 // very end must not begin anew when it is run again.

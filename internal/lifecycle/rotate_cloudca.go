@@ -61,10 +61,10 @@ func (c *change) adoptCloudCA(ctx context.Context, opts RotateOptions) error {
 	forPods := record.Choices.Addons.CA
 	if record.Choices.Addons.Any() {
 		c.checked = &checked{site: site}
-		if c.checked.identity, err = site.ResumeIdentity(ctx, frozenIdentity(record), record, site.login); err != nil {
+		if c.checked.identity, err = site.credentials.Resume(ctx, frozenIdentity(record), record); err != nil {
 			return err
 		}
-		if forPods, err = site.PodCA(c.checked.identity); err != nil {
+		if forPods, err = site.credentials.PodCA(c.checked.identity); err != nil {
 			return err
 		}
 	}

@@ -9,7 +9,6 @@ import (
 
 	"example.com/kcl/internal/engine"
 	"example.com/kcl/internal/failure"
-	"example.com/kcl/internal/provision"
 	"example.com/kcl/internal/spec"
 	"example.com/kcl/internal/state"
 )
@@ -39,7 +38,7 @@ func RotateCredential(ctx context.Context, env Env, target Target, opts RotateOp
 		if err := r.logIn(ctx); err != nil {
 			return err
 		}
-		if r.isRetry(credentialRound, opts) && r.isMine(record.Credential, record.Choices.IdentityMode) && r.site.TryCredential(ctx, record, r.site.login) == nil {
+		if r.isRetry(credentialRound, opts) && r.isMine(record.Credential, record.Choices.IdentityMode) && r.site.credentials.Try(ctx, record) == nil {
 			r.tellRetry(credentialRound)
 			return nil
 		}
@@ -67,9 +66,9 @@ func (r *credentialRotation) logIn(ctx context.Context) (err error) {
 	if r.mode == spec.IdentitySupplied && wanted.Credential == "" || r.mode == spec.IdentityTrust && wanted.Trustee+wanted.TrusteeAdmin == "" {
 		return failure.New(failure.Refused, "the cluster's identity names no clouds.yaml entry for the mode %s", r.mode).WithFix("Use --mode %s.", spec.IdentityAppCredential)
 	}
-	identity, err := r.site.ChooseIdentity(ctx, wanted, r.site.login)
+	identity, err := r.site.credentials.Choose(ctx, wanted)
 	if err == nil && record.Choices.Addons.Any() {
-		_, err = r.site.PodLogin(identity, state.Credential{}, record.Choices.Addons.Keystone)
+		_, err = r.site.credentials.PodLogin(identity, state.Credential{}, record.Choices.Addons.Keystone)
 	}
 	if err == nil || ctx.Err() != nil || failure.IsCausedBy(err, failure.Transient) {
 		r.checked = &checked{site: r.site, identity: identity}
@@ -95,21 +94,17 @@ func (r *credentialRotation) build(ctx context.Context) error {
 		return err
 	}
 	r.stage("new-credential", "The new credential", func(context.Context) (*engine.Graph, error) {
-		b := r.builder()
+		graph := &engine.Graph{}
 		if r.store.Cluster().Rotation.NextCredential.MayExist() {
-			b.NextCredential(r.checked.identity, r.store)
+			r.site.credentials.AddNextSteps(graph, r.checked.identity, r.store)
 		}
-		return b.Graph, nil
+		return graph, nil
 	})
 	r.step("switch", "The cluster's credential", r.switched)
 	r.followCloud()
-	r.step("revoke", "The old credential", r.builder().RevokeOld(r.store, r.site.login))
+	r.step("revoke", "The old credential", r.site.credentials.RevokeOld(r.store))
 	r.step("rotated", "Rotation", r.roundIsClosed(credentialRound))
 	return nil
-}
-
-func (r *credentialRotation) builder() provision.Builder {
-	return provision.Builder{Project: r.site.Project, Graph: &engine.Graph{}, Owner: ownerOf(r.store.Cluster())}
 }
 
 // begin notes the next credential, and whose it will be, before Keystone hears of it. It goes
@@ -184,7 +179,7 @@ func (r *credentialRotation) describe(ctx context.Context) error {
 		}
 		r.switchCredential(&after)
 	}
-	old, err := r.builder().OldCredentials(ctx, after, r.site.login)
+	old, err := r.site.credentials.FindOld(ctx, after)
 	if err != nil {
 		return err
 	}

@@ -14,7 +14,7 @@ import (
 	"example.com/kcl/internal/distro"
 	"example.com/kcl/internal/failure"
 	"example.com/kcl/internal/node"
-	"example.com/kcl/internal/provision"
+	"example.com/kcl/internal/provision/resource"
 	"example.com/kcl/internal/spec"
 	"example.com/kcl/internal/state"
 )
@@ -25,7 +25,7 @@ const consolesAtOnce = 8
 type search struct {
 	env     Env
 	site    *site
-	owner   provision.Owner
+	owner   resource.Owner
 	bastion spec.Bastion
 	keys    func() ([]ssh.Signer, func())
 	// users are the login users to try. With none, every system's is.
@@ -65,7 +65,7 @@ func (s *search) useState(store *state.Store) error {
 }
 
 // isOf checks that a snapshot is the state of that cluster in that place.
-func isOf(snapshot state.Snapshot, owner provision.Owner, place state.Binding) error {
+func isOf(snapshot state.Snapshot, owner resource.Owner, place state.Binding) error {
 	if c := snapshot.Cluster(); ownerOf(c) != owner || !c.Cloud.Same(place) {
 		return failure.New(failure.Refused, "the node's copy is of cluster %s (ID %s) on cloud %s, not of %s (ID %s) on %s", c.Name, c.ID, c.Cloud, owner.Name, owner.ID, place).
 			WithFix("Your clouds.yaml entry must have the same auth_url, project and region.")
@@ -74,7 +74,7 @@ func isOf(snapshot state.Snapshot, owner provision.Owner, place state.Binding) e
 }
 
 func (s *search) fetch(ctx context.Context) (state.Snapshot, error) {
-	doors, err := s.site.Doors(ctx, s.owner)
+	doors, err := s.site.SSHEndpoints(ctx, s.owner)
 	if err != nil {
 		return state.Snapshot{}, err
 	}
@@ -121,7 +121,7 @@ func (s *search) readConsoles(ctx context.Context, servers map[string]string) {
 	reads.SetLimit(consolesAtOnce)
 	for name, id := range servers {
 		reads.Go(failure.Guarded(func() error {
-			text, err := s.site.Console(ctx, id)
+			text, err := s.site.Compute.Console(ctx, id)
 			if user, key, found := node.Announced(text); found {
 				mu.Lock()
 				defer mu.Unlock()

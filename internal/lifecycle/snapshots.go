@@ -150,7 +150,7 @@ func (c *Cluster) container(ctx context.Context) (*provision.Container, error) {
 	if err != nil {
 		return nil, err
 	}
-	return site.Container(name, ownerOf(record))
+	return provision.NewContainer(site.session, name, ownerOf(record))
 }
 
 // objectCopies is the snapshot.Location of the copies in object storage.

@@ -64,7 +64,7 @@ func (c creation) container() engine.Out[snapshot.Destination] {
 		Fix: "See `openstack container show " + settings.Container + "`, then run the same command again.",
 	})
 	return engine.Output(step, func(ctx context.Context) (snapshot.Destination, engine.Verdict, error) {
-		container, err := c.cloud.Container(settings.Container, c.cloud.Owner)
+		container, err := provision.NewContainer(c.cloud.Inventory.Session, settings.Container, c.cloud.Owner)
 		if err != nil {
 			return snapshot.Destination{}, engine.Verdict{}, err
 		}

@@ -13,7 +13,7 @@ import (
 
 	"example.com/kcl/internal/failure"
 	"example.com/kcl/internal/health"
-	"example.com/kcl/internal/provision"
+	"example.com/kcl/internal/provision/resource"
 	"example.com/kcl/internal/spec"
 )
 
@@ -172,12 +172,12 @@ func readiness(n health.Node, apiErr error) string {
 	return "Ready"
 }
 
-func (c *Cluster) servers(ctx context.Context) (map[string]provision.ServerStatus, error) {
+func (c *Cluster) servers(ctx context.Context) (map[string]resource.ServerStatus, error) {
 	site, err := c.cloud(ctx)
 	if err != nil {
 		return nil, err
 	}
-	return site.Servers(ctx, ownerOf(c.store.Cluster()))
+	return site.Compute.Statuses(ctx, ownerOf(c.store.Cluster()))
 }
 
 // together runs the functions side by side. Its error is a panic in one of them.

@@ -54,7 +54,7 @@ func (dockerSwarm) inside(c *spec.Cluster) []string {
 func (dockerSwarm) rules(nodes, _ *provision.Group, allowed []netip.Prefix) (onNodes, onControlPlane []provision.Rule) {
 	onControlPlane = []provision.Rule{{Purpose: "Swarm's managers", Protocol: "tcp", Port: dockerd.ManagerPort, FromGroup: nodes}}
 	for _, from := range allowed {
-		onControlPlane = append(onControlPlane, provision.Rule{Purpose: "the API", Protocol: "tcp", Port: dockerd.APIPort, FromRange: from})
+		onControlPlane = append(onControlPlane, provision.Rule{Purpose: "the API", Protocol: "tcp", Port: dockerd.APIPort, FromCIDR: from})
 	}
 	onNodes = []provision.Rule{
 		{Purpose: "overlay networks", Protocol: "udp", Port: dockerd.OverlayPort, FromGroup: nodes},

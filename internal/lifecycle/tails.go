@@ -47,7 +47,7 @@ func (c *Cluster) tailsOf(all []machine) (*Tails, error) {
 		if err != nil {
 			return "", err
 		}
-		return site.Console(ctx, id)
+		return site.Compute.Console(ctx, id)
 	}}, err
 }
 

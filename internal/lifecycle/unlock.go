@@ -7,7 +7,7 @@ import (
 
 	"example.com/kcl/internal/engine"
 	"example.com/kcl/internal/failure"
-	"example.com/kcl/internal/provision"
+	"example.com/kcl/internal/provision/clusterlock"
 	"example.com/kcl/internal/state"
 )
 
@@ -18,18 +18,18 @@ func Unlock(ctx context.Context, env Env, dryRun bool) (*Operation, error) {
 			return err
 		}
 		d.store = nil
-		lock := d.site.Lock(d.owner)
+		lock := clusterlock.New(d.site.Inventory, d.owner)
 		found, err := lock.Read(ctx)
 		if err != nil {
 			return err
 		}
 		if claim, held := found.Rival(""); held {
 			d.warn(fmt.Sprintf("That run renewed the lock %s ago. If it is alive, it stops within about %s; wait that long before you begin.",
-				provision.LockTime-found.Left(claim), renewEvery))
+				clusterlock.TTL-found.Left(claim), renewEvery))
 			change := Change{Sign: Removes, Subject: "lock", Text: "break the claim of " + claim.String(), Destructive: true, Requested: true}
 			d.once("unlock", change, func(ctx context.Context) error {
 				// Only the claim that the plan showed is broken, not that of a run that has begun since.
-				if err := lock.Release(ctx, claim.Run, state.Version{}); !errors.Is(err, provision.ErrLockLost) {
+				if err := lock.Release(ctx, claim.Run, state.Version{}); !errors.Is(err, clusterlock.ErrLost) {
 					return err
 				}
 				return refuseLocked(ctx, lock)
@@ -40,7 +40,7 @@ func Unlock(ctx context.Context, env Env, dryRun bool) (*Operation, error) {
 	})
 }
 
-func refuseLocked(ctx context.Context, lock provision.Lock) error {
+func refuseLocked(ctx context.Context, lock clusterlock.Lock) error {
 	found, err := lock.Read(ctx)
 	if claim, held := found.Rival(""); held {
 		return failure.New(failure.Refused, "%s has taken the lock since the plan was made", claim).WithFix("Wait for that run to end.")

@@ -6,13 +6,13 @@ import (
 
 	"example.com/kcl/internal/engine"
 	"example.com/kcl/internal/failure"
-	"example.com/kcl/internal/provision"
+	"example.com/kcl/internal/provision/resource"
 )
 
 // Unprotect plans lifting a cluster's deletion protection. Like Delete, it needs no state.
 func Unprotect(ctx context.Context, env Env, dryRun bool) (*Operation, error) {
 	return byMarks(ctx, env, opUnprotect, dryRun, func(d *deletion, id string) error {
-		found, err := d.site.Survey(ctx, d.Plan.Cluster, provision.Scope{})
+		found, err := d.site.ListOwned(ctx, d.Plan.Cluster, resource.Scope{})
 		if err != nil {
 			return err
 		}

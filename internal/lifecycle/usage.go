@@ -6,7 +6,7 @@ import (
 	"slices"
 
 	"example.com/kcl/internal/failure"
-	"example.com/kcl/internal/provision"
+	"example.com/kcl/internal/provision/resource"
 	"example.com/kcl/internal/spec"
 	"example.com/kcl/internal/spec/clusterfile"
 	"example.com/kcl/internal/state"
@@ -17,8 +17,8 @@ import (
 type usage struct {
 	site      *site
 	record    state.Cluster
-	resources provision.Resources
-	servers   map[string]provision.ServerStatus
+	resources resource.Resources
+	servers   map[string]resource.ServerStatus
 }
 
 // allows refuses a file that changes a field that is in use.
@@ -75,17 +75,17 @@ func (u usage) reached(ctx context.Context, milestone spec.Milestone, updated *s
 	flannelConfigured := used["etcd-data"] || used[prefixTaken]
 	return map[spec.Milestone]bool{
 		spec.UntilStart:     true,
-		spec.UntilNetwork:   has(provision.KindNetwork, provision.KindRouter, provision.KindPort, provision.KindSecurityGroup),
-		spec.UntilSubnet:    has(provision.KindSubnet),
-		spec.UntilAddresses: has(provision.KindSubnet, provision.KindPort),
+		spec.UntilNetwork:   has(resource.KindNetwork, resource.KindRouter, resource.KindPort, resource.KindSecurityGroup),
+		spec.UntilSubnet:    has(resource.KindSubnet),
+		spec.UntilAddresses: has(resource.KindSubnet, resource.KindPort),
 		// Another name for the same external network is no change.
-		spec.UntilGateway: has(provision.KindRouter, provision.KindFloatingIP) && !slices.Contains([]string{"", external.ID, external.Name}, updated.Network.External),
+		spec.UntilGateway: has(resource.KindRouter, resource.KindFloatingIP) && !slices.Contains([]string{"", external.ID, external.Name}, updated.Network.External),
 		// The API server's certificate holds the cluster's address.
-		spec.UntilPublicAddress: has(provision.KindFloatingIP) || used["kubeadm"],
-		spec.UntilServerGroup:   has(provision.KindServerGroup, provision.KindServer),
+		spec.UntilPublicAddress: has(resource.KindFloatingIP) || used["kubeadm"],
+		spec.UntilServerGroup:   has(resource.KindServerGroup, resource.KindServer),
 		spec.UntilServer:        milestone == spec.UntilServer && u.usesNodes(updated.Nodes()),
 		// Allowed address pairs have no owner tag, so kcl could not tell its old one from a user's.
-		spec.UntilPodRoutes:     flannelConfigured || u.record.Spec.Flannel.Backend == spec.BackendHostGW && has(provision.KindPort),
+		spec.UntilPodRoutes:     flannelConfigured || u.record.Spec.Flannel.Backend == spec.BackendHostGW && has(resource.KindPort),
 		spec.UntilFlannelConfig: flannelConfigured,
 		spec.UntilEtcdData:      used["etcd-data"],
 		spec.UntilOrchestrator:  used["kubeadm"] || used["docker"] || used["swarm"],
@@ -95,7 +95,7 @@ func (u usage) reached(ctx context.Context, milestone spec.Milestone, updated *s
 }
 
 func (u usage) hasCredential(ctx context.Context) (bool, error) {
-	found, err := u.site.FindCredentials(ctx, ownerOf(u.record), frozenIdentity(u.record), u.record.Credentials(), u.site.login)
+	found, err := u.site.credentials.Find(ctx, ownerOf(u.record), frozenIdentity(u.record), u.record.Credentials())
 	if err != nil {
 		return false, err
 	}
@@ -115,7 +115,7 @@ func (u usage) usesNodes(updated []spec.Node) bool {
 		return true
 	}
 	if len(old) != len(updated) {
-		return u.resources.Has(provision.KindPort, provision.KindServerGroup) || u.record.Used["volume"]
+		return u.resources.Has(resource.KindPort, resource.KindServerGroup) || u.record.Used["volume"]
 	}
 	for i, n := range old {
 		n = inChosenZone(n, i, u.record.Choices)

@@ -20,6 +20,8 @@ import (
 
 	"example.com/kcl/internal/cloud"
 	"example.com/kcl/internal/engine"
+	"example.com/kcl/internal/failure"
+	"example.com/kcl/internal/provision/resource"
 )
 
 // signedUntil is the end of 2099. An upload address is revoked by changing the key, not by time, so that copies go on in a forgotten cluster.
@@ -32,13 +34,13 @@ type Container struct {
 	name, folder string
 }
 
-// Container makes no request.
-func (p *Project) Container(name string, owner Owner) (*Container, error) {
-	swift, err := p.session.ObjectStorage()
+// NewContainer makes no request.
+func NewContainer(session *cloud.Session, name string, owner resource.Owner) (*Container, error) {
+	swift, err := session.ObjectStorage()
 	if err == nil && swift == nil {
-		err = refuse("Remove backup.objectStorage, and keep copies with `kcl backup`.", "the cloud has no object storage in this region")
+		err = failure.Refuse("Remove backup.objectStorage, and keep copies with `kcl backup`.", "the cloud has no object storage in this region")
 	}
-	return &Container{session: p.session, swift: swift, name: name, folder: owner.UniqueName() + "/"}, err
+	return &Container{session: session, swift: swift, name: name, folder: owner.UniqueName() + "/"}, err
 }
 
 // Upload lets its holder write objects in the cluster's folder, and neither read, list nor delete any.
@@ -83,7 +85,7 @@ func (c *Container) signAsAccount(ctx context.Context) (Upload, error) {
 	}
 	upload, err := c.sign(ctx, account.TempURLKey)
 	if errors.Is(err, errNotHonoured) {
-		err = refuse("If it is Ceph's, run `openstack object store account set --property Temp-URL-Key=SECRET`. "+
+		err = failure.Refuse("If it is Ceph's, run `openstack object store account set --property Temp-URL-Key=SECRET`. "+
 			"If it has no temporary URLs at all, remove backup.objectStorage.", "%v for container %s", err, c.name)
 	}
 	return upload, err
@@ -118,7 +120,7 @@ type Object struct {
 
 // Objects lists the cluster's folder. A container that does not exist has none.
 func (c *Container) Objects(ctx context.Context) (all []Object, err error) {
-	found, err := listAll(ctx, objects.List(c.swift, c.name, objects.ListOpts{Prefix: c.folder}), objects.ExtractInfo)
+	found, err := resource.ListAll(ctx, objects.List(c.swift, c.name, objects.ListOpts{Prefix: c.folder}), objects.ExtractInfo)
 	if cloud.Status(err) == http.StatusNotFound {
 		return nil, nil
 	}

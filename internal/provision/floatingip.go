@@ -11,33 +11,10 @@ import (
 	"github.com/gophercloud/gophercloud/v2/openstack/loadbalancer/v2/loadbalancers"
 	"github.com/gophercloud/gophercloud/v2/openstack/networking/v2/extensions/layer3/floatingips"
 
-	"example.com/kcl/internal/cloud"
 	"example.com/kcl/internal/engine"
 	"example.com/kcl/internal/failure"
+	"example.com/kcl/internal/provision/resource"
 )
-
-// nodeInMark follows the mark of a floating IP that is one node's, not the cluster's.
-const nodeInMark = " for node-"
-
-func floatingIPShelf(s *cloud.Session) *shelf[floatingips.FloatingIP] {
-	return &shelf[floatingips.FloatingIP]{
-		kind: KindFloatingIP,
-		list: func(ctx context.Context) ([]floatingips.FloatingIP, error) {
-			return listAll(ctx, floatingips.List(s.Network, floatingips.ListOpts{ProjectID: s.Project.ID}), floatingips.ExtractFloatingIPs)
-		},
-		label:  floatingIPLabel,
-		remove: func(ctx context.Context, id string) error { return floatingips.Delete(ctx, s.Network, id).Err },
-	}
-}
-
-func floatingIPLabel(f floatingips.FloatingIP) label {
-	mark, number, _ := strings.Cut(f.Description, nodeInMark)
-	l := neutronLabel(f.ID, f.FloatingIP, mark, f.Tags, f.CreatedAt)
-	if l.inUse = f.PortID != ""; l.node == "" && number != "" && l.owner == ownerOf(mark) {
-		l.node = "node-" + number
-	}
-	return l
-}
 
 // FloatingIP says where one of the cluster's outside addresses leads.
 type FloatingIP struct {
@@ -53,7 +30,7 @@ type FloatingIP struct {
 func (b Builder) FloatingIP(wanted FloatingIP, routed ...*engine.Step) engine.Out[netip.Addr] {
 	step := b.networkStep(strings.TrimSuffix("floating-ip/"+wanted.Node, "/"), "Floating IP").After(routed...)
 	step.Node = wanted.Node
-	port, description := engine.Input(step, wanted.Port), b.Owner.mark()
+	port, description := engine.Input(step, wanted.Port), b.Owner.Tag()
 	if wanted.Node != "" {
 		description += " for " + wanted.Node
 	}
@@ -62,9 +39,9 @@ func (b Builder) FloatingIP(wanted FloatingIP, routed ...*engine.Step) engine.Ou
 		if err != nil {
 			return netip.Addr{}, engine.Verdict{}, err
 		}
-		ip, verdict, err := b.floatingIPs.only(ctx, found, "for "+cmp.Or(wanted.Node, b.Owner.Name), func(ctx context.Context) (*floatingips.FloatingIP, error) {
+		ip, verdict, err := b.Inventory.FloatingIPs.EnsureOneOf(ctx, found, "for "+cmp.Or(wanted.Node, b.Owner.Name), func(ctx context.Context) (*floatingips.FloatingIP, error) {
 			opts := floatingips.CreateOpts{Description: description, FloatingNetworkID: wanted.ExternalID, PortID: port().ID}
-			return floatingips.Create(ctx, b.session.Network, opts).Extract()
+			return floatingips.Create(ctx, b.Inventory.Session.Network, opts).Extract()
 		})
 		if !verdict.IsDone() {
 			return netip.Addr{}, verdict, err
@@ -76,9 +53,9 @@ func (b Builder) FloatingIP(wanted FloatingIP, routed ...*engine.Step) engine.Ou
 			}
 		}
 		if !placed {
-			return netip.Addr{}, engine.Change("attach floating IP "+ip.FloatingIP, b.attach(ip, port().ID)), nil
+			return netip.Addr{}, engine.Change("attach floating IP "+ip.FloatingIP, attachFloatingIP(b.Inventory, ip, port().ID)), nil
 		}
-		if err := b.tracker.save(purpose{kind: KindFloatingIP, role: b.Owner.Name, node: wanted.Node}, ip.ID); err != nil {
+		if err := b.Inventory.Tracker.Save(resource.Purpose{Kind: resource.KindFloatingIP, Role: b.Owner.Name, Node: wanted.Node}, ip.ID); err != nil {
 			return netip.Addr{}, engine.Verdict{}, err
 		}
 		address, err := netip.ParseAddr(ip.FloatingIP)
@@ -86,28 +63,20 @@ func (b Builder) FloatingIP(wanted FloatingIP, routed ...*engine.Step) engine.Ou
 	})
 }
 
-func (b Builder) floatingIPsOf(ctx context.Context, node string) ([]floatingips.FloatingIP, error) {
-	found, err := b.floatingIPs.picked(ctx, ofNode(b.Owner, node))
-	slices.SortFunc(found, func(x, y floatingips.FloatingIP) int {
-		return keepOrder(b.floatingIPs.label(x), b.floatingIPs.label(y))
-	})
-	return found, err
-}
-
-func (b Builder) attach(ip floatingips.FloatingIP, portID string) func(context.Context) error {
+func attachFloatingIP(inv *resource.Inventory, ip floatingips.FloatingIP, portID string) func(context.Context) error {
 	return func(ctx context.Context) error {
-		return b.floatingIPs.record(floatingips.Update(ctx, b.session.Network, ip.ID, floatingips.UpdateOpts{PortID: &portID}).Extract())
+		return inv.FloatingIPs.Record(floatingips.Update(ctx, inv.Session.Network, ip.ID, floatingips.UpdateOpts{PortID: &portID}).Extract())
 	}
 }
 
 func (b Builder) isEndpoint(ctx context.Context, portID string) (bool, error) {
-	shared, err := b.ports.picked(ctx, func(l label) bool { return l.id == portID && inRole(b.Owner, b.Owner.apiName())(l) })
+	shared, err := b.Inventory.Ports.Select(ctx, func(l resource.Label) bool { return l.ID == portID && resource.InRole(b.Owner, b.Owner.APIName())(l) })
 	if err != nil || len(shared) > 0 {
 		return true, err
 	}
-	balancers, err := b.balancers.owned(ctx, b.Owner)
+	balancers, err := b.Inventory.LoadBalancers.Owned(ctx, b.Owner)
 	return slices.ContainsFunc(balancers, func(lb loadbalancers.LoadBalancer) bool {
-		return lb.VipPortID == portID && lb.ProvisioningStatus != balancerError
+		return lb.VipPortID == portID && lb.ProvisioningStatus != resource.BalancerError
 	}), err
 }
 
@@ -119,14 +88,21 @@ func (b Builder) MoveFloatingIP(port func() Port, moved func()) engine.Check {
 		switch {
 		case err != nil:
 			return engine.Verdict{}, err
-		case len(found) == 0 || len(found) > 1 && !b.floatingIPs.label(found[0]).tracked:
+		case len(found) == 0 || len(found) > 1 && !b.Inventory.FloatingIPs.Label(found[0]).Tracked:
 			return engine.Verdict{}, failure.New(failure.Failed, "the cluster now has %d floating IPs, not one", len(found)).WithFix("Run the same command again.")
 		case found[0].PortID == port().ID:
 			return engine.Done(found[0].FloatingIP), nil
 		}
 		return engine.Change(fmt.Sprintf("move floating IP %s to %s", found[0].FloatingIP, port().Address), func(ctx context.Context) error {
 			defer moved()
-			return b.attach(found[0], port().ID)(ctx)
+			return attachFloatingIP(b.Inventory, found[0], port().ID)(ctx)
 		}), nil
 	}
+}
+
+// floatingIPsOf returns a node's floating IPs or, for no node, the cluster's own. The preferred one is first.
+func (b Builder) floatingIPsOf(ctx context.Context, node string) ([]floatingips.FloatingIP, error) {
+	found, err := b.Inventory.FloatingIPs.Select(ctx, resource.OfNode(b.Owner, node))
+	b.Inventory.FloatingIPs.SortByPreference(found)
+	return found, err
 }

@@ -6,90 +6,42 @@ import (
 	"slices"
 
 	"github.com/gophercloud/gophercloud/v2"
+	"github.com/gophercloud/gophercloud/v2/openstack/networking/v2/extensions/layer3/routers"
 	"github.com/gophercloud/gophercloud/v2/openstack/networking/v2/extensions/portsecurity"
 	"github.com/gophercloud/gophercloud/v2/openstack/networking/v2/networks"
+	"github.com/gophercloud/gophercloud/v2/openstack/networking/v2/ports"
 	"github.com/gophercloud/gophercloud/v2/openstack/networking/v2/subnets"
 
-	"example.com/kcl/internal/cloud"
 	"example.com/kcl/internal/engine"
+	"example.com/kcl/internal/failure"
+	"example.com/kcl/internal/provision/resource"
 	"example.com/kcl/internal/state"
 )
-
-// Builder adds the steps that make one cluster's resources to a graph.
-type Builder struct {
-	*Project
-	Graph *engine.Graph
-	Owner Owner
-}
-
-func (b Builder) networkStep(id, title string) *engine.Step {
-	return b.Graph.Add(engine.Step{ID: id, Title: title, Phase: PhaseNetwork})
-}
-
-func networkShelf(s *cloud.Session) *shelf[networks.Network] {
-	return &shelf[networks.Network]{
-		kind: KindNetwork,
-		list: func(ctx context.Context) ([]networks.Network, error) {
-			return listAll(ctx, networks.List(s.Network, networks.ListOpts{ProjectID: s.Project.ID}), networks.ExtractNetworks)
-		},
-		label:  networkLabel,
-		remove: func(ctx context.Context, id string) error { return networks.Delete(ctx, s.Network, id).Err },
-	}
-}
-
-func networkLabel(n networks.Network) label {
-	l := neutronLabel(n.ID, n.Name, n.Description, n.Tags, n.CreatedAt)
-	l.inUse = len(n.Subnets) > 0
-	return l
-}
-
-// saveSole records the ID of the cluster's only resource of a kind, once its step has found it.
-func (b Builder) saveSole(kind, id string, verdict engine.Verdict, err error) error {
-	if err != nil || !verdict.IsDone() {
-		return err
-	}
-	return b.tracker.save(purpose{kind: kind, role: b.Owner.Name}, id)
-}
 
 // Network makes the cluster's own network, and gives its ID.
 func (b Builder) Network() engine.Out[string] {
 	return engine.Output(b.networkStep("network", "Network"), func(ctx context.Context) (string, engine.Verdict, error) {
-		network, verdict, err := b.networks.one(ctx, b.Owner, "", b.createNetwork)
+		network, verdict, err := b.Inventory.Networks.EnsureOne(ctx, b.Owner, "", b.createNetwork)
 		if verdict.IsDone() && !network.AdminStateUp {
 			verdict = engine.Change("enable the network", func(ctx context.Context) error {
-				return b.networks.record(networks.Update(ctx, b.session.Network, network.ID, networks.UpdateOpts{AdminStateUp: new(true)}).Extract())
+				return b.Inventory.Networks.Record(networks.Update(ctx, b.Inventory.Session.Network, network.ID, networks.UpdateOpts{AdminStateUp: new(true)}).Extract())
 			})
 		}
-		return network.ID, verdict, b.saveSole(KindNetwork, network.ID, verdict, err)
+		return network.ID, verdict, b.saveSole(resource.KindNetwork, network.ID, verdict, err)
 	})
 }
 
 func (b Builder) createNetwork(ctx context.Context) (*networks.Network, error) {
-	aliases, err := b.extensions.all(ctx)
+	aliases, err := b.Inventory.Extensions.All(ctx)
 	if err != nil {
 		return nil, err
 	}
-	opts := portsecurity.NetworkCreateOptsExt{CreateOptsBuilder: networks.CreateOpts{Name: b.Owner.Name, Description: b.Owner.mark()}}
-	if slices.Contains(aliases, extensionPortSecurity) {
+	opts := portsecurity.NetworkCreateOptsExt{CreateOptsBuilder: networks.CreateOpts{Name: b.Owner.Name, Description: b.Owner.Tag()}}
+	if slices.Contains(aliases, resource.ExtensionPortSecurity) {
 		// Some clouds have it off unless it is asked for, and then refuse security groups.
 		opts.PortSecurityEnabled = new(true)
 	}
-	return networks.Create(ctx, b.session.Network, opts).Extract()
-}
-
-func subnetShelf(s *cloud.Session) *shelf[subnets.Subnet] {
-	return &shelf[subnets.Subnet]{
-		kind: KindSubnet,
-		list: func(ctx context.Context) ([]subnets.Subnet, error) {
-			return listAll(ctx, subnets.List(s.Network, subnets.ListOpts{ProjectID: s.Project.ID}), subnets.ExtractSubnets)
-		},
-		label:  subnetLabel,
-		remove: func(ctx context.Context, id string) error { return subnets.Delete(ctx, s.Network, id).Err },
-	}
-}
-
-func subnetLabel(s subnets.Subnet) label {
-	return neutronLabel(s.ID, s.Name, s.Description, s.Tags, s.CreatedAt)
+	return networks.Create(ctx, b.Inventory.Session.Network, opts).Extract()
 }
 
 // Subnet is where the nodes' addresses come from. With no ID, it is any on the network.
@@ -103,23 +55,89 @@ func (b Builder) Subnet(network engine.Out[string], addresses netip.Prefix, dns 
 	step := b.networkStep("subnet", "Subnet "+addresses.String())
 	networkID := engine.Input(step, network)
 	return engine.Output(step, func(ctx context.Context) (Subnet, engine.Verdict, error) {
-		subnet, verdict, err := b.subnets.one(ctx, b.Owner, "", func(ctx context.Context) (*subnets.Subnet, error) {
+		subnet, verdict, err := b.Inventory.Subnets.EnsureOne(ctx, b.Owner, "", func(ctx context.Context) (*subnets.Subnet, error) {
 			opts := subnets.CreateOpts{
-				Name: b.Owner.Name, Description: b.Owner.mark(),
+				Name: b.Owner.Name, Description: b.Owner.Tag(),
 				NetworkID: networkID(), CIDR: addresses.String(), IPVersion: gophercloud.IPv4,
 			}
 			for _, server := range dns {
 				opts.DNSNameservers = append(opts.DNSNameservers, server.String())
 			}
-			return subnets.Create(ctx, b.session.Network, opts).Extract()
+			return subnets.Create(ctx, b.Inventory.Session.Network, opts).Extract()
 		})
-		return Subnet{ID: subnet.ID, NetworkID: subnet.NetworkID}, verdict, b.saveSole(KindSubnet, subnet.ID, verdict, err)
+		return Subnet{ID: subnet.ID, NetworkID: subnet.NetworkID}, verdict, b.saveSole(resource.KindSubnet, subnet.ID, verdict, err)
 	})
 }
 
-// Borrowed gives the subnet of a network that the cluster joins, and never changes or removes.
-func (b Builder) Borrowed(network state.Network) engine.Out[Subnet] {
+// ExistingNetwork gives the subnet of a network that the cluster joins, and never changes or removes.
+func (b Builder) ExistingNetwork(network state.Network) engine.Out[Subnet] {
 	return engine.Output(b.networkStep("existing-network/"+network.ID, "Network "+network.Name), func(context.Context) (Subnet, engine.Verdict, error) {
 		return Subnet{ID: network.SubnetID, NetworkID: network.ID}, engine.Done("not the cluster's own"), nil
 	})
+}
+
+// Router makes a router with a gateway on the external network, and gives its ID.
+func (b Builder) Router(externalID string) engine.Out[string] {
+	gateway := &routers.GatewayInfo{NetworkID: externalID}
+	return engine.Output(b.networkStep("router", "Router"), func(ctx context.Context) (string, engine.Verdict, error) {
+		router, verdict, err := b.Inventory.Routers.EnsureOne(ctx, b.Owner, "", func(ctx context.Context) (*routers.Router, error) {
+			opts := routers.CreateOpts{Name: b.Owner.Name, Description: b.Owner.Tag(), GatewayInfo: gateway}
+			return routers.Create(ctx, b.Inventory.Session.Network, opts).Extract()
+		})
+		if verdict.IsDone() && router.GatewayInfo.NetworkID == "" {
+			verdict = engine.Change("give the router its gateway", func(ctx context.Context) error {
+				return b.Inventory.Routers.Record(routers.Update(ctx, b.Inventory.Session.Network, router.ID, routers.UpdateOpts{GatewayInfo: gateway}).Extract())
+			})
+		}
+		if verdict.IsDone() && !router.AdminStateUp {
+			verdict = engine.Change("enable the router", func(ctx context.Context) error {
+				return b.Inventory.Routers.Record(routers.Update(ctx, b.Inventory.Session.Network, router.ID, routers.UpdateOpts{AdminStateUp: new(true)}).Extract())
+			})
+		}
+		return router.ID, verdict, b.saveSole(resource.KindRouter, router.ID, verdict, err)
+	})
+}
+
+// RouterInterface connects the subnet to the router.
+func (b Builder) RouterInterface(router engine.Out[string], subnet engine.Out[Subnet]) *engine.Step {
+	step := b.networkStep("router-interface", "Router interface")
+	routerID, theSubnet := engine.Input(step, router), engine.Input(step, subnet)
+	step.Check = func(ctx context.Context) (engine.Verdict, error) {
+		found, err := b.Inventory.Ports.Find(ctx, func(p ports.Port) bool { return isInterface(p, routerID(), theSubnet().ID) })
+		if err != nil || len(found) > 0 {
+			return engine.Done(""), err
+		}
+		if err := refuseForeignGateway(ctx, b.Inventory, theSubnet().ID); err != nil {
+			return engine.Verdict{}, err
+		}
+		return engine.Change("connect the subnet to the router", func(ctx context.Context) error {
+			added, err := routers.AddInterface(ctx, b.Inventory.Session.Network, routerID(), routers.AddInterfaceOpts{SubnetID: theSubnet().ID}).Extract()
+			if err != nil {
+				return b.Inventory.Ports.Record(nil, err)
+			}
+			// The reply holds little more than the port's ID, and every server waits for this.
+			return b.Inventory.Ports.Record(&ports.Port{
+				ID: added.PortID, NetworkID: theSubnet().NetworkID, DeviceID: routerID(), DeviceOwner: resource.RouterInterfaceOwner, FixedIPs: []ports.IP{{SubnetID: theSubnet().ID}},
+			}, nil)
+		}), nil
+	}
+	return step
+}
+
+// refuseForeignGateway explains what Neutron would answer with a bare conflict.
+func refuseForeignGateway(ctx context.Context, inv *resource.Inventory, subnetID string) error {
+	found, err := inv.Subnets.Select(ctx, resource.WithID(subnetID))
+	if err != nil || len(found) == 0 {
+		return err
+	}
+	interfaces, err := inv.Ports.Find(ctx, resource.IsRouterInterface)
+	if id := resource.GatewayRouter(found[0], interfaces); id != "" {
+		return failure.New(failure.Failed, "the cluster's subnet is connected to router %s, which is not the cluster's", id).
+			WithFix("Disconnect it with `openstack router remove subnet %s %s`, then run the same command again.", id, subnetID)
+	}
+	return err
+}
+
+func isInterface(p ports.Port, routerID, subnetID string) bool {
+	return p.DeviceID == routerID && resource.IsRouterInterface(p) && resource.InSubnet(p, subnetID)
 }

@@ -6,44 +6,19 @@ import (
 	"fmt"
 	"net/netip"
 	"slices"
-	"strings"
 
+	"github.com/gophercloud/gophercloud/v2/openstack/compute/v2/attachinterfaces"
+	"github.com/gophercloud/gophercloud/v2/openstack/compute/v2/servers"
 	"github.com/gophercloud/gophercloud/v2/openstack/networking/v2/extensions/portsecurity"
 	"github.com/gophercloud/gophercloud/v2/openstack/networking/v2/ports"
 
 	"example.com/kcl/internal/cloud"
 	"example.com/kcl/internal/engine"
 	"example.com/kcl/internal/failure"
+	"example.com/kcl/internal/provision/resource"
 	"example.com/kcl/internal/spec"
 	"example.com/kcl/internal/state"
 )
-
-func portShelf(s *cloud.Session) *shelf[ports.Port] {
-	return &shelf[ports.Port]{
-		kind: KindPort,
-		list: func(ctx context.Context) ([]ports.Port, error) {
-			return listAll(ctx, ports.List(s.Network, ports.ListOpts{ProjectID: s.Project.ID}), ports.ExtractPorts)
-		},
-		label:  portLabel,
-		remove: func(ctx context.Context, id string) error { return ports.Delete(ctx, s.Network, id).Err },
-	}
-}
-
-func portLabel(p ports.Port) label {
-	l := neutronLabel(p.ID, p.Name, p.Description, p.Tags, p.CreatedAt)
-	if l.inUse = p.DeviceID != ""; l.owner.ID == "" {
-		return l
-	}
-	// The rest of the lock's name is the lock's record. No other port of a cluster is disabled and has no address.
-	lock := lockName(l.owner.Name)
-	if first, _, _ := strings.Cut(p.Name, " "); first == lock || len(p.FixedIPs) == 0 && !p.AdminStateUp && !l.inUse {
-		l.name, l.role = lock, lock
-	} else if rest, named := strings.CutPrefix(p.Name, l.owner.Name+"-node-"); named {
-		number, _, _ := strings.Cut(rest, ".")
-		l.node = "node-" + number
-	}
-	return l
-}
 
 // Port is a node's NIC. It is made before the server, so that every address is
 // known before anything boots.
@@ -65,8 +40,9 @@ type Filter struct {
 
 // portStep converges on one port that is enabled, has the cluster's security groups, and is attached to its server.
 type portStep struct {
-	Builder
-	name string
+	inv   *resource.Inventory
+	owner resource.Owner
+	name  string
 	// node is the zero value for the port of the API's address.
 	node     spec.Node
 	number   int
@@ -77,15 +53,15 @@ type portStep struct {
 
 // Port makes one of a node's ports, and records it in the state. Number 0 carries the cluster's own traffic.
 func (b Builder) Port(node spec.Node, number int, subnet engine.Out[Subnet], filter Filter) engine.Out[Port] {
-	step := b.networkStep(portName("port/"+node.Name, number), portName("Port", number))
+	step := b.networkStep(resource.PortName("port/"+node.Name, number), resource.PortName("Port", number))
 	step.Node = node.Name
-	s := &portStep{Builder: b, name: portName(node.Server, number), node: node, number: number}
+	s := &portStep{inv: b.Inventory, owner: b.Owner, name: resource.PortName(node.Server, number), node: node, number: number}
 	return s.connect(step, subnet, filter)
 }
 
 // SharedPort reserves the address that keepalived moves. No server is ever given the port.
 func (b Builder) SharedPort(subnet engine.Out[Subnet], groups []Group) engine.Out[Port] {
-	s := &portStep{Builder: b, name: b.Owner.apiName()}
+	s := &portStep{inv: b.Inventory, owner: b.Owner, name: b.Owner.APIName()}
 	return s.connect(b.networkStep("port/api", "Port of the API's address"), subnet, Filter{Groups: groups})
 }
 
@@ -98,16 +74,16 @@ func (s *portStep) connect(step *engine.Step, subnet engine.Out[Subnet], filter 
 }
 
 func (s *portStep) check(ctx context.Context) (Port, engine.Verdict, error) {
-	found, err := s.ports.picked(ctx, inRole(s.Owner, s.name))
+	found, err := s.inv.Ports.Select(ctx, resource.InRole(s.owner, s.name))
 	if err != nil {
 		return Port{}, engine.Verdict{}, err
 	}
-	if saved := s.tracker.savedPort(s.node.Name, s.number); len(found) == 0 && saved.Address.IsValid() {
+	if saved := s.inv.Tracker.SavedPort(s.node.Name, s.number); len(found) == 0 && saved.Address.IsValid() {
 		return Port{}, engine.Change(fmt.Sprintf("create port %s again, with its address %s", s.name, saved.Address), func(ctx context.Context) error {
 			return s.recreate(ctx, saved)
 		}), nil
 	}
-	port, verdict, err := s.ports.only(ctx, found, s.name, func(ctx context.Context) (*ports.Port, error) { return s.create(ctx, state.Port{}) })
+	port, verdict, err := s.inv.Ports.EnsureOneOf(ctx, found, s.name, func(ctx context.Context) (*ports.Port, error) { return s.create(ctx, state.Port{}) })
 	if !verdict.IsDone() {
 		return Port{}, verdict, err
 	}
@@ -127,7 +103,7 @@ func (s *portStep) check(ctx context.Context) (Port, engine.Verdict, error) {
 // create gives the new port the address and the MAC address of a former one, where those are set.
 func (s *portStep) create(ctx context.Context, former state.Port) (*ports.Port, error) {
 	opts := ports.CreateOpts{
-		Name: s.name, Description: s.Owner.mark(), NetworkID: s.subnet().NetworkID,
+		Name: s.name, Description: s.owner.Tag(), NetworkID: s.subnet().NetworkID,
 		MACAddress: former.MAC, AllowedAddressPairs: missingPairs(s.carried(), nil),
 	}
 	fixed := map[string]string{}
@@ -143,13 +119,13 @@ func (s *portStep) create(ctx context.Context, former state.Port) (*ports.Port, 
 	if ids := s.missingGroups(nil); ids != nil {
 		opts.SecurityGroups = &ids
 	}
-	return ports.Create(ctx, s.session.Network, opts).Extract()
+	return ports.Create(ctx, s.inv.Session.Network, opts).Extract()
 }
 
 // checkSettings keeps other people's security groups and address pairs, since Neutron replaces whole lists.
 func (s *portStep) checkSettings(port ports.Port) engine.Verdict {
 	update := func(ctx context.Context, opts ports.UpdateOptsBuilder) error {
-		return s.ports.record(ports.Update(ctx, s.session.Network, port.ID, opts).Extract())
+		return s.inv.Ports.Record(ports.Update(ctx, s.inv.Session.Network, port.ID, opts).Extract())
 	}
 	if missing := s.missingGroups(port.SecurityGroups); missing != nil {
 		return engine.Change("put the cluster's security groups on port "+s.name, func(ctx context.Context) error {
@@ -159,8 +135,8 @@ func (s *portStep) checkSettings(port ports.Port) engine.Verdict {
 					Security *bool `json:"port_security_enabled"`
 				}
 			}
-			if err := ports.Get(ctx, s.session.Network, port.ID).Result.ExtractInto(&shown); err != nil {
-				return s.ports.record(nil, err)
+			if err := ports.Get(ctx, s.inv.Session.Network, port.ID).Result.ExtractInto(&shown); err != nil {
+				return s.inv.Ports.Record(nil, err)
 			}
 			opts := portsecurity.PortUpdateOptsExt{UpdateOptsBuilder: ports.UpdateOpts{SecurityGroups: new(slices.Concat(port.SecurityGroups, missing))}}
 			if shown.Port.Security != nil && !*shown.Port.Security {
@@ -201,13 +177,13 @@ func (s *portStep) describe(port ports.Port) (Port, error) {
 
 func (s *portStep) save(port ports.Port, address netip.Addr) error {
 	if s.node.Name == "" {
-		return s.tracker.save(purpose{kind: KindPort, role: s.name}, port.ID)
+		return s.inv.Tracker.Save(resource.Purpose{Kind: resource.KindPort, Role: s.name}, port.ID)
 	}
 	saved := state.Port{ID: port.ID, Address: address}
 	if !s.node.BareMetal() {
 		saved.MAC = port.MACAddress
 	}
-	return s.tracker.savePort(s.node.Name, s.number, saved)
+	return s.inv.Tracker.SavePort(s.node.Name, s.number, saved)
 }
 
 // carried gives the step the addresses that its port carries beside its own.
@@ -233,9 +209,77 @@ func missingPairs(wanted []string, have []ports.AddressPair) (missing []ports.Ad
 	return missing
 }
 
-func portName(base string, number int) string {
-	if number == 0 {
-		return base
+// builtServer returns the node's server if it has been built, and so should hold the node's ports.
+func (s *portStep) builtServer(ctx context.Context) (*servers.Server, error) {
+	if s.node.Name == "" {
+		return nil, nil
 	}
-	return fmt.Sprintf("%s.%d", base, number)
+	found, err := s.inv.Servers.Select(ctx, resource.OfNode(s.owner, s.node.Name))
+	at := slices.IndexFunc(found, func(server servers.Server) bool {
+		return !resource.IsDeleting(server) && slices.Contains([]string{"ACTIVE", "SHUTOFF", "REBOOT", "HARD_REBOOT"}, server.Status)
+	})
+	if at < 0 {
+		return nil, err
+	}
+	return &found[at], err
+}
+
+// recreate replaces a port that was deleted. Another address will do only if no server is configured with the former one.
+func (s *portStep) recreate(ctx context.Context, former state.Port) error {
+	err := s.inv.Ports.Record(s.create(ctx, former))
+	if cloud.Status(err) == 0 || failure.Is(err, failure.Transient) {
+		return err
+	}
+	s.inv.Servers.Expire(0)
+	switch server, listErr := s.builtServer(ctx); {
+	case listErr != nil:
+		return listErr
+	case server != nil:
+		return s.cannotReconnect(*server, err, fmt.Sprintf("If another port has %s, delete that port. On another project's network, only its owner can choose a port's address.", former.Address))
+	}
+	return s.inv.Ports.Record(s.create(ctx, state.Port{}))
+}
+
+// checkAttachment attaches the port to the node's server, if that exists already. A new server gets it at boot.
+func (s *portStep) checkAttachment(ctx context.Context, port ports.Port) (engine.Verdict, error) {
+	server, err := s.builtServer(ctx)
+	if err != nil || server == nil || port.DeviceID == server.ID {
+		return engine.Done(""), err
+	}
+	// The two listings may be of different ages.
+	fresh, err := s.inv.Compute.Get(ctx, server.ID)
+	if err != nil || len(fresh) == 0 || resource.IsDeleting(fresh[0]) {
+		return engine.Done(""), err
+	}
+	now, err := ports.Get(ctx, s.inv.Session.Network, port.ID).Extract()
+	switch err = s.inv.Ports.Record(now, err); {
+	case err != nil || now.DeviceID == server.ID:
+		return engine.Done(""), err
+	case now.DeviceID != "":
+		return engine.Verdict{}, s.cannotReconnect(*server, fmt.Errorf("port %s of %s is attached to %s, and not to the node's server", port.ID, s.node.Name, now.DeviceID),
+			fmt.Sprintf("Detach it with `openstack server remove port %s %s`.", now.DeviceID, port.ID))
+	case fresh[0].TaskState != "":
+		return engine.Wait("Nova to finish with server %s (%s)", server.Name, fresh[0].TaskState), nil
+	}
+	return engine.Change("attach port "+s.name+" to its server", func(ctx context.Context) error {
+		// This is saved first, since the request may take effect and get no reply.
+		if store := s.inv.Tracker.Store(); store != nil && s.number == 0 {
+			if err := store.UpdateNode(s.node.Name, func(n *state.Node) { n.NewNIC = true }); err != nil {
+				return err
+			}
+		}
+		err := s.inv.Ports.Record(nil, attachinterfaces.Create(ctx, s.inv.Session.Compute, server.ID, attachinterfaces.CreateOpts{PortID: port.ID}).Err)
+		if cloud.Status(err) == 0 || failure.Is(err, failure.Transient) {
+			return err
+		}
+		return s.cannotReconnect(*server, err, "If the server is locked, unlock it. If its hypervisor cannot add a NIC to a running server, stop the server.")
+	}), nil
+}
+
+func (s *portStep) cannotReconnect(server servers.Server, cause error, advice string) error {
+	giveUp := "run `kcl replace " + s.node.Name + "`"
+	if s.node.ControlPlane {
+		giveUp = "run `openstack server delete " + server.ID + "` and then `kcl repair`"
+	}
+	return failure.New(failure.Failed, "%w", cause).WithFix("%s Then run the same command again. To give up the node and its disk instead, %s.", advice, giveUp)
 }

@@ -11,52 +11,11 @@ import (
 	"example.com/kcl/internal/cloud"
 	"example.com/kcl/internal/engine"
 	"example.com/kcl/internal/failure"
-)
-
-const (
-	// protectionTag, on any of a cluster's ports, stops delete. Clusters that exist depend on its wording.
-	protectionTag = "kcl-deletion-protection"
-	extensionTags = "standard-attr-tag"
+	"example.com/kcl/internal/provision/resource"
 )
 
 // ProtectionSubject is the subject of the destructive change that lifts the deletion protection.
 const ProtectionSubject = "deletionProtection"
-
-func protects(p ports.Port) bool { return slices.Contains(p.Tags, protectionTag) }
-
-// protectedPorts returns the ports that have the protection tag, by the cluster that they protect. A port whose
-// owner tag was edited away still protects the cluster of its server, its security groups or its network.
-func (p *Project) protectedPorts(ctx context.Context) (map[Owner][]ports.Port, error) {
-	tagged, err := p.ports.find(ctx, protects)
-	found := map[Owner][]ports.Port{}
-	for _, port := range tagged {
-		owner := p.ports.label(port).owner
-		if owner.ID == "" {
-			related, err := marked(ctx, []anyShelf{p.servers, p.groups, p.networks})
-			if err != nil {
-				return nil, err
-			}
-			ids := append([]string{port.DeviceID, port.NetworkID}, port.SecurityGroups...)
-			if at := slices.IndexFunc(related, func(r markedResource) bool { return slices.Contains(ids, r.ID) }); at >= 0 {
-				owner = related[at].owner
-			}
-		}
-		found[owner] = append(found[owner], port)
-	}
-	return found, err
-}
-
-// Protected returns the IDs of the clusters of that name that must not be deleted.
-func (p *Project) Protected(ctx context.Context, name string) (ids []string, err error) {
-	protected, err := p.protectedPorts(ctx)
-	for owner := range protected {
-		if owner.Name == name {
-			ids = append(ids, owner.ID)
-		}
-	}
-	slices.Sort(ids)
-	return ids, err
-}
 
 // Protection records in the cloud whether the cluster may be deleted. It uses
 // a port, which is there from the start and outlives its server.
@@ -70,17 +29,17 @@ func (b Builder) Protection(on bool, port engine.Out[Port]) *engine.Step {
 }
 
 func (b Builder) protect(ctx context.Context, portID string) (engine.Verdict, error) {
-	tagged, err := b.ports.find(ctx, func(p ports.Port) bool { return p.ID == portID && protects(p) })
+	tagged, err := b.Inventory.Ports.Find(ctx, func(p ports.Port) bool { return p.ID == portID && resource.IsProtected(p) })
 	if err != nil || len(tagged) > 0 {
 		return engine.Done("on"), err
 	}
-	aliases, err := b.extensions.all(ctx)
-	if err == nil && !slices.Contains(aliases, extensionTags) {
-		err = failure.New(failure.Refused, "deletionProtection is recorded as a tag on a port, and this cloud's Neutron has no tags (%s)", extensionTags).
+	aliases, err := b.Inventory.Extensions.All(ctx)
+	if err == nil && !slices.Contains(aliases, resource.ExtensionTags) {
+		err = failure.New(failure.Refused, "deletionProtection is recorded as a tag on a port, and this cloud's Neutron has no tags (%s)", resource.ExtensionTags).
 			WithFix("Remove deletionProtection from the file, then run the same command again.")
 	}
 	return engine.Change("protect the cluster from deletion", func(ctx context.Context) error {
-		return b.ports.record(nil, attributestags.Add(ctx, b.session.Network, "ports", portID, protectionTag).Err)
+		return b.Inventory.Ports.Record(nil, attributestags.Add(ctx, b.Inventory.Session.Network, "ports", portID, resource.ProtectionTag).Err)
 	}), err
 }
 
@@ -88,17 +47,17 @@ func (b Builder) protect(ctx context.Context, portID string) (engine.Verdict, er
 func (b Builder) Unprotect() *engine.Step {
 	step := b.networkStep("deletion-protection", "Deletion protection")
 	step.Check = func(ctx context.Context) (engine.Verdict, error) {
-		protected, err := b.protectedPorts(ctx)
+		protected, err := b.Inventory.ProtectedPorts(ctx)
 		tagged := protected[b.Owner]
 		if err != nil || len(tagged) == 0 {
 			return engine.Done("off"), err
 		}
 		return engine.Destroy(ProtectionSubject, "lift the deletion protection on port "+tagged[0].Name, func(ctx context.Context) error {
-			err := attributestags.Delete(ctx, b.session.Network, "ports", tagged[0].ID, protectionTag).Err
+			err := attributestags.Delete(ctx, b.Inventory.Session.Network, "ports", tagged[0].ID, resource.ProtectionTag).Err
 			if cloud.Status(err) == http.StatusNotFound {
 				err = nil
 			}
-			return b.ports.record(nil, err)
+			return b.Inventory.Ports.Record(nil, err)
 		}), nil
 	}
 	return step

@@ -1,111 +1,246 @@
 package provision
 
 import (
+	"cmp"
 	"context"
+	"encoding/base64"
 	"fmt"
-	"net/http"
+	"slices"
+	"strings"
 	"time"
 
-	"github.com/gophercloud/gophercloud/v2"
+	"github.com/gophercloud/gophercloud/v2/openstack/blockstorage/v3/volumes"
+	"github.com/gophercloud/gophercloud/v2/openstack/compute/v2/servergroups"
 	"github.com/gophercloud/gophercloud/v2/openstack/compute/v2/servers"
 
-	"example.com/kcl/internal/cloud"
+	"example.com/kcl/internal/engine"
 	"example.com/kcl/internal/failure"
+	"example.com/kcl/internal/provision/resource"
+	"example.com/kcl/internal/spec"
 )
 
-const serverTimeout = 15 * time.Minute
+const DefaultServerTimeout = 15 * time.Minute
 
-func serverShelf(s *cloud.Session) *shelf[servers.Server] {
-	return &shelf[servers.Server]{
-		kind: KindServer,
-		list: func(ctx context.Context) ([]servers.Server, error) {
-			return unbroken(func() ([]servers.Server, error) { return listServers(ctx, s.Compute) })
-		},
-		label: func(v servers.Server) label {
-			owner, node := metadataOwner(v.Metadata), v.Metadata[metaNode]
-			return label{id: v.ID, name: v.Name, role: owner.Name + "-" + node, node: node, owner: owner, created: v.Created}
-		},
-		remove: func(ctx context.Context, id string) error { return servers.Delete(ctx, s.Compute, id).Err },
+// bareMetalTimeout allows for a boot into Ironic's agent, the writing of the disk and a reboot.
+// A deletion gets as long, since Nova may finish a build before it begins one.
+const bareMetalTimeout = 90 * time.Minute
+
+// ServerTimeout is how long Nova may take to build or delete a server of the type.
+func ServerTimeout(serverType string) time.Duration {
+	if serverType == spec.ServerBareMetal {
+		return bareMetalTimeout
 	}
+	return DefaultServerTimeout
 }
 
-// listServers decodes each page once. gophercloud's pager does it several times, and this list is long and often read.
-func listServers(ctx context.Context, nova *gophercloud.ServiceClient) (all []servers.Server, err error) {
-	for next := nova.ServiceURL("servers", "detail"); next != "" && err == nil; {
-		var page struct {
-			Servers []servers.Server
-			Links   []gophercloud.Link `json:"servers_links"`
-		}
-		if _, err := nova.Get(ctx, next, &page, nil); err != nil || len(page.Servers) == 0 { //nolint:bodyclose // gophercloud closes it.
-			return all, err
-		}
-		all = append(all, page.Servers...)
-		next, err = gophercloud.ExtractNextURL(page.Links)
+// ServerGroup makes the group that spreads a pool over hosts, and gives its ID.
+func (b Builder) ServerGroup(pool string) engine.Out[string] {
+	name := resource.ServerGroupName(b.Owner.Name, pool)
+	step := b.Graph.Add(engine.Step{ID: "server-group/" + pool, Title: "Server group " + name, Phase: PhaseServers})
+	return engine.Output(step, func(ctx context.Context) (string, engine.Verdict, error) {
+		group, verdict, err := b.Inventory.ServerGroups.EnsureOne(ctx, b.Owner, name, func(ctx context.Context) (*servergroups.ServerGroup, error) {
+			opts := servergroups.CreateOpts{Name: b.Owner.ServerGroupTag(pool), Policies: []string{"soft-anti-affinity"}}
+			return servergroups.Create(ctx, b.Inventory.Session.Compute, opts).Extract()
+		})
+		return group.ID, verdict, err
+	})
+}
+
+// Server describes a node's server.
+type Server struct {
+	Node     spec.Node
+	ImageID  string
+	FlavorID string
+	// Ports lists the NICs, the cluster's own first.
+	Ports []engine.Out[Port]
+	// Volume and Group are nil for a server that has no boot volume, or no server group.
+	Volume, Group *engine.Out[string]
+	// ConfigDrive asks for one, which is otherwise the cloud's choice.
+	ConfigDrive bool
+	// Behind names a node whose server must have a host first. Nova spreads only
+	// servers that it does not place at the same moment.
+	Behind string
+	// KnownID is the ID of the server that the node had before, if any.
+	KnownID func() string
+	// Blank is true while the node has never been reached, and so holds no data.
+	Blank func() bool
+	// UserData is called just before a server is requested, and may refuse.
+	UserData func() ([]byte, error)
+}
+
+// serverStep converges on one running server.
+type serverStep struct {
+	inv   *resource.Inventory
+	owner resource.Owner
+	Server
+	replacements
+	nics              []func() Port
+	volumeID, groupID func() string
+	// acceptedID is the last server that Nova accepted from this run.
+	acceptedID string
+}
+
+// Server makes a node's server, waits until it runs, and gives its ID.
+func (b Builder) Server(server Server) engine.Out[string] {
+	step := b.Graph.Add(engine.Step{
+		ID: "server/" + server.Node.Name, Title: "Server", Phase: PhaseServers, Node: server.Node.Name, Timeout: ServerTimeout(server.Node.ServerType),
+		Fix: "See `openstack server show " + server.Node.Server + "`, then run the same command again.",
+	})
+	s := &serverStep{inv: b.Inventory, owner: b.Owner, Server: server, volumeID: optional(step, server.Volume), groupID: optional(step, server.Group)}
+	if server.Node.BareMetal() {
+		s.hint = "Bare metal needs a free machine, which one that was just given back is not until it is cleaned, and a network that it is wired to (network.existing). "
 	}
-	return all, err
+	for _, port := range server.Ports {
+		s.nics = append(s.nics, engine.Input(step, port))
+	}
+	return engine.Output(step, s.check)
 }
 
-func deleting(s servers.Server) bool { return s.TaskState == "deleting" }
-
-// ServerStatus is what Nova says of a node's server.
-type ServerStatus struct {
-	ID     string
-	Status string
-	// Host is the same for two servers of the project only if they share a hypervisor.
-	Host string
+func optional(step *engine.Step, id *engine.Out[string]) func() string {
+	if id == nil {
+		return func() string { return "" }
+	}
+	return engine.Input(step, *id)
 }
 
-// Servers returns the cluster's servers, by node name. One that is being
-// deleted counts as gone.
-func (p *Project) Servers(ctx context.Context, owner Owner) (map[string]ServerStatus, error) {
-	found, err := p.servers.owned(ctx, owner)
+func (s *serverStep) check(ctx context.Context) (string, engine.Verdict, error) {
+	s.inv.Servers.Expire(resource.PollAge)
+	found, err := s.inv.Servers.Select(ctx, resource.OfNode(s.owner, s.Node.Name))
 	if err != nil {
-		return nil, err
+		return "", engine.Verdict{}, err
 	}
-	byNode := map[string]ServerStatus{}
-	for _, s := range found {
-		if !deleting(s) {
-			byNode[p.servers.label(s).node] = ServerStatus{ID: s.ID, Status: s.Status, Host: s.HostID}
+	if len(found) == 0 {
+		verdict, err := s.missing(ctx)
+		return "", verdict, err
+	}
+	if len(found) > 1 {
+		verdict, err := s.removeTwin(found)
+		return "", verdict, err
+	}
+	verdict, err := s.judge(found[0])
+	return found[0].ID, verdict, err
+}
+
+// missing waits until an earlier server has let go of the ports and the volume,
+// which Nova may do after that server has left its list.
+func (s *serverStep) missing(ctx context.Context) (engine.Verdict, error) {
+	if err := s.inv.Compute.ConfirmGone(ctx, s.KnownID()); err != nil {
+		return engine.Verdict{}, err
+	}
+	if s.acceptedID != "" {
+		if found, err := s.inv.Compute.Get(ctx, s.acceptedID); err != nil || len(found) > 0 {
+			return engine.Wait("Nova to list the server"), err
 		}
 	}
-	return byNode, nil
+	if s.requested {
+		s.inv.Volumes.Expire(resource.PollAge)
+		s.inv.Ports.Expire(resource.PollAge)
+	}
+	if s.volumeID() != "" {
+		held, err := s.inv.Volumes.Find(ctx, func(v volumes.Volume) bool { return v.ID == s.volumeID() && v.Status != "available" })
+		if err != nil || len(held) > 0 {
+			s.inv.Volumes.Expire(resource.PollAge)
+			return engine.Wait("the boot volume to be free"), err
+		}
+	}
+	held, err := s.inv.Ports.Select(ctx, func(l resource.Label) bool {
+		return l.InUse && slices.ContainsFunc(s.nics, func(own func() Port) bool { return own().ID == l.ID })
+	})
+	if err != nil || len(held) > 0 {
+		s.inv.Ports.Expire(resource.PollAge)
+		return engine.Wait("the node's port to be free"), err
+	}
+	if placed, err := s.aheadIsPlaced(ctx); err != nil || !placed {
+		return engine.Wait("Nova to find a host for %s", s.Behind), err
+	}
+	return engine.Change("create server "+s.Node.Server, s.create), nil
 }
 
-// ConfirmGone asks after a server that a listing left out, since Nova silently
-// omits those of a cell that is down. An empty ID is gone.
-func (p *Project) ConfirmGone(ctx context.Context, id string) error {
-	if id == "" {
-		return nil
+func (s *serverStep) aheadIsPlaced(ctx context.Context) (bool, error) {
+	if s.Behind == "" {
+		return true, nil
 	}
-	switch found, err := p.unlisted(ctx, id); {
-	case err != nil:
-		return fmt.Errorf("server %s is not in Nova's list, and may still exist: %w", id, err)
-	case len(found) == 0 || deleting(found[0]):
-		return nil
-	default:
-		return refuse("If its "+metaID+", "+metaCluster+" or "+metaNode+" metadata was changed, put that back. Otherwise try again later.",
-			"server %s (%s) exists, but Nova does not list it as this cluster's", found[0].Name, id)
-	}
+	ahead, err := s.inv.Servers.Select(ctx, resource.OfNode(s.owner, s.Behind))
+	return slices.ContainsFunc(ahead, func(v servers.Server) bool { return v.HostID != "" || v.Status != "BUILD" }), err
 }
 
-// unlisted returns the server, if it exists: Nova may cut a list short, and give no link to the rest.
-func (p *Project) unlisted(ctx context.Context, id string) ([]servers.Server, error) {
-	server, err := servers.Get(ctx, p.session.Compute, id).Extract()
+func (s *serverStep) judge(server servers.Server) (engine.Verdict, error) {
 	switch {
-	case cloud.Status(err) == http.StatusNotFound:
-		return nil, nil
-	case err != nil:
-		return nil, cloud.Explain(err)
+	case resource.IsDeleting(server):
+		return engine.Wait("the old server to be deleted"), nil
+	case server.Status == "ACTIVE":
+		return engine.Done(server.ID), nil
+	case server.Status == "ERROR" && s.Blank():
+		return s.replace("server "+server.Name, faultOf(server), s.remove(server.ID))
+	case server.Status == "ERROR":
+		return engine.Verdict{}, failure.New(failure.Failed, "server %s is in ERROR: %s", server.Name, faultOf(server)).
+			WithFix("It has run, so kcl does not replace it. Try `openstack server reboot --hard %s`, or ask the cloud's operator.", server.ID)
+	case server.Status == "SHUTOFF" && server.TaskState == "":
+		return engine.Change("start server "+server.Name, func(ctx context.Context) error { return s.inv.Compute.Start(ctx, server.ID) }), nil
+	case server.Status != "BUILD" && server.TaskState == "" && !strings.Contains(server.Status, "REBOOT"):
+		return engine.Verdict{}, fmt.Errorf("server %s is %s, and kcl did not put it there", server.Name, server.Status)
 	}
-	return []servers.Server{*server}, nil
+	return engine.Wait("Nova to run the server (%s)", strings.TrimSpace(server.Status+" "+server.TaskState)), nil
 }
 
-// Console returns a server's console log.
-func (p *Project) Console(ctx context.Context, serverID string) (string, error) {
-	text, err := servers.ShowConsoleOutput(ctx, p.session.Compute, serverID, servers.ShowConsoleOutputOpts{}).Extract()
-	if cloud.Status(err) == http.StatusNotImplemented {
-		return "", failure.New(failure.Failed, "Nova keeps no console log of this server, as is usual for bare metal").
-			WithFix("Its screen is for the cloud's operator to see.")
+func faultOf(server servers.Server) string {
+	return cmp.Or(strings.TrimSpace(server.Fault.Message), "Nova gives no reason")
+}
+
+// removeTwin removes a server that a late reply left. Only one of the twins can
+// hold the port, and the other ends in ERROR with no address.
+func (s *serverStep) removeTwin(twins []servers.Server) (engine.Verdict, error) {
+	for _, twin := range twins {
+		switch {
+		case resource.IsDeleting(twin), twin.Status == "BUILD":
+			return engine.Wait("Nova to settle a duplicate server"), nil
+		case twin.Status == "ERROR" && len(twin.Addresses) == 0:
+			return engine.Change("remove the duplicate server "+twin.ID, s.remove(twin.ID)), nil
+		}
 	}
-	return text, cloud.Explain(err)
+	return engine.Verdict{}, failure.New(failure.Failed, "servers %s and %s are both marked as %s", twins[0].ID, twins[1].ID, s.Node.Name).
+		WithFix("Delete the one that is not in the cluster, or remove its %s metadata.", resource.MetadataID)
+}
+
+func (s *serverStep) remove(id string) func(context.Context) error {
+	return func(ctx context.Context) error { return s.inv.Servers.Discard(ctx, id) }
+}
+
+func (s *serverStep) create(ctx context.Context) error {
+	userData, err := s.UserData()
+	if err != nil {
+		return err
+	}
+	var nics []servers.Network
+	for _, port := range s.nics {
+		nics = append(nics, servers.Network{Port: port().ID})
+	}
+	opts := servers.CreateOpts{
+		Name: s.Node.Server, ImageRef: s.ImageID, FlavorRef: s.FlavorID, AvailabilityZone: s.Node.Zone,
+		Networks: nics, Metadata: s.owner.Metadata(s.Node.Name),
+		// Encoded here, because gophercloud guesses whether it already is.
+		UserData: base64.StdEncoding.AppendEncode(nil, userData),
+	}
+	if id := s.volumeID(); id != "" {
+		// The volume outlives the server, so that one that fails to build does not take it along.
+		opts.ImageRef, opts.BlockDevice = "", []servers.BlockDevice{{UUID: id, SourceType: servers.SourceVolume, DestinationType: servers.DestinationVolume}}
+	}
+	// Bare metal is often out of the metadata service's opts.
+	if s.ConfigDrive || s.Node.BareMetal() {
+		opts.ConfigDrive = new(true)
+	}
+	if s.Node.BareMetal() {
+		opts.Metadata[resource.MetadataServerType] = spec.ServerBareMetal
+	}
+	if s.inv.Session.TagsServers() {
+		opts.Tags = []string{resource.MetadataID + "=" + s.owner.ID}
+	}
+	s.requested = true
+	server, err := servers.Create(ctx, s.inv.Session.Compute, opts, servers.SchedulerHintOpts{Group: s.groupID()}).Extract()
+	if err == nil {
+		s.acceptedID = server.ID
+		// The reply holds little more than the ID.
+		server.Name, server.Metadata, server.Status = opts.Name, opts.Metadata, "BUILD"
+	}
+	return s.inv.Servers.Record(server, err)
 }

@@ -8,7 +8,7 @@ import (
 	"strings"
 
 	"example.com/kcl/internal/lifecycle"
-	"example.com/kcl/internal/provision"
+	"example.com/kcl/internal/provision/resource"
 	"example.com/kcl/internal/state"
 )
 
@@ -43,8 +43,8 @@ func Cloud(w io.Writer, r lifecycle.CloudReport) {
 	Warnings(w, r.Problems)
 }
 
-func quotaRow(q provision.Quota) []string {
-	name := cmp.Or(map[string]string{provision.QuotaRAM: "RAM in MB", provision.QuotaMembers: "members of a group"}[q.Name], q.Name)
+func quotaRow(q resource.Quota) []string {
+	name := cmp.Or(map[string]string{resource.QuotaRAM: "RAM in MB", resource.QuotaMembers: "members of a group"}[q.Name], q.Name)
 	switch {
 	case !q.Known:
 		return []string{name, "?", "?", "?"}

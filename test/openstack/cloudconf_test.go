@@ -10,7 +10,8 @@ import (
 
 	"example.com/kcl/internal/addons"
 	"example.com/kcl/internal/cloud"
-	"example.com/kcl/internal/provision"
+	"example.com/kcl/internal/provision/credential"
+	cloudresource "example.com/kcl/internal/provision/resource"
 	"example.com/kcl/internal/state"
 	"example.com/kcl/internal/testkit/conftest"
 )
@@ -53,16 +54,17 @@ func (d desk) cloudConf(t testing.TB) string {
 	}
 	session, err := entry(d.account).Connect(t.Context(), log)
 	check(t, err)
-	project := provision.NewProject(session)
-	identity, err := project.ChooseIdentity(t.Context(), record.Spec.Identity, func(ctx context.Context, name string) (*cloud.Login, error) {
+	project := cloudresource.NewInventory(session)
+	credentials := credential.Manager{Session: session, Login: func(ctx context.Context, name string) (*cloud.Login, error) {
 		return entry(name).Login(ctx, log)
-	})
+	}}
+	identity, err := credentials.Choose(t.Context(), record.Spec.Identity)
 	check(t, err)
 
 	place := addons.Cloud{SubnetID: record.SubnetID, Choices: record.Choices}
-	place.Login, err = project.PodLogin(identity, record.Credential, record.Choices.Addons.Keystone)
+	place.Login, err = credentials.PodLogin(identity, record.Credential, record.Choices.Addons.Keystone)
 	check(t, err)
-	place.NetworkName, err = project.NetworkName(t.Context(), provision.Owner{Name: record.Name, ID: record.ID}, nil)
+	place.NetworkName, err = project.NetworkName(t.Context(), cloudresource.Owner{Name: record.Name, ID: record.ID}, nil)
 	check(t, err)
 	made, err := addons.Configure(place)
 	check(t, err)

@@ -10,7 +10,8 @@ import (
 
 	"example.com/kcl/internal/cloud"
 	"example.com/kcl/internal/failure"
-	"example.com/kcl/internal/provision"
+	"example.com/kcl/internal/provision/clusterlock"
+	cloudresource "example.com/kcl/internal/provision/resource"
 	"example.com/kcl/internal/state"
 )
 
@@ -21,7 +22,7 @@ func TestLockHasOneHolderAndGoesWithTheCluster(t *testing.T) {
 	creator.kcl(t, append(creator.createArgs(t, "demo", oneNode+"\nidentity: {mode: none}\n"), "--until", "network")...).is(t, 0)
 	stores, err := state.Home(creator.dir + "/state").List("demo")
 	check(t, err)
-	lock := second.project(t).Lock(provision.Owner{Name: "demo", ID: stores[0].Cluster().ID})
+	lock := clusterlock.New(second.project(t), cloudresource.Owner{Name: "demo", ID: stores[0].Cluster().ID})
 
 	// The first race is to make the lock, and the others are to swap it.
 	for round := range 10 {
@@ -41,13 +42,13 @@ func TestLockHasOneHolderAndGoesWithTheCluster(t *testing.T) {
 }
 
 // raceFor returns the runs that took the lock.
-func raceFor(t *testing.T, lock provision.Lock, round int) (holders []string) {
+func raceFor(t *testing.T, lock clusterlock.Lock, round int) (holders []string) {
 	var (
 		all sync.WaitGroup
 		mu  sync.Mutex
 	)
 	for i := range 4 {
-		claim := provision.Claim{Run: fmt.Sprint(round, "-", i), Holder: "racer", Operation: "test"}
+		claim := clusterlock.Claim{Run: fmt.Sprint(round, "-", i), Holder: "racer", Operation: "test"}
 		all.Go(func() {
 			if _, err := lock.Take(t.Context(), claim); err != nil {
 				if !failure.Is(err, failure.Refused) {
@@ -64,7 +65,7 @@ func raceFor(t *testing.T, lock provision.Lock, round int) (holders []string) {
 	return holders
 }
 
-func (d desk) project(t testing.TB) *provision.Project {
+func (d desk) project(t testing.TB) *cloudresource.Inventory {
 	config, err := cloud.LoadConfig(func(name string) string {
 		return map[string]string{"OS_CLIENT_CONFIG_FILE": d.dir + "/clouds.yaml"}[name]
 	})
@@ -73,5 +74,5 @@ func (d desk) project(t testing.TB) *provision.Project {
 	check(t, err)
 	session, err := entry.Connect(t.Context(), slog.New(slog.DiscardHandler))
 	check(t, err)
-	return provision.NewProject(session)
+	return cloudresource.NewInventory(session)
 }

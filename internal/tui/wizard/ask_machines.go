@@ -10,11 +10,11 @@ import (
 	"strings"
 
 	"example.com/kcl/internal/distro"
-	"example.com/kcl/internal/provision"
+	"example.com/kcl/internal/provision/choose"
 )
 
 // label adds the ID where the name alone does not tell which is meant.
-func label(o provision.Offered) string {
+func label(o choose.Offered) string {
 	if o.Ref == o.Name {
 		return o.Name
 	}
@@ -22,7 +22,7 @@ func label(o provision.Offered) string {
 }
 
 // offer adds a choice, and returns its value if it is the site's default.
-func (q *question) offer(o provision.Offered, c choice, siteDefault string) (preferred string) {
+func (q *question) offer(o choose.Offered, c choice, siteDefault string) (preferred string) {
 	c.value, c.cells = o.Ref, slices.Insert(c.cells, 0, label(o))
 	if siteDefault != "" && (siteDefault == o.ID || siteDefault == o.Name) {
 		c.note, preferred = cmp.Or(c.note, "site default"), o.Ref
@@ -44,7 +44,7 @@ func (v *interview) askImage(ctx context.Context) error {
 	q.standard = firstUsable(q.choices, v.answers.Image, preferred)
 	ref, err := v.ask(ctx, q)
 	if err == nil && ref != v.answers.Image {
-		v.image = v.offer.Images[slices.IndexFunc(v.offer.Images, func(i provision.Image) bool { return i.Ref == ref })]
+		v.image = v.offer.Images[slices.IndexFunc(v.offer.Images, func(i choose.Image) bool { return i.Ref == ref })]
 		v.answers.Image, v.answers.OS = ref, ""
 	}
 	return err

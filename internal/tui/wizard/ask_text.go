@@ -10,7 +10,7 @@ import (
 	"strings"
 
 	"example.com/kcl/internal/lifecycle"
-	"example.com/kcl/internal/provision"
+	"example.com/kcl/internal/provision/resource"
 	"example.com/kcl/internal/spec/clusterfile"
 )
 
@@ -102,7 +102,7 @@ func (v *interview) checkWorkers(text string) (string, error) {
 	for _, q := range quotas {
 		needed[q.Name] = q.Needed
 	}
-	meaning := fmt.Sprintf("In all: %d vCPUs and %s GB of RAM.", needed[provision.QuotaCPUs], gigabytes(needed[provision.QuotaRAM]))
+	meaning := fmt.Sprintf("In all: %d vCPUs and %s GB of RAM.", needed[resource.QuotaCPUs], gigabytes(needed[resource.QuotaRAM]))
 	if short := shortOf(quotas); short != "" {
 		meaning += " That is over the quota of " + short + "."
 	}
@@ -110,7 +110,7 @@ func (v *interview) checkWorkers(text string) (string, error) {
 }
 
 // shortOf names the quotas that have too little left.
-func shortOf(quotas []provision.Quota) string {
+func shortOf(quotas []resource.Quota) string {
 	var names []string
 	for _, q := range quotas {
 		if q.Short() {

@@ -7,7 +7,7 @@ import (
 	"github.com/charmbracelet/x/ansi"
 
 	"example.com/kcl/internal/lifecycle"
-	"example.com/kcl/internal/provision"
+	"example.com/kcl/internal/provision/resource"
 	"example.com/kcl/internal/report"
 	"example.com/kcl/internal/tui/look"
 )
@@ -85,7 +85,7 @@ func (s *screen) quotaRows(width int) []string {
 	return rows
 }
 
-func (s *screen) quotaColumn(quotas []provision.Quota, width int) (rows []string) {
+func (s *screen) quotaColumn(quotas []resource.Quota, width int) (rows []string) {
 	nameWidth, numbersWidth := 0, 0
 	for _, q := range quotas {
 		name, numbers := figures(q)
@@ -103,7 +103,7 @@ func (s *screen) quotaColumn(quotas []provision.Quota, width int) (rows []string
 }
 
 // quotaBar tells used from needed by shape as well as by colour.
-func (s *screen) quotaBar(q provision.Quota, width int) string {
+func (s *screen) quotaBar(q resource.Quota, width int) string {
 	switch {
 	case !q.Known:
 		return s.Faint.Render(look.Fit("unknown", width))

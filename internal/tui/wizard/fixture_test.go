@@ -12,12 +12,14 @@ import (
 	"example.com/kcl/internal/engine"
 	"example.com/kcl/internal/lifecycle"
 	"example.com/kcl/internal/provision"
+	"example.com/kcl/internal/provision/choose"
+	"example.com/kcl/internal/provision/resource"
 	"example.com/kcl/internal/spec"
 	"example.com/kcl/internal/state"
 )
 
-func named(name string) provision.Offered {
-	return provision.Offered{Named: state.Named{ID: "id-of-" + name, Name: name}, Ref: name}
+func named(name string) choose.Offered {
+	return choose.Offered{Named: state.Named{ID: "id-of-" + name, Name: name}, Ref: name}
 }
 
 // fixedCloud has two regions and many images, and the real checks of a file.
@@ -32,26 +34,26 @@ func newFixedCloud(t testing.TB) *fixedCloud {
 		t.Fatal(err)
 	}
 	o := lifecycle.Offer{Where: "campus · 研究 · north", Defaults: spec.Defaults(), Taken: []string{"demo"}}
-	o.Images = []provision.Image{
+	o.Images = []choose.Image{
 		{Offered: named("debian-12"), OS: "debian", Version: "12", Arch: "amd64"},
 		{Offered: named("基本イメージ、とても長い名前がついていて、一行には入りきらないもの"), Arch: "arm64"},
 		{Offered: named("sly\x1b[2J"), Arch: "amd64"},
 	}
 	for i := len(o.Images); i < 2000; i++ {
-		o.Images = append(o.Images, provision.Image{Offered: named(fmt.Sprintf("centos-build-%04d", i)), OS: "centos", Arch: "amd64", Unfit: "unsupported"})
+		o.Images = append(o.Images, choose.Image{Offered: named(fmt.Sprintf("centos-build-%04d", i)), OS: "centos", Arch: "amd64", Unfit: "unsupported"})
 	}
-	o.Flavors = []provision.Flavor{
+	o.Flavors = []choose.Flavor{
 		{Offered: named("tiny"), VCPUs: 1, RAM: 512, Disk: 10},
 		{Offered: named("diskless"), VCPUs: 2, RAM: 4096},
 		{Offered: named("medium"), VCPUs: 2, RAM: 4096, Disk: 40},
 		{Offered: named("large"), VCPUs: 16, RAM: 65536, Disk: 160},
 	}
-	o.External = []provision.Offered{named("lab"), named("public")}
-	o.Quotas = []provision.Quota{
-		{Name: provision.QuotaServers, Known: true, Used: 4, Limit: 10},
-		{Name: provision.QuotaCPUs, Known: true, Used: 8, Limit: 20},
-		{Name: provision.QuotaRAM, Known: true, Used: 1536, Limit: -1},
-		{Name: provision.QuotaFloatingIPs},
+	o.External = []choose.Offered{named("lab"), named("public")}
+	o.Quotas = []resource.Quota{
+		{Name: resource.QuotaServers, Known: true, Used: 4, Limit: 10},
+		{Name: resource.QuotaCPUs, Known: true, Used: 8, Limit: 20},
+		{Name: resource.QuotaRAM, Known: true, Used: 1536, Limit: -1},
+		{Name: resource.QuotaFloatingIPs},
 	}
 	return &fixedCloud{guide, o}
 }

@@ -8,7 +8,7 @@ import (
 
 	"example.com/kcl/internal/failure"
 	"example.com/kcl/internal/lifecycle"
-	"example.com/kcl/internal/provision"
+	"example.com/kcl/internal/provision/choose"
 )
 
 // patience bounds one wait for the cloud.
@@ -23,7 +23,7 @@ type interview struct {
 	// offer is that of offerOf.
 	offer   lifecycle.Offer
 	offerOf lifecycle.Place
-	image   provision.Image
+	image   choose.Image
 	answers lifecycle.Answers
 	path    string
 }

@@ -10,7 +10,7 @@ import (
 	"example.com/kcl/internal/engine"
 	"example.com/kcl/internal/failure"
 	"example.com/kcl/internal/lifecycle"
-	"example.com/kcl/internal/provision"
+	"example.com/kcl/internal/provision/resource"
 	"example.com/kcl/internal/spec"
 )
 
@@ -18,7 +18,7 @@ import (
 type review struct {
 	facts    []lifecycle.Fact
 	warnings []string
-	quotas   []provision.Quota
+	quotas   []resource.Quota
 	// phases lists the steps of each, and extent sums them up.
 	phases []lifecycle.Fact
 	extent string
@@ -110,9 +110,9 @@ func stepTitles(steps []engine.Planned, phase engine.Phase) (titles []string) {
 }
 
 // figures gives a quota's name with its unit, and its numbers as used+needed/limit.
-func figures(q provision.Quota) (name, numbers string) {
+func figures(q resource.Quota) (name, numbers string) {
 	name, write := q.Name, strconv.Itoa
-	if q.Name == provision.QuotaRAM {
+	if q.Name == resource.QuotaRAM {
 		name, write = "RAM in GB", gigabytes
 	}
 	switch {

@@ -10,7 +10,7 @@ import (
 	"io"
 
 	"example.com/kcl/internal/lifecycle"
-	"example.com/kcl/internal/provision"
+	"example.com/kcl/internal/provision/resource"
 )
 
 // Terminal is where the questions are asked.
@@ -30,7 +30,7 @@ type Guide interface {
 	Regions(ctx context.Context, cloud string) ([]string, error)
 	Offer(context.Context, lifecycle.Place) (lifecycle.Offer, error)
 	Check(lifecycle.Answers) error
-	Needs(lifecycle.Offer, lifecycle.Answers) ([]provision.Quota, error)
+	Needs(lifecycle.Offer, lifecycle.Answers) ([]resource.Quota, error)
 	Review(context.Context, lifecycle.Place, lifecycle.Answers) (lifecycle.Review, error)
 	GivePassword(prompt, password string)
 }

@@ -1,0 +1,200 @@
+package choose
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/gophercloud/gophercloud/v2/openstack/compute/v2/flavors"
+	"github.com/gophercloud/gophercloud/v2/openstack/image/v2/images"
+
+	"example.com/kcl/internal/distro"
+	"example.com/kcl/internal/failure"
+	"example.com/kcl/internal/provision/glance"
+	"example.com/kcl/internal/provision/resource"
+	"example.com/kcl/internal/spec"
+	"example.com/kcl/internal/state"
+)
+
+// machineChooser settles each pool's image, flavor, boot volume and placement.
+type machineChooser struct{ *draft }
+
+func (c machineChooser) pools() {
+	c.Images, c.Flavors, c.Pools = map[string]state.Image{}, map[string]state.Flavor{}, map[string]state.Pool{}
+	for _, pool := range c.file.Pools() {
+		if pool.Count > 0 {
+			c.machine(pool)
+		}
+	}
+	c.spreadOverZones()
+	c.checkPinnedFiles()
+	c.checkPackageMirror()
+}
+
+// What kubeadm demands of a control-plane node. Its 1700 MB are those that the
+// kernel leaves, so the flavor needs a little more.
+const (
+	controlPlaneCPUs = 2
+	controlPlaneRAM  = 1800
+)
+
+// defaultVolumeSize, in GB, leaves room for container images.
+const defaultVolumeSize = 20
+
+func imageNamed(i images.Image) state.Named { return state.Named{ID: i.ID, Name: i.Name} }
+
+func flavorNamed(f flavors.Flavor) state.Named { return state.Named{ID: f.ID, Name: f.Name} }
+
+func (c machineChooser) machine(pool spec.Pool) {
+	c.flavor(pool, c.image(pool))
+	for i, zone := range pool.Zones {
+		// A zone that is down does not trouble the servers that are in it.
+		if c.catalog.zones != nil && !slices.Contains(c.catalog.zones, zone) && c.lacksServers(pool) {
+			c.report(fmt.Sprintf("%s[%d]", c.file.FieldOf(pool.Name, "zones"), i),
+				failure.Refuse(spec.Suggest(zone, c.catalog.zones), "Nova has no available zone %q", zone))
+		}
+	}
+}
+
+func (c machineChooser) lacksServers(pool spec.Pool) bool {
+	return slices.ContainsFunc(c.owned.NodesWithoutServer(c.file.Cluster), func(n spec.Node) bool { return n.Pool == pool.Name })
+}
+
+func (c machineChooser) image(pool spec.Pool) state.Image {
+	field := c.file.FieldOf(pool.Name, "image")
+	image, err := c.before.Images[pool.Image], error(nil)
+	if image.ID == "" {
+		image, err = c.findImage(pool.Image)
+	}
+	if err != nil {
+		c.report(field, err)
+		return state.Image{}
+	}
+	c.Images[pool.Image] = image
+	c.checkOS(pool, image)
+	return image
+}
+
+func (c machineChooser) findImage(wanted string) (state.Image, error) {
+	raw, err := resource.FindNamed("image", wanted, c.catalog.images, imageNamed)
+	if err == nil {
+		err = glance.Fault(raw)
+	}
+	if err != nil {
+		return state.Image{}, err
+	}
+	if warning := glance.Warning(raw); warning != "" && !slices.Contains(c.Warnings, warning) {
+		c.Warnings = append(c.Warnings, warning)
+	}
+	image := readImage(raw)
+	if image.Arch == "" {
+		return image, failure.Refuse("Use an x86_64 or aarch64 image.", "image %q is for %v", raw.Name, raw.Properties["architecture"])
+	}
+	return image, nil
+}
+
+// readImage leaves Arch empty if it is none that kcl supports.
+func readImage(raw images.Image) state.Image {
+	osDistro, _ := raw.Properties["os_distro"].(string)
+	machine, _ := raw.Properties["architecture"].(string)
+	return state.Image{
+		Named: imageNamed(raw), OS: distro.Detect(osDistro, raw.Name),
+		Arch:   map[string]string{"": "amd64", "x86_64": "amd64", "amd64": "amd64", "aarch64": "arm64", "arm64": "arm64"}[strings.ToLower(machine)],
+		MinRAM: raw.MinRAMMegabytes, MinDisk: max(raw.MinDiskGigabytes, int((raw.VirtualSize+1<<30-1)>>30)),
+	}
+}
+
+func (c machineChooser) flavor(pool spec.Pool, image state.Image) {
+	field, before := c.file.FieldOf(pool.Name, "flavor"), c.before.Flavors[pool.Flavor]
+	flavor, err := resource.FindNamed("flavor", cmp.Or(before.ID, pool.Flavor), c.catalog.flavors, flavorNamed)
+	chosen := c.before.Pools[pool.Name]
+	switch {
+	case err != nil && before.ID != "":
+		// A retired flavor does not trouble the servers that have it.
+		c.Flavors[pool.Flavor], c.Pools[pool.Name] = before, chosen
+		return
+	case err != nil:
+		c.report(field, err)
+		return
+	}
+	chosen.VolumeSize = volumeSize(pool, flavor.Disk, image)
+	c.Flavors[pool.Flavor], c.Pools[pool.Name] = state.Flavor{Named: flavorNamed(flavor), VCPUs: flavor.VCPUs, RAM: flavor.RAM}, chosen
+	switch {
+	case pool.Name == spec.ControlPlanePool && !c.file.Swarm() && !runsControlPlane(flavor.VCPUs, flavor.RAM):
+		c.report(field, failure.Refuse("Set controlPlane.flavor to a larger one.", "flavor %q has %d vCPU and %d MB, and a control-plane node needs %d and %d",
+			flavor.Name, flavor.VCPUs, flavor.RAM, controlPlaneCPUs, controlPlaneRAM))
+	case flavor.RAM < image.MinRAM:
+		c.report(field, failure.Refuse("Use a larger one.", "flavor %q has %d MB, and image %q needs %d", flavor.Name, flavor.RAM, image.Name, image.MinRAM))
+	case chosen.VolumeSize == 0 && flavor.Disk < image.MinDisk:
+		c.report(field, failure.Refuse("Use a larger one, or set bootVolume.size.", "flavor %q has a %d GB disk, and image %q needs %d", flavor.Name, flavor.Disk, image.Name, image.MinDisk))
+	case chosen.VolumeSize > 0 && chosen.VolumeSize < image.MinDisk:
+		c.report(c.file.FieldOf(pool.Name, "bootVolume.size"), failure.Refuse("Use a larger volume.", "image %q needs %d GB", image.Name, image.MinDisk))
+	}
+}
+
+// volumeSize is 0 for a pool that boots from its flavor's disk.
+func volumeSize(pool spec.Pool, flavorDisk int, image state.Image) int {
+	if flavorDisk > 0 && pool.BootVolume.Type == "" || pool.BootVolume.Size > 0 {
+		return pool.BootVolume.Size
+	}
+	return max(defaultVolumeSize, flavorDisk, image.MinDisk)
+}
+
+func runsControlPlane(cpus, ram int) bool { return cpus >= controlPlaneCPUs && ram >= controlPlaneRAM }
+
+// checkOS checks that kcl knows what a pool's image holds, and that it can boot here.
+func (c machineChooser) checkOS(pool spec.Pool, image state.Image) {
+	field, systems := c.file.FieldOf(pool.Name, "image"), strings.Join(distro.Names(), ", ")
+	name := cmp.Or(pool.OS, image.OS)
+	os, err := distro.Lookup(name)
+	if warning := "SELinux is made permissive on " + name + ", and firewalld is turned off."; os.RedHat && !slices.Contains(c.Warnings, warning) {
+		c.Warnings = append(c.Warnings, warning)
+	}
+	switch {
+	case name == "":
+		c.report(field, failure.Refuse("Add `os:` with one of "+systems+".", "image %q does not say what system it holds", image.Name))
+	case err != nil:
+		c.report(field, failure.Refuse("Use an image of "+systems+"; if it is one of them, say which with `os:`.", "image %q: %w", image.Name, err))
+	case os.Ignition && c.Existing != nil && c.Existing.NoDHCP:
+		c.report(field, failure.Refuse("Use a system with cloud-init, or a subnet with DHCP.",
+			"%s learns its address by DHCP alone, and network %s has none", name, c.Existing.Name))
+	case image.OS != "" && image.OS != name && slices.Contains(distro.Names(), image.OS):
+		// A pool that names only its own image inherits the cluster's os.
+		c.warn(c.file.FieldOf(pool.Name, "os"), failure.Refuse("If that is a mistake, give each pool its own `os:`, or none.",
+			"pool %s is set up as %s, and its image %q looks like %s", pool.Name, name, image.Name, image.OS))
+	}
+}
+
+// checkPackageMirror refuses one archive for two systems.
+func (c machineChooser) checkPackageMirror() {
+	var systems []string
+	for _, pool := range c.file.Pools() {
+		os, _ := distro.Lookup(cmp.Or(pool.OS, c.Images[pool.Image].OS)) // An unknown one installs nothing.
+		if pool.Count > 0 && os.Packages.Manager != "" && !slices.Contains(systems, os.Name) {
+			systems = append(systems, os.Name)
+		}
+	}
+	if mirror := c.file.Mirrors.Packages; len(systems) > 1 && mirror != "" && !strings.Contains(mirror, "{os}") {
+		c.report("mirrors.packages", failure.Refuse("Write {os} where the address names the system, as in https://mirror.example.org/{os}.",
+			"this is the archive of one system, and the pools have %s", strings.Join(systems, " and ")))
+	}
+}
+
+// checkPinnedFiles refuses one file for two kinds of processor.
+func (c machineChooser) checkPinnedFiles() {
+	architectures := map[string]bool{}
+	for _, image := range c.Images {
+		architectures[image.Arch] = true
+	}
+	used := []string{"etcd", "flannel", "containerd", "runc", "cni", "kubeadm", "kubelet"}
+	if c.file.Engine == spec.EngineSwarm {
+		used = []string{"etcd", "flannel", "docker"}
+	}
+	for _, name := range used {
+		if len(architectures) > 1 && c.file.Components.Sources()[name] != (spec.Source{}) {
+			c.report("components."+name, failure.Refuse("Remove its url and sha256, or use images for one processor.",
+				"this pins one file, and the pools need one for amd64 and one for arm64"))
+		}
+	}
+}

@@ -1,0 +1,69 @@
+package clusterlock
+
+import (
+	"cmp"
+	"net/url"
+	"strings"
+	"time"
+
+	"example.com/kcl/internal/provision/resource"
+	"example.com/kcl/internal/state"
+)
+
+// Claim says who holds a cluster's lock. The zero value is nobody.
+type Claim struct {
+	// Run tells one run from another. Holder and Operation are for people.
+	Run, Holder, Operation string
+	// Until is by the cloud's clock, so that operators' clocks need not agree.
+	Until time.Time
+}
+
+func (c Claim) String() string {
+	return c.Holder + " (kcl " + c.Operation + ")"
+}
+
+// lockRecord is what the name of the lock's port says. The description is the
+// cluster's mark, so that every release finds the port, and deletes it with the rest.
+type lockRecord struct {
+	Claim
+	state state.Version
+	// bid is set on a port that stands only while a run takes the lock.
+	bid bool
+}
+
+// name fits Neutron's 255 characters. Clusters that exist depend on its wording.
+func (r lockRecord) name(cluster string) string {
+	words := []string{resource.LockName(cluster), "state=" + cmp.Or(r.state.String(), "none")}
+	if r.bid {
+		words[1] = resource.LockBid
+	}
+	if r.Run != "" {
+		words = append(words, "run="+r.Run, "until="+r.Until.UTC().Format(time.RFC3339), "for="+word(r.Operation, 24), "by="+word(r.Holder, 64))
+	}
+	return strings.Join(words, " ")
+}
+
+// word escapes as much of a text as fits.
+func word(text string, room int) (escaped string) {
+	for _, r := range text {
+		next := url.PathEscape(string(r))
+		if len(escaped)+len(next) > room {
+			break
+		}
+		escaped += next
+	}
+	return escaped
+}
+
+func parseLockRecord(name string) lockRecord {
+	fields := map[string]string{}
+	for _, word := range strings.Fields(name) {
+		key, value, _ := strings.Cut(word, "=")
+		fields[key], _ = url.PathUnescape(value) // What cannot be read is empty.
+	}
+	until, _ := time.Parse(time.RFC3339, fields["until"]) // And so has expired.
+	return lockRecord{
+		Claim: Claim{Run: fields["run"], Holder: fields["by"], Operation: fields["for"], Until: until},
+		state: state.ParseVersion(fields["state"]),
+	}
+}

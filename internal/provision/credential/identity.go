@@ -1,0 +1,167 @@
+// Package credential gives a cluster its own Keystone credential: a trust, an application credential or
+// a supplied login. It also finds, tests and revokes such credentials.
+package credential
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net/http"
+	"slices"
+
+	"github.com/gophercloud/gophercloud/v2"
+
+	"example.com/kcl/internal/cloud"
+	"example.com/kcl/internal/failure"
+	"example.com/kcl/internal/spec"
+	"example.com/kcl/internal/state"
+)
+
+// Manager chooses, tests, finds and revokes the credentials of the clusters in one project.
+type Manager struct {
+	Session *cloud.Session
+	// Login logs in to another clouds.yaml entry.
+	Login func(ctx context.Context, entry string) (*cloud.Login, error)
+}
+
+// Identity is how a cluster gets a credential of its own.
+type Identity struct {
+	Mode string
+	// Why explains the mode to the user.
+	Why string
+
+	// other is the trustee, the trustee's maker or the supplied credential.
+	other *cloud.Login
+	// domainID is set when kcl makes the trustee.
+	domainID string
+	// kept is set for a credential that this login uses and could not make again.
+	kept bool
+}
+
+// Choose settles the mode, and makes sure that the logins it needs work.
+func (m Manager) Choose(ctx context.Context, id spec.Identity) (Identity, error) {
+	chosen := Identity{Mode: id.Mode, Why: "as the cluster file says"}
+	if id.Mode == spec.IdentityAuto {
+		chosen.Mode, chosen.Why = m.bestMode(id)
+	}
+	var err error
+	switch chosen.Mode {
+	case spec.IdentityTrust:
+		if m.Session.Delegated() {
+			return chosen, failure.Refuse("Log in with a password, or choose another identity.mode.",
+				"Keystone lets no login by application credential or trust make a trust")
+		}
+		err = chosen.loginForTrust(ctx, m, id)
+	case spec.IdentityAppCredential:
+		if m.Session.Restricted() {
+			return chosen, failure.Refuse("Log in with a password; or set identity.credential to a clouds.yaml entry for the cluster; or set identity.mode to none.",
+				"this login is restricted, so it cannot give the cluster a credential")
+		}
+	case spec.IdentitySupplied:
+		if chosen.other, err = m.Login(ctx, id.Credential); err == nil {
+			err = m.trySupplied(ctx, chosen.other)
+		}
+		if err != nil {
+			err = fmt.Errorf("identity.credential %s: %w", id.Credential, err)
+		}
+	case spec.IdentityNone:
+	default:
+		err = fmt.Errorf("unknown identity.mode %q", chosen.Mode)
+	}
+	return chosen, err
+}
+
+func (m Manager) trySupplied(ctx context.Context, supplied *cloud.Login) error {
+	err := m.Session.Try(ctx, supplied)
+	if err == nil || ctx.Err() != nil || failure.Is(err, failure.Transient) {
+		return err
+	}
+	return failure.Refuse("Name an entry that can use the cluster's project.", "%w", err)
+}
+
+// bestMode never answers none: where nothing is possible, it names the mode
+// whose refusal explains that.
+func (m Manager) bestMode(id spec.Identity) (mode, why string) {
+	noTrust := "no trustee is set up"
+	if id.Trustee != "" || id.TrusteeAdmin != "" {
+		if !m.Session.Delegated() {
+			return spec.IdentityTrust, "a trustee is set up"
+		}
+		noTrust = "this login cannot make a trust"
+	}
+	if m.Session.Restricted() && id.Credential != "" {
+		return spec.IdentitySupplied, "this login cannot delegate"
+	}
+	return spec.IdentityAppCredential, noTrust
+}
+
+// Resume is Choose for a cluster that may have its credential
+// already. Using one takes less than making one: any member can, with any login.
+func (m Manager) Resume(ctx context.Context, id spec.Identity, c state.Cluster) (Identity, error) {
+	if c.Credential.ID == "" || id.Mode != c.Choices.IdentityMode {
+		return m.Choose(ctx, id)
+	}
+	if c.Credential.OwnerID == m.Session.User.ID {
+		if chosen, err := m.Choose(ctx, id); err == nil || ctx.Err() != nil || failure.IsCausedBy(err, failure.Transient) {
+			return chosen, err
+		}
+	}
+	kept := Identity{Mode: id.Mode, Why: "made by " + c.Credential.OwnerName, kept: true}
+	if id.Mode != spec.IdentityTrust || id.Trustee == "" {
+		return kept, nil
+	}
+	// The state does not hold the password of a trustee that kcl did not make.
+	err := kept.loginForTrust(ctx, m, id)
+	return kept, err
+}
+
+// errTrusteeLogin says nothing of the trust, which has not been tried.
+var errTrusteeLogin = errors.New("the trustee cannot log in")
+
+// Try logs in with the credential that a cluster has saved, and makes
+// a harmless call with it. Any member of the project can do that.
+func (m Manager) Try(ctx context.Context, c state.Cluster) error {
+	saved := c.Credential
+	saved.Mode = c.Choices.IdentityMode
+	return m.trySaved(ctx, c.Spec.Identity, saved)
+}
+
+func (m Manager) trySaved(ctx context.Context, id spec.Identity, saved state.Credential) (err error) {
+	var login *cloud.Login
+	switch {
+	case saved.Mode == spec.IdentitySupplied:
+		login, err = m.Login(ctx, id.Credential)
+	case saved.Mode == spec.IdentityTrust && id.Trustee != "":
+		if login, err = m.Login(ctx, id.Trustee); err != nil {
+			return fmt.Errorf("%w: %w", errTrusteeLogin, err)
+		}
+		login, err = login.WithTrust(ctx, saved.ID)
+	case saved.Secret == "":
+		err = errors.New("the state does not hold its secret")
+	case saved.Mode == spec.IdentityTrust:
+		login, err = m.Session.As(ctx, gophercloud.AuthOptions{UserID: saved.TrusteeID, Password: saved.Secret, Scope: &gophercloud.AuthScope{TrustID: saved.ID}})
+	default:
+		login, err = m.Session.As(ctx, gophercloud.AuthOptions{ApplicationCredentialID: saved.ID, ApplicationCredentialSecret: saved.Secret})
+	}
+	if err != nil {
+		return err
+	}
+	return m.Session.Try(ctx, login)
+}
+
+// IsDead reports whether an error of Try is the cloud's refusal of the credential.
+func IsDead(err error) bool {
+	return !failure.Is(err, failure.Transient) && !errors.Is(err, errTrusteeLogin) &&
+		slices.Contains([]int{http.StatusUnauthorized, http.StatusForbidden, http.StatusNotFound}, cloud.Status(err))
+}
+
+func unusable(what string, err error) error {
+	if failure.Is(err, failure.Transient) {
+		return err
+	}
+	fix := "Make another with `kcl rotate credential`; its --mode chooses the kind."
+	if cloud.Status(err) == http.StatusUnauthorized {
+		fix = "The cloud may have this way of logging in turned off. " + fix
+	}
+	return failure.New(failure.Failed, "the cluster's %s exists but does not work: %w", what, err).WithFix("%s", fix)
+}

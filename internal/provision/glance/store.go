@@ -1,0 +1,230 @@
+// Package glance looks up, checks and uploads the images that nodes boot from.
+package glance
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/google/uuid"
+	"github.com/gophercloud/gophercloud/v2"
+	"github.com/gophercloud/gophercloud/v2/openstack/image/v2/images"
+
+	"example.com/kcl/internal/cloud"
+	"example.com/kcl/internal/diskimage"
+	"example.com/kcl/internal/failure"
+	"example.com/kcl/internal/provision/resource"
+	"example.com/kcl/internal/state"
+)
+
+// importProperty is the property that marks an image as kcl's. Its value is the
+// image's own ID, because a server's snapshots inherit the properties.
+const importProperty = "kcl_import"
+
+// sizeProperty is the property that says how many bytes kcl set out to send.
+const sizeProperty = "kcl_size"
+
+// Store is Glance, as one project sees it.
+type Store struct {
+	client *gophercloud.ServiceClient
+	// pause is the first between two tries, and activeLimit bounds the wait after an upload.
+	pause, activeLimit time.Duration
+}
+
+// NewStore makes no request.
+func NewStore(s *cloud.Session) Store {
+	return Store{client: s.Image, pause: 250 * time.Millisecond, activeLimit: 10 * time.Minute}
+}
+
+// Image is Glance's record of an image.
+type Image struct {
+	ID, Name, Status, Format string
+	// Size and VirtualSize are in bytes, and 0 where Glance shows none.
+	Size, VirtualSize int64
+	// MinDisk is in GB, and MinRAM in MB.
+	MinDisk, MinRAM int
+	Properties      map[string]string
+	// Fault says why it cannot be a bootable disk, and Warning what is doubtful.
+	Fault   error
+	Warning string
+
+	md5 string
+}
+
+func storedImage(raw images.Image) Image {
+	image := Image{
+		ID: raw.ID, Name: raw.Name, Status: string(raw.Status), Format: raw.DiskFormat, Size: raw.SizeBytes, VirtualSize: raw.VirtualSize,
+		MinDisk: raw.MinDiskGigabytes, MinRAM: raw.MinRAMMegabytes, Properties: map[string]string{},
+		Fault: Fault(raw), Warning: imageDoubt(raw), md5: raw.Checksum,
+	}
+	for key, value := range raw.Properties {
+		if text, ok := value.(string); ok {
+			image.Properties[key] = text
+		}
+	}
+	return image
+}
+
+// IsActive reports whether the image has its data and may be used.
+func (i Image) IsActive() bool { return i.Status == string(images.ImageStatusActive) }
+
+// IsImported reports whether a kcl made it.
+func (i Image) IsImported() bool { return i.Properties[importProperty] == i.ID }
+
+// IsIncomplete reports whether a kcl made it, and its upload has not succeeded.
+// That includes one that is active because a broken upload was taken for a whole one.
+func (i Image) IsIncomplete() bool {
+	sent, _ := strconv.ParseInt(i.Properties[sizeProperty], 10, 64) // With no number, nothing is short of it.
+	return i.IsImported() && (slices.Contains([]string{"queued", "saving", "killed"}, i.Status) || i.IsActive() && i.Size < sent)
+}
+
+// Hash returns the best hash that Glance shows and kcl can work out too. It may be empty.
+func (i Image) Hash() (algorithm, value string) {
+	algorithm, value = strings.ToLower(i.Properties["os_hash_algo"]), i.Properties["os_hash_value"]
+	if value != "" && (algorithm == "sha256" || algorithm == "sha512") {
+		return algorithm, value
+	}
+	return "md5", i.md5
+}
+
+// Matches reports whether Glance's own size and hash are the file's.
+func (i Image) Matches(file *diskimage.File) bool {
+	algorithm, value := i.Hash()
+	return i.Size == file.Size && strings.EqualFold(value, file.Hashes[algorithm])
+}
+
+// retry repeats work while its error is one that may pass.
+func (s Store) retry(ctx context.Context, work func() error) error {
+	const tries = 6
+	for try := 1; ; try++ {
+		err := cloud.Explain(work())
+		if !failure.Is(err, failure.Transient) || try == tries {
+			return err
+		}
+		select {
+		case <-ctx.Done():
+			return fmt.Errorf("%w, after: %w", ctx.Err(), err)
+		case <-time.After(min(max(s.pause<<(try-1), failure.Describe(err).RetryAfter), time.Minute)):
+		}
+	}
+}
+
+// get makes one request. It returns nil if there is no such image.
+func (s Store) get(ctx context.Context, id string) (*Image, error) {
+	raw, err := images.Get(ctx, s.client, id).Extract()
+	switch {
+	case cloud.Status(err) == http.StatusNotFound:
+		return nil, nil
+	case err != nil:
+		return nil, fmt.Errorf("look up image %s: %w", id, cloud.Explain(err))
+	}
+	return new(storedImage(*raw)), nil
+}
+
+// Get returns nil if there is no such image.
+func (s Store) Get(ctx context.Context, id string) (image *Image, err error) {
+	err = s.retry(ctx, func() (err error) {
+		image, err = s.get(ctx, id)
+		return err
+	})
+	return image, err
+}
+
+func (s Store) list(ctx context.Context) (all []Image, err error) {
+	var found []images.Image
+	err = s.retry(ctx, func() (err error) {
+		found, err = resource.ListAll(ctx, images.List(s.client, images.ListOpts{Limit: 1000}), images.ExtractImages)
+		return err
+	})
+	if err != nil {
+		return nil, fmt.Errorf("list images: %w", err)
+	}
+	for _, raw := range found {
+		all = append(all, storedImage(raw))
+	}
+	return all, nil
+}
+
+// Named lists the images that a cluster file would mean by that name. Glance's
+// own filter is not used, because it reads operators into a name.
+func (s Store) Named(ctx context.Context, name string) ([]Image, error) {
+	all, err := s.list(ctx)
+	return slices.DeleteFunc(all, func(i Image) bool { return i.Name != name }), err
+}
+
+// Find returns the one image that has this ID or name.
+func (s Store) Find(ctx context.Context, wanted string) (Image, error) {
+	if uuid.Validate(wanted) == nil {
+		if image, err := s.Get(ctx, wanted); err != nil {
+			return Image{}, err
+		} else if image != nil {
+			return *image, nil
+		}
+	}
+	all, err := s.list(ctx)
+	if err != nil {
+		return Image{}, err
+	}
+	return resource.FindNamed("image", wanted, all, func(i Image) state.Named { return state.Named{ID: i.ID, Name: i.Name} })
+}
+
+// Remove deletes an image, if it exists and has kcl's mark.
+func (s Store) Remove(ctx context.Context, id string) error {
+	return s.retry(ctx, func() error {
+		image, err := s.get(ctx, id)
+		if err != nil || image == nil || !image.IsImported() {
+			return err
+		}
+		if err := images.Delete(ctx, s.client, id).ExtractErr(); cloud.Status(err) != http.StatusNotFound {
+			return err
+		}
+		return nil
+	})
+}
+
+// Content reads parts of an image's data, for as long as ctx lasts.
+func (s Store) Content(ctx context.Context, id string) io.ReaderAt {
+	return imageContent{ctx, s, id}
+}
+
+type imageContent struct {
+	ctx   context.Context
+	store Store
+	id    string
+}
+
+func (c imageContent) ReadAt(p []byte, offset int64) (int, error) {
+	if err := c.store.retry(c.ctx, func() error { return c.read(p, offset) }); err != nil {
+		return 0, err
+	}
+	return len(p), nil
+}
+
+func (c imageContent) read(p []byte, offset int64) error {
+	client := c.store.client
+	response, err := client.Get(c.ctx, client.ServiceURL("images", c.id, "file"), nil, &gophercloud.RequestOpts{
+		MoreHeaders:      map[string]string{"Range": fmt.Sprintf("bytes=%d-%d", offset, offset+int64(len(p))-1)},
+		OkCodes:          []int{http.StatusOK, http.StatusPartialContent, http.StatusNoContent},
+		KeepResponseBody: true,
+	})
+	if err != nil {
+		return err
+	}
+	defer response.Body.Close()
+	switch {
+	case response.StatusCode == http.StatusNoContent:
+		return errors.New("the image service has no data for it")
+	case response.StatusCode == http.StatusOK && offset > 0:
+		return errors.New("the image service serves only whole images")
+	}
+	if _, err = io.ReadFull(response.Body, p); errors.Is(err, io.EOF) {
+		return io.ErrUnexpectedEOF // A reply that ends early says nothing of the image.
+	}
+	return err
+}

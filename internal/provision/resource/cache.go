@@ -1,0 +1,241 @@
+package resource
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"net/http"
+	"slices"
+	"sync"
+	"time"
+
+	"example.com/kcl/internal/cloud"
+	"example.com/kcl/internal/engine"
+	"example.com/kcl/internal/failure"
+)
+
+// PollAge is how old a listing may be while a step waits for a change. Steps share
+// the listing, so polling costs the same for any number of them.
+const PollAge = 500 * time.Millisecond
+
+// pollAgePerItem keeps a long listing for longer, since it is expensive for the service.
+const pollAgePerItem = 2 * time.Millisecond
+
+// Cache holds the project's resources of one kind. It lists them once and follows the changes that are made
+// through it. It lists them again after any failed call, since that call may still have taken effect.
+type Cache[T any] struct {
+	Kind
+	// List and Remove call the cloud. They are for the cache alone, which keeps track of their results.
+	List   func(context.Context) ([]T, error)
+	Remove func(ctx context.Context, id string) error
+	// Label reads an item's identity and its owner tag.
+	Label func(T) Label
+	// retag, if set, restores an item's owner tag.
+	retag func(context.Context, T, Label) error
+	// mustKeep, if set, reports whether someone has renamed or is using a duplicate that looks idle by its label.
+	mustKeep func(context.Context, T) (bool, error)
+
+	mu    sync.Mutex
+	items []T
+	// labels holds each item's label, so that a thousand steps can each find their own item quickly.
+	labels []Label
+	read   time.Time
+}
+
+// scan calls visit with the index of each item, and lists the items first if necessary.
+func (c *Cache[T]) scan(ctx context.Context, visit func(int)) error {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.read.IsZero() {
+		items, err := c.List(ctx)
+		if err != nil {
+			return fmt.Errorf("list each %s: %w", c.Name, err)
+		}
+		c.items, c.labels, c.read = items, labelled(items, c.Label), time.Now()
+	}
+	for i := range c.items {
+		visit(i)
+	}
+	return nil
+}
+
+func (c *Cache[T]) relabel() {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.labels = labelled(c.items, c.Label)
+}
+
+// Find returns the items that match. It filters locally, because services silently ignore filters that they do not know.
+func (c *Cache[T]) Find(ctx context.Context, match func(T) bool) (found []T, err error) {
+	err = c.scan(ctx, func(i int) {
+		if match(c.items[i]) {
+			found = append(found, c.items[i])
+		}
+	})
+	return found, err
+}
+
+// Select returns the items whose labels match.
+func (c *Cache[T]) Select(ctx context.Context, match Selector) (found []T, err error) {
+	err = c.scan(ctx, func(i int) {
+		if match(c.labels[i]) {
+			found = append(found, c.items[i])
+		}
+	})
+	return found, err
+}
+
+// Labels returns the labels of the items that match.
+func (c *Cache[T]) Labels(ctx context.Context, match Selector) ([]Label, error) {
+	found, err := c.Select(ctx, match)
+	return labelled(found, c.Label), err
+}
+
+// All returns every item.
+func (c *Cache[T]) All(ctx context.Context) ([]T, error) {
+	return c.Find(ctx, func(T) bool { return true })
+}
+
+// Any reports whether an item matches.
+func (c *Cache[T]) Any(ctx context.Context, match func(T) bool) (bool, error) {
+	found, err := c.Find(ctx, match)
+	return len(found) > 0, err
+}
+
+// Owned returns one cluster's items.
+func (c *Cache[T]) Owned(ctx context.Context, owner Owner) ([]T, error) {
+	return c.Select(ctx, OwnedBy(owner))
+}
+
+// Refusal returns the service's error if this login may never list the kind.
+// It ignores a transient error, which the next listing reports.
+func (c *Cache[T]) Refusal(ctx context.Context) error {
+	if _, err := c.All(ctx); IsWithheld(err) || cloud.Status(err) == http.StatusUnauthorized {
+		return err
+	}
+	return nil
+}
+
+// Expire drops the listing if it is older than age. A long listing lasts longer, unless age is 0.
+func (c *Cache[T]) Expire(age time.Duration) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if age == 0 || time.Since(c.read) >= max(age, time.Duration(len(c.items))*pollAgePerItem) {
+		c.read = time.Time{}
+	}
+}
+
+// Record takes the result of a call that created or changed an item. Without an item, it drops the listing.
+func (c *Cache[T]) Record(item *T, err error) error {
+	if err != nil || item == nil {
+		c.Expire(0)
+		return cloud.Explain(err)
+	}
+	c.Replace(c.Label(*item).ID, *item)
+	return nil
+}
+
+// Replace takes an item out of the listing, and adds the given ones. It makes no request.
+func (c *Cache[T]) Replace(id string, with ...T) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	for i := len(c.labels) - 1; i >= 0; i-- {
+		if c.labels[i].ID == id {
+			c.items, c.labels = slices.Delete(c.items, i, i+1), slices.Delete(c.labels, i, i+1)
+		}
+	}
+	c.items, c.labels = append(c.items, with...), append(c.labels, labelled(with, c.Label)...)
+}
+
+// RequestDelete asks for an item's deletion and leaves it in the listing. That suits Nova, which deletes in the background.
+func (c *Cache[T]) RequestDelete(ctx context.Context, id string) error {
+	if err := c.Remove(ctx, id); err != nil && cloud.Status(err) != http.StatusNotFound {
+		return c.Record(nil, err)
+	}
+	return nil
+}
+
+// Discard asks for an item's deletion and drops the listing, for a step that then waits until the item is gone.
+func (c *Cache[T]) Discard(ctx context.Context, id string) error {
+	defer c.Expire(0)
+	return c.RequestDelete(ctx, id)
+}
+
+// Delete deletes an item of a kind that is gone as soon as the service has replied.
+func (c *Cache[T]) Delete(ctx context.Context, id string) error {
+	err := c.RequestDelete(ctx, id)
+	if err == nil {
+		c.Replace(id)
+	}
+	return err
+}
+
+// Deleted returns a check that calls Delete until no item matches.
+func (c *Cache[T]) Deleted(match Selector) engine.Check {
+	return func(ctx context.Context) (engine.Verdict, error) {
+		left, err := c.Labels(ctx, match)
+		if err != nil || len(left) == 0 {
+			return engine.Done("deleted"), err
+		}
+		return engine.Change("delete "+c.Name+" "+left[0].Name, func(ctx context.Context) error { return c.Delete(ctx, left[0].ID) }), nil
+	}
+}
+
+// SortByPreference puts first the duplicate that is most worth keeping.
+func (c *Cache[T]) SortByPreference(items []T) {
+	slices.SortFunc(items, func(a, b T) int { return keepOrder(c.Label(a), c.Label(b)) })
+}
+
+// EnsureOne converges on exactly one owned item in a role. An empty role matches
+// any item, for the kinds of which a cluster has only one.
+func (c *Cache[T]) EnsureOne(ctx context.Context, owner Owner, role string, create func(context.Context) (*T, error)) (T, engine.Verdict, error) {
+	found, err := c.Select(ctx, func(l Label) bool { return (role == "" || l.Role == role) && l.Owner == owner })
+	if err != nil {
+		return *new(T), engine.Verdict{}, err
+	}
+	return c.EnsureOneOf(ctx, found, cmp.Or(role, "for "+owner.Name), create)
+}
+
+// EnsureOneOf converges on exactly one of the items that the caller has found.
+func (c *Cache[T]) EnsureOneOf(ctx context.Context, found []T, name string, create func(context.Context) (*T, error)) (T, engine.Verdict, error) {
+	switch len(found) {
+	case 0:
+		return *new(T), engine.Change("create "+c.Name+" "+name, func(ctx context.Context) error { return c.Record(create(ctx)) }), nil
+	case 1:
+		return found[0], engine.Done(c.Label(found[0]).ID), nil
+	}
+	return c.withoutDuplicates(ctx, found, name)
+}
+
+// withoutDuplicates picks one of several items that serve the same purpose, as a late reply to a repeated request
+// leaves them. It removes another only if that is provably a spare. Any other stays until the cluster is deleted.
+func (c *Cache[T]) withoutDuplicates(ctx context.Context, found []T, name string) (T, engine.Verdict, error) {
+	var none T
+	var needed, spare []T
+	c.SortByPreference(found)
+	for _, item := range found {
+		l := c.Label(item)
+		used := l.Tracked || l.InUse
+		if !used && c.mustKeep != nil {
+			var err error
+			if used, err = c.mustKeep(ctx, item); err != nil {
+				return none, engine.Verdict{}, err
+			}
+		}
+		if used {
+			needed = append(needed, item)
+		} else {
+			spare = append(spare, item)
+		}
+	}
+	switch {
+	case len(needed) > 1 && !c.Label(needed[0]).Tracked:
+		return none, engine.Verdict{}, failure.New(failure.Failed, "both %s and %s could be the %s %s, and neither is an unused duplicate",
+			c.Label(needed[0]).ID, c.Label(needed[1]).ID, c.Name, name).
+			WithFix("Delete the one that the cluster does not use, or change its description. Then run the same command again.")
+	case len(spare) == 0:
+		return needed[0], engine.Done(c.Label(needed[0]).ID), nil
+	}
+	id := c.Label(spare[len(spare)-1]).ID
+	return none, engine.Change("remove the duplicate "+c.Name+" "+id, func(ctx context.Context) error { return c.Delete(ctx, id) }), nil
+}

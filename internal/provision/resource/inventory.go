@@ -1,0 +1,254 @@
+package resource
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"net/netip"
+	"slices"
+	"time"
+
+	"github.com/gophercloud/gophercloud/v2/openstack/blockstorage/v3/volumes"
+	"github.com/gophercloud/gophercloud/v2/openstack/compute/v2/servers"
+	"github.com/gophercloud/gophercloud/v2/openstack/loadbalancer/v2/loadbalancers"
+	"github.com/gophercloud/gophercloud/v2/openstack/networking/v2/extensions/security/groups"
+	"github.com/gophercloud/gophercloud/v2/openstack/networking/v2/networks"
+	"github.com/gophercloud/gophercloud/v2/openstack/networking/v2/ports"
+
+	"example.com/kcl/internal/cloud"
+	"example.com/kcl/internal/failure"
+	"example.com/kcl/internal/state"
+)
+
+// ListTagged returns the resources that have any cluster's owner tag. It reads the caches concurrently.
+func ListTagged(ctx context.Context, caches ...AnyCache) (all Resources, err error) {
+	found := make([][]Label, len(caches))
+	var calls []func(context.Context) error
+	for i, c := range caches {
+		calls = append(calls, Into(&found[i], func(ctx context.Context) ([]Label, error) {
+			return c.Labels(ctx, func(l Label) bool { return l.Owner.ID != "" })
+		}))
+	}
+	err = Concurrently(ctx, calls...)
+	for i, labels := range found {
+		slices.SortFunc(labels, keepOrder)
+		for _, l := range labels {
+			all = append(all, Resource{Kind: caches[i].Info().Name, ID: l.ID, Name: l.Name, Owner: l.Owner, role: l.Role, node: l.Node})
+		}
+	}
+	return all, err
+}
+
+// ListOwned returns what kcl made for every cluster of that name, by cluster ID.
+// Credentials are not among it: they belong to no region.
+func (inv *Inventory) ListOwned(ctx context.Context, name string, scope Scope) (map[string]Resources, error) {
+	// The first call only has all services list side by side. Identify then changes what their items are known as.
+	if _, err := ListTagged(ctx, inv.Caches(scope)...); err != nil {
+		return nil, err
+	}
+	if err := inv.Identify(ctx); err != nil {
+		return nil, err
+	}
+	all, err := ListTagged(ctx, inv.Caches(scope)...)
+	if err != nil {
+		return nil, err
+	}
+	found := map[string]Resources{}
+	for _, r := range all {
+		if r.Owner.Name == name {
+			found[r.Owner.ID] = append(found[r.Owner.ID], r)
+		}
+	}
+	return found, nil
+}
+
+// ClusterNames lists the clusters that own anything in the project.
+func (inv *Inventory) ClusterNames(ctx context.Context) (names []string, err error) {
+	all, err := ListTagged(ctx, inv.Caches(Scope{})...)
+	for _, r := range all {
+		if !slices.Contains(names, r.Owner.Name) {
+			names = append(names, r.Owner.Name)
+		}
+	}
+	return names, err
+}
+
+// Invalidate drops every listing, so that the next question goes to the cloud.
+func (inv *Inventory) Invalidate() {
+	inv.Snapshots.Expire(0)
+	for _, c := range inv.registry {
+		c.Expire(0)
+	}
+}
+
+// Namesake is another cluster that has the same name in the same project and region.
+type Namesake struct {
+	ID         string
+	HasServers bool
+}
+
+// Namesakes lists, from fresh listings, the other clusters with the owner's name that have a port.
+func (inv *Inventory) Namesakes(ctx context.Context, owner Owner) (found []Namesake, err error) {
+	fresh := NewInventory(inv.Session)
+	ports, err := ListTagged(ctx, fresh.Ports)
+	if err != nil {
+		return nil, err
+	}
+	for _, port := range ports {
+		if other := (Namesake{ID: port.Owner.ID}); port.Owner.Name == owner.Name && other.ID != owner.ID && !slices.Contains(found, other) {
+			found = append(found, other)
+		}
+	}
+	for i := range found {
+		servers, err := fresh.Servers.Owned(ctx, Owner{Name: owner.Name, ID: found[i].ID})
+		if err != nil {
+			return nil, err
+		}
+		found[i].HasServers = len(servers) > 0
+	}
+	return found, nil
+}
+
+// SSHEndpoints is what the cloud alone shows of the ways into a cluster.
+type SSHEndpoints struct {
+	// Addresses are its floating IPs or, if it has none, the addresses of Servers.
+	Addresses []netip.Addr
+	// Servers holds the IDs of the control plane's, by node. Without security groups to tell them by, it holds all.
+	Servers map[string]string
+}
+
+// SSHEndpoints needs no state.
+func (inv *Inventory) SSHEndpoints(ctx context.Context, owner Owner) (SSHEndpoints, error) {
+	endpoints := SSHEndpoints{Servers: map[string]string{}}
+	floating, floatingErr := inv.FloatingIPs.Owned(ctx, owner)
+	all, serversErr := inv.Servers.Owned(ctx, owner)
+	nics, portsErr := inv.Ports.All(ctx)
+	controlPlane, groupsErr := inv.SecurityGroups.Select(ctx, InRole(owner, owner.GroupName(GroupControlPlane)))
+	inControlPlane := func(nic ports.Port) bool {
+		return slices.ContainsFunc(controlPlane, func(g groups.SecGroup) bool { return slices.Contains(nic.SecurityGroups, g.ID) })
+	}
+	add := func(text string) {
+		if address, err := netip.ParseAddr(text); err == nil && address.Is4() {
+			endpoints.Addresses = append(endpoints.Addresses, address)
+		}
+	}
+	for _, ip := range floating {
+		add(ip.FloatingIP)
+	}
+	for _, server := range all {
+		node := inv.Servers.Label(server).Node
+		own := slices.DeleteFunc(slices.Clone(nics), func(nic ports.Port) bool {
+			return nic.DeviceID != server.ID || len(controlPlane) > 0 && !inControlPlane(nic)
+		})
+		if len(own) == 0 {
+			continue
+		}
+		first := own[max(0, slices.IndexFunc(own, func(nic ports.Port) bool { return inv.Ports.Label(nic).Role == owner.Name+"-"+node }))]
+		endpoints.Servers[node] = server.ID
+		for _, ip := range first.FixedIPs {
+			if len(floating) == 0 {
+				add(ip.IPAddress)
+			}
+		}
+	}
+	slices.SortFunc(endpoints.Addresses, netip.Addr.Compare)
+	return endpoints, cmp.Or(floatingErr, serversErr, portsErr, groupsErr)
+}
+
+// NetworkMTU is the MTU of the nodes' network, or 0 if Neutron states none.
+func (inv *Inventory) NetworkMTU(ctx context.Context, owner Owner, existing *state.Network) (int, error) {
+	found, err := inv.Networks.Owned(ctx, owner)
+	if existing != nil {
+		found = []networks.Network{{ID: existing.ID}}
+	}
+	if err != nil || len(found) == 0 {
+		return 0, err
+	}
+	var reply struct{ Network struct{ MTU int } }
+	if err := networks.Get(ctx, inv.Session.Network, found[0].ID).Result.ExtractInto(&reply); err != nil {
+		return 0, fmt.Errorf("ask for the network's MTU: %w", cloud.Explain(err))
+	}
+	return reply.Network.MTU, nil
+}
+
+// NetworkName is the name that the nodes' network has now.
+func (inv *Inventory) NetworkName(ctx context.Context, owner Owner, existing *state.Network) (string, error) {
+	if existing != nil {
+		network, err := networks.Get(ctx, inv.Session.Network, existing.ID).Extract()
+		if err != nil {
+			return "", fmt.Errorf("ask for the network's name: %w", cloud.Explain(err))
+		}
+		return network.Name, nil
+	}
+	found, err := inv.Networks.Owned(ctx, owner)
+	if err != nil {
+		return "", err
+	}
+	if len(found) == 0 {
+		return "", failure.New(failure.Transient, "Neutron does not list the cluster's network")
+	}
+	return found[0].Name, nil
+}
+
+// CreatedSince lists the cluster's servers, and the volumes and load balancers that its add-ons owned, that are newer than a moment.
+func (inv *Inventory) CreatedSince(ctx context.Context, owner Owner, scope Scope, moment time.Time) (newer Resources, err error) {
+	// The services give whole seconds.
+	moment = moment.Truncate(time.Second)
+	nodes, err := inv.Servers.Find(ctx, func(s servers.Server) bool {
+		return inv.Servers.Label(s).Owner == owner && !IsDeleting(s) && !s.Created.Before(moment)
+	})
+	for _, s := range nodes {
+		newer = append(newer, Resource{Kind: KindServer, ID: s.ID, Name: s.Name})
+	}
+	if err == nil && scope.Data {
+		var disks []volumes.Volume
+		disks, err = inv.Volumes.Find(ctx, func(v volumes.Volume) bool { return DataUser(v.Metadata) == owner && !v.CreatedAt.Before(moment) })
+		for _, v := range disks {
+			newer = append(newer, Resource{Kind: KindDataVolume, ID: v.ID, Name: v.Name})
+		}
+	}
+	if err == nil && scope.Balancers {
+		var balancers []loadbalancers.LoadBalancer
+		balancers, err = inv.LoadBalancers.Find(ctx, func(b loadbalancers.LoadBalancer) bool {
+			return inv.LoadBalancers.Label(b).Owner != owner && owner.UsesBalancer(b) && !b.CreatedAt.Before(moment)
+		})
+		for _, b := range balancers {
+			newer = append(newer, Resource{Kind: KindLoadBalancer, ID: b.ID, Name: b.Name})
+		}
+	}
+	return newer, err
+}
+
+// ProtectedPorts returns the ports that have the protection tag, by the cluster that they protect. A port whose
+// owner tag was edited away still protects the cluster of its server, its security groups or its network.
+func (inv *Inventory) ProtectedPorts(ctx context.Context) (map[Owner][]ports.Port, error) {
+	tagged, err := inv.Ports.Find(ctx, IsProtected)
+	found := map[Owner][]ports.Port{}
+	for _, port := range tagged {
+		owner := inv.Ports.Label(port).Owner
+		if owner.ID == "" {
+			related, err := ListTagged(ctx, inv.Servers, inv.SecurityGroups, inv.Networks)
+			if err != nil {
+				return nil, err
+			}
+			ids := append([]string{port.DeviceID, port.NetworkID}, port.SecurityGroups...)
+			if at := slices.IndexFunc(related, func(r Resource) bool { return slices.Contains(ids, r.ID) }); at >= 0 {
+				owner = related[at].Owner
+			}
+		}
+		found[owner] = append(found[owner], port)
+	}
+	return found, err
+}
+
+// Protected returns the IDs of the clusters of that name that must not be deleted.
+func (inv *Inventory) Protected(ctx context.Context, name string) (ids []string, err error) {
+	protected, err := inv.ProtectedPorts(ctx)
+	for owner := range protected {
+		if owner.Name == name {
+			ids = append(ids, owner.ID)
+		}
+	}
+	slices.Sort(ids)
+	return ids, err
+}

@@ -1,0 +1,136 @@
+package resource
+
+import (
+	"context"
+	"fmt"
+	"net/http"
+	"slices"
+
+	"github.com/gophercloud/gophercloud/v2"
+	"github.com/gophercloud/gophercloud/v2/openstack/compute/v2/servergroups"
+	"github.com/gophercloud/gophercloud/v2/openstack/compute/v2/servers"
+
+	"example.com/kcl/internal/cloud"
+	"example.com/kcl/internal/failure"
+)
+
+// Compute reads and controls single servers.
+type Compute struct {
+	session *cloud.Session
+	servers *Cache[servers.Server]
+}
+
+// listServers decodes each page once. gophercloud's pager does it several times, and this list is long and often read.
+func listServers(ctx context.Context, nova *gophercloud.ServiceClient) (all []servers.Server, err error) {
+	for next := nova.ServiceURL("servers", "detail"); next != "" && err == nil; {
+		var page struct {
+			Servers []servers.Server
+			Links   []gophercloud.Link `json:"servers_links"`
+		}
+		if _, err := nova.Get(ctx, next, &page, nil); err != nil || len(page.Servers) == 0 { //nolint:bodyclose // gophercloud closes it.
+			return all, err
+		}
+		all = append(all, page.Servers...)
+		next, err = gophercloud.ExtractNextURL(page.Links)
+	}
+	return all, err
+}
+
+func IsDeleting(s servers.Server) bool { return s.TaskState == "deleting" }
+
+// ServerStatus is what Nova says of a node's server.
+type ServerStatus struct {
+	ID     string
+	Status string
+	// Host is the same for two servers of the project only if they share a hypervisor.
+	Host string
+}
+
+// Statuses returns the cluster's servers, by node name. One that is being
+// deleted counts as gone.
+func (c Compute) Statuses(ctx context.Context, owner Owner) (map[string]ServerStatus, error) {
+	found, err := c.servers.Owned(ctx, owner)
+	if err != nil {
+		return nil, err
+	}
+	byNode := map[string]ServerStatus{}
+	for _, s := range found {
+		if !IsDeleting(s) {
+			byNode[c.servers.Label(s).Node] = ServerStatus{ID: s.ID, Status: s.Status, Host: s.HostID}
+		}
+	}
+	return byNode, nil
+}
+
+// ConfirmGone asks after a server that a listing left out, since Nova silently
+// omits those of a cell that is down. An empty ID is gone.
+func (c Compute) ConfirmGone(ctx context.Context, id string) error {
+	if id == "" {
+		return nil
+	}
+	switch found, err := c.Get(ctx, id); {
+	case err != nil:
+		return fmt.Errorf("server %s is not in Nova's list, and may still exist: %w", id, err)
+	case len(found) == 0 || IsDeleting(found[0]):
+		return nil
+	default:
+		return failure.Refuse("If its "+MetadataKeys+" metadata was changed, put that back. Otherwise try again later.",
+			"server %s (%s) exists, but Nova does not list it as this cluster's", found[0].Name, id)
+	}
+}
+
+// Get returns the server, if it exists: Nova may cut a list short, and give no link to the rest.
+func (c Compute) Get(ctx context.Context, id string) ([]servers.Server, error) {
+	server, err := servers.Get(ctx, c.session.Compute, id).Extract()
+	switch {
+	case cloud.Status(err) == http.StatusNotFound:
+		return nil, nil
+	case err != nil:
+		return nil, cloud.Explain(err)
+	}
+	return []servers.Server{*server}, nil
+}
+
+// Console returns a server's console log.
+func (c Compute) Console(ctx context.Context, serverID string) (string, error) {
+	text, err := servers.ShowConsoleOutput(ctx, c.session.Compute, serverID, servers.ShowConsoleOutputOpts{}).Extract()
+	if cloud.Status(err) == http.StatusNotImplemented {
+		return "", failure.New(failure.Failed, "Nova keeps no console log of this server, as is usual for bare metal").
+			WithFix("Its screen is for the cloud's operator to see.")
+	}
+	return text, cloud.Explain(err)
+}
+
+// Start asks Nova to power on a server that is shut off. It does not wait.
+func (c Compute) Start(ctx context.Context, serverID string) error {
+	return c.servers.Record(nil, servers.Start(ctx, c.session.Compute, serverID).Err)
+}
+
+// Reboot asks Nova to restart a server; a hard reboot cuts its power. It does not wait.
+func (c Compute) Reboot(ctx context.Context, serverID string, hard bool) error {
+	opts := servers.RebootOpts{Type: servers.SoftReboot}
+	if hard {
+		opts.Type = servers.HardReboot
+	}
+	return c.servers.Record(nil, servers.Reboot(ctx, c.session.Compute, serverID, opts).Err)
+}
+
+// listServerGroups asks until nothing new comes, since Nova cuts this list
+// short with no link to the rest.
+func listServerGroups(ctx context.Context, s *cloud.Session) (all []servergroups.ServerGroup, err error) {
+	for {
+		page, err := ListAll(ctx, servergroups.List(s.Compute, servergroups.ListOpts{Offset: len(all)}), servergroups.ExtractServerGroups)
+		page = slices.DeleteFunc(page, func(g servergroups.ServerGroup) bool {
+			return slices.ContainsFunc(all, func(seen servergroups.ServerGroup) bool { return seen.ID == g.ID })
+		})
+		if all = append(all, page...); err != nil || len(page) == 0 {
+			return all, err
+		}
+	}
+}
+
+// CanSpread reports whether this login can have soft anti-affinity groups.
+func (inv *Inventory) CanSpread(ctx context.Context) (bool, error) {
+	_, err := inv.ServerGroups.All(ctx)
+	return inv.Session.SpreadsServers() && !inv.serverGroupsWithheld.Load(), err
+}

@@ -1,0 +1,125 @@
+package resource
+
+import (
+	"crypto/rand"
+	"fmt"
+	"maps"
+	"regexp"
+	"strings"
+
+	"example.com/kcl/internal/state"
+)
+
+// The keys of a server's or a volume's metadata.
+const (
+	metadataCluster = "kcl-cluster"
+	MetadataID      = "kcl-id"
+	metadataNode    = "kcl-node"
+	// MetadataServerType is on bare metal alone, so that a deletion with no state knows to be patient.
+	MetadataServerType = "kcl-server-type"
+	// MetadataKeys names the keys of the owner tag in a message.
+	MetadataKeys = MetadataID + ", " + metadataCluster + " or " + metadataNode
+)
+
+// The text that follows the owner tag of a server group, and of a floating IP that belongs to one node.
+const (
+	poolSeparator = " pool "
+	nodeSeparator = " for node-"
+)
+
+// Owner is the cluster that a resource belongs to.
+type Owner struct {
+	Name string
+	ID   string
+}
+
+// OwnerOf returns the owner of a cluster's resources.
+func OwnerOf(c state.Cluster) Owner { return Owner{Name: c.Name, ID: c.ID} }
+
+// NewID returns a random cluster ID.
+func NewID() string {
+	var id [8]byte
+	rand.Read(id[:])
+	return fmt.Sprintf("%x", id)
+}
+
+// Tag is the description of everything that the cluster owns. Clusters that
+// exist depend on its wording.
+func (o Owner) Tag() string { return "kcl cluster " + o.Name + " id " + o.ID }
+
+// ParseOwnerTag reads a mark. It returns the zero Owner for any other description.
+func ParseOwnerTag(description string) Owner {
+	words := strings.Fields(description)
+	if len(words) != 5 {
+		return Owner{}
+	}
+	if owner := (Owner{Name: words[2], ID: words[4]}); owner.Tag() == description {
+		return owner
+	}
+	return Owner{}
+}
+
+// neutronTagPrefix starts the Neutron or Octavia tag that stands in for an edited description. Clusters that exist depend on its wording.
+const neutronTagPrefix = "kcl-owner="
+
+// neutronTag is the owner tag as a Neutron or Octavia tag. Only a node's own floating IP names its node.
+func (o Owner) neutronTag(node string) string {
+	return strings.TrimSuffix(neutronTagPrefix+o.Name+":"+o.ID+":"+node, ":")
+}
+
+// ServerGroupTag is the name of a pool's server group in Nova, since a group has no other field for the owner tag.
+// Nova cannot rename a server group, so the state need not record its ID.
+func (o Owner) ServerGroupTag(pool string) string { return o.Tag() + poolSeparator + pool }
+
+func (o Owner) Metadata(node string) map[string]string {
+	return map[string]string{metadataCluster: o.Name, MetadataID: o.ID, metadataNode: node}
+}
+
+// AddedTo returns other people's metadata with the owner tag, for Cinder, which replaces all keys at once.
+func (o Owner) AddedTo(metadata map[string]string, node string) map[string]string {
+	merged := maps.Collect(maps.All(metadata))
+	maps.Copy(merged, o.Metadata(node))
+	return merged
+}
+
+func metadataOwner(metadata map[string]string) Owner {
+	return Owner{Name: metadata[metadataCluster], ID: metadata[MetadataID]}
+}
+
+// UniqueName is for Keystone, where names must not repeat, and for the cluster's
+// add-ons, which put it in what they make. It holds no underscore.
+func (o Owner) UniqueName() string { return "kcl-" + o.Name + "-" + o.ID }
+
+// parseUniqueName reads a UniqueName. It returns the zero Owner for any other text.
+func parseUniqueName(unique string) Owner {
+	parts := regexp.MustCompile(`^kcl-([a-z0-9-]+)-([0-9a-f]{16})$`).FindStringSubmatch(unique)
+	if parts == nil {
+		return Owner{}
+	}
+	return Owner{Name: parts[1], ID: parts[2]}
+}
+
+func (o Owner) APIName() string { return o.Name + "-api" }
+
+// The roles of a cluster's security groups.
+const (
+	GroupNodes        = "nodes"
+	GroupControlPlane = "control-plane"
+)
+
+func (o Owner) GroupName(role string) string { return o.Name + "-" + role }
+
+// ServerGroupName is what kcl calls a pool's group.
+func ServerGroupName(cluster, pool string) string { return cluster + "-" + pool }
+
+func PortName(base string, number int) string {
+	if number == 0 {
+		return base
+	}
+	return fmt.Sprintf("%s.%d", base, number)
+}
+
+func LockName(cluster string) string { return cluster + "-lock" }
+
+// AsideSuffix ends the name of a boot volume that a restore has kept.
+const AsideSuffix = "-before-restore"

@@ -1,0 +1,148 @@
+package teardown
+
+import (
+	"context"
+	"slices"
+
+	"github.com/gophercloud/gophercloud/v2/openstack/compute/v2/servers"
+
+	"example.com/kcl/internal/engine"
+	"example.com/kcl/internal/failure"
+	"example.com/kcl/internal/provision"
+	"example.com/kcl/internal/provision/resource"
+	"example.com/kcl/internal/spec"
+)
+
+// ofNode picks by a node's mark. The cluster's own floating IP has none, and is no node's.
+func (b Builder) ofNode(name string) resource.Selector {
+	return func(l resource.Label) bool { return l.Owner == b.Owner && l.Node == name && name != "" }
+}
+
+// RemoveServer deletes the servers that are marked as the node's. knownID is the one in the state, if any.
+func (b Builder) RemoveServer(n spec.Node, knownID string) *engine.Step {
+	return b.Graph.Add(engine.Step{
+		ID: "remove-server/" + n.Name, Title: "Delete the server", Phase: provision.PhaseServers, Node: n.Name, Timeout: provision.ServerTimeout(n.ServerType),
+		Fix:   "See `openstack server show " + n.Server + "`, then run the same command again.",
+		Check: serversRemoved(b.Inventory, b.ofNode(n.Name), knownID),
+	})
+}
+
+// RemoveNodeResources deletes what a node has beside its server, once that is gone.
+func (b Builder) RemoveNodeResources(n spec.Node, after *engine.Step) []*engine.Step {
+	address := b.RemoveNodeIP(n.Name).After(after)
+	return []*engine.Step{address, b.removePorts(n).After(address), b.removeBootVolume(n).After(after)}
+}
+
+// RemoveNodeIP releases a node's own floating IP, and never the cluster's.
+func (b Builder) RemoveNodeIP(nodeName string) *engine.Step {
+	return b.Graph.Add(engine.Step{
+		ID: "remove-floating-ip/" + nodeName, Title: "Release its floating IP", Phase: provision.PhaseServers, Node: nodeName,
+		Check: b.Inventory.FloatingIPs.Deleted(b.ofNode(nodeName)),
+	})
+}
+
+func (b Builder) removePorts(n spec.Node) *engine.Step {
+	match := b.ofNode(n.Name)
+	return b.Graph.Add(engine.Step{
+		ID: "remove-ports/" + n.Name, Title: "Delete its ports", Phase: provision.PhaseServers, Node: n.Name,
+		Fix:   "kcl detaches a port from no other server. See `openstack port show " + n.Server + "`, then run the same command again.",
+		Check: engine.Sequence(portsFree(b.Inventory, match), b.Inventory.Ports.Deleted(match)),
+	})
+}
+
+// portsFree passes a port that still names a server that is gone, as Nova may leave one.
+func portsFree(inv *resource.Inventory, match resource.Selector) engine.Check {
+	return func(ctx context.Context) (engine.Verdict, error) {
+		inv.Ports.Expire(resource.PollAge)
+		found, err := inv.Ports.Select(ctx, match)
+		for _, port := range found {
+			if port.DeviceID == "" {
+				continue
+			}
+			if holders, err := inv.Compute.Get(ctx, port.DeviceID); err != nil || len(holders) > 0 {
+				return engine.Wait("server %s to let go of port %s", port.DeviceID, port.Name), err
+			}
+		}
+		return engine.Done(""), err
+	}
+}
+
+func (b Builder) removeBootVolume(n spec.Node) *engine.Step {
+	removed := volumesRemoved(b.Inventory, b.ofNode(n.Name))
+	return b.Graph.Add(engine.Step{
+		ID: "remove-volume/" + n.Name, Title: "Delete its boot volume", Phase: provision.PhaseServers, Node: n.Name, Timeout: provision.DefaultServerTimeout,
+		Fix: stuckVolumeFix(n.Server),
+		Check: func(ctx context.Context) (engine.Verdict, error) {
+			verdict, err := removed(ctx)
+			if resource.IsWithheld(err) && n.BootVolume.Size == 0 {
+				return engine.Done("this login has no use of Cinder"), nil
+			}
+			return verdict, err
+		},
+	})
+}
+
+// RemoveServerGroups deletes the groups of every pool but those named.
+func (b Builder) RemoveServerGroups(keepPools []string) *engine.Step {
+	return b.Graph.Add(engine.Step{
+		ID: "remove-server-groups", Title: "Server groups of former pools", Phase: provision.PhaseServers,
+		Check: b.Inventory.ServerGroups.Deleted(func(l resource.Label) bool {
+			return l.Owner == b.Owner && !slices.ContainsFunc(keepPools, func(pool string) bool { return l.Name == resource.ServerGroupName(b.Owner.Name, pool) })
+		}),
+	})
+}
+
+// serversRemoved also asks after knownID, if there is one, which Nova's list may leave out.
+func serversRemoved(inv *resource.Inventory, match resource.Selector, knownID string) engine.Check {
+	accepted := map[string]bool{}
+	return func(ctx context.Context) (engine.Verdict, error) {
+		inv.Servers.Expire(resource.PollAge)
+		left, err := inv.Servers.Select(ctx, match)
+		if err == nil && len(left) == 0 && knownID != "" && !accepted[knownID] {
+			left, err = inv.Compute.Get(ctx, knownID)
+		}
+		if err != nil || len(left) == 0 {
+			return engine.Done("deleted"), err
+		}
+		server := left[0]
+		switch {
+		case accepted[server.ID] || resource.IsDeleting(server):
+			accepted[server.ID] = true
+			return engine.Wait("Nova to delete the server (%s)", server.Status), nil
+		case !match(inv.Servers.Label(server)):
+			return engine.Verdict{}, disowned(server)
+		}
+		return engine.Destroy(inv.Servers.Label(server).Node, "delete server "+server.Name, func(ctx context.Context) error {
+			err := inv.Servers.RequestDelete(ctx, server.ID)
+			accepted[server.ID] = err == nil
+			return err
+		}), nil
+	}
+}
+
+func disowned(server servers.Server) error {
+	return failure.Refuse("If its "+resource.MetadataKeys+" metadata was changed, put that back. Otherwise delete it yourself.",
+		"server %s (%s) is no longer marked as this node's, so kcl does not delete it", server.Name, server.ID)
+}
+
+func volumesRemoved(inv *resource.Inventory, match resource.Selector) engine.Check {
+	return func(ctx context.Context) (engine.Verdict, error) {
+		inv.Volumes.Expire(resource.PollAge)
+		left, err := inv.Volumes.Select(ctx, match)
+		if err != nil || len(left) == 0 {
+			return engine.Done("deleted"), err
+		}
+		volume := left[0]
+		switch {
+		case volume.Status == "error_deleting":
+			return engine.Verdict{}, failure.New(failure.Failed, "Cinder failed to delete volume %s", volume.ID).WithFix("Only the cloud's operator can reset it.")
+		case volume.Status != "available" && !resource.IsBroken(volume):
+			return engine.Wait("Cinder (%s)", volume.Status), nil
+		}
+		return engine.Destroy(inv.Volumes.Label(volume).Node, "delete volume "+volume.Name, func(ctx context.Context) error { return inv.Volumes.Discard(ctx, volume.ID) }), nil
+	}
+}
+
+func stuckVolumeFix(volume string) string {
+	return "See `openstack volume show " + volume + "`. kcl removes no snapshot of it, and detaches it from no other server. Then run the same command again."
+}
