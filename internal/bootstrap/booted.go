@@ -20,8 +20,8 @@ const (
 	FilesUnit = "kcl-files.service"
 	// DoneDir holds a mark for each thing that a server does only once.
 	DoneDir = "/var/lib/kcl/done"
-	// HoldMark is the mark that ends a Hold.
-	HoldMark = "hold"
+	// HoldMarker is the mark that ends a Hold.
+	HoldMarker = "hold"
 	// KeptDir holds, under their own paths, the files that FilesUnit puts in place.
 	KeptDir = "/var/lib/kcl/files"
 )

@@ -41,8 +41,8 @@ func (c Config) Lint() error {
 	return errors.Join(errs...)
 }
 
-// Sound returns the config without the user's files that Lint refuses.
-func (c Config) Sound() Config {
+// WithoutInvalidFiles returns the config without the user's files that Lint refuses.
+func (c Config) WithoutInvalidFiles() Config {
 	faulty := map[string]bool{}
 	for _, f := range c.Findings(Facts{Scripted: true}) {
 		faulty[f.Origin] = faulty[f.Origin] || f.Origin != "" && !f.Warning

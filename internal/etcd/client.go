@@ -27,9 +27,14 @@ const (
 	MaintenanceTimeout = 5 * time.Minute
 )
 
-// Client is a login to an etcd.
+// Client is a connection to an etcd cluster. Its fields are the parts of etcd's API that kcl uses.
 type Client struct {
-	*clientv3.Client
+	clientv3.KV
+	Connection
+	Leases      LeaseAPI
+	Members     MemberAPI
+	Auth        AuthAPI
+	Maintenance MaintenanceAPI
 }
 
 // DialFunc opens a connection to host:port.
@@ -54,7 +59,8 @@ func connect(endpoints []string, config *tls.Config, dial DialFunc, around ...gr
 	if err != nil {
 		return nil, fmt.Errorf("make an etcd client: %w", err)
 	}
-	return &Client{client}, nil
+	api := grpcAPI{client}
+	return &Client{KV: client, Connection: api, Leases: api, Members: api, Auth: api, Maintenance: api}, nil
 }
 
 // bounded gives every call a deadline, since the client would wait for ever for

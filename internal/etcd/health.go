@@ -13,7 +13,7 @@ import (
 // Health asks one member for its status, which needs no quorum. The error, which is also in the result,
 // says that the member does not answer, has no leader, or has an alarm other than NOSPACE.
 func (c *Client) Health(ctx context.Context, m Member) (health.EtcdMember, error) {
-	reply, err := c.Status(ctx, m.url(ClientPort))
+	reply, err := c.Maintenance.Status(ctx, m.url(ClientPort))
 	if err != nil {
 		return health.EtcdMember{Err: err}, err
 	}
@@ -30,4 +30,21 @@ func (c *Client) Health(ctx context.Context, m Member) (health.EtcdMember, error
 		member.Err = errors.New(strings.Join(problems, "; "))
 	}
 	return member, member.Err
+}
+
+// Progress is how far one member has come.
+type Progress struct {
+	Revision int64
+	Version  string
+	// HasLeader is false of a member that is cut off from a quorum.
+	HasLeader bool
+}
+
+// Progress asks one member, which needs no quorum.
+func (c *Client) Progress(ctx context.Context, m Member) (Progress, error) {
+	reply, err := c.Maintenance.Status(ctx, m.url(ClientPort))
+	if err != nil {
+		return Progress{}, err
+	}
+	return Progress{Revision: reply.Header.Revision, Version: reply.Version, HasLeader: reply.Leader != 0}, nil
 }

@@ -9,7 +9,6 @@ import (
 
 	"go.etcd.io/etcd/api/v3/etcdserverpb"
 	"go.etcd.io/etcd/api/v3/v3rpc/rpctypes"
-	clientv3 "go.etcd.io/etcd/client/v3"
 
 	"example.com/kcl/internal/engine"
 	"example.com/kcl/internal/failure"
@@ -22,7 +21,7 @@ type listing = *etcdserverpb.Member
 
 // find knows a member by its address, since one that has not started has no name. It is nil if there is none.
 func (c *Client) find(ctx context.Context, m Member) (found listing, all []listing, err error) {
-	reply, err := c.MemberList(ctx)
+	reply, err := c.Members.MemberList(ctx)
 	if err != nil {
 		return nil, nil, err
 	}
@@ -34,15 +33,15 @@ func (c *Client) find(ctx context.Context, m Member) (found listing, all []listi
 	return found, reply.Members, nil
 }
 
-// Expected checks that the cluster waits for a member that has no data. It comes
+// LearnerAdded checks that the cluster waits for a member that has no data. It comes
 // as a learner, which has no vote, so that one that never starts costs no quorum.
-func (c *Client) Expected(ctx context.Context, m Member) (engine.Verdict, error) {
+func (c *Client) LearnerAdded(ctx context.Context, m Member) (engine.Verdict, error) {
 	switch found, _, err := c.find(ctx, m); {
 	case err != nil:
 		return engine.Verdict{}, err
 	case found == nil:
 		return reconfigure("add "+m.Name+" to etcd, without a vote", func(ctx context.Context) (any, error) {
-			return c.MemberAddAsLearner(ctx, []string{m.url(PeerPort)})
+			return c.Members.MemberAddAsLearner(ctx, []string{m.url(PeerPort)})
 		}), nil
 	case found.Name != "":
 		// It has run, and its disk is gone. Under its old ID it would have forgotten its votes.
@@ -51,8 +50,8 @@ func (c *Client) Expected(ctx context.Context, m Member) (engine.Verdict, error)
 	return engine.Done(""), nil
 }
 
-// Votes checks that a member has caught up, and counts towards the quorum.
-func (c *Client) Votes(ctx context.Context, m Member) (engine.Verdict, error) {
+// Promoted checks that a member has caught up, and counts towards the quorum.
+func (c *Client) Promoted(ctx context.Context, m Member) (engine.Verdict, error) {
 	switch found, all, err := c.find(ctx, m); {
 	case err != nil:
 		return engine.Verdict{}, err
@@ -68,32 +67,13 @@ func (c *Client) Votes(ctx context.Context, m Member) (engine.Verdict, error) {
 	}
 }
 
-// promote asks the leader itself. A follower would pass the call on without the name in
-// the caller's certificate, and the leader would refuse it until it timed out.
-func (c *Client) promote(ctx context.Context, m Member, id uint64, all []listing) (any, error) {
-	own, err := c.Status(ctx, m.url(ClientPort))
-	if err != nil {
-		return nil, err
-	}
-	leader := slices.IndexFunc(all, func(l listing) bool { return l.ID == own.Leader && len(l.ClientURLs) > 0 })
-	if leader < 0 {
-		return nil, failure.New(failure.Transient, "%s knows no leader", m.Name)
-	}
-	conn, err := c.Dial(all[leader].ClientURLs[0])
-	if err != nil {
-		return nil, err
-	}
-	defer conn.Close()
-	return clientv3.NewClusterFromClusterClient(etcdserverpb.NewClusterClient(conn), c.Client).MemberPromote(ctx, id)
-}
-
 // behind reports whether a member lacks a revision that the cluster had before it was asked.
 func (c *Client) behind(ctx context.Context, m Member) (bool, error) {
 	now, err := c.Get(ctx, "health")
 	if err != nil {
 		return false, err
 	}
-	own, err := c.Status(ctx, m.url(ClientPort))
+	own, err := c.Maintenance.Status(ctx, m.url(ClientPort))
 	return err == nil && own.Header.Revision < now.Header.Revision, err
 }
 
@@ -106,18 +86,18 @@ func (c *Client) Removed(ctx context.Context, m Member, own *Client) (engine.Ver
 	}
 	if !found.IsLearner {
 		up, down := c.others(ctx, found, all)
-		if len(up) <= len(down) {
+		if !(otherVoters{len(up), len(down)}).quorumAfterRemoval() {
 			return engine.Verdict{}, wouldLoseQuorum("without "+m.Name, up, down)
 		}
 		if own != nil && own.leads(ctx, m) {
-			return reconfigure("hand etcd's lead to "+up[0].Name, func(ctx context.Context) (any, error) { return own.MoveLeader(ctx, up[0].ID) }), nil
+			return reconfigure("hand etcd's lead to "+up[0].Name, func(ctx context.Context) (any, error) { return own.Members.MoveLeader(ctx, up[0].ID) }), nil
 		}
 	}
-	return reconfigure("remove "+m.Name+" from etcd", func(ctx context.Context) (any, error) { return c.MemberRemove(ctx, found.ID) }), nil
+	return reconfigure("remove "+m.Name+" from etcd", func(ctx context.Context) (any, error) { return c.Members.MemberRemove(ctx, found.ID) }), nil
 }
 
-// CanLose checks that the others have a quorum of their own.
-func (c *Client) CanLose(ctx context.Context, m Member) (engine.Verdict, error) {
+// CanRemove checks that the others have a quorum of their own.
+func (c *Client) CanRemove(ctx context.Context, m Member) (engine.Verdict, error) {
 	verdict, err := c.Removed(ctx, m, nil)
 	if err != nil {
 		return verdict, err
@@ -129,7 +109,7 @@ func (c *Client) CanLose(ctx context.Context, m Member) (engine.Verdict, error) 
 func (c *Client) Answers(ctx context.Context, m Member) bool {
 	ctx, cancel := context.WithTimeout(ctx, answerTimeout)
 	defer cancel()
-	_, err := c.Status(ctx, m.url(ClientPort))
+	_, err := c.Maintenance.Status(ctx, m.url(ClientPort))
 	return err == nil
 }
 
@@ -140,16 +120,16 @@ func (c *Client) leads(ctx context.Context, m Member) bool {
 	return health.Leader
 }
 
-// CanSpare checks that etcd keeps its quorum while a member is down. The only member is
+// CanStop checks that etcd keeps its quorum while a member is down. The only member is
 // spared all the same, as it cannot be restarted otherwise.
-func (c *Client) CanSpare(ctx context.Context, m Member) (engine.Verdict, error) {
+func (c *Client) CanStop(ctx context.Context, m Member) (engine.Verdict, error) {
 	found, all, err := c.find(ctx, m)
 	if err != nil || found == nil || found.IsLearner {
 		return engine.Done(""), err
 	}
 	up, down := c.others(ctx, found, all)
-	switch voters := len(up) + len(down) + 1; {
-	case voters == 1, len(up) > voters/2:
+	switch others := (otherVoters{len(up), len(down)}); {
+	case others == otherVoters{}, others.quorumWhileStopped():
 		return engine.Done(""), nil
 	case len(down) > 0:
 		return engine.Wait("etcd on %s, without which it would have no quorum while %s is down", down[0].Name, m.Name), nil
@@ -167,7 +147,7 @@ func (c *Client) others(ctx context.Context, but listing, all []listing) (up, do
 	for i, l := range voters {
 		if len(l.ClientURLs) > 0 {
 			asked.Go(func() {
-				reply, err := c.Status(ctx, l.ClientURLs[0])
+				reply, err := c.Maintenance.Status(ctx, l.ClientURLs[0])
 				works[i] = err == nil && reply.Leader != 0
 			})
 		}
@@ -199,4 +179,18 @@ func reconfigure(summary string, call func(context.Context) (any, error)) engine
 		}
 		return err
 	})
+}
+
+// promote asks the leader itself. A follower would pass the call on without the name in
+// the caller's certificate, and the leader would refuse it until it timed out.
+func (c *Client) promote(ctx context.Context, m Member, id uint64, all []listing) (any, error) {
+	own, err := c.Maintenance.Status(ctx, m.url(ClientPort))
+	if err != nil {
+		return nil, err
+	}
+	leader := slices.IndexFunc(all, func(l listing) bool { return l.ID == own.Leader && len(l.ClientURLs) > 0 })
+	if leader < 0 {
+		return nil, failure.New(failure.Transient, "%s knows no leader", m.Name)
+	}
+	return nil, c.Members.PromoteVia(ctx, all[leader].ClientURLs[0], id)
 }

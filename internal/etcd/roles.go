@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"slices"
+	"strings"
 
 	"go.etcd.io/etcd/api/v3/authpb"
 	"go.etcd.io/etcd/api/v3/v3rpc/rpctypes"
@@ -36,9 +37,9 @@ func change[T any](summary string, call func(context.Context) (T, error)) (engin
 
 // Role checks that a role exists with these grants.
 func (c *Client) Role(ctx context.Context, name string, grants ...Grant) (engine.Verdict, error) {
-	role, err := c.RoleGet(ctx, name)
+	role, err := c.Auth.RoleGet(ctx, name)
 	if errors.Is(err, rpctypes.ErrRoleNotFound) {
-		return change("add the role "+name, func(ctx context.Context) (any, error) { return c.RoleAdd(ctx, name) })
+		return change("add the role "+name, func(ctx context.Context) (any, error) { return c.Auth.RoleAdd(ctx, name) })
 	}
 	if err != nil {
 		return engine.Verdict{}, err
@@ -49,7 +50,7 @@ func (c *Client) Role(ctx context.Context, name string, grants ...Grant) (engine
 			return string(p.Key) == grant.Key && string(p.RangeEnd) == end && p.PermType == access
 		}) {
 			return change("grant "+grant.Key+" to "+name, func(ctx context.Context) (any, error) {
-				return c.RoleGrantPermission(ctx, name, grant.Key, end, clientv3.PermissionType(access))
+				return c.Auth.RoleGrantPermission(ctx, name, grant.Key, end, clientv3.PermissionType(access))
 			})
 		}
 	}
@@ -59,39 +60,64 @@ func (c *Client) Role(ctx context.Context, name string, grants ...Grant) (engine
 // User checks that a user exists with the role. It has no password, so only a
 // certificate logs it in.
 func (c *Client) User(ctx context.Context, name, role string) (engine.Verdict, error) {
-	user, err := c.UserGet(ctx, name)
+	user, err := c.Auth.UserGet(ctx, name)
 	switch {
 	case errors.Is(err, rpctypes.ErrUserNotFound):
 		return change("add the user "+name, func(ctx context.Context) (any, error) {
-			return c.UserAddWithOptions(ctx, name, "", &clientv3.UserAddOptions{NoPassword: true})
+			return c.Auth.UserAddWithOptions(ctx, name, "", &clientv3.UserAddOptions{NoPassword: true})
 		})
 	case err != nil:
 		return engine.Verdict{}, err
 	case !slices.Contains(user.Roles, role):
-		return change("give "+name+" the role "+role, func(ctx context.Context) (any, error) { return c.UserGrantRole(ctx, name, role) })
+		return change("give "+name+" the role "+role, func(ctx context.Context) (any, error) { return c.Auth.UserGrantRole(ctx, name, role) })
 	}
 	return engine.Done(""), nil
 }
 
-// Enforced checks that etcd holds every client to its roles.
-func (c *Client) Enforced(ctx context.Context) (engine.Verdict, error) {
+// AuthEnabled checks that etcd holds every client to its roles.
+func (c *Client) AuthEnabled(ctx context.Context) (engine.Verdict, error) {
 	if verdict, err := c.User(ctx, RootUser, RootUser); err != nil || !verdict.IsDone() {
 		return verdict, err
 	}
-	status, err := c.AuthStatus(ctx)
+	status, err := c.Auth.AuthStatus(ctx)
 	if err != nil || status.Enabled {
 		return engine.Done(""), err
 	}
-	return change("enforce roles", c.AuthEnable)
+	return change("enforce roles", c.Auth.AuthEnable)
 }
 
 // UserRemoved checks that a node's certificate logs nobody in.
 func (c *Client) UserRemoved(ctx context.Context, name string) (engine.Verdict, error) {
-	switch _, err := c.UserGet(ctx, name); {
+	switch _, err := c.Auth.UserGet(ctx, name); {
 	case errors.Is(err, rpctypes.ErrUserNotFound):
 		return engine.Done(""), nil
 	case err != nil:
 		return engine.Verdict{}, err
 	}
-	return change("remove the user "+name, func(ctx context.Context) (any, error) { return c.UserDelete(ctx, name) })
+	return change("remove the user "+name, func(ctx context.Context) (any, error) { return c.Auth.UserDelete(ctx, name) })
+}
+
+// NoUsers checks that there is no user that unwanted is true of.
+func (c *Client) NoUsers(ctx context.Context, unwanted func(name string) bool) (engine.Verdict, error) {
+	list, err := c.Auth.UserList(ctx)
+	if err != nil {
+		return engine.Verdict{}, err
+	}
+	var names []string
+	for _, name := range list.Users {
+		if unwanted(name) {
+			names = append(names, name)
+		}
+	}
+	if len(names) == 0 {
+		return engine.Done(""), nil
+	}
+	return engine.Change("remove the users "+strings.Join(names, ", "), func(ctx context.Context) error {
+		for _, name := range names {
+			if _, err := c.Auth.UserDelete(ctx, name); err != nil && !errors.Is(err, rpctypes.ErrUserNotFound) {
+				return err
+			}
+		}
+		return nil
+	}), nil
 }

@@ -3,42 +3,23 @@ package etcd
 import (
 	"context"
 	"crypto/sha256"
-	"errors"
 	"io"
-	"strings"
 	"time"
 
 	pb "go.etcd.io/etcd/api/v3/etcdserverpb"
-	"go.etcd.io/etcd/api/v3/v3rpc/rpctypes"
 	"google.golang.org/grpc/status"
 
-	"example.com/kcl/internal/engine"
 	"example.com/kcl/internal/failure"
 )
 
-// snapshotSilence is how long a snapshot's stream may bring nothing.
-const snapshotSilence = time.Minute
-
-// Progress is how far one member has come.
-type Progress struct {
-	Revision int64
-	Version  string
-	// HasLeader is false of a member that is cut off from a quorum.
-	HasLeader bool
-}
-
-// Progress asks one member, which needs no quorum.
-func (c *Client) Progress(ctx context.Context, m Member) (Progress, error) {
-	reply, err := c.Status(ctx, m.url(ClientPort))
-	if err != nil {
-		return Progress{}, err
-	}
-	return Progress{Revision: reply.Header.Revision, Version: reply.Version, HasLeader: reply.Leader != 0}, nil
-}
-
-// StreamSnapshot gives use a member's database and then its SHA-256, as `etcdctl snapshot save` writes them.
-// It needs no quorum. The client's own call would not tell the size beforehand.
+// StreamSnapshot calls use with a member's database followed by its SHA-256, which is what `etcdctl snapshot save` writes.
+// It needs no quorum.
 func (c *Client) StreamSnapshot(ctx context.Context, use func(size int64, content io.Reader) error) error {
+	return c.Maintenance.StreamSnapshot(ctx, use)
+}
+
+// StreamSnapshot uses the gRPC stream itself, because the library's call does not give the size in advance.
+func (c grpcAPI) StreamSnapshot(ctx context.Context, use func(size int64, content io.Reader) error) error {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	silence := time.AfterFunc(snapshotSilence, cancel)
@@ -54,6 +35,9 @@ func (c *Client) StreamSnapshot(ctx context.Context, use func(size int64, conten
 	}
 	return use(int64(len(first.Blob))+int64(first.RemainingBytes)+sha256.Size, r)
 }
+
+// snapshotSilence is how long a snapshot's stream may bring nothing.
+const snapshotSilence = time.Minute
 
 type snapshotReader struct {
 	stream  pb.Maintenance_SnapshotClient
@@ -85,29 +69,4 @@ func (r *snapshotReader) Read(p []byte) (int, error) {
 
 func snapshotBroke(err error) error {
 	return failure.New(failure.Transient, "etcd's snapshot broke off: %s", status.Convert(err).Message())
-}
-
-// NoUsers checks that there is no user that unwanted is true of.
-func (c *Client) NoUsers(ctx context.Context, unwanted func(name string) bool) (engine.Verdict, error) {
-	list, err := c.UserList(ctx)
-	if err != nil {
-		return engine.Verdict{}, err
-	}
-	var names []string
-	for _, name := range list.Users {
-		if unwanted(name) {
-			names = append(names, name)
-		}
-	}
-	if len(names) == 0 {
-		return engine.Done(""), nil
-	}
-	return engine.Change("remove the users "+strings.Join(names, ", "), func(ctx context.Context) error {
-		for _, name := range names {
-			if _, err := c.UserDelete(ctx, name); err != nil && !errors.Is(err, rpctypes.ErrUserNotFound) {
-				return err
-			}
-		}
-		return nil
-	}), nil
 }

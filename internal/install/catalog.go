@@ -29,14 +29,14 @@ func (c Catalog) Containerd() Component {
 		build = "containerd-static"
 	}
 	file := fmt.Sprintf("%s-%s-linux-%s.tar.gz", build, r.Version, c.Arch)
-	return c.locate(Component{Name: "containerd", Programs: []string{"containerd", "containerd-shim-runc-v2", "ctr"}},
+	return c.locate(Component{Name: "containerd", Binaries: []string{"containerd", "containerd-shim-runc-v2", "ctr"}},
 		r, github("containerd/containerd", r), file, file+".sha256sum")
 }
 
 // Runc starts containers.
 func (c Catalog) Runc() Component {
 	r := c.Cluster.Components.Runc
-	return c.locate(Component{Name: "runc", Programs: []string{"runc"}},
+	return c.locate(Component{Name: "runc", Binaries: []string{"runc"}},
 		r, github("opencontainers/runc", r), "runc."+c.Arch, "runc.sha256sum")
 }
 
@@ -45,7 +45,7 @@ func (c Catalog) CNI() Component {
 	r := c.Cluster.Components.CNI
 	file := fmt.Sprintf("cni-plugins-linux-%s-v%s.tgz", c.Arch, r.Version)
 	return c.locate(Component{
-		Name: "cni", Programs: []string{"bridge", "host-local", "loopback", "portmap"},
+		Name: "cni", Binaries: []string{"bridge", "host-local", "loopback", "portmap"},
 		Dest: CNIDir, Search: []string{CNIDir, "/usr/lib/cni"},
 	}, r, github("containernetworking/plugins", r), file, file+".sha256")
 }
@@ -53,9 +53,9 @@ func (c Catalog) CNI() Component {
 // Etcd is etcdctl and, for a member, the server.
 func (c Catalog) Etcd(member bool) Component {
 	r := c.Cluster.Components.Etcd
-	etcd := Component{Name: "etcd", Programs: []string{"etcdctl"}, VersionArgs: "version"}
+	etcd := Component{Name: "etcd", Binaries: []string{"etcdctl"}, VersionArgs: "version"}
 	if member {
-		etcd.Programs = append(etcd.Programs, "etcd")
+		etcd.Binaries = append(etcd.Binaries, "etcd")
 	}
 	return c.locate(etcd, r, github("etcd-io/etcd", r), fmt.Sprintf("etcd-v%s-linux-%s.tar.gz", r.Version, c.Arch), "SHA256SUMS")
 }
@@ -63,7 +63,7 @@ func (c Catalog) Etcd(member bool) Component {
 // Flannel is flanneld, for which no checksum is published.
 func (c Catalog) Flannel() Component {
 	r := c.Cluster.Components.Flannel
-	return c.locate(Component{Name: "flannel", Programs: []string{"flanneld"}},
+	return c.locate(Component{Name: "flannel", Binaries: []string{"flanneld"}},
 		r, github("flannel-io/flannel", r), "flanneld-"+c.Arch, "")
 }
 
@@ -71,7 +71,7 @@ func (c Catalog) Flannel() Component {
 func (c Catalog) Kubernetes(controlPlane bool) []Component {
 	program := func(name, versionArgs string, source spec.Source) Component {
 		dir := fmt.Sprintf("dl.k8s.io/release/v%s/bin/linux/%s", c.Cluster.Version, c.Arch)
-		return c.locate(Component{Name: name, Programs: []string{name}, VersionArgs: versionArgs},
+		return c.locate(Component{Name: name, Binaries: []string{name}, VersionArgs: versionArgs},
 			spec.Release{Version: c.Cluster.Version, Source: source}, dir, name, name+".sha256")
 	}
 	pins := c.Cluster.Components

@@ -16,7 +16,7 @@ func (c Catalog) Crictl() []Component {
 		return nil
 	}
 	file := fmt.Sprintf("crictl-v%s-linux-%s.tar.gz", r.Version, c.Arch)
-	return []Component{c.locate(Component{Name: crictl, Programs: []string{crictl}}, r, github("kubernetes-sigs/cri-tools", r), file, file+".sha256")}
+	return []Component{c.locate(Component{Name: crictl, Binaries: []string{crictl}}, r, github("kubernetes-sigs/cri-tools", r), file, file+".sha256")}
 }
 
 // CrictlConfig tells crictl where containerd is. Without it, every command starts with warnings.

@@ -10,14 +10,14 @@ import (
 // Age encrypts the snapshots that leave a node. No checksum is published for it.
 func (c Catalog) Age() Component {
 	r := c.Cluster.Components.AgeRelease()
-	return c.locate(Component{Name: "age", Programs: []string{"age"}},
+	return c.locate(Component{Name: "age", Binaries: []string{"age"}},
 		r, github("FiloSottile/age", r), fmt.Sprintf("age-v%s-linux-%s.tar.gz", r.Version, c.Arch), "")
 }
 
 // Etcdutl restores a snapshot. It is in etcd's archive, but is a component of its own, since a change to etcd's restarts etcd.
 func (c Catalog) Etcdutl() Component {
 	etcdutl := c.Etcd(true)
-	etcdutl.Name, etcdutl.Programs = "etcdutl", []string{"etcdutl"}
+	etcdutl.Name, etcdutl.Binaries = "etcdutl", []string{"etcdutl"}
 	return etcdutl
 }
 

@@ -27,8 +27,8 @@ type Component struct {
 	// SHA256 wins over ChecksumURL. With neither, only HTTPS vouches for the file.
 	SHA256      string
 	ChecksumURL string
-	// Programs are the files to install, into Dest.
-	Programs []string
+	// Binaries are the files to install, into Dest.
+	Binaries []string
 	Dest     string
 	// Search lists the folders where an image may hold the programs already, and
 	// VersionArgs makes the first of them print its version.
@@ -42,8 +42,8 @@ func (c Component) Unit() string { return "kcl-download@" + c.Name + ".service" 
 // EnvPath is the file that says which release a node installs.
 func (c Component) EnvPath() string { return "/etc/kcl/components/" + c.Name + ".env" }
 
-// Ahead returns files, and a command that then fetches and verifies the component, and installs nothing.
-func (c Component) Ahead(os distro.OS) (files []bootstrap.File, command []string) {
+// Prefetch returns files, and a command that then fetches and verifies the component, and installs nothing.
+func (c Component) Prefetch(os distro.OS) (files []bootstrap.File, command []string) {
 	const run = `set -a; . "$0"; [ ! -e /etc/kcl/proxy.env ] || . /etc/kcl/proxy.env; STATE_DIRECTORY=/var/lib/kcl/components; exec "$@"`
 	script, env := bootstrap.Script("kcl-download", downloadScript), bootstrap.Env("/run/kcl-ahead/"+c.Name+".env", c.env(os))
 	return []bootstrap.File{script, env}, []string{"/bin/sh", "-c", run, env.Path, script.Path, c.Name, "ahead"}
@@ -86,7 +86,7 @@ func (c Component) env(os distro.OS) map[string]string {
 		"KCL_URL":          c.URL,
 		"KCL_SHA256":       c.SHA256,
 		"KCL_CHECKSUM_URL": c.ChecksumURL,
-		"KCL_PROGRAMS":     strings.Join(c.Programs, " "),
+		"KCL_PROGRAMS":     strings.Join(c.Binaries, " "),
 		"KCL_DEST":         c.Dest,
 		"KCL_LINK_DIR":     linkDir,
 		"KCL_SEARCH":       strings.Join(c.Search, " "),

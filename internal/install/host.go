@@ -197,9 +197,9 @@ func (h Host) redHat() []bootstrap.File {
 	}
 }
 
-// Unwanted lists the files of the settings that the host does not have. Red Hat's
+// ObsoleteFiles lists the files of the settings that the host does not have. Red Hat's
 // chrony.conf is not among them, as it has replaced the image's.
-func (h Host) Unwanted() (files []bootstrap.File) {
+func (h Host) ObsoleteFiles() (files []bootstrap.File) {
 	with := Host{OS: h.OS, Mirrors: spec.Mirrors{CA: "any"}, NTP: []string{"any"}}
 	if h.Mirrors.CA == "" {
 		files = with.authorities()

@@ -11,8 +11,8 @@ import (
 type CloudTrust struct {
 	// Files restart nothing, though one is the authority.
 	Files []bootstrap.File
-	// Gone is the authority's file, if the cloud has none any more.
-	Gone string
+	// Obsolete is the authority's file, if the cloud has none any more.
+	Obsolete string
 	// Update rebuilds the trust store.
 	Update []string
 }
@@ -26,7 +26,7 @@ func (h Host) CloudTrust() CloudTrust {
 	trust.Update = append(trust.Update, bootstrap.BinDir+"/kcl-prepare")
 	if h.CloudCA == "" {
 		with := Host{OS: h.OS, CloudCA: "any"}
-		trust.Gone = with.authorities()[0].Path
+		trust.Obsolete = with.authorities()[0].Path
 	}
 	for _, f := range h.Bootstrap().Files {
 		if slices.Contains([]string{"kcl-cloud.crt", "host.env"}, path.Base(f.Path)) {

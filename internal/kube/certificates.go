@@ -56,7 +56,7 @@ func CertificatesRenewed(ssh *node.Client, round string) engine.Check {
 			return engine.Wait("the renewal that an earlier run began"), nil
 		}
 		return engine.Change("renew kubeadm's certificates, and restart the control plane's pods", func(ctx context.Context) error {
-			return ssh.RunUnit(ctx, rotateUnit, "/bin/sh", kubeadm.RenewScript, "now", round)
+			return ssh.Units.Run(ctx, rotateUnit, "/bin/sh", kubeadm.RenewScript, "now", round)
 		}), nil
 	}
 }
@@ -69,7 +69,7 @@ func KubeletClientCertValid(ssh *node.Client, server string, ca pki.Pair) engine
 		use = `ln -sfn "$0" "$1" && systemctl restart --no-block "$2"`
 	)
 	return engine.Sequence(engine.Once(func(ctx context.Context) (engine.Verdict, error) {
-		found, err := ssh.Certificates(ctx, map[string]string{kubeadm.KubeletCertificate: kubeadm.KubeletClientCertFile})
+		found, err := ssh.Files.Certificates(ctx, map[string]string{kubeadm.KubeletCertificate: kubeadm.KubeletClientCertFile})
 		if expires, _ := found[kubeadm.KubeletCertificate].Expires(); err != nil || time.Until(expires) > kubeletMargin {
 			return engine.Done(""), err
 		}
@@ -78,7 +78,7 @@ func KubeletClientCertValid(ssh *node.Client, server string, ca pki.Pair) engine
 			if err != nil {
 				return err
 			}
-			return ssh.PutAndRun(ctx, []bootstrap.File{bootstrap.Secret(issued, pair.Cert+pair.Key)}, "sh", "-c", use, issued, kubeadm.KubeletClientCertFile, kubeadm.KubeletUnit)
+			return ssh.Files.PutAndRun(ctx, []bootstrap.File{bootstrap.Secret(issued, pair.Cert+pair.Key)}, "sh", "-c", use, issued, kubeadm.KubeletClientCertFile, kubeadm.KubeletUnit)
 		}), nil
-	}), ssh.Running(kubeadm.KubeletUnit))
+	}), ssh.Units.Running(kubeadm.KubeletUnit))
 }

@@ -42,9 +42,9 @@ func SettingsAccepted(m Machine, present, wanted *spec.Cluster, config bootstrap
 		binary = bootstrap.BinDir + "/.kubeadm.ahead/download"
 	}
 	return engine.Do("check the new settings", func(ctx context.Context) error {
-		if err := m.SSH.Put(ctx, files...); err != nil {
+		if err := m.SSH.Files.Put(ctx, files...); err != nil {
 			return err
 		}
-		return m.SSH.RunUnit(ctx, "kcl-check-settings.service", "/bin/sh", files[0].Path, binary)
+		return m.SSH.Units.Run(ctx, "kcl-check-settings.service", "/bin/sh", files[0].Path, binary)
 	})
 }

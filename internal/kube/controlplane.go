@@ -27,7 +27,7 @@ func (b Builder) controlPlane(m Machine) *engine.Step {
 		engine.Once(rootHasKubeconfig(m)),
 	)).After(checked, m.Networked)
 
-	serving := m.Step(b.Graph, "api-server", "API server", engine.Sequence(m.SSH.StillRunning(kubeadm.RuntimeUnit, kubeadm.KubeletUnit), orCrashing(m, kubeadm.APIServer(), m.API.Check(kubeapi.ServerReady)),
+	serving := m.Step(b.Graph, "api-server", "API server", engine.Sequence(m.SSH.Units.StillRunning(kubeadm.RuntimeUnit, kubeadm.KubeletUnit), orCrashing(m, kubeadm.APIServer(), m.API.Check(kubeapi.ServerReady)),
 		served, NewControlPlaneFiles(m, b.Cluster).BackedUp())).After(started)
 	serving.Timeout = engine.DefaultTimeout
 	serving.Fix = "Its log is in /var/log/pods on the node; see also `kcl logs " + m.Name + " -u kubelet`."
@@ -62,7 +62,7 @@ func preflight(m Machine, begun func(context.Context) (bool, error)) engine.Chec
 func hasArgumentFiles(m Machine, files []string) engine.Check {
 	return func(ctx context.Context) (engine.Verdict, error) {
 		for _, file := range files {
-			if has, err := m.SSH.Has(ctx, file); err != nil {
+			if has, err := m.SSH.Files.Has(ctx, file); err != nil {
 				return engine.Verdict{}, err
 			} else if !has {
 				return engine.Verdict{}, failure.New(failure.Failed, "api.extraArgs names %s, which %s does not have", file, m.Name).
@@ -76,7 +76,7 @@ func hasArgumentFiles(m Machine, files []string) engine.Check {
 // rootHasKubeconfig makes `sudo kubectl` work on the node.
 func rootHasKubeconfig(m Machine) engine.Check {
 	return func(ctx context.Context) (engine.Verdict, error) {
-		if has, err := m.SSH.Has(ctx, rootKubeconfig); err != nil || has {
+		if has, err := m.SSH.Files.Has(ctx, rootKubeconfig); err != nil || has {
 			return engine.Done(""), err
 		}
 		return engine.Change("link root's kubeconfig", func(ctx context.Context) error {
@@ -138,7 +138,7 @@ func rotatingCertificate(m Machine) engine.Check {
 		return lines != "", err
 	}
 	return func(ctx context.Context) (engine.Verdict, error) {
-		if has, err := m.SSH.Has(ctx, kubeadm.KubeletClientCertFile); err != nil || !has {
+		if has, err := m.SSH.Files.Has(ctx, kubeadm.KubeletClientCertFile); err != nil || !has {
 			return engine.Wait("the kubelet's own certificate"), err
 		}
 		return Phase(m, "kubelet-finalize all", inUse)(ctx)

@@ -28,17 +28,17 @@ func NewControlPlaneFiles(m Machine, cluster *spec.Cluster) ControlPlaneFiles {
 // compare lists the files that differ from their last good copy, and those that have none.
 func (f ControlPlaneFiles) compare(ctx context.Context) (changed, unknown []string, err error) {
 	for _, file := range f.paths.All() {
-		same, err := f.m.SSH.Same(ctx, file, lastGoodDir+file)
+		same, err := f.m.SSH.Files.Same(ctx, file, lastGoodDir+file)
 		if err != nil {
 			return nil, nil, err
 		} else if same {
 			continue
 		}
-		copied, err := f.m.SSH.Has(ctx, lastGoodDir+file)
+		copied, err := f.m.SSH.Files.Has(ctx, lastGoodDir+file)
 		if err != nil {
 			return nil, nil, err
 		}
-		if exists, err := f.m.SSH.Has(ctx, file); err != nil {
+		if exists, err := f.m.SSH.Files.Has(ctx, file); err != nil {
 			return nil, nil, err
 		} else if exists && copied {
 			changed = append(changed, file)
@@ -123,7 +123,7 @@ func (f ControlPlaneFiles) RolledBack() engine.Check {
 			return err
 		}
 		// After many crashes, the kubelet would wait minutes before it tries again.
-		return f.m.SSH.Restart(ctx, kubeadm.KubeletUnit)
+		return f.m.SSH.Units.Restart(ctx, kubeadm.KubeletUnit)
 	})
 }
 
@@ -145,10 +145,10 @@ func (f ControlPlaneFiles) stopReaders(ctx context.Context, files []string) erro
 	for _, c := range f.paths.Readers(files) {
 		command = append(command, c.Name)
 	}
-	if err := f.m.SSH.Put(ctx, kubeadm.ContainerFunctionsFile()); err != nil {
+	if err := f.m.SSH.Files.Put(ctx, kubeadm.ContainerFunctionsFile()); err != nil {
 		return err
 	}
-	return f.m.SSH.RunUnit(ctx, "kcl-restart-control-plane.service", command...)
+	return f.m.SSH.Units.Run(ctx, "kcl-restart-control-plane.service", command...)
 }
 
 // accepted makes the present files the last good ones.

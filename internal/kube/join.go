@@ -27,7 +27,7 @@ const (
 
 func (b Builder) join(m Machine, joinable *engine.Step) *engine.Step {
 	joined := b.API.Check(func(ctx context.Context, api *kubeapi.Client) (engine.Verdict, error) {
-		if has, err := m.SSH.Has(ctx, kubeletConf); err != nil || has {
+		if has, err := m.SSH.Files.Has(ctx, kubeletConf); err != nil || has {
 			return engine.Done(""), err
 		}
 		old, err := api.Node(ctx, m.Server)
@@ -43,7 +43,7 @@ func (b Builder) join(m Machine, joinable *engine.Step) *engine.Step {
 		joined = engine.Sequence(joined, b.rejoined(m))
 	}
 	runtime := b.runtime(m)
-	return m.Step(b.Graph, "join", "Join", engine.Sequence(joined, m.SSH.Running(kubeadm.KubeletUnit))).After(runtime, m.Networked, joinable)
+	return m.Step(b.Graph, "join", "Join", engine.Sequence(joined, m.SSH.Units.Running(kubeadm.KubeletUnit))).After(runtime, m.Networked, joinable)
 }
 
 // runJoin gives the node a token of its own, and takes it back afterwards.
@@ -72,10 +72,10 @@ func (b Builder) runJoin(ctx context.Context, api *kubeapi.Client, m Machine) (e
 		_, removeErr := m.SSH.Sudo(ctx, "rm", "-rf", kubeadm.JoinDir)
 		err = errors.Join(err, revokeErr, removeErr)
 	}()
-	if err := m.SSH.Put(ctx, bootstrap.Secret(joinConfigFile, config), bootstrap.Secret(kubeadm.DiscoveryFile, discovery)); err != nil {
+	if err := m.SSH.Files.Put(ctx, bootstrap.Secret(joinConfigFile, config), bootstrap.Secret(kubeadm.DiscoveryFile, discovery)); err != nil {
 		return err
 	}
-	return m.SSH.RunUnitWatching(ctx, kubeadm.KubeletUnit, "kubeadm-join.service", kubeadm.Binary, "join", "--config", joinConfigFile)
+	return m.SSH.Units.RunWatching(ctx, kubeadm.KubeletUnit, "kubeadm-join.service", kubeadm.Binary, "join", "--config", joinConfigFile)
 }
 
 func joinToken(id, secret, node string) *corev1.Secret {

@@ -31,7 +31,7 @@ func KubeletServesCert(m Machine, cluster *spec.Cluster, certificate func() stri
 		port = fmt.Sprint(own)
 	}
 	return func(ctx context.Context) (engine.Verdict, error) {
-		if up, err := m.SSH.Up(ctx, kubeadm.KubeletUnit); err != nil || len(up) == 0 || cluster.KubeletsRequestCertificates() {
+		if up, err := m.SSH.Units.Up(ctx, kubeadm.KubeletUnit); err != nil || len(up) == 0 || cluster.KubeletsRequestCertificates() {
 			return engine.Done(""), err
 		}
 		if err := presents(ctx, m.SSH.Dial, net.JoinHostPort(m.Host().Address.String(), port), m.Server, certificate()); err != nil {

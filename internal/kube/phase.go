@@ -26,7 +26,7 @@ func Phase(m Machine, name string, isDone func(context.Context) (bool, error), f
 func localPhase(m Machine, name string, hasOutput func(context.Context) (bool, error), stale ...string) engine.Check {
 	configCopy := phaseConfigCopy(strings.Fields(name)[0])
 	return engine.Once(func(ctx context.Context) (engine.Verdict, error) {
-		current, err := m.SSH.Same(ctx, kubeadm.InitConfigFile, configCopy)
+		current, err := m.SSH.Files.Same(ctx, kubeadm.InitConfigFile, configCopy)
 		if err == nil && current {
 			current, err = hasOutput(ctx)
 		}
@@ -49,9 +49,9 @@ func localPhase(m Machine, name string, hasOutput func(context.Context) (bool, e
 // RunPhase runs kubeadm as a unit, so that what it prints is in the node's journal.
 func RunPhase(ctx context.Context, m Machine, name string, flags ...string) error {
 	unit := "kubeadm-" + strings.ReplaceAll(strings.TrimSuffix(name, " all"), " ", "-") + ".service"
-	return m.SSH.RunUnit(ctx, unit, append(strings.Fields(kubeadm.Binary+" init phase "+name+" --config "+kubeadm.InitConfigFile), flags...)...)
+	return m.SSH.Units.Run(ctx, unit, append(strings.Fields(kubeadm.Binary+" init phase "+name+" --config "+kubeadm.InitConfigFile), flags...)...)
 }
 
 func hasFiles(m Machine, paths ...string) func(context.Context) (bool, error) {
-	return func(ctx context.Context) (bool, error) { return m.SSH.Has(ctx, paths...) }
+	return func(ctx context.Context) (bool, error) { return m.SSH.Files.Has(ctx, paths...) }
 }

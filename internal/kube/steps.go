@@ -105,12 +105,12 @@ func (b Builder) BuildControlPlane() (serving []*engine.Step) {
 }
 
 func (b Builder) runtime(m Machine) *engine.Step {
-	return m.Step(b.Graph, "containerd", "containerd", m.SSH.Running(kubeadm.RuntimeUnit)).After(m.Prepared)
+	return m.Step(b.Graph, "containerd", "containerd", m.SSH.Units.Running(kubeadm.RuntimeUnit)).After(m.Prepared)
 }
 
 func (b Builder) nodeReady(m Machine) *engine.Step {
 	// A unit that has failed is the better answer to why the node is not Ready.
-	step := m.Step(b.Graph, "ready", "Node Ready", engine.Sequence(m.SSH.StillRunning(kubeadm.RuntimeUnit, kubeadm.KubeletUnit), b.API.Check(LabelsAndTaintsSet(b.Cluster, m.Node, m.Former)), NodeIsReady(b.API, m.Server)))
+	step := m.Step(b.Graph, "ready", "Node Ready", engine.Sequence(m.SSH.Units.StillRunning(kubeadm.RuntimeUnit, kubeadm.KubeletUnit), b.API.Check(LabelsAndTaintsSet(b.Cluster, m.Node, m.Former)), NodeIsReady(b.API, m.Server)))
 	if b.Cluster.KubeletsRequestCertificates() {
 		step.Check = engine.Sequence(step.Check, b.API.Check(servingRequestsApproved(m, hasFiles(m, requestedCertFile))))
 	}

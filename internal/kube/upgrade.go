@@ -22,7 +22,7 @@ func KubeletUpgradePrepared(m Machine, cluster *spec.Cluster, softwareDigest str
 			if err := servesCRI(ctx, m); err != nil {
 				return err
 			}
-			return m.SSH.RunUnit(ctx, "kubeadm-upgrade.service", kubeadm.UpgradeNodeCommand(cluster)...)
+			return m.SSH.Units.Run(ctx, "kubeadm-upgrade.service", kubeadm.UpgradeNodeCommand(cluster)...)
 		})
 		return engine.Sequence(engine.Once(hasNoRemovedFlag(m, cluster)), upgraded)
 	}
@@ -34,7 +34,7 @@ func KubeletUpgradePrepared(m Machine, cluster *spec.Cluster, softwareDigest str
 			if err := servesCRI(ctx, m); err != nil {
 				return err
 			}
-			return m.SSH.RunUnit(ctx, "kubeadm-images.service", kubeadm.Binary, "config", "images", "pull", "--config", kubeadm.InitConfigFile)
+			return m.SSH.Units.Run(ctx, "kubeadm-images.service", kubeadm.Binary, "config", "images", "pull", "--config", kubeadm.InitConfigFile)
 		})),
 		ManifestsWritten(m),
 	)
@@ -52,7 +52,7 @@ func KubeletRestarted(m Machine, softwareDigest string) engine.Check {
 // stop takes itself out of the cluster's Service and ends its connections, so no client waits on a dead one.
 func ControlPlaneStopped(m Machine) engine.Check {
 	return func(ctx context.Context) (engine.Verdict, error) {
-		if has, err := m.SSH.Has(ctx, kubeadm.APIServer().Manifest()); err != nil {
+		if has, err := m.SSH.Files.Has(ctx, kubeadm.APIServer().Manifest()); err != nil {
 			return engine.Verdict{}, err
 		} else if has {
 			return engine.Change("stop the control plane", func(ctx context.Context) error {

@@ -149,7 +149,7 @@ func (b *bundler) addJournal(ctx context.Context, name string, m machine) error 
 	}
 	var lines []string
 	size := 0
-	err = client.Journal(ctx, LogQuery{Lines: bundleLines}, func(e LogEntry) error {
+	err = client.Journal.Read(ctx, LogQuery{Lines: bundleLines}, func(e LogEntry) error {
 		line := fmt.Sprintf("%s <%d> %s: %s\n", e.Time.Format("2006-01-02T15:04:05.000Z"), e.Priority, e.Source, strings.TrimRight(e.Message, "\n"))
 		lines, size = append(lines, line), size+len(line)
 		for size > bundleLogBytes {

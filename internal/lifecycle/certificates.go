@@ -57,7 +57,7 @@ func (c *Cluster) liveCertificates(ctx context.Context, limit time.Duration) []C
 			if !c.orchestrator().started(c.store) || c.store.Node(m.Name).OneTimeKey.Public != "" {
 				return nil, c.unfinished("certificates")
 			}
-			return c.ssh[m.Name].Certificates(ctx, m.certificateFiles())
+			return c.ssh[m.Name].Files.Certificates(ctx, m.certificateFiles())
 		})
 		if err != nil {
 			pairs = c.store.Node(m.Name).Keys

@@ -136,7 +136,7 @@ func (c *copier) round(ctx context.Context) error {
 		case time.Since(c.failed[name]) < copyRest:
 			errs[i] = errResting
 		default:
-			sends = append(sends, func() { errs[i] = client.KeepCopy(ctx, snapshot, c.mayReplace(name, snapshot), has.Serial == 0) })
+			sends = append(sends, func() { errs[i] = client.StateCopy.Write(ctx, snapshot, c.mayReplace(name, snapshot), has.Serial == 0) })
 		}
 	}
 	if err := together(sends...); err != nil {

@@ -79,7 +79,7 @@ func (c creation) openEndpoint(n networkSteps, work []*engine.Step) []*engine.St
 	var checks []engine.Check
 	if c.machines[0].runsKeepalived() {
 		for _, m := range c.controlPlane() {
-			checks = append(checks, engine.Once(c.ssh[m.Name].Running(install.KeepalivedUnit)))
+			checks = append(checks, engine.Once(c.ssh[m.Name].Units.Running(install.KeepalivedUnit)))
 		}
 		checks = append(checks, engine.Once(c.oneHoldsTheAddress))
 	}

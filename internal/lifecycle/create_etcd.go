@@ -43,22 +43,22 @@ func (m machine) dataLost() error {
 func (c creation) etcdPermit(m machine) *engine.Step {
 	ssh := c.ssh[m.Name]
 	return c.nodeStep(m, "etcd-data", "etcd's data", func(ctx context.Context) (engine.Verdict, error) {
-		if has, err := ssh.Has(ctx, etcd.DataMarker); err != nil || has {
+		if has, err := ssh.Files.Has(ctx, etcd.DataMarker); err != nil || has {
 			return engine.Done(""), err
 		}
 		if m.holdsData() {
 			return engine.Verdict{}, m.dataLost()
 		}
 		if m.joining() {
-			if verdict, err := c.withMember(m, (*etcd.Client).Expected)(ctx); err != nil || !verdict.IsDone() {
+			if verdict, err := c.withMember(m, (*etcd.Client).LearnerAdded)(ctx); err != nil || !verdict.IsDone() {
 				return verdict, err
 			}
 		}
-		if has, err := ssh.Has(ctx, etcd.EmptyStartPermit); err != nil || has {
+		if has, err := ssh.Files.Has(ctx, etcd.EmptyStartPermit); err != nil || has {
 			return engine.Done(""), err
 		}
 		return engine.Change("let etcd start empty, once", func(ctx context.Context) error {
-			return ssh.Put(ctx, bootstrap.Text(etcd.EmptyStartPermit, ""))
+			return ssh.Files.Put(ctx, bootstrap.Text(etcd.EmptyStartPermit, ""))
 		}), nil
 	})
 }
@@ -81,9 +81,9 @@ func (c creation) withMember(m machine, check func(*etcd.Client, context.Context
 
 // etcdRuns is done when the node's member is up and, if it is a new one, has its vote.
 func (c creation) etcdRuns(m machine) *engine.Step {
-	check := c.ssh[m.Name].Running(etcd.Unit)
+	check := c.ssh[m.Name].Units.Running(etcd.Unit)
 	if m.joining() {
-		check = engine.Sequence(check, c.withMember(m, (*etcd.Client).Votes))
+		check = engine.Sequence(check, c.withMember(m, (*etcd.Client).Promoted))
 	}
 	return c.nodeStep(m, "etcd", "etcd", check)
 }
@@ -131,7 +131,7 @@ func (c creation) etcdRoles() *engine.Step {
 			}
 			return client.Role(ctx, flannelRole, etcd.Grant{Key: netcfg.ConfigKey(prefix)}, etcd.Grant{Key: netcfg.LeasesKey(prefix), Tree: true})
 		}),
-		c.withEtcd(func(ctx context.Context, client *etcd.Client) (engine.Verdict, error) { return client.Enforced(ctx) }),
+		c.withEtcd(func(ctx context.Context, client *etcd.Client) (engine.Verdict, error) { return client.AuthEnabled(ctx) }),
 	))
 }
 

@@ -71,7 +71,7 @@ func (c creation) startFlannel(m machine, needs ...*engine.Step) *engine.Step {
 }
 
 func (c creation) flanneld(m machine) *engine.Step {
-	return c.nodeStep(m, "flanneld", "flanneld", engine.Sequence(c.followNewNIC(m), c.ssh[m.Name].Running(netcfg.Unit)))
+	return c.nodeStep(m, "flanneld", "flanneld", engine.Sequence(c.followNewNIC(m), c.ssh[m.Name].Units.Running(netcfg.Unit)))
 }
 
 func (c creation) copyConfig(m machine) *engine.Step {

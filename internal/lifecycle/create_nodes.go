@@ -25,7 +25,7 @@ func (c creation) nodeStep(m machine, kind, title string, check engine.Check) *e
 // contact reaches each node and replaces its one-time host key.
 func (c creation) contact(servers []*engine.Step, way []*engine.Step) (steps []*engine.Step) {
 	for i, m := range c.machines {
-		step := c.nodeStep(m, "ssh", "SSH", c.ssh[m.Name].Contact(c.store, m.os.SSHUnit)).After(servers[i]).After(way...)
+		step := c.nodeStep(m, "ssh", "SSH", c.ssh[m.Name].Keys.Contact(c.store, m.os.SSHUnit)).After(servers[i]).After(way...)
 		step.Timeout, step.Fix = m.bootTimeout(), m.contactAdvice(c.reachAdvice())
 		steps = append(steps, step)
 		way = steps[:1]
@@ -68,7 +68,7 @@ func (f *fleet) synced(m machine, config func() (bootstrap.Config, error)) engin
 		if err != nil {
 			return engine.Verdict{}, err
 		}
-		return f.ssh[m.Name].Sync(ctx, wanted)
+		return f.ssh[m.Name].Files.Sync(ctx, wanted)
 	}
 }
 
@@ -88,7 +88,7 @@ func (c creation) downloads(m machine) *engine.Step {
 			unverified = append(unverified, c.sameHash(m, component))
 		}
 	}
-	checks := append([]engine.Check{c.ssh[m.Name].Finished(m.downloadUnits()...)}, unverified...)
+	checks := append([]engine.Check{c.ssh[m.Name].Units.Finished(m.downloadUnits()...)}, unverified...)
 	step := c.nodeStep(m, "downloads", "Downloads", engine.Sequence(checks...))
 	step.Timeout = downloadTimeout
 	return step

@@ -150,7 +150,7 @@ func (l *linter) size(m machine) error {
 		return err
 	}
 	// What lint refuses has been reported, and must not hide the size.
-	boot.Config = boot.Config.Sound()
+	boot.Config = boot.Config.WithoutInvalidFiles()
 	_, err = m.os.UserData(boot)
 	if err == nil || !errors.Is(err, distro.ErrTooLarge) && len(l.problems) > 0 {
 		return nil

@@ -44,11 +44,11 @@ func (c creation) preBootstrapChecks(m machine) ([]engine.Check, time.Duration) 
 	}
 	var checks []engine.Check
 	if withdrawn := m.withdrawn(); len(withdrawn) > 0 {
-		checks = append(checks, ssh.Withdraw(withdrawn))
+		checks = append(checks, ssh.Custom.Withdraw(withdrawn))
 	}
 	if m.placedFiles().Owns(bootstrap.FilesUnit) {
 		checks = append(checks, ssh.Once("files", fmt.Sprintf("%x", version.Sum(nil)), "put the files in place", func(ctx context.Context) error {
-			return ssh.Rerun(ctx, bootstrap.FilesUnit)
+			return ssh.Units.Rerun(ctx, bootstrap.FilesUnit)
 		}))
 	}
 	commands, timeout := c.commands(m, "pre", m.PreBootstrap)
@@ -59,8 +59,8 @@ func (c creation) preBootstrapChecks(m machine) ([]engine.Check, time.Duration) 
 			change = "set up the units"
 		}
 		fmt.Fprintln(version, units)
-		checks = append(checks, ssh.Once(bootstrap.HoldMark, fmt.Sprintf("%x", version.Sum(nil)), change, func(ctx context.Context) error {
-			return ssh.Activate(ctx, units)
+		checks = append(checks, ssh.Once(bootstrap.HoldMarker, fmt.Sprintf("%x", version.Sum(nil)), change, func(ctx context.Context) error {
+			return ssh.Custom.Activate(ctx, units)
 		}))
 	}
 	return checks, timeout
@@ -73,7 +73,7 @@ func (c creation) postBootstrap(m machine, ready *engine.Step) *engine.Step {
 	isNew := c.store.Cluster().Verified == "" || m.joining() || m.blank()
 	for _, u := range m.userUnits() {
 		if u.Enable && isNew {
-			checks = append(checks, c.ssh[m.Name].Settled(u))
+			checks = append(checks, c.ssh[m.Name].Custom.Settled(u))
 		}
 	}
 	if len(checks) == 0 {
@@ -92,7 +92,7 @@ func (c creation) commands(m machine, stage string, commands []spec.Command) (ch
 		seen[command.Run]++
 		limit, _ := command.Deadline() // The file has been validated.
 		timeout += limit
-		checks = append(checks, c.ssh[m.Name].Succeeded(node.Task{
+		checks = append(checks, c.ssh[m.Name].Custom.Succeeded(node.Task{
 			ID:    fmt.Sprintf("%s-%.6x", stage, sha256.Sum256(fmt.Appendf(nil, "%d %s", seen[command.Run], command.Run))),
 			Field: command.Field, Text: command.Run, Timeout: limit,
 			Env: map[string]string{"KCL_CLUSTER": c.spec.Name, "KCL_NODE": m.Server, "KCL_POOL": m.Pool},

@@ -159,5 +159,5 @@ func (e *examination) packetsFit(_ context.Context, i int) (string, error) {
 }
 
 func (e *examination) servicesRun(ctx context.Context, i int) (string, error) {
-	return "", e.ssh[e.machines[i].Name].Active(ctx, append([]string{netcfg.Unit}, e.orchestrator().services()...)...)
+	return "", e.ssh[e.machines[i].Name].Units.Active(ctx, append([]string{netcfg.Unit}, e.orchestrator().services()...)...)
 }

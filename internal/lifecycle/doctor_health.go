@@ -41,12 +41,12 @@ func (e *examination) examineEtcd(ctx context.Context, c health.Condition) (stri
 	}
 	first := e.ssh[e.machines[0].Name]
 	if len(e.controlPlane()) == 1 {
-		if err := first.Active(ctx, etcd.Unit); err != nil {
+		if err := first.Units.Active(ctx, etcd.Unit); err != nil {
 			return "", doctor.Found("etcd has no quorum: %w", err).WithFix("%s", c.Fix)
 		}
 	}
 	if e.observed.Etcd.QuorumErr != nil {
-		c.Evidence = append(c.Evidence, first.LastLines(ctx, etcd.Unit)...)
+		c.Evidence = append(c.Evidence, first.Journal.LastLines(ctx, etcd.Unit)...)
 	}
 	return "", c.Err()
 }

@@ -28,7 +28,7 @@ func (e *examination) setupIsDone(ctx context.Context, i int) (string, error) {
 	for _, component := range m.components() {
 		units = append(units, component.Unit())
 	}
-	return "", e.ssh[m.Name].Active(ctx, units...)
+	return "", e.ssh[m.Name].Units.Active(ctx, units...)
 }
 
 func (e *examination) certificatesLast(ctx context.Context) (string, error) {

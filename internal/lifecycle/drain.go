@@ -39,7 +39,7 @@ func (c *change) vacate(on creation, names []string, forGood bool, after ...*eng
 	via := on.apiNodeBeside(names)
 	healthy := func(id string, check engine.Check) *engine.Step {
 		if first := d.nodes[0]; first.runsEtcd() && !forGood && c.api != nil {
-			check = engine.Sequence(check, on.withMember(first, (*etcd.Client).CanSpare))
+			check = engine.Sequence(check, on.withMember(first, (*etcd.Client).CanStop))
 		}
 		return on.graph.Add(engine.Step{
 			ID: id, Title: "The other nodes are healthy", Check: check,

@@ -228,7 +228,7 @@ func (c creation) purgeEtcd() {
 			}
 			return client.DefragmentMember(ctx, m.etcdMember())
 		})
-		step := c.nodeStep(m, "etcd-purge", "Defragment etcd", engine.Sequence(engine.Once(c.withMember(m, (*etcd.Client).CanSpare)), purge)).After(previous...)
+		step := c.nodeStep(m, "etcd-purge", "Defragment etcd", engine.Sequence(engine.Once(c.withMember(m, (*etcd.Client).CanStop)), purge)).After(previous...)
 		step.Timeout, previous = 2*etcd.MaintenanceTimeout, []*engine.Step{step}
 		step.Fix = "See `kcl logs " + m.Name + " -u etcd`. Defragmenting needs free disk space for a second copy of the data. Then run the same command again."
 	}

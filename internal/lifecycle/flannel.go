@@ -20,8 +20,8 @@ type FlannelConfig struct {
 	Etcd FlannelEtcd `json:"etcd"`
 	Key  string      `json:"key"`
 	// Text is the key's value, with any pre-shared key hidden.
-	Text   string         `json:"text"`
-	Config netcfg.Meaning `json:"config"`
+	Text   string                 `json:"text"`
+	Config netcfg.EffectiveConfig `json:"config"`
 }
 
 // Seeded is the outcome of a seeding.
@@ -156,7 +156,7 @@ func (f *Flannel) Leases(ctx context.Context) (FlannelLeases, error) {
 		if err != nil {
 			return fmt.Errorf("read %s: %w", netcfg.LeasesKey(f.Etcd.Prefix), err)
 		}
-		left, err := netcfg.TimesLeft(ctx, client, leases)
+		left, err := netcfg.TimesLeft(ctx, client.Leases, leases)
 		for i, l := range leases {
 			list.Leases = append(list.Leases, FlannelLease{
 				Lease:      Lease{Node: names[l.Address], Address: l.Address, Subnet: l.Subnet},

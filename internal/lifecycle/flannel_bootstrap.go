@@ -65,8 +65,8 @@ func (i *issuer) etcdRoot() pki.Pair {
 func (m machine) flannelKeeper() (bootstrap.Config, error) {
 	keys, flannel := &issuer{store: m.store, node: m.Name}, m.store.Cluster().Spec.Flannel
 	if flannel.HasExternalEtcd() {
-		return netcfg.OutsideKeeper(netcfg.NewConfig(flannel), flannel.EtcdPrefix), nil
+		return netcfg.ExternalSeedCopy(netcfg.NewConfig(flannel), flannel.EtcdPrefix), nil
 	}
-	config := netcfg.Keeper(netcfg.NewConfig(flannel), flannel.EtcdPrefix, keys.etcdRoot())
+	config := netcfg.SeedCopy(netcfg.NewConfig(flannel), flannel.EtcdPrefix, keys.etcdRoot())
 	return config, keys.err
 }

@@ -32,7 +32,7 @@ func describeFlannel(op *Operation, f spec.Flannel) {
 // withOutsideEtcd goes through the first node, whose way to etcd is the one that matters.
 func (f *fleet) withOutsideEtcd(use func(*etcd.Client) error) error {
 	record := f.store.Cluster()
-	client, err := etcd.ConnectOutside(record.Spec.Flannel.EtcdEndpoints, outsideLogin(record), f.inside)
+	client, err := etcd.ConnectExternal(record.Spec.Flannel.EtcdEndpoints, outsideLogin(record), f.inside)
 	if err != nil {
 		return err
 	}

@@ -142,7 +142,7 @@ func (f *Flannel) with(ctx context.Context, use func(*etcd.Client) error) error 
 	if f.cluster != nil {
 		return f.cluster.withFlannelEtcd(ctx, use)
 	}
-	client, err := etcd.ConnectOutside(f.Etcd.Endpoints, f.login, func(ctx context.Context, address string) (net.Conn, error) {
+	client, err := etcd.ConnectExternal(f.Etcd.Endpoints, f.login, func(ctx context.Context, address string) (net.Conn, error) {
 		return new(net.Dialer).DialContext(ctx, "tcp", address)
 	})
 	if err != nil {

@@ -24,16 +24,16 @@ func (f *fleet) borrow(lender *fleet) {
 // foresee spares each node most of a plan's commands. The fleet is then of no use for a run.
 func (f *fleet) foresee() {
 	for _, m := range f.machines {
-		f.ssh[m.Name] = f.ssh[m.Name].Foreseeing(m.questions)
+		f.ssh[m.Name] = f.ssh[m.Name].WithPrefetch(m.questions)
 	}
 }
 
 // questions need not be complete: what is not among them is asked by itself.
-func (m machine) questions() node.Questions {
+func (m machine) questions() node.Prefetch {
 	file := m.store.Cluster().Spec
 	// The steps that need these report their errors.
 	own, _ := m.bootstrap()
-	q := node.Questions{Configs: []bootstrap.Config{own}, Units: slices.Concat(m.downloadUnits(), m.orchestrator().services(), []string{netcfg.Unit})}
+	q := node.Prefetch{Configs: []bootstrap.Config{own}, Units: slices.Concat(m.downloadUnits(), m.orchestrator().services(), []string{netcfg.Unit})}
 	if m.ControlPlane {
 		keeper, _ := m.flannelKeeper()
 		q.Configs, q.Paths, q.Units = append(q.Configs, keeper), []string{etcd.DataMarker}, append(q.Units, etcd.Unit)

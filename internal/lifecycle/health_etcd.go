@@ -22,7 +22,7 @@ func (f *fleet) reachEtcd(ctx context.Context) (*etcd.Client, error) {
 	client, err := f.etcd()
 	if err == nil {
 		// After a long outage the client would not try again for minutes.
-		client.ActiveConnection().ResetConnectBackoff()
+		client.ResetBackoff()
 	}
 	return client, err
 }

@@ -136,9 +136,9 @@ func (r *logReader) read(ctx context.Context, m machine) error {
 		}
 	}
 	if r.logs.Query.Follow {
-		return r.follow(ctx, client, max(reconnectFor, m.bootTimeout()), client.Follow)
+		return r.follow(ctx, client, max(reconnectFor, m.bootTimeout()), client.Journal.Follow)
 	}
-	return client.Journal(ctx, r.logs.Query, func(entry LogEntry) error { return r.emit(entry) })
+	return client.Journal.Read(ctx, r.logs.Query, func(entry LogEntry) error { return r.emit(entry) })
 }
 
 // fallBack shows the console of a node whose SSH is down, if it has one.

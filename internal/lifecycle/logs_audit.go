@@ -34,13 +34,13 @@ func (r *logReader) audit(ctx context.Context, m machine, client *node.Client) e
 	if err != nil {
 		return err
 	}
-	if has, err := client.Has(ctx, file); err != nil {
+	if has, err := client.Files.Has(ctx, file); err != nil {
 		return err
 	} else if !has {
 		return failure.New(failure.Failed, "%s has no %s, which its API server makes when it starts", m.Name, file).WithFix("See `kcl status`.")
 	}
 	read := func(ctx context.Context, query *LogQuery, each func(LogEntry) error) error {
-		return client.Audit(ctx, file, query, each)
+		return client.Journal.Audit(ctx, file, query, each)
 	}
 	if r.logs.Query.Follow {
 		return r.follow(ctx, client, max(reconnectFor, m.bootTimeout()), read)

@@ -49,7 +49,7 @@ func (c *change) mayLeave(on creation, member state.Member) *engine.Step {
 	check := on.gatewayAnswers
 	if address := c.store.Node(member.Name).Address; member.ControlPlane() && on.spec.RunsEtcd() && address.IsValid() {
 		check = on.withEtcd(func(ctx context.Context, client *etcd.Client) (engine.Verdict, error) {
-			return client.CanLose(ctx, etcd.Member{Name: member.Name, Address: address})
+			return client.CanRemove(ctx, etcd.Member{Name: member.Name, Address: address})
 		})
 	}
 	if c.stillDown != nil {
@@ -81,7 +81,7 @@ func (c *change) bypass(s *sequence, m move) {
 				told := on.sync(node, "files", "Files", node.earlyBootstrap)
 				if node.runsKeepalived() && c.fit(node) {
 					// Its new peers restart keepalived, which must run on some node at all times.
-					told.Check = engine.Sequence(engine.Once(told.Check), on.ssh[node.Name].StayUp(install.KeepalivedUnit))
+					told.Check = engine.Sequence(engine.Once(told.Check), on.ssh[node.Name].Units.StayUp(install.KeepalivedUnit))
 					turn = []*engine.Step{told.After(turn...)}
 				}
 				if c.fit(node) {
@@ -157,7 +157,7 @@ func (c creation) flannelForgets(m machine) engine.Check {
 	}
 	if c.spec.Flannel.HasExternalEtcd() {
 		connect := sync.OnceValues(func() (*etcd.Client, error) {
-			return c.keepOpen(etcd.ConnectOutside(c.spec.Flannel.EtcdEndpoints, outsideLogin(c.store.Cluster()), c.inside))
+			return c.keepOpen(etcd.ConnectExternal(c.spec.Flannel.EtcdEndpoints, outsideLogin(c.store.Cluster()), c.inside))
 		})
 		return func(ctx context.Context) (engine.Verdict, error) {
 			client, err := connect()

@@ -101,12 +101,12 @@ func (c creation) fetchAhead(m machine, wanted *spec.Cluster) *engine.Step {
 		if old := have[component.Name]; !sameWay || old.URL == component.URL && old.SHA256 == component.SHA256 {
 			continue
 		}
-		files, command := component.Ahead(m.os)
+		files, command := component.Prefetch(m.os)
 		checks = append(checks, ssh.Once("ahead-"+component.Name, spec.Digest(component), "fetch "+component.Name+" "+component.Version, func(ctx context.Context) error {
-			if err := ssh.Put(ctx, files...); err != nil {
+			if err := ssh.Files.Put(ctx, files...); err != nil {
 				return err
 			}
-			return ssh.RunUnit(ctx, "kcl-fetch-"+component.Name+".service", command...)
+			return ssh.Units.Run(ctx, "kcl-fetch-"+component.Name+".service", command...)
 		}))
 	}
 	step := c.nodeStep(m, "fetch", "Fetch the new programs", engine.Sequence(checks...))
@@ -127,7 +127,7 @@ func (c creation) renew(m machine) {
 	if m.runsEtcd() {
 		last = c.etcdRuns(m).After(last)
 	}
-	running := c.ssh[m.Name].Running(m.orchestrator().runtimeUnit())
+	running := c.ssh[m.Name].Units.Running(m.orchestrator().runtimeUnit())
 	last = c.nodeStep(m, kindRenew, "New settings", engine.Sequence(engine.Once(c.rid(m)), engine.Once(running), c.orchestrator().renewed(c.fleet, m))).After(last)
 	last.Timeout = downloadTimeout
 	if files := c.controlPlaneFiles(m); files != nil {
@@ -141,16 +141,16 @@ func (c creation) renew(m machine) {
 func (c creation) rid(m machine) engine.Check {
 	host, ssh := m.system(), c.ssh[m.Name]
 	var checks []engine.Check
-	for _, f := range host.Unwanted() {
+	for _, f := range host.ObsoleteFiles() {
 		checks = append(checks, func(ctx context.Context) (engine.Verdict, error) {
-			if has, err := ssh.Has(ctx, f.Path); err != nil || !has {
+			if has, err := ssh.Files.Has(ctx, f.Path); err != nil || !has {
 				return engine.Done(""), err
 			}
 			return engine.Change("remove "+f.Path, func(ctx context.Context) error {
 				// A unit that the system lacks needs no restart.
 				restart := node.Quote("systemctl", "try-restart", "--no-block", f.Restart) + " || true"
 				script := strings.Join([]string{node.Quote("rm", "--", f.Path), node.Quote(host.CloudTrust().Update...), restart}, "\n")
-				return ssh.RunUnit(ctx, "kcl-withdraw.service", "sh", "-ec", script)
+				return ssh.Units.Run(ctx, "kcl-withdraw.service", "sh", "-ec", script)
 			}), nil
 		})
 	}

@@ -109,7 +109,7 @@ func (c creation) disabledFeaturesRemoved(m machine) engine.Check {
 			continue
 		}
 		checks = append(checks, engine.Once(func(ctx context.Context) (engine.Verdict, error) {
-			if has, err := c.ssh[m.Name].Has(ctx, feature.marker); err != nil || !has {
+			if has, err := c.ssh[m.Name].Files.Has(ctx, feature.marker); err != nil || !has {
 				return engine.Done(""), err
 			}
 			return engine.Change("remove "+feature.title, func(ctx context.Context) error {

@@ -39,7 +39,7 @@ func (f *fleet) copies(ctx context.Context, limit time.Duration) ([]nodeCopy, er
 	var asks []func()
 	for i, name := range keepers {
 		asks = append(asks, func() {
-			if all[i].version, errs[i] = f.ssh[name].CopyVersion(ctx); errs[i] == nil {
+			if all[i].version, errs[i] = f.ssh[name].StateCopy.Version(ctx); errs[i] == nil {
 				all[i].node = name
 				time.AfterFunc(stragglerTime, cancel)
 			}
@@ -119,7 +119,7 @@ func (f *fleet) fetchLater(ctx context.Context, copies []nodeCopy, known state.S
 		if known.Lineage.Covers(c.version) || c.version.Serial < floor {
 			continue
 		}
-		snapshot, err := f.ssh[c.node].ReadCopy(ctx)
+		snapshot, err := f.ssh[c.node].StateCopy.Read(ctx)
 		if err == nil {
 			err = isOf(snapshot, ownerOf(f.store.Cluster()), f.store.Cluster().Cloud)
 		}

@@ -101,7 +101,7 @@ func (r *repair) restartServices(m machine, a ailment) engine.Check {
 		if client, err := nodes.etcd(); m.runsEtcd() && err == nil && client.Answers(ctx, m.etcdMember()) {
 			units = slices.DeleteFunc(units, func(unit string) bool { return unit == etcd.Unit })
 		}
-		return nodes.ssh[m.Name].Restart(ctx, units...)
+		return nodes.ssh[m.Name].Units.Restart(ctx, units...)
 	}))
 	return engine.Sequence(checks...)
 }
@@ -132,5 +132,5 @@ func (r *repair) etcdCanSpare(ctx context.Context, m machine) (engine.Verdict, e
 	if _, err := client.ClusterID(ctx); err != nil {
 		return engine.Done(""), nil //nolint:nilerr // There is no quorum to lose.
 	}
-	return client.CanSpare(ctx, m.etcdMember())
+	return client.CanStop(ctx, m.etcdMember())
 }

@@ -279,7 +279,7 @@ func (r *restoration) damageSince(ctx context.Context) string {
 	ctx, cancel := context.WithTimeout(ctx, listTimeout)
 	defer cancel()
 	for _, m := range r.members() {
-		if _, err := r.partOf(r.cluster.fleet, m).Holds(ctx); failure.Is(err, failure.Refused) {
+		if _, err := r.partOf(r.cluster.fleet, m).HasRestoredData(ctx); failure.Is(err, failure.Refused) {
 			return m.Name + " has lost its data since"
 		}
 	}

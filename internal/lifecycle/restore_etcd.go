@@ -28,7 +28,7 @@ func (r *restoration) prepare(context.Context) (*engine.Graph, error) {
 		tools := c.sync(m, "tools", "Tools", func() (bootstrap.Config, error) {
 			return bootstrap.Merge(m.snapshotOwner().RestoreTool(), bootstrap.Config{Files: []bootstrap.File{etcdutl.OnDemand(m.os)}}), nil
 		})
-		downloaded := c.nodeStep(m, "etcdutl", "etcdutl", c.ssh[m.Name].Running(etcdutl.Unit())).After(tools)
+		downloaded := c.nodeStep(m, "etcdutl", "etcdutl", c.ssh[m.Name].Units.Running(etcdutl.Unit())).After(tools)
 		prepared := c.nodeStep(m, "member", "Member", r.partOf(c.fleet, m).Prepared(r.source.database())).After(downloaded)
 		downloaded.Timeout, prepared.Timeout = downloadTimeout, snapshotTimeout
 	}
@@ -49,7 +49,7 @@ func (r *restoration) replace(context.Context) (*engine.Graph, error) {
 		case m.ControlPlane:
 			// A node that is leaving is no member of the new etcd, and must not serve the old data.
 			tools := func(ctx context.Context) (engine.Verdict, error) {
-				return c.ssh[m.Name].Sync(ctx, m.snapshotOwner().RestoreTool())
+				return c.ssh[m.Name].Files.Sync(ctx, m.snapshotOwner().RestoreTool())
 			}
 			halted = append(halted, r.sparingStep(c, m, "halt", "Control plane stopped", engine.Sequence(tools, r.partOf(c.fleet, m).Halted())))
 		case !c.spec.Flannel.HasExternalEtcd():
@@ -70,7 +70,7 @@ func (r *restoration) restart(context.Context) (*engine.Graph, error) {
 	}
 	var equipped, running []*engine.Step
 	for _, m := range c.controlPlane() {
-		holds := c.nodeStep(m, "etcd-data", "etcd's data", r.partOf(c.fleet, m).Holds)
+		holds := c.nodeStep(m, "etcd-data", "etcd's data", r.partOf(c.fleet, m).HasRestoredData)
 		equipped = append(equipped, c.secrets(m).After(holds))
 	}
 	for _, m := range c.controlPlane() {

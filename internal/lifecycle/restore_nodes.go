@@ -65,7 +65,7 @@ func (r *restoration) workersRun(context.Context) (*engine.Graph, error) {
 		return nil, err
 	}
 	for _, m := range c.machines[len(c.controlPlane()):] {
-		r.sparingStep(c, m, "programs", "Programs", c.ssh[m.Name].Running(netcfg.Unit, m.orchestrator().runtimeUnit(), kubeadm.KubeletUnit))
+		r.sparingStep(c, m, "programs", "Programs", c.ssh[m.Name].Units.Running(netcfg.Unit, m.orchestrator().runtimeUnit(), kubeadm.KubeletUnit))
 	}
 	return c.graph, nil
 }
@@ -137,7 +137,7 @@ func (r *restoration) reconcileFlannel(c creation, roles *engine.Step) (networke
 		if m.ControlPlane {
 			return r.partOf(c.fleet, m).Released(netcfg.Unit)
 		}
-		return c.ssh[m.Name].Running(netcfg.Unit)
+		return c.ssh[m.Name].Units.Running(netcfg.Unit)
 	}
 	var kept []*engine.Step
 	for _, m := range c.machines {
@@ -191,11 +191,11 @@ func (c creation) leasesFitTheNodes(ctx context.Context) (map[netip.Addr]bool, e
 }
 
 // liveSubnets lists all of today's nodes, and has asked those of the fleet.
-func (f *fleet) liveSubnets(ctx context.Context) ([]netcfg.Holder, error) {
-	holders, asked := make([]netcfg.Holder, len(f.machines)), map[string]bool{}
+func (f *fleet) liveSubnets(ctx context.Context) ([]netcfg.NodeSubnet, error) {
+	holders, asked := make([]netcfg.NodeSubnet, len(f.machines)), map[string]bool{}
 	err := cmp.Or(askEach(f.machines, func(i int, m machine) error {
 		text, err := f.ssh[m.Name].Sudo(ctx, "sh", "-c", `[ ! -e "$0" ] || cat "$0"`, netcfg.SubnetFile)
-		holders[i] = netcfg.Holder{Address: m.host().Address, Subnet: netcfg.SubnetIn(text)}
+		holders[i] = netcfg.NodeSubnet{Address: m.host().Address, Subnet: netcfg.SubnetIn(text)}
 		return err
 	})...)
 	for _, m := range f.machines {
@@ -203,7 +203,7 @@ func (f *fleet) liveSubnets(ctx context.Context) ([]netcfg.Holder, error) {
 	}
 	for _, member := range f.store.Cluster().Nodes().Members {
 		if !asked[member.Name] {
-			holders = append(holders, netcfg.Holder{Address: f.store.Node(member.Name).Address})
+			holders = append(holders, netcfg.NodeSubnet{Address: f.store.Node(member.Name).Address})
 		}
 	}
 	return holders, err

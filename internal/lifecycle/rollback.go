@@ -112,7 +112,7 @@ func (c *change) rollBackRestart(s *sequence, m machine) {
 			setUp, more := on.preBootstrapChecks(former)
 			checks, timeout = append([]engine.Check{engine.Once(on.synced(former, former.bootstrap))}, setUp...), timeout+more
 		}
-		checks = append(checks, engine.Once(on.ssh[m.Name].StayUp(m.services()...)))
+		checks = append(checks, engine.Once(on.ssh[m.Name].Units.StayUp(m.services()...)))
 		if files := on.controlPlaneFiles(former); files != nil {
 			checks = append(checks, files.Loaded())
 		}
@@ -128,7 +128,7 @@ func (c *change) rollBackRestart(s *sequence, m machine) {
 func (c *change) putBackFiles(s *sequence, m machine, giveUp bool) {
 	c.stageOn(s, "files", "The last good files", c.with([]string{m.Name}), func(on creation) {
 		files := on.controlPlaneFiles(m)
-		checks := []engine.Check{on.ssh[m.Name].RestartUndone()}
+		checks := []engine.Check{on.ssh[m.Name].Restart.Undone()}
 		if giveUp && c.store.Cluster().FormerFiles != nil {
 			checks = append(checks, engine.Do("take the new files out of the state", func(ctx context.Context) (err error) {
 				var accepted []string

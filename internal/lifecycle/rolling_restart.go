@@ -91,14 +91,14 @@ func (f *fleet) pendingRestart(ctx context.Context, m machine) (pendingRestart, 
 	if err != nil {
 		return pendingRestart{}, err
 	}
-	stale, err := f.ssh[m.Name].Stale(ctx, wanted)
+	stale, err := f.ssh[m.Name].Files.Stale(ctx, wanted)
 	if err != nil {
 		return pendingRestart{}, err
 	}
 	for _, withdrawn := range m.withdrawn() {
 		// Taking a drop-in away restarts its unit too.
 		if unit, dropIn := withdrawn.UnitName(); dropIn {
-			if has, err := f.ssh[m.Name].Has(ctx, withdrawn.Path); err != nil {
+			if has, err := f.ssh[m.Name].Files.Has(ctx, withdrawn.Path); err != nil {
 				return pendingRestart{}, err
 			} else if has {
 				stale = append(stale, withdrawn.Restarts(unit))
@@ -115,7 +115,7 @@ func (f *fleet) pendingRestart(ctx context.Context, m machine) (pendingRestart, 
 	}
 	pending := m.restartsFor(stale, startup)
 	pending.files = slices.Compact(slices.Sorted(slices.Values(slices.Concat(pending.files, unread))))
-	pending.unfinished, err = f.ssh[m.Name].Has(ctx, node.RestartMarker)
+	pending.unfinished, err = f.ssh[m.Name].Files.Has(ctx, node.RestartMarker)
 	return pending, err
 }
 
@@ -161,14 +161,14 @@ func (c creation) restarted(m machine, pending pendingRestart, setUp []engine.Ch
 	ssh, files := c.ssh[m.Name], c.controlPlaneFiles(m)
 	var before []string
 	checks := []engine.Check{engine.Once(func(ctx context.Context) (_ engine.Verdict, err error) {
-		before, err = ssh.Up(ctx, append(m.services(), install.KeepalivedUnit)...)
+		before, err = ssh.Units.Up(ctx, append(m.services(), install.KeepalivedUnit)...)
 		etcdRuns := slices.Contains(before, etcd.Unit)
 		if pending.unfinished {
 			// The earlier run may be why a service is down, so the next node waits for all of them.
 			before = m.services()
 		}
 		if err == nil && pending.etcd && etcdRuns {
-			return c.withMember(m, (*etcd.Client).CanSpare)(ctx)
+			return c.withMember(m, (*etcd.Client).CanStop)(ctx)
 		}
 		return engine.Done(""), err
 	})}
@@ -177,7 +177,7 @@ func (c creation) restarted(m machine, pending pendingRestart, setUp []engine.Ch
 	}
 	send := func(ctx context.Context) (engine.Verdict, error) {
 		verdict, err := c.synced(m, m.bootstrap)(ctx)
-		return verdict.Prepared(func(ctx context.Context) error { return ssh.BeginRestart(ctx, pending.own, pending.startup) }), err
+		return verdict.Prepared(func(ctx context.Context) error { return ssh.Restart.Begin(ctx, pending.own, pending.startup) }), err
 	}
 	send = engine.Sequence(append([]engine.Check{engine.Once(send)}, setUp...)...)
 	if pending.runtime && c.spec.Swarm() {
@@ -186,13 +186,13 @@ func (c creation) restarted(m machine, pending pendingRestart, setUp []engine.Ch
 	back := sync.OnceValue(func() engine.Check {
 		var checks []engine.Check
 		if len(before) > 0 {
-			checks = append(checks, engine.Once(ssh.StayUp(before...)))
+			checks = append(checks, engine.Once(ssh.Units.StayUp(before...)))
 		}
 		// Static pods cannot come back while a service is down. The steps that follow start that service.
 		if files != nil && !slices.ContainsFunc(m.services(), func(unit string) bool { return !slices.Contains(before, unit) }) {
 			checks = append(checks, kube.ManifestsWritten(c.kubeMachine(m)), files.Loaded())
 		}
-		return engine.Sequence(append(checks, ssh.RestartEnded())...)
+		return engine.Sequence(append(checks, ssh.Restart.Ended())...)
 	})
 	return engine.Sequence(append(checks, engine.Once(send), func(ctx context.Context) (engine.Verdict, error) { return back()(ctx) })...)
 }

@@ -74,7 +74,7 @@ func (r certRotation) etcd() {
 	}
 	r.tell(Change{Sign: Alters, Subject: "etcd", Text: "new server, peer and root certificates on " + listNodes(members) + "; no member restarts"})
 	r.inTurn(members, "etcd-certs", "etcd's certificates", func(m machine) engine.Check { return r.replaced(m, etcdServerKey, etcdPeerKey, etcdRootKey) })
-	r.atOnce(members, "etcd", "etcd", func(m machine) engine.Check { return r.cluster.ssh[m.Name].Running(etcd.Unit) })
+	r.atOnce(members, "etcd", "etcd", func(m machine) engine.Check { return r.cluster.ssh[m.Name].Units.Running(etcd.Unit) })
 	r.next(engine.Step{
 		ID: "etcd-quorum", Title: "etcd has a quorum", Fix: "See `kcl logs " + members[0].Name + " -u etcd`. " + repairOrRestore,
 		Check: newCreation(nil, r.cluster.fleet).withEtcd(func(ctx context.Context, client *etcd.Client) (engine.Verdict, error) {
@@ -104,7 +104,7 @@ func (r certRotation) kubernetes() {
 		ssh := r.cluster.ssh[m.Name]
 		return engine.Sequence(
 			r.flannel(m), engine.Once(kube.KubeletClientCertValid(ssh, m.Server, ca)), r.kubeletServing(m),
-			engine.Once(func(ctx context.Context) (engine.Verdict, error) { return ssh.Sync(ctx, kubeadm.CertRenewal()) }), engine.Once(ssh.Running(kubeadm.RenewTimer)),
+			engine.Once(func(ctx context.Context) (engine.Verdict, error) { return ssh.Files.Sync(ctx, kubeadm.CertRenewal()) }), engine.Once(ssh.Units.Running(kubeadm.RenewTimer)),
 			engine.Once(kube.CertificatesRenewed(ssh, r.round)), kube.NodeIsReady(r.cluster.apiOf(m), m.Server),
 		)
 	})
@@ -131,7 +131,7 @@ func (r certRotation) tellFlannel() {
 }
 
 func (r certRotation) flannel(m machine) engine.Check {
-	return engine.Once(engine.Sequence(r.replaced(m, flannelKey), r.cluster.ssh[m.Name].Running(netcfg.Unit)))
+	return engine.Once(engine.Sequence(r.replaced(m, flannelKey), r.cluster.ssh[m.Name].Units.Running(netcfg.Unit)))
 }
 
 // replaced checks that the state has certificates of this round under those names, and that the node has the same.
@@ -144,7 +144,7 @@ func (r certRotation) replaced(m machine, names ...string) engine.Check {
 		if err != nil {
 			return engine.Verdict{}, err
 		}
-		return r.cluster.ssh[m.Name].Sync(ctx, files)
+		return r.cluster.ssh[m.Name].Files.Sync(ctx, files)
 	}
 }
 
@@ -174,7 +174,7 @@ func (m machine) filesOf(names []string) (bootstrap.Config, error) {
 
 // renewalTimer starts a control-plane node's timer, which the file sync only enables.
 func (c creation) renewalTimer(m machine) *engine.Step {
-	step := c.nodeStep(m, "renewal", "Renewal of certificates", c.ssh[m.Name].Running(kubeadm.RenewTimer))
+	step := c.nodeStep(m, "renewal", "Renewal of certificates", c.ssh[m.Name].Units.Running(kubeadm.RenewTimer))
 	step.Phase = kube.PhaseCluster
 	return step
 }

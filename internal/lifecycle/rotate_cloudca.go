@@ -27,7 +27,7 @@ func RotateCloudCA(ctx context.Context, env Env, target Target, opts RotateOptio
 			if c.store.Cluster().Spec.Swarm() {
 				return r.restartingDocker(m, r.trustsTheCloud(m))
 			}
-			return engine.Sequence(engine.Once(r.trustsTheCloud(m)), c.cluster.ssh[m.Name].Running(m.orchestrator().runtimeUnit()))
+			return engine.Sequence(engine.Once(r.trustsTheCloud(m)), c.cluster.ssh[m.Name].Units.Running(m.orchestrator().runtimeUnit()))
 		})
 		c.followCloud()
 		r.needEveryNode("they may still have the old authority")
@@ -91,16 +91,16 @@ func (r *nodeRotation) trustsTheCloud(m machine) engine.Check {
 	ssh, trust, unit := r.cluster.ssh[m.Name], m.system().CloudTrust(), m.orchestrator().runtimeUnit()
 	what, update := "update the trust store, and restart "+unit, func(ctx context.Context) error {
 		script := strings.Join([]string{
-			node.Quote("rm", "-f", "--", trust.Gone), node.Quote(trust.Update...), node.Quote("systemctl", "try-restart", "--no-block", unit),
+			node.Quote("rm", "-f", "--", trust.Obsolete), node.Quote(trust.Update...), node.Quote("systemctl", "try-restart", "--no-block", unit),
 		}, "\n")
-		return ssh.PutAndRun(ctx, trust.Files, "sh", "-ec", script)
+		return ssh.Files.PutAndRun(ctx, trust.Files, "sh", "-ec", script)
 	}
 	// The files alone prove nothing while a rotation is under way: another operation may have sent them, and restarted nothing.
 	if round := r.store.Cluster().Rotation.CloudCA.ID; round != "" {
 		return ssh.Once("cloud-ca", round, what, update)
 	}
 	return func(ctx context.Context) (engine.Verdict, error) {
-		if synced, err := ssh.Sync(ctx, bootstrap.Config{Files: trust.Files}); err != nil || synced.IsDone() {
+		if synced, err := ssh.Files.Sync(ctx, bootstrap.Config{Files: trust.Files}); err != nil || synced.IsDone() {
 			return engine.Done(""), err
 		}
 		return engine.Change(what, update), nil

@@ -31,7 +31,9 @@ func RotateSSH(ctx context.Context, env Env, target Target, opts RotateOptions) 
 			Change{Sign: Alters, Subject: "login key", Text: "a new one; the old one is removed once every node has accepted it"},
 		)
 		c.warn("Exports and backups made before this hold the old keys. Whoever else has the cluster's state needs a new export, or `kcl recover`.")
-		r.atOnce(r.up, "host-key", "Host key", func(m machine) engine.Check { return c.cluster.ssh[m.Name].HasNewHostKey(c.store, m.os.SSHUnit, round) })
+		r.atOnce(r.up, "host-key", "Host key", func(m machine) engine.Check {
+			return c.cluster.ssh[m.Name].Keys.HasNewHostKey(c.store, m.os.SSHUnit, round)
+		})
 		r.next(c.sshFilesStep("known-hosts"))
 		r.updateSnapshotLogin("snapshot-host-keys")
 		return r.loginKey()
@@ -48,7 +50,7 @@ func (r *nodeRotation) loginKey() error {
 	}
 	r.updateSnapshotLogin("snapshot-login")
 	r.next(r.sshFilesStep("identity-file"))
-	r.atOnce(r.up, "old-key", "Old login key", func(m machine) engine.Check { return r.cluster.ssh[m.Name].RefusesLoginKey(old) })
+	r.atOnce(r.up, "old-key", "Old login key", func(m machine) engine.Check { return r.cluster.ssh[m.Name].Keys.RefusesLoginKey(old) })
 	r.needEveryNode("they still accept the old login key")
 	r.next(engine.Step{ID: "rotated", Title: "Rotation", Check: r.roundIsClosed(sshRound)})
 	return nil
@@ -67,7 +69,7 @@ func (r *nodeRotation) nextLoginKey() (err error) {
 			return err
 		}
 	}
-	r.atOnce(r.up, "new-key", "New login key", func(m machine) engine.Check { return r.cluster.ssh[m.Name].AcceptsLoginKey(old.Public, next) })
+	r.atOnce(r.up, "new-key", "New login key", func(m machine) engine.Check { return r.cluster.ssh[m.Name].Keys.AcceptsLoginKey(old.Public, next) })
 	r.needEveryNode("so that they are not locked out, the old login key stays in use")
 	r.absent = nil // The run does not come past that step with any.
 	r.next(engine.Step{ID: "switch", Title: "kcl's login key", Check: func(context.Context) (engine.Verdict, error) {

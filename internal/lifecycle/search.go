@@ -141,7 +141,7 @@ func (s *search) readConsoles(ctx context.Context, servers map[string]string) {
 
 func (s *search) visit(ctx context.Context, via node.DialFunc, address string) (snapshot state.Snapshot, err error) {
 	for users := s.users; len(users) > 0; {
-		snapshot, err = s.read(ctx, node.Visit{
+		snapshot, err = s.read(ctx, node.Recovery{
 			Address: address, User: users[0], Via: via, Keys: s.keys, HostKeys: slices.Collect(maps.Keys(s.vouched)), Log: s.env.Log,
 		})
 		var unknown *node.UnknownHostError
@@ -160,12 +160,12 @@ func (s *search) visit(ctx context.Context, via node.DialFunc, address string) (
 		WithFix("Pass --identity with the private half of a key in the cluster's access.sshKeys, or add that to your agent. With no such key, get a `kcl export` from a colleague.")
 }
 
-func (s *search) read(ctx context.Context, visit node.Visit) (state.Snapshot, error) {
+func (s *search) read(ctx context.Context, visit node.Recovery) (state.Snapshot, error) {
 	ctx, cancel := context.WithTimeout(ctx, fetchTimeout)
 	defer cancel()
-	client := node.NewVisitor(visit)
+	client := node.NewForRecovery(visit)
 	defer client.Close()
-	snapshot, err := client.ReadCopy(ctx)
+	snapshot, err := client.StateCopy.Read(ctx)
 	if errors.As(err, new(*node.ExitError)) {
 		return snapshot, failure.New(failure.Refused, "the node at %s gives no copy of the state: %w", visit.Address, err).
 			WithFix("A cluster from an earlier kcl gets its copy at its next operation, which someone who has the state must run.")
@@ -173,7 +173,7 @@ func (s *search) read(ctx context.Context, visit node.Visit) (state.Snapshot, er
 	if err != nil {
 		return snapshot, err
 	}
-	s.checkedBy = s.vouched[client.PresentedKey()]
+	s.checkedBy = s.vouched[client.HostKey()]
 	return snapshot, isOf(snapshot, s.owner, s.site.binding)
 }
 

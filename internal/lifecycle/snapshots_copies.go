@@ -92,7 +92,7 @@ func (f *fleet) copiesAreSetUp(m machine) engine.Check {
 		if err != nil {
 			return engine.Verdict{}, err
 		}
-		return f.ssh[m.Name].Sync(ctx, config)
+		return f.ssh[m.Name].Files.Sync(ctx, config)
 	}
 	if m.ControlPlane {
 		return synced
@@ -134,7 +134,7 @@ func (f *fleet) replicate(ctx context.Context, fresh bool) (note string, err err
 		}
 	}
 	outcome, err := replication.Run(ctx)
-	silent := slices.ContainsFunc(f.controlPlane(), func(m machine) bool { return !m.joining() && slices.Contains(outcome.Silent, m.Name) })
+	silent := slices.ContainsFunc(f.controlPlane(), func(m machine) bool { return !m.joining() && slices.Contains(outcome.Unreachable, m.Name) })
 	if err == nil && fresh && (silent || len(outcome.Locations) == 0) {
 		return "", failure.New(failure.Transient, "the snapshot that was just taken could not be copied").WithEvidence(outcome.Problems)
 	}
@@ -172,7 +172,7 @@ func (c *checkpoint) marker() bootstrap.File {
 }
 
 func (c *checkpoint) isCurrent(ctx context.Context) (bool, error) {
-	verdict, err := c.ssh[c.machines[0].Name].Sync(ctx, bootstrap.Config{Files: []bootstrap.File{c.marker()}})
+	verdict, err := c.ssh[c.machines[0].Name].Files.Sync(ctx, bootstrap.Config{Files: []bootstrap.File{c.marker()}})
 	return verdict.IsDone(), err
 }
 
@@ -217,7 +217,7 @@ func (c *checkpoint) copy() *engine.Step {
 		return engine.Change("copy the snapshot off the control plane", func(ctx context.Context) error {
 			note, err := c.replicate(ctx, true)
 			if err == nil {
-				err = c.ssh[c.machines[0].Name].Put(ctx, c.marker())
+				err = c.ssh[c.machines[0].Name].Files.Put(ctx, c.marker())
 			}
 			if err == nil {
 				c.note = note

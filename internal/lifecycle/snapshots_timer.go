@@ -48,7 +48,7 @@ func (c creation) snapshotTimers(ready []*engine.Step) (steps []*engine.Step) {
 		}
 		step.Phase, step.Check = kube.PhaseAddons, engine.Sequence(
 			func(ctx context.Context) (engine.Verdict, error) {
-				return ssh.Sync(ctx, m.snapshotOwner().Timer(settings, destination()))
+				return ssh.Files.Sync(ctx, m.snapshotOwner().Timer(settings, destination()))
 			},
 			snapshot.TimerIs(ssh, !settings.Disabled),
 		)
@@ -105,7 +105,7 @@ func (c *change) takeSnapshot(ctx context.Context, reason string) (holder string
 	var errs []error
 	for _, m := range nodes.controlPlane() {
 		ssh := nodes.ssh[m.Name]
-		err := ssh.Put(ctx, m.snapshotOwner().Tool().Files...)
+		err := ssh.Files.Put(ctx, m.snapshotOwner().Tool().Files...)
 		if err == nil {
 			err = snapshot.Take(ctx, ssh, reason)
 		}

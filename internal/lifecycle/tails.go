@@ -104,7 +104,7 @@ type tail struct {
 }
 
 func (t *tail) journal(ctx context.Context) {
-	err := t.fleet.ssh[t.Name].Follow(ctx, &t.query, func(entry LogEntry) error {
+	err := t.fleet.ssh[t.Name].Journal.Follow(ctx, &t.query, func(entry LogEntry) error {
 		// kcl's own commands would crowd out what they cause.
 		if t.complaint = ""; entry.Source != "sudo" {
 			t.line(entry)

@@ -58,8 +58,8 @@ func (c Config) String() string {
 	return string(text)
 }
 
-// Meaning is a config as flannel reads it, with flannel's defaults filled in.
-type Meaning struct {
+// EffectiveConfig is a config as flannel reads it, with flannel's defaults filled in.
+type EffectiveConfig struct {
 	Network   netip.Prefix `json:"network,omitzero"`
 	SubnetLen uint         `json:"subnetLen,omitzero"`
 	SubnetMin netip.Addr   `json:"subnetMin,omitzero"`
@@ -71,7 +71,7 @@ type Meaning struct {
 
 // Parse reads a config by flannel's rules: names in any case, and unknown fields
 // ignored. Of the IPv6 fields it checks only the network.
-func Parse(text []byte) (Meaning, error) {
+func Parse(text []byte) (EffectiveConfig, error) {
 	raw := struct {
 		EnableIPv4, EnableIPv6, EnableNFTables bool
 		Network, IPv6Network                   string
@@ -80,18 +80,18 @@ func Parse(text []byte) (Meaning, error) {
 		Backend                                json.RawMessage
 	}{EnableIPv4: true}
 	if err := json.Unmarshal(text, &raw); err != nil {
-		return Meaning{}, fmt.Errorf("it is not JSON of the right form: %w", err)
+		return EffectiveConfig{}, fmt.Errorf("it is not JSON of the right form: %w", err)
 	}
-	m := Meaning{Other: map[string]string{}}
+	m := EffectiveConfig{Other: map[string]string{}}
 	if err := m.readBackend(raw.Backend); err != nil {
-		return Meaning{}, err
+		return EffectiveConfig{}, err
 	}
 	if raw.EnableNFTables {
 		m.Other["EnableNFTables"] = "true"
 	}
 	if raw.EnableIPv6 {
 		if network, err := netip.ParsePrefix(raw.IPv6Network); err != nil || !network.Addr().Is6() {
-			return Meaning{}, errors.New("it enables IPv6, and has no IPv6Network")
+			return EffectiveConfig{}, errors.New("it enables IPv6, and has no IPv6Network")
 		}
 		m.Other["IPv6Network"] = fmt.Sprintf("%q", raw.IPv6Network)
 	}
@@ -101,16 +101,16 @@ func Parse(text []byte) (Meaning, error) {
 	}
 	network, err := netip.ParsePrefix(raw.Network)
 	if err != nil || !network.Addr().Is4() || network.Bits() == 0 {
-		return Meaning{}, fmt.Errorf("the network %q is not an IPv4 range", raw.Network)
+		return EffectiveConfig{}, fmt.Errorf("the network %q is not an IPv4 range", raw.Network)
 	}
 	m.Network, m.SubnetLen, m.SubnetMin, m.SubnetMax = network.Masked(), raw.SubnetLen, raw.SubnetMin, raw.SubnetMax
 	if err := m.settleLength(); err != nil {
-		return Meaning{}, err
+		return EffectiveConfig{}, err
 	}
 	return m, m.settleBounds()
 }
 
-func (m *Meaning) readBackend(text json.RawMessage) error {
+func (m *EffectiveConfig) readBackend(text json.RawMessage) error {
 	if text == nil {
 		m.Backend = "udp"
 		return nil
@@ -144,7 +144,7 @@ func (m *Meaning) readBackend(text json.RawMessage) error {
 	return nil
 }
 
-func (m *Meaning) settleLength() error {
+func (m *EffectiveConfig) settleLength() error {
 	switch least := uint(m.Network.Bits() + 2); {
 	case m.SubnetLen > 30:
 		return fmt.Errorf("a /%d subnet is too small: the longest is /30", m.SubnetLen)
@@ -158,13 +158,13 @@ func (m *Meaning) settleLength() error {
 	return nil
 }
 
-func (m *Meaning) settleBounds() error {
+func (m *EffectiveConfig) settleBounds() error {
 	first, size := binary.BigEndian.Uint32(m.Network.Addr().AsSlice()), uint32(1)<<(32-m.SubnetLen)
 	// flannel never hands out the first subnet.
 	return cmp.Or(m.settleBound("SubnetMin", &m.SubnetMin, first+size), m.settleBound("SubnetMax", &m.SubnetMax, first+1<<(32-m.Network.Bits())-size))
 }
 
-func (m *Meaning) settleBound(name string, bound *netip.Addr, usual uint32) error {
+func (m *EffectiveConfig) settleBound(name string, bound *netip.Addr, usual uint32) error {
 	switch {
 	case !bound.IsValid() || *bound == netip.IPv4Unspecified():
 		*bound = netip.AddrFrom4([4]byte(binary.BigEndian.AppendUint32(nil, usual)))
@@ -177,7 +177,7 @@ func (m *Meaning) settleBound(name string, bound *netip.Addr, usual uint32) erro
 }
 
 // differences names the settings in which two configs differ.
-func differences(a, b Meaning) (names []string) {
+func differences(a, b EffectiveConfig) (names []string) {
 	sameCut := a.Network == b.Network && a.SubnetLen == b.SubnetLen
 	differs := map[string]bool{
 		"Network": a.Network != b.Network, "SubnetLen": a.SubnetLen != b.SubnetLen, "Backend": a.Backend != b.Backend,

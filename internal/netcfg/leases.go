@@ -54,8 +54,13 @@ func Leases(ctx context.Context, kv clientv3.KV, prefix string) ([]Lease, error)
 	return leases, nil
 }
 
+// Lessor is the part of etcd's lease API that TimesLeft needs.
+type Lessor interface {
+	TimeToLive(ctx context.Context, id clientv3.LeaseID, opts ...clientv3.LeaseOption) (*clientv3.LeaseTimeToLiveResponse, error)
+}
+
 // TimesLeft asks how long each lease has to run. A reservation has 0.
-func TimesLeft(ctx context.Context, lessor clientv3.Lease, leases []Lease) ([]time.Duration, error) {
+func TimesLeft(ctx context.Context, lessor Lessor, leases []Lease) ([]time.Duration, error) {
 	const atOnce = 16
 	left := make([]time.Duration, len(leases))
 	group, ctx := errgroup.WithContext(ctx)

@@ -12,8 +12,8 @@ import (
 // SubnetFile is where flanneld notes its subnet. It outlives flanneld, but not a reboot.
 const SubnetFile = "/run/flannel/subnet.env"
 
-// Holder is a node, with the subnet that its pods are in now. That is the zero value if it has none, or cannot be asked.
-type Holder struct {
+// NodeSubnet is a node, with the subnet that its pods are in now. That is the zero value if it has none, or cannot be asked.
+type NodeSubnet struct {
 	Address netip.Addr
 	Subnet  netip.Prefix
 }
@@ -30,7 +30,7 @@ func SubnetIn(text string) netip.Prefix {
 
 // Reconcile compares leases that were restored with today's nodes. Once the stale leases are gone, the flanneld of each
 // keeper takes its live subnet back, which is its own or free. The other nodes must start only after that.
-func Reconcile(leases []Lease, nodes []Holder) (stale []Lease, keepers map[netip.Addr]bool) {
+func Reconcile(leases []Lease, nodes []NodeSubnet) (stale []Lease, keepers map[netip.Addr]bool) {
 	owners, today := liveOwners(leases, nodes), map[netip.Addr]bool{}
 	keepers = map[netip.Addr]bool{}
 	for _, address := range owners {
@@ -57,7 +57,7 @@ func Reconcile(leases []Lease, nodes []Holder) (stale []Lease, keepers map[netip
 }
 
 // liveOwners gives a subnet that two nodes use to the one that has its lease, or else to the first.
-func liveOwners(leases []Lease, nodes []Holder) map[netip.Prefix]netip.Addr {
+func liveOwners(leases []Lease, nodes []NodeSubnet) map[netip.Prefix]netip.Addr {
 	owners := map[netip.Prefix]netip.Addr{}
 	for _, n := range nodes {
 		_, taken := owners[n.Subnet]

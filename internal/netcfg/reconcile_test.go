@@ -15,7 +15,7 @@ func numberedSubnet(n int) netip.Prefix {
 func numberedAddress(n int) netip.Addr { return netip.AddrFrom4([4]byte{10, 0, 0, byte(n)}) }
 
 // reclaim is what flanneld does at its start, short of picking a new subnet.
-func reclaim(leases []Lease, n Holder) netip.Prefix {
+func reclaim(leases []Lease, n NodeSubnet) netip.Prefix {
 	if i := slices.IndexFunc(leases, func(l Lease) bool { return l.Address == n.Address }); i >= 0 {
 		return leases[i].Subnet
 	}
@@ -31,9 +31,9 @@ func TestEveryLiveSubnetStaysWithOneOfItsNodes(t *testing.T) {
 		for subnet, address := range rapid.SliceOfN(rapid.IntRange(0, 7), 0, 6).Draw(t, "leases") {
 			leases = append(leases, Lease{Subnet: numberedSubnet(subnet), Address: numberedAddress(address), id: 1})
 		}
-		var nodes []Holder
+		var nodes []NodeSubnet
 		for address, subnet := range rapid.SliceOfN(rapid.IntRange(-1, 7), 1, 5).Draw(t, "nodes") {
-			if nodes = append(nodes, Holder{Address: numberedAddress(address)}); subnet >= 0 {
+			if nodes = append(nodes, NodeSubnet{Address: numberedAddress(address)}); subnet >= 0 {
 				nodes[address].Subnet = numberedSubnet(subnet)
 			}
 		}
@@ -62,7 +62,7 @@ func TestEveryLiveSubnetStaysWithOneOfItsNodes(t *testing.T) {
 
 func TestASilentNodeAndAReservationKeepTheirLeases(t *testing.T) {
 	leases := []Lease{{Subnet: numberedSubnet(1), Address: numberedAddress(1), id: 1}, {Subnet: numberedSubnet(2), Address: numberedAddress(99)}}
-	if stale, _ := Reconcile(leases, []Holder{{Address: numberedAddress(1)}}); len(stale) > 0 {
+	if stale, _ := Reconcile(leases, []NodeSubnet{{Address: numberedAddress(1)}}); len(stale) > 0 {
 		t.Errorf("stale: %v", stale)
 	}
 }

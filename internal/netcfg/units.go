@@ -115,9 +115,9 @@ func (n Node) Bootstrap() bootstrap.Config {
 
 const seededFile = "/etc/flannel/seeded.env"
 
-// Keeper returns what a control-plane node gets once the config is seeded: a
+// SeedCopy returns what a control-plane node gets once the config is seeded: a
 // copy to put back if the key is lost, with a certificate that may write it.
-func Keeper(config Config, prefix string, root pki.Pair) bootstrap.Config {
+func SeedCopy(config Config, prefix string, root pki.Pair) bootstrap.Config {
 	return bootstrap.Config{Files: []bootstrap.File{
 		bootstrap.Secret(pkiDir+"root.crt", root.Cert),
 		bootstrap.Secret(pkiDir+"root.key", root.Key),
@@ -131,8 +131,8 @@ func Keeper(config Config, prefix string, root pki.Pair) bootstrap.Config {
 	}}
 }
 
-// OutsideKeeper is Keeper for an outside etcd, where flannel's own login is the only one.
-func OutsideKeeper(config Config, prefix string) bootstrap.Config {
+// ExternalSeedCopy is Keeper for an outside etcd, where flannel's own login is the only one.
+func ExternalSeedCopy(config Config, prefix string) bootstrap.Config {
 	return bootstrap.Config{Files: []bootstrap.File{
 		bootstrap.Env(seededFile, map[string]string{"SEEDED_KEY": ConfigKey(prefix), "SEEDED_CONFIG": config.String()}),
 	}}

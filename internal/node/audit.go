@@ -23,8 +23,8 @@ var auditLogScript string
 
 // Audit is Journal for the API server's audit log at a path. Of the query it takes Lines, Since and Follow. It moves
 // q.After along, which holds the time of the last entry, so that calling it again resumes there.
-func (c *Client) Audit(ctx context.Context, file string, q *Query, each func(Entry) error) error {
-	since, err := c.auditStart(ctx, *q)
+func (j Journal) Audit(ctx context.Context, file string, q *Query, each func(Entry) error) error {
+	since, err := j.auditStart(ctx, *q)
 	if err != nil {
 		return err
 	}
@@ -40,13 +40,13 @@ func (c *Client) Audit(ctx context.Context, file string, q *Query, each func(Ent
 	reader, writer := io.Pipe()
 	defer reader.Close()
 	args := asRoot("sh", "-c", auditLogScript, "audit-log", file, strconv.Itoa(lines), strconv.FormatInt(max(since.Unix(), 0), 10), follow)
-	read := failure.Guarded(func() error { return c.stream(ctx, args, nil, writer) })
+	read := failure.Guarded(func() error { return j.node.host.Exec(ctx, args, nil, writer) })
 	go func() { writer.CloseWithError(read()) }()
 
 	events := bufio.NewScanner(reader)
 	events.Buffer(nil, maxEntry)
 	for events.Scan() {
-		if entry, ok := parseAuditEvent(c.Name, events.Bytes()); ok && entry.Time.After(since) {
+		if entry, ok := parseAuditEvent(j.node.Name, events.Bytes()); ok && entry.Time.After(since) {
 			q.After = entry.Time.Format(time.RFC3339Nano)
 			if err := each(entry); err != nil {
 				return err
@@ -55,13 +55,13 @@ func (c *Client) Audit(ctx context.Context, file string, q *Query, each func(Ent
 	}
 	if exit := new(ExitError); errors.As(events.Err(), &exit) && exit.Status > 128 {
 		// A signal ended the command, as when the node shuts down.
-		return c.lost(exit)
+		return j.node.ConnectionError(exit)
 	}
 	return events.Err()
 }
 
 // auditStart returns the time after which events are wanted, by the node's clock.
-func (c *Client) auditStart(ctx context.Context, q Query) (time.Time, error) {
+func (j Journal) auditStart(ctx context.Context, q Query) (time.Time, error) {
 	if q.After != "" {
 		return time.Parse(time.RFC3339Nano, q.After)
 	}
@@ -75,7 +75,7 @@ func (c *Client) auditStart(ctx context.Context, q Query) (time.Time, error) {
 		// journalctl starts these at midnight, and date at the present time of day.
 		when += " 00:00"
 	}
-	out, err := c.Run(ctx, "date", "--date="+when, "+%s")
+	out, err := j.node.Run(ctx, "date", "--date="+when, "+%s")
 	if exited(err) {
 		return time.Time{}, failure.New(failure.BadInput, "%q is not a time", q.Since).WithFix(`Write one like 10m, yesterday or "2026-01-31 14:00".`)
 	} else if err != nil {

@@ -37,30 +37,34 @@ func NewBastion(settings spec.Bastion, getenv func(string) string, log *slog.Log
 	settings.User = cmp.Or(getenv(BastionUserVariable), settings.User)
 	settings.IdentityFile = cmp.Or(getenv(BastionIdentityVariable), settings.IdentityFile)
 	b := bastion{Bastion: settings, getenv: getenv}
-	c := New(Target{Name: "the bastion", Address: b.address, Log: log})
-	c.login, c.advice = b.login, "Check access.bastion, and that `ssh "+b.User+"@"+b.Host+"` works from here."
-	return c
+	return New(Target{
+		Name: "the bastion", Address: b.address, Log: log, login: b.login,
+		advice: "Check access.bastion, and that `ssh " + b.User + "@" + b.Host + "` works from here.",
+	})
 }
 
 func (b bastion) address() string { return net.JoinHostPort(b.Host, strconv.Itoa(cmp.Or(b.Port, 22))) }
 
-func (b bastion) login(conn net.Conn) (ssh.Conn, <-chan ssh.NewChannel, <-chan *ssh.Request, error) {
+func (b bastion) login(conn net.Conn) (*ssh.Client, string, error) {
 	config := &ssh.ClientConfig{User: b.User}
 	if err := b.checkHostKey(config); err != nil {
-		return nil, nil, nil, err
+		return nil, "", err
 	}
 	signers, err := b.fileKeys()
 	held, hangUp := agentKeys(b.getenv)
 	defer hangUp()
 	if signers = append(signers, held...); len(signers) == 0 {
-		return nil, nil, nil, b.refusal("Set access.bastion.identityFile, or add your key to an agent with ssh-add.", "there is no key to log in with: %w", cmp.Or(err, fs.ErrNotExist))
+		return nil, "", b.refusal("Set access.bastion.identityFile, or add your key to an agent with ssh-add.", "there is no key to log in with: %w", cmp.Or(err, fs.ErrNotExist))
 	}
 	config.Auth = []ssh.AuthMethod{ssh.PublicKeys(signers...)}
 	client, channels, requests, sshErr := ssh.NewClientConn(conn, b.address(), config)
 	if sshErr != nil && strings.Contains(sshErr.Error(), "unable to authenticate") {
 		sshErr = b.refusal("Check access.bastion.user and access.bastion.identityFile.", "%w", errors.Join(fmt.Errorf("it takes none of your keys for %s", b.User), err))
 	}
-	return client, channels, requests, sshErr
+	if sshErr != nil {
+		return nil, "", sshErr
+	}
+	return ssh.NewClient(client, channels, requests), "", nil
 }
 
 // fileKeys reads the named key or, with none named, those that ssh would.

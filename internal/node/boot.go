@@ -2,7 +2,6 @@ package node
 
 import (
 	"context"
-	"strings"
 
 	"example.com/kcl/internal/failure"
 )
@@ -20,9 +19,4 @@ func (c *Client) Reboot(ctx context.Context) error {
 		return failure.New(failure.Transient, "%w", err)
 	}
 	return err
-}
-
-func (c *Client) word(ctx context.Context, args ...string) (string, error) {
-	out, err := c.Run(ctx, args...)
-	return strings.TrimSpace(out), err
 }

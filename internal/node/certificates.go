@@ -4,7 +4,6 @@ import (
 	"context"
 	"strings"
 
-	"example.com/kcl/internal/bootstrap"
 	"example.com/kcl/internal/pki"
 )
 
@@ -19,12 +18,12 @@ const printCertificates = `while [ $# -gt 0 ]; do
 done`
 
 // Certificates reads those in the files, by name and without their keys. It leaves out a file that is not there.
-func (c *Client) Certificates(ctx context.Context, files map[string]string) (map[string]pki.Pair, error) {
+func (fs Files) Certificates(ctx context.Context, files map[string]string) (map[string]pki.Pair, error) {
 	args := []string{"set", "--"}
 	for name, path := range files {
 		args = append(args, name, path)
 	}
-	out, err := c.script(ctx, Quote(args...)+"\n"+printCertificates+"\n")
+	out, err := fs.node.script(ctx, Quote(args...)+"\n"+printCertificates+"\n")
 	if err != nil {
 		return nil, err
 	}
@@ -35,9 +34,4 @@ func (c *Client) Certificates(ctx context.Context, files map[string]string) (map
 		}
 	}
 	return found, nil
-}
-
-// PutAndRun writes files and runs a command as root. The node does both or, if the connection is cut first, neither.
-func (c *Client) PutAndRun(ctx context.Context, files []bootstrap.File, args ...string) error {
-	return c.send(ctx, files, Quote(args...)+"\n")
 }

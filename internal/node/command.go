@@ -9,11 +9,8 @@ import (
 	"regexp"
 	"strings"
 
-	"golang.org/x/crypto/ssh"
+	"example.com/kcl/internal/engine"
 )
-
-// outputStarts is printed before a command's output, since a login script may print something first.
-const outputStarts = "\nkcl: the output starts\n"
 
 var plainWord = regexp.MustCompile(`^[A-Za-z0-9_@%+:,./-][A-Za-z0-9_@%+=:,./-]*$`)
 
@@ -53,83 +50,13 @@ func stderrOf(err error) []string {
 	return strings.Split(exit.Stderr, "\n")
 }
 
-// withSession runs use, and ends the session early if ctx ends.
-func (c *Client) withSession(ctx context.Context, use func(*ssh.Session) error) error {
-	select {
-	case c.sessions <- struct{}{}:
-		defer func() { <-c.sessions }()
-	case <-ctx.Done():
-		return ctx.Err()
-	}
-	conn, _, err := c.connect(ctx)
-	if err != nil {
-		return err
-	}
-	// Closing a session would wait for the command, so the connection goes.
-	defer context.AfterFunc(ctx, func() { c.drop(conn) })()
-	session, err := conn.NewSession()
-	if err != nil {
-		c.drop(conn)
-		return c.lost(err)
-	}
-	defer session.Close()
-	var exit *ssh.ExitError
-	switch err := use(session); {
-	case ctx.Err() != nil:
-		return ctx.Err()
-	case err == nil, errors.As(err, &exit):
-		return err
-	default:
-		return c.lost(err)
-	}
-}
-
-// stream runs a command as the login user. Secrets belong in stdin, not in args.
-func (c *Client) stream(ctx context.Context, args []string, stdin io.Reader, stdout io.Writer) error {
-	c.Log.Debug("ssh", "node", c.Name, "command", Quote(args...))
-	var stderr bytes.Buffer
-	err := c.withSession(ctx, func(s *ssh.Session) error {
-		s.Stdin, s.Stdout, s.Stderr = stdin, &afterStart{to: stdout}, &stderr
-		return s.Run(Quote("printf", strings.ReplaceAll(outputStarts, "\n", `\n`)) + "; exec " + Quote(args...))
-	})
-	var exit *ssh.ExitError
-	if errors.As(err, &exit) {
-		name := args[0]
-		if name == "sudo" {
-			name = args[2]
-		}
-		return &ExitError{Command: name, Status: exit.ExitStatus(), Stderr: strings.TrimSpace(stderr.String())}
-	}
-	return err
-}
-
-// afterStart passes on what follows outputStarts.
-type afterStart struct {
-	to      io.Writer
-	held    []byte
-	started bool
-}
-
-func (w *afterStart) Write(p []byte) (int, error) {
-	rest := p
-	if !w.started {
-		w.held = append(w.held[max(len(w.held)-len(outputStarts), 0):], p...)
-		_, rest, w.started = bytes.Cut(w.held, []byte(outputStarts))
-	}
-	if len(rest) == 0 {
-		return len(p), nil
-	}
-	_, err := w.to.Write(rest)
-	return len(p), err
-}
-
 func asRoot(args ...string) []string { return append([]string{"sudo", "-n"}, args...) }
 
 // Run runs a command as the login user and returns its output. Polling uses it,
 // because each sudo leaves three lines in the journal.
 func (c *Client) Run(ctx context.Context, args ...string) (string, error) {
 	var stdout bytes.Buffer
-	err := c.stream(ctx, args, nil, &stdout)
+	err := c.host.Exec(ctx, args, nil, &stdout)
 	return stdout.String(), err
 }
 
@@ -138,9 +65,41 @@ func (c *Client) Sudo(ctx context.Context, args ...string) (string, error) {
 	return c.Run(ctx, asRoot(args...)...)
 }
 
-// script feeds a script to a root shell, which keeps it off every command line.
+// Feed runs a command as root, and streams its input to it.
+func (c *Client) Feed(ctx context.Context, input io.Reader, args ...string) error {
+	return c.host.Exec(ctx, asRoot(args...), input, io.Discard)
+}
+
+// script runs a script as root, and returns its output.
 func (c *Client) script(ctx context.Context, text string) (string, error) {
+	return runScript(ctx, c.host, text)
+}
+
+// runScript pipes the script to the shell, which keeps it off every command line.
+func runScript(ctx context.Context, host Host, text string) (string, error) {
 	var stdout bytes.Buffer
-	err := c.stream(ctx, asRoot("sh", "-s"), strings.NewReader(text), &stdout)
+	err := host.Exec(ctx, asRoot("sh", "-s"), strings.NewReader(text), &stdout)
 	return stdout.String(), err
+}
+
+func (c *Client) word(ctx context.Context, args ...string) (string, error) {
+	out, err := c.Run(ctx, args...)
+	return strings.TrimSpace(out), err
+}
+
+// Once is a check that does a thing once for each version, on this server.
+func (c *Client) Once(name, version, change string, do func(context.Context) error) engine.Check {
+	done := mark(name, version)
+	return engine.Once(func(ctx context.Context) (engine.Verdict, error) {
+		found, err := c.Files.stat(ctx, []string{done.Path})
+		if err != nil || found[0] == checksumOf(done) {
+			return engine.Done(""), err
+		}
+		return engine.Change(change, func(ctx context.Context) error {
+			if err := do(ctx); err != nil {
+				return err
+			}
+			return c.Files.Put(ctx, done)
+		}), nil
+	})
 }

@@ -12,31 +12,8 @@ import (
 	"example.com/kcl/internal/failure"
 )
 
-// Once is a check that does a thing once for each version, on this server.
-func (c *Client) Once(name, version, change string, do func(context.Context) error) engine.Check {
-	done := mark(name, version)
-	return engine.Once(func(ctx context.Context) (engine.Verdict, error) {
-		found, err := c.describe(ctx, []string{done.Path})
-		if err != nil || found[0] == description(done) {
-			return engine.Done(""), err
-		}
-		return engine.Change(change, func(ctx context.Context) error {
-			if err := do(ctx); err != nil {
-				return err
-			}
-			return c.Put(ctx, done)
-		}), nil
-	})
-}
-
-// Rerun runs a one-shot unit to its end.
-func (c *Client) Rerun(ctx context.Context, name string) error {
-	_, err := c.script(ctx, "systemctl daemon-reload\n"+Quote("systemctl", "restart", "--", name)+"\n")
-	if exited(err) {
-		return c.unitFailed(ctx, name+" failed", name)
-	}
-	return err
-}
+// Custom applies the units, commands and files that the user adds in the cluster file.
+type Custom struct{ node *Client }
 
 // UserUnit is a unit that the cluster file speaks of.
 type UserUnit struct {
@@ -54,8 +31,8 @@ func restartable(name string) bool {
 
 // Activate brings users' units to the state that they ask for. It does not wait
 // for them, since one may come after the kubelet.
-func (c *Client) Activate(ctx context.Context, units []UserUnit) error {
-	if _, err := c.script(ctx, syncScript+"end_commands\nsystemctl daemon-reload\n"); err != nil {
+func (cu Custom) Activate(ctx context.Context, units []UserUnit) error {
+	if _, err := cu.node.script(ctx, syncScript+"end_commands\nsystemctl daemon-reload\n"); err != nil {
 		return err
 	}
 	var start []string
@@ -69,8 +46,8 @@ func (c *Client) Activate(ctx context.Context, units []UserUnit) error {
 		if u.Rewritten && restartable(u.Name) {
 			script += Quote("restart", u.Name) + "\n"
 		}
-		if _, err := c.script(ctx, syncScript+script); exited(err) {
-			return failure.New(failure.Failed, "on %s, systemd refused %s (%s)", c.Name, u.Field, u.Name).WithEvidence(stderrOf(err)).
+		if _, err := cu.node.script(ctx, syncScript+script); exited(err) {
+			return failure.New(failure.Failed, "on %s, systemd refused %s (%s)", cu.node.Name, u.Field, u.Name).WithEvidence(stderrOf(err)).
 				WithFix("Mend it, or install it with a command in preBootstrap, and run the same command again.")
 		} else if err != nil {
 			return err
@@ -79,25 +56,25 @@ func (c *Client) Activate(ctx context.Context, units []UserUnit) error {
 	if len(start) == 0 {
 		return nil
 	}
-	_, err := c.script(ctx, syncScript+Quote(append([]string{"start_together"}, start...)...)+"\n")
+	_, err := cu.node.script(ctx, syncScript+Quote(append([]string{"start_together"}, start...)...)+"\n")
 	return err
 }
 
 // Settled checks that a user's unit runs, or has ended well. One that has failed is given one more try.
-func (c *Client) Settled(u UserUnit) engine.Check {
+func (cu Custom) Settled(u UserUnit) engine.Check {
 	retried := false
 	return engine.Once(func(ctx context.Context) (engine.Verdict, error) {
-		found, err := c.units(ctx, u.Name)
+		found, err := cu.node.Units.states(ctx, u.Name)
 		if err != nil {
 			return engine.Verdict{}, err
 		}
 		state := found[0]
 		switch failed := state.failed(); {
 		case failed && retried:
-			return engine.Verdict{}, c.unitFailed(ctx, fmt.Sprintf("%s (%s) has failed", u.Field, u.Name), u.Name)
+			return engine.Verdict{}, cu.node.Units.failure(ctx, fmt.Sprintf("%s (%s) has failed", u.Field, u.Name), u.Name)
 		case failed:
 			return engine.Change(fmt.Sprintf("start %s (%s) again", u.Field, u.Name), func(ctx context.Context) error {
-				_, err := c.script(ctx, syncScript+Quote("retry", u.Name)+"\n")
+				_, err := cu.node.script(ctx, syncScript+Quote("retry", u.Name)+"\n")
 				retried = err == nil
 				return err
 			}), nil
@@ -110,19 +87,19 @@ func (c *Client) Settled(u UserUnit) engine.Check {
 
 // Withdraw checks that files which kcl once sent are gone. One that has another
 // content by now is someone else's, and stays.
-func (c *Client) Withdraw(files []bootstrap.File) engine.Check {
+func (cu Custom) Withdraw(files []bootstrap.File) engine.Check {
 	return engine.Once(func(ctx context.Context) (engine.Verdict, error) {
 		if len(files) == 0 {
 			return engine.Done(""), nil
 		}
-		found, err := c.describe(ctx, pathsOf(files))
+		found, err := cu.node.Files.stat(ctx, pathsOf(files))
 		if err != nil {
 			return engine.Verdict{}, err
 		}
 		var names []string
 		var script, restarts string
 		for i, f := range files {
-			if !strings.HasSuffix(found[i], " "+f.Hash()) {
+			if found[i].SHA256 != f.Hash() {
 				continue
 			}
 			switch unit, dropIn := f.UnitName(); {
@@ -137,7 +114,7 @@ func (c *Client) Withdraw(files []bootstrap.File) engine.Check {
 			return engine.Done(""), nil
 		}
 		return engine.Change("remove "+summary(names), func(ctx context.Context) error {
-			_, err := c.script(ctx, syncScript+script+"systemctl daemon-reload\n"+restarts)
+			_, err := cu.node.script(ctx, syncScript+script+"systemctl daemon-reload\n"+restarts)
 			return err
 		}), nil
 	})

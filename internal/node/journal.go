@@ -84,13 +84,16 @@ func (q Query) args() []string {
 	return append(args, "--lines="+strconv.Itoa(q.Lines))
 }
 
-// Journal calls each for every entry, oldest first, until each returns an error.
-func (c *Client) Journal(ctx context.Context, q Query, each func(Entry) error) error {
+// Journal reads a node's logs.
+type Journal struct{ node *Client }
+
+// Read calls each for every entry, oldest first, until each returns an error.
+func (j Journal) Read(ctx context.Context, q Query, each func(Entry) error) error {
 	if q.Since == "" || q.Lines < 0 || q.After != "" {
-		return c.readJournal(ctx, q, each)
+		return j.read(ctx, q, each)
 	}
 	var newest []Entry
-	err := c.readJournal(ctx, q, func(e Entry) error {
+	err := j.read(ctx, q, func(e Entry) error {
 		newest = append(newest, e)
 		newest = newest[max(len(newest)-q.Lines, 0):]
 		return nil
@@ -103,7 +106,7 @@ func (c *Client) Journal(ctx context.Context, q Query, each func(Entry) error) e
 
 // Follow is Journal, and goes on with new entries for as long as the connection
 // lasts. It moves q.After along, so that calling it again loses and repeats nothing.
-func (c *Client) Follow(ctx context.Context, q *Query, each func(Entry) error) error {
+func (j Journal) Follow(ctx context.Context, q *Query, each func(Entry) error) error {
 	track := func(e Entry) error {
 		q.After = e.Cursor
 		return each(e)
@@ -111,11 +114,11 @@ func (c *Client) Follow(ctx context.Context, q *Query, each func(Entry) error) e
 	if q.After == "" {
 		// The journal's end is the place to go on from if no entry matches yet.
 		var end string
-		err := c.Journal(ctx, Query{Lines: 1}, func(e Entry) error { end = e.Cursor; return nil })
+		err := j.Read(ctx, Query{Lines: 1}, func(e Entry) error { end = e.Cursor; return nil })
 		if err == nil {
 			backlog := *q
 			backlog.Follow = false
-			err = c.Journal(ctx, backlog, track)
+			err = j.Read(ctx, backlog, track)
 		}
 		if err != nil {
 			return err
@@ -123,22 +126,22 @@ func (c *Client) Follow(ctx context.Context, q *Query, each func(Entry) error) e
 		q.After = cmp.Or(q.After, end)
 	}
 	q.Follow = true
-	return c.Journal(ctx, *q, track)
+	return j.Read(ctx, *q, track)
 }
 
-func (c *Client) readJournal(ctx context.Context, q Query, each func(Entry) error) error {
+func (j Journal) read(ctx context.Context, q Query, each func(Entry) error) error {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	reader, writer := io.Pipe()
 	defer reader.Close()
-	read := failure.Guarded(func() error { return c.stream(ctx, q.args(), nil, writer) })
+	read := failure.Guarded(func() error { return j.node.host.Exec(ctx, q.args(), nil, writer) })
 	go func() { writer.CloseWithError(read()) }()
 
 	lines := bufio.NewScanner(reader)
 	lines.Buffer(nil, maxEntry)
 	for lines.Scan() {
 		// What does not parse is a login banner, or a line cut by a lost connection.
-		if entry, ok := parseEntry(c.Name, lines.Bytes()); ok && entry.Cursor != q.After {
+		if entry, ok := parseEntry(j.node.Name, lines.Bytes()); ok && entry.Cursor != q.After {
 			if err := each(entry); err != nil {
 				return err
 			}
@@ -150,7 +153,7 @@ func (c *Client) readJournal(ctx context.Context, q Query, each func(Entry) erro
 	}
 	if exit != nil && exit.Status > 128 {
 		// A signal ended journalctl, as when the node shuts down.
-		return c.lost(exit)
+		return j.node.ConnectionError(exit)
 	}
 	return lines.Err()
 }
@@ -192,4 +195,16 @@ func parseEntry(node string, line []byte) (Entry, bool) {
 		Source:  string(cmp.Or(f["SYSLOG_IDENTIFIER"], f["_COMM"], "unknown")),
 		Message: string(f["MESSAGE"]), Cursor: string(f["__CURSOR"]),
 	}, true
+}
+
+// LastLines returns the end of the units' journal, or why it cannot be read.
+func (j Journal) LastLines(ctx context.Context, units ...string) (lines []string) {
+	err := j.Read(ctx, Query{Units: units, Lines: evidenceLines}, func(e Entry) error {
+		lines = append(lines, e.Source+": "+e.Message)
+		return nil
+	})
+	if err != nil {
+		lines = append(lines, "no journal: "+err.Error())
+	}
+	return lines
 }

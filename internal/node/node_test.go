@@ -51,7 +51,7 @@ func TestDescribeKeepsTheOrderOfAnyNames(t *testing.T) {
 		if err := shell(braced(put(file))); err != nil {
 			t.Fatal(err)
 		}
-		paths, want = append(paths, file.Path, file.Path+"-not"), append(want, description(file), absent)
+		paths, want = append(paths, file.Path, file.Path+"-not"), append(want, checksumOf(file).String(), "absent")
 	}
 	if out, err := exec.Command("sh", "-c", syncScript+"describe "+Quote(paths...)).Output(); err != nil || string(out) != strings.Join(want, "\n")+"\n" {
 		t.Errorf("got %s, error %v", out, err)
@@ -97,7 +97,7 @@ func TestAUnitThatWasNeverStartedHasFailed(t *testing.T) {
 		"it has run to its end":      {"inactive", "", "5", "5", false},
 		"it runs":                    {"active", "", "0", "0", false},
 	} {
-		u := unit{"ActiveState": test.state, "Job": test.job, "InactiveExitTimestampMonotonic": test.left, "ConditionTimestampMonotonic": test.checked}
+		u := unitState(map[string]string{"ActiveState": test.state, "Job": test.job, "InactiveExitTimestampMonotonic": test.left, "ConditionTimestampMonotonic": test.checked})
 		if u.failed() != test.failed {
 			t.Errorf("%s: failed is %t", name, u.failed())
 		}
@@ -106,7 +106,7 @@ func TestAUnitThatWasNeverStartedHasFailed(t *testing.T) {
 
 func TestOnlyAStartIsJoined(t *testing.T) {
 	for state, joined := range map[string]bool{"inactive": true, "activating": true, "reloading": false, "active": false, "deactivating": false} {
-		if (unit{"ActiveState": state, "Job": "7"}).starting() != joined || (unit{"ActiveState": state}).starting() {
+		if (UnitState{ActiveState: state, HasJob: true}).starting() != joined || (UnitState{ActiveState: state}).starting() {
 			t.Errorf("%s: want %t with a job, and false with none", state, joined)
 		}
 	}

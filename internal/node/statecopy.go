@@ -19,29 +19,32 @@ const (
 	copyVersionPath = copyDir + "-version"
 )
 
-func (c *Client) copyVersion(ctx context.Context) (string, error) {
-	return c.word(ctx, "sh", "-c", `[ ! -e "$0" ] || cat "$0"`, copyVersionPath)
+// StateCopy is the copy of the cluster's state on a control-plane node.
+type StateCopy struct{ node *Client }
+
+func (sc StateCopy) versionText(ctx context.Context) (string, error) {
+	return sc.node.word(ctx, "sh", "-c", `[ ! -e "$0" ] || cat "$0"`, copyVersionPath)
 }
 
-// CopyVersion is that of the node's copy of the cluster's state, or zero if it has none.
-func (c *Client) CopyVersion(ctx context.Context) (state.Version, error) {
-	text, err := c.copyVersion(ctx)
+// Version is that of the node's copy of the cluster's state, or zero if it has none.
+func (sc StateCopy) Version(ctx context.Context) (state.Version, error) {
+	text, err := sc.versionText(ctx)
 	return state.ParseVersion(text), err
 }
 
-// ReadCopy fetches the node's copy, and checks it.
-func (c *Client) ReadCopy(ctx context.Context) (state.Snapshot, error) {
-	out, err := c.Sudo(ctx, "head", "-c", strconv.Itoa(state.MaxSnapshot), copyDir+"/copy.json")
+// Read fetches the node's copy, and checks it.
+func (sc StateCopy) Read(ctx context.Context) (state.Snapshot, error) {
+	out, err := sc.node.Sudo(ctx, "head", "-c", strconv.Itoa(state.MaxSnapshot), copyDir+"/copy.json")
 	if err != nil {
 		return state.Snapshot{}, err
 	}
-	return state.ParseSnapshot("the copy of the state on "+c.Name, []byte(strings.TrimSuffix(out, "\n")))
+	return state.ParseSnapshot("the copy of the state on "+sc.node.Name, []byte(strings.TrimSuffix(out, "\n")))
 }
 
-// KeepCopy gives the node a snapshot, unless replaces refuses the version that
+// Write gives the node a snapshot, unless replaces refuses the version that
 // it has. With announce, the node also prints its host key on its console.
-func (c *Client) KeepCopy(ctx context.Context, snapshot state.Snapshot, replaces func(state.Version) error, announce bool) error {
-	old, err := c.copyVersion(ctx)
+func (sc StateCopy) Write(ctx context.Context, snapshot state.Snapshot, replaces func(state.Version) error, announce bool) error {
+	old, err := sc.versionText(ctx)
 	if err != nil {
 		return err
 	}
@@ -56,7 +59,7 @@ func (c *Client) KeepCopy(ctx context.Context, snapshot state.Snapshot, replaces
 	file := bootstrap.Secret(copyDir+"/incoming-"+version, string(text))
 	script := keepCopyScript + Quote("keep_copy", file.Path, old, version) + "\n"
 	if announce {
-		script += announceScript(c.User)
+		script += announceScript(sc.node.User)
 	}
-	return c.send(ctx, []bootstrap.File{file}, script)
+	return sc.node.host.Write(ctx, []bootstrap.File{file}, script)
 }

@@ -59,11 +59,11 @@ func (t Task) args(program string) []string {
 }
 
 // Succeeded checks that the task has run to a good end on this server, and runs it if not.
-func (c *Client) Succeeded(t Task) engine.Check {
+func (cu Custom) Succeeded(t Task) engine.Check {
 	tried, began := false, ""
 	return engine.Once(func(ctx context.Context) (engine.Verdict, error) {
 		// The unit is asked first, so that one that ends in between is not taken for failed.
-		found, err := c.units(ctx, t.unit())
+		found, err := cu.node.Units.states(ctx, t.unit())
 		if err != nil {
 			return engine.Verdict{}, err
 		}
@@ -71,15 +71,15 @@ func (c *Client) Succeeded(t Task) engine.Check {
 			tried = true
 			return engine.Wait("%s to end", t.Field), nil
 		}
-		if done, err := c.Has(ctx, t.donePath()); err != nil || done {
+		if done, err := cu.node.Files.Has(ctx, t.donePath()); err != nil || done {
 			return engine.Done(""), err
 		}
 		if tried {
-			return engine.Verdict{}, c.taskFailed(ctx, t, found[0], began)
+			return engine.Verdict{}, cu.taskFailed(ctx, t, found[0], began)
 		}
 		return engine.Change("run "+t.Field, func(ctx context.Context) error {
 			program := bootstrap.File{Path: commandDir + "/" + t.ID, Mode: 0o700, Content: t.Text}
-			out, err := c.script(ctx, braced("end_commands\n"+put(program)+Quote("mkdir", "-p", bootstrap.DoneDir)+"\ndate +@%s\n"+Quote(t.args(program.Path)...)+"\n"))
+			out, err := cu.node.script(ctx, braced("end_commands\n"+put(program)+Quote("mkdir", "-p", bootstrap.DoneDir)+"\ndate +@%s\n"+Quote(t.args(program.Path)...)+"\n"))
 			if tried = err == nil; tried {
 				began = strings.TrimSpace(out[max(strings.LastIndex(out, "@"), 0):])
 			}
@@ -89,24 +89,24 @@ func (c *Client) Succeeded(t Task) engine.Check {
 }
 
 // taskFailed shows the output since the node's time began, if that is known.
-func (c *Client) taskFailed(ctx context.Context, t Task, state unit, began string) error {
+func (cu Custom) taskFailed(ctx context.Context, t Task, state UnitState, began string) error {
 	how, fix := "was stopped before its end, as by a reboot", "Mend it in the cluster file"
-	switch state["Result"] {
+	switch state.Result {
 	case "exit-code":
-		how = "exited with status " + state["ExecMainStatus"]
+		how = "exited with status " + state.ExitStatus
 	case "signal", "core-dump", "oom-kill":
-		how = "was killed by signal " + state["ExecMainStatus"]
+		how = "was killed by signal " + state.ExitStatus
 	case "timeout":
 		how, fix = fmt.Sprintf("did not end within %s", t.Timeout), "Mend it, or give it a longer timeout,"
 	}
 	// The failure stands whether or not the journal can be read.
-	_, _ = c.Sudo(ctx, "journalctl", "--sync")
+	_, _ = cu.node.Sudo(ctx, "journalctl", "--sync")
 	var output []string
 	// A busy journald files a short command's lines under no unit, or before systemd's line about its start.
-	_ = c.Journal(ctx, Query{Source: t.Field, Since: began, Lines: outputLines}, func(e Entry) error {
+	_ = cu.node.Journal.Read(ctx, Query{Source: t.Field, Since: began, Lines: outputLines}, func(e Entry) error {
 		output = append(output, e.Message)
 		return nil
 	})
-	return failure.New(failure.Failed, "on %s, %s %s", c.Name, t.Field, how).WithEvidence(output).
-		WithFix("%s and run the same command again. All of its output is in `kcl logs %s -u %s`.", fix, c.Name, t.unit())
+	return failure.New(failure.Failed, "on %s, %s %s", cu.node.Name, t.Field, how).WithEvidence(output).
+		WithFix("%s and run the same command again. All of its output is in `kcl logs %s -u %s`.", fix, cu.node.Name, t.unit())
 }

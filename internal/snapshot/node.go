@@ -26,7 +26,7 @@ type Stored struct {
 // plainSuffix ends the name of a snapshot's file on a control-plane node.
 const plainSuffix = ".tar.gz"
 
-func path(name string) string { return Folder + "/" + name + plainSuffix }
+func path(name string) string { return Directory + "/" + name + plainSuffix }
 
 // parseName reads the time from a snapshot's name. It rejects any name that kcl would not give.
 func parseName(name string) (taken time.Time, ok bool) {
@@ -58,12 +58,12 @@ func (c ControlPlane) Name() string { return c.SSH.Name }
 
 // List returns the node's snapshots, oldest first.
 func (c ControlPlane) List(ctx context.Context) ([]Stored, error) {
-	return listDirectory(ctx, c.SSH, Folder, plainSuffix)
+	return listDirectory(ctx, c.SSH, Directory, plainSuffix)
 }
 
 // Read streams a snapshot's archive.
 func (c ControlPlane) Read(ctx context.Context, s Stored, use func(io.Reader) error) error {
-	return c.SSH.Download(ctx, path(s.Name), use)
+	return c.SSH.Files.Download(ctx, path(s.Name), use)
 }
 
 // Send has the node copy one of its snapshots to the workers, as its timer does.
@@ -82,7 +82,7 @@ func Take(ctx context.Context, ssh *node.Client, reason string) error {
 func TakeCheckpoint(ctx context.Context, ssh *node.Client) error { return take(ctx, ssh, "checkpoint") }
 
 func take(ctx context.Context, ssh *node.Client, kind string) error {
-	return ssh.RunUnit(ctx, "kcl-snapshot-now.service", bootstrap.BinDir+"/kcl-snapshot", kind)
+	return ssh.Units.Run(ctx, "kcl-snapshot-now.service", bootstrap.BinDir+"/kcl-snapshot", kind)
 }
 
 // TimerIs checks that the timer is on, now and at every boot, or that it is off.

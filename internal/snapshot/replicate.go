@@ -91,8 +91,8 @@ type Replication struct {
 type Outcome struct {
 	// Locations names the holders of the newest snapshot.
 	Locations []string
-	// Silent names the locations that gave no list.
-	Silent []string
+	// Unreachable names the locations that gave no list.
+	Unreachable []string
 	// Problems says what was skipped, and why.
 	Problems []string
 }
@@ -138,7 +138,7 @@ func (r *replicator) survey(ctx context.Context) {
 	}
 	for _, listing := range ListAll(ctx, ListTimeout, locations) {
 		if listing.Err != nil {
-			r.Silent = append(r.Silent, listing.Name())
+			r.Unreachable = append(r.Unreachable, listing.Name())
 			r.Problems = append(r.Problems, fmt.Sprintf("%s did not answer: %v", listing.Name(), listing.Err))
 			r.Holders = slices.DeleteFunc(slices.Clone(r.Holders), func(h Holder) bool { return h.Name() == listing.Name() })
 			continue

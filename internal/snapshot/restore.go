@@ -49,7 +49,7 @@ func (r Restore) answer(ctx context.Context, args ...string) (string, error) {
 
 // run outlives a lost connection, so that no part is cut in two.
 func (r Restore) run(ctx context.Context, args ...string) error {
-	return r.SSH.RunUnit(ctx, "kcl-restore.service", append([]string{restoreProgram}, args...)...)
+	return r.SSH.Units.Run(ctx, "kcl-restore.service", append([]string{restoreProgram}, args...)...)
 }
 
 // Prepared checks that the node has made a member from the database, which is nil if it is no longer at hand. That stops nothing.
@@ -66,7 +66,7 @@ func (r Restore) Prepared(database *io.SectionReader) engine.Check {
 				return err
 			}
 			path := "/var/lib/etcd/restore-" + r.Token + "/etcd.db"
-			if err := r.SSH.Upload(ctx, path, database.Size(), io.NewSectionReader(database, 0, database.Size())); err != nil {
+			if err := r.SSH.Files.Upload(ctx, path, database.Size(), io.NewSectionReader(database, 0, database.Size())); err != nil {
 				return err
 			}
 			_, peerURL, _ := strings.Cut(etcd.Peers([]etcd.Member{r.Member}), "=")
@@ -98,8 +98,8 @@ func (r Restore) Swapped(ctx context.Context) (engine.Verdict, error) {
 	return engine.Change("save etcd's data, and put the snapshot's in its place", func(ctx context.Context) error { return r.run(ctx, "swap", r.Token) }), nil
 }
 
-// Holds fails unless the member's data comes from this restore. It never mends that: the other members may have gone on since.
-func (r Restore) Holds(ctx context.Context) (engine.Verdict, error) {
+// HasRestoredData fails unless the member's data comes from this restore. It never mends that: the other members may have gone on since.
+func (r Restore) HasRestoredData(ctx context.Context) (engine.Verdict, error) {
 	stage, err := r.answer(ctx, "stage", r.Token)
 	if err == nil && stage != "swapped" {
 		err = failure.New(failure.Refused, "%s has lost the data that was restored to it", r.SSH.Name).
@@ -110,7 +110,7 @@ func (r Restore) Holds(ctx context.Context) (engine.Verdict, error) {
 
 // Released checks that a unit which Halted stopped runs again.
 func (r Restore) Released(unit string) engine.Check {
-	return engine.Sequence(r.MayStart(unit), r.SSH.Running(unit))
+	return engine.Sequence(r.MayStart(unit), r.SSH.Units.Running(unit))
 }
 
 // MayStart is Released for a unit that something else starts.

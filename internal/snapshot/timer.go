@@ -29,8 +29,8 @@ const (
 )
 
 const (
-	// Folder holds a node's snapshots.
-	Folder = "/var/lib/kcl/snapshots"
+	// Directory holds a node's snapshots.
+	Directory = "/var/lib/kcl/snapshots"
 	// firstAfter is the longest time from a boot to a snapshot.
 	firstAfter = 15 * time.Minute
 	// The API server's login to etcd, which every control-plane node has.
@@ -48,7 +48,7 @@ func (o Owner) Tool() bootstrap.Config {
 		bootstrap.Script("kcl-snapshot", snapshotScript),
 		bootstrap.Env("/etc/kcl/snapshot.env", map[string]string{
 			"KCL_CLUSTER_ID": o.ClusterID, "KCL_CLUSTER": o.Cluster, "KCL_NODE": o.Node, "KCL_SETTINGS": o.Settings,
-			"KCL_FOLDER": Folder, "KCL_LABEL": strings.TrimSpace(string(vault.Label(vault.Backup))),
+			"KCL_FOLDER": Directory, "KCL_LABEL": strings.TrimSpace(string(vault.Label(vault.Backup))),
 			"KCL_DATABASE": etcd.DataMarker, "KCL_ENDPOINT": etcd.LocalEndpoint, "KCL_CA": loginPrefix + "etcd/ca.crt",
 			"KCL_CERT": loginPrefix + "apiserver-etcd-client.crt", "KCL_KEY": loginPrefix + "apiserver-etcd-client.key",
 		}),

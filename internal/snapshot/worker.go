@@ -146,7 +146,7 @@ func (w Worker) Read(ctx context.Context, s Stored, use func(io.Reader) error) e
 	defer os.Remove(temp.Name())
 	defer temp.Close()
 	var size int64
-	err = w.SSH.Download(ctx, copiesDirectory+"/"+s.Name+sealedSuffix, func(sealed io.Reader) (err error) {
+	err = w.SSH.Files.Download(ctx, copiesDirectory+"/"+s.Name+sealedSuffix, func(sealed io.Reader) (err error) {
 		// The extra byte lets an honest transfer reach its end. One that is abandoned takes its connection with it.
 		size, err = io.Copy(localWriter{temp}, io.LimitReader(sealed, s.Bytes+1))
 		return err

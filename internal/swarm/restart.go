@@ -45,7 +45,7 @@ func (r *Restart) Around(restart engine.Check) engine.Check {
 		}
 		return verdict, nil
 	}
-	return engine.Sequence(engine.Once(guarded), r.Node.Running(dockerd.Unit), r.back)
+	return engine.Sequence(engine.Once(guarded), r.Node.Units.Running(dockerd.Unit), r.back)
 }
 
 // listing returns the fields of each line. It is not answered where the swarm has no leader, or Docker is down.

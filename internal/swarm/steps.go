@@ -69,7 +69,7 @@ type Swarm struct {
 func (b Builder) Build() Swarm {
 	var running []*engine.Step
 	for _, m := range b.Machines {
-		running = append(running, b.nodeStep(m, "docker", "Docker", engine.Sequence(m.SSH.Running(dockerd.Services()...), m.gateway)).After(m.Networked))
+		running = append(running, b.nodeStep(m, "docker", "Docker", engine.Sequence(m.SSH.Units.Running(dockerd.Services()...), m.gateway)).After(m.Networked))
 	}
 	s := Swarm{Builder: b, manager: b.form(running[:len(b.managers())])}
 	var earlier []*engine.Step

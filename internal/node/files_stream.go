@@ -11,12 +11,12 @@ import (
 )
 
 // Download gives a file that only root may read to use, as a stream. An error in the transfer is one of the stream's.
-func (c *Client) Download(ctx context.Context, path string, use func(io.Reader) error) error {
+func (fs Files) Download(ctx context.Context, path string, use func(io.Reader) error) error {
 	reader, writer := io.Pipe()
 	defer reader.Close()
 	go func() {
 		writer.CloseWithError(failure.Guarded(func() error {
-			return c.stream(ctx, asRoot("cat", "--", path), nil, writer)
+			return fs.node.host.Exec(ctx, asRoot("cat", "--", path), nil, writer)
 		})())
 	}()
 	content := bufio.NewReader(reader)
@@ -28,13 +28,8 @@ func (c *Client) Download(ctx context.Context, path string, use func(io.Reader) 
 }
 
 // Upload streams a file that only root may read. It appears whole or not at all.
-func (c *Client) Upload(ctx context.Context, path string, size int64, content io.Reader) error {
+func (fs Files) Upload(ctx context.Context, path string, size int64, content io.Reader) error {
 	const receive = `umask 077 && mkdir -p "${0%/*}" && rm -f "$0".part-* && part=$0.part-$$ && cat >"$part" && [ "$(stat -c %s "$part")" = "$1" ] &&
 		mv -f "$part" "$0" || { rm -f "$part"; exit 1; }`
-	return c.stream(ctx, asRoot("sh", "-c", receive, path, strconv.FormatInt(size, 10)), content, io.Discard)
-}
-
-// Feed runs a command as root, and streams its input to it.
-func (c *Client) Feed(ctx context.Context, input io.Reader, args ...string) error {
-	return c.stream(ctx, asRoot(args...), input, io.Discard)
+	return fs.node.host.Exec(ctx, asRoot("sh", "-c", receive, path, strconv.FormatInt(size, 10)), content, io.Discard)
 }

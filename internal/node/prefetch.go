@@ -8,25 +8,24 @@ import (
 	"example.com/kcl/internal/bootstrap"
 )
 
-// Questions are what a plan is likely to ask of a node.
-type Questions struct {
+// Prefetch are what a plan is likely to ask of a node.
+type Prefetch struct {
 	// Configs are those that Sync will check.
 	Configs []bootstrap.Config
 	Paths   []string
 	Units   []string
 }
 
-// Foreseeing returns a client on the same connection that asks about all the files at once, and
+// WithPrefetch returns a client on the same connection that asks about all the files at once, and
 // likewise the units, and then repeats the answers. It is for a plan, which changes nothing.
-func (c *Client) Foreseeing(questions func() Questions) *Client {
+func (c *Client) WithPrefetch(questions func() Prefetch) *Client {
 	questions = sync.OnceValue(questions)
-	return &Client{
-		Target: c.Target, link: c.link,
-		knownUnits: &memo[unit]{likely: func() []string { return questions().Units }},
-		knownFiles: &memo[string]{likely: func() []string {
-			return slices.Concat(questions().Paths, pathsOf(witnesses(bootstrap.Merge(questions().Configs...).AllFiles())))
-		}},
-	}
+	cached := newClient(c.Target, c.host)
+	cached.Units.cache = &memo[UnitState]{likely: func() []string { return questions().Units }}
+	cached.Files.cache = &memo[Checksum]{likely: func() []string {
+		return slices.Concat(questions().Paths, pathsOf(witnesses(bootstrap.Merge(questions().Configs...).AllFiles())))
+	}}
+	return cached
 }
 
 // memo keeps answers by the name that was asked about. A nil one keeps none.

@@ -41,8 +41,8 @@ func (l Login) TLS() (*tls.Config, error) {
 	return config, nil
 }
 
-// ConnectOutside returns at once. A call fails as soon as every endpoint has.
-func ConnectOutside(endpoints []string, login Login, dial DialFunc) (*Client, error) {
+// ConnectExternal returns at once. A call fails as soon as every endpoint has.
+func ConnectExternal(endpoints []string, login Login, dial DialFunc) (*Client, error) {
 	config, err := login.TLS()
 	if err != nil {
 		return nil, err

@@ -9,20 +9,8 @@ import (
 	"golang.org/x/crypto/ssh"
 )
 
-// Shell is a user's own session.
-type Shell struct {
-	// Command is a line for the node's shell. If empty, a login shell starts.
-	Command        string
-	Stdin          io.Reader
-	Stdout, Stderr io.Writer
-	// Size, if set, asks for a terminal of type Term, and keeps it that size.
-	Size func() (width, height int)
-	Term string
-}
-
-// Attach runs the session and returns its exit status.
-func (c *Client) Attach(ctx context.Context, shell Shell) (int, error) {
-	err := c.withSession(ctx, func(s *ssh.Session) error {
+func (h *sshHost) Attach(ctx context.Context, shell Shell) (int, error) {
+	err := h.withSession(ctx, func(s *ssh.Session) error {
 		s.Stdout, s.Stderr = shell.Stdout, shell.Stderr
 		// With s.Stdin set, a command that leaves input unread would count as failed.
 		stdin, err := s.StdinPipe()

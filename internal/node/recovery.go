@@ -7,7 +7,6 @@ import (
 	"os"
 	"slices"
 	"strings"
-	"sync"
 	"time"
 
 	"golang.org/x/crypto/ssh"
@@ -30,8 +29,8 @@ func (e *UnknownHostError) Error() string {
 	return "its host key, " + e.Fingerprint + ", is not known"
 }
 
-// Visit says how to log in to a node of which the state may know nothing.
-type Visit struct {
+// Recovery says how to log in to a node of which the state may know nothing.
+type Recovery struct {
 	Address, User string
 	Via           DialFunc
 	// Keys is called for each login, and its function after it.
@@ -40,46 +39,31 @@ type Visit struct {
 	Log      *slog.Logger
 }
 
-// NewVisitor makes no connection yet.
-func NewVisitor(v Visit) *Client {
-	c := New(Target{Name: "the control plane", User: v.User, Address: func() string { return v.Address }, Via: v.Via, Log: v.Log})
-	c.advice = "Check that the servers run, and that access.allowedCIDRs includes this machine. Behind a bastion, pass --bastion."
-	c.login = func(tcp net.Conn) (ssh.Conn, <-chan ssh.NewChannel, <-chan *ssh.Request, error) {
-		return v.login(tcp, &c.hostKey)
-	}
-	return c
+// NewForRecovery makes no connection yet.
+func NewForRecovery(r Recovery) *Client {
+	return New(Target{
+		Name: "the control plane", User: r.User, Address: func() string { return r.Address }, Via: r.Via, Log: r.Log, login: r.login,
+		advice: "Check that the servers run, and that access.allowedCIDRs includes this machine. Behind a bastion, pass --bastion.",
+	})
 }
 
-// PresentedKey is the host key of the latest connection.
-func (c *Client) PresentedKey() string {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	return c.hostKey
-}
-
-func (v Visit) login(tcp net.Conn, presented *string) (ssh.Conn, <-chan ssh.NewChannel, <-chan *ssh.Request, error) {
-	keys, done := v.Keys()
+func (r Recovery) login(tcp net.Conn) (*ssh.Client, string, error) {
+	keys, done := r.Keys()
 	defer done()
-	var first sync.Once
-	conn, channels, requests, err := ssh.NewClientConn(tcp, v.Address, &ssh.ClientConfig{
-		User: v.User, Auth: []ssh.AuthMethod{ssh.PublicKeys(keys...)}, HostKeyAlgorithms: []string{ssh.KeyAlgoED25519},
-		HostKeyCallback: func(_ string, _ net.Addr, key ssh.PublicKey) error {
-			text := pki.PublicKeyText(key)
-			if !slices.Contains(v.HostKeys, text) {
-				return &UnknownHostError{Key: text, Fingerprint: ssh.FingerprintSHA256(key)}
-			}
-			first.Do(func() { *presented = text })
-			return nil
-		},
+	client, hostKey, err := loginWithKeys(tcp, r.Address, r.User, keys, func(key ssh.PublicKey) error {
+		if text := pki.PublicKeyText(key); !slices.Contains(r.HostKeys, text) {
+			return &UnknownHostError{Key: text, Fingerprint: ssh.FingerprintSHA256(key)}
+		}
+		return nil
 	})
 	var unknown *UnknownHostError
 	switch {
 	case errors.As(err, &unknown):
-		err = failure.New(failure.Refused, "SSH to %s: %w", v.Address, unknown)
+		err = failure.New(failure.Refused, "SSH to %s: %w", r.Address, unknown)
 	case err != nil && (strings.Contains(err.Error(), "unable to authenticate") || strings.Contains(err.Error(), "Too many authentication failures")):
-		err = failure.New(failure.Refused, "SSH to %s@%s: %w", v.User, v.Address, ErrLogin)
+		err = failure.New(failure.Refused, "SSH to %s@%s: %w", r.User, r.Address, ErrLogin)
 	}
-	return conn, channels, requests, err
+	return client, hostKey, err
 }
 
 // agentKeys are of use until hangUp is called. An agent that has gone is as good as none.

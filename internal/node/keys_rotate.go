@@ -48,21 +48,21 @@ func (k savedKey) Sign(random io.Reader, data []byte) (*ssh.Signature, error) {
 }
 
 // probe logs in afresh, beside the connection that other steps share, and returns the host's key.
-func (c *Client) probe(ctx context.Context, key ssh.Signer) (string, error) {
-	target := c.Target
+func (k Keys) probe(ctx context.Context, key ssh.Signer) (string, error) {
+	target := k.node.Target
 	target.Key = key
 	fresh := New(target)
 	defer fresh.Close()
-	_, presented, err := fresh.connect(ctx)
-	return presented, err
+	err := fresh.Connect(ctx)
+	return fresh.HostKey(), err
 }
 
 // HasNewHostKey gives the node a host key of the round. That is saved before the node
 // has it, and the old one is accepted until a fresh connection has proved the new.
-func (c *Client) HasNewHostKey(store *state.Store, sshUnit, round string) engine.Check {
+func (k Keys) HasNewHostKey(store *state.Store, sshUnit, round string) engine.Check {
 	sent := false
 	return func(ctx context.Context) (engine.Verdict, error) {
-		record := store.Node(c.Name)
+		record := store.Node(k.node.Name)
 		next := record.NextHostKey
 		if next.Public == "" && record.Rounds[hostKeyName] == round {
 			return engine.Done(""), nil
@@ -73,15 +73,15 @@ func (c *Client) HasNewHostKey(store *state.Store, sshUnit, round string) engine
 				if err != nil {
 					return err
 				}
-				return store.UpdateNode(c.Name, func(n *state.Node) { n.NextHostKey = key })
+				return store.UpdateNode(k.node.Name, func(n *state.Node) { n.NextHostKey = key })
 			}), nil
 		}
-		switch presented, err := c.probe(ctx, c.Key); {
+		switch presented, err := k.probe(ctx, k.node.Key); {
 		case err != nil:
 			return engine.Verdict{}, err
 		case presented == next.Public:
 			return engine.Change("stop accepting the old host key", func(context.Context) error {
-				return store.UpdateNode(c.Name, func(n *state.Node) {
+				return store.UpdateNode(k.node.Name, func(n *state.Node) {
 					n.HostKey, n.NextHostKey = pki.SSHKey{Public: next.Public}, pki.SSHKey{}
 					n.Rotated(hostKeyName, round)
 				})
@@ -91,7 +91,7 @@ func (c *Client) HasNewHostKey(store *state.Store, sshUnit, round string) engine
 		}
 		return engine.Change("install the new host key", func(ctx context.Context) error {
 			files := []bootstrap.File{bootstrap.Secret(hostKeyPath, next.Private), bootstrap.Text(hostKeyPath+".pub", next.Public+"\n")}
-			err := c.send(ctx, files, reloadSSHScript(sshUnit)+announceScript(c.User))
+			err := k.node.host.Write(ctx, files, reloadSSHScript(sshUnit)+announceScript(k.node.User))
 			sent = err == nil
 			return err
 		}), nil
@@ -104,49 +104,49 @@ func keyText(public string) string {
 	return text
 }
 
-func (c *Client) editKeys(ctx context.Context, call ...string) (string, error) {
-	return c.script(ctx, loginKeyScript+"{\n"+Quote(call...)+"\n}\n")
+func (k Keys) editKeys(ctx context.Context, call ...string) (string, error) {
+	return k.node.script(ctx, loginKeyScript+"{\n"+Quote(call...)+"\n}\n")
 }
 
 // filesWith counts the files that let a key in.
-func (c *Client) filesWith(ctx context.Context, public string) (int, error) {
-	out, err := c.editKeys(ctx, "holding", c.User, keyText(public))
+func (k Keys) filesWith(ctx context.Context, public string) (int, error) {
+	out, err := k.editKeys(ctx, "holding", k.node.User, keyText(public))
 	return strings.Count(out, "/.ssh/"), err
 }
 
 // AcceptsLoginKey puts the next key wherever the old one is, and proves it by a login with it alone.
-func (c *Client) AcceptsLoginKey(old string, next pki.SSHKey) engine.Check {
+func (k Keys) AcceptsLoginKey(old string, next pki.SSHKey) engine.Check {
 	return func(ctx context.Context) (engine.Verdict, error) {
-		withOld, oldErr := c.filesWith(ctx, old)
-		withNext, nextErr := c.filesWith(ctx, next.Public)
+		withOld, oldErr := k.filesWith(ctx, old)
+		withNext, nextErr := k.filesWith(ctx, next.Public)
 		signer, keyErr := next.Signer()
 		switch err := errors.Join(oldErr, nextErr, keyErr); {
 		case err != nil:
 			return engine.Verdict{}, err
 		case withOld == 0:
-			return engine.Verdict{}, failure.New(failure.Failed, "kcl's key is in none of the usual files on %s, so it cannot be replaced there", c.Name).
-				WithFix("Move it back to ~%s/.ssh/authorized_keys, or run `kcl replace %s`.", c.User, c.Name)
+			return engine.Verdict{}, failure.New(failure.Failed, "kcl's key is in none of the usual files on %s, so it cannot be replaced there", k.node.Name).
+				WithFix("Move it back to ~%s/.ssh/authorized_keys, or run `kcl replace %s`.", k.node.User, k.node.Name)
 		case withNext < withOld:
 			return engine.Change("add the new login key", func(ctx context.Context) error {
-				_, err := c.editKeys(ctx, "add_key", c.User, keyText(old), keyText(next.Public))
+				_, err := k.editKeys(ctx, "add_key", k.node.User, keyText(old), keyText(next.Public))
 				return err
 			}), nil
 		}
-		_, err := c.probe(ctx, signer)
+		_, err := k.probe(ctx, signer)
 		return engine.Done(""), err
 	}
 }
 
 // RefusesLoginKey takes a key off the node, right after a fresh login with the one that stays.
-func (c *Client) RefusesLoginKey(old string) engine.Check {
+func (k Keys) RefusesLoginKey(old string) engine.Check {
 	return func(ctx context.Context) (engine.Verdict, error) {
-		if count, err := c.filesWith(ctx, old); err != nil || count == 0 {
+		if count, err := k.filesWith(ctx, old); err != nil || count == 0 {
 			return engine.Done(""), err
 		}
 		return engine.Change("remove the old login key", func(ctx context.Context) error {
-			_, err := c.probe(ctx, c.Key)
+			_, err := k.probe(ctx, k.node.Key)
 			if err == nil {
-				_, err = c.editKeys(ctx, "remove_key", c.User, keyText(old))
+				_, err = k.editKeys(ctx, "remove_key", k.node.User, keyText(old))
 			}
 			return err
 		}), nil
