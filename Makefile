@@ -53,7 +53,7 @@ fuzz:
 golden:
 	go test ./internal/manual -run Stale -update
 	go test ./internal/spec/shape -run Generated -update
-	go test ./internal/lifecycle -run Golden -update
+	KCL_TEST_UPDATE=1 go test ./internal/nodeconfig ./internal/converge -run Golden
 	go test ./internal/tui/live ./internal/tui/wizard -run 'Views$$' -update
 
 bench:

@@ -35,7 +35,7 @@ export CGO_ENABLED=0 KCL_TEST_BINARY="$PWD/bin/kcl"
 for name; do
 	case $name in
 	screens) bench -benchtime 5s -bench . ./internal/tui/... ;;
-	ssh) bench -bench SSH ./internal/lifecycle ;;
+	ssh) bench -bench SSH ./internal/connect ;;
 	startup) need_root "$name" && bench -tags bench -bench StartUp ./test/bench ;;
 	scale) need_root "$name" && bench -tags bench -bench Scale ./test/bench ;;
 	boot)

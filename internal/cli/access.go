@@ -9,14 +9,16 @@ import (
 	"github.com/spf13/cobra"
 	"golang.org/x/term"
 
-	"example.com/kcl/internal/lifecycle"
+	"example.com/kcl/internal/existing"
+	"example.com/kcl/internal/ops/access"
 	"example.com/kcl/internal/report"
+	"example.com/kcl/internal/sshconfig"
 )
 
 func (a *app) kubeconfigCommand() *cobra.Command {
 	var (
-		merge  bool
-		access lifecycle.Access
+		merge bool
+		login access.Access
 	)
 	cmd := &cobra.Command{
 		Use:     "kubeconfig [NAME]",
@@ -28,33 +30,33 @@ func (a *app) kubeconfigCommand() *cobra.Command {
 			if err := refuseEmpty(cmd, "user"); err != nil {
 				return err
 			}
-			if cmd.Flags().Changed("ttl") && access.TTL == 0 {
+			if cmd.Flags().Changed("ttl") && login.TTL == 0 {
 				return usage("--ttl is zero").WithFix("Write one like 8h.")
 			}
 			a.selectCluster(args)
-			return a.withCluster(cmd.Context(), nil, func(cluster *lifecycle.Cluster) error {
-				return a.kubeconfig(cmd.Context(), cluster, access, merge)
+			return a.withCluster(cmd.Context(), nil, func(cluster *existing.Cluster) error {
+				return a.kubeconfig(cmd.Context(), cluster, login, merge)
 			})
 		},
 	}
 	cmd.Flags().BoolVar(&merge, "merge", false, "add the cluster to $KUBECONFIG or ~/.kube/config, and make it current")
-	cmd.Flags().DurationVar(&access.TTL, "ttl", 0, "how long it works, such as 8h (default: a year, or a day with --user)")
-	cmd.Flags().StringVar(&access.User, "user", "", "log in as this user, who has only the rights that role bindings give")
-	cmd.Flags().StringArrayVar(&access.Groups, "group", nil, "a group of the user's; may be repeated")
+	cmd.Flags().DurationVar(&login.TTL, "ttl", 0, "how long it works, such as 8h (default: a year, or a day with --user)")
+	cmd.Flags().StringVar(&login.User, "user", "", "log in as this user, who has only the rights that role bindings give")
+	cmd.Flags().StringArrayVar(&login.Groups, "group", nil, "a group of the user's; may be repeated")
 	return cmd
 }
 
-func (a *app) kubeconfig(ctx context.Context, cluster *lifecycle.Cluster, access lifecycle.Access, merge bool) (err error) {
-	contextName := cluster.ContextName(access)
+func (a *app) kubeconfig(ctx context.Context, cluster *existing.Cluster, login access.Access, merge bool) (err error) {
+	contextName := access.ContextName(cluster, login)
 	if merge {
-		contextName, err = a.mergeKubeconfig(ctx, cluster, access)
+		contextName, err = a.mergeKubeconfig(ctx, cluster, login)
 	} else {
-		err = a.printKubeconfig(cluster, access)
+		err = a.printKubeconfig(cluster, login)
 	}
 	if err != nil {
 		return err
 	}
-	for _, note := range []string{access.Rights(), cluster.KubeconfigNote(contextName)} {
+	for _, note := range []string{login.Rights(), access.KubeconfigNote(cluster, contextName)} {
 		if note != "" {
 			report.Line(a.Stderr, "%s", note)
 		}
@@ -62,8 +64,8 @@ func (a *app) kubeconfig(ctx context.Context, cluster *lifecycle.Cluster, access
 	return nil
 }
 
-func (a *app) printKubeconfig(cluster *lifecycle.Cluster, access lifecycle.Access) error {
-	text, err := cluster.Kubeconfig(access, a.json())
+func (a *app) printKubeconfig(cluster *existing.Cluster, login access.Access) error {
+	text, err := access.RenderKubeconfig(cluster, login, a.json())
 	if err == nil {
 		_, err = a.Stdout.Write(text)
 	}
@@ -71,12 +73,12 @@ func (a *app) printKubeconfig(cluster *lifecycle.Cluster, access lifecycle.Acces
 }
 
 // mergeKubeconfig returns the name of the context.
-func (a *app) mergeKubeconfig(ctx context.Context, cluster *lifecycle.Cluster, access lifecycle.Access) (string, error) {
-	name, path, err := cluster.MergeKubeconfig(ctx, access)
+func (a *app) mergeKubeconfig(ctx context.Context, cluster *existing.Cluster, login access.Access) (string, error) {
+	name, path, err := access.MergeKubeconfig(ctx, cluster, login)
 	if err != nil {
 		return "", err
 	}
-	if usual := cluster.ContextName(access); name != usual {
+	if usual := access.ContextName(cluster, login); name != usual {
 		report.Line(a.Stderr, "The context is named %s, so that entries named %s stay as they are.", name, usual)
 	}
 	if a.json() {
@@ -98,11 +100,11 @@ func (a *app) sshCommand() *cobra.Command {
 			if len(args) == 0 && !config {
 				return usage("no node is named").WithFix("Name one, such as node-0.")
 			}
-			return a.withCluster(cmd.Context(), args[:min(len(args), 1)], func(cluster *lifecycle.Cluster) error {
+			return a.withCluster(cmd.Context(), args[:min(len(args), 1)], func(cluster *existing.Cluster) error {
 				if !config {
 					return a.ssh(cmd.Context(), cluster, args[0], strings.Join(args[1:], " "), tty)
 				}
-				text, err := cluster.SSHConfig()
+				text, err := sshconfig.Write(cluster)
 				fmt.Fprint(a.Stdout, text)
 				return err
 			})
@@ -113,11 +115,11 @@ func (a *app) sshCommand() *cobra.Command {
 	return cmd
 }
 
-func (a *app) ssh(ctx context.Context, cluster *lifecycle.Cluster, node, command string, tty bool) error {
-	shell := lifecycle.Shell{Command: command, Stdin: a.Stdin, Stdout: a.Stdout, Stderr: a.Stderr}
+func (a *app) ssh(ctx context.Context, cluster *existing.Cluster, node, command string, tty bool) error {
+	shell := access.Shell{Command: command, Stdin: a.Stdin, Stdout: a.Stdout, Stderr: a.Stderr}
 	if fd, ok := terminal(a.Stdin); ok && (tty || command == "") {
 		// In raw mode Ctrl-C would not end the wait for a connection.
-		if err := cluster.Connect(ctx, node); err != nil {
+		if err := access.ConnectNode(ctx, cluster, node); err != nil {
 			return err
 		}
 		before, err := term.MakeRaw(fd)
@@ -127,7 +129,7 @@ func (a *app) ssh(ctx context.Context, cluster *lifecycle.Cluster, node, command
 		defer func() { _ = term.Restore(fd, before) }() // Nothing is left to try if this fails.
 		shell.Term, shell.Size = cmp.Or(a.Getenv("TERM"), "xterm"), a.terminalSize
 	}
-	status, err := cluster.SSH(ctx, node, shell)
+	status, err := access.AttachSSH(ctx, cluster, node, shell)
 	if err == nil && status != 0 {
 		return exitStatus(status)
 	}

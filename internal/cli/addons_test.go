@@ -97,7 +97,7 @@ func TestCinderBeingDownFreezesNothingAndMattersOnlyToCSI(t *testing.T) {
 	}
 	w.create(loneNode).is(t, 0, "Cinder CSI is left out for now")
 
-	w.editRecord(func(c *state.Cluster) { c.Used["kubeadm"] = true })
+	w.editRecord(func(c *state.Cluster) { c.Milestones[state.KubeadmStarted] = true })
 	w.withoutCinder(http.StatusForbidden)
 	w.create(loneNode, "--dry-run").is(t, 0, "Cinder CSI off, as Cinder refuses")
 	w.interceptWith(nil)
@@ -110,12 +110,14 @@ func TestWhatCreateMayChangeOfTheAddons(t *testing.T) {
 	w.create(loneNode+"addons: {ingress: octavia}").is(t, 0)
 	plan("cloudController: false").is(t, 0, "Cloud controller off")
 
-	w.editRecord(func(c *state.Cluster) { c.Used["kubeadm"], c.Used["addon"] = true, true })
+	w.editRecord(func(c *state.Cluster) {
+		c.Milestones[state.KubeadmStarted], c.Milestones[state.AddonApplied] = true, true
+	})
 	plan("cloudController: false").is(t, 3, "addons.cloudController: the nodes have registered")
 	plan("cinderCSI: false").is(t, 0, "-l kcl/addon=cinder-csi", "-l kcl/addon=octavia-ingress")
 
 	w.editRecord(func(c *state.Cluster) {
-		c.Verified, c.Choices.Addons.CinderCSIRan, c.Choices.Addons.IngressRan = "yes", true, true
+		c.Milestones[state.CreateFinished], c.Choices.Addons.CinderCSIRan, c.Choices.Addons.IngressRan = true, true, true
 	})
 	plan("cinderCSI: false").is(t, 3, "addons.cinderCSI: this add-on is installed", "addons.ingress: this add-on is installed")
 	plan("ingress: octavia, cloudConfig: {LoadBalancer: {max-shared-lb: 1}}").is(t, 0, "Cloud controller; Octavia ingress; Cinder CSI\n")
@@ -129,7 +131,7 @@ func TestWhatCreateMayChangeOfTheAddons(t *testing.T) {
 func TestClusterFromBeforeTheAddonsStaysWithoutThem(t *testing.T) {
 	w, file := newAddonWorld(t, api.Options{}), loneNode+"addons: {cloudController: true, cinderCSI: true}"
 	w.create(file).is(t, 0)
-	w.editRecord(func(c *state.Cluster) { c.Used["kubeadm"], c.Choices.Addons = true, state.Addons{} })
+	w.editRecord(func(c *state.Cluster) { c.Milestones[state.KubeadmStarted], c.Choices.Addons = true, state.Addons{} })
 	for range 2 {
 		w.create(file).is(t, 0, "had no cloud controller, so it stays off", "Cloud controller off", "Cinder CSI off")
 	}

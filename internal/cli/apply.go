@@ -5,18 +5,19 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"example.com/kcl/internal/lifecycle"
+	"example.com/kcl/internal/ops/apply"
+	"example.com/kcl/internal/rollout"
 )
 
 // exitDiffers is the exit code of --exit-code, and of nothing else.
 const exitDiffers = 4
 
 // paceFlags are those of every command that drains nodes.
-type paceFlags struct{ lifecycle.Pace }
+type paceFlags struct{ rollout.Options }
 
 func (p *paceFlags) add(cmd *cobra.Command) {
 	cmd.Flags().IntVar(&p.MaxUnavailable, "max-unavailable", 1, "how many workers may be out of service at once")
-	cmd.Flags().DurationVar(&p.DrainTimeout, "drain-timeout", lifecycle.DefaultDrainTimeout, "how long one node's pods may take to leave it")
+	cmd.Flags().DurationVar(&p.DrainTimeout, "drain-timeout", rollout.DefaultDrainTimeout, "how long one node's pods may take to leave it")
 	cmd.Flags().BoolVar(&p.Force, "force", false, "end pods that have no controller, or that a disruption budget holds")
 	cmd.PreRunE = func(*cobra.Command, []string) error {
 		if p.MaxUnavailable < 1 || p.DrainTimeout <= 0 {
@@ -46,7 +47,7 @@ func (a *app) applyCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			op, err := lifecycle.Apply(cmd.Context(), env, a.target(consent), file, pace.Pace)
+			op, err := apply.Plan(cmd.Context(), env, a.target(consent), file, pace.Options)
 			if err != nil {
 				return err
 			}

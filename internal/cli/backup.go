@@ -5,8 +5,13 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"example.com/kcl/internal/lifecycle"
+	"example.com/kcl/internal/existing"
+	"example.com/kcl/internal/operation"
+	"example.com/kcl/internal/ops/backup"
+	"example.com/kcl/internal/ops/restore"
 	"example.com/kcl/internal/report"
+	"example.com/kcl/internal/session"
+	"example.com/kcl/internal/snapshots"
 	"example.com/kcl/internal/vault"
 )
 
@@ -23,7 +28,7 @@ func (a *app) backupCommand() *cobra.Command {
 		Args: cobra.ExactArgs(1),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			consent.yes = true
-			return a.withCluster(cmd.Context(), nil, func(cluster *lifecycle.Cluster) error {
+			return a.withCluster(cmd.Context(), nil, func(cluster *existing.Cluster) error {
 				return a.backUp(cmd.Context(), cluster, args[0], flags, consent)
 			})
 		},
@@ -33,8 +38,8 @@ func (a *app) backupCommand() *cobra.Command {
 	return cmd
 }
 
-func (a *app) backUp(ctx context.Context, cluster *lifecycle.Cluster, path string, flags lockFlags, c consent) (err error) {
-	if err := cluster.CanBackUp(); err != nil {
+func (a *app) backUp(ctx context.Context, cluster *existing.Cluster, path string, flags lockFlags, c consent) (err error) {
+	if err := backup.CanBackUp(cluster); err != nil {
 		return err
 	}
 	var lock vault.Recipients
@@ -46,7 +51,7 @@ func (a *app) backUp(ctx context.Context, cluster *lifecycle.Cluster, path strin
 	if err != nil {
 		return err
 	}
-	op, err := cluster.Backup(ctx, path, lock)
+	op, err := backup.Plan(ctx, cluster, path, lock)
 	if err != nil {
 		return err
 	}
@@ -64,8 +69,8 @@ func (a *app) snapshotsCommand() *cobra.Command {
 		Short: "List the snapshots of etcd and their copies on workers, on this machine and in object storage",
 		Args:  cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			return a.withCluster(cmd.Context(), nil, func(cluster *lifecycle.Cluster) error {
-				list, err := cluster.Snapshots(cmd.Context())
+			return a.withCluster(cmd.Context(), nil, func(cluster *existing.Cluster) error {
+				list, err := snapshots.List(cmd.Context(), cluster)
 				if err != nil {
 					return err
 				}
@@ -82,7 +87,7 @@ func (a *app) snapshotsCommand() *cobra.Command {
 func (a *app) restoreCommand() *cobra.Command {
 	var (
 		flags keyFlags
-		opts  lifecycle.RestoreOptions
+		opts  restore.Options
 	)
 	cmd := &cobra.Command{
 		Use:   "restore [FILE]",
@@ -97,13 +102,13 @@ func (a *app) restoreCommand() *cobra.Command {
 	cmd.Flags().StringVar(&opts.Image, "image", "", "the control plane's image from now on, if the cloud no longer has the old one")
 	cmd.Flags().StringVar(&opts.Flavor, "flavor", "", "the same for its flavor")
 	cmd.Flags().BoolVar(&opts.Again, "again", false, "restore once more, although the same command has already done so")
-	return a.changeCommand(cmd, func(ctx context.Context, env lifecycle.Env, target lifecycle.Target, args []string) (*lifecycle.Operation, error) {
+	return a.changeCommand(cmd, func(ctx context.Context, env session.Env, target operation.Target, args []string) (*operation.Operation, error) {
 		if len(args) > 0 {
 			if opts.File = args[0]; opts.File == "" || opts.Snapshot != "" {
 				return nil, usage("a restore takes one snapshot").WithFix("Pass a file's name or --snapshot, and not both.")
 			}
 		}
 		opts.Key = a.vaultKey(ctx, flags)
-		return lifecycle.Restore(ctx, env, target, opts)
+		return restore.Plan(ctx, env, target, opts)
 	})
 }

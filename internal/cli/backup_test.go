@@ -31,7 +31,9 @@ func newBereft(t *testing.T) bereft {
 	t.Parallel()
 	w := roomyWorld(t)
 	b := bereft{controllers: w.withAddons("demo", ""), identity: filepath.Join(t.TempDir(), "key")}
-	w.editRecord(func(c *state.Cluster) { c.Verified, c.EtcdClusterID, c.Choices.Addons = "yes", "1", state.Addons{} })
+	w.editRecord(func(c *state.Cluster) {
+		c.Milestones[state.CreateFinished], c.EtcdClusterID, c.Choices.Addons = true, "1", state.Addons{}
+	})
 	for _, server := range w.added("server") {
 		if server.Name == "demo-node-0" {
 			response, err := b.login.Compute.Delete(t.Context(), b.login.Compute.ServiceURL("servers", server.ID), nil)

@@ -18,10 +18,11 @@ import (
 	"github.com/spf13/cobra"
 
 	"example.com/kcl/internal/engine"
+	"example.com/kcl/internal/existing"
 	"example.com/kcl/internal/failure"
-	"example.com/kcl/internal/lifecycle"
 	"example.com/kcl/internal/report"
 	"example.com/kcl/internal/sandbox"
+	"example.com/kcl/internal/session"
 	"example.com/kcl/internal/spec/clusterfile"
 	"example.com/kcl/internal/state"
 )
@@ -219,11 +220,11 @@ func (a *app) encode(value any) error {
 	return encoder.Encode(value)
 }
 
-func (a *app) env(ctx context.Context) (lifecycle.Env, error) {
+func (a *app) env(ctx context.Context) (session.Env, error) {
 	home, err := state.FindHome(a.Getenv)
-	env := lifecycle.Env{Home: home, Getenv: a.Getenv, Now: a.Now, Cloud: a.cloud, Region: a.region, Log: slog.New(slog.DiscardHandler)}
+	env := session.Env{Home: home, Getenv: a.Getenv, Now: a.Now, Cloud: a.cloud, Region: a.region, Log: slog.New(slog.DiscardHandler)}
 	env.Selectors = a.selectors()
-	env.Logins = lifecycle.NewKeyring(home)
+	env.Logins = session.NewKeyring(home)
 	env.Note = func(message string) { report.Line(a.Stderr, "%s", message) }
 	if a.debug {
 		env.Log = slog.New(slog.NewTextHandler(a.Stderr, &slog.HandlerOptions{Level: slog.LevelDebug}))
@@ -236,12 +237,12 @@ func (a *app) env(ctx context.Context) (lifecycle.Env, error) {
 }
 
 // withCluster opens the selected cluster for use. The nodes may help to select it.
-func (a *app) withCluster(ctx context.Context, nodes []string, use func(*lifecycle.Cluster) error) error {
+func (a *app) withCluster(ctx context.Context, nodes []string, use func(*existing.Cluster) error) error {
 	env, err := a.env(ctx)
 	if err != nil {
 		return err
 	}
-	cluster, err := lifecycle.Open(env, a.cluster, nodes...)
+	cluster, err := existing.Open(env, a.cluster, nodes...)
 	if err != nil {
 		return err
 	}

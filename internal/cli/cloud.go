@@ -3,7 +3,7 @@ package cli
 import (
 	"github.com/spf13/cobra"
 
-	"example.com/kcl/internal/lifecycle"
+	"example.com/kcl/internal/ops/inspect"
 	"example.com/kcl/internal/report"
 )
 
@@ -18,7 +18,7 @@ func (a *app) cloudCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			found, err := lifecycle.CheckCloud(cmd.Context(), env)
+			found, err := inspect.CheckCloud(cmd.Context(), env)
 			if err != nil {
 				return err
 			}

@@ -6,15 +6,15 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"example.com/kcl/internal/lifecycle"
+	"example.com/kcl/internal/ops/inspect"
 )
 
 // complete lets a shell complete the names of clusters, nodes and pools, where a
 // command's usage line has NAME, NODE or POOL. It reads the local state alone.
 func (a *app) complete(cmd *cobra.Command) {
-	clusters := a.offer(func(n lifecycle.Names) []string { return n.Clusters })
-	nodes := a.offer(func(n lifecycle.Names) []string { return n.Nodes })
-	pools := a.offer(func(n lifecycle.Names) []string { return n.Pools })
+	clusters := a.offer(func(n inspect.Names) []string { return n.Clusters })
+	nodes := a.offer(func(n inspect.Names) []string { return n.Nodes })
+	pools := a.offer(func(n inspect.Names) []string { return n.Pools })
 	if words := strings.Fields(cmd.Use); len(words) > 1 {
 		cmd.ValidArgsFunction = map[string]cobra.CompletionFunc{
 			"NAME": onlyFirst(clusters), "NODE": onlyFirst(nodes), "NODE...": nodes, "POOL": onlyFirst(pools),
@@ -34,13 +34,13 @@ func (a *app) complete(cmd *cobra.Command) {
 	}
 }
 
-func (a *app) offer(pick func(lifecycle.Names) []string) cobra.CompletionFunc {
+func (a *app) offer(pick func(inspect.Names) []string) cobra.CompletionFunc {
 	return func(cmd *cobra.Command, typed []string, _ string) ([]string, cobra.ShellCompDirective) {
 		env, err := a.env(cmd.Context())
 		if err != nil {
 			return nil, cobra.ShellCompDirectiveError
 		}
-		names := pick(lifecycle.LocalNames(env, a.cluster))
+		names := pick(inspect.LocalNames(env, a.cluster))
 		return slices.DeleteFunc(names, func(name string) bool { return slices.Contains(typed, name) }), cobra.ShellCompDirectiveNoFileComp
 	}
 }

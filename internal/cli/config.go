@@ -3,7 +3,8 @@ package cli
 import (
 	"github.com/spf13/cobra"
 
-	"example.com/kcl/internal/lifecycle"
+	"example.com/kcl/internal/existing"
+	"example.com/kcl/internal/ops/inspect"
 	"example.com/kcl/internal/report"
 )
 
@@ -15,8 +16,8 @@ func (a *app) configCommand() *cobra.Command {
 		Args:  cobra.MaximumNArgs(1),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			a.selectCluster(args)
-			return a.withCluster(cmd.Context(), nil, func(cluster *lifecycle.Cluster) error {
-				file, notes := cluster.Config(showSecrets)
+			return a.withCluster(cmd.Context(), nil, func(cluster *existing.Cluster) error {
+				file, notes := inspect.ConfigFile(cluster, showSecrets)
 				for _, note := range notes {
 					report.Line(a.Stderr, "%s", note)
 				}

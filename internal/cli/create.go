@@ -8,8 +8,11 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"example.com/kcl/internal/lifecycle"
+	"example.com/kcl/internal/operation"
+	"example.com/kcl/internal/ops/create"
+	"example.com/kcl/internal/preflight"
 	"example.com/kcl/internal/report"
+	"example.com/kcl/internal/session"
 	"example.com/kcl/internal/spec"
 	"example.com/kcl/internal/spec/clusterfile"
 )
@@ -19,7 +22,7 @@ func addFileFlag(cmd *cobra.Command, path *string) {
 }
 
 // readFile parses the cluster file, and returns the environment to use it in.
-func (a *app) readFile(ctx context.Context, path string) (lifecycle.Env, clusterfile.Document, error) {
+func (a *app) readFile(ctx context.Context, path string) (session.Env, clusterfile.Document, error) {
 	env, err := a.env(ctx)
 	name, reader := "standard input", a.Stdin
 	switch {
@@ -67,9 +70,9 @@ func (a *app) createCommand() *cobra.Command {
 	return cmd
 }
 
-func (a *app) create(ctx context.Context, env lifecycle.Env, file clusterfile.Document, until string, c consent) error {
+func (a *app) create(ctx context.Context, env session.Env, file clusterfile.Document, until string, c consent) error {
 	began := time.Now()
-	op, err := lifecycle.Create(ctx, env, file, lifecycle.CreateOptions{Until: until, DryRun: c.dryRun})
+	op, err := create.Plan(ctx, env, file, preflight.Options{Until: until, DryRun: c.dryRun})
 	if err != nil {
 		return err
 	}
@@ -94,7 +97,7 @@ func (a *app) create(ctx context.Context, env lifecycle.Env, file clusterfile.Do
 	return nil
 }
 
-func (a *app) created(op *lifecycle.Operation, until string) {
+func (a *app) created(op *operation.Operation, until string) {
 	name, engine := op.Plan.Cluster, op.Engine()
 	if until != "" && until != "verify" {
 		report.Line(a.Stdout, "Cluster %s has passed the %s phase. Without --until, the same command goes on to the end.", name, until)
@@ -115,7 +118,7 @@ func (a *app) created(op *lifecycle.Operation, until string) {
 }
 
 func phaseNames() (names []string) {
-	for _, phase := range lifecycle.Phases() {
+	for _, phase := range operation.Phases() {
 		names = append(names, string(phase))
 	}
 	return names

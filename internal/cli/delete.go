@@ -4,14 +4,16 @@ import (
 	"github.com/spf13/cobra"
 
 	"example.com/kcl/internal/engine"
-	"example.com/kcl/internal/lifecycle"
+	"example.com/kcl/internal/ops/destroy"
+	"example.com/kcl/internal/plan"
 	"example.com/kcl/internal/provision/teardown"
+	"example.com/kcl/internal/removal"
 	"example.com/kcl/internal/report"
 )
 
 func (a *app) deleteCommand() *cobra.Command {
 	var (
-		opts    lifecycle.DeleteOptions
+		opts    removal.DeleteOptions
 		consent consent
 	)
 	cmd := &cobra.Command{
@@ -29,7 +31,7 @@ func (a *app) deleteCommand() *cobra.Command {
 				return err
 			}
 			opts.DryRun = consent.dryRun
-			op, err := lifecycle.Delete(cmd.Context(), env, opts)
+			op, err := destroy.Delete(cmd.Context(), env, opts)
 			if err != nil {
 				return err
 			}
@@ -46,7 +48,7 @@ func (a *app) deleteCommand() *cobra.Command {
 	return cmd
 }
 
-func (a *app) deleted(plan lifecycle.Plan) error {
+func (a *app) deleted(plan plan.Plan) error {
 	switch keeps := len(plan.Keeps) > 0; {
 	case a.json() && keeps:
 		return a.encode(struct {
@@ -80,7 +82,7 @@ func (a *app) unprotectCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			op, err := lifecycle.Unprotect(cmd.Context(), env, consent.dryRun)
+			op, err := destroy.Unprotect(cmd.Context(), env, consent.dryRun)
 			if err != nil {
 				return err
 			}

@@ -11,7 +11,7 @@ import (
 	"github.com/gophercloud/gophercloud/v2/openstack/networking/v2/ports"
 
 	"example.com/kcl/internal/engine"
-	"example.com/kcl/internal/lifecycle"
+	"example.com/kcl/internal/plan"
 	"example.com/kcl/internal/provision"
 	"example.com/kcl/internal/sandbox/api"
 )
@@ -60,7 +60,7 @@ func TestDeleteWithNoStateGoesByMarksAndNotByNames(t *testing.T) {
 func TestPortsGoWithTheirServersButForOneThatOutlastsTheCredential(t *testing.T) {
 	w := newWorld(t, api.Options{})
 	w.create(minimal).is(t, 0)
-	var plan lifecycle.Plan
+	var plan plan.Plan
 	w.check(json.Unmarshal([]byte(w.kcl("delete", "demo", "--dry-run", "-o", "json").is(t, 0).stdout), &plan))
 	steps, early, late := map[string]engine.Planned{}, 0, 0
 	for _, step := range plan.Steps {

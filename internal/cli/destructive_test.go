@@ -31,11 +31,13 @@ func TestCreateWithAnOlderFileRemovesNoProtectionUnlessAllowedTo(t *testing.T) {
 func TestCreateAndApplyNeverEachPointToTheOther(t *testing.T) {
 	w := newWorld(t, api.Options{})
 	w.create(minimal+"kubelet: {serverTLSBootstrap: true}").is(t, 0)
-	w.editRecord(func(c *state.Cluster) { c.Used["kubeadm"], c.Used["kubeadm-config"] = true, true })
+	w.editRecord(func(c *state.Cluster) {
+		c.Milestones[state.KubeadmStarted], c.Milestones[state.KubeadmConfigUploaded] = true, true
+	})
 	runWith(Process{Args: []string{"apply", "-f", "-", "--yes"}, Stdin: strings.NewReader(minimal)}, w.env).is(t, 3, "run `kcl create` with its file")
 	w.create(minimal).is(t, 0)
-	if record := w.creator().store().Cluster(); record.Spec.Kubelet["serverTLSBootstrap"] != nil || !record.Used["settings-changed"] {
-		t.Errorf("the state has %v, and has used %v", record.Spec.Kubelet, record.Used)
+	if record := w.creator().store().Cluster(); record.Spec.Kubelet["serverTLSBootstrap"] != nil || !record.Milestones[state.SettingsChanged] {
+		t.Errorf("the state has %v, and has used %v", record.Spec.Kubelet, record.Milestones)
 	}
 	if r := w.create(minimal+"workers: [{count: 1}]").is(t, 3, "`kcl delete demo`"); strings.Contains(r.stderr, "kcl apply") {
 		t.Errorf("create points to apply: %s", r)

@@ -3,7 +3,8 @@ package cli
 import (
 	"github.com/spf13/cobra"
 
-	"example.com/kcl/internal/lifecycle"
+	"example.com/kcl/internal/existing"
+	"example.com/kcl/internal/ops/diagnose"
 	"example.com/kcl/internal/report"
 )
 
@@ -19,8 +20,8 @@ func (a *app) doctorCommand() *cobra.Command {
 		Args:  cobra.MaximumNArgs(1),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			a.selectCluster(args)
-			return a.withCluster(cmd.Context(), nil, func(cluster *lifecycle.Cluster) error {
-				diagnosis, err := cluster.Doctor(cmd.Context())
+			return a.withCluster(cmd.Context(), nil, func(cluster *existing.Cluster) error {
+				diagnosis, err := diagnose.Doctor(cmd.Context(), cluster)
 				switch {
 				case err != nil:
 				case a.json():
@@ -38,7 +39,7 @@ func (a *app) doctorCommand() *cobra.Command {
 }
 
 func (a *app) bundleCommand() *cobra.Command {
-	opts := lifecycle.BundleOptions{Version: buildVersion(), Clean: report.Clean}
+	opts := diagnose.BundleOptions{Version: buildVersion(), Clean: report.Clean}
 	cmd := &cobra.Command{
 		Use:   "bundle [NAME]",
 		Short: "Write a cluster's logs and inventory to one archive, without secrets",
@@ -48,8 +49,8 @@ func (a *app) bundleCommand() *cobra.Command {
 				return usage("a bundle cannot go to standard output").WithFix("Give -f a file's name.")
 			}
 			a.selectCluster(args)
-			return a.withCluster(cmd.Context(), nil, func(cluster *lifecycle.Cluster) error {
-				bundle, err := cluster.Bundle(cmd.Context(), opts)
+			return a.withCluster(cmd.Context(), nil, func(cluster *existing.Cluster) error {
+				bundle, err := diagnose.Bundle(cmd.Context(), cluster, opts)
 				if err != nil {
 					return err
 				}

@@ -9,7 +9,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"example.com/kcl/internal/lifecycle"
+	"example.com/kcl/internal/existing"
+	"example.com/kcl/internal/ops/access"
 	"example.com/kcl/internal/report"
 	"example.com/kcl/internal/spec"
 )
@@ -33,7 +34,7 @@ func dialects() map[string]dialect {
 }
 
 // script unsets the variables that are empty.
-func (d dialect) script(env lifecycle.DockerEnv) string {
+func (d dialect) script(env access.DockerEnv) string {
 	var script strings.Builder
 	for _, v := range [][2]string{{"DOCKER_HOST", env.Host}, {"DOCKER_TLS_VERIFY", env.TLSVerify}, {"DOCKER_CERT_PATH", env.CertPath}} {
 		if v[1] == "" {
@@ -63,15 +64,15 @@ func (a *app) dockerEnvCommand() *cobra.Command {
 			}
 			if unset {
 				// This needs no cluster, as it is most wanted after a delete.
-				return a.printDockerEnv(d, lifecycle.DockerEnv{})
+				return a.printDockerEnv(d, access.DockerEnv{})
 			}
 			a.selectCluster(args)
-			return a.withCluster(cmd.Context(), nil, func(cluster *lifecycle.Cluster) error {
-				env, err := cluster.DockerEnv()
+			return a.withCluster(cmd.Context(), nil, func(cluster *existing.Cluster) error {
+				env, err := access.WriteDockerEnv(cluster)
 				if err != nil {
 					return err
 				}
-				if note := cluster.DockerEnvNote(); note != "" {
+				if note := access.DockerEnvNote(cluster); note != "" {
 					report.Line(a.Stderr, "%s", note)
 				}
 				return a.printDockerEnv(d, env)
@@ -94,7 +95,7 @@ func dialectOf(shell string) (dialect, error) {
 	return d, nil
 }
 
-func (a *app) printDockerEnv(d dialect, env lifecycle.DockerEnv) error {
+func (a *app) printDockerEnv(d dialect, env access.DockerEnv) error {
 	if a.json() {
 		return a.encode(env)
 	}

@@ -10,7 +10,7 @@ import (
 	"strings"
 	"testing"
 
-	"example.com/kcl/internal/lifecycle"
+	"example.com/kcl/internal/ops/access"
 	"example.com/kcl/internal/sandbox/api"
 )
 
@@ -58,7 +58,7 @@ func TestDockerEnvQuotesForEachShell(t *testing.T) {
 		"fish":       `set -gx DOCKER_CERT_PATH 'C:\\it\'s ’$x';`,
 		"powershell": `$Env:DOCKER_CERT_PATH = 'C:\it''s ’’$x'`,
 	} {
-		if got := dialects()[shell].script(lifecycle.DockerEnv{CertPath: `C:\it's ’$x`}); !strings.Contains(got, want) {
+		if got := dialects()[shell].script(access.DockerEnv{CertPath: `C:\it's ’$x`}); !strings.Contains(got, want) {
 			t.Errorf("%s: %s", shell, got)
 		}
 	}

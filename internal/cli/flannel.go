@@ -7,8 +7,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"example.com/kcl/internal/lifecycle"
 	"example.com/kcl/internal/netcfg"
+	"example.com/kcl/internal/ops/flannel"
 	"example.com/kcl/internal/report"
 )
 
@@ -27,7 +27,7 @@ There is no default endpoint.`
 
 func (a *app) flannelCommand() *cobra.Command {
 	const short = "Seed and read flannel's keys, in a cluster's etcd or any other"
-	var opts lifecycle.FlannelOptions
+	var opts flannel.Options
 	cmd := &cobra.Command{
 		Use: "flannel", Short: short, Long: short + "." + whichEtcd,
 		Args: cobra.NoArgs, RunE: func(cmd *cobra.Command, _ []string) error { return cmd.Help() },
@@ -38,9 +38,9 @@ func (a *app) flannelCommand() *cobra.Command {
 	flags.StringVar(&opts.TLS.Cert, "etcd-certfile", "", "a client certificate (default: FLANNEL_ETCD_CERTFILE)")
 	flags.StringVar(&opts.TLS.Key, "etcd-keyfile", "", "its key (default: FLANNEL_ETCD_KEYFILE)")
 
-	var wanted lifecycle.SeedOptions
+	var wanted flannel.SeedOptions
 	seed := a.flannelVerb(&opts, "seed", "Put flannel's config in etcd, unless one is there; wait for etcd up to --timeout, or 2m",
-		func(ctx context.Context, f *lifecycle.Flannel) error { return a.seed(ctx, f, wanted) })
+		func(ctx context.Context, f *flannel.Client) error { return a.seed(ctx, f, wanted) })
 	seed.Flags().StringVar(&wanted.Network, "network", "", "the pods' range (default: the cluster's, or 10.244.0.0/16)")
 	seed.Flags().IntVar(&wanted.SubnetLen, "subnet-len", 0, "the length of each node's subnet (default: the cluster's, or flannel's choice)")
 	seed.Flags().StringVar(&wanted.Backend, "backend", "", "vxlan, host-gw, wireguard, ipip, udp or alloc (default: the cluster's, or vxlan)")
@@ -51,7 +51,7 @@ func (a *app) flannelCommand() *cobra.Command {
 }
 
 // flannelVerb makes a command that says which etcd it uses, and then uses it.
-func (a *app) flannelVerb(opts *lifecycle.FlannelOptions, name, short string, use func(context.Context, *lifecycle.Flannel) error) *cobra.Command {
+func (a *app) flannelVerb(opts *flannel.Options, name, short string, use func(context.Context, *flannel.Client) error) *cobra.Command {
 	return &cobra.Command{
 		Use: name + " [NAME]", Short: short, Long: short + "." + whichEtcd, Args: cobra.MaximumNArgs(1),
 		RunE: func(cmd *cobra.Command, args []string) error {
@@ -64,7 +64,7 @@ func (a *app) flannelVerb(opts *lifecycle.FlannelOptions, name, short string, us
 			if err != nil && (opts.Cluster != "" || opts.EnvFile+a.Getenv(netcfg.EndpointsVariable)+a.Getenv(netcfg.OldEndpointsVariable) == "") {
 				return err // Only a cluster needs the state's folder.
 			}
-			flannel, err := lifecycle.OpenFlannel(env, *opts)
+			flannel, err := flannel.Open(env, *opts)
 			if err != nil {
 				return err
 			}
@@ -76,7 +76,7 @@ func (a *app) flannelVerb(opts *lifecycle.FlannelOptions, name, short string, us
 	}
 }
 
-func (a *app) seed(ctx context.Context, flannel *lifecycle.Flannel, wanted lifecycle.SeedOptions) error {
+func (a *app) seed(ctx context.Context, flannel *flannel.Client, wanted flannel.SeedOptions) error {
 	config, err := flannel.Config(wanted)
 	if err != nil {
 		return err
@@ -95,7 +95,7 @@ func (a *app) seed(ctx context.Context, flannel *lifecycle.Flannel, wanted lifec
 	return nil
 }
 
-func (a *app) showFlannel(ctx context.Context, flannel *lifecycle.Flannel) error {
+func (a *app) showFlannel(ctx context.Context, flannel *flannel.Client) error {
 	config, err := flannel.Show(ctx)
 	switch {
 	case err != nil:
@@ -107,7 +107,7 @@ func (a *app) showFlannel(ctx context.Context, flannel *lifecycle.Flannel) error
 	return nil
 }
 
-func (a *app) listLeases(ctx context.Context, flannel *lifecycle.Flannel) error {
+func (a *app) listLeases(ctx context.Context, flannel *flannel.Client) error {
 	list, err := flannel.Leases(ctx)
 	switch {
 	case err != nil:

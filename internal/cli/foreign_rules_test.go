@@ -15,7 +15,7 @@ func TestForeignRulesAreKeptAndListedAndOneThatDefeatsAllowedCIDRsIsAFinding(t *
 	w := roomyWorld(t)
 	file := minimal + plainCluster + "access: {allowedCIDRs: [192.0.2.0/24], bastion: " + w.deadEndBastion() + "}\n"
 	w.create(file).is(t, 0)
-	w.editRecord(func(c *state.Cluster) { c.Verified = "yes" })
+	w.editRecord(func(c *state.Cluster) { c.Milestones[state.CreateFinished] = true })
 	e := w.editor()
 	examine := func(want doctor.Outcome, texts ...string) {
 		t.Helper()

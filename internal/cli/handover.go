@@ -7,8 +7,11 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"example.com/kcl/internal/lifecycle"
+	"example.com/kcl/internal/operation"
+	"example.com/kcl/internal/ops/handover"
+	"example.com/kcl/internal/plan"
 	"example.com/kcl/internal/report"
+	"example.com/kcl/internal/session"
 	"example.com/kcl/internal/vault"
 )
 
@@ -17,9 +20,9 @@ func (a *app) handoverCommands() []*cobra.Command {
 }
 
 // stateCommand is changeCommand for an operation that asks only before it gives something up.
-func (a *app) stateCommand(cmd *cobra.Command, plan planner, outcome func(plan lifecycle.Plan, args []string) string) *cobra.Command {
-	return a.plannedCommand(cmd, plan, func(ctx context.Context, op *lifecycle.Operation, c consent, args []string) error {
-		c.yes = c.yes || !slices.ContainsFunc(op.Plan.Changes, func(change lifecycle.Change) bool { return change.Destructive })
+func (a *app) stateCommand(cmd *cobra.Command, planOperation planner, outcome func(done plan.Plan, args []string) string) *cobra.Command {
+	return a.plannedCommand(cmd, planOperation, func(ctx context.Context, op *operation.Operation, c consent, args []string) error {
+		c.yes = c.yes || !slices.ContainsFunc(op.Plan.Changes, func(change plan.Change) bool { return change.Destructive })
 		if err := a.operate(ctx, op, c); err != nil || c.dryRun || a.json() {
 			return err
 		}
@@ -35,9 +38,9 @@ func (a *app) exportCommand() *cobra.Command {
 		Short:   "Write a cluster's state and keys to one encrypted file, for a colleague or a CI job",
 		Example: "  kcl export demo.age\n  kcl export demo.age --recipient colleague.pub",
 		Args:    cobra.ExactArgs(1),
-	}, func(ctx context.Context, env lifecycle.Env, target lifecycle.Target, args []string) (*lifecycle.Operation, error) {
-		return lifecycle.ExportState(ctx, env, target, args[0], func() (vault.Recipients, error) { return a.vaultLock(ctx, flags, args[0]) })
-	}, func(plan lifecycle.Plan, args []string) string {
+	}, func(ctx context.Context, env session.Env, target operation.Target, args []string) (*operation.Operation, error) {
+		return handover.Export(ctx, env, target, args[0], func() (vault.Recipients, error) { return a.vaultLock(ctx, flags, args[0]) })
+	}, func(plan plan.Plan, args []string) string {
 		return fmt.Sprintf("Cluster %s is exported to %s. `kcl import` reads it.", plan.Cluster, args[0])
 	})
 	flags.addFlags(cmd)
@@ -51,15 +54,15 @@ func (a *app) importCommand() *cobra.Command {
 		Short:   "Take over a cluster from a file that `kcl export` wrote",
 		Example: "  kcl import demo.age --os-cloud mine\n  kcl import demo.age --identity ~/.ssh/id_ed25519",
 		Args:    cobra.ExactArgs(1),
-	}, func(ctx context.Context, env lifecycle.Env, target lifecycle.Target, args []string) (*lifecycle.Operation, error) {
-		return lifecycle.ImportState(ctx, env, args[0], a.vaultKey(ctx, flags), target.DryRun)
+	}, func(ctx context.Context, env session.Env, target operation.Target, args []string) (*operation.Operation, error) {
+		return handover.Import(ctx, env, args[0], a.vaultKey(ctx, flags), target.DryRun)
 	}, stateIs("imported"))
 	flags.addFlags(cmd)
 	return cmd
 }
 
-func stateIs(done string) func(lifecycle.Plan, []string) string {
-	return func(plan lifecycle.Plan, _ []string) string {
+func stateIs(done string) func(plan.Plan, []string) string {
+	return func(plan plan.Plan, _ []string) string {
 		if plan.Settled() {
 			return fmt.Sprintf("The state of cluster %s here is as new or newer, and is kept.", plan.Cluster)
 		}
@@ -68,7 +71,7 @@ func stateIs(done string) func(lifecycle.Plan, []string) string {
 }
 
 func (a *app) recoverCommand() *cobra.Command {
-	var opts lifecycle.RecoverOptions
+	var opts handover.RecoverOptions
 	cmd := a.stateCommand(&cobra.Command{
 		Use:   "recover [NAME]",
 		Short: "Rebuild a cluster's lost state from its control plane, with your own SSH key",
@@ -77,7 +80,7 @@ func (a *app) recoverCommand() *cobra.Command {
 			"checked against its console log, or else by its fingerprint.",
 		Example: "  kcl recover demo\n  kcl recover demo --identity ~/.ssh/work --bastion me@jump.example.org",
 		Args:    a.namedCluster,
-	}, func(ctx context.Context, env lifecycle.Env, target lifecycle.Target, _ []string) (*lifecycle.Operation, error) {
+	}, func(ctx context.Context, env session.Env, target operation.Target, _ []string) (*operation.Operation, error) {
 		if opts.DryRun = target.DryRun; a.interactive() {
 			opts.Confirm = func(address, fingerprint string) (bool, error) {
 				report.Line(a.Stderr, "No console log vouches for the host key of %s, whose fingerprint is %s.", address, fingerprint)
@@ -85,7 +88,7 @@ func (a *app) recoverCommand() *cobra.Command {
 				return err == nil, err
 			}
 		}
-		return lifecycle.Recover(ctx, env, opts)
+		return handover.Recover(ctx, env, opts)
 	}, stateIs("recovered"))
 	flags := cmd.Flags()
 	flags.StringVarP(&opts.Identity, "identity", "i", "", "your private SSH key (default: the agent's, and those in ~/.ssh)")
@@ -101,11 +104,11 @@ func (a *app) unlockCommand() *cobra.Command {
 		Use:   "unlock [NAME]",
 		Short: "Break the lock that another operator's dead run holds on a cluster",
 		Args:  cobra.MaximumNArgs(1),
-	}, func(ctx context.Context, env lifecycle.Env, target lifecycle.Target, args []string) (*lifecycle.Operation, error) {
+	}, func(ctx context.Context, env session.Env, target operation.Target, args []string) (*operation.Operation, error) {
 		a.selectCluster(args)
 		env.Selectors = a.selectors()
-		return lifecycle.Unlock(ctx, env, target.DryRun)
-	}, func(plan lifecycle.Plan, _ []string) string {
+		return handover.Unlock(ctx, env, target.DryRun)
+	}, func(plan plan.Plan, _ []string) string {
 		return fmt.Sprintf("Cluster %s is not locked.", plan.Cluster)
 	})
 }

@@ -42,7 +42,7 @@ func (m member) store() *state.Store { return sure(state.Home(m.env["KCL_HOME"])
 func (m member) note(text string) {
 	store := m.store()
 	m.check(store.Persist())
-	m.check(store.Update(func(c *state.Cluster) { c.Used[text] = true }))
+	m.check(store.Update(func(c *state.Cluster) { c.Milestones[state.Milestone(text)] = true }))
 }
 
 // exports is a folder with an age key, which is quicker than a passphrase.
@@ -108,7 +108,7 @@ func TestImportReplacesOnlyAnEarlierStateOfTheSameCluster(t *testing.T) {
 	e.write(creator, "newest")
 	colleague.note("own")
 	e.read(colleague, "newest", "--yes").is(t, 3, "each have changes that the other lacks")
-	if used := colleague.store().Cluster().Used; !used["first"] || !used["own"] || used["second"] {
+	if used := colleague.store().Cluster().Milestones; !used["first"] || !used["own"] || used["second"] {
 		t.Errorf("the colleague's state has %v", used)
 	}
 
@@ -155,7 +155,7 @@ func TestRecoverRefusesBadInputBeforeItDials(t *testing.T) {
 func TestImportAndKeepLocalSayWhatAnOldStateLacks(t *testing.T) {
 	w := newWorld(t, api.Options{})
 	w.create(minimal+"workers: [{count: 1}]\n").is(t, 0)
-	w.editRecord(func(c *state.Cluster) { c.Verified, c.Spec.Workers[0].Count = "yes", 0 })
+	w.editRecord(func(c *state.Cluster) { c.Milestones[state.CreateFinished], c.Spec.Workers[0].Count = true, 0 })
 	e, colleague := newExports(w), w.member(api.ColleagueCloud)
 	e.write(w.creator(), "old")
 	w.lockAs("theirs")

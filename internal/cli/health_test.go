@@ -6,9 +6,9 @@ import (
 	"testing"
 
 	"example.com/kcl/internal/doctor"
-	"example.com/kcl/internal/lifecycle"
 	"example.com/kcl/internal/sandbox/api"
 	"example.com/kcl/internal/state"
+	"example.com/kcl/internal/status"
 )
 
 // These clusters stop after the network phase, so there is no server to dial.
@@ -20,7 +20,7 @@ func TestStatusGivesReasonsAndAgreesWithTheDoctor(t *testing.T) {
 	w.kcl("status", "--exit-code", "--watch").is(t, 2)
 
 	var (
-		status    lifecycle.Status
+		status    status.Status
 		diagnosis doctor.Report
 	)
 	w.check(json.Unmarshal([]byte(w.kcl("status", "-o", "json", "--exit-code").is(t, 1).stdout), &status))

@@ -47,7 +47,7 @@ func (w *world) withAddons(name, rest string) controllers {
 	w.check(err)
 	w.check(stores[0].Persist())
 	w.check(stores[0].Update(func(c *state.Cluster) {
-		c.Used["addon"] = true
+		c.Milestones[state.AddonApplied] = true
 		c.Choices.Addons = state.Addons{CloudController: true, CinderCSI: true, Ingress: true}
 	}))
 	record := stores[0].Cluster()

@@ -8,7 +8,7 @@ import (
 	"golang.org/x/term"
 
 	"example.com/kcl/internal/distro"
-	"example.com/kcl/internal/lifecycle"
+	"example.com/kcl/internal/ops/image"
 	"example.com/kcl/internal/report"
 )
 
@@ -29,7 +29,7 @@ func (a *app) imageCommand() *cobra.Command {
 
 func (a *app) imageImportCommand() *cobra.Command {
 	var (
-		o       lifecycle.ImportOptions
+		o       image.ImportOptions
 		consent consent
 	)
 	cmd := &cobra.Command{
@@ -58,7 +58,7 @@ func (a *app) imageImportCommand() *cobra.Command {
 	return cmd
 }
 
-func (a *app) importImage(ctx context.Context, o lifecycle.ImportOptions, c consent) error {
+func (a *app) importImage(ctx context.Context, o image.ImportOptions, c consent) error {
 	if !c.yes && !c.dryRun && !a.interactive() {
 		// This refuses, and had better do so before the download.
 		return a.confirm(ctx, "")
@@ -69,7 +69,7 @@ func (a *app) importImage(ctx context.Context, o lifecycle.ImportOptions, c cons
 	}
 	meter := a.meter()
 	o.Progress = meter.Update
-	im, err := lifecycle.PlanImport(ctx, env, o)
+	im, err := image.PlanImport(ctx, env, o)
 	if meter.Close(); err != nil {
 		return err
 	}
@@ -97,7 +97,7 @@ func (a *app) importImage(ctx context.Context, o lifecycle.ImportOptions, c cons
 	return nil
 }
 
-func (a *app) uploadImage(ctx context.Context, im *lifecycle.Import) error {
+func (a *app) uploadImage(ctx context.Context, im *image.Import) error {
 	meter := a.meter()
 	defer meter.Close()
 	defer context.AfterFunc(a.interrupts.first, func() {
@@ -118,7 +118,7 @@ func (a *app) imageCheckCommand() *cobra.Command {
 				return err
 			}
 			meter := a.meter()
-			verdict, err := lifecycle.CheckImage(cmd.Context(), env, args[0], meter.Update)
+			verdict, err := image.Check(cmd.Context(), env, args[0], meter.Update)
 			if meter.Close(); err != nil {
 				return err
 			}

@@ -14,7 +14,6 @@ import (
 
 	"github.com/gophercloud/gophercloud/v2/openstack/image/v2/images"
 
-	"example.com/kcl/internal/lifecycle"
 	"example.com/kcl/internal/testkit/disktest"
 )
 
@@ -36,7 +35,7 @@ func TestImportLabelsAnImageAndDoesSoOnce(t *testing.T) {
 		t.Errorf("the create request has no mark: %s", create)
 	}
 
-	var again lifecycle.ImportReport
+	var again image.ImportReport
 	w.check(json.Unmarshal([]byte(w.importing(address, append(flags, "-o", "json")...).is(t, 0).stdout), &again))
 	if again.Upload || again.ID != image.ID || !again.Verified {
 		t.Errorf("got %+v", again)

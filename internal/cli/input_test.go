@@ -8,8 +8,9 @@ import (
 	"strings"
 	"testing"
 
-	"example.com/kcl/internal/lifecycle"
+	"example.com/kcl/internal/ops/create"
 	"example.com/kcl/internal/pki"
+	"example.com/kcl/internal/preflight"
 	"example.com/kcl/internal/sandbox/api"
 	"example.com/kcl/internal/spec"
 	"example.com/kcl/internal/spec/clusterfile"
@@ -28,7 +29,7 @@ func (w *world) newHomeWithSSHKey() string {
 
 // markCreated lets apply work on a cluster that has no nodes. It forgets the cluster's address, so that nothing can be dialled.
 func (w *world) markCreated() {
-	w.editRecord(func(c *state.Cluster) { c.Verified, c.FloatingIP = "yes", netip.Addr{} })
+	w.editRecord(func(c *state.Cluster) { c.Milestones[state.CreateFinished], c.FloatingIP = true, netip.Addr{} })
 }
 
 // allUserData joins the user-data of the three servers of a default cluster.
@@ -77,7 +78,7 @@ func TestCreateEndsWithAdviceToExportIfThereIsNoSSHKey(t *testing.T) {
 		var out lockedBuffer
 		a := &app{Process: Process{Stdout: &out, Stderr: &out, Getenv: func(name string) string { return w.env[name] }}}
 		file := sure(clusterfile.Parse("c.yaml", strings.NewReader(minimal)))
-		op := sure(lifecycle.Create(t.Context(), sure(a.env(t.Context())), file, lifecycle.CreateOptions{Until: "servers", DryRun: true}))
+		op := sure(create.Plan(t.Context(), sure(a.env(t.Context())), file, preflight.Options{Until: "servers", DryRun: true}))
 		defer op.Close()
 		a.created(op, "")
 		return result{stdout: out.String()}.is(t, 0, "Cluster demo is ready.")

@@ -9,8 +9,10 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"example.com/kcl/internal/lifecycle"
+	"example.com/kcl/internal/existing"
 	"example.com/kcl/internal/report"
+	"example.com/kcl/internal/status"
+	"example.com/kcl/internal/tails"
 	"example.com/kcl/internal/tui/live"
 )
 
@@ -24,7 +26,7 @@ func (a *app) listCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			clusters, err := lifecycle.List(env)
+			clusters, err := status.List(env)
 			switch {
 			case a.json():
 				return errors.Join(a.encode(clusters), err)
@@ -49,8 +51,8 @@ func (a *app) statusCommand() *cobra.Command {
 			if watch {
 				return a.keepWatching(cmd.Context())
 			}
-			return a.withCluster(cmd.Context(), nil, func(cluster *lifecycle.Cluster) error {
-				status, err := cluster.Status(cmd.Context())
+			return a.withCluster(cmd.Context(), nil, func(cluster *existing.Cluster) error {
+				status, err := status.Read(cmd.Context(), cluster)
 				if err != nil {
 					return err
 				}
@@ -74,8 +76,8 @@ func (a *app) statusCommand() *cobra.Command {
 
 func (a *app) keepWatching(ctx context.Context) error {
 	for {
-		err := a.withCluster(ctx, nil, func(cluster *lifecycle.Cluster) error { return a.watch(ctx, cluster) })
-		if !errors.Is(err, lifecycle.ErrNodesChanged) {
+		err := a.withCluster(ctx, nil, func(cluster *existing.Cluster) error { return a.watch(ctx, cluster) })
+		if !errors.Is(err, status.ErrNodesChanged) {
 			return err
 		}
 	}
@@ -83,20 +85,20 @@ func (a *app) keepWatching(ctx context.Context) error {
 
 // watch shows the dashboard or, where there is no screen for it, the status
 // each time that it changes.
-func (a *app) watch(ctx context.Context, cluster *lifecycle.Cluster) error {
+func (a *app) watch(ctx context.Context, cluster *existing.Cluster) error {
 	if _, onScreen := terminal(a.Stdout); onScreen && a.fullScreen() {
 		if err := cluster.AskNow(ctx); err != nil {
 			return err
 		}
-		tails, err := cluster.Tails()
+		tails, err := tails.Open(cluster)
 		if err != nil {
 			return err
 		}
 		defer tails.Close()
-		return live.Dashboard(ctx, a.screen(), tails, cluster.Overview)
+		return live.Dashboard(ctx, a.screen(), tails, func(ctx context.Context) (status.Overview, error) { return status.ReadOverview(ctx, cluster) })
 	}
 	for shown := ""; ; {
-		overview, err := cluster.Overview(ctx)
+		overview, err := status.ReadOverview(ctx, cluster)
 		if err != nil {
 			return err
 		}

@@ -26,7 +26,7 @@ import (
 func newLockWorld(t *testing.T, options api.Options) *world {
 	w := newWorld(t, options)
 	w.creator().createUntil("network").is(t, 0)
-	w.editRecord(func(c *state.Cluster) { c.Verified = "yes" })
+	w.editRecord(func(c *state.Cluster) { c.Milestones[state.CreateFinished] = true })
 	return w
 }
 

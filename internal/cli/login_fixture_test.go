@@ -20,8 +20,8 @@ import (
 	"testing"
 
 	"example.com/kcl/internal/cloud"
-	"example.com/kcl/internal/lifecycle"
 	"example.com/kcl/internal/sandbox/api"
+	"example.com/kcl/internal/session"
 	"example.com/kcl/internal/state"
 )
 
@@ -113,7 +113,7 @@ func (c *campus) connect(answers ...string) (*cloud.Session, error) {
 	c.check(err)
 	entry, err := config.Entry(c.env["OS_CLOUD"], "")
 	c.check(err)
-	entry.Keyring, entry.Tell = lifecycle.NewKeyring(state.Home(c.env["KCL_HOME"])), func(string) {}
+	entry.Keyring, entry.Tell = session.NewKeyring(state.Home(c.env["KCL_HOME"])), func(string) {}
 	entry.AskPassword = func(prompt string) (answer string, _ error) {
 		if len(answers) == 0 {
 			c.Errorf("was asked: %s", prompt)

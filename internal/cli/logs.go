@@ -7,14 +7,16 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"example.com/kcl/internal/lifecycle"
+	"example.com/kcl/internal/existing"
+	"example.com/kcl/internal/ops/logs"
 	"example.com/kcl/internal/report"
+	"example.com/kcl/internal/tails"
 )
 
 func (a *app) logsCommand() *cobra.Command {
 	var (
-		logs lifecycle.Logs
-		all  bool
+		request logs.Request
+		all     bool
 	)
 	cmd := &cobra.Command{
 		Use:     "logs NODE...",
@@ -24,29 +26,29 @@ func (a *app) logsCommand() *cobra.Command {
 			if all == (len(args) > 0) {
 				return usage("say which nodes to read").WithFix("Name them, such as node-0, or pass --all; not both.")
 			}
-			if err := checkQuery(&logs.Query, cmd.Flags().Changed("lines")); err != nil {
+			if err := checkQuery(&request.Query, cmd.Flags().Changed("lines")); err != nil {
 				return err
 			}
-			logs.Nodes = args
-			logs.Note = func(note string) { report.Line(a.Stderr, "%s", note) }
-			logs.Line = func(entry lifecycle.LogEntry) error {
+			request.Nodes = args
+			request.Note = func(note string) { report.Line(a.Stderr, "%s", note) }
+			request.Line = func(entry tails.LogEntry) error {
 				if a.json() {
 					return a.encode(entry)
 				}
 				return report.LogEntry(a.Stdout, entry)
 			}
-			return a.withCluster(cmd.Context(), args, func(cluster *lifecycle.Cluster) error { return cluster.Logs(cmd.Context(), logs) })
+			return a.withCluster(cmd.Context(), args, func(cluster *existing.Cluster) error { return logs.Read(cmd.Context(), cluster, request) })
 		},
 	}
 	flags := cmd.Flags()
-	flags.BoolVarP(&logs.Query.Follow, "follow", "f", false, "go on printing new lines")
-	flags.StringArrayVarP(&logs.Query.Units, "unit", "u", nil, "only this unit; may be repeated, and may hold *")
-	flags.IntVarP(&logs.Query.Lines, "lines", "n", 200, "the newest lines of each node; -1, or --since alone, gives all")
-	flags.StringVar(&logs.Query.Since, "since", "", "a duration such as 10m, an RFC 3339 time, or a time as journalctl reads it")
-	flags.StringVarP(&logs.Query.Priority, "priority", "p", "", "this priority and worse: emerg, alert, crit, err, warning, notice, info, debug")
+	flags.BoolVarP(&request.Query.Follow, "follow", "f", false, "go on printing new lines")
+	flags.StringArrayVarP(&request.Query.Units, "unit", "u", nil, "only this unit; may be repeated, and may hold *")
+	flags.IntVarP(&request.Query.Lines, "lines", "n", 200, "the newest lines of each node; -1, or --since alone, gives all")
+	flags.StringVar(&request.Query.Since, "since", "", "a duration such as 10m, an RFC 3339 time, or a time as journalctl reads it")
+	flags.StringVarP(&request.Query.Priority, "priority", "p", "", "this priority and worse: emerg, alert, crit, err, warning, notice, info, debug")
 	flags.BoolVar(&all, "all", false, "read every node")
-	flags.BoolVar(&logs.Console, "console", false, "read Nova's console log instead")
-	flags.BoolVar(&logs.Audit, "audit", false, "read the API server's audit log instead; -o json gives the whole events")
+	flags.BoolVar(&request.Console, "console", false, "read Nova's console log instead")
+	flags.BoolVar(&request.Audit, "audit", false, "read the API server's audit log instead; -o json gives the whole events")
 	for _, other := range []string{"console", "unit", "priority"} {
 		cmd.MarkFlagsMutuallyExclusive("audit", other)
 	}
@@ -57,7 +59,7 @@ func (a *app) logsCommand() *cobra.Command {
 }
 
 // checkQuery puts the flags in journalctl's words.
-func checkQuery(query *lifecycle.LogQuery, linesGiven bool) error {
+func checkQuery(query *tails.LogQuery, linesGiven bool) error {
 	const level = `([0-7]|emerg|alert|crit|err|warning|notice|info|debug)`
 	if !regexp.MustCompile(`^(` + level + `(\.\.` + level + `)?)?$`).MatchString(query.Priority) {
 		return usage("there is no priority %q", query.Priority).WithFix("Choose from: emerg, alert, crit, err, warning, notice, info, debug.")

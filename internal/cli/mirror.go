@@ -6,8 +6,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"example.com/kcl/internal/lifecycle"
 	"example.com/kcl/internal/mirror"
+	"example.com/kcl/internal/ops/offline"
 	"example.com/kcl/internal/report"
 )
 
@@ -26,7 +26,7 @@ func (a *app) mirrorCommand() *cobra.Command {
 }
 
 // withDownloads gives a command the flags that say whose downloads are meant.
-func (a *app) withDownloads(cmd *cobra.Command, run func(ctx context.Context, d *lifecycle.Downloads, args []string) error) *cobra.Command {
+func (a *app) withDownloads(cmd *cobra.Command, run func(ctx context.Context, d *offline.Downloads, args []string) error) *cobra.Command {
 	var (
 		path, kubeadm string
 		architectures []string
@@ -42,7 +42,7 @@ func (a *app) withDownloads(cmd *cobra.Command, run func(ctx context.Context, d 
 		if err != nil {
 			return err
 		}
-		downloads, err := lifecycle.ListDownloads(env, file, architectures)
+		downloads, err := offline.ListDownloads(env, file, architectures)
 		if err != nil {
 			return err
 		}
@@ -76,7 +76,7 @@ func (a *app) mirrorListCommand() *cobra.Command {
 		Use:   "list -f FILE",
 		Short: "Name every file, image and OS package that a cluster file needs, offline",
 		Args:  cobra.NoArgs,
-	}, func(_ context.Context, d *lifecycle.Downloads, _ []string) error {
+	}, func(_ context.Context, d *offline.Downloads, _ []string) error {
 		if a.json() {
 			return a.encode(d)
 		}
@@ -94,7 +94,7 @@ func (a *app) mirrorFetchCommand() *cobra.Command {
 	}
 	cmd.Flags().StringVar(&o.FromFiles, "from-files", "", "a mirror to fetch files from (default: their publishers, not mirrors.files)")
 	cmd.Flags().StringVar(&o.FromRegistry, "from-registry", "", "a registry to fetch images from (default: their publishers, not mirrors.registry)")
-	return a.withDownloads(cmd, func(ctx context.Context, d *lifecycle.Downloads, args []string) error {
+	return a.withDownloads(cmd, func(ctx context.Context, d *offline.Downloads, args []string) error {
 		meter := a.meter()
 		o.Transport, o.Progress = d.Transport(), meter.Update
 		result, err := mirror.Fetch(ctx, d.List, args[0], o)
@@ -120,7 +120,7 @@ func (a *app) mirrorPushCommand() *cobra.Command {
 		Args:  cobra.ExactArgs(1),
 	}
 	cmd.Flags().StringVar(&to, "to", "", "the registry (default: mirrors.registry)")
-	return a.withDownloads(cmd, func(ctx context.Context, d *lifecycle.Downloads, args []string) error {
+	return a.withDownloads(cmd, func(ctx context.Context, d *offline.Downloads, args []string) error {
 		if to = cmp.Or(to, d.Mirrors.Registry); to == "" {
 			return usage("no registry is named").WithFix("Set mirrors.registry in the cluster file, or pass --to.")
 		}

@@ -6,7 +6,14 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"example.com/kcl/internal/lifecycle"
+	"example.com/kcl/internal/operation"
+	"example.com/kcl/internal/ops/reboot"
+	"example.com/kcl/internal/ops/repair"
+	"example.com/kcl/internal/ops/replace"
+	"example.com/kcl/internal/ops/scale"
+	"example.com/kcl/internal/ops/upgrade"
+	"example.com/kcl/internal/reconcile"
+	"example.com/kcl/internal/session"
 )
 
 func (a *app) scaleCommand() *cobra.Command {
@@ -22,19 +29,19 @@ func (a *app) scaleCommand() *cobra.Command {
 	}
 	pace.add(cmd)
 	cmd.Flags().StringSliceVar(&remove, "remove", nil, "a node that is to go (default: those that are down, then the newest)")
-	return a.changeCommand(cmd, func(ctx context.Context, env lifecycle.Env, target lifecycle.Target, args []string) (*lifecycle.Operation, error) {
+	return a.changeCommand(cmd, func(ctx context.Context, env session.Env, target operation.Target, args []string) (*operation.Operation, error) {
 		count, err := strconv.Atoi(args[1])
 		if err != nil || count < 0 {
 			return nil, usage("%q is not a number of nodes", args[1]).WithFix("Write the pool and then its size, such as `kcl scale default 3`.")
 		}
 		target.Nodes = remove
-		return lifecycle.Scale(ctx, env, target, args[0], count, pace.Pace)
+		return scale.Plan(ctx, env, target, args[0], count, pace.Options)
 	})
 }
 
 func (a *app) upgradeCommand() *cobra.Command {
 	var (
-		to   lifecycle.Upgrades
+		to   reconcile.Upgrades
 		pace paceFlags
 	)
 	cmd := &cobra.Command{
@@ -49,14 +56,14 @@ func (a *app) upgradeCommand() *cobra.Command {
 	cmd.Flags().StringVar(&to.Flavor, "flavor", "", "the flavor's name or ID")
 	cmd.Flags().StringVar(&to.Pool, "pool", "", "the one pool that gets the image or flavor (default: all)")
 	cmd.MarkFlagsOneRequired("version", "image", "flavor")
-	return a.changeCommand(cmd, func(ctx context.Context, env lifecycle.Env, target lifecycle.Target, _ []string) (*lifecycle.Operation, error) {
+	return a.changeCommand(cmd, func(ctx context.Context, env session.Env, target operation.Target, _ []string) (*operation.Operation, error) {
 		switch {
 		case to.Version+to.Image+to.Flavor == "":
 			return nil, usage("--version, --image and --flavor are all empty").WithFix("Give one of them a value.")
 		case to.Pool != "" && to.Version != "":
 			return nil, usage("a version is the whole cluster's, and --pool is for an image or a flavor").WithFix("Run them as two commands.")
 		}
-		return lifecycle.Upgrade(ctx, env, target, to, pace.Pace)
+		return upgrade.Plan(ctx, env, target, to, pace.Options)
 	})
 }
 
@@ -64,9 +71,9 @@ func (a *app) replaceCommand() *cobra.Command {
 	var pace paceFlags
 	cmd := &cobra.Command{Use: "replace NODE...", Short: "Replace a node: create a new one, then drain and delete the old one", Args: cobra.MinimumNArgs(1)}
 	pace.add(cmd)
-	return a.changeCommand(cmd, func(ctx context.Context, env lifecycle.Env, target lifecycle.Target, args []string) (*lifecycle.Operation, error) {
+	return a.changeCommand(cmd, func(ctx context.Context, env session.Env, target operation.Target, args []string) (*operation.Operation, error) {
 		target.Nodes = args
-		return lifecycle.Replace(ctx, env, target, pace.Pace)
+		return replace.Plan(ctx, env, target, pace.Options)
 	})
 }
 
@@ -74,15 +81,15 @@ func (a *app) rebootCommand() *cobra.Command {
 	var pace paceFlags
 	cmd := &cobra.Command{Use: "reboot [NODE...]", Short: "Drain and reboot nodes, or all of them, one after another"}
 	pace.add(cmd)
-	return a.changeCommand(cmd, func(ctx context.Context, env lifecycle.Env, target lifecycle.Target, args []string) (*lifecycle.Operation, error) {
+	return a.changeCommand(cmd, func(ctx context.Context, env session.Env, target operation.Target, args []string) (*operation.Operation, error) {
 		target.Nodes = args
-		return lifecycle.Reboot(ctx, env, target, pace.Pace)
+		return reboot.Plan(ctx, env, target, pace.Options)
 	})
 }
 
 func (a *app) repairCommand() *cobra.Command {
 	var (
-		opts lifecycle.RepairOptions
+		opts repair.Options
 		pace paceFlags
 	)
 	cmd := &cobra.Command{
@@ -94,11 +101,11 @@ func (a *app) repairCommand() *cobra.Command {
 	}
 	pace.add(cmd)
 	cmd.Flags().IntVar(&opts.MaxDown, "max-down", 0, "stop if more nodes than this are down (default: a third, and at least one)")
-	cmd.Flags().DurationVar(&opts.Wait, "wait", lifecycle.DefaultRepairWait, "how long a node has to come back after each remedy")
-	return a.changeCommand(cmd, func(ctx context.Context, env lifecycle.Env, target lifecycle.Target, _ []string) (*lifecycle.Operation, error) {
-		if opts.Pace = pace.Pace; opts.MaxDown < 0 || opts.Wait <= 0 {
+	cmd.Flags().DurationVar(&opts.Wait, "wait", repair.DefaultWait, "how long a node has to come back after each remedy")
+	return a.changeCommand(cmd, func(ctx context.Context, env session.Env, target operation.Target, _ []string) (*operation.Operation, error) {
+		if opts.Options = pace.Options; opts.MaxDown < 0 || opts.Wait <= 0 {
 			return nil, usage("--max-down is below zero, or --wait is not above it").WithFix("Write ones like 2 and 5m.")
 		}
-		return lifecycle.Repair(ctx, env, target, opts)
+		return repair.Plan(ctx, env, target, opts)
 	})
 }

@@ -6,7 +6,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"example.com/kcl/internal/lifecycle"
+	"example.com/kcl/internal/ops/offline"
 	"example.com/kcl/internal/report"
 	"example.com/kcl/internal/spec"
 	"example.com/kcl/internal/spec/clusterfile"
@@ -23,7 +23,7 @@ func (a *app) validateCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			resolved, warnings, err := lifecycle.Validate(env, file)
+			resolved, warnings, err := offline.Validate(env, file)
 			if err != nil {
 				return err
 			}
@@ -54,7 +54,7 @@ func (a *app) renderCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			text, warnings, err := lifecycle.Render(env, file, node, arch)
+			text, warnings, err := offline.Render(env, file, node, arch)
 			if err != nil {
 				return err
 			}

@@ -6,7 +6,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"example.com/kcl/internal/engine"
-	"example.com/kcl/internal/lifecycle"
+	"example.com/kcl/internal/operation"
 	"example.com/kcl/internal/report"
 	"example.com/kcl/internal/tui/live"
 )
@@ -23,7 +23,7 @@ func (c *consent) addFlags(cmd *cobra.Command) {
 }
 
 // operate shows an operation's plan and, unless this is a dry run, confirms and runs it.
-func (a *app) operate(ctx context.Context, op *lifecycle.Operation, c consent) error {
+func (a *app) operate(ctx context.Context, op *operation.Operation, c consent) error {
 	switch {
 	case c.dryRun && a.json():
 		return a.encode(op.Plan)
@@ -60,7 +60,7 @@ func (a *app) operate(ctx context.Context, op *lifecycle.Operation, c consent) e
 	return op.Run(a.interrupts.second, opts)
 }
 
-func (a *app) runLive(op *lifecycle.Operation, opts engine.Options) error {
+func (a *app) runLive(op *operation.Operation, opts engine.Options) error {
 	work := live.Work{
 		Title:     op.Plan.Operation + " " + op.Plan.Cluster,
 		Interrupt: a.interrupts.raise, Stopping: opts.Stop,

@@ -10,7 +10,7 @@ import (
 	"golang.org/x/term"
 
 	"example.com/kcl/internal/failure"
-	"example.com/kcl/internal/lifecycle"
+	"example.com/kcl/internal/plan"
 	"example.com/kcl/internal/report"
 	"example.com/kcl/internal/tui/live"
 )
@@ -96,7 +96,7 @@ func (a *app) confirm(ctx context.Context, question string) error {
 }
 
 // confirmPlan asks whether to run the plan that was just shown.
-func (a *app) confirmPlan(ctx context.Context, plan lifecycle.Plan) error {
+func (a *app) confirmPlan(ctx context.Context, plan plan.Plan) error {
 	switch verb := plan.Operation; {
 	case verb == "delete":
 		return a.confirmDeletion(ctx, plan.Cluster)

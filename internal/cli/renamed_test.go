@@ -66,7 +66,7 @@ func sweepEdits(t *testing.T, command, endpoint string, recorded bool) {
 	file := minimal + "controlPlane: {count: 3}\nworkers: [{count: 1}]\nbootVolume: {size: 10}\nnetwork: {additional: [extra]}\ndeletionProtection: true\n" +
 		"api: {endpoint: " + endpoint + "}\naccess: {bastion: " + w.deadEndBastion() + "}\n"
 	w.create(file).is(t, 0)
-	w.editRecord(func(c *state.Cluster) { c.Verified = "yes" })
+	w.editRecord(func(c *state.Cluster) { c.Milestones[state.CreateFinished] = true })
 	w.create(file).is(t, 0) // A finished cluster gets its lock.
 	e := w.editor()
 	counts, wiring, nodes := w.census(), e.wiring(), w.state().NodeRecords()

@@ -5,26 +5,28 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"example.com/kcl/internal/lifecycle"
+	"example.com/kcl/internal/operation"
+	"example.com/kcl/internal/ops/rotate"
+	"example.com/kcl/internal/session"
 )
 
-type rotator func(context.Context, lifecycle.Env, lifecycle.Target, lifecycle.RotateOptions) (*lifecycle.Operation, error)
+type rotator func(context.Context, session.Env, operation.Target, rotate.Options) (*operation.Operation, error)
 
 func (a *app) rotateCommand() *cobra.Command {
-	var opts lifecycle.RotateOptions
+	var opts rotate.Options
 	sub := func(name, short string, rotate rotator) *cobra.Command {
 		cmd := &cobra.Command{Use: name + " [NAME]", Short: short, Args: cobra.MaximumNArgs(1)}
-		return a.changeCommand(cmd, func(ctx context.Context, env lifecycle.Env, target lifecycle.Target, args []string) (*lifecycle.Operation, error) {
+		return a.changeCommand(cmd, func(ctx context.Context, env session.Env, target operation.Target, args []string) (*operation.Operation, error) {
 			a.selectCluster(args)
 			env.Selectors = a.selectors()
 			return rotate(ctx, env, target, opts)
 		})
 	}
-	certs := sub("certs", "Replace the nodes' certificates, also after they have expired", lifecycle.RotateCerts)
-	credential := sub("credential", "Give the cluster a new cloud credential from your login, and revoke the old one", lifecycle.RotateCredential)
-	ssh := sub("ssh", "Replace kcl's login key and the nodes' host keys", lifecycle.RotateSSH)
-	cloudCA := sub("cloud-ca", "Give the nodes and the add-ons the cacert that clouds.yaml has now", lifecycle.RotateCloudCA)
-	encryptionKey := sub("encryption-key", "Encrypt every Secret in etcd with a new key", lifecycle.RotateEncryptionKey)
+	certs := sub("certs", "Replace the nodes' certificates, also after they have expired", rotate.Certificates)
+	credential := sub("credential", "Give the cluster a new cloud credential from your login, and revoke the old one", rotate.Credential)
+	ssh := sub("ssh", "Replace kcl's login key and the nodes' host keys", rotate.SSHKeys)
+	cloudCA := sub("cloud-ca", "Give the nodes and the add-ons the cacert that clouds.yaml has now", rotate.CloudCA)
+	encryptionKey := sub("encryption-key", "Encrypt every Secret in etcd with a new key", rotate.EncryptionKey)
 	for _, cmd := range []*cobra.Command{certs, credential, encryptionKey, ssh} {
 		cmd.Flags().BoolVar(&opts.Again, "again", false, "rotate also if that was done in the last 15 minutes")
 	}

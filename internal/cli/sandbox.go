@@ -10,7 +10,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"example.com/kcl/internal/lifecycle"
+	"example.com/kcl/internal/ops/destroy"
 	"example.com/kcl/internal/report"
 	"example.com/kcl/internal/sandbox"
 	"example.com/kcl/internal/sandbox/api"
@@ -120,7 +120,7 @@ func (a *app) archiveLostClusters(cmd *cobra.Command, s sandbox.Sandbox, project
 	if err != nil {
 		return err
 	}
-	names, err := lifecycle.Forget(env, projectsBefore)
+	names, err := destroy.Forget(env, projectsBefore)
 	for _, name := range names {
 		report.Line(a.Stderr, "Cluster %s went with the sandbox. Its state is removed.", name)
 	}

@@ -5,7 +5,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"example.com/kcl/internal/lifecycle"
+	"example.com/kcl/internal/session"
 )
 
 // selectCluster takes a command's optional argument as a cluster's name or ID. Call it before env.
@@ -16,12 +16,12 @@ func (a *app) selectCluster(args []string) {
 }
 
 // selectors lists what the command line and the environment say about which cluster is meant.
-func (a *app) selectors() []lifecycle.Selector {
-	cluster := lifecycle.Selector{Source: "-c", Value: a.cluster}
+func (a *app) selectors() []session.Selector {
+	cluster := session.Selector{Source: "-c", Value: a.cluster}
 	if a.cluster == "" {
-		cluster = lifecycle.Selector{Source: lifecycle.ClusterVariable, Value: strings.TrimSpace(a.Getenv(lifecycle.ClusterVariable))}
+		cluster = session.Selector{Source: session.ClusterVariable, Value: strings.TrimSpace(a.Getenv(session.ClusterVariable))}
 	}
-	return []lifecycle.Selector{{Source: "the argument", Value: a.argument}, cluster, {Source: "--id", Value: a.id, Kind: lifecycle.ByID}}
+	return []session.Selector{{Source: "the argument", Value: a.argument}, cluster, {Source: "--id", Value: a.id, Kind: session.ByID}}
 }
 
 // namedCluster checks the arguments of a command that never takes a cluster by default, and selects that cluster.

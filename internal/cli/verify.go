@@ -3,7 +3,7 @@ package cli
 import (
 	"github.com/spf13/cobra"
 
-	"example.com/kcl/internal/lifecycle"
+	"example.com/kcl/internal/ops/verify"
 	"example.com/kcl/internal/report"
 )
 
@@ -21,7 +21,7 @@ func (a *app) verifyCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			op, err := lifecycle.Verify(cmd.Context(), env, a.target(consent{}))
+			op, err := verify.Plan(cmd.Context(), env, a.target(consent{}))
 			if err != nil {
 				return err
 			}

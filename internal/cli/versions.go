@@ -3,7 +3,7 @@ package cli
 import (
 	"github.com/spf13/cobra"
 
-	"example.com/kcl/internal/lifecycle"
+	"example.com/kcl/internal/ops/inspect"
 	"example.com/kcl/internal/report"
 )
 
@@ -18,7 +18,7 @@ func (a *app) versionsCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			versions, err := lifecycle.ListVersions(env)
+			versions, err := inspect.ListVersions(env)
 			switch {
 			case err != nil:
 				return err

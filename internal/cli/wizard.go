@@ -13,7 +13,8 @@ import (
 
 	"example.com/kcl/internal/engine"
 	"example.com/kcl/internal/failure"
-	"example.com/kcl/internal/lifecycle"
+	"example.com/kcl/internal/operation"
+	"example.com/kcl/internal/ops/create"
 	"example.com/kcl/internal/provision"
 	"example.com/kcl/internal/report"
 	"example.com/kcl/internal/sandbox"
@@ -27,7 +28,7 @@ type guided struct {
 	*app
 	cmd   *cobra.Command
 	until string
-	guide *lifecycle.Guide
+	guide *create.Guide
 	// inSandbox is set once the wizard has turned to the sandbox.
 	inSandbox bool
 }
@@ -82,7 +83,7 @@ func (g *guided) newGuide(ctx context.Context) (wizard.Guide, error) {
 	if err != nil {
 		return nil, err
 	}
-	g.guide, err = lifecycle.NewGuide(env, g.until)
+	g.guide, err = create.NewGuide(env, g.until)
 	return g.guide, err
 }
 
@@ -137,7 +138,7 @@ func (g *guided) startSandbox(ctx context.Context) (wizard.Guide, error) {
 		return nil, err
 	}
 	report.Line(g.Stderr, "The sandbox runs until `kcl sandbox down`.")
-	phases := lifecycle.Phases()
+	phases := operation.Phases()
 	if options.NoNodes && !slices.Contains(phases[:slices.Index(phases, provision.PhaseServers)], engine.Phase(g.until)) {
 		g.until = string(provision.PhaseServers)
 	}

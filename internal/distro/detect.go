@@ -41,3 +41,8 @@ func findIn(text string) (found OS) {
 	}
 	return found
 }
+
+// ArchitectureInName returns the architecture that an image's name mentions, in the name's own spelling, or "".
+func ArchitectureInName(name string) string {
+	return regexp.MustCompile(`x86_64|amd64|aarch64|arm64|ppc64le|ppc64el|s390x|riscv64`).FindString(strings.ToLower(name))
+}

@@ -148,3 +148,6 @@ func OnceEvery(holds time.Duration, check Check) Check {
 		return verdict, err
 	}
 }
+
+// Nothing is a check that is always done.
+func Nothing(context.Context) (Verdict, error) { return Done(""), nil }

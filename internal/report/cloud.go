@@ -7,13 +7,13 @@ import (
 	"strconv"
 	"strings"
 
-	"example.com/kcl/internal/lifecycle"
+	"example.com/kcl/internal/ops/inspect"
 	"example.com/kcl/internal/provision/resource"
 	"example.com/kcl/internal/state"
 )
 
 // Cloud writes who the user is, what the cloud offers, and the quota that is left.
-func Cloud(w io.Writer, r lifecycle.CloudReport) {
+func Cloud(w io.Writer, r inspect.CloudReport) {
 	volumes, yes := "none, so flavors need a disk", map[bool]string{true: "yes", false: "no"}
 	if r.Storage != nil {
 		volumes = fmt.Sprintf("types %s; zones %s", some(names(r.Storage.Types)), some(r.Storage.Zones))

@@ -7,11 +7,11 @@ import (
 	"maps"
 	"slices"
 
-	"example.com/kcl/internal/lifecycle"
+	"example.com/kcl/internal/ops/flannel"
 )
 
 // Seeded says whether the config was written, and what it is.
-func Seeded(w io.Writer, s lifecycle.Seeded) {
+func Seeded(w io.Writer, s flannel.Seeded) {
 	if s.Written {
 		Line(w, "Wrote %s: %s", s.Key, s.Text)
 	} else {
@@ -20,7 +20,7 @@ func Seeded(w io.Writer, s lifecycle.Seeded) {
 }
 
 // FlannelConfig writes a config as flannel reads it, and then as it is stored.
-func FlannelConfig(w io.Writer, c lifecycle.FlannelConfig) {
+func FlannelConfig(w io.Writer, c flannel.Config) {
 	m, rows := c.Config, [][]string{{"Key", c.Key}}
 	if m.Network.IsValid() {
 		rows = append(rows, []string{"Network", m.Network.String()}, []string{"Subnets", fmt.Sprintf("/%d, from %s to %s", m.SubnetLen, m.SubnetMin, m.SubnetMax)})
@@ -33,7 +33,7 @@ func FlannelConfig(w io.Writer, c lifecycle.FlannelConfig) {
 }
 
 // FlannelLeases writes a table of leases.
-func FlannelLeases(w io.Writer, leases []lifecycle.FlannelLease) {
+func FlannelLeases(w io.Writer, leases []flannel.FlannelLease) {
 	rows := [][]string{{"SUBNET", "ADDRESS", "NODE", "BACKEND", "TIME LEFT"}}
 	for _, l := range leases {
 		subnet, address, left := l.Subnet.String(), "-", fmt.Sprintf("%dh%02dm%02ds", l.SecondsLeft/3600, l.SecondsLeft/60%60, l.SecondsLeft%60)

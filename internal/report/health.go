@@ -6,14 +6,14 @@ import (
 	"strings"
 
 	"example.com/kcl/internal/health"
-	"example.com/kcl/internal/lifecycle"
+	"example.com/kcl/internal/status"
 )
 
 // shownCauses keeps the reasons of a large cluster on one screen.
 const shownCauses = 10
 
 // healthState sums up the conditions for the State line.
-func healthState(s lifecycle.Status) string {
+func healthState(s status.Status) string {
 	switch {
 	case s.Gone:
 		return "gone"
@@ -47,7 +47,7 @@ func causes(w io.Writer, conditions health.Conditions) {
 }
 
 // otherProblems leaves out the problems that a condition has reported.
-func otherProblems(s lifecycle.Status) (problems []string) {
+func otherProblems(s status.Status) (problems []string) {
 	var reasons strings.Builder
 	for _, c := range s.Conditions {
 		reasons.WriteString(c.Reason + "\n")

@@ -9,11 +9,11 @@ import (
 	"strings"
 
 	"example.com/kcl/internal/diskimage"
-	"example.com/kcl/internal/lifecycle"
+	"example.com/kcl/internal/ops/image"
 )
 
 // ImportPlan writes what an import would do.
-func ImportPlan(w io.Writer, r lifecycle.ImportReport) {
+func ImportPlan(w io.Writer, r image.ImportReport) {
 	Line(w, "Plan: import image %s", r.Name)
 	source, checksum := r.Source, r.Checksum+" (not verified)"
 	if r.Packing != "" {
@@ -22,7 +22,7 @@ func ImportPlan(w io.Writer, r lifecycle.ImportReport) {
 	if r.Verified {
 		checksum = r.Checksum + " (verified)"
 	}
-	rows := append([][]string{{"Cloud", r.Cloud}, {"Source", source}, {"Checksum", checksum}}, imageRows(r.ImageFacts)...)
+	rows := append([][]string{{"Cloud", r.Cloud}, {"Source", source}, {"Checksum", checksum}}, imageRows(r.Facts)...)
 	for _, key := range slices.Sorted(maps.Keys(r.Properties)) {
 		if !slices.Contains([]string{"os_distro", "os_version", "architecture"}, key) && !strings.HasPrefix(key, "kcl_") {
 			rows = append(rows, []string{"Property", key + "=" + r.Properties[key]})
@@ -44,7 +44,7 @@ func ImportPlan(w io.Writer, r lifecycle.ImportReport) {
 }
 
 // Imported writes an import's result.
-func Imported(w io.Writer, r lifecycle.ImportReport) {
+func Imported(w io.Writer, r image.ImportReport) {
 	if r.Upload {
 		Line(w, "Image %s is active, with the ID %s. Glance's size and hash match the file.", r.Name, r.ID)
 	} else {
@@ -54,12 +54,12 @@ func Imported(w io.Writer, r lifecycle.ImportReport) {
 }
 
 // ImageVerdict writes what is known of an image. A fault is left to Error.
-func ImageVerdict(w io.Writer, v lifecycle.ImageVerdict) {
+func ImageVerdict(w io.Writer, v image.Verdict) {
 	if v.ID == "" && v.Format == "" {
 		return // Of a file that is no image, there is nothing to tell.
 	}
 	Line(w, "Image %s", v.Name)
-	table(w, "  ", imageRows(v.ImageFacts))
+	table(w, "  ", imageRows(v.Facts))
 	Warnings(w, v.Warnings)
 	switch {
 	case v.Usable && v.ContentRead:
@@ -69,7 +69,7 @@ func ImageVerdict(w io.Writer, v lifecycle.ImageVerdict) {
 	}
 }
 
-func imageRows(f lifecycle.ImageFacts) [][]string {
+func imageRows(f image.Facts) [][]string {
 	const unknown = "unknown"
 	amount := func(n int64, text, otherwise string) string {
 		if n == 0 {

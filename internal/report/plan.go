@@ -7,12 +7,13 @@ import (
 	"strings"
 
 	"example.com/kcl/internal/engine"
-	"example.com/kcl/internal/lifecycle"
+	"example.com/kcl/internal/operation"
+	"example.com/kcl/internal/plan"
 )
 
 // Plan writes what an operation would do. With everyStep it has a line for each
 // step, and without, one for each phase.
-func Plan(w io.Writer, plan lifecycle.Plan, everyStep bool) {
+func Plan(w io.Writer, plan plan.Plan, everyStep bool) {
 	Line(w, "Plan: %s cluster %s", plan.Operation, plan.Cluster)
 	var rows [][]string
 	for _, fact := range plan.Facts {
@@ -50,7 +51,7 @@ func Plan(w io.Writer, plan lifecycle.Plan, everyStep bool) {
 }
 
 // Kept writes what a delete leaves, and how to remove the data among it.
-func Kept(w io.Writer, plan lifecycle.Plan) {
+func Kept(w io.Writer, plan plan.Plan) {
 	var (
 		rows     [][]string
 		withData []string
@@ -70,7 +71,7 @@ func Kept(w io.Writer, plan lifecycle.Plan) {
 
 const destructiveMark = " (destructive)"
 
-func diffRows(changes []lifecycle.Change) (rows [][]string) {
+func diffRows(changes []plan.Change) (rows [][]string) {
 	for _, c := range changes {
 		if c.Destructive {
 			c.Text += destructiveMark
@@ -84,12 +85,12 @@ func diffRows(changes []lifecycle.Change) (rows [][]string) {
 }
 
 // changeRows reads like a diff. The drift that kcl found follows what was asked for.
-func changeRows(plan lifecycle.Plan) [][]string {
+func changeRows(plan plan.Plan) [][]string {
 	rows, mark := diffRows(plan.Changes), map[bool]string{true: destructiveMark}
 	for _, s := range plan.Steps {
 		switch {
 		// An operation's own steps are told as its changes.
-		case len(plan.Changes) > 0 && !lifecycle.Mends(s.Phase):
+		case len(plan.Changes) > 0 && !operation.Reconciles(s.Phase):
 		case s.Outlook == engine.WillWait:
 			rows = append(rows, []string{"… " + ownID(s.ID), "wait for " + s.Message + mark[s.Destructive]})
 		case s.Outlook == engine.WillChange:
@@ -134,7 +135,7 @@ func phaseRows(steps []engine.Planned) (rows [][]string) {
 }
 
 func byPhase(steps []engine.Planned) (phases [][]engine.Planned) {
-	for _, phase := range lifecycle.Phases() {
+	for _, phase := range operation.Phases() {
 		if in := slices.DeleteFunc(slices.Clone(steps), func(s engine.Planned) bool { return s.Phase != phase }); len(in) > 0 {
 			phases = append(phases, in)
 		}

@@ -9,11 +9,13 @@ import (
 	"strings"
 	"time"
 
-	"example.com/kcl/internal/lifecycle"
+	"example.com/kcl/internal/observe"
+	"example.com/kcl/internal/status"
+	"example.com/kcl/internal/tails"
 )
 
 // List writes a table of clusters.
-func List(w io.Writer, clusters []lifecycle.Summary) {
+func List(w io.Writer, clusters []status.Summary) {
 	rows := [][]string{{"NAME", "ID", "CLOUD", "REGION", "VERSION", "NODES", "STATE", "CREATED", "ENGINE"}}
 	for _, c := range clusters {
 		state := "unfinished"
@@ -28,7 +30,7 @@ func List(w io.Writer, clusters []lifecycle.Summary) {
 }
 
 // Status writes a cluster and its nodes.
-func Status(w io.Writer, s lifecycle.Status) {
+func Status(w io.Writer, s status.Status) {
 	head := [][]string{{"Cluster", fmt.Sprintf("%s (ID %s)", s.Name, s.ID)}, {"State", healthState(s)}}
 	if s.Running != nil {
 		head = append(head, []string{"Operation", s.Running.String()})
@@ -60,7 +62,7 @@ func Status(w io.Writer, s lifecycle.Status) {
 }
 
 // certificates has a row for each name, with the first of that name to expire.
-func certificates(w io.Writer, byExpiry []lifecycle.Certificate) {
+func certificates(w io.Writer, byExpiry []observe.Certificate) {
 	rows, seen := [][]string{{"CERTIFICATE", "EXPIRES", "FIRST ON"}}, map[string]bool{}
 	for _, c := range byExpiry {
 		if seen[c.Name] {
@@ -79,7 +81,7 @@ func certificates(w io.Writer, byExpiry []lifecycle.Certificate) {
 }
 
 // LogEntry writes a journal entry much as journalctl does.
-func LogEntry(w io.Writer, e lifecycle.LogEntry) error {
+func LogEntry(w io.Writer, e tails.LogEntry) error {
 	lead := e.Node + " " + e.Source + ": "
 	if !e.Time.IsZero() {
 		lead = e.Time.Local().Format(time.Stamp) + " " + lead

@@ -5,11 +5,11 @@ import (
 	"io"
 	"time"
 
-	"example.com/kcl/internal/lifecycle"
+	"example.com/kcl/internal/snapshots"
 )
 
 // Snapshots writes a cluster's snapshots.
-func Snapshots(w io.Writer, list lifecycle.Snapshots) {
+func Snapshots(w io.Writer, list snapshots.Listing) {
 	rows := [][]string{{"SNAPSHOT", "TAKEN", "SIZE", "SURVIVES THE CONTROL PLANE"}}
 	survives := map[bool]string{true: "yes", false: "no"}
 	for _, s := range list.Snapshots {
@@ -22,7 +22,7 @@ func Snapshots(w io.Writer, list lifecycle.Snapshots) {
 	Warnings(w, list.Problems)
 }
 
-func snapshotRows(s *lifecycle.SnapshotStatus) [][]string {
+func snapshotRows(s *snapshots.Status) [][]string {
 	if s == nil {
 		return nil
 	}

@@ -6,12 +6,12 @@ import (
 	"io"
 	"strings"
 
-	"example.com/kcl/internal/lifecycle"
+	"example.com/kcl/internal/ops/inspect"
 	"example.com/kcl/internal/spec"
 )
 
 // Versions writes the known releases, and then what the selected cluster can be upgraded to.
-func Versions(w io.Writer, v lifecycle.Versions) {
+func Versions(w io.Writer, v inspect.Versions) {
 	rows := [][]string{{"RELEASE", "NEWEST PATCH", "END OF LIFE", "STATUS"}}
 	for _, r := range v.Releases {
 		status := "end-of-life"
@@ -30,7 +30,7 @@ func Versions(w io.Writer, v lifecycle.Versions) {
 	}
 }
 
-func possibleUpgrades(w io.Writer, c lifecycle.ClusterVersions) {
+func possibleUpgrades(w io.Writer, c inspect.ClusterVersions) {
 	if c.Unfinished != "" {
 		Line(w, "In cluster %s, %s.", c.Name, c.Unfinished)
 	}

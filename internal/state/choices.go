@@ -98,3 +98,10 @@ func (s *Store) Address() netip.Addr {
 func (c Choices) SharesAddress() bool {
 	return c.Endpoint == spec.EndpointOctavia || c.Endpoint == spec.EndpointKeepalived
 }
+
+// FrozenIdentity is the cluster file's identity, with the mode that was chosen for it.
+func (c Cluster) FrozenIdentity() spec.Identity {
+	identity := c.Spec.Identity
+	identity.Mode = c.Choices.IdentityMode
+	return identity
+}

@@ -58,7 +58,7 @@ func (h Home) path(parts ...string) string {
 
 // Draft starts the state of a new cluster, in memory.
 func (h Home) Draft(c Cluster) *Store {
-	c = c.withFormat()
+	c.Format = Format
 	return &Store{dir: h.path("clusters", folderName(c.Name, c.Cloud)), cluster: c, nodes: map[string]Node{}}
 }
 

@@ -10,9 +10,12 @@ import (
 )
 
 // Cluster is the record in a snapshot that has been parsed or read from disk.
-func (s Snapshot) Cluster() (c Cluster) {
-	_ = json.Unmarshal(s.Files[clusterFile], &c) // Both ways to a snapshot have decoded it before.
-	return c
+func (s Snapshot) Cluster() Cluster {
+	store, err := decode("", s.Files)
+	if err != nil {
+		return Cluster{} // Both ways to a snapshot have decoded it before.
+	}
+	return store.cluster
 }
 
 // reachedAs gives the snapshot this user's names for its place. Its version stays the same.

@@ -32,8 +32,8 @@ type Cluster struct {
 	QuickDNS         bool `json:"quickDNS,omitempty"`
 	// Folder is where the file's relative paths start.
 	Folder string `json:"folder,omitempty"`
-	// Used holds the kinds of step that have changed something.
-	Used map[string]bool `json:"used,omitempty"`
+	// Milestones holds those that the cluster has reached.
+	Milestones map[Milestone]bool `json:"used,omitempty"`
 
 	Credential Credential          `json:"credential"`
 	Rotation   Rotation            `json:"rotation,omitzero"`
@@ -58,7 +58,7 @@ type Cluster struct {
 	Restore       Restore `json:"restore,omitzero"`
 	// Hashes holds, by URL, the hash of each download that has no published one.
 	Hashes map[string]string `json:"hashes,omitempty"`
-	// Verified is a digest of the servers that last passed verify.
+	// Verified is a digest of the servers that last passed verify. It is empty while the cluster is due to be verified.
 	Verified string `json:"verified,omitempty"`
 
 	// Local holds the local files that the cluster file names, by their path on a node and here.

@@ -73,9 +73,9 @@ func (s *Store) Update(edit func(*Cluster)) error {
 	s.mu.Lock()
 	defer s.unlockSaved()
 	c := s.cluster
-	c.Used, c.Keys, c.Hashes = writable(c.Used), writable(c.Keys), writable(c.Hashes)
+	c.Milestones, c.Keys, c.Hashes = writable(c.Milestones), writable(c.Keys), writable(c.Hashes)
 	edit(&c)
-	c = c.withFormat()
+	s.saveInventoryOnceCreated(&c)
 	if err := s.save(clusterFile, c); err != nil {
 		return err
 	}
@@ -98,8 +98,8 @@ func (s *Store) UpdateNode(name string, edit func(*Node)) error {
 	return nil
 }
 
-func writable[V any](m map[string]V) map[string]V {
-	clone := make(map[string]V, len(m))
+func writable[K comparable, V any](m map[K]V) map[K]V {
+	clone := make(map[K]V, len(m))
 	maps.Copy(clone, m)
 	return clone
 }
@@ -212,6 +212,7 @@ func decode(dir string, files map[string]json.RawMessage) (*Store, error) {
 			s.nodes[strings.TrimSuffix(name, ".json")] = n
 		}
 	}
+	s.migrate()
 	return s, nil
 }
 

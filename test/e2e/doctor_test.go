@@ -16,8 +16,11 @@ import (
 
 	"example.com/kcl/internal/cli"
 	"example.com/kcl/internal/doctor"
-	"example.com/kcl/internal/lifecycle"
+	"example.com/kcl/internal/existing"
+	"example.com/kcl/internal/ops/access"
+	"example.com/kcl/internal/session"
 	"example.com/kcl/internal/state"
+	"example.com/kcl/internal/status"
 )
 
 const defaultConfigKey = "/coreos.com/network/config"
@@ -146,15 +149,15 @@ func (p patient) isHealthyAndUntouched(t *testing.T) {
 	}
 }
 
-func (p patient) open(t *testing.T) *lifecycle.Cluster {
-	c := must(lifecycle.Open(lifecycle.Env{Home: state.Home(p.path("state")), Getenv: p.getenv, Log: slog.New(slog.DiscardHandler)}, p.name))
-	t.Cleanup(func() { c.Close() })
+func (p patient) open(t *testing.T) *existing.Cluster {
+	c := must(existing.Open(session.Env{Home: state.Home(p.path("state")), Getenv: p.getenv, Log: slog.New(slog.DiscardHandler)}, p.name))
+	t.Cleanup(func() { c.fleet.Close() })
 	return c
 }
 
 func (p patient) overviewIsWhole(t *testing.T) {
 	c := p.open(t)
-	o := must(c.Overview(t.Context()))
+	o := must(status.ReadOverview(t.Context(), c))
 	// Four CAs, five and two of the nodes' own, and three of kubeadm's.
 	if !o.Healthy || len(o.Problems) > 0 || len(o.Members) != 1 || !o.Members[0].Leader || o.Members[0].Error != "" ||
 		len(o.Leases) != 2 || o.Leases[1].Node != "node-1" || len(o.Certificates) != 14 {
@@ -166,7 +169,7 @@ func (p patient) overviewIsWhole(t *testing.T) {
 	}
 	before := lines()
 	for range polls {
-		must(c.Overview(t.Context()))
+		must(status.ReadOverview(t.Context(), c))
 	}
 	// Counting is itself a login and a sudo.
 	if added := lines() - before; added >= polls {
@@ -276,12 +279,12 @@ func (p patient) notReady(t *testing.T) {
 func (p patient) stoppedServer(t *testing.T) {
 	p.undoByCreate(t)
 	watched, id := p.open(t), p.serverID(t, 1)
-	must(watched.Overview(t.Context()))
+	must(status.ReadOverview(t.Context(), watched))
 	if err := servers.Stop(t.Context(), p.compute, id).Err; err != nil {
 		t.Fatal(err)
 	}
 	eventually(t, time.Minute, func() string {
-		return result{stdout: must(watched.Overview(t.Context())).Nodes[1].Server}.prints("SHUTOFF")
+		return result{stdout: must(status.ReadOverview(t.Context(), watched)).Nodes[1].Server}.prints("SHUTOFF")
 	})
 	p.finds(t, "server/node-1", "ill-node-1 is stopped")
 }
@@ -291,7 +294,7 @@ func (p patient) stoppedEtcd(t *testing.T) {
 	p.ssh(t, 0, "systemctl kill -s KILL etcd; systemctl stop etcd").ok(t)
 	p.finds(t, "etcd", "etcd has no quorum", "etcd.service is not running")
 	start := time.Now()
-	if o := must(p.open(t).Overview(t.Context())); o.Members[0].Error == "" || len(o.Problems) == 0 || time.Since(start) > 7*time.Second {
+	if o := must(status.ReadOverview(t.Context(), p.open(t))); o.Members[0].Error == "" || len(o.Problems) == 0 || time.Since(start) > 7*time.Second {
 		t.Errorf("after %s: %+v", time.Since(start), o)
 	}
 }
@@ -312,7 +315,7 @@ func (p patient) lostQuorum(t *testing.T) {
 
 func (p patient) stoppedControlPlane(t *testing.T) {
 	watched := p.open(t)
-	if err := watched.Connect(t.Context(), "node-0"); err != nil {
+	if err := access.ConnectNode(t.Context(), watched, "node-0"); err != nil {
 		t.Fatal(err)
 	}
 	if err := servers.Stop(t.Context(), p.compute, p.serverID(t, 0)).Err; err != nil {
@@ -320,7 +323,7 @@ func (p patient) stoppedControlPlane(t *testing.T) {
 	}
 	eventually(t, 2*time.Minute, func() string {
 		start := time.Now()
-		o := must(watched.Overview(t.Context()))
+		o := must(status.ReadOverview(t.Context(), watched))
 		if took := time.Since(start); took > 7*time.Second {
 			t.Errorf("an overview took %s", took)
 		}

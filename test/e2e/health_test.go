@@ -8,7 +8,7 @@ import (
 	"testing"
 	"time"
 
-	"example.com/kcl/internal/lifecycle"
+	"example.com/kcl/internal/status"
 )
 
 // These steps need a healthy Kubernetes cluster whose control plane is node-0 alone, and openSSH. They leave it healthy.
@@ -17,7 +17,7 @@ import (
 func (c *cluster) hasCauses(t *testing.T, names ...string) {
 	t.Helper()
 	eventually(t, time.Minute, func() string {
-		var status lifecycle.Status
+		var status status.Status
 		r := c.kcl(t, "status", "--exit-code", "-o", "json")
 		if err := json.Unmarshal([]byte(r.stdout), &status); err != nil {
 			t.Fatalf("%v in %s", err, r)

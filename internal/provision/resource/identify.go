@@ -255,7 +255,7 @@ func (m *matcher) matchLock() {
 		return
 	}
 	for _, p := range m.ports {
-		if len(p.FixedIPs) > 0 || p.DeviceID != "" || IsLockBid(p) || m.record.Verified == "" {
+		if len(p.FixedIPs) > 0 || p.DeviceID != "" || IsLockBid(p) || !m.record.IsCreated() {
 			continue
 		}
 		named := strings.HasPrefix(p.Name, lock.Role+" state=")

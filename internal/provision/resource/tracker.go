@@ -170,5 +170,5 @@ func (t *Tracker) MayLackLockID() bool {
 	t.mu.RLock()
 	defer t.mu.RUnlock()
 	store := t.store.Load()
-	return store != nil && t.inferred == nil && store.Cluster().Verified != ""
+	return store != nil && t.inferred == nil && store.Cluster().IsCreated()
 }

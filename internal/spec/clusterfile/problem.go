@@ -57,3 +57,11 @@ func (ps Problems) sorted() Problems {
 	})
 	return ps
 }
+
+// With adds a problem, unless the list has it already.
+func (p Problems) With(problem Problem) Problems {
+	if slices.Contains(p, problem) {
+		return p
+	}
+	return append(p, problem)
+}

@@ -10,8 +10,8 @@ import (
 	"github.com/charmbracelet/x/ansi"
 
 	"example.com/kcl/internal/health"
-	"example.com/kcl/internal/lifecycle"
 	"example.com/kcl/internal/report"
+	"example.com/kcl/internal/status"
 	"example.com/kcl/internal/tui/look"
 )
 
@@ -22,14 +22,14 @@ const (
 
 // clusterBoard shows a cluster's health, servers, nodes, etcd, leases and certificates.
 type clusterBoard struct {
-	lifecycle.Overview
+	status.Overview
 	// seen is when the overview was taken, and err why the latest look failed.
 	seen time.Time
 	err  error
 }
 
 // take keeps the last good overview on the screen when a look fails.
-func (b *clusterBoard) take(overview lifecycle.Overview, err error, now time.Time) {
+func (b *clusterBoard) take(overview status.Overview, err error, now time.Time) {
 	if b.err = err; err == nil {
 		b.Overview, b.seen = overview, now
 	}
@@ -144,7 +144,7 @@ func (b *clusterBoard) nodeRows(f frame, count int) (rows []string) {
 		count--
 		rows = append(rows, f.Faint.Render(columns(look.Fit("  NODE", len(f.nodes[len(f.nodes)-1].Name)+2), "ADDRESS", "SERVER", strings.ToUpper(b.EngineName()), "FLANNEL LEASE", "POOL")))
 	}
-	focus := slices.IndexFunc(b.Nodes, func(n lifecycle.NodeStatus) bool { return n.Server != "ACTIVE" || n.Node != "Ready" })
+	focus := slices.IndexFunc(b.Nodes, func(n status.NodeStatus) bool { return n.Server != "ACTIVE" || n.Node != "Ready" })
 	for i, end := f.nodeWindow(count, focus); i < end; i++ {
 		n := b.Nodes[i]
 		rows = append(rows, columns(f.nodeName(i), f.nodes[i].Address, f.verdict(n.Server, "ACTIVE"), f.verdict(n.Node, "Ready"),

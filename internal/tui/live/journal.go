@@ -10,8 +10,8 @@ import (
 	"github.com/charmbracelet/x/ansi"
 
 	"example.com/kcl/internal/failure"
-	"example.com/kcl/internal/lifecycle"
 	"example.com/kcl/internal/report"
+	"example.com/kcl/internal/tails"
 	"example.com/kcl/internal/tui/look"
 )
 
@@ -29,7 +29,7 @@ const (
 type journal struct {
 	source Journals
 	inbox  *inbox
-	nodes  []lifecycle.NodeInfo
+	nodes  []tails.NodeInfo
 	index  map[string]int
 
 	merged  ring
@@ -73,11 +73,11 @@ func (j *journal) follow(ctx context.Context, node string) {
 		return nil
 	})()
 	if err != nil {
-		j.inbox.line(lifecycle.LogEntry{Node: node, Time: time.Now(), Source: "kcl", Message: err.Error()})
+		j.inbox.line(tails.LogEntry{Node: node, Time: time.Now(), Source: "kcl", Message: err.Error()})
 	}
 }
 
-func (j *journal) add(entry lifecycle.LogEntry) {
+func (j *journal) add(entry tails.LogEntry) {
 	if i, known := j.index[entry.Node]; known {
 		l := newLine(entry)
 		j.merged.add(l)

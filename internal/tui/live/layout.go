@@ -7,8 +7,8 @@ import (
 	tea "charm.land/bubbletea/v2"
 	"charm.land/lipgloss/v2"
 
-	"example.com/kcl/internal/lifecycle"
 	"example.com/kcl/internal/report"
+	"example.com/kcl/internal/tails"
 	"example.com/kcl/internal/tui/look"
 )
 
@@ -25,7 +25,7 @@ type frame struct {
 	look.Theme
 	now   time.Time
 	wide  bool
-	nodes []lifecycle.NodeInfo
+	nodes []tails.NodeInfo
 	// selected is the node whose journal is shown, or allNodes.
 	selected int
 }

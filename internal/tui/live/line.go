@@ -5,7 +5,7 @@ import (
 	"strings"
 	"time"
 
-	"example.com/kcl/internal/lifecycle"
+	"example.com/kcl/internal/tails"
 )
 
 // maxMessage is more than any screen shows, and bounds the memory of a line.
@@ -26,7 +26,7 @@ type line struct {
 	level                       level
 }
 
-func newLine(e lifecycle.LogEntry) line {
+func newLine(e tails.LogEntry) line {
 	message := e.Message
 	if len(message) > maxMessage {
 		message = strings.Clone(message[:maxMessage])

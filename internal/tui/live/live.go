@@ -16,8 +16,9 @@ import (
 
 	"example.com/kcl/internal/engine"
 	"example.com/kcl/internal/failure"
-	"example.com/kcl/internal/lifecycle"
 	"example.com/kcl/internal/report"
+	"example.com/kcl/internal/status"
+	"example.com/kcl/internal/tails"
 )
 
 // RefreshEvery is the pause between two looks at a cluster.
@@ -32,9 +33,9 @@ type Terminal struct {
 
 // Journals is the nodes' logs.
 type Journals interface {
-	Nodes() []lifecycle.NodeInfo
+	Nodes() []tails.NodeInfo
 	// Follow returns when ctx ends.
-	Follow(ctx context.Context, node string, line func(lifecycle.LogEntry))
+	Follow(ctx context.Context, node string, line func(tails.LogEntry))
 }
 
 // Work is a run to show.
@@ -73,19 +74,19 @@ func Progress(t Terminal, w Work) error {
 
 // Dashboard shows a cluster, looking at it again and again, until the user
 // leaves, ctx ends or its nodes change.
-func Dashboard(ctx context.Context, t Terminal, journals Journals, look func(context.Context) (lifecycle.Overview, error)) error {
+func Dashboard(ctx context.Context, t Terminal, journals Journals, look func(context.Context) (status.Overview, error)) error {
 	ctx, cancel := context.WithCancelCause(ctx)
 	defer cancel(nil)
 	board := &clusterBoard{}
 	s := newScreen(board, journals, nil)
 	go func() {
 		for ctx.Err() == nil {
-			var overview lifecycle.Overview
+			var overview status.Overview
 			err := failure.Guarded(func() (err error) {
 				overview, err = look(ctx)
 				return err
 			})()
-			if errors.Is(err, lifecycle.ErrNodesChanged) {
+			if errors.Is(err, status.ErrNodesChanged) {
 				cancel(err)
 				return
 			}

@@ -13,7 +13,7 @@ import (
 	"time"
 
 	"example.com/kcl/internal/engine"
-	"example.com/kcl/internal/lifecycle"
+	"example.com/kcl/internal/tails"
 	"example.com/kcl/internal/testkit/ptytest"
 )
 
@@ -25,7 +25,7 @@ type brokenNodes struct {
 	told <-chan struct{}
 }
 
-func (b brokenNodes) Nodes() []lifecycle.NodeInfo {
+func (b brokenNodes) Nodes() []tails.NodeInfo {
 	select {
 	case <-b.told:
 		panic("in the view")

@@ -14,7 +14,9 @@ import (
 
 	"example.com/kcl/internal/engine"
 	"example.com/kcl/internal/health"
-	"example.com/kcl/internal/lifecycle"
+	"example.com/kcl/internal/observe"
+	"example.com/kcl/internal/status"
+	"example.com/kcl/internal/tails"
 	"example.com/kcl/internal/tui/look"
 )
 
@@ -23,14 +25,14 @@ func at(seconds int) time.Time { return time.Date(2030, 1, 2, 10, 0, seconds, 0,
 // quietNodes is a number of nodes whose lines the test supplies.
 type quietNodes int
 
-func (q quietNodes) Nodes() (nodes []lifecycle.NodeInfo) {
+func (q quietNodes) Nodes() (nodes []tails.NodeInfo) {
 	for i := range int(q) {
-		nodes = append(nodes, lifecycle.NodeInfo{Name: fmt.Sprint("node-", i), Pool: "default", Address: fmt.Sprintf("10.0.%d.%d", i/250, 2+i%250)})
+		nodes = append(nodes, tails.NodeInfo{Name: fmt.Sprint("node-", i), Pool: "default", Address: fmt.Sprintf("10.0.%d.%d", i/250, 2+i%250)})
 	}
 	return nodes
 }
 
-func (quietNodes) Follow(context.Context, string, func(lifecycle.LogEntry)) {}
+func (quietNodes) Follow(context.Context, string, func(tails.LogEntry)) {}
 
 // midRun is a create that has its servers, and is at work on the nodes.
 func midRun(nodes quietNodes, width, height int) (*screen, *runBoard) {
@@ -65,7 +67,7 @@ func withLines(s *screen) *screen {
 		"flanneld I0102 10:00:00.0 1 main.go:1] Wrote subnet file", "motd " + strings.Repeat("集群🚀", 60),
 	} {
 		source, message, _ := strings.Cut(text, " ")
-		s.inbox.line(lifecycle.LogEntry{Node: fmt.Sprint("node-", i%3), Time: at(i), Unit: source + ".service", Source: source, Priority: 6, Message: message})
+		s.inbox.line(tails.LogEntry{Node: fmt.Sprint("node-", i%3), Time: at(i), Unit: source + ".service", Source: source, Priority: 6, Message: message})
 	}
 	s.Update(tick(at(17)))
 	return s
@@ -74,17 +76,17 @@ func withLines(s *screen) *screen {
 func dashboard(width, height int) (*screen, *clusterBoard) {
 	b := &clusterBoard{}
 	s := newScreen(b, quietNodes(3), nil)
-	b.take(lifecycle.Overview{
-		Status: lifecycle.Status{
-			Summary: lifecycle.Summary{Name: "demo", Cloud: "cloud", Project: "项目", Region: "north", Version: "1.34.3", Verified: true},
+	b.take(status.Overview{
+		Status: status.Status{
+			Summary: status.Summary{Name: "demo", Cloud: "cloud", Project: "项目", Region: "north", Version: "1.34.3", Verified: true},
 			API:     "https://192.0.2.1:6443", Credential: "trust",
-			Nodes: []lifecycle.NodeStatus{
+			Nodes: []status.NodeStatus{
 				{Name: "node-0", Server: "ACTIVE", Node: "Ready"}, {Name: "node-1", Server: "SHUTOFF", Node: "NotReady"}, {Name: "node-2", Server: "unknown", Node: "Ready"},
 			},
 		},
-		Members:      []lifecycle.MemberStatus{{Name: "node-0", Leader: true, Version: "3.6.17", Bytes: 2_500_000}},
-		Leases:       []lifecycle.Lease{{Node: "node-0", Subnet: netip.MustParsePrefix("10.244.7.0/24")}},
-		Certificates: []lifecycle.Certificate{{Name: "apiserver", Node: "node-0", Expires: at(0).Add(9 * day)}, {Name: "etcd-ca", Expires: at(0).Add(3000 * day)}},
+		Members:      []status.MemberStatus{{Name: "node-0", Leader: true, Version: "3.6.17", Bytes: 2_500_000}},
+		Leases:       []observe.Lease{{Node: "node-0", Subnet: netip.MustParsePrefix("10.244.7.0/24")}},
+		Certificates: []observe.Certificate{{Name: "apiserver", Node: "node-0", Expires: at(0).Add(9 * day)}, {Name: "etcd-ca", Expires: at(0).Add(3000 * day)}},
 	}, nil, at(15))
 	s.Update(tea.WindowSizeMsg{Width: width, Height: height})
 	return withLines(s), b
@@ -193,7 +195,7 @@ func TestKeysChooseLines(t *testing.T) {
 
 func (s *screen) count(from, to int) *screen {
 	for i := from; i < to; i++ {
-		s.inbox.line(lifecycle.LogEntry{Node: "node-1", Priority: 6, Message: fmt.Sprintf("<%d>", i)})
+		s.inbox.line(tails.LogEntry{Node: "node-1", Priority: 6, Message: fmt.Sprintf("<%d>", i)})
 	}
 	s.Update(tick(at(20)))
 	return s
@@ -223,7 +225,7 @@ func TestEscapeSequencesAreShownAndNeverObeyed(t *testing.T) {
 	faulty, faults := unhealthyDashboard(200, 60)
 	faults.Conditions[0].Reason, faults.Conditions[0].Fix = evil, evil
 	for _, s := range []*screen{run, watch, faulty} {
-		s.inbox.line(lifecycle.LogEntry{Node: "node-0", Source: evil, Message: evil})
+		s.inbox.line(tails.LogEntry{Node: "node-0", Source: evil, Message: evil})
 		s.Update(tick(at(20)))
 		view := s.View().Content
 		if strings.ContainsAny(view, "\a\u009b\r") || strings.Contains(view, "\x1b[2J") || !strings.Contains(view, `\x1b]0;x\a`) || strings.Count(view, "\n") != 59 {

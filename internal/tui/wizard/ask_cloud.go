@@ -6,7 +6,8 @@ import (
 	"slices"
 
 	"example.com/kcl/internal/failure"
-	"example.com/kcl/internal/lifecycle"
+	"example.com/kcl/internal/ops/create"
+	"example.com/kcl/internal/preflight"
 )
 
 func (v *interview) askCloud(ctx context.Context) error {
@@ -30,7 +31,7 @@ func (v *interview) askCloud(ctx context.Context) error {
 	q.standard = firstUsable(q.choices, v.place.Cloud, preferred)
 	name, err := v.ask(ctx, q)
 	if err == nil && name != v.place.Cloud {
-		v.place, v.answers.Cloud = lifecycle.Place{Cloud: name}, name
+		v.place, v.answers.Cloud = create.Place{Cloud: name}, name
 	}
 	return err
 }
@@ -80,8 +81,8 @@ func (v *interview) lookAround(ctx context.Context) error {
 	if v.place == v.offerOf {
 		return errSkip
 	}
-	v.offerOf = lifecycle.Place{} // The guide leaves the old place, even if this fails.
-	var offer lifecycle.Offer
+	v.offerOf = create.Place{} // The guide leaves the old place, even if this fails.
+	var offer create.Offer
 	err := v.await(ctx, "the images, flavors, networks and quota of "+v.place.Cloud, func(ctx context.Context) (err error) {
 		if offer, err = v.Guide.Offer(ctx, v.place); err != nil {
 			return err
@@ -91,11 +92,11 @@ func (v *interview) lookAround(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	v.offer, v.offerOf, v.answers = offer, v.place, lifecycle.Answers{Name: v.answers.Name, Cloud: v.place.Cloud}
+	v.offer, v.offerOf, v.answers = offer, v.place, preflight.Answers{Name: v.answers.Name, Cloud: v.place.Cloud}
 	return errSkip
 }
 
-func lacking(offer lifecycle.Offer) error {
+func lacking(offer create.Offer) error {
 	lack := func(what, fix string) error {
 		return failure.New(failure.Refused, "the cloud offers this project no %s", what).WithFix("%s", fix)
 	}

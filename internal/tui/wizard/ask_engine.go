@@ -5,7 +5,7 @@ import (
 	"context"
 	"strconv"
 
-	"example.com/kcl/internal/lifecycle"
+	"example.com/kcl/internal/preflight"
 	"example.com/kcl/internal/spec"
 )
 
@@ -26,7 +26,7 @@ func (v *interview) askEngine(ctx context.Context) error {
 }
 
 // withEngine writes only what differs from the site's defaults.
-func (v *interview) withEngine(engine string) lifecycle.Answers {
+func (v *interview) withEngine(engine string) preflight.Answers {
 	a, site := v.answers, v.offer.Defaults
 	a.Engine, a.ControlPlane.Count = "", 0
 	if engine != site.Engine {

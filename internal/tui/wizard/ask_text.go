@@ -9,7 +9,7 @@ import (
 	"strconv"
 	"strings"
 
-	"example.com/kcl/internal/lifecycle"
+	"example.com/kcl/internal/preflight"
 	"example.com/kcl/internal/provision/resource"
 	"example.com/kcl/internal/spec/clusterfile"
 )
@@ -58,14 +58,14 @@ func (v *interview) askWorkers(ctx context.Context) error {
 }
 
 // withWorkers sets the size of the first pool, and keeps the rest of the site's.
-func (v *interview) withWorkers(count int) lifecycle.Answers {
+func (v *interview) withWorkers(count int) preflight.Answers {
 	a := v.answers
 	a.Workers = nil
 	for _, p := range v.offer.Defaults.Workers {
-		a.Workers = append(a.Workers, lifecycle.Pool{Name: p.Name, Count: p.Count, Rest: clusterfile.PoolKeys(p)})
+		a.Workers = append(a.Workers, preflight.Pool{Name: p.Name, Count: p.Count, Rest: clusterfile.PoolKeys(p)})
 	}
 	if a.Workers == nil {
-		a.Workers = []lifecycle.Pool{{Name: "default"}}
+		a.Workers = []preflight.Pool{{Name: "default"}}
 	}
 	a.Workers[0].Count = count
 	return a
@@ -148,7 +148,7 @@ func (v *interview) askAccess(ctx context.Context) error {
 	return err
 }
 
-func (v *interview) withAccess(text string) lifecycle.Answers {
+func (v *interview) withAccess(text string) preflight.Answers {
 	a := v.answers
 	a.Access.AllowedCIDRs = nil
 	if strings.EqualFold(text, anyone) {

@@ -6,7 +6,7 @@ import (
 
 	"github.com/charmbracelet/x/ansi"
 
-	"example.com/kcl/internal/lifecycle"
+	"example.com/kcl/internal/plan"
 	"example.com/kcl/internal/provision/resource"
 	"example.com/kcl/internal/report"
 	"example.com/kcl/internal/tui/look"
@@ -58,7 +58,7 @@ func (s *screen) planRows(width int) (rows []string) {
 	return append(rows, s.factRows(s.q.review.facts, width)...)
 }
 
-func (s *screen) factRows(facts []lifecycle.Fact, width int) (rows []string) {
+func (s *screen) factRows(facts []plan.Fact, width int) (rows []string) {
 	nameWidth := 0
 	for _, fact := range facts {
 		nameWidth = min(max(nameWidth, ansi.StringWidth(fact.Name)), width/3)

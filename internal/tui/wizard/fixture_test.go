@@ -10,10 +10,13 @@ import (
 	tea "charm.land/bubbletea/v2"
 
 	"example.com/kcl/internal/engine"
-	"example.com/kcl/internal/lifecycle"
+	"example.com/kcl/internal/ops/create"
+	"example.com/kcl/internal/plan"
+	"example.com/kcl/internal/preflight"
 	"example.com/kcl/internal/provision"
 	"example.com/kcl/internal/provision/choose"
 	"example.com/kcl/internal/provision/resource"
+	"example.com/kcl/internal/session"
 	"example.com/kcl/internal/spec"
 	"example.com/kcl/internal/state"
 )
@@ -24,16 +27,16 @@ func named(name string) choose.Offered {
 
 // fixedCloud has two regions and many images, and the real checks of a file.
 type fixedCloud struct {
-	*lifecycle.Guide
-	offer lifecycle.Offer
+	*create.Guide
+	offer create.Offer
 }
 
 func newFixedCloud(t testing.TB) *fixedCloud {
-	guide, err := lifecycle.NewGuide(lifecycle.Env{Getenv: func(string) string { return "" }}, "")
+	guide, err := create.NewGuide(session.Env{Getenv: func(string) string { return "" }}, "")
 	if err != nil {
 		t.Fatal(err)
 	}
-	o := lifecycle.Offer{Where: "campus · 研究 · north", Defaults: spec.Defaults(), Taken: []string{"demo"}}
+	o := create.Offer{Where: "campus · 研究 · north", Defaults: spec.Defaults(), Taken: []string{"demo"}}
 	o.Images = []choose.Image{
 		{Offered: named("debian-12"), OS: "debian", Version: "12", Arch: "amd64"},
 		{Offered: named("基本イメージ、とても長い名前がついていて、一行には入りきらないもの"), Arch: "arm64"},
@@ -58,22 +61,22 @@ func newFixedCloud(t testing.TB) *fixedCloud {
 	return &fixedCloud{guide, o}
 }
 
-func (*fixedCloud) Clouds() ([]lifecycle.CloudEntry, error) {
-	return []lifecycle.CloudEntry{{Name: "backup", Host: "b.example.org"}, {Name: "campus", Host: "keystone.example.org", Project: "研究", Preferred: true}}, nil
+func (*fixedCloud) Clouds() ([]create.CloudEntry, error) {
+	return []create.CloudEntry{{Name: "backup", Host: "b.example.org"}, {Name: "campus", Host: "keystone.example.org", Project: "研究", Preferred: true}}, nil
 }
 
 func (*fixedCloud) Regions(context.Context, string) ([]string, error) {
 	return []string{"north", "south"}, nil
 }
 
-func (c *fixedCloud) Offer(context.Context, lifecycle.Place) (lifecycle.Offer, error) {
+func (c *fixedCloud) Offer(context.Context, create.Place) (create.Offer, error) {
 	return c.offer, nil
 }
 
-func (c *fixedCloud) Review(_ context.Context, _ lifecycle.Place, a lifecycle.Answers) (lifecycle.Review, error) {
+func (c *fixedCloud) Review(_ context.Context, _ create.Place, a preflight.Answers) (create.Review, error) {
 	quotas, err := c.Needs(c.offer, a)
-	return lifecycle.Review{Quotas: quotas, Plan: lifecycle.Plan{
-		Facts:    []lifecycle.Fact{{Name: "Pool control-plane", Value: "1 × " + a.Flavor}, {Name: "Credential", Value: "trust, a trustee is set up"}},
+	return create.Review{Quotas: quotas, Plan: plan.Plan{
+		Facts:    []plan.Fact{{Name: "Pool control-plane", Value: "1 × " + a.Flavor}, {Name: "Credential", Value: "trust, a trustee is set up"}},
 		Warnings: []string{"SSH and the API are open to every address."},
 		Steps:    slices.Repeat([]engine.Planned{{StepInfo: engine.StepInfo{Phase: provision.PhaseServers, Title: "Server"}}}, 3),
 	}}, err

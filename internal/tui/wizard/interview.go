@@ -7,7 +7,8 @@ import (
 	"time"
 
 	"example.com/kcl/internal/failure"
-	"example.com/kcl/internal/lifecycle"
+	"example.com/kcl/internal/ops/create"
+	"example.com/kcl/internal/preflight"
 	"example.com/kcl/internal/provision/choose"
 )
 
@@ -19,12 +20,12 @@ type interview struct {
 	user  asker
 	topic string
 
-	place lifecycle.Place
+	place create.Place
 	// offer is that of offerOf.
-	offer   lifecycle.Offer
-	offerOf lifecycle.Place
+	offer   create.Offer
+	offerOf create.Place
 	image   choose.Image
-	answers lifecycle.Answers
+	answers preflight.Answers
 	path    string
 }
 
@@ -100,7 +101,7 @@ func (v *interview) askInto(ctx context.Context, field *string, q question) erro
 func (v *interview) await(ctx context.Context, what string, work func(context.Context) error) error {
 	for {
 		err := v.user.wait(ctx, v.page(), what, func(ctx context.Context) error { return bounded(ctx, what, work) })
-		var wanted *lifecycle.PasswordError
+		var wanted *create.PasswordError
 		switch {
 		case ctx.Err() != nil:
 			return ctx.Err()
@@ -128,7 +129,7 @@ func bounded(ctx context.Context, what string, work func(context.Context) error)
 	return err
 }
 
-func (v *interview) askPassword(ctx context.Context, wanted *lifecycle.PasswordError) error {
+func (v *interview) askPassword(ctx context.Context, wanted *create.PasswordError) error {
 	q := question{
 		title: strings.TrimSuffix(wanted.Prompt, ": "), secret: true,
 		help: "clouds.yaml has none. What you type is not shown, and is not saved.",

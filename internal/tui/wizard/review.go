@@ -9,25 +9,27 @@ import (
 
 	"example.com/kcl/internal/engine"
 	"example.com/kcl/internal/failure"
-	"example.com/kcl/internal/lifecycle"
+	"example.com/kcl/internal/operation"
+	"example.com/kcl/internal/ops/create"
+	"example.com/kcl/internal/plan"
 	"example.com/kcl/internal/provision/resource"
 	"example.com/kcl/internal/spec"
 )
 
 // review is the last question's content.
 type review struct {
-	facts    []lifecycle.Fact
+	facts    []plan.Fact
 	warnings []string
 	quotas   []resource.Quota
 	// phases lists the steps of each, and extent sums them up.
-	phases []lifecycle.Fact
+	phases []plan.Fact
 	extent string
 	// path is where the file will be, and verb is what Enter does.
 	path, verb string
 }
 
 func (v *interview) askToGoAhead(ctx context.Context) error {
-	var found lifecycle.Review
+	var found create.Review
 	err := v.await(ctx, "the cloud's check of the plan", func(ctx context.Context) (err error) {
 		found, err = v.Guide.Review(ctx, v.place, v.answers)
 		return err
@@ -74,16 +76,16 @@ func (v *interview) askAboutQuota(ctx context.Context, short string) error {
 	return cmp.Or[error](err, errBack)
 }
 
-func newReview(found lifecycle.Review, path string) *review {
+func newReview(found create.Review, path string) *review {
 	r := &review{warnings: found.Plan.Warnings, quotas: found.Quotas, path: path, verb: "create"}
 	// The plan's own names are too wide for a small screen, or say too little alone.
 	names := map[string]string{"Pool " + spec.ControlPlanePool: "Control plane", "Open to": "SSH, API from"}
 	for _, fact := range found.Plan.Facts {
-		r.facts = append(r.facts, lifecycle.Fact{Name: cmp.Or(names[fact.Name], fact.Name), Value: fact.Value})
+		r.facts = append(r.facts, plan.Fact{Name: cmp.Or(names[fact.Name], fact.Name), Value: fact.Value})
 	}
-	for _, phase := range lifecycle.Phases() {
+	for _, phase := range operation.Phases() {
 		if titles := stepTitles(found.Plan.Steps, phase); len(titles) > 0 {
-			r.phases = append(r.phases, lifecycle.Fact{Name: string(phase), Value: strings.Join(titles, ", ")})
+			r.phases = append(r.phases, plan.Fact{Name: string(phase), Value: strings.Join(titles, ", ")})
 			r.extent = fmt.Sprintf("%d steps, up to %s", len(found.Plan.Steps), phase)
 		}
 	}

@@ -9,7 +9,8 @@ import (
 	"errors"
 	"io"
 
-	"example.com/kcl/internal/lifecycle"
+	"example.com/kcl/internal/ops/create"
+	"example.com/kcl/internal/preflight"
 	"example.com/kcl/internal/provision/resource"
 )
 
@@ -24,14 +25,14 @@ type Terminal struct {
 	ReadPassword func(ctx context.Context, prompt string) (string, error)
 }
 
-// Guide is the wizard's view of the cloud. lifecycle.Guide describes its methods.
+// Guide is the wizard's view of the cloud. create.Guide describes its methods.
 type Guide interface {
-	Clouds() ([]lifecycle.CloudEntry, error)
+	Clouds() ([]create.CloudEntry, error)
 	Regions(ctx context.Context, cloud string) ([]string, error)
-	Offer(context.Context, lifecycle.Place) (lifecycle.Offer, error)
-	Check(lifecycle.Answers) error
-	Needs(lifecycle.Offer, lifecycle.Answers) ([]resource.Quota, error)
-	Review(context.Context, lifecycle.Place, lifecycle.Answers) (lifecycle.Review, error)
+	Offer(context.Context, create.Place) (create.Offer, error)
+	Check(preflight.Answers) error
+	Needs(create.Offer, preflight.Answers) ([]resource.Quota, error)
+	Review(context.Context, create.Place, preflight.Answers) (create.Review, error)
 	GivePassword(prompt, password string)
 }
 
@@ -56,7 +57,7 @@ type Options struct {
 // Result is a cluster file that the user has reviewed and agreed to.
 type Result struct {
 	Path  string
-	Place lifecycle.Place
+	Place create.Place
 }
 
 // Run asks until the review is agreed to. After Ctrl-C its error is context.Canceled.

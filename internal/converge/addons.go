@@ -1,0 +1,86 @@
+package converge
+
+import (
+	"context"
+	"reflect"
+
+	"example.com/kcl/internal/addons"
+	"example.com/kcl/internal/connect"
+	"example.com/kcl/internal/failure"
+	"example.com/kcl/internal/install"
+	"example.com/kcl/internal/inventory"
+	"example.com/kcl/internal/kube/kubeaddons"
+	"example.com/kcl/internal/nodeconfig"
+	"example.com/kcl/internal/preflight"
+	"example.com/kcl/internal/provision/resource"
+	"example.com/kcl/internal/state"
+)
+
+// metadataService must not be asked through a proxy, which would answer for another server.
+const metadataService = "169.254.169.254"
+
+func AddonSettings(c Builder) kubeaddons.Installer {
+	chosen := c.Store.Cluster().Choices.Addons
+	leaving := addons.Removing(chosen)
+	if c.checked.KeepsAddons {
+		leaving = nil
+	}
+	return kubeaddons.Installer{
+		Graph: c.Graph, Cluster: c.Spec,
+		Enabled: addons.Enabled(chosen), Removing: leaving, Record: addonRecord{c.Store, len(c.Nodes)}, Manifests: c.checked.Manifests,
+		CA: c.Store.Cluster().Keys[state.KubernetesCA], NodesChanged: !connect.Verification{c.Clients}.Passed(),
+		Configure: func(ctx context.Context) (addons.Config, error) {
+			return addonConfig(ctx, c.checked, c.Nodes[0])
+		},
+	}
+}
+
+func addonConfig(ctx context.Context, c *preflight.Result, first inventory.Node) (config addons.Config, err error) {
+	record := first.State.Cluster()
+	cloud := addons.Cloud{ID: resource.OwnerOf(record).UniqueName(), SubnetID: record.SubnetID, Choices: record.Choices, Overrides: record.Spec.Addons.CloudConfig}
+	if cloud.Login, err = c.Site.Credentials.PodLogin(c.Identity, record.Credential, record.Choices.Addons.Keystone); err != nil {
+		return config, err
+	}
+	if cloud.NetworkName, err = c.Site.NetworkName(ctx, resource.OwnerOf(record), record.Choices.Existing); err != nil {
+		return config, err
+	}
+	if cloud.Proxy, err = install.ProxyEnv(record.Spec.Proxy, record.ProxyPassword, append(nodeconfig.NoProxy(first), metadataService)); err != nil {
+		return config, err
+	}
+	if config, err = addons.Configure(cloud); err != nil {
+		return config, failure.New(failure.Failed, "%w", err).WithFix("Change that value in the cloud, or set another in addons.cloudConfig.")
+	}
+	return config, nil
+}
+
+// addonRecord keeps in the state what has been done for the add-ons.
+type addonRecord struct {
+	store *state.Store
+	// reached is the number of nodes that the run works on.
+	reached int
+}
+
+func (r addonRecord) ConfigDigest() string { return r.store.Cluster().Choices.Addons.ConfigDigest }
+
+func (r addonRecord) ConfigWritten(digest string) error {
+	return r.update(func(a *state.Addons) { a.ConfigDigest = digest })
+}
+
+func (r addonRecord) Started(addon addons.Addon) error { return r.update(addon.RecordStarted) }
+
+func (r addonRecord) update(edit func(*state.Addons)) error {
+	before := r.store.Cluster().Choices.Addons
+	after := before
+	if edit(&after); reflect.DeepEqual(after, before) {
+		return nil
+	}
+	return r.store.Update(func(c *state.Cluster) { edit(&c.Choices.Addons) })
+}
+
+func (r addonRecord) Removed(addon addons.Addon) error {
+	// A node that is down may come back with the controller's rules, so a later run must look again.
+	if addon == addons.NetworkPolicy && r.reached < len(r.store.Cluster().Nodes().Members) {
+		return nil
+	}
+	return r.update(addon.RecordRemoved)
+}

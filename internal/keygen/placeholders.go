@@ -1,0 +1,55 @@
+package keygen
+
+import (
+	"cmp"
+	"net/netip"
+
+	"example.com/kcl/internal/distro"
+	"example.com/kcl/internal/inventory"
+	"example.com/kcl/internal/spec"
+	"example.com/kcl/internal/spec/clusterfile"
+	"example.com/kcl/internal/state"
+)
+
+// Placeholders returns the nodes of a cluster that is never saved, with the
+// addresses that the cloud might give them.
+func Placeholders(file *clusterfile.Resolved, choices state.Choices) (*state.Store, []inventory.Node, error) {
+	store, err := Draft("", file, state.Binding{})
+	if err != nil {
+		return nil, nil, err
+	}
+	err = store.Update(func(c *state.Cluster) {
+		c.Choices, c.FloatingIP = choices, netip.MustParseAddr("192.0.2.1")
+		c.Choices.ExternalNetwork.ID = "placeholder"
+	})
+	address := file.Network.Subnet.Addr().Next()
+	for _, n := range file.Nodes() {
+		address = address.Next()
+		err = cmp.Or(err, store.UpdateNode(n.Name, func(n *state.Node) { n.Address = address }))
+	}
+	if err = cmp.Or(err, store.Update(func(c *state.Cluster) { c.VirtualIP = address.Next() })); err != nil {
+		return nil, nil, err
+	}
+	all, err := inventory.Nodes(store)
+	return store, all, err
+}
+
+// GuessChoices takes the architecture from each image's name, unless one is given.
+func GuessChoices(file *clusterfile.Resolved, arch string) state.Choices {
+	choices := state.Choices{Images: map[string]state.Image{}}
+	if file.API.Endpoint == spec.EndpointKeepalived {
+		choices.Endpoint = spec.EndpointKeepalived
+	}
+	for _, n := range file.Nodes() {
+		choices.Images[n.Image] = state.Image{OS: distro.Detect("", n.Image), Arch: cmp.Or(arch, GuessArchitecture(n.Image))}
+	}
+	return choices
+}
+
+// GuessArchitecture goes by an image's name.
+func GuessArchitecture(image string) string {
+	if named := distro.ArchitectureInName(image); named == "aarch64" || named == "arm64" {
+		return "arm64"
+	}
+	return "amd64"
+}

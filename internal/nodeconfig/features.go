@@ -1,0 +1,101 @@
+package nodeconfig
+
+import (
+	"slices"
+	"strings"
+
+	"example.com/kcl/internal/bootstrap"
+	"example.com/kcl/internal/etcd"
+	"example.com/kcl/internal/install"
+	"example.com/kcl/internal/inventory"
+	"example.com/kcl/internal/kube/kubeadm"
+	"example.com/kcl/internal/netcfg"
+	"example.com/kcl/internal/node"
+	"example.com/kcl/internal/spec"
+)
+
+// Feature is an optional part of a node that has files of its own, which must be removed when it is turned off.
+type Feature struct {
+	Title   string
+	Enabled bool
+	config  bootstrap.Config
+	// Marker is a path that only kcl writes, and that exists on a node that has the feature.
+	Marker string
+	// undo is a script that runs before the files are removed.
+	undo string
+}
+
+// Features lists those that a node of this engine and role can have. Each gives way to the user's own files.
+func Features(m inventory.Node) []Feature {
+	features := sshdFeatures(m)
+	if m.RunsEtcd() {
+		features = append(features, Feature{
+			Title: "etcd's defragmentation timer", Enabled: m.Cluster.Reliability.MaintainEtcd,
+			config: etcd.DefragTimer(netcfg.RootCertFile, netcfg.RootKeyFile), Marker: etcd.DefragEnvFile,
+		})
+	}
+	if m.Cluster.Swarm() {
+		return features
+	}
+	choosesDelay := slices.ContainsFunc(m.Files, func(f spec.File) bool {
+		return strings.HasPrefix(f.Path, "/etc/systemd/logind.conf") && strings.Contains(f.Content, "InhibitDelayMaxSec")
+	})
+	return append(features, Feature{
+		Title: "logind's shutdown delay", Enabled: m.Cluster.Reliability.GracefulShutdown && !choosesDelay,
+		config: kubeadm.ShutdownDelay(m.Cluster), Marker: kubeadm.ShutdownDelayFile,
+	}, Feature{
+		Title: "crictl", Enabled: m.Cluster.Components.Crictl.Version != "",
+		config: install.CrictlConfig(), Marker: install.Component{Name: "crictl"}.EnvPath(), undo: install.UninstallCrictl(m.Distro),
+	})
+}
+
+// sshdFeatures never edits an sshd_config of the user's, and leaves sshd alone if the user's files choose how people log in.
+func sshdFeatures(m inventory.Node) []Feature {
+	on := m.Cluster.Security.Harden && !slices.ContainsFunc(m.Files, func(f spec.File) bool { return install.ChoosesSSHLogins(f.Path, f.Content) })
+	enforced, reader := on && !HasUserFile(m, install.SSHDConfig), m.Distro.SSHUnit
+	if enforced {
+		reader = install.KeysOnlyUnit
+	}
+	return []Feature{
+		{Title: install.KeysOnlyUnit, Enabled: enforced, config: install.EnforceKeysOnly(m.Distro), Marker: install.KeysOnlyEnvFile, undo: install.UndoEnforceKeysOnly},
+		{Title: "sshd's limit to keys", Enabled: on, config: install.KeysOnly(reader), Marker: install.KeysOnlyFile, undo: install.UndoKeysOnly(m.Distro)},
+	}
+}
+
+func HasUserFile(m inventory.Node, path string) bool {
+	return slices.ContainsFunc(m.Files, func(f spec.File) bool { return f.Path == path })
+}
+
+// withoutUserFiles leaves out each file at whose path the user has one.
+func withoutUserFiles(m inventory.Node, config bootstrap.Config) bootstrap.Config {
+	for _, f := range m.Files {
+		config = config.Except(f.Path)
+	}
+	return config
+}
+
+// featureBootstrap returns the files and units of the features that are on.
+func featureBootstrap(m inventory.Node) (config bootstrap.Config) {
+	for _, feature := range Features(m) {
+		if feature.Enabled {
+			config = bootstrap.Merge(config, feature.config)
+		}
+	}
+	return withoutUserFiles(m, config)
+}
+
+// RemovalScript takes a feature off the node. The marker goes last, so that a run that is cut short is repeated.
+func RemovalScript(m inventory.Node, feature Feature) string {
+	config := withoutUserFiles(m, feature.config)
+	lines := []string{feature.undo}
+	for _, unit := range config.Enabled() {
+		// A repeated run finds the unit gone.
+		lines = append(lines, node.Quote("systemctl", "disable", "--quiet", "--now", unit)+" || true",
+			node.Quote("systemctl", "reset-failed", unit)+" 2>/dev/null || true")
+	}
+	remove := []string{"rm", "-f", "--"}
+	for _, f := range config.Except(feature.Marker).AllFiles() {
+		remove = append(remove, f.Path)
+	}
+	return strings.Join(append(lines, node.Quote(append(remove, feature.Marker)...), "systemctl daemon-reload"), "\n")
+}

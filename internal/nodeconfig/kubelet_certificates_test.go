@@ -1,0 +1,43 @@
+package nodeconfig
+
+import (
+	"testing"
+
+	"example.com/kcl/internal/pki"
+	"example.com/kcl/internal/spec"
+	"example.com/kcl/internal/state"
+	"example.com/kcl/internal/testkit/fixture"
+)
+
+func TestAKubeletHasALastingCertificateForItsAddressWhileAnyAPIServerVerifiesIt(t *testing.T) {
+	m := fixture.GoldenMachines(t, "plain")[1]
+	issued := func() pki.Pair {
+		keys := &issuer{store: m.State, node: m.Name}
+		files := fixture.Must(KubeletCertificateFiles(m), keys.err).Files
+		if len(files) == 0 {
+			return pki.Pair{}
+		}
+		return pki.Pair{Key: files[0].Content, Cert: files[1].Content}
+	}
+	first := issued()
+	if !first.LastsAsLongAs(m.State.Cluster().Keys[state.KubernetesCA]) || issued() != first {
+		t.Error("the certificate expires before its CA, or differs each time")
+	}
+	fixture.Must(0, m.State.UpdateNode(m.Name, func(n *state.Node) { n.Address = n.Address.Next() }))
+	if err := fixture.Must(issued().TLS()).Leaf.VerifyHostname(m.Record().Address.String()); err != nil {
+		t.Errorf("after a change of address: %v", err)
+	}
+
+	fixture.Must(0, m.State.Update(func(c *state.Cluster) {
+		off := *c.Spec
+		off.Security = spec.Security{}
+		c.Roster, c.Spec = c.Nodes(), &off
+	}))
+	if issued() == (pki.Pair{}) {
+		t.Error("a new worker would get no certificate, though the API server still verifies it")
+	}
+	fixture.Must(0, m.State.UpdateRoster(func(r *state.Roster) { r.Members[0].Software = r.KeepSoftware(spec.Software{}) }))
+	if issued() != (pki.Pair{}) {
+		t.Error("a cluster with verifyKubelets off gets new files")
+	}
+}

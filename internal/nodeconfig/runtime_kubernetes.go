@@ -1,0 +1,81 @@
+package nodeconfig
+
+import (
+	"net/netip"
+
+	"example.com/kcl/internal/bootstrap"
+	"example.com/kcl/internal/install"
+	"example.com/kcl/internal/inventory"
+	"example.com/kcl/internal/kube/kubeadm"
+	"example.com/kcl/internal/spec"
+	"example.com/kcl/internal/state"
+)
+
+type kubernetesRuntime struct{}
+
+func (kubernetesRuntime) CANames() []string {
+	return []string{state.KubernetesCA, state.FrontProxyCA}
+}
+
+func (kubernetesRuntime) Images(c *spec.Cluster) []string {
+	return append(kubeadm.Images(c), addonImages(c)...)
+}
+
+func (kubernetesRuntime) components(catalog install.Catalog, controlPlane bool) []install.Component {
+	return append([]install.Component{catalog.Containerd(), catalog.Runc(), catalog.CNI()}, catalog.Kubernetes(controlPlane)...)
+}
+
+func (kubernetesRuntime) files(m inventory.Node) (bootstrap.Config, error) {
+	c := m.State.Cluster()
+	config, err := kubeadm.Bootstrap(m.Cluster)
+	config = bootstrap.Merge(config, KubeletCertificateFiles(m))
+	if err != nil || !m.ControlPlane {
+		return config, err
+	}
+	controlPlane, err := kubeadm.ControlPlane(m.Cluster, KubeHost(m), m.Endpoints(), kubeadm.Keys{
+		CA: c.Keys[state.KubernetesCA], FrontProxyCA: c.Keys[state.FrontProxyCA], ServiceAccount: c.Keys[state.ServiceAccountKey],
+		EtcdCA: c.Keys[state.EtcdCA].Cert, EtcdClient: m.Record().Keys[state.EtcdRootCert], Encryption: c.Encryption,
+	})
+	return bootstrap.Merge(config, controlPlane, kubeadm.CertRenewal()), err
+}
+
+func (kubernetesRuntime) Unit() string { return kubeadm.RuntimeUnit }
+
+func (kubernetesRuntime) hostNames(m inventory.Node) (names []install.Name) {
+	for _, n := range m.NearestFirst() {
+		names = append(names, install.Name{Address: m.State.Node(n.Name).Address, Name: kubeadm.APIName})
+	}
+	return names
+}
+
+func (kubernetesRuntime) noProxy(c *spec.Cluster) []string {
+	return []string{kubeadm.APIName, ".svc", ".cluster.local", c.Flannel.Network.String(), c.Network.Services.String()}
+}
+
+func (kubernetesRuntime) API() API {
+	own := kubeadm.ServerURL(netip.MustParseAddr("127.0.0.1")) + kubeadm.HealthPath
+	return API{Port: kubeadm.APIPort, HealthPath: kubeadm.HealthPath, check: "/usr/bin/curl --fail --silent --insecure --output /dev/null " + own}
+}
+
+func (kubernetesRuntime) APIURL(address netip.Addr) string { return kubeadm.ServerURL(address) }
+
+func (kubernetesRuntime) HasStarted(record state.Cluster) bool {
+	return record.Reached(state.KubeadmStarted)
+}
+
+func (kubernetesRuntime) Services() []string { return kubeadm.Services() }
+
+func (kubernetesRuntime) Advice(name, mend string) Advice {
+	return Advice{
+		APIDown:  "Its log is in /var/log/pods on " + name + "; see also `kcl logs " + name + " -u kubelet`.",
+		Missing:  mend + " if it never joined. If it was deleted, run `kcl ssh " + name + " -- sudo systemctl restart kubelet`.",
+		NotReady: "See `kcl logs " + name + " -u kubelet -u containerd`.",
+	}
+}
+
+func (kubernetesRuntime) certificates(m inventory.Node) []Certificate {
+	if !HasKubeletCertificate(m) {
+		return nil
+	}
+	return []Certificate{{state.KubeletServingCert, state.KubernetesCA, kubeadm.KubeletServingRequest(KubeHost(m))}}
+}

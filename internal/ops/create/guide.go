@@ -1,0 +1,203 @@
+package create
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"slices"
+
+	"example.com/kcl/internal/cloud"
+	"example.com/kcl/internal/failure"
+	"example.com/kcl/internal/infra"
+	"example.com/kcl/internal/plan"
+	"example.com/kcl/internal/preflight"
+	"example.com/kcl/internal/provision/choose"
+	"example.com/kcl/internal/provision/resource"
+	"example.com/kcl/internal/session"
+	"example.com/kcl/internal/spec"
+	"example.com/kcl/internal/spec/clusterfile"
+)
+
+// Guide finds out what a person needs to know to describe a new cluster. It
+// changes nothing, and is for one goroutine at a time.
+type Guide struct {
+	env       session.Env
+	until     string
+	passwords *passwords
+	// entry and site are those of the last Offer.
+	entry *cloud.Entry
+	site  *session.Project
+}
+
+// NewGuide makes no request. Until names the last phase of the create to come.
+func NewGuide(env session.Env, until string) (*Guide, error) {
+	g := &Guide{env: env, until: until, passwords: &passwords{typed: map[string]string{}}}
+	g.env.AskPassword, g.env.Tell = g.passwords.lookUp, nil
+	// The name that the user types overrides the variable, as the cloud that they pick overrides OS_CLOUD.
+	g.env.Selectors = slices.DeleteFunc(slices.Clone(env.Selectors), func(s session.Selector) bool { return s.Source == session.ClusterVariable })
+	_, err := preflight.PhasesUntil(until)
+	return g, err
+}
+
+// GivePassword answers a PasswordError.
+func (g *Guide) GivePassword(prompt, password string) {
+	g.passwords.typed[prompt], g.passwords.untried = password, prompt
+}
+
+// Env returns the environment for creating in that place, with the typed passwords.
+func (g *Guide) Env(place Place) session.Env {
+	env := g.env
+	env.Cloud, env.Region = place.Cloud, cmp.Or(place.Region, env.Region)
+	return env
+}
+
+// Place is a clouds.yaml entry and one of its regions. An empty region is the usual one.
+type Place struct{ Cloud, Region string }
+
+// CloudEntry describes an entry of clouds.yaml.
+type CloudEntry struct {
+	Name, Host, Project string
+	Preferred           bool
+}
+
+// Clouds lists the entries, or the one that the command line names. With no
+// clouds.yaml it lists none.
+func (g *Guide) Clouds() (entries []CloudEntry, err error) {
+	config, err := cloud.LoadConfig(g.env.Getenv)
+	if err != nil {
+		return nil, err
+	}
+	names, preferred := config.Names(), config.Preferred()
+	if g.env.Cloud != "" && len(names) > 0 {
+		if _, err := config.Entry(g.env.Cloud, g.env.Region); err != nil {
+			return nil, err
+		}
+		names = []string{g.env.Cloud}
+	}
+	for _, name := range names {
+		listed := CloudEntry{Name: name, Preferred: name == preferred}
+		if entry, err := config.Entry(name, ""); err == nil {
+			listed.Host, listed.Project = entry.Summary()
+		}
+		entries = append(entries, listed)
+	}
+	return entries, nil
+}
+
+// Regions lists a cloud's regions, the usual one first, or the one that the
+// command line names.
+func (g *Guide) Regions(ctx context.Context, name string) ([]string, error) {
+	if g.env.Region != "" {
+		return []string{g.env.Region}, nil
+	}
+	config, err := cloud.LoadConfig(g.env.Getenv)
+	if err != nil {
+		return nil, err
+	}
+	entry, err := config.Entry(name, "")
+	if err != nil {
+		return nil, err
+	}
+	g.env.Equip(entry)
+	regions, err := entry.Regions(ctx, g.env.Log)
+	if i := slices.Index(regions, cmp.Or(g.env.Getenv("OS_REGION_NAME"), entry.Region())); i > 0 {
+		regions = slices.Concat(regions[i:i+1], regions[:i], regions[i+1:])
+	}
+	return regions, g.passwords.judge(err)
+}
+
+// Offer is what one project has for a new cluster.
+type Offer struct {
+	choose.Offer
+	// Where names the cloud, project and region, for people.
+	Where string
+	// Defaults are kcl's, under the site's.
+	Defaults *spec.Cluster
+	// Taken lists the clusters of this project, and Elsewhere the others whose state is here.
+	Taken, Elsewhere []string
+	Quotas           []resource.Quota
+}
+
+// Offer logs in and looks around. Check and Review then apply to that place.
+func (g *Guide) Offer(ctx context.Context, place Place) (o Offer, err error) {
+	env := g.Env(place)
+	config, entry, err := env.Entry("", nil)
+	if err != nil {
+		return o, err
+	}
+	site, err := env.Connect(ctx, config, entry)
+	if err = g.passwords.judge(err); err != nil {
+		return o, err
+	}
+	g.entry, g.site = entry, site
+	blank, err := g.resolve(preflight.Answers{})
+	if err != nil {
+		return o, err
+	}
+	o.Where, o.Defaults = entry.Name+" · "+site.Binding.ProjectName+" · "+site.Binding.Region, blank.Defaults
+	if o.Offer, err = choose.ReadOffer(ctx, site.Inventory, o.Defaults.Image); err != nil {
+		return o, err
+	}
+	if o.Taken, err = site.ClusterNames(ctx); err != nil {
+		return o, err
+	}
+	known, _ := env.Home.List("") // If a namesake's state is unreadable, Review says so.
+	for _, store := range known {
+		if record := store.Cluster(); record.Cloud.Same(site.Binding) {
+			o.Taken = append(o.Taken, record.Name)
+		} else {
+			o.Elsewhere = append(o.Elsewhere, record.Name)
+		}
+	}
+	o.Quotas = site.Quotas(ctx, true)
+	return o, ctx.Err()
+}
+
+func (g *Guide) resolve(a preflight.Answers) (*clusterfile.Resolved, error) {
+	return preflight.ResolveAnswers(g.env, a, g.entry)
+}
+
+// Check returns the first mistake in the answers so far. It makes no request.
+func (g *Guide) Check(a preflight.Answers) error {
+	_, err := g.resolve(a)
+	if problems := (clusterfile.Problems{}); errors.As(err, &problems) {
+		return failure.New(failure.BadInput, "%s", problems[0].Cause).WithFix("%s", problems[0].Fix)
+	}
+	return err
+}
+
+// Review is what a create would do and use.
+type Review struct {
+	Plan   plan.Plan
+	Quotas []resource.Quota
+}
+
+// Review runs preflight, but lets too little quota pass, for the review to show.
+func (g *Guide) Review(ctx context.Context, place Place, a preflight.Answers) (Review, error) {
+	doc, err := a.Document()
+	if err != nil {
+		return Review{}, err
+	}
+	op, err := Plan(ctx, g.Env(place), doc, preflight.Options{Until: g.until, DryRun: true, OverQuota: true})
+	if err = g.passwords.judge(err); err != nil {
+		return Review{}, err
+	}
+	defer op.Close()
+	return Review{Plan: op.Plan, Quotas: binding(op.Quotas)}, ctx.Err()
+}
+
+// Needs returns the offer's quotas with what the answers so far would take of them.
+func (g *Guide) Needs(o Offer, a preflight.Answers) ([]resource.Quota, error) {
+	resolved, err := g.resolve(a)
+	if err != nil {
+		return nil, err
+	}
+	return infra.LayoutOf(resolved.Cluster, o.Estimate(resolved.Cluster)).Needs(o.Quotas, nil), nil
+}
+
+// binding leaves out the server groups while they fit, since a cluster can do without them.
+func binding(quotas []resource.Quota) []resource.Quota {
+	return slices.DeleteFunc(quotas, func(q resource.Quota) bool {
+		return !q.Short() && (q.Name == resource.QuotaServerGroups || q.Name == resource.QuotaMembers)
+	})
+}

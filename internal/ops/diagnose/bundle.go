@@ -1,0 +1,236 @@
+package diagnose
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"encoding/json"
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+
+	"example.com/kcl/internal/doctor"
+	"example.com/kcl/internal/existing"
+	"example.com/kcl/internal/failure"
+	"example.com/kcl/internal/inventory"
+	"example.com/kcl/internal/redact"
+	"example.com/kcl/internal/removal"
+	"example.com/kcl/internal/secrets"
+	"example.com/kcl/internal/session"
+	"example.com/kcl/internal/status"
+	"example.com/kcl/internal/tails"
+	"example.com/kcl/internal/vault"
+)
+
+// The bounds of a bundle. Of a longer log, it keeps the end.
+const (
+	bundleLines    = 20000
+	bundleLogBytes = 4 << 20
+	bundleRuns     = 20
+	collectTimeout = time.Minute
+	collectAtOnce  = 8
+)
+
+// BundleOptions says where a bundle goes, and what only the caller knows.
+type BundleOptions struct {
+	// Path is empty for a new name in the current folder.
+	Path    string
+	Version string
+	// Clean makes a line of a log harmless on a terminal.
+	Clean func(string) string
+}
+
+// Bundled is a bundle that has been written.
+type Bundled struct {
+	Path string `json:"path"`
+	// Missing says what could not be collected, and why.
+	Missing []string `json:"missing"`
+}
+
+type bundler struct {
+	*existing.Cluster
+	BundleOptions
+	archive *vault.Tarball
+	scrub   *redact.Scrubber
+
+	missingMu sync.Mutex
+	missing   []string
+}
+
+// Bundle writes logs and an inventory to one archive, without secrets. What
+// cannot be collected is listed in it, and is no error.
+func Bundle(ctx context.Context, c *existing.Cluster, opts BundleOptions) (Bundled, error) {
+	now := c.Env.Time().UTC()
+	name := "kcl-" + c.Store.Cluster().Name + "-" + now.Format("20060102T150405Z")
+	path := cmp.Or(opts.Path, name+".tar.gz")
+	archive, err := vault.NewTarball(path, name, now)
+	if err != nil {
+		return Bundled{}, err
+	}
+	defer archive.Close()
+	// The doctor goes first: it logs in, which the scrubber must know of.
+	report, err := Doctor(ctx, c)
+	if err != nil {
+		return Bundled{}, err
+	}
+	b := &bundler{Cluster: c, BundleOptions: opts, archive: archive, missing: []string{}}
+	b.scrub, err = c.Scrubber()
+	b.note("the secrets of clouds.yaml, to search the logs for", err)
+	b.collect(ctx, report)
+	if ctx.Err() != nil {
+		return Bundled{}, ctx.Err()
+	}
+	slices.Sort(b.missing)
+	b.addText("missing.txt", strings.Join(b.missing, "\n"))
+	return Bundled{Path: path, Missing: b.missing}, archive.Finish()
+}
+
+func (b *bundler) collect(ctx context.Context, report doctor.Report) {
+	record := b.Store.Cluster()
+	b.addJSON("inventory/doctor.json", report)
+	b.addJSON("inventory/cluster.json", secrets.Shareable(*record.Spec))
+	b.addJSON("inventory/version.json", map[string]string{"kcl": b.Version})
+	b.addRunLogs()
+
+	var group errgroup.Group
+	group.SetLimit(collectAtOnce)
+	fetch := func(name string, get func(ctx context.Context, name string) error) {
+		group.Go(func() error {
+			ctx, cancel := context.WithTimeout(ctx, collectTimeout)
+			defer cancel()
+			b.note(name, failure.Guarded(func() error { return get(ctx, name) })())
+			return nil
+		})
+	}
+	fetch("inventory/status.json", func(ctx context.Context, name string) error {
+		overview, err := status.ReadOverview(ctx, b.Cluster)
+		if err == nil {
+			b.addJSON(name, overview)
+		}
+		return err
+	})
+	// A cloud or a gateway that is down is waited for once, not for each node.
+	site, cloudErr := b.LogIn(ctx)
+	gatewayErr := b.Clients.OpenGateway(ctx)
+	fetchUnless := func(down error, name string, get func(context.Context, string) error) {
+		if b.note(name, down); down == nil {
+			fetch(name, get)
+		}
+	}
+	fetchUnless(cloudErr, "inventory/resources.json", func(ctx context.Context, name string) error {
+		found, err := site.ListOwned(ctx, record.Name, removal.ScopeOf(record))
+		if err == nil {
+			b.addJSON(name, found[record.ID])
+		}
+		return err
+	})
+	for _, m := range b.Clients.Nodes {
+		fetchUnless(gatewayErr, "nodes/"+m.Name+"/journal.log", func(ctx context.Context, name string) error { return b.addJournal(ctx, name, m) })
+		if !m.BareMetal() {
+			fetchUnless(cloudErr, "nodes/"+m.Name+"/console.log", func(ctx context.Context, name string) error { return b.addConsole(ctx, name, site, m) })
+		}
+	}
+	_ = group.Wait() // Errors are in the list of what is missing.
+}
+
+func (b *bundler) note(what string, err error) {
+	if err == nil {
+		return
+	}
+	b.missingMu.Lock()
+	defer b.missingMu.Unlock()
+	b.missing = append(b.missing, what+": "+b.scrub.Text(err.Error()))
+}
+
+// addJournal keeps what it has read, also if the rest is lost.
+func (b *bundler) addJournal(ctx context.Context, name string, m inventory.Node) error {
+	client, err := b.Clients.Reachable(m)
+	if err != nil {
+		return err
+	}
+	var lines []string
+	size := 0
+	err = client.Journal.Read(ctx, tails.LogQuery{Lines: bundleLines}, func(e tails.LogEntry) error {
+		line := fmt.Sprintf("%s <%d> %s: %s\n", e.Time.Format("2006-01-02T15:04:05.000Z"), e.Priority, e.Source, strings.TrimRight(e.Message, "\n"))
+		lines, size = append(lines, line), size+len(line)
+		for size > bundleLogBytes {
+			lines, size = lines[1:], size-len(lines[0])
+		}
+		return nil
+	})
+	if len(lines) > 0 {
+		b.addText(name, strings.Join(lines, ""))
+	}
+	return err
+}
+
+func (b *bundler) addConsole(ctx context.Context, name string, site *session.Project, m inventory.Node) error {
+	id := m.Record().ServerID
+	if id == "" {
+		return b.Clients.NotCreatedYet("server for " + m.Name)
+	}
+	text, err := site.Compute.Console(ctx, id)
+	if err == nil {
+		b.addText(name, logEnd(text))
+	}
+	return err
+}
+
+// logEnd cuts between lines, since half of a secret would not be recognised.
+func logEnd(text string) string {
+	if len(text) > bundleLogBytes {
+		_, text, _ = strings.Cut(text[len(text)-bundleLogBytes:], "\n")
+	}
+	return text
+}
+
+func (b *bundler) addRunLogs() {
+	paths, err := b.Store.RunLogs()
+	b.note("runs", err)
+	for _, path := range paths[max(len(paths)-bundleRuns, 0):] {
+		name := "runs/" + filepath.Base(path)
+		data, err := os.ReadFile(path)
+		if b.note(name, err); err != nil {
+			continue
+		}
+		var events []byte
+		for line := range strings.Lines(logEnd(string(data))) {
+			event, err := b.scrub.JSON(json.RawMessage(line))
+			if b.note("a line of "+name, err); err == nil {
+				events = append(append(events, event...), '\n')
+			}
+		}
+		b.archive.Add(name, events)
+	}
+}
+
+// addText scrubs before cleaning, which could alter a secret, and again if that
+// changed anything, since a colour may have split one.
+func (b *bundler) addText(name, text string) {
+	text = b.scrub.Text(strings.ReplaceAll(text, "\r\n", "\n"))
+	var clean strings.Builder
+	for line := range strings.Lines(text) {
+		clean.WriteString(b.Clean(strings.TrimRight(line, "\r\n")) + "\n")
+	}
+	if clean.String() != text {
+		text = b.scrub.Text(clean.String())
+	}
+	b.archive.Add(name, []byte(text))
+}
+
+func (b *bundler) addJSON(name string, value any) {
+	var indented bytes.Buffer
+	data, err := b.scrub.JSON(value)
+	if err == nil {
+		err = json.Indent(&indented, append(data, '\n'), "", "  ")
+	}
+	if b.note(name, err); err == nil {
+		b.archive.Add(name, indented.Bytes())
+	}
+}

@@ -1,0 +1,184 @@
+package flannel
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"net"
+	"net/netip"
+	"os"
+	"path/filepath"
+	"strings"
+
+	"example.com/kcl/internal/connect"
+	"example.com/kcl/internal/etcd"
+	"example.com/kcl/internal/existing"
+	"example.com/kcl/internal/failure"
+	"example.com/kcl/internal/homedir"
+	"example.com/kcl/internal/netcfg"
+	"example.com/kcl/internal/nodeconfig"
+	"example.com/kcl/internal/preflight"
+	"example.com/kcl/internal/session"
+	"example.com/kcl/internal/spec"
+)
+
+// Options is what the command line says about which etcd is meant.
+type Options struct {
+	Cluster, EnvFile string
+	TLS              nodeconfig.TLSFiles
+}
+
+// Etcd says which etcd is used, and why.
+type Etcd struct {
+	Endpoints []string `json:"endpoints"`
+	Prefix    string   `json:"prefix"`
+	// Source is "the environment", "the file NAME" or "cluster NAME".
+	Source string `json:"source"`
+	// Through names the node that connections go through, if any.
+	Through string `json:"through,omitempty"`
+}
+
+// Client is flannel's keys in one etcd.
+type Client struct {
+	Etcd     Etcd
+	Warnings []string
+
+	// cluster is nil for an etcd that variables name, and login is for that case.
+	cluster *existing.Cluster
+	login   etcd.Login
+}
+
+// Open picks the etcd, and dials nothing. What the command line names comes
+// first, then the environment's variables, then the cluster that other commands
+// would use. Sources are never mixed, and there is no default endpoint.
+func Open(env session.Env, opts Options) (*Client, error) {
+	endpoints, _ := preflight.Variable(env.Getenv, netcfg.EndpointsVariable, netcfg.OldEndpointsVariable)
+	prefix, _ := preflight.Variable(env.Getenv, netcfg.PrefixVariable, netcfg.OldPrefixVariable)
+	switch {
+	case opts.Cluster != "" && opts.EnvFile != "":
+		return nil, failure.New(failure.BadInput, "both a cluster and --env-file are named").WithFix("Name one of the two.")
+	case opts.EnvFile != "":
+		return flannelFromFile(env, opts.EnvFile, opts.TLS)
+	case opts.Cluster == "" && endpoints+prefix != "":
+		return flannelFromVariables(env, "the environment", env.Getenv, opts.TLS)
+	}
+	if known, err := env.Home.List(""); len(known) == 0 && err == nil && opts.Cluster == "" {
+		return nil, failure.New(failure.BadInput, "no etcd is named: %s is empty, and there is no cluster here", netcfg.EndpointsVariable).
+			WithFix("Set it and %s, or pass --env-file.", netcfg.PrefixVariable)
+	}
+	if opts.TLS != (nodeconfig.TLSFiles{}) {
+		return nil, failure.New(failure.BadInput, "the TLS flags are not for a cluster, which has its own login").
+			WithFix("Leave them out, or name an etcd with %s or --env-file.", netcfg.EndpointsVariable)
+	}
+	cluster, err := existing.Open(env, opts.Cluster)
+	if err != nil {
+		return nil, err
+	}
+	if !connect.FlannelIsSetUp(cluster.Store.Cluster()) {
+		cluster.Clients.Close()
+		return nil, cluster.Clients.NotCreatedYet("etcd for flannel")
+	}
+	return clusterFlannel(cluster), nil
+}
+
+func clusterFlannel(c *existing.Cluster) *Client {
+	record := c.Store.Cluster()
+	f := &Client{cluster: c, Etcd: Etcd{
+		Endpoints: record.Spec.Flannel.EtcdEndpoints, Prefix: record.Spec.Flannel.EtcdPrefix, Source: "cluster " + record.Name, Through: c.Clients.Nodes[0].Name,
+	}}
+	if !record.Spec.Flannel.HasExternalEtcd() {
+		f.Etcd.Endpoints = etcd.Endpoints(c.Clients.Nodes[0].EtcdMembers())
+	}
+	if spec.Plaintext(f.Etcd.Endpoints) {
+		f.Warnings = append(f.Warnings, preflight.PlaintextWarning)
+	}
+	return f
+}
+
+func flannelFromFile(e session.Env, path string, flags nodeconfig.TLSFiles) (*Client, error) {
+	file, err := os.Open(path)
+	if err != nil {
+		return nil, failure.New(failure.BadInput, "%w", err).WithFix("Give --env-file a file that you can read.")
+	}
+	defer file.Close()
+	variables, err := netcfg.ReadSysconfig(path, file)
+	if err != nil {
+		return nil, err
+	}
+	for _, name := range []string{netcfg.CAVariable, netcfg.CertVariable, netcfg.KeyVariable} {
+		if named := homedir.Expand(e.Getenv, variables[name]); named != "" && !filepath.IsAbs(named) {
+			variables[name] = filepath.Join(filepath.Dir(path), named)
+		}
+	}
+	return flannelFromVariables(e, "the file "+path, func(name string) string { return variables[name] }, flags)
+}
+
+func flannelFromVariables(e session.Env, source string, get func(string) string, flags nodeconfig.TLSFiles) (_ *Client, err error) {
+	endpoints, warnings := preflight.Variable(get, netcfg.EndpointsVariable, netcfg.OldEndpointsVariable)
+	prefix, more := preflight.Variable(get, netcfg.PrefixVariable, netcfg.OldPrefixVariable)
+	f := &Client{Etcd: Etcd{Prefix: prefix, Source: source}, Warnings: append(warnings, more...)}
+	f.Etcd.Endpoints, err = spec.ParseEndpoints(spec.SplitEndpoints(endpoints))
+	switch {
+	case err != nil:
+		return nil, failure.New(failure.BadInput, "%s in %s: %w", netcfg.EndpointsVariable, source, err).WithFix(spec.EndpointForm)
+	case len(f.Etcd.Endpoints) == 0:
+		return nil, failure.New(failure.BadInput, "%s is empty in %s", netcfg.EndpointsVariable, source).
+			WithFix("Set it to etcd's addresses, with commas between, or name a cluster instead.")
+	case prefix == "":
+		return nil, failure.New(failure.BadInput, "%s is empty in %s", netcfg.PrefixVariable, source).
+			WithFix("Set it to the prefix that flanneld is given. flanneld's own default is /coreos.com/network.")
+	}
+	files := nodeconfig.TLSFiles{CA: cmp.Or(flags.CA, get(netcfg.CAVariable)), Cert: cmp.Or(flags.Cert, get(netcfg.CertVariable)), Key: cmp.Or(flags.Key, get(netcfg.KeyVariable))}
+	switch plaintext := spec.Plaintext(f.Etcd.Endpoints); {
+	case plaintext && flags != nodeconfig.TLSFiles{}:
+		return nil, failure.New(failure.BadInput, "there are TLS flags, and the endpoints in %s are http", source).WithFix("Write https://, or leave the flags out.")
+	case plaintext:
+		f.Warnings = append(f.Warnings, preflight.PlaintextWarning)
+		return f, nil
+	case (files.Cert == "") != (files.Key == ""):
+		return nil, failure.New(failure.BadInput, "a client certificate and its key go together").WithFix("Give both --etcd-certfile and --etcd-keyfile.")
+	}
+	f.login, _, err = preflight.ReadLogin(e, files, etcd.Login{})
+	return f, err
+}
+
+// with lends out a client, for one try.
+func (f *Client) with(ctx context.Context, use func(*etcd.Client) error) error {
+	if f.cluster != nil {
+		return f.cluster.Clients.Etcd.WithFlannel(ctx, use)
+	}
+	client, err := etcd.ConnectExternal(f.Etcd.Endpoints, f.login, func(ctx context.Context, address string) (net.Conn, error) {
+		return new(net.Dialer).DialContext(ctx, "tcp", address)
+	})
+	if err != nil {
+		return err
+	}
+	defer client.Close()
+	return use(client)
+}
+
+func (f *Client) nodeNames() map[netip.Addr]string {
+	names := map[netip.Addr]string{}
+	if f.cluster != nil {
+		for _, m := range f.cluster.Clients.Nodes {
+			names[m.Record().Address] = m.Name
+		}
+	}
+	return names
+}
+
+// Close ends the connections.
+func (f *Client) Close() error {
+	if f.cluster == nil {
+		return nil
+	}
+	return f.cluster.Close()
+}
+
+func (e Etcd) String() string {
+	text := fmt.Sprintf("%s in etcd at %s, from %s", e.Prefix, strings.Join(e.Endpoints, ","), e.Source)
+	if e.Through != "" {
+		text += ", through " + e.Through
+	}
+	return text
+}

@@ -1,0 +1,167 @@
+package image
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"strings"
+	"time"
+
+	"example.com/kcl/internal/diskimage"
+	"example.com/kcl/internal/distro"
+	"example.com/kcl/internal/download"
+	"example.com/kcl/internal/failure"
+	"example.com/kcl/internal/provision/glance"
+	"example.com/kcl/internal/session"
+)
+
+// imageReadLimit bounds the reading of an image's headers from Glance.
+const imageReadLimit = 2 * time.Minute
+
+// Facts describes an image in Glance or in a file. An empty field is unknown.
+type Facts struct {
+	ID     string `json:"id,omitempty"`
+	Name   string `json:"name"`
+	Status string `json:"status,omitempty"`
+	Format string `json:"format,omitempty"`
+	// Size and VirtualSize are in bytes.
+	Size           int64  `json:"size,omitempty"`
+	VirtualSize    int64  `json:"virtualSize,omitempty"`
+	PartitionTable string `json:"partitionTable,omitempty"`
+	System
+	MinDisk int `json:"minDiskGB"`
+	MinRAM  int `json:"minRamMB"`
+}
+
+func imageFactsOf(image glance.Image) Facts {
+	f := Facts{ID: image.ID, Name: image.Name, Status: image.Status, MinDisk: image.MinDisk, MinRAM: image.MinRAM}
+	f.setDisk(diskimage.Disk{Format: image.Format, Size: image.Size, VirtualSize: image.VirtualSize})
+	f.System = System{distro.Detect(image.Properties["os_distro"], image.Name), image.Properties["os_version"], image.Properties["architecture"]}
+	return f
+}
+
+func (f *Facts) setDisk(disk diskimage.Disk) {
+	f.Format, f.Size, f.VirtualSize, f.PartitionTable = disk.Format, disk.Size, disk.VirtualSize, disk.Table
+	f.MinDisk = max(f.MinDisk, int((disk.VirtualSize+1<<30-1)>>30))
+}
+
+// Verdict says whether an image can boot a node.
+type Verdict struct {
+	Facts
+	Usable bool `json:"usable"`
+	// ContentRead is false if the verdict rests on Glance's record alone.
+	ContentRead bool     `json:"contentRead"`
+	Warnings    []string `json:"warnings,omitempty"`
+	// Fault is why it is not usable.
+	Fault error `json:"-"`
+}
+
+// Check judges a local file or, if there is none of that name, an image in Glance.
+// Its error means that there is no verdict.
+func Check(ctx context.Context, env session.Env, wanted string, progress diskimage.Progress) (v Verdict, err error) {
+	switch {
+	case download.IsURL(wanted):
+		err = failure.New(failure.BadInput, "this command takes no URL").WithFix("Use `kcl image import --dry-run URL`.")
+	case isImageFile(wanted):
+		err = v.checkFile(ctx, wanted, diskimage.Options{TempDir: env.Getenv("TMPDIR"), Progress: progress})
+	default:
+		err = v.checkStored(ctx, env, wanted)
+	}
+	if err != nil {
+		return v, err
+	}
+	if v.Fault == nil && v.ContentRead && v.PartitionTable == "" {
+		v.Fault = v.about(noPartitionTable())
+	}
+	v.Fault = cmp.Or(v.Fault, v.about(v.fault()))
+	if v.Usable = v.Fault == nil; v.Usable && v.OS == "" {
+		v.Warnings = append(v.Warnings, "It does not say what system it holds, so a cluster file will have to set `os`.")
+	}
+	return v, nil
+}
+
+func isImageFile(name string) bool {
+	info, err := os.Stat(name)
+	return err == nil && !info.IsDir() || filepath.IsAbs(name) || strings.HasPrefix(name, "./") || strings.HasPrefix(name, "../")
+}
+
+func noPartitionTable() error {
+	return failure.New(failure.Refused, "it has no partition table, so nothing shows that it is a bootable disk").WithFix("Use a cloud image of a whole disk.")
+}
+
+func (v *Verdict) about(fault error) error {
+	if fault == nil {
+		return nil
+	}
+	return fmt.Errorf("image %q: %w", v.Name, fault)
+}
+
+func (v *Verdict) checkFile(ctx context.Context, path string, o diskimage.Options) error {
+	source, err := download.ParseSource(path)
+	if err != nil {
+		return err
+	}
+	v.Name, v.System, v.ContentRead = source.FileName(), v.orFromName(source.FileName()), true
+	file, err := diskimage.Fetch(ctx, source, o)
+	if failure.Is(err, failure.Refused) {
+		v.Fault = err
+		return nil
+	} else if err != nil {
+		return err
+	}
+	v.setDisk(file.Disk)
+	return file.Close()
+}
+
+func (v *Verdict) checkStored(ctx context.Context, env session.Env, wanted string) error {
+	site, err := env.LogIn(ctx)
+	if err != nil {
+		return err
+	}
+	store := glance.NewStore(site.Cloud)
+	image, err := store.Find(ctx, wanted)
+	if err != nil {
+		return err
+	}
+	v.Facts, v.Fault = imageFactsOf(image), image.Fault
+	switch {
+	case v.Fault != nil: // The record is enough.
+	case image.Size == 0:
+		v.Warnings = append(v.Warnings, "Its content was not checked: it is a volume's snapshot.")
+	case image.Format != diskimage.QCOW2 && image.Format != diskimage.Raw && image.Format != "gpt":
+		v.Warnings = append(v.Warnings, fmt.Sprintf("Its content was not checked: kcl does not read the format %s.", image.Format))
+	default:
+		v.checkContent(ctx, store, image)
+	}
+	return ctx.Err()
+}
+
+// checkContent only warns if it cannot read: many clouds let nobody download their images.
+func (v *Verdict) checkContent(ctx context.Context, store glance.Store, image glance.Image) {
+	ctx, cancel := context.WithTimeout(ctx, imageReadLimit)
+	defer cancel()
+	disk, err := diskimage.Inspect(store.Content(ctx, image.ID), image.Size)
+	if odd := diskimage.OddMBR(""); errors.As(err, &odd) && image.Properties[mbrProperty] == diskimage.KeepMBR {
+		v.Warnings, err = append(v.Warnings, keptMBR(odd)), nil
+	}
+	v.ContentRead = err == nil || failure.Is(err, failure.Refused)
+	switch {
+	case !v.ContentRead:
+		v.Warnings = append(v.Warnings, fmt.Sprintf("Its content was not checked: %v.", err))
+		if image.Warning != "" {
+			v.Warnings = append(v.Warnings, image.Warning)
+		}
+	case err != nil:
+		v.Fault = v.about(err)
+	// Newer clouds call a raw disk with a partition table "gpt".
+	case (disk.Format == diskimage.QCOW2) != (image.Format == diskimage.QCOW2):
+		v.Fault = v.about(failure.New(failure.Refused, "it is declared %s but reads as %s, which Nova refuses", image.Format, disk.Format).
+			WithFix("Upload it anew with `kcl image import`, which tells the format by the content."))
+	default:
+		disk.Format = image.Format
+		v.setDisk(disk)
+	}
+}

@@ -1,0 +1,104 @@
+package image
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/google/uuid"
+
+	"example.com/kcl/internal/diskimage"
+	"example.com/kcl/internal/failure"
+	"example.com/kcl/internal/provision/glance"
+)
+
+// imageGrace bounds a request that is seen through in spite of an interrupt or --timeout.
+const imageGrace = time.Minute
+
+// Run uploads the image, and removes it again if anything fails or ctx ends.
+// Cancelling abort gives up that removal too, and leaves it to the next import.
+func (im *Import) Run(ctx, abort context.Context, progress diskimage.Progress) error {
+	if err := im.removeLeftovers(ctx); err != nil || !im.Report.Upload {
+		return err
+	}
+	r := &im.Report
+	image := glance.NewImage{ID: uuid.NewString(), Name: r.Name, MinDisk: r.MinDisk, Properties: r.Properties, File: im.file}
+	release, err := im.notes.begin(image.ID)
+	if err != nil {
+		return err
+	}
+	// A create that is cut off may still take effect, after the removal has found nothing.
+	err = withImageGrace(abort, func(ctx context.Context) error { return im.store.Create(ctx, image) })
+	settled := err == nil || failure.Is(err, failure.Failed) && !errors.Is(err, context.Canceled) && !errors.Is(err, context.DeadlineExceeded)
+	if err == nil {
+		err = im.fill(ctx, image, progress)
+	}
+	if err != nil {
+		if undo := withImageGrace(abort, func(ctx context.Context) error { return im.store.Remove(ctx, image.ID) }); undo != nil {
+			settled, err = false, notRemoved(image.ID, err, undo)
+		}
+	}
+	if release(); settled {
+		im.notes.forget(image.ID)
+	}
+	return err
+}
+
+func (im *Import) removeLeftovers(ctx context.Context) error {
+	for _, leftover := range im.Report.Removes {
+		// Glance may have finished with it since the plan.
+		image, err := im.store.Get(ctx, leftover.ID)
+		if err == nil && image != nil && image.IsIncomplete() {
+			err = im.store.Remove(ctx, leftover.ID)
+		}
+		if err != nil {
+			return fmt.Errorf("remove the half-made image %s: %w", leftover.ID, err)
+		}
+	}
+	for _, id := range im.abandoned {
+		im.notes.forget(id)
+	}
+	return nil
+}
+
+func (im *Import) fill(ctx context.Context, image glance.NewImage, progress diskimage.Progress) error {
+	// Glance lets names repeat. Of two imports at once, at least one sees the other here.
+	named, err := im.store.Named(ctx, image.Name)
+	if err != nil {
+		return err
+	}
+	if named = slices.DeleteFunc(named, func(i glance.Image) bool { return i.ID == image.ID }); len(named) > 0 {
+		return imageNameTaken(named)
+	}
+	stored, err := im.store.Upload(ctx, image, progress)
+	if err == nil {
+		im.Report.ID, im.Report.Status = stored.ID, stored.Status
+	}
+	return err
+}
+
+// withImageGrace runs work until abort is cancelled, but past any deadline of it.
+func withImageGrace(abort context.Context, work func(context.Context) error) error {
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(abort), imageGrace)
+	defer cancel()
+	defer context.AfterFunc(abort, func() {
+		if errors.Is(abort.Err(), context.Canceled) {
+			cancel()
+		}
+	})()
+	return work(ctx)
+}
+
+// notRemoved does not wrap an interrupt, which would be shown as that one word.
+func notRemoved(id string, cause, undo error) error {
+	described := failure.Describe(cause)
+	if errors.Is(cause, context.Canceled) {
+		described.Class, cause = failure.Interrupted, errors.New("interrupted")
+	} else {
+		described.Class = failure.Failed
+	}
+	return failure.New(described.Class, "%w\nimage %s may be left in the cloud: %s", cause, id, undo.Error()).
+		WithFix("Run `openstack image delete %s`. If the image is half-made, the next import from this machine removes it too.", id)
+}

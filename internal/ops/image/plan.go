@@ -1,0 +1,242 @@
+package image
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"example.com/kcl/internal/diskimage"
+	"example.com/kcl/internal/download"
+	"example.com/kcl/internal/failure"
+	"example.com/kcl/internal/provision/glance"
+	"example.com/kcl/internal/provision/resource"
+	"example.com/kcl/internal/session"
+)
+
+// ImportOptions says what to import. Only Source is required.
+type ImportOptions struct {
+	Source, Name, Checksum, DiskFormat string
+	// MBR says what to do with a diskimage.OddMBR.
+	MBR string
+	System
+	// Properties are each KEY=VALUE.
+	Properties []string
+	Progress   diskimage.Progress
+}
+
+// ImportReport is an import's plan and, once it has run, its result.
+type ImportReport struct {
+	Facts
+	Cloud string `json:"cloud"`
+	// Source is without credentials.
+	Source  string `json:"source"`
+	Packing string `json:"packing,omitempty"`
+	// Checksum is that of the file as published. Verified says that one was given, and it matched.
+	Checksum   string            `json:"checksum"`
+	Verified   bool              `json:"verified"`
+	Properties map[string]string `json:"properties"`
+	// Upload is false if Glance has the image already.
+	Upload bool `json:"upload"`
+	// Removes are the half-made images of earlier imports from this machine.
+	Removes  []resource.Resource `json:"removes,omitempty"`
+	Warnings []string            `json:"warnings,omitempty"`
+}
+
+// Settled reports whether there is nothing to change.
+func (r ImportReport) Settled() bool { return !r.Upload && len(r.Removes) == 0 }
+
+// Import is an image that is fetched and checked, and ready to upload. It must be closed.
+type Import struct {
+	Report ImportReport
+
+	store glance.Store
+	notes importNotes
+	// abandoned are the notes to forget, whether or not their images are left.
+	abandoned []string
+	file      *diskimage.File
+}
+
+// PlanImport changes nothing. It asks the cloud first, so that a bad login costs no download.
+func PlanImport(ctx context.Context, env session.Env, o ImportOptions) (*Import, error) {
+	source, err := download.ParseSource(o.Source)
+	if err != nil {
+		return nil, err
+	}
+	im := &Import{}
+	if err := im.label(source, o); err != nil {
+		return nil, err
+	}
+	site, err := env.LogIn(ctx)
+	if err != nil {
+		return nil, err
+	}
+	im.store, im.notes, im.Report.Cloud = glance.NewStore(site.Cloud), importNotesOf(env.Home, site.Binding), site.Binding.String()
+	if err := im.findLeftovers(ctx); err != nil {
+		return nil, err
+	}
+	namesake, err := im.findNamesake(ctx)
+	if err != nil {
+		return nil, err
+	}
+	if err := im.fetch(ctx, source, o, env.Getenv("TMPDIR")); err != nil {
+		return nil, err
+	}
+	if err := cmp.Or(im.checkFormat(o.DiskFormat), im.compare(namesake)); err != nil {
+		im.Close()
+		return nil, err
+	}
+	return im, nil
+}
+
+// Close gives up the temporary copy.
+func (im *Import) Close() error { return im.file.Close() }
+
+func (im *Import) warn(format string, args ...any) {
+	im.Report.Warnings = append(im.Report.Warnings, fmt.Sprintf(format, args...))
+}
+
+// label settles the name and the properties.
+func (im *Import) label(source download.Source, o ImportOptions) (err error) {
+	r := &im.Report
+	if r.Properties, err = o.check(); err != nil {
+		return err
+	}
+	r.Source, r.Name = source.String(), cmp.Or(o.Name, imageNameOf(source.FileName()))
+	if r.Name == "" {
+		return failure.New(failure.BadInput, "%q has no file name to call the image by", source).WithFix("Check it, or pass --name.")
+	}
+	o.Architecture = glanceArchitecture(o.Architecture)
+	r.System = o.orFromName(source.FileName()).orFromName(r.Name).orFromFolder(r.Source)
+	maps.Copy(r.Properties, r.properties())
+	if err := r.fault(); err != nil {
+		im.warn("No node can boot it: %v.", err)
+	}
+	if r.OS == "" {
+		im.warn("Its name does not tell its system. Pass --os, or a cluster file will have to set `os`.")
+	}
+	if r.Architecture == "" {
+		im.warn("Its name does not tell its architecture, so kcl will take it for x86_64. Pass --arch.")
+	}
+	return checkImageLabel("the image's name", r.Name)
+}
+
+func (im *Import) findLeftovers(ctx context.Context) (err error) {
+	if im.abandoned, err = im.notes.abandoned(); err != nil {
+		return err
+	}
+	for _, id := range im.abandoned {
+		image, err := im.store.Get(ctx, id)
+		if err != nil {
+			return err
+		}
+		if image != nil && image.IsIncomplete() {
+			im.Report.Removes = append(im.Report.Removes, resource.Resource{Kind: "image", ID: id, Name: image.Name})
+		}
+	}
+	return nil
+}
+
+// findNamesake returns the image of that name, if there is one that could be this file.
+func (im *Import) findNamesake(ctx context.Context) (*glance.Image, error) {
+	named, err := im.store.Named(ctx, im.Report.Name)
+	named = slices.DeleteFunc(named, func(i glance.Image) bool { return i.IsIncomplete() && slices.Contains(im.abandoned, i.ID) })
+	if err != nil || len(named) == 0 {
+		return nil, err
+	}
+	if _, hash := named[0].Hash(); len(named) > 1 || !named[0].IsActive() || hash == "" {
+		return nil, imageNameTaken(named)
+	}
+	return &named[0], nil
+}
+
+func imageNameTaken(named []glance.Image) error {
+	if first := named[0]; first.IsIncomplete() {
+		return failure.New(failure.Refused, "another kcl is importing an image named %q, or was stopped on another machine", first.Name).
+			WithFix("Wait for it, or pass another --name. If it is surely over, run `openstack image delete %s`.", first.ID)
+	}
+	var found []string
+	for _, image := range named {
+		found = append(found, fmt.Sprintf("%s is %s, with %d bytes", image.ID, image.Status, image.Size))
+	}
+	return failure.New(failure.Refused, "the cloud has another image named %q", named[0].Name).
+		WithEvidence(found).WithFix("Pass another --name. kcl never replaces an image.")
+}
+
+func (im *Import) fetch(ctx context.Context, source download.Source, o ImportOptions, tempDir string) (err error) {
+	var sum download.Checksum
+	if o.Checksum != "" {
+		if sum, err = download.FindChecksum(ctx, o.Checksum, source.FileName()); err != nil {
+			return err
+		}
+	}
+	if im.file, err = diskimage.Fetch(ctx, source, diskimage.Options{Checksum: sum, MBR: o.MBR, TempDir: tempDir, Progress: o.Progress}); err != nil {
+		return err
+	}
+	r, algorithm := &im.Report, cmp.Or(sum.Algorithm, "sha256")
+	r.setDisk(im.file.Disk)
+	r.Packing, r.Checksum, r.Verified = im.file.Compression, algorithm+":"+im.file.Published[algorithm], sum.Value != ""
+	im.noteMBR(o.MBR)
+	switch {
+	case !r.Verified:
+		im.warn("No checksum was given. Compare this with the publisher's: %s", r.Checksum)
+	case sum.Insecure:
+		im.warn("The checksum file came over plain HTTP, so it guards against damage but not against tampering.")
+	}
+	return nil
+}
+
+func (im *Import) noteMBR(choice string) {
+	if im.file.OddMBR == "" {
+		return
+	}
+	if im.Report.Properties[mbrProperty] = choice; choice == diskimage.KeepMBR {
+		im.warn("%s", keptMBR(im.file.OddMBR))
+	} else {
+		im.warn("The MBR's entries are rewritten (%s), so the hash in Glance will not be the publisher's.", im.file.OddMBR)
+	}
+}
+
+// checkFormat takes the user's word only where the content cannot speak.
+func (im *Import) checkFormat(stated string) error {
+	switch disk := im.file.Disk; {
+	case stated != "" && stated != disk.Format:
+		return failure.New(failure.Refused, "%s is not %s: it reads as %s", im.Report.Source, stated, disk.Format).
+			WithFix("Leave --disk-format out. Nova refuses an image whose format is not the declared one.")
+	case disk.Table != "":
+	case stated == "":
+		return failure.New(failure.Refused, "%s: %w", im.Report.Source, noPartitionTable()).
+			WithFix("Use a cloud image of a whole disk. If it is meant to have no table, pass --disk-format %s.", disk.Format)
+	default:
+		im.warn("It has no partition table, so it may not boot.")
+	}
+	return nil
+}
+
+// compare decides whether there is anything to upload.
+func (im *Import) compare(namesake *glance.Image) error {
+	r := &im.Report
+	if r.Upload = namesake == nil; r.Upload {
+		r.Properties["kcl_source_sha256"] = im.file.Published["sha256"]
+		return nil
+	}
+	if !namesake.Matches(im.file) || namesake.Format != im.file.Format {
+		return imageNameTaken([]glance.Image{*namesake})
+	}
+	var differing []string
+	for _, key := range slices.Sorted(maps.Keys(r.Properties)) {
+		if got := namesake.Properties[key]; got != r.Properties[key] {
+			differing = append(differing, fmt.Sprintf("%s is %q, not %q", key, got, r.Properties[key]))
+			r.Properties[key] = got
+		}
+	}
+	maps.DeleteFunc(r.Properties, func(_, value string) bool { return value == "" })
+	if differing != nil {
+		im.warn("The image keeps the properties that it has: %s.", strings.Join(differing, "; "))
+	}
+	r.Facts = imageFactsOf(*namesake)
+	r.setDisk(im.file.Disk)
+	return nil
+}

@@ -1,0 +1,51 @@
+package logs
+
+import (
+	"context"
+
+	"example.com/kcl/internal/failure"
+	"example.com/kcl/internal/inventory"
+	"example.com/kcl/internal/kube/kubeadm"
+	"example.com/kcl/internal/node"
+	"example.com/kcl/internal/tails"
+)
+
+// audited narrows all nodes to the control plane, and refuses a named node that has no audit log.
+func audited(targets []inventory.Node, named bool) ([]inventory.Node, error) {
+	if targets[0].Cluster.Swarm() {
+		return nil, failure.New(failure.Refused, "cluster %s is a swarm, and only Kubernetes has an audit log", targets[0].Cluster.Name).
+			WithFix("For Docker's own log, pass `-u docker` in place of --audit.")
+	}
+	if !named {
+		targets = inventory.Where(targets, func(m inventory.Node) bool { return m.ControlPlane })
+	}
+	for _, m := range targets {
+		if !m.ControlPlane {
+			return nil, failure.New(failure.BadInput, "%s is a worker, and only control-plane nodes have an audit log", m.Name).
+				WithFix("Name %s, or pass --all for the whole control plane.", m.ControlPlaneNodes[0].Name)
+		}
+		if _, err := kubeadm.AuditLogPath(m.Cluster); err != nil {
+			return nil, err
+		}
+	}
+	return targets, nil
+}
+
+func (r *logReader) audit(ctx context.Context, m inventory.Node, client *node.Client) error {
+	file, err := kubeadm.AuditLogPath(m.Cluster)
+	if err != nil {
+		return err
+	}
+	if has, err := client.Files.Has(ctx, file); err != nil {
+		return err
+	} else if !has {
+		return failure.New(failure.Failed, "%s has no %s, which its API server makes when it starts", m.Name, file).WithFix("See `kcl status`.")
+	}
+	read := func(ctx context.Context, query *tails.LogQuery, each func(tails.LogEntry) error) error {
+		return client.Journal.Audit(ctx, file, query, each)
+	}
+	if r.logs.Query.Follow {
+		return r.follow(ctx, client, max(tails.ReconnectFor, m.BootTimeout()), read)
+	}
+	return read(ctx, new(r.logs.Query), func(entry tails.LogEntry) error { return r.emit(entry) })
+}

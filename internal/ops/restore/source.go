@@ -1,0 +1,164 @@
+package restore
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"slices"
+	"strings"
+
+	"golang.org/x/mod/semver"
+
+	"example.com/kcl/internal/encryption"
+	"example.com/kcl/internal/existing"
+	"example.com/kcl/internal/failure"
+	"example.com/kcl/internal/inventory"
+	"example.com/kcl/internal/snapshot"
+	"example.com/kcl/internal/snapshots"
+	"example.com/kcl/internal/spec"
+	"example.com/kcl/internal/state"
+	"example.com/kcl/internal/vault"
+)
+
+// source is a snapshot that has been checked whole.
+type source struct {
+	*snapshot.Archive
+	name string
+	// spool holds its database, so that what is restored is what was checked. A dry run has none.
+	spool *os.File
+	// keys are those that its Secrets are encrypted with.
+	keys *encryption.KeyFinder
+}
+
+func (s *source) database() *io.SectionReader {
+	if s == nil {
+		return nil
+	}
+	return io.NewSectionReader(s.spool, 0, s.Size)
+}
+
+// overwrote is true of a copy in object storage that has taken the name of the one last restored. The restored cluster's
+// own timer does that, and the same command must not then take back what has been written since.
+func (s *source) overwrote(last state.Restore) bool {
+	return s != nil && s.name == last.Source && s.Digest != last.Digest && strings.HasPrefix(s.name, snapshots.ObjectStorage+"/") && last.Stage != state.Preparing
+}
+
+// Close removes the spool on a system that cannot remove an open file.
+func (s *source) Close() error {
+	if s != nil && s.spool != nil {
+		s.spool.Close()
+		os.Remove(s.spool.Name())
+	}
+	return nil
+}
+
+// describeIn records which snapshot a restore uses.
+func (s *source) describeIn(restore *state.Restore) {
+	restore.Source, restore.Digest, restore.Taken, restore.Settings = s.name, s.Digest, s.Taken, s.Settings
+}
+
+// readSource reads the file or the snapshot that the options name. It changes nothing, and takes no lock.
+func readSource(ctx context.Context, c *existing.Cluster, opts Options, dryRun bool) (*source, error) {
+	if opts.File != "" {
+		return checkArchive(ctx, c, opts.File, opts.Key, dryRun, func(read func(io.Reader) error) error { return snapshots.ReadBackupFile(opts.File, read) })
+	}
+	place, _, _ := strings.Cut(opts.Snapshot, "/")
+	list := snapshots.ListOn(ctx, c.Clients, snapshots.ListTimeout, inventory.Where(c.Clients.Nodes, func(m inventory.Node) bool { return m.Name == place && c.Clients.HasAPI() }))
+	if place == snapshots.ObjectStorage {
+		copies, err := snapshots.ObjectCopies{Cluster: c}.List(ctx)
+		if err != nil {
+			return nil, err
+		}
+		list.Add(snapshot.Listing{Location: snapshots.ObjectCopies{Cluster: c}, Stored: copies})
+	}
+	named, err := list.Find(opts.Snapshot)
+	if err != nil {
+		return nil, err
+	}
+	return readSnapshot(ctx, c, named, opts.Key, dryRun)
+}
+
+func readSnapshot(ctx context.Context, c *existing.Cluster, s snapshots.Snapshot, key vault.Identities, dryRun bool) (*source, error) {
+	ctx, cancel := context.WithTimeout(ctx, snapshots.Timeout)
+	defer cancel()
+	return checkArchive(ctx, c, s.Name, key, dryRun, func(read func(io.Reader) error) error { return s.Location.Read(ctx, s.Stored, read) })
+}
+
+// checkArchive reads the whole archive that open streams, and checks that this cluster can use it.
+func checkArchive(ctx context.Context, c *existing.Cluster, name string, key vault.Identities, dryRun bool, open func(read func(io.Reader) error) error) (_ *source, err error) {
+	s, out := &source{name: name, keys: encryption.NewKeyFinder(c.Store.Cluster())}, io.Discard
+	if !dryRun {
+		if s.spool, err = os.CreateTemp(c.Store.Dir(), ".restoring-*"); err != nil {
+			return nil, snapshot.LocalDiskError(err)
+		}
+		// It holds every Secret, and must not outlive this process, however that ends.
+		os.Remove(s.spool.Name())
+		out = spoolWriter{ctx.Err, s.spool}
+	}
+	err = open(func(stream io.Reader) (err error) {
+		s.Archive, err = snapshot.Read(stream, name, key, io.MultiWriter(out, s.keys))
+		return err
+	})
+	if err == nil {
+		err = acceptsSource(c, s)
+	}
+	if err != nil {
+		return nil, errors.Join(err, s.Close())
+	}
+	return s, nil
+}
+
+// spoolWriter ends a long copy when the user interrupts it.
+type spoolWriter struct {
+	interrupted func() error
+	file        *os.File
+}
+
+func (w spoolWriter) Write(p []byte) (int, error) {
+	n, err := w.file.Write(p)
+	if err != nil {
+		return n, snapshot.LocalDiskError(err)
+	}
+	return n, w.interrupted()
+}
+
+// acceptsSource refuses another cluster's snapshot, and one that the programs on the control plane could not read.
+func acceptsSource(c *existing.Cluster, s *source) error {
+	record := c.Store.Cluster()
+	if s.ClusterID != record.ID {
+		return failure.New(failure.Refused, "%s is a snapshot of cluster %s with the ID %s, and this cluster is %s with the ID %s", s.name, s.Cluster, s.ClusterID, record.Name, record.ID).
+			WithFix("Choose its cluster with -c. A snapshot works only with the keys and addresses of the cluster that it was taken of. Nothing was changed.")
+	}
+	// While an upgrade is under way, the newest node has written the newest data.
+	newest := slices.MaxFunc(c.Clients.ControlPlane(), func(a, b inventory.Node) int { return minorsApart(a.Cluster.Version, b.Cluster.Version) }).Cluster
+	return cmp.Or(versionsFit(s, newest), s.keys.RefuseUnknown(s.name, record.Encryption))
+}
+
+func versionsFit(s *source, runs *spec.Cluster) error {
+	const useAnother = "Use a snapshot that is of the cluster as it runs now. Nothing was changed."
+	switch behind := minorsApart(runs.Version, s.Kubernetes); {
+	case behind < 0:
+		return failure.New(failure.Refused, "%s is of Kubernetes %s, and the state says that the control plane runs %s", s.name, s.Kubernetes, runs.Version).
+			WithFix("The state here is older than the snapshot. Get a newer one with `kcl import`. Nothing was changed.")
+	case behind > 1:
+		return failure.New(failure.Refused, "%s is of Kubernetes %s, and %s is sure to read only the data of the minor version before it", s.name, s.Kubernetes, runs.Version).WithFix(useAnother)
+	case minorsApart(runs.Components.Etcd.Version, s.Etcd) < 0:
+		return failure.New(failure.Refused, "%s is of etcd %s, which etcd %s cannot read", s.name, s.Etcd, runs.Components.Etcd.Version).WithFix(useAnother)
+	}
+	return nil
+}
+
+// minorsApart is how many minor versions a is ahead of b. It is 0 if either is not known.
+func minorsApart(a, b string) int {
+	var major, minor [2]int
+	for i, version := range []string{a, b} {
+		if _, err := fmt.Sscanf(semver.MajorMinor("v"+version), "v%d.%d", &major[i], &minor[i]); err != nil {
+			return 0
+		}
+	}
+	const minorsInAMajor = 1000
+	return (major[0]-major[1])*minorsInAMajor + minor[0] - minor[1]
+}

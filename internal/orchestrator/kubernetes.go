@@ -1,0 +1,213 @@
+package orchestrator
+
+import (
+	"context"
+	"slices"
+	"sync"
+	"time"
+
+	"example.com/kcl/internal/addons"
+	"example.com/kcl/internal/engine"
+	"example.com/kcl/internal/health"
+	"example.com/kcl/internal/inventory"
+	"example.com/kcl/internal/keygen"
+	"example.com/kcl/internal/kube"
+	"example.com/kcl/internal/kube/kubeaddons"
+	"example.com/kcl/internal/kube/kubeadm"
+	"example.com/kcl/internal/kube/kubeapi"
+	"example.com/kcl/internal/kube/verify"
+	"example.com/kcl/internal/node"
+	"example.com/kcl/internal/nodeconfig"
+	"example.com/kcl/internal/parallel"
+	"example.com/kcl/internal/pki"
+	"example.com/kcl/internal/spec"
+	"example.com/kcl/internal/state"
+)
+
+type kubernetes struct {
+	Scope
+	// clients holds a kubeapi.Connector for each control-plane node, by name.
+	clients sync.Map
+}
+
+func (k *kubernetes) connector(m inventory.Node) kubeapi.Connector {
+	connect, _ := k.clients.LoadOrStore(m.Name, kubeapi.Connector(sync.OnceValues(func() (*kubeapi.Client, error) {
+		return kubeapi.Connect(m.Record().Address, k.Store.Cluster().Keys[state.KubernetesCA], k.Connections.DialInside)
+	})))
+	return connect.(kubeapi.Connector)
+}
+
+// connectToEndpoint makes a new client each time, since a dashboard may outlive a floating IP.
+func (k *kubernetes) connectToEndpoint() (*kubeapi.Client, error) {
+	return kubeapi.Connect(k.Store.Address(), k.Store.Cluster().Keys[state.KubernetesCA], k.Connections.DialEndpoint)
+}
+
+func (k *kubernetes) kubeMachine(m inventory.Node) kube.Machine {
+	return kube.Machine{Node: m.Node, Former: m.FormerLabels, Joining: m.IsJoining(), SSH: k.Connections.SSH(m.Name), Host: func() kubeadm.Host { return nodeconfig.KubeHost(m) }, API: k.connector(m)}
+}
+
+func (k *kubernetes) builder(graph *engine.Graph, members []Member) kube.Builder {
+	record := k.Store.Cluster()
+	b := kube.Builder{
+		Graph: graph, Cluster: record.Spec, CA: record.Keys[state.KubernetesCA].Cert, API: k.connector(k.Nodes[0]),
+		Republish: !record.IsCreated() && record.Reached(state.SettingsChanged),
+	}
+	for _, m := range members {
+		part := k.kubeMachine(m.Node)
+		part.Prepared, part.EtcdReady, part.Networked = m.Prepared, m.EtcdReady, m.Networked
+		b.Machines = append(b.Machines, part)
+	}
+	return b
+}
+
+func (k *kubernetes) Install(graph *engine.Graph, what Installation) Installed {
+	b := k.builder(graph, what.Members)
+	ready, joinable := b.Build()
+	what.Addons.Machines, what.Addons.API = b.Machines, b.API
+	if what.NodesOnly {
+		return Installed{Ready: what.Addons.AwaitOnNodes(ready)}
+	}
+	return Installed{
+		Ready: ready, Addons: what.Addons.Build(ready, joinable),
+		Verify: func(record Verification, after ...*engine.Step) { k.verifier(graph, record).Build(after...) },
+	}
+}
+
+func (k *kubernetes) verifier(graph *engine.Graph, record Verification) verify.Builder {
+	cluster := k.Store.Cluster()
+	b := verify.Builder{
+		Graph: graph, Cluster: cluster.Spec, API: k.connector(k.Nodes[0]), EndpointAPI: k.connectToEndpoint, Record: record,
+		NetworkPolicy: slices.Contains(addons.Enabled(cluster.Choices.Addons), addons.NetworkPolicy),
+	}
+	for _, m := range k.Nodes {
+		b.Machines = append(b.Machines, k.kubeMachine(m))
+	}
+	return b
+}
+
+func (k *kubernetes) Verify(graph *engine.Graph, record Verification) {
+	k.verifier(graph, record).Build()
+}
+
+func (k *kubernetes) RemoveTest(graph *engine.Graph) {
+	graph.Add(engine.Step{ID: "clean-up", Check: k.connector(k.Nodes[0]).Check(verify.TestPodsRemoved)})
+}
+
+func (k *kubernetes) Admin(via inventory.Node) (Admin, error) {
+	api, err := k.connector(via)()
+	return kubeAdmin{api}, err
+}
+
+func (k *kubernetes) EndpointAdmin() (Admin, error) {
+	api, err := k.connectToEndpoint()
+	return kubeAdmin{api}, err
+}
+
+// Retired skips a node that is down, since nothing runs on it.
+func (k *kubernetes) Retired(m inventory.Node) engine.Check {
+	return k.Connections.IfReachable(m, kube.ControlPlaneStopped(k.kubeMachine(m)))
+}
+
+func (k *kubernetes) BinariesUpdated(m inventory.Node) engine.Check {
+	return kube.KubeletUpgradePrepared(k.kubeMachine(m), m.Cluster, m.Member.Software)
+}
+
+func (k *kubernetes) AgentRestarted(m inventory.Node) engine.Check {
+	return kube.KubeletRestarted(k.kubeMachine(m), m.Member.Software)
+}
+
+func (k *kubernetes) SettingsAccepted(m inventory.Node, wanted *spec.Cluster) engine.Check {
+	present := m.Cluster
+	m.Cluster = wanted
+	config, err := keygen.Render(k.Store, m, nodeconfig.Files)
+	if err != nil {
+		return func(context.Context) (engine.Verdict, error) { return engine.Verdict{}, err }
+	}
+	return kube.SettingsAccepted(k.kubeMachine(m), present, wanted, config)
+}
+
+func (k *kubernetes) SettingsPublished() engine.Check {
+	return kubeaddons.ConfigPublished(k.kubeMachine(k.Nodes[0]), k.Nodes[0].Cluster)
+}
+
+// RestartingRuntime needs no guard, since pods keep running while containerd restarts.
+func (*kubernetes) RestartingRuntime(_, _ inventory.Node, check engine.Check) engine.Check {
+	return check
+}
+
+func (k *kubernetes) StaticPods(m inventory.Node) StaticPods {
+	if !m.ControlPlane {
+		return nil
+	}
+	return kubeStaticPods{kube.NewControlPlaneFiles(k.kubeMachine(m), m.Cluster), k.kubeMachine(m)}
+}
+
+type kubeStaticPods struct {
+	kube.ControlPlaneFiles
+	machine kube.Machine
+}
+
+func (p kubeStaticPods) ManifestsWritten() engine.Check { return kube.ManifestsWritten(p.machine) }
+
+func (*kubernetes) Probes(m inventory.Node) map[string]Probe {
+	probes := map[string]Probe{}
+	for _, component := range kubeadm.Components() {
+		probes[component.Name] = func(ctx context.Context, dial node.DialFunc) error {
+			return kube.Probe(ctx, dial, component.HealthURL(m.Cluster))
+		}
+	}
+	return probes
+}
+
+func (k *kubernetes) Workloads(ctx context.Context, limit time.Duration) *health.Workloads {
+	record, found := k.Store.Cluster(), &health.Workloads{}
+	if !nodeconfig.RuntimeFor(record.Spec).HasStarted(record) {
+		return nil
+	}
+	connect := sync.OnceValues(k.connectToEndpoint)
+	var asked sync.WaitGroup
+	ask := func(into *health.Workload, observe func(context.Context, kubeaddons.Observer) health.Workload) {
+		asked.Go(func() {
+			w, err := parallel.Within(ctx, limit, func(ctx context.Context) (health.Workload, error) {
+				api, err := connect()
+				if err != nil {
+					return health.Workload{}, err
+				}
+				w := observe(ctx, kubeaddons.Observer{API: api, Cluster: record.Spec})
+				return w, w.Err
+			})
+			w.Err = err
+			*into = w
+		})
+	}
+	ask(&found.CoreDNS, func(ctx context.Context, o kubeaddons.Observer) health.Workload { return o.CoreDNS(ctx) })
+	ask(&found.KubeProxy, func(ctx context.Context, o kubeaddons.Observer) health.Workload {
+		return o.KubeProxy(ctx, len(k.Nodes))
+	})
+	if enabled := addons.Enabled(record.Choices.Addons); len(enabled) > 0 {
+		found.Addons = &health.Workload{}
+		ask(found.Addons, func(ctx context.Context, o kubeaddons.Observer) health.Workload { return o.Addons(ctx, enabled) })
+	}
+	asked.Wait()
+	return found
+}
+
+func (k *kubernetes) Certificates(ctx context.Context, m inventory.Node) (map[string]pki.Pair, error) {
+	return kube.Certificates(ctx, k.Connections.SSH(m.Name))
+}
+
+func (k *kubernetes) AsKubernetes() Kubernetes { return kubernetesExtras{k} }
+
+type kubeAdmin struct{ *kubeapi.Client }
+
+func (a kubeAdmin) NodeStates(ctx context.Context) (map[string]NodeState, error) {
+	found, err := a.Nodes(ctx)
+	if err != nil {
+		return nil, err
+	}
+	nodes := map[string]NodeState{}
+	for name, n := range found {
+		nodes[name] = NodeState{Ready: n.Ready, Reason: n.Reason, Version: n.Version, BootID: n.BootID}
+	}
+	return nodes, nil
+}

@@ -1,0 +1,171 @@
+package orchestrator
+
+import (
+	"context"
+	"net"
+	"time"
+
+	"example.com/kcl/internal/engine"
+	"example.com/kcl/internal/health"
+	"example.com/kcl/internal/inventory"
+	"example.com/kcl/internal/kube/kubeaddons"
+	"example.com/kcl/internal/kube/kubeapi"
+	"example.com/kcl/internal/node"
+	"example.com/kcl/internal/pki"
+	"example.com/kcl/internal/spec"
+	"example.com/kcl/internal/state"
+)
+
+// Orchestrator is what operations need of Kubernetes or Swarm on a set of nodes. It is the only way to the cluster's API.
+type Orchestrator interface {
+	installer
+	updater
+	observer
+	// Admin calls the API of one control-plane node, and endpointAdmin the API at the cluster's address, as a user would.
+	Admin(via inventory.Node) (Admin, error)
+	EndpointAdmin() (Admin, error)
+	// AsKubernetes is nil for Swarm.
+	AsKubernetes() Kubernetes
+}
+
+// installer adds steps to a graph.
+type installer interface {
+	// Install adds the steps that make the nodes a cluster.
+	Install(graph *engine.Graph, what Installation) Installed
+	// Verify adds the steps of the verify phase alone.
+	Verify(graph *engine.Graph, record Verification)
+	// RemoveTest adds a step that removes what a failed verify has left.
+	RemoveTest(graph *engine.Graph)
+}
+
+// updater changes the nodes of a running cluster.
+type updater interface {
+	// Retired takes a node out of the control plane, before its etcd member is removed.
+	Retired(m inventory.Node) engine.Check
+	// BinariesUpdated comes after a node has got all new binaries but its agent, and reloaded after it has got that too.
+	BinariesUpdated(m inventory.Node) engine.Check
+	AgentRestarted(m inventory.Node) engine.Check
+	// SettingsAccepted has a node check the settings of the wanted file, before it is drained for them.
+	SettingsAccepted(m inventory.Node, wanted *spec.Cluster) engine.Check
+	// SettingsPublished writes the cluster-wide settings, once the whole control plane has the new software.
+	SettingsPublished() engine.Check
+	// RestartingRuntime guards a check whose change restarts the container runtime. A worker is watched through the manager.
+	RestartingRuntime(m, manager inventory.Node, check engine.Check) engine.Check
+	// StaticPods is nil for a node that runs no static pods.
+	StaticPods(m inventory.Node) StaticPods
+}
+
+// observer reads the cluster's health.
+type observer interface {
+	// Probes returns a check for each component of a control-plane node, by the name of its condition.
+	Probes(m inventory.Node) map[string]Probe
+	// Workloads is nil for an orchestrator that runs none of its own.
+	Workloads(ctx context.Context, limit time.Duration) *health.Workloads
+	// Certificates returns those on a control-plane node that the state lacks.
+	Certificates(ctx context.Context, m inventory.Node) (map[string]pki.Pair, error)
+}
+
+// Kubernetes is the part of an orchestrator that Swarm has no counterpart of.
+type Kubernetes interface {
+	// APIOf connects to one API server, and endpointAPI to the cluster's address. They are for questions that an operation can do without.
+	APIOf(m inventory.Node) (*kubeapi.Client, error)
+	EndpointAPI() (*kubeapi.Client, error)
+	// UpdateCloudConfig adds the steps after which the add-ons run with the state's credential and CA.
+	UpdateCloudConfig(addons kubeaddons.Installer)
+	// StartControlPlane adds the steps that start a restored control plane, and returns those after which it serves.
+	StartControlPlane(graph *engine.Graph, members []Member) []*engine.Step
+	Registered(m inventory.Node) engine.Check
+	NodesPruned(isFormer func(server string) bool) engine.Check
+	NodeIsReady(via, m inventory.Node) engine.Check
+	KubeletClientBound(m inventory.Node) engine.Check
+	KubeletClientCertValid(m inventory.Node) engine.Check
+	KubeletServesCert(m inventory.Node) engine.Check
+	CertificatesRenewed(m inventory.Node, round string) engine.Check
+	RewriteSecrets(ctx context.Context, names []string) error
+}
+
+// Admin manages the cluster's nodes, which it knows by their servers' names.
+type Admin interface {
+	NodeStates(ctx context.Context) (map[string]NodeState, error)
+	NodeData(ctx context.Context, name string) (kubeapi.NodeData, error)
+	Drained(ctx context.Context, name string, force bool) (engine.Verdict, error)
+	Uncordoned(ctx context.Context, name string) (engine.Verdict, error)
+	NodeRemoved(ctx context.Context, name string) (engine.Verdict, error)
+}
+
+// StaticPods manages the control-plane components of one node, and the files that they read when they start.
+type StaticPods interface {
+	Changed(ctx context.Context) ([]string, error)
+	AcceptedByAPIServer(ctx context.Context) ([]string, error)
+	ManifestsWritten() engine.Check
+	BackedUp() engine.Check
+	Loaded() engine.Check
+	LoadedByAPIServer() engine.Check
+	RolledBack() engine.Check
+}
+
+// connections is how an orchestrator reaches a cluster.
+type connections interface {
+	SSH(name string) *node.Client
+	// IfReachable skips a check on a node that is down.
+	IfReachable(m inventory.Node, check engine.Check) engine.Check
+	// DialInside dials from a control-plane node, and dialEndpoint dials the cluster's address.
+	DialInside(ctx context.Context, address string) (net.Conn, error)
+	DialEndpoint(ctx context.Context, address string) (net.Conn, error)
+}
+
+// Scope is what an orchestrator works on.
+type Scope struct {
+	Store *state.Store
+	// Nodes has the control plane first.
+	Nodes       []inventory.Node
+	Connections connections
+}
+
+// New returns the one that the cluster's file chooses.
+func New(scope Scope) Orchestrator {
+	if scope.Store.Cluster().Spec.Swarm() {
+		return dockerSwarm{scope}
+	}
+	return &kubernetes{Scope: scope}
+}
+
+// Member is a node on its way into the cluster.
+type Member struct {
+	Node inventory.Node
+	// Prepared is done when the node has its binaries, equipped when it has its secrets too and etcd runs, and networked when flannel runs on it.
+	Prepared, EtcdReady, Networked *engine.Step
+}
+
+// Installation says what to install.
+type Installation struct {
+	Members []Member
+	Addons  kubeaddons.Installer
+	// NodesOnly is set for a cluster that has its add-ons already.
+	NodesOnly bool
+}
+
+// Installed holds the last steps of an installation.
+type Installed struct {
+	// Ready has the step at which each member is Ready, and addons the last step of each add-on.
+	Ready, Addons []*engine.Step
+	// Verify adds the steps of the verify phase.
+	Verify func(record Verification, after ...*engine.Step)
+}
+
+// Verification remembers whether the cluster, as it is now, has passed verify.
+type Verification interface {
+	Passed() bool
+	MarkPassed() error
+}
+
+// NodeState is a node as its orchestrator sees it.
+type NodeState struct {
+	Ready           bool
+	Reason, Version string
+	// BootID is empty if the orchestrator does not report it.
+	BootID string
+}
+
+// Probe checks a component, with connections that start on its node.
+type Probe = func(context.Context, node.DialFunc) error

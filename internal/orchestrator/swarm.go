@@ -1,0 +1,139 @@
+package orchestrator
+
+import (
+	"context"
+	"sync"
+	"time"
+
+	"example.com/kcl/internal/engine"
+	"example.com/kcl/internal/health"
+	"example.com/kcl/internal/inventory"
+	"example.com/kcl/internal/kube/kubeapi"
+	"example.com/kcl/internal/node"
+	"example.com/kcl/internal/nodeconfig"
+	"example.com/kcl/internal/pki"
+	"example.com/kcl/internal/spec"
+	"example.com/kcl/internal/state"
+	"example.com/kcl/internal/swarm"
+	"example.com/kcl/internal/swarm/dockerd"
+)
+
+type dockerSwarm struct{ Scope }
+
+func (s dockerSwarm) connect(m inventory.Node) (*swarm.API, error) {
+	return swarm.ConnectThrough(s.Connections.SSH(m.Name), s.Store.Cluster().Keys[state.DockerCA])
+}
+
+// connectToEndpoint makes a new client each time, since a dashboard may outlive a floating IP.
+func (s dockerSwarm) connectToEndpoint() (*swarm.API, error) {
+	return swarm.Connect(s.Store.Address(), s.Store.Cluster().Keys[state.DockerCA], s.Connections.DialEndpoint)
+}
+
+func (s dockerSwarm) builder(graph *engine.Graph) swarm.Builder {
+	b := swarm.Builder{Graph: graph, Cluster: s.Store.Cluster().Spec, Record: s.Store, EndpointAPI: s.connectToEndpoint}
+	for _, m := range s.Nodes {
+		api := sync.OnceValues(func() (*swarm.API, error) { return s.connect(m) })
+		b.Machines = append(b.Machines, swarm.Machine{Node: m.Node, Former: m.FormerLabels, SSH: s.Connections.SSH(m.Name), API: api, Host: func() dockerd.Host { return nodeconfig.DockerHost(m) }})
+	}
+	return b
+}
+
+func (s dockerSwarm) Install(graph *engine.Graph, what Installation) (result Installed) {
+	b := s.builder(graph)
+	for i, m := range what.Members {
+		b.Machines[i].Networked = m.Networked
+	}
+	built := b.Build()
+	for _, ready := range built.Ready {
+		result.Ready = append(result.Ready, ready.Step)
+	}
+	result.Verify = func(record Verification, after ...*engine.Step) { built.Verify(record, after...) }
+	return result
+}
+
+func (s dockerSwarm) Verify(graph *engine.Graph, record Verification) {
+	s.builder(graph).Existing().Verify(record)
+}
+
+func (s dockerSwarm) RemoveTest(graph *engine.Graph) {
+	s.builder(graph).Existing().RemoveTestServices()
+}
+
+func (s dockerSwarm) Admin(via inventory.Node) (Admin, error) {
+	api, err := s.connect(via)
+	return swarmAdmin{api}, err
+}
+
+func (s dockerSwarm) EndpointAdmin() (Admin, error) {
+	api, err := s.connectToEndpoint()
+	return swarmAdmin{api}, err
+}
+
+func (s dockerSwarm) Retired(m inventory.Node) engine.Check {
+	return func(ctx context.Context) (engine.Verdict, error) {
+		api, err := s.connect(s.Nodes[0])
+		if err != nil {
+			return engine.Verdict{}, err
+		}
+		return api.Demoted(ctx, m.Server)
+	}
+}
+
+func (s dockerSwarm) RestartingRuntime(m, manager inventory.Node, check engine.Check) engine.Check {
+	if m.ControlPlane {
+		manager = m
+	}
+	restart := &swarm.Restart{Server: m.Server, Node: s.Connections.SSH(m.Name), Manager: s.Connections.SSH(manager.Name)}
+	return restart.Around(check)
+}
+
+// Probes asks each manager for the nodes, which it can list only while it is a manager and reaches the leader.
+func (s dockerSwarm) Probes(m inventory.Node) map[string]Probe {
+	return map[string]Probe{health.SwarmManager: func(ctx context.Context, _ node.DialFunc) error {
+		api, err := s.connect(m)
+		if err == nil {
+			_, err = api.Nodes(ctx)
+		}
+		return err
+	}}
+}
+
+// Certificates has none to add, since Swarm renews those that it makes.
+func (dockerSwarm) Certificates(context.Context, inventory.Node) (map[string]pki.Pair, error) {
+	return map[string]pki.Pair{}, nil
+}
+
+func (dockerSwarm) BinariesUpdated(inventory.Node) engine.Check { return engine.Nothing }
+
+func (dockerSwarm) AgentRestarted(inventory.Node) engine.Check { return engine.Nothing }
+
+func (dockerSwarm) SettingsPublished() engine.Check { return engine.Nothing }
+
+func (dockerSwarm) SettingsAccepted(inventory.Node, *spec.Cluster) engine.Check {
+	return engine.Nothing
+}
+
+func (dockerSwarm) StaticPods(inventory.Node) StaticPods { return nil }
+
+func (dockerSwarm) Workloads(context.Context, time.Duration) *health.Workloads { return nil }
+
+func (dockerSwarm) AsKubernetes() Kubernetes { return nil }
+
+type swarmAdmin struct{ *swarm.API }
+
+func (a swarmAdmin) NodeStates(ctx context.Context) (map[string]NodeState, error) {
+	found, err := a.Nodes(ctx)
+	if err != nil {
+		return nil, err
+	}
+	nodes := map[string]NodeState{}
+	for name, n := range found {
+		nodes[name] = NodeState{Ready: n.Ready, Reason: n.Reason, Version: n.Version}
+	}
+	return nodes, nil
+}
+
+// NodeData is empty, since Swarm's API cannot tell what data a node holds.
+func (swarmAdmin) NodeData(context.Context, string) (kubeapi.NodeData, error) {
+	return kubeapi.NodeData{}, nil
+}

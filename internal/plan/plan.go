@@ -1,0 +1,88 @@
+package plan
+
+import (
+	"slices"
+
+	"example.com/kcl/internal/engine"
+	"example.com/kcl/internal/provision/resource"
+	"example.com/kcl/internal/provision/teardown"
+)
+
+// Fact is one thing that kcl found or chose.
+type Fact struct {
+	Name  string `json:"name"`
+	Value string `json:"value"`
+}
+
+// Plan is what an operation would do.
+type Plan struct {
+	Operation string           `json:"operation"`
+	Cluster   string           `json:"cluster"`
+	Facts     []Fact           `json:"facts"`
+	Warnings  []string         `json:"warnings,omitempty"`
+	Steps     []engine.Planned `json:"steps"`
+	// Changes lists what an operation on a running cluster sets out to do.
+	Changes []Change `json:"changes,omitempty"`
+	// Verifies is set if the run tests the cluster even when there is nothing to change.
+	Verifies bool `json:"verifies,omitempty"`
+	// Down names the nodes that it leaves out, as they are down.
+	Down []string `json:"down,omitempty"`
+	// Removes lists what a delete takes away.
+	Removes []resource.Resource `json:"removes,omitempty"`
+	// Keeps lists what it leaves of the things that name the cluster. A run brings it up to date.
+	Keeps []teardown.Kept `json:"keeps,omitempty"`
+}
+
+// Settled reports whether every step is done already.
+func (p Plan) Settled() bool {
+	return len(p.Changes) == 0 && !slices.ContainsFunc(p.Steps, func(s engine.Planned) bool { return s.Outlook != engine.IsDone })
+}
+
+// Idle reports whether a run has nothing at all to do.
+func (p Plan) Idle() bool { return p.Settled() && !p.Verifies }
+
+// The signs of a Change.
+const (
+	Adds    = "+"
+	Removes = "-"
+	Alters  = "~"
+)
+
+// Change is one line of a plan's diff.
+type Change struct {
+	Sign    string `json:"sign"`
+	Subject string `json:"subject"`
+	Text    string `json:"text"`
+	// Details are further lines, such as the diff of a file, or the data that a node holds.
+	Details []string `json:"details,omitempty"`
+	// Destructive changes lose data or remove a protection.
+	Destructive bool `json:"destructive,omitempty"`
+	// Requested is set on a destructive change that the command itself asks for, as `kcl replace` asks for a node's removal.
+	Requested bool `json:"requested,omitempty"`
+	// LastResort is set on a change that is made only if the less harmful ones do not help.
+	LastResort bool `json:"lastResort,omitempty"`
+}
+
+// Alters reports whether the plan is for a running cluster, and so reads as a diff.
+func (p Plan) Alters() bool {
+	return !slices.Contains([]string{Create, Delete, Unprotect}, p.Operation)
+}
+
+// AddFact adds something that kcl found or chose.
+func (p *Plan) AddFact(name, value string) { p.Facts = append(p.Facts, Fact{Name: name, Value: value}) }
+
+// Warn adds warnings.
+func (p *Plan) Warn(warnings ...string) { p.Warnings = append(p.Warnings, warnings...) }
+
+// AddChanges adds lines to the diff.
+func (p *Plan) AddChanges(changes ...Change) { p.Changes = append(p.Changes, changes...) }
+
+// The operations whose names matter beyond their own package.
+const (
+	Create    = "create"
+	Delete    = "delete"
+	Unprotect = "unprotect"
+	Repair    = "repair"
+	Reboot    = "reboot"
+	Restore   = "restore"
+)

@@ -1,0 +1,51 @@
+package preflight
+
+import (
+	"fmt"
+	"testing"
+
+	"example.com/kcl/internal/addons"
+	"example.com/kcl/internal/connect"
+	"example.com/kcl/internal/operation"
+	"example.com/kcl/internal/provision/choose"
+	"example.com/kcl/internal/spec"
+	"example.com/kcl/internal/spec/clusterfile"
+	"example.com/kcl/internal/state"
+	"example.com/kcl/internal/testkit/fixture"
+)
+
+func TestOnlyTheFirstRemovalOfPolicyEnforcementNeedsConsent(t *testing.T) {
+	both := []string{string(addons.NetworkPolicy), string(addons.MetricsServer)}
+	for name, c := range map[string]struct {
+		before               state.Addons
+		verified             string
+		changes, needConsent int
+	}{
+		"a running cluster":    {state.Addons{Enabled: both}, "yes", 2, 1},
+		"an unfinished create": {state.Addons{Enabled: both}, "", 2, 0},
+		"a resumed removal":    {state.Addons{Leaving: both}, "yes", 2, 0},
+		"never on":             {state.Addons{}, "yes", 0, 0},
+	} {
+		file := spec.Defaults()
+		file.Addons = spec.Addons{}
+		record := state.Cluster{Spec: file, Verified: c.verified, Milestones: map[state.Milestone]bool{"addon": true}, Choices: state.Choices{Addons: c.before}}
+		a := &addonChooser{Result: &Result{File: &clusterfile.Resolved{Cluster: file}}, op: &operation.Operation{}, record: record, chosen: &choose.Chosen{}}
+		a.followFile()
+		if plan := a.op.Plan; len(plan.Changes) != c.changes || len(plan.Unrequested()) != c.needConsent || len(addons.Removing(a.chosen.Addons)) != c.changes {
+			t.Errorf("%s: %+v", name, plan.Changes)
+		}
+		if got := fmt.Sprint(addons.Enabled(a.chosen.Addons)); got != "[dns-budget]" {
+			t.Errorf("%s: %s is on", name, got)
+		}
+	}
+}
+
+func TestTurningOnAnAddonHasTheClusterVerifiedAgain(t *testing.T) {
+	all := fixture.GoldenMachines(t, "plain")
+	passed := connect.Verification{&connect.Clients{Store: all[0].State, Nodes: all}}
+	fixture.Must(0, passed.MarkPassed())
+	fixture.Must(0, all[0].State.Update(func(c *state.Cluster) { c.Choices.Addons.Enabled = []string{string(addons.NetworkPolicy)} }))
+	if passed.Passed() {
+		t.Error("enforcement would never be tested")
+	}
+}

@@ -1,0 +1,82 @@
+package preflight
+
+import (
+	"bytes"
+	"cmp"
+	"fmt"
+
+	"go.yaml.in/yaml/v3"
+
+	"example.com/kcl/internal/cloud"
+	"example.com/kcl/internal/session"
+	"example.com/kcl/internal/spec"
+	"example.com/kcl/internal/spec/clusterfile"
+)
+
+// Answers is the part of a cluster file that a person is asked for. What is
+// left empty is not written.
+type Answers struct {
+	Name         string `yaml:"name,omitempty"`
+	Cloud        string `yaml:"cloud,omitempty"`
+	Engine       string `yaml:"engine,omitempty"`
+	Image        string `yaml:"image,omitempty"`
+	OS           string `yaml:"os,omitempty"`
+	Flavor       string `yaml:"flavor,omitempty"`
+	ControlPlane struct {
+		Count int `yaml:"count,omitempty"`
+	} `yaml:"controlPlane,omitempty"`
+	Workers []Pool `yaml:"workers,omitempty"`
+	Network struct {
+		External string `yaml:"external,omitempty"`
+		Existing string `yaml:"existing,omitempty"`
+	} `yaml:"network,omitempty"`
+	Access struct {
+		AllowedCIDRs []string `yaml:"allowedCIDRs,omitempty,flow"`
+	} `yaml:"access,omitempty"`
+}
+
+// Pool is a group of workers in Answers.
+type Pool struct {
+	Name  string `yaml:"name"`
+	Count int    `yaml:"count"`
+	// Rest is all else that the site says of the pool.
+	Rest map[string]any `yaml:",inline"`
+}
+
+// File returns the text of the cluster file.
+func (a Answers) File() ([]byte, error) {
+	var text bytes.Buffer
+	encoder := yaml.NewEncoder(&text)
+	encoder.SetIndent(2)
+	err := encoder.Encode(struct {
+		APIVersion string `yaml:"apiVersion"`
+		Kind       string `yaml:"kind"`
+		Answers    `yaml:",inline"`
+	}{spec.APIVersion, spec.Kind, a})
+	if err != nil {
+		return nil, fmt.Errorf("write the cluster file: %w", err)
+	}
+	return text.Bytes(), nil
+}
+
+// answersFile stands for the file in messages, while it has no name.
+const answersFile = "the cluster file"
+
+func (a Answers) Document() (clusterfile.Document, error) {
+	text, err := a.File()
+	if err != nil {
+		return clusterfile.Document{}, err
+	}
+	return clusterfile.Parse(answersFile, bytes.NewReader(text))
+}
+
+// ResolveAnswers fills what is required and not answered yet, so that only real mistakes show.
+func ResolveAnswers(e session.Env, a Answers, entry *cloud.Entry) (*clusterfile.Resolved, error) {
+	a.Name, a.Image, a.Flavor = cmp.Or(a.Name, "name"), cmp.Or(a.Image, "image"), cmp.Or(a.Flavor, "flavor")
+	doc, err := a.Document()
+	if err != nil {
+		return nil, err
+	}
+	resolved, _, err := ResolveNew(e, doc, entry)
+	return resolved, err
+}

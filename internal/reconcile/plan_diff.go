@@ -1,0 +1,176 @@
+package reconcile
+
+import (
+	"context"
+	"maps"
+	"slices"
+	"strconv"
+	"time"
+
+	"example.com/kcl/internal/bootstrap"
+	"example.com/kcl/internal/inventory"
+	"example.com/kcl/internal/maintenance"
+	"example.com/kcl/internal/nodeconfig"
+	"example.com/kcl/internal/plan"
+	"example.com/kcl/internal/redact"
+	"example.com/kcl/internal/secrets"
+	"example.com/kcl/internal/session"
+	"example.com/kcl/internal/spec"
+	"example.com/kcl/internal/spec/clusterfile"
+	"example.com/kcl/internal/state"
+)
+
+const (
+	// readOldFilesTimeout is for all the files of a plan, which goes on without their diffs if the nodes do not answer.
+	readOldFilesTimeout = 15 * time.Second
+	// nodesAskedForFile is how many nodes are asked for the old content of one file.
+	nodesAskedForFile = 3
+)
+
+// TellDifferences adds to the plan what the cluster file and its local files change, compared with the record from before.
+func TellDifferences(c *maintenance.Task, before state.Cluster) {
+	c.Plan.AddChanges(fileChanges(before, c.Store.Cluster(), DifferFor(c, before))...)
+}
+
+func DifferFor(c *maintenance.Task, before state.Cluster) *textDiffer {
+	d := newTextDiffer(c.Env, before, c.Store.Cluster())
+	for _, change := range c.Plan.Changes {
+		d.shown += len(change.Details)
+	}
+	return d
+}
+
+// newTextDiffer knows the secrets of the user's login and of each version of the cluster.
+func newTextDiffer(env session.Env, records ...state.Cluster) *textDiffer {
+	var known, withheld []string
+	for _, record := range records {
+		known = append(known, secrets.Known(env, record.Spec, record.ProxyPassword, record.Local)...)
+		for _, pool := range record.Spec.Pools() {
+			for _, f := range nodeconfig.WrittenFiles(pool.Custom) {
+				if f.Content != "" && (f.Secret || slices.Contains(record.Withheld, f.Origin)) {
+					withheld = append(withheld, f.Content)
+				}
+			}
+		}
+	}
+	return &textDiffer{scrubber: redact.New(known...), withheld: withheld}
+}
+
+// fileChanges lists how the cluster file differs, and the local files that are new or have changed.
+func fileChanges(before, now state.Cluster, d *textDiffer) (changes []plan.Change) {
+	for _, difference := range clusterfile.Diff(before.Spec, now.Spec) {
+		changes = append(changes, ChangeOf(difference, d))
+	}
+	for _, key := range slices.Sorted(maps.Keys(now.Local)) {
+		switch old, known := before.Local[key]; {
+		case !known:
+			changes = append(changes, plan.Change{Sign: plan.Adds, Subject: key, Text: "its content will be sent"})
+		case old.SHA256 != now.Local[key].SHA256:
+			changes = append(changes, plan.Change{Sign: plan.Alters, Subject: key, Text: "its content has changed"})
+		}
+	}
+	return changes
+}
+
+func ChangeOf(difference clusterfile.Difference, d *textDiffer) plan.Change {
+	old, updated := shortened(d.scrubber.Known(difference.Old)), shortened(d.scrubber.Known(difference.New))
+	change := plan.Change{Sign: plan.Alters, Subject: d.scrubber.Text(difference.Field), Text: old + " → " + updated}
+	switch {
+	case old == "":
+		change.Sign, change.Text = plan.Adds, updated
+	case updated == "":
+		change.Sign, change.Text = plan.Removes, old
+	}
+	for _, text := range difference.Texts {
+		if text.IsManifest {
+			text.Old, text.New = manifestWithoutSecrets(text.Old), manifestWithoutSecrets(text.New)
+		}
+		change.Details = append(change.Details, d.lines(text.Old, text.New)...)
+	}
+	return change
+}
+
+// showLocalFileDiffs adds a diff to each local file that tellDifferences has listed.
+// The state has only the hash of such a file, so its old content is read from a node.
+func showLocalFileDiffs(ctx context.Context, c *maintenance.Task, before state.Cluster) {
+	ctx, cancel := context.WithTimeout(ctx, readOldFilesTimeout)
+	defer cancel()
+	differ := localFileDiffer{
+		textDiffer: DifferFor(c, before), before: before, now: c.Store.Cluster(), machines: c.Cluster.Clients.Nodes,
+		read: func(node, path string) (string, error) {
+			return c.Cluster.Clients.SSH(node).Sudo(ctx, "head", "-c", strconv.Itoa(largestDiffInput+1), "--", path)
+		},
+	}
+	differ.addTo(c.Plan.Changes)
+}
+
+// localFileDiffer compares the local files that a cluster file names with what the nodes were sent before.
+type localFileDiffer struct {
+	*textDiffer
+	before, now state.Cluster
+	// machines have the files of before.
+	machines []inventory.Node
+	read     func(node, path string) (string, error)
+}
+
+func (d localFileDiffer) addTo(changes []plan.Change) {
+	for _, pool := range d.now.Spec.Pools() {
+		for _, f := range pool.Files {
+			i := slices.IndexFunc(changes, func(change plan.Change) bool { return change.Subject == nodeconfig.LocalKey(f) })
+			if content := d.now.Local[nodeconfig.LocalKey(f)].Content; i >= 0 && content != nil && changes[i].Details == nil {
+				changes[i].Details = d.diff(pool.Name, f, *content)
+			}
+		}
+	}
+}
+
+func (d localFileDiffer) diff(pool string, f spec.File, content string) []string {
+	old := d.previous(pool, f)
+	if isSecretFile(d.now.Spec, f) || isSecretFile(d.before.Spec, f) {
+		return []string{secretNotShown}
+	}
+	if old.From == "" {
+		return d.lines(old.Content, content)
+	}
+	if oldContent, found := d.readFromNodes(old); found {
+		return d.lines(oldContent, content)
+	}
+	return []string{"(no diff is shown, because the previous content could not be read from a node)"}
+}
+
+// previous returns the file that the pool had at the same path, or an empty one.
+func (d localFileDiffer) previous(pool string, f spec.File) spec.File {
+	if _, known := d.before.Local[nodeconfig.LocalKey(f)]; known {
+		return f
+	}
+	for _, old := range d.before.Spec.Pools() {
+		if i := slices.IndexFunc(old.Files, func(other spec.File) bool { return other.Path == f.Path }); old.Name == pool && i >= 0 {
+			return old.Files[i]
+		}
+	}
+	return spec.File{}
+}
+
+// isSecretFile reports whether any pool marks the file's path or its source as secret.
+func isSecretFile(cluster *spec.Cluster, f spec.File) bool {
+	return slices.ContainsFunc(cluster.Pools(), func(pool spec.Pool) bool {
+		return slices.ContainsFunc(pool.Files, func(other spec.File) bool { return other.Secret && (other.Path == f.Path || other.From == f.From) })
+	})
+}
+
+// readFromNodes accepts only the content that kcl sent. A copy that was edited on a node may hold anything.
+func (d localFileDiffer) readFromNodes(f spec.File) (content string, found bool) {
+	holders := inventory.Where(d.machines, func(m inventory.Node) bool {
+		return slices.ContainsFunc(m.Files, func(other spec.File) bool { return nodeconfig.LocalKey(other) == nodeconfig.LocalKey(f) })
+	})
+	for _, m := range holders[:min(len(holders), nodesAskedForFile)] {
+		placed := nodeconfig.PlacedFiles(m).Files
+		path := placed[slices.IndexFunc(placed, func(other bootstrap.File) bool { return other.Path == f.Path || other.Target() == f.Path })].Path
+		content, err := d.read(m.Name, path)
+		// The caller shows nothing of a content that is too large, so that needs no check.
+		if err == nil && (len(content) > largestDiffInput || bootstrap.File{Content: content}.Hash() == d.before.Local[nodeconfig.LocalKey(f)].SHA256) {
+			return content, true
+		}
+	}
+	return "", false
+}

@@ -1,0 +1,77 @@
+package rollout
+
+import (
+	"fmt"
+	"strings"
+
+	"example.com/kcl/internal/failure"
+	"example.com/kcl/internal/state"
+)
+
+// UnfinishedWork says what an operation has left to do with the nodes, or is empty.
+func UnfinishedWork(record state.Cluster) string {
+	if record.Roster == nil {
+		return ""
+	}
+	moves := NewPlan(record.Roster, Desired{File: record.Spec, Choices: record.Choices, Surge: true}).Actions
+	if len(moves) == 0 {
+		return ""
+	}
+	operation := "an operation"
+	if record.Roster.Command != "" {
+		operation = "`" + record.Roster.Command + "`"
+	}
+	return strings.TrimSpace(fmt.Sprintf("%s has not finished, and its next step is to %s %s", operation, moves[0].Verb, moves[0]))
+}
+
+// UnfinishedAdvice says how to finish what unfinishedWork reports.
+func UnfinishedAdvice(record state.Cluster) string {
+	const apply = "`kcl config | kcl apply -f - --dry-run` shows what is left, and `kcl apply` with that file finishes it too."
+	if record.Nodes().Command == "" {
+		return "Run its command again. " + apply
+	}
+	return "Run that command again. " + apply
+}
+
+// RefuseUnfinished is for a command that would not finish what another has begun with the nodes.
+func RefuseUnfinished(record state.Cluster) error {
+	if work := UnfinishedWork(record); work != "" {
+		return failure.New(failure.Refused, "in cluster %s, %s", record.Name, work).WithFix("%s", UnfinishedAdvice(record))
+	}
+	return nil
+}
+
+func IsRestoring(restore state.Restore) bool {
+	return restore.HoldsUnits() || restore.Stage == state.Settling
+}
+
+// UnfinishedOperation returns nil if no operation has left work undone.
+func UnfinishedOperation(record state.Cluster) error {
+	if IsRestoring(record.Restore) {
+		return failure.New(failure.Failed, "the restore of %s has not finished", record.Restore.Source).WithFix("Run `kcl restore` again.")
+	}
+	if work := UnfinishedWork(record); work != "" {
+		return failure.New(failure.Failed, "%s", work).WithFix("%s", UnfinishedAdvice(record))
+	}
+	return nil
+}
+
+func RefuseHeldUnits(restore state.Restore) error {
+	if !restore.HoldsUnits() {
+		return nil
+	}
+	return failure.New(failure.Refused, "the restore of %s has not come to its end", restore.Source).WithFix("Finish it first: run `kcl restore`.")
+}
+
+// FinishRecord forgets what only an operation that is under way needs.
+func FinishRecord(record *state.Cluster) {
+	// A repair leaves another command's removals undone, and that command must still know which nodes it had picked.
+	finished := UnfinishedWork(*record) == ""
+	record.Roster, record.FormerFiles = record.Nodes().Clone(), nil
+	for i := range record.Roster.Members {
+		// Pods may be back on it, so a reboot that goes on must drain it again.
+		member := &record.Roster.Members[i]
+		member.Picked, member.BootID = member.Picked && !finished, ""
+	}
+	record.Roster.Prune()
+}

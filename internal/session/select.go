@@ -1,0 +1,161 @@
+package session
+
+import (
+	"cmp"
+	"regexp"
+	"slices"
+	"strings"
+
+	"example.com/kcl/internal/failure"
+	"example.com/kcl/internal/spec/clusterfile"
+	"example.com/kcl/internal/state"
+)
+
+// ClusterVariable is the environment variable that selects a cluster, unless -c is given.
+const ClusterVariable = "KCL_CLUSTER"
+
+// SelectorKind says what the value of a selector may be.
+type SelectorKind int
+
+// The kinds of selector.
+const (
+	ByNameOrID SelectorKind = iota
+	ByName
+	ByID
+)
+
+// Selector is one thing that the user said about which cluster is meant.
+type Selector struct {
+	// Source says where the value came from, such as "-c" or "KCL_CLUSTER".
+	Source, Value string
+	Kind          SelectorKind
+}
+
+func (s Selector) String() string { return s.Value + " (from " + s.Source + ")" }
+
+// Selecting returns the environment with more selectors. Those that are empty select nothing.
+func (e Env) Selecting(selectors ...Selector) Env {
+	e.Selectors = slices.Concat(e.Selectors, selectors)
+	return e
+}
+
+// Selection is what all selectors together say.
+type Selection struct {
+	// Name and id are empty if no selector gives them, and no state does.
+	Name, ID Selector
+	// Store is the one state that satisfies every selector, or nil.
+	Store *state.Store
+	// Candidates are the states that have the name and the ID, on any cloud. all are those of every cluster.
+	Candidates, all []*state.Store
+}
+
+// Resolve is the one function that decides which cluster a command is for. It reads the local states and clouds.yaml,
+// and makes no request. It fails if selectors disagree, or fit several clusters. If they fit none, the store is nil.
+func (e Env) Resolve() (s Selection, err error) {
+	var unreadable error
+	s.all, unreadable = e.Home.List("")
+	if s.Name, s.ID, err = agree(e.Selectors, s.all); err != nil {
+		return s, err
+	}
+	s.Candidates = filter(s.all, func(c state.Cluster) bool { return s.Fits(c.Name, c.ID) })
+	// A state that cannot be read may be the one that is meant.
+	if unreadable != nil && (s.ID.Value == "" || len(s.Candidates) == 0) {
+		if _, err := e.Home.List(s.Name.Value); err != nil {
+			return s, err
+		}
+	}
+	found := e.inChosenPlace(s.Candidates)
+	if len(found) > 1 {
+		return s, failure.New(failure.BadInput, "several clusters could be meant, and nothing was changed").
+			WithFix("Pass -c with the ID, or a name that only one has: %s.", describeClusters(found))
+	}
+	if len(found) == 1 {
+		s.Store = found[0]
+	}
+	return s, nil
+}
+
+func (s Selection) Fits(name, id string) bool {
+	return cmp.Or(s.Name.Value, name) == name && cmp.Or(s.ID.Value, id) == id
+}
+
+// Likely returns the states that say where to log in if no cloud is chosen.
+func (s Selection) Likely() []*state.Store {
+	if s.Store != nil {
+		return []*state.Store{s.Store}
+	}
+	return s.Candidates
+}
+
+// agree reduces the selectors to one name and one ID.
+func agree(selectors []Selector, known []*state.Store) (name, id Selector, err error) {
+	for _, s := range selectors {
+		slot := &name
+		if isID(s, selectors, known) {
+			slot = &id
+		}
+		switch {
+		case s.Value == "":
+		case slot.Value == "":
+			*slot = s
+		case slot.Value != s.Value:
+			return name, id, disagreement(*slot, s)
+		}
+	}
+	for _, store := range known {
+		if c := store.Cluster(); c.ID == id.Value {
+			if name.Value != "" && name.Value != c.Name {
+				id.Source += ", the ID of cluster " + c.Name
+				return name, id, disagreement(name, id)
+			}
+			name = cmp.Or(name, Selector{Source: id.Source, Value: c.Name, Kind: ByName})
+		}
+	}
+	return name, id, nil
+}
+
+// isID goes by a value's form, unless the value is known to be a name.
+func isID(s Selector, selectors []Selector, known []*state.Store) bool {
+	if s.Kind != ByNameOrID {
+		return s.Kind == ByID
+	}
+	isName := slices.ContainsFunc(known, func(store *state.Store) bool { return store.Cluster().Name == s.Value }) ||
+		slices.ContainsFunc(selectors, func(other Selector) bool { return other.Kind == ByName && other.Value == s.Value })
+	return !isName && clusterIDForm.MatchString(s.Value)
+}
+
+var clusterIDForm = regexp.MustCompile(`^[0-9a-f]{16}$`)
+
+func disagreement(a, b Selector) error {
+	fix := "Leave out the one that you do not mean."
+	if strings.HasPrefix(a.Source, ClusterVariable) || strings.HasPrefix(b.Source, ClusterVariable) {
+		fix = "Unset " + ClusterVariable + ", or override it with -c."
+	}
+	return failure.New(failure.BadInput, "%s and %s select different clusters, and nothing was changed", a, b).WithFix("%s", fix)
+}
+
+// SelectorsOfNodes returns a selector for each node that is given by its server's name, such as demo-node-0.
+func SelectorsOfNodes(nodes []string) (selectors []Selector) {
+	for _, node := range nodes {
+		if i := strings.LastIndex(node, "-node-"); i > 0 {
+			selectors = append(selectors, Selector{Source: "the server name " + node, Value: node[:i], Kind: ByName})
+		}
+	}
+	return selectors
+}
+
+func (e Env) SelectingFile(doc clusterfile.Document) (Env, error) {
+	name := doc.Peek("name")
+	return e.Selecting(Selector{Source: doc.File, Value: name, Kind: ByName}).choosingCloudOfFile(name, Selector{Source: doc.File, Value: doc.Peek("cloud")})
+}
+
+// LogSelected shows, with --debug, which cluster a command settled on.
+func (e Env) LogSelected(name, id string) {
+	if e.Log != nil {
+		e.Log.Debug("selected a cluster", "name", name, "id", id)
+	}
+}
+
+func filter(stores []*state.Store, keep func(state.Cluster) bool) []*state.Store {
+	return slices.DeleteFunc(slices.Clone(stores), func(s *state.Store) bool { return !keep(s.Cluster()) })
+}

@@ -1,0 +1,92 @@
+package status
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"slices"
+
+	"example.com/kcl/internal/connect"
+	"example.com/kcl/internal/existing"
+	"example.com/kcl/internal/health"
+	"example.com/kcl/internal/inventory"
+	"example.com/kcl/internal/observe"
+	"example.com/kcl/internal/parallel"
+)
+
+// ErrNodesChanged means that a cluster must be opened again, as nodes have come or gone.
+var ErrNodesChanged = errors.New("the cluster's nodes have changed")
+
+// Overview is a Status, with what a dashboard shows beside it.
+type Overview struct {
+	Status
+	Members []MemberStatus  `json:"etcdMembers"`
+	Leases  []observe.Lease `json:"flannelLeases"`
+	// Certificates has the one that expires first at its start.
+	Certificates []observe.Certificate `json:"certificates"`
+}
+
+// MemberStatus is one etcd member. Error is empty if it answers, has a leader and has no alarm.
+type MemberStatus struct {
+	Name    string `json:"name"`
+	Leader  bool   `json:"leader"`
+	Version string `json:"version,omitempty"`
+	Bytes   int64  `json:"bytes,omitempty"`
+	// Quota is the size at which etcd stops taking writes.
+	Quota int64  `json:"quota,omitempty"`
+	Error string `json:"error,omitempty"`
+}
+
+// ReadOverview asks afresh at each call. What cannot be asked is a problem in the
+// result. It uses no sudo, so that polling leaves nothing in the journals.
+func ReadOverview(ctx context.Context, c *existing.Cluster) (o Overview, err error) {
+	if err := c.Store.Reload(); err != nil {
+		return o, err
+	}
+	now, err := inventory.Nodes(c.Store)
+	if err == nil && !slices.EqualFunc(now, c.Clients.Nodes, func(a, b inventory.Node) bool { return a.Name == b.Name && a.IsMember() == b.IsMember() }) {
+		return o, ErrNodesChanged
+	}
+	c.InvalidateCloud()
+	var (
+		observed       observe.Observation
+		certificateErr error
+	)
+	bug := parallel.Do(
+		func() { observed, err = observe.Cluster(ctx, c, observe.PollTimeout) },
+		func() {
+			o.Certificates, certificateErr = observe.SavedAndControlPlaneCertificates(ctx, c, observe.PollTimeout)
+		},
+	)
+	if err := cmp.Or(bug, err); err != nil {
+		return o, err
+	}
+	o.Status, err = statusOf(c, observed)
+	if o.Gone {
+		return o, err
+	}
+	o.Members, o.Leases = memberStatuses(observed.Etcd), observed.Leases
+	if observed.LeasesErr != nil && connect.FlannelIsSetUp(c.Store.Cluster()) {
+		o.Problems = append(o.Problems, "flannel's leases could not be checked: "+observed.LeasesErr.Error())
+	}
+	if certificateErr != nil {
+		o.Problems = append(o.Problems, certificateErr.Error())
+	}
+	return o, err
+}
+
+func memberStatuses(cluster *health.EtcdCluster) (rows []MemberStatus) {
+	if cluster == nil {
+		return nil
+	}
+	for _, m := range cluster.Members {
+		row := MemberStatus{Name: m.Node, Leader: m.Leader, Version: m.Version, Bytes: m.Bytes, Quota: m.Quota}
+		if m.Err != nil {
+			row.Error = m.Err.Error()
+		} else if m.NoSpace {
+			row.Error = "alarm NOSPACE: " + m.Usage()
+		}
+		rows = append(rows, row)
+	}
+	return rows
+}
