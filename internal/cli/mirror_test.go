@@ -79,9 +79,9 @@ func TestMirrorRefusesBadUsage(t *testing.T) {
 	w.check(os.MkdirAll(filepath.Join(w.dir, "images"), 0o700))
 	w.fetch().is(t, 2, "is not kcl's")
 	w.dir = w.cluster
-	w.fetch().is(t, 2, "is a file, not a folder")
+	w.fetch().is(t, 2, "is a file, not a directory")
 	w.dir = filepath.Join(w.cluster, "below")
-	w.fetch().is(t, 2, "cannot make the folder")
+	w.fetch().is(t, 2, "cannot make the directory")
 	w.setFile("workers: [{name: a, image: golden}]")
 	w.kcl("list").is(t, 2, `"golden"`, "Set `os`")
 	w.setFile("kubeadm: {imageRepository: 'Not A Name'}")
@@ -212,7 +212,7 @@ func TestMirrorFetchNeedsHTTPSOrAHash(t *testing.T) {
 	plain := httptest.NewServer(w)
 	defer plain.Close()
 	overHTTP := []string{"--from-files", plain.URL + "/files", "--from-registry", plain.URL}
-	w.fetch(overHTTP...).is(t, 1, "no checksum to hold it to", "components.flannel.sha256", "Checksum files came over plain HTTP", "Images came over plain HTTP")
+	w.fetch(overHTTP...).is(t, 1, "no checksum to verify it with", "components.flannel.sha256", "Checksum files came over plain HTTP", "Images came over plain HTTP")
 	w.setFile("components: {flannel: {sha256: " + strings.Repeat("a", 64) + "}}")
 	w.fetch(overHTTP...).is(t, 1, "its checksum is wrong", "this version and architecture")
 	w.lacks(w.saved("flanneld-amd64"))

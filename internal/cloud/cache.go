@@ -13,14 +13,14 @@ import (
 
 const (
 	maxCacheFile = 64 << 10
-	// lastMinutes is too little of a token's life to begin a run on, if that can be helped.
-	lastMinutes = 10 * time.Minute
+	// minLifeLeft is the least remaining life with which a cached token starts a run, if a new login is possible.
+	minLifeLeft = 10 * time.Minute
 )
 
-// TokenCache keeps tokens between commands, a file each. A nil one keeps none.
+// TokenCache keeps tokens between commands, one in each file. A nil cache keeps none.
 type TokenCache struct {
 	Dir string
-	// Write makes a file that only its owner can read, whole or not at all.
+	// Write atomically writes a file that only its owner can read.
 	Write func(path string, data []byte) error
 }
 
@@ -31,9 +31,9 @@ type cachedToken struct {
 	Expires time.Time `json:"expires"`
 }
 
-// nearlyOver leaves a token that never had long three quarters of its life.
-func (t cachedToken) nearlyOver() bool {
-	return time.Until(t.Expires) < min(lastMinutes, t.Expires.Sub(t.Issued)/4)
+// expiresSoon is true in a token's last minutes or, for a short-lived token, in the last quarter of its life.
+func (t cachedToken) expiresSoon() bool {
+	return time.Until(t.Expires) < min(minLifeLeft, t.Expires.Sub(t.Issued)/4)
 }
 
 // parseCachedToken accepts only a live token that was saved under this key.
@@ -46,7 +46,7 @@ func parseCachedToken(data []byte, key string) (t cachedToken, ok bool) {
 
 func (c *TokenCache) path(key string) string { return filepath.Join(c.Dir, key+".json") }
 
-// load takes a file that others could have read or written for none.
+// load ignores a file that other users could have read or written.
 func (c *TokenCache) load(key string) (cachedToken, bool) {
 	if c == nil {
 		return cachedToken{}, false
@@ -60,12 +60,12 @@ func (c *TokenCache) load(key string) (cachedToken, bool) {
 		return cachedToken{}, false
 	}
 	defer file.Close()
-	data, _ := io.ReadAll(io.LimitReader(file, maxCacheFile+1)) // A part does not parse.
+	data, _ := io.ReadAll(io.LimitReader(file, maxCacheFile+1)) // A partial read fails to parse.
 	return parseCachedToken(data, key)
 }
 
-// save also removes the files that are of no more use.
-func (c *TokenCache) save(key string, g *grant) error {
+// save also removes the files of expired or unusable tokens.
+func (c *TokenCache) save(key string, g *issuedToken) error {
 	if c == nil || g.expires.IsZero() {
 		return nil
 	}
@@ -86,7 +86,7 @@ func (c *TokenCache) forget(key string) {
 }
 
 func (c *TokenCache) keys() (keys []string) {
-	files, _ := os.ReadDir(c.Dir) // No folder is no tokens.
+	files, _ := os.ReadDir(c.Dir) // A missing directory holds no tokens.
 	for _, file := range files {
 		if key, ok := strings.CutSuffix(file.Name(), ".json"); ok && regexp.MustCompile(`^[0-9a-f]{64}$`).MatchString(key) {
 			keys = append(keys, key)

@@ -42,7 +42,7 @@ func (c *Config) find(base, variable string) (clusterfile.Document, error) {
 		doc, err := readDocument(path)
 		if errors.Is(err, fs.ErrNotExist) {
 			// Falling back to another file could mean acting on another cloud.
-			return doc, bad("%s names %s, which does not exist", variable, path).WithFix("Correct or unset %s.", variable)
+			return doc, badInput("%s names %s, which does not exist", variable, path).WithFix("Correct or unset %s.", variable)
 		}
 		return doc, err
 	}
@@ -64,13 +64,11 @@ func (c *Config) searchPath() []string {
 		{"LOCALAPPDATA", "OpenStack/openstack"},
 		{"HOME", ".config/openstack"},
 		{"USERPROFILE", ".config/openstack"},
+		{"PROGRAMDATA", "OpenStack/openstack"},
 	} {
 		if root := c.getenv(place[0]); root != "" {
 			dirs = append(dirs, filepath.Join(root, place[1]))
 		}
-	}
-	if root := c.getenv("PROGRAMDATA"); root != "" {
-		dirs = append(dirs, filepath.Join(root, "OpenStack/openstack"))
 	}
 	for _, root := range filepath.SplitList(cmp.Or(c.getenv("XDG_CONFIG_DIRS"), "/etc/xdg")) {
 		dirs = append(dirs, filepath.Join(root, "openstack"))
@@ -81,13 +79,13 @@ func (c *Config) searchPath() []string {
 func readDocument(path string) (clusterfile.Document, error) {
 	file, err := os.Open(path)
 	if err != nil {
-		return clusterfile.Document{}, bad("%w", err).WithFix("Make the file readable, or point OS_CLIENT_CONFIG_FILE at another.")
+		return clusterfile.Document{}, badInput("%w", err).WithFix("Make the file readable, or point OS_CLIENT_CONFIG_FILE at another.")
 	}
 	defer file.Close()
 	return clusterfile.Parse(path, file)
 }
 
-func bad(format string, args ...any) *failure.Error {
+func badInput(format string, args ...any) *failure.Error {
 	return failure.New(failure.BadInput, format, args...)
 }
 
@@ -117,18 +115,18 @@ func (c *Config) choose(name string) (string, error) {
 	}
 	switch {
 	case len(names) == 0 && c.clouds.Root != nil:
-		return "", bad("%s has no entries", c.clouds.File).WithFix("Put them below a top-level `clouds:` key.")
+		return "", badInput("%s has no entries", c.clouds.File).WithFix("Put them below a top-level `clouds:` key.")
 	case len(names) == 0:
-		return "", bad("found no clouds.yaml in this folder, ~/.config/openstack or /etc/openstack").
+		return "", badInput("found no clouds.yaml in the current directory, ~/.config/openstack or /etc/openstack").
 			WithFix("Download one from your cloud's dashboard (API Access), or try kcl with no account: `kcl sandbox up`.")
 	case slices.Contains(names, name):
 		return name, nil
 	case name != "":
-		return "", bad("clouds.yaml has no entry %q", name).WithFix("%s", spec.Suggest(name, names))
+		return "", badInput("clouds.yaml has no entry %q", name).WithFix("%s", spec.Suggest(name, names))
 	case slices.Contains(names, c.envEntry()):
 		return c.envEntry(), nil
 	case len(names) > 1:
-		return "", bad("%s has several entries, and none is chosen", c.clouds.File).
+		return "", badInput("%s has several entries, and none is chosen", c.clouds.File).
 			WithFix("Pass --os-cloud or set OS_CLOUD to one of: %s.", strings.Join(names, ", "))
 	}
 	return names[0], nil
@@ -141,28 +139,32 @@ func (c *Config) Entry(name, region string) (*Entry, error) {
 	if err != nil {
 		return nil, err
 	}
-	e := &Entry{Name: name, settings: map[string]string{}, getenv: c.getenv}
-	layers := []clusterfile.Document{section(c.clouds, "clouds", name), section(c.secure, "clouds", name)}
-	if name == c.envEntry() && layers[0].Root == nil {
-		e.absorbEnvironment()
-	}
+	e := &Entry{Name: name, getenv: c.getenv}
+	clouds, secure := section(c.clouds, "clouds", name), section(c.secure, "clouds", name)
 	// cloud is the old name of profile.
-	e.profile = cmp.Or(layers[1].Peek("profile"), layers[0].Peek("profile"), layers[1].Peek("cloud"), layers[0].Peek("cloud"))
+	e.profile = cmp.Or(secure.Peek("profile"), clouds.Peek("profile"), secure.Peek("cloud"), clouds.Peek("cloud"))
 	profile := section(c.public, "public-clouds", e.profile)
-	e.profileKnown, layers = profile.Root != nil, slices.Insert(layers, 0, profile)
-
-	for _, layer := range layers {
-		e.absorb(layer.Root)
-		if listed := yamlfile.Get(layer.Root, "regions"); listed != nil {
-			e.regions = listed
-		}
+	e.profileKnown = profile.Root != nil
+	e.layers = layers{profile: readSettings(profile.Root), clouds: readSettings(clouds.Root), secure: readSettings(secure.Root)}
+	if name == c.envEntry() && clouds.Root == nil {
+		e.layers.clouds = environmentSettings(c.getenv)
+	}
+	for _, layer := range []clusterfile.Document{profile, clouds, secure} {
+		e.regions = cmp.Or(yamlfile.Get(layer.Root, "regions"), e.regions)
 		if site := section(layer, "kcl"); !yamlfile.IsNull(site.Root) {
 			e.SiteDefaults = append(e.SiteDefaults, site)
 		}
 	}
-	return e, e.chooseRegion(region)
+	e.layers.region, err = e.regionLayer(cmp.Or(strings.TrimSpace(region), e.layers.flatten()["region_name"]))
+	return e, cmp.Or(err, e.merge())
 }
 
 func section(doc clusterfile.Document, keys ...string) clusterfile.Document {
 	return clusterfile.Document{File: doc.File, Root: yamlfile.Get(doc.Root, keys...)}
+}
+
+// Preferred names the entry that is meant when none is chosen, or is empty.
+func (c *Config) Preferred() string {
+	name, _ := c.choose(c.getenv("OS_CLOUD")) // If no entry is preferred, the user picks one.
+	return name
 }

@@ -74,11 +74,11 @@ func TestEntriesBecomeOneLogin(t *testing.T) {
 		if err != nil {
 			t.Fatalf("%s: %v", name, err)
 		}
-		m, err := e.method()
+		m, err := newAuthenticator(e)
 		if err != nil {
 			t.Fatalf("%s: %v", name, err)
 		}
-		got := m.(*direct).opts
+		got := m.(*keystoneAuth).opts
 		if got.ApplicationCredentialID == "" {
 			got.Scope = e.scope()
 		}

@@ -13,7 +13,7 @@ import (
 	"example.com/kcl/internal/backoff"
 )
 
-// The defaults of RFC 8628, and a bound on a provider that sets none.
+// RFC 8628's default polling interval, and an expiry for providers that set none.
 const (
 	devicePoll   = 5 * time.Second
 	deviceExpiry = 15 * time.Minute
@@ -29,14 +29,16 @@ func (d *deviceCode) instruction() string {
 	return "open " + cmp.Or(d.VerificationURIComplete, d.VerificationURI) + " and confirm the code " + d.UserCode
 }
 
-func (o *oidc) byDevice(ctx context.Context, k *keystone, p *person) (bearer string, err error) {
+func (o *oidc) byDevice(ctx context.Context, k *keystone, p *prompter) (bearer string, err error) {
 	e := p.entry
 	if e.Tell == nil && e.AskPassword == nil {
-		return "", bad("cloud %s logs in with a device code, and there is no terminal to show one on", e.Name).
+		return "", badInput("cloud %s logs in with a device code, and there is no terminal to show one on", e.Name).
 			WithFix("Run a command on a terminal: later ones use its login until that expires.")
 	}
-	p.involved = true
-	code, shown := k.keyring.takeDeviceCode(e.key())
+	p.used = true
+	pending, _ := k.keyring.deviceCodes.LoadAndDelete(e.loginKey())
+	code, _ := pending.(*deviceCode)
+	shown := code != nil && time.Now().Before(code.Expiry)
 	if !shown {
 		if code, err = o.newDeviceCode(ctx, k); err != nil {
 			return "", err
@@ -47,12 +49,12 @@ func (o *oidc) byDevice(ctx context.Context, k *keystone, p *person) (bearer str
 		return o.awaitApproval(ctx, k, code)
 	}
 	if shown {
-		if bearer, err = o.poll(ctx, k, code); oauthCode(err) != "authorization_pending" && oauthCode(err) != "slow_down" {
+		if bearer, err = o.poll(ctx, k, code); apiError(err).Type != "authorization_pending" && apiError(err).Type != "slow_down" {
 			return bearer, err
 		}
 	}
-	k.keyring.keepDeviceCode(e.key(), code)
-	return "", bad("cloud %s waits for you to approve this login", e.Name).WithFix("In a browser, %s. Then try again.", code.instruction())
+	k.keyring.deviceCodes.Store(e.loginKey(), code)
+	return "", badInput("cloud %s waits for you to approve this login", e.Name).WithFix("In a browser, %s. Then try again.", code.instruction())
 }
 
 func (o *oidc) newDeviceCode(ctx context.Context, k *keystone) (*deviceCode, error) {
@@ -60,13 +62,12 @@ func (o *oidc) newDeviceCode(ctx context.Context, k *keystone) (*deviceCode, err
 		return nil, err
 	}
 	code, form := &deviceCode{}, url.Values{"client_id": {o.entry.settings["client_id"]}, "scope": {o.scope()}}
-	switch strings.ToLower(o.entry.settings["code_challenge_method"]) {
-	case "s256":
-		code.verifier = oauth2.GenerateVerifier()
-		form["code_challenge_method"], form["code_challenge"] = []string{"S256"}, []string{oauth2.S256ChallengeFromVerifier(code.verifier)}
-	case "plain":
+	if method := strings.ToLower(o.entry.settings["code_challenge_method"]); method != "" {
 		code.verifier = oauth2.GenerateVerifier()
 		form["code_challenge_method"], form["code_challenge"] = []string{"plain"}, []string{code.verifier}
+		if method == "s256" {
+			form["code_challenge_method"], form["code_challenge"] = []string{"S256"}, []string{oauth2.S256ChallengeFromVerifier(code.verifier)}
+		}
 	}
 	if err := o.post(ctx, k, o.endpoints.Device, form, &code.DeviceAuthResponse); err != nil {
 		return nil, err
@@ -74,7 +75,7 @@ func (o *oidc) newDeviceCode(ctx context.Context, k *keystone) (*deviceCode, err
 	if code.DeviceCode == "" {
 		return nil, &providerError{o.endpoints.Device, errors.New("its reply holds no device code")}
 	}
-	k.keyring.note(code.DeviceCode, code.verifier)
+	k.keyring.addSecrets(code.DeviceCode, code.verifier)
 	if code.Expiry.IsZero() {
 		code.Expiry = time.Now().Add(deviceExpiry)
 	}
@@ -98,25 +99,17 @@ func (o *oidc) awaitApproval(ctx context.Context, k *keystone, code *deviceCode)
 		if err := backoff.Sleep(ctx, interval); err != nil {
 			return "", err
 		}
-		switch bearer, err := o.poll(ctx, k, code); oauthCode(err) {
+		switch bearer, err := o.poll(ctx, k, code); apiError(err).Type {
 		case "authorization_pending":
 		case "slow_down":
 			interval += devicePoll
 		case "expired_token":
 			code.Expiry = time.Time{}
 		case "access_denied":
-			return "", bad("the login to cloud %s was declined in the browser", o.entry.Name).WithFix("Run the same command again, and approve it.")
+			return "", badInput("the login to cloud %s was declined in the browser", o.entry.Name).WithFix("Run the same command again, and approve it.")
 		default:
 			return bearer, err
 		}
 	}
-	return "", bad("the device code for cloud %s expired before it was approved", o.entry.Name).WithFix("Run the same command again for a new one.")
-}
-
-func oauthCode(err error) string {
-	var api *APIError
-	if errors.As(err, &api) {
-		return api.Type
-	}
-	return ""
+	return "", badInput("the device code for cloud %s expired before it was approved", o.entry.Name).WithFix("Run the same command again for a new one.")
 }

@@ -10,26 +10,14 @@ import (
 	"strings"
 
 	"github.com/gophercloud/gophercloud/v2"
+	"github.com/gophercloud/gophercloud/v2/openstack/identity/v3/tokens"
 
 	"example.com/kcl/internal/spec"
 )
 
 var errNotInCatalog = errors.New("the catalog lists none for that region and interface")
 
-// serviceSetting reads a setting such as block_storage_interface, under any of a service's types.
-func (e *Entry) serviceSetting(types []string, key string) string {
-	var keys []string
-	for _, name := range types {
-		keys = append(keys, strings.ReplaceAll(name, "-", "_")+"_"+key)
-	}
-	return e.first(keys...)
-}
-
-func (e *Entry) endpointOverride(types []string) string {
-	return cmp.Or(e.serviceSetting(types, "endpoint_override"), e.serviceSetting(types, "endpoint"))
-}
-
-// interfaces reads a list of them, in order of preference.
+// interfaces parses a list of endpoint interfaces, in order of preference.
 func interfaces(setting string) []string {
 	names := words(cmp.Or(setting, "public"))
 	for i := range names {
@@ -38,7 +26,7 @@ func interfaces(setting string) []string {
 	return names
 }
 
-// checkInterfaces looks at those that kcl reads.
+// checkInterfaces validates the interface settings that kcl reads.
 func (e *Entry) checkInterfaces() error {
 	choices, known := []string{"public", "internal", "admin"}, environmentKeys()
 	for _, key := range slices.Sorted(maps.Keys(e.settings)) {
@@ -47,24 +35,24 @@ func (e *Entry) checkInterfaces() error {
 		}
 		for _, name := range interfaces(e.settings[key]) {
 			if !slices.Contains(choices, name) {
-				return bad("cloud %s has the unknown %s %q", e.Name, key, e.settings[key]).WithFix("%s", spec.Suggest(name, choices))
+				return badInput("cloud %s has the unknown %s %q", e.Name, key, e.settings[key]).WithFix("%s", spec.Suggest(name, choices))
 			}
 		}
 	}
 	return nil
 }
 
-// locate finds a service's address with no request.
+// locate finds a service's address without making a request.
 func (s *Session) locate(opts gophercloud.EndpointOpts) (string, error) {
 	types := []string{opts.Type}
 	if opts.Type == "block-storage" {
 		types = []string{"volumev3", "block-storage", "block-store", "volume"}
 	}
-	address := s.Entry.endpointOverride(types)
+	address := s.Entry.settings.endpointOverride(types)
 	if address != "" {
 		address = strings.NewReplacer("%(project_id)s", s.Project.ID, "%(tenant_id)s", s.Project.ID, "%(user_id)s", s.User.ID).Replace(address)
 		if !isWebAddress(address) {
-			return "", bad("its endpoint in clouds.yaml is not a plain HTTP or HTTPS address")
+			return "", badInput("its endpoint in clouds.yaml is not a plain HTTP or HTTPS address")
 		}
 	} else if address = s.fromCatalog(types); address == "" {
 		return "", errNotInCatalog
@@ -85,27 +73,43 @@ func (s *Session) locate(opts gophercloud.EndpointOpts) (string, error) {
 
 func (s *Session) fromCatalog(types []string) string {
 	e := s.Entry
-	region, name := cmp.Or(e.serviceSetting(types, "region_name"), s.Region), e.serviceSetting(types, "service_name")
-	wanted := interfaces(cmp.Or(e.serviceSetting(types, "interface"), e.settings["interface"]))
-	if own := e.serviceSetting(types, "service_type"); own != "" {
+	region, name := cmp.Or(e.settings.serviceSetting(types, "region_name"), s.Region), e.settings.serviceSetting(types, "service_name")
+	wanted := e.interfacesFor(types)
+	if own := e.settings.serviceSetting(types, "service_type"); own != "" {
 		types = []string{own}
 	}
 	for _, serviceType := range types {
-		byInterface := map[string]string{}
-		for _, service := range s.Catalog {
-			for _, endpoint := range service.Endpoints {
-				if service.Type == serviceType && cmp.Or(name, service.Name) == service.Name && cmp.Or(endpoint.RegionID, endpoint.Region) == region {
-					byInterface[endpoint.Interface] = cmp.Or(byInterface[endpoint.Interface], endpoint.URL)
-				}
-			}
-		}
-		for _, audience := range wanted {
-			if address := byInterface[audience]; address != "" {
-				return address
-			}
+		if endpoint := preferredEndpoint(s.endpoints(serviceType, name), region, wanted); endpoint.URL != "" {
+			return endpoint.URL
 		}
 	}
 	return ""
+}
+
+func (e *Entry) interfacesFor(types []string) []string {
+	return interfaces(cmp.Or(e.settings.serviceSetting(types, "interface"), e.cloud.EndpointType))
+}
+
+// endpoints lists the catalog's endpoints for a service type, each with its Region set. An empty name matches any service.
+func (t Token) endpoints(serviceType, name string) (found []tokens.Endpoint) {
+	for _, service := range t.Catalog {
+		for _, endpoint := range service.Endpoints {
+			if endpoint.Region = cmp.Or(endpoint.RegionID, endpoint.Region); service.Type == serviceType && (name == "" || name == service.Name) {
+				found = append(found, endpoint)
+			}
+		}
+	}
+	return found
+}
+
+// preferredEndpoint returns the region's endpoint for the first wanted interface that has one, or else a zero value.
+func preferredEndpoint(endpoints []tokens.Endpoint, region string, wanted []string) tokens.Endpoint {
+	for _, name := range wanted {
+		if i := slices.IndexFunc(endpoints, func(e tokens.Endpoint) bool { return e.Region == region && e.Interface == name && e.URL != "" }); i >= 0 {
+			return endpoints[i]
+		}
+	}
+	return tokens.Endpoint{}
 }
 
 // splitVersion cuts an address before the last element of its path that is a

@@ -1,18 +1,17 @@
 package cloud
 
 import (
-	"fmt"
+	"cmp"
+	"net/http"
 	"net/url"
 	"regexp"
 	"strings"
-	"unicode"
 
 	"github.com/gophercloud/gophercloud/v2"
+	"github.com/gophercloud/utils/v2/openstack/clientconfig"
 	"go.yaml.in/yaml/v3"
-	"golang.org/x/text/unicode/norm"
 
 	"example.com/kcl/internal/spec/clusterfile"
-	"example.com/kcl/internal/yamlfile"
 )
 
 // Entry is one cloud of a clouds.yaml.
@@ -23,81 +22,29 @@ type Entry struct {
 	// AskPassword, if set, is called for a password or passcode that the entry
 	// lacks. Only Login and Connect call it; a renewal never does.
 	AskPassword func(prompt string) (string, error)
-	// Tell, if set, shows where to approve a device code, while the login waits.
-	// With AskPassword alone, that is the text of an error, and the next login goes on.
+	// Tell, if set, shows where to approve a device code while the login waits. If only AskPassword
+	// is set, the login fails with that instruction, and the next login continues with the same code.
 	Tell func(message string)
-	// Keyring, if set, spares a second login and keeps those that took a person.
+	// Keyring, if set, avoids a second login, and caches the logins that needed the user.
 	Keyring *Keyring
+	// Transport, if set, carries the requests in place of the network. Retries, rate limits and logging still wrap it.
+	Transport http.RoundTripper
 
-	// settings is flat: the SDK accepts the keys of auth at the top as well.
-	settings     map[string]string
+	layers layers
+	// cloud and auth are the standard settings, as clientconfig has merged them.
+	cloud clientconfig.Cloud
+	auth  clientconfig.AuthInfo
+	// settings is for the keys that clientconfig does not know, and for looking a key up by its name.
+	settings     settings
 	regions      *yaml.Node
 	profile      string
 	profileKnown bool
 	getenv       func(string) string
 }
 
-// modernKey gives a key's present spelling, and says whether it had an old name.
-func modernKey(written string) (key string, old bool) {
-	plain := strings.ReplaceAll(strings.ToLower(strings.TrimSpace(written)), "-", "_")
-	key = strings.NewReplacer(
-		"tenant_", "project_", "endpoint_type", "interface", "auth_plugin", "auth_type", "auth_token", "token", "user_name", "username",
-	).Replace(plain)
-	return key, key != plain
-}
-
-func (e *Entry) set(key, value string) {
-	if key, _ = modernKey(key); key != "password" {
-		value = strings.TrimSpace(value)
-	}
-	if value != "" {
-		e.settings[key] = value
-	}
-}
-
-// absorb lays a mapping over the settings. In it, a key's present name beats its old one.
-func (e *Entry) absorb(n *yaml.Node) {
-	for _, mapping := range []*yaml.Node{n, yamlfile.Get(n, "auth")} {
-		for _, oldNames := range []bool{true, false} {
-			for key, value := range yamlfile.Pairs(mapping) {
-				if _, old := modernKey(key.Value); old == oldNames {
-					e.set(key.Value, settingText(value))
-				}
-			}
-		}
-	}
-}
-
-// settingText writes a list as a variable would hold it.
-func settingText(n *yaml.Node) string {
-	if n.Kind != yaml.SequenceNode {
-		return yamlfile.Text(n)
-	}
-	var items []string
-	for _, item := range n.Content {
-		items = append(items, yamlfile.Text(item))
-	}
-	return strings.Join(items, ",")
-}
-
-// words splits a setting that is a list of enumerated values.
-func words(setting string) []string {
-	return strings.Fields(strings.ToLower(strings.ReplaceAll(setting, ",", " ")))
-}
-
-// first returns the first of these settings that is set.
-func (e *Entry) first(keys ...string) string {
-	for _, key := range keys {
-		if value := e.settings[key]; value != "" {
-			return value
-		}
-	}
-	return ""
-}
-
 func (e *Entry) authURL() (string, error) {
-	// The SDK fills in any setting. Secrets are left out, since addresses are shown.
-	address := regexp.MustCompile(`\{\w+\}`).ReplaceAllStringFunc(e.settings["auth_url"], func(field string) string {
+	// The OpenStack SDK substitutes any setting. kcl leaves secrets out, because addresses appear in messages.
+	address := regexp.MustCompile(`\{\w+\}`).ReplaceAllStringFunc(e.auth.AuthURL, func(field string) string {
 		if key := strings.Trim(field, "{}"); e.settings[key] != "" && !isSecret(key) {
 			return e.settings[key]
 		}
@@ -105,15 +52,15 @@ func (e *Entry) authURL() (string, error) {
 	})
 	switch {
 	case address == "" && e.profile != "" && !e.profileKnown:
-		return "", bad("cloud %s uses the profile %s, which is in no clouds-public.yaml", e.Name, e.profile).
+		return "", badInput("cloud %s uses the profile %s, which is in no clouds-public.yaml", e.Name, e.profile).
 			WithFix("Add auth.auth_url to the entry, or a clouds-public.yaml with that profile.")
 	case address == "":
 		return "", e.missing("auth_url")
 	case strings.Contains(address, "{region_name}"):
-		return "", bad("the auth_url of cloud %s depends on the region, and none is chosen", e.Name).
+		return "", badInput("the auth_url of cloud %s depends on the region, and none is chosen", e.Name).
 			WithFix("Pass --os-region-name, or set region_name in clouds.yaml.")
 	case !isWebAddress(address):
-		return "", bad("the auth_url of cloud %s is not a plain HTTP or HTTPS address", e.Name).
+		return "", badInput("the auth_url of cloud %s is not a plain HTTP or HTTPS address", e.Name).
 			WithFix("Write one like https://keystone.example.org:5000/v3.")
 	}
 	return address, nil
@@ -125,28 +72,7 @@ func isWebAddress(address string) bool {
 }
 
 func (e *Entry) missing(key string) error {
-	return bad("cloud %s has no %s", e.Name, key).WithFix("Add auth.%s to its entry in clouds.yaml.", key)
-}
-
-// lookalikes is advice on names that may differ from Keystone's in a way that
-// does not show. They are sent as written, since Keystone's may be the same.
-func (e *Entry) lookalikes() (advice string) {
-	for _, key := range []string{"username", "user_domain_name", "project_name", "project_domain_name", "domain_name"} {
-		if name := e.settings[key]; !norm.NFC.IsNormalString(name) || strings.ContainsFunc(name, func(r rune) bool { return !unicode.IsPrint(r) }) {
-			advice += fmt.Sprintf(" The %s has an invisible character or a detached accent: %+q.", key, name)
-		}
-	}
-	return advice
-}
-
-// require names the first of these settings that is not set.
-func (e *Entry) require(keys ...string) error {
-	for _, key := range keys {
-		if e.settings[key] == "" {
-			return e.missing(key)
-		}
-	}
-	return nil
+	return badInput("cloud %s has no %s", e.Name, key).WithFix("Add auth.%s to its entry in clouds.yaml.", key)
 }
 
 // Host returns the host name of an address.
@@ -157,33 +83,76 @@ func Host(address string) string {
 	return address
 }
 
-// domain returns the first domain that is set, by ID or else by name.
-func (e *Entry) domain(prefixes ...string) (id, name string) {
-	for _, prefix := range prefixes {
-		if id = e.first(prefix+"_id", prefix); id != "" {
-			return id, ""
-		}
-		if name = e.settings[prefix+"_name"]; name != "" {
-			return "", name
-		}
-	}
-	return "default", ""
+// domains returns the domains of the user and of the project. Each has an ID or a name, never both.
+func (e *Entry) domains() (user, project Named) {
+	auth, fallback := e.auth, Named{ID: "default"}
+	user = idOrName(cmp.Or(auth.UserDomainID, e.settings["user_domain"]), auth.UserDomainName)
+	project = idOrName(cmp.Or(auth.ProjectDomainID, e.settings["project_domain"]), auth.ProjectDomainName)
+	shared := cmp.Or(
+		idOrName(cmp.Or(auth.DomainID, e.settings["domain"]), auth.DomainName),
+		idOrName(cmp.Or(e.settings["default_domain_id"], auth.DefaultDomain), e.settings["default_domain_name"]),
+	)
+	return cmp.Or(user, shared, fallback), cmp.Or(project, shared, user, fallback)
 }
 
-func (e *Entry) scope() *gophercloud.AuthScope {
-	scope := &gophercloud.AuthScope{}
-	switch {
-	case e.settings["trust_id"] != "":
-		scope.TrustID = e.settings["trust_id"]
-	case e.settings["project_id"] != "":
-		scope.ProjectID = e.settings["project_id"]
-	case e.settings["project_name"] != "":
-		scope.ProjectName = e.settings["project_name"]
-		scope.DomainID, scope.DomainName = e.domain("project_domain", "domain", "default_domain", "user_domain")
-	case e.settings["system_scope"] != "":
-		scope.System = true
-	case e.first("domain_id", "domain_name") != "":
-		scope.DomainID, scope.DomainName = e.domain("domain")
+func idOrName(id, name string) Named {
+	if id != "" {
+		return Named{ID: id}
 	}
-	return scope
+	return Named{Name: name}
+}
+
+// scope does not use clientconfig.AuthOptions, which knows no trusts and can give a domain both an ID and a name.
+func (e *Entry) scope() *gophercloud.AuthScope {
+	_, domain := e.domains()
+	switch auth := e.auth; {
+	case e.settings["trust_id"] != "":
+		return &gophercloud.AuthScope{TrustID: e.settings["trust_id"]}
+	case auth.ProjectID != "":
+		return &gophercloud.AuthScope{ProjectID: auth.ProjectID}
+	case auth.ProjectName != "":
+		return &gophercloud.AuthScope{ProjectName: auth.ProjectName, DomainID: domain.ID, DomainName: domain.Name}
+	case auth.SystemScope != "":
+		return &gophercloud.AuthScope{System: true}
+	case auth.DomainID != "" || auth.DomainName != "":
+		domain = idOrName(cmp.Or(auth.DomainID, e.settings["domain"]), auth.DomainName)
+		return &gophercloud.AuthScope{DomainID: domain.ID, DomainName: domain.Name}
+	}
+	return &gophercloud.AuthScope{}
+}
+
+// secret returns a secret of the entry. One that the entry lacks comes from its OS_* variable, unless the
+// other variables show that the environment is for another user or cloud.
+func (e *Entry) secret(key string) string {
+	own, _ := e.authURL() // An entry without an address has failed before this.
+	address, user := strings.TrimSpace(e.getenv("OS_AUTH_URL")), strings.TrimSpace(e.getenv("OS_USERNAME"))
+	if address != "" && Host(address) != Host(own) || user != "" && user != e.auth.Username {
+		return e.settings[key]
+	}
+	return cmp.Or(e.settings[key], variable(e.getenv, key))
+}
+
+// Summary returns the entry's Keystone host and project. It holds no secret.
+func (e *Entry) Summary() (host, project string) {
+	address, _ := e.authURL() // An invalid address is reported by the login.
+	return Host(address), cmp.Or(e.auth.ProjectName, e.auth.ProjectID)
+}
+
+// LeadsTo reports whether the entry's settings name that project at that Keystone address. It makes no request,
+// so it is false for an entry that names no project, such as one with an application credential.
+func (e *Entry) LeadsTo(authURL, projectID, projectName string) bool {
+	own, err := e.authURL()
+	if err != nil || keystoneAddress(own) != keystoneAddress(authURL) {
+		return false
+	}
+	if id := e.auth.ProjectID; id != "" && projectID != "" {
+		return id == projectID
+	}
+	return projectName != "" && e.auth.ProjectName == projectName
+}
+
+// SameProject reports whether the settings of two entries name one project.
+func (e *Entry) SameProject(other *Entry) bool {
+	address, err := other.authURL()
+	return err == nil && e.LeadsTo(address, other.auth.ProjectID, other.auth.ProjectName)
 }

@@ -4,21 +4,26 @@ import (
 	"cmp"
 	"context"
 	"crypto/tls"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
+	"maps"
 	"net"
 	"net/http"
 	"net/url"
 	"regexp"
+	"slices"
+	"strconv"
 	"strings"
+	"time"
 
 	"github.com/gophercloud/gophercloud/v2"
 
 	"example.com/kcl/internal/failure"
 )
 
-// APIError is a service's refusal, with anything secret taken out.
+// APIError is a service's error response, with any secret removed.
 type APIError struct {
 	Method, Path string
 	Status       int
@@ -36,44 +41,38 @@ func (e *APIError) Error() string {
 	return text
 }
 
-// Explain classes an error from gophercloud and makes it safe to show. Every
-// such error must pass through it, because the raw one holds the reply's body
-// and Nova echoes user-data there. Other errors come back as they are.
+// Explain classifies an error from gophercloud and makes it safe to show. Every
+// such error must pass through it, because the raw one holds the response body,
+// in which Nova echoes user-data. Other errors are returned unchanged.
 func Explain(err error) error {
 	var (
-		explained *failure.Error
 		response  gophercloud.ErrUnexpectedResponseCode
 		transport *url.Error
-		network   net.Error
 	)
 	switch {
-	case err == nil, errors.As(err, &explained), errors.Is(err, context.Canceled):
+	case err == nil, errors.As(err, new(*failure.Error)), errors.Is(err, context.Canceled):
 		return err
 	case errors.As(err, &response):
 		return explainResponse(response)
 	case tlsFix(err) != "":
 		return failure.New(failure.Failed, "%w", err).WithFix("%s", tlsFix(err))
 	case errors.As(err, &transport) && transport.Timeout():
-		return failure.New(failure.Transient, "%s did not answer in time", transport.URL).WithFix(checkTheWay)
-	case errors.As(err, &transport), errors.As(err, &network), errors.Is(err, io.ErrUnexpectedEOF):
-		return failure.New(failure.Transient, "%w", err).WithFix(checkTheWay)
+		return failure.New(failure.Transient, "%s did not answer in time", transport.URL).WithFix(checkNetwork)
+	case errors.As(err, &transport), errors.As(err, new(net.Error)), errors.Is(err, io.ErrUnexpectedEOF):
+		return failure.New(failure.Transient, "%w", err).WithFix(checkNetwork)
 	}
 	return err
 }
 
-const checkTheWay = "Check that this machine can reach the cloud (VPN, proxy, firewall), then run the same command again."
+const checkNetwork = "Check that this machine can reach the cloud (VPN, proxy, firewall), then run the same command again."
 
 // tlsFix is the advice for a handshake that cannot succeed, and is empty for any other error.
 func tlsFix(err error) string {
-	var (
-		verification *tls.CertificateVerificationError
-		plain        tls.RecordHeaderError
-		operation    *net.OpError
-	)
+	var operation *net.OpError
 	switch {
-	case errors.As(err, &verification):
-		return "Set cacert in clouds.yaml to the file of your cloud's certificate authority."
-	case errors.As(err, &plain), errors.Is(err, http.ErrSchemeMismatch):
+	case errors.As(err, new(*tls.CertificateVerificationError)):
+		return "Set cacert in clouds.yaml to the file of your cloud's CA certificate."
+	case errors.As(err, new(tls.RecordHeaderError)), errors.Is(err, http.ErrSchemeMismatch):
 		return "That port does not speak TLS. Check the address's scheme and port."
 	case errors.As(err, &operation) && operation.Op == "remote error" && strings.Contains(operation.Error(), "certificate"):
 		return "Set cert and key in clouds.yaml to a client certificate that the cloud accepts."
@@ -81,35 +80,34 @@ func tlsFix(err error) string {
 	return ""
 }
 
-// Rejected reports whether Keystone or an identity provider turned a login's secret down.
+// apiError returns the error response behind an error, or an empty one if there is none.
+func apiError(err error) *APIError {
+	api, _ := errors.AsType[*APIError](Explain(err))
+	return cmp.Or(api, &APIError{})
+}
+
+// Rejected reports whether Keystone or an identity provider rejected a login's secret.
 func Rejected(err error) bool {
-	var api *APIError
-	return errors.As(Explain(err), &api) && (api.Status == http.StatusUnauthorized || api.Type == "invalid_grant")
+	return Status(err) == http.StatusUnauthorized || apiError(err).Type == "invalid_grant"
 }
 
 // Status returns the HTTP status behind an error, or 0 if there is none.
-func Status(err error) int {
-	var api *APIError
-	if errors.As(Explain(err), &api) {
-		return api.Status
-	}
-	return 0
-}
+func Status(err error) int { return apiError(err).Status }
 
 func explainResponse(r gophercloud.ErrUnexpectedResponseCode) error {
 	api := &APIError{Method: r.Method, Path: r.URL, Status: r.Actual, RequestID: requestID(r.ResponseHeader)}
 	if u, err := url.Parse(r.URL); err == nil {
 		api.Path = u.Path
 	}
-	refusal := readRefusal(r.Actual, r.ResponseHeader, r.Body)
-	api.Type, api.Message = refusal.kind, cmp.Or(withoutEchoes(refusal.message), http.StatusText(r.Actual))
+	parsed := readErrorResponse(r.Actual, r.ResponseHeader, r.Body)
+	api.Type, api.Message = parsed.kind, cmp.Or(withoutEchoes(parsed.message), http.StatusText(r.Actual))
 
 	explained := &failure.Error{Err: api}
 	switch {
-	case refusal.overQuota():
+	case parsed.overQuota():
 		explained.Fix = "Free some quota or ask for more, then run the same command again."
-	case refusal.passing(), api.Status == http.StatusConflict && api.Method == http.MethodDelete && strings.Contains(api.Type, "InUse"):
-		explained.Class, explained.RetryAfter = failure.Transient, refusal.retryAfter
+	case parsed.transient(), api.Status == http.StatusConflict && api.Method == http.MethodDelete && strings.Contains(api.Type, "InUse"):
+		explained.Class, explained.RetryAfter = failure.Transient, parsed.retryAfter
 	case api.lacksOwnRole():
 		explained.Fix = "Keystone delegates only roles that it has on record for the user, and a federated (SSO) user's may last only " +
 			"as long as a login. Ask the cloud's operator to assign you the roles directly, or to set the identity provider's " +
@@ -144,9 +142,92 @@ func withoutEchoes(message string) string {
 			message += " It is too long."
 		}
 	}
-	message = regexp.MustCompile(`[A-Za-z0-9+/=_]{48,}`).ReplaceAllString(message, "[redacted]")
-	if text := []rune(strings.Join(strings.Fields(message), " ")); len(text) > longest {
+	message = strings.Join(strings.Fields(regexp.MustCompile(`[A-Za-z0-9+/=_]{48,}`).ReplaceAllString(message, "[redacted]")), " ")
+	if text := []rune(message); len(text) > longest {
 		return string(text[:longest]) + "…"
 	}
-	return strings.Join(strings.Fields(message), " ")
+	return message
+}
+
+const (
+	// maxErrorBody is how much of an error response is parsed.
+	maxErrorBody  = 1 << 20
+	maxRetryAfter = 24 * time.Hour
+)
+
+// errorResponse is the parsed content of an error response.
+type errorResponse struct {
+	status        int
+	kind, message string
+	retryAfter    time.Duration
+}
+
+func readErrorResponse(status int, header http.Header, body []byte) errorResponse {
+	found := readFault(body[:min(len(body), maxErrorBody)])
+	wait := cmp.Or(header.Get("Retry-After"), strings.Trim(string(found.RetryAfter), `"`))
+	return errorResponse{status: status, kind: found.Type, message: found.Message, retryAfter: retryAfter(wait, serverTime(header))}
+}
+
+// overQuota matches the message, because the status is 403, 409 or 413, depending on the service.
+func (r errorResponse) overQuota() bool {
+	const wording = `(?i)quota.*(exceeded|has been met)|exceed.*quota|maximum (number )?of .*exceed|is over a limit`
+	return r.status != http.StatusTooManyRequests && (r.kind == "OverQuota" || regexp.MustCompile(wording).MatchString(r.message))
+}
+
+// transient reports whether the same request may succeed later.
+func (r errorResponse) transient() bool {
+	// Older services signal a rate limit with 413 and a time to wait.
+	busy := slices.Contains([]int{408, 429, 500, 502, 503, 504}, r.status) || r.status == http.StatusRequestEntityTooLarge && r.retryAfter > 0
+	return busy && !r.overQuota()
+}
+
+// serverTime returns the server's clock, against which dates in the response are measured. This machine's clock may differ.
+func serverTime(header http.Header) time.Time {
+	if date, err := http.ParseTime(header.Get("Date")); err == nil {
+		return date
+	}
+	return time.Now()
+}
+
+// retryAfter parses a number of seconds or a date. Anything else means no pause.
+func retryAfter(text string, now time.Time) time.Duration {
+	text = strings.TrimSpace(text)
+	if seconds, err := strconv.ParseFloat(text, 64); (err == nil || errors.Is(err, strconv.ErrRange)) && seconds > 0 {
+		return time.Duration(min(seconds, maxRetryAfter.Seconds()) * float64(time.Second))
+	}
+	at, err := http.ParseTime(text)
+	if err != nil {
+		at, _ = time.Parse(time.RFC3339, text) // The zero time is in the past.
+	}
+	return min(max(at.Sub(now), 0), maxRetryAfter)
+}
+
+type fault struct {
+	Type, Message string
+	RetryAfter    json.RawMessage
+}
+
+// readFault finds the message, which most services wrap in a key of their own.
+// JSON of any other shape is not shown.
+func readFault(body []byte) fault {
+	if !json.Valid(body) {
+		return fault{Message: regexp.MustCompile(`<[^>]*>`).ReplaceAllString(string(body), " ")}
+	}
+	var wrappers map[string]json.RawMessage
+	_ = json.Unmarshal(body, &wrappers)
+	for _, key := range slices.Sorted(maps.Keys(wrappers)) {
+		var inner fault
+		if _ = json.Unmarshal(wrappers[key], &inner); inner.Message != "" || inner.RetryAfter != nil {
+			return inner
+		}
+	}
+	var flat struct {
+		fault
+		Octavia     string `json:"faultstring"`
+		OAuth       string `json:"error"`
+		Description string `json:"error_description"`
+	}
+	_ = json.Unmarshal(body, &flat)
+	flat.Type, flat.Message = cmp.Or(flat.Type, flat.OAuth), cmp.Or(flat.Message, flat.Octavia, flat.Description, flat.OAuth)
+	return flat.fault
 }

@@ -58,16 +58,17 @@ func vet(t *testing.T, config *Config, name, region string) error {
 	if v3 := keystoneAddress(address); Host(v3) != Host(address) || !strings.HasSuffix(v3, "/v3/") || keystoneAddress(v3) != v3 {
 		t.Errorf("%q became %q", address, v3)
 	}
-	if _, err := e.method(); err != nil {
+	if _, err := newAuthenticator(e); err != nil {
 		return err
 	}
-	key := e.key()
+	key := e.loginKey()
 	if e.settings["password"] != "" {
-		if e.settings["password"] += "x"; e.key() != key {
+		e.auth.Password += "x"
+		if e.settings["password"] += "x"; e.loginKey() != key {
 			t.Error("the cache's key depends on the password")
 		}
 	}
-	if e.settings["username"] += "x"; e.key() == key {
+	if e.settings["username"] += "x"; e.loginKey() == key {
 		t.Error("the cache's key does not depend on the user")
 	}
 	return e.checkInterfaces()

@@ -9,6 +9,8 @@ import (
 	"time"
 
 	"github.com/gophercloud/gophercloud/v2"
+
+	"example.com/kcl/internal/redact"
 )
 
 // keystone makes the requests that yield tokens.
@@ -19,8 +21,8 @@ type keystone struct {
 	keyring   *Keyring
 }
 
-// grant is a token, and what Keystone said of it.
-type grant struct {
+// issuedToken is a token and Keystone's description of it.
+type issuedToken struct {
 	Token
 	id string
 	// expires is on this machine's clock.
@@ -38,7 +40,7 @@ func newProvider(transport http.RoundTripper) *gophercloud.ProviderClient {
 func (k *keystone) call(ctx context.Context, method, address string, opts gophercloud.RequestOpts) (http.Header, error) {
 	opts.OkCodes = []int{http.StatusOK, http.StatusCreated}
 	response, err := newProvider(k.transport).Request(forLogin(ctx), method, address, &opts) //nolint:bodyclose // gophercloud does.
-	if syntax := new(json.SyntaxError); errors.As(err, &syntax) {
+	if errors.As(err, new(*json.SyntaxError)) {
 		return nil, errors.New(address + " answered with something other than JSON")
 	}
 	if err != nil {
@@ -47,39 +49,37 @@ func (k *keystone) call(ctx context.Context, method, address string, opts gopher
 	return response.Header, nil
 }
 
-func (k *keystone) token(ctx context.Context, method, path string, opts gophercloud.RequestOpts) (*grant, error) {
+func (k *keystone) token(ctx context.Context, method, path string, opts gophercloud.RequestOpts) (*issuedToken, error) {
 	var body json.RawMessage
 	opts.JSONResponse = &body
 	header, err := k.call(ctx, method, k.address+path, opts)
 	if err != nil {
 		return nil, err
 	}
-	var (
-		reply struct{ Token Token }
-		more  struct {
-			Token struct {
-				Expires time.Time `json:"expires_at"`
-			}
+	var reply struct{ Token Token }
+	var expiry struct {
+		Token struct {
+			At time.Time `json:"expires_at"`
 		}
-	)
+	}
 	id := header.Get("X-Subject-Token")
 	if id == "" || json.Unmarshal(body, &reply) != nil {
 		return nil, errors.New("the reply to the login holds no token")
 	}
-	_ = json.Unmarshal(body, &more) // With no expiry, the token is renewed when it is refused, and is not cached.
-	k.keyring.note(id)
-	g := &grant{Token: reply.Token, id: id}
-	if expires := more.Token.Expires; !expires.IsZero() {
+	_ = json.Unmarshal(body, &expiry) // With no expiry, the token is renewed when it is refused, and is not cached.
+	k.keyring.addSecrets(id)
+	g := &issuedToken{Token: reply.Token, id: id}
+	if expires := expiry.Token.At; !expires.IsZero() {
 		g.expires = time.Now().Add(expires.Sub(serverTime(header))).Round(0)
 	}
 	return g, nil
 }
 
-// issue logs in with a proof for each method. The receipt, if any, stands for those given before.
-func (k *keystone) issue(ctx context.Context, methods []string, opts gophercloud.AuthOptions, receipt string) (*grant, error) {
+// issue logs in with the credentials of each method. The receipt, if any, stands for the factors that were sent before.
+func (k *keystone) issue(ctx context.Context, methods []string, opts gophercloud.AuthOptions, receipt string) (*issuedToken, error) {
 	identity := map[string]any{"methods": methods}
 	for _, method := range methods {
-		identity[method] = proof(method, opts)
+		identity[method] = methodCredentials(method, opts)
 	}
 	auth := map[string]any{"identity": identity}
 	// An application credential has its own scope, and Keystone refuses another.
@@ -99,7 +99,7 @@ func (k *keystone) issue(ctx context.Context, methods []string, opts gophercloud
 	return k.token(ctx, http.MethodPost, "auth/tokens", request)
 }
 
-func proof(method string, opts gophercloud.AuthOptions) map[string]any {
+func methodCredentials(method string, opts gophercloud.AuthOptions) map[string]any {
 	user := map[string]any{"id": opts.UserID}
 	switch {
 	case opts.UserID != "":
@@ -123,22 +123,39 @@ func proof(method string, opts gophercloud.AuthOptions) map[string]any {
 	return map[string]any{"user": user}
 }
 
-// rescope trades a token for one of another scope, which expires with it.
-func (k *keystone) rescope(ctx context.Context, id string, scope *gophercloud.AuthScope) (*grant, error) {
+// rescope exchanges a token for one with another scope, which expires at the same time.
+func (k *keystone) rescope(ctx context.Context, id string, scope *gophercloud.AuthScope) (*issuedToken, error) {
 	return k.issue(ctx, []string{byToken}, gophercloud.AuthOptions{TokenID: id, Scope: scope}, "")
 }
 
-// validate asks about a token, and so gets its catalog.
-func (k *keystone) validate(ctx context.Context, id string) (*grant, error) {
+// validate checks a token with Keystone, which also returns its catalog.
+func (k *keystone) validate(ctx context.Context, id string) (*issuedToken, error) {
 	return k.token(ctx, http.MethodGet, "auth/tokens", gophercloud.RequestOpts{MoreHeaders: map[string]string{tokenHeader: id, "X-Subject-Token": id}})
 }
 
-// federate trades an identity provider's token for an unscoped one.
-func (k *keystone) federate(ctx context.Context, provider, protocol, bearer string) (*grant, error) {
+// federate exchanges an identity provider's token for an unscoped Keystone token.
+func (k *keystone) federate(ctx context.Context, provider, protocol, bearer string) (*issuedToken, error) {
 	path := "OS-FEDERATION/identity_providers/" + url.PathEscape(provider) + "/protocols/" + url.PathEscape(protocol) + "/auth"
 	return k.token(ctx, http.MethodPost, path, gophercloud.RequestOpts{MoreHeaders: map[string]string{"Authorization": "Bearer " + bearer}})
 }
 
 func unscoped(scope *gophercloud.AuthScope) bool {
 	return scope == nil || *scope == gophercloud.AuthScope{}
+}
+
+// explain is Explain for a login, whose error response may quote the secret that was sent.
+func (k *keystone) explain(cause error) error {
+	err := Explain(cause)
+	// An error that many requests share is already redacted, so this only reads it.
+	api := apiError(err)
+	if clean := redact.New(k.keyring.Secrets()...).Known(api.Message); clean != api.Message {
+		api.Message = clean
+	}
+	return err
+}
+
+// keystoneAddress returns the address of the v3 API, whichever version the given address names, if any.
+func keystoneAddress(address string) string {
+	root, _ := splitVersion(address)
+	return root + "v3/"
 }

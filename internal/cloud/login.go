@@ -14,7 +14,6 @@ import (
 	"github.com/gophercloud/gophercloud/v2/openstack/identity/v3/tokens"
 
 	"example.com/kcl/internal/failure"
-	"example.com/kcl/internal/redact"
 )
 
 // Named is something that Keystone knows by ID and by name.
@@ -44,25 +43,19 @@ type Login struct {
 	Entry    *Entry
 	Identity *gophercloud.ServiceClient
 
-	source *source
+	transport *renewingTransport
 }
 
-func (e *Entry) newLogin(s *source) *Login {
+func newLogin(e *Entry, s *renewingTransport) *Login {
 	g, _, _ := s.current()
 	provider := newProvider(s)
 	provider.SetToken(g.id)
 	address := s.keystone.address
 	provider.IdentityBase, _ = splitVersion(address)
-	if override := e.endpointOverride([]string{"identity"}); override != "" {
+	if override := e.settings.endpointOverride([]string{"identity"}); override != "" {
 		address = keystoneAddress(override)
 	}
-	return &Login{Token: g.Token, Entry: e, source: s, Identity: &gophercloud.ServiceClient{ProviderClient: provider, Endpoint: address, Type: "identity"}}
-}
-
-// keystoneAddress is that of v3, whichever version the address names, if any.
-func keystoneAddress(address string) string {
-	root, _ := splitVersion(address)
-	return root + "v3/"
+	return &Login{Token: g.Token, Entry: e, transport: s, Identity: &gophercloud.ServiceClient{ProviderClient: provider, Endpoint: address, Type: "identity"}}
 }
 
 // Login logs in as the entry says, with whatever scope it has.
@@ -70,7 +63,7 @@ func (e *Entry) Login(ctx context.Context, log *slog.Logger) (*Login, error) {
 	if _, err := e.authType(); err != nil {
 		return nil, err
 	}
-	transport, err := e.transport(log)
+	transport, err := newTransport(e, log)
 	if err != nil {
 		return nil, err
 	}
@@ -81,35 +74,46 @@ func (e *Entry) Login(ctx context.Context, log *slog.Logger) (*Login, error) {
 	if err != nil {
 		return nil, err
 	}
-	m, err := e.method()
+	m, err := newAuthenticator(e)
 	if err != nil {
 		return nil, err
 	}
 	k := &keystone{address: keystoneAddress(address), transport: transport, keyring: cmp.Or(e.Keyring, &Keyring{})}
-	s := k.keyring.find(e.key())
-	if s == nil {
-		if s, err = e.authenticate(ctx, k, m, log); err != nil {
-			return nil, e.explainLogin(ctx, address, k.explain(err))
+	earlier, _ := k.keyring.logins.Load(e.loginKey())
+	s, found := earlier.(*renewingTransport)
+	if !found || !s.usable() {
+		attempt := loginAttempt{entry: e, keystone: k, address: address}
+		if s, err = attempt.run(ctx, m, log); err != nil {
+			return nil, attempt.explain(ctx, k.explain(err))
 		}
-		k.keyring.keep(e.key(), s)
+		k.keyring.logins.Store(e.loginKey(), s)
 	}
-	return e.newLogin(s), nil
+	return newLogin(e, s), nil
 }
 
-func (e *Entry) authenticate(ctx context.Context, k *keystone, m method, log *slog.Logger) (*source, error) {
-	g, err := e.fromCache(ctx, k)
+// loginAttempt is an entry's first login in this process. Unlike a renewal, it may use the token cache and ask the user.
+type loginAttempt struct {
+	entry    *Entry
+	keystone *keystone
+	// address is the auth_url as the entry has it.
+	address string
+}
+
+func (a loginAttempt) run(ctx context.Context, m authenticator, log *slog.Logger) (*renewingTransport, error) {
+	e, k := a.entry, a.keystone
+	g, err := a.fromCache(ctx)
 	if err != nil {
 		return nil, err
 	}
-	key, p := e.key(), &person{entry: e}
+	key, p := e.loginKey(), &prompter{entry: e}
 	if g == nil {
 		if g, err = m.logIn(ctx, k, e.scope(), p); err != nil {
 			return nil, err
 		}
 	}
-	s := newSource(k, m, e.scope(), g)
-	if p.involved {
-		s.renewed = func(g *grant) {
+	s := newRenewingTransport(k, m, e.scope(), g)
+	if p.used {
+		s.renewed = func(g *issuedToken) {
 			if err := k.keyring.Cache.save(key, g); err != nil {
 				log.Warn("the login could not be cached", "error", err)
 			}
@@ -119,35 +123,25 @@ func (e *Entry) authenticate(ctx context.Context, k *keystone, m method, log *sl
 	return s, nil
 }
 
-// fromCache returns nil if there is no cached token that Keystone still takes.
-func (e *Entry) fromCache(ctx context.Context, k *keystone) (*grant, error) {
-	cached, ok := k.keyring.Cache.load(e.key())
-	// Nobody is asked in the middle of a run, so it is better to ask before.
-	if !ok || cached.nearlyOver() && e.AskPassword != nil {
+// fromCache returns nil if there is no cached token that Keystone still accepts.
+func (a loginAttempt) fromCache(ctx context.Context) (*issuedToken, error) {
+	e, k := a.entry, a.keystone
+	cached, ok := k.keyring.Cache.load(e.loginKey())
+	// A run cannot prompt once it has started, so prompt now if the token expires soon.
+	if !ok || cached.expiresSoon() && e.AskPassword != nil {
 		return nil, nil
 	}
-	k.keyring.note(cached.Token)
+	k.keyring.addSecrets(cached.Token)
 	g, err := k.validate(ctx, cached.Token)
-	if refused(err) {
-		k.keyring.Cache.forget(e.key())
+	if isFinal(err) {
+		k.keyring.Cache.forget(e.loginKey())
 		return nil, nil
 	}
 	return g, err
 }
 
-// explain is Explain for a login, whose refusal may quote what was sent.
-func (k *keystone) explain(cause error) error {
-	err := Explain(cause)
-	if api := new(APIError); errors.As(err, &api) {
-		// A refusal that many requests share is clean already, and so is only read.
-		if clean := redact.New(k.keyring.Secrets()...).Known(api.Message); clean != api.Message {
-			api.Message = clean
-		}
-	}
-	return err
-}
-
-func (e *Entry) explainLogin(ctx context.Context, address string, err error) error {
+func (a loginAttempt) explain(ctx context.Context, err error) error {
+	e := a.entry
 	if ctx.Err() != nil {
 		return fmt.Errorf("log in to cloud %s: %w", e.Name, ctx.Err())
 	}
@@ -162,7 +156,7 @@ func (e *Entry) explainLogin(ctx context.Context, address string, err error) err
 		class, fix = failure.Failed, "Check the identity provider's address in clouds.yaml, and that this machine can reach it."
 	case status == 0:
 		class, fix = failure.Failed, "Check auth_url in clouds.yaml, and that this machine can reach it (VPN, proxy, firewall)."
-	case !refused(err):
+	case !isFinal(err):
 		class, fix = failure.Failed, "The cloud is in trouble or busy. Try again later."
 	case errors.As(err, &provider):
 		fix = "Check the user name and password, client_id, client_secret and the identity provider's address in clouds.yaml."
@@ -171,15 +165,15 @@ func (e *Entry) explainLogin(ctx context.Context, address string, err error) err
 	case strings.HasPrefix(authType, "oidc"):
 		fix = "Check identity_provider, protocol and the project in clouds.yaml, and that an access_token there has not expired."
 	case status == http.StatusUnauthorized, status == http.StatusNotFound && authType == "applicationcredential":
-		fix = "Check the user name, password or secret, domain and project in clouds.yaml." + e.lookalikes()
+		fix = "Check the user name, password or secret, domain and project in clouds.yaml." + e.settings.lookalikes()
 	default:
 		fix = "Check that auth_url is the address of Keystone, with its v3 API, and that the entry's other settings are right."
 	}
-	return failure.New(class, "could not log in to cloud %s at %s: %w", e.Name, address, err).WithFix("%s", fix)
+	return failure.New(class, "could not log in to cloud %s at %s: %w", e.Name, a.address, err).WithFix("%s", fix)
 }
 
 // AuthURL is Keystone's versioned address.
-func (l *Login) AuthURL() string { return strings.TrimSuffix(l.source.keystone.address, "/") }
+func (l *Login) AuthURL() string { return strings.TrimSuffix(l.transport.keystone.address, "/") }
 
 // Delegated reports whether the login is by trust or application credential.
 // Keystone lets neither manage trusts.
@@ -194,30 +188,30 @@ func (l *Login) Restricted() bool {
 
 // WithTrust logs the same user in through a trust.
 func (l *Login) WithTrust(ctx context.Context, trustID string) (*Login, error) {
-	return l.beside(ctx, sameUser{l.source}, &gophercloud.AuthScope{TrustID: trustID})
+	return l.withAuthenticator(ctx, sameUser{l.transport}, &gophercloud.AuthScope{TrustID: trustID})
 }
 
 // As logs in to the same Keystone with other credentials.
 func (l *Login) As(ctx context.Context, opts gophercloud.AuthOptions) (*Login, error) {
-	return l.beside(ctx, directFor(opts), opts.Scope)
+	return l.withAuthenticator(ctx, keystoneAuthFor(opts), opts.Scope)
 }
 
-func (l *Login) beside(ctx context.Context, m method, scope *gophercloud.AuthScope) (*Login, error) {
-	k := l.source.keystone
+func (l *Login) withAuthenticator(ctx context.Context, m authenticator, scope *gophercloud.AuthScope) (*Login, error) {
+	k := l.transport.keystone
 	g, err := m.logIn(ctx, k, scope, nil)
 	if err != nil {
 		return nil, k.explain(err)
 	}
-	return l.Entry.newLogin(newSource(k, m, scope, g)), nil
+	return newLogin(l.Entry, newRenewingTransport(k, m, scope, g)), nil
 }
 
-// sameUser logs in as another login did or, if that took a person, with its token.
-type sameUser struct{ as *source }
+// sameUser repeats another login or, if that needs the user, rescopes its token.
+type sameUser struct{ as *renewingTransport }
 
-func (u sameUser) logIn(ctx context.Context, k *keystone, scope *gophercloud.AuthScope, _ *person) (*grant, error) {
-	g, err := u.as.method.logIn(ctx, k, scope, nil)
-	if errors.Is(err, errNobody) {
-		return k.rescope(ctx, u.as.live(ctx).id, scope)
+func (u sameUser) logIn(ctx context.Context, k *keystone, scope *gophercloud.AuthScope, _ *prompter) (*issuedToken, error) {
+	g, err := u.as.authenticator.logIn(ctx, k, scope, nil)
+	if errors.Is(err, errNeedsUser) {
+		return k.rescope(ctx, u.as.validToken(ctx).id, scope)
 	}
 	return g, err
 }

@@ -162,3 +162,23 @@ func TestFilesAreFoundWhereTheCLILooks(t *testing.T) {
 		}
 	}
 }
+
+func TestAnEntrysTransportCarriesItsLoginAndThoseDerivedFromIt(t *testing.T) {
+	e, err := load(t, entry("auth_url: 'http://keystone.invalid', user_id: i, password: p"), "")
+	if err != nil {
+		t.Fatal(err)
+	}
+	keystone := &issuer{}
+	e.Transport = wire(func(r *http.Request) (*http.Response, error) {
+		r = r.Clone(r.Context())
+		r.URL.Host = "keystone"
+		return keystone.RoundTrip(r)
+	})
+	login, err := e.Login(t.Context(), slog.New(slog.DiscardHandler))
+	if err == nil {
+		_, err = login.WithTrust(t.Context(), "t")
+	}
+	if err != nil || keystone.logins != 2 {
+		t.Errorf("got %v after %d logins", err, keystone.logins)
+	}
+}

@@ -17,8 +17,8 @@ const (
 	taggedServers = "2.52"
 )
 
-// microversion is the newest of kcl's that Nova takes. Empty is Nova's oldest.
-// Only Nova's word decides: a fault is an error, or a cluster would differ by chance.
+// microversion returns the newest of kcl's microversions that Nova supports, or "" for Nova's oldest.
+// A failed request is an error and not a fallback, because a cluster's features must not depend on chance.
 func microversion(ctx context.Context, compute gophercloud.ServiceClient) (string, error) {
 	ctx = forLogin(ctx)
 	takes, err := versionDocument(ctx, compute)
@@ -39,7 +39,8 @@ func microversion(ctx context.Context, compute gophercloud.ServiceClient) (strin
 	return "", nil
 }
 
-// versionDocument returns nil where the document is hidden or names no range.
+// versionDocument returns nil if the document is hidden or names no microversions.
+// gophercloud's GetSupportedMicroversions is not used, because it hides a failed request.
 func versionDocument(ctx context.Context, compute gophercloud.ServiceClient) (*utils.SupportedMicroversions, error) {
 	var document struct {
 		Version struct {
@@ -63,7 +64,7 @@ func versionDocument(ctx context.Context, compute gophercloud.ServiceClient) (*u
 	return &takes, nil
 }
 
-// probe makes a harmless call at a microversion. Nova names the one that it used.
+// probe makes a read-only call at a microversion. Nova's response names the microversion that it used.
 func probe(ctx context.Context, compute gophercloud.ServiceClient, version string) (bool, error) {
 	compute.Microversion = version
 	opts := &gophercloud.RequestOpts{OkCodes: []int{http.StatusOK, http.StatusNotAcceptable}}

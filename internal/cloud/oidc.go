@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"net/http"
 	"net/url"
+	"slices"
 	"strings"
 	"sync"
 
@@ -29,10 +30,9 @@ func grantType(authType string) string {
 	}[authType]
 }
 
-// oidc gets a token from an identity provider, and trades it at Keystone. The
-// forms are written here, not by x/oauth2, because the provider was set up for
-// keystoneauth's: that signs the request for a device code, and sends a client's
-// secret unescaped.
+// oidc gets a token from an identity provider, and exchanges it at Keystone. It sends the forms that keystoneauth sends,
+// for which the provider was set up. x/oauth2's calls cannot: they URL-escape the client secret, and the request
+// for a device code has no client authentication and ignores its context.
 type oidc struct {
 	entry    *Entry
 	authType string
@@ -45,15 +45,15 @@ type oidc struct {
 	}
 }
 
-func (e *Entry) oidc(authType string) (*oidc, error) {
+func newOIDC(e *Entry, authType string) (*oidc, error) {
 	o := &oidc{entry: e, authType: authType, password: e.secret("password")}
 	o.endpoints.Token, o.endpoints.Device = e.settings["access_token_endpoint"], e.settings["device_authorization_endpoint"]
-	if err := e.require("identity_provider", "protocol"); err != nil {
+	if err := o.require("identity_provider", "protocol"); err != nil {
 		return nil, err
 	}
 	for _, key := range []string{"discovery_endpoint", "access_token_endpoint", "device_authorization_endpoint"} {
 		if address := e.settings[key]; address != "" && !isWebAddress(address) {
-			return nil, bad("the %s of cloud %s is not a plain HTTP or HTTPS address", key, e.Name).WithFix("Write one that starts with https://.")
+			return nil, badInput("the %s of cloud %s is not a plain HTTP or HTTPS address", key, e.Name).WithFix("Write one that starts with https://.")
 		}
 	}
 	switch challenge := strings.ToLower(e.settings["code_challenge_method"]); {
@@ -64,27 +64,35 @@ func (e *Entry) oidc(authType string) (*oidc, error) {
 	case !o.knowsEndpoints() && e.settings["discovery_endpoint"] == "":
 		return nil, e.missing("discovery_endpoint")
 	case authType == oidcPassword:
-		return o, e.require("client_id", "username")
+		return o, o.require("client_id", "username")
 	case authType == oidcCode && e.secret("code") == "":
 		return nil, e.missing("code")
 	case challenge != "" && challenge != "s256" && challenge != "plain":
-		return nil, bad("cloud %s has the unknown code_challenge_method %q", e.Name, challenge).WithFix("Choose S256 or plain.")
+		return nil, badInput("cloud %s has the unknown code_challenge_method %q", e.Name, challenge).WithFix("Choose S256 or plain.")
 	}
-	return o, e.require("client_id")
+	return o, o.require("client_id")
+}
+
+// require reports the first of these settings that the entry lacks.
+func (o *oidc) require(keys ...string) error {
+	if i := slices.IndexFunc(keys, func(key string) bool { return o.entry.settings[key] == "" }); i >= 0 {
+		return o.entry.missing(keys[i])
+	}
+	return nil
 }
 
 func (o *oidc) knowsEndpoints() bool {
 	return o.endpoints.Token != "" && (o.authType != oidcDevice || o.endpoints.Device != "")
 }
 
-func (o *oidc) logIn(ctx context.Context, k *keystone, scope *gophercloud.AuthScope, p *person) (*grant, error) {
+func (o *oidc) logIn(ctx context.Context, k *keystone, scope *gophercloud.AuthScope, p *prompter) (*issuedToken, error) {
 	o.mu.Lock()
 	defer o.mu.Unlock()
 	bearer, err := o.bearer(ctx, k, p)
 	if err != nil {
 		return nil, err
 	}
-	k.keyring.note(bearer)
+	k.keyring.addSecrets(bearer)
 	g, err := k.federate(ctx, o.entry.settings["identity_provider"], o.entry.settings["protocol"], bearer)
 	if err != nil || unscoped(scope) {
 		return g, err
@@ -92,14 +100,14 @@ func (o *oidc) logIn(ctx context.Context, k *keystone, scope *gophercloud.AuthSc
 	return k.rescope(ctx, g.id, scope)
 }
 
-func (o *oidc) bearer(ctx context.Context, k *keystone, p *person) (bearer string, err error) {
+func (o *oidc) bearer(ctx context.Context, k *keystone, p *prompter) (bearer string, err error) {
 	e := o.entry
 	if o.authType == oidcAccessToken {
 		return e.secret("access_token"), nil
 	}
 	if o.refreshToken != "" {
 		bearer, err = o.exchange(ctx, k, url.Values{"grant_type": {"refresh_token"}, "refresh_token": {o.refreshToken}})
-		if !refused(err) {
+		if !isFinal(err) {
 			return bearer, err
 		}
 		o.refreshToken = ""
@@ -110,11 +118,11 @@ func (o *oidc) bearer(ctx context.Context, k *keystone, p *person) (bearer strin
 	case o.authType == oidcPassword:
 		err = o.addUser(k, form, p)
 	case p == nil:
-		err = errNobody
+		err = errNeedsUser
 	case o.authType == oidcDevice:
 		return o.byDevice(ctx, k, p)
 	default:
-		p.involved = true
+		p.used = true
 		form = url.Values{"grant_type": form["grant_type"], "code": {e.secret("code")}, "redirect_uri": {e.settings["redirect_uri"]}}
 	}
 	if err != nil {
@@ -124,22 +132,22 @@ func (o *oidc) bearer(ctx context.Context, k *keystone, p *person) (bearer strin
 }
 
 func (o *oidc) scope() string {
-	return cmp.Or(o.entry.first("openid_scope", "scope"), "openid profile")
+	return cmp.Or(o.entry.settings["openid_scope"], o.entry.settings["scope"], "openid profile")
 }
 
-func (o *oidc) addUser(k *keystone, form url.Values, p *person) (err error) {
+func (o *oidc) addUser(k *keystone, form url.Values, p *prompter) (err error) {
 	if o.password == "" {
 		if o.password, err = p.password(); err != nil {
 			return err
 		}
 	}
-	k.keyring.note(o.password)
-	form.Set("username", o.entry.settings["username"])
+	k.keyring.addSecrets(o.password)
+	form.Set("username", o.entry.auth.Username)
 	form.Set("password", o.password)
 	if field := o.entry.settings["idp_otp_key"]; field != "" {
 		var passcode string
 		passcode, err = p.passcode()
-		k.keyring.note(passcode)
+		k.keyring.addSecrets(passcode)
 		form.Set(field, passcode)
 	}
 	return err
@@ -154,7 +162,7 @@ func (o *oidc) discover(ctx context.Context, k *keystone) error {
 	if _, err := k.call(ctx, http.MethodGet, address, gophercloud.RequestOpts{JSONResponse: &found}); err != nil {
 		return &providerError{address, Explain(err)}
 	}
-	// What was found over TLS must not send a secret without it.
+	// An endpoint that was discovered over TLS must use TLS too, because it receives secrets.
 	usable := func(endpoint string) string {
 		if !isWebAddress(endpoint) || strings.HasPrefix(address, "https:") && !strings.HasPrefix(endpoint, "https:") {
 			return ""
@@ -163,13 +171,13 @@ func (o *oidc) discover(ctx context.Context, k *keystone) error {
 	}
 	o.endpoints.Token, o.endpoints.Device = cmp.Or(o.endpoints.Token, usable(found.Token)), cmp.Or(o.endpoints.Device, usable(found.Device))
 	if !o.knowsEndpoints() {
-		return bad("%s names no usable endpoint for auth_type %s", address, o.entry.settings["auth_type"]).
+		return badInput("%s names no usable endpoint for auth_type %s", address, o.entry.cloud.AuthType).
 			WithFix("Check discovery_endpoint, or set access_token_endpoint and, for a device code, device_authorization_endpoint.")
 	}
 	return nil
 }
 
-// exchange trades a grant for the token that Keystone is to see.
+// exchange redeems an OAuth grant for the token that is sent to Keystone.
 func (o *oidc) exchange(ctx context.Context, k *keystone, form url.Values) (string, error) {
 	if err := o.discover(ctx, k); err != nil {
 		return "", err
@@ -181,16 +189,16 @@ func (o *oidc) exchange(ctx context.Context, k *keystone, form url.Values) (stri
 	field := strings.ToLower(cmp.Or(o.entry.settings["access_token_type"], "access_token"))
 	bearer, _ := reply[field].(string)
 	refresh, _ := reply["refresh_token"].(string)
-	k.keyring.note(refresh)
+	k.keyring.addSecrets(refresh)
 	if o.refreshToken = cmp.Or(refresh, o.refreshToken); bearer == "" {
-		return "", bad("the reply of %s holds no %s", o.endpoints.Token, field).WithFix("Check access_token_type and openid_scope in clouds.yaml.")
+		return "", badInput("the reply of %s holds no %s", o.endpoints.Token, field).WithFix("Check access_token_type and openid_scope in clouds.yaml.")
 	}
 	return bearer, nil
 }
 
 func (o *oidc) post(ctx context.Context, k *keystone, address string, form url.Values, reply any) error {
 	id, secret := o.entry.settings["client_id"], o.entry.secret("client_secret")
-	k.keyring.note(secret, form.Get("code"))
+	k.keyring.addSecrets(secret, form.Get("code"))
 	headers := map[string]string{"Content-Type": "application/x-www-form-urlencoded"}
 	if secret != "" {
 		headers["Authorization"] = "Basic " + base64.StdEncoding.EncodeToString([]byte(id+":"+secret))
@@ -204,7 +212,7 @@ func (o *oidc) post(ctx context.Context, k *keystone, address string, form url.V
 	return nil
 }
 
-// providerError tells trouble with the identity provider from trouble with Keystone.
+// providerError marks an error as the identity provider's and not Keystone's.
 type providerError struct {
 	address string
 	err     error

@@ -12,23 +12,11 @@ import (
 	"example.com/kcl/internal/yamlfile"
 )
 
-// Preferred names the entry that is meant when none is chosen, or is empty.
-func (c *Config) Preferred() string {
-	name, _ := c.choose(c.getenv("OS_CLOUD")) // With none to prefer, the user picks.
-	return name
-}
-
-// Summary says where the entry leads. It holds no secret.
-func (e *Entry) Summary() (host, project string) {
-	address, _ := e.authURL() // A login explains a bad one.
-	return Host(address), e.first("project_name", "project_id")
-}
-
 // Region is the entry's own region, or is empty.
-func (e *Entry) Region() string { return e.settings["region_name"] }
+func (e *Entry) Region() string { return e.cloud.RegionName }
 
-// Regions lists those that the files give the entry or, if they give none, logs
-// in and lists those that have a compute service.
+// Regions lists the regions that the files give the entry. If they give none, it logs
+// in and lists the regions that have a compute service.
 func (e *Entry) Regions(ctx context.Context, log *slog.Logger) (names []string, err error) {
 	if names = regionNames(e.regions); len(names) > 0 {
 		return names, nil
@@ -41,12 +29,9 @@ func (e *Entry) Regions(ctx context.Context, log *slog.Logger) (names []string, 
 }
 
 func (l *Login) computeRegions() (regions []string) {
-	computeType := cmp.Or(l.Entry.settings["compute_service_type"], "compute")
-	for _, service := range l.Catalog {
-		for _, endpoint := range service.Endpoints {
-			if region := cmp.Or(endpoint.RegionID, endpoint.Region); service.Type == computeType && !slices.Contains(regions, region) {
-				regions = append(regions, region)
-			}
+	for _, endpoint := range l.endpoints(cmp.Or(l.Entry.settings["compute_service_type"], "compute"), "") {
+		if !slices.Contains(regions, endpoint.Region) {
+			regions = append(regions, endpoint.Region)
 		}
 	}
 	return regions
@@ -63,23 +48,21 @@ func regionNames(listed *yaml.Node) (names []string) {
 	return names
 }
 
-func (e *Entry) chooseRegion(wanted string) error {
-	e.set("region_name", wanted)
-	names := regionNames(e.regions)
-	if len(names) == 0 {
-		return nil
+// regionLayer returns the name and the values of the wanted region, or else of the first one that the files list.
+func (e *Entry) regionLayer(wanted string) (settings, error) {
+	layer := settings{}
+	if names := regionNames(e.regions); len(names) > 0 {
+		i := indexFold(names, cmp.Or(wanted, names[0]))
+		if i < 0 {
+			return layer, badInput("cloud %s has no region %q", e.Name, wanted).WithFix("Choose from: %s.", strings.Join(names, ", "))
+		}
+		layer, wanted = readSettings(yamlfile.Get(e.regions.Content[i], "values")), names[i]
 	}
-	region := cmp.Or(e.settings["region_name"], names[0])
-	i := indexFold(names, region)
-	if i < 0 {
-		return bad("cloud %s has no region %q", e.Name, region).WithFix("Choose from: %s.", strings.Join(names, ", "))
-	}
-	e.absorb(yamlfile.Get(e.regions.Content[i], "values"))
-	e.set("region_name", names[i])
-	return nil
+	layer.set("region_name", wanted)
+	return layer, nil
 }
 
-// indexFold finds a name as it is spelt or, if just one fits, in another letter case.
+// indexFold finds a name exactly or, if only one name matches, in another letter case.
 func indexFold(names []string, name string) int {
 	if i := slices.Index(names, name); i >= 0 {
 		return i
@@ -89,4 +72,24 @@ func indexFold(names []string, name string) int {
 		return i
 	}
 	return -1
+}
+
+// region refuses to choose among several regions. gophercloud would take the first.
+func (l *Login) region() (string, error) {
+	regions := l.computeRegions()
+	wanted := l.Entry.Region()
+	fix := "Pass --os-region-name, or set region_name in clouds.yaml, to one of: " + strings.Join(regions, ", ") + "."
+	switch {
+	case len(regions) == 0 && l.Entry.settings.endpointOverride([]string{"compute"}) != "":
+		return wanted, nil
+	case len(regions) == 0:
+		return "", badInput("cloud %s offers this project no compute service", l.Entry.Name).WithFix("Check the project, or ask the cloud's operator.")
+	case indexFold(regions, wanted) >= 0:
+		return regions[indexFold(regions, wanted)], nil
+	case wanted != "":
+		return "", badInput("cloud %s has no region %q", l.Entry.Name, wanted).WithFix("%s", fix)
+	case len(regions) > 1:
+		return "", badInput("cloud %s has several regions, and none is chosen", l.Entry.Name).WithFix("%s", fix)
+	}
+	return regions[0], nil
 }

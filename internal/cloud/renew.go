@@ -16,99 +16,99 @@ import (
 
 const (
 	tokenHeader = "X-Auth-Token"
-	// maxRenewals bounds the logins that one request causes, and maxSends its
+	// maxRenewals bounds the logins that one request causes. maxSends bounds its
 	// tries, some of which use a token that another request has fetched.
 	maxRenewals = 5
 	maxSends    = 16
-	// A call that new tokens did not help, as under access rules, gets none for this long.
+	// A call that new tokens did not help, as happens under access rules, causes no renewal for this long.
 	hopelessFor = time.Minute
 )
 
-// source is a transport that gives requests a live token. It never asks a
-// person, so it is safe under a full screen.
-type source struct {
-	keystone *keystone
-	method   method
-	scope    *gophercloud.AuthScope
-	// renewed, if set, hears of each new token.
-	renewed func(*grant)
-	// turn lets one renewal run at a time.
-	turn chan struct{}
+// renewingTransport gives each request a valid token. It never prompts the
+// user, so it is safe while a full-screen view is shown.
+type renewingTransport struct {
+	keystone      *keystone
+	authenticator authenticator
+	scope         *gophercloud.AuthScope
+	// renewed, if set, is called with each new token.
+	renewed func(*issuedToken)
+	// renewing lets one renewal run at a time.
+	renewing chan struct{}
 
 	mu      sync.Mutex
-	grant   *grant
+	token   *issuedToken
 	renewAt time.Time
-	// refusal ends renewals for good: repeating a wrong password can lock the account.
-	refusal  error
-	hopeless map[string]time.Time
+	// rejection ends renewals permanently, because repeating a wrong password can lock the account.
+	rejection error
+	hopeless  map[string]time.Time
 }
 
-func newSource(k *keystone, m method, scope *gophercloud.AuthScope, first *grant) *source {
-	s := &source{keystone: k, method: m, scope: scope, turn: make(chan struct{}, 1), grant: &grant{}, hopeless: map[string]time.Time{}}
-	s.settle(first, nil)
+func newRenewingTransport(k *keystone, m authenticator, scope *gophercloud.AuthScope, first *issuedToken) *renewingTransport {
+	s := &renewingTransport{keystone: k, authenticator: m, scope: scope, renewing: make(chan struct{}, 1), token: &issuedToken{}, hopeless: map[string]time.Time{}}
+	s.record(first, nil)
 	return s
 }
 
-// settle takes the outcome of a login. A token is renewed at nine tenths of its
-// life, unless it outlasts the one before by nothing.
-func (s *source) settle(g *grant, err error) {
+// record stores the outcome of a login. A token is renewed at nine tenths of its
+// life, unless it expires no later than the previous token, in which case renewing gains nothing.
+func (s *renewingTransport) record(g *issuedToken, err error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.renewAt = time.Time{}
 	switch {
 	case err == nil:
-		if g.expires.Sub(s.grant.expires) > 2*time.Second {
+		if g.expires.Sub(s.token.expires) > 2*time.Second {
 			s.renewAt = g.expires.Add(-time.Until(g.expires) / 10)
 		}
-		s.grant = g
-	case refused(err):
-		s.refusal = err
+		s.token = g
+	case isFinal(err):
+		s.rejection = err
 	}
 }
 
-// refused reports whether a login got an answer that another try would get too.
-func refused(err error) bool {
+// isFinal reports whether a login failed in a way that another try would repeat.
+func isFinal(err error) bool {
 	status := Status(err)
 	return status >= 400 && status < 500 && !failure.Is(Explain(err), failure.Transient) || failure.Is(err, failure.BadInput)
 }
 
-func (s *source) current() (g *grant, due bool, refusal error) {
+func (s *renewingTransport) current() (g *issuedToken, due bool, rejection error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	return s.grant, !s.renewAt.IsZero() && time.Now().After(s.renewAt), s.refusal
+	return s.token, !s.renewAt.IsZero() && time.Now().After(s.renewAt), s.rejection
 }
 
-func (s *source) usable() bool {
-	g, _, refusal := s.current()
-	return refusal == nil && (g.expires.IsZero() || time.Now().Before(g.expires))
+func (s *renewingTransport) usable() bool {
+	g, _, rejection := s.current()
+	return rejection == nil && (g.expires.IsZero() || time.Now().Before(g.expires))
 }
 
 // replace returns a token other than the stale one, and whether that took a login.
-func (s *source) replace(ctx context.Context, stale *grant) (g *grant, loggedIn bool, err error) {
+func (s *renewingTransport) replace(ctx context.Context, stale *issuedToken) (g *issuedToken, loggedIn bool, err error) {
 	select {
-	case s.turn <- struct{}{}:
-		defer func() { <-s.turn }()
+	case s.renewing <- struct{}{}:
+		defer func() { <-s.renewing }()
 	case <-ctx.Done():
 		return nil, false, ctx.Err()
 	}
-	if now, _, refusal := s.current(); now != stale {
+	if now, _, rejection := s.current(); now != stale {
 		return now, false, nil
-	} else if refusal != nil {
-		return nil, false, refusal
+	} else if rejection != nil {
+		return nil, false, rejection
 	}
-	if g, err = s.method.logIn(ctx, s.keystone, s.scope, nil); errors.Is(err, errNobody) {
-		// The old token is all that there is, and Keystone knows whether it still holds.
+	if g, err = s.authenticator.logIn(ctx, s.keystone, s.scope, nil); errors.Is(err, errNeedsUser) {
+		// Only the old token is left, so ask Keystone whether it is still valid.
 		g, err = s.keystone.validate(ctx, stale.id)
 	}
 	err = s.keystone.explain(err)
-	if s.settle(g, err); err == nil && s.renewed != nil && g.id != stale.id {
+	if s.record(g, err); err == nil && s.renewed != nil && g.id != stale.id {
 		s.renewed(g)
 	}
 	return g, true, err
 }
 
-// live renews ahead of time, which is all that helps a request that cannot be sent twice.
-func (s *source) live(ctx context.Context) *grant {
+// validToken renews the token before it expires. Only that helps a request that cannot be sent twice.
+func (s *renewingTransport) validToken(ctx context.Context) *issuedToken {
 	g, due, _ := s.current()
 	if due {
 		if fresh, _, err := s.replace(ctx, g); err == nil {
@@ -118,14 +118,14 @@ func (s *source) live(ctx context.Context) *grant {
 	return g
 }
 
-func (s *source) RoundTrip(request *http.Request) (*http.Response, error) {
+func (s *renewingTransport) RoundTrip(request *http.Request) (*http.Response, error) {
 	// gophercloud takes the header off a request that is redirected to another host.
 	if request.Header.Get(tokenHeader) == "" {
 		return s.keystone.transport.RoundTrip(request)
 	}
 	ctx, call := request.Context(), request.Method+" "+request.URL.Host+request.URL.Path
 	for sends, renewals := 1, 0; ; sends++ {
-		used := s.live(ctx)
+		used := s.validToken(ctx)
 		response, err := s.send(request, used.id)
 		if err != nil || response.StatusCode != http.StatusUnauthorized || s.givesUp(call, renewals == maxRenewals || sends == maxSends) {
 			return response, err
@@ -149,7 +149,7 @@ func (s *source) RoundTrip(request *http.Request) (*http.Response, error) {
 	}
 }
 
-func (s *source) send(request *http.Request, token string) (*http.Response, error) {
+func (s *renewingTransport) send(request *http.Request, token string) (*http.Response, error) {
 	request = request.Clone(request.Context())
 	request.Header.Set(tokenHeader, token)
 	response, err := s.keystone.transport.RoundTrip(request)
@@ -159,7 +159,7 @@ func (s *source) send(request *http.Request, token string) (*http.Response, erro
 	return response, err
 }
 
-func (s *source) givesUp(call string, exhausted bool) bool {
+func (s *renewingTransport) givesUp(call string, exhausted bool) bool {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if exhausted {
@@ -168,14 +168,14 @@ func (s *source) givesUp(call string, exhausted bool) bool {
 	return time.Now().Before(s.hopeless[call])
 }
 
-// explain never passes Keystone's status on: its 404 for a dead token would read
-// as if the thing that was asked about were gone.
-func (s *source) explain(request *http.Request, cause error) error {
+// explain never passes Keystone's status on. Its 404 for an expired token would
+// look as if the requested resource were gone.
+func (s *renewingTransport) explain(request *http.Request, cause error) error {
 	if request.Context().Err() != nil {
 		return request.Context().Err()
 	}
 	why := s.keystone.explain(cause).Error()
-	if !refused(cause) {
+	if !isFinal(cause) {
 		return failure.New(failure.Transient, "could not renew the login: %s", why)
 	}
 	expired := &APIError{Method: request.Method, Path: request.URL.Path, Status: http.StatusUnauthorized, Message: "could not renew the login: " + why}

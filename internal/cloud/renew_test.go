@@ -51,7 +51,7 @@ func withLogin(t *testing.T, test func(t *testing.T, i *issuer, call func(path s
 	synctest.Test(t, func(t *testing.T) {
 		i := &issuer{}
 		k := &keystone{address: "http://keystone/v3/", transport: stack(i.RoundTrip), keyring: &Keyring{}}
-		login, err := (&Login{Entry: &Entry{}, source: &source{keystone: k}}).As(t.Context(), gophercloud.AuthOptions{UserID: "u", Password: "p"})
+		login, err := (&Login{Entry: &Entry{}, transport: &renewingTransport{keystone: k}}).As(t.Context(), gophercloud.AuthOptions{UserID: "u", Password: "p"})
 		if err != nil {
 			t.Fatal(err)
 		}

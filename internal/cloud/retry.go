@@ -15,10 +15,10 @@ import (
 )
 
 const (
-	// The most tries of one request, by how they fail.
-	maxFaults    = 8
-	maxThrottles = 12
-	maxRefusals  = 4
+	// The maximum number of tries of one request, by the kind of failure.
+	maxFaults       = 8
+	maxThrottles    = 12
+	maxDialFailures = 4
 
 	// retryBudget bounds the pauses of one request. A longer Retry-After is left to the caller.
 	retryBudget = time.Minute
@@ -28,26 +28,28 @@ func retryBackoff() backoff.Policy {
 	return backoff.Policy{First: 50 * time.Millisecond, Max: 2 * time.Second}
 }
 
-type loginKey struct{}
+type loginContextKey struct{}
 
 // forLogin marks requests that are part of logging in, which may be repeated whatever their method.
-func forLogin(ctx context.Context) context.Context { return context.WithValue(ctx, loginKey{}, true) }
+func forLogin(ctx context.Context) context.Context {
+	return context.WithValue(ctx, loginContextKey{}, true)
+}
 
-func isLogin(ctx context.Context) bool { return ctx.Value(loginKey{}) != nil }
+func isLogin(ctx context.Context) bool { return ctx.Value(loginContextKey{}) != nil }
 
-// retryTransport repeats reads and logins after a passing fault. It repeats any
-// other request only if that was certainly not carried out: the engine looks at
-// the cloud before it repeats a change.
+// retryTransport repeats reads and logins after a transient error. It repeats any
+// other request only if that was certainly not carried out, because the step runner
+// checks the cloud before it repeats a change.
 type retryTransport struct {
-	pacers pacers
-	next   http.RoundTripper
+	limiters rateLimiters
+	next     http.RoundTripper
 }
 
 // outcome is the result of one try.
 type outcome struct {
 	response *http.Response
 	err      error
-	// tries is how often a request may end this way. It is 0 for a final answer.
+	// tries is how often a request may fail this way. It is 0 for a final answer.
 	tries int
 	// untouched means that the service certainly did nothing.
 	untouched, throttled bool
@@ -55,11 +57,11 @@ type outcome struct {
 }
 
 func (t *retryTransport) RoundTrip(request *http.Request) (*http.Response, error) {
-	ctx, pacer := request.Context(), t.pacers.of(request.URL)
+	ctx, limiter := request.Context(), t.limiters.of(request.URL)
 	harmless := request.Method == http.MethodGet || request.Method == http.MethodHead || isLogin(ctx)
 	var paused time.Duration
 	for failures := map[int]int{}; ; {
-		o := t.try(request, pacer)
+		o := t.try(request, limiter)
 		if o.tries == 0 || ctx.Err() != nil || !harmless && !o.untouched {
 			return o.response, o.err
 		}
@@ -67,7 +69,7 @@ func (t *retryTransport) RoundTrip(request *http.Request) (*http.Response, error
 		count := failures[o.tries]
 		pause := max(retryBackoff().Delay(count), o.retryAfter)
 		paused += pause
-		if count >= o.tries && o.throttled || !o.throttled && pacer.givesUp(count, o.tries) || paused > retryBudget || endsWithin(ctx, pause) {
+		if count >= o.tries && o.throttled || !o.throttled && limiter.givesUp(count, o.tries) || paused > retryBudget || endsWithin(ctx, pause) {
 			return o.response, o.err
 		}
 		again, ok := rewound(request)
@@ -81,8 +83,8 @@ func (t *retryTransport) RoundTrip(request *http.Request) (*http.Response, error
 	}
 }
 
-func (t *retryTransport) try(request *http.Request, pacer *pacer) (o outcome) {
-	if o.err = pacer.wait(request.Context(), request.Method); o.err != nil {
+func (t *retryTransport) try(request *http.Request, limiter *rateLimiter) (o outcome) {
+	if o.err = limiter.wait(request.Context(), request.Method); o.err != nil {
 		closeBody(request)
 		return o
 	}
@@ -95,8 +97,8 @@ func (t *retryTransport) try(request *http.Request, pacer *pacer) (o outcome) {
 		return o
 	}
 	if status := o.response.StatusCode; status >= http.StatusBadRequest {
-		if refusal := readRefusal(status, o.response.Header, peek(o.response)); refusal.passing() {
-			o.tries, o.retryAfter = maxFaults, refusal.retryAfter
+		if parsed := readErrorResponse(status, o.response.Header, peek(o.response)); parsed.transient() {
+			o.tries, o.retryAfter = maxFaults, parsed.retryAfter
 		}
 	}
 	switch {
@@ -104,30 +106,29 @@ func (t *retryTransport) try(request *http.Request, pacer *pacer) (o outcome) {
 		o.tries, o.untouched, o.throttled = maxThrottles, true, true
 		hold := o.retryAfter
 		if hold > retryBudget {
-			hold = 0 // The others had better hear of it than wait in silence.
+			hold = 0 // Other callers should get the error too, and not wait that long in silence.
 		}
-		pacer.throttled(sent, hold)
+		limiter.throttled(sent, hold)
 	case o.tries == 0:
-		pacer.served()
+		limiter.served()
 	}
 	return o
 }
 
-// triesAfter gives none to what has been waited for already, or will not mend itself.
+// triesAfter allows no retry after a timeout, nor after an error that is not transient.
 func triesAfter(err error) int {
 	var (
 		slow      interface{ Timeout() bool }
 		name      *net.DNSError
 		operation *net.OpError
-		explained *failure.Error
 	)
 	switch {
-	case errors.As(err, &slow) && slow.Timeout(), errors.As(err, &name) && name.IsNotFound, errors.As(err, &explained), tlsFix(err) != "":
+	case errors.As(err, &slow) && slow.Timeout(), errors.As(err, &name) && name.IsNotFound, errors.As(err, new(*failure.Error)), tlsFix(err) != "":
 		return 0
-	case errors.Is(err, syscall.EHOSTUNREACH): // It takes the kernel seconds to say so.
+	case errors.Is(err, syscall.EHOSTUNREACH): // The kernel has already waited for seconds.
 		return 0
 	case errors.As(err, &operation) && (operation.Op == "dial" || operation.Op == "proxyconnect"):
-		return maxRefusals
+		return maxDialFailures
 	}
 	return maxFaults
 }
@@ -151,7 +152,7 @@ func rewound(request *http.Request) (again *http.Request, ok bool) {
 	return again, err == nil
 }
 
-// closeBody does what a transport owes to a request that it does not send.
+// closeBody closes the body of a request that is not sent, as a RoundTripper must.
 func closeBody(request *http.Request) {
 	if request.Body != nil {
 		request.Body.Close()

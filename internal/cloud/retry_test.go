@@ -55,7 +55,7 @@ func failing(how string, sent *int) wire {
 			trace.GotConn(httptrace.GotConnInfo{})
 		}
 		if body, _ := io.ReadAll(r.Body); string(body) != "body" {
-			return nil, bad("the body was not rewound")
+			return nil, badInput("the body was not rewound")
 		}
 		switch how {
 		case "reset":
@@ -84,7 +84,7 @@ func send(ctx context.Context, transport http.RoundTripper, method, address stri
 
 func TestOnlyWhatIsSafeIsRepeated(t *testing.T) {
 	for how, want := range map[string]struct{ reads, changes int }{
-		"429": {maxThrottles, maxThrottles}, "refused": {maxRefusals, maxRefusals},
+		"429": {maxThrottles, maxThrottles}, "refused": {maxDialFailures, maxDialFailures},
 		"503": {maxFaults, 1}, "500": {maxFaults, 1}, "reset": {maxFaults, 1}, "cut": {maxFaults, 1},
 		`413{"overLimit": {"message": "Rate-limited.", "retryAfter": "1"}}`:        {maxFaults, 1},
 		`413{"overLimit": {"message": "Quota exceeded.", "retryAfter": "1"}}`:      {1, 1},
@@ -190,7 +190,7 @@ func TestCallersFindACloudsRateAndForgetItLater(t *testing.T) {
 				return reply(r, http.StatusOK, "")
 			})
 			first, took := burst(t, transport, callers, 1), burst(t, transport, callers, each)
-			time.Sleep(2 * calm)
+			time.Sleep(2 * liftAfter)
 			last, best := burst(t, transport, callers, 1), callers*each*time.Second/time.Duration(allowed)
 			t.Logf("at %d a second, %d requests got %d 429s in %s", allowed, callers*each, throttled.Load(), took)
 			if first != latency || last != latency || throttled.Load() > callers*each/20 || took > best*3/2 {

@@ -5,7 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
-	"strings"
+	"net/http"
 
 	"github.com/gophercloud/gophercloud/v2"
 	"github.com/gophercloud/gophercloud/v2/openstack"
@@ -43,28 +43,8 @@ func (e *Entry) Connect(ctx context.Context, log *slog.Logger) (*Session, error)
 	return s, s.findServices(ctx)
 }
 
-// region never takes the first of several, as gophercloud would.
-func (l *Login) region() (string, error) {
-	regions := l.computeRegions()
-	wanted := l.Entry.settings["region_name"]
-	fix := "Pass --os-region-name, or set region_name in clouds.yaml, to one of: " + strings.Join(regions, ", ") + "."
-	switch {
-	case len(regions) == 0 && l.Entry.endpointOverride([]string{"compute"}) != "":
-		return wanted, nil
-	case len(regions) == 0:
-		return "", bad("cloud %s offers this project no compute service", l.Entry.Name).WithFix("Check the project, or ask the cloud's operator.")
-	case indexFold(regions, wanted) >= 0:
-		return regions[indexFold(regions, wanted)], nil
-	case wanted != "":
-		return "", bad("cloud %s has no region %q", l.Entry.Name, wanted).WithFix("%s", fix)
-	case len(regions) > 1:
-		return "", bad("cloud %s has several regions, and none is chosen", l.Entry.Name).WithFix("%s", fix)
-	}
-	return regions[0], nil
-}
-
-// findServices asks only Nova anything, so that another service that is down
-// stops only what needs it.
+// findServices calls only Nova, so that an outage of another service
+// stops only the work that needs it.
 func (s *Session) findServices(ctx context.Context) (err error) {
 	provider, where := s.Identity.ProviderClient, gophercloud.EndpointOpts{}
 	provider.EndpointLocator = s.locate
@@ -89,7 +69,7 @@ func (s *Session) findServices(ctx context.Context) (err error) {
 	return nil
 }
 
-// optional takes a service that is not in the catalog for no error.
+// optional returns nil and no error for a service that is not in the catalog.
 func optional(client *gophercloud.ServiceClient, err error) (*gophercloud.ServiceClient, error) {
 	if errors.Is(err, errNotInCatalog) {
 		return nil, nil
@@ -102,13 +82,13 @@ func (s *Session) noService(service string, err error) error {
 		WithFix("Check interface and region_name in clouds.yaml, and that this machine can reach the service.")
 }
 
-// TagsServers reports whether Nova takes tags when a server is made.
+// TagsServers reports whether Nova accepts tags when a server is created.
 func (s *Session) TagsServers() bool { return s.Compute.Microversion == taggedServers }
 
-// SpreadsServers reports whether Nova knows soft anti-affinity.
+// SpreadsServers reports whether Nova supports soft anti-affinity.
 func (s *Session) SpreadsServers() bool { return s.Compute.Microversion != "" }
 
-// Try makes a harmless call to Nova and to Neutron with another login's token.
+// Try makes a read-only call to Nova and to Neutron with another login's token.
 func (s *Session) Try(ctx context.Context, other *Login) error {
 	if other.Project.ID != s.Project.ID {
 		return fmt.Errorf("it logs in to project %q, not %q", other.Project.Name, s.Project.Name)
@@ -121,4 +101,34 @@ func (s *Session) Try(ctx context.Context, other *Login) error {
 		response.Body.Close()
 	}
 	return nil
+}
+
+// ObjectStorage is nil where the region has no Swift. Few clusters use it, so it is looked up only when asked for.
+func (s *Session) ObjectStorage() (*gophercloud.ServiceClient, error) {
+	client, err := optional(openstack.NewObjectStorageV1(s.Identity.ProviderClient, gophercloud.EndpointOpts{}))
+	if err != nil {
+		return nil, s.noService("object storage", err)
+	}
+	return client, nil
+}
+
+// HeadSigned returns the HTTP status of a signed URL. It sends no token, and keeps the URL out of logs and errors.
+func (s *Session) HeadSigned(ctx context.Context, address string) (int, error) {
+	transport, err := newTransport(s.Entry, slog.New(slog.DiscardHandler))
+	if err != nil {
+		return 0, err
+	}
+	request, err := http.NewRequestWithContext(ctx, http.MethodHead, address, nil)
+	if err != nil {
+		return 0, failure.New(failure.Failed, "the address of object storage cannot be used").WithFix("Check it in the cloud's catalog.")
+	}
+	response, err := transport.RoundTrip(request)
+	if err != nil {
+		return 0, Explain(err)
+	}
+	response.Body.Close()
+	if response.StatusCode >= http.StatusInternalServerError {
+		return 0, failure.New(failure.Transient, "object storage answered %s", response.Status)
+	}
+	return response.StatusCode, nil
 }

@@ -48,7 +48,7 @@ func (s Section) IsTrue(key string) bool {
 	return slices.Contains([]string{"true", "yes", "on", "1"}, strings.ToLower(s.Get(key)))
 }
 
-// Over returns base with f laid over it, key by key. Neither is changed.
+// Over returns base with f's keys overriding its own. Neither is changed.
 func (f File) Over(base File) File {
 	merged := File{}
 	for _, layer := range []File{base, f} {

@@ -10,8 +10,8 @@ import (
 	"time"
 )
 
-// Key says what a key takes. The programs ignore a key that they do not know,
-// and some of them a value too, so both are checked here.
+// Key describes the values that a key accepts. The add-ons silently ignore an unknown
+// key, and some invalid values too, so both are checked here.
 type Key struct {
 	// Repeats is set if it takes a list.
 	Repeats bool
@@ -19,11 +19,11 @@ type Key struct {
 	Reserved, Instead string
 
 	accepts func(string) bool
-	// takes completes "This takes".
+	// takes describes the valid values, in words that follow "Write".
 	takes string
 }
 
-// Check says what is wrong with a value, without quoting it, and how to mend it.
+// Check says what is wrong with a value, without quoting it, and how to fix it.
 func (k Key) Check(value string) (cause, fix string) {
 	if err := expressible(value); err != nil {
 		return err.Error(), "Remove that character."

@@ -1,4 +1,4 @@
-// Package diskimage fetches disk images, and tells them from what only looks like one.
+// Package diskimage fetches disk images, and checks that they are bootable images and not other files.
 package diskimage
 
 import (
@@ -16,7 +16,7 @@ const (
 	Raw   = "raw"
 )
 
-// MinSize is the fewest bytes that could hold a system.
+// MinSize is the fewest bytes that could hold an operating system.
 const MinSize = 1 << 20
 
 const (
@@ -24,7 +24,7 @@ const (
 	fetchAgain    = "Download it again, and give its checksum."
 )
 
-// Progress hears how far a transfer is.
+// Progress is told how far a transfer is.
 type Progress = download.Progress
 
 // Disk is what an image holds.
@@ -60,7 +60,7 @@ func Inspect(file io.ReaderAt, size int64) (Disk, error) {
 		return disk, refuse(other.fix, "%s %s, not a bootable disk in qcow2 or raw form", subject, other.name)
 	}
 	if size < MinSize {
-		return disk, refuse(useCloudImage, "it holds only %d bytes, too few for a system", size)
+		return disk, refuse(useCloudImage, "it holds only %d bytes, too few for an operating system", size)
 	}
 	disk.Table, err = checkPartitions(file, disk.VirtualSize)
 	return disk, err

@@ -17,7 +17,7 @@ import (
 	"example.com/kcl/internal/failure"
 )
 
-// MaxSize bounds a download, and what a packed file unpacks to.
+// MaxSize bounds a download, and the decompressed size of a compressed file.
 const MaxSize = 64 << 30
 
 const (
@@ -26,16 +26,16 @@ const (
 	xzMagic    = "\xfd7zXZ\x00"
 )
 
-// Options says how to fetch. Its zero value will do.
+// Options says how to fetch. Its zero value is usable.
 type Options struct {
 	// Checksum is that of the file as published, before it is unpacked.
 	Checksum download.Checksum
 	// MBR is KeepMBR, RewriteMBR or empty.
 	MBR string
-	// TempDir is the system's by default.
+	// TempDir defaults to that of the operating system.
 	TempDir  string
 	Progress Progress
-	// limit stands in for MaxSize.
+	// limit overrides MaxSize in tests.
 	limit int64
 }
 
@@ -56,13 +56,13 @@ type File struct {
 	OddMBR OddMBR
 }
 
-// Fetch downloads or opens an image, holds it to its checksum, unpacks it and inspects it.
+// Fetch downloads or opens an image, verifies its checksum, decompresses it and inspects it.
 func Fetch(ctx context.Context, source download.Source, o Options) (*File, error) {
 	o.limit = cmp.Or(o.limit, MaxSize)
 	f := &File{}
 	err := f.obtain(ctx, source, o)
 	if err == nil {
-		err = f.admit(ctx, o)
+		err = f.verify(ctx, o)
 	}
 	if err != nil {
 		if f.content != nil {
@@ -80,11 +80,11 @@ func (f *File) obtain(ctx context.Context, source download.Source, o Options) er
 			return err
 		}
 		f.content, f.Size = file, size
-		f.Published, err = pour(ctx, io.Discard, o.Progress.Watch("read", io.LimitReader(file, size), size))
+		f.Published, err = copyAndHash(ctx, io.Discard, o.Progress.Watch("read", io.LimitReader(file, size), size))
 		return err
 	}
 	if source.IsPlainHTTP() && o.Checksum.Value == "" {
-		return refuse("Pass --checksum, or use https.", "it is plain HTTP, and there is no checksum to hold it to")
+		return refuse("Pass --checksum, or use https.", "it is plain HTTP, and there is no checksum to verify it with")
 	}
 	stream, err := source.Open(ctx, download.Transport{}, o.Checksum.Value != "")
 	if err != nil {
@@ -98,17 +98,17 @@ func (f *File) obtain(ctx context.Context, source download.Source, o Options) er
 	if err != nil {
 		return err
 	}
-	f.Published, err = pour(ctx, kept, o.Progress.Watch("download", stream, stream.Size))
+	f.Published, err = copyAndHash(ctx, kept, o.Progress.Watch("download", stream, stream.Size))
 	f.content, f.Size = kept, kept.size
 	return err
 }
 
-func (f *File) admit(ctx context.Context, o Options) error {
+func (f *File) verify(ctx context.Context, o Options) error {
 	head, err := readAt(f, 0, min(f.Size, headSize))
 	if err != nil {
 		return err
 	}
-	f.Hashes, f.Compression = f.Published, packingOf(head)
+	f.Hashes, f.Compression = f.Published, compressionOf(head)
 	if want, got := o.Checksum.Value, f.Published[o.Checksum.Algorithm]; got != want {
 		what, fix := "its", "Check that the checksum is of this release, and of the file as published, before unpacking. If so, fetch it again."
 		if other, ok := recognize(head); ok && f.Compression == "" && !isQCOW2(head) {
@@ -118,7 +118,7 @@ func (f *File) admit(ctx context.Context, o Options) error {
 			WithEvidence([]string{"expected " + want, fmt.Sprintf("found    %s (%d bytes)", got, f.Size)})
 	}
 	if f.Compression != "" {
-		if err := f.unpack(ctx, o); err != nil {
+		if err := f.decompress(ctx, o); err != nil {
 			return err
 		}
 	}
@@ -141,11 +141,11 @@ func (f *File) rewriteMBR(ctx context.Context, progress Progress) error {
 	if f.Disk, err = Inspect(f, rewritten.size); err != nil {
 		return err
 	}
-	f.Hashes, err = pour(ctx, io.Discard, progress.Watch("rewrite", io.NewSectionReader(f, 0, f.Size), f.Size))
+	f.Hashes, err = copyAndHash(ctx, io.Discard, progress.Watch("rewrite", io.NewSectionReader(f, 0, f.Size), f.Size))
 	return err
 }
 
-func packingOf(head []byte) string {
+func compressionOf(head []byte) string {
 	for name, magic := range map[string]string{"gzip": gzipMagic, "bzip2": bzip2Magic, "xz": xzMagic} {
 		if bytes.HasPrefix(head, []byte(magic)) {
 			return name
@@ -154,17 +154,17 @@ func packingOf(head []byte) string {
 	return ""
 }
 
-// unpack puts the image in the packed file's place.
-func (f *File) unpack(ctx context.Context, o Options) error {
+// decompress replaces the compressed file with the image in it.
+func (f *File) decompress(ctx context.Context, o Options) error {
 	kept, err := newSpool(o.TempDir, o.limit)
 	if err != nil {
 		return err
 	}
 	packed := f.content
 	defer packed.Close()
-	image, err := f.unpacker(bufio.NewReader(o.Progress.Watch("unpack", io.NewSectionReader(packed, 0, f.Size), f.Size)))
+	image, err := f.decompressor(bufio.NewReader(o.Progress.Watch("unpack", io.NewSectionReader(packed, 0, f.Size), f.Size)))
 	if err == nil {
-		f.Hashes, err = pour(ctx, kept, image)
+		f.Hashes, err = copyAndHash(ctx, kept, image)
 	}
 	f.content, f.Size = kept, kept.size
 	switch classed := new(failure.Error); {
@@ -176,7 +176,7 @@ func (f *File) unpack(ctx context.Context, o Options) error {
 	return refuse(fetchAgain, "its %s data does not unpack: %w", f.Compression, err)
 }
 
-func (f *File) unpacker(packed io.Reader) (io.Reader, error) {
+func (f *File) decompressor(packed io.Reader) (io.Reader, error) {
 	switch f.Compression {
 	case "gzip":
 		return gzip.NewReader(packed)

@@ -36,14 +36,14 @@ func TestNoPartOfAPackedFilePasses(t *testing.T) {
 	for _, whole := range [][]byte{fixture("gpt.raw.xz"), fixture("gpt.raw.bz2"), disktest.Gzip(disktest.MBR())} {
 		// xz's blocks end at multiples of 4.
 		for length := 8; length < len(whole); length += 4 {
-			if packingOf(whole) != "xz" && length%64 != 8 && length < len(whole)-8 {
+			if compressionOf(whole) != "xz" && length%64 != 8 && length < len(whole)-8 {
 				continue
 			}
 			_, err := Fetch(t.Context(), fileOf(t, whole[:length]), Options{})
-			wantError(t, err, failure.Refused, packingOf(whole)+" data ends early")
+			wantError(t, err, failure.Refused, compressionOf(whole)+" data ends early")
 		}
 		_, err := Fetch(t.Context(), fileOf(t, disktest.With(whole, len(whole)/2, "damage")), Options{})
-		wantError(t, err, failure.Refused, packingOf(whole)+" data")
+		wantError(t, err, failure.Refused, compressionOf(whole)+" data")
 	}
 }
 

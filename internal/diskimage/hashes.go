@@ -34,8 +34,8 @@ func (h hasher) sums() Hashes {
 	return sums
 }
 
-// pour copies until the end or an interrupt, and returns the hashes of what passed.
-func pour(ctx context.Context, to io.Writer, from io.Reader) (Hashes, error) {
+// copyAndHash copies until the end or an interrupt, and returns the hashes of what it copied.
+func copyAndHash(ctx context.Context, to io.Writer, from io.Reader) (Hashes, error) {
 	hashes := newHasher()
 	_, err := io.CopyBuffer(io.MultiWriter(interruptible{ctx}, to, hashes), from, make([]byte, 256<<10))
 	return hashes.sums(), err

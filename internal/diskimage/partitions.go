@@ -35,7 +35,7 @@ type gptHeader struct {
 	Entries, EntrySize, CRCOfEntries uint32
 }
 
-// hasMBR tells a partition table from a FAT boot sector, which ends alike.
+// hasMBR distinguishes a partition table from a FAT boot sector, which has the same signature.
 func hasMBR(head []byte) bool {
 	return len(head) >= sectorSize && head[510] == 0x55 && head[511] == 0xaa && (head[0x10] != 2 || head[0x15] != 0xf8)
 }

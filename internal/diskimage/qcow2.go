@@ -39,7 +39,7 @@ type qcow2Header struct {
 	Encryption     uint32
 	L1Entries      uint32
 	L1Offset       uint64
-	// The count table leads to each cluster's reference count.
+	// The refcount table leads to each cluster's reference count.
 	CountTableOffset              uint64
 	CountTableClusters, Snapshots uint32
 	_                             uint64

@@ -44,7 +44,7 @@ func signatures() []signature {
 		{0, bzip2Magic, kind{"a bzip2 file", extract}},
 		{0, xzMagic, kind{"an xz file", extract}},
 		{0, "hsqs", kind{"a SquashFS file system", useCloudImage}},
-		{0, "\x7fELF", kind{"a program or a kernel", useCloudImage}},
+		{0, "\x7fELF", kind{"an executable or a kernel", useCloudImage}},
 		{514, "HdrS", kind{"a Linux kernel", useCloudImage}},
 		{32769, "CD001", iso},
 		{32769, "BEA01", iso},
@@ -53,7 +53,7 @@ func signatures() []signature {
 	}
 }
 
-// recognize names what begins with head, if that is known to be no raw disk.
+// recognize identifies a file that is known not to be a raw disk, by its first bytes.
 func recognize(head []byte) (kind, bool) {
 	const checkAddress = "Check that the address is the image's own, and needs no login in a browser."
 	if len(head) == 0 {

@@ -13,8 +13,8 @@ const (
 	RewriteMBR = "rewrite"
 )
 
-// OddMBR is what Nova's inspector dislikes in the MBR before a sound GPT.
-// Flatcar's images have one. Firmware and Linux take it.
+// OddMBR is what Nova's format inspector refuses in the MBR of a disk with a valid GPT.
+// Flatcar's images have such an MBR. Firmware and Linux accept it.
 type OddMBR string
 
 func (o OddMBR) Error() string { return string(o) }
@@ -94,16 +94,16 @@ func (q *qcow2) patchFirstCluster(p *patched, entries []byte) error {
 	p.put(added<<q.clusterBits, cluster)
 	p.put(table, binary.BigEndian.AppendUint64(nil, uint64(added<<q.clusterBits)|entryOnlyUser))
 	for old := start >> q.clusterBits; old <= (start+length-1)>>q.clusterBits; old++ {
-		if err := q.recount(p, old, -1); err != nil {
+		if err := q.changeRefcount(p, old, -1); err != nil {
 			return err
 		}
 	}
-	return q.recount(p, added, +1)
+	return q.changeRefcount(p, added, +1)
 }
 
-// recount changes how many users a cluster of the file is said to have. QEMU
-// would write over one that has none.
-func (q *qcow2) recount(p *patched, cluster, change int64) error {
+// changeRefcount changes the reference count of a cluster of the file. QEMU
+// would overwrite a cluster whose count is 0.
+func (q *qcow2) changeRefcount(p *patched, cluster, change int64) error {
 	const usualOrder = 4 // Counts of 16 bits.
 	unusual := refuse("Write a plain copy with `qemu-img convert -O qcow2`, and use that.", "kcl cannot rewrite its MBR: it has snapshots, or unusual reference counts")
 	h, perBlock := q.header, q.clusterSize()/2

@@ -8,8 +8,8 @@ import (
 	"example.com/kcl/internal/failure"
 )
 
-// spool is a temporary file. Where the system allows, it has no name, so that
-// not even a kill leaves it behind.
+// spool is a temporary file. Where the operating system allows, it is unlinked at once, so that
+// not even a killed process leaves it behind.
 type spool struct {
 	file        *os.File
 	dir         string
@@ -57,7 +57,7 @@ func (s *spool) Close() error {
 }
 
 func (s *spool) explain(err error) error {
-	return failure.New(failure.Failed, "keep a copy in %s: %w", s.dir, err).WithFix("Set TMPDIR to a folder with room for the image.")
+	return failure.New(failure.Failed, "keep a copy in %s: %w", s.dir, err).WithFix("Set TMPDIR to a directory with room for the image.")
 }
 
 func tooLarge(limit int64) error {

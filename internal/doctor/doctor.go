@@ -1,5 +1,5 @@
-// Package doctor runs read-only checks so that one fault gives one finding, and
-// holds the checks that judge a node's host.
+// Package doctor runs read-only checks so that one fault gives one finding.
+// It also holds the checks of a node's disks, MTU and clock.
 package doctor
 
 import (
@@ -48,7 +48,7 @@ type Report struct {
 	Advice   []Advice `json:"advice,omitempty"`
 }
 
-// Advice is something that a cluster could gain. It is no fault, and does not count as a finding.
+// Advice is a possible improvement. It is not a fault, and does not count as a finding.
 type Advice struct {
 	Subject string   `json:"subject"`
 	Detail  string   `json:"detail"`
@@ -56,12 +56,12 @@ type Advice struct {
 	Fix     string   `json:"fix"`
 }
 
-// Probe changes nothing, and says what it saw. Its error is a finding.
+// Probe observes something without changing it, and describes what it saw. Its error is a finding.
 type Probe func(ctx context.Context) (string, error)
 
 // Check is one question about a cluster.
 type Check struct {
-	look                  Probe
+	probe                 Probe
 	needs, follows, after []*Check
 	done                  chan struct{}
 	result                Result
@@ -88,19 +88,19 @@ func (c *Check) After(others ...*Check) *Check {
 
 // Suite is a list of checks. Each may refer only to those added before it.
 type Suite struct {
-	// Fix is the advice for a finding that brings none.
+	// Fix is the advice for a finding that has none of its own.
 	Fix    string
 	checks []*Check
 }
 
 // Add appends a check and returns it.
-func (e *Suite) Add(name string, look Probe) *Check {
-	c := &Check{look: look, done: make(chan struct{}), result: Result{Check: name}}
-	e.checks = append(e.checks, c)
+func (s *Suite) Add(name string, probe Probe) *Check {
+	c := &Check{probe: probe, done: make(chan struct{}), result: Result{Check: name}}
+	s.checks = append(s.checks, c)
 	return c
 }
 
-// NotApplicable returns a check that has passed and is in no exam, so that others can refer to it.
+// NotApplicable returns a check that has passed and is in no suite, so that others can refer to it.
 func NotApplicable() *Check {
 	c := &Check{done: make(chan struct{}), result: Result{Outcome: OK}}
 	close(c.done)
@@ -108,13 +108,13 @@ func NotApplicable() *Check {
 }
 
 // Checks lists the checks that have been added so far.
-func (e *Suite) Checks() []*Check { return slices.Clone(e.checks) }
+func (s *Suite) Checks() []*Check { return slices.Clone(s.checks) }
 
 // Run runs each check once, as soon as those that it refers to have ended.
-func (e *Suite) Run(ctx context.Context) (report Report) {
+func (s *Suite) Run(ctx context.Context) (report Report) {
 	slots := make(chan struct{}, checksAtOnce)
 	var group sync.WaitGroup
-	for _, c := range e.checks {
+	for _, c := range s.checks {
 		group.Go(func() {
 			defer close(c.done)
 			for _, earlier := range slices.Concat(c.needs, c.follows, c.after) {
@@ -122,11 +122,11 @@ func (e *Suite) Run(ctx context.Context) (report Report) {
 			}
 			slots <- struct{}{}
 			defer func() { <-slots }()
-			c.run(ctx, e.Fix)
+			c.run(ctx, s.Fix)
 		})
 	}
 	group.Wait()
-	for _, c := range e.checks {
+	for _, c := range s.checks {
 		if report.Checks = append(report.Checks, c.result); c.result.Outcome == Finding {
 			report.Findings++
 		}
@@ -144,7 +144,7 @@ func (c *Check) run(ctx context.Context, fix string) {
 	defer cancel()
 	var seen string
 	err := failure.Guarded(func() (err error) {
-		seen, err = c.look(ctx)
+		seen, err = c.probe(ctx)
 		return err
 	})()
 	if err == nil {

@@ -13,20 +13,20 @@ import (
 func TestOneFaultGivesOneFinding(t *testing.T) {
 	passes := func(context.Context) (string, error) { return "fine", nil }
 	fails := func(context.Context) (string, error) { return "", errors.New("broken") }
-	exam := Suite{Fix: "Mend it."}
-	root := exam.Add("root", fails)
-	needy := exam.Add("needy", passes).Needs(root)
-	exam.Add("symptom", fails).Follows(needy)
-	unharmed := exam.Add("unharmed", passes).Follows(root)
-	exam.Add("other", fails).Follows(unharmed).After(root)
+	suite := Suite{Fix: "Fix it."}
+	root := suite.Add("root", fails)
+	needy := suite.Add("needy", passes).Needs(root)
+	suite.Add("symptom", fails).Follows(needy)
+	unharmed := suite.Add("unharmed", passes).Follows(root)
+	suite.Add("other", fails).Follows(unharmed).After(root)
 	want := Report{Findings: 2, Checks: []Result{
-		{Check: "root", Outcome: Finding, Detail: "broken", Fix: "Mend it."},
+		{Check: "root", Outcome: Finding, Detail: "broken", Fix: "Fix it."},
 		{Check: "needy", Outcome: Skipped, Because: "root"},
 		{Check: "symptom", Outcome: Skipped, Because: "root", Detail: "broken"},
 		{Check: "unharmed", Outcome: OK, Detail: "fine"},
-		{Check: "other", Outcome: Finding, Detail: "broken", Fix: "Mend it."},
+		{Check: "other", Outcome: Finding, Detail: "broken", Fix: "Fix it."},
 	}}
-	if diff := cmp.Diff(want, exam.Run(t.Context())); diff != "" {
+	if diff := cmp.Diff(want, suite.Run(t.Context())); diff != "" {
 		t.Error(diff)
 	}
 }
@@ -56,7 +56,7 @@ func TestHostChecks(t *testing.T) {
 		`variable FLANNEL_ETCD_ENDPOINTS=" "`:   "FLANNEL_ETCD_ENDPOINTS is empty",
 		"variable FLANNEL_ETCD_PREFIX=\nvariable FLANNEL_ETCD_KEY=/old": "",
 	} {
-		v := parseVitals("n", healthy+change)
+		v := parseHost("n", healthy+change)
 		_, diskErr := v.Disks()
 		_, mtuErr := v.MTU(1450, true)
 		_, variableErr := v.FlannelVariables()
@@ -67,9 +67,9 @@ func TestHostChecks(t *testing.T) {
 }
 
 func TestMTUWithoutATunnel(t *testing.T) {
-	for vitals, fits := range map[string]bool{"nic eth0 1450\npods 1450": true, "nic eth0 1450\npods 1500": false, "nic eth0 1400\npods 1450": false} {
-		if _, err := parseVitals("n", vitals).MTU(1450, false); (err == nil) != fits {
-			t.Errorf("%q: got %v", vitals, err)
+	for facts, fits := range map[string]bool{"nic eth0 1450\npods 1450": true, "nic eth0 1450\npods 1500": false, "nic eth0 1400\npods 1450": false} {
+		if _, err := parseHost("n", facts).MTU(1450, false); (err == nil) != fits {
+			t.Errorf("%q: got %v", facts, err)
 		}
 	}
 }

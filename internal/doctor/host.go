@@ -1,122 +1,86 @@
 package doctor
 
 import (
-	"cmp"
+	"context"
+	_ "embed"
 	"fmt"
-	"slices"
+	"net/netip"
+	"strconv"
+	"strings"
 	"time"
-
-	"example.com/kcl/internal/netcfg"
 )
 
-const (
-	// These two are where the kubelet, by default, starts to evict pods, with its images on the same disk.
-	fullSpace, fullInodes = 85, 90
-	// vxlanOverhead is what the tunnel adds to each packet.
-	vxlanOverhead = 50
-	maxSkew       = 30 * time.Second
-)
+//go:embed assets/host.sh
+var hostScript string
 
-// percent is of what may be used, as df counts it.
-func percent(used, left uint64) uint64 { return 100 * used / max(used+left, 1) }
-
-// Disks finds a file system that is nearly out of space or of inodes.
-func (v *Host) Disks() (string, error) {
-	if len(v.disks) == 0 {
-		return "", Found("%s did not say how full its disks are", v.Node).WithFix("See `kcl ssh %s -- df`.", v.Node)
-	}
-	var fullest uint64
-	for _, d := range v.disks {
-		space, inodes := percent(d.blocks-d.free, d.available), percent(d.inodes-d.freeInodes, d.freeInodes)
-		if fullest = max(fullest, space, inodes); space >= fullSpace || inodes >= fullInodes {
-			return "", Found("the disk under %s on %s is full", d.folder, v.Node).
-				WithEvidence([]string{fmt.Sprintf("%d%% of its space and %d%% of its inodes are used; %d MiB are left", space, inodes, d.available*d.blockSize>>20)}).
-				WithFix("Free some of it. `kcl ssh %s -- sudo du -xh -d 2 %s` shows what takes the space.", v.Node, d.folder)
-		}
-	}
-	return fmt.Sprintf("%d%% used", fullest), nil
+// Shell runs commands on a node.
+type Shell interface {
+	Run(ctx context.Context, args ...string) (string, error)
 }
 
-// OutOfSpace is the finding of Disks, if a file system is so full that services cannot write to it.
-func (v *Host) OutOfSpace() error {
-	const exhausted = 98
-	full := Host{Node: v.Node, disks: slices.DeleteFunc(slices.Clone(v.disks), func(d disk) bool {
-		return max(percent(d.blocks-d.free, d.available), percent(d.inodes-d.freeInodes, d.freeInodes)) < exhausted
-	})}
-	if len(full.disks) == 0 {
-		return nil
-	}
-	_, err := full.Disks()
-	return err
+// Host holds the disks, network devices, flannel variables and clock of a node.
+type Host struct {
+	Node string
+	// Ahead is a lower bound on how far the node's clock is ahead of this machine's. It is negative if the clock is behind.
+	Ahead time.Duration
+
+	disks []disk
+	nic   string
+	// An MTU is 0 where there is no such device yet.
+	nicMTU, tunnelMTU, podMTU int
+	variables                 map[string]string
 }
 
-// FlannelVariables finds an empty variable, also before flanneld next reads it.
-func (v *Host) FlannelVariables() (string, error) {
-	for _, names := range [][2]string{{netcfg.EndpointsVariable, netcfg.OldEndpointsVariable}, {netcfg.PrefixVariable, netcfg.OldPrefixVariable}} {
-		if cmp.Or(v.variables[names[0]], v.variables[names[1]]) == "" {
-			return "", Found("%s is empty on %s, so flanneld cannot start", names[0], v.Node).
-				WithEvidence([]string{"/etc/sysconfig/flanneld gives it no value"}).
-				WithFix("Run the cluster's `kcl create` again, which puts the file back.")
-		}
-	}
-	return "", nil
+// disk is the file system under a directory.
+type disk struct {
+	dir                                string
+	blockSize, blocks, free, available uint64
+	inodes, freeInodes                 uint64
 }
 
-// MTU finds a device whose packets do not fit the one below it. network is the
-// cloud's MTU, or 0 if that is not known. Without VXLAN there is no tunnel.
-func (v *Host) MTU(network int, vxlan bool) (string, error) {
-	fits, sent := v.nicMTU, v.podMTU
-	evidence := []string{fmt.Sprintf("%s %d, new containers %d", v.nic, v.nicMTU, v.podMTU)}
-	if vxlan {
-		fits, sent = v.nicMTU-vxlanOverhead, v.tunnelMTU
-		evidence[0] += fmt.Sprintf(", flannel.1 %d; VXLAN takes %d bytes", v.tunnelMTU, vxlanOverhead)
+// ReadHost collects the facts of the node with that address. It needs no sudo.
+func ReadHost(ctx context.Context, shell Shell, node string, address netip.Addr, now func() time.Time) (*Host, error) {
+	out, err := shell.Run(ctx, "sh", "-c", hostScript, "host", address.String(),
+		"/", "/var/lib/etcd", "/var/lib/containerd", "/var/lib/kubelet", "/var/lib/docker", "/var/log")
+	if err != nil {
+		return nil, err
 	}
-	wrong := func(device string, have, want int) error {
-		return Found("%s on %s has the MTU %d instead of %d, so large packets are lost", device, v.Node, have, want).
-			WithEvidence(evidence).WithFix("Run `kcl ssh %s -- sudo ip link set %s mtu %d`.", v.Node, device, want)
+	h := parseHost(node, out)
+	before := now()
+	if out, err = shell.Run(ctx, "date", "+%s"); err != nil {
+		return nil, err
 	}
-	restart := fmt.Sprintf("Run `kcl ssh %s -- sudo systemctl restart flanneld`", v.Node)
-	switch {
-	case v.nicMTU == 0:
-		return "", Found("no device on %s has the node's address", v.Node).WithFix("See `kcl ssh %s -- ip address`.", v.Node)
-	case vxlan && v.tunnelMTU == 0:
-		return "", Found("%s has no device flannel.1", v.Node).WithFix("%s.", restart)
-	// A device below the network's MTU does no harm if flannel has followed it.
-	case network > 0 && (v.nicMTU > network || v.nicMTU < network && sent > fits):
-		return "", wrong(v.nic, v.nicMTU, network)
-	case vxlan && v.tunnelMTU != fits:
-		return "", wrong("flannel.1", v.tunnelMTU, fits)
-	case v.podMTU > fits:
-		return "", Found("containers on %s get the MTU %d instead of %d, so large packets are lost", v.Node, v.podMTU, fits).
-			WithEvidence(evidence).WithFix("%s, then replace any that still have it.", restart)
+	seconds, err := strconv.ParseInt(strings.TrimSpace(out), 10, 64)
+	if err != nil {
+		return nil, fmt.Errorf("read the clock of %s: %w", node, err)
 	}
-	return fmt.Sprintf("%d, and %d for containers", v.nicMTU, v.podMTU), nil
+	// The clock was read at an unknown moment of the round trip, so that time does not count as skew.
+	theirs := time.Unix(seconds, 0)
+	h.Ahead = max(theirs.Sub(now()), 0) + min(theirs.Add(time.Second).Sub(before), 0)
+	return h, nil
 }
 
-// Clocks finds nodes whose time is not kcl's. Those that did not answer are nil.
-func Clocks(nodes []*Host) (string, error) {
-	var evidence []string
-	var first string
-	asked := 0
-	for _, v := range nodes {
-		if v == nil {
-			continue
-		}
-		if asked++; v.Ahead.Abs() > maxSkew {
-			way := "ahead of"
-			if v.Ahead < 0 {
-				way = "behind"
+func parseHost(node, text string) *Host {
+	h := &Host{Node: node, variables: map[string]string{}}
+	for line := range strings.Lines(text) {
+		kind, rest, _ := strings.Cut(strings.TrimSpace(line), " ")
+		// What does not parse stays unknown, and the check that needs it says so.
+		switch kind {
+		case "disk":
+			var d disk
+			if _, err := fmt.Sscan(rest, &d.dir, &d.blockSize, &d.blocks, &d.free, &d.available, &d.inodes, &d.freeInodes); err == nil {
+				h.disks = append(h.disks, d)
 			}
-			first = cmp.Or(first, v.Node)
-			evidence = append(evidence, fmt.Sprintf("%s is %s %s this machine", v.Node, v.Ahead.Abs().Round(time.Second), way))
+		case "nic":
+			_, _ = fmt.Sscan(rest, &h.nic, &h.nicMTU)
+		case "tunnel":
+			h.tunnelMTU, _ = strconv.Atoi(rest)
+		case "pods":
+			h.podMTU, _ = strconv.Atoi(rest)
+		case "variable":
+			name, value, _ := strings.Cut(rest, "=")
+			h.variables[strings.TrimSpace(name)] = strings.Trim(value, "\"' \t")
 		}
 	}
-	if len(evidence) == 0 {
-		return fmt.Sprintf("%d within %s of this machine", asked, maxSkew), nil
-	}
-	fix := fmt.Sprintf("See `kcl ssh %s -- timedatectl`, and check that the nodes can reach a time server.", first)
-	if len(evidence) == asked {
-		fix = "Check this machine's clock first. If it is right: " + fix
-	}
-	return "", Found("clock skew on %d of %d nodes, which breaks certificates and tokens", len(evidence), asked).WithEvidence(evidence).WithFix("%s", fix)
+	return h
 }

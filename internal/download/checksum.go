@@ -31,7 +31,7 @@ type Checksum struct {
 	Insecure bool
 }
 
-// newChecksum tells the algorithm by the value's length. A label, if any, must agree.
+// newChecksum infers the algorithm from the value's length. A label, if any, must agree.
 func newChecksum(label, value string) (Checksum, bool) {
 	algorithm := map[int]string{2 * sha256.Size: "sha256", 2 * sha512.Size: "sha512"}[len(value)]
 	label = strings.NewReplacer("sha2-", "sha", "-", "").Replace(strings.ToLower(label))
@@ -78,7 +78,7 @@ func readChecksum(ctx context.Context, source Source, fileName string) (Checksum
 	return sum, err
 }
 
-// ReadChecksums reads a checksum file, up to a size that any such file keeps under.
+// ReadChecksums reads a checksum file of up to 1 MiB.
 func ReadChecksums(file io.Reader) (string, error) {
 	text, err := io.ReadAll(io.LimitReader(file, maxChecksumFile+1))
 	if len(text) > maxChecksumFile {

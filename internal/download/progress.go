@@ -5,7 +5,7 @@ import (
 	"io"
 )
 
-// Progress hears how many bytes of a stage are done. The total is -1 while it is
+// Progress is told how many bytes of a stage are done. The total is -1 while it is
 // not known. It may be nil, and may be called from any goroutine.
 type Progress func(stage string, done, total int64)
 

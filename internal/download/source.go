@@ -26,7 +26,7 @@ type Source struct {
 	url  *url.URL
 }
 
-// IsURL reports whether text is meant as a URL, be it a mistyped one.
+// IsURL reports whether text is meant as a URL, even a mistyped one.
 func IsURL(text string) bool {
 	return regexp.MustCompile(`^\s*[A-Za-z][A-Za-z0-9+.-]+:/`).MatchString(text)
 }
@@ -41,7 +41,7 @@ func ParseSource(text string) (Source, error) {
 	switch {
 	case err == nil && u.Scheme != "http" && u.Scheme != "https":
 		return Source{}, badInput("Use https, or download the file and give its path.", "kcl does not fetch %s URLs", u.Scheme)
-	// An @ after the host is the mark of a password that has spilled out of its place.
+	// An @ after the host suggests a password with an unescaped special character.
 	case err != nil, u.Hostname() == "", strings.Contains(u.EscapedPath()+u.RawQuery+u.Fragment, "@"):
 		return Source{}, badInput(fix, "the URL is malformed")
 	}
@@ -68,7 +68,7 @@ func (s Source) FileName() string {
 	return name
 }
 
-// IsPlainHTTP reports whether anyone on the way could change what is fetched.
+// IsPlainHTTP reports whether the source is fetched without TLS, and so could be changed in transit.
 func (s Source) IsPlainHTTP() bool { return s.url != nil && s.url.Scheme == "http" }
 
 // IsLocal reports whether the source is a file.
@@ -119,7 +119,7 @@ func (s Source) download(ctx context.Context, transport Transport, allowHTTP boo
 		case len(via) > maxRedirects:
 			return refuse("Check the address.", "it redirects more than %d times", maxRedirects)
 		case stream.Insecure && !allowHTTP:
-			return refuse("Use an address that stays on HTTPS, or give a checksum.", "it redirects to plain HTTP, and there is no checksum to hold it to")
+			return refuse("Use an address that stays on HTTPS, or give a checksum.", "it redirects to plain HTTP, and there is no checksum to verify it with")
 		}
 		return nil
 	}}

@@ -26,7 +26,7 @@ func TestAStalledTransferEnds(t *testing.T) {
 		<-r.Context().Done()
 	}))
 	defer server.Close()
-	transport := Transport{patience: 50 * time.Millisecond}
+	transport := Transport{stallTimeout: 50 * time.Millisecond}
 	for _, path := range []string{"/silent", "/begins"} {
 		source, _ := ParseSource(server.URL + path)
 		stream, err := source.Open(t.Context(), transport, true)

@@ -22,20 +22,20 @@ const (
 )
 
 // Transport honours HTTPS_PROXY, ends a transfer that stalls, and returns errors
-// that are fit to show. Its zero value will do.
+// that are safe to show. Its zero value is usable.
 type Transport struct {
-	// Roots is nil for the system's.
+	// Roots holds the trusted CAs. If it is nil, those of the operating system are used.
 	Roots *x509.CertPool
-	// patience stands in for stallLimit.
-	patience time.Duration
+	// stallTimeout overrides stallLimit in tests.
+	stallTimeout time.Duration
 }
 
 // RoundTrip makes one request, on a connection of its own.
 func (t Transport) RoundTrip(request *http.Request) (*http.Response, error) {
-	r := &reply{patience: cmp.Or(t.patience, stallLimit)}
+	r := &reply{stallTimeout: cmp.Or(t.stallTimeout, stallLimit)}
 	r.ctx, r.cancel = context.WithCancelCause(request.Context())
-	r.watchdog = time.AfterFunc(r.patience, func() {
-		r.cancel(failure.New(failure.Transient, "the server sent nothing for %s", r.patience).WithFix(tryAgain))
+	r.watchdog = time.AfterFunc(r.stallTimeout, func() {
+		r.cancel(failure.New(failure.Transient, "the server sent nothing for %s", r.stallTimeout).WithFix(tryAgain))
 	})
 	request = request.WithContext(r.ctx)
 	if request.Body != nil && request.Body != http.NoBody {
@@ -53,29 +53,29 @@ func (t Transport) RoundTrip(request *http.Request) (*http.Response, error) {
 	return response, nil
 }
 
-// upload is a request's body. While it is being taken, the server need not answer.
+// upload is a request's body. While the server keeps reading it, the transfer has not stalled.
 type upload struct {
 	io.ReadCloser
 	awaited *reply
 }
 
 func (u upload) Read(p []byte) (int, error) {
-	u.awaited.watchdog.Reset(u.awaited.patience)
+	u.awaited.watchdog.Reset(u.awaited.stallTimeout)
 	return u.ReadCloser.Read(p)
 }
 
 // reply is a response's body.
 type reply struct {
-	ctx       context.Context
-	cancel    context.CancelCauseFunc
-	watchdog  *time.Timer
-	patience  time.Duration
-	body      io.ReadCloser
-	got, size int64
+	ctx          context.Context
+	cancel       context.CancelCauseFunc
+	watchdog     *time.Timer
+	stallTimeout time.Duration
+	body         io.ReadCloser
+	got, size    int64
 }
 
 func (r *reply) Read(p []byte) (int, error) {
-	r.watchdog.Reset(r.patience)
+	r.watchdog.Reset(r.stallTimeout)
 	n, err := r.body.Read(p)
 	r.watchdog.Stop()
 	r.got += int64(n)
@@ -96,7 +96,7 @@ func (r *reply) Close() error {
 	return r.body.Close()
 }
 
-// explain takes off the URL that net/http puts in its errors.
+// explain classifies an error, and removes the URL that net/http puts in it.
 func explain(ctx context.Context, err error) error {
 	if withURL := new(url.Error); errors.As(err, &withURL) {
 		err = withURL.Err
@@ -107,7 +107,7 @@ func explain(ctx context.Context, err error) error {
 	case errors.As(err, new(*failure.Error)):
 		return err
 	case errors.As(err, new(*tls.CertificateVerificationError)):
-		return refuse("Add the server's certificate authority to this machine's trust store.", "%w", err)
+		return refuse("Add the server's CA certificate to this machine's trust store.", "%w", err)
 	case errors.As(err, new(tls.RecordHeaderError)):
 		return failure.New(failure.Failed, "%w", err).WithFix("Check the port. If the server speaks only plain HTTP, start its address with http://.")
 	case strings.Contains(err.Error(), "Location header"):

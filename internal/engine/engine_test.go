@@ -95,7 +95,7 @@ func TestTimeoutSaysWhatWasAwaited(t *testing.T) {
 	})
 }
 
-func TestPatienceStretchesTimeoutsAndRetries(t *testing.T) {
+func TestTimeoutFactorStretchesTimeoutsAndRetries(t *testing.T) {
 	busy := func(context.Context) (Verdict, error) { return Verdict{}, failure.New(failure.Transient, "busy") }
 	for want, check := range map[string]Check{"a: timed out after 1h0m0s waiting for the moon": forever, "a: gave up after 101 tries: busy": busy} {
 		synctest.Test(t, func(t *testing.T) {
@@ -238,7 +238,7 @@ func TestBadGraphsAreRejectedBeforeAnyCheck(t *testing.T) {
 	}
 }
 
-func TestAnExcusedStepHoldsUpNoOtherUnlessTheRunIsStopped(t *testing.T) {
+func TestAToleratedStepHoldsUpNoOtherUnlessTheRunIsStopped(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		for _, allowed := range []time.Duration{time.Hour, time.Second} {
 			g, made := &Graph{}, false

@@ -44,11 +44,11 @@ type Event struct {
 	Fix      string     `json:"fix,omitempty"`
 	Evidence []string   `json:"evidence,omitempty"`
 	Steps    []StepInfo `json:"steps,omitempty"`
-	// Lag is the most, in seconds, that pauses and the queue have delayed a step that is done.
+	// Lag is an upper bound, in seconds, on the delay that polling, back-off and queueing added to a finished step.
 	Lag float64 `json:"lag,omitempty"`
 }
 
-// StepInfo describes a step to those who watch a run.
+// StepInfo describes a step to the consumers of a run's events.
 type StepInfo struct {
 	ID    string   `json:"id"`
 	Title string   `json:"title"`

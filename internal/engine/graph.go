@@ -16,10 +16,10 @@ import (
 // DefaultTimeout bounds a step that sets no timeout of its own.
 const DefaultTimeout = 3 * time.Minute
 
-// Phase is a stage of an operation, as the user sees it.
+// Phase is a part of an operation, as the user sees it.
 type Phase string
 
-// Check looks at the world and must not change it.
+// Check observes the cloud or a node, and must not change anything.
 type Check func(ctx context.Context) (Verdict, error)
 
 // Step is one unit of work.
@@ -31,10 +31,10 @@ type Step struct {
 	// Node names the node that the step works on, if there is one.
 	Node    string
 	Timeout time.Duration
-	// Fix is the advice for an error or a timeout that brings none.
+	// Fix is the advice for an error or a timeout that has none of its own.
 	Fix   string
 	Check Check
-	// Excuse, if set, lets the run go on when the step fails or times out. It returns the step's note.
+	// Tolerate, if set, lets the run continue when the step fails or times out. It returns the step's note.
 	Tolerate func(error) string
 	// Expand, in place of Check, makes the step a stage: it is done when the graph that
 	// Expand builds is. It must change nothing, and is called once the step's needs are done.
@@ -43,7 +43,7 @@ type Step struct {
 
 	// stage is the step whose graph this one is in, if any.
 	stage *Step
-	// replaysStage is set for one of Replay's that stands for a stage.
+	// replaysStage is set for a step of Replay that stands for a stage.
 	replaysStage bool
 
 	needs []*Step

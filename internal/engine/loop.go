@@ -11,7 +11,7 @@ import (
 )
 
 const (
-	// A change that is asked for more often than this in a row has no effect.
+	// A change that is requested more often than this in a row evidently has no effect.
 	maxRepeats = 3
 	// maxRetries bounds transient errors with no progress between them.
 	maxRetries = 10
@@ -22,25 +22,25 @@ const (
 	maxBackoff   = 15 * time.Second
 )
 
-// loop is the memory of one step's check, apply, check cycle.
+// loop is the state of one step's check, apply, check cycle.
 type loop struct {
 	*run
-	step    *Step
-	ticket  ticket
-	placed  bool
-	began   time.Time
-	changed time.Time // when the last change ended, or else the step began
-	pending string    // what the step waits for, or the change that it is making
-	waiting string
-	applied string
-	repeats int
-	retries int
-	lastErr error
-	// lag adds up the delays that may have been needless, and polled is the pause before the present turn, if a wait caused it.
+	step      *Step
+	ticket    ticket
+	holdsSlot bool
+	began     time.Time
+	changed   time.Time // when the last change ended, or else the step began
+	pending   string    // what the step waits for, or the change that it is making
+	waiting   string
+	applied   string
+	repeats   int
+	retries   int
+	lastErr   error
+	// lag adds up the delays that may have been needless. polled is the pause before the current iteration, if a wait caused it.
 	lag, polled time.Duration
 }
 
-// outcome is what a step that is done has to tell.
+// outcome is the result of a finished step.
 type outcome struct {
 	note string
 	lag  time.Duration
@@ -49,16 +49,16 @@ type outcome struct {
 // converge runs a step until it is done.
 func (r *run) converge(runCtx context.Context, s *Step, t ticket) (outcome, error) {
 	l, queued := &loop{run: r, step: s, ticket: t}, time.Now()
-	if l.placed = l.ticket.enter(runCtx); !l.placed {
+	if l.holdsSlot = l.ticket.enter(runCtx); !l.holdsSlot {
 		return outcome{}, errAbandoned
 	}
-	// A step's time starts with its turn, so that no size of cluster uses it up.
+	// A step's timeout starts when it gets a slot, so that queueing in a large cluster cannot use it up.
 	l.began, l.changed, l.lag = time.Now(), time.Now(), time.Since(queued)
 	ctx, cancel := context.WithTimeout(runCtx, s.Timeout*time.Duration(r.TimeoutFactor))
 	defer cancel()
 	for {
-		verdict, err := guard(ctx, l.turn)
-		// What was awaited may have come at the very start of the last pause. The pauses before it cost nothing.
+		verdict, err := guard(ctx, l.iterate)
+		// The awaited event may have happened at the very start of the last pause. Earlier pauses added no delay.
 		if verdict.kind != wait {
 			l.lag += l.polled
 		}
@@ -94,10 +94,10 @@ func guard(ctx context.Context, check Check) (verdict Verdict, err error) {
 	return verdict, err
 }
 
-// turn checks once, and applies the change if one is asked for.
-func (l *loop) turn(ctx context.Context) (Verdict, error) {
-	if queued := time.Now(); l.placed || l.ticket.take(ctx) {
-		l.placed, l.lag = false, l.lag+time.Since(queued)
+// iterate checks once, and applies the change if the check asks for one.
+func (l *loop) iterate(ctx context.Context) (Verdict, error) {
+	if queued := time.Now(); l.holdsSlot || l.ticket.take(ctx) {
+		l.holdsSlot, l.lag = false, l.lag+time.Since(queued)
 		defer l.ticket.leave()
 	}
 	if err := ctx.Err(); err != nil {
@@ -185,7 +185,7 @@ func (l *loop) pause(ctx context.Context, d time.Duration) time.Duration {
 	return time.Since(began)
 }
 
-// timedOut keeps what the step was doing, which a context's error would lose.
+// timedOut says what the step was doing, which the context's own error would not.
 func (l *loop) timedOut() error {
 	spent := time.Since(l.began).Round(time.Second)
 	switch {

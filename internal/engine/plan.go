@@ -104,7 +104,7 @@ func checkOnce(ctx context.Context, g *Graph) (all map[*Step]answer, first error
 	}
 }
 
-// checkForPlan leaves to the run the trouble that it would retry or excuse.
+// checkForPlan reports an error that the run would retry or tolerate as a wait.
 func checkForPlan(ctx context.Context, s *Step) (Verdict, error) {
 	checkCtx, cancel := context.WithTimeout(ctx, min(s.Timeout, planTimeout))
 	defer cancel()

@@ -33,8 +33,8 @@ type Options struct {
 type run struct {
 	Options
 	events *emitter
-	// places is by phase, and lastOfKind by kind of step.
-	places, lastOfKind sync.Map
+	// slots is keyed by phase, and lastOfKind by kind of step.
+	slots, lastOfKind sync.Map
 	// failed is closed at the first failure.
 	failed chan struct{}
 	fail   func()
@@ -89,7 +89,7 @@ func newRun(opts Options, events *emitter) *run {
 	return r
 }
 
-// rollBack returns the run's error, with what has become of the rollback. A run that was interrupted has none.
+// rollBack runs the rollback, and adds its result to the run's error. An interrupted run is not rolled back.
 func (r *run) rollBack(ctx context.Context, cause error) error {
 	if r.stopped(ctx) {
 		return cause
@@ -119,7 +119,7 @@ func (r *run) announce(event Event, g *Graph) {
 	r.events.emit(event)
 }
 
-// complete runs a graph, and gives every step of it an ending.
+// complete runs a graph, and emits a final event for each of its steps.
 func (r *run) complete(ctx context.Context, g *Graph) (finished bool, err error) {
 	ended, err := r.schedule(ctx, g)
 	for _, s := range g.steps {

@@ -34,7 +34,7 @@ type innerFailure struct{ error }
 
 func (f innerFailure) Unwrap() error { return f.error }
 
-// runStage builds the graph as a check would be made, with a deadline and retries, and runs it.
+// runStage builds the stage's graph with the deadline and retries of a check, and then runs it.
 func (r *run) runStage(ctx context.Context, s *Step, t ticket) error {
 	var g *Graph
 	building := *s

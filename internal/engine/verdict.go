@@ -61,7 +61,7 @@ func Destroy(subject, summary string, apply func(context.Context) error) Verdict
 	return Verdict{kind: change, message: summary, apply: apply, destructive: true, subject: subject}
 }
 
-// Then has a change call made once it has been made.
+// Then makes a change call the function after it has succeeded.
 func (v Verdict) Then(made func()) Verdict {
 	if apply := v.apply; apply != nil {
 		v.apply = func(ctx context.Context) error {
@@ -75,7 +75,7 @@ func (v Verdict) Then(made func()) Verdict {
 	return v
 }
 
-// Prepared has a change call prepare just before it is made.
+// Prepared makes a change call prepare just before it is applied.
 func (v Verdict) Prepared(prepare func(context.Context) error) Verdict {
 	if apply := v.apply; apply != nil {
 		v.apply = func(ctx context.Context) error {
@@ -88,7 +88,7 @@ func (v Verdict) Prepared(prepare func(context.Context) error) Verdict {
 	return v
 }
 
-// WithFix gives the error of a change this advice, in place of its own.
+// WithFix replaces the advice of the error that a change returns.
 func (v Verdict) WithFix(fix string) Verdict {
 	if apply := v.apply; apply != nil {
 		v.apply = func(ctx context.Context) error {
@@ -103,7 +103,7 @@ func (v Verdict) WithFix(fix string) Verdict {
 	return v
 }
 
-// IsDone lets a check that is made of other checks go on to the next one.
+// IsDone lets a check that is made of other checks continue with the next one.
 func (v Verdict) IsDone() bool { return v.kind == done }
 
 // Sequence is a check that is done when all of its parts are, taken in order.
@@ -119,7 +119,7 @@ func Sequence(parts ...Check) Check {
 	}
 }
 
-// Once is a check that is not made again after it has been done. It spares the
+// Once returns a check that is not repeated after it was done. It keeps the
 // early parts of a Sequence from being repeated while a later one waits.
 func Once(check Check) Check { return OnceEvery(math.MaxInt64, check) }
 
@@ -134,11 +134,11 @@ func Do(summary string, apply func(context.Context) error) Check {
 	}
 }
 
-// OnceEvery is Once for a check whose being done holds only for a while.
-func OnceEvery(holds time.Duration, check Check) Check {
+// OnceEvery is like Once, but repeats the check when its last success is older than the interval.
+func OnceEvery(interval time.Duration, check Check) Check {
 	var passed time.Time
 	return func(ctx context.Context) (Verdict, error) {
-		if !passed.IsZero() && time.Since(passed) < holds {
+		if !passed.IsZero() && time.Since(passed) < interval {
 			return Done(""), nil
 		}
 		verdict, err := check(ctx)

@@ -9,7 +9,7 @@ import (
 	"time"
 )
 
-// Class says what kind of trouble an error is.
+// Class says what kind of error this is.
 type Class int
 
 // The classes of error.
@@ -22,7 +22,7 @@ const (
 	Refused
 	// Interrupted means that the user stopped the run.
 	Interrupted
-	// Transient errors may pass by themselves, so the engine tries again.
+	// Transient errors may go away by themselves, so the step runner retries them.
 	Transient
 )
 
@@ -92,8 +92,8 @@ func IsCausedBy(err error, class Class) bool {
 	return errors.As(err, &e) && (e.Class == class || IsCausedBy(e.Err, class))
 }
 
-// Guarded makes work return a panic as an error. It is for goroutines, where a
-// panic would end the process with changes half made and the terminal raw.
+// Guarded makes work return a panic as an error. It is for goroutines, where a panic
+// would end the process with changes half made and the terminal in raw mode.
 func Guarded(work func() error) func() error {
 	return func() (err error) {
 		defer func() {

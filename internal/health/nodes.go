@@ -65,7 +65,7 @@ func (e *evaluation) addControlPlane() {
 	e.add(API, api, slices.Concat(e.onControlPlane(Server), e.onControlPlane(APIServer), e.onControlPlane(SwarmManager))...)
 }
 
-// Components lists the control-plane components of both engines, each after those that it needs.
+// Components lists the control-plane components of both orchestrators, each after those that it needs.
 func Components() []string { return []string{APIServer, ControllerManager, Scheduler, SwarmManager} }
 
 func (e *evaluation) component(name string, n Node, probe Probe) Condition {

@@ -60,7 +60,7 @@ const ServerUnknown = "unknown"
 
 // Node is what was seen of one node.
 type Node struct {
-	// Name is kcl's name for the node. Server is its name in Nova and in the engine.
+	// Name is kcl's name for the node. Server is its name in Nova and in the orchestrator.
 	Name, Server            string
 	ControlPlane, BareMetal bool
 	// Changing is true while an operation adds, updates or removes the node.
@@ -74,7 +74,7 @@ type Node struct {
 
 	Registered, Ready       bool
 	NotReadyReason, Version string
-	// UnregisteredFix and NotReadyFix are the engine's advice.
+	// UnregisteredFix and NotReadyFix are the orchestrator's advice.
 	UnregisteredFix, NotReadyFix string
 
 	// Components holds a probe of each control-plane component, by the name of its condition.

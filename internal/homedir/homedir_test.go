@@ -5,7 +5,7 @@ import (
 	"testing"
 )
 
-func TestOnlyALeadingTildeIsTheHomeFolder(t *testing.T) {
+func TestOnlyALeadingTildeIsTheHomeDirectory(t *testing.T) {
 	for _, c := range []struct{ variable, path, want string }{
 		{"HOME", "~/ca.crt", filepath.Join("home", "ca.crt")},
 		{"USERPROFILE", `~\ca.crt`, filepath.Join("home", "ca.crt")},

@@ -78,7 +78,7 @@ func taggedID(extensions map[string]runtime.Object) string {
 		ClusterID string `json:"clusterID"`
 	}
 	if raw, ok := extensions[extensionName].(*runtime.Unknown); ok {
-		_ = json.Unmarshal(raw.Raw, &tag) // What cannot be read tags nothing.
+		_ = json.Unmarshal(raw.Raw, &tag) // An extension that cannot be parsed names no cluster.
 	}
 	return tag.ClusterID
 }

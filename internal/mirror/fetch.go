@@ -19,7 +19,7 @@ const (
 	maxTries  = 3
 )
 
-// What a saved item was held to.
+// The ways in which a saved item can have been verified.
 const (
 	ByPin       = "pin"
 	ByChecksums = "checksum file"
@@ -35,7 +35,7 @@ type Options struct {
 	Progress                download.Progress
 }
 
-// Item is a file or an image in the folder.
+// Item is a file or an image in the directory.
 type Item struct {
 	// Name is a file's path, or an image's name.
 	Name       string `json:"name"`
@@ -43,11 +43,11 @@ type Item struct {
 	Digest     string `json:"digest"`
 	Size       int64  `json:"size"`
 	VerifiedBy string `json:"heldTo"`
-	// Transferred is false for what was there already, whole.
+	// Transferred is false for an item that was already there and intact.
 	Transferred bool `json:"transferred"`
 }
 
-// Result is what a folder holds of a list.
+// Result lists the items of a list that the directory holds.
 type Result struct {
 	Dir      string   `json:"folder"`
 	Files    []Item   `json:"files"`
@@ -57,7 +57,7 @@ type Result struct {
 
 type fetcher struct {
 	Options
-	folder folder
+	store  store
 	list   List
 	source registry
 	// sums is the content of sumsFile, by path.
@@ -65,19 +65,19 @@ type fetcher struct {
 	result Result
 }
 
-// Fetch brings what dir lacks of the list. It removes nothing, so one folder can
+// Fetch downloads the items of the list that dir lacks. It removes nothing, so one directory can
 // serve several cluster files.
 func Fetch(ctx context.Context, list List, dir string, o Options) (Result, error) {
-	f := &fetcher{Options: o, folder: folder(dir), list: list, result: Result{Dir: dir, Files: []Item{}, Images: []Item{}}}
+	f := &fetcher{Options: o, store: store(dir), list: list, result: Result{Dir: dir, Files: []Item{}, Images: []Item{}}}
 	if err := f.checkSources(); err != nil {
 		return f.result, err
 	}
-	release, err := f.folder.claim()
+	release, err := f.store.claim()
 	if err != nil {
 		return f.result, err
 	}
 	defer release()
-	if f.sums, err = f.folder.readSums(); err != nil {
+	if f.sums, err = f.store.readSums(); err != nil {
 		return f.result, err
 	}
 	var jobs []job
@@ -118,8 +118,8 @@ type job struct {
 	run  func(context.Context) error
 }
 
-// runAll goes on past what a server refuses, so that one item keeps no other
-// back. Trouble with the network or the disk would only repeat itself.
+// runAll continues after a server has refused an item, so that one item does not block the others.
+// It stops at a network or disk error, which would only repeat itself.
 func runAll(ctx context.Context, jobs []job) error {
 	var failed []error
 	for _, j := range jobs {

@@ -33,11 +33,11 @@ func (f *fetcher) sourceOf(file File) (download.Source, bool) {
 	return source, err == nil && address != "" && file.Path != ""
 }
 
-// file saves a release and its checksum file, the latter only once the release has borne it out.
+// file saves a release, and then its checksum file once the release has matched it.
 func (f *fetcher) file(ctx context.Context, file File, source download.Source) (err error) {
 	item := Item{Name: file.Path, Component: file.Component, VerifiedBy: ByNothing}
 	var have, want, checksums string
-	have, item.Size = f.folder.hash(ctx, FilesDir+"/"+file.Path)
+	have, item.Size = f.store.hash(ctx, FilesDir+"/"+file.Path)
 	switch {
 	case file.SHA256 != "":
 		item.VerifiedBy, want = ByPin, file.SHA256
@@ -74,17 +74,17 @@ func (f *fetcher) checksumsAlone(ctx context.Context, file File) error {
 
 func (f *fetcher) record(file File, checksums string) error {
 	if checksums != "" {
-		if err := f.folder.write(FilesDir+"/"+file.Checksums, checksums); err != nil {
+		if err := f.store.write(FilesDir+"/"+file.Checksums, checksums); err != nil {
 			return err
 		}
 		f.sums[file.Checksums] = hashOf(checksums)
 	}
-	return f.folder.writeSums(f.sums)
+	return f.store.writeSums(f.sums)
 }
 
-// savedChecksums returns nothing unless the release's checksum file is there, and whole.
+// savedChecksums returns nothing unless the release's checksum file is saved and intact.
 func (f *fetcher) savedChecksums(file File) (text, listed string) {
-	saved, _ := f.folder.read(FilesDir + "/" + file.Checksums) // What cannot be read is fetched.
+	saved, _ := f.store.read(FilesDir + "/" + file.Checksums) // What cannot be read is fetched.
 	sum, err := download.ParseChecksums(string(saved), file.Name)
 	if err != nil || hashOf(string(saved)) != f.sums[file.Checksums] {
 		return "", ""
@@ -94,8 +94,8 @@ func (f *fetcher) savedChecksums(file File) (text, listed string) {
 
 func hashOf(text string) string { return fmt.Sprintf("%x", sha256.Sum256([]byte(text))) }
 
-// published returns a release's checksum file, and its hash in there. The saved
-// checksum file will do only if it agrees with the saved release.
+// published returns a release's checksum file, and the hash that it lists. The saved
+// checksum file is used only if it agrees with the saved release.
 func (f *fetcher) published(ctx context.Context, file File, have string) (text, want string, err error) {
 	if text, want = f.savedChecksums(file); want != "" && want == have {
 		return text, want, nil
@@ -126,10 +126,10 @@ func (f *fetcher) readChecksums(ctx context.Context, source download.Source, nam
 	return text, sum.Value, err
 }
 
-// download holds the file to want, unless that is empty.
+// download verifies the file against want, unless that is empty.
 func (f *fetcher) download(ctx context.Context, file File, source download.Source, want string) (got string, size int64, err error) {
 	if want == "" && source.IsPlainHTTP() {
-		return "", 0, refuse("Use https, or set components."+file.Component+".sha256.", "it is plain HTTP, and there is no checksum to hold it to")
+		return "", 0, refuse("Use https, or set components."+file.Component+".sha256.", "it is plain HTTP, and there is no checksum to verify it with")
 	}
 	stream, err := source.Open(ctx, f.Transport, want != "")
 	if err != nil {
@@ -142,7 +142,7 @@ func (f *fetcher) download(ctx context.Context, file File, source download.Sourc
 		return "", 0, err
 	}
 	isText := strings.HasPrefix(http.DetectContentType(head), "text/")
-	err = f.folder.save(FilesDir+"/"+file.Path, content, func(sum string, length int64) error {
+	err = f.store.save(FilesDir+"/"+file.Path, content, func(sum string, length int64) error {
 		switch got, size = sum, length; {
 		case size > maxFileSize:
 			return refuse(checkSource, "it is larger than the limit of 2 GiB")
@@ -174,7 +174,7 @@ func inSource(err error) error {
 	return refuse(checkSource, "%w", err)
 }
 
-func (f folder) readSums() (map[string]string, error) {
+func (f store) readSums() (map[string]string, error) {
 	text, err := f.read(sumsFile)
 	sums := map[string]string{}
 	for line := range strings.Lines(string(text)) {
@@ -185,7 +185,7 @@ func (f folder) readSums() (map[string]string, error) {
 	return sums, err
 }
 
-func (f folder) writeSums(sums map[string]string) error {
+func (f store) writeSums(sums map[string]string) error {
 	var text strings.Builder
 	for _, name := range slices.Sorted(maps.Keys(sums)) {
 		fmt.Fprintf(&text, "%s  %s/%s\n", sums[name], FilesDir, name)

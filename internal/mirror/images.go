@@ -22,12 +22,12 @@ type pull struct {
 	image  Image
 	from   name.Reference
 	puller *remote.Puller
-	// moved says that something was missing.
-	moved bool
+	// transferred says that something had to be downloaded.
+	transferred bool
 }
 
-// image asks what a tag stands for only if the folder lacks an architecture of
-// it. Anything else is mended by digest.
+// image resolves the tag only if the directory lacks an architecture of the image.
+// Any other missing or damaged part is downloaded by digest.
 func (f *fetcher) image(ctx context.Context, image Image) (err error) {
 	p := &pull{fetcher: f, image: image}
 	if p.from, err = f.source.reference(image.Source); err != nil {
@@ -36,47 +36,47 @@ func (f *fetcher) image(ctx context.Context, image Image) (err error) {
 	if p.puller, err = remote.NewPuller(f.source.options(ctx)...); err != nil {
 		return err
 	}
-	entry, err := f.folder.entry(image)
+	entry, err := f.store.entry(image)
 	if err != nil {
 		return err
 	}
-	if !f.folder.covers(ctx, image, entry, f.list.Architectures) {
-		if entry, err = p.resolve(ctx, f.folder.architectures(ctx, entry)); err != nil {
+	if !f.store.covers(ctx, image, entry, f.list.Architectures) {
+		if entry, err = p.resolve(ctx, f.store.architectures(ctx, entry)); err != nil {
 			return explainRegistry(err, checkImage)
 		}
 	}
-	size, err := f.folder.walk(ctx, entry, func(blob v1.Descriptor) error { return p.blob(ctx, blob) })
+	size, err := f.store.walk(ctx, entry, func(blob v1.Descriptor) error { return p.blob(ctx, blob) })
 	if err != nil {
 		return explainRegistry(err, checkImage)
 	}
-	if f.source.plainHTTP && p.moved && !image.pinned() {
+	if f.source.plainHTTP && p.transferred && !image.pinned() {
 		f.warn("Images came over plain HTTP, so their digests guard against damage but not against tampering.")
 	}
-	f.result.Images = append(f.result.Images, imageItem(image, entry, size, p.moved))
-	return f.folder.enter(image, entry)
+	f.result.Images = append(f.result.Images, imageItem(image, entry, size, p.transferred))
+	return f.store.addEntry(image, entry)
 }
 
-func imageItem(image Image, entry v1.Descriptor, size int64, moved bool) Item {
-	item := Item{Name: image.Name, Digest: entry.Annotations[publishedKey], Size: size, VerifiedBy: ByDigest, Transferred: moved}
+func imageItem(image Image, entry v1.Descriptor, size int64, transferred bool) Item {
+	item := Item{Name: image.Name, Digest: entry.Annotations[publishedKey], Size: size, VerifiedBy: ByDigest, Transferred: transferred}
 	if image.pinned() {
 		item.VerifiedBy = ByPin
 	}
 	return item
 }
 
-// covers reports whether an entry is sound and has each architecture.
-func (f folder) covers(ctx context.Context, image Image, entry v1.Descriptor, wanted []string) bool {
+// covers reports whether an entry is intact and has each architecture.
+func (f store) covers(ctx context.Context, image Image, entry v1.Descriptor, wanted []string) bool {
 	if image.pinned() {
 		return strings.HasSuffix(image.Name, "@"+entry.Digest.String())
 	}
 	return lacking(f.architectures(ctx, entry), wanted) == ""
 }
 
-func (f folder) architectures(ctx context.Context, entry v1.Descriptor) []string {
+func (f store) architectures(ctx context.Context, entry v1.Descriptor) []string {
 	if !f.holds(ctx, entry) {
 		return nil
 	}
-	manifests, _ := f.parts(entry) // What cannot be read has none.
+	manifests, _ := f.parts(entry) // An unreadable index has no architectures.
 	return architecturesOf(manifests)
 }
 
@@ -93,9 +93,9 @@ func lacking(have, wanted []string) string {
 	return strings.Join(slices.DeleteFunc(slices.Clone(wanted), func(arch string) bool { return slices.Contains(have, arch) }), " or ")
 }
 
-// resolve saves an index of the wanted architectures and of those to keep. It is
-// kcl's own, because registries refuse an index that lacks a platform which it
-// lists. An image that is pinned by digest must keep its index, and so every platform.
+// resolve saves an index of the wanted architectures and of those to keep. kcl builds that
+// index itself, because registries refuse an index that lists a platform which they
+// lack. An image that is pinned by digest must keep its index, and so every platform.
 func (p *pull) resolve(ctx context.Context, keep []string) (v1.Descriptor, error) {
 	found, err := p.puller.Get(ctx, p.from)
 	if err != nil {
@@ -172,8 +172,8 @@ func (p *pull) blob(ctx context.Context, blob v1.Descriptor) error {
 }
 
 func (p *pull) save(blob v1.Descriptor, content io.Reader) error {
-	p.moved = true
-	return p.folder.save(blobPath(blob.Digest), content, func(sum string, _ int64) error {
+	p.transferred = true
+	return p.store.save(blobPath(blob.Digest), content, func(sum string, _ int64) error {
 		if sum != blob.Digest.Hex {
 			return refuse(mismatchFix(File{}), "its blob %s has the wrong digest sha256:%s", blob.Digest, sum)
 		}

@@ -25,7 +25,7 @@ func blobPath(digest v1.Hash) string {
 }
 
 // entries lists the layout's images. A damaged index lists none, and is written anew.
-func (f folder) entries() ([]v1.Descriptor, error) {
+func (f store) entries() ([]v1.Descriptor, error) {
 	text, err := f.read(indexFile)
 	if index, damage := v1.ParseIndexManifest(bytes.NewReader(text)); damage == nil {
 		return index.Manifests, err
@@ -38,7 +38,7 @@ func named(image Image) func(v1.Descriptor) bool {
 }
 
 // entry returns a zero descriptor for an image that the layout lacks.
-func (f folder) entry(image Image) (v1.Descriptor, error) {
+func (f store) entry(image Image) (v1.Descriptor, error) {
 	entries, err := f.entries()
 	if i := slices.IndexFunc(entries, named(image)); i >= 0 {
 		return entries[i], nil
@@ -46,8 +46,8 @@ func (f folder) entry(image Image) (v1.Descriptor, error) {
 	return v1.Descriptor{}, err
 }
 
-// enter names an image, all of whose blobs are saved.
-func (f folder) enter(image Image, entry v1.Descriptor) error {
+// addEntry adds an image, all of whose blobs are saved, to the layout's index.
+func (f store) addEntry(image Image, entry v1.Descriptor) error {
 	entries, err := f.entries()
 	if err != nil {
 		return err
@@ -71,13 +71,13 @@ func indexOf(manifests []v1.Descriptor) ([]byte, error) {
 	return json.Marshal(v1.IndexManifest{SchemaVersion: 2, MediaType: types.OCIImageIndex, Manifests: manifests})
 }
 
-func (f folder) holds(ctx context.Context, blob v1.Descriptor) bool {
+func (f store) holds(ctx context.Context, blob v1.Descriptor) bool {
 	sum, _ := f.hash(ctx, blobPath(blob.Digest))
 	return sum != "" && sum == blob.Digest.Hex
 }
 
 // parts lists what a saved manifest or index refers to. Any other blob has none.
-func (f folder) parts(blob v1.Descriptor) ([]v1.Descriptor, error) {
+func (f store) parts(blob v1.Descriptor) ([]v1.Descriptor, error) {
 	if !isManifest(blob) {
 		return nil, nil
 	}
@@ -100,18 +100,18 @@ func (f folder) parts(blob v1.Descriptor) ([]v1.Descriptor, error) {
 
 func isManifest(blob v1.Descriptor) bool { return blob.MediaType.IsIndex() || blob.MediaType.IsImage() }
 
-// walk checks a blob and all below it, calls mend for each that is missing or
-// damaged, and returns the size of them all.
-func (f folder) walk(ctx context.Context, blob v1.Descriptor, mend func(v1.Descriptor) error) (int64, error) {
+// walk checks a blob and all that it refers to, calls repair for each that is missing or
+// damaged, and returns their total size.
+func (f store) walk(ctx context.Context, blob v1.Descriptor, repair func(v1.Descriptor) error) (int64, error) {
 	if !f.holds(ctx, blob) {
-		if err := mend(blob); err != nil {
+		if err := repair(blob); err != nil {
 			return 0, err
 		}
 	}
 	parts, err := f.parts(blob)
 	total := blob.Size
 	for _, part := range parts {
-		size, err := f.walk(ctx, part, mend)
+		size, err := f.walk(ctx, part, repair)
 		if err != nil {
 			return 0, err
 		}

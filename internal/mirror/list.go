@@ -1,5 +1,5 @@
-// Package mirror saves what a cluster downloads in a folder, verified, and puts
-// that folder's images in a registry.
+// Package mirror saves what a cluster downloads in a directory, verified, and puts
+// that directory's images in a registry.
 package mirror
 
 import (
@@ -24,7 +24,7 @@ type File struct {
 	URL string `json:"url,omitempty"`
 	// Path is its place under mirrors.files. It is empty if nodes go to URL itself.
 	Path string `json:"path,omitempty"`
-	// SHA256 is the cluster file's. Without it, Checksums is the path of the
+	// SHA256 is the hash that the cluster file pins. Without it, Checksums is the path of the
 	// checksum file, which lists the release as Name.
 	SHA256      string `json:"sha256,omitempty"`
 	Checksums   string `json:"checksums,omitempty"`
@@ -45,11 +45,11 @@ type Image struct {
 type Package struct {
 	OS   string `json:"os"`
 	Name string `json:"name"`
-	// Mirror is mirrors.packages for that system, if it is set.
+	// Mirror is mirrors.packages for that OS, if it is set.
 	Mirror string `json:"mirror,omitempty"`
 }
 
-// NewImage spells both references out, as container runtimes do.
+// NewImage fully qualifies both references, as container runtimes do.
 func NewImage(asked, published string) (Image, error) {
 	host, path, err := splitReference(asked)
 	if err != nil {
@@ -59,7 +59,7 @@ func NewImage(asked, published string) (Image, error) {
 	return Image{Name: host + "/" + path, Source: sourceHost + "/" + sourcePath, Path: path}, err
 }
 
-// splitReference drops a tag that stands beside a digest, which alone is then asked for.
+// splitReference drops a tag that comes with a digest, because only the digest is then requested.
 func splitReference(text string) (host, path string, err error) {
 	reference, err := name.ParseReference(text)
 	if err != nil {

@@ -14,7 +14,7 @@ import (
 	"example.com/kcl/internal/download"
 )
 
-// Pushed is what a registry was given.
+// Pushed is the result of a push.
 type Pushed struct {
 	Registry string `json:"registry"`
 	Images   []Item `json:"images"`
@@ -30,14 +30,14 @@ func Push(ctx context.Context, list List, dir, address string, transport downloa
 	pushed := Pushed{Registry: to.host, Images: []Item{}}
 	var jobs []job
 	for _, image := range list.Images {
-		entry, size, err := folder(dir).check(ctx, image, list.Architectures)
+		entry, size, err := store(dir).check(ctx, image, list.Architectures)
 		if err != nil {
 			return pushed, err
 		}
 		jobs = append(jobs, job{to.locate(image.Name), func(ctx context.Context) error {
-			moved, err := folder(dir).push(ctx, image, entry, to, progress)
+			transferred, err := store(dir).push(ctx, image, entry, to, progress)
 			if err == nil {
-				pushed.Images = append(pushed.Images, imageItem(image, entry, size, moved))
+				pushed.Images = append(pushed.Images, imageItem(image, entry, size, transferred))
 			}
 			return explainRegistry(err, "Check that the registry takes pushes to that path, and OCI indexes. Then run the same command again.")
 		}})
@@ -46,8 +46,8 @@ func Push(ctx context.Context, list List, dir, address string, transport downloa
 	return pushed, err
 }
 
-func (f folder) check(ctx context.Context, image Image, architectures []string) (entry v1.Descriptor, size int64, err error) {
-	const fix = "Run `kcl mirror fetch` into that folder, with the same cluster file and --arch."
+func (f store) check(ctx context.Context, image Image, architectures []string) (entry v1.Descriptor, size int64, err error) {
+	const fix = "Run `kcl mirror fetch` into that directory, with the same cluster file and --arch."
 	if entry, _ = f.entry(image); f.covers(ctx, image, entry, architectures) {
 		size, err = f.walk(ctx, entry, func(blob v1.Descriptor) error {
 			return refuse(fix, "%s, a part of %s, is missing or damaged", f.path(blobPath(blob.Digest)), image.Name)
@@ -61,12 +61,12 @@ func (f folder) check(ctx context.Context, image Image, architectures []string) 
 	return entry, size, err
 }
 
-func (f folder) push(ctx context.Context, image Image, entry v1.Descriptor, to registry, progress download.Progress) (moved bool, err error) {
+func (f store) push(ctx context.Context, image Image, entry v1.Descriptor, to registry, progress download.Progress) (transferred bool, err error) {
 	reference, err := to.reference(image.Name)
 	if err != nil {
 		return false, err
 	}
-	// If the registry cannot say, the push will tell why.
+	// If this request fails, the push reports the reason.
 	if there, err := remote.Head(reference, to.options(ctx)...); err == nil && there.Digest == entry.Digest {
 		return false, nil
 	}
@@ -74,7 +74,7 @@ func (f folder) push(ctx context.Context, image Image, entry v1.Descriptor, to r
 	if err != nil {
 		return false, err
 	}
-	sent := &tally{RoundTripper: to, stage: path.Base(image.Name), progress: progress}
+	sent := &uploadCounter{RoundTripper: to, stage: path.Base(image.Name), progress: progress}
 	if err := remote.Push(reference, content, append(to.options(ctx), remote.WithTransport(sent))...); err != nil {
 		return false, err
 	}
@@ -82,7 +82,7 @@ func (f folder) push(ctx context.Context, image Image, entry v1.Descriptor, to r
 	return true, nil
 }
 
-func (f folder) open(entry v1.Descriptor) (remote.Taggable, error) {
+func (f store) open(entry v1.Descriptor) (remote.Taggable, error) {
 	index, err := layout.ImageIndexFromPath(f.path(ImagesDir))
 	switch {
 	case err != nil:
@@ -93,9 +93,9 @@ func (f folder) open(entry v1.Descriptor) (remote.Taggable, error) {
 	return index.Image(entry.Digest)
 }
 
-// tally reports what is sent through it. The total is not known before the end,
-// since a registry is not sent the blobs that it has.
-type tally struct {
+// uploadCounter reports the bytes that are sent through it. The total is not known before the end,
+// because blobs that the registry already has are not sent.
+type uploadCounter struct {
 	http.RoundTripper
 	stage    string
 	progress download.Progress
@@ -104,7 +104,7 @@ type tally struct {
 	done int64
 }
 
-func (t *tally) RoundTrip(request *http.Request) (*http.Response, error) {
+func (t *uploadCounter) RoundTrip(request *http.Request) (*http.Response, error) {
 	if body := request.Body; body != nil && body != http.NoBody && t.progress != nil {
 		request = request.WithContext(request.Context())
 		request.Body = struct {
@@ -115,7 +115,7 @@ func (t *tally) RoundTrip(request *http.Request) (*http.Response, error) {
 	return t.RoundTripper.RoundTrip(request)
 }
 
-func (t *tally) Write(p []byte) (int, error) {
+func (t *uploadCounter) Write(p []byte) (int, error) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	t.done += int64(len(p))
@@ -123,7 +123,7 @@ func (t *tally) Write(p []byte) (int, error) {
 	return len(p), nil
 }
 
-func (t *tally) end() {
+func (t *uploadCounter) end() {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	if t.progress != nil {

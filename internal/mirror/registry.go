@@ -18,8 +18,8 @@ import (
 	"example.com/kcl/internal/failure"
 )
 
-// registry is one that holds images from any other under their own paths. With
-// no host it stands for each image's own.
+// registry is a mirror that holds images of other registries under their original paths.
+// Without a host, it stands for each image's own registry.
 type registry struct {
 	host      string
 	plainHTTP bool
@@ -47,7 +47,7 @@ func newRegistry(what, address string, t download.Transport) (registry, error) {
 	return r, nil
 }
 
-// locate takes a name that is spelled out.
+// locate returns the reference of a fully qualified image in this registry.
 func (r registry) locate(image string) string {
 	if r.host == "" {
 		return image
@@ -71,8 +71,8 @@ func (r registry) options(ctx context.Context) []remote.Option {
 	}
 }
 
-// RoundTrip holds the library to the scheme that was asked for. With a private
-// address it would try both, and take plain HTTP if the certificate is bad.
+// RoundTrip allows only the scheme that the user chose. For a private address, the
+// library would try both, and fall back to plain HTTP if the certificate is invalid.
 func (r registry) RoundTrip(request *http.Request) (*http.Response, error) {
 	if plain := request.URL.Scheme == "http"; plain != r.plainHTTP && (plain || request.URL.Host == r.host) {
 		if request.Body != nil {
@@ -85,9 +85,9 @@ func (r registry) RoundTrip(request *http.Request) (*http.Response, error) {
 
 func isUntrusted(err error) bool { return errors.As(err, new(*tls.CertificateVerificationError)) }
 
-// untrusted is no refusal, since the next item would fare the same.
+// untrusted stops the whole run, because the next item would fail in the same way.
 func untrusted(err error) error {
-	return failure.New(failure.Failed, "%w", err).WithFix("Put the server's certificate authority in mirrors.ca, or in this machine's trust store.")
+	return failure.New(failure.Failed, "%w", err).WithFix("Put the server's CA certificate in mirrors.ca, or in this machine's trust store.")
 }
 
 // explainRegistry shows no URL and no page, since a blob's address may be a signed one.

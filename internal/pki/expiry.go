@@ -6,7 +6,7 @@ import (
 	"time"
 )
 
-// Expires returns the end of the pair's certificate, or false if it has none.
+// Expires returns when the pair's certificate expires, or false if it has none.
 // It needs no private key.
 func (p Pair) Expires() (time.Time, bool) {
 	block, _ := pem.Decode([]byte(p.Cert))
@@ -20,7 +20,7 @@ func (p Pair) Expires() (time.Time, bool) {
 	return cert.NotAfter, true
 }
 
-// LastsAsLongAs reports whether p's certificate ends no sooner than the other's.
+// LastsAsLongAs reports whether p's certificate expires no sooner than the other's.
 func (p Pair) LastsAsLongAs(other Pair) bool {
 	own, _ := p.Expires()
 	others, _ := other.Expires()

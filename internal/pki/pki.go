@@ -1,4 +1,4 @@
-// Package pki makes certificate authorities, certificates and SSH keys.
+// Package pki creates certificate authorities (CAs), certificates and SSH keys.
 package pki
 
 import (
@@ -19,10 +19,9 @@ import (
 )
 
 const (
-	year       = 365 * 24 * time.Hour
-	caLifetime = 10 * year
-	// CALifetime is the lifetime of a certificate that ends with its authority.
-	CALifetime   = caLifetime
+	year = 365 * 24 * time.Hour
+	// CALifetime is the lifetime of a CA. A certificate that requests it expires with its CA.
+	CALifetime   = 10 * year
 	leafLifetime = year
 	// backdate lets a node whose clock is behind accept a new certificate.
 	backdate = time.Hour
@@ -38,26 +37,26 @@ type Pair struct {
 type Request struct {
 	Name   string
 	Groups []string
-	// Hosts are DNS names and IP addresses. With any, the certificate can serve.
+	// Hosts are DNS names and IP addresses. If there are any, the certificate is valid for a server.
 	Hosts []string
-	// Client lets the certificate log in.
+	// Client makes the certificate valid for client authentication.
 	Client bool
-	// Lifetime is a year if it is zero. No certificate outlasts its authority.
+	// Lifetime is a year if it is zero. No certificate expires later than its CA.
 	Lifetime time.Duration
 }
 
-// NewCA makes a self-signed authority.
+// NewCA creates a self-signed CA.
 func NewCA(name string) (Pair, error) {
 	return sign(&x509.Certificate{
 		Subject:               pkix.Name{CommonName: name},
-		NotAfter:              time.Now().Add(caLifetime),
+		NotAfter:              time.Now().Add(CALifetime),
 		KeyUsage:              x509.KeyUsageCertSign | x509.KeyUsageDigitalSignature,
 		BasicConstraintsValid: true,
 		IsCA:                  true,
 	}, nil, nil)
 }
 
-// Issue makes a key, and a certificate for it signed by the authority p.
+// Issue creates a key, and a certificate for it that the CA p signs.
 func (p Pair) Issue(r Request) (Pair, error) {
 	ca, err := p.TLS()
 	if err != nil {
@@ -112,8 +111,8 @@ func sign(template, parent *x509.Certificate, parentKey crypto.PrivateKey) (Pair
 	return Pair{Cert: encode("CERTIFICATE", cert), Key: encode("PRIVATE KEY", private)}, err
 }
 
-// NewSigningKey makes a key for signing tokens; Cert holds its public half.
-// It is RSA, which every outside verifier of such tokens accepts.
+// NewSigningKey creates a key for signing tokens. Cert holds its public key.
+// It is RSA, which every external verifier of such tokens accepts.
 func NewSigningKey() (Pair, error) {
 	key, err := rsa.GenerateKey(rand.Reader, 2048)
 	if err != nil {
@@ -145,8 +144,8 @@ func (p Pair) Satisfies(r Request) bool {
 	return !slices.ContainsFunc(r.Hosts, func(host string) bool { return cert.Leaf.VerifyHostname(host) != nil })
 }
 
-// ClientConfig trusts only the authority p and logs in with a short-lived
-// certificate that it signs, which is never saved.
+// ClientConfig trusts only the CA p, and authenticates with a short-lived
+// client certificate that p signs and that is never saved.
 func (p Pair) ClientConfig(name string, groups ...string) (*tls.Config, error) {
 	pair, err := p.Issue(Request{Name: name, Groups: groups, Client: true, Lifetime: 24 * time.Hour})
 	if err != nil {
@@ -158,7 +157,7 @@ func (p Pair) ClientConfig(name string, groups ...string) (*tls.Config, error) {
 	}
 	roots := x509.NewCertPool()
 	if !roots.AppendCertsFromPEM([]byte(p.Cert)) {
-		return nil, errors.New("the saved authority holds no certificate")
+		return nil, errors.New("the saved CA holds no certificate")
 	}
 	return &tls.Config{MinVersion: tls.VersionTLS12, RootCAs: roots, Certificates: []tls.Certificate{cert}}, nil
 }

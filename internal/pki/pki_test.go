@@ -14,11 +14,11 @@ func must[T any](value T, err error) T {
 	return value
 }
 
-func TestCertificateIsGoodOnlyForItsUseAndAuthority(t *testing.T) {
+func TestCertificateIsGoodOnlyForItsUseAndCA(t *testing.T) {
 	ca, other := must(NewCA("ca")), must(NewCA("ca"))
 	server := must(ca.Issue(Request{Name: "s", Hosts: []string{"10.0.0.1", "s.test"}}))
-	verify := func(authority Pair, use x509.ExtKeyUsage) error {
-		roots := must(authority.ClientConfig("x")).RootCAs
+	verify := func(issuer Pair, use x509.ExtKeyUsage) error {
+		roots := must(issuer.ClientConfig("x")).RootCAs
 		_, err := must(server.TLS()).Leaf.Verify(x509.VerifyOptions{Roots: roots, DNSName: "10.0.0.1", KeyUsages: []x509.ExtKeyUsage{use}})
 		return err
 	}
@@ -26,7 +26,7 @@ func TestCertificateIsGoodOnlyForItsUseAndAuthority(t *testing.T) {
 		t.Error(err)
 	}
 	if verify(ca, x509.ExtKeyUsageClientAuth) == nil || verify(other, x509.ExtKeyUsageServerAuth) == nil {
-		t.Error("a server certificate passed as a client's, or under another authority")
+		t.Error("a server certificate passed as a client's, or under another CA")
 	}
 	if _, err := ca.Issue(Request{Name: "anything"}); err == nil {
 		t.Error("a certificate with no stated use was issued")

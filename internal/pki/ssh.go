@@ -33,12 +33,12 @@ func NewSSHKey() (SSHKey, error) {
 	return SSHKey{Public: PublicKeyText(public), Private: string(pem.EncodeToMemory(block))}, nil
 }
 
-// PublicKeyText is a key as it stands in SSHKey.Public.
+// PublicKeyText formats a key as SSHKey.Public holds it.
 func PublicKeyText(key ssh.PublicKey) string {
 	return strings.TrimSpace(string(ssh.MarshalAuthorizedKey(key)))
 }
 
-// Signer parses the private half.
+// Signer parses the private key.
 func (k SSHKey) Signer() (ssh.Signer, error) {
 	signer, err := ssh.ParsePrivateKey([]byte(k.Private))
 	if err != nil {

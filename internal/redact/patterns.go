@@ -8,8 +8,8 @@ import (
 
 // pattern is one shape of secret.
 type pattern struct {
-	// likely is a cheap test of the text in lower case. It spares most lines the
-	// expression, which is many times slower.
+	// likely is a cheap test of the text in lower case. It lets most lines skip the
+	// regular expression, which is many times slower.
 	likely func(lower string) bool
 	scrub  func(text string) string
 }
@@ -45,7 +45,7 @@ func keyPatterns() []pattern {
 	const label = ` [A-Z0-9 ]*PRIVATE KEY[A-Z ]*-----`
 	return []pattern{
 		{has("private key"), replace(`(?s)-----BEGIN`+label+`.*?-----END`+label, Placeholder)},
-		// Of a key whose start was cut off, only the last line is too short for a blob.
+		// If a key's start was cut off, the blob pattern finds all its lines but the short last one.
 		{has("private key-----"), replace(`[A-Za-z0-9+/=]+(\r?\n[^\n]*)-----END`+label, Placeholder+"${1}")},
 	}
 }

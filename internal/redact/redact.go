@@ -1,5 +1,5 @@
-// Package redact takes secrets out of text: those that it is told, in their
-// usual encodings, and whatever looks like one.
+// Package redact removes secrets from text: known secrets in their
+// usual encodings, and anything that looks like a secret.
 package redact
 
 import (
@@ -11,11 +11,11 @@ import (
 	"strings"
 )
 
-// Placeholder stands where a secret was.
+// Placeholder replaces a secret.
 const Placeholder = "[redacted]"
 
 const (
-	// A shorter secret cannot be told from ordinary text, and its marks would give it away.
+	// A shorter secret cannot be distinguished from ordinary text, and its placeholders would give it away.
 	shortestSecret = 4
 	// shortestPart is the same for a piece of a secret.
 	shortestPart = 6
@@ -42,7 +42,7 @@ func New(secrets ...string) *Scrubber {
 			}
 		}
 	}
-	// The longest goes first, so that one secret inside another leaves no rest.
+	// The longest goes first, so that a secret that contains another is removed completely.
 	slices.SortFunc(forms, func(a, b string) int { return len(b) - len(a) })
 	var pairs []string
 	for _, form := range forms {
@@ -78,7 +78,7 @@ func (s *Scrubber) Text(text string) string {
 	return scrubbed.String()
 }
 
-// Known takes out only the secrets that it was told, for text that has no others.
+// Known removes only the known secrets. It is for text that holds no others.
 func (s *Scrubber) Known(text string) string { return s.known.Replace(text) }
 
 // Lines is Text for text that has been split. A key's lines become one.

@@ -98,7 +98,7 @@ func (r Release) Name() string { return Name(r.Minor()) }
 // Ended reports whether the release's end-of-life date has passed.
 func (r Release) Ended(now time.Time) bool { return !now.Before(r.EndOfLife.AddDate(0, 0, 1)) }
 
-// NewestPatch returns the newest known patch release of a minor release. Of one that the table does not have, that is the first.
+// NewestPatch returns the newest known patch release of a minor release. For one that the table does not have, it returns patch 0.
 func NewestPatch(minor int) string {
 	if release, known := Lookup(Name(minor)); known {
 		return release.Patch

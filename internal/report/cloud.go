@@ -16,23 +16,23 @@ import (
 func Cloud(w io.Writer, r inspect.CloudReport) {
 	volumes, yes := "none, so flavors need a disk", map[bool]string{true: "yes", false: "no"}
 	if r.Storage != nil {
-		volumes = fmt.Sprintf("types %s; zones %s", some(names(r.Storage.Types)), some(r.Storage.Zones))
+		volumes = fmt.Sprintf("types %s; zones %s", summarize(names(r.Storage.Types)), summarize(r.Storage.Zones))
 	}
 	table(w, "", [][]string{
 		{"Cloud", fmt.Sprintf("%s, at %s, region %s", r.Cloud, r.AuthURL, r.Region)},
-		{"User", fmt.Sprintf("%s, by %s", r.User.Name, some(r.Methods))},
-		{"Project", fmt.Sprintf("%s (ID %s), as %s", r.Project.Name, r.Project.ID, some(r.Roles))},
-		{"Clusters", some(r.Clusters)},
+		{"User", fmt.Sprintf("%s, by %s", r.User.Name, summarize(r.Methods))},
+		{"Project", fmt.Sprintf("%s (ID %s), as %s", r.Project.Name, r.Project.ID, summarize(r.Roles))},
+		{"Clusters", summarize(r.Clusters)},
 		{"Their credential", cmp.Or(r.Credential, "none is possible")},
-		{"Images", fmt.Sprintf("%d of %d fit: %s", len(r.Images), r.ImageCount, some(r.Images))},
-		{"Flavors", fmt.Sprintf("%d of %d fit a control plane: %s", len(r.Flavors), r.FlavorCount, some(r.Flavors))},
-		{"Zones", some(r.Zones)},
+		{"Images", fmt.Sprintf("%d of %d fit: %s", len(r.Images), r.ImageCount, summarize(r.Images))},
+		{"Flavors", fmt.Sprintf("%d of %d fit a control plane: %s", len(r.Flavors), r.FlavorCount, summarize(r.Flavors))},
+		{"Zones", summarize(r.Zones)},
 		{"Anti-affinity", yes[r.SoftAntiAffinity]},
-		{"Floating IPs from", some(names(r.External))},
-		{"Networks to join", some(names(r.Joinable))},
+		{"Floating IPs from", summarize(names(r.External))},
+		{"Networks to join", summarize(names(r.Joinable))},
 		{"Security groups", yes[r.SecurityGroups]},
 		{"Volumes", volumes},
-		{"Load balancers", some(r.BalancerProviders)},
+		{"Load balancers", summarize(r.BalancerProviders)},
 	})
 	fmt.Fprintln(w)
 	rows := [][]string{{"QUOTA", "USED", "LIMIT", "LEFT"}}
@@ -61,8 +61,8 @@ func names(items []state.Named) (all []string) {
 	return all
 }
 
-// some names the first few, and counts the rest.
-func some(all []string) string {
+// summarize names the first few items, and counts the rest.
+func summarize(all []string) string {
 	const shown = 5
 	if len(all) > shown {
 		return fmt.Sprintf("%s and %d more", strings.Join(all[:shown], ", "), len(all)-shown)

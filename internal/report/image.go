@@ -53,10 +53,10 @@ func Imported(w io.Writer, r image.ImportReport) {
 	Line(w, "In a cluster file, write `image: %q`.", r.Name)
 }
 
-// ImageVerdict writes what is known of an image. A fault is left to Error.
+// ImageVerdict writes what is known about an image. Error reports a fault of the image.
 func ImageVerdict(w io.Writer, v image.Verdict) {
 	if v.ID == "" && v.Format == "" {
-		return // Of a file that is no image, there is nothing to tell.
+		return // There is nothing to report about a file that is not an image.
 	}
 	Line(w, "Image %s", v.Name)
 	table(w, "  ", imageRows(v.Facts))

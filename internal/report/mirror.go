@@ -42,15 +42,15 @@ func section(w io.Writer, title string, rows [][]string) {
 	table(w, "  ", rows)
 }
 
-// MirrorFetched writes what a folder holds, and what to do with it.
+// MirrorFetched writes what a directory holds, and what to do with it.
 func MirrorFetched(w io.Writer, r mirror.Result, packages []mirror.Package) {
-	heldTo := map[string]string{
+	verifiedBy := map[string]string{
 		mirror.ByPin: "the cluster file's hash", mirror.ByChecksums: "the checksum file", mirror.ByDigest: "digests", mirror.ByNothing: "NOT VERIFIED",
 	}
 	rows := [][]string{{"ITEM", "SIZE", "STATE", "VERIFIED BY"}}
 	for _, items := range [][]mirror.Item{r.Files, r.Images} {
 		for _, item := range items {
-			rows = append(rows, []string{item.Name, diskimage.FormatSize(item.Size), transferState(item, "fetched"), heldTo[item.VerifiedBy]})
+			rows = append(rows, []string{item.Name, diskimage.FormatSize(item.Size), transferState(item, "fetched"), verifiedBy[item.VerifiedBy]})
 		}
 	}
 	table(w, "", rows)
@@ -62,7 +62,7 @@ func MirrorFetched(w io.Writer, r mirror.Result, packages []mirror.Package) {
 	}
 }
 
-// MirrorPushed writes what a registry was given.
+// MirrorPushed writes which images were pushed to a registry.
 func MirrorPushed(w io.Writer, p mirror.Pushed) {
 	rows := [][]string{{"IMAGE", "SIZE", "STATE"}}
 	for _, item := range p.Images {

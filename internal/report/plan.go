@@ -50,7 +50,7 @@ func Plan(w io.Writer, plan plan.Plan, everyStep bool) {
 	Warnings(w, plan.Warnings)
 }
 
-// Kept writes what a delete leaves, and how to remove the data among it.
+// Kept writes the resources that a delete keeps, and how to remove those that hold data.
 func Kept(w io.Writer, plan plan.Plan) {
 	var (
 		rows     [][]string
@@ -89,7 +89,7 @@ func changeRows(plan plan.Plan) [][]string {
 	rows, mark := diffRows(plan.Changes), map[bool]string{true: destructiveMark}
 	for _, s := range plan.Steps {
 		switch {
-		// An operation's own steps are told as its changes.
+		// An operation's own steps are already listed as its changes.
 		case len(plan.Changes) > 0 && !operation.Reconciles(s.Phase):
 		case s.Outlook == engine.WillWait:
 			rows = append(rows, []string{"… " + ownID(s.ID), "wait for " + s.Message + mark[s.Destructive]})

@@ -67,7 +67,7 @@ func (p *Progress) Event(e engine.Event) {
 
 func (p *Progress) done(e engine.Event) {
 	delete(p.running, e.Step)
-	// What these found is the point of them, so it is shown though nothing changed.
+	// These steps change nothing, and their result is what matters, so it is shown.
 	if strings.HasPrefix(ownID(e.Step), "verify/") || e.Step == "hosts" {
 		p.step(e, cmp.Or(e.Message, "ok"))
 	}
@@ -108,5 +108,5 @@ func (p *Progress) remind() {
 	}
 }
 
-// ownID leaves out the stages that a step is in.
+// ownID removes the IDs of the enclosing stages from a step's ID.
 func ownID(id string) string { return id[strings.LastIndex(id, ":")+1:] }

@@ -27,9 +27,9 @@ func TestCleanLeavesNothingForATerminalToObey(t *testing.T) {
 
 func TestErrorShowsCauseEvidenceAndFix(t *testing.T) {
 	var out strings.Builder
-	inner := failure.New(failure.Failed, "unit down").WithEvidence([]string{"one\x1b[2J\ntwo"}).WithFix("Mend it.")
+	inner := failure.New(failure.Failed, "unit down").WithEvidence([]string{"one\x1b[2J\ntwo"}).WithFix("Fix it.")
 	Error(&out, failure.New(failure.Refused, "step: %w", inner))
-	if want := "Error: step: unit down\n  | one\\x1b[2J\n  | two\nMend it.\n"; out.String() != want {
+	if want := "Error: step: unit down\n  | one\\x1b[2J\n  | two\nFix it.\n"; out.String() != want {
 		t.Errorf("got %q", out.String())
 	}
 }

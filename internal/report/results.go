@@ -61,7 +61,7 @@ func Status(w io.Writer, s status.Status) {
 	Warnings(w, otherProblems(s))
 }
 
-// certificates has a row for each name, with the first of that name to expire.
+// certificates writes one row for each name, showing the certificate of that name that expires first.
 func certificates(w io.Writer, byExpiry []observe.Certificate) {
 	rows, seen := [][]string{{"CERTIFICATE", "EXPIRES", "FIRST ON"}}, map[string]bool{}
 	for _, c := range byExpiry {

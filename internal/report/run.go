@@ -13,7 +13,7 @@ import (
 // State is how far a step or a group of steps has come.
 type State int
 
-// The states, in the order in which they decide a group's.
+// The states. A group has the highest state of its steps.
 const (
 	Done State = iota
 	Pending
@@ -28,7 +28,7 @@ type Step struct {
 	// Detail is what the step waits for, last did, or found.
 	Detail         string
 	Started, Ended time.Time
-	// Lag is the event's.
+	// Lag is copied from the step's final event.
 	Lag float64
 }
 
@@ -83,7 +83,7 @@ func (g Group) Tally(now time.Time) Tally {
 	return t
 }
 
-// Run folds a run's events into what is shown of it.
+// Run accumulates a run's events into the state that the views show.
 type Run struct {
 	All    Group
 	Phases []Group

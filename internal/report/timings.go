@@ -9,7 +9,7 @@ import (
 	"example.com/kcl/internal/engine"
 )
 
-// Timings is the chain of steps that decided how long a run took. All times are in seconds.
+// Timings is a run's critical path: the chain of steps that decided how long it took. All times are in seconds.
 type Timings struct {
 	Schema int        `json:"schema"`
 	Kind   string     `json:"kind"`
@@ -18,15 +18,15 @@ type Timings struct {
 	Lag    float64    `json:"lag"`
 }
 
-// PathStep is one step of that chain.
+// PathStep is one step of the critical path.
 type PathStep struct {
 	Step    string  `json:"step"`
 	Seconds float64 `json:"seconds"`
 	Lag     float64 `json:"lag"`
 }
 
-// Timings goes back from the step that ended last, each time to the need that ended last.
-// Making keys is preflight's lag.
+// Timings starts at the step that ended last, and repeatedly follows the dependency that ended last.
+// The time spent generating keys counts as preflight's lag.
 func (r *Run) Timings(preflight, keys time.Duration) Timings {
 	t := Timings{Schema: engine.Schema, Kind: "timings"}
 	for candidates := r.All.Steps; len(candidates) > 0; {

@@ -6,12 +6,12 @@ import (
 	"example.com/kcl/internal/failure"
 )
 
-// OpenError is why a file cannot be opened. Find one with errors.Is.
+// OpenError is why a file cannot be opened. Test for one with errors.Is.
 type OpenError string
 
-func (t OpenError) Error() string { return string(t) }
+func (e OpenError) Error() string { return string(e) }
 
-// The troubles. Each ends a sentence that starts with the file's name.
+// The values of OpenError. Each ends a sentence that starts with the file's name.
 const (
 	ErrNotVault        OpenError = "is not a file that kcl encrypted"
 	ErrWrongPassphrase OpenError = "does not open with this passphrase"
@@ -23,13 +23,13 @@ const (
 	ErrTooLarge        OpenError = "holds more than kcl accepts"
 )
 
-// About explains a trouble with a file. The detail may be empty.
-func (t OpenError) About(name, detail string) *failure.Error {
+// About returns the error for a file, with its class and fix. The detail may be empty.
+func (e OpenError) About(name, detail string) *failure.Error {
 	if detail != "" {
 		detail = ": " + detail
 	}
 	class, fix := failure.Refused, "Use another copy of it. Nothing was changed."
-	switch t {
+	switch e {
 	case ErrWrongPassphrase:
 		class, fix = failure.BadInput, "Type it again, or correct KCL_PASSPHRASE."
 	case ErrWrongIdentity:
@@ -40,10 +40,10 @@ func (t OpenError) About(name, detail string) *failure.Error {
 		fix = "Use the kcl that wrote it, or a newer one."
 	case ErrTruncated, ErrDamaged, ErrTooLarge:
 	}
-	return failure.New(class, "%s %w%s", name, t, detail).WithFix("%s", fix)
+	return failure.New(class, "%s %w%s", name, e, detail).WithFix("%s", fix)
 }
 
-func classed(err error) bool {
+func isClassified(err error) bool {
 	var known *failure.Error
 	return errors.As(err, &known)
 }

@@ -17,16 +17,16 @@ import (
 
 const (
 	maxKeyFile = 1 << 20
-	// maxWork bounds the memory that a file can make scrypt take, at 1 GiB. kcl writes 18.
+	// maxWork is the highest scrypt work factor that a file may demand, which takes 1 GiB of memory. kcl writes 18.
 	maxWork = 20
 )
 
-// Recipients says who can open a new file.
+// Recipients says who can decrypt a new file.
 type Recipients struct {
 	recipients []age.Recipient
 }
 
-// PassphraseRecipient locks with a passphrase.
+// PassphraseRecipient encrypts to a passphrase.
 func PassphraseRecipient(passphrase string) (Recipients, error) {
 	recipient, err := age.NewScryptRecipient(passphrase)
 	if err != nil {
@@ -35,9 +35,9 @@ func PassphraseRecipient(passphrase string) (Recipients, error) {
 	return Recipients{[]age.Recipient{recipient}}, nil
 }
 
-// ReadRecipients locks to public keys. Each is an age or SSH key, or the path of a file with one on each line.
+// ReadRecipients encrypts to public keys. Each is an age or SSH key, or the path of a file with one on each line.
 func ReadRecipients(keysOrPaths []string) (Recipients, error) {
-	var lock Recipients
+	var to Recipients
 	for _, given := range keysOrPaths {
 		keys, err := publicKeys(given)
 		if err != nil {
@@ -48,10 +48,10 @@ func ReadRecipients(keysOrPaths []string) (Recipients, error) {
 			if err != nil {
 				return Recipients{}, err
 			}
-			lock.recipients = append(lock.recipients, recipient)
+			to.recipients = append(to.recipients, recipient)
 		}
 	}
-	return lock, nil
+	return to, nil
 }
 
 func publicKeys(given string) ([]string, error) {
@@ -107,7 +107,7 @@ func CheckRecipients(keys []string) (err error) {
 	return err
 }
 
-// Identities says how to open a file. The file decides whether a passphrase is asked for.
+// Identities says how to decrypt a file. A passphrase is asked for only if the file needs one.
 type Identities struct {
 	// Files are the paths of age or SSH private keys.
 	Files []string
@@ -115,14 +115,14 @@ type Identities struct {
 	Passphrase func(prompt string) (string, error)
 }
 
-func (k Identities) identities() ([]age.Identity, error) {
+func (i Identities) identities() ([]age.Identity, error) {
 	var all []age.Identity
-	for _, path := range k.Files {
+	for _, path := range i.Files {
 		text, err := readKeyFile(path)
 		if err != nil {
 			return nil, err
 		}
-		identities, err := k.parseIdentities(path, text)
+		identities, err := i.parseIdentities(path, text)
 		if err != nil {
 			return nil, failure.New(failure.BadInput, "%s is not a private key that age can decrypt with", path).
 				WithFix("Give a file that age-keygen wrote, or an Ed25519 or RSA key of SSH.")
@@ -132,7 +132,7 @@ func (k Identities) identities() ([]age.Identity, error) {
 	return all, nil
 }
 
-func (k Identities) parseIdentities(path string, text []byte) ([]age.Identity, error) {
+func (i Identities) parseIdentities(path string, text []byte) ([]age.Identity, error) {
 	if !bytes.Contains(text, []byte("-----BEGIN")) {
 		return age.ParseIdentities(bytes.NewReader(text))
 	}
@@ -140,24 +140,24 @@ func (k Identities) parseIdentities(path string, text []byte) ([]age.Identity, e
 	var protected *ssh.PassphraseMissingError
 	if errors.As(err, &protected) && protected.PublicKey != nil {
 		identity, err = agessh.NewEncryptedSSHIdentity(protected.PublicKey, text, func() ([]byte, error) {
-			passphrase, err := k.ask(path)
+			passphrase, err := i.ask(path)
 			return []byte(passphrase), err
 		})
 	}
 	return []age.Identity{identity}, err
 }
 
-func (k Identities) ask(name string) (string, error) {
-	if k.Passphrase == nil {
+func (i Identities) ask(name string) (string, error) {
+	if i.Passphrase == nil {
 		return "", failure.New(failure.BadInput, "%s needs a passphrase", name).WithFix("Set KCL_PASSPHRASE.")
 	}
-	return k.Passphrase("Passphrase of " + name + ": ")
+	return i.Passphrase("Passphrase of " + name + ": ")
 }
 
-// opener is the one identity that age is given. It keeps why the file stayed shut, which age would flatten.
+// opener is the only identity that age is given. It records why decryption failed, which age's own error would hide.
 type opener struct {
 	name       string
-	key        Identities
+	with       Identities
 	identities []age.Identity
 	err        error
 }
@@ -172,7 +172,7 @@ func (o *opener) Unwrap(stanzas []*age.Stanza) (fileKey []byte, err error) {
 }
 
 func (o *opener) withPassphrase(stanzas []*age.Stanza) ([]byte, error) {
-	passphrase, err := o.key.ask(o.name)
+	passphrase, err := o.with.ask(o.name)
 	if err != nil {
 		return nil, err
 	}

@@ -25,7 +25,7 @@ const (
 	maxPadding = 1 << 20
 )
 
-// Reader gives a file's members in order. Only when Next has returned io.EOF is the file known to be whole.
+// Reader returns a file's members in order. The file is known to be complete only when Next has returned io.EOF.
 type Reader struct {
 	name   string
 	source *source
@@ -56,8 +56,8 @@ func Encrypted(stream *bufio.Reader) bool {
 }
 
 // NewReader opens a stream, and checks its format and kind. The name is for messages.
-func NewReader(stream io.Reader, name string, kind Kind, key Identities) (*Reader, error) {
-	identities, err := key.identities()
+func NewReader(stream io.Reader, name string, kind Kind, with Identities) (*Reader, error) {
+	identities, err := with.identities()
 	if err != nil {
 		return nil, err
 	}
@@ -69,7 +69,7 @@ func NewReader(stream io.Reader, name string, kind Kind, key Identities) (*Reade
 		}
 		return nil, ErrNotVault.About(name, "")
 	}
-	open := &opener{name: name, key: key, identities: identities}
+	open := &opener{name: name, with: with, identities: identities}
 	plain, err := age.Decrypt(buffered, open)
 	if open.err != nil {
 		return nil, open.err
@@ -80,14 +80,14 @@ func NewReader(stream io.Reader, name string, kind Kind, key Identities) (*Reade
 	return r.unpack(plain, kind)
 }
 
-// NewAnyReader is NewReader that also takes a stream which is not encrypted. Only gzip's checksum vouches for such a one.
-func NewAnyReader(stream io.Reader, name string, kind Kind, key Identities) (*Reader, error) {
+// NewAnyReader is like NewReader, but also accepts an unencrypted stream, which only gzip's checksum protects.
+func NewAnyReader(stream io.Reader, name string, kind Kind, with Identities) (*Reader, error) {
 	buffered := bufio.NewReader(stream)
 	if _, err := buffered.Peek(1); err != nil && !errors.Is(err, io.EOF) {
 		return nil, readError(name, err)
 	}
 	if start, _ := buffered.Peek(len(gzipIntro)); string(start) != gzipIntro {
-		return NewReader(buffered, name, kind, key)
+		return NewReader(buffered, name, kind, with)
 	}
 	r := &Reader{name: name, source: &source{Reader: buffered}, seen: map[string]bool{}, plain: true}
 	return r.unpack(r.source, kind)
@@ -189,20 +189,20 @@ func (r *Reader) explain(err error) error {
 }
 
 func readError(name string, err error) error {
-	if classed(err) || errors.Is(err, context.Canceled) {
+	if isClassified(err) || errors.Is(err, context.Canceled) {
 		return err
 	}
 	return failure.New(failure.BadInput, "could not read %s: %w", name, err).WithFix("Check the path and its permissions.")
 }
 
 // ReadAll returns every member of a file, by name, once all of it is checked. Together they may be limit bytes long.
-func ReadAll(path string, kind Kind, key Identities, limit int64) (map[string][]byte, error) {
+func ReadAll(path string, kind Kind, with Identities, limit int64) (map[string][]byte, error) {
 	file, err := os.Open(path)
 	if err != nil {
 		return nil, readError(path, err)
 	}
 	defer file.Close()
-	r, err := NewReader(file, path, kind, key)
+	r, err := NewReader(file, path, kind, with)
 	if err != nil {
 		return nil, err
 	}

@@ -13,22 +13,22 @@ import (
 	"example.com/kcl/internal/failure"
 )
 
-// Tarball is a private .tar.gz, not encrypted, that appears whole, or not at all, and never in
-// the place of another file.
+// Tarball writes an unencrypted .tar.gz that only its owner can read. The file appears
+// atomically, and never replaces another.
 type Tarball struct {
-	path, folder string
-	modified     time.Time
-	temp         *os.File
-	zip          *gzip.Writer
+	path, dir string
+	modified  time.Time
+	temp      *os.File
+	zip       *gzip.Writer
 
 	mu  sync.Mutex
 	tar *tar.Writer
 	err error
 }
 
-// NewTarball starts an archive whose files are all in the one folder.
-func NewTarball(path, folder string, modified time.Time) (*Tarball, error) {
-	t := &Tarball{path: path, folder: folder, modified: modified}
+// NewTarball starts an archive whose files are all in the one directory.
+func NewTarball(path, dir string, modified time.Time) (*Tarball, error) {
+	t := &Tarball{path: path, dir: dir, modified: modified}
 	if _, err := os.Lstat(path); err == nil {
 		return nil, t.explain(fs.ErrExist)
 	}
@@ -46,7 +46,7 @@ func (t *Tarball) Add(name string, content []byte) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	if t.err == nil {
-		t.err = t.tar.WriteHeader(&tar.Header{Name: t.folder + "/" + name, Mode: 0o600, Size: int64(len(content)), ModTime: t.modified})
+		t.err = t.tar.WriteHeader(&tar.Header{Name: t.dir + "/" + name, Mode: 0o600, Size: int64(len(content)), ModTime: t.modified})
 	}
 	if t.err == nil {
 		_, t.err = t.tar.Write(content)
@@ -78,5 +78,5 @@ func (t *Tarball) explain(err error) error {
 		return failure.New(failure.Refused, "%s exists, and is left as it is", t.path).WithFix("Remove it, or choose another name with -f.")
 	}
 	return failure.New(failure.Failed, "could not write %s: %w", t.path, err).
-		WithFix("Check the folder, its free space and its permissions, or choose another with -f.")
+		WithFix("Check the directory, its free space and its permissions, or choose another with -f.")
 }

@@ -32,7 +32,7 @@ type label struct {
 	Kind   Kind `json:"kind"`
 }
 
-// Label is the content of the first member, for those who write a file with age and tar.
+// Label returns the content of the first member, for scripts that write such a file with age and tar.
 func Label(kind Kind) []byte {
 	text, _ := json.Marshal(label{Format, kind}) // A number and a string always encode.
 	return append(text, '\n')

@@ -45,10 +45,10 @@ func typed(passphrase string) func(string) (string, error) {
 	return func(string) (string, error) { return passphrase, nil }
 }
 
-func write(t *testing.T, lock Recipients, content []byte) string {
+func write(t *testing.T, to Recipients, content []byte) string {
 	t.Helper()
 	path := filepath.Join(t.TempDir(), "out.age")
-	w := must(Create(path, Backup, lock))
+	w := must(Create(path, Backup, to))
 	defer w.Close()
 	w.Add("a/b", content)
 	if err := w.Finish(); err != nil {
@@ -65,7 +65,7 @@ func TestEveryKindOfKeyOpensItsFile(t *testing.T) {
 	ageLock, ageKey := agePair(t)
 	_, stranger := agePair(t)
 	for name, c := range map[string]struct {
-		lock       Recipients
+		to         Recipients
 		key, wrong Identities
 		want       error
 	}{
@@ -74,7 +74,7 @@ func TestEveryKindOfKeyOpensItsFile(t *testing.T) {
 		"ssh":           {sshLock, Identities{Files: []string{bare}}, stranger, ErrWrongIdentity},
 		"protected ssh": {sshLock, Identities{Files: []string{protected}, Passphrase: typed("pw")}, stranger, ErrWrongIdentity},
 	} {
-		path := write(t, c.lock, []byte("secret"))
+		path := write(t, c.to, []byte("secret"))
 		if got, err := ReadAll(path, Backup, c.key, 6); err != nil || len(got) != 1 || string(got["a/b"]) != "secret" {
 			t.Errorf("%s: got %q, %v", name, got, err)
 		}
@@ -85,10 +85,10 @@ func TestEveryKindOfKeyOpensItsFile(t *testing.T) {
 }
 
 func TestNoCutOrChangedFileOpens(t *testing.T) {
-	lock, key := agePair(t)
+	to, key := agePair(t)
 	content := make([]byte, 200_000)
 	rand.Read(content)
-	whole := must(os.ReadFile(write(t, lock, content)))
+	whole := must(os.ReadFile(write(t, to, content)))
 	open := func(data []byte) error {
 		_, err := ReadAll(save(t, data), Backup, key, 1<<20)
 		return err
@@ -112,7 +112,7 @@ func TestNoCutOrChangedFileOpens(t *testing.T) {
 }
 
 func TestContentIsChecked(t *testing.T) {
-	lock, key := agePair(t)
+	to, key := agePair(t)
 	good := string(Label(Backup))
 	for _, c := range []struct {
 		members []string
@@ -127,7 +127,7 @@ func TestContentIsChecked(t *testing.T) {
 		{[]string{LabelName, good, "a", "123456", "b", "123456"}, ErrTooLarge},
 	} {
 		var file bytes.Buffer
-		cipher := must(age.Encrypt(&file, lock.recipients...))
+		cipher := must(age.Encrypt(&file, to.recipients...))
 		zip := gzip.NewWriter(cipher)
 		archive := tar.NewWriter(zip)
 		for i := 0; i < len(c.members); i += 2 {
@@ -142,13 +142,13 @@ func TestContentIsChecked(t *testing.T) {
 }
 
 func TestOutputIsPrivateWholeAndNeverOverwrites(t *testing.T) {
-	lock, _ := agePair(t)
-	path := write(t, lock, nil)
+	to, _ := agePair(t)
+	path := write(t, to, nil)
 	if mode := must(os.Stat(path)).Mode().Perm(); mode != 0o600 && runtime.GOOS != "windows" {
 		t.Errorf("the mode is %o", mode)
 	}
 	late := filepath.Join(t.TempDir(), "late")
-	w := must(Create(late, Backup, lock))
+	w := must(Create(late, Backup, to))
 	must(0, os.WriteFile(late, []byte("theirs"), 0o600))
 	err := w.Finish()
 	w.Close()

@@ -15,7 +15,7 @@ import (
 	"example.com/kcl/internal/failure"
 )
 
-// Writer makes a private file that appears whole or not at all, and never in the place of another.
+// Writer writes an encrypted file that only its owner can read. The file appears atomically, and never replaces another.
 type Writer struct {
 	path   string
 	temp   *os.File
@@ -25,19 +25,19 @@ type Writer struct {
 	err    error
 }
 
-// CheckNewPath fails if the path is taken, or its folder is missing. Create checks too, but this needs no passphrase.
+// CheckNewPath fails if the path exists, or its directory does not. Create checks that too, but this needs no passphrase.
 func CheckNewPath(path string) error {
 	if _, err := os.Lstat(path); err == nil {
 		return writeError(path, fs.ErrExist)
 	}
 	if info, err := os.Stat(filepath.Dir(path)); err != nil || !info.IsDir() || path == "" {
-		return failure.New(failure.BadInput, "there is no folder to write %q in", path).WithFix("Make it, or choose another name.")
+		return failure.New(failure.BadInput, "there is no directory to write %q in", path).WithFix("Make it, or choose another name.")
 	}
 	return nil
 }
 
 // Create starts a file. The caller must Close it.
-func Create(path string, kind Kind, lock Recipients) (*Writer, error) {
+func Create(path string, kind Kind, to Recipients) (*Writer, error) {
 	if err := CheckNewPath(path); err != nil {
 		return nil, err
 	}
@@ -46,7 +46,7 @@ func Create(path string, kind Kind, lock Recipients) (*Writer, error) {
 		return nil, writeError(path, err)
 	}
 	w := &Writer{path: path, temp: temp}
-	if w.cipher, err = age.Encrypt(temp, lock.recipients...); err != nil {
+	if w.cipher, err = age.Encrypt(temp, to.recipients...); err != nil {
 		w.Close()
 		return nil, failure.New(failure.BadInput, "could not encrypt %s: %w", path, err).WithFix("Check the recipients.")
 	}
@@ -100,20 +100,20 @@ func claim(temp, path string) error {
 			return err
 		}
 	}
-	if folder, err := os.Open(filepath.Dir(path)); err == nil {
-		_ = folder.Sync() // Not every system can sync a folder.
-		folder.Close()
+	if dir, err := os.Open(filepath.Dir(path)); err == nil {
+		_ = dir.Sync() // Not every operating system can sync a directory.
+		dir.Close()
 	}
 	return nil
 }
 
 func writeError(path string, err error) error {
 	switch {
-	case err == nil || classed(err):
+	case err == nil || isClassified(err):
 		return err
 	case errors.Is(err, fs.ErrExist):
 		return failure.New(failure.Refused, "%s exists, and is left as it is", path).WithFix("Remove it, or choose another name.")
 	}
 	// The step that writes the file says what it could not do.
-	return failure.New(failure.Failed, "%w", err).WithFix("Check the folder, its free space and its permissions.")
+	return failure.New(failure.Failed, "%w", err).WithFix("Check the directory, its free space and its permissions.")
 }

@@ -23,13 +23,13 @@ const (
 // clusterBoard shows a cluster's health, servers, nodes, etcd, leases and certificates.
 type clusterBoard struct {
 	status.Overview
-	// seen is when the overview was taken, and err why the latest look failed.
+	// seen is when the overview was taken, and err is why the latest refresh failed.
 	seen time.Time
 	err  error
 }
 
-// take keeps the last good overview on the screen when a look fails.
-func (b *clusterBoard) take(overview status.Overview, err error, now time.Time) {
+// update keeps the last good overview on the screen when a refresh fails.
+func (b *clusterBoard) update(overview status.Overview, err error, now time.Time) {
 	if b.err = err; err == nil {
 		b.Overview, b.seen = overview, now
 	}

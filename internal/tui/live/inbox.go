@@ -9,7 +9,7 @@ import (
 // maxWaiting bounds the lines between two frames. More are dropped, and counted.
 const maxWaiting = 10_000
 
-// inbox takes news from any goroutine without ever making it wait for the view.
+// inbox accepts updates from any goroutine without ever making it wait for the view.
 type inbox struct {
 	mu      sync.Mutex
 	updates []func()
@@ -34,7 +34,7 @@ func (in *inbox) line(entry tails.LogEntry) {
 	in.lines = append(in.lines, entry)
 }
 
-// deliver is for the view's goroutine alone.
+// deliver applies the queued updates and lines. Only the view's goroutine may call it.
 func (in *inbox) deliver(j *journal) {
 	in.mu.Lock()
 	updates, lines, dropped := in.updates, in.lines, in.dropped

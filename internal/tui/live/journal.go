@@ -85,7 +85,7 @@ func (j *journal) add(entry tails.LogEntry) {
 	}
 }
 
-// choose selects a node or allNodes, going round at both ends.
+// choose selects a node or allNodes, and wraps around at both ends.
 func (j *journal) choose(i int) {
 	places := len(j.nodes) + 1
 	j.selected = (i+1+places)%places - 1
@@ -107,7 +107,7 @@ func (j *journal) ring() *ring {
 	return &j.byNode[j.selected]
 }
 
-// pause holds the pane at the lines that it would show now, or lets it go on.
+// pause freezes the pane at the lines that it would show now, or resumes it.
 func (j *journal) pause(paused bool) {
 	j.paused, j.frozen, j.back = paused, nil, 0
 	if paused {

@@ -37,7 +37,7 @@ type board interface {
 	panels(f frame) []panel
 }
 
-// panel is a box that would like a number of rows, and draws as many as it gets.
+// panel is a box that asks for a number of rows, and draws as many as it gets.
 type panel struct {
 	title, note string
 	wants       int
@@ -49,7 +49,7 @@ type size struct{ width, height int }
 type arrangement struct {
 	panels  []panel
 	heights []int
-	// width is the panels'.
+	// width is the width of the panels.
 	width   int
 	journal size
 }
@@ -66,20 +66,20 @@ func (s *screen) layout(f frame) arrangement {
 	a := arrangement{panels: s.board.panels(f), width: s.width}
 	switch {
 	case s.journal.source == nil:
-		a.heights = share(a.panels, body)
+		a.heights = distributeRows(a.panels, body)
 	case f.wide:
 		a.width = min(max(s.width*44/100, 64), 90)
-		a.heights, a.journal = share(a.panels, body), size{s.width - a.width, body}
+		a.heights, a.journal = distributeRows(a.panels, body), size{s.width - a.width, body}
 	default:
-		a.heights, a.journal = share(a.panels, body*58/100), size{s.width, body - body*58/100}
+		a.heights, a.journal = distributeRows(a.panels, body*58/100), size{s.width, body - body*58/100}
 	}
 	return a
 }
 
-// share deals out rows in turn to the panels that want more, and gives the first
+// distributeRows gives rows, one at a time, to the panels that want more. The first panel gets
 // what is left, so that no box moves while its content changes. A panel that
-// there is no room for gets none.
-func share(panels []panel, total int) []int {
+// does not fit gets none.
+func distributeRows(panels []panel, total int) []int {
 	const smallest = 3
 	heights := make([]int, min(len(panels), total/smallest))
 	for i := range heights {

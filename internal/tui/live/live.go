@@ -21,7 +21,7 @@ import (
 	"example.com/kcl/internal/tails"
 )
 
-// RefreshEvery is the pause between two looks at a cluster.
+// RefreshEvery is the pause between two refreshes of the dashboard.
 const RefreshEvery = 3 * time.Second
 
 // Terminal is where a view is shown.
@@ -72,9 +72,9 @@ func Progress(t Terminal, w Work) error {
 	return errors.Join(err, viewErr)
 }
 
-// Dashboard shows a cluster, looking at it again and again, until the user
-// leaves, ctx ends or its nodes change.
-func Dashboard(ctx context.Context, t Terminal, journals Journals, look func(context.Context) (status.Overview, error)) error {
+// Dashboard shows a cluster and keeps refreshing it, until the user
+// leaves, ctx ends or the cluster's nodes change.
+func Dashboard(ctx context.Context, t Terminal, journals Journals, refresh func(context.Context) (status.Overview, error)) error {
 	ctx, cancel := context.WithCancelCause(ctx)
 	defer cancel(nil)
 	board := &clusterBoard{}
@@ -83,14 +83,14 @@ func Dashboard(ctx context.Context, t Terminal, journals Journals, look func(con
 		for ctx.Err() == nil {
 			var overview status.Overview
 			err := failure.Guarded(func() (err error) {
-				overview, err = look(ctx)
+				overview, err = refresh(ctx)
 				return err
 			})()
 			if errors.Is(err, status.ErrNodesChanged) {
 				cancel(err)
 				return
 			}
-			s.inbox.post(func() { board.take(overview, err, s.now) })
+			s.inbox.post(func() { board.update(overview, err, s.now) })
 			select {
 			case <-ctx.Done():
 			case <-time.After(RefreshEvery):

@@ -90,7 +90,7 @@ func (b *runBoard) shown(f frame, room int) (chosen map[*report.Step]bool, hidde
 }
 
 func (b *runBoard) stepRows(f frame, width, count int) (rows []string) {
-	// With few rows, the banner has to do for the phases.
+	// With few rows, only the banner shows the phases.
 	withPhases, indent := count >= 2*len(b.run.Phases)+2, ""
 	if withPhases {
 		count, indent = count-len(b.run.Phases), "  "

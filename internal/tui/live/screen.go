@@ -92,7 +92,7 @@ func (s *screen) press(key tea.KeyPressMsg) tea.Cmd {
 	case s.help || name == "?":
 		s.help = !s.help
 	case s.journal.source != nil:
-		s.steer(name)
+		s.handleJournalKey(name)
 	}
 	return nil
 }
@@ -112,8 +112,8 @@ func (s *screen) beginEditing(prompt string, filter *string) {
 	s.input.Focus()
 }
 
-// steer handles the journal's keys.
-func (s *screen) steer(key string) {
+// handleJournalKey handles the keys of the journal pane.
+func (s *screen) handleJournalKey(key string) {
 	j, page := s.journal, max(s.layout(s.frame()).journal.height-2, 1)
 	switch key {
 	case "tab", "right", "l":

@@ -76,7 +76,7 @@ func withLines(s *screen) *screen {
 func dashboard(width, height int) (*screen, *clusterBoard) {
 	b := &clusterBoard{}
 	s := newScreen(b, quietNodes(3), nil)
-	b.take(status.Overview{
+	b.update(status.Overview{
 		Status: status.Status{
 			Summary: status.Summary{Name: "demo", Cloud: "cloud", Project: "项目", Region: "north", Version: "1.34.3", Verified: true},
 			API:     "https://192.0.2.1:6443", Credential: "trust",

@@ -7,6 +7,8 @@ import (
 
 	"charm.land/lipgloss/v2"
 	"github.com/charmbracelet/x/ansi"
+
+	"example.com/kcl/internal/report"
 )
 
 // Theme is the styles for a dark or a light background.
@@ -51,7 +53,7 @@ func Fit(text string, width int) string {
 	return text + strings.Repeat(" ", max(width-used, 0))
 }
 
-// Spread puts left and right at the two ends of width cells. Left gives way.
+// Spread puts left and right at the two ends of width cells. If they do not fit, left is cut.
 func Spread(left, right string, width int) string {
 	if right == "" {
 		return Fit(left, width)
@@ -59,14 +61,13 @@ func Spread(left, right string, width int) string {
 	return Fit(Fit(left, width-ansi.StringWidth(right)-1)+" "+right, width)
 }
 
-// Bar shows part of a whole in width cells. It is never full before the whole is.
+// Bar draws a progress bar of width cells.
 func (t Theme) Bar(style lipgloss.Style, part, whole, width int) string {
-	filled := 0
-	if whole > 0 {
-		filled = min(max(part*width/whole, 0), width)
-	}
-	return style.Render(strings.Repeat("━", filled)) + t.Border.Render(strings.Repeat("┄", width-filled))
+	return report.Bar(width, int64(whole), t.Track(), report.Segment{Amount: int64(part), Cell: "━", Style: style.Render})
 }
+
+// Track is the empty part of a progress bar.
+func (t Theme) Track() report.Segment { return report.Segment{Cell: "┄", Style: t.Border.Render} }
 
 // Box frames rows in exactly width by height cells, with a title and a note in
 // its top edge. Rows have width-4 cells of room.

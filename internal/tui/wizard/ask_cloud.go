@@ -28,10 +28,10 @@ func (v *interview) askCloud(ctx context.Context) error {
 			preferred = e.Name
 		}
 	}
-	q.standard = firstUsable(q.choices, v.place.Cloud, preferred)
-	name, err := v.ask(ctx, q)
+	q.defaultAnswer = firstUsable(q.choices, v.place.Cloud, preferred)
+	name, err := v.user.ask(ctx, q)
 	if err == nil && name != v.place.Cloud {
-		v.place, v.answers.Cloud = create.Place{Cloud: name}, name
+		v.place, v.draft.answers.Cloud = create.Place{Cloud: name}, name
 	}
 	return err
 }
@@ -39,14 +39,14 @@ func (v *interview) askCloud(ctx context.Context) error {
 // offerSandbox returns nil to look for a clouds.yaml again.
 func (v *interview) offerSandbox(ctx context.Context) error {
 	help := "kcl found no entry in a clouds.yaml. Download one from your cloud's dashboard (API Access), " +
-		"and put it in this folder or in ~/.config/openstack.\n\nWith no account, try the sandbox: a small OpenStack on this machine. "
+		"and put it in this directory or in ~/.config/openstack.\n\nWith no account, try the sandbox: a small OpenStack on this machine. "
 	if v.Sandbox.Boots(ctx) {
 		help += "Its first start downloads and builds for some minutes."
 	} else {
 		help += "It will serve the APIs alone, so no node will boot, and the create stops after the servers phase. Real nodes need Linux and root."
 	}
-	answer, err := v.ask(ctx, question{
-		title: "No cloud is set up", help: help, standard: "sandbox",
+	answer, err := v.user.ask(ctx, question{
+		title: "No cloud is set up", help: help, defaultAnswer: "sandbox",
 		choices: []choice{action("sandbox", "Use the sandbox"), action("again", "Look for clouds.yaml again")},
 	})
 	if answer == "sandbox" {
@@ -57,7 +57,7 @@ func (v *interview) offerSandbox(ctx context.Context) error {
 
 func (v *interview) askRegion(ctx context.Context) error {
 	var regions []string
-	err := v.await(ctx, "the login to "+v.place.Cloud, func(ctx context.Context) (err error) {
+	err := v.user.await(ctx, "the login to "+v.place.Cloud, func(ctx context.Context) (err error) {
 		regions, err = v.Guide.Regions(ctx, v.place.Cloud)
 		return err
 	})
@@ -72,31 +72,31 @@ func (v *interview) askRegion(ctx context.Context) error {
 	for _, region := range regions {
 		q.choices = append(q.choices, action(region, region))
 	}
-	q.standard = firstUsable(q.choices, v.place.Region)
-	return v.askInto(ctx, &v.place.Region, q)
+	q.defaultAnswer = firstUsable(q.choices, v.place.Region)
+	return v.user.askInto(ctx, &v.place.Region, q)
 }
 
-// lookAround asks the cloud once for each place, whose answers are no use in another.
-func (v *interview) lookAround(ctx context.Context) error {
+// loadOffer asks the cloud once for each place. Answers given for another place are discarded.
+func (v *interview) loadOffer(ctx context.Context) error {
 	if v.place == v.offerOf {
 		return errSkip
 	}
-	v.offerOf = create.Place{} // The guide leaves the old place, even if this fails.
+	v.offerOf = create.Place{} // The guide forgets the old place, even if this fails.
 	var offer create.Offer
-	err := v.await(ctx, "the images, flavors, networks and quota of "+v.place.Cloud, func(ctx context.Context) (err error) {
+	err := v.user.await(ctx, "the images, flavors, networks and quota of "+v.place.Cloud, func(ctx context.Context) (err error) {
 		if offer, err = v.Guide.Offer(ctx, v.place); err != nil {
 			return err
 		}
-		return lacking(offer)
+		return checkOffer(offer)
 	})
 	if err != nil {
 		return err
 	}
-	v.offer, v.offerOf, v.answers = offer, v.place, preflight.Answers{Name: v.answers.Name, Cloud: v.place.Cloud}
+	v.draft.offer, v.offerOf, v.draft.answers = offer, v.place, preflight.Answers{Name: v.draft.answers.Name, Cloud: v.place.Cloud}
 	return errSkip
 }
 
-func lacking(offer create.Offer) error {
+func checkOffer(offer create.Offer) error {
 	lack := func(what, fix string) error {
 		return failure.New(failure.Refused, "the cloud offers this project no %s", what).WithFix("%s", fix)
 	}

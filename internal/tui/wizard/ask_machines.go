@@ -34,41 +34,41 @@ func (q *question) offer(o choose.Offered, c choice, siteDefault string) (prefer
 func (v *interview) askImage(ctx context.Context) error {
 	q := question{title: "Which image?", help: "Use a stock " + distro.List(func(os distro.OS) string { return os.Title }) + " image.", columns: []string{"IMAGE", "SYSTEM", "CPU"}}
 	preferred := ""
-	for _, image := range v.offer.Images {
+	for _, image := range v.draft.offer.Images {
 		c := choice{cells: []string{strings.TrimSpace(cmp.Or(image.OS, "unknown") + " " + image.Version), image.Arch}, note: image.Unfit}
 		if image.Unfit != "" {
-			c.refusal = mistake("Choose an active image of one of those systems, for x86_64 or aarch64.", "this image cannot be used: %s", image.Unfit)
+			c.refusal = badInput("Choose an active image of one of those systems, for x86_64 or aarch64.", "this image cannot be used: %s", image.Unfit)
 		}
-		preferred = cmp.Or(preferred, q.offer(image.Offered, c, v.offer.Defaults.Image))
+		preferred = cmp.Or(preferred, q.offer(image.Offered, c, v.draft.offer.Defaults.Image))
 	}
-	q.standard = firstUsable(q.choices, v.answers.Image, preferred)
-	ref, err := v.ask(ctx, q)
-	if err == nil && ref != v.answers.Image {
-		v.image = v.offer.Images[slices.IndexFunc(v.offer.Images, func(i choose.Image) bool { return i.Ref == ref })]
-		v.answers.Image, v.answers.OS = ref, ""
+	q.defaultAnswer = firstUsable(q.choices, v.draft.answers.Image, preferred)
+	ref, err := v.user.ask(ctx, q)
+	if err == nil && ref != v.draft.answers.Image {
+		v.draft.image = v.draft.offer.Images[slices.IndexFunc(v.draft.offer.Images, func(i choose.Image) bool { return i.Ref == ref })]
+		v.draft.answers.Image, v.draft.answers.OS = ref, ""
 	}
 	return err
 }
 
 func (v *interview) askOS(ctx context.Context) error {
-	site := v.offer.Defaults
-	if v.image.OS != "" || site.OS != "" && (site.Image == v.image.ID || site.Image == v.image.Name) {
+	site := v.draft.offer.Defaults
+	if v.draft.image.OS != "" || site.OS != "" && (site.Image == v.draft.image.ID || site.Image == v.draft.image.Name) {
 		return errSkip
 	}
 	const other = "other"
 	q := question{
-		title: "Which system does it hold?", help: fmt.Sprintf("The image %s does not say.", label(v.image.Offered)),
-		standard: cmp.Or(v.answers.OS, distro.Debian),
+		title: "Which system does it hold?", help: fmt.Sprintf("The image %s does not say.", label(v.draft.image.Offered)),
+		defaultAnswer: cmp.Or(v.draft.answers.OS, distro.Debian),
 	}
 	for _, os := range distro.All() {
 		q.choices = append(q.choices, action(os.Name, os.Title))
 	}
 	q.choices = append(q.choices, action(other, "Something else: choose another image"))
-	answer, err := v.ask(ctx, q)
+	answer, err := v.user.ask(ctx, q)
 	if answer == other {
 		return errBack
 	}
-	v.answers.OS = answer
+	v.draft.answers.OS = answer
 	return err
 }
 
@@ -77,30 +77,30 @@ func (v *interview) askFlavor(ctx context.Context) error {
 		title: "Which flavor?", help: "Every node gets this size. The control plane needs 2 vCPUs and 2 GB.",
 		columns: []string{"FLAVOR", "vCPU", "    RAM", "   DISK"},
 	}
-	own := v.offer.Defaults.ControlPlane.Flavor
-	if v.swarm() {
+	own := v.draft.offer.Defaults.ControlPlane.Flavor
+	if v.draft.swarm() {
 		q.help = "Every node gets this size."
 	}
 	if own != "" {
 		q.help = fmt.Sprintf("Workers get this size. The site gives the control plane %s.", own)
 	}
 	preferred := ""
-	for _, f := range v.offer.Flavors {
+	for _, f := range v.draft.offer.Flavors {
 		disk := fmt.Sprintf("%4d GB", f.Disk)
-		if f.Disk == 0 && v.offer.Volumes {
+		if f.Disk == 0 && v.draft.offer.Volumes {
 			disk = " volume"
 		}
 		c := choice{
 			cells: []string{fmt.Sprintf("%4d", f.VCPUs), fmt.Sprintf("%4s GB", gigabytes(f.RAM)), disk},
-			note:  v.offer.Unfit(f, v.image, own == "" && !v.swarm()),
+			note:  v.draft.offer.Unfit(f, v.draft.image, own == "" && !v.draft.swarm()),
 		}
 		if c.note != "" {
-			c.refusal = mistake("Choose a larger one that has a disk.", "this flavor cannot be used: %s", c.note)
+			c.refusal = badInput("Choose a larger one that has a disk.", "this flavor cannot be used: %s", c.note)
 		}
-		preferred = cmp.Or(preferred, q.offer(f.Offered, c, v.offer.Defaults.Flavor))
+		preferred = cmp.Or(preferred, q.offer(f.Offered, c, v.draft.offer.Defaults.Flavor))
 	}
-	q.standard = firstUsable(q.choices, v.answers.Flavor, preferred)
-	return v.askInto(ctx, &v.answers.Flavor, q)
+	q.defaultAnswer = firstUsable(q.choices, v.draft.answers.Flavor, preferred)
+	return v.user.askInto(ctx, &v.draft.answers.Flavor, q)
 }
 
 func gigabytes(megabytes int) string {
@@ -114,18 +114,18 @@ func (v *interview) askExisting(ctx context.Context) error {
 		columns: []string{"NETWORK", "ID"},
 	}
 	preferred := ""
-	for _, network := range v.offer.Joinable {
-		preferred = cmp.Or(preferred, q.offer(network, choice{cells: []string{network.ID}}, v.offer.Defaults.Network.Existing))
+	for _, network := range v.draft.offer.Joinable {
+		preferred = cmp.Or(preferred, q.offer(network, choice{cells: []string{network.ID}}, v.draft.offer.Defaults.Network.Existing))
 	}
-	q.standard = firstUsable(q.choices, v.answers.Network.Existing, preferred)
-	return v.askInto(ctx, &v.answers.Network.Existing, q)
+	q.defaultAnswer = firstUsable(q.choices, v.draft.answers.Network.Existing, preferred)
+	return v.user.askInto(ctx, &v.draft.answers.Network.Existing, q)
 }
 
 func (v *interview) askNetwork(ctx context.Context) error {
 	switch {
-	case len(v.offer.External) == 0:
+	case len(v.draft.offer.External) == 0:
 		return v.askExisting(ctx)
-	case v.offer.Defaults.Network.Existing != "":
+	case v.draft.offer.Defaults.Network.Existing != "":
 		return errSkip // The site has chosen.
 	}
 	q := question{
@@ -133,9 +133,9 @@ func (v *interview) askNetwork(ctx context.Context) error {
 		columns: []string{"NETWORK", "ID"},
 	}
 	preferred := ""
-	for _, network := range v.offer.External {
-		preferred = cmp.Or(preferred, q.offer(network, choice{cells: []string{network.ID}}, v.offer.Defaults.Network.External))
+	for _, network := range v.draft.offer.External {
+		preferred = cmp.Or(preferred, q.offer(network, choice{cells: []string{network.ID}}, v.draft.offer.Defaults.Network.External))
 	}
-	q.standard = firstUsable(q.choices, v.answers.Network.External, preferred, "public")
-	return v.askInto(ctx, &v.answers.Network.External, q)
+	q.defaultAnswer = firstUsable(q.choices, v.draft.answers.Network.External, preferred, "public")
+	return v.user.askInto(ctx, &v.draft.answers.Network.External, q)
 }

@@ -87,7 +87,7 @@ type recorder struct{ questions []question }
 
 func (r *recorder) ask(_ context.Context, q question) (string, error) {
 	r.questions = append(r.questions, q)
-	return q.standard, nil
+	return q.defaultAnswer, nil
 }
 
 func (*recorder) wait(ctx context.Context, _ page, _ string, work func(context.Context) error) error {
@@ -98,7 +98,7 @@ func (*recorder) wait(ctx context.Context, _ page, _ string, work func(context.C
 func takeDefaults(t testing.TB, cloud Guide) map[string]question {
 
 	user, byTopic := &recorder{}, map[string]question{}
-	if _, err := (&interview{Options: Options{Guide: cloud, Dir: t.TempDir()}, user: user}).run(t.Context()); err != nil {
+	if _, err := newInterview(Options{Guide: cloud, Dir: t.TempDir()}, user).run(t.Context()); err != nil {
 		t.Fatal(err)
 	}
 	for _, q := range user.questions {

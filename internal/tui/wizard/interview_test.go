@@ -24,25 +24,25 @@ func TestSiteDefaultsAreTheDefaults(t *testing.T) {
 			t.Errorf("want %q in:\n%s", want, file)
 		}
 	}
-	if got := (&interview{offer: cloud.offer}).withAccess(anyone).Access.AllowedCIDRs; len(got) != 1 || got[0] != "0.0.0.0/0" {
+	if got := (&draft{offer: cloud.offer}).withAccess(anyone).Access.AllowedCIDRs; len(got) != 1 || got[0] != "0.0.0.0/0" {
 		t.Errorf("anyone does not override the site's ranges: %q", got)
 	}
 }
 
 func TestSaveOverwritesNothingAndHidesNoLogin(t *testing.T) {
-	folder := t.TempDir()
+	dir := t.TempDir()
 	for _, c := range []struct{ name, text, want string }{
 		{"demo", "one", "demo.yaml"},
 		{"demo", "two", "demo-2.yaml"},
 		{"demo", "one", "demo.yaml"},
 		{"clouds", "three", "clouds-cluster.yaml"},
 	} {
-		path, err := save(folder, c.name, []byte(c.text))
+		path, err := save(dir, c.name, []byte(c.text))
 		if text, _ := os.ReadFile(path); err != nil || filepath.Base(path) != c.want || string(text) != c.text {
 			t.Errorf("%v: got %s holding %q, and %v", c, path, text, err)
 		}
 	}
-	if _, err := save(filepath.Join(folder, "gone"), "demo", nil); err == nil {
-		t.Error("a missing folder is no error")
+	if _, err := save(filepath.Join(dir, "gone"), "demo", nil); err == nil {
+		t.Error("a missing directory is no error")
 	}
 }

@@ -42,37 +42,17 @@ func (s *screen) page() page {
 
 func (s *screen) lines() []string {
 	where := ansi.Truncate(report.Clean(s.page().where), max(s.width-22, 0), "…")
-	header := look.Spread(s.Badge.Render(" kcl ")+" "+s.Strong.Render("new cluster"), s.Faint.Render(where)+" ", s.width)
+	header := look.Spread(s.theme.Badge.Render(" kcl ")+" "+s.theme.Strong.Render("new cluster"), s.theme.Faint.Render(where)+" ", s.width)
 	switch {
 	case s.cramped():
 		return []string{header, look.Fit(" Enlarge the window, or pass --plain.", s.width)}
 	case s.page().topic == "":
 		return []string{header}
 	}
-	return slices.Concat([]string{header, s.trail()}, s.body(), []string{s.footer()})
+	return slices.Concat([]string{header, s.page().trail(s.theme, s.width)}, s.body(), []string{s.footer()})
 }
 
-// trail shows how far the interview is.
-func (s *screen) trail() string {
-	all := topics()
-	now, trail := slices.Index(all, s.page().topic), ""
-	for i, topic := range all {
-		switch {
-		case i < now:
-			trail += " " + s.Good.Render("✓") + " " + topic + " "
-		case i == now:
-			trail += " " + s.Accent.Bold(true).Render("▸ "+topic) + " "
-		default:
-			trail += " " + s.Faint.Render("· "+topic) + " "
-		}
-	}
-	if trail = strings.TrimSuffix(trail, " "); ansi.StringWidth(trail) > s.width {
-		trail = " " + s.Accent.Bold(true).Render("▸ "+all[now]) + s.Faint.Render(fmt.Sprintf("  %d of %d", now+1, len(all)))
-	}
-	return look.Fit(trail, s.width)
-}
-
-// mainWidth is that of the question's box.
+// mainWidth is the width of the question's box.
 func (s *screen) mainWidth() int {
 	if s.width < wideFrom {
 		return s.width
@@ -84,13 +64,13 @@ func (s *screen) body() []string {
 	width, height := s.mainWidth(), s.height-chrome
 	draw, below := s.questionBox, []string(nil)
 	if s.wait == nil && s.q.review != nil {
-		draw, below, height = s.reviewBoxes, []string{s.reviewQuestion()}, height-1
+		draw, below, height = s.reviewPane().boxes, []string{s.reviewQuestion()}, height-1
 	}
 	main := draw(width, height)
 	if width == s.width {
-		return slices.Concat(main, s.fileBox(width, height-len(main)), below)
+		return slices.Concat(main, s.page().fileBox(s.theme, width, height-len(main)), below)
 	}
-	for i, line := range s.fileBox(s.width-width, height) {
+	for i, line := range s.page().fileBox(s.theme, s.width-width, height) {
 		main[i] += line
 	}
 	return append(main, below...)
@@ -103,7 +83,7 @@ func (s *screen) questionBox(width, height int) []string {
 	if needed := max(len(rows)+edgeHeight, usual); width == s.width && height-needed >= leastForFile {
 		height = needed
 	}
-	return s.Box(s.Strong.Render(report.Clean(title)), note, rows, width, height)
+	return s.theme.Box(s.theme.Strong.Render(report.Clean(title)), note, rows, width, height)
 }
 
 func (s *screen) content(width, height int) (title, note string, rows []string) {
@@ -111,20 +91,21 @@ func (s *screen) content(width, height int) (title, note string, rows []string) 
 		return "Asking the cloud", "", s.waitRows(width)
 	}
 	if s.q.help != "" {
-		rows = wrap(s.Faint, "", s.q.help, width)
+		rows = wrap(s.theme.Faint, "", s.q.help, width)
 	}
-	if s.q.trouble != nil {
-		rows = append(rows, s.errorRows(s.q.trouble, width, height-len(rows)-len(s.q.choices)-3)...)
+	if s.q.lastErr != nil {
+		rows = append(rows, errorRows(s.theme, s.q.lastErr, width, height-len(rows)-len(s.q.choices)-3)...)
 	}
 	rows = append(rows, "")
 	switch {
 	case s.q.choices == nil:
-		rows = append(append(rows, s.inputRow("›", width), ""), s.verdictRows(width)...)
+		rows = append(append(rows, s.inputRow("›", width), ""), s.verdictRows(width, 3)...)
 	case s.q.columns == nil:
-		rows = append(rows, s.choiceRows(width, len(s.found))...)
+		rows = append(rows, s.list.choiceRows(s.theme, width, len(s.list.found))...)
 	default:
-		note = s.Faint.Render(fmt.Sprintf("%d of %d", len(s.found), len(s.table.choices)))
-		rows = append(rows, s.listRows(width, height-len(rows))...)
+		note = s.theme.Faint.Render(fmt.Sprintf("%d of %d", len(s.list.found), len(s.list.table.choices)))
+		rows = append(rows, s.inputRow("/", width))
+		rows = append(rows, s.list.tableRows(s.theme, s.q.columns, s.verdictRows(width, 2), width, height-len(rows))...)
 	}
 	return s.q.title, note, rows
 }
@@ -135,43 +116,22 @@ func (s *screen) waitRows(width int) []string {
 	if waited := (time.Duration(s.ticks) * tickEvery).Truncate(time.Second); waited > 0 {
 		text += fmt.Sprintf(" (%s)", waited)
 	}
-	return append([]string{""}, wrap(s.Plain, s.Accent.Render(string([]rune(spinner)[s.ticks%4]))+" ", text, width)...)
+	return append([]string{""}, wrap(s.theme.Plain, s.theme.Accent.Render(string([]rune(spinner)[s.ticks%4]))+" ", text, width)...)
 }
 
 func (s *screen) inputRow(mark string, width int) string {
 	s.input.SetWidth(width - 3)
-	return s.Accent.Bold(true).Render(mark) + " " + s.input.View()
+	return s.theme.Accent.Bold(true).Render(mark) + " " + s.input.View()
 }
 
-func (s *screen) verdictRows(width int) []string {
+func (s *screen) verdictRows(width, maxErrorRows int) []string {
 	switch {
 	case s.problem != nil:
-		return s.errorRows(s.problem, width, 3)
+		return errorRows(s.theme, s.problem, width, maxErrorRows)
 	case s.meaning == "":
 		return nil
 	}
-	return wrap(s.Plain, s.Good.Render("✓ "), s.meaning, width)
-}
-
-// errorRows cuts the cause, never the fix, to fit most rows.
-func (s *screen) errorRows(err error, width, most int) []string {
-	var fix []string
-	if text := failure.Describe(err).Fix; text != "" {
-		fix = wrap(s.Plain, "  ", text, width)
-	}
-	cause := wrap(s.Bad, s.Bad.Render("✗ "), err.Error(), width)
-	return append(cause[:min(len(cause), max(most-len(fix), 1))], fix...)
-}
-
-func (s *screen) fileBox(width, height int) []string {
-	var rows []string
-	for line := range strings.Lines(s.page().file) {
-		key, value, _ := strings.Cut(report.Clean(strings.TrimSuffix(line, "\n")), ":")
-		rows = append(rows, s.Faint.Render(key+":")+value)
-	}
-	// The newest answers are at the end.
-	rows = rows[min(max(len(rows)-(height-edgeHeight), 0), len(rows)):]
-	return s.Box(s.Strong.Render("Cluster file"), "", rows, width, height)
+	return wrap(s.theme.Plain, s.theme.Good.Render("✓ "), s.meaning, width)
 }
 
 func (s *screen) footer() string {
@@ -183,14 +143,14 @@ func (s *screen) footer() string {
 		keys = []string{"enter", s.q.review.verb}
 	case s.q.choices != nil:
 		keys = []string{"enter", "choose", "↑↓", "move"}
-	case s.q.standard != "" && s.input.Value() == "":
+	case s.q.defaultAnswer != "" && s.input.Value() == "":
 		keys = append(keys, "tab", "edit")
 	}
 	esc := "back"
 	if s.wait == nil && s.q.choices != nil && s.input.Value() != "" {
 		esc = "clear"
 	}
-	return s.Keys(s.width, append(keys, "esc", esc, "^c", "quit")...)
+	return s.theme.Keys(s.width, append(keys, "esc", esc, "^c", "quit")...)
 }
 
 // wrap cleans text and folds it into rows, of which the first starts with lead
@@ -203,4 +163,57 @@ func wrap(style lipgloss.Style, lead, text string, width int) (rows []string) {
 		}
 	}
 	return rows
+}
+
+func (s *screen) reviewQuestion() string {
+	note := s.theme.Faint.Render("saves " + report.Clean(s.q.review.path))
+	if shortOf(s.q.review.quotas) != "" {
+		note = s.theme.Bad.Render("✗ over the quota")
+	}
+	return look.Fit(" "+s.theme.Accent.Bold(true).Render("› ")+s.theme.Strong.Render(report.Clean(s.q.title))+gap+note, s.width)
+}
+
+func (s *screen) reviewPane() reviewPane {
+	return reviewPane{Theme: s.theme, review: s.q.review, width: s.mainWidth(), screenHeight: s.height, scroll: s.scroll}
+}
+
+// trail shows the topics, and which of them the interview has reached.
+func (p page) trail(t look.Theme, width int) string {
+	all := topics()
+	now, trail := slices.Index(all, p.topic), ""
+	for i, topic := range all {
+		switch {
+		case i < now:
+			trail += " " + t.Good.Render("✓") + " " + topic + " "
+		case i == now:
+			trail += " " + t.Accent.Bold(true).Render("▸ "+topic) + " "
+		default:
+			trail += " " + t.Faint.Render("· "+topic) + " "
+		}
+	}
+	if trail = strings.TrimSuffix(trail, " "); ansi.StringWidth(trail) > width {
+		trail = " " + t.Accent.Bold(true).Render("▸ "+all[now]) + t.Faint.Render(fmt.Sprintf("  %d of %d", now+1, len(all)))
+	}
+	return look.Fit(trail, width)
+}
+
+func (p page) fileBox(t look.Theme, width, height int) []string {
+	var rows []string
+	for line := range strings.Lines(p.file) {
+		key, value, _ := strings.Cut(report.Clean(strings.TrimSuffix(line, "\n")), ":")
+		rows = append(rows, t.Faint.Render(key+":")+value)
+	}
+	// The newest answers are at the end.
+	rows = rows[min(max(len(rows)-(height-edgeHeight), 0), len(rows)):]
+	return t.Box(t.Strong.Render("Cluster file"), "", rows, width, height)
+}
+
+// errorRows shortens the cause, never the fix, to fit into maxRows.
+func errorRows(t look.Theme, err error, width, maxRows int) []string {
+	var fix []string
+	if text := failure.Describe(err).Fix; text != "" {
+		fix = wrap(t.Plain, "  ", text, width)
+	}
+	cause := wrap(t.Bad, t.Bad.Render("✗ "), err.Error(), width)
+	return append(cause[:min(len(cause), max(maxRows-len(fix), 1))], fix...)
 }

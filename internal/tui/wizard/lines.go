@@ -17,7 +17,7 @@ import (
 // mostListed keeps a long list from scrolling its question away.
 const mostListed = 15
 
-// lines asks with no control sequence, for simple terminals and screen readers.
+// lines asks questions without control sequences, for simple terminals and screen readers.
 type lines struct {
 	Terminal
 	greeted bool
@@ -45,8 +45,8 @@ func (l *lines) ask(ctx context.Context, q question) (string, error) {
 	for line := range strings.Lines(q.help) {
 		l.say("%s", strings.TrimSpace(line))
 	}
-	if q.trouble != nil {
-		report.Error(l.Out, q.trouble)
+	if q.lastErr != nil {
+		report.Error(l.Out, q.lastErr)
 	}
 	switch {
 	case q.secret:
@@ -57,8 +57,8 @@ func (l *lines) ask(ctx context.Context, q question) (string, error) {
 	return l.askText(ctx, q)
 }
 
-func (l *lines) read(ctx context.Context, standard string) (string, error) {
-	_, _ = io.WriteString(l.Out, "["+report.Clean(standard)+"] > ") // The read fails too if the terminal is gone.
+func (l *lines) read(ctx context.Context, preset string) (string, error) {
+	_, _ = io.WriteString(l.Out, "["+report.Clean(preset)+"] > ") // The read fails too if the terminal is gone.
 	answer, err := l.ReadLine(ctx)
 	if err != nil {
 		l.say("")
@@ -78,12 +78,12 @@ func received(answer string, err error) (string, error) {
 
 func (l *lines) askText(ctx context.Context, q question) (string, error) {
 	for {
-		answer, err := l.read(ctx, q.standard)
+		answer, err := l.read(ctx, q.defaultAnswer)
 		if err != nil {
 			return "", err
 		}
-		answer = cmp.Or(answer, q.standard)
-		meaning, err := q.judge(answer)
+		answer = cmp.Or(answer, q.defaultAnswer)
+		meaning, err := q.validate(answer)
 		if err == nil {
 			l.say("%s", meaning)
 			return answer, nil
@@ -94,17 +94,17 @@ func (l *lines) askText(ctx context.Context, q question) (string, error) {
 
 func (l *lines) askChoice(ctx context.Context, q question) (string, error) {
 	t := newTable(q)
-	standard := slices.IndexFunc(t.choices, func(c choice) bool { return c.value == q.standard })
+	preset := slices.IndexFunc(t.choices, func(c choice) bool { return c.value == q.defaultAnswer })
 	listed := l.list(q, t, t.matching(""))
 	for {
-		answer, err := l.read(ctx, t.choices[standard].cells[0])
+		answer, err := l.read(ctx, t.choices[preset].cells[0])
 		if err != nil {
 			return "", err
 		}
 		found := t.matching(answer)
 		switch number, _ := strconv.Atoi(answer); {
 		case answer == "":
-			found = []int{standard}
+			found = []int{preset}
 		case number >= 1 && number <= len(listed):
 			found = listed[number-1 : number]
 		case len(found) > 0 && t.choices[found[0]].value == answer:

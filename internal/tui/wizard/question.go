@@ -11,15 +11,15 @@ import (
 	"example.com/kcl/internal/report"
 )
 
-// turn is an error that steers the interview.
-type turn string
+// navigation is an error that tells the interview where to go next.
+type navigation string
 
-func (t turn) Error() string { return string(t) }
+func (t navigation) Error() string { return string(t) }
 
 const (
-	errBack    turn = "go back"
-	errSkip    turn = "there is nothing to ask"
-	errSandbox turn = "start the sandbox"
+	errBack    navigation = "go back"
+	errSkip    navigation = "there is nothing to ask"
+	errSandbox navigation = "start the sandbox"
 )
 
 // asker is the user. Both methods return errBack if the user wants that.
@@ -42,15 +42,15 @@ func topics() []string {
 	return []string{"cloud", "name", "image", "flavor", "workers", "network", "access", "review"}
 }
 
-// question takes one of its choices, or agreement to its review, or else text.
-// Askers clean all of its text.
+// question is answered by one of its choices, by agreeing to its review, or else by text.
+// Askers remove control characters from all of its text.
 type question struct {
 	page
 	title, help string
-	// trouble is what went wrong before it was asked.
-	trouble error
-	// standard is the answer that Enter alone gives.
-	standard string
+	// lastErr is what went wrong before the question was asked.
+	lastErr error
+	// defaultAnswer is the answer that Enter alone gives.
+	defaultAnswer string
 
 	choices []choice
 	// columns head the choices' cells. Without them the choices are actions, and have no filter.
@@ -69,7 +69,7 @@ type choice struct {
 	refusal error
 }
 
-func (q question) judge(answer string) (meaning string, err error) {
+func (q question) validate(answer string) (meaning string, err error) {
 	if q.check == nil {
 		return "", nil
 	}
@@ -110,8 +110,8 @@ func newTable(q question) table {
 	return t
 }
 
-// matching lists the choices that hold every word of the filter, or whose value
-// it is. One that it names in full comes first.
+// matching lists the choices that contain every word of the filter, or whose value
+// equals the filter. A choice that the filter names in full comes first.
 func (t table) matching(filter string) (found []int) {
 	filter = strings.TrimSpace(filter)
 	words := strings.Fields(strings.ToLower(filter))
@@ -125,6 +125,6 @@ func (t table) matching(filter string) (found []int) {
 	return found
 }
 
-func mistake(fix, format string, args ...any) error {
+func badInput(fix, format string, args ...any) error {
 	return failure.New(failure.BadInput, format, args...).WithFix("%s", fix)
 }

@@ -21,57 +21,57 @@ type review struct {
 	facts    []plan.Fact
 	warnings []string
 	quotas   []resource.Quota
-	// phases lists the steps of each, and extent sums them up.
+	// phases lists the steps of each phase, and extent sums them up.
 	phases []plan.Fact
 	extent string
 	// path is where the file will be, and verb is what Enter does.
 	path, verb string
 }
 
-func (v *interview) askToGoAhead(ctx context.Context) error {
+func (v *interview) askToConfirm(ctx context.Context) error {
 	var found create.Review
-	err := v.await(ctx, "the cloud's check of the plan", func(ctx context.Context) (err error) {
-		found, err = v.Guide.Review(ctx, v.place, v.answers)
+	err := v.user.await(ctx, "the cloud's check of the plan", func(ctx context.Context) (err error) {
+		found, err = v.Guide.Review(ctx, v.place, v.draft.answers)
 		return err
 	})
 	if err != nil {
 		return err
 	}
-	text, err := v.answers.File()
+	text, err := v.draft.answers.File()
 	if err != nil {
 		return err
 	}
-	r := newReview(found, freePath(v.Dir, v.answers.Name, text))
-	q := question{title: "Create cluster " + v.answers.Name + "?", review: r}
+	r := newReview(found, freePath(v.Dir, v.draft.answers.Name, text))
+	q := question{title: "Create cluster " + v.draft.answers.Name + "?", review: r}
 	if v.DryRun {
-		q.title, r.verb = "Save and print the plan of "+v.answers.Name+"?", "save"
+		q.title, r.verb = "Save and print the plan of "+v.draft.answers.Name+"?", "save"
 	}
-	if _, err := v.ask(ctx, q); err != nil {
+	if _, err := v.user.ask(ctx, q); err != nil {
 		return err
 	}
 	if short := shortOf(found.Quotas); short != "" {
 		return v.askAboutQuota(ctx, short)
 	}
 	for {
-		if v.path, err = save(v.Dir, v.answers.Name, text); err == nil {
+		if v.path, err = save(v.Dir, v.draft.answers.Name, text); err == nil {
 			return nil
 		}
-		if err := v.askToRetry(ctx, err); err != nil {
+		if err := v.user.askToRetry(ctx, err); err != nil {
 			return err
 		}
 	}
 }
 
-// askAboutQuota stands in the way of a create that preflight would refuse.
+// askAboutQuota stops a create that preflight would refuse.
 func (v *interview) askAboutQuota(ctx context.Context, short string) error {
-	answer, err := v.ask(ctx, question{
-		title: "The cluster does not fit", standard: "back",
-		trouble: failure.New(failure.Refused, "the project has too little quota left: %s", short).
+	answer, err := v.user.ask(ctx, question{
+		title: "The cluster does not fit", defaultAnswer: "back",
+		lastErr: failure.New(failure.Refused, "the project has too little quota left: %s", short).
 			WithFix("Choose fewer workers or a smaller flavor, free some quota, or ask for more."),
 		choices: []choice{action("back", "Go back"), action("again", "Look again")},
 	})
 	if answer == "again" {
-		return v.askToGoAhead(ctx)
+		return v.askToConfirm(ctx)
 	}
 	return cmp.Or[error](err, errBack)
 }

@@ -12,17 +12,17 @@ import (
 )
 
 // freePath returns NAME.yaml or, if a different file has that name, NAME-2.yaml and so on.
-func freePath(folder, name string, text []byte) string {
-	// A file of such a name would be taken for the login, and hide the real one.
+func freePath(dir, name string, text []byte) string {
+	// A file with one of these names would be read as the cloud's configuration, and hide the real one.
 	if slices.Contains([]string{"clouds", "secure", "clouds-public"}, name) {
 		name += "-cluster"
 	}
-	path := filepath.Join(folder, name+".yaml")
+	path := filepath.Join(dir, name+".yaml")
 	for n := 2; ; n++ {
 		if _, err := os.Lstat(path); err != nil || holds(path, text) {
 			return path
 		}
-		path = filepath.Join(folder, fmt.Sprintf("%s-%d.yaml", name, n))
+		path = filepath.Join(dir, fmt.Sprintf("%s-%d.yaml", name, n))
 	}
 }
 
@@ -35,8 +35,8 @@ func holds(path string, text []byte) bool {
 }
 
 // save never overwrites a file.
-func save(folder, name string, text []byte) (string, error) {
-	path := freePath(folder, name, text)
+func save(dir, name string, text []byte) (string, error) {
+	path := freePath(dir, name, text)
 	if holds(path, text) {
 		return path, nil
 	}
@@ -49,7 +49,7 @@ func save(folder, name string, text []byte) (string, error) {
 	}
 	if err != nil {
 		return "", failure.New(failure.Failed, "could not save the cluster file: %w", err).
-			WithFix("Make room or allow writing in this folder, or run kcl in another.")
+			WithFix("Make room or allow writing in this directory, or run kcl in another.")
 	}
 	return path, nil
 }

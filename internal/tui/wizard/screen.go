@@ -2,7 +2,6 @@ package wizard
 
 import (
 	"cmp"
-	"slices"
 	"strings"
 	"time"
 
@@ -19,7 +18,7 @@ type tick struct{}
 
 // screen shows one question or one wait at a time.
 type screen struct {
-	look.Theme
+	theme         look.Theme
 	width, height int
 	interrupted   bool
 
@@ -36,11 +35,9 @@ type screen struct {
 	meaning string
 	problem error
 
-	table table
-	// found lists the choices that pass the filter.
-	found []int
-	// cursor is a place in found, or the first row of the review that is shown.
-	cursor int
+	list choiceList
+	// scroll is how far the review's plan has been scrolled.
+	scroll int
 }
 
 func newScreen() *screen {
@@ -52,9 +49,9 @@ func newScreen() *screen {
 }
 
 func (s *screen) setTheme(dark bool) {
-	s.Theme = look.NewTheme(dark)
+	s.theme = look.NewTheme(dark)
 	var styles textinput.Styles
-	styles.Focused.Placeholder, styles.Cursor.Color = s.Faint, s.Accent.GetForeground()
+	styles.Focused.Placeholder, styles.Cursor.Color = s.theme.Faint, s.theme.Accent.GetForeground()
 	s.input.SetStyles(styles)
 }
 
@@ -73,7 +70,7 @@ func (s *screen) Update(msg tea.Msg) (tea.Model, tea.Cmd) {
 		s.ticks++
 		return s, nextTick()
 	case waiting:
-		// Keys from before a wait must not agree to what it brings.
+		// Keys typed before a wait must not answer the question that follows it.
 		s.wait, s.ticks, s.ahead = &msg, 0, nil
 	case asking:
 		s.begin(msg)
@@ -90,9 +87,9 @@ func (s *screen) Update(msg tea.Msg) (tea.Model, tea.Cmd) {
 }
 
 func (s *screen) begin(q asking) {
-	s.q, s.wait, s.table = q, nil, newTable(q.question)
+	s.q, s.wait, s.list.table = q, nil, newTable(q.question)
 	s.input.Reset()
-	s.input.EchoMode, s.input.Placeholder = textinput.EchoNormal, report.Clean(q.standard)
+	s.input.EchoMode, s.input.Placeholder = textinput.EchoNormal, report.Clean(q.defaultAnswer)
 	if q.secret {
 		s.input.EchoMode = textinput.EchoNone
 	}
@@ -139,7 +136,7 @@ func (s *screen) take(msg tea.Msg) {
 func (s *screen) edit(key string, msg tea.Msg) {
 	before := s.input.Value()
 	if before == "" && s.q.choices == nil && (key == "tab" || key == "right") {
-		s.input.SetValue(s.q.standard)
+		s.input.SetValue(s.q.defaultAnswer)
 	}
 	s.input, _ = s.input.Update(msg) // Its commands only blink and read the clipboard.
 	if s.input.Value() != before {
@@ -149,39 +146,38 @@ func (s *screen) edit(key string, msg tea.Msg) {
 
 // refresh follows a change of the input.
 func (s *screen) refresh() {
-	s.cursor, s.meaning, s.problem = 0, "", nil
+	s.scroll, s.meaning, s.problem = 0, "", nil
 	if s.q.choices == nil {
-		s.meaning, s.problem = s.q.judge(s.text())
+		s.meaning, s.problem = s.q.validate(s.text())
 		return
 	}
-	if s.found = s.table.matching(s.input.Value()); s.input.Value() == "" {
-		s.cursor = max(slices.IndexFunc(s.table.choices, func(c choice) bool { return c.value == s.q.standard }), 0)
-	}
+	s.list.filter(s.input.Value(), s.q.defaultAnswer)
 }
 
 func (s *screen) text() string {
 	if s.q.secret {
 		return s.input.Value()
 	}
-	return cmp.Or(strings.TrimSpace(s.input.Value()), s.q.standard)
+	return cmp.Or(strings.TrimSpace(s.input.Value()), s.q.defaultAnswer)
 }
 
 func (s *screen) move(by int) {
 	switch {
 	case s.q.review != nil:
-		s.cursor = max(min(s.cursor+by, s.hiddenPlanRows()), 0)
+		s.scroll = max(min(s.scroll+by, s.reviewPane().hiddenPlanRows()), 0)
 	case s.q.choices != nil:
-		s.cursor, s.problem = max(min(s.cursor+by, len(s.found)-1), 0), nil
+		s.list.move(by)
+		s.problem = nil
 	}
 }
 
 func (s *screen) submit() {
 	answer := s.text()
 	if s.q.choices != nil {
-		if len(s.found) == 0 {
+		if len(s.list.found) == 0 {
 			return
 		}
-		chosen := s.table.choices[s.found[s.cursor]]
+		chosen := s.list.table.choices[s.list.found[s.list.cursor]]
 		answer, s.problem = chosen.value, chosen.refusal
 	}
 	if s.problem == nil && !s.cramped() {

@@ -50,7 +50,7 @@ func TestViews(t *testing.T) {
 func TestEveryViewFillsEverySizeExactly(t *testing.T) {
 	questions := takeDefaults(t, newFixedCloud(t))
 	questions["trouble"] = question{
-		page: page{topic: "cloud"}, trouble: mistake("Mend it.", "%s", strings.Repeat("長い ", 900)),
+		page: page{topic: "cloud"}, lastErr: badInput("Fix it.", "%s", strings.Repeat("長い ", 900)),
 		choices: []choice{action("again", "Try again")},
 	}
 	for topic, q := range questions {
@@ -60,7 +60,7 @@ func TestEveryViewFillsEverySizeExactly(t *testing.T) {
 			lines := s.lines()
 			misfit := slices.ContainsFunc(lines, func(line string) bool { return ansi.StringWidth(line) != size[0] })
 			text := ansi.Strip(strings.Join(lines, "\n"))
-			if misfit || !s.cramped() && (len(lines) != size[1] || topic == "trouble" && !strings.Contains(text, "Mend it.")) {
+			if misfit || !s.cramped() && (len(lines) != size[1] || topic == "trouble" && !strings.Contains(text, "Fix it.")) {
 				t.Errorf("%s at %v:\n%s", topic, size, text)
 			}
 		}
@@ -68,7 +68,7 @@ func TestEveryViewFillsEverySizeExactly(t *testing.T) {
 }
 
 func TestKeysTypedAheadCrossQuestionsButNotWaits(t *testing.T) {
-	s, replies := show(question{standard: "one"}, 80, 24)
+	s, replies := show(question{defaultAnswer: "one"}, 80, 24)
 	s.press("\rtwo\r\r")
 	first := <-replies
 	s.Update(asking{question{}, replies})

@@ -19,7 +19,7 @@ type Terminal struct {
 	In      io.Reader
 	Out     io.Writer
 	Environ []string
-	// Plain asks in lines, which the two functions read.
+	// Plain asks line by line, and reads the answers with ReadLine and ReadPassword.
 	Plain        bool
 	ReadLine     func(context.Context) (string, error)
 	ReadPassword func(ctx context.Context, prompt string) (string, error)
@@ -36,9 +36,9 @@ type Guide interface {
 	GivePassword(prompt, password string)
 }
 
-// Sandbox is the cloud for someone who has none.
+// Sandbox is the local cloud that is offered to a user who has no other.
 type Sandbox struct {
-	// Boots reports whether its servers would be real.
+	// Boots reports whether the sandbox can boot real servers on this machine.
 	Boots func(context.Context) bool
 	// Start is called on the normal screen, and may write there.
 	Start func(context.Context) (Guide, error)
@@ -65,7 +65,7 @@ func Run(ctx context.Context, t Terminal, o Options) (Result, error) {
 	for {
 		var result Result
 		talk := func(ctx context.Context, user asker) (err error) {
-			result, err = (&interview{Options: o, user: user}).run(ctx)
+			result, err = newInterview(o, user).run(ctx)
 			return err
 		}
 		var err error

@@ -3,18 +3,17 @@ package report
 import (
 	"fmt"
 	"io"
-	"strings"
 	"sync"
 	"time"
 
 	"example.com/kcl/internal/diskimage"
 )
 
-// Meter shows transfers, one after another: as a bar on a terminal, and elsewhere
-// as a line at each one's end and whenever it has been quiet for long.
+// Meter shows transfers, one after another. On a terminal it draws a bar. Elsewhere it
+// writes a line when a transfer ends, and whenever it has been quiet for long.
 type Meter struct {
 	w io.Writer
-	// width returns the terminal's. It is nil where there is none.
+	// width returns the terminal's width. It is nil without a terminal.
 	width func() int
 	now   func() time.Time
 
@@ -65,8 +64,7 @@ func (m *Meter) draw(figures string, total int64) {
 	width := max(m.width()-1, 1)
 	line := fmt.Sprintf("%-8s %s", m.stage, figures)
 	if cells := min(width-roomForText, 40); cells >= 10 && total > 0 {
-		full := int(min(m.done, total) * int64(cells) / total)
-		line = fmt.Sprintf("%-8s [%s%s] %s", m.stage, strings.Repeat("#", full), strings.Repeat("-", cells-full), figures)
+		line = fmt.Sprintf("%-8s [%s] %s", m.stage, Bar(cells, total, Segment{Cell: "-"}, Segment{Amount: m.done, Cell: "#"}), figures)
 	}
 	fmt.Fprintf(m.w, "\r%-*.*s", width, width, line)
 }

@@ -14,16 +14,16 @@ import (
 
 const receiptHeader = "Openstack-Auth-Receipt"
 
-// direct is a login by one or more of Keystone's own methods.
-type direct struct {
+// keystoneAuth logs in with one or more of Keystone's own authentication methods.
+type keystoneAuth struct {
 	mu      sync.Mutex
 	methods []string
 	opts    gophercloud.AuthOptions
 }
 
-// direct takes what the methods need from the entry, and leaves the rest.
-func (e *Entry) direct(methods []string) (*direct, error) {
-	d := &direct{methods: methods}
+// newKeystoneAuth takes only the settings that the methods need, so that leftovers in the entry are never sent.
+func newKeystoneAuth(e *Entry, methods []string) (*keystoneAuth, error) {
+	d := &keystoneAuth{methods: methods}
 	needsUser := slices.Contains(methods, byPassword) || slices.Contains(methods, byPasscode)
 	if needsUser {
 		d.opts.Password = e.secret("password")
@@ -34,30 +34,30 @@ func (e *Entry) direct(methods []string) (*direct, error) {
 		}
 	}
 	if slices.Contains(methods, byCredential) {
-		if d.opts.ApplicationCredentialID = e.settings["application_credential_id"]; d.opts.ApplicationCredentialID == "" {
-			if d.opts.ApplicationCredentialName, needsUser = e.settings["application_credential_name"], true; d.opts.ApplicationCredentialName == "" {
-				return nil, e.missing("application_credential_id")
-			}
+		credential := idOrName(e.auth.ApplicationCredentialID, e.auth.ApplicationCredentialName)
+		if credential == (Named{}) {
+			return nil, e.missing("application_credential_id")
 		}
+		d.opts.ApplicationCredentialID, d.opts.ApplicationCredentialName, needsUser = credential.ID, credential.Name, needsUser || credential.ID == ""
 		if d.opts.ApplicationCredentialSecret = e.secret("application_credential_secret"); d.opts.ApplicationCredentialSecret == "" {
 			return nil, e.missing("application_credential_secret")
 		}
 	}
 	switch {
 	case !needsUser:
-	case e.settings["user_id"] != "":
-		d.opts.UserID = e.settings["user_id"]
-	case e.settings["username"] == "":
+	case e.auth.UserID != "":
+		d.opts.UserID = e.auth.UserID
+	case e.auth.Username == "":
 		return nil, e.missing("username")
 	default:
-		d.opts.Username = e.settings["username"]
-		d.opts.DomainID, d.opts.DomainName = e.domain("user_domain", "domain", "default_domain")
+		domain, _ := e.domains()
+		d.opts.Username, d.opts.DomainID, d.opts.DomainName = e.auth.Username, domain.ID, domain.Name
 	}
 	return d, nil
 }
 
-// directFor is the login that gophercloud's options describe.
-func directFor(opts gophercloud.AuthOptions) *direct {
+// keystoneAuthFor returns the login that gophercloud's options describe.
+func keystoneAuthFor(opts gophercloud.AuthOptions) *keystoneAuth {
 	method := byPassword
 	switch {
 	case opts.ApplicationCredentialID != "" || opts.ApplicationCredentialName != "":
@@ -65,10 +65,10 @@ func directFor(opts gophercloud.AuthOptions) *direct {
 	case opts.TokenID != "":
 		method = byToken
 	}
-	return &direct{methods: []string{method}, opts: opts}
+	return &keystoneAuth{methods: []string{method}, opts: opts}
 }
 
-func (d *direct) logIn(ctx context.Context, k *keystone, scope *gophercloud.AuthScope, p *person) (*grant, error) {
+func (d *keystoneAuth) logIn(ctx context.Context, k *keystone, scope *gophercloud.AuthScope, p *prompter) (*issuedToken, error) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	if slices.Equal(d.methods, []string{byToken}) {
@@ -79,7 +79,7 @@ func (d *direct) logIn(ctx context.Context, k *keystone, scope *gophercloud.Auth
 	if receipt == "" {
 		return g, err
 	}
-	k.keyring.note(receipt)
+	k.keyring.addSecrets(receipt)
 	for _, rule := range rules {
 		rest := slices.DeleteFunc(slices.Clone(rule), func(method string) bool { return slices.Contains(d.methods, method) })
 		if slices.Equal(rest, []string{byPasscode}) || slices.Equal(rest, []string{byPassword}) {
@@ -87,12 +87,12 @@ func (d *direct) logIn(ctx context.Context, k *keystone, scope *gophercloud.Auth
 			return d.send(ctx, k, scope, p, rest, receipt)
 		}
 	}
-	return nil, bad("Keystone wants one of these sets of methods for this user: %s", fmt.Sprint(rules)).
+	return nil, badInput("Keystone wants one of these sets of methods for this user: %s", fmt.Sprint(rules)).
 		WithFix("Use an application credential, or a token from `openstack token issue`.")
 }
 
-// send asks for what the methods lack. A passcode is not kept: it is good for seconds.
-func (d *direct) send(ctx context.Context, k *keystone, scope *gophercloud.AuthScope, p *person, methods []string, receipt string) (_ *grant, err error) {
+// send prompts for the secrets that the methods lack. A passcode is not kept, because it is valid only for seconds.
+func (d *keystoneAuth) send(ctx context.Context, k *keystone, scope *gophercloud.AuthScope, p *prompter, methods []string, receipt string) (_ *issuedToken, err error) {
 	if slices.Contains(methods, byPassword) && d.opts.Password == "" {
 		if d.opts.Password, err = p.password(); err != nil {
 			return nil, err
@@ -104,12 +104,12 @@ func (d *direct) send(ctx context.Context, k *keystone, scope *gophercloud.AuthS
 			return nil, err
 		}
 	}
-	k.keyring.note(opts.Password, opts.Passcode, opts.TokenID, opts.ApplicationCredentialSecret)
+	k.keyring.addSecrets(opts.Password, opts.Passcode, opts.TokenID, opts.ApplicationCredentialSecret)
 	return k.issue(ctx, methods, opts, receipt)
 }
 
-// receiptIn finds Keystone's word that the proof so far was right, but that the
-// user's rules want more. Any one rule will do.
+// receiptIn extracts an auth receipt: Keystone accepted the factors so far, but the user's multi-factor
+// rules demand more. Satisfying any one rule is enough.
 func receiptIn(err error) (receipt string, rules [][]string) {
 	var response gophercloud.ErrUnexpectedResponseCode
 	if !errors.As(err, &response) || response.Actual != http.StatusUnauthorized {
@@ -118,14 +118,14 @@ func receiptIn(err error) (receipt string, rules [][]string) {
 	var body struct {
 		Rules [][]string `json:"required_auth_methods"`
 	}
-	_ = json.Unmarshal(response.Body, &body) // With no rules, none can be met.
+	_ = json.Unmarshal(response.Body, &body) // Without rules, the caller reports that none can be met.
 	return response.ResponseHeader.Get(receiptHeader), body.Rules
 }
 
-// withToken uses a token as it is if the entry has no scope, or if Keystone will
-// not trade it, as for a delegated one, and it is for the right project already.
-func withToken(ctx context.Context, k *keystone, id string, scope *gophercloud.AuthScope) (*grant, error) {
-	if k.keyring.note(id); unscoped(scope) {
+// withToken uses a token unchanged if the entry has no scope. It also does so if Keystone refuses to rescope
+// the token, as it does for a delegated one, and the token already belongs to the right project.
+func withToken(ctx context.Context, k *keystone, id string, scope *gophercloud.AuthScope) (*issuedToken, error) {
+	if k.keyring.addSecrets(id); unscoped(scope) {
 		return k.validate(ctx, id)
 	}
 	g, err := k.rescope(ctx, id, scope)

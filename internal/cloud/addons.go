@@ -7,22 +7,13 @@ import (
 	"strings"
 )
 
-// HasClientCertificate reports whether the entry presents one.
-func (e *Entry) HasClientCertificate() bool { return e.settings["cert"] != "" }
+// HasClientCertificate reports whether the entry uses a TLS client certificate.
+func (e *Entry) HasClientCertificate() bool { return e.cloud.ClientCertFile != "" }
 
 // ComputeInterface is the first of the entry's interfaces that Nova has. cloud.conf takes only one.
 func (s *Session) ComputeInterface() string {
-	wanted := interfaces(cmp.Or(s.Entry.serviceSetting([]string{"compute"}, "interface"), s.Entry.settings["interface"]))
-	for _, audience := range wanted {
-		for _, service := range s.Catalog {
-			for _, endpoint := range service.Endpoints {
-				if service.Type == "compute" && endpoint.Interface == audience && cmp.Or(endpoint.RegionID, endpoint.Region) == s.Region {
-					return audience
-				}
-			}
-		}
-	}
-	return "public"
+	endpoint := preferredEndpoint(s.endpoints("compute", ""), s.Region, s.Entry.interfacesFor([]string{"compute"}))
+	return cmp.Or(endpoint.Interface, "public")
 }
 
 // EndpointOverrides lists the entry's settings that replace an address that the
@@ -35,7 +26,7 @@ func (e *Entry) EndpointOverrides() []string {
 	})
 }
 
-// Credentials is what a program needs to repeat a login with nobody there: a user's
+// Credentials is what an add-on needs to repeat a login unattended: a user's
 // password, or an application credential.
 type Credentials struct {
 	Password                                       string
@@ -44,10 +35,10 @@ type Credentials struct {
 	TrustID string
 }
 
-// Credentials says why not, if the login cannot be repeated so.
+// Credentials returns those of the login. Its error says why the login cannot be repeated unattended.
 func (l *Login) Credentials() (Credentials, error) {
 	e := l.Entry
-	d, isDirect := l.source.method.(*direct)
+	d, isDirect := l.transport.authenticator.(*keystoneAuth)
 	if !isDirect {
 		return Credentials{}, errors.New(e.Name + " logs in through an identity provider, which a pod cannot")
 	}

@@ -16,28 +16,28 @@ import (
 	"example.com/kcl/internal/failure"
 )
 
-// The parts of a folder.
+// The parts of a directory.
 const (
 	FilesDir  = "files"
 	ImagesDir = "images"
 	// sumsFile has the hash of each file as it was saved, in the form of sha256sum.
 	sumsFile = "SHA256SUMS"
-	// workDir holds the lock, and the one file that is not whole yet.
+	// workDir holds the lock file, and the file that is being downloaded.
 	workDir = ".kcl"
 )
 
-// folder is where a mirror's content is kept. Its paths have slashes.
-type folder string
+// store is the directory in which a mirror's content is kept. Its paths have slashes.
+type store string
 
-func (f folder) path(name string) string { return filepath.Join(string(f), filepath.FromSlash(name)) }
+func (f store) path(name string) string { return filepath.Join(string(f), filepath.FromSlash(name)) }
 
-func (f folder) partial() string { return f.path(workDir + "/partial") }
+func (f store) partial() string { return f.path(workDir + "/partial") }
 
-// claim makes the folder, and keeps other runs out of it until release.
-func (f folder) claim() (release func(), err error) {
-	const fix = "Name a folder that is new, empty, or from an earlier `kcl mirror fetch`."
+// claim creates the directory, and keeps other runs out of it until release is called.
+func (f store) claim() (release func(), err error) {
+	const fix = "Name a directory that is new, empty, or from an earlier `kcl mirror fetch`."
 	if info, err := os.Stat(string(f)); err == nil && !info.IsDir() {
-		return nil, failure.New(failure.BadInput, "%s is a file, not a folder", f).WithFix(fix)
+		return nil, failure.New(failure.BadInput, "%s is a file, not a directory", f).WithFix(fix)
 	}
 	if !f.has(workDir) {
 		for _, part := range []string{FilesDir, ImagesDir, sumsFile} {
@@ -47,7 +47,7 @@ func (f folder) claim() (release func(), err error) {
 		}
 	}
 	if err := os.MkdirAll(f.path(workDir), 0o755); err != nil {
-		return nil, failure.New(failure.BadInput, "cannot make the folder %s: %w", f, err).WithFix(fix)
+		return nil, failure.New(failure.BadInput, "cannot make the directory %s: %w", f, err).WithFix(fix)
 	}
 	lock := flock.New(f.path(workDir+"/lock"), flock.SetPermissions(0o644))
 	if free, err := lock.TryLock(); err != nil {
@@ -59,13 +59,13 @@ func (f folder) claim() (release func(), err error) {
 	return func() { lock.Close() }, nil
 }
 
-func (f folder) has(name string) bool {
+func (f store) has(name string) bool {
 	_, err := os.Lstat(f.path(name))
 	return err == nil
 }
 
 // read returns nothing for a file that is missing.
-func (f folder) read(name string) ([]byte, error) {
+func (f store) read(name string) ([]byte, error) {
 	data, err := os.ReadFile(f.path(name))
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil, nil
@@ -74,7 +74,7 @@ func (f folder) read(name string) ([]byte, error) {
 }
 
 // hash returns "" for a file that cannot be read, which is as good as missing.
-func (f folder) hash(ctx context.Context, name string) (sum string, size int64) {
+func (f store) hash(ctx context.Context, name string) (sum string, size int64) {
 	if info, err := os.Stat(f.path(name)); err != nil || !info.Mode().IsRegular() {
 		return "", 0
 	}
@@ -91,8 +91,8 @@ func (f folder) hash(ctx context.Context, name string) (sum string, size int64) 
 	return hex.EncodeToString(hash.Sum(nil)), size
 }
 
-// save gives content its name only when it is whole, on disk, and accepted.
-func (f folder) save(name string, content io.Reader, accept func(sum string, size int64) error) error {
+// save moves content to its final name only when it is complete, synced and accepted.
+func (f store) save(name string, content io.Reader, accept func(sum string, size int64) error) error {
 	file, err := os.OpenFile(f.partial(), os.O_WRONLY|os.O_CREATE|os.O_TRUNC, 0o644)
 	if err != nil {
 		return f.explain(err)
@@ -115,15 +115,15 @@ func (f folder) save(name string, content io.Reader, accept func(sum string, siz
 	return f.explain(os.Rename(f.partial(), f.path(name)))
 }
 
-// write leaves a file alone that is right already.
-func (f folder) write(name, text string) error {
+// write does not touch a file that already has the text.
+func (f store) write(name, text string) error {
 	if old, err := f.read(name); err == nil && string(old) == text {
 		return nil
 	}
 	return f.save(name, strings.NewReader(text), func(string, int64) error { return nil })
 }
 
-func (f folder) explain(err error) error {
+func (f store) explain(err error) error {
 	if err == nil {
 		return nil
 	}

@@ -1,11 +1,11 @@
 #!/bin/sh
-# Prints a node's vitals, one on a line. It changes nothing.
-# Usage: vitals.sh ADDRESS FOLDER...
+# Prints facts about a node, one on each line. It changes nothing.
+# Usage: host.sh ADDRESS DIRECTORY...
 address=$1
 shift
 
-for folder; do
-	[ ! -d "$folder" ] || stat -f -c 'disk %n %S %b %f %a %c %d' "$folder"
+for dir; do
+	[ ! -d "$dir" ] || stat -f -c 'disk %n %S %b %f %a %c %d' "$dir"
 done
 nic=$(ip -4 -o address show to "$address" | awk '{print $2; exit}')
 [ -z "$nic" ] || echo "nic $nic $(cat "/sys/class/net/$nic/mtu")"
