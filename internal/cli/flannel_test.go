@@ -132,8 +132,8 @@ func TestOutsideEtcdComesFromTheEnvironmentUnlessTheFileSpeaks(t *testing.T) {
 	w.create(minimal, "--dry-run").is(t, 0, "FLANNEL_ETCD_ENDPOINTS in this environment is not used, because on a node", "/coreos.com/network in etcd\n")
 	for file, want := range map[string]string{
 		"etcdEndpoints: ['http://127.0.0.1:2379']":                          "is that node itself",
-		"etcdEndpoints: ['https://10.244.0.9:2379']":                        "inside the cluster's own ranges",
-		"etcdEndpoints: [], etcdCAFile: ca.crt":                             "only for an outside etcd with TLS",
+		"etcdEndpoints: ['https://10.244.0.9:2379']":                        "inside the cluster's own CIDRs",
+		"etcdEndpoints: [], etcdCAFile: ca.crt":                             "only for an external etcd with TLS",
 		"etcdEndpoints: ['https://etcd.test:2379'], etcdCertFile: c":        "go together",
 		"etcdEndpoints: ['https://etcd.test:2379'], etcdCAFile: gone.crt":   "gone.crt",
 		"etcdEndpoints: ['https://etcd.test:2379'], etcdCAFile: -----BEGIN": "holds no secret",

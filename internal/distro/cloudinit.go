@@ -42,7 +42,7 @@ func cloudInit(boot Boot) ([]byte, error) {
 	if units := boot.Config.Enabled(); len(units) > 0 {
 		config.Commands = append(config.Commands, append([]string{"systemctl", "enable", "--now", "--no-block"}, units...))
 	}
-	// Only plain lines are left readable. YAML parsers disagree on the rest.
+	// Only printable ASCII is left readable, because YAML parsers disagree on other characters.
 	plain := regexp.MustCompile(`^[!-~][ -~\t\n]*\n$`)
 	for _, f := range boot.Config.AllFiles() {
 		file := cloudFile{

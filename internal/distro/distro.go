@@ -1,5 +1,5 @@
-// Package distro holds what differs between operating systems, and encodes a
-// node's bootstrap as the user-data that its system reads.
+// Package distro holds what differs between operating systems, and encodes a node's bootstrap configuration as the user-data that
+// its operating system reads.
 package distro
 
 import (
@@ -27,29 +27,28 @@ type OS struct {
 	User string
 	// Ignition is false for a system that reads cloud-config.
 	Ignition bool
-	// ReadOnlyUsr is true of a system that is an image, not a set of packages.
+	// ReadOnlyUsr is true for an image-based operating system, which has no package manager.
 	ReadOnlyUsr bool
 	// LinkDir is on the PATH of users and of sudo.
 	LinkDir string
-	// CADir holds extra trusted certificates, and CAUpdate takes them in. With
-	// CAOneEach it passes over a file that holds several, and with CASuffix one
-	// whose name ends otherwise.
+	// CADir holds extra CA certificates, and the command CAUpdate adds them to the trust store. If CAOneEach is set, that command
+	// ignores a file with several certificates. If CASuffix is set, it ignores a file whose name ends otherwise.
 	CADir     string
 	CAUpdate  string
 	CAOneEach bool
 	CASuffix  string
-	// Volatile lists folders beside /run that are empty after each boot.
+	// Volatile lists the directories other than /run that are empty after each boot.
 	Volatile []string
 	// SSHUnit is the unit of the SSH server.
 	SSHUnit  string
 	Packages Packages
 	// RedHat systems have SELinux, NetworkManager and chrony, and may have firewalld.
 	RedHat bool
-	// OldLibc is true where containerd's usual build asks for a newer C library.
+	// OldLibc is true if containerd's usual build needs a newer C library.
 	OldLibc bool
 	// NoReboots keeps an update from rebooting a node that nobody has drained.
 	NoReboots []bootstrap.File
-	// Overrides take the place of files of the image's that would get in the way.
+	// Overrides replace files of the image that would interfere.
 	Overrides []bootstrap.File
 
 	// writable, if set, lists the only places that can be written.
@@ -110,7 +109,7 @@ func file(path, content string) []bootstrap.File {
 	return []bootstrap.File{bootstrap.Text(path, content)}
 }
 
-// Lookup returns the system of that name. There is no fallback.
+// Lookup returns the operating system with that name. There is no fallback.
 func Lookup(name string) (OS, error) {
 	for _, os := range All() {
 		if os.Name == name {
@@ -138,7 +137,7 @@ func List(word func(OS) string) string {
 	return strings.Join(words[:last], ", ") + " or " + words[last]
 }
 
-// Users lists the systems' login users.
+// Users lists the login users of the operating systems.
 func Users() (users []string) {
 	for _, os := range All() {
 		users = append(users, os.User)

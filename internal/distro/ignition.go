@@ -64,8 +64,7 @@ func newIgnition() types.Config {
 	return types.Config{Ignition: types.Ignition{Version: types.MaxVersion.String()}}
 }
 
-// encodeIgnition asks Ignition's own validator, because a config that it refuses
-// leaves a server that never answers.
+// encodeIgnition runs Ignition's own validator, because a config that Ignition refuses leaves a server that never answers.
 func encodeIgnition(config types.Config) ([]byte, error) {
 	var tree any
 	data, err := json.Marshal(config)

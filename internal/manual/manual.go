@@ -11,6 +11,7 @@ import (
 	"github.com/spf13/pflag"
 
 	"example.com/kcl/internal/cli"
+	"example.com/kcl/internal/spec"
 	"example.com/kcl/internal/spec/clusterfile"
 )
 
@@ -23,7 +24,7 @@ func Reference() (map[string][]byte, error) {
 		return nil, err
 	}
 	schema, err := clusterfile.Schema()
-	return map[string][]byte{"commands.md": commands(cli.Commands()), "cluster-file.md": clusterFile(keys), "schema.json": schema}, err
+	return map[string][]byte{"commands.md": commands(cli.Commands()), "cluster-file.md": clusterFile(keys), "changes.md": changes(keys), "schema.json": schema}, err
 }
 
 func commands(root *cobra.Command) []byte {
@@ -60,21 +61,21 @@ func flagTable(page *bytes.Buffer, flags *pflag.FlagSet) {
 			return
 		}
 		takes, usage := pflag.UnquoteUsage(f)
-		name, standard := strings.TrimSpace("--"+f.Name+" "+strings.ToUpper(takes)), f.DefValue
+		name, defaultValue := strings.TrimSpace("--"+f.Name+" "+strings.ToUpper(takes)), f.DefValue
 		if f.Shorthand != "" {
 			name = "-" + f.Shorthand + ", " + name
 		}
-		if slices.Contains([]string{"false", "0", "0s", "[]"}, standard) {
-			standard = ""
+		if slices.Contains([]string{"false", "0", "0s", "[]"}, defaultValue) {
+			defaultValue = ""
 		}
-		row(page, code(name), code(standard), usage)
+		row(page, code(name), code(defaultValue), usage)
 	})
 }
 
 func clusterFile(keys []clusterfile.Key) []byte {
 	page := bytes.NewBufferString(generated + "# Every key of the cluster file\n\n" +
 		"[The cluster file](../cluster-file.md) explains the rules. `controlPlane` and each of `workers` may also have the keys\n" +
-		"that are marked with †. [schema.json](schema.json) is what `kcl schema` prints.\n\n| Key | Takes | Default | Meaning |\n|---|---|---|---|\n")
+		"that are marked with †. [When a key may change](changes.md) has its own page. [schema.json](schema.json) is what `kcl schema` prints.\n\n| Key | Takes | Default | Meaning |\n|---|---|---|---|\n")
 	keyRows(page, "", keys)
 	return page.Bytes()
 }
@@ -84,11 +85,8 @@ func keyRows(page *bytes.Buffer, parent string, keys []clusterfile.Key) {
 		if k.Shared && parent != "" {
 			continue
 		}
-		path, takes, standard := parent+k.Name, string(k.Form), ""
-		name := code(path)
-		if k.Shared {
-			name += " †"
-		}
+		path, takes, defaultValue := parent+k.Name, string(k.Form), ""
+		name := keyName(path, k)
 		if k.Choices != nil {
 			takes = code(strings.Join(k.Choices, "`, `"))
 		}
@@ -96,11 +94,61 @@ func keyRows(page *bytes.Buffer, parent string, keys []clusterfile.Key) {
 			path, takes = path+"[]", "list: "+takes
 		}
 		if k.Default != nil {
-			standard = fmt.Sprint(k.Default)
+			defaultValue = fmt.Sprint(k.Default)
 		}
-		row(page, name, takes, code(standard), k.Help)
+		row(page, name, takes, code(defaultValue), k.Help)
 		keyRows(page, path+".", k.Keys)
 	}
+}
+
+func changes(keys []clusterfile.Key) []byte {
+	page := bytes.NewBufferString(generated + "# When a key may change\n\n" +
+		"[`kcl apply`](../operations.md#apply) changes a finished cluster. Running [`kcl create` again](../cluster-file.md#changing-the-file)\n" +
+		"accepts another value only while nothing has been built from the old one. A row covers all the keys under it that have no row.\n" +
+		"A key that is marked with † has the same rule in `controlPlane` and in each of `workers`.\n\n" +
+		"| Key | What `apply` does | When `create` accepts another value |\n|---|---|---|\n")
+	changeRows(page, "", keys)
+	return page.Bytes()
+}
+
+func changeRows(page *bytes.Buffer, parent string, keys []clusterfile.Key) {
+	for _, k := range keys {
+		if k.Shared && parent != "" {
+			continue
+		}
+		path := parent + k.Name
+		if rule := spec.RuleFor(path); rule.Policy != "" && rule != spec.RuleFor(parent) {
+			row(page, keyName(path, k), effectOf(rule), spec.Milestones()[rule.Until])
+		}
+		if k.List {
+			path += "[]"
+		}
+		changeRows(page, path+".", k.Keys)
+	}
+}
+
+func effectOf(rule spec.Rule) string {
+	effect := map[spec.Policy]string{
+		spec.Never:               "Refuses, as " + rule.Reason,
+		spec.Live:                "Applies it without a drain",
+		spec.Rolling:             "Rolling update, with each node drained",
+		spec.RollingControlPlane: "Rolling update of the control plane only",
+		spec.Replace:             "Replaces the nodes that differ",
+	}[rule.Policy]
+	switch {
+	case rule.Policy == spec.Live && rule.Until == spec.UntilServer:
+		return "Adds nodes, and then drains and deletes the surplus"
+	case rule.Until == spec.UntilPreflight:
+		return effect + ", if what exists allows it"
+	}
+	return effect
+}
+
+func keyName(path string, k clusterfile.Key) string {
+	if k.Shared {
+		return code(path) + " †"
+	}
+	return code(path)
 }
 
 func code(text string) string {

@@ -14,7 +14,7 @@ import (
 
 var update = flag.Bool("update", false, "rewrite docs/reference")
 
-const folder = "../../docs/reference/"
+const directory = "../../docs/reference/"
 
 func must[T any](value T, err error) T {
 	if err != nil {
@@ -26,16 +26,16 @@ func must[T any](value T, err error) T {
 func TestTheReferenceIsNotStale(t *testing.T) {
 	for name, text := range must(Reference()) {
 		if *update {
-			must(0, os.WriteFile(folder+name, text, 0o644))
+			must(0, os.WriteFile(directory+name, text, 0o644))
 		}
-		if !bytes.Equal(must(os.ReadFile(folder+name)), text) {
+		if !bytes.Equal(must(os.ReadFile(directory+name)), text) {
 			t.Errorf("docs/reference/%s is stale; run `make golden`", name)
 		}
 	}
 }
 
 func TestTheSchemaTakesTheDocsFilesAndFindsMistakes(t *testing.T) {
-	schema := must(jsonschema.NewCompiler().Compile(folder + "schema.json"))
+	schema := must(jsonschema.NewCompiler().Compile(directory + "schema.json"))
 	check := func(file string) error {
 		return schema.Validate(must(jsonschema.UnmarshalJSON(bytes.NewReader(must(yaml.YAMLToJSON([]byte(file)))))))
 	}

@@ -13,7 +13,7 @@ const (
 	IngressOctavia = "octavia"
 )
 
-// Addons are what runs in a cluster beside Kubernetes' own parts.
+// Addons holds what runs in a cluster in addition to Kubernetes' own components.
 type Addons struct {
 	// CloudController and CinderCSI are nil where the file leaves the choice to kcl.
 	CloudController *bool `json:"cloudController,omitempty"`
@@ -22,12 +22,12 @@ type Addons struct {
 	MetricsServer   bool  `json:"metricsServer,omitempty"`
 	// Ingress is empty for none.
 	Ingress string `json:"ingress,omitempty" read:"fold"`
-	// CloudConfig is laid over the cloud.conf that kcl makes.
+	// CloudConfig overrides settings of the cloud.conf that kcl generates.
 	CloudConfig cloudconf.File `json:"cloudConfig,omitempty"`
 	Manifests   []Manifest     `json:"manifests,omitempty"`
 }
 
-// Manifest is Kubernetes objects of the user's: a local file, or their text.
+// Manifest holds the user's own Kubernetes objects, as a local file or as text.
 type Manifest struct {
 	From    string `json:"from,omitempty"`
 	Content string `json:"content,omitempty" read:"exact"`

@@ -1,32 +1,32 @@
 package spec
 
-// The ways by which users reach the control plane.
+// The values of api.endpoint, which say how users reach the control plane.
 const (
 	EndpointAuto = "auto"
 	// EndpointOctavia is a load balancer.
 	EndpointOctavia = "octavia"
-	// EndpointKeepalived is an address that moves between control-plane nodes.
+	// EndpointKeepalived is a virtual IP that moves between control-plane nodes.
 	EndpointKeepalived = "keepalived"
 	// EndpointNodes is each control-plane node's own address.
 	EndpointNodes = "nodes"
 )
 
-// API is the engine's API, as users see it.
+// API says how the orchestrator's API is reached and run.
 type API struct {
 	// Endpoint is empty for auto.
 	Endpoint string `json:"endpoint,omitempty" read:"fold" change:"live" until:"preflight"`
-	// ExtraSANs are further names and addresses for its certificate.
+	// ExtraSANs are additional names and addresses for the API's certificate.
 	ExtraSANs []string `json:"extraSANs,omitempty" change:"live" until:"verified"`
 	// ExtraArgs are the API server's flags, by name.
-	ExtraArgs map[string]string `json:"extraArgs,omitempty" change:"rolling-control-plane" until:"verified"`
+	ExtraArgs map[string]string `json:"extraArgs,omitempty" engine:"kubernetes" change:"rolling-control-plane" until:"verified"`
 }
 
-// ProviderOVN balances packets, so it knows nothing of HTTP, and members see the client's own address.
+// ProviderOVN is the Octavia provider that works at layer 4. It does not support HTTP, and members see the client's own address.
 const ProviderOVN = "ovn"
 
-// LoadBalancer applies to the API's, and to those of Services and Ingresses.
+// LoadBalancer applies to the load balancers of the API, Services and Ingresses.
 type LoadBalancer struct {
-	// Provider is one of Octavia's. Empty leaves the choice to kcl.
+	// Provider is an Octavia provider. If it is empty, kcl chooses one.
 	Provider string `json:"provider,omitempty"`
 }
 

@@ -5,7 +5,7 @@ import (
 	"time"
 )
 
-// A cluster's defaults are frozen when it is made, so one that is older than these keys has zero values. Those mean these.
+// These defaults apply where a key is unset. They are not filled in, because the state stores digests of the file as it was saved.
 const (
 	defaultSnapshotInterval = 6 * time.Hour
 	defaultSnapshotsKept    = 8
@@ -13,7 +13,7 @@ const (
 	defaultAgeVersion       = "1.3.2"
 )
 
-// Backup says how control-plane nodes take snapshots of etcd by themselves.
+// Backup configures the scheduled etcd snapshots that control-plane nodes take.
 type Backup struct {
 	// Disabled stops the timer. The snapshots that exist stay.
 	Disabled      bool          `json:"disabled,omitempty"`
@@ -44,7 +44,7 @@ func (b Backup) Kept() int { return *cmp.Or(b.Keep, new(defaultSnapshotsKept)) }
 // Copies reports whether snapshots go to object storage.
 func (b Backup) Copies() bool { return !b.Disabled && b.ObjectStorage.Container != "" }
 
-// Kept is how many copies the container holds.
+// Kept is how many copies are retained in the container.
 func (o ObjectStorage) Kept() int { return *cmp.Or(o.Keep, new(defaultCopiesKept)) }
 
 // AgeRelease is components.age, with its version filled in.

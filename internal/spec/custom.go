@@ -11,15 +11,15 @@ import (
 
 const defaultCommandTimeout = 10 * time.Minute
 
-// Custom is the user's own bootstrap, for the cluster or for a pool. In what
-// Pools and Nodes return, each item's Field says where it was written.
+// Custom is the user's own bootstrap configuration, for the cluster or for a pool. In the results of Pools and Nodes, each item's
+// Field says where it was written.
 type Custom struct {
 	Files         []File            `json:"files,omitempty" change:"live" until:"verified"`
 	Units         []Unit            `json:"units,omitempty" change:"live" until:"verified"`
 	PreBootstrap  []Command         `json:"preBootstrap,omitempty" change:"live" until:"verified"`
 	PostBootstrap []Command         `json:"postBootstrap,omitempty" change:"live" until:"verified"`
 	Labels        map[string]string `json:"labels,omitempty" change:"live" until:"registration"`
-	Taints        []string          `json:"taints,omitempty" change:"live" until:"registration"`
+	Taints        []string          `json:"taints,omitempty" engine:"kubernetes" change:"live" until:"registration"`
 }
 
 // File is a user's file.
@@ -39,11 +39,11 @@ func (f File) Permissions() (uint32, error) {
 	return uint32(mode), err
 }
 
-// Unit is a user's systemd unit or, with no content, one that the node has.
+// Unit is a user's systemd unit. With no content, it refers to a unit that the node already has.
 type Unit struct {
 	Name    string `json:"name"`
 	Content string `json:"content,omitempty" read:"exact"`
-	// Enabled is nil where the content decides, by having an [Install] section.
+	// If Enabled is nil, the unit is enabled if its content has an [Install] section.
 	Enabled *bool    `json:"enabled,omitempty"`
 	DropIns []DropIn `json:"dropIns,omitempty"`
 	Field   string   `json:"-"`
@@ -55,7 +55,7 @@ type DropIn struct {
 	Content string `json:"content" read:"exact"`
 }
 
-// Command is a program of the user's. In a file it may be its text alone.
+// Command is a script that the user supplies. A cluster file may give just its text.
 type Command struct {
 	Run     string `json:"run" read:"exact"`
 	Timeout string `json:"timeout,omitempty"`
@@ -86,7 +86,7 @@ func TaintID(text string) string {
 	return t.Key + ":" + t.Effect
 }
 
-// at returns a copy whose items know their fields, which start with the prefix.
+// at returns a copy in which the Field of each item is set, starting with the prefix.
 func (c Custom) at(prefix string) Custom {
 	c.Files = numbered(c.Files, prefix+"files", func(f *File) *string { return &f.Field })
 	c.Units = numbered(c.Units, prefix+"units", func(u *Unit) *string { return &u.Field })
@@ -103,7 +103,7 @@ func numbered[T any](items []T, list string, field func(*T) *string) []T {
 	return items
 }
 
-// PoolPrefix starts the fields of a pool, by its place in Pools.
+// PoolPrefix returns the prefix of a pool's fields, given its index in Pools.
 func PoolPrefix(i int) string {
 	if i == 0 {
 		return "controlPlane."
@@ -111,7 +111,7 @@ func PoolPrefix(i int) string {
 	return fmt.Sprintf("workers[%d].", i-1)
 }
 
-// over adds a pool's to the cluster's.
+// over merges a pool's configuration into the cluster's.
 func (c Custom) over(base Custom) Custom {
 	return Custom{
 		Files:         override(base.Files, c.Files, func(f File) string { return f.Path }),
@@ -141,8 +141,8 @@ func mergeLabels(base, own map[string]string) map[string]string {
 	return merged
 }
 
-// WithCustom returns a copy of the cluster in which edit has replaced the
-// cluster's own bootstrap and each pool's. It may write to the items of the lists.
+// WithCustom returns a copy of the cluster in which edit has replaced the Custom of the cluster and of each pool. The edit may
+// modify the items of the lists.
 func (c *Cluster) WithCustom(edit func(Custom) Custom) *Cluster {
 	edited := new(*c)
 	edited.Custom, edited.ControlPlane.Custom = edit(c.Custom.at("")), edit(c.ControlPlane.Custom.at(PoolPrefix(0)))

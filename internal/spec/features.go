@@ -8,23 +8,23 @@ const (
 	PodSecurityRestricted = "restricted"
 )
 
-// Security holds the protections that a new cluster has by default. A cluster
-// that is older than one of these keys has its zero value, which turns it off.
+// Security holds the protections that a new cluster has by default. A cluster that was created before one of these keys existed
+// has its zero value, which turns it off.
 type Security struct {
-	EncryptSecrets bool `json:"encryptSecrets,omitempty" change:"rolling-control-plane" until:"verified"`
-	Audit          bool `json:"audit,omitempty" change:"rolling-control-plane" until:"verified"`
+	EncryptSecrets bool `json:"encryptSecrets,omitempty" engine:"kubernetes" change:"rolling-control-plane" until:"verified"`
+	Audit          bool `json:"audit,omitempty" engine:"kubernetes" change:"rolling-control-plane" until:"verified"`
 	// PodSecurity is empty for none.
-	PodSecurity       string `json:"podSecurity,omitempty" read:"fold" change:"rolling-control-plane" until:"verified"`
-	RestrictAnonymous bool   `json:"restrictAnonymous,omitempty" change:"rolling-control-plane" until:"verified"`
-	VerifyKubelets    bool   `json:"verifyKubelets,omitempty" change:"rolling-control-plane" until:"verified"`
+	PodSecurity       string `json:"podSecurity,omitempty" read:"fold" engine:"kubernetes" change:"rolling-control-plane" until:"verified"`
+	RestrictAnonymous bool   `json:"restrictAnonymous,omitempty" engine:"kubernetes" change:"rolling-control-plane" until:"verified"`
+	VerifyKubelets    bool   `json:"verifyKubelets,omitempty" engine:"kubernetes" change:"rolling-control-plane" until:"verified"`
 	Harden            bool   `json:"harden,omitempty" change:"rolling" until:"verified"`
 }
 
 // Reliability holds the settings that keep a cluster working under load and over time. Like those of Security, they are off when zero.
 type Reliability struct {
-	ReserveResources bool `json:"reserveResources,omitempty" change:"rolling" until:"verified"`
-	GracefulShutdown bool `json:"gracefulShutdown,omitempty" change:"rolling" until:"verified"`
-	SpreadDNS        bool `json:"spreadDNS,omitempty" change:"live" until:"verified"`
+	ReserveResources bool `json:"reserveResources,omitempty" engine:"kubernetes" change:"rolling" until:"verified"`
+	GracefulShutdown bool `json:"gracefulShutdown,omitempty" engine:"kubernetes" change:"rolling" until:"verified"`
+	SpreadDNS        bool `json:"spreadDNS,omitempty" engine:"kubernetes" change:"live" until:"verified"`
 	MaintainEtcd     bool `json:"maintainEtcd,omitempty" change:"rolling-control-plane" until:"verified"`
-	RotateLogs       bool `json:"rotateLogs,omitempty" change:"rolling" until:"verified"`
+	RotateLogs       bool `json:"rotateLogs,omitempty" engine:"swarm" change:"rolling" until:"verified"`
 }

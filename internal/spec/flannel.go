@@ -22,7 +22,7 @@ type Flannel struct {
 	SubnetLen  int          `json:"subnetLen" change:"never" until:"flannel-config"`
 	Backend    string       `json:"backend" read:"fold" change:"never" until:"pod-routes"`
 	EtcdPrefix string       `json:"etcdPrefix" change:"never" until:"flannel-config"`
-	// EtcdEndpoints name an outside etcd. With none, flannel uses the cluster's own.
+	// EtcdEndpoints are those of an external etcd. If there are none, flannel uses the cluster's own etcd.
 	EtcdEndpoints []string `json:"etcdEndpoints,omitempty" change:"never" until:"flannel-config"`
 	// These are paths on the machine that runs kcl.
 	EtcdCAFile   string `json:"etcdCAFile,omitempty" change:"never" until:"unlimited"`
@@ -30,18 +30,18 @@ type Flannel struct {
 	EtcdKeyFile  string `json:"etcdKeyFile,omitempty" change:"never" until:"unlimited"`
 }
 
-// HasExternalEtcd reports whether flannel's keys are in an etcd that is not the cluster's.
+// HasExternalEtcd reports whether flannel stores its keys in an external etcd.
 func (f Flannel) HasExternalEtcd() bool { return len(f.EtcdEndpoints) > 0 }
 
-// RunsEtcd is false of a cluster in which nothing would use an etcd of its own.
+// RunsEtcd reports whether the cluster has its own etcd. A swarm whose flannel uses an external etcd needs none.
 func (c *Cluster) RunsEtcd() bool { return c.Engine != EngineSwarm || !c.Flannel.HasExternalEtcd() }
 
-// Plaintext reports whether etcd's endpoints, which have been checked, lack TLS.
+// Plaintext reports whether validated etcd endpoints use no TLS.
 func Plaintext(endpoints []string) bool {
 	return len(endpoints) > 0 && strings.HasPrefix(endpoints[0], "http://")
 }
 
-// SplitEndpoints takes apart the value of FLANNEL_ETCD_ENDPOINTS.
+// SplitEndpoints splits the value of FLANNEL_ETCD_ENDPOINTS.
 func SplitEndpoints(text string) []string {
 	return strings.FieldsFunc(text, func(r rune) bool { return r == ',' || unicode.IsSpace(r) })
 }
@@ -49,7 +49,7 @@ func SplitEndpoints(text string) []string {
 // EndpointForm is the advice for an error of ParseEndpoints.
 const EndpointForm = "Write each like https://etcd.example.org:2379."
 
-// ParseEndpoints checks etcd's addresses, and spells each as scheme://host:port.
+// ParseEndpoints validates etcd endpoints, and normalizes each to scheme://host:port.
 func ParseEndpoints(texts []string) ([]string, error) {
 	var endpoints []string
 	for _, text := range texts {
@@ -66,7 +66,7 @@ func ParseEndpoints(texts []string) ([]string, error) {
 		if !matches(`[A-Za-z0-9._:-]+`, u.Hostname()) || strings.Trim(u.Path, "/")+u.RawQuery+u.Fragment != "" {
 			return nil, fmt.Errorf("%q is not just a scheme, a host and a port", text)
 		}
-		// etcd's client takes the first one's scheme for all.
+		// etcd's client uses the scheme of the first endpoint for all of them.
 		if endpoints = append(endpoints, u.Scheme+"://"+u.Host); Plaintext(endpoints) != (u.Scheme == "http") {
 			return nil, errors.New("some endpoints are http and some https")
 		}

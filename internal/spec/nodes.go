@@ -17,7 +17,7 @@ type Node struct {
 	Server       string
 	Pool         string
 	ControlPlane bool
-	// Zone is empty where the choice is Nova's.
+	// Zone is empty if Nova chooses the zone.
 	Zone string
 	Machine
 	Custom
@@ -74,7 +74,7 @@ const (
 	ControlPlaneRole = "node-role.kubernetes.io/control-plane"
 )
 
-// ValidName reports whether text can name a cluster or a pool.
+// ValidName reports whether text is a valid name for a cluster or a pool.
 func ValidName(text string) bool {
 	return len(text) <= MaxNameLength && matches(`[a-z]([a-z0-9-]*[a-z0-9])?`, text)
 }

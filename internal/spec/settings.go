@@ -6,11 +6,10 @@ import (
 	"maps"
 )
 
-// Settings is a piece of another program's configuration, which kcl passes on.
+// Settings is part of a component's own configuration, which kcl passes on to it.
 type Settings map[string]any
 
-// Over returns base with s laid over it. Mappings merge; other values replace.
-// Neither input is changed.
+// Over returns base with s merged into it. Mappings merge, and other values replace. Neither input is changed.
 func (s Settings) Over(base map[string]any) map[string]any {
 	merged := make(map[string]any, len(base)+len(s))
 	maps.Copy(merged, base)
@@ -24,7 +23,7 @@ func (s Settings) Over(base map[string]any) map[string]any {
 	return merged
 }
 
-// UnmarshalJSON keeps whole numbers whole, which TOML tells from fractions.
+// UnmarshalJSON decodes integers as int64, because TOML distinguishes them from floats.
 func (s *Settings) UnmarshalJSON(data []byte) error {
 	decoder := json.NewDecoder(bytes.NewReader(data))
 	decoder.UseNumber()

@@ -94,7 +94,7 @@ func findRollingKeys(section reflect.Type, inCluster, inSoftware []int) (keys []
 	return keys
 }
 
-// Digest is a short name for a part of a cluster file.
+// Digest returns a short hash of a part of a cluster file.
 func Digest(part any) string {
 	data, _ := json.Marshal(part) // Every part has been read from YAML or JSON.
 	return fmt.Sprintf("%.6x", sha256.Sum256(data))
@@ -119,7 +119,7 @@ func (s Software) RolledBack(good Software) Software {
 	return good
 }
 
-// WithAPIServerOf returns the software with the settings that another gives the API server.
+// WithAPIServerOf returns the software with the API server's settings taken from other.
 func (s Software) WithAPIServerOf(other Software) Software {
 	kubeadm := maps.Collect(maps.All(other.Kubeadm))
 	for _, component := range []string{"controllerManager", "scheduler"} {

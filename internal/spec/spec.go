@@ -29,18 +29,24 @@ const (
 // ProxyPasswordVariable holds the password of proxy.user.
 const ProxyPasswordVariable = "KCL_PROXY_PASSWORD"
 
-// Cluster is a cluster file with its defaults filled in. The JSON names are the
-// file's keys. A `read` tag says how text is taken: "fold" ignores letter case,
-// "version" drops a leading v, and "exact" keeps surrounding space.
+// Cluster is a cluster file with its defaults filled in. The JSON names are the file's keys. The other tags are:
+//
+//   - read: how text is normalized. "fold" ignores letter case, "version" also drops a leading v, and "exact" does not trim space.
+//   - engine: the only orchestrator that has the key.
+//   - change, because: the key's Policy, and the reason if that is Never.
+//   - until: the key's Milestone.
+//
+// Every key needs change and until, either of its own or from its section. Copies of a Cluster share its lists, maps and pointers,
+// so code replaces those and never writes through them.
 type Cluster struct {
 	APIVersion string `json:"apiVersion" read:"fold" change:"never" until:"start" because:"it identifies the format of the file"`
 	Kind       string `json:"kind" change:"never" until:"start" because:"it identifies the format of the file"`
 	Name       string `json:"name" change:"never" until:"start" because:"the file would be another cluster's"`
 	Cloud      string `json:"cloud,omitempty" change:"live" until:"unlimited"`
 	Engine     string `json:"engine" read:"fold" change:"never" until:"start" because:"one engine cannot take over what the other runs"`
-	Version    string `json:"version" read:"version" change:"rolling" until:"orchestrator"`
+	Version    string `json:"version" read:"version" engine:"kubernetes" change:"rolling" until:"orchestrator"`
 	Machine
-	// AntiAffinity is empty, which means none, in a cluster that is older than the key.
+	// AntiAffinity is empty, which means none, in a cluster that was created before the key existed.
 	AntiAffinity string `json:"antiAffinity,omitempty" read:"fold" change:"never" until:"server-group" because:"a server cannot join or leave a server group"`
 	// DeletionProtection is recorded in the cloud, where delete looks for it.
 	DeletionProtection bool `json:"deletionProtection,omitempty" change:"live" until:"unlimited"`
@@ -53,29 +59,29 @@ type Cluster struct {
 	API          API          `json:"api,omitzero"`
 	LoadBalancer LoadBalancer `json:"loadBalancer,omitzero" change:"live" until:"preflight"`
 	Flannel      Flannel      `json:"flannel" because:"every pod has an address from it"`
-	Addons       Addons       `json:"addons" change:"live" until:"preflight"`
+	Addons       Addons       `json:"addons" engine:"kubernetes" change:"live" until:"preflight"`
 	Security     Security     `json:"security,omitzero"`
 	Reliability  Reliability  `json:"reliability,omitzero"`
-	Backup       Backup       `json:"backup,omitzero" change:"live" until:"verified"`
+	Backup       Backup       `json:"backup,omitzero" engine:"kubernetes" change:"live" until:"verified"`
 	Custom
 	Mirrors    Mirrors    `json:"mirrors" change:"rolling" until:"verified"`
 	Proxy      Proxy      `json:"proxy,omitzero" change:"rolling" until:"verified"`
 	Components Components `json:"components"`
 
-	Kubeadm    Settings `json:"kubeadm,omitempty" change:"rolling-control-plane" until:"verified"`
-	Kubelet    Settings `json:"kubelet,omitempty" change:"rolling" until:"verified"`
-	KubeProxy  Settings `json:"kubeProxy,omitempty" change:"rolling-control-plane" until:"verified"`
-	Containerd Settings `json:"containerd,omitempty" change:"rolling" until:"verified"`
+	Kubeadm    Settings `json:"kubeadm,omitempty" engine:"kubernetes" change:"rolling-control-plane" until:"verified"`
+	Kubelet    Settings `json:"kubelet,omitempty" engine:"kubernetes" change:"rolling" until:"verified"`
+	KubeProxy  Settings `json:"kubeProxy,omitempty" engine:"kubernetes" change:"rolling-control-plane" until:"verified"`
+	Containerd Settings `json:"containerd,omitempty" engine:"kubernetes" change:"rolling" until:"verified"`
 }
 
-// Machine says what a server is made of.
+// Machine holds the properties of a node's server.
 type Machine struct {
 	Image  string `json:"image,omitempty" change:"replace" until:"server"`
 	OS     string `json:"os,omitempty" read:"fold" change:"replace" until:"server"`
 	Flavor string `json:"flavor,omitempty" change:"replace" until:"server"`
-	// ServerType is empty for a virtual machine too.
+	// An empty ServerType means a virtual machine.
 	ServerType string `json:"serverType,omitempty" read:"fold" change:"replace" until:"server"`
-	// Zones are availability zones, which a pool's nodes take in turn. A pool with an empty list inherits none.
+	// Zones are the availability zones that a pool's nodes are spread over, round-robin. A pool with an empty list inherits none.
 	Zones      []string   `json:"zones,omitzero" change:"replace" until:"server"`
 	BootVolume BootVolume `json:"bootVolume,omitzero" change:"replace" until:"server"`
 }
@@ -95,7 +101,7 @@ type ControlPlane struct {
 	Custom
 }
 
-// Pool is a group of like workers.
+// Pool is a group of identical workers.
 type Pool struct {
 	Name  string `json:"name" change:"replace" until:"server"`
 	Count int    `json:"count" change:"live" until:"server"`
@@ -116,11 +122,10 @@ type Identity struct {
 // Network is the nodes' network.
 type Network struct {
 	External string `json:"external,omitempty" change:"never" until:"gateway"`
-	// Existing is a network to use in place of making one. Each of Additional
-	// gives every node a further NIC.
+	// Existing is a network to use instead of creating one. Each network in Additional gives every node another NIC.
 	Existing   string   `json:"existing,omitempty" change:"never" until:"network"`
 	Additional []string `json:"additional,omitempty" change:"never" until:"network"`
-	// FloatingIP is nil where the file leaves the choice to kcl.
+	// FloatingIP is nil if the file leaves the choice to kcl.
 	FloatingIP *bool        `json:"floatingIP,omitempty" change:"never" until:"public-address"`
 	Subnet     netip.Prefix `json:"subnet" change:"never" until:"addresses"`
 	Services   netip.Prefix `json:"services" change:"never" until:"orchestrator"`
@@ -128,7 +133,7 @@ type Network struct {
 	NTP        []string     `json:"ntp,omitempty" change:"rolling" until:"verified"`
 }
 
-// Access says who can reach SSH and the API, and by what way.
+// Access says who can reach SSH and the API, and how.
 type Access struct {
 	AllowedCIDRs []netip.Prefix `json:"allowedCIDRs,omitempty" change:"live" until:"verified"`
 	// SSHKeys are lines of an authorized_keys file.
@@ -163,29 +168,29 @@ type Mirrors struct {
 
 // Components pin what the nodes download.
 type Components struct {
-	Containerd Release `json:"containerd" change:"rolling" until:"verified"`
-	Runc       Release `json:"runc" change:"rolling" until:"verified"`
-	CNI        Release `json:"cni" change:"rolling" until:"verified"`
+	Containerd Release `json:"containerd" engine:"kubernetes" change:"rolling" until:"verified"`
+	Runc       Release `json:"runc" engine:"kubernetes" change:"rolling" until:"verified"`
+	CNI        Release `json:"cni" engine:"kubernetes" change:"rolling" until:"verified"`
 	Etcd       Release `json:"etcd" change:"rolling" until:"verified" until.version:"etcd-data"`
 	Flannel    Release `json:"flannel" change:"rolling" until:"verified"`
-	// Docker is empty in a cluster that is older than the key.
-	Docker Release `json:"docker,omitzero" change:"rolling" until:"verified"`
+	// Docker is empty in a cluster that was created before the key existed.
+	Docker Release `json:"docker,omitzero" engine:"swarm" change:"rolling" until:"verified"`
 	Age    Release `json:"age,omitzero" change:"rolling" until:"verified"`
-	// Crictl is empty in a cluster that is older than the key, whose nodes then have none.
-	Crictl  Release `json:"crictl,omitzero" change:"rolling" until:"verified"`
-	Kubeadm Source  `json:"kubeadm" change:"rolling" until:"verified"`
-	Kubelet Source  `json:"kubelet" change:"rolling" until:"verified"`
-	Kubectl Source  `json:"kubectl" change:"rolling-control-plane" until:"verified"`
-	CoreDNS Tag     `json:"coredns" change:"rolling-control-plane" until:"verified"`
-	Pause   Tag     `json:"pause" change:"rolling" until:"verified"`
+	// Crictl is empty in a cluster that was created before the key existed. Its nodes do not have crictl.
+	Crictl  Release `json:"crictl,omitzero" engine:"kubernetes" change:"rolling" until:"verified"`
+	Kubeadm Source  `json:"kubeadm" engine:"kubernetes" change:"rolling" until:"verified"`
+	Kubelet Source  `json:"kubelet" engine:"kubernetes" change:"rolling" until:"verified"`
+	Kubectl Source  `json:"kubectl" engine:"kubernetes" change:"rolling-control-plane" until:"verified"`
+	CoreDNS Tag     `json:"coredns" engine:"kubernetes" change:"rolling-control-plane" until:"verified"`
+	Pause   Tag     `json:"pause" engine:"kubernetes" change:"rolling" until:"verified"`
 	Verify  Image   `json:"verify" change:"live" until:"verified"`
 	// CloudProvider is the release of the cloud controller, Cinder CSI and the ingress controller.
-	CloudProvider Tag `json:"cloudProvider,omitzero" change:"live" until:"preflight"`
-	KubeRouter    Tag `json:"kubeRouter,omitzero" change:"live" until:"verified"`
-	MetricsServer Tag `json:"metricsServer,omitzero" change:"live" until:"verified"`
+	CloudProvider Tag `json:"cloudProvider,omitzero" engine:"kubernetes" change:"live" until:"preflight"`
+	KubeRouter    Tag `json:"kubeRouter,omitzero" engine:"kubernetes" change:"live" until:"verified"`
+	MetricsServer Tag `json:"metricsServer,omitzero" engine:"kubernetes" change:"live" until:"verified"`
 }
 
-// Sources returns, by key, each component that is a file.
+// Sources returns each component that is downloaded as a file, by its key.
 func (c Components) Sources() map[string]Source {
 	return map[string]Source{
 		"containerd": c.Containerd.Source, "runc": c.Runc.Source, "cni": c.CNI.Source, "etcd": c.Etcd.Source, "flannel": c.Flannel.Source,
@@ -215,10 +220,10 @@ type Image struct {
 	Image string `json:"image"`
 }
 
-// Swarm reports whether the engine is Docker Swarm.
+// Swarm reports whether the orchestrator is Docker Swarm.
 func (c *Cluster) Swarm() bool { return c.Engine == EngineSwarm }
 
-// Release names the engine and its version, as people know them.
+// Release returns the display name and the version of the orchestrator.
 func (c *Cluster) Release() (name, version string) {
 	if c.Swarm() {
 		return "Docker Swarm", c.Components.Docker.Version

@@ -8,8 +8,8 @@ import (
 	"go.yaml.in/yaml/v3"
 )
 
-// expander copies a tree with aliases and merge keys replaced, counting what
-// it makes so that a small file cannot grow without bound.
+// expander copies a tree with its aliases and merge keys expanded. It counts the result, so that a small file cannot grow without
+// bound.
 type expander struct {
 	file  string
 	lines [][]rune

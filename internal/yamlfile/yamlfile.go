@@ -1,5 +1,4 @@
-// Package yamlfile reads YAML as people save it, within limits, and keeps
-// positions and the text of scalars.
+// Package yamlfile parses YAML and JSON files within size limits, and keeps the position and the original text of each value.
 package yamlfile
 
 import (
@@ -113,16 +112,16 @@ func syntaxError(name string, data []byte, err error) error {
 		WithFix("Check the indentation near that line, and quote values that hold : # or start with a symbol.")
 }
 
-// pastingError finds, in a file that does not parse, what copying from a page leaves.
+// pastingError explains a syntax error that comes from copying text out of a web page or a document.
 func pastingError(name string, data []byte) error {
-	for _, slip := range []struct{ pattern, cause, fix string }{
+	for _, mistake := range []struct{ pattern, cause, fix string }{
 		{`(?m)^ *[\t\x{a0}]`, "is indented with a tab or a no-break space", "Indent with plain spaces."},
 		{`(?m)^[ -]*[\w-]+:[\x{a0}\x{202f}\x{3000}]`, "has a no-break or wide space after its colon", "Type a plain space there."},
 		{"(?m)^```", "is a Markdown code fence", "Remove it, and the one that closes it."},
 		{`(?m)^ *(//|/\*)`, "is a comment of a kind that neither YAML nor JSON has", "Remove it, or start it with #."},
 	} {
-		if at := regexp.MustCompile(slip.pattern).FindIndex(data); at != nil {
-			return bad("%s:%d:1: this line %s", name, bytes.Count(data[:at[0]], []byte("\n"))+1, slip.cause).WithFix("%s", slip.fix)
+		if at := regexp.MustCompile(mistake.pattern).FindIndex(data); at != nil {
+			return bad("%s:%d:1: this line %s", name, bytes.Count(data[:at[0]], []byte("\n"))+1, mistake.cause).WithFix("%s", mistake.fix)
 		}
 	}
 	return nil
@@ -169,7 +168,7 @@ func Text(n *yaml.Node) string {
 	return n.Value
 }
 
-// Bool reads the spellings of yes and no that YAML has had.
+// Bool parses the spellings of true and false that any version of YAML accepts, and 1 and 0.
 func Bool(text string) (value, ok bool) {
 	switch strings.ToLower(strings.TrimSpace(text)) {
 	case "true", "yes", "on", "1":

@@ -1,4 +1,4 @@
-// Command mkman writes kcl's man pages into a folder.
+// Command mkman writes kcl's man pages into a directory.
 package main
 
 import (
@@ -12,7 +12,7 @@ import (
 
 func main() {
 	if len(os.Args) != 3 {
-		log.Fatal("usage: mkman VERSION FOLDER")
+		log.Fatal("usage: mkman VERSION DIRECTORY")
 	}
 	root := cli.Commands()
 	root.DisableAutoGenTag = true

@@ -10,7 +10,7 @@ import (
 )
 
 // Changes lists the fields in which two clusters differ, as the updated file writes them, such as "network.subnet" or
-// "workers[1].files". A list or a set of labels counts as one field, and a pool that is added or removed counts as "workers".
+// "workers[1].files". A list or a set of labels counts as one field, and so do the workers' pools, counts and machines together.
 func Changes(old, updated *spec.Cluster) (fields []string) {
 	for _, d := range Diff(old, updated) {
 		// The first release did not store a pool's empty list of zones.
@@ -25,10 +25,11 @@ func Changes(old, updated *spec.Cluster) (fields []string) {
 // writtenField converts the field of a Difference, which identifies the items of a list by name.
 func writtenField(field string, old, updated *spec.Cluster) string {
 	keys := strings.Split(field, ".")
-	if keys[0] == "workers" && len(keys) > 1 {
+	if keys[0] == "workers" && len(keys) > 2 {
 		named := func(p spec.Pool) bool { return p.Name == keys[1] }
 		i := slices.IndexFunc(updated.Workers, named)
-		if i < 0 || !slices.ContainsFunc(old.Workers, named) {
+		isCustom := slices.ContainsFunc(spec.Fields(reflect.TypeFor[spec.Custom]()), func(f reflect.StructField) bool { return spec.KeyOf(f) == keys[2] })
+		if i < 0 || !isCustom || !slices.ContainsFunc(old.Workers, named) {
 			return "workers"
 		}
 		keys = slices.Replace(keys, 0, 2, fmt.Sprintf("workers[%d]", i))

@@ -44,7 +44,7 @@ func TestMistakesInUsersBootstrap(t *testing.T) {
 		"files: [{path: /run/flannel/subnet.env}]":              "own bootstrap",
 		"units: [{name: a, enabled: true}]":                     "units[0].name",
 		"units: [{name: ../a.service, enabled: true}]":          "units[0].name",
-		"units: [{name: a.service}]":                            "nothing is said",
+		"units: [{name: a.service}]":                            "sets nothing",
 		"units: [{name: a@.service, enabled: true}]":            "a@one.service",
 		"units: [{name: a.service, dropIns: [{name: limit}]}]":  "units[0].dropIns[0].name",
 		"preBootstrap:\n- echo hush: hush":                      "not as a command",

@@ -18,12 +18,22 @@ import (
 	"example.com/kcl/internal/yamlfile"
 )
 
-// decoder lays one YAML tree over a Cluster. Unlike the YAML library's own, it
-// goes on after a mistake and remembers where each field was written.
+// decoder applies YAML trees to a Cluster. Unlike the YAML library's decoder, it continues after a mistake and records where each
+// field was written.
 type decoder struct {
 	file      string
-	positions map[string]Position
+	positions positions
 	problems  Problems
+}
+
+// decodeInto applies documents to a cluster in order, and records where each field was written.
+func decodeInto(c *spec.Cluster, at positions, documents ...Document) Problems {
+	d := &decoder{positions: at}
+	for _, doc := range documents {
+		d.file = doc.File
+		d.decode(doc.Root, reflect.ValueOf(c).Elem(), "", "")
+	}
+	return d.problems
 }
 
 func (d *decoder) report(n *yaml.Node, field, fix, format string, args ...any) {
@@ -121,15 +131,15 @@ func (d *decoder) prefix(n *yaml.Node, target *netip.Prefix, field, text string)
 	prefix, err := netip.ParsePrefix(text)
 	switch {
 	case err != nil || !prefix.Addr().Is4():
-		d.report(n, field, "Write one like 10.0.0.0/24, or 192.0.2.7/32 for one address.", "%q is not an IPv4 range", text)
+		d.report(n, field, "Write one like 10.0.0.0/24, or 192.0.2.7/32 for one address.", "%q is not an IPv4 CIDR", text)
 	case prefix != prefix.Masked():
-		d.report(n, field, fmt.Sprintf("Write %s.", prefix.Masked()), "%s does not start at the beginning of its range", prefix)
+		d.report(n, field, fmt.Sprintf("Write %s.", prefix.Masked()), "%s does not start at the first address of its CIDR", prefix)
 	default:
 		*target = prefix
 	}
 }
 
-// list replaces the lower layer's list as a whole.
+// list replaces the list of the earlier documents as a whole.
 func (d *decoder) list(n *yaml.Node, into reflect.Value, field string) {
 	if n.Kind != yaml.SequenceNode {
 		d.report(n, field, "Start each item with a dash, or write [a, b].", "this takes a list")
@@ -163,7 +173,7 @@ func (d *decoder) mapping(n *yaml.Node, into reflect.Value, field string) {
 	for key, value := range yamlfile.Pairs(n) {
 		child := strings.TrimPrefix(field+"."+key.Value, ".")
 		i := slices.Index(keys, key.Value)
-		if i < 0 && private(n, into) && yamlfile.IsNull(value) {
+		if i < 0 && mayHoldPassword(n, into) && yamlfile.IsNull(value) {
 			d.report(key, field, "Put text that holds a comma in quotes.", "YAML reads what starts here as a key with no value")
 			continue
 		}
@@ -203,13 +213,13 @@ func (d *decoder) splitAtComma(mapping, key, value *yaml.Node, field string) boo
 	return false
 }
 
-// private reports whether a mapping may hold a password, which no problem may quote.
-func private(n *yaml.Node, into reflect.Value) bool {
+// mayHoldPassword reports whether a mapping may hold a password, which no problem may quote.
+func mayHoldPassword(n *yaml.Node, into reflect.Value) bool {
 	return into.Type() == reflect.TypeFor[spec.Command]() || into.Type() == reflect.TypeFor[spec.Manifest]() ||
 		into.Type() == reflect.TypeFor[spec.File]() && yamlfile.Get(n, "secret") != nil
 }
 
-// labels adds to the lower layer's labels, or to its api.extraArgs.
+// labels merges labels or api.extraArgs into those of the earlier documents.
 func (d *decoder) labels(n *yaml.Node, target *map[string]string, field string) {
 	if n.Kind != yaml.MappingNode {
 		d.report(n, field, "Indent one `key: value` for each label below it.", "this takes keys and values")

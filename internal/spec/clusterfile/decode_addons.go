@@ -11,7 +11,7 @@ import (
 	"example.com/kcl/internal/yamlfile"
 )
 
-// manifest takes a bare line for a path, and several for the objects' text.
+// manifest reads a single line as a path, and several lines as the objects' text.
 func (d *decoder) manifest(n *yaml.Node, target *spec.Manifest, field string) {
 	switch {
 	case n.Kind == yaml.ScalarNode && (strings.Contains(strings.TrimSpace(n.Value), "\n") || strings.Contains(n.Value, "apiVersion") || IsPlaceholder(n.Value)):
@@ -26,7 +26,7 @@ func (d *decoder) manifest(n *yaml.Node, target *spec.Manifest, field string) {
 	}
 }
 
-// cloudConfig adds to the lower layer's, key by key.
+// cloudConfig merges into the settings of the earlier documents, key by key.
 func (d *decoder) cloudConfig(n *yaml.Node, target *cloudconf.File, field string) {
 	if n.Kind != yaml.MappingNode {
 		d.report(n, field, "Indent sections below it, and their keys below them, as YAML: "+strings.Join(cloudconf.Headings(), ", ")+".", "this takes the sections of cloud.conf")

@@ -59,9 +59,9 @@ func Diff(old, updated *spec.Cluster) []Difference {
 
 type differ []Difference
 
-// compare takes an invalid value for one that is not there.
+// compare treats an invalid reflect.Value as a value that is not set.
 func (d *differ) compare(field string, a, b reflect.Value) {
-	a, b = bare(a), bare(b)
+	a, b = indirect(a), indirect(b)
 	switch kind := kindOf(a, b); {
 	case kind == reflect.Map:
 		d.keys(field, a, b)
@@ -151,9 +151,9 @@ func (d *differ) keys(field string, a, b reflect.Value) {
 	}
 }
 
-// item is one of a list's.
+// item is an element of a list.
 type item struct {
-	// id matches it with an item of the other list, and name is what may be shown of that.
+	// id matches the item with one of the other list. name identifies it in the output, where id might reveal a secret.
 	id, name string
 	value    reflect.Value
 }
@@ -220,7 +220,7 @@ func items(field string, list reflect.Value) (all []item) {
 	return all
 }
 
-// isSetting is true of what kcl passes on to a component.
+// isSetting reports whether kcl passes a field on to a component.
 func isSetting(field string) bool {
 	return matches(`(kubeadm|kubelet|kubeProxy|containerd|api\.extraArgs)\..*`, field)
 }
@@ -243,7 +243,7 @@ func shown(field string, v reflect.Value) string {
 	case field == "access.sshKeys":
 		return DescribeSSHKey(text)
 	case strings.Contains(text, "://") && strings.Contains(text, "?"):
-		// A signed address has its token there.
+		// A signed URL has its token in the query.
 		text = text[:strings.Index(text, "?")+1] + hidden
 	}
 	return oneLine(text)
@@ -272,15 +272,15 @@ func oneLine(text string) string {
 	return text
 }
 
-// bare takes a value out of its pointer or interface.
-func bare(v reflect.Value) reflect.Value {
+// indirect returns the value inside a pointer or an interface.
+func indirect(v reflect.Value) reflect.Value {
 	if v.Kind() == reflect.Pointer || v.Kind() == reflect.Interface {
 		return v.Elem()
 	}
 	return v
 }
 
-// kindOf is Invalid for two values of different kinds, which only settings can be.
+// kindOf returns Invalid for two values of different kinds, which happens only in settings.
 func kindOf(a, b reflect.Value) reflect.Kind {
 	if a.IsValid() && b.IsValid() && a.Kind() != b.Kind() {
 		return reflect.Invalid
@@ -295,7 +295,7 @@ func either(a, b reflect.Value) reflect.Value {
 	return b
 }
 
-// fieldOf is invalid for a field that is not set. A count is always set.
+// fieldOf returns an invalid value for a field that is not set. A count is always set.
 func fieldOf(parent reflect.Value, f reflect.StructField) reflect.Value {
 	if !parent.IsValid() {
 		return parent

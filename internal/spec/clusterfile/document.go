@@ -33,8 +33,7 @@ func Setting(source, field, value string) Document {
 	return Document{File: source, Root: root}
 }
 
-// Peek returns the text of a field, for choices that come before the defaults
-// are known.
+// Peek returns the text of a field, for decisions that must be made before the defaults are known.
 func (d Document) Peek(field string) string {
 	return strings.TrimSpace(yamlfile.Text(yamlfile.Get(d.Root, strings.Split(field, ".")...)))
 }

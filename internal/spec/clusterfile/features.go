@@ -9,16 +9,16 @@ import (
 
 // Feature is a key that a new cluster has on by default.
 type Feature struct {
-	// Field is the key, Value what turns it on, and Gain what the cluster then has.
+	// Field is the key, Value turns it on, and Gain describes the benefit.
 	Field, Value, Gain string
 }
 
-// MissingFeatures lists the features of the cluster's engine that are off, both in the file and in the defaults that the
-// cluster was created with. One that the file itself turns off was the user's choice, and is not listed.
+// MissingFeatures lists the features of the cluster's orchestrator that are off, both in the file and in the defaults that the
+// cluster was created with. A feature that the file itself turns off was the user's choice, and is not listed.
 func MissingFeatures(c, frozen *spec.Cluster) (missing []Feature) {
 	today := spec.DefaultsFor(c.Version)
 	today.Engine = c.Engine
-	(&validator{Resolved: &Resolved{Cluster: today}}).engine()
+	checkEngine(&report{}, today)
 	for _, f := range []struct{ field, gain string }{
 		{"addons.networkPolicy", "NetworkPolicy objects are enforced"},
 		{"addons.metricsServer", "`kubectl top` and the HorizontalPodAutoscaler work"},

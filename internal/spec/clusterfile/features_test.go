@@ -1,7 +1,6 @@
 package clusterfile
 
 import (
-	"reflect"
 	"slices"
 	"strings"
 	"testing"
@@ -33,8 +32,7 @@ func TestAnOldClusterThatFollowsTheAdviceEqualsANewOne(t *testing.T) {
 		old := resolveOver(t, defaultsWithoutFeatures(), engine)
 		advised := resolveOver(t, old.Defaults, engine).Cluster
 		for _, feature := range MissingFeatures(old.Cluster, old.Defaults) {
-			d := &decoder{positions: map[string]Position{}}
-			d.decode(Setting("advice", feature.Field, feature.Value).Root, reflect.ValueOf(advised).Elem(), "", "")
+			decodeInto(advised, positions{}, Setting("advice", feature.Field, feature.Value))
 		}
 		if differences := Diff(advised, resolveOver(t, spec.Defaults(), engine).Cluster); len(differences) > 0 {
 			t.Errorf("with %sthe advice leaves %v", engine, differences)

@@ -4,23 +4,23 @@ Cluster:
   kind: What the file describes.
   name: The cluster's name, of up to 48 of a-z, 0-9 and -. Required.
   cloud: The clouds.yaml entry. Without it, OS_CLOUD or the only entry.
-  engine: What runs the containers.
+  engine: The orchestrator.
   version: The release of Kubernetes. A minor release alone, such as 1.36, means its newest known patch.
-  antiAffinity: Whether each pool is spread over hosts. With auto, where Nova and the quota allow.
+  antiAffinity: Whether each pool is spread over hypervisors. With auto, it is where Nova and the quota allow it.
   deletionProtection: Stops `kcl delete`, whoever runs it.
   controlPlane: The nodes that run etcd and the API.
   workers: The pools of workers. With none, pods run on the control plane.
-  identity: The cluster's own login to the cloud.
+  identity: The cluster's own cloud credential.
   network: The nodes' network.
-  access: Who can reach SSH and the API, and by what way.
+  access: Who can reach SSH and the API, and how.
   api: How the API is reached and run.
   loadBalancer: The load balancers of the API, Services and Ingresses.
   flannel: The containers' network.
   addons: What runs in the cluster beside Kubernetes' own components, and your own manifests.
-  security: Protections of the API, its data and the nodes. A cluster that is older than one of these keys has it off until its file turns it on.
+  security: Protections of the API, its data and the nodes. In a cluster that was created before one of these keys existed, it is off until the file turns it on.
   reliability: Settings that keep a cluster working under load and over time. They too are off in an older cluster.
   backup: The snapshots that the control plane takes on a timer.
-  mirrors: Where nodes download from, in place of the publishers' sites.
+  mirrors: Where nodes download from, instead of the publishers' sites.
   proxy: The HTTP proxy for the nodes' downloads.
   components: The versions and sources of what nodes download.
   kubeadm: Added to kubeadm's ClusterConfiguration, v1beta4.
@@ -29,13 +29,13 @@ Cluster:
   containerd: Added to containerd's config.toml. If it holds a password or a token, it goes over SSH and not in user-data.
 Machine:
   image: The name or ID of a stock image. Every pool needs one, its own or the cluster's.
-  os: The image's system. Without it, kcl goes by the image's properties and name.
+  os: The image's operating system. Without it, kcl detects it from the image's properties and name.
   flavor: The name or ID of a flavor. Every pool needs one, its own or the cluster's.
   serverType: Whether the flavor is a virtual machine, which is the default, or bare metal.
-  zones: Availability zones, which a pool's nodes take in turn. A pool with an empty list inherits none.
+  zones: Availability zones, over which a pool's nodes are spread round-robin. A pool with an empty list inherits none.
   bootVolume: A root disk in Cinder. A size, a type or a flavor with no disk gives one.
 BootVolume:
-  size: In GB.
+  size: The size in GB.
   type: One of Cinder's volume types.
   zone: One of Cinder's availability zones.
 ControlPlane:
@@ -46,20 +46,20 @@ Pool:
 Identity:
   mode: The kind of credential. With auto, the first that is possible, but never none.
   trustee: The clouds.yaml entry of the user who gets the trust.
-  trusteeAdmin: The clouds.yaml entry of someone who may make a trustee for each cluster.
-  trusteeDomain: The domain in which those are made.
+  trusteeAdmin: The clouds.yaml entry of a user who may create a trustee for each cluster.
+  trusteeDomain: The domain in which those trustees are created.
   credential: The clouds.yaml entry that the mode supplied uses.
 Network:
-  external: The network of the router's gateway and the floating IP. Without it, the only external one.
-  existing: A network to join, in place of making one.
-  additional: Networks on which every node gets a further NIC.
-  floatingIP: Whether the cluster gets one. Without it, kcl decides by the network.
-  subnet: The range of the nodes' addresses.
-  services: The range of Kubernetes' Services.
-  dns: Name servers for the subnet that kcl makes. Without it, the cloud's own.
+  external: The network of the router's gateway and the floating IP. Without it, the only external network.
+  existing: A network to join, instead of creating one.
+  additional: Networks on which every node gets an additional NIC.
+  floatingIP: Whether the cluster gets a floating IP. Without it, kcl decides by the network.
+  subnet: The CIDR of the nodes' addresses.
+  services: The CIDR of Kubernetes' Services.
+  dns: Name servers for the subnet that kcl creates. Without it, the cloud's own.
   ntp: Time servers. Without it, the image's own.
 Access:
-  allowedCIDRs: The ranges that can reach SSH and the API. Without it, everyone.
+  allowedCIDRs: The CIDRs that can reach SSH and the API. Without it, everyone.
   sshKeys: Your own public keys, for the image's login user. `kcl recover` needs one. Without the key, a new cluster gets your default key from ~/.ssh; with an empty list, none.
   bastion: An SSH server of yours, through which kcl reaches the cluster.
 Bastion:
@@ -69,19 +69,19 @@ Bastion:
   identityFile: The path of a private key. Without it, your agent and usual keys.
   hostKey: Its public key. Without it, your known_hosts must have it.
 API:
-  endpoint: What leads to a control plane of several nodes.
-  extraSANs: Further names and addresses for the API's certificate.
+  endpoint: The kind of endpoint in front of a control plane of several nodes.
+  extraSANs: Additional names and addresses for the API's certificate.
   extraArgs: The API server's flags, by name.
 LoadBalancer:
-  provider: One of Octavia's. Without it, the best that the cloud has.
+  provider: An Octavia provider. Without it, the best that the cloud has.
 Flannel:
-  network: The range of the containers' addresses.
-  subnetLen: The prefix length of each node's part of it.
+  network: The CIDR of the containers' addresses.
+  subnetLen: The prefix length of each node's subnet.
   backend: How packets pass between nodes.
   etcdPrefix: Where flannel's keys are in etcd. FLANNEL_ETCD_PREFIX sets it too.
-  etcdEndpoints: The addresses of an outside etcd. FLANNEL_ETCD_ENDPOINTS sets them too.
-  etcdCAFile: The path of that etcd's authority.
-  etcdCertFile: The path of a client's certificate for it.
+  etcdEndpoints: The addresses of an external etcd. FLANNEL_ETCD_ENDPOINTS sets them too.
+  etcdCAFile: The path of that etcd's CA certificate.
+  etcdCertFile: The path of a client certificate for that etcd.
   etcdKeyFile: The path of that certificate's key.
 Addons:
   cloudController: OpenStack's cloud controller. Without the key, on where the cluster has a credential and the cloud can serve it.
@@ -89,7 +89,7 @@ Addons:
   networkPolicy: Enforces NetworkPolicy objects, with kube-router's policy controller beside flannel.
   metricsServer: metrics-server, which `kubectl top` and the HorizontalPodAutoscaler need.
   ingress: The ingress controller.
-  cloudConfig: Sections and keys that are laid over the cloud.conf that kcl makes.
+  cloudConfig: Sections and keys that override the cloud.conf that kcl creates.
   manifests: Your own objects. Each item is a path, the objects' text, or one of these keys.
 Manifest:
   from: The path of a local file.
@@ -110,29 +110,29 @@ Reliability:
 Backup:
   disabled: Stops the timer. The snapshots that exist stay.
   every: The interval, from 1m to 720h. Without it, 6h.
-  keep: How many each node keeps. Without it, 8.
+  keep: How many snapshots each node keeps. Without it, 8.
   objectStorage: Encrypted copies in Swift.
 ObjectStorage:
-  container: The container, which is made if it is missing.
+  container: The container, which is created if it is missing.
   recipients: The age or SSH public keys that copies are encrypted to.
   keep: How many copies are kept.
   endpoint: The scheme and host at which nodes reach Swift, if those are not the catalog's.
 Custom:
   files: Your own files.
   units: Your own systemd units, and changes to others.
-  preBootstrap: Commands to run before kcl installs its programs. Each item is a command's text, or these keys.
+  preBootstrap: Commands to run before kcl installs its components. Each item is a command's text, or these keys.
   postBootstrap: Commands to run once the node is ready, in the same form.
   labels: The nodes' labels.
   taints: The nodes' taints, each `key=value:Effect` or `key:Effect`.
 File:
   path: An absolute path on the node.
   content: The text. It is in user-data, unless the file is secret.
-  from: A local file, in place of content. It goes over SSH.
+  from: A local file, instead of content. It goes over SSH.
   mode: In octal. Without it, "0644", or "0600" for a secret file.
   secret: Keeps the file out of user-data, plans, events and bundles.
 Unit:
   name: With its type, such as backup.timer.
-  content: The unit. Leave it out for one of the image's or of kcl's.
+  content: The unit. Leave it out for a unit that the image or kcl provides.
   enabled: Whether it is enabled and started. Without the key, it is if its content has [Install].
   dropIns: Files that change the unit.
 DropIn:
@@ -144,15 +144,15 @@ Command:
 Mirrors:
   files: Serves `https://HOST/PATH` as `MIRROR/HOST/PATH`.
   registry: Serves every image.
-  packages: Serves the system's packages. `{os}` in it stands for the system.
-  ca: The PEM text of an authority that nodes will trust.
+  packages: Serves the operating system's packages. `{os}` in it stands for the operating system.
+  ca: The PEM text of a CA certificate that nodes will trust.
 Proxy:
   url: Its address.
   user: Its user. The password comes from KCL_PROXY_PASSWORD.
-  noProxy: Names and ranges that are reached directly, beside the cluster's own.
+  noProxy: Names and CIDRs that are reached directly, in addition to the cluster's own.
 Components:
-  containerd: Kubernetes' runtime.
-  runc: What starts its containers.
+  containerd: Kubernetes' container runtime.
+  runc: The low-level runtime that containerd uses.
   cni: The CNI plugins.
   etcd: The store of Kubernetes and flannel.
   flannel: flanneld.
@@ -163,7 +163,7 @@ Components:
   kubectl: It has the cluster's version.
   coredns: Without it, kubeadm's choice.
   pause: The image of pods' sandboxes. The default depends on the Kubernetes version.
-  verify: What the test containers run.
+  verify: The image of the containers that verify a new cluster.
   cloudProvider: The cloud controller, Cinder's driver and the ingress controller.
   crictl: The command-line client of the container runtime. The default depends on the Kubernetes version, and an empty version means none.
   kubeRouter: The image of the NetworkPolicy controller. Without a version, the one that suits the Kubernetes version.
@@ -172,7 +172,7 @@ Release:
   version: The release.
 Source:
   url: Another place that serves the publisher's file.
-  sha256: The file's hash, in place of the publisher's.
+  sha256: The file's hash, instead of the publisher's.
 Tag:
   version: The image's version.
 Image:

@@ -15,7 +15,7 @@ import (
 //go:embed help.yaml
 var helpText []byte
 
-// Form is what a key takes.
+// Form is the type of value that a key takes.
 type Form string
 
 // The forms of a value.
@@ -24,11 +24,11 @@ const (
 	Number  Form = "number"
 	Switch  Form = "true or false"
 	Address Form = "IPv4 address"
-	Range   Form = "IPv4 range"
-	// Section takes only its Keys, and OpenSection any.
+	Range   Form = "IPv4 CIDR"
+	// A Section takes only its Keys, and an OpenSection takes any key.
 	Section     Form = "keys"
 	OpenSection Form = "keys and values"
-	// Item is a Section, or text that stands for one.
+	// An Item is a Section that may also be written as text.
 	Item Form = "text or keys"
 )
 

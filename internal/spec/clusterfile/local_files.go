@@ -17,8 +17,8 @@ import (
 // MaxLocalFile is the largest file that `from` may name.
 const MaxLocalFile = 64 << 20
 
-// ReadLocal returns the bytes of the local file that f names. A relative path
-// starts at the folder of the document that holds it.
+// ReadLocal returns the content of the local file that f names. A relative path starts at the directory of the document that holds
+// it.
 func (r *Resolved) ReadLocal(f spec.File, getenv func(string) string) (string, error) {
 	path := filepath.FromSlash(f.From)
 	at, written := r.positions[f.Field+".from"]
@@ -26,8 +26,8 @@ func (r *Resolved) ReadLocal(f spec.File, getenv func(string) string) (string, e
 	case homedir.HasTilde(f.From):
 		path = homedir.Expand(getenv, f.From)
 	case filepath.IsAbs(path):
-	case r.folder != "":
-		path = filepath.Join(r.folder, path)
+	case r.directory != "":
+		path = filepath.Join(r.directory, path)
 	case !written:
 		return "", fmt.Errorf("%s is from the site's defaults of an earlier run: %w", f.From, fs.ErrNotExist)
 	default:
@@ -73,7 +73,7 @@ func readRegular(path string) (string, error) {
 	return content.String(), err
 }
 
-// HasRelativePaths reports whether the file's meaning depends on the folder that it is in.
+// HasRelativePaths reports whether the file's meaning depends on the directory that it is in.
 func HasRelativePaths(c *spec.Cluster) bool {
 	paths := []string{c.Flannel.EtcdCAFile, c.Flannel.EtcdCertFile, c.Flannel.EtcdKeyFile}
 	for _, m := range c.Addons.Manifests {
@@ -87,9 +87,8 @@ func HasRelativePaths(c *spec.Cluster) bool {
 	return slices.ContainsFunc(paths, func(path string) bool { return path != "" && !homedir.HasTilde(path) && !filepath.IsAbs(path) })
 }
 
-// FlannelPath locates the file that a key under flannel names. A relative path
-// starts at the folder of the document that holds it, and is "" if that was a
-// default of an earlier run.
+// FlannelPath locates the file that a key under flannel names. A relative path starts at the directory of the document that holds
+// it. The result is "" if such a path comes from the defaults of an earlier run.
 func (r *Resolved) FlannelPath(key, path string) string {
 	switch at, written := r.positions["flannel."+key]; {
 	case path == "", filepath.IsAbs(path), homedir.HasTilde(path):

@@ -5,21 +5,20 @@ import (
 	"maps"
 	"slices"
 
-	"example.com/kcl/internal/failure"
 	"example.com/kcl/internal/spec"
 )
 
-// text is the content of a file, a unit or a drop-in.
-type text struct {
-	// pool is empty for the whole cluster's. name is a path, or a unit's name.
+// namedText is the content of a file, a unit or a drop-in.
+type namedText struct {
+	// pool is empty for a text of the whole cluster. name is a path or a unit's name.
 	pool, name, field string
 	secret            bool
 	content           *string
 }
 
-// withTexts returns a copy of the cluster, and its texts, which may be written to.
-func withTexts(c *spec.Cluster) (*spec.Cluster, []text) {
-	var texts []text
+// withTexts returns a copy of the cluster and its texts, through which the copy can be modified.
+func withTexts(c *spec.Cluster) (*spec.Cluster, []namedText) {
+	var texts []namedText
 	pools := []string{""}
 	for _, pool := range c.Pools() {
 		pools = append(pools, pool.Name)
@@ -31,15 +30,15 @@ func withTexts(c *spec.Cluster) (*spec.Cluster, []text) {
 	return copied, texts
 }
 
-func textsOf(c spec.Custom, pool string) (texts []text) {
+func textsOf(c spec.Custom, pool string) (texts []namedText) {
 	for i, f := range c.Files {
-		texts = append(texts, text{pool, f.Path, f.Field, f.Secret, &c.Files[i].Content})
+		texts = append(texts, namedText{pool, f.Path, f.Field, f.Secret, &c.Files[i].Content})
 	}
 	for i, u := range c.Units {
-		texts = append(texts, text{pool, u.Name, u.Field, false, &c.Units[i].Content})
+		texts = append(texts, namedText{pool, u.Name, u.Field, false, &c.Units[i].Content})
 		c.Units[i].DropIns = slices.Clone(u.DropIns)
 		for j, d := range u.DropIns {
-			texts = append(texts, text{pool, u.Name + "/" + d.Name, fmt.Sprintf("%s.dropIns[%d]", u.Field, j), false, &c.Units[i].DropIns[j].Content})
+			texts = append(texts, namedText{pool, u.Name + "/" + d.Name, fmt.Sprintf("%s.dropIns[%d]", u.Field, j), false, &c.Units[i].DropIns[j].Content})
 		}
 	}
 	return texts
@@ -59,26 +58,26 @@ func HideSecretFiles(c *spec.Cluster, fields []string) (_ *spec.Cluster, hides b
 // restoreTexts puts the saved file's text where this one has Placeholder.
 func restoreTexts(r *Resolved, saved *spec.Cluster) error {
 	filled, texts := withTexts(r.Cluster)
-	if texts = slices.DeleteFunc(texts, func(t text) bool { return *t.content != spec.Placeholder }); len(texts) == 0 {
+	if texts = slices.DeleteFunc(texts, func(t namedText) bool { return *t.content != spec.Placeholder }); len(texts) == 0 {
 		return nil
 	}
 	_, known := withTexts(saved)
 	var problems Problems
 	for _, t := range texts {
-		if *t.content = recalled(t, known); *t.content == spec.Placeholder {
-			problems = append(problems, r.Problem(t.field+".content", "this stands for text that `kcl config` left out, and the cluster's state has none that fits",
+		if *t.content = savedText(t, known); *t.content == spec.Placeholder {
+			problems = append(problems, r.Problem(t.field+".content", "this is a placeholder for text that `kcl config` left out, and the cluster's state has no matching text",
 				"Write the text itself, which `kcl config --show-secrets` prints. A secret file must keep its path, and `secret: true`."))
 		}
 	}
 	if len(problems) > 0 {
-		return failure.New(failure.BadInput, "%w", problems)
+		return problems.badInput()
 	}
 	*r.Cluster = *unnumbered(filled)
 	return nil
 }
 
-// recalled prefers the same pool's text. Another's will do if there is only one, as when a pool is copied.
-func recalled(t text, known []text) string {
+// savedText prefers the text of the same pool. It falls back to that of other pools if they all agree, as when a pool is copied.
+func savedText(t namedText, known []namedText) string {
 	others := map[string]bool{}
 	for _, old := range known {
 		// A secret must not come back in a file that would go in user-data.

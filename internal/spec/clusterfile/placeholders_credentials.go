@@ -7,7 +7,6 @@ import (
 	"slices"
 	"strings"
 
-	"example.com/kcl/internal/failure"
 	"example.com/kcl/internal/redact"
 	"example.com/kcl/internal/spec"
 )
@@ -75,20 +74,20 @@ func restoreCredentials(r *Resolved, saved *spec.Cluster, key string) error {
 		return credential
 	})
 	var problems Problems
-	recall := func(field, id, text string) string {
+	restore := func(field, id, text string) string {
 		if !IsPlaceholder(text) {
 			return text
 		}
 		if known[id] == "" || IsPlaceholder(known[id]) {
-			problems = append(problems, r.Problem(field, "this stands for text that `kcl config` left out, and the cluster's state has none that fits",
+			problems = append(problems, r.Problem(field, "this is a placeholder for text that `kcl config` left out, and the cluster's state has no matching text",
 				"Write the text itself, which `kcl config --show-secrets` prints."))
 		}
 		return known[id]
 	}
-	filled := withUnnamedTexts(r.Cluster, func(field, text string) string { return recall(field, strings.TrimSpace(text), text) }).
-		WithCredentials(func(path, credential string) any { return recall(path, path, credential) })
+	filled := withUnnamedTexts(r.Cluster, func(field, text string) string { return restore(field, strings.TrimSpace(text), text) }).
+		WithCredentials(func(path, credential string) any { return restore(path, path, credential) })
 	if len(problems) > 0 {
-		return failure.New(failure.BadInput, "%w", problems.sorted())
+		return problems.badInput()
 	}
 	*r.Cluster = *filled
 	return nil

@@ -17,17 +17,17 @@ import (
 	"example.com/kcl/internal/spec"
 )
 
-// Shortest returns the least that, laid over the defaults, gives the cluster.
+// Shortest returns the smallest document that gives the cluster when it is applied to the defaults.
 func Shortest(defaults, c *spec.Cluster) Document {
 	base := new(*defaults)
-	// What means nothing to the cluster's engine was dropped, and needs no undoing.
+	// The keys of the other orchestrator were dropped from the cluster, so the document need not clear them.
 	base.Engine = c.Engine
-	(&validator{Resolved: &Resolved{Cluster: base}}).engine()
+	checkEngine(&report{}, base)
 	base.APIVersion, base.Kind, base.Name, base.Engine = "", "", "", defaults.Engine
 	return Document{Root: written(reflect.ValueOf(*base), reflect.ValueOf(*c))}
 }
 
-// PoolKeys returns the pool as a file has it, but for its name and count.
+// PoolKeys returns the keys of a pool as a file would write them, except its name and count.
 func PoolKeys(p spec.Pool) (keys map[string]any) {
 	if n := written(reflect.ValueOf(spec.Pool{Name: p.Name, Count: p.Count}), reflect.ValueOf(p)); n != nil {
 		_ = n.Decode(&keys) // It is a mapping, with text for keys.
@@ -35,9 +35,9 @@ func PoolKeys(p spec.Pool) (keys map[string]any) {
 	return keys
 }
 
-// written undoes the decoder: lists replace the lower layer's, and mappings add to it. It is nil if nothing needs saying.
+// written is the inverse of the decoder: lists replace those of base, and mappings merge. It returns nil if v equals base.
 func written(base, v reflect.Value) *yaml.Node {
-	base, v = bare(base), bare(v)
+	base, v = indirect(base), indirect(v)
 	switch {
 	case !v.IsValid():
 		return nil

@@ -2,98 +2,75 @@ package clusterfile
 
 import (
 	"fmt"
-	"reflect"
 	"slices"
-	"strings"
 
-	"example.com/kcl/internal/failure"
 	"example.com/kcl/internal/spec"
 )
 
-// Resolved is a checked cluster file.
+// Resolved is a validated cluster file with its defaults filled in.
 type Resolved struct {
 	*spec.Cluster
-	// Defaults is what the file was laid over.
+	// Defaults holds the values that the file was applied to.
 	Defaults *spec.Cluster
 	Warnings Problems
 
-	positions map[string]Position
-	// folder is where relative paths start in a file that comes from the state.
-	folder string
+	positions positions
+	// directory is where relative paths start in a file that comes from the state.
+	directory string
 	// minorOnly is set if the file names a minor release of Kubernetes, and no patch release.
 	minorOnly bool
 }
 
-// Resolve lays further defaults over base, then the user's file over those,
-// and checks the result. Its error holds every mistake, as Problems. If all
-// of them are of ranges that overlap or lack room, the file comes with it, so
-// that preflight can add what it finds.
+// Resolve applies the defaults and then the user's file to base, and validates the result. Its error holds every mistake, as
+// Problems. If all of them concern CIDRs that overlap or are too small, it also returns the file, so that preflight can add its
+// own findings.
 func Resolve(base *spec.Cluster, defaults []Document, file Document) (*Resolved, error) {
-	r := &Resolved{Cluster: new(*base), positions: map[string]Position{}}
-	var problems Problems
-	lay := func(doc Document) {
-		d := &decoder{file: doc.File, positions: r.positions}
-		d.decode(doc.Root, reflect.ValueOf(r.Cluster).Elem(), "", "")
-		problems = append(problems, d.problems...)
-	}
-	for _, doc := range defaults {
-		lay(doc)
-	}
+	r := &Resolved{Cluster: new(*base), positions: positions{}}
+	problems := decodeInto(r.Cluster, r.positions, defaults...)
 	r.Version = fullVersion(r.Version)
 	r.Defaults = new(*r.Cluster)
-	lay(file)
+	problems = append(problems, decodeInto(r.Cluster, r.positions, file)...)
 	r.Version, r.minorOnly = fullVersion(r.Version), isMinorOnly(r.Version)
 
-	v := &validator{Resolved: r, problems: problems}
-	v.validate()
-	if len(v.problems) > 0 {
-		if v.misfits < len(v.problems) {
-			r = nil
-		}
-		return r, failure.New(failure.BadInput, "%w", v.problems.sorted())
+	found := &report{positions: r.positions, problems: problems}
+	validate(found, r.Cluster, r.Defaults)
+	if found.cidrProblems < len(found.problems) {
+		return nil, found.problems.badInput()
 	}
-	return r, nil
+	r.Warnings = found.warnings
+	return r, found.problems.badInput()
 }
 
-// Revise checks an edit of a saved file, whose relative paths start at folder. The
-// edit must replace lists and maps, and not write through them.
-func Revise(saved, defaults *spec.Cluster, folder string, edit func(*spec.Cluster)) (*Resolved, error) {
-	r := &Resolved{Cluster: new(*saved), Defaults: defaults, folder: folder}
+// Revise validates an edit of a saved file, whose relative paths start at directory. The edit must replace lists and maps, and not
+// write through them.
+func Revise(saved, defaults *spec.Cluster, directory string, edit func(*spec.Cluster)) (*Resolved, error) {
+	r := &Resolved{Cluster: new(*saved), Defaults: defaults, directory: directory}
 	r.Workers = slices.Clone(r.Workers)
 	edit(r.Cluster)
-	v := &validator{Resolved: r}
-	if v.validate(); len(v.problems) > 0 {
-		return nil, failure.New(failure.BadInput, "%w", v.problems.sorted())
+	// The warnings were shown when the file was read, so they are dropped here.
+	found := &report{}
+	validate(found, r.Cluster, defaults)
+	if err := found.problems.badInput(); err != nil {
+		return nil, err
 	}
-	r.Warnings = nil // They were told when the file was read.
 	return r, nil
 }
 
-// Problem places a cause at a field, or at its nearest parent that was written.
+// Problem returns a problem at the position of a field, or of its nearest parent that was written.
 func (r *Resolved) Problem(field, cause, fix string) Problem {
-	at := field
-	for at != "" {
-		if _, written := r.positions[at]; written {
-			break
-		}
-		at = at[:max(strings.LastIndexAny(at, ".["), 0)]
-	}
-	return Problem{Position: r.positions[at], Field: field, Cause: cause, Fix: fix}
+	return r.positions.problem(field, cause, fix)
 }
 
 // Written reports whether a field comes from a document that was read just now, and not from a cluster's state or kcl's defaults.
-func (r *Resolved) Written(field string) bool {
-	_, written := r.positions[field]
-	return written
-}
+func (r *Resolved) Written(field string) bool { return r.positions.has(field) }
 
-// FieldOf names the field that gave a pool one of a machine's keys, such as "image".
+// FieldOf returns the field from which a pool has one of the keys of Machine, such as "image": its own or the cluster's.
 func (r *Resolved) FieldOf(pool, key string) string {
 	field := "controlPlane." + key
 	if pool != spec.ControlPlanePool {
 		field = fmt.Sprintf("workers[%d].%s", slices.IndexFunc(r.Workers, func(p spec.Pool) bool { return p.Name == pool }), key)
 	}
-	if _, written := r.positions[field]; written {
+	if r.Written(field) {
 		return field
 	}
 	return key

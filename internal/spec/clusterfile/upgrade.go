@@ -3,23 +3,18 @@ package clusterfile
 import (
 	"cmp"
 	"fmt"
-	"reflect"
 	"slices"
 
 	utilversion "k8s.io/apimachinery/pkg/util/version"
 
-	"example.com/kcl/internal/failure"
 	"example.com/kcl/internal/spec"
 )
 
-// DefaultsWith returns the built-in values for a version of Kubernetes, with a site's laid over them.
+// DefaultsWith returns the built-in defaults for a version of Kubernetes, with a site's defaults applied to them.
 func DefaultsWith(site []Document, version string) (*spec.Cluster, error) {
 	c := spec.DefaultsFor(version)
-	for _, doc := range site {
-		d := &decoder{file: doc.File, positions: map[string]Position{}}
-		if d.decode(doc.Root, reflect.ValueOf(c).Elem(), "", ""); len(d.problems) > 0 {
-			return nil, failure.New(failure.BadInput, "%w", d.problems.sorted())
-		}
+	if err := decodeInto(c, positions{}, site...).badInput(); err != nil {
+		return nil, err
 	}
 	return c, nil
 }
@@ -32,30 +27,31 @@ func tagsOf(c *spec.Components) []*spec.Tag {
 	return []*spec.Tag{&c.CoreDNS, &c.Pause, &c.CloudProvider, &c.KubeRouter, &c.MetricsServer}
 }
 
-// UpgradedDefaults returns frozen defaults for another version of Kubernetes, with each of today's components that is newer.
+// UpgradedDefaults returns a cluster's frozen defaults for another version of Kubernetes. Each component moves to the release in
+// today's defaults if that is newer.
 func UpgradedDefaults(c *spec.Cluster, version string, today *spec.Cluster) *spec.Cluster {
-	advanced, offered := new(*c), today.Components
-	advanced.Version = version
-	for i, release := range releasesOf(&advanced.Components) {
+	upgraded, offered := new(*c), today.Components
+	upgraded.Version = version
+	for i, release := range releasesOf(&upgraded.Components) {
 		// A component that the cluster does not have is not added.
 		if newer := releasesOf(&offered)[i]; release.Version != "" && isOlder(release.Version, newer.Version) {
 			*release = *newer
 		}
 	}
-	for i, tag := range tagsOf(&advanced.Components) {
-		// An empty one follows Kubernetes' version.
+	for i, tag := range tagsOf(&upgraded.Components) {
+		// An empty tag follows the version of Kubernetes.
 		if newer := tagsOf(&offered)[i]; tag.Version != "" && (newer.Version == "" || isOlder(tag.Version, newer.Version)) {
 			*tag = *newer
 		}
 	}
-	if advanced.Components.Containerd != c.Components.Containerd {
-		// A site's settings are written for its release.
-		advanced.Containerd = today.Containerd
+	if upgraded.Components.Containerd != c.Components.Containerd {
+		// A site's containerd settings are written for the site's containerd release.
+		upgraded.Containerd = today.Containerd
 	}
-	return advanced
+	return upgraded
 }
 
-// FollowDefaults moves what the file leaves to its defaults on to newer ones.
+// FollowDefaults gives each component that the file leaves at its old default the newer default.
 func FollowDefaults(c, old, newer *spec.Cluster) {
 	was, now := old.Components, newer.Components
 	if c.Components.Containerd == was.Containerd && spec.Digest(c.Containerd) == spec.Digest(old.Containerd) {
@@ -73,7 +69,7 @@ func follow[T comparable](own, was, now []*T) {
 	}
 }
 
-// SetImageAndFlavor gives one pool, or all if none is named, another image or flavor.
+// SetImageAndFlavor changes the image or the flavor of one pool, or of all pools if none is named.
 func SetImageAndFlavor(c *spec.Cluster, pool, image, flavor string) {
 	machines := map[string]*spec.Machine{"": &c.Machine, spec.ControlPlanePool: &c.ControlPlane.Machine}
 	for i := range c.Workers {
@@ -92,7 +88,7 @@ func SetImageAndFlavor(c *spec.Cluster, pool, image, flavor string) {
 	}
 }
 
-// Skew lists why a node that has some software cannot go straight to the file's.
+// Skew lists the version skew rules that keep a node with the given software from going straight to the file's versions.
 func (r *Resolved) Skew(has spec.Software) (problems Problems) {
 	step := func(field, name, from, to string) {
 		was, wanted := parseVersion(from), parseVersion(to)
@@ -103,7 +99,7 @@ func (r *Resolved) Skew(has spec.Software) (problems Problems) {
 		case wanted.AtLeast(utilversion.MajorMinor(was.Major(), was.Minor()+2)):
 			fix := fmt.Sprintf("Upgrade all of it to %d.%d first.", was.Major(), was.Minor()+1)
 			if field == "version" {
-				fix += " `kcl upgrade --version " + to + "` goes through each minor release in turn."
+				fix += " `kcl upgrade --version " + to + "` goes through the minor releases one at a time."
 			}
 			problems = append(problems, r.Problem(field, fmt.Sprintf("the cluster has %s %s, and takes one minor release at a time", name, from), fix))
 		}

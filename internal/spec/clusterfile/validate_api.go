@@ -9,33 +9,33 @@ import (
 	"example.com/kcl/internal/spec"
 )
 
-func (v *validator) api() {
-	if v.API.Endpoint != "" {
-		v.oneOf("api.endpoint", v.API.Endpoint, "API.endpoint")
+func checkAPI(r *report, api spec.API) {
+	if api.Endpoint != "" {
+		r.oneOf("api.endpoint", api.Endpoint, "API.endpoint")
 	}
-	v.names("api.extraSANs", v.API.ExtraSANs)
-	for i, name := range v.API.ExtraSANs {
+	r.names("api.extraSANs", api.ExtraSANs)
+	for i, name := range api.ExtraSANs {
 		field := fmt.Sprintf("api.extraSANs[%d]", i)
-		if v.host(field, strings.TrimPrefix(name, "*.")); name != strings.ToLower(name) || strings.Contains(name, "_") {
-			v.report(field, "Write it in lower case, with no _.", "%q cannot be a name in a certificate", name)
+		if r.host(field, strings.TrimPrefix(name, "*.")); name != strings.ToLower(name) || strings.Contains(name, "_") {
+			r.add(field, "Write it in lower case, with no _.", "%q cannot be a name in a certificate", name)
 		}
 	}
-	for _, name := range slices.Sorted(maps.Keys(v.API.ExtraArgs)) {
-		v.apiArgument(name, v.API.ExtraArgs[name])
+	for _, name := range slices.Sorted(maps.Keys(api.ExtraArgs)) {
+		checkAPIArgument(r, name, api.ExtraArgs[name])
 	}
 }
 
-func (v *validator) apiArgument(name, value string) {
+func checkAPIArgument(r *report, name, value string) {
 	const own = `etcd-(servers|cafile|certfile|keyfile)|advertise-address|bind-address|secure-port|service-cluster-ip-range|client-ca-file|tls-(cert|private-key)-file`
 	switch field := "api.extraArgs." + name; {
 	case !matches(`[a-z][a-z0-9-]*`, name):
-		v.report(field, "Write the name alone, without -- or =, such as `oidc-client-id: kubernetes`.", "this is not the name of a flag")
+		r.add(field, "Write the name alone, without -- or =, such as `oidc-client-id: kubernetes`.", "this is not the name of a flag")
 	case matches(own, name):
-		v.report(field, "Remove it.", "kcl sets this itself, from the rest of the file")
+		r.add(field, "Remove it.", "kcl sets this itself, from the rest of the file")
 	case name == "anonymous-auth" && strings.EqualFold(value, "false"):
-		v.report(field, "Use authentication-config, and let anonymous requests reach /livez and /readyz.",
+		r.add(field, "Use authentication-config, and let anonymous requests reach /livez and /readyz.",
 			"the kubelet and the load balancer check the API server's health without a login")
 	case spec.IsPathArgument(name, value) && !matches(`(/[^/\x00-\x1f]+){2,}`, value):
-		v.report(field, "Write its whole path on the nodes, and put it there with controlPlane.files.", "%q is not the path of a file in a folder", value)
+		r.add(field, "Write its whole path on the nodes, and put it there with controlPlane.files.", "%q is not the path of a file in a directory", value)
 	}
 }

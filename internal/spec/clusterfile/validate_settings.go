@@ -15,97 +15,101 @@ const (
 	criRuntimePlugin = "io.containerd.cri.v1.runtime"
 )
 
-// harmfulSettings refuses settings that have the right type, but stop a component or are silently ignored by it.
-func (v *validator) harmfulSettings() {
+// checkHarmfulSettings refuses settings that have the right type, but stop a component or are silently ignored by it.
+func checkHarmfulSettings(r *report, c *spec.Cluster) {
 	for key, addon := range map[string]string{"dns": "CoreDNS", "proxy": "kube-proxy"} {
-		if lookup(v.Kubeadm, key, "disabled") == true {
-			v.reportWritten("kubeadm."+key+".disabled", "Remove it.", "kcl waits for %s and tests the cluster with it, so it cannot be disabled", addon)
+		if lookup(c.Kubeadm, key, "disabled") == true {
+			r.addIfWritten("kubeadm."+key+".disabled", "Remove it.", "kcl waits for %s and tests the cluster with it, so it cannot be disabled", addon)
 		}
 	}
 	modes := []string{"iptables", "ipvs", "nftables"}
-	if mode, _ := v.KubeProxy["mode"].(string); mode != "" && !slices.Contains(modes, mode) {
-		v.reportWritten("kubeProxy.mode", spec.Suggest(mode, modes), "kube-proxy has no mode %q on Linux", mode)
+	if mode, _ := c.KubeProxy["mode"].(string); mode != "" && !slices.Contains(modes, mode) {
+		r.addIfWritten("kubeProxy.mode", spec.Suggest(mode, modes), "kube-proxy has no mode %q on Linux", mode)
 	}
-	disabled, _ := v.Containerd["disabled_plugins"].([]any)
+	containerdChecker{r, c.Containerd, c.Components.Containerd.Version}.check()
+}
+
+// containerdChecker checks the settings for one version of containerd.
+type containerdChecker struct {
+	*report
+	settings spec.Settings
+	version  string
+}
+
+func (c containerdChecker) check() {
+	disabled, _ := c.settings["disabled_plugins"].([]any)
 	for _, plugin := range []string{"cri", criPlugin, criImagesPlugin, criRuntimePlugin} {
 		if slices.Contains(disabled, any(plugin)) {
-			v.reportWritten("containerd.disabled_plugins", "Remove "+plugin+" from the list.", "the kubelet cannot run pods without containerd's CRI plugin")
+			c.addIfWritten("containerd.disabled_plugins", "Remove "+plugin+" from the list.", "the kubelet cannot run pods without containerd's CRI plugin")
 		}
 	}
-	if strings.HasPrefix(v.Components.Containerd.Version, "1.") {
-		v.containerd1Settings()
+	if strings.HasPrefix(c.version, "1.") {
+		c.containerd1Settings()
 	} else {
-		v.containerd2Settings()
+		c.containerd2Settings()
 	}
 }
 
-// reportWritten skips a value that comes from the cluster's state, which the user must still be able to operate.
-func (v *validator) reportWritten(field, fix, format string, args ...any) {
-	if v.Written(field) {
-		v.report(field, fix, format, args...)
+func (c containerdChecker) containerd1Settings() {
+	c.ignoredByContainerd(criImagesPlugin, criPlugin)
+	c.ignoredByContainerd(criRuntimePlugin, criPlugin)
+	if lookup(c.settings, "plugins", criPlugin, "systemd_cgroup") == true {
+		c.addIfWritten(pluginField(criPlugin, "systemd_cgroup"), "Remove it; kcl already sets SystemdCgroup for runc.", "containerd does not start its CRI plugin with this obsolete setting")
 	}
+	c.registrySettings(criPlugin)
+	c.defaultRuntime(criPlugin)
 }
 
-func (v *validator) containerd1Settings() {
-	v.ignoredByContainerd(criImagesPlugin, criPlugin)
-	v.ignoredByContainerd(criRuntimePlugin, criPlugin)
-	if lookup(v.Containerd, "plugins", criPlugin, "systemd_cgroup") == true {
-		v.reportWritten(pluginField(criPlugin, "systemd_cgroup"), "Remove it; kcl already sets SystemdCgroup for runc.", "containerd does not start its CRI plugin with this obsolete setting")
-	}
-	v.registrySettings(criPlugin)
-	v.defaultRuntime(criPlugin)
-}
-
-func (v *validator) containerd2Settings() {
-	settings, _ := lookup(v.Containerd, "plugins", criPlugin).(map[string]any)
+func (c containerdChecker) containerd2Settings() {
+	settings, _ := lookup(c.settings, "plugins", criPlugin).(map[string]any)
 	for _, key := range slices.Sorted(maps.Keys(settings)) {
 		switch {
 		case matches(`disable_tcp_service|stream_.*|enable_tls_streaming|x509_key_pair_streaming`, key):
 			// These are the only settings that the plugin has kept.
 		case key == "sandbox_image":
-			v.ignoredByContainerd(criPlugin+"."+key, criImagesPlugin+", as pinned_images.sandbox")
+			c.ignoredByContainerd(criPlugin+"."+key, criImagesPlugin+", as pinned_images.sandbox")
 		case matches(`registry|snapshotter|image_.*|max_concurrent_downloads|stats_collect_period`, key):
-			v.ignoredByContainerd(criPlugin+"."+key, criImagesPlugin)
+			c.ignoredByContainerd(criPlugin+"."+key, criImagesPlugin)
 		default:
-			v.ignoredByContainerd(criPlugin+"."+key, criRuntimePlugin)
+			c.ignoredByContainerd(criPlugin+"."+key, criRuntimePlugin)
 		}
 	}
-	v.registrySettings(criImagesPlugin)
-	v.defaultRuntime(criRuntimePlugin)
+	c.registrySettings(criImagesPlugin)
+	c.defaultRuntime(criRuntimePlugin)
 }
 
 // ignoredByContainerd refuses settings for another major version. A site's defaults may hold them, since they serve clusters of both.
-func (v *validator) ignoredByContainerd(section, rightPlugin string) {
-	if field := pluginField(section); v.Written(field) && v.positions[field].File == v.positions[""].File {
-		v.report(field, "Move it to the plugin "+rightPlugin+".", "containerd %s ignores this section", v.Components.Containerd.Version)
+func (c containerdChecker) ignoredByContainerd(section, rightPlugin string) {
+	if field := pluginField(section); c.positions.inUserFile(field) {
+		c.add(field, "Move it to the plugin "+rightPlugin+".", "containerd %s ignores this section", c.version)
 	}
 }
 
-func (v *validator) registrySettings(plugin string) {
+func (c containerdChecker) registrySettings(plugin string) {
 	const hostsFile = "write /etc/containerd/certs.d/REGISTRY/hosts.toml with `files`"
-	registry, _ := lookup(v.Containerd, "plugins", plugin, "registry").(map[string]any)
+	registry, _ := lookup(c.settings, "plugins", plugin, "registry").(map[string]any)
 	if registry["config_path"] == "" {
 		return
 	}
 	if mirrors, _ := registry["mirrors"].(map[string]any); len(mirrors) > 0 {
-		v.reportWritten(pluginField(plugin, "registry", "mirrors"), "Use mirrors.registry, or "+hostsFile+".",
+		c.addIfWritten(pluginField(plugin, "registry", "mirrors"), "Use mirrors.registry, or "+hostsFile+".",
 			"kcl sets config_path, and containerd does not start its CRI plugin with both")
 	}
 	configs, _ := registry["configs"].(map[string]any)
 	for _, host := range slices.Sorted(maps.Keys(configs)) {
 		if lookup(configs, host, "tls") != nil {
-			v.reportWritten(pluginField(plugin, "registry", "configs", host, "tls"), "Put the registry's CA certificate in mirrors.ca, or "+hostsFile+".",
+			c.addIfWritten(pluginField(plugin, "registry", "configs", host, "tls"), "Put the registry's CA certificate in mirrors.ca, or "+hostsFile+".",
 				"kcl sets config_path, and containerd then takes TLS settings only from hosts.toml")
 		}
 	}
 }
 
-func (v *validator) defaultRuntime(plugin string) {
-	settings, _ := lookup(v.Containerd, "plugins", plugin, "containerd").(map[string]any)
+func (c containerdChecker) defaultRuntime(plugin string) {
+	settings, _ := lookup(c.settings, "plugins", plugin, "containerd").(map[string]any)
 	name, set := settings["default_runtime_name"].(string)
 	// An imported file may define the runtime.
-	if set && name != "runc" && lookup(settings, "runtimes", name) == nil && v.Containerd["imports"] == nil {
-		v.reportWritten(pluginField(plugin, "containerd", "default_runtime_name"), "Define it under `runtimes`, next to this key.", "there is no runtime named %q", name)
+	if set && name != "runc" && lookup(settings, "runtimes", name) == nil && c.settings["imports"] == nil {
+		c.addIfWritten(pluginField(plugin, "containerd", "default_runtime_name"), "Define it under `runtimes`, next to this key.", "there is no runtime named %q", name)
 	}
 }
 

@@ -34,8 +34,8 @@ func UpgradeTarget(text, present string) string {
 	return cmp.Or(full, present)
 }
 
-// KeepPatch makes a file that names only a minor release mean the first of the versions that is of that release.
-// A cluster that exists then keeps its patch release, whichever is the newest that this kcl knows.
+// KeepPatch resolves a file that names only a minor release to the first of the versions that belongs to that release. An existing
+// cluster then keeps its patch release, even if this kcl knows a newer one.
 func (r *Resolved) KeepPatch(versions ...string) {
 	for _, version := range versions {
 		if r.minorOnly && releases.MinorOf(version) == releases.MinorOf(r.Version) {
@@ -64,35 +64,35 @@ func UnknownVersion(version string) (cause, fix string) {
 		fmt.Sprintf("Look for a newer kcl. This one knows no later patch release than %s, so write one in full if you want it.", releases.NewestPatch(minor))
 }
 
-func (v *validator) kubernetesVersion() {
+func checkKubernetesVersion(r *report, c *spec.Cluster) {
 	oldest, newest := releases.Oldest(), releases.Default()
 	fix := fmt.Sprintf("Write %s or a later release, such as %s or %s. `kcl versions` lists them.", oldest.Name(), newest.Name(), newest.Patch)
 	switch {
-	case !isMinorOnly(v.Version) && !matches(`1\.[1-9]\d{0,2}\.(0|[1-9]\d{0,2})`, v.Version):
-		v.report("version", fix, "%q is not a version of Kubernetes", v.Version)
-	case releases.MinorOf(v.Version) < oldest.Minor():
-		v.report("version", fix, "this release does not support Kubernetes %s", v.Version)
+	case !isMinorOnly(c.Version) && !matches(`1\.[1-9]\d{0,2}\.(0|[1-9]\d{0,2})`, c.Version):
+		r.add("version", fix, "%q is not a version of Kubernetes", c.Version)
+	case releases.MinorOf(c.Version) < oldest.Minor():
+		r.add("version", fix, "this release does not support Kubernetes %s", c.Version)
 	default:
-		v.containerdSuits()
-		if cause, fix := UnknownVersion(v.Version); cause != "" {
-			v.Warnings = append(v.Warnings, v.Problem("version", cause, fix))
+		checkContainerdVersion(r, c)
+		if cause, fix := UnknownVersion(c.Version); cause != "" {
+			r.warn("version", cause, fix)
 		}
 	}
 }
 
-// containerdSuits refuses a containerd that is too old for the version of Kubernetes, or to be told its pause image by kubeadm.
-func (v *validator) containerdSuits() {
-	has := v.Components.Containerd.Version
+// checkContainerdVersion refuses a containerd that is too old for the version of Kubernetes, or to be told its pause image by kubeadm.
+func checkContainerdVersion(r *report, c *spec.Cluster) {
+	has := c.Components.Containerd.Version
 	// A version that is malformed, or too old for any release, is reported with the other components.
 	if !matches(releasePattern, has) || isOlder(has, releases.Oldest().MinContainerd) {
 		return
 	}
-	switch needs := releases.For(v.Version).MinContainerd; {
+	switch needs := releases.For(c.Version).MinContainerd; {
 	case isOlder(has, needs):
-		v.report("components.containerd.version", "Set it to "+spec.Defaults().Components.Containerd.Version+" in the cluster file, or choose an older Kubernetes. In a cluster that exists, apply the new containerd before you upgrade.",
-			"Kubernetes %s needs containerd %s or later, not %s", releases.Name(releases.MinorOf(v.Version)), needs, has)
-	case v.Components.Pause.Version == "" && isOlder(has, mergingContainerd):
-		v.report("components.pause.version", "Write the tag that `kubeadm config images list` prints, or use containerd "+mergingContainerd+" or later.",
+		r.add("components.containerd.version", "Set it to "+spec.Defaults().Components.Containerd.Version+" in the cluster file, or choose an older Kubernetes. In a cluster that exists, apply the new containerd before you upgrade.",
+			"Kubernetes %s needs containerd %s or later, not %s", releases.Name(releases.MinorOf(c.Version)), needs, has)
+	case c.Components.Pause.Version == "" && isOlder(has, mergingContainerd):
+		r.add("components.pause.version", "Write the tag that `kubeadm config images list` prints, or use containerd "+mergingContainerd+" or later.",
 			"containerd %s cannot be given the pause image that kubeadm names", has)
 	}
 }
