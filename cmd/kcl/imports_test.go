@@ -7,22 +7,20 @@ import (
 	"testing"
 )
 
-// floors lists the packages from the ground up, as docs/architecture.md does.
-// A package imports only from lower floors.
-func floors() [][]string {
-	return [][]string{
-		{"failure", "backoff", "pki", "bootstrap", "redact", "homedir", "cloudconf", "releases"},
-		{"engine", "health", "yamlfile", "download", "vault", "sandbox"},
-		{"spec", "distro", "diskimage", "mirror"},
-		{"state", "cloud", "install", "netcfg", "etcd"},
-		{"node", "provision", "addons", "kubeconfig"},
-		{"kube", "swarm", "doctor", "snapshot"},
-		{"lifecycle"},
-		{"report"},
-		{"tui"},
-		{"cli"},
-		{"kcl"},
-	}
+// layers lists the packages from the bottom up, as docs/architecture.md does.
+// A package imports only those that come before it.
+func layers() []string {
+	return strings.Fields(`
+		failure backoff textfile pki bootstrap redact homedir cloudconf releases parallel
+		engine health yamlfile download vault distro sandbox
+		spec diskimage mirror etcd
+		state cloud install netcfg
+		node provision addons doctor kubeconfig snapshot kube swarm
+		plan encryption inventory rollout nodeconfig
+		keygen infra orchestrator connect
+		session secrets statesync existing observe sshconfig tails snapshots status
+		operation discovery removal preflight converge maintenance reconcile
+		ops report tui cli kcl`)
 }
 
 // area names the top package that a path of this module belongs to.
@@ -32,10 +30,6 @@ func area(path string) (name string, ours bool) {
 		name = strings.Split(rest, "/")[1]
 	}
 	return name, ours
-}
-
-func floorOf(name string) int {
-	return slices.IndexFunc(floors(), func(floor []string) bool { return slices.Contains(floor, name) })
 }
 
 func TestImportsRunDownward(t *testing.T) {
@@ -49,8 +43,8 @@ func TestImportsRunDownward(t *testing.T) {
 		if !ours {
 			continue
 		}
-		if floorOf(from) < 0 {
-			t.Errorf("%s has no floor", paths[0])
+		if !slices.Contains(layers(), from) {
+			t.Errorf("%s is in no layer", paths[0])
 		}
 		for _, path := range paths[1:] {
 			if !mayImport(from, path) {
@@ -66,11 +60,14 @@ func mayImport(from, path string) bool {
 		return from == "cloud" || from == "provision"
 	case strings.Contains(path, "charm"):
 		return from == "tui"
-	case !ours, to == from:
+	case !ours:
 		return true
+	case to == from:
+		// Each command is a leaf.
+		return from != "ops"
 	case to == "sandbox":
 		return from == "cli"
 	default:
-		return floorOf(to) < floorOf(from)
+		return to != "testkit" && slices.Index(layers(), to) < slices.Index(layers(), from)
 	}
 }

@@ -27,7 +27,7 @@ func folderWith(t *testing.T, files ...string) string {
 	return filepath.Join(dir, files[0])
 }
 
-func offline(t *testing.T, args ...string) result {
+func withoutCloud(t *testing.T, args ...string) result {
 	return run(map[string]string{"KCL_HOME": t.TempDir()}, args...)
 }
 
@@ -78,14 +78,14 @@ workers:
 
 func TestValidateLintsWhatItCanWithAnUnknownSystem(t *testing.T) {
 	const file = "name: demo\nimage: opaque\nflavor: any\nfiles: [{path: /usr/bin/tool}]\n"
-	offline(t, "validate", "-f", folderWith(t, "c.yaml", file)).is(t, 0)
-	offline(t, "validate", "-f", folderWith(t, "c.yaml", file+"units: [{name: a.service, enabled: true, content: '[Service]'}]")).is(t, 2, "no [Install]")
-	offline(t, "render", "-f", folderWith(t, "c.yaml", file)).is(t, 2, distro.Names()...)
+	withoutCloud(t, "validate", "-f", folderWith(t, "c.yaml", file)).is(t, 0)
+	withoutCloud(t, "validate", "-f", folderWith(t, "c.yaml", file+"units: [{name: a.service, enabled: true, content: '[Service]'}]")).is(t, 2, "no [Install]")
+	withoutCloud(t, "render", "-f", folderWith(t, "c.yaml", file)).is(t, 2, distro.Names()...)
 }
 
 func TestAUnitInAPlainFileIsOnlyWarnedOf(t *testing.T) {
 	path := folderWith(t, "c.yaml", minimal+`files: [{path: /etc/systemd/system/a.service, content: "[Unit]\nAfter=kubelet.service\nBefore=containerd.service\n[Service]\nEnvironmentFile=/etc/a\nstray"}]`)
-	offline(t, "validate", "-f", path).is(t, 0, "ordering cycle", "reads /etc/a", "line 6", "is valid")
+	withoutCloud(t, "validate", "-f", path).is(t, 0, "ordering cycle", "reads /etc/a", "line 6", "is valid")
 }
 
 func TestUsersSecretsStayOutOfAllThatKclShowsOrSendsToTheCloud(t *testing.T) {
@@ -121,15 +121,15 @@ func TestAValueOfASecretFileIsKeptOutOfUserDataAndJSON(t *testing.T) {
 	path := folderWith(t, "c.yaml", minimal+`files: [{path: /etc/a.env, from: a.env, secret: true}, {path: /etc/b, content: "word: hush-value"}]
 units: [{name: a.service, dropIns: [{name: a.conf, content: "# hush-value"}]}]
 preBootstrap: [login hush-command]`, "a.env", "A=b\nTOKEN=hush-value\n")
-	offline(t, "render", "-f", path).is(t, 0, "files[1].content: this holds a secret").lacks(t, "hush")
-	offline(t, "validate", "-f", path, "-o", "json").is(t, 0, "a.conf").lacks(t, "hush")
+	withoutCloud(t, "render", "-f", path).is(t, 0, "files[1].content: this holds a secret").lacks(t, "hush")
+	withoutCloud(t, "validate", "-f", path, "-o", "json").is(t, 0, "a.conf").lacks(t, "hush")
 }
 
 func TestRenderTakesTheArchitectureFromTheImagesName(t *testing.T) {
 	path := folderWith(t, "c.yaml", minimal+"workers: [{image: ubuntu-24.04-arm64}]")
-	offline(t, "render", "-f", path, "--node", "node-1").is(t, 0, "linux/arm64/kubelet")
-	offline(t, "render", "-f", path, "--node", "node-1", "--arch", "amd64").is(t, 0, "linux/amd64/kubelet")
-	offline(t, "render", "-f", path).is(t, 0, "linux/amd64/kubelet")
+	withoutCloud(t, "render", "-f", path, "--node", "node-1").is(t, 0, "linux/arm64/kubelet")
+	withoutCloud(t, "render", "-f", path, "--node", "node-1", "--arch", "amd64").is(t, 0, "linux/amd64/kubelet")
+	withoutCloud(t, "render", "-f", path).is(t, 0, "linux/amd64/kubelet")
 }
 
 func TestAMissingLocalFileIsAnErrorInEveryCommandThatTakesTheClusterFile(t *testing.T) {

@@ -14,6 +14,7 @@ import (
 
 	"github.com/gophercloud/gophercloud/v2/openstack/image/v2/images"
 
+	imageop "example.com/kcl/internal/ops/image"
 	"example.com/kcl/internal/testkit/disktest"
 )
 
@@ -35,7 +36,7 @@ func TestImportLabelsAnImageAndDoesSoOnce(t *testing.T) {
 		t.Errorf("the create request has no mark: %s", create)
 	}
 
-	var again image.ImportReport
+	var again imageop.ImportReport
 	w.check(json.Unmarshal([]byte(w.importing(address, append(flags, "-o", "json")...).is(t, 0).stdout), &again))
 	if again.Upload || again.ID != image.ID || !again.Verified {
 		t.Errorf("got %+v", again)

@@ -136,5 +136,5 @@ func TestManifestsOfAliasesAreRefusedTogether(t *testing.T) {
 		return "apiVersion: v1\nkind: A\nmetadata: {name: " + name + "}\nspec: [&s " + strings.Repeat("x", 10_000) + strings.Repeat(", *s", 290) + "]"
 	}
 	path := folderWith(t, "c.yaml", minimal+"addons: {manifests: [a, b, c, c]}", "a", manifest("a"), "b", manifest("b"), "c", manifest("c"))
-	offline(t, "validate", "-f", path).is(t, 2, "addons.manifests[2]: c cannot be applied", "aliases expand to more than").lacks(t, "manifests[3]")
+	withoutCloud(t, "validate", "-f", path).is(t, 2, "addons.manifests[2]: c cannot be applied", "aliases expand to more than").lacks(t, "manifests[3]")
 }

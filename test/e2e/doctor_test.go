@@ -151,7 +151,7 @@ func (p patient) isHealthyAndUntouched(t *testing.T) {
 
 func (p patient) open(t *testing.T) *existing.Cluster {
 	c := must(existing.Open(session.Env{Home: state.Home(p.path("state")), Getenv: p.getenv, Log: slog.New(slog.DiscardHandler)}, p.name))
-	t.Cleanup(func() { c.fleet.Close() })
+	t.Cleanup(func() { c.Close() })
 	return c
 }
 
