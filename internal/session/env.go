@@ -5,6 +5,7 @@ import (
 	"context"
 	"fmt"
 	"log/slog"
+	"net/http"
 	"path/filepath"
 	"time"
 
@@ -36,6 +37,8 @@ type Env struct {
 	// Now is the clock that nodes' clocks and certificates are held to. Nil means the system's.
 	Now func() time.Time
 
+	// Transport, if set, carries every request to the cloud in place of the network.
+	Transport http.RoundTripper
 	// Drivers is the zero value outside tests.
 	Drivers connect.Drivers
 
@@ -73,7 +76,7 @@ func (e Env) Entry(fromFile string, known []*state.Store) (*cloud.Config, *cloud
 
 // Equip gives an entry its ways to a person, and the logins made before.
 func (e Env) Equip(entry *cloud.Entry) {
-	entry.AskPassword, entry.Tell, entry.Keyring = e.AskPassword, e.Tell, e.Logins
+	entry.AskPassword, entry.Tell, entry.Keyring, entry.Transport = e.AskPassword, e.Tell, e.Logins, e.Transport
 }
 
 // NewKeyring returns an empty keyring that caches tokens in the state's folder.
