@@ -124,3 +124,8 @@ func (c *Cluster) Scrubber() (*redact.Scrubber, error) {
 	}
 	return redact.New(append(known, secrets.Saved(c.Store)...)...), err
 }
+
+// With returns a view of the cluster that shares its login, and reaches the nodes through other clients.
+func (c *Cluster) With(clients *connect.Clients) *Cluster {
+	return &Cluster{Store: clients.Store, Clients: clients, Env: c.Env, Site: c.Site}
+}

@@ -10,6 +10,7 @@ import (
 	"strings"
 	"time"
 
+	"example.com/kcl/internal/connect"
 	"example.com/kcl/internal/engine"
 	"example.com/kcl/internal/failure"
 	"example.com/kcl/internal/plan"
@@ -51,6 +52,7 @@ type Operation struct {
 	Hold *Hold
 	// remarks wait for Close, since a screen may have the terminal until then.
 	remarks []string
+	dryRun  bool
 }
 
 // Run saves the state before the first call to the cloud, and keeps the run's
@@ -212,3 +214,33 @@ func (o *Operation) FirstServer() string { return o.Tails.Clients.Nodes[0].Serve
 
 // Recoverable reports whether the cluster has a user's SSH key, which `kcl recover` needs.
 func (o *Operation) Recoverable() bool { return len(o.Store.Cluster().Spec.Access.SSHKeys) > 0 }
+
+// New returns an empty operation. name is the command, such as "upgrade". A dry run takes no lock and must not be run.
+func New(env session.Env, name, cluster string, dryRun bool) *Operation {
+	return &Operation{Plan: plan.Plan{Operation: name, Cluster: cluster}, Graph: &engine.Graph{}, Env: env, dryRun: dryRun}
+}
+
+func (o *Operation) OnClose(closers ...func() error) {
+	for _, f := range closers {
+		o.Closers = append(o.Closers, CloserFunc(f))
+	}
+}
+
+func (o *Operation) LockLocal(place state.Binding) error {
+	return o.LockHome(o.Env.Home, place, o.dryRun)
+}
+
+func (o *Operation) LockAndRefresh(ctx context.Context, project *session.Project) error {
+	o.SavesMilestones = true
+	return o.LockAndSync(ctx, project, o.dryRun)
+}
+
+func (o *Operation) HoldsLock() bool { return o.Hold != nil && o.Hold.Lock != nil }
+
+func (o *Operation) Replay(clients *connect.Clients) {
+	o.Graph, o.Hold.Lender = engine.Replay(o.Plan.Steps), clients
+}
+
+func (o *Operation) CleanupContext() (context.Context, context.CancelFunc) {
+	return CleanupContext(context.Background(), o.Hold.Aborted)
+}

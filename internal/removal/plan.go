@@ -13,6 +13,8 @@ import (
 	"example.com/kcl/internal/failure"
 	"example.com/kcl/internal/kubeconfig"
 	"example.com/kcl/internal/netcfg"
+	"example.com/kcl/internal/operation"
+	"example.com/kcl/internal/plan"
 	"example.com/kcl/internal/provision/resource"
 	"example.com/kcl/internal/provision/teardown"
 	"example.com/kcl/internal/session"
@@ -166,4 +168,24 @@ func flannelLeftovers(c state.Cluster) []string {
 	return []string{fmt.Sprintf("kcl removes nothing from the outside etcd at %s: %s stays, and the leases under %s/ run out within 24 hours. "+
 		"If nothing else uses them, `etcdctl del --prefix %s/` removes both.",
 		strings.Join(f.EtcdEndpoints, ","), netcfg.ConfigKey(f.EtcdPrefix), netcfg.LeasesKey(f.EtcdPrefix), f.EtcdPrefix)}
+}
+
+// Withdraw removes what a first create has made, and then its state.
+func Withdraw(ctx context.Context, create *operation.Operation, project *session.Project, timeoutFactor int) error {
+	record := create.Store.Cluster()
+	d := &Deletion{Finder: &discovery.Finder{Operation: operation.New(create.Env, plan.Delete, record.Name, false), Site: project, Owner: resource.OwnerOf(record), Local: create.Store}}
+	d.Store = create.Store
+	d.Site.Invalidate()
+	found, err := d.Survey(ctx, record.ID)
+	if err == nil {
+		d.Plan.Removes = found[record.ID]
+		err = d.PlanTeardown(ctx)
+	}
+	if err == nil {
+		err = engine.Run(ctx, d.Graph, engine.Options{TimeoutFactor: timeoutFactor})
+	}
+	if err == nil {
+		err = d.ConfirmGone(ctx)
+	}
+	return err
 }

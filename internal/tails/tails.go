@@ -174,3 +174,8 @@ const (
 	// JournalsAtOnce bounds the journals that are read, not those that are followed.
 	JournalsAtOnce = 16
 )
+
+// New returns tails that take over the clients, and read console logs with console.
+func New(clients *connect.Clients, console func(ctx context.Context, serverID string) (string, error)) *Tails {
+	return &Tails{Clients: clients, Console: console}
+}

@@ -60,3 +60,6 @@ func Forget(env session.Env, projectIDs []string) (names []string, err error) {
 	}
 	return names, nil
 }
+
+// Options adjusts a delete.
+type Options = removal.DeleteOptions
