@@ -46,14 +46,16 @@ func AddSigningKey(store *state.Store) error {
 }
 
 // IssueCertificates saves each certificate that the node lacks, or whose names have changed.
-// They last as long as their CA, since no node can renew them.
+// They last as long as their CA, since no node can renew them. So it also replaces the one-year certificates that
+// a state of format 1 can hold, except Docker's, since a new one restarts the node's containers.
 func IssueCertificates(store *state.Store, m inventory.Node) error {
 	for _, wanted := range nodeconfig.Certificates(m) {
-		if m.Record().Keys[wanted.Name].Satisfies(wanted.Request) {
+		have, ca := m.Record().Keys[wanted.Name], store.Cluster().Keys[wanted.CA]
+		if have.Satisfies(wanted.Request) && (wanted.Name == state.DockerServerCert || have.LastsAsLongAs(ca)) {
 			continue
 		}
 		wanted.Request.Lifetime = pki.CALifetime
-		pair, err := store.Cluster().Keys[wanted.CA].Issue(wanted.Request)
+		pair, err := ca.Issue(wanted.Request)
 		if err == nil {
 			err = store.UpdateNode(m.Name, func(n *state.Node) { n.Keys[wanted.Name] = pair })
 		}

@@ -1,4 +1,4 @@
-package nodeconfig
+package nodeconfig_test
 
 import (
 	"fmt"
@@ -8,6 +8,7 @@ import (
 
 	"example.com/kcl/internal/bootstrap"
 	"example.com/kcl/internal/distro"
+	"example.com/kcl/internal/nodeconfig"
 	"example.com/kcl/internal/redact"
 	"example.com/kcl/internal/secrets"
 	"example.com/kcl/internal/testkit/fixture"
@@ -28,12 +29,12 @@ func TestARegistryPasswordGoesOverSSHAndContainerdWaitsForIt(t *testing.T) {
 			if strings.Contains(fmt.Sprint(userData), "hush") || !strings.Contains(userData["/etc/systemd/system/containerd.service.d/kcl-config.conf"], "After=") {
 				t.Errorf("%s, %s: user-data holds the password, or containerd does not wait for it", system, settings)
 			}
-			sent := fixture.Must(EarlyFiles(m))
+			sent := fixture.Render(m, nodeconfig.EarlyFiles)
 			f := sent.Files[slices.IndexFunc(sent.Files, func(f bootstrap.File) bool { return f.Path == path })]
 			if err := sent.Lint(); err != nil || f.Mode != 0o600 || !strings.Contains(f.Content, "hush-hush") || f.Restart != "containerd.service" {
 				t.Errorf("%s, %s: the node is sent %+v: %v", system, settings, f, err)
 			}
-			if logged := redact.New(secrets.Saved(m.State)...).Text("it said hush-hush"); strings.Contains(logged, "hush") {
+			if logged := redact.New(secrets.Saved(fixture.Store(m))...).Text("it said hush-hush"); strings.Contains(logged, "hush") {
 				t.Errorf("%s: a log would show %q", settings, logged)
 			}
 		}

@@ -1,4 +1,4 @@
-package nodeconfig
+package nodeconfig_test
 
 import (
 	"os"
@@ -12,6 +12,7 @@ import (
 	"example.com/kcl/internal/inventory"
 	"example.com/kcl/internal/keygen"
 	"example.com/kcl/internal/kube/kubeadm"
+	"example.com/kcl/internal/nodeconfig"
 	"example.com/kcl/internal/pki"
 	"example.com/kcl/internal/spec"
 	"example.com/kcl/internal/spec/clusterfile"
@@ -28,7 +29,8 @@ func everySystem(t *testing.T) map[string]inventory.Node {
 	for _, system := range distro.Names() {
 		for _, engine := range []string{spec.EngineKubernetes, spec.EngineSwarm} {
 			file := fixture.Must(clusterfile.Parse("systems.yaml", strings.NewReader(base+"os: "+system+"\nengine: "+engine+"\n")))
-			nodes := fixture.Settle(t, fixture.Must(keygen.Placeholders(fixture.Must(clusterfile.Resolve(spec.Defaults(), nil, file)), choices)))
+			_, nodes, err := keygen.Placeholders(fixture.Must(clusterfile.Resolve(spec.Defaults(), nil, file)), choices)
+			nodes = fixture.Settle(t, fixture.Must(nodes, err))
 			all[system+"-"+engine+"-control-plane"], all[system+"-"+engine+"-worker"] = nodes[0], nodes[1]
 		}
 	}
@@ -43,7 +45,7 @@ func TestGoldenSystems(t *testing.T) {
 		written = append(written, filepath.Join(fixture.GoldenDir(), "systems", name))
 	}
 	for name, m := range everySystem(t) {
-		boot := fixture.Must(m.firstBoot())
+		boot := fixture.Must(keygen.FirstBoot(fixture.Store(m), m))
 		boot.AuthorizedKey = "ssh-ed25519 KCL"
 		boot.OneTimeKey = pki.SSHKey{Public: "ssh-ed25519 HOST", Private: "THE ONE-TIME HOST KEY\n"}
 		check(name+map[bool]string{true: ".ign", false: ".cloud-config"}[m.Distro.Ignition], string(fixture.Must(m.Distro.Render(boot))))
@@ -52,7 +54,7 @@ func TestGoldenSystems(t *testing.T) {
 		if i := slices.IndexFunc(files, func(f bootstrap.File) bool { return f.Path == "/etc/kubernetes/kubeadm.yaml" }); i >= 0 {
 			check(name+".kubeadm.yaml", files[i].Content)
 		} else if cluster.Engine == spec.EngineKubernetes {
-			check(name+".kubeadm.yaml", fixture.Must(kubeadm.JoinConfig(cluster, KubeHost(m))))
+			check(name+".kubeadm.yaml", fixture.Must(kubeadm.JoinConfig(cluster, nodeconfig.KubeHost(m))))
 		}
 	}
 	for _, path := range fixture.Must(filepath.Glob(filepath.Join(fixture.GoldenDir(), "systems", "*"))) {

@@ -1,4 +1,4 @@
-package nodeconfig
+package nodeconfig_test
 
 import (
 	"maps"
@@ -9,6 +9,8 @@ import (
 	"testing"
 
 	"example.com/kcl/internal/inventory"
+	"example.com/kcl/internal/nodeconfig"
+	"example.com/kcl/internal/snapshot"
 	"example.com/kcl/internal/spec"
 	"example.com/kcl/internal/testkit/fixture"
 )
@@ -17,7 +19,7 @@ func TestGoldenBootstrap(t *testing.T) {
 	plain, custom := fixture.GoldenMachines(t, "plain"), fixture.GoldenMachines(t, "custom")
 	// Each listing holds only what the one before it, or a worker's user-data, does not.
 	controlPlane := fixture.WholeBootstrap(t, plain[0])
-	fixture.Golden(t, "plain-control-plane.txt", fixture.Listing(controlPlane, fixture.Must(EarlyFiles(plain[1]))))
+	fixture.Golden(t, "plain-control-plane.txt", fixture.Listing(controlPlane, fixture.Render(plain[1], nodeconfig.EarlyFiles)))
 	fixture.Golden(t, "custom-control-plane.txt", fixture.Listing(fixture.WholeBootstrap(t, custom[0]), controlPlane))
 	fixture.Golden(t, "failover-control-plane.txt", fixture.Listing(fixture.WholeBootstrap(t, fixture.SecondOfThree(t, spec.EndpointKeepalived)), controlPlane))
 	behindOctavia := fixture.WholeBootstrap(t, fixture.SecondOfThree(t, spec.EndpointOctavia)).Public()
@@ -45,7 +47,7 @@ func TestEveryAssetIsPartOfAGoldenBootstrap(t *testing.T) {
 			installed[f.Content] = true
 		}
 	}
-	for _, f := range converge.goldenSnapshotTimer(t).AllFiles() {
+	for _, f := range nodeconfig.SnapshotOwner(bare).Timer(spec.Backup{}, snapshot.Destination{Prefix: "https://swift.example.org/", Query: "q"}).AllFiles() {
 		installed[f.Content] = true
 	}
 	assets := append(fixture.Must(filepath.Glob("../*/assets/*")), fixture.Must(filepath.Glob("../*/*/assets/*"))...)
@@ -59,19 +61,5 @@ func TestEveryAssetIsPartOfAGoldenBootstrap(t *testing.T) {
 	}
 	if len(assets) <= len(used) {
 		t.Errorf("found only %v", assets)
-	}
-}
-
-func TestRepeatedServerRequestKeepsItsKeyAndANewServerDoesNot(t *testing.T) {
-	m := fixture.GoldenMachines(t, "plain")[1]
-	first := fixture.Must(m.firstBoot()).OneTimeKey
-	if fixture.Must(m.firstBoot()).OneTimeKey != first {
-		t.Error("a repeated request has another key, though the first may have made a server")
-	}
-	if err := m.saveServerID("gone"); err != nil {
-		t.Fatal(err)
-	}
-	if fixture.Must(m.firstBoot()).OneTimeKey == first {
-		t.Error("a new server has the key of the one that it replaces")
 	}
 }

@@ -1,8 +1,10 @@
-package nodeconfig
+package nodeconfig_test
 
 import (
 	"testing"
 
+	"example.com/kcl/internal/keygen"
+	"example.com/kcl/internal/nodeconfig"
 	"example.com/kcl/internal/pki"
 	"example.com/kcl/internal/spec"
 	"example.com/kcl/internal/state"
@@ -12,8 +14,8 @@ import (
 func TestAKubeletHasALastingCertificateForItsAddressWhileAnyAPIServerVerifiesIt(t *testing.T) {
 	m := fixture.GoldenMachines(t, "plain")[1]
 	issued := func() pki.Pair {
-		keys := &issuer{store: m.State, node: m.Name}
-		files := fixture.Must(KubeletCertificateFiles(m), keys.err).Files
+		fixture.Must(0, keygen.IssueCertificates(fixture.Store(m), m))
+		files := nodeconfig.KubeletCertificateFiles(m).Files
 		if len(files) == 0 {
 			return pki.Pair{}
 		}
@@ -23,12 +25,12 @@ func TestAKubeletHasALastingCertificateForItsAddressWhileAnyAPIServerVerifiesIt(
 	if !first.LastsAsLongAs(m.State.Cluster().Keys[state.KubernetesCA]) || issued() != first {
 		t.Error("the certificate expires before its CA, or differs each time")
 	}
-	fixture.Must(0, m.State.UpdateNode(m.Name, func(n *state.Node) { n.Address = n.Address.Next() }))
+	fixture.Must(0, fixture.Store(m).UpdateNode(m.Name, func(n *state.Node) { n.Address = n.Address.Next() }))
 	if err := fixture.Must(issued().TLS()).Leaf.VerifyHostname(m.Record().Address.String()); err != nil {
 		t.Errorf("after a change of address: %v", err)
 	}
 
-	fixture.Must(0, m.State.Update(func(c *state.Cluster) {
+	fixture.Must(0, fixture.Store(m).Update(func(c *state.Cluster) {
 		off := *c.Spec
 		off.Security = spec.Security{}
 		c.Roster, c.Spec = c.Nodes(), &off
@@ -36,7 +38,7 @@ func TestAKubeletHasALastingCertificateForItsAddressWhileAnyAPIServerVerifiesIt(
 	if issued() == (pki.Pair{}) {
 		t.Error("a new worker would get no certificate, though the API server still verifies it")
 	}
-	fixture.Must(0, m.State.UpdateRoster(func(r *state.Roster) { r.Members[0].Software = r.KeepSoftware(spec.Software{}) }))
+	fixture.Must(0, fixture.Store(m).UpdateRoster(func(r *state.Roster) { r.Members[0].Software = r.KeepSoftware(spec.Software{}) }))
 	if issued() != (pki.Pair{}) {
 		t.Error("a cluster with verifyKubelets off gets new files")
 	}

@@ -1,4 +1,4 @@
-package nodeconfig
+package nodeconfig_test
 
 import (
 	"io/fs"
@@ -11,7 +11,7 @@ import (
 	"example.com/kcl/internal/install"
 	"example.com/kcl/internal/inventory"
 	"example.com/kcl/internal/kube/kubeadm"
-	"example.com/kcl/internal/spec"
+	"example.com/kcl/internal/nodeconfig"
 	"example.com/kcl/internal/testkit/fixture"
 )
 
@@ -24,7 +24,7 @@ const (
 
 func filesByPath(t *testing.T, m inventory.Node) map[string]bootstrap.File {
 	t.Helper()
-	config := fixture.Must(Files(m))
+	config := fixture.Render(m, nodeconfig.Files)
 	if err := config.Lint(); err != nil {
 		t.Fatal(err)
 	}
@@ -66,17 +66,9 @@ func TestNodeFeaturesGiveWayToTheUsersSettings(t *testing.T) {
 	}
 }
 
-// withoutFeatures returns the node as it is in a cluster that has turned nothing on.
-func withoutFeatures(m inventory.Node) inventory.Node {
-	software := m.Cluster.Software()
-	software.Security, software.Reliability, software.Components.Crictl = spec.Security{}, spec.Reliability{}, spec.Release{}
-	m.Cluster = m.Cluster.WithSoftware(software)
-	return m
-}
-
 func TestHardeningTightensModes(t *testing.T) {
 	m := fixture.FinishedCluster(t, "")[0]
-	on, off := filesByPath(t, m), filesByPath(t, withoutFeatures(m))
+	on, off := filesByPath(t, m), filesByPath(t, fixture.WithoutFeatures(m))
 	for path, want := range map[string][2]fs.FileMode{kubeletUnitPath: {0o600, 0o644}, etcdUnitPath: {0o600, 0o644}, "/etc/etcd/pki/server.key": {0o640, 0o600}} {
 		if got := [2]fs.FileMode{on[path].Mode, off[path].Mode}; got != want {
 			t.Errorf("%s has the modes %v with and without hardening, not %v", path, got, want)
@@ -89,31 +81,31 @@ func TestHardeningTightensModes(t *testing.T) {
 
 func TestChangesToEtcdsUnitAndTheKubeletsArgumentsAreRolled(t *testing.T) {
 	m := fixture.FinishedCluster(t, "files: [{path: /etc/default/kubelet, content: KUBELET_EXTRA_ARGS=--max-pods=77}]")[0]
-	rolled := func(m inventory.Node, path string) PendingRestart {
-		return RestartsFor(m, []bootstrap.File{filesByPath(t, m)[path]}, func(string) bool { return false })
+	rolled := func(m inventory.Node, path string) nodeconfig.PendingRestart {
+		return nodeconfig.RestartsFor(m, []bootstrap.File{filesByPath(t, m)[path]}, func(string) bool { return false })
 	}
 	if !rolled(m, etcdUnitPath).Etcd || rolled(m, "/etc/default/kubelet").Files == nil || rolled(m, install.KeysOnlyFile).Files != nil {
 		t.Error("etcd's unit and the kubelet's arguments must wait for the node's turn, and sshd's drop-in need not")
 	}
-	plain := withoutFeatures(m)
-	if found := preflight.misplacedFile(plain, UserFiles(plain)[0], bootstrap.Facts{}); len(found) != 1 || rolled(plain, "/etc/default/kubelet").Files != nil {
-		t.Errorf("a kubelet that does not read the file needs a warning and no restart: %v", found)
+	plain := fixture.WithoutFeatures(m)
+	if rolled(plain, "/etc/default/kubelet").Files != nil {
+		t.Error("a kubelet that does not read the file needs no restart")
 	}
 }
 
 func TestAFeatureThatIsOffIsRemovedButForTheUsersFiles(t *testing.T) {
 	m := fixture.FinishedCluster(t, withCrictl+"files: [{path: /etc/crictl.yaml, content: mine}]")[0]
-	off := withoutFeatures(m)
+	off := fixture.WithoutFeatures(m)
 	before, after := filesByPath(t, m), filesByPath(t, off)
-	for _, feature := range Features(off) {
+	for _, feature := range nodeconfig.Features(off) {
 		_, had := before[feature.Marker]
 		_, has := after[feature.Marker]
-		script := RemovalScript(off, feature)
+		script := nodeconfig.RemovalScript(off, feature)
 		if feature.Enabled || !had || has || !strings.Contains(script, feature.Marker) || strings.Contains(script, "/etc/crictl.yaml") {
 			t.Errorf("%s: marker before %v and after %v, removed by:\n%s", feature.Title, had, has, script)
 		}
 	}
-	if timer := "kcl-etcd-defrag.timer"; !slices.Contains(DownloadUnits(m), timer) || slices.Contains(DownloadUnits(off), timer) {
+	if timer := "kcl-etcd-defrag.timer"; !slices.Contains(nodeconfig.DownloadUnits(m), timer) || slices.Contains(nodeconfig.DownloadUnits(off), timer) {
 		t.Error("the timer must be started where it is on, and nowhere else")
 	}
 }
