@@ -1,3 +1,7 @@
+// Package connect holds the connections to a cluster: SSH to each node, etcd, and the orchestrator's API.
+//
+// The cluster's address leads to a control-plane node, through the bastion if there is one. Everything else is
+// reached through that node. Each connection is opened when it is first used, from what the state holds by then.
 package connect
 
 import (
@@ -10,248 +14,247 @@ import (
 	"sync"
 
 	"example.com/kcl/internal/engine"
+	"example.com/kcl/internal/etcd"
 	"example.com/kcl/internal/failure"
 	"example.com/kcl/internal/inventory"
 	"example.com/kcl/internal/keygen"
 	"example.com/kcl/internal/node"
 	"example.com/kcl/internal/nodeconfig"
 	"example.com/kcl/internal/orchestrator"
+	"example.com/kcl/internal/pki"
 	"example.com/kcl/internal/state"
 )
 
-// Clients holds the connections to a cluster. Each is made when first used, from
-// what the state holds by then. The cluster's address leads to a control-plane
-// node, by way of the bastion if there is one, and all else is reached through that node.
+// Clients holds the connections to a cluster.
 type Clients struct {
 	Store *state.Store
-	Nodes []inventory.Node
-	Hosts map[string]*node.Client
-	// Bastion is nil for a cluster that has none.
-	Bastion *node.Client
-	// outside dials from this machine, or from the bastion.
-	outside node.DialFunc
-	Gateway node.Gateway
-	// borrowed is set if those are another fleet's.
-	borrowed bool
-
+	// Nodes are the ones to work on, with the control plane first. Hosts has every node of the cluster, by name.
+	Nodes        []inventory.Node
+	Hosts        map[string]*node.Client
+	Gateway      node.Gateway
+	Etcd         *EtcdClients
 	Orchestrator orchestrator.Orchestrator
-	// Kubernetes is nil for Swarm.
+	// Kubernetes is nil for Swarm, and Bastion for a cluster that has none.
 	Kubernetes orchestrator.Kubernetes
-	Etcd       *EtcdClients
+	Bastion    *node.Client
+
+	// dialOutside dials from the bastion, or else from this machine.
+	dialOutside node.DialFunc
+	// borrowed is set if the SSH connections belong to another Clients.
+	borrowed bool
 }
 
-// Options is what connections need of the environment.
+// Options is what connections need from the environment.
 type Options struct {
 	Getenv  func(string) string
 	Log     *slog.Logger
 	Drivers Drivers
 }
 
-// Drivers can put other implementations behind the interfaces to a cluster. The zero value uses the real ones.
+// Drivers replaces the ways to a cluster. A nil field stands for the real one. The orchestrator's API is reached through these.
 type Drivers struct {
-	Orchestrator func(orchestrator.Scope) orchestrator.Orchestrator
+	Dial    node.DialFunc
+	NewHost func(node.Target) node.Host
+	Etcd    func(members []etcd.Member, ca pki.Pair, dial etcd.DialFunc) (*etcd.Client, error)
 }
 
-// New works on the chosen machines, and can reach all.
-func New(store *state.Store, all, chosen []inventory.Node, env Options) (*Clients, error) {
+// New returns clients that work on the chosen nodes, and can reach all of them.
+func New(store *state.Store, all, chosen []inventory.Node, opts Options) (*Clients, error) {
 	key, err := node.SavedKey(store)
 	if err != nil {
 		return nil, err
 	}
-	f := &Clients{Store: store, Nodes: chosen, Hosts: map[string]*node.Client{}, outside: node.Direct}
+	c := &Clients{Store: store, Nodes: chosen, Hosts: map[string]*node.Client{}, dialOutside: opts.Drivers.Dial}
 	if bastion := store.Cluster().Spec.Access.Bastion; bastion.Host != "" {
-		f.Bastion = node.NewBastion(bastion, env.Getenv, env.Log)
-		f.outside = f.Bastion.Dial
+		c.Bastion = node.NewBastion(bastion, opts.Getenv, opts.Log)
+		c.dialOutside = c.Bastion.Dial
+	} else if c.dialOutside == nil {
+		c.dialOutside = node.Direct
 	}
-	for _, m := range all {
+	for _, n := range all {
 		target := node.Target{
-			Name: m.Name, User: m.Distro.User, Key: key, Log: env.Log, Via: f.DialInside, NoConsole: m.BareMetal(),
-			Address:  func() string { return netip.AddrPortFrom(m.DialAddress(), inventory.SSHPort).String() },
-			HostKeys: func() []string { return store.Node(m.Name).AcceptedHostKeys() },
+			Name: n.Name, User: n.Distro.User, Key: key, Log: opts.Log, Via: c.DialInside, NoConsole: n.BareMetal(), NewHost: opts.Drivers.NewHost,
+			Address:  func() string { return netip.AddrPortFrom(n.DialAddress(), inventory.SSHPort).String() },
+			HostKeys: func() []string { return store.Node(n.Name).AcceptedHostKeys() },
 		}
-		if m.IsExposed() {
-			target.Via = f.outside
+		if n.IsExposed() {
+			target.Via = c.dialOutside
 		}
-		f.Hosts[m.Name] = node.New(target)
-		if m.IsExposed() {
-			f.Gateway = append(f.Gateway, f.Hosts[m.Name])
+		if c.Hosts[n.Name] = node.New(target); n.IsExposed() {
+			c.Gateway = append(c.Gateway, c.Hosts[n.Name])
 		}
 	}
-	if f.Gateway == nil {
-		f.Gateway = f.sharedGateway(inventory.Where(all, func(m inventory.Node) bool { return m.ControlPlane }))
+	if c.Gateway == nil {
+		c.Gateway = c.sharedGateway(inventory.Where(all, func(n inventory.Node) bool { return n.ControlPlane }))
 	}
-	build := env.Drivers.Orchestrator
-	if build == nil {
-		build = orchestrator.New
-	}
-	f.Orchestrator, f.Etcd = build(orchestrator.Scope{Store: store, Nodes: chosen, Connections: f}), &EtcdClients{via: f}
-	f.Kubernetes = f.Orchestrator.AsKubernetes()
-	return f, nil
+	c.Etcd = newEtcdClients(c, opts.Drivers)
+	c.Orchestrator, c.Kubernetes = orchestrator.New(orchestrator.Scope{Store: store, Nodes: chosen, Connections: c})
+	return c, nil
 }
 
 // sharedGateway logs in to whichever control-plane node the floating IP leads to.
-// It has several tries, since a load balancer may not yet know that one is dead.
-func (f *Clients) sharedGateway(behind []inventory.Node) (gateway node.Gateway) {
+// It makes one attempt for each node, because a load balancer may not yet know that one is down.
+func (c *Clients) sharedGateway(behind []inventory.Node) (gateway node.Gateway) {
 	hostKeys := func() (keys []string) {
-		for _, m := range behind {
-			keys = append(keys, f.Store.Node(m.Name).AcceptedHostKeys()...)
+		for _, n := range behind {
+			keys = append(keys, c.Store.Node(n.Name).AcceptedHostKeys()...)
 		}
 		return keys
 	}
-	for _, m := range behind {
-		target := f.Hosts[m.Name].Target
-		target.Name, target.Via, target.NoConsole, target.HostKeys = "the control plane", f.outside, true, hostKeys
-		target.Address = func() string { return netip.AddrPortFrom(f.Store.Address(), inventory.SSHPort).String() }
+	for _, n := range behind {
+		target := c.Hosts[n.Name].Target
+		target.Name, target.Via, target.NoConsole, target.HostKeys = "the control plane", c.dialOutside, true, hostKeys
+		target.Address = func() string { return netip.AddrPortFrom(c.Store.Address(), inventory.SSHPort).String() }
 		gateway = append(gateway, node.New(target))
 	}
 	return gateway
 }
 
-// ControlPlane lists those of the fleet's machines that are of it, and stay.
-func (f *Clients) ControlPlane() []inventory.Node {
-	count := 0
-	for count < len(f.Nodes) && f.Nodes[count].IsActiveControlPlane() {
-		count++
+// Borrow makes clients that have not connected yet use the lender's SSH connections, if both have the same nodes.
+// Close then leaves those connections open.
+func (c *Clients) Borrow(lender *Clients) {
+	if slices.Equal(slices.Sorted(maps.Keys(c.Hosts)), slices.Sorted(maps.Keys(lender.Hosts))) {
+		c.Hosts, c.Gateway, c.Bastion, c.dialOutside, c.borrowed = maps.Clone(lender.Hosts), lender.Gateway, lender.Bastion, lender.dialOutside, true
 	}
-	return f.Nodes[:count]
 }
 
+// Prefetch answers most of a plan's questions to each node with two commands. The clients must not be used for a run afterwards.
+func (c *Clients) Prefetch() {
+	for _, n := range c.Nodes {
+		c.Hosts[n.Name] = c.Hosts[n.Name].WithPrefetch(func() node.Prefetch {
+			_ = keygen.IssueCertificates(c.Store, n) // The steps that need them report the error.
+			return nodeconfig.Prefetch(n)
+		})
+	}
+}
+
+// Close closes every connection.
+func (c *Clients) Close() error {
+	if c.Etcd.closeAll(); c.borrowed {
+		return nil
+	}
+	// The hosts on the way are closed first, which ends any dial through them that is in progress.
+	if c.Bastion != nil {
+		c.Bastion.Close()
+	}
+	c.Disconnect()
+	return nil
+}
+
+// Disconnect closes the SSH connections to the nodes. They are opened again when they are next needed.
+func (c *Clients) Disconnect() {
+	c.Gateway.Close()
+	for _, client := range c.Hosts {
+		client.Close()
+	}
+}
+
+// ControlPlane lists the control-plane nodes among Nodes that are not being removed.
+func (c *Clients) ControlPlane() []inventory.Node {
+	return inventory.Where(c.Nodes, inventory.Node.IsActiveControlPlane)
+}
+
+// Named lists those of Nodes that have one of the names.
+func (c *Clients) Named(names []string) []inventory.Node {
+	return inventory.Where(c.Nodes, func(n inventory.Node) bool { return slices.Contains(names, n.Name) })
+}
+
+// SSH returns a node's SSH client.
+func (c *Clients) SSH(name string) *node.Client { return c.Hosts[name] }
+
 // DialInside dials from a control-plane node.
-func (f *Clients) DialInside(ctx context.Context, address string) (net.Conn, error) {
-	return f.Gateway.Dial(ctx, address)
+func (c *Clients) DialInside(ctx context.Context, address string) (net.Conn, error) {
+	return c.Gateway.Dial(ctx, address)
 }
 
 // DialEndpoint reaches a port at any of the cluster's addresses. Every control-plane node's certificate has them all.
-func (f *Clients) DialEndpoint(ctx context.Context, address string) (net.Conn, error) {
+func (c *Clients) DialEndpoint(ctx context.Context, address string) (net.Conn, error) {
 	wanted, err := netip.ParseAddrPort(address)
 	if err != nil {
 		return nil, err
 	}
 	var addresses []string
-	for _, host := range f.Nodes[0].Endpoints() {
+	for _, host := range c.Nodes[0].Endpoints() {
 		addresses = append(addresses, netip.AddrPortFrom(host, wanted.Port()).String())
 	}
-	return f.outside.Any(ctx, addresses)
+	return c.dialOutside.Any(ctx, addresses)
 }
-
-// Close ends every connection.
-func (f *Clients) Close() error {
-	f.Etcd.closeAll()
-	if f.borrowed {
-		return nil
-	}
-	// The hosts on the way go first: that ends any dial through them that is under way.
-	if f.Bastion != nil {
-		f.Bastion.Close()
-	}
-	f.Disconnect()
-	return nil
-}
-
-// Disconnect ends the connections to the nodes, which are made again when they are next needed.
-func (f *Clients) Disconnect() {
-	f.Gateway.Close()
-	for _, client := range f.Hosts {
-		client.Close()
-	}
-}
-
-// SSH returns a node's SSH client.
-func (f *Clients) SSH(name string) *node.Client { return f.Hosts[name] }
 
 // HasAPI reports whether a create has come far enough for the cluster to have an API.
-func (f *Clients) HasAPI() bool {
-	record := f.Store.Cluster()
+func (c *Clients) HasAPI() bool {
+	record := c.Store.Cluster()
 	return nodeconfig.RuntimeFor(record.Spec).HasStarted(record)
 }
 
-// WithAdmin makes a check of a function that needs a node's API.
-func (f *Clients) WithAdmin(via inventory.Node, check func(context.Context, orchestrator.Admin) (engine.Verdict, error)) engine.Check {
-	connect := sync.OnceValues(func() (orchestrator.Admin, error) { return f.Orchestrator.Admin(via) })
-	return func(ctx context.Context) (engine.Verdict, error) {
-		api, err := connect()
-		if err != nil {
-			return engine.Verdict{}, err
-		}
-		return check(ctx, api)
+// NotCreatedYet is the error for a part of the cluster that an unfinished create has not made.
+func (c *Clients) NotCreatedYet(what string) error {
+	return failure.New(failure.Failed, "cluster %s has no %s yet", c.Store.Cluster().Name, what).WithFix("Finish it: run its `kcl create` again.")
+}
+
+// Reachable returns a node's SSH client, if the node has a server and the cluster has an address.
+func (c *Clients) Reachable(n inventory.Node) (*node.Client, error) {
+	hasAddress := c.Store.Address().IsValid() || c.Nodes[0].IsExposed() && c.Nodes[0].DialAddress().IsValid()
+	if !hasAddress || len(c.Store.Node(n.Name).AcceptedHostKeys()) == 0 {
+		return nil, c.NotCreatedYet("server for " + n.Name)
 	}
+	return c.Hosts[n.Name], nil
 }
 
-func (f *Clients) NotCreatedYet(what string) error {
-	return failure.New(failure.Failed, "cluster %s has no %s yet", f.Store.Cluster().Name, what).WithFix("Finish it: run its `kcl create` again.")
-}
-
-// Reachable returns a node's SSH client, if the node has come far enough to have one.
-func (f *Clients) Reachable(m inventory.Node) (*node.Client, error) {
-	if !f.canBeReached() || len(f.Store.Node(m.Name).AcceptedHostKeys()) == 0 {
-		return nil, f.NotCreatedYet("server for " + m.Name)
-	}
-	return f.Hosts[m.Name], nil
-}
-
-func (f *Clients) canBeReached() bool {
-	return f.Store.Address().IsValid() || f.Nodes[0].IsExposed() && f.Nodes[0].DialAddress().IsValid()
-}
-
-// OpenGateway connects to any control-plane node.
-func (f *Clients) OpenGateway(ctx context.Context) error {
-	if _, err := f.Reachable(f.Nodes[0]); err != nil {
-		return err
-	}
-	return f.Gateway.Connect(ctx)
-}
-
-func (f *Clients) Connect(ctx context.Context, nodeName string) (*node.Client, error) {
-	m, err := inventory.Find(f.Nodes, nodeName)
+// Connect connects to the node that has that name, or whose server has.
+func (c *Clients) Connect(ctx context.Context, name string) (*node.Client, error) {
+	n, err := inventory.Find(c.Nodes, name)
 	if err != nil {
 		return nil, err
 	}
-	client, err := f.Reachable(m)
+	client, err := c.Reachable(n)
 	if err != nil {
 		return nil, err
 	}
 	return client, client.Connect(ctx)
 }
 
-// Borrow makes a fleet that has not connected yet use the connections of another, if that has the same nodes.
-// They stay open when it closes.
-func (f *Clients) Borrow(lender *Clients) {
-	if slices.Equal(slices.Sorted(maps.Keys(f.Hosts)), slices.Sorted(maps.Keys(lender.Hosts))) {
-		f.Hosts, f.Bastion, f.outside, f.Gateway, f.borrowed = maps.Clone(lender.Hosts), lender.Bastion, lender.outside, lender.Gateway, true
+// OpenGateway connects to any control-plane node.
+func (c *Clients) OpenGateway(ctx context.Context) error {
+	if _, err := c.Reachable(c.Nodes[0]); err != nil {
+		return err
 	}
+	return c.Gateway.Connect(ctx)
 }
 
-// Prefetch spares each node most of a plan's commands. The fleet is then of no use for a run.
-func (f *Clients) Prefetch() {
-	for _, m := range f.Nodes {
-		f.Hosts[m.Name] = f.Hosts[m.Name].WithPrefetch(func() node.Prefetch {
-			_ = keygen.IssueCertificates(f.Store, m) // The steps that need them report the error.
-			return nodeconfig.Prefetch(m)
-		})
-	}
-}
-
-func (f *Clients) Named(names []string) []inventory.Node {
-	return inventory.Where(f.Nodes, func(m inventory.Node) bool { return slices.Contains(names, m.Name) })
-}
-
-func (f *Clients) GatewayAnswers(ctx context.Context) (engine.Verdict, error) {
-	err := f.Gateway.Connect(ctx)
+// GatewayAnswers is a check that waits until a control-plane node accepts an SSH connection.
+func (c *Clients) GatewayAnswers(ctx context.Context) (engine.Verdict, error) {
+	err := c.Gateway.Connect(ctx)
 	if failure.Is(err, failure.Transient) {
 		return engine.Wait("%v", err), nil
 	}
-	return engine.Done(f.Store.Address().String()), err
+	return engine.Done(c.Store.Address().String()), err
 }
 
-// IfReachable passes over a node that is down. The way to the cluster must work.
-func (f *Clients) IfReachable(m inventory.Node, check engine.Check) engine.Check {
+// IfReachable skips a check on a node that is down. It fails if the gateway is down, since every node would then seem to be.
+func (c *Clients) IfReachable(n inventory.Node, check engine.Check) engine.Check {
 	return func(ctx context.Context) (engine.Verdict, error) {
-		if err := f.Gateway.Connect(ctx); err != nil {
+		if err := c.Gateway.Connect(ctx); err != nil {
 			return engine.Verdict{}, err
 		}
-		if !m.Record().Address.IsValid() || m.NeverContacted() || f.SSH(m.Name).Connect(ctx) != nil {
+		if !n.Record().Address.IsValid() || n.NeverContacted() || c.SSH(n.Name).Connect(ctx) != nil {
 			return engine.Done("it cannot be reached"), ctx.Err()
 		}
 		return check(ctx)
+	}
+}
+
+// WithAdmin turns a function that needs one control-plane node's API into a check.
+func (c *Clients) WithAdmin(via inventory.Node, check func(context.Context, orchestrator.Admin) (engine.Verdict, error)) engine.Check {
+	return using(sync.OnceValues(func() (orchestrator.Admin, error) { return c.Orchestrator.Admin(via) }), check)
+}
+
+// using connects when the check runs, which may be long after the graph is built.
+func using[T any](connect func() (T, error), check func(context.Context, T) (engine.Verdict, error)) engine.Check {
+	return func(ctx context.Context) (engine.Verdict, error) {
+		client, err := connect()
+		if err != nil {
+			return engine.Verdict{}, err
+		}
+		return check(ctx, client)
 	}
 }

@@ -8,61 +8,81 @@ import (
 	"example.com/kcl/internal/etcd"
 	"example.com/kcl/internal/inventory"
 	"example.com/kcl/internal/nodeconfig"
+	"example.com/kcl/internal/pki"
 	"example.com/kcl/internal/state"
 )
 
 // EtcdClients connects to the cluster's etcd through a control-plane node.
 type EtcdClients struct {
-	via *Clients
+	// Client returns the one client of all voting members.
+	Client func() (*etcd.Client, error)
 
-	mu         sync.Mutex
-	etcdClient *etcd.Client
-	// others are further clients, which are closed with the rest.
-	others []*etcd.Client
+	via     *Clients
+	connect func([]etcd.Member, pki.Pair, etcd.DialFunc) (*etcd.Client, error)
+	// open has a key for each *etcd.Client that is to be closed.
+	open sync.Map
 }
 
-func (e *EtcdClients) Client() (client *etcd.Client, err error) {
-	e.mu.Lock()
-	defer e.mu.Unlock()
-	if e.etcdClient == nil {
-		// A member that is still joining answers no call.
-		var voters []etcd.Member
-		for _, m := range inventory.Where(e.via.ControlPlane(), func(m inventory.Node) bool { return m.RunsEtcd() && !m.IsJoining() }) {
-			voters = append(voters, m.EtcdMember())
-		}
-		e.etcdClient, err = etcd.Connect(voters, e.via.Store.Cluster().Keys[state.EtcdCA], e.via.DialInside)
+func newEtcdClients(via *Clients, drivers Drivers) *EtcdClients {
+	e := &EtcdClients{via: via, connect: drivers.Etcd}
+	if e.connect == nil {
+		e.connect = etcd.Connect
 	}
-	return e.etcdClient, err
+	e.Client = sync.OnceValues(func() (*etcd.Client, error) {
+		// A member that is still joining answers no call.
+		return e.ClientOf(inventory.Where(via.ControlPlane(), func(n inventory.Node) bool { return n.RunsEtcd() && !n.IsJoining() })...)
+	})
+	return e
 }
 
-// ClientOf returns a client of one member alone.
-func (e *EtcdClients) ClientOf(m inventory.Node) (*etcd.Client, error) {
-	return e.KeepOpen(etcd.Connect([]etcd.Member{m.EtcdMember()}, e.via.Store.Cluster().Keys[state.EtcdCA], e.via.DialInside))
+// ClientOf returns a new client that calls only those nodes' members.
+func (e *EtcdClients) ClientOf(nodes ...inventory.Node) (*etcd.Client, error) {
+	var members []etcd.Member
+	for _, n := range nodes {
+		members = append(members, n.EtcdMember())
+	}
+	return e.KeepOpen(e.connect(members, e.via.Store.Cluster().Keys[state.EtcdCA], e.via.DialInside))
 }
 
+// KeepOpen takes the result of a connect, and has the client closed with the others.
 func (e *EtcdClients) KeepOpen(client *etcd.Client, err error) (*etcd.Client, error) {
-	e.mu.Lock()
-	defer e.mu.Unlock()
 	if err == nil {
-		e.others = append(e.others, client)
+		e.open.Store(client, nil)
 	}
 	return client, err
 }
 
-// Reach fails at once, and with the reason, if the way to etcd is down.
+func (e *EtcdClients) closeAll() {
+	for client := range e.open.Range {
+		client.(*etcd.Client).Close()
+	}
+}
+
+// Reach is Client, but fails at once, and with the reason, if the gateway is down.
 func (e *EtcdClients) Reach(ctx context.Context) (*etcd.Client, error) {
 	if err := e.via.Gateway.Connect(ctx); err != nil {
 		return nil, err
 	}
 	client, err := e.Client()
 	if err == nil {
-		// After a long outage the client would not try again for minutes.
 		client.ResetBackoff()
 	}
 	return client, err
 }
 
-// WithExternal goes through the first node, whose way to etcd is the one that matters.
+// Check turns a function that needs etcd into a check.
+func (e *EtcdClients) Check(check func(context.Context, *etcd.Client) (engine.Verdict, error)) engine.Check {
+	return using(e.Client, check)
+}
+
+// CheckMember turns one of etcd.Client's methods into a check about a node's member.
+func (e *EtcdClients) CheckMember(n inventory.Node, check func(*etcd.Client, context.Context, etcd.Member) (engine.Verdict, error)) engine.Check {
+	return e.Check(func(ctx context.Context, client *etcd.Client) (engine.Verdict, error) {
+		return check(client, ctx, n.EtcdMember())
+	})
+}
+
+// WithExternal calls use with a client of flannel's external etcd. It dials from a node, because the nodes are what must reach it.
 func (e *EtcdClients) WithExternal(use func(*etcd.Client) error) error {
 	record := e.via.Store.Cluster()
 	client, err := etcd.ConnectExternal(record.Spec.Flannel.EtcdEndpoints, nodeconfig.ExternalEtcdLogin(record), e.via.DialInside)
@@ -73,49 +93,22 @@ func (e *EtcdClients) WithExternal(use func(*etcd.Client) error) error {
 	return use(client)
 }
 
-func (e *EtcdClients) Check(check func(context.Context, *etcd.Client) (engine.Verdict, error)) engine.Check {
-	return func(ctx context.Context) (engine.Verdict, error) {
-		client, err := e.Client()
-		if err != nil {
-			return engine.Verdict{}, err
-		}
-		return check(ctx, client)
-	}
-}
-
-func (e *EtcdClients) CheckMember(m inventory.Node, check func(*etcd.Client, context.Context, etcd.Member) (engine.Verdict, error)) engine.Check {
-	return e.Check(func(ctx context.Context, client *etcd.Client) (engine.Verdict, error) {
-		return check(client, ctx, m.EtcdMember())
-	})
-}
-
-// WithFlannel lends out a client of the etcd that holds flannel's keys.
+// WithFlannel calls use with a client of whichever etcd holds flannel's keys.
 func (e *EtcdClients) WithFlannel(ctx context.Context, use func(*etcd.Client) error) error {
-	if !e.via.Store.Cluster().Spec.Flannel.HasExternalEtcd() {
-		client, err := e.Reach(ctx)
-		if err != nil {
-			return err
-		}
-		return use(client)
-	}
 	if err := e.via.Gateway.Connect(ctx); err != nil {
 		return err
 	}
-	return e.WithExternal(use)
+	if e.via.Store.Cluster().Spec.Flannel.HasExternalEtcd() {
+		return e.WithExternal(use)
+	}
+	client, err := e.Reach(ctx)
+	if err != nil {
+		return err
+	}
+	return use(client)
 }
 
-func (e *EtcdClients) closeAll() {
-	e.mu.Lock()
-	defer e.mu.Unlock()
-	if e.etcdClient != nil {
-		e.etcdClient.Close()
-	}
-	for _, client := range e.others {
-		client.Close()
-	}
-}
-
-// FlannelIsSetUp is true once flannel has an etcd that the cluster may use.
+// FlannelIsSetUp reports whether flannel has an etcd that the cluster may use.
 func FlannelIsSetUp(record state.Cluster) bool {
 	if record.Spec.Flannel.HasExternalEtcd() {
 		return record.Reached(state.FlannelPrefixClaimed)

@@ -1,4 +1,4 @@
-package connect
+package connect_test
 
 import (
 	"context"
@@ -14,12 +14,12 @@ import (
 	"testing"
 	"time"
 
+	"example.com/kcl/internal/connect"
 	"example.com/kcl/internal/converge"
 	"example.com/kcl/internal/engine"
 	"example.com/kcl/internal/existing"
 	"example.com/kcl/internal/keygen"
 	"example.com/kcl/internal/ops/logs"
-	"example.com/kcl/internal/ops/offline"
 	"example.com/kcl/internal/pki"
 	"example.com/kcl/internal/session"
 	"example.com/kcl/internal/spec"
@@ -90,7 +90,7 @@ func (r sshRun) measure(b *testing.B, t figures.Set) {
 }
 
 // deliver returns when the last host but the slow one had its secrets.
-func deliver(b *testing.B, nodes *Clients) (took time.Duration) {
+func deliver(b *testing.B, nodes *connect.Clients) (took time.Duration) {
 	c, began := converge.NewBuilder(nil, nodes), time.Now()
 	booted := c.Graph.Add(engine.Step{ID: "booted", Check: engine.Nothing})
 	for i, contact := range converge.ContactSteps(c, slices.Repeat([]*engine.Step{booted}, len(c.Clients.Nodes)), nil) {
@@ -122,13 +122,13 @@ func (r sshRun) cluster(b *testing.B) (*state.Store, *mockNetwork) {
 		"name: big\nimage: debian-12\nflavor: f\nnetwork: {subnet: 10.0.0.0/20}\nflannel: {network: 10.128.0.0/13}\nworkers: [{count: %d}]\n"+
 			"access: {bastion: {host: 127.0.0.1, port: %d, user: me, identityFile: %q, hostKey: %q}}",
 		r.hosts-1, listener.Addr().(*net.TCPAddr).Port, filepath.Join(dir, "key"), key.Public))))))
-	all := fixture.Must(keygen.Placeholders(file, offline.GuessChoices(file, "amd64")))
-	fixture.Must(0, keygen.AddSigningKey(all[0].store))
-	store := state.Home(dir).Draft(all[0].store.Cluster())
+	all := fixture.Placeholders(file)
+	fixture.Must(0, keygen.AddSigningKey(fixture.Store(all[0])))
+	store := state.Home(dir).Draft(fixture.Store(all[0]).Cluster())
 	for _, m := range all {
-		record := state.Node{Address: m.record().Address, ServerID: m.Name, OneTimeKey: fixture.Must(pki.NewSSHKey())}
+		record := state.Node{Address: m.Record().Address, ServerID: m.Name, OneTimeKey: fixture.Must(pki.NewSSHKey())}
 		fixture.Must(0, store.UpdateNode(m.Name, func(n *state.Node) { *n = record }))
-		if host := hosts.add(m.address().String(), record.OneTimeKey.Private); m.Name == slowHost {
+		if host := hosts.add(m.DialAddress().String(), record.OneTimeKey.Private); m.Name == slowHost {
 			host.delay = r.delay
 		}
 	}

@@ -7,27 +7,26 @@ import (
 	"example.com/kcl/internal/state"
 )
 
-// Verification ties a passed verify to the servers that passed it. An update
-// or a restore voids it by recording another value.
+// Verification records in the state which servers and add-ons last passed the verify phase. An update or a restore voids the record.
 type Verification struct{ *Clients }
 
-func (p Verification) digest() string {
+func (v Verification) digest() string {
 	hash := sha256.New()
-	for _, m := range p.Nodes {
-		fmt.Fprintln(hash, m.Name, m.Record().ServerID)
+	for _, n := range v.Nodes {
+		fmt.Fprintln(hash, n.Name, n.Record().ServerID)
 	}
 	// An add-on that is turned on gives verify more to prove.
-	for _, addon := range p.Store.Cluster().Choices.Addons.Enabled {
+	for _, addon := range v.Store.Cluster().Choices.Addons.Enabled {
 		fmt.Fprintln(hash, addon)
 	}
 	return fmt.Sprintf("%x", hash.Sum(nil))
 }
 
 // Passed reports whether the cluster has passed as it is now.
-func (p Verification) Passed() bool { return p.Store.Cluster().Verified == p.digest() }
+func (v Verification) Passed() bool { return v.Store.Cluster().Verified == v.digest() }
 
-// MarkPassed notes that it has.
-func (p Verification) MarkPassed() error {
-	digest := p.digest()
-	return p.Store.Update(func(c *state.Cluster) { c.Verified, c.Milestones[state.CreateFinished] = digest, true })
+// MarkPassed records that it has passed.
+func (v Verification) MarkPassed() error {
+	digest := v.digest()
+	return v.Store.Update(func(c *state.Cluster) { c.Verified, c.Milestones[state.CreateFinished] = digest, true })
 }

@@ -30,9 +30,9 @@ type kubernetes struct {
 	clients sync.Map
 }
 
-func (k *kubernetes) connector(m inventory.Node) kubeapi.Connector {
-	connect, _ := k.clients.LoadOrStore(m.Name, kubeapi.Connector(sync.OnceValues(func() (*kubeapi.Client, error) {
-		return kubeapi.Connect(m.Record().Address, k.Store.Cluster().Keys[state.KubernetesCA], k.Connections.DialInside)
+func (k *kubernetes) connector(n inventory.Node) kubeapi.Connector {
+	connect, _ := k.clients.LoadOrStore(n.Name, kubeapi.Connector(sync.OnceValues(func() (*kubeapi.Client, error) {
+		return kubeapi.Connect(n.Record().Address, k.Store.Cluster().Keys[state.KubernetesCA], k.Connections.DialInside)
 	})))
 	return connect.(kubeapi.Connector)
 }
@@ -42,8 +42,11 @@ func (k *kubernetes) connectToEndpoint() (*kubeapi.Client, error) {
 	return kubeapi.Connect(k.Store.Address(), k.Store.Cluster().Keys[state.KubernetesCA], k.Connections.DialEndpoint)
 }
 
-func (k *kubernetes) kubeMachine(m inventory.Node) kube.Machine {
-	return kube.Machine{Node: m.Node, Former: m.FormerLabels, Joining: m.IsJoining(), SSH: k.Connections.SSH(m.Name), Host: func() kubeadm.Host { return nodeconfig.KubeHost(m) }, API: k.connector(m)}
+func (k *kubernetes) kubeMachine(n inventory.Node) kube.Machine {
+	return kube.Machine{
+		Node: n.Node, Former: n.FormerLabels, Joining: n.IsJoining(), SSH: k.Connections.SSH(n.Name), API: k.connector(n),
+		Host: func() kubeadm.Host { return nodeconfig.KubeHost(n) },
+	}
 }
 
 func (k *kubernetes) builder(graph *engine.Graph, members []Member) kube.Builder {
@@ -52,9 +55,9 @@ func (k *kubernetes) builder(graph *engine.Graph, members []Member) kube.Builder
 		Graph: graph, Cluster: record.Spec, CA: record.Keys[state.KubernetesCA].Cert, API: k.connector(k.Nodes[0]),
 		Republish: !record.IsCreated() && record.Reached(state.SettingsChanged),
 	}
-	for _, m := range members {
-		part := k.kubeMachine(m.Node)
-		part.Prepared, part.EtcdReady, part.Networked = m.Prepared, m.EtcdReady, m.Networked
+	for _, n := range members {
+		part := k.kubeMachine(n.Node)
+		part.Prepared, part.EtcdReady, part.Networked = n.Prepared, n.EtcdReady, n.Networked
 		b.Machines = append(b.Machines, part)
 	}
 	return b
@@ -79,8 +82,8 @@ func (k *kubernetes) verifier(graph *engine.Graph, record Verification) verify.B
 		Graph: graph, Cluster: cluster.Spec, API: k.connector(k.Nodes[0]), EndpointAPI: k.connectToEndpoint, Record: record,
 		NetworkPolicy: slices.Contains(addons.Enabled(cluster.Choices.Addons), addons.NetworkPolicy),
 	}
-	for _, m := range k.Nodes {
-		b.Machines = append(b.Machines, k.kubeMachine(m))
+	for _, n := range k.Nodes {
+		b.Machines = append(b.Machines, k.kubeMachine(n))
 	}
 	return b
 }
@@ -104,26 +107,26 @@ func (k *kubernetes) EndpointAdmin() (Admin, error) {
 }
 
 // Retired skips a node that is down, since nothing runs on it.
-func (k *kubernetes) Retired(m inventory.Node) engine.Check {
-	return k.Connections.IfReachable(m, kube.ControlPlaneStopped(k.kubeMachine(m)))
+func (k *kubernetes) Retired(n inventory.Node) engine.Check {
+	return k.Connections.IfReachable(n, kube.ControlPlaneStopped(k.kubeMachine(n)))
 }
 
-func (k *kubernetes) BinariesUpdated(m inventory.Node) engine.Check {
-	return kube.KubeletUpgradePrepared(k.kubeMachine(m), m.Cluster, m.Member.Software)
+func (k *kubernetes) BinariesUpdated(n inventory.Node) engine.Check {
+	return kube.KubeletUpgradePrepared(k.kubeMachine(n), n.Cluster, n.Member.Software)
 }
 
-func (k *kubernetes) AgentRestarted(m inventory.Node) engine.Check {
-	return kube.KubeletRestarted(k.kubeMachine(m), m.Member.Software)
+func (k *kubernetes) AgentRestarted(n inventory.Node) engine.Check {
+	return kube.KubeletRestarted(k.kubeMachine(n), n.Member.Software)
 }
 
-func (k *kubernetes) SettingsAccepted(m inventory.Node, wanted *spec.Cluster) engine.Check {
-	present := m.Cluster
-	m.Cluster = wanted
-	config, err := keygen.Render(k.Store, m, nodeconfig.Files)
+func (k *kubernetes) SettingsAccepted(n inventory.Node, wanted *spec.Cluster) engine.Check {
+	present := n.Cluster
+	n.Cluster = wanted
+	config, err := keygen.Render(k.Store, n, nodeconfig.Files)
 	if err != nil {
 		return func(context.Context) (engine.Verdict, error) { return engine.Verdict{}, err }
 	}
-	return kube.SettingsAccepted(k.kubeMachine(m), present, wanted, config)
+	return kube.SettingsAccepted(k.kubeMachine(n), present, wanted, config)
 }
 
 func (k *kubernetes) SettingsPublished() engine.Check {
@@ -135,11 +138,11 @@ func (*kubernetes) RestartingRuntime(_, _ inventory.Node, check engine.Check) en
 	return check
 }
 
-func (k *kubernetes) StaticPods(m inventory.Node) StaticPods {
-	if !m.ControlPlane {
+func (k *kubernetes) StaticPods(n inventory.Node) StaticPods {
+	if !n.ControlPlane {
 		return nil
 	}
-	return kubeStaticPods{kube.NewControlPlaneFiles(k.kubeMachine(m), m.Cluster), k.kubeMachine(m)}
+	return kubeStaticPods{kube.NewControlPlaneFiles(k.kubeMachine(n), n.Cluster), k.kubeMachine(n)}
 }
 
 type kubeStaticPods struct {
@@ -149,11 +152,11 @@ type kubeStaticPods struct {
 
 func (p kubeStaticPods) ManifestsWritten() engine.Check { return kube.ManifestsWritten(p.machine) }
 
-func (*kubernetes) Probes(m inventory.Node) map[string]Probe {
+func (*kubernetes) Probes(n inventory.Node) map[string]Probe {
 	probes := map[string]Probe{}
 	for _, component := range kubeadm.Components() {
 		probes[component.Name] = func(ctx context.Context, dial node.DialFunc) error {
-			return kube.Probe(ctx, dial, component.HealthURL(m.Cluster))
+			return kube.Probe(ctx, dial, component.HealthURL(n.Cluster))
 		}
 	}
 	return probes
@@ -192,11 +195,9 @@ func (k *kubernetes) Workloads(ctx context.Context, limit time.Duration) *health
 	return found
 }
 
-func (k *kubernetes) Certificates(ctx context.Context, m inventory.Node) (map[string]pki.Pair, error) {
-	return kube.Certificates(ctx, k.Connections.SSH(m.Name))
+func (k *kubernetes) Certificates(ctx context.Context, n inventory.Node) (map[string]pki.Pair, error) {
+	return kube.Certificates(ctx, k.Connections.SSH(n.Name))
 }
-
-func (k *kubernetes) AsKubernetes() Kubernetes { return kubernetesExtras{k} }
 
 type kubeAdmin struct{ *kubeapi.Client }
 
@@ -206,8 +207,8 @@ func (a kubeAdmin) NodeStates(ctx context.Context) (map[string]NodeState, error)
 		return nil, err
 	}
 	nodes := map[string]NodeState{}
-	for name, n := range found {
-		nodes[name] = NodeState{Ready: n.Ready, Reason: n.Reason, Version: n.Version, BootID: n.BootID}
+	for name, status := range found {
+		nodes[name] = NodeState(status)
 	}
 	return nodes, nil
 }

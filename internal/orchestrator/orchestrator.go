@@ -1,3 +1,4 @@
+// Package orchestrator puts Kubernetes and Docker Swarm behind one interface, so that operations need not know which a cluster runs.
 package orchestrator
 
 import (
@@ -21,11 +22,9 @@ type Orchestrator interface {
 	installer
 	updater
 	observer
-	// Admin calls the API of one control-plane node, and endpointAdmin the API at the cluster's address, as a user would.
+	// Admin calls the API of one control-plane node, and EndpointAdmin the API at the cluster's address, as a user would.
 	Admin(via inventory.Node) (Admin, error)
 	EndpointAdmin() (Admin, error)
-	// AsKubernetes is nil for Swarm.
-	AsKubernetes() Kubernetes
 }
 
 // installer adds steps to a graph.
@@ -41,46 +40,46 @@ type installer interface {
 // updater changes the nodes of a running cluster.
 type updater interface {
 	// Retired takes a node out of the control plane, before its etcd member is removed.
-	Retired(m inventory.Node) engine.Check
-	// BinariesUpdated comes after a node has got all new binaries but its agent, and reloaded after it has got that too.
-	BinariesUpdated(m inventory.Node) engine.Check
-	AgentRestarted(m inventory.Node) engine.Check
+	Retired(n inventory.Node) engine.Check
+	// BinariesUpdated comes after a node has got all new binaries except its agent, the kubelet, and AgentRestarted after it has got the agent too.
+	BinariesUpdated(n inventory.Node) engine.Check
+	AgentRestarted(n inventory.Node) engine.Check
 	// SettingsAccepted has a node check the settings of the wanted file, before it is drained for them.
-	SettingsAccepted(m inventory.Node, wanted *spec.Cluster) engine.Check
+	SettingsAccepted(n inventory.Node, wanted *spec.Cluster) engine.Check
 	// SettingsPublished writes the cluster-wide settings, once the whole control plane has the new software.
 	SettingsPublished() engine.Check
 	// RestartingRuntime guards a check whose change restarts the container runtime. A worker is watched through the manager.
-	RestartingRuntime(m, manager inventory.Node, check engine.Check) engine.Check
+	RestartingRuntime(n, manager inventory.Node, check engine.Check) engine.Check
 	// StaticPods is nil for a node that runs no static pods.
-	StaticPods(m inventory.Node) StaticPods
+	StaticPods(n inventory.Node) StaticPods
 }
 
 // observer reads the cluster's health.
 type observer interface {
 	// Probes returns a check for each component of a control-plane node, by the name of its condition.
-	Probes(m inventory.Node) map[string]Probe
+	Probes(n inventory.Node) map[string]Probe
 	// Workloads is nil for an orchestrator that runs none of its own.
 	Workloads(ctx context.Context, limit time.Duration) *health.Workloads
-	// Certificates returns those on a control-plane node that the state lacks.
-	Certificates(ctx context.Context, m inventory.Node) (map[string]pki.Pair, error)
+	// Certificates returns the certificates on a control-plane node that are not in the state.
+	Certificates(ctx context.Context, n inventory.Node) (map[string]pki.Pair, error)
 }
 
-// Kubernetes is the part of an orchestrator that Swarm has no counterpart of.
+// Kubernetes has the operations for which Swarm has no counterpart.
 type Kubernetes interface {
-	// APIOf connects to one API server, and endpointAPI to the cluster's address. They are for questions that an operation can do without.
-	APIOf(m inventory.Node) (*kubeapi.Client, error)
+	// APIOf connects to one API server, and EndpointAPI to the cluster's address. They are for questions that an operation can do without.
+	APIOf(n inventory.Node) (*kubeapi.Client, error)
 	EndpointAPI() (*kubeapi.Client, error)
 	// UpdateCloudConfig adds the steps after which the add-ons run with the state's credential and CA.
 	UpdateCloudConfig(addons kubeaddons.Installer)
 	// StartControlPlane adds the steps that start a restored control plane, and returns those after which it serves.
 	StartControlPlane(graph *engine.Graph, members []Member) []*engine.Step
-	Registered(m inventory.Node) engine.Check
+	Registered(n inventory.Node) engine.Check
 	NodesPruned(isFormer func(server string) bool) engine.Check
-	NodeIsReady(via, m inventory.Node) engine.Check
-	KubeletClientBound(m inventory.Node) engine.Check
-	KubeletClientCertValid(m inventory.Node) engine.Check
-	KubeletServesCert(m inventory.Node) engine.Check
-	CertificatesRenewed(m inventory.Node, round string) engine.Check
+	NodeIsReady(via, n inventory.Node) engine.Check
+	KubeletClientBound(n inventory.Node) engine.Check
+	KubeletClientCertValid(n inventory.Node) engine.Check
+	KubeletServesCert(n inventory.Node) engine.Check
+	CertificatesRenewed(n inventory.Node, round string) engine.Check
 	RewriteSecrets(ctx context.Context, names []string) error
 }
 
@@ -108,8 +107,8 @@ type StaticPods interface {
 type connections interface {
 	SSH(name string) *node.Client
 	// IfReachable skips a check on a node that is down.
-	IfReachable(m inventory.Node, check engine.Check) engine.Check
-	// DialInside dials from a control-plane node, and dialEndpoint dials the cluster's address.
+	IfReachable(n inventory.Node, check engine.Check) engine.Check
+	// DialInside dials from a control-plane node, and DialEndpoint dials the cluster's address.
 	DialInside(ctx context.Context, address string) (net.Conn, error)
 	DialEndpoint(ctx context.Context, address string) (net.Conn, error)
 }
@@ -122,18 +121,20 @@ type Scope struct {
 	Connections connections
 }
 
-// New returns the one that the cluster's file chooses.
-func New(scope Scope) Orchestrator {
+// New returns the orchestrator that the cluster file chooses. The second result is nil for Swarm.
+func New(scope Scope) (Orchestrator, Kubernetes) {
 	if scope.Store.Cluster().Spec.Swarm() {
-		return dockerSwarm{scope}
+		return dockerSwarm{scope}, nil
 	}
-	return &kubernetes{Scope: scope}
+	k := &kubernetes{Scope: scope}
+	return k, kubernetesOnly{k}
 }
 
-// Member is a node on its way into the cluster.
+// Member is a node to make part of the cluster, with the steps that the orchestrator must wait for.
 type Member struct {
 	Node inventory.Node
-	// Prepared is done when the node has its binaries, equipped when it has its secrets too and etcd runs, and networked when flannel runs on it.
+	// Prepared is done when the node has its binaries, EtcdReady when it also has its secrets and etcd runs,
+	// and Networked when flannel runs on it.
 	Prepared, EtcdReady, Networked *engine.Step
 }
 
@@ -147,7 +148,7 @@ type Installation struct {
 
 // Installed holds the last steps of an installation.
 type Installed struct {
-	// Ready has the step at which each member is Ready, and addons the last step of each add-on.
+	// Ready has the step at which each member is Ready, and Addons the last step of each add-on.
 	Ready, Addons []*engine.Step
 	// Verify adds the steps of the verify phase.
 	Verify func(record Verification, after ...*engine.Step)

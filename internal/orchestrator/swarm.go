@@ -20,8 +20,8 @@ import (
 
 type dockerSwarm struct{ Scope }
 
-func (s dockerSwarm) connect(m inventory.Node) (*swarm.API, error) {
-	return swarm.ConnectThrough(s.Connections.SSH(m.Name), s.Store.Cluster().Keys[state.DockerCA])
+func (s dockerSwarm) connect(n inventory.Node) (*swarm.API, error) {
+	return swarm.ConnectThrough(s.Connections.SSH(n.Name), s.Store.Cluster().Keys[state.DockerCA])
 }
 
 // connectToEndpoint makes a new client each time, since a dashboard may outlive a floating IP.
@@ -31,17 +31,20 @@ func (s dockerSwarm) connectToEndpoint() (*swarm.API, error) {
 
 func (s dockerSwarm) builder(graph *engine.Graph) swarm.Builder {
 	b := swarm.Builder{Graph: graph, Cluster: s.Store.Cluster().Spec, Record: s.Store, EndpointAPI: s.connectToEndpoint}
-	for _, m := range s.Nodes {
-		api := sync.OnceValues(func() (*swarm.API, error) { return s.connect(m) })
-		b.Machines = append(b.Machines, swarm.Machine{Node: m.Node, Former: m.FormerLabels, SSH: s.Connections.SSH(m.Name), API: api, Host: func() dockerd.Host { return nodeconfig.DockerHost(m) }})
+	for _, n := range s.Nodes {
+		api := sync.OnceValues(func() (*swarm.API, error) { return s.connect(n) })
+		b.Machines = append(b.Machines, swarm.Machine{
+			Node: n.Node, Former: n.FormerLabels, SSH: s.Connections.SSH(n.Name), API: api,
+			Host: func() dockerd.Host { return nodeconfig.DockerHost(n) },
+		})
 	}
 	return b
 }
 
 func (s dockerSwarm) Install(graph *engine.Graph, what Installation) (result Installed) {
 	b := s.builder(graph)
-	for i, m := range what.Members {
-		b.Machines[i].Networked = m.Networked
+	for i, n := range what.Members {
+		b.Machines[i].Networked = n.Networked
 	}
 	built := b.Build()
 	for _, ready := range built.Ready {
@@ -69,28 +72,28 @@ func (s dockerSwarm) EndpointAdmin() (Admin, error) {
 	return swarmAdmin{api}, err
 }
 
-func (s dockerSwarm) Retired(m inventory.Node) engine.Check {
+func (s dockerSwarm) Retired(n inventory.Node) engine.Check {
 	return func(ctx context.Context) (engine.Verdict, error) {
 		api, err := s.connect(s.Nodes[0])
 		if err != nil {
 			return engine.Verdict{}, err
 		}
-		return api.Demoted(ctx, m.Server)
+		return api.Demoted(ctx, n.Server)
 	}
 }
 
-func (s dockerSwarm) RestartingRuntime(m, manager inventory.Node, check engine.Check) engine.Check {
-	if m.ControlPlane {
-		manager = m
+func (s dockerSwarm) RestartingRuntime(n, manager inventory.Node, check engine.Check) engine.Check {
+	if n.ControlPlane {
+		manager = n
 	}
-	restart := &swarm.Restart{Server: m.Server, Node: s.Connections.SSH(m.Name), Manager: s.Connections.SSH(manager.Name)}
+	restart := &swarm.Restart{Server: n.Server, Node: s.Connections.SSH(n.Name), Manager: s.Connections.SSH(manager.Name)}
 	return restart.Around(check)
 }
 
 // Probes asks each manager for the nodes, which it can list only while it is a manager and reaches the leader.
-func (s dockerSwarm) Probes(m inventory.Node) map[string]Probe {
+func (s dockerSwarm) Probes(n inventory.Node) map[string]Probe {
 	return map[string]Probe{health.SwarmManager: func(ctx context.Context, _ node.DialFunc) error {
-		api, err := s.connect(m)
+		api, err := s.connect(n)
 		if err == nil {
 			_, err = api.Nodes(ctx)
 		}
@@ -116,8 +119,6 @@ func (dockerSwarm) SettingsAccepted(inventory.Node, *spec.Cluster) engine.Check 
 func (dockerSwarm) StaticPods(inventory.Node) StaticPods { return nil }
 
 func (dockerSwarm) Workloads(context.Context, time.Duration) *health.Workloads { return nil }
-
-func (dockerSwarm) AsKubernetes() Kubernetes { return nil }
 
 type swarmAdmin struct{ *swarm.API }
 
