@@ -51,7 +51,7 @@ func TestCreateDetectsAnImportedImagesSystem(t *testing.T) {
 	w := newImageWorld(t)
 	w.importing(w.file("a.img", w.data)).is(t, 0, "Pass --os", "Pass --arch")
 	w.importing(w.file("b.img", w.data), "--os", "Debian", "--arch", "amd64").is(t, 0)
-	w.create("name: demo\nimage: a\nflavor: m1.medium\n", "--dry-run").is(t, 3, "does not say what system")
+	w.create("name: demo\nimage: a\nflavor: m1.medium\n", "--dry-run").is(t, 3, "does not say which operating system")
 	w.create("name: demo\nimage: b\nflavor: m1.medium\n", "--dry-run").is(t, 0)
 }
 

@@ -114,7 +114,7 @@ func TestFailureStaysInTheScrollback(t *testing.T) {
 	if exit := terminal.Wait(patience); exit != 1 {
 		t.Errorf("exit %d", exit)
 	}
-	terminal.Await(patience, "✗ servers", "Error: server/node-", "Mend the cause")
+	terminal.Await(patience, "✗ servers", "Error: server/node-", "Fix the cause")
 }
 
 func TestWatchWithNoTerminalPrintsTheStatus(t *testing.T) {

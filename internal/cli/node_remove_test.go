@@ -62,7 +62,7 @@ func TestAServerThatIsAnotherNodesIsNotRemovedByItsID(t *testing.T) {
 	b, n := w.builder(), w.state().Cluster().Spec.Nodes()[1]
 	n.Name = "node-7"
 	b.RemoveServer(n, w.serverNamed("demo-node-1"))
-	if err := w.runGraph(b.Graph); !strings.Contains(fmt.Sprint(err), "no longer marked") {
+	if err := w.runGraph(b.Graph); !strings.Contains(fmt.Sprint(err), "no longer has this node's owner tag") {
 		t.Errorf("got %v", err)
 	}
 	w.counts(map[string]int{"server": 3})

@@ -46,7 +46,7 @@ flannel: {subnetLen: 18}
 		"1:7: name: the project has a cluster named demo", `2:8: image: the cloud has no image "debian-13"`,
 		"controlPlane.flavor: flavor", `controlPlane.zones[0]: Nova has no available zone "mars"`,
 		`identity: identity.credential sandbox-other`, "at most 5 free addresses, and there are 7 nodes",
-		`more than one network is named "twin"`, `the pods' range (10.244.0.0/16) overlaps network "tiny"`,
+		`more than one network is named "twin"`, `the pod CIDR (10.244.0.0/16) overlaps network "tiny"`,
 		"the quota of servers has 1 left of 4, and the cluster needs 7", "the quota of sec. rules")
 	w.isUntouched()
 }
@@ -156,7 +156,7 @@ func TestRenamedServerIsNotCountedAgain(t *testing.T) {
 func TestAnotherClustersNetworkIsNotBorrowed(t *testing.T) {
 	w := newWorld(t, api.Options{})
 	w.create(minimal, "--until", "network").is(t, 0)
-	w.create("name: guest\nimage: debian-12\nflavor: m1.medium\nnetwork: {existing: demo}").is(t, 3, "is cluster demo's")
+	w.create("name: guest\nimage: debian-12\nflavor: m1.medium\nnetwork: {existing: demo}").is(t, 3, "belongs to cluster demo")
 }
 
 func TestNetworkWithSeveralSubnetsAndAnyNameIsBorrowed(t *testing.T) {

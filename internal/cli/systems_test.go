@@ -77,11 +77,11 @@ func TestSystemThatCannotWorkIsRefusedBeforeAnythingIsMade(t *testing.T) {
 	w.offer("ubuntu", "", "x86_64")
 
 	pool := func(keys string) string { return minimal + "workers: [{name: a, " + keys + "}]\n" }
-	w.create(pool("image: golden")).is(t, 3, "workers[0].image", "does not say what system it holds", "Add `os:` with one of ubuntu, debian")
+	w.create(pool("image: golden")).is(t, 3, "workers[0].image", "does not say which operating system it holds", "Add `os:` with one of ubuntu, debian")
 	w.create(pool("image: stream")).is(t, 3, `does not support the operating system "centos"`)
 	w.create(pool("image: flatcar-arm")+"network: {existing: static}").is(t, 3, "flatcar learns its address by DHCP alone")
 	w.create(pool("image: flatcar-arm")+"components: {runc: {url: 'https://example.org/runc'}}").is(t, 3, "components.runc: this pins one file")
-	w.create(pool("image: ubuntu")+"mirrors: {packages: 'http://m/debian'}").is(t, 3, "mirrors.packages: this is the archive of one system")
+	w.create(pool("image: ubuntu")+"mirrors: {packages: 'http://m/debian'}").is(t, 3, "mirrors.packages: this is the package repository of one operating system")
 	w.create(pool("image: ubuntu")+"mirrors: {packages: 'http://m/{os}'}", "--dry-run").is(t, 0)
 	w.create(pool("image: flatcar-arm")+"os: debian", "--dry-run").is(t, 0, `pool a is set up as debian, and its image "flatcar-arm" looks like flatcar`)
 	w.isUntouched()

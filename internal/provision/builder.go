@@ -14,7 +14,7 @@ import (
 	"example.com/kcl/internal/provision/resource"
 )
 
-// The phases whose steps are here.
+// The phases of a create in which cloud resources are created.
 const (
 	PhaseTrust   engine.Phase = "trust"
 	PhaseNetwork engine.Phase = "network"
@@ -43,12 +43,12 @@ func (b Builder) networkStep(id, title string) *engine.Step {
 	return b.Graph.Add(engine.Step{ID: id, Title: title, Phase: PhaseNetwork})
 }
 
-// saveSole records the ID of the cluster's only resource of a kind, once its step has found it.
-func (b Builder) saveSole(kind, id string, verdict engine.Verdict, err error) error {
+// saveID records the ID of a resource that belongs to no node, once its step is done.
+func (b Builder) saveID(kind, role, id string, verdict engine.Verdict, err error) error {
 	if err != nil || !verdict.IsDone() {
 		return err
 	}
-	return b.Inventory.Tracker.Save(resource.Purpose{Kind: kind, Role: b.Owner.Name}, id)
+	return b.Inventory.Tracker.Save(resource.Purpose{Kind: kind, Role: role}, id)
 }
 
 // OwnerTagsStep is the ID of the step that OwnerTags adds.
@@ -64,8 +64,8 @@ func (b Builder) OwnerTags() *engine.Step {
 	return step
 }
 
-// saveLockID records the lock's port. A create makes that port after the nodes have got their last copy of the state.
-// So that a second create changes nothing, the ID waits for the first operation, which saves the node inventory anyway.
+// saveLockID records the ID of the lock's port. A create adds that port after the nodes have received their last copy of the state. A
+// second create must change nothing, so the ID is first saved by a later operation, which saves the node inventory anyway.
 func (b Builder) saveLockID(ctx context.Context) (engine.Verdict, error) {
 	store := b.Inventory.Tracker.Store()
 	if store == nil || store.Cluster().Roster == nil {

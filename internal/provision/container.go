@@ -24,14 +24,14 @@ import (
 	"example.com/kcl/internal/provision/resource"
 )
 
-// signedUntil is the end of 2099. An upload address is revoked by changing the key, not by time, so that copies go on in a forgotten cluster.
+// signedUntil is the end of 2099. An upload URL is revoked by changing the key and not by expiry, so that an unattended cluster keeps uploading.
 const signedUntil = 4102444799
 
-// Container is a cluster's folder in a Swift container. kcl makes the container if it is missing, and never removes anything from it.
+// Container is a cluster's directory in a Swift container. kcl creates the container if it is missing, and never deletes anything from it.
 type Container struct {
-	session      *cloud.Session
-	swift        *gophercloud.ServiceClient
-	name, folder string
+	session         *cloud.Session
+	swift           *gophercloud.ServiceClient
+	name, directory string
 }
 
 // NewContainer makes no request.
@@ -40,16 +40,16 @@ func NewContainer(session *cloud.Session, name string, owner resource.Owner) (*C
 	if err == nil && swift == nil {
 		err = failure.Refuse("Remove backup.objectStorage, and keep copies with `kcl backup`.", "the cloud has no object storage in this region")
 	}
-	return &Container{session: session, swift: swift, name: name, folder: owner.UniqueName() + "/"}, err
+	return &Container{session: session, swift: swift, name: name, directory: owner.UniqueName() + "/"}, err
 }
 
-// Upload lets its holder write objects in the cluster's folder, and neither read, list nor delete any.
+// Upload lets its holder write objects in the cluster's directory, but not read, list or delete them.
 type Upload struct {
 	Prefix url.URL
 	Query  string
 }
 
-// Writable checks that the container exists and has a key to sign with, and gives an Upload that Swift has accepted.
+// Writable checks that the container exists and has a signing key, and returns an Upload that Swift has accepted.
 func (c *Container) Writable(ctx context.Context) (Upload, engine.Verdict, error) {
 	found, err := containers.Get(ctx, c.swift, c.name, containers.GetOpts{Newest: true}).Extract()
 	switch {
@@ -68,16 +68,12 @@ func (c *Container) Writable(ctx context.Context) (Upload, engine.Verdict, error
 	if errors.Is(err, errNotHonoured) {
 		upload, err = c.signAsAccount(ctx)
 	}
-	return upload, engine.Done(c.name + "/" + c.folder), err
+	return upload, engine.Done(c.name + "/" + c.directory), err
 }
 
-const errNotHonoured = sentinel("Swift does not accept a temporary URL")
+var errNotHonoured = errors.New("Swift does not accept a temporary URL")
 
-type sentinel string
-
-func (s sentinel) Error() string { return string(s) }
-
-// signAsAccount is for Ceph, which honours only the account's key. That one is the whole project's, so kcl does not set it.
+// signAsAccount is for Ceph, which accepts only the account's key. The whole project shares that key, so kcl does not set it.
 func (c *Container) signAsAccount(ctx context.Context) (Upload, error) {
 	account, err := accounts.Get(ctx, c.swift, nil).Extract()
 	if err != nil {
@@ -91,17 +87,17 @@ func (c *Container) signAsAccount(ctx context.Context) (Upload, error) {
 	return upload, err
 }
 
-// sign tries the signature with HEAD, which one for PUT also allows.
+// sign creates a temporary URL for PUT and tests it with HEAD, which the same signature also allows.
 func (c *Container) sign(ctx context.Context, key string) (Upload, error) {
-	prefix, err := url.Parse(c.swift.ServiceURL(c.name, c.folder))
+	prefix, err := url.Parse(c.swift.ServiceURL(c.name, c.directory))
 	if err != nil {
 		return Upload{}, err
 	}
-	// Swift signs the path from its version on.
+	// The signature covers the path from the API version onward.
 	_, path, _ := strings.Cut(prefix.Path, "/v1/")
 	mac := hmac.New(sha256.New, []byte(key))
 	fmt.Fprintf(mac, "PUT\n%d\nprefix:/v1/%s", signedUntil, path)
-	upload := Upload{Prefix: *prefix, Query: fmt.Sprintf("temp_url_sig=%x&temp_url_expires=%d&temp_url_prefix=%s", mac.Sum(nil), signedUntil, c.folder)}
+	upload := Upload{Prefix: *prefix, Query: fmt.Sprintf("temp_url_sig=%x&temp_url_expires=%d&temp_url_prefix=%s", mac.Sum(nil), signedUntil, c.directory)}
 	switch status, err := c.session.HeadSigned(ctx, prefix.String()+"probe?"+upload.Query); {
 	case err != nil:
 		return Upload{}, err
@@ -111,30 +107,30 @@ func (c *Container) sign(ctx context.Context, key string) (Upload, error) {
 	return upload, nil
 }
 
-// Object is a copy in the cluster's folder.
+// Object is an object in the cluster's directory.
 type Object struct {
 	Name     string
 	Bytes    int64
 	Modified time.Time
 }
 
-// Objects lists the cluster's folder. A container that does not exist has none.
+// Objects lists the cluster's directory. The list is empty if the container does not exist.
 func (c *Container) Objects(ctx context.Context) (all []Object, err error) {
-	found, err := resource.ListAll(ctx, objects.List(c.swift, c.name, objects.ListOpts{Prefix: c.folder}), objects.ExtractInfo)
+	found, err := resource.ListAll(ctx, objects.List(c.swift, c.name, objects.ListOpts{Prefix: c.directory}), objects.ExtractInfo)
 	if cloud.Status(err) == http.StatusNotFound {
 		return nil, nil
 	}
 	for _, o := range found {
-		all = append(all, Object{Name: strings.TrimPrefix(o.Name, c.folder), Bytes: o.Bytes, Modified: o.LastModified})
+		all = append(all, Object{Name: strings.TrimPrefix(o.Name, c.directory), Bytes: o.Bytes, Modified: o.LastModified})
 	}
 	return all, err
 }
 
-// Download gives an object to use, as a stream.
+// Download passes an object's content to use, as a stream.
 func (c *Container) Download(ctx context.Context, name string, use func(io.Reader) error) error {
-	reply := objects.Download(cloud.Streaming(ctx), c.swift, c.name, c.folder+name, objects.DownloadOpts{Newest: true})
+	reply := objects.Download(cloud.Streaming(ctx), c.swift, c.name, c.directory+name, objects.DownloadOpts{Newest: true})
 	if reply.Err != nil {
-		return fmt.Errorf("download %s from container %s: %w", c.folder+name, c.name, cloud.Explain(reply.Err))
+		return fmt.Errorf("download %s from container %s: %w", c.directory+name, c.name, cloud.Explain(reply.Err))
 	}
 	defer reply.Body.Close()
 	return use(reply.Body)

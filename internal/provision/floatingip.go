@@ -16,17 +16,17 @@ import (
 	"example.com/kcl/internal/provision/resource"
 )
 
-// FloatingIP says where one of the cluster's outside addresses leads.
+// FloatingIP describes one of the cluster's floating IPs, and the port that it is attached to.
 type FloatingIP struct {
 	// Node is empty for the cluster's own address.
 	Node       string
 	ExternalID string
 	Port       engine.Out[Port]
-	// MayLeadToEndpoint leaves it on the API's load balancer or shared port, unless that is broken.
+	// MayLeadToEndpoint leaves the floating IP on the API's load balancer or shared port, unless that is broken.
 	MayLeadToEndpoint bool
 }
 
-// FloatingIP makes an outside address. Neutron refuses that until the port's subnet is routed.
+// FloatingIP creates a floating IP. Neutron refuses that until the port's subnet is routed.
 func (b Builder) FloatingIP(wanted FloatingIP, routed ...*engine.Step) engine.Out[netip.Addr] {
 	step := b.networkStep(strings.TrimSuffix("floating-ip/"+wanted.Node, "/"), "Floating IP").After(routed...)
 	step.Node = wanted.Node
@@ -80,8 +80,7 @@ func (b Builder) isEndpoint(ctx context.Context, portID string) (bool, error) {
 	}), err
 }
 
-// MoveFloatingIP checks that the cluster's address leads to a port. Connections
-// do not outlive a move, so moved is called after each try.
+// MoveFloatingIP checks that the cluster's floating IP is attached to a port. A move breaks open connections, so moved is called after each try.
 func (b Builder) MoveFloatingIP(port func() Port, moved func()) engine.Check {
 	return func(ctx context.Context) (engine.Verdict, error) {
 		found, err := b.floatingIPsOf(ctx, "")

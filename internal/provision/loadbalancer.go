@@ -29,9 +29,9 @@ type Balancer struct {
 	// Members are the control plane's ports. The balancer's address is in the first one's subnet.
 	Members   []engine.Out[Port]
 	Listeners []Listener
-	// Allowed is nil to let everyone in.
+	// Allowed lists the CIDRs that may connect. It is nil to allow everyone.
 	Allowed []netip.Prefix
-	// Address, if valid, is the one that users know already.
+	// Address, if valid, is the address of an earlier load balancer, which clients already use.
 	Address netip.Addr
 }
 
@@ -39,12 +39,11 @@ type Balancer struct {
 type Listener struct {
 	Name string
 	Port int
-	// HealthPath, if set, answers 200 by HTTPS on a member that is fit.
+	// HealthPath, if set, is an HTTPS path at which a healthy member answers 200.
 	HealthPath string
 }
 
-// balancerStep builds a load balancer one call at a time, which every provider
-// can do, and so mends one that has lost a part.
+// balancerStep builds a load balancer one call at a time. Every provider supports that, and it also repairs one that has lost a part.
 type balancerStep struct {
 	inv   *resource.Inventory
 	owner resource.Owner
@@ -53,7 +52,7 @@ type balancerStep struct {
 	members []func() Port
 }
 
-// Balancer makes the API's load balancer, and gives the port of its address.
+// Balancer creates the API's load balancer, and returns the port of its address.
 func (b Builder) Balancer(wanted Balancer) engine.Out[Port] {
 	step := b.networkStep("load-balancer", "Load balancer")
 	step.Timeout = balancerTimeout
@@ -73,7 +72,7 @@ func (s *balancerStep) check(ctx context.Context) (Port, engine.Verdict, error) 
 	if err != nil {
 		return Port{}, engine.Verdict{}, err
 	}
-	// Octavia takes no change while one is under way, nor a twin's removal.
+	// Octavia accepts no change while another is pending, not even the deletion of a duplicate.
 	for _, lb := range found {
 		if !resource.IsIdle(lb) {
 			return Port{}, engine.Wait("Octavia (%s)", strings.ToLower(strings.ReplaceAll(lb.ProvisioningStatus, "_", " "))), nil
@@ -115,7 +114,7 @@ func (s *balancerStep) create(ctx context.Context) (*loadbalancers.LoadBalancer,
 	return loadbalancers.Create(ctx, s.inv.Session.LoadBalancer, opts).Extract()
 }
 
-// replacePart is for a part in ERROR, around which Octavia calls the load balancer ACTIVE.
+// replacePart replaces a part that is in ERROR while Octavia reports the load balancer itself as ACTIVE.
 func (s *balancerStep) replacePart(what string, remove func(context.Context) error) (engine.Verdict, error) {
 	return s.replace(what, "it is in ERROR", func(ctx context.Context) error { return s.inv.LoadBalancers.Record(nil, remove(ctx)) })
 }
@@ -129,7 +128,7 @@ func (s *balancerStep) change(summary string, call func(context.Context) error) 
 }
 
 const (
-	// idleMillis is in place of Octavia's 50 seconds, which would end a quiet `kubectl logs -f` or shell.
+	// idleMillis replaces Octavia's default of 50 seconds, which would cut off an idle `kubectl logs -f` or shell.
 	idleMillis    = int(24 * time.Hour / time.Millisecond)
 	connectMillis = 2000
 )
@@ -169,15 +168,15 @@ func (s *balancerStep) partName(l Listener) string {
 	return fmt.Sprintf("%s-%d", s.owner.APIName(), l.Port)
 }
 
-// allowed is empty on OVN, where the members' security groups see the client.
+// allowed is empty on OVN, where the members' security groups see the client's address and filter it.
 func (s *balancerStep) allowed() []string {
-	ranges := []string{}
+	cidrs := []string{}
 	for _, from := range s.Allowed {
 		if s.Provider != spec.ProviderOVN {
-			ranges = append(ranges, from.String())
+			cidrs = append(cidrs, from.String())
 		}
 	}
-	return sortedSet(ranges)
+	return sortedSet(cidrs)
 }
 
 func sortedSet(items []string) []string {
@@ -220,7 +219,7 @@ func (s *balancerStep) checkListener(ctx context.Context, lb loadbalancers.LoadB
 	return s.checkMonitor(ctx, pool, wanted)
 }
 
-// providePool gives a listener the pool that it has lost, if that still exists, and otherwise a new one.
+// providePool reattaches the pool that a listener has lost, if it still exists, and otherwise creates a new one.
 func (s *balancerStep) providePool(ctx context.Context, lb loadbalancers.LoadBalancer, listenerID string, wanted Listener) (engine.Verdict, error) {
 	client := s.inv.Session.LoadBalancer
 	switch id, err := s.detachedPool(ctx, lb, wanted); {
@@ -307,7 +306,7 @@ func (s *balancerStep) checkMembers(ctx context.Context, poolID string, l Listen
 	}), nil
 }
 
-// monitor takes a dead member out within 13 seconds.
+// monitor takes a dead member out of service within 13 seconds.
 func (s *balancerStep) monitor(poolID string, l Listener) monitors.CreateOpts {
 	opts := monitors.CreateOpts{Name: s.partName(l), PoolID: poolID, Type: monitors.TypeTCP, Delay: 5, Timeout: 3, MaxRetries: 1, MaxRetriesDown: 2}
 	if l.HealthPath != "" && s.Provider != spec.ProviderOVN {

@@ -18,7 +18,7 @@ import (
 	"example.com/kcl/internal/state"
 )
 
-// Network makes the cluster's own network, and gives its ID.
+// Network creates the cluster's own network, and returns its ID.
 func (b Builder) Network() engine.Out[string] {
 	return engine.Output(b.networkStep("network", "Network"), func(ctx context.Context) (string, engine.Verdict, error) {
 		network, verdict, err := b.Inventory.Networks.EnsureOne(ctx, b.Owner, "", b.createNetwork)
@@ -27,7 +27,7 @@ func (b Builder) Network() engine.Out[string] {
 				return b.Inventory.Networks.Record(networks.Update(ctx, b.Inventory.Session.Network, network.ID, networks.UpdateOpts{AdminStateUp: new(true)}).Extract())
 			})
 		}
-		return network.ID, verdict, b.saveSole(resource.KindNetwork, network.ID, verdict, err)
+		return network.ID, verdict, b.saveID(resource.KindNetwork, b.Owner.Name, network.ID, verdict, err)
 	})
 }
 
@@ -38,19 +38,19 @@ func (b Builder) createNetwork(ctx context.Context) (*networks.Network, error) {
 	}
 	opts := portsecurity.NetworkCreateOptsExt{CreateOptsBuilder: networks.CreateOpts{Name: b.Owner.Name, Description: b.Owner.Tag()}}
 	if slices.Contains(aliases, resource.ExtensionPortSecurity) {
-		// Some clouds have it off unless it is asked for, and then refuse security groups.
+		// Some clouds disable port security by default, and then refuse security groups.
 		opts.PortSecurityEnabled = new(true)
 	}
 	return networks.Create(ctx, b.Inventory.Session.Network, opts).Extract()
 }
 
-// Subnet is where the nodes' addresses come from. With no ID, it is any on the network.
+// Subnet is where the nodes' addresses come from. An empty ID means any subnet of the network.
 type Subnet struct {
 	ID        string
 	NetworkID string
 }
 
-// Subnet makes the nodes' subnet. With no DNS servers, the cloud's own apply.
+// Subnet creates the nodes' subnet. Without DNS servers, the cloud's defaults apply.
 func (b Builder) Subnet(network engine.Out[string], addresses netip.Prefix, dns []netip.Addr) engine.Out[Subnet] {
 	step := b.networkStep("subnet", "Subnet "+addresses.String())
 	networkID := engine.Input(step, network)
@@ -65,18 +65,18 @@ func (b Builder) Subnet(network engine.Out[string], addresses netip.Prefix, dns 
 			}
 			return subnets.Create(ctx, b.Inventory.Session.Network, opts).Extract()
 		})
-		return Subnet{ID: subnet.ID, NetworkID: subnet.NetworkID}, verdict, b.saveSole(resource.KindSubnet, subnet.ID, verdict, err)
+		return Subnet{ID: subnet.ID, NetworkID: subnet.NetworkID}, verdict, b.saveID(resource.KindSubnet, b.Owner.Name, subnet.ID, verdict, err)
 	})
 }
 
-// ExistingNetwork gives the subnet of a network that the cluster joins, and never changes or removes.
+// ExistingNetwork returns the subnet of a network that the cluster joins. kcl never changes or deletes that network.
 func (b Builder) ExistingNetwork(network state.Network) engine.Out[Subnet] {
 	return engine.Output(b.networkStep("existing-network/"+network.ID, "Network "+network.Name), func(context.Context) (Subnet, engine.Verdict, error) {
 		return Subnet{ID: network.SubnetID, NetworkID: network.ID}, engine.Done("not the cluster's own"), nil
 	})
 }
 
-// Router makes a router with a gateway on the external network, and gives its ID.
+// Router creates a router with a gateway on the external network, and returns its ID.
 func (b Builder) Router(externalID string) engine.Out[string] {
 	gateway := &routers.GatewayInfo{NetworkID: externalID}
 	return engine.Output(b.networkStep("router", "Router"), func(ctx context.Context) (string, engine.Verdict, error) {
@@ -94,7 +94,7 @@ func (b Builder) Router(externalID string) engine.Out[string] {
 				return b.Inventory.Routers.Record(routers.Update(ctx, b.Inventory.Session.Network, router.ID, routers.UpdateOpts{AdminStateUp: new(true)}).Extract())
 			})
 		}
-		return router.ID, verdict, b.saveSole(resource.KindRouter, router.ID, verdict, err)
+		return router.ID, verdict, b.saveID(resource.KindRouter, b.Owner.Name, router.ID, verdict, err)
 	})
 }
 
@@ -103,8 +103,10 @@ func (b Builder) RouterInterface(router engine.Out[string], subnet engine.Out[Su
 	step := b.networkStep("router-interface", "Router interface")
 	routerID, theSubnet := engine.Input(step, router), engine.Input(step, subnet)
 	step.Check = func(ctx context.Context) (engine.Verdict, error) {
-		found, err := b.Inventory.Ports.Find(ctx, func(p ports.Port) bool { return isInterface(p, routerID(), theSubnet().ID) })
-		if err != nil || len(found) > 0 {
+		connected, err := b.Inventory.Ports.Any(ctx, func(p ports.Port) bool {
+			return p.DeviceID == routerID() && resource.IsRouterInterface(p) && resource.InSubnet(p, theSubnet().ID)
+		})
+		if err != nil || connected {
 			return engine.Done(""), err
 		}
 		if err := refuseForeignGateway(ctx, b.Inventory, theSubnet().ID); err != nil {
@@ -115,7 +117,7 @@ func (b Builder) RouterInterface(router engine.Out[string], subnet engine.Out[Su
 			if err != nil {
 				return b.Inventory.Ports.Record(nil, err)
 			}
-			// The reply holds little more than the port's ID, and every server waits for this.
+			// The reply holds little more than the port's ID. Filling in the rest saves a listing, for which every server would wait.
 			return b.Inventory.Ports.Record(&ports.Port{
 				ID: added.PortID, NetworkID: theSubnet().NetworkID, DeviceID: routerID(), DeviceOwner: resource.RouterInterfaceOwner, FixedIPs: []ports.IP{{SubnetID: theSubnet().ID}},
 			}, nil)
@@ -136,8 +138,4 @@ func refuseForeignGateway(ctx context.Context, inv *resource.Inventory, subnetID
 			WithFix("Disconnect it with `openstack router remove subnet %s %s`, then run the same command again.", id, subnetID)
 	}
 	return err
-}
-
-func isInterface(p ports.Port, routerID, subnetID string) bool {
-	return p.DeviceID == routerID && resource.IsRouterInterface(p) && resource.InSubnet(p, subnetID)
 }

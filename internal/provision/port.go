@@ -20,19 +20,18 @@ import (
 	"example.com/kcl/internal/state"
 )
 
-// Port is a node's NIC. It is made before the server, so that every address is
-// known before anything boots.
+// Port is a node's NIC. It is created before the server, so that every address is known before anything boots.
 type Port struct {
 	ID       string
 	Address  netip.Addr
 	SubnetID string
 }
 
-// Filter says what passes a port.
+// Filter says which traffic may pass a port.
 type Filter struct {
-	// With no Groups, Neutron's default applies.
+	// Without Groups, Neutron's default security group applies.
 	Groups []Group
-	// Routed, if valid, is a range of addresses that the port carries beside its own.
+	// Routed, if valid, is a CIDR that the port carries in addition to its own address.
 	Routed netip.Prefix
 	// Shared, if set, is a port whose address this one may take over.
 	Shared *engine.Out[Port]
@@ -51,7 +50,7 @@ type portStep struct {
 	groupIDs []func() string
 }
 
-// Port makes one of a node's ports, and records it in the state. Number 0 carries the cluster's own traffic.
+// Port creates one of a node's ports, and records it in the state. Number 0 carries the cluster's own traffic.
 func (b Builder) Port(node spec.Node, number int, subnet engine.Out[Subnet], filter Filter) engine.Out[Port] {
 	step := b.networkStep(resource.PortName("port/"+node.Name, number), resource.PortName("Port", number))
 	step.Node = node.Name
@@ -186,7 +185,7 @@ func (s *portStep) save(port ports.Port, address netip.Addr) error {
 	return s.inv.Tracker.SavePort(s.node.Name, s.number, saved)
 }
 
-// carried gives the step the addresses that its port carries beside its own.
+// carried returns the allowed address pairs that the step's port needs.
 func (f Filter) carried(step *engine.Step) func() []string {
 	var routed []string
 	if f.Routed.IsValid() {
@@ -224,7 +223,7 @@ func (s *portStep) builtServer(ctx context.Context) (*servers.Server, error) {
 	return &found[at], err
 }
 
-// recreate replaces a port that was deleted. Another address will do only if no server is configured with the former one.
+// recreate replaces a port that was deleted. It accepts another address only if no server is configured with the former one.
 func (s *portStep) recreate(ctx context.Context, former state.Port) error {
 	err := s.inv.Ports.Record(s.create(ctx, former))
 	if cloud.Status(err) == 0 || failure.Is(err, failure.Transient) {

@@ -17,30 +17,14 @@ import (
 // ProtectionSubject is the subject of the destructive change that lifts the deletion protection.
 const ProtectionSubject = "deletionProtection"
 
-// Protection records in the cloud whether the cluster may be deleted. It uses
-// a port, which is there from the start and outlives its server.
+// Protection records in the cloud whether the cluster may be deleted. It tags a port, which exists from the start and outlives its server.
 func (b Builder) Protection(on bool, port engine.Out[Port]) *engine.Step {
 	step := b.Unprotect()
 	thePort := engine.Input(step, port)
 	if on {
-		step.Check = func(ctx context.Context) (engine.Verdict, error) { return b.protect(ctx, thePort().ID) }
+		step.Check = func(ctx context.Context) (engine.Verdict, error) { return protect(ctx, b.Inventory, thePort().ID) }
 	}
 	return step
-}
-
-func (b Builder) protect(ctx context.Context, portID string) (engine.Verdict, error) {
-	tagged, err := b.Inventory.Ports.Find(ctx, func(p ports.Port) bool { return p.ID == portID && resource.IsProtected(p) })
-	if err != nil || len(tagged) > 0 {
-		return engine.Done("on"), err
-	}
-	aliases, err := b.Inventory.Extensions.All(ctx)
-	if err == nil && !slices.Contains(aliases, resource.ExtensionTags) {
-		err = failure.New(failure.Refused, "deletionProtection is recorded as a tag on a port, and this cloud's Neutron has no tags (%s)", resource.ExtensionTags).
-			WithFix("Remove deletionProtection from the file, then run the same command again.")
-	}
-	return engine.Change("protect the cluster from deletion", func(ctx context.Context) error {
-		return b.Inventory.Ports.Record(nil, attributestags.Add(ctx, b.Inventory.Session.Network, "ports", portID, resource.ProtectionTag).Err)
-	}), err
 }
 
 // Unprotect takes the protection off every port of the cluster.
@@ -61,4 +45,19 @@ func (b Builder) Unprotect() *engine.Step {
 		}), nil
 	}
 	return step
+}
+
+func protect(ctx context.Context, inv *resource.Inventory, portID string) (engine.Verdict, error) {
+	tagged, err := inv.Ports.Any(ctx, func(p ports.Port) bool { return p.ID == portID && resource.IsProtected(p) })
+	if err != nil || tagged {
+		return engine.Done("on"), err
+	}
+	aliases, err := inv.Extensions.All(ctx)
+	if err == nil && !slices.Contains(aliases, resource.ExtensionTags) {
+		err = failure.New(failure.Refused, "deletionProtection is recorded as a tag on a port, and this cloud's Neutron has no tags (%s)", resource.ExtensionTags).
+			WithFix("Remove deletionProtection from the file, then run the same command again.")
+	}
+	return engine.Change("protect the cluster from deletion", func(ctx context.Context) error {
+		return inv.Ports.Record(nil, attributestags.Add(ctx, inv.Session.Network, "ports", portID, resource.ProtectionTag).Err)
+	}), err
 }

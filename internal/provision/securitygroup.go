@@ -22,13 +22,13 @@ type rulesStep struct {
 	owner resource.Owner
 }
 
-// Group is a security group that the graph makes.
+// Group is a security group that the graph creates.
 type Group struct {
 	engine.Out[string]
 	role string
 }
 
-// SecurityGroup makes the group for a role, with Neutron's open egress.
+// SecurityGroup creates the group for a role, with Neutron's default rules, which allow all egress.
 func (b Builder) SecurityGroup(role string) Group {
 	name := b.Owner.GroupName(role)
 	step := b.networkStep("security-group/"+role, "Security group "+name)
@@ -36,14 +36,11 @@ func (b Builder) SecurityGroup(role string) Group {
 		group, verdict, err := b.Inventory.SecurityGroups.EnsureOne(ctx, b.Owner, name, func(ctx context.Context) (*groups.SecGroup, error) {
 			return groups.Create(ctx, b.Inventory.Session.Network, groups.CreateOpts{Name: name, Description: b.Owner.Tag()}).Extract()
 		})
-		if err == nil && verdict.IsDone() {
-			err = b.Inventory.Tracker.Save(resource.Purpose{Kind: resource.KindSecurityGroup, Role: name}, group.ID)
-		}
-		return group.ID, verdict, err
+		return group.ID, verdict, b.saveID(resource.KindSecurityGroup, name, group.ID, verdict, err)
 	})}
 }
 
-// Rule lets traffic in from a range or, if FromGroup is set, from a group.
+// Rule allows ingress from a CIDR or, if FromGroup is set, from a security group.
 type Rule struct {
 	// Purpose names the traffic, for people.
 	Purpose string
@@ -55,8 +52,7 @@ type Rule struct {
 	FromGroup      *Group
 }
 
-// SecurityRules adds the rules that the group lacks, then removes kcl's own that
-// are no longer wanted. It leaves other people's alone.
+// SecurityRules adds the rules that the group lacks, then deletes kcl's own that are no longer wanted. It keeps foreign rules.
 func (b Builder) SecurityRules(group Group, wanted []Rule) *engine.Step {
 	step := b.networkStep("security-rules/"+group.role, "Rules of "+b.Owner.GroupName(group.role))
 	groupID := engine.Input(step, group.Out)
@@ -152,7 +148,7 @@ func (r Rule) request(groupID, remoteGroupID string) rules.CreateOpts {
 	return opts
 }
 
-// sameRule follows Neutron, which would refuse the second of two such rules.
+// sameRule compares rules as Neutron does when it refuses a duplicate.
 func sameRule(have rules.SecGroupRule, want rules.CreateOpts) bool {
 	const anywhere = "0.0.0.0/0"
 	return have.Direction == string(want.Direction) && have.EtherType == string(want.EtherType) &&

@@ -19,10 +19,11 @@ import (
 	"example.com/kcl/internal/spec"
 )
 
+// DefaultServerTimeout is how long Nova may take to build or delete a virtual server.
 const DefaultServerTimeout = 15 * time.Minute
 
-// bareMetalTimeout allows for a boot into Ironic's agent, the writing of the disk and a reboot.
-// A deletion gets as long, since Nova may finish a build before it begins one.
+// bareMetalTimeout allows for booting Ironic's agent, writing the disk and rebooting. A deletion gets as long,
+// since Nova may finish a build before it starts to delete.
 const bareMetalTimeout = 90 * time.Minute
 
 // ServerTimeout is how long Nova may take to build or delete a server of the type.
@@ -33,7 +34,7 @@ func ServerTimeout(serverType string) time.Duration {
 	return DefaultServerTimeout
 }
 
-// ServerGroup makes the group that spreads a pool over hosts, and gives its ID.
+// ServerGroup creates the group that spreads a pool over hosts, and returns its ID.
 func (b Builder) ServerGroup(pool string) engine.Out[string] {
 	name := resource.ServerGroupName(b.Owner.Name, pool)
 	step := b.Graph.Add(engine.Step{ID: "server-group/" + pool, Title: "Server group " + name, Phase: PhaseServers})
@@ -55,10 +56,9 @@ type Server struct {
 	Ports []engine.Out[Port]
 	// Volume and Group are nil for a server that has no boot volume, or no server group.
 	Volume, Group *engine.Out[string]
-	// ConfigDrive asks for one, which is otherwise the cloud's choice.
+	// ConfigDrive requests a config drive. Otherwise the cloud decides.
 	ConfigDrive bool
-	// Behind names a node whose server must have a host first. Nova spreads only
-	// servers that it does not place at the same moment.
+	// Behind names a node whose server must get a host first, because Nova cannot spread servers that it schedules at the same moment.
 	Behind string
 	// KnownID is the ID of the server that the node had before, if any.
 	KnownID func() string
@@ -80,7 +80,7 @@ type serverStep struct {
 	acceptedID string
 }
 
-// Server makes a node's server, waits until it runs, and gives its ID.
+// Server creates a node's server, waits until it runs, and returns its ID.
 func (b Builder) Server(server Server) engine.Out[string] {
 	step := b.Graph.Add(engine.Step{
 		ID: "server/" + server.Node.Name, Title: "Server", Phase: PhaseServers, Node: server.Node.Name, Timeout: ServerTimeout(server.Node.ServerType),
@@ -114,15 +114,15 @@ func (s *serverStep) check(ctx context.Context) (string, engine.Verdict, error) 
 		return "", verdict, err
 	}
 	if len(found) > 1 {
-		verdict, err := s.removeTwin(found)
+		verdict, err := s.removeDuplicate(found)
 		return "", verdict, err
 	}
 	verdict, err := s.judge(found[0])
 	return found[0].ID, verdict, err
 }
 
-// missing waits until an earlier server has let go of the ports and the volume,
-// which Nova may do after that server has left its list.
+// missing creates the server once an earlier one has released the ports and the volume, which Nova may do after
+// it has stopped listing that server.
 func (s *serverStep) missing(ctx context.Context) (engine.Verdict, error) {
 	if err := s.inv.Compute.ConfirmGone(ctx, s.KnownID()); err != nil {
 		return engine.Verdict{}, err
@@ -137,8 +137,8 @@ func (s *serverStep) missing(ctx context.Context) (engine.Verdict, error) {
 		s.inv.Ports.Expire(resource.PollAge)
 	}
 	if s.volumeID() != "" {
-		held, err := s.inv.Volumes.Find(ctx, func(v volumes.Volume) bool { return v.ID == s.volumeID() && v.Status != "available" })
-		if err != nil || len(held) > 0 {
+		held, err := s.inv.Volumes.Any(ctx, func(v volumes.Volume) bool { return v.ID == s.volumeID() && v.Status != "available" })
+		if err != nil || held {
 			s.inv.Volumes.Expire(resource.PollAge)
 			return engine.Wait("the boot volume to be free"), err
 		}
@@ -187,18 +187,18 @@ func faultOf(server servers.Server) string {
 	return cmp.Or(strings.TrimSpace(server.Fault.Message), "Nova gives no reason")
 }
 
-// removeTwin removes a server that a late reply left. Only one of the twins can
-// hold the port, and the other ends in ERROR with no address.
-func (s *serverStep) removeTwin(twins []servers.Server) (engine.Verdict, error) {
-	for _, twin := range twins {
+// removeDuplicate deletes a server that a repeated request left. Only one of the duplicates can hold the port,
+// and the other ends in ERROR with no address.
+func (s *serverStep) removeDuplicate(duplicates []servers.Server) (engine.Verdict, error) {
+	for _, server := range duplicates {
 		switch {
-		case resource.IsDeleting(twin), twin.Status == "BUILD":
+		case resource.IsDeleting(server), server.Status == "BUILD":
 			return engine.Wait("Nova to settle a duplicate server"), nil
-		case twin.Status == "ERROR" && len(twin.Addresses) == 0:
-			return engine.Change("remove the duplicate server "+twin.ID, s.remove(twin.ID)), nil
+		case server.Status == "ERROR" && len(server.Addresses) == 0:
+			return engine.Change("remove the duplicate server "+server.ID, s.remove(server.ID)), nil
 		}
 	}
-	return engine.Verdict{}, failure.New(failure.Failed, "servers %s and %s are both marked as %s", twins[0].ID, twins[1].ID, s.Node.Name).
+	return engine.Verdict{}, failure.New(failure.Failed, "servers %s and %s both have the owner tag of %s", duplicates[0].ID, duplicates[1].ID, s.Node.Name).
 		WithFix("Delete the one that is not in the cluster, or remove its %s metadata.", resource.MetadataID)
 }
 
@@ -218,14 +218,14 @@ func (s *serverStep) create(ctx context.Context) error {
 	opts := servers.CreateOpts{
 		Name: s.Node.Server, ImageRef: s.ImageID, FlavorRef: s.FlavorID, AvailabilityZone: s.Node.Zone,
 		Networks: nics, Metadata: s.owner.Metadata(s.Node.Name),
-		// Encoded here, because gophercloud guesses whether it already is.
+		// The data is encoded here, because gophercloud would guess whether it already is.
 		UserData: base64.StdEncoding.AppendEncode(nil, userData),
 	}
 	if id := s.volumeID(); id != "" {
-		// The volume outlives the server, so that one that fails to build does not take it along.
+		// The volume outlives the server, so that it is not deleted with a server that fails to build.
 		opts.ImageRef, opts.BlockDevice = "", []servers.BlockDevice{{UUID: id, SourceType: servers.SourceVolume, DestinationType: servers.DestinationVolume}}
 	}
-	// Bare metal is often out of the metadata service's opts.
+	// Bare metal often cannot reach the metadata service.
 	if s.ConfigDrive || s.Node.BareMetal() {
 		opts.ConfigDrive = new(true)
 	}

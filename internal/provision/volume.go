@@ -14,11 +14,10 @@ import (
 	"example.com/kcl/internal/state"
 )
 
-// VolumeTimeout allows for Cinder fetching and converting the image.
+// VolumeTimeout allows Cinder time to fetch and convert the image.
 const VolumeTimeout = 30 * time.Minute
 
-// Volume describes a node's boot volume. kcl makes it, since one that Nova
-// made would carry no mark.
+// Volume describes a node's boot volume. kcl creates it, since one that Nova created would have no owner tag.
 type Volume struct {
 	Node    spec.Node
 	ImageID string
@@ -42,7 +41,7 @@ type volumeStep struct {
 	replacements
 }
 
-// Volume makes a node's boot volume, waits until it holds the image, and gives its ID.
+// Volume creates a node's boot volume, waits until it holds the image, and returns its ID.
 func (b Builder) Volume(volume Volume) engine.Out[string] {
 	step := b.Graph.Add(engine.Step{
 		ID: "volume/" + volume.Node.Name, Title: "Boot volume", Phase: PhaseServers, Node: volume.Node.Name, Timeout: VolumeTimeout,
@@ -62,9 +61,9 @@ func (s *volumeStep) check(ctx context.Context) (string, engine.Verdict, error) 
 	}
 	s.inv.Volumes.SortByPreference(found)
 	if len(found) > 1 && !s.Blank() {
-		// Once a node has run, a twin may be a copy of its data that someone wants.
+		// Once a node has run, a duplicate may be a copy of its data that someone wants.
 		if !resource.IsAttached(found[0]) {
-			return "", engine.Verdict{}, s.twins(found[0])
+			return "", engine.Verdict{}, s.errDuplicates(found[0])
 		}
 		found = found[:1]
 	}
@@ -76,10 +75,10 @@ func (s *volumeStep) check(ctx context.Context) (string, engine.Verdict, error) 
 	return last.ID, verdict, err
 }
 
-func (s *volumeStep) judge(ctx context.Context, v volumes.Volume, twin bool) (engine.Verdict, error) {
+func (s *volumeStep) judge(ctx context.Context, v volumes.Volume, duplicate bool) (engine.Verdict, error) {
 	switch {
-	case twin && resource.IsAttached(v):
-		return engine.Verdict{}, s.twins(v)
+	case duplicate && resource.IsAttached(v):
+		return engine.Verdict{}, s.errDuplicates(v)
 	case !s.Blank():
 		return s.afterUse(ctx, v)
 	case resource.IsAttached(v) && s.outdates(v):
@@ -89,7 +88,7 @@ func (s *volumeStep) judge(ctx context.Context, v volumes.Volume, twin bool) (en
 		return engine.Done(v.ID), nil
 	case v.Status != "available" && !resource.IsBroken(v):
 		return engine.Wait("Cinder (%s)", v.Status), nil
-	case twin:
+	case duplicate:
 		return engine.Change("remove the duplicate volume "+v.ID, s.remove(v.ID)), nil
 	case resource.IsBroken(v):
 		return s.replace("volume "+v.Name, "Cinder left it in "+v.Status, s.remove(v.ID))
@@ -99,12 +98,12 @@ func (s *volumeStep) judge(ctx context.Context, v volumes.Volume, twin bool) (en
 	return engine.Done(v.ID), nil
 }
 
-func (s *volumeStep) twins(one volumes.Volume) error {
-	return failure.New(failure.Failed, "several volumes are marked as %s, and one is %s", s.Node.Name, one.ID).
+func (s *volumeStep) errDuplicates(one volumes.Volume) error {
+	return failure.New(failure.Failed, "several volumes have the owner tag of %s, and one is %s", s.Node.Name, one.ID).
 		WithFix("Remove the %s metadata of those that you want to keep and the node does not boot from.", resource.MetadataID)
 }
 
-// outdates allows a larger volume than was asked for, since some back ends round up.
+// outdates reports whether a volume differs from the file. It accepts a larger volume, since some back ends round the size up.
 func (s *volumeStep) outdates(v volumes.Volume) bool {
 	otherType := s.Type.ID != "" && v.VolumeType != s.Type.Name && v.VolumeType != s.Type.ID
 	return !s.requested && (otherType || v.Size < s.Size || cmp.Or(v.VolumeImageMetadata["image_id"], s.ImageID) != s.ImageID)
@@ -138,7 +137,8 @@ func (s *volumeStep) create(ctx context.Context) error {
 	}, nil).Extract())
 }
 
-// VolumeAside checks that no volume is a node's any more, so that a new server gets a new one. It stays the cluster's, and goes with it.
+// VolumeAside renames a node's boot volume, so that the node's new server gets a new one. The volume stays the
+// cluster's, and is deleted with it.
 func (b Builder) VolumeAside(ctx context.Context, node string) (engine.Verdict, error) {
 	inv, owner := b.Inventory, b.Owner
 	found, err := inv.Volumes.Select(ctx, resource.OfNode(owner, node))

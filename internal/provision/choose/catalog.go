@@ -31,11 +31,11 @@ type catalog struct {
 	routers    []routers.Router
 	ports      []ports.Port
 	extensions []string
-	// zones is nil where Nova keeps them to itself.
+	// zones is nil if Nova hides its availability zones from members.
 	zones []string
 }
 
-// visibleNetwork is one of the project's, or one that is shared or external.
+// visibleNetwork is a network that the project owns, or one that is shared or external.
 type visibleNetwork struct {
 	state.Named
 	Description string   `json:"description"`
@@ -107,7 +107,7 @@ func (s catalog) external() []visibleNetwork {
 	return slices.DeleteFunc(slices.Clone(s.networks), func(n visibleNetwork) bool { return !n.External || !s.has(resource.ExtensionRouter) })
 }
 
-// joinable lists the networks that the project can put a server on, but for other clusters' own.
+// joinable lists the networks that the project can attach a server to, except those that a cluster owns.
 func (s catalog) joinable(projectID string) []visibleNetwork {
 	return slices.DeleteFunc(slices.Clone(s.networks), func(n visibleNetwork) bool {
 		return !n.Shared && n.ProjectID != projectID || resource.ParseOwnerTag(n.Description).ID != ""

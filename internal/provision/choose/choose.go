@@ -12,17 +12,17 @@ import (
 	"example.com/kcl/internal/state"
 )
 
-// Chosen is how a cluster file is met on this cloud.
+// Chosen holds the choices by which this cloud meets a cluster file.
 type Chosen struct {
 	state.Choices
-	// Findings keep the cluster from being owned, and Warnings do not.
+	// Findings prevent the cluster's creation, and Warnings do not.
 	Findings clusterfile.Problems
 	Warnings []string
-	// Quotas are the project's, without what the cluster needs of them.
+	// Quotas are the project's limits and usage. Their Needed is not set.
 	Quotas []resource.Quota
-	// NoBalancer says why the project can have no load balancer, if it cannot.
+	// NoBalancer says why the project cannot have a load balancer, or is empty.
 	NoBalancer string
-	// Zones are Nova's, or nil if it keeps them to itself.
+	// Zones are Nova's availability zones, or nil if Nova hides them.
 	Zones []string
 }
 

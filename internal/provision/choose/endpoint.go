@@ -18,13 +18,13 @@ import (
 // endpointChooser settles the load balancer provider and the API endpoint.
 type endpointChooser struct{ *draft }
 
-// octaviaInfo is what Octavia says.
+// octaviaInfo is what Octavia offers the project.
 type octaviaInfo struct {
 	providers []string
-	// lack says why there are none, and trouble is set if that may pass.
-	lack    string
-	trouble error
-	quota   resource.Quota
+	// unavailable says why there is no provider. outage is set if that may be temporary.
+	unavailable string
+	outage      error
+	quota       resource.Quota
 }
 
 func balancerProviders(ctx context.Context, session *cloud.Session) (names []string, err error) {
@@ -39,17 +39,17 @@ func balancerProviders(ctx context.Context, session *cloud.Session) (names []str
 
 func readOctavia(ctx context.Context, inv *resource.Inventory, withQuota bool) (b octaviaInfo) {
 	if inv.Session.LoadBalancer == nil {
-		return octaviaInfo{lack: "this region has no Octavia"}
+		return octaviaInfo{unavailable: "this region has no Octavia"}
 	}
 	var err error
 	switch b.providers, err = balancerProviders(ctx, inv.Session); {
 	case resource.IsWithheld(err):
-		b.lack = "Octavia refuses this login, which may lack the role load-balancer_member"
+		b.unavailable = "Octavia refuses this login, which may lack the role load-balancer_member"
 	case err != nil:
-		b.trouble = fmt.Errorf("ask Octavia what it offers: %w", err)
-		b.lack = "Octavia does not answer"
+		b.outage = fmt.Errorf("ask Octavia what it offers: %w", err)
+		b.unavailable = "Octavia does not answer"
 	case len(b.providers) == 0:
-		b.lack = "Octavia has no provider"
+		b.unavailable = "Octavia has no provider"
 	case withQuota:
 		b.quota = inv.BalancerQuota(ctx)
 	}
@@ -60,14 +60,14 @@ func readOctavia(ctx context.Context, inv *resource.Inventory, withQuota bool) (
 func (c endpointChooser) wantedEndpoint() string {
 	wanted := cmp.Or(c.file.API.Endpoint, spec.EndpointAuto)
 	single := c.file.ControlPlane.Count == 1
-	// Much of Docker's API is about one machine, so its address moves only if the user asks.
+	// Much of Docker's API concerns a single machine, so Swarm gets a movable address only if the user asks for one.
 	if wanted == spec.EndpointAuto && (single || c.file.Swarm()) || wanted == spec.EndpointNodes && single {
 		return ""
 	}
 	return wanted
 }
 
-// endpointExists is false again for a lone control-plane node that is to get company.
+// endpointExists is false again when a single control-plane node without an endpoint is being scaled up.
 func (c endpointChooser) endpointExists() bool {
 	grows := c.before.Endpoint == "" && c.before.Lone && c.file.ControlPlane.Count > 1
 	return c.owned.Has(resource.KindPort) && !grows
@@ -78,7 +78,7 @@ func (c endpointChooser) endpointIsUndecided() bool {
 	return !c.endpointExists() && slices.Contains([]string{spec.EndpointAuto, spec.EndpointOctavia}, c.wantedEndpoint())
 }
 
-// asksOctavia spares a cluster that cannot use it from its trouble.
+// asksOctavia is false for a cluster that cannot use Octavia, so that an outage of Octavia does not affect it.
 func (c endpointChooser) asksOctavia() bool {
 	addons := c.file.Addons
 	mayServe := !c.file.Swarm() && c.file.Identity.Mode != spec.IdentityNone && (addons.CloudController == nil || *addons.CloudController || addons.Ingress == spec.IngressOctavia)
@@ -98,21 +98,20 @@ func (c endpointChooser) provider(b octaviaInfo) {
 		if c.BalancerProvider == "" {
 			c.NoBalancer = "the cluster uses none"
 		}
-	case b.lack != "":
-		if c.BalancerProvider, c.NoBalancer = "", b.lack; b.trouble != nil {
-			c.warn(field, failure.Refuse("When it is back, run the same command again.", "Services get no load balancers for now: %w", b.trouble))
+	case b.unavailable != "":
+		if c.BalancerProvider, c.NoBalancer = "", b.unavailable; b.outage != nil {
+			c.warn(field, failure.Refuse("When it is back, run the same command again.", "Services get no load balancers for now: %w", b.outage))
 		}
 	case wanted != "" && !slices.Contains(b.providers, wanted):
 		c.report(field, failure.Refuse(spec.Suggest(wanted, b.providers), "Octavia has no provider %q", wanted))
 	default:
-		// Only amphora can check the API's health, guard a listener and serve an Ingress.
+		// Only amphora can check the API's health, restrict a listener to CIDRs and serve an Ingress.
 		liked := []string{wanted, "amphora", "amphorav2", "octavia", spec.ProviderOVN, b.providers[0]}
 		c.BalancerProvider = liked[slices.IndexFunc(liked, func(name string) bool { return slices.Contains(b.providers, name) })]
 	}
 }
 
-// endpoint settles how users reach the control plane. Its error is for an
-// Octavia that is down, which must not decide that for good.
+// endpoint settles how users reach the control plane. It fails if Octavia is down, because an outage must not decide a permanent choice.
 func (c endpointChooser) endpoint(b octaviaInfo) error {
 	const field = "api.endpoint"
 	wanted := c.wantedEndpoint()
@@ -122,14 +121,14 @@ func (c endpointChooser) endpoint(b octaviaInfo) error {
 		}
 		return nil
 	}
-	if c.endpointIsUndecided() && b.trouble != nil {
-		return fmt.Errorf("%w; to do without it, set api.endpoint to keepalived", b.trouble)
+	if c.endpointIsUndecided() && b.outage != nil {
+		return fmt.Errorf("%w; to do without it, set api.endpoint to keepalived", b.outage)
 	}
 	noBalancer, noVRRP := c.NoBalancer, c.withoutVRRP()
 	if b.quota.Needed = 1; b.quota.Short() {
 		noBalancer = "the quota leaves no load balancer"
 	}
-	// These two may work, so they can be asked for, but a wrong guess would cost the cluster.
+	// The next two cases may work, so a user may ask for them. kcl does not choose them itself, since a wrong guess leaves the cluster unreachable.
 	if wanted == spec.EndpointAuto && c.BalancerProvider == spec.ProviderOVN && c.ExternalNetwork.ID == "" {
 		noBalancer = "OVN's load balancer may not answer outside its network without a floating IP"
 	}

@@ -32,8 +32,7 @@ func (c machineChooser) pools() {
 	c.checkPackageMirror()
 }
 
-// What kubeadm demands of a control-plane node. Its 1700 MB are those that the
-// kernel leaves, so the flavor needs a little more.
+// kubeadm's minimum for a control-plane node. It requires 1700 MB after the kernel has taken its share, so the flavor needs a little more.
 const (
 	controlPlaneCPUs = 2
 	controlPlaneRAM  = 1800
@@ -49,7 +48,7 @@ func flavorNamed(f flavors.Flavor) state.Named { return state.Named{ID: f.ID, Na
 func (c machineChooser) machine(pool spec.Pool) {
 	c.flavor(pool, c.image(pool))
 	for i, zone := range pool.Zones {
-		// A zone that is down does not trouble the servers that are in it.
+		// An unavailable zone matters only if a server must be created.
 		if c.catalog.zones != nil && !slices.Contains(c.catalog.zones, zone) && c.lacksServers(pool) {
 			c.report(fmt.Sprintf("%s[%d]", c.file.FieldOf(pool.Name, "zones"), i),
 				failure.Refuse(spec.Suggest(zone, c.catalog.zones), "Nova has no available zone %q", zone))
@@ -94,7 +93,7 @@ func (c machineChooser) findImage(wanted string) (state.Image, error) {
 	return image, nil
 }
 
-// readImage leaves Arch empty if it is none that kcl supports.
+// readImage leaves Arch empty if kcl does not support the image's architecture.
 func readImage(raw images.Image) state.Image {
 	osDistro, _ := raw.Properties["os_distro"].(string)
 	machine, _ := raw.Properties["architecture"].(string)
@@ -111,7 +110,7 @@ func (c machineChooser) flavor(pool spec.Pool, image state.Image) {
 	chosen := c.before.Pools[pool.Name]
 	switch {
 	case err != nil && before.ID != "":
-		// A retired flavor does not trouble the servers that have it.
+		// A flavor that the cloud has retired does not affect the servers that already have it.
 		c.Flavors[pool.Flavor], c.Pools[pool.Name] = before, chosen
 		return
 	case err != nil:
@@ -143,7 +142,7 @@ func volumeSize(pool spec.Pool, flavorDisk int, image state.Image) int {
 
 func runsControlPlane(cpus, ram int) bool { return cpus >= controlPlaneCPUs && ram >= controlPlaneRAM }
 
-// checkOS checks that kcl knows what a pool's image holds, and that it can boot here.
+// checkOS checks that kcl supports the operating system of a pool's image, and that it can boot on the nodes' network.
 func (c machineChooser) checkOS(pool spec.Pool, image state.Image) {
 	field, systems := c.file.FieldOf(pool.Name, "image"), strings.Join(distro.Names(), ", ")
 	name := cmp.Or(pool.OS, image.OS)
@@ -153,11 +152,11 @@ func (c machineChooser) checkOS(pool spec.Pool, image state.Image) {
 	}
 	switch {
 	case name == "":
-		c.report(field, failure.Refuse("Add `os:` with one of "+systems+".", "image %q does not say what system it holds", image.Name))
+		c.report(field, failure.Refuse("Add `os:` with one of "+systems+".", "image %q does not say which operating system it holds", image.Name))
 	case err != nil:
 		c.report(field, failure.Refuse("Use an image of "+systems+"; if it is one of them, say which with `os:`.", "image %q: %w", image.Name, err))
 	case os.Ignition && c.Existing != nil && c.Existing.NoDHCP:
-		c.report(field, failure.Refuse("Use a system with cloud-init, or a subnet with DHCP.",
+		c.report(field, failure.Refuse("Use an operating system with cloud-init, or a subnet with DHCP.",
 			"%s learns its address by DHCP alone, and network %s has none", name, c.Existing.Name))
 	case image.OS != "" && image.OS != name && slices.Contains(distro.Names(), image.OS):
 		// A pool that names only its own image inherits the cluster's os.
@@ -166,22 +165,22 @@ func (c machineChooser) checkOS(pool spec.Pool, image state.Image) {
 	}
 }
 
-// checkPackageMirror refuses one archive for two systems.
+// checkPackageMirror refuses a single package repository for pools with different operating systems.
 func (c machineChooser) checkPackageMirror() {
 	var systems []string
 	for _, pool := range c.file.Pools() {
-		os, _ := distro.Lookup(cmp.Or(pool.OS, c.Images[pool.Image].OS)) // An unknown one installs nothing.
+		os, _ := distro.Lookup(cmp.Or(pool.OS, c.Images[pool.Image].OS)) // An unknown OS installs no packages.
 		if pool.Count > 0 && os.Packages.Manager != "" && !slices.Contains(systems, os.Name) {
 			systems = append(systems, os.Name)
 		}
 	}
 	if mirror := c.file.Mirrors.Packages; len(systems) > 1 && mirror != "" && !strings.Contains(mirror, "{os}") {
-		c.report("mirrors.packages", failure.Refuse("Write {os} where the address names the system, as in https://mirror.example.org/{os}.",
-			"this is the archive of one system, and the pools have %s", strings.Join(systems, " and ")))
+		c.report("mirrors.packages", failure.Refuse("Write {os} where the URL names the operating system, as in https://mirror.example.org/{os}.",
+			"this is the package repository of one operating system, and the pools have %s", strings.Join(systems, " and ")))
 	}
 }
 
-// checkPinnedFiles refuses one file for two kinds of processor.
+// checkPinnedFiles refuses a single pinned file for pools with different architectures.
 func (c machineChooser) checkPinnedFiles() {
 	architectures := map[string]bool{}
 	for _, image := range c.Images {
@@ -193,7 +192,7 @@ func (c machineChooser) checkPinnedFiles() {
 	}
 	for _, name := range used {
 		if len(architectures) > 1 && c.file.Components.Sources()[name] != (spec.Source{}) {
-			c.report("components."+name, failure.Refuse("Remove its url and sha256, or use images for one processor.",
+			c.report("components."+name, failure.Refuse("Remove its url and sha256, or use images for one architecture.",
 				"this pins one file, and the pools need one for amd64 and one for arm64"))
 		}
 	}

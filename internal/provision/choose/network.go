@@ -36,13 +36,12 @@ func (c networkChooser) network() {
 	}
 }
 
-// needsPairs refuses a network on which a node cannot answer its neighbours for
-// an address that is not its port's.
+// needsPairs refuses a network on which a node cannot use an address other than its port's own.
 func (c *draft) needsPairs(what, otherwise string) error {
 	const extensionPairs = "allowed-address-pairs"
-	var borrowed visibleNetwork
+	var existing visibleNetwork
 	if c.Existing != nil {
-		borrowed, _ = resource.FindNamed("", c.Existing.ID, c.catalog.networks, visibleNetwork.named) // One that has gone fails at its ports.
+		existing, _ = resource.FindNamed("", c.Existing.ID, c.catalog.networks, visibleNetwork.named) // If it was deleted, creating the ports fails later.
 	}
 	switch {
 	case c.Existing != nil && len(c.Existing.Ranges) > 1:
@@ -51,14 +50,14 @@ func (c *draft) needsPairs(what, otherwise string) error {
 	case c.Unfiltered:
 	case !c.catalog.has(extensionPairs):
 		return failure.Refuse("Ask the cloud's operator, or "+otherwise+".", "%s needs allowed address pairs, which this cloud's Neutron lacks", what)
-	case borrowed.ID != "" && borrowed.ProjectID != c.projectID:
+	case existing.ID != "" && existing.ProjectID != c.projectID:
 		return failure.Refuse("Use a network of this project's, or "+otherwise+".",
-			"%s needs allowed address pairs, which only a network's owner may set, and network %q is another project's", what, borrowed.Name)
+			"%s needs allowed address pairs, which only a network's owner may set, and network %q is another project's", what, existing.Name)
 	}
 	return nil
 }
 
-// attach settles which networks the nodes are on, and reports whether it found their first.
+// attach settles which networks the nodes are attached to, and reports whether their primary network was found.
 func (c networkChooser) attach() (found bool) {
 	c.Existing, c.Additional, c.Unfiltered = nil, nil, !c.catalog.has(resource.ExtensionSecurityGroup)
 	wanted := c.file.Network.Existing
@@ -83,7 +82,7 @@ func (c networkChooser) attach() (found bool) {
 	return own || c.Existing != nil
 }
 
-// onlyNetwork finds the nodes' network on a cloud where one of the cluster's own would lead nowhere.
+// onlyNetwork finds the nodes' network on a cloud without floating IPs, where a network that kcl created would be unreachable.
 func (c networkChooser) onlyNetwork() string {
 	joinable := slices.DeleteFunc(c.catalog.joinable(c.projectID), func(n visibleNetwork) bool {
 		return slices.Contains(c.file.Network.Additional, n.ID) || slices.Contains(c.file.Network.Additional, n.Name)
@@ -107,13 +106,13 @@ func namesOf(networks []visibleNetwork) string {
 	return strings.Join(names, ", ")
 }
 
-// floatingIP settles whether the cluster has a floating IP, and from where.
+// floatingIP settles whether the cluster has a floating IP, and from which external network.
 func (c networkChooser) floatingIP() {
 	wanted, before := c.file.Network.FloatingIP, c.before.ExternalNetwork
 	stillNamed := before.ID != "" && slices.Contains([]string{"", before.ID, before.Name}, c.file.Network.External)
 	switch {
 	case c.Existing == nil && wanted != nil && !*wanted:
-		c.report("network.floatingIP", failure.Refuse("Set network.existing to a network that you or your bastion can opts.",
+		c.report("network.floatingIP", failure.Refuse("Set network.existing to a network that you or your bastion can reach.",
 			"without a floating IP nothing could reach a network that kcl makes"))
 	case c.owned.Has(resource.KindFloatingIP, resource.KindRouter), c.Existing == nil && stillNamed:
 	case c.Existing == nil:
@@ -137,12 +136,12 @@ func (c networkChooser) floatingIPOnExisting(wanted *bool) {
 	case routed && slices.Contains([]string{"", gateway.ID, gateway.Name}, c.file.Network.External):
 		c.ExternalNetwork = gateway
 	default:
-		// The router may be another project's, which this one cannot see.
+		// The router may belong to another project, and so be invisible to this one.
 		c.externalNetwork()
 	}
 }
 
-// gatewayOf finds the external network that a router of the project's connects a network to.
+// gatewayOf finds the external network to which one of the project's routers connects a network.
 func (c networkChooser) gatewayOf(network state.Network) (state.Named, bool) {
 	for _, router := range c.catalog.routers {
 		connected := slices.ContainsFunc(c.catalog.ports, func(p ports.Port) bool {
@@ -170,16 +169,16 @@ func (c networkChooser) externalNetwork() {
 	}
 }
 
-// findExisting finds a network for the nodes to join. If one of its subnets has the
-// preferred range, they join that one. It returns nil after a finding.
+// findExisting finds an existing network for the nodes to join. If one of its subnets has the preferred CIDR,
+// they join that subnet. It returns nil after it has reported a finding.
 func (c networkChooser) findExisting(field, wanted string, preferred netip.Prefix) *state.Network {
-	// An administrator sees every project's networks, and a name must not lead into one of those.
+	// An administrator sees every project's networks, and a name must not select one of another project.
 	ours := slices.DeleteFunc(slices.Clone(c.catalog.networks), func(n visibleNetwork) bool { return !n.Shared && !n.External && n.ProjectID != c.projectID })
 	found, err := resource.FindNamed("network", wanted, ours, visibleNetwork.named)
 	switch owner := resource.NeutronLabel(found.ID, found.Name, found.Description, found.Tags, time.Time{}).Owner; {
 	case err != nil:
 	case owner.ID != "":
-		err = failure.Refuse("Use a network that no cluster owns.", "network %q is cluster %s's, and goes when that does", found.Name, owner.Name)
+		err = failure.Refuse("Use a network that no cluster owns.", "network %q belongs to cluster %s, and is deleted with it", found.Name, owner.Name)
 	case !found.Shared && found.ProjectID != c.projectID && found.External:
 		err = failure.Refuse("Name it in network.external instead.", "network %q is for routers and floating IPs, and takes no servers of this project", found.Name)
 	}
@@ -223,16 +222,16 @@ func isIn(p ports.Port, network state.Network) bool {
 	})
 }
 
-// checkRoom cannot count other projects' ports, so it finds only what is certain.
+// checkRoom checks for free addresses. It cannot count other projects' ports, so it reports only a certain shortage.
 func (c networkChooser) checkRoom(field string, network state.Network) {
 	free := 0
 	for _, subnet := range c.subnetsOf(network) {
 		for _, pool := range subnet.AllocationPools {
-			first, last := number(pool.Start), number(pool.End)
+			first, last := ipv4Number(pool.Start), ipv4Number(pool.End)
 			free += last - first + 1
 			for _, port := range c.catalog.ports {
 				if slices.ContainsFunc(port.FixedIPs, func(ip ports.IP) bool {
-					return ip.SubnetID == subnet.ID && first <= number(ip.IPAddress) && number(ip.IPAddress) <= last
+					return ip.SubnetID == subnet.ID && first <= ipv4Number(ip.IPAddress) && ipv4Number(ip.IPAddress) <= last
 				}) {
 					free--
 				}
@@ -244,15 +243,15 @@ func (c networkChooser) checkRoom(field string, network state.Network) {
 	}
 }
 
-// number is 0 for anything but an IPv4 address.
-func number(address string) int {
+// ipv4Number returns an IPv4 address as a number, and 0 for any other text.
+func ipv4Number(address string) int {
 	if parsed, err := netip.ParseAddr(address); err == nil && parsed.Is4() {
 		return int(binary.BigEndian.Uint32(parsed.AsSlice()))
 	}
 	return 0
 }
 
-// checkNodesSubnet compares the file with the subnet that the nodes borrow, which kcl never changes.
+// checkNodesSubnet compares the file with the existing subnet that the nodes join, which kcl never changes.
 func (c networkChooser) checkNodesSubnet() {
 	network, wanted := *c.Existing, c.file.Network
 	if wanted.Subnet != c.file.Defaults.Network.Subnet && !slices.Contains(network.Ranges, wanted.Subnet) {
@@ -278,8 +277,7 @@ func (c networkChooser) checkAdditional(field string, network state.Network) {
 	}
 }
 
-// NetworkName is the name of the network that carries a cluster's own traffic,
-// also where its file gave an ID.
+// NetworkName is the name of the network that carries a cluster's own traffic, even if the cluster file gave its ID.
 func NetworkName(cluster string, choices state.Choices) string {
 	if choices.Existing != nil {
 		return choices.Existing.Name
@@ -287,20 +285,20 @@ func NetworkName(cluster string, choices state.Choices) string {
 	return cluster
 }
 
-// checkOverlaps holds the borrowed networks apart from the cluster's ranges, and from each other.
+// checkOverlaps refuses existing networks that overlap the cluster's CIDRs, or each other.
 func (c networkChooser) checkOverlaps() {
 	type use struct {
 		field, what string
 		addresses   netip.Prefix
 	}
-	uses := []use{{"flannel.network", "the pods' range", c.file.Flannel.Network}, {"network.services", "the Services' range", c.file.Network.Services}}
-	borrowed := c.Additional
+	uses := []use{{"flannel.network", "the pod CIDR", c.file.Flannel.Network}, {"network.services", "the Service CIDR", c.file.Network.Services}}
+	existing := c.Additional
 	if c.Existing == nil {
 		uses = append(uses, use{"network.subnet", "the nodes' subnet", c.file.Network.Subnet})
 	} else {
-		borrowed = append([]state.Network{*c.Existing}, borrowed...)
+		existing = append([]state.Network{*c.Existing}, existing...)
 	}
-	for _, network := range borrowed {
+	for _, network := range existing {
 		earlier := uses
 		for _, addresses := range network.Ranges {
 			for _, u := range earlier {

@@ -19,22 +19,22 @@ import (
 	"example.com/kcl/internal/state"
 )
 
-// Offer is what a new cluster can be made of, the likeliest choices first.
+// Offer lists what a new cluster can be built from, with the most likely choices first.
 type Offer struct {
 	Images   []Image
 	Flavors  []Flavor
 	External []Offered
 	// Joinable lists the networks that nodes can join.
 	Joinable []Offered
-	// Volumes is set if a flavor with no disk can boot from one.
+	// Volumes is set if a flavor without a disk can boot from a volume.
 	Volumes bool
 	// Unfiltered is set if the cloud has no security groups.
 	Unfiltered bool
 
-	catalog catalog
+	zones []string
 }
 
-// Offered is one thing to choose.
+// Offered is one item that the user can choose.
 type Offered struct {
 	state.Named
 	// Ref is how a cluster file names it: by name, unless only the ID is safe.
@@ -59,7 +59,7 @@ type Flavor struct {
 	VCPUs, RAM, Disk int
 }
 
-// Unfit says why the flavor will not do for a node with that image, or is empty.
+// Unfit says why a node with that image cannot use the flavor, or is empty.
 func (o Offer) Unfit(f Flavor, image Image, controlPlane bool) string {
 	switch {
 	case f.Disk == 0 && !o.Volumes:
@@ -72,8 +72,7 @@ func (o Offer) Unfit(f Flavor, image Image, controlPlane bool) string {
 	return ""
 }
 
-// ReadOffer lists images, flavors and networks. The image that is wanted, if any,
-// is found also when Glance does not list it.
+// ReadOffer lists images, flavors and networks. It finds the wanted image, if any, even if Glance does not list it.
 func ReadOffer(ctx context.Context, inv *resource.Inventory, wantedImage string) (Offer, error) {
 	s, err := readCatalog(ctx, inv, wantedImage)
 	if err != nil {
@@ -84,7 +83,7 @@ func ReadOffer(ctx context.Context, inv *resource.Inventory, wantedImage string)
 	return o, nil
 }
 
-// Estimate gives enough of a new cluster's choices to count what it needs. It makes no request.
+// Estimate returns enough of a new cluster's choices to calculate its quota needs. It makes no request.
 func (o Offer) Estimate(c *spec.Cluster) state.Choices {
 	choices := state.Choices{Flavors: map[string]state.Flavor{}, Pools: map[string]state.Pool{}}
 	if c.Network.Existing == "" && len(o.External) > 0 {
@@ -105,7 +104,7 @@ func (o Offer) Estimate(c *spec.Cluster) state.Choices {
 func describeOffer(s catalog, projectID string) Offer {
 	o := Offer{
 		External: offered(s.external(), visibleNetwork.named), Joinable: offered(s.joinable(projectID), visibleNetwork.named),
-		Unfiltered: !s.has(resource.ExtensionSecurityGroup), catalog: s,
+		Unfiltered: !s.has(resource.ExtensionSecurityGroup), zones: s.zones,
 	}
 	versionInName := regexp.MustCompile(`(?i)^[a-z]+[-_ ]?(\d{1,2}(?:\.\d+)?)\b`)
 	for i, named := range offered(s.images, imageNamed) {
@@ -117,7 +116,7 @@ func describeOffer(s catalog, projectID string) Offer {
 	}
 	slices.SortStableFunc(o.Images, likelierImage)
 	slices.SortStableFunc(o.Flavors, func(a, b Flavor) int {
-		// Of two alike, one that needs a volume comes second.
+		// Of two otherwise equal flavors, the one that needs a boot volume comes second.
 		return cmp.Or(cmp.Compare(a.VCPUs, b.VCPUs), cmp.Compare(a.RAM, b.RAM),
 			cmp.Compare(cmp.Or(a.Disk, math.MaxInt), cmp.Or(b.Disk, math.MaxInt)), cmp.Compare(a.Name, b.Name))
 	})
@@ -165,18 +164,9 @@ func describeImage(named Offered, raw images.Image, versionInName *regexp.Regexp
 	return image
 }
 
-// likelierImage puts stock images before a project's own, which may be snapshots,
-// and new releases before old.
+// likelierImage puts public images before a project's own, which may be copies of servers, and newer releases before older ones.
 func likelierImage(a, b Image) int {
-	first := func(a, b bool) int {
-		switch {
-		case a == b:
-			return 0
-		case a:
-			return -1
-		}
-		return 1
-	}
+	first := resource.TrueFirst
 	release := func(i Image) float64 {
 		number, _ := strconv.ParseFloat(i.Version, 64) // One that has no number comes last.
 		return number
@@ -187,26 +177,26 @@ func likelierImage(a, b Image) int {
 	)
 }
 
-// Features is what a cloud offers a project, as far as that bears on a cluster.
+// Features is what a cloud offers a project, as far as it matters to a cluster.
 type Features struct {
-	// Images names those that a node can boot, of ImageCount.
+	// Images names the images that a node can boot. ImageCount counts all images.
 	Images     []string `json:"images"`
 	ImageCount int      `json:"imageCount"`
-	// Flavors names those that suit a control-plane node, of FlavorCount.
+	// Flavors names the flavors that suit a control-plane node. FlavorCount counts all flavors.
 	Flavors     []string `json:"flavors"`
 	FlavorCount int      `json:"flavorCount"`
 	Zones       []string `json:"zones"`
 	// SoftAntiAffinity and SecurityGroups say whether the cloud has them.
 	SoftAntiAffinity bool `json:"softAntiAffinity"`
 	SecurityGroups   bool `json:"securityGroups"`
-	// External networks give floating IPs, and nodes can join the Joinable.
+	// External networks provide floating IPs. Nodes can be attached to the Joinable networks.
 	External []state.Named `json:"externalNetworks"`
 	Joinable []state.Named `json:"joinableNetworks"`
 	// Storage is nil without Cinder, and BalancerProviders without Octavia.
 	Storage           *Storage         `json:"storage"`
 	BalancerProviders []string         `json:"loadBalancerProviders"`
 	Quotas            []resource.Quota `json:"quotas"`
-	// Problems holds the trouble of services that a cluster can do without.
+	// Problems holds the errors of the services that a cluster can do without.
 	Problems []string `json:"problems,omitempty"`
 }
 
@@ -234,7 +224,7 @@ func ReadFeatures(ctx context.Context, inv *resource.Inventory) (Features, error
 }
 
 func (o Offer) features() Features {
-	f := Features{ImageCount: len(o.Images), FlavorCount: len(o.Flavors), Zones: o.catalog.zones, SecurityGroups: !o.Unfiltered}
+	f := Features{ImageCount: len(o.Images), FlavorCount: len(o.Flavors), Zones: o.zones, SecurityGroups: !o.Unfiltered}
 	for _, image := range o.Images {
 		if image.Unfit == "" && image.OS != "" {
 			f.Images = append(f.Images, image.Ref)

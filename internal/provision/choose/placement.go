@@ -15,8 +15,7 @@ import (
 	"example.com/kcl/internal/state"
 )
 
-// spread settles which pools get a server group. Left to kcl, a pool goes
-// without one where it could not have one, and the user is told. Bare metal needs none.
+// spread settles which pools get a server group. In auto mode, a pool that cannot have one gets none, with a warning. Bare metal needs none.
 func (c machineChooser) spread(novaCan bool) {
 	mode := c.file.AntiAffinity
 	anyVirtual := slices.ContainsFunc(c.file.Nodes(), func(n spec.Node) bool { return !n.BareMetal() })
@@ -50,7 +49,7 @@ func (c machineChooser) quota(name string) resource.Quota {
 	return resource.Quota{}
 }
 
-// spreadOverZones gives each zone a part of a control plane whose file names none.
+// spreadOverZones spreads the control plane over the availability zones if the file names none.
 func (c machineChooser) spreadOverZones() {
 	pool := c.file.Pools()[0]
 	chosen, known := c.Pools[pool.Name]
@@ -66,8 +65,8 @@ func (c machineChooser) spreadOverZones() {
 	c.Pools[pool.Name] = chosen
 }
 
-// flavorTypes returns the type of server that each chosen flavor makes, by its ID. It leaves
-// out those that it cannot learn, and fails on nothing: a cloud may keep extra specs from members.
+// flavorTypes returns the server type of each chosen flavor, by flavor ID. It never fails, and omits a flavor
+// whose extra specs it cannot read, because a cloud may hide them from members.
 func flavorTypes(ctx context.Context, session *cloud.Session, chosen map[string]state.Flavor) map[string]string {
 	ctx, cancel := context.WithTimeout(ctx, resource.OptionalTimeout)
 	defer cancel()
@@ -90,8 +89,8 @@ func flavorTypes(ctx context.Context, session *cloud.Session, chosen map[string]
 	return types
 }
 
-// typeOfFlavor knows Ironic's flavors by their asking for a whole node's resource class in place
-// of processors. A custom class beside processors is a device, such as a GPU.
+// typeOfFlavor recognizes an Ironic flavor, which requests a custom resource class instead of CPUs. A custom
+// class in addition to CPUs is a device, such as a GPU.
 func typeOfFlavor(extraSpecs map[string]string) string {
 	none := func(amount string) bool { return amount == "" || amount == "0" }
 	for key, amount := range extraSpecs {
@@ -102,7 +101,7 @@ func typeOfFlavor(extraSpecs map[string]string) string {
 	return spec.ServerVirtual
 }
 
-// serverTypes compares each pool's type with its flavor's, and warns of what bare metal may lack.
+// serverTypes compares each pool's server type with its flavor's, and warns about features that bare metal may lack.
 func (c machineChooser) serverTypes(flavorTypes map[string]string) {
 	var physical []string
 	for _, pool := range c.file.Pools() {
@@ -129,8 +128,8 @@ func (c machineChooser) serverTypes(flavorTypes map[string]string) {
 	c.bareMetalQuota()
 }
 
-// matchType only warns where a file may be right after all: it was written before the key
-// existed, or the cloud is too old to give its nodes resource classes.
+// matchType only warns where the file may still be right: it may be older than the serverType key, or the cloud
+// may be too old to give its nodes resource classes.
 func (c machineChooser) matchType(pool spec.Pool, flavorType string) {
 	field, name := c.file.FieldOf(pool.Name, "flavor"), c.Flavors[pool.Flavor].Name
 	switch {

@@ -90,8 +90,8 @@ func (c machineChooser) volumeType(pool spec.Pool, types []state.Named) {
 	c.Pools[pool.Name] = chosen
 }
 
-// VolumeZone is the zone of a node's boot volume: the file's, or the node's own
-// if Cinder has one of that name. Empty is Cinder's default.
+// VolumeZone is the zone of a node's boot volume: the one in the file, or else the node's own if Cinder has a
+// zone of that name. An empty zone means Cinder's default.
 func VolumeZone(n spec.Node, choices state.Choices) string {
 	if n.BootVolume.Zone == "" && slices.Contains(choices.VolumeZones, n.Zone) {
 		return n.Zone
@@ -99,8 +99,8 @@ func VolumeZone(n spec.Node, choices state.Choices) string {
 	return n.BootVolume.Zone
 }
 
-// VolumeService says why the project can have no volumes or, if it can, which
-// zone they must name: none where Cinder has every zone that a node may be in.
+// VolumeService says why the project cannot have volumes or, if it can, which zone they must name. The zone is
+// empty if Cinder has every zone that a node may be in.
 func VolumeService(ctx context.Context, session *cloud.Session, file *spec.Cluster, chosen Chosen) (zone, whyNot string, err error) {
 	storage, err := readStorage(ctx, session)
 	switch {
@@ -118,7 +118,7 @@ func VolumeService(ctx context.Context, session *cloud.Session, file *spec.Clust
 	return slices.Min(storage.Zones), "", nil
 }
 
-// defaultVolumeZone is Cinder's, unless its operator has chosen another.
+// defaultVolumeZone is Cinder's default zone, unless the cloud's operator has changed it.
 const defaultVolumeZone = "nova"
 
 func hasNodesZones(cinder []string, file *spec.Cluster, chosen Chosen) bool {
@@ -127,7 +127,7 @@ func hasNodesZones(cinder []string, file *spec.Cluster, chosen Chosen) bool {
 		if len(zones) == 0 {
 			zones = chosen.Zones
 		}
-		// Where Nova's are not known, naming Cinder's only zone cannot be wrong.
+		// If Nova's zones are unknown, it is always safe to name Cinder's only zone.
 		unknown := len(zones) == 0 && len(cinder) == 1
 		if pool.Count > 0 && (unknown || slices.ContainsFunc(zones, func(zone string) bool { return !slices.Contains(cinder, zone) })) {
 			return false

@@ -30,28 +30,27 @@ const (
 )
 
 var (
-	// ErrNoLock means that the cluster has no lock, and that none can be owned.
+	// ErrNoLock means that the cluster has no lock, and that none can be created.
 	ErrNoLock = errors.New("no port can be made for the lock")
 	// ErrLost means that the lock no longer holds the run's claim.
 	ErrLost = errors.New("this run has lost the cluster's lock")
-	// ErrGone is ErrLockLost for a lock whose port has been deleted.
+	// ErrGone is ErrLost for a lock whose port has been deleted.
 	ErrGone = fmt.Errorf("%w: its port was deleted", ErrLost)
 
 	errRaced = errors.New("the lock keeps changing")
 	errBid   = fmt.Errorf("%w: a bid for it is not listed", errRaced)
 )
 
-// Lock keeps two operators from changing a cluster at once. It is a port with no
-// address, since every cloud has ports, and it works while every node is down.
+// Lock is one cluster's lock. It is a Neutron port without an address, because every cloud has ports, and
+// because that works while every node is down.
 //
-// It is swapped with If-Match. Neutron refuses a swap that comes after another, but
-// retries one that collides with another without its condition. So a run first makes
-// a second port, its bid, and swaps only if a listing then shows no other claim: of two
-// that bid at once, at least one sees the other.
+// The port is updated with If-Match, as a compare-and-swap. Neutron refuses an update that follows another, but when two collide it
+// retries the loser without its condition. So a run first creates a second port, its bid, and swaps only if a listing then shows no other
+// claim. Of two runs that bid at once, at least one sees the other.
 type Lock struct {
 	inv   *resource.Inventory
 	owner resource.Owner
-	// networkID is where to make the lock if the cluster has neither a port nor a network of its own.
+	// networkID is where to create the lock if the cluster has neither a port nor a network of its own.
 	networkID string
 }
 
@@ -64,37 +63,37 @@ func (l Lock) OnNetwork(id string) Lock {
 	return l
 }
 
-// Exists answers from the project's listing, which may be old.
+// Exists reports whether the cluster has a lock, according to the cached listing, which may be old.
 func (l Lock) Exists(ctx context.Context) (bool, error) {
 	found, err := l.inv.Ports.Select(ctx, resource.LockOf(l.owner))
 	return len(found) > 0, err
 }
 
-// State is a lock as it was read.
+// State is the lock as one read found it.
 type State struct {
-	// State is the latest version of the cluster's state that a node is known to have been given.
+	// State is the latest version of the cluster's state that a node is known to have received.
 	State state.Version
-	// NoBid, after Take, says why the swap had to go without a bid.
+	// NoBid is set by Take, and says why the swap was made without a bid.
 	NoBid error
 	// ports has the lock first, and then any bids.
 	ports []ports.Port
-	// now is by the cloud's clock, and read by this machine's.
+	// now is the time of the read by the cloud's clock, and read is that time by the local clock.
 	now, read time.Time
 }
 
 // Exists reports whether the cluster has a lock, held or free.
 func (s State) Exists() bool { return len(s.ports) > 0 }
 
-// Age is the time since the reading began.
+// Age is the time since the read began.
 func (s State) Age() time.Duration { return time.Since(s.read) }
 
-// claims reports whether the port has a claim that has not expired, and whose.
+// claims returns the port's claim, and reports whether it is still valid.
 func (s State) claims(p ports.Port) (Claim, bool) {
 	claim := parseLockRecord(p.Name).Claim
 	return claim, claim.Run != "" && claim.Until.After(s.now)
 }
 
-// Rival returns a claim that has not expired, and is not that run's.
+// Rival returns a claim of another run that has not expired.
 func (s State) Rival(run string) (Claim, bool) {
 	for _, p := range s.ports {
 		if claim, live := s.claims(p); live && claim.Run != run {
@@ -112,7 +111,7 @@ func (s State) Holds(run string) bool {
 // Left is the time until a claim expires.
 func (s State) Left(c Claim) time.Duration { return c.Until.Sub(s.now).Round(time.Second) }
 
-// Read asks the cloud afresh.
+// Read reads the lock from the cloud, and not from the cache.
 func (l Lock) Read(ctx context.Context) (State, error) {
 	s, session := State{now: time.Now(), read: time.Now()}, l.inv.Session
 	opts := ports.ListOpts{ProjectID: session.Project.ID, Description: l.owner.Tag(), AdminStateUp: new(false)}
@@ -129,8 +128,7 @@ func (l Lock) Read(ctx context.Context) (State, error) {
 		return s, err
 	}
 	slices.SortFunc(s.ports, func(a, b ports.Port) int {
-		rank := map[bool]int{true: 1}
-		return cmp.Or(rank[resource.IsLockBid(a)]-rank[resource.IsLockBid(b)], cmp.Compare(a.ID, b.ID))
+		return cmp.Or(resource.TrueFirst(!resource.IsLockBid(a), !resource.IsLockBid(b)), cmp.Compare(a.ID, b.ID))
 	})
 	for _, p := range s.ports {
 		if version := parseLockRecord(p.Name).state; version.Serial > s.State.Serial {
@@ -140,7 +138,7 @@ func (l Lock) Read(ctx context.Context) (State, error) {
 	return s, nil
 }
 
-// Take claims a lock that is free, has expired or is the run's already, and returns it as it found it.
+// Take claims a lock that is free, has expired or already belongs to the run. It returns the lock's state before the claim.
 func (l Lock) Take(ctx context.Context, claim Claim) (found State, err error) {
 	err = l.change(ctx, func(s State) error {
 		if rival, held := s.Rival(claim.Run); held {
@@ -187,7 +185,7 @@ func (l Lock) Renew(ctx context.Context, claim Claim, version state.Version) err
 	return l.rewrite(ctx, claim.Run, claim, version)
 }
 
-// Release is Renew that leaves the lock free. It also breaks another's claim.
+// Release frees the lock, and records the version as Renew does. Given another run's ID, it breaks that run's claim.
 func (l Lock) Release(ctx context.Context, run string, version state.Version) error {
 	return l.rewrite(ctx, run, Claim{}, version)
 }
@@ -197,7 +195,7 @@ func (l Lock) rewrite(ctx context.Context, run string, next Claim, version state
 		if len(s.ports) == 0 {
 			return ErrGone
 		}
-		// The run's claim may be on a bid alone, if it died while it took the lock. That must not free another's.
+		// If a run died while taking the lock, its claim may be on a bid only. Releasing that must not free another run's claim.
 		first, live := s.claims(s.ports[0])
 		switch rival, held := s.Rival(run); {
 		case s.Holds(run) && (first.Run == run || !live):
@@ -229,7 +227,7 @@ func (l Lock) change(ctx context.Context, try func(State) error) error {
 		if errors.Is(err, errBid) {
 			continue
 		}
-		// Runs that collide come apart only if their pauses differ by more than a try takes.
+		// Colliding runs separate only if their pauses differ by more than the duration of one try.
 		select {
 		case <-ctx.Done():
 			return ctx.Err()
@@ -238,7 +236,7 @@ func (l Lock) change(ctx context.Context, try func(State) error) error {
 	}
 }
 
-// swap writes the lock unless it has changed since it was read, and then removes the bids that are the run's or nobody's.
+// swap writes the lock unless it has changed since it was read. It then deletes the run's own bids and any expired ones.
 func (l Lock) swap(ctx context.Context, s State, run string, record lockRecord) error {
 	aliases, err := l.inv.Extensions.All(ctx)
 	if err != nil {
@@ -266,7 +264,7 @@ func (l Lock) swap(ctx context.Context, s State, run string, record lockRecord) 
 
 // network returns the ID of the network that the lock belongs on.
 func (l Lock) network(ctx context.Context) (string, error) {
-	// A further NIC has a dot in its name, and may be on a network that the cluster will leave.
+	// The port of an additional NIC has a dot in its name, and may be on a network that the cluster will leave.
 	own, err := l.inv.Ports.Select(ctx, func(p resource.Label) bool { return p.Owner == l.owner && !strings.Contains(p.Role, ".") })
 	switch {
 	case err != nil:
@@ -287,7 +285,7 @@ func (l Lock) network(ctx context.Context) (string, error) {
 	return networks[0].ID, nil
 }
 
-// bid makes a port with the claim in it. A cluster's first becomes its lock.
+// bid creates a port that carries the claim. A cluster's first bid becomes its lock.
 func (l Lock) bid(ctx context.Context, claim Claim) error {
 	networkID, err := l.network(ctx)
 	if err != nil {

@@ -12,7 +12,7 @@ import (
 
 // Claim says who holds a cluster's lock. The zero value is nobody.
 type Claim struct {
-	// Run tells one run from another. Holder and Operation are for people.
+	// Run identifies the run. Holder and Operation are shown to people.
 	Run, Holder, Operation string
 	// Until is by the cloud's clock, so that operators' clocks need not agree.
 	Until time.Time
@@ -22,16 +22,16 @@ func (c Claim) String() string {
 	return c.Holder + " (kcl " + c.Operation + ")"
 }
 
-// lockRecord is what the name of the lock's port says. The description is the
-// cluster's mark, so that every release finds the port, and deletes it with the rest.
+// lockRecord is the content of the name of the lock's port. The port's description is the owner tag, so that
+// every release of kcl finds the port, and deletes it with the cluster.
 type lockRecord struct {
 	Claim
 	state state.Version
-	// bid is set on a port that stands only while a run takes the lock.
+	// bid is set on a port that exists only while a run is taking the lock.
 	bid bool
 }
 
-// name fits Neutron's 255 characters. Clusters that exist depend on its wording.
+// name encodes the record within Neutron's limit of 255 characters. Existing clusters depend on this format.
 func (r lockRecord) name(cluster string) string {
 	words := []string{resource.LockName(cluster), "state=" + cmp.Or(r.state.String(), "none")}
 	if r.bid {
@@ -43,7 +43,7 @@ func (r lockRecord) name(cluster string) string {
 	return strings.Join(words, " ")
 }
 
-// word escapes as much of a text as fits.
+// word escapes a text, and truncates it to fit.
 func word(text string, room int) (escaped string) {
 	for _, r := range text {
 		next := url.PathEscape(string(r))
@@ -59,9 +59,9 @@ func parseLockRecord(name string) lockRecord {
 	fields := map[string]string{}
 	for _, word := range strings.Fields(name) {
 		key, value, _ := strings.Cut(word, "=")
-		fields[key], _ = url.PathUnescape(value) // What cannot be read is empty.
+		fields[key], _ = url.PathUnescape(value) // An unreadable value counts as empty.
 	}
-	until, _ := time.Parse(time.RFC3339, fields["until"]) // And so has expired.
+	until, _ := time.Parse(time.RFC3339, fields["until"]) // An unreadable time counts as expired.
 	return lockRecord{
 		Claim: Claim{Run: fields["run"], Holder: fields["by"], Operation: fields["for"], Until: until},
 		state: state.ParseVersion(fields["state"]),

@@ -26,8 +26,7 @@ func appCredentialCache(s *cloud.Session) *resource.Cache[appcreds.ApplicationCr
 	}
 }
 
-// accessRules allow what a cloud controller and a volume driver do. Above all,
-// they do not allow making or deleting servers, networks or routers.
+// accessRules allow what the cloud controller and the CSI driver need. They do not allow creating or deleting servers, networks or routers.
 func accessRules() []appcreds.AccessRule {
 	var rules []appcreds.AccessRule
 	allow := func(service, path string, methods ...string) {
@@ -46,7 +45,7 @@ func accessRules() []appcreds.AccessRule {
 	allow("load-balancer", "/**", all...)
 	allow("volumev3", "/**", all...)
 	allow("block-storage", "/**", all...)
-	// Load balancers that end TLS have their certificates in Barbican.
+	// Load balancers that terminate TLS keep their certificates in Barbican.
 	allow("key-manager", "/**", all...)
 	return rules
 }

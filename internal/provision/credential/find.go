@@ -27,9 +27,8 @@ type Found struct {
 	Trusts, Trustees, AppCredentials resource.AnyCache
 }
 
-// Find looks for the cluster's credentials, of every edition. With no state,
-// id.Mode is auto and saved is empty, and it looks everywhere. A credential that cannot
-// be reached never keeps the rest of a cluster from being deleted.
+// Find looks for the cluster's credentials, of every edition. Without a state, id.Mode is auto and saved is empty, and Find looks
+// everywhere. A credential that this login cannot reach never prevents the deletion of the rest of the cluster.
 func (m Manager) Find(ctx context.Context, owner resource.Owner, id spec.Identity, saved []state.Credential) (*Found, error) {
 	c := &Found{}
 	may := func(mode string) bool {
@@ -37,7 +36,12 @@ func (m Manager) Find(ctx context.Context, owner resource.Owner, id spec.Identit
 	}
 	var errs [3]error
 	if may(spec.IdentityTrust) && id.Trustee == "" && id.TrusteeAdmin != "" {
-		c.Trustees, errs[0] = m.findTrustees(ctx, c, owner, id, saved)
+		var admin Identity
+		if err := admin.loginForTrust(ctx, m, id); err != nil {
+			errs[0] = c.unreachable(ctx, "trustee "+owner.UniqueName(), err)
+		} else {
+			c.Trustees, errs[0] = c.add(ctx, owner, trusteeCache(admin.other, admin.domainID, "", owner, saved...))
+		}
 	}
 	if may(spec.IdentityTrust) && !m.Session.Delegated() {
 		c.Trusts, errs[1] = c.add(ctx, owner, trustCache(m.Session, owner, saved...))
@@ -61,7 +65,7 @@ func (m Manager) Find(ctx context.Context, owner resource.Owner, id spec.Identit
 	return c, nil
 }
 
-// reaches reports whether the credential is among the resources, if it exists. A trust goes with its trustee.
+// reaches reports whether the saved credential, if it exists, is among the resources. Deleting a trustee deletes its trusts.
 func (c *Found) reaches(saved state.Credential, userID string) bool {
 	mine := saved.OwnerID == "" || saved.OwnerID == userID
 	if saved.Mode == spec.IdentityTrust {
@@ -70,7 +74,7 @@ func (c *Found) reaches(saved state.Credential, userID string) bool {
 	return mine && c.AppCredentials != nil
 }
 
-// fate says what has become of a credential that this login cannot remove.
+// fate describes a credential that this login cannot delete, and reports whether it has stopped working.
 func (m Manager) fate(ctx context.Context, owner resource.Owner, id spec.Identity, saved state.Credential) (note string, dead bool) {
 	kind := credentialKind(saved.Mode)
 	removal := fmt.Sprintf("Only %s, logged in by password, can remove it: `openstack %s delete %s`.", saved.OwnerName, kind, saved.ID)
@@ -82,23 +86,14 @@ func (m Manager) fate(ctx context.Context, owner resource.Owner, id spec.Identit
 	case err == nil:
 		return fmt.Sprintf("The %s %s remains. %s", kind, saved.ID, removal), false
 	case IsDead(err):
-		return fmt.Sprintf("The %s %s of %s is out of this login's opts, and no longer works. If that user was deleted, it went with them.", kind, saved.ID, saved.OwnerName), true
+		return fmt.Sprintf("The %s %s of %s is out of this login's reach, and no longer works. If that user was deleted, it went with them.", kind, saved.ID, saved.OwnerName), true
 	}
 	return fmt.Sprintf("The %s %s may remain. %s", kind, saved.ID, removal), false
 }
 
 func credentialKind(mode string) string { return strings.ReplaceAll(mode, "-", " ") }
 
-func (m Manager) findTrustees(ctx context.Context, c *Found, owner resource.Owner, id spec.Identity, saved []state.Credential) (resource.AnyCache, error) {
-	var admin Identity
-	if err := admin.loginForTrust(ctx, m, id); err != nil {
-		return nil, c.unreachable(ctx, "trustee "+owner.UniqueName(), err)
-	}
-	return c.add(ctx, owner, trusteeCache(admin.other, admin.domainID, "", owner, saved...))
-}
-
-// unreachable notes a lasting refusal. Passing trouble stays an error, since
-// going on would leave a credential behind for no good reason.
+// unreachable notes a permanent refusal. A transient error stays an error, since continuing would needlessly leave a credential behind.
 func (c *Found) unreachable(ctx context.Context, what string, err error) error {
 	if ctx.Err() != nil || failure.IsCausedBy(err, failure.Transient) {
 		return err
@@ -119,11 +114,12 @@ func (c *Found) add(ctx context.Context, owner resource.Owner, cache resource.An
 	return cache, nil
 }
 
-// FindOrphans returns the IDs of the clusters of that name, in this project and region, that have
-// a credential within this login's opts. It finds those of which nothing else is left, or was owned.
+// FindOrphans returns the IDs of the clusters with that name, in this project and region, that have a credential that this login
+// can see. That finds orphaned credentials, whose cluster has no other resource left or never had one.
 func (m Manager) FindOrphans(ctx context.Context, name string, id spec.Identity) (ids []string, err error) {
 	note := func(description string) bool {
-		if owner := credentialOwner(description); owner.Name == name && withoutEdition(description) == credentialTag(m.Session, owner) && !slices.Contains(ids, owner.ID) {
+		tag, _, _ := strings.Cut(description, editionSeparator)
+		if owner := credentialOwner(description); owner.Name == name && tag == credentialTag(m.Session, owner) && !slices.Contains(ids, owner.ID) {
 			ids = append(ids, owner.ID)
 		}
 		return false
@@ -140,33 +136,29 @@ func (m Manager) FindOrphans(ctx context.Context, name string, id spec.Identity)
 			_, errs[2] = trusteeCache(admin.other, admin.domainID, "", resource.Owner{}).Find(ctx, func(u users.User) bool { return note(u.Description) })
 		}
 	}
-	// What this login may never list is out of its opts.
+	// A permanent refusal only means that this login cannot see that kind of credential.
 	if i := slices.IndexFunc(errs[:], func(err error) bool { return failure.IsCausedBy(err, failure.Transient) }); i >= 0 {
 		return nil, errs[i]
 	}
 	return ids, ctx.Err()
 }
 
-// FindOld finds the cluster's credentials, but for the one in use.
+// FindOld finds the cluster's credentials other than the one in use.
 func (m Manager) FindOld(ctx context.Context, c state.Cluster) (*Found, error) {
-	found, err := m.Find(ctx, resource.OwnerOf(c), identityOf(c), c.Rotation.OldCredentials)
+	id := c.Spec.Identity
+	id.Mode = c.Choices.IdentityMode
+	found, err := m.Find(ctx, resource.OwnerOf(c), id, c.Rotation.OldCredentials)
 	if err != nil {
 		return nil, err
 	}
 	found.Resources = slices.DeleteFunc(found.Resources, func(r resource.Resource) bool { return r.ID == c.Credential.ID || r.ID == c.Credential.TrusteeID })
-	// A trust comes before its trustee, whose removal would take it along.
+	// A trust must come before its trustee, since deleting the trustee deletes the trust too.
 	slices.Reverse(found.Resources)
 	return found, nil
 }
 
-func identityOf(c state.Cluster) spec.Identity {
-	id := c.Spec.Identity
-	id.Mode = c.Choices.IdentityMode
-	return id
-}
-
-// RevokeOld removes the old credentials that are within opts. The state keeps
-// those that remain, without their secrets, so that a delete can name them.
+// RevokeOld deletes the old credentials that this login can delete. The state keeps the others, without their
+// secrets, so that `kcl delete` can name them.
 func (m Manager) RevokeOld(store *state.Store) engine.Check {
 	return func(ctx context.Context) (engine.Verdict, error) {
 		c := store.Cluster()
@@ -177,7 +169,7 @@ func (m Manager) RevokeOld(store *state.Store) engine.Check {
 		if len(old.Resources) > 0 {
 			r := old.Resources[0]
 			return engine.Change("revoke the old "+r.Kind+" "+r.ID, func(ctx context.Context) error {
-				// Only a credential that works at this moment may be the last.
+				// An old credential is revoked only if the new one works at this moment.
 				if err := m.Try(ctx, c); err != nil {
 					return unusable("new credential", err)
 				}

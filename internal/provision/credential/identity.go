@@ -30,11 +30,11 @@ type Identity struct {
 	// Why explains the mode to the user.
 	Why string
 
-	// other is the trustee, the trustee's maker or the supplied credential.
+	// other is the login of the trustee, of the administrator who creates the trustee, or of the supplied credential.
 	other *cloud.Login
-	// domainID is set when kcl makes the trustee.
+	// domainID is set if kcl creates the trustee.
 	domainID string
-	// kept is set for a credential that this login uses and could not make again.
+	// kept is set for an existing credential that this login uses but could not create again.
 	kept bool
 }
 
@@ -79,8 +79,7 @@ func (m Manager) trySupplied(ctx context.Context, supplied *cloud.Login) error {
 	return failure.Refuse("Name an entry that can use the cluster's project.", "%w", err)
 }
 
-// bestMode never answers none: where nothing is possible, it names the mode
-// whose refusal explains that.
+// bestMode never returns the mode none. If no mode is possible, it returns the one whose refusal explains why.
 func (m Manager) bestMode(id spec.Identity) (mode, why string) {
 	noTrust := "no trustee is set up"
 	if id.Trustee != "" || id.TrusteeAdmin != "" {
@@ -95,8 +94,8 @@ func (m Manager) bestMode(id spec.Identity) (mode, why string) {
 	return spec.IdentityAppCredential, noTrust
 }
 
-// Resume is Choose for a cluster that may have its credential
-// already. Using one takes less than making one: any member can, with any login.
+// Resume is Choose for a cluster that may already have its credential. Any member can use an existing
+// credential, even with a login that could not create one.
 func (m Manager) Resume(ctx context.Context, id spec.Identity, c state.Cluster) (Identity, error) {
 	if c.Credential.ID == "" || id.Mode != c.Choices.IdentityMode {
 		return m.Choose(ctx, id)
@@ -110,12 +109,12 @@ func (m Manager) Resume(ctx context.Context, id spec.Identity, c state.Cluster) 
 	if id.Mode != spec.IdentityTrust || id.Trustee == "" {
 		return kept, nil
 	}
-	// The state does not hold the password of a trustee that kcl did not make.
+	// The state does not hold the password of a trustee that kcl did not create.
 	err := kept.loginForTrust(ctx, m, id)
 	return kept, err
 }
 
-// errTrusteeLogin says nothing of the trust, which has not been tried.
+// errTrusteeLogin means that the trust itself has not been tested.
 var errTrusteeLogin = errors.New("the trustee cannot log in")
 
 // Try logs in with the credential that a cluster has saved, and makes
@@ -149,7 +148,7 @@ func (m Manager) trySaved(ctx context.Context, id spec.Identity, saved state.Cre
 	return m.Session.Try(ctx, login)
 }
 
-// IsDead reports whether an error of Try is the cloud's refusal of the credential.
+// IsDead reports whether an error from Try means that the cloud refuses the credential.
 func IsDead(err error) bool {
 	return !failure.Is(err, failure.Transient) && !errors.Is(err, errTrusteeLogin) &&
 		slices.Contains([]int{http.StatusUnauthorized, http.StatusForbidden, http.StatusNotFound}, cloud.Status(err))

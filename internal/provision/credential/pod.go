@@ -10,7 +10,7 @@ import (
 	"example.com/kcl/internal/state"
 )
 
-// PodKeystone is the way that a pod would take to the cloud. Its error says why none can.
+// PodKeystone says how a pod reaches Keystone. Its error says why a pod cannot.
 func (m Manager) PodKeystone(id Identity) (state.Keystone, error) {
 	via := m.via(id)
 	if via.Entry.HasClientCertificate() {
@@ -19,8 +19,8 @@ func (m Manager) PodKeystone(id Identity) (state.Keystone, error) {
 	return state.Keystone{AuthURL: via.AuthURL(), Interface: m.Session.ComputeInterface(), Insecure: via.Entry.Insecure()}, nil
 }
 
-// PodLogin returns the [Global] section by which a pod logs in with the cluster's
-// credential. Its error says why none can, and preflight may ask before the credential exists.
+// PodLogin returns the [Global] section with which a pod logs in with the cluster's credential. Its error says
+// why a pod cannot. Preflight may call it before the credential exists.
 func (m Manager) PodLogin(id Identity, saved state.Credential, at state.Keystone) (cloudconf.Section, error) {
 	login, err := m.podCredential(id, saved)
 	if err != nil {
@@ -36,14 +36,14 @@ func (m Manager) PodLogin(id Identity, saved state.Credential, at state.Keystone
 	return login, err
 }
 
-// PodCA is the authority that such a pod must trust, or "".
+// PodCA returns the CA certificate that a pod must trust to reach the cloud, or "".
 func (m Manager) PodCA(id Identity) (string, error) {
 	theirs, theirErr := m.via(id).Entry.CA()
 	own, ownErr := m.Session.Entry.CA()
 	return cmp.Or(theirs, own), cmp.Or(theirErr, ownErr)
 }
 
-// via is the login whose way to Keystone the cluster's credential was tested on.
+// via returns the login whose Keystone endpoint was used to test the cluster's credential.
 func (m Manager) via(id Identity) *cloud.Login {
 	if id.other != nil && id.domainID == "" {
 		return id.other
@@ -74,7 +74,7 @@ func (m Manager) podCredential(id Identity, saved state.Credential) (cloudconf.S
 	return settingsOf(proof, id.other.User.ID, m.Session.Project.ID), nil
 }
 
-// settingsOf writes no more than each kind of login needs, as the add-ons are misled by more.
+// settingsOf writes only the keys that each kind of login needs, because further keys mislead the add-ons.
 func settingsOf(proof cloud.Credentials, userID, projectID string) cloudconf.Section {
 	s := cloudconf.Section{}
 	switch {

@@ -4,6 +4,7 @@ import (
 	"context"
 	"crypto/rand"
 	"fmt"
+	"strings"
 
 	"example.com/kcl/internal/cloud"
 	"example.com/kcl/internal/engine"
@@ -56,7 +57,7 @@ func (b builder) credential(id Identity) *engine.Step {
 	return step
 }
 
-// keptCredential tests a credential that Keystone hides from this login, which must not take that for its absence.
+// keptCredential tests a credential that Keystone hides from this login. Being hidden must not be mistaken for being absent.
 func (b builder) keptCredential(id Identity) *engine.Step {
 	step := b.trustStep(id.Mode, "Cloud credential")
 	step.Check = func(ctx context.Context) (engine.Verdict, error) {
@@ -68,7 +69,7 @@ func (b builder) keptCredential(id Identity) *engine.Step {
 			return engine.Done("made by " + owner), err
 		case c.Choices.Addons.Any():
 			return engine.Verdict{}, failure.Refuse("Give the cluster one from your own login: `kcl rotate credential`.",
-				"the add-ons need the cluster's %s, which %s owned, and it no longer works: %w", credentialKind(id.Mode), owner, err)
+				"the add-ons need the cluster's %s, which %s made, and it no longer works: %w", credentialKind(id.Mode), owner, err)
 		}
 		return engine.Done("made by " + owner + ", and dead; no add-on needs it, and `kcl rotate credential` replaces it"), nil
 	}
@@ -79,7 +80,7 @@ func (b builder) trustStep(id, title string) *engine.Step {
 	return b.graph.Add(engine.Step{ID: id, Title: title, Phase: provision.PhaseTrust})
 }
 
-// saveCredential notes a credential that works, and whose rights it carries.
+// saveCredential records a working credential, and the user whose rights it carries.
 func (b builder) saveCredential(id, trusteeID string) error {
 	if b.slot.get().ID == id {
 		return nil
@@ -90,7 +91,7 @@ func (b builder) saveCredential(id, trusteeID string) error {
 	})
 }
 
-// slot is a credential's place in the state: the one in use, or its successor.
+// slot is a credential's place in the state: the one in use, or the next one during a rotation.
 type slot struct {
 	store *state.Store
 	next  bool
@@ -109,13 +110,36 @@ func (s slot) update(edit func(*state.Credential)) error {
 	return s.store.Update(func(c *state.Cluster) { edit(s.in(c)) })
 }
 
-// saveSecret returns the credential's secret, which it saves first if it is new.
-// Keystone shows a secret once, so one that it chose could be lost with a reply.
+// saveSecret returns the credential's secret, and saves a new one before it is used. kcl generates the secret
+// itself, because Keystone shows one only once, and that reply could be lost.
 func (s slot) saveSecret() (string, error) {
 	if secret := s.get().Secret; secret != "" {
 		return secret, nil
 	}
-	// The ending meets password rules that ask for each class of character.
+	// The suffix satisfies password rules that require every class of character.
 	secret := rand.Text() + rand.Text() + "_aZ9"
 	return secret, s.update(func(c *state.Credential) { c.Secret = secret })
+}
+
+// Keystone is shared by all projects and regions, so a credential's owner tag also names its cluster's project and region.
+const projectSeparator = " in project "
+
+func credentialTag(s *cloud.Session, o resource.Owner) string {
+	return strings.TrimSpace(o.Tag() + projectSeparator + s.Project.ID + " " + s.Region)
+}
+
+func credentialOwner(description string) resource.Owner {
+	tag, _, _ := strings.Cut(description, projectSeparator)
+	return resource.ParseOwnerTag(tag)
+}
+
+// credentialName differs for each edition, which is one rotation's credential, because names in Keystone must be unique.
+func credentialName(o resource.Owner, c state.Credential) string {
+	return strings.TrimSuffix(o.UniqueName()+"-"+c.Edition, "-")
+}
+
+const editionSeparator = ", edition "
+
+func (b builder) editionTag(c state.Credential) string {
+	return strings.TrimSuffix(credentialTag(b.session, b.owner)+editionSeparator+c.Edition, editionSeparator)
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/gophercloud/gophercloud/v2"
 	"github.com/gophercloud/gophercloud/v2/openstack/identity/v3/domains"
@@ -88,8 +89,7 @@ type trust struct {
 	Description string `json:"description"`
 }
 
-// trustCache counts as the owner's the trust that is marked, and those whose
-// IDs the state holds.
+// trustCache counts a trust as the owner's if it has the owner tag, or if the state holds its ID.
 func trustCache(s *cloud.Session, owner resource.Owner, saved ...state.Credential) *resource.Cache[trust] {
 	return &resource.Cache[trust]{
 		Kind: resource.Kind{Name: "trust", Service: resource.Keystone},
@@ -136,9 +136,10 @@ func (b builder) trust(id Identity) *engine.Step {
 	cache := trustCache(b.session, b.owner, b.slot.get())
 	step.Check = func(ctx context.Context) (engine.Verdict, error) {
 		saved := b.slot.get()
-		// During a rotation the cluster has two, and neither is the other's duplicate.
+		// During a rotation the cluster has two trusts, and neither is a duplicate.
 		ours, err := cache.Find(ctx, func(t trust) bool {
-			return t.ID == saved.ID || credentialOwner(t.Description) == b.owner && editionOf(t.Description) == saved.Edition
+			_, edition, _ := strings.Cut(t.Description, editionSeparator)
+			return t.ID == saved.ID || credentialOwner(t.Description) == b.owner && edition == saved.Edition
 		})
 		if err != nil {
 			return engine.Verdict{}, err
@@ -157,8 +158,7 @@ func (b builder) trust(id Identity) *engine.Step {
 	return step
 }
 
-// trustRequest holds the fewest fields: Keystone has refused optional ones
-// after it had already made the trust.
+// trustRequest holds as few fields as possible: Keystone has been known to refuse optional ones after it had already created the trust.
 type trustRequest map[string]any
 
 func (r trustRequest) ToTrustCreateMap() (map[string]any, error) {

@@ -10,7 +10,7 @@ import (
 	"example.com/kcl/internal/failure"
 )
 
-// Fault says why an image cannot be a bootable disk, by Glance's record alone.
+// Fault says why an image cannot be a bootable disk, judging only by Glance's record.
 func Fault(image images.Image) error {
 	const replace = "Use another, or upload it anew with `kcl image import`, which checks the file."
 	switch {
@@ -21,12 +21,12 @@ func Fault(image images.Image) error {
 	case !isDiskFormat(image.DiskFormat):
 		return failure.Refuse("Use a cloud image in qcow2 or raw form.", "image %q has the format %q, which is not a whole disk", image.Name, image.DiskFormat)
 	case image.SizeBytes < diskimage.MinSize:
-		return failure.Refuse(replace, "image %q holds only %d bytes, too few for a system: it may be the error page of a failed download", image.Name, image.SizeBytes)
+		return failure.Refuse(replace, "image %q holds only %d bytes, too few for an operating system: it may be the error page of a failed download", image.Name, image.SizeBytes)
 	}
 	return nil
 }
 
-// Warning says what is doubtful in an image that has no fault, or is empty.
+// Warning says what is doubtful about an image that has no fault, or is empty.
 func Warning(image images.Image) string {
 	if doubt := imageDoubt(image); doubt != "" {
 		return fmt.Sprintf("%s `kcl image check %s` reads it.", doubt, image.ID)

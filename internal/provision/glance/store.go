@@ -23,17 +23,17 @@ import (
 	"example.com/kcl/internal/state"
 )
 
-// importProperty is the property that marks an image as kcl's. Its value is the
-// image's own ID, because a server's snapshots inherit the properties.
+// importProperty is the owner tag of an image that kcl imported. Its value is the image's own ID, because an
+// image that is taken from a server inherits the properties.
 const importProperty = "kcl_import"
 
-// sizeProperty is the property that says how many bytes kcl set out to send.
+// sizeProperty holds the number of bytes that kcl intended to upload.
 const sizeProperty = "kcl_size"
 
 // Store is Glance, as one project sees it.
 type Store struct {
 	client *gophercloud.ServiceClient
-	// pause is the first between two tries, and activeLimit bounds the wait after an upload.
+	// pause is the first delay between two tries, and activeLimit bounds the wait after an upload.
 	pause, activeLimit time.Duration
 }
 
@@ -74,17 +74,17 @@ func storedImage(raw images.Image) Image {
 // IsActive reports whether the image has its data and may be used.
 func (i Image) IsActive() bool { return i.Status == string(images.ImageStatusActive) }
 
-// IsImported reports whether a kcl made it.
+// IsImported reports whether kcl created the image.
 func (i Image) IsImported() bool { return i.Properties[importProperty] == i.ID }
 
-// IsIncomplete reports whether a kcl made it, and its upload has not succeeded.
-// That includes one that is active because a broken upload was taken for a whole one.
+// IsIncomplete reports whether kcl created the image and its upload has not succeeded. That includes an image
+// that is active because Glance took a truncated upload for a complete one.
 func (i Image) IsIncomplete() bool {
-	sent, _ := strconv.ParseInt(i.Properties[sizeProperty], 10, 64) // With no number, nothing is short of it.
+	sent, _ := strconv.ParseInt(i.Properties[sizeProperty], 10, 64) // Without the property, no size counts as too small.
 	return i.IsImported() && (slices.Contains([]string{"queued", "saving", "killed"}, i.Status) || i.IsActive() && i.Size < sent)
 }
 
-// Hash returns the best hash that Glance shows and kcl can work out too. It may be empty.
+// Hash returns the strongest hash that Glance shows and that kcl can also calculate. The value may be empty.
 func (i Image) Hash() (algorithm, value string) {
 	algorithm, value = strings.ToLower(i.Properties["os_hash_algo"]), i.Properties["os_hash_value"]
 	if value != "" && (algorithm == "sha256" || algorithm == "sha512") {
@@ -99,7 +99,7 @@ func (i Image) Matches(file *diskimage.File) bool {
 	return i.Size == file.Size && strings.EqualFold(value, file.Hashes[algorithm])
 }
 
-// retry repeats work while its error is one that may pass.
+// retry repeats work while its error is transient.
 func (s Store) retry(ctx context.Context, work func() error) error {
 	const tries = 6
 	for try := 1; ; try++ {
@@ -151,8 +151,7 @@ func (s Store) list(ctx context.Context) (all []Image, err error) {
 	return all, nil
 }
 
-// Named lists the images that a cluster file would mean by that name. Glance's
-// own filter is not used, because it reads operators into a name.
+// Named lists the images that have exactly that name. It does not use Glance's filter, which interprets operators in a name.
 func (s Store) Named(ctx context.Context, name string) ([]Image, error) {
 	all, err := s.list(ctx)
 	return slices.DeleteFunc(all, func(i Image) bool { return i.Name != name }), err
@@ -174,7 +173,7 @@ func (s Store) Find(ctx context.Context, wanted string) (Image, error) {
 	return resource.FindNamed("image", wanted, all, func(i Image) state.Named { return state.Named{ID: i.ID, Name: i.Name} })
 }
 
-// Remove deletes an image, if it exists and has kcl's mark.
+// Remove deletes an image if it exists and kcl imported it.
 func (s Store) Remove(ctx context.Context, id string) error {
 	return s.retry(ctx, func() error {
 		image, err := s.get(ctx, id)
@@ -224,7 +223,7 @@ func (c imageContent) read(p []byte, offset int64) error {
 		return errors.New("the image service serves only whole images")
 	}
 	if _, err = io.ReadFull(response.Body, p); errors.Is(err, io.EOF) {
-		return io.ErrUnexpectedEOF // A reply that ends early says nothing of the image.
+		return io.ErrUnexpectedEOF // A truncated reply does not mean that the image is truncated.
 	}
 	return err
 }

@@ -17,9 +17,9 @@ import (
 	"example.com/kcl/internal/failure"
 )
 
-// NewImage is an image to make.
+// NewImage describes an image to create.
 type NewImage struct {
-	// ID is kcl's choice, so that a create can be repeated and never makes two.
+	// ID is chosen by kcl, so that a repeated request never creates a second image.
 	ID, Name string
 	// MinDisk is in GB.
 	MinDisk    int
@@ -27,7 +27,7 @@ type NewImage struct {
 	File       *diskimage.File
 }
 
-// Create makes the image's record, with kcl's mark and no data.
+// Create creates the image's record, with the owner tag and without data.
 func (s Store) Create(ctx context.Context, image NewImage) error {
 	opts := images.CreateOpts{
 		ID: image.ID, Name: image.Name, DiskFormat: image.File.Format, ContainerFormat: "bare", MinDisk: image.MinDisk,
@@ -39,7 +39,7 @@ func (s Store) Create(ctx context.Context, image NewImage) error {
 		if err == nil {
 			return nil
 		}
-		// This try or an earlier one may have worked, with its reply lost.
+		// This try or an earlier one may have succeeded although its reply was lost.
 		if stored, _ := s.Get(ctx, image.ID); stored != nil && stored.IsImported() {
 			return nil
 		}
@@ -51,13 +51,12 @@ func (s Store) Create(ctx context.Context, image NewImage) error {
 	return nil
 }
 
-// Upload sends the data, waits until the image is active, and holds Glance's
-// size and hash to the file's.
+// Upload sends the data, waits until the image is active, and compares Glance's size and hash with the file's.
 func (s Store) Upload(ctx context.Context, image NewImage, progress diskimage.Progress) (Image, error) {
 	var stored Image
 	sent := false
 	err := s.retry(ctx, func() (err error) {
-		// After a broken upload Glance takes the image back to queued, or has it all after all.
+		// After an interrupted upload, Glance either resets the image to queued or turns out to have all the data.
 		if stored, err = s.awaitSettled(ctx, image.ID, sent); err != nil || stored.IsActive() {
 			return err
 		}
@@ -103,7 +102,7 @@ func (s Store) awaitSettled(ctx context.Context, id string, sent bool) (Image, e
 		image, err := s.Get(ctx, id)
 		switch {
 		case err != nil:
-			// Get has tried often enough.
+			// Get has already retried, so the error must not count as transient.
 			return Image{}, failure.New(failure.Failed, "%w", err)
 		case image == nil:
 			return Image{}, failure.New(failure.Failed, "someone deleted it meanwhile").WithFix("Run the same command again.")

@@ -9,9 +9,9 @@ import (
 	"github.com/gophercloud/gophercloud/v2/openstack/networking/v2/extensions/security/groups"
 )
 
-// The wordings of the cloud controller, and of the ingress controller.
+// The formats in which the cloud controller and the ingress controller name their cluster.
 const (
-	// A load balancer's name goes on with CLUSTER_NAMESPACE_NAME. Each Service that uses it adds such a tag.
+	// ServicePrefix is followed by CLUSTER_NAMESPACE_NAME in a load balancer's name. Each Service that uses the load balancer adds such a tag.
 	ServicePrefix = "kube_service_"
 	ingressPrefix = "kube_ingress_"
 
@@ -21,7 +21,7 @@ const (
 // csiCluster is the metadata key in which the CSI driver names its cluster.
 const csiCluster = "cinder.csi.openstack.org/cluster"
 
-// BalancerUser reads a load balancer's name, or one of its tags.
+// BalancerUser returns the cluster that a load balancer's name, or one of its tags, refers to.
 func BalancerUser(text string) Owner {
 	for _, prefix := range []string{ServicePrefix, ingressPrefix} {
 		if rest, ok := strings.CutPrefix(text, prefix); ok {
@@ -43,6 +43,7 @@ func NamedInDescription(description string) Owner {
 	return parseUniqueName(description[strings.LastIndex(description, " ")+1:])
 }
 
+// GroupUser returns the cluster whose add-on created a security group, or the zero Owner.
 func GroupUser(g groups.SecGroup) Owner {
 	if owner := NamedInDescription(g.Description); owner.ID != "" && regexp.MustCompile(groupWording).MatchString(g.Description) {
 		return owner
@@ -50,4 +51,5 @@ func GroupUser(g groups.SecGroup) Owner {
 	return Owner{}
 }
 
+// DataUser returns the cluster whose CSI driver is named in the metadata of a volume or volume snapshot.
 func DataUser(metadata map[string]string) Owner { return parseUniqueName(metadata[csiCluster]) }

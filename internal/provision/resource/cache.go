@@ -25,7 +25,7 @@ const pollAgePerItem = 2 * time.Millisecond
 // through it. It lists them again after any failed call, since that call may still have taken effect.
 type Cache[T any] struct {
 	Kind
-	// List and Remove call the cloud. They are for the cache alone, which keeps track of their results.
+	// List and Remove call the cloud and leave the cached listing as it is. Steps use the methods instead.
 	List   func(context.Context) ([]T, error)
 	Remove func(ctx context.Context, id string) error
 	// Label reads an item's identity and its owner tag.
@@ -42,8 +42,8 @@ type Cache[T any] struct {
 	read   time.Time
 }
 
-// scan calls visit with the index of each item, and lists the items first if necessary.
-func (c *Cache[T]) scan(ctx context.Context, visit func(int)) error {
+// Each calls visit for each item, and lists the items first if necessary. visit must not use the same cache.
+func (c *Cache[T]) Each(ctx context.Context, visit func(T, Label)) error {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if c.read.IsZero() {
@@ -53,8 +53,8 @@ func (c *Cache[T]) scan(ctx context.Context, visit func(int)) error {
 		}
 		c.items, c.labels, c.read = items, labelled(items, c.Label), time.Now()
 	}
-	for i := range c.items {
-		visit(i)
+	for i, item := range c.items {
+		visit(item, c.labels[i])
 	}
 	return nil
 }
@@ -67,9 +67,9 @@ func (c *Cache[T]) relabel() {
 
 // Find returns the items that match. It filters locally, because services silently ignore filters that they do not know.
 func (c *Cache[T]) Find(ctx context.Context, match func(T) bool) (found []T, err error) {
-	err = c.scan(ctx, func(i int) {
-		if match(c.items[i]) {
-			found = append(found, c.items[i])
+	err = c.Each(ctx, func(item T, _ Label) {
+		if match(item) {
+			found = append(found, item)
 		}
 	})
 	return found, err
@@ -77,9 +77,9 @@ func (c *Cache[T]) Find(ctx context.Context, match func(T) bool) (found []T, err
 
 // Select returns the items whose labels match.
 func (c *Cache[T]) Select(ctx context.Context, match Selector) (found []T, err error) {
-	err = c.scan(ctx, func(i int) {
-		if match(c.labels[i]) {
-			found = append(found, c.items[i])
+	err = c.Each(ctx, func(item T, l Label) {
+		if match(l) {
+			found = append(found, item)
 		}
 	})
 	return found, err
@@ -207,8 +207,8 @@ func (c *Cache[T]) EnsureOneOf(ctx context.Context, found []T, name string, crea
 	return c.withoutDuplicates(ctx, found, name)
 }
 
-// withoutDuplicates picks one of several items that serve the same purpose, as a late reply to a repeated request
-// leaves them. It removes another only if that is provably a spare. Any other stays until the cluster is deleted.
+// withoutDuplicates picks one of several items that serve the same purpose, as a repeated request can leave them. It
+// deletes another only if that one is provably unused. Any other stays until the cluster is deleted.
 func (c *Cache[T]) withoutDuplicates(ctx context.Context, found []T, name string) (T, engine.Verdict, error) {
 	var none T
 	var needed, spare []T
@@ -238,4 +238,30 @@ func (c *Cache[T]) withoutDuplicates(ctx context.Context, found []T, name string
 	}
 	id := c.Label(spare[len(spare)-1]).ID
 	return none, engine.Change("remove the duplicate "+c.Name+" "+id, func(ctx context.Context) error { return c.Delete(ctx, id) }), nil
+}
+
+// tagsRestored makes no request unless the latest listing, which other steps have read, shows a lost owner tag.
+func (c *Cache[T]) tagsRestored(extensions *Cache[string]) engine.Check {
+	tagIsLost := func(l Label) bool { return l.tagLost }
+	return func(ctx context.Context) (engine.Verdict, error) {
+		c.mu.Lock()
+		anyLost := slices.ContainsFunc(c.labels, tagIsLost)
+		c.mu.Unlock()
+		if !anyLost || c.retag == nil {
+			return engine.Done(""), nil
+		}
+		if c.Service == Neutron {
+			if aliases, err := extensions.All(ctx); err != nil || !slices.Contains(aliases, ExtensionTags) {
+				return engine.Done(""), err
+			}
+		}
+		lost, err := c.Select(ctx, tagIsLost)
+		if err != nil || len(lost) == 0 {
+			return engine.Done(""), err
+		}
+		l := c.Label(lost[0])
+		return engine.Change(fmt.Sprintf("restore the owner tag of %s %s (%s)", c.Name, l.Name, l.ID), func(ctx context.Context) error {
+			return c.Record(nil, c.retag(ctx, lost[0], l))
+		}), nil
+	}
 }

@@ -22,12 +22,12 @@ import (
 	"example.com/kcl/internal/state"
 )
 
-// sameRunWithin is the most time between two resources that one run is taken to have created together.
+// sameRunWithin is the longest time between the creation of two resources that are assumed to come from one run.
 const sameRunWithin = 2 * time.Minute
 
-// Identify finds those resources of the tracked cluster whose IDs its state lacks, by their relations: a port by
-// its server or its saved address, a security group by its rules and ports, and so on. The steps that use a
-// resource then record its ID. Identify reads the listings that those steps need anyway, and Survey calls it.
+// Identify finds those resources of the tracked cluster whose IDs its state lacks, by their relations: a port by its server or its saved
+// address, a security group by its rules and ports, and so on. The steps that use a resource then record its ID. Identify reads only
+// listings that those steps need anyway. ListOwned calls it.
 func (inv *Inventory) Identify(ctx context.Context) error {
 	store := inv.Tracker.store.Load()
 	if store == nil {
@@ -248,7 +248,7 @@ func (m *matcher) matchNetwork() {
 	}
 }
 
-// matchLock knows the lock by having no address and no device, on a network of the cluster's.
+// matchLock recognizes the lock as a port with no address and no device on one of the cluster's networks.
 func (m *matcher) matchLock() {
 	lock, own := Purpose{Kind: KindPort, Role: LockName(m.owner.Name)}, m.ownPorts()
 	if slices.ContainsFunc(own, func(p ports.Port) bool { return portLabel(p).Role == lock.Role && !IsLockBid(p) }) {

@@ -39,10 +39,9 @@ func ListTagged(ctx context.Context, caches ...AnyCache) (all Resources, err err
 	return all, err
 }
 
-// ListOwned returns what kcl made for every cluster of that name, by cluster ID.
-// Credentials are not among it: they belong to no region.
+// ListOwned returns what kcl created for every cluster with that name, by cluster ID. It omits credentials, which belong to no region.
 func (inv *Inventory) ListOwned(ctx context.Context, name string, scope Scope) (map[string]Resources, error) {
-	// The first call only has all services list side by side. Identify then changes what their items are known as.
+	// The first call only fills the caches concurrently. Identify may then change the labels of their items.
 	if _, err := ListTagged(ctx, inv.Caches(scope)...); err != nil {
 		return nil, err
 	}
@@ -109,15 +108,15 @@ func (inv *Inventory) Namesakes(ctx context.Context, owner Owner) (found []Names
 	return found, nil
 }
 
-// SSHEndpoints is what the cloud alone shows of the ways into a cluster.
+// SSHEndpoints says where a cluster can be reached over SSH, judging only by the cloud's resources.
 type SSHEndpoints struct {
-	// Addresses are its floating IPs or, if it has none, the addresses of Servers.
+	// Addresses are the cluster's floating IPs or, if it has none, the addresses of Servers.
 	Addresses []netip.Addr
-	// Servers holds the IDs of the control plane's, by node. Without security groups to tell them by, it holds all.
+	// Servers holds the IDs of the control-plane servers, by node name. Without security groups to tell them apart, it holds all servers.
 	Servers map[string]string
 }
 
-// SSHEndpoints needs no state.
+// SSHEndpoints finds a cluster's SSH endpoints. It needs no state.
 func (inv *Inventory) SSHEndpoints(ctx context.Context, owner Owner) (SSHEndpoints, error) {
 	endpoints := SSHEndpoints{Servers: map[string]string{}}
 	floating, floatingErr := inv.FloatingIPs.Owned(ctx, owner)
@@ -190,31 +189,22 @@ func (inv *Inventory) NetworkName(ctx context.Context, owner Owner, existing *st
 	return found[0].Name, nil
 }
 
-// CreatedSince lists the cluster's servers, and the volumes and load balancers that its add-ons owned, that are newer than a moment.
+// CreatedSince lists the cluster's servers, and its add-ons' volumes and load balancers, that were created at or after a moment.
 func (inv *Inventory) CreatedSince(ctx context.Context, owner Owner, scope Scope, moment time.Time) (newer Resources, err error) {
-	// The services give whole seconds.
-	moment = moment.Truncate(time.Second)
-	nodes, err := inv.Servers.Find(ctx, func(s servers.Server) bool {
-		return inv.Servers.Label(s).Owner == owner && !IsDeleting(s) && !s.Created.Before(moment)
-	})
-	for _, s := range nodes {
-		newer = append(newer, Resource{Kind: KindServer, ID: s.ID, Name: s.Name})
-	}
-	if err == nil && scope.Data {
-		var disks []volumes.Volume
-		disks, err = inv.Volumes.Find(ctx, func(v volumes.Volume) bool { return DataUser(v.Metadata) == owner && !v.CreatedAt.Before(moment) })
-		for _, v := range disks {
-			newer = append(newer, Resource{Kind: KindDataVolume, ID: v.ID, Name: v.Name})
+	note := func(kind string, l Label, ours bool) {
+		// The services report whole seconds.
+		if ours && !l.Created.Before(moment.Truncate(time.Second)) {
+			newer = append(newer, Resource{Kind: kind, ID: l.ID, Name: l.Name})
 		}
+	}
+	err = inv.Servers.Each(ctx, func(s servers.Server, l Label) { note(KindServer, l, l.Owner == owner && !IsDeleting(s)) })
+	if err == nil && scope.Data {
+		err = inv.Volumes.Each(ctx, func(v volumes.Volume, l Label) { note(KindDataVolume, l, DataUser(v.Metadata) == owner) })
 	}
 	if err == nil && scope.Balancers {
-		var balancers []loadbalancers.LoadBalancer
-		balancers, err = inv.LoadBalancers.Find(ctx, func(b loadbalancers.LoadBalancer) bool {
-			return inv.LoadBalancers.Label(b).Owner != owner && owner.UsesBalancer(b) && !b.CreatedAt.Before(moment)
+		err = inv.LoadBalancers.Each(ctx, func(b loadbalancers.LoadBalancer, l Label) {
+			note(KindLoadBalancer, l, l.Owner != owner && owner.UsesBalancer(b))
 		})
-		for _, b := range balancers {
-			newer = append(newer, Resource{Kind: KindLoadBalancer, ID: b.ID, Name: b.Name})
-		}
 	}
 	return newer, err
 }

@@ -266,3 +266,10 @@ func networkKind(s *cloud.Session) *Cache[networks.Network] {
 		},
 	}
 }
+
+// retagInNeutron adds a Neutron tag, and so leaves an edited description as it is.
+func retagInNeutron[T any](s *cloud.Session, collection string) func(context.Context, T, Label) error {
+	return func(ctx context.Context, _ T, l Label) error {
+		return attributestags.Add(ctx, s.Network, collection, l.ID, l.Owner.neutronTag("")).Err
+	}
+}

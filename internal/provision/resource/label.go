@@ -18,37 +18,40 @@ import (
 	"github.com/gophercloud/gophercloud/v2/openstack/networking/v2/subnets"
 )
 
-// Label is what a shelf needs to know about an item.
+// Label is what a cache needs to know about an item: its identity, its owner and its role.
 type Label struct {
 	ID, Name string
-	// Role is the name that kcl gave the item. Unless the item is tracked, that is taken to be its present name.
+	// Role is the name that kcl gave the item. For an item that is not tracked, it is assumed to be the present name.
 	Role    string
 	Node    string
 	Owner   Owner
 	Created time.Time
 	// InUse items are kept in preference to their duplicates.
 	InUse bool
-	// Tracked items are known by their IDs, and tagLost is set if one of those no longer has the right owner tag.
+	// Tracked items are known by their IDs in the state. tagLost is set if such an item no longer has the right owner tag.
 	Tracked, tagLost bool
 }
 
 // Selector chooses items by their labels.
 type Selector func(Label) bool
 
+// WithID selects one item.
 func WithID(id string) Selector { return func(l Label) bool { return l.ID == id } }
 
 // OwnedBy selects one cluster's items.
 func OwnedBy(owner Owner) Selector { return func(l Label) bool { return l.Owner == owner } }
 
+// OfNode selects a node's items or, for no node, those of the cluster as a whole.
 func OfNode(owner Owner, node string) Selector {
 	return func(l Label) bool { return l.Node == node && l.Owner == owner }
 }
 
+// InRole selects a cluster's items to which kcl gave that name.
 func InRole(owner Owner, role string) Selector {
 	return func(l Label) bool { return l.Role == role && l.Owner == owner }
 }
 
-// LockOf picks a cluster's lock and the bids for it.
+// LockOf selects a cluster's lock and the bids for it.
 func LockOf(owner Owner) Selector {
 	return func(l Label) bool { return l.Owner == owner && l.Role == LockName(owner.Name) }
 }
@@ -63,17 +66,7 @@ func labelled[T any](items []T, read func(T) Label) []Label {
 
 // keepOrder puts first what is known by its ID, then what is in use, and then what is older.
 func keepOrder(a, b Label) int {
-	switch {
-	case a.Tracked && !b.Tracked:
-		return -1
-	case b.Tracked && !a.Tracked:
-		return 1
-	case a.InUse == b.InUse:
-		return cmp.Or(a.Created.Compare(b.Created), cmp.Compare(a.ID, b.ID))
-	case a.InUse:
-		return -1
-	}
-	return 1
+	return cmp.Or(TrueFirst(a.Tracked, b.Tracked), TrueFirst(a.InUse, b.InUse), a.Created.Compare(b.Created), cmp.Compare(a.ID, b.ID))
 }
 
 // NeutronLabel reads the owner tag of a Neutron or Octavia resource from its tags, or else from its description.
@@ -105,17 +98,13 @@ func serverGroupLabel(g servergroups.ServerGroup) Label {
 	return l
 }
 
+// volumeLabel gives a copy no owner. A clone or a restored backup may inherit the metadata, and kcl never creates a volume in those ways.
 func volumeLabel(v volumes.Volume) Label {
-	return Label{ID: v.ID, Name: v.Name, Role: v.Name, Node: v.Metadata[metadataNode], Owner: volumeOwner(v), Created: v.CreatedAt, InUse: IsAttached(v)}
-}
-
-// volumeOwner disowns a copy: a volume made from another, or restored from a
-// backup, may inherit its metadata, and kcl makes none so.
-func volumeOwner(v volumes.Volume) Owner {
-	if isCopy(v) {
-		return Owner{}
+	l := Label{ID: v.ID, Name: v.Name, Role: v.Name, Node: v.Metadata[metadataNode], Created: v.CreatedAt, InUse: IsAttached(v)}
+	if !isCopy(v) {
+		l.Owner = metadataOwner(v.Metadata)
 	}
-	return metadataOwner(v.Metadata)
+	return l
 }
 
 func balancerLabel(b loadbalancers.LoadBalancer) Label {

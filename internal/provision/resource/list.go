@@ -15,7 +15,7 @@ import (
 	"example.com/kcl/internal/state"
 )
 
-// Concurrently makes the calls side by side, and returns the first error.
+// Concurrently makes the calls in parallel, and returns the first error.
 func Concurrently(ctx context.Context, calls ...func(context.Context) error) error {
 	group, ctx := errgroup.WithContext(ctx)
 	for _, call := range calls {
@@ -24,7 +24,7 @@ func Concurrently(ctx context.Context, calls ...func(context.Context) error) err
 	return group.Wait()
 }
 
-// Into makes a call for together of one that has a result.
+// Into adapts a call that has a result for Concurrently.
 func Into[T any](target *T, read func(context.Context) (T, error)) func(context.Context) error {
 	return func(ctx context.Context) (err error) {
 		*target, err = read(ctx)
@@ -32,10 +32,12 @@ func Into[T any](target *T, read func(context.Context) (T, error)) func(context.
 	}
 }
 
+// ListInto adapts ListAll for Concurrently.
 func ListInto[T any](target *[]T, pager pagination.Pager, extract func(pagination.Page) ([]T, error)) func(context.Context) error {
 	return Into(target, func(ctx context.Context) ([]T, error) { return ListAll(ctx, pager, extract) })
 }
 
+// ListAll reads every page of a list.
 func ListAll[T any](ctx context.Context, pager pagination.Pager, extract func(pagination.Page) ([]T, error)) ([]T, error) {
 	return readAllPages(func() (all []T, err error) {
 		err = pager.EachPage(ctx, func(_ context.Context, page pagination.Page) (bool, error) {
@@ -47,7 +49,7 @@ func ListAll[T any](ctx context.Context, pager pagination.Pager, extract func(pa
 	})
 }
 
-// readAllPages starts again if the item that marks a page's end is deleted before the next page is read.
+// readAllPages starts again if the last item of a page, which is the paging marker, is deleted before the next page is read.
 func readAllPages[T any](readPages func() ([]T, error)) ([]T, error) {
 	const tries = 5
 	for try := 1; ; try++ {
@@ -63,7 +65,7 @@ func readAllPages[T any](readPages func() ([]T, error)) ([]T, error) {
 	}
 }
 
-// ListUnpaged is for a list that has no pages, which gophercloud cannot walk.
+// ListUnpaged reads a list that has no pages, which gophercloud's EachPage cannot walk.
 func ListUnpaged[T any](ctx context.Context, pager pagination.Pager, extract func(pagination.Page) ([]T, error)) ([]T, error) {
 	page, err := pager.AllPages(ctx)
 	if err != nil {
@@ -72,7 +74,7 @@ func ListUnpaged[T any](ctx context.Context, pager pagination.Pager, extract fun
 	return extract(page)
 }
 
-// IsWithheld reports whether the cloud has no such call for this login, and never will.
+// IsWithheld reports whether an error means that the cloud will never offer the call to this login.
 func IsWithheld(err error) bool {
 	return slices.Contains([]int{http.StatusForbidden, http.StatusNotFound, http.StatusNotImplemented}, cloud.Status(err))
 }
@@ -98,4 +100,15 @@ func FindNamed[T any](kind, wanted string, items []T, named func(T) state.Named)
 		return item, failure.Refuse("Use one's ID: "+strings.Join(ids, ", ")+".", "more than one %s is named %q", kind, wanted)
 	}
 	return item, nil
+}
+
+// TrueFirst compares two booleans for sorting.
+func TrueFirst(a, b bool) int {
+	switch {
+	case a == b:
+		return 0
+	case a:
+		return -1
+	}
+	return 1
 }

@@ -36,34 +36,29 @@ func listServers(ctx context.Context, nova *gophercloud.ServiceClient) (all []se
 	return all, err
 }
 
-func IsDeleting(s servers.Server) bool { return s.TaskState == "deleting" }
-
 // ServerStatus is what Nova says of a node's server.
 type ServerStatus struct {
 	ID     string
 	Status string
-	// Host is the same for two servers of the project only if they share a hypervisor.
+	// Host is equal for two servers of the project only if they share a hypervisor.
 	Host string
 }
 
-// Statuses returns the cluster's servers, by node name. One that is being
-// deleted counts as gone.
+// Statuses returns the cluster's servers, by node name. One that is being deleted counts as gone.
 func (c Compute) Statuses(ctx context.Context, owner Owner) (map[string]ServerStatus, error) {
 	found, err := c.servers.Owned(ctx, owner)
 	if err != nil {
 		return nil, err
 	}
 	byNode := map[string]ServerStatus{}
-	for _, s := range found {
-		if !IsDeleting(s) {
-			byNode[c.servers.Label(s).Node] = ServerStatus{ID: s.ID, Status: s.Status, Host: s.HostID}
-		}
+	for _, s := range slices.DeleteFunc(found, IsDeleting) {
+		byNode[c.servers.Label(s).Node] = ServerStatus{ID: s.ID, Status: s.Status, Host: s.HostID}
 	}
 	return byNode, nil
 }
 
-// ConfirmGone asks after a server that a listing left out, since Nova silently
-// omits those of a cell that is down. An empty ID is gone.
+// ConfirmGone checks that a server that a listing omitted is really gone, since Nova silently omits the servers
+// of a cell that is down. An empty ID counts as gone.
 func (c Compute) ConfirmGone(ctx context.Context, id string) error {
 	if id == "" {
 		return nil
@@ -79,7 +74,7 @@ func (c Compute) ConfirmGone(ctx context.Context, id string) error {
 	}
 }
 
-// Get returns the server, if it exists: Nova may cut a list short, and give no link to the rest.
+// Get asks for one server by ID, and returns none if it does not exist. Nova may truncate a list without a link to the rest.
 func (c Compute) Get(ctx context.Context, id string) ([]servers.Server, error) {
 	server, err := servers.Get(ctx, c.session.Compute, id).Extract()
 	switch {
@@ -115,8 +110,7 @@ func (c Compute) Reboot(ctx context.Context, serverID string, hard bool) error {
 	return c.servers.Record(nil, servers.Reboot(ctx, c.session.Compute, serverID, opts).Err)
 }
 
-// listServerGroups asks until nothing new comes, since Nova cuts this list
-// short with no link to the rest.
+// listServerGroups asks until no new group arrives, since Nova truncates this list without a link to the rest.
 func listServerGroups(ctx context.Context, s *cloud.Session) (all []servergroups.ServerGroup, err error) {
 	for {
 		page, err := ListAll(ctx, servergroups.List(s.Compute, servergroups.ListOpts{Offset: len(all)}), servergroups.ExtractServerGroups)

@@ -10,12 +10,12 @@ import (
 	"example.com/kcl/internal/state"
 )
 
-// The keys of a server's or a volume's metadata.
+// The metadata keys that hold the owner tag of a server or a volume.
 const (
 	metadataCluster = "kcl-cluster"
 	MetadataID      = "kcl-id"
 	metadataNode    = "kcl-node"
-	// MetadataServerType is on bare metal alone, so that a deletion with no state knows to be patient.
+	// MetadataServerType is set only on bare metal, so that a deletion without a state knows to wait longer.
 	MetadataServerType = "kcl-server-type"
 	// MetadataKeys names the keys of the owner tag in a message.
 	MetadataKeys = MetadataID + ", " + metadataCluster + " or " + metadataNode
@@ -43,11 +43,10 @@ func NewID() string {
 	return fmt.Sprintf("%x", id)
 }
 
-// Tag is the description of everything that the cluster owns. Clusters that
-// exist depend on its wording.
+// Tag is the owner tag, which is the description of everything that the cluster owns. Existing clusters depend on this format.
 func (o Owner) Tag() string { return "kcl cluster " + o.Name + " id " + o.ID }
 
-// ParseOwnerTag reads a mark. It returns the zero Owner for any other description.
+// ParseOwnerTag is the inverse of Tag. It returns the zero Owner for any other description.
 func ParseOwnerTag(description string) Owner {
 	words := strings.Fields(description)
 	if len(words) != 5 {
@@ -59,7 +58,7 @@ func ParseOwnerTag(description string) Owner {
 	return Owner{}
 }
 
-// neutronTagPrefix starts the Neutron or Octavia tag that stands in for an edited description. Clusters that exist depend on its wording.
+// neutronTagPrefix starts the Neutron or Octavia tag that stands in for an edited description. Existing clusters depend on this format.
 const neutronTagPrefix = "kcl-owner="
 
 // neutronTag is the owner tag as a Neutron or Octavia tag. Only a node's own floating IP names its node.
@@ -71,11 +70,12 @@ func (o Owner) neutronTag(node string) string {
 // Nova cannot rename a server group, so the state need not record its ID.
 func (o Owner) ServerGroupTag(pool string) string { return o.Tag() + poolSeparator + pool }
 
+// Metadata is the owner tag of a node's server or volume.
 func (o Owner) Metadata(node string) map[string]string {
 	return map[string]string{metadataCluster: o.Name, MetadataID: o.ID, metadataNode: node}
 }
 
-// AddedTo returns other people's metadata with the owner tag, for Cinder, which replaces all keys at once.
+// AddedTo returns a volume's existing metadata plus the owner tag, because Cinder replaces all keys at once.
 func (o Owner) AddedTo(metadata map[string]string, node string) map[string]string {
 	merged := maps.Collect(maps.All(metadata))
 	maps.Copy(merged, o.Metadata(node))
@@ -86,8 +86,7 @@ func metadataOwner(metadata map[string]string) Owner {
 	return Owner{Name: metadata[metadataCluster], ID: metadata[MetadataID]}
 }
 
-// UniqueName is for Keystone, where names must not repeat, and for the cluster's
-// add-ons, which put it in what they make. It holds no underscore.
+// UniqueName is for Keystone, where names must be unique, and for the add-ons, which put it in what they create. It contains no underscore.
 func (o Owner) UniqueName() string { return "kcl-" + o.Name + "-" + o.ID }
 
 // parseUniqueName reads a UniqueName. It returns the zero Owner for any other text.
@@ -99,6 +98,7 @@ func parseUniqueName(unique string) Owner {
 	return Owner{Name: parts[1], ID: parts[2]}
 }
 
+// APIName is the name of the API's load balancer or shared port.
 func (o Owner) APIName() string { return o.Name + "-api" }
 
 // The roles of a cluster's security groups.
@@ -107,11 +107,13 @@ const (
 	GroupControlPlane = "control-plane"
 )
 
+// GroupName is the name of the security group for a role.
 func (o Owner) GroupName(role string) string { return o.Name + "-" + role }
 
-// ServerGroupName is what kcl calls a pool's group.
+// ServerGroupName is the name that kcl shows for a pool's server group.
 func ServerGroupName(cluster, pool string) string { return cluster + "-" + pool }
 
+// PortName is the name of a node's port. Number 0 is the primary NIC.
 func PortName(base string, number int) string {
 	if number == 0 {
 		return base
@@ -119,6 +121,7 @@ func PortName(base string, number int) string {
 	return fmt.Sprintf("%s.%d", base, number)
 }
 
+// LockName starts the name of the port that is the cluster lock.
 func LockName(cluster string) string { return cluster + "-lock" }
 
 // AsideSuffix ends the name of a boot volume that a restore has kept.

@@ -11,9 +11,11 @@ import (
 	"github.com/gophercloud/gophercloud/v2"
 
 	"example.com/kcl/internal/cloud"
+	"example.com/kcl/internal/spec"
+	"example.com/kcl/internal/state"
 )
 
-// OptionalTimeout bounds a question that may go unanswered: a cluster can be made without knowing the quota.
+// OptionalTimeout bounds a request whose answer a cluster can do without, such as a quota.
 const OptionalTimeout = 30 * time.Second
 
 // The names of the quotas that a cluster draws on. RAM is counted in MB, and
@@ -40,7 +42,7 @@ const (
 type Quota struct {
 	Name    string  `json:"name"`
 	Service Service `json:"-"`
-	// Known is false if the cloud would not tell Used and Limit.
+	// Known is false if the cloud did not report Used and Limit.
 	Known bool `json:"known"`
 	Used  int  `json:"used"`
 	// Limit is below zero if there is none.
@@ -51,7 +53,7 @@ type Quota struct {
 // Short reports whether more is needed than is known to be left.
 func (q Quota) Short() bool { return q.Known && q.Limit >= 0 && q.Needed > 0 && q.Needed > q.Left() }
 
-// Left is meaningful if there is a known limit.
+// Left is the unused part of the limit. It is meaningful only if there is a known limit.
 func (q Quota) Left() int { return max(q.Limit-q.Used, 0) }
 
 // QuotaKeys says where a service reports a quota.
@@ -118,7 +120,7 @@ func networkQuotas(ctx context.Context, s *cloud.Session, wanted []QuotaKeys) (q
 	return quotas
 }
 
-// BalancerQuota counts the load balancers itself, since Octavia tells only the limit.
+// BalancerQuota counts the load balancers itself, since Octavia reports only the limit.
 func (inv *Inventory) BalancerQuota(ctx context.Context) Quota {
 	var body struct {
 		Quota struct {
@@ -147,4 +149,112 @@ func readQuota(ctx context.Context, client *gophercloud.ServiceClient, body any,
 		return fmt.Errorf("read the quota: %w", cloud.Explain(err))
 	}
 	return response.Body.Close()
+}
+
+// Layout describes a complete cluster, for calculating its quota needs.
+type Layout struct {
+	Cluster *spec.Cluster
+	Choices state.Choices
+	// Groups counts its security groups, and Rules the rules that kcl adds to them.
+	Groups, Rules int
+}
+
+// Needs returns the quotas that the missing parts of the cluster draw on, with Needed set.
+func (l Layout) Needs(quotas []Quota, owned Resources) []Quota {
+	needed := map[string]int{}
+	// Only the registry is read here, so the inventory needs no session.
+	for _, c := range NewInventory(nil).registry {
+		if kind := c.Info(); kind.Count != nil {
+			needed[kind.Quotas[0].Name] = kind.Count(l) - owned.count(kind.Name)
+		}
+	}
+	l.networkNeeds(needed, owned)
+	l.serverNeeds(needed, owned)
+	quotas = slices.Clone(quotas)
+	for i := range quotas {
+		quotas[i].Needed = needed[quotas[i].Name]
+	}
+	return slices.DeleteFunc(quotas, func(q Quota) bool { return q.Needed <= 0 })
+}
+
+func (l Layout) nodePorts() int { return len(l.Cluster.Nodes()) * (1 + len(l.Choices.Additional)) }
+
+func (l Layout) ownNetworks() int {
+	if l.Choices.Existing != nil {
+		return 0
+	}
+	return 1
+}
+
+func (l Layout) securityGroups() int {
+	if l.Choices.Unfiltered {
+		return 0
+	}
+	return l.Groups
+}
+
+func (l Layout) floatingIPs() int {
+	switch {
+	case l.Choices.ExternalNetwork.ID == "":
+		return 0
+	case l.Choices.Endpoint == spec.EndpointNodes:
+		return l.Cluster.ControlPlane.Count
+	}
+	return 1
+}
+
+// networkNeeds adds the ports that belong to no node, and the security group rules.
+func (l Layout) networkNeeds(needed map[string]int, owned Resources) {
+	// Neutron gives each new group an egress rule for IPv4 and one for IPv6.
+	const egressRules = 2
+	if owned.Holds(KindPort, LockName(l.Cluster.Name)) {
+		needed[QuotaPorts]++
+	}
+	// The port of a load balancer's address has no owner tag, so it is counted only before any port exists.
+	if l.Choices.Endpoint == spec.EndpointKeepalived || l.Choices.Endpoint == spec.EndpointOctavia && !owned.Has(KindPort) {
+		needed[QuotaPorts]++
+	}
+	if l.Choices.Existing == nil {
+		needed[QuotaPorts] += needed[QuotaRouters]
+	}
+	if !l.Choices.Unfiltered && needed[QuotaGroups] == l.Groups {
+		needed[QuotaRules] = l.Groups*egressRules + l.Rules
+	}
+}
+
+func (l Layout) serverNeeds(needed map[string]int, owned Resources) {
+	hasVolume := owned.nodesWith(KindVolume)
+	for _, n := range owned.NodesWithoutServer(l.Cluster) {
+		needed[QuotaServers]++
+		// It is not known whether bare metal counts against these quotas, so package choose only warns about it.
+		if flavor := l.Choices.Flavors[n.Flavor]; !n.BareMetal() {
+			needed[QuotaCPUs] += flavor.VCPUs
+			needed[QuotaRAM] += flavor.RAM
+		}
+		if size := l.Choices.Pools[n.Pool].VolumeSize; size > 0 && !hasVolume[n.Name] {
+			needed[QuotaVolumes]++
+			needed[QuotaGigabytes] += size
+		}
+	}
+	for _, pool := range l.Cluster.Pools() {
+		if l.Choices.Pools[pool.Name].Spread && !owned.Holds(KindServerGroup, ServerGroupName(l.Cluster.Name, pool.Name)) {
+			needed[QuotaServerGroups]++
+			needed[QuotaMembers] = max(needed[QuotaMembers], pool.Count)
+		}
+	}
+}
+
+// NodeNeeds is what one node draws on the quotas.
+func NodeNeeds(build state.Build, controlPlane bool, choices state.Choices) map[string]int {
+	needed := map[string]int{QuotaServers: 1, QuotaPorts: 1 + len(choices.Additional)}
+	if !build.BareMetal {
+		needed[QuotaCPUs], needed[QuotaRAM] = build.Flavor.VCPUs, build.Flavor.RAM
+	}
+	if build.VolumeSize > 0 {
+		needed[QuotaVolumes], needed[QuotaGigabytes] = 1, build.VolumeSize
+	}
+	if controlPlane && choices.Endpoint == spec.EndpointNodes && choices.ExternalNetwork.ID != "" {
+		needed[QuotaFloatingIPs] = 1
+	}
+	return needed
 }

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/gophercloud/gophercloud/v2/openstack/blockstorage/v3/snapshots"
 	"github.com/gophercloud/gophercloud/v2/openstack/networking/v2/extensions"
 
 	"example.com/kcl/internal/cloud"
@@ -47,6 +48,7 @@ type Kind struct {
 	// Extension is the Neutron extension, if any, without which the cloud has no such resources.
 	Extension string
 	// DeleteAfter names the kinds and the stages that a cluster's deletion must finish before it deletes this kind.
+	// For a node's own volume or port, package teardown narrows that to the node's server.
 	DeleteAfter []string
 	// Quotas are the limits that the kind counts against. The first one counts the resources themselves.
 	Quotas []QuotaKeys
@@ -92,24 +94,6 @@ func register[T any](inv *Inventory, c *Cache[T]) *Cache[T] {
 	return c
 }
 
-// Scope says where to look besides Nova and Neutron, so that an outage of Cinder or Octavia
-// does not affect a cluster that never used that service.
-type Scope struct {
-	BootVolumes, Balancers bool
-	// Data covers the volumes and volume snapshots that the CSI driver created.
-	Data bool
-}
-
-// Covers reports whether the scope includes the resources that kcl creates in a service.
-func (s Scope) Covers(service Service) bool {
-	return (service != Cinder || s.BootVolumes) && (service != Octavia || s.Balancers)
-}
-
-// Caches returns the registered kinds whose services are in the scope.
-func (inv *Inventory) Caches(scope Scope) []AnyCache {
-	return slices.DeleteFunc(slices.Clone(inv.registry), func(c AnyCache) bool { return !scope.Covers(c.Info().Service) })
-}
-
 func extensionCache(s *cloud.Session) *Cache[string] {
 	return &Cache[string]{
 		Kind: Kind{Name: "extension of Neutron"},
@@ -122,4 +106,27 @@ func extensionCache(s *cloud.Session) *Cache[string] {
 		},
 		Label: func(alias string) Label { return Label{ID: alias} },
 	}
+}
+
+func snapshotCache(s *cloud.Session) *Cache[snapshots.Snapshot] {
+	return &Cache[snapshots.Snapshot]{
+		Kind: Kind{Name: KindSnapshot, Service: Cinder},
+		List: func(ctx context.Context) ([]snapshots.Snapshot, error) {
+			if s.Volume == nil {
+				return nil, nil
+			}
+			return ListAll(ctx, snapshots.ListDetail(s.Volume, nil), snapshots.ExtractSnapshots)
+		},
+		Label:  func(s snapshots.Snapshot) Label { return Label{ID: s.ID, Name: s.Name, Created: s.CreatedAt} },
+		Remove: func(ctx context.Context, id string) error { return snapshots.Delete(ctx, s.Volume, id).Err },
+	}
+}
+
+// OwnerTagsRestored returns a check that puts the owner tag back on each tracked resource that has lost it.
+func (inv *Inventory) OwnerTagsRestored() engine.Check {
+	var checks []engine.Check
+	for _, c := range slices.Backward(inv.registry) {
+		checks = append(checks, c.tagsRestored(inv.Extensions))
+	}
+	return engine.Sequence(checks...)
 }

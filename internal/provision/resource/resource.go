@@ -12,7 +12,7 @@ import (
 	"example.com/kcl/internal/spec"
 )
 
-// Resource is one thing in the cloud.
+// Resource identifies one resource in the cloud.
 type Resource struct {
 	Kind string `json:"kind"`
 	ID   string `json:"id"`
@@ -27,7 +27,7 @@ type Resource struct {
 
 func (r Resource) String() string { return r.Kind + " " + r.Name }
 
-// Resources is what one cluster has.
+// Resources is a list of resources, usually those of one cluster.
 type Resources []Resource
 
 // Has reports whether there is anything of one of those kinds.
@@ -35,7 +35,7 @@ func (rs Resources) Has(kinds ...string) bool {
 	return slices.ContainsFunc(rs, func(r Resource) bool { return slices.Contains(kinds, r.Kind) })
 }
 
-// Holds reports whether there is one of that kind that kcl gave that name.
+// Holds reports whether there is a resource of that kind to which kcl gave that name.
 func (rs Resources) Holds(kind, name string) bool {
 	return slices.ContainsFunc(rs, func(r Resource) bool { return r.Kind == kind && r.role == name })
 }
@@ -59,8 +59,8 @@ func (rs Resources) nodesWith(kind string) map[string]bool {
 	return nodes
 }
 
-// NodesWithoutServer lists the file's nodes that have no server. After a replacement the nodes'
-// names are not those that the file gives them, so no more are listed than are lacking.
+// NodesWithoutServer lists the file's nodes that have no server. After a replacement the nodes' names differ from
+// those in the file, so the list is cut to the number of servers that are missing.
 func (rs Resources) NodesWithoutServer(file *spec.Cluster) []spec.Node {
 	nodes, has := file.Nodes(), rs.nodesWith(KindServer)
 	lacking := max(len(nodes)-len(has), 0)

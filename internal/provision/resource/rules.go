@@ -13,7 +13,7 @@ import (
 	"github.com/gophercloud/gophercloud/v2/openstack/networking/v2/ports"
 )
 
-// RulePrefix starts the description of kcl's rules in a group of the cluster's.
+// RulePrefix starts the description of each security group rule that kcl creates.
 const RulePrefix = "kcl: "
 
 // Access says who is meant to reach SSH and the API.
@@ -93,10 +93,13 @@ func foreignRulesOf(g groups.SecGroup, ours bool, members []ports.Port, access A
 	return found
 }
 
+// IsKclRule reports whether kcl created the rule.
 func IsKclRule(r rules.SecGroupRule) bool { return strings.HasPrefix(r.Description, RulePrefix) }
 
+// HasKclRules reports whether kcl created any of the group's rules.
 func HasKclRules(g groups.SecGroup) bool { return slices.ContainsFunc(g.Rules, IsKclRule) }
 
+// IsForeignRule reports whether neither kcl nor Neutron created the rule.
 func IsForeignRule(r rules.SecGroupRule) bool { return !IsKclRule(r) && !isDefaultEgress(r) }
 
 // isDefaultEgress is true of the two rules that Neutron puts in every new group.
@@ -115,10 +118,12 @@ func remoteCIDR(r rules.SecGroupRule) (netip.Prefix, bool) {
 	return remote.Masked(), err == nil && r.RemoteGroupID == "" && r.RemoteAddressGroupID == ""
 }
 
+// ProtocolName returns the name of a rule's protocol, which Neutron may show as a number.
 func ProtocolName(r rules.SecGroupRule) string {
 	return cmp.Or(map[string]string{"1": "icmp", "6": "tcp", "17": "udp"}[r.Protocol], r.Protocol)
 }
 
+// DescribeRule says which traffic a rule allows.
 func DescribeRule(r rules.SecGroupRule) string {
 	text := cmp.Or(ProtocolName(r), "all traffic")
 	if r.PortRangeMin > 0 {

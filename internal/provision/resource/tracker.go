@@ -22,6 +22,7 @@ func nodePort(cluster, node string, number int) Purpose {
 	return Purpose{Kind: KindPort, Role: PortName(cluster+"-"+node, number), Node: node}
 }
 
+// NodePurpose is the purpose of a node's only resource of a kind.
 func NodePurpose(kind, cluster, node string) Purpose {
 	return Purpose{Kind: kind, Role: cluster + "-" + node, Node: node}
 }
@@ -32,12 +33,12 @@ type Tracker struct {
 
 	mu    sync.RWMutex
 	owner Owner
-	// recorded is read from the state before each listing. inferred holds what identify has found, and is nil until it has run.
+	// recorded is read from the state before each listing. inferred holds what Identify has found, and is nil until it has run.
 	recorded, inferred map[string]Purpose
 }
 
-// Track makes the project recognize a cluster's resources by the IDs in its state, as well as by their owner
-// tags. It makes no request. The store is nil for a cluster that has no state here.
+// Track makes the inventory recognize a cluster's resources by the IDs in its state, as well as by their owner
+// tags. It makes no request. The store is nil for a cluster that has no local state.
 func (inv *Inventory) Track(store *state.Store) {
 	if inv.Tracker.store.Swap(store) != store {
 		inv.Tracker.mu.Lock()
@@ -122,7 +123,7 @@ func (t *Tracker) Save(p Purpose, id string) error {
 	})
 }
 
-// SavePort is save for a node's port. The address of NIC 0 is the node's own.
+// SavePort is Save for a node's port. The address of NIC 0 is the node's own.
 func (t *Tracker) SavePort(node string, number int, port state.Port) error {
 	store := t.store.Load()
 	if store == nil {
@@ -154,7 +155,7 @@ func (t *Tracker) SavedPort(node string, number int) state.Port {
 	return state.Port{Address: saved.Address}
 }
 
-// withEntry leaves m as it is, since others may be reading it.
+// withEntry returns a changed copy of m, since others may be reading the original.
 func withEntry[K comparable, V any](m map[K]V, key K, value V) map[K]V {
 	next := make(map[K]V, len(m)+1)
 	maps.Copy(next, m)

@@ -27,17 +27,17 @@ const (
 	holdsData = "it holds data"
 )
 
-// Kept is something that names a cluster, and that delete leaves.
+// Kept is a resource that refers to a cluster, and that the cluster's deletion leaves in place.
 type Kept struct {
 	resource.Resource
 	ClusterID string `json:"clusterID"`
 	Why       string `json:"why"`
-	// OnRequest is true if asking for the cluster's data to be deleted would remove it.
+	// OnRequest is true if the resource would be deleted with Options.DeleteData.
 	OnRequest bool `json:"onRequest,omitempty"`
 }
 
-// AddonResources is what a cluster's add-ons made or used. They know nothing of kcl's
-// marks, and put the cluster's UniqueName in wordings of their own.
+// AddonResources is what a cluster's add-ons created or used. The add-ons do not write owner tags: they put the
+// cluster's UniqueName in names and descriptions of their own format.
 type AddonResources struct {
 	Removes resource.Resources
 	Keeps   []Kept
@@ -47,32 +47,21 @@ type AddonResources struct {
 type Options struct {
 	resource.Scope
 	DeleteData bool
-	// Promised is what the plan said would be kept. It is, whatever changes afterwards.
+	// Promised is what the plan said would be kept. It is kept, whatever changes afterwards.
 	Promised []Kept
 }
 
-// ListAddonResources returns those of every cluster of that name, by cluster ID.
+// ListAddonResources returns the add-on resources of every cluster with that name, by cluster ID.
 func ListAddonResources(ctx context.Context, inv *resource.Inventory, name string, opts Options) (map[string]AddonResources, error) {
-	users, err := networkUsers(ctx, inv, opts.Scope)
+	users, err := namedClusters(ctx, inv, opts.Scope)
 	if err != nil {
 		return nil, err
-	}
-	writers, err := dataUsers(ctx, inv, opts.Scope)
-	if err != nil {
-		return nil, err
-	}
-	owned, err := resource.ListTagged(ctx, inv.Caches(opts.Scope)...)
-	if err != nil {
-		return nil, err
-	}
-	for _, r := range owned {
-		users = append(users, r.Owner)
 	}
 	for _, kept := range opts.Promised {
 		users = append(users, resource.Owner{Name: name, ID: kept.ClusterID})
 	}
 	found := map[string]AddonResources{}
-	for _, owner := range slices.Concat(users, writers) {
+	for _, owner := range users {
 		if _, seen := found[owner.ID]; seen || owner.Name != name {
 			continue
 		}
@@ -85,8 +74,7 @@ func ListAddonResources(ctx context.Context, inv *resource.Inventory, name strin
 	return found, nil
 }
 
-// classifier divides one cluster's holdings into what goes and what stays. Each of
-// its methods that sorts a kind returns what goes of it.
+// classifier divides one cluster's add-on resources into those to delete and those to keep. Each method for one kind returns those to delete.
 type classifier struct {
 	inv   *resource.Inventory
 	owner resource.Owner
@@ -94,24 +82,16 @@ type classifier struct {
 	AddonResources
 }
 
+// classifyAll expects filled caches, and so makes no request.
 func (s *classifier) classifyAll(ctx context.Context) error {
-	balancers, err := s.balancers(ctx)
-	if err != nil {
-		return err
-	}
-	if _, err := s.floatingIPs(ctx, balancers); err != nil {
-		return err
-	}
-	if _, err := s.groups(ctx, balancers); err != nil {
-		return err
-	}
-	if _, _, err := s.data(ctx); err != nil {
-		return err
-	}
-	return s.keepUntagged(ctx)
+	balancers, balancersErr := s.balancers(ctx)
+	_, addressesErr := s.floatingIPs(ctx, balancers)
+	_, groupsErr := s.groups(ctx, balancers)
+	_, _, dataErr := s.data(ctx)
+	return cmp.Or(balancersErr, addressesErr, groupsErr, dataErr, s.keepUntagged(ctx))
 }
 
-// classify files a resource, given the reason to keep it if there is one.
+// classify records a resource as kept if there is a reason to keep it, and reports whether it is to be deleted.
 func (s *classifier) classify(r resource.Resource, why string) bool {
 	if i := slices.IndexFunc(s.Promised, func(k Kept) bool { return k.ID == r.ID }); i >= 0 {
 		why = cmp.Or(s.Promised[i].Why, why)
@@ -124,32 +104,38 @@ func (s *classifier) classify(r resource.Resource, why string) bool {
 	return true
 }
 
-// networkUsers lists the clusters that are named in Octavia and Neutron, with repeats.
-func networkUsers(ctx context.Context, inv *resource.Inventory, scope resource.Scope) (owners []resource.Owner, err error) {
+// namedClusters lists, with repeats, the clusters that any resource in the scope refers to. It fills the cache of every kind in the scope.
+func namedClusters(ctx context.Context, inv *resource.Inventory, scope resource.Scope) (owners []resource.Owner, err error) {
+	add := func(owner resource.Owner) { owners = append(owners, owner) }
 	balancers, err := inv.BalancersIn(ctx, scope)
-	if err != nil {
-		return nil, err
-	}
 	for _, b := range balancers {
 		for _, text := range append([]string{b.Name}, b.Tags...) {
-			owners = append(owners, resource.BalancerUser(text))
+			add(resource.BalancerUser(text))
 		}
 	}
-	addresses, err := inv.FloatingIPs.All(ctx)
+	if err == nil {
+		err = inv.FloatingIPs.Each(ctx, func(ip floatingips.FloatingIP, _ resource.Label) { add(resource.NamedInDescription(ip.Description)) })
+	}
+	if err == nil {
+		err = inv.SecurityGroups.Each(ctx, func(g groups.SecGroup, _ resource.Label) { add(resource.GroupUser(g)) })
+	}
+	if err == nil && scope.Data {
+		err = inv.Volumes.Each(ctx, func(v volumes.Volume, _ resource.Label) { add(resource.DataUser(v.Metadata)) })
+	}
+	if err == nil && scope.Data {
+		err = inv.Snapshots.Each(ctx, func(s snapshots.Snapshot, _ resource.Label) { add(resource.DataUser(s.Metadata)) })
+	}
 	if err != nil {
 		return nil, err
 	}
-	for _, ip := range addresses {
-		owners = append(owners, resource.NamedInDescription(ip.Description))
-	}
-	all, err := inv.SecurityGroups.All(ctx)
-	for _, g := range all {
-		owners = append(owners, resource.GroupUser(g))
+	tagged, err := resource.ListTagged(ctx, inv.Caches(scope)...)
+	for _, r := range tagged {
+		add(r.Owner)
 	}
 	return owners, err
 }
 
-func (s *classifier) balancers(ctx context.Context) (going []loadbalancers.LoadBalancer, err error) {
+func (s *classifier) balancers(ctx context.Context) (toDelete []loadbalancers.LoadBalancer, err error) {
 	all, err := s.inv.BalancersIn(ctx, s.Scope)
 	ours := func(text string) bool { return resource.BalancerUser(text) == s.owner }
 	for _, b := range all {
@@ -163,29 +149,29 @@ func (s *classifier) balancers(ctx context.Context) (going []loadbalancers.LoadB
 			why = "another cluster's Service shares it: " + b.Tags[i]
 		}
 		if s.classify(resource.Resource{Kind: resource.KindLoadBalancer, ID: b.ID, Name: b.Name}, why) {
-			going = append(going, b)
+			toDelete = append(toDelete, b)
 		}
 	}
-	return going, err
+	return toDelete, err
 }
 
-func (s *classifier) floatingIPs(ctx context.Context, balancers []loadbalancers.LoadBalancer) (going []floatingips.FloatingIP, err error) {
+func (s *classifier) floatingIPs(ctx context.Context, balancers []loadbalancers.LoadBalancer) (toDelete []floatingips.FloatingIP, err error) {
 	named, err := s.inv.FloatingIPs.Find(ctx, func(ip floatingips.FloatingIP) bool {
 		return resource.NamedInDescription(ip.Description) == s.owner && s.inv.FloatingIPs.Label(ip).Owner != s.owner
 	})
 	for _, ip := range named {
 		if s.classify(resource.Resource{Kind: resource.KindFloatingIP, ID: ip.ID, Name: ip.FloatingIP}, whyKeepAddress(ip, balancers)) {
-			going = append(going, ip)
+			toDelete = append(toDelete, ip)
 		}
 	}
-	return going, err
+	return toDelete, err
 }
 
-// addressSettles is the time in which Neutron itself updates an address that was made on a port.
+// addressSettles is the time within which Neutron itself updates a floating IP that was created on a port.
 const addressSettles = 10 * time.Second
 
-// whyKeepAddress does not go by the description alone: the ingress controller writes
-// its own over that of a user's address, and a Service's may have been kept and reused.
+// whyKeepAddress does not trust the description alone: the ingress controller overwrites the description of a
+// user's floating IP, and a Service's floating IP may have been kept and reused.
 func whyKeepAddress(ip floatingips.FloatingIP, balancers []loadbalancers.LoadBalancer) string {
 	i := slices.IndexFunc(balancers, func(b loadbalancers.LoadBalancer) bool { return ip.PortID != "" && b.VipPortID == ip.PortID })
 	switch {
@@ -198,12 +184,12 @@ func whyKeepAddress(ip floatingips.FloatingIP, balancers []loadbalancers.LoadBal
 	case ip.CreatedAt.Before(balancers[i].CreatedAt):
 		return "it is older than its load balancer, so someone brought it"
 	case strings.Contains(ip.Description, "Kubernetes ingress ") && ip.UpdatedAt.Sub(ip.CreatedAt) > addressSettles:
-		return "it was changed after it was owned, so someone may have brought it"
+		return "it was changed after it was made, so someone may have brought it"
 	}
 	return ""
 }
 
-func (s *classifier) groups(ctx context.Context, balancers []loadbalancers.LoadBalancer) (going []groups.SecGroup, err error) {
+func (s *classifier) groups(ctx context.Context, balancers []loadbalancers.LoadBalancer) (toDelete []groups.SecGroup, err error) {
 	named, err := s.inv.SecurityGroups.Find(ctx, func(g groups.SecGroup) bool { return resource.GroupUser(g) == s.owner })
 	for _, g := range named {
 		foreign, err := s.inv.Ports.Find(ctx, func(p ports.Port) bool {
@@ -218,32 +204,13 @@ func (s *classifier) groups(ctx context.Context, balancers []loadbalancers.LoadB
 			why = "port " + foreign[0].ID + " uses it, and is not the cluster's"
 		}
 		if s.classify(resource.Resource{Kind: resource.KindSecurityGroup, ID: g.ID, Name: g.Name}, why) {
-			going = append(going, g)
+			toDelete = append(toDelete, g)
 		}
 	}
-	return going, err
+	return toDelete, err
 }
 
-// dataUsers lists the clusters that are named in Cinder, with repeats.
-func dataUsers(ctx context.Context, inv *resource.Inventory, scope resource.Scope) (owners []resource.Owner, err error) {
-	if !scope.Data {
-		return nil, nil
-	}
-	disks, err := inv.Volumes.All(ctx)
-	if err != nil {
-		return nil, err
-	}
-	for _, v := range disks {
-		owners = append(owners, resource.DataUser(v.Metadata))
-	}
-	shots, err := inv.Snapshots.All(ctx)
-	for _, shot := range shots {
-		owners = append(owners, resource.DataUser(shot.Metadata))
-	}
-	return owners, err
-}
-
-// data keeps the snapshots of a volume that someone else uses, and a volume whose snapshot stays.
+// data keeps the snapshots of a volume that someone else uses, and a volume whose snapshot is kept.
 func (s *classifier) data(ctx context.Context) (disks []volumes.Volume, shots []snapshots.Snapshot, err error) {
 	if !s.Data {
 		return nil, nil, nil
@@ -295,11 +262,11 @@ func (s *classifier) foreignServers(ctx context.Context) ([]servers.Server, erro
 	return s.inv.Servers.Find(ctx, func(server servers.Server) bool { return s.inv.Servers.Label(server).Owner != s.owner })
 }
 
-// whyForeign knows that a clone inherits metadata but no description, and that
-// a volume restored from a backup inherits both.
+// whyForeign says why a volume is not provably the cluster's. A clone inherits the metadata but not the
+// description, and a volume that is restored from a backup inherits both.
 func whyForeign(v volumes.Volume, foreign []servers.Server) string {
 	for _, server := range foreign {
-		// Only Nova tells of a volume that is reserved for a shelved server.
+		// Only Nova reports a volume that is reserved for a shelved server.
 		if slices.ContainsFunc(server.AttachedVolumes, func(a servers.AttachedVolume) bool { return a.ID == v.ID }) ||
 			slices.ContainsFunc(v.Attachments, func(a volumes.Attachment) bool { return a.ServerID == server.ID }) {
 			return "it is attached to server " + cmp.Or(server.Name, server.ID) + ", which is not the cluster's"

@@ -13,15 +13,14 @@ import (
 	"example.com/kcl/internal/provision/resource"
 )
 
-// The add-ons go on making things for as long as the servers run. So the steps here
-// come after the servers, and look for themselves instead of going by the plan's list.
+// The add-ons keep creating resources for as long as the servers run. So these steps come after the servers, and
+// list the resources again instead of using the plan's list.
 
 func (t *teardown) classifier() *classifier {
 	return &classifier{inv: t.inv, owner: t.owner, Options: t.opts}
 }
 
-// removeAddonBalancers takes the floating IPs first: once its load balancer is gone,
-// nothing would show that an address is the cluster's.
+// removeAddonBalancers deletes the floating IPs first: once its load balancer is gone, nothing shows that a floating IP is the cluster's.
 func (t *teardown) removeAddonBalancers(after []*engine.Step) []*engine.Step {
 	if !t.opts.Balancers {
 		return nil
@@ -79,11 +78,11 @@ func (t *teardown) removeData(after []*engine.Step) {
 	}).After(after...)
 }
 
-// erase takes a snapshot after the volumes that were made from it, and before its own.
+// erase deletes a volume snapshot after the volumes that were created from it, and before its source volume.
 func (t *teardown) erase(disks []volumes.Volume, shots []snapshots.Snapshot) (engine.Verdict, error) {
 	verdict := engine.Done("none left")
 	var stuck error
-	// ready reports whether Cinder would take the request now, and notes why not.
+	// ready reports whether Cinder would accept a deletion now, and notes why not.
 	ready := func(kind, id, status string, held bool) bool {
 		switch {
 		case status == "error_deleting":

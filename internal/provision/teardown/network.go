@@ -18,7 +18,7 @@ import (
 	"example.com/kcl/internal/provision/resource"
 )
 
-// checkUnused stops before the network is taken from under someone else.
+// checkUnused stops the deletion if a foreign resource uses the cluster's network, router or security groups.
 func (t *teardown) checkUnused(ctx context.Context) (engine.Verdict, error) {
 	t.inv.Ports.Expire(0)
 	ourNetworks, ourSubnets, ourRouters := t.ownedLabels(ctx, t.inv.Networks), t.ownedLabels(ctx, t.inv.Subnets), t.ownedLabels(ctx, t.inv.Routers)
@@ -43,7 +43,7 @@ func (t *teardown) checkUnused(ctx context.Context) (engine.Verdict, error) {
 	for _, p := range foreign {
 		lines = append(lines, fmt.Sprintf("port %s %q, used by %s %s", p.ID, p.Name, p.DeviceOwner, p.DeviceID))
 	}
-	// Deleting a network takes its subnets with it.
+	// Deleting a network also deletes its subnets.
 	added, err := t.inv.Subnets.Find(ctx, func(s subnets.Subnet) bool {
 		return has(ourNetworks, s.NetworkID) && t.inv.Subnets.Label(s).Owner != t.owner
 	})
@@ -79,7 +79,7 @@ func (t *teardown) detachRouter(ctx context.Context) (engine.Verdict, error) {
 }
 
 const (
-	// balancerRemovalTimeout allows for one that must first finish being owned.
+	// balancerRemovalTimeout allows for a load balancer whose creation must finish first.
 	balancerRemovalTimeout = 20 * time.Minute
 	// balancerPortsGrace is how long Octavia's ports may outlast their load balancer.
 	balancerPortsGrace = 30 * time.Second
@@ -102,7 +102,7 @@ func (t *teardown) removeBalancers(ctx context.Context) (steps []*engine.Step) {
 	return steps
 }
 
-// deleteIdle deletes those that Octavia lets be deleted, and waits for the others.
+// deleteIdle deletes the load balancers that have no pending change, and waits for the others.
 func (t *teardown) deleteIdle(left []loadbalancers.LoadBalancer) engine.Verdict {
 	if len(left) == 0 {
 		return engine.Done("deleted")
@@ -121,7 +121,7 @@ func (t *teardown) deleteIdle(left []loadbalancers.LoadBalancer) engine.Verdict 
 	})
 }
 
-// lingering reports whether the ports are all Octavia's, with no load balancer left to need them.
+// lingering reports whether the ports all belong to Octavia, with no load balancer left that needs them.
 func (t *teardown) lingering(ctx context.Context, foreign []ports.Port) (bool, error) {
 	if !t.opts.Balancers || len(foreign) == 0 || slices.ContainsFunc(foreign, func(p ports.Port) bool { return !resource.IsOctaviaPort(p) }) {
 		return false, nil

@@ -13,12 +13,12 @@ import (
 	"example.com/kcl/internal/spec"
 )
 
-// ofNode picks by a node's mark. The cluster's own floating IP has none, and is no node's.
+// ofNode selects one node's resources. An empty name selects nothing, since it would match the cluster's own floating IP.
 func (b Builder) ofNode(name string) resource.Selector {
 	return func(l resource.Label) bool { return l.Owner == b.Owner && l.Node == name && name != "" }
 }
 
-// RemoveServer deletes the servers that are marked as the node's. knownID is the one in the state, if any.
+// RemoveServer deletes the servers that have the node's owner tag. knownID is the server ID in the state, if any.
 func (b Builder) RemoveServer(n spec.Node, knownID string) *engine.Step {
 	return b.Graph.Add(engine.Step{
 		ID: "remove-server/" + n.Name, Title: "Delete the server", Phase: provision.PhaseServers, Node: n.Name, Timeout: provision.ServerTimeout(n.ServerType),
@@ -27,7 +27,7 @@ func (b Builder) RemoveServer(n spec.Node, knownID string) *engine.Step {
 	})
 }
 
-// RemoveNodeResources deletes what a node has beside its server, once that is gone.
+// RemoveNodeResources deletes a node's floating IP, ports and boot volume once its server is gone.
 func (b Builder) RemoveNodeResources(n spec.Node, after *engine.Step) []*engine.Step {
 	address := b.RemoveNodeIP(n.Name).After(after)
 	return []*engine.Step{address, b.removePorts(n).After(address), b.removeBootVolume(n).After(after)}
@@ -50,7 +50,7 @@ func (b Builder) removePorts(n spec.Node) *engine.Step {
 	})
 }
 
-// portsFree passes a port that still names a server that is gone, as Nova may leave one.
+// portsFree waits until no server holds the ports. Nova may leave the ID of a deleted server on a port, which counts as free.
 func portsFree(inv *resource.Inventory, match resource.Selector) engine.Check {
 	return func(ctx context.Context) (engine.Verdict, error) {
 		inv.Ports.Expire(resource.PollAge)
@@ -92,7 +92,7 @@ func (b Builder) RemoveServerGroups(keepPools []string) *engine.Step {
 	})
 }
 
-// serversRemoved also asks after knownID, if there is one, which Nova's list may leave out.
+// serversRemoved also asks for the server knownID, if that is set, because Nova's list may omit it.
 func serversRemoved(inv *resource.Inventory, match resource.Selector, knownID string) engine.Check {
 	accepted := map[string]bool{}
 	return func(ctx context.Context) (engine.Verdict, error) {
@@ -110,7 +110,7 @@ func serversRemoved(inv *resource.Inventory, match resource.Selector, knownID st
 			accepted[server.ID] = true
 			return engine.Wait("Nova to delete the server (%s)", server.Status), nil
 		case !match(inv.Servers.Label(server)):
-			return engine.Verdict{}, disowned(server)
+			return engine.Verdict{}, errTagChanged(server)
 		}
 		return engine.Destroy(inv.Servers.Label(server).Node, "delete server "+server.Name, func(ctx context.Context) error {
 			err := inv.Servers.RequestDelete(ctx, server.ID)
@@ -120,9 +120,9 @@ func serversRemoved(inv *resource.Inventory, match resource.Selector, knownID st
 	}
 }
 
-func disowned(server servers.Server) error {
+func errTagChanged(server servers.Server) error {
 	return failure.Refuse("If its "+resource.MetadataKeys+" metadata was changed, put that back. Otherwise delete it yourself.",
-		"server %s (%s) is no longer marked as this node's, so kcl does not delete it", server.Name, server.ID)
+		"server %s (%s) no longer has this node's owner tag, so kcl does not delete it", server.Name, server.ID)
 }
 
 func volumesRemoved(inv *resource.Inventory, match resource.Selector) engine.Check {

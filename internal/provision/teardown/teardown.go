@@ -27,7 +27,14 @@ type Builder struct {
 // DeleteCluster adds a step for each resource that the inventory shows to be the cluster's. The credentials are
 // deleted before the last Neutron resource, so that the cluster can be found by its name until the end.
 func (b Builder) DeleteCluster(ctx context.Context, opts Options, credentials *credential.Found) error {
-	t := &teardown{inv: b.Inventory, graph: b.Graph, owner: b.Owner, opts: opts, planned: map[string][]*engine.Step{}, serverSteps: map[string][]*engine.Step{}}
+	return newTeardown(b, opts).planAll(ctx, credentials)
+}
+
+func newTeardown(b Builder, opts Options) *teardown {
+	return &teardown{inv: b.Inventory, graph: b.Graph, owner: b.Owner, opts: opts, planned: map[string][]*engine.Step{}, serverSteps: map[string][]*engine.Step{}}
+}
+
+func (t *teardown) planAll(ctx context.Context, credentials *credential.Found) error {
 	servers := t.removeServers(ctx)
 	t.plan(ctx, resource.KindServer, servers...)
 	t.plan(ctx, resource.KindVolume, t.removeVolumes(ctx)...)
@@ -43,13 +50,13 @@ func (b Builder) DeleteCluster(ctx context.Context, opts Options, credentials *c
 	t.plan(ctx, resource.RouterDetached, t.networkStep("router-interface", "Router interface", t.detachRouter).After(unused))
 	t.plan(ctx, resource.KindSubnet, t.removeSubnets(ctx)...)
 	// Data is deleted last, because it cannot be recovered, and so that a stuck volume blocks nothing else.
-	if opts.Data && opts.DeleteData {
+	if t.opts.Data && t.opts.DeleteData {
 		t.removeData(t.steps[afterUnused:])
 	}
 	return t.err
 }
 
-// hasOwnSteps is true of the kinds that DeleteCluster names, because their deletion takes more than one plain request.
+// hasOwnSteps is true of the kinds that planAll names, because their deletion takes more than one plain request.
 func hasOwnSteps(kind string) bool {
 	return slices.Contains([]string{resource.KindServer, resource.KindVolume, resource.KindLoadBalancer, resource.KindPort, resource.KindSubnet}, kind)
 }
@@ -60,7 +67,7 @@ type teardown struct {
 	graph *engine.Graph
 	owner resource.Owner
 	opts  Options
-	// err is the first listing error. It is kept here so that DeleteCluster reads as a list.
+	// err is the first listing error. It is kept here so that planAll reads as a list.
 	err error
 	// steps holds the steps of every kind and stage that has been planned, and planned holds them by its name.
 	steps   []*engine.Step

@@ -1,6 +1,7 @@
 package teardown
 
 import (
+	"cmp"
 	"context"
 	"slices"
 
@@ -30,7 +31,7 @@ func (s *classifier) connections(ctx context.Context) (connections, error) {
 	for _, r := range all {
 		c.own[r.ID] = r.Owner == s.owner
 	}
-	// marked has read every listing, so these calls cannot fail.
+	// ListTagged has filled every cache, so these calls cannot fail.
 	allPorts, _ := inv.Ports.All(ctx)
 	ownSubnets, _ := inv.Subnets.Owned(ctx, s.owner)
 	ownAddresses, _ := inv.FloatingIPs.Owned(ctx, s.owner)
@@ -69,42 +70,32 @@ func (s *classifier) keepUntagged(ctx context.Context) error {
 		return err
 	}
 	inv := s.inv
-	checks := []func(context.Context) error{
-		untagged(s, inv.Servers, func(v servers.Server) bool { return c.referred[v.ID] }),
-		untagged(s, inv.FloatingIPs, func(ip floatingips.FloatingIP) bool { return c.own[ip.PortID] }),
-		untagged(s, inv.Ports, func(port ports.Port) bool {
+	errs := []error{
+		untagged(ctx, s, inv.Servers, func(v servers.Server) bool { return c.referred[v.ID] }),
+		untagged(ctx, s, inv.FloatingIPs, func(ip floatingips.FloatingIP) bool { return c.own[ip.PortID] }),
+		untagged(ctx, s, inv.Ports, func(port ports.Port) bool {
 			return c.own[port.DeviceID] && !resource.IsNeutronPort(port) && !resource.IsOctaviaPort(port)
 		}),
-		untagged(s, inv.SecurityGroups, func(g groups.SecGroup) bool { return c.referred[g.ID] && resource.HasKclRules(g) }),
-		untagged(s, inv.Routers, func(r routers.Router) bool { return c.referred[r.ID] }),
-		untagged(s, inv.Networks, func(n networks.Network) bool { return c.referred[n.ID] }),
+		untagged(ctx, s, inv.SecurityGroups, func(g groups.SecGroup) bool { return c.referred[g.ID] && resource.HasKclRules(g) }),
+		untagged(ctx, s, inv.Routers, func(r routers.Router) bool { return c.referred[r.ID] }),
+		untagged(ctx, s, inv.Networks, func(n networks.Network) bool { return c.referred[n.ID] }),
 	}
 	if s.Balancers {
-		checks = append(checks, untagged(s, inv.LoadBalancers, func(b loadbalancers.LoadBalancer) bool { return c.referred[b.VipPortID] }))
+		errs = append(errs, untagged(ctx, s, inv.LoadBalancers, func(b loadbalancers.LoadBalancer) bool { return c.referred[b.VipPortID] }))
 	}
 	if s.BootVolumes {
-		checks = append(checks, untagged(s, inv.Volumes, func(v volumes.Volume) bool { return c.referred[v.ID] && v.Bootable == "true" }))
+		errs = append(errs, untagged(ctx, s, inv.Volumes, func(v volumes.Volume) bool { return c.referred[v.ID] && v.Bootable == "true" }))
 	}
-	for _, check := range checks {
-		if err := check(ctx); err != nil {
-			return err
-		}
-	}
-	return nil
+	return cmp.Or(errs...)
 }
 
 // untagged also lists what the plan has listed, since the connection is gone once the cluster is.
-func untagged[T any](s *classifier, from *resource.Cache[T], connected func(T) bool) func(context.Context) error {
-	return func(ctx context.Context) error {
-		items, err := from.Select(ctx, func(l resource.Label) bool { return l.Owner == resource.Owner{} })
-		for _, item := range items {
-			l := from.Label(item)
-			isIt := func(k Kept) bool { return k.ID == l.ID && k.ClusterID == s.owner.ID }
-			sorted := slices.ContainsFunc(s.Keeps, isIt) || slices.ContainsFunc(s.Removes, func(r resource.Resource) bool { return r.ID == l.ID })
-			if !sorted && (connected(item) || slices.ContainsFunc(s.Promised, isIt)) {
-				s.classify(resource.Resource{Kind: from.Name, ID: l.ID, Name: l.Name}, hasNoOwnerTag)
-			}
+func untagged[T any](ctx context.Context, s *classifier, from *resource.Cache[T], connected func(T) bool) error {
+	return from.Each(ctx, func(item T, l resource.Label) {
+		isIt := func(k Kept) bool { return k.ID == l.ID && k.ClusterID == s.owner.ID }
+		classified := slices.ContainsFunc(s.Keeps, isIt) || slices.ContainsFunc(s.Removes, func(r resource.Resource) bool { return r.ID == l.ID })
+		if l.Owner == (resource.Owner{}) && !classified && (connected(item) || slices.ContainsFunc(s.Promised, isIt)) {
+			s.classify(resource.Resource{Kind: from.Name, ID: l.ID, Name: l.Name}, hasNoOwnerTag)
 		}
-		return err
-	}
+	})
 }
