@@ -1,5 +1,5 @@
-// Package addons is the registry of a cluster's add-ons. It makes their Kubernetes objects and
-// configuration, and parses the user's own manifests. It talks to nothing.
+// Package addons is the registry of a cluster's add-ons. It renders their Kubernetes objects and
+// configuration, and parses the user's own manifests. It makes no network calls.
 package addons
 
 import (
@@ -25,7 +25,7 @@ import (
 const (
 	// Label names the add-on that an object belongs to.
 	Label = "kcl/addon"
-	// Checksum is an annotation of pods, which changes with them and with their configuration.
+	// Checksum is a pod annotation that changes whenever the pod's template or the configuration that it reads does.
 	Checksum = "kcl/checksum"
 )
 
@@ -40,17 +40,16 @@ var RemovePolicyRules string
 // Object is any object of Kubernetes.
 type Object = unstructured.Unstructured
 
-// Inputs is what differs between clusters.
+// Inputs holds the values from which one cluster's add-ons are rendered.
 type Inputs struct {
 	Cluster *spec.Cluster
 	Config  Config
 	// APIHost is a name that each node's hosts file has for the API server.
 	APIHost string
 	APIPort int
-	// Salt is known only to those who may read the Secret. It keeps a pod's
-	// checksum from being a way to guess the password.
+	// Salt is known only to those who may read the Secret. It keeps a pod's checksum from being used to guess the password.
 	Salt string
-	// CA is the certificate of the cluster's CA. Serving is one that it has signed for the add-on's Service.
+	// CA is the cluster's CA certificate. Serving is the certificate that the CA has signed for the add-on's Service.
 	CA      string
 	Serving pki.Pair
 }
@@ -67,18 +66,18 @@ func (a Addon) Objects(in Inputs) ([]*Object, error) {
 		err = a.fill(objects[i], in)
 	}
 	if err != nil {
-		return nil, fmt.Errorf("make the objects of %s: %w", a, err)
+		return nil, fmt.Errorf("render the objects of %s: %w", a, err)
 	}
 	return objects, nil
 }
 
-// Workloads returns the objects that run pods, for their kinds and names alone.
+// Workloads returns the add-on's Deployments and DaemonSets. They are rendered without credentials, so they must not be applied.
 func (a Addon) Workloads(cluster *spec.Cluster) ([]*Object, error) {
 	objects, err := a.Objects(Inputs{Cluster: cluster})
 	return slices.DeleteFunc(objects, func(o *Object) bool { return !IsWorkload(o) }), err
 }
 
-// Images lists what the add-on's pods pull.
+// Images lists the images that the add-on's pods pull.
 func (a Addon) Images(cluster *spec.Cluster) (images []string) {
 	workloads, _ := a.Workloads(cluster) // The manifests are embedded, and a test parses each.
 	for _, o := range workloads {
@@ -122,7 +121,7 @@ func (a Addon) fill(o *Object, in Inputs) error {
 func (a Addon) fillWorkload(o *Object, in Inputs) error {
 	workload, _ := o.Object["spec"].(map[string]any)
 	if o.GetKind() == "Deployment" && workload["replicas"] == nil {
-		// A second one stands by for the loss of a node.
+		// A second replica is a standby for the loss of a node.
 		workload["replicas"] = int64(min(2, in.Cluster.ControlPlane.Count))
 	}
 	var pod corev1.PodTemplateSpec
@@ -156,7 +155,7 @@ func (a Addon) fillWorkload(o *Object, in Inputs) error {
 	return err
 }
 
-// fillContainer gives the image its full name, the requests their size, and each variable its value.
+// fillContainer completes the image's name, scales the resource requests, and sets the environment variables.
 func (a Addon) fillContainer(c *corev1.Container, in Inputs) {
 	c.Image = a.Entry().image(c.Image, in.Cluster)
 	if nodes := a.Entry().nodesPerRequest; nodes > 0 {
@@ -165,7 +164,7 @@ func (a Addon) fillContainer(c *corev1.Container, in Inputs) {
 			c.Resources.Requests[name] = quantity
 		}
 	}
-	// The reason for an exit is then in the pod's status, even if the log cannot be had.
+	// The reason for an exit is then in the pod's status, even if the log cannot be fetched.
 	c.TerminationMessagePolicy = corev1.TerminationMessageFallbackToLogsOnError
 	values := map[string]string{
 		"CLUSTER_ID": in.Config.id, "KUBERNETES_SERVICE_HOST": in.APIHost, "KUBERNETES_SERVICE_PORT": strconv.Itoa(in.APIPort),
@@ -176,7 +175,7 @@ func (a Addon) fillContainer(c *corev1.Container, in Inputs) {
 	}
 }
 
-// nodePorts is the range of the Services' ports on nodes, as FIRST-LAST.
+// nodePorts returns the NodePort range, as FIRST-LAST.
 func nodePorts(cluster *spec.Cluster) string {
 	ports, err := utilnet.ParsePortRange(cluster.API.ExtraArgs["service-node-port-range"])
 	if err != nil || ports.Size < 2 {
@@ -189,7 +188,7 @@ func tolerate(key string) corev1.Toleration {
 	return corev1.Toleration{Key: key, Operator: corev1.TolerationOpExists}
 }
 
-// withControlPlaneTaints names each taint: a pod that tolerated all would stay on a dead node.
+// withControlPlaneTaints tolerates each taint by its key, because a pod that tolerated all taints would stay on a dead node.
 func withControlPlaneTaints(tolerations []corev1.Toleration, cluster *spec.Cluster) []corev1.Toleration {
 	for _, text := range append([]string{spec.ControlPlaneRole}, cluster.Pools()[0].Taints...) {
 		if t := tolerate(spec.ParseTaint(text).Key); !slices.Contains(tolerations, t) {

@@ -44,8 +44,8 @@ func pods(objects []*Object) map[string]corev1.PodTemplateSpec {
 	return found
 }
 
-// mounted returns the files that a container gets from Secrets and ConfigMaps, and the other folders that it mounts.
-func mounted(objects []*Object, pod corev1.PodSpec, c corev1.Container) (files map[string]string, folders []string) {
+// mounted returns the files that a container gets from Secrets and ConfigMaps, and the other directories that it mounts.
+func mounted(objects []*Object, pod corev1.PodSpec, c corev1.Container) (files map[string]string, dirs []string) {
 	files = map[string]string{}
 	for _, mount := range c.VolumeMounts {
 		volume := pod.Volumes[slices.IndexFunc(pod.Volumes, func(v corev1.Volume) bool { return v.Name == mount.Name })]
@@ -56,7 +56,7 @@ func mounted(objects []*Object, pod corev1.PodSpec, c corev1.Container) (files m
 		case volume.ConfigMap != nil:
 			source = "ConfigMap kube-system/" + volume.ConfigMap.Name
 		default:
-			folders = append(folders, mount.MountPath)
+			dirs = append(dirs, mount.MountPath)
 			continue
 		}
 		for key, value := range objects[slices.IndexFunc(objects, func(o *Object) bool { return Name(o) == source })].Object["data"].(map[string]any) {
@@ -67,7 +67,7 @@ func mounted(objects []*Object, pod corev1.PodSpec, c corev1.Container) (files m
 			files[path.Join(mount.MountPath, key)] = text
 		}
 	}
-	return files, folders
+	return files, dirs
 }
 
 // pathsNamed lists the paths in a container's arguments, and in the files that those name.
@@ -88,13 +88,13 @@ func TestEveryPathThatIsNamedIsMountedAndTheCAReachesEachCaller(t *testing.T) {
 	var trusting []string
 	for name, pod := range pods(objects) {
 		for _, c := range pod.Spec.Containers {
-			files, folders := mounted(objects, pod.Spec, c)
+			files, dirs := mounted(objects, pod.Spec, c)
 			for _, named := range pathsNamed(c, files) {
 				text, isFile := files[named]
-				if !isFile && !slices.Contains(folders, named) && !slices.Contains(folders, path.Dir(named)) {
+				if !isFile && !slices.Contains(dirs, named) && !slices.Contains(dirs, path.Dir(named)) {
 					t.Errorf("%s of %s is told of %s, and lacks it", c.Name, name, named)
 				}
-				if text == "the authority" {
+				if text == "the CA" {
 					trusting = append(trusting, name)
 				}
 			}

@@ -20,22 +20,22 @@ const (
 	ConfigSecret = "cloud-config"
 	proxySecret  = "cloud-proxy"
 
-	// Each manifest mounts the Secret at configFolder.
-	configFolder = "/etc/cloud/"
-	confFile     = "cloud.conf"
-	ingressFile  = "ingress.yaml"
-	caFile       = "ca.crt"
+	// Each manifest mounts the Secret at configDir.
+	configDir   = "/etc/cloud/"
+	confFile    = "cloud.conf"
+	ingressFile = "ingress.yaml"
+	caFile      = "ca.crt"
 )
 
-// Cloud is what the add-ons are told of a cluster's place in the cloud.
+// Cloud holds what the add-ons need to know about the cluster's OpenStack project and network.
 type Cloud struct {
-	// ID is the cluster's unique name, which the add-ons put in what they make.
+	// ID is the cluster's unique name, which the add-ons put on the cloud resources that they create.
 	ID string
 	// Login holds Keystone's address, the region and the cluster's credential.
 	Login                 cloudconf.Section
 	NetworkName, SubnetID string
 	Choices               state.Choices
-	// Overrides are the user's, and Proxy is the pods' environment.
+	// Overrides holds addons.cloudConfig, and Proxy holds the pods' proxy variables.
 	Overrides cloudconf.File
 	Proxy     map[string]string
 }
@@ -48,7 +48,7 @@ type Config struct {
 	node string
 }
 
-// Configure writes cloud.conf, and what follows from it.
+// Configure renders cloud.conf, and the files that are derived from it.
 func Configure(c Cloud) (Config, error) {
 	conf, chosen := c.Overrides.Over(c.conf()), c.Choices.Addons
 	config := Config{id: c.ID, volumeZone: chosen.VolumeZone, proxy: c.Proxy, files: map[string]string{}}
@@ -64,7 +64,7 @@ func Configure(c Cloud) (Config, error) {
 	return config, cmp.Or(wholeErr, nodeErr, ingressErr)
 }
 
-// Provider is the one of Octavia's that the add-ons use.
+// Provider returns the Octavia provider that the add-ons use.
 func Provider(choices state.Choices, overrides cloudconf.File) string {
 	return cmp.Or(overrides[cloudconf.LoadBalancer].Get("lb-provider"), choices.BalancerProvider)
 }
@@ -73,7 +73,7 @@ func (c Cloud) conf() cloudconf.File {
 	global, networking, storage := cloudconf.Section{}, cloudconf.Section{}, cloudconf.Section{}
 	maps.Copy(global, c.Login)
 	if c.Choices.Addons.CA != "" {
-		global.Set("ca-file", configFolder+caFile)
+		global.Set("ca-file", configDir+caFile)
 	}
 	// Nova lists a server's addresses by the network's name. An ID would match none.
 	networking.Set("internal-network-name", c.NetworkName)
@@ -117,8 +117,7 @@ func ingressConfig(id string, conf cloudconf.File) (string, error) {
 	octavia := map[string]any{
 		"subnet-id": balancer.Get("subnet-id"), "provider": balancer.Get("lb-provider"), "flavor-id": balancer.Get("flavor-id"),
 		"provider-requires-serial-api-calls": balancer.IsTrue("provider-requires-serial-api-calls"),
-		// It finds its groups by tags that lack the cluster's name, so two
-		// clusters would share them, and delete each other's.
+		// The controller finds its security groups by tags that lack the cluster's name, so two clusters would share them, and delete each other's.
 		"manage-security-groups": false,
 	}
 	if !balancer.IsTrue("internal-lb") {
@@ -128,7 +127,7 @@ func ingressConfig(id string, conf cloudconf.File) (string, error) {
 	return string(text), err
 }
 
-// quoted has each value written in double quotes, which hold any text.
+// quoted makes the encoder write each value in double quotes, which can hold any text.
 func quoted(values map[string]string) map[string]*yaml.Node {
 	nodes := map[string]*yaml.Node{}
 	for key, value := range values {
@@ -137,7 +136,7 @@ func quoted(values map[string]string) map[string]*yaml.Node {
 	return nodes
 }
 
-// readBy is all that a pod with the credential reads when it starts.
+// readBy returns the configuration that an add-on's pod with the cloud credential reads when it starts.
 func (c Config) readBy(a Addon) []string {
 	reads := []string{c.files[confFile], c.files[caFile]}
 	if a == Ingress {

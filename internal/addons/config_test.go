@@ -36,7 +36,7 @@ func someCloud() Cloud {
 		Login: cloudconf.Section{"auth-url": {"https://keystone/v3"}, "user-id": {"u"}, "password": {"hush-hush"}, "tenant-id": {"p"}},
 		Choices: state.Choices{
 			ExternalNetwork: state.Named{ID: "outside"}, BalancerProvider: "amphora",
-			Addons: state.Addons{CloudController: true, CinderCSI: true, Ingress: true, CA: "the authority"},
+			Addons: state.Addons{CloudController: true, CinderCSI: true, Ingress: true, CA: "the CA"},
 		},
 	}
 }

@@ -22,15 +22,14 @@ import (
 
 const (
 	maxManifest = 16 << 20
-	// maxObject is the most that the API server takes in a request.
+	// maxObject is the largest request that the API server accepts.
 	maxObject = 3 << 20
 )
 
 // Parse reads one manifest by itself.
 func Parse(text string) ([]*Object, error) { return new(Parser).Parse(text) }
 
-// Parse reads a manifest as kubectl would. Its errors quote nothing of the text,
-// which may hold secrets, but the kinds and names of objects.
+// Parse reads a manifest as kubectl would. The text may hold secrets, so errors quote only the kinds and names of objects.
 func (p *Parser) Parse(text string) (objects []*Object, err error) {
 	if len(text) > maxManifest {
 		return nil, fmt.Errorf("it is larger than the limit of %d MiB", maxManifest>>20)
@@ -60,7 +59,7 @@ func (p *Parser) Parse(text string) (objects []*Object, err error) {
 	return objects, nil
 }
 
-// documents returns, as JSON, those that are not empty.
+// documents returns each YAML document that is not empty, as JSON.
 func (p *Parser) documents(text []byte) (all [][]byte, err error) {
 	if json.Valid(text) {
 		return [][]byte{text}, nil
@@ -89,7 +88,7 @@ func (p *Parser) documents(text []byte) (all [][]byte, err error) {
 	}
 }
 
-// notYAML passes on a syntax error, which is a line's number and fixed words. Others quote the text.
+// notYAML passes on a syntax error, which is only a line number and fixed words. It replaces other errors, which quote the text.
 func notYAML(document int, err error) error {
 	if m := regexp.MustCompile(`^yaml: (line \d+: .*)$`).FindStringSubmatch(err.Error()); m != nil {
 		return fmt.Errorf("it is not valid YAML at %s", m[1])

@@ -22,12 +22,12 @@ const (
 	Ingress         Addon = "octavia-ingress"
 )
 
-// Entry is all that kcl knows of an add-on, beside its manifest.
+// Entry is all that kcl knows about an add-on, besides its manifest.
 type Entry struct {
 	Addon Addon
 	// Title names the add-on for people, and Field is its key in the cluster file.
 	Title, Field string
-	// Wanted reports whether the cluster file leaves the add-on on. One that calls the cloud may still be ruled out by the cloud.
+	// Wanted reports whether the cluster file enables the add-on. An add-on that calls the cloud also needs a cloud that supports it.
 	Wanted func(*spec.Cluster) bool
 	// CallsCloud is set if its pods read cloud.conf.
 	CallsCloud bool
@@ -39,9 +39,9 @@ type Entry struct {
 	nodesPerRequest int
 	obstacle        func(*spec.Cluster) string
 	replacedBy      func(*Object) bool
-	// image completes an image's name as the manifest has it.
+	// image completes the name that an image has in the manifest.
 	image func(name string, cluster *spec.Cluster) string
-	// record locates the add-on's own fields in the state. An add-on without any is in the state's lists.
+	// record locates the add-on's own fields in the state. Without it, the state lists the add-on in Enabled or Leaving.
 	record func(*state.Addons) record
 }
 
@@ -89,7 +89,7 @@ func Registry() []Entry {
 		Addon: CloudController, Title: "Cloud controller", Field: "addons.cloudController", VersionField: providerVersion,
 		Wanted:     func(c *spec.Cluster) bool { return c.Addons.CloudController == nil || *c.Addons.CloudController },
 		CallsCloud: true, image: providerImage,
-		// It is never removed, so nothing is kept of its start or its removal.
+		// It is never removed, so the state records neither its start nor its removal.
 		record: func(a *state.Addons) record { return record{&a.CloudController, new(bool), new(state.Removal)} },
 	}, {
 		Addon: CinderCSI, Title: "Cinder CSI", Field: "addons.cinderCSI", VersionField: providerVersion,
@@ -149,7 +149,7 @@ func Removing(chosen state.Addons) []Addon {
 	})
 }
 
-// Removal is where the state keeps that of an add-on that calls the cloud.
+// Removal returns the field in which the state tracks the removal of an add-on that calls the cloud.
 func (a Addon) Removal(in *state.Addons) *state.Removal { return a.Entry().record(in).removal }
 
 // RecordStarted records in the state that the add-on's pods have run.

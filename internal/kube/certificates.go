@@ -2,15 +2,31 @@ package kube
 
 import (
 	"context"
+	"crypto/tls"
+	"crypto/x509"
+	"encoding/pem"
+	"errors"
 	"fmt"
+	"net"
+	"net/netip"
+	"path"
+	"slices"
+	"strconv"
 	"strings"
 	"time"
+
+	certificatesv1 "k8s.io/api/certificates/v1"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	certificatesclient "k8s.io/client-go/kubernetes/typed/certificates/v1"
 
 	"example.com/kcl/internal/bootstrap"
 	"example.com/kcl/internal/engine"
 	"example.com/kcl/internal/kube/kubeadm"
+	"example.com/kcl/internal/kube/kubeapi"
 	"example.com/kcl/internal/node"
 	"example.com/kcl/internal/pki"
+	"example.com/kcl/internal/spec"
 )
 
 const (
@@ -21,33 +37,28 @@ const (
 	kubeletMargin = 5 * time.Minute
 )
 
-// Certificates reads, by name and without their keys, the certificates that
-// kubeadm made on a control-plane node. Any user may read them.
+// Certificates reads the certificates that kubeadm issued on a control-plane node, by name and without their keys. It needs no root.
 func Certificates(ctx context.Context, ssh *node.Client) (map[string]pki.Pair, error) {
-	names := []string{"apiserver", "apiserver-kubelet-client", "front-proxy-client"}
-	command := []string{"cat"}
-	for _, name := range names {
-		command = append(command, kubeadm.PKIDir+name+".crt")
-	}
-	out, err := ssh.Run(ctx, command...)
+	files := certFiles()
+	out, err := ssh.Run(ctx, append([]string{"cat"}, files...)...)
 	if err != nil {
 		return nil, err
 	}
 	texts := strings.SplitAfter(out, "-----END CERTIFICATE-----")
-	if count := len(texts) - 1; count != len(names) {
-		return nil, fmt.Errorf("%d files in %s hold %d certificates", len(names), kubeadm.PKIDir, count)
+	if count := len(texts) - 1; count != len(files) {
+		return nil, fmt.Errorf("%d files in %s hold %d certificates", len(files), kubeadm.PKIDir, count)
 	}
 	pairs := map[string]pki.Pair{}
-	for i, name := range names {
-		pairs[name] = pki.Pair{Cert: texts[i]}
+	for i, file := range files {
+		pairs[strings.TrimSuffix(path.Base(file), ".crt")] = pki.Pair{Cert: texts[i]}
 	}
 	return pairs, nil
 }
 
-// CertificatesRenewed checks that kubeadm's certificates on a node are of the round, and that its control plane runs with them.
+// CertificatesRenewed checks that kubeadm's certificates on a node were renewed in this round, and that its control plane runs with them.
 func CertificatesRenewed(ssh *node.Client, round string) engine.Check {
 	return func(ctx context.Context) (engine.Verdict, error) {
-		// The unit is asked first, so that one that ends in between is not run again.
+		// The unit's state is read first, so that a renewal that ends between the two reads is not run again.
 		out, err := ssh.Run(ctx, "sh", "-c", `systemctl is-active "$0"; cat "$1" 2>/dev/null; true`, rotateUnit, lastRound)
 		switch unit, last, _ := strings.Cut(strings.TrimSpace(out), "\n"); {
 		case err != nil, last == round:
@@ -61,11 +72,11 @@ func CertificatesRenewed(ssh *node.Client, round string) engine.Check {
 	}
 }
 
-// KubeletClientCertValid replaces a kubelet's certificate that has expired, with which it could not ask for another.
+// KubeletClientCertValid replaces a kubelet's expired client certificate, with which the kubelet could not request a new one.
 func KubeletClientCertValid(ssh *node.Client, server string, ca pki.Pair) engine.Check {
 	const (
 		issued = "/var/lib/kubelet/pki/kubelet-client-kcl.pem"
-		// The kubelet insists on a link, which it moves at each renewal.
+		// The kubelet requires a symbolic link, which it moves at each renewal.
 		use = `ln -sfn "$0" "$1" && systemctl restart --no-block "$2"`
 	)
 	return engine.Sequence(engine.Once(func(ctx context.Context) (engine.Verdict, error) {
@@ -81,4 +92,132 @@ func KubeletClientCertValid(ssh *node.Client, server string, ca pki.Pair) engine
 			return ssh.Files.PutAndRun(ctx, []bootstrap.File{bootstrap.Secret(issued, pair.Cert+pair.Key)}, "sh", "-c", use, issued, kubeadm.KubeletClientCertFile, kubeadm.KubeletUnit)
 		}), nil
 	}), ssh.Units.Running(kubeadm.KubeletUnit))
+}
+
+// apiServerCertificate returns two checks. The first has kubeadm issue the node's certificates. The second waits until the API
+// server presents a certificate that the first has issued, since a running one reloads the file only some moments later.
+func apiServerCertificate(m Machine) (issued, served engine.Check) {
+	const file = kubeadm.PKIDir + "apiserver.crt"
+	isNew := false
+	// kubeadm would keep a serving certificate that lacks a new address.
+	certs := localPhase(m, "certs all", hasFiles(m, certFiles()...), file, kubeadm.PKIDir+"apiserver.key")
+	issued = func(ctx context.Context) (engine.Verdict, error) {
+		verdict, err := certs(ctx)
+		return verdict.Then(func() { isNew = true }), err
+	}
+	served = engine.Once(func(ctx context.Context) (engine.Verdict, error) {
+		if !isNew {
+			return engine.Done(""), nil
+		}
+		certificate, err := m.SSH.Sudo(ctx, "cat", file)
+		if err != nil {
+			return engine.Verdict{}, err
+		}
+		if err := presents(ctx, m.SSH.Dial, netip.AddrPortFrom(m.Host().Address, kubeadm.APIPort).String(), kubeadm.APIName, certificate); err != nil {
+			return engine.Wait("the API server to load its new certificate (%v)", err), nil
+		}
+		return engine.Done(""), nil
+	})
+	return issued, served
+}
+
+// presents returns nil if the server at the address presents exactly that certificate for the name.
+func presents(ctx context.Context, dial node.DialFunc, address, name, certificate string) error {
+	ctx, cancel := context.WithTimeout(ctx, kubeapi.CallTimeout)
+	defer cancel()
+	conn, err := dial(ctx, address)
+	if err != nil {
+		return err
+	}
+	defer conn.Close()
+	only := x509.NewCertPool()
+	only.AppendCertsFromPEM([]byte(certificate))
+	return tls.Client(conn, &tls.Config{RootCAs: only, ServerName: name}).HandshakeContext(ctx)
+}
+
+// requestedCertFile is where a kubelet with serverTLSBootstrap keeps the certificate that it has requested.
+const requestedCertFile = "/var/lib/kubelet/pki/kubelet-server-current.pem"
+
+// KubeletServesCert waits until a running kubelet serves with that certificate. A stopped kubelet reads it when it starts.
+func KubeletServesCert(m Machine, cluster *spec.Cluster, certificate func() string) engine.Check {
+	port := strconv.Itoa(kubeadm.KubeletPort)
+	if own, set := cluster.Kubelet["port"]; set {
+		port = fmt.Sprint(own)
+	}
+	return func(ctx context.Context) (engine.Verdict, error) {
+		if up, err := m.SSH.Units.Up(ctx, kubeadm.KubeletUnit); err != nil || len(up) == 0 || cluster.KubeletsRequestCertificates() {
+			return engine.Done(""), err
+		}
+		if err := presents(ctx, m.SSH.Dial, net.JoinHostPort(m.Host().Address.String(), port), m.Server, certificate()); err != nil {
+			return engine.Wait("the kubelet to load its new serving certificate (%v)", err), nil
+		}
+		return engine.Done(""), nil
+	}
+}
+
+// pendingServingRequests lists the node's requests for a serving certificate that are neither approved nor denied.
+func pendingServingRequests(ctx context.Context, requests certificatesclient.CertificateSigningRequestInterface, server string) ([]certificatesv1.CertificateSigningRequest, error) {
+	list, err := requests.List(ctx, metav1.ListOptions{FieldSelector: "spec.signerName=" + certificatesv1.KubeletServingSignerName})
+	if err != nil {
+		return nil, kubeapi.Classify(err)
+	}
+	return slices.DeleteFunc(list.Items, func(r certificatesv1.CertificateSigningRequest) bool {
+		return r.Spec.Username != "system:node:"+server || len(r.Status.Conditions) > 0
+	}), nil
+}
+
+// checkServingRequest refuses a request with which a worker could pose as another host.
+// A control-plane node holds the CA's key, so it gains nothing by asking for more names, such as its floating IP.
+func checkServingRequest(request []byte, host kubeadm.Host) error {
+	block, _ := pem.Decode(request)
+	if block == nil {
+		return errors.New("it is not PEM")
+	}
+	parsed, err := x509.ParseCertificateRequest(block.Bytes)
+	if err != nil {
+		return err
+	}
+	own, names := kubeadm.KubeletServingRequest(host), parsed.DNSNames
+	if parsed.Subject.CommonName != own.Name {
+		return fmt.Errorf("it is for %q", parsed.Subject.CommonName)
+	}
+	for _, address := range parsed.IPAddresses {
+		names = append(names, address.String())
+	}
+	for _, name := range names {
+		if !host.ControlPlane && !slices.Contains(own.Hosts, name) {
+			return fmt.Errorf("it asks for %q, which kcl has not given the node", name)
+		}
+	}
+	return nil
+}
+
+// servingRequestsApproved is for kubelets with serverTLSBootstrap, whose requests Kubernetes itself never approves.
+// It waits until the kubelet has a certificate.
+func servingRequestsApproved(m Machine, hasCertificate func(context.Context) (bool, error)) kubeapi.CheckFunc {
+	return func(ctx context.Context, api *kubeapi.Client) (engine.Verdict, error) {
+		requests := api.Certificates.CertificateSigningRequests()
+		pending, err := pendingServingRequests(ctx, requests, m.Server)
+		if err != nil {
+			return engine.Verdict{}, err
+		}
+		waiting := engine.Wait("the kubelet to get the serving certificate that kubelet.serverTLSBootstrap has it ask for")
+		for _, request := range pending {
+			if err := checkServingRequest(request.Spec.Request, m.Host()); err != nil {
+				waiting = engine.Wait("you to run `kubectl certificate approve %s`, if the kubelet's request is right: %v", request.Name, err)
+				continue
+			}
+			request.Status.Conditions = []certificatesv1.CertificateSigningRequestCondition{{
+				Type: certificatesv1.CertificateApproved, Status: corev1.ConditionTrue, Reason: "KclApproved", Message: "The request names only its own node.",
+			}}
+			return engine.Change("approve the kubelet's certificate request "+request.Name, func(ctx context.Context) error {
+				_, err := requests.UpdateApproval(ctx, request.Name, &request, metav1.UpdateOptions{})
+				return kubeapi.ClassifyWrite(err)
+			}), nil
+		}
+		if has, err := hasCertificate(ctx); err != nil || has {
+			return engine.Done(""), err
+		}
+		return waiting, nil
+	}
 }

@@ -39,8 +39,8 @@ func ManifestsWritten(m Machine) engine.Check {
 	return localPhase(m, "control-plane all", hasFiles(m, manifestFiles()...))
 }
 
-// preflight leaves nothing behind but images, and fails on a node that kubeadm
-// has begun to set up. So it counts as done once the next phase has run.
+// preflight runs kubeadm's preflight phase. That leaves nothing behind but images, and fails on a node that
+// kubeadm has begun to set up, so it counts as done once the next phase has run.
 func preflight(m Machine, begun func(context.Context) (bool, error)) engine.Check {
 	passed := false
 	return func(ctx context.Context) (engine.Verdict, error) {
@@ -58,7 +58,7 @@ func preflight(m Machine, begun func(context.Context) (bool, error)) engine.Chec
 	}
 }
 
-// hasArgumentFiles fails at once where the kubelet would wait for ever to mount one.
+// hasArgumentFiles fails at once for a missing file that api.extraArgs names. The kubelet would wait forever to mount it.
 func hasArgumentFiles(m Machine, files []string) engine.Check {
 	return func(ctx context.Context) (engine.Verdict, error) {
 		for _, file := range files {
@@ -79,21 +79,17 @@ func rootHasKubeconfig(m Machine) engine.Check {
 		if has, err := m.SSH.Files.Has(ctx, rootKubeconfig); err != nil || has {
 			return engine.Done(""), err
 		}
-		return engine.Change("link root's kubeconfig", func(ctx context.Context) error {
-			_, err := m.SSH.Sudo(ctx, "sh", "-c", `mkdir -p "${1%/*}" && ln -sf "$0" "$1"`, kubeadm.ConfigDir+"admin.conf", rootKubeconfig)
-			return err
-		}), nil
+		return engine.Change("link root's kubeconfig", m.sudo("sh", "-c", `mkdir -p "${1%/*}" && ln -sf "$0" "$1"`, kubeadm.ConfigDir+"admin.conf", rootKubeconfig)), nil
 	}
 }
 
-// joinable runs the cluster-wide phases that joining needs. Each is checked by
-// the first and the last object that it makes.
+// joinable runs the cluster-wide phases that joining needs. Each is checked by the first and the last object that it creates.
 func (b Builder) joinable(m Machine, serving *engine.Step) *engine.Step {
 	step := m.Step(b.Graph, "kubeadm-config", "Settings for joining", engine.Sequence(
 		Phase(m, "upload-config all",
-			b.API.HasObjects(kubeapi.ConfigMaps.InSystem("kubeadm-config"), kubeapi.RoleBindings.InSystem("kubeadm:kubelet-config"))),
+			b.API.HasObjects(kubeapi.ConfigMap.InSystem("kubeadm-config"), kubeapi.RoleBinding.InSystem("kubeadm:kubelet-config"))),
 		Phase(m, "bootstrap-token",
-			b.API.HasObjects(kubeapi.ClusterRoleBindings.Ref("", "kubeadm:kubelet-bootstrap"), kubeapi.RoleBindings.Ref(metav1.NamespacePublic, "kubeadm:bootstrap-signer-clusterinfo")),
+			b.API.HasObjects(kubeapi.ClusterRoleBinding.Ref("", "kubeadm:kubelet-bootstrap"), kubeapi.RoleBinding.Ref(metav1.NamespacePublic, "kubeadm:bootstrap-signer-clusterinfo")),
 			"--skip-token-print"),
 	)).After(serving)
 	if b.Republish {
@@ -102,10 +98,9 @@ func (b Builder) joinable(m Machine, serving *engine.Step) *engine.Step {
 	return step
 }
 
-// controllers holds workers back until their certificates can be signed. A
-// kubelet that starts sooner backs off for longer than this wait takes.
+// controllers holds workers back until their certificates can be signed. A kubelet that starts sooner backs off for longer than this wait takes.
 func (b Builder) controllers(m Machine, joinable *engine.Step) *engine.Step {
-	working := b.API.HasObjects(kubeapi.ServiceAccounts.Ref(metav1.NamespaceDefault, "default"))
+	working := b.API.HasObjects(kubeapi.ServiceAccount.Ref(metav1.NamespaceDefault, "default"))
 	step := m.Step(b.Graph, "controllers", "Controller manager", func(ctx context.Context) (engine.Verdict, error) {
 		if done, err := working(ctx); err != nil || done {
 			return engine.Done(""), err
@@ -130,8 +125,7 @@ func (b Builder) finishControlPlane(m Machine, joinable *engine.Step) *engine.St
 		engine.Sequence(engine.Once(b.API.Check(marked)), rotatingCertificate(m))).After(joinable)
 }
 
-// rotatingCertificate moves the kubelet from the certificate that kubeadm made,
-// which would expire in a year, to the one that it renews itself.
+// rotatingCertificate moves the kubelet from the certificate that kubeadm issued, which expires in a year, to the one that it renews itself.
 func rotatingCertificate(m Machine) engine.Check {
 	inUse := func(ctx context.Context) (bool, error) {
 		lines, err := m.SSH.Sudo(ctx, "sed", "-n", `\|`+kubeadm.KubeletClientCertFile+`|=`, kubeletConf)

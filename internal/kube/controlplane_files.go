@@ -55,22 +55,28 @@ func (f ControlPlaneFiles) Changed(ctx context.Context) ([]string, error) {
 	return changed, err
 }
 
-// copyFiles replaces each file under one directory with the one under another, in one step.
+// copyFiles atomically replaces each file under the prefix to with the file of the same path under the prefix from.
 func (f ControlPlaneFiles) copyFiles(ctx context.Context, from, to string, files []string) error {
 	const script = `umask 077; from=$0 to=$1; shift; for file; do mkdir -p "$to${file%/*}/"; cp -pL "$from$file" "$to$file.kcl-new"; sync "$to$file.kcl-new"; mv -f "$to$file.kcl-new" "$to$file"; done`
 	_, err := f.m.SSH.Sudo(ctx, append([]string{"sh", "-ec", script, from, to}, files...)...)
 	return err
 }
 
-// BackedUp checks that each file has a last good copy. It must be asked while the components run with the files as they are.
-func (f ControlPlaneFiles) BackedUp() engine.Check {
+// BackedUp checks that each file has a last good copy. It must run while the components run with the files as they are now.
+func (f ControlPlaneFiles) BackedUp() engine.Check { return f.backedUp(false) }
+
+// backedUp copies the files that have no last good copy. With replace, it copies the changed files too.
+func (f ControlPlaneFiles) backedUp(replace bool) engine.Check {
 	return engine.Once(func(ctx context.Context) (engine.Verdict, error) {
-		_, unknown, err := f.compare(ctx)
-		if err != nil || len(unknown) == 0 {
+		changed, files, err := f.compare(ctx)
+		if replace {
+			files = slices.Concat(changed, files)
+		}
+		if err != nil || len(files) == 0 {
 			return engine.Done(""), err
 		}
-		return engine.Change("keep a last good copy of "+strings.Join(unknown, ", "), func(ctx context.Context) error {
-			return f.copyFiles(ctx, "", lastGoodDir, unknown)
+		return engine.Change("keep a last good copy of "+strings.Join(files, ", "), func(ctx context.Context) error {
+			return f.copyFiles(ctx, "", lastGoodDir, files)
 		}), nil
 	})
 }
@@ -81,7 +87,7 @@ func (f ControlPlaneFiles) Loaded() engine.Check { return f.loaded(kubeadm.Compo
 // LoadedByAPIServer is Loaded for the API server alone.
 func (f ControlPlaneFiles) LoadedByAPIServer() engine.Check { return f.loaded(kubeadm.APIServer()) }
 
-// loaded accepts each component's files as soon as it runs with them. From then on, stored data may depend on them.
+// loaded makes each component's files the last good ones as soon as it runs with them, because stored data may then depend on them.
 func (f ControlPlaneFiles) loaded(components ...kubeadm.Component) engine.Check {
 	stopped := map[kubeadm.Component]string{}
 	var checks []engine.Check
@@ -95,7 +101,7 @@ func (f ControlPlaneFiles) loaded(components ...kubeadm.Component) engine.Check 
 				return f.stopReaders(ctx, changed)
 			}),
 			engine.Once(componentRuns(f.m, c, func() string { return stopped[c] })),
-			engine.Once(own.accepted),
+			own.backedUp(true),
 		)
 	}
 	return engine.Sequence(checks...)
@@ -105,15 +111,15 @@ func (f ControlPlaneFiles) of(c kubeadm.Component) ControlPlaneFiles {
 	return ControlPlaneFiles{m: f.m, paths: kubeadm.StartupFiles{c: f.paths[c]}}
 }
 
-// AcceptedByAPIServer lists the files that the API server has run with as they are now. A rollback must leave those:
-// Secrets may be encrypted with a key that only the new file has.
+// AcceptedByAPIServer lists the files that the API server has run with as they are now. A rollback must keep
+// those, because Secrets may be encrypted with a key that only the new file has.
 func (f ControlPlaneFiles) AcceptedByAPIServer(ctx context.Context) ([]string, error) {
 	own := f.of(kubeadm.APIServer())
 	changed, unknown, err := own.compare(ctx)
 	return slices.DeleteFunc(own.paths.All(), func(file string) bool { return slices.Contains(changed, file) || slices.Contains(unknown, file) }), err
 }
 
-// RolledBack puts the last good copies in the place of changed files, and has the components that read them started again.
+// RolledBack replaces the changed files with their last good copies, and restarts the components that read them.
 func (f ControlPlaneFiles) RolledBack() engine.Check {
 	return f.ifChanged("put back the last good ", func(ctx context.Context, changed []string) error {
 		if err := f.copyFiles(ctx, lastGoodDir, "", changed); err != nil {
@@ -139,7 +145,7 @@ func (f ControlPlaneFiles) ifChanged(verb string, act func(context.Context, []st
 	})
 }
 
-// stopReaders ends the containers of the components that read the files. The kubelet starts them again.
+// stopReaders stops the containers of the components that read the files. The kubelet starts them again.
 func (f ControlPlaneFiles) stopReaders(ctx context.Context, files []string) error {
 	command := []string{"/bin/sh", "-c", `. "$0" && for program; do stop "$program"; done`, kubeadm.ContainerFunctionsFile().Path}
 	for _, c := range f.paths.Readers(files) {
@@ -149,15 +155,4 @@ func (f ControlPlaneFiles) stopReaders(ctx context.Context, files []string) erro
 		return err
 	}
 	return f.m.SSH.Units.Run(ctx, "kcl-restart-control-plane.service", command...)
-}
-
-// accepted makes the present files the last good ones.
-func (f ControlPlaneFiles) accepted(ctx context.Context) (engine.Verdict, error) {
-	changed, unknown, err := f.compare(ctx)
-	if files := slices.Concat(changed, unknown); err == nil && len(files) > 0 {
-		return engine.Change("keep a last good copy of "+strings.Join(files, ", "), func(ctx context.Context) error {
-			return f.copyFiles(ctx, "", lastGoodDir, files)
-		}), nil
-	}
-	return engine.Done(""), err
 }

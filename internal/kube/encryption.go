@@ -25,7 +25,7 @@ func storedWith(value []byte, key string) bool {
 	return bytes.HasPrefix(value, []byte(kubeadm.CiphertextPrefix+key+":"))
 }
 
-// StaleSecrets lists, as NAMESPACE/NAME, the Secrets that etcd holds in another way than with the active key.
+// StaleSecrets lists, as NAMESPACE/NAME, the Secrets that etcd does not store with the active key.
 func StaleSecrets(ctx context.Context, kv clientv3.KV, cluster *spec.Cluster, active string) (stale []string, _ error) {
 	root, _ := kubeadm.APIServer().Flags(cluster).Lookup("etcd-prefix")
 	prefix := path.Join("/", cmp.Or(root, "/registry"), "secrets") + "/"

@@ -46,7 +46,7 @@ func (b Builder) join(m Machine, joinable *engine.Step) *engine.Step {
 	return m.Step(b.Graph, "join", "Join", engine.Sequence(joined, m.SSH.Units.Running(kubeadm.KubeletUnit))).After(runtime, m.Networked, joinable)
 }
 
-// runJoin gives the node a token of its own, and takes it back afterwards.
+// runJoin joins the node with a bootstrap token of its own, and revokes the token afterwards.
 func (b Builder) runJoin(ctx context.Context, api *kubeapi.Client, m Machine) (err error) {
 	if err := servesCRI(ctx, m); err != nil {
 		return err
@@ -63,7 +63,7 @@ func (b Builder) runJoin(ctx context.Context, api *kubeapi.Client, m Machine) (e
 	secrets := api.Core.Secrets(metav1.NamespaceSystem)
 	token, err := secrets.Create(ctx, joinToken(id, secret, m.Server), metav1.CreateOptions{})
 	if err != nil {
-		return fmt.Errorf("make a join token: %w", kubeapi.Classify(err))
+		return fmt.Errorf("create a join token: %w", kubeapi.Classify(err))
 	}
 	defer func() {
 		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), 2*kubeapi.CallTimeout)
@@ -93,7 +93,7 @@ func joinToken(id, secret, node string) *corev1.Secret {
 	}
 }
 
-// discoveryConfig is a kubeconfig that logs a joining node in with its token.
+// discoveryConfig returns the kubeconfig with which a joining node authenticates by its token.
 func discoveryConfig(ca, token string) (string, error) {
 	config := clientapi.NewConfig()
 	config.Clusters["cluster"] = &clientapi.Cluster{Server: "https://" + kubeadm.APIEndpoint(), CertificateAuthorityData: []byte(ca)}

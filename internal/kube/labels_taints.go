@@ -17,14 +17,13 @@ import (
 
 type object = map[string]any
 
-// managedKeysAnnotation holds a Node's marks.
+// managedKeysAnnotation holds a Node's managedKeys as JSON.
 const managedKeysAnnotation = "kcl/marks"
 
-// managedKeys names the labels and taints that a node has from the cluster file,
-// which are the only ones that kcl takes off it.
+// managedKeys names the labels and taints that a node has from the cluster file. kcl removes no others.
 type managedKeys struct {
 	Labels []string `json:"labels,omitempty"`
-	// Taints holds key:effect, of which a node has only one.
+	// Taints holds key:effect, which identifies a taint on its node.
 	Taints []string `json:"taints,omitempty"`
 }
 
@@ -57,8 +56,8 @@ func parseTaint(text string) corev1.Taint {
 
 func taintID(t corev1.Taint) string { return t.Key + ":" + string(t.Effect) }
 
-// LabelsAndTaintsSet is a check that a node's labels and taints are as the file says, and
-// that the control plane repels pods if, and only if, there are workers.
+// LabelsAndTaintsSet checks that a node's labels and taints match the cluster file, and that a control-plane node has
+// its NoSchedule taint if, and only if, there are workers. former is Machine.Former.
 func LabelsAndTaintsSet(cluster *spec.Cluster, n spec.Node, former spec.Custom) kubeapi.CheckFunc {
 	return func(ctx context.Context, api *kubeapi.Client) (engine.Verdict, error) {
 		found, err := api.Node(ctx, n.Server)
@@ -86,7 +85,7 @@ func LabelsAndTaintsSet(cluster *spec.Cluster, n spec.Node, former spec.Custom) 
 	}
 }
 
-// relabel returns a merge patch of a node's labels, and what it does.
+// relabel returns a merge patch of a node's labels, and a description of each edit.
 func relabel(n *corev1.Node, wanted map[string]string, own []string) (patch object, edits []string) {
 	patch = object{}
 	for _, key := range slices.Sorted(maps.Keys(wanted)) {
@@ -103,7 +102,7 @@ func relabel(n *corev1.Node, wanted map[string]string, own []string) (patch obje
 	return patch, edits
 }
 
-// retaint returns all the taints that a node is to have, and how they differ from those that it has.
+// retaint returns all the taints that a node should have, and a description of each edit.
 func retaint(have []corev1.Taint, wanted, own []string) (taints []corev1.Taint, edits []string) {
 	for _, t := range have {
 		stays := slices.ContainsFunc(wanted, func(text string) bool { return taintID(parseTaint(text)) == taintID(t) })

@@ -2,7 +2,14 @@ package kube
 
 import (
 	"context"
+	"crypto/tls"
+	"errors"
 	"fmt"
+	"io"
+	"net"
+	"net/http"
+	"net/url"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -17,9 +24,10 @@ import (
 	"example.com/kcl/internal/failure"
 	"example.com/kcl/internal/kube/kubeadm"
 	"example.com/kcl/internal/kube/kubeapi"
+	"example.com/kcl/internal/node"
 )
 
-// containerID is that of the component's present container, or empty if the API cannot tell.
+// containerID returns the ID of the component's present container, or "" if the API cannot tell.
 func containerID(ctx context.Context, m Machine, c kubeadm.Component) string {
 	api, err := m.API()
 	if err != nil {
@@ -64,7 +72,7 @@ func componentRuns(m Machine, c kubeadm.Component, stopped func() string) engine
 	}))
 }
 
-// sameContainer compares what kubeadm's settings decide, and the API server adds no default to.
+// sameContainer compares the fields that kubeadm's settings decide, and that the API server adds no defaults to.
 func sameContainer(a, b corev1.Container) bool {
 	return a.Image == b.Image && slices.Equal(a.Command, b.Command) &&
 		slices.EqualFunc(a.Env, b.Env, func(a, b corev1.EnvVar) bool { return a.Name == b.Name && a.Value == b.Value }) &&
@@ -72,7 +80,7 @@ func sameContainer(a, b corev1.Container) bool {
 }
 
 const (
-	// backedOff is the number of restarts after which the kubelet waits long, and maxCrashes the number that ends a wait.
+	// backedOff is the number of restarts after which the kubelet's back-off is long. maxCrashes further restarts fail a wait.
 	backedOff          = 3
 	maxCrashes         = 2
 	crashCheckInterval = 5 * time.Second
@@ -81,7 +89,7 @@ const (
 [ -z "$log" ] || { basename "$log" .log; tail -n 8 "$log" | cut -d ' ' -f 4- | cut -c -600; }`
 )
 
-// orCrashing ends the wait for a control-plane component that keeps exiting. It reads the log on the node, as there may be no API to ask.
+// orCrashing fails the wait for a control-plane component that keeps exiting. It reads the log on the node, as the API may be down.
 func orCrashing(m Machine, c kubeadm.Component, ready engine.Check) engine.Check {
 	var looked time.Time
 	before := -1
@@ -100,11 +108,10 @@ func orCrashing(m Machine, c kubeadm.Component, ready engine.Check) engine.Check
 			// The cause may have been fixed, and the kubelet would wait minutes to try again.
 			return engine.Change("have the kubelet try "+c.Title+" again", func(ctx context.Context) error {
 				before = restarts
-				_, err := m.SSH.Sudo(ctx, "systemctl", "restart", kubeadm.KubeletUnit)
-				return err
+				return m.sudo("systemctl", "restart", kubeadm.KubeletUnit)(ctx)
 			}), nil
 		}
-		// A changed manifest is a new pod, which counts from zero.
+		// A changed manifest creates a new pod, whose restart count starts at zero.
 		if looked = time.Now(); before < 0 || restarts < before {
 			before = restarts
 		}
@@ -114,4 +121,48 @@ func orCrashing(m Machine, c kubeadm.Component, ready engine.Check) engine.Check
 		return verdict, failure.New(failure.Failed, "on %s, %s keeps exiting", m.Name, c.Title).WithEvidence(lines[1:]).
 			WithFix("Check api.extraArgs, `kubeadm` and the files that they name, then run the same command again. All of its log is in /var/log/pods on the node.")
 	}
+}
+
+// maxHealthReply bounds what is read of a health endpoint's list of checks.
+const maxHealthReply = 16 << 10
+
+// Probe returns nil if the control-plane component at healthURL reports that it is healthy. dial must open its connections from the
+// component's node. The mirror pod in the API is no substitute: it lags behind, and keeps its last status when the kubelet stops.
+func Probe(ctx context.Context, dial node.DialFunc, healthURL string) error {
+	client := http.Client{Timeout: kubeapi.CallTimeout, Transport: &http.Transport{
+		DialContext:       func(ctx context.Context, _, address string) (net.Conn, error) { return dial(ctx, address) },
+		DisableKeepAlives: true,
+		// These components sign their own certificates. SSH has authenticated the node, and the request carries no credential.
+		TLSClientConfig: &tls.Config{InsecureSkipVerify: true},
+	}}
+	request, err := http.NewRequestWithContext(ctx, http.MethodGet, healthURL, nil)
+	if err != nil {
+		return err
+	}
+	reply, err := client.Do(request)
+	if err != nil {
+		if transport := new(url.Error); errors.As(err, &transport) {
+			err = transport.Err
+		}
+		return fmt.Errorf("it does not answer on port %s (%w)", request.URL.Port(), err)
+	}
+	defer reply.Body.Close()
+	// A component that admits no anonymous caller has still shown that it runs.
+	if slices.Contains([]int{http.StatusOK, http.StatusUnauthorized, http.StatusForbidden}, reply.StatusCode) {
+		return nil
+	}
+	checks, _ := io.ReadAll(io.LimitReader(reply.Body, maxHealthReply)) // The status alone is enough to report.
+	return fmt.Errorf("%s answers %s%s", request.URL.Path, reply.Status, failedChecks(string(checks)))
+}
+
+// failedChecks picks the names from lines such as "[-]etcd failed: reason withheld".
+func failedChecks(page string) string {
+	var names []string
+	for _, match := range regexp.MustCompile(`(?m)^\[-\](\S+)`).FindAllStringSubmatch(page, -1) {
+		names = append(names, match[1])
+	}
+	if len(names) == 0 {
+		return ""
+	}
+	return " (failed checks: " + strings.Join(names, ", ") + ")"
 }

@@ -13,7 +13,7 @@ import (
 	"example.com/kcl/internal/spec"
 )
 
-// The phases whose steps are here.
+// These are the phases of the steps in this package and those below it.
 const (
 	PhaseCluster engine.Phase = "cluster"
 	PhaseAddons  engine.Phase = "add-ons"
@@ -26,19 +26,18 @@ const ImagePullTimeout = 10 * time.Minute
 // Machine is a node to make part of the cluster.
 type Machine struct {
 	spec.Node
-	// Former has the labels and taints of the file before this one, for a node that keeps no record of them.
+	// Former has the labels and taints of the previous cluster file. It is used for a Node that has no record of those that kcl manages.
 	Former spec.Custom
 	// Joining is set for a node that an operation is adding to a running cluster.
 	Joining bool
 	SSH     *node.Client
 	// Host may be called by any step that comes after Prepared.
 	Host func() kubeadm.Host
-	// API, likewise, is the node's own API server, on the control plane.
+	// API connects to a control-plane node's own API server. It too may be called only after Prepared.
 	API kubeapi.Connector
-	// Prepared is done when the node has its programs, and Networked when it has
-	// its secrets too and flannel runs on it.
+	// Prepared is done when the node has its binaries. Networked is done when it also has its secrets, and flannel runs on it.
 	Prepared, Networked *engine.Step
-	// Equipped comes between the two, when a control-plane node has its secrets and etcd runs.
+	// EtcdReady comes between the two. It is done when a control-plane node has its secrets, and etcd runs.
 	EtcdReady *engine.Step
 }
 
@@ -48,6 +47,14 @@ func (m Machine) Step(graph *engine.Graph, kind, title string, check engine.Chec
 		ID: kind + "/" + m.Name, Title: title, Phase: PhaseCluster, Node: m.Name, Timeout: ImagePullTimeout, Check: check,
 		Fix: "See `kcl logs " + m.Name + " -u kubelet`, then run the same command again.",
 	})
+}
+
+// sudo returns a change that runs a command as root on the machine.
+func (m Machine) sudo(command ...string) func(context.Context) error {
+	return func(ctx context.Context) error {
+		_, err := m.SSH.Sudo(ctx, command...)
+		return err
+	}
 }
 
 // ControlPlaneSize counts the control-plane nodes, which come first among the machines.
@@ -75,7 +82,7 @@ type Builder struct {
 // Build adds the steps of the cluster phase. It returns the step at which each machine is Ready,
 // and the step after which the cluster has the settings that joining and add-ons need.
 func (b Builder) Build() (ready []*engine.Step, joinable *engine.Step) {
-	// Every control-plane node has the authorities' keys, so none has to join another.
+	// Every control-plane node has the CAs' keys, so none has to join another.
 	first, count := b.Machines[0], ControlPlaneSize(b.Machines)
 	serving := b.BuildControlPlane()
 	var registered []*engine.Step
@@ -109,7 +116,7 @@ func (b Builder) runtime(m Machine) *engine.Step {
 }
 
 func (b Builder) nodeReady(m Machine) *engine.Step {
-	// A unit that has failed is the better answer to why the node is not Ready.
+	// The units are checked first, because a failed unit explains best why the node is not Ready.
 	step := m.Step(b.Graph, "ready", "Node Ready", engine.Sequence(m.SSH.Units.StillRunning(kubeadm.RuntimeUnit, kubeadm.KubeletUnit), b.API.Check(LabelsAndTaintsSet(b.Cluster, m.Node, m.Former)), NodeIsReady(b.API, m.Server)))
 	if b.Cluster.KubeletsRequestCertificates() {
 		step.Check = engine.Sequence(step.Check, b.API.Check(servingRequestsApproved(m, hasFiles(m, requestedCertFile))))
@@ -133,7 +140,7 @@ func NodeIsReady(connect kubeapi.Connector, server string) engine.Check {
 	})
 }
 
-// Registered checks, after a restore, that a machine has a Node, and that this is of its present server.
+// Registered checks, after a restore, that a machine has a Node, and that this Node belongs to its present server.
 func (b Builder) Registered(m Machine) engine.Check {
 	restarted := false
 	return b.API.Check(func(ctx context.Context, api *kubeapi.Client) (engine.Verdict, error) {
@@ -148,10 +155,7 @@ func (b Builder) Registered(m Machine) engine.Check {
 		case restarted:
 			return engine.Wait("the node to register"), nil
 		}
-		return engine.Change("restart the kubelet, which registers only as it starts", func(ctx context.Context) error {
-			_, err := m.SSH.Sudo(ctx, "systemctl", "restart", "--no-block", kubeadm.KubeletUnit)
-			restarted = err == nil
-			return err
-		}), nil
+		return engine.Change("restart the kubelet, which registers only as it starts", m.sudo("systemctl", "restart", "--no-block", kubeadm.KubeletUnit)).
+			Then(func() { restarted = true }), nil
 	})
 }

@@ -32,17 +32,15 @@ const (
 	newestMinor = 56
 )
 
-// API is kcl's own login to one node's Docker. Docker's client library is not
-// used, because its releases drop old API versions.
+// API is kcl's client of one node's Docker API. Docker's client library is not used, because its releases drop old API versions.
 type API struct {
 	client *http.Client
 	base   string
-	// minor is the agreed version, or 0 before the first answer.
+	// minor is the negotiated API version, or 0 before the first response.
 	minor atomic.Int64
 }
 
-// Connect returns at once; the first call dials. With no dial function, it
-// dials from this machine.
+// Connect returns a client that dials at its first request. If dial is nil, it dials directly from this machine.
 func Connect(server netip.Addr, ca pki.Pair, dial node.DialFunc) (*API, error) {
 	config, err := ca.ClientConfig("kcl")
 	if err != nil {
@@ -55,8 +53,7 @@ func Connect(server netip.Addr, ca pki.Pair, dial node.DialFunc) (*API, error) {
 	return &API{client: &http.Client{Transport: transport, Timeout: callTimeout}, base: "https://" + netip.AddrPortFrom(server, dockerd.APIPort).String()}, nil
 }
 
-// ConnectThrough reaches a node's Docker on its loopback, inside SSH. A join
-// token therefore travels in a request's body, and is on no command line.
+// ConnectThrough reaches a node's Docker on its loopback, inside SSH. A join token therefore travels in a request's body, and is on no command line.
 func ConnectThrough(ssh *node.Client, ca pki.Pair) (*API, error) {
 	return Connect(netip.MustParseAddr(dockerd.Loopback), ca, ssh.Dial)
 }
@@ -82,7 +79,7 @@ func (a *API) post(ctx context.Context, path string, body any) error {
 	return a.call(ctx, http.MethodPost, path, body, nil)
 }
 
-// remove takes a thing that is gone already for a success.
+// remove deletes a resource. It is no error if the resource is already gone.
 func (a *API) remove(ctx context.Context, path string) error {
 	if err := a.call(ctx, http.MethodDelete, path, nil, nil); !errors.Is(err, errNotFound) {
 		return err
@@ -90,7 +87,7 @@ func (a *API) remove(ctx context.Context, path string) error {
 	return nil
 }
 
-// call decodes the reply as JSON, or gives it as it is to a *string.
+// call decodes the response into reply as JSON. A *string gets the body unchanged.
 func (a *API) call(ctx context.Context, method, path string, body, reply any) error {
 	minor, err := a.negotiate(ctx)
 	if err != nil {
@@ -108,7 +105,7 @@ func (a *API) call(ctx context.Context, method, path string, body, reply any) er
 	return nil
 }
 
-// negotiate is needed because no one version suits both Docker 20.10 and 29.
+// negotiate agrees on an API version, because no single version works with both Docker 20.10 and 29.
 func (a *API) negotiate(ctx context.Context) (int64, error) {
 	if minor := a.minor.Load(); minor != 0 {
 		return minor, nil
@@ -147,7 +144,7 @@ func (a *API) send(ctx context.Context, method, path string, body any) (http.Hea
 	if err != nil {
 		return nil, nil, unanswered(err)
 	}
-	return response.Header, data, refusal(response.StatusCode, data)
+	return response.Header, data, responseError(response.StatusCode, data)
 }
 
 func unanswered(err error) error {
@@ -160,8 +157,8 @@ func unanswered(err error) error {
 	return failure.New(failure.Transient, "Docker's API did not answer: %w", err)
 }
 
-// refusal takes every 5xx to be passing: an election and a lost race both give one.
-func refusal(status int, body []byte) error {
+// responseError treats every 5xx status as transient, because both a leader election and a lost race cause one.
+func responseError(status int, body []byte) error {
 	if status < http.StatusBadRequest {
 		return nil
 	}

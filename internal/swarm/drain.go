@@ -17,8 +17,7 @@ const (
 	drainedLabel = "kcl.drained"
 )
 
-// Drained is a check that a node takes no tasks, and that those it had have
-// ended. A swarm has no budgets and loses no service, so force changes nothing.
+// Drained checks that a node accepts no tasks, and that its tasks have ended. Swarm has no PDBs and loses no service, so force has no effect.
 func (a *API) Drained(ctx context.Context, name string, _ bool) (engine.Verdict, error) {
 	return a.eachNodeOf(ctx, name, func(n swarmNode, _ []swarmNode) (engine.Verdict, error) {
 		if n.Spec.Availability != availabilityDrain {
@@ -26,7 +25,7 @@ func (a *API) Drained(ctx context.Context, name string, _ bool) (engine.Verdict,
 			n.Spec.Labels[drainedLabel], n.Spec.Availability = n.Spec.Availability, availabilityDrain
 			return engine.Change("drain "+name, func(ctx context.Context) error { return a.update(ctx, n) }), nil
 		}
-		// A node that is down reports the end of no task.
+		// A node that is down never reports that a task has ended.
 		if n.Status.State == "down" {
 			return engine.Done(""), nil
 		}
@@ -34,7 +33,7 @@ func (a *API) Drained(ctx context.Context, name string, _ bool) (engine.Verdict,
 	})
 }
 
-// Uncordoned is a check that undoes Drained, and nobody else's drain.
+// Uncordoned checks that Drained is undone. It leaves a drain that somebody else has started.
 func (a *API) Uncordoned(ctx context.Context, name string) (engine.Verdict, error) {
 	return a.eachNodeOf(ctx, name, func(n swarmNode, _ []swarmNode) (engine.Verdict, error) {
 		former, byKcl := n.Spec.Labels[drainedLabel]
@@ -49,25 +48,23 @@ func (a *API) Uncordoned(ctx context.Context, name string) (engine.Verdict, erro
 	})
 }
 
-// Demoted is a check that a node is out of Raft. It must be asked of another manager.
+// Demoted checks that a node has left Raft. It must be called on another manager.
 func (a *API) Demoted(ctx context.Context, name string) (engine.Verdict, error) {
 	return a.eachNodeOf(ctx, name, a.demoted)
 }
 
-// NodeRemoved is a check that the swarm has no such node. It must be asked of another manager.
+// NodeRemoved checks that the swarm has no such node. It must be called on another manager.
 func (a *API) NodeRemoved(ctx context.Context, name string) (engine.Verdict, error) {
 	return a.eachNodeOf(ctx, name, func(n swarmNode, all []swarmNode) (engine.Verdict, error) {
 		if verdict, err := a.demoted(n, all); err != nil || !verdict.IsDone() {
 			return verdict, err
 		}
-		return engine.Change("remove "+name+" ("+n.ID+") from the swarm", func(ctx context.Context) error {
-			return a.remove(ctx, "/nodes/"+n.ID+"?force=true")
-		}), nil
+		return engine.Change("remove "+name+" ("+n.ID+") from the swarm", a.removeNode(n)), nil
 	})
 }
 
-// eachNodeOf checks a server's nodes, of which it has two if it has left and joined
-// again. A name alone is no proof that a node is kcl's, so it must have kcl's label too.
+// eachNodeOf runs a check on each of a server's swarm nodes. A server has two if it has left and joined again. A name
+// alone does not prove that a node is kcl's, so the node must have kcl's label too.
 func (a *API) eachNodeOf(ctx context.Context, name string, check func(n swarmNode, all []swarmNode) (engine.Verdict, error)) (engine.Verdict, error) {
 	all, err := a.nodes(ctx)
 	if err != nil {
@@ -81,7 +78,7 @@ func (a *API) eachNodeOf(ctx context.Context, name string, check func(n swarmNod
 				return verdict, err
 			}
 		case n.Spec.Role == roleManager:
-			// To pass over it might leave Raft with a member that has no server.
+			// Ignoring it might leave Raft with a member that has no server.
 			return engine.Verdict{}, failure.New(failure.Refused, "the manager %s is called %s, but lacks the label %s that kcl gives its nodes", n.ID, name, poolLabel).
 				WithFix("If it is this cluster's, run `docker node update --label-add %s=control-plane %s`, then the same command again.", poolLabel, n.ID)
 		}
@@ -106,7 +103,7 @@ func quorumWithout(leaving swarmNode, all []swarmNode) error {
 		if n.ID == leaving.ID || n.ManagerStatus == nil {
 			continue
 		}
-		// One that is being demoted still counts towards the quorum, and will not for long.
+		// A manager that is being demoted still adds to the size of the quorum, but cannot be relied on to vote.
 		if members++; n.Spec.Role == roleManager && n.ManagerStatus.Reachability == "reachable" {
 			reachable++
 		}
@@ -117,7 +114,7 @@ func quorumWithout(leaving swarmNode, all []swarmNode) error {
 			WithFix("Add another manager first.")
 	case reachable <= members/2:
 		return failure.New(failure.Refused, "without %s the swarm would have no quorum: %d of its %d other managers can be reached", leaving.server(), reachable, members).
-			WithFix("Mend or remove those that are down first; `kcl status` names them.")
+			WithFix("Repair or remove those that are down first; `kcl status` names them.")
 	}
 	return nil
 }
@@ -132,7 +129,7 @@ func (a *API) tasksEnded(ctx context.Context, n swarmNode) (engine.Verdict, erro
 	}
 	ended := []string{"complete", "shutdown", "failed", "rejected", "remove", "orphaned"}
 	for _, task := range tasks {
-		// A task with no service is a plain container's place on an overlay network, which no drain moves.
+		// A task with no service is a plain container's attachment to an overlay network, which no drain moves.
 		if task.ServiceID == "" || slices.Contains(ended, task.Status.State) {
 			continue
 		}

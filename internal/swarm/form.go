@@ -3,6 +3,7 @@ package swarm
 import (
 	"context"
 	"fmt"
+	"net/http"
 	"slices"
 
 	"example.com/kcl/internal/engine"
@@ -10,8 +11,7 @@ import (
 	"example.com/kcl/internal/swarm/dockerd"
 )
 
-// form finds a manager of the cluster's swarm, or starts the swarm if there has
-// never been one. Its ID is recorded before any other node joins.
+// form finds a manager of the cluster's swarm, or starts the swarm if there has never been one. Its ID is recorded before any other node joins.
 func (b Builder) form(running []*engine.Step) engine.Out[Machine] {
 	step := b.Graph.Add(engine.Step{
 		ID: "swarm", Title: "The swarm has a leader", Phase: PhaseCluster,
@@ -52,31 +52,24 @@ func (b Builder) findManager(ctx context.Context) (Machine, engine.Verdict, erro
 	return Machine{}, engine.Change("start the swarm on "+b.Machines[0].Name, b.initialize), nil
 }
 
-// membership fails for a node that only its owner's key can start.
+// membership asks the node for its swarm state. It fails for a locked swarm, which only the user's unlock key can start.
 func (m Machine) membership(ctx context.Context) (membership, error) {
-	api, err := m.API()
-	if err != nil {
-		return membership{}, err
-	}
-	own, err := api.membership(ctx)
-	if own.LocalNodeState == stateLocked {
+	var info struct{ Swarm membership }
+	err := m.call(ctx, http.MethodGet, "/info", nil, &info)
+	if info.Swarm.LocalNodeState == stateLocked {
 		err = failure.New(failure.Failed, "the swarm is locked on %s", m.Name).
 			WithFix("Run `kcl ssh %s -t -- sudo docker swarm unlock`, then the same command again.", m.Name)
 	}
-	return own, err
+	return info.Swarm, err
 }
 
 func (b Builder) initialize(ctx context.Context) error {
 	first := b.Machines[0]
-	api, err := first.API()
-	if err != nil {
-		return err
-	}
 	overlays, _ := dockerd.AddressPools(b.Cluster.Network.Services)
 	address := first.managerAddress()
-	return api.post(ctx, "/swarm/init", object{
+	return first.call(ctx, http.MethodPost, "/swarm/init", object{
 		"ListenAddr": address, "AdvertiseAddr": address, "DefaultAddrPool": []string{overlays.String()}, "SubnetSize": dockerd.NetworkBits,
-	})
+	}, nil)
 }
 
 func (b Builder) managers() []Machine {

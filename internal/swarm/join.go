@@ -2,6 +2,7 @@ package swarm
 
 import (
 	"context"
+	"net/http"
 	"net/netip"
 	"slices"
 
@@ -10,7 +11,7 @@ import (
 	"example.com/kcl/internal/swarm/dockerd"
 )
 
-// view is what a machine and the managers each say of it.
+// view holds a machine's own swarm state, and the managers' list of nodes.
 type view struct {
 	own     membership
 	manager *API
@@ -43,8 +44,7 @@ func (m Machine) managerAddress() string {
 	return netip.AddrPortFrom(m.Host().Address, dockerd.ManagerPort).String()
 }
 
-// was reports whether a node is one that this machine, or its predecessor, has
-// been. A name alone is no proof of that.
+// was reports whether a swarm node is an earlier identity of this machine, or of the server that it replaces. A name alone does not prove that.
 func (m Machine) was(n swarmNode) bool {
 	return n.server() == m.Server && (n.Spec.Labels[poolLabel] == m.Pool || n.Status.Addr == m.Host().Address.String())
 }
@@ -76,7 +76,7 @@ func (s Swarm) join(m Machine) *engine.Step {
 	return step
 }
 
-// removeOldNode removes a node that is no more. A manager must leave Raft first.
+// removeOldNode removes a machine's earlier swarm node. A manager must leave Raft first.
 func removeOldNode(manager *API, old swarmNode) engine.Verdict {
 	switch {
 	case old.Spec.Role == roleManager:
@@ -85,31 +85,22 @@ func removeOldNode(manager *API, old swarmNode) engine.Verdict {
 	case old.ManagerStatus != nil:
 		return engine.Wait("the managers to let go of the old node %s", old.ID)
 	}
-	return engine.Change("remove the old node "+old.ID, func(ctx context.Context) error {
-		return manager.remove(ctx, "/nodes/"+old.ID+"?force=true")
-	})
+	return engine.Change("remove the old node "+old.ID, manager.removeNode(old))
 }
 
-// join holds the token in memory only.
+// join joins the node to the swarm. It holds the join token only in memory.
 func (m Machine) join(ctx context.Context, manager Machine) error {
 	var swarm struct {
 		JoinTokens struct{ Manager, Worker string }
 	}
-	api, err := manager.API()
-	if err == nil {
-		err = api.get(ctx, "/swarm", &swarm)
-	}
-	if err == nil {
-		api, err = m.API()
-	}
-	if err != nil {
+	if err := manager.call(ctx, http.MethodGet, "/swarm", nil, &swarm); err != nil {
 		return err
 	}
 	token, address := swarm.JoinTokens.Worker, m.managerAddress()
 	if m.ControlPlane {
 		token = swarm.JoinTokens.Manager
 	}
-	return api.post(ctx, "/swarm/join", object{
+	return m.call(ctx, http.MethodPost, "/swarm/join", object{
 		"ListenAddr": address, "AdvertiseAddr": address, "RemoteAddrs": []string{manager.managerAddress()}, "JoinToken": token,
-	})
+	}, nil)
 }

@@ -3,11 +3,16 @@ package swarm
 import (
 	"cmp"
 	"context"
+	"encoding/json"
 	"fmt"
+	"maps"
+	"slices"
 	"strings"
+
+	"example.com/kcl/internal/engine"
 )
 
-// The values of a node's own state, and its roles.
+// These are the values of a node's local state, and its roles.
 const (
 	stateInactive = "inactive"
 	stateActive   = "active"
@@ -19,7 +24,7 @@ const (
 
 type object = map[string]any
 
-// membership is what a node says of its place in a swarm.
+// membership is a node's own report of its swarm state.
 type membership struct {
 	NodeID         string
 	LocalNodeState string
@@ -28,15 +33,9 @@ type membership struct {
 	Cluster struct{ ID string }
 }
 
-func (a *API) membership(ctx context.Context) (membership, error) {
-	var info struct{ Swarm membership }
-	err := a.get(ctx, "/info", &info)
-	return info.Swarm, err
-}
-
 func (m membership) String() string { return cmp.Or(m.Error, "it is "+m.LocalNodeState) }
 
-// swarmNode is what the managers say of a node.
+// swarmNode is a node as the managers list it.
 type swarmNode struct {
 	ID      string
 	Version struct{ Index uint64 }
@@ -63,7 +62,12 @@ func (a *API) update(ctx context.Context, n swarmNode) error {
 	return a.post(ctx, fmt.Sprintf("/nodes/%s/update?version=%d", n.ID, n.Version.Index), n.Spec)
 }
 
-// server leaves out the domain, which some systems put in the host name.
+// removeNode returns a change that removes a node from the swarm, even if the node still runs.
+func (a *API) removeNode(n swarmNode) func(context.Context) error {
+	return func(ctx context.Context) error { return a.remove(ctx, "/nodes/"+n.ID+"?force=true") }
+}
+
+// server returns the server's name, without the domain that some operating systems add to the host name.
 func (n swarmNode) server() string {
 	name, _, _ := strings.Cut(n.Description.Hostname, ".")
 	return name
@@ -104,4 +108,36 @@ func (a *API) Nodes(ctx context.Context) (map[string]NodeStatus, error) {
 		}
 	}
 	return found, nil
+}
+
+// ownLabels is the label that lists the labels from the cluster file. kcl removes no others.
+const ownLabels = "kcl.labels"
+
+// label makes a node's labels match the cluster file, and keeps the labels that others have set.
+func (m Machine) label(manager *API, n swarmNode) engine.Verdict {
+	var own []string
+	recorded := json.Unmarshal([]byte(n.Spec.Labels[ownLabels]), &own) == nil
+	if !recorded {
+		own = slices.Sorted(maps.Keys(m.Former.Labels))
+	}
+	wanted := n.labels()
+	maps.DeleteFunc(wanted, func(key, _ string) bool { return slices.Contains(own, key) })
+	maps.Copy(wanted, m.Labels)
+	wanted[poolLabel] = m.Pool
+	if keys := slices.Sorted(maps.Keys(m.Labels)); recorded || !slices.Equal(keys, own) {
+		list, _ := json.Marshal(append([]string{}, keys...)) // It holds only text.
+		wanted[ownLabels] = string(list)
+	}
+	if maps.Equal(wanted, n.Spec.Labels) {
+		return engine.Done(n.status().Version)
+	}
+	n.Spec.Labels = wanted
+	return engine.Change("label the node", func(ctx context.Context) error { return manager.update(ctx, n) })
+}
+
+// labels returns a copy that may be written to.
+func (n swarmNode) labels() map[string]string {
+	labels := map[string]string{}
+	maps.Copy(labels, n.Spec.Labels)
+	return labels
 }

@@ -20,20 +20,19 @@ const (
 	stuckAfter = 45 * time.Second
 )
 
-// Restart guards a check whose change restarts Docker on one node. It asks over
-// a manager's local socket, which works when the API's certificate has expired.
+// Restart guards a check whose change restarts Docker on one node. It queries a manager's local
+// socket, which works even when the API's certificate has expired.
 type Restart struct {
-	// Server is the node's name in the swarm. Manager is the node itself, if that is one.
+	// Server is the node's name in the swarm. Manager must be Node itself if the node is a manager.
 	Server        string
 	Node, Manager *node.Client
-	// before says which services had all their tasks.
+	// before records which services had all their tasks before the restart.
 	before map[string]bool
-	// unready is since when the managers have not listed the node as Ready, though its Docker runs.
+	// unready is the time since which the managers have not listed the node as Ready, although its Docker runs.
 	unready time.Time
 }
 
-// Around lets the change be made only if the managers keep their quorum, and is
-// done once the node and the services are back.
+// Around lets the change be made only if the managers keep their quorum, and is done once the node and the services are back.
 func (r *Restart) Around(restart engine.Check) engine.Check {
 	guarded := func(ctx context.Context) (engine.Verdict, error) {
 		verdict, err := restart(ctx)
@@ -48,7 +47,7 @@ func (r *Restart) Around(restart engine.Check) engine.Check {
 	return engine.Sequence(engine.Once(guarded), r.Node.Units.Running(dockerd.Unit), r.back)
 }
 
-// listing returns the fields of each line. It is not answered where the swarm has no leader, or Docker is down.
+// listing runs `docker KIND ls` and returns the fields of each line. answered is false if the swarm has no leader, or Docker is down.
 func (r *Restart) listing(ctx context.Context, kind, format string) (rows [][]string, answered bool, err error) {
 	out, err := r.Manager.Sudo(ctx, "timeout", "30", bootstrap.BinDir+"/docker", kind, "ls", "--format", format)
 	if errors.As(err, new(*node.ExitError)) {
@@ -62,10 +61,10 @@ func (r *Restart) listing(ctx context.Context, kind, format string) (rows [][]st
 	return rows, err == nil, err
 }
 
-// managerView is what the managers say of the node, and of each other.
+// managerView is what the managers report about the node and about each other.
 type managerView struct {
 	answered, ready bool
-	// others counts the managers, beside the node, that are reached.
+	// others counts the reachable managers other than the node.
 	managers, others int
 }
 
@@ -88,7 +87,7 @@ func (r *Restart) managerView(ctx context.Context) (s managerView, err error) {
 	return s, err
 }
 
-// safe takes no answer for a no, unless Docker is down there already.
+// safe checks that the swarm keeps its quorum during the restart. No answer counts as unsafe, unless the node's Docker is already down.
 func (r *Restart) safe(ctx context.Context) (engine.Verdict, error) {
 	if out, err := r.Node.Run(ctx, "systemctl", "show", "--property=ActiveState", "--value", dockerd.Unit); err != nil || strings.TrimSpace(out) != "active" {
 		return engine.Done(""), err
@@ -97,7 +96,7 @@ func (r *Restart) safe(ctx context.Context) (engine.Verdict, error) {
 	if err != nil || !s.answered {
 		return engine.Wait(waitForLeader), err
 	}
-	// Two managers, as there are for a while between one and three, cannot keep a quorum through any restart.
+	// A swarm that is scaled between one and three managers briefly has two, and two cannot keep a quorum through any restart.
 	if needed := min(s.managers/2+1, s.managers-1); r.Node == r.Manager && s.managers > 1 && s.others < needed {
 		return engine.Wait("%d other managers, as the swarm would lose its quorum with %d", needed, s.others), nil
 	}
@@ -143,7 +142,7 @@ func (r *Restart) back(ctx context.Context) (engine.Verdict, error) {
 	return engine.Done(""), nil
 }
 
-// awaitReady mends a race in Swarm: a node that comes back just as its heartbeat runs out stays Down until it registers anew.
+// awaitReady works around a race in Swarm: a node that returns just as its heartbeat expires stays Down until it registers again.
 func (r *Restart) awaitReady(ctx context.Context) (engine.Verdict, error) {
 	if r.unready.IsZero() {
 		r.unready = time.Now()

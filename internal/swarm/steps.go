@@ -4,6 +4,7 @@ package swarm
 import (
 	"context"
 	"errors"
+	"net/http"
 	"strings"
 
 	"example.com/kcl/internal/engine"
@@ -12,30 +13,30 @@ import (
 	"example.com/kcl/internal/swarm/dockerd"
 )
 
-// The phases whose steps are here.
+// These are the phases of the steps in this package.
 const (
 	PhaseCluster engine.Phase = "cluster"
 	PhaseVerify  engine.Phase = "verify"
 )
 
 const (
-	// poolLabel has no slash, which a constraint could not name.
+	// poolLabel has no slash, because a placement constraint could not name such a label.
 	poolLabel = "kcl.pool"
 	mtuOption = "com.docker.network.driver.mtu"
-	// gatewayBridge is the way out of overlay networks.
+	// gatewayBridge carries the traffic that leaves overlay networks.
 	gatewayBridge = "docker_gwbridge"
 )
 
 // Machine is a node to make part of the swarm.
 type Machine struct {
 	spec.Node
-	// Former has the labels of the file before this one, for a node that keeps no record of them.
+	// Former has the labels of the previous cluster file. It is used for a node that has no record of the labels that kcl manages.
 	Former spec.Custom
 	SSH    *node.Client
 	// API and Host may be called by any step that comes after Networked.
 	API  func() (*API, error)
 	Host func() dockerd.Host
-	// Networked is done when the node has its programs and its secrets, and flannel runs on it.
+	// Networked is done when the node has its binaries and its secrets, and flannel runs on it.
 	Networked *engine.Step
 }
 
@@ -52,14 +53,14 @@ type Builder struct {
 	// Machines has the managers first.
 	Machines []Machine
 	Record   Record
-	// EndpointAPI goes to the cluster's address.
+	// EndpointAPI connects directly to the cluster's API endpoint.
 	EndpointAPI func() (*API, error)
 }
 
-// Swarm is the steps of the cluster phase.
+// Swarm holds the steps of the cluster phase.
 type Swarm struct {
 	Builder
-	// manager is one that works.
+	// manager is the step that finds a working manager.
 	manager engine.Out[Machine]
 	// Ready holds, for each machine, the step that finds its node's ID once it is ready.
 	Ready []engine.Out[string]
@@ -78,7 +79,7 @@ func (b Builder) Build() Swarm {
 		ready.Step.After(s.join(m).After(running[i]).After(earlier...))
 		s.Ready = append(s.Ready, ready)
 		if m.ControlPlane {
-			// Raft takes in one member at a time, and has no quorum until the second answers.
+			// Raft adds one member at a time, and has no quorum until the second member answers.
 			earlier = []*engine.Step{ready.Step}
 		}
 	}
@@ -92,38 +93,43 @@ func (b Builder) nodeStep(m Machine, kind, title string, check engine.Check) *en
 	})
 }
 
-// connectManager makes a step wait for the swarm, and returns the way to a manager.
+// connectManager makes a step wait for the swarm, and returns a function that connects to a manager.
 func (s Swarm) connectManager(step *engine.Step) func() (*API, error) {
 	manager := engine.Input(step, s.manager)
 	return func() (*API, error) { return manager().API() }
 }
 
-// nicMTU is that of the node's own network, as dockerd-start has found it.
+// call sends one request to the machine's Docker API.
+func (m Machine) call(ctx context.Context, method, path string, body, reply any) error {
+	api, err := m.API()
+	if err != nil {
+		return err
+	}
+	return api.call(ctx, method, path, body, reply)
+}
+
+// nicMTU returns the MTU of the node's own network, which dockerd-start has recorded.
 func (m Machine) nicMTU(ctx context.Context) (string, error) {
 	out, err := m.SSH.Run(ctx, "cat", "/run/docker-nic-mtu")
 	return strings.TrimSpace(out), err
 }
 
-// gateway makes the bridge before Docker does, which would give it the MTU 1500.
+// gateway creates the gateway bridge before Docker does, because Docker would give it an MTU of 1500.
 func (m Machine) gateway(ctx context.Context) (engine.Verdict, error) {
-	api, err := m.API()
-	if err == nil {
-		err = api.get(ctx, "/networks/"+gatewayBridge, nil)
-	}
-	if !errors.Is(err, errNotFound) {
+	if err := m.call(ctx, http.MethodGet, "/networks/"+gatewayBridge, nil, nil); !errors.Is(err, errNotFound) {
 		return engine.Done(""), err
 	}
-	return engine.Change("make "+gatewayBridge, func(ctx context.Context) error {
+	return engine.Change("create "+gatewayBridge, func(ctx context.Context) error {
 		mtu, err := m.nicMTU(ctx)
 		if err != nil {
 			return err
 		}
-		return api.post(ctx, "/networks/create", object{"Name": gatewayBridge, "Driver": "bridge", "CheckDuplicate": true, "Options": object{
+		return m.call(ctx, http.MethodPost, "/networks/create", object{"Name": gatewayBridge, "Driver": "bridge", "CheckDuplicate": true, "Options": object{
 			"com.docker.network.bridge.name":                 gatewayBridge,
 			"com.docker.network.bridge.enable_icc":           "false",
 			"com.docker.network.bridge.enable_ip_masquerade": "true",
 			mtuOption: mtu,
-		}})
+		}}, nil)
 	}), nil
 }
 

@@ -32,11 +32,11 @@ type Verification interface {
 // verifier proves, with containers on every node, that the cluster carries traffic.
 type verifier struct {
 	Swarm
-	// proof is nil for a verifier that only cleans up.
+	// verification is nil for a verifier that only cleans up.
 	verification Verification
 }
 
-// Verify adds the steps of the verify phase. They start no container while the proof holds.
+// Verify adds the steps of the verify phase. They start no container if the cluster has already passed.
 func (s Swarm) Verify(verification Verification, after ...*engine.Step) {
 	v := verifier{Swarm: s, verification: verification}
 	endpoint := v.step("api", "API from this machine", v.endpointAnswers).After(after...)
@@ -128,7 +128,7 @@ func (p probe) round(ctx context.Context, tasks []testTasks, passed []bool) (eng
 				reasons[i], err = p.try(ctx, own, tasks[(i+1)%len(tasks)])
 				passed[i] = reasons[i] == "" && err == nil
 				if errors.Is(err, errNotFound) || errors.Is(err, errConflict) {
-					// A task has ended, and the next round finds the one in its place.
+					// A task has ended, and the next round finds its replacement.
 					reasons[i], err = err.Error(), nil
 				}
 				return err
@@ -150,18 +150,14 @@ func verifyCommand(args ...string) []string {
 
 // exec returns why the script failed, or "" if it passed.
 func (m Machine) exec(ctx context.Context, in task, args ...string) (reason string, err error) {
-	api, err := m.API()
-	if err != nil {
-		return "", err
-	}
 	var (
 		created struct{ ID string }
 		output  string
 	)
 	// With a terminal the output comes as plain text, not in frames.
 	request := object{"Cmd": verifyCommand(args...), "AttachStdout": true, "AttachStderr": true, "Tty": true}
-	if err = api.call(ctx, http.MethodPost, "/containers/"+in.container()+"/exec", request, &created); err == nil {
-		err = api.call(ctx, http.MethodPost, "/exec/"+created.ID+"/start", object{"Tty": true}, &output)
+	if err = m.call(ctx, http.MethodPost, "/containers/"+in.container()+"/exec", request, &created); err == nil {
+		err = m.call(ctx, http.MethodPost, "/exec/"+created.ID+"/start", object{"Tty": true}, &output)
 	}
 	switch first, _, _ := strings.Cut(strings.TrimSpace(output), "\n"); first {
 	case "passed":
@@ -172,3 +168,21 @@ func (m Machine) exec(ctx context.Context, in task, args ...string) (reason stri
 		return strings.TrimSpace(first), err
 	}
 }
+
+// Existing is Build for a swarm that is complete. Its steps only find a manager and the nodes' IDs, which Verify needs.
+func (b Builder) Existing() Swarm {
+	s := Swarm{Builder: b, manager: b.form(nil)}
+	for _, m := range b.Machines {
+		s.Ready = append(s.Ready, engine.Output(b.nodeStep(m, "member", "Node ID", nil), func(ctx context.Context) (string, engine.Verdict, error) {
+			own, err := m.membership(ctx)
+			if err == nil && own.NodeID == "" {
+				return "", engine.Wait("the node to be in the swarm (%s)", own), nil
+			}
+			return own.NodeID, engine.Done(""), err
+		}))
+	}
+	return s
+}
+
+// RemoveTestServices adds a step that removes what a failed Verify has left.
+func (s Swarm) RemoveTestServices() { verifier{Swarm: s}.cleanUp() }

@@ -3,6 +3,7 @@ package swarm
 import (
 	"context"
 	"fmt"
+	"net/http"
 	"slices"
 	"time"
 
@@ -15,7 +16,7 @@ const (
 	flannelService = "kcl-verify-flannel"
 	overlayService = "kcl-verify"
 	verifyNetwork  = "kcl-verify"
-	// verifyLabel marks what kcl may remove.
+	// verifyLabel is on the test resources, which kcl may remove.
 	verifyLabel = "kcl.verify"
 	pullTimeout = 10 * time.Minute
 )
@@ -31,10 +32,10 @@ type task struct {
 
 func (t task) container() string { return t.Status.ContainerStatus.ContainerID }
 
-// name is the container's, which resolves on its overlay.
+// name returns the container's name, which resolves on its overlay network.
 func (t task) name(service string) string { return service + "." + t.NodeID + "." + t.ID }
 
-// testTasks are one node's.
+// testTasks are the two test tasks on one node.
 type testTasks struct {
 	machine              Machine
 	onFlannel, onOverlay task
@@ -58,10 +59,8 @@ func (v verifier) image() string {
 	return dockerd.MirroredImage(v.Cluster.Components.Verify.Image, v.Cluster.Mirrors.Registry)
 }
 
-// finder asks where the test tasks are now, since Swarm may replace one at any time.
-type finder func(context.Context) ([]testTasks, engine.Verdict, error)
-
-func (v verifier) finder(step *engine.Step) finder {
+// finder returns a function that asks where the test tasks are now, since Swarm may replace one at any time.
+func (v verifier) finder(step *engine.Step) func(context.Context) ([]testTasks, engine.Verdict, error) {
 	connectManager := v.connectManager(step)
 	var nodeIDs []func() string
 	for _, ready := range v.Ready {
@@ -106,7 +105,7 @@ func (v verifier) network(ctx context.Context, manager *API) (engine.Verdict, er
 	if found, err := listTestResources[struct{}](ctx, manager, "/networks"); err != nil || len(found) > 0 {
 		return engine.Done(""), err
 	}
-	return engine.Change("make a test overlay", func(ctx context.Context) error {
+	return engine.Change("create a test overlay", func(ctx context.Context) error {
 		mtu, err := v.Machines[0].nicMTU(ctx)
 		if err != nil {
 			return err
@@ -117,7 +116,7 @@ func (v verifier) network(ctx context.Context, manager *API) (engine.Verdict, er
 	}), nil
 }
 
-// service is marked with its image, so that one from a run with another is made anew.
+// service checks that a test service exists. Its label names its image, so that a service with another image is re-created.
 func (v verifier) service(ctx context.Context, manager *API, name string) (engine.Verdict, error) {
 	services, err := listTestResources[service](ctx, manager, "/services")
 	i := slices.IndexFunc(services, func(s service) bool { return s.Spec.Name == name })
@@ -165,7 +164,7 @@ func (v verifier) findTasks(ctx context.Context, manager *API, nodeIDs []func() 
 	return found, engine.Done(fmt.Sprintf("on %d nodes", len(found))), nil
 }
 
-// runningOn says why a node has no task that runs. An earlier task's error is the best reason.
+// runningOn returns a node's running task, or else the reason why there is none. It prefers an earlier task's error as the reason.
 func runningOn(tasks []task, nodeID string) (_ task, reason string) {
 	state, cause := "none is assigned; the node may be drained", ""
 	for _, t := range tasks {
@@ -186,21 +185,16 @@ func runningOn(tasks []task, nodeID string) (_ task, reason string) {
 }
 
 func (t testTasks) flannelAddress(ctx context.Context) (string, error) {
-	api, err := t.machine.API()
-	if err != nil {
-		return "", err
-	}
 	var container struct {
 		NetworkSettings struct {
 			Networks map[string]struct{ IPAddress string }
 		}
 	}
-	err = api.get(ctx, "/containers/"+t.onFlannel.container()+"/json", &container)
+	err := t.machine.call(ctx, http.MethodGet, "/containers/"+t.onFlannel.container()+"/json", nil, &container)
 	return container.NetworkSettings.Networks["bridge"].IPAddress, err
 }
 
-// cleanUp records the proof first, so that an interrupted clean-up is finished
-// by the next run without testing again.
+// cleanUp records the result first, so that the next run finishes an interrupted clean-up without testing again.
 func (v verifier) cleanUp() *engine.Step {
 	step := v.step("clean-up", "Remove the test containers", nil)
 	connectManager := v.connectManager(step)
@@ -210,7 +204,12 @@ func (v verifier) cleanUp() *engine.Step {
 			if err != nil {
 				return engine.Verdict{}, err
 			}
-			return removeTestResources(ctx, manager, kind)
+			path := "/" + kind + "s"
+			left, err := listTestResources[struct{ ID string }](ctx, manager, path)
+			if err != nil || len(left) == 0 {
+				return engine.Done(""), err
+			}
+			return engine.Change("remove the test "+kind+" "+left[0].ID, func(ctx context.Context) error { return manager.remove(ctx, path+"/"+left[0].ID) }), nil
 		}
 	}
 	checks := []engine.Check{v.record, engine.Once(removal("service"))}
@@ -228,24 +227,9 @@ func (v verifier) record(context.Context) (engine.Verdict, error) {
 	return engine.Change("record that the cluster passed", func(context.Context) error { return v.verification.MarkPassed() }), nil
 }
 
-func removeTestResources(ctx context.Context, manager *API, kind string) (engine.Verdict, error) {
-	path := "/" + kind + "s"
-	left, err := listTestResources[struct{ ID string }](ctx, manager, path)
-	if err != nil || len(left) == 0 {
-		return engine.Done(""), err
-	}
-	return engine.Change("remove the test "+kind+" "+left[0].ID, func(ctx context.Context) error {
-		return manager.remove(ctx, path+"/"+left[0].ID)
-	}), nil
-}
-
 func (m Machine) hasNoTestContainer(ctx context.Context) (engine.Verdict, error) {
-	api, err := m.API()
-	if err != nil {
-		return engine.Verdict{}, err
-	}
 	var left []struct{}
-	if err := api.get(ctx, "/containers/json"+filter("label", verifyLabel)+"&all=true", &left); err != nil || len(left) == 0 {
+	if err := m.call(ctx, http.MethodGet, "/containers/json"+filter("label", verifyLabel)+"&all=true", nil, &left); err != nil || len(left) == 0 {
 		return engine.Done(""), err
 	}
 	return engine.Wait("the test containers on %s to go", m.Server), nil

@@ -26,7 +26,7 @@ const (
 // evidence fetches the events and logs that explain why a pod does not start.
 type evidence struct{ core coreclient.CoreV1Interface }
 
-// ofWorkload is that of the pod that is awaited or, with none, of the workload and any pod.
+// ofWorkload returns the evidence of a pod that is not ready, or else of any pod. With no pods, it returns the workload's events.
 func (e evidence) ofWorkload(ctx context.Context, w workload) []string {
 	if i := slices.IndexFunc(w.pods, func(p corev1.Pod) bool { return kubeapi.PodWaitReason(p) != "" }); i >= 0 {
 		return e.ofPod(ctx, w.pods[i])
@@ -37,7 +37,7 @@ func (e evidence) ofWorkload(ctx context.Context, w workload) []string {
 	return e.events(ctx, w.name, w.uid)
 }
 
-// ofPod is a pod's events, and the log of each container that is not ready, or of all if the pod is.
+// ofPod returns a pod's events, and the log of each container that is not ready. For a ready pod, it returns the logs of all.
 func (e evidence) ofPod(ctx context.Context, pod corev1.Pod) []string {
 	lines := e.events(ctx, "pod "+pod.Name, pod.UID)
 	for _, c := range pod.Status.ContainerStatuses {
@@ -54,7 +54,7 @@ func (e evidence) events(ctx context.Context, of string, uid types.UID) []string
 	}
 	list, err := e.core.Events(metav1.NamespaceSystem).List(ctx, metav1.ListOptions{FieldSelector: "involvedObject.uid=" + string(uid)})
 	if err != nil {
-		return []string{fmt.Sprintf("The events of %s cannot be had: %v", of, kubeapi.Classify(err))}
+		return []string{fmt.Sprintf("The events of %s cannot be fetched: %v", of, kubeapi.Classify(err))}
 	}
 	when := func(event corev1.Event) time.Time { return cmp.Or(event.LastTimestamp.Time, event.EventTime.Time) }
 	slices.SortStableFunc(list.Items, func(a, b corev1.Event) int { return when(a).Compare(when(b)) })
@@ -79,7 +79,7 @@ func (e evidence) log(ctx context.Context, pod corev1.Pod, c corev1.ContainerSta
 		if last = cmp.Or(c.State.Terminated, last); last != nil {
 			text = last.Message
 		} else if err != nil {
-			return []string{fmt.Sprintf("%s cannot be had: %v", of, kubeapi.Classify(err))}
+			return []string{fmt.Sprintf("%s cannot be fetched: %v", of, kubeapi.Classify(err))}
 		}
 	}
 	lines := []string{of + ":"}

@@ -20,19 +20,13 @@ type Observer struct {
 	Cluster *spec.Cluster
 }
 
-// requiredObject is an object in kube-system, with its kind and name for messages.
-type requiredObject struct {
-	title string
-	ref   kubeapi.Ref
-}
-
 // missingObject reports the first of the objects that does not exist.
-func (ob Observer) missingObject(ctx context.Context, objects ...requiredObject) (_ health.Workload, missing bool) {
-	for _, o := range objects {
-		if found, err := ob.API.Objects.Exist(ctx, o.ref); err != nil {
+func (ob Observer) missingObject(ctx context.Context, refs ...kubeapi.Ref) (_ health.Workload, missing bool) {
+	for _, ref := range refs {
+		if found, err := ob.API.Objects.Exist(ctx, ref); err != nil {
 			return health.Workload{Err: err}, true
 		} else if !found {
-			return health.Workload{Defect: "the " + o.title + " is missing from kube-system"}, true
+			return health.Workload{Defect: "the " + ref.Kind + " " + ref.Name + " is missing from kube-system"}, true
 		}
 	}
 	return health.Workload{}, false
@@ -53,9 +47,7 @@ func (ob Observer) observePods(ctx context.Context, label string) health.Workloa
 
 // CoreDNS reads CoreDNS's objects and pods.
 func (ob Observer) CoreDNS(ctx context.Context) health.Workload {
-	if w, missing := ob.missingObject(ctx,
-		requiredObject{"Deployment coredns", dnsDeployment()}, requiredObject{"ConfigMap coredns", dnsConfigMap()}, requiredObject{"Service kube-dns", dnsService()},
-	); missing {
+	if w, missing := ob.missingObject(ctx, dnsDeployment(), dnsConfigMap(), dnsService()); missing {
 		return w
 	}
 	if stopped, err := dnsIsScaledToZero(ctx, ob.API.Objects); err != nil {
@@ -68,7 +60,7 @@ func (ob Observer) CoreDNS(ctx context.Context) health.Workload {
 
 // KubeProxy reads kube-proxy's objects. It lists the pods only if the DaemonSet does not report a ready one for each of the nodes.
 func (ob Observer) KubeProxy(ctx context.Context, nodes int) health.Workload {
-	if w, missing := ob.missingObject(ctx, requiredObject{"DaemonSet kube-proxy", proxyDaemonSet()}, requiredObject{"ConfigMap kube-proxy", proxyConfigMap()}); missing {
+	if w, missing := ob.missingObject(ctx, proxyDaemonSet(), proxyConfigMap()); missing {
 		return w
 	}
 	var set appsv1.DaemonSet
@@ -84,57 +76,42 @@ func (ob Observer) KubeProxy(ctx context.Context, nodes int) health.Workload {
 // Addons reports the first of the add-ons that does not run. Unlike CheckRunning, it fetches no events or logs.
 func (ob Observer) Addons(ctx context.Context, on []addons.Addon) health.Workload {
 	if slices.ContainsFunc(on, addons.Addon.CallsCloud) {
-		if w, missing := ob.missingObject(ctx, requiredObject{"Secret " + addons.ConfigSecret, configSecret()}); missing {
+		if w, missing := ob.missingObject(ctx, configSecret()); missing {
 			return w
 		}
 	}
 	for _, addon := range on {
-		if problem, err := ob.addonProblem(ctx, addon); err != nil || problem != "" {
+		if w, err := ob.firstUnavailable(ctx, addon); err != nil || w.awaited != "" {
+			problem, _ := w.problem(addon)
 			return health.Workload{Err: err, Waiting: problem}
 		}
 	}
 	return health.Workload{}
 }
 
-func (ob Observer) addonProblem(ctx context.Context, addon addons.Addon) (string, error) {
+// firstUnavailable returns the first of the add-on's workloads or APIServices that is not available, or the zero value.
+func (ob Observer) firstUnavailable(ctx context.Context, addon addons.Addon) (w workload, err error) {
 	objects, err := addon.Objects(addons.Inputs{Cluster: ob.Cluster})
-	if err != nil {
-		return "", err
-	}
 	for _, o := range objects {
-		var w workload
-		switch {
+		switch w = (workload{}); {
 		case addons.IsWorkload(o):
 			w, err = readWorkload(ctx, ob.API, o)
 		case isAPIService(o):
 			w.awaited, err = apiServiceWaitReason(ctx, ob.API.Objects, o)
 		}
 		if err != nil || w.awaited != "" {
-			return w.problem(addon), err
+			break
 		}
 	}
-	return "", nil
+	return w, err
 }
 
-// CheckRunning returns nil if every pod of the add-on is available.
+// CheckRunning returns nil if the add-on is available. Otherwise its error has the events and logs that explain why not.
 func (ob Observer) CheckRunning(ctx context.Context, addon addons.Addon) error {
-	objects, err := addon.Workloads(ob.Cluster)
-	if err != nil {
+	w, err := ob.firstUnavailable(ctx, addon)
+	if err != nil || w.awaited == "" {
 		return err
 	}
-	for _, o := range objects {
-		w, err := readWorkload(ctx, ob.API, o)
-		if err != nil {
-			return err
-		}
-		for _, pod := range w.pods {
-			if t, failing := startFailureOf(pod); failing {
-				return evidence{ob.API.Core}.podFailure(ctx, pod, startFailure{cause: t.cause})
-			}
-		}
-		if w.awaited != "" {
-			return failure.New(failure.Failed, "%s is waiting for %s", addon, w.awaited).WithEvidence(evidence{ob.API.Core}.ofWorkload(ctx, w))
-		}
-	}
-	return nil
+	problem, culprit := w.problem(addon)
+	return failure.New(failure.Failed, "%s", problem).WithEvidence(evidence{ob.API.Core}.ofWorkload(ctx, culprit))
 }

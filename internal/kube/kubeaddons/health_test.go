@@ -7,7 +7,10 @@ import (
 	"strings"
 	"testing"
 
+	"example.com/kcl/internal/addons"
 	"example.com/kcl/internal/engine"
+	"example.com/kcl/internal/failure"
+	"example.com/kcl/internal/spec"
 	"example.com/kcl/internal/testkit/kubefake"
 )
 
@@ -59,5 +62,18 @@ func TestEndedPodsAreNoFaultOnceTheyAreReplaced(t *testing.T) {
 	delete(s.JSON, kubefake.SystemCore+"pods/new")
 	if w := s.observer().CoreDNS(t.Context()); len(w.ReadyOn) != 0 {
 		t.Errorf("got %+v", w)
+	}
+}
+
+func TestAnAddonThatDoesNotRunIsReportedWithThePodThatFails(t *testing.T) {
+	const want = "pod the-pod on  does not start: the image the/image cannot be pulled"
+	observer := Observer{API: cannedAPI(t, waiting("ErrImagePull", "not found", 0)), Cluster: spec.Defaults()}
+	err := observer.CheckRunning(t.Context(), addons.CloudController)
+	if fmt.Sprint(err) != want || !slices.Contains(failure.Describe(err).Evidence, "Events of pod the-pod:") {
+		t.Errorf("got %+v", failure.Describe(err))
+	}
+	observer.API = cannedAPI(t, kubefake.PodReady)
+	if err := observer.CheckRunning(t.Context(), addons.CloudController); err != nil {
+		t.Error(err)
 	}
 }

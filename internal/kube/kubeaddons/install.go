@@ -25,7 +25,7 @@ func (b Installer) addonStep(addon addons.Addon, suffix, title string) *engine.S
 	})
 }
 
-// clusterAddon installs an add-on that needs no cloud, while the workers still join. It returns the add-on's last step.
+// clusterAddon installs an add-on that does not call the cloud, while the workers are still joining. It returns the add-on's last step.
 func (b Installer) clusterAddon(addon addons.Addon, schedulable, ready []*engine.Step) *engine.Step {
 	pods := &rollout{addon: addon}
 	step := b.addonStep(addon, "", addon.Title()).After(schedulable...)
@@ -47,7 +47,7 @@ func (b Installer) clusterAddon(addon addons.Addon, schedulable, ready []*engine
 		return step
 	}
 	everywhere := b.addonStep(addon, "-nodes", addon.Title()+" on every node").After(step).After(ready...)
-	everywhere.Check = b.API.Check(pods.running(objects[i]))
+	everywhere.Check = b.running(pods, objects[i])
 	return everywhere
 }
 
@@ -63,7 +63,7 @@ func (b Installer) clusterInputs(ctx context.Context, addon addons.Addon, object
 		return in, err
 	}
 	var live corev1.Secret
-	if _, err := api.Objects.Get(ctx, kubeapi.Secrets.InSystem(objects[i].GetName()), &live); err != nil {
+	if _, err := api.Objects.Get(ctx, kubeapi.Secret.InSystem(objects[i].GetName()), &live); err != nil {
 		return in, err
 	}
 	request := pki.Request{Name: addon.ServiceName(), Hosts: []string{addon.ServiceName()}, Lifetime: pki.CALifetime}
@@ -121,7 +121,7 @@ func (b Installer) installed(pods *rollout, inputs func(context.Context) (addons
 		if err != nil {
 			return engine.Verdict{}, err
 		}
-		// The Secret with cloud.conf may be made anew between the plan and the run.
+		// The Secret with cloud.conf may be re-created between the plan and the run.
 		if check == nil || in.Salt != salt {
 			objects, err := pods.addon.Objects(in)
 			if err != nil {
@@ -139,7 +139,7 @@ func (b Installer) appliedAndRunning(pods *rollout, objects []*addons.Object) en
 	for _, o := range objects {
 		switch {
 		case addons.IsWorkload(o):
-			parts = append(parts, b.API.Check(pods.running(o)))
+			parts = append(parts, b.running(pods, o))
 		case isAPIService(o):
 			parts = append(parts, applied(b.API, kubeapi.KclManager, o), b.API.Check(func(ctx context.Context, api *kubeapi.Client) (engine.Verdict, error) {
 				if awaited, err := apiServiceWaitReason(ctx, api.Objects, o); err != nil || awaited != "" {
@@ -154,6 +154,12 @@ func (b Installer) appliedAndRunning(pods *rollout, objects []*addons.Object) en
 	})...)
 }
 
+func (b Installer) running(pods *rollout, workload *addons.Object) engine.Check {
+	return b.API.Check(func(ctx context.Context, api *kubeapi.Client) (engine.Verdict, error) {
+		return pods.check(ctx, api, workload)
+	})
+}
+
 func isAPIService(o *addons.Object) bool { return o.GetKind() == "APIService" }
 
 // apiServiceWaitReason says what an APIService still needs, or "" if it is available.
@@ -161,7 +167,7 @@ func apiServiceWaitReason(ctx context.Context, objects *kubeapi.Objects, o *addo
 	var live struct {
 		Status struct{ Conditions []metav1.Condition }
 	}
-	if found, err := objects.Get(ctx, kubeapi.APIServices.Ref("", o.GetName()), &live); err != nil || !found {
+	if found, err := objects.Get(ctx, kubeapi.APIService.Ref("", o.GetName()), &live); err != nil || !found {
 		return addons.Name(o) + " to exist", err
 	}
 	switch available := meta.FindStatusCondition(live.Status.Conditions, "Available"); {

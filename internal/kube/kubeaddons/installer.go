@@ -4,6 +4,7 @@ package kubeaddons
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"time"
@@ -12,6 +13,7 @@ import (
 	"example.com/kcl/internal/engine"
 	"example.com/kcl/internal/kube"
 	"example.com/kcl/internal/kube/kubeapi"
+	"example.com/kcl/internal/node"
 	"example.com/kcl/internal/pki"
 	"example.com/kcl/internal/spec"
 )
@@ -36,16 +38,16 @@ type Installer struct {
 	NodesChanged bool
 }
 
-// Record keeps what has been done for the add-ons.
+// Record saves the progress of the add-ons in the cluster's state.
 type Record interface {
-	// ConfigDigest is the one that ConfigWritten was last given.
+	// ConfigDigest returns the digest that ConfigWritten was last given.
 	ConfigDigest() string
 	ConfigWritten(digest string) error
 	Started(addons.Addon) error
 	Removed(addons.Addon) error
 }
 
-// Manifest is one of the user's.
+// Manifest is one entry of addons.manifests, with its objects.
 type Manifest struct {
 	Title   string
 	Objects []*addons.Object
@@ -62,7 +64,7 @@ func (b Installer) Build(ready []*engine.Step, joinable *engine.Step) []*engine.
 		}).After(joinable)
 	}
 	proxy := add("kube-proxy", "kube-proxy", proxyLabel,
-		kube.Phase(m, "addon kube-proxy", b.API.HasObjects(proxyDaemonSet(), proxyConfigMap(), kubeapi.RoleBindings.InSystem("kube-proxy"))))
+		kube.Phase(m, "addon kube-proxy", b.API.HasObjects(proxyDaemonSet(), proxyConfigMap(), kubeapi.RoleBinding.InSystem("kube-proxy"))))
 	steps, untainted := b.cloudAddons(joinable, proxy, ready)
 	dns := add("coredns", "CoreDNS", kubeapi.CoreDNSPods,
 		kube.Phase(m, "addon coredns", b.API.HasObjects(dnsDeployment(), dnsConfigMap(), dnsService())), b.API.Check(dnsHasReplicas)).After(untainted...)
@@ -84,7 +86,7 @@ func (b Installer) Build(ready []*engine.Step, joinable *engine.Step) []*engine.
 		steps = append(steps, b.Graph.Add(engine.Step{
 			ID: fmt.Sprintf("addon/manifest-%d", i), Title: manifest.Title, Phase: kube.PhaseAddons,
 			Timeout: engine.DefaultTimeout + time.Duration(len(manifest.Objects))*time.Second,
-			Fix:     "Mend it in addons.manifests, then run the same command again.",
+			Fix:     "Fix it in addons.manifests, then run the same command again.",
 			Check:   applied(b.API, kubeapi.ManifestManager, manifest.Objects...),
 		}).After(steps...).After(ready...))
 	}
@@ -107,11 +109,11 @@ func (b Installer) AwaitOnNodes(ready []*engine.Step) (usable []*engine.Step) {
 	return usable
 }
 
-// onePodReady is enough here: verify then tries the add-on from every node.
+// onePodReady waits for one ready pod. That is enough here, because the verify phase tests the add-on from every node.
 func onePodReady(label string) kubeapi.CheckFunc {
 	return func(ctx context.Context, api *kubeapi.Client) (engine.Verdict, error) {
 		pods, err := api.SystemPods(ctx, label)
-		reason := "a pod to be made"
+		reason := "a pod to be created"
 		for _, pod := range pods {
 			if reason = kubeapi.PodWaitReason(pod); reason == "" {
 				return engine.Done(""), nil
@@ -119,4 +121,24 @@ func onePodReady(label string) kubeapi.CheckFunc {
 		}
 		return engine.Wait("%s", reason), err
 	}
+}
+
+const proxyLabel = "k8s-app=kube-proxy"
+
+func proxyDaemonSet() kubeapi.Ref { return kubeapi.DaemonSet.InSystem("kube-proxy") }
+func proxyConfigMap() kubeapi.Ref { return kubeapi.ConfigMap.InSystem("kube-proxy") }
+
+// reachesServices is done once kube-proxy has written a node's rules. A node is Ready
+// before that, and a pod that a drain had moved to it would find no Service.
+func (b Installer) reachesServices(m kube.Machine) *engine.Step {
+	own := "https://" + b.Cluster.Network.Services.Masked().Addr().Next().String() + "/livez"
+	step := m.Step(b.Graph, "services", "Services answer", func(ctx context.Context) (engine.Verdict, error) {
+		_, err := m.SSH.Run(ctx, "curl", "--silent", "--insecure", "--noproxy", "*", "--max-time", "3", "--output", "/dev/null", own)
+		if errors.As(err, new(*node.ExitError)) {
+			return engine.Wait("kube-proxy to lead to the API's Service"), nil
+		}
+		return engine.Done(""), err
+	})
+	step.Fix = "See `kubectl -n kube-system get pods -o wide -l k8s-app=kube-proxy`, then run the same command again."
+	return step
 }

@@ -18,7 +18,7 @@ import (
 const (
 	// nodesAtOnce bounds the SSH sessions of a check that asks every node.
 	nodesAtOnce = 16
-	// withPolicyRules prints the iptables commands whose tables have kube-router's chains. Saving loads no kernel module.
+	// withPolicyRules prints the iptables commands whose tables have kube-router's chains. iptables-save loads no kernel module.
 	withPolicyRules = `for tool in iptables-nft iptables-legacy; do if "$tool-save" 2>/dev/null | grep -qE '^:KUBE-(ROUTER|POD-FW|NWPLCY)-'; then echo "$tool"; fi; done`
 )
 
@@ -32,8 +32,8 @@ func (b Installer) enforcesPolicies(m kube.Machine) *engine.Step {
 
 func policyControllerRunsOn(node string) kubeapi.CheckFunc {
 	return func(ctx context.Context, api *kubeapi.Client) (engine.Verdict, error) {
-		// An operation that turns the add-on on installs it only after the nodes have changed.
-		if installed, err := api.Objects.Exist(ctx, kubeapi.DaemonSets.InSystem(string(addons.NetworkPolicy))); err != nil || !installed {
+		// An operation that enables the add-on installs it only after the nodes have changed.
+		if installed, err := api.Objects.Exist(ctx, kubeapi.DaemonSet.InSystem(string(addons.NetworkPolicy))); err != nil || !installed {
 			return engine.Done(""), err
 		}
 		pods, err := api.Core.Pods(metav1.NamespaceSystem).List(ctx, metav1.ListOptions{LabelSelector: addons.NetworkPolicy.Selector(), FieldSelector: "spec.nodeName=" + node})
@@ -86,7 +86,7 @@ func policyRulesRemoved(ctx context.Context, api *kubeapi.Client, machines []kub
 
 // runsOwnPolicyController reports whether the user runs a kube-router of their own, whose rules have the same names.
 func runsOwnPolicyController(ctx context.Context, objects *kubeapi.Objects) (bool, error) {
-	return objects.Exist(ctx, kubeapi.DaemonSets.InSystem("kube-router"))
+	return objects.Exist(ctx, kubeapi.DaemonSet.InSystem("kube-router"))
 }
 
 // CheckNoUnenforcedPolicy fails if a cluster without the NetworkPolicy add-on has policies.

@@ -15,11 +15,11 @@ import (
 
 const (
 	cinderDriver = "cinder.csi.openstack.org"
-	// The ingress controller goes by this annotation alone.
+	// The ingress controller selects its Ingress objects by this annotation alone.
 	ingressClassKey, ingressClass = "kubernetes.io/ingress.class", "openstack"
 )
 
-// removeAddon deletes an add-on's objects, its pods before the rights that they run with.
+// removeAddon deletes an add-on's objects in reverse order, so that its pods go before their RBAC objects.
 func (b Installer) removeAddon(addon addons.Addon) *engine.Step {
 	return b.Graph.Add(engine.Step{
 		ID: "addon/remove-" + string(addon), Title: "Remove " + addon.Title(), Phase: kube.PhaseAddons,
@@ -50,7 +50,7 @@ func (b Installer) addonRemoved(ctx context.Context, api *kubeapi.Client, addon 
 	return engine.Done("removed"), b.Record.Removed(addon)
 }
 
-// deleted leaves an object of that name alone unless it has the add-on's label.
+// deleted checks that one of the add-on's objects is gone. It ignores an object of the same name that lacks the add-on's label.
 func deleted(ctx context.Context, objects *kubeapi.Objects, addon addons.Addon, o *addons.Object) (engine.Verdict, error) {
 	ref, served, err := objects.Locate(ctx, o)
 	if err != nil || !served {
@@ -93,7 +93,7 @@ func cinderVolumes(ctx context.Context, api *kubeapi.Client) (names []string, er
 		return nil, err
 	}
 	for _, v := range list.Items {
-		// Kubernetes hands volumes of the old built-in kind to the same driver.
+		// Kubernetes hands volumes of the old in-tree Cinder type to the same driver.
 		if v.Spec.CSI != nil && v.Spec.CSI.Driver == cinderDriver || v.Spec.Cinder != nil {
 			names = append(names, v.Name)
 		}

@@ -25,7 +25,7 @@ func translatedOIDCFlags() []string {
 	}
 }
 
-// anonymousAccess admits anonymous callers to the health endpoints alone, which the kubelet, the load balancer and keepalived probe.
+// anonymousAccess allows anonymous requests only to the health endpoints, which the kubelet, the load balancer and keepalived probe.
 func anonymousAccess(cluster *spec.Cluster) additions {
 	if !cluster.Security.RestrictAnonymous {
 		return additions{}
@@ -36,7 +36,7 @@ func anonymousAccess(cluster *spec.Cluster) additions {
 	}
 	text, _ := yaml.Marshal(config) // It holds only text, booleans, lists and maps.
 	restriction := configFile(authenticationFlag, authenticationConfigFile, string(text))
-	// The API server refuses these flags beside the file.
+	// The API server refuses these flags together with the file.
 	restriction.replaces = translatedOIDCFlags()
 	return restriction
 }
@@ -123,7 +123,7 @@ func jwtAuthenticator(oidc Flags, cluster *spec.Cluster) (authenticator object, 
 	return authenticator, ""
 }
 
-// requiredClaims reads each oidc-required-claim as one pair. Of two values for a claim, the later counts.
+// requiredClaims reads each oidc-required-claim as one pair. If a claim has two values, the later one counts.
 func requiredClaims(oidc Flags) (rules []any) {
 	required := map[string]string{}
 	for _, flag := range oidc {
@@ -137,7 +137,7 @@ func requiredClaims(oidc Flags) (rules []any) {
 	return rules
 }
 
-// inlineContent is the content of a control-plane node's file, if the cluster file has it written out.
+// inlineContent returns the content of a control-plane node's file, if the cluster file gives it inline.
 func inlineContent(cluster *spec.Cluster, file string) (content string) {
 	for _, f := range cluster.Pools()[0].Files {
 		if f.Path == file {

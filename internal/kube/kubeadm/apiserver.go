@@ -12,7 +12,7 @@ import (
 	"example.com/kcl/internal/spec"
 )
 
-// apiServer is that part of kubeadm's config.
+// apiServer returns the apiServer section of kubeadm's ClusterConfiguration.
 func apiServer(cluster *spec.Cluster, endpoints []netip.Addr) object {
 	var names, arguments []any
 	for _, address := range endpoints {
@@ -32,7 +32,7 @@ func apiServer(cluster *spec.Cluster, endpoints []netip.Addr) object {
 	return config
 }
 
-// literal keeps a value as it is in a container's command, where the kubelet reads $$ as $ and $(NAME) as a variable.
+// literal escapes a value for a container's command, where the kubelet reads $$ as $ and $(NAME) as a variable.
 func literal(value string) string {
 	var escaped strings.Builder
 	for i, r := range value {
@@ -44,7 +44,7 @@ func literal(value string) string {
 	return escaped.String()
 }
 
-// argumentVolumes mount what the arguments name, unless something else does.
+// argumentVolumes mounts the files that api.extraArgs names, unless another volume has them already.
 func argumentVolumes(cluster *spec.Cluster) (volumes []any) {
 	mounted := []string{path.Clean(PKIDir)}
 	for _, own := range setting[[]any](cluster.Kubeadm, "apiServer", "extraVolumes") {
@@ -60,7 +60,7 @@ func argumentVolumes(cluster *spec.Cluster) (volumes []any) {
 		}
 		kind, written := "File", name == "audit-log-path"
 		if written {
-			// The log is rotated, which makes files beside it.
+			// The log is rotated, which creates files next to it.
 			kind, file = "DirectoryOrCreate", path.Dir(file)
 		}
 		mounted = append(mounted, file)
@@ -79,4 +79,61 @@ func ArgumentFiles(cluster *spec.Cluster) (files []string) {
 		}
 	}
 	return files
+}
+
+// apiServerConfigDir holds the configuration files that kcl writes for the API server.
+const apiServerConfigDir = ConfigDir + "kcl-apiserver"
+
+// Flags are a component's arguments, each as its name and value.
+type Flags [][2]string
+
+// userFlags are the API server's arguments from the cluster file.
+func userFlags(cluster *spec.Cluster) Flags { return APIServer().Flags(cluster) }
+
+// Lookup returns a flag's last value, which is the one that takes effect.
+func (f Flags) Lookup(name string) (value string, found bool) {
+	for _, flag := range slices.Backward(f) {
+		if flag[0] == name {
+			return flag[1], true
+		}
+	}
+	return "", false
+}
+
+func (f Flags) has(name string) bool {
+	_, found := f.Lookup(name)
+	return found
+}
+
+// additions are what one security feature adds to the API server.
+type additions struct {
+	// flags are defaults. A flag that the cluster file sets too is left out.
+	flags Flags
+	files []bootstrap.File
+	// logDir is a directory that the API server must be able to write to.
+	logDir string
+	// replaces names the user's flags that the files make unnecessary.
+	replaces []string
+}
+
+// configFile is a feature that consists of one file and the flag that names it.
+func configFile(flag, file, content string) additions {
+	return additions{flags: Flags{{flag, file}}, files: []bootstrap.File{bootstrap.Secret(file, content)}}
+}
+
+func hostVolume(name, dir string, readOnly bool) object {
+	return object{"name": name, "hostPath": dir, "mountPath": dir, "pathType": "DirectoryOrCreate", "readOnly": readOnly}
+}
+
+// hostPathOf returns where a path in the API server's container is on the node.
+func hostPathOf(cluster *spec.Cluster, file string) string {
+	found, longest := file, 0
+	for _, given := range setting[[]any](cluster.Kubeadm, "apiServer", "extraVolumes") {
+		volume, _ := given.(object)
+		mount := path.Clean(setting[string](volume, "mountPath"))
+		if (file == mount || bootstrap.Under(file, mount)) && len(mount) > longest {
+			found, longest = path.Join(setting[string](volume, "hostPath"), file[len(mount):]), len(mount)
+		}
+	}
+	return found
 }

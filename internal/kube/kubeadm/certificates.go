@@ -31,7 +31,7 @@ const (
 	kubeletKeyFile  = "/var/lib/kubelet/pki/kubelet.key"
 )
 
-// CertRenewal returns a control-plane node's timer. The file sync owns none of the files that it renews.
+// CertRenewal returns the timer that renews a control-plane node's certificates. The file sync manages none of those certificates.
 func CertRenewal() bootstrap.Config {
 	return bootstrap.Config{
 		Files: []bootstrap.File{ContainerFunctionsFile(), bootstrap.Script(renewScriptName, renewScript).SentAtContact()},
@@ -47,7 +47,7 @@ func ContainerFunctionsFile() bootstrap.File {
 	return bootstrap.Script("kcl-containers", containerFunctions).SentAtContact()
 }
 
-// CertificateFiles says, by name, where a node has those that kubeadm and the kubelet make.
+// CertificateFiles returns, by name, the paths of the certificates that kubeadm and the kubelet create on a node.
 func CertificateFiles(controlPlane bool) map[string]string {
 	files := map[string]string{KubeletCertificate: KubeletClientCertFile}
 	if !controlPlane {
@@ -62,12 +62,12 @@ func CertificateFiles(controlPlane bool) map[string]string {
 	return files
 }
 
-// KubeletServingRequest describes a kubelet's serving certificate. It cannot be used to log in.
+// KubeletServingRequest describes a kubelet's serving certificate. It cannot be used as a client certificate.
 func KubeletServingRequest(host Host) pki.Request {
 	return pki.Request{Name: "system:node:" + host.Server, Groups: []string{"system:nodes"}, Hosts: []string{host.Server, host.Address.String()}}
 }
 
-// KubeletServingFiles takes the place of the pair that a kubelet would sign itself. A running kubelet reloads it, so nothing restarts.
+// KubeletServingFiles replaces a kubelet's self-signed certificate and its key. A running kubelet reloads them, so nothing restarts.
 func KubeletServingFiles(pair pki.Pair) bootstrap.Config {
 	return bootstrap.Config{Files: []bootstrap.File{bootstrap.Secret(kubeletKeyFile, pair.Key), bootstrap.Secret(spec.KubeletCertFile, pair.Cert)}}
 }

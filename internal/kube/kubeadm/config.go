@@ -35,7 +35,7 @@ func kubeadmInit(cluster *spec.Cluster, host Host, endpoints []netip.Addr, encry
 		"apiVersion": kubeadmAPI, "kind": "InitConfiguration",
 		"localAPIEndpoint": object{"advertiseAddress": host.Address.String(), "bindPort": APIPort},
 		"nodeRegistration": nodeRegistration(cluster, host),
-		// kubeadm insists on making a token. Nothing uses it, so it expires at once.
+		// kubeadm always creates a token. Nothing uses it, so it expires at once.
 		"bootstrapTokens": []any{object{"ttl": "1s"}},
 	}
 	if len(patches(host)) > 0 {
@@ -50,7 +50,7 @@ func kubeadmInit(cluster *spec.Cluster, host Host, endpoints []netip.Addr, encry
 }
 
 func clusterConfiguration(cluster *spec.Cluster, host Host, endpoints ...netip.Addr) object {
-	// flannel leases the subnets. Ranges that Kubernetes chose would be wrong.
+	// flannel leases the pod subnets, so any CIDRs that Kubernetes allocated would be wrong.
 	controllers := []any{argument("allocate-node-cidrs", "false")}
 	if host.QuickControllers {
 		controllers = append(controllers, quickControllers(cluster)...)
@@ -77,8 +77,8 @@ func clusterConfiguration(cluster *spec.Cluster, host Host, endpoints ...netip.A
 	return config
 }
 
-// quickControllers raises a limit of 20 requests a second, under which their start takes five seconds, and no node can join.
-// It leaves both arguments to a user who has set one, since kubeadm would pass two values in an order of its own.
+// quickControllers raises the controller manager's limit of 20 requests a second, with which it takes five seconds to start while no node can join.
+// It sets neither argument if the user has set one, since kubeadm would pass two values in an order of its own.
 func quickControllers(cluster *spec.Cluster) []any {
 	for _, own := range setting[[]any](cluster.Kubeadm, "controllerManager", "extraArgs") {
 		if given, _ := own.(object); given["name"] == "kube-api-qps" || given["name"] == "kube-api-burst" {
@@ -88,8 +88,7 @@ func quickControllers(cluster *spec.Cluster) []any {
 	return []any{argument("kube-api-qps", "100"), argument("kube-api-burst", "200")}
 }
 
-// extend is Settings.Over, except that a list adds to kcl's own: one more
-// argument or name must not cost those that the cluster needs.
+// extend is Settings.Over, except that it concatenates lists. A user's argument or name must not replace those that the cluster needs.
 func extend(base, extra object) object {
 	merged := spec.Settings(extra).Over(base)
 	for key, value := range extra {
@@ -128,12 +127,12 @@ func kubeProxyConfiguration(cluster *spec.Cluster) object {
 	return cluster.KubeProxy.Over(own)
 }
 
-// patches has CoreDNS probed every second. Its first probe comes too soon, and the next would keep the cluster waiting for ten.
+// patches has CoreDNS probed every second. Its first probe comes too soon, and by default the next would come ten seconds later.
 func patches(host Host) []bootstrap.File {
 	if !host.QuickDNS {
 		return nil
 	}
-	// It may fail for as long as with kubeadm's three probes.
+	// The threshold tolerates failures for as long as kubeadm's three probes do.
 	const probe = "spec: {template: {spec: {containers: [{name: coredns, readinessProbe: {periodSeconds: 1, failureThreshold: 30}}]}}}\n"
 	return []bootstrap.File{bootstrap.Secret(patchDir+"/corednsdeployment+strategic.yaml", probe)}
 }

@@ -3,6 +3,7 @@ package kubeadm
 import (
 	_ "embed"
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/pelletier/go-toml/v2"
@@ -53,7 +54,7 @@ func containerdConfigFile(text string, hasCredentials bool) bootstrap.Config {
 	}
 }
 
-// containerdSettings follows containerd 2, which split the CRI plugin in two.
+// containerdSettings returns kcl's defaults. Their layout depends on the release, because containerd 2 split the CRI plugin in two.
 func containerdSettings(components spec.Components, mirrors spec.Mirrors) object {
 	pause := "registry.k8s.io/pause:" + components.Pause.Version
 	registry := object{"config_path": "/etc/containerd/certs.d"}
@@ -79,7 +80,7 @@ func containerdSettings(components spec.Components, mirrors spec.Mirrors) object
 	}}
 }
 
-// registryMirrors sends every pull to the mirror, and none past it.
+// registryMirrors sends every pull to the mirror, with no fallback to the upstream registry.
 func registryMirrors(mirror string) (files []bootstrap.File, err error) {
 	if mirror == "" {
 		return nil, nil
@@ -90,4 +91,23 @@ func registryMirrors(mirror string) (files []bootstrap.File, err error) {
 		files = append(files, bootstrap.Text(mirrorDir+"/"+registry+"/hosts.toml", string(text)))
 	}
 	return files, err
+}
+
+//go:embed assets/kcl-pause-image.sh
+var pauseImageScript string
+
+const pauseConfigDir = "/run/kcl-pause"
+
+// withKubeadmsPause has a node ask its own kubeadm for the pause image each time that containerd starts.
+// The answer goes in a file that containerd's settings import.
+func withKubeadmsPause(settings spec.Settings) (spec.Settings, bootstrap.Config) {
+	// Since containerd requires the download, it restarts with each new kubeadm.
+	const dropIn = "[Unit]\nRequires=kcl-download@kubeadm.service\nAfter=kcl-download@kubeadm.service\n\n" +
+		"[Service]\nExecStartPre=" + bootstrap.BinDir + "/kcl-pause-image " + Binary + " " + pauseConfigDir + "\n"
+	// A pattern may match nothing, as it does when the settings are checked before the first start.
+	imports := append(slices.Clone(setting[[]any](settings, "imports")), pauseConfigDir+"/*.toml")
+	return spec.Settings{"imports": imports}.Over(settings), bootstrap.Config{Files: []bootstrap.File{
+		bootstrap.Script("kcl-pause-image", pauseImageScript),
+		bootstrap.DropIn(RuntimeUnit, "kcl-pause.conf", dropIn),
+	}}
 }

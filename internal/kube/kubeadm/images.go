@@ -49,13 +49,13 @@ func UpstreamImage(cluster *spec.Cluster, image string) string {
 	return cmp.Or(kubeadmImages(cluster)[image], image)
 }
 
-// kubeadmImages maps what kubeadm pulls to the publisher's name for it.
+// kubeadmImages maps each image that kubeadm pulls to its upstream name.
 func kubeadmImages(cluster *spec.Cluster) map[string]string {
 	config := extend(clusterConfiguration(cluster, Host{}, netip.Addr{}), cluster.Kubeadm)
 	coreDNS, pause := kubeadmTags(cluster)
 	repository := cmp.Or(setting[string](config, "imageRepository"), upstreamRegistry)
 
-	// kubeadm pulls its own pause, whichever one containerd uses.
+	// kubeadm pulls its own pause image, whichever one containerd uses.
 	names := []string{"pause:" + pause, "kube-proxy:v" + cluster.Version}
 	for _, c := range Components() {
 		names = append(names, c.Name+":v"+cluster.Version)
@@ -65,7 +65,7 @@ func kubeadmImages(cluster *spec.Cluster) map[string]string {
 		images[repository+"/"+name] = upstreamRegistry + "/" + name
 	}
 	name := "/coredns:" + cmp.Or(setting[string](config, "dns", "imageTag"), coreDNS)
-	// Only upstream keeps CoreDNS in a folder of its own.
+	// Only the upstream registry keeps CoreDNS under a path of its own.
 	if repository = cmp.Or(setting[string](config, "dns", "imageRepository"), repository); repository == upstreamRegistry {
 		repository += "/coredns"
 	}
@@ -84,7 +84,7 @@ func sandboxImage(cluster *spec.Cluster) string {
 	return setting[string](config, "plugins", "io.containerd.cri.v1.images", "pinned_images", "sandbox")
 }
 
-// PinnedCoreDNSImage is CoreDNS's image if the file chooses its release, and else empty.
+// PinnedCoreDNSImage returns CoreDNS's image if the cluster file chooses its release, and "" otherwise.
 func PinnedCoreDNSImage(cluster *spec.Cluster) string {
 	pinned := cluster.Components.CoreDNS.Version != "" || setting[string](cluster.Kubeadm, "dns", "imageTag") != ""
 	for image := range kubeadmImages(cluster) {

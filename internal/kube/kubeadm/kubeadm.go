@@ -55,28 +55,27 @@ func ServerURL(server netip.Addr) string {
 	return "https://" + netip.AddrPortFrom(server, APIPort).String()
 }
 
-// Services lists the units that Kubernetes needs on every node, in the order in
-// which they start.
+// Services lists the units that Kubernetes needs on every node, in the order in which they start.
 func Services() []string { return []string{RuntimeUnit, KubeletUnit} }
 
-// Host is a node with what the cloud has said of it.
+// Host is a node, with the facts about its server that its files depend on.
 type Host struct {
 	spec.Node
 	Address netip.Addr
 	// ServerID is empty until Nova has answered.
 	ServerID string
-	// ReadOnlyUsr is true where volume plugins cannot have their usual folder.
+	// ReadOnlyUsr is set for an OS on which volume plugins cannot have their usual directory.
 	ReadOnlyUsr bool
-	// CloudController is true where one will finish the node's registration.
+	// CloudController is set if the cloud controller manager will initialize the node.
 	CloudController bool
 	// QuickControllers raises the controller manager's limit on requests, and QuickDNS has CoreDNS probed more often.
 	QuickControllers, QuickDNS bool
 }
 
-// ProviderID ties a Kubernetes node to its server, whatever either is called.
+// ProviderID ties a Kubernetes node to its server, whatever their names are.
 func (h Host) ProviderID() string { return "openstack:///" + h.ServerID }
 
-// Keys are what a control-plane node needs. kubeadm issues the rest from them.
+// Keys holds the CAs and keys of a control-plane node. kubeadm issues its other certificates from them.
 type Keys struct {
 	CA, FrontProxyCA, ServiceAccount pki.Pair
 	EtcdCA                           string
@@ -98,8 +97,8 @@ func Bootstrap(cluster *spec.Cluster) (bootstrap.Config, error) {
 	}, kubeletService(cluster)), err
 }
 
-// ControlPlane returns what only control-plane nodes hold. It all goes over SSH:
-// kubeadm's config needs the server's ID, and users' settings may be private.
+// ControlPlane returns the files that only control-plane nodes have. All go over SSH and none in user-data, because
+// kubeadm's config needs the server's ID, and the user's settings may be private.
 func ControlPlane(cluster *spec.Cluster, host Host, endpoints []netip.Addr, keys Keys) (bootstrap.Config, error) {
 	config, err := kubeadmInit(cluster, host, endpoints, keys.Encryption)
 	return bootstrap.Config{Files: slices.Concat([]bootstrap.File{
@@ -115,3 +114,23 @@ func ControlPlane(cluster *spec.Cluster, host Host, endpoints []netip.Addr, keys
 		bootstrap.Secret(InitConfigFile, config),
 	}, securityAdditions(cluster, keys.Encryption).files, patches(host))}, err
 }
+
+// These are the paths on a node that both its files and the steps that run on it refer to.
+const (
+	Binary      = bootstrap.BinDir + "/kubeadm"
+	ConfigDir   = "/etc/kubernetes/"
+	PKIDir      = ConfigDir + "pki/"
+	ManifestDir = ConfigDir + "manifests/"
+	// InitConfigFile is kubeadm's config on a control-plane node.
+	InitConfigFile = ConfigDir + "kubeadm.yaml"
+	// RuntimeConfigFile is containerd's config.
+	RuntimeConfigFile = "/etc/containerd/config.toml"
+	// EtcdClientFile is the API server's copy of the client certificate of etcd's root user.
+	EtcdClientFile = PKIDir + "apiserver-etcd-client.crt"
+	// KubeletClientCertFile is the client certificate that a kubelet renews itself.
+	KubeletClientCertFile = "/var/lib/kubelet/pki/kubelet-client-current.pem"
+	// JoinDir is in memory, and exists only while a worker joins.
+	JoinDir = "/run/kcl-join"
+	// DiscoveryFile is the kubeconfig with which a worker joins.
+	DiscoveryFile = JoinDir + "/discovery.conf"
+)

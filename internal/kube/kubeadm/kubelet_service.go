@@ -40,7 +40,7 @@ func kubeletService(cluster *spec.Cluster) (config bootstrap.Config) {
 	return config
 }
 
-// reservesResources is false where the user has planned the reserve: kcl's would add to theirs, or break the sum that reservedMemory must have.
+// reservesResources is false if the user reserves resources. kcl's reservation would add to theirs, or break the sum that reservedMemory needs.
 func reservesResources(cluster *spec.Cluster) bool {
 	return cluster.Reliability.ReserveResources && !setsAny(cluster.Kubelet, "kubeReserved", "systemReserved", "reservedSystemCPUs", "reservedMemory")
 }

@@ -4,10 +4,14 @@ package kubeapi
 import (
 	"cmp"
 	"context"
+	"crypto/tls"
+	"errors"
 	"fmt"
 	"net"
 	"net/http"
 	"net/netip"
+	"net/url"
+	"strings"
 	"time"
 
 	"github.com/go-logr/logr"
@@ -25,6 +29,7 @@ import (
 
 	"example.com/kcl/internal/engine"
 	"example.com/kcl/internal/failure"
+	"example.com/kcl/internal/health"
 	"example.com/kcl/internal/kube/kubeadm"
 	"example.com/kcl/internal/node"
 	"example.com/kcl/internal/pki"
@@ -49,8 +54,7 @@ type Client struct {
 	Objects *Objects
 }
 
-// Connect returns at once; the first call dials. With no dial function, it
-// dials from this machine.
+// Connect returns a client that dials at its first request. If dial is nil, it dials directly from this machine.
 func Connect(server netip.Addr, ca pki.Pair, dial node.DialFunc) (*Client, error) {
 	// system:masters works before any role binding exists.
 	config, err := ca.ClientConfig("kcl", "system:masters")
@@ -71,7 +75,7 @@ func Connect(server netip.Addr, ca pki.Pair, dial node.DialFunc) (*Client, error
 func NewClient(config *rest.Config) (*Client, error) {
 	shared, err := rest.HTTPClientFor(config)
 	if err != nil {
-		return nil, fmt.Errorf("create a Kubernetes client: %w", err)
+		return nil, fmt.Errorf("set up the connection to Kubernetes: %w", err)
 	}
 	var errs [8]error
 	c := &Client{Objects: &Objects{}}
@@ -120,19 +124,60 @@ func (connect Connector) HasObjects(refs ...Ref) func(context.Context) (bool, er
 
 // ServerReady waits until the API server reports that it is ready.
 func ServerReady(ctx context.Context, api *Client) (engine.Verdict, error) {
-	err := api.ready(ctx)
-	if failure.Is(err, failure.Transient) {
+	err := api.Core.RESTClient().Get().AbsPath(kubeadm.HealthPath).MaxRetries(0).Do(ctx).Error()
+	if apierrors.IsInternalError(err) {
+		// The reply is a whole page of passed and failed checks.
+		return engine.Wait("the API server (it is still starting)"), nil
+	}
+	if err = Classify(err); failure.Is(err, failure.Transient) {
 		return engine.Wait("the API server (%v)", err), nil
 	}
 	return engine.Done(""), err
 }
 
-// ready returns nil once the API server calls itself ready.
-func (a *Client) ready(ctx context.Context) error {
-	err := a.Core.RESTClient().Get().AbsPath(kubeadm.HealthPath).MaxRetries(0).Do(ctx).Error()
-	if apierrors.IsInternalError(err) {
-		// The reply is a page of passed and failed checks.
-		return failure.New(failure.Transient, "it is still starting")
+// Classify marks the errors of client-go that are transient.
+func Classify(err error) error {
+	var (
+		transport   *url.Error
+		certificate *tls.CertificateVerificationError
+	)
+	switch {
+	case errors.As(err, &certificate), errors.Is(err, node.ErrHostKey), failure.IsCausedBy(err, failure.Refused):
+		return err
+	case errors.As(err, &transport):
+		return failure.New(failure.Transient, "the Kubernetes API did not answer: %w", transport.Err)
+	// The API server passes on etcd's message, with no reason code of its own.
+	case err != nil && strings.Contains(err.Error(), "database space exceeded"):
+		return failure.New(failure.Failed, "etcd is out of space: %w", err).WithFix("%s Then run the same command again.", health.NoSpaceFix)
+	// client-go gives this failure no type.
+	case err != nil && strings.Contains(err.Error(), "when reading response body"):
+		return failure.New(failure.Transient, "the Kubernetes API broke off its answer: %w", errors.Unwrap(err))
+	case apierrors.IsTooManyRequests(err), apierrors.IsServerTimeout(err), apierrors.IsTimeout(err),
+		apierrors.IsInternalError(err), apierrors.IsServiceUnavailable(err):
+		return failure.New(failure.Transient, "%w", err)
+	}
+	return err
+}
+
+// ClassifyWrite is Classify for a write to an object that may have changed or been deleted since it was read.
+func ClassifyWrite(err error) error {
+	switch {
+	case apierrors.IsNotFound(err):
+		return nil
+	case apierrors.IsConflict(err):
+		return failure.New(failure.Transient, "%w", err)
 	}
 	return Classify(err)
+}
+
+// NameSome names the first few things of a kind, and counts the rest.
+func NameSome(kind string, names []string) string {
+	const shown = 3
+	switch {
+	case len(names) == 1:
+		return kind + " " + names[0]
+	case len(names) <= shown:
+		return kind + "s " + strings.Join(names, ", ")
+	}
+	return fmt.Sprintf("%ss %s and %d more", kind, strings.Join(names[:shown], ", "), len(names)-shown)
 }

@@ -21,8 +21,11 @@ func TestAnAnswerThatBreaksOffIsTransient(t *testing.T) {
 		w.Header().Set("Content-Length", "100")
 		w.WriteHeader(http.StatusOK)
 	}))
-	if err := api.ready(t.Context()); !failure.Is(err, failure.Transient) {
+	if err := Classify(api.Core.RESTClient().Get().AbsPath("/readyz").Do(t.Context()).Error()); !failure.Is(err, failure.Transient) {
 		t.Errorf("got %v", err)
+	}
+	if end := kubefake.Converge(t, Connector(func() (*Client, error) { return api, nil }).Check(ServerReady)); !strings.HasPrefix(end, "the API server (") {
+		t.Errorf("the wait for the API server ends with %q", end)
 	}
 }
 

@@ -9,13 +9,13 @@ import (
 
 // DeprecatedAPI is a deprecated API that some client has called.
 type DeprecatedAPI struct {
-	// Name is such as "storage.k8s.io/v1beta1 volumeattributesclasses".
+	// Name is, for example, "storage.k8s.io/v1beta1 volumeattributesclasses".
 	Name string
 	// RemovedIn is the release that no longer serves it, such as 1.37. It is empty if none is planned.
 	RemovedIn string
 }
 
-// DeprecatedAPIs lists those that this API server has been asked for since it started.
+// DeprecatedAPIs lists the deprecated APIs that clients have called on this API server since it started.
 func (a *Client) DeprecatedAPIs(ctx context.Context) ([]DeprecatedAPI, error) {
 	metrics, err := a.Core.RESTClient().Get().AbsPath("/metrics").SetHeader("Accept", "text/plain").DoRaw(ctx)
 	if err != nil {

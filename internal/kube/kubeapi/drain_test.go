@@ -55,7 +55,7 @@ func TestSomeoneElsesCordonStays(t *testing.T) {
 	s.Expect(engine.Sequence(s.drain(false), s.uncordon), "")
 }
 
-func TestABudgetHoldsADrainUnlessItIsForced(t *testing.T) {
+func TestAPDBHoldsADrainUnlessItIsForced(t *testing.T) {
 	s := newStore(t, map[string]string{kubefake.NodePath: kubefake.Node("True", "")})
 	s.addPod("web-1", kubefake.OwnedByReplicaSet, "")
 	s.addPod("web-2", kubefake.OwnedByReplicaSet, "")
@@ -73,7 +73,7 @@ func TestABudgetHoldsADrainUnlessItIsForced(t *testing.T) {
 	s.Expect(s.drain(true), "", "DELETE web-2")
 }
 
-func TestBudgetsThatOverlapAreNamedAsTheReason(t *testing.T) {
+func TestPDBsThatOverlapAreNamedAsTheReason(t *testing.T) {
 	s := newStore(t, map[string]string{kubefake.NodePath: kubefake.Node("True", "")})
 	s.addPod("web", kubefake.OwnedByReplicaSet, "")
 	s.RefuseEviction = func(string, bool) *apierrors.StatusError {

@@ -11,24 +11,23 @@ import (
 	"example.com/kcl/internal/pki"
 )
 
-// AdminRequest describes the certificate in the user's kubeconfig. Its rights
-// come from a role binding, so they can be taken away.
+// AdminRequest describes the certificate in the user's kubeconfig. Its permissions come from a role binding, so they can be revoked.
 func AdminRequest() pki.Request {
 	return pki.Request{Name: "kcl-admin", Groups: []string{"kubeadm:cluster-admins"}, Client: true}
 }
 
-// Kubeconfig is the user's way in.
+// Kubeconfig describes the user's kubeconfig for one cluster.
 type Kubeconfig struct {
 	// Name is that of the context, the cluster and the user.
 	Name   string
 	Server netip.Addr
-	// Others are further ways in, by what their contexts add to the name.
+	// Others holds further API addresses, each by the suffix of its context's name.
 	Others map[string]netip.Addr
 	CA     string
 	Client pki.Pair
 }
 
-// Config returns the entries.
+// Config returns the cluster, user and context entries.
 func (k Kubeconfig) Config() *clientapi.Config {
 	config := clientapi.NewConfig()
 	add := func(name string, server netip.Addr) {
@@ -37,7 +36,7 @@ func (k Kubeconfig) Config() *clientapi.Config {
 	}
 	add(k.Name, k.Server)
 	for suffix, server := range k.Others {
-		// No cluster's name has a dot, so these are no other cluster's.
+		// No cluster's name has a dot, so these names cannot collide with another cluster's.
 		add(k.Name+"."+suffix, server)
 	}
 	config.AuthInfos[k.Name] = &clientapi.AuthInfo{ClientCertificateData: []byte(k.Client.Cert), ClientKeyData: []byte(k.Client.Key)}

@@ -17,7 +17,7 @@ import (
 type NodeData struct {
 	// Volumes are the claimed PersistentVolumes whose data is on the node's own disk.
 	Volumes []LocalVolume
-	// HostPaths go with the node's disk, and EmptyDirs with the eviction of their pods. Each has the form "path (pod namespace/name)".
+	// HostPaths are lost with the node's disk, and EmptyDirs when their pods are evicted. Each has the form "path (pod namespace/name)".
 	HostPaths, EmptyDirs []string
 	// BlockingPDBs are the PodDisruptionBudgets that now allow no eviction of a pod on the node.
 	BlockingPDBs []string
@@ -26,7 +26,7 @@ type NodeData struct {
 // LocalVolume is a PersistentVolume, and its claim as namespace/name.
 type LocalVolume struct{ Name, Claim string }
 
-// NodeData looks at the named node. Its volumes outlive its Node object.
+// NodeData finds the data on the named node. It works without a Node object too, because volumes outlive that.
 func (a *Client) NodeData(ctx context.Context, name string) (data NodeData, err error) {
 	n, err := a.Node(ctx, name)
 	if err != nil {
@@ -56,7 +56,7 @@ func (a *Client) NodeData(ctx context.Context, name string) (data NodeData, err 
 		data.addPodVolumes(pod)
 	}
 	for _, pdb := range pdbs.Items {
-		// A drain passes over kcl's own PDB where that could never allow an eviction.
+		// A drain bypasses kcl's own PDB if that could never allow an eviction.
 		if pdb.Labels[addons.Label] != string(addons.CoreDNSPDB) && pdb.Status.DisruptionsAllowed == 0 && slices.ContainsFunc(pods.toEvict, func(pod corev1.Pod) bool { return covers(pdb, pod) }) {
 			data.BlockingPDBs = append(data.BlockingPDBs, pdb.Namespace+"/"+pdb.Name)
 		}

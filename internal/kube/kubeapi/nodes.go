@@ -32,7 +32,7 @@ type NodeStatus struct {
 	// Reason says why the node is not ready.
 	Reason  string
 	Version string
-	// BootID is that of the boot in which the node last reported.
+	// BootID identifies the boot in which the node last reported.
 	BootID string
 }
 
@@ -60,7 +60,7 @@ func (a *Client) Nodes(ctx context.Context) (map[string]NodeStatus, error) {
 	return nodes, nil
 }
 
-// PatchNode changes a Node only if it is still as it was read.
+// PatchNode returns a change that patches a Node, but only if the Node is still as it was read.
 func (a *Client) PatchNode(n *corev1.Node, metadata, nodeSpec object) func(context.Context) error {
 	return func(ctx context.Context) error {
 		metadata["resourceVersion"] = n.ResourceVersion
@@ -79,7 +79,7 @@ func (a *Client) DeleteNode(n *corev1.Node) func(context.Context) error {
 	}
 }
 
-// NodeRemoved is a check that the cluster has no Node of that name.
+// NodeRemoved checks that the cluster has no Node of that name.
 func (a *Client) NodeRemoved(ctx context.Context, name string) (engine.Verdict, error) {
 	n, err := a.Node(ctx, name)
 	switch {
@@ -91,7 +91,7 @@ func (a *Client) NodeRemoved(ctx context.Context, name string) (engine.Verdict, 
 	return engine.Change("remove the Node "+name, a.DeleteNode(n)), nil
 }
 
-// NodesPruned checks that there is no Node that unwanted is true of.
+// NodesPruned checks that the cluster has no Node for whose name unwanted returns true.
 func (a *Client) NodesPruned(ctx context.Context, unwanted func(name string) bool) (engine.Verdict, error) {
 	nodes, err := a.Nodes(ctx)
 	var names []string

@@ -3,51 +3,61 @@ package kubeapi
 import (
 	"cmp"
 	"context"
+	"crypto/sha256"
 	"encoding/json"
+	"fmt"
+	"slices"
+	"strings"
 	"sync"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/dynamic"
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/restmapper"
 
 	"example.com/kcl/internal/addons"
+	"example.com/kcl/internal/engine"
+	"example.com/kcl/internal/failure"
+	"example.com/kcl/internal/redact"
 )
 
-// Resource names a built-in resource in kubectl's form, RESOURCE.VERSION.GROUP. Its objects are found without API discovery.
-type Resource string
+// Kind names a built-in kind in kubectl's form, KIND.VERSION.GROUP. Its objects are found without API discovery.
+type Kind string
 
-// These are the resources whose objects kcl knows by name.
+// These are the kinds whose objects kcl knows by name.
 const (
-	ConfigMaps          Resource = "configmaps.v1."
-	Secrets             Resource = "secrets.v1."
-	Services            Resource = "services.v1."
-	ServiceAccounts     Resource = "serviceaccounts.v1."
-	DaemonSets          Resource = "daemonsets.v1.apps"
-	Deployments         Resource = "deployments.v1.apps"
-	NetworkPolicies     Resource = "networkpolicies.v1.networking.k8s.io"
-	RoleBindings        Resource = "rolebindings.v1.rbac.authorization.k8s.io"
-	ClusterRoleBindings Resource = "clusterrolebindings.v1.rbac.authorization.k8s.io"
-	APIServices         Resource = "apiservices.v1.apiregistration.k8s.io"
+	ConfigMap          Kind = "ConfigMap.v1."
+	Secret             Kind = "Secret.v1."
+	Service            Kind = "Service.v1."
+	ServiceAccount     Kind = "ServiceAccount.v1."
+	DaemonSet          Kind = "DaemonSet.v1.apps"
+	Deployment         Kind = "Deployment.v1.apps"
+	NetworkPolicy      Kind = "NetworkPolicy.v1.networking.k8s.io"
+	RoleBinding        Kind = "RoleBinding.v1.rbac.authorization.k8s.io"
+	ClusterRoleBinding Kind = "ClusterRoleBinding.v1.rbac.authorization.k8s.io"
+	APIService         Kind = "APIService.v1.apiregistration.k8s.io"
 )
 
 // Ref identifies one object.
 type Ref struct {
-	resource        schema.GroupVersionResource
-	namespace, name string
+	Kind, Namespace, Name string
+	resource              schema.GroupVersionResource
 }
 
-// Ref identifies an object of the resource. The namespace is empty for a cluster-scoped resource.
-func (r Resource) Ref(namespace, name string) Ref {
-	resource, _ := schema.ParseResourceArg(string(r))
-	return Ref{*resource, namespace, name}
+// Ref identifies an object of the kind. The namespace is empty for a cluster-scoped kind.
+func (k Kind) Ref(namespace, name string) Ref {
+	kind, _ := schema.ParseKindArg(string(k))
+	resource, _ := meta.UnsafeGuessKindToResource(*kind) // The guess is right for each of the constants.
+	return Ref{kind.Kind, namespace, name, resource}
 }
 
-// InSystem identifies an object of the resource in kube-system.
-func (r Resource) InSystem(name string) Ref { return r.Ref(metav1.NamespaceSystem, name) }
+// InSystem identifies an object of the kind in kube-system.
+func (k Kind) InSystem(name string) Ref { return k.Ref(metav1.NamespaceSystem, name) }
 
 // Objects reads and writes objects of any kind, through client-go's dynamic client.
 type Objects struct {
@@ -58,7 +68,7 @@ type Objects struct {
 }
 
 func (c *Objects) resource(ref Ref) dynamic.ResourceInterface {
-	return c.dynamic.Resource(ref.resource).Namespace(ref.namespace)
+	return c.dynamic.Resource(ref.resource).Namespace(ref.Namespace)
 }
 
 // Locate finds the resource of a manifest's object. served is false if the API server does not know the object's kind.
@@ -76,9 +86,9 @@ func (c *Objects) Locate(ctx context.Context, o *addons.Object) (_ Ref, served b
 			return Ref{}, false, Classify(err)
 		}
 	}
-	ref := Ref{resource: mapping.Resource, name: o.GetName()}
+	ref := Ref{resource: mapping.Resource, Kind: kind.Kind, Name: o.GetName()}
 	if mapping.Scope.Name() == meta.RESTScopeNameNamespace {
-		ref.namespace = cmp.Or(o.GetNamespace(), metav1.NamespaceDefault)
+		ref.Namespace = cmp.Or(o.GetNamespace(), metav1.NamespaceDefault)
 	}
 	return ref, true, nil
 }
@@ -104,7 +114,7 @@ func (c *Objects) discover(ctx context.Context, kind schema.GroupVersionKind) (*
 
 // Get decodes an object's JSON into a value, and reports whether the object exists.
 func (c *Objects) Get(ctx context.Context, ref Ref, into any) (bool, error) {
-	live, err := c.resource(ref).Get(ctx, ref.name, metav1.GetOptions{})
+	live, err := c.resource(ref).Get(ctx, ref.Name, metav1.GetOptions{})
 	if apierrors.IsNotFound(err) {
 		return false, nil
 	} else if err != nil {
@@ -135,5 +145,101 @@ func (c *Objects) ListSiblings(ctx context.Context, ref Ref) ([]addons.Object, e
 
 // Delete deletes an object. It is no error if the object is already gone.
 func (c *Objects) Delete(ctx context.Context, ref Ref, options metav1.DeleteOptions) error {
-	return ClassifyWrite(c.resource(ref).Delete(ctx, ref.name, options))
+	return ClassifyWrite(c.resource(ref).Delete(ctx, ref.Name, options))
+}
+
+// FieldManager is a field manager of server-side apply. There are two, so that a user's manifest can
+// add fields to one of kcl's objects without either undoing the other.
+type FieldManager string
+
+// KclManager applies kcl's own objects, and ManifestManager those of addons.manifests.
+const (
+	KclManager      FieldManager = "kcl"
+	ManifestManager FieldManager = "kcl-manifests"
+)
+
+// Annotation is the key of the annotation that holds the digest of what the manager last applied.
+func (m FieldManager) Annotation() string { return string(m) + "/digest" }
+
+// Digest is the SHA-256 of a value's JSON.
+func Digest(value any) string {
+	data, _ := json.Marshal(value) // It was read from JSON, or is text.
+	return fmt.Sprintf("%x", sha256.Sum256(data))
+}
+
+// Applied checks that the manager has applied the object as it is now.
+func (c *Objects) Applied(ctx context.Context, m FieldManager, o *addons.Object) (engine.Verdict, error) {
+	ref, served, err := c.Locate(ctx, o)
+	if err != nil || !served {
+		return engine.Wait("the API server to know the kind %s of %s, whose CRD must come before it", o.GetKind(), o.GetAPIVersion()), err
+	}
+	var live metav1.PartialObjectMetadata
+	found, err := c.Get(ctx, ref, &live)
+	wanted, last := Digest(o.Object), live.Annotations[m.Annotation()]
+	if err != nil || last == wanted {
+		return engine.Done(""), err
+	}
+	return engine.Change("apply "+addons.Name(o), func(ctx context.Context) error {
+		// Force is used only to take over an object that kcl has not applied before, so it never undoes a later edit.
+		return c.Apply(ctx, m, ref, o, wanted, found && last == "")
+	}), nil
+}
+
+// Apply writes an object with server-side apply, and records the digest in the manager's annotation.
+func (c *Objects) Apply(ctx context.Context, m FieldManager, ref Ref, o *addons.Object, digest string, force bool) error {
+	annotated := o.DeepCopy()
+	annotations, _, _ := unstructured.NestedNullCoercingStringMap(annotated.Object, "metadata", "annotations") // Parse has checked them.
+	if annotations == nil {
+		annotations = map[string]string{}
+	}
+	annotations[m.Annotation()] = digest
+	annotated.SetAnnotations(annotations)
+	body, err := annotated.MarshalJSON()
+	if err != nil {
+		return err
+	}
+	// The dynamic client's own Apply cannot ask for strict field validation.
+	options := metav1.PatchOptions{FieldManager: string(m), FieldValidation: metav1.FieldValidationStrict, Force: &force}
+	_, err = c.resource(ref).Patch(ctx, ref.Name, types.ApplyYAMLPatchType, body, options)
+	switch {
+	case err == nil:
+		return nil
+	case apierrors.HasStatusCause(err, metav1.CauseTypeFieldManagerConflict):
+		return failure.New(failure.Failed, "it was edited in the cluster, and kcl does not undo that: %w", err).
+			WithFix("To let kcl overwrite the edit, run `kubectl annotate -n %s %s %s %s-`, then the same command again.",
+				cmp.Or(o.GetNamespace(), metav1.NamespaceDefault), strings.ToLower(o.GetKind()), o.GetName(), m.Annotation())
+	case apierrors.IsConflict(err):
+		return failure.New(failure.Transient, "%w", err)
+	case m == ManifestManager || o.GetKind() == "Secret":
+		return withoutValues(err, o)
+	}
+	return Classify(err)
+}
+
+// withoutValues redacts an object's values from the API server's error, which may quote any of them.
+func withoutValues(err error, o *addons.Object) error {
+	class := failure.Describe(Classify(err)).Class
+	// The API server reports an object that violates its schema as an internal error, which would count as transient.
+	if strings.Contains(err.Error(), "failed to create typed patch object") {
+		class = failure.Failed
+	}
+	public := []string{o.GetAPIVersion(), o.GetKind(), o.GetName(), o.GetNamespace()}
+	values := slices.DeleteFunc(scalars(o.Object), func(value string) bool { return slices.Contains(public, value) })
+	return failure.New(class, "%s", redact.New(values...).Known(err.Error()))
+}
+
+func scalars(value any) (texts []string) {
+	switch value := value.(type) {
+	case map[string]any:
+		for _, child := range value {
+			texts = append(texts, scalars(child)...)
+		}
+	case []any:
+		for _, child := range value {
+			texts = append(texts, scalars(child)...)
+		}
+	case string, int64, float64:
+		texts = []string{fmt.Sprint(value)}
+	}
+	return texts
 }

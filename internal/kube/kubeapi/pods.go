@@ -53,7 +53,7 @@ func PodWaitReason(pod corev1.Pod) string {
 	return fmt.Sprintf("pod %s to be ready (%s)", pod.Name, why)
 }
 
-// Evict returns why the pod has to stay for now, or "" if it does not.
+// Evict evicts a pod. It returns the reason if the eviction is refused for now, and "" otherwise.
 func (a *Client) Evict(ctx context.Context, pod corev1.Pod, dryRun ...string) (string, error) {
 	options := metav1.NewPreconditionDeleteOptions(string(pod.UID))
 	options.DryRun = dryRun
@@ -71,7 +71,7 @@ func (a *Client) Evict(ctx context.Context, pod corev1.Pod, dryRun ...string) (s
 	case err == nil || apierrors.IsNotFound(err):
 		return "", nil
 	case !errors.As(err, &refusal):
-	// These are a webhook, a namespace that is being deleted, a namesake of the pod, and budgets that overlap.
+	// These come from a webhook, a namespace that is being deleted, a new pod of the same name, and PDBs that overlap.
 	case apierrors.IsTooManyRequests(err), apierrors.IsForbidden(err), apierrors.IsConflict(err), strings.Contains(err.Error(), "PodDisruptionBudget"):
 		return cmp.Or(refusal.Error(), "the API server refuses"), nil
 	}
@@ -84,4 +84,11 @@ func podNames(pods []corev1.Pod) string {
 		names[i] = pod.Namespace + "/" + pod.Name
 	}
 	return NameSome("pod", names)
+}
+
+// DeletePod returns a change that deletes this very pod, whatever its PDB allows.
+func (a *Client) DeletePod(pod corev1.Pod) func(context.Context) error {
+	return func(ctx context.Context) error {
+		return ClassifyWrite(a.Core.Pods(pod.Namespace).Delete(ctx, pod.Name, *metav1.NewPreconditionDeleteOptions(string(pod.UID))))
+	}
 }

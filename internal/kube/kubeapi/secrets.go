@@ -14,7 +14,7 @@ import (
 
 const rewritesAtOnce = 8
 
-// RewriteSecrets has the API server store each Secret again, with its active key. One that fails does not keep the others from it.
+// RewriteSecrets has the API server store each Secret again, with its active key. It tries all of them even if one fails.
 func (a *Client) RewriteSecrets(ctx context.Context, secrets []string) error {
 	var group errgroup.Group
 	group.SetLimit(rewritesAtOnce)
@@ -24,7 +24,7 @@ func (a *Client) RewriteSecrets(ctx context.Context, secrets []string) error {
 	return group.Wait()
 }
 
-// rewriteSecret sends back the very bytes that it got, so that fields which this client does not know survive.
+// rewriteSecret sends back exactly the bytes that it read, so that fields which this client does not know survive.
 func (a *Client) rewriteSecret(ctx context.Context, secret string) error {
 	namespace, name, _ := strings.Cut(secret, "/")
 	call := func(verb string, body []byte) ([]byte, error) {
@@ -37,7 +37,7 @@ func (a *Client) rewriteSecret(ctx context.Context, secret string) error {
 	if err == nil {
 		_, err = call(http.MethodPut, body)
 	}
-	// Whoever has changed or deleted it meanwhile has done the work.
+	// A Secret that was changed or deleted meanwhile is no longer stored with the old key.
 	if err == nil || apierrors.IsConflict(err) || apierrors.IsNotFound(err) {
 		return nil
 	}

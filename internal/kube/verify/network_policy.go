@@ -22,7 +22,7 @@ func (v Builder) testPodsAllowed(ctx context.Context, api *kubeapi.Client) (engi
 	return hasTestPolicy(ctx, api.Networking, allowingPolicy())
 }
 
-// denial repeats the request that the Service probe has seen answered, under a policy that denies it.
+// denial repeats the request that succeeded in the Service probe, now under a NetworkPolicy that denies it.
 func (v Builder) denial(pods engine.Out[testPods]) *engine.Step {
 	step := v.probe(pods, "network-policy", "NetworkPolicy", "a connection that a NetworkPolicy denies to fail",
 		"See `kubectl -n kube-system logs -l "+addons.NetworkPolicy.Selector()+"`.",
@@ -43,7 +43,7 @@ func (v Builder) denial(pods engine.Out[testPods]) *engine.Step {
 	return step
 }
 
-// policyAllowingTestPods names a policy of the user's that allows any of the test pods' traffic, or returns "".
+// policyAllowingTestPods names a user's NetworkPolicy that allows any of the test pods' traffic, or returns "".
 func policyAllowingTestPods(ctx context.Context, client networkingclient.NetworkPoliciesGetter) (string, error) {
 	list, err := client.NetworkPolicies(metav1.NamespaceSystem).List(ctx, metav1.ListOptions{})
 	if err != nil {

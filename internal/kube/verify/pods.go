@@ -30,7 +30,7 @@ type testPods struct {
 	serviceIP string
 }
 
-// peer is the address at which a pod reaches the next one. A single pod's own address would never leave it, so it uses the Service.
+// peer is the address at which a pod reaches the next one. A single pod uses the Service, since traffic to its own address never leaves it.
 func (t *testPods) peer(i int) string {
 	if len(t.pods) == 1 {
 		return t.serviceIP
@@ -116,8 +116,7 @@ func (t *testPods) findPods(ctx context.Context, api *kubeapi.Client, machines [
 	return engine.Done(fmt.Sprintf("on %d nodes", len(machines))), nil
 }
 
-// cleanUp records the proof first, so that an interrupted clean-up is finished
-// by the next run without testing again.
+// cleanUp records the result first, so that the next run finishes an interrupted clean-up without testing again.
 func (v Builder) cleanUp(ctx context.Context, api *kubeapi.Client) (engine.Verdict, error) {
 	if !v.Record.Passed() {
 		return engine.Change("record that the cluster passed", func(context.Context) error { return v.Record.MarkPassed() }), nil
@@ -127,13 +126,10 @@ func (v Builder) cleanUp(ctx context.Context, api *kubeapi.Client) (engine.Verdi
 
 // TestPodsRemoved checks that the pods, the Service and the NetworkPolicy of the verify phase are gone.
 func TestPodsRemoved(ctx context.Context, api *kubeapi.Client) (engine.Verdict, error) {
-	for _, made := range []struct {
-		kind     string
-		resource kubeapi.Resource
-	}{{"service", kubeapi.Services}, {"daemonset", kubeapi.DaemonSets}, {"NetworkPolicy", kubeapi.NetworkPolicies}} {
-		ref := made.resource.InSystem(verifyName)
+	for _, kind := range []kubeapi.Kind{kubeapi.Service, kubeapi.DaemonSet, kubeapi.NetworkPolicy} {
+		ref := kind.InSystem(verifyName)
 		if left, err := api.Objects.Exist(ctx, ref); err != nil || left {
-			return engine.Change("remove the test "+made.kind, func(ctx context.Context) error {
+			return engine.Change("remove the test "+ref.Kind, func(ctx context.Context) error {
 				return api.Objects.Delete(ctx, ref, metav1.DeleteOptions{})
 			}), err
 		}

@@ -53,7 +53,7 @@ type Builder struct {
 	Record        Record
 }
 
-// Build adds the steps of the verify phase. They start no pod while the proof holds.
+// Build adds the steps of the verify phase. They start no pod if the cluster has already passed.
 func (v Builder) Build(after ...*engine.Step) {
 	outside := v.Graph.Add(engine.Step{
 		ID: "verify/api", Title: "API from this machine", Phase: kube.PhaseVerify, Timeout: time.Minute,
@@ -91,8 +91,7 @@ func (v Builder) step(name, title string, check engine.Check) *engine.Step {
 	return v.Graph.Add(engine.Step{ID: "verify/" + name, Title: title, Phase: kube.PhaseVerify, Check: check})
 }
 
-// probe runs the verify script in each pod until it has passed in all. With no
-// arguments for it, the step is skipped.
+// probe runs the verify script in each pod until it has passed in all. If args returns nil, the step is skipped.
 func (v Builder) probe(pods engine.Out[testPods], name, title, awaited, fix string, args func(testPods, int) []string) *engine.Step {
 	step := v.step(name, title, nil)
 	step.Timeout, step.Fix = probeTimeout+time.Duration(len(v.Machines)/probesAtOnce)*2*time.Second, fix

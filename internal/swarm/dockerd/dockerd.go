@@ -3,6 +3,7 @@ package dockerd
 
 import (
 	_ "embed"
+	"encoding/binary"
 	"fmt"
 	"net/netip"
 	"strings"
@@ -38,11 +39,11 @@ const (
 	// Unit runs dockerd.
 	Unit = "docker.service"
 
-	// APIPort serves Docker's API with mutual TLS: on managers to all, and on workers to loopback.
+	// APIPort serves Docker's API with mutual TLS. Managers listen on all addresses, and workers only on loopback.
 	APIPort = 2376
 	// ManagerPort is where nodes reach the managers.
 	ManagerPort = 2377
-	// GossipPort is where nodes tell each other of their containers, over TCP and UDP.
+	// GossipPort is where nodes exchange information about their containers, over TCP and UDP.
 	GossipPort = 7946
 	// OverlayPort is the UDP port that carries overlay networks.
 	OverlayPort = 4789
@@ -63,14 +64,13 @@ const (
 // Services lists the units that Swarm needs on every node, in the order in which they start.
 func Services() []string { return []string{containerdUnit, Unit} }
 
-// Host is Docker on one node.
+// Host is a Swarm node with its address.
 type Host struct {
 	spec.Node
 	Address netip.Addr
 }
 
-// ServerRequest describes the certificate of the node's API. A manager's
-// is also good for the cluster's address, once there is one.
+// ServerRequest describes the certificate of the node's API. A manager's is also valid for the cluster's endpoints, once they exist.
 func (h Host) ServerRequest(endpoints ...string) pki.Request {
 	hosts := []string{h.Address.String(), Loopback}
 	if h.ControlPlane {
@@ -79,8 +79,7 @@ func (h Host) ServerRequest(endpoints ...string) pki.Request {
 	return pki.Request{Name: h.Server, Hosts: hosts}
 }
 
-// Bootstrap returns Docker's files and units. ca is the certificate of the
-// authority whose clients may use the API.
+// Bootstrap returns Docker's files and units. ca is the CA certificate whose clients may use the API.
 func (h Host) Bootstrap(cluster *spec.Cluster, ca string, server pki.Pair) bootstrap.Config {
 	env := bootstrap.Env("/etc/kcl/docker.env", map[string]string{
 		"KCL_ADDRESS":        h.Address.String(),
@@ -129,4 +128,15 @@ func (h Host) options(cluster *spec.Cluster) []string {
 		"--tlsverify", "--tlscacert=" + pkiDir + "ca.crt", "--tlscert=" + ServerCertFile, "--tlskey=" + pkiDir + "server.key",
 		fmt.Sprintf("--default-address-pool=base=%s,size=%d", bridges, NetworkBits),
 	}, mirrorOptions(cluster.Mirrors.Registry)...)
+}
+
+// NetworkBits is the prefix length of each network that Docker allocates from a pool.
+const NetworkBits = 24
+
+// AddressPools splits the service CIDR in two. That CIDR overlaps neither the nodes' subnet nor flannel's
+// network, whereas Docker's default pools begin with kcl's default subnet.
+func AddressPools(services netip.Prefix) (overlays, bridges netip.Prefix) {
+	bits, upper := services.Bits()+1, services.Addr().As4()
+	binary.BigEndian.PutUint32(upper[:], binary.BigEndian.Uint32(upper[:])|1<<(32-bits))
+	return netip.PrefixFrom(services.Addr(), bits), netip.PrefixFrom(netip.AddrFrom4(upper), bits)
 }

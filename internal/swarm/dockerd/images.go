@@ -12,8 +12,7 @@ import (
 // Images lists what the nodes of a cluster pull.
 func Images(cluster *spec.Cluster) []string { return []string{cluster.Components.Verify.Image} }
 
-// mirrorHost is the mirror as an image's name has it. Without a dot or a port,
-// Docker would read a host as a user of Docker Hub.
+// mirrorHost returns the mirror's host as an image name needs it. Without a dot or a port, Docker would read it as a Docker Hub user.
 func mirrorHost(mirror string) string {
 	address, err := url.Parse(mirror)
 	switch {
@@ -36,8 +35,7 @@ func mirrorOptions(mirror string) []string {
 	return options
 }
 
-// MirroredImage names an image at the mirror, since dockerd turns to a mirror only
-// for Docker Hub, and goes past it when it fails.
+// MirroredImage returns an image's name at the mirror. dockerd itself uses a mirror only for Docker Hub, and falls back to Docker Hub if it fails.
 func MirroredImage(image, mirror string) string {
 	if mirror == "" {
 		return image

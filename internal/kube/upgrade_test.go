@@ -35,7 +35,7 @@ func TestKubeletClientIsBoundOnce(t *testing.T) {
 		if w.Header().Set("Content-Type", "application/json"); created.Load() == 0 {
 			w.WriteHeader(http.StatusNotFound)
 		}
-		_, _ = io.WriteString(w, "{}")
+		_, _ = io.WriteString(w, `{"kind": "ClusterRoleBinding", "apiVersion": "rbac.authorization.k8s.io/v1"}`)
 	}))
 	for range 2 {
 		if end := kubefake.Converge(t, KubeletClientBound(Machine{API: func() (*kubeapi.Client, error) { return api, nil }})); end != "" || created.Load() != 1 {
