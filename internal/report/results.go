@@ -9,9 +9,9 @@ import (
 	"strings"
 	"time"
 
+	"example.com/kcl/internal/node"
 	"example.com/kcl/internal/observe"
 	"example.com/kcl/internal/status"
-	"example.com/kcl/internal/tails"
 )
 
 // List writes a table of clusters.
@@ -81,7 +81,7 @@ func certificates(w io.Writer, byExpiry []observe.Certificate) {
 }
 
 // LogEntry writes a journal entry much as journalctl does.
-func LogEntry(w io.Writer, e tails.LogEntry) error {
+func LogEntry(w io.Writer, e node.Entry) error {
 	lead := e.Node + " " + e.Source + ": "
 	if !e.Time.IsZero() {
 		lead = e.Time.Local().Format(time.Stamp) + " " + lead

@@ -9,7 +9,7 @@ import (
 
 	uv "github.com/charmbracelet/ultraviolet"
 
-	"example.com/kcl/internal/tails"
+	"example.com/kcl/internal/node"
 )
 
 func liveHeap() float64 {
@@ -32,7 +32,7 @@ func BenchmarkFrame(b *testing.B) {
 			frame := func() time.Duration {
 				for range perFrame {
 					sent++
-					s.inbox.line(tails.LogEntry{
+					s.inbox.line(node.Entry{
 						Node: names[sent%nodes].Name, Source: "kubelet", Priority: 6,
 						Message: fmt.Sprintf(`I0102 10:00:00.000000 1 reconciler.go:251] "Volume is attached" pod="kube-system/coredns-%d" node=%d`, sent, sent%nodes),
 					})

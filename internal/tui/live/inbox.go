@@ -3,7 +3,7 @@ package live
 import (
 	"sync"
 
-	"example.com/kcl/internal/tails"
+	"example.com/kcl/internal/node"
 )
 
 // maxWaiting bounds the lines between two frames. More are dropped, and counted.
@@ -13,7 +13,7 @@ const maxWaiting = 10_000
 type inbox struct {
 	mu      sync.Mutex
 	updates []func()
-	lines   []tails.LogEntry
+	lines   []node.Entry
 	dropped int
 }
 
@@ -24,7 +24,7 @@ func (in *inbox) post(update func()) {
 	in.updates = append(in.updates, update)
 }
 
-func (in *inbox) line(entry tails.LogEntry) {
+func (in *inbox) line(entry node.Entry) {
 	in.mu.Lock()
 	defer in.mu.Unlock()
 	if len(in.lines) == maxWaiting {
@@ -38,7 +38,7 @@ func (in *inbox) line(entry tails.LogEntry) {
 func (in *inbox) deliver(j *journal) {
 	in.mu.Lock()
 	updates, lines, dropped := in.updates, in.lines, in.dropped
-	in.updates, in.lines, in.dropped = nil, make([]tails.LogEntry, 0, len(lines)), 0
+	in.updates, in.lines, in.dropped = nil, make([]node.Entry, 0, len(lines)), 0
 	in.mu.Unlock()
 
 	for _, update := range updates {

@@ -10,6 +10,7 @@ import (
 	"github.com/charmbracelet/x/ansi"
 
 	"example.com/kcl/internal/failure"
+	"example.com/kcl/internal/node"
 	"example.com/kcl/internal/report"
 	"example.com/kcl/internal/tails"
 	"example.com/kcl/internal/tui/look"
@@ -67,17 +68,17 @@ func (j *journal) start() {
 	}
 }
 
-func (j *journal) follow(ctx context.Context, node string) {
+func (j *journal) follow(ctx context.Context, name string) {
 	err := failure.Guarded(func() error {
-		j.source.Follow(ctx, node, j.inbox.line)
+		j.source.Follow(ctx, name, j.inbox.line)
 		return nil
 	})()
 	if err != nil {
-		j.inbox.line(tails.LogEntry{Node: node, Time: time.Now(), Source: "kcl", Message: err.Error()})
+		j.inbox.line(node.Entry{Node: name, Time: time.Now(), Source: "kcl", Message: err.Error()})
 	}
 }
 
-func (j *journal) add(entry tails.LogEntry) {
+func (j *journal) add(entry node.Entry) {
 	if i, known := j.index[entry.Node]; known {
 		l := newLine(entry)
 		j.merged.add(l)

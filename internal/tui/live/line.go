@@ -5,7 +5,7 @@ import (
 	"strings"
 	"time"
 
-	"example.com/kcl/internal/tails"
+	"example.com/kcl/internal/node"
 )
 
 // maxMessage is more than any screen shows, and bounds the memory of a line.
@@ -26,7 +26,7 @@ type line struct {
 	level                       level
 }
 
-func newLine(e tails.LogEntry) line {
+func newLine(e node.Entry) line {
 	message := e.Message
 	if len(message) > maxMessage {
 		message = strings.Clone(message[:maxMessage])

@@ -16,6 +16,7 @@ import (
 
 	"example.com/kcl/internal/engine"
 	"example.com/kcl/internal/failure"
+	"example.com/kcl/internal/node"
 	"example.com/kcl/internal/report"
 	"example.com/kcl/internal/status"
 	"example.com/kcl/internal/tails"
@@ -35,7 +36,7 @@ type Terminal struct {
 type Journals interface {
 	Nodes() []tails.NodeInfo
 	// Follow returns when ctx ends.
-	Follow(ctx context.Context, node string, line func(tails.LogEntry))
+	Follow(ctx context.Context, nodeName string, line func(node.Entry))
 }
 
 // Work is a run to show.

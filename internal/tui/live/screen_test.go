@@ -14,6 +14,7 @@ import (
 
 	"example.com/kcl/internal/engine"
 	"example.com/kcl/internal/health"
+	"example.com/kcl/internal/node"
 	"example.com/kcl/internal/observe"
 	"example.com/kcl/internal/status"
 	"example.com/kcl/internal/tails"
@@ -32,7 +33,7 @@ func (q quietNodes) Nodes() (nodes []tails.NodeInfo) {
 	return nodes
 }
 
-func (quietNodes) Follow(context.Context, string, func(tails.LogEntry)) {}
+func (quietNodes) Follow(context.Context, string, func(node.Entry)) {}
 
 // midRun is a create that has its servers, and is at work on the nodes.
 func midRun(nodes quietNodes, width, height int) (*screen, *runBoard) {
@@ -67,7 +68,7 @@ func withLines(s *screen) *screen {
 		"flanneld I0102 10:00:00.0 1 main.go:1] Wrote subnet file", "motd " + strings.Repeat("集群🚀", 60),
 	} {
 		source, message, _ := strings.Cut(text, " ")
-		s.inbox.line(tails.LogEntry{Node: fmt.Sprint("node-", i%3), Time: at(i), Unit: source + ".service", Source: source, Priority: 6, Message: message})
+		s.inbox.line(node.Entry{Node: fmt.Sprint("node-", i%3), Time: at(i), Unit: source + ".service", Source: source, Priority: 6, Message: message})
 	}
 	s.Update(tick(at(17)))
 	return s
@@ -195,7 +196,7 @@ func TestKeysChooseLines(t *testing.T) {
 
 func (s *screen) count(from, to int) *screen {
 	for i := from; i < to; i++ {
-		s.inbox.line(tails.LogEntry{Node: "node-1", Priority: 6, Message: fmt.Sprintf("<%d>", i)})
+		s.inbox.line(node.Entry{Node: "node-1", Priority: 6, Message: fmt.Sprintf("<%d>", i)})
 	}
 	s.Update(tick(at(20)))
 	return s
@@ -225,7 +226,7 @@ func TestEscapeSequencesAreShownAndNeverObeyed(t *testing.T) {
 	faulty, faults := unhealthyDashboard(200, 60)
 	faults.Conditions[0].Reason, faults.Conditions[0].Fix = evil, evil
 	for _, s := range []*screen{run, watch, faulty} {
-		s.inbox.line(tails.LogEntry{Node: "node-0", Source: evil, Message: evil})
+		s.inbox.line(node.Entry{Node: "node-0", Source: evil, Message: evil})
 		s.Update(tick(at(20)))
 		view := s.View().Content
 		if strings.ContainsAny(view, "\a\u009b\r") || strings.Contains(view, "\x1b[2J") || !strings.Contains(view, `\x1b]0;x\a`) || strings.Count(view, "\n") != 59 {
