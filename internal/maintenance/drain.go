@@ -3,6 +3,7 @@ package maintenance
 import (
 	"cmp"
 	"context"
+	"fmt"
 	"slices"
 	"sync"
 	"time"
@@ -13,7 +14,9 @@ import (
 	"example.com/kcl/internal/etcd"
 	"example.com/kcl/internal/failure"
 	"example.com/kcl/internal/inventory"
+	"example.com/kcl/internal/kube/kubeapi"
 	"example.com/kcl/internal/orchestrator"
+	"example.com/kcl/internal/parallel"
 	"example.com/kcl/internal/plan"
 	"example.com/kcl/internal/rollout"
 )
@@ -21,10 +24,75 @@ import (
 // downDrainTime is how long the pods of a node that is not Ready get to be evicted. It is then taken out of service regardless.
 const downDrainTime = 30 * time.Second
 
+// DrainPurpose says what follows a drain.
+type DrainPurpose int
+
+// The purposes of a drain.
+const (
+	ForUpdate DrainPurpose = iota
+	ForReboot
+	ForRemoval
+)
+
+// inService reports whether no operation has taken the node out of service. A reboot does not drain again a node that it has begun on.
+func (p DrainPurpose) inService(n inventory.Node) bool {
+	return n.Member.Stage == "" && (p != ForReboot || n.Member.BootID == "")
+}
+
+// Drain adds the steps after which the named nodes may go down, and returns the last of them. The builder must have those nodes.
+func (t *Task) Drain(b converge.Builder, purpose DrainPurpose, names []string, after ...*engine.Step) []*engine.Step {
+	// The builder leaves out the nodes that are down, and they count too.
+	all, _ := inventory.Nodes(t.Store) // The builder was made from the same state.
+	d := newDrain(inventory.Where(all, purpose.inService), names, t.Health.Down, t.Options.Force)
+	if len(d.nodes) == 0 {
+		return after
+	}
+	via := OtherControlPlaneNode(b.Clients, names)
+	healthy := func(id string, check engine.Check) *engine.Step {
+		if first := d.nodes[0]; first.RunsEtcd() && purpose != ForRemoval && t.Health.API != nil {
+			check = engine.Sequence(check, b.Clients.Etcd.CheckMember(first, (*etcd.Client).CanStop))
+		}
+		return b.Graph.Add(engine.Step{
+			ID: id, Title: "The other nodes are healthy", Check: check,
+			Fix: "kcl takes no further node out of service while one is down. See `kcl doctor` and `kcl repair`, then run the same command again.",
+		})
+	}
+	first := healthy("healthy", b.Clients.WithAdmin(via, d.mayBegin)).After(after...)
+	if len(all) == 1 {
+		// The pods of a cluster's only node have nowhere to go.
+		return []*engine.Step{first}
+	}
+	last := healthy("still-healthy", b.Clients.WithAdmin(via, d.mayEnd))
+	for _, n := range d.nodes {
+		step := b.NodeStep(n, "drain", "Drain", b.Clients.WithAdmin(via, d.drained(n))).After(first)
+		step.Timeout = cmp.Or(t.Options.DrainTimeout, rollout.DefaultDrainTimeout)
+		if _, wasDown := d.wasDown[n.Name]; wasDown {
+			// A short --drain-timeout must not fail the drain of a node that is down.
+			step.Timeout = max(step.Timeout, 2*downDrainTime)
+		}
+		step.Fix = "If a pod is named, give it somewhere to go or loosen its PodDisruptionBudget, or pass --force, which deletes it. Otherwise see `kcl doctor`. " +
+			"Then run the same command again. A node that was cordoned takes no new pods until then, or until the next `kcl repair`."
+		last.After(step)
+	}
+	return []*engine.Step{last}
+}
+
+// OtherControlPlaneNode returns the node whose API to use. It is none of the named ones, if there is a choice.
+func OtherControlPlaneNode(clients *connect.Clients, names []string) inventory.Node {
+	return append(inventory.Where(clients.ControlPlane(), func(n inventory.Node) bool { return !slices.Contains(names, n.Name) }), clients.Nodes[0])[0]
+}
+
+// UncordonStep adds the step that lets pods be scheduled on a node again.
+func UncordonStep(b converge.Builder, n inventory.Node) *engine.Step {
+	return b.NodeStep(n, "uncordon", "Uncordon", b.Clients.WithAdmin(b.Nodes[0], func(ctx context.Context, api orchestrator.Admin) (engine.Verdict, error) {
+		return api.Uncordoned(ctx, n.Server)
+	}))
+}
+
 // drain takes a batch of nodes out of service. It reads the cluster's health when its turn comes, and again after the
 // pods have left, and takes no healthy node away while one of the same role is down.
 type drain struct {
-	pace rollout.Options
+	force bool
 	// nodes are those of the batch that are still in service, and others must be Ready before a healthy one of them goes.
 	nodes, others []inventory.Node
 	// wasDown holds, by name, the nodes that were down when the operation was planned.
@@ -33,58 +101,13 @@ type drain struct {
 	down map[string]bool
 }
 
-// DrainNodes adds the steps after which the named nodes may go down, for good or for a while. The graph must have those nodes.
-func DrainNodes(c *Task, on converge.Builder, names []string, forGood bool, after ...*engine.Step) []*engine.Step {
-	// The graph leaves out the nodes that are down, and they count too.
-	all, _ := inventory.Nodes(c.Store) // The graph was made from the same state.
-	d := newDrain(inventory.Where(all, func(m inventory.Node) bool { return serves(c, m) }), names, c.Down, c.Options)
-	if len(d.nodes) == 0 {
-		return after
-	}
-	via := ApiNodeBeside(on.Clients, names)
-	healthy := func(id string, check engine.Check) *engine.Step {
-		if first := d.nodes[0]; first.RunsEtcd() && !forGood && c.API != nil {
-			check = engine.Sequence(check, on.Clients.Etcd.CheckMember(first, (*etcd.Client).CanStop))
-		}
-		return on.Graph.Add(engine.Step{
-			ID: id, Title: "The other nodes are healthy", Check: check,
-			Fix: "kcl takes no further node out of service while one is down. See `kcl doctor` and `kcl repair`, then run the same command again.",
-		})
-	}
-	first := healthy("healthy", on.Clients.WithAdmin(via, d.mayBegin)).After(after...)
-	if len(all) == 1 {
-		// The pods of a cluster's only node have nowhere to go.
-		return []*engine.Step{first}
-	}
-	last := healthy("still-healthy", on.Clients.WithAdmin(via, d.mayEnd))
-	for _, m := range d.nodes {
-		step := on.NodeStep(m, "drain", "Drain", on.Clients.WithAdmin(via, d.drained(m))).After(first)
-		step.Timeout = max(cmp.Or(c.Options.DrainTimeout, rollout.DefaultDrainTimeout), d.leastTime(m))
-		step.Fix = "If a pod is named, give it somewhere to go or loosen its PodDisruptionBudget, or pass --force, which deletes it. Otherwise see `kcl doctor`. " +
-			"Then run the same command again. A node that was cordoned takes no new pods until then, or until the next `kcl repair`."
-		last.After(step)
-	}
-	return []*engine.Step{last}
-}
-
-// ApiNodeBeside returns a control-plane node to ask, which is none of the named ones if there is a choice.
-func ApiNodeBeside(f *connect.Clients, names []string) inventory.Node {
-	return append(inventory.Where(f.ControlPlane(), func(m inventory.Node) bool { return !slices.Contains(names, m.Name) }), f.Nodes[0])[0]
-}
-
-// serves is true of a node that no operation has taken out of service.
-func serves(c *Task, m inventory.Node) bool {
-	rebooting := c.Plan.Operation == plan.Reboot && m.Member.BootID != ""
-	return m.Member.Stage == "" && !rebooting
-}
-
 // newDrain does not wait for a node of the other role that was down already: new settings that fix a worker must pass
 // through the control plane first, and a worker's pods do not depend on one control-plane node.
-func newDrain(serving []inventory.Node, names []string, wasDown map[string]rollout.NodeFault, pace rollout.Options) *drain {
-	d := &drain{pace: pace, wasDown: wasDown, nodes: inventory.Where(serving, func(m inventory.Node) bool { return slices.Contains(names, m.Name) })}
-	d.others = inventory.Where(serving, func(m inventory.Node) bool {
-		_, down := wasDown[m.Name]
-		return len(d.nodes) > 0 && !slices.Contains(names, m.Name) && (!down || m.ControlPlane == d.nodes[0].ControlPlane)
+func newDrain(inService []inventory.Node, names []string, wasDown map[string]rollout.NodeFault, force bool) *drain {
+	d := &drain{force: force, wasDown: wasDown, nodes: inventory.Where(inService, func(n inventory.Node) bool { return slices.Contains(names, n.Name) })}
+	d.others = inventory.Where(inService, func(n inventory.Node) bool {
+		_, down := wasDown[n.Name]
+		return len(d.nodes) > 0 && !slices.Contains(names, n.Name) && (!down || n.ControlPlane == d.nodes[0].ControlPlane)
 	})
 	return d
 }
@@ -92,14 +115,14 @@ func newDrain(serving []inventory.Node, names []string, wasDown map[string]rollo
 func (d *drain) mayBegin(ctx context.Context, api orchestrator.Admin) (engine.Verdict, error) {
 	found, err := api.NodeStates(ctx)
 	d.down = map[string]bool{}
-	for _, m := range d.nodes {
-		// With no answer from the API, only a node that is known to be broken may go on: its update may be the fix.
-		before, wasDown := d.wasDown[m.Name]
+	for _, n := range d.nodes {
+		// With no answer from the API, only a node that is known to be broken may proceed: its update may be the fix.
+		fault, wasDown := d.wasDown[n.Name]
 		if err != nil && !wasDown {
 			return engine.Verdict{}, err
 		}
 		// A node whose server is gone shows as Ready for a little longer.
-		d.down[m.Name] = !found[m.Server].Ready || wasDown && before.ServerStatus == ""
+		d.down[n.Name] = !found[n.Server].Ready || wasDown && fault.ServerStatus == ""
 	}
 	return d.othersAreReady(found), nil
 }
@@ -113,55 +136,89 @@ func (d *drain) mayEnd(ctx context.Context, api orchestrator.Admin) (engine.Verd
 }
 
 func (d *drain) takesHealthyNode() bool {
-	return slices.ContainsFunc(d.nodes, func(m inventory.Node) bool { return !d.down[m.Name] })
+	return slices.ContainsFunc(d.nodes, func(n inventory.Node) bool { return !d.down[n.Name] })
 }
 
 func (d *drain) othersAreReady(found map[string]orchestrator.NodeState) engine.Verdict {
-	for _, m := range d.others {
-		if node := found[m.Server]; !node.Ready && d.takesHealthyNode() {
-			return engine.Wait("%s to be Ready (%s)", m.Name, cmp.Or(node.Reason, "the cluster does not list it"))
+	for _, n := range d.others {
+		if status := found[n.Server]; !status.Ready && d.takesHealthyNode() {
+			return engine.Wait("%s to be Ready (%s)", n.Name, cmp.Or(status.Reason, "the cluster does not list it"))
 		}
 	}
 	return engine.Done("")
 }
 
-// leastTime keeps a short --drain-timeout from failing the drain of a node that is down.
-func (d *drain) leastTime(m inventory.Node) time.Duration {
-	if _, wasDown := d.wasDown[m.Name]; wasDown {
-		return 2 * downDrainTime
-	}
-	return 0
-}
-
-// drained evicts what it can from a node that is not Ready. The pods there serve nobody, so nothing that holds them stops the run.
-func (d *drain) drained(m inventory.Node) func(context.Context, orchestrator.Admin) (engine.Verdict, error) {
+// drained evicts what it can from a node that is not Ready. The pods there serve nobody, so nothing that blocks their eviction stops the run.
+func (d *drain) drained(n inventory.Node) func(context.Context, orchestrator.Admin) (engine.Verdict, error) {
 	deadline := sync.OnceValue(func() time.Time { return time.Now().Add(downDrainTime) })
 	return func(ctx context.Context, api orchestrator.Admin) (engine.Verdict, error) {
-		verdict, err := api.Drained(ctx, m.Server, d.pace.Force)
-		if d.down[m.Name] && ctx.Err() == nil && (err != nil || !verdict.IsDone() && time.Now().After(deadline())) {
+		verdict, err := api.Drained(ctx, n.Server, d.force)
+		if d.down[n.Name] && ctx.Err() == nil && (err != nil || !verdict.IsDone() && time.Now().After(deadline())) {
 			return engine.Done("it is down, and not all of its pods could be evicted"), nil //nolint:nilerr // See above.
 		}
 		return verdict, err
 	}
 }
 
-func UncordonStep(c converge.Builder, m inventory.Node) *engine.Step {
-	return c.NodeStep(m, "uncordon", "Take pods again", c.Clients.WithAdmin(c.Nodes[0], func(ctx context.Context, api orchestrator.Admin) (engine.Verdict, error) {
-		return api.Uncordoned(ctx, m.Server)
-	}))
-}
-
-// PreviewDrains asks now what the drains would refuse, and tells what they lose. Any other trouble is left for the run.
-// A node that stays alone is not drained.
-func PreviewDrains(ctx context.Context, c *Task, names []string, alone bool) error {
-	if c.API == nil || alone {
+// PreviewDrains fails now if a drain would be refused, and adds to the plan the data that is lost with each node and what will block
+// its drain. Any other error is left to the run. It takes the number of nodes in the cluster, because a single node is not drained.
+func (t *Task) PreviewDrains(ctx context.Context, purpose DrainPurpose, names []string, clusterSize int) error {
+	api, nodes := t.Health.API, t.Cluster.Clients.Named(names)
+	if api == nil || clusterSize == 1 {
 		return nil
 	}
-	nodes := c.Cluster.Clients.Named(names)
-	for _, m := range inventory.Where(nodes, func(m inventory.Node) bool { return serves(c, m) && !c.IsDown(m) }) {
-		if _, err := c.API.Drained(ctx, m.Server, c.Options.Force); failure.Is(err, failure.Refused) {
+	for _, n := range inventory.Where(nodes, func(n inventory.Node) bool { return purpose.inService(n) && !t.Health.IsDown(n) }) {
+		if _, err := api.Drained(ctx, n.Server, t.Options.Force); failure.Is(err, failure.Refused) {
 			return err
 		}
 	}
-	return tellNodeData(ctx, c, nodes)
+	found := make([]kubeapi.NodeData, len(nodes))
+	errs := parallel.Each(nodes, func(i int, n inventory.Node) (err error) {
+		found[i], err = api.NodeData(ctx, n.Server)
+		return err
+	})
+	for i, n := range nodes {
+		if errs[i] != nil {
+			t.Plan.Warn(fmt.Sprintf("The data on %s could not be listed (%v). The run looks again before it deletes a server.", n.Name, errs[i]))
+		}
+		t.Plan.Changes = withNodeData(t.Plan.Changes, n.Name, found[i], t.Options.Force)
+	}
+	return ctx.Err()
+}
+
+// withNodeData lists the data under the node's line. Each local PersistentVolume of a node that is removed is a destructive
+// change of its own, which no command requests by itself.
+func withNodeData(changes []plan.Change, node string, data kubeapi.NodeData, force bool) []plan.Change {
+	i := slices.IndexFunc(changes, func(c plan.Change) bool { return c.Subject == node && c.Sign != plan.Adds })
+	if i < 0 {
+		return changes
+	}
+	line, blocks := &changes[i], "the drain will wait, as no eviction is allowed now by PodDisruptionBudget "
+	if force {
+		blocks = "--force overrides PodDisruptionBudget "
+	}
+	if !line.Destructive {
+		data.HostPaths, data.Volumes = nil, nil
+	}
+	line.Details = slices.Concat(line.Details, plan.FirstFew("loses hostPath ", data.HostPaths), plan.FirstFew("loses emptyDir ", data.EmptyDirs), plan.FirstFew(blocks, data.BlockingPDBs))
+	var volumes []plan.Change
+	for _, v := range data.Volumes {
+		volumes = append(volumes, plan.Change{
+			Sign: plan.Removes, Subject: volumeSubject(v), Text: "the data of claim " + v.Claim + " is on the disk of " + node, Destructive: true, LastResort: line.LastResort,
+		})
+	}
+	return slices.Insert(changes, i+1, volumes...)
+}
+
+func volumeSubject(v kubeapi.LocalVolume) string { return "PersistentVolume " + v.Name }
+
+// VolumeLossConfirmed stops the run if the node holds a local PersistentVolume whose loss the user has not agreed to.
+func (t *Task) VolumeLossConfirmed(n inventory.Node) func(context.Context, orchestrator.Admin) (engine.Verdict, error) {
+	return func(ctx context.Context, api orchestrator.Admin) (engine.Verdict, error) {
+		data, err := api.NodeData(ctx, n.Server)
+		for _, v := range data.Volumes {
+			err = cmp.Or(err, t.Operation.MayDestroy(volumeSubject(v), fmt.Sprintf("delete %s, whose disk holds PersistentVolume %s of claim %s", n.Name, v.Name, v.Claim)))
+		}
+		return engine.Done(""), err
+	}
 }

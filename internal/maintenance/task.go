@@ -1,9 +1,10 @@
+// Package maintenance holds what the operations on a running cluster share. A Task opens and locks the cluster, Health says
+// which nodes are down, and Steps builds the procedure from stages such as a drain, an update in place or a snapshot.
 package maintenance
 
 import (
 	"context"
 	"fmt"
-	"slices"
 
 	"example.com/kcl/internal/connect"
 	"example.com/kcl/internal/converge"
@@ -12,8 +13,8 @@ import (
 	"example.com/kcl/internal/failure"
 	"example.com/kcl/internal/infra"
 	"example.com/kcl/internal/inventory"
+	"example.com/kcl/internal/observe"
 	"example.com/kcl/internal/operation"
-	"example.com/kcl/internal/orchestrator"
 	"example.com/kcl/internal/plan"
 	"example.com/kcl/internal/preflight"
 	"example.com/kcl/internal/provision/resource"
@@ -25,129 +26,132 @@ import (
 	"example.com/kcl/internal/tails"
 )
 
-// Task builds an operation on a cluster that has been created.
+// Request says which operation to plan, on which cluster.
+type Request struct {
+	// Name is the name of the operation, such as "upgrade".
+	Name    string
+	Target  operation.Target
+	Options rollout.Options
+}
+
+// Task is an operation on a running cluster while it is planned and run.
 type Task struct {
+	Request
 	Operation *operation.Operation
-	// Plan, store and env are the operation's.
+	// Plan and Store belong to Operation, and Steps builds its graph.
 	Plan  *plan.Plan
 	Store *state.Store
-	Env   session.Env
-	Steps engine.Chain
-	// Cluster has the nodes as they were when the operation began.
+	Steps *Steps
+	// Cluster has the nodes, and Saved the record, as they were when the operation began.
 	Cluster *existing.Cluster
-	DryRun  bool
-	Command string
-	// Saved is the cluster's record from before the operation.
-	Saved state.Cluster
-	// requests, if set, tells which removals of nodes the command itself asks for.
-	Requests func(rollout.Action, state.Member) bool
-	// stillDown, if set, is asked before a node is removed for being down, and can veto that.
-	StillDown func(ctx context.Context, node string) error
+	Saved   state.Cluster
+	// Preflight is nil until a cluster file has been adopted.
+	Preflight *preflight.Result
+	Health    Health
 	// Planning is set while the steps are checked for the plan.
 	Planning bool
-	// Preflight is nil until login.
-	Preflight *preflight.Result
-	// LaterFiles holds the files of an upgrade's further versions, which follow the checked one in turn.
-	LaterFiles []*clusterfile.Resolved
-	// current holds the connections of the stage under way.
-	current *connect.Clients
-	// Down holds the nodes that were found to be down, by name.
-	Down map[string]rollout.NodeFault
-	// API is one that answered then, or nil.
-	API     orchestrator.Admin
-	Options rollout.Options
+	// stageClients holds the connections of the current stage.
+	stageClients *connect.Clients
 }
 
 // Begin opens and locks a cluster, lets build add the steps, and plans them.
 // What build saves in the state stays in memory until the operation is run.
-func Begin(ctx context.Context, env session.Env, name string, target operation.Target, build func(*Task) error) (_ *operation.Operation, err error) {
-	cluster, err := existing.Open(env, target.Cluster, target.Nodes...)
+func Begin(ctx context.Context, env session.Env, request Request, build func(*Task) error) (_ *operation.Operation, err error) {
+	cluster, err := existing.Open(env, request.Target.Cluster, request.Target.Nodes...)
 	if err != nil {
 		return nil, err
 	}
-	op := &operation.Operation{Plan: plan.Plan{Operation: name, Cluster: cluster.Store.Cluster().Name}, Graph: &engine.Graph{}, Store: cluster.Store, Env: env, SavesMilestones: true}
-	c := &Task{Operation: op, Plan: &op.Plan, Store: op.Store, Env: env, Steps: engine.Chain{Graph: op.Graph, Phase: engine.Phase(name)}, Cluster: cluster, DryRun: target.DryRun, Command: target.Command}
-	op.Closers = append(op.Closers, operation.CloserFunc(c.disconnect))
+	op := operation.New(env, request.Name, cluster.Store.Cluster().Name, request.Target.DryRun)
+	t := &Task{Request: request, Operation: op, Plan: &op.Plan, Store: cluster.Store, Cluster: cluster}
+	t.Steps = t.NewSteps()
+	t.Steps.Phase, op.Graph, op.Store = engine.Phase(request.Name), t.Steps.Graph, t.Store
+	op.OnClose(t.disconnect)
 	defer func() {
 		if err != nil {
 			op.Close()
 		}
 	}()
-	if err := c.open(ctx, target); err != nil {
+	if err := t.lock(ctx); err != nil {
 		return nil, err
 	}
-	c.Saved, op.Rollback = c.Store.Cluster(), func(cause error) *engine.Graph { return rollbackGraph(c, cause) }
-	if err := build(c); err != nil {
+	t.Saved, op.Rollback = t.Store.Cluster(), func(cause error) *engine.Graph { return rollbackGraph(t, cause) }
+	if err := build(t); err != nil {
 		return nil, err
 	}
 	if op.Tails == nil {
-		if err := c.Watch(c.Store.Cluster().Nodes()); err != nil {
+		if err := t.Watch(t.Store.Cluster().Nodes()); err != nil {
 			return nil, err
 		}
 	}
-	return op, c.plan(ctx)
+	return op, t.plan(ctx)
 }
 
-func (c *Task) plan(ctx context.Context) (err error) {
-	c.Planning = true
-	c.Plan.Steps, err = engine.Plan(ctx, c.Operation.Graph)
-	c.Planning = false
-	if err == nil && c.Plan.Idle() {
-		// Under the lock, a second look would find the same.
-		c.Operation.Graph, c.Operation.Hold.Lender = engine.Replay(c.Plan.Steps), c.Cluster.Clients
-		return nil
-	}
-	// The run's stages make connections of their own.
-	for _, m := range inventory.Where(c.Cluster.Clients.Nodes, func(m inventory.Node) bool { return !m.ControlPlane }) {
-		c.Cluster.Clients.SSH(m.Name).Close()
-	}
-	return err
-}
-
-// open reads the state again under the lock, since another kcl may just have ended.
-func (c *Task) open(ctx context.Context, target operation.Target) (err error) {
-	if err := c.Operation.LockHome(c.Env.Home, c.Store.Cluster().Cloud, c.DryRun); err != nil {
+// lock takes the local lock and the cluster lock. It reads the state again under each, since another run may just have ended.
+func (t *Task) lock(ctx context.Context) error {
+	if err := t.Operation.LockLocal(t.Store.Cluster().Cloud); err != nil {
 		return err
 	}
-	if err := c.Store.Reload(); err != nil {
+	if err := t.Store.Reload(); err != nil {
 		return err
 	}
-	if !c.Store.Cluster().IsCreated() && !target.AllowUnfinishedCreate {
-		return failure.New(failure.Refused, "the create of cluster %s has not come to its end", c.Plan.Cluster).
+	if !t.Store.Cluster().IsCreated() && !t.Target.AllowUnfinishedCreate {
+		return failure.New(failure.Refused, "the create of cluster %s has not finished", t.Plan.Cluster).
 			WithFix("Finish it first: run `kcl create` with its file, which also takes corrected settings, and says what to do about any that it cannot take.")
 	}
-	if err := c.guard(ctx); err != nil {
-		return err
-	}
-	if err := rollout.RefuseHeldUnits(c.Store.Cluster().Restore); err != nil && !target.AllowDuringRestore {
-		return err
-	}
-	nodes, err := c.Env.Clients(c.Store)
-	if err == nil {
-		c.Cluster.Close()
-		c.Cluster.Clients = nodes
-	}
-	return err
-}
-
-// login logs in to the cloud, and settles what preflight does for the saved file.
-func (c *Task) login(ctx context.Context) error {
-	file, err := c.Revise(func(*spec.Cluster) {})
+	site, err := t.Cluster.LogIn(ctx)
 	if err != nil {
 		return err
 	}
-	return c.Adopt(ctx, &preflight.Result{File: file, KeepsAddons: c.Plan.Operation == plan.Repair})
+	if err := t.Operation.LockAndRefresh(ctx, site); err != nil {
+		return err
+	}
+	if err := rollout.RefuseHeldUnits(t.Store.Cluster().Restore); err != nil && !t.Target.AllowDuringRestore {
+		return err
+	}
+	clients, err := t.Operation.Env.Clients(t.Store)
+	if err == nil {
+		t.Cluster.Close()
+		t.Cluster.Clients = clients
+	}
+	return err
 }
 
-func (c *Task) Revise(edit func(*spec.Cluster)) (*clusterfile.Resolved, error) {
-	record := c.Store.Cluster()
+func (t *Task) plan(ctx context.Context) (err error) {
+	t.Planning = true
+	t.Plan.Steps, err = engine.Plan(ctx, t.Operation.Graph)
+	t.Planning = false
+	if err == nil && t.Plan.Idle() {
+		// The cluster is locked, so checking the steps again would give the same answers.
+		t.Operation.Replay(t.Cluster.Clients)
+		return nil
+	}
+	// The stages of the run open their own connections.
+	for _, n := range inventory.Where(t.Nodes(), IsWorker) {
+		t.Cluster.Clients.SSH(n.Name).Close()
+	}
+	return err
+}
+
+func (t *Task) disconnect() error {
+	if t.stageClients != nil {
+		t.stageClients.Close()
+	}
+	return t.Cluster.Close()
+}
+
+// Nodes returns the nodes as they were when the operation began, with the control plane first.
+func (t *Task) Nodes() []inventory.Node { return t.Cluster.Clients.Nodes }
+
+// Revise returns the stored cluster file with an edit.
+func (t *Task) Revise(edit func(*spec.Cluster)) (*clusterfile.Resolved, error) {
+	record := t.Store.Cluster()
 	return clusterfile.Revise(record.Spec, record.Defaults, rollout.SpecDir(record), edit)
 }
 
-// Adopt checks a file against the cloud, and makes it the cluster's.
-func (c *Task) Adopt(ctx context.Context, wanted *preflight.Result) (err error) {
-	record := c.Store.Cluster()
-	if wanted.Site, err = c.Cluster.LogIn(ctx); err != nil {
+// Adopt checks a cluster file against the cloud, and puts it in the state. An upgrade passes the files that will follow it.
+func (t *Task) Adopt(ctx context.Context, wanted *preflight.Result, later ...*clusterfile.Resolved) (err error) {
+	record, env := t.Store.Cluster(), t.Operation.Env
+	if wanted.Site, err = t.Cluster.LogIn(ctx); err != nil {
 		return err
 	}
 	resources, err := wanted.Site.ListOwned(ctx, record.Name, resource.Scope{BootVolumes: record.Reached(state.BootVolumeRequested)})
@@ -156,129 +160,73 @@ func (c *Task) Adopt(ctx context.Context, wanted *preflight.Result) (err error) 
 	}
 	if wanted.Existing = resources[record.ID]; len(wanted.Existing) == 0 {
 		return failure.New(failure.Refused, "cloud %s holds nothing of cluster %s", wanted.Site.Binding, record.Name).
-			WithFix("If someone has deleted it, `kcl delete %s` puts its state away.", record.Name)
+			WithFix("If someone has deleted it, `kcl delete %s` archives its state.", record.Name)
 	}
-	c.Preflight = wanted
-	c.Plan.AddFact("Cloud", fmt.Sprintf("%s, as %s", wanted.Site.Binding, wanted.Site.Cloud.User.Name))
-	if err := wanted.Choose(ctx, c.Env, c.Operation, preflight.Options{OverQuota: true}); err != nil {
+	t.Preflight = wanted
+	t.Plan.AddFact("Cloud", fmt.Sprintf("%s, as %s", wanted.Site.Binding, wanted.Site.Cloud.User.Name))
+	if err := wanted.Choose(ctx, env, t.Operation, preflight.Options{OverQuota: true}); err != nil {
 		return err
 	}
-	c.Plan.Warn(preflight.WarningsOf(wanted.File)...)
-	c.Plan.Warn(rollout.EndOfLifeReminders(FinalFile(c).Cluster, c.Env.Time())...)
-	return infra.WarnOfForeignRules(ctx, c.Plan, c.Store.Cluster(), wanted.Site.Inventory)
+	t.Plan.Warn(preflight.WarningsOf(wanted.File)...)
+	files := append([]*clusterfile.Resolved{wanted.File}, later...)
+	t.Plan.Warn(rollout.EndOfLifeReminders(files[len(later)].Cluster, env.Time())...)
+	return infra.WarnOfForeignRules(ctx, t.Plan, t.Store.Cluster(), wanted.Site.Inventory)
 }
 
-// Watch lets the live view follow the nodes of a roster.
-func (c *Task) Watch(roster *state.Roster) error {
-	all, err := inventory.NodesOf(c.Store, roster)
+// Examine finds the nodes that are down, and records them in Health. A cluster file must have been adopted.
+func (t *Task) Examine(ctx context.Context, skip SkipPolicy) (*observe.NodeHealth, error) {
+	found, err := observe.Nodes(ctx, t.Preflight.Site, t.Cluster.Clients)
+	if err == nil {
+		t.Health.Update(found, skip)
+	}
+	return found, err
+}
+
+// AdoptStoredFile begins an operation that does not change the cluster file. It runs the preflight checks with the options
+// that wanted holds, and examines the nodes.
+func (t *Task) AdoptStoredFile(ctx context.Context, wanted preflight.Result) (_ *observe.NodeHealth, err error) {
+	if wanted.File, err = t.Revise(func(*spec.Cluster) {}); err != nil {
+		return nil, err
+	}
+	if err := t.Adopt(ctx, &wanted); err != nil {
+		return nil, err
+	}
+	return t.Examine(ctx, SkipDown)
+}
+
+// Watch lets the live view follow the logs of the nodes in an inventory.
+func (t *Task) Watch(roster *state.Roster) error {
+	all, err := inventory.NodesOf(t.Store, roster)
 	if err != nil {
 		return err
 	}
-	if c.Operation.Tails, err = tails.OpenOn(c.Cluster, all); err == nil {
-		c.Operation.Closers = append(c.Operation.Closers, c.Operation.Tails)
+	if t.Operation.Tails, err = tails.OpenOn(t.Cluster, all); err == nil {
+		t.Operation.OnClose(t.Operation.Tails.Close)
 	}
 	return err
 }
 
-// Builder begins the graph of a stage, on the nodes that the state has now and keep is true of.
-// Some control-plane node must be among them. It ends the connections of the stage before.
-func (c *Task) Builder(keep func(inventory.Node) bool) (converge.Builder, error) {
-	all, err := inventory.Nodes(c.Store)
+// Builder begins the graph of a stage, on those nodes of the current state that keep selects.
+// A control-plane node must be among them. It closes the connections of the previous stage.
+func (t *Task) Builder(keep func(inventory.Node) bool) (converge.Builder, error) {
+	all, err := inventory.Nodes(t.Store)
 	if err != nil {
 		return converge.Builder{}, err
 	}
 	chosen := inventory.Where(all, keep)
 	if len(chosen) == 0 || !chosen[0].IsActiveControlPlane() {
-		return converge.Builder{}, failure.New(failure.Refused, "no control-plane node of cluster %s can be reached", c.Plan.Cluster).WithFix(inventory.RepairOrRestore)
+		return converge.Builder{}, failure.New(failure.Refused, "no control-plane node of cluster %s can be reached", t.Plan.Cluster).WithFix(inventory.RepairOrRestore)
 	}
-	if c.current != nil {
-		c.current.Close()
+	if t.stageClients != nil {
+		t.stageClients.Close()
 	}
-	if c.current, err = c.Env.ClientsOf(c.Store, all, chosen); err != nil {
+	if t.stageClients, err = t.Operation.Env.ClientsOf(t.Store, all, chosen); err != nil {
 		return converge.Builder{}, err
 	}
-	// Only a plan with no changes comes to every stage, and a run builds its stages anew.
-	if c.Planning && len(c.Plan.Changes) == 0 {
-		c.current.Borrow(c.Cluster.Clients)
-		c.current.Prefetch()
+	// Only a plan with no changes reaches every stage, and a run builds its stages again.
+	if t.Planning && len(t.Plan.Changes) == 0 {
+		t.stageClients.Borrow(t.Cluster.Clients)
+		t.stageClients.Prefetch()
 	}
-	return converge.NewBuilder(c.Preflight, c.current), nil
-}
-
-// IsUsable is true of a node that a stage can count on.
-func (c *Task) IsUsable(m inventory.Node) bool {
-	return m.Member.Stage != state.Leaving && !c.Down[m.Name].Skipped
-}
-
-// Settle adds the stage that brings every node, the add-ons and the endpoint in step with the state, and verifies the cluster.
-func (c *Task) Settle() { c.SettleIn(&c.Steps) }
-
-func (c *Task) SettleIn(s *engine.Chain) {
-	s.Stage("settle", "The whole cluster", func(context.Context) (*engine.Graph, error) {
-		all, err := c.Builder(c.IsUsable)
-		if err != nil {
-			return nil, err
-		}
-		return all.AddAll(), nil
-	}).Phase = operation.PhaseSettle
-}
-
-func (c *Task) disconnect() error {
-	if c.current != nil {
-		c.current.Close()
-	}
-	return c.Cluster.Close()
-}
-
-// guard keeps other operators from changing the cluster, and brings the state up to date.
-func (c *Task) guard(ctx context.Context) error {
-	site, err := c.Cluster.LogIn(ctx)
-	if err != nil {
-		return err
-	}
-	return c.Operation.LockAndSync(ctx, site, c.DryRun)
-}
-
-// StageOn adds a stage whose steps build puts in a graph on some of the nodes.
-func (c *Task) StageOn(s *engine.Chain, id, title string, keep func(inventory.Node) bool, build func(converge.Builder)) *engine.Step {
-	return s.Stage(id, title, func(context.Context) (*engine.Graph, error) {
-		on, err := c.Builder(keep)
-		if err != nil {
-			return nil, err
-		}
-		on.NodesOnly = true
-		build(on)
-		return on.Graph, nil
-	})
-}
-
-func (c *Task) IsUsableControlPlane(m inventory.Node) bool { return m.ControlPlane && c.IsUsable(m) }
-
-// ControlPlaneAnd chooses the control plane and the named nodes.
-func (c *Task) ControlPlaneAnd(names []string) func(inventory.Node) bool {
-	return func(m inventory.Node) bool { return c.IsUsableControlPlane(m) || slices.Contains(names, m.Name) }
-}
-
-// EditInventory adds a step that edits the roster, unless that is as wanted already.
-func (c *Task) EditInventory(g *engine.Graph, id, what string, edit func(*state.Roster)) *engine.Step {
-	return g.Add(engine.Step{ID: id, Title: "The list of nodes", Check: c.InventoryEdited(what, edit)})
-}
-
-func (c *Task) InventoryEdited(what string, edit func(*state.Roster)) engine.Check {
-	return func(context.Context) (engine.Verdict, error) {
-		now := c.Store.Cluster().Nodes()
-		wanted := now.Clone()
-		if edit(wanted); slices.Equal(wanted.Members, now.Members) && wanted.Published == now.Published {
-			return engine.Done(""), nil
-		}
-		return engine.Change("note that "+what, func(context.Context) error { return c.Store.UpdateRoster(edit) }), nil
-	}
-}
-
-// FinalFile is the cluster's file at the end of the operation. It must have taken its file.
-func FinalFile(c *Task) *clusterfile.Resolved {
-	if len(c.LaterFiles) > 0 {
-		return c.LaterFiles[len(c.LaterFiles)-1]
-	}
-	return c.Preflight.File
+	return converge.NewBuilder(t.Preflight, t.stageClients), nil
 }

@@ -5,39 +5,41 @@ import (
 
 	"example.com/kcl/internal/engine"
 	"example.com/kcl/internal/etcd"
+	"example.com/kcl/internal/existing"
 	"example.com/kcl/internal/failure"
 	"example.com/kcl/internal/health"
 	"example.com/kcl/internal/maintenance"
 	"example.com/kcl/internal/observe"
 	"example.com/kcl/internal/plan"
+	"example.com/kcl/internal/spec"
 )
 
 // ReclaimEtcdSpace adds a stage that compacts and defragments an etcd that is full or nearly so, and clears its alarm.
 // It must come before anything that writes to etcd. It leaves an etcd that has no quorum to the steps that follow.
-func ReclaimEtcdSpace(c *maintenance.Task, s *engine.Chain) {
-	s.Stage("etcd-space", "Space in etcd", func(ctx context.Context) (*engine.Graph, error) {
+func ReclaimEtcdSpace(t *maintenance.Task) {
+	t.Steps.Stage("etcd-space", "Space in etcd", func(ctx context.Context) (*engine.Graph, error) {
 		steps := engine.NewChain()
 		// This fails only if no control-plane node can be reached, which is for other steps to fix or report.
-		on, err := c.Builder(c.IsUsableControlPlane)
+		b, err := t.Builder(t.Health.IsUsableControlPlane)
 		if err != nil {
 			return steps.Graph, nil //nolint:nilerr // See above.
 		}
-		view := maintenance.ViewOf(c, on.Clients)
-		observe := func(ctx context.Context) *health.EtcdCluster { return observe.Etcd(ctx, view, observe.Timeout) }
-		before := observe(ctx)
-		if !needsSpace(before, len(on.Nodes[0].ControlPlaneNodes)) {
+		view := t.Cluster.With(b.Clients)
+		read := func(ctx context.Context) *health.EtcdCluster { return observe.Etcd(ctx, view, observe.Timeout) }
+		before := read(ctx)
+		if !needsSpace(before, len(b.Nodes[0].ControlPlaneNodes)) {
 			return steps.Graph, nil
 		}
-		client, err := on.Clients.Etcd.Client()
+		client, err := b.Clients.Etcd.Client()
 		if err != nil {
 			return nil, err
 		}
-		r := spaceReclaim{etcd: client, observe: observe, before: *before, members: map[string]etcd.Member{}}
-		for _, m := range on.Nodes {
-			r.members[m.Name] = m.EtcdMember()
+		r := spaceReclaim{etcd: client, observe: read, before: *before, members: map[string]etcd.Member{}}
+		for _, n := range b.Nodes {
+			r.members[n.Name] = n.EtcdMember()
 		}
-		if r.addSteps(steps); c.Planning {
-			c.Plan.AddChanges(plan.Change{Sign: plan.Alters, Subject: "etcd", Text: r.summary()})
+		if r.addSteps(steps); t.Planning {
+			t.Plan.AddChanges(plan.Change{Sign: plan.Alters, Subject: "etcd", Text: r.summary()})
 		}
 		return steps.Graph, nil
 	})
@@ -105,7 +107,7 @@ func (r spaceReclaim) addSteps(s *engine.Chain) {
 			return r.etcd.DefragmentMember(ctx, r.members[node])
 		})
 	}
-	s.Step("disarm", "etcd takes writes", engine.Sequence(r.membersWork, r.disarmed))
+	s.Step("disarm", "etcd accepts writes", engine.Sequence(r.membersWork, r.disarmed))
 }
 
 // membersWork waits until etcd has a quorum, and every member that worked at the start works again.
@@ -139,4 +141,28 @@ func (r spaceReclaim) disarmed(ctx context.Context) (engine.Verdict, error) {
 	default:
 		return engine.Done(fullest.Usage()), nil
 	}
+}
+
+// refuseSmallerQuota keeps a file from lowering etcd's quota to near the size of its database, which would stop all writes.
+func refuseSmallerQuota(ctx context.Context, cluster *existing.Cluster, saved, file *spec.Cluster) error {
+	if !saved.Reliability.MaintainEtcd || file.Reliability.MaintainEtcd || !saved.RunsEtcd() {
+		return nil
+	}
+	// An etcd that does not answer is refused when the nodes are examined.
+	if observed := observe.Etcd(ctx, cluster, observe.Timeout); observed != nil {
+		return fitsDefaultQuota(observed.Fullest())
+	}
+	return nil
+}
+
+func fitsDefaultQuota(member health.EtcdMember) error {
+	// Any other quota is the user's own, and stays.
+	if member.Quota != etcd.TunedQuota {
+		return nil
+	}
+	if member.Quota = etcd.DefaultQuota; !member.NearlyFull() {
+		return nil
+	}
+	return failure.New(failure.Refused, "without reliability.maintainEtcd, etcd's database on %s would take %s; nothing was changed", member.Node, member.Usage()).
+		WithFix("Leave the key on, or first set ETCD_QUOTA_BACKEND_BYTES to more than 4 GiB in a drop-in for etcd.service.")
 }

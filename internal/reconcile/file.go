@@ -10,6 +10,7 @@ import (
 
 	"example.com/kcl/internal/encryption"
 	"example.com/kcl/internal/engine"
+	"example.com/kcl/internal/existing"
 	"example.com/kcl/internal/failure"
 	"example.com/kcl/internal/inventory"
 	"example.com/kcl/internal/kube"
@@ -23,9 +24,10 @@ import (
 	"example.com/kcl/internal/state"
 )
 
-// TakeFile checks what a new file changes, tells that, and makes the file the cluster's.
-func TakeFile(ctx context.Context, c *maintenance.Task, wanted *preflight.Result) error {
-	record, file := c.Store.Cluster(), wanted.File
+// AdoptFile checks the changes of a new cluster file, lists them in the plan, and puts the file in the state. Then it examines the nodes.
+func (r Reconciler) AdoptFile(ctx context.Context, wanted *preflight.Result, skip maintenance.SkipPolicy) error {
+	t, record, file := r.Task, r.Task.Store.Cluster(), wanted.File
+	wanted.Changing = true
 	problems := rollout.SkewProblems(record.Nodes(), file)
 	for _, field := range clusterfile.Changes(record.Spec, file.Cluster) {
 		if rule := spec.RuleFor(field); rule.Policy == spec.Never {
@@ -38,37 +40,41 @@ func TakeFile(ctx context.Context, c *maintenance.Task, wanted *preflight.Result
 	if err := encryption.RefuseOwnConfig(record, file.Cluster); err != nil {
 		return err
 	}
-	if err := cmp.Or(refuseUnreadableSecrets(ctx, c, record.Spec, file.Cluster), refuseSmallerQuota(ctx, c, record.Spec, file.Cluster)); err != nil {
+	if err := cmp.Or(refuseUnreadableSecrets(ctx, t.Cluster, record.Spec, file.Cluster), refuseSmallerQuota(ctx, t.Cluster, record.Spec, file.Cluster)); err != nil {
 		return err
 	}
-	if err := refuseLockOut(ctx, c, file); err != nil {
+	if err := refuseLockOut(ctx, t.Cluster, file); err != nil {
 		return err
 	}
-	if err := c.Adopt(ctx, wanted); err != nil {
+	if err := t.Adopt(ctx, wanted, r.LaterFiles...); err != nil {
 		return err
 	}
-	TellDifferences(c, record)
-	showLocalFileDiffs(ctx, c, record)
-	if err := preflight.TellLostProtections(ctx, c.Operation, wanted.Site, *record.Spec); err != nil {
+	DescribeFileChanges(t, record)
+	showLocalFileDiffs(ctx, t, record)
+	if err := preflight.TellLostProtections(ctx, t.Operation, wanted.Site, *record.Spec); err != nil {
 		return err
 	}
-	if choices := c.Store.Cluster().Choices; choices.Endpoint != record.Choices.Endpoint {
-		preflight.DescribeEndpoint(c.Operation, choices)
+	if choices := t.Store.Cluster().Choices; choices.Endpoint != record.Choices.Endpoint {
+		preflight.DescribeEndpoint(t.Operation, choices)
 	}
-	return c.Store.Update(func(now *state.Cluster) {
+	err := t.Store.Update(func(now *state.Cluster) {
 		now.Defaults = file.Defaults
 		if former := record.ControlPlaneFiles(); now.FormerFiles == nil && spec.Digest(former) != spec.Digest(now.ControlPlaneFiles()) {
 			now.FormerFiles = &former
 		}
 	})
+	if err == nil {
+		_, err = t.Examine(ctx, skip)
+	}
+	return err
 }
 
 // refuseUnreadableSecrets keeps a file from dropping the user's EncryptionConfiguration while Secrets depend on it.
-func refuseUnreadableSecrets(ctx context.Context, c *maintenance.Task, saved, file *spec.Cluster) error {
+func refuseUnreadableSecrets(ctx context.Context, cluster *existing.Cluster, saved, file *spec.Cluster) error {
 	if !kubeadm.HasOwnEncryption(saved) || kubeadm.HasOwnEncryption(file) {
 		return nil
 	}
-	client, err := c.Cluster.Clients.Etcd.Client()
+	client, err := cluster.Clients.Etcd.Client()
 	if err != nil {
 		return err
 	}
@@ -83,31 +89,38 @@ func refuseUnreadableSecrets(ctx context.Context, c *maintenance.Task, saved, fi
 		WithFix("First make `identity` the first provider in that file and apply it, and run `kubectl get secrets -A -o json | kubectl replace -f -`. Then remove the flag.")
 }
 
-// UpgradedFile returns the cluster's file with the new image and flavor.
-func UpgradedFile(c *maintenance.Task, to Upgrades) (*clusterfile.Resolved, error) {
+// Upgrades names a new version, image or flavor. An empty field stays as it is.
+type Upgrades struct {
+	Version, Image, Flavor string
+	// Pool limits Image and Flavor to one pool.
+	Pool string
+}
+
+// File returns the stored cluster file with the new image and flavor.
+func (to Upgrades) File(t *maintenance.Task) (*clusterfile.Resolved, error) {
 	if to.Pool != "" {
-		if err := rollout.KnownPool(c.Store.Cluster().Spec, to.Pool); err != nil {
+		if err := rollout.KnownPool(t.Store.Cluster().Spec, to.Pool); err != nil {
 			return nil, err
 		}
 	}
-	return c.Revise(func(file *spec.Cluster) { clusterfile.SetImageAndFlavor(file, to.Pool, to.Image, to.Flavor) })
+	return t.Revise(func(file *spec.Cluster) { clusterfile.SetImageAndFlavor(file, to.Pool, to.Image, to.Flavor) })
 }
 
-// ForgetNames has the names looked up again, since a cloud may give a newer image the name of an older one.
-// A name that another pool has too keeps its meaning, or that pool would be replaced as well.
-func ForgetNames(c *maintenance.Task, to Upgrades) error {
-	for _, pool := range c.Store.Cluster().Spec.Pools() {
+// ResolveAgain makes the preflight look up the image and the flavor again, since a cloud may give a newer image the name of an older one.
+// A name that another pool uses too keeps its ID, or that pool would be replaced as well.
+func (to Upgrades) ResolveAgain(t *maintenance.Task) error {
+	for _, pool := range t.Store.Cluster().Spec.Pools() {
 		if to.Pool == "" || pool.Name == to.Pool || pool.Count == 0 {
 			continue
 		}
 		for name, wanted := range map[string]*string{pool.Image: &to.Image, pool.Flavor: &to.Flavor} {
 			if name == *wanted {
-				c.Plan.Warn(fmt.Sprintf("%s means what it does for pool %s. For a newer one of that name, give its ID.", name, pool.Name))
+				t.Plan.Warn(fmt.Sprintf("%s is not looked up again, because pool %s uses it too. For a newer one of that name, give its ID.", name, pool.Name))
 				*wanted = ""
 			}
 		}
 	}
-	return c.Store.Update(func(record *state.Cluster) {
+	return t.Store.Update(func(record *state.Cluster) {
 		choices := &record.Choices
 		choices.Images, choices.Flavors = maps.Clone(choices.Images), maps.Clone(choices.Flavors)
 		delete(choices.Images, to.Image)
@@ -115,26 +128,19 @@ func ForgetNames(c *maintenance.Task, to Upgrades) error {
 	})
 }
 
-// Upgrades says what is to be newer. An empty field stays as it is.
-type Upgrades struct {
-	Version, Image, Flavor string
-	// Pool limits Image and Flavor to one pool.
-	Pool string
-}
-
-// PickNodes finds nodes by either of their names. It passes over one that has been removed, so that a command can be run again.
-func PickNodes(c *maintenance.Task, names []string) (picked []string, err error) {
+// PickNodes finds nodes by either of their names. It skips one that has been removed, so that a command can be run again.
+func PickNodes(t *maintenance.Task, names []string) (picked []string, err error) {
 	for _, name := range names {
-		if short := strings.TrimPrefix(name, c.Plan.Cluster+"-"); c.Store.Cluster().Nodes().Had(short) {
-			c.Plan.Warn(short + " has been removed already.")
+		if short := strings.TrimPrefix(name, t.Plan.Cluster+"-"); t.Store.Cluster().Nodes().Had(short) {
+			t.Plan.Warn(short + " has been removed already.")
 			continue
 		}
-		m, err := inventory.Find(c.Cluster.Clients.Nodes, name)
+		n, err := inventory.Find(t.Nodes(), name)
 		if err != nil {
 			return nil, err
 		}
-		if !slices.Contains(picked, m.Name) {
-			picked = append(picked, m.Name)
+		if !slices.Contains(picked, n.Name) {
+			picked = append(picked, n.Name)
 		}
 	}
 	return picked, nil

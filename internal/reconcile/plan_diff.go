@@ -21,20 +21,25 @@ import (
 )
 
 const (
-	// readOldFilesTimeout is for all the files of a plan, which goes on without their diffs if the nodes do not answer.
+	// readOldFilesTimeout is for all the files of a plan, which continues without their diffs if the nodes do not answer.
 	readOldFilesTimeout = 15 * time.Second
 	// nodesAskedForFile is how many nodes are asked for the old content of one file.
 	nodesAskedForFile = 3
 )
 
-// TellDifferences adds to the plan what the cluster file and its local files change, compared with the record from before.
-func TellDifferences(c *maintenance.Task, before state.Cluster) {
-	c.Plan.AddChanges(fileChanges(before, c.Store.Cluster(), DifferFor(c, before))...)
+// DescribeFileChanges adds to the plan what the cluster file and its local files change, compared with an earlier record.
+func DescribeFileChanges(t *maintenance.Task, before state.Cluster) {
+	t.Plan.AddChanges(fileChanges(before, t.Store.Cluster(), differFor(t, before))...)
 }
 
-func DifferFor(c *maintenance.Task, before state.Cluster) *textDiffer {
-	d := newTextDiffer(c.Env, before, c.Store.Cluster())
-	for _, change := range c.Plan.Changes {
+// DescribeLaterFile adds to the plan how a later file of an upgrade differs from the one before it.
+func DescribeLaterFile(t *maintenance.Task, before, later *spec.Cluster) {
+	t.Plan.AddChanges(differFor(t, t.Saved).specChanges(before, later)...)
+}
+
+func differFor(t *maintenance.Task, before state.Cluster) *textDiffer {
+	d := newTextDiffer(t.Operation.Env, before, t.Store.Cluster())
+	for _, change := range t.Plan.Changes {
 		d.shown += len(change.Details)
 	}
 	return d
@@ -57,10 +62,8 @@ func newTextDiffer(env session.Env, records ...state.Cluster) *textDiffer {
 }
 
 // fileChanges lists how the cluster file differs, and the local files that are new or have changed.
-func fileChanges(before, now state.Cluster, d *textDiffer) (changes []plan.Change) {
-	for _, difference := range clusterfile.Diff(before.Spec, now.Spec) {
-		changes = append(changes, ChangeOf(difference, d))
-	}
+func fileChanges(before, now state.Cluster, d *textDiffer) []plan.Change {
+	changes := d.specChanges(before.Spec, now.Spec)
 	for _, key := range slices.Sorted(maps.Keys(now.Local)) {
 		switch old, known := before.Local[key]; {
 		case !known:
@@ -72,45 +75,48 @@ func fileChanges(before, now state.Cluster, d *textDiffer) (changes []plan.Chang
 	return changes
 }
 
-func ChangeOf(difference clusterfile.Difference, d *textDiffer) plan.Change {
-	old, updated := shortened(d.scrubber.Known(difference.Old)), shortened(d.scrubber.Known(difference.New))
-	change := plan.Change{Sign: plan.Alters, Subject: d.scrubber.Text(difference.Field), Text: old + " → " + updated}
-	switch {
-	case old == "":
-		change.Sign, change.Text = plan.Adds, updated
-	case updated == "":
-		change.Sign, change.Text = plan.Removes, old
-	}
-	for _, text := range difference.Texts {
-		if text.IsManifest {
-			text.Old, text.New = manifestWithoutSecrets(text.Old), manifestWithoutSecrets(text.New)
+func (d *textDiffer) specChanges(before, now *spec.Cluster) (changes []plan.Change) {
+	for _, difference := range clusterfile.Diff(before, now) {
+		old, updated := shortened(d.scrubber.Known(difference.Old)), shortened(d.scrubber.Known(difference.New))
+		change := plan.Change{Sign: plan.Alters, Subject: d.scrubber.Text(difference.Field), Text: old + " → " + updated}
+		switch {
+		case old == "":
+			change.Sign, change.Text = plan.Adds, updated
+		case updated == "":
+			change.Sign, change.Text = plan.Removes, old
 		}
-		change.Details = append(change.Details, d.lines(text.Old, text.New)...)
+		for _, text := range difference.Texts {
+			if text.IsManifest {
+				text.Old, text.New = manifestWithoutSecrets(text.Old), manifestWithoutSecrets(text.New)
+			}
+			change.Details = append(change.Details, d.lines(text.Old, text.New)...)
+		}
+		changes = append(changes, change)
 	}
-	return change
+	return changes
 }
 
-// showLocalFileDiffs adds a diff to each local file that tellDifferences has listed.
+// showLocalFileDiffs adds a diff to each local file that DescribeFileChanges has listed.
 // The state has only the hash of such a file, so its old content is read from a node.
-func showLocalFileDiffs(ctx context.Context, c *maintenance.Task, before state.Cluster) {
+func showLocalFileDiffs(ctx context.Context, t *maintenance.Task, before state.Cluster) {
 	ctx, cancel := context.WithTimeout(ctx, readOldFilesTimeout)
 	defer cancel()
 	differ := localFileDiffer{
-		textDiffer: DifferFor(c, before), before: before, now: c.Store.Cluster(), machines: c.Cluster.Clients.Nodes,
+		textDiffer: differFor(t, before), before: before, now: t.Store.Cluster(), nodes: t.Nodes(),
 		read: func(node, path string) (string, error) {
-			return c.Cluster.Clients.SSH(node).Sudo(ctx, "head", "-c", strconv.Itoa(largestDiffInput+1), "--", path)
+			return t.Cluster.Clients.SSH(node).Sudo(ctx, "head", "-c", strconv.Itoa(largestDiffInput+1), "--", path)
 		},
 	}
-	differ.addTo(c.Plan.Changes)
+	differ.addTo(t.Plan.Changes)
 }
 
 // localFileDiffer compares the local files that a cluster file names with what the nodes were sent before.
 type localFileDiffer struct {
 	*textDiffer
 	before, now state.Cluster
-	// machines have the files of before.
-	machines []inventory.Node
-	read     func(node, path string) (string, error)
+	// nodes have the files of the record before.
+	nodes []inventory.Node
+	read  func(node, path string) (string, error)
 }
 
 func (d localFileDiffer) addTo(changes []plan.Change) {
@@ -160,13 +166,13 @@ func isSecretFile(cluster *spec.Cluster, f spec.File) bool {
 
 // readFromNodes accepts only the content that kcl sent. A copy that was edited on a node may hold anything.
 func (d localFileDiffer) readFromNodes(f spec.File) (content string, found bool) {
-	holders := inventory.Where(d.machines, func(m inventory.Node) bool {
-		return slices.ContainsFunc(m.Files, func(other spec.File) bool { return nodeconfig.LocalKey(other) == nodeconfig.LocalKey(f) })
+	holders := inventory.Where(d.nodes, func(n inventory.Node) bool {
+		return slices.ContainsFunc(n.Files, func(other spec.File) bool { return nodeconfig.LocalKey(other) == nodeconfig.LocalKey(f) })
 	})
-	for _, m := range holders[:min(len(holders), nodesAskedForFile)] {
-		placed := nodeconfig.PlacedFiles(m).Files
+	for _, n := range holders[:min(len(holders), nodesAskedForFile)] {
+		placed := nodeconfig.PlacedFiles(n).Files
 		path := placed[slices.IndexFunc(placed, func(other bootstrap.File) bool { return other.Path == f.Path || other.Target() == f.Path })].Path
-		content, err := d.read(m.Name, path)
+		content, err := d.read(n.Name, path)
 		// The caller shows nothing of a content that is too large, so that needs no check.
 		if err == nil && (len(content) > largestDiffInput || bootstrap.File{Content: content}.Hash() == d.before.Local[nodeconfig.LocalKey(f)].SHA256) {
 			return content, true

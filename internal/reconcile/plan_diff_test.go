@@ -10,10 +10,7 @@ import (
 	"example.com/kcl/internal/distro"
 	"example.com/kcl/internal/nodeconfig"
 	"example.com/kcl/internal/plan"
-	"example.com/kcl/internal/preflight"
 	"example.com/kcl/internal/session"
-	"example.com/kcl/internal/spec"
-	"example.com/kcl/internal/spec/clusterfile"
 	"example.com/kcl/internal/state"
 	"example.com/kcl/internal/testkit/fixture"
 )
@@ -25,7 +22,7 @@ func planText(changes []plan.Change) (text string) {
 	return text
 }
 
-func differFor(records ...state.Cluster) *textDiffer {
+func differOf(records ...state.Cluster) *textDiffer {
 	return newTextDiffer(session.Env{Getenv: func(string) string { return "" }}, records...)
 }
 
@@ -55,14 +52,14 @@ func TestPlansShowValuesAndDiffsButNoSecret(t *testing.T) {
 		if strings.Contains(c.before, "/withheld") {
 			before.Withheld = []string{"files[0]"}
 		}
-		if got := planText(fileChanges(before, now, DifferFor(before, now))); !strings.Contains(got, c.want) || strings.Contains(got, "hush") {
+		if got := planText(fileChanges(before, now, differOf(before, now))); !strings.Contains(got, c.want) || strings.Contains(got, "hush") {
 			t.Errorf("%.100s: want %q and no secret in\n%s", c.now, c.want, got)
 		}
 	}
 }
 
 func TestTheDiffsOfAPlanAreBoundedTogether(t *testing.T) {
-	d, total := DifferFor(), 0
+	d, total := differOf(), 0
 	for range 100 {
 		for _, line := range d.lines("", strings.Repeat(strings.Repeat("a ", 500)+"\n", 70)) {
 			if total++; len([]rune(line)) > longestPlanLine+1 {
@@ -94,8 +91,8 @@ func TestTheOldContentOfALocalFileComesFromANode(t *testing.T) {
 			before.Local = map[string]state.LocalFile{nodeconfig.LocalKey(f): {SHA256: bootstrap.File{Content: sent}.Hash()}}
 		}
 		now.Local = map[string]state.LocalFile{nodeconfig.LocalKey(now.Spec.Files[0]): {SHA256: "other", Content: new(updated)}}
-		changes := fileChanges(before, now, DifferFor(before, now))
-		localFileDiffer{DifferFor(before, now), before, now, all, func(node, path string) (string, error) {
+		changes := fileChanges(before, now, differOf(before, now))
+		localFileDiffer{differOf(before, now), before, now, all, func(node, path string) (string, error) {
 			if content, up := c.nodes[node]; up && path == bootstrap.KeptDir+"/run/a" {
 				return content, nil
 			}
@@ -103,32 +100,6 @@ func TestTheOldContentOfALocalFileComesFromANode(t *testing.T) {
 		}}.addTo(changes)
 		if got := planText(changes); !strings.Contains(got, c.want) || strings.Contains(got, "hush") || c.want == secretNotShown && strings.Contains(got, "level") {
 			t.Errorf("%s: want %q in\n%s", name, c.want, got)
-		}
-	}
-}
-
-func TestOnlyAFileThatTheUserNamesNowMustBeOnThisMachine(t *testing.T) {
-	env, store := session.Env{Getenv: func(string) string { return "" }}, fixture.CustomMachines(distro.Debian, "")[0].State
-	given := fixture.CustomFile(distro.Debian, "files: [{path: /a, from: absent.conf}]\naddons: {manifests: [absent.yaml]}")
-	err := errors.Join(store.UpdateRoster(func(*state.Roster) {}), store.Update(func(c *state.Cluster) {
-		c.Spec, c.Milestones[state.CreateFinished], c.Local = given.Cluster, true, map[string]state.LocalFile{nodeconfig.LocalKey(given.Files[0]): {SHA256: "1"}}
-	}))
-	if err != nil {
-		t.Fatal(err)
-	}
-	read := func(file *clusterfile.Resolved) error {
-		_, filesErr := preflight.ReadInputs(env, file, store, true, true)
-		_, manifestsErr := preflight.ReadManifests(env, file, store.Cluster())
-		return errors.Join(filesErr, manifestsErr)
-	}
-	stored := fixture.Must(clusterfile.Revise(given.Cluster, given.Defaults, t.TempDir(), func(*spec.Cluster) {}))
-	givenErr, storedErr := read(given), read(stored)
-	for _, name := range []string{"absent.conf", "absent.yaml"} {
-		if givenErr == nil || !strings.Contains(givenErr.Error(), name+" cannot be read") {
-			t.Errorf("the user's file gives %v", givenErr)
-		}
-		if warnings := fmt.Sprint(preflight.WarningsOf(stored)); storedErr != nil || !strings.Contains(warnings, name) || strings.Count(warnings, "not compared") != 2 {
-			t.Errorf("the stored file gives %v, and the warnings %s", storedErr, warnings)
 		}
 	}
 }

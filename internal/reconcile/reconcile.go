@@ -1,14 +1,18 @@
+// Package reconcile makes a running cluster match a cluster file. It checks and describes the changes to the file, asks the
+// rollout planner which nodes to add, update and remove, and turns that plan into steps.
 package reconcile
 
 import (
 	"cmp"
 	"context"
+	"fmt"
 	"maps"
 	"slices"
 	"strings"
 
 	"example.com/kcl/internal/bootstrap"
 	"example.com/kcl/internal/converge"
+	"example.com/kcl/internal/encryption"
 	"example.com/kcl/internal/engine"
 	"example.com/kcl/internal/failure"
 	"example.com/kcl/internal/inventory"
@@ -17,7 +21,9 @@ import (
 	"example.com/kcl/internal/operation"
 	"example.com/kcl/internal/parallel"
 	"example.com/kcl/internal/plan"
+	"example.com/kcl/internal/preflight"
 	"example.com/kcl/internal/provision"
+	"example.com/kcl/internal/provision/resource"
 	"example.com/kcl/internal/provision/teardown"
 	"example.com/kcl/internal/rollout"
 	"example.com/kcl/internal/spec"
@@ -25,71 +31,121 @@ import (
 	"example.com/kcl/internal/state"
 )
 
-// Nodes adds all that makes the nodes what the state's file says, with the picked ones gone.
-// The cloud must have been logged in to, and the nodes examined.
-func Nodes(ctx context.Context, c *maintenance.Task, picked ...string) error {
-	before := c.Store.Cluster().Nodes()
-	r, err := PlanWithinQuota(c, c.Preflight.Limits, DesiredState(c, picked))
+// Reconciler adds to a task the steps that make the nodes match the state's cluster file.
+type Reconciler struct {
+	Task *maintenance.Task
+	// Requested, if set, reports whether the command itself asks for the removal of a node.
+	Requested func(rollout.Action, state.Member) bool
+	// RepairOnly limits the rollout to nodes that are picked, missing or out of service.
+	RepairOnly bool
+	// BeforeRemoval, if set, is called just before a removal becomes final. Its error stops the run.
+	BeforeRemoval func(ctx context.Context, node string) error
+	// LaterFiles holds the cluster file at each further version that an upgrade passes through.
+	LaterFiles []*clusterfile.Resolved
+}
+
+// Nodes plans the whole rollout, which also removes the picked nodes. The task must have adopted a file and examined the nodes.
+func (r Reconciler) Nodes(ctx context.Context, picked ...string) error {
+	t := r.Task
+	before := t.Store.Cluster().Nodes()
+	p, err := r.PlanWithinQuota(t.Preflight.Limits, picked)
 	if err != nil {
 		return err
 	}
-	if err := cmp.Or(r.RefuseSkew(), r.RefuseDrainBesideDownNode(before), RefuseMissingFiles(c, r)); err != nil {
+	if err := cmp.Or(p.RefuseSkew(), p.RefuseDrainBesideDownNode(before), RefuseMissingFiles(t.Store.Cluster(), p)); err != nil {
 		return err
 	}
 	if !r.RepairOnly {
-		rollout.MarkDowngrades(c.Plan, c.Store.Cluster().Spec, before)
+		rollout.MarkDowngrades(t.Plan, p.File, before)
 	}
-	c.Plan.AddChanges(r.Changes(before, c.Requests)...)
-	if err := maintenance.PreviewDrains(ctx, c, r.Drained(), len(r.AllMembers) == 1); err != nil {
+	t.Plan.AddChanges(p.Changes(before, r.Requested)...)
+	if err := t.PreviewDrains(ctx, maintenance.ForUpdate, p.Drained(), len(p.AllMembers)); err != nil {
 		return err
 	}
-	tellRestarts(ctx, c, r.Drained())
-	maintenance.WarnOfAvoided(c, r.Removed)
-	warnOfNewAddress(c, r)
-	if err := SaveRollout(c, r, picked); err != nil {
+	describeRestarts(ctx, t, p.Drained())
+	warnOfSideEffects(t, p)
+	if err := r.SaveRollout(p); err != nil {
 		return err
 	}
-	FixNetwork(c)
-	proveWayIn(c)
+	FixNetwork(t)
+	testAccess(t)
 	if r.RepairOnly {
-		ReclaimEtcdSpace(c, &c.Steps)
+		ReclaimEtcdSpace(t)
 	}
 	// From here on, the state holds the former settings until the run has checked the new ones.
-	wanted := c.Store.Cluster()
-	if err := checkSoftware(c); err != nil {
+	wanted := t.Store.Cluster()
+	if err := r.checkSoftware(); err != nil {
 		return err
 	}
-	if r.WantsSnapshot(before) {
-		c.Steps.Phase = "snapshot"
-		maintenance.SafetySnapshot(c, &c.Steps, c.Plan.Operation)
+	if p.WantsSnapshot(before) {
+		t.Steps.Phase = "snapshot"
+		t.Steps.SafetySnapshot()
 	}
 	if !r.RepairOnly {
-		certifyKubelets(c, r.File, before)
+		certifyKubelets(t, p.File, before)
 	}
-	AddActions(c, &c.Steps, r)
-	c.Settle()
-	CleanUp(c)
-	if !r.RepairOnly {
-		maintenance.ReconcileEncryption(c, wanted)
+	r.AddActions(t.Steps, p)
+	Finish(t)
+	if !r.RepairOnly && encryption.IsDue(wanted) {
+		t.Plan.AddChanges(encryption.Describe(wanted))
+		t.Steps.Encrypt()
 	}
-	everyone := r.Inventory.Clone()
-	everyone.Members = r.AllMembers
-	return c.Watch(everyone)
+	everyone := p.Inventory.Clone()
+	everyone.Members = p.AllMembers
+	return t.Watch(everyone)
 }
 
-func DesiredState(c *maintenance.Task, picked []string) rollout.Desired {
-	record := c.Store.Cluster()
-	return rollout.Desired{File: record.Spec, Choices: record.Choices, Picked: picked, Down: c.Down, MaxUnavailable: c.Options.MaxUnavailable, RepairOnly: c.Plan.Operation == plan.Repair}
+// Desired returns the planner's input for the current state.
+func (r Reconciler) Desired(picked ...string) rollout.Desired {
+	t, record := r.Task, r.Task.Store.Cluster()
+	return rollout.Desired{File: record.Spec, Choices: record.Choices, Picked: picked, Down: t.Health.Down, MaxUnavailable: t.Options.MaxUnavailable, RepairOnly: r.RepairOnly}
 }
 
-// SaveRollout saves what the moves' members refer to, and who was picked.
-func SaveRollout(c *maintenance.Task, r *rollout.Plan, picked []string) error {
-	return c.Store.UpdateRoster(func(roster *state.Roster) {
-		roster.Builds, roster.Software = r.Inventory.Builds, r.Inventory.Software
-		if len(r.Actions) > 0 && (!r.RepairOnly || rollout.UnfinishedWork(c.Saved) == "") {
-			roster.Command = c.Command
+// Rollouts returns the rollout to the adopted file, and then the one to each later file.
+func (r Reconciler) Rollouts() []*rollout.Plan {
+	return rollout.PlansAlong(r.Task.Store.Cluster().Nodes(), r.Desired(), r.files())
+}
+
+func (r Reconciler) files() []*clusterfile.Resolved {
+	return append([]*clusterfile.Resolved{r.Task.Preflight.File}, r.LaterFiles...)
+}
+
+// PlanWithinQuota plans to create new nodes before old ones are removed if the quota has room, and otherwise the other way round.
+func (r Reconciler) PlanWithinQuota(limits []resource.Quota, picked []string) (*rollout.Plan, error) {
+	t, desired := r.Task, r.Desired(picked...)
+	roster := t.Store.Cluster().Nodes()
+	hasServer := func(name string) bool {
+		return t.Preflight.Existing.Holds(resource.KindServer, t.Plan.Cluster+"-"+name)
+	}
+	if i := slices.IndexFunc(limits, func(q resource.Quota) bool { return q.Name == resource.QuotaMembers }); i >= 0 &&
+		limits[i].Known && desired.File.AntiAffinity == spec.AntiAffinityAuto {
+		desired.GroupSize = max(limits[i].Limit, 0)
+	}
+	desired.Surge = true
+	p := rollout.NewPlan(roster, desired)
+	tight := p.ExceededQuota(limits, hasServer)
+	if tight == nil {
+		return p, nil
+	}
+	desired.Surge = false
+	p = rollout.NewPlan(roster, desired)
+	if short := p.ExceededQuota(limits, hasServer); short != nil {
+		_, fix := preflight.QuotaAdvice(*short)
+		return nil, failure.New(failure.Refused, "the quota of %s has %d left of %d, and this needs %d more at once", short.Name, short.Left(), short.Limit, short.Needed).
+			WithFix("%s", fix)
+	}
+	t.Plan.Warn(fmt.Sprintf("The quota of %s has no room for more nodes, so old ones go before new ones come.", tight.Name))
+	return p, nil
+}
+
+// SaveRollout saves the builds and software that the rollout's nodes refer to, the command that resumes it, and the picked nodes.
+func (r Reconciler) SaveRollout(p *rollout.Plan) error {
+	return r.Task.Store.UpdateRoster(func(roster *state.Roster) {
+		roster.Builds, roster.Software = p.Inventory.Builds, p.Inventory.Software
+		if len(p.Actions) > 0 && (!r.RepairOnly || rollout.UnfinishedWork(r.Task.Saved) == "") {
+			roster.Command = r.Task.Target.Command
 		}
-		for _, name := range picked {
+		for _, name := range p.Picked {
 			if m := roster.Find(name); m != nil {
 				m.Picked = true
 			}
@@ -97,75 +153,12 @@ func SaveRollout(c *maintenance.Task, r *rollout.Plan, picked []string) error {
 	})
 }
 
-// AddActions adds a route's moves to a sequence.
-func AddActions(c *maintenance.Task, s *engine.Chain, r *rollout.Plan) {
-	emptied := !slices.ContainsFunc(r.File.Workers, func(p spec.Pool) bool { return p.Count > 0 })
-	for _, m := range r.Actions {
-		if s.Phase = engine.Phase(m.Verb); m.Replaces {
-			s.Phase = "replace"
-		}
-		switch m.Verb {
-		case rollout.Add:
-			addNodes(c, s, m)
-		case rollout.Remove:
-			if emptied && !m.ControlPlane() {
-				emptied = false
-				openControlPlane(c, s)
-			}
-			removeNodes(c, s, m)
-		case rollout.Update:
-			maintenance.UpdateNodes(c, s, m)
-		case rollout.Publish:
-			s.Phase = engine.Phase(rollout.Update)
-			maintenance.PublishSettings(c, s, r.Software)
-		}
-	}
-}
-
-// openControlPlane lets pods onto it, so that those of the last workers have somewhere to go.
-func openControlPlane(c *maintenance.Task, s *engine.Chain) {
-	c.StageOn(s, "open", "Pods may run on the control plane", c.IsUsableControlPlane, func(on converge.Builder) { on.AddAll() })
-}
-
-// FixNetwork adds the stage that puts the cluster's network, rules and addresses right. All else needs them.
-func FixNetwork(c *maintenance.Task) {
-	// It asks no node, and may be what makes the control plane reachable again.
-	keep := c.IsUsableControlPlane
-	if !slices.ContainsFunc(c.Cluster.Clients.Nodes, keep) {
-		keep = inventory.Node.IsActiveControlPlane
-	}
-	c.Steps.Stage("network", "The network", func(context.Context) (*engine.Graph, error) {
-		on, err := c.Builder(keep)
-		if err != nil {
-			return nil, err
-		}
-		return on.Graph, on.Infra.NetworkOfAllNodes()
-	}).Phase = provision.PhaseNetwork
-}
-
-// CleanUp undoes what a run that was given up has left: cordons, and the server groups of former pools.
-func CleanUp(c *maintenance.Task) {
-	c.StageOn(&c.Steps, "tidy", "What is left over", c.IsUsable, func(on converge.Builder) {
-		pools := map[string]bool{}
-		for _, m := range c.Store.Cluster().Nodes().Members {
-			pools[m.Pool] = true
-		}
-		last := []*engine.Step{teardown.Builder(on.Infra.Cloud).RemoveServerGroups(slices.Sorted(maps.Keys(pools)))}
-		for _, m := range on.Nodes {
-			last = append(last, maintenance.UncordonStep(on, m))
-		}
-		on.Graph.Add(engine.Step{ID: "roster", Title: "The list of nodes", Check: func(context.Context) (engine.Verdict, error) {
-			return engine.Done(""), c.Store.Update(rollout.FinishRecord)
-		}}).After(last...)
-	}).Phase = operation.PhaseSettle
-}
-
-func RefuseMissingFiles(c *maintenance.Task, r *rollout.Plan) error {
-	record := c.Store.Cluster()
-	for _, member := range r.Added() {
-		for _, f := range r.Pools[member.Pool].Files {
+// RefuseMissingFiles refuses a rollout that adds a node which needs a local file that this machine does not have.
+func RefuseMissingFiles(record state.Cluster, p *rollout.Plan) error {
+	for _, member := range p.Added() {
+		for _, f := range p.Pools[member.Pool].Files {
 			if f.From != "" && record.Local[nodeconfig.LocalKey(f)].Content == nil {
-				return failure.New(failure.Refused, "%s needs %s, and the local file %s is missing from %s or has changed", member.Name, f.Path, f.From, cmp.Or(record.Folder, "this folder")).
+				return failure.New(failure.Refused, "%s needs %s, and the local file %s is missing from %s or has changed", member.Name, f.Path, f.From, cmp.Or(record.Folder, "this directory")).
 					WithFix("Put it back as it was, or run `kcl apply -f` with a cluster file that is beside it.")
 			}
 		}
@@ -173,59 +166,97 @@ func RefuseMissingFiles(c *maintenance.Task, r *rollout.Plan) error {
 	return nil
 }
 
-// warnOfNewAddress is for a cluster with no floating IP, whose address may be a node's own.
-func warnOfNewAddress(c *maintenance.Task, r *rollout.Plan) {
-	first := c.Cluster.Clients.Nodes[0]
-	gains := r.Choices.SharesAddress() && !c.Store.Cluster().VirtualIP.IsValid()
-	if r.Choices.ExternalNetwork.ID == "" && (gains || !r.Choices.SharesAddress() && r.Removed[first.Name]) {
-		c.Plan.Warn("The cluster has no floating IP, so its address changes from " + first.Name + "'s. Fetch its kubeconfig or Docker settings again afterwards.")
+// describeRestarts lists the nodes on which new files will restart a service. In a plan with no other change, the steps say so themselves.
+func describeRestarts(ctx context.Context, t *maintenance.Task, drained []string) {
+	all, err := inventory.Nodes(t.Store)
+	if err != nil || len(t.Plan.Changes) == 0 || t.Health.API == nil {
+		return
+	}
+	nodes := inventory.Where(all, func(n inventory.Node) bool {
+		return n.InService() && t.Health.IsUsable(n) && !slices.Contains(drained, n.Name)
+	})
+	found := make([]nodeconfig.PendingRestart, len(nodes))
+	// A node that cannot be asked now is asked again when its turn comes.
+	parallel.Each(nodes, func(i int, n inventory.Node) (err error) {
+		found[i], err = converge.FindPendingRestart(ctx, t.Cluster.Clients, n)
+		return err
+	})
+	for i, n := range nodes {
+		if files := found[i].Files; len(files) > 0 {
+			text := "restart the services that read " + strings.Join(plan.FirstFew("", files), ", ") + ", one node at a time"
+			t.Plan.AddChanges(plan.Change{Sign: plan.Alters, Subject: n.Name, Text: text, Details: rollout.OutageOf(n.Member, t.Store.Cluster().Nodes())})
+		}
 	}
 }
 
+// warnOfSideEffects warns of the nodes that are left out, and of a new cluster address. Without a floating IP, that may be a node's own.
+func warnOfSideEffects(t *maintenance.Task, p *rollout.Plan) {
+	for _, n := range t.Nodes() {
+		if fault := t.Health.Down[n.Name]; fault.Skipped && !p.Removed[n.Name] {
+			t.Plan.Warn(fmt.Sprintf("%s is left as it is, as %s. `kcl repair` fixes or replaces it.", n.Name, fault.Reason))
+			t.Plan.Down = append(t.Plan.Down, n.Name)
+		}
+	}
+	first, shared := t.Nodes()[0], p.Choices.SharesAddress()
+	if p.Choices.ExternalNetwork.ID == "" && (shared && !t.Store.Cluster().VirtualIP.IsValid() || !shared && p.Removed[first.Name]) {
+		t.Plan.Warn("The cluster has no floating IP, so its address changes from " + first.Name + "'s. Fetch its kubeconfig or Docker settings again afterwards.")
+	}
+}
+
+// FixNetwork adds the stage that reconciles the cluster's network, security group rules and addresses. Every other stage needs them.
+func FixNetwork(t *maintenance.Task) {
+	// It contacts no node, and may be what makes the control plane reachable again.
+	keep := t.Health.IsUsableControlPlane
+	if !slices.ContainsFunc(t.Nodes(), keep) {
+		keep = inventory.Node.IsActiveControlPlane
+	}
+	t.Steps.Stage("network", "The network", func(context.Context) (*engine.Graph, error) {
+		b, err := t.Builder(keep)
+		if err != nil {
+			return nil, err
+		}
+		return b.Graph, b.Infra.NetworkOfAllNodes()
+	}).Phase = provision.PhaseNetwork
+}
+
 // certifyKubelets gives every kubelet its certificate before any API server starts to verify it, so that logs and exec keep working.
-func certifyKubelets(c *maintenance.Task, wanted *spec.Cluster, before *state.Roster) {
+func certifyKubelets(t *maintenance.Task, wanted *spec.Cluster, before *state.Roster) {
 	startsVerifying := func(member state.Member) bool {
 		return member.ControlPlane() && !wanted.WithSoftware(before.Software[member.Software]).VerifiesKubelets()
 	}
 	if !wanted.VerifiesKubelets() || !slices.ContainsFunc(before.Members, startsVerifying) {
 		return
 	}
-	c.Steps.Phase = engine.Phase(rollout.Update)
-	c.StageOn(&c.Steps, "kubelet-certificates", "The kubelets' serving certificates", c.IsUsable, func(on converge.Builder) {
-		for _, m := range inventory.Where(on.Nodes, func(m inventory.Node) bool {
-			return m.Member.Stage != state.Joining && !m.NeverContacted() && !c.IsDown(m)
-		}) {
-			sent := converge.FilesSynced(on.Clients, m, func(m inventory.Node) (bootstrap.Config, error) { return nodeconfig.KubeletCertificateFiles(m), nil })
-			step := on.NodeStep(m, "kubelet-certificate", "The kubelet's serving certificate", engine.Sequence(engine.Once(sent), on.Clients.Kubernetes.KubeletServesCert(m)))
-			step.Fix = "Run `kcl ssh " + m.Name + " -- sudo systemctl restart kubelet`, then run the same command again."
+	t.Steps.Phase = engine.Phase(rollout.Update)
+	t.Steps.On("kubelet-certificates", "The kubelets' serving certificates", t.Health.IsUsable, func(b converge.Builder) {
+		for _, n := range inventory.Where(b.Nodes, func(n inventory.Node) bool { return t.Health.IsHealthyMember(n) && !n.NeverContacted() }) {
+			sent := converge.FilesSynced(b.Clients, n, func(n inventory.Node) (bootstrap.Config, error) { return nodeconfig.KubeletCertificateFiles(n), nil })
+			step := b.NodeStep(n, "kubelet-certificate", "The kubelet's serving certificate", engine.Sequence(engine.Once(sent), b.Clients.Kubernetes.KubeletServesCert(n)))
+			step.Fix = "Run `kcl ssh " + n.Name + " -- sudo systemctl restart kubelet`, then run the same command again."
 		}
 	})
 }
 
-// tellRestarts names in the plan the nodes that new files will restart something on. In a plan with no other change, the steps say so themselves.
-func tellRestarts(ctx context.Context, c *maintenance.Task, drained []string) {
-	all, err := inventory.Nodes(c.Store)
-	if err != nil || len(c.Plan.Changes) == 0 || c.API == nil {
-		return
-	}
-	nodes := inventory.Where(all, func(m inventory.Node) bool {
-		return m.InService() && c.IsUsable(m) && !slices.Contains(drained, m.Name)
-	})
-	found := make([]nodeconfig.PendingRestart, len(nodes))
-	// A node that cannot be asked now is asked again when its turn comes.
-	parallel.Each(nodes, func(i int, m inventory.Node) (err error) {
-		found[i], err = converge.FindPendingRestart(ctx, c.Cluster.Clients, m)
-		return err
-	})
-	for i, m := range nodes {
-		if files := found[i].Files; len(files) > 0 {
-			text := "restart the services that read " + strings.Join(plan.FirstFew("", files), ", ") + ", one node at a time"
-			c.Plan.AddChanges(plan.Change{Sign: plan.Alters, Subject: m.Name, Text: text, Details: rollout.OutageOf(m.Member, c.Store.Cluster().Nodes())})
+// Finish adds the last stages of a rollout. The first converges the whole cluster. The second removes what an abandoned run
+// may have left: cordons, and the server groups of former pools.
+func Finish(t *maintenance.Task) {
+	t.Steps.Settle()
+	t.Steps.On("tidy", "What is left over", t.Health.IsUsable, func(b converge.Builder) {
+		pools := map[string]bool{}
+		for _, m := range t.Store.Cluster().Nodes().Members {
+			pools[m.Pool] = true
 		}
-	}
+		last := []*engine.Step{teardown.Builder(b.Infra.Cloud).RemoveServerGroups(slices.Sorted(maps.Keys(pools)))}
+		for _, n := range b.Nodes {
+			last = append(last, maintenance.UncordonStep(b, n))
+		}
+		b.Graph.Add(FinishedStep(t.Store)).After(last...)
+	}).Phase = operation.PhaseSettle
 }
 
-// RolloutsOf returns the moves to the operation's file, and then to each later one.
-func RolloutsOf(c *maintenance.Task) []*rollout.Plan {
-	return rollout.PlansAlong(c.Store.Cluster().Nodes(), DesiredState(c, nil), append([]*clusterfile.Resolved{c.Preflight.File}, c.LaterFiles...))
+// FinishedStep returns the step that records the end of a rollout. It never shows as a change in a plan.
+func FinishedStep(store *state.Store) engine.Step {
+	return engine.Step{ID: "roster", Title: "The list of nodes", Check: func(context.Context) (engine.Verdict, error) {
+		return engine.Done(""), store.Update(rollout.FinishRecord)
+	}}
 }

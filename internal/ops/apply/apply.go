@@ -1,3 +1,4 @@
+// Package apply plans `kcl apply`, which makes a running cluster match a cluster file.
 package apply
 
 import (
@@ -9,69 +10,55 @@ import (
 	"example.com/kcl/internal/reconcile"
 	"example.com/kcl/internal/rollout"
 	"example.com/kcl/internal/session"
-	"example.com/kcl/internal/spec"
 	"example.com/kcl/internal/spec/clusterfile"
 )
 
-// Plan plans making a cluster what the file says.
-func Plan(ctx context.Context, env session.Env, target operation.Target, doc clusterfile.Document, pace rollout.Options) (*operation.Operation, error) {
-	env, target, err := selectByFile(env, target, doc)
+// Plan plans the changes that make the cluster match the file.
+func Plan(ctx context.Context, env session.Env, target operation.Target, doc clusterfile.Document, opts rollout.Options) (*operation.Operation, error) {
+	env, err := selectByFile(env, doc)
 	if err != nil {
 		return nil, err
 	}
-	return maintenance.Begin(ctx, env, "apply", target, func(c *maintenance.Task) error {
-		c.Options = pace
-		file, err := resolveFile(ctx, c, doc)
+	return maintenance.Begin(ctx, env, maintenance.Request{Name: "apply", Target: target, Options: opts}, func(t *maintenance.Task) error {
+		file, err := resolveFile(ctx, t, doc)
 		if err != nil {
 			return err
 		}
-		if err := reconcile.TakeFile(ctx, c, &preflight.Result{File: file, Dir: preflight.FolderOf(doc), Changing: true, RereadsFiles: true}); err != nil {
+		r := reconcile.Reconciler{Task: t}
+		if err := r.AdoptFile(ctx, &preflight.Result{File: file, Dir: preflight.FolderOf(doc), RereadsFiles: true}, maintenance.SkipUnreachable); err != nil {
 			return err
 		}
-		if _, err := c.Examine(ctx, true); err != nil {
+		if err := r.CheckKubernetesChange(ctx); err != nil {
 			return err
 		}
-		if err := reconcile.CheckKubernetesChange(ctx, c); err != nil {
-			return err
-		}
-		return reconcile.Nodes(ctx, c)
+		return r.Nodes(ctx)
 	})
 }
 
-// resolveFile lays a file over the cluster's frozen defaults, or over newer ones if it asks for another version.
-func resolveFile(ctx context.Context, c *maintenance.Task, doc clusterfile.Document) (*clusterfile.Resolved, error) {
-	record := c.Store.Cluster()
+// resolveFile merges a file with the cluster's stored defaults. If it asks for another version, the defaults that depend on the version are updated first.
+func resolveFile(ctx context.Context, t *maintenance.Task, doc clusterfile.Document) (*clusterfile.Resolved, error) {
+	record := t.Store.Cluster()
 	file, err := preflight.ResolveFor(record, doc)
 	if err != nil || file.Version == record.Spec.Version {
 		return file, err
 	}
-	defaults, err := defaultsFor(ctx, c, file.Version)
+	site, err := t.Cluster.LogIn(ctx)
 	if err != nil {
 		return nil, err
 	}
-	record.Defaults = defaults
+	current, err := clusterfile.DefaultsWith(site.Cloud.Entry.SiteDefaults, file.Version)
+	if err != nil {
+		return nil, err
+	}
+	record.Defaults = clusterfile.UpgradedDefaults(record.Defaults, file.Version, current)
 	return preflight.ResolveFor(record, doc)
 }
 
-// selectByFile adds the name and the cloud of a cluster file to the selectors.
-func selectByFile(env session.Env, target operation.Target, doc clusterfile.Document) (session.Env, operation.Target, error) {
+// selectByFile adds the name and the cloud of a cluster file to the selectors. A file without a name is resolved only for its errors.
+func selectByFile(env session.Env, doc clusterfile.Document) (session.Env, error) {
 	if doc.Peek("name") == "" {
 		_, _, err := preflight.ResolveNew(env, doc, nil)
-		return env, target, err
+		return env, err
 	}
-	env, err := env.SelectingFile(doc)
-	return env, target, err
-}
-
-// defaultsFor thaws the cluster's defaults as far as they go with a version of Kubernetes.
-func defaultsFor(ctx context.Context, c *maintenance.Task, version string) (*spec.Cluster, error) {
-	site, err := c.Cluster.LogIn(ctx)
-	if err != nil {
-		return nil, err
-	}
-	today, err := clusterfile.DefaultsWith(site.Cloud.Entry.SiteDefaults, version)
-	if err != nil {
-		return nil, err
-	}
-	return clusterfile.UpgradedDefaults(c.Store.Cluster().Defaults, version, today), nil
+	return env.SelectingFile(doc)
 }

@@ -1,3 +1,4 @@
+// Package reboot plans `kcl reboot`, which drains and reboots nodes in batches.
 package reboot
 
 import (
@@ -13,103 +14,103 @@ import (
 	"example.com/kcl/internal/node"
 	"example.com/kcl/internal/operation"
 	"example.com/kcl/internal/plan"
+	"example.com/kcl/internal/preflight"
 	"example.com/kcl/internal/rollout"
 	"example.com/kcl/internal/session"
 	"example.com/kcl/internal/state"
 )
 
 // Plan plans a rolling reboot of the nodes that target names, or of all. If an earlier one
-// has not got through them, it goes on with the rest.
-func Plan(ctx context.Context, env session.Env, target operation.Target, pace rollout.Options) (*operation.Operation, error) {
-	return maintenance.Begin(ctx, env, plan.Reboot, target, func(c *maintenance.Task) error {
-		c.Options = pace
-		due, err := dueForReboot(c, target.Nodes)
+// did not finish, it resumes with the remaining nodes.
+func Plan(ctx context.Context, env session.Env, target operation.Target, opts rollout.Options) (*operation.Operation, error) {
+	return maintenance.Begin(ctx, env, maintenance.Request{Name: plan.Reboot, Target: target, Options: opts}, func(t *maintenance.Task) error {
+		due, err := dueForReboot(t, target.Nodes)
 		if err != nil {
 			return err
 		}
-		if _, err := c.LogInAndExamine(ctx); err != nil {
+		if _, err := t.AdoptStoredFile(ctx, preflight.Result{}); err != nil {
 			return err
 		}
-		for name, a := range c.Down {
-			// One that is on its way down or up will be back.
-			if c.Store.Cluster().Nodes().Find(name).BootID != "" {
-				a.Skipped = false
-				c.Down[name] = a
+		for name, fault := range t.Health.Down {
+			// A node that is rebooting will be back.
+			if t.Store.Cluster().Nodes().Find(name).BootID != "" {
+				fault.Skipped = false
+				t.Health.Down[name] = fault
 			}
 		}
-		if err := c.RefuseIfAnyDown(); err != nil {
+		if err := t.Health.RefuseIfAnyDown(t.Nodes()); err != nil {
 			return err
 		}
-		batches := &rollout.Plan{Desired: rollout.Desired{MaxUnavailable: pace.MaxUnavailable}, Inventory: c.Store.Cluster().Nodes().Clone()}
+		batches := &rollout.Plan{Desired: rollout.Desired{MaxUnavailable: opts.MaxUnavailable}, Inventory: t.Store.Cluster().Nodes().Clone()}
 		var members []state.Member
-		for _, m := range due {
-			members = append(members, m.Member)
-			c.Plan.AddChanges(plan.Change{Sign: plan.Alters, Subject: m.Name, Text: "drain, then reboot"})
+		for _, n := range due {
+			members = append(members, n.Member)
+			t.Plan.AddChanges(plan.Change{Sign: plan.Alters, Subject: n.Name, Text: "drain, then reboot"})
 		}
-		if err := maintenance.PreviewDrains(ctx, c, inventory.Names(due), len(c.Cluster.Clients.Nodes) == 1); err != nil {
+		if err := t.PreviewDrains(ctx, maintenance.ForReboot, inventory.Names(due), len(t.Nodes())); err != nil {
 			return err
 		}
 		batches.InBatches(rollout.Update, members)
-		for _, m := range batches.Actions {
-			rebootBatch(c, m)
+		for _, action := range batches.Actions {
+			rebootBatch(t, action)
 		}
-		return c.Store.UpdateRoster(func(r *state.Roster) {
-			for _, m := range due {
-				r.Find(m.Name).RebootDue = true
+		return t.Store.UpdateRoster(func(r *state.Roster) {
+			for _, n := range due {
+				r.Find(n.Name).RebootDue = true
 			}
 		})
 	})
 }
 
 // dueForReboot lists first any node that an earlier run has left out of service.
-func dueForReboot(c *maintenance.Task, names []string) ([]inventory.Node, error) {
-	if err := rollout.RefuseUnfinished(c.Store.Cluster()); err != nil {
+func dueForReboot(t *maintenance.Task, names []string) ([]inventory.Node, error) {
+	if err := rollout.RefuseUnfinished(t.Store.Cluster()); err != nil {
 		return nil, err
 	}
-	chosen := c.Cluster.Clients.Nodes
+	chosen := t.Nodes()
 	if len(names) > 0 {
 		var short []string
 		for _, name := range names {
-			m, err := inventory.Find(c.Cluster.Clients.Nodes, name)
+			n, err := inventory.Find(t.Nodes(), name)
 			if err != nil {
 				return nil, err
 			}
-			short = append(short, m.Name)
+			short = append(short, n.Name)
 		}
-		chosen = c.Cluster.Clients.Named(short)
+		chosen = t.Cluster.Clients.Named(short)
 	}
-	if left := inventory.Where(chosen, func(m inventory.Node) bool { return m.Member.RebootDue }); len(left) > 0 && len(left) < len(chosen) {
-		c.Plan.Warn("An earlier reboot did not come to its end. This goes on with the nodes that it had not passed.")
+	if left := inventory.Where(chosen, func(n inventory.Node) bool { return n.Member.RebootDue }); len(left) > 0 && len(left) < len(chosen) {
+		t.Plan.Warn("An earlier reboot did not finish. This one resumes with the remaining nodes.")
 		chosen = left
 	}
-	begun := func(m inventory.Node) bool { return m.Member.BootID != "" }
-	return slices.Concat(inventory.Where(c.Cluster.Clients.Nodes, begun), inventory.Where(chosen, func(m inventory.Node) bool { return !begun(m) })), nil
+	begun := func(n inventory.Node) bool { return n.Member.BootID != "" }
+	return slices.Concat(inventory.Where(t.Nodes(), begun), inventory.Where(chosen, func(n inventory.Node) bool { return !begun(n) })), nil
 }
 
-func rebootBatch(c *maintenance.Task, m rollout.Action) {
-	c.StageOn(&c.Steps, m.StageID("reboot"), "Reboot "+m.String(), c.IsUsable, func(on converge.Builder) {
-		drained := maintenance.DrainNodes(c, on, m.Names(), false)
-		for _, node := range on.Clients.Named(m.Names()) {
-			on.NodeStep(node, "reboot", "Reboot", rebootedNode(on, node)).After(drained...).Timeout = node.BootTimeout()
+func rebootBatch(t *maintenance.Task, action rollout.Action) {
+	t.Steps.On(action.StageID("reboot"), "Reboot "+action.String(), t.Health.IsUsable, func(b converge.Builder) {
+		drained := t.Drain(b, maintenance.ForReboot, action.Names())
+		for _, n := range b.Clients.Named(action.Names()) {
+			b.NodeStep(n, "reboot", "Reboot", rebooted(b.Store, b.Clients.SSH(n.Name), n.Name)).After(drained...).Timeout = n.BootTimeout()
 		}
 	})
-	maintenance.ReturnToService(c, &c.Steps, m, func(converge.Builder, inventory.Node) engine.Check { return engine.Nothing },
+	t.Steps.ReturnToService(action, func(converge.Builder, inventory.Node) engine.Check { return engine.Nothing },
 		func(member *state.Member) { member.RebootDue, member.BootID = false, "" })
 }
 
-// rebootedNode notes the boot that is to end before it ends it, so that no node reboots twice.
-func rebootedNode(c converge.Builder, m inventory.Node) engine.Check {
-	ssh, asked := c.Clients.SSH(m.Name), false
+// rebooted saves the ID of the current boot before it reboots the node, so that no node reboots twice.
+func rebooted(store *state.Store, ssh *node.Client, name string) engine.Check {
+	asked := false
 	return func(ctx context.Context) (engine.Verdict, error) {
-		old := c.Store.Cluster().Nodes().Find(m.Name).BootID
+		old := store.Cluster().Nodes().Find(name).BootID
 		switch boot, err := ssh.BootID(ctx); {
 		case old != "" && (failure.Is(err, failure.Transient) || errors.As(err, new(*node.ExitError))), asked && boot == old:
 			return engine.Wait("the node to come back"), nil
 		case err != nil:
 			return engine.Verdict{}, err
 		case old == "":
-			return engine.Change("note its present boot", func(context.Context) error {
-				return c.Store.UpdateRoster(func(r *state.Roster) { r.Find(m.Name).BootID = boot })
+			return engine.Change("record its boot ID", func(context.Context) error {
+				return store.UpdateRoster(func(r *state.Roster) { r.Find(name).BootID = boot })
 			}), nil
 		case boot == old:
 			return engine.Change("reboot", func(ctx context.Context) error {

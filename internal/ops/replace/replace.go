@@ -1,3 +1,4 @@
+// Package replace plans `kcl replace`, which creates new nodes, and then drains and deletes the old ones.
 package replace
 
 import (
@@ -6,24 +7,24 @@ import (
 
 	"example.com/kcl/internal/maintenance"
 	"example.com/kcl/internal/operation"
+	"example.com/kcl/internal/preflight"
 	"example.com/kcl/internal/reconcile"
 	"example.com/kcl/internal/rollout"
 	"example.com/kcl/internal/session"
 	"example.com/kcl/internal/state"
 )
 
-// Plan plans a new node for each that target names, and the removal of those.
-func Plan(ctx context.Context, env session.Env, target operation.Target, pace rollout.Options) (*operation.Operation, error) {
-	return maintenance.Begin(ctx, env, "replace", target, func(c *maintenance.Task) error {
-		c.Options = pace
-		picked, err := reconcile.PickNodes(c, target.Nodes)
+// Plan plans the replacement of the nodes that target names.
+func Plan(ctx context.Context, env session.Env, target operation.Target, opts rollout.Options) (*operation.Operation, error) {
+	return maintenance.Begin(ctx, env, maintenance.Request{Name: "replace", Target: target, Options: opts}, func(t *maintenance.Task) error {
+		picked, err := reconcile.PickNodes(t, target.Nodes)
 		if err != nil {
 			return err
 		}
-		c.Requests = func(_ rollout.Action, member state.Member) bool { return slices.Contains(picked, member.Name) }
-		if _, err := c.LogInAndExamine(ctx); err != nil {
+		if _, err := t.AdoptStoredFile(ctx, preflight.Result{}); err != nil {
 			return err
 		}
-		return reconcile.Nodes(ctx, c, picked...)
+		requested := func(_ rollout.Action, member state.Member) bool { return slices.Contains(picked, member.Name) }
+		return reconcile.Reconciler{Task: t, Requested: requested}.Nodes(ctx, picked...)
 	})
 }

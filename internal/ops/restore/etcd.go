@@ -10,99 +10,111 @@ import (
 	"example.com/kcl/internal/etcd"
 	"example.com/kcl/internal/install"
 	"example.com/kcl/internal/inventory"
+	"example.com/kcl/internal/kube/kubeadm"
+	"example.com/kcl/internal/maintenance"
 	"example.com/kcl/internal/netcfg"
 	"example.com/kcl/internal/nodeconfig"
+	"example.com/kcl/internal/orchestrator"
 	"example.com/kcl/internal/snapshot"
 	"example.com/kcl/internal/snapshots"
 	"example.com/kcl/internal/state"
 )
 
-func (r *restoration) partOf(nodes *connect.Clients, m inventory.Node) snapshot.Restore {
-	restore := r.record()
-	return snapshot.Restore{SSH: nodes.SSH(m.Name), Member: m.EtcdMember(), Members: m.EtcdMembers(), Token: restore.Token, Revision: restore.Revision}
+// memberRestore returns one member's part of the current restore.
+func memberRestore(clients *connect.Clients, n inventory.Node) snapshot.Restore {
+	restore := clients.Store.Cluster().Restore
+	return snapshot.Restore{SSH: clients.SSH(n.Name), Member: n.EtcdMember(), Members: n.EtcdMembers(), Token: restore.Token, Revision: restore.Revision}
 }
 
-// prepare proves on every node that the snapshot can be restored, while the old members still run.
-func (r *restoration) prepare(context.Context) (*engine.Graph, error) {
-	c, err := r.Builder(inventory.Node.IsActiveControlPlane)
-	if err != nil {
-		return nil, err
-	}
-	for _, m := range c.Nodes {
-		etcdutl := install.Catalog{Cluster: m.Cluster, Arch: m.Build.Image.Arch, OS: m.Distro}.Etcdutl()
-		tools := c.Sync(m, "tools", "Tools", func(m inventory.Node) (bootstrap.Config, error) {
-			return bootstrap.Merge(nodeconfig.SnapshotOwner(m).RestoreTool(), bootstrap.Config{Files: []bootstrap.File{etcdutl.OnDemand(m.Distro)}}), nil
+// prepareMembers proves on every node that the snapshot can be restored, while the old members still run.
+func prepareMembers(b converge.Builder, from *source) {
+	for _, n := range b.Nodes {
+		etcdutl := install.Catalog{Cluster: n.Cluster, Arch: n.Build.Image.Arch, OS: n.Distro}.Etcdutl()
+		tools := b.Sync(n, "tools", "Tools", func(n inventory.Node) (bootstrap.Config, error) {
+			return bootstrap.Merge(nodeconfig.SnapshotOwner(n).RestoreTool(), bootstrap.Config{Files: []bootstrap.File{etcdutl.OnDemand(n.Distro)}}), nil
 		})
-		downloaded := c.NodeStep(m, "etcdutl", "etcdutl", c.Clients.SSH(m.Name).Units.Running(etcdutl.Unit())).After(tools)
-		prepared := c.NodeStep(m, "member", "Member", r.partOf(c.Clients, m).Prepared(r.source.database())).After(downloaded)
+		downloaded := b.NodeStep(n, "etcdutl", "etcdutl", b.Clients.SSH(n.Name).Units.Running(etcdutl.Unit())).After(tools)
+		prepared := b.NodeStep(n, "member", "Member", memberRestore(b.Clients, n).Prepared(from.database())).After(downloaded)
 		downloaded.Timeout, prepared.Timeout = converge.DownloadTimeout, snapshots.Timeout
 	}
-	return c.Graph, nil
 }
 
-// replace stops every member before it touches any, so that the old ones cannot form a quorum beside the new.
-func (r *restoration) replace(context.Context) (*engine.Graph, error) {
-	c, err := r.Builder(r.reached)
-	if err != nil {
-		return nil, err
-	}
+// replaceData stops every member before it touches any, so that the old ones cannot form a quorum beside the new.
+func replaceData(b converge.Builder, optional *optionalNodes) {
 	var halted []*engine.Step
-	for _, m := range c.Nodes {
+	for _, n := range b.Nodes {
 		switch {
-		case m.IsActiveControlPlane():
-			halted = append(halted, c.NodeStep(m, "halt", "Control plane stopped", r.partOf(c.Clients, m).Halted()))
-		case m.ControlPlane:
+		case n.IsActiveControlPlane():
+			halted = append(halted, b.NodeStep(n, "halt", "Control plane stopped", memberRestore(b.Clients, n).Halted()))
+		case n.ControlPlane:
 			// A node that is leaving is no member of the new etcd, and must not serve the old data.
 			tools := func(ctx context.Context) (engine.Verdict, error) {
-				return c.Clients.SSH(m.Name).Files.Sync(ctx, nodeconfig.SnapshotOwner(m).RestoreTool())
+				return b.Clients.SSH(n.Name).Files.Sync(ctx, nodeconfig.SnapshotOwner(n).RestoreTool())
 			}
-			halted = append(halted, r.sparingStep(c, m, "halt", "Control plane stopped", engine.Sequence(tools, r.partOf(c.Clients, m).Halted())))
-		case !c.Spec.Flannel.HasExternalEtcd():
-			halted = append(halted, r.sparingStep(c, m, "halt", "flanneld stopped", flanneldStopped(c, m)))
+			halted = append(halted, optional.step(b, n, "halt", "Control plane stopped", engine.Sequence(tools, memberRestore(b.Clients, n).Halted())))
+		case !b.Spec.Flannel.HasExternalEtcd():
+			halted = append(halted, optional.step(b, n, "halt", "flanneld stopped", flanneldStopped(b, n)))
 		}
 	}
-	for _, m := range c.Clients.ControlPlane() {
-		c.NodeStep(m, "swap", "etcd's data", r.partOf(c.Clients, m).Swapped).After(halted...).Timeout = snapshots.Timeout
+	for _, n := range b.Clients.ControlPlane() {
+		b.NodeStep(n, "swap", "etcd's data", memberRestore(b.Clients, n).Swapped).After(halted...).Timeout = snapshots.Timeout
 	}
-	return c.Graph, nil
 }
 
-// restart brings up etcd, then flannel, and only then the API.
-func (r *restoration) restart(context.Context) (*engine.Graph, error) {
-	c, err := r.Builder(func(m inventory.Node) bool { return m.IsActiveControlPlane() || r.IsUsable(m) && !m.IsJoining() })
-	if err != nil {
-		return nil, err
+// startCluster starts etcd, then flannel, and only then the API.
+func startCluster(b converge.Builder, optional *optionalNodes) {
+	var hasSecrets, running []*engine.Step
+	for _, n := range b.Clients.ControlPlane() {
+		restored := b.NodeStep(n, "etcd-data", "etcd's data", memberRestore(b.Clients, n).HasRestoredData)
+		hasSecrets = append(hasSecrets, converge.SecretsStep(b, n).After(restored))
 	}
-	var equipped, running []*engine.Step
-	for _, m := range c.Clients.ControlPlane() {
-		holds := c.NodeStep(m, "etcd-data", "etcd's data", r.partOf(c.Clients, m).HasRestoredData)
-		equipped = append(equipped, converge.SecretsStep(c, m).After(holds))
+	for _, n := range b.Clients.ControlPlane() {
+		running = append(running, b.NodeStep(n, "etcd", "etcd", memberRestore(b.Clients, n).Released(etcd.Unit)).After(hasSecrets...))
 	}
-	for _, m := range c.Clients.ControlPlane() {
-		running = append(running, c.NodeStep(m, "etcd", "etcd", r.partOf(c.Clients, m).Released(etcd.Unit)).After(equipped...))
-	}
-	roles := converge.EtcdRoles(c).After(etcdRenamed(c).After(running...))
+	roles := converge.EtcdRoles(b).After(recordClusterID(b).After(running...))
 	var networked []*engine.Step
-	if c.Spec.Flannel.HasExternalEtcd() {
-		for _, m := range c.Clients.ControlPlane() {
-			networked = append(networked, c.NodeStep(m, "flanneld", "flanneld", r.partOf(c.Clients, m).Released(netcfg.Unit)).After(roles))
+	if b.Spec.Flannel.HasExternalEtcd() {
+		for _, n := range b.Clients.ControlPlane() {
+			networked = append(networked, b.NodeStep(n, "flanneld", "flanneld", memberRestore(b.Clients, n).Released(netcfg.Unit)).After(roles))
 		}
 	} else {
-		networked = r.reconcileFlannel(c, roles)
+		networked = reconcileFlannel(b, optional, roles)
 	}
-	r.reconcileNodes(c, networked)
-	return c.Graph, nil
+	reconcileNodes(b, optional, networked)
 }
 
-// etcdRenamed records the ID of an etcd whose every member is known to have this restore's data.
-func etcdRenamed(c converge.Builder) *engine.Step {
-	return c.EtcdStep("etcd-cluster", "etcd has a quorum", c.Clients.Etcd.Check(func(ctx context.Context, client *etcd.Client) (engine.Verdict, error) {
+// recordClusterID records the ID of an etcd whose every member is known to have this restore's data.
+func recordClusterID(b converge.Builder) *engine.Step {
+	return b.EtcdStep("etcd-cluster", "etcd has a quorum", b.Clients.Etcd.Check(func(ctx context.Context, client *etcd.Client) (engine.Verdict, error) {
 		id, err := client.ClusterID(ctx)
-		if err != nil || id == c.Store.Cluster().EtcdClusterID {
+		if err != nil || id == b.Store.Cluster().EtcdClusterID {
 			return engine.Done(id), err
 		}
 		return engine.Change("record etcd's new cluster ID", func(context.Context) error {
-			return c.Store.Update(func(c *state.Cluster) { c.EtcdClusterID = id })
+			return b.Store.Update(func(record *state.Cluster) { record.EtcdClusterID = id })
 		}), nil
 	}))
+}
+
+// reconcileNodes starts the API, and makes its Nodes match the current servers.
+func reconcileNodes(b converge.Builder, optional *optionalNodes, networked []*engine.Step) {
+	ready := b.Graph.Add(engine.Step{ID: "pod-network", Title: "The pods' network", Check: engine.Nothing}).After(networked...)
+	var members []orchestrator.Member
+	for _, n := range b.Nodes {
+		part := orchestrator.Member{Node: n}
+		if n.ControlPlane {
+			kubelet := b.NodeStep(n, "kubelet", "kubelet", memberRestore(b.Clients, n).MayStart(kubeadm.KubeletUnit)).After(ready)
+			part.Prepared, part.EtcdReady, part.Networked = ready, kubelet, kubelet
+		}
+		members = append(members, part)
+	}
+	pruned := b.Graph.Add(engine.Step{ID: "former-nodes", Title: "No Node of a server that is gone", Check: b.Clients.Kubernetes.NodesPruned(func(server string) bool { return isFormerServer(b.Store.Cluster(), server) })})
+	pruned.After(b.Clients.Kubernetes.StartControlPlane(b.Graph, members)...)
+	for _, n := range b.Nodes {
+		registered := optional.step(b, n, "node", "Node", b.Clients.Kubernetes.Registered(n)).After(pruned)
+		// The snapshot may have been taken during a drain that is long over.
+		if n.Member.Stage == "" {
+			maintenance.UncordonStep(b, n).After(registered)
+		}
+	}
 }

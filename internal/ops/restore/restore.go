@@ -1,3 +1,5 @@
+// Package restore plans `kcl restore`, which replaces etcd's data with a snapshot, and creates the control-plane servers that are gone.
+// The state records the stage that a restore has reached, so the same command resumes it.
 package restore
 
 import (
@@ -5,18 +7,16 @@ import (
 	"context"
 	"fmt"
 	"slices"
-	"sync"
 
 	"example.com/kcl/internal/converge"
 	"example.com/kcl/internal/encryption"
 	"example.com/kcl/internal/engine"
-	"example.com/kcl/internal/existing"
-	"example.com/kcl/internal/failure"
 	"example.com/kcl/internal/inventory"
 	"example.com/kcl/internal/kube/kubeadm"
 	"example.com/kcl/internal/maintenance"
 	"example.com/kcl/internal/operation"
 	"example.com/kcl/internal/plan"
+	"example.com/kcl/internal/preflight"
 	"example.com/kcl/internal/provision/resource"
 	"example.com/kcl/internal/reconcile"
 	"example.com/kcl/internal/session"
@@ -27,310 +27,279 @@ import (
 	"example.com/kcl/internal/vault"
 )
 
-// Options name a snapshot. With neither File nor Snapshot, a restore that was interrupted goes on.
+// Options name a snapshot. With neither File nor Snapshot, a restore that was interrupted resumes.
 type Options struct {
 	File string
-	// Snapshot is a name that Snapshots gave, or "latest".
+	// Snapshot is a name that `kcl snapshots` lists, or "latest".
 	Snapshot string
 	Key      vault.Identities
 	// Again restores the snapshot of the last restore once more.
 	Again bool
-	// Image and Flavor, if set, become the control plane's, for when the cloud no longer has what it was made of.
+	// Image and Flavor, if set, become the control plane's, for when the cloud no longer has the former ones.
 	Image, Flavor string
 }
 
-// restoration builds the graph of a restore.
+// restoration plans a restore once the cluster is locked.
 type restoration struct {
-	*maintenance.Task
-	// source is nil if none was named, and until the one that lookup names has been read.
-	source *source
-	// lookup is "latest" or the name of a worker's copy, which are looked for under the lock. It is empty for any other source.
-	lookup string
-	key    vault.Identities
-	// postponed is set if the lookup must wait until the control plane has a server again.
-	postponed bool
-	// gone holds the control-plane nodes that have no server, and hasServer every node that has one.
-	gone, hasServer map[string]bool
-	// mu guards what steps that run side by side learn of workers.
-	mu sync.Mutex
+	task         *maintenance.Task
+	controlPlane *controlPlane
+	finder       *finder
 }
 
-// Plan plans putting a snapshot in the place of etcd's data. The snapshot is checked whole before any data is replaced,
+// Plan plans a restore. The whole snapshot is checked before any data is replaced,
 // and unless it may be on a worker, before the cluster is even locked.
 func Plan(ctx context.Context, env session.Env, target operation.Target, opts Options) (*operation.Operation, error) {
-	r := &restoration{key: opts.Key}
-	id, err := r.checkSource(ctx, env, target, opts)
+	f := &finder{key: opts.Key, dryRun: target.DryRun}
+	id, err := f.beforeLock(ctx, env, target.Cluster, opts)
 	if err != nil {
 		return nil, err
 	}
 	target.Cluster, target.AllowDuringRestore = id, true
-	op, err := maintenance.Begin(ctx, env, plan.Restore, target, func(c *maintenance.Task) error {
-		r.Task = c
-		return r.plan(ctx, opts)
+	op, err := maintenance.Begin(ctx, env, maintenance.Request{Name: plan.Restore, Target: target}, func(t *maintenance.Task) error {
+		rebuild := reconcile.Upgrades{Image: opts.Image, Flavor: opts.Flavor, Pool: spec.ControlPlanePool}
+		if err := adoptFile(ctx, t, rebuild); err != nil {
+			return err
+		}
+		c, err := surveyControlPlane(ctx, t, rebuild.Image+rebuild.Flavor != "")
+		if err != nil {
+			return err
+		}
+		return restoration{task: t, controlPlane: c, finder: f}.plan(ctx, opts.Again)
 	})
 	if err != nil {
-		r.source.Close()
+		f.source.Close()
 		return nil, err
 	}
-	op.Closers = append(op.Closers, operation.CloserFunc(func() error { return r.source.Close() }))
+	op.OnClose(func() error { return f.source.Close() })
 	return op, nil
 }
 
-func (r *restoration) checkSource(ctx context.Context, env session.Env, target operation.Target, opts Options) (clusterID string, _ error) {
-	cluster, err := existing.Open(env, target.Cluster)
-	if failure.Is(err, failure.BadInput) {
-		advised := failure.Describe(err)
-		return "", advised.WithFix("%s If the cluster's state is lost, `kcl import FILE` takes it from a backup.", advised.Fix)
+// adoptFile takes local files as they are now: the data must come back even if one has been edited.
+func adoptFile(ctx context.Context, t *maintenance.Task, rebuild reconcile.Upgrades) error {
+	before := t.Store.Cluster()
+	file, err := rebuild.File(t)
+	if err == nil {
+		err = rebuild.ResolveAgain(t)
 	}
-	if err != nil {
-		return "", err
+	if err == nil {
+		err = t.Adopt(ctx, &preflight.Result{File: file, RereadsFiles: true})
 	}
-	defer cluster.Clients.Close()
-	// A colleague may have upgraded the cluster, or replaced its nodes.
-	cluster.Refresh(ctx)
-	record := cluster.Store.Cluster()
-	if err := snapshots.RefuseSwarm(record); err != nil {
-		return "", err
+	if err == nil {
+		reconcile.DescribeFileChanges(t, before)
 	}
-	if opts.File == "" && opts.Snapshot == "" {
-		if record.Restore.Token == "" || opts.Again {
-			err = failure.New(failure.BadInput, "no snapshot is named").WithFix("Pass --snapshot latest, --snapshot with a name from `kcl snapshots`, or a file that `kcl backup` wrote.")
-		}
-		return record.ID, err
-	}
-	if mayBeOnWorker(cluster, opts.Snapshot) {
-		r.lookup = opts.Snapshot
-		return record.ID, nil
-	}
-	r.source, err = readSource(ctx, cluster, opts, target.DryRun)
-	return record.ID, err
+	return err
 }
 
-func (r *restoration) record() state.Restore { return r.Store.Cluster().Restore }
+func (r restoration) record() state.Restore { return r.task.Store.Cluster().Restore }
 
-// members leaves out a node that was still joining, which a restore gives up.
-func (r *restoration) members() []inventory.Node {
-	return inventory.Where(r.Cluster.Clients.ControlPlane(), func(m inventory.Node) bool { return !m.IsJoining() })
+func (r restoration) plan(ctx context.Context, again bool) error {
+	isNew, err := r.chooseSource(ctx, again)
+	if err == nil && isNew {
+		err = r.begin(ctx)
+	}
+	if err == nil {
+		err = r.describe(ctx)
+	}
+	if err == nil {
+		r.addSteps()
+	}
+	return err
 }
 
-func (r *restoration) plan(ctx context.Context, opts Options) error {
-	rebuild := reconcile.Upgrades{Image: opts.Image, Flavor: opts.Flavor, Pool: spec.ControlPlanePool}
-	if err := r.logIn(ctx, rebuild); err != nil {
-		return err
+// chooseSource finds the snapshot if that is still to do, and reports whether this is a new restore.
+func (r restoration) chooseSource(ctx context.Context, again bool) (isNew bool, err error) {
+	c, f := r.controlPlane, r.finder
+	h := history{last: r.record(), lookup: f.lookup, again: again, now: r.task.Operation.Env.Time(), members: len(c.members), gone: len(c.gone), damage: c.damageSinceRestore}
+	if f.lookup == "" {
+		return h.isNew(ctx, f.source)
 	}
-	if err := r.findGone(ctx, rebuild); err != nil {
-		return err
-	}
-	switch fresh, err := r.choose(ctx, opts.Again); {
-	case err != nil:
-		return err
-	case fresh:
-		if err := r.begin(ctx); err != nil {
-			return err
-		}
-	}
-	if err := r.describe(ctx); err != nil {
-		return err
-	}
-	r.addSteps()
-	return nil
-}
-
-// addSteps leaves out what an earlier run has been through. Above all, nothing replaces data once etcd may have started.
-func (r *restoration) addSteps() {
-	switch r.record().Stage {
-	case state.Preparing, state.Replacing:
-		r.Steps.Stage("servers", "The control plane's servers", r.servers)
-		if r.postponed {
-			r.fetchPostponed()
-		}
-		r.Steps.Stage("prepare", "Members made from the snapshot", r.prepare)
-		r.reachWorkers()
-		r.advance(state.Replacing, "Nothing has been stopped so far")
-		r.Steps.Stage("replace", "etcd's data", r.replace)
-		r.advance(state.Starting, "Every member has the snapshot")
-		r.start()
-	case state.Starting:
-		r.Steps.Stage("servers", "The control plane's servers", r.servers)
-		r.reachWorkers()
-		r.start()
-	case state.Settling, state.Restored:
-		r.reachWorkers()
-	}
-	r.Steps.Stage("workers-run", "The workers' programs", r.workersRun)
-	r.Settle()
-	r.Steps.Phase = operation.PhaseSettle
-	r.republish()
-	r.advance(state.Restored, "The restore is over")
-	// This comes last, so that a webhook that rejects the rewrite of a Secret cannot hold up the restore itself.
-	if record := r.Store.Cluster(); encryption.IsDue(record) || encryption.HasKeysInUse(record) && r.record().Stage != state.Restored {
-		if slices.ContainsFunc(r.Cluster.Clients.ControlPlane(), func(m inventory.Node) bool { return !m.InService() }) {
-			r.Plan.Warn("Another operation on the control plane is unfinished. Secrets stay as the snapshot has them, and readable, until that one has been run again.")
-			return
-		}
-		maintenance.AddEncryptionSteps(r.Task)
-	}
-}
-
-// republish is for a snapshot from before an upgrade, which brings back that time's kube-proxy, CoreDNS and kubeadm settings.
-func (r *restoration) republish() {
-	published := r.Store.Cluster().Nodes().Published
-	// An upgrade that is still under way does this at its end.
-	upgrading := slices.ContainsFunc(r.Cluster.Clients.ControlPlane(), func(m inventory.Node) bool { return m.Member.Software != published })
-	if r.record().Stage == state.Restored || r.record().Settings == published || upgrading {
-		return
-	}
-	r.StageOn(&r.Steps, "publish", "Cluster-wide settings", inventory.Node.IsActiveControlPlane, func(c converge.Builder) {
-		// The settings of a snapshot that is fetched during the run are known only now.
-		if r.record().Settings == published {
-			return
-		}
-		step := c.NodeStep(c.Clients.Nodes[0], "publish", "Cluster-wide settings", c.Clients.Orchestrator.SettingsPublished())
-		step.Timeout, step.Fix = converge.DownloadTimeout, "The data is restored. If a node is down, run `kcl repair`; then run the same command again."
-	})
-}
-
-func (r *restoration) start() {
-	r.Steps.Stage("start", "etcd, flannel and the API", r.restart)
-	r.advance(state.Settling, "The API works")
-}
-
-func (r *restoration) advance(to state.RestoreStage, title string) {
-	r.Steps.Step("stage/"+string(to), title, func(context.Context) (engine.Verdict, error) {
-		if r.record().Stage == to {
-			return engine.Done(""), nil
-		}
-		return engine.Change("note that the restore is at the stage "+string(to), func(context.Context) error {
-			return r.Store.Update(func(c *state.Cluster) {
-				if c.Restore.Stage = to; to == state.Starting {
-					// The cluster must be verified again.
-					c.Verified = ""
-					// The snapshot may be from before a rotation, or from before encryption was turned on or off.
-					c.Encryption.RewriteDue = encryption.HasKeysInUse(*c)
-				}
-			})
-		}), nil
-	})
-}
-
-// choose finds the snapshot if that is still to do, and reports whether this is a new restore.
-func (r *restoration) choose(ctx context.Context, again bool) (fresh bool, err error) {
-	if r.lookup == "" {
-		return r.isFresh(ctx, again)
-	}
-	repeat := r.isRepeat()
-	if repeat {
-		if fresh, err := r.startsOver(ctx, again); err != nil || !fresh {
+	if h.isRepeat() {
+		if startsOver, err := h.startsOver(ctx, nil); err != nil || !startsOver {
 			return false, err
 		}
 	}
-	if err := r.findSource(ctx); err != nil || repeat || r.postponed {
+	if err := f.underLock(ctx, c, r.task.Plan); err != nil || h.isRepeat() || f.postponed {
 		return true, err
 	}
-	return r.isFresh(ctx, again)
+	return h.isNew(ctx, f.source)
 }
 
-// isFresh tells a new restore from the last one, which the same command only finishes.
-func (r *restoration) isFresh(ctx context.Context, again bool) (bool, error) {
-	last := r.record()
-	allGone := len(r.gone) == len(r.members())
-	switch {
-	case r.source.overwrote(last) && !again && !allGone:
-		return false, failure.New(failure.Refused, "%s has been overwritten since it was restored, and now holds a snapshot of %s", last.Source, snapshots.FormatTime(r.source.Taken)).
-			WithFix("`kcl restore` alone finishes that restore. To go back to this snapshot, pass --again.")
-	// One that had stopped nothing may have been given up, and the members may have changed since.
-	case r.source != nil && (r.source.Digest != last.Digest || last.Stage == state.Preparing):
-		return true, nil
-	case r.source == nil && (last.Stage == state.Preparing || last.Stage == state.Replacing && len(r.gone) > 0):
-		return false, failure.New(failure.BadInput, "not every node has the snapshot yet, and none is named").WithFix("Name it again. It was %s.", last.Source)
-	case last.Stage == state.Replacing:
-		return false, nil
-	}
-	return r.startsOver(ctx, again)
-}
-
-// startsOver reports whether the last restore, which has already started etcd, is to be done again from its beginning.
-func (r *restoration) startsOver(ctx context.Context, again bool) (bool, error) {
-	last, allGone, damage := r.record(), len(r.gone) == len(r.members()), r.damageSince(ctx)
-	switch {
-	case (r.source != nil || r.lookup != "") && (allGone || again && (damage != "" || last.Stage == state.Restored)):
-		return true, nil
-	case damage != "":
-		return false, failure.New(failure.Refused, "%s was restored at %s, and %s", last.Source, snapshots.FormatTime(last.Began), damage).
-			WithFix("While etcd has a quorum, `kcl repair` loses nothing. To restore once more, pass --again with the snapshot's name or with --snapshot latest.")
-	case r.lookup == latestSnapshot && last.Stage == state.Restored && r.Env.Time().Sub(last.Began) > repeatWindow:
-		return false, failure.New(failure.Refused, "the latest snapshot was restored before, at %s; nothing was changed", snapshots.FormatTime(last.Began)).
-			WithFix("To take the cluster back to the snapshot that is the latest now, pass --again.")
-	}
-	return false, ctx.Err()
-}
-
-// damageSince says what has happened to etcd since it was started from the snapshot, if anything has.
-func (r *restoration) damageSince(ctx context.Context) string {
-	for _, m := range r.members() {
-		if r.gone[m.Name] {
-			return "the server of " + m.Name + " has gone since"
-		}
-	}
-	if r.record().Stage != state.Starting {
-		if !r.hasQuorum(ctx) {
-			return "etcd does not answer now"
-		}
-		if client, err := r.Cluster.Clients.Etcd.Client(); err == nil {
-			if id, err := client.ClusterID(ctx); err == nil && id != r.Store.Cluster().EtcdClusterID {
-				return "etcd's data has been replaced since"
-			}
-		}
-		return ""
-	}
-	ctx, cancel := context.WithTimeout(ctx, snapshots.ListTimeout)
-	defer cancel()
-	for _, m := range r.members() {
-		if _, err := r.partOf(r.Cluster.Clients, m).HasRestoredData(ctx); failure.Is(err, failure.Refused) {
-			return m.Name + " has lost its data since"
-		}
-	}
-	return ""
-}
-
-func (r *restoration) hasQuorum(ctx context.Context) bool {
-	if len(r.gone) > len(r.members())/2 {
-		return false
-	}
-	client, err := r.Cluster.Clients.Etcd.Client()
-	if err == nil {
-		_, err = client.ClusterID(ctx)
-	}
-	return err == nil
-}
-
-// begin notes a new restore, in memory until the run begins.
-func (r *restoration) begin(ctx context.Context) error {
-	now, last := r.Env.Time().UTC(), r.record()
+// begin records a new restore. The record stays in memory until the run begins.
+func (r restoration) begin(ctx context.Context) error {
+	t, f := r.task, r.finder
+	now, record := t.Operation.Env.Time().UTC(), t.Store.Cluster()
 	next := state.Restore{
-		Token: resource.NewID(), Began: now, Source: r.lookup, Latest: r.lookup == latestSnapshot,
-		Revision: snapshot.NextRevision(now, last.Revision), Stage: state.Preparing,
+		Token: resource.NewID(), Began: now, Source: f.lookup, Latest: f.lookup == latestSnapshot,
+		Revision: snapshot.NextRevision(now, record.Restore.Revision), Stage: state.Preparing,
 	}
-	if !r.postponed {
-		if r.hasQuorum(ctx) {
-			r.Plan.Warn("etcd has a quorum now. A restore takes back all that was written since " + snapshots.FormatTime(r.source.Taken) + ". To replace a lost node, `kcl repair` is enough.")
+	if !f.postponed {
+		if r.controlPlane.hasQuorum(ctx) {
+			t.Plan.Warn("etcd has a quorum now. A restore takes back all that was written since " + snapshots.FormatTime(f.source.Taken) + ". To replace a lost node, `kcl repair` is enough.")
 		}
-		r.Plan.Warn(r.versionWarnings()...)
-		if len(r.source.keys.Names) > 0 && kubeadm.HasOwnEncryption(r.Store.Cluster().Spec) {
-			r.Plan.Warn("The snapshot has Secrets that kcl's keys have encrypted. Your own " + kubeadm.EncryptionFlag + " must have those keys too: they are in the state's cluster.json.")
+		t.Plan.Warn(f.source.versionWarnings(record.Spec)...)
+		if len(f.source.keys.Names) > 0 && kubeadm.HasOwnEncryption(record.Spec) {
+			t.Plan.Warn("The snapshot has Secrets that kcl's keys have encrypted. Your own " + kubeadm.EncryptionFlag + " must have those keys too: they are in the state's cluster.json.")
 		}
-		r.source.describeIn(&next)
+		f.source.recordIn(&next)
 	}
-	if last.HoldsUnits() {
-		// The one that this supersedes has stopped them.
+	if record.Restore.HoldsUnits() {
+		// The restore that this one supersedes has stopped the control plane already.
 		next.Stage = state.Replacing
 	}
-	return cmp.Or(r.giveUpJoining(), r.Store.Update(func(c *state.Cluster) { c.Restore = next }))
+	return cmp.Or(abandonJoining(t), t.Store.Update(func(c *state.Cluster) { c.Restore = next }))
 }
 
-func (r *restoration) versionWarnings() []string {
-	if r.source.Kubernetes == "" || r.source.Kubernetes == r.Store.Cluster().Spec.Version {
+// describe adds the snapshot, and what the restore does to each node and cloud resource, to the plan.
+func (r restoration) describe(ctx context.Context) error {
+	p, restore := r.task.Plan, r.record()
+	if r.finder.postponed {
+		which := r.finder.lookup
+		if which == latestSnapshot {
+			which = "the newest usable one"
+		}
+		p.AddFact("Snapshot", which+", which is fetched and checked once the control plane has a server again")
+		p.Warn("Other nodes hold the snapshots, and kcl reaches them only through the control plane. So the snapshot's age, and the " +
+			"resources that are newer than it, are reported during the run. If no usable snapshot is found, the run stops before it replaces any data.")
+		p.AddChanges(r.controlPlane.changes()...)
 		return nil
 	}
-	return []string{fmt.Sprintf("The snapshot is of Kubernetes %s. The nodes keep their programs: a restore does not undo an upgrade.", r.source.Kubernetes)}
+	p.AddFact("Snapshot", fmt.Sprintf("%s, taken at %s (%s ago)", restore.Source, snapshots.FormatTime(restore.Taken), snapshots.FormatAge(r.task.Operation.Env.Time().Sub(restore.Taken))))
+	switch restore.Stage {
+	case state.Restored:
+		p.Warn("This snapshot was restored at " + snapshots.FormatTime(restore.Began) + ", and etcd's data is left as it is. To restore once more, pass --again.")
+		return nil
+	case state.Starting, state.Settling:
+		p.AddChanges(plan.Change{Sign: plan.Alters, Subject: "the restore of " + snapshots.FormatTime(restore.Began), Text: "is finished; etcd's data is left as it is"})
+	case state.Preparing, state.Replacing:
+		p.AddChanges(r.controlPlane.changes()...)
+	}
+	newer, problems := r.newerResources(ctx)
+	p.AddChanges(newer...)
+	p.Warn(problems...)
+	return ctx.Err()
+}
+
+// newerResources lists the cloud resources that the restored cluster will not know of.
+func (r restoration) newerResources(ctx context.Context) (changes []plan.Change, problems []string) {
+	record, site := r.task.Store.Cluster(), r.task.Preflight.Site
+	scope := resource.Scope{Data: site.MayListData(ctx) == nil, Balancers: site.LoadBalancers.Refusal(ctx) == nil}
+	newer, err := site.CreatedSince(ctx, resource.OwnerOf(record), scope, record.Restore.Taken)
+	if err != nil {
+		// A service that is down must not block a restore.
+		problems = []string{"Not all that is newer than the snapshot could be listed: " + err.Error()}
+	}
+	fates := map[string]string{
+		resource.KindServer:       "stays, and registers again; its pods end",
+		resource.KindDataVolume:   "stays in Cinder, with no PersistentVolume",
+		resource.KindLoadBalancer: "stays in Octavia, with no Service or Ingress",
+	}
+	hasRebuilt := r.finder.postponed || record.Restore.Stage != state.Preparing
+	for _, made := range newer {
+		if hasRebuilt && slices.ContainsFunc(r.controlPlane.members, func(n inventory.Node) bool { return n.Server == made.Name }) {
+			continue // This restore has created it.
+		}
+		fate := fates[made.Kind]
+		if made.Kind == resource.KindServer && isFormerServer(record, made.Name) {
+			fate = "is not in the state, so it is cut off"
+		}
+		changes = append(changes, plan.Change{Sign: plan.Alters, Subject: made.String(), Text: fmt.Sprintf("is newer than the snapshot, and %s (ID %s)", fate, made.ID)})
+	}
+	return changes, problems
+}
+
+// addSteps leaves out the stages that an earlier run has completed. Above all, nothing replaces data once etcd may have started.
+func (r restoration) addSteps() {
+	t, s, stage := r.task, r.task.Steps, r.record().Stage
+	replaces := stage == state.Preparing || stage == state.Replacing
+	starts := replaces || stage == state.Starting
+	workers := &optionalNodes{task: t}
+	running := func(n inventory.Node) bool { return n.IsActiveControlPlane() || t.Health.IsUsable(n) && !n.IsJoining() }
+	if starts {
+		s.On("servers", "The control plane's servers", inventory.Node.IsActiveControlPlane, r.controlPlane.addServers)
+	}
+	if replaces {
+		if r.finder.postponed {
+			s.Step("fetch", "The snapshot", r.fetched).Timeout = snapshots.Timeout
+		}
+		s.On("prepare", "Members made from the snapshot", inventory.Node.IsActiveControlPlane, func(b converge.Builder) { prepareMembers(b, r.finder.source) })
+	}
+	s.Step("workers", "Workers", workers.probe).Timeout = converge.DownloadTimeout
+	if replaces {
+		r.advance(state.Replacing, "Nothing has been stopped so far")
+		s.On("replace", "etcd's data", t.Health.IsReachable, func(b converge.Builder) { replaceData(b, workers) })
+		r.advance(state.Starting, "Every member has the snapshot")
+	}
+	if starts {
+		s.On("start", "etcd, flannel and the API", running, func(b converge.Builder) { startCluster(b, workers) })
+		r.advance(state.Settling, "The API works")
+	}
+	s.On("workers-run", "The workers' services", running, workers.checkServices)
+	s.Settle()
+	s.Phase = operation.PhaseSettle
+	r.republish()
+	r.advance(state.Restored, "The restore is over")
+	// This comes last, so that a webhook that rejects the rewrite of a Secret cannot block the restore itself.
+	if record := t.Store.Cluster(); encryption.IsDue(record) || encryption.HasKeysInUse(record) && stage != state.Restored {
+		if slices.ContainsFunc(t.Cluster.Clients.ControlPlane(), func(n inventory.Node) bool { return !n.InService() }) {
+			t.Plan.Warn("Another operation on the control plane is unfinished. Secrets stay as the snapshot has them, and readable, until that one has been run again.")
+			return
+		}
+		s.Encrypt()
+	}
+}
+
+// fetched is the check that finds and reads a postponed snapshot, once the control plane has servers again.
+func (r restoration) fetched(context.Context) (engine.Verdict, error) {
+	t, f := r.task, r.finder
+	if f.source != nil && r.record().Digest == f.source.Digest {
+		return engine.Done(f.source.String()), nil
+	}
+	return engine.Change("fetch and check the snapshot", func(ctx context.Context) error {
+		warnings, err := f.fetch(ctx, t.Cluster, r.controlPlane.members, r.controlPlane.workers)
+		if err != nil {
+			return err
+		}
+		if err := t.Store.Update(func(c *state.Cluster) { f.source.recordIn(&c.Restore) }); err != nil {
+			return err
+		}
+		// The plan could not say these things.
+		newer, problems := r.newerResources(ctx)
+		t.Operation.Remarkf("The snapshot is %s.", f.source)
+		for _, warning := range slices.Concat(warnings, f.source.versionWarnings(t.Store.Cluster().Spec), problems) {
+			t.Operation.Remarkf("%s", warning)
+		}
+		for _, change := range newer {
+			t.Operation.Remarkf("%s %s.", change.Subject, change.Text)
+		}
+		return nil
+	}), nil
+}
+
+// republish is for a snapshot from before an upgrade, which brings back the former settings of kube-proxy, CoreDNS and kubeadm.
+func (r restoration) republish() {
+	published := r.task.Store.Cluster().Nodes().Published
+	// An upgrade that is still in progress does this at its end.
+	upgrading := slices.ContainsFunc(r.task.Cluster.Clients.ControlPlane(), func(n inventory.Node) bool { return n.Member.Software != published })
+	if restore := r.record(); restore.Stage == state.Restored || restore.Settings == published || upgrading {
+		return
+	}
+	r.task.Steps.On("publish", "Cluster-wide settings", inventory.Node.IsActiveControlPlane, func(b converge.Builder) {
+		// The settings of a snapshot that is fetched during the run are known only now.
+		if r.record().Settings != published {
+			maintenance.PublishStep(b, "The data is restored. If a node is down, run `kcl repair`; then run the same command again.")
+		}
+	})
+}
+
+// advance adds the step that records the restore's next stage.
+func (r restoration) advance(to state.RestoreStage, title string) {
+	due := func(c state.Cluster) bool { return c.Restore.Stage != to }
+	r.task.Steps.Step("stage/"+string(to), title, maintenance.EditState(r.task.Store, "note that the restore is at the stage "+string(to), due, func(c *state.Cluster) {
+		if c.Restore.Stage = to; to == state.Starting {
+			// The cluster must be verified again.
+			c.Verified = ""
+			// The snapshot may be from before a rotation, or from before encryption was turned on or off.
+			c.Encryption.RewriteDue = encryption.HasKeysInUse(*c)
+		}
+	}))
 }

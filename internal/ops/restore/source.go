@@ -20,10 +20,9 @@ import (
 	"example.com/kcl/internal/snapshots"
 	"example.com/kcl/internal/spec"
 	"example.com/kcl/internal/state"
-	"example.com/kcl/internal/vault"
 )
 
-// source is a snapshot that has been checked whole.
+// source is a snapshot that has been read and checked from start to end.
 type source struct {
 	*snapshot.Archive
 	name string
@@ -40,13 +39,17 @@ func (s *source) database() *io.SectionReader {
 	return io.NewSectionReader(s.spool, 0, s.Size)
 }
 
-// overwrote is true of a copy in object storage that has taken the name of the one last restored. The restored cluster's
-// own timer does that, and the same command must not then take back what has been written since.
-func (s *source) overwrote(last state.Restore) bool {
-	return s != nil && s.name == last.Source && s.Digest != last.Digest && strings.HasPrefix(s.name, snapshots.ObjectStorage+"/") && last.Stage != state.Preparing
+// String names the snapshot and its time.
+func (s *source) String() string { return s.name + ", taken at " + snapshots.FormatTime(s.Taken) }
+
+func (s *source) versionWarnings(runs *spec.Cluster) []string {
+	if s.Kubernetes == "" || s.Kubernetes == runs.Version {
+		return nil
+	}
+	return []string{fmt.Sprintf("The snapshot is of Kubernetes %s. The nodes keep their binaries: a restore does not undo an upgrade.", s.Kubernetes)}
 }
 
-// Close removes the spool on a system that cannot remove an open file.
+// Close removes the spool on an OS that cannot remove an open file.
 func (s *source) Close() error {
 	if s != nil && s.spool != nil {
 		s.spool.Close()
@@ -55,18 +58,15 @@ func (s *source) Close() error {
 	return nil
 }
 
-// describeIn records which snapshot a restore uses.
-func (s *source) describeIn(restore *state.Restore) {
+// recordIn records which snapshot a restore uses.
+func (s *source) recordIn(restore *state.Restore) {
 	restore.Source, restore.Digest, restore.Taken, restore.Settings = s.name, s.Digest, s.Taken, s.Settings
 }
 
-// readSource reads the file or the snapshot that the options name. It changes nothing, and takes no lock.
-func readSource(ctx context.Context, c *existing.Cluster, opts Options, dryRun bool) (*source, error) {
-	if opts.File != "" {
-		return checkArchive(ctx, c, opts.File, opts.Key, dryRun, func(read func(io.Reader) error) error { return snapshots.ReadBackupFile(opts.File, read) })
-	}
-	place, _, _ := strings.Cut(opts.Snapshot, "/")
-	list := snapshots.ListOn(ctx, c.Clients, snapshots.ListTimeout, inventory.Where(c.Clients.Nodes, func(m inventory.Node) bool { return m.Name == place && c.Clients.HasAPI() }))
+// readNamed reads a snapshot on a control-plane node, on this machine or in object storage. It changes nothing, and takes no lock.
+func (f *finder) readNamed(ctx context.Context, c *existing.Cluster, name string) (*source, error) {
+	place, _, _ := strings.Cut(name, "/")
+	list := snapshots.ListOn(ctx, c.Clients, snapshots.ListTimeout, inventory.Where(c.Clients.Nodes, func(n inventory.Node) bool { return n.Name == place && c.Clients.HasAPI() }))
 	if place == snapshots.ObjectStorage {
 		copies, err := snapshots.ObjectCopies{Cluster: c}.List(ctx)
 		if err != nil {
@@ -74,23 +74,23 @@ func readSource(ctx context.Context, c *existing.Cluster, opts Options, dryRun b
 		}
 		list.Add(snapshot.Listing{Location: snapshots.ObjectCopies{Cluster: c}, Stored: copies})
 	}
-	named, err := list.Find(opts.Snapshot)
+	named, err := list.Find(name)
 	if err != nil {
 		return nil, err
 	}
-	return readSnapshot(ctx, c, named, opts.Key, dryRun)
+	return f.readSnapshot(ctx, c, named)
 }
 
-func readSnapshot(ctx context.Context, c *existing.Cluster, s snapshots.Snapshot, key vault.Identities, dryRun bool) (*source, error) {
+func (f *finder) readSnapshot(ctx context.Context, c *existing.Cluster, s snapshots.Snapshot) (*source, error) {
 	ctx, cancel := context.WithTimeout(ctx, snapshots.Timeout)
 	defer cancel()
-	return checkArchive(ctx, c, s.Name, key, dryRun, func(read func(io.Reader) error) error { return s.Location.Read(ctx, s.Stored, read) })
+	return f.readArchive(ctx, c, s.Name, func(read func(io.Reader) error) error { return s.Location.Read(ctx, s.Stored, read) })
 }
 
-// checkArchive reads the whole archive that open streams, and checks that this cluster can use it.
-func checkArchive(ctx context.Context, c *existing.Cluster, name string, key vault.Identities, dryRun bool, open func(read func(io.Reader) error) error) (_ *source, err error) {
+// readArchive reads the whole archive that open streams, and checks that this cluster can use it.
+func (f *finder) readArchive(ctx context.Context, c *existing.Cluster, name string, open func(read func(io.Reader) error) error) (_ *source, err error) {
 	s, out := &source{name: name, keys: encryption.NewKeyFinder(c.Store.Cluster())}, io.Discard
-	if !dryRun {
+	if !f.dryRun {
 		if s.spool, err = os.CreateTemp(c.Store.Dir(), ".restoring-*"); err != nil {
 			return nil, snapshot.LocalDiskError(err)
 		}
@@ -99,11 +99,11 @@ func checkArchive(ctx context.Context, c *existing.Cluster, name string, key vau
 		out = spoolWriter{ctx.Err, s.spool}
 	}
 	err = open(func(stream io.Reader) (err error) {
-		s.Archive, err = snapshot.Read(stream, name, key, io.MultiWriter(out, s.keys))
+		s.Archive, err = snapshot.Read(stream, name, f.key, io.MultiWriter(out, s.keys))
 		return err
 	})
 	if err == nil {
-		err = acceptsSource(c, s)
+		err = checkSource(c, s)
 	}
 	if err != nil {
 		return nil, errors.Join(err, s.Close())
@@ -125,19 +125,19 @@ func (w spoolWriter) Write(p []byte) (int, error) {
 	return n, w.interrupted()
 }
 
-// acceptsSource refuses another cluster's snapshot, and one that the programs on the control plane could not read.
-func acceptsSource(c *existing.Cluster, s *source) error {
+// checkSource refuses another cluster's snapshot, and one that the binaries on the control plane could not read.
+func checkSource(c *existing.Cluster, s *source) error {
 	record := c.Store.Cluster()
 	if s.ClusterID != record.ID {
 		return failure.New(failure.Refused, "%s is a snapshot of cluster %s with the ID %s, and this cluster is %s with the ID %s", s.name, s.Cluster, s.ClusterID, record.Name, record.ID).
 			WithFix("Choose its cluster with -c. A snapshot works only with the keys and addresses of the cluster that it was taken of. Nothing was changed.")
 	}
-	// While an upgrade is under way, the newest node has written the newest data.
+	// While an upgrade is in progress, the newest node has written the newest data.
 	newest := slices.MaxFunc(c.Clients.ControlPlane(), func(a, b inventory.Node) int { return minorsApart(a.Cluster.Version, b.Cluster.Version) }).Cluster
-	return cmp.Or(versionsFit(s, newest), s.keys.RefuseUnknown(s.name, record.Encryption))
+	return cmp.Or(checkVersions(s, newest), s.keys.RefuseUnknown(s.name, record.Encryption))
 }
 
-func versionsFit(s *source, runs *spec.Cluster) error {
+func checkVersions(s *source, runs *spec.Cluster) error {
 	const useAnother = "Use a snapshot that is of the cluster as it runs now. Nothing was changed."
 	switch behind := minorsApart(runs.Version, s.Kubernetes); {
 	case behind < 0:

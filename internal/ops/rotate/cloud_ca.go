@@ -15,97 +15,95 @@ import (
 	"example.com/kcl/internal/nodeconfig"
 	"example.com/kcl/internal/operation"
 	"example.com/kcl/internal/plan"
-	"example.com/kcl/internal/preflight"
 	"example.com/kcl/internal/session"
 	"example.com/kcl/internal/state"
 )
 
 // CloudCA plans giving the nodes and the add-ons the cacert that clouds.yaml has now.
 func CloudCA(ctx context.Context, env session.Env, target operation.Target, opts Options) (*operation.Operation, error) {
-	// A restore may need this rotation in order to finish.
-	target.AllowDuringRestore = true
-	return maintenance.Begin(ctx, env, "rotate cloud-ca", target, func(c *maintenance.Task) error {
-		if err := adoptCloudCA(ctx, c, opts); err != nil {
-			return err
-		}
-		r, err := findNodes(ctx, c)
+	return begin(ctx, env, "rotate cloud-ca", target, func(t *maintenance.Task) error {
+		addons, err := adoptCloudCA(ctx, t, opts)
 		if err != nil {
 			return err
 		}
-		r.inTurn(r.up, "cloud-ca", "The cloud's authority", func(m inventory.Node) engine.Check {
-			if c.Store.Cluster().Spec.Swarm() {
-				return r.restartingDocker(m, r.trustsTheCloud(m))
+		r, err := connectNodes(ctx, t)
+		if err != nil {
+			return err
+		}
+		r.oneByOne(r.up, "cloud-ca", "The cloud's CA", func(n inventory.Node) engine.Check {
+			if t.Store.Cluster().Spec.Swarm() {
+				return r.restartingDocker(n, r.trustsCloudCA(n))
 			}
-			return engine.Sequence(engine.Once(r.trustsTheCloud(m)), c.Cluster.Clients.SSH(m.Name).Units.Running(nodeconfig.RuntimeOf(m).Unit()))
+			return engine.Sequence(engine.Once(r.trustsCloudCA(n)), r.clients.SSH(n.Name).Units.Running(nodeconfig.RuntimeOf(n).Unit()))
 		})
-		followCloud(c)
-		r.needEveryNode("they may still have the old authority")
-		r.next(engine.Step{ID: "rotated", Title: "Rotation", Check: maintenance.RoundIsClosed(c, state.CloudCARound)})
+		addons.update(t)
+		r.requireEveryNode("they may still have the old CA")
+		r.steps.EndRotation("rotated", state.CloudCARound)
 		return nil
 	})
 }
 
-// adoptCloudCA puts the entry's authority in the state. The login has shown that it is the cloud's.
-func adoptCloudCA(ctx context.Context, c *maintenance.Task, opts Options) error {
-	site, err := c.Cluster.LogIn(ctx)
+// adoptCloudCA puts the entry's CA certificate in the state. The login has shown that it is the cloud's.
+func adoptCloudCA(ctx context.Context, t *maintenance.Task, opts Options) (addons addonLogin, err error) {
+	site, err := t.Cluster.LogIn(ctx)
 	if err != nil {
-		return err
+		return addons, err
 	}
-	record := c.Store.Cluster()
+	record := t.Store.Cluster()
 	ca, err := site.Cloud.Entry.CA()
 	switch {
 	case err != nil:
-		return err
+		return addons, err
 	case ca == "" && record.CloudCA != "" && !opts.Remove:
-		// This machine may trust the authority in some other way, which the nodes would not.
-		return failure.New(failure.Refused, "the entry %s has no cacert, and the cluster has one", site.Binding.Entry).
-			WithFix("Set cacert in clouds.yaml. If the cloud has moved to a public authority, pass --remove.")
+		// This machine may trust the CA in some other way, which the nodes would not.
+		return addons, failure.New(failure.Refused, "the entry %s has no cacert, and the cluster has one", site.Binding.Entry).
+			WithFix("Set cacert in clouds.yaml. If the cloud has moved to a public CA, pass --remove.")
 	case ca != "" && opts.Remove:
-		return failure.New(failure.BadInput, "the entry %s has a cacert", site.Binding.Entry).WithFix("Take it out of clouds.yaml, or leave out --remove.")
+		return addons, failure.New(failure.BadInput, "the entry %s has a cacert", site.Binding.Entry).WithFix("Take it out of clouds.yaml, or leave out --remove.")
 	}
 	if ca != record.CloudCA {
 		restarts := map[bool]string{false: "containerd restarts, and pods keep running", true: "Docker and its containers restart"}[record.Spec.Swarm()]
-		c.Plan.AddChanges(plan.Change{Sign: plan.Alters, Subject: "nodes", Text: fmt.Sprintf("trust %s in place of %s; one at a time, %s", describeCA(ca), describeCA(record.CloudCA), restarts)})
+		t.Plan.AddChanges(plan.Change{Sign: plan.Alters, Subject: "nodes", Text: fmt.Sprintf("trust %s in place of %s; one at a time, %s", describeCA(ca), describeCA(record.CloudCA), restarts)})
 	}
 	forPods := record.Choices.Addons.CA
 	if record.Choices.Addons.Any() {
-		c.Preflight = &preflight.Result{Site: site}
-		if c.Preflight.Identity, err = site.Credentials.Resume(ctx, record.FrozenIdentity(), record); err != nil {
-			return err
+		addons.site = site
+		if addons.identity, err = site.Credentials.Resume(ctx, record.FrozenIdentity(), record); err != nil {
+			return addons, err
 		}
-		if forPods, err = site.Credentials.PodCA(c.Preflight.Identity); err != nil {
-			return err
+		if forPods, err = site.Credentials.PodCA(addons.identity); err != nil {
+			return addons, err
 		}
 	}
 	if forPods != record.Choices.Addons.CA {
-		c.Plan.AddChanges(plan.Change{Sign: plan.Alters, Subject: "add-ons", Text: "restart, and trust " + describeCA(forPods)})
+		t.Plan.AddChanges(plan.Change{Sign: plan.Alters, Subject: "add-ons", Text: "restart, and trust " + describeCA(forPods)})
 	}
-	return c.Store.Update(func(c *state.Cluster) {
-		if ca != c.CloudCA {
-			c.Rotation.CloudCA.ID = newRoundID()
+	return addons, t.Store.Update(func(record *state.Cluster) {
+		if ca != record.CloudCA {
+			record.Rotation.CloudCA.ID = newRoundID()
 		}
-		c.CloudCA, c.Choices.Addons.CA = ca, forPods
+		record.CloudCA, record.Choices.Addons.CA = ca, forPods
 	})
 }
 
 func describeCA(pem string) string {
 	if pem == "" {
-		return "no private authority"
+		return "no private CA"
 	}
 	return fmt.Sprintf("%d certificate(s) with SHA-256 %.6x…", strings.Count(pem, "BEGIN CERTIFICATE"), sha256.Sum256([]byte(pem)))
 }
 
-// trustsTheCloud restarts the runtime, which reads the trust store only when it starts.
-func (r *nodeRotation) trustsTheCloud(m inventory.Node) engine.Check {
-	ssh, trust, unit := r.Cluster.Clients.SSH(m.Name), nodeconfig.HostSetup(m).CloudTrust(), nodeconfig.RuntimeOf(m).Unit()
+// trustsCloudCA restarts the runtime, which reads the trust store only when it starts.
+func (r *nodeRotation) trustsCloudCA(n inventory.Node) engine.Check {
+	ssh, trust, unit := r.clients.SSH(n.Name), nodeconfig.HostSetup(n).CloudTrust(), nodeconfig.RuntimeOf(n).Unit()
 	what, update := "update the trust store, and restart "+unit, func(ctx context.Context) error {
 		script := strings.Join([]string{
 			node.Quote("rm", "-f", "--", trust.Obsolete), node.Quote(trust.Update...), node.Quote("systemctl", "try-restart", "--no-block", unit),
 		}, "\n")
 		return ssh.Files.PutAndRun(ctx, trust.Files, "sh", "-ec", script)
 	}
-	// The files alone prove nothing while a rotation is under way: another operation may have sent them, and restarted nothing.
-	if round := r.Store.Cluster().Rotation.CloudCA.ID; round != "" {
+	// The files alone prove nothing while a rotation is in progress: another operation may have sent them, and restarted nothing.
+	if round := r.store.Cluster().Rotation.CloudCA.ID; round != "" {
 		return ssh.Once("cloud-ca", round, what, update)
 	}
 	return func(ctx context.Context) (engine.Verdict, error) {

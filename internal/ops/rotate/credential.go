@@ -9,11 +9,13 @@ import (
 
 	"example.com/kcl/internal/converge"
 	"example.com/kcl/internal/engine"
+	"example.com/kcl/internal/existing"
 	"example.com/kcl/internal/failure"
 	"example.com/kcl/internal/maintenance"
 	"example.com/kcl/internal/operation"
 	"example.com/kcl/internal/plan"
 	"example.com/kcl/internal/preflight"
+	"example.com/kcl/internal/provision/credential"
 	"example.com/kcl/internal/session"
 	"example.com/kcl/internal/spec"
 	"example.com/kcl/internal/state"
@@ -21,8 +23,9 @@ import (
 
 // credentialRotation gives a cluster a credential from the caller's login.
 type credentialRotation struct {
-	*maintenance.Task
-	site *session.Project
+	plan  *plan.Plan
+	store *state.Store
+	addonLogin
 	mode string
 }
 
@@ -33,98 +36,87 @@ func Credential(ctx context.Context, env session.Env, target operation.Target, o
 	if opts.Mode != "" && !slices.Contains(modes, opts.Mode) {
 		return nil, failure.New(failure.BadInput, "there is no --mode %q", opts.Mode).WithFix("Choose one of: %s.", strings.Join(modes, ", "))
 	}
-	// A create that its author has left cannot be finished with their credential.
+	// If the user who began a create has left the project, the create cannot be finished with their credential.
 	target.AllowUnfinishedCreate = true
-	// A restore may need this rotation in order to finish.
-	target.AllowDuringRestore = true
-	return maintenance.Begin(ctx, env, "rotate credential", target, func(c *maintenance.Task) error {
-		record := c.Store.Cluster()
-		r := credentialRotation{Task: c, mode: cmp.Or(opts.Mode, record.Choices.IdentityMode)}
-		if record.Choices.IdentityMode == spec.IdentityNone {
-			return r.none()
-		}
-		if err := r.logIn(ctx); err != nil {
-			return err
-		}
-		if isRetry(r.Task, state.CredentialRound, opts) && r.isMine(record.Credential, record.Choices.IdentityMode) && r.site.Credentials.Try(ctx, record) == nil {
-			tellRetry(r.Task, state.CredentialRound)
+	return begin(ctx, env, "rotate credential", target, func(t *maintenance.Task) error {
+		record := t.Store.Cluster()
+		r := &credentialRotation{plan: t.Plan, store: t.Store, mode: cmp.Or(opts.Mode, record.Choices.IdentityMode)}
+		switch none := record.Choices.IdentityMode == spec.IdentityNone; {
+		case none && r.mode != spec.IdentityNone:
+			return failure.New(failure.Refused, "cluster %s was made with no credential, and a rotation adds none", record.Name).WithFix("Leave out --mode.")
+		case none:
+			t.Plan.Warn("The cluster has no credential: its identity.mode is none.")
 			return nil
 		}
-		return r.build(ctx)
+		if err := r.logIn(ctx, t.Cluster); err != nil {
+			return err
+		}
+		if isRetry(t, state.CredentialRound, opts) && r.isMine(record.Credential, record.Choices.IdentityMode) && r.site.Credentials.Try(ctx, record) == nil {
+			skipRetry(t, state.CredentialRound)
+			return nil
+		}
+		if err := r.begin(); err != nil {
+			return err
+		}
+		if err := r.describe(ctx); err != nil {
+			return err
+		}
+		t.Steps.Stage("new-credential", "The new credential", func(context.Context) (*engine.Graph, error) {
+			graph := &engine.Graph{}
+			if r.store.Cluster().Rotation.NextCredential.MayExist() {
+				r.site.Credentials.AddNextSteps(graph, r.identity, r.store)
+			}
+			return graph, nil
+		})
+		t.Steps.Step("switch", "The cluster's credential", maintenance.EditState(r.store, "make the new credential the cluster's", r.mustSwitch, r.switchCredential))
+		r.addonLogin.update(t)
+		t.Steps.Step("revoke", "The old credential", r.site.Credentials.RevokeOld(r.store))
+		t.Steps.EndRotation("rotated", state.CredentialRound)
+		return nil
 	})
 }
 
-func (r *credentialRotation) none() error {
-	if r.mode != spec.IdentityNone {
-		return failure.New(failure.Refused, "cluster %s was made with no credential, and a rotation adds none", r.Plan.Cluster).WithFix("Leave out --mode.")
-	}
-	r.Plan.Warn("The cluster has no credential: its identity.mode is none.")
-	return nil
-}
-
 // logIn makes sure that this login can make the credential, and that the add-ons could use it.
-func (r *credentialRotation) logIn(ctx context.Context) (err error) {
-	if r.site, err = r.Cluster.LogIn(ctx); err != nil {
+func (r *credentialRotation) logIn(ctx context.Context, cluster *existing.Cluster) (err error) {
+	if r.site, err = cluster.LogIn(ctx); err != nil {
 		return err
 	}
-	r.Plan.AddFact("Cloud", fmt.Sprintf("%s, as %s", r.site.Binding, r.site.Cloud.User.Name))
-	record := r.Store.Cluster()
+	r.plan.AddFact("Cloud", fmt.Sprintf("%s, as %s", r.site.Binding, r.site.Cloud.User.Name))
+	record := r.store.Cluster()
 	wanted := record.Spec.Identity
 	wanted.Mode = r.mode
 	if r.mode == spec.IdentitySupplied && wanted.Credential == "" || r.mode == spec.IdentityTrust && wanted.Trustee+wanted.TrusteeAdmin == "" {
 		return failure.New(failure.Refused, "the cluster's identity names no clouds.yaml entry for the mode %s", r.mode).WithFix("Use --mode %s.", spec.IdentityAppCredential)
 	}
-	identity, err := r.site.Credentials.Choose(ctx, wanted)
+	r.identity, err = r.site.Credentials.Choose(ctx, wanted)
 	if err == nil && record.Choices.Addons.Any() {
-		_, err = r.site.Credentials.PodLogin(identity, state.Credential{}, record.Choices.Addons.Keystone)
+		_, err = r.site.Credentials.PodLogin(r.identity, state.Credential{}, record.Choices.Addons.Keystone)
 	}
 	if err == nil || ctx.Err() != nil || failure.IsCausedBy(err, failure.Transient) {
-		r.Preflight = &preflight.Result{Site: r.site, Identity: identity}
 		return err
 	}
 	fix := "Log in with a password."
 	if r.mode != spec.IdentityAppCredential {
-		fix = "Mend that, or pass --mode " + spec.IdentityAppCredential + ", which needs only your own login."
+		fix = "Fix that, or pass --mode " + spec.IdentityAppCredential + ", which needs only your own login."
 	}
 	return failure.New(failure.Refused, "this login cannot give the cluster a credential (%s): %w", r.mode, err).WithFix("%s", fix)
 }
 
-// isMine reports whether a credential is such as this run would make.
+// isMine reports whether a credential has this run's mode and user.
 func (r *credentialRotation) isMine(c state.Credential, mode string) bool {
 	return mode == r.mode && c.OwnerID == r.site.Cloud.User.ID
 }
 
-func (r *credentialRotation) build(ctx context.Context) error {
-	if err := r.begin(); err != nil {
-		return err
-	}
-	if err := r.describe(ctx); err != nil {
-		return err
-	}
-	r.Steps.Stage("new-credential", "The new credential", func(context.Context) (*engine.Graph, error) {
-		graph := &engine.Graph{}
-		if r.Store.Cluster().Rotation.NextCredential.MayExist() {
-			r.site.Credentials.AddNextSteps(graph, r.Preflight.Identity, r.Store)
-		}
-		return graph, nil
-	})
-	r.Steps.Step("switch", "The cluster's credential", r.switched)
-	followCloud(r.Task)
-	r.Steps.Step("revoke", "The old credential", r.site.Credentials.RevokeOld(r.Store))
-	r.Steps.Step("rotated", "Rotation", maintenance.RoundIsClosed(r.Task, state.CredentialRound))
-	return nil
-}
-
-// begin notes the next credential, and whose it will be, before Keystone hears of it. It goes
-// on with that of an earlier run, unless that was another member's or of another kind.
+// begin records the next credential and its owner before Keystone is asked for it. It resumes with the credential
+// of an earlier run, unless that was another user's or of another kind.
 func (r *credentialRotation) begin() error {
-	record := r.Store.Cluster()
+	record := r.store.Cluster()
 	round, next := record.Rotation.Credential.ID, record.Rotation.NextCredential
 	if round != "" && (r.isMine(next, next.Mode) || record.Credential.Edition == round && r.isMine(record.Credential, record.Choices.IdentityMode)) {
-		r.Plan.AddFact("Rotation", "goes on where an earlier run stopped")
+		r.plan.AddFact("Rotation", resumed)
 		return nil
 	}
-	return r.Store.Update(func(c *state.Cluster) {
+	return r.store.Update(func(c *state.Cluster) {
 		retire(c, next)
 		c.Rotation.Credential.ID, c.Rotation.NextCredential = "", state.Credential{}
 		if r.mode != spec.IdentitySupplied {
@@ -135,9 +127,10 @@ func (r *credentialRotation) begin() error {
 	})
 }
 
-func retire(c *state.Cluster, credential state.Credential) {
-	if credential.MayExist() {
-		c.Rotation.OldCredentials = slices.Concat(c.Rotation.OldCredentials, []state.Credential{credential})
+// retire puts a credential on the list of those to revoke.
+func retire(c *state.Cluster, old state.Credential) {
+	if old.MayExist() {
+		c.Rotation.OldCredentials = slices.Concat(c.Rotation.OldCredentials, []state.Credential{old})
 	}
 }
 
@@ -153,37 +146,29 @@ func (r *credentialRotation) switchCredential(c *state.Cluster) {
 	}
 }
 
-func (r *credentialRotation) mustSwitch() bool {
-	record := r.Store.Cluster()
+func (r *credentialRotation) mustSwitch(record state.Cluster) bool {
 	return record.Rotation.NextCredential.MayExist() || record.Choices.IdentityMode != r.mode
 }
 
-func (r *credentialRotation) switched(context.Context) (engine.Verdict, error) {
-	if !r.mustSwitch() {
-		return engine.Done(""), nil
-	}
-	return engine.Change("make the new credential the cluster's", func(context.Context) error { return r.Store.Update(r.switchCredential) }), nil
-}
-
-// describe tells the plan what is made, what is revoked, and what cannot be.
+// describe adds to the plan what is created, what is revoked, and what cannot be.
 func (r *credentialRotation) describe(ctx context.Context) error {
-	after := r.Store.Cluster()
+	after := r.store.Cluster()
 	if mode := after.Spec.Identity.Mode; mode != spec.IdentityAuto && mode != r.mode {
-		r.Plan.Warn("Set identity.mode to " + r.mode + " in your cluster file too.")
+		r.plan.Warn("Set identity.mode to " + r.mode + " in your cluster file too.")
 	}
 	if r.mode == spec.IdentitySupplied {
-		r.Plan.Warn("The credential is the entry " + after.Spec.Identity.Credential + " of clouds.yaml, as it is now. If it had another login before, revoke that yourself once this has ended.")
+		r.plan.Warn("The credential is the entry " + after.Spec.Identity.Credential + " of clouds.yaml, as it is now. If it had another login before, revoke that yourself once this has ended.")
 	} else if after.Choices.IdentityMode == spec.IdentitySupplied {
-		r.Plan.Warn("The supplied credential is not kcl's to revoke.")
+		r.plan.Warn("kcl does not revoke the supplied credential.")
 	}
-	if r.mustSwitch() {
+	if r.mustSwitch(after) {
 		text := "from the entry " + after.Spec.Identity.Credential
 		if r.mode != spec.IdentitySupplied {
 			text = "with the rights of " + r.site.Cloud.User.Name
 		}
-		r.Plan.AddChanges(plan.Change{Sign: plan.Adds, Subject: strings.ReplaceAll(r.mode, "-", " "), Text: text})
-		if addonsAreInstalled(r.Task) {
-			r.Plan.AddChanges(plan.Change{Sign: plan.Alters, Subject: "add-ons", Text: "restart with the new credential"})
+		r.plan.AddChanges(plan.Change{Sign: plan.Adds, Subject: strings.ReplaceAll(r.mode, "-", " "), Text: text})
+		if addonsAreInstalled(after) {
+			r.plan.AddChanges(plan.Change{Sign: plan.Alters, Subject: "add-ons", Text: "restart with the new credential"})
 		}
 		r.switchCredential(&after)
 	}
@@ -192,24 +177,29 @@ func (r *credentialRotation) describe(ctx context.Context) error {
 		return err
 	}
 	for _, resource := range old.Resources {
-		r.Plan.AddChanges(plan.Change{Sign: plan.Removes, Subject: resource.Kind, Text: resource.ID + ", once the new credential works"})
+		r.plan.AddChanges(plan.Change{Sign: plan.Removes, Subject: resource.Kind, Text: resource.ID + ", once the new credential works"})
 	}
-	r.Plan.Warn(old.OutOfReach...)
+	r.plan.Warn(old.OutOfReach...)
 	return nil
 }
 
-func addonsAreInstalled(c *maintenance.Task) bool {
-	record := c.Store.Cluster()
+func addonsAreInstalled(record state.Cluster) bool {
 	return record.Choices.Addons.Any() && (record.IsCreated() || record.Choices.Addons.ConfigDigest != "")
 }
 
-// followCloud adds the stage after which the add-ons run with the state's credential and authority.
-func followCloud(c *maintenance.Task) {
-	if !addonsAreInstalled(c) {
+// addonLogin is what the add-ons' cloud config is rendered from, beside the state.
+type addonLogin struct {
+	site     *session.Project
+	identity credential.Identity
+}
+
+// update adds the stage after which the add-ons run with the state's credential and CA certificate.
+func (l addonLogin) update(t *maintenance.Task) {
+	if !addonsAreInstalled(t.Store.Cluster()) {
 		return
 	}
-	c.Steps.Stage("add-ons", "The add-ons", func(context.Context) (*engine.Graph, error) {
-		all := converge.NewBuilder(c.Preflight, c.Cluster.Clients)
+	t.Steps.Stage("add-ons", "The add-ons", func(context.Context) (*engine.Graph, error) {
+		all := converge.NewBuilder(&preflight.Result{Site: l.site, Identity: l.identity}, t.Cluster.Clients)
 		all.Clients.Kubernetes.UpdateCloudConfig(converge.AddonSettings(all))
 		return all.Graph, nil
 	})

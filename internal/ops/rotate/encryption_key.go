@@ -10,6 +10,7 @@ import (
 	"example.com/kcl/internal/maintenance"
 	"example.com/kcl/internal/operation"
 	"example.com/kcl/internal/plan"
+	"example.com/kcl/internal/preflight"
 	"example.com/kcl/internal/rollout"
 	"example.com/kcl/internal/session"
 	"example.com/kcl/internal/state"
@@ -17,34 +18,32 @@ import (
 
 // EncryptionKey plans encrypting every Secret with a new key. The former keys are kept for older snapshots.
 func EncryptionKey(ctx context.Context, env session.Env, target operation.Target, opts Options) (*operation.Operation, error) {
-	return maintenance.Begin(ctx, env, "rotate encryption-key", target, func(c *maintenance.Task) error {
-		record := c.Store.Cluster()
+	return maintenance.Begin(ctx, env, maintenance.Request{Name: "rotate encryption-key", Target: target}, func(t *maintenance.Task) error {
+		record := t.Store.Cluster()
 		if err := cmp.Or(refuseWithoutEncryption(record), rollout.RefuseUnfinished(record)); err != nil {
 			return err
 		}
-		if isRetry(c, state.EncryptionRound, opts) {
-			tellRetry(c, state.EncryptionRound)
+		if isRetry(t, state.EncryptionRound, opts) {
+			skipRetry(t, state.EncryptionRound)
 			return nil
 		}
-		if _, err := c.LogInAndExamine(ctx); err != nil {
+		if _, err := t.AdoptStoredFile(ctx, preflight.Result{}); err != nil {
 			return err
 		}
-		for _, m := range c.Cluster.Clients.ControlPlane() {
-			if a := c.Down[m.Name]; a.Skipped {
-				return a.Refusal(m.Name)
-			}
+		if err := t.Health.RefuseIfAnyDown(t.Cluster.Clients.ControlPlane()); err != nil {
+			return err
 		}
 		// The key and the round are saved together when the run begins, so a run that resumes makes no further key.
 		if record.Rotation.EncryptionKey.ID == "" {
-			if err := c.Store.Update((*state.Cluster).AddEncryptionKey); err != nil {
+			if err := t.Store.Update((*state.Cluster).AddEncryptionKey); err != nil {
 				return err
 			}
 		}
-		if _, err := openRound(c, state.EncryptionRound); err != nil {
+		if _, err := openRound(t, state.EncryptionRound); err != nil {
 			return err
 		}
-		c.Plan.AddChanges(plan.Change{Sign: plan.Adds, Subject: "encryption key", Text: "a new key for Secrets; the former keys are kept, for restoring older snapshots"}, encryption.Describe(c.Store.Cluster()))
-		maintenance.AddEncryptionSteps(c)
+		t.Plan.AddChanges(plan.Change{Sign: plan.Adds, Subject: "encryption key", Text: "a new key for Secrets; the former keys are kept, for restoring older snapshots"}, encryption.Describe(t.Store.Cluster()))
+		t.Steps.Encrypt()
 		return nil
 	})
 }

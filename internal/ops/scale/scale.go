@@ -1,3 +1,4 @@
+// Package scale plans `kcl scale`, which changes the number of nodes in a pool.
 package scale
 
 import (
@@ -18,22 +19,20 @@ import (
 	"example.com/kcl/internal/state"
 )
 
-// Plan plans giving a pool that many nodes. Those that target names are the first to go.
-func Plan(ctx context.Context, env session.Env, target operation.Target, pool string, count int, pace rollout.Options) (*operation.Operation, error) {
-	return maintenance.Begin(ctx, env, "scale", target, func(c *maintenance.Task) error {
-		c.Options = pace
-		c.Requests = func(m rollout.Action, member state.Member) bool { return member.Pool == pool && !m.Replaces }
-		if err := rollout.KnownPool(c.Store.Cluster().Spec, pool); err != nil {
+// Plan plans the resizing of a pool to count nodes. The nodes that target names are removed first.
+func Plan(ctx context.Context, env session.Env, target operation.Target, pool string, count int, opts rollout.Options) (*operation.Operation, error) {
+	return maintenance.Begin(ctx, env, maintenance.Request{Name: "scale", Target: target, Options: opts}, func(t *maintenance.Task) error {
+		if err := rollout.KnownPool(t.Store.Cluster().Spec, pool); err != nil {
 			return err
 		}
-		picked, err := reconcile.PickNodes(c, target.Nodes)
+		picked, err := reconcile.PickNodes(t, target.Nodes)
 		if err != nil {
 			return err
 		}
-		if err := refuseMisfit(c, picked, pool, count); err != nil {
+		if err := checkPicked(t, picked, pool, count); err != nil {
 			return err
 		}
-		file, err := c.Revise(func(file *spec.Cluster) {
+		file, err := t.Revise(func(file *spec.Cluster) {
 			if i := slices.IndexFunc(file.Workers, func(p spec.Pool) bool { return p.Name == pool }); i >= 0 {
 				file.Workers[i].Count = count
 			} else {
@@ -43,27 +42,26 @@ func Plan(ctx context.Context, env session.Env, target operation.Target, pool st
 		if err != nil {
 			return err
 		}
-		if err := reconcile.TakeFile(ctx, c, &preflight.Result{File: file, Changing: true}); err != nil {
+		r := reconcile.Reconciler{Task: t, Requested: func(action rollout.Action, member state.Member) bool { return member.Pool == pool && !action.Replaces }}
+		if err := r.AdoptFile(ctx, &preflight.Result{File: file}, maintenance.SkipDown); err != nil {
 			return err
 		}
-		if _, err := c.Examine(ctx, false); err != nil {
-			return err
-		}
-		return reconcile.Nodes(ctx, c, picked...)
+		return r.Nodes(ctx, picked...)
 	})
 }
 
-func refuseMisfit(c *maintenance.Task, picked []string, pool string, count int) error {
-	members := inventory.Where(c.Cluster.Clients.Nodes, func(m inventory.Node) bool { return m.Pool == pool })
-	for _, m := range c.Cluster.Clients.Named(picked) {
-		if m.Pool != pool {
-			return failure.New(failure.BadInput, "%s is in pool %s, not in %s", m.Name, m.Pool, pool).
+// checkPicked rejects a --remove that names a node of another pool, or more nodes than the pool loses.
+func checkPicked(t *maintenance.Task, picked []string, pool string, count int) error {
+	members := inventory.Where(t.Nodes(), func(n inventory.Node) bool { return n.Pool == pool })
+	for _, n := range t.Cluster.Clients.Named(picked) {
+		if n.Pool != pool {
+			return failure.New(failure.BadInput, "%s is in pool %s, not in %s", n.Name, n.Pool, pool).
 				WithFix("The nodes of %s: %s.", pool, cmp.Or(strings.Join(inventory.Names(members), ", "), "none"))
 		}
 	}
 	if spare := max(len(members)-count, 0); len(picked) > spare {
 		return failure.New(failure.BadInput, "--remove names %d of pool %s's nodes, and only %d of its %d are to go", len(picked), pool, spare, len(members)).
-			WithFix("Name fewer, or ask for a smaller pool. `kcl replace` gives a node a successor.")
+			WithFix("Name fewer, or ask for a smaller pool. `kcl replace` replaces a node with a new one.")
 	}
 	return nil
 }

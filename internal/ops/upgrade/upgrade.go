@@ -1,3 +1,4 @@
+// Package upgrade plans `kcl upgrade`, which changes the version of Kubernetes, the image or the flavor.
 package upgrade
 
 import (
@@ -20,100 +21,88 @@ import (
 )
 
 // Plan plans another version of Kubernetes, in place and through each minor release on the way, and new servers for another image or flavor.
-func Plan(ctx context.Context, env session.Env, target operation.Target, to reconcile.Upgrades, pace rollout.Options) (*operation.Operation, error) {
-	return maintenance.Begin(ctx, env, "upgrade", target, func(c *maintenance.Task) error {
-		c.Options = pace
-		c.Requests = func(_ rollout.Action, member state.Member) bool {
-			return to.Image+to.Flavor != "" && cmp.Or(to.Pool, member.Pool) == member.Pool
-		}
-		files, err := upgradeFiles(ctx, c, to)
+func Plan(ctx context.Context, env session.Env, target operation.Target, to reconcile.Upgrades, opts rollout.Options) (*operation.Operation, error) {
+	return maintenance.Begin(ctx, env, maintenance.Request{Name: "upgrade", Target: target, Options: opts}, func(t *maintenance.Task) error {
+		files, err := upgradeFiles(ctx, t, to)
 		if err != nil {
 			return err
 		}
-		if err := reconcile.ForgetNames(c, to); err != nil {
+		if err := to.ResolveAgain(t); err != nil {
 			return err
 		}
-		c.LaterFiles = files[1:]
-		if err := reconcile.TakeFile(ctx, c, &preflight.Result{File: files[0], Changing: true}); err != nil {
+		r := reconcile.Reconciler{Task: t, LaterFiles: files[1:], Requested: func(_ rollout.Action, member state.Member) bool {
+			return to.Image+to.Flavor != "" && cmp.Or(to.Pool, member.Pool) == member.Pool
+		}}
+		if err := r.AdoptFile(ctx, &preflight.Result{File: files[0]}, maintenance.SkipDown); err != nil {
 			return err
 		}
-		if _, err := c.Examine(ctx, false); err != nil {
+		if err := t.Health.RefuseIfAnyDown(t.Nodes()); err != nil {
 			return err
 		}
-		if err := c.RefuseIfAnyDown(); err != nil {
+		if err := r.CheckKubernetesChange(ctx); err != nil {
 			return err
 		}
-		if err := reconcile.CheckKubernetesChange(ctx, c); err != nil {
+		if err := r.Nodes(ctx); err != nil || len(r.LaterFiles) == 0 {
 			return err
 		}
-		if err := reconcile.Nodes(ctx, c); err != nil {
-			return err
-		}
-		return continueUpgrade(ctx, c)
+		return addLaterVersions(ctx, r)
 	})
 }
 
-// upgradeFiles returns the cluster's file at each version on the way. New servers are made at the first.
-func upgradeFiles(ctx context.Context, c *maintenance.Task, to reconcile.Upgrades) ([]*clusterfile.Resolved, error) {
-	record := c.Store.Cluster()
+// upgradeFiles returns the cluster's file at each version on the way. New servers are created at the first.
+func upgradeFiles(ctx context.Context, t *maintenance.Task, to reconcile.Upgrades) ([]*clusterfile.Resolved, error) {
+	record := t.Store.Cluster()
 	if to.Version != "" && record.Spec.Swarm() {
 		return nil, failure.New(failure.BadInput, "--version is for Kubernetes, and cluster %s runs Docker Swarm", record.Name).
 			WithFix("Set components.docker.version in its file, and run `kcl apply`.")
 	}
-	rebuilt, err := reconcile.UpgradedFile(c, to)
+	rebuilt, err := to.File(t)
 	if err != nil {
 		return nil, err
 	}
-	site, err := c.Cluster.LogIn(ctx)
+	site, err := t.Cluster.LogIn(ctx)
 	if err != nil {
 		return nil, err
 	}
 	target := clusterfile.UpgradeTarget(to.Version, record.Spec.Version)
 	if cause, fix := clusterfile.UnknownVersion(target); cause != "" {
-		c.Plan.Warn(cause + ". " + fix)
+		t.Plan.Warn(cause + ". " + fix)
 	}
 	return rollout.FilesAlong(rebuilt, rollout.UpgradePath(record, target), site.Cloud.Entry.SiteDefaults, rollout.SpecDir(record))
 }
 
-// continueUpgrade adds the later versions to a plan that has the first.
-func continueUpgrade(ctx context.Context, c *maintenance.Task) error {
-	if len(c.LaterFiles) == 0 {
-		return nil
+// addLaterVersions adds the later versions to a plan that has the first.
+func addLaterVersions(ctx context.Context, r reconcile.Reconciler) error {
+	t, rollouts := r.Task, r.Rollouts()
+	path := []string{t.Saved.Spec.Version, t.Preflight.File.Version}
+	for i, file := range r.LaterFiles {
+		reconcile.DescribeLaterFile(t, rollouts[i].File, file.Cluster)
+		t.Plan.AddChanges(rollouts[i+1].Changes(rollouts[i].Inventory, nil)...)
+		t.Steps.Phase, path = engine.Phase("to "+releases.Name(releases.MinorOf(file.Version))), append(path, file.Version)
+		t.Steps.Stage("version/"+file.Version, "Kubernetes "+file.Version, func(context.Context) (*engine.Graph, error) { return upgradeTo(r, file), nil })
 	}
-	routes, path := reconcile.RolloutsOf(c), []string{c.Saved.Spec.Version, c.Preflight.File.Version}
-	for i, file := range c.LaterFiles {
-		before, differ := routes[i], reconcile.DifferFor(c, c.Saved)
-		for _, difference := range clusterfile.Diff(before.File, file.Cluster) {
-			c.Plan.AddChanges(reconcile.ChangeOf(difference, differ))
-		}
-		c.Plan.AddChanges(routes[i+1].Changes(before.Inventory, nil)...)
-		c.Steps.Phase, path = engine.Phase("to "+releases.Name(releases.MinorOf(file.Version))), append(path, file.Version)
-		c.Steps.Stage("version/"+file.Version, "Kubernetes "+file.Version, func(context.Context) (*engine.Graph, error) { return upgradeTo(c, file), nil })
-	}
-	c.Plan.AddFact("Upgrade path", strings.Join(slices.Compact(path), " → "))
+	t.Plan.AddFact("Upgrade path", strings.Join(slices.Compact(path), " → "))
 	// The plan has asked already about the nodes that the first version drains.
-	others := slices.DeleteFunc(routes[1].Drained(), func(name string) bool { return slices.Contains(routes[0].Drained(), name) })
-	return maintenance.PreviewDrains(ctx, c, others, len(routes[1].AllMembers) == 1)
+	others := slices.DeleteFunc(rollouts[1].Drained(), func(name string) bool { return slices.Contains(rollouts[0].Drained(), name) })
+	return t.PreviewDrains(ctx, maintenance.ForUpdate, others, len(rollouts[1].AllMembers))
 }
 
 // upgradeTo builds the upgrade to a later version, once the cluster has been verified with the one before.
-func upgradeTo(c *maintenance.Task, file *clusterfile.Resolved) *engine.Graph {
+func upgradeTo(r reconcile.Reconciler, file *clusterfile.Resolved) *engine.Graph {
+	t, s := r.Task, r.Task.NewSteps()
 	// What was down when the plan was made has come back, and a rollback must now return to this version.
-	c.Down, c.Saved = nil, c.Store.Cluster()
-	r, s := rollout.PlansAlong(c.Saved.Nodes(), reconcile.DesiredState(c, nil), []*clusterfile.Resolved{file})[0], engine.NewChain()
-	maintenance.SafetySnapshot(c, s, c.Plan.Operation)
+	t.Health.Down, t.Saved = nil, t.Store.Cluster()
+	s.SafetySnapshot()
 	s.Step("save", "Save the new versions", engine.Do("save the versions that go with Kubernetes "+file.Version, func(context.Context) error {
-		return c.Store.Update(func(record *state.Cluster) {
+		return t.Store.Update(func(record *state.Cluster) {
 			record.Spec, record.Defaults = record.Spec.WithSoftwareOf(file.Cluster), file.Defaults
 			record.Roster = record.Nodes().Clone()
 			record.Roster.KeepSoftware(file.Software())
-			record.Roster.Command = c.Command
+			record.Roster.Command = t.Target.Command
 		})
 	}))
-	reconcile.AddActions(c, s, r)
-	c.SettleIn(s)
-	s.Step("roster", "The list of nodes", func(context.Context) (engine.Verdict, error) {
-		return engine.Done(""), c.Store.Update(rollout.FinishRecord)
-	})
+	r.AddActions(s, rollout.PlansAlong(t.Saved.Nodes(), r.Desired(), []*clusterfile.Resolved{file})[0])
+	s.Settle()
+	s.Then(reconcile.FinishedStep(t.Store))
 	return s.Graph
 }

@@ -4,88 +4,119 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"io"
 	"slices"
 	"strings"
 	"time"
 
-	"example.com/kcl/internal/engine"
 	"example.com/kcl/internal/existing"
 	"example.com/kcl/internal/failure"
 	"example.com/kcl/internal/inventory"
+	"example.com/kcl/internal/maintenance"
+	"example.com/kcl/internal/plan"
+	"example.com/kcl/internal/session"
 	"example.com/kcl/internal/snapshot"
 	"example.com/kcl/internal/snapshots"
-	"example.com/kcl/internal/state"
+	"example.com/kcl/internal/vault"
 )
 
 const (
 	// latestSnapshot, in place of a snapshot's name, asks for the newest one that is usable.
 	latestSnapshot = "latest"
-	// repeatWindow is how long after a restore of the latest snapshot the same command counts as its retry, and succeeds with no change.
-	repeatWindow = time.Hour
 	// uploadAllowance is how much later than its snapshot a copy may be dated in object storage, which knows only when it arrived.
 	uploadAllowance = 15 * time.Minute
 	readAttempts    = 3
 )
 
-// mayBeOnWorker reports whether finding the named snapshot may need a route to the workers, which a restore may have to create first.
-func mayBeOnWorker(c *existing.Cluster, name string) bool {
-	place, _, _ := strings.Cut(name, "/")
-	return name == latestSnapshot || slices.ContainsFunc(c.Clients.Nodes, func(m inventory.Node) bool { return !m.ControlPlane && m.Name == place })
+// finder finds and reads the snapshot to restore.
+type finder struct {
+	key    vault.Identities
+	dryRun bool
+	// lookup is "latest" or the name of a worker's copy. Those are looked for under the lock, since the restore may first have to
+	// create a route to the workers. It is empty for any other source.
+	lookup string
+	// postponed is set if the lookup must wait until the control plane has a server again.
+	postponed bool
+	// source is nil if no snapshot was named, and until the one that lookup names has been read.
+	source *source
 }
 
-// isRepeat reports whether this command has already started etcd from a snapshot. Running it again must then finish
-// that restore, although the restored cluster has taken newer snapshots since.
-func (r *restoration) isRepeat() bool {
-	last := r.record()
-	started := last.Stage == state.Starting || last.Stage == state.Settling || last.Stage == state.Restored
-	return started && r.lookup != "" && (r.lookup == last.Source || r.lookup == latestSnapshot && last.Latest)
+// beforeLock opens the cluster and returns its ID. It reads the snapshot, unless that needs a lookup.
+func (f *finder) beforeLock(ctx context.Context, env session.Env, name string, opts Options) (clusterID string, _ error) {
+	cluster, err := existing.Open(env, name)
+	if failure.Is(err, failure.BadInput) {
+		advised := failure.Describe(err)
+		return "", advised.WithFix("%s If the cluster's state is lost, `kcl import FILE` takes it from a backup.", advised.Fix)
+	}
+	if err != nil {
+		return "", err
+	}
+	defer cluster.Clients.Close()
+	// A colleague may have upgraded the cluster, or replaced its nodes.
+	cluster.Refresh(ctx)
+	record := cluster.Store.Cluster()
+	if err := snapshots.RefuseSwarm(record); err != nil {
+		return "", err
+	}
+	if opts.File == "" && opts.Snapshot == "" {
+		if record.Restore.Token == "" || opts.Again {
+			err = failure.New(failure.BadInput, "no snapshot is named").WithFix("Pass --snapshot latest, --snapshot with a name from `kcl snapshots`, or a file that `kcl backup` wrote.")
+		}
+		return record.ID, err
+	}
+	place, _, _ := strings.Cut(opts.Snapshot, "/")
+	holders := cluster.Clients.Named([]string{place})
+	switch {
+	case opts.Snapshot == latestSnapshot || slices.ContainsFunc(holders, maintenance.IsWorker):
+		f.lookup = opts.Snapshot
+	case opts.File != "":
+		f.source, err = f.readArchive(ctx, cluster, opts.File, func(read func(io.Reader) error) error { return snapshots.ReadBackupFile(opts.File, read) })
+	default:
+		f.source, err = f.readNamed(ctx, cluster, opts.Snapshot)
+	}
+	return record.ID, err
 }
 
-// findSource reads the snapshot that lookup names. If the workers cannot be reached until the control plane has
+// underLock reads the snapshot that lookup names. If the workers cannot be reached until the control plane has
 // a server again, it leaves that to the run.
-func (r *restoration) findSource(ctx context.Context) error {
-	running := inventory.Where(r.members(), func(m inventory.Node) bool { return !r.gone[m.Name] && m.IsContacted() })
+func (f *finder) underLock(ctx context.Context, c *controlPlane, p *plan.Plan) error {
+	running := inventory.Where(c.members, func(n inventory.Node) bool { return !c.gone[n.Name] && n.IsContacted() })
 	if len(running) == 0 {
-		r.postponed = len(r.runningWorkers()) > 0
-	} else if err := r.Cluster.Clients.Gateway.Connect(ctx); err != nil {
-		if r.postponed = len(running) < len(r.members()); !r.postponed {
+		f.postponed = len(c.workers) > 0
+	} else if err := c.task.Cluster.Clients.Gateway.Connect(ctx); err != nil {
+		if f.postponed = len(running) < len(c.members); !f.postponed {
 			return failure.New(failure.Refused, "the control plane does not answer, and every snapshot on a node is reached through it: %w", err).
 				WithFix("See `kcl doctor`. If a control-plane server is beyond repair, run `openstack server delete %s`, and then the same command again.", running[0].Server)
 		}
 	}
-	if r.postponed {
+	if f.postponed {
 		return ctx.Err()
 	}
-	warnings, err := r.fetchSource(ctx, running)
-	r.Plan.Warn(warnings...)
+	warnings, err := f.fetch(ctx, c.task.Cluster, running, c.workers)
+	p.Warn(warnings...)
 	return err
 }
 
-func (r *restoration) runningWorkers() []inventory.Node {
-	return inventory.Where(r.Cluster.Clients.Nodes, func(m inventory.Node) bool { return !m.ControlPlane && r.hasServer[m.Name] && m.IsContacted() })
-}
-
-// fetchSource asks those control-plane nodes, the workers, this machine and object storage, and reads the snapshot.
-func (r *restoration) fetchSource(ctx context.Context, controlPlane []inventory.Node) (warnings []string, err error) {
-	workers := r.runningWorkers()
-	list := snapshots.ListEverywhere(ctx, r.Cluster, slices.Concat(controlPlane, workers))
+// fetch lists the snapshots on those nodes, on this machine and in object storage, and reads the one that lookup names.
+func (f *finder) fetch(ctx context.Context, cluster *existing.Cluster, controlPlane, workers []inventory.Node) (warnings []string, err error) {
+	list := snapshots.ListEverywhere(ctx, cluster, slices.Concat(controlPlane, workers))
 	read := func(s snapshots.Snapshot) (found *source, err error) {
-		// Giving up on a damaged copy ends its connection, which the next copy may be sharing.
+		// Abandoning a damaged copy closes its connection, which the next copy may be sharing.
 		for range readAttempts {
-			if found, err = readSnapshot(ctx, r.Cluster, s, r.key, r.DryRun); !failure.IsCausedBy(err, failure.Transient) {
+			if found, err = f.readSnapshot(ctx, cluster, s); !failure.IsCausedBy(err, failure.Transient) {
 				break
 			}
 		}
 		return found, err
 	}
-	if r.lookup != latestSnapshot {
-		named, err := list.Find(r.lookup)
+	if f.lookup != latestSnapshot {
+		named, err := list.Find(f.lookup)
 		if err == nil {
-			r.source, err = read(named)
+			f.source, err = read(named)
 		}
 		return nil, err
 	}
-	r.source, warnings, err = newestUsable(list, inventory.Names(inventory.Where(workers, inventory.Node.HoldsSnapshotCopies)), read)
+	f.source, warnings, err = newestUsable(list, inventory.Names(inventory.Where(workers, inventory.Node.HoldsSnapshotCopies)), read)
 	return warnings, err
 }
 
@@ -152,44 +183,4 @@ func (s *latestSearch) refuse(candidate snapshots.Snapshot) *failure.Error {
 			WithEvidence(s.warnings).WithFix("Pass --identity with the private key of one of its recipients.")
 	}
 	return nil
-}
-
-// fetchPostponed adds the step that finds and checks the snapshot, once the control plane has servers again.
-func (r *restoration) fetchPostponed() {
-	step := r.Steps.Step("fetch", "The snapshot", func(context.Context) (engine.Verdict, error) {
-		if r.source != nil && r.record().Digest == r.source.Digest {
-			return engine.Done(r.source.name + ", taken at " + snapshots.FormatTime(r.source.Taken)), nil
-		}
-		return engine.Change("fetch and check the snapshot", func(ctx context.Context) error {
-			warnings, err := r.fetchSource(ctx, r.members())
-			if err != nil {
-				return err
-			}
-			if err := r.Store.Update(func(c *state.Cluster) { r.source.describeIn(&c.Restore) }); err != nil {
-				return err
-			}
-			// The plan could not say these things.
-			newer, problems := r.newerResources(ctx)
-			r.Operation.Remarkf("The snapshot is %s, taken at %s.", r.source.name, snapshots.FormatTime(r.source.Taken))
-			for _, warning := range slices.Concat(warnings, r.versionWarnings(), problems) {
-				r.Operation.Remarkf("%s", warning)
-			}
-			for _, change := range newer {
-				r.Operation.Remarkf("%s %s.", change.Subject, change.Text)
-			}
-			return nil
-		}), nil
-	})
-	step.Timeout = snapshots.Timeout
-}
-
-// describePostponed says what the plan can know of a snapshot that has not been chosen yet.
-func (r *restoration) describePostponed() {
-	which := "the newest usable one"
-	if r.lookup != latestSnapshot {
-		which = r.lookup
-	}
-	r.Plan.AddFact("Snapshot", which+", which is fetched and checked once the control plane has a server again")
-	r.Plan.Warn("Other nodes hold the snapshots, and kcl reaches them only through the control plane. So the snapshot's age, and the " +
-		"resources that are newer than it, are reported during the run. If no usable snapshot is found, the run stops before it replaces any data.")
 }
