@@ -13,8 +13,6 @@ import (
 	"example.com/kcl/internal/state"
 )
 
-// This file refuses what would leave Secrets with no key to read them.
-
 // RefuseOwnConfig keeps a user's EncryptionConfiguration from replacing kcl's while Secrets depend on kcl's keys.
 func RefuseOwnConfig(record state.Cluster, file *spec.Cluster) error {
 	if e := record.Encryption; !kubeadm.HasOwnEncryption(file) || kubeadm.HasOwnEncryption(record.Spec) || e.Active == "" && !e.RewriteDue {
@@ -24,7 +22,7 @@ func RefuseOwnConfig(record state.Cluster, file *spec.Cluster) error {
 		WithFix("First apply a file without that flag and with security.encryptSecrets set to false, which decrypts them. Then add the flag.")
 }
 
-// KeepKeys takes the keys of a state that is being given up, since the cluster's Secrets and snapshots may need them.
+// KeepKeys adds the keys of a state that is being discarded, since the cluster's Secrets and snapshots may need them.
 func KeepKeys(local *state.Store, other state.Encryption) error {
 	if !slices.ContainsFunc(other.Keys, func(key state.EncryptionKey) bool { return !local.Cluster().Encryption.Has(key.Name) }) {
 		return nil
@@ -47,7 +45,7 @@ func FollowInCreate(store *state.Store, former *spec.Cluster) error {
 			WithFix("Finish the create with security.encryptSecrets and %s as they were. Then change them with `kcl apply`.", kubeadm.EncryptionFlag)
 	}
 	return store.Update(func(record *state.Cluster) {
-		// A running API server does not restart in a create if only its file changes. The next apply sees to that.
+		// A running API server does not restart in a create if only its file changes. The next apply restarts it.
 		record.Encryption.RewriteDue = record.Reached(state.KubeadmStarted) && len(record.Encryption.Keys) > 0 && !kubeadm.HasOwnEncryption(former)
 		StartEncrypted(record)
 	})
@@ -64,6 +62,7 @@ type KeyFinder struct {
 // keySuffixLength is the number of hexadecimal digits that end a key's name.
 const keySuffixLength = 8
 
+// NewKeyFinder returns a KeyFinder for a cluster's keys.
 func NewKeyFinder(record state.Cluster) *KeyFinder {
 	return &KeyFinder{prefix: record.EncryptionKeyPrefix(), Names: map[string]bool{}}
 }

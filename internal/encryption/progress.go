@@ -1,3 +1,4 @@
+// Package encryption decides what is left to do to encrypt a cluster's Secrets, and refuses changes that would leave them unreadable.
 package encryption
 
 import (
@@ -20,6 +21,7 @@ func wantedKey(record state.Cluster) string {
 	return record.Encryption.Newest()
 }
 
+// LacksKey reports whether the file asks for encryption, and the state has no key yet.
 func LacksKey(record state.Cluster) bool {
 	return IsWanted(record.Spec) && len(record.Encryption.Keys) == 0
 }
@@ -34,7 +36,7 @@ func HasKeysInUse(record state.Cluster) bool {
 	return len(record.Encryption.Keys) > 0 && !kubeadm.HasOwnEncryption(record.Spec)
 }
 
-// IsDue reports whether any of the steps is left.
+// IsDue reports whether a key must be switched, Secrets rewritten or etcd purged.
 func IsDue(record state.Cluster) bool {
 	return !kubeadm.HasOwnEncryption(record.Spec) && (SwitchesKey(record) || record.Encryption.RewriteDue || record.Encryption.PurgeDue)
 }
@@ -47,6 +49,7 @@ func StartEncrypted(record *state.Cluster) {
 	record.Encryption.Active = wantedKey(*record)
 }
 
+// ActivateKey switches to the key that the file asks for, and records the work that must follow.
 func ActivateKey(record *state.Cluster) {
 	e := &record.Encryption
 	e.Active, e.RewriteDue = wantedKey(*record), true

@@ -10,84 +10,85 @@ import (
 	"example.com/kcl/internal/state"
 )
 
-// IsExposed reports whether kcl reaches the node itself, and not through another.
-func (m Node) IsExposed() bool {
-	switch choices := m.State.Cluster().Choices; {
-	case !m.IsActiveControlPlane():
+// IsExposed reports whether kcl connects to the node directly, and not through another node.
+func (n Node) IsExposed() bool {
+	switch choices := n.State.Cluster().Choices; {
+	case !n.IsActiveControlPlane():
 		return false
-	case choices.Endpoint == "" && m.endpointCanMove, m.inheritsAddress && m.IsFirst():
+	case choices.Endpoint == "" && n.endpointCanMove, n.inheritsAddress && n.IsFirst():
 		return choices.ExternalNetwork.ID == ""
 	case choices.Endpoint == "":
-		return m.IsFirst()
+		return n.IsFirst()
 	default:
 		return !choices.SharesAddress() || choices.ExternalNetwork.ID == ""
 	}
 }
 
-// DialAddress is the one that kcl dials for the node.
-func (m Node) DialAddress() netip.Addr {
-	switch c := m.State.Cluster(); {
-	case !m.IsExposed() || c.Choices.ExternalNetwork.ID == "":
-		return m.Record().Address
-	case m.IsFirst():
+// DialAddress returns the address that kcl dials for the node.
+func (n Node) DialAddress() netip.Addr {
+	switch c := n.State.Cluster(); {
+	case !n.IsExposed() || c.Choices.ExternalNetwork.ID == "":
+		return n.Record().Address
+	case n.IsFirst():
 		return c.FloatingIP
 	default:
-		return c.NodeIPs[m.Name]
+		return c.NodeIPs[n.Name]
 	}
 }
 
-// sibling is another control-plane node, which has all of this one's settings.
-func (m Node) sibling(n spec.Node) Node {
-	m.Node, m.Member.Stage = n, ""
-	return m
+// sibling returns another control-plane node, with this node's other fields. Only its addresses may be used.
+func (n Node) sibling(other spec.Node) Node {
+	n.Node, n.Member.Stage = other, ""
+	return n
 }
 
-// OtherEndpoints holds, by node, the ways to the API beside the cluster's address.
-func (m Node) OtherEndpoints() map[string]netip.Addr {
+// OtherEndpoints returns, by node, the addresses of the API besides the cluster's own address.
+func (n Node) OtherEndpoints() map[string]netip.Addr {
 	others := map[string]netip.Addr{}
-	for _, n := range m.ControlPlaneNodes[1:] {
-		if address := m.sibling(n).DialAddress(); m.State.Cluster().Choices.Endpoint == spec.EndpointNodes && address.IsValid() {
-			others[n.Name] = address
+	for _, peer := range n.ControlPlaneNodes[1:] {
+		if address := n.sibling(peer).DialAddress(); n.State.Cluster().Choices.Endpoint == spec.EndpointNodes && address.IsValid() {
+			others[peer.Name] = address
 		}
 	}
 	return others
 }
 
 // Endpoints lists the addresses at which users reach the API.
-func (m Node) Endpoints() []netip.Addr {
-	addresses, others := []netip.Addr{m.State.Address()}, m.OtherEndpoints()
-	for _, n := range m.ControlPlaneNodes {
-		if address, found := others[n.Name]; found {
+func (n Node) Endpoints() []netip.Addr {
+	addresses, others := []netip.Addr{n.State.Address()}, n.OtherEndpoints()
+	for _, peer := range n.ControlPlaneNodes {
+		if address, found := others[peer.Name]; found {
 			addresses = append(addresses, address)
 		}
 	}
 	return addresses
 }
 
-// NearestFirst orders the control plane for a node: its own API server first,
-// and workers in turn, so that they share the load.
-func (m Node) NearestFirst() []spec.Node {
-	first := slices.IndexFunc(m.ControlPlaneNodes, func(n spec.Node) bool { return n.Name == m.Name })
+// NearestFirst orders the control plane for a node. A control-plane node has itself first.
+// Workers start at different nodes, so that they share the load.
+func (n Node) NearestFirst() []spec.Node {
+	first := slices.IndexFunc(n.ControlPlaneNodes, func(peer spec.Node) bool { return peer.Name == n.Name })
 	if first < 0 {
-		number, _ := strconv.Atoi(strings.TrimPrefix(m.Name, "node-")) // Every node's name is of that form.
-		first = number % len(m.ControlPlaneNodes)
+		number, _ := strconv.Atoi(strings.TrimPrefix(n.Name, "node-")) // Every node's name is of that form.
+		first = number % len(n.ControlPlaneNodes)
 	}
-	return slices.Concat(m.ControlPlaneNodes[first:], m.ControlPlaneNodes[:first])
+	return slices.Concat(n.ControlPlaneNodes[first:], n.ControlPlaneNodes[:first])
 }
 
-func (m Node) RunsKeepalived() bool {
-	return m.ControlPlane && m.State.Cluster().Choices.Endpoint == spec.EndpointKeepalived
+// RunsKeepalived reports whether the node can hold the cluster's virtual IP.
+func (n Node) RunsKeepalived() bool {
+	return n.ControlPlane && n.State.Cluster().Choices.Endpoint == spec.EndpointKeepalived
 }
 
-// SSHProxies holds the addresses of a load balancer that hides who is calling.
-func (m Node) SSHProxies() []netip.Prefix {
-	if c := m.State.Cluster(); m.ControlPlane && !m.IsExposed() && c.Choices.Endpoint == spec.EndpointOctavia {
+// SSHProxies returns the CIDRs that SSH connections come from if a load balancer hides the client's address.
+func (n Node) SSHProxies() []netip.Prefix {
+	if c := n.State.Cluster(); n.ControlPlane && !n.IsExposed() && c.Choices.Endpoint == spec.EndpointOctavia {
 		return NodeCIDRs(c)
 	}
 	return nil
 }
 
-// NodeCIDRs holds the address of each node's own NIC.
+// NodeCIDRs returns the CIDRs that the nodes' own addresses are in.
 func NodeCIDRs(c state.Cluster) []netip.Prefix {
 	if c.Choices.Existing != nil {
 		return c.Choices.Existing.Ranges
@@ -95,4 +96,5 @@ func NodeCIDRs(c state.Cluster) []netip.Prefix {
 	return []netip.Prefix{c.Spec.Network.Subnet}
 }
 
+// SSHPort is the port of every node's sshd.
 const SSHPort = 22

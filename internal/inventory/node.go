@@ -1,3 +1,4 @@
+// Package inventory joins the node inventory, the cluster file and the state into one read-only value for each node.
 package inventory
 
 import (
@@ -19,17 +20,17 @@ type Node struct {
 	Member state.Member
 	Build  state.Build
 	Distro distro.OS
-	// Cluster is the cluster's, with the software that this node runs.
+	// Cluster is the cluster file, with the software that this node runs.
 	Cluster *spec.Cluster
-	// FormerLabels has the labels and taints that the node may have from before it kept a record of them.
+	// FormerLabels has the labels and taints that the create gave the node, which it has no record of until they first change.
 	FormerLabels spec.Custom
-	// ControlPlaneNodes lists the cluster's control-plane nodes, but for any that is leaving.
+	// ControlPlaneNodes lists the cluster's control-plane nodes, except any that is leaving.
 	ControlPlaneNodes []spec.Node
-	// endpointCanMove is set where the cluster's floating IP may be on any of several nodes.
+	// endpointCanMove is set if the cluster's floating IP may be on any of several nodes.
 	endpointCanMove bool
 	// inheritsAddress is set while the oldest control-plane node is leaving, and may still have the cluster's address.
 	inheritsAddress bool
-	// GetsNewServer is set by a restore, of a node that gets a new server.
+	// GetsNewServer is set by a restore that creates a new server for the node.
 	GetsNewServer bool
 }
 
@@ -38,45 +39,45 @@ func Nodes(store state.Reader) ([]Node, error) {
 	return NodesOf(store, store.Cluster().Nodes())
 }
 
-// NodesOf takes a roster that may be ahead of the state's.
-func NodesOf(store state.Reader, roster *state.Roster) ([]Node, error) {
+// NodesOf is like Nodes, for an inventory that may be ahead of the saved one.
+func NodesOf(store state.Reader, nodes *state.Roster) ([]Node, error) {
 	c := store.Cluster()
 	pools, files := map[string]spec.Pool{}, map[string]*spec.Cluster{}
 	for _, pool := range c.Spec.Pools() {
 		pools[pool.Name] = pool
 	}
-	for key, software := range roster.Software {
+	for key, software := range nodes.Software {
 		files[key] = c.Spec.WithSoftware(software)
 	}
-	var first, rest []Node
+	var active, rest []Node
 	var controlPlane []spec.Node
-	several, inherits := 0, false
-	for _, member := range roster.Members {
-		build := roster.Builds[member.Build]
+	controlPlaneCount, inherits := 0, false
+	for _, member := range nodes.Members {
+		build := nodes.Builds[member.Build]
 		os, err := distro.Lookup(build.OS)
 		if err != nil {
 			return nil, err
 		}
-		m := Node{Node: nodeOf(c.Name, member, build, pools[member.Pool]), State: store, Member: member, Build: build, Distro: os, Cluster: files[member.Software]}
-		if m.FormerLabels = roster.FirstMarks[m.Pool]; m.ControlPlane {
-			several++
-			inherits = inherits || first == nil && !m.IsActiveControlPlane()
+		n := Node{Node: nodeOf(c.Name, member, build, pools[member.Pool]), State: store, Member: member, Build: build, Distro: os, Cluster: files[member.Software]}
+		if n.FormerLabels = nodes.FirstMarks[n.Pool]; n.ControlPlane {
+			controlPlaneCount++
+			inherits = inherits || active == nil && !n.IsActiveControlPlane()
 		}
-		if m.IsActiveControlPlane() {
-			first, controlPlane = append(first, m), append(controlPlane, m.Node)
+		if n.IsActiveControlPlane() {
+			active, controlPlane = append(active, n), append(controlPlane, n.Node)
 		} else {
-			rest = append(rest, m)
+			rest = append(rest, n)
 		}
 	}
-	all := slices.Concat(first, rest)
+	all := slices.Concat(active, rest)
 	for i := range all {
-		all[i].ControlPlaneNodes, all[i].endpointCanMove = controlPlane, c.Roster != nil && several > 1
+		all[i].ControlPlaneNodes, all[i].endpointCanMove = controlPlane, c.Roster != nil && controlPlaneCount > 1
 		all[i].inheritsAddress = inherits
 	}
 	return all, nil
 }
 
-// nodeOf joins what a server was made of to the bootstrap that its pool has now.
+// nodeOf combines the build of a member's server with the settings that its pool has now.
 func nodeOf(cluster string, member state.Member, build state.Build, pool spec.Pool) spec.Node {
 	n := spec.Node{
 		Name: member.Name, Server: cluster + "-" + member.Name, Pool: member.Pool, ControlPlane: member.ControlPlane(), Zone: member.Zone,
@@ -88,73 +89,73 @@ func nodeOf(cluster string, member state.Member, build state.Build, pool spec.Po
 	return n
 }
 
-// IsActiveControlPlane is true of a control-plane node that is not leaving.
-func (m Node) IsActiveControlPlane() bool { return m.ControlPlane && m.Member.Stage != state.Leaving }
+// IsActiveControlPlane reports whether the node is in the control plane and is not leaving.
+func (n Node) IsActiveControlPlane() bool { return n.ControlPlane && n.Member.Stage != state.Leaving }
 
-func (m Node) IsJoining() bool { return m.Member.Stage == state.Joining }
+// IsJoining reports whether the node is being added to a running cluster.
+func (n Node) IsJoining() bool { return n.Member.Stage == state.Joining }
 
-// IsFirst is true of the oldest control-plane node.
-func (m Node) IsFirst() bool { return m.Name == m.ControlPlaneNodes[0].Name }
+// IsFirst reports whether the node is the oldest active control-plane node.
+func (n Node) IsFirst() bool { return n.Name == n.ControlPlaneNodes[0].Name }
 
+// Names returns the names of the nodes.
 func Names(all []Node) (names []string) {
-	for _, m := range all {
-		names = append(names, m.Name)
+	for _, n := range all {
+		names = append(names, n.Name)
 	}
 	return names
 }
 
-// Where returns the machines that keep is true of.
+// Where returns the nodes for which keep is true.
 func Where(all []Node, keep func(Node) bool) []Node {
-	return slices.DeleteFunc(slices.Clone(all), func(m Node) bool { return !keep(m) })
+	return slices.DeleteFunc(slices.Clone(all), func(n Node) bool { return !keep(n) })
 }
 
+// Find returns the node that has that name, or whose server has.
 func Find(all []Node, name string) (Node, error) {
-	var names []string
-	for _, m := range all {
-		if name == m.Name || name == m.Server {
-			return m, nil
-		}
-		names = append(names, m.Name)
+	if i := slices.IndexFunc(all, func(n Node) bool { return name == n.Name || name == n.Server }); i >= 0 {
+		return all[i], nil
 	}
+	record := all[0].State.Cluster()
 	fix := "The only node is node-0."
 	switch {
-	case all[0].State.Cluster().Nodes().Next > len(all):
+	case record.Nodes().Next > len(all):
 		fix = "See `kcl status`. A node that replaces another has a new name."
-	case len(names) > 1:
-		fix = "The nodes are node-0 to " + names[len(names)-1] + "."
+	case len(all) > 1:
+		fix = "The nodes are node-0 to " + all[len(all)-1].Name + "."
 	}
-	return Node{}, failure.New(failure.BadInput, "cluster %s has no node %q", all[0].State.Cluster().Name, name).WithFix("%s", fix)
+	return Node{}, failure.New(failure.BadInput, "cluster %s has no node %q", record.Name, name).WithFix("%s", fix)
 }
 
-// Record returns what the state holds of the node.
-func (m Node) Record() state.Node { return m.State.Node(m.Name) }
+// Record returns the node's record in the state.
+func (n Node) Record() state.Node { return n.State.Node(n.Name) }
 
-// IsMember is false of a node that has not finished joining, or is leaving.
-func (m Node) IsMember() bool { return !m.IsJoining() && m.Member.Stage != state.Leaving }
+// IsMember reports whether the node has finished joining and is not leaving.
+func (n Node) IsMember() bool { return !n.IsJoining() && n.Member.Stage != state.Leaving }
 
-// InService is true of a node that carries workloads in a finished cluster, and that no operation has drained.
-func (m Node) InService() bool {
-	return m.State.Cluster().IsCreated() && m.Member.Stage == "" && !m.NeverContacted()
+// InService reports whether the node carries workloads: the create has finished, and no operation has drained the node.
+func (n Node) InService() bool {
+	return n.State.Cluster().IsCreated() && n.Member.Stage == "" && !n.NeverContacted()
 }
 
-// NeverContacted is true while the node has never been reached.
-func (m Node) NeverContacted() bool { return m.Record().HostKey.Public == "" }
+// NeverContacted reports whether kcl has never reached the node.
+func (n Node) NeverContacted() bool { return n.Record().HostKey.Public == "" }
 
-// IsContacted is true once a node has proved that it holds its own host key.
-func (m Node) IsContacted() bool {
-	return !m.NeverContacted() && m.Record().OneTimeKey.Public == ""
+// IsContacted reports whether the node has proved that it holds its permanent host key.
+func (n Node) IsContacted() bool {
+	return !n.NeverContacted() && n.Record().OneTimeKey.Public == ""
 }
 
 // BootTimeout is how long a server that is ACTIVE may take to answer SSH.
-// Bare metal is ACTIVE once it is switched on, with its firmware's tests still to come.
-func (m Node) BootTimeout() time.Duration {
-	if m.BareMetal() {
+// Bare metal is ACTIVE as soon as it is switched on, before its firmware's tests have run.
+func (n Node) BootTimeout() time.Duration {
+	if n.BareMetal() {
 		return 40 * time.Minute
 	}
 	return 10 * time.Minute
 }
 
-// Summarize names a few nodes, and counts many.
+// Summarize lists a few nodes by name, and gives only the number of many.
 func Summarize(nodes []Node) string {
 	if len(nodes) > 5 {
 		return fmt.Sprintf("%d nodes", len(nodes))

@@ -7,8 +7,8 @@ import (
 	"example.com/kcl/internal/state"
 )
 
-// SnapshotHolders names the workers that hold copies: the oldest ones that are not being removed.
-// A worker stays a holder for as long as it exists, also while it is down.
+// SnapshotHolders names the workers that hold copies of etcd's snapshots: the oldest ones that are not being removed.
+// A worker stays a holder for as long as it exists, even while it is down.
 func SnapshotHolders(record state.Cluster) (names []string) {
 	if record.Spec.Swarm() || record.Spec.Backup.Disabled {
 		return nil
@@ -21,10 +21,10 @@ func SnapshotHolders(record state.Cluster) (names []string) {
 	return names
 }
 
-// MayHoldSnapshots reports whether a node is of the control plane, or has too few older workers ahead of it not to be a holder.
-func MayHoldSnapshots(roster *state.Roster, name string) bool {
+// MayHoldSnapshots reports whether a node is in the control plane, or is a worker that is a holder or was one until it began to leave.
+func MayHoldSnapshots(nodes *state.Roster, name string) bool {
 	older := 0
-	for _, member := range roster.Members {
+	for _, member := range nodes.Members {
 		if member.Name == name {
 			return member.ControlPlane() || older < snapshot.Holders
 		}
@@ -35,11 +35,12 @@ func MayHoldSnapshots(roster *state.Roster, name string) bool {
 	return false
 }
 
-func (m Node) HoldsSnapshotCopies() bool {
-	return slices.Contains(SnapshotHolders(m.State.Cluster()), m.Name)
+// HoldsSnapshotCopies reports whether the node is one of the SnapshotHolders.
+func (n Node) HoldsSnapshotCopies() bool {
+	return slices.Contains(SnapshotHolders(n.State.Cluster()), n.Name)
 }
 
-// HandlesSnapshotCopies is true of the nodes that send copies, and of those that hold them.
-func (m Node) HandlesSnapshotCopies() bool {
-	return m.ControlPlane && !m.State.Cluster().Spec.Swarm() || m.HoldsSnapshotCopies()
+// HandlesSnapshotCopies reports whether the node sends or holds copies of snapshots.
+func (n Node) HandlesSnapshotCopies() bool {
+	return n.ControlPlane && !n.State.Cluster().Spec.Swarm() || n.HoldsSnapshotCopies()
 }

@@ -1,3 +1,4 @@
+// Package keygen generates and saves a cluster's keys and certificates, and then renders the files that contain them.
 package keygen
 
 import (
@@ -14,10 +15,10 @@ import (
 	"example.com/kcl/internal/state"
 )
 
-// Draft starts a new cluster's state, with its ID and its authorities.
-func Draft(home state.Home, file *clusterfile.Resolved, place state.Binding) (*state.Store, error) {
+// Draft starts a new cluster's state, with its ID and its CAs.
+func Draft(home state.Home, file *clusterfile.Resolved, binding state.Binding) (*state.Store, error) {
 	c := state.Cluster{
-		ID: resource.NewID(), Name: file.Name, Created: time.Now().UTC().Truncate(time.Second), Cloud: place,
+		ID: resource.NewID(), Name: file.Name, Created: time.Now().UTC().Truncate(time.Second), Cloud: binding,
 		Spec: file.Cluster, Defaults: file.Defaults, Keys: map[string]pki.Pair{}, QuickControllers: true, QuickDNS: true,
 	}
 	var err error
@@ -33,7 +34,7 @@ func Draft(home state.Home, file *clusterfile.Resolved, place state.Binding) (*s
 	return home.Draft(c), nil
 }
 
-// AddSigningKey is apart from draft because it is slow, and user-data does not need it.
+// AddSigningKey adds the key that signs service account tokens. It is separate from Draft because it is slow, and user-data does not need it.
 func AddSigningKey(store *state.Store) error {
 	if store.Cluster().Spec.Swarm() {
 		return nil
@@ -48,16 +49,16 @@ func AddSigningKey(store *state.Store) error {
 // IssueCertificates saves each certificate that the node lacks, or whose names have changed.
 // They last as long as their CA, since no node can renew them. So it also replaces the one-year certificates that
 // a state of format 1 can hold, except Docker's, since a new one restarts the node's containers.
-func IssueCertificates(store *state.Store, m inventory.Node) error {
-	for _, wanted := range nodeconfig.Certificates(m) {
-		have, ca := m.Record().Keys[wanted.Name], store.Cluster().Keys[wanted.CA]
+func IssueCertificates(store *state.Store, n inventory.Node) error {
+	for _, wanted := range nodeconfig.Certificates(n) {
+		have, ca := n.Record().Keys[wanted.Name], store.Cluster().Keys[wanted.CA]
 		if have.Satisfies(wanted.Request) && (wanted.Name == state.DockerServerCert || have.LastsAsLongAs(ca)) {
 			continue
 		}
 		wanted.Request.Lifetime = pki.CALifetime
 		pair, err := ca.Issue(wanted.Request)
 		if err == nil {
-			err = store.UpdateNode(m.Name, func(n *state.Node) { n.Keys[wanted.Name] = pair })
+			err = store.UpdateNode(n.Name, func(record *state.Node) { record.Keys[wanted.Name] = pair })
 		}
 		if err != nil {
 			return err
@@ -67,43 +68,43 @@ func IssueCertificates(store *state.Store, m inventory.Node) error {
 }
 
 // Render issues the node's certificates, and then renders its files from an immutable view of the state.
-func Render(store *state.Store, m inventory.Node, render nodeconfig.Renderer) (bootstrap.Config, error) {
-	if err := IssueCertificates(store, m); err != nil {
+func Render(store *state.Store, n inventory.Node, render nodeconfig.Renderer) (bootstrap.Config, error) {
+	if err := IssueCertificates(store, n); err != nil {
 		return bootstrap.Config{}, err
 	}
-	names := []string{m.Name}
-	for _, n := range m.ControlPlaneNodes {
-		names = append(names, n.Name)
+	names := append(inventory.SnapshotHolders(store.Cluster()), n.Name)
+	for _, peer := range n.ControlPlaneNodes {
+		names = append(names, peer.Name)
 	}
-	m.State = store.View(names...)
-	return render(m)
+	n.State = store.View(names...)
+	return render(n)
 }
 
 // FirstBoot saves a one-time host key, and returns what a new server is given.
-// A request that is repeated gets the same key, since the first may have worked.
-func FirstBoot(store *state.Store, m inventory.Node) (distro.Boot, error) {
-	if record := m.Record(); record.OneTimeKey.Private == "" || record.ServerID != "" {
+// A repeated request gets the same key, since the first request may have created the server.
+func FirstBoot(store *state.Store, n inventory.Node) (distro.Boot, error) {
+	if record := n.Record(); record.OneTimeKey.Private == "" || record.ServerID != "" {
 		key, err := pki.NewSSHKey()
 		if err == nil {
 			// A new server inherits nothing from the one that it replaces.
-			err = store.UpdateNode(m.Name, func(n *state.Node) { *n = state.Node{Address: n.Address, Resources: n.Resources, OneTimeKey: key} })
+			err = store.UpdateNode(n.Name, func(r *state.Node) { *r = state.Node{Address: r.Address, Resources: r.Resources, OneTimeKey: key} })
 		}
 		if err != nil {
 			return distro.Boot{}, err
 		}
 	}
-	config, err := Render(store, m, nodeconfig.Files)
+	config, err := Render(store, n, nodeconfig.Files)
 	return distro.Boot{
-		Hostname: m.Server, AuthorizedKey: m.State.Cluster().SSHKey.Public,
-		OneTimeKey: m.Record().OneTimeKey, Config: config,
+		Hostname: n.Server, AuthorizedKey: n.State.Cluster().SSHKey.Public,
+		OneTimeKey: n.Record().OneTimeKey, Config: config,
 	}, err
 }
 
 // UserData renders what Nova gives a new server.
-func UserData(store *state.Store, m inventory.Node) ([]byte, error) {
-	boot, err := FirstBoot(store, m)
+func UserData(store *state.Store, n inventory.Node) ([]byte, error) {
+	boot, err := FirstBoot(store, n)
 	if err != nil {
 		return nil, err
 	}
-	return m.Distro.UserData(boot)
+	return n.Distro.UserData(boot)
 }

@@ -34,7 +34,7 @@ func Placeholders(file *clusterfile.Resolved, choices state.Choices) (*state.Sto
 	return store, all, err
 }
 
-// GuessChoices takes the architecture from each image's name, unless one is given.
+// GuessChoices returns choices for an offline command. Without arch, it takes the architecture from each image's name.
 func GuessChoices(file *clusterfile.Resolved, arch string) state.Choices {
 	choices := state.Choices{Images: map[string]state.Image{}}
 	if file.API.Endpoint == spec.EndpointKeepalived {
@@ -46,7 +46,7 @@ func GuessChoices(file *clusterfile.Resolved, arch string) state.Choices {
 	return choices
 }
 
-// GuessArchitecture goes by an image's name.
+// GuessArchitecture guesses from an image's name.
 func GuessArchitecture(image string) string {
 	if named := distro.ArchitectureInName(image); named == "aarch64" || named == "arm64" {
 		return "arm64"

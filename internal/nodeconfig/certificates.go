@@ -21,13 +21,13 @@ type Certificate struct {
 	Request  pki.Request
 }
 
-// Certificates lists those that must be in the state before the node's files are rendered.
-func Certificates(m inventory.Node) []Certificate {
-	wanted := RuntimeOf(m).certificates(m)
-	if !m.State.Cluster().Spec.Flannel.HasExternalEtcd() {
-		wanted = append(wanted, Certificate{state.FlannelCert, state.EtcdCA, etcd.UserRequest(m.Server)})
+// Certificates lists the certificates that must be in the state before the node's files are rendered.
+func Certificates(n inventory.Node) []Certificate {
+	wanted := RuntimeOf(n).certificates(n)
+	if !n.State.Cluster().Spec.Flannel.HasExternalEtcd() {
+		wanted = append(wanted, Certificate{state.FlannelCert, state.EtcdCA, etcd.UserRequest(n.Server)})
 	}
-	if member := m.EtcdMember(); m.RunsEtcd() {
+	if member := n.EtcdMember(); n.RunsEtcd() {
 		wanted = append(wanted,
 			Certificate{state.EtcdServerCert, state.EtcdCA, member.ServerRequest()},
 			Certificate{state.EtcdPeerCert, state.EtcdPeerCA, member.PeerRequest()},
@@ -37,9 +37,9 @@ func Certificates(m inventory.Node) []Certificate {
 }
 
 // HasKubeletCertificate is true from when the file turns security.verifyKubelets on, until the last API server has turned it off.
-// A certificate stays on its node after that, where it does no harm.
-func HasKubeletCertificate(m inventory.Node) bool {
-	record := m.State.Cluster()
+// The certificate then stays on its node, where it does no harm.
+func HasKubeletCertificate(n inventory.Node) bool {
+	record := n.State.Cluster()
 	if record.Spec.VerifiesKubelets() || record.Roster == nil {
 		return record.Spec.VerifiesKubelets()
 	}
@@ -52,28 +52,28 @@ func HasKubeletCertificate(m inventory.Node) bool {
 	})
 }
 
-// KubeletCertificateFiles is that part of a node's files.
-func KubeletCertificateFiles(m inventory.Node) bootstrap.Config {
-	if !HasKubeletCertificate(m) {
+// KubeletCertificateFiles returns the files of the kubelet's serving certificate, if the node has one.
+func KubeletCertificateFiles(n inventory.Node) bootstrap.Config {
+	if !HasKubeletCertificate(n) {
 		return bootstrap.Config{}
 	}
-	return kubeadm.KubeletServingFiles(m.Record().Keys[state.KubeletServingCert])
+	return kubeadm.KubeletServingFiles(n.Record().Keys[state.KubeletServingCert])
 }
 
-// CertificateFiles says, by name, where a node has the certificates that the cluster's authorities signed.
-func CertificateFiles(m inventory.Node) map[string]string {
-	file := m.State.Cluster().Spec
+// CertificateFiles returns, by name, the node's path of each certificate that the cluster's CAs have signed.
+func CertificateFiles(n inventory.Node) map[string]string {
+	file := n.State.Cluster().Spec
 	files := map[string]string{state.DockerServerCert: dockerd.ServerCertFile}
 	if !file.Swarm() {
-		files = kubeadm.CertificateFiles(m.ControlPlane)
+		files = kubeadm.CertificateFiles(n.ControlPlane)
 	}
-	if HasKubeletCertificate(m) {
+	if HasKubeletCertificate(n) {
 		files[state.KubeletServingCert] = spec.KubeletCertFile
 	}
 	if !file.Flannel.HasExternalEtcd() {
 		files[state.FlannelCert] = netcfg.ClientCertFile
 	}
-	if m.RunsEtcd() {
+	if n.RunsEtcd() {
 		files[state.EtcdServerCert], files[state.EtcdPeerCert], files[state.EtcdRootCert] = etcd.ServerCertFile, etcd.PeerCertFile, kubeadm.EtcdClientFile
 		if file.Swarm() {
 			files[state.EtcdRootCert] = netcfg.RootCertFile
@@ -82,15 +82,15 @@ func CertificateFiles(m inventory.Node) map[string]string {
 	return files
 }
 
-// FilesWithCertificates is the part of a node's files that holds those certificates and their keys.
-func FilesWithCertificates(m inventory.Node, names []string) (bootstrap.Config, error) {
-	all, err := Files(m)
-	if err == nil && m.ControlPlane {
-		var keeper bootstrap.Config
-		keeper, err = FlannelSeedFiles(m)
-		all = bootstrap.Merge(all, keeper)
+// FilesWithCertificates returns those of a node's files that hold the named certificates and their keys.
+func FilesWithCertificates(n inventory.Node, names []string) (bootstrap.Config, error) {
+	all, err := Files(n)
+	if err == nil && n.ControlPlane {
+		var seed bootstrap.Config
+		seed, err = FlannelSeedFiles(n)
+		all = bootstrap.Merge(all, seed)
 	}
-	keys := m.Record().Keys
+	keys := n.Record().Keys
 	return bootstrap.Config{Files: slices.DeleteFunc(all.Files, func(f bootstrap.File) bool {
 		return f.Content == "" || !slices.ContainsFunc(names, func(name string) bool { return f.Content == keys[name].Cert || f.Content == keys[name].Key })
 	})}, err

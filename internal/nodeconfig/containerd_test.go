@@ -24,17 +24,17 @@ func TestARegistryPasswordGoesOverSSHAndContainerdWaitsForIt(t *testing.T) {
 			"{configs: {a.test: {auth: {username: me, password: hush-hush}}}}", "{headers: {X-Own: [hush-hush]}}",
 			"{config_path: '', mirrors: {docker.io: {endpoint: ['https://me:hush-hush@a.test']}}}",
 		} {
-			m := fixture.CustomMachines(system, registry(settings))[1]
-			userData := fixture.FirstBootFiles(t, m)
+			n := fixture.CustomMachines(system, registry(settings))[1]
+			userData := fixture.FirstBootFiles(t, n)
 			if strings.Contains(fmt.Sprint(userData), "hush") || !strings.Contains(userData["/etc/systemd/system/containerd.service.d/kcl-config.conf"], "After=") {
 				t.Errorf("%s, %s: user-data holds the password, or containerd does not wait for it", system, settings)
 			}
-			sent := fixture.Render(m, nodeconfig.EarlyFiles)
+			sent := fixture.Render(n, nodeconfig.EarlyFiles)
 			f := sent.Files[slices.IndexFunc(sent.Files, func(f bootstrap.File) bool { return f.Path == path })]
 			if err := sent.Lint(); err != nil || f.Mode != 0o600 || !strings.Contains(f.Content, "hush-hush") || f.Restart != "containerd.service" {
 				t.Errorf("%s, %s: the node is sent %+v: %v", system, settings, f, err)
 			}
-			if logged := redact.New(secrets.Saved(fixture.Store(m))...).Text("it said hush-hush"); strings.Contains(logged, "hush") {
+			if logged := redact.New(secrets.Saved(fixture.Store(n))...).Text("it said hush-hush"); strings.Contains(logged, "hush") {
 				t.Errorf("%s: a log would show %q", settings, logged)
 			}
 		}

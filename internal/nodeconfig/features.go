@@ -25,68 +25,69 @@ type Feature struct {
 	undo string
 }
 
-// Features lists those that a node of this engine and role can have. Each gives way to the user's own files.
-func Features(m inventory.Node) []Feature {
-	features := sshdFeatures(m)
-	if m.RunsEtcd() {
+// Features lists the features that a node of this orchestrator and role can have. The user's own files take precedence over each.
+func Features(n inventory.Node) []Feature {
+	features := sshdFeatures(n)
+	if n.RunsEtcd() {
 		features = append(features, Feature{
-			Title: "etcd's defragmentation timer", Enabled: m.Cluster.Reliability.MaintainEtcd,
+			Title: "etcd's defragmentation timer", Enabled: n.Cluster.Reliability.MaintainEtcd,
 			config: etcd.DefragTimer(netcfg.RootCertFile, netcfg.RootKeyFile), Marker: etcd.DefragEnvFile,
 		})
 	}
-	if m.Cluster.Swarm() {
+	if n.Cluster.Swarm() {
 		return features
 	}
-	choosesDelay := slices.ContainsFunc(m.Files, func(f spec.File) bool {
+	choosesDelay := slices.ContainsFunc(n.Files, func(f spec.File) bool {
 		return strings.HasPrefix(f.Path, "/etc/systemd/logind.conf") && strings.Contains(f.Content, "InhibitDelayMaxSec")
 	})
 	return append(features, Feature{
-		Title: "logind's shutdown delay", Enabled: m.Cluster.Reliability.GracefulShutdown && !choosesDelay,
-		config: kubeadm.ShutdownDelay(m.Cluster), Marker: kubeadm.ShutdownDelayFile,
+		Title: "logind's shutdown delay", Enabled: n.Cluster.Reliability.GracefulShutdown && !choosesDelay,
+		config: kubeadm.ShutdownDelay(n.Cluster), Marker: kubeadm.ShutdownDelayFile,
 	}, Feature{
-		Title: "crictl", Enabled: m.Cluster.Components.Crictl.Version != "",
-		config: install.CrictlConfig(), Marker: install.Component{Name: "crictl"}.EnvPath(), undo: install.UninstallCrictl(m.Distro),
+		Title: "crictl", Enabled: n.Cluster.Components.Crictl.Version != "",
+		config: install.CrictlConfig(), Marker: install.Component{Name: "crictl"}.EnvPath(), undo: install.UninstallCrictl(n.Distro),
 	})
 }
 
 // sshdFeatures never edits an sshd_config of the user's, and leaves sshd alone if the user's files choose how people log in.
-func sshdFeatures(m inventory.Node) []Feature {
-	on := m.Cluster.Security.Harden && !slices.ContainsFunc(m.Files, func(f spec.File) bool { return install.ChoosesSSHLogins(f.Path, f.Content) })
-	enforced, reader := on && !HasUserFile(m, install.SSHDConfig), m.Distro.SSHUnit
+func sshdFeatures(n inventory.Node) []Feature {
+	on := n.Cluster.Security.Harden && !slices.ContainsFunc(n.Files, func(f spec.File) bool { return install.ChoosesSSHLogins(f.Path, f.Content) })
+	enforced, reader := on && !HasUserFile(n, install.SSHDConfig), n.Distro.SSHUnit
 	if enforced {
 		reader = install.KeysOnlyUnit
 	}
 	return []Feature{
-		{Title: install.KeysOnlyUnit, Enabled: enforced, config: install.EnforceKeysOnly(m.Distro), Marker: install.KeysOnlyEnvFile, undo: install.UndoEnforceKeysOnly},
-		{Title: "sshd's limit to keys", Enabled: on, config: install.KeysOnly(reader), Marker: install.KeysOnlyFile, undo: install.UndoKeysOnly(m.Distro)},
+		{Title: install.KeysOnlyUnit, Enabled: enforced, config: install.EnforceKeysOnly(n.Distro), Marker: install.KeysOnlyEnvFile, undo: install.UndoEnforceKeysOnly},
+		{Title: "sshd's limit to keys", Enabled: on, config: install.KeysOnly(reader), Marker: install.KeysOnlyFile, undo: install.UndoKeysOnly(n.Distro)},
 	}
 }
 
-func HasUserFile(m inventory.Node, path string) bool {
-	return slices.ContainsFunc(m.Files, func(f spec.File) bool { return f.Path == path })
+// HasUserFile reports whether the cluster file puts a file of the user's at that path.
+func HasUserFile(n inventory.Node, path string) bool {
+	return slices.ContainsFunc(n.Files, func(f spec.File) bool { return f.Path == path })
 }
 
 // withoutUserFiles leaves out each file at whose path the user has one.
-func withoutUserFiles(m inventory.Node, config bootstrap.Config) bootstrap.Config {
-	for _, f := range m.Files {
+func withoutUserFiles(n inventory.Node, config bootstrap.Config) bootstrap.Config {
+	for _, f := range n.Files {
 		config = config.Except(f.Path)
 	}
 	return config
 }
 
 // featureBootstrap returns the files and units of the features that are on.
-func featureBootstrap(m inventory.Node) (config bootstrap.Config) {
-	for _, feature := range Features(m) {
+func featureBootstrap(n inventory.Node) (config bootstrap.Config) {
+	for _, feature := range Features(n) {
 		if feature.Enabled {
 			config = bootstrap.Merge(config, feature.config)
 		}
 	}
-	return withoutUserFiles(m, config)
+	return withoutUserFiles(n, config)
 }
 
-// RemovalScript takes a feature off the node. The marker goes last, so that a run that is cut short is repeated.
-func RemovalScript(m inventory.Node, feature Feature) string {
-	config := withoutUserFiles(m, feature.config)
+// RemovalScript returns a script that removes a feature from the node. It removes the marker last, so that an interrupted removal is repeated.
+func RemovalScript(n inventory.Node, feature Feature) string {
+	config := withoutUserFiles(n, feature.config)
 	lines := []string{feature.undo}
 	for _, unit := range config.Enabled() {
 		// A repeated run finds the unit gone.

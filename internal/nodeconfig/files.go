@@ -1,3 +1,5 @@
+// Package nodeconfig says which files, units, components and certificates a node should have.
+// Its functions only read the node and its state. Package keygen issues the certificates that they need.
 package nodeconfig
 
 import (
@@ -13,131 +15,127 @@ import (
 	"example.com/kcl/internal/netcfg"
 	"example.com/kcl/internal/node"
 	"example.com/kcl/internal/snapshot"
-	"example.com/kcl/internal/spec"
 )
 
-func KubeHost(m inventory.Node) kubeadm.Host {
-	cluster, record := m.State.Cluster(), m.Record()
-	return kubeadm.Host{
-		Node: m.Node, Address: record.Address, ServerID: record.ServerID, ReadOnlyUsr: m.Distro.ReadOnlyUsr,
-		CloudController: cluster.Choices.Addons.CloudController, QuickControllers: cluster.QuickControllers, QuickDNS: cluster.QuickDNS,
+// Components lists the binaries that the node downloads.
+func Components(n inventory.Node) []install.Component {
+	catalog := install.Catalog{Cluster: n.Cluster, Arch: n.Build.Image.Arch, OS: n.Distro}
+	components := append([]install.Component{catalog.Etcd(n.RunsEtcd()), catalog.Flannel()}, RuntimeOf(n).components(catalog, n.ControlPlane)...)
+	if n.ControlPlane && n.Cluster.Backup.Copies() {
+		components = append(components, catalog.Age())
 	}
-}
-
-func Components(m inventory.Node) []install.Component {
-	catalog := install.Catalog{Cluster: m.Cluster, Arch: m.Build.Image.Arch, OS: m.Distro}
-	return slices.Concat(flannelComponents(m, catalog), RuntimeOf(m).components(catalog, m.ControlPlane), snapshotComponents(m, catalog), catalog.Crictl())
+	return append(components, catalog.Crictl()...)
 }
 
 // Files merges everything that goes on the node. The node's certificates and
 // address, and the addresses of the control plane, must be in the state.
-func Files(m inventory.Node) (bootstrap.Config, error) {
-	c := m.State.Cluster()
-	engine, engineErr := RuntimeOf(m).files(m)
-	proxy, proxyErr := install.Proxy(m.Cluster.Proxy, c.ProxyPassword, RuntimeOf(m).Unit(), NoProxy(m))
+func Files(n inventory.Node) (bootstrap.Config, error) {
+	orchestrator, err := RuntimeOf(n).files(n)
+	proxy, proxyErr := install.Proxy(n.Cluster.Proxy, n.State.Cluster().ProxyPassword, RuntimeOf(n).Unit(), NoProxy(n))
+	var announcer bootstrap.Config
+	if n.ControlPlane {
+		// It lets `kcl recover` check the host key of a node that keeps a copy of the state.
+		announcer = node.Announcer(n.Distro.User)
+	}
 	config := bootstrap.Merge(
-		HostSetup(m).Bootstrap(), proxy, install.Downloads(m.Distro, Components(m)), flannelBootstrap(m), engine, keepalivedFiles(m), announcerFiles(m),
-		featureBootstrap(m), customBootstrap(m),
+		HostSetup(n).Bootstrap(), proxy, install.Downloads(n.Distro, Components(n)), flannelBootstrap(n), orchestrator, keepalivedFiles(n), announcer,
+		featureBootstrap(n), userBootstrap(n),
 	)
-	return config, cmp.Or(engineErr, proxyErr)
+	return config, cmp.Or(err, proxyErr)
 }
 
-func HostSetup(m inventory.Node) install.Host {
-	c, os := m.State.Cluster(), m.Distro
-	// A user who brings the system's update settings has a plan for reboots.
-	os.NoReboots = slices.DeleteFunc(slices.Clone(os.NoReboots), func(ours bootstrap.File) bool {
-		return slices.ContainsFunc(m.Files, func(theirs spec.File) bool { return theirs.Path == ours.Path })
-	})
+// HostSetup returns the settings of the node's operating system.
+func HostSetup(n inventory.Node) install.Host {
+	c, os := n.State.Cluster(), n.Distro
+	// The user's own settings for OS updates replace kcl's, which turn automatic reboots off.
+	os.NoReboots = slices.DeleteFunc(slices.Clone(os.NoReboots), func(ours bootstrap.File) bool { return HasUserFile(n, ours.Path) })
 	return install.Host{
-		OS: os, Arch: m.Build.Image.Arch, Names: append([]install.Name{{Address: m.Record().Address, Name: m.Server}}, RuntimeOf(m).hostNames(m)...),
-		Mirrors: m.Cluster.Mirrors, CloudCA: c.CloudCA, NTP: m.Cluster.Network.NTP, SSHKeys: c.Spec.Access.SSHKeys,
-		Keepalived: m.RunsKeepalived(), SSHProxies: m.SSHProxies(),
+		OS: os, Arch: n.Build.Image.Arch, Names: append([]install.Name{{Address: n.Record().Address, Name: n.Server}}, RuntimeOf(n).hostNames(n)...),
+		Mirrors: n.Cluster.Mirrors, CloudCA: c.CloudCA, NTP: n.Cluster.Network.NTP, SSHKeys: c.Spec.Access.SSHKeys,
+		Keepalived: n.RunsKeepalived(), SSHProxies: n.SSHProxies(),
 	}
 }
 
-// NoProxy lists the names and ranges that are the cluster's own.
-func NoProxy(m inventory.Node) []string {
-	c := m.State.Cluster()
-	inside := append([]string{"localhost", "127.0.0.1"}, RuntimeOf(m).noProxy(c.Spec)...)
+// NoProxy lists the cluster's own names and CIDRs, which are reached without a proxy.
+func NoProxy(n inventory.Node) []string {
+	c := n.State.Cluster()
+	inside := append([]string{"localhost", "127.0.0.1"}, RuntimeOf(n).noProxy(c.Spec)...)
 	for _, addresses := range inventory.NodeCIDRs(c) {
 		inside = append(inside, addresses.String())
 	}
 	return inside
 }
 
-func EarlyFiles(m inventory.Node) (bootstrap.Config, error) {
-	config, err := Files(m)
+// EarlyFiles returns the files that a node holds from kcl's first contact on.
+func EarlyFiles(n inventory.Node) (bootstrap.Config, error) {
+	config, err := Files(n)
 	return config.Early(), err
 }
 
 // Renderer returns some of a node's files. It is a pure function of the node and of the state that the node reads.
 type Renderer func(inventory.Node) (bootstrap.Config, error)
 
-func DownloadUnits(m inventory.Node) []string {
+// DownloadUnits lists the units that prepare the node, and download its components.
+func DownloadUnits(n inventory.Node) []string {
 	units := []string{install.PrepareUnit, install.PackagesUnit}
-	for _, component := range Components(m) {
+	for _, component := range Components(n) {
 		units = append(units, component.Unit())
 	}
 	// The file sync only enables these, so on a node that has booted already they are started along with the downloads.
-	return append(units, featureBootstrap(m).Enabled()...)
+	return append(units, featureBootstrap(n).Enabled()...)
 }
 
 // Services lists the units without which the node is down, in the order in which they start.
-func Services(m inventory.Node) []string {
-	units := append([]string{netcfg.Unit}, RuntimeOf(m).Services()...)
-	if m.RunsEtcd() {
+func Services(n inventory.Node) []string {
+	units := append([]string{netcfg.Unit}, RuntimeOf(n).Services()...)
+	if n.RunsEtcd() {
 		units = append([]string{etcd.Unit}, units...)
 	}
 	return units
 }
 
-func keepalivedFiles(m inventory.Node) bootstrap.Config {
-	if !m.RunsKeepalived() {
+func keepalivedFiles(n inventory.Node) bootstrap.Config {
+	if !n.RunsKeepalived() {
 		return bootstrap.Config{}
 	}
-	k := install.Keepalived{Address: m.Record().Address, Shared: m.State.Cluster().VirtualIP, Check: RuntimeOf(m).API().check}
-	for _, n := range m.NearestFirst() {
-		if n.Name != m.Name {
-			k.Peers = append(k.Peers, m.State.Node(n.Name).Address)
+	k := install.Keepalived{Address: n.Record().Address, Shared: n.State.Cluster().VirtualIP, Check: RuntimeOf(n).API().check}
+	for _, peer := range n.NearestFirst() {
+		if peer.Name != n.Name {
+			k.Peers = append(k.Peers, n.State.Node(peer.Name).Address)
 		}
 	}
 	return k.Bootstrap()
 }
 
-// announcerFiles lets `kcl recover` check the host key of a node that keeps a copy.
-func announcerFiles(m inventory.Node) bootstrap.Config {
-	if !m.ControlPlane {
-		return bootstrap.Config{}
-	}
-	return node.Announcer(m.Distro.User)
+// HasPinnedAgent reports whether the kubelet or Docker comes from a URL of the user's, and so may report any version.
+func HasPinnedAgent(n inventory.Node) bool {
+	return n.Cluster.Components.Kubelet.URL != "" || n.Cluster.Swarm() && n.Cluster.Components.Docker.URL != ""
 }
 
-// HasPinnedAgent is true of a node whose agent is a file of the user's choice, which may call itself anything.
-func HasPinnedAgent(m inventory.Node) bool {
-	return m.Cluster.Components.Kubelet.URL != "" || m.Cluster.Swarm() && m.Cluster.Components.Docker.URL != ""
-}
-
-// Prefetch need not be complete: what is not among them is asked by itself.
-func Prefetch(m inventory.Node) node.Prefetch {
-	file := m.State.Cluster().Spec
-	// The steps that need these report their errors.
-	own, _ := Files(m)
-	q := node.Prefetch{Configs: []bootstrap.Config{own}, Units: slices.Concat(DownloadUnits(m), RuntimeOf(m).Services(), []string{netcfg.Unit})}
-	if m.ControlPlane {
-		keeper, _ := FlannelSeedFiles(m)
-		q.Configs, q.Paths, q.Units = append(q.Configs, keeper), []string{etcd.DataMarker}, append(q.Units, etcd.Unit)
+// Prefetch lists what the checks will ask a node, so that one request can fetch it all.
+// It need not be complete: whatever it lacks is asked for separately.
+func Prefetch(n inventory.Node) node.Prefetch {
+	file := n.State.Cluster().Spec
+	// Errors are ignored here, because the steps that need these files report them.
+	files, _ := Files(n)
+	p := node.Prefetch{Configs: []bootstrap.Config{files}, Units: slices.Concat(DownloadUnits(n), RuntimeOf(n).Services(), []string{netcfg.Unit})}
+	if n.ControlPlane {
+		seed, _ := FlannelSeedFiles(n)
+		p.Configs, p.Paths, p.Units = append(p.Configs, seed), []string{etcd.DataMarker}, append(p.Units, etcd.Unit)
 	}
-	for _, feature := range Features(m) {
-		q.Paths = append(q.Paths, feature.Marker)
+	for _, feature := range Features(n) {
+		p.Paths = append(p.Paths, feature.Marker)
 	}
-	if q.Paths = append(q.Paths, node.RestartMarker); !file.Swarm() {
-		if q.Paths = append(q.Paths, kube.CheckedFiles(m.ControlPlane)...); m.ControlPlane {
-			q.Configs, q.Units = append(q.Configs, SnapshotOwner(m).Timer(file.Backup, snapshot.Destination{})), append(q.Units, kubeadm.RenewTimer)
-		}
+	p.Paths = append(p.Paths, node.RestartMarker)
+	if !file.Swarm() {
+		p.Paths = append(p.Paths, kube.CheckedFiles(n.ControlPlane)...)
 	}
-	if m.HandlesSnapshotCopies() {
-		copies, _ := SnapshotCopyFiles(m)
-		q.Configs, q.Paths = append(q.Configs, copies), append(q.Paths, CheckpointMarker, snapshot.StoreUserMarker)
+	if !file.Swarm() && n.ControlPlane {
+		p.Configs, p.Units = append(p.Configs, SnapshotOwner(n).Timer(file.Backup, snapshot.Destination{})), append(p.Units, kubeadm.RenewTimer)
 	}
-	return q
+	if n.HandlesSnapshotCopies() {
+		copies, _ := SnapshotCopyFiles(n)
+		p.Configs, p.Paths = append(p.Configs, copies), append(p.Paths, CheckpointMarker, snapshot.StoreUserMarker)
+	}
+	return p
 }

@@ -44,17 +44,17 @@ func TestGoldenSystems(t *testing.T) {
 		fixture.CompareGolden(t, "systems/"+name, text)
 		written = append(written, filepath.Join(fixture.GoldenDir(), "systems", name))
 	}
-	for name, m := range everySystem(t) {
-		boot := fixture.Must(keygen.FirstBoot(fixture.Store(m), m))
+	for name, n := range everySystem(t) {
+		boot := fixture.Must(keygen.FirstBoot(fixture.Store(n), n))
 		boot.AuthorizedKey = "ssh-ed25519 KCL"
 		boot.OneTimeKey = pki.SSHKey{Public: "ssh-ed25519 HOST", Private: "THE ONE-TIME HOST KEY\n"}
-		check(name+map[bool]string{true: ".ign", false: ".cloud-config"}[m.Distro.Ignition], string(fixture.Must(m.Distro.Render(boot))))
+		check(name+map[bool]string{true: ".ign", false: ".cloud-config"}[n.Distro.Ignition], string(fixture.Must(n.Distro.Render(boot))))
 
-		files, cluster := fixture.WholeBootstrap(t, m).Files, m.State.Cluster().Spec
+		files, cluster := fixture.WholeBootstrap(t, n).Files, n.State.Cluster().Spec
 		if i := slices.IndexFunc(files, func(f bootstrap.File) bool { return f.Path == "/etc/kubernetes/kubeadm.yaml" }); i >= 0 {
 			check(name+".kubeadm.yaml", files[i].Content)
 		} else if cluster.Engine == spec.EngineKubernetes {
-			check(name+".kubeadm.yaml", fixture.Must(kubeadm.JoinConfig(cluster, nodeconfig.KubeHost(m))))
+			check(name+".kubeadm.yaml", fixture.Must(kubeadm.JoinConfig(cluster, nodeconfig.KubeHost(n))))
 		}
 	}
 	for _, path := range fixture.Must(filepath.Glob(filepath.Join(fixture.GoldenDir(), "systems", "*"))) {

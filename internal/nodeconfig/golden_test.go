@@ -30,6 +30,7 @@ func TestEveryAssetIsPartOfAGoldenBootstrap(t *testing.T) {
 	// These are sent when they are needed, and the end-to-end suite runs them.
 	used := map[string]bool{
 		"../node/assets/sync.sh": true, "../kube/verify/assets/verify.sh": true, "../swarm/assets/verify.sh": true, "../doctor/assets/vitals.sh": true,
+		"../doctor/assets/host.sh":                true,
 		"../kube/assets/check-settings.sh":        true,
 		"../snapshot/assets/kcl-snapshot-send.sh": true, "../snapshot/assets/kcl-snapshot-store.sh": true,
 		"../node/assets/keep-copy.sh":       true,
@@ -42,8 +43,8 @@ func TestEveryAssetIsPartOfAGoldenBootstrap(t *testing.T) {
 	bare := fixture.GoldenMachines(t, "plain")[0]
 	bare.Cluster.Security, bare.Cluster.Reliability, bare.Cluster.Components.Crictl = spec.Security{}, spec.Reliability{}, spec.Release{}
 	others = append(others, bare)
-	for _, m := range slices.AppendSeq(others, maps.Values(everySystem(t))) {
-		for _, f := range fixture.WholeBootstrap(t, m).AllFiles() {
+	for _, n := range slices.AppendSeq(others, maps.Values(everySystem(t))) {
+		for _, f := range fixture.WholeBootstrap(t, n).AllFiles() {
 			installed[f.Content] = true
 		}
 	}

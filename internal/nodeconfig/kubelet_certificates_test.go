@@ -12,25 +12,25 @@ import (
 )
 
 func TestAKubeletHasALastingCertificateForItsAddressWhileAnyAPIServerVerifiesIt(t *testing.T) {
-	m := fixture.GoldenMachines(t, "plain")[1]
+	n := fixture.GoldenMachines(t, "plain")[1]
 	issued := func() pki.Pair {
-		fixture.Must(0, keygen.IssueCertificates(fixture.Store(m), m))
-		files := nodeconfig.KubeletCertificateFiles(m).Files
+		fixture.Must(0, keygen.IssueCertificates(fixture.Store(n), n))
+		files := nodeconfig.KubeletCertificateFiles(n).Files
 		if len(files) == 0 {
 			return pki.Pair{}
 		}
 		return pki.Pair{Key: files[0].Content, Cert: files[1].Content}
 	}
 	first := issued()
-	if !first.LastsAsLongAs(m.State.Cluster().Keys[state.KubernetesCA]) || issued() != first {
+	if !first.LastsAsLongAs(n.State.Cluster().Keys[state.KubernetesCA]) || issued() != first {
 		t.Error("the certificate expires before its CA, or differs each time")
 	}
-	fixture.Must(0, fixture.Store(m).UpdateNode(m.Name, func(n *state.Node) { n.Address = n.Address.Next() }))
-	if err := fixture.Must(issued().TLS()).Leaf.VerifyHostname(m.Record().Address.String()); err != nil {
+	fixture.Must(0, fixture.Store(n).UpdateNode(n.Name, func(n *state.Node) { n.Address = n.Address.Next() }))
+	if err := fixture.Must(issued().TLS()).Leaf.VerifyHostname(n.Record().Address.String()); err != nil {
 		t.Errorf("after a change of address: %v", err)
 	}
 
-	fixture.Must(0, fixture.Store(m).Update(func(c *state.Cluster) {
+	fixture.Must(0, fixture.Store(n).Update(func(c *state.Cluster) {
 		off := *c.Spec
 		off.Security = spec.Security{}
 		c.Roster, c.Spec = c.Nodes(), &off
@@ -38,7 +38,7 @@ func TestAKubeletHasALastingCertificateForItsAddressWhileAnyAPIServerVerifiesIt(
 	if issued() == (pki.Pair{}) {
 		t.Error("a new worker would get no certificate, though the API server still verifies it")
 	}
-	fixture.Must(0, fixture.Store(m).UpdateRoster(func(r *state.Roster) { r.Members[0].Software = r.KeepSoftware(spec.Software{}) }))
+	fixture.Must(0, fixture.Store(n).UpdateRoster(func(r *state.Roster) { r.Members[0].Software = r.KeepSoftware(spec.Software{}) }))
 	if issued() != (pki.Pair{}) {
 		t.Error("a cluster with verifyKubelets off gets new files")
 	}

@@ -21,20 +21,20 @@ import (
 type PendingRestart struct {
 	// Files are the paths that cause it.
 	Files []string
-	// Startup are the user's files that differ and that static pods read, and own are the user's other files that differ.
+	// Startup are the user's changed files that static pods read, and Own are the user's other changed files.
 	Own, Startup []bootstrap.File
 	// Unfinished is set if an earlier run sent the node files, and did not see its services come back.
 	Unfinished bool
-	// Runtime is set if the container runtime may be among what restarts, and etcd if etcd may.
+	// Runtime is set if the container runtime may be restarted, and Etcd if etcd may.
 	Runtime, Etcd bool
 }
 
-// RestartsFor decides which of a node's stale files must wait for its turn. startup tells the files that its static pods read.
-func RestartsFor(m inventory.Node, stale []bootstrap.File, startup func(path string) bool) (pending PendingRestart) {
-	// These interrupt no workload: routes stay while flanneld restarts, and so do sessions while sshd does.
-	harmless := []string{netcfg.Unit, m.Distro.SSHUnit, install.KeysOnlyUnit, "chrony.service", "chronyd.service", "systemd-timesyncd.service"}
+// RestartsFor decides which of a node's stale files need a rolling restart. startup reports whether its static pods read a path.
+func RestartsFor(n inventory.Node, stale []bootstrap.File, startup func(path string) bool) (pending PendingRestart) {
+	// Restarting these interrupts no workload: routes stay while flanneld restarts, and sessions stay while sshd does.
+	harmless := []string{netcfg.Unit, n.Distro.SSHUnit, install.KeysOnlyUnit, "chrony.service", "chronyd.service", "systemd-timesyncd.service"}
 	var rewritten []string
-	for _, u := range UserUnits(m) {
+	for _, u := range UserUnits(n) {
 		if u.Rewritten {
 			rewritten = append(rewritten, u.Name)
 		}
@@ -56,15 +56,15 @@ func RestartsFor(m inventory.Node, stale []bootstrap.File, startup func(path str
 		for _, unit := range units {
 			// A unit is restarted along with those that it requires.
 			required := unit == install.PrepareUnit || unit == install.PackagesUnit || strings.HasPrefix(unit, "kcl-download@")
-			pending.Runtime = pending.Runtime || required || unit == RuntimeOf(m).Unit()
-			pending.Etcd = pending.Etcd || m.RunsEtcd() && (unit == etcd.Unit || unit == install.Component{Name: "etcd"}.Unit())
+			pending.Runtime = pending.Runtime || required || unit == RuntimeOf(n).Unit()
+			pending.Etcd = pending.Etcd || n.RunsEtcd() && (unit == etcd.Unit || unit == install.Component{Name: "etcd"}.Unit())
 		}
 	}
 	return pending
 }
 
-// readerOf names the service of kcl's own that reads a file of the user's when it starts, or is empty.
-func readerOf(m inventory.Node, f bootstrap.File) string {
+// serviceReading returns the unit of kcl's that reads one of the user's files when it starts, or "" if none does.
+func serviceReading(n inventory.Node, f bootstrap.File) string {
 	names := func(settings spec.Settings) bool {
 		text, _ := json.Marshal(settings) // They have been read from YAML.
 		quoted, _ := json.Marshal(f.Path)
@@ -72,16 +72,16 @@ func readerOf(m inventory.Node, f bootstrap.File) string {
 	}
 	unit, dropIn := f.UnitName()
 	switch {
-	case dropIn && slices.Contains(Services(m), unit) && !slices.ContainsFunc(m.Units, func(u spec.Unit) bool { return u.Name == unit }):
+	case dropIn && slices.Contains(Services(n), unit) && !slices.ContainsFunc(n.Units, func(u spec.Unit) bool { return u.Name == unit }):
 		return unit
-	case m.Cluster.Swarm() && f.Path == "/etc/docker/daemon.json":
+	case n.Cluster.Swarm() && f.Path == "/etc/docker/daemon.json":
 		return dockerd.Unit
-	case m.Cluster.Swarm():
+	case n.Cluster.Swarm():
 		return ""
-	case names(m.Cluster.Kubelet), kubeadm.IsKubeletArgsFile(f.Path) && kubeadm.KubeletTakesExtraArgs(m.Cluster):
+	case names(n.Cluster.Kubelet), kubeadm.IsKubeletArgsFile(f.Path) && kubeadm.KubeletTakesExtraArgs(n.Cluster):
 		return kubeadm.KubeletUnit
 	// containerd reads the files under certs.d at each pull.
-	case names(m.Cluster.Containerd), bootstrap.Under(f.Path, "/etc/containerd") && !bootstrap.Under(f.Path, "/etc/containerd/certs.d"):
+	case names(n.Cluster.Containerd), bootstrap.Under(f.Path, "/etc/containerd") && !bootstrap.Under(f.Path, "/etc/containerd/certs.d"):
 		return kubeadm.RuntimeUnit
 	}
 	return ""

@@ -3,6 +3,7 @@ package nodeconfig
 import (
 	"net/netip"
 
+	"example.com/kcl/internal/addons"
 	"example.com/kcl/internal/bootstrap"
 	"example.com/kcl/internal/install"
 	"example.com/kcl/internal/inventory"
@@ -18,32 +19,36 @@ func (kubernetesRuntime) CANames() []string {
 }
 
 func (kubernetesRuntime) Images(c *spec.Cluster) []string {
-	return append(kubeadm.Images(c), addonImages(c)...)
+	images := kubeadm.Images(c)
+	for _, addon := range addons.Possible(c) {
+		images = append(images, addon.Images(c)...)
+	}
+	return images
 }
 
 func (kubernetesRuntime) components(catalog install.Catalog, controlPlane bool) []install.Component {
 	return append([]install.Component{catalog.Containerd(), catalog.Runc(), catalog.CNI()}, catalog.Kubernetes(controlPlane)...)
 }
 
-func (kubernetesRuntime) files(m inventory.Node) (bootstrap.Config, error) {
-	c := m.State.Cluster()
-	config, err := kubeadm.Bootstrap(m.Cluster)
-	config = bootstrap.Merge(config, KubeletCertificateFiles(m))
-	if err != nil || !m.ControlPlane {
+func (kubernetesRuntime) files(n inventory.Node) (bootstrap.Config, error) {
+	c := n.State.Cluster()
+	config, err := kubeadm.Bootstrap(n.Cluster)
+	config = bootstrap.Merge(config, KubeletCertificateFiles(n))
+	if err != nil || !n.ControlPlane {
 		return config, err
 	}
-	controlPlane, err := kubeadm.ControlPlane(m.Cluster, KubeHost(m), m.Endpoints(), kubeadm.Keys{
+	controlPlane, err := kubeadm.ControlPlane(n.Cluster, KubeHost(n), n.Endpoints(), kubeadm.Keys{
 		CA: c.Keys[state.KubernetesCA], FrontProxyCA: c.Keys[state.FrontProxyCA], ServiceAccount: c.Keys[state.ServiceAccountKey],
-		EtcdCA: c.Keys[state.EtcdCA].Cert, EtcdClient: m.Record().Keys[state.EtcdRootCert], Encryption: c.Encryption,
+		EtcdCA: c.Keys[state.EtcdCA].Cert, EtcdClient: n.Record().Keys[state.EtcdRootCert], Encryption: c.Encryption,
 	})
 	return bootstrap.Merge(config, controlPlane, kubeadm.CertRenewal()), err
 }
 
 func (kubernetesRuntime) Unit() string { return kubeadm.RuntimeUnit }
 
-func (kubernetesRuntime) hostNames(m inventory.Node) (names []install.Name) {
-	for _, n := range m.NearestFirst() {
-		names = append(names, install.Name{Address: m.State.Node(n.Name).Address, Name: kubeadm.APIName})
+func (kubernetesRuntime) hostNames(n inventory.Node) (names []install.Name) {
+	for _, peer := range n.NearestFirst() {
+		names = append(names, install.Name{Address: n.State.Node(peer.Name).Address, Name: kubeadm.APIName})
 	}
 	return names
 }
@@ -65,17 +70,26 @@ func (kubernetesRuntime) HasStarted(record state.Cluster) bool {
 
 func (kubernetesRuntime) Services() []string { return kubeadm.Services() }
 
-func (kubernetesRuntime) Advice(name, mend string) Advice {
+func (kubernetesRuntime) Advice(name, repairCommand string) Advice {
 	return Advice{
 		APIDown:  "Its log is in /var/log/pods on " + name + "; see also `kcl logs " + name + " -u kubelet`.",
-		Missing:  mend + " if it never joined. If it was deleted, run `kcl ssh " + name + " -- sudo systemctl restart kubelet`.",
+		Missing:  repairCommand + " if it never joined. If it was deleted, run `kcl ssh " + name + " -- sudo systemctl restart kubelet`.",
 		NotReady: "See `kcl logs " + name + " -u kubelet -u containerd`.",
 	}
 }
 
-func (kubernetesRuntime) certificates(m inventory.Node) []Certificate {
-	if !HasKubeletCertificate(m) {
+func (kubernetesRuntime) certificates(n inventory.Node) []Certificate {
+	if !HasKubeletCertificate(n) {
 		return nil
 	}
-	return []Certificate{{state.KubeletServingCert, state.KubernetesCA, kubeadm.KubeletServingRequest(KubeHost(m))}}
+	return []Certificate{{state.KubeletServingCert, state.KubernetesCA, kubeadm.KubeletServingRequest(KubeHost(n))}}
+}
+
+// KubeHost returns what kubeadm's config needs to know about the node.
+func KubeHost(n inventory.Node) kubeadm.Host {
+	cluster, record := n.State.Cluster(), n.Record()
+	return kubeadm.Host{
+		Node: n.Node, Address: record.Address, ServerID: record.ServerID, ReadOnlyUsr: n.Distro.ReadOnlyUsr,
+		CloudController: cluster.Choices.Addons.CloudController, QuickControllers: cluster.QuickControllers, QuickDNS: cluster.QuickDNS,
+	}
 }

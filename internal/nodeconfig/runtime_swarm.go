@@ -40,28 +40,29 @@ func (swarmRuntime) HasStarted(record state.Cluster) bool { return record.Reache
 
 func (swarmRuntime) Services() []string { return dockerd.Services() }
 
-func (swarmRuntime) Advice(name, mend string) Advice {
+func (swarmRuntime) Advice(name, repairCommand string) Advice {
 	logs := "See `kcl logs " + name + " -u docker`."
 	return Advice{
-		APIDown: logs + " More than half of the managers must run, and reach each other.", Missing: mend + ", which joins it.", NotReady: logs,
+		APIDown: logs + " More than half of the managers must run, and reach each other.", Missing: repairCommand + ", which joins it.", NotReady: logs,
 	}
 }
 
-func DockerHost(m inventory.Node) dockerd.Host {
-	return dockerd.Host{Node: m.Node, Address: m.Record().Address}
+// DockerHost returns what Docker's config needs to know about the node.
+func DockerHost(n inventory.Node) dockerd.Host {
+	return dockerd.Host{Node: n.Node, Address: n.Record().Address}
 }
 
-func (swarmRuntime) files(m inventory.Node) (bootstrap.Config, error) {
-	return DockerHost(m).Bootstrap(m.Cluster, m.State.Cluster().Keys[state.DockerCA].Cert, m.Record().Keys[state.DockerServerCert]), nil
+func (swarmRuntime) files(n inventory.Node) (bootstrap.Config, error) {
+	return DockerHost(n).Bootstrap(n.Cluster, n.State.Cluster().Keys[state.DockerCA].Cert, n.Record().Keys[state.DockerServerCert]), nil
 }
 
-func (swarmRuntime) certificates(m inventory.Node) []Certificate {
+func (swarmRuntime) certificates(n inventory.Node) []Certificate {
 	var names []string
-	for _, address := range m.Endpoints() {
+	for _, address := range n.Endpoints() {
 		if address.IsValid() {
 			names = append(names, address.String())
 		}
 	}
-	request := DockerHost(m).ServerRequest(append(names, m.State.Cluster().Spec.API.ExtraSANs...)...)
+	request := DockerHost(n).ServerRequest(append(names, n.State.Cluster().Spec.API.ExtraSANs...)...)
 	return []Certificate{{state.DockerServerCert, state.DockerCA, request}}
 }

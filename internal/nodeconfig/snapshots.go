@@ -5,22 +5,15 @@ import (
 	"time"
 
 	"example.com/kcl/internal/bootstrap"
-	"example.com/kcl/internal/install"
 	"example.com/kcl/internal/inventory"
 	"example.com/kcl/internal/snapshot"
 	"example.com/kcl/internal/state"
 )
 
-func SnapshotOwner(m inventory.Node) snapshot.Owner {
-	c := m.State.Cluster()
-	return snapshot.Owner{ClusterID: c.ID, Cluster: c.Name, Node: m.Name, Settings: c.Nodes().Published}
-}
-
-func snapshotComponents(m inventory.Node, catalog install.Catalog) []install.Component {
-	if !m.ControlPlane || !m.Cluster.Backup.Copies() {
-		return nil
-	}
-	return []install.Component{catalog.Age()}
+// SnapshotOwner returns the names that the node writes into its etcd snapshots.
+func SnapshotOwner(n inventory.Node) snapshot.Owner {
+	c := n.State.Cluster()
+	return snapshot.Owner{ClusterID: c.ID, Cluster: c.Name, Node: n.Name, Settings: c.Nodes().Published}
 }
 
 // SnapshotKeys derives the keys of the copies from the key of etcd's CA, which never changes and which no worker has.
@@ -29,17 +22,17 @@ func SnapshotKeys(record state.Cluster) (snapshot.Keys, error) {
 	return snapshot.DeriveKeys(record.Keys[state.EtcdCA].Key)
 }
 
-// SnapshotCopyFiles is the files with which a control-plane node sends copies, or with which a worker holds them.
+// SnapshotCopyFiles returns the files with which a control-plane node sends copies of snapshots, or with which a worker holds them.
 // The login is derived from kcl's own SSH key, so that `kcl rotate ssh` replaces both.
-func SnapshotCopyFiles(m inventory.Node) (bootstrap.Config, error) {
-	record := m.State.Cluster()
+func SnapshotCopyFiles(n inventory.Node) (bootstrap.Config, error) {
+	record := n.State.Cluster()
 	login, loginErr := snapshot.DeriveLogin(record.SSHKey.Private)
-	if !m.ControlPlane {
+	if !n.ControlPlane {
 		return snapshot.StoreConfig(login.Public, record.Spec.Backup.Kept()), loginErr
 	}
 	var recipients []snapshot.Recipient
 	for _, name := range inventory.SnapshotHolders(record) {
-		if worker := m.State.Node(name); worker.HostKey.Public != "" {
+		if worker := n.State.Node(name); worker.HostKey.Public != "" {
 			recipients = append(recipients, snapshot.Recipient{Name: name, Address: worker.Address, HostKey: worker.HostKey.Public})
 		}
 	}

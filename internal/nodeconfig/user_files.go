@@ -13,35 +13,36 @@ import (
 	"example.com/kcl/internal/spec"
 )
 
-// customBootstrap is the user's own part of a node's bootstrap. Their units are
-// only written: kcl starts them over SSH, when all that they need is there.
-func customBootstrap(m inventory.Node) bootstrap.Config {
-	config := PlacedFiles(m)
-	if WaitsForUserBootstrap(m) {
-		// A component with no name stands for them all.
-		config = bootstrap.Merge(config, bootstrap.Hold(install.Component{}.Unit(), install.PackagesUnit, RuntimeOf(m).Unit()))
+// userBootstrap returns the user's part of a node's files. The user's units are only written:
+// kcl starts them over SSH, once everything that they need is there.
+func userBootstrap(n inventory.Node) bootstrap.Config {
+	config := PlacedFiles(n)
+	if WaitsForUserBootstrap(n) {
+		// The unit of a component with no name is the template of all downloads.
+		config = bootstrap.Merge(config, bootstrap.Hold(install.Component{}.Unit(), install.PackagesUnit, RuntimeOf(n).Unit()))
 	}
 	return config
 }
 
-func PlacedFiles(m inventory.Node) bootstrap.Config {
-	return bootstrap.System{CADir: m.Distro.CADir, CAUpdate: m.Distro.CAUpdate, Volatile: m.Distro.Volatile}.Place(UserFiles(m))
+// PlacedFiles returns the user's files at the paths where the node's operating system can keep them.
+func PlacedFiles(n inventory.Node) bootstrap.Config {
+	return bootstrap.System{CADir: n.Distro.CADir, CAUpdate: n.Distro.CAUpdate, Volatile: n.Distro.Volatile}.Place(UserFiles(n))
 }
 
-// WaitsForUserBootstrap reports whether kcl's own work must wait for something that comes over SSH.
-func WaitsForUserBootstrap(m inventory.Node) bool {
-	return len(m.PreBootstrap)+len(m.Units) > 0 || m.Record().Held ||
-		slices.ContainsFunc(UserFiles(m), func(f bootstrap.File) bool { return !f.InUserData() })
+// WaitsForUserBootstrap reports whether kcl's own units must wait for files or commands of the user's that are sent over SSH.
+func WaitsForUserBootstrap(n inventory.Node) bool {
+	return len(n.PreBootstrap)+len(n.Units) > 0 || n.Record().Held ||
+		slices.ContainsFunc(UserFiles(n), func(f bootstrap.File) bool { return !f.InUserData() })
 }
 
 // UserFiles returns the user's files, units and drop-ins, at the paths that were asked for.
-func UserFiles(m inventory.Node) []bootstrap.File {
-	record, files := m.State.Cluster(), WrittenFiles(m.Custom)
+func UserFiles(n inventory.Node) []bootstrap.File {
+	record, files := n.State.Cluster(), WrittenFiles(n.Custom)
 	var late []string
 	for i := range files {
 		f := &files[i]
-		if i < len(m.Files) && m.Files[i].From != "" {
-			local := record.Local[LocalKey(m.Files[i])]
+		if i < len(n.Files) && n.Files[i].From != "" {
+			local := record.Local[LocalKey(n.Files[i])]
 			if f.SHA256, f.AtContact = local.SHA256, true; local.Content != nil {
 				f.Content = *local.Content
 			}
@@ -49,9 +50,9 @@ func UserFiles(m inventory.Node) []bootstrap.File {
 		if f.AtContact = f.AtContact || f.Secret || slices.Contains(record.Withheld, f.Origin); f.AtContact {
 			late = append(late, f.Path)
 		}
-		f.Restart = readerOf(m, *f)
-		// A later sync must not undo what a command has made of a file.
-		f.Editable = len(m.PreBootstrap)+len(m.PostBootstrap) > 0
+		f.Restart = serviceReading(n, *f)
+		// A later sync must not undo what one of the user's commands has changed in a file.
+		f.Editable = len(n.PreBootstrap)+len(n.PostBootstrap) > 0
 	}
 	for i, f := range files {
 		// The image may start this unit at boot, and would find that file missing.
@@ -62,7 +63,7 @@ func UserFiles(m inventory.Node) []bootstrap.File {
 	return files
 }
 
-// WrittenFiles returns what the cluster file itself says, with its files first.
+// WrittenFiles returns the files, units and drop-ins as the cluster file writes them, in that order.
 func WrittenFiles(c spec.Custom) (files []bootstrap.File) {
 	for _, f := range c.Files {
 		mode, _ := f.Permissions() // The file has been validated.
@@ -83,10 +84,12 @@ func WrittenFiles(c spec.Custom) (files []bootstrap.File) {
 	return files
 }
 
+// DropInField returns the path in the cluster file of one of a unit's drop-ins.
 func DropInField(u spec.Unit, i int) string { return fmt.Sprintf("%s.dropIns[%d]", u.Field, i) }
 
-func UserUnits(m inventory.Node) (units []node.UserUnit) {
-	for _, u := range m.Units {
+// UserUnits says what to do with each unit that the cluster file names.
+func UserUnits(n inventory.Node) (units []node.UserUnit) {
+	for _, u := range n.Units {
 		unit := node.UserUnit{Name: u.Name, Field: u.Field, Rewritten: u.Content != "" || len(u.DropIns) > 0}
 		if u.Enabled != nil {
 			unit.Enable, unit.Disable = *u.Enabled, !*u.Enabled
@@ -98,4 +101,41 @@ func UserUnits(m inventory.Node) (units []node.UserUnit) {
 	return units
 }
 
+// LocalKey returns the key of a local file in the cluster's record.
 func LocalKey(f spec.File) string { return f.Path + " from " + f.From }
+
+// RemovableFiles lists what may be removed when it leaves the cluster file: the user's units and drop-ins, and files that do not
+// survive a boot. Any other file may have replaced one of the image's, which the node would then lack.
+func RemovableFiles(n inventory.Node) (files []bootstrap.File) {
+	for _, f := range PlacedFiles(n).Files {
+		unit, _ := f.UnitName()
+		switch target := f.Target(); {
+		case f.Origin == "":
+		case target != f.Path:
+			files = append(files, f, bootstrap.File{Path: target, SHA256: f.Hash()})
+		case unit != "":
+			files = append(files, f)
+		}
+	}
+	return files
+}
+
+// WantedPaths returns the paths at which the node should now have a file, and which must therefore not be removed.
+func WantedPaths(n inventory.Node) map[string]bool {
+	wanted := map[string]bool{}
+	for _, f := range slices.Concat(PlacedFiles(n).Files, n.Distro.NoReboots) {
+		wanted[f.Path], wanted[f.Target()] = true, true
+	}
+	return wanted
+}
+
+// WithdrawnFiles lists the files of an earlier cluster file that must be removed from the server.
+func WithdrawnFiles(n inventory.Node) (files []bootstrap.File) {
+	wanted := WantedPaths(n)
+	for _, f := range n.Record().Withdrawn {
+		if !wanted[f.Path] {
+			files = append(files, bootstrap.File{Path: f.Path, SHA256: f.SHA256})
+		}
+	}
+	return files
+}

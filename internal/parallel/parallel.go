@@ -1,3 +1,4 @@
+// Package parallel runs functions concurrently, and turns their panics into errors.
 package parallel
 
 import (
@@ -9,7 +10,7 @@ import (
 	"example.com/kcl/internal/failure"
 )
 
-// Do runs the functions side by side. Its error is a panic in one of them.
+// Do runs the functions concurrently. It returns an error only if one of them panics.
 func Do(funcs ...func()) error {
 	var group errgroup.Group
 	for _, f := range funcs {
@@ -21,8 +22,8 @@ func Do(funcs ...func()) error {
 	return group.Wait()
 }
 
-// Within gives up on ask after the limit, also while ask is queued behind
-// someone else's dial, which no context ends.
+// Within calls ask with a time limit. It returns at the limit even if ask does not,
+// as when ask waits for another goroutine's dial, which no context cancels.
 func Within[T any](ctx context.Context, limit time.Duration, ask func(context.Context) (T, error)) (T, error) {
 	type answer struct {
 		value T
@@ -53,17 +54,17 @@ func Within[T any](ctx context.Context, limit time.Duration, ask func(context.Co
 	return none, failure.New(failure.Transient, "no answer in %s", limit)
 }
 
-// nodesAtOnce bounds the nodes that are asked side by side.
-const nodesAtOnce = 32
+// maxConcurrent limits the number of nodes that Each asks at once.
+const maxConcurrent = 32
 
-// Each asks the nodes side by side, and returns each one's error.
-func Each[T any](nodes []T, ask func(i int, m T) error) []error {
+// Each calls ask for the nodes concurrently, and returns each node's error.
+func Each[T any](nodes []T, ask func(i int, node T) error) []error {
 	errs := make([]error, len(nodes))
 	var group errgroup.Group
-	group.SetLimit(nodesAtOnce)
-	for i, m := range nodes {
+	group.SetLimit(maxConcurrent)
+	for i, node := range nodes {
 		group.Go(func() error {
-			errs[i] = failure.Guarded(func() error { return ask(i, m) })()
+			errs[i] = failure.Guarded(func() error { return ask(i, node) })()
 			return nil
 		})
 	}

@@ -26,15 +26,15 @@ func (p Plan) DestructiveChanges() []Change {
 	return changes
 }
 
-// OnlyDestroys is true of the commands whose whole purpose is a destructive change.
+// OnlyDestroys reports whether the whole purpose of the command is a destructive change.
 func (p Plan) OnlyDestroys() bool { return p.Operation == Delete || p.Operation == Unprotect }
 
-// AddsNode is true of a node that the plan adds. What an earlier attempt left of it holds nobody's data.
+// AddsNode reports whether the plan adds that node. What an earlier attempt left of such a node holds no user data.
 func (p Plan) AddsNode(subject string) bool {
 	return slices.ContainsFunc(p.Changes, func(c Change) bool { return c.Sign == Adds && c.Subject == subject })
 }
 
-// RefuseUnrequested is the error of a run that nobody was asked about, and that has no --allow-destroy. It is nil if the plan needs neither.
+// RefuseUnrequested returns the error for a run that has neither a confirmation nor --allow-destroy. It is nil if the plan needs neither.
 func (p Plan) RefuseUnrequested() error {
 	var lines []string
 	for _, c := range p.Unrequested() {
@@ -44,7 +44,7 @@ func (p Plan) RefuseUnrequested() error {
 		return nil
 	}
 	fix := "If you mean that, pass --allow-destroy too."
-	if p.Operation == Create || p.Operation == "apply" {
+	if p.Operation == Create || p.Operation == Apply {
 		fix += " If the file is out of date, `kcl config` prints the current one."
 	}
 	return failure.New(failure.Refused, "this would lose data or remove a protection in cluster %s; nothing was changed", p.Cluster).WithEvidence(lines).WithFix("%s", fix)

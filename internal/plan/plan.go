@@ -1,3 +1,4 @@
+// Package plan describes what an operation would do, and decides which of its changes are destructive.
 package plan
 
 import (
@@ -25,11 +26,11 @@ type Plan struct {
 	Changes []Change `json:"changes,omitempty"`
 	// Verifies is set if the run tests the cluster even when there is nothing to change.
 	Verifies bool `json:"verifies,omitempty"`
-	// Down names the nodes that it leaves out, as they are down.
+	// Down names the nodes that the operation skips, because they are down.
 	Down []string `json:"down,omitempty"`
-	// Removes lists what a delete takes away.
+	// Removes lists the resources that a delete removes.
 	Removes []resource.Resource `json:"removes,omitempty"`
-	// Keeps lists what it leaves of the things that name the cluster. A run brings it up to date.
+	// Keeps lists the resources that refer to the cluster and that a delete leaves. A run updates it.
 	Keeps []teardown.Kept `json:"keeps,omitempty"`
 }
 
@@ -80,6 +81,7 @@ func (p *Plan) AddChanges(changes ...Change) { p.Changes = append(p.Changes, cha
 // The operations whose names matter beyond their own package.
 const (
 	Create    = "create"
+	Apply     = "apply"
 	Delete    = "delete"
 	Unprotect = "unprotect"
 	Repair    = "repair"

@@ -12,30 +12,30 @@ import (
 	"example.com/kcl/internal/state"
 )
 
-// Changes tells the moves as lines of a plan. before is the roster that they start from.
-// requests, if set, tells which removals the command itself asks for.
-func (r *Plan) Changes(before *state.Roster, requests func(Action, state.Member) bool) (changes []plan.Change) {
-	for _, move := range r.Actions {
-		for _, m := range move.Members {
-			switch move.Verb {
+// Changes describes the actions as lines of a plan. before is the inventory that they start from.
+// requests, if set, reports which removals the command itself asks for.
+func (p *Plan) Changes(before *state.Roster, requests func(Action, state.Member) bool) (changes []plan.Change) {
+	for _, action := range p.Actions {
+		for _, m := range action.Members {
+			switch action.Verb {
 			case Add:
-				changes = append(changes, plan.Change{Sign: plan.Adds, Subject: m.Name, Text: r.describeNew(m, before.Find(m.Name) != nil)})
+				changes = append(changes, plan.Change{Sign: plan.Adds, Subject: m.Name, Text: p.describeNew(m, before.Find(m.Name) != nil)})
 			case Remove:
-				changes = append(changes, plan.Change{Sign: plan.Removes, Subject: m.Name, Text: r.describeOld(m), Destructive: true, Requested: requests != nil && requests(move, m)})
+				changes = append(changes, plan.Change{Sign: plan.Removes, Subject: m.Name, Text: p.describeOld(m), Destructive: true, Requested: requests != nil && requests(action, m)})
 			case Update:
 				from := cmp.Or(before.Find(m.Name), &state.Member{Software: before.Published}).Software
-				changes = append(changes, plan.Change{Sign: plan.Alters, Subject: m.Name, Text: "drain, then " + r.describeUpdate(from), Details: OutageOf(m, before)})
+				changes = append(changes, plan.Change{Sign: plan.Alters, Subject: m.Name, Text: "drain, then " + p.describeUpdate(from), Details: OutageOf(m, before)})
 			}
 		}
-		if move.Verb == Publish && !r.File.Swarm() {
+		if action.Verb == Publish && !p.File.Swarm() {
 			changes = append(changes, plan.Change{Sign: plan.Alters, Subject: "the cluster", Text: "kubeadm's settings, kube-proxy and CoreDNS follow"})
 		}
 	}
 	return changes
 }
 
-func (r *Plan) describeNew(m state.Member, begun bool) string {
-	build := r.Inventory.Builds[m.Build]
+func (p *Plan) describeNew(m state.Member, begun bool) string {
+	build := p.Inventory.Builds[m.Build]
 	parts := []string{"pool " + m.Pool, build.Flavor.Name, build.Image.Name}
 	if m.Zone != "" {
 		parts = append(parts, "in "+m.Zone)
@@ -49,50 +49,50 @@ func (r *Plan) describeNew(m state.Member, begun bool) string {
 	return strings.Join(parts, ", ")
 }
 
-func (r *Plan) describeOld(m state.Member) string {
-	ailment, ails := r.Down[m.Name]
+func (p *Plan) describeOld(m state.Member) string {
+	fault, isDown := p.Down[m.Name]
 	why := "the pool has too many"
-	switch _, exists := r.Pools[m.Pool]; {
+	switch _, exists := p.Pools[m.Pool]; {
 	case m.Stage == state.Leaving:
 		why = "begun by an earlier run"
-	case ails:
-		why = ailment.Reason
-	case slices.Contains(r.Picked, m.Name):
+	case isDown:
+		why = fault.Reason
+	case slices.Contains(p.Picked, m.Name):
 		why = "as asked"
 	case !exists:
 		why = "the file has no such pool"
-	case r.outdated(m):
-		build := r.Inventory.Builds[m.Build]
+	case p.needsNewServer(m):
+		build := p.Inventory.Builds[m.Build]
 		why = fmt.Sprintf("a server like this one (%s, %s) is no longer what the file says", build.Flavor.Name, build.Image.Name)
 	}
 	return fmt.Sprintf("pool %s, with its disk: %s", m.Pool, why)
 }
 
-func (r *Plan) describeUpdate(from string) string {
-	_, was := r.File.WithSoftware(r.Inventory.Software[from]).Release()
-	if name, version := r.File.Release(); version != was {
+func (p *Plan) describeUpdate(from string) string {
+	_, was := p.File.WithSoftware(p.Inventory.Software[from]).Release()
+	if name, version := p.File.Release(); version != was {
 		return fmt.Sprintf("%s %s → %s", name, was, version)
 	}
-	return "restart with the file's programs and settings"
+	return "restart with the file's binaries and settings"
 }
 
-// OutageOf warns of the restart of a cluster's only control-plane node.
-func OutageOf(m state.Member, roster *state.Roster) []string {
-	if !m.ControlPlane() || slices.ContainsFunc(roster.Members, func(other state.Member) bool { return other.ControlPlane() && other.Name != m.Name }) {
+// OutageOf returns a warning if the member is the cluster's only control-plane node.
+func OutageOf(m state.Member, nodes *state.Roster) []string {
+	if !m.ControlPlane() || slices.ContainsFunc(nodes.Members, func(other state.Member) bool { return other.ControlPlane() && other.Name != m.Name }) {
 		return nil
 	}
 	return []string{"the API may be unavailable meanwhile, as there is no other control-plane node"}
 }
 
-// MarkDowngrades marks each component of which a node in service runs a newer release than the file asks for.
-// A node whose update did not finish does not count, so a failed upgrade can be taken back.
-func MarkDowngrades(p *plan.Plan, file *spec.Cluster, roster *state.Roster) {
-	var told []string
-	for _, m := range roster.Members {
-		for _, d := range clusterfile.Downgrades(roster.Software[m.Software], file) {
-			if m.Stage == "" && !slices.Contains(told, d.Field) {
-				told = append(told, d.Field)
-				p.MarkDestructive(d.Field, fmt.Sprintf("a downgrade, as %s runs %s", m.Name, d.Old))
+// MarkDowngrades marks as destructive each component of which a node in service runs a newer release than the file asks for.
+// A node whose update did not finish does not count, so that a failed upgrade can be reverted.
+func MarkDowngrades(out *plan.Plan, file *spec.Cluster, nodes *state.Roster) {
+	var marked []string
+	for _, m := range nodes.Members {
+		for _, d := range clusterfile.Downgrades(nodes.Software[m.Software], file) {
+			if m.Stage == "" && !slices.Contains(marked, d.Field) {
+				marked = append(marked, d.Field)
+				out.MarkDestructive(d.Field, fmt.Sprintf("a downgrade, as %s runs %s", m.Name, d.Old))
 			}
 		}
 	}

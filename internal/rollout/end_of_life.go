@@ -8,7 +8,7 @@ import (
 	"example.com/kcl/internal/spec"
 )
 
-// EndOfLife says that a cluster's Kubernetes gets no more fixes, and which release to move to. Both are empty while it is supported.
+// EndOfLife returns a notice that a cluster's Kubernetes gets no more fixes, and the release to move to. Both are empty while it is supported.
 func EndOfLife(cluster *spec.Cluster, now time.Time) (notice, successor string) {
 	release, known := releases.Lookup(cluster.Version)
 	if !known || cluster.Swarm() || !release.Ended(now) {
@@ -21,17 +21,15 @@ func EndOfLife(cluster *spec.Cluster, now time.Time) (notice, successor string) 
 	return notice, successor
 }
 
-// allEnded is the advice of a kcl that is so old that it knows no supported release.
-const allEnded = "Every release that this kcl knows is end-of-life, so get a newer kcl, and then see `kcl versions`."
-
+// UpgradeAdvice says how to move to the successor that EndOfLife returned.
 func UpgradeAdvice(successor string) string {
 	if successor == "" {
-		return allEnded
+		return "Every release that this kcl knows is end-of-life, so get a newer kcl, and then see `kcl versions`."
 	}
 	return "Run `kcl upgrade --version " + successor + "`; `kcl versions` lists the choices."
 }
 
-// EndOfLifeReminders is for the plans and the status of a cluster that exists.
+// EndOfLifeReminders returns the warnings for the plans and the status of an existing cluster.
 func EndOfLifeReminders(cluster *spec.Cluster, now time.Time) []string {
 	notice, successor := EndOfLife(cluster, now)
 	if notice == "" {
@@ -40,7 +38,7 @@ func EndOfLifeReminders(cluster *spec.Cluster, now time.Time) []string {
 	return []string{notice + ". " + UpgradeAdvice(successor)}
 }
 
-// EndOfLifeWarnings is for the plan of a create.
+// EndOfLifeWarnings returns the warnings for the plan of a create.
 func EndOfLifeWarnings(cluster *spec.Cluster, now time.Time) []string {
 	notice, successor := EndOfLife(cluster, now)
 	if successor == "" {

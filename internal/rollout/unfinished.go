@@ -8,23 +8,23 @@ import (
 	"example.com/kcl/internal/state"
 )
 
-// UnfinishedWork says what an operation has left to do with the nodes, or is empty.
+// UnfinishedWork says what an interrupted operation has left to do with the nodes. It is empty if there is nothing.
 func UnfinishedWork(record state.Cluster) string {
 	if record.Roster == nil {
 		return ""
 	}
-	moves := NewPlan(record.Roster, Desired{File: record.Spec, Choices: record.Choices, Surge: true}).Actions
-	if len(moves) == 0 {
+	actions := NewPlan(record.Roster, Desired{File: record.Spec, Choices: record.Choices, Surge: true}).Actions
+	if len(actions) == 0 {
 		return ""
 	}
 	operation := "an operation"
 	if record.Roster.Command != "" {
 		operation = "`" + record.Roster.Command + "`"
 	}
-	return strings.TrimSpace(fmt.Sprintf("%s has not finished, and its next step is to %s %s", operation, moves[0].Verb, moves[0]))
+	return strings.TrimSpace(fmt.Sprintf("%s has not finished, and its next step is to %s %s", operation, actions[0].Verb, actions[0]))
 }
 
-// UnfinishedAdvice says how to finish what unfinishedWork reports.
+// UnfinishedAdvice says how to finish what UnfinishedWork reports.
 func UnfinishedAdvice(record state.Cluster) string {
 	const apply = "`kcl config | kcl apply -f - --dry-run` shows what is left, and `kcl apply` with that file finishes it too."
 	if record.Nodes().Command == "" {
@@ -33,7 +33,7 @@ func UnfinishedAdvice(record state.Cluster) string {
 	return "Run that command again. " + apply
 }
 
-// RefuseUnfinished is for a command that would not finish what another has begun with the nodes.
+// RefuseUnfinished refuses a command that would not finish what another command has begun with the nodes.
 func RefuseUnfinished(record state.Cluster) error {
 	if work := UnfinishedWork(record); work != "" {
 		return failure.New(failure.Refused, "in cluster %s, %s", record.Name, work).WithFix("%s", UnfinishedAdvice(record))
@@ -41,6 +41,7 @@ func RefuseUnfinished(record state.Cluster) error {
 	return nil
 }
 
+// IsRestoring reports whether a restore has begun to change the cluster, and has not finished.
 func IsRestoring(restore state.Restore) bool {
 	return restore.HoldsUnits() || restore.Stage == state.Settling
 }
@@ -56,6 +57,7 @@ func UnfinishedOperation(record state.Cluster) error {
 	return nil
 }
 
+// RefuseHeldUnits refuses a command while an unfinished restore keeps the control plane from starting.
 func RefuseHeldUnits(restore state.Restore) error {
 	if !restore.HoldsUnits() {
 		return nil
@@ -63,13 +65,13 @@ func RefuseHeldUnits(restore state.Restore) error {
 	return failure.New(failure.Refused, "the restore of %s has not come to its end", restore.Source).WithFix("Finish it first: run `kcl restore`.")
 }
 
-// FinishRecord forgets what only an operation that is under way needs.
+// FinishRecord clears the fields that only a running operation needs.
 func FinishRecord(record *state.Cluster) {
 	// A repair leaves another command's removals undone, and that command must still know which nodes it had picked.
 	finished := UnfinishedWork(*record) == ""
 	record.Roster, record.FormerFiles = record.Nodes().Clone(), nil
 	for i := range record.Roster.Members {
-		// Pods may be back on it, so a reboot that goes on must drain it again.
+		// Pods may be back on the node, so a reboot that resumes must drain it again.
 		member := &record.Roster.Members[i]
 		member.Picked, member.BootID = member.Picked && !finished, ""
 	}

@@ -18,7 +18,7 @@ type Deletion struct {
 }
 
 func (h Home) archiveDir(name, id string) string {
-	base := h.path("archive", fmt.Sprintf("%s-%s-%s", name, id, time.Now().UTC().Format("20060102T150405Z")))
+	base := h.path("archive", fmt.Sprintf("%s-%s-%s", name, id, time.Now().UTC().Format(timestampLayout)))
 	for dir, n := base, 2; ; dir, n = fmt.Sprintf("%s-%d", base, n), n+1 {
 		if _, err := os.Lstat(dir); err != nil {
 			return dir
@@ -26,15 +26,15 @@ func (h Home) archiveDir(name, id string) string {
 	}
 }
 
-// ArchiveSnapshot keeps a running cluster's state that is being given up, and returns where.
-func (h Home) ArchiveSnapshot(snapshot Snapshot) (string, error) {
-	c := snapshot.Cluster()
+// ArchiveSnapshot archives a copy of a running cluster's state that is being discarded, and returns its directory.
+func (h Home) ArchiveSnapshot(cp Snapshot) (string, error) {
+	c := cp.Cluster()
 	store := &Store{dir: h.archiveDir(c.Name, c.ID), cluster: c}
-	return store.dir, store.Install(snapshot)
+	return store.dir, store.Install(cp)
 }
 
-// Archive moves a running cluster's state aside, and returns where to. The state keeps its keys until
-// the cluster is deleted, because it may hold the only copy of some.
+// Archive moves a running cluster's state into the archive, and returns its directory. The state keeps its keys
+// until the cluster is deleted, because it may hold the only copy of some.
 func (h Home) Archive(s *Store) (string, error) {
 	dir := h.archiveDir(s.Cluster().Name, s.Cluster().ID)
 	err := os.MkdirAll(filepath.Dir(dir), 0o700)
@@ -69,8 +69,8 @@ func (h Home) RecordDeletion(d Deletion, s *Store) error {
 	return h.ScrubArchive(d)
 }
 
-// eraseSecrets removes all of a state but its run logs and its cluster file. That file goes last, so that
-// an interrupted erasure is found and finished.
+// eraseSecrets removes everything in a state's directory except the run logs and cluster.json. The caller removes
+// that file last, so that an interrupted erasure is found and finished.
 func eraseSecrets(dir string) error {
 	entries, err := os.ReadDir(dir)
 	if os.IsNotExist(err) {
@@ -90,7 +90,7 @@ type archived struct {
 	dir string
 }
 
-// readArchive leaves out what cannot be read, since nothing proves whose that is.
+// readArchive skips the directories that cannot be read, since nothing proves which cluster they belong to.
 func (h Home) readArchive() (all []archived) {
 	entries, _ := os.ReadDir(h.path("archive"))
 	for _, entry := range entries {
@@ -102,8 +102,8 @@ func (h Home) readArchive() (all []archived) {
 	return all
 }
 
-// deletedAt returns when the directory's cluster was deleted, or zero. A whole state that a delete
-// archived is known by that run's log.
+// deletedAt returns when the directory's cluster was deleted, or zero. If a delete archived the whole state,
+// the time is that of its run log.
 func (a archived) deletedAt() time.Time {
 	if !a.Time.IsZero() {
 		return a.Time
@@ -134,7 +134,7 @@ func (h Home) Deletions() (deletions []Deletion) {
 }
 
 // ScrubArchive reduces each archived state of a deleted cluster to a Deletion and its run logs.
-// It takes the given clusters for deleted, beside those that the archive shows to be.
+// It treats the given clusters as deleted, as well as those that the archive shows to be.
 func (h Home) ScrubArchive(deleted ...Deletion) error {
 	whole := slices.DeleteFunc(h.readArchive(), func(a archived) bool { return !a.Time.IsZero() })
 	if len(whole) == 0 {

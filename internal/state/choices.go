@@ -2,12 +2,11 @@ package state
 
 import (
 	"net/netip"
-	"slices"
 
 	"example.com/kcl/internal/spec"
 )
 
-// Choices are the answers that preflight got from the cloud.
+// Choices are what preflight chose, or found out from the cloud.
 type Choices struct {
 	IdentityMode string `json:"identityMode"`
 	// ExternalNetwork is empty for a cluster that has no floating IP.
@@ -15,7 +14,7 @@ type Choices struct {
 	// Existing is nil for a cluster that has a network of its own.
 	Existing   *Network  `json:"existing,omitempty"`
 	Additional []Network `json:"additional,omitempty"`
-	// Unfiltered is set where the nodes' network cannot have security groups.
+	// Unfiltered is set if the nodes' network does not support security groups.
 	Unfiltered bool `json:"unfiltered,omitempty"`
 	// Images and Flavors are keyed by the text in the cluster file, and Pools by name.
 	Images  map[string]Image  `json:"images"`
@@ -23,13 +22,13 @@ type Choices struct {
 	Pools   map[string]Pool   `json:"pools,omitempty"`
 	// VolumeZones are Cinder's availability zones.
 	VolumeZones []string `json:"volumeZones,omitempty"`
-	// Endpoint is a value of api.endpoint. It is empty where the first node is the only way in.
+	// Endpoint is a value of api.endpoint. It is empty if the API is reached only at the first node.
 	Endpoint string `json:"endpoint,omitempty"`
-	// Lone is set, in memory alone, while a running cluster that has one control-plane node is asked for more.
+	// Lone is set while a running cluster is being scaled up from one control-plane node. It is never saved.
 	Lone bool `json:"-"`
-	// EndpointWhy explains one that was not kcl's first choice.
+	// EndpointWhy explains an endpoint that was not kcl's first choice.
 	EndpointWhy string `json:"endpointWhy,omitempty"`
-	// BalancerProvider is empty where the project can have no load balancer.
+	// BalancerProvider is empty if the project cannot have a load balancer.
 	BalancerProvider string `json:"balancerProvider,omitempty"`
 	Addons           Addons `json:"addons,omitzero"`
 }
@@ -40,19 +39,19 @@ type Named struct {
 	Name string `json:"name"`
 }
 
-// Network is one that the cluster borrows.
+// Network is an existing network that the cluster uses and does not own.
 type Network struct {
 	Named
-	// SubnetID is empty where Neutron chooses among several, whose Ranges these are.
+	// SubnetID is empty if Neutron chooses among several subnets. The next field then holds the CIDRs of all of them.
 	SubnetID string         `json:"subnetID,omitempty"`
 	Ranges   []netip.Prefix `json:"ranges"`
 	// NoDHCP is set if a server on it can learn its address only from a config drive.
 	NoDHCP bool `json:"noDHCP,omitempty"`
-	// Unfiltered is set if its ports take no security groups.
+	// Unfiltered is set if its ports do not support security groups.
 	Unfiltered bool `json:"unfiltered,omitempty"`
 }
 
-// Image is a Glance image and what is in it. OS is empty if it does not say.
+// Image is a Glance image and its properties. OS is empty if the image does not say.
 type Image struct {
 	Named
 	OS   string `json:"os"`
@@ -62,46 +61,79 @@ type Image struct {
 	MinDisk int `json:"minDisk,omitempty"`
 }
 
-// Flavor is a size of server. RAM is in MB.
+// Flavor is a Nova flavor. RAM is in MB.
 type Flavor struct {
 	Named
 	VCPUs int `json:"vcpus,omitempty"`
 	RAM   int `json:"ram,omitempty"`
 }
 
-// Pool says how a pool's servers are made.
+// Pool says how a pool's servers are created.
 type Pool struct {
 	// VolumeSize is in GB, and 0 for servers that boot from their flavor's disk.
 	VolumeSize int   `json:"volumeSize,omitempty"`
 	VolumeType Named `json:"volumeType,omitzero"`
-	// Spread is set if they are in a soft anti-affinity group.
+	// Spread is set if the servers are in a soft anti-affinity group.
 	Spread bool `json:"spread,omitempty"`
 	// Zones are those that kcl chose for a pool whose file names none.
 	Zones []string `json:"zones,omitempty"`
 }
 
-// Address is where the cluster is reached from outside: its floating IP or, if it
-// has none, its virtual IP or its first node. It is the zero value until that exists.
-func (s *Store) Address() netip.Addr {
-	switch c := s.Cluster(); {
-	case c.Choices.ExternalNetwork.ID != "":
-		return c.FloatingIP
-	case c.Choices.SharesAddress():
-		return c.VirtualIP
-	}
-	members := s.Cluster().Nodes().Members
-	first := slices.IndexFunc(members, func(m Member) bool { return m.ControlPlane() && m.Stage != Leaving })
-	return s.Node(members[first].Name).Address
-}
-
-// SharesAddress reports whether one address leads to any control-plane node that is fit.
+// SharesAddress reports whether one address leads to any healthy control-plane node.
 func (c Choices) SharesAddress() bool {
 	return c.Endpoint == spec.EndpointOctavia || c.Endpoint == spec.EndpointKeepalived
 }
 
-// FrozenIdentity is the cluster file's identity, with the mode that was chosen for it.
+// FrozenIdentity returns the cluster file's identity, with the mode that was chosen for it.
 func (c Cluster) FrozenIdentity() spec.Identity {
 	identity := c.Spec.Identity
 	identity.Mode = c.Choices.IdentityMode
 	return identity
+}
+
+// Addons says which add-ons preflight turned on, and what it chose for them.
+type Addons struct {
+	CloudController bool `json:"cloudController,omitempty"`
+	CinderCSI       bool `json:"cinderCSI,omitempty"`
+	Ingress         bool `json:"ingress,omitempty"`
+	// Enabled names the other add-ons that are on, which need no cloud. Leaving names those that were turned off and may still have objects.
+	Enabled []string `json:"enabled,omitempty"`
+	Leaving []string `json:"leaving,omitempty"`
+	// Offered is false for a cluster from a release that had no add-ons.
+	Offered bool `json:"offered,omitempty"`
+	// CinderCSIRan and IngressRan are set once that add-on has started.
+	CinderCSIRan bool `json:"cinderCSIRan,omitempty"`
+	IngressRan   bool `json:"ingressRan,omitempty"`
+	// CinderCSIRemoval and IngressRemoval are empty while that add-on is on.
+	CinderCSIRemoval Removal `json:"cinderCSIRemoval,omitempty"`
+	IngressRemoval   Removal `json:"ingressRemoval,omitempty"`
+	// CinderCSIOpen is set while its default is undecided, because Cinder did not answer.
+	CinderCSIOpen bool `json:"cinderCSIOpen,omitempty"`
+	// VolumeZone is the zone of all volumes, if Cinder lacks the nodes' zones.
+	VolumeZone string `json:"volumeZone,omitempty"`
+	// Keystone is frozen once the create has finished, since another operator's clouds.yaml may differ.
+	Keystone Keystone `json:"keystone,omitzero"`
+	// CA is the cloud's CA certificate, as PEM. Unlike the nodes' copy, it follows clouds.yaml.
+	CA string `json:"ca,omitempty"`
+	// ConfigDigest is the digest of the Secret with cloud.conf, as kcl last wrote it.
+	ConfigDigest string `json:"configDigest,omitempty"`
+}
+
+// Removal says how far the removal of an add-on has come.
+type Removal string
+
+// The stages of a Removal.
+const (
+	Removing Removal = "removing"
+	Removed  Removal = "removed"
+)
+
+// Any reports whether an add-on that calls the cloud is on.
+func (a Addons) Any() bool { return a.CloudController || a.CinderCSI || a.Ingress }
+
+// Keystone says how the add-ons reach Keystone.
+type Keystone struct {
+	AuthURL   string `json:"authURL"`
+	Interface string `json:"interface"`
+	Insecure  bool   `json:"insecure,omitempty"`
 }

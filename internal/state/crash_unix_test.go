@@ -34,7 +34,7 @@ func TestWriter(t *testing.T) {
 	store := Home(home).Draft(Cluster{ID: "1", Name: "demo", Spec: spec.Defaults(), Defaults: spec.Defaults()})
 	err := store.Persist()
 	for n := 1; err == nil; n++ {
-		if err = store.Update(func(c *Cluster) { c.Verified = strings.Repeat("x", n*4096) }); err == nil {
+		if err = store.Update(func(c *Cluster) { c.SubnetID = strings.Repeat("x", n*4096) }); err == nil {
 			fmt.Println(n)
 		}
 	}
@@ -67,7 +67,7 @@ func write(t *testing.T, killAfter time.Duration, env ...string) (announced int,
 	if err != nil || len(stores) != 1 || announced == 0 {
 		t.Fatalf("after %d updates (%s), the state is %v: %v", announced, complaint, stores, err)
 	}
-	return announced, complaint, len(stores[0].Cluster().Verified) / 4096
+	return announced, complaint, len(stores[0].Cluster().SubnetID) / 4096
 }
 
 func TestAKillDuringAWriteLosesNoSavedUpdate(t *testing.T) {

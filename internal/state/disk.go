@@ -11,8 +11,8 @@ import (
 	"example.com/kcl/internal/failure"
 )
 
-// WriteAtomic writes a private file. It leaves the old one or the whole new one,
-// also after a crash or on a full disk.
+// WriteAtomic writes a file that only its owner can read. It leaves either the old file or the whole new one,
+// even after a crash or on a full disk.
 func WriteAtomic(path string, data []byte) error {
 	if info, err := os.Lstat(path); err == nil && !info.Mode().IsRegular() {
 		return fmt.Errorf("%s is not a regular file", path)
@@ -38,7 +38,7 @@ func WriteAtomic(path string, data []byte) error {
 
 func syncDir(dir string) error {
 	if runtime.GOOS == "windows" {
-		return nil // Windows cannot sync a folder.
+		return nil // Windows cannot sync a directory.
 	}
 	d, err := os.Open(dir)
 	if err != nil {
@@ -46,6 +46,14 @@ func syncDir(dir string) error {
 	}
 	defer d.Close()
 	return d.Sync()
+}
+
+// timestampLayout is used in the names of run logs and of archived states, which so sort by time.
+const timestampLayout = "20060102T150405Z"
+
+func exists(path string) bool {
+	_, err := os.Stat(path)
+	return err == nil
 }
 
 func readJSON(path string, into any) error {
@@ -72,10 +80,10 @@ func writeJSON(path string, value any) error {
 
 func damaged(path string, err error) error {
 	return failure.New(failure.Failed, "%s is damaged: %w", path, err).
-		WithFix("Move the cluster's folder away. `kcl recover` or `kcl import` brings the state back, and `kcl delete` works without it.")
+		WithFix("Move the cluster's directory away. `kcl recover` or `kcl import` brings the state back, and `kcl delete` works without it.")
 }
 
 func diskError(what string, err error) error {
 	return failure.New(failure.Failed, "could not %s: %w", what, err).
-		WithFix("Check the free space and permissions there, or set KCL_HOME to another folder.")
+		WithFix("Check the free space and permissions there, or set KCL_HOME to another directory.")
 }

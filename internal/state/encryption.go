@@ -12,11 +12,11 @@ const encryptionKeySize = 32
 
 // Encryption is how Kubernetes' Secrets are stored in etcd.
 type Encryption struct {
-	// Keys are in the order in which they were made. None is ever removed, since a snapshot or a backup may need it.
+	// Keys are in the order of their creation. None is ever removed, since a snapshot or a backup may need it.
 	Keys []EncryptionKey `json:"keys,omitempty"`
 	// Active names the key that API servers write with. If it is empty, they write Secrets unencrypted.
 	Active string `json:"active,omitempty"`
-	// RewriteDue is set while some Secrets may be stored in another way than Active says.
+	// RewriteDue is set while some Secrets may not be stored as Active says.
 	RewriteDue bool `json:"rewriteDue,omitempty"`
 	// PurgeDue is set while etcd's history or free pages may hold such Secrets.
 	PurgeDue bool `json:"purgeDue,omitempty"`
@@ -35,7 +35,7 @@ type EncryptionKey struct {
 // EncryptionKeyPrefix starts the name of each of the cluster's keys.
 func (c Cluster) EncryptionKeyPrefix() string { return fmt.Sprintf("kcl-%.8s-", c.ID) }
 
-// AddEncryptionKey makes a key, and does not activate it. Its name is random, so that two
+// AddEncryptionKey generates a key, and does not activate it. The key's name is random, so that two
 // states that have diverged never give one name to different keys.
 func (c *Cluster) AddEncryptionKey() {
 	suffix, secret := make([]byte, 4), make([]byte, encryptionKeySize)
@@ -45,7 +45,7 @@ func (c *Cluster) AddEncryptionKey() {
 	c.Encryption.Keys = append(slices.Clone(c.Encryption.Keys), key)
 }
 
-// Newest names the key that was made last, or is empty if there is none.
+// Newest returns the name of the newest key, or "" if there is none.
 func (e Encryption) Newest() string {
 	if len(e.Keys) == 0 {
 		return ""
@@ -58,7 +58,7 @@ func (e Encryption) Has(name string) bool {
 	return slices.ContainsFunc(e.Keys, func(key EncryptionKey) bool { return key.Name == name })
 }
 
-// check finds a key with which an API server would not start.
+// check returns an error if an API server would not start with these keys.
 func (e Encryption) check() error {
 	for i, key := range e.Keys {
 		if secret, err := base64.StdEncoding.DecodeString(key.Secret); err != nil || len(secret) != encryptionKeySize || key.Name == "" {

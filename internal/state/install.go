@@ -9,23 +9,14 @@ import (
 	"path/filepath"
 )
 
-// Cluster is the record in a snapshot that has been parsed or read from disk.
-func (s Snapshot) Cluster() Cluster {
-	store, err := decode("", s.Files)
-	if err != nil {
-		return Cluster{} // Both ways to a snapshot have decoded it before.
-	}
-	return store.cluster
-}
-
-// reachedAs gives the snapshot this user's names for its place. Its version stays the same.
-func (s Snapshot) reachedAs(place Binding) (_ Snapshot, err error) {
+// withBindingNames gives the copy this operator's names for its cloud and project. Its version stays the same.
+func (s Snapshot) withBindingNames(binding Binding) (_ Snapshot, err error) {
 	var fields map[string]json.RawMessage
 	if err := json.Unmarshal(s.Files[clusterFile], &fields); err != nil {
 		return s, err
 	}
 	own := s.Cluster().Cloud
-	own.Entry, own.ProjectName = place.Entry, place.ProjectName
+	own.Entry, own.ProjectName = binding.Entry, binding.ProjectName
 	if fields["cloud"], err = json.Marshal(own); err != nil {
 		return s, err
 	}
@@ -34,22 +25,22 @@ func (s Snapshot) reachedAs(place Binding) (_ Snapshot, err error) {
 	return s, err
 }
 
-// Preview opens a snapshot in memory, as it would be once installed here.
-func (h Home) Preview(snapshot Snapshot, place Binding) (*Store, error) {
-	snapshot, err := snapshot.reachedAs(place)
+// Preview opens a copy in memory, as it would be once it is installed in this home.
+func (h Home) Preview(cp Snapshot, binding Binding) (*Store, error) {
+	cp, err := cp.withBindingNames(binding)
 	if err != nil {
 		return nil, err
 	}
-	return decode(h.path("clusters", folderName(snapshot.Cluster().Name, place)), snapshot.Files)
+	return decode(h.path("clusters", dirName(cp.Cluster().Name, binding)), cp.Files)
 }
 
-// Adopt replaces the store's content, in memory alone.
-func (s *Store) Adopt(snapshot Snapshot) error {
-	snapshot, err := snapshot.reachedAs(s.Cluster().Cloud)
+// Adopt replaces the store's content with a copy, in memory only.
+func (s *Store) Adopt(cp Snapshot) error {
+	cp, err := cp.withBindingNames(s.Cluster().Cloud)
 	if err != nil {
 		return err
 	}
-	fresh, err := decode(s.dir, snapshot.Files)
+	fresh, err := decode(s.dir, cp.Files)
 	if err != nil {
 		return err
 	}
@@ -59,23 +50,23 @@ func (s *Store) Adopt(snapshot Snapshot) error {
 	return nil
 }
 
-// Install is Adopt that also replaces what is on disk, all of it or none. The
-// caller holds the lock, and has made sure that the snapshot covers what is there.
-func (s *Store) Install(snapshot Snapshot) error {
-	snapshot, err := snapshot.reachedAs(s.Cluster().Cloud)
+// Install replaces the store's content with a copy, and also the files on disk, atomically.
+// The caller holds the lock, and has checked that the copy's lineage covers the state on disk.
+func (s *Store) Install(cp Snapshot) error {
+	cp, err := cp.withBindingNames(s.Cluster().Cloud)
 	if err != nil {
 		return err
 	}
-	if err := writeJSON(filepath.Join(s.dir, incomingFile), snapshot); err != nil {
+	if err := writeJSON(filepath.Join(s.dir, incomingFile), cp); err != nil {
 		return err
 	}
 	if err := finishInstall(s.dir); err != nil {
 		return err
 	}
-	return s.Adopt(snapshot)
+	return s.Adopt(cp)
 }
 
-// finishInstall spreads an incoming snapshot, if there is one, over the state's files.
+// finishInstall replaces the state's files with those of the incoming copy, if there is one.
 func finishInstall(dir string) error {
 	var incoming Snapshot
 	switch err := readJSON(filepath.Join(dir, incomingFile), &incoming); {

@@ -7,7 +7,7 @@ import (
 	"strconv"
 )
 
-// Version names one content of a cluster's state. The zero value comes before all others.
+// Version identifies one content of a cluster's state. The zero value comes before all others.
 type Version struct {
 	Serial int
 	Digest string
@@ -31,10 +31,10 @@ func ParseVersion(text string) Version {
 }
 
 // Lineage holds the digest of each version that a state has had, oldest first.
-// Unlike a counter or a clock, it tells a later state from one that went another way.
+// Unlike a counter or a clock, it distinguishes a later state from one that has diverged.
 type Lineage []string
 
-// Version is the latest.
+// Version returns the latest version.
 func (l Lineage) Version() Version {
 	if len(l) == 0 {
 		return Version{}
@@ -42,13 +42,13 @@ func (l Lineage) Version() Version {
 	return Version{Serial: len(l), Digest: l[len(l)-1]}
 }
 
-// Covers reports whether the state is that version, or was made from it.
+// Covers reports whether the state is that version, or descends from it.
 func (l Lineage) Covers(v Version) bool {
 	return v.Serial == 0 || v.Serial <= len(l) && l[v.Serial-1] == v.Digest
 }
 
-// leadingTo adds a version, unless the content is still that of the latest.
-func (l Lineage) leadingTo(digest string) Lineage {
+// extendedTo adds a version, unless the content is still that of the latest.
+func (l Lineage) extendedTo(digest string) Lineage {
 	if l.Version().Digest == digest {
 		return l
 	}

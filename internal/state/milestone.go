@@ -24,7 +24,7 @@ const (
 )
 
 const (
-	// SettingsChanged means that the create was resumed with other settings than kubeadm had uploaded.
+	// SettingsChanged means that the create was resumed with settings that differ from those that kubeadm had uploaded.
 	SettingsChanged Milestone = "settings-changed"
 	// CreateFinished means that the cluster has passed verify at least once.
 	CreateFinished Milestone = "create-finished"

@@ -1,5 +1,4 @@
-// Package state keeps on disk what the cloud cannot hold: a cluster's resolved
-// file, its keys and its run logs.
+// Package state keeps on disk what the cloud cannot hold: a cluster's resolved file, its node inventory, its keys and its run logs.
 package state
 
 import (
@@ -18,21 +17,22 @@ type Cluster struct {
 	Created time.Time `json:"created"`
 	Cloud   Binding   `json:"cloud"`
 
-	// Spec is the file laid over Defaults, which never change after the first run.
+	// Spec is the cluster file merged with Defaults. Those are frozen at the first run, and only an upgrade moves their versions on.
 	Spec     *spec.Cluster `json:"spec"`
 	Defaults *spec.Cluster `json:"defaults"`
 	Choices  Choices       `json:"choices"`
 	Roster   *Roster       `json:"roster,omitempty"`
-	// FormerAccess is kept until the file's has been seen to let its operator in.
+	// FormerAccess is the previous access section. It is kept until the new one has been seen to let the operator in.
 	FormerAccess *spec.Access `json:"formerAccess,omitempty"`
-	// FormerFiles is kept until the control plane has been seen to run with the file's.
+	// FormerFiles is kept until the control plane has been seen to run with the new files.
 	FormerFiles *FormerFiles `json:"formerFiles,omitempty"`
-	// QuickControllers and QuickDNS are unset in a cluster that is older than they, whose control plane so stays as it is.
+	// QuickControllers and QuickDNS turn on tuning in kubeadm's config. Every new cluster has them. They are unset in a
+	// cluster that predates them, because a change to that config would restart its control plane.
 	QuickControllers bool `json:"quickControllers,omitempty"`
 	QuickDNS         bool `json:"quickDNS,omitempty"`
-	// Folder is where the file's relative paths start.
+	// Folder is the directory that the file's relative paths start from.
 	Folder string `json:"folder,omitempty"`
-	// Milestones holds those that the cluster has reached.
+	// Milestones holds the milestones that the cluster has reached.
 	Milestones map[Milestone]bool `json:"used,omitempty"`
 
 	Credential Credential          `json:"credential"`
@@ -56,53 +56,52 @@ type Cluster struct {
 	// EtcdClusterID is set once etcd has formed. From then on it holds data.
 	EtcdClusterID string  `json:"etcdClusterID,omitempty"`
 	Restore       Restore `json:"restore,omitzero"`
-	// Hashes holds, by URL, the hash of each download that has no published one.
+	// Hashes holds, by URL, the hash of each download that has no published checksum.
 	Hashes map[string]string `json:"hashes,omitempty"`
 	// Verified is a digest of the servers that last passed verify. It is empty while the cluster is due to be verified.
 	Verified string `json:"verified,omitempty"`
 
-	// Local holds the local files that the cluster file names, by their path on a node and here.
+	// Local holds the local files that the cluster file names, by their path on a node and their path on this machine.
 	Local map[string]LocalFile `json:"local,omitempty"`
-	// Withheld lists the fields whose text holds a known secret, and so stays out of user-data.
+	// Withheld lists the fields whose text contains a known secret, and so is kept out of user-data.
 	Withheld []string `json:"withheld,omitempty"`
 }
 
 // LocalFile is a file on the user's machine.
 type LocalFile struct {
 	SHA256 string `json:"sha256"`
-	// Secret is the content of a secret file, unless that is large. It is kept so
-	// that it can be taken out of logs.
+	// Secret is the content of a secret file, unless that is large. It is kept so that logs can be redacted.
 	Secret []byte `json:"secret,omitempty"`
 	// Content is nil unless this run has read the file.
 	Content *string `json:"-"`
 }
 
-// Binding says where a cluster lives.
+// Binding identifies the cloud, project and region of a cluster.
 type Binding struct {
 	AuthURL   string `json:"authURL"`
 	ProjectID string `json:"projectID"`
 	Region    string `json:"region"`
-	// Entry and ProjectName are for people; they do not identify the place.
+	// Entry and ProjectName are for display. They do not identify the project.
 	Entry       string `json:"entry"`
 	ProjectName string `json:"projectName"`
 }
 
-// Credential is the cluster's own login.
+// Credential is the cluster's own Keystone credential.
 type Credential struct {
-	// OwnerID is the user whose rights it carries.
+	// OwnerID is the user whose roles it delegates.
 	OwnerID   string `json:"ownerID,omitempty"`
 	OwnerName string `json:"ownerName,omitempty"`
 	// ID names the trust or the application credential.
 	ID        string `json:"id,omitempty"`
 	TrusteeID string `json:"trusteeID,omitempty"`
 	// Secret is the application credential's, or the password of a trustee that
-	// kcl made. It is saved before Keystone hears of it.
+	// kcl created. It is saved before it is sent to Keystone.
 	Secret string `json:"secret,omitempty"`
-	// NoAccessRules is set when the cloud turned out not to honour them.
+	// NoAccessRules is set if the cloud turned out not to support access rules.
 	NoAccessRules bool `json:"noAccessRules,omitempty"`
-	// Edition tells it from the cluster's other credentials. The first has none.
+	// Edition distinguishes it from the cluster's other credentials. The first has none.
 	Edition string `json:"edition,omitempty"`
-	// Mode is set on one that is not in use, as the cluster's may have changed.
+	// Mode is set on a credential that is not in use, since the cluster's identity mode may have changed.
 	Mode string `json:"mode,omitempty"`
 }
 
@@ -121,11 +120,11 @@ type Node struct {
 	Keys       map[string]pki.Pair `json:"keys,omitempty"`
 	// NextHostKey becomes HostKey once the node has proved that it holds it.
 	NextHostKey pki.SSHKey `json:"nextHostKey,omitzero"`
-	// Rounds holds, by the name of a key, the rotation that last replaced it.
+	// Rounds holds, by the name of a key, the ID of the rotation that last replaced it.
 	Rounds map[string]string `json:"rounds,omitempty"`
 	// Held is set if an earlier cluster file made the server wait for the user's bootstrap.
 	Held bool `json:"held,omitempty"`
-	// Withdrawn lists what an earlier cluster file put on the server, and this one does not.
+	// Withdrawn lists the files that an earlier cluster file put on the server, and that the current one lacks.
 	Withdrawn []SentFile `json:"withdrawn,omitempty"`
 }
 
@@ -144,4 +143,37 @@ func (n Node) AcceptedHostKeys() []string {
 		}
 	}
 	return keys
+}
+
+// NodeResources identifies the cloud resources that a node has besides its server. They outlive the server.
+type NodeResources struct {
+	// Ports holds the node's ports by NIC number. NIC 0 carries the cluster's own traffic.
+	Ports        map[int]Port `json:"ports,omitempty"`
+	VolumeID     string       `json:"volumeID,omitempty"`
+	FloatingIPID string       `json:"floatingIPID,omitempty"`
+}
+
+// Port holds what is needed to find a port, or to create it again so that the node notices no difference.
+type Port struct {
+	ID      string     `json:"id"`
+	Address netip.Addr `json:"address,omitzero"`
+	// MAC is what the node's network configuration matches the NIC by. It is empty for bare metal, which has its own.
+	MAC string `json:"mac,omitempty"`
+}
+
+// FormerFiles are the user's files and units that the control plane is last known to have run with.
+type FormerFiles struct {
+	// All are those of every node, and ControlPlane those of the control-plane pool alone.
+	All          spec.Custom          `json:"all"`
+	ControlPlane spec.Custom          `json:"controlPlane"`
+	Local        map[string]LocalFile `json:"local,omitempty"`
+}
+
+// ControlPlaneFiles returns the files and units that the cluster file now gives the control plane.
+func (c Cluster) ControlPlaneFiles() FormerFiles {
+	return FormerFiles{
+		All:          spec.Custom{Files: c.Spec.Files, Units: c.Spec.Units},
+		ControlPlane: spec.Custom{Files: c.Spec.ControlPlane.Files, Units: c.Spec.ControlPlane.Units},
+		Local:        c.Local,
+	}
 }

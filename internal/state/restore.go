@@ -2,9 +2,9 @@ package state
 
 import "time"
 
-// Restore is the latest restore of a snapshot. It stays when it is over, so that the same command does not restore twice.
+// Restore describes the latest restore of a snapshot. It is kept afterwards, so that the same command does not restore twice.
 type Restore struct {
-	// Token names it on the nodes. etcd's new IDs are made from it.
+	// Token identifies the restore on the nodes. etcd's new IDs are derived from it.
 	Token string    `json:"token"`
 	Began time.Time `json:"began"`
 	// Source, Digest, Taken and Settings are the snapshot's.
@@ -14,7 +14,7 @@ type Restore struct {
 	Settings string    `json:"settings,omitempty"`
 	// Latest is set if the user asked for the latest snapshot. Until one has been found, Digest is empty.
 	Latest bool `json:"latest,omitempty"`
-	// Revision is the one at which etcd starts.
+	// Revision is the revision at which etcd starts.
 	Revision int64        `json:"revision"`
 	Stage    RestoreStage `json:"stage"`
 }
@@ -24,7 +24,7 @@ type RestoreStage string
 
 // The stages, in order.
 const (
-	// Preparing stops nothing.
+	// Preparing stops no service.
 	Preparing RestoreStage = "preparing"
 	// While Replacing, members are stopped and given the snapshot's data.
 	Replacing RestoreStage = "replacing"
@@ -35,5 +35,5 @@ const (
 	Restored RestoreStage = "restored"
 )
 
-// HoldsUnits reports whether the restore keeps parts of the control plane from starting.
+// HoldsUnits reports whether the restore keeps units of the control plane from starting.
 func (r Restore) HoldsUnits() bool { return r.Stage == Replacing || r.Stage == Starting }

@@ -1,7 +1,6 @@
 package state
 
 import (
-	"maps"
 	"slices"
 	"time"
 
@@ -18,7 +17,7 @@ type Rotation struct {
 
 	// NextCredential becomes the cluster's once it works.
 	NextCredential Credential `json:"nextCredential,omitzero"`
-	// OldCredentials have been replaced, and are not known to be gone.
+	// OldCredentials have been replaced, and are not yet known to be deleted.
 	OldCredentials []Credential `json:"oldCredentials,omitempty"`
 	// NextSSHKey becomes the cluster's once every node has accepted it.
 	NextSSHKey pki.SSHKey `json:"nextSSHKey,omitzero"`
@@ -28,13 +27,13 @@ type Rotation struct {
 
 // Round is one rotation, which may take several runs.
 type Round struct {
-	// ID is empty unless one is under way.
+	// ID is empty unless a rotation is in progress.
 	ID string `json:"id,omitempty"`
-	// Ended is when the last one was finished.
+	// Ended is when the last rotation finished.
 	Ended time.Time `json:"ended,omitzero"`
 }
 
-// Credentials lists all that the cluster may have in Keystone, each with its mode.
+// Credentials lists every credential that the cluster may have in Keystone, each with its mode.
 func (c Cluster) Credentials() []Credential {
 	current := c.Credential
 	current.Mode = c.Choices.IdentityMode
@@ -42,12 +41,32 @@ func (c Cluster) Credentials() []Credential {
 	return slices.DeleteFunc(all, func(c Credential) bool { return !c.MayExist() })
 }
 
-// MayExist reports whether Keystone may have been asked to make the credential.
+// MayExist reports whether Keystone may have been asked to create the credential.
 func (c Credential) MayExist() bool { return c.ID != "" || c.Edition != "" }
 
-// Rotated notes the round in which one of the node's keys was last replaced.
+// Rotated records the round in which one of the node's keys was replaced.
 func (n *Node) Rotated(key, round string) {
-	rounds := map[string]string{}
-	maps.Copy(rounds, n.Rounds)
-	rounds[key], n.Rounds = round, rounds
+	n.Rounds = cloneOrEmpty(n.Rounds)
+	n.Rounds[key] = round
 }
+
+// RoundOf selects the round of one kind of rotation.
+type RoundOf func(*Rotation) *Round
+
+// CredentialRound selects the rotation of the cloud credential.
+func CredentialRound(r *Rotation) *Round { return &r.Credential }
+
+// CertsRound selects the rotation of the certificates.
+func CertsRound(r *Rotation) *Round { return &r.Certs }
+
+// CloudCARound selects the rotation of the cloud's CA certificate.
+func CloudCARound(r *Rotation) *Round { return &r.CloudCA }
+
+// SshRound selects the rotation of the SSH keys.
+func SshRound(r *Rotation) *Round { return &r.SSH }
+
+// EncryptionRound selects the rotation of the key that encrypts Secrets.
+func EncryptionRound(r *Rotation) *Round { return &r.EncryptionKey }
+
+// In returns the selected round of a cluster.
+func (of RoundOf) In(store *Store) Round { return *of(new(store.Cluster().Rotation)) }

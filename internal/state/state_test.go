@@ -62,7 +62,7 @@ func TestOneNameInTwoPlacesAndLookAlikesStayApart(t *testing.T) {
 
 func TestFailedSaveDropsTheEdit(t *testing.T) {
 	s := saved(t, Home(t.TempDir()), "demo", "")
-	s.dir = filepath.Join(s.dir, clusterFile, "not-a-folder")
+	s.dir = filepath.Join(s.dir, clusterFile, "not-a-directory")
 	if err := s.Update(func(c *Cluster) { c.Keys["ca"] = pki.Pair{} }); err == nil || len(s.Cluster().Keys) != 0 {
 		t.Errorf("error %v, keys %v", err, s.Cluster().Keys)
 	}
@@ -72,7 +72,7 @@ func TestUnreadableStateIsNamedAndHidesNoOther(t *testing.T) {
 	for content, want := range map[string]string{`{"format": 4, "id": []}`: "format 4", `{"format":`: "damaged", `{}`: "damaged"} {
 		home := Home(t.TempDir())
 		saved(t, home, "good", "")
-		if _, err := saved(t, home, "bad", "").WriteFile(clusterFile, []byte(content)); err != nil {
+		if _, err := saved(t, home, "bad", "").Files().Write(clusterFile, []byte(content)); err != nil {
 			t.Fatal(err)
 		}
 		if found, err := home.List(""); len(found) != 1 || err == nil || !strings.Contains(err.Error(), want) {

@@ -1,16 +1,14 @@
 package state
 
 import (
-	"encoding/json"
 	"errors"
-	"fmt"
 	"io/fs"
 	"maps"
+	"net/netip"
 	"os"
 	"path/filepath"
-	"strings"
+	"slices"
 	"sync"
-	"time"
 
 	"example.com/kcl/internal/failure"
 )
@@ -18,7 +16,6 @@ import (
 const (
 	clusterFile = "cluster.json"
 	nodesDir    = "nodes"
-	runsDir     = "runs"
 )
 
 // Store is one cluster's state. Updates stay in memory until Persist is called,
@@ -30,30 +27,33 @@ type Store struct {
 	durable bool
 	cluster Cluster
 	nodes   map[string]Node
-	// afterSave is called, with mu free, before an update returns.
+	// afterSave is called before an update returns, without mu.
 	afterSave func()
 }
 
-// AfterSave makes each update that reaches the disk wait for a function, or for none if it is nil.
-func (s *Store) AfterSave(wait func()) {
+// AfterSave sets a function that runs after each update that is written to disk, before the update returns. nil removes it.
+func (s *Store) AfterSave(hook func()) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.afterSave = wait
+	s.afterSave = hook
 }
 
-// unlockSaved ends an update.
-func (s *Store) unlockSaved() {
-	wait, durable := s.afterSave, s.durable
+// finishUpdate releases mu, and calls the afterSave hook.
+func (s *Store) finishUpdate() {
+	hook, durable := s.afterSave, s.durable
 	s.mu.Unlock()
-	if wait != nil && durable {
-		wait()
+	if hook != nil && durable {
+		hook()
 	}
 }
 
-// Dir is the folder that holds the state.
+// Dir returns the directory that holds the state.
 func (s *Store) Dir() string { return s.dir }
 
-// Cluster returns the cluster's record. Its maps must not be written to.
+// Files returns the files that are kept beside the records.
+func (s *Store) Files() Files { return Files{s.dir} }
+
+// Cluster returns the cluster's record. The caller must not modify its maps.
 func (s *Store) Cluster() Cluster {
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -67,15 +67,37 @@ func (s *Store) Node(name string) Node {
 	return s.nodes[name]
 }
 
+// NodeRecords returns the record of every node that has one, by name. The caller must not modify their maps.
+func (s *Store) NodeRecords() map[string]Node {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return maps.Clone(s.nodes)
+}
+
+// Address returns where the cluster is reached from outside: its floating IP or, if it has none,
+// its virtual IP or its first node's address. It is the zero value until that address exists.
+func (s *Store) Address() netip.Addr {
+	c := s.Cluster()
+	switch {
+	case c.Choices.ExternalNetwork.ID != "":
+		return c.FloatingIP
+	case c.Choices.SharesAddress():
+		return c.VirtualIP
+	}
+	members := c.Nodes().Members
+	first := slices.IndexFunc(members, func(m Member) bool { return m.ControlPlane() && m.Stage != Leaving })
+	return s.Node(members[first].Name).Address
+}
+
 // Update edits the cluster's record. If saving fails the edit is dropped, so
 // nothing is ever built on a key that is not on disk.
 func (s *Store) Update(edit func(*Cluster)) error {
 	s.mu.Lock()
-	defer s.unlockSaved()
+	defer s.finishUpdate()
 	c := s.cluster
-	c.Milestones, c.Keys, c.Hashes = writable(c.Milestones), writable(c.Keys), writable(c.Hashes)
+	c.Milestones, c.Keys, c.Hashes = cloneOrEmpty(c.Milestones), cloneOrEmpty(c.Keys), cloneOrEmpty(c.Hashes)
 	edit(&c)
-	s.saveInventoryOnceCreated(&c)
+	addInventoryOnceCreated(&c, s.nodes)
 	if err := s.save(clusterFile, c); err != nil {
 		return err
 	}
@@ -87,9 +109,9 @@ func (s *Store) Update(edit func(*Cluster)) error {
 // of an update does not grow with the cluster.
 func (s *Store) UpdateNode(name string, edit func(*Node)) error {
 	s.mu.Lock()
-	defer s.unlockSaved()
+	defer s.finishUpdate()
 	n := s.nodes[name]
-	n.Keys = writable(n.Keys)
+	n.Keys = cloneOrEmpty(n.Keys)
 	edit(&n)
 	if err := s.save(nodeFile(name), n); err != nil {
 		return err
@@ -98,7 +120,34 @@ func (s *Store) UpdateNode(name string, edit func(*Node)) error {
 	return nil
 }
 
-func writable[K comparable, V any](m map[K]V) map[K]V {
+// UpdateRoster edits the node inventory. A cluster that had none of its own has one afterwards.
+func (s *Store) UpdateRoster(edit func(*Roster)) error {
+	return s.Update(func(c *Cluster) {
+		c.Roster = c.Nodes().Clone()
+		edit(c.Roster)
+	})
+}
+
+// RemoveNode deletes a node's record, with its keys and addresses, and then removes the node from the inventory.
+func (s *Store) RemoveNode(name string) error {
+	s.mu.Lock()
+	if path := filepath.Join(s.dir, nodeFile(name)); s.durable {
+		if err := os.Remove(path); err != nil && !errors.Is(err, fs.ErrNotExist) {
+			s.mu.Unlock()
+			return diskError("remove "+path, err)
+		}
+	}
+	delete(s.nodes, name)
+	s.mu.Unlock()
+	return s.Update(func(c *Cluster) {
+		c.Roster, c.NodeIPs = c.Nodes().Clone(), maps.Clone(c.NodeIPs)
+		c.Roster.Remove(name)
+		delete(c.NodeIPs, name)
+	})
+}
+
+// cloneOrEmpty differs from maps.Clone in that it never returns nil.
+func cloneOrEmpty[K comparable, V any](m map[K]V) map[K]V {
 	clone := make(map[K]V, len(m))
 	maps.Copy(clone, m)
 	return clone
@@ -106,7 +155,7 @@ func writable[K comparable, V any](m map[K]V) map[K]V {
 
 func nodeFile(name string) string { return filepath.Join(nodesDir, name+".json") }
 
-// Reload takes in what another process has saved since the store was opened.
+// Reload reads what another process has saved since the store was opened.
 func (s *Store) Reload() error {
 	fresh, err := load(s.dir)
 	if errors.Is(err, fs.ErrNotExist) || err == nil && fresh.cluster.ID != s.Cluster().ID {
@@ -121,7 +170,7 @@ func (s *Store) Reload() error {
 	return nil
 }
 
-// Persist writes the state, and every later update. The caller holds the lock.
+// Persist writes the state to disk, and makes every later update do so too. The caller holds the lock.
 func (s *Store) Persist() error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -142,85 +191,4 @@ func (s *Store) save(name string, record any) error {
 		return nil
 	}
 	return writeJSON(filepath.Join(s.dir, name), record)
-}
-
-// WriteFile atomically puts a private file in the state's folder, and returns its path.
-func (s *Store) WriteFile(name string, data []byte) (string, error) {
-	path := filepath.Join(s.dir, name)
-	if err := WriteAtomic(path, data); err != nil {
-		return "", diskError("save "+path, err)
-	}
-	return path, nil
-}
-
-// Writable reports whether a run could save the state and its log. The caller holds the lock.
-func (s *Store) Writable() bool {
-	if s.Persist() != nil {
-		return false
-	}
-	log, err := s.NewRunLog("probe")
-	return err == nil && errors.Join(log.Close(), os.Remove(log.Name())) == nil
-}
-
-// NewRunLog opens a file for the events of one run.
-func (s *Store) NewRunLog(operation string) (*os.File, error) {
-	dir := filepath.Join(s.dir, runsDir)
-	if err := os.MkdirAll(dir, 0o700); err != nil {
-		return nil, diskError("make "+dir, err)
-	}
-	file, err := os.CreateTemp(dir, time.Now().UTC().Format("20060102T150405Z")+"-"+operation+"-*.jsonl")
-	if err != nil {
-		return nil, diskError("start a run log", err)
-	}
-	return file, nil
-}
-
-func load(dir string) (*Store, error) {
-	files, err := readRecords(dir)
-	if err != nil {
-		return nil, err
-	}
-	return decode(dir, files)
-}
-
-var errNewerFormat = errors.New("this kcl reads up to")
-
-func decode(dir string, files map[string]json.RawMessage) (*Store, error) {
-	s := &Store{dir: dir, nodes: map[string]Node{}}
-	path := filepath.Join(dir, clusterFile)
-	// The format is read alone first: a later one may not fit today's types.
-	var header struct{ Format int }
-	if err := json.Unmarshal(files[clusterFile], &header); err != nil {
-		return nil, damaged(path, err)
-	}
-	if header.Format > Format {
-		return nil, failure.New(failure.Failed, "%s has format %d, and %w %d", path, header.Format, errNewerFormat, Format).
-			WithFix("Use the newer kcl that wrote it.")
-	}
-	if err := json.Unmarshal(files[clusterFile], &s.cluster); err != nil {
-		return nil, damaged(path, err)
-	}
-	if c := s.cluster; c.Format < 1 || c.ID == "" || c.Spec == nil || c.Defaults == nil || c.Roster != nil && !c.Roster.sound() {
-		return nil, damaged(path, fmt.Errorf("fields are missing"))
-	}
-	for file, text := range files {
-		if name, ok := strings.CutPrefix(file, nodesDir+"/"); ok {
-			var n Node
-			if err := json.Unmarshal(text, &n); err != nil {
-				return nil, damaged(filepath.Join(dir, file), err)
-			}
-			s.nodes[strings.TrimSuffix(name, ".json")] = n
-		}
-	}
-	s.migrate()
-	return s, nil
-}
-
-// RunLogs lists the paths of the run logs, oldest first.
-func (s *Store) RunLogs() (paths []string, err error) {
-	entries, err := os.ReadDir(filepath.Join(s.dir, runsDir))
-	for _, entry := range entries {
-		paths = append(paths, filepath.Join(s.dir, runsDir, entry.Name()))
-	}
-	return paths, err
 }

@@ -19,18 +19,18 @@ func (s *Store) SwarmID() (string, error) {
 	if err := readJSON(filepath.Join(s.dir, swarmFile), &record); !errors.Is(err, fs.ErrNotExist) {
 		return record.ID, err
 	}
-	// An import that was cut short may not have written the file yet.
+	// An import that was interrupted may not have written the file yet.
 	var incoming Snapshot
 	if readJSON(filepath.Join(s.dir, incomingFile), &incoming) != nil || incoming.Files[swarmFile] == nil {
-		return "", nil //nolint:nilerr // The store would not have opened with one that is damaged.
+		return "", nil //nolint:nilerr // The store would not have opened if that file were damaged.
 	}
 	err := json.Unmarshal(incoming.Files[swarmFile], &record)
 	return record.ID, err
 }
 
-// SaveSwarmID records it.
+// SaveSwarmID records the ID of the swarm that has formed.
 func (s *Store) SaveSwarmID(id string) error {
 	s.mu.Lock()
-	defer s.unlockSaved()
+	defer s.finishUpdate()
 	return s.save(swarmFile, swarmRecord{ID: id})
 }

@@ -2,41 +2,39 @@ package state
 
 import (
 	"cmp"
-	"errors"
 	"fmt"
-	"io/fs"
 	"maps"
-	"os"
-	"path/filepath"
 	"slices"
 	"strconv"
 	"strings"
 
+	"example.com/kcl/internal/etcd"
 	"example.com/kcl/internal/spec"
 )
 
-// Roster lists the nodes that a cluster has, which its file only wishes for.
-// Until the first operation after create, the two are the same and none is saved.
+// Roster lists the nodes that a cluster has, whereas its file says which it should have.
+// Until the create has finished, the two are the same and no inventory is saved.
 type Roster struct {
-	// Members are in the order in which they came.
+	// Members are in the order in which they were added.
 	Members []Member `json:"members"`
 	// Next is the number of the next node. A name is never used twice.
 	Next int `json:"next"`
-	// Builds and Software hold, by digest, what members share.
+	// Builds and Software hold, by digest, the values that members refer to.
 	Builds   map[string]Build         `json:"builds"`
 	Software map[string]spec.Software `json:"software"`
-	// Published is the software that the engine's cluster-wide settings were last written for.
+	// Published is the digest of the software that the orchestrator's cluster-wide settings were last written for.
 	Published string `json:"published"`
-	// Command is the command line that last set out to change the nodes.
+	// Command is the command line that last began to change the nodes.
 	Command string `json:"command,omitempty"`
-	// FirstMarks holds, by pool, the labels and taints that its nodes were created with.
+	// FirstMarks holds, by pool, the labels and taints that the create gave its nodes. A node has no record of which
+	// are kcl's until they first change, and only these tell kcl which it may remove.
 	FirstMarks map[string]spec.Custom `json:"firstMarks,omitempty"`
 }
 
-// Stage says that an operation has begun with a member, and not finished.
+// Stage says which change to a member an operation has begun and not finished.
 type Stage string
 
-// The stages. A member that is in none is in service.
+// A member that has no stage is in service.
 const (
 	Joining Stage = "joining"
 	// Updating and Leaving members have been drained.
@@ -44,7 +42,7 @@ const (
 	Leaving  Stage = "leaving"
 )
 
-// Member is one node of a Roster.
+// Member is one node of the inventory.
 type Member struct {
 	Name     string `json:"name"`
 	Pool     string `json:"pool"`
@@ -54,23 +52,23 @@ type Member struct {
 	Stage    Stage  `json:"stage,omitempty"`
 	// Ungrouped members are not in their pool's server group, which was full.
 	Ungrouped bool `json:"ungrouped,omitempty"`
-	// Picked members were named for removal, and go first if their pool has too many.
+	// Picked members were named for removal, and are removed first if their pool has too many nodes.
 	Picked bool `json:"picked,omitempty"`
-	// Abandoned members were given up as broken, by a repair or a restore. A repair finishes the removal of no others.
+	// Abandoned members were given up as broken by a repair or a restore. A repair finishes only their removals.
 	Abandoned bool `json:"abandoned,omitempty"`
-	// RebootDue is set until a rolling reboot has passed the node, and BootID once it has reached it.
+	// RebootDue is set until a rolling reboot has finished with the node. BootID is set once it has begun with the node.
 	RebootDue bool   `json:"rebootDue,omitempty"`
 	BootID    string `json:"bootID,omitempty"`
-	// EtcdPeers is the initial cluster of the node's etcd member, which would restart if that
-	// changed. EtcdJoined is set if it did not found the cluster.
+	// EtcdPeers is the initial cluster of the node's etcd member. It is saved because etcd would restart
+	// if it changed. EtcdJoined is set if the member is not one of the founders.
 	EtcdPeers  string `json:"etcdPeers,omitempty"`
 	EtcdJoined bool   `json:"etcdJoined,omitempty"`
 }
 
-// ControlPlane reports whether the member is of that pool.
+// ControlPlane reports whether the member is in the control-plane pool.
 func (m Member) ControlPlane() bool { return m.Pool == spec.ControlPlanePool }
 
-// Build is what a server was made of. Only a new server can have another.
+// Build holds the properties of a server that only a replacement can change.
 type Build struct {
 	Image      Image  `json:"image"`
 	Flavor     Flavor `json:"flavor"`
@@ -81,7 +79,7 @@ type Build struct {
 	VolumeZone string `json:"volumeZone,omitempty"`
 }
 
-// Same ignores names, which the cloud's operator may change.
+// Same compares builds by ID, since the cloud's operator may change names.
 func (b Build) Same(other Build) bool { return b.byID() == other.byID() }
 
 func (b Build) byID() Build {
@@ -89,7 +87,7 @@ func (b Build) byID() Build {
 	return b
 }
 
-// BuildOf is what a pool's new servers are made of.
+// BuildOf returns the build of a pool's new servers.
 func (c Choices) BuildOf(pool spec.Pool) Build {
 	image, chosen := c.Images[pool.Image], c.Pools[pool.Name]
 	return Build{
@@ -98,7 +96,7 @@ func (c Choices) BuildOf(pool spec.Pool) Build {
 	}
 }
 
-// ZonesOf lists the zones that a pool's nodes take in turn: the file's, or else those that kcl chose.
+// ZonesOf lists the zones that a pool's nodes are spread over: the file's, or else those that kcl chose.
 func (c Choices) ZonesOf(pool spec.Pool) []string {
 	if len(pool.Zones) > 0 {
 		return pool.Zones
@@ -106,7 +104,7 @@ func (c Choices) ZonesOf(pool spec.Pool) []string {
 	return c.Pools[pool.Name].Zones
 }
 
-// Nodes returns the saved roster, or else the one that the file describes. It must not be written to.
+// Nodes returns the saved inventory, or else the one that the file describes. The caller must not modify it.
 func (c Cluster) Nodes() *Roster {
 	if c.Roster != nil {
 		return c.Roster
@@ -129,27 +127,52 @@ func (c Cluster) Nodes() *Roster {
 	return r
 }
 
-// Clone returns a roster that may be written to.
+// addInventoryOnceCreated gives a cluster its own inventory when its create has finished. From then on its file and its nodes can differ,
+// so the inventory also keeps what the nodes were given from the file: etcd's founding members, and the labels and taints.
+func addInventoryOnceCreated(c *Cluster, records map[string]Node) {
+	if c.Roster != nil || !c.IsCreated() {
+		return
+	}
+	c.Roster = c.Nodes()
+	var founders []etcd.Member
+	for _, m := range c.Roster.Members {
+		if m.ControlPlane() && c.Spec.RunsEtcd() {
+			founders = append(founders, etcd.Member{Name: c.Name + "-" + m.Name, Address: records[m.Name].Address})
+		}
+	}
+	// The control plane is the first pool.
+	for i := range founders {
+		c.Roster.Members[i].EtcdPeers = etcd.Peers(founders)
+	}
+	c.Roster.FirstMarks = map[string]spec.Custom{}
+	for _, pool := range c.Spec.Pools() {
+		if pool.Count > 0 && len(pool.Labels)+len(pool.Taints) > 0 {
+			c.Roster.FirstMarks[pool.Name] = spec.Custom{Labels: pool.Labels, Taints: pool.Taints}
+		}
+	}
+}
+
+// Clone returns a copy that may be modified.
 func (r *Roster) Clone() *Roster {
 	clone := *r
 	clone.Members, clone.Builds, clone.Software = slices.Clone(r.Members), maps.Clone(r.Builds), maps.Clone(r.Software)
 	return &clone
 }
 
-// NewName uses up a node's name.
+// NewName allocates the name of a new node.
 func (r *Roster) NewName() string {
 	r.Next++
 	return fmt.Sprintf("node-%d", r.Next-1)
 }
 
-// KeepBuild returns the key under which the roster holds the build from now on.
+// KeepBuild adds a build to the inventory, and returns its key.
 func (r *Roster) KeepBuild(b Build) string {
 	key := spec.Digest(b)
 	r.Builds[key] = b
 	return key
 }
 
-// KeepSoftware is KeepBuild for software.
+// KeepSoftware adds software to the inventory, and returns its key.
 func (r *Roster) KeepSoftware(s spec.Software) string {
 	key := spec.Digest(s)
 	r.Software[key] = s
@@ -164,32 +187,32 @@ func (r *Roster) Find(name string) *Member {
 	return nil
 }
 
-// Enrol puts a member on the roster, in the place of any that has its name.
+// Enrol adds a member, or replaces the one that has its name.
 func (r *Roster) Enrol(m Member) {
 	if old := r.Find(m.Name); old != nil {
 		*old = m
 		return
 	}
-	r.Members, r.Next = append(r.Members, m), max(r.Next, number(m.Name)+1)
+	r.Members, r.Next = append(r.Members, m), max(r.Next, nodeNumber(m.Name)+1)
 }
 
 // Had reports whether the name is that of a node that has been removed.
 func (r *Roster) Had(name string) bool {
-	return name == fmt.Sprintf("node-%d", number(name)) && number(name) < r.Next && r.Find(name) == nil
+	return name == fmt.Sprintf("node-%d", nodeNumber(name)) && nodeNumber(name) < r.Next && r.Find(name) == nil
 }
 
-// number is 0 for what is no node's name.
-func number(name string) int {
+// nodeNumber returns 0 if the name is not a node's.
+func nodeNumber(name string) int {
 	n, _ := strconv.ParseUint(strings.TrimPrefix(name, "node-"), 10, 31)
 	return int(n)
 }
 
-// Remove takes a member off the roster.
+// Remove removes a member.
 func (r *Roster) Remove(name string) {
 	r.Members = slices.DeleteFunc(r.Members, func(m Member) bool { return m.Name == name })
 }
 
-// Prune drops the builds and software that nothing has any more.
+// Prune drops the builds and software that nothing refers to.
 func (r *Roster) Prune() {
 	used := map[string]bool{r.Published: true}
 	for _, m := range r.Members {
@@ -199,8 +222,8 @@ func (r *Roster) Prune() {
 	maps.DeleteFunc(r.Software, func(key string, _ spec.Software) bool { return !used[key] })
 }
 
-// sound is false of a roster that no kcl wrote.
-func (r *Roster) sound() bool {
+// isConsistent reports whether the inventory has a control plane, and every build and software that it refers to.
+func (r *Roster) isConsistent() bool {
 	_, published := r.Software[r.Published]
 	return published && slices.ContainsFunc(r.Members, func(m Member) bool { return m.ControlPlane() && m.Stage != Leaving }) &&
 		!slices.ContainsFunc(r.Members, func(m Member) bool {
@@ -208,30 +231,4 @@ func (r *Roster) sound() bool {
 			_, runs := r.Software[m.Software]
 			return !built || !runs
 		})
-}
-
-// UpdateRoster edits the roster, and saves one from then on.
-func (s *Store) UpdateRoster(edit func(*Roster)) error {
-	return s.Update(func(c *Cluster) {
-		c.Roster = c.Nodes().Clone()
-		edit(c.Roster)
-	})
-}
-
-// RemoveNode forgets a node's keys and addresses, and then the node.
-func (s *Store) RemoveNode(name string) error {
-	s.mu.Lock()
-	if path := filepath.Join(s.dir, nodeFile(name)); s.durable {
-		if err := os.Remove(path); err != nil && !errors.Is(err, fs.ErrNotExist) {
-			s.mu.Unlock()
-			return diskError("remove "+path, err)
-		}
-	}
-	delete(s.nodes, name)
-	s.mu.Unlock()
-	return s.Update(func(c *Cluster) {
-		c.Roster, c.NodeIPs = c.Nodes().Clone(), maps.Clone(c.NodeIPs)
-		c.Roster.Remove(name)
-		delete(c.NodeIPs, name)
-	})
 }

@@ -26,11 +26,11 @@ func TestUsersTextArrivesByteForByte(t *testing.T) {
 			}
 			unit := "[Service]\n#" + strings.ReplaceAll(text, "\n", "\n#")
 			quoted := func(text string) []byte { return fixture.Must(json.Marshal(text)) }
-			m := fixture.CustomMachines(system, fmt.Sprintf("files: [{path: /etc/a, content: %s}]\nunits: [{name: a.service, content: %s}]\npreBootstrap: [%s]",
+			n := fixture.CustomMachines(system, fmt.Sprintf("files: [{path: /etc/a, content: %s}]\nunits: [{name: a.service, content: %s}]\npreBootstrap: [%s]",
 				quoted(text), quoted(unit), quoted("x"+text)))[1]
-			files := fixture.FirstBootFiles(t, m)
+			files := fixture.FirstBootFiles(t, n)
 			got, written := files["/etc/a"]
-			return written && got == text && files["/etc/systemd/system/a.service"] == unit && m.PreBootstrap[0].Run == "x"+text
+			return written && got == text && files["/etc/systemd/system/a.service"] == unit && n.PreBootstrap[0].Run == "x"+text
 		}
 		if err := quick.Check(property, &quick.Config{MaxCount: 40, Rand: rand.New(rand.NewSource(1))}); err != nil {
 			t.Error(system, err)
@@ -40,12 +40,12 @@ func TestUsersTextArrivesByteForByte(t *testing.T) {
 
 func TestIgnitionWritesNothingThatTheBootedSystemMountsOver(t *testing.T) {
 	for _, path := range []string{"/run/a/b", "/var/run/a", "/tmp/a", "/dev/shm/a", "/media/a"} {
-		m := fixture.CustomMachines(distro.Flatcar, "files: [{path: "+path+", content: mine}]")[1]
-		files := fixture.FirstBootFiles(t, m)
+		n := fixture.CustomMachines(distro.Flatcar, "files: [{path: "+path+", content: mine}]")[1]
+		files := fixture.FirstBootFiles(t, n)
 		if _, early := files[path]; early || files[bootstrap.KeptDir+path] != "mine" || files[bootstrap.KeptDir+".list"] != path+"\n" {
 			t.Errorf("%s is not left to a unit", path)
 		}
-		if !slices.Contains(fixture.Render(m, nodeconfig.Files).Enabled(), bootstrap.FilesUnit) {
+		if !slices.Contains(fixture.Render(n, nodeconfig.Files).Enabled(), bootstrap.FilesUnit) {
 			t.Errorf("nothing puts %s in place at boot", path)
 		}
 	}
@@ -54,8 +54,8 @@ func TestIgnitionWritesNothingThatTheBootedSystemMountsOver(t *testing.T) {
 func TestAUsersCertificateIsTakenInByTheBootedSystem(t *testing.T) {
 	for _, system := range distro.Names() {
 		os := fixture.CustomMachines(system, "")[0].Distro
-		m := fixture.CustomMachines(system, "files: [{path: "+os.CADir+"/mine.crt, content: x}]")[0]
-		if !strings.Contains(fixture.FirstBootFiles(t, m)[bootstrap.KeptDir+".env"], os.CAUpdate) || !slices.Contains(fixture.Render(m, nodeconfig.Files).Enabled(), bootstrap.FilesUnit) {
+		n := fixture.CustomMachines(system, "files: [{path: "+os.CADir+"/mine.crt, content: x}]")[0]
+		if !strings.Contains(fixture.FirstBootFiles(t, n)[bootstrap.KeptDir+".env"], os.CAUpdate) || !slices.Contains(fixture.Render(n, nodeconfig.Files).Enabled(), bootstrap.FilesUnit) {
 			t.Errorf("no unit runs %s on %s", os.CAUpdate, system)
 		}
 	}
@@ -70,16 +70,16 @@ preBootstrap: [echo hush-hush]
 `
 	for _, system := range []string{distro.Rocky, distro.FedoraCoreOS} {
 		for _, engine := range []string{spec.EngineKubernetes, spec.EngineSwarm} {
-			m := fixture.CustomMachines(system, rest+"engine: "+engine)[1]
-			files := fixture.FirstBootFiles(t, m)
+			n := fixture.CustomMachines(system, rest+"engine: "+engine)[1]
+			files := fixture.FirstBootFiles(t, n)
 			if all := fmt.Sprint(files); strings.Contains(all, "hush") || strings.Contains(all, "/etc/s.env") {
 				t.Errorf("%s: user-data holds the secret, a command or a unit that reads it", system)
 			}
 			// A unit of the user's that could not be enabled would end the command that enables kcl's.
-			if slices.Contains(fixture.Render(m, nodeconfig.Files).Enabled(), "mine.service") || !nodeconfig.UserUnits(m)[1].Enable {
+			if slices.Contains(fixture.Render(n, nodeconfig.Files).Enabled(), "mine.service") || !nodeconfig.UserUnits(n)[1].Enable {
 				t.Errorf("%s: the user's unit is not left for kcl to start", system)
 			}
-			for _, unit := range []string{"kcl-download@.service", "kcl-packages.service", nodeconfig.RuntimeOf(m).Unit()} {
+			for _, unit := range []string{"kcl-download@.service", "kcl-packages.service", nodeconfig.RuntimeOf(n).Unit()} {
 				if files["/etc/systemd/system/"+unit+".d/kcl-hold.conf"] == "" {
 					t.Errorf("%s: %s does not wait", system, unit)
 				}

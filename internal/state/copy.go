@@ -18,36 +18,45 @@ import (
 
 const (
 	lineageFile = "lineage"
-	// incomingFile holds a snapshot while its files are put in place. Until it is gone, it is the state.
+	// incomingFile holds a copy while it is being installed. As long as this file exists, it is the state.
 	incomingFile = "incoming"
-	// MaxSnapshot bounds the text of a snapshot, in bytes.
+	// MaxSnapshot limits the text of a copy, in bytes.
 	MaxSnapshot = 256 << 20
 )
 
-// Snapshot is a whole state as one value. Its files are kept as they were
-// saved, so that fields which this kcl does not know survive.
+// Snapshot is a whole state as one value, as the control plane, an export and a backup hold it.
+// Its files are kept as they were saved, so that fields which this kcl does not know survive.
 type Snapshot struct {
 	Lineage Lineage                    `json:"lineage"`
 	Files   map[string]json.RawMessage `json:"files"`
 }
 
-// Version is that of the content.
+// Cluster returns the cluster's record in the copy.
+func (s Snapshot) Cluster() Cluster {
+	store, err := decode("", s.Files)
+	if err != nil {
+		return Cluster{} // It was decoded before, when it was parsed or its store was opened.
+	}
+	return store.cluster
+}
+
+// Version returns the version of the copy's content.
 func (s Snapshot) Version() Version { return s.Lineage.Version() }
 
-// Text is one line, which ParseSnapshot reads.
+// Text encodes the copy as one line of JSON.
 func (s Snapshot) Text() ([]byte, error) {
 	text, err := json.Marshal(s)
 	return append(text, '\n'), err
 }
 
-// ParseSnapshot checks a snapshot whole. The source names it in errors.
+// ParseSnapshot decodes a copy and checks all of it. source names it in errors.
 func ParseSnapshot(source string, text []byte) (Snapshot, error) {
 	var s Snapshot
 	if err := json.Unmarshal(text, &s); err != nil {
 		return s, unusable(source, err)
 	}
 	for name := range s.Files {
-		if !isRecord(name) {
+		if !recordName.MatchString(name) {
 			return s, unusable(source, fmt.Errorf("it holds a file named %q", name))
 		}
 	}
@@ -71,12 +80,10 @@ func unusable(source string, err error) error {
 	return failure.New(failure.BadInput, "%s is damaged: %w", source, err).WithFix("Nothing was changed. Get a new `kcl export`, or use `kcl recover`.")
 }
 
-// isRecord reports whether a file of that name is part of the state. Logs and what `kcl ssh --config` writes are not.
-func isRecord(name string) bool { return recordName.MatchString(name) }
-
+// recordName matches the files that are part of the state. Logs, and what `kcl ssh --config` writes, are not.
 var recordName = regexp.MustCompile(`^(` + nodesDir + `/)?[a-z0-9][a-z0-9-]*\.json$`)
 
-// digestOf leaves out layout, and the names that differ from one member's clouds.yaml to another's.
+// digestOf ignores whitespace, and the names that differ from one operator's clouds.yaml to another's.
 func digestOf(files map[string]json.RawMessage) (string, error) {
 	trees := map[string]map[string]any{}
 	for name, text := range files {
@@ -95,7 +102,7 @@ func digestOf(files map[string]json.RawMessage) (string, error) {
 	return fmt.Sprintf("%.8x", sha256.Sum256(text)), err
 }
 
-// readRecords returns the state's files, by slash path.
+// readRecords returns the state's files by their paths, which have forward slashes.
 func readRecords(dir string) (map[string]json.RawMessage, error) {
 	var incoming Snapshot
 	if err := readJSON(filepath.Join(dir, incomingFile), &incoming); !errors.Is(err, fs.ErrNotExist) {
@@ -122,13 +129,13 @@ func readRecords(dir string) (map[string]json.RawMessage, error) {
 }
 
 func recordNames(dir string) (names []string, err error) {
-	for _, folder := range []string{"", nodesDir} {
-		entries, err := os.ReadDir(filepath.Join(dir, folder))
+	for _, subdir := range []string{"", nodesDir} {
+		entries, err := os.ReadDir(filepath.Join(dir, subdir))
 		if err != nil && !os.IsNotExist(err) {
 			return nil, diskError("read "+dir, err)
 		}
 		for _, entry := range entries {
-			if name := path.Join(folder, entry.Name()); isRecord(name) {
+			if name := path.Join(subdir, entry.Name()); recordName.MatchString(name) {
 				names = append(names, name)
 			}
 		}
@@ -138,19 +145,17 @@ func recordNames(dir string) (names []string, err error) {
 
 // Shared reports whether the state has ever been given to a node or a colleague, or came from one.
 func (s *Store) Shared() bool {
-	_, lineageErr := os.Stat(filepath.Join(s.dir, lineageFile))
-	_, incomingErr := os.Stat(filepath.Join(s.dir, incomingFile))
-	return lineageErr == nil || incomingErr == nil
+	return exists(filepath.Join(s.dir, lineageFile)) || exists(filepath.Join(s.dir, incomingFile))
 }
 
-// Snapshot reads what is on disk. Whatever was saved since the last Seal counts as one more version.
+// Snapshot reads the state on disk, and not the one in memory. Whatever was saved since the last Seal counts as one more version.
 func (s *Store) Snapshot() (Snapshot, error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	return readSnapshot(s.dir)
+	return readCopy(s.dir)
 }
 
-func readSnapshot(dir string) (s Snapshot, err error) {
+func readCopy(dir string) (s Snapshot, err error) {
 	if err := readJSON(filepath.Join(dir, incomingFile), &s); !errors.Is(err, fs.ErrNotExist) {
 		return s, err
 	}
@@ -164,27 +169,27 @@ func readSnapshot(dir string) (s Snapshot, err error) {
 	if err != nil {
 		return s, damaged(dir, err)
 	}
-	s.Lineage = s.Lineage.leadingTo(digest)
+	s.Lineage = s.Lineage.extendedTo(digest)
 	return s, nil
 }
 
-// Seal is Snapshot for a state that others will see: later versions will show
-// that they were made from this one. The caller holds the lock.
+// Seal reads a copy that others will see, and records its version, so that later versions show
+// that they descend from it. The caller holds the lock.
 func (s *Store) Seal() (Snapshot, error) { return s.SealAbove(0) }
 
-// SealAbove is Seal with a serial beyond the given one, so that this state outranks one that is being given up.
+// SealAbove is like Seal, and raises the serial above the given one, so that this state outranks one that is being discarded.
 func (s *Store) SealAbove(serial int) (Snapshot, error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if err := finishInstall(s.dir); err != nil {
 		return Snapshot{}, err
 	}
-	snapshot, err := readSnapshot(s.dir)
+	cp, err := readCopy(s.dir)
 	if err != nil {
-		return snapshot, err
+		return cp, err
 	}
-	for len(snapshot.Lineage) <= serial {
-		snapshot.Lineage = append(snapshot.Lineage, snapshot.Version().Digest)
+	for len(cp.Lineage) <= serial {
+		cp.Lineage = append(cp.Lineage, cp.Version().Digest)
 	}
-	return snapshot, writeJSON(filepath.Join(s.dir, lineageFile), snapshot.Lineage)
+	return cp, writeJSON(filepath.Join(s.dir, lineageFile), cp.Lineage)
 }

@@ -22,9 +22,9 @@ const (
 	withCrictl      = "components: {crictl: {version: 1.36.0}}\n"
 )
 
-func filesByPath(t *testing.T, m inventory.Node) map[string]bootstrap.File {
+func filesByPath(t *testing.T, n inventory.Node) map[string]bootstrap.File {
 	t.Helper()
-	config := fixture.Render(m, nodeconfig.Files)
+	config := fixture.Render(n, nodeconfig.Files)
 	if err := config.Lint(); err != nil {
 		t.Fatal(err)
 	}
@@ -67,8 +67,8 @@ func TestNodeFeaturesGiveWayToTheUsersSettings(t *testing.T) {
 }
 
 func TestHardeningTightensModes(t *testing.T) {
-	m := fixture.FinishedCluster(t, "")[0]
-	on, off := filesByPath(t, m), filesByPath(t, fixture.WithoutFeatures(m))
+	n := fixture.FinishedCluster(t, "")[0]
+	on, off := filesByPath(t, n), filesByPath(t, fixture.WithoutFeatures(n))
 	for path, want := range map[string][2]fs.FileMode{kubeletUnitPath: {0o600, 0o644}, etcdUnitPath: {0o600, 0o644}, "/etc/etcd/pki/server.key": {0o640, 0o600}} {
 		if got := [2]fs.FileMode{on[path].Mode, off[path].Mode}; got != want {
 			t.Errorf("%s has the modes %v with and without hardening, not %v", path, got, want)
@@ -80,23 +80,23 @@ func TestHardeningTightensModes(t *testing.T) {
 }
 
 func TestChangesToEtcdsUnitAndTheKubeletsArgumentsAreRolled(t *testing.T) {
-	m := fixture.FinishedCluster(t, "files: [{path: /etc/default/kubelet, content: KUBELET_EXTRA_ARGS=--max-pods=77}]")[0]
-	rolled := func(m inventory.Node, path string) nodeconfig.PendingRestart {
-		return nodeconfig.RestartsFor(m, []bootstrap.File{filesByPath(t, m)[path]}, func(string) bool { return false })
+	n := fixture.FinishedCluster(t, "files: [{path: /etc/default/kubelet, content: KUBELET_EXTRA_ARGS=--max-pods=77}]")[0]
+	rolled := func(n inventory.Node, path string) nodeconfig.PendingRestart {
+		return nodeconfig.RestartsFor(n, []bootstrap.File{filesByPath(t, n)[path]}, func(string) bool { return false })
 	}
-	if !rolled(m, etcdUnitPath).Etcd || rolled(m, "/etc/default/kubelet").Files == nil || rolled(m, install.KeysOnlyFile).Files != nil {
+	if !rolled(n, etcdUnitPath).Etcd || rolled(n, "/etc/default/kubelet").Files == nil || rolled(n, install.KeysOnlyFile).Files != nil {
 		t.Error("etcd's unit and the kubelet's arguments must wait for the node's turn, and sshd's drop-in need not")
 	}
-	plain := fixture.WithoutFeatures(m)
+	plain := fixture.WithoutFeatures(n)
 	if rolled(plain, "/etc/default/kubelet").Files != nil {
 		t.Error("a kubelet that does not read the file needs no restart")
 	}
 }
 
 func TestAFeatureThatIsOffIsRemovedButForTheUsersFiles(t *testing.T) {
-	m := fixture.FinishedCluster(t, withCrictl+"files: [{path: /etc/crictl.yaml, content: mine}]")[0]
-	off := fixture.WithoutFeatures(m)
-	before, after := filesByPath(t, m), filesByPath(t, off)
+	n := fixture.FinishedCluster(t, withCrictl+"files: [{path: /etc/crictl.yaml, content: mine}]")[0]
+	off := fixture.WithoutFeatures(n)
+	before, after := filesByPath(t, n), filesByPath(t, off)
 	for _, feature := range nodeconfig.Features(off) {
 		_, had := before[feature.Marker]
 		_, has := after[feature.Marker]
@@ -105,7 +105,7 @@ func TestAFeatureThatIsOffIsRemovedButForTheUsersFiles(t *testing.T) {
 			t.Errorf("%s: marker before %v and after %v, removed by:\n%s", feature.Title, had, has, script)
 		}
 	}
-	if timer := "kcl-etcd-defrag.timer"; !slices.Contains(nodeconfig.DownloadUnits(m), timer) || slices.Contains(nodeconfig.DownloadUnits(off), timer) {
+	if timer := "kcl-etcd-defrag.timer"; !slices.Contains(nodeconfig.DownloadUnits(n), timer) || slices.Contains(nodeconfig.DownloadUnits(off), timer) {
 		t.Error("the timer must be started where it is on, and nowhere else")
 	}
 }

@@ -21,7 +21,7 @@ func sure[T any](value T, err error) T {
 func sealedWith(t *testing.T, s *Store, note string) Snapshot {
 	t.Helper()
 	sure(0, s.Persist())
-	sure(0, s.Update(func(c *Cluster) { c.Verified = note }))
+	sure(0, s.Update(func(c *Cluster) { c.SubnetID = note }))
 	return sure(s.Seal())
 }
 
@@ -31,10 +31,10 @@ func founded(t *testing.T) (*Store, Snapshot) {
 	return s, sealedWith(t, s, "first")
 }
 
-func installed(t *testing.T, snapshot Snapshot) (Home, *Store) {
+func installed(t *testing.T, cp Snapshot) (Home, *Store) {
 	home := Home(t.TempDir())
-	s := sure(home.Preview(sure(ParseSnapshot("test", sure(snapshot.Text()))), Binding{Entry: "theirs"}))
-	sure(0, s.Install(snapshot))
+	s := sure(home.Preview(sure(ParseSnapshot("test", sure(cp.Text()))), Binding{Entry: "theirs"}))
+	sure(0, s.Install(cp))
 	return home, s
 }
 
@@ -66,7 +66,7 @@ func TestAChangeThatWasNeverSealedCounts(t *testing.T) {
 	}
 }
 
-func TestAnInstallThatWasCutShortIsWhole(t *testing.T) {
+func TestAnInstallThatWasInterruptedIsWhole(t *testing.T) {
 	mine, first := founded(t)
 	home, theirs := installed(t, first)
 	sure(0, os.Remove(filepath.Join(mine.dir, nodeFile("node-0"))))
@@ -91,7 +91,7 @@ func TestAnInstallThatWasCutShortIsWhole(t *testing.T) {
 	}
 }
 
-func TestABadSnapshotIsRefused(t *testing.T) {
+func TestABadCopyIsRefused(t *testing.T) {
 	_, good := founded(t)
 	text := sure(good.Text())
 	// These have the right digest.

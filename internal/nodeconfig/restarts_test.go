@@ -34,13 +34,13 @@ func TestEveryFileThatAServiceReadsAtItsStartIsRolled(t *testing.T) {
 		{swarmFile, path.Dir(dockerd.ServerCertFile) + "/server.key", true, true},
 		{swarmFile + "files: [{path: /etc/docker/daemon.json, content: '{}'}]", "/etc/docker/daemon.json", true, true},
 	} {
-		m := fixture.FinishedCluster(t, c.file)[0]
-		stale := slices.DeleteFunc(fixture.Render(m, nodeconfig.Files).AllFiles(), func(f bootstrap.File) bool { return f.Path != c.stale })
+		n := fixture.FinishedCluster(t, c.file)[0]
+		stale := slices.DeleteFunc(fixture.Render(n, nodeconfig.Files).AllFiles(), func(f bootstrap.File) bool { return f.Path != c.stale })
 		startup := func(string) bool { return false }
-		if !m.Cluster.Swarm() {
-			startup = kubeadm.FindStartupFiles(m.Cluster, m.Node).Has
+		if !n.Cluster.Swarm() {
+			startup = kubeadm.FindStartupFiles(n.Cluster, n.Node).Has
 		}
-		if got := nodeconfig.RestartsFor(m, stale, startup); len(stale) != 1 || (got.Files != nil) != c.rolled || got.Runtime != c.runtime {
+		if got := nodeconfig.RestartsFor(n, stale, startup); len(stale) != 1 || (got.Files != nil) != c.rolled || got.Runtime != c.runtime {
 			t.Errorf("%s: %d such files, and %+v", c.stale, len(stale), got)
 		}
 	}

@@ -11,8 +11,36 @@ import (
 	"example.com/kcl/internal/pki"
 )
 
-// CheckKeys names the file and the field of the first key that cannot be used. Opening a state does not
-// check this, because delete and list need no key.
+// The names of the cluster's keys in its state.
+const (
+	KubernetesCA      = "kubernetes-ca"
+	FrontProxyCA      = "front-proxy-ca"
+	DockerCA          = "docker-ca"
+	EtcdCA            = "etcd-ca"
+	EtcdPeerCA        = "etcd-peer-ca"
+	ServiceAccountKey = "service-account"
+)
+
+// The names of a node's certificates in its state.
+const (
+	EtcdServerCert   = "etcd-server"
+	EtcdPeerCert     = "etcd-peer"
+	EtcdRootCert     = "etcd-root"
+	FlannelCert      = "flannel"
+	DockerServerCert = "docker-server"
+)
+
+// The names, among the cluster's keys, of its login to an external etcd.
+const (
+	ExternalEtcdCA     = "outside-etcd-ca"
+	ExternalEtcdClient = "outside-etcd-client"
+)
+
+// KubeletServingCert names a kubelet's serving certificate in its node's state.
+const KubeletServingCert = "kubelet-serving"
+
+// CheckKeys returns an error that names the file and the field of the first unusable key. Opening a state
+// does not check this, because delete and list need no key.
 func (s *Store) CheckKeys() error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -43,7 +71,7 @@ func checkHostKey(field string, key pki.SSHKey) error {
 	return nil
 }
 
-// checkPairs passes a pair that lacks a half, such as the CA certificate of an external etcd, if what it has is PEM.
+// checkPairs accepts a pair that lacks one half, such as the CA certificate of an external etcd, if the other half is PEM.
 func checkPairs(pairs map[string]pki.Pair) error {
 	for _, name := range slices.Sorted(maps.Keys(pairs)) {
 		pair := pairs[name]

@@ -1,0 +1,279 @@
+package rollout
+
+import (
+	"cmp"
+	"slices"
+
+	"example.com/kcl/internal/spec"
+	"example.com/kcl/internal/state"
+)
+
+// planner builds a Plan. It applies each action to the plan's inventory as it chooses it, so that the next choice sees the result.
+type planner struct{ *Plan }
+
+// NewPlan plans the rollout from an inventory to the desired state. It does not modify its arguments.
+// Any inventory on the way gives the rest of the same actions, which is how an interrupted operation resumes.
+func NewPlan(nodes *state.Roster, desired Desired) *Plan {
+	p := planner{&Plan{
+		Desired: desired, Inventory: nodes.Clone(), AllMembers: slices.Clone(nodes.Members),
+		Pools: map[string]spec.Pool{}, Removed: map[string]bool{},
+	}}
+	for _, pool := range desired.File.Pools() {
+		p.Pools[pool.Name] = pool
+	}
+	p.Software = p.Inventory.KeepSoftware(desired.File.Software())
+	if desired.RepairOnly {
+		p.planRepair()
+	} else {
+		p.planAll()
+	}
+	return p.Plan
+}
+
+func (p planner) planAll() {
+	p.markRemovals()
+	p.finishInterrupted()
+	p.growControlPlane()
+	if !p.Surge {
+		p.shrinkWorkers()
+	}
+	p.growWorkers()
+
+	// The control plane shrinks before it is updated, because etcd with two voters loses its quorum when either restarts.
+	controlPlane := p.Pools[spec.ControlPlanePool]
+	p.addBatches(Remove, p.surplus(controlPlane))
+	p.updateAll(true)
+	p.replaceAll(controlPlane)
+	if p.Inventory.Published != p.Software {
+		p.Inventory.Published, p.Actions = p.Software, append(p.Actions, Action{Verb: Publish})
+	}
+
+	p.shrinkWorkers()
+	p.updateAll(false)
+	for _, pool := range p.File.Pools()[1:] {
+		p.replaceAll(pool)
+	}
+}
+
+// planRepair removes the picked and the abandoned nodes, fills the pools, and returns to service the nodes
+// that another operation left half updated. That operation's removals and further updates are left to it.
+func (p planner) planRepair() {
+	for _, m := range p.AllMembers {
+		if p.Removed[m.Name] = m.Abandoned || slices.Contains(p.Picked, m.Name); m.Stage == state.Leaving && !p.Removed[m.Name] {
+			p.Inventory.Remove(m.Name)
+		}
+	}
+	p.finishInterrupted()
+	p.addBatches(Update, p.where(func(m state.Member) bool { return m.Stage == state.Updating && !p.Down[m.Name].Skipped }))
+	p.growControlPlane()
+	p.growWorkers()
+}
+
+func (p planner) where(keep func(state.Member) bool) []state.Member {
+	return slices.DeleteFunc(slices.Clone(p.Inventory.Members), func(m state.Member) bool { return !keep(m) })
+}
+
+// partition returns the members of a pool that stay, and those that leave.
+func (p planner) partition(pool string) (staying, leaving []state.Member) {
+	for _, m := range p.Inventory.Members {
+		switch {
+		case m.Pool != pool:
+		case p.Removed[m.Name]:
+			leaving = append(leaving, m)
+		default:
+			staying = append(staying, m)
+		}
+	}
+	return staying, leaving
+}
+
+// markRemovals decides which members leave. A pool that has too many loses those that are still joining,
+// then those that were picked, then those that are down, and then the newest.
+func (p planner) markRemovals() {
+	for _, m := range p.Inventory.Members {
+		p.Removed[m.Name] = p.Pools[m.Pool].Count == 0 || m.Stage == state.Leaving || slices.Contains(p.Picked, m.Name) || p.needsNewServer(m)
+	}
+	worth := func(m state.Member) int {
+		_, isDown := p.Down[m.Name]
+		return slices.Index([]bool{m.Stage == state.Joining, m.Picked, isDown, true}, true)
+	}
+	for name, pool := range p.Pools {
+		staying, _ := p.partition(name)
+		slices.Reverse(staying)
+		slices.SortStableFunc(staying, func(a, b state.Member) int { return cmp.Compare(worth(a), worth(b)) })
+		for _, m := range staying[:max(len(staying)-pool.Count, 0)] {
+			p.Removed[m.Name] = true
+		}
+	}
+}
+
+// finishInterrupted finishes the removals and joins that an earlier run began. Before any join, it removes the
+// leaving nodes that are down or have not joined, because etcd accepts no new member while one is down.
+func (p planner) finishInterrupted() {
+	p.addBatches(Remove, p.where(func(m state.Member) bool { return m.Stage == state.Leaving }))
+	for _, m := range p.where(func(m state.Member) bool { return p.Removed[m.Name] }) {
+		_, isDown := p.Down[m.Name]
+		voters := p.where(func(m state.Member) bool { return m.ControlPlane() && m.Stage != state.Joining })
+		if m.Stage == state.Joining || isDown && (!m.ControlPlane() || len(voters) > 1) {
+			p.add(Action{Verb: Remove, Members: []state.Member{m}})
+		}
+	}
+	for _, controlPlane := range []bool{true, false} {
+		joining := p.where(func(m state.Member) bool { return m.Stage == state.Joining && m.ControlPlane() == controlPlane })
+		for i, m := range joining {
+			// The file may since have fixed what kept the node from joining.
+			joining[i].Software = p.softwareFor(m.ControlPlane())
+		}
+		p.add(Action{Verb: Add, Members: joining})
+	}
+}
+
+// shortfall returns how many nodes a pool would lack if every leaving node were replaced. It is negative if the pool has too many.
+func (p planner) shortfall(pool spec.Pool) int {
+	staying, leaving := p.partition(pool.Name)
+	return pool.Count - len(staying) - len(leaving)
+}
+
+// surplus returns the members that leave a pool without a replacement.
+func (p planner) surplus(pool spec.Pool) []state.Member {
+	_, leaving := p.partition(pool.Name)
+	return leaving[:max(-p.shortfall(pool), 0)]
+}
+
+func (p planner) growControlPlane() {
+	controlPlane := p.Pools[spec.ControlPlanePool]
+	for range p.shortfall(controlPlane) {
+		p.add(Action{Verb: Add, Members: p.newMembers(controlPlane, 1)})
+	}
+}
+
+func (p planner) growWorkers() {
+	var added []state.Member
+	for _, pool := range p.File.Pools()[1:] {
+		added = append(added, p.newMembers(pool, p.shortfall(pool))...)
+	}
+	p.add(Action{Verb: Add, Members: added})
+}
+
+// shrinkWorkers removes the workers that get no replacement, including those of pools that the file no longer has.
+func (p planner) shrinkWorkers() {
+	var pools []string
+	for _, m := range p.Inventory.Members {
+		if !m.ControlPlane() && !slices.Contains(pools, m.Pool) {
+			pools = append(pools, m.Pool)
+		}
+	}
+	var surplus []state.Member
+	for _, name := range pools {
+		pool := p.Pools[name]
+		pool.Name = name
+		surplus = append(surplus, p.surplus(pool)...)
+	}
+	p.addBatches(Remove, surplus)
+}
+
+// updateAll updates the control-plane nodes, or the workers, whose software is not the desired one.
+func (p planner) updateAll(controlPlane bool) {
+	wanted := p.Inventory.Software[p.Software]
+	due := p.where(func(m state.Member) bool {
+		behind := m.Stage == state.Updating || !p.Inventory.Software[m.Software].Same(wanted, controlPlane)
+		return behind && m.ControlPlane() == controlPlane && !p.Removed[m.Name] && !p.Down[m.Name].Skipped
+	})
+	for i := range due {
+		due[i].Software = p.Software
+	}
+	// A node that is out of service already, or down, must be back before a healthy one is drained.
+	var begun, down, healthy []state.Member
+	for _, m := range due {
+		switch _, isDown := p.Down[m.Name]; {
+		case m.Stage == state.Updating:
+			begun = append(begun, m)
+		case isDown:
+			down = append(down, m)
+		default:
+			healthy = append(healthy, m)
+		}
+	}
+	p.addBatches(Update, begun)
+	p.addBatches(Update, down)
+	p.addBatches(Update, healthy)
+}
+
+// replaceAll replaces the leaving members of a pool, a batch at a time.
+func (p planner) replaceAll(pool spec.Pool) {
+	for {
+		staying, leaving := p.partition(pool.Name)
+		if len(staying) >= pool.Count {
+			return
+		}
+		old := leaving[:min(batchSize(leaving[0], p.MaxUnavailable), len(leaving))]
+		// The only control-plane node has the only copy of the data, so it is never removed before its replacement has joined.
+		if p.Surge || pool.Name == spec.ControlPlanePool && pool.Count == 1 {
+			p.add(Action{Verb: Add, Members: p.newMembers(pool, len(old)), Replaces: true})
+			p.add(Action{Verb: Remove, Members: old, Replaces: true})
+		} else {
+			p.add(Action{Verb: Remove, Members: old, Replaces: true})
+			p.add(Action{Verb: Add, Members: p.newMembers(pool, len(old)), Replaces: true})
+		}
+	}
+}
+
+// add appends an action to the plan, and applies it to the inventory.
+func (p planner) add(action Action) {
+	if len(action.Members) == 0 {
+		return
+	}
+	p.Actions = append(p.Actions, action)
+	for _, m := range action.Members {
+		if m.Stage = ""; action.Verb == Remove {
+			p.Inventory.Remove(m.Name)
+		} else {
+			*p.Inventory.Find(m.Name) = m
+		}
+	}
+}
+
+func (p planner) addBatches(verb Verb, members []state.Member) {
+	for _, action := range Batches(verb, members, p.MaxUnavailable) {
+		p.add(action)
+	}
+}
+
+// newMembers adds members to the inventory, each in the zone that has the fewest.
+func (p planner) newMembers(pool spec.Pool, count int) (added []state.Member) {
+	if count <= 0 {
+		return nil
+	}
+	build, zones := p.Inventory.KeepBuild(p.Choices.BuildOf(pool)), p.Choices.ZonesOf(pool)
+	inZone, grouped := map[string]int{}, 0
+	for _, m := range p.where(func(m state.Member) bool { return m.Pool == pool.Name }) {
+		if !p.Removed[m.Name] {
+			inZone[m.Zone]++
+		}
+		if !m.Ungrouped {
+			grouped++
+		}
+	}
+	for i := range count {
+		m := state.Member{Name: p.Inventory.NewName(), Pool: pool.Name, Build: build, Stage: state.Joining}
+		m.Software, m.EtcdJoined = p.softwareFor(m.ControlPlane()), m.ControlPlane()
+		m.Ungrouped = p.Choices.Pools[pool.Name].Spread && p.GroupSize > 0 && grouped+i >= p.GroupSize
+		if len(zones) > 0 {
+			m.Zone = slices.MinFunc(zones, func(a, b string) int { return cmp.Compare(inZone[a], inZone[b]) })
+			inZone[m.Zone]++
+		}
+		added = append(added, m)
+	}
+	p.Inventory.Members, p.AllMembers = append(p.Inventory.Members, added...), append(p.AllMembers, added...)
+	return added
+}
+
+// softwareFor returns the software of a new node. A worker takes its kubelet's settings from the cluster, and may be
+// no newer than any API server, so it gets the desired software only once that is published.
+func (p planner) softwareFor(controlPlane bool) string {
+	wanted, published := p.Inventory.Software[p.Software], p.Inventory.Software[p.Inventory.Published]
+	if controlPlane || wanted.Version == published.Version && spec.Digest(wanted.Kubelet) == spec.Digest(published.Kubelet) {
+		return p.Software
+	}
+	return p.Inventory.Published
+}
