@@ -13,7 +13,7 @@ import (
 	"example.com/kcl/internal/testkit/fixture"
 )
 
-func TestMoves(t *testing.T) {
+func TestActions(t *testing.T) {
 	two := spec.Pool{Name: "a", Count: 2}
 	with := func(desired rollout.Desired, edit func(*rollout.Desired)) rollout.Desired {
 		edit(&desired)
@@ -55,7 +55,7 @@ func randomDesired(random *rand.Rand, version string) rollout.Desired {
 	return desired
 }
 
-// play makes a move on a nodes as its stages do, or only begins it.
+// play applies an action to an inventory as its stages do, or only begins it.
 func play(t *testing.T, r *state.Roster, m rollout.Action, whole bool, wanted string) {
 	for _, member := range m.Members {
 		if r.Had(member.Name) || m.ControlPlane() && len(m.Members) > 1 {
@@ -95,7 +95,7 @@ func mustBeSafe(t *testing.T, r *state.Roster) {
 	}
 }
 
-func TestAnyRouteIsSafeAndEndsAtTheFileHoweverOftenItIsCut(t *testing.T) {
+func TestAnyRolloutIsSafeAndEndsAtTheFileHoweverOftenItIsInterrupted(t *testing.T) {
 	for seed := range uint64(400) {
 		t.Run(fmt.Sprint(seed), func(t *testing.T) {
 			random := rand.New(rand.NewPCG(seed, 0))
@@ -103,7 +103,7 @@ func TestAnyRouteIsSafeAndEndsAtTheFileHoweverOftenItIsCut(t *testing.T) {
 			desired := randomDesired(random, version)
 			for cuts := 5; cuts >= 0; cuts-- {
 				if random.IntN(5) == 0 {
-					desired = randomDesired(random, version) // The user thinks again.
+					desired = randomDesired(random, version) // The user changes the file.
 				}
 				r := rollout.NewPlan(nodes, desired)
 				nodes.Builds, nodes.Software = r.Inventory.Builds, r.Inventory.Software
@@ -139,13 +139,13 @@ func TestNewNodesFillTheEmptiestZoneAndStayOutOfAFullGroup(t *testing.T) {
 	pool.Count = 5
 	desired := fixture.Desired("1.34.3", "i", 1, pool)
 	desired.GroupSize, desired.Choices.Pools = 4, map[string]state.Pool{"a": {Spread: true}}
-	recruits := rollout.NewPlan(nodes, desired).Actions[0].Members
-	if got := fmt.Sprintln(recruits[0].Zone, recruits[0].Ungrouped, recruits[1].Zone, recruits[1].Ungrouped); got != "y false x true\n" {
+	added := rollout.NewPlan(nodes, desired).Actions[0].Members
+	if got := fmt.Sprintln(added[0].Zone, added[0].Ungrouped, added[1].Zone, added[1].Ungrouped); got != "y false x true\n" {
 		t.Error(got)
 	}
 }
 
-func TestQuotaIsHeldToThePeakOfARoute(t *testing.T) {
+func TestQuotaIsHeldToThePeakOfARollout(t *testing.T) {
 	three := spec.Pool{Name: "a", Count: 3}
 	nodes, desired := fixture.InventoryOf(fixture.Desired("1.34.3", "i", 3, three)), fixture.Desired("1.34.3", "j", 3, three)
 	desired.MaxUnavailable = 2
@@ -175,6 +175,20 @@ func TestNoNodeIsUpdatedPastAControlPlaneNodeThatIsDown(t *testing.T) {
 		desired.Down, desired.Picked = map[string]rollout.NodeFault{c.down: {Skipped: true}}, c.picked
 		if err := rollout.NewPlan(fixture.InventoryOf(fixture.Desired("1.33.4", "i", 3, two)), desired).RefuseSkew(); (err != nil) != c.refused {
 			t.Errorf("%s: %v", name, err)
+		}
+	}
+}
+
+func TestAPlanDependsOnlyOnItsArgumentsAndLeavesThemAlone(t *testing.T) {
+	for seed := range uint64(100) {
+		random := rand.New(rand.NewPCG(seed, 2))
+		nodes, desired := fixture.InventoryOf(randomDesired(random, "1.33.4")), randomDesired(random, "1.34.3")
+		before := spec.Digest([]any{nodes, desired})
+		if first, second := rollout.NewPlan(nodes, desired), rollout.NewPlan(nodes, desired); spec.Digest(first) != spec.Digest(second) {
+			t.Errorf("seed %d: %q, and then %q", seed, fixture.Actions(first.Actions), fixture.Actions(second.Actions))
+		}
+		if spec.Digest([]any{nodes, desired}) != before {
+			t.Errorf("seed %d: the planner changed its arguments", seed)
 		}
 	}
 }

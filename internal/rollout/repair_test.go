@@ -15,7 +15,7 @@ func TestRepairFinishesNoRemovalOrUpdateOfAnotherCommand(t *testing.T) {
 	for seed := range uint64(400) {
 		random := rand.New(rand.NewPCG(seed, 1))
 		nodes, desired := fixture.InventoryOf(randomDesired(random, "1.33.4")), randomDesired(random, "1.34.3")
-		// Another command is killed at some move.
+		// Another command is killed at some action.
 		killed := rollout.NewPlan(nodes, desired)
 		nodes.Builds, nodes.Software = killed.Inventory.Builds, killed.Inventory.Software
 		last := random.IntN(len(killed.Actions))

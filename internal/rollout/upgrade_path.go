@@ -55,7 +55,7 @@ func FilesAlong(from *clusterfile.Resolved, path []string, site []clusterfile.Do
 		}
 		// The first file is compared with what the nodes run, when the operation begins.
 		if problems := file.Skew(from.Software()); i > 0 && len(problems) > 0 {
-			return nil, failure.New(failure.Refused, "%desired", problems)
+			return nil, failure.New(failure.Refused, "%w", problems)
 		}
 		files, from = append(files, file), file
 	}

@@ -22,7 +22,7 @@ func TestUpgradePathHasEveryMinorRelease(t *testing.T) {
 	}
 }
 
-// workLeft lists each version's moves, and the verification that ends it.
+// workLeft lists each version's actions, and the verification that ends it.
 func workLeft(plans []*rollout.Plan) (work []string) {
 	for _, r := range plans {
 		for _, m := range r.Actions {
