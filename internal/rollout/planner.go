@@ -8,16 +8,16 @@ import (
 	"example.com/kcl/internal/state"
 )
 
-// planner builds a Plan. It applies each action to the plan's inventory as it chooses it, so that the next choice sees the result.
-type planner struct{ *Plan }
+// planner is a Plan that is being built. It applies each action to the plan's inventory as it chooses it, so that the next choice sees the result.
+type planner Plan
 
 // NewPlan plans the rollout from an inventory to the desired state. It does not modify its arguments.
 // Any inventory on the way gives the rest of the same actions, which is how an interrupted operation resumes.
 func NewPlan(nodes *state.Roster, desired Desired) *Plan {
-	p := planner{&Plan{
+	p := &planner{
 		Desired: desired, Inventory: nodes.Clone(), AllMembers: slices.Clone(nodes.Members),
 		Pools: map[string]spec.Pool{}, Removed: map[string]bool{},
-	}}
+	}
 	for _, pool := range desired.File.Pools() {
 		p.Pools[pool.Name] = pool
 	}
@@ -27,10 +27,10 @@ func NewPlan(nodes *state.Roster, desired Desired) *Plan {
 	} else {
 		p.planAll()
 	}
-	return p.Plan
+	return (*Plan)(p)
 }
 
-func (p planner) planAll() {
+func (p *planner) planAll() {
 	p.markRemovals()
 	p.finishInterrupted()
 	p.growControlPlane()
@@ -57,7 +57,7 @@ func (p planner) planAll() {
 
 // planRepair removes the picked and the abandoned nodes, fills the pools, and returns to service the nodes
 // that another operation left half updated. That operation's removals and further updates are left to it.
-func (p planner) planRepair() {
+func (p *planner) planRepair() {
 	for _, m := range p.AllMembers {
 		if p.Removed[m.Name] = m.Abandoned || slices.Contains(p.Picked, m.Name); m.Stage == state.Leaving && !p.Removed[m.Name] {
 			p.Inventory.Remove(m.Name)
@@ -69,12 +69,12 @@ func (p planner) planRepair() {
 	p.growWorkers()
 }
 
-func (p planner) where(keep func(state.Member) bool) []state.Member {
+func (p *planner) where(keep func(state.Member) bool) []state.Member {
 	return slices.DeleteFunc(slices.Clone(p.Inventory.Members), func(m state.Member) bool { return !keep(m) })
 }
 
 // partition returns the members of a pool that stay, and those that leave.
-func (p planner) partition(pool string) (staying, leaving []state.Member) {
+func (p *planner) partition(pool string) (staying, leaving []state.Member) {
 	for _, m := range p.Inventory.Members {
 		switch {
 		case m.Pool != pool:
@@ -89,9 +89,9 @@ func (p planner) partition(pool string) (staying, leaving []state.Member) {
 
 // markRemovals decides which members leave. A pool that has too many loses those that are still joining,
 // then those that were picked, then those that are down, and then the newest.
-func (p planner) markRemovals() {
+func (p *planner) markRemovals() {
 	for _, m := range p.Inventory.Members {
-		p.Removed[m.Name] = p.Pools[m.Pool].Count == 0 || m.Stage == state.Leaving || slices.Contains(p.Picked, m.Name) || p.needsNewServer(m)
+		p.Removed[m.Name] = p.Pools[m.Pool].Count == 0 || m.Stage == state.Leaving || slices.Contains(p.Picked, m.Name) || (*Plan)(p).needsNewServer(m)
 	}
 	worth := func(m state.Member) int {
 		_, isDown := p.Down[m.Name]
@@ -109,7 +109,7 @@ func (p planner) markRemovals() {
 
 // finishInterrupted finishes the removals and joins that an earlier run began. Before any join, it removes the
 // leaving nodes that are down or have not joined, because etcd accepts no new member while one is down.
-func (p planner) finishInterrupted() {
+func (p *planner) finishInterrupted() {
 	p.addBatches(Remove, p.where(func(m state.Member) bool { return m.Stage == state.Leaving }))
 	for _, m := range p.where(func(m state.Member) bool { return p.Removed[m.Name] }) {
 		_, isDown := p.Down[m.Name]
@@ -129,25 +129,25 @@ func (p planner) finishInterrupted() {
 }
 
 // shortfall returns how many nodes a pool would lack if every leaving node were replaced. It is negative if the pool has too many.
-func (p planner) shortfall(pool spec.Pool) int {
+func (p *planner) shortfall(pool spec.Pool) int {
 	staying, leaving := p.partition(pool.Name)
 	return pool.Count - len(staying) - len(leaving)
 }
 
 // surplus returns the members that leave a pool without a replacement.
-func (p planner) surplus(pool spec.Pool) []state.Member {
+func (p *planner) surplus(pool spec.Pool) []state.Member {
 	_, leaving := p.partition(pool.Name)
 	return leaving[:max(-p.shortfall(pool), 0)]
 }
 
-func (p planner) growControlPlane() {
+func (p *planner) growControlPlane() {
 	controlPlane := p.Pools[spec.ControlPlanePool]
 	for range p.shortfall(controlPlane) {
 		p.add(Action{Verb: Add, Members: p.newMembers(controlPlane, 1)})
 	}
 }
 
-func (p planner) growWorkers() {
+func (p *planner) growWorkers() {
 	var added []state.Member
 	for _, pool := range p.File.Pools()[1:] {
 		added = append(added, p.newMembers(pool, p.shortfall(pool))...)
@@ -156,7 +156,7 @@ func (p planner) growWorkers() {
 }
 
 // shrinkWorkers removes the workers that get no replacement, including those of pools that the file no longer has.
-func (p planner) shrinkWorkers() {
+func (p *planner) shrinkWorkers() {
 	var pools []string
 	for _, m := range p.Inventory.Members {
 		if !m.ControlPlane() && !slices.Contains(pools, m.Pool) {
@@ -173,7 +173,7 @@ func (p planner) shrinkWorkers() {
 }
 
 // updateAll updates the control-plane nodes, or the workers, whose software is not the desired one.
-func (p planner) updateAll(controlPlane bool) {
+func (p *planner) updateAll(controlPlane bool) {
 	wanted := p.Inventory.Software[p.Software]
 	due := p.where(func(m state.Member) bool {
 		behind := m.Stage == state.Updating || !p.Inventory.Software[m.Software].Same(wanted, controlPlane)
@@ -200,7 +200,7 @@ func (p planner) updateAll(controlPlane bool) {
 }
 
 // replaceAll replaces the leaving members of a pool, a batch at a time.
-func (p planner) replaceAll(pool spec.Pool) {
+func (p *planner) replaceAll(pool spec.Pool) {
 	for {
 		staying, leaving := p.partition(pool.Name)
 		if len(staying) >= pool.Count {
@@ -219,7 +219,7 @@ func (p planner) replaceAll(pool spec.Pool) {
 }
 
 // add appends an action to the plan, and applies it to the inventory.
-func (p planner) add(action Action) {
+func (p *planner) add(action Action) {
 	if len(action.Members) == 0 {
 		return
 	}
@@ -233,14 +233,14 @@ func (p planner) add(action Action) {
 	}
 }
 
-func (p planner) addBatches(verb Verb, members []state.Member) {
+func (p *planner) addBatches(verb Verb, members []state.Member) {
 	for _, action := range Batches(verb, members, p.MaxUnavailable) {
 		p.add(action)
 	}
 }
 
 // newMembers adds members to the inventory, each in the zone that has the fewest.
-func (p planner) newMembers(pool spec.Pool, count int) (added []state.Member) {
+func (p *planner) newMembers(pool spec.Pool, count int) (added []state.Member) {
 	if count <= 0 {
 		return nil
 	}
@@ -270,7 +270,7 @@ func (p planner) newMembers(pool spec.Pool, count int) (added []state.Member) {
 
 // softwareFor returns the software of a new node. A worker takes its kubelet's settings from the cluster, and may be
 // no newer than any API server, so it gets the desired software only once that is published.
-func (p planner) softwareFor(controlPlane bool) string {
+func (p *planner) softwareFor(controlPlane bool) string {
 	wanted, published := p.Inventory.Software[p.Software], p.Inventory.Software[p.Inventory.Published]
 	if controlPlane || wanted.Version == published.Version && spec.Digest(wanted.Kubelet) == spec.Digest(published.Kubelet) {
 		return p.Software
