@@ -87,13 +87,7 @@ func TestNamesAndPasswordsReachKeystoneUnchanged(t *testing.T) {
 		asJSON, _ := json.Marshal(file)
 		want := fmt.Sprintf(`{"auth": {"identity": {"methods": ["password"], "password": {"user": {"name": %s, "password": %s, "domain": {"name": %s}}}},
 			"scope": {"project": {"name": %s, "domain": {"name": %[3]s}}}}}`, asciiJSON(user), asciiJSON(password), asciiJSON(domain), asciiJSON(project))
-		for _, saved := range []string{string(asYAML), string(asJSON), asciiJSON(file), strings.ReplaceAll(asciiJSON(file), `\/`, "/")} {
-			if strings.Contains(saved, `\/`) || strings.Contains(saved, `"\ud83d`) {
-				if _, err := load(t, map[string]string{"clouds.yaml": saved, "OS_CLOUD": text}, ""); err == nil || !strings.Contains(err.Error(), "has no escapes for") {
-					t.Errorf("an escape that YAML lacks gives %v", err)
-				}
-				continue
-			}
+		for _, saved := range []string{string(asYAML), string(asJSON), asciiJSON(file)} {
 			sendsJSON(t, map[string]string{"clouds.yaml": saved, "OS_CLOUD": text}, want)
 		}
 		sendsJSON(t, variables, want)

@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"encoding/json"
 	"fmt"
-	"regexp"
 	"strings"
 	"testing"
 	"unicode/utf8"
@@ -61,7 +60,6 @@ func FuzzRead(f *testing.F) {
 	})
 }
 
-// FuzzJSONString requires a JSON string to be read correctly or, if YAML cannot hold it as it is written, refused with the cause.
 func FuzzJSONString(f *testing.F) {
 	for _, seed := range []string{"plain", `\ud83d\udd11`, `\\ud83d\/`, "🔑", "a\u0085 b\u2028\x7f\ufffe", `\udd11`} {
 		f.Add(seed)
@@ -71,12 +69,7 @@ func FuzzJSONString(f *testing.F) {
 		if json.Unmarshal([]byte(`"`+inside+`"`), &want) != nil || !utf8.ValidString(inside) {
 			return
 		}
-		root, err := Read("f", strings.NewReader(`{"a": "`+inside+`"}`))
-		foreign := regexp.MustCompile(`\\/|\\u[dD][89a-fA-F]|[\x7f-\x9f\x{2028}\x{2029}\x{fffe}\x{ffff}]`).MatchString(inside)
-		if foreign && err != nil && regexp.MustCompile(`surrogate|Unicode line break|control characters`).MatchString(err.Error()) {
-			return
-		}
-		if err != nil || Text(Get(root, "a")) != want {
+		if root, err := Read("f", strings.NewReader(`{"a": "`+inside+`"}`)); err != nil || Text(Get(root, "a")) != want {
 			t.Errorf("want %q, got %q, %v", want, Text(Get(root, "a")), err)
 		}
 	})

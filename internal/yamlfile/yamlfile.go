@@ -7,6 +7,7 @@ import (
 	"errors"
 	"io"
 	"regexp"
+	"strconv"
 	"strings"
 	"unicode/utf8"
 
@@ -22,7 +23,7 @@ const (
 	// maxNodes bounds a document with its aliases expanded.
 	maxNodes = 200_000
 	maxDepth = 64
-	// unicodeLineBreaks end a line in YAML, but not in JSON.
+	// unicodeLineBreaks end a line in YAML.
 	unicodeLineBreaks = "\u0085\u2028\u2029"
 )
 
@@ -40,6 +41,7 @@ func Read(name string, r io.Reader) (*yaml.Node, error) {
 	if err := checkCharacters(name, data); err != nil {
 		return nil, err
 	}
+	data = requoteJSON(data)
 	root, err := parse(name, data)
 	if err != nil {
 		return nil, err
@@ -57,19 +59,34 @@ func bad(format string, args ...any) *failure.Error {
 
 // checkCharacters gives a line number to mistakes that the parser reports without one, or not at all.
 func checkCharacters(name string, data []byte) error {
-	isJSON := json.Valid(data)
 	for i, line := range bytes.Split(data, []byte("\n")) {
 		switch {
 		case bytes.IndexByte(line, 0) >= 0:
 			return bad("%s:%d:1: the file is not text, or is UTF-16 with no byte order mark", name, i+1).WithFix("Save the file as UTF-8.")
 		case !utf8.Valid(line):
 			return bad("%s:%d:1: this line is not UTF-8", name, i+1).WithFix("Save the file as UTF-8.")
-		case isJSON && bytes.ContainsAny(line, unicodeLineBreaks):
-			return bad("%s:%d:1: a string holds a Unicode line break, which YAML would fold", name, i+1).
-				WithFix(`Write it as \u0085, \u2028 or \u2029.`)
 		}
 	}
 	return nil
+}
+
+// requoteJSON rewrites the strings of a JSON file with YAML's escapes, since the YAML parser refuses \/, surrogate pairs and
+// some control characters, and folds Unicode line breaks. Lines keep their numbers. Any other file is returned as it is.
+func requoteJSON(data []byte) (requoted []byte) {
+	if !json.Valid(data) {
+		return data
+	}
+	for {
+		start := bytes.IndexByte(data, '"')
+		if start < 0 {
+			return append(requoted, data...)
+		}
+		var text string
+		decoder := json.NewDecoder(bytes.NewReader(data[start:]))
+		_ = decoder.Decode(&text) // The file is valid, so a string starts here.
+		requoted = strconv.AppendQuote(append(requoted, data[:start]...), text)
+		data = data[start+int(decoder.InputOffset()):]
+	}
 }
 
 func parse(name string, data []byte) (*yaml.Node, error) {
@@ -100,10 +117,6 @@ func syntaxError(name string, data []byte, err error) error {
 	}
 	if strings.HasPrefix(cause, "unknown anchor") {
 		return bad("%s: a value starts with * but names no anchor", name).WithFix("Put that value in quotes.")
-	}
-	if strings.Contains(cause, "escape") && json.Valid(data) {
-		return bad(`%s:%s:1: kcl reads JSON as YAML, which has no escapes for / and surrogate pairs, such as \/ and \ud83d\udd11`, name, line).
-			WithFix("Write the character itself, in UTF-8.")
 	}
 	if err := pastingError(name, data); err != nil {
 		return err

@@ -22,6 +22,7 @@ func TestFilesReadTheSameHoweverSaved(t *testing.T) {
 		"UTF-16":       wide(unicode.LittleEndian, unicode.UseBOM),
 		"UTF-16 BE":    wide(unicode.BigEndian, unicode.UseBOM),
 		"JSON":         "{\n\t\"a\": {\"b\": \"0071.30\", \"c\": \"\\u00e9\"}\n}",
+		"JSON escapes": `{"x": ["\/", "\ud83d\udd11", "\"", "\\"], "a": {"b": "0071.30", "c": "é"}}`,
 		"a quoted !":   clean + "d: '! x'\ne: |\n  ! y\nf: a ! b\n",
 		"separators":   "---\n" + clean + "---\n",
 		"merge":        "x: &x {b: 0071.30, c: no}\na:\n  c: é\n  <<: *x\n",
@@ -54,9 +55,7 @@ func TestBadFilesNameTheCauseAndNeverQuoteAValue(t *testing.T) {
 		"```yaml\na: hunter2\n```":                 "f:1:1: this line is a Markdown",
 		"// mine\n{\"a\": \"hunter2\",\n\"b\": 1}": "f:1:1: this line is a comment",
 		"a\x00:\x00 \x001\x00":                     "f:1:1: the file is not text, or is UTF-16 with no byte order mark",
-		`{"a": "hunter2\ud83d\udd11"}`:             "f:1:1: kcl reads JSON as YAML, which has no escapes for",
-		`{"a": "hunter2\/"}`:                       "f:1:1: kcl reads JSON as YAML, which has no escapes for",
-		"{\n\"a\": \"hunter2\u0085\"}":             "f:2:1: a string holds a Unicode line break",
+		"{\"a\": \"hunter2\\/\u2028\",\n\"a\": 2}": `f:2:1: the key "a" is already on line 1`,
 		"password: *hunter2":                       "names no anchor",
 		"a: 1\npassword: @hunter2\nb: 2":           "f:2:1: not valid YAML",
 	} {
