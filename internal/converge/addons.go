@@ -11,37 +11,33 @@ import (
 	"example.com/kcl/internal/inventory"
 	"example.com/kcl/internal/kube/kubeaddons"
 	"example.com/kcl/internal/nodeconfig"
-	"example.com/kcl/internal/preflight"
+	"example.com/kcl/internal/engine"
+	"example.com/kcl/internal/provision/credential"
+	"example.com/kcl/internal/session"
 	"example.com/kcl/internal/provision/resource"
 	"example.com/kcl/internal/state"
 )
 
-// metadataService must not be asked through a proxy, which would answer for another server.
+// metadataService must not be reached through a proxy, because it would then answer for the proxy's server.
 const metadataService = "169.254.169.254"
 
-func AddonSettings(c Builder) kubeaddons.Installer {
-	chosen := c.Store.Cluster().Choices.Addons
-	leaving := addons.Removing(chosen)
-	if c.checked.KeepsAddons {
-		leaving = nil
-	}
+// AddonInstaller returns an installer of the add-ons that are on. It removes none, and has no manifests of the user's.
+func AddonInstaller(graph *engine.Graph, clients *connect.Clients, site *session.Project, identity credential.Identity) kubeaddons.Installer {
+	record := clients.Store.Cluster()
 	return kubeaddons.Installer{
-		Graph: c.Graph, Cluster: c.Spec,
-		Enabled: addons.Enabled(chosen), Removing: leaving, Record: addonRecord{c.Store, len(c.Nodes)}, Manifests: c.checked.Manifests,
-		CA: c.Store.Cluster().Keys[state.KubernetesCA], NodesChanged: !connect.Verification{c.Clients}.Passed(),
-		Configure: func(ctx context.Context) (addons.Config, error) {
-			return addonConfig(ctx, c.checked, c.Nodes[0])
-		},
+		Graph: graph, Cluster: record.Spec, Enabled: addons.Enabled(record.Choices.Addons), Record: addonRecord{clients.Store, len(clients.Nodes)},
+		CA: record.Keys[state.KubernetesCA], NodesChanged: !connect.Verification{Clients: clients}.Passed(),
+		Configure: func(ctx context.Context) (addons.Config, error) { return addonConfig(ctx, site, identity, clients.Nodes[0]) },
 	}
 }
 
-func addonConfig(ctx context.Context, c *preflight.Result, first inventory.Node) (config addons.Config, err error) {
+func addonConfig(ctx context.Context, site *session.Project, identity credential.Identity, first inventory.Node) (config addons.Config, err error) {
 	record := first.State.Cluster()
 	cloud := addons.Cloud{ID: resource.OwnerOf(record).UniqueName(), SubnetID: record.SubnetID, Choices: record.Choices, Overrides: record.Spec.Addons.CloudConfig}
-	if cloud.Login, err = c.Site.Credentials.PodLogin(c.Identity, record.Credential, record.Choices.Addons.Keystone); err != nil {
+	if cloud.Login, err = site.Credentials.PodLogin(identity, record.Credential, record.Choices.Addons.Keystone); err != nil {
 		return config, err
 	}
-	if cloud.NetworkName, err = c.Site.NetworkName(ctx, resource.OwnerOf(record), record.Choices.Existing); err != nil {
+	if cloud.NetworkName, err = site.NetworkName(ctx, resource.OwnerOf(record), record.Choices.Existing); err != nil {
 		return config, err
 	}
 	if cloud.Proxy, err = install.ProxyEnv(record.Spec.Proxy, record.ProxyPassword, append(nodeconfig.NoProxy(first), metadataService)); err != nil {
@@ -53,7 +49,7 @@ func addonConfig(ctx context.Context, c *preflight.Result, first inventory.Node)
 	return config, nil
 }
 
-// addonRecord keeps in the state what has been done for the add-ons.
+// addonRecord saves the add-ons' progress in the state.
 type addonRecord struct {
 	store *state.Store
 	// reached is the number of nodes that the run works on.

@@ -1,8 +1,7 @@
-package converge
+package converge_test
 
 import (
 	"encoding/base64"
-	"encoding/json"
 	"log/slog"
 	"net/http/httptest"
 	"os"
@@ -13,16 +12,14 @@ import (
 
 	"github.com/gophercloud/gophercloud/v2/openstack/networking/v2/networks"
 
+	"example.com/kcl/internal/converge"
 	"example.com/kcl/internal/engine"
-	"example.com/kcl/internal/inventory"
 	"example.com/kcl/internal/operation"
 	"example.com/kcl/internal/ops/create"
 	"example.com/kcl/internal/plan"
 	"example.com/kcl/internal/preflight"
 	"example.com/kcl/internal/sandbox/api"
-	"example.com/kcl/internal/secrets"
 	"example.com/kcl/internal/session"
-	"example.com/kcl/internal/spec"
 	"example.com/kcl/internal/spec/clusterfile"
 	"example.com/kcl/internal/state"
 	"example.com/kcl/internal/testkit/conftest"
@@ -48,15 +45,17 @@ func envOn(t *testing.T, options api.Options) session.Env {
 // cloudConfOf makes a cluster's servers, and returns the cloud.conf that its add-ons would get.
 func cloudConfOf(t *testing.T, env session.Env, file string) conftest.Config {
 	doc := fixture.Must(clusterfile.Parse("c.yaml", strings.NewReader(smallest+file)))
-	op := fixture.Must(create.Plan(t.Context(), env, doc, preflight.Options{Until: "servers"}))
+	op, _, err := create.PlanFile(t.Context(), env, doc, preflight.Options{Until: "servers"})
+	fixture.Must(0, err)
 	fixture.Must(0, op.Run(t.Context(), engine.Options{Events: func(engine.Event) {}}))
 	fixture.Must(0, op.Close())
 
-	op = &operation.Operation{Plan: plan.Plan{Cluster: "demo"}}
-	c := fixture.Must(preflight.Run(t.Context(), env, op, doc, preflight.Options{DryRun: true}))
+	op = operation.New(env, plan.Create, "demo", true)
+	c := fixture.Must(preflight.ForCreate(t.Context(), env, op, doc, preflight.Options{DryRun: true}))
 	// Preflight wanted an address that nodes could reach, and this test wants kcl's own.
 	c.File.Addons.CloudConfig = nil
-	data := fixture.Must(addonConfig(t.Context(), c, fixture.Must(inventory.Nodes(op.Store))[0])).Secret().Object["data"].(map[string]any)
+	installer := converge.AddonInstaller(op.Graph, fixture.Must(env.Clients(op.Store)), c.Site, c.Identity)
+	data := fixture.Must(installer.Configure(t.Context())).Secret().Object["data"].(map[string]any)
 	return fixture.Must(conftest.Read(string(fixture.Must(base64.StdEncoding.DecodeString(data["cloud.conf"].(string))))))
 }
 
@@ -101,20 +100,15 @@ func TestAnotherMembersCloudsYAMLDoesNotRewriteAFinishedClustersCloudConf(t *tes
 	fixture.Must(0, os.WriteFile(path, []byte(strings.Replace(string(careful), "  sandbox:\n", "  sandbox:\n    verify: false\n", 1)), 0o600))
 	cloudConfOf(t, env, "")
 	store := fixture.Must(env.Home.List("demo"))[0]
-	for _, c := range []struct{ verified, want string }{{"yes", "true"}, {"", ""}} {
+	for _, c := range []struct {
+		created bool
+		want    string
+	}{{true, "true"}, {false, ""}} {
 		fixture.Must(0, os.WriteFile(path, careful, 0o600))
-		fixture.Must(0, store.Update(func(r *state.Cluster) { r.Verified = c.verified }))
+		fixture.Must(0, store.Update(func(r *state.Cluster) { r.Milestones[state.CreateFinished] = c.created }))
 		fixture.Must(0, store.Persist())
 		if got := cloudConfOf(t, env, "").Global.TLS_Insecure; got != c.want {
-			t.Errorf("verified %q: tls-insecure is %q", c.verified, got)
+			t.Errorf("created %t: tls-insecure is %q", c.created, got)
 		}
-	}
-}
-
-func TestManifestsTextIsInNoBundle(t *testing.T) {
-	cluster := spec.Defaults()
-	cluster.Addons.Manifests = []spec.Manifest{{Content: "hush"}, {From: "a.yaml"}}
-	if shared := string(fixture.Must(json.Marshal(secrets.Shareable(*cluster)))); strings.Contains(shared, "hush") || !strings.Contains(shared, "a.yaml") || cluster.Addons.Manifests[0].Content != "hush" {
-		t.Errorf("got %s", shared)
 	}
 }

@@ -1,103 +1,135 @@
+// Package converge builds the graph that brings a cluster to what its state describes.
+// A create runs the whole graph. Operations on a running cluster run it, or parts of it, on some of the nodes.
 package converge
 
 import (
 	"context"
+	"slices"
+	"strings"
 
+	"example.com/kcl/internal/addons"
 	"example.com/kcl/internal/connect"
 	"example.com/kcl/internal/engine"
 	"example.com/kcl/internal/infra"
-	"example.com/kcl/internal/inventory"
-	"example.com/kcl/internal/keygen"
-	"example.com/kcl/internal/nodeconfig"
-	"example.com/kcl/internal/operation"
+	"example.com/kcl/internal/install"
+	"example.com/kcl/internal/kube"
+	"example.com/kcl/internal/kube/kubeadm"
 	"example.com/kcl/internal/orchestrator"
 	"example.com/kcl/internal/preflight"
-	"example.com/kcl/internal/spec"
-	"example.com/kcl/internal/state"
 )
 
-// Builder builds the graph of a create.
+// Builder adds the steps on a cluster's nodes, and those that call the cloud.
 type Builder struct {
-	Store *state.Store
-	// Nodes are the nodes that the graph works on, with the control plane first.
-	Nodes   []inventory.Node
-	Clients *connect.Clients
-	Graph   *engine.Graph
-	Infra   infra.Builder
-	Spec    *spec.Cluster
-	checked *preflight.Result
-	// NodesOnly leaves out the add-ons, the endpoint and verify.
+	Hosts
+	Infra infra.Builder
+	// NodesOnly leaves out the add-ons, the API endpoint and the verify phase.
 	NodesOnly bool
+	checked   *preflight.Result
 }
 
-// NewBuilder begins an empty graph. With no preflight, it can have no step that calls the cloud.
-func NewBuilder(checked *preflight.Result, nodes *connect.Clients) Builder {
-	record := nodes.Store.Cluster()
-	c := Builder{Store: nodes.Store, Nodes: nodes.Nodes, Clients: nodes, Graph: &engine.Graph{}, Spec: record.Spec, checked: checked}
-	if checked != nil {
-		c.Infra = infra.NewBuilder(c.Graph, checked.Site.Inventory, nodes.Store, nodes.Nodes)
-	}
-	return c
+// NewBuilder starts an empty graph on the clients' nodes.
+func NewBuilder(checked *preflight.Result, clients *connect.Clients) Builder {
+	h := NewHosts(clients)
+	if checked == nil { // OLD
+		return Builder{Hosts: h} // OLD
+	} // OLD
+	return Builder{Hosts: h, Infra: infra.NewBuilder(h.Graph, checked.Site.Inventory, h.Store, h.Nodes), checked: checked}
 }
 
-// AddAll is the whole procedure. A step starts when its own needs are met,
-// not when the phase before it ends.
-func (c Builder) AddAll() *engine.Graph {
-	credential := c.checked.Site.Credentials.AddSteps(c.Graph, c.checked.Identity, c.Store)
-	network := c.Infra.Network()
+// AddAll adds every step of a create. A step starts when its own dependencies are done, not when the previous phase ends.
+func (b Builder) AddAll() *engine.Graph {
+	credential := b.checked.Site.Credentials.AddSteps(b.Graph, b.checked.Identity, b.Store)
+	network := b.Infra.Network()
 	// Servers wait for the routes, and so also for this cluster to be the only one of its name.
-	network.Routed = append(network.Routed, c.Infra.ClaimName(network)...)
-	servers := c.Infra.Servers(network, credential)
-	contacts := ContactSteps(c, servers, network.FloatingIP)
-	restarted := RollingRestart(c, contacts, network.Addressed...)
-	members := flannelSteps(c, PrepareSteps(c, restarted, network.Addressed))
-	installOrchestrator(c, members, network)
-	return c.Graph
-}
-
-func (c Builder) NodeStep(m inventory.Node, kind, title string, check engine.Check) *engine.Step {
-	return c.Graph.Add(engine.Step{
-		ID: kind + "/" + m.Name, Title: title, Phase: operation.PhaseFlannel, Node: m.Name, Check: check,
-		Fix: "See `kcl logs " + m.Name + "`, then run the same command again.",
-	})
-}
-
-func (c Builder) Sync(m inventory.Node, kind, title string, config nodeconfig.Renderer) *engine.Step {
-	return c.NodeStep(m, kind, title, FilesSynced(c.Clients, m, config))
-}
-
-func FilesSynced(f *connect.Clients, m inventory.Node, config nodeconfig.Renderer) engine.Check {
-	return func(ctx context.Context) (engine.Verdict, error) {
-		wanted, err := keygen.Render(f.Store, m, config)
-		if err != nil {
-			return engine.Verdict{}, err
-		}
-		return f.SSH(m.Name).Files.Sync(ctx, wanted)
-	}
+	network.Routed = append(network.Routed, b.Infra.ClaimName(network)...)
+	servers := b.Infra.Servers(network, credential)
+	contacted := b.Contact(servers, network.FloatingIP)
+	restarted := b.RollingRestart(contacted, network.Addressed...)
+	members := b.Prepare(restarted, network.Addressed)
+	b.Flannel().start(members)
+	b.installOrchestrator(members, network)
+	return b.Graph
 }
 
 // installOrchestrator adds the phases from cluster to verify.
-func installOrchestrator(c Builder, members []orchestrator.Member, network infra.NetworkSteps) {
-	built := c.Clients.Orchestrator.Install(c.Graph, orchestrator.Installation{Members: members, Addons: AddonSettings(c), NodesOnly: c.NodesOnly})
-	isKubernetes, last := !c.Spec.Swarm(), built.Addons
-	if isKubernetes {
-		last = append(last, snapshotTimers(c, built.Ready)...)
+func (b Builder) installOrchestrator(members []orchestrator.Member, network infra.NetworkSteps) {
+	installer := AddonInstaller(b.Graph, b.Clients, b.checked.Site, b.checked.Identity)
+	if installer.Manifests = b.checked.Manifests; !b.checked.KeepsAddons {
+		installer.Removing = addons.Removing(b.Store.Cluster().Choices.Addons)
 	}
-	for i, m := range c.Nodes {
-		if last = append(last, postBootstrap(c, m, built.Ready[i])); m.ControlPlane && isKubernetes {
-			last = append(last, renewalTimer(c, m).After(built.Ready[i]))
+	installed := b.Clients.Orchestrator.Install(b.Graph, orchestrator.Installation{Members: members, Addons: installer, NodesOnly: b.NodesOnly})
+	// Only Kubernetes has etcd snapshots, and certificates that the nodes renew themselves.
+	kubernetes, work := !b.Spec.Swarm(), installed.Addons
+	if kubernetes {
+		work = append(work, b.snapshotTimers(installed.Ready)...)
+	}
+	for i, n := range b.Nodes {
+		work = append(work, b.postBootstrap(n, installed.Ready[i]))
+		if kubernetes && n.ControlPlane {
+			// The file sync only enables this timer.
+			renewal := b.NodeStep(n, "renewal", "Renewal of certificates", b.Clients.SSH(n.Name).Units.Running(kubeadm.RenewTimer))
+			renewal.Phase, work = kube.PhaseCluster, append(work, renewal.After(installed.Ready[i]))
 		}
 	}
-	switch {
-	case c.NodesOnly:
-	case isKubernetes:
-		// The snapshot is taken before verify starts its pods, and copied while they run.
-		snapshot := &Checkpoint{Builder: c}
-		taken := snapshot.Take().After(last...).After(SetUpCopies(c, built.Ready)...)
-		open := openEndpoint(c, network, append(last, taken))
-		snapshot.Copy().After(open...)
-		built.Verify(connect.Verification{c.Clients}, open...)
-	default:
-		built.Verify(connect.Verification{c.Clients}, openEndpoint(c, network, last)...)
+	if b.NodesOnly {
+		return
 	}
+	if kubernetes {
+		// The snapshot is taken before verify starts its pods, and copied while they run.
+		checkpoint := b.Checkpoint()
+		taken := checkpoint.Take().After(work...).After(b.SetUpCopies(installed.Ready)...)
+		work = b.openEndpoint(network, append(work, taken))
+		checkpoint.Copy().After(work...)
+	} else {
+		work = b.openEndpoint(network, work)
+	}
+	installed.Verify(connect.Verification{Clients: b.Clients}, work...)
+}
+
+// openEndpoint returns the steps after which the cluster's address reaches any control-plane node.
+// Moving the address cuts kcl's connections, so it waits for all other work.
+func (b Builder) openEndpoint(network infra.NetworkSteps, work []*engine.Step) []*engine.Step {
+	work = slices.Concat(work, network.Rules)
+	if network.Endpoint == nil {
+		return work
+	}
+	step := b.Graph.Add(engine.Step{
+		ID: "endpoint", Title: "The cluster's address", Phase: kube.PhaseAddons,
+		Fix: "Check that the cloud lets traffic reach " + b.Spec.Name + "-api. Until a create has passed, the same command leads the address back to the first node.",
+	}).After(work...)
+	port := engine.Input(step, *network.Endpoint)
+	var checks []engine.Check
+	if b.Nodes[0].RunsKeepalived() {
+		for _, n := range b.Clients.ControlPlane() {
+			checks = append(checks, engine.Once(b.Clients.SSH(n.Name).Units.Running(install.KeepalivedUnit)))
+		}
+		checks = append(checks, engine.Once(b.oneNodeHasVirtualIP))
+	}
+	if len(network.FloatingIP) > 0 {
+		checks = append(checks, b.Infra.Cloud.MoveFloatingIP(port, b.Clients.Disconnect))
+	}
+	step.Check = engine.Sequence(append(checks, b.Clients.GatewayAnswers)...)
+	return []*engine.Step{step}
+}
+
+// oneNodeHasVirtualIP also detects a cloud that drops VRRP, on which every node takes the address.
+func (b Builder) oneNodeHasVirtualIP(ctx context.Context) (engine.Verdict, error) {
+	address := b.Store.Cluster().VirtualIP.String()
+	var holders []string
+	for _, n := range b.Clients.ControlPlane() {
+		out, err := b.Clients.SSH(n.Name).Sudo(ctx, "ip", "-o", "-4", "address", "show", "to", address)
+		if err != nil {
+			return engine.Verdict{}, err
+		}
+		if strings.Contains(out, address) {
+			holders = append(holders, n.Name)
+		}
+	}
+	switch len(holders) {
+	case 0:
+		return engine.Wait("keepalived to give %s to a node", address), nil
+	case 1:
+		return engine.Done(holders[0]), nil
+	}
+	return engine.Wait("keepalived to agree, as %s all hold %s; on a cloud that drops VRRP, use `api.endpoint: nodes`", strings.Join(holders, ", "), address), nil
 }

@@ -5,6 +5,7 @@ import (
 	"strings"
 
 	"example.com/kcl/internal/bootstrap"
+	"example.com/kcl/internal/connect"
 	"example.com/kcl/internal/engine"
 	"example.com/kcl/internal/etcd"
 	"example.com/kcl/internal/failure"
@@ -12,97 +13,109 @@ import (
 	"example.com/kcl/internal/netcfg"
 	"example.com/kcl/internal/nodeconfig"
 	"example.com/kcl/internal/operation"
+	"example.com/kcl/internal/orchestrator"
 	"example.com/kcl/internal/state"
 )
 
-// etcdPermit lets a member start with no data, until the cluster has formed, or once the cluster expects it.
-func etcdPermit(c Builder, m inventory.Node) *engine.Step {
-	ssh := c.Clients.SSH(m.Name)
-	return c.NodeStep(m, "etcd-data", "etcd's data", func(ctx context.Context) (engine.Verdict, error) {
-		if has, err := ssh.Files.Has(ctx, etcd.DataMarker); err != nil || has {
-			return engine.Done(""), err
-		}
-		if m.HoldsData() {
-			return engine.Verdict{}, inventory.DataLostError(m)
-		}
-		if m.IsJoining() {
-			if verdict, err := c.Clients.Etcd.CheckMember(m, (*etcd.Client).LearnerAdded)(ctx); err != nil || !verdict.IsDone() {
-				return verdict, err
-			}
-		}
-		if has, err := ssh.Files.Has(ctx, etcd.EmptyStartPermit); err != nil || has {
-			return engine.Done(""), err
-		}
-		return engine.Change("let etcd start empty, once", func(ctx context.Context) error {
-			return ssh.Files.Put(ctx, bootstrap.Text(etcd.EmptyStartPermit, ""))
-		}), nil
-	})
+// Etcd adds the steps of the cluster's own etcd.
+type Etcd struct {
+	hosts   Hosts
+	clients *connect.EtcdClients
 }
 
-// EtcdRuns is done when the node's member is up and, if it is a new one, has its vote.
-func EtcdRuns(c Builder, m inventory.Node) *engine.Step {
-	check := c.Clients.SSH(m.Name).Units.Running(etcd.Unit)
-	if m.IsJoining() {
-		check = engine.Sequence(check, c.Clients.Etcd.CheckMember(m, (*etcd.Client).Promoted))
-	}
-	return c.NodeStep(m, "etcd", "etcd", check)
-}
+// Etcd returns the builder of etcd's steps.
+func (h Hosts) Etcd() Etcd { return Etcd{h, h.Clients.Etcd} }
 
-func (c Builder) EtcdStep(id, title string, check engine.Check) *engine.Step {
+// Step adds a step that concerns etcd as a whole.
+func (e Etcd) Step(id, title string, check engine.Check) *engine.Step {
 	var members []string
-	for _, n := range c.Nodes[0].ControlPlaneNodes {
+	for _, n := range e.hosts.Nodes[0].ControlPlaneNodes {
 		members = append(members, n.Name)
 	}
-	return c.Graph.Add(engine.Step{
+	return e.hosts.Graph.Add(engine.Step{
 		ID: id, Title: title, Phase: operation.PhaseFlannel, Check: check,
 		Fix: "See `kcl logs " + strings.Join(members, " ") + " -u etcd`, then run the same command again.",
 	})
 }
 
-// etcdFormed records etcd's ID before anything is stored in it.
-func etcdFormed(c Builder) *engine.Step {
-	return c.EtcdStep("etcd-cluster", "etcd has a quorum", c.Clients.Etcd.Check(func(ctx context.Context, client *etcd.Client) (engine.Verdict, error) {
-		id, err := client.ClusterID(ctx)
-		switch recorded := c.Store.Cluster().EtcdClusterID; {
-		case err != nil, id == recorded:
-			return engine.Done(id), err
-		case recorded != "":
-			return engine.Verdict{}, foreignEtcd(id, recorded)
+// start gives the control plane its secrets, and returns the step after which etcd enforces roles.
+func (e Etcd) start(members []orchestrator.Member, after ...*engine.Step) *engine.Step {
+	members = members[:len(e.hosts.Clients.ControlPlane())]
+	var equipped, running []*engine.Step
+	for _, m := range members {
+		equipped = append(equipped, e.hosts.Secrets(m.Node).After(e.permitEmptyStart(m.Node).After(m.Prepared).After(after...)))
+	}
+	// A member is not up until it has a quorum, so its timeout must not run during another member's downloads.
+	for _, m := range members {
+		running = append(running, e.Runs(m.Node).After(equipped...))
+	}
+	return e.Roles().After(e.Step("etcd-cluster", "etcd has a quorum", e.clients.Check(e.idRecorded)).After(running...))
+}
+
+// permitEmptyStart lets a member start with no data, if etcd has not formed yet or expects a new member.
+func (e Etcd) permitEmptyStart(n inventory.Node) *engine.Step {
+	files := e.hosts.Clients.SSH(n.Name).Files
+	return e.hosts.NodeStep(n, string(state.EtcdStarted), "etcd's data", func(ctx context.Context) (engine.Verdict, error) {
+		if has, err := files.Has(ctx, etcd.DataMarker); err != nil || has {
+			return engine.Done(""), err
 		}
-		return engine.Change("record etcd's cluster ID", func(context.Context) error {
-			return c.Store.Update(func(c *state.Cluster) { c.EtcdClusterID = id })
-		}), nil
-	}))
+		if n.HoldsData() {
+			return engine.Verdict{}, inventory.DataLostError(n)
+		}
+		if n.IsJoining() {
+			if verdict, err := e.clients.CheckMember(n, (*etcd.Client).LearnerAdded)(ctx); err != nil || !verdict.IsDone() {
+				return verdict, err
+			}
+		}
+		if has, err := files.Has(ctx, etcd.EmptyStartPermit); err != nil || has {
+			return engine.Done(""), err
+		}
+		return engine.Change("let etcd start empty, once", func(ctx context.Context) error { return files.Put(ctx, bootstrap.Text(etcd.EmptyStartPermit, "")) }), nil
+	})
 }
 
-func foreignEtcd(id, recorded string) error {
-	return failure.New(failure.Refused, "etcd has the cluster ID %s, and this cluster's is %s", id, recorded).
-		WithFix("Someone has replaced etcd's data. Put the cluster's own back, or run `kcl restore --snapshot latest`.")
+// Runs adds the step that is done when a node's member is up and, if it is a new one, has been promoted to vote.
+func (e Etcd) Runs(n inventory.Node) *engine.Step {
+	check := e.hosts.Clients.SSH(n.Name).Units.Running(etcd.Unit)
+	if n.IsJoining() {
+		check = engine.Sequence(check, e.clients.CheckMember(n, (*etcd.Client).Promoted))
+	}
+	return e.hosts.NodeStep(n, "etcd", "etcd", check)
 }
 
-// EtcdRoles grants flannel the config key and the leases, and no more: a grant
-// on the whole prefix would let any worker rewrite the config.
-func EtcdRoles(c Builder) *engine.Step {
-	prefix := c.Spec.Flannel.EtcdPrefix
-	return c.EtcdStep("etcd-roles", "etcd roles", engine.Sequence(
-		c.Clients.Etcd.Check(func(ctx context.Context, client *etcd.Client) (engine.Verdict, error) {
-			if c.Spec.Flannel.HasExternalEtcd() {
+// idRecorded saves etcd's cluster ID before anything is stored in it, and refuses an etcd that has another.
+func (e Etcd) idRecorded(ctx context.Context, client *etcd.Client) (engine.Verdict, error) {
+	id, err := client.ClusterID(ctx)
+	switch recorded := e.hosts.Store.Cluster().EtcdClusterID; {
+	case err != nil, id == recorded:
+		return engine.Done(id), err
+	case recorded != "":
+		return engine.Verdict{}, failure.New(failure.Refused, "etcd has the cluster ID %s, and this cluster's is %s", id, recorded).
+			WithFix("Someone has replaced etcd's data. Put the cluster's own back, or run `kcl restore --snapshot latest`.")
+	}
+	return engine.Change("record etcd's cluster ID", func(context.Context) error {
+		return e.hosts.Store.Update(func(c *state.Cluster) { c.EtcdClusterID = id })
+	}), nil
+}
+
+// Roles adds the step that turns on authentication. flannel's role gets only the config key
+// and the leases, because a grant on the whole prefix would let any worker rewrite the config.
+func (e Etcd) Roles() *engine.Step {
+	flannel := e.hosts.Spec.Flannel
+	return e.Step("etcd-roles", "etcd roles", engine.Sequence(
+		e.clients.Check(func(ctx context.Context, client *etcd.Client) (engine.Verdict, error) {
+			if flannel.HasExternalEtcd() {
 				return engine.Done(""), nil
 			}
-			return client.Role(ctx, nodeconfig.FlannelRole, etcd.Grant{Key: netcfg.ConfigKey(prefix)}, etcd.Grant{Key: netcfg.LeasesKey(prefix), Tree: true})
+			return client.Role(ctx, nodeconfig.FlannelRole, etcd.Grant{Key: netcfg.ConfigKey(flannel.EtcdPrefix)}, etcd.Grant{Key: netcfg.LeasesKey(flannel.EtcdPrefix), Tree: true})
 		}),
-		c.Clients.Etcd.Check(func(ctx context.Context, client *etcd.Client) (engine.Verdict, error) { return client.AuthEnabled(ctx) }),
+		e.clients.Check(func(ctx context.Context, client *etcd.Client) (engine.Verdict, error) { return client.AuthEnabled(ctx) }),
 	))
 }
 
-func etcdUser(c Builder, m inventory.Node) *engine.Step {
-	return c.NodeStep(m, "etcd-user", "etcd user", c.Clients.Etcd.Check(func(ctx context.Context, client *etcd.Client) (engine.Verdict, error) {
-		return client.User(ctx, m.Server, nodeconfig.FlannelRole)
-	}))
-}
-
-func SeedFlannel(c Builder) *engine.Step {
-	return c.EtcdStep("flannel-config", "flannel's config", c.Clients.Etcd.Check(func(ctx context.Context, client *etcd.Client) (engine.Verdict, error) {
-		return netcfg.Seed(ctx, client, c.Spec.Flannel.EtcdPrefix, netcfg.NewConfig(c.Spec.Flannel))
+// user adds the step that gives a node's flanneld its user in etcd.
+func (e Etcd) user(n inventory.Node) *engine.Step {
+	return e.hosts.NodeStep(n, "etcd-user", "etcd user", e.clients.Check(func(ctx context.Context, client *etcd.Client) (engine.Verdict, error) {
+		return client.User(ctx, n.Server, nodeconfig.FlannelRole)
 	}))
 }

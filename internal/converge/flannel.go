@@ -2,108 +2,150 @@ package converge
 
 import (
 	"context"
+	"fmt"
 	"strings"
 
-	"example.com/kcl/internal/connect"
 	"example.com/kcl/internal/engine"
+	"example.com/kcl/internal/etcd"
+	"example.com/kcl/internal/failure"
 	"example.com/kcl/internal/install"
 	"example.com/kcl/internal/inventory"
 	"example.com/kcl/internal/netcfg"
 	"example.com/kcl/internal/nodeconfig"
+	"example.com/kcl/internal/operation"
 	"example.com/kcl/internal/orchestrator"
+	"example.com/kcl/internal/spec"
 	"example.com/kcl/internal/state"
 )
 
-// flannelSteps takes prepared nodes to a working pod network: etcd, its roles,
-// flannel's config, and only then the workers' certificates.
-func flannelSteps(c Builder, nodes []orchestrator.Member) []orchestrator.Member {
-	if c.Spec.Flannel.HasExternalEtcd() {
-		return flannelOnOutsideEtcd(c, nodes)
-	}
-	roles := ownEtcd(c, nodes)
-	seeded := SeedFlannel(c).After(roles)
+// Flannel adds the steps of the pod network.
+type Flannel struct {
+	hosts    Hosts
+	settings spec.Flannel
+}
 
-	for i, m := range c.Nodes {
-		user := etcdUser(c, m).After(roles)
-		equipped := roles
-		if !m.ControlPlane {
-			equipped = SecretsStep(c, m).After(nodes[i].Prepared, roles)
+// Flannel returns the builder of the pod network's steps.
+func (h Hosts) Flannel() Flannel { return Flannel{h, h.Spec.Flannel} }
+
+// start takes prepared nodes to a working pod network, and fills in their steps. flanneld can start once a node has its secrets,
+// so a node that runs no etcd gets them only when etcd enforces roles, or when the prefix in an external etcd is known to be free.
+func (f Flannel) start(members []orchestrator.Member) {
+	h, external := f.hosts, f.settings.HasExternalEtcd()
+	var gate, roles *engine.Step
+	var seeded []*engine.Step
+	if external {
+		gate = f.claimPrefix().After(f.seedExternal().After(members[0].Prepared))
+		if h.Spec.RunsEtcd() {
+			roles = h.Etcd().start(members, gate)
 		}
-		nodes[i].EtcdReady, nodes[i].Networked = equipped, startFlannel(c, m, equipped, seeded).After(user)
+	} else {
+		roles = h.Etcd().start(members)
+		gate, seeded = roles, []*engine.Step{f.Seed().After(roles)}
 	}
-	return nodes
-}
-
-// flannelOnOutsideEtcd sends no node its secrets, with which flanneld could
-// start, until the prefix is known to be free.
-func flannelOnOutsideEtcd(c Builder, nodes []orchestrator.Member) []orchestrator.Member {
-	taken := takePrefix(c).After(seedOutside(c).After(nodes[0].Prepared))
-	var roles *engine.Step
-	if c.Spec.RunsEtcd() {
-		roles = ownEtcd(c, nodes, taken)
-	}
-	for i, m := range c.Nodes {
-		equipped := roles
-		if !m.RunsEtcd() {
-			equipped = SecretsStep(c, m).After(nodes[i].Prepared, taken)
+	for i, n := range h.Nodes {
+		var user []*engine.Step
+		if !external {
+			user = append(user, h.Etcd().user(n).After(roles))
 		}
-		nodes[i].EtcdReady, nodes[i].Networked = equipped, startFlannel(c, m, equipped)
+		equipped := roles
+		if !n.RunsEtcd() {
+			equipped = h.Secrets(n).After(members[i].Prepared, gate)
+		}
+		needs := append([]*engine.Step{equipped}, seeded...)
+		if n.ControlPlane {
+			needs = []*engine.Step{h.Sync(n, "flannel-copy", "Copy of flannel's config", nodeconfig.FlannelSeedFiles).After(needs...)}
+		}
+		members[i].EtcdReady, members[i].Networked = equipped, f.Daemon(n).After(needs...).After(user...)
 	}
-	return nodes
 }
 
-// ownEtcd gives the control plane its secrets, and returns the step after which
-// etcd enforces roles.
-func ownEtcd(c Builder, nodes []orchestrator.Member, after ...*engine.Step) *engine.Step {
-	members := nodes[:len(c.Clients.ControlPlane())]
-	var equipped, running []*engine.Step
-	for _, m := range members {
-		equipped = append(equipped, SecretsStep(c, m.Node).After(etcdPermit(c, m.Node).After(m.Prepared).After(after...)))
-	}
-	// A member is not up until it has a quorum, so none waits on another's downloads.
-	for _, m := range members {
-		running = append(running, EtcdRuns(c, m.Node).After(equipped...))
-	}
-	return EtcdRoles(c).After(etcdFormed(c).After(running...))
-}
-
-func SecretsStep(c Builder, m inventory.Node) *engine.Step {
-	return c.Sync(m, "secrets", "Secrets", nodeconfig.Files)
-}
-
-// startFlannel gives a control-plane node its copy of the config first.
-func startFlannel(c Builder, m inventory.Node, needs ...*engine.Step) *engine.Step {
-	if m.ControlPlane {
-		needs = []*engine.Step{copyConfig(c, m).After(needs...)}
-	}
-	return FlanneldStep(c, m).After(needs...)
-}
-
-func FlanneldStep(c Builder, m inventory.Node) *engine.Step {
-	return c.NodeStep(m, "flanneld", "flanneld", engine.Sequence(followNewNIC(c.Clients, m), c.Clients.SSH(m.Name).Units.Running(netcfg.Unit)))
-}
-
-func copyConfig(c Builder, m inventory.Node) *engine.Step {
-	return c.Sync(m, "flannel-copy", "Copy of flannel's config", nodeconfig.FlannelSeedFiles)
-}
-
-// followNewNIC restarts the services that were bound to a node's former NIC. flanneld creates its VXLAN device
-// again by itself, but with a MAC address that it tells the other nodes only when it starts.
-func followNewNIC(f *connect.Clients, m inventory.Node) engine.Check {
-	return func(context.Context) (engine.Verdict, error) {
-		if !f.Store.Node(m.Name).NewNIC {
+// Daemon adds the step that is done when flanneld runs on a node.
+func (f Flannel) Daemon(n inventory.Node) *engine.Step {
+	ssh, store := f.hosts.Clients.SSH(n.Name), f.hosts.Store
+	// Services that were bound to a node's former NIC must be restarted. flanneld recreates its VXLAN
+	// device by itself, but with a MAC address that it tells the other nodes only when it starts.
+	followsNIC := func(context.Context) (engine.Verdict, error) {
+		if !store.Node(n.Name).NewNIC {
 			return engine.Done(""), nil
 		}
 		units := []string{netcfg.Unit}
-		if m.RunsKeepalived() {
+		if n.RunsKeepalived() {
 			units = append(units, install.KeepalivedUnit)
 		}
 		return engine.Change("restart "+strings.Join(units, " and ")+" for the port that was attached again", func(ctx context.Context) error {
 			// The connection may have come in by the address that keepalived gives up, so the command must not wait.
-			if _, err := f.SSH(m.Name).Sudo(ctx, append([]string{"systemctl", "try-restart", "--no-block"}, units...)...); err != nil {
+			if _, err := ssh.Sudo(ctx, append([]string{"systemctl", "try-restart", "--no-block"}, units...)...); err != nil {
 				return err
 			}
-			return f.Store.UpdateNode(m.Name, func(n *state.Node) { n.NewNIC = false })
+			return store.UpdateNode(n.Name, func(record *state.Node) { record.NewNIC = false })
 		}), nil
 	}
+	return f.hosts.NodeStep(n, "flanneld", "flanneld", engine.Sequence(followsNIC, ssh.Units.Running(netcfg.Unit)))
+}
+
+// Seed adds the step that puts flannel's config in the cluster's own etcd.
+func (f Flannel) Seed() *engine.Step {
+	return f.hosts.Etcd().Step(string(state.FlannelSeeded), "flannel's config", f.hosts.Clients.Etcd.Check(func(ctx context.Context, client *etcd.Client) (engine.Verdict, error) {
+		return netcfg.Seed(ctx, client, f.settings.EtcdPrefix, netcfg.NewConfig(f.settings))
+	}))
+}
+
+// seedExternal is Seed for an external etcd.
+func (f Flannel) seedExternal() *engine.Step {
+	prefix, config, withEtcd := f.settings.EtcdPrefix, netcfg.NewConfig(f.settings), f.hosts.Clients.Etcd.WithExternal
+	put := engine.Change("put flannel's config at "+netcfg.ConfigKey(prefix), func(ctx context.Context) error {
+		return withEtcd(func(client *etcd.Client) error {
+			_, err := netcfg.Put(ctx, client, prefix, config)
+			return err
+		})
+	})
+	return f.hosts.Graph.Add(engine.Step{
+		ID: string(state.FlannelSeeded), Title: "flannel's config in the external etcd", Phase: operation.PhaseFlannel,
+		Fix: "Let node-0 reach that etcd, or put the right flannel.etcdEndpoints in the file. Then run the same command again.",
+		Check: func(ctx context.Context) (verdict engine.Verdict, err error) {
+			err = withEtcd(func(client *etcd.Client) (err error) {
+				if err := f.checkPrefixIsFree(ctx, client); err != nil {
+					return err
+				}
+				if verdict, err = netcfg.Seed(ctx, client, prefix, config); !verdict.IsDone() {
+					verdict = put // Seed's own change would use a client that is closed by then.
+				}
+				return err
+			})
+			return verdict, err
+		},
+	})
+}
+
+// checkPrefixIsFree cannot recognize this cluster's leases by their addresses, which other clusters' networks may have too.
+// But until the prefix is claimed, no node of this cluster can have a lease.
+func (f Flannel) checkPrefixIsFree(ctx context.Context, client *etcd.Client) error {
+	if f.hosts.Store.Cluster().Reached(state.FlannelPrefixClaimed) {
+		return nil
+	}
+	const shown = 5
+	prefix := f.settings.EtcdPrefix
+	leases, err := netcfg.Leases(ctx, client, prefix)
+	if err != nil || len(leases) == 0 {
+		return err
+	}
+	var evidence []string
+	for _, lease := range leases[:min(len(leases), shown)] {
+		evidence = append(evidence, fmt.Sprintf("%s is leased to %s", lease.Subnet, lease.Address))
+	}
+	return failure.New(failure.Refused, "%s in the external etcd holds someone else's leases (%d in all)", prefix, len(leases)).WithEvidence(evidence).
+		WithFix("Choose another flannel.etcdPrefix, and run the same command again. If they are a deleted cluster's, `etcdctl del --prefix %s/` frees this one.", netcfg.LeasesKey(prefix))
+}
+
+func (f Flannel) claimPrefix() *engine.Step {
+	store, prefix := f.hosts.Store, f.settings.EtcdPrefix
+	return f.hosts.Graph.Add(engine.Step{
+		ID: string(state.FlannelPrefixClaimed), Title: "flannel's prefix", Phase: operation.PhaseFlannel,
+		Check: func(context.Context) (engine.Verdict, error) {
+			if store.Cluster().Reached(state.FlannelPrefixClaimed) {
+				return engine.Done(prefix), nil
+			}
+			return engine.Change("record that the cluster uses "+prefix, func(context.Context) error { return store.Reach(state.FlannelPrefixClaimed) }), nil
+		},
+	})
 }

@@ -6,107 +6,116 @@ import (
 	"strings"
 	"time"
 
+	"example.com/kcl/internal/connect"
 	"example.com/kcl/internal/engine"
 	"example.com/kcl/internal/failure"
 	"example.com/kcl/internal/install"
 	"example.com/kcl/internal/inventory"
-	"example.com/kcl/internal/kube"
-	"example.com/kcl/internal/kube/kubeadm"
+	"example.com/kcl/internal/keygen"
+	"example.com/kcl/internal/node"
 	"example.com/kcl/internal/nodeconfig"
+	"example.com/kcl/internal/operation"
 	"example.com/kcl/internal/orchestrator"
+	"example.com/kcl/internal/spec"
 	"example.com/kcl/internal/state"
 )
 
+// DownloadTimeout is the time that a node gets for its downloads.
 const DownloadTimeout = 25 * time.Minute
 
-// ContactSteps reaches each node and replaces its one-time host key.
-func ContactSteps(c Builder, servers []*engine.Step, way []*engine.Step) (steps []*engine.Step) {
-	for i, m := range c.Nodes {
-		step := c.NodeStep(m, "ssh", "SSH", c.Clients.SSH(m.Name).Keys.Contact(c.Store, m.Distro.SSHUnit)).After(servers[i]).After(way...)
-		step.Timeout, step.Fix = m.BootTimeout(), contactAdvice(m, reachAdvice(c))
+// Hosts adds the steps that work on nodes over SSH, and need no login to the cloud.
+type Hosts struct {
+	Graph   *engine.Graph
+	Clients *connect.Clients
+	Store   *state.Store
+	Spec    *spec.Cluster
+	// Nodes are the nodes that the graph works on, with the control plane first.
+	Nodes []inventory.Node
+}
+
+// NewHosts starts an empty graph on the clients' nodes.
+func NewHosts(clients *connect.Clients) Hosts {
+	return Hosts{Graph: &engine.Graph{}, Clients: clients, Store: clients.Store, Spec: clients.Store.Cluster().Spec, Nodes: clients.Nodes}
+}
+
+// NodeStep adds a step on one node. Its ID is the kind and the node's name.
+func (h Hosts) NodeStep(n inventory.Node, kind, title string, check engine.Check) *engine.Step {
+	return h.Graph.Add(engine.Step{
+		ID: kind + "/" + n.Name, Title: title, Phase: operation.PhaseFlannel, Node: n.Name, Check: check,
+		Fix: "See `kcl logs " + n.Name + "`, then run the same command again.",
+	})
+}
+
+// Sync adds a step that sends a node the files that it lacks.
+func (h Hosts) Sync(n inventory.Node, kind, title string, files nodeconfig.Renderer) *engine.Step {
+	return h.NodeStep(n, kind, title, FilesSynced(h.Clients, n, files))
+}
+
+// FilesSynced checks that a node has the files, which are rendered anew at each check.
+func FilesSynced(clients *connect.Clients, n inventory.Node, files nodeconfig.Renderer) engine.Check {
+	return func(ctx context.Context) (engine.Verdict, error) {
+		wanted, err := keygen.Render(clients.Store, n, files)
+		if err != nil {
+			return engine.Verdict{}, err
+		}
+		return clients.SSH(n.Name).Files.Sync(ctx, wanted)
+	}
+}
+
+// Secrets adds the step that sends a node all its files, including its keys and certificates.
+func (h Hosts) Secrets(n inventory.Node) *engine.Step {
+	return h.Sync(n, "secrets", "Secrets", nodeconfig.Files)
+}
+
+// Contact adds a step for each node that logs in and replaces the one-time host key.
+// The first waits for the gateway's steps, and the others wait for the first.
+func (h Hosts) Contact(servers, gateway []*engine.Step) (steps []*engine.Step) {
+	advice := "access.allowedCIDRs includes this machine."
+	switch {
+	case h.Spec.Access.Bastion.Host != "":
+		advice = "the bastion can reach the nodes, and that access.allowedCIDRs includes it."
+	case h.Store.Cluster().Choices.ExternalNetwork.ID == "":
+		advice = "this machine can reach the nodes' network; if it cannot, set access.bastion."
+	}
+	for i, n := range h.Nodes {
+		step := h.NodeStep(n, "ssh", "SSH", h.Clients.SSH(n.Name).Keys.Contact(h.Store, n.Distro.SSHUnit)).After(servers[i]).After(gateway...)
+		step.Timeout, step.Fix = n.BootTimeout(), "See `kcl logs "+n.Name+" --console`, and check that "+advice
+		if n.BareMetal() {
+			step.Fix = "Ask the cloud's operator whether the machine has booted and is on the nodes' network, and check that " + advice
+		}
 		steps = append(steps, step)
-		way = steps[:1]
+		gateway = steps[:1]
 	}
 	return steps
 }
 
-func reachAdvice(c Builder) string {
-	switch {
-	case c.Spec.Access.Bastion.Host != "":
-		return "the bastion can reach the nodes, and that access.allowedCIDRs includes it."
-	case c.Store.Cluster().Choices.ExternalNetwork.ID == "":
-		return "this machine can reach the nodes' network; if it cannot, set access.bastion."
-	}
-	return "access.allowedCIDRs includes this machine."
-}
-
-// PrepareSteps gives each node its files and its programs. The control plane's
-// certificates, which come next, need the cluster's addresses.
-func PrepareSteps(c Builder, contacts, addressed []*engine.Step) []orchestrator.Member {
-	members := make([]orchestrator.Member, len(c.Nodes))
-	for i, m := range c.Nodes {
-		files := c.Sync(m, "files", "Files", nodeconfig.EarlyFiles).After(contacts[i])
-		files.Check = engine.Sequence(disabledFeaturesRemoved(c, m), files.Check)
-		members[i] = orchestrator.Member{Node: m, Prepared: DownloadsStep(c, m).After(preBootstrap(c, m, files))}
-		if m.ControlPlane {
+// Prepare gives each node its files and binaries. The control plane also waits for the cluster's addresses, which its certificates need next.
+func (h Hosts) Prepare(contacted, addressed []*engine.Step) []orchestrator.Member {
+	members := make([]orchestrator.Member, len(h.Nodes))
+	for i, n := range h.Nodes {
+		synced := engine.Sequence(disabledFeaturesRemoved(h.Clients.SSH(n.Name), n), FilesSynced(h.Clients, n, nodeconfig.EarlyFiles))
+		files := h.NodeStep(n, "files", "Files", synced).After(contacted[i])
+		members[i] = orchestrator.Member{Node: n, Prepared: h.Downloads(n).After(h.preBootstrap(n, files))}
+		if n.ControlPlane {
 			members[i].Prepared.After(addressed...)
 		}
 	}
 	return members
 }
 
-func DownloadsStep(c Builder, m inventory.Node) *engine.Step {
-	var unverified []engine.Check
-	for _, component := range nodeconfig.Components(m) {
-		if component.Unverified() {
-			unverified = append(unverified, sameHash(c, m, component))
-		}
-	}
-	checks := append([]engine.Check{c.Clients.SSH(m.Name).Units.Finished(nodeconfig.DownloadUnits(m)...)}, unverified...)
-	step := c.NodeStep(m, "downloads", "Downloads", engine.Sequence(checks...))
-	step.Timeout = DownloadTimeout
-	return step
-}
-
-// sameHash holds every node to the first node's copy of a file for which no
-// checksum is published.
-func sameHash(c Builder, m inventory.Node, component install.Component) engine.Check {
-	return func(ctx context.Context) (engine.Verdict, error) {
-		// A program that came with the image has no hash.
-		out, err := c.Clients.SSH(m.Name).Run(ctx, "sh", "-c", `[ ! -e "$0" ] || cat "$0"`, component.HashPath())
-		hash := strings.TrimSpace(out)
-		if err == nil && hash != "" && c.Store.Cluster().Hashes[component.URL] == "" {
-			err = c.Store.Update(func(c *state.Cluster) { c.Hashes[component.URL] = cmp.Or(c.Hashes[component.URL], hash) })
-		}
-		if first := c.Store.Cluster().Hashes[component.URL]; err == nil && hash != "" && hash != first {
-			err = failure.New(failure.Failed, "%s got %s with SHA-256 %s, and the first node got %s", m.Name, component.URL, hash, first).
-				WithFix("Find out which is right, and set components.%s.sha256.", component.Name)
-		}
-		return engine.Done(""), err
-	}
-}
-
-// contactAdvice says where to look when a node does not answer.
-func contactAdvice(m inventory.Node, reach string) string {
-	if m.BareMetal() {
-		return "Ask the cloud's operator whether the machine has booted and is on the nodes' network, and check that " + reach
-	}
-	return "See `kcl logs " + m.Name + " --console`, and check that " + reach
-}
-
 // disabledFeaturesRemoved checks that a node has nothing left of the features that are off. Removing them interrupts no workload.
-func disabledFeaturesRemoved(c Builder, m inventory.Node) engine.Check {
+func disabledFeaturesRemoved(ssh *node.Client, n inventory.Node) engine.Check {
 	checks := []engine.Check{engine.Nothing}
-	for _, feature := range nodeconfig.Features(m) {
-		if feature.Enabled || nodeconfig.HasUserFile(m, feature.Marker) {
+	for _, feature := range nodeconfig.Features(n) {
+		if feature.Enabled || nodeconfig.HasUserFile(n, feature.Marker) {
 			continue
 		}
 		checks = append(checks, engine.Once(func(ctx context.Context) (engine.Verdict, error) {
-			if has, err := c.Clients.SSH(m.Name).Files.Has(ctx, feature.Marker); err != nil || !has {
+			if has, err := ssh.Files.Has(ctx, feature.Marker); err != nil || !has {
 				return engine.Done(""), err
 			}
 			return engine.Change("remove "+feature.Title, func(ctx context.Context) error {
-				_, err := c.Clients.SSH(m.Name).Sudo(ctx, "sh", "-ec", nodeconfig.RemovalScript(m, feature))
+				_, err := ssh.Sudo(ctx, "sh", "-ec", nodeconfig.RemovalScript(n, feature))
 				return err
 			}), nil
 		}))
@@ -114,9 +123,35 @@ func disabledFeaturesRemoved(c Builder, m inventory.Node) engine.Check {
 	return engine.Sequence(checks...)
 }
 
-// renewalTimer starts a control-plane node's timer, which the file sync only enables.
-func renewalTimer(c Builder, m inventory.Node) *engine.Step {
-	step := c.NodeStep(m, "renewal", "Renewal of certificates", c.Clients.SSH(m.Name).Units.Running(kubeadm.RenewTimer))
-	step.Phase = kube.PhaseCluster
+// Downloads adds the step that is done when a node has downloaded its binaries.
+func (h Hosts) Downloads(n inventory.Node) *engine.Step {
+	ssh := h.Clients.SSH(n.Name)
+	checks := []engine.Check{ssh.Units.Finished(nodeconfig.DownloadUnits(n)...)}
+	for _, component := range nodeconfig.Components(n) {
+		if component.Unverified() {
+			checks = append(checks, sameHash(h.Store, ssh, n.Name, component))
+		}
+	}
+	step := h.NodeStep(n, "downloads", "Downloads", engine.Sequence(checks...))
+	step.Timeout = DownloadTimeout
 	return step
+}
+
+// sameHash checks that a node got the same file as the first node, for a download that has no published checksum.
+func sameHash(store *state.Store, ssh *node.Client, name string, component install.Component) engine.Check {
+	return func(ctx context.Context) (engine.Verdict, error) {
+		out, err := ssh.Run(ctx, "sh", "-c", `[ ! -e "$0" ] || cat "$0"`, component.HashPath())
+		hash := strings.TrimSpace(out)
+		if err != nil || hash == "" {
+			return engine.Done(""), err // A binary that came with the image has no hash.
+		}
+		if store.Cluster().Hashes[component.URL] == "" {
+			err = store.Update(func(c *state.Cluster) { c.Hashes[component.URL] = cmp.Or(c.Hashes[component.URL], hash) })
+		}
+		if first := store.Cluster().Hashes[component.URL]; err == nil && hash != first {
+			err = failure.New(failure.Failed, "%s got %s with SHA-256 %s, and the first node got %s", name, component.URL, hash, first).
+				WithFix("Find out which is right, and set components.%s.sha256.", component.Name)
+		}
+		return engine.Done(""), err
+	}
 }

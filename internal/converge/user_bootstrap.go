@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"example.com/kcl/internal/bootstrap"
+	"example.com/kcl/internal/connect"
 	"example.com/kcl/internal/engine"
 	"example.com/kcl/internal/inventory"
 	"example.com/kcl/internal/kube"
@@ -16,47 +17,47 @@ import (
 )
 
 const (
-	// unitsTimeout is for all that a custom step does but the user's commands.
+	// unitsTimeout covers everything in a step of the user's bootstrap except the commands.
 	unitsTimeout = 15 * time.Minute
 	// slowestUpload, in bytes a second, is shared by all nodes.
 	slowestUpload = 256 << 10
 )
 
-// preBootstrap returns the step after which kcl may install its programs.
-func preBootstrap(c Builder, m inventory.Node, files *engine.Step) *engine.Step {
+// preBootstrap returns the step after which kcl may install its binaries.
+func (h Hosts) preBootstrap(n inventory.Node, files *engine.Step) *engine.Step {
 	size := 0
-	for _, f := range nodeconfig.UserFiles(m) {
+	for _, f := range nodeconfig.UserFiles(n) {
 		size += len(f.Content)
 	}
-	files.Timeout += time.Duration(size*len(c.Nodes)/slowestUpload) * time.Second
-	checks, timeout := PreBootstrapChecks(c, m)
+	files.Timeout += time.Duration(size*len(h.Nodes)/slowestUpload) * time.Second
+	checks, timeout := UserSetup(h.Clients, n)
 	if len(checks) == 0 {
 		return files
 	}
-	step := c.NodeStep(m, "pre-bootstrap", "Your own set-up", engine.Sequence(checks...)).After(files)
+	step := h.NodeStep(n, "pre-bootstrap", "Your own set-up", engine.Sequence(checks...)).After(files)
 	step.Timeout = timeout
 	return step
 }
 
-// PreBootstrapChecks put the user's files, commands and units in force, once the node has the files. They may take that long.
-func PreBootstrapChecks(c Builder, m inventory.Node) ([]engine.Check, time.Duration) {
-	ssh, version := c.Clients.SSH(m.Name), sha256.New()
-	for _, f := range nodeconfig.UserFiles(m) {
+// UserSetup returns the checks that put the user's files, commands and units into effect on a node that has the files, and their timeout.
+func UserSetup(clients *connect.Clients, n inventory.Node) ([]engine.Check, time.Duration) {
+	ssh, version := clients.SSH(n.Name), sha256.New()
+	for _, f := range nodeconfig.UserFiles(n) {
 		fmt.Fprintln(version, f.Path, f.Mode, f.Hash())
 	}
 	var checks []engine.Check
-	if withdrawn := nodeconfig.WithdrawnFiles(m); len(withdrawn) > 0 {
+	if withdrawn := nodeconfig.WithdrawnFiles(n); len(withdrawn) > 0 {
 		checks = append(checks, ssh.Custom.Withdraw(withdrawn))
 	}
-	if nodeconfig.PlacedFiles(m).Owns(bootstrap.FilesUnit) {
+	if nodeconfig.PlacedFiles(n).Owns(bootstrap.FilesUnit) {
 		checks = append(checks, ssh.Once("files", fmt.Sprintf("%x", version.Sum(nil)), "put the files in place", func(ctx context.Context) error {
 			return ssh.Units.Rerun(ctx, bootstrap.FilesUnit)
 		}))
 	}
-	commands, timeout := userCommands(c, m, "pre", m.PreBootstrap)
+	commands, timeout := userCommands(ssh, n, "pre", n.PreBootstrap)
 	checks = append(checks, commands...)
-	if nodeconfig.WaitsForUserBootstrap(m) {
-		units, change := nodeconfig.UserUnits(m), "let the installation begin"
+	if nodeconfig.WaitsForUserBootstrap(n) {
+		units, change := nodeconfig.UserUnits(n), "let the installation begin"
 		if len(units) > 0 {
 			change = "set up the units"
 		}
@@ -69,35 +70,36 @@ func PreBootstrapChecks(c Builder, m inventory.Node) ([]engine.Check, time.Durat
 }
 
 // postBootstrap returns the step after which a node that is ready may be verified.
-func postBootstrap(c Builder, m inventory.Node, ready *engine.Step) *engine.Step {
-	checks, timeout := userCommands(c, m, "post", m.PostBootstrap)
-	// Once a node is in service, a unit's health is its owner's business.
-	isNew := !c.Store.Cluster().IsCreated() || m.IsJoining() || m.NeverContacted()
-	for _, u := range nodeconfig.UserUnits(m) {
+func (h Hosts) postBootstrap(n inventory.Node, ready *engine.Step) *engine.Step {
+	ssh := h.Clients.SSH(n.Name)
+	checks, timeout := userCommands(ssh, n, "post", n.PostBootstrap)
+	// Once a node is in service, the health of the user's units is the user's concern.
+	isNew := !h.Store.Cluster().IsCreated() || n.IsJoining() || n.NeverContacted()
+	for _, u := range nodeconfig.UserUnits(n) {
 		if u.Enable && isNew {
-			checks = append(checks, c.Clients.SSH(m.Name).Custom.Settled(u))
+			checks = append(checks, ssh.Custom.Settled(u))
 		}
 	}
 	if len(checks) == 0 {
 		return ready
 	}
-	step := c.NodeStep(m, "post-bootstrap", "Your own last steps", engine.Sequence(checks...)).After(ready)
+	step := h.NodeStep(n, "post-bootstrap", "Your own last steps", engine.Sequence(checks...)).After(ready)
 	step.Phase, step.Timeout = kube.PhaseAddons, timeout
 	return step
 }
 
-// userCommands returns a check for each, and the time that their step may take. A
-// command is known by its text, so that mending one runs no other again.
-func userCommands(c Builder, m inventory.Node, stage string, commands []spec.Command) (checks []engine.Check, timeout time.Duration) {
+// userCommands returns a check for each command, and the timeout of their step.
+// A command is identified by its text, so that fixing one does not run the others again.
+func userCommands(ssh *node.Client, n inventory.Node, stage string, commands []spec.Command) (checks []engine.Check, timeout time.Duration) {
 	seen := map[string]int{}
 	for _, command := range commands {
 		seen[command.Run]++
 		limit, _ := command.Deadline() // The file has been validated.
 		timeout += limit
-		checks = append(checks, c.Clients.SSH(m.Name).Custom.Succeeded(node.Task{
+		checks = append(checks, ssh.Custom.Succeeded(node.Task{
 			ID:    fmt.Sprintf("%s-%.6x", stage, sha256.Sum256(fmt.Appendf(nil, "%d %s", seen[command.Run], command.Run))),
 			Field: command.Field, Text: command.Run, Timeout: limit,
-			Env: map[string]string{"KCL_CLUSTER": c.Spec.Name, "KCL_NODE": m.Server, "KCL_POOL": m.Pool},
+			Env: map[string]string{"KCL_CLUSTER": n.Cluster.Name, "KCL_NODE": n.Server, "KCL_POOL": n.Pool},
 		}))
 	}
 	return checks, timeout + unitsTimeout

@@ -25,7 +25,7 @@ func ForeignRules(ctx context.Context, project *resource.Inventory, record state
 	return project.ForeignRules(ctx, resource.OwnerOf(record), access)
 }
 
-// WarnOfForeignRules lists them in the plan. It needs no request once the project has been surveyed.
+// WarnOfForeignRules adds a warning for each to the plan. It makes no request once the project's resources are cached.
 func WarnOfForeignRules(ctx context.Context, p *plan.Plan, record state.Cluster, project *resource.Inventory) error {
 	found, err := ForeignRules(ctx, project, record)
 	for _, rule := range found {
@@ -38,7 +38,7 @@ func WarnOfForeignRules(ctx context.Context, p *plan.Plan, record state.Cluster,
 	return err
 }
 
-// ClosingCommands leaves a foreign group's rules alone, since other servers may need them.
+// ClosingCommands returns the openstack commands that remove the rules. A foreign security group is only detached, since other servers may need its rules.
 func ClosingCommands(rules []resource.ForeignRule) string {
 	var commands []string
 	add := func(command string) {

@@ -1,3 +1,4 @@
+// Package infra adds the steps for a cluster's cloud resources to a graph: the network, its security rules, the API endpoint and the servers.
 package infra
 
 import (
@@ -15,9 +16,10 @@ type Builder struct {
 	graph *engine.Graph
 	store *state.Store
 	spec  *spec.Cluster
+	choices state.Choices
 	// nodes has the control plane first.
 	nodes []inventory.Node
-	// Diagnosing is set for a graph that the doctor only plans.
+	// Diagnosing is set for a graph that `kcl doctor` plans and never runs.
 	Diagnosing bool
 	// Direct points the cluster's address back at the first node, since no node is left that could serve the endpoint.
 	Direct bool
@@ -28,10 +30,19 @@ func NewBuilder(graph *engine.Graph, project *resource.Inventory, store *state.S
 	record := store.Cluster()
 	return Builder{
 		Cloud: provision.Builder{Inventory: project, Graph: graph, Owner: resource.OwnerOf(record)},
-		graph: graph, store: store, spec: record.Spec, nodes: nodes,
+		graph: graph, store: store, spec: record.Spec, choices: record.Choices, nodes: nodes,
 	}
 }
 
-func (c Builder) controlPlane() []inventory.Node {
-	return inventory.Where(c.nodes, inventory.Node.IsActiveControlPlane)
+func (b Builder) controlPlane() []inventory.Node {
+	return inventory.Where(b.nodes, inventory.Node.IsActiveControlPlane)
+}
+
+// saveTo saves a value that the cloud has chosen, if it is new.
+// Later steps, and commands that run while the cloud's API is down, read it from the state.
+func saveTo[T comparable](store *state.Store, field func(*state.Cluster) *T, value T) error {
+	if *field(new(store.Cluster())) == value {
+		return nil
+	}
+	return store.Update(func(c *state.Cluster) { *field(c) = value })
 }

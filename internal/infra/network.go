@@ -1,20 +1,23 @@
 package infra
 
 import (
+	"maps"
+	"net/netip"
 	"slices"
 
 	"example.com/kcl/internal/engine"
 	"example.com/kcl/internal/inventory"
 	"example.com/kcl/internal/provision"
 	"example.com/kcl/internal/provision/resource"
+	"example.com/kcl/internal/nodeconfig"
+	"example.com/kcl/internal/provision/teardown"
 	"example.com/kcl/internal/spec"
 	"example.com/kcl/internal/state"
 )
 
-// NetworkSteps are the steps of the network phase that others wait for. Each
-// list is empty on a cloud that has no such thing.
+// NetworkSteps are the steps of the network phase that others wait for. A list is empty if the cluster has no such resource.
 type NetworkSteps struct {
-	// ports holds each node's, the cluster's own NIC first.
+	// ports holds each node's ports. The one on the cluster's network is first.
 	ports                     [][]engine.Out[provision.Port]
 	Routed, Rules, FloatingIP []*engine.Step
 	// Endpoint is the port of the address that the control plane shares, or nil.
@@ -23,108 +26,158 @@ type NetworkSteps struct {
 	Addressed []*engine.Step
 }
 
-// Network adds the network phase for the nodes that the graph is on.
-func (c Builder) Network() NetworkSteps { return c.networkWith(nil) }
+// Network adds the network phase for the builder's nodes.
+func (b Builder) Network() NetworkSteps { return b.networkWith(nil) }
 
-// NetworkOfAllNodes is network with the ports of the other nodes too, since a node may be down for the lack of its port.
-// It leaves out the nodes that are being given up, so that a port that cannot be fixed does not prevent their replacement.
-func (c Builder) NetworkOfAllNodes() error {
-	all, err := inventory.Nodes(c.store)
+// NetworkOfAllNodes is Network with the ports of the other nodes too, since a node may be down for the lack of its port.
+// It leaves out the nodes that are being removed or replaced, so that a port that cannot be fixed does not prevent their replacement.
+func (b Builder) NetworkOfAllNodes() error {
+	all, err := inventory.Nodes(b.store)
 	if err != nil {
 		return err
 	}
-	included := map[string]bool{}
-	for _, m := range c.nodes {
-		included[m.Name] = true
-	}
-	c.networkWith(inventory.Where(all, func(m inventory.Node) bool {
-		return !included[m.Name] && m.Member.Stage != state.Leaving && !m.Member.Picked && m.Record().ServerID != ""
+	included := inventory.Names(b.nodes)
+	b.networkWith(inventory.Where(all, func(n inventory.Node) bool {
+		return !slices.Contains(included, n.Name) && n.Member.Stage != state.Leaving && !n.Member.Picked && n.Record().ServerID != ""
 	}))
 	return nil
 }
 
-// networkWith gives other nodes their ports, but no part in the cluster's address.
-func (c Builder) networkWith(others []inventory.Node) (n NetworkSteps) {
-	c.Cloud.Inventory.Track(c.store)
-	record := c.store.Cluster()
-	choices := record.Choices
+// networkWith also gives other nodes their ports, but leaves them out of the API endpoint.
+func (b Builder) networkWith(others []inventory.Node) (network NetworkSteps) {
+	b.Cloud.Inventory.Track(b.store)
+	choices := b.choices
 	var subnet engine.Out[provision.Subnet]
 	if choices.Existing != nil {
-		subnet = c.Cloud.ExistingNetwork(*choices.Existing)
+		subnet = b.Cloud.ExistingNetwork(*choices.Existing)
 	} else {
-		subnet = c.Cloud.Subnet(c.Cloud.Network(), c.spec.Network.Subnet, c.spec.Network.DNS)
-		n.Routed = append(n.Routed, c.Cloud.RouterInterface(c.Cloud.Router(choices.ExternalNetwork.ID), subnet))
+		subnet = b.Cloud.Subnet(b.Cloud.Network(), b.spec.Network.Subnet, b.spec.Network.DNS)
+		network.Routed = append(network.Routed, b.Cloud.RouterInterface(b.Cloud.Router(choices.ExternalNetwork.ID), subnet))
 	}
 
 	var workerGroups, controlPlaneGroups []provision.Group
 	if !choices.Unfiltered {
-		nodes, controlPlane := c.Cloud.SecurityGroup(resource.GroupNodes), c.Cloud.SecurityGroup(resource.GroupControlPlane)
+		nodes, controlPlane := b.Cloud.SecurityGroup(resource.GroupNodes), b.Cloud.SecurityGroup(resource.GroupControlPlane)
 		workerGroups, controlPlaneGroups = []provision.Group{nodes}, []provision.Group{nodes, controlPlane}
-		onNodes, onControlPlane := securityRules(record, &nodes, &controlPlane)
-		n.Rules = []*engine.Step{c.Cloud.SecurityRules(nodes, onNodes), c.Cloud.SecurityRules(controlPlane, onControlPlane)}
+		onNodes, onControlPlane := securityRules(b.store.Cluster(), &nodes, &controlPlane)
+		network.Rules = []*engine.Step{b.Cloud.SecurityRules(nodes, onNodes), b.Cloud.SecurityRules(controlPlane, onControlPlane)}
 	}
 	if choices.Endpoint == spec.EndpointKeepalived {
-		n.Endpoint = new(c.Cloud.SharedPort(subnet, controlPlaneGroups))
+		network.Endpoint = new(b.Cloud.SharedPort(subnet, controlPlaneGroups))
 	}
-	nodes := slices.Concat(c.nodes, others)
-	for _, m := range nodes {
+	nodes := slices.Concat(b.nodes, others)
+	for _, n := range nodes {
 		filter := provision.Filter{Groups: workerGroups}
-		if m.ControlPlane {
-			filter = provision.Filter{Groups: controlPlaneGroups, Shared: n.Endpoint}
+		if n.ControlPlane {
+			filter = provision.Filter{Groups: controlPlaneGroups, Shared: network.Endpoint}
 		}
-		n.ports = append(n.ports, []engine.Out[provision.Port]{c.port(m, subnet, filter)})
+		network.ports = append(network.ports, []engine.Out[provision.Port]{b.port(n, subnet, filter)})
 	}
-	for _, network := range choices.Additional {
-		c.addNICs(nodes, n.ports, network, workerGroups)
+	for _, extra := range choices.Additional {
+		b.addNICs(nodes, network.ports, extra, workerGroups)
 	}
-	n.ports[0][0].Then(c.saveSubnet)
-	c.Cloud.Protection(c.spec.DeletionProtection, n.ports[0][0])
+	network.ports[0][0].Then(func(port provision.Port) error {
+		return saveTo(b.store, func(c *state.Cluster) *string { return &c.SubnetID }, port.SubnetID)
+	})
+	b.Cloud.Protection(b.spec.DeletionProtection, network.ports[0][0])
 
-	n.FloatingIP = c.floatingIPs(n)
-	ownerTags := c.Cloud.OwnerTags()
+	network.FloatingIP = b.floatingIPs(network)
+	ownerTags := b.Cloud.OwnerTags()
 	if choices.Endpoint == spec.EndpointOctavia {
-		n.Endpoint = new(c.balancer(n))
+		network.Endpoint = new(b.balancer(network))
 		// Octavia takes one change at a time.
-		ownerTags.After(n.Endpoint.Step)
+		ownerTags.After(network.Endpoint.Step)
 	}
-	if n.Addressed = n.FloatingIP; n.Endpoint != nil {
-		if n.Endpoint.Then(c.saveVirtualIP); len(n.FloatingIP) == 0 {
-			n.Addressed = []*engine.Step{n.Endpoint.Step}
+	if network.Addressed = network.FloatingIP; network.Endpoint != nil {
+		network.Endpoint.Then(func(port provision.Port) error {
+			return saveTo(b.store, func(c *state.Cluster) *netip.Addr { return &c.VirtualIP }, port.Address)
+		})
+		if len(network.FloatingIP) == 0 {
+			network.Addressed = []*engine.Step{network.Endpoint.Step}
 		}
 	}
-	return n
+	return network
 }
 
-// port makes a node's own NIC.
-func (c Builder) port(m inventory.Node, subnet engine.Out[provision.Subnet], filter provision.Filter) engine.Out[provision.Port] {
+// port adds a node's port on the cluster's network.
+func (b Builder) port(n inventory.Node, subnet engine.Out[provision.Subnet], filter provision.Filter) engine.Out[provision.Port] {
 	// A node may lease any of flannel's subnets, and another after losing it.
-	if c.spec.Flannel.Backend == spec.BackendHostGW {
-		filter.Routed = c.spec.Flannel.Network
+	if b.spec.Flannel.Backend == spec.BackendHostGW {
+		filter.Routed = b.spec.Flannel.Network
 	}
-	// A port without security needs no pair, and Neutron refuses it one.
-	if c.store.Cluster().Choices.Unfiltered {
+	// A port without security needs no allowed address pair, and Neutron refuses one.
+	if b.choices.Unfiltered {
 		filter = provision.Filter{}
 	}
-	return c.Cloud.Port(m.Node, 0, subnet, filter)
+	return b.Cloud.Port(n.Node, 0, subnet, filter)
 }
 
-// addNICs gives every node a further port, on which the control plane opens nothing of its own.
-func (c Builder) addNICs(nodes []inventory.Node, ports [][]engine.Out[provision.Port], network state.Network, groups []provision.Group) {
-	if network.Unfiltered {
+// addNICs gives every node a port on an additional network. The control plane's security group does not apply there.
+func (b Builder) addNICs(nodes []inventory.Node, ports [][]engine.Out[provision.Port], extra state.Network, groups []provision.Group) {
+	if extra.Unfiltered {
 		groups = nil
 	}
-	subnet := c.Cloud.ExistingNetwork(network)
-	for i, m := range nodes {
-		ports[i] = append(ports[i], c.Cloud.Port(m.Node, len(ports[i]), subnet, provision.Filter{Groups: groups}))
+	subnet := b.Cloud.ExistingNetwork(extra)
+	for i, n := range nodes {
+		ports[i] = append(ports[i], b.Cloud.Port(n.Node, len(ports[i]), subnet, provision.Filter{Groups: groups}))
 	}
 }
 
-// What the cloud has chosen is saved, so that later steps, and commands that run
-// with the cloud's API down, can read it from the state.
+// floatingIPs adds the cluster's floating IP and, if the API has no shared endpoint, one for each control-plane node. The cluster's points
+// to the first node until the endpoint works, so that SSH does not wait for a load balancer, and can show why keepalived does not start.
+func (b Builder) floatingIPs(network NetworkSteps) (steps []*engine.Step) {
+	record := b.store.Cluster()
+	for i, n := range b.controlPlane() {
+		if b.choices.ExternalNetwork.ID == "" || i > 0 && b.choices.Endpoint != spec.EndpointNodes {
+			break
+		}
+		wanted := provision.FloatingIP{
+			ExternalID: b.choices.ExternalNetwork.ID, Port: network.ports[i][0],
+			MayLeadToEndpoint: b.choices.SharesAddress() && !b.Direct && (record.IsCreated() || b.Diagnosing),
+		}
+		if b.choices.Endpoint == spec.EndpointNodes && !n.IsFirst() {
+			wanted.Node = n.Name
+		}
+		ip := b.Cloud.FloatingIP(wanted, network.Routed...)
+		if wanted.Node == "" && record.NodeIPs[n.Name].IsValid() {
+			// The node inherits the cluster's address, and a port can have only one.
+			ip.Step.After(teardown.Builder(b.Cloud).RemoveNodeIP(n.Name))
+		}
+		ip.Then(func(address netip.Addr) error { return b.saveFloatingIP(wanted.Node, address) })
+		steps = append(steps, ip.Step)
+	}
+	return steps
+}
 
-func (c Builder) saveSubnet(port provision.Port) error {
-	if c.store.Cluster().SubnetID == port.SubnetID {
+func (b Builder) balancer(network NetworkSteps) engine.Out[provision.Port] {
+	api := nodeconfig.RuntimeFor(b.spec).API()
+	wanted := provision.Balancer{
+		Provider: b.choices.BalancerProvider, Allowed: b.spec.Access.AllowedCIDRs,
+		Listeners: []provision.Listener{{Name: "the API", Port: api.Port, HealthPath: api.HealthPath}},
+	}
+	if len(network.FloatingIP) > 0 {
+		wanted.Listeners = append(wanted.Listeners, provision.Listener{Name: "SSH", Port: inventory.SSHPort})
+	} else {
+		wanted.Address = b.store.Cluster().VirtualIP
+	}
+	for _, ports := range network.ports[:len(b.controlPlane())] {
+		wanted.Members = append(wanted.Members, ports[0])
+	}
+	balancer := b.Cloud.Balancer(wanted)
+	// A broken load balancer loses the floating IP before it is replaced.
+	balancer.Step.After(network.FloatingIP...).After(network.Routed...)
+	return balancer
+}
+
+func (b Builder) saveFloatingIP(node string, address netip.Addr) error {
+	switch {
+	case node == "":
+		return saveTo(b.store, func(c *state.Cluster) *netip.Addr { return &c.FloatingIP }, address)
+	case b.store.Cluster().NodeIPs[node] == address:
 		return nil
 	}
-	return c.store.Update(func(c *state.Cluster) { c.SubnetID = port.SubnetID })
+	return b.store.Update(func(c *state.Cluster) {
+		c.NodeIPs = maps.Collect(maps.All(c.NodeIPs))
+		c.NodeIPs[node] = address
+	})
 }

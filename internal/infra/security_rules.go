@@ -17,49 +17,61 @@ import (
 	"example.com/kcl/internal/swarm/dockerd"
 )
 
+// LayoutOf describes the resources of a cluster, for the check of quotas.
 func LayoutOf(c *spec.Cluster, choices state.Choices) resource.Layout {
 	onNodes, onControlPlane := securityRules(state.Cluster{Spec: c, Choices: choices}, nil, nil)
 	return resource.Layout{Cluster: c, Choices: choices, Groups: 2, Rules: len(onNodes) + len(onControlPlane)}
 }
 
+// securityRules returns the rules of the group that all nodes have, and of the one that only the control plane has.
 func securityRules(record state.Cluster, nodes, controlPlane *provision.Group) (onNodes, onControlPlane []provision.Rule) {
 	c := record.Spec
 	allowed := c.Access.AllowedCIDRs
 	if allowed == nil {
 		allowed = []netip.Prefix{netip.PrefixFrom(netip.IPv4Unspecified(), 0)}
 	}
-	orchestratorRules := kubernetesRules
-	if c.Swarm() {
-		orchestratorRules = swarmRules
+	onNodes, onControlPlane = orchestratorRules(c, nodes)
+	if record.Choices.Addons.Ingress {
+		// These replace the ingress controller's own groups, which two clusters would share.
+		ingress := provision.Rule{Purpose: "ingress", Protocol: "tcp", Port: kubeadm.FirstNodePort, LastPort: kubeadm.LastNodePort}
+		onNodes = append(onNodes, fromEach(inventory.NodeCIDRs(record), ingress)...)
 	}
-	onNodes, onControlPlane = orchestratorRules(nodes, allowed)
-	onNodes = slices.Concat(flannelRules(c.Flannel, nodes), onNodes, ingressRules(record), []provision.Rule{
+	onNodes = slices.Concat(flannelRules(c.Flannel, nodes), onNodes, []provision.Rule{
 		{Purpose: "ICMP", Protocol: "icmp", FromGroup: nodes},
 		{Purpose: "SSH", Protocol: "tcp", Port: inventory.SSHPort, FromGroup: controlPlane},
 	})
-	onControlPlane = slices.Concat(etcdRules(c, nodes, controlPlane), onControlPlane, endpointRules(record, controlPlane))
-	for _, from := range allowed {
-		onControlPlane = append(onControlPlane, provision.Rule{Purpose: "SSH", Protocol: "tcp", Port: inventory.SSHPort, FromCIDR: from})
-	}
-	return onNodes, onControlPlane
+	return onNodes, slices.Concat(
+		etcdRules(c, nodes, controlPlane),
+		onControlPlane,
+		fromEach(allowed, tcp("the API", nodeconfig.RuntimeFor(c).API().Port)),
+		endpointRules(record, controlPlane),
+		fromEach(allowed, tcp("SSH", inventory.SSHPort)),
+	)
 }
 
-func kubernetesRules(nodes *provision.Group, allowed []netip.Prefix) (onNodes, onControlPlane []provision.Rule) {
-	onControlPlane = []provision.Rule{{Purpose: "the API", Protocol: "tcp", Port: kubeadm.APIPort, FromGroup: nodes}}
-	for _, from := range allowed {
-		onControlPlane = append(onControlPlane, provision.Rule{Purpose: "the API", Protocol: "tcp", Port: kubeadm.APIPort, FromCIDR: from})
-	}
-	return []provision.Rule{
-		{Purpose: "kubelet", Protocol: "tcp", Port: kubeadm.KubeletPort, FromGroup: nodes},
-		{Purpose: "node ports", Protocol: "tcp", Port: kubeadm.FirstNodePort, LastPort: kubeadm.LastNodePort, FromGroup: nodes},
-		{Purpose: "node ports", Protocol: "udp", Port: kubeadm.FirstNodePort, LastPort: kubeadm.LastNodePort, FromGroup: nodes},
-	}, onControlPlane
+func tcp(purpose string, port int) provision.Rule {
+	return provision.Rule{Purpose: purpose, Protocol: "tcp", Port: port}
 }
 
-func swarmRules(nodes *provision.Group, allowed []netip.Prefix) (onNodes, onControlPlane []provision.Rule) {
-	onControlPlane = []provision.Rule{{Purpose: "Swarm's managers", Protocol: "tcp", Port: dockerd.ManagerPort, FromGroup: nodes}}
-	for _, from := range allowed {
-		onControlPlane = append(onControlPlane, provision.Rule{Purpose: "the API", Protocol: "tcp", Port: dockerd.APIPort, FromCIDR: from})
+// fromEach returns a copy of the rules for each CIDR.
+func fromEach(cidrs []netip.Prefix, rules ...provision.Rule) (all []provision.Rule) {
+	for _, cidr := range cidrs {
+		for _, rule := range rules {
+			rule.FromCIDR = cidr
+			all = append(all, rule)
+		}
+	}
+	return all
+}
+
+// orchestratorRules admit the traffic of Kubernetes or Swarm between nodes.
+func orchestratorRules(c *spec.Cluster, nodes *provision.Group) (onNodes, onControlPlane []provision.Rule) {
+	if !c.Swarm() {
+		return []provision.Rule{
+			{Purpose: "kubelet", Protocol: "tcp", Port: kubeadm.KubeletPort, FromGroup: nodes},
+			{Purpose: "node ports", Protocol: "tcp", Port: kubeadm.FirstNodePort, LastPort: kubeadm.LastNodePort, FromGroup: nodes},
+			{Purpose: "node ports", Protocol: "udp", Port: kubeadm.FirstNodePort, LastPort: kubeadm.LastNodePort, FromGroup: nodes},
+		}, []provision.Rule{{Purpose: "the API", Protocol: "tcp", Port: kubeadm.APIPort, FromGroup: nodes}}
 	}
 	onNodes = []provision.Rule{
 		{Purpose: "overlay networks", Protocol: "udp", Port: dockerd.OverlayPort, FromGroup: nodes},
@@ -70,7 +82,7 @@ func swarmRules(nodes *provision.Group, allowed []netip.Prefix) (onNodes, onCont
 			provision.Rule{Purpose: "Swarm's gossip", Protocol: protocol, Port: dockerd.GossipPort, FromGroup: nodes},
 			provision.Rule{Purpose: "published ports", Protocol: protocol, Port: dockerd.FirstPublishedPort, LastPort: dockerd.LastPublishedPort, FromGroup: nodes})
 	}
-	return onNodes, onControlPlane
+	return onNodes, []provision.Rule{{Purpose: "Swarm's managers", Protocol: "tcp", Port: dockerd.ManagerPort, FromGroup: nodes}}
 }
 
 func flannelRules(f spec.Flannel, nodes *provision.Group) []provision.Rule {
@@ -80,16 +92,6 @@ func flannelRules(f spec.Flannel, nodes *provision.Group) []provision.Rule {
 	// With no tunnel, rules see what pods and nodes send to pods, on any port. Not
 	// every driver of Neutron counts a member's address pairs as part of its group.
 	return []provision.Rule{{Purpose: "flannel", FromCIDR: f.Network}, {Purpose: "flannel", FromGroup: nodes}}
-}
-
-// ingressRules stand in for the controller's own groups, which two clusters would share.
-func ingressRules(record state.Cluster) (rules []provision.Rule) {
-	for _, from := range inventory.NodeCIDRs(record) {
-		if record.Choices.Addons.Ingress {
-			rules = append(rules, provision.Rule{Purpose: "ingress", Protocol: "tcp", Port: kubeadm.FirstNodePort, LastPort: kubeadm.LastNodePort, FromCIDR: from})
-		}
-	}
-	return rules
 }
 
 func etcdRules(c *spec.Cluster, nodes, controlPlane *provision.Group) []provision.Rule {
@@ -106,18 +108,14 @@ func etcdRules(c *spec.Cluster, nodes, controlPlane *provision.Group) []provisio
 	}
 }
 
-// endpointRules let in what keeps the endpoint working.
-func endpointRules(record state.Cluster, controlPlane *provision.Group) (rules []provision.Rule) {
+// endpointRules admit the traffic of keepalived or the load balancer.
+func endpointRules(record state.Cluster, controlPlane *provision.Group) []provision.Rule {
 	switch c := record.Spec; {
 	case record.Choices.Endpoint == spec.EndpointKeepalived:
 		return []provision.Rule{{Purpose: "keepalived", Protocol: install.VRRP, FromGroup: controlPlane}}
 	case record.Choices.Endpoint == spec.EndpointOctavia && c.Access.AllowedCIDRs != nil:
-		// Octavia takes further addresses in the subnet, and tells a member none of them.
-		for _, from := range inventory.NodeCIDRs(record) {
-			for _, port := range []int{nodeconfig.RuntimeFor(c).API().Port, inventory.SSHPort} {
-				rules = append(rules, provision.Rule{Purpose: "the load balancer", Protocol: "tcp", Port: port, FromCIDR: from})
-			}
-		}
+		// Octavia connects from further addresses in the subnet, and does not report them.
+		return fromEach(inventory.NodeCIDRs(record), tcp("the load balancer", nodeconfig.RuntimeFor(c).API().Port), tcp("the load balancer", inventory.SSHPort))
 	}
-	return rules
+	return nil
 }

@@ -14,101 +14,95 @@ import (
 	"example.com/kcl/internal/state"
 )
 
-// Servers boots every node at once. They wait for the router because they
-// download as they boot, and for the credential because they cost money.
-func (c Builder) Servers(n NetworkSteps, credential *engine.Step) (steps []*engine.Step) {
-	choices := c.store.Cluster().Choices
-	needs := slices.Concat(n.Rules, n.Routed, []*engine.Step{credential})
-	for _, ports := range n.ports[:len(c.controlPlane())] {
+// Servers adds a step for each node's server. All boot in parallel. They wait for the router because
+// they download as they boot, and for the credential because they cost money.
+func (b Builder) Servers(network NetworkSteps, credential *engine.Step) (steps []*engine.Step) {
+	choices, controlPlane := b.choices, len(b.controlPlane())
+	needs := slices.Concat(network.Rules, network.Routed, []*engine.Step{credential})
+	for _, ports := range network.ports[:controlPlane] {
 		needs = append(needs, ports[0].Step)
 	}
 	if choices.Endpoint == spec.EndpointKeepalived {
-		needs = append(needs, n.Endpoint.Step)
+		needs = append(needs, network.Endpoint.Step)
 	}
-	noDHCP := choices.Existing != nil && choices.Existing.NoDHCP || slices.ContainsFunc(choices.Additional, func(n state.Network) bool { return n.NoDHCP })
+	noDHCP := choices.Existing != nil && choices.Existing.NoDHCP || slices.ContainsFunc(choices.Additional, func(extra state.Network) bool { return extra.NoDHCP })
 	var volumesAhead []*engine.Step
 	groups := map[string]*engine.Out[string]{}
-	for i, m := range c.nodes {
-		if choices.Pools[m.Pool].Spread && groups[m.Pool] == nil {
-			groups[m.Pool] = new(c.Cloud.ServerGroup(m.Pool))
+	for i, n := range b.nodes {
+		if choices.Pools[n.Pool].Spread && groups[n.Pool] == nil {
+			groups[n.Pool] = new(b.Cloud.ServerGroup(n.Pool))
 		}
-		group := groups[m.Pool]
-		if m.Member.Ungrouped {
+		group := groups[n.Pool]
+		if n.Member.Ungrouped {
 			group = nil
 		}
-		volume := c.volume(m, credential)
-		server := c.Cloud.Server(provision.Server{
-			Node: m.Node, ImageID: m.Build.Image.ID, FlavorID: m.Build.Flavor.ID,
-			Ports: n.ports[i], Volume: volume, Group: group, Behind: c.behind(i),
-			// On other processors, a new cloud-init does not know that it is on OpenStack without one.
-			ConfigDrive: noDHCP || m.Build.Image.Arch != "amd64",
-			KnownID:     func() string { return m.Record().ServerID }, Blank: m.NeverContacted,
+		// Nova must place the control-plane nodes of a server group one after another.
+		volume, behind := b.volume(n, credential), ""
+		if i > 0 && n.ControlPlane && choices.Pools[n.Pool].Spread {
+			behind = b.nodes[i-1].Name
+		}
+		server := b.Cloud.Server(provision.Server{
+			Node: n.Node, ImageID: n.Build.Image.ID, FlavorID: n.Build.Flavor.ID,
+			Ports: network.ports[i], Volume: volume, Group: group, Behind: behind,
+			// On other architectures, a new cloud-init does not know that it is on OpenStack without a config drive.
+			ConfigDrive: noDHCP || n.Build.Image.Arch != "amd64",
+			KnownID:     func() string { return n.Record().ServerID }, Blank: n.NeverContacted,
 			UserData: func() ([]byte, error) {
-				if m.HoldsData() {
-					return nil, inventory.ServerLostError(m)
+				if n.HoldsData() {
+					return nil, inventory.ServerLostError(n)
 				}
-				return keygen.UserData(c.store, m)
+				return keygen.UserData(b.store, n)
 			},
 		})
-		server.Then(func(id string) error { return c.saveServerID(m, id) })
+		server.Then(func(id string) error { return b.saveServerID(n, id) })
 		steps = append(steps, server.Step.After(needs...))
-		if c.behind(i) != "" {
-			// Its time must not run while a server ahead of it still waits for a disk.
+		if behind != "" {
+			// Its timeout must not run while a server ahead of it still waits for a disk.
 			server.Step.After(volumesAhead...)
 		}
-		if volume != nil && m.ControlPlane {
+		if volume != nil && n.ControlPlane {
 			volumesAhead = append(volumesAhead, volume.Step)
 		}
 	}
-	if count := len(c.controlPlane()); count > 1 {
-		c.graph.Add(engine.Step{ID: "hosts", Title: "The control plane's hosts", Phase: provision.PhaseServers, Check: c.countHosts}).After(steps[:count]...)
+	if controlPlane > 1 {
+		b.graph.Add(engine.Step{ID: "hosts", Title: "The control plane's hosts", Phase: provision.PhaseServers, Check: b.countHosts}).After(steps[:controlPlane]...)
 	}
 	return steps
 }
 
-// behind names the node that Nova must place before this one, if any.
-func (c Builder) behind(i int) string {
-	if m := c.nodes[i]; i == 0 || !m.ControlPlane || !c.store.Cluster().Choices.Pools[m.Pool].Spread {
-		return ""
-	}
-	return c.nodes[i-1].Name
-}
-
-// countHosts only tells: a small cloud may have no more hosts to give.
-func (c Builder) countHosts(ctx context.Context) (engine.Verdict, error) {
-	servers, err := c.Cloud.Inventory.Compute.Statuses(ctx, c.Cloud.Owner)
-	onHost, most := map[string]int{}, 0
-	for _, m := range c.controlPlane() {
-		if host := servers[m.Name].Host; host != "" {
+// countHosts only reports how the control plane is spread, since a small cloud may have no more hosts.
+func (b Builder) countHosts(ctx context.Context) (engine.Verdict, error) {
+	servers, err := b.Cloud.Inventory.Compute.Statuses(ctx, b.Cloud.Owner)
+	nodes, onHost, most := b.controlPlane(), map[string]int{}, 0
+	for _, n := range nodes {
+		if host := servers[n.Name].Host; host != "" {
 			onHost[host]++
 			most = max(most, onHost[host])
 		}
 	}
-	if most > len(c.controlPlane())/2 {
-		return engine.Done(fmt.Sprintf("%d of %d nodes share a host, whose loss would stop the cluster", most, len(c.controlPlane()))), err
+	if most > len(nodes)/2 {
+		return engine.Done(fmt.Sprintf("%d of %d nodes share a host, whose loss would stop the cluster", most, len(nodes))), err
 	}
 	return engine.Done(fmt.Sprintf("on %d hosts", len(onHost))), err
 }
 
-// volume is nil for a node that boots from its flavor's disk.
-func (c Builder) volume(m inventory.Node, credential *engine.Step) *engine.Out[string] {
-	choices := c.store.Cluster().Choices
-	size := m.Build.VolumeSize
-	if size == 0 {
+// volume adds a node's boot volume. It returns nil for a node that boots from its flavor's disk.
+func (b Builder) volume(n inventory.Node, credential *engine.Step) *engine.Out[string] {
+	if n.Build.VolumeSize == 0 {
 		return nil
 	}
-	volume := c.Cloud.Volume(provision.Volume{
-		Node: m.Node, ImageID: m.Build.Image.ID, Size: size, Type: m.Build.VolumeType, Zone: choose.VolumeZone(m.Node, choices), Blank: m.NeverContacted,
+	volume := b.Cloud.Volume(provision.Volume{
+		Node: n.Node, ImageID: n.Build.Image.ID, Size: n.Build.VolumeSize, Type: n.Build.VolumeType, Zone: choose.VolumeZone(n.Node, b.choices), Blank: n.NeverContacted,
 		MayRenew: func(ctx context.Context) error {
-			if err := c.Cloud.Inventory.Compute.ConfirmGone(ctx, m.Record().ServerID); err != nil || !m.HoldsData() {
+			if err := b.Cloud.Inventory.Compute.ConfirmGone(ctx, n.Record().ServerID); err != nil || !n.HoldsData() {
 				return err
 			}
-			return inventory.ServerLostError(m)
+			return inventory.ServerLostError(n)
 		},
 		Renew: func() error {
-			return c.store.UpdateNode(m.Name, func(n *state.Node) {
-				*n = state.Node{Address: n.Address, Resources: n.Resources}
-				n.Resources.VolumeID = ""
+			return b.store.UpdateNode(n.Name, func(record *state.Node) {
+				*record = state.Node{Address: record.Address, Resources: record.Resources}
+				record.Resources.VolumeID = ""
 			})
 		},
 	})
@@ -116,9 +110,9 @@ func (c Builder) volume(m inventory.Node, credential *engine.Step) *engine.Out[s
 	return &volume
 }
 
-func (c Builder) saveServerID(m inventory.Node, id string) error {
-	if m.Record().ServerID == id {
+func (b Builder) saveServerID(n inventory.Node, id string) error {
+	if n.Record().ServerID == id {
 		return nil
 	}
-	return c.store.UpdateNode(m.Name, func(n *state.Node) { n.ServerID = id })
+	return b.store.UpdateNode(n.Name, func(record *state.Node) { record.ServerID = id })
 }

@@ -13,8 +13,7 @@ import (
 	"example.com/kcl/internal/spec/clusterfile"
 )
 
-// Answers is the part of a cluster file that a person is asked for. What is
-// left empty is not written.
+// Answers is the part of a cluster file that the wizard asks for. Empty fields are not written.
 type Answers struct {
 	Name         string `yaml:"name,omitempty"`
 	Cloud        string `yaml:"cloud,omitempty"`
@@ -39,7 +38,7 @@ type Answers struct {
 type Pool struct {
 	Name  string `yaml:"name"`
 	Count int    `yaml:"count"`
-	// Rest is all else that the site says of the pool.
+	// Rest holds the pool's other keys, from the site's defaults.
 	Rest map[string]any `yaml:",inline"`
 }
 
@@ -59,24 +58,22 @@ func (a Answers) File() ([]byte, error) {
 	return text.Bytes(), nil
 }
 
-// answersFile stands for the file in messages, while it has no name.
-const answersFile = "the cluster file"
-
+// Document parses the cluster file, which has no name yet.
 func (a Answers) Document() (clusterfile.Document, error) {
 	text, err := a.File()
 	if err != nil {
 		return clusterfile.Document{}, err
 	}
-	return clusterfile.Parse(answersFile, bytes.NewReader(text))
+	return clusterfile.Parse("the cluster file", bytes.NewReader(text))
 }
 
-// ResolveAnswers fills what is required and not answered yet, so that only real mistakes show.
-func ResolveAnswers(e session.Env, a Answers, entry *cloud.Entry) (*clusterfile.Resolved, error) {
+// ResolveAnswers resolves the answers with stand-ins for the required fields that are still empty, so that only real mistakes show.
+func ResolveAnswers(env session.Env, a Answers, entry *cloud.Entry) (*clusterfile.Resolved, error) {
 	a.Name, a.Image, a.Flavor = cmp.Or(a.Name, "name"), cmp.Or(a.Image, "image"), cmp.Or(a.Flavor, "flavor")
 	doc, err := a.Document()
 	if err != nil {
 		return nil, err
 	}
-	resolved, _, err := ResolveNew(e, doc, entry)
+	resolved, _, err := ResolveNew(env, doc, entry)
 	return resolved, err
 }

@@ -14,20 +14,23 @@ import (
 	"example.com/kcl/internal/state"
 )
 
-// describe puts what was chosen, and why, in the plan.
-func (c *Result) describe(op *operation.Operation) {
-	file, choices := c.File, op.Store.Cluster().Choices
-	op.Plan.AddFact("Cloud", fmt.Sprintf("%s, as %s", c.Site.Binding, c.Site.Cloud.User.Name))
+// PlaintextWarning is the warning about an external etcd that has no TLS.
+const PlaintextWarning = "flannel's etcd has no TLS, so whoever reaches it can read and reroute the pods' network."
+
+// describe adds to a create's plan what was chosen, and why.
+func describe(op *operation.Operation, checked *Result, addons string) {
+	file, choices := checked.File, op.Store.Cluster().Choices
+	op.Plan.AddFact("Cloud", fmt.Sprintf("%s, as %s", checked.Site.Binding, checked.Site.Cloud.User.Name))
 	op.Plan.AddFact(file.Release())
 	for _, pool := range file.Pools() {
 		if pool.Count > 0 {
 			op.Plan.AddFact("Pool "+pool.Name, describePool(pool, choices))
 		}
 	}
-	op.Plan.AddFact("Credential", c.Identity.Mode+", "+c.Identity.Why)
+	op.Plan.AddFact("Credential", checked.Identity.Mode+", "+checked.Identity.Why)
 	op.Plan.AddFact("Network", describeNetwork(file.Cluster, choices))
 	for _, network := range choices.Additional {
-		op.Plan.AddFact("Further NIC", describeBorrowed(network))
+		op.Plan.AddFact("Further NIC", describeExisting(network))
 	}
 	DescribeEndpoint(op, choices)
 	describeFlannel(op, file.Flannel)
@@ -51,10 +54,10 @@ func (c *Result) describe(op *operation.Operation) {
 	default:
 		op.Plan.Warn("SSH and the API are open to every address. access.allowedCIDRs narrows that.")
 	}
-	if c.addonsTold != "" {
-		op.Plan.AddFact("Add-ons", c.addonsTold)
+	if addons != "" {
+		op.Plan.AddFact("Add-ons", addons)
 	}
-	if c.Site.Cloud.Entry.Insecure() {
+	if checked.Site.Cloud.Entry.Insecure() {
 		op.Plan.Warn("clouds.yaml switches off the check of the cloud's certificates.")
 	}
 }
@@ -68,11 +71,12 @@ func describeSSHKeys(op *operation.Operation, file *clusterfile.Resolved) {
 		}
 		op.Plan.AddFact("SSH key", text)
 	}
-	if !op.Recoverable() {
+	if len(file.Access.SSHKeys) == 0 {
 		op.Plan.Warn("The cluster has no SSH key of yours, so `kcl recover` cannot rebuild its state. Set access.sshKeys, or run `kcl export` after the create.")
 	}
 }
 
+// DescribeEndpoint adds to the plan how the API is reached, if the cluster has an endpoint.
 func DescribeEndpoint(op *operation.Operation, choices state.Choices) {
 	text := map[string]string{
 		spec.EndpointOctavia:    "a load balancer (" + choices.BalancerProvider + ")",
@@ -122,7 +126,7 @@ func describePool(pool spec.Pool, choices state.Choices) string {
 func describeNetwork(c *spec.Cluster, choices state.Choices) string {
 	network := c.Network.Subnet.String()
 	if choices.Existing != nil {
-		network = describeBorrowed(*choices.Existing)
+		network = describeExisting(*choices.Existing)
 	}
 	switch {
 	case choices.ExternalNetwork.ID != "":
@@ -133,7 +137,7 @@ func describeNetwork(c *spec.Cluster, choices state.Choices) string {
 	return network + ", with no floating IP, so this machine must reach it"
 }
 
-func describeBorrowed(network state.Network) string {
+func describeExisting(network state.Network) string {
 	if len(network.Ranges) > 1 {
 		return fmt.Sprintf("the existing %s (any of %d subnets)", network.Name, len(network.Ranges))
 	}
@@ -143,12 +147,10 @@ func describeBorrowed(network state.Network) string {
 func describeFlannel(op *operation.Operation, f spec.Flannel) {
 	where := "etcd"
 	if f.HasExternalEtcd() {
-		where = "the outside etcd at " + strings.Join(f.EtcdEndpoints, ",")
+		where = "the external etcd at " + strings.Join(f.EtcdEndpoints, ",")
 	}
 	op.Plan.AddFact("flannel", fmt.Sprintf("%s over %s, under %s in %s", f.Network, f.Backend, f.EtcdPrefix, where))
 	if spec.Plaintext(f.EtcdEndpoints) {
 		op.Plan.Warn(PlaintextWarning)
 	}
 }
-
-const PlaintextWarning = "flannel's etcd has no TLS, so whoever reaches it can read and reroute the pods' network."

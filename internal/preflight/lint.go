@@ -11,7 +11,8 @@ import (
 
 	"example.com/kcl/internal/bootstrap"
 	"example.com/kcl/internal/distro"
-	"example.com/kcl/internal/failure"
+	"example.com/kcl/internal/etcd"
+	"example.com/kcl/internal/session"
 	"example.com/kcl/internal/inventory"
 	"example.com/kcl/internal/keygen"
 	"example.com/kcl/internal/kube/kubeadm"
@@ -21,10 +22,32 @@ import (
 	"example.com/kcl/internal/state"
 )
 
-// CheckBootstrap lints one node of each pool, so that every fault shows before
-// anything is created. Warnings are added to the file's.
-func CheckBootstrap(file *clusterfile.Resolved, choices state.Choices, in inputs) error {
-	// Where the system is not known, Debian stands in for what they all share.
+// Offline runs the checks that need no cloud and no state. It returns the fields that must stay out of user-data.
+func Offline(env session.Env, file *clusterfile.Resolved) (withheld []string, err error) {
+	found := findings{file: file}
+	inputs, inputsErr := ReadInputs(env, file, nil, true, false)
+	_, manifestsErr := ReadManifests(env, file, state.Cluster{})
+	_, _, loginErr := ReadLogin(env, locateTLSFiles(file), etcd.Login{})
+	return inputs.Withheld, cmp.Or(
+		found.collect("files", inputsErr),
+		found.collect("addons.manifests", manifestsErr),
+		found.collect("files", lintPools(file, keygen.GuessChoices(file, ""), inputs)),
+		found.collect("flannel.etcdEndpoints", loginErr),
+		found.err(),
+	)
+}
+
+// LintNode checks the bootstrap of one node of a placeholder cluster, and adds the local files to that cluster's state.
+func LintNode(env session.Env, file *clusterfile.Resolved, store *state.Store, n inventory.Node) error {
+	l := linter{findings{file: file}, store}
+	// No local file is in user-data, but a secret one decides what else must stay out of it.
+	inputs, err := ReadInputs(env, file, nil, false, false)
+	return cmp.Or(err, store.Update(inputs.save), l.checkFiles(n, true), l.sortedErr())
+}
+
+// lintPools checks the bootstrap of one node of each pool, so that every mistake shows before anything is created.
+func lintPools(file *clusterfile.Resolved, choices state.Choices, inputs Inputs) error {
+	// Where the operating system is not known, Debian stands in for what all of them share.
 	unknown := map[string]bool{}
 	choices.Images = maps.Collect(maps.All(choices.Images))
 	for _, n := range file.Nodes() {
@@ -35,128 +58,124 @@ func CheckBootstrap(file *clusterfile.Resolved, choices state.Choices, in inputs
 			choices.Images[n.Image] = image
 		}
 	}
-	store, all, err := keygen.Placeholders(file, choices)
+	store, nodes, err := keygen.Placeholders(file, choices)
 	if err != nil {
 		return err
 	}
-	l := &Linter{File: file, Store: store}
-	err = store.Update(in.Save)
-	for i, m := range all {
-		if err == nil && (i == 0 || m.Pool != all[i-1].Pool) {
-			err = cmp.Or(l.Node(m, m.OS != "" || !unknown[m.Image]), l.size(m))
+	l := linter{findings{file: file}, store}
+	err = store.Update(inputs.save)
+	for i, n := range nodes {
+		if err == nil && (i == 0 || n.Pool != nodes[i-1].Pool) {
+			err = cmp.Or(l.checkFiles(n, n.OS != "" || !unknown[n.Image]), l.checkSize(n))
 		}
 	}
-	return cmp.Or(err, l.Err())
+	return cmp.Or(err, l.sortedErr())
 }
 
-// Linter places findings at the fields that cause them.
-type Linter struct {
-	// Store is that of a cluster that is never saved.
-	Store    *state.Store
-	File     *clusterfile.Resolved
-	problems clusterfile.Problems
+// linter reports the mistakes in a node's bootstrap at the fields that cause them.
+type linter struct {
+	findings
+	// store is that of a placeholder cluster, which is never saved.
+	store *state.Store
 }
 
-func (l *Linter) Err() error {
-	if len(l.problems) == 0 {
-		return nil
-	}
+func (l *linter) sortedErr() error {
 	slices.SortStableFunc(l.problems, func(a, b clusterfile.Problem) int {
 		return cmp.Or(cmp.Compare(a.File, b.File), cmp.Compare(a.Line, b.Line), cmp.Compare(a.Column, b.Column))
 	})
-	return failure.New(failure.BadInput, "%w", l.problems)
+	return l.err()
 }
 
-func (l *Linter) add(m inventory.Node, f bootstrap.Finding) {
+func (l *linter) add(n inventory.Node, f bootstrap.Finding) {
 	field := f.Origin + ".name"
-	switch i := slices.IndexFunc(m.Files, func(file spec.File) bool { return file.Field == f.Origin }); {
+	switch i := slices.IndexFunc(n.Files, func(file spec.File) bool { return file.Field == f.Origin }); {
 	case f.Origin == "":
 		field = "files"
 	case i >= 0 && !f.InContent:
 		field = f.Origin + ".path"
-	case i >= 0 && m.Files[i].From != "":
+	case i >= 0 && n.Files[i].From != "":
 		field = f.Origin + ".from"
 	case f.InContent:
 		field = f.Origin + ".content"
 	}
-	if problem := l.File.Problem(field, f.Cause, f.Fix); f.Warning {
-		l.File.Warnings = l.File.Warnings.With(problem)
+	if f.Warning {
+		l.warn(field, f.Cause, f.Fix)
 	} else {
-		l.problems = l.problems.With(problem)
+		l.invalid(field, f.Cause, f.Fix)
 	}
 }
 
-func (l *Linter) Node(m inventory.Node, systemKnown bool) error {
-	config, err := keygen.Render(l.Store, m, nodeconfig.Files)
+func (l *linter) checkFiles(n inventory.Node, osKnown bool) error {
+	config, err := keygen.Render(l.store, n, nodeconfig.Files)
 	if err != nil {
 		return err
 	}
-	facts := bootstrap.Facts{Scripted: len(m.PreBootstrap) > 0}
-	for _, command := range slices.Concat(m.PreBootstrap, m.PostBootstrap) {
+	facts := bootstrap.Facts{Scripted: len(n.PreBootstrap) > 0}
+	for _, command := range slices.Concat(n.PreBootstrap, n.PostBootstrap) {
 		facts.Commands = append(facts.Commands, command.Run)
 	}
-	for _, u := range nodeconfig.UserUnits(m) {
+	for _, u := range nodeconfig.UserUnits(n) {
 		if u.Enable && !config.Owns(u.Name) {
 			facts.Enabled = append(facts.Enabled, u.Name)
 		}
 		if u.Disable && (config.Owns(u.Name) || slices.Contains([]string{"ssh.service", "ssh.socket", "sshd.service", "sshd.socket"}, u.Name)) {
-			l.problems = l.problems.With(l.File.Problem(u.Field+".enabled", "the cluster cannot be made without "+u.Name, "Remove it."))
+			l.invalid(u.Field+".enabled", "the cluster cannot be made without "+u.Name, "Remove it.")
 		}
 	}
 	found := config.Findings(facts)
-	for _, f := range nodeconfig.UserFiles(m) {
-		if systemKnown {
-			found = append(found, misplacedFile(m, f, facts)...)
+	for _, f := range nodeconfig.UserFiles(n) {
+		if osKnown {
+			found = append(found, misplacedFile(n, f, facts)...)
 		}
 	}
 	for _, f := range found {
-		l.add(m, f)
+		l.add(n, f)
 	}
 	return nil
 }
 
-// misplacedFile finds what the node's system would make of a file at that path.
-func misplacedFile(m inventory.Node, f bootstrap.File, facts bootstrap.Facts) []bootstrap.Finding {
+// misplacedFile reports a file that would not have the intended effect at its path, on the node's operating system.
+func misplacedFile(n inventory.Node, f bootstrap.File, facts bootstrap.Facts) []bootstrap.Finding {
 	finding := bootstrap.Finding{Origin: f.Origin, Warning: true}
-	runs := func(program string) bool {
-		return slices.ContainsFunc(facts.Commands, func(text string) bool { return strings.Contains(text, program) })
+	runs := func(binary string) bool {
+		return slices.ContainsFunc(facts.Commands, func(text string) bool { return strings.Contains(text, binary) })
 	}
-	// Only Ignition writes a file before the system reads its settings.
-	late := !m.Distro.Ignition || !f.InUserData()
-	switch inStore := bootstrap.Under(f.Path, m.Distro.CADir); {
-	case m.Distro.ReadOnly(f.Path):
-		finding.Warning, finding.Cause = false, fmt.Sprintf("%s is read-only on %s", path.Dir(f.Path), m.Distro.Name)
-		finding.Fix = fmt.Sprintf("Use /etc, /opt or /var; programs go in %s and certificates in %s. A pool can have files of its own.", m.Distro.LinkDir, m.Distro.CADir)
-	case inStore && !strings.HasSuffix(f.Path, m.Distro.CASuffix):
-		finding.Cause, finding.Fix = m.Distro.Name+"'s trust store passes over a file of this name", "End the name in "+m.Distro.CASuffix+"."
-	case inStore && m.Distro.CAOneEach && strings.Count(f.Content, "-BEGIN CERTIFICATE-") > 1:
-		finding.Cause, finding.Fix = m.Distro.Name+"'s trust store takes one certificate from each file", "Give each a file of its own."
+	// Only Ignition writes a file before the operating system reads its settings.
+	late := !n.Distro.Ignition || !f.InUserData()
+	switch inStore := bootstrap.Under(f.Path, n.Distro.CADir); {
+	case n.Distro.ReadOnly(f.Path):
+		finding.Warning, finding.Cause = false, fmt.Sprintf("%s is read-only on %s", path.Dir(f.Path), n.Distro.Name)
+		finding.Fix = fmt.Sprintf("Use /etc, /opt or /var; binaries go in %s and certificates in %s. A pool can have files of its own.", n.Distro.LinkDir, n.Distro.CADir)
+	case inStore && !strings.HasSuffix(f.Path, n.Distro.CASuffix):
+		finding.Cause, finding.Fix = n.Distro.Name+"'s trust store ignores a file of this name", "End the name in "+n.Distro.CASuffix+"."
+	case inStore && n.Distro.CAOneEach && strings.Count(f.Content, "-BEGIN CERTIFICATE-") > 1:
+		finding.Cause, finding.Fix = n.Distro.Name+"'s trust store takes one certificate from each file", "Give each a file of its own."
 	case !inStore && bootstrap.Under(f.Path, "/usr/local/share/ca-certificates", "/etc/pki/ca-trust/source/anchors"):
-		finding.Cause, finding.Fix = m.Distro.Name+"'s trust store does not read this folder", "Use "+m.Distro.CADir+" there. A pool can have files of its own."
-	case f.Path == "/home/"+m.Distro.User+"/.ssh/authorized_keys":
+		finding.Cause, finding.Fix = n.Distro.Name+"'s trust store does not read this directory", "Use "+n.Distro.CADir+" there. A pool can have files of its own."
+	case f.Path == "/home/"+n.Distro.User+"/.ssh/authorized_keys":
 		finding.Cause, finding.Fix = "this replaces the key that kcl logs in with", "Use access.sshKeys."
-	case kubeadm.IsKubeletArgsFile(f.Path) && !m.Cluster.Swarm() && !kubeadm.KubeletTakesExtraArgs(m.Cluster):
+	case kubeadm.IsKubeletArgsFile(f.Path) && !n.Cluster.Swarm() && !kubeadm.KubeletTakesExtraArgs(n.Cluster):
 		finding.Cause = "this cluster's kubelet does not read this file"
 		finding.Fix = "Use the `kubelet` key, or turn on security.harden, reliability.reserveResources or reliability.gracefulShutdown."
 	case late && bootstrap.Under(f.Path, "/etc/sysctl.d") && !runs("sysctl"):
-		finding.Cause, finding.Fix = "this arrives after the first boot has read its folder", "Add `sysctl --system` to preBootstrap."
+		finding.Cause, finding.Fix = "this arrives after the first boot has read its directory", "Add `sysctl --system` to preBootstrap."
 	case late && bootstrap.Under(f.Path, "/etc/modules-load.d") && !runs("modprobe") && !runs("modules-load"):
-		finding.Cause, finding.Fix = "this arrives after the first boot has read its folder", "Add `systemctl restart systemd-modules-load` to preBootstrap."
+		finding.Cause, finding.Fix = "this arrives after the first boot has read its directory", "Add `systemctl restart systemd-modules-load` to preBootstrap."
 	default:
 		return nil
 	}
 	return []bootstrap.Finding{finding}
 }
 
-// size holds the node's user-data to Nova's limit, and blames the largest of the user's files.
-func (l *Linter) size(m inventory.Node) error {
-	boot, err := keygen.FirstBoot(l.Store, m)
+// checkSize checks the node's user-data against Nova's limit, and reports an excess at the largest of the user's files.
+func (l *linter) checkSize(n inventory.Node) error {
+	boot, err := keygen.FirstBoot(l.store, n)
 	if err != nil {
 		return err
 	}
-	// What lint refuses has been reported, and must not hide the size.
+	// Invalid files have been reported already, and must not hide the size.
 	boot.Config = boot.Config.WithoutInvalidFiles()
-	_, err = m.Distro.UserData(boot)
+	_, err = n.Distro.UserData(boot)
 	if err == nil || !errors.Is(err, distro.ErrTooLarge) && len(l.problems) > 0 {
 		return nil
 	}
@@ -164,12 +183,12 @@ func (l *Linter) size(m inventory.Node) error {
 	if errors.Is(err, distro.ErrTooLarge) {
 		finding.Fix = "Keep large content in a local file, and name it in files with `from:`; that goes over SSH."
 		largest := 0
-		for _, f := range nodeconfig.UserFiles(m) {
+		for _, f := range nodeconfig.UserFiles(n) {
 			if f.InUserData() && len(f.Content) > largest {
 				finding.Origin, largest = f.Origin, len(f.Content)
 			}
 		}
 	}
-	l.add(m, finding)
+	l.add(n, finding)
 	return nil
 }

@@ -13,10 +13,9 @@ import (
 	"example.com/kcl/internal/spec"
 )
 
-// TellLostProtections adds to the plan each protection that the saved file has, and the new one lacks.
-// It marks the line of the plan's diff where there is one.
-func TellLostProtections(ctx context.Context, o *operation.Operation, site *session.Project, saved spec.Cluster) (err error) {
-	record := o.Store.Cluster()
+// TellLostProtections marks as destructive the loss of each protection that the saved file has and the new one lacks.
+func TellLostProtections(ctx context.Context, op *operation.Operation, site *session.Project, saved spec.Cluster) (err error) {
+	record := op.Store.Cluster()
 	if saved.DeletionProtection && !record.Spec.DeletionProtection {
 		// It may have been lifted already, or never have been set.
 		var protected []string
@@ -24,41 +23,31 @@ func TellLostProtections(ctx context.Context, o *operation.Operation, site *sess
 		saved.DeletionProtection = slices.Contains(protected, record.ID)
 	}
 	for _, lost := range lostProtections(&saved, record.Spec) {
-		o.Plan.MarkDestructive(lost.Subject, lost.Text)
+		op.Plan.MarkDestructive(lost.Subject, lost.Text)
 	}
 	return err
 }
 
 func lostProtections(saved, wanted *spec.Cluster) (lost []plan.Change) {
-	if saved.DeletionProtection && !wanted.DeletionProtection {
-		lost = append(lost, plan.Change{Subject: provision.ProtectionSubject, Text: "the deletion protection is lifted"})
-	}
-	if !admitsEveryone(saved.Access.AllowedCIDRs) && admitsEveryone(wanted.Access.AllowedCIDRs) {
-		lost = append(lost, plan.Change{Subject: "access.allowedCIDRs", Text: "SSH and the API are opened to every address"})
-	}
-	if len(saved.Access.SSHKeys) > 0 && len(wanted.Access.SSHKeys) == 0 {
-		lost = append(lost, plan.Change{Subject: "access.sshKeys", Text: "the last key with which `kcl recover` can log in is removed"})
-	}
-	return append(lost, lostSecurity(saved, wanted)...)
-}
-
-func lostSecurity(savedFile, wantedFile *spec.Cluster) (lost []plan.Change) {
-	saved, wanted := savedFile.Security, wantedFile.Security
+	was, now := saved.Security, wanted.Security
 	strictness := []string{spec.PodSecurityWarn, spec.PodSecurityBaseline, spec.PodSecurityRestricted}
 	for _, protection := range []struct {
-		key, text string
-		lost      bool
+		subject, loss string
+		lost          bool
 	}{
-		{"encryptSecrets", "Secrets are stored unencrypted", encryption.IsWanted(savedFile) && !wanted.EncryptSecrets},
-		{"audit", "requests to the API are no longer logged", saved.Audit && !wanted.Audit},
+		{provision.ProtectionSubject, "the deletion protection is lifted", saved.DeletionProtection && !wanted.DeletionProtection},
+		{"access.allowedCIDRs", "SSH and the API are opened to every address", !admitsEveryone(saved.Access.AllowedCIDRs) && admitsEveryone(wanted.Access.AllowedCIDRs)},
+		{"access.sshKeys", "the last key with which `kcl recover` can log in is removed", len(saved.Access.SSHKeys) > 0 && len(wanted.Access.SSHKeys) == 0},
+		{"security.encryptSecrets", "Secrets are stored unencrypted", encryption.IsWanted(saved) && !now.EncryptSecrets},
+		{"security.audit", "requests to the API are no longer logged", was.Audit && !now.Audit},
 		// Warnings alone protect nothing.
-		{"podSecurity", "pods that are rejected now are admitted", slices.Index(strictness, saved.PodSecurity) > max(slices.Index(strictness, wanted.PodSecurity), 0)},
-		{"restrictAnonymous", "anonymous callers reach more than the health endpoints", saved.RestrictAnonymous && !wanted.RestrictAnonymous},
-		{"verifyKubelets", "the API server no longer verifies kubelets", saved.VerifyKubelets && !wanted.VerifyKubelets},
-		{"harden", "the hardening of the nodes is removed", saved.Harden && !wanted.Harden},
+		{"security.podSecurity", "pods that are rejected now are admitted", slices.Index(strictness, was.PodSecurity) > max(slices.Index(strictness, now.PodSecurity), 0)},
+		{"security.restrictAnonymous", "anonymous callers reach more than the health endpoints", was.RestrictAnonymous && !now.RestrictAnonymous},
+		{"security.verifyKubelets", "the API server no longer verifies kubelets", was.VerifyKubelets && !now.VerifyKubelets},
+		{"security.harden", "the hardening of the nodes is removed", was.Harden && !now.Harden},
 	} {
 		if protection.lost {
-			lost = append(lost, plan.Change{Subject: "security." + protection.key, Text: protection.text})
+			lost = append(lost, plan.Change{Subject: protection.subject, Text: protection.loss})
 		}
 	}
 	return lost

@@ -1,3 +1,4 @@
+// Package create plans `kcl create`, and gives the wizard what it needs to ask for a cluster file.
 package create
 
 import (
@@ -5,9 +6,9 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"time"
 
 	"example.com/kcl/internal/converge"
-	"example.com/kcl/internal/discovery"
 	"example.com/kcl/internal/encryption"
 	"example.com/kcl/internal/engine"
 	"example.com/kcl/internal/failure"
@@ -15,85 +16,82 @@ import (
 	"example.com/kcl/internal/operation"
 	"example.com/kcl/internal/plan"
 	"example.com/kcl/internal/preflight"
-	"example.com/kcl/internal/provision/resource"
 	"example.com/kcl/internal/removal"
 	"example.com/kcl/internal/session"
+	"example.com/kcl/internal/spec"
 	"example.com/kcl/internal/spec/clusterfile"
+	"example.com/kcl/internal/state"
 	"example.com/kcl/internal/tails"
 )
 
-// Plan plans making the cluster that the file describes, or finishing it.
-// Nothing is changed, here or in the cloud, until the operation is run.
-func Plan(ctx context.Context, env session.Env, file clusterfile.Document, opts preflight.Options) (_ *operation.Operation, err error) {
-	phases, err := preflight.PhasesUntil(opts.Until)
+const withdrawTimeout = 10 * time.Minute
+
+// PlanFile plans the creation of the cluster that the file describes, or the rest of an unfinished one.
+// Nothing is changed, on this machine or in the cloud, until the operation is run.
+func PlanFile(ctx context.Context, env session.Env, file clusterfile.Document, opts preflight.Options) (*operation.Operation, *preflight.Result, error) {
+	op := operation.New(env, plan.Create, file.Peek("name"), opts.DryRun)
+	checked, err := preflight.ForCreate(ctx, env, op, file, opts)
+	if err == nil {
+		err = compareWithLastRun(ctx, op, checked.Site)
+	}
+	if err == nil {
+		err = addSteps(op, checked)
+	}
+	op, err = op.Planned(ctx, err)
+	return op, checked, err
+}
+
+// compareWithLastRun handles what a resumed create's file changes. Preflight has changed the state only in memory, so the disk has the former file.
+func compareWithLastRun(ctx context.Context, op *operation.Operation, site *session.Project) error {
+	saved, err := op.Env.Home.Open(op.Plan.Cluster, site.Binding)
+	if err != nil || saved == nil {
+		return err
+	}
+	former := saved.Cluster().Spec
+	return cmp.Or(preflight.TellLostProtections(ctx, op, site, *former), noteChangedSettings(op.Store, former), encryption.FollowInCreate(op.Store, former))
+}
+
+// noteChangedSettings makes an unfinished create upload kubeadm's settings again, in this run and in any that resumes it.
+func noteChangedSettings(store *state.Store, former *spec.Cluster) error {
+	record := store.Cluster()
+	uploaded := func(c *spec.Cluster) string {
+		return spec.Digest([]any{c.Kubeadm, c.Kubelet, c.KubeProxy, c.API, c.Components.CoreDNS, c.Security})
+	}
+	if record.IsCreated() || !record.Reached(state.KubeadmConfigUploaded) || uploaded(former) == uploaded(record.Spec) {
+		return nil
+	}
+	return store.Reach(state.SettingsChanged)
+}
+
+// addSteps gives the operation its graph. converge.Builder.AddAll lists the steps, from the credential to verify.
+func addSteps(op *operation.Operation, checked *preflight.Result) error {
+	clients, err := op.Env.Clients(op.Store)
 	if err != nil {
-		return nil, err
+		return err
 	}
-	op := &operation.Operation{Plan: plan.Plan{Operation: plan.Create, Cluster: file.Peek("name")}, Env: env}
-	defer func() {
-		if err != nil {
-			op.Close()
-		}
-	}()
-	checked, err := preflight.Run(ctx, env, op, file, opts)
+	watched, err := op.Env.Clients(op.Store)
 	if err != nil {
-		return nil, err
+		return err
 	}
-	// What preflight has put in the store is still only in memory, so the disk has the file of the last run.
-	if saved, err := env.Home.Open(op.Plan.Cluster, checked.Site.Binding); err != nil {
-		return nil, err
-	} else if saved != nil {
-		former := saved.Cluster().Spec
-		if err := cmp.Or(preflight.TellLostProtections(ctx, op, checked.Site, *former), preflight.NoteChangedSettings(op.Store, former), encryption.FollowInCreate(op.Store, former)); err != nil {
-			return nil, err
-		}
-	}
+	op.Tails = tails.New(watched, checked.Site.Compute.Console)
+	op.OnClose(clients.Close, op.Tails.Close)
+	op.Graph = converge.NewBuilder(checked, clients).AddAll().Only(checked.Phases)
 	op.OnFailure = func(ctx context.Context, err error, opts engine.Options) error {
 		// Only a create that began with nothing in the cloud, and holds no lock, may remove what it finds.
-		if errors.Is(err, infra.ErrNameTaken) && len(checked.Existing) == 0 && op.Hold.Lock == nil {
-			return withdrawCreate(ctx, op, err, opts.TimeoutFactor)
+		if errors.Is(err, infra.ErrNameTaken) && len(checked.Existing) == 0 && !op.HoldsLock() {
+			return withdraw(ctx, op, checked.Site, err, opts.TimeoutFactor)
 		}
 		return err
 	}
-	op.Quotas, op.KeyTime, op.SavesMilestones = checked.Quotas, checked.KeyTime, true
-	nodes, err := env.Clients(op.Store)
-	if err != nil {
-		return nil, err
-	}
-	watched, err := env.Clients(op.Store)
-	if err != nil {
-		return nil, err
-	}
-	op.Tails = &tails.Tails{Clients: watched, Console: checked.Site.Compute.Console}
-	op.Closers = append(op.Closers, nodes, op.Tails)
-	op.Graph = converge.NewBuilder(checked, nodes).AddAll().Only(phases)
-	op.Plan.Steps, err = engine.Plan(ctx, op.Graph)
-	return op, err
+	return nil
 }
 
-// withdrawCreate removes what a first create made before it lost the name to another, and returns the run's error.
-func withdrawCreate(ctx context.Context, o *operation.Operation, lost error, patience int) error {
-	ctx, cancel := context.WithTimeout(ctx, infra.WithdrawTimeout)
+// withdraw removes what a first create had created when it lost its name to another, and returns the run's error.
+func withdraw(ctx context.Context, op *operation.Operation, site *session.Project, lost error, timeoutFactor int) error {
+	ctx, cancel := context.WithTimeout(ctx, withdrawTimeout)
 	defer cancel()
-	record := o.Store.Cluster()
-	d := &removal.Deletion{Finder: &discovery.Finder{
-		Operation: &operation.Operation{Plan: plan.Plan{Operation: plan.Delete, Cluster: record.Name}, Graph: &engine.Graph{}, Env: o.Env, Store: o.Store},
-		Site:      o.Hold.Site, Owner: resource.OwnerOf(record), Local: o.Store,
-	}}
-	d.Site.Invalidate()
-	found, err := d.Survey(ctx, record.ID)
-	if err == nil {
-		d.Plan.Removes = found[record.ID]
-		err = d.PlanTeardown(ctx)
-	}
-	if err == nil {
-		err = engine.Run(ctx, d.Graph, engine.Options{TimeoutFactor: patience})
-	}
-	if err == nil {
-		err = d.ConfirmGone(ctx)
-	}
-	if err != nil {
+	if err := removal.Withdraw(ctx, op, site, timeoutFactor); err != nil {
 		return fmt.Errorf("%w; what this create made could not be removed: %w", lost, err)
 	}
-	return failure.New(failure.Refused, "%w; this create removed what it had made", lost).WithFix("Choose another name. %s", session.HowToGetState(record.Name))
+	return failure.New(failure.Refused, "%w; this create removed what it had made", lost).WithFix("Choose another name. %s", session.HowToGetState(op.Plan.Cluster))
 }

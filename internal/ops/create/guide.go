@@ -18,24 +18,22 @@ import (
 	"example.com/kcl/internal/spec/clusterfile"
 )
 
-// Guide finds out what a person needs to know to describe a new cluster. It
-// changes nothing, and is for one goroutine at a time.
+// Guide looks up what the user needs to know to describe a new cluster. It changes nothing, and is not safe for concurrent use.
 type Guide struct {
 	env       session.Env
 	until     string
 	passwords *passwords
-	// entry and site are those of the last Offer.
+	// entry is the clouds.yaml entry of the last Offer.
 	entry *cloud.Entry
-	site  *session.Project
 }
 
-// NewGuide makes no request. Until names the last phase of the create to come.
+// NewGuide makes no request. until names the last phase of the create that will follow.
 func NewGuide(env session.Env, until string) (*Guide, error) {
 	g := &Guide{env: env, until: until, passwords: &passwords{typed: map[string]string{}}}
 	g.env.AskPassword, g.env.Tell = g.passwords.lookUp, nil
 	// The name that the user types overrides the variable, as the cloud that they pick overrides OS_CLOUD.
 	g.env.Selectors = slices.DeleteFunc(slices.Clone(env.Selectors), func(s session.Selector) bool { return s.Source == session.ClusterVariable })
-	_, err := preflight.PhasesUntil(until)
+	_, err := preflight.Options{Until: until}.Phases()
 	return g, err
 }
 
@@ -51,7 +49,7 @@ func (g *Guide) Env(place Place) session.Env {
 	return env
 }
 
-// Place is a clouds.yaml entry and one of its regions. An empty region is the usual one.
+// Place is a clouds.yaml entry and one of its regions. An empty region means the entry's default.
 type Place struct{ Cloud, Region string }
 
 // CloudEntry describes an entry of clouds.yaml.
@@ -60,8 +58,7 @@ type CloudEntry struct {
 	Preferred           bool
 }
 
-// Clouds lists the entries, or the one that the command line names. With no
-// clouds.yaml it lists none.
+// Clouds lists the entries, or the one that the command line names. With no clouds.yaml it lists none.
 func (g *Guide) Clouds() (entries []CloudEntry, err error) {
 	config, err := cloud.LoadConfig(g.env.Getenv)
 	if err != nil {
@@ -84,8 +81,7 @@ func (g *Guide) Clouds() (entries []CloudEntry, err error) {
 	return entries, nil
 }
 
-// Regions lists a cloud's regions, the usual one first, or the one that the
-// command line names.
+// Regions lists a cloud's regions, the default first, or the one that the command line names.
 func (g *Guide) Regions(ctx context.Context, name string) ([]string, error) {
 	if g.env.Region != "" {
 		return []string{g.env.Region}, nil
@@ -103,7 +99,7 @@ func (g *Guide) Regions(ctx context.Context, name string) ([]string, error) {
 	if i := slices.Index(regions, cmp.Or(g.env.Getenv("OS_REGION_NAME"), entry.Region())); i > 0 {
 		regions = slices.Concat(regions[i:i+1], regions[:i], regions[i+1:])
 	}
-	return regions, g.passwords.judge(err)
+	return regions, g.passwords.afterLogin(err)
 }
 
 // Offer is what one project has for a new cluster.
@@ -111,14 +107,14 @@ type Offer struct {
 	choose.Offer
 	// Where names the cloud, project and region, for people.
 	Where string
-	// Defaults are kcl's, under the site's.
+	// Defaults are kcl's, overridden by the site's.
 	Defaults *spec.Cluster
 	// Taken lists the clusters of this project, and Elsewhere the others whose state is here.
 	Taken, Elsewhere []string
 	Quotas           []resource.Quota
 }
 
-// Offer logs in and looks around. Check and Review then apply to that place.
+// Offer logs in and lists what the project has. Check and Review then apply to that place.
 func (g *Guide) Offer(ctx context.Context, place Place) (o Offer, err error) {
 	env := g.Env(place)
 	config, entry, err := env.Entry("", nil)
@@ -126,11 +122,11 @@ func (g *Guide) Offer(ctx context.Context, place Place) (o Offer, err error) {
 		return o, err
 	}
 	site, err := env.Connect(ctx, config, entry)
-	if err = g.passwords.judge(err); err != nil {
+	if err = g.passwords.afterLogin(err); err != nil {
 		return o, err
 	}
-	g.entry, g.site = entry, site
-	blank, err := g.resolve(preflight.Answers{})
+	g.entry = entry
+	blank, err := preflight.ResolveAnswers(g.env, preflight.Answers{}, g.entry)
 	if err != nil {
 		return o, err
 	}
@@ -141,7 +137,7 @@ func (g *Guide) Offer(ctx context.Context, place Place) (o Offer, err error) {
 	if o.Taken, err = site.ClusterNames(ctx); err != nil {
 		return o, err
 	}
-	known, _ := env.Home.List("") // If a namesake's state is unreadable, Review says so.
+	known, _ := env.Home.List("") // If the state of a cluster of the same name is unreadable, Review reports that.
 	for _, store := range known {
 		if record := store.Cluster(); record.Cloud.Same(site.Binding) {
 			o.Taken = append(o.Taken, record.Name)
@@ -153,13 +149,9 @@ func (g *Guide) Offer(ctx context.Context, place Place) (o Offer, err error) {
 	return o, ctx.Err()
 }
 
-func (g *Guide) resolve(a preflight.Answers) (*clusterfile.Resolved, error) {
-	return preflight.ResolveAnswers(g.env, a, g.entry)
-}
-
 // Check returns the first mistake in the answers so far. It makes no request.
 func (g *Guide) Check(a preflight.Answers) error {
-	_, err := g.resolve(a)
+	_, err := preflight.ResolveAnswers(g.env, a, g.entry)
 	if problems := (clusterfile.Problems{}); errors.As(err, &problems) {
 		return failure.New(failure.BadInput, "%s", problems[0].Cause).WithFix("%s", problems[0].Fix)
 	}
@@ -172,32 +164,29 @@ type Review struct {
 	Quotas []resource.Quota
 }
 
-// Review runs preflight, but lets too little quota pass, for the review to show.
+// Review plans the create. It accepts a cluster that exceeds a quota, so that the review can show by how much.
 func (g *Guide) Review(ctx context.Context, place Place, a preflight.Answers) (Review, error) {
 	doc, err := a.Document()
 	if err != nil {
 		return Review{}, err
 	}
-	op, err := Plan(ctx, g.Env(place), doc, preflight.Options{Until: g.until, DryRun: true, OverQuota: true})
-	if err = g.passwords.judge(err); err != nil {
+	op, checked, err := PlanFile(ctx, g.Env(place), doc, preflight.Options{Until: g.until, DryRun: true, OverQuota: true})
+	if err = g.passwords.afterLogin(err); err != nil {
 		return Review{}, err
 	}
 	defer op.Close()
-	return Review{Plan: op.Plan, Quotas: binding(op.Quotas)}, ctx.Err()
+	// Server groups are left out while they fit, since a cluster can do without them.
+	quotas := slices.DeleteFunc(checked.Quotas, func(q resource.Quota) bool {
+		return !q.Short() && (q.Name == resource.QuotaServerGroups || q.Name == resource.QuotaMembers)
+	})
+	return Review{Plan: op.Plan, Quotas: quotas}, ctx.Err()
 }
 
 // Needs returns the offer's quotas with what the answers so far would take of them.
 func (g *Guide) Needs(o Offer, a preflight.Answers) ([]resource.Quota, error) {
-	resolved, err := g.resolve(a)
+	resolved, err := preflight.ResolveAnswers(g.env, a, g.entry)
 	if err != nil {
 		return nil, err
 	}
 	return infra.LayoutOf(resolved.Cluster, o.Estimate(resolved.Cluster)).Needs(o.Quotas, nil), nil
-}
-
-// binding leaves out the server groups while they fit, since a cluster can do without them.
-func binding(quotas []resource.Quota) []resource.Quota {
-	return slices.DeleteFunc(quotas, func(q resource.Quota) bool {
-		return !q.Short() && (q.Name == resource.QuotaServerGroups || q.Name == resource.QuotaMembers)
-	})
 }

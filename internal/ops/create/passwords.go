@@ -1,12 +1,9 @@
 package create
 
-import (
-	"example.com/kcl/internal/cloud"
-)
+import "example.com/kcl/internal/cloud"
 
-// PasswordError asks for a password or passcode. After Guide.GivePassword, the call that
-// returned it can be made again. Asking between calls keeps the time that a
-// person takes out of every deadline.
+// PasswordError asks for a password or passcode. After Guide.GivePassword, the call that returned it can be repeated.
+// Asking between calls keeps the time that the user takes out of every deadline.
 type PasswordError struct {
 	Prompt string
 	// Rejected is set if the cloud refused the last one.
@@ -15,12 +12,12 @@ type PasswordError struct {
 
 func (e *PasswordError) Error() string { return "a password is needed" }
 
-// passwords keeps what was typed, in memory alone, by the prompt that it answers.
+// passwords keeps what was typed, only in memory, by the prompt that it answers.
 type passwords struct {
 	typed map[string]string
 	// untried is the prompt of a password that has not been seen to work.
 	untried string
-	// used lists the prompts that were answered during the present call.
+	// used lists the prompts that were answered during the current call.
 	used []string
 }
 
@@ -32,10 +29,9 @@ func (p *passwords) lookUp(prompt string) (string, error) {
 	return "", &PasswordError{Prompt: prompt}
 }
 
-// judge takes the outcome of a call that logged in, and turns the refusal of
-// what was typed into a request to type it again. Keystone does not say which of
-// a password and a passcode was wrong, so both go.
-func (p *passwords) judge(err error) error {
+// afterLogin takes the error of a call that logged in, and turns a rejected password into a request to type it again.
+// Keystone does not say whether the password or the passcode was wrong, so both are forgotten.
+func (p *passwords) afterLogin(err error) error {
 	used := p.used
 	p.used = nil
 	switch {

@@ -2,12 +2,15 @@ package offline
 
 import (
 	"cmp"
+	"context"
 	"crypto/x509"
 	"fmt"
 	"io/fs"
 	"net/url"
+	"os/exec"
 	"slices"
 	"strings"
+	"time"
 
 	"example.com/kcl/internal/distro"
 	"example.com/kcl/internal/download"
@@ -16,60 +19,59 @@ import (
 	"example.com/kcl/internal/inventory"
 	"example.com/kcl/internal/keygen"
 	"example.com/kcl/internal/kube/kubeadm"
+	"example.com/kcl/internal/maintenance"
 	"example.com/kcl/internal/mirror"
 	"example.com/kcl/internal/nodeconfig"
+	"example.com/kcl/internal/preflight"
+	"example.com/kcl/internal/releases"
 	"example.com/kcl/internal/session"
 	"example.com/kcl/internal/spec"
 	"example.com/kcl/internal/spec/clusterfile"
 )
 
-// anyMirror stands in where a file names no mirror, so that each download shows its path on one.
-const anyMirror = "https://mirror.invalid"
+const (
+	// anyMirror stands in where a file names no mirror, so that each download shows its path on one.
+	anyMirror         = "https://mirror.invalid"
+	askKubeadmTimeout = 30 * time.Second
+)
 
 // Downloads is what the nodes of a cluster file download.
 type Downloads struct {
 	mirror.List
 	Warnings []string `json:"warnings,omitempty"`
-	// Mirrors are the file's.
+	// Mirrors are those that the cluster file names.
 	Mirrors spec.Mirrors `json:"-"`
 }
 
-// ListDownloads asks the code that configures nodes, with no network. Given no
-// architectures, it takes each image's from its name.
-func ListDownloads(env session.Env, file clusterfile.Document, architectures []string) (*Downloads, error) {
-	resolved, warnings, err := resolveOffline(env, file)
+// FindDownloads asks the code that configures nodes what they download. With no architectures, it takes each image's from its name.
+// kubeadmBinary is run only for a release of Kubernetes that kcl does not know.
+func FindDownloads(ctx context.Context, env session.Env, doc clusterfile.Document, architectures []string, kubeadmBinary string) (*Downloads, error) {
+	file, notes, err := resolve(env, doc)
 	if err != nil {
 		return nil, err
 	}
-	d := &Downloads{Warnings: warnings, Mirrors: resolved.Mirrors}
+	d := &Downloads{Warnings: append(notes, preflight.WarningsOf(file)...), Mirrors: file.Mirrors}
 	d.Images, d.Packages = []mirror.Image{}, []mirror.Package{}
-	if err := d.addImages(resolved.Cluster); err != nil {
+	if err := cmp.Or(d.addImages(file.Cluster), requireKnownOS(file)); err != nil {
 		return nil, err
 	}
-	for _, n := range resolved.Nodes() {
-		if _, err := distro.Lookup(guessOS(n)); err != nil {
-			return nil, badField(resolved, "os", fmt.Sprintf("the name of the image %q does not show a supported system", n.Image),
-				"Set `os` to one of "+strings.Join(distro.Names(), ", ")+".")
-		}
+	file.Mirrors.Files = cmp.Or(file.Mirrors.Files, anyMirror)
+	choices, first := keygen.GuessChoices(file, ""), file.Nodes()[0]
+	os, _ := distro.Lookup(cmp.Or(first.OS, choices.Images[first.Image].OS)) // It has been checked above.
+	if file.ControlPlane.Count > 1 && os.Packages.Manager != "" && cmp.Or(file.API.Endpoint, spec.EndpointAuto) == spec.EndpointAuto {
+		choices.Endpoint = spec.EndpointKeepalived // That is the choice on a cloud that has no Octavia.
 	}
-	resolved.Mirrors.Files = cmp.Or(resolved.Mirrors.Files, anyMirror)
-	choices := keygen.GuessChoices(resolved, "")
-	first, _ := distro.Lookup(guessOS(resolved.Nodes()[0])) // It was found above.
-	if resolved.ControlPlane.Count > 1 && first.Packages.Manager != "" && cmp.Or(resolved.API.Endpoint, spec.EndpointAuto) == spec.EndpointAuto {
-		// That is the choice on a cloud that has no Octavia.
-		choices.Endpoint = spec.EndpointKeepalived
-	}
-	_, all, err := keygen.Placeholders(resolved, choices)
+	_, nodes, err := keygen.Placeholders(file, choices)
 	if err != nil {
 		return nil, err
 	}
-	for i, m := range all {
-		if i == 0 || m.Pool != all[i-1].Pool {
-			d.addNode(m, architectures)
+	for i, n := range nodes {
+		if i == 0 || n.Pool != nodes[i-1].Pool {
+			d.addNode(n, architectures)
 		}
 	}
 	slices.Sort(d.Architectures)
-	return d, nil
+	return d, d.addKubeadmImages(ctx, file.Cluster, kubeadmBinary)
 }
 
 func appendNew[T comparable](list []T, item T) []T {
@@ -95,17 +97,57 @@ func (d *Downloads) addImages(cluster *spec.Cluster) error {
 	return nil
 }
 
-func (d *Downloads) addNode(m inventory.Node, architectures []string) {
-	if len(architectures) == 0 {
-		architectures = []string{keygen.GuessArchitecture(m.Image)}
+// addKubeadmImages completes the list for a release of Kubernetes that kcl does not know, by asking that release's kubeadm on this machine.
+// If it cannot be asked, a warning says what is missing.
+func (d *Downloads) addKubeadmImages(ctx context.Context, cluster *spec.Cluster, binary string) error {
+	if _, known := releases.Lookup(cluster.Version); known || cluster.Swarm() {
+		return nil
 	}
-	for _, m.Build.Image.Arch = range architectures {
-		d.Architectures = appendNew(d.Architectures, m.Build.Image.Arch)
-		for _, component := range nodeconfig.Components(m) {
-			d.addComponent(component, m.State.Cluster().Spec.Mirrors.Files)
+	components := &cluster.Components
+	coreDNS, pause, err := askKubeadm(ctx, binary, cluster.Version)
+	if err == nil {
+		components.CoreDNS.Version, components.Pause.Version = cmp.Or(components.CoreDNS.Version, coreDNS), pause
+		return d.addImages(cluster)
+	}
+	if components.CoreDNS.Version == "" || components.Pause.Version == "" {
+		d.warn("The list is incomplete: only the kubeadm of Kubernetes %s knows its CoreDNS and pause images, and it could not be asked (%v). "+
+			"Pass --kubeadm with that binary, or set components.coredns.version and components.pause.version to the tags that its `kubeadm config images list` prints.",
+			cluster.Version, err)
+	}
+	return ctx.Err()
+}
+
+func askKubeadm(ctx context.Context, binary, version string) (coreDNS, pause string, err error) {
+	ctx, cancel := context.WithTimeout(ctx, askKubeadmTimeout)
+	defer cancel()
+	own, err := exec.CommandContext(ctx, binary, "version", "-o", "short").Output()
+	if err != nil {
+		return "", "", err
+	}
+	if found := strings.TrimSpace(string(own)); !maintenance.IsRelease(found, version) {
+		return "", "", fmt.Errorf("%s is version %s", binary, found)
+	}
+	list, err := exec.CommandContext(ctx, binary, "config", "images", "list", "--kubernetes-version", "v"+version).Output()
+	if err != nil {
+		return "", "", err
+	}
+	if coreDNS, pause = kubeadm.ParseKubeadmTags(string(list)); coreDNS == "" || pause == "" {
+		return "", "", fmt.Errorf("%s does not list both images", binary)
+	}
+	return coreDNS, pause, nil
+}
+
+func (d *Downloads) addNode(n inventory.Node, architectures []string) {
+	if len(architectures) == 0 {
+		architectures = []string{keygen.GuessArchitecture(n.Image)}
+	}
+	for _, n.Build.Image.Arch = range architectures {
+		d.Architectures = appendNew(d.Architectures, n.Build.Image.Arch)
+		for _, component := range nodeconfig.Components(n) {
+			d.addComponent(component, n.State.Cluster().Spec.Mirrors.Files)
 		}
-		for _, name := range nodeconfig.HostSetup(m).Packages() {
-			d.Packages = appendNew(d.Packages, mirror.Package{OS: m.Distro.Name, Name: name, Mirror: nodeconfig.HostSetup(m).PackageMirror()})
+		for _, name := range nodeconfig.HostSetup(n).Packages() {
+			d.Packages = appendNew(d.Packages, mirror.Package{OS: n.Distro.Name, Name: name, Mirror: nodeconfig.HostSetup(n).PackageMirror()})
 		}
 	}
 }
@@ -132,7 +174,7 @@ func (d *Downloads) addComponent(c install.Component, base string) {
 	d.Files = appendNew(appendNew(d.Files, file), checksums)
 }
 
-// locateFile reads the publisher's address off a mirror's, where each host has a folder.
+// locateFile derives the publisher's URL from the mirror's, in which each host has a directory.
 func locateFile(component, address, base string) mirror.File {
 	rest, mirrored := strings.CutPrefix(address, base+"/")
 	path, err := url.PathUnescape(rest)
@@ -146,7 +188,7 @@ func locateFile(component, address, base string) mirror.File {
 	return file
 }
 
-// Transport trusts what nodes trust: the system's authorities, and mirrors.ca.
+// Transport trusts what nodes trust: the system's CA certificates, and mirrors.ca.
 func (d *Downloads) Transport() download.Transport {
 	roots, err := x509.SystemCertPool()
 	if err != nil {

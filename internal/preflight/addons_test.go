@@ -18,19 +18,19 @@ func TestOnlyTheFirstRemovalOfPolicyEnforcementNeedsConsent(t *testing.T) {
 	both := []string{string(addons.NetworkPolicy), string(addons.MetricsServer)}
 	for name, c := range map[string]struct {
 		before               state.Addons
-		verified             string
+		created              bool
 		changes, needConsent int
 	}{
-		"a running cluster":    {state.Addons{Enabled: both}, "yes", 2, 1},
-		"an unfinished create": {state.Addons{Enabled: both}, "", 2, 0},
-		"a resumed removal":    {state.Addons{Leaving: both}, "yes", 2, 0},
-		"never on":             {state.Addons{}, "yes", 0, 0},
+		"a running cluster":    {state.Addons{Enabled: both}, true, 2, 1},
+		"an unfinished create": {state.Addons{Enabled: both}, false, 2, 0},
+		"a resumed removal":    {state.Addons{Leaving: both}, true, 2, 0},
+		"never on":             {state.Addons{}, true, 0, 0},
 	} {
 		file := spec.Defaults()
 		file.Addons = spec.Addons{}
-		record := state.Cluster{Spec: file, Verified: c.verified, Milestones: map[state.Milestone]bool{"addon": true}, Choices: state.Choices{Addons: c.before}}
-		a := &addonChooser{Result: &Result{File: &clusterfile.Resolved{Cluster: file}}, op: &operation.Operation{}, record: record, chosen: &choose.Chosen{}}
-		a.followFile()
+		record := state.Cluster{Spec: file, Milestones: map[state.Milestone]bool{state.AddonApplied: true, state.CreateFinished: c.created}, Choices: state.Choices{Addons: c.before}}
+		a := &addonChooser{Request: Request{File: &clusterfile.Resolved{Cluster: file}}, checked: &Result{}, op: &operation.Operation{}, record: record, chosen: &choose.Chosen{}}
+		a.followFile(t.Context())
 		if plan := a.op.Plan; len(plan.Changes) != c.changes || len(plan.Unrequested()) != c.needConsent || len(addons.Removing(a.chosen.Addons)) != c.changes {
 			t.Errorf("%s: %+v", name, plan.Changes)
 		}
@@ -42,9 +42,9 @@ func TestOnlyTheFirstRemovalOfPolicyEnforcementNeedsConsent(t *testing.T) {
 
 func TestTurningOnAnAddonHasTheClusterVerifiedAgain(t *testing.T) {
 	all := fixture.GoldenMachines(t, "plain")
-	passed := connect.Verification{&connect.Clients{Store: all[0].State, Nodes: all}}
+	passed := connect.Verification{Clients: &connect.Clients{Store: fixture.Store(all[0]), Nodes: all}}
 	fixture.Must(0, passed.MarkPassed())
-	fixture.Must(0, all[0].State.Update(func(c *state.Cluster) { c.Choices.Addons.Enabled = []string{string(addons.NetworkPolicy)} }))
+	fixture.Must(0, fixture.Store(all[0]).Update(func(c *state.Cluster) { c.Choices.Addons.Enabled = []string{string(addons.NetworkPolicy)} }))
 	if passed.Passed() {
 		t.Error("enforcement would never be tested")
 	}

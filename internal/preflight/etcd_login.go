@@ -23,9 +23,9 @@ import (
 	"example.com/kcl/internal/textfile"
 )
 
-// keepFlannelLogin puts the files that the cluster file names in the state. One that
-// only the state names need not be on this machine, since the state has a copy.
-func keepFlannelLogin(env session.Env, op *operation.Operation, file *clusterfile.Resolved) error {
+// saveEtcdLogin copies the TLS files for an external etcd into the state.
+// A file that only the state names need not be on this machine, since the state has a copy.
+func saveEtcdLogin(env session.Env, op *operation.Operation, file *clusterfile.Resolved) error {
 	record := op.Store.Cluster()
 	var saved etcd.Login
 	if nodeconfig.TLSFilesOf(file.Flannel) == nodeconfig.TLSFilesOf(record.Spec.Flannel) {
@@ -36,11 +36,11 @@ func keepFlannelLogin(env session.Env, op *operation.Operation, file *clusterfil
 			*copied = ""
 		}
 	}
-	login, gone, err := ReadLogin(env, locateTLSFiles(file), saved)
+	login, missing, err := ReadLogin(env, locateTLSFiles(file), saved)
 	if err != nil {
 		return err
 	}
-	for _, path := range slices.Compact(gone) {
+	for _, path := range slices.Compact(missing) {
 		op.Plan.Warn(path + " is not there or cannot be read, so the copy in the cluster's state is used.")
 	}
 	return op.Store.Update(func(c *state.Cluster) {
@@ -59,18 +59,12 @@ func locateTLSFiles(file *clusterfile.Resolved) nodeconfig.TLSFiles {
 	}
 }
 
-// CheckFlannelLogin reads the files that a cluster file names, and keeps nothing.
-func CheckFlannelLogin(env session.Env, file *clusterfile.Resolved) error {
-	_, _, err := ReadLogin(env, locateTLSFiles(file), etcd.Login{})
-	return err
-}
-
-// ReadLogin reads and checks the files. What is saved stands in for one that has gone.
-func ReadLogin(e session.Env, files nodeconfig.TLSFiles, saved etcd.Login) (login etcd.Login, gone []string, err error) {
+// ReadLogin reads and checks the TLS files for an external etcd. It uses the saved copy of a file that is missing, and lists those files.
+func ReadLogin(env session.Env, files nodeconfig.TLSFiles, saved etcd.Login) (login etcd.Login, missing []string, err error) {
 	read := func(path, kind, saved string) string {
-		text, readErr := readPEM(homedir.Expand(e.Getenv, path), kind)
+		text, readErr := readPEM(homedir.Expand(env.Getenv, path), kind)
 		if (errors.Is(readErr, fs.ErrNotExist) || errors.Is(readErr, fs.ErrPermission)) && saved != "" {
-			gone, readErr = append(gone, path), nil
+			missing, readErr = append(missing, path), nil
 		}
 		err = cmp.Or(err, readErr)
 		return cmp.Or(text, saved)
@@ -82,13 +76,12 @@ func ReadLogin(e session.Env, files nodeconfig.TLSFiles, saved etcd.Login) (logi
 	}
 	if err != nil {
 		return login, nil, failure.New(failure.BadInput, "the TLS files for etcd cannot be used: %w", err).
-			WithFix("Name PEM files on this machine: the authority, a client certificate, and its key with no passphrase.")
+			WithFix("Name PEM files on this machine: the CA certificate, a client certificate, and its key with no passphrase.")
 	}
-	return login, gone, nil
+	return login, missing, nil
 }
 
-// readPEM returns only the blocks of one kind, so that a key that shares a file
-// with a certificate is never taken for public.
+// readPEM returns only the blocks of one kind, so that a key that shares a file with a certificate is never treated as public.
 func readPEM(path, kind string) (string, error) {
 	const limit = 1 << 20
 	if path == "" {
