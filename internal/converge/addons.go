@@ -6,15 +6,15 @@ import (
 
 	"example.com/kcl/internal/addons"
 	"example.com/kcl/internal/connect"
+	"example.com/kcl/internal/engine"
 	"example.com/kcl/internal/failure"
 	"example.com/kcl/internal/install"
 	"example.com/kcl/internal/inventory"
 	"example.com/kcl/internal/kube/kubeaddons"
 	"example.com/kcl/internal/nodeconfig"
-	"example.com/kcl/internal/engine"
 	"example.com/kcl/internal/provision/credential"
-	"example.com/kcl/internal/session"
 	"example.com/kcl/internal/provision/resource"
+	"example.com/kcl/internal/session"
 	"example.com/kcl/internal/state"
 )
 
@@ -27,7 +27,9 @@ func AddonInstaller(graph *engine.Graph, clients *connect.Clients, site *session
 	return kubeaddons.Installer{
 		Graph: graph, Cluster: record.Spec, Enabled: addons.Enabled(record.Choices.Addons), Record: addonRecord{clients.Store, len(clients.Nodes)},
 		CA: record.Keys[state.KubernetesCA], NodesChanged: !connect.Verification{Clients: clients}.Passed(),
-		Configure: func(ctx context.Context) (addons.Config, error) { return addonConfig(ctx, site, identity, clients.Nodes[0]) },
+		Configure: func(ctx context.Context) (addons.Config, error) {
+			return addonConfig(ctx, site, identity, clients.Nodes[0])
+		},
 	}
 }
 

@@ -12,10 +12,10 @@ import (
 
 // Builder adds the steps that create a cluster's network and servers to a graph.
 type Builder struct {
-	Cloud provision.Builder
-	graph *engine.Graph
-	store *state.Store
-	spec  *spec.Cluster
+	Cloud   provision.Builder
+	graph   *engine.Graph
+	store   *state.Store
+	spec    *spec.Cluster
 	choices state.Choices
 	// nodes has the control plane first.
 	nodes []inventory.Node

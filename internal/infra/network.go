@@ -7,9 +7,9 @@ import (
 
 	"example.com/kcl/internal/engine"
 	"example.com/kcl/internal/inventory"
+	"example.com/kcl/internal/nodeconfig"
 	"example.com/kcl/internal/provision"
 	"example.com/kcl/internal/provision/resource"
-	"example.com/kcl/internal/nodeconfig"
 	"example.com/kcl/internal/provision/teardown"
 	"example.com/kcl/internal/spec"
 	"example.com/kcl/internal/state"
@@ -123,8 +123,8 @@ func (b Builder) addNICs(nodes []inventory.Node, ports [][]engine.Out[provision.
 	}
 }
 
-// floatingIPs adds the cluster's floating IP and, if the API has no shared endpoint, one for each control-plane node. The cluster's points
-// to the first node until the endpoint works, so that SSH does not wait for a load balancer, and can show why keepalived does not start.
+// floatingIPs adds the cluster's floating IP and, with `api.endpoint: nodes`, one for each control-plane node. The cluster's IP
+// points to the first node until the endpoint works, so that SSH does not wait for a load balancer, and can show why keepalived does not start.
 func (b Builder) floatingIPs(network NetworkSteps) (steps []*engine.Step) {
 	record := b.store.Cluster()
 	for i, n := range b.controlPlane() {

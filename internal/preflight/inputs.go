@@ -77,12 +77,13 @@ func ReadInputs(env session.Env, file *clusterfile.Resolved, store *state.Store,
 			}
 		}
 	}
-	if !record.IsCreated() || acceptChanges {
+	switch {
+	case !record.IsCreated():
 		in.Withheld = fieldsWithSecrets(&found, secrets.Known(env, file.Cluster, record.ProxyPassword, in.Local))
-	}
-	if record.IsCreated() && acceptChanges {
+	case acceptChanges:
 		// Another member may know other secrets, so no field leaves the list.
-		in.Withheld = slices.Compact(slices.Sorted(slices.Values(slices.Concat(record.Withheld, in.Withheld))))
+		fields := fieldsWithSecrets(&found, secrets.Known(env, file.Cluster, record.ProxyPassword, in.Local))
+		in.Withheld = slices.Compact(slices.Sorted(slices.Values(slices.Concat(record.Withheld, fields))))
 	}
 	return in, found.err()
 }
