@@ -75,7 +75,7 @@ func (s *Steps) Encrypt() {
 		s.Converge("encryption-settle", "The control plane", s.health.IsUsableControlPlane)
 	}
 	s.On("encryption-snapshot", "A new snapshot", s.health.IsUsable, func(b converge.Builder) {
-		snapshot := &converge.Checkpoint{Builder: b}
+		snapshot := b.Checkpoint()
 		snapshot.Copy().After(snapshot.Take())
 	})
 	s.EndRotation("encryption-rotated", state.EncryptionRound)
@@ -106,7 +106,7 @@ func restartAPIServers(b converge.Builder) {
 	for _, n := range b.Nodes {
 		backedUp = append(backedUp, b.NodeStep(n, "api-server-files", "The API server's files", b.Clients.Orchestrator.StaticPods(n).BackedUp()))
 	}
-	previous := converge.RollingRestart(b, backedUp, backedUp...)
+	previous := b.RollingRestart(backedUp, backedUp...)
 	// The rolling restart skips the API server of a node on which a service is down.
 	for _, n := range b.Nodes {
 		pods := b.Clients.Orchestrator.StaticPods(n)

@@ -120,7 +120,7 @@ func (r rollback) restart() {
 		timeout := converge.ComponentsTimeout
 		if first {
 			// This also removes the units that only the new file had.
-			setUp, more := converge.PreBootstrapChecks(b, former)
+			setUp, more := converge.UserSetup(b.Clients, former)
 			checks, timeout = append([]engine.Check{engine.Once(converge.FilesSynced(b.Clients, former, nodeconfig.Files))}, setUp...), timeout+more
 		}
 		checks = append(checks, engine.Once(b.Clients.SSH(n.Name).Units.StayUp(nodeconfig.Services(n)...)))

@@ -102,7 +102,7 @@ func (s *Steps) PreserveSnapshots(id string, leaving ...string) {
 			Check: doWithNote("copy snapshots to where they survive this operation", func(ctx context.Context) (string, error) {
 				return snapshots.Replicate(ctx, b.Clients, len(leaving) == 0)
 			}),
-		}).After(converge.SetUpCopies(b, nil)...)
+		}).After(b.SetUpCopies(nil)...)
 	})
 }
 

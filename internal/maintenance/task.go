@@ -149,28 +149,28 @@ func (t *Task) Revise(edit func(*spec.Cluster)) (*clusterfile.Resolved, error) {
 }
 
 // Adopt checks a cluster file against the cloud, and puts it in the state. An upgrade passes the files that will follow it.
-func (t *Task) Adopt(ctx context.Context, wanted *preflight.Result, later ...*clusterfile.Resolved) (err error) {
+func (t *Task) Adopt(ctx context.Context, wanted preflight.Request, later ...*clusterfile.Resolved) error {
 	record, env := t.Store.Cluster(), t.Operation.Env
-	if wanted.Site, err = t.Cluster.LogIn(ctx); err != nil {
-		return err
-	}
-	resources, err := wanted.Site.ListOwned(ctx, record.Name, resource.Scope{BootVolumes: record.Reached(state.BootVolumeRequested)})
+	site, err := t.Cluster.LogIn(ctx)
 	if err != nil {
 		return err
 	}
-	if wanted.Existing = resources[record.ID]; len(wanted.Existing) == 0 {
-		return failure.New(failure.Refused, "cloud %s holds nothing of cluster %s", wanted.Site.Binding, record.Name).
+	resources, err := site.ListOwned(ctx, record.Name, resource.Scope{BootVolumes: record.Reached(state.BootVolumeRequested)})
+	if err != nil {
+		return err
+	}
+	if len(resources[record.ID]) == 0 {
+		return failure.New(failure.Refused, "cloud %s holds nothing of cluster %s", site.Binding, record.Name).
 			WithFix("If someone has deleted it, `kcl delete %s` archives its state.", record.Name)
 	}
-	t.Preflight = wanted
-	t.Plan.AddFact("Cloud", fmt.Sprintf("%s, as %s", wanted.Site.Binding, wanted.Site.Cloud.User.Name))
-	if err := wanted.Choose(ctx, env, t.Operation, preflight.Options{OverQuota: true}); err != nil {
+	t.Plan.AddFact("Cloud", fmt.Sprintf("%s, as %s", site.Binding, site.Cloud.User.Name))
+	if t.Preflight, err = preflight.ForChange(ctx, t.Operation, site, resources[record.ID], wanted); err != nil {
 		return err
 	}
 	t.Plan.Warn(preflight.WarningsOf(wanted.File)...)
 	files := append([]*clusterfile.Resolved{wanted.File}, later...)
 	t.Plan.Warn(rollout.EndOfLifeReminders(files[len(later)].Cluster, env.Time())...)
-	return infra.WarnOfForeignRules(ctx, t.Plan, t.Store.Cluster(), wanted.Site.Inventory)
+	return infra.WarnOfForeignRules(ctx, t.Plan, t.Store.Cluster(), site.Inventory)
 }
 
 // Examine finds the nodes that are down, and records them in Health. A cluster file must have been adopted.
@@ -184,11 +184,11 @@ func (t *Task) Examine(ctx context.Context, skip SkipPolicy) (*observe.NodeHealt
 
 // AdoptStoredFile begins an operation that does not change the cluster file. It runs the preflight checks with the options
 // that wanted holds, and examines the nodes.
-func (t *Task) AdoptStoredFile(ctx context.Context, wanted preflight.Result) (_ *observe.NodeHealth, err error) {
+func (t *Task) AdoptStoredFile(ctx context.Context, wanted preflight.Request) (_ *observe.NodeHealth, err error) {
 	if wanted.File, err = t.Revise(func(*spec.Cluster) {}); err != nil {
 		return nil, err
 	}
-	if err := t.Adopt(ctx, &wanted); err != nil {
+	if err := t.Adopt(ctx, wanted); err != nil {
 		return nil, err
 	}
 	return t.Examine(ctx, SkipDown)
@@ -227,6 +227,10 @@ func (t *Task) Builder(keep func(inventory.Node) bool) (converge.Builder, error)
 	if t.Planning && len(t.Plan.Changes) == 0 {
 		t.stageClients.Borrow(t.Cluster.Clients)
 		t.stageClients.Prefetch()
+	}
+	if t.Preflight == nil {
+		// An operation that adopts no file, such as verify, has no step that calls the cloud.
+		return converge.Builder{Hosts: converge.NewHosts(t.stageClients)}, nil
 	}
 	return converge.NewBuilder(t.Preflight, t.stageClients), nil
 }

@@ -119,9 +119,9 @@ func updateNode(b converge.Builder, n inventory.Node) {
 	if pods != nil {
 		last.Check = engine.Sequence(pods.BackedUp(), last.Check)
 	}
-	last = converge.DownloadsStep(b, n).After(last)
+	last = b.Downloads(n).After(last)
 	if n.RunsEtcd() {
-		last = converge.EtcdRuns(b, n).After(last)
+		last = b.Etcd().Runs(n).After(last)
 	}
 	running := b.Clients.SSH(n.Name).Units.Running(nodeconfig.RuntimeOf(n).Unit())
 	last = b.NodeStep(n, kindRenew, "New settings", engine.Sequence(engine.Once(obsoleteFilesRemoved(b, n)), engine.Once(running), b.Clients.Orchestrator.BinariesUpdated(n))).After(last)

@@ -135,7 +135,7 @@ func bypassNode(s *maintenance.Steps, health *maintenance.Health, action rollout
 				synced.Check = engine.Sequence(engine.Once(synced.Check), b.Clients.SSH(n.Name).Units.StayUp(install.KeepalivedUnit))
 				previous = []*engine.Step{synced.After(previous...)}
 			}
-			converge.FlanneldStep(b, n).After(synced)
+			b.Flannel().Daemon(n).After(synced)
 		}
 	})
 }

@@ -25,7 +25,7 @@ import (
 )
 
 // AdoptFile checks the changes of a new cluster file, lists them in the plan, and puts the file in the state. Then it examines the nodes.
-func (r Reconciler) AdoptFile(ctx context.Context, wanted *preflight.Result, skip maintenance.SkipPolicy) error {
+func (r Reconciler) AdoptFile(ctx context.Context, wanted preflight.Request, skip maintenance.SkipPolicy) error {
 	t, record, file := r.Task, r.Task.Store.Cluster(), wanted.File
 	wanted.Changing = true
 	problems := rollout.SkewProblems(record.Nodes(), file)
@@ -51,7 +51,7 @@ func (r Reconciler) AdoptFile(ctx context.Context, wanted *preflight.Result, ski
 	}
 	DescribeFileChanges(t, record)
 	showLocalFileDiffs(ctx, t, record)
-	if err := preflight.TellLostProtections(ctx, t.Operation, wanted.Site, *record.Spec); err != nil {
+	if err := preflight.TellLostProtections(ctx, t.Operation, t.Preflight.Site, *record.Spec); err != nil {
 		return err
 	}
 	if choices := t.Store.Cluster().Choices; choices.Endpoint != record.Choices.Endpoint {

@@ -6,6 +6,7 @@ import (
 
 	"example.com/kcl/internal/maintenance"
 	"example.com/kcl/internal/operation"
+	"example.com/kcl/internal/plan"
 	"example.com/kcl/internal/preflight"
 	"example.com/kcl/internal/reconcile"
 	"example.com/kcl/internal/rollout"
@@ -19,13 +20,13 @@ func Plan(ctx context.Context, env session.Env, target operation.Target, doc clu
 	if err != nil {
 		return nil, err
 	}
-	return maintenance.Begin(ctx, env, maintenance.Request{Name: "apply", Target: target, Options: opts}, func(t *maintenance.Task) error {
+	return maintenance.Begin(ctx, env, maintenance.Request{Name: plan.Apply, Target: target, Options: opts}, func(t *maintenance.Task) error {
 		file, err := resolveFile(ctx, t, doc)
 		if err != nil {
 			return err
 		}
 		r := reconcile.Reconciler{Task: t}
-		if err := r.AdoptFile(ctx, &preflight.Result{File: file, Dir: preflight.FolderOf(doc), RereadsFiles: true}, maintenance.SkipUnreachable); err != nil {
+		if err := r.AdoptFile(ctx, preflight.Request{File: file, Dir: preflight.FolderOf(doc), RereadsFiles: true}, maintenance.SkipUnreachable); err != nil {
 			return err
 		}
 		if err := r.CheckKubernetesChange(ctx); err != nil {

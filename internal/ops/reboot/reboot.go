@@ -28,7 +28,7 @@ func Plan(ctx context.Context, env session.Env, target operation.Target, opts ro
 		if err != nil {
 			return err
 		}
-		if _, err := t.AdoptStoredFile(ctx, preflight.Result{}); err != nil {
+		if _, err := t.AdoptStoredFile(ctx, preflight.Request{}); err != nil {
 			return err
 		}
 		for name, fault := range t.Health.Down {
@@ -41,7 +41,6 @@ func Plan(ctx context.Context, env session.Env, target operation.Target, opts ro
 		if err := t.Health.RefuseIfAnyDown(t.Nodes()); err != nil {
 			return err
 		}
-		batches := &rollout.Plan{Desired: rollout.Desired{MaxUnavailable: opts.MaxUnavailable}, Inventory: t.Store.Cluster().Nodes().Clone()}
 		var members []state.Member
 		for _, n := range due {
 			members = append(members, n.Member)
@@ -50,8 +49,7 @@ func Plan(ctx context.Context, env session.Env, target operation.Target, opts ro
 		if err := t.PreviewDrains(ctx, maintenance.ForReboot, inventory.Names(due), len(t.Nodes())); err != nil {
 			return err
 		}
-		batches.InBatches(rollout.Update, members)
-		for _, action := range batches.Actions {
+		for _, action := range rollout.Batches(rollout.Update, members, opts.MaxUnavailable) {
 			rebootBatch(t, action)
 		}
 		return t.Store.UpdateRoster(func(r *state.Roster) {

@@ -51,7 +51,7 @@ type repair struct {
 // another operation has left to do, and it ends with the network test.
 func Plan(ctx context.Context, env session.Env, target operation.Target, opts Options) (*operation.Operation, error) {
 	return maintenance.Begin(ctx, env, maintenance.Request{Name: plan.Repair, Target: target, Options: opts.Options}, func(t *maintenance.Task) error {
-		found, err := t.AdoptStoredFile(ctx, preflight.Result{KeepsAddons: true})
+		found, err := t.AdoptStoredFile(ctx, preflight.Request{KeepsAddons: true})
 		if err != nil {
 			return err
 		}

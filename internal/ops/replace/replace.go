@@ -21,7 +21,7 @@ func Plan(ctx context.Context, env session.Env, target operation.Target, opts ro
 		if err != nil {
 			return err
 		}
-		if _, err := t.AdoptStoredFile(ctx, preflight.Result{}); err != nil {
+		if _, err := t.AdoptStoredFile(ctx, preflight.Request{}); err != nil {
 			return err
 		}
 		requested := func(_ rollout.Action, member state.Member) bool { return slices.Contains(picked, member.Name) }

@@ -91,14 +91,12 @@ func (c *controlPlane) damageSinceRestore(ctx context.Context) string {
 			return "the server of " + n.Name + " has gone since"
 		}
 	}
-	if c.task.Store.Cluster().Restore.Stage != state.Starting {
-		if !c.hasQuorum(ctx) {
+	if record := c.task.Store.Cluster(); record.Restore.Stage != state.Starting {
+		switch id, hasQuorum := c.etcdClusterID(ctx); {
+		case !hasQuorum:
 			return "etcd does not answer now"
-		}
-		if client, err := c.task.Cluster.Clients.Etcd.Client(); err == nil {
-			if id, err := client.ClusterID(ctx); err == nil && id != c.task.Store.Cluster().EtcdClusterID {
-				return "etcd's data has been replaced since"
-			}
+		case id != record.EtcdClusterID:
+			return "etcd's data has been replaced since"
 		}
 		return ""
 	}
@@ -112,15 +110,16 @@ func (c *controlPlane) damageSinceRestore(ctx context.Context) string {
 	return ""
 }
 
-func (c *controlPlane) hasQuorum(ctx context.Context) bool {
+// etcdClusterID asks etcd for its ID, which it gives only with a quorum.
+func (c *controlPlane) etcdClusterID(ctx context.Context) (id string, hasQuorum bool) {
 	if len(c.gone) > len(c.members)/2 {
-		return false
+		return "", false
 	}
 	client, err := c.task.Cluster.Clients.Etcd.Client()
 	if err == nil {
-		_, err = client.ClusterID(ctx)
+		id, err = client.ClusterID(ctx)
 	}
-	return err == nil
+	return id, err == nil
 }
 
 // changes lists what the restore does to each member.
@@ -156,10 +155,10 @@ func (c *controlPlane) addServers(b converge.Builder) {
 	cleared := b.Graph.Add(engine.Step{ID: "old-volumes", Title: "No old disk is in the way", Check: engine.Nothing}).After(aside...)
 	network := b.Infra.Network()
 	servers := b.Infra.Servers(network, cleared)
-	contacts := converge.ContactSteps(b, servers, network.FloatingIP)
+	contacts := b.Contact(servers, network.FloatingIP)
 	for i, n := range b.Nodes {
 		servers[i].Fix += " If the cloud no longer has its image or flavor, pass --image or --flavor."
 		contacts[i].Fix += fmt.Sprintf(" If the server is beyond help, run `openstack server delete %s`, and then the same command again.", n.Server)
 	}
-	converge.PrepareSteps(b, contacts, network.Addressed)
+	b.Prepare(contacts, network.Addressed)
 }

@@ -66,12 +66,12 @@ func startCluster(b converge.Builder, optional *optionalNodes) {
 	var hasSecrets, running []*engine.Step
 	for _, n := range b.Clients.ControlPlane() {
 		restored := b.NodeStep(n, "etcd-data", "etcd's data", memberRestore(b.Clients, n).HasRestoredData)
-		hasSecrets = append(hasSecrets, converge.SecretsStep(b, n).After(restored))
+		hasSecrets = append(hasSecrets, b.Secrets(n).After(restored))
 	}
 	for _, n := range b.Clients.ControlPlane() {
 		running = append(running, b.NodeStep(n, "etcd", "etcd", memberRestore(b.Clients, n).Released(etcd.Unit)).After(hasSecrets...))
 	}
-	roles := converge.EtcdRoles(b).After(recordClusterID(b).After(running...))
+	roles := b.Etcd().Roles().After(recordClusterID(b).After(running...))
 	var networked []*engine.Step
 	if b.Spec.Flannel.HasExternalEtcd() {
 		for _, n := range b.Clients.ControlPlane() {
@@ -85,7 +85,7 @@ func startCluster(b converge.Builder, optional *optionalNodes) {
 
 // recordClusterID records the ID of an etcd whose every member is known to have this restore's data.
 func recordClusterID(b converge.Builder) *engine.Step {
-	return b.EtcdStep("etcd-cluster", "etcd has a quorum", b.Clients.Etcd.Check(func(ctx context.Context, client *etcd.Client) (engine.Verdict, error) {
+	return b.Etcd().Step("etcd-cluster", "etcd has a quorum", b.Clients.Etcd.Check(func(ctx context.Context, client *etcd.Client) (engine.Verdict, error) {
 		id, err := client.ClusterID(ctx)
 		if err != nil || id == b.Store.Cluster().EtcdClusterID {
 			return engine.Done(id), err

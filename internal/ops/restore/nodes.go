@@ -122,16 +122,16 @@ func isFormerServer(record state.Cluster, server string) bool {
 
 // reconcileFlannel returns the steps after which flanneld runs on every node, each with the subnet that its pods are in.
 func reconcileFlannel(b converge.Builder, optional *optionalNodes, roles *engine.Step) (networked []*engine.Step) {
-	users := b.EtcdStep("etcd-users", "No user of a node that is gone", b.Clients.Etcd.Check(func(ctx context.Context, client *etcd.Client) (engine.Verdict, error) {
+	users := b.Etcd().Step("etcd-users", "No user of a node that is gone", b.Clients.Etcd.Check(func(ctx context.Context, client *etcd.Client) (engine.Verdict, error) {
 		return client.NoUsers(ctx, func(server string) bool { return isFormerServer(b.Store.Cluster(), server) })
 	})).After(roles)
-	leases := engine.Output(b.EtcdStep("flannel-leases", "flannel's leases", nil).After(users, converge.SeedFlannel(b).After(roles)), func(ctx context.Context) (map[netip.Addr]bool, engine.Verdict, error) {
+	leases := engine.Output(b.Etcd().Step("flannel-leases", "flannel's leases", nil).After(users, b.Flannel().Seed().After(roles)), func(ctx context.Context) (map[netip.Addr]bool, engine.Verdict, error) {
 		return leasesMatchNodes(ctx, b)
 	})
 	// A node that does not answer now will need its user too.
 	for _, member := range b.Store.Cluster().Nodes().Members {
 		server := b.Spec.Name + "-" + member.Name
-		leases.Step.After(b.EtcdStep("etcd-user/"+member.Name, "etcd user of "+member.Name, b.Clients.Etcd.Check(func(ctx context.Context, client *etcd.Client) (engine.Verdict, error) {
+		leases.Step.After(b.Etcd().Step("etcd-user/"+member.Name, "etcd user of "+member.Name, b.Clients.Etcd.Check(func(ctx context.Context, client *etcd.Client) (engine.Verdict, error) {
 			return client.User(ctx, server, nodeconfig.FlannelRole)
 		})).After(roles))
 	}
@@ -155,7 +155,7 @@ func reconcileFlannel(b converge.Builder, optional *optionalNodes, roles *engine
 		kept = append(kept, step)
 	}
 	// Only now may a node pick a free subnet.
-	allKept := b.EtcdStep("subnets", "Every live subnet is leased", engine.Nothing).After(kept...)
+	allKept := b.Etcd().Step("subnets", "Every live subnet is leased", engine.Nothing).After(kept...)
 	for _, n := range b.Nodes {
 		networked = append(networked, optional.step(b, n, "flanneld", "flanneld", running(n)).After(allKept))
 	}

@@ -82,7 +82,7 @@ func adoptFile(ctx context.Context, t *maintenance.Task, rebuild reconcile.Upgra
 		err = rebuild.ResolveAgain(t)
 	}
 	if err == nil {
-		err = t.Adopt(ctx, &preflight.Result{File: file, RereadsFiles: true})
+		err = t.Adopt(ctx, preflight.Request{File: file, RereadsFiles: true})
 	}
 	if err == nil {
 		reconcile.DescribeFileChanges(t, before)
@@ -133,7 +133,7 @@ func (r restoration) begin(ctx context.Context) error {
 		Revision: snapshot.NextRevision(now, record.Restore.Revision), Stage: state.Preparing,
 	}
 	if !f.postponed {
-		if r.controlPlane.hasQuorum(ctx) {
+		if _, hasQuorum := r.controlPlane.etcdClusterID(ctx); hasQuorum {
 			t.Plan.Warn("etcd has a quorum now. A restore takes back all that was written since " + snapshots.FormatTime(f.source.Taken) + ". To replace a lost node, `kcl repair` is enough.")
 		}
 		t.Plan.Warn(f.source.versionWarnings(record.Spec)...)

@@ -14,7 +14,6 @@ import (
 	"example.com/kcl/internal/maintenance"
 	"example.com/kcl/internal/operation"
 	"example.com/kcl/internal/plan"
-	"example.com/kcl/internal/preflight"
 	"example.com/kcl/internal/provision/credential"
 	"example.com/kcl/internal/session"
 	"example.com/kcl/internal/spec"
@@ -199,8 +198,8 @@ func (l addonLogin) update(t *maintenance.Task) {
 		return
 	}
 	t.Steps.Stage("add-ons", "The add-ons", func(context.Context) (*engine.Graph, error) {
-		all := converge.NewBuilder(&preflight.Result{Site: l.site, Identity: l.identity}, t.Cluster.Clients)
-		all.Clients.Kubernetes.UpdateCloudConfig(converge.AddonSettings(all))
-		return all.Graph, nil
+		graph, clients := &engine.Graph{}, t.Cluster.Clients
+		clients.Kubernetes.UpdateCloudConfig(converge.AddonInstaller(graph, clients, l.site, l.identity))
+		return graph, nil
 	})
 }

@@ -27,7 +27,7 @@ func EncryptionKey(ctx context.Context, env session.Env, target operation.Target
 			skipRetry(t, state.EncryptionRound)
 			return nil
 		}
-		if _, err := t.AdoptStoredFile(ctx, preflight.Result{}); err != nil {
+		if _, err := t.AdoptStoredFile(ctx, preflight.Request{}); err != nil {
 			return err
 		}
 		if err := t.Health.RefuseIfAnyDown(t.Cluster.Clients.ControlPlane()); err != nil {

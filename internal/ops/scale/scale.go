@@ -43,7 +43,7 @@ func Plan(ctx context.Context, env session.Env, target operation.Target, pool st
 			return err
 		}
 		r := reconcile.Reconciler{Task: t, Requested: func(action rollout.Action, member state.Member) bool { return member.Pool == pool && !action.Replaces }}
-		if err := r.AdoptFile(ctx, &preflight.Result{File: file}, maintenance.SkipDown); err != nil {
+		if err := r.AdoptFile(ctx, preflight.Request{File: file}, maintenance.SkipDown); err != nil {
 			return err
 		}
 		return r.Nodes(ctx, picked...)

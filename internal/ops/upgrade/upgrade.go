@@ -33,7 +33,7 @@ func Plan(ctx context.Context, env session.Env, target operation.Target, to reco
 		r := reconcile.Reconciler{Task: t, LaterFiles: files[1:], Requested: func(_ rollout.Action, member state.Member) bool {
 			return to.Image+to.Flavor != "" && cmp.Or(to.Pool, member.Pool) == member.Pool
 		}}
-		if err := r.AdoptFile(ctx, &preflight.Result{File: files[0]}, maintenance.SkipDown); err != nil {
+		if err := r.AdoptFile(ctx, preflight.Request{File: files[0]}, maintenance.SkipDown); err != nil {
 			return err
 		}
 		if err := t.Health.RefuseIfAnyDown(t.Nodes()); err != nil {
