@@ -30,9 +30,6 @@ type Builder struct {
 // NewBuilder starts an empty graph on the clients' nodes.
 func NewBuilder(checked *preflight.Result, clients *connect.Clients) Builder {
 	h := NewHosts(clients)
-	if checked == nil { // OLD
-		return Builder{Hosts: h} // OLD
-	} // OLD
 	return Builder{Hosts: h, Infra: infra.NewBuilder(h.Graph, checked.Site.Inventory, h.Store, h.Nodes), checked: checked}
 }
 

@@ -99,7 +99,6 @@ func (h Hosts) SetUpCopies(after []*engine.Step) (steps []*engine.Step) {
 // Checkpoint takes a snapshot and copies it at the end of a create, and of each operation that changed the control plane
 // or the holders, or restored etcd. A marker file records that, so a run with nothing to change asks no further question.
 type Checkpoint struct {
-	Builder Builder // OLD
 	graph   *engine.Graph
 	clients *connect.Clients
 	taken   bool
@@ -128,9 +127,6 @@ func (c *Checkpoint) marker() bootstrap.File {
 }
 
 func (c *Checkpoint) add(id, title string, phase engine.Phase, check engine.Check) *engine.Step {
-	if c.graph == nil { // OLD
-		c.graph, c.clients = c.Builder.Graph, c.Builder.Clients // OLD
-	} // OLD
 	record := c.clients.Store.Cluster()
 	if record.Spec.Backup.Disabled {
 		check = func(context.Context) (engine.Verdict, error) {

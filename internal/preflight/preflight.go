@@ -50,9 +50,7 @@ type Result struct {
 	// KeepsAddons is copied from the request.
 	KeepsAddons bool
 	// Phases are those that the operation runs.
-	Phases                 []engine.Phase
-	Dir                    string // OLD
-	Changing, RereadsFiles bool   // OLD
+	Phases []engine.Phase
 	// KeyTime is how long a new cluster's keys took to generate.
 	KeyTime time.Duration
 }
