@@ -122,7 +122,7 @@ func TestWhatCreateMayChangeOfTheAddons(t *testing.T) {
 	plan("cinderCSI: false").is(t, 3, "addons.cinderCSI: this add-on is installed", "addons.ingress: this add-on is installed")
 	plan("ingress: octavia, cloudConfig: {LoadBalancer: {max-shared-lb: 1}}").is(t, 0, "Cloud controller; Octavia ingress; Cinder CSI\n")
 
-	w.editRecord(func(c *state.Cluster) { c.Choices.Addons = state.Addons{Offered: true} })
+	w.editRecord(func(c *state.Cluster) { c.Choices.Addons = state.Addons{} })
 	plan("").is(t, 0, "Cloud controller off, as the cluster was made without it; Cinder CSI off")
 	plan("cloudController: true").is(t, 3, "the nodes have registered")
 	plan("cinderCSI: true").is(t, 0, "; Cinder CSI\n")
@@ -132,9 +132,11 @@ func TestClusterFromBeforeTheAddonsStaysWithoutThem(t *testing.T) {
 	w, file := newAddonWorld(t, api.Options{}), loneNode+"addons: {cloudController: true, cinderCSI: true}"
 	w.create(file).is(t, 0)
 	w.editRecord(func(c *state.Cluster) { c.Milestones[state.KubeadmStarted], c.Choices.Addons = true, state.Addons{} })
+	w.editRecord(func(c *state.Cluster) { c.Format = 2 })
 	for range 2 {
-		w.create(file).is(t, 0, "had no cloud controller, so it stays off", "Cloud controller off", "Cinder CSI off")
+		w.create(loneNode).is(t, 0, "Cloud controller off", "Cinder CSI off")
 	}
+	w.create(file).is(t, 3, "addons.cloudController: the nodes have registered")
 }
 
 func TestValidateReadsManifestsAndShowsNoneOfTheirText(t *testing.T) {

@@ -72,7 +72,7 @@ func (a *app) createCommand() *cobra.Command {
 
 func (a *app) create(ctx context.Context, env session.Env, file clusterfile.Document, until string, c consent) error {
 	began := time.Now()
-	op, err := create.Plan(ctx, env, file, preflight.Options{Until: until, DryRun: c.dryRun})
+	op, checked, err := create.PlanFile(ctx, env, file, preflight.Options{Until: until, DryRun: c.dryRun})
 	if err != nil {
 		return err
 	}
@@ -87,11 +87,11 @@ func (a *app) create(ctx context.Context, env session.Env, file clusterfile.Docu
 	}
 	switch {
 	case a.timings && a.json():
-		return a.encode(run.Timings(preflight, op.KeyTime))
+		return a.encode(run.Timings(preflight, checked.KeyTime))
 	case a.json():
 		return nil
 	case a.timings:
-		report.CriticalPath(a.Stderr, run.Timings(preflight, op.KeyTime))
+		report.CriticalPath(a.Stderr, run.Timings(preflight, checked.KeyTime))
 	}
 	a.created(op, until)
 	return nil

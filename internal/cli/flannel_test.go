@@ -122,7 +122,7 @@ func TestOutsideEtcdComesFromTheEnvironmentUnlessTheFileSpeaks(t *testing.T) {
 	w := newWorld(t, api.Options{})
 	w.env["FLANNEL_ETCD"] = "http://192.0.2.1:2379, http://192.0.2.2:2379/"
 	w.create(minimal, "--dry-run").is(t, 0, "FLANNEL_ETCD is an old name", "is from FLANNEL_ETCD in the environment",
-		"the outside etcd at http://192.0.2.1:2379,http://192.0.2.2:2379", "has no TLS")
+		"the external etcd at http://192.0.2.1:2379,http://192.0.2.2:2379", "has no TLS")
 	w.create(minimal+"flannel: {etcdEndpoints: ['https://etcd.test:2379']}", "--dry-run").is(t, 0, "at https://etcd.test:2379\n")
 	w.create(minimal+"flannel: {etcdEndpoints: []}", "--dry-run").is(t, 0, "/coreos.com/network in etcd\n")
 

@@ -78,8 +78,8 @@ func TestCreateEndsWithAdviceToExportIfThereIsNoSSHKey(t *testing.T) {
 		var out lockedBuffer
 		a := &app{Process: Process{Stdout: &out, Stderr: &out, Getenv: func(name string) string { return w.env[name] }}}
 		file := sure(clusterfile.Parse("c.yaml", strings.NewReader(minimal)))
-		op := sure(create.Plan(t.Context(), sure(a.env(t.Context())), file, preflight.Options{Until: "servers", DryRun: true}))
-		defer op.Close()
+		op, _, err := create.PlanFile(t.Context(), sure(a.env(t.Context())), file, preflight.Options{Until: "servers", DryRun: true})
+		defer sure(op, err).Close()
 		a.created(op, "")
 		return result{stdout: out.String()}.is(t, 0, "Cluster demo is ready.")
 	}

@@ -42,11 +42,8 @@ func (a *app) withDownloads(cmd *cobra.Command, run func(ctx context.Context, d 
 		if err != nil {
 			return err
 		}
-		downloads, err := offline.ListDownloads(env, file, architectures)
+		downloads, err := offline.FindDownloads(cmd.Context(), env, file, architectures, kubeadm)
 		if err != nil {
-			return err
-		}
-		if err := downloads.AddKubeadmImages(cmd.Context(), env, file, kubeadm); err != nil {
 			return err
 		}
 		report.Warnings(a.Stderr, downloads.Warnings)

@@ -91,10 +91,10 @@ func (r sshRun) measure(b *testing.B, t figures.Set) {
 
 // deliver returns when the last host but the slow one had its secrets.
 func deliver(b *testing.B, nodes *connect.Clients) (took time.Duration) {
-	c, began := converge.NewBuilder(nil, nodes), time.Now()
+	c, began := converge.NewHosts(nodes), time.Now()
 	booted := c.Graph.Add(engine.Step{ID: "booted", Check: engine.Nothing})
-	for i, contact := range converge.ContactSteps(c, slices.Repeat([]*engine.Step{booted}, len(c.Clients.Nodes)), nil) {
-		converge.SecretsStep(c, c.Clients.Nodes[i]).After(contact)
+	for i, contact := range c.Contact(slices.Repeat([]*engine.Step{booted}, len(c.Clients.Nodes)), nil) {
+		c.Secrets(c.Clients.Nodes[i]).After(contact)
 	}
 	fixture.Must(0, engine.Run(b.Context(), c.Graph, engine.Options{Events: func(e engine.Event) {
 		if e.Kind == engine.StepDone && e.Node != slowHost {
