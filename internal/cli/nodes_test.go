@@ -13,7 +13,7 @@ import (
 func TestOperationsRefuseBadInputAndChangeNothing(t *testing.T) {
 	w := newWorld(t, api.Options{})
 	w.create(minimal).is(t, 0)
-	w.kcl("scale", "default", "3", "--dry-run").is(t, 3, "has not come to its end")
+	w.kcl("scale", "default", "3", "--dry-run").is(t, 3, "has not finished")
 	w.editRecord(func(c *state.Cluster) { c.Milestones[state.CreateFinished] = true })
 	before := w.creator().store().Cluster()
 

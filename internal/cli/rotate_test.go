@@ -131,7 +131,7 @@ func TestRotateCredentialSurvivesACrashAtAnyWrite(t *testing.T) {
 				w.create(file, "--until", "trust").is(w.T, 0)
 				w.hasOnly(before)
 				w.kcl("status").is(w.T, 0, "Run `kcl rotate credential` again")
-				w.rotate().is(w.T, 0, "goes on where")
+				w.rotate().is(w.T, 0, "resumes where")
 				w.hasReplaced(old, census)
 				w.rotate("--dry-run").is(w.T, 0, "Nothing to change")
 			},
@@ -251,12 +251,12 @@ func TestRotateCredentialThatKclDoesNotMake(t *testing.T) {
 	w.rotate("--mode", "none").is(t, 2, "Choose one of")
 	w.kcl("rotate").is(t, 2, "certs, credential")
 	w.kcl("rotate", "everything").is(t, 2)
-	w.kcl("rotate", "certs", "--yes").is(t, 3, "has not come to its end")
+	w.kcl("rotate", "certs", "--yes").is(t, 3, "has not finished")
 	w.deleteLeaksNothing()
 
 	w.create(minimal+"identity: {mode: supplied, credential: "+api.ColleagueCloud+"}", "--until", "trust").is(t, 0)
 	w.rotate().is(t, 0, "revoke that yourself")
-	w.rotate("--mode", "application-credential").is(t, 0, "not kcl's to revoke", "Set identity.mode to application-credential")
+	w.rotate("--mode", "application-credential").is(t, 0, "does not revoke the supplied", "Set identity.mode to application-credential")
 	w.counts(map[string]int{"application_credential": 1})
 	w.rotate("--mode", "supplied").is(t, 0)
 	w.counts(map[string]int{"application_credential": 0})
