@@ -1,3 +1,4 @@
+// Package existing opens a cluster that has local state, for the commands that read it or build an operation on it.
 package existing
 
 import (
@@ -14,43 +15,51 @@ import (
 	"example.com/kcl/internal/statesync"
 )
 
-// Cluster is an existing cluster, opened for reading. It takes no lock and
-// changes nothing, and it needs the cloud's API only for what only that knows.
+// Cluster is a cluster that is open for reading. It holds no lock, and logs in to the cloud only when that is needed.
 type Cluster struct {
 	Store   *state.Store
 	Clients *connect.Clients
 	Env     session.Env
 
-	mu   sync.Mutex
-	Site *session.Project
-	// rejected is kept, since repeating a wrong password can lock the account.
+	mu      sync.Mutex
+	project *session.Project
+	// rejected is a login error that is not retried, because repeating a wrong password can lock the account.
 	rejected error
 }
 
-// Open finds the one cluster that has state here and fits the environment's selectors, the name or ID
-// if that is not empty, and the server names among the nodes.
+// Open finds the one local cluster that matches the environment's selectors, nameOrID unless that is empty, and any
+// server names among the nodes.
 func Open(env session.Env, nameOrID string, nodes ...string) (*Cluster, error) {
 	selected, err := env.Selecting(session.Selector{Source: "the command line", Value: nameOrID}).Selecting(session.SelectorsOfNodes(nodes)...).Resolve()
 	if err != nil {
 		return nil, err
 	}
-	if selected.Store == nil {
+	store := selected.Store
+	if store == nil {
 		return nil, env.NoState(selected)
 	}
-	env.LogSelected(selected.Store.Cluster().Name, selected.Store.Cluster().ID)
-	if err := selected.Store.CheckKeys(); err != nil {
+	env.LogSelected(store.Cluster().Name, store.Cluster().ID)
+	if err := store.CheckKeys(); err != nil {
 		return nil, err
 	}
-	connections, err := env.Clients(selected.Store)
-	return &Cluster{Store: selected.Store, Clients: connections, Env: env}, err
+	clients, err := env.Clients(store)
+	return &Cluster{Store: store, Clients: clients, Env: env}, err
 }
 
-// LogIn logs in to the cluster's project and region.
+// With returns a view of the cluster that shares its login, and reaches the nodes through other clients.
+func (c *Cluster) With(clients *connect.Clients) *Cluster {
+	return &Cluster{Store: clients.Store, Clients: clients, Env: c.Env, project: c.loggedIn()}
+}
+
+// Close closes the connections to the nodes.
+func (c *Cluster) Close() error { return c.Clients.Close() }
+
+// LogIn logs in to the cluster's project and region, once.
 func (c *Cluster) LogIn(ctx context.Context) (*session.Project, error) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if c.Site != nil || c.rejected != nil {
-		return c.Site, c.rejected
+	if c.project != nil || c.rejected != nil {
+		return c.project, c.rejected
 	}
 	place := c.Store.Cluster().Cloud
 	env := c.Env.At(place)
@@ -58,24 +67,31 @@ func (c *Cluster) LogIn(ctx context.Context) (*session.Project, error) {
 	if err != nil {
 		return nil, err
 	}
-	site, err := env.Connect(ctx, config, entry)
+	project, err := env.Connect(ctx, config, entry)
 	if failure.Is(err, failure.BadInput) {
 		c.rejected = err
 	}
 	if err != nil {
 		return nil, err
 	}
-	if !site.Binding.Same(place) {
-		return nil, failure.New(failure.Refused, "the cluster is on cloud %s, and that entry now leads to %s", place, site.Binding).
-			WithFix("%s", session.WayBack(place, site.Binding))
+	if !project.Binding.Same(place) {
+		return nil, failure.New(failure.Refused, "the cluster is on cloud %s, and that entry now leads to %s", place, project.Binding).
+			WithFix("%s", session.WayBack(place, project.Binding))
 	}
-	site.Track(c.Store)
-	c.Site = site
-	return site, nil
+	project.Track(c.Store)
+	c.project = project
+	return project, nil
 }
 
-// AskNow asks for whatever a login needs, and for nothing later, when a screen
-// has the terminal. A login that fails shows in the status.
+// loggedIn returns nil until a login has succeeded.
+func (c *Cluster) loggedIn() *session.Project {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return c.project
+}
+
+// AskNow logs in and then turns prompts off, so that none appears once a full-screen view has the terminal. A login that
+// fails shows in the status.
 func (c *Cluster) AskNow(ctx context.Context) error {
 	_, _ = c.LogIn(ctx)
 	c.mu.Lock()
@@ -84,19 +100,14 @@ func (c *Cluster) AskNow(ctx context.Context) error {
 	return ctx.Err()
 }
 
-// Close ends the connections to the nodes.
-func (c *Cluster) Close() error { return c.Clients.Close() }
-
-// InvalidateCloud drops what the cloud has listed so far.
+// InvalidateCloud drops the cached listings of cloud resources.
 func (c *Cluster) InvalidateCloud() {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	if c.Site != nil {
-		c.Site.Invalidate()
+	if project := c.loggedIn(); project != nil {
+		project.Invalidate()
 	}
 }
 
-// Gone returns an error that wraps ErrGone if the cluster was gone when a command last asked the cloud. It makes no request.
+// Gone returns an error that wraps statesync.ErrGone if the cluster was gone when a command last asked the cloud. It makes no request.
 func (c *Cluster) Gone() error {
 	if c.Store.SeenGone() {
 		return statesync.GoneError(c.Store.Cluster())
@@ -104,28 +115,20 @@ func (c *Cluster) Gone() error {
 	return nil
 }
 
+// Servers returns the status of the cluster's servers, by node name.
 func (c *Cluster) Servers(ctx context.Context) (map[string]resource.ServerStatus, error) {
-	site, err := c.LogIn(ctx)
+	project, err := c.LogIn(ctx)
 	if err != nil {
 		return nil, err
 	}
-	return site.Compute.Statuses(ctx, resource.OwnerOf(c.Store.Cluster()))
+	return project.Compute.Statuses(ctx, resource.OwnerOf(c.Store.Cluster()))
 }
 
-// Scrubber knows every secret that kcl does. An error means that it lacks those
-// of clouds.yaml; it works all the same.
+// Scrubber is secrets.Scrubber with the secrets of this cluster's login added.
 func (c *Cluster) Scrubber() (*redact.Scrubber, error) {
-	known, err := secrets.OfLogin(c.Env.Getenv)
-	known = append(known, c.Env.Logins.Secrets()...)
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	if c.Site != nil {
-		known = append(known, c.Site.Cloud.Secrets()...)
+	var ofLogin []string
+	if project := c.loggedIn(); project != nil {
+		ofLogin = project.Cloud.Secrets()
 	}
-	return redact.New(append(known, secrets.Saved(c.Store)...)...), err
-}
-
-// With returns a view of the cluster that shares its login, and reaches the nodes through other clients.
-func (c *Cluster) With(clients *connect.Clients) *Cluster {
-	return &Cluster{Store: clients.Store, Clients: clients, Env: c.Env, Site: c.Site}
+	return secrets.Scrubber(c.Env, c.Store, ofLogin...)
 }

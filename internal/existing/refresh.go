@@ -6,15 +6,14 @@ import (
 
 	"example.com/kcl/internal/cloud"
 	"example.com/kcl/internal/failure"
-	"example.com/kcl/internal/provision/clusterlock"
 	"example.com/kcl/internal/provision/resource"
 	"example.com/kcl/internal/session"
 	"example.com/kcl/internal/state"
 	"example.com/kcl/internal/statesync"
 )
 
-// Refresh brings a stale state up to date, for a command that only reads. That
-// goes on with the state that it has if this fails, and the user is told why.
+// Refresh brings an outdated state up to date, for a read-only command. If that fails, it tells the user why, and the
+// command continues with the state that it has.
 func (c *Cluster) Refresh(ctx context.Context) {
 	if c.Store.SeenGone() {
 		c.recheckGone(ctx)
@@ -22,95 +21,89 @@ func (c *Cluster) Refresh(ctx context.Context) {
 	if !c.Store.Shared() || len(statesync.CopyHolders(c.Clients)) == 0 {
 		return
 	}
-	newer, err := c.glance(ctx)
+	newer, err := c.findNewer(ctx)
 	if newer == nil && err == nil || ctx.Err() != nil {
 		return
 	}
 	record := c.Store.Cluster()
 	lock, lockErr := c.Env.Home.Lock(record.Name, record.Cloud)
-	take := c.Store.Adopt
+	replace := c.Store.Adopt
 	if lockErr == nil {
 		defer lock.Close()
-		take = c.Store.Install
+		replace = c.Store.Install
 	}
 	if err == nil {
-		err = c.takeIn(*newer, take)
+		err = c.switchTo(*newer, replace)
 	}
-	// While a run in this home writes both the state and the copy, they only seem to differ.
+	// While another run on this machine writes both the state and the nodes' copies, they only seem to differ.
 	if err != nil && lockErr == nil {
 		c.Env.Notef("Warning: %v. %s", err, failure.Describe(err).Fix)
 	}
 }
 
-// glance asks the cloud only when no node answers, and then never asks the user for a password.
-func (c *Cluster) glance(ctx context.Context) (*state.Snapshot, error) {
+// recheckGone asks the cloud again, so that one wrong answer does not stand forever.
+func (c *Cluster) recheckGone(ctx context.Context) {
+	ctx, cancel := context.WithTimeout(ctx, statesync.PeekTimeout)
+	defer cancel()
+	if project := c.logInWithoutPrompt(ctx); project != nil {
+		_ = statesync.CheckExists(ctx, project, c.Store) // It saves the answer, which Gone reports.
+	}
+}
+
+// findNewer returns nil if it finds no later state. It asks the cloud only when no node answers.
+func (c *Cluster) findNewer(ctx context.Context) (*state.Snapshot, error) {
 	local, err := c.Store.Snapshot()
 	if err != nil {
 		return nil, err
 	}
-	copies, _ := statesync.ListCopies(ctx, c.Clients, statesync.GlanceTimeout)
-	if len(copies) > 0 {
+	if later, anyAnswered, err := statesync.Peek(ctx, c.Clients, local); anyAnswered {
 		c.Store.NoteGone(false)
-		later, err := statesync.FetchLater(ctx, c.Clients, copies, local, local.Version().Serial)
-		if later.Version() == local.Version() {
-			return nil, err
-		}
-		return &later, nil
+		return later, err
 	}
-	brief, cancel := context.WithTimeout(ctx, statesync.GlanceTimeout)
+	brief, cancel := context.WithTimeout(ctx, statesync.PeekTimeout)
 	defer cancel()
-	site, err := c.quietCloud(brief)
-	if err != nil {
-		return nil, nil // The command says so itself, if it needs the cloud.
-	}
-	lock, err := clusterlock.New(site.Inventory, resource.OwnerOf(c.Store.Cluster())).Read(brief)
-	if err == nil && !lock.Exists() {
-		_ = statesync.CheckExists(brief, site, c.Store) // It notes the answer, which Gone reports.
-	}
-	if err != nil || local.Lineage.Covers(lock.State) {
+	project := c.logInWithoutPrompt(brief)
+	if project == nil {
 		return nil, nil
 	}
-	return statesync.Refresher{Env: c.Env, Store: c.Store, Site: site, Floor: lock.State}.Newer(ctx)
+	lock, err := project.ClusterLock(resource.OwnerOf(c.Store.Cluster())).Read(brief)
+	if err == nil && !lock.Exists() {
+		_ = statesync.CheckExists(brief, project, c.Store) // It saves the answer, which Gone reports.
+	}
+	if err == nil && !local.Lineage.Covers(lock.State) {
+		return statesync.Newer(ctx, c.Env, project, c.Store, lock.State)
+	}
+	return nil, nil
 }
 
-// quietCloud logs in if that needs nothing from the user.
-func (c *Cluster) quietCloud(ctx context.Context) (*session.Project, error) {
-	quiet := &Cluster{Store: c.Store, Clients: c.Clients, Env: c.Env}
+// logInWithoutPrompt returns nil if the login fails or needs the user. A command that needs the cloud reports that itself.
+func (c *Cluster) logInWithoutPrompt(ctx context.Context) *session.Project {
+	quiet := &Cluster{Store: c.Store, Env: c.Env}
 	quiet.Env.AskPassword, quiet.Env.Tell = nil, nil
-	site, err := quiet.LogIn(ctx)
+	project, err := quiet.LogIn(ctx)
 	if cloud.Rejected(err) {
 		c.rejected = quiet.rejected
 	}
-	return site, err
+	return project
 }
 
-// recheckGone keeps one wrong answer of the cloud from standing for ever.
-func (c *Cluster) recheckGone(ctx context.Context) {
-	ctx, cancel := context.WithTimeout(ctx, statesync.GlanceTimeout)
-	defer cancel()
-	if site, err := c.quietCloud(ctx); err == nil {
-		_ = statesync.CheckExists(ctx, site, c.Store) // It notes the answer, which Gone reports.
-	}
-}
-
-// takeIn takes a snapshot that was made from the state as it is by now, and connects anew.
-func (c *Cluster) takeIn(newer state.Snapshot, take func(state.Snapshot) error) error {
+// switchTo replaces the state with a newer one, if that was made from what is on disk by now. It then reconnects.
+func (c *Cluster) switchTo(newer state.Snapshot, replace func(state.Snapshot) error) error {
 	if err := c.Store.Reload(); err != nil {
 		return err
 	}
 	local, err := c.Store.Snapshot()
 	switch {
-	case err != nil:
-	case local.Lineage.Covers(newer.Version()):
+	case err != nil, local.Lineage.Covers(newer.Version()):
 	case !newer.Lineage.Covers(local.Version()):
-		err = statesync.Diverged(c.Store, local, newer.Version())
+		err = statesync.DivergedError(local, newer.Version())
 	default:
-		err = take(newer)
+		err = replace(newer)
 	}
-	nodes, fleetErr := c.Env.Clients(c.Store)
-	if fleetErr == nil {
+	clients, connectErr := c.Env.Clients(c.Store)
+	if connectErr == nil {
 		c.Clients.Close()
-		c.Clients = nodes
+		c.Clients = clients
 	}
-	return cmp.Or(err, fleetErr)
+	return cmp.Or(err, connectErr)
 }

@@ -25,6 +25,8 @@ const (
 	contexts section = "contexts"
 )
 
+func sections() []section { return []section{clusters, users, contexts} }
+
 // entries returns the section's entries by name.
 func (s section) entries(config *clientapi.Config) map[string]any {
 	switch s {
@@ -62,9 +64,9 @@ type document struct {
 	// preamble is the text of a file that has only comments.
 	preamble []byte
 	isJSON   bool
-	// touched lists the entries that were edited, and dirty is set by any edit.
+	// touched lists the entries that were edited, and edited is set by any edit.
 	touched map[section][]string
-	dirty   bool
+	edited  bool
 }
 
 func parse(text []byte) (d *document, err error) {
@@ -95,16 +97,14 @@ func parse(text []byte) (d *document, err error) {
 
 func (d *document) root() entry { return entry{d.trees[0].Content[0]} }
 
-func (d *document) edited() bool { return d.dirty }
-
 func (d *document) touch(kind section, name string) {
-	d.touched[kind], d.dirty = append(d.touched[kind], name), true
+	d.touched[kind], d.edited = append(d.touched[kind], name), true
 }
 
 func (d *document) setCurrentContext(name string) {
 	if name != d.config.CurrentContext {
 		d.root().set("current-context", name)
-		d.dirty = true
+		d.edited = true
 	}
 }
 
@@ -152,7 +152,7 @@ func (d *document) text() ([]byte, error) {
 }
 
 func (d *document) sameButForEdits(after *clientapi.Config) bool {
-	return !slices.ContainsFunc([]section{clusters, users, contexts}, func(kind section) bool {
+	return !slices.ContainsFunc(sections(), func(kind section) bool {
 		old, now := kind.entries(d.config), kind.entries(after)
 		for _, name := range d.touched[kind] {
 			delete(old, name)

@@ -10,7 +10,9 @@ import (
 	"slices"
 	"time"
 
+	"example.com/kcl/internal/backoff"
 	"example.com/kcl/internal/failure"
+	"example.com/kcl/internal/homedir"
 	"example.com/kcl/internal/state"
 )
 
@@ -19,9 +21,33 @@ const (
 	lockPoll    = 20 * time.Millisecond
 )
 
+// KubectlPaths lists the files that kubectl reads.
+func KubectlPaths(getenv func(string) string) []string {
+	if paths := slices.DeleteFunc(filepath.SplitList(getenv("KUBECONFIG")), func(path string) bool { return path == "" }); len(paths) > 0 {
+		return paths
+	}
+	return defaultPaths(getenv)
+}
+
+// MergedPaths lists the files that a cluster may have been merged into. The store may be nil.
+func MergedPaths(getenv func(string) string, store *state.Store) []string {
+	paths := slices.Concat(KubectlPaths(getenv), defaultPaths(getenv))
+	if store != nil {
+		paths = append(paths, store.Kubeconfigs()...)
+	}
+	return paths
+}
+
+func defaultPaths(getenv func(string) string) []string {
+	if home := homedir.Of(getenv); home != "" {
+		return []string{filepath.Join(home, ".kube", "config")}
+	}
+	return nil
+}
+
 // file is one kubeconfig, which need not exist.
 type file struct {
-	// path is absolute, and behind any symbolic link.
+	// path is absolute, with symbolic links resolved.
 	path   string
 	exists bool
 	*document
@@ -108,7 +134,7 @@ func lockAndRead(ctx context.Context, paths []string) (all files, unlock func(),
 		info, err := os.Lstat(path)
 		return err != nil || info.Mode()&fs.ModeSymlink == 0
 	})
-	if unlock, err = lockAll(ctx, slices.Compact(slices.Sorted(slices.Values(slices.Concat(resolved, links))))); err != nil {
+	if unlock, err = lockAll(ctx, slices.Concat(resolved, links)); err != nil {
 		return nil, nil, err
 	}
 	for _, path := range resolved {
@@ -131,7 +157,7 @@ func lockAll(ctx context.Context, paths []string) (unlock func(), err error) {
 		}
 	}
 	deadline := time.Now().Add(lockTimeout)
-	for _, path := range slices.Sorted(slices.Values(paths)) {
+	for _, path := range slices.Compact(slices.Sorted(slices.Values(paths))) {
 		if info, err := os.Stat(path); err == nil && !info.Mode().IsRegular() {
 			continue
 		}
@@ -147,31 +173,29 @@ func lockAll(ctx context.Context, paths []string) (unlock func(), err error) {
 	return unlock, nil
 }
 
-// createLock reports false for a directory that takes no new file. No kubeconfig can be replaced there either.
+// createLock reports false for a directory that is not writable. No kubeconfig can be replaced there either.
 func createLock(ctx context.Context, path string, deadline time.Time) (bool, error) {
 	for {
 		lock, err := os.OpenFile(path, os.O_CREATE|os.O_EXCL, 0o600)
-		if made := err == nil; !errors.Is(err, fs.ErrExist) {
-			if made {
-				lock.Close()
-			}
-			return made, nil
+		if err == nil {
+			lock.Close()
+		}
+		if !errors.Is(err, fs.ErrExist) {
+			return err == nil, nil
 		}
 		if time.Now().After(deadline) {
-			return false, failure.New(failure.Failed, "waited %s for another program to release %s", lockTimeout, path).
+			return false, failure.New(failure.Failed, "waited %s for another process to release %s", lockTimeout, path).
 				WithFix("If no kubectl or kcl is running, remove that lock file and run the same command again.")
 		}
-		select {
-		case <-ctx.Done():
-			return false, fmt.Errorf("wait for %s: %w", path, ctx.Err())
-		case <-time.After(lockPoll):
+		if err := backoff.Sleep(ctx, lockPoll); err != nil {
+			return false, fmt.Errorf("wait for %s: %w", path, err)
 		}
 	}
 }
 
 // save writes the files that were edited, and returns their paths. It checks all of them before it writes any.
 func (all files) save() (written []string, err error) {
-	edited := slices.DeleteFunc(slices.Clone(all), func(f *file) bool { return !f.edited() })
+	edited := slices.DeleteFunc(slices.Clone(all), func(f *file) bool { return !f.edited })
 	texts := make([][]byte, len(edited))
 	for i, f := range edited {
 		if texts[i], err = f.text(); err == nil {
@@ -190,7 +214,7 @@ func (all files) save() (written []string, err error) {
 	return written, nil
 }
 
-// checkWritable is needed because replacing a file takes no right to the file itself.
+// checkWritable is needed because replacing a file needs no permission on the file itself.
 func (f *file) checkWritable() error {
 	if !f.exists {
 		return nil

@@ -5,7 +5,6 @@ package kubeconfig
 import (
 	"context"
 	"encoding/base64"
-	"maps"
 	"slices"
 
 	clientapi "k8s.io/client-go/tools/clientcmd/api"
@@ -55,7 +54,7 @@ func (all files) chooseEntries(owner Owner, plain, unique *clientapi.Config) (*c
 
 // mayWrite reports whether writing the entries would leave every other cluster's entries pointing where they do.
 func (all files) mayWrite(owner Owner, wanted *clientapi.Config) bool {
-	for _, kind := range []section{clusters, users, contexts} {
+	for _, kind := range sections() {
 		for _, name := range kind.names(wanted) {
 			defined := false
 			for _, f := range all {
@@ -96,35 +95,25 @@ func (all files) add(owner Owner, wanted *clientapi.Config) {
 		}
 		return f.entry(kind, name, owner.ID)
 	}
-	for name, cluster := range sorted(wanted.Clusters) {
-		e := open(clusters, name)
+	for _, name := range clusters.names(wanted) {
+		e, cluster := open(clusters, name), wanted.Clusters[name]
 		e.set("server", cluster.Server)
 		// kubectl refuses the CA's data beside either of these.
 		if e.get("certificate-authority") == "" && e.get("insecure-skip-tls-verify") != "true" {
 			e.set("certificate-authority-data", encode(cluster.CertificateAuthorityData))
 		}
 	}
-	for name, user := range sorted(wanted.AuthInfos) {
-		e := open(users, name)
+	for _, name := range users.names(wanted) {
+		e, user := open(users, name), wanted.AuthInfos[name]
 		e.unset("client-certificate", "client-key")
 		e.set("client-certificate-data", encode(user.ClientCertificateData))
 		e.set("client-key-data", encode(user.ClientKeyData))
 	}
-	for name, c := range sorted(wanted.Contexts) {
-		e := open(contexts, name)
+	for _, name := range contexts.names(wanted) {
+		e, c := open(contexts, name), wanted.Contexts[name]
 		e.set("cluster", c.Cluster)
 		if e.get("user") == "" {
 			e.set("user", c.AuthInfo)
-		}
-	}
-}
-
-func sorted[V any](m map[string]V) func(yield func(string, V) bool) {
-	return func(yield func(string, V) bool) {
-		for _, key := range slices.Sorted(maps.Keys(m)) {
-			if !yield(key, m[key]) {
-				return
-			}
 		}
 	}
 }
@@ -142,7 +131,7 @@ type Removal struct {
 func FilesWith(paths []string, owner Owner) (found []string) {
 	all := readLeniently(paths)
 	for _, f := range all {
-		if f.removeCluster(all, owner); f.edited() {
+		if f.removeCluster(all, owner); f.edited {
 			found = append(found, f.path)
 		}
 	}
@@ -169,7 +158,7 @@ func Remove(ctx context.Context, paths []string, owner Owner) (removals []Remova
 
 // removeCluster returns the file's other contexts that used a removed entry.
 func (f *file) removeCluster(all files, owner Owner) (dangling []string) {
-	for _, kind := range []section{clusters, users, contexts} {
+	for _, kind := range sections() {
 		for _, name := range kind.names(f.config) {
 			if owner.owns(all, f, kind, name) {
 				f.remove(kind, name)

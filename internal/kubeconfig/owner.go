@@ -8,6 +8,9 @@ import (
 
 	"k8s.io/apimachinery/pkg/runtime"
 	clientapi "k8s.io/client-go/tools/clientcmd/api"
+
+	"example.com/kcl/internal/provision/resource"
+	"example.com/kcl/internal/state"
 )
 
 // extensionName is the kubeconfig extension that holds the cluster's ID in each entry that kcl merges.
@@ -20,6 +23,18 @@ type Owner struct {
 	// extension, such as those that `kcl kubeconfig` prints. CA may be empty.
 	Name, CA string
 }
+
+// OwnerOf returns the owner of a cluster's entries. The store may be nil.
+func OwnerOf(cluster resource.Owner, store *state.Store) Owner {
+	owner := Owner{ID: cluster.ID, Name: AdminContext(cluster.Name)}
+	if store != nil {
+		owner.CA = store.Cluster().Keys[state.KubernetesCA].Cert
+	}
+	return owner
+}
+
+// AdminContext names the context of a cluster's administrator.
+func AdminContext(cluster string) string { return "kcl-" + cluster }
 
 // owns reports whether kcl added that entry of the file, which may be nil, for this cluster.
 func (o Owner) owns(all files, f *file, kind section, name string) bool {

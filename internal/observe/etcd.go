@@ -21,7 +21,7 @@ import (
 // probedWorkers bounds the workers from which a connection to etcd is tried, since each needs an SSH connection of its own.
 const probedWorkers = 16
 
-// Etcd asks each member for its status, and the cluster for a read that needs a quorum.
+// Etcd asks each member for its status, and the cluster for a read that needs a quorum. It returns nil if the cluster runs no etcd.
 func Etcd(ctx context.Context, c *existing.Cluster, limit time.Duration) *health.EtcdCluster {
 	record := c.Store.Cluster()
 	switch {
@@ -30,88 +30,60 @@ func Etcd(ctx context.Context, c *existing.Cluster, limit time.Duration) *health
 	case record.EtcdClusterID == "":
 		return &health.EtcdCluster{Unreachable: c.Clients.NotCreatedYet("etcd")}
 	}
-	// A member that is still joining answers no call.
-	members := inventory.Where(c.Clients.ControlPlane(), func(m inventory.Node) bool { return !m.IsJoining() })
-	found := &health.EtcdCluster{RecordedID: record.EtcdClusterID}
+	// A member that is still joining answers no request.
+	members := inventory.Where(c.Clients.ControlPlane(), func(n inventory.Node) bool { return !n.IsJoining() })
 	began := time.Now()
 	client, err := parallel.Within(ctx, limit, c.Clients.Etcd.Reach)
-	for _, m := range members {
-		found.Members = append(found.Members, health.EtcdMember{Node: m.Name, Err: err})
+	found := &health.EtcdCluster{RecordedID: record.EtcdClusterID, Unreachable: err}
+	for _, n := range members {
+		found.Members = append(found.Members, health.EtcdMember{Node: n.Name, Err: err})
 	}
-	if found.Unreachable = err; err != nil {
+	if err != nil {
 		return found
 	}
 	limit = remaining(limit, began)
-	questions := []func(){func() { found.ID, found.QuorumErr = parallel.Within(ctx, limit, client.ClusterID) }}
-	for i, m := range members {
-		questions = append(questions, func() {
-			status, err := parallel.Within(ctx, limit, func(ctx context.Context) (health.EtcdMember, error) { return client.Health(ctx, m.EtcdMember()) })
-			status.Node, status.Err = m.Name, err
+	requests := []func(){func() { found.ID, found.QuorumErr = parallel.Within(ctx, limit, client.ClusterID) }}
+	for i, n := range members {
+		requests = append(requests, func() {
+			status, err := parallel.Within(ctx, limit, func(ctx context.Context) (health.EtcdMember, error) { return client.Health(ctx, n.EtcdMember()) })
+			status.Node, status.Err = n.Name, err
 			found.Members[i] = status
 		})
 	}
-	found.Unreachable = parallel.Do(questions...)
+	found.Unreachable = parallel.Do(requests...)
 	return found
 }
 
-// remaining is what connecting has left of a time limit. A slow connection still leaves half, so that it is not taken for a fault behind it.
-func remaining(limit time.Duration, began time.Time) time.Duration {
-	return max(limit-time.Since(began), limit/2).Round(time.Second)
-}
-
-func observeLeases(ctx context.Context, c *existing.Cluster, limit time.Duration, o *Observation) {
-	if !connect.FlannelIsSetUp(c.Store.Cluster()) {
-		o.LeasesErr = c.Clients.NotCreatedYet("flannel network")
-		return
-	}
-	o.Leases, o.LeasesErr = parallel.Within(ctx, limit, func(ctx context.Context) ([]Lease, error) { return nodeLeases(ctx, c) })
-	for _, lease := range o.Leases {
-		o.Leased = append(o.Leased, lease.Node)
-	}
-}
-
-// observeReachOfEtcd opens a new connection to etcd from the workers. flanneld's own connection outlives
-// the security group rule that allowed it, so nothing else shows the loss of that rule until flanneld restarts.
-func observeReachOfEtcd(ctx context.Context, c *existing.Cluster, limit time.Duration, nodes []health.Node) {
-	if c.Store.Cluster().Spec.Flannel.HasExternalEtcd() || !c.Clients.HasAPI() {
+// readEtcdReachability opens a new connection to etcd from the workers. flanneld's own connection outlives the security
+// group rule that allowed it, so nothing else shows the loss of that rule until flanneld restarts.
+func (o *observer) readEtcdReachability(ctx context.Context) {
+	if o.record.Spec.Flannel.HasExternalEtcd() || !o.clients.HasAPI() {
 		return
 	}
 	var addresses []string
-	for _, m := range c.Clients.ControlPlane() {
-		addresses = append(addresses, netip.AddrPortFrom(m.Record().Address, etcd.ClientPort).String())
+	for _, n := range o.clients.ControlPlane() {
+		addresses = append(addresses, netip.AddrPortFrom(n.Record().Address, etcd.ClientPort).String())
 	}
 	// The stride spreads the probes over the pools of a large cluster.
-	first := len(addresses)
-	stride := max((len(c.Clients.Nodes)-first+probedWorkers-1)/probedWorkers, 1)
-	parallel.Each(c.Clients.Nodes, func(i int, m inventory.Node) error {
-		if i < first || (i-first)%stride != 0 || !m.IsMember() {
+	firstWorker := len(addresses)
+	stride := max((len(o.Nodes)-firstWorker+probedWorkers-1)/probedWorkers, 1)
+	parallel.Each(o.clients.Nodes, func(i int, n inventory.Node) error {
+		if i < firstWorker || (i-firstWorker)%stride != 0 || !n.IsMember() {
 			return nil
 		}
-		nodes[i].ReachesEtcd = new(probeOn(ctx, c, limit, m, func(ctx context.Context, dial node.DialFunc) error {
+		result := o.probeFrom(ctx, n.Name, func(ctx context.Context, dial node.DialFunc) error {
 			conn, err := dial.Any(ctx, addresses)
-			if err != nil {
-				return err
+			if err == nil {
+				_ = conn.Close() // The connection has opened, which is all that is checked.
 			}
-			_ = conn.Close() // It has opened, which is all that was asked.
-			return nil
-		}))
-		// Only the control plane has to allow that, so a worker may be hardened against it.
-		if errors.Is(nodes[i].ReachesEtcd.Err, node.ErrNoForwarding) {
-			nodes[i].ReachesEtcd = nil
+			return err
+		})
+		// Only the control plane has to allow TCP forwarding, so a hardened worker may refuse it.
+		if !errors.Is(result.Err, node.ErrNoForwarding) {
+			o.Nodes[i].ReachesEtcd = &result
 		}
 		return nil
 	})
-}
-
-// probeOn runs a check whose connections start on a node, and tells its failure from that of SSH.
-func probeOn(ctx context.Context, c *existing.Cluster, limit time.Duration, m inventory.Node, check func(context.Context, node.DialFunc) error) health.Probe {
-	began := time.Now()
-	ssh, err := parallel.Within(ctx, limit, func(ctx context.Context) (*node.Client, error) { return c.Clients.Connect(ctx, m.Name) })
-	if err != nil {
-		return health.Probe{Unreachable: err}
-	}
-	_, err = parallel.Within(ctx, remaining(limit, began), func(ctx context.Context) (struct{}, error) { return struct{}{}, check(ctx, ssh.Dial) })
-	return health.Probe{Err: err}
 }
 
 // Lease is the subnet that flannel has given a node's pods.
@@ -122,29 +94,35 @@ type Lease struct {
 	Subnet  netip.Prefix `json:"subnet"`
 }
 
-// nodeLeases lists the nodes' leases in the nodes' order, and then any others.
-func nodeLeases(ctx context.Context, c *existing.Cluster) ([]Lease, error) {
-	found, err := flannelLeases(ctx, c)
-	if err != nil {
-		return nil, fmt.Errorf("ask etcd: %w", err)
+// readLeases lists the nodes' flannel leases in the nodes' order, and then those of any other hosts.
+func (o *observer) readLeases(ctx context.Context) error {
+	if !connect.FlannelIsSetUp(o.record) {
+		return o.clients.NotCreatedYet("flannel network")
 	}
-	// Counting up to -1 puts the nodes before a stranger's 0.
-	names, order := map[netip.Addr]string{}, map[netip.Addr]int{}
-	for i, m := range c.Clients.Nodes {
-		names[m.Record().Address], order[m.Record().Address] = m.Name, i-len(c.Clients.Nodes)
-	}
-	leases := make([]Lease, len(found))
-	for i, lease := range found {
-		leases[i] = Lease{Node: names[lease.Address], Address: lease.Address, Subnet: lease.Subnet}
-	}
-	slices.SortStableFunc(leases, func(a, b Lease) int { return order[a.Address] - order[b.Address] })
-	return leases, nil
-}
-
-func flannelLeases(ctx context.Context, c *existing.Cluster) (leases []netcfg.Lease, err error) {
-	err = c.Clients.Etcd.WithFlannel(ctx, func(client *etcd.Client) (err error) {
-		leases, err = netcfg.Leases(ctx, client, c.Store.Cluster().Spec.Flannel.EtcdPrefix)
-		return err
+	found, err := parallel.Within(ctx, o.limit, func(ctx context.Context) (leases []netcfg.Lease, err error) {
+		err = o.clients.Etcd.WithFlannel(ctx, func(client *etcd.Client) (err error) {
+			leases, err = netcfg.Leases(ctx, client, o.record.Spec.Flannel.EtcdPrefix)
+			return err
+		})
+		if err != nil {
+			return nil, fmt.Errorf("ask etcd: %w", err)
+		}
+		return leases, nil
 	})
-	return leases, err
+	if err != nil {
+		return err
+	}
+	// The nodes get negative ranks, which puts them before the zero of any other host.
+	names, rank := map[netip.Addr]string{}, map[netip.Addr]int{}
+	for i, n := range o.clients.Nodes {
+		address := n.Record().Address
+		names[address], rank[address] = n.Name, i-len(o.Nodes)
+	}
+	slices.SortStableFunc(found, func(a, b netcfg.Lease) int { return rank[a.Address] - rank[b.Address] })
+	o.Leases = make([]Lease, len(found))
+	for i, lease := range found {
+		o.Leases[i] = Lease{Node: names[lease.Address], Address: lease.Address, Subnet: lease.Subnet}
+		o.Leased = append(o.Leased, names[lease.Address])
+	}
+	return nil
 }

@@ -3,7 +3,6 @@ package observe
 import (
 	"cmp"
 	"context"
-	"maps"
 	"slices"
 	"strings"
 	"sync"
@@ -17,123 +16,118 @@ import (
 	"example.com/kcl/internal/session"
 )
 
-// NodeHealth finds the nodes that are down. It blames none for what may be the fault of the way to it.
+// NodeHealth says which nodes are down. No node is blamed for what may be a fault of the route to it.
 type NodeHealth struct {
-	*connect.Clients
-	// GatewayErr is why no node can be asked, if none can.
+	Nodes []inventory.Node
+	Down  map[string]rollout.NodeFault
+	// GatewayErr says why no node can be reached over SSH, if none can.
 	GatewayErr error
-	// API is one that answers, or nil.
+	// API is that of a control-plane node that answers, or nil.
 	API orchestrator.Admin
-	// bug is a panic in a question.
-	bug error
-
-	mu   sync.Mutex
-	Down map[string]rollout.NodeFault
 }
 
-func Nodes(ctx context.Context, site *session.Project, nodes *connect.Clients) (*NodeHealth, error) {
-	c := &NodeHealth{Clients: nodes, Down: map[string]rollout.NodeFault{}}
-	if err := c.askNova(ctx, site); err != nil {
+// ControlPlane returns the control-plane nodes.
+func (h *NodeHealth) ControlPlane() []inventory.Node {
+	return inventory.Where(h.Nodes, func(n inventory.Node) bool { return n.ControlPlane })
+}
+
+// nodeChecker fills in a NodeHealth.
+type nodeChecker struct {
+	clients *connect.Clients
+
+	mu     sync.Mutex
+	health *NodeHealth
+	// listed holds the nodes as the orchestrator lists them. It is nil if no API answers.
+	listed map[string]orchestrator.NodeState
+	// apiErrs says why each control-plane node's API does not answer.
+	apiErrs map[string]error
+}
+
+// Nodes finds the nodes that are down. It asks Nova, then the control plane, and then the nodes that are not Ready.
+func Nodes(ctx context.Context, project *session.Project, clients *connect.Clients) (*NodeHealth, error) {
+	h := &NodeHealth{Nodes: clients.Nodes, Down: map[string]rollout.NodeFault{}}
+	c := &nodeChecker{clients: clients, health: h, apiErrs: map[string]error{}}
+	if err := c.checkServers(ctx, project); err != nil {
 		return nil, err
 	}
-	if c.GatewayErr = c.Gateway.Connect(ctx); c.GatewayErr != nil {
-		return c, ctx.Err()
+	if h.GatewayErr = clients.Gateway.Connect(ctx); h.GatewayErr != nil {
+		return h, ctx.Err()
 	}
-	listed := c.askControlPlane(ctx)
-	c.each(c.Nodes, func(m inventory.Node) {
-		if node := listed[m.Server]; listed != nil && !node.Ready {
-			reason := "it is not Ready: " + strings.TrimSuffix(cmp.Or(node.Reason, "the cluster does not list it"), ".")
-			c.found(m, rollout.NodeFault{Reason: reason, Unreachable: c.SSH(m.Name).Connect(ctx) != nil})
+	panicked := c.eachReachable(ctx, h.ControlPlane(), c.checkControlPlane)
+	// Without a quorum no API answers, and the fault is that of the etcd members that are down.
+	if c.listed != nil || !slices.ContainsFunc(h.ControlPlane(), func(n inventory.Node) bool { return h.Down[n.Name].Reason != "" }) {
+		for name, err := range c.apiErrs {
+			c.markDown(name, err.Error(), false)
 		}
-	})
-	return c, cmp.Or(c.bug, ctx.Err())
-}
-
-func (c *NodeHealth) found(m inventory.Node, a rollout.NodeFault) {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	before, known := c.Down[m.Name]
-	if a.ServerStatus = "ACTIVE"; known {
-		a.Reason = before.Reason
 	}
-	c.Down[m.Name] = a
+	return h, cmp.Or(panicked, c.eachReachable(ctx, h.Nodes, c.checkReady), ctx.Err())
 }
 
-// each asks, side by side, the nodes that are in the cluster and are not known to be out of reach.
-func (c *NodeHealth) each(nodes []inventory.Node, ask func(inventory.Node)) {
-	askable := inventory.Where(nodes, func(m inventory.Node) bool { return m.IsMember() && !c.Down[m.Name].Unreachable })
-	c.bug = cmp.Or(c.bug, cmp.Or(parallel.Each(askable, func(_ int, m inventory.Node) error {
-		ask(m)
-		return nil
-	})...))
-}
-
-func (c *NodeHealth) askNova(ctx context.Context, site *session.Project) error {
-	servers, err := site.Compute.Statuses(ctx, resource.OwnerOf(c.Store.Cluster()))
+func (c *nodeChecker) checkServers(ctx context.Context, project *session.Project) error {
+	servers, err := project.Compute.Statuses(ctx, resource.OwnerOf(c.clients.Store.Cluster()))
 	if err != nil {
 		return err
 	}
-	// One that comes or goes may have a vote in etcd.
-	for _, m := range inventory.Where(c.Nodes, func(m inventory.Node) bool {
-		return m.IsMember() || m.ControlPlane && servers[m.Name].Status == "SHUTOFF"
-	}) {
-		down := rollout.NodeFault{Unreachable: true, ServerStatus: servers[m.Name].Status}
-		switch down.ServerStatus {
-		case "ACTIVE", "MIGRATING":
+	for _, n := range c.health.Nodes {
+		status := servers[n.Name].Status
+		// A control-plane node that is joining or leaving counts if it is shut off, because it may have a vote in etcd.
+		if counts := n.IsMember() || n.ControlPlane && status == "SHUTOFF"; !counts || status == "ACTIVE" || status == "MIGRATING" {
 			continue
-		case "":
-			if err := site.Compute.ConfirmGone(ctx, m.Record().ServerID); err != nil {
+		}
+		if status == "" {
+			if err := project.Compute.ConfirmGone(ctx, n.Record().ServerID); err != nil {
 				return err
 			}
-			down.Reason = "its server is gone"
-		default:
-			down.Reason = "its server is " + down.ServerStatus
 		}
-		c.Down[m.Name] = down
+		c.health.Down[n.Name] = rollout.NodeFault{Reason: "its server is " + cmp.Or(status, "gone"), Unreachable: true, ServerStatus: status}
 	}
 	return nil
 }
 
-// askControlPlane returns the nodes as the engine lists them, or nil if no API answers.
-func (c *NodeHealth) askControlPlane(ctx context.Context) (listed map[string]orchestrator.NodeState) {
-	silent := map[string]error{}
-	c.each(c.ControlPlane(), func(m inventory.Node) {
-		if err := c.SSH(m.Name).Connect(ctx); err != nil {
-			c.found(m, rollout.NodeFault{Reason: err.Error(), Unreachable: true})
+// eachReachable concurrently checks the members that are not known to be unreachable. Its error is a panic in a check.
+func (c *nodeChecker) eachReachable(ctx context.Context, nodes []inventory.Node, check func(context.Context, inventory.Node)) error {
+	nodes = inventory.Where(nodes, func(n inventory.Node) bool { return n.IsMember() && !c.health.Down[n.Name].Unreachable })
+	return cmp.Or(parallel.Each(nodes, func(_ int, n inventory.Node) error {
+		check(ctx, n)
+		return nil
+	})...)
+}
+
+func (c *nodeChecker) checkControlPlane(ctx context.Context, n inventory.Node) {
+	if err := c.clients.SSH(n.Name).Connect(ctx); err != nil {
+		c.markDown(n.Name, err.Error(), true)
+		return
+	}
+	if n.RunsEtcd() {
+		if client, err := c.clients.Etcd.ClientOf(n); err != nil || !client.Answers(ctx, n.EtcdMember()) {
+			c.markDown(n.Name, "its etcd member does not answer", false)
 			return
-		}
-		if m.RunsEtcd() && !c.etcdAnswers(ctx, m) {
-			c.found(m, rollout.NodeFault{Reason: "its etcd member does not answer"})
-			return
-		}
-		api, nodes, err := c.askAPI(ctx, m)
-		c.mu.Lock()
-		defer c.mu.Unlock()
-		if err != nil {
-			silent[m.Name] = err
-		} else {
-			c.API, listed = api, nodes
-		}
-	})
-	// With no quorum, no API answers, and the fault is that of the members that are down.
-	if listed != nil || !slices.ContainsFunc(c.ControlPlane(), func(m inventory.Node) bool { return c.Down[m.Name].Reason != "" }) {
-		for _, m := range c.Named(slices.Collect(maps.Keys(silent))) {
-			c.found(m, rollout.NodeFault{Reason: silent[m.Name].Error()})
 		}
 	}
-	return listed
-}
-
-func (c *NodeHealth) etcdAnswers(ctx context.Context, m inventory.Node) bool {
-	client, err := c.Etcd.ClientOf(m)
-	return err == nil && client.Answers(ctx, m.EtcdMember())
-}
-
-func (c *NodeHealth) askAPI(ctx context.Context, m inventory.Node) (orchestrator.Admin, map[string]orchestrator.NodeState, error) {
-	api, err := c.Orchestrator.Admin(m)
+	var listed map[string]orchestrator.NodeState
+	api, err := c.clients.Orchestrator.Admin(n)
+	if err == nil {
+		listed, err = api.NodeStates(ctx)
+	}
+	c.mu.Lock()
+	defer c.mu.Unlock()
 	if err != nil {
-		return nil, nil, err
+		c.apiErrs[n.Name] = err
+	} else {
+		c.health.API, c.listed = api, listed
 	}
-	nodes, err := api.NodeStates(ctx)
-	return api, nodes, err
+}
+
+func (c *nodeChecker) checkReady(ctx context.Context, n inventory.Node) {
+	if listed := c.listed[n.Server]; c.listed != nil && !listed.Ready {
+		reason := "it is not Ready: " + strings.TrimSuffix(cmp.Or(listed.Reason, "the cluster does not list it"), ".")
+		c.markDown(n.Name, reason, c.clients.SSH(n.Name).Connect(ctx) != nil)
+	}
+}
+
+// markDown records a fault of a node whose server runs. The first reason that was found is kept.
+func (c *nodeChecker) markDown(name, reason string, unreachable bool) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.health.Down[name] = rollout.NodeFault{Reason: cmp.Or(c.health.Down[name].Reason, reason), Unreachable: unreachable, ServerStatus: "ACTIVE"}
 }

@@ -16,199 +16,199 @@ import (
 	"example.com/kcl/internal/statesync"
 )
 
-const (
-	// hurriedGoodbye is the time for the last copy, and again for the lock, after a run was aborted.
-	hurriedGoodbye = 3 * time.Second
-)
+// Each task that cleans up after a run gets one of these: the last copy of the state, and the release of the lock.
+const cleanupTimeout, abortedCleanupTimeout = 20 * time.Second, 3 * time.Second
 
-// Hold is what an operation owes to the cluster's other operators: it holds
-// the lock, starts from the latest state, and leaves its own on the nodes.
-type Hold struct {
-	Site *session.Project
-	// Lock is nil for a dry run, and for a cluster that has no lock.
-	Lock *statesync.Lock
-	// MinVersion is the version of the state that the lock recorded.
-	MinVersion state.Version
-	// current is set for a run whose state the nodes are to get.
-	current bool
-	// lender, if set, has connections that the run does not disturb.
-	Lender  *connect.Clients
-	Aborted bool
+// sharedState is how an operation coordinates with the cluster's other operators. It is zero if it changes no cluster.
+type sharedState struct {
+	project *session.Project
+	// lock is nil for a dry run, and for a cluster that has no lock yet.
+	lock *statesync.Lock
+	// floor is the version of the state that the lock recorded when it was read.
+	floor state.Version
+	// writesState is set for a run that starts from the latest state, and so copies its own to the nodes.
+	writesState bool
+	lender      *connect.Clients
+	aborted     bool
 }
 
-// LockAndSync is guard for any operation whose state, if it has one, has just been read under the home's lock.
-func (o *Operation) LockAndSync(ctx context.Context, site *session.Project, dryRun bool) error {
-	if !dryRun {
+// LockLocal keeps other kcl processes on this machine away from the cluster's state, unless this is a dry run.
+func (o *Operation) LockLocal(place state.Binding) error {
+	if o.dryRun {
+		return nil
+	}
+	lock, err := o.Env.Home.Lock(o.Plan.Cluster, place)
+	if err == nil {
+		o.OnClose(lock.Close)
+	}
+	return err
+}
+
+// LockAndRefresh takes the cluster lock and brings the state up to date. The store, if there is one yet, must have been
+// read after LockLocal. The run then saves milestones in the state, and copies the state to the control plane.
+func (o *Operation) LockAndRefresh(ctx context.Context, project *session.Project) error {
+	if !o.dryRun {
 		if err := o.Env.Home.ScrubArchive(); err != nil {
 			o.Remarkf("Warning: %v.", err)
 		}
 	}
+	o.shared.project, o.shared.writesState = project, true
 	if o.Store == nil {
-		o.Hold = &Hold{Site: site, current: true}
 		return nil
 	}
 	record := o.Store.Cluster()
 	if !record.IsCreated() {
-		// An unfinished create makes again whatever is missing.
+		// An unfinished create recreates whatever is missing.
 		o.Store.NoteGone(false)
-	} else if err := statesync.CheckExists(ctx, site, o.Store); err != nil {
+	} else if err := statesync.CheckExists(ctx, project, o.Store); err != nil {
 		return err
 	}
-	if err := o.LockCluster(ctx, site, resource.OwnerOf(record), record.IsCreated(), dryRun); err != nil {
+	if err := o.lockCluster(ctx, resource.OwnerOf(record), record.IsCreated()); err != nil {
 		return err
 	}
-	o.Hold.current = true
-	return o.CatchUp(ctx, dryRun)
+	return o.Refresh(ctx)
 }
 
-// LockCluster takes the cluster's lock. A cluster gets one when its create comes to its end.
-func (o *Operation) LockCluster(ctx context.Context, site *session.Project, owner resource.Owner, finished, dryRun bool) (err error) {
-	o.Hold = &Hold{Site: site}
-	lock := clusterlock.New(site.Inventory, owner)
-	if !finished {
-		if finished, err = lock.Exists(ctx); !finished {
+// HoldsLock reports whether the operation has taken the cluster lock.
+func (o *Operation) HoldsLock() bool { return o.shared.lock != nil }
+
+// lockCluster takes the cluster lock, or only reads it in a dry run. A cluster has no lock until its create has finished.
+func (o *Operation) lockCluster(ctx context.Context, owner resource.Owner, created bool) (err error) {
+	lock := o.shared.project.ClusterLock(owner)
+	if !created {
+		if exists, err := lock.Exists(ctx); !exists {
 			return err
 		}
 	}
 	var found clusterlock.State
-	if dryRun {
+	if o.dryRun {
 		found, err = lock.Read(ctx)
 		if rival, held := found.Rival(""); held {
 			o.Plan.Warn(fmt.Sprintf("%s holds the cluster's lock, so this plan may be out of date.", rival))
 		}
-	} else if o.Hold.Lock, found, err = o.acquireLock(ctx, site, owner); err == nil {
-		o.Closers = append(o.Closers, CloserFunc(o.release))
+	} else if found, err = o.acquire(ctx, owner); err == nil {
 		// What was listed before may have been a colleague's work in progress.
-		site.Invalidate()
+		o.shared.project.Invalidate()
 	}
-	o.Hold.MinVersion = found.State
+	o.shared.floor = found.State
 	if !errors.Is(err, clusterlock.ErrNoLock) {
 		return err
 	}
-	// No lock exists and none can be made, so no other run is under way or can begin. Deleting is the one way to free
-	// the cluster's own ports, and must stay possible.
+	// No lock exists and none can be created, so no other run is in progress or can start. Deleting is the only way to
+	// free the cluster's own ports, and must stay possible.
 	if o.Plan.Operation == plan.Delete || o.Plan.Operation == plan.Unprotect {
 		return nil
 	}
 	return fmt.Errorf("could not take the lock of cluster %s, and nothing was changed: %w", owner.Name, err)
 }
 
-func (o *Operation) CatchUp(ctx context.Context, dryRun bool) error {
-	if !o.Store.Cluster().IsCreated() && !o.Store.Shared() && o.Hold.MinVersion.Serial == 0 {
+// acquire takes the cluster lock until Close.
+func (o *Operation) acquire(ctx context.Context, owner resource.Owner) (clusterlock.State, error) {
+	lock, found, err := statesync.Acquire(ctx, o.Env.Home, o.shared.project, o.Store, owner, o.Plan.Operation)
+	if err != nil {
+		return found, err
+	}
+	if o.shared.lock = lock; found.NoBid != nil {
+		o.Plan.Warn(fmt.Sprintf("The lock may not keep out a run that began in the same few seconds, since %v.", found.NoBid))
+	}
+	o.OnClose(func() error {
+		ctx, cancel := o.CleanupContext()
+		defer cancel()
+		err := lock.Release(ctx)
+		if err != nil {
+			o.Remarkf("The cluster's lock could not be freed (%v). It expires in %s, and does not block commands from this machine.", err, clusterlock.TTL)
+		}
+		return err
+	})
+	return found, nil
+}
+
+// Refresh replaces the state with the control plane's copy, if that is later. A dry run does so only in memory.
+func (o *Operation) Refresh(ctx context.Context) error {
+	if !o.Store.Cluster().IsCreated() && !o.Store.Shared() && o.shared.floor.Serial == 0 {
 		return nil
 	}
-	r := statesync.Refresher{Env: o.Env, Store: o.Store, Site: o.Hold.Site, Floor: o.Hold.MinVersion}
-	newer, err := r.Newer(ctx)
-	if err == nil && newer != nil {
+	newer, err := statesync.Newer(ctx, o.Env, o.shared.project, o.Store, o.shared.floor)
+	if newer != nil {
 		o.Plan.AddFact("State", fmt.Sprintf("brought up to version %d from the control plane's copy", newer.Version().Serial))
-		if dryRun {
+		if o.dryRun {
 			return o.Store.Adopt(*newer)
 		}
 		return o.Store.Install(*newer)
 	}
-	if err == nil && !dryRun {
-		// Copies of this folder that were made by hand can then tell that what follows came from theirs.
+	if err == nil && !o.dryRun {
+		// Sealing lets a manual copy of this state directory recognize later versions as its descendants.
 		_, err = o.Store.Seal()
 	}
 	return err
 }
 
-// inCustody runs the graph, and stops if the lock is lost.
-func (o *Operation) inCustody(ctx context.Context, opts engine.Options) error {
-	if o.Hold == nil {
-		return engine.Run(ctx, o.Graph, opts)
-	}
-	defer func() { o.Hold.Aborted = ctx.Err() != nil }()
-	l := o.Hold.Lock
-	if l == nil {
-		return o.copying(ctx, opts)
+// runLocked stops the run if the cluster lock is lost.
+func (o *Operation) runLocked(ctx context.Context, opts engine.Options) error {
+	defer func() { o.shared.aborted = ctx.Err() != nil }()
+	lock := o.shared.lock
+	if lock == nil {
+		return o.runCopying(ctx, opts)
 	}
 	held, cancel := context.WithCancel(ctx)
 	defer cancel()
-	defer context.AfterFunc(l.Held, cancel)()
+	defer lock.OnLoss(cancel)()
 	before := opts.BeforeChange
 	opts.BeforeChange = func(step *engine.Step) error {
-		if err := l.Check(); err != nil || before == nil {
+		if err := lock.Check(); err != nil || before == nil {
 			return err
 		}
 		return before(step)
 	}
-	err := o.copying(held, opts)
-	if lost := l.Check(); err != nil && lost != nil {
+	err := o.runCopying(held, opts)
+	if lost := lock.Check(); err != nil && lost != nil {
 		return lost
 	}
 	return err
 }
 
-// copying keeps the control plane's copy in step during the run, and however it ends.
-func (o *Operation) copying(ctx context.Context, opts engine.Options) error {
-	if o.Store == nil || !o.Hold.current {
+// runCopying keeps the control plane's copy of the state current, during the run and however it ends.
+func (o *Operation) runCopying(ctx context.Context, opts engine.Options) error {
+	if o.Store == nil || !o.shared.writesState {
 		return engine.Run(ctx, o.Graph, opts)
 	}
-	l, finished := o.Hold.Lock, o.Store.Cluster().IsCreated()
-	var kept state.Version
-	copies := statesync.NewCopier(o.Env, o.Store, o.Hold.MinVersion.Serial, func(version state.Version) {
-		if version != kept && l != nil {
-			l.Record(version)
-		}
-		kept = version
-	})
-	copies.Lender = o.Hold.Lender
-	defer copies.HangUp()
+	lock, wasCreated := o.shared.lock, o.Store.Cluster().IsCreated()
+	copier := statesync.NewCopier(o.Env, o.Store, o.shared.floor.Serial)
+	copier.Lock, copier.Lender = lock, o.shared.lender
 	stop := func() {}
-	if finished {
-		stop = copies.Follow(ctx)
+	if wasCreated {
+		stop = copier.Follow(ctx)
 	}
 	err := engine.Run(ctx, o.Graph, opts)
-	if stop(); l != nil && l.Check() != nil {
+	if stop(); lock != nil && lock.Check() != nil {
 		return err
 	}
-	ctx, cancel := CleanupContext(ctx, ctx.Err() != nil)
+	ctx, cancel := cleanupContext(ctx, ctx.Err() != nil)
 	defer cancel()
-	if copyErr := copies.Finish(ctx); copyErr != nil && o.Store.Cluster().IsCreated() {
-		o.Remarkf("No control-plane node took the latest state, so only this machine has it (%v). Keep a `kcl export` until the next operation.", copyErr)
+	copied, copyErr := copier.Finish(ctx)
+	record := o.Store.Cluster()
+	if copyErr != nil && record.IsCreated() {
+		o.Remarkf("No control-plane node stored the latest state, so only this machine has it (%v). Keep a `kcl export` until the next operation.", copyErr)
 	}
-	if l == nil && !finished && o.Store.Cluster().IsCreated() {
-		o.foundLock(ctx, kept)
+	if lock == nil && !wasCreated && record.IsCreated() {
+		// A new cluster gets its lock here. If that fails, the next operation creates it.
+		if _, err := o.acquire(ctx, resource.OwnerOf(record)); err == nil {
+			o.shared.lock.Record(copied)
+		} else if errors.Is(err, clusterlock.ErrNoLock) {
+			o.Remarkf("Warning: %v. Commands that change the cluster need its lock, so free one port in the project before you run them.", err)
+		}
 	}
 	return err
 }
 
-// foundLock gives a new cluster its lock. If that fails, the next operation does it.
-func (o *Operation) foundLock(ctx context.Context, version state.Version) {
-	l, _, err := o.acquireLock(ctx, o.Hold.Site, resource.OwnerOf(o.Store.Cluster()))
-	if errors.Is(err, clusterlock.ErrNoLock) {
-		o.Remarkf("Warning: %v. Commands that change the cluster need its lock, so free one port in the project before you run them.", err)
-	}
-	if err == nil {
-		l.Record(version)
-		o.Hold.Lock = l
-		o.Closers = append(o.Closers, CloserFunc(o.release))
-	}
+// CleanupContext returns the context for work that follows the run. Its deadline is short if the run was aborted.
+func (o *Operation) CleanupContext() (context.Context, context.CancelFunc) {
+	return cleanupContext(context.Background(), o.shared.aborted)
 }
 
-func (o *Operation) release() error {
-	ctx, cancel := CleanupContext(context.Background(), o.Hold.Aborted)
-	defer cancel()
-	err := o.Hold.Lock.Release(ctx)
-	if err != nil {
-		o.Remarkf("The cluster's lock could not be freed (%v). It expires in %s, and does not keep this machine out.", err, clusterlock.TTL)
+func cleanupContext(ctx context.Context, aborted bool) (context.Context, context.CancelFunc) {
+	if aborted {
+		return context.WithTimeout(context.WithoutCancel(ctx), abortedCleanupTimeout)
 	}
-	return err
-}
-
-// CleanupContext is the context of what must be tried even after ctx has ended.
-func CleanupContext(ctx context.Context, hurried bool) (context.Context, context.CancelFunc) {
-	if hurried {
-		return context.WithTimeout(context.WithoutCancel(ctx), hurriedGoodbye)
-	}
-	return context.WithTimeout(ctx, statesync.RenewTimeout)
-}
-
-func (o *Operation) acquireLock(ctx context.Context, site *session.Project, owner resource.Owner) (*statesync.Lock, clusterlock.State, error) {
-	held, found, err := statesync.Acquire(ctx, o.Env, site, o.Store, owner, o.Plan.Operation)
-	if err == nil && found.NoBid != nil {
-		o.Plan.Warn(fmt.Sprintf("The lock may not keep out a run that began in the same few seconds, since %v.", found.NoBid))
-	}
-	return held, found, err
+	return context.WithTimeout(ctx, cleanupTimeout)
 }

@@ -1,3 +1,5 @@
+// Package operation is what every command that changes something has in common: it takes the locks, plans a graph of
+// steps, and runs the graph with a run log while it keeps the control plane's copy of the state current.
 package operation
 
 import (
@@ -5,61 +7,92 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"io"
 	"slices"
 	"strings"
-	"time"
 
 	"example.com/kcl/internal/connect"
 	"example.com/kcl/internal/engine"
 	"example.com/kcl/internal/failure"
 	"example.com/kcl/internal/plan"
-	"example.com/kcl/internal/provision/resource"
-	"example.com/kcl/internal/redact"
 	"example.com/kcl/internal/secrets"
 	"example.com/kcl/internal/session"
 	"example.com/kcl/internal/state"
 	"example.com/kcl/internal/tails"
 )
 
-// Operation is a graph that has been planned, and may now be run.
-type Operation struct {
-	Plan plan.Plan
-	// Tails is nil for an operation whose nodes have nothing to say.
-	Tails *tails.Tails
-	// Observe, if set, gets the events of a run that has state, whoever shows them.
-	Observe func(engine.Event)
-	// AllowDestroy says that the user has agreed to every destructive change in the plan.
-	AllowDestroy bool
-	// KeyTime is the part of a create's preflight in which it made keys.
-	KeyTime time.Duration
-
-	Graph  *engine.Graph
-	Quotas []resource.Quota
-	// SavesMilestones is set if the kinds of step that change something are noted in the state.
-	SavesMilestones bool
-	// Store is nil for a cluster that has no state here.
-	Store *state.Store
-	// rollback, if set, undoes what a failed run must not leave behind.
-	Rollback func(error) *engine.Graph
-	// onFailure, if set, is called after a run that failed, and returns the error to report.
-	OnFailure func(context.Context, error, engine.Options) error
-	// finish, if set, is called after a run that succeeded.
-	Finish  func(context.Context) error
-	Closers []io.Closer
-	Env     session.Env
-	// Hold is nil for an operation that changes no cluster.
-	Hold *Hold
-	// remarks wait for Close, since a screen may have the terminal until then.
-	remarks []string
-	dryRun  bool
+// Target is what the command line says about an operation on an existing cluster.
+type Target struct {
+	// Cluster is a name or an ID, and may be empty.
+	Cluster string
+	DryRun  bool
+	// Nodes are those that the command names. A server name among them also selects the cluster.
+	Nodes []string
+	// Command is the command line. It is saved, so that an operation that does not finish can be named later.
+	Command string
+	// AllowUnfinishedCreate lets the operation work on a cluster whose create has not finished.
+	AllowUnfinishedCreate bool
+	// AllowDuringRestore lets the operation work while a restore keeps the control plane stopped.
+	AllowDuringRestore bool
 }
 
-// Run saves the state before the first call to the cloud, and keeps the run's
-// events in it. It must not be called on an operation that was made for a dry run.
+// Operation is a graph of steps and its plan. A command builds it; the caller shows the plan, runs it and closes it.
+type Operation struct {
+	Plan  plan.Plan
+	Graph *engine.Graph
+	Env   session.Env
+	// Store is the state that the run saves and logs to. It is nil if the run has none.
+	Store *state.Store
+	// Tails, if set, follows the nodes' logs for the live view.
+	Tails *tails.Tails
+	// AllowDestroy says that the user has agreed to every destructive change in the plan.
+	AllowDestroy bool
+
+	// Rollback, if set, returns the steps that undo what a failed run must not leave behind.
+	Rollback func(error) *engine.Graph
+	// OnFailure, if set, is called after a run that failed, and returns the error to report.
+	OnFailure func(context.Context, error, engine.Options) error
+	// Finish, if set, is called after a run that succeeded.
+	Finish func(context.Context) error
+
+	dryRun  bool
+	shared  sharedState
+	closers []func() error
+	remarks []string
+}
+
+// New returns an empty operation. name is the command, such as "upgrade". A dry run takes no lock and must not be run.
+func New(env session.Env, name, cluster string, dryRun bool) *Operation {
+	return &Operation{Plan: plan.Plan{Operation: name, Cluster: cluster}, Graph: &engine.Graph{}, Env: env, dryRun: dryRun}
+}
+
+// Once adds a step that makes one change, and adds the change to the plan.
+func (o *Operation) Once(id string, change plan.Change, apply func(context.Context) error) {
+	o.Plan.AddChanges(change)
+	o.Graph.Add(engine.Step{ID: id, Title: change.Subject, Phase: phaseState, Check: engine.Do(change.Text, apply)})
+}
+
+// Planned plans the graph, unless building it failed with err. On any error it closes the operation.
+func (o *Operation) Planned(ctx context.Context, err error) (*Operation, error) {
+	if err == nil {
+		o.Plan.Steps, err = engine.Plan(ctx, o.Graph)
+	}
+	if err != nil {
+		o.Close()
+		return nil, err
+	}
+	return o, nil
+}
+
+// Replay makes the run report a plan that has nothing to do, without checking its steps again. Such a run disturbs no
+// connection, so the state is copied over those of the given clients.
+func (o *Operation) Replay(clients *connect.Clients) {
+	o.Graph, o.shared.lender = engine.Replay(o.Plan.Steps), clients
+}
+
+// Run saves the state before the first request to the cloud, and then runs the graph.
 func (o *Operation) Run(ctx context.Context, opts engine.Options) error {
-	if o.Hold != nil && o.Hold.Lock != nil {
-		if err := o.Hold.Lock.Confirm(ctx); err != nil {
+	if o.HoldsLock() {
+		if err := o.shared.lock.Confirm(ctx); err != nil {
 			return err
 		}
 	}
@@ -73,9 +106,10 @@ func (o *Operation) Run(ctx context.Context, opts engine.Options) error {
 	return o.Finish(ctx)
 }
 
+// runLogged writes the run's events to a log in the state directory.
 func (o *Operation) runLogged(ctx context.Context, opts engine.Options) error {
 	if o.Store == nil {
-		return o.inCustody(ctx, opts)
+		return o.runLocked(ctx, opts)
 	}
 	if err := o.Store.Persist(); err != nil {
 		return err
@@ -88,71 +122,23 @@ func (o *Operation) runLogged(ctx context.Context, opts engine.Options) error {
 	show, encoder := opts.Events, json.NewEncoder(log)
 	opts.Events = func(event engine.Event) {
 		_ = encoder.Encode(event) // A log that cannot be written is no reason to stop a run.
-		for _, tell := range []func(engine.Event){o.Observe, show} {
-			if tell != nil {
-				tell(event)
-			}
+		if show != nil {
+			show(event)
 		}
 	}
 	opts.BeforeChange, opts.Scrub = o.noteUse, o.scrub
-	return o.inCustody(ctx, opts)
+	return o.runLocked(ctx, opts)
 }
 
+// noteUse saves the kind of each step that changes something as a milestone.
 func (o *Operation) noteUse(step *engine.Step) error {
-	if !o.SavesMilestones {
+	if !o.shared.writesState {
 		return nil
 	}
 	return o.Store.Reach(state.Milestone(step.Kind()))
 }
 
-// Close ends the operation's connections and gives up its lock.
-func (o *Operation) Close() error {
-	var errs []error
-	for _, closer := range slices.Backward(o.Closers) {
-		errs = append(errs, closer.Close())
-	}
-	for _, remark := range o.remarks {
-		o.Env.Notef("%s", remark)
-	}
-	o.Closers, o.remarks = nil, nil
-	return errors.Join(errs...)
-}
-
-func (o *Operation) Remarkf(format string, args ...any) {
-	o.remarks = append(o.remarks, fmt.Sprintf(format, args...))
-}
-
-// LockHome takes the cluster's lock, unless this is a dry run.
-func (o *Operation) LockHome(home state.Home, place state.Binding, dryRun bool) error {
-	if dryRun {
-		return nil
-	}
-	lock, err := home.Lock(o.Plan.Cluster, place)
-	if err == nil {
-		o.Closers = append(o.Closers, lock)
-	}
-	return err
-}
-
-// Once adds a step that makes one change, and its line to the plan.
-func (o *Operation) Once(id string, change plan.Change, apply func(context.Context) error) {
-	o.Plan.Changes = append(o.Plan.Changes, change)
-	o.Graph.Add(engine.Step{ID: id, Title: change.Subject, Phase: phaseState, Check: engine.Do(change.Text, apply)})
-}
-
-// Planned ends the building of an operation.
-func (o *Operation) Planned(ctx context.Context, err error) (*Operation, error) {
-	if err == nil {
-		o.Plan.Steps, err = engine.Plan(ctx, o.Graph)
-	}
-	if err != nil {
-		o.Close()
-		return nil, err
-	}
-	return o, nil
-}
-
-// MayDestroy is asked just before each destructive change of a run.
+// MayDestroy refuses a destructive change that the user has not agreed to. It is asked just before each such change.
 func (o *Operation) MayDestroy(subject, summary string) error {
 	if o.Plan.OnlyDestroys() || o.Plan.AddsNode(subject) {
 		return nil
@@ -169,78 +155,34 @@ func (o *Operation) MayDestroy(subject, summary string) error {
 	return nil
 }
 
-// scrub cleans an error that has evidence. That quotes a journal, where any
-// program may have printed a secret.
+// scrub removes secrets from an error that has evidence. Evidence quotes a journal, where any process may have printed one.
 func (o *Operation) scrub(err error) error {
 	described := failure.Describe(err)
 	if len(described.Evidence) == 0 {
 		return err
 	}
-	known, _ := secrets.OfLogin(o.Env.Getenv) // The operation has read clouds.yaml before.
-	scrubber := redact.New(slices.Concat(known, o.Env.Logins.Secrets(), secrets.Saved(o.Store))...)
+	scrubber, _ := secrets.Scrubber(o.Env, o.Store) // The operation has read clouds.yaml before.
 	described.Err, described.Evidence = errors.New(scrubber.Text(err.Error())), scrubber.Lines(described.Evidence)
 	return &described
 }
 
-const (
-	phaseState engine.Phase = "state"
-	// ExportedState is the one member of an export.
-	ExportedState = "state.json"
-)
-
-type CloserFunc func() error
-
-func (f CloserFunc) Close() error { return f() }
-
-// Target says which cluster an operation is for, as Open takes it.
-type Target struct {
-	Cluster string
-	DryRun  bool
-	// Nodes are those that the command names, which may tell the cluster.
-	Nodes []string
-	// Command is the command line, by which an operation that does not finish is named later.
-	Command string
-	// AllowUnfinishedCreate lets the operation work on a cluster whose create has not come to its end.
-	AllowUnfinishedCreate bool
-	// AllowDuringRestore lets it work while a restore keeps the control plane stopped.
-	AllowDuringRestore bool
+// Remarkf saves a note for the user. Close shows it, because a full-screen view may have the terminal until then.
+func (o *Operation) Remarkf(format string, args ...any) {
+	o.remarks = append(o.remarks, fmt.Sprintf(format, args...))
 }
 
-// Engine names the engine of the cluster that a create makes.
-func (o *Operation) Engine() string { return o.Store.Cluster().Spec.Engine }
+// OnClose adds functions that Close calls, the last one first.
+func (o *Operation) OnClose(closers ...func() error) { o.closers = append(o.closers, closers...) }
 
-// FirstServer names the oldest of its control-plane nodes.
-func (o *Operation) FirstServer() string { return o.Tails.Clients.Nodes[0].Server }
-
-// Recoverable reports whether the cluster has a user's SSH key, which `kcl recover` needs.
-func (o *Operation) Recoverable() bool { return len(o.Store.Cluster().Spec.Access.SSHKeys) > 0 }
-
-// New returns an empty operation. name is the command, such as "upgrade". A dry run takes no lock and must not be run.
-func New(env session.Env, name, cluster string, dryRun bool) *Operation {
-	return &Operation{Plan: plan.Plan{Operation: name, Cluster: cluster}, Graph: &engine.Graph{}, Env: env, dryRun: dryRun}
-}
-
-func (o *Operation) OnClose(closers ...func() error) {
-	for _, f := range closers {
-		o.Closers = append(o.Closers, CloserFunc(f))
+// Close closes the operation's connections, releases its locks and shows its remarks.
+func (o *Operation) Close() error {
+	var errs []error
+	for _, closer := range slices.Backward(o.closers) {
+		errs = append(errs, closer())
 	}
-}
-
-func (o *Operation) LockLocal(place state.Binding) error {
-	return o.LockHome(o.Env.Home, place, o.dryRun)
-}
-
-func (o *Operation) LockAndRefresh(ctx context.Context, project *session.Project) error {
-	o.SavesMilestones = true
-	return o.LockAndSync(ctx, project, o.dryRun)
-}
-
-func (o *Operation) HoldsLock() bool { return o.Hold != nil && o.Hold.Lock != nil }
-
-func (o *Operation) Replay(clients *connect.Clients) {
-	o.Graph, o.Hold.Lender = engine.Replay(o.Plan.Steps), clients
-}
-
-func (o *Operation) CleanupContext() (context.Context, context.CancelFunc) {
-	return CleanupContext(context.Background(), o.Hold.Aborted)
+	for _, remark := range o.remarks {
+		o.Env.Notef("%s", remark)
+	}
+	o.closers, o.remarks = nil, nil
+	return errors.Join(errs...)
 }

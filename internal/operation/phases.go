@@ -6,9 +6,12 @@ import (
 	"example.com/kcl/internal/provision"
 )
 
+// The phases that no lower package owns. In PhaseSettle, an operation reconciles the whole cluster with its state.
 const (
 	phasePreflight engine.Phase = "preflight"
+	phaseState     engine.Phase = "state"
 	PhaseFlannel   engine.Phase = "flannel"
+	PhaseSettle    engine.Phase = "settle"
 )
 
 // Phases lists the phases of a create, in order.
@@ -19,9 +22,7 @@ func Phases() []engine.Phase {
 	}
 }
 
-const PhaseSettle engine.Phase = "settle"
-
-// Reconciles reports whether a phase puts right what it finds, so that only its steps can tell what it will do.
+// Reconciles reports whether a phase fixes whatever drift it finds, so that only its steps can tell what it will do.
 func Reconciles(phase engine.Phase) bool {
 	return phase == provision.PhaseNetwork || phase == PhaseSettle
 }

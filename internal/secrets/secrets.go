@@ -1,3 +1,4 @@
+// Package secrets knows where a cluster's secrets are, so that they can be kept out of logs, plans and support bundles.
 package secrets
 
 import (
@@ -15,19 +16,38 @@ import (
 	"example.com/kcl/internal/state"
 )
 
-// OfLogin lists those of clouds.yaml, the environment and the token cache.
-func OfLogin(getenv func(string) string) ([]string, error) {
-	secrets, err := cloud.Secrets(getenv)
-	if home, homeErr := state.FindHome(getenv); homeErr == nil {
-		secrets = append(secrets, session.TokenCache(home).Secrets()...)
-	}
-	return secrets, err
+// minKnownLength is the length below which a password turns up in ordinary text by chance.
+const minKnownLength = 6
+
+// Scrubber knows the secrets of the cloud login and of a cluster's state, and any more that are given. An error means that
+// clouds.yaml could not be read. The scrubber then lacks its secrets, but still works.
+func Scrubber(env session.Env, store *state.Store, more ...string) (*redact.Scrubber, error) {
+	login, err := ofLogin(env)
+	return redact.New(slices.Concat(login, more, Saved(store))...), err
 }
 
+// Known lists the secrets to look for in text that the user wrote: those of the cloud login and of the cluster file.
+func Known(env session.Env, file *spec.Cluster, proxyPassword string, local map[string]state.LocalFile) []string {
+	login, _ := ofLogin(env) // An offline command may have no clouds.yaml.
+	secrets := slices.Concat(login, inSecretFiles(file, local), file.Credentials(), []string{env.Getenv(spec.ProxyPasswordVariable), proxyPassword})
+	// A secret of several lines would be matched line by line, and most of its lines are not secret.
+	return slices.DeleteFunc(secrets, func(secret string) bool { return len(secret) < minKnownLength || strings.Contains(secret, "\n") })
+}
+
+// ofLogin lists the secrets in clouds.yaml, the environment, the token cache and the logins made so far.
+func ofLogin(env session.Env) ([]string, error) {
+	secrets, err := cloud.Secrets(env.Getenv)
+	if home, homeErr := state.FindHome(env.Getenv); homeErr == nil {
+		secrets = append(secrets, session.TokenCache(home).Secrets()...)
+	}
+	return append(secrets, env.Logins.Secrets()...), err
+}
+
+// Saved lists the secrets in a cluster's state.
 func Saved(store *state.Store) []string {
 	record := store.Cluster()
 	secrets := []string{record.Credential.Secret, record.SSHKey.Private, record.ProxyPassword, strings.TrimPrefix(url.UserPassword("", record.ProxyPassword).String(), ":")}
-	secrets = append(secrets, withValues(secretFiles(record.Spec, record.Local))...)
+	secrets = append(secrets, inSecretFiles(record.Spec, record.Local)...)
 	secrets = append(secrets, record.Spec.Credentials()...)
 	// A node keeps its previous settings until it has been updated.
 	for _, software := range record.Nodes().Software {
@@ -53,8 +73,9 @@ func Saved(store *state.Store) []string {
 	return secrets
 }
 
-// secretFiles returns the contents of the user's secret files.
-func secretFiles(cluster *spec.Cluster, local map[string]state.LocalFile) (contents []string) {
+// inSecretFiles returns the contents of the user's secret files. It adds the value of each line like NAME=value, because
+// a process would print that alone.
+func inSecretFiles(cluster *spec.Cluster, local map[string]state.LocalFile) (contents []string) {
 	for _, pool := range cluster.Pools() {
 		for _, f := range pool.Files {
 			if f.Secret {
@@ -63,11 +84,7 @@ func secretFiles(cluster *spec.Cluster, local map[string]state.LocalFile) (conte
 		}
 	}
 	slices.Sort(contents)
-	return slices.Compact(contents)
-}
-
-// withValues adds the value of each line like NAME=value, which is what a program would print.
-func withValues(contents []string) []string {
+	contents = slices.Compact(contents)
 	assignment := regexp.MustCompile(`(?m)^[\w "'.-]+[=:][ \t]*["']?(\S{6,}?)["']?,?\r?$`)
 	for _, content := range contents {
 		for _, match := range assignment.FindAllStringSubmatch(content, -1) {
@@ -77,8 +94,8 @@ func withValues(contents []string) []string {
 	return contents
 }
 
-// Hidden is the cluster file without the text that may hold one: that
-// of secret files, of commands, of manifests, of the withheld fields, and of credentials in settings.
+// Hidden returns the cluster file without the text that may hold a secret: secret files, commands, manifests, the
+// withheld fields, and credentials in settings.
 func Hidden(file *spec.Cluster, withheld []string) *spec.Cluster {
 	hide := func(text *string, field string, secret bool) {
 		if *text != "" && (secret || slices.Contains(withheld, field)) {
@@ -109,6 +126,7 @@ func withoutCommands(c spec.Custom) spec.Custom {
 	return c
 }
 
+// withoutText hides the content of every file, unit and command.
 func withoutText(c spec.Custom) spec.Custom {
 	for i := range c.Files {
 		c.Files[i].Content = redact.Placeholder
@@ -122,8 +140,7 @@ func withoutText(c spec.Custom) spec.Custom {
 	return withoutCommands(c)
 }
 
-// Shareable is the cluster file without the parts that kcl passes on unread, and
-// which may therefore hold anything.
+// Shareable returns the cluster file without the parts that kcl passes on unread, which may hold anything.
 func Shareable(file spec.Cluster) spec.Cluster {
 	file = *withoutManifests(&file).WithCustom(withoutText)
 	file.API.ExtraArgs = maps.Clone(file.API.ExtraArgs)
@@ -140,18 +157,7 @@ func Shareable(file spec.Cluster) spec.Cluster {
 	return file
 }
 
-// shortestKnownSecret is a limit because a shorter password turns up in ordinary text by chance.
-const shortestKnownSecret = 6
-
-func Known(env session.Env, file *spec.Cluster, proxyPassword string, local map[string]state.LocalFile) []string {
-	secrets, _ := OfLogin(env.Getenv) // Offline there may be no clouds.yaml.
-	secrets = slices.Concat(secrets, env.Logins.Secrets(), withValues(secretFiles(file, local)), file.Credentials(),
-		[]string{env.Getenv(spec.ProxyPasswordVariable), proxyPassword})
-	// One of several lines would be matched line by line, and most lines are no secret.
-	return slices.DeleteFunc(secrets, func(secret string) bool { return len(secret) < shortestKnownSecret || strings.Contains(secret, "\n") })
-}
-
-// withoutManifests hides the text of those that are written in the file.
+// withoutManifests hides the text of the manifests that are written in the file.
 func withoutManifests(file *spec.Cluster) *spec.Cluster {
 	hidden := *file
 	hidden.Addons.Manifests = slices.Clone(file.Addons.Manifests)

@@ -2,11 +2,13 @@ package session
 
 import (
 	"cmp"
+	"fmt"
 	"regexp"
 	"slices"
 	"strings"
 
 	"example.com/kcl/internal/failure"
+	"example.com/kcl/internal/spec"
 	"example.com/kcl/internal/spec/clusterfile"
 	"example.com/kcl/internal/state"
 )
@@ -33,7 +35,7 @@ type Selector struct {
 
 func (s Selector) String() string { return s.Value + " (from " + s.Source + ")" }
 
-// Selecting returns the environment with more selectors. Those that are empty select nothing.
+// Selecting returns the environment with more selectors. An empty one is ignored.
 func (e Env) Selecting(selectors ...Selector) Env {
 	e.Selectors = slices.Concat(e.Selectors, selectors)
 	return e
@@ -41,16 +43,17 @@ func (e Env) Selecting(selectors ...Selector) Env {
 
 // Selection is what all selectors together say.
 type Selection struct {
-	// Name and id are empty if no selector gives them, and no state does.
+	// Name and ID are empty if no selector gives them, and no state does.
 	Name, ID Selector
 	// Store is the one state that satisfies every selector, or nil.
 	Store *state.Store
-	// Candidates are the states that have the name and the ID, on any cloud. all are those of every cluster.
-	Candidates, all []*state.Store
+	// Candidates are the states that have the name and the ID, on any cloud.
+	Candidates []*state.Store
+	all        []*state.Store
 }
 
 // Resolve is the one function that decides which cluster a command is for. It reads the local states and clouds.yaml,
-// and makes no request. It fails if selectors disagree, or fit several clusters. If they fit none, the store is nil.
+// and makes no request. It fails if selectors disagree, or match several clusters. If they match none, the store is nil.
 func (e Env) Resolve() (s Selection, err error) {
 	var unreadable error
 	s.all, unreadable = e.Home.List("")
@@ -64,7 +67,7 @@ func (e Env) Resolve() (s Selection, err error) {
 			return s, err
 		}
 	}
-	found := e.inChosenPlace(s.Candidates)
+	found := filter(s.Candidates, func(c state.Cluster) bool { return e.IsChosenPlace(c.Cloud) })
 	if len(found) > 1 {
 		return s, failure.New(failure.BadInput, "several clusters could be meant, and nothing was changed").
 			WithFix("Pass -c with the ID, or a name that only one has: %s.", describeClusters(found))
@@ -75,6 +78,7 @@ func (e Env) Resolve() (s Selection, err error) {
 	return s, nil
 }
 
+// Fits reports whether a cluster has the selected name and ID.
 func (s Selection) Fits(name, id string) bool {
 	return cmp.Or(s.Name.Value, name) == name && cmp.Or(s.ID.Value, id) == id
 }
@@ -114,12 +118,12 @@ func agree(selectors []Selector, known []*state.Store) (name, id Selector, err e
 	return name, id, nil
 }
 
-// isID goes by a value's form, unless the value is known to be a name.
+// isID decides by the form of a value, unless the value is known to be a name.
 func isID(s Selector, selectors []Selector, known []*state.Store) bool {
 	if s.Kind != ByNameOrID {
 		return s.Kind == ByID
 	}
-	isName := slices.ContainsFunc(known, func(store *state.Store) bool { return store.Cluster().Name == s.Value }) ||
+	isName := anyOf(known, func(c state.Cluster) bool { return c.Name == s.Value }) ||
 		slices.ContainsFunc(selectors, func(other Selector) bool { return other.Kind == ByName && other.Value == s.Value })
 	return !isName && clusterIDForm.MatchString(s.Value)
 }
@@ -144,12 +148,13 @@ func SelectorsOfNodes(nodes []string) (selectors []Selector) {
 	return selectors
 }
 
+// SelectingFile returns the environment with the cluster and the cloud that a cluster file names.
 func (e Env) SelectingFile(doc clusterfile.Document) (Env, error) {
 	name := doc.Peek("name")
-	return e.Selecting(Selector{Source: doc.File, Value: name, Kind: ByName}).choosingCloudOfFile(name, Selector{Source: doc.File, Value: doc.Peek("cloud")})
+	return e.Selecting(Selector{Source: doc.File, Value: name, Kind: ByName}).withFileCloud(name, Selector{Source: doc.File, Value: doc.Peek("cloud")})
 }
 
-// LogSelected shows, with --debug, which cluster a command settled on.
+// LogSelected shows, with --debug, which cluster a command selected.
 func (e Env) LogSelected(name, id string) {
 	if e.Log != nil {
 		e.Log.Debug("selected a cluster", "name", name, "id", id)
@@ -158,4 +163,67 @@ func (e Env) LogSelected(name, id string) {
 
 func filter(stores []*state.Store, keep func(state.Cluster) bool) []*state.Store {
 	return slices.DeleteFunc(slices.Clone(stores), func(s *state.Store) bool { return !keep(s.Cluster()) })
+}
+
+func anyOf(stores []*state.Store, match func(state.Cluster) bool) bool {
+	return len(filter(stores, match)) > 0
+}
+
+// NoState explains a selection that matches no local state.
+func (e Env) NoState(s Selection) error {
+	wanted := cmp.Or(s.ID.Value, s.Name.Value)
+	switch {
+	case len(s.all) == 0:
+		return failure.New(failure.BadInput, "there is no cluster here").
+			WithFix("%s Otherwise check KCL_HOME, or create a cluster with `kcl create -f FILE`.", HowToGetState(s.Name.Value))
+	case len(s.Candidates) == 0:
+		var choices []string
+		for _, store := range s.all {
+			c := store.Cluster()
+			if s.ID.Value != "" {
+				c.Name = c.ID
+			}
+			if !slices.Contains(choices, c.Name) {
+				choices = append(choices, c.Name)
+			}
+		}
+		return failure.New(failure.BadInput, "there is no cluster %q here", wanted).WithFix("%s %s", spec.Suggest(wanted, choices), HowToGetState(s.Name.Value))
+	}
+	return e.notInChosenPlace(s.Candidates)
+}
+
+// HowToGetState is the advice for a cluster that exists, and whose state is somewhere else.
+func HowToGetState(name string) string {
+	return fmt.Sprintf("To work on an existing cluster, such as a colleague's, get its state with `kcl import FILE` or `kcl recover %s`.", cmp.Or(name, "NAME"))
+}
+
+func (e Env) notInChosenPlace(candidates []*state.Store) error {
+	cloud, region := e.ChosenCloud(), e.ChosenRegion()
+	if cloud.Value != "" && !anyOf(candidates, func(c state.Cluster) bool { return c.Cloud.Entry == cloud.Value }) {
+		// A mistyped entry is the better explanation.
+		if _, _, err := e.Entry("", nil); err != nil {
+			return err
+		}
+	}
+	var chosen []string
+	if cloud.Value != "" {
+		chosen = append(chosen, "on cloud "+cloud.String())
+	}
+	if region.Value != "" {
+		chosen = append(chosen, "in region "+region.String())
+	}
+	fix := "The clusters are: " + describeClusters(candidates) + "."
+	if place := candidates[0].Cluster().Cloud; len(candidates) == 1 {
+		fix = fmt.Sprintf("To work on %s, pass `--os-cloud %s --os-region-name %s`.", describeClusters(candidates), place.Entry, place.Region)
+	}
+	return failure.New(failure.Refused, "no such cluster is %s, and nothing was changed", strings.Join(chosen, " ")).WithFix("%s", fix)
+}
+
+func describeClusters(stores []*state.Store) string {
+	var all []string
+	for _, store := range stores {
+		c := store.Cluster()
+		all = append(all, fmt.Sprintf("%s (ID %s, on %s, %s)", c.Name, c.ID, c.Cloud.Entry, c.Cloud.Region))
+	}
+	return strings.Join(all, ", ")
 }

@@ -1,3 +1,5 @@
+// Package statesync lets several people operate one cluster. It holds the cluster lock during a run, keeps a copy of the
+// state on each control-plane node, and fetches that copy when it is newer than the local state.
 package statesync
 
 import (
@@ -9,6 +11,7 @@ import (
 	"sync"
 	"time"
 
+	"example.com/kcl/internal/backoff"
 	"example.com/kcl/internal/failure"
 	"example.com/kcl/internal/plan"
 	"example.com/kcl/internal/provision/clusterlock"
@@ -18,39 +21,41 @@ import (
 )
 
 const (
+	// RenewEvery is the interval at which a run renews its claim on the cluster lock.
 	RenewEvery   = 10 * time.Second
-	RenewTimeout = 20 * time.Second
-	// giveUpAfter leaves a run that cannot renew a minute to stop in, before another may begin.
+	renewTimeout = 20 * time.Second
+	// AbandonedAfter is how long a claim may go without renewal before its run counts as dead.
+	AbandonedAfter = 2*RenewEvery + renewTimeout
+	// giveUpAfter leaves a run that cannot renew its claim one minute to stop, before another run may take the lock.
 	giveUpAfter = clusterlock.TTL - time.Minute
-	// pauseWithoutBid is how long a claim must stand before it counts, if it was made with no bid.
+	// pauseWithoutBid is how long a claim that was made without a bid must stand before it counts.
 	pauseWithoutBid = 3 * time.Second
 )
 
-// Lock is a run's hold on the cluster's lock, which it renews until it is closed.
+// Lock is a run's claim on the cluster lock. It is renewed in the background until it is released.
 type Lock struct {
 	lock  clusterlock.Lock
 	claim clusterlock.Claim
-	// sure is when a race for the lock will have ended.
-	sure time.Time
-	// removes is set for a run that deletes the lock with the cluster.
-	removes bool
-	// Held ends, with the reason, when the lock is lost.
-	Held context.Context
-	lose context.CancelCauseFunc
-	news chan struct{}
-	stop func()
+	// raceEnds is when any race with another run for the lock will have been decided.
+	raceEnds time.Time
+	// held is cancelled, with the reason, when the lock is lost.
+	held         context.Context
+	lose         context.CancelCauseFunc
+	renewNow     chan struct{}
+	stopRenewing func()
 
 	mu sync.Mutex
-	// renewed is by the wall clock, which goes on while a laptop sleeps.
+	// renewed is a wall-clock time, because the monotonic clock stops while a laptop sleeps.
 	renewed time.Time
 	version state.Version
-	gone    bool
+	// deleted is set once this run has deleted the lock together with the cluster.
+	deleted bool
 }
 
-// Acquire returns the lock as it found it. The caller holds the home's own
-// lock, which proves that an earlier run from this home is dead.
-func Acquire(ctx context.Context, env session.Env, site *session.Project, store *state.Store, owner resource.Owner, operation string) (*Lock, clusterlock.State, error) {
-	l := &Lock{lock: clusterlock.New(site.Inventory, owner), removes: operation == plan.Delete, news: make(chan struct{}, 1), renewed: time.Now().Round(0)}
+// Acquire takes the cluster lock, and also returns it as it was found. The store may be nil. The caller must hold the
+// lock of the local state, which proves that any earlier run from this state directory has ended.
+func Acquire(ctx context.Context, home state.Home, project *session.Project, store *state.Store, owner resource.Owner, operation string) (*Lock, clusterlock.State, error) {
+	l := &Lock{lock: project.ClusterLock(owner), renewNow: make(chan struct{}, 1), renewed: time.Now().Round(0)}
 	if store != nil && store.Cluster().Choices.Existing != nil {
 		l.lock = l.lock.OnNetwork(store.Cluster().Choices.Existing.ID)
 	}
@@ -58,64 +63,69 @@ func Acquire(ctx context.Context, env session.Env, site *session.Project, store 
 	if err != nil {
 		return nil, found, err
 	}
-	run, err := env.Home.RunID(owner.Name, site.Binding, found.Holds)
-	// A delete must work on a full disk. If it dies, the next run waits for its claim like any other's.
-	if err != nil && !l.removes {
+	run, err := home.RunID(owner.Name, project.Binding, found.Holds)
+	// A delete must work on a full disk. If it then dies, the next run waits for its claim to expire.
+	if err != nil && operation != plan.Delete {
 		return nil, found, err
 	}
-	host, _ := os.Hostname() // It is only for people.
-	l.claim = clusterlock.Claim{Run: run, Holder: site.Cloud.User.Name + "@" + cmp.Or(host, "unknown"), Operation: operation}
+	host, _ := os.Hostname() // The name is only shown to people.
+	l.claim = clusterlock.Claim{Run: run, Holder: project.Cloud.User.Name + "@" + cmp.Or(host, "unknown"), Operation: operation}
 	if found, err = l.lock.Take(ctx, l.claim); err != nil {
 		return nil, found, err
 	}
 	if found.NoBid != nil {
-		l.sure = time.Now().Add(pauseAfterSwap(found.Age()))
+		l.raceEnds = time.Now().Add(pauseAfterSwap(found.Age()))
 	}
-	l.start()
+	l.held, l.lose = context.WithCancelCause(context.Background())
+	l.stopRenewing = repeat(l.held, RenewEvery, l.renewNow, func(ctx context.Context) {
+		_ = l.Renew(ctx) // Check stops the run once renewals have failed for too long.
+		_ = l.Check()
+	})
 	return l, found, nil
 }
 
-// pauseAfterSwap is how long a claim that was made with no bid must stand. A swap that was slow may have overwritten the
-// claim of a run that has begun by now, and that run needs one renewal to notice and stop.
+// pauseAfterSwap returns how long a claim that was made without a bid must stand. A slow swap may have overwritten the
+// claim of a run that has started meanwhile, and that run needs one renewal to notice and stop.
 func pauseAfterSwap(took time.Duration) time.Duration {
 	if took < pauseWithoutBid {
 		return pauseWithoutBid
 	}
-	return RenewEvery + RenewTimeout
+	return RenewEvery + renewTimeout
 }
 
-func (l *Lock) start() {
-	l.Held, l.lose = context.WithCancelCause(context.Background())
-	ctx, cancel := context.WithCancel(l.Held)
-	var renewing sync.WaitGroup
-	renewing.Go(func() {
+// repeat calls work in the background after each interval, or sooner on a signal from now, which may be nil. The
+// function that it returns stops the calls, and waits for the one in progress.
+func repeat(ctx context.Context, interval time.Duration, now <-chan struct{}, work func(context.Context)) (stop func()) {
+	ctx, cancel := context.WithCancel(ctx)
+	var running sync.WaitGroup
+	running.Go(func() {
 		for {
 			select {
 			case <-ctx.Done():
 				return
-			case <-l.news:
-			case <-time.After(RenewEvery):
+			case <-now:
+			case <-time.After(interval):
 			}
-			_ = l.Renew(ctx) // A failure counts once it has lasted.
-			_ = l.Check()
+			work(ctx)
 		}
 	})
-	l.stop = func() {
+	return func() {
 		cancel()
-		renewing.Wait()
+		running.Wait()
 	}
 }
 
+// Renew extends the claim, and writes the recorded version of the state to the lock.
 func (l *Lock) Renew(ctx context.Context) error {
-	ctx, cancel := context.WithTimeout(ctx, RenewTimeout)
+	ctx, cancel := context.WithTimeout(ctx, renewTimeout)
 	defer cancel()
 	began := time.Now().Round(0)
-	err := l.lock.Renew(ctx, l.claim, l.latest())
+	err := l.lock.Renew(ctx, l.claim, l.recorded())
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	switch {
-	case l.removes && errors.Is(err, clusterlock.ErrGone):
-		l.gone, err = true, nil
+	case l.claim.Operation == plan.Delete && errors.Is(err, clusterlock.ErrGone):
+		l.deleted, err = true, nil
 	case errors.Is(err, clusterlock.ErrLost):
 		l.lose(lockLost(err))
 	case err == nil:
@@ -126,51 +136,54 @@ func (l *Lock) Renew(ctx context.Context) error {
 
 func lockLost(err error) error {
 	return failure.New(failure.Failed, "%w, so it has stopped", err).
-		WithFix("Agree with your colleagues who goes on. The same command continues where this one stopped.")
+		WithFix("Agree with your colleagues who continues. The same command resumes where this one stopped.")
 }
 
-// Confirm comes before a run's first change.
+// Confirm checks that no other run took the lock at the same time. A run calls it before its first change.
 func (l *Lock) Confirm(ctx context.Context) error {
-	select {
-	case <-ctx.Done():
-		return fmt.Errorf("wait to see whether another run took the lock too: %w", ctx.Err())
-	case <-time.After(time.Until(l.sure)):
+	if err := backoff.Sleep(ctx, time.Until(l.raceEnds)); err != nil {
+		return fmt.Errorf("wait to see whether another run took the lock too: %w", err)
 	}
 	err := l.Renew(ctx)
-	return cmp.Or(context.Cause(l.Held), err)
+	return cmp.Or(context.Cause(l.held), err)
 }
 
-// Check returns why the run must stop, if it must.
+// Check returns an error if the run has lost the lock and must stop.
 func (l *Lock) Check() error {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if since := time.Since(l.renewed); since > giveUpAfter && !l.gone {
+	if since := time.Since(l.renewed); since > giveUpAfter && !l.deleted {
 		l.lose(lockLost(fmt.Errorf("%w: it could not be renewed for %s", clusterlock.ErrLost, since.Round(time.Second))))
 	}
-	return context.Cause(l.Held)
+	return context.Cause(l.held)
 }
 
-// Record has the lock say that a node holds that version of the state.
+// OnLoss calls f if the lock is lost before stop is called.
+func (l *Lock) OnLoss(f func()) (stop func() bool) { return context.AfterFunc(l.held, f) }
+
+// Record notes that a node holds that version of the state. If that is news, a renewal soon writes it to the lock.
 func (l *Lock) Record(version state.Version) {
 	l.mu.Lock()
-	l.version = version
-	l.mu.Unlock()
-	select {
-	case l.news <- struct{}{}:
-	default:
+	defer l.mu.Unlock()
+	if version != l.version {
+		l.version = version
+		select {
+		case l.renewNow <- struct{}{}:
+		default:
+		}
 	}
 }
 
-func (l *Lock) latest() state.Version {
+func (l *Lock) recorded() state.Version {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	return l.version
 }
 
-// Release frees the lock, if it is still this run's.
+// Release frees the lock, if this run still holds it.
 func (l *Lock) Release(ctx context.Context) error {
-	l.stop()
-	if err := l.lock.Release(ctx, l.claim.Run, l.latest()); !errors.Is(err, clusterlock.ErrLost) {
+	l.stopRenewing()
+	if err := l.lock.Release(ctx, l.claim.Run, l.recorded()); !errors.Is(err, clusterlock.ErrLost) {
 		return err
 	}
 	return nil

@@ -4,10 +4,9 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"slices"
 	"time"
-
-	"golang.org/x/crypto/ssh"
 
 	"example.com/kcl/internal/connect"
 	"example.com/kcl/internal/failure"
@@ -18,73 +17,50 @@ import (
 )
 
 const (
-	// A command that only reads has less patience, as it may be the one that looks into an outage.
-	AskTimeout, GlanceTimeout = 20 * time.Second, 5 * time.Second
-	// stragglerTime is what the other nodes get once one has answered.
-	stragglerTime = 500 * time.Millisecond
-	fetchTimeout  = time.Minute
+	listTimeout = 20 * time.Second
+	// PeekTimeout is for a read-only command. It is short, because that command may be used to look into an outage.
+	PeekTimeout = 5 * time.Second
+	// stragglerTimeout is the time that the other nodes get once one has answered.
+	stragglerTimeout = 500 * time.Millisecond
+	fetchTimeout     = time.Minute
 )
 
-// nodeCopy is one node's copy of the state.
-type nodeCopy struct {
-	node    string
-	Version state.Version
-}
+var (
+	// ErrUnread means that a node lists a later version of the state, but did not deliver it.
+	ErrUnread = errors.New("a node has a later state, which could not be read")
+	// ErrGone means that the cloud holds nothing of a cluster that has local state.
+	ErrGone = errors.New("is gone")
+)
 
-// ListCopies lists those of the nodes that answer in time, the latest first. The error is of use when none does.
-func ListCopies(ctx context.Context, f *connect.Clients, limit time.Duration) ([]nodeCopy, error) {
-	ctx, cancel := context.WithTimeout(ctx, limit)
-	defer cancel()
-	keepers := CopyHolders(f)
-	all, errs := make([]nodeCopy, len(keepers)), make([]error, len(keepers))
-	var asks []func()
-	for i, name := range keepers {
-		asks = append(asks, func() {
-			if all[i].Version, errs[i] = f.SSH(name).StateCopy.Version(ctx); errs[i] == nil {
-				all[i].node = name
-				time.AfterFunc(stragglerTime, cancel)
-			}
-		})
-	}
-	if err := parallel.Do(asks...); err != nil {
-		return nil, err
-	}
-	all = slices.DeleteFunc(all, func(c nodeCopy) bool { return c.node == "" })
-	slices.SortStableFunc(all, func(a, b nodeCopy) int { return b.Version.Serial - a.Version.Serial })
-	return all, cmp.Or(errs...)
-}
-
-// Refresher looks for a later state than the one that is here.
-type Refresher struct {
-	Env   session.Env
-	Store *state.Store
-	Site  *session.Project
-	// Floor is the version that the cluster's lock records. A copy before it was given up, or is on a node that was down.
-	Floor state.Version
-}
-
-// Newer returns nil if the state here is the latest. It fails rather than let a run start from one that is not.
-func (r Refresher) Newer(ctx context.Context) (*state.Snapshot, error) {
-	local, err := r.Store.Snapshot()
+// Newer returns the control plane's copy of the state if it is later than the store's, and otherwise nil. It fails rather
+// than let a run start from an outdated state. floor is the version that the cluster lock records: an earlier copy was
+// abandoned, or is on a node that was down.
+func Newer(ctx context.Context, env session.Env, project *session.Project, store *state.Store, floor state.Version) (*state.Snapshot, error) {
+	local, err := store.Snapshot()
 	if err != nil {
 		return nil, err
 	}
-	best, why := r.FromNodes(ctx, local)
-	if !best.Lineage.Covers(r.Floor) && best.Version().Serial < r.Floor.Serial {
+	best, why := LatestOnNodes(ctx, env, project.Binding, local, floor)
+	if !best.Lineage.Covers(floor) && best.Version().Serial < floor.Serial {
+		// The control plane may have been replaced, or have new host keys, which its servers' console logs show.
+		search := Search{Env: env, Project: project, Owner: resource.OwnerOf(store.Cluster())}
 		var found state.Snapshot
-		if found, why = r.fromCloud(ctx); why == nil && found.Version().Serial > best.Version().Serial {
-			best, why = r.FromNodes(ctx, found)
+		if why = search.UseState(store); why == nil {
+			found, why = search.Fetch(ctx)
+		}
+		if why == nil && found.Version().Serial > best.Version().Serial {
+			best, why = LatestOnNodes(ctx, env, project.Binding, found, floor)
 		}
 	}
 	switch {
 	case ctx.Err() != nil:
 		return nil, ctx.Err()
 	case !best.Lineage.Covers(local.Version()):
-		return nil, Diverged(r.Store, local, best.Version())
-	case best.Version().Serial < r.Floor.Serial:
-		return nil, r.outOfReach(local, why)
-	case !best.Lineage.Covers(r.Floor):
-		return nil, Diverged(r.Store, local, r.Floor)
+		return nil, DivergedError(local, best.Version())
+	case best.Version().Serial < floor.Serial:
+		return nil, outdatedError(local, floor, why)
+	case !best.Lineage.Covers(floor):
+		return nil, DivergedError(local, floor)
 	case errors.Is(why, ErrUnread):
 		return nil, why
 	case best.Version() == local.Version():
@@ -93,66 +69,137 @@ func (r Refresher) Newer(ctx context.Context) (*state.Snapshot, error) {
 	return &best, nil
 }
 
-var ErrUnread = errors.New("a node has a later state, which could not be read")
-
-// FromNodes returns the latest copy on the nodes that a snapshot knows, or else the snapshot, and why no node answered.
-func (r Refresher) FromNodes(ctx context.Context, known state.Snapshot) (state.Snapshot, error) {
-	store, err := r.Env.Home.Preview(known, r.Site.Binding)
+// LatestOnNodes asks the nodes that a known state lists for a later copy, and returns the known state if they have none.
+// The result is valid even with an error, which says why a node did not answer.
+func LatestOnNodes(ctx context.Context, env session.Env, place state.Binding, known state.Snapshot, floor state.Version) (state.Snapshot, error) {
+	store, err := env.Home.Preview(known, place)
 	if err != nil {
 		return known, err
 	}
-	nodes, err := r.Env.Clients(store)
+	clients, err := env.Clients(store)
 	if err != nil {
 		return known, err
 	}
-	defer nodes.Close()
-	copies, err := ListCopies(ctx, nodes, AskTimeout)
-	later, fetchErr := FetchLater(ctx, nodes, copies, known, r.Floor.Serial)
-	return later, cmp.Or(fetchErr, err)
+	defer clients.Close()
+	copies, listErr := listCopies(ctx, clients, listTimeout)
+	later, err := fetchLater(ctx, clients, copies, known, floor.Serial)
+	return later, cmp.Or(err, listErr)
 }
 
-// FetchLater returns the latest copy that known was not made from, or else known.
-func FetchLater(ctx context.Context, f *connect.Clients, copies []nodeCopy, known state.Snapshot, floor int) (state.Snapshot, error) {
+// Peek asks the nodes briefly, over the caller's connections, for a later copy than local. It returns nil if they have none.
+func Peek(ctx context.Context, clients *connect.Clients, local state.Snapshot) (later *state.Snapshot, anyAnswered bool, err error) {
+	copies, _ := listCopies(ctx, clients, PeekTimeout)
+	found, err := fetchLater(ctx, clients, copies, local, local.Version().Serial)
+	if found.Version() == local.Version() {
+		return nil, len(copies) > 0, err
+	}
+	return &found, true, nil
+}
+
+// SealAboveCopies gives the local state a serial that is higher than the floor's and than that of any node's copy.
+func SealAboveCopies(ctx context.Context, env session.Env, store *state.Store, floor state.Version) (state.Snapshot, error) {
+	clients, err := env.Clients(store)
+	if err != nil {
+		return state.Snapshot{}, err
+	}
+	defer clients.Close()
+	highest := floor.Serial
+	if copies, _ := listCopies(ctx, clients, listTimeout); len(copies) > 0 {
+		highest = max(highest, copies[0].version.Serial)
+	}
+	return store.SealAbove(highest)
+}
+
+// nodeCopy is one node's copy of the state.
+type nodeCopy struct {
+	node    string
+	version state.Version
+}
+
+// listCopies lists the copies on the nodes that answer in time, the latest first. The error is that of a node that did not.
+func listCopies(ctx context.Context, clients *connect.Clients, limit time.Duration) ([]nodeCopy, error) {
+	ctx, cancel := context.WithTimeout(ctx, limit)
+	defer cancel()
+	holders := CopyHolders(clients)
+	copies := make([]nodeCopy, len(holders))
+	errs := parallel.Each(holders, func(i int, name string) error {
+		version, err := clients.SSH(name).StateCopy.Version(ctx)
+		if err == nil {
+			copies[i] = nodeCopy{name, version}
+			time.AfterFunc(stragglerTimeout, cancel)
+		}
+		return err
+	})
+	copies = slices.DeleteFunc(copies, func(c nodeCopy) bool { return c.node == "" })
+	slices.SortStableFunc(copies, func(a, b nodeCopy) int { return b.version.Serial - a.version.Serial })
+	return copies, cmp.Or(errs...)
+}
+
+// fetchLater returns the latest copy that the known state was not made from, or else the known state.
+func fetchLater(ctx context.Context, clients *connect.Clients, copies []nodeCopy, known state.Snapshot, floor int) (_ state.Snapshot, first error) {
 	ctx, cancel := context.WithTimeout(ctx, fetchTimeout)
 	defer cancel()
-	var first error
+	record := clients.Store.Cluster()
 	for _, c := range copies {
-		if known.Lineage.Covers(c.Version) || c.Version.Serial < floor {
+		if known.Lineage.Covers(c.version) || c.version.Serial < floor {
 			continue
 		}
-		snapshot, err := f.SSH(c.node).StateCopy.Read(ctx)
+		fetched, err := clients.SSH(c.node).StateCopy.Read(ctx)
 		if err == nil {
-			err = isOf(snapshot, resource.OwnerOf(f.Store.Cluster()), f.Store.Cluster().Cloud)
+			err = checkOwner(fetched.Cluster(), resource.OwnerOf(record), record.Cloud)
 		}
 		if err == nil {
-			return snapshot, nil
+			return fetched, nil
 		}
 		first = cmp.Or[error](first, failure.New(failure.Refused, "%w: %w", ErrUnread, err).
-			WithFix("Try again, or `kcl import` a colleague's new export. If that state is lost for good, `kcl recover %s --keep-local` goes on from the one here.", known.Cluster().Name))
+			WithFix("Try again, or `kcl import` a colleague's new export. If that state is lost for good, `kcl recover %s --keep-local` continues from the local state.", record.Name))
 	}
 	return known, first
 }
 
-// fromCloud finds a control plane that has been replaced, or has new host keys, by its servers' consoles.
-func (r Refresher) fromCloud(ctx context.Context) (state.Snapshot, error) {
-	s := Discovery{Env: r.Env, Site: r.Site, Owner: resource.OwnerOf(r.Store.Cluster()), Keys: func() ([]ssh.Signer, func()) { return nil, func() {} }}
-	if err := s.UseState(r.Store); err != nil {
-		return state.Snapshot{}, err
-	}
-	return s.Fetch(ctx)
-}
-
-func (r Refresher) outOfReach(local state.Snapshot, why error) error {
-	name := r.Store.Cluster().Name
+func outdatedError(local state.Snapshot, floor state.Version, why error) error {
+	name := local.Cluster().Name
 	return failure.New(failure.Refused, "the state of cluster %s here is out of date (version %d of %d), and the control plane's copy is out of reach: %w",
-		name, local.Version().Serial, r.Floor.Serial, cmp.Or(why, errors.New("no node that answers has it"))).
+		name, local.Version().Serial, floor.Serial, cmp.Or(why, errors.New("no node that answers has it"))).
 		WithFix("If kcl's SSH key was rotated, run `kcl recover %[1]s` with a key of your own that is in access.sshKeys, or `kcl import` a colleague's new export. "+
-			"If the later state is lost for good, `kcl recover %[1]s --keep-local` goes on from the one here.", name)
+			"If the later state is lost for good, `kcl recover %[1]s --keep-local` continues from the local state.", name)
 }
 
-func Diverged(store *state.Store, local state.Snapshot, other state.Version) error {
-	name := store.Cluster().Name
+// DivergedError reports that neither the local state nor the cluster's version was made from the other.
+func DivergedError(local state.Snapshot, other state.Version) error {
+	name := local.Cluster().Name
 	return failure.New(failure.Refused, "the state of cluster %s here (version %s) and the cluster's own (version %s) each have changes that the other lacks; nothing was changed",
 		name, local.Version(), other).
-		WithFix("`kcl recover %[1]s` takes the cluster's, and moves this one to the archive. `kcl recover %[1]s --keep-local` does the reverse.", name)
+		WithFix("`kcl recover %[1]s` takes the cluster's state, and moves the local one to the archive. `kcl recover %[1]s --keep-local` does the reverse.", name)
+}
+
+// CheckExists returns ErrGone if a cluster once had cloud resources and has none now. It saves the answer for `kcl list`.
+func CheckExists(ctx context.Context, project *session.Project, store *state.Store) error {
+	record := store.Cluster()
+	// The subnet is saved with the first port. A create that stopped before that may not have created anything.
+	if record.SubnetID == "" {
+		return nil
+	}
+	lock, err := project.ClusterLock(resource.OwnerOf(record)).Read(ctx)
+	if err != nil {
+		return err
+	}
+	gone := !lock.Exists()
+	if gone {
+		found, err := project.ListOwned(ctx, record.Name, resource.Scope{})
+		if err != nil {
+			return fmt.Errorf("look for the cluster's resources: %w", err)
+		}
+		gone = len(found[record.ID]) == 0
+	}
+	if store.NoteGone(gone); gone {
+		return GoneError(record)
+	}
+	return nil
+}
+
+// GoneError wraps ErrGone with the cluster's name and the next step.
+func GoneError(record state.Cluster) *failure.Error {
+	return failure.New(failure.Refused, "cluster %s %w: cloud %s holds nothing of it, so someone has deleted it", record.Name, ErrGone, record.Cloud).
+		WithFix("Run `kcl delete %s --id %s` to remove its state from this machine.", record.Name, record.ID)
 }

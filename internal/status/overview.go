@@ -14,7 +14,7 @@ import (
 	"example.com/kcl/internal/parallel"
 )
 
-// ErrNodesChanged means that a cluster must be opened again, as nodes have come or gone.
+// ErrNodesChanged means that a cluster must be opened again, because nodes were added or removed.
 var ErrNodesChanged = errors.New("the cluster's nodes have changed")
 
 // Overview is a Status, with what a dashboard shows beside it.
@@ -22,7 +22,7 @@ type Overview struct {
 	Status
 	Members []MemberStatus  `json:"etcdMembers"`
 	Leases  []observe.Lease `json:"flannelLeases"`
-	// Certificates has the one that expires first at its start.
+	// Certificates is sorted by expiry, the earliest first.
 	Certificates []observe.Certificate `json:"certificates"`
 }
 
@@ -37,8 +37,8 @@ type MemberStatus struct {
 	Error string `json:"error,omitempty"`
 }
 
-// ReadOverview asks afresh at each call. What cannot be asked is a problem in the
-// result. It uses no sudo, so that polling leaves nothing in the journals.
+// ReadOverview reads everything again at each call. What cannot be checked is a problem in the result.
+// It uses no sudo, so that polling leaves nothing in the journals.
 func ReadOverview(ctx context.Context, c *existing.Cluster) (o Overview, err error) {
 	if err := c.Store.Reload(); err != nil {
 		return o, err
@@ -52,13 +52,11 @@ func ReadOverview(ctx context.Context, c *existing.Cluster) (o Overview, err err
 		observed       observe.Observation
 		certificateErr error
 	)
-	bug := parallel.Do(
+	panicked := parallel.Do(
 		func() { observed, err = observe.Cluster(ctx, c, observe.PollTimeout) },
-		func() {
-			o.Certificates, certificateErr = observe.SavedAndControlPlaneCertificates(ctx, c, observe.PollTimeout)
-		},
+		func() { o.Certificates, certificateErr = observe.PollCertificates(ctx, c) },
 	)
-	if err := cmp.Or(bug, err); err != nil {
+	if err := cmp.Or(panicked, err); err != nil {
 		return o, err
 	}
 	o.Status, err = statusOf(c, observed)

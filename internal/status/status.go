@@ -1,3 +1,4 @@
+// Package status turns a cluster's state and observed health into what `kcl list`, `kcl status` and the dashboard show.
 package status
 
 import (
@@ -17,12 +18,13 @@ import (
 	"example.com/kcl/internal/observe"
 	"example.com/kcl/internal/parallel"
 	"example.com/kcl/internal/rollout"
+	"example.com/kcl/internal/session"
 	"example.com/kcl/internal/snapshots"
 	"example.com/kcl/internal/spec"
 	"example.com/kcl/internal/state"
 )
 
-// Status is a cluster as the cloud and its engine see it now.
+// Status is a cluster as the cloud and the orchestrator see it now.
 type Status struct {
 	Summary
 	// Healthy is true if every condition was observed, and holds.
@@ -35,16 +37,16 @@ type Status struct {
 	// CredentialOwner is the user whose rights the credential carries, unless it is supplied.
 	CredentialOwner string       `json:"credentialOwner,omitempty"`
 	Nodes           []NodeStatus `json:"nodes"`
-	// Certificates has the one that expires first at its start.
+	// Certificates is sorted by expiry, the earliest first.
 	Certificates []observe.Certificate `json:"certificates,omitempty"`
-	// Reminders name what is about to expire, and what has not come to its end.
+	// Reminders name what is about to expire, and what has not finished.
 	Reminders []string          `json:"reminders,omitempty"`
 	Snapshot  *snapshots.Status `json:"snapshot,omitempty"`
 	// Unfinished says what an operation that is no longer running has left to do with the nodes.
 	Unfinished string `json:"unfinished,omitempty"`
 	// Drift lists what was edited in the cluster, and so differs from the file.
 	Drift []string `json:"drift,omitempty"`
-	// Problems says what could not be asked, and why.
+	// Problems says what could not be checked, and why.
 	Problems []string `json:"problems,omitempty"`
 }
 
@@ -61,8 +63,7 @@ type NodeStatus struct {
 	Version string `json:"version,omitempty"`
 }
 
-// Read asks the cloud and the cluster. What one of them cannot answer is a
-// problem in the result, not an error. It starts no container.
+// Read asks the cloud and the cluster. What they cannot answer is a problem in the result, not an error. It starts no container.
 func Read(ctx context.Context, c *existing.Cluster) (Status, error) {
 	var (
 		observed     observe.Observation
@@ -70,29 +71,30 @@ func Read(ctx context.Context, c *existing.Cluster) (Status, error) {
 		certificates []observe.Certificate
 		snapshot     *snapshots.Status
 	)
-	bug := parallel.Do(
+	panicked := parallel.Do(
 		func() { observed, err = observe.Cluster(ctx, c, observe.Timeout) },
 		// A command that times out closes its connection, so this must not give up before the health checks that share it.
 		func() { certificates = observe.LiveCertificates(ctx, c, observe.Timeout) },
 		func() { snapshot = snapshots.ReadStatus(ctx, c) },
 	)
-	if err := cmp.Or(bug, err); err != nil {
+	if err := cmp.Or(panicked, err); err != nil {
 		return Status{}, err
 	}
 	status, err := statusOf(c, observed)
 	if status.Gone {
 		return status, err
 	}
-	status.Certificates, status.Reminders, status.Snapshot = certificates, expiryReminders(c, certificates), snapshot
-	status.Reminders = append(status.Reminders, rollout.EndOfLifeReminders(c.Store.Cluster().Spec, c.Env.Time())...)
+	record, now := c.Store.Cluster(), c.Env.Time()
+	status.Certificates, status.Snapshot = certificates, snapshot
+	status.Reminders = append(expiryReminders(certificates, now), rollout.EndOfLifeReminders(record.Spec, now)...)
 	if status.Running == nil {
-		status.Reminders = append(status.Reminders, resumeReminders(c)...)
+		status.Reminders = append(status.Reminders, resumeReminders(c.Store)...)
 	}
 	return status, err
 }
 
-func expiryReminders(c *existing.Cluster, certificates []observe.Certificate) (lines []string) {
-	now := c.Env.Time()
+// expiryReminders names the first certificate that needs renewal, if any does.
+func expiryReminders(certificates []observe.Certificate, now time.Time) (lines []string) {
 	if i := slices.IndexFunc(certificates, func(c observe.Certificate) bool { return c.NeedsRenewal(now) }); i >= 0 {
 		first, tense := certificates[i], "expires"
 		if first.Expires.Before(now) {
@@ -104,24 +106,25 @@ func expiryReminders(c *existing.Cluster, certificates []observe.Certificate) (l
 	return lines
 }
 
-// resumeReminders names the restore and the rotations that have begun and not finished.
-func resumeReminders(c *existing.Cluster) (lines []string) {
-	if restore := c.Store.Cluster().Restore; rollout.IsRestoring(restore) {
-		lines = append(lines, "The restore of "+restore.Source+" has not come to its end. Run `kcl restore` again.")
+// resumeReminders names the restore and the rotations that have started and not finished.
+func resumeReminders(store *state.Store) (lines []string) {
+	record := store.Cluster()
+	if rollout.IsRestoring(record.Restore) {
+		lines = append(lines, "The restore of "+record.Restore.Source+" has not finished. Run `kcl restore` again.")
 	}
 	rounds := map[string]state.RoundOf{"certs": state.CertsRound, "cloud-ca": state.CloudCARound, "credential": state.CredentialRound, "encryption-key": state.EncryptionRound, "ssh": state.SshRound}
 	for _, name := range slices.Sorted(maps.Keys(rounds)) {
-		if rounds[name].In(c.Store).ID != "" {
-			lines = append(lines, "A rotation has not come to its end. Run `kcl rotate "+name+"` again.")
+		if rounds[name].In(store).ID != "" {
+			lines = append(lines, "A rotation has not finished. Run `kcl rotate "+name+"` again.")
 		}
 	}
-	if record := c.Store.Cluster(); encryption.IsDue(record) && record.Rotation.EncryptionKey.ID == "" && !rollout.IsRestoring(record.Restore) {
+	if encryption.IsDue(record) && record.Rotation.EncryptionKey.ID == "" && !rollout.IsRestoring(record.Restore) {
 		lines = append(lines, "Not every Secret is stored as security.encryptSecrets says yet. Run `kcl apply` with the cluster's file.")
 	}
 	return lines
 }
 
-// statusOf is Status without what takes sudo.
+// statusOf builds the part of a Status that needs no sudo.
 func statusOf(c *existing.Cluster, o observe.Observation) (Status, error) {
 	if o.Site == nil && failure.Is(o.CloudErr, failure.Refused) {
 		return Status{}, o.CloudErr
@@ -141,7 +144,7 @@ func statusOf(c *existing.Cluster, o observe.Observation) (Status, error) {
 		status.Credential += ", by the entry " + record.Spec.Identity.Credential
 	}
 	if address := c.Store.Address(); address.IsValid() {
-		status.API = nodeconfig.RuntimeFor(c.Store.Cluster().Spec).APIURL(address)
+		status.API = nodeconfig.RuntimeFor(record.Spec).APIURL(address)
 	}
 	// With no API to ask, every node is known to be missing from it.
 	apiErr := o.APIErr
@@ -153,10 +156,10 @@ func statusOf(c *existing.Cluster, o observe.Observation) (Status, error) {
 			status.Problems = append(status.Problems, err.Error())
 		}
 	}
-	for i, m := range c.Clients.Nodes {
+	for i, node := range c.Clients.Nodes {
 		n := o.Nodes[i]
 		status.Nodes = append(status.Nodes, NodeStatus{
-			Name: m.Name, Pool: m.Pool, Address: m.Record().Address, ServerID: n.ServerID,
+			Name: node.Name, Pool: node.Pool, Address: node.Record().Address, ServerID: n.ServerID,
 			Server: cmp.Or(n.ServerStatus, "missing"), Node: readiness(n, apiErr), Version: n.Version,
 		})
 	}
@@ -173,4 +176,51 @@ func readiness(n health.Node, apiErr error) string {
 		return "NotReady"
 	}
 	return "Ready"
+}
+
+// Summary is what the state alone says of a cluster.
+type Summary struct {
+	Name    string `json:"name"`
+	ID      string `json:"id"`
+	Cloud   string `json:"cloud"`
+	Project string `json:"project"`
+	Region  string `json:"region"`
+	Engine  string `json:"engine"`
+	// Version is that of Kubernetes, or of Docker.
+	Version string    `json:"version"`
+	Nodes   int       `json:"nodeCount"`
+	Created time.Time `json:"created"`
+	// Verified is true once a create has finished.
+	Verified bool `json:"verified"`
+	// Gone is true once a command has seen that the cloud holds nothing of the cluster.
+	Gone bool `json:"gone,omitempty"`
+}
+
+// Summarize describes a cluster from its record.
+func Summarize(c state.Cluster) Summary {
+	_, version := c.Spec.Release()
+	return Summary{
+		Name: c.Name, ID: c.ID, Cloud: c.Cloud.Entry, Project: c.Cloud.ProjectName, Region: c.Cloud.Region,
+		Engine: c.Spec.Engine, Version: version, Nodes: len(c.Nodes().Members), Created: c.Created, Verified: c.IsCreated(),
+	}
+}
+
+// EngineName is the orchestrator's name for a heading or a sentence.
+func (s Summary) EngineName() string {
+	if s.Engine == spec.EngineSwarm {
+		return "Swarm"
+	}
+	return "Kubernetes"
+}
+
+// List returns the clusters that have local state. With an error it still returns those that it could read.
+func List(env session.Env) ([]Summary, error) {
+	stores, err := env.Home.List("")
+	summaries := []Summary{}
+	for _, store := range stores {
+		summary := Summarize(store.Cluster())
+		summary.Gone = store.SeenGone()
+		summaries = append(summaries, summary)
+	}
+	return summaries, err
 }

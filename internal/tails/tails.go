@@ -1,3 +1,4 @@
+// Package tails follows the nodes' console logs and journals for the full-screen views.
 package tails
 
 import (
@@ -7,6 +8,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"example.com/kcl/internal/backoff"
 	"example.com/kcl/internal/connect"
 	"example.com/kcl/internal/existing"
 	"example.com/kcl/internal/inventory"
@@ -14,132 +16,126 @@ import (
 )
 
 const (
-	// tailBacklog is how much of a journal is shown from before the tail began.
-	tailBacklog = 100
-	// consolePoll is the pause between reads of a console, for each node that is
-	// booting, so that they load Nova as much together as one would alone.
+	// backlogLines is how much of a journal is shown from before the tail began.
+	backlogLines = 100
+	// consolePoll is the pause between reads of a console log, multiplied by the number of nodes that are booting.
+	// Together they then load Nova as much as one node would.
 	consolePoll = 300 * time.Millisecond
+	minPause    = time.Second
 )
 
-// Tails follows nodes' logs beside other work. It has connections of its own,
-// so that it can neither hold up nor break those of a run.
+// Tails follows the nodes' logs during other work. It has its own connections, so it cannot delay or break those of a run.
 type Tails struct {
-	Clients *connect.Clients
-	Console func(ctx context.Context, serverID string) (string, error)
+	clients *connect.Clients
+	console func(ctx context.Context, serverID string) (string, error)
 	booting atomic.Int64
 }
 
-// NodeInfo is what is known of a node without asking anyone.
+// NodeInfo is what the state says of a node.
 type NodeInfo struct {
 	Name, Pool, Address string
 }
 
-// Open returns the tails of the cluster's nodes.
-func Open(c *existing.Cluster) (*Tails, error) {
-	all, err := inventory.Nodes(c.Store)
-	if err != nil {
-		return nil, err
-	}
-	return OpenOn(c, all)
+// New returns tails that own the clients, and read console logs with console.
+func New(clients *connect.Clients, console func(ctx context.Context, serverID string) (string, error)) *Tails {
+	return &Tails{clients: clients, console: console}
 }
 
-func OpenOn(c *existing.Cluster, all []inventory.Node) (*Tails, error) {
-	connections, err := c.Env.ClientsOf(c.Store, all, all)
-	return &Tails{Clients: connections, Console: func(ctx context.Context, id string) (string, error) {
-		site, err := c.LogIn(ctx)
+// Open returns tails for the cluster's nodes.
+func Open(c *existing.Cluster) (*Tails, error) { return OpenOn(c, c.Clients.Nodes) }
+
+// OpenOn returns tails for the given nodes, which may include some that an operation is about to add.
+func OpenOn(c *existing.Cluster, nodes []inventory.Node) (*Tails, error) {
+	clients, err := c.Env.ClientsOf(c.Store, nodes, nodes)
+	return New(clients, func(ctx context.Context, serverID string) (string, error) {
+		project, err := c.LogIn(ctx)
 		if err != nil {
 			return "", err
 		}
-		return site.Compute.Console(ctx, id)
-	}}, err
+		return project.Compute.Console(ctx, serverID)
+	}), err
 }
 
-// Close ends the connections.
-func (t *Tails) Close() error { return t.Clients.Close() }
+// Close closes the connections.
+func (t *Tails) Close() error { return t.clients.Close() }
 
 // Nodes lists the nodes, with the addresses that are known by now.
 func (t *Tails) Nodes() []NodeInfo {
-	nodes := make([]NodeInfo, len(t.Clients.Nodes))
-	for i, m := range t.Clients.Nodes {
-		nodes[i] = NodeInfo{Name: m.Name, Pool: m.Pool}
-		if address := m.Record().Address; address.IsValid() {
+	nodes := make([]NodeInfo, len(t.clients.Nodes))
+	for i, n := range t.clients.Nodes {
+		nodes[i] = NodeInfo{Name: n.Name, Pool: n.Pool}
+		if address := n.Record().Address; address.IsValid() {
 			nodes[i].Address = address.String()
 		}
 	}
 	return nodes
 }
 
-// Follow calls line with a node's console log until its SSH can be trusted, and
-// with its journal from then on, through reboots, until ctx ends.
-func (t *Tails) Follow(ctx context.Context, nodeName string, line func(LogEntry)) {
-	m, err := inventory.Find(t.Clients.Nodes, nodeName)
+// Follow calls line with a node's console log until its SSH host key can be trusted, and from then on with its journal.
+// It continues through reboots, until ctx ends.
+func (t *Tails) Follow(ctx context.Context, nodeName string, line func(node.Entry)) {
+	n, err := inventory.Find(t.clients.Nodes, nodeName)
 	if err != nil {
 		return
 	}
-	tail := &tail{Tails: t, Node: m, line: line, query: LogQuery{Lines: tailBacklog}}
-	if m.BareMetal() && m.NeverContacted() {
-		line(LogEntry{Node: m.Name, Time: time.Now(), Source: "kcl", Priority: node.PriorityInfo, Message: "bare metal has no console log; the journal follows once SSH is up"})
+	log := &nodeLog{name: n.Name, line: line, query: node.Query{Lines: backlogLines}}
+	if n.BareMetal() && n.NeverContacted() {
+		log.note(node.PriorityInfo, "bare metal has no console log; the journal follows once SSH is up")
 	}
 	for ctx.Err() == nil {
-		if record := m.Record(); record.HostKey.Public != "" && record.OneTimeKey.Public == "" {
-			tail.journal(ctx)
+		if n.IsContacted() {
+			log.followJournal(ctx, t.clients.SSH(n.Name))
 		}
 		t.booting.Add(1)
-		if tail.query.After == "" && !m.BareMetal() {
-			tail.readConsole(ctx)
+		if id := n.Record().ServerID; id != "" && log.query.After == "" && !n.BareMetal() {
+			// A console log that cannot be read now is read at the next turn, unless the journal has replaced it.
+			if text, err := t.console(ctx, id); err == nil {
+				log.showConsole(text)
+			}
 		}
-		select {
-		case <-ctx.Done():
-		case <-time.After(max(time.Duration(t.booting.Load())*consolePoll, ReconnectEvery)):
-		}
+		_ = backoff.Sleep(ctx, max(time.Duration(t.booting.Load())*consolePoll, minPause)) // The loop ends with ctx.
 		t.booting.Add(-1)
 	}
 }
 
-// tail is how far one node's logs have been read.
-type tail struct {
-	*Tails
-	inventory.Node
-	line        func(LogEntry)
-	query       LogQuery
-	consoleText string
-	complaint   string
+// nodeLog is how far one node's logs have been shown.
+type nodeLog struct {
+	name               string
+	line               func(node.Entry)
+	query              node.Query
+	console, lastError string
 }
 
-func (t *tail) journal(ctx context.Context) {
-	err := t.Clients.SSH(t.Name).Journal.Follow(ctx, &t.query, func(entry LogEntry) error {
-		// kcl's own commands would crowd out what they cause.
-		if t.complaint = ""; entry.Source != "sudo" {
-			t.line(entry)
+func (l *nodeLog) note(priority int, message string) {
+	l.line(node.Entry{Node: l.name, Time: time.Now(), Source: "kcl", Priority: priority, Message: message})
+}
+
+func (l *nodeLog) followJournal(ctx context.Context, client *node.Client) {
+	err := client.Journal.Follow(ctx, &l.query, func(entry node.Entry) error {
+		// sudo logs kcl's own commands, which would crowd out their effects.
+		if l.lastError = ""; entry.Source != "sudo" {
+			l.line(entry)
 		}
 		return nil
 	})
-	if err != nil && !errors.Is(err, ctx.Err()) && err.Error() != t.complaint {
-		t.complaint = err.Error()
-		t.line(LogEntry{Node: t.Name, Time: time.Now(), Source: "kcl", Priority: node.PriorityWarning, Message: "no journal: " + t.complaint})
+	if err != nil && !errors.Is(err, ctx.Err()) && err.Error() != l.lastError {
+		l.lastError = err.Error()
+		l.note(node.PriorityWarning, "no journal: "+l.lastError)
 	}
 }
 
-func (t *tail) readConsole(ctx context.Context) {
-	id := t.Record().ServerID
-	if id == "" {
-		return
-	}
-	// A console that cannot be read now is read at the next turn, or is no loss.
-	text, err := t.Console(ctx, id)
-	if err != nil {
-		return
-	}
+// showConsole shows the complete lines that are new in a console log.
+func (l *nodeLog) showConsole(text string) {
 	text = text[:strings.LastIndex(text, "\n")+1]
-	for _, entry := range ConsoleEntries(t.Name, unread(t.consoleText, text)) {
+	for _, entry := range ConsoleEntries(l.name, unread(l.console, text)) {
 		entry.Time = time.Now()
-		t.line(entry)
+		l.line(entry)
 	}
-	t.consoleText = text
+	l.console = text
 }
 
-// unread returns what now adds to before. Nova gives only the end of a long log,
-// so where now does not start with before, before's own end is looked for.
+// unread returns what now adds to before. Nova returns only the end of a long log, so if now does not start with before,
+// it looks for the end of before.
 func unread(before, now string) string {
 	const anchor = 512
 	if rest, grown := strings.CutPrefix(now, before); grown {
@@ -151,31 +147,13 @@ func unread(before, now string) string {
 	return now
 }
 
-func ConsoleEntries(nodeName, text string) (entries []LogEntry) {
+// ConsoleEntries splits a console log into entries, which have no time.
+func ConsoleEntries(nodeName, text string) (entries []node.Entry) {
 	for line := range strings.Lines(text) {
 		line = strings.TrimRight(line, "\r\n")
-		// What follows a carriage return was meant to replace what came before.
+		// On a terminal, the text after a carriage return replaces the text before it.
 		line = line[strings.LastIndex(line, "\r")+1:]
-		entries = append(entries, LogEntry{Node: nodeName, Source: "console", Priority: node.PriorityInfo, Message: line})
+		entries = append(entries, node.Entry{Node: nodeName, Source: "console", Priority: node.PriorityInfo, Message: line})
 	}
 	return entries
-}
-
-// LogEntry is a line of a journal or of a console log.
-type LogEntry = node.Entry
-
-// LogQuery selects journal entries.
-type LogQuery = node.Query
-
-const (
-	ReconnectEvery = time.Second
-	// ReconnectFor is how long a followed node may be away, as in a reboot. Bare metal gets longer.
-	ReconnectFor = 15 * time.Minute
-	// JournalsAtOnce bounds the journals that are read, not those that are followed.
-	JournalsAtOnce = 16
-)
-
-// New returns tails that take over the clients, and read console logs with console.
-func New(clients *connect.Clients, console func(ctx context.Context, serverID string) (string, error)) *Tails {
-	return &Tails{Clients: clients, Console: console}
 }

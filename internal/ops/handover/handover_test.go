@@ -1,6 +1,7 @@
 package handover
 
 import (
+	"encoding/json"
 	"os"
 	"testing"
 
@@ -14,12 +15,12 @@ import (
 // The fixture must never be made anew: it stands for the files that users have put away.
 func TestReleasedExportOpensToTheStateThatItWasMadeFrom(t *testing.T) {
 	key := vault.Identities{Passphrase: func(string) (string, error) { return "released", nil }}
-	snapshot := fixture.Must(readExport("../../testdata/released/export-1.age", key))
+	snapshot := fixture.Must(readExport("../../../testdata/released/export-1.age", key))
 	home, place := state.Home(t.TempDir()), snapshot.Cluster().Cloud
 	fixture.Must(0, fixture.Must(home.Preview(snapshot, place)).Install(snapshot))
 
 	origin := t.TempDir()
-	fixture.Must(0, os.CopyFS(origin, os.DirFS("../../testdata/released/format-1")))
+	fixture.Must(0, os.CopyFS(origin, os.DirFS("../../../testdata/released/format-1")))
 	got, want := fixture.Must(fixture.Must(home.Open("released", place)).Snapshot()), fixture.Must(fixture.Must(state.Home(origin).Open("released", place)).Snapshot())
 	if got.Version() != want.Version() || len(got.Files) != len(want.Files) {
 		t.Errorf("the export is version %s, of %s", got.Version(), want.Version())
@@ -30,3 +31,5 @@ func TestReleasedExportOpensToTheStateThatItWasMadeFrom(t *testing.T) {
 		}
 	}
 }
+
+func asTree(data []byte) (tree any) { return *fixture.Must(&tree, json.Unmarshal(data, &tree)) }
