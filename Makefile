@@ -18,7 +18,8 @@ dist: $(NFPM)
 demo:
 	@scripts/demo.sh
 
-test: lint test-unit test-e2e test-openstack
+test: lint test-unit
+	@scripts/e2e.sh --with-openstack
 
 # The linter's cache is the checkout's own. A shared one replays findings under the paths
 # of another checkout, and where that is gone, without the exceptions that its files made.
@@ -30,10 +31,8 @@ lint: $(GOLANGCI)
 	scripts/lint-python.sh
 	go mod tidy -diff
 
-# Under the race detector, scrypt takes so long that an export can miss its deadline on a busy machine.
 test-unit:
-	@scripts/need.sh gcc libc6-dev curl
-	CGO_ENABLED=1 go test -race -gcflags=golang.org/x/crypto/scrypt=-race=false -timeout 30m ./...
+	@scripts/unit.sh
 
 test-e2e:
 	@scripts/e2e.sh

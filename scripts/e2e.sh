@@ -1,31 +1,52 @@
 #!/bin/sh
 # Runs the suites that boot real nodes. Each seals itself in a network namespace,
 # so everything that must be downloaded is fetched here first.
-# Arguments are passed on to `go test`.
+#
+# Usage: e2e.sh [ARGUMENTS OF go test]
+#        e2e.sh --with-openstack    also runs openstack.sh, which uses the CPU while the clusters wait
 set -eu
 cd "$(dirname "$0")/.."
 # shellcheck source=nodes.sh
 . scripts/nodes.sh
 
+lanes=2 openstack=
+if [ "$*" = --with-openstack ]; then
+	lanes=3 openstack=scripts/openstack.sh
+	shift
+fi
+
 if ! can_boot_nodes; then
 	echo "SKIPPED: the end-to-end suite and the tests of the sandbox's servers, which need Linux and root." >&2
 	[ -z "${CI:-}" ]
-	exit
+	exec "${openstack:-true}"
 fi
 
 prepare_for_nodes
 scripts/need.sh openssh-client shellcheck
 make -s build
-bin/kcl sandbox build
+# TestOperations upgrades from this release.
+bin/kcl sandbox build --kubernetes 1.33.4
 bin/kcl sandbox build --full
 export KCL_TEST_BINARY="$PWD/bin/kcl" CGO_ENABLED=0
-go_test() { go test -trimpath -tags e2e -count 1 -p 1 -timeout 70m -v "$@"; }
+go_test='go test -trimpath -tags e2e -count 1 -p 1 -timeout 70m -v'
 
 if [ $# != 0 ]; then
-	go_test ./internal/sandbox ./internal/sandbox/machine/... ./test/... "$@"
+	$go_test ./internal/sandbox ./internal/sandbox/machine/... ./test/... "$@"
 	exit
 fi
 
-go_test ./internal/sandbox ./internal/sandbox/machine/... ./test/golden
+# Whatever has to be built is built now, since a compiler would slow the clusters down.
+[ -z "$openstack" ] || $openstack build
 go test -trimpath -tags e2e -c -o bin/e2e.test ./test/e2e
-scripts/e2e-clusters.sh "$PWD/bin/e2e.test"
+
+# The longest tests start first, so that all lanes end at about the same time.
+shared=$(cluster_tests bin/e2e.test '^Test' TestSafeToOperate TestThreeNodes TestOperations TestDoctor TestControlPlaneWithoutOctavia \
+	TestSwarm TestOneNode TestTerminal TestBehindABastion TestMixedNodesOnAMinimalCloud TestHostGWOnAnExternalEtcd)
+# This test's failover comes closest to the time that the manual promises, so no other cluster may run beside it.
+alone=$(cluster_tests bin/e2e.test '^TestControlPlaneBehindOctavia$')
+
+status=0
+$go_test ./internal/sandbox ./internal/sandbox/machine/... ./test/golden || status=1
+printf '%s\n' ${openstack:+"$openstack"} "$shared" | grep -vxF "$alone" | scripts/parallel.sh $lanes || status=1
+echo "$alone" | scripts/parallel.sh 1 || status=1
+exit "$status"

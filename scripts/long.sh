@@ -1,11 +1,24 @@
 #!/bin/sh
 # Runs the end-to-end tests that CI has no time for, and the suite that boots virtual
-# machines under software emulation. Each seals itself in a network namespace.
-# Arguments are passed on to `go test`.
+# machines under software emulation, two at a time. Each seals itself in a network namespace.
+#
+# Usage: long.sh [ARGUMENTS OF go test]    with arguments, the tests run one at a time
 set -eu
 cd "$(dirname "$0")/.."
 # shellcheck source=nodes.sh
 . scripts/nodes.sh
+
+# The last release. Its clusters have Kubernetes 1.34.3, and none of the security and reliability features.
+released_commit=6748640c42c3bf14abaa1aa3a100df39aa6da351
+
+build_last_release() (
+	source=$(mktemp -d)
+	trap 'rm -rf "$source"' EXIT
+	git archive --output "$source/source.tar" $released_commit ||
+		{ echo "Fetch the commit $released_commit, or name a build of it in KCL_TEST_RELEASED_BINARY." >&2 && exit 1; }
+	tar -C "$source" -xf "$source/source.tar"
+	go -C "$source" build -trimpath -o "$1" ./cmd/kcl
+)
 
 if ! can_boot_nodes || [ "$(uname -m)" != x86_64 ]; then
 	echo "The suite of virtual machines needs Linux on amd64, and root." >&2
@@ -18,5 +31,19 @@ make -s build
 bin/kcl sandbox build
 bin/kcl sandbox build --full --kubernetes 1.33.4 --kubernetes 1.34.3 --kubernetes 1.35 --kubernetes 1.36
 export KCL_TEST_BINARY="$PWD/bin/kcl" CGO_ENABLED=0
-go test -trimpath -tags e2e,long -count 1 -timeout 8h -v ./test/e2e -run TestLong "$@"
-go test -trimpath -tags long -count 1 -timeout 3h -v ./test/long "$@"
+if [ -z "${KCL_TEST_RELEASED_BINARY:-}" ]; then
+	export KCL_TEST_RELEASED_BINARY="$PWD/bin/kcl-released"
+	build_last_release "$KCL_TEST_RELEASED_BINARY"
+fi
+virtual_machines='go test -trimpath -tags long -count 1 -timeout 3h -v ./test/long'
+
+if [ $# != 0 ]; then
+	go test -trimpath -tags e2e,long -count 1 -timeout 8h -v ./test/e2e -run TestLong "$@"
+	$virtual_machines "$@"
+	exit
+fi
+
+go test -trimpath -tags e2e,long -c -o bin/e2e-long.test ./test/e2e
+# The longest tests start first, so that both lanes end at about the same time.
+clusters=$(cluster_tests bin/e2e-long.test '^TestLong' TestLongUpgrade TestLongApplyAndWorkers TestLongControlPlaneGrowsAndShrinks)
+printf '%s\n' "$virtual_machines" "$clusters" | scripts/parallel.sh 2

@@ -27,7 +27,7 @@ func TestCloudControllerWithoutItsImage(t *testing.T) {
 	scenario[controlled]{
 		{"the create fails soon, and names the image", controlled.failsForTheImage},
 		{"the node is tainted, and the controller's pod is scheduled all the same", controlled.isTaintedAndScheduled},
-		{"the Secret holds cloud.conf and the cloud's authority", controlled.hasItsSecret},
+		{"the Secret holds cloud.conf and the cloud's CA", controlled.hasItsSecret},
 		{"the API server accepts every manifest, and their pods", controlled.acceptsEveryManifest},
 		{"an override is applied, and restarts the controller", controlled.takesAnOverride},
 		{"an edit in the cluster shows as drift, and is kept", controlled.keepsAnEdit},

@@ -77,7 +77,7 @@ func (c *cluster) auditLogHasRequestsAndNoBodies(t *testing.T) {
 	c.kubectl(t, "create", "secret", "generic", "audited", "--from-literal", "key="+value).ok(t)
 	c.kubectl(t, "create", "configmap", "audited", "--from-literal", "key="+value).ok(t)
 	c.kubectl(t, "delete", "secret/audited", "configmap/audited").ok(t)
-	eventually(t, 10*time.Second, func() string {
+	eventually(t, time.Minute, func() string {
 		r := c.kcl(t, "logs", "--all", "--audit", "--since", "5m", "-o", "json")
 		if slices.ContainsFunc([]string{value, base64.StdEncoding.EncodeToString([]byte(value))}, func(body string) bool { return strings.Contains(r.ok(t), body) }) {
 			t.Fatal("the audit log has an object's content")

@@ -86,9 +86,10 @@ func (c *cluster) deleteServer(t testing.TB, node int) {
 }
 
 // openSSH makes the ssh program work, with the host keys that kcl accepts now.
+// The suite logs in very often, so it uses a key exchange that needs far less CPU than OpenSSH's default.
 func (c *cluster) openSSH(t *testing.T) {
 	t.Helper()
-	c.write(t, "ssh_config", c.kcl(t, "ssh", "--config").ok(t)+"\nHost *\n  BatchMode yes\n  ConnectTimeout 5\n  ServerAliveInterval 5\n")
+	c.write(t, "ssh_config", c.kcl(t, "ssh", "--config").ok(t)+"\nHost *\n  BatchMode yes\n  ConnectTimeout 5\n  ServerAliveInterval 5\n  KexAlgorithms curve25519-sha256\n")
 }
 
 // ssh runs a script as root on a node, with OpenSSH.

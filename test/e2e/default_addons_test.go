@@ -52,12 +52,12 @@ func (c *cluster) denyAllPolicyBlocksIngressAndEgress(t *testing.T) {
 	c.kubectl(t, "delete", "-f", policy).ok(t)
 	bothWays("ok")
 	// This ends only while the metrics API answers.
-	c.kubectl(t, "delete", "namespace", "open", "closed", "--timeout=1m").ok(t)
+	c.kubectl(t, "delete", "namespace", "open", "closed", "--timeout=3m").ok(t)
 }
 
 func (c *cluster) topAnswersForEveryNodeOverVerifiedTLS(t *testing.T) {
 	nodes := strings.Fields(c.kubectl(t, "get", "nodes", "-o", "name").ok(t))
-	eventually(t, 90*time.Second, func() string {
+	eventually(t, 3*time.Minute, func() string {
 		if r := c.kubectl(t, "top", "nodes", "--no-headers"); r.exit != 0 || strings.Count(r.stdout, "Mi") != len(nodes) {
 			return "metrics of every node: " + r.String()
 		}

@@ -10,9 +10,22 @@ import (
 	"github.com/gophercloud/gophercloud/v2/openstack/compute/v2/servers"
 )
 
+func TestLongControlPlaneBehindAmphora(t *testing.T) {
+	createHighlyAvailable(t, "a load balancer (amphora)", "").survivesEachNodeAndIsDeleted(t)
+}
+
 func TestLongControlPlaneBehindOVN(t *testing.T) {
-	c := createHighlyAvailable(t, "a load balancer (ovn)", "", "--profile", "ovn")
-	c.anyOneMayDie(t)
+	createHighlyAvailable(t, "a load balancer (ovn)", "", "--profile", "ovn").survivesEachNodeAndIsDeleted(t)
+}
+
+func TestLongControlPlaneBehindKeepalived(t *testing.T) {
+	createHighlyAvailable(t, "keepalived", "", "--profile", "no-octavia").survivesEachNodeAndIsDeleted(t)
+}
+
+func (c *cluster) survivesEachNodeAndIsDeleted(t *testing.T) {
+	for node := range 3 {
+		c.survives(t, node)
+	}
 	c.deleteLeavesTheProjectAsItWas(t)
 }
 

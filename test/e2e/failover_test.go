@@ -28,12 +28,13 @@ api:
 `
 )
 
+// This test and the next cut the power of the node whose loss matters most. The long suite cuts that of each node in turn.
 func TestControlPlaneBehindOctavia(t *testing.T) {
 	c := createHighlyAvailable(t, "a load balancer (amphora)", audited)
 	scenario[*cluster]{
 		{"the API server has the file's names and arguments", (*cluster).apiIsAudited},
 		{"a quiet stream of logs outlasts Octavia's usual timeout", (*cluster).quietStreamLasts},
-		{"any one node may die", (*cluster).anyOneMayDie},
+		{"the first node may fail", func(c *cluster, t *testing.T) { c.survives(t, 0) }},
 		{"a second create changes only what has drifted", (*cluster).staysAsItIs},
 		{"delete leaves the project as it was", (*cluster).deleteLeavesTheProjectAsItWas},
 	}.play(t, c)
@@ -43,7 +44,7 @@ func TestControlPlaneWithoutOctavia(t *testing.T) {
 	c := createHighlyAvailable(t, "keepalived moves between control-plane nodes, as this region has no Octavia", "", "--profile", "no-octavia")
 	scenario[*cluster]{
 		{"the address leaves a node whose API server is down", (*cluster).addressFollowsTheAPI},
-		{"any one node may die", (*cluster).anyOneMayDie},
+		{"the node that holds the address may fail", func(c *cluster, t *testing.T) { c.survives(t, c.addressHolder(t)) }},
 		{"a second create changes only what has drifted", (*cluster).staysAsItIs},
 		{"delete leaves the project as it was", (*cluster).deleteLeavesTheProjectAsItWas},
 	}.play(t, c)
@@ -94,15 +95,19 @@ func (c *cluster) quietStreamLasts(t *testing.T) {
 	}
 }
 
+// addressHolder returns the node that answers at keepalived's virtual IP.
+func (c *cluster) addressHolder(t *testing.T) int {
+	t.Helper()
+	name := c.run(t, "", "ssh", "-F", "ssh_config", c.name+"-control-plane", "hostname").ok(t)
+	return int(name[len(name)-1] - '0')
+}
+
 func (c *cluster) addressFollowsTheAPI(t *testing.T) {
-	holder := func() result { return c.run(t, "", "ssh", "-F", "ssh_config", c.name+"-control-plane", "hostname") }
-	name := holder().ok(t)
-	node := int(name[len(name)-1] - '0')
+	node := c.addressHolder(t)
 	c.ssh(t, node, "pkill -STOP -x kube-apiserver").ok(t)
 	eventually(t, failoverLimit, c.apiAnswers(t))
-	moved := holder().ok(t)
-	if moved == name {
-		t.Errorf("%s still holds the address", name)
+	if c.addressHolder(t) == node {
+		t.Errorf("node-%d still holds the address", node)
 	}
 	c.ssh(t, node, "pkill -CONT -x kube-apiserver").ok(t)
 	eventually(t, time.Minute, func() string { return c.ssh(t, node, "curl -fsk -m 2 https://127.0.0.1:6443/readyz").prints("ok") })
@@ -111,12 +116,6 @@ func (c *cluster) addressFollowsTheAPI(t *testing.T) {
 func (c *cluster) apiAnswers(t *testing.T, flags ...string) func() string {
 	return func() string {
 		return c.kubectl(t, append(flags, "--request-timeout", "2s", "get", "--raw", "/readyz")...).prints("ok")
-	}
-}
-
-func (c *cluster) anyOneMayDie(t *testing.T) {
-	for node := range 3 {
-		c.survives(t, node)
 	}
 }
 

@@ -76,7 +76,7 @@ func (c *cluster) etcdRestartLosesNoPacket(t *testing.T) {
 	flowing := func() {
 		for _, pod := range senders {
 			before := c.replies(t, pod)
-			eventually(t, 30*time.Second, func() string {
+			eventually(t, time.Minute, func() string {
 				if c.replies(t, pod) == before {
 					return "a further reply to pod " + pod
 				}

@@ -17,8 +17,6 @@ import (
 	"example.com/kcl/internal/pki"
 )
 
-const oneWorker = "workers: [{name: default, count: 1}]\n"
-
 const breakableJob = `controlPlane:
   units: [{name: job.service, content: "[Service]\nType=oneshot\nExecStart=/bin/test ! -e /etc/broken\n[Install]\nWantedBy=multi-user.target\n"}]
 `

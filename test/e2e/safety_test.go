@@ -143,7 +143,7 @@ func (c *cluster) auditPolicyIsRolled(t *testing.T) {
 	c.apply(t, restricted+auditing("Planted")).is(t, 1, "the API server keeps exiting", "Planted", "the change was rolled back")
 	c.isAsItsFileSays(t, restricted+auditing("Request"))
 	c.kubectl(t, "get", "namespace", "default").ok(t)
-	eventually(t, 10*time.Second, func() string {
+	eventually(t, time.Minute, func() string {
 		return c.ssh(t, 0, `tail -n 1 /var/log/kubernetes/audit.log | grep -o '"level":"Request"'`).prints(`"level":"Request"`)
 	})
 }

@@ -108,7 +108,7 @@ func (c *cluster) kclRefusesTheOneTimeKey(t *testing.T) {
 	c.create(t).is(t, 1, "the host key is not the one")
 }
 
-func (c *cluster) workersHoldNoAuthority(t *testing.T) {
+func (c *cluster) workersHoldNoCAKey(t *testing.T) {
 	c.ssh(t, 1, `grep -rls "PRIVATE KEY" /etc/kubernetes /etc/flannel /etc/etcd /etc/kcl /run/kcl-join || true`).
 		mustPrint(t, "/etc/flannel/pki/client.key")
 	// No join token is left.
@@ -118,7 +118,9 @@ func (c *cluster) workersHoldNoAuthority(t *testing.T) {
 	c.kcl(t, "status", "-o", "json").decode(t, &status)
 	host, _, _ := net.SplitHostPort(strings.TrimPrefix(status.API, "https://"))
 	for port, open := range map[string]bool{"6443": true, "2379": false, "2380": false, "10250": false} {
-		if r := c.run(t, "", "timeout", "1", "bash", "-c", "</dev/tcp/"+host+"/"+port); (r.exit == 0) != open {
+		// A closed port drops the packets, so only an open one can be given more time for free.
+		seconds := map[bool]string{true: "30", false: "1"}[open]
+		if r := c.run(t, "", "timeout", seconds, "bash", "-c", "</dev/tcp/"+host+"/"+port); (r.exit == 0) != open {
 			t.Errorf("port %s from outside: %s", port, r)
 		}
 	}

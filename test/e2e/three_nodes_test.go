@@ -25,7 +25,7 @@ func TestThreeNodes(t *testing.T) {
 		{"pod traffic needs flannel's port", (*cluster).podTrafficNeedsFlannelsPort},
 		{"flannel's config is under the prefix", (*cluster).configIsUnderThePrefix},
 		{"a worker's etcd certificate is confined", (*cluster).workerCertificateIsConfined},
-		{"workers hold no authority's key", (*cluster).workersHoldNoAuthority},
+		{"workers hold no CA key", (*cluster).workersHoldNoCAKey},
 		{"no key in user-data is still accepted", (*cluster).userDataKeysAreDead},
 		{"logs prints the journal", (*cluster).logsPrintsTheJournal},
 		{"ssh passes on input and status", (*cluster).sshPassesThrough},
@@ -101,7 +101,7 @@ func (c *cluster) logsPrintsTheJournal(t *testing.T) {
 	}
 
 	c.ssh(t, 2, `printf 'title \033]0;x\007 here\n' | systemd-cat -p crit -t planted`).ok(t)
-	eventually(t, 10*time.Second, func() string {
+	eventually(t, time.Minute, func() string {
 		r := c.kcl(t, "logs", "--all", "-p", "crit", "--since", "5m")
 		if r.exit != 0 || !strings.HasSuffix(r.stdout, `node-2 planted: title \x1b]0;x\a here`+"\n") {
 			return r.String()

@@ -39,7 +39,7 @@ func (c *cluster) podsServiceAndDNSAnswer(t *testing.T) {
 		{"b", serviceIP, "b"},
 		{"a", "b.default.svc.cluster.local", "b"},
 	} {
-		eventually(t, 30*time.Second, func() string { return c.get(t, try[0], try[1]).prints(try[2]) })
+		eventually(t, time.Minute, func() string { return c.get(t, try[0], try[1]).prints(try[2]) })
 	}
 }
 
@@ -62,5 +62,5 @@ func (c *cluster) podTrafficNeedsFlannelsPort(t *testing.T) {
 	if changes := c.create(t, "-o", "json").changes(t); !slices.Equal(changes, []string{"security-rules/nodes: allow flannel"}) {
 		t.Errorf("create made these changes: %q", changes)
 	}
-	eventually(t, 30*time.Second, func() string { return c.get(t, "a", b).prints("b") })
+	eventually(t, time.Minute, func() string { return c.get(t, "a", b).prints("b") })
 }

@@ -41,10 +41,9 @@ type upgraded struct {
 
 // TestLongUpgrade takes a cluster that the last release made to the default Kubernetes, and then turns on every newer feature.
 func TestLongUpgrade(t *testing.T) {
-	released := releasedBinary(t)
 	l := startLab(t, "--kubernetes", "1.34.3", "--kubernetes", "1.35", "--kubernetes", "1.36", "--next-image")
 	c := &upgraded{operated: &operated{cluster: newCluster(t, l, "ops", 3, "")}, tallies: map[string]tally{}}
-	l.releasedKcl(t, released, "create", "--yes", "-f", "spec.yaml").is(t, 0, "1.34.3", "is ready.")
+	l.releasedKcl(t, "create", "--yes", "-f", "spec.yaml").is(t, 0, "1.34.3", "is ready.")
 	c.open(t)
 	c.openKubectl(t)
 	c.web(t)
@@ -131,16 +130,10 @@ func (c *upgraded) totals() (answered, failed int) {
 
 func (c *upgraded) isLeftAsItIs(t *testing.T) {
 	const notice = "Kubernetes 1.34 has been end-of-life"
-	processes := func() (all string) {
-		for node := range c.nodes {
-			all += c.ssh(t, node, "pgrep -lx 'kube-apiserver|kube-controller|kube-scheduler|kubelet|etcd|containerd|flanneld'").ok(t)
-		}
-		return all
-	}
-	before := processes()
+	before := c.processes(t)
 	// The first apply sends newer scripts, and starts to keep copies of snapshots.
-	if c.kcl(t, "apply", "-f", "spec.yaml", "--yes").is(t, 0, notice); processes() != before {
-		t.Errorf("the processes were\n%s\nand are\n%s", before, processes())
+	if c.kcl(t, "apply", "-f", "spec.yaml", "--yes").is(t, 0, notice); c.processes(t) != before {
+		t.Errorf("the processes were\n%s\nand are\n%s", before, c.processes(t))
 	}
 	// The minor release alone must not move the cluster to the newer patch release that this kcl knows.
 	for _, file := range []string{"version: 1.34", ""} {

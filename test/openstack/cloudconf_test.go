@@ -5,6 +5,7 @@ package openstack
 import (
 	"context"
 	"encoding/base64"
+	"fmt"
 	"log/slog"
 	"testing"
 
@@ -16,25 +17,24 @@ import (
 	"example.com/kcl/internal/testkit/conftest"
 )
 
-func TestCloudConfLogsInAndListsServers(t *testing.T) {
-	t.Parallel()
-	for _, identity := range []string{"{mode: trust}", "{mode: trust, trustee: trustee}", "{mode: application-credential}", "{mode: supplied, credential: colleague}"} {
-		t.Run(identity, func(t *testing.T) {
-			t.Parallel()
-			p := newProject(t, defaultPages())
-			d := p.desk(t, member, p.trusteeDefaults())
-			// Preflight wants an address that nodes could reach. The file is then made without it.
-			const on = "\naddons: {cloudController: true, cinderCSI: true, cloudConfig: {Global: {auth-url: 'https://keystone.invalid/v3'}}}"
-			d.kcl(t, d.createArgs(t, "demo", oneNode+"identity: "+identity+on)...).is(t, 0)
-			conf, err := conftest.Read(d.cloudConf(t))
-			check(t, err)
-			servers, err := conf.Servers(t.Context())
-			check(t, err)
-			if len(servers) != 1 || servers[0].Name != "demo-node-0" || servers[0].Addresses[conf.Networking.Internal_Network_Name[0]] == nil {
-				t.Errorf("the file's login sees %+v", servers)
-			}
-			d.kcl(t, "delete", "demo", "--yes").is(t, 0)
-		})
+// withAddons turns on the add-ons that read cloud.conf. Preflight wants an address of Keystone that nodes could reach, and cloudConf leaves it out again.
+const withAddons = "\naddons: {cloudController: true, cinderCSI: true, cloudConfig: {Global: {auth-url: 'https://keystone.invalid/v3'}}}"
+
+// cloudConfListsServers logs in with nothing but cloud.conf, and demands that many servers, each on the network that the file names.
+func (d desk) cloudConfListsServers(t *testing.T, want int) {
+	t.Helper()
+	conf, err := conftest.Read(d.cloudConf(t))
+	check(t, err)
+	servers, err := conf.Servers(t.Context())
+	check(t, err)
+	found := map[string]bool{}
+	for _, server := range servers {
+		found[server.Name] = server.Addresses[conf.Networking.Internal_Network_Name[0]] != nil
+	}
+	for node := range want {
+		if len(servers) != want || !found[fmt.Sprint("demo-node-", node)] {
+			t.Fatalf("the login in cloud.conf sees %+v", servers)
+		}
 	}
 }
 

@@ -7,6 +7,7 @@ import (
 	"net/http"
 	"os"
 	"path/filepath"
+	"strings"
 	"testing"
 
 	"github.com/gophercloud/gophercloud/v2"
@@ -47,15 +48,13 @@ func TestCreateTwiceThenDelete(t *testing.T) {
 	small := smallPages()
 	for _, c := range []identityCase{
 		{name: "trust to a new trustee, on default pages", account: member, region: defaultPages(), withTrusteeAdmin: true,
-			file: threeNodes + "identity: {mode: trust}", servers: 3, users: 1, trusts: 1},
+			file: threeNodes + "identity: {mode: trust}" + withAddons, servers: 3, users: 1, trusts: 1},
 		{name: "trust to a named trustee", account: member, region: small,
-			file: oneNode + "identity: {mode: trust, trustee: trustee}", servers: 1, trusts: 1},
+			file: oneNode + "identity: {mode: trust, trustee: trustee}" + withAddons, servers: 1, trusts: 1},
 		{name: "application credential", account: member, region: small,
-			file: threeNodes + "identity: {mode: application-credential}", servers: 3, appCredentials: 1},
+			file: threeNodes + "identity: {mode: application-credential}" + withAddons, servers: 3, appCredentials: 1},
 		{name: "supplied", account: member, region: small,
-			file: oneNode + "identity: {mode: supplied, credential: colleague}", servers: 1},
-		{name: "none", account: member, region: small,
-			file: oneNode + "identity: {mode: none}", servers: 1},
+			file: oneNode + "identity: {mode: supplied, credential: colleague}" + withAddons, servers: 1},
 		{name: "none, from boot volumes", account: member, region: small,
 			file: "controlPlane: {flavor: m1.diskless}\nworkers: [{name: default, count: 2, flavor: m1.diskless}]\nidentity: {mode: none}", servers: 3},
 		// The tests of delete cover auto for a login by password.
@@ -87,6 +86,9 @@ func (c identityCase) run(t *testing.T) {
 		if servers := get[inventory](t, logIn(t, credential, defaultPages()).compute, "servers", "servers"); len(servers) != c.servers {
 			t.Errorf("the cluster's credential sees the servers %v", servers)
 		}
+	}
+	if strings.HasSuffix(c.file, withAddons) {
+		d.cloudConfListsServers(t, c.servers)
 	}
 
 	d.kcl(t, create...).is(t, 0, "Nothing to change")

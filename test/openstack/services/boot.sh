@@ -17,9 +17,9 @@ run() {
 	timeout $((SECONDS < deadline ? deadline - SECONDS : 1)) "${@:2}" >>"/logs/$1.log" 2>&1 || fail "$1" "'${*:2}' failed or took too long"
 }
 
-# start NAME COMMAND... starts a daemon, out of reach of the terminal's signals.
+# start NAME COMMAND... starts a daemon.
 start() {
-	{ setsid --wait "${@:2}" || true; touch "/state/ended/$1"; } >"/logs/$1.log" 2>&1 &
+	{ "${@:2}" || true; touch "/state/ended/$1"; } >"/logs/$1.log" 2>&1 &
 }
 
 # await NAME COMMAND... waits until a command succeeds, unless a daemon ends first.

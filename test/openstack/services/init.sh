@@ -35,7 +35,10 @@ mount -t tmpfs tmpfs "$root/state"
 mount --bind "$logs" "$root/logs"
 
 echo "Booting the OpenStack services. Their logs are in $logs." >&2
-env -i PATH=/usr/sbin:/usr/bin:/sbin:/bin:/opt/usr/bin HOME=/state LANG=C.UTF-8 \
-	"$(command -v chroot)" "$root" /services/boot.sh </dev/null >&2
+# A session of their own keeps the terminal's signals from the services. They all share it, because
+# Linux divides the CPU among sessions, and one for each daemon would starve the clusters of other tests.
+setsid --wait env -i PATH=/usr/sbin:/usr/bin:/sbin:/bin:/opt/usr/bin HOME=/state LANG=C.UTF-8 \
+	"$(command -v chroot)" "$root" /services/boot.sh </dev/null >&2 &
+wait $!
 
 TMPDIR=$memory/tmp KCL_TEST_OPENSTACK_BOOTED=1 "$@"

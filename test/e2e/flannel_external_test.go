@@ -24,12 +24,12 @@ type routed struct {
 	inside string
 }
 
-func TestHostGWOnAnOutsideEtcd(t *testing.T) {
+func TestHostGWOnAnExternalEtcd(t *testing.T) {
 	scenario[*routed]{
 		{"the bastion runs etcd", (*routed).startEtcd},
 		{"a prefix with someone else's lease is refused", (*routed).takenPrefixIsRefused},
 		{"with another prefix the cluster passes verify", (*routed).passesVerify},
-		{"flannel's keys are in the outside etcd alone", (*routed).keysAreOutside},
+		{"flannel's keys are only in the external etcd", (*routed).keysAreInTheExternalEtcd},
 		{"pod traffic needs the address pairs", (*routed).trafficNeedsPairs},
 		{"the client's key is in no user-data, log or bundle", (*routed).keyStaysSecret},
 		{"a node needs no certificate for an etcd that asks for none", (*routed).worksWithoutACertificate},
@@ -93,7 +93,7 @@ func (r *routed) passesVerify(t *testing.T) {
 	r.kcl(t, "doctor").ok(t)
 }
 
-func (r *routed) keysAreOutside(t *testing.T) {
+func (r *routed) keysAreInTheExternalEtcd(t *testing.T) {
 	r.etcdctl(t, "get --print-value-only /routed/config").mustPrint(t, strings.Replace(seeded, "vxlan", "host-gw", 1))
 	r.ssh(t, 0, asRoot+"etcd get --prefix /routed").mustPrint(t, "")
 	r.kcl(t, "flannel", "leases").is(t, 0, "at https://"+r.inside+":2379, from cluster routed", r.subnet(t, 1).String(), "node-0  host-gw", "node-1  host-gw")

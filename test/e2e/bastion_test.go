@@ -16,20 +16,6 @@ import (
 	"go.yaml.in/yaml/v3"
 )
 
-// TestProviderNetwork makes a cluster on a cloud that has almost nothing, on a bad day.
-func TestProviderNetwork(t *testing.T) {
-	l := startLab(t, "--profile", "provider-network,no-port-security,no-octavia,split-zones,old-nova,rate-limit")
-	c := newCluster(t, l, "bare", 2, "workers: [{count: 1}]\nzones: [az-2]\n")
-	c.kcl(t, "sandbox", "fault", "server-error", "--name", "node-1", "--times", "1").ok(t)
-	c.create(t).is(t, 0, "the existing provider", "replace server bare-node-1 (1 of 2)", "is ready")
-	c.openSSH(t)
-	c.openKubectl(t)
-	c.nodesAreReadyWithTheirServersIDs(t)
-	c.ssh(t, 1, "cat /sys/class/net/flannel.1/mtu").mustPrint(t, "1450")
-	c.kcl(t, "doctor").ok(t)
-	c.deleteLeavesTheProjectAsItWas(t)
-}
-
 // private is a cluster with no floating IP, behind a bastion that is also its proxy.
 type private struct {
 	*cluster
@@ -47,12 +33,12 @@ func TestBehindABastion(t *testing.T) {
 	l := startLab(t, "--profile", "bastion,existing-network,private-ca,ovn")
 	scenario[*private]{
 		{"the bastion becomes a proxy", (*private).startProxy},
-		{"a bastion with another host key is refused before anything is made", (*private).strangerIsRefused},
+		{"a bastion with another host key is refused before anything is made", (*private).unknownHostKeyIsRefused},
 		{"a wrong proxy password explains itself", (*private).wrongPasswordExplainsItself},
 		{"the cluster is made through the bastion", (*private).isMade},
 		{"every download went through the proxy, whose password is in no user-data", (*private).usedTheProxy},
 		{"kubelet, etcd and flannel bind the cluster's NIC", (*private).bindsItsOwnNIC},
-		{"nodes trust the cloud's authority, and have the user's key and time servers", (*private).hasItsSettings},
+		{"nodes trust the cloud's CA, and have the user's key and time servers", (*private).hasItsSettings},
 		{"kubectl works by the way that kubeconfig names", (*private).kubectlWorksThroughSOCKS},
 		{"delete leaves the borrowed networks", (*private).deleteLeavesTheProjectAsItWas},
 	}.play(t, &private{cluster: newCluster(t, l, "inner", 2, "")})
@@ -95,10 +81,10 @@ access:
 `, office.ID, inside, proxyPort, must(os.ReadFile(p.path("own_key.pub"))))
 }
 
-func (p *private) strangerIsRefused(t *testing.T) {
+func (p *private) unknownHostKeyIsRefused(t *testing.T) {
 	p.env = append(p.env, "KCL_PROXY_PASSWORD=wrong")
-	stranger := "ssh-ed25519 AAAAC3NzaC1lZDI1NTE5AAAAIAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAA"
-	p.setFile(t, p.file+"  bastion: {hostKey: "+stranger+"}\n")
+	unknown := "ssh-ed25519 AAAAC3NzaC1lZDI1NTE5AAAAIAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAA"
+	p.setFile(t, p.file+"  bastion: {hostKey: "+unknown+"}\n")
 	p.create(t).is(t, 3, "access.bastion", "is not the known one")
 	p.kcl(t, "sandbox", "resources").mustPrint(t, p.before)
 	p.setFile(t, p.file)
@@ -146,9 +132,9 @@ func (p *private) bindsItsOwnNIC(t *testing.T) {
 }
 
 func (p *private) hasItsSettings(t *testing.T) {
-	authority := strings.Split(string(must(os.ReadFile(p.path("sandbox/kcl-run/ca.pem")))), "\n")[2]
+	ca := strings.Split(string(must(os.ReadFile(p.path("sandbox/kcl-run/ca.pem")))), "\n")[2]
 	for node := range p.nodes {
-		p.ssh(t, node, "grep -cF '"+authority+"' /etc/ssl/certs/ca-certificates.crt").mustPrint(t, "1")
+		p.ssh(t, node, "grep -cF '"+ca+"' /etc/ssl/certs/ca-certificates.crt").mustPrint(t, "1")
 		p.ssh(t, node, "test -x /lib/systemd/systemd-timesyncd; systemd-analyze cat-config systemd/timesyncd.conf | grep ^NTP").
 			mustPrint(t, "NTP=192.168.50.123 time.example.org")
 	}

@@ -23,14 +23,17 @@ type mixed struct{ *cluster }
 
 const mixedFile = `controlPlane: {image: flatcar-stand-in}
 workers: [{name: metal, count: 1, flavor: bm.medium, serverType: baremetal}]
+zones: [az-2]
 access: {sshKeys: [%q]}
 files:
   - {path: /run/greeting, content: "hello $(from) {{run}}\n"}
   - {path: /etc/greeting, content: "hello from etc\n"}
 `
 
-func TestIgnitionBesideCloudInit(t *testing.T) {
-	l := startLab(t, "--profile", "private-ca,baremetal")
+// TestMixedNodesOnAMinimalCloud has two operating systems and two server types, on a cloud that lacks most features and fails a server's first boot.
+func TestMixedNodesOnAMinimalCloud(t *testing.T) {
+	l := startLab(t, "--profile", "private-ca,baremetal,provider-network,no-port-security,no-octavia,split-zones,old-nova,rate-limit")
+	l.kcl(t, "sandbox", "fault", "server-error", "--name", "node-0", "--times", "1").ok(t)
 	l.run(t, "", "ssh-keygen", "-q", "-t", "ecdsa", "-N", "", "-C", "a key; with $(words)", "-f", "own_key").ok(t)
 	file := fmt.Sprintf(mixedFile, must(os.ReadFile(l.path("own_key.pub"))))
 	scenario[mixed]{
@@ -41,7 +44,7 @@ func TestIgnitionBesideCloudInit(t *testing.T) {
 		{"the user's key logs in as core", mixed.takesTheUsersKey},
 		{"the host key in Ignition's config is dead", mixed.ignitionsKeyIsDead},
 		{"a user's file under /run outlasts Ignition", mixed.hasTheFileInRun},
-		{"the cloud's authority reaches the trust store", mixed.trustsTheCloud},
+		{"the cloud's CA reaches the trust store", mixed.trustsTheCloud},
 		{"bare metal is managed with no console", mixed.needsNoConsole},
 		{"the Ignition node comes back from a reboot", mixed.survivesAReboot},
 		{"delete leaves the project as it was", mixed.deleteLeavesTheProjectAsItWas},
@@ -49,13 +52,14 @@ func TestIgnitionBesideCloudInit(t *testing.T) {
 }
 
 func (m mixed) isMade(t *testing.T) {
-	m.create(t).is(t, 0, "pod-network: ok", "dns: ok", "is ready")
+	m.create(t).is(t, 0, "the existing provider", "replace server mixed-node-0 (1 of 2)", "pod-network: ok", "dns: ok", "is ready")
 	m.openSSH(t)
 	m.run(t, "", "scp", "-q", "-F", "ssh_config", m.server(0)+":/opt/bin/kubectl", ".").ok(t)
 	m.write(t, "kubeconfig", m.kcl(t, "kubeconfig").ok(t))
 	m.nodesAreReadyWithTheirServersIDs(t)
 	m.kubectl(t, "get", "nodes", "-o", `jsonpath={.items[*].status.nodeInfo.osImage}`).is(t, 0, "Stand-in for Flatcar", "Debian GNU/Linux 12")
 	m.ssh(t, 0, "kubectl get --raw /readyz; systemctl --failed --no-legend").mustPrint(t, "ok")
+	m.ssh(t, 1, "cat /sys/class/net/flannel.1/mtu").mustPrint(t, "1450")
 	if changes := m.create(t, "-o", "json").changes(t); len(changes) > 0 {
 		t.Errorf("a second create changed %q", changes)
 	}
@@ -127,10 +131,10 @@ func (m mixed) hasTheFileInRun(t *testing.T) {
 }
 
 func (m mixed) trustsTheCloud(t *testing.T) {
-	authority := strings.Split(string(must(os.ReadFile(m.path("sandbox/kcl-run/ca.pem")))), "\n")[2]
+	ca := strings.Split(string(must(os.ReadFile(m.path("sandbox/kcl-run/ca.pem")))), "\n")[2]
 	for node := range m.nodes {
-		// The system's own authorities are still there.
-		m.ssh(t, node, "cd /etc/ssl/certs; test $(grep -c BEGIN ca-certificates.crt) -gt 100; grep -cF '"+authority+"' ca-certificates.crt").mustPrint(t, "1")
+		// The system's own CA certificates are still there.
+		m.ssh(t, node, "cd /etc/ssl/certs; test $(grep -c BEGIN ca-certificates.crt) -gt 100; grep -cF '"+ca+"' ca-certificates.crt").mustPrint(t, "1")
 	}
 }
 

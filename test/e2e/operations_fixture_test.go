@@ -1,4 +1,4 @@
-//go:build linux && e2e && long
+//go:build linux && e2e
 
 package e2e
 
@@ -15,10 +15,12 @@ import (
 	"github.com/gophercloud/gophercloud/v2/openstack/networking/v2/ports"
 )
 
+const oneWorker = "workers: [{name: default, count: 1}]\n"
+
 // operationTimeout allows for several nodes, one after another, on a busy machine.
 const operationTimeout = 30 * time.Minute
 
-// operated is a cluster whose nodes come and go.
+// operated is a cluster whose nodes are added, changed and removed.
 type operated struct {
 	*cluster
 	// image has a shell and a web server.
@@ -33,14 +35,10 @@ func createOperated(t *testing.T, l *lab, file string) *operated {
 	return c
 }
 
-// open follows the create.
+// open prepares the test's access to a cluster that has just been created.
 func (c *operated) open(t *testing.T) {
 	t.Helper()
-	var resolved struct {
-		Components struct{ Verify struct{ Image string } }
-	}
-	c.kcl(t, "validate", "-f", "spec.yaml", "-o", "json").decode(t, &resolved)
-	c.image = resolved.Components.Verify.Image
+	c.image = c.verifyImage(t)
 	c.openSSH(t)
 }
 
@@ -148,7 +146,7 @@ func (c *operated) applyObjects(t *testing.T, objects string) {
 	c.kubectl(t, "apply", "-f", c.write(t, "objects.yaml", objects)).ok(t)
 }
 
-// guarded is two replicas of a script, of which one must always run.
+// guarded returns a Deployment with two replicas of a script, and a PDB that keeps one of them running.
 func (c *operated) guarded(name, script, more string) string {
 	return fmt.Sprintf(`
 apiVersion: apps/v1
@@ -171,7 +169,7 @@ spec: {minAvailable: 1, selector: {matchLabels: {app: %[1]s}}}
 `, name, c.image, script, more)
 }
 
-// web goes on serving for a moment after it is told to stop, as any Service's pods must while the nodes learn of that.
+// web starts a Service. Its pods keep serving for a moment after they are told to stop, so that every node can remove their endpoints first.
 func (c *operated) web(t *testing.T) {
 	t.Helper()
 	c.applyObjects(t, c.guarded("web", "echo here >/tmp/index.html; trap exit TERM; httpd -f -p 8080 -h /tmp & wait",
