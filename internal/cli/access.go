@@ -12,7 +12,6 @@ import (
 	"example.com/kcl/internal/existing"
 	"example.com/kcl/internal/ops/access"
 	"example.com/kcl/internal/report"
-	"example.com/kcl/internal/sshconfig"
 )
 
 func (a *app) kubeconfigCommand() *cobra.Command {
@@ -104,7 +103,7 @@ func (a *app) sshCommand() *cobra.Command {
 				if !config {
 					return a.ssh(cmd.Context(), cluster, args[0], strings.Join(args[1:], " "), tty)
 				}
-				text, err := sshconfig.Write(cluster)
+				text, err := cluster.WriteSSHConfig()
 				fmt.Fprint(a.Stdout, text)
 				return err
 			})

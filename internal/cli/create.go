@@ -98,20 +98,20 @@ func (a *app) create(ctx context.Context, env session.Env, file clusterfile.Docu
 }
 
 func (a *app) created(op *operation.Operation, until string) {
-	name, engine := op.Plan.Cluster, op.Engine()
+	name, file := op.Plan.Cluster, op.Store.Cluster().Spec
 	if until != "" && until != "verify" {
 		report.Line(a.Stdout, "Cluster %s has passed the %s phase. Without --until, the same command goes on to the end.", name, until)
 		return
 	}
 	report.Line(a.Stdout, "Cluster %s is ready.", name)
 	connect := a.name() + " kubeconfig -c " + name + " --merge"
-	if engine == spec.EngineSwarm {
+	if file.Engine == spec.EngineSwarm {
 		connect = `eval "$(` + a.name() + ` docker-env -c ` + name + `)"`
 	}
-	for _, next := range []string{connect, a.name() + " status -c " + name, a.name() + " logs " + op.FirstServer()} {
+	for _, next := range []string{connect, a.name() + " status -c " + name, a.name() + " logs " + name + "-" + op.Tails.Nodes()[0].Name} {
 		report.Line(a.Stderr, "  %s", next)
 	}
-	if !op.Recoverable() {
+	if len(file.Access.SSHKeys) == 0 {
 		report.Line(a.Stderr, "The cluster has no SSH key of yours, so you lose access to it if the state on this machine is lost. Save a copy, and keep it elsewhere:")
 		report.Line(a.Stderr, "  %s export %s.age -c %s", a.name(), name, name)
 	}

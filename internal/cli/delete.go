@@ -7,13 +7,12 @@ import (
 	"example.com/kcl/internal/ops/destroy"
 	"example.com/kcl/internal/plan"
 	"example.com/kcl/internal/provision/teardown"
-	"example.com/kcl/internal/removal"
 	"example.com/kcl/internal/report"
 )
 
 func (a *app) deleteCommand() *cobra.Command {
 	var (
-		opts    removal.DeleteOptions
+		opts    destroy.Options
 		consent consent
 	)
 	cmd := &cobra.Command{

@@ -8,9 +8,9 @@ import (
 	"github.com/spf13/cobra"
 
 	"example.com/kcl/internal/existing"
+	"example.com/kcl/internal/node"
 	"example.com/kcl/internal/ops/logs"
 	"example.com/kcl/internal/report"
-	"example.com/kcl/internal/tails"
 )
 
 func (a *app) logsCommand() *cobra.Command {
@@ -31,7 +31,7 @@ func (a *app) logsCommand() *cobra.Command {
 			}
 			request.Nodes = args
 			request.Note = func(note string) { report.Line(a.Stderr, "%s", note) }
-			request.Line = func(entry tails.LogEntry) error {
+			request.Line = func(entry node.Entry) error {
 				if a.json() {
 					return a.encode(entry)
 				}
@@ -59,7 +59,7 @@ func (a *app) logsCommand() *cobra.Command {
 }
 
 // checkQuery puts the flags in journalctl's words.
-func checkQuery(query *tails.LogQuery, linesGiven bool) error {
+func checkQuery(query *node.Query, linesGiven bool) error {
 	const level = `([0-7]|emerg|alert|crit|err|warning|notice|info|debug)`
 	if !regexp.MustCompile(`^(` + level + `(\.\.` + level + `)?)?$`).MatchString(query.Priority) {
 		return usage("there is no priority %q", query.Priority).WithFix("Choose from: emerg, alert, crit, err, warning, notice, info, debug.")

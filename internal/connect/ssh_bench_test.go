@@ -19,13 +19,13 @@ import (
 	"example.com/kcl/internal/engine"
 	"example.com/kcl/internal/existing"
 	"example.com/kcl/internal/keygen"
+	"example.com/kcl/internal/node"
 	"example.com/kcl/internal/ops/logs"
 	"example.com/kcl/internal/pki"
 	"example.com/kcl/internal/session"
 	"example.com/kcl/internal/spec"
 	"example.com/kcl/internal/spec/clusterfile"
 	"example.com/kcl/internal/state"
-	"example.com/kcl/internal/tails"
 	"example.com/kcl/internal/testkit/figures"
 	"example.com/kcl/internal/testkit/fixture"
 )
@@ -76,8 +76,8 @@ func (r sshRun) measure(b *testing.B, t figures.Set) {
 	lines, megabytes := map[string]int{}, make(chan float64, 1)
 	time.AfterFunc(followFor-time.Second, func() { megabytes <- liveMegabytes() })
 	_ = logs.Read(ctx, (&existing.Cluster{Store: nodes.Store, Clients: nodes, Env: env}), logs.Request{ // It ends with its context's error.
-		Query: tails.LogQuery{Follow: true}, Note: func(note string) { b.Error(note) },
-		Line: func(entry tails.LogEntry) error { lines[entry.Node]++; return nil },
+		Query: node.Query{Follow: true}, Note: func(note string) { b.Error(note) },
+		Line: func(entry node.Entry) error { lines[entry.Node]++; return nil },
 	})
 	delete(lines, slowHost)
 	if len(lines) != r.hosts-1 {

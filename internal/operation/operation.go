@@ -44,6 +44,8 @@ type Operation struct {
 	Store *state.Store
 	// Tails, if set, follows the nodes' logs for the live view.
 	Tails *tails.Tails
+	// Observe, if set, also receives the events of a run that has a state.
+	Observe func(engine.Event)
 	// AllowDestroy says that the user has agreed to every destructive change in the plan.
 	AllowDestroy bool
 
@@ -122,8 +124,10 @@ func (o *Operation) runLogged(ctx context.Context, opts engine.Options) error {
 	show, encoder := opts.Events, json.NewEncoder(log)
 	opts.Events = func(event engine.Event) {
 		_ = encoder.Encode(event) // A log that cannot be written is no reason to stop a run.
-		if show != nil {
-			show(event)
+		for _, receive := range []func(engine.Event){o.Observe, show} {
+			if receive != nil {
+				receive(event)
+			}
 		}
 	}
 	opts.BeforeChange, opts.Scrub = o.noteUse, o.scrub

@@ -15,7 +15,6 @@ import (
 	"example.com/kcl/internal/kube/kubeapi"
 	"example.com/kcl/internal/kubeconfig"
 	"example.com/kcl/internal/pki"
-	"example.com/kcl/internal/sshconfig"
 	"example.com/kcl/internal/state"
 )
 
@@ -98,7 +97,7 @@ func KubeconfigNote(c *existing.Cluster, contextName string) string {
 		})
 	}
 	return fmt.Sprintf("The API is behind the bastion. From outside, run `kcl ssh --config > ssh_config` and `ssh -F ssh_config -N -D 1080 %s`, "+
-		"and give kubectl HTTPS_PROXY=socks5://localhost:1080.", sshconfig.BastionAlias(c))
+		"and give kubectl HTTPS_PROXY=socks5://localhost:1080.", c.BastionAlias())
 }
 
 // newKubeconfig holds a fresh certificate, so asking again always gives the full time.

@@ -19,12 +19,12 @@ import (
 	"example.com/kcl/internal/existing"
 	"example.com/kcl/internal/failure"
 	"example.com/kcl/internal/inventory"
+	"example.com/kcl/internal/node"
 	"example.com/kcl/internal/redact"
 	"example.com/kcl/internal/removal"
 	"example.com/kcl/internal/secrets"
 	"example.com/kcl/internal/session"
 	"example.com/kcl/internal/status"
-	"example.com/kcl/internal/tails"
 	"example.com/kcl/internal/vault"
 )
 
@@ -156,7 +156,7 @@ func (b *bundler) addJournal(ctx context.Context, name string, m inventory.Node)
 	}
 	var lines []string
 	size := 0
-	err = client.Journal.Read(ctx, tails.LogQuery{Lines: bundleLines}, func(e tails.LogEntry) error {
+	err = client.Journal.Read(ctx, node.Query{Lines: bundleLines}, func(e node.Entry) error {
 		line := fmt.Sprintf("%s <%d> %s: %s\n", e.Time.Format("2006-01-02T15:04:05.000Z"), e.Priority, e.Source, strings.TrimRight(e.Message, "\n"))
 		lines, size = append(lines, line), size+len(line)
 		for size > bundleLogBytes {

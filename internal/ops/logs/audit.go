@@ -7,7 +7,6 @@ import (
 	"example.com/kcl/internal/inventory"
 	"example.com/kcl/internal/kube/kubeadm"
 	"example.com/kcl/internal/node"
-	"example.com/kcl/internal/tails"
 )
 
 // audited narrows all nodes to the control plane, and refuses a named node that has no audit log.
@@ -41,11 +40,11 @@ func (r *logReader) audit(ctx context.Context, m inventory.Node, client *node.Cl
 	} else if !has {
 		return failure.New(failure.Failed, "%s has no %s, which its API server makes when it starts", m.Name, file).WithFix("See `kcl status`.")
 	}
-	read := func(ctx context.Context, query *tails.LogQuery, each func(tails.LogEntry) error) error {
+	read := func(ctx context.Context, query *node.Query, each func(node.Entry) error) error {
 		return client.Journal.Audit(ctx, file, query, each)
 	}
 	if r.logs.Query.Follow {
-		return r.follow(ctx, client, max(tails.ReconnectFor, m.BootTimeout()), read)
+		return r.follow(ctx, client, max(reconnectFor, m.BootTimeout()), read)
 	}
-	return read(ctx, new(r.logs.Query), func(entry tails.LogEntry) error { return r.emit(entry) })
+	return read(ctx, new(r.logs.Query), func(entry node.Entry) error { return r.emit(entry) })
 }

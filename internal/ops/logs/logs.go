@@ -17,16 +17,24 @@ import (
 	"example.com/kcl/internal/tails"
 )
 
+const (
+	reconnectEvery = time.Second
+	// reconnectFor is how long a followed node may be away, as in a reboot. Bare metal gets longer.
+	reconnectFor = 15 * time.Minute
+	// journalsAtOnce limits the journals that are read, but not those that are followed.
+	journalsAtOnce = 16
+)
+
 // Request says which lines to read, and where they go. Line and Note are never
 // called twice at once.
 type Request struct {
 	// Nodes is empty for all.
 	Nodes   []string
-	Query   tails.LogQuery
+	Query   node.Query
 	Console bool
 	// Audit reads the API servers' audit logs in place of the journals.
 	Audit bool
-	Line  func(tails.LogEntry) error
+	Line  func(node.Entry) error
 	// Note tells of a lost connection or a fall back to the console.
 	Note func(string)
 }
@@ -44,7 +52,7 @@ func Read(ctx context.Context, c *existing.Cluster, logs Request) error {
 	reader := &logReader{Cluster: c, logs: logs, merge: len(targets) > 1 && !logs.Query.Follow}
 	group, groupCtx := errgroup.WithContext(ctx)
 	if !logs.Query.Follow {
-		group.SetLimit(tails.JournalsAtOnce)
+		group.SetLimit(journalsAtOnce)
 		// One node that cannot be read must not cost the others' lines.
 		groupCtx = ctx
 	}
@@ -52,7 +60,7 @@ func Read(ctx context.Context, c *existing.Cluster, logs Request) error {
 		group.Go(failure.Guarded(func() error { return reader.read(groupCtx, m) }))
 	}
 	err = group.Wait()
-	slices.SortStableFunc(reader.held, func(a, b tails.LogEntry) int { return a.Time.Compare(b.Time) })
+	slices.SortStableFunc(reader.held, func(a, b node.Entry) int { return a.Time.Compare(b.Time) })
 	for _, entry := range reader.held {
 		if err := logs.Line(entry); err != nil {
 			return err
@@ -83,10 +91,10 @@ type logReader struct {
 	merge bool
 
 	mu   sync.Mutex
-	held []tails.LogEntry
+	held []node.Entry
 }
 
-func (r *logReader) emit(entries ...tails.LogEntry) error {
+func (r *logReader) emit(entries ...node.Entry) error {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if r.merge {
@@ -125,9 +133,9 @@ func (r *logReader) read(ctx context.Context, m inventory.Node) error {
 		}
 	}
 	if r.logs.Query.Follow {
-		return r.follow(ctx, client, max(tails.ReconnectFor, m.BootTimeout()), client.Journal.Follow)
+		return r.follow(ctx, client, max(reconnectFor, m.BootTimeout()), client.Journal.Follow)
 	}
-	return client.Journal.Read(ctx, r.logs.Query, func(entry tails.LogEntry) error { return r.emit(entry) })
+	return client.Journal.Read(ctx, r.logs.Query, func(entry node.Entry) error { return r.emit(entry) })
 }
 
 // fallBack shows the console of a node whose SSH is down, if it has one.
@@ -150,10 +158,10 @@ func (r *logReader) skipConsole(m inventory.Node) error {
 
 // follow goes on from the last entry's cursor after a lost connection, so that
 // no line is lost or repeated.
-func (r *logReader) follow(ctx context.Context, client *node.Client, patience time.Duration, read func(context.Context, *tails.LogQuery, func(tails.LogEntry) error) error) error {
+func (r *logReader) follow(ctx context.Context, client *node.Client, patience time.Duration, read func(context.Context, *node.Query, func(node.Entry) error) error) error {
 	query := r.logs.Query
 	for {
-		err := read(ctx, &query, func(entry tails.LogEntry) error { return r.emit(entry) })
+		err := read(ctx, &query, func(entry node.Entry) error { return r.emit(entry) })
 		if ctx.Err() != nil || err != nil && !failure.Is(err, failure.Transient) {
 			return err
 		}
@@ -165,7 +173,7 @@ func (r *logReader) follow(ctx context.Context, client *node.Client, patience ti
 }
 
 func reconnect(ctx context.Context, client *node.Client, patience time.Duration) error {
-	retry := backoff.Policy{First: tails.ReconnectEvery, Max: tails.ReconnectEvery}
+	retry := backoff.Policy{First: reconnectEvery, Max: reconnectEvery}
 	for failures, deadline := 1, time.Now().Add(patience); ; failures++ {
 		if err := retry.Wait(ctx, failures); err != nil {
 			return err
@@ -185,7 +193,11 @@ func (r *logReader) console(ctx context.Context, m inventory.Node) error {
 	if !found {
 		return failure.New(failure.Failed, "the cloud has no server for %s", m.Name).WithFix("See `kcl status`.")
 	}
-	text, err := r.Site.Compute.Console(ctx, server.ID)
+	project, err := r.LogIn(ctx)
+	if err != nil {
+		return err
+	}
+	text, err := project.Compute.Console(ctx, server.ID)
 	if err != nil {
 		return fmt.Errorf("read the console of %s: %w", m.Name, err)
 	}
