@@ -22,12 +22,12 @@ const (
 	DoneDir = "/var/lib/kcl/done"
 	// HoldMarker is the mark that ends a Hold.
 	HoldMarker = "hold"
-	// KeptDir holds, under their own paths, the files that FilesUnit puts in place.
-	KeptDir = "/var/lib/kcl/files"
+	// StagingDir holds, under their own paths, the files that FilesUnit puts in place.
+	StagingDir = "/var/lib/kcl/files"
 )
 
-// System is what users' files depend on in an operating system.
-type System struct {
+// OSLayout is what users' files depend on in an operating system.
+type OSLayout struct {
 	// CADir holds extra trusted certificates, and the command CAUpdate takes them in.
 	CADir, CAUpdate string
 	// Volatile lists folders that a boot empties, beyond those of every system.
@@ -41,8 +41,8 @@ func Under(path string, folders ...string) bool {
 
 // Target is where the node's programs find the file.
 func (f File) Target() string {
-	if Under(f.Path, KeptDir) {
-		return strings.TrimPrefix(f.Path, KeptDir)
+	if Under(f.Path, StagingDir) {
+		return strings.TrimPrefix(f.Path, StagingDir)
 	}
 	return f.Path
 }
@@ -50,13 +50,13 @@ func (f File) Target() string {
 // Place returns users' files in a form that works at every boot. Ignition runs
 // before the system has mounted /run or can rebuild its trust store, so a unit
 // does both, from copies on the disk.
-func (s System) Place(files []File) Config {
+func (s OSLayout) Place(files []File) Config {
 	config := Config{Files: slices.Clone(files)}
 	volatile := append([]string{"/run", "/var/run", "/var/lock", "/dev/shm", "/tmp"}, s.Volatile...)
 	var list, update string
 	for i, f := range files {
 		if Under(f.Path, volatile...) {
-			config.Files[i].Path = KeptDir + f.Path
+			config.Files[i].Path = StagingDir + f.Path
 			list += f.Path + "\n"
 		}
 		if Under(f.Path, s.CADir) {
@@ -69,8 +69,8 @@ func (s System) Place(files []File) Config {
 	return Merge(config, Config{
 		Files: []File{
 			Script("kcl-files", filesScript),
-			Text(KeptDir+".list", list),
-			Env(KeptDir+".env", map[string]string{"KCL_KEPT": KeptDir, "KCL_LIST": KeptDir + ".list", "KCL_CA_UPDATE": update}),
+			Text(StagingDir+".list", list),
+			Env(StagingDir+".env", map[string]string{"KCL_KEPT": StagingDir, "KCL_LIST": StagingDir + ".list", "KCL_CA_UPDATE": update}),
 		},
 		Units: []Unit{{Name: FilesUnit, Content: filesUnit, Enable: true}},
 	})

@@ -58,7 +58,7 @@ func TestFindingsInUsersUnits(t *testing.T) {
 		"an optional one":            {files: []File{reads("-/etc/a.env")}},
 		"one that every image has":   {files: []File{reads("/etc/os-release")}},
 		"flannel's":                  {files: []File{reads("/run/flannel/subnet.env")}},
-		"one that is kept for /run":  {files: []File{reads("/run/a.env"), users(Secret(KeptDir+"/run/a.env", ""))}},
+		"one that is kept for /run":  {files: []File{reads("/run/a.env"), users(Secret(StagingDir+"/run/a.env", ""))}},
 		"one that a command names":   {files: []File{reads("/etc/a.env")}, facts: Facts{Commands: []string{"date >/etc/a.env"}}},
 		"one that a command may add": {files: []File{reads("/etc/a.env")}, facts: Facts{Scripted: true}, want: "unless", warning: true},
 		"one that an image may have": {files: []File{reads("/etc/default/a")}, want: "unless", warning: true},
@@ -77,7 +77,7 @@ func TestFindingsInUsersUnits(t *testing.T) {
 }
 
 func TestPlacedFilesAndAHoldPassLint(t *testing.T) {
-	placed := System{CADir: "/ca", CAUpdate: "update"}.Place([]File{users(Text("/run/a", ""))})
+	placed := OSLayout{CADir: "/ca", CAUpdate: "update"}.Place([]File{users(Text("/run/a", ""))})
 	if found := Merge(ours(), placed, Hold("fetch@.service", "runtime.service")).Findings(Facts{}); len(found) > 0 {
 		t.Error(found)
 	}

@@ -39,18 +39,18 @@ const (
 	PackagesUnit = "kcl-packages.service"
 )
 
-// Name is a line of the hosts file.
-type Name struct {
+// HostsEntry is a line of the hosts file.
+type HostsEntry struct {
 	Address netip.Addr
 	Name    string
 }
 
 // Host is what a node is told of its surroundings.
 type Host struct {
-	OS      distro.OS
-	Arch    string
-	Names   []Name
-	Mirrors spec.Mirrors
+	OS           distro.OS
+	Arch         string
+	HostsEntries []HostsEntry
+	Mirrors      spec.Mirrors
 	// CloudCA is the PEM text of the authority behind the cloud's APIs, if it is a private one.
 	CloudCA string
 	NTP     []string
@@ -86,7 +86,7 @@ func (h Host) PackageMirror() string {
 // Bootstrap returns what every node needs before anything else.
 func (h Host) Bootstrap() bootstrap.Config {
 	var hosts strings.Builder
-	for _, n := range h.Names {
+	for _, n := range h.HostsEntries {
 		fmt.Fprintf(&hosts, "%s %s\n", n.Address, n.Name)
 	}
 	return bootstrap.Config{
@@ -96,7 +96,7 @@ func (h Host) Bootstrap() bootstrap.Config {
 			bootstrap.Text("/etc/kcl/hosts", hosts.String()).Reloads(PrepareUnit),
 			bootstrap.Text("/etc/sysctl.d/90-kcl.conf", sysctlConf).Restarts(PackagesUnit),
 			bootstrap.Env("/etc/kcl/host.env", h.env()).Restarts(PrepareUnit, PackagesUnit),
-		}, h.authorities(), h.timeServers(), h.authorizedKeys(), h.sshProxies(), h.redHat(), h.OS.NoReboots, h.OS.Overrides),
+		}, h.caFiles(), h.timeServers(), h.authorizedKeys(), h.sshProxies(), h.redHat(), h.OS.NoReboots, h.OS.Overrides),
 		Units: []bootstrap.Unit{
 			{Name: PrepareUnit, Content: prepareUnit, Enable: true},
 			{Name: PackagesUnit, Content: packagesUnit, Enable: true},
@@ -119,7 +119,7 @@ func (h Host) env() map[string]string {
 	if h.Keepalived {
 		env["KCL_KEEPALIVED_PACKAGE"] = keepalivedPackage
 	}
-	if len(h.authorities()) > 0 {
+	if len(h.caFiles()) > 0 {
 		env["KCL_CA_UPDATE"] = h.OS.CAUpdate
 		if h.OS.CAOneEach {
 			env["KCL_CA_SPLIT_INTO"] = h.OS.CADir
@@ -128,8 +128,8 @@ func (h Host) env() map[string]string {
 	return env
 }
 
-// authorities are taken in by a unit, because only a booted system can rebuild its trust store.
-func (h Host) authorities() (files []bootstrap.File) {
+// caFiles are taken in by a unit, because only a booted system can rebuild its trust store.
+func (h Host) caFiles() (files []bootstrap.File) {
 	dir := h.OS.CADir
 	if h.OS.CAOneEach {
 		dir = "/etc/kcl"
@@ -202,7 +202,7 @@ func (h Host) redHat() []bootstrap.File {
 func (h Host) ObsoleteFiles() (files []bootstrap.File) {
 	with := Host{OS: h.OS, Mirrors: spec.Mirrors{CA: "any"}, NTP: []string{"any"}}
 	if h.Mirrors.CA == "" {
-		files = with.authorities()
+		files = with.caFiles()
 	}
 	if len(h.NTP) == 0 && !h.OS.RedHat {
 		files = append(files, with.timeServers()...)

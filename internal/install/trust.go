@@ -26,7 +26,7 @@ func (h Host) CloudTrust() CloudTrust {
 	trust.Update = append(trust.Update, bootstrap.BinDir+"/kcl-prepare")
 	if h.CloudCA == "" {
 		with := Host{OS: h.OS, CloudCA: "any"}
-		trust.Obsolete = with.authorities()[0].Path
+		trust.Obsolete = with.caFiles()[0].Path
 	}
 	for _, f := range h.Bootstrap().Files {
 		if slices.Contains([]string{"kcl-cloud.crt", "host.env"}, path.Base(f.Path)) {

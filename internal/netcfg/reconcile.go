@@ -18,8 +18,8 @@ type NodeSubnet struct {
 	Subnet  netip.Prefix
 }
 
-// SubnetIn reads the text of a SubnetFile.
-func SubnetIn(text string) netip.Prefix {
+// ParseSubnetFile reads the text of a SubnetFile.
+func ParseSubnetFile(text string) netip.Prefix {
 	match := regexp.MustCompile(`(?m)^FLANNEL_SUBNET=(\S+)$`).FindStringSubmatch(text)
 	if match == nil {
 		return netip.Prefix{}

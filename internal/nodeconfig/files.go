@@ -50,7 +50,7 @@ func HostSetup(n inventory.Node) install.Host {
 	// The user's own settings for OS updates replace kcl's, which turn automatic reboots off.
 	os.NoReboots = slices.DeleteFunc(slices.Clone(os.NoReboots), func(ours bootstrap.File) bool { return HasUserFile(n, ours.Path) })
 	return install.Host{
-		OS: os, Arch: n.Build.Image.Arch, Names: append([]install.Name{{Address: n.Record().Address, Name: n.Server}}, RuntimeOf(n).hostNames(n)...),
+		OS: os, Arch: n.Build.Image.Arch, HostsEntries: append([]install.HostsEntry{{Address: n.Record().Address, Name: n.Server}}, RuntimeOf(n).hostNames(n)...),
 		Mirrors: n.Cluster.Mirrors, CloudCA: c.CloudCA, NTP: n.Cluster.Network.NTP, SSHKeys: c.Spec.Access.SSHKeys,
 		Keepalived: n.RunsKeepalived(), SSHProxies: n.SSHProxies(),
 	}

@@ -24,7 +24,7 @@ type Runtime interface {
 	// Services lists the units that every node needs, in the order in which they start.
 	Services() []string
 	// hostNames lists the entries of a node's hosts file.
-	hostNames(n inventory.Node) []install.Name
+	hostNames(n inventory.Node) []install.HostsEntry
 	// noProxy lists the names and CIDRs that are reached without a proxy.
 	noProxy(cluster *spec.Cluster) []string
 	API() API

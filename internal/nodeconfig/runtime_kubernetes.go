@@ -46,9 +46,9 @@ func (kubernetesRuntime) files(n inventory.Node) (bootstrap.Config, error) {
 
 func (kubernetesRuntime) Unit() string { return kubeadm.RuntimeUnit }
 
-func (kubernetesRuntime) hostNames(n inventory.Node) (names []install.Name) {
+func (kubernetesRuntime) hostNames(n inventory.Node) (names []install.HostsEntry) {
 	for _, peer := range n.NearestFirst() {
-		names = append(names, install.Name{Address: n.State.Node(peer.Name).Address, Name: kubeadm.APIName})
+		names = append(names, install.HostsEntry{Address: n.State.Node(peer.Name).Address, Name: kubeadm.APIName})
 	}
 	return names
 }

@@ -24,7 +24,7 @@ func (swarmRuntime) components(catalog install.Catalog, _ bool) []install.Compon
 
 func (swarmRuntime) Unit() string { return dockerd.Unit }
 
-func (swarmRuntime) hostNames(inventory.Node) []install.Name { return nil }
+func (swarmRuntime) hostNames(inventory.Node) []install.HostsEntry { return nil }
 
 func (swarmRuntime) noProxy(c *spec.Cluster) []string {
 	return []string{c.Flannel.Network.String(), c.Network.Services.String()}

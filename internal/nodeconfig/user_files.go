@@ -26,7 +26,7 @@ func userBootstrap(n inventory.Node) bootstrap.Config {
 
 // PlacedFiles returns the user's files at the paths where the node's operating system can keep them.
 func PlacedFiles(n inventory.Node) bootstrap.Config {
-	return bootstrap.System{CADir: n.Distro.CADir, CAUpdate: n.Distro.CAUpdate, Volatile: n.Distro.Volatile}.Place(UserFiles(n))
+	return bootstrap.OSLayout{CADir: n.Distro.CADir, CAUpdate: n.Distro.CAUpdate, Volatile: n.Distro.Volatile}.Place(UserFiles(n))
 }
 
 // WaitsForUserBootstrap reports whether kcl's own units must wait for files or commands of the user's that are sent over SSH.

@@ -42,7 +42,7 @@ func TestIgnitionWritesNothingThatTheBootedSystemMountsOver(t *testing.T) {
 	for _, path := range []string{"/run/a/b", "/var/run/a", "/tmp/a", "/dev/shm/a", "/media/a"} {
 		n := fixture.CustomMachines(distro.Flatcar, "files: [{path: "+path+", content: mine}]")[1]
 		files := fixture.FirstBootFiles(t, n)
-		if _, early := files[path]; early || files[bootstrap.KeptDir+path] != "mine" || files[bootstrap.KeptDir+".list"] != path+"\n" {
+		if _, early := files[path]; early || files[bootstrap.StagingDir+path] != "mine" || files[bootstrap.StagingDir+".list"] != path+"\n" {
 			t.Errorf("%s is not left to a unit", path)
 		}
 		if !slices.Contains(fixture.Render(n, nodeconfig.Files).Enabled(), bootstrap.FilesUnit) {
@@ -55,7 +55,7 @@ func TestAUsersCertificateIsTakenInByTheBootedSystem(t *testing.T) {
 	for _, system := range distro.Names() {
 		os := fixture.CustomMachines(system, "")[0].Distro
 		n := fixture.CustomMachines(system, "files: [{path: "+os.CADir+"/mine.crt, content: x}]")[0]
-		if !strings.Contains(fixture.FirstBootFiles(t, n)[bootstrap.KeptDir+".env"], os.CAUpdate) || !slices.Contains(fixture.Render(n, nodeconfig.Files).Enabled(), bootstrap.FilesUnit) {
+		if !strings.Contains(fixture.FirstBootFiles(t, n)[bootstrap.StagingDir+".env"], os.CAUpdate) || !slices.Contains(fixture.Render(n, nodeconfig.Files).Enabled(), bootstrap.FilesUnit) {
 			t.Errorf("no unit runs %s on %s", os.CAUpdate, system)
 		}
 	}

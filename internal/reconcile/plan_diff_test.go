@@ -93,7 +93,7 @@ func TestTheOldContentOfALocalFileComesFromANode(t *testing.T) {
 		now.Local = map[string]state.LocalFile{nodeconfig.LocalKey(now.Spec.Files[0]): {SHA256: "other", Content: new(updated)}}
 		changes := fileChanges(before, now, differOf(before, now))
 		localFileDiffer{differOf(before, now), before, now, all, func(node, path string) (string, error) {
-			if content, up := c.nodes[node]; up && path == bootstrap.KeptDir+"/run/a" {
+			if content, up := c.nodes[node]; up && path == bootstrap.StagingDir+"/run/a" {
 				return content, nil
 			}
 			return "", errors.New("no answer")

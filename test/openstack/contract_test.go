@@ -52,7 +52,7 @@ func (p *project) shareNetwork(t *testing.T) {
 	t.Helper()
 	neutron := p.operator.network
 	id := neutron.create(t, "networks", "network", object{"name": contract.SharedNetwork})
-	neutron.create(t, "subnets", "subnet", object{"network_id": id, "cidr": contract.SharedRange, "ip_version": 4, "gateway_ip": nil})
+	neutron.create(t, "subnets", "subnet", object{"network_id": id, "cidr": contract.SharedCIDR, "ip_version": 4, "gateway_ip": nil})
 	neutron.create(t, "rbac-policies", "rbac_policy", object{"object_type": "network", "object_id": id, "action": "access_as_shared", "target_tenant": p.id})
 }
 

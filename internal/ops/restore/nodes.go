@@ -197,7 +197,7 @@ func liveSubnets(ctx context.Context, clients *connect.Clients) ([]netcfg.NodeSu
 	subnets := make([]netcfg.NodeSubnet, len(clients.Nodes))
 	err := cmp.Or(parallel.Each(clients.Nodes, func(i int, n inventory.Node) error {
 		text, err := clients.SSH(n.Name).Sudo(ctx, "sh", "-c", `[ ! -e "$0" ] || cat "$0"`, netcfg.SubnetFile)
-		subnets[i] = netcfg.NodeSubnet{Address: n.Record().Address, Subnet: netcfg.SubnetIn(text)}
+		subnets[i] = netcfg.NodeSubnet{Address: n.Record().Address, Subnet: netcfg.ParseSubnetFile(text)}
 		return err
 	})...)
 	asked := inventory.Names(clients.Nodes)

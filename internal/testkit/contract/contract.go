@@ -17,9 +17,9 @@ import (
 const (
 	// PageSize is the most items on a page of any service.
 	PageSize = 2
-	// SharedNetwork is the name, and SharedRange the one subnet, of the network that Needs.SharedNetwork asks for.
+	// SharedNetwork is the name, and SharedCIDR the one subnet, of the network that Needs.SharedNetwork asks for.
 	SharedNetwork = "storage"
-	SharedRange   = "172.20.0.0/24"
+	SharedCIDR    = "172.20.0.0/24"
 	// DoomedServer is the name of the servers that Needs.DoomedFlavor is for.
 	DoomedServer = "doomed"
 

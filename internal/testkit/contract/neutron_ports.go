@@ -65,7 +65,7 @@ func sharedNetwork(w *world, group string) {
 	shared := site{w, network.id(), network.text("subnets.0")}
 	w.holds("a shared network shows its subnet, and takes a port with a subnet and groups", func() {
 		network.has(object{"shared": true, "router:external": false})
-		n.list("subnets?network_id="+shared.network, "subnets").has([]object{{"cidr": SharedRange, "gateway_ip": nil}})
+		n.list("subnets?network_id="+shared.network, "subnets").has([]object{{"cidr": SharedCIDR, "gateway_ip": nil}})
 		asked := object{"fixed_ips": []object{{"subnet_id": shared.subnet}}, "security_groups": []string{group}, "description": mark}
 		port := shared.port(asked).is(201).has(asked).has(object{"project_id": w.projectID}).id()
 		n.put("ports/"+port, object{"port": object{"port_security_enabled": false}}).refused(403, "PolicyNotAuthorized", "rule:update_port")
