@@ -99,7 +99,7 @@ func (c Cloud) balancer() cloudconf.Section {
 	}
 	// Without a monitor, externalTrafficPolicy: Local sends traffic to nodes that drop it.
 	s.Set("create-monitor", "true")
-	s.Set("manage-security-groups", strconv.FormatBool(!c.Choices.Unfiltered))
+	s.Set("manage-security-groups", strconv.FormatBool(!c.Choices.NoSecurityGroups))
 	provider := Provider(c.Choices, c.Overrides)
 	if s.Set("lb-provider", provider); provider == spec.ProviderOVN {
 		s.Set("lb-method", "SOURCE_IP_PORT")

@@ -92,7 +92,7 @@ func TestLoadBalancerSettingsFitTheCloud(t *testing.T) {
 		"ovn":                {func(c *Cloud) { c.Choices.BalancerProvider = "ovn" }, ovn},
 		"ovn by override":    {override("lb-provider", "ovn"), ovn},
 		"an override":        {override("create-monitor", "no"), strings.Replace(usual, "true", "no", 1)},
-		"no security groups": {func(c *Cloud) { c.Choices.Unfiltered = true }, strings.Replace(usual, "groups=true", "groups=false", 1)},
+		"no security groups": {func(c *Cloud) { c.Choices.NoSecurityGroups = true }, strings.Replace(usual, "groups=true", "groups=false", 1)},
 		"no floating IPs":    {func(c *Cloud) { c.Choices.ExternalNetwork.ID = "" }, strings.Replace(usual, "floating-network-id=outside", "internal-lb=true", 1)},
 	} {
 		cloud := someCloud()

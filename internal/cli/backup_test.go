@@ -162,10 +162,10 @@ func TestRestoreMakesServersOfAnotherFlavorOnRequest(t *testing.T) {
 func TestRestoreGivesUpANodeThatWasStillJoining(t *testing.T) {
 	b := newBereft(t)
 	b.editRecord(func(c *state.Cluster) {
-		c.Roster, c.Format = c.Nodes().Clone(), state.Format
-		joiner := c.Roster.Members[0]
+		c.Inventory, c.Format = c.Nodes().Clone(), state.Format
+		joiner := c.Inventory.Members[0]
 		joiner.Name, joiner.Stage = "node-7", state.Joining
-		c.Roster.Enrol(joiner)
+		c.Inventory.Put(joiner)
 	})
 	plan := b.kcl("restore", "--dry-run", "-i", b.identity, b.backup(snapshot.Info{ClusterID: b.id, Taken: time.Now()}))
 	plan.is(t, 0, "node-7 had not finished joining")

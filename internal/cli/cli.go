@@ -246,7 +246,7 @@ func (a *app) withCluster(ctx context.Context, nodes []string, use func(*existin
 	if err != nil {
 		return err
 	}
-	cluster.Refresh(ctx)
+	cluster.PullState(ctx)
 	defer cluster.Close()
 	if err := cluster.Gone(); err != nil && !a.reportsGone {
 		return err

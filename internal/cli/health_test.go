@@ -50,8 +50,8 @@ func TestVerifyFailsAtOnceWithAKnownCause(t *testing.T) {
 func TestStatusAndDoctorNameTheRunningOperation(t *testing.T) {
 	w := newLockWorld(t, api.Options{})
 	w.editRecord(func(c *state.Cluster) {
-		c.Roster = c.Nodes().Clone()
-		c.Roster.Members[0].Stage = state.Joining
+		c.Inventory = c.Nodes().Clone()
+		c.Inventory.Members[0].Stage = state.Joining
 	})
 	w.kcl("status").is(t, 0, "operation: ", "has not finished")
 	w.kcl("doctor").is(t, 1, "operation: ", "has not finished")

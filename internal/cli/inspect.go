@@ -87,7 +87,7 @@ func (a *app) keepWatching(ctx context.Context) error {
 // each time that it changes.
 func (a *app) watch(ctx context.Context, cluster *existing.Cluster) error {
 	if _, onScreen := terminal(a.Stdout); onScreen && a.fullScreen() {
-		if err := cluster.AskNow(ctx); err != nil {
+		if err := cluster.LogInBeforeFullScreen(ctx); err != nil {
 			return err
 		}
 		tails, err := tails.Open(cluster)

@@ -175,7 +175,7 @@ func TestTheArchiveKeepsNoSecretOfADeletedCluster(t *testing.T) {
 	if left := filesWith(t, old, "PRIVATE KEY"); len(left) > 0 {
 		t.Errorf("an old archive still has keys: %v", left)
 	}
-	givenUp := sure(home.ArchiveSnapshot(sure(w.creator().store().Snapshot())))
+	givenUp := sure(home.ArchiveCopy(sure(w.creator().store().Replica().Read())))
 	w.create(swarmFile("second"), "--until", "preflight").is(t, 0)
 	w.kcl("delete", "second", "--yes").is(t, 0)
 	if len(filesWith(t, givenUp, "PRIVATE KEY")) == 0 {

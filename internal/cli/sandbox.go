@@ -120,7 +120,7 @@ func (a *app) archiveLostClusters(cmd *cobra.Command, s sandbox.Sandbox, project
 	if err != nil {
 		return err
 	}
-	names, err := destroy.Forget(env, projectsBefore)
+	names, err := destroy.EraseStates(env, projectsBefore)
 	for _, name := range names {
 		report.Line(a.Stderr, "Cluster %s went with the sandbox. Its state is removed.", name)
 	}

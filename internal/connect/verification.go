@@ -23,10 +23,10 @@ func (v Verification) digest() string {
 }
 
 // Passed reports whether the cluster has passed as it is now.
-func (v Verification) Passed() bool { return v.Store.Cluster().Verified == v.digest() }
+func (v Verification) Passed() bool { return v.Store.Cluster().VerifiedServers == v.digest() }
 
 // MarkPassed records that it has passed.
 func (v Verification) MarkPassed() error {
 	digest := v.digest()
-	return v.Store.Update(func(c *state.Cluster) { c.Verified, c.Milestones[state.CreateFinished] = digest, true })
+	return v.Store.Update(func(c *state.Cluster) { c.VerifiedServers, c.Milestones[state.CreateFinished] = digest, true })
 }

@@ -76,7 +76,7 @@ func (c *Cluster) LogIn(ctx context.Context) (*session.Project, error) {
 	}
 	if !project.Binding.Same(place) {
 		return nil, failure.New(failure.Refused, "the cluster is on cloud %s, and that entry now leads to %s", place, project.Binding).
-			WithFix("%s", session.WayBack(place, project.Binding))
+			WithFix("%s", session.SwitchCloudAdvice(place, project.Binding))
 	}
 	project.Track(c.Store)
 	c.project = project
@@ -90,9 +90,9 @@ func (c *Cluster) loggedIn() *session.Project {
 	return c.project
 }
 
-// AskNow logs in and then turns prompts off, so that none appears once a full-screen view has the terminal. A login that
+// LogInBeforeFullScreen logs in and then turns prompts off, so that none appears once a full-screen view has the terminal. A login that
 // fails shows in the status.
-func (c *Cluster) AskNow(ctx context.Context) error {
+func (c *Cluster) LogInBeforeFullScreen(ctx context.Context) error {
 	_, _ = c.LogIn(ctx)
 	c.mu.Lock()
 	defer c.mu.Unlock()
@@ -109,7 +109,7 @@ func (c *Cluster) InvalidateCloud() {
 
 // Gone returns an error that wraps statesync.ErrGone if the cluster was gone when a command last asked the cloud. It makes no request.
 func (c *Cluster) Gone() error {
-	if c.Store.SeenGone() {
+	if c.Store.Files().SeenGone() {
 		return statesync.GoneError(c.Store.Cluster())
 	}
 	return nil

@@ -12,13 +12,13 @@ import (
 	"example.com/kcl/internal/statesync"
 )
 
-// Refresh brings an outdated state up to date, for a read-only command. If that fails, it tells the user why, and the
+// PullState brings an outdated state up to date, for a read-only command. If that fails, it tells the user why, and the
 // command continues with the state that it has.
-func (c *Cluster) Refresh(ctx context.Context) {
-	if c.Store.SeenGone() {
+func (c *Cluster) PullState(ctx context.Context) {
+	if c.Store.Files().SeenGone() {
 		c.recheckGone(ctx)
 	}
-	if !c.Store.Shared() || len(statesync.CopyHolders(c.Clients)) == 0 {
+	if !c.Store.Replica().IsShared() || len(statesync.CopyHolders(c.Clients)) == 0 {
 		return
 	}
 	newer, err := c.findNewer(ctx)
@@ -27,10 +27,10 @@ func (c *Cluster) Refresh(ctx context.Context) {
 	}
 	record := c.Store.Cluster()
 	lock, lockErr := c.Env.Home.Lock(record.Name, record.Cloud)
-	replace := c.Store.Adopt
+	replace := c.Store.Replica().LoadInMemory
 	if lockErr == nil {
 		defer lock.Close()
-		replace = c.Store.Install
+		replace = c.Store.Replica().Install
 	}
 	if err == nil {
 		err = c.switchTo(*newer, replace)
@@ -51,13 +51,13 @@ func (c *Cluster) recheckGone(ctx context.Context) {
 }
 
 // findNewer returns nil if it finds no later state. It asks the cloud only when no node answers.
-func (c *Cluster) findNewer(ctx context.Context) (*state.Snapshot, error) {
-	local, err := c.Store.Snapshot()
+func (c *Cluster) findNewer(ctx context.Context) (*state.Copy, error) {
+	local, err := c.Store.Replica().Read()
 	if err != nil {
 		return nil, err
 	}
 	if later, anyAnswered, err := statesync.Peek(ctx, c.Clients, local); anyAnswered {
-		c.Store.NoteGone(false)
+		c.Store.Files().NoteGone(false)
 		return later, err
 	}
 	brief, cancel := context.WithTimeout(ctx, statesync.PeekTimeout)
@@ -71,7 +71,7 @@ func (c *Cluster) findNewer(ctx context.Context) (*state.Snapshot, error) {
 		_ = statesync.CheckExists(brief, project, c.Store) // It saves the answer, which Gone reports.
 	}
 	if err == nil && !local.Lineage.Covers(lock.State) {
-		return statesync.Newer(ctx, c.Env, project, c.Store, lock.State)
+		return statesync.FetchNewer(ctx, c.Env, project, c.Store, lock.State)
 	}
 	return nil, nil
 }
@@ -88,11 +88,11 @@ func (c *Cluster) logInWithoutPrompt(ctx context.Context) *session.Project {
 }
 
 // switchTo replaces the state with a newer one, if that was made from what is on disk by now. It then reconnects.
-func (c *Cluster) switchTo(newer state.Snapshot, replace func(state.Snapshot) error) error {
+func (c *Cluster) switchTo(newer state.Copy, replace func(state.Copy) error) error {
 	if err := c.Store.Reload(); err != nil {
 		return err
 	}
-	local, err := c.Store.Snapshot()
+	local, err := c.Store.Replica().Read()
 	switch {
 	case err != nil, local.Lineage.Covers(newer.Version()):
 	case !newer.Lineage.Covers(local.Version()):

@@ -17,11 +17,11 @@ func (c *Cluster) WriteSSHConfig() (string, error) {
 	if _, err := c.Clients.Reachable(first); err != nil {
 		return "", err
 	}
-	keyPath, err := c.Store.WriteFile("ssh/id_ed25519", []byte(record.SSHKey.Private))
+	keyPath, err := c.Store.Files().Write("ssh/id_ed25519", []byte(record.SSHKey.Private))
 	if err != nil {
 		return "", err
 	}
-	hostsPath, err := c.Store.WriteFile("ssh/known_hosts", []byte(c.KnownHosts()))
+	hostsPath, err := c.Store.Files().Write("ssh/known_hosts", []byte(c.KnownHosts()))
 	if err != nil {
 		return "", err
 	}

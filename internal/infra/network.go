@@ -56,7 +56,7 @@ func (b Builder) networkWith(others []inventory.Node) (network NetworkSteps) {
 	}
 
 	var workerGroups, controlPlaneGroups []provision.Group
-	if !choices.Unfiltered {
+	if !choices.NoSecurityGroups {
 		nodes, controlPlane := b.Cloud.SecurityGroup(resource.GroupNodes), b.Cloud.SecurityGroup(resource.GroupControlPlane)
 		workerGroups, controlPlaneGroups = []provision.Group{nodes}, []provision.Group{nodes, controlPlane}
 		onNodes, onControlPlane := securityRules(b.store.Cluster(), &nodes, &controlPlane)
@@ -106,7 +106,7 @@ func (b Builder) port(n inventory.Node, subnet engine.Out[provision.Subnet], fil
 		filter.Routed = b.spec.Flannel.Network
 	}
 	// A port without security needs no allowed address pair, and Neutron refuses one.
-	if b.choices.Unfiltered {
+	if b.choices.NoSecurityGroups {
 		filter = provision.Filter{}
 	}
 	return b.Cloud.Port(n.Node, 0, subnet, filter)
@@ -114,7 +114,7 @@ func (b Builder) port(n inventory.Node, subnet engine.Out[provision.Subnet], fil
 
 // addNICs gives every node a port on an additional network. The control plane's security group does not apply there.
 func (b Builder) addNICs(nodes []inventory.Node, ports [][]engine.Out[provision.Port], extra state.Network, groups []provision.Group) {
-	if extra.Unfiltered {
+	if extra.NoSecurityGroups {
 		groups = nil
 	}
 	subnet := b.Cloud.ExistingNetwork(extra)

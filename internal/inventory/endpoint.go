@@ -91,7 +91,7 @@ func (n Node) SSHProxies() []netip.Prefix {
 // NodeCIDRs returns the CIDRs that the nodes' own addresses are in.
 func NodeCIDRs(c state.Cluster) []netip.Prefix {
 	if c.Choices.Existing != nil {
-		return c.Choices.Existing.Ranges
+		return c.Choices.Existing.CIDRs
 	}
 	return []netip.Prefix{c.Spec.Network.Subnet}
 }

@@ -12,11 +12,11 @@ import (
 
 // withWorkers returns a cluster of one control-plane node, and of workers that are at these stages.
 func withWorkers(stages ...state.Stage) state.Cluster {
-	roster := &state.Roster{Members: []state.Member{{Name: "node-0", Pool: spec.ControlPlanePool}}}
+	roster := &state.Inventory{Members: []state.Member{{Name: "node-0", Pool: spec.ControlPlanePool}}}
 	for i, stage := range stages {
 		roster.Members = append(roster.Members, state.Member{Name: fmt.Sprint("node-", i+1), Pool: "default", Stage: stage})
 	}
-	return state.Cluster{Spec: &spec.Cluster{}, Roster: roster}
+	return state.Cluster{Spec: &spec.Cluster{}, Inventory: roster}
 }
 
 func TestTheOldestWorkersThatStayHoldTheCopies(t *testing.T) {
@@ -25,7 +25,7 @@ func TestTheOldestWorkersThatStayHoldTheCopies(t *testing.T) {
 		t.Errorf("the holders are %q", got)
 	}
 	for name, want := range map[string]bool{"node-0": true, "node-1": true, "node-3": true, "node-4": false, "node-5": false} {
-		if inventory.MayHoldSnapshots(record.Roster, name) != want {
+		if inventory.MayHoldSnapshots(record.Inventory, name) != want {
 			t.Errorf("mayHoldSnapshots(%s) is not %t", name, want)
 		}
 	}

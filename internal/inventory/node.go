@@ -40,7 +40,7 @@ func Nodes(store state.Reader) ([]Node, error) {
 }
 
 // NodesOf is like Nodes, for an inventory that may be ahead of the saved one.
-func NodesOf(store state.Reader, nodes *state.Roster) ([]Node, error) {
+func NodesOf(store state.Reader, nodes *state.Inventory) ([]Node, error) {
 	c := store.Cluster()
 	pools, files := map[string]spec.Pool{}, map[string]*spec.Cluster{}
 	for _, pool := range c.Spec.Pools() {
@@ -59,7 +59,7 @@ func NodesOf(store state.Reader, nodes *state.Roster) ([]Node, error) {
 			return nil, err
 		}
 		n := Node{Node: nodeOf(c.Name, member, build, pools[member.Pool]), State: store, Member: member, Build: build, Distro: os, Cluster: files[member.Software]}
-		if n.FormerLabels = nodes.FirstMarks[n.Pool]; n.ControlPlane {
+		if n.FormerLabels = nodes.InitialLabels[n.Pool]; n.ControlPlane {
 			controlPlaneCount++
 			inherits = inherits || active == nil && !n.IsActiveControlPlane()
 		}
@@ -71,7 +71,7 @@ func NodesOf(store state.Reader, nodes *state.Roster) ([]Node, error) {
 	}
 	all := slices.Concat(active, rest)
 	for i := range all {
-		all[i].ControlPlaneNodes, all[i].endpointCanMove = controlPlane, c.Roster != nil && controlPlaneCount > 1
+		all[i].ControlPlaneNodes, all[i].endpointCanMove = controlPlane, c.Inventory != nil && controlPlaneCount > 1
 		all[i].inheritsAddress = inherits
 	}
 	return all, nil

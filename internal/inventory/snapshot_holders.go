@@ -22,7 +22,7 @@ func SnapshotHolders(record state.Cluster) (names []string) {
 }
 
 // MayHoldSnapshots reports whether a node is in the control plane, or is a worker that is a holder or was one until it began to leave.
-func MayHoldSnapshots(nodes *state.Roster, name string) bool {
+func MayHoldSnapshots(nodes *state.Inventory, name string) bool {
 	older := 0
 	for _, member := range nodes.Members {
 		if member.Name == name {

@@ -33,7 +33,7 @@ func KubectlPaths(getenv func(string) string) []string {
 func MergedPaths(getenv func(string) string, store *state.Store) []string {
 	paths := slices.Concat(KubectlPaths(getenv), defaultPaths(getenv))
 	if store != nil {
-		paths = append(paths, store.Kubeconfigs()...)
+		paths = append(paths, store.Files().Kubeconfigs()...)
 	}
 	return paths
 }

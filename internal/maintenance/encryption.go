@@ -161,7 +161,7 @@ func purgeEtcd(b converge.Builder) {
 func (s *Steps) EndRotation(id string, round state.RoundOf) {
 	inProgress := func(record state.Cluster) bool { return round(&record.Rotation).ID != "" }
 	s.Step(id, "Rotation", EditState(s.store, "record the rotation's end", inProgress, func(record *state.Cluster) {
-		*round(&record.Rotation) = state.Round{Ended: s.task.Operation.Env.Time().UTC().Truncate(time.Second)}
+		*round(&record.Rotation) = state.Round{Finished: s.task.Operation.Env.Time().UTC().Truncate(time.Second)}
 		if record.Rotation.SSH.ID == "" {
 			record.Rotation.OldSSHKey = ""
 		}

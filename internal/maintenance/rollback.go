@@ -85,13 +85,13 @@ type rollback struct {
 func (r rollback) update(good spec.Software) {
 	t, s, n := r.task, r.steps, r.node
 	roster, failed := t.Store.Cluster().Nodes().Clone(), n.Member.Software
-	n.Member.Software = roster.KeepSoftware(good)
+	n.Member.Software = roster.AddSoftware(good)
 	first := !slices.ContainsFunc(roster.Members, func(other state.Member) bool { return other.Name != n.Name && other.Software == failed })
 	r.revertFiles(first)
 	s.Step("settings", "The last good settings", engine.Do("go back to the last good versions and settings", func(context.Context) error {
 		return t.Store.Update(func(record *state.Cluster) {
-			record.Roster = record.Nodes().Clone()
-			record.Roster.Find(n.Name).Software = record.Roster.KeepSoftware(good)
+			record.Inventory = record.Nodes().Clone()
+			record.Inventory.Find(n.Name).Software = record.Inventory.AddSoftware(good)
 			if !first {
 				return
 			}
@@ -112,7 +112,7 @@ func (r rollback) update(good spec.Software) {
 func (r rollback) restart() {
 	t, s, n := r.task, r.steps, r.node
 	order := inventory.Where(t.Nodes(), t.Health.IsUsableControlPlane)
-	first := len(order) > 0 && order[0].Name == n.Name && t.Store.Cluster().FormerFiles != nil
+	first := len(order) > 0 && order[0].Name == n.Name && t.Store.Cluster().PreviousFiles != nil
 	r.revertFiles(first)
 	s.On("back", n.Name+" is back", t.Health.ControlPlaneAnd(n.Name), func(b converge.Builder) {
 		former := b.Clients.Named([]string{n.Name})[0]
@@ -141,7 +141,7 @@ func (r rollback) revertFiles(inState bool) {
 	s.On("files", "The last good files", t.Health.ControlPlaneAnd(n.Name), func(b converge.Builder) {
 		pods := b.Clients.Orchestrator.StaticPods(n)
 		checks := []engine.Check{b.Clients.SSH(n.Name).Restart.Undone()}
-		if inState && t.Store.Cluster().FormerFiles != nil {
+		if inState && t.Store.Cluster().PreviousFiles != nil {
 			checks = append(checks, engine.Do("take the new files out of the state", func(ctx context.Context) (err error) {
 				var accepted []string
 				if pods != nil {
@@ -161,7 +161,7 @@ func (r rollback) revertFiles(inState bool) {
 
 // useFormerFiles puts the former files and units of the control plane back in the record, except for the files at those paths.
 func useFormerFiles(record *state.Cluster, keep []string) {
-	former, file := record.FormerFiles, *record.Spec
+	former, file := record.PreviousFiles, *record.Spec
 	if former == nil {
 		return
 	}
@@ -177,5 +177,5 @@ func useFormerFiles(record *state.Cluster, keep []string) {
 	}
 	file.Files, file.ControlPlane.Files = merged(former.All.Files, file.Files), merged(former.ControlPlane.Files, file.ControlPlane.Files)
 	file.Units, file.ControlPlane.Units = former.All.Units, former.ControlPlane.Units
-	record.Spec, record.Local, record.FormerFiles = &file, local, nil
+	record.Spec, record.Local, record.PreviousFiles = &file, local, nil
 }

@@ -34,12 +34,12 @@ func TestRevertingFilesKeepsThoseThatTheAPIServerHasRunWith(t *testing.T) {
 	record := state.Cluster{Spec: &spec.Cluster{}, Local: map[string]state.LocalFile{"/local from a": {SHA256: "old"}}}
 	record.Spec.Files = []spec.File{{Path: "/keys", Content: "old"}, {Path: "/scheduler", Content: "old"}, {Path: "/local", From: "a"}}
 	former := record.ControlPlaneFiles()
-	record.Spec, record.FormerFiles, record.Local = &spec.Cluster{}, &former, map[string]state.LocalFile{"/local from a": {SHA256: "new"}}
+	record.Spec, record.PreviousFiles, record.Local = &spec.Cluster{}, &former, map[string]state.LocalFile{"/local from a": {SHA256: "new"}}
 	record.Spec.Files = []spec.File{{Path: "/keys", Content: "new"}, {Path: "/scheduler", Content: "new"}, {Path: "/local", From: "a"}, {Path: "/added"}}
 
 	useFormerFiles(&record, []string{"/keys"})
 	want := []spec.File{{Path: "/scheduler", Content: "old"}, {Path: "/local", From: "a"}, {Path: "/keys", Content: "new"}}
-	if !slices.Equal(record.Spec.Files, want) || record.Local["/local from a"].SHA256 != "old" || record.FormerFiles != nil {
+	if !slices.Equal(record.Spec.Files, want) || record.Local["/local from a"].SHA256 != "old" || record.PreviousFiles != nil {
 		t.Errorf("%+v, %+v", record.Spec.Files, record.Local)
 	}
 }

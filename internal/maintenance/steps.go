@@ -127,20 +127,20 @@ func EditState(store *state.Store, summary string, due func(state.Cluster) bool,
 
 // InventoryStep returns a step that edits the node inventory, unless the edit would change nothing.
 // The fact completes the words "note that".
-func InventoryStep(store *state.Store, fact string, edit func(*state.Roster)) engine.Step {
+func InventoryStep(store *state.Store, fact string, edit func(*state.Inventory)) engine.Step {
 	return engine.Step{ID: "roster", Title: "The list of nodes", Check: func(context.Context) (engine.Verdict, error) {
 		now := store.Cluster().Nodes()
 		wanted := now.Clone()
 		if edit(wanted); slices.Equal(wanted.Members, now.Members) && wanted.Published == now.Published {
 			return engine.Done(""), nil
 		}
-		return engine.Change("note that "+fact, func(context.Context) error { return store.UpdateRoster(edit) }), nil
+		return engine.Change("note that "+fact, func(context.Context) error { return store.UpdateInventory(edit) }), nil
 	}}
 }
 
 // MarkNodes adds a step that records a new status, such as "leaving", for each node of an action.
 func MarkNodes(b converge.Builder, action rollout.Action, status string, edit func(*state.Member)) *engine.Step {
-	return b.Graph.Add(InventoryStep(b.Store, action.String()+" is "+status, func(roster *state.Roster) {
+	return b.Graph.Add(InventoryStep(b.Store, action.String()+" is "+status, func(roster *state.Inventory) {
 		for _, name := range action.Names() {
 			edit(roster.Find(name))
 		}

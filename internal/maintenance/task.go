@@ -102,7 +102,7 @@ func (t *Task) lock(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	if err := t.Operation.LockAndRefresh(ctx, site); err != nil {
+	if err := t.Operation.LockAndPullState(ctx, site); err != nil {
 		return err
 	}
 	if err := rollout.RefuseHeldUnits(t.Store.Cluster().Restore); err != nil && !t.Target.AllowDuringRestore {
@@ -195,7 +195,7 @@ func (t *Task) AdoptStoredFile(ctx context.Context, wanted preflight.Request) (_
 }
 
 // Watch lets the live view follow the logs of the nodes in an inventory.
-func (t *Task) Watch(roster *state.Roster) error {
+func (t *Task) Watch(roster *state.Inventory) error {
 	all, err := inventory.NodesOf(t.Store, roster)
 	if err != nil {
 		return err

@@ -156,14 +156,14 @@ func obsoleteFilesRemoved(b converge.Builder, n inventory.Node) engine.Check {
 // invalidateVerification makes the network test run again, although the cluster has the same servers.
 func invalidateVerification(b converge.Builder) *engine.Step {
 	return b.Graph.Add(engine.Step{ID: "proof", Title: "Verify again afterwards", Check: EditState(b.Store, "note that the cluster must be verified again",
-		func(record state.Cluster) bool { return record.Verified != "" }, func(record *state.Cluster) { record.Verified = "" })})
+		func(record state.Cluster) bool { return record.VerifiedServers != "" }, func(record *state.Cluster) { record.VerifiedServers = "" })})
 }
 
 // PublishSettings adds the stage that writes the orchestrator's cluster-wide settings, and records which software they are for.
 func (s *Steps) PublishSettings(software string) {
 	s.On("publish", "Cluster-wide settings", s.health.IsUsableControlPlane, func(b converge.Builder) {
 		written := PublishStep(b, "See `kubectl -n kube-system get pods`, then run the same command again.")
-		b.Graph.Add(InventoryStep(b.Store, "the cluster has its new settings", func(r *state.Roster) { r.Published = software })).After(written, invalidateVerification(b))
+		b.Graph.Add(InventoryStep(b.Store, "the cluster has its new settings", func(r *state.Inventory) { r.Published = software })).After(written, invalidateVerification(b))
 	})
 }
 

@@ -33,17 +33,17 @@ func (sc StateCopy) Version(ctx context.Context) (state.Version, error) {
 }
 
 // Read fetches the node's copy, and checks it.
-func (sc StateCopy) Read(ctx context.Context) (state.Snapshot, error) {
-	out, err := sc.node.Sudo(ctx, "head", "-c", strconv.Itoa(state.MaxSnapshot), copyDir+"/copy.json")
+func (sc StateCopy) Read(ctx context.Context) (state.Copy, error) {
+	out, err := sc.node.Sudo(ctx, "head", "-c", strconv.Itoa(state.MaxCopySize), copyDir+"/copy.json")
 	if err != nil {
-		return state.Snapshot{}, err
+		return state.Copy{}, err
 	}
-	return state.ParseSnapshot("the copy of the state on "+sc.node.Name, []byte(strings.TrimSuffix(out, "\n")))
+	return state.ParseCopy("the copy of the state on "+sc.node.Name, []byte(strings.TrimSuffix(out, "\n")))
 }
 
 // Write gives the node a snapshot, unless replaces refuses the version that
 // it has. With announce, the node also prints its host key on its console.
-func (sc StateCopy) Write(ctx context.Context, snapshot state.Snapshot, replaces func(state.Version) error, announce bool) error {
+func (sc StateCopy) Write(ctx context.Context, snapshot state.Copy, replaces func(state.Version) error, announce bool) error {
 	old, err := sc.versionText(ctx)
 	if err != nil {
 		return err

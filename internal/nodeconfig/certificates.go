@@ -40,14 +40,14 @@ func Certificates(n inventory.Node) []Certificate {
 // The certificate then stays on its node, where it does no harm.
 func HasKubeletCertificate(n inventory.Node) bool {
 	record := n.State.Cluster()
-	if record.Spec.VerifiesKubelets() || record.Roster == nil {
+	if record.Spec.VerifiesKubelets() || record.Inventory == nil {
 		return record.Spec.VerifiesKubelets()
 	}
-	return slices.ContainsFunc(record.Roster.Members, func(member state.Member) bool {
+	return slices.ContainsFunc(record.Inventory.Members, func(member state.Member) bool {
 		if !member.ControlPlane() {
 			return false
 		}
-		software := record.Roster.Software[member.Software]
+		software := record.Inventory.Software[member.Software]
 		return software.Security.VerifyKubelets && record.Spec.WithSoftware(software).VerifiesKubelets()
 	})
 }

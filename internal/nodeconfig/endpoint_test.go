@@ -26,7 +26,7 @@ func TestKeepalivedHasTheOtherControlPlaneNodesAsPeersWhateverTheirNumbers(t *te
 			members, addresses[member.Name] = append(members, member), fmt.Sprint("10.0.0.", 100+number)
 			fixture.Must(0, store.UpdateNode(member.Name, func(n *state.Node) { n.Address = netip.MustParseAddr(addresses[member.Name]) }))
 		}
-		fixture.Must(0, store.UpdateRoster(func(r *state.Roster) { r.Members = members }))
+		fixture.Must(0, store.UpdateInventory(func(r *state.Inventory) { r.Members = members }))
 
 		for _, n := range fixture.Must(inventory.Nodes(store)) {
 			others := maps.Clone(addresses)

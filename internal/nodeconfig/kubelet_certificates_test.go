@@ -33,12 +33,12 @@ func TestAKubeletHasALastingCertificateForItsAddressWhileAnyAPIServerVerifiesIt(
 	fixture.Must(0, fixture.Store(n).Update(func(c *state.Cluster) {
 		off := *c.Spec
 		off.Security = spec.Security{}
-		c.Roster, c.Spec = c.Nodes(), &off
+		c.Inventory, c.Spec = c.Nodes(), &off
 	}))
 	if issued() == (pki.Pair{}) {
 		t.Error("a new worker would get no certificate, though the API server still verifies it")
 	}
-	fixture.Must(0, fixture.Store(n).UpdateRoster(func(r *state.Roster) { r.Members[0].Software = r.KeepSoftware(spec.Software{}) }))
+	fixture.Must(0, fixture.Store(n).UpdateInventory(func(r *state.Inventory) { r.Members[0].Software = r.AddSoftware(spec.Software{}) }))
 	if issued() != (pki.Pair{}) {
 		t.Error("a cluster with verifyKubelets off gets new files")
 	}

@@ -31,7 +31,7 @@ func PlacedFiles(n inventory.Node) bootstrap.Config {
 
 // WaitsForUserBootstrap reports whether kcl's own units must wait for files or commands of the user's that are sent over SSH.
 func WaitsForUserBootstrap(n inventory.Node) bool {
-	return len(n.PreBootstrap)+len(n.Units) > 0 || n.Record().Held ||
+	return len(n.PreBootstrap)+len(n.Units) > 0 || n.Record().WaitsForBootstrap ||
 		slices.ContainsFunc(UserFiles(n), func(f bootstrap.File) bool { return !f.InUserData() })
 }
 

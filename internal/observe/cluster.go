@@ -43,7 +43,7 @@ type Observation struct {
 	health.Observation
 	// Site is nil if the login failed.
 	Site   *session.Project
-	Leases []Lease
+	Leases []FlannelLease
 	// Drift lists what was edited in the cluster.
 	Drift []string
 }
@@ -130,7 +130,7 @@ func (o *observer) readServers(ctx context.Context) error {
 		return err
 	})
 	if len(servers) > 0 || errors.Join(unconfirmed...) != nil {
-		o.clients.Store.NoteGone(false)
+		o.clients.Store.Files().NoteGone(false)
 		return nil //nolint:nilerr // Each node's condition has its own error.
 	}
 	err = statesync.CheckExists(ctx, o.Site, o.clients.Store)

@@ -86,8 +86,8 @@ func (o *observer) readEtcdReachability(ctx context.Context) {
 	})
 }
 
-// Lease is the subnet that flannel has given a node's pods.
-type Lease struct {
+// FlannelLease is the subnet that flannel has given a node's pods.
+type FlannelLease struct {
 	// Node is empty if no node of the cluster has the lease's address.
 	Node    string       `json:"node,omitempty"`
 	Address netip.Addr   `json:"address"`
@@ -119,9 +119,9 @@ func (o *observer) readLeases(ctx context.Context) error {
 		names[address], rank[address] = n.Name, i-len(o.Nodes)
 	}
 	slices.SortStableFunc(found, func(a, b netcfg.Lease) int { return rank[a.Address] - rank[b.Address] })
-	o.Leases = make([]Lease, len(found))
+	o.Leases = make([]FlannelLease, len(found))
 	for i, lease := range found {
-		o.Leases[i] = Lease{Node: names[lease.Address], Address: lease.Address, Subnet: lease.Subnet}
+		o.Leases[i] = FlannelLease{Node: names[lease.Address], Address: lease.Address, Subnet: lease.Subnet}
 		o.Leased = append(o.Leased, names[lease.Address])
 	}
 	return nil

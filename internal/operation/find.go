@@ -75,7 +75,7 @@ func (f *Finder) logIn(ctx context.Context) (err error) {
 // EarlierDeletions lists the clusters that match the selectors and were deleted from this machine.
 func (f *Finder) EarlierDeletions() []state.Deletion {
 	return slices.DeleteFunc(f.Op.Env.Home.Deletions(), func(past state.Deletion) bool {
-		return !f.Selected.Fits(past.Name, past.ID) || !f.Op.Env.IsChosenPlace(past.Cloud) && (f.Project == nil || !past.Cloud.Same(f.Project.Binding))
+		return !f.Selected.Fits(past.Name, past.ID) || !f.Op.Env.AllowsBinding(past.Cloud) && (f.Project == nil || !past.Cloud.Same(f.Project.Binding))
 	})
 }
 
@@ -128,7 +128,7 @@ func (f *Finder) Identify(found map[string]resource.Resources) error {
 	case len(known) > 0:
 		// A cluster of the same name in this project could be anyone's, and is not the one that the user knows.
 		place := known[0].Cluster().Cloud
-		fix := session.WayBack(place, f.Project.Binding)
+		fix := session.SwitchCloudAdvice(place, f.Project.Binding)
 		if id == "" {
 			fix += " If another cluster of that name is meant, pass its ID with --id."
 		}

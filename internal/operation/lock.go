@@ -44,9 +44,9 @@ func (o *Operation) LockLocal(place state.Binding) error {
 	return err
 }
 
-// LockAndRefresh takes the cluster lock and brings the state up to date. The store, if there is one yet, must have been
+// LockAndPullState takes the cluster lock and brings the state up to date. The store, if there is one yet, must have been
 // read after LockLocal. The run then saves milestones in the state, and copies the state to the control plane.
-func (o *Operation) LockAndRefresh(ctx context.Context, project *session.Project) error {
+func (o *Operation) LockAndPullState(ctx context.Context, project *session.Project) error {
 	if !o.dryRun {
 		if err := o.Env.Home.ScrubArchive(); err != nil {
 			o.Remarkf("Warning: %v.", err)
@@ -59,14 +59,14 @@ func (o *Operation) LockAndRefresh(ctx context.Context, project *session.Project
 	record := o.Store.Cluster()
 	if !record.IsCreated() {
 		// An unfinished create recreates whatever is missing.
-		o.Store.NoteGone(false)
+		o.Store.Files().NoteGone(false)
 	} else if err := statesync.CheckExists(ctx, project, o.Store); err != nil {
 		return err
 	}
 	if err := o.lockCluster(ctx, resource.OwnerOf(record), record.IsCreated()); err != nil {
 		return err
 	}
-	return o.Refresh(ctx)
+	return o.PullState(ctx)
 }
 
 // HoldsLock reports whether the operation has taken the cluster lock.
@@ -123,22 +123,22 @@ func (o *Operation) acquire(ctx context.Context, owner resource.Owner) (clusterl
 	return found, nil
 }
 
-// Refresh replaces the state with the control plane's copy, if that is later. A dry run does so only in memory.
-func (o *Operation) Refresh(ctx context.Context) error {
-	if !o.Store.Cluster().IsCreated() && !o.Store.Shared() && o.shared.floor.Serial == 0 {
+// PullState replaces the state with the control plane's copy, if that is later. A dry run does so only in memory.
+func (o *Operation) PullState(ctx context.Context) error {
+	if !o.Store.Cluster().IsCreated() && !o.Store.Replica().IsShared() && o.shared.floor.Serial == 0 {
 		return nil
 	}
-	newer, err := statesync.Newer(ctx, o.Env, o.shared.project, o.Store, o.shared.floor)
+	newer, err := statesync.FetchNewer(ctx, o.Env, o.shared.project, o.Store, o.shared.floor)
 	if newer != nil {
 		o.Plan.AddFact("State", fmt.Sprintf("brought up to version %d from the control plane's copy", newer.Version().Serial))
 		if o.dryRun {
-			return o.Store.Adopt(*newer)
+			return o.Store.Replica().LoadInMemory(*newer)
 		}
-		return o.Store.Install(*newer)
+		return o.Store.Replica().Install(*newer)
 	}
 	if err == nil && !o.dryRun {
 		// Sealing lets a manual copy of this state directory recognize later versions as its descendants.
-		_, err = o.Store.Seal()
+		_, err = o.Store.Replica().Seal()
 	}
 	return err
 }

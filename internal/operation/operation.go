@@ -116,7 +116,7 @@ func (o *Operation) runLogged(ctx context.Context, opts engine.Options) error {
 	if err := o.Store.Persist(); err != nil {
 		return err
 	}
-	log, err := o.Store.NewRunLog(strings.ReplaceAll(o.Plan.Operation, " ", "-"))
+	log, err := o.Store.Files().NewRunLog(strings.ReplaceAll(o.Plan.Operation, " ", "-"))
 	if err != nil {
 		return err
 	}

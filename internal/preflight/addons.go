@@ -198,7 +198,7 @@ func (a *addonChooser) cinderCSI(ctx context.Context) (bool, error) {
 	const addon = addons.CinderCSI
 	setting, before, on := a.File.Addons.CinderCSI, a.record.Choices.Addons, &a.chosen.Addons
 	explicit := setting != nil
-	on.CinderCSIOpen = false
+	on.CinderCSIUndecided = false
 	switch {
 	case explicit && !*setting:
 		a.turnOff(ctx, addon.Entry(), before.CinderCSIRan)
@@ -208,7 +208,7 @@ func (a *addonChooser) cinderCSI(ctx context.Context) (bool, error) {
 		return a.decideOnCloud(addon, true, ""), nil
 	case !explicit && before.CinderCSIRemoval != "":
 		return a.decide(addon, "it was turned off"), nil
-	case !explicit && a.frozen && !before.CinderCSIOpen:
+	case !explicit && a.frozen && !before.CinderCSIUndecided:
 		return a.decideOnCloud(addon, false, offAtCreate), nil
 	case a.noLogin != "":
 		return a.decideOnCloud(addon, explicit, ""), nil
@@ -222,7 +222,7 @@ func (a *addonChooser) cinderCSI(ctx context.Context) (bool, error) {
 			WithFix("Try again when Cinder answers, or set addons.cinderCSI to false; it can be turned on later.")
 	case err != nil:
 		a.warn(addon.Entry().Field, "Cinder CSI is left out for now, as kcl could not "+err.Error(), "Run the same command again when Cinder answers, which installs it; or set this to false.")
-		on.CinderCSIOpen = true
+		on.CinderCSIUndecided = true
 		return a.decide(addon, "Cinder does not answer"), nil
 	}
 	enabled := a.decideOnCloud(addon, explicit, obstacle)

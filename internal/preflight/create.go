@@ -132,7 +132,7 @@ func lockState(ctx context.Context, env session.Env, op *operation.Operation, si
 			return err
 		}
 	}
-	return op.LockAndRefresh(ctx, site)
+	return op.LockAndPullState(ctx, site)
 }
 
 // draftState checks that a new cluster's name is free, and generates its keys. known holds the local states of that name.
@@ -146,7 +146,7 @@ func (c *checker) draftState(ctx context.Context, known []*state.Store) (*state.
 		other := store.Cluster()
 		if len(sameName[other.ID]) > 0 {
 			return nil, failure.New(failure.Refused, "cluster %s was made on cloud %s, which is now reached as %s", other.Name, other.Cloud, binding).
-				WithFix("%s", session.WayBack(other.Cloud, binding))
+				WithFix("%s", session.SwitchCloudAdvice(other.Cloud, binding))
 		}
 		c.op.Plan.Warn(fmt.Sprintf("This is a new cluster. Another named %s is on cloud %s.", name, other.Cloud))
 	}

@@ -45,7 +45,7 @@ func describe(op *operation.Operation, checked *Result, addons string) {
 	op.Plan.Warn(WarningsOf(file)...)
 	op.Plan.Warn(rollout.EndOfLifeWarnings(file.Cluster, op.Env.Time())...)
 	switch {
-	case choices.Unfiltered:
+	case choices.NoSecurityGroups:
 		op.Plan.Warn("The nodes' network has no security groups, so whoever reaches a node reaches all its ports.")
 	case file.Access.AllowedCIDRs != nil:
 		op.Plan.AddFact("Open to", plan.Words(file.Access.AllowedCIDRs))
@@ -86,8 +86,8 @@ func DescribeEndpoint(op *operation.Operation, choices state.Choices) {
 	if text == "" {
 		return
 	}
-	if choices.EndpointWhy != "" {
-		text += ", as " + choices.EndpointWhy
+	if choices.EndpointReason != "" {
+		text += ", as " + choices.EndpointReason
 	}
 	op.Plan.AddFact("API behind", text)
 	if choices.Endpoint == spec.EndpointNodes {
@@ -138,10 +138,10 @@ func describeNetwork(c *spec.Cluster, choices state.Choices) string {
 }
 
 func describeExisting(network state.Network) string {
-	if len(network.Ranges) > 1 {
-		return fmt.Sprintf("the existing %s (any of %d subnets)", network.Name, len(network.Ranges))
+	if len(network.CIDRs) > 1 {
+		return fmt.Sprintf("the existing %s (any of %d subnets)", network.Name, len(network.CIDRs))
 	}
-	return fmt.Sprintf("the existing %s (%s)", network.Name, plan.Words(network.Ranges))
+	return fmt.Sprintf("the existing %s (%s)", network.Name, plan.Words(network.CIDRs))
 }
 
 func describeFlannel(op *operation.Operation, f spec.Flannel) {

@@ -47,7 +47,7 @@ func ReadInputs(env session.Env, file *clusterfile.Resolved, store *state.Store,
 	// A node that has been reached may have its files already. If it does not, its sync reports that.
 	needed := map[string]bool{}
 	for _, n := range file.Nodes() {
-		needed[n.Pool] = needed[n.Pool] || record.Roster == nil && reachesNodes && (store == nil || store.Node(n.Name).HostKey.Public == "")
+		needed[n.Pool] = needed[n.Pool] || record.Inventory == nil && reachesNodes && (store == nil || store.Node(n.Name).HostKey.Public == "")
 	}
 	found, in := findings{file: file}, Inputs{Local: map[string]state.LocalFile{}, Withheld: record.Withheld}
 	for _, pool := range file.Pools() {

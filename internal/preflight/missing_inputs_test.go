@@ -19,7 +19,7 @@ import (
 func TestOnlyAFileThatTheUserNamesNowMustBeOnThisMachine(t *testing.T) {
 	env, store := session.Env{Getenv: func(string) string { return "" }}, fixture.Store(fixture.CustomMachines(distro.Debian, "")[0])
 	given := fixture.CustomFile(distro.Debian, "files: [{path: /a, from: absent.conf}]\naddons: {manifests: [absent.yaml]}")
-	err := errors.Join(store.UpdateRoster(func(*state.Roster) {}), store.Update(func(c *state.Cluster) {
+	err := errors.Join(store.UpdateInventory(func(*state.Inventory) {}), store.Update(func(c *state.Cluster) {
 		c.Spec, c.Milestones[state.CreateFinished], c.Local = given.Cluster, true, map[string]state.LocalFile{nodeconfig.LocalKey(given.Files[0]): {SHA256: "1"}}
 	}))
 	if err != nil {

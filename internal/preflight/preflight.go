@@ -80,7 +80,7 @@ type checker struct {
 // run asks the cloud and reads the local files. If it finds no problem, it puts the file and the choices in the state.
 func (c *checker) run(ctx context.Context) (*Result, error) {
 	file, record, found := c.File, c.op.Store.Cluster(), &c.found
-	record.Choices.Lone = c.Changing && record.Spec.ControlPlane.Count == 1
+	record.Choices.ScalingFromOne = c.Changing && record.Spec.ControlPlane.Count == 1
 	chosen, err := choose.Resolve(ctx, c.site.Inventory, file, record.Choices, c.existing)
 	if err != nil {
 		return nil, err
@@ -121,14 +121,14 @@ func (c *checker) run(ctx context.Context) (*Result, error) {
 		return nil, err
 	}
 
-	chosen.IdentityMode, chosen.Lone = result.Identity.Mode, false
+	chosen.IdentityMode, chosen.ScalingFromOne = result.Identity.Mode, false
 	return result, ReplaceFile(c.op.Store, func(r *state.Cluster) {
 		inputs.save(r)
 		if !sameIdentity {
 			r.Credential = state.Credential{}
 		}
 		r.Spec, r.Choices, r.Cloud = file.Cluster, chosen.Choices, c.site.Binding
-		r.ProxyPassword, r.Folder = password, cmp.Or(c.Dir, r.Folder)
+		r.ProxyPassword, r.SpecDir = password, cmp.Or(c.Dir, r.SpecDir)
 		// A different cacert in another member's clouds.yaml must not restart the services of a running cluster.
 		if !r.IsCreated() {
 			r.CloudCA = cmp.Or(ca, r.CloudCA)
@@ -194,7 +194,7 @@ func ReplaceFile(store *state.Store, edit func(*state.Cluster)) error {
 			continue
 		}
 		err = store.UpdateNode(n.Name, func(record *state.Node) {
-			record.Held, record.Withdrawn = was.held, slices.Clone(record.Withdrawn)
+			record.WaitsForBootstrap, record.Withdrawn = was.held, slices.Clone(record.Withdrawn)
 			for _, f := range gone {
 				record.Withdrawn = append(record.Withdrawn, state.SentFile{Path: f.Path, SHA256: f.Hash()})
 			}

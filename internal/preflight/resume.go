@@ -114,7 +114,7 @@ func (p progress) passed(ctx context.Context, until spec.Milestone, updated *spe
 // changesAServer reports whether the updated nodes differ from what has been built. A node may change until it has a working server.
 func (p progress) changesAServer(updated []spec.Node) bool {
 	old := p.record.Spec.Nodes()
-	if p.record.Roster != nil {
+	if p.record.Inventory != nil {
 		return true
 	}
 	if len(old) != len(updated) {

@@ -68,7 +68,7 @@ func (b Builder) OwnerTags() *engine.Step {
 // second create must change nothing, so the ID is first saved by a later operation, which saves the node inventory anyway.
 func (b Builder) saveLockID(ctx context.Context) (engine.Verdict, error) {
 	store := b.Inventory.Tracker.Store()
-	if store == nil || store.Cluster().Roster == nil {
+	if store == nil || store.Cluster().Inventory == nil {
 		return engine.Done(""), nil
 	}
 	found, err := b.Inventory.Ports.Select(ctx, resource.LockOf(b.Owner))

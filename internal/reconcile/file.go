@@ -59,8 +59,8 @@ func (r Reconciler) AdoptFile(ctx context.Context, wanted preflight.Request, ski
 	}
 	err := t.Store.Update(func(now *state.Cluster) {
 		now.Defaults = file.Defaults
-		if former := record.ControlPlaneFiles(); now.FormerFiles == nil && spec.Digest(former) != spec.Digest(now.ControlPlaneFiles()) {
-			now.FormerFiles = &former
+		if former := record.ControlPlaneFiles(); now.PreviousFiles == nil && spec.Digest(former) != spec.Digest(now.ControlPlaneFiles()) {
+			now.PreviousFiles = &former
 		}
 	})
 	if err == nil {
@@ -131,7 +131,7 @@ func (to Upgrades) ResolveAgain(t *maintenance.Task) error {
 // PickNodes finds nodes by either of their names. It skips one that has been removed, so that a command can be run again.
 func PickNodes(t *maintenance.Task, names []string) (picked []string, err error) {
 	for _, name := range names {
-		if short := strings.TrimPrefix(name, t.Plan.Cluster+"-"); t.Store.Cluster().Nodes().Had(short) {
+		if short := strings.TrimPrefix(name, t.Plan.Cluster+"-"); t.Store.Cluster().Nodes().WasRemoved(short) {
 			t.Plan.Warn(short + " has been removed already.")
 			continue
 		}

@@ -28,7 +28,7 @@ const accessTimeout = 20 * time.Second
 func refuseLockOut(ctx context.Context, c *existing.Cluster, file *clusterfile.Resolved) error {
 	record, wanted := c.Store.Cluster(), file.Access.AllowedCIDRs
 	former := record.Spec.Access.AllowedCIDRs
-	if wanted == nil || record.Choices.Unfiltered || slices.Equal(former, wanted) && file.Access.Bastion == record.Spec.Access.Bastion {
+	if wanted == nil || record.Choices.NoSecurityGroups || slices.Equal(former, wanted) && file.Access.Bastion == record.Spec.Access.Bastion {
 		return nil
 	}
 	caller, err := c.Clients.Gateway.Caller(ctx)
@@ -38,7 +38,7 @@ func refuseLockOut(ctx context.Context, c *existing.Cluster, file *clusterfile.R
 		// This machine is locked out already, and the file may be what lets it in.
 		return ctx.Err()
 	case file.Access.Bastion != record.Spec.Access.Bastion, len(c.Clients.Nodes[0].SSHProxies()) > 0 && slices.ContainsFunc(inventory.NodeCIDRs(record), holds):
-		return c.Store.Update(func(r *state.Cluster) { r.FormerAccess = cmp.Or(r.FormerAccess, &record.Spec.Access) })
+		return c.Store.Update(func(r *state.Cluster) { r.PreviousAccess = cmp.Or(r.PreviousAccess, &record.Spec.Access) })
 	case !slices.ContainsFunc(wanted, holds):
 		return failure.New(failure.Refused, "%w", clusterfile.Problems{file.Problem("access.allowedCIDRs",
 			"this would lock you out, as the cluster sees you come from "+caller.String(), "Add "+netip.PrefixFrom(caller, caller.BitLen()).String()+", or apply the file from within those CIDRs.")})
@@ -48,7 +48,7 @@ func refuseLockOut(ctx context.Context, c *existing.Cluster, file *clusterfile.R
 
 // testAccess adds the steps that try a new connection, and restore the former access settings if it fails.
 func testAccess(t *maintenance.Task) {
-	former := t.Store.Cluster().FormerAccess
+	former := t.Store.Cluster().PreviousAccess
 	if former == nil {
 		return
 	}
@@ -74,7 +74,7 @@ func testAccess(t *maintenance.Task) {
 			b.Infra.Network()
 		}
 	})
-	ended := maintenance.EditState(t.Store, "end the trial", func(record state.Cluster) bool { return record.FormerAccess != nil }, func(record *state.Cluster) { record.FormerAccess = nil })
+	ended := maintenance.EditState(t.Store, "end the trial", func(record state.Cluster) bool { return record.PreviousAccess != nil }, func(record *state.Cluster) { record.PreviousAccess = nil })
 	t.Steps.Step("locked-out", "The trial is over", engine.Sequence(ended, func(context.Context) (engine.Verdict, error) {
 		if lost == nil {
 			return engine.Done(""), nil

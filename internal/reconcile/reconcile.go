@@ -140,7 +140,7 @@ func (r Reconciler) PlanWithinQuota(limits []resource.Quota, picked []string) (*
 
 // SaveRollout saves the builds and software that the rollout's nodes refer to, the command that resumes it, and the picked nodes.
 func (r Reconciler) SaveRollout(p *rollout.Plan) error {
-	return r.Task.Store.UpdateRoster(func(roster *state.Roster) {
+	return r.Task.Store.UpdateInventory(func(roster *state.Inventory) {
 		roster.Builds, roster.Software = p.Inventory.Builds, p.Inventory.Software
 		if len(p.Actions) > 0 && (!r.RepairOnly || rollout.UnfinishedWork(r.Task.Saved) == "") {
 			roster.Command = r.Task.Target.Command
@@ -158,7 +158,7 @@ func RefuseMissingFiles(record state.Cluster, p *rollout.Plan) error {
 	for _, member := range p.Added() {
 		for _, f := range p.Pools[member.Pool].Files {
 			if f.From != "" && record.Local[nodeconfig.LocalKey(f)].Content == nil {
-				return failure.New(failure.Refused, "%s needs %s, and the local file %s is missing from %s or has changed", member.Name, f.Path, f.From, cmp.Or(record.Folder, "this directory")).
+				return failure.New(failure.Refused, "%s needs %s, and the local file %s is missing from %s or has changed", member.Name, f.Path, f.From, cmp.Or(record.SpecDir, "this directory")).
 					WithFix("Put it back as it was, or run `kcl apply -f` with a cluster file that is beside it.")
 			}
 		}
@@ -220,7 +220,7 @@ func FixNetwork(t *maintenance.Task) {
 }
 
 // certifyKubelets gives every kubelet its certificate before any API server starts to verify it, so that logs and exec keep working.
-func certifyKubelets(t *maintenance.Task, wanted *spec.Cluster, before *state.Roster) {
+func certifyKubelets(t *maintenance.Task, wanted *spec.Cluster, before *state.Inventory) {
 	startsVerifying := func(member state.Member) bool {
 		return member.ControlPlane() && !wanted.WithSoftware(before.Software[member.Software]).VerifiesKubelets()
 	}

@@ -40,8 +40,8 @@ func New(op *operation.Operation, project *session.Project, deleteVolumes bool) 
 	return &Deletion{op: op, project: project, options: teardown.Options{DeleteData: deleteVolumes}}
 }
 
-// Withdraw deletes what a first create has made, and then its state.
-func Withdraw(ctx context.Context, create *operation.Operation, project *session.Project, timeoutFactor int) error {
+// UndoCreate deletes what a first create has made, and then its state.
+func UndoCreate(ctx context.Context, create *operation.Operation, project *session.Project, timeoutFactor int) error {
 	owner := resource.OwnerOf(create.Store.Cluster())
 	op := operation.New(create.Env, plan.Delete, owner.Name, false)
 	d := New(op, project, false)
@@ -213,12 +213,12 @@ func (d *Deletion) finish(ctx context.Context, owner resource.Owner, store *stat
 	if store != nil && len(d.op.Plan.Removes) == 0 {
 		d.op.Remarkf("The state of cluster %s (ID %s) is removed from this machine.", owner.Name, owner.ID)
 	}
-	return Forget(ctx, d.op.Env, owner, d.project.Binding, store, d.op.Remarkf)
+	return EraseLocalState(ctx, d.op.Env, owner, d.project.Binding, store, d.op.Remarkf)
 }
 
-// Forget removes a deleted cluster from this machine: its kubeconfig entries, and its state, which may be nil. A
+// EraseLocalState removes a deleted cluster from this machine: its kubeconfig entries, and its state, which may be nil. A
 // kubeconfig that cannot be changed is only a warning.
-func Forget(ctx context.Context, env session.Env, owner resource.Owner, place state.Binding, store *state.Store, notef func(string, ...any)) error {
+func EraseLocalState(ctx context.Context, env session.Env, owner resource.Owner, place state.Binding, store *state.Store, notef func(string, ...any)) error {
 	for _, removed := range kubeconfig.Remove(ctx, kubeconfig.MergedPaths(env.Getenv, store), kubeconfig.OwnerOf(owner, store)) {
 		if removed.Err != nil {
 			notef("Warning: the entries of cluster %s are still in %s: %v. Remove them with `kubectl config`.", owner.Name, removed.File, removed.Err)

@@ -24,7 +24,7 @@ func (p *Plan) RefuseSkew() error {
 }
 
 // RefuseDrainBesideDownNode refuses, at plan time, a drain that would wait for a down node which no earlier action fixes or removes.
-func (p *Plan) RefuseDrainBesideDownNode(before *state.Roster) error {
+func (p *Plan) RefuseDrainBesideDownNode(before *state.Inventory) error {
 	down := slices.DeleteFunc(slices.Clone(before.Members), func(m state.Member) bool { return p.Down[m.Name].Reason == "" })
 	for _, action := range p.Actions {
 		down = slices.DeleteFunc(down, func(m state.Member) bool { return slices.Contains(action.Names(), m.Name) })
@@ -40,7 +40,7 @@ func (p *Plan) RefuseDrainBesideDownNode(before *state.Roster) error {
 }
 
 // SkewProblems checks that the nodes can go from the software that they have to the file's.
-func SkewProblems(nodes *state.Roster, file *clusterfile.Resolved) (problems clusterfile.Problems) {
+func SkewProblems(nodes *state.Inventory, file *clusterfile.Resolved) (problems clusterfile.Problems) {
 	published := nodes.Software[nodes.Published]
 	problems = file.Skew(published)
 	for _, m := range nodes.Members {

@@ -14,7 +14,7 @@ import (
 
 // Changes describes the actions as lines of a plan. before is the inventory that they start from.
 // requests, if set, reports which removals the command itself asks for.
-func (p *Plan) Changes(before *state.Roster, requests func(Action, state.Member) bool) (changes []plan.Change) {
+func (p *Plan) Changes(before *state.Inventory, requests func(Action, state.Member) bool) (changes []plan.Change) {
 	for _, action := range p.Actions {
 		for _, m := range action.Members {
 			switch action.Verb {
@@ -77,7 +77,7 @@ func (p *Plan) describeUpdate(from string) string {
 }
 
 // OutageOf returns a warning if the member is the cluster's only control-plane node.
-func OutageOf(m state.Member, nodes *state.Roster) []string {
+func OutageOf(m state.Member, nodes *state.Inventory) []string {
 	if !m.ControlPlane() || slices.ContainsFunc(nodes.Members, func(other state.Member) bool { return other.ControlPlane() && other.Name != m.Name }) {
 		return nil
 	}
@@ -86,7 +86,7 @@ func OutageOf(m state.Member, nodes *state.Roster) []string {
 
 // MarkDowngrades marks as destructive each component of which a node in service runs a newer release than the file asks for.
 // A node whose update did not finish does not count, so that a failed upgrade can be reverted.
-func MarkDowngrades(out *plan.Plan, file *spec.Cluster, nodes *state.Roster) {
+func MarkDowngrades(out *plan.Plan, file *spec.Cluster, nodes *state.Inventory) {
 	var marked []string
 	for _, m := range nodes.Members {
 		for _, d := range clusterfile.Downgrades(nodes.Software[m.Software], file) {

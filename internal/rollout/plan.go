@@ -112,7 +112,7 @@ type Plan struct {
 	Desired
 	Actions []Action
 	// Inventory is the inventory after the last action.
-	Inventory *state.Roster
+	Inventory *state.Inventory
 	// AllMembers lists every member that the cluster has at some point of the rollout.
 	AllMembers []state.Member
 	// Pools holds the file's pools by name, and Software is the key of the file's software in Inventory.
@@ -143,7 +143,7 @@ func (p *Plan) Added() (members []state.Member) {
 }
 
 // WantsSnapshot reports whether the plan changes the control plane, and no earlier run has begun to do so and has taken the snapshot.
-func (p *Plan) WantsSnapshot(before *state.Roster) bool {
+func (p *Plan) WantsSnapshot(before *state.Inventory) bool {
 	begun := slices.ContainsFunc(before.Members, func(m state.Member) bool { return m.ControlPlane() && m.Stage != "" })
 	return !begun && slices.ContainsFunc(p.Actions, Action.ControlPlane)
 }

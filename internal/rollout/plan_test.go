@@ -56,16 +56,16 @@ func randomDesired(random *rand.Rand, version string) rollout.Desired {
 }
 
 // play applies an action to an inventory as its stages do, or only begins it.
-func play(t *testing.T, r *state.Roster, m rollout.Action, whole bool, wanted string) {
+func play(t *testing.T, r *state.Inventory, m rollout.Action, whole bool, wanted string) {
 	for _, member := range m.Members {
-		if r.Had(member.Name) || m.ControlPlane() && len(m.Members) > 1 {
+		if r.WasRemoved(member.Name) || m.ControlPlane() && len(m.Members) > 1 {
 			t.Fatalf("%s brings a name back, or takes several control-plane nodes", fixture.Actions([]rollout.Action{m}))
 		}
 		member.Stage = map[rollout.Verb]state.Stage{rollout.Add: state.Joining, rollout.Remove: state.Leaving, rollout.Update: state.Updating}[m.Verb]
 		if whole {
 			member.Stage = ""
 		}
-		if r.Enrol(member); whole && m.Verb == rollout.Remove {
+		if r.Put(member); whole && m.Verb == rollout.Remove {
 			r.Remove(member.Name)
 		}
 	}
@@ -74,7 +74,7 @@ func play(t *testing.T, r *state.Roster, m rollout.Action, whole bool, wanted st
 	}
 }
 
-func mustBeSafe(t *testing.T, r *state.Roster) {
+func mustBeSafe(t *testing.T, r *state.Inventory) {
 	var controlPlane, workers []string
 	halfway := 0
 	for _, m := range r.Members {
@@ -125,7 +125,7 @@ func TestAnyRolloutIsSafeAndEndsAtTheFileHoweverOftenItIsInterrupted(t *testing.
 	}
 }
 
-func census(r *state.Roster) (nodes []string) {
+func census(r *state.Inventory) (nodes []string) {
 	for _, m := range r.Members {
 		nodes = append(nodes, fmt.Sprint(m.Pool, r.Builds[m.Build].Image.ID, r.Software[m.Software].Version, m.Stage))
 	}

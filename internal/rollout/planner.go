@@ -13,7 +13,7 @@ type planner Plan
 
 // NewPlan plans the rollout from an inventory to the desired state. It does not modify its arguments.
 // Any inventory on the way gives the rest of the same actions, which is how an interrupted operation resumes.
-func NewPlan(nodes *state.Roster, desired Desired) *Plan {
+func NewPlan(nodes *state.Inventory, desired Desired) *Plan {
 	p := &planner{
 		Desired: desired, Inventory: nodes.Clone(), AllMembers: slices.Clone(nodes.Members),
 		Pools: map[string]spec.Pool{}, Removed: map[string]bool{},
@@ -21,7 +21,7 @@ func NewPlan(nodes *state.Roster, desired Desired) *Plan {
 	for _, pool := range desired.File.Pools() {
 		p.Pools[pool.Name] = pool
 	}
-	p.Software = p.Inventory.KeepSoftware(desired.File.Software())
+	p.Software = p.Inventory.AddSoftware(desired.File.Software())
 	if desired.RepairOnly {
 		p.planRepair()
 	} else {
@@ -244,7 +244,7 @@ func (p *planner) newMembers(pool spec.Pool, count int) (added []state.Member) {
 	if count <= 0 {
 		return nil
 	}
-	build, zones := p.Inventory.KeepBuild(p.Choices.BuildOf(pool)), p.Choices.ZonesOf(pool)
+	build, zones := p.Inventory.AddBuild(p.Choices.BuildOf(pool)), p.Choices.ZonesOf(pool)
 	inZone, grouped := map[string]int{}, 0
 	for _, m := range p.where(func(m state.Member) bool { return m.Pool == pool.Name }) {
 		if !p.Removed[m.Name] {

@@ -51,8 +51,8 @@ func TestRepairReplacesWhatItPicksAndFinishesItsOwnWork(t *testing.T) {
 
 func TestUnfinishedWorkNamesItsCommand(t *testing.T) {
 	desired := fixture.Desired("1.33.4", "j", 1)
-	record := state.Cluster{Spec: desired.File, Choices: desired.Choices, Roster: fixture.InventoryOf(fixture.Desired("1.33.4", "i", 1))}
-	record.Roster.Command = "kcl upgrade --image j"
+	record := state.Cluster{Spec: desired.File, Choices: desired.Choices, Inventory: fixture.InventoryOf(fixture.Desired("1.33.4", "i", 1))}
+	record.Inventory.Command = "kcl upgrade --image j"
 	if got := rollout.UnfinishedWork(record); !strings.HasPrefix(got, "`kcl upgrade --image j` has not finished") || strings.Contains(rollout.UnfinishedAdvice(record), "repair") {
 		t.Errorf("%s. %s", got, rollout.UnfinishedAdvice(record))
 	}
@@ -60,9 +60,9 @@ func TestUnfinishedWorkNamesItsCommand(t *testing.T) {
 
 func TestRepairKeepsThePickOfAnUnfinishedScale(t *testing.T) {
 	desired := fixture.Desired("1.33.4", "i", 1, spec.Pool{Name: "a", Count: 1})
-	record := state.Cluster{Spec: desired.File, Choices: desired.Choices, Roster: fixture.InventoryOf(fixture.Desired("1.33.4", "i", 1, spec.Pool{Name: "a", Count: 2}))}
-	record.Roster.Members[1].Picked = true
-	if rollout.FinishRecord(&record); fixture.Actions(rollout.NewPlan(record.Roster, desired).Actions) != "remove 1" {
-		t.Errorf("the scale would now %s", fixture.Actions(rollout.NewPlan(record.Roster, desired).Actions))
+	record := state.Cluster{Spec: desired.File, Choices: desired.Choices, Inventory: fixture.InventoryOf(fixture.Desired("1.33.4", "i", 1, spec.Pool{Name: "a", Count: 2}))}
+	record.Inventory.Members[1].Picked = true
+	if rollout.FinishRecord(&record); fixture.Actions(rollout.NewPlan(record.Inventory, desired).Actions) != "remove 1" {
+		t.Errorf("the scale would now %s", fixture.Actions(rollout.NewPlan(record.Inventory, desired).Actions))
 	}
 }

@@ -10,16 +10,16 @@ import (
 
 // UnfinishedWork says what an interrupted operation has left to do with the nodes. It is empty if there is nothing.
 func UnfinishedWork(record state.Cluster) string {
-	if record.Roster == nil {
+	if record.Inventory == nil {
 		return ""
 	}
-	actions := NewPlan(record.Roster, Desired{File: record.Spec, Choices: record.Choices, Surge: true}).Actions
+	actions := NewPlan(record.Inventory, Desired{File: record.Spec, Choices: record.Choices, Surge: true}).Actions
 	if len(actions) == 0 {
 		return ""
 	}
 	operation := "an operation"
-	if record.Roster.Command != "" {
-		operation = "`" + record.Roster.Command + "`"
+	if record.Inventory.Command != "" {
+		operation = "`" + record.Inventory.Command + "`"
 	}
 	return strings.TrimSpace(fmt.Sprintf("%s has not finished, and its next step is to %s %s", operation, actions[0].Verb, actions[0]))
 }
@@ -69,11 +69,11 @@ func RefuseHeldUnits(restore state.Restore) error {
 func FinishRecord(record *state.Cluster) {
 	// A repair leaves another command's removals undone, and that command must still know which nodes it had picked.
 	finished := UnfinishedWork(*record) == ""
-	record.Roster, record.FormerFiles = record.Nodes().Clone(), nil
-	for i := range record.Roster.Members {
+	record.Inventory, record.PreviousFiles = record.Nodes().Clone(), nil
+	for i := range record.Inventory.Members {
 		// Pods may be back on the node, so a reboot that resumes must drain it again.
-		member := &record.Roster.Members[i]
+		member := &record.Inventory.Members[i]
 		member.Picked, member.BootID = member.Picked && !finished, ""
 	}
-	record.Roster.Prune()
+	record.Inventory.Prune()
 }

@@ -17,7 +17,7 @@ import (
 // If the cluster has not fully reached its present version, it does that first.
 func UpgradePath(record state.Cluster, target string) (path []string) {
 	from, to := releases.MinorOf(record.Spec.Version), releases.MinorOf(target)
-	if to > from && (UnfinishedWork(record) != "" || record.IsCreated() && record.Verified == "") {
+	if to > from && (UnfinishedWork(record) != "" || record.IsCreated() && record.VerifiedServers == "") {
 		path = append(path, record.Spec.Version)
 	}
 	for minor := from + 1; minor < to; minor++ {
@@ -63,7 +63,7 @@ func FilesAlong(from *clusterfile.Resolved, path []string, site []clusterfile.Do
 }
 
 // PlansAlong returns the rollout to each file, each starting where the one before it ends.
-func PlansAlong(nodes *state.Roster, desired Desired, files []*clusterfile.Resolved) (plans []*Plan) {
+func PlansAlong(nodes *state.Inventory, desired Desired, files []*clusterfile.Resolved) (plans []*Plan) {
 	for _, file := range files {
 		desired.File = file.Cluster
 		p := NewPlan(nodes, desired)
@@ -73,4 +73,4 @@ func PlansAlong(nodes *state.Roster, desired Desired, files []*clusterfile.Resol
 }
 
 // SpecDir returns the directory that the relative paths of a cluster's saved file start from.
-func SpecDir(record state.Cluster) string { return cmp.Or(record.Folder, ".") }
+func SpecDir(record state.Cluster) string { return cmp.Or(record.SpecDir, ".") }

@@ -53,22 +53,22 @@ func TestUpgradeResumesWithTheRestOfItsPath(t *testing.T) {
 	for i, r := range plans {
 		resumes("before the version is saved")
 		record.Spec, record.Defaults = files[i].Cluster, files[i].Defaults
-		record.Roster.KeepSoftware(record.Spec.Software())
+		record.Inventory.AddSoftware(record.Spec.Software())
 		for _, m := range r.Actions {
 			resumes("before " + work[0])
-			record.Verified = ""
+			record.VerifiedServers = ""
 			for _, member := range m.Members {
 				member.Stage = state.Updating
-				record.Roster.Enrol(member)
+				record.Inventory.Put(member)
 				resumes("during " + work[0])
-				record.Roster.Find(member.Name).Stage = ""
+				record.Inventory.Find(member.Name).Stage = ""
 			}
 			if work = work[1:]; m.Verb == rollout.Publish {
-				record.Roster.Published = r.Software
+				record.Inventory.Published = r.Software
 			}
 		}
 		resumes("before " + work[0])
-		record.Verified, work = "yes", work[1:]
+		record.VerifiedServers, work = "yes", work[1:]
 	}
 	if got := record.Spec.Components; got.Pause.Version != "3.10.2" || got.Crictl.Version != "1.37.0" {
 		t.Errorf("the components are now %+v", got)
@@ -91,7 +91,7 @@ func TestUpgradeIsRefusedAsAWholeIfALaterVersionCannotWork(t *testing.T) {
 
 func TestADowngradeIsDestructiveAndTakingBackAFailedUpgradeIsNot(t *testing.T) {
 	older := fixture.Desired("1.34.1", "i", 1, spec.Pool{Name: "a", Count: 1})
-	downgrades := func(nodes *state.Roster) []plan.Change {
+	downgrades := func(nodes *state.Inventory) []plan.Change {
 		var p plan.Plan
 		rollout.MarkDowngrades(&p, older.File, nodes)
 		return p.Unrequested()
@@ -100,7 +100,7 @@ func TestADowngradeIsDestructiveAndTakingBackAFailedUpgradeIsNot(t *testing.T) {
 		t.Errorf("1.34.3 to 1.34.1: %+v", got)
 	}
 	halfway := fixture.InventoryOf(older)
-	halfway.Members[0].Stage, halfway.Members[0].Software = state.Updating, halfway.KeepSoftware(fixture.Desired("1.34.3", "i", 1).File.Software())
+	halfway.Members[0].Stage, halfway.Members[0].Software = state.Updating, halfway.AddSoftware(fixture.Desired("1.34.3", "i", 1).File.Software())
 	if got := downgrades(halfway); len(got) != 0 {
 		t.Errorf("a failed upgrade: %+v", got)
 	}

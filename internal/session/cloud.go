@@ -55,12 +55,12 @@ func (e Env) Entry(preferred string, known []*state.Store) (*cloud.Config, *clou
 	if err != nil {
 		return nil, nil, err
 	}
-	e.Equip(entry)
+	e.ConfigureEntry(entry)
 	return config, entry, nil
 }
 
-// Equip gives an entry the environment's prompts, shared logins and transport.
-func (e Env) Equip(entry *cloud.Entry) {
+// ConfigureEntry gives an entry the environment's prompts, shared logins and transport.
+func (e Env) ConfigureEntry(entry *cloud.Entry) {
 	entry.AskPassword, entry.Tell, entry.Keyring, entry.Transport = e.AskPassword, e.Tell, e.Logins, e.Transport
 }
 
@@ -82,7 +82,7 @@ func (e Env) Connect(ctx context.Context, config *cloud.Config, entry *cloud.Ent
 			if err != nil {
 				return nil, err
 			}
-			e.Equip(other)
+			e.ConfigureEntry(other)
 			return other.Login(ctx, e.Log)
 		}},
 	}, nil
@@ -112,9 +112,9 @@ func (e Env) ChosenRegion() Selector {
 	return Selector{Source: "OS_REGION_NAME", Value: strings.TrimSpace(e.Getenv("OS_REGION_NAME"))}
 }
 
-// IsChosenPlace reports whether a cluster is on the chosen cloud and in the chosen region. It accepts the entry that the
+// AllowsBinding reports whether a cluster is on the chosen cloud and in the chosen region. It accepts the entry that the
 // cluster was created with, and any other entry for the same project and region.
-func (e Env) IsChosenPlace(place state.Binding) bool {
+func (e Env) AllowsBinding(place state.Binding) bool {
 	name, region := e.ChosenCloud().Value, e.ChosenRegion().Value
 	if region != "" && !strings.EqualFold(region, place.Region) {
 		return false
@@ -133,8 +133,8 @@ func (e Env) At(place state.Binding) Env {
 	return e
 }
 
-// WayBack tells the user how to switch from the selected cloud to the one that a cluster is on.
-func WayBack(place, selected state.Binding) string {
+// SwitchCloudAdvice tells the user how to switch from the selected cloud to the one that a cluster is on.
+func SwitchCloudAdvice(place, selected state.Binding) string {
 	switch {
 	case place.Entry != selected.Entry:
 		return fmt.Sprintf("Pass `--os-cloud %s`.", place.Entry)

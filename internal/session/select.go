@@ -67,7 +67,7 @@ func (e Env) Resolve() (s Selection, err error) {
 			return s, err
 		}
 	}
-	found := filter(s.Candidates, func(c state.Cluster) bool { return e.IsChosenPlace(c.Cloud) })
+	found := filter(s.Candidates, func(c state.Cluster) bool { return e.AllowsBinding(c.Cloud) })
 	if len(found) > 1 {
 		return s, failure.New(failure.BadInput, "several clusters could be meant, and nothing was changed").
 			WithFix("Pass -c with the ID, or a name that only one has: %s.", describeClusters(found))

@@ -13,11 +13,11 @@ import (
 
 // withWorkers returns a cluster of one control-plane node, and of workers that are at these stages.
 func withWorkers(settings spec.Backup, stages ...state.Stage) state.Cluster {
-	roster := &state.Roster{Members: []state.Member{{Name: "node-0", Pool: spec.ControlPlanePool}}}
+	roster := &state.Inventory{Members: []state.Member{{Name: "node-0", Pool: spec.ControlPlanePool}}}
 	for i, stage := range stages {
 		roster.Members = append(roster.Members, state.Member{Name: fmt.Sprint("node-", i+1), Pool: "default", Stage: stage})
 	}
-	return state.Cluster{Spec: &spec.Cluster{Backup: settings}, Roster: roster}
+	return state.Cluster{Spec: &spec.Cluster{Backup: settings}, Inventory: roster}
 }
 
 func TestStatusSaysWhatIsAmissWithSnapshots(t *testing.T) {

@@ -26,11 +26,11 @@ func (h Home) archiveDir(name, id string) string {
 	}
 }
 
-// ArchiveSnapshot archives a copy of a running cluster's state that is being discarded, and returns its directory.
-func (h Home) ArchiveSnapshot(cp Snapshot) (string, error) {
+// ArchiveCopy archives a copy of a running cluster's state that is being discarded, and returns its directory.
+func (h Home) ArchiveCopy(cp Copy) (string, error) {
 	c := cp.Cluster()
 	store := &Store{dir: h.archiveDir(c.Name, c.ID), cluster: c}
-	return store.dir, store.Install(cp)
+	return store.dir, store.Replica().Install(cp)
 }
 
 // Archive moves a running cluster's state into the archive, and returns its directory. The state keeps its keys

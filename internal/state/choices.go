@@ -14,8 +14,8 @@ type Choices struct {
 	// Existing is nil for a cluster that has a network of its own.
 	Existing   *Network  `json:"existing,omitempty"`
 	Additional []Network `json:"additional,omitempty"`
-	// Unfiltered is set if the nodes' network does not support security groups.
-	Unfiltered bool `json:"unfiltered,omitempty"`
+	// NoSecurityGroups is set if the nodes' network does not support security groups.
+	NoSecurityGroups bool `json:"unfiltered,omitempty"`
 	// Images and Flavors are keyed by the text in the cluster file, and Pools by name.
 	Images  map[string]Image  `json:"images"`
 	Flavors map[string]Flavor `json:"flavors"`
@@ -24,10 +24,10 @@ type Choices struct {
 	VolumeZones []string `json:"volumeZones,omitempty"`
 	// Endpoint is a value of api.endpoint. It is empty if the API is reached only at the first node.
 	Endpoint string `json:"endpoint,omitempty"`
-	// Lone is set while a running cluster is being scaled up from one control-plane node. It is never saved.
-	Lone bool `json:"-"`
-	// EndpointWhy explains an endpoint that was not kcl's first choice.
-	EndpointWhy string `json:"endpointWhy,omitempty"`
+	// ScalingFromOne is set while a running cluster is being scaled up from one control-plane node. It is never saved.
+	ScalingFromOne bool `json:"-"`
+	// EndpointReason explains an endpoint that was not kcl's first choice.
+	EndpointReason string `json:"endpointWhy,omitempty"`
 	// BalancerProvider is empty if the project cannot have a load balancer.
 	BalancerProvider string `json:"balancerProvider,omitempty"`
 	Addons           Addons `json:"addons,omitzero"`
@@ -44,11 +44,11 @@ type Network struct {
 	Named
 	// SubnetID is empty if Neutron chooses among several subnets. The next field then holds the CIDRs of all of them.
 	SubnetID string         `json:"subnetID,omitempty"`
-	Ranges   []netip.Prefix `json:"ranges"`
+	CIDRs    []netip.Prefix `json:"ranges"`
 	// NoDHCP is set if a server on it can learn its address only from a config drive.
 	NoDHCP bool `json:"noDHCP,omitempty"`
-	// Unfiltered is set if its ports do not support security groups.
-	Unfiltered bool `json:"unfiltered,omitempty"`
+	// NoSecurityGroups is set if its ports do not support security groups.
+	NoSecurityGroups bool `json:"unfiltered,omitempty"`
 }
 
 // Image is a Glance image and its properties. OS is empty if the image does not say.
@@ -107,8 +107,8 @@ type Addons struct {
 	// CinderCSIRemoval and IngressRemoval are empty while that add-on is on.
 	CinderCSIRemoval Removal `json:"cinderCSIRemoval,omitempty"`
 	IngressRemoval   Removal `json:"ingressRemoval,omitempty"`
-	// CinderCSIOpen is set while its default is undecided, because Cinder did not answer.
-	CinderCSIOpen bool `json:"cinderCSIOpen,omitempty"`
+	// CinderCSIUndecided is set while its default is undecided, because Cinder did not answer.
+	CinderCSIUndecided bool `json:"cinderCSIOpen,omitempty"`
 	// VolumeZone is the zone of all volumes, if Cinder lacks the nodes' zones.
 	VolumeZone string `json:"volumeZone,omitempty"`
 	// Keystone is frozen once the create has finished, since another operator's clouds.yaml may differ.

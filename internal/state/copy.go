@@ -20,19 +20,19 @@ const (
 	lineageFile = "lineage"
 	// incomingFile holds a copy while it is being installed. As long as this file exists, it is the state.
 	incomingFile = "incoming"
-	// MaxSnapshot limits the text of a copy, in bytes.
-	MaxSnapshot = 256 << 20
+	// MaxCopySize limits the text of a copy, in bytes.
+	MaxCopySize = 256 << 20
 )
 
-// Snapshot is a whole state as one value, as the control plane, an export and a backup hold it.
+// Copy is a whole state as one value, as the control plane, an export and a backup hold it.
 // Its files are kept as they were saved, so that fields which this kcl does not know survive.
-type Snapshot struct {
+type Copy struct {
 	Lineage Lineage                    `json:"lineage"`
 	Files   map[string]json.RawMessage `json:"files"`
 }
 
 // Cluster returns the cluster's record in the copy.
-func (s Snapshot) Cluster() Cluster {
+func (s Copy) Cluster() Cluster {
 	store, err := decode("", s.Files)
 	if err != nil {
 		return Cluster{} // It was decoded before, when it was parsed or its store was opened.
@@ -41,17 +41,17 @@ func (s Snapshot) Cluster() Cluster {
 }
 
 // Version returns the version of the copy's content.
-func (s Snapshot) Version() Version { return s.Lineage.Version() }
+func (s Copy) Version() Version { return s.Lineage.Version() }
 
 // Text encodes the copy as one line of JSON.
-func (s Snapshot) Text() ([]byte, error) {
+func (s Copy) Text() ([]byte, error) {
 	text, err := json.Marshal(s)
 	return append(text, '\n'), err
 }
 
-// ParseSnapshot decodes a copy and checks all of it. source names it in errors.
-func ParseSnapshot(source string, text []byte) (Snapshot, error) {
-	var s Snapshot
+// ParseCopy decodes a copy and checks all of it. source names it in errors.
+func ParseCopy(source string, text []byte) (Copy, error) {
+	var s Copy
 	if err := json.Unmarshal(text, &s); err != nil {
 		return s, unusable(source, err)
 	}
@@ -104,7 +104,7 @@ func digestOf(files map[string]json.RawMessage) (string, error) {
 
 // readRecords returns the state's files by their paths, which have forward slashes.
 func readRecords(dir string) (map[string]json.RawMessage, error) {
-	var incoming Snapshot
+	var incoming Copy
 	if err := readJSON(filepath.Join(dir, incomingFile), &incoming); !errors.Is(err, fs.ErrNotExist) {
 		return incoming.Files, err
 	}
@@ -141,55 +141,4 @@ func recordNames(dir string) (names []string, err error) {
 		}
 	}
 	return names, nil
-}
-
-// Shared reports whether the state has ever been given to a node or a colleague, or came from one.
-func (s *Store) Shared() bool {
-	return exists(filepath.Join(s.dir, lineageFile)) || exists(filepath.Join(s.dir, incomingFile))
-}
-
-// Snapshot reads the state on disk, and not the one in memory. Whatever was saved since the last Seal counts as one more version.
-func (s *Store) Snapshot() (Snapshot, error) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	return readCopy(s.dir)
-}
-
-func readCopy(dir string) (s Snapshot, err error) {
-	if err := readJSON(filepath.Join(dir, incomingFile), &s); !errors.Is(err, fs.ErrNotExist) {
-		return s, err
-	}
-	if err := readJSON(filepath.Join(dir, lineageFile), &s.Lineage); err != nil && !errors.Is(err, fs.ErrNotExist) {
-		return s, err
-	}
-	if s.Files, err = readRecords(dir); err != nil {
-		return s, err
-	}
-	digest, err := digestOf(s.Files)
-	if err != nil {
-		return s, damaged(dir, err)
-	}
-	s.Lineage = s.Lineage.extendedTo(digest)
-	return s, nil
-}
-
-// Seal reads a copy that others will see, and records its version, so that later versions show
-// that they descend from it. The caller holds the lock.
-func (s *Store) Seal() (Snapshot, error) { return s.SealAbove(0) }
-
-// SealAbove is like Seal, and raises the serial above the given one, so that this state outranks one that is being discarded.
-func (s *Store) SealAbove(serial int) (Snapshot, error) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if err := finishInstall(s.dir); err != nil {
-		return Snapshot{}, err
-	}
-	cp, err := readCopy(s.dir)
-	if err != nil {
-		return cp, err
-	}
-	for len(cp.Lineage) <= serial {
-		cp.Lineage = append(cp.Lineage, cp.Version().Digest)
-	}
-	return cp, writeJSON(filepath.Join(s.dir, lineageFile), cp.Lineage)
 }

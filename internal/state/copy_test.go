@@ -18,23 +18,23 @@ func sure[T any](value T, err error) T {
 	return value
 }
 
-func sealedWith(t *testing.T, s *Store, note string) Snapshot {
+func sealedWith(t *testing.T, s *Store, note string) Copy {
 	t.Helper()
 	sure(0, s.Persist())
 	sure(0, s.Update(func(c *Cluster) { c.SubnetID = note }))
-	return sure(s.Seal())
+	return sure(s.Replica().Seal())
 }
 
-func founded(t *testing.T) (*Store, Snapshot) {
+func founded(t *testing.T) (*Store, Copy) {
 	s := Home(t.TempDir()).Draft(Cluster{ID: "1a", Name: "demo", Cloud: Binding{Entry: "mine"}, Spec: spec.Defaults(), Defaults: spec.Defaults()})
 	sure(0, s.UpdateNode("node-0", func(n *Node) { n.ServerID = "s" }))
 	return s, sealedWith(t, s, "first")
 }
 
-func installed(t *testing.T, cp Snapshot) (Home, *Store) {
+func installed(t *testing.T, cp Copy) (Home, *Store) {
 	home := Home(t.TempDir())
-	s := sure(home.Preview(sure(ParseSnapshot("test", sure(cp.Text()))), Binding{Entry: "theirs"}))
-	sure(0, s.Install(cp))
+	s := sure(home.Preview(sure(ParseCopy("test", sure(cp.Text()))), Binding{Entry: "theirs"}))
+	sure(0, s.Replica().Install(cp))
 	return home, s
 }
 
@@ -61,7 +61,7 @@ func TestLineageTellsLaterFromDiverged(t *testing.T) {
 func TestAChangeThatWasNeverSealedCounts(t *testing.T) {
 	s, first := founded(t)
 	sure(0, s.UpdateNode("node-1", func(n *Node) { n.ServerID = "new" }))
-	if now := sure(s.Snapshot()); first.Lineage.Covers(now.Version()) || !now.Lineage.Covers(first.Version()) {
+	if now := sure(s.Replica().Read()); first.Lineage.Covers(now.Version()) || !now.Lineage.Covers(first.Version()) {
 		t.Errorf("%v follows %v", now.Lineage, first.Lineage)
 	}
 }
@@ -78,7 +78,7 @@ func TestAnInstallThatWasInterruptedIsWhole(t *testing.T) {
 
 	for range 2 {
 		s := sure(home.Open("demo", Binding{}))
-		if sure(s.Snapshot()).Version() != second.Version() || s.Node("node-0").ServerID != "" || s.Node("node-1").ServerID != "new" {
+		if sure(s.Replica().Read()).Version() != second.Version() || s.Node("node-0").ServerID != "" || s.Node("node-1").ServerID != "new" {
 			t.Errorf("the state is a mix: %v", s.nodes)
 		}
 		if id := sure(s.SwarmID()); id != "swarm" {
@@ -96,7 +96,7 @@ func TestABadCopyIsRefused(t *testing.T) {
 	text := sure(good.Text())
 	// These have the right digest.
 	with := func(name string, content []byte) []byte {
-		s := sure(ParseSnapshot("test", text))
+		s := sure(ParseCopy("test", text))
 		s.Files[name] = json.RawMessage(content)
 		s.Lineage = Lineage{sure(digestOf(s.Files))}
 		return sure(s.Text())
@@ -109,7 +109,7 @@ func TestABadCopyIsRefused(t *testing.T) {
 		"a path": with("../other.json", []byte("{}")), "a name": record(`"demo"`, `"../demo"`), "an ID": record(`"1a"`, `"../1a"`),
 		"a later format": record(`"format": `, `"format": 9`),
 	} {
-		if _, err := ParseSnapshot("test", bad); !failure.Is(err, failure.BadInput) && !failure.Is(err, failure.Refused) {
+		if _, err := ParseCopy("test", bad); !failure.Is(err, failure.BadInput) && !failure.Is(err, failure.Refused) {
 			t.Errorf("%s: %v", name, err)
 		}
 	}

@@ -46,7 +46,7 @@ func decode(dir string, files map[string]json.RawMessage) (*Store, error) {
 	if err := cmp.Or(json.Unmarshal(files[clusterFile], &s.cluster), json.Unmarshal(files[clusterFile], &removed)); err != nil {
 		return nil, damaged(path, err)
 	}
-	if c := s.cluster; c.Format < 1 || c.ID == "" || c.Spec == nil || c.Defaults == nil || c.Roster != nil && !c.Roster.isConsistent() {
+	if c := s.cluster; c.Format < 1 || c.ID == "" || c.Spec == nil || c.Defaults == nil || c.Inventory != nil && !c.Inventory.isConsistent() {
 		return nil, damaged(path, errors.New("fields are missing"))
 	}
 	for file, text := range files {
@@ -73,13 +73,13 @@ type removedFields struct {
 
 func migrate(c *Cluster, removed removedFields) {
 	// Before CreateFinished existed, any value of Verified meant that the create had finished.
-	if c.Verified != "" {
+	if c.VerifiedServers != "" {
 		c.Milestones = cloneOrEmpty(c.Milestones)
 		c.Milestones[CreateFinished] = true
 	}
 	// An update and a restore used these values to ask for another verify.
-	if c.Verified == "outdated" || strings.HasPrefix(c.Verified, "restore ") {
-		c.Verified = ""
+	if c.VerifiedServers == "outdated" || strings.HasPrefix(c.VerifiedServers, "restore ") {
+		c.VerifiedServers = ""
 	}
 	// A release without add-ons accepted these keys and ignored them. They are dropped, so that the saved file says what the cluster has.
 	if c.Format < 3 && !removed.Choices.Addons.Offered && c.Reached(KubeadmStarted, WorkerJoined) {

@@ -81,7 +81,7 @@ func TestAReleasedStateIsSavedInTheCurrentFormatAndLosesNothing(t *testing.T) {
 		record := want["cluster.json"]
 		record["format"], child(record, "used")["create-finished"] = float64(state.Format), true
 		if format == "format-1" {
-			record["roster"] = asTree(fixture.Must(json.Marshal(store.Cluster().Roster)))
+			record["roster"] = asTree(fixture.Must(json.Marshal(store.Cluster().Inventory)))
 		}
 		for name, tree := range want {
 			if diff := cmp.Diff(tree, savedTree(dir, name)); diff != "" {
@@ -124,29 +124,29 @@ func TestAMigrationIsOneMoreVersionAndTheSameForEveryOperator(t *testing.T) {
 	eachFormat(t, func(t *testing.T, format string) {
 		home, dir := released(t, format, nil)
 		mine, onDisk := open(home), savedTree(dir, "cluster.json")
-		old := fixture.Must(mine.Seal())
-		if !mine.Files().Writable() || fixture.Must(mine.Snapshot()).Version() != old.Version() || !cmp.Equal(onDisk, asTree(old.Files["cluster.json"])) {
+		old := fixture.Must(mine.Replica().Seal())
+		if !mine.Files().Writable() || fixture.Must(mine.Replica().Read()).Version() != old.Version() || !cmp.Equal(onDisk, asTree(old.Files["cluster.json"])) {
 			t.Fatal("the state has changed, though no run has saved it")
 		}
 
 		// A colleague gets the old format from the control plane's copy, an export or a backup.
-		received := fixture.Must(state.ParseSnapshot("the copy", fixture.Must(old.Text())))
+		received := fixture.Must(state.ParseCopy("the copy", fixture.Must(old.Text())))
 		theirs := fixture.Must(state.Home(t.TempDir()).Preview(received, mine.Cluster().Cloud))
-		fixture.Must(0, theirs.Install(received))
-		if record := theirs.Cluster(); !record.IsCreated() || record.Roster == nil || fixture.Must(theirs.Snapshot()).Version() != old.Version() {
+		fixture.Must(0, theirs.Replica().Install(received))
+		if record := theirs.Cluster(); !record.IsCreated() || record.Inventory == nil || fixture.Must(theirs.Replica().Read()).Version() != old.Version() {
 			t.Fatal("an installed copy must be migrated in memory, and keep its version")
 		}
 
 		fixture.Must(0, errors.Join(mine.Persist(), theirs.Persist()))
-		migrated := fixture.Must(state.ParseSnapshot("the copy", fixture.Must(fixture.Must(mine.Seal()).Text())))
+		migrated := fixture.Must(state.ParseCopy("the copy", fixture.Must(fixture.Must(mine.Replica().Seal()).Text())))
 		if !migrated.Lineage.Covers(old.Version()) || migrated.Version().Serial != old.Version().Serial+1 {
 			t.Errorf("%v does not directly follow %v", migrated.Lineage, old.Lineage)
 		}
-		if other := fixture.Must(theirs.Seal()).Version(); other != migrated.Version() {
+		if other := fixture.Must(theirs.Replica().Seal()).Version(); other != migrated.Version() {
 			t.Errorf("two operators have diverged, to %s and %s", migrated.Version(), other)
 		}
 		again := open(home)
-		if fixture.Must(0, again.Persist()); fixture.Must(again.Seal()).Version() != migrated.Version() {
+		if fixture.Must(0, again.Persist()); fixture.Must(again.Replica().Seal()).Version() != migrated.Version() {
 			t.Error("a second run changed the state again")
 		}
 	})
@@ -158,8 +158,8 @@ func TestTheFormerMeaningsOfVerified(t *testing.T) {
 		digest  string
 	}{"": {false, ""}, "0a1b": {true, "0a1b"}, "outdated": {true, ""}, "restore 0a1b": {true, ""}} {
 		home, _ := released(t, "format-1", func(record tree) { record["verified"] = saved })
-		if got := open(home).Cluster(); got.IsCreated() != want.created || (got.Roster != nil) != want.created || got.Verified != want.digest {
-			t.Errorf("%q: created %t, with the digest %q and the inventory %v", saved, got.IsCreated(), got.Verified, got.Roster)
+		if got := open(home).Cluster(); got.IsCreated() != want.created || (got.Inventory != nil) != want.created || got.VerifiedServers != want.digest {
+			t.Errorf("%q: created %t, with the digest %q and the inventory %v", saved, got.IsCreated(), got.VerifiedServers, got.Inventory)
 		}
 	}
 }
@@ -190,7 +190,7 @@ func TestAddonKeysThatAReleaseIgnoredAreDropped(t *testing.T) {
 func TestAMigratedClusterGetsTheEtcdPeersThatAReleasedKclSaved(t *testing.T) {
 	withInventory, _ := released(t, "format-2", nil)
 	without, _ := released(t, "format-2", func(record tree) { delete(record, "roster") })
-	if diff := cmp.Diff(open(withInventory).Cluster().Roster.Members[0], open(without).Cluster().Roster.Members[0]); diff != "" {
+	if diff := cmp.Diff(open(withInventory).Cluster().Inventory.Members[0], open(without).Cluster().Inventory.Members[0]); diff != "" {
 		t.Error(diff)
 	}
 }
@@ -204,8 +204,8 @@ func TestTheEndOfACreateSavesTheInventoryAndChangesNoNodesFiles(t *testing.T) {
 		for _, n := range before {
 			files = append(files, fixture.Listing(fixture.Render(n, nodeconfig.Files), bootstrap.Config{}))
 		}
-		if record := store.Cluster(); record.Roster != nil || record.Format != state.Format || (strings.Count(peers, "=") == 3) != hasEtcd {
-			t.Fatalf("%q: a draft has format %d, the inventory %v and the peers %q", lines, record.Format, record.Roster, peers)
+		if record := store.Cluster(); record.Inventory != nil || record.Format != state.Format || (strings.Count(peers, "=") == 3) != hasEtcd {
+			t.Fatalf("%q: a draft has format %d, the inventory %v and the peers %q", lines, record.Format, record.Inventory, peers)
 		}
 
 		fixture.Must(0, store.Reach(state.CreateFinished))
@@ -217,7 +217,7 @@ func TestTheEndOfACreateSavesTheInventoryAndChangesNoNodesFiles(t *testing.T) {
 				t.Errorf("%q: %s has the peers %q", lines, n.Name, n.Member.EtcdPeers)
 			}
 		}
-		if labels := store.Cluster().Roster.FirstMarks; len(labels) != 1 || labels["a"].Labels["x"] != "y" {
+		if labels := store.Cluster().Inventory.InitialLabels; len(labels) != 1 || labels["a"].Labels["x"] != "y" {
 			t.Errorf("%q: the initial labels are %v", lines, labels)
 		}
 	}

@@ -12,9 +12,9 @@ import (
 	"example.com/kcl/internal/spec"
 )
 
-// Roster lists the nodes that a cluster has, whereas its file says which it should have.
+// Inventory lists the nodes that a cluster has, whereas its file says which it should have.
 // Until the create has finished, the two are the same and no inventory is saved.
-type Roster struct {
+type Inventory struct {
 	// Members are in the order in which they were added.
 	Members []Member `json:"members"`
 	// Next is the number of the next node. A name is never used twice.
@@ -26,9 +26,9 @@ type Roster struct {
 	Published string `json:"published"`
 	// Command is the command line that last began to change the nodes.
 	Command string `json:"command,omitempty"`
-	// FirstMarks holds, by pool, the labels and taints that the create gave its nodes. A node has no record of which
+	// InitialLabels holds, by pool, the labels and taints that the create gave its nodes. A node has no record of which
 	// are kcl's until they first change, and only these tell kcl which it may remove.
-	FirstMarks map[string]spec.Custom `json:"firstMarks,omitempty"`
+	InitialLabels map[string]spec.Custom `json:"firstMarks,omitempty"`
 }
 
 // Stage says which change to a member an operation has begun and not finished.
@@ -105,17 +105,17 @@ func (c Choices) ZonesOf(pool spec.Pool) []string {
 }
 
 // Nodes returns the saved inventory, or else the one that the file describes. The caller must not modify it.
-func (c Cluster) Nodes() *Roster {
-	if c.Roster != nil {
-		return c.Roster
+func (c Cluster) Nodes() *Inventory {
+	if c.Inventory != nil {
+		return c.Inventory
 	}
-	r := &Roster{Builds: map[string]Build{}, Software: map[string]spec.Software{}}
-	r.Published = r.KeepSoftware(c.Spec.Software())
+	r := &Inventory{Builds: map[string]Build{}, Software: map[string]spec.Software{}}
+	r.Published = r.AddSoftware(c.Spec.Software())
 	for _, pool := range c.Spec.Pools() {
 		if pool.Count == 0 {
 			continue
 		}
-		build, zones := r.KeepBuild(c.Choices.BuildOf(pool)), c.Choices.ZonesOf(pool)
+		build, zones := r.AddBuild(c.Choices.BuildOf(pool)), c.Choices.ZonesOf(pool)
 		for i := range pool.Count {
 			m := Member{Name: r.NewName(), Pool: pool.Name, Build: build, Software: r.Published}
 			if len(zones) > 0 {
@@ -130,65 +130,65 @@ func (c Cluster) Nodes() *Roster {
 // addInventoryOnceCreated gives a cluster its own inventory when its create has finished. From then on its file and its nodes can differ,
 // so the inventory also keeps what the nodes were given from the file: etcd's founding members, and the labels and taints.
 func addInventoryOnceCreated(c *Cluster, records map[string]Node) {
-	if c.Roster != nil || !c.IsCreated() {
+	if c.Inventory != nil || !c.IsCreated() {
 		return
 	}
-	c.Roster = c.Nodes()
+	c.Inventory = c.Nodes()
 	var founders []etcd.Member
-	for _, m := range c.Roster.Members {
+	for _, m := range c.Inventory.Members {
 		if m.ControlPlane() && c.Spec.RunsEtcd() {
 			founders = append(founders, etcd.Member{Name: c.Name + "-" + m.Name, Address: records[m.Name].Address})
 		}
 	}
 	// The control plane is the first pool.
 	for i := range founders {
-		c.Roster.Members[i].EtcdPeers = etcd.Peers(founders)
+		c.Inventory.Members[i].EtcdPeers = etcd.Peers(founders)
 	}
-	c.Roster.FirstMarks = map[string]spec.Custom{}
+	c.Inventory.InitialLabels = map[string]spec.Custom{}
 	for _, pool := range c.Spec.Pools() {
 		if pool.Count > 0 && len(pool.Labels)+len(pool.Taints) > 0 {
-			c.Roster.FirstMarks[pool.Name] = spec.Custom{Labels: pool.Labels, Taints: pool.Taints}
+			c.Inventory.InitialLabels[pool.Name] = spec.Custom{Labels: pool.Labels, Taints: pool.Taints}
 		}
 	}
 }
 
 // Clone returns a copy that may be modified.
-func (r *Roster) Clone() *Roster {
+func (r *Inventory) Clone() *Inventory {
 	clone := *r
 	clone.Members, clone.Builds, clone.Software = slices.Clone(r.Members), maps.Clone(r.Builds), maps.Clone(r.Software)
 	return &clone
 }
 
 // NewName allocates the name of a new node.
-func (r *Roster) NewName() string {
+func (r *Inventory) NewName() string {
 	r.Next++
 	return fmt.Sprintf("node-%d", r.Next-1)
 }
 
-// KeepBuild adds a build to the inventory, and returns its key.
-func (r *Roster) KeepBuild(b Build) string {
+// AddBuild adds a build to the inventory, and returns its key.
+func (r *Inventory) AddBuild(b Build) string {
 	key := spec.Digest(b)
 	r.Builds[key] = b
 	return key
 }
 
-// KeepSoftware adds software to the inventory, and returns its key.
-func (r *Roster) KeepSoftware(s spec.Software) string {
+// AddSoftware adds software to the inventory, and returns its key.
+func (r *Inventory) AddSoftware(s spec.Software) string {
 	key := spec.Digest(s)
 	r.Software[key] = s
 	return key
 }
 
 // Find returns the member of that name, or nil.
-func (r *Roster) Find(name string) *Member {
+func (r *Inventory) Find(name string) *Member {
 	if i := slices.IndexFunc(r.Members, func(m Member) bool { return m.Name == name }); i >= 0 {
 		return &r.Members[i]
 	}
 	return nil
 }
 
-// Enrol adds a member, or replaces the one that has its name.
-func (r *Roster) Enrol(m Member) {
+// Put adds a member, or replaces the one that has its name.
+func (r *Inventory) Put(m Member) {
 	if old := r.Find(m.Name); old != nil {
 		*old = m
 		return
@@ -196,8 +196,8 @@ func (r *Roster) Enrol(m Member) {
 	r.Members, r.Next = append(r.Members, m), max(r.Next, nodeNumber(m.Name)+1)
 }
 
-// Had reports whether the name is that of a node that has been removed.
-func (r *Roster) Had(name string) bool {
+// WasRemoved reports whether the name is that of a node that has been removed.
+func (r *Inventory) WasRemoved(name string) bool {
 	return name == fmt.Sprintf("node-%d", nodeNumber(name)) && nodeNumber(name) < r.Next && r.Find(name) == nil
 }
 
@@ -208,12 +208,12 @@ func nodeNumber(name string) int {
 }
 
 // Remove removes a member.
-func (r *Roster) Remove(name string) {
+func (r *Inventory) Remove(name string) {
 	r.Members = slices.DeleteFunc(r.Members, func(m Member) bool { return m.Name == name })
 }
 
 // Prune drops the builds and software that nothing refers to.
-func (r *Roster) Prune() {
+func (r *Inventory) Prune() {
 	used := map[string]bool{r.Published: true}
 	for _, m := range r.Members {
 		used[m.Build], used[m.Software] = true, true
@@ -223,7 +223,7 @@ func (r *Roster) Prune() {
 }
 
 // isConsistent reports whether the inventory has a control plane, and every build and software that it refers to.
-func (r *Roster) isConsistent() bool {
+func (r *Inventory) isConsistent() bool {
 	_, published := r.Software[r.Published]
 	return published && slices.ContainsFunc(r.Members, func(m Member) bool { return m.ControlPlane() && m.Stage != Leaving }) &&
 		!slices.ContainsFunc(r.Members, func(m Member) bool {

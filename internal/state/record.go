@@ -18,20 +18,20 @@ type Cluster struct {
 	Cloud   Binding   `json:"cloud"`
 
 	// Spec is the cluster file merged with Defaults. Those are frozen at the first run, and only an upgrade moves their versions on.
-	Spec     *spec.Cluster `json:"spec"`
-	Defaults *spec.Cluster `json:"defaults"`
-	Choices  Choices       `json:"choices"`
-	Roster   *Roster       `json:"roster,omitempty"`
-	// FormerAccess is the previous access section. It is kept until the new one has been seen to let the operator in.
-	FormerAccess *spec.Access `json:"formerAccess,omitempty"`
-	// FormerFiles is kept until the control plane has been seen to run with the new files.
-	FormerFiles *FormerFiles `json:"formerFiles,omitempty"`
+	Spec      *spec.Cluster `json:"spec"`
+	Defaults  *spec.Cluster `json:"defaults"`
+	Choices   Choices       `json:"choices"`
+	Inventory *Inventory    `json:"roster,omitempty"`
+	// PreviousAccess is the previous access section. It is kept until the new one has been seen to let the operator in.
+	PreviousAccess *spec.Access `json:"formerAccess,omitempty"`
+	// PreviousFiles is kept until the control plane has been seen to run with the new files.
+	PreviousFiles *UserFiles `json:"formerFiles,omitempty"`
 	// QuickControllers and QuickDNS turn on tuning in kubeadm's config. Every new cluster has them. They are unset in a
 	// cluster that predates them, because a change to that config would restart its control plane.
 	QuickControllers bool `json:"quickControllers,omitempty"`
 	QuickDNS         bool `json:"quickDNS,omitempty"`
-	// Folder is the directory that the file's relative paths start from.
-	Folder string `json:"folder,omitempty"`
+	// SpecDir is the directory that the file's relative paths start from.
+	SpecDir string `json:"folder,omitempty"`
 	// Milestones holds the milestones that the cluster has reached.
 	Milestones map[Milestone]bool `json:"used,omitempty"`
 
@@ -58,8 +58,8 @@ type Cluster struct {
 	Restore       Restore `json:"restore,omitzero"`
 	// Hashes holds, by URL, the hash of each download that has no published checksum.
 	Hashes map[string]string `json:"hashes,omitempty"`
-	// Verified is a digest of the servers that last passed verify. It is empty while the cluster is due to be verified.
-	Verified string `json:"verified,omitempty"`
+	// VerifiedServers is a digest of the servers that last passed verify. It is empty while the cluster is due to be verified.
+	VerifiedServers string `json:"verified,omitempty"`
 
 	// Local holds the local files that the cluster file names, by their path on a node and their path on this machine.
 	Local map[string]LocalFile `json:"local,omitempty"`
@@ -122,8 +122,8 @@ type Node struct {
 	NextHostKey pki.SSHKey `json:"nextHostKey,omitzero"`
 	// Rounds holds, by the name of a key, the ID of the rotation that last replaced it.
 	Rounds map[string]string `json:"rounds,omitempty"`
-	// Held is set if an earlier cluster file made the server wait for the user's bootstrap.
-	Held bool `json:"held,omitempty"`
+	// WaitsForBootstrap is set if an earlier cluster file made the server wait for the user's bootstrap.
+	WaitsForBootstrap bool `json:"held,omitempty"`
 	// Withdrawn lists the files that an earlier cluster file put on the server, and that the current one lacks.
 	Withdrawn []SentFile `json:"withdrawn,omitempty"`
 }
@@ -161,8 +161,8 @@ type Port struct {
 	MAC string `json:"mac,omitempty"`
 }
 
-// FormerFiles are the user's files and units that the control plane is last known to have run with.
-type FormerFiles struct {
+// UserFiles are the user's files and units that the control plane is last known to have run with.
+type UserFiles struct {
 	// All are those of every node, and ControlPlane those of the control-plane pool alone.
 	All          spec.Custom          `json:"all"`
 	ControlPlane spec.Custom          `json:"controlPlane"`
@@ -170,8 +170,8 @@ type FormerFiles struct {
 }
 
 // ControlPlaneFiles returns the files and units that the cluster file now gives the control plane.
-func (c Cluster) ControlPlaneFiles() FormerFiles {
-	return FormerFiles{
+func (c Cluster) ControlPlaneFiles() UserFiles {
+	return UserFiles{
 		All:          spec.Custom{Files: c.Spec.Files, Units: c.Spec.Units},
 		ControlPlane: spec.Custom{Files: c.Spec.ControlPlane.Files, Units: c.Spec.ControlPlane.Units},
 		Local:        c.Local,

@@ -29,8 +29,8 @@ type Rotation struct {
 type Round struct {
 	// ID is empty unless a rotation is in progress.
 	ID string `json:"id,omitempty"`
-	// Ended is when the last rotation finished.
-	Ended time.Time `json:"ended,omitzero"`
+	// Finished is when the last rotation finished.
+	Finished time.Time `json:"ended,omitzero"`
 }
 
 // Credentials lists every credential that the cluster may have in Keystone, each with its mode.
@@ -62,8 +62,8 @@ func CertsRound(r *Rotation) *Round { return &r.Certs }
 // CloudCARound selects the rotation of the cloud's CA certificate.
 func CloudCARound(r *Rotation) *Round { return &r.CloudCA }
 
-// SshRound selects the rotation of the SSH keys.
-func SshRound(r *Rotation) *Round { return &r.SSH }
+// SSHRound selects the rotation of the SSH keys.
+func SSHRound(r *Rotation) *Round { return &r.SSH }
 
 // EncryptionRound selects the rotation of the key that encrypts Secrets.
 func EncryptionRound(r *Rotation) *Round { return &r.EncryptionKey }

@@ -120,11 +120,11 @@ func (s *Store) UpdateNode(name string, edit func(*Node)) error {
 	return nil
 }
 
-// UpdateRoster edits the node inventory. A cluster that had none of its own has one afterwards.
-func (s *Store) UpdateRoster(edit func(*Roster)) error {
+// UpdateInventory edits the node inventory. A cluster that had none of its own has one afterwards.
+func (s *Store) UpdateInventory(edit func(*Inventory)) error {
 	return s.Update(func(c *Cluster) {
-		c.Roster = c.Nodes().Clone()
-		edit(c.Roster)
+		c.Inventory = c.Nodes().Clone()
+		edit(c.Inventory)
 	})
 }
 
@@ -140,8 +140,8 @@ func (s *Store) RemoveNode(name string) error {
 	delete(s.nodes, name)
 	s.mu.Unlock()
 	return s.Update(func(c *Cluster) {
-		c.Roster, c.NodeIPs = c.Nodes().Clone(), maps.Clone(c.NodeIPs)
-		c.Roster.Remove(name)
+		c.Inventory, c.NodeIPs = c.Nodes().Clone(), maps.Clone(c.NodeIPs)
+		c.Inventory.Remove(name)
 		delete(c.NodeIPs, name)
 	})
 }

@@ -20,7 +20,7 @@ func (s *Store) SwarmID() (string, error) {
 		return record.ID, err
 	}
 	// An import that was interrupted may not have written the file yet.
-	var incoming Snapshot
+	var incoming Copy
 	if readJSON(filepath.Join(s.dir, incomingFile), &incoming) != nil || incoming.Files[swarmFile] == nil {
 		return "", nil //nolint:nilerr // The store would not have opened if that file were damaged.
 	}

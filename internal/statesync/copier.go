@@ -114,7 +114,7 @@ func (c *Copier) round(ctx context.Context) error {
 	if len(holders) == 0 {
 		return nil
 	}
-	sealed, err := c.store.Seal()
+	sealed, err := c.store.Replica().Seal()
 	if err != nil {
 		return err
 	}

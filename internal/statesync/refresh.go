@@ -32,11 +32,11 @@ var (
 	ErrGone = errors.New("is gone")
 )
 
-// Newer returns the control plane's copy of the state if it is later than the store's, and otherwise nil. It fails rather
+// FetchNewer returns the control plane's copy of the state if it is later than the store's, and otherwise nil. It fails rather
 // than let a run start from an outdated state. floor is the version that the cluster lock records: an earlier copy was
 // abandoned, or is on a node that was down.
-func Newer(ctx context.Context, env session.Env, project *session.Project, store *state.Store, floor state.Version) (*state.Snapshot, error) {
-	local, err := store.Snapshot()
+func FetchNewer(ctx context.Context, env session.Env, project *session.Project, store *state.Store, floor state.Version) (*state.Copy, error) {
+	local, err := store.Replica().Read()
 	if err != nil {
 		return nil, err
 	}
@@ -44,7 +44,7 @@ func Newer(ctx context.Context, env session.Env, project *session.Project, store
 	if !best.Lineage.Covers(floor) && best.Version().Serial < floor.Serial {
 		// The control plane may have been replaced, or have new host keys, which its servers' console logs show.
 		search := Search{Env: env, Project: project, Owner: resource.OwnerOf(store.Cluster())}
-		var found state.Snapshot
+		var found state.Copy
 		if why = search.UseState(store); why == nil {
 			found, why = search.Fetch(ctx)
 		}
@@ -71,7 +71,7 @@ func Newer(ctx context.Context, env session.Env, project *session.Project, store
 
 // LatestOnNodes asks the nodes that a known state lists for a later copy, and returns the known state if they have none.
 // The result is valid even with an error, which says why a node did not answer.
-func LatestOnNodes(ctx context.Context, env session.Env, place state.Binding, known state.Snapshot, floor state.Version) (state.Snapshot, error) {
+func LatestOnNodes(ctx context.Context, env session.Env, place state.Binding, known state.Copy, floor state.Version) (state.Copy, error) {
 	store, err := env.Home.Preview(known, place)
 	if err != nil {
 		return known, err
@@ -87,7 +87,7 @@ func LatestOnNodes(ctx context.Context, env session.Env, place state.Binding, kn
 }
 
 // Peek asks the nodes briefly, over the caller's connections, for a later copy than local. It returns nil if they have none.
-func Peek(ctx context.Context, clients *connect.Clients, local state.Snapshot) (later *state.Snapshot, anyAnswered bool, err error) {
+func Peek(ctx context.Context, clients *connect.Clients, local state.Copy) (later *state.Copy, anyAnswered bool, err error) {
 	copies, _ := listCopies(ctx, clients, PeekTimeout)
 	found, err := fetchLater(ctx, clients, copies, local, local.Version().Serial)
 	if found.Version() == local.Version() {
@@ -97,17 +97,17 @@ func Peek(ctx context.Context, clients *connect.Clients, local state.Snapshot) (
 }
 
 // SealAboveCopies gives the local state a serial that is higher than the floor's and than that of any node's copy.
-func SealAboveCopies(ctx context.Context, env session.Env, store *state.Store, floor state.Version) (state.Snapshot, error) {
+func SealAboveCopies(ctx context.Context, env session.Env, store *state.Store, floor state.Version) (state.Copy, error) {
 	clients, err := env.Clients(store)
 	if err != nil {
-		return state.Snapshot{}, err
+		return state.Copy{}, err
 	}
 	defer clients.Close()
 	highest := floor.Serial
 	if copies, _ := listCopies(ctx, clients, listTimeout); len(copies) > 0 {
 		highest = max(highest, copies[0].version.Serial)
 	}
-	return store.SealAbove(highest)
+	return store.Replica().SealAbove(highest)
 }
 
 // nodeCopy is one node's copy of the state.
@@ -136,7 +136,7 @@ func listCopies(ctx context.Context, clients *connect.Clients, limit time.Durati
 }
 
 // fetchLater returns the latest copy that the known state was not made from, or else the known state.
-func fetchLater(ctx context.Context, clients *connect.Clients, copies []nodeCopy, known state.Snapshot, floor int) (_ state.Snapshot, first error) {
+func fetchLater(ctx context.Context, clients *connect.Clients, copies []nodeCopy, known state.Copy, floor int) (_ state.Copy, first error) {
 	ctx, cancel := context.WithTimeout(ctx, fetchTimeout)
 	defer cancel()
 	record := clients.Store.Cluster()
@@ -157,7 +157,7 @@ func fetchLater(ctx context.Context, clients *connect.Clients, copies []nodeCopy
 	return known, first
 }
 
-func outdatedError(local state.Snapshot, floor state.Version, why error) error {
+func outdatedError(local state.Copy, floor state.Version, why error) error {
 	name := local.Cluster().Name
 	return failure.New(failure.Refused, "the state of cluster %s here is out of date (version %d of %d), and the control plane's copy is out of reach: %w",
 		name, local.Version().Serial, floor.Serial, cmp.Or(why, errors.New("no node that answers has it"))).
@@ -166,7 +166,7 @@ func outdatedError(local state.Snapshot, floor state.Version, why error) error {
 }
 
 // DivergedError reports that neither the local state nor the cluster's version was made from the other.
-func DivergedError(local state.Snapshot, other state.Version) error {
+func DivergedError(local state.Copy, other state.Version) error {
 	name := local.Cluster().Name
 	return failure.New(failure.Refused, "the state of cluster %s here (version %s) and the cluster's own (version %s) each have changes that the other lacks; nothing was changed",
 		name, local.Version(), other).
@@ -192,7 +192,7 @@ func CheckExists(ctx context.Context, project *session.Project, store *state.Sto
 		}
 		gone = len(found[record.ID]) == 0
 	}
-	if store.NoteGone(gone); gone {
+	if store.Files().NoteGone(gone); gone {
 		return GoneError(record)
 	}
 	return nil

@@ -71,7 +71,7 @@ func (s *Search) UseState(store *state.Store) error {
 }
 
 // Fetch returns the copy of the first control-plane node that gives one.
-func (s *Search) Fetch(ctx context.Context) (none state.Snapshot, worst error) {
+func (s *Search) Fetch(ctx context.Context) (none state.Copy, worst error) {
 	endpoints, err := s.Project.SSHEndpoints(ctx, s.Owner)
 	if err != nil {
 		return none, err
@@ -137,7 +137,7 @@ func (s *Search) readConsoles(ctx context.Context, servers map[string]string) {
 }
 
 // fetchFrom tries each user at one address.
-func (s *Search) fetchFrom(ctx context.Context, via node.DialFunc, address string) (fetched state.Snapshot, err error) {
+func (s *Search) fetchFrom(ctx context.Context, via node.DialFunc, address string) (fetched state.Copy, err error) {
 	for users := s.Users; len(users) > 0; {
 		fetched, err = s.readCopy(ctx, node.Recovery{
 			Address: address, User: users[0], Via: via, Keys: s.Keys, HostKeys: slices.Collect(maps.Keys(s.trusted)), Log: s.Env.Log,
@@ -158,7 +158,7 @@ func (s *Search) fetchFrom(ctx context.Context, via node.DialFunc, address strin
 		WithFix("Pass --identity with the private half of a key in the cluster's access.sshKeys, or add that to your agent. With no such key, get a `kcl export` from a colleague.")
 }
 
-func (s *Search) readCopy(ctx context.Context, target node.Recovery) (state.Snapshot, error) {
+func (s *Search) readCopy(ctx context.Context, target node.Recovery) (state.Copy, error) {
 	ctx, cancel := context.WithTimeout(ctx, fetchTimeout)
 	defer cancel()
 	client := node.NewForRecovery(target)

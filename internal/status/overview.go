@@ -20,8 +20,8 @@ var ErrNodesChanged = errors.New("the cluster's nodes have changed")
 // Overview is a Status, with what a dashboard shows beside it.
 type Overview struct {
 	Status
-	Members []MemberStatus  `json:"etcdMembers"`
-	Leases  []observe.Lease `json:"flannelLeases"`
+	Members []MemberStatus         `json:"etcdMembers"`
+	Leases  []observe.FlannelLease `json:"flannelLeases"`
 	// Certificates is sorted by expiry, the earliest first.
 	Certificates []observe.Certificate `json:"certificates"`
 }

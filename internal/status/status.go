@@ -112,7 +112,7 @@ func resumeReminders(store *state.Store) (lines []string) {
 	if rollout.IsRestoring(record.Restore) {
 		lines = append(lines, "The restore of "+record.Restore.Source+" has not finished. Run `kcl restore` again.")
 	}
-	rounds := map[string]state.RoundOf{"certs": state.CertsRound, "cloud-ca": state.CloudCARound, "credential": state.CredentialRound, "encryption-key": state.EncryptionRound, "ssh": state.SshRound}
+	rounds := map[string]state.RoundOf{"certs": state.CertsRound, "cloud-ca": state.CloudCARound, "credential": state.CredentialRound, "encryption-key": state.EncryptionRound, "ssh": state.SSHRound}
 	for _, name := range slices.Sorted(maps.Keys(rounds)) {
 		if rounds[name].In(store).ID != "" {
 			lines = append(lines, "A rotation has not finished. Run `kcl rotate "+name+"` again.")
@@ -219,7 +219,7 @@ func List(env session.Env) ([]Summary, error) {
 	summaries := []Summary{}
 	for _, store := range stores {
 		summary := Summarize(store.Cluster())
-		summary.Gone = store.SeenGone()
+		summary.Gone = store.Files().SeenGone()
 		summaries = append(summaries, summary)
 	}
 	return summaries, err

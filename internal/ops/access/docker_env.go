@@ -46,7 +46,7 @@ func WriteDockerEnv(c *existing.Cluster) (DockerEnv, error) {
 	client, err := dockerClient(c, dir)
 	for name, text := range map[string]string{"ca.pem": record.Keys[state.DockerCA].Cert, "cert.pem": client.Cert, "key.pem": client.Key} {
 		if err == nil {
-			_, err = c.Store.WriteFile(filepath.Join(dockerDir, name), []byte(text))
+			_, err = c.Store.Files().Write(filepath.Join(dockerDir, name), []byte(text))
 		}
 	}
 	return DockerEnv{Host: swarm.ServerURL(c.Store.Address()), TLSVerify: "1", CertPath: dir}, err

@@ -27,7 +27,7 @@ func MergeKubeconfig(ctx context.Context, c *existing.Cluster, access Access) (n
 		return config.Config()
 	})
 	for _, file := range merged.Changed {
-		if err := c.Store.NoteKubeconfig(file); err != nil {
+		if err := c.Store.Files().NoteKubeconfig(file); err != nil {
 			c.Env.Notef("Warning: %v. `kcl delete` cleans %s only if KUBECONFIG names it then.", err, file)
 		}
 	}

@@ -112,7 +112,7 @@ func freshestMember(ctx context.Context, f *connect.Clients) (inventory.Node, et
 // writeBackup streams the snapshot through age, so that it is on no disk unencrypted.
 func writeBackup(ctx context.Context, c *existing.Cluster, source inventory.Node, etcdVersion, path string, lock vault.Recipients) error {
 	record := c.Store.Cluster()
-	saved, err := c.Store.Snapshot()
+	saved, err := c.Store.Replica().Read()
 	if err != nil {
 		return err
 	}

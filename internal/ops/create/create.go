@@ -90,7 +90,7 @@ func addSteps(op *operation.Operation, checked *preflight.Result) error {
 func withdraw(ctx context.Context, op *operation.Operation, site *session.Project, lost error, timeoutFactor int) error {
 	ctx, cancel := context.WithTimeout(ctx, withdrawTimeout)
 	defer cancel()
-	if err := removal.Withdraw(ctx, op, site, timeoutFactor); err != nil {
+	if err := removal.UndoCreate(ctx, op, site, timeoutFactor); err != nil {
 		return fmt.Errorf("%w; what this create made could not be removed: %w", lost, err)
 	}
 	return failure.New(failure.Refused, "%w; this create removed what it had made", lost).WithFix("Choose another name. %s", session.HowToGetState(op.Plan.Cluster))

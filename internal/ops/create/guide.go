@@ -94,7 +94,7 @@ func (g *Guide) Regions(ctx context.Context, name string) ([]string, error) {
 	if err != nil {
 		return nil, err
 	}
-	g.env.Equip(entry)
+	g.env.ConfigureEntry(entry)
 	regions, err := entry.Regions(ctx, g.env.Log)
 	if i := slices.Index(regions, cmp.Or(g.env.Getenv("OS_REGION_NAME"), entry.Region())); i > 0 {
 		regions = slices.Concat(regions[i:i+1], regions[:i], regions[i+1:])

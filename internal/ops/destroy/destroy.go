@@ -88,7 +88,7 @@ func planDelete(ctx context.Context, f *operation.Finder, d *removal.Deletion, f
 	describeLoss(f, opts)
 	err = d.AddSteps(ctx, f.Owner, f.State)
 	// On a full disk the run does without the state and its log.
-	if err == nil && f.State != nil && !opts.DryRun && !f.State.Writable() {
+	if err == nil && f.State != nil && !opts.DryRun && !f.State.Files().Writable() {
 		f.Op.Store = nil
 	}
 	return err
@@ -107,7 +107,7 @@ func lockAndListAgain(ctx context.Context, f *operation.Finder, d *removal.Delet
 	}
 	if store != nil {
 		// An outdated state cannot say where to look, but is no reason to keep the cluster.
-		if err := f.Op.Refresh(ctx); err != nil {
+		if err := f.Op.PullState(ctx); err != nil {
 			store = nil
 			p.Warn(fmt.Sprintf("The cluster is found by the owner tags on its resources, since %v.", err))
 		}
@@ -166,12 +166,12 @@ func planUnprotect(ctx context.Context, f *operation.Finder) error {
 	return err
 }
 
-// Forget erases the state of the clusters in projects that no longer exist, and returns their names.
-func Forget(env session.Env, projectIDs []string) (names []string, err error) {
+// EraseStates erases the state of the clusters in projects that no longer exist, and returns their names.
+func EraseStates(env session.Env, projectIDs []string) (names []string, err error) {
 	stores, _ := env.Home.List("") // A state that cannot be read cannot be shown to be among them.
 	for _, store := range stores {
 		if c := store.Cluster(); slices.Contains(projectIDs, c.Cloud.ProjectID) {
-			if err := removal.Forget(context.Background(), env, resource.OwnerOf(c), c.Cloud, store, env.Notef); err != nil {
+			if err := removal.EraseLocalState(context.Background(), env, resource.OwnerOf(c), c.Cloud, store, env.Notef); err != nil {
 				return names, err
 			}
 			names = append(names, c.Name)

@@ -191,7 +191,7 @@ func logEnd(text string) string {
 }
 
 func (b *bundler) addRunLogs() {
-	paths, err := b.Store.RunLogs()
+	paths, err := b.Store.Files().RunLogs()
 	b.note("runs", err)
 	for _, path := range paths[max(len(paths)-bundleRuns, 0):] {
 		name := "runs/" + filepath.Base(path)

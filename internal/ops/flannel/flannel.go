@@ -141,7 +141,7 @@ type Leases struct {
 
 // FlannelLease is a lease with all that etcd says of it.
 type FlannelLease struct {
-	observe.Lease
+	observe.FlannelLease
 	IPv6Subnet netip.Prefix `json:"ipv6Subnet,omitzero"`
 	Backend    string       `json:"backend"`
 	// A lease that is Reserved never runs out, and has no SecondsLeft.
@@ -160,8 +160,8 @@ func (f *Client) Leases(ctx context.Context) (Leases, error) {
 		left, err := netcfg.TimesLeft(ctx, client.Leases, leases)
 		for i, l := range leases {
 			list.Leases = append(list.Leases, FlannelLease{
-				Lease:      observe.Lease{Node: names[l.Address], Address: l.Address, Subnet: l.Subnet},
-				IPv6Subnet: l.IPv6Subnet, Backend: l.Backend, Reserved: l.Reserved(), SecondsLeft: int64(left[i].Seconds()),
+				FlannelLease: observe.FlannelLease{Node: names[l.Address], Address: l.Address, Subnet: l.Subnet},
+				IPv6Subnet:   l.IPv6Subnet, Backend: l.Backend, Reserved: l.Reserved(), SecondsLeft: int64(left[i].Seconds()),
 			})
 		}
 		return err

@@ -39,7 +39,7 @@ func Export(ctx context.Context, env session.Env, target operation.Target, path 
 		if recipients, err = askRecipients(); err != nil {
 			return nil, err
 		}
-		cluster.Refresh(ctx)
+		cluster.PullState(ctx)
 	}
 	if err := cluster.Gone(); err != nil {
 		return nil, err
@@ -56,7 +56,7 @@ func Export(ctx context.Context, env session.Env, target operation.Target, path 
 }
 
 func writeExport(store *state.Store, path string, recipients vault.Recipients) error {
-	sealed, err := store.Seal()
+	sealed, err := store.Replica().Seal()
 	if err != nil {
 		return err
 	}
@@ -98,8 +98,8 @@ func Import(ctx context.Context, env session.Env, path string, identities vault.
 }
 
 // readExport also reads a backup, which has the keys that a restore needs when the control plane's copy is lost too.
-func readExport(path string, identities vault.Identities) (state.Snapshot, error) {
-	files, err := vault.ReadAll(path, vault.Export, identities, state.MaxSnapshot)
+func readExport(path string, identities vault.Identities) (state.Copy, error) {
+	files, err := vault.ReadAll(path, vault.Export, identities, state.MaxCopySize)
 	text := files[exportedState]
 	if errors.Is(err, vault.ErrWrongKind) {
 		err = snapshots.ReadBackupFile(path, func(stream io.Reader) error {
@@ -115,9 +115,9 @@ func readExport(path string, identities vault.Identities) (state.Snapshot, error
 		})
 	}
 	if err != nil {
-		return state.Snapshot{}, err
+		return state.Copy{}, err
 	}
-	return state.ParseSnapshot(path, text)
+	return state.ParseCopy(path, text)
 }
 
 // logInToProjectOf logs in to a cluster's project as this user, whose clouds.yaml entry may have any name.
@@ -138,7 +138,7 @@ func logInToProjectOf(ctx context.Context, env session.Env, record state.Cluster
 	return project, err
 }
 
-func planImport(ctx context.Context, op *operation.Operation, project *session.Project, exported state.Snapshot, path string) error {
+func planImport(ctx context.Context, op *operation.Operation, project *session.Project, exported state.Copy, path string) error {
 	record := exported.Cluster()
 	preview, err := op.Env.Home.Preview(exported, project.Binding)
 	if err != nil {
@@ -175,7 +175,7 @@ func planImport(ctx context.Context, op *operation.Operation, project *session.P
 
 // planInstall plans replacing the local state, which may be nil, with an incoming one. A local state that is as new is
 // kept. One that has diverged is an error, or with mayArchive is moved to the archive.
-func planInstall(op *operation.Operation, place state.Binding, local *state.Store, incoming state.Snapshot, source string, mayArchive bool) error {
+func planInstall(op *operation.Operation, place state.Binding, local *state.Store, incoming state.Copy, source string, mayArchive bool) error {
 	store, err := op.Env.Home.Preview(incoming, place)
 	if err != nil {
 		return err
@@ -185,7 +185,7 @@ func planInstall(op *operation.Operation, place state.Binding, local *state.Stor
 	}
 	change := plan.Change{Sign: plan.Adds, Subject: "state", Text: fmt.Sprintf("take version %d from %s", incoming.Version().Serial, source)}
 	if local != nil {
-		have, err := local.Snapshot()
+		have, err := local.Replica().Read()
 		switch change.Sign = plan.Alters; {
 		case err != nil:
 			return err
@@ -209,7 +209,7 @@ func planInstall(op *operation.Operation, place state.Binding, local *state.Stor
 			}
 			op.Remarkf("The state that was here is now in %s.", dir)
 		}
-		return store.Install(incoming)
+		return store.Replica().Install(incoming)
 	})
 	return nil
 }

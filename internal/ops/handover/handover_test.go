@@ -17,11 +17,11 @@ func TestReleasedExportOpensToTheStateThatItWasMadeFrom(t *testing.T) {
 	key := vault.Identities{Passphrase: func(string) (string, error) { return "released", nil }}
 	snapshot := fixture.Must(readExport("../../../testdata/released/export-1.age", key))
 	home, place := state.Home(t.TempDir()), snapshot.Cluster().Cloud
-	fixture.Must(0, fixture.Must(home.Preview(snapshot, place)).Install(snapshot))
+	fixture.Must(0, fixture.Must(home.Preview(snapshot, place)).Replica().Install(snapshot))
 
 	origin := t.TempDir()
 	fixture.Must(0, os.CopyFS(origin, os.DirFS("../../../testdata/released/format-1")))
-	got, want := fixture.Must(fixture.Must(home.Open("released", place)).Snapshot()), fixture.Must(fixture.Must(state.Home(origin).Open("released", place)).Snapshot())
+	got, want := fixture.Must(fixture.Must(home.Open("released", place)).Replica().Read()), fixture.Must(fixture.Must(state.Home(origin).Open("released", place)).Replica().Read())
 	if got.Version() != want.Version() || len(got.Files) != len(want.Files) {
 		t.Errorf("the export is version %s, of %s", got.Version(), want.Version())
 	}

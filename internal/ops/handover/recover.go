@@ -156,7 +156,7 @@ func planKeepLocal(ctx context.Context, f *operation.Finder) error {
 	if err != nil {
 		return err
 	}
-	have, err := local.Snapshot()
+	have, err := local.Replica().Read()
 	if err != nil {
 		return err
 	}
@@ -183,7 +183,7 @@ func planKeepLocal(ctx context.Context, f *operation.Finder) error {
 			return err
 		}
 		if gotOther {
-			dir, err := op.Env.Home.ArchiveSnapshot(other)
+			dir, err := op.Env.Home.ArchiveCopy(other)
 			if err != nil {
 				return err
 			}
@@ -195,7 +195,7 @@ func planKeepLocal(ctx context.Context, f *operation.Finder) error {
 }
 
 // warnOfOrphans names the servers that the node inventory lacks. It returns the first node number that no resource has.
-func warnOfOrphans(p *plan.Plan, resources resource.Resources, nodes *state.Roster) (next int) {
+func warnOfOrphans(p *plan.Plan, resources resource.Resources, nodes *state.Inventory) (next int) {
 	ofNode := regexp.MustCompile(`^` + p.Cluster + `-(node-([0-9]+))$`)
 	for _, r := range resources {
 		parts := ofNode.FindStringSubmatch(r.Name)
@@ -219,7 +219,7 @@ func skipNodeNumbers(store *state.Store, next int) error {
 	if err := store.Persist(); err != nil {
 		return err
 	}
-	return store.UpdateRoster(func(r *state.Roster) { r.Next = next })
+	return store.UpdateInventory(func(r *state.Inventory) { r.Next = next })
 }
 
 // publish gives the local state the highest serial, and writes it to the nodes and to the lock, which may be nil.

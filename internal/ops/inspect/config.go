@@ -26,7 +26,7 @@ func ConfigFile(c *existing.Cluster, showSecrets bool) (_ clusterfile.Document, 
 			"All other text is printed as it was written, so read it before you share it.")
 	}
 	if clusterfile.HasRelativePaths(record.Spec) {
-		notes = append(notes, "The file has relative paths, so save it in "+cmp.Or(record.Folder, "the folder of the file that made the cluster")+".")
+		notes = append(notes, "The file has relative paths, so save it in "+cmp.Or(record.SpecDir, "the folder of the file that made the cluster")+".")
 	}
 	return clusterfile.Shortest(record.Defaults, file), notes
 }

@@ -52,7 +52,7 @@ func Plan(ctx context.Context, env session.Env, target operation.Target, opts ro
 		for _, action := range rollout.Batches(rollout.Update, members, opts.MaxUnavailable) {
 			rebootBatch(t, action)
 		}
-		return t.Store.UpdateRoster(func(r *state.Roster) {
+		return t.Store.UpdateInventory(func(r *state.Inventory) {
 			for _, n := range due {
 				r.Find(n.Name).RebootDue = true
 			}
@@ -108,7 +108,7 @@ func rebooted(store *state.Store, ssh *node.Client, name string) engine.Check {
 			return engine.Verdict{}, err
 		case old == "":
 			return engine.Change("record its boot ID", func(context.Context) error {
-				return store.UpdateRoster(func(r *state.Roster) { r.Find(name).BootID = boot })
+				return store.UpdateInventory(func(r *state.Inventory) { r.Find(name).BootID = boot })
 			}), nil
 		case boot == old:
 			return engine.Change("reboot", func(ctx context.Context) error {

@@ -167,7 +167,7 @@ func (r *repair) noneIsDown(context.Context) (engine.Verdict, error) {
 // warnOfUnfinishedWork names the work of another command that this repair does not finish.
 func (r *repair) warnOfUnfinishedWork() {
 	after := r.task.Store.Cluster()
-	after.Roster = rollout.NewPlan(after.Nodes(), r.reconciler.Desired()).Inventory
+	after.Inventory = rollout.NewPlan(after.Nodes(), r.reconciler.Desired()).Inventory
 	if work := rollout.UnfinishedWork(after); work != "" {
 		r.task.Plan.Warn(fmt.Sprintf("Repair leaves this alone: %s. %s", work, rollout.UnfinishedAdvice(after)))
 	}

@@ -62,9 +62,9 @@ func surveyControlPlane(ctx context.Context, t *maintenance.Task, newBuild bool)
 			t.Plan.Warn(n.Name + " keeps its server for now. `kcl replace " + n.Name + "` then replaces it with one of the new image or flavor.")
 		}
 	}
-	return c, t.Store.UpdateRoster(func(roster *state.Roster) {
+	return c, t.Store.UpdateInventory(func(roster *state.Inventory) {
 		for _, n := range toCreate {
-			roster.Find(n.Name).Build = roster.KeepBuild(build)
+			roster.Find(n.Name).Build = roster.AddBuild(build)
 		}
 	})
 }
@@ -76,7 +76,7 @@ func abandonJoining(t *maintenance.Task) error {
 		return nil
 	}
 	t.Plan.Warn(inventory.Summarize(joining) + " had not finished joining, and is left out. `kcl repair` afterwards makes another in its place.")
-	return t.Store.UpdateRoster(func(roster *state.Roster) {
+	return t.Store.UpdateInventory(func(roster *state.Inventory) {
 		for _, n := range joining {
 			member := roster.Find(n.Name)
 			member.Stage, member.Abandoned = state.Leaving, true

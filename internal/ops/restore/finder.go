@@ -53,7 +53,7 @@ func (f *finder) beforeLock(ctx context.Context, env session.Env, name string, o
 	}
 	defer cluster.Clients.Close()
 	// A colleague may have upgraded the cluster, or replaced its nodes.
-	cluster.Refresh(ctx)
+	cluster.PullState(ctx)
 	record := cluster.Store.Cluster()
 	if err := snapshots.RefuseSwarm(record); err != nil {
 		return "", err

@@ -297,7 +297,7 @@ func (r restoration) advance(to state.RestoreStage, title string) {
 	r.task.Steps.Step("stage/"+string(to), title, maintenance.EditState(r.task.Store, "note that the restore is at the stage "+string(to), due, func(c *state.Cluster) {
 		if c.Restore.Stage = to; to == state.Starting {
 			// The cluster must be verified again.
-			c.Verified = ""
+			c.VerifiedServers = ""
 			// The snapshot may be from before a rotation, or from before encryption was turned on or off.
 			c.Encryption.RewriteDue = encryption.HasKeysInUse(*c)
 		}

@@ -51,12 +51,12 @@ func newRoundID() string { return resource.NewID()[:8] }
 // very end must not begin anew when it is run again.
 func isRetry(t *maintenance.Task, of state.RoundOf, opts Options) bool {
 	round := of.In(t.Store)
-	return !opts.Again && round.ID == "" && t.Operation.Env.Time().Sub(round.Ended).Abs() < retryWindow
+	return !opts.Again && round.ID == "" && t.Operation.Env.Time().Sub(round.Finished).Abs() < retryWindow
 }
 
 // skipRetry plans a retry, which has nothing to do.
 func skipRetry(t *maintenance.Task, of state.RoundOf) {
-	t.Plan.Warn(fmt.Sprintf("This was rotated at %s, and stays as it is. To rotate it once more, pass --again.", of.In(t.Store).Ended.Local().Format(time.TimeOnly)))
+	t.Plan.Warn(fmt.Sprintf("This was rotated at %s, and stays as it is. To rotate it once more, pass --again.", of.In(t.Store).Finished.Local().Format(time.TimeOnly)))
 }
 
 // openRound returns the ID of the rotation that is in progress, and begins one if there is none.

@@ -20,15 +20,15 @@ import (
 // moment the state's login key works on every node, also on one that is down.
 func SSHKeys(ctx context.Context, env session.Env, target operation.Target, opts Options) (*operation.Operation, error) {
 	return begin(ctx, env, "rotate ssh", target, func(t *maintenance.Task) error {
-		if isRetry(t, state.SshRound, opts) {
-			skipRetry(t, state.SshRound)
+		if isRetry(t, state.SSHRound, opts) {
+			skipRetry(t, state.SSHRound)
 			return nil
 		}
 		r, err := connectNodes(ctx, t)
 		if err != nil {
 			return err
 		}
-		round, err := openRound(t, state.SshRound)
+		round, err := openRound(t, state.SSHRound)
 		if err != nil {
 			return err
 		}
@@ -51,7 +51,7 @@ func SSHKeys(ctx context.Context, env session.Env, target operation.Target, opts
 		r.steps.Then(sshFilesStep(t.Cluster, "identity-file"))
 		r.inParallel(r.up, "old-key", "Old login key", func(n inventory.Node) engine.Check { return r.clients.SSH(n.Name).Keys.RefusesLoginKey(old) })
 		r.requireEveryNode("they still accept the old login key")
-		r.steps.EndRotation("rotated", state.SshRound)
+		r.steps.EndRotation("rotated", state.SSHRound)
 		return nil
 	})
 }

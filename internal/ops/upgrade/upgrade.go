@@ -96,9 +96,9 @@ func upgradeTo(r reconcile.Reconciler, file *clusterfile.Resolved) *engine.Graph
 	s.Step("save", "Save the new versions", engine.Do("save the versions that go with Kubernetes "+file.Version, func(context.Context) error {
 		return t.Store.Update(func(record *state.Cluster) {
 			record.Spec, record.Defaults = record.Spec.WithSoftwareOf(file.Cluster), file.Defaults
-			record.Roster = record.Nodes().Clone()
-			record.Roster.KeepSoftware(file.Software())
-			record.Roster.Command = t.Target.Command
+			record.Inventory = record.Nodes().Clone()
+			record.Inventory.AddSoftware(file.Software())
+			record.Inventory.Command = t.Target.Command
 		})
 	}))
 	r.AddActions(s, rollout.PlansAlong(t.Saved.Nodes(), r.Desired(), []*clusterfile.Resolved{file})[0])

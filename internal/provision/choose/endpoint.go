@@ -69,7 +69,7 @@ func (c endpointChooser) wantedEndpoint() string {
 
 // endpointExists is false again when a single control-plane node without an endpoint is being scaled up.
 func (c endpointChooser) endpointExists() bool {
-	grows := c.before.Endpoint == "" && c.before.Lone && c.file.ControlPlane.Count > 1
+	grows := c.before.Endpoint == "" && c.before.ScalingFromOne && c.file.ControlPlane.Count > 1
 	return c.owned.Has(resource.KindPort) && !grows
 }
 
@@ -132,10 +132,10 @@ func (c endpointChooser) endpoint(b octaviaInfo) error {
 	if wanted == spec.EndpointAuto && c.BalancerProvider == spec.ProviderOVN && c.ExternalNetwork.ID == "" {
 		noBalancer = "OVN's load balancer may not answer outside its network without a floating IP"
 	}
-	if wanted == spec.EndpointAuto && c.Unfiltered {
+	if wanted == spec.EndpointAuto && c.NoSecurityGroups {
 		noVRRP = "an address may not move on a network without port security"
 	}
-	switch c.Endpoint, c.EndpointWhy = wanted, ""; {
+	switch c.Endpoint, c.EndpointReason = wanted, ""; {
 	case wanted == spec.EndpointOctavia && noBalancer != "":
 		c.report(field, failure.Refuse("Remove it, and kcl will find another way.", "%s", noBalancer))
 	case wanted == spec.EndpointKeepalived && noVRRP != "":
@@ -144,9 +144,9 @@ func (c endpointChooser) endpoint(b octaviaInfo) error {
 	case noBalancer == "":
 		c.Endpoint = spec.EndpointOctavia
 	case noVRRP == "":
-		c.Endpoint, c.EndpointWhy = spec.EndpointKeepalived, noBalancer
+		c.Endpoint, c.EndpointReason = spec.EndpointKeepalived, noBalancer
 	default:
-		c.Endpoint, c.EndpointWhy = spec.EndpointNodes, noBalancer+", and "+noVRRP
+		c.Endpoint, c.EndpointReason = spec.EndpointNodes, noBalancer+", and "+noVRRP
 	}
 	return nil
 }

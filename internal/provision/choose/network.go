@@ -31,7 +31,7 @@ func (c networkChooser) network() {
 			c.report("flannel.backend", err)
 		}
 	}
-	if c.Unfiltered && c.file.Access.AllowedCIDRs != nil {
+	if c.NoSecurityGroups && c.file.Access.AllowedCIDRs != nil {
 		c.report("access.allowedCIDRs", failure.Refuse("Remove it, or use a network that has port security.", "the nodes' network has no security groups to enforce it"))
 	}
 }
@@ -44,10 +44,10 @@ func (c *draft) needsPairs(what, otherwise string) error {
 		existing, _ = resource.FindNamed("", c.Existing.ID, c.catalog.networks, visibleNetwork.named) // If it was deleted, creating the ports fails later.
 	}
 	switch {
-	case c.Existing != nil && len(c.Existing.Ranges) > 1:
-		return failure.Refuse(fmt.Sprintf("Set network.subnet to one of %v, or %s.", c.Existing.Ranges, otherwise),
-			"%s needs the nodes on one layer 2 segment, and network %q may spread them over %d subnets", what, c.Existing.Name, len(c.Existing.Ranges))
-	case c.Unfiltered:
+	case c.Existing != nil && len(c.Existing.CIDRs) > 1:
+		return failure.Refuse(fmt.Sprintf("Set network.subnet to one of %v, or %s.", c.Existing.CIDRs, otherwise),
+			"%s needs the nodes on one layer 2 segment, and network %q may spread them over %d subnets", what, c.Existing.Name, len(c.Existing.CIDRs))
+	case c.NoSecurityGroups:
 	case !c.catalog.has(extensionPairs):
 		return failure.Refuse("Ask the cloud's operator, or "+otherwise+".", "%s needs allowed address pairs, which this cloud's Neutron lacks", what)
 	case existing.ID != "" && existing.ProjectID != c.projectID:
@@ -59,7 +59,7 @@ func (c *draft) needsPairs(what, otherwise string) error {
 
 // attach settles which networks the nodes are attached to, and reports whether their primary network was found.
 func (c networkChooser) attach() (found bool) {
-	c.Existing, c.Additional, c.Unfiltered = nil, nil, !c.catalog.has(resource.ExtensionSecurityGroup)
+	c.Existing, c.Additional, c.NoSecurityGroups = nil, nil, !c.catalog.has(resource.ExtensionSecurityGroup)
 	wanted := c.file.Network.Existing
 	own := wanted == "" && len(c.catalog.external()) > 0
 	if wanted == "" && !own {
@@ -69,7 +69,7 @@ func (c networkChooser) attach() (found bool) {
 		c.Existing = c.findExisting("network.existing", wanted, c.file.Network.Subnet)
 	}
 	if c.Existing != nil {
-		c.Unfiltered = c.Existing.Unfiltered
+		c.NoSecurityGroups = c.Existing.NoSecurityGroups
 		c.checkNodesSubnet()
 	}
 	for i, wanted := range c.file.Network.Additional {
@@ -182,14 +182,14 @@ func (c networkChooser) findExisting(field, wanted string, preferred netip.Prefi
 	case !found.Shared && found.ProjectID != c.projectID && found.External:
 		err = failure.Refuse("Name it in network.external instead.", "network %q is for routers and floating IPs, and takes no servers of this project", found.Name)
 	}
-	network := &state.Network{Named: found.Named, Unfiltered: !c.catalog.has(resource.ExtensionSecurityGroup) || found.PortSecurity != nil && !*found.PortSecurity}
+	network := &state.Network{Named: found.Named, NoSecurityGroups: !c.catalog.has(resource.ExtensionSecurityGroup) || found.PortSecurity != nil && !*found.PortSecurity}
 	usable := c.subnetsOf(*network)
 	if i := slices.IndexFunc(usable, func(s subnets.Subnet) bool { return s.CIDR == preferred.String() }); i >= 0 {
 		usable = usable[i : i+1]
 	}
 	for _, subnet := range usable {
 		addresses, _ := netip.ParsePrefix(subnet.CIDR) // Neutron has checked it.
-		network.Ranges, network.NoDHCP = append(network.Ranges, addresses), network.NoDHCP || !subnet.EnableDHCP
+		network.CIDRs, network.NoDHCP = append(network.CIDRs, addresses), network.NoDHCP || !subnet.EnableDHCP
 	}
 	if len(usable) == 1 {
 		network.SubnetID = usable[0].ID
@@ -254,8 +254,8 @@ func ipv4Number(address string) int {
 // checkNodesSubnet compares the file with the existing subnet that the nodes join, which kcl never changes.
 func (c networkChooser) checkNodesSubnet() {
 	network, wanted := *c.Existing, c.file.Network
-	if wanted.Subnet != c.file.Defaults.Network.Subnet && !slices.Contains(network.Ranges, wanted.Subnet) {
-		c.report("network.subnet", failure.Refuse(fmt.Sprintf("Remove it, or write one of %v.", network.Ranges), "network %q has no subnet %s", network.Name, wanted.Subnet))
+	if wanted.Subnet != c.file.Defaults.Network.Subnet && !slices.Contains(network.CIDRs, wanted.Subnet) {
+		c.report("network.subnet", failure.Refuse(fmt.Sprintf("Remove it, or write one of %v.", network.CIDRs), "network %q has no subnet %s", network.Name, wanted.Subnet))
 	}
 	if !c.hasGateway(network) {
 		c.warn("network.existing", failure.Refuse("Use another, or mirrors or a proxy that are on it.", "network %q has no gateway, so the nodes reach nothing beyond it", network.Name))
@@ -300,7 +300,7 @@ func (c networkChooser) checkOverlaps() {
 	}
 	for _, network := range existing {
 		earlier := uses
-		for _, addresses := range network.Ranges {
+		for _, addresses := range network.CIDRs {
 			for _, u := range earlier {
 				if u.addresses.Overlaps(addresses) {
 					c.report(u.field, failure.Refuse("Change one of the two.", "%s (%s) overlaps network %q (%s)", u.what, u.addresses, network.Name, addresses))

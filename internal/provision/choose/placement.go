@@ -121,7 +121,7 @@ func (c machineChooser) serverTypes(flavorTypes map[string]string) {
 	if len(physical) == 0 {
 		return
 	}
-	if !c.Unfiltered {
+	if !c.NoSecurityGroups {
 		c.Warnings = append(c.Warnings, "Security groups, and with them access.allowedCIDRs, may filter nothing on bare metal ("+
 			strings.Join(physical, ", ")+"). Whoever reaches such a node may reach all its ports.")
 	}

@@ -187,7 +187,7 @@ func (l Layout) ownNetworks() int {
 }
 
 func (l Layout) securityGroups() int {
-	if l.Choices.Unfiltered {
+	if l.Choices.NoSecurityGroups {
 		return 0
 	}
 	return l.Groups
@@ -217,7 +217,7 @@ func (l Layout) networkNeeds(needed map[string]int, owned Resources) {
 	if l.Choices.Existing == nil {
 		needed[QuotaPorts] += needed[QuotaRouters]
 	}
-	if !l.Choices.Unfiltered && needed[QuotaGroups] == l.Groups {
+	if !l.Choices.NoSecurityGroups && needed[QuotaGroups] == l.Groups {
 		needed[QuotaRules] = l.Groups*egressRules + l.Rules
 	}
 }

@@ -86,7 +86,7 @@ func dashboard(width, height int) (*screen, *clusterBoard) {
 			},
 		},
 		Members:      []status.MemberStatus{{Name: "node-0", Leader: true, Version: "3.6.17", Bytes: 2_500_000}},
-		Leases:       []observe.Lease{{Node: "node-0", Subnet: netip.MustParsePrefix("10.244.7.0/24")}},
+		Leases:       []observe.FlannelLease{{Node: "node-0", Subnet: netip.MustParsePrefix("10.244.7.0/24")}},
 		Certificates: []observe.Certificate{{Name: "apiserver", Node: "node-0", Expires: at(0).Add(9 * day)}, {Name: "etcd-ca", Expires: at(0).Add(3000 * day)}},
 	}, nil, at(15))
 	s.Update(tea.WindowSizeMsg{Width: width, Height: height})
