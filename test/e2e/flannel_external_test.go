@@ -87,7 +87,7 @@ func (r *routed) takenPrefixIsRefused(t *testing.T) {
 
 func (r *routed) passesVerify(t *testing.T) {
 	r.setPrefix(t, "/routed")
-	r.create(t).is(t, 0, "over host-gw, under /routed in the outside etcd at https://"+r.inside, "pod-network: ok", "is ready")
+	r.create(t).is(t, 0, "over host-gw, under /routed in the external etcd at https://"+r.inside, "pod-network: ok", "is ready")
 	r.openSSH(t)
 	r.ssh(t, 0, "test ! -e /sys/class/net/flannel.1; ip route show "+r.subnet(t, 1).String()).is(t, 0, " via 192.168.50.")
 	r.kcl(t, "doctor").ok(t)
@@ -157,7 +157,7 @@ func (r *routed) worksWithoutACertificate(t *testing.T) {
 
 func (r *routed) deleteLeavesTheKeys(t *testing.T) {
 	keys := r.etcdctl(t, "get --prefix --keys-only /").ok(t)
-	r.kcl(t, "delete", r.name, "--yes").is(t, 0, "kcl removes nothing from the outside etcd", "/routed/config stays", "is deleted")
+	r.kcl(t, "delete", r.name, "--yes").is(t, 0, "kcl removes nothing from the external etcd", "/routed/config stays", "is deleted")
 	r.kcl(t, "sandbox", "resources").mustPrint(t, r.before)
 	r.etcdctl(t, "get --prefix --keys-only /").mustPrint(t, keys)
 }

@@ -131,7 +131,7 @@ func (c *operated) reboots(t *testing.T) {
 	c.runUntil(t, "node-0: reboot", "reboot").is(t, -1)
 	c.runUntil(t, "node-4: cordon", "reboot").is(t, -1)
 	once := c.bootID(t, 0)
-	c.finishes(t, "reboot").is(t, 0, "An earlier reboot did not come to its end")
+	c.finishes(t, "reboot").is(t, 0, "An earlier reboot did not finish")
 	if once == before[0] || c.bootID(t, 0) != once || c.bootID(t, 4) == before[1] {
 		t.Error("the nodes did not each boot once")
 	}

@@ -204,7 +204,7 @@ func (r rotated) withANodeDown(t *testing.T) {
 	r.power(t, 2, true)
 	r.withOldKey(t, old, 2).ok(t)
 	r.kcl(t, "status").is(t, 0, "Run `kcl rotate ssh` again")
-	r.rotate(t, "ssh").is(t, 0, "goes on where")
+	r.rotate(t, "ssh").is(t, 0, "resumes where")
 	r.haveNewSSHKeys(t, old)
 	r.isWell(t)
 }
