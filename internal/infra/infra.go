@@ -23,6 +23,8 @@ type Builder struct {
 	Diagnosing bool
 	// Direct points the cluster's address back at the first node, since no node is left that could serve the endpoint.
 	Direct bool
+	// SavesLockID is set by the operations on a running cluster. A create that is run again must leave the state as it is.
+	SavesLockID bool
 }
 
 // NewBuilder returns a builder for some of a cluster's nodes.

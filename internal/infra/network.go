@@ -82,7 +82,7 @@ func (b Builder) networkWith(others []inventory.Node) (network NetworkSteps) {
 	b.Cloud.Protection(b.spec.DeletionProtection, network.ports[0][0])
 
 	network.FloatingIP = b.floatingIPs(network)
-	ownerTags := b.Cloud.OwnerTags()
+	ownerTags := b.Cloud.OwnerTags(b.SavesLockID)
 	if choices.Endpoint == spec.EndpointOctavia {
 		network.Endpoint = new(b.balancer(network))
 		// Octavia takes one change at a time.

@@ -232,5 +232,7 @@ func (t *Task) Builder(keep func(inventory.Node) bool) (converge.Builder, error)
 		// An operation that adopts no file, such as verify, has no step that calls the cloud.
 		return converge.Builder{Hosts: converge.NewHosts(t.stageClients)}, nil
 	}
-	return converge.NewBuilder(t.Preflight, t.stageClients), nil
+	b := converge.NewBuilder(t.Preflight, t.stageClients)
+	b.Infra.SavesLockID = true
+	return b, nil
 }

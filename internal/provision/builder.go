@@ -57,20 +57,18 @@ const OwnerTagsStep = "owner-tags"
 // OwnerTags restores the owner tag of the resources that have lost it, so that they can be found without the
 // state. It changes no name and no description: a Neutron or Octavia resource gets a tag instead. The cluster
 // works without owner tags, so a failure does not stop the run.
-func (b Builder) OwnerTags() *engine.Step {
+func (b Builder) OwnerTags(saveLockID bool) *engine.Step {
 	step := b.networkStep(OwnerTagsStep, "Owner tags")
 	step.Tolerate = func(err error) string { return fmt.Sprintf("not all were restored: %v", err) }
-	step.Check = engine.Sequence(b.saveLockID, b.Inventory.OwnerTagsRestored())
+	if step.Check = b.Inventory.OwnerTagsRestored(); saveLockID {
+		step.Check = engine.Sequence(b.saveLockID, step.Check)
+	}
 	return step
 }
 
 // saveLockID records the ID of the lock's port. A create adds that port after the nodes have received their last copy of the state. A
-// second create must change nothing, so the ID is first saved by a later operation, which saves the node inventory anyway.
+// second create must change nothing, so the ID is first saved by a later operation.
 func (b Builder) saveLockID(ctx context.Context) (engine.Verdict, error) {
-	store := b.Inventory.Tracker.Store()
-	if store == nil || store.Cluster().Inventory == nil {
-		return engine.Done(""), nil
-	}
 	found, err := b.Inventory.Ports.Select(ctx, resource.LockOf(b.Owner))
 	if found = slices.DeleteFunc(found, resource.IsLockBid); err == nil && len(found) == 1 {
 		err = b.Inventory.Tracker.Save(resource.Purpose{Kind: resource.KindPort, Role: resource.LockName(b.Owner.Name)}, found[0].ID)
