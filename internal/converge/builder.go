@@ -14,6 +14,7 @@ import (
 	"example.com/kcl/internal/install"
 	"example.com/kcl/internal/kube"
 	"example.com/kcl/internal/kube/kubeadm"
+	"example.com/kcl/internal/nodeconfig"
 	"example.com/kcl/internal/orchestrator"
 	"example.com/kcl/internal/preflight"
 )
@@ -55,15 +56,14 @@ func (b Builder) installOrchestrator(members []orchestrator.Member, network infr
 		installer.Removing = addons.Removing(b.Store.Cluster().Choices.Addons)
 	}
 	installed := b.Clients.Orchestrator.Install(b.Graph, orchestrator.Installation{Members: members, Addons: installer, NodesOnly: b.NodesOnly})
-	// Only Kubernetes has etcd snapshots, and certificates that the nodes renew themselves.
-	kubernetes, work := !b.Spec.Swarm(), installed.Addons
-	if kubernetes {
+	hasSnapshots, work := nodeconfig.RuntimeFor(b.Spec).HasSnapshots(), installed.Addons
+	if hasSnapshots {
 		work = append(work, b.snapshotTimers(installed.Ready)...)
 	}
 	for i, n := range b.Nodes {
 		work = append(work, b.postBootstrap(n, installed.Ready[i]))
-		if kubernetes && n.ControlPlane {
-			// The file sync only enables this timer.
+		if b.Clients.Orchestrator.StaticPods(n) != nil {
+			// This timer renews the static pods' certificates. The file sync only enables it.
 			renewal := b.NodeStep(n, "renewal", "Renewal of certificates", b.Clients.SSH(n.Name).Units.Running(kubeadm.RenewTimer))
 			renewal.Phase, work = kube.PhaseCluster, append(work, renewal.After(installed.Ready[i]))
 		}
@@ -71,7 +71,7 @@ func (b Builder) installOrchestrator(members []orchestrator.Member, network infr
 	if b.NodesOnly {
 		return
 	}
-	if kubernetes {
+	if hasSnapshots {
 		// The snapshot is taken before verify starts its pods, and copied while they run.
 		checkpoint := b.Checkpoint()
 		taken := checkpoint.Take().After(work...).After(b.SetUpCopies(installed.Ready)...)

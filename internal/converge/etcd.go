@@ -41,15 +41,15 @@ func (e Etcd) Step(id, title string, check engine.Check) *engine.Step {
 // start gives the control plane its secrets, and returns the step after which etcd enforces roles.
 func (e Etcd) start(members []orchestrator.Member, after ...*engine.Step) *engine.Step {
 	members = members[:len(e.hosts.Clients.ControlPlane())]
-	var equipped, running []*engine.Step
+	var hasSecrets, running []*engine.Step
 	for _, m := range members {
-		equipped = append(equipped, e.hosts.Secrets(m.Node).After(e.permitEmptyStart(m.Node).After(m.Prepared).After(after...)))
+		hasSecrets = append(hasSecrets, e.hosts.Secrets(m.Node).After(e.permitEmptyStart(m.Node).After(m.Prepared).After(after...)))
 	}
 	// A member is not up until it has a quorum, so its timeout must not run during another member's downloads.
 	for _, m := range members {
-		running = append(running, e.Runs(m.Node).After(equipped...))
+		running = append(running, e.Runs(m.Node).After(hasSecrets...))
 	}
-	return e.Roles().After(e.Step("etcd-cluster", "etcd has a quorum", e.clients.Check(e.idRecorded)).After(running...))
+	return e.Roles().After(e.Quorum(false).After(running...))
 }
 
 // permitEmptyStart lets a member start with no data, if etcd has not formed yet or expects a new member.
@@ -83,19 +83,25 @@ func (e Etcd) Runs(n inventory.Node) *engine.Step {
 	return e.hosts.NodeStep(n, "etcd", "etcd", check)
 }
 
-// idRecorded saves etcd's cluster ID before anything is stored in it, and refuses an etcd that has another.
-func (e Etcd) idRecorded(ctx context.Context, client *etcd.Client) (engine.Verdict, error) {
-	id, err := client.ClusterID(ctx)
-	switch recorded := e.hosts.Store.Cluster().EtcdClusterID; {
-	case err != nil, id == recorded:
-		return engine.Done(id), err
-	case recorded != "":
-		return engine.Verdict{}, failure.New(failure.Refused, "etcd has the cluster ID %s, and this cluster's is %s", id, recorded).
-			WithFix("Someone has replaced etcd's data. Put the cluster's own back, or run `kcl restore --snapshot latest`.")
-	}
-	return engine.Change("record etcd's cluster ID", func(context.Context) error {
-		return e.hosts.Store.Update(func(c *state.Cluster) { c.EtcdClusterID = id })
-	}), nil
+// Quorum adds the step that waits for a quorum, and saves etcd's cluster ID before anything is stored in it.
+// It refuses an etcd with another ID than the saved one, unless every member is known to have been restored.
+func (e Etcd) Quorum(restored bool) *engine.Step {
+	return e.Step("etcd-cluster", "etcd has a quorum", e.clients.Check(func(ctx context.Context, client *etcd.Client) (engine.Verdict, error) {
+		id, err := client.ClusterID(ctx)
+		summary := "record etcd's cluster ID"
+		switch recorded := e.hosts.Store.Cluster().EtcdClusterID; {
+		case err != nil, id == recorded:
+			return engine.Done(id), err
+		case restored:
+			summary = "record etcd's new cluster ID"
+		case recorded != "":
+			return engine.Verdict{}, failure.New(failure.Refused, "etcd has the cluster ID %s, and this cluster's is %s", id, recorded).
+				WithFix("Someone has replaced etcd's data. Put the cluster's own back, or run `kcl restore --snapshot latest`.")
+		}
+		return engine.Change(summary, func(context.Context) error {
+			return e.hosts.Store.Update(func(c *state.Cluster) { c.EtcdClusterID = id })
+		}), nil
+	}))
 }
 
 // Roles adds the step that turns on authentication. flannel's role gets only the config key

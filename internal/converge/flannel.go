@@ -47,15 +47,15 @@ func (f Flannel) start(members []orchestrator.Member) {
 		if !external {
 			user = append(user, h.Etcd().user(n).After(roles))
 		}
-		equipped := roles
+		hasSecrets := roles
 		if !n.RunsEtcd() {
-			equipped = h.Secrets(n).After(members[i].Prepared, gate)
+			hasSecrets = h.Secrets(n).After(members[i].Prepared, gate)
 		}
-		needs := append([]*engine.Step{equipped}, seeded...)
+		needs := append([]*engine.Step{hasSecrets}, seeded...)
 		if n.ControlPlane {
 			needs = []*engine.Step{h.Sync(n, "flannel-copy", "Copy of flannel's config", nodeconfig.FlannelSeedFiles).After(needs...)}
 		}
-		members[i].EtcdReady, members[i].Networked = equipped, f.Daemon(n).After(needs...).After(user...)
+		members[i].EtcdReady, members[i].Networked = hasSecrets, f.Daemon(n).After(needs...).After(user...)
 	}
 }
 

@@ -110,17 +110,22 @@ func disabledFeaturesRemoved(ssh *node.Client, n inventory.Node) engine.Check {
 		if feature.Enabled || nodeconfig.HasUserFile(n, feature.Marker) {
 			continue
 		}
-		checks = append(checks, engine.Once(func(ctx context.Context) (engine.Verdict, error) {
-			if has, err := ssh.Files.Has(ctx, feature.Marker); err != nil || !has {
-				return engine.Done(""), err
-			}
-			return engine.Change("remove "+feature.Title, func(ctx context.Context) error {
-				_, err := ssh.Sudo(ctx, "sh", "-ec", nodeconfig.RemovalScript(n, feature))
-				return err
-			}), nil
-		}))
+		checks = append(checks, engine.Once(FileAbsent(ssh, feature.Marker, "remove "+feature.Title, func(ctx context.Context) error {
+			_, err := ssh.Sudo(ctx, "sh", "-ec", nodeconfig.RemovalScript(n, feature))
+			return err
+		})))
 	}
 	return engine.Sequence(checks...)
+}
+
+// FileAbsent checks that a node has no file at the path. If it has one, remove is the change that the summary names.
+func FileAbsent(ssh *node.Client, path, summary string, remove func(context.Context) error) engine.Check {
+	return func(ctx context.Context) (engine.Verdict, error) {
+		if has, err := ssh.Files.Has(ctx, path); err != nil || !has {
+			return engine.Done(""), err
+		}
+		return engine.Change(summary, remove), nil
+	}
 }
 
 // Downloads adds the step that is done when a node has downloaded its binaries.

@@ -14,7 +14,6 @@ import (
 	"example.com/kcl/internal/provision/resource"
 	"example.com/kcl/internal/spec"
 	"example.com/kcl/internal/state"
-	"example.com/kcl/internal/swarm/dockerd"
 )
 
 // LayoutOf describes the resources of a cluster, for the check of quotas.
@@ -30,7 +29,8 @@ func securityRules(record state.Cluster, nodes, controlPlane *provision.Group) (
 	if allowed == nil {
 		allowed = []netip.Prefix{netip.PrefixFrom(netip.IPv4Unspecified(), 0)}
 	}
-	onNodes, onControlPlane = orchestratorRules(c, nodes)
+	nodePorts, controlPlanePorts := nodeconfig.RuntimeFor(c).Ports()
+	onNodes = fromGroup(nodes, nodePorts)
 	if record.Choices.Addons.Ingress {
 		// These replace the ingress controller's own groups, which two clusters would share.
 		ingress := provision.Rule{Purpose: "ingress", Protocol: "tcp", Port: kubeadm.FirstNodePort, LastPort: kubeadm.LastNodePort}
@@ -42,7 +42,7 @@ func securityRules(record state.Cluster, nodes, controlPlane *provision.Group) (
 	})
 	return onNodes, slices.Concat(
 		etcdRules(c, nodes, controlPlane),
-		onControlPlane,
+		fromGroup(nodes, controlPlanePorts),
 		fromEach(allowed, tcp("the API", nodeconfig.RuntimeFor(c).API().Port)),
 		endpointRules(record, controlPlane),
 		fromEach(allowed, tcp("SSH", inventory.SSHPort)),
@@ -64,25 +64,12 @@ func fromEach(cidrs []netip.Prefix, rules ...provision.Rule) (all []provision.Ru
 	return all
 }
 
-// orchestratorRules admit the traffic of Kubernetes or Swarm between nodes.
-func orchestratorRules(c *spec.Cluster, nodes *provision.Group) (onNodes, onControlPlane []provision.Rule) {
-	if !c.Swarm() {
-		return []provision.Rule{
-			{Purpose: "kubelet", Protocol: "tcp", Port: kubeadm.KubeletPort, FromGroup: nodes},
-			{Purpose: "node ports", Protocol: "tcp", Port: kubeadm.FirstNodePort, LastPort: kubeadm.LastNodePort, FromGroup: nodes},
-			{Purpose: "node ports", Protocol: "udp", Port: kubeadm.FirstNodePort, LastPort: kubeadm.LastNodePort, FromGroup: nodes},
-		}, []provision.Rule{{Purpose: "the API", Protocol: "tcp", Port: kubeadm.APIPort, FromGroup: nodes}}
+// fromGroup returns the rules that admit a group's members to the ports.
+func fromGroup(group *provision.Group, ports []nodeconfig.Port) (rules []provision.Rule) {
+	for _, port := range ports {
+		rules = append(rules, provision.Rule{Purpose: port.Purpose, Protocol: port.Protocol, Port: port.First, LastPort: port.Last, FromGroup: group})
 	}
-	onNodes = []provision.Rule{
-		{Purpose: "overlay networks", Protocol: "udp", Port: dockerd.OverlayPort, FromGroup: nodes},
-		{Purpose: "encrypted overlay networks", Protocol: "esp", FromGroup: nodes},
-	}
-	for _, protocol := range []string{"tcp", "udp"} {
-		onNodes = append(onNodes,
-			provision.Rule{Purpose: "Swarm's gossip", Protocol: protocol, Port: dockerd.GossipPort, FromGroup: nodes},
-			provision.Rule{Purpose: "published ports", Protocol: protocol, Port: dockerd.FirstPublishedPort, LastPort: dockerd.LastPublishedPort, FromGroup: nodes})
-	}
-	return onNodes, []provision.Rule{{Purpose: "Swarm's managers", Protocol: "tcp", Port: dockerd.ManagerPort, FromGroup: nodes}}
+	return rules
 }
 
 func flannelRules(f spec.Flannel, nodes *provision.Group) []provision.Rule {

@@ -38,9 +38,9 @@ func rollbackGraph(t *Task, cause error) *engine.Graph {
 	if i < 0 {
 		return nil
 	}
-	n, kind, roster, steps := all[i], failed.Step.Kind(), t.Store.Cluster().Nodes(), t.NewSteps()
+	n, kind, nodeList, steps := all[i], failed.Step.Kind(), t.Store.Cluster().Nodes(), t.NewSteps()
 	steps.Phase = phaseRollback
-	good, differs := lastGood(roster.Software[n.Member.Software], roster.Software[roster.Published], kind)
+	good, differs := lastGood(nodeList.Software[n.Member.Software], nodeList.Software[nodeList.Published], kind)
 	switch {
 	case n.Member.Stage == state.Updating && (differs || kind == kindAPIServerBack || kind == kindComponents):
 		rollback{t, steps, n}.update(good)
@@ -84,9 +84,9 @@ type rollback struct {
 // update updates the node once more, to the last good software and files.
 func (r rollback) update(good spec.Software) {
 	t, s, n := r.task, r.steps, r.node
-	roster, failed := t.Store.Cluster().Nodes().Clone(), n.Member.Software
-	n.Member.Software = roster.AddSoftware(good)
-	first := !slices.ContainsFunc(roster.Members, func(other state.Member) bool { return other.Name != n.Name && other.Software == failed })
+	nodeList, failed := t.Store.Cluster().Nodes().Clone(), n.Member.Software
+	n.Member.Software = nodeList.AddSoftware(good)
+	first := !slices.ContainsFunc(nodeList.Members, func(other state.Member) bool { return other.Name != n.Name && other.Software == failed })
 	r.revertFiles(first)
 	s.Step("settings", "The last good settings", engine.Do("go back to the last good versions and settings", func(context.Context) error {
 		return t.Store.Update(func(record *state.Cluster) {

@@ -57,7 +57,7 @@ func (s *Steps) Settle() {
 // SafetySnapshot adds the steps that take a verified snapshot on the first control-plane node that can, and copy it off the
 // control plane. Every run takes a new one, so an operation that has nothing to do must not call it.
 func (s *Steps) SafetySnapshot() {
-	if s.store.Cluster().Spec.Swarm() {
+	if !nodeconfig.RuntimeFor(s.store.Cluster().Spec).HasSnapshots() {
 		return
 	}
 	s.Step("snapshot", "Snapshot of etcd", doWithNote("take a snapshot of etcd", func(ctx context.Context) (string, error) {
@@ -85,7 +85,7 @@ func (s *Steps) SafetySnapshot() {
 // PreserveSnapshots adds a stage that copies the essential snapshots off the control plane, and off the named nodes,
 // which have been marked as leaving and are about to be deleted. With no names, it is for a snapshot that was just taken.
 func (s *Steps) PreserveSnapshots(id string, leaving ...string) {
-	if s.store.Cluster().Spec.Swarm() {
+	if !nodeconfig.RuntimeFor(s.store.Cluster().Spec).HasSnapshots() {
 		return
 	}
 	involved := func(n inventory.Node) bool {
@@ -93,8 +93,8 @@ func (s *Steps) PreserveSnapshots(id string, leaving ...string) {
 		return stays || slices.Contains(leaving, n.Name) && !n.NeverContacted() && s.health.IsReachable(n)
 	}
 	s.On(id, "Copies of snapshots", involved, func(b converge.Builder) {
-		roster := s.store.Cluster().Nodes()
-		if len(leaving) > 0 && !slices.ContainsFunc(leaving, func(name string) bool { return inventory.MayHoldSnapshots(roster, name) }) {
+		nodeList := s.store.Cluster().Nodes()
+		if len(leaving) > 0 && !slices.ContainsFunc(leaving, func(name string) bool { return inventory.MayHoldSnapshots(nodeList, name) }) {
 			return
 		}
 		b.Graph.Add(engine.Step{
@@ -140,9 +140,9 @@ func InventoryStep(store *state.Store, fact string, edit func(*state.Inventory))
 
 // MarkNodes adds a step that records a new status, such as "leaving", for each node of an action.
 func MarkNodes(b converge.Builder, action rollout.Action, status string, edit func(*state.Member)) *engine.Step {
-	return b.Graph.Add(InventoryStep(b.Store, action.String()+" is "+status, func(roster *state.Inventory) {
+	return b.Graph.Add(InventoryStep(b.Store, action.String()+" is "+status, func(nodeList *state.Inventory) {
 		for _, name := range action.Names() {
-			edit(roster.Find(name))
+			edit(nodeList.Find(name))
 		}
 	}))
 }

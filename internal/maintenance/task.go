@@ -195,8 +195,8 @@ func (t *Task) AdoptStoredFile(ctx context.Context, wanted preflight.Request) (_
 }
 
 // Watch lets the live view follow the logs of the nodes in an inventory.
-func (t *Task) Watch(roster *state.Inventory) error {
-	all, err := inventory.NodesOf(t.Store, roster)
+func (t *Task) Watch(nodeList *state.Inventory) error {
+	all, err := inventory.NodesOf(t.Store, nodeList)
 	if err != nil {
 		return err
 	}

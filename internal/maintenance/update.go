@@ -33,21 +33,18 @@ func (s *Steps) UpdateNodes(action rollout.Action) {
 			updateNode(b, n)
 		}
 	})
-	restarted := func(b converge.Builder, n inventory.Node) engine.Check {
-		return b.Clients.Orchestrator.AgentRestarted(n)
-	}
-	s.ReturnToService(action, restarted, func(m *state.Member) { m.Stage = "" })
+	s.ReturnToService(action, orchestrator.Orchestrator.AgentRestarted, func(m *state.Member) { m.Stage = "" })
 }
 
 // ReturnToService adds the stages that make nodes match the state, wait for the check first and for the nodes to be Ready,
 // and uncordon them. Then done edits each node's entry in the inventory.
-func (s *Steps) ReturnToService(action rollout.Action, first func(converge.Builder, inventory.Node) engine.Check, done func(*state.Member)) {
+func (s *Steps) ReturnToService(action rollout.Action, first func(orchestrator.Orchestrator, inventory.Node) engine.Check, done func(*state.Member)) {
 	keep := s.health.ControlPlaneAnd(action.Names()...)
 	s.Converge(action.StageID("start"), "Start "+action.String(), keep)
 	s.On(action.StageID("return"), "Return "+action.String(), keep, func(b converge.Builder) {
 		marked := MarkNodes(b, action, "in service", done)
 		for _, n := range b.Clients.Named(action.Names()) {
-			ready := b.NodeStep(n, kindReady, "Node Ready", engine.Sequence(first(b, n), readySinceRestart(b, n)))
+			ready := b.NodeStep(n, kindReady, "Node Ready", engine.Sequence(first(b.Clients.Orchestrator, n), readySinceRestart(b, n)))
 			marked.After(UncordonStep(b, n).After(ready))
 		}
 	})
@@ -138,17 +135,12 @@ func obsoleteFilesRemoved(b converge.Builder, n inventory.Node) engine.Check {
 	host, ssh := nodeconfig.HostSetup(n), b.Clients.SSH(n.Name)
 	var checks []engine.Check
 	for _, f := range host.ObsoleteFiles() {
-		checks = append(checks, func(ctx context.Context) (engine.Verdict, error) {
-			if has, err := ssh.Files.Has(ctx, f.Path); err != nil || !has {
-				return engine.Done(""), err
-			}
-			return engine.Change("remove "+f.Path, func(ctx context.Context) error {
-				// A unit that the OS lacks needs no restart.
-				restart := node.Quote("systemctl", "try-restart", "--no-block", f.Restart) + " || true"
-				script := strings.Join([]string{node.Quote("rm", "--", f.Path), node.Quote(host.CloudTrust().Update...), restart}, "\n")
-				return ssh.Units.Run(ctx, "kcl-withdraw.service", "sh", "-ec", script)
-			}), nil
-		})
+		checks = append(checks, converge.FileAbsent(ssh, f.Path, "remove "+f.Path, func(ctx context.Context) error {
+			// A unit that the OS lacks needs no restart.
+			restart := node.Quote("systemctl", "try-restart", "--no-block", f.Restart) + " || true"
+			script := strings.Join([]string{node.Quote("rm", "--", f.Path), node.Quote(host.CloudTrust().Update...), restart}, "\n")
+			return ssh.Units.Run(ctx, "kcl-withdraw.service", "sh", "-ec", script)
+		}))
 	}
 	return engine.Sequence(append(checks, engine.Nothing)...)
 }

@@ -21,6 +21,12 @@ type Runtime interface {
 	files(n inventory.Node) (bootstrap.Config, error)
 	// Unit is the unit of the container runtime.
 	Unit() string
+	// RestartEffect says, for a plan, what a restart of that unit does to the workloads.
+	RestartEffect() string
+	// Ports lists what every node must reach on all nodes, and on the control plane.
+	Ports() (onNodes, onControlPlane []Port)
+	// HasSnapshots reports whether etcd holds the orchestrator's data, so that snapshots of etcd can restore the cluster.
+	HasSnapshots() bool
 	// Services lists the units that every node needs, in the order in which they start.
 	Services() []string
 	// hostNames lists the entries of a node's hosts file.
@@ -57,3 +63,9 @@ type API struct {
 
 // Advice says what to do about a node whose API is down, that the orchestrator does not list, or that is not ready.
 type Advice struct{ APIDown, Missing, NotReady string }
+
+// Port is a port, or the ports from First to Last, that the orchestrator uses between nodes. A protocol without ports has neither.
+type Port struct {
+	Purpose, Protocol string
+	First, Last       int
+}

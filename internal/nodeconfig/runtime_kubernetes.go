@@ -93,3 +93,15 @@ func KubeHost(n inventory.Node) kubeadm.Host {
 		CloudController: cluster.Choices.Addons.CloudController, QuickControllers: cluster.QuickControllers, QuickDNS: cluster.QuickDNS,
 	}
 }
+
+func (kubernetesRuntime) RestartEffect() string { return "containerd restarts, and pods keep running" }
+
+func (kubernetesRuntime) HasSnapshots() bool { return true }
+
+func (kubernetesRuntime) Ports() (onNodes, onControlPlane []Port) {
+	return []Port{
+		{"kubelet", "tcp", kubeadm.KubeletPort, 0},
+		{"node ports", "tcp", kubeadm.FirstNodePort, kubeadm.LastNodePort},
+		{"node ports", "udp", kubeadm.FirstNodePort, kubeadm.LastNodePort},
+	}, []Port{{"the API", "tcp", kubeadm.APIPort, 0}}
+}

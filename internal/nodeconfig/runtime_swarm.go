@@ -66,3 +66,18 @@ func (swarmRuntime) certificates(n inventory.Node) []Certificate {
 	request := DockerHost(n).ServerRequest(append(names, n.State.Cluster().Spec.API.ExtraSANs...)...)
 	return []Certificate{{state.DockerServerCert, state.DockerCA, request}}
 }
+
+func (swarmRuntime) RestartEffect() string { return "Docker and its containers restart" }
+
+func (swarmRuntime) HasSnapshots() bool { return false }
+
+func (swarmRuntime) Ports() (onNodes, onControlPlane []Port) {
+	return []Port{
+		{"overlay networks", "udp", dockerd.OverlayPort, 0},
+		{"encrypted overlay networks", "esp", 0, 0},
+		{"Swarm's gossip", "tcp", dockerd.GossipPort, 0},
+		{"published ports", "tcp", dockerd.FirstPublishedPort, dockerd.LastPublishedPort},
+		{"Swarm's gossip", "udp", dockerd.GossipPort, 0},
+		{"published ports", "udp", dockerd.FirstPublishedPort, dockerd.LastPublishedPort},
+	}, []Port{{"Swarm's managers", "tcp", dockerd.ManagerPort, 0}}
+}

@@ -80,7 +80,7 @@ func ForCreate(ctx context.Context, env session.Env, op *operation.Operation, do
 		return nil, fileErr
 	}
 
-	c := checker{Request: Request{File: file, Dir: FolderOf(doc)}, op: op, env: env, site: site, phases: phases, overQuota: opts.OverQuota, found: findings{file: file}}
+	c := checker{Request: Request{File: file, Dir: DirOf(doc)}, op: op, env: env, site: site, phases: phases, overQuota: opts.OverQuota, found: findings{file: file}}
 	if op.Store != nil {
 		c.existing, err = checkResumable(ctx, op, site, file)
 	} else {

@@ -13,8 +13,8 @@ import (
 	"example.com/kcl/internal/spec"
 )
 
-// TellLostProtections marks as destructive the loss of each protection that the saved file has and the new one lacks.
-func TellLostProtections(ctx context.Context, op *operation.Operation, site *session.Project, saved spec.Cluster) (err error) {
+// DescribeLostProtections marks as destructive the loss of each protection that the saved file has and the new one lacks.
+func DescribeLostProtections(ctx context.Context, op *operation.Operation, site *session.Project, saved spec.Cluster) (err error) {
 	record := op.Store.Cluster()
 	if saved.DeletionProtection && !record.Spec.DeletionProtection {
 		// It may have been lifted already, or never have been set.

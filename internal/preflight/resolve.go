@@ -108,8 +108,8 @@ func WarningsOf(file *clusterfile.Resolved) (warnings []string) {
 	return append(warnings, kubeadm.SecurityWarnings(file.Cluster)...)
 }
 
-// FolderOf returns the directory at which a file's relative paths start.
-func FolderOf(doc clusterfile.Document) string {
+// DirOf returns the directory at which a file's relative paths start.
+func DirOf(doc clusterfile.Document) string {
 	dir, _ := filepath.Abs(filepath.Dir(doc.File)) // With no working directory, no relative path has been read.
 	return dir
 }

@@ -51,9 +51,9 @@ func (r Reconciler) AddActions(s *maintenance.Steps, p *rollout.Plan) {
 // addNodes creates nodes as `kcl create` does, beside a control plane that exists.
 func (r Reconciler) addNodes(s *maintenance.Steps, action rollout.Action) {
 	health := &r.Task.Health
-	s.Step(action.StageID("enrol"), "Enrol "+action.String(), maintenance.InventoryStep(r.Task.Store, "the cluster gains "+action.String(), func(roster *state.Inventory) {
+	s.Step(action.StageID("enrol"), "Enrol "+action.String(), maintenance.InventoryStep(r.Task.Store, "the cluster gains "+action.String(), func(nodeList *state.Inventory) {
 		for _, member := range action.Members {
-			roster.Put(member)
+			nodeList.Put(member)
 		}
 	}).Check)
 	s.Converge(action.StageID("add"), "Add "+action.String(), health.ControlPlaneAnd(action.Names()...))

@@ -113,7 +113,7 @@ func (r Reconciler) files() []*clusterfile.Resolved {
 // PlanWithinQuota plans to create new nodes before old ones are removed if the quota has room, and otherwise the other way round.
 func (r Reconciler) PlanWithinQuota(limits []resource.Quota, picked []string) (*rollout.Plan, error) {
 	t, desired := r.Task, r.Desired(picked...)
-	roster := t.Store.Cluster().Nodes()
+	nodeList := t.Store.Cluster().Nodes()
 	hasServer := func(name string) bool {
 		return t.Preflight.Existing.Holds(resource.KindServer, t.Plan.Cluster+"-"+name)
 	}
@@ -122,13 +122,13 @@ func (r Reconciler) PlanWithinQuota(limits []resource.Quota, picked []string) (*
 		desired.GroupSize = max(limits[i].Limit, 0)
 	}
 	desired.Surge = true
-	p := rollout.NewPlan(roster, desired)
+	p := rollout.NewPlan(nodeList, desired)
 	tight := p.ExceededQuota(limits, hasServer)
 	if tight == nil {
 		return p, nil
 	}
 	desired.Surge = false
-	p = rollout.NewPlan(roster, desired)
+	p = rollout.NewPlan(nodeList, desired)
 	if short := p.ExceededQuota(limits, hasServer); short != nil {
 		_, fix := preflight.QuotaAdvice(*short)
 		return nil, failure.New(failure.Refused, "the quota of %s has %d left of %d, and this needs %d more at once", short.Name, short.Left(), short.Limit, short.Needed).
@@ -140,13 +140,13 @@ func (r Reconciler) PlanWithinQuota(limits []resource.Quota, picked []string) (*
 
 // SaveRollout saves the builds and software that the rollout's nodes refer to, the command that resumes it, and the picked nodes.
 func (r Reconciler) SaveRollout(p *rollout.Plan) error {
-	return r.Task.Store.UpdateInventory(func(roster *state.Inventory) {
-		roster.Builds, roster.Software = p.Inventory.Builds, p.Inventory.Software
+	return r.Task.Store.UpdateInventory(func(nodeList *state.Inventory) {
+		nodeList.Builds, nodeList.Software = p.Inventory.Builds, p.Inventory.Software
 		if len(p.Actions) > 0 && (!r.RepairOnly || rollout.UnfinishedWork(r.Task.Saved) == "") {
-			roster.Command = r.Task.Target.Command
+			nodeList.Command = r.Task.Target.Command
 		}
 		for _, name := range p.Picked {
-			if m := roster.Find(name); m != nil {
+			if m := nodeList.Find(name); m != nil {
 				m.Picked = true
 			}
 		}

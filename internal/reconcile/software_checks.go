@@ -28,14 +28,14 @@ import (
 // The nodes must have been examined.
 func (r Reconciler) CheckKubernetesChange(ctx context.Context) error {
 	t, final := r.Task, r.files()[len(r.LaterFiles)]
-	if final.Swarm() {
+	if t.Cluster.Clients.Kubernetes == nil {
 		return nil
 	}
 	if err := refuseCgroupV1(ctx, t.Cluster.Clients, r.Rollouts(), final.Version); err != nil {
 		return err
 	}
-	roster := t.Store.Cluster().Nodes()
-	if releases.MinorOf(final.Version) > releases.MinorOf(roster.Software[roster.Published].Version) {
+	nodeList := t.Store.Cluster().Nodes()
+	if releases.MinorOf(final.Version) > releases.MinorOf(nodeList.Software[nodeList.Published].Version) {
 		reportDeprecatedAPIs(ctx, t.Cluster.Clients, t.Plan, final.Version)
 	}
 	return ctx.Err()
@@ -131,7 +131,7 @@ func describeDeprecatedAPIs(called []kubeapi.DeprecatedAPI, target string) (summ
 
 // bindKubeletClient adds the step that must come before any control-plane node gets a certificate from a newer kubeadm.
 func bindKubeletClient(t *maintenance.Task) {
-	if t.Preflight.File.Swarm() || t.Health.API == nil || releases.MinorOf(t.Preflight.File.Version) <= releases.MinorOf(t.Saved.Spec.Version) {
+	if t.Cluster.Clients.Kubernetes == nil || t.Health.API == nil || releases.MinorOf(t.Preflight.File.Version) <= releases.MinorOf(t.Saved.Spec.Version) {
 		return
 	}
 	t.Steps.On("kubelet-client", "The API server's access to kubelets", t.Health.IsUsableControlPlane, func(b converge.Builder) {

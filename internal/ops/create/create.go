@@ -48,7 +48,7 @@ func compareWithLastRun(ctx context.Context, op *operation.Operation, site *sess
 		return err
 	}
 	former := saved.Cluster().Spec
-	return cmp.Or(preflight.TellLostProtections(ctx, op, site, *former), noteChangedSettings(op.Store, former), encryption.FollowInCreate(op.Store, former))
+	return cmp.Or(preflight.DescribeLostProtections(ctx, op, site, *former), noteChangedSettings(op.Store, former), encryption.FollowInCreate(op.Store, former))
 }
 
 // noteChangedSettings makes an unfinished create upload kubeadm's settings again, in this run and in any that resumes it.

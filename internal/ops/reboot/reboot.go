@@ -13,6 +13,7 @@ import (
 	"example.com/kcl/internal/maintenance"
 	"example.com/kcl/internal/node"
 	"example.com/kcl/internal/operation"
+	"example.com/kcl/internal/orchestrator"
 	"example.com/kcl/internal/plan"
 	"example.com/kcl/internal/preflight"
 	"example.com/kcl/internal/rollout"
@@ -92,7 +93,7 @@ func rebootBatch(t *maintenance.Task, action rollout.Action) {
 			b.NodeStep(n, "reboot", "Reboot", rebooted(b.Store, b.Clients.SSH(n.Name), n.Name)).After(drained...).Timeout = n.BootTimeout()
 		}
 	})
-	t.Steps.ReturnToService(action, func(converge.Builder, inventory.Node) engine.Check { return engine.Nothing },
+	t.Steps.ReturnToService(action, func(orchestrator.Orchestrator, inventory.Node) engine.Check { return engine.Nothing },
 		func(member *state.Member) { member.RebootDue, member.BootID = false, "" })
 }
 

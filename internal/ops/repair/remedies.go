@@ -12,7 +12,6 @@ import (
 	"example.com/kcl/internal/engine"
 	"example.com/kcl/internal/etcd"
 	"example.com/kcl/internal/inventory"
-	"example.com/kcl/internal/maintenance"
 	"example.com/kcl/internal/nodeconfig"
 	"example.com/kcl/internal/plan"
 	"example.com/kcl/internal/rollout"
@@ -110,10 +109,7 @@ func (r *repair) cameBack(nodes []inventory.Node, how attempt) engine.Check {
 	}
 }
 
-// remedies treats single nodes.
-type remedies struct{ task *maintenance.Task }
-
-func (r remedies) start(n inventory.Node, fault rollout.NodeFault) engine.Check {
+func (r *repair) start(n inventory.Node, fault rollout.NodeFault) engine.Check {
 	if fault.ServerStatus != "SHUTOFF" {
 		return nil
 	}
@@ -121,7 +117,7 @@ func (r remedies) start(n inventory.Node, fault rollout.NodeFault) engine.Check 
 }
 
 // restartServices first restores the files that they read. A node on which that fails is left to the reboot.
-func (r remedies) restartServices(n inventory.Node, fault rollout.NodeFault) engine.Check {
+func (r *repair) restartServices(n inventory.Node, fault rollout.NodeFault) engine.Check {
 	if fault.Unreachable {
 		return nil
 	}
@@ -140,7 +136,7 @@ func (r remedies) restartServices(n inventory.Node, fault rollout.NodeFault) eng
 	return engine.Sequence(checks...)
 }
 
-func (r remedies) reboot(n inventory.Node, fault rollout.NodeFault) engine.Check {
+func (r *repair) reboot(n inventory.Node, fault rollout.NodeFault) engine.Check {
 	switch {
 	case fault.ServerStatus == "":
 		return nil
@@ -158,7 +154,7 @@ func (r remedies) reboot(n inventory.Node, fault rollout.NodeFault) engine.Check
 }
 
 // etcdCanSpare delays the reboot of a member that etcd needs for its quorum.
-func (r remedies) etcdCanSpare(ctx context.Context, n inventory.Node) (engine.Verdict, error) {
+func (r *repair) etcdCanSpare(ctx context.Context, n inventory.Node) (engine.Verdict, error) {
 	client, err := r.task.Cluster.Clients.Etcd.Client()
 	if err != nil || !client.Answers(ctx, n.EtcdMember()) {
 		return engine.Done(""), err

@@ -97,12 +97,11 @@ func (r *repair) addSteps(ctx context.Context, suspects []inventory.Node, wait t
 		reconcile.ReclaimEtcdSpace(t)
 	}
 	t.Steps.Phase = plan.Repair
-	remedies := remedies{t}
-	r.try("start", "Start what is off", suspects, attempt{remedy: remedies.start, wait: wait, awaitsUntreated: !r.diagnosis.networkIsIntact})
-	r.try("services", "Restart services", suspects, attempt{remedy: remedies.restartServices, wait: min(wait, restartWait), mayFail: true})
+	r.try("start", "Start what is off", suspects, attempt{remedy: r.start, wait: wait, awaitsUntreated: !r.diagnosis.networkIsIntact})
+	r.try("services", "Restart services", suspects, attempt{remedy: r.restartServices, wait: min(wait, restartWait), mayFail: true})
 	t.Steps.Step("count", "Few nodes are down", r.diagnosis.fewAreDown)
 	for _, n := range suspects {
-		r.try("reboot/"+n.Name, "Reboot "+n.Name, []inventory.Node{n}, attempt{remedy: remedies.reboot, wait: wait, isLast: true})
+		r.try("reboot/"+n.Name, "Reboot "+n.Name, []inventory.Node{n}, attempt{remedy: r.reboot, wait: wait, isLast: true})
 	}
 	t.Steps.Phase = "replace"
 	t.Steps.Step("quorum", "The control plane has a quorum", r.diagnosis.hasQuorum)

@@ -62,9 +62,9 @@ func surveyControlPlane(ctx context.Context, t *maintenance.Task, newBuild bool)
 			t.Plan.Warn(n.Name + " keeps its server for now. `kcl replace " + n.Name + "` then replaces it with one of the new image or flavor.")
 		}
 	}
-	return c, t.Store.UpdateInventory(func(roster *state.Inventory) {
+	return c, t.Store.UpdateInventory(func(nodeList *state.Inventory) {
 		for _, n := range toCreate {
-			roster.Find(n.Name).Build = roster.AddBuild(build)
+			nodeList.Find(n.Name).Build = nodeList.AddBuild(build)
 		}
 	})
 }
@@ -76,9 +76,9 @@ func abandonJoining(t *maintenance.Task) error {
 		return nil
 	}
 	t.Plan.Warn(inventory.Summarize(joining) + " had not finished joining, and is left out. `kcl repair` afterwards makes another in its place.")
-	return t.Store.UpdateInventory(func(roster *state.Inventory) {
+	return t.Store.UpdateInventory(func(nodeList *state.Inventory) {
 		for _, n := range joining {
-			member := roster.Find(n.Name)
+			member := nodeList.Find(n.Name)
 			member.Stage, member.Abandoned = state.Leaving, true
 		}
 	})

@@ -17,7 +17,6 @@ import (
 	"example.com/kcl/internal/orchestrator"
 	"example.com/kcl/internal/snapshot"
 	"example.com/kcl/internal/snapshots"
-	"example.com/kcl/internal/state"
 )
 
 // memberRestore returns one member's part of the current restore.
@@ -71,7 +70,7 @@ func startCluster(b converge.Builder, optional *optionalNodes) {
 	for _, n := range b.Clients.ControlPlane() {
 		running = append(running, b.NodeStep(n, "etcd", "etcd", memberRestore(b.Clients, n).Released(etcd.Unit)).After(hasSecrets...))
 	}
-	roles := b.Etcd().Roles().After(recordClusterID(b).After(running...))
+	roles := b.Etcd().Roles().After(b.Etcd().Quorum(true).After(running...))
 	var networked []*engine.Step
 	if b.Spec.Flannel.HasExternalEtcd() {
 		for _, n := range b.Clients.ControlPlane() {
@@ -81,19 +80,6 @@ func startCluster(b converge.Builder, optional *optionalNodes) {
 		networked = reconcileFlannel(b, optional, roles)
 	}
 	reconcileNodes(b, optional, networked)
-}
-
-// recordClusterID records the ID of an etcd whose every member is known to have this restore's data.
-func recordClusterID(b converge.Builder) *engine.Step {
-	return b.Etcd().Step("etcd-cluster", "etcd has a quorum", b.Clients.Etcd.Check(func(ctx context.Context, client *etcd.Client) (engine.Verdict, error) {
-		id, err := client.ClusterID(ctx)
-		if err != nil || id == b.Store.Cluster().EtcdClusterID {
-			return engine.Done(id), err
-		}
-		return engine.Change("record etcd's new cluster ID", func(context.Context) error {
-			return b.Store.Update(func(record *state.Cluster) { record.EtcdClusterID = id })
-		}), nil
-	}))
 }
 
 // reconcileNodes starts the API, and makes its Nodes match the current servers.

@@ -10,7 +10,7 @@ import (
 	"slices"
 	"strings"
 
-	"golang.org/x/mod/semver"
+	"k8s.io/apimachinery/pkg/util/version"
 
 	"example.com/kcl/internal/encryption"
 	"example.com/kcl/internal/existing"
@@ -153,12 +153,11 @@ func checkVersions(s *source, runs *spec.Cluster) error {
 
 // minorsApart is how many minor versions a is ahead of b. It is 0 if either is not known.
 func minorsApart(a, b string) int {
-	var major, minor [2]int
-	for i, version := range []string{a, b} {
-		if _, err := fmt.Sscanf(semver.MajorMinor("v"+version), "v%d.%d", &major[i], &minor[i]); err != nil {
-			return 0
-		}
+	first, firstErr := version.ParseGeneric(a)
+	second, secondErr := version.ParseGeneric(b)
+	if firstErr != nil || secondErr != nil {
+		return 0
 	}
 	const minorsInAMajor = 1000
-	return (major[0]-major[1])*minorsInAMajor + minor[0] - minor[1]
+	return (int(first.Major())-int(second.Major()))*minorsInAMajor + int(first.Minor()) - int(second.Minor())
 }

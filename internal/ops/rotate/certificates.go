@@ -17,6 +17,7 @@ import (
 	"example.com/kcl/internal/nodeconfig"
 	"example.com/kcl/internal/observe"
 	"example.com/kcl/internal/operation"
+	"example.com/kcl/internal/orchestrator"
 	"example.com/kcl/internal/plan"
 	"example.com/kcl/internal/session"
 	"example.com/kcl/internal/state"
@@ -48,10 +49,11 @@ func Certificates(ctx context.Context, env session.Env, target operation.Target,
 			return err
 		}
 		r.etcd()
-		if t.Store.Cluster().Spec.Swarm() {
-			r.swarm()
+		r.describeFlannel()
+		if api := r.clients.Kubernetes; api != nil {
+			r.kubernetes(api)
 		} else {
-			r.kubernetes()
+			r.docker()
 		}
 		r.requireEveryNode("they keep their old certificates")
 		r.steps.EndRotation("rotated", state.CertsRound)
@@ -96,8 +98,7 @@ func (r certRotation) etcd() {
 	})
 }
 
-func (r certRotation) kubernetes() {
-	r.describeFlannel()
+func (r certRotation) kubernetes(kubernetes orchestrator.Kubernetes) {
 	r.alters("control plane", "new certificates and kubeconfigs; its pods restart on "+inventory.Summarize(r.controlPlane)+", one node at a time")
 	r.alters("kubelets", "a new certificate for each whose own has expired")
 	if nodeconfig.HasKubeletCertificate(r.controlPlane[0]) {
@@ -106,7 +107,6 @@ func (r certRotation) kubernetes() {
 	if len(r.controlPlane) == 1 {
 		r.plan.Warn("The API is unavailable while its only server restarts. Pods keep running.")
 	}
-	kubernetes := r.clients.Kubernetes
 	r.oneByOne(r.controlPlane, "certs", "Certificates", func(n inventory.Node) engine.Check {
 		ssh := r.clients.SSH(n.Name)
 		return engine.Sequence(
@@ -121,11 +121,10 @@ func (r certRotation) kubernetes() {
 	})
 }
 
-func (r certRotation) swarm() {
-	r.describeFlannel()
+func (r certRotation) docker() {
 	r.alters("Docker", "a new certificate; Docker and its containers restart on "+inventory.Summarize(r.up)+", one node at a time")
 	r.oneByOne(r.up, "certs", "Certificates", func(n inventory.Node) engine.Check {
-		return engine.Sequence(r.flannel(n), r.restartingDocker(n, r.replaced(n, state.DockerServerCert)))
+		return engine.Sequence(r.flannel(n), r.restartingRuntime(n, r.replaced(n, state.DockerServerCert)))
 	})
 }
 

@@ -31,10 +31,7 @@ func CloudCA(ctx context.Context, env session.Env, target operation.Target, opts
 			return err
 		}
 		r.oneByOne(r.up, "cloud-ca", "The cloud's CA", func(n inventory.Node) engine.Check {
-			if t.Store.Cluster().Spec.Swarm() {
-				return r.restartingDocker(n, r.trustsCloudCA(n))
-			}
-			return engine.Sequence(engine.Once(r.trustsCloudCA(n)), r.clients.SSH(n.Name).Units.Running(nodeconfig.RuntimeOf(n).Unit()))
+			return engine.Sequence(engine.Once(r.restartingRuntime(n, r.trustsCloudCA(n))), r.clients.SSH(n.Name).Units.Running(nodeconfig.RuntimeOf(n).Unit()))
 		})
 		addons.update(t)
 		r.requireEveryNode("they may still have the old CA")
@@ -62,7 +59,7 @@ func adoptCloudCA(ctx context.Context, t *maintenance.Task, opts Options) (addon
 		return addons, failure.New(failure.BadInput, "the entry %s has a cacert", site.Binding.Entry).WithFix("Take it out of clouds.yaml, or leave out --remove.")
 	}
 	if ca != record.CloudCA {
-		restarts := map[bool]string{false: "containerd restarts, and pods keep running", true: "Docker and its containers restart"}[record.Spec.Swarm()]
+		restarts := nodeconfig.RuntimeFor(record.Spec).RestartEffect()
 		t.Plan.AddChanges(plan.Change{Sign: plan.Alters, Subject: "nodes", Text: fmt.Sprintf("trust %s in place of %s; one at a time, %s", describeCA(ca), describeCA(record.CloudCA), restarts)})
 	}
 	forPods := record.Choices.Addons.CA

@@ -143,8 +143,8 @@ func (r *nodeRotation) requireEveryNode(consequence string) {
 	}))
 }
 
-// restartingDocker guards a check whose change restarts Docker on a node.
-func (r *nodeRotation) restartingDocker(n inventory.Node, check engine.Check) engine.Check {
+// restartingRuntime guards a check whose change restarts the container runtime on a node.
+func (r *nodeRotation) restartingRuntime(n inventory.Node, check engine.Check) engine.Check {
 	return r.clients.Orchestrator.RestartingRuntime(n, r.controlPlane[0], check)
 }
 
