@@ -22,24 +22,24 @@ import (
 const metadataService = "169.254.169.254"
 
 // AddonInstaller returns an installer of the add-ons that are on. It removes none, and has no manifests of the user's.
-func AddonInstaller(graph *engine.Graph, clients *connect.Clients, site *session.Project, identity credential.Identity) kubeaddons.Installer {
+func AddonInstaller(graph *engine.Graph, clients *connect.Clients, project *session.Project, identity credential.Identity) kubeaddons.Installer {
 	record := clients.Store.Cluster()
 	return kubeaddons.Installer{
 		Graph: graph, Cluster: record.Spec, Enabled: addons.Enabled(record.Choices.Addons), Record: addonRecord{clients.Store, len(clients.Nodes)},
 		CA: record.Keys[state.KubernetesCA], NodesChanged: !connect.Verification{Clients: clients}.Passed(),
 		Configure: func(ctx context.Context) (addons.Config, error) {
-			return addonConfig(ctx, site, identity, clients.Nodes[0])
+			return addonConfig(ctx, project, identity, clients.Nodes[0])
 		},
 	}
 }
 
-func addonConfig(ctx context.Context, site *session.Project, identity credential.Identity, first inventory.Node) (config addons.Config, err error) {
+func addonConfig(ctx context.Context, project *session.Project, identity credential.Identity, first inventory.Node) (config addons.Config, err error) {
 	record := first.State.Cluster()
 	cloud := addons.Cloud{ID: resource.OwnerOf(record).UniqueName(), SubnetID: record.SubnetID, Choices: record.Choices, Overrides: record.Spec.Addons.CloudConfig}
-	if cloud.Login, err = site.Credentials.PodLogin(identity, record.Credential, record.Choices.Addons.Keystone); err != nil {
+	if cloud.Login, err = project.Credentials.PodLogin(identity, record.Credential, record.Choices.Addons.Keystone); err != nil {
 		return config, err
 	}
-	if cloud.NetworkName, err = site.NetworkName(ctx, resource.OwnerOf(record), record.Choices.Existing); err != nil {
+	if cloud.NetworkName, err = project.NetworkName(ctx, resource.OwnerOf(record), record.Choices.Existing); err != nil {
 		return config, err
 	}
 	if cloud.Proxy, err = install.ProxyEnv(record.Spec.Proxy, record.ProxyPassword, append(nodeconfig.NoProxy(first), metadataService)); err != nil {

@@ -31,12 +31,12 @@ type Builder struct {
 // NewBuilder starts an empty graph on the clients' nodes.
 func NewBuilder(checked *preflight.Result, clients *connect.Clients) Builder {
 	h := NewHosts(clients)
-	return Builder{Hosts: h, Infra: infra.NewBuilder(h.Graph, checked.Site.Inventory, h.Store, h.Nodes), checked: checked}
+	return Builder{Hosts: h, Infra: infra.NewBuilder(h.Graph, checked.Project.Inventory, h.Store, h.Nodes), checked: checked}
 }
 
 // AddAll adds every step of a create. A step starts when its own dependencies are done, not when the previous phase ends.
 func (b Builder) AddAll() *engine.Graph {
-	credential := b.checked.Site.Credentials.AddSteps(b.Graph, b.checked.Identity, b.Store)
+	credential := b.checked.Project.Credentials.AddSteps(b.Graph, b.checked.Identity, b.Store)
 	network := b.Infra.Network()
 	// Servers wait for the routes, and so also for this cluster to be the only one of its name.
 	network.Routed = append(network.Routed, b.Infra.ClaimName(network)...)
@@ -51,7 +51,7 @@ func (b Builder) AddAll() *engine.Graph {
 
 // installOrchestrator adds the phases from cluster to verify.
 func (b Builder) installOrchestrator(members []orchestrator.Member, network infra.NetworkSteps) {
-	installer := AddonInstaller(b.Graph, b.Clients, b.checked.Site, b.checked.Identity)
+	installer := AddonInstaller(b.Graph, b.Clients, b.checked.Project, b.checked.Identity)
 	if installer.Manifests = b.checked.Manifests; !b.checked.KeepsAddons {
 		installer.Removing = addons.Removing(b.Store.Cluster().Choices.Addons)
 	}

@@ -128,7 +128,7 @@ func EditState(store *state.Store, summary string, due func(state.Cluster) bool,
 // InventoryStep returns a step that edits the node inventory, unless the edit would change nothing.
 // The fact completes the words "note that".
 func InventoryStep(store *state.Store, fact string, edit func(*state.Inventory)) engine.Step {
-	return engine.Step{ID: "roster", Title: "The list of nodes", Check: func(context.Context) (engine.Verdict, error) {
+	return engine.Step{ID: "roster", Title: "Node inventory", Check: func(context.Context) (engine.Verdict, error) {
 		now := store.Cluster().Nodes()
 		wanted := now.Clone()
 		if edit(wanted); slices.Equal(wanted.Members, now.Members) && wanted.Published == now.Published {

@@ -98,11 +98,11 @@ func (t *Task) lock(ctx context.Context) error {
 		return failure.New(failure.Refused, "the create of cluster %s has not finished", t.Plan.Cluster).
 			WithFix("Finish it first: run `kcl create` with its file, which also takes corrected settings, and says what to do about any that it cannot take.")
 	}
-	site, err := t.Cluster.LogIn(ctx)
+	project, err := t.Cluster.LogIn(ctx)
 	if err != nil {
 		return err
 	}
-	if err := t.Operation.LockAndPullState(ctx, site); err != nil {
+	if err := t.Operation.LockAndPullState(ctx, project); err != nil {
 		return err
 	}
 	if err := rollout.RefuseHeldUnits(t.Store.Cluster().Restore); err != nil && !t.Target.AllowDuringRestore {
@@ -151,31 +151,31 @@ func (t *Task) Revise(edit func(*spec.Cluster)) (*clusterfile.Resolved, error) {
 // Adopt checks a cluster file against the cloud, and puts it in the state. An upgrade passes the files that will follow it.
 func (t *Task) Adopt(ctx context.Context, wanted preflight.Request, later ...*clusterfile.Resolved) error {
 	record, env := t.Store.Cluster(), t.Operation.Env
-	site, err := t.Cluster.LogIn(ctx)
+	project, err := t.Cluster.LogIn(ctx)
 	if err != nil {
 		return err
 	}
-	resources, err := site.ListOwned(ctx, record.Name, resource.Scope{BootVolumes: record.Reached(state.BootVolumeRequested)})
+	resources, err := project.ListOwned(ctx, record.Name, resource.Scope{BootVolumes: record.Reached(state.BootVolumeRequested)})
 	if err != nil {
 		return err
 	}
 	if len(resources[record.ID]) == 0 {
-		return failure.New(failure.Refused, "cloud %s holds nothing of cluster %s", site.Binding, record.Name).
+		return failure.New(failure.Refused, "cloud %s holds nothing of cluster %s", project.Binding, record.Name).
 			WithFix("If someone has deleted it, `kcl delete %s` archives its state.", record.Name)
 	}
-	t.Plan.AddFact("Cloud", fmt.Sprintf("%s, as %s", site.Binding, site.Cloud.User.Name))
-	if t.Preflight, err = preflight.ForChange(ctx, t.Operation, site, resources[record.ID], wanted); err != nil {
+	t.Plan.AddFact("Cloud", fmt.Sprintf("%s, as %s", project.Binding, project.Cloud.User.Name))
+	if t.Preflight, err = preflight.ForChange(ctx, t.Operation, project, resources[record.ID], wanted); err != nil {
 		return err
 	}
 	t.Plan.Warn(preflight.WarningsOf(wanted.File)...)
 	files := append([]*clusterfile.Resolved{wanted.File}, later...)
 	t.Plan.Warn(rollout.EndOfLifeReminders(files[len(later)].Cluster, env.Time())...)
-	return infra.WarnOfForeignRules(ctx, t.Plan, t.Store.Cluster(), site.Inventory)
+	return infra.WarnOfForeignRules(ctx, t.Plan, t.Store.Cluster(), project.Inventory)
 }
 
 // Examine finds the nodes that are down, and records them in Health. A cluster file must have been adopted.
 func (t *Task) Examine(ctx context.Context, skip SkipPolicy) (*observe.NodeHealth, error) {
-	found, err := observe.Nodes(ctx, t.Preflight.Site, t.Cluster.Clients)
+	found, err := observe.Nodes(ctx, t.Preflight.Project, t.Cluster.Clients)
 	if err == nil {
 		t.Health.Update(found, skip)
 	}

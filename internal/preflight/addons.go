@@ -49,7 +49,7 @@ type addonChooser struct {
 
 // choose decides on every add-on, and returns a summary for the plan.
 func (a *addonChooser) choose(ctx context.Context) (summary string, err error) {
-	on, site := &a.chosen.Addons, a.checked.Site
+	on, project := &a.chosen.Addons, a.checked.Project
 	a.frozen = a.record.Reached(state.KubeadmStarted, state.WorkerJoined)
 	a.followFile(ctx)
 	keystone := a.checkPodLogin()
@@ -70,11 +70,11 @@ func (a *addonChooser) choose(ctx context.Context) (summary string, err error) {
 	}
 	switch {
 	case on.Any():
-		if keys := site.Cloud.Entry.EndpointOverrides(); len(keys) > 0 {
+		if keys := project.Cloud.Entry.EndpointOverrides(); len(keys) > 0 {
 			a.op.Plan.Warn("clouds.yaml sets " + strings.Join(keys, ", ") + ". The add-ons have no such setting, and use the catalog's addresses.")
 		}
 		var ca string
-		ca, err = site.Credentials.PodCA(a.checked.Identity)
+		ca, err = project.Credentials.PodCA(a.checked.Identity)
 		// Another member may trust the CA in some other way, and have no cacert.
 		on.Keystone, on.CA = keystone, cmp.Or(ca, on.CA, a.record.CloudCA)
 	case !reflect.DeepEqual(a.File.Addons.CloudConfig, a.File.Defaults.Addons.CloudConfig):
@@ -142,7 +142,7 @@ func (a *addonChooser) obstacleInFile(e addons.Entry) string {
 // checkPodLogin returns how pods reach Keystone, and sets noLogin if they cannot log in there.
 func (a *addonChooser) checkPodLogin() state.Keystone {
 	var keystoneErr error
-	before, credentials := a.record.Choices.Addons, a.checked.Site.Credentials
+	before, credentials := a.record.Choices.Addons, a.checked.Project.Credentials
 	keystone := before.Keystone
 	if !a.record.IsCreated() || keystone.AuthURL == "" {
 		keystone, keystoneErr = credentials.PodKeystone(a.checked.Identity)
@@ -215,7 +215,7 @@ func (a *addonChooser) cinderCSI(ctx context.Context) (bool, error) {
 	case !explicit && podsRunOnBareMetal(a.File.Cluster):
 		return a.decide(addon, "pods run on bare metal, to which Nova attaches no volume"), nil
 	}
-	zone, obstacle, err := choose.VolumeService(ctx, a.checked.Site.Cloud, a.File.Cluster, *a.chosen)
+	zone, obstacle, err := choose.VolumeService(ctx, a.checked.Project.Cloud, a.File.Cluster, *a.chosen)
 	switch {
 	case err != nil && (explicit || ctx.Err() != nil):
 		return false, failure.New(failure.Failed, "could not tell whether Cinder CSI can work: %w", err).

@@ -63,14 +63,14 @@ func ForCreate(ctx context.Context, env session.Env, op *operation.Operation, do
 	if file == nil && len(selected.Candidates) == 0 {
 		return nil, fileErr
 	}
-	site, err := env.Connect(ctx, config, entry)
+	project, err := env.Connect(ctx, config, entry)
 	if err != nil {
 		if len(selected.Candidates) == 0 {
 			err = cmp.Or(fileErr, err)
 		}
 		return nil, err
 	}
-	if err := lockState(ctx, env, op, site, selected); err != nil {
+	if err := lockState(ctx, env, op, project, selected); err != nil {
 		return nil, err
 	}
 	if op.Store != nil {
@@ -80,9 +80,9 @@ func ForCreate(ctx context.Context, env session.Env, op *operation.Operation, do
 		return nil, fileErr
 	}
 
-	c := checker{Request: Request{File: file, Dir: DirOf(doc)}, op: op, env: env, site: site, phases: phases, overQuota: opts.OverQuota, found: findings{file: file}}
+	c := checker{Request: Request{File: file, Dir: DirOf(doc)}, op: op, env: env, project: project, phases: phases, overQuota: opts.OverQuota, found: findings{file: file}}
 	if op.Store != nil {
-		c.existing, err = checkResumable(ctx, op, site, file)
+		c.existing, err = checkResumable(ctx, op, project, file)
 	} else {
 		_ = c.found.collect("", fileErr) // It holds nothing but problems.
 		op.Plan.Warn(notes...)
@@ -114,11 +114,11 @@ func selectCluster(env session.Env, doc clusterfile.Document) (session.Env, sess
 }
 
 // lockState locks the cluster and opens its state in the project that kcl has logged in to. op.Store stays nil for a new cluster.
-func lockState(ctx context.Context, env session.Env, op *operation.Operation, site *session.Project, selected session.Selection) error {
-	if err := op.LockLocal(site.Binding); err != nil {
+func lockState(ctx context.Context, env session.Env, op *operation.Operation, project *session.Project, selected session.Selection) error {
+	if err := op.LockLocal(project.Binding); err != nil {
 		return err
 	}
-	store, err := env.Home.Open(op.Plan.Cluster, site.Binding)
+	store, err := env.Home.Open(op.Plan.Cluster, project.Binding)
 	switch id := selected.ID.Value; {
 	case err != nil:
 		return err
@@ -127,18 +127,18 @@ func lockState(ctx context.Context, env session.Env, op *operation.Operation, si
 		return env.NoState(selected)
 	case store != nil:
 		op.Store = store
-		site.Track(store)
+		project.Track(store)
 		if err := store.CheckKeys(); err != nil {
 			return err
 		}
 	}
-	return op.LockAndPullState(ctx, site)
+	return op.LockAndPullState(ctx, project)
 }
 
 // draftState checks that a new cluster's name is free, and generates its keys. known holds the local states of that name.
 func (c *checker) draftState(ctx context.Context, known []*state.Store) (*state.Store, error) {
-	name, binding := c.File.Name, c.site.Binding
-	sameName, err := c.site.ListOwned(ctx, name, resource.Scope{})
+	name, binding := c.File.Name, c.project.Binding
+	sameName, err := c.project.ListOwned(ctx, name, resource.Scope{})
 	if err != nil {
 		return nil, err
 	}

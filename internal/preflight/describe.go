@@ -20,7 +20,7 @@ const PlaintextWarning = "flannel's etcd has no TLS, so whoever reaches it can r
 // describe adds to a create's plan what was chosen, and why.
 func describe(op *operation.Operation, checked *Result, addons string) {
 	file, choices := checked.File, op.Store.Cluster().Choices
-	op.Plan.AddFact("Cloud", fmt.Sprintf("%s, as %s", checked.Site.Binding, checked.Site.Cloud.User.Name))
+	op.Plan.AddFact("Cloud", fmt.Sprintf("%s, as %s", checked.Project.Binding, checked.Project.Cloud.User.Name))
 	op.Plan.AddFact(file.Release())
 	for _, pool := range file.Pools() {
 		if pool.Count > 0 {
@@ -57,7 +57,7 @@ func describe(op *operation.Operation, checked *Result, addons string) {
 	if addons != "" {
 		op.Plan.AddFact("Add-ons", addons)
 	}
-	if checked.Site.Cloud.Entry.Insecure() {
+	if checked.Project.Cloud.Entry.Insecure() {
 		op.Plan.Warn("clouds.yaml switches off the check of the cloud's certificates.")
 	}
 }

@@ -39,7 +39,7 @@ type Request struct {
 
 // Result is what an operation's steps need from preflight, besides the state.
 type Result struct {
-	Site      *session.Project
+	Project   *session.Project
 	File      *clusterfile.Resolved
 	Identity  credential.Identity
 	Manifests []kubeaddons.Manifest
@@ -56,8 +56,8 @@ type Result struct {
 }
 
 // ForChange checks a file for a cluster that exists. It leaves quotas to the caller, who knows which nodes are added.
-func ForChange(ctx context.Context, op *operation.Operation, site *session.Project, existing resource.Resources, request Request) (*Result, error) {
-	c := checker{Request: request, op: op, env: op.Env, site: site, existing: existing, phases: operation.Phases(), overQuota: true, found: findings{file: request.File}}
+func ForChange(ctx context.Context, op *operation.Operation, project *session.Project, existing resource.Resources, request Request) (*Result, error) {
+	c := checker{Request: request, op: op, env: op.Env, project: project, existing: existing, phases: operation.Phases(), overQuota: true, found: findings{file: request.File}}
 	return c.run(ctx)
 }
 
@@ -66,7 +66,7 @@ type checker struct {
 	Request
 	op       *operation.Operation
 	env      session.Env
-	site     *session.Project
+	project  *session.Project
 	existing resource.Resources
 	// phases are those that the operation will run.
 	phases    []engine.Phase
@@ -81,13 +81,13 @@ type checker struct {
 func (c *checker) run(ctx context.Context) (*Result, error) {
 	file, record, found := c.File, c.op.Store.Cluster(), &c.found
 	record.Choices.ScalingFromOne = c.Changing && record.Spec.ControlPlane.Count == 1
-	chosen, err := choose.Resolve(ctx, c.site.Inventory, file, record.Choices, c.existing)
+	chosen, err := choose.Resolve(ctx, c.project.Inventory, file, record.Choices, c.existing)
 	if err != nil {
 		return nil, err
 	}
 	c.op.Plan.Warn(chosen.Warnings...)
 	found.refuseAll(chosen.Findings)
-	result := &Result{Site: c.site, File: file, Existing: c.existing, Limits: chosen.Quotas, KeepsAddons: c.KeepsAddons, Phases: c.phases, KeyTime: c.keyTime}
+	result := &Result{Project: c.project, File: file, Existing: c.existing, Limits: chosen.Quotas, KeepsAddons: c.KeepsAddons, Phases: c.phases, KeyTime: c.keyTime}
 	result.Quotas = infra.LayoutOf(file.Cluster, chosen.Choices).Needs(chosen.Quotas, c.existing)
 	if !c.overQuota {
 		found.refuseOverQuota(result.Quotas, c.phases)
@@ -97,7 +97,7 @@ func (c *checker) run(ctx context.Context) (*Result, error) {
 	sameIdentity := record.Choices.IdentityMode != "" && file.Identity == record.Spec.Identity
 	password, passwordErr := proxyPassword(c.env, file.Proxy, record)
 	inputs, inputsErr := ReadInputs(c.env, file, c.op.Store, reachesNodes, c.RereadsFiles)
-	ca, caErr := c.site.Cloud.Entry.CA()
+	ca, caErr := c.project.Cloud.Entry.CA()
 	var manifestsErr, identityErr, addonsErr error
 	result.Manifests, manifestsErr = ReadManifests(c.env, file, record)
 	result.Identity, identityErr = c.chooseIdentity(ctx, record, sameIdentity)
@@ -127,7 +127,7 @@ func (c *checker) run(ctx context.Context) (*Result, error) {
 		if !sameIdentity {
 			r.Credential = state.Credential{}
 		}
-		r.Spec, r.Choices, r.Cloud = file.Cluster, chosen.Choices, c.site.Binding
+		r.Spec, r.Choices, r.Cloud = file.Cluster, chosen.Choices, c.project.Binding
 		r.ProxyPassword, r.SpecDir = password, cmp.Or(c.Dir, r.SpecDir)
 		// A different cacert in another member's clouds.yaml must not restart the services of a running cluster.
 		if !r.IsCreated() {
@@ -138,9 +138,9 @@ func (c *checker) run(ctx context.Context) (*Result, error) {
 
 func (c *checker) chooseIdentity(ctx context.Context, record state.Cluster, unchanged bool) (credential.Identity, error) {
 	if !unchanged {
-		return c.site.Credentials.Resume(ctx, c.File.Identity, record)
+		return c.project.Credentials.Resume(ctx, c.File.Identity, record)
 	}
-	identity, err := c.site.Credentials.Resume(ctx, record.FrozenIdentity(), record)
+	identity, err := c.project.Credentials.Resume(ctx, record.FrozenIdentity(), record)
 	identity.Why = "as chosen before"
 	return identity, err
 }

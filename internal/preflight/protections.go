@@ -14,12 +14,12 @@ import (
 )
 
 // DescribeLostProtections marks as destructive the loss of each protection that the saved file has and the new one lacks.
-func DescribeLostProtections(ctx context.Context, op *operation.Operation, site *session.Project, saved spec.Cluster) (err error) {
+func DescribeLostProtections(ctx context.Context, op *operation.Operation, project *session.Project, saved spec.Cluster) (err error) {
 	record := op.Store.Cluster()
 	if saved.DeletionProtection && !record.Spec.DeletionProtection {
 		// It may have been lifted already, or never have been set.
 		var protected []string
-		protected, err = site.Protected(ctx, record.Name)
+		protected, err = project.Protected(ctx, record.Name)
 		saved.DeletionProtection = slices.Contains(protected, record.ID)
 	}
 	for _, lost := range lostProtections(&saved, record.Spec) {

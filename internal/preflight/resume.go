@@ -19,13 +19,13 @@ import (
 )
 
 // checkResumable checks that create can continue an existing cluster with this file, and returns the cluster's resources.
-func checkResumable(ctx context.Context, op *operation.Operation, site *session.Project, file *clusterfile.Resolved) (resource.Resources, error) {
+func checkResumable(ctx context.Context, op *operation.Operation, project *session.Project, file *clusterfile.Resolved) (resource.Resources, error) {
 	record := op.Store.Cluster()
-	byID, err := site.ListOwned(ctx, record.Name, resource.Scope{BootVolumes: record.Reached(state.BootVolumeRequested)})
+	byID, err := project.ListOwned(ctx, record.Name, resource.Scope{BootVolumes: record.Reached(state.BootVolumeRequested)})
 	if err != nil {
 		return nil, err
 	}
-	servers, err := site.Compute.Statuses(ctx, resource.OwnerOf(record))
+	servers, err := project.Compute.Statuses(ctx, resource.OwnerOf(record))
 	if err != nil {
 		return nil, err
 	}
@@ -37,7 +37,7 @@ func checkResumable(ctx context.Context, op *operation.Operation, site *session.
 		if _, listed := servers[n.Name]; listed {
 			continue
 		}
-		if err := site.Compute.ConfirmGone(ctx, n.Record().ServerID); err != nil {
+		if err := project.Compute.ConfirmGone(ctx, n.Record().ServerID); err != nil {
 			return nil, err
 		}
 		if n.HoldsData() {
@@ -49,13 +49,13 @@ func checkResumable(ctx context.Context, op *operation.Operation, site *session.
 			op.Plan.Warn(fmt.Sprintf("The project has another cluster named %s (ID %s). This one has the ID %s.", record.Name, id, record.ID))
 		}
 	}
-	return byID[record.ID], progress{site, record, byID[record.ID], servers}.refuseChanges(ctx, file)
+	return byID[record.ID], progress{project, record, byID[record.ID], servers}.refuseChanges(ctx, file)
 }
 
 // progress is how far a create has come. A field may change until something has been built
 // from it, so that a create that failed on a wrong value can be resumed with the right one.
 type progress struct {
-	site      *session.Project
+	project   *session.Project
 	record    state.Cluster
 	resources resource.Resources
 	servers   map[string]resource.ServerStatus
@@ -85,7 +85,7 @@ func (p progress) refuseChanges(ctx context.Context, file *clusterfile.Resolved)
 func (p progress) passed(ctx context.Context, until spec.Milestone, updated *spec.Cluster) (bool, error) {
 	has, reached, created := p.resources.Has, p.record.Reached, p.record.IsCreated()
 	if until == spec.UntilCredential {
-		found, err := p.site.Credentials.Find(ctx, resource.OwnerOf(p.record), p.record.FrozenIdentity(), p.record.Credentials())
+		found, err := p.project.Credentials.Find(ctx, resource.OwnerOf(p.record), p.record.FrozenIdentity(), p.record.Credentials())
 		return err == nil && (len(found.Resources) > 0 || p.record.Credential.ID != "" || created), err
 	}
 	external := p.record.Choices.ExternalNetwork

@@ -51,7 +51,7 @@ func (r Reconciler) AddActions(s *maintenance.Steps, p *rollout.Plan) {
 // addNodes creates nodes as `kcl create` does, beside a control plane that exists.
 func (r Reconciler) addNodes(s *maintenance.Steps, action rollout.Action) {
 	health := &r.Task.Health
-	s.Step(action.StageID("enrol"), "Enrol "+action.String(), maintenance.InventoryStep(r.Task.Store, "the cluster gains "+action.String(), func(nodeList *state.Inventory) {
+	s.Step(action.StageID("enrol"), "Record "+action.String(), maintenance.InventoryStep(r.Task.Store, "the cluster gains "+action.String(), func(nodeList *state.Inventory) {
 		for _, member := range action.Members {
 			nodeList.Put(member)
 		}
@@ -166,7 +166,7 @@ func removeNode(b converge.Builder, n inventory.Node) {
 		})),
 		leaseReleased(b, n),
 	)).After(server)
-	b.NodeStep(n, "roster", "The list of nodes", func(context.Context) (engine.Verdict, error) {
+	b.NodeStep(n, "roster", "Node inventory", func(context.Context) (engine.Verdict, error) {
 		if b.Store.Cluster().Nodes().Find(n.Name) == nil {
 			return engine.Done(""), nil
 		}

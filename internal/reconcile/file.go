@@ -51,7 +51,7 @@ func (r Reconciler) AdoptFile(ctx context.Context, wanted preflight.Request, ski
 	}
 	DescribeFileChanges(t, record)
 	showLocalFileDiffs(ctx, t, record)
-	if err := preflight.DescribeLostProtections(ctx, t.Operation, t.Preflight.Site, *record.Spec); err != nil {
+	if err := preflight.DescribeLostProtections(ctx, t.Operation, t.Preflight.Project, *record.Spec); err != nil {
 		return err
 	}
 	if choices := t.Store.Cluster().Choices; choices.Endpoint != record.Choices.Endpoint {

@@ -241,7 +241,7 @@ func certifyKubelets(t *maintenance.Task, wanted *spec.Cluster, before *state.In
 // may have left: cordons, and the server groups of former pools.
 func Finish(t *maintenance.Task) {
 	t.Steps.Settle()
-	t.Steps.On("tidy", "What is left over", t.Health.IsUsable, func(b converge.Builder) {
+	t.Steps.On("tidy", "Clean up", t.Health.IsUsable, func(b converge.Builder) {
 		pools := map[string]bool{}
 		for _, m := range t.Store.Cluster().Nodes().Members {
 			pools[m.Pool] = true
@@ -256,7 +256,7 @@ func Finish(t *maintenance.Task) {
 
 // FinishedStep returns the step that records the end of a rollout. It never shows as a change in a plan.
 func FinishedStep(store *state.Store) engine.Step {
-	return engine.Step{ID: "roster", Title: "The list of nodes", Check: func(context.Context) (engine.Verdict, error) {
+	return engine.Step{ID: "roster", Title: "Node inventory", Check: func(context.Context) (engine.Verdict, error) {
 		return engine.Done(""), store.Update(rollout.FinishRecord)
 	}}
 }

@@ -43,11 +43,11 @@ func resolveFile(ctx context.Context, t *maintenance.Task, doc clusterfile.Docum
 	if err != nil || file.Version == record.Spec.Version {
 		return file, err
 	}
-	site, err := t.Cluster.LogIn(ctx)
+	project, err := t.Cluster.LogIn(ctx)
 	if err != nil {
 		return nil, err
 	}
-	current, err := clusterfile.DefaultsWith(site.Cloud.Entry.SiteDefaults, file.Version)
+	current, err := clusterfile.DefaultsWith(project.Cloud.Entry.SiteDefaults, file.Version)
 	if err != nil {
 		return nil, err
 	}

@@ -32,7 +32,7 @@ func PlanFile(ctx context.Context, env session.Env, file clusterfile.Document, o
 	op := operation.New(env, plan.Create, file.Peek("name"), opts.DryRun)
 	checked, err := preflight.ForCreate(ctx, env, op, file, opts)
 	if err == nil {
-		err = compareWithLastRun(ctx, op, checked.Site)
+		err = compareWithLastRun(ctx, op, checked.Project)
 	}
 	if err == nil {
 		err = addSteps(op, checked)
@@ -42,13 +42,13 @@ func PlanFile(ctx context.Context, env session.Env, file clusterfile.Document, o
 }
 
 // compareWithLastRun handles what a resumed create's file changes. Preflight has changed the state only in memory, so the disk has the former file.
-func compareWithLastRun(ctx context.Context, op *operation.Operation, site *session.Project) error {
-	saved, err := op.Env.Home.Open(op.Plan.Cluster, site.Binding)
+func compareWithLastRun(ctx context.Context, op *operation.Operation, project *session.Project) error {
+	saved, err := op.Env.Home.Open(op.Plan.Cluster, project.Binding)
 	if err != nil || saved == nil {
 		return err
 	}
 	former := saved.Cluster().Spec
-	return cmp.Or(preflight.DescribeLostProtections(ctx, op, site, *former), noteChangedSettings(op.Store, former), encryption.FollowInCreate(op.Store, former))
+	return cmp.Or(preflight.DescribeLostProtections(ctx, op, project, *former), noteChangedSettings(op.Store, former), encryption.FollowInCreate(op.Store, former))
 }
 
 // noteChangedSettings makes an unfinished create upload kubeadm's settings again, in this run and in any that resumes it.
@@ -73,13 +73,13 @@ func addSteps(op *operation.Operation, checked *preflight.Result) error {
 	if err != nil {
 		return err
 	}
-	op.Tails = tails.New(watched, checked.Site.Compute.Console)
+	op.Tails = tails.New(watched, checked.Project.Compute.Console)
 	op.OnClose(clients.Close, op.Tails.Close)
 	op.Graph = converge.NewBuilder(checked, clients).AddAll().Only(checked.Phases)
 	op.OnFailure = func(ctx context.Context, err error, opts engine.Options) error {
 		// Only a create that began with nothing in the cloud, and holds no lock, may remove what it finds.
 		if errors.Is(err, infra.ErrNameTaken) && len(checked.Existing) == 0 && !op.HoldsLock() {
-			return withdraw(ctx, op, checked.Site, err, opts.TimeoutFactor)
+			return withdraw(ctx, op, checked.Project, err, opts.TimeoutFactor)
 		}
 		return err
 	}
@@ -87,10 +87,10 @@ func addSteps(op *operation.Operation, checked *preflight.Result) error {
 }
 
 // withdraw removes what a first create had created when it lost its name to another, and returns the run's error.
-func withdraw(ctx context.Context, op *operation.Operation, site *session.Project, lost error, timeoutFactor int) error {
+func withdraw(ctx context.Context, op *operation.Operation, project *session.Project, lost error, timeoutFactor int) error {
 	ctx, cancel := context.WithTimeout(ctx, withdrawTimeout)
 	defer cancel()
-	if err := removal.UndoCreate(ctx, op, site, timeoutFactor); err != nil {
+	if err := removal.UndoCreate(ctx, op, project, timeoutFactor); err != nil {
 		return fmt.Errorf("%w; what this create made could not be removed: %w", lost, err)
 	}
 	return failure.New(failure.Refused, "%w; this create removed what it had made", lost).WithFix("Choose another name. %s", session.HowToGetState(op.Plan.Cluster))

@@ -121,7 +121,7 @@ func (g *Guide) Offer(ctx context.Context, place Place) (o Offer, err error) {
 	if err != nil {
 		return o, err
 	}
-	site, err := env.Connect(ctx, config, entry)
+	project, err := env.Connect(ctx, config, entry)
 	if err = g.passwords.afterLogin(err); err != nil {
 		return o, err
 	}
@@ -130,22 +130,22 @@ func (g *Guide) Offer(ctx context.Context, place Place) (o Offer, err error) {
 	if err != nil {
 		return o, err
 	}
-	o.Where, o.Defaults = entry.Name+" · "+site.Binding.ProjectName+" · "+site.Binding.Region, blank.Defaults
-	if o.Offer, err = choose.ReadOffer(ctx, site.Inventory, o.Defaults.Image); err != nil {
+	o.Where, o.Defaults = entry.Name+" · "+project.Binding.ProjectName+" · "+project.Binding.Region, blank.Defaults
+	if o.Offer, err = choose.ReadOffer(ctx, project.Inventory, o.Defaults.Image); err != nil {
 		return o, err
 	}
-	if o.Taken, err = site.ClusterNames(ctx); err != nil {
+	if o.Taken, err = project.ClusterNames(ctx); err != nil {
 		return o, err
 	}
 	known, _ := env.Home.List("") // If the state of a cluster of the same name is unreadable, Review reports that.
 	for _, store := range known {
-		if record := store.Cluster(); record.Cloud.Same(site.Binding) {
+		if record := store.Cluster(); record.Cloud.Same(project.Binding) {
 			o.Taken = append(o.Taken, record.Name)
 		} else {
 			o.Elsewhere = append(o.Elsewhere, record.Name)
 		}
 	}
-	o.Quotas = site.Quotas(ctx, true)
+	o.Quotas = project.Quotas(ctx, true)
 	return o, ctx.Err()
 }
 

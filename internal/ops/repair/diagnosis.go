@@ -136,8 +136,8 @@ func (d *diagnosis) examine(ctx context.Context) (*observe.NodeHealth, error) {
 		return nil, err
 	}
 	defer clients.Close()
-	d.task.Preflight.Site.Invalidate()
-	found, err := observe.Nodes(ctx, d.task.Preflight.Site, clients)
+	d.task.Preflight.Project.Invalidate()
+	found, err := observe.Nodes(ctx, d.task.Preflight.Project, clients)
 	if err == nil {
 		d.blameGateway(found)
 	}

@@ -113,7 +113,9 @@ func (r *repair) start(n inventory.Node, fault rollout.NodeFault) engine.Check {
 	if fault.ServerStatus != "SHUTOFF" {
 		return nil
 	}
-	return engine.Do("start its server", func(ctx context.Context) error { return r.task.Preflight.Site.Compute.Start(ctx, n.Record().ServerID) })
+	return engine.Do("start its server", func(ctx context.Context) error {
+		return r.task.Preflight.Project.Compute.Start(ctx, n.Record().ServerID)
+	})
 }
 
 // restartServices first restores the files that they read. A node on which that fails is left to the reboot.
@@ -145,7 +147,7 @@ func (r *repair) reboot(n inventory.Node, fault rollout.NodeFault) engine.Check 
 		return engine.Nothing
 	}
 	reboot := engine.Do("reboot its server", func(ctx context.Context) error {
-		return r.task.Preflight.Site.Compute.Reboot(ctx, n.Record().ServerID, fault.Unreachable)
+		return r.task.Preflight.Project.Compute.Reboot(ctx, n.Record().ServerID, fault.Unreachable)
 	})
 	if !n.RunsEtcd() || fault.Unreachable {
 		return reboot

@@ -123,7 +123,7 @@ func (r *repair) replace(ctx context.Context, nodes []inventory.Node) (*engine.G
 	}
 	t, record, reconciler := r.task, r.task.Store.Cluster(), r.reconciler
 	picked := inventory.Names(inventory.Where(nodes, r.isBeyondRepair))
-	p, err := reconciler.PlanWithinQuota(t.Preflight.Site.Quotas(ctx, record.Reached(state.BootVolumeRequested)), picked)
+	p, err := reconciler.PlanWithinQuota(t.Preflight.Project.Quotas(ctx, record.Reached(state.BootVolumeRequested)), picked)
 	if err != nil {
 		return nil, err
 	}
@@ -141,7 +141,7 @@ func (r *repair) replace(ctx context.Context, nodes []inventory.Node) (*engine.G
 	if p.WantsSnapshot(record.Nodes()) {
 		s.SafetySnapshot()
 	}
-	s.Step("keep", "The list of nodes", func(context.Context) (engine.Verdict, error) { return engine.Done(""), reconciler.SaveRollout(p) })
+	s.Step("keep", "Node inventory", func(context.Context) (engine.Verdict, error) { return engine.Done(""), reconciler.SaveRollout(p) })
 	reconciler.AddActions(s, p)
 	return s.Graph, nil
 }

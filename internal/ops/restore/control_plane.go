@@ -41,7 +41,7 @@ func surveyControlPlane(ctx context.Context, t *maintenance.Task, newBuild bool)
 	for _, n := range c.members {
 		switch server, listed := servers[n.Name]; {
 		case !listed:
-			if err := t.Preflight.Site.Compute.ConfirmGone(ctx, n.Record().ServerID); err != nil {
+			if err := t.Preflight.Project.Compute.ConfirmGone(ctx, n.Record().ServerID); err != nil {
 				return nil, err
 			}
 			c.gone[n.Name], toCreate = true, append(toCreate, n)

@@ -181,9 +181,9 @@ func (r restoration) describe(ctx context.Context) error {
 
 // newerResources lists the cloud resources that the restored cluster will not know of.
 func (r restoration) newerResources(ctx context.Context) (changes []plan.Change, problems []string) {
-	record, site := r.task.Store.Cluster(), r.task.Preflight.Site
-	scope := resource.Scope{Data: site.MayListData(ctx) == nil, Balancers: site.LoadBalancers.Refusal(ctx) == nil}
-	newer, err := site.CreatedSince(ctx, resource.OwnerOf(record), scope, record.Restore.Taken)
+	record, project := r.task.Store.Cluster(), r.task.Preflight.Project
+	scope := resource.Scope{Data: project.MayListData(ctx) == nil, Balancers: project.LoadBalancers.Refusal(ctx) == nil}
+	newer, err := project.CreatedSince(ctx, resource.OwnerOf(record), scope, record.Restore.Taken)
 	if err != nil {
 		// A service that is down must not block a restore.
 		problems = []string{"Not all that is newer than the snapshot could be listed: " + err.Error()}

@@ -42,21 +42,21 @@ func CloudCA(ctx context.Context, env session.Env, target operation.Target, opts
 
 // adoptCloudCA puts the entry's CA certificate in the state. The login has shown that it is the cloud's.
 func adoptCloudCA(ctx context.Context, t *maintenance.Task, opts Options) (addons addonLogin, err error) {
-	site, err := t.Cluster.LogIn(ctx)
+	project, err := t.Cluster.LogIn(ctx)
 	if err != nil {
 		return addons, err
 	}
 	record := t.Store.Cluster()
-	ca, err := site.Cloud.Entry.CA()
+	ca, err := project.Cloud.Entry.CA()
 	switch {
 	case err != nil:
 		return addons, err
 	case ca == "" && record.CloudCA != "" && !opts.Remove:
 		// This machine may trust the CA in some other way, which the nodes would not.
-		return addons, failure.New(failure.Refused, "the entry %s has no cacert, and the cluster has one", site.Binding.Entry).
+		return addons, failure.New(failure.Refused, "the entry %s has no cacert, and the cluster has one", project.Binding.Entry).
 			WithFix("Set cacert in clouds.yaml. If the cloud has moved to a public CA, pass --remove.")
 	case ca != "" && opts.Remove:
-		return addons, failure.New(failure.BadInput, "the entry %s has a cacert", site.Binding.Entry).WithFix("Take it out of clouds.yaml, or leave out --remove.")
+		return addons, failure.New(failure.BadInput, "the entry %s has a cacert", project.Binding.Entry).WithFix("Take it out of clouds.yaml, or leave out --remove.")
 	}
 	if ca != record.CloudCA {
 		restarts := nodeconfig.RuntimeFor(record.Spec).RestartEffect()
@@ -64,11 +64,11 @@ func adoptCloudCA(ctx context.Context, t *maintenance.Task, opts Options) (addon
 	}
 	forPods := record.Choices.Addons.CA
 	if record.Choices.Addons.Any() {
-		addons.site = site
-		if addons.identity, err = site.Credentials.Resume(ctx, record.FrozenIdentity(), record); err != nil {
+		addons.project = project
+		if addons.identity, err = project.Credentials.Resume(ctx, record.FrozenIdentity(), record); err != nil {
 			return addons, err
 		}
-		if forPods, err = site.Credentials.PodCA(addons.identity); err != nil {
+		if forPods, err = project.Credentials.PodCA(addons.identity); err != nil {
 			return addons, err
 		}
 	}

@@ -50,7 +50,7 @@ func Credential(ctx context.Context, env session.Env, target operation.Target, o
 		if err := r.logIn(ctx, t.Cluster); err != nil {
 			return err
 		}
-		if isRetry(t, state.CredentialRound, opts) && r.isMine(record.Credential, record.Choices.IdentityMode) && r.site.Credentials.Try(ctx, record) == nil {
+		if isRetry(t, state.CredentialRound, opts) && r.isMine(record.Credential, record.Choices.IdentityMode) && r.project.Credentials.Try(ctx, record) == nil {
 			skipRetry(t, state.CredentialRound)
 			return nil
 		}
@@ -63,13 +63,13 @@ func Credential(ctx context.Context, env session.Env, target operation.Target, o
 		t.Steps.Stage("new-credential", "The new credential", func(context.Context) (*engine.Graph, error) {
 			graph := &engine.Graph{}
 			if r.store.Cluster().Rotation.NextCredential.MayExist() {
-				r.site.Credentials.AddNextSteps(graph, r.identity, r.store)
+				r.project.Credentials.AddNextSteps(graph, r.identity, r.store)
 			}
 			return graph, nil
 		})
 		t.Steps.Step("switch", "The cluster's credential", maintenance.EditState(r.store, "make the new credential the cluster's", r.mustSwitch, r.switchCredential))
 		r.addonLogin.update(t)
-		t.Steps.Step("revoke", "The old credential", r.site.Credentials.RevokeOld(r.store))
+		t.Steps.Step("revoke", "The old credential", r.project.Credentials.RevokeOld(r.store))
 		t.Steps.EndRotation("rotated", state.CredentialRound)
 		return nil
 	})
@@ -77,19 +77,19 @@ func Credential(ctx context.Context, env session.Env, target operation.Target, o
 
 // logIn makes sure that this login can make the credential, and that the add-ons could use it.
 func (r *credentialRotation) logIn(ctx context.Context, cluster *existing.Cluster) (err error) {
-	if r.site, err = cluster.LogIn(ctx); err != nil {
+	if r.project, err = cluster.LogIn(ctx); err != nil {
 		return err
 	}
-	r.plan.AddFact("Cloud", fmt.Sprintf("%s, as %s", r.site.Binding, r.site.Cloud.User.Name))
+	r.plan.AddFact("Cloud", fmt.Sprintf("%s, as %s", r.project.Binding, r.project.Cloud.User.Name))
 	record := r.store.Cluster()
 	wanted := record.Spec.Identity
 	wanted.Mode = r.mode
 	if r.mode == spec.IdentitySupplied && wanted.Credential == "" || r.mode == spec.IdentityTrust && wanted.Trustee+wanted.TrusteeAdmin == "" {
 		return failure.New(failure.Refused, "the cluster's identity names no clouds.yaml entry for the mode %s", r.mode).WithFix("Use --mode %s.", spec.IdentityAppCredential)
 	}
-	r.identity, err = r.site.Credentials.Choose(ctx, wanted)
+	r.identity, err = r.project.Credentials.Choose(ctx, wanted)
 	if err == nil && record.Choices.Addons.Any() {
-		_, err = r.site.Credentials.PodLogin(r.identity, state.Credential{}, record.Choices.Addons.Keystone)
+		_, err = r.project.Credentials.PodLogin(r.identity, state.Credential{}, record.Choices.Addons.Keystone)
 	}
 	if err == nil || ctx.Err() != nil || failure.IsCausedBy(err, failure.Transient) {
 		return err
@@ -103,7 +103,7 @@ func (r *credentialRotation) logIn(ctx context.Context, cluster *existing.Cluste
 
 // isMine reports whether a credential has this run's mode and user.
 func (r *credentialRotation) isMine(c state.Credential, mode string) bool {
-	return mode == r.mode && c.OwnerID == r.site.Cloud.User.ID
+	return mode == r.mode && c.OwnerID == r.project.Cloud.User.ID
 }
 
 // begin records the next credential and its owner before Keystone is asked for it. It resumes with the credential
@@ -119,7 +119,7 @@ func (r *credentialRotation) begin() error {
 		retire(c, next)
 		c.Rotation.Credential.ID, c.Rotation.NextCredential = "", state.Credential{}
 		if r.mode != spec.IdentitySupplied {
-			user := r.site.Cloud.User
+			user := r.project.Cloud.User
 			c.Rotation.Credential.ID = newRoundID()
 			c.Rotation.NextCredential = state.Credential{Edition: c.Rotation.Credential.ID, Mode: r.mode, OwnerID: user.ID, OwnerName: user.Name}
 		}
@@ -163,7 +163,7 @@ func (r *credentialRotation) describe(ctx context.Context) error {
 	if r.mustSwitch(after) {
 		text := "from the entry " + after.Spec.Identity.Credential
 		if r.mode != spec.IdentitySupplied {
-			text = "with the rights of " + r.site.Cloud.User.Name
+			text = "with the rights of " + r.project.Cloud.User.Name
 		}
 		r.plan.AddChanges(plan.Change{Sign: plan.Adds, Subject: strings.ReplaceAll(r.mode, "-", " "), Text: text})
 		if addonsAreInstalled(after) {
@@ -171,7 +171,7 @@ func (r *credentialRotation) describe(ctx context.Context) error {
 		}
 		r.switchCredential(&after)
 	}
-	old, err := r.site.Credentials.FindOld(ctx, after)
+	old, err := r.project.Credentials.FindOld(ctx, after)
 	if err != nil {
 		return err
 	}
@@ -188,7 +188,7 @@ func addonsAreInstalled(record state.Cluster) bool {
 
 // addonLogin is what the add-ons' cloud config is rendered from, beside the state.
 type addonLogin struct {
-	site     *session.Project
+	project  *session.Project
 	identity credential.Identity
 }
 
@@ -199,7 +199,7 @@ func (l addonLogin) update(t *maintenance.Task) {
 	}
 	t.Steps.Stage("add-ons", "The add-ons", func(context.Context) (*engine.Graph, error) {
 		graph, clients := &engine.Graph{}, t.Cluster.Clients
-		clients.Kubernetes.UpdateCloudConfig(converge.AddonInstaller(graph, clients, l.site, l.identity))
+		clients.Kubernetes.UpdateCloudConfig(converge.AddonInstaller(graph, clients, l.project, l.identity))
 		return graph, nil
 	})
 }

@@ -60,7 +60,7 @@ func upgradeFiles(ctx context.Context, t *maintenance.Task, to reconcile.Upgrade
 	if err != nil {
 		return nil, err
 	}
-	site, err := t.Cluster.LogIn(ctx)
+	project, err := t.Cluster.LogIn(ctx)
 	if err != nil {
 		return nil, err
 	}
@@ -68,7 +68,7 @@ func upgradeFiles(ctx context.Context, t *maintenance.Task, to reconcile.Upgrade
 	if cause, fix := clusterfile.UnknownVersion(target); cause != "" {
 		t.Plan.Warn(cause + ". " + fix)
 	}
-	return rollout.FilesAlong(rebuilt, rollout.UpgradePath(record, target), site.Cloud.Entry.SiteDefaults, rollout.SpecDir(record))
+	return rollout.FilesAlong(rebuilt, rollout.UpgradePath(record, target), project.Cloud.Entry.SiteDefaults, rollout.SpecDir(record))
 }
 
 // addLaterVersions adds the later versions to a plan that has the first.
