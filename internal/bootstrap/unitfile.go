@@ -19,6 +19,7 @@ type setting struct {
 // setting. go-systemd's parser refuses long lines, which systemd takes.
 func parseUnit(f File) (settings []setting, strays []int) {
 	var section, joined string
+	// The file reaches the node unchanged, so it is not decoded here: systemd skips the BOM of UTF-8, and cannot read UTF-16.
 	for i, line := range strings.Split(strings.TrimPrefix(f.Content, "\ufeff")+"\n", "\n") {
 		line = strings.TrimSuffix(line, "\r")
 		if trimmed := strings.TrimSpace(line); strings.HasPrefix(trimmed, "#") || strings.HasPrefix(trimmed, ";") {

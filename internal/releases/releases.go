@@ -5,11 +5,11 @@ import (
 	_ "embed"
 	"fmt"
 	"strconv"
-	"strings"
 	"sync"
 	"time"
 
 	"go.yaml.in/yaml/v3"
+	utilversion "k8s.io/apimachinery/pkg/util/version"
 )
 
 //go:embed releases.yaml
@@ -75,15 +75,21 @@ func For(version string) Release {
 	return Default()
 }
 
+// ParseVersion reads the version of any component. It also accepts a single number, as an image's tag may be.
+// Text that is not a version counts as 0.0.
+func ParseVersion(text string) *utilversion.Version {
+	if parsed, err := utilversion.ParseGeneric(text + ".0"); err == nil {
+		return parsed
+	}
+	return utilversion.MajorMinor(0, 0)
+}
+
 // MinorOf returns 36 for 1.36 or 1.36.2, and 0 for text that is not a version of Kubernetes.
 func MinorOf(version string) int {
-	rest, found := strings.CutPrefix(version, "1.")
-	text, _, _ := strings.Cut(rest, ".")
-	minor, err := strconv.Atoi(text)
-	if !found || err != nil || minor < 0 || minor > maxMinor {
-		return 0
+	if parsed := ParseVersion(version); parsed.Major() == 1 && parsed.Minor() <= maxMinor {
+		return int(parsed.Minor())
 	}
-	return minor
+	return 0
 }
 
 // Name returns the name of a minor release, such as 1.36 for 36.

@@ -48,3 +48,16 @@ func TestReleaseEndsAfterItsLastDay(t *testing.T) {
 		t.Errorf("the end of life is %s", release.EndOfLife)
 	}
 }
+
+func TestVersionsAreReadAsNumbers(t *testing.T) {
+	for text, want := range map[string][2]uint{"12": {12, 0}, "9.10": {9, 10}, "22.04": {22, 4}, "3.6.17": {3, 6}, "1.7.24~ds1": {1, 7}, "latest": {}, "": {}} {
+		if got := ParseVersion(text); got.Major() != want[0] || got.Minor() != want[1] {
+			t.Errorf("ParseVersion(%q) = %s", text, got)
+		}
+	}
+	for text, want := range map[string]int{"1.36": 36, "1.36.2": 36, "1": 0, "1.": 0, "1.-3": 0, "1.1000.0": 0, "2.36": 0} {
+		if got := MinorOf(text); got != want {
+			t.Errorf("MinorOf(%q) = %d, want %d", text, got, want)
+		}
+	}
+}

@@ -37,11 +37,7 @@ func Read(name string, r io.Reader) (*yaml.Node, error) {
 	if len(data) > MaxSize {
 		return nil, bad("%s is larger than the limit of 1 MiB", name).WithFix("Check that this is the right file.")
 	}
-	data = textfile.Decode(data)
-	if err := checkCharacters(name, data); err != nil {
-		return nil, err
-	}
-	data = requoteJSON(data)
+	data = requoteJSON(textfile.Decode(data))
 	root, err := parse(name, data)
 	if err != nil {
 		return nil, err
@@ -57,8 +53,8 @@ func bad(format string, args ...any) *failure.Error {
 	return failure.New(failure.BadInput, format, args...)
 }
 
-// checkCharacters gives a line number to mistakes that the parser reports without one, or not at all.
-func checkCharacters(name string, data []byte) error {
+// encodingError explains a syntax error in a file that is not UTF-8 text. The parser reports those without a line number.
+func encodingError(name string, data []byte) error {
 	for i, line := range bytes.Split(data, []byte("\n")) {
 		switch {
 		case bytes.IndexByte(line, 0) >= 0:
@@ -73,7 +69,7 @@ func checkCharacters(name string, data []byte) error {
 // requoteJSON rewrites the strings of a JSON file with YAML's escapes, since the YAML parser refuses \/, surrogate pairs and
 // some control characters, and folds Unicode line breaks. Lines keep their numbers. Any other file is returned as it is.
 func requoteJSON(data []byte) (requoted []byte) {
-	if !json.Valid(data) {
+	if !json.Valid(data) || !utf8.Valid(data) {
 		return data
 	}
 	for {
@@ -111,6 +107,9 @@ func parse(name string, data []byte) (*yaml.Node, error) {
 
 // syntaxError never quotes the file, which may hold a password.
 func syntaxError(name string, data []byte, err error) error {
+	if err := encodingError(name, data); err != nil {
+		return err
+	}
 	line, cause := "1", strings.TrimPrefix(err.Error(), "yaml: ")
 	if m := regexp.MustCompile(`^line (\d+): (.*)`).FindStringSubmatch(cause); m != nil {
 		line, cause = m[1], m[2]

@@ -71,6 +71,9 @@ func (a *Client) Uncordoned(ctx context.Context, name string) (engine.Verdict, e
 }
 
 // nodePods sorts a node's pods for a drain. Static pods and those of DaemonSets stay.
+//
+// The rules are those of `kubectl drain --ignore-daemonsets --delete-emptydir-data`; the plan names the emptyDir data.
+// kubectl's filters are not used, because they are unexported, and the only way to them needs the full clientset and cli-runtime.
 type nodePods struct{ toEvict, stopping, staying []corev1.Pod }
 
 func (a *Client) podsOn(ctx context.Context, n *corev1.Node) (pods nodePods, err error) {

@@ -6,7 +6,6 @@ import (
 	"math"
 	"regexp"
 	"slices"
-	"strconv"
 	"strings"
 	"unicode"
 
@@ -15,6 +14,7 @@ import (
 	"example.com/kcl/internal/distro"
 	"example.com/kcl/internal/provision/glance"
 	"example.com/kcl/internal/provision/resource"
+	"example.com/kcl/internal/releases"
 	"example.com/kcl/internal/spec"
 	"example.com/kcl/internal/state"
 )
@@ -167,13 +167,11 @@ func describeImage(named Offered, raw images.Image, versionInName *regexp.Regexp
 // likelierImage puts public images before a project's own, which may be copies of servers, and newer releases before older ones.
 func likelierImage(a, b Image) int {
 	first := resource.TrueFirst
-	release := func(i Image) float64 {
-		number, _ := strconv.ParseFloat(i.Version, 64) // One that has no number comes last.
-		return number
-	}
+	// An image without a version comes last.
+	ofA, ofB := releases.ParseVersion(a.Version), releases.ParseVersion(b.Version)
 	return cmp.Or(
 		first(a.Unfit == "", b.Unfit == ""), first(a.OS != "", b.OS != ""), first(a.Arch == "amd64", b.Arch == "amd64"),
-		first(a.Public, b.Public), cmp.Compare(a.OS, b.OS), cmp.Compare(release(b), release(a)), cmp.Compare(a.Name, b.Name),
+		first(a.Public, b.Public), cmp.Compare(a.OS, b.OS), first(ofA.GreaterThan(ofB), ofB.GreaterThan(ofA)), cmp.Compare(a.Name, b.Name),
 	)
 }
 

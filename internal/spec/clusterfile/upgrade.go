@@ -7,6 +7,7 @@ import (
 
 	utilversion "k8s.io/apimachinery/pkg/util/version"
 
+	"example.com/kcl/internal/releases"
 	"example.com/kcl/internal/spec"
 )
 
@@ -91,7 +92,7 @@ func SetImageAndFlavor(c *spec.Cluster, pool, image, flavor string) {
 // Skew lists the version skew rules that keep a node with the given software from going straight to the file's versions.
 func (r *Resolved) Skew(has spec.Software) (problems Problems) {
 	step := func(field, name, from, to string) {
-		was, wanted := parseVersion(from), parseVersion(to)
+		was, wanted := releases.ParseVersion(from), releases.ParseVersion(to)
 		switch {
 		case wanted.LessThan(utilversion.MajorMinor(was.Major(), was.Minor())):
 			problems = append(problems, r.Problem(field, fmt.Sprintf("the cluster has %s %s, and %s cannot read what that has stored", name, from, to),

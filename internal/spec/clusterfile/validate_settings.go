@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strings"
 
+	"example.com/kcl/internal/releases"
 	"example.com/kcl/internal/spec"
 )
 
@@ -43,7 +44,7 @@ func (c containerdChecker) check() {
 			c.addIfWritten("containerd.disabled_plugins", "Remove "+plugin+" from the list.", "the kubelet cannot run pods without containerd's CRI plugin")
 		}
 	}
-	if strings.HasPrefix(c.version, "1.") {
+	if releases.ParseVersion(c.version).Major() == 1 {
 		c.containerd1Settings()
 	} else {
 		c.containerd2Settings()

@@ -4,8 +4,6 @@ import (
 	"cmp"
 	"fmt"
 
-	utilversion "k8s.io/apimachinery/pkg/util/version"
-
 	"example.com/kcl/internal/releases"
 	"example.com/kcl/internal/spec"
 )
@@ -97,12 +95,4 @@ func checkContainerdVersion(r *report, c *spec.Cluster) {
 	}
 }
 
-// parseVersion also accepts a version of one number, as an image's tag may be. Text that is not a version counts as 0.0.
-func parseVersion(text string) *utilversion.Version {
-	if parsed, err := utilversion.ParseGeneric(text + ".0"); err == nil {
-		return parsed
-	}
-	return utilversion.MajorMinor(0, 0)
-}
-
-func isOlder(a, b string) bool { return parseVersion(a).LessThan(parseVersion(b)) }
+func isOlder(a, b string) bool { return releases.ParseVersion(a).LessThan(releases.ParseVersion(b)) }

@@ -13,6 +13,8 @@ import (
 	"time"
 
 	"github.com/gophercloud/gophercloud/v2"
+
+	"example.com/kcl/internal/backoff"
 )
 
 // patience is the deadline of any one call or wait. It allows for a busy machine.
@@ -189,7 +191,8 @@ func (s service) list(path, key string) value {
 func (s service) until(path, awaited string, done func(reply) bool) reply {
 	s.w.t.Helper()
 	deadline := time.Now().Add(patience)
-	for pause := 10 * time.Millisecond; ; pause = min(2*pause, time.Second) {
+	poll := backoff.Policy{First: 10 * time.Millisecond, Max: time.Second}
+	for tries := 1; ; tries++ {
 		r := s.get(path)
 		if done(r) {
 			return r
@@ -197,7 +200,7 @@ func (s service) until(path, awaited string, done func(reply) bool) reply {
 		if time.Now().After(deadline) {
 			s.w.t.Fatalf("gave up on %s of %s: %d %.600s", awaited, path, r.status, r.body)
 		}
-		time.Sleep(pause)
+		time.Sleep(poll.Delay(tries))
 	}
 }
 
