@@ -16,30 +16,30 @@ var (
 )
 
 const (
-	// FilesUnit does for users' files what only a booted system can.
+	// FilesUnit finishes the installation of users' files, where that needs a booted OS.
 	FilesUnit = "kcl-files.service"
-	// DoneDir holds a mark for each thing that a server does only once.
+	// DoneDir holds a marker file for each action that a server performs only once.
 	DoneDir = "/var/lib/kcl/done"
-	// HoldMarker is the mark that ends a Hold.
+	// HoldMarker is the name of the marker file that ends a Hold.
 	HoldMarker = "hold"
-	// StagingDir holds, under their own paths, the files that FilesUnit puts in place.
+	// StagingDir holds, under their final paths, the files that FilesUnit copies into place at each boot.
 	StagingDir = "/var/lib/kcl/files"
 )
 
-// OSLayout is what users' files depend on in an operating system.
+// OSLayout describes the directories of an OS that affect how users' files are installed.
 type OSLayout struct {
-	// CADir holds extra trusted certificates, and the command CAUpdate takes them in.
+	// CADir holds extra CA certificates, and the command CAUpdate adds them to the trust store.
 	CADir, CAUpdate string
-	// Volatile lists folders that a boot empties, beyond those of every system.
+	// Volatile lists the directories that are empty after each boot, besides those that are on every OS.
 	Volatile []string
 }
 
-// Under reports whether a path is inside one of the folders.
-func Under(path string, folders ...string) bool {
-	return slices.ContainsFunc(folders, func(folder string) bool { return strings.HasPrefix(path, folder+"/") })
+// Under reports whether a path is inside one of the directories.
+func Under(path string, dirs ...string) bool {
+	return slices.ContainsFunc(dirs, func(dir string) bool { return strings.HasPrefix(path, dir+"/") })
 }
 
-// Target is where the node's programs find the file.
+// Target returns the file's final path, which differs from Path for a staged file.
 func (f File) Target() string {
 	if Under(f.Path, StagingDir) {
 		return strings.TrimPrefix(f.Path, StagingDir)
@@ -47,9 +47,8 @@ func (f File) Target() string {
 	return f.Path
 }
 
-// Place returns users' files in a form that works at every boot. Ignition runs
-// before the system has mounted /run or can rebuild its trust store, so a unit
-// does both, from copies on the disk.
+// Place returns users' files in a form that works at every boot. Ignition runs before the OS has mounted /run or can rebuild its trust
+// store, so a unit copies staged files into place and updates the trust store.
 func (s OSLayout) Place(files []File) Config {
 	config := Config{Files: slices.Clone(files)}
 	volatile := append([]string{"/run", "/var/run", "/var/lock", "/dev/shm", "/tmp"}, s.Volatile...)
@@ -76,7 +75,7 @@ func (s OSLayout) Place(files []File) Config {
 	})
 }
 
-// Hold keeps units from starting until HoldMark is made.
+// Hold keeps units from starting until the file HoldMarker exists in DoneDir.
 func Hold(units ...string) Config {
 	const name = "kcl-hold.service"
 	config := Config{Units: []Unit{{Name: name, Content: holdUnit}}}

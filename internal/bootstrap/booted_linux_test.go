@@ -8,7 +8,7 @@ import (
 	"testing"
 )
 
-// The unit's real script runs here, with a folder of the test's as the one that a boot empties.
+// The unit's real script runs here, with a temporary directory as the volatile one.
 func TestOneFailedCopyEndsNoOtherAndTheTrustStoreIsRebuilt(t *testing.T) {
 	kept, volatile := t.TempDir(), t.TempDir()
 	files := []File{

@@ -12,8 +12,8 @@ import (
 )
 
 const (
-	// BinDir holds kcl's scripts and the programs that it downloads. It is
-	// writable on every supported system, so units can name it outright.
+	// BinDir holds kcl's scripts and the binaries that it downloads. It is writable on every supported OS, so units can use a fixed
+	// path.
 	BinDir  = "/opt/kcl/bin"
 	unitDir = "/etc/systemd/system"
 )
@@ -25,20 +25,20 @@ type File struct {
 	Content string
 	// Secret files travel over SSH only.
 	Secret bool
-	// AtContact files stay out of user-data too, but are sent as soon as the node
-	// can be trusted with them, because its downloads may need them.
+	// AtContact files also stay out of user-data. They are sent at first contact, as soon as the node's identity is verified, because
+	// its downloads may need them.
 	AtContact bool
-	// Restart names the units to restart, if they are running, when the file changes, with spaces between.
+	// Restart lists, separated by spaces, the units that are restarted when the file changes, if they are running.
 	Restart string
-	// Reload names one for which a reload is enough.
+	// Reload names a unit that is reloaded when the file changes.
 	Reload string
-	// Editable files are sent once for each content, and then left to the node.
+	// Editable files are sent again only when their content in the config changes, so edits on the node are kept.
 	Editable bool
 	// SHA256, if set, is the content's hash. A file that has it and lacks the content can be checked, but not sent.
 	SHA256 string
 	// Origin is the field of the cluster file that a user's file comes from.
 	Origin string
-	// Lenient turns what lint finds in the file, as a unit, into warnings.
+	// Lenient turns the lint errors in a unit file into warnings.
 	Lenient bool
 }
 
@@ -77,7 +77,7 @@ func (u Unit) File() File {
 	return file
 }
 
-// Config is a node's bootstrap, or one package's part of it.
+// Config is a node's bootstrap configuration, or one package's part of it.
 type Config struct {
 	Files []File
 	Units []Unit
@@ -91,12 +91,12 @@ func Secret(path, content string) File {
 	return File{Path: path, Mode: 0o600, Content: content, Secret: true}
 }
 
-// Script is a program in BinDir.
+// Script is an executable file in BinDir.
 func Script(name, content string) File {
 	return File{Path: BinDir + "/" + name, Mode: 0o755, Content: content}
 }
 
-// UnitFile is a unit that is written and no more.
+// UnitFile is a unit's file. The unit is neither enabled nor started.
 func UnitFile(name, content string) File { return Text(unitDir+"/"+name, content) }
 
 // DropIn adds settings to a unit.

@@ -12,7 +12,7 @@ import (
 
 // Finding is a mistake that would otherwise show only on a booted node.
 type Finding struct {
-	// Origin is that of the file at fault, and is empty if the fault is kcl's.
+	// Origin is the Origin of the faulty file. It is empty if the fault is in one of kcl's own files.
 	Origin string
 	// InContent is false if the fault is in the file's path or name.
 	InContent  bool
@@ -20,17 +20,17 @@ type Finding struct {
 	Warning    bool
 }
 
-// Facts is what lint needs to know beside the config.
+// Facts is what lint needs to know besides the config.
 type Facts struct {
 	// Enabled names the user's units that start at boot.
 	Enabled []string
-	// Scripted is set if a command of the user's runs before those start.
+	// Scripted is set if one of the user's commands runs before those units start.
 	Scripted bool
-	// Commands holds the text of every command of the user's.
+	// Commands holds the text of each of the user's commands.
 	Commands []string
 }
 
-// Lint returns the findings that need no facts, other than warnings.
+// Lint returns the errors that can be found without Facts. It leaves warnings out.
 func (c Config) Lint() error {
 	var errs []error
 	for _, f := range c.Findings(Facts{Scripted: true}) {
@@ -54,7 +54,7 @@ func (c Config) WithoutInvalidFiles() Config {
 func (c Config) Findings(facts Facts) []Finding {
 	units, enabled := c.unitFiles(), slices.Concat(c.Enabled(), facts.Enabled)
 	return slices.Concat(
-		c.clashes(), c.privateKeys(), c.strayLines(), c.missingEnvironment(units, facts), c.mountedOver(units),
+		c.clashes(), c.privateKeys(), c.invalidLines(), c.missingEnvironment(units, facts), c.mountedOver(units),
 		units.neverStarted(enabled), units.cycles(enabled),
 	)
 }
@@ -70,7 +70,7 @@ func (c Config) clashes() (found []Finding) {
 	for _, f := range c.AllFiles() {
 		for dir := path.Dir(f.Path); len(dir) > 1; dir = path.Dir(dir) {
 			if other, taken := byPath[dir]; taken {
-				found = append(found, clash(other, f, fmt.Sprintf("%s would be both a file and the folder of %s", other.Target(), f.Target())))
+				found = append(found, clash(other, f, fmt.Sprintf("%s would be both a file and the directory of %s", other.Target(), f.Target())))
 				delete(byPath, dir)
 			}
 		}
@@ -96,7 +96,7 @@ func (c Config) privateKeys() (found []Finding) {
 			continue
 		case (f.InUserData() || f.Origin == "") && strings.Contains(f.Content, "PRIVATE KEY-----"):
 			finding.Cause = f.Target() + " holds a private key, and would put it in user-data"
-		// A program may hold those words, but not as a line.
+		// A script may contain those words, but not at the end of a line.
 		case strings.Contains(f.Content, "PRIVATE KEY-----\n") || strings.Contains(f.Content, "PRIVATE KEY-----\r\n"):
 			finding.Cause, finding.Warning = f.Target()+" holds a private key, and is not marked as a secret", true
 		default:
@@ -107,16 +107,16 @@ func (c Config) privateKeys() (found []Finding) {
 	return found
 }
 
-func (c Config) strayLines() (found []Finding) {
+func (c Config) invalidLines() (found []Finding) {
 	for _, f := range c.AllFiles() {
 		if name, _ := f.UnitName(); name == "" || f.Secret {
 			continue
 		}
-		if _, strays := parseUnit(f); len(strays) > 0 {
+		if _, invalid := parseUnit(f); len(invalid) > 0 {
 			found = append(found, Finding{
 				Origin: f.Origin, InContent: true, Warning: f.Lenient,
-				Cause: fmt.Sprintf("%s is not a valid unit: its line %d is neither a section nor a setting inside one", f.Path, strays[0]),
-				Fix:   `Start with a line such as [Service], write Name=value below it, and end a line that goes on with \.`,
+				Cause: fmt.Sprintf("%s is not a valid unit: its line %d is neither a section nor a setting inside one", f.Path, invalid[0]),
+				Fix:   `Start with a line such as [Service], write Name=value below it, and end a continued line with \.`,
 			})
 		}
 	}
@@ -136,7 +136,7 @@ func (u unitFiles) neverStarted(enabled []string) (found []Finding) {
 	return found
 }
 
-// providedEnvironment lists files that every image has, or that its programs write.
+// providedEnvironment reports whether every image has the environment file, or a standard service writes it.
 func providedEnvironment(file string) bool {
 	return Under(file, "/run/metadata") || slices.Contains([]string{
 		"/etc/os-release", "/usr/lib/os-release", "/etc/environment", "/run/flannel/subnet.env", "/var/run/flannel/subnet.env",
@@ -144,17 +144,17 @@ func providedEnvironment(file string) bool {
 	}, file)
 }
 
-// imageMayHave is true of the places where systems keep environment files.
+// imageMayHave reports whether the file is in a place where an OS usually keeps environment files.
 func imageMayHave(file string) bool {
 	return Under(file, "/etc/default", "/etc/sysconfig", "/etc/flatcar", "/usr", "/lib", "/run", "/var/run") ||
 		strings.HasSuffix(file, "-release") || slices.Contains([]string{"/etc/locale.conf", "/etc/vconsole.conf", "/etc/machine-info"}, file)
 }
 
 func (c Config) missingEnvironment(units unitFiles, facts Facts) (found []Finding) {
-	written, programs := map[string]bool{}, slices.Clone(facts.Commands)
+	written, scripts := map[string]bool{}, slices.Clone(facts.Commands)
 	for _, f := range c.AllFiles() {
 		if written[f.Target()] = true; f.Origin != "" && f.Mode&0o111 != 0 {
-			programs = append(programs, f.Content)
+			scripts = append(scripts, f.Content)
 		}
 	}
 	var reads []setting
@@ -164,12 +164,12 @@ func (c Config) missingEnvironment(units unitFiles, facts Facts) (found []Findin
 				s.name = name
 				reads = append(reads, s)
 			} else if strings.HasPrefix(s.name, "Exec") && s.origin != "" {
-				programs = append(programs, s.value)
+				scripts = append(scripts, s.value)
 			}
 		}
 	}
 	for _, s := range reads {
-		mentioned := slices.ContainsFunc(programs, func(text string) bool { return strings.Contains(text, s.value) })
+		mentioned := slices.ContainsFunc(scripts, func(text string) bool { return strings.Contains(text, s.value) })
 		if written[s.value] || s.origin != "" && (mentioned || providedEnvironment(s.value)) {
 			continue
 		}

@@ -11,9 +11,9 @@ import (
 // edge says that one unit starts after another.
 type edge struct {
 	later, earlier string
-	// cause is the setting behind it.
+	// cause is the setting that creates the edge.
 	cause setting
-	// implied is set unless that is an After= or a Before=.
+	// implied is set unless that setting is an After= or a Before=.
 	implied bool
 }
 
@@ -26,7 +26,7 @@ func (o ordering) add(e edge) {
 	}
 }
 
-// stockOrdering is the order of a boot that the supported images share.
+// stockOrdering returns the boot order that all supported images share.
 func stockOrdering() ordering {
 	o := ordering{}
 	for _, chain := range []string{
@@ -55,7 +55,7 @@ func (u unitFiles) hasDefaults(name string) bool {
 	return has
 }
 
-// names lists the units that the files are for, and the instances that anything names.
+// names lists the units that have files, and the template instances that any setting refers to.
 func (u unitFiles) names(enabled []string) []string {
 	names := slices.Concat(slices.Collect(maps.Keys(u.settings)), enabled)
 	for _, settings := range u.settings {
@@ -89,7 +89,7 @@ func (u unitFiles) ordering(enabled []string) ordering {
 			}
 		}
 	}
-	// A target comes after what it wants, unless that unit says the opposite itself.
+	// A target starts after the units that it wants, unless such a unit declares the opposite order.
 	for _, e := range wanted {
 		opposed := slices.ContainsFunc(o[e.earlier], func(other edge) bool { return other.earlier == e.later })
 		if path.Ext(e.later) == ".target" && !opposed && u.file(e.earlier).Path != "" && u.hasDefaults(e.earlier) && u.hasDefaults(e.later) {
@@ -99,7 +99,7 @@ func (u unitFiles) ordering(enabled []string) ordering {
 	return o
 }
 
-// addDefaults adds the order that a unit has by its type. That of the image's own units is not known.
+// addDefaults adds the default dependencies of the unit's type. It skips the image's own units, whose settings are unknown.
 func (u unitFiles) addDefaults(o ordering, name string) {
 	f, kind := u.file(name), path.Ext(name)
 	if f.Path == "" || !u.hasDefaults(name) {
@@ -122,7 +122,7 @@ func (u unitFiles) addDefaults(o ordering, name string) {
 	}
 }
 
-// path is the shortest way from a unit to one that it comes after, or nil.
+// path returns the shortest chain of edges from a unit to one that it starts after, or nil.
 func (o ordering) path(from, to string) []edge {
 	reachedBy := map[string]edge{from: {}}
 	for queue := []string{from}; len(queue) > 0; queue = queue[1:] {
@@ -140,7 +140,7 @@ func (o ordering) path(from, to string) []edge {
 	return way
 }
 
-// blame is lowest for the edge that a user is likeliest to have got wrong.
+// blame ranks the edges of a cycle. The rank is lowest for the edge that is most likely the user's mistake.
 func (e edge) blame() (rank int) {
 	if e.cause.origin == "" {
 		rank += 4
@@ -154,7 +154,7 @@ func (e edge) blame() (rank int) {
 	return rank
 }
 
-// cycles finds the orders that no boot can keep. systemd would drop any one of the units.
+// cycles finds ordering cycles. systemd would break each by not starting an arbitrary one of its units.
 func (u unitFiles) cycles(enabled []string) (found []Finding) {
 	o := u.ordering(enabled)
 	var edges []edge

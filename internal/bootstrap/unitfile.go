@@ -10,14 +10,14 @@ import (
 // setting is one assignment in a unit or a drop-in.
 type setting struct {
 	section, name, value string
-	// origin and lenient are those of its file.
+	// origin and lenient are copied from the setting's file.
 	origin  string
 	lenient bool
 }
 
-// parseUnit reads a unit as systemd does, and lists the lines that are no
-// setting. go-systemd's parser refuses long lines, which systemd takes.
-func parseUnit(f File) (settings []setting, strays []int) {
+// parseUnit reads a unit as systemd does, and also returns the numbers of its invalid lines. go-systemd's parser is not used, because
+// it refuses long lines that systemd accepts.
+func parseUnit(f File) (settings []setting, invalid []int) {
 	var section, joined string
 	// The file reaches the node unchanged, so it is not decoded here: systemd skips the BOM of UTF-8, and cannot read UTF-16.
 	for i, line := range strings.Split(strings.TrimPrefix(f.Content, "\ufeff")+"\n", "\n") {
@@ -35,12 +35,12 @@ func parseUnit(f File) (settings []setting, strays []int) {
 		case line[0] == '[' && line[len(line)-1] == ']':
 			section = line[1 : len(line)-1]
 		case line[0] == '[' || !assigns || section == "":
-			strays = append(strays, i+1)
+			invalid = append(invalid, i+1)
 		default:
 			settings = append(settings, setting{section, strings.TrimSpace(name), strings.TrimSpace(value), f.Origin, f.Lenient})
 		}
 	}
-	return settings, strays
+	return settings, invalid
 }
 
 func installs(s setting) bool {
@@ -83,7 +83,7 @@ type unitFiles struct {
 func (c Config) unitFiles() unitFiles {
 	units := unitFiles{main: map[string]File{}, settings: map[string][]setting{}}
 	for _, f := range c.AllFiles() {
-		// A finding would quote a secret one.
+		// Secret units are skipped, because a finding would quote them.
 		if name, dropIn := f.UnitName(); name != "" && !f.Secret {
 			settings, _ := parseUnit(f)
 			units.settings[name] = append(units.settings[name], settings...)
@@ -95,7 +95,7 @@ func (c Config) unitFiles() unitFiles {
 	return units
 }
 
-// file is the unit's own or its template's. It is empty for a unit of the image.
+// file returns the unit's file or that of its template. It is empty for a unit of the image.
 func (u unitFiles) file(name string) File {
 	parent, _ := template(name)
 	return cmp.Or(u.main[name], u.main[parent])

@@ -1,5 +1,5 @@
-// Package cloudconf is cloud.conf, the file that OpenStack's cloud controller
-// and Cinder CSI read: its syntax, which is gcfg's, and its keys.
+// Package cloudconf models cloud.conf, the gcfg file that OpenStack's cloud controller manager and Cinder CSI read. It encodes the
+// file and validates its keys.
 package cloudconf
 
 import (
@@ -28,7 +28,7 @@ type File map[string]Section
 // Section holds each key's values. Most keys take just one.
 type Section map[string][]string
 
-// Set gives a key one value. An empty one is left out.
+// Set gives a key one value. It does nothing if the value is empty.
 func (s Section) Set(key, value string) {
 	if value != "" {
 		s[key] = []string{value}
@@ -43,7 +43,7 @@ func (s Section) Get(key string) string {
 	return ""
 }
 
-// IsTrue reports whether a key is a boolean that is set.
+// IsTrue reports whether a key has one of the spellings of true.
 func (s Section) IsTrue(key string) bool {
 	return slices.Contains([]string{"true", "yes", "on", "1"}, strings.ToLower(s.Get(key)))
 }

@@ -24,21 +24,20 @@ const (
 	fetchAgain    = "Download it again, and give its checksum."
 )
 
-// Progress is told how far a transfer is.
+// Progress receives the progress of a transfer.
 type Progress = download.Progress
 
-// Disk is what an image holds.
+// Disk describes the disk in an image.
 type Disk struct {
 	Format string
-	// Size is the file's, and VirtualSize that of the disk which a server sees.
+	// Size is the size of the file, and VirtualSize is the size of the disk that a server sees.
 	Size, VirtualSize int64
 	// Table is "gpt" or "mbr", or empty if the disk has no partition table.
 	Table string
 }
 
-// Inspect reads an image's headers and partition table. A fault of the image is
-// of the class Refused, and reads well after the image's name and a colon. Any
-// other error is the reader's.
+// Inspect reads an image's headers and partition table. An invalid image gives an error of the class Refused, whose text is written to
+// follow the image's name and a colon. Any other error comes from the reader.
 func Inspect(file io.ReaderAt, size int64) (Disk, error) {
 	disk := Disk{Format: Raw, Size: size, VirtualSize: size}
 	head, err := readAt(file, 0, min(size, headSize))
@@ -70,7 +69,7 @@ func refuse(fix, format string, args ...any) *failure.Error {
 	return failure.New(failure.Refused, format, args...).WithFix("%s", fix)
 }
 
-func cutShort(what string) error {
+func truncated(what string) error {
 	return refuse(fetchAgain, "it is cut short: %s lies past its end", what)
 }
 
@@ -84,7 +83,7 @@ func readAt(r io.ReaderAt, offset, length int64) ([]byte, error) {
 	case n == len(data):
 		return data, nil
 	case errors.Is(err, io.EOF):
-		return nil, cutShort("a part that it refers to")
+		return nil, truncated("a part that it refers to")
 	default:
 		return nil, err
 	}

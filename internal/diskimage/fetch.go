@@ -44,15 +44,15 @@ type content interface {
 	io.Closer
 }
 
-// File is an image that has passed every check, unpacked. It must be closed.
+// File is a decompressed image that has passed every check. It must be closed.
 type File struct {
 	content
 	Disk
 	// Compression is "gzip", "bzip2", "xz" or empty.
 	Compression string
-	// Published are the hashes of the file as it came, and Hashes those of the image.
+	// Published holds the hashes of the file as it was downloaded, and Hashes those of the decompressed image.
 	Published, Hashes Hashes
-	// OddMBR is what the file as published had, if Options.MBR let that through.
+	// OddMBR is the fault of the published file's MBR, if Options.MBR allowed it.
 	OddMBR OddMBR
 }
 
@@ -189,7 +189,7 @@ func (f *File) decompressor(packed io.Reader) (io.Reader, error) {
 	return xz.NewReader(packed)
 }
 
-// checkXZEnd looks for the footer, because the xz reader takes a cut between blocks for the end.
+// checkXZEnd looks for the footer, because the xz reader accepts a file that is truncated between two blocks.
 func checkXZEnd(file io.ReaderAt, size int64) error {
 	length := min(size, 64<<10)
 	tail, err := readAt(file, size-length, length)

@@ -40,7 +40,7 @@ func hasMBR(head []byte) bool {
 	return len(head) >= sectorSize && head[510] == 0x55 && head[511] == 0xaa && (head[0x10] != 2 || head[0x15] != 0xf8)
 }
 
-// checkPartitions returns the kind of a sound partition table, or "" if there is none.
+// checkPartitions returns the kind of a valid partition table, or "" if there is none.
 func checkPartitions(disk io.ReaderAt, size int64) (string, error) {
 	sector, err := readAt(disk, 0, min(size, sectorSize))
 	if err != nil || !hasMBR(sector) {
@@ -61,7 +61,7 @@ func checkPartitions(disk io.ReaderAt, size int64) (string, error) {
 	}
 	for i, e := range entries {
 		if e.Type != 0 && (int64(e.Start)+int64(e.Sectors))*sectorSize > size {
-			return "", cutShort(fmt.Sprintf("the end of partition %d", i+1))
+			return "", truncated(fmt.Sprintf("the end of partition %d", i+1))
 		}
 	}
 	return "mbr", nil
@@ -101,7 +101,7 @@ func inspectorFault(entries [4]mbrEntry) string {
 
 func damagedGPT(why string) error { return refuse(fetchAgain, "its GPT is damaged: %s", why) }
 
-// checkGPT goes further than Nova, which would start a server that then finds nothing to boot.
+// checkGPT is stricter than Nova, which would start a server that then finds nothing to boot.
 func checkGPT(disk io.ReaderAt, size int64) error {
 	h, block, err := findGPT(disk)
 	if err != nil {
@@ -110,7 +110,7 @@ func checkGPT(disk io.ReaderAt, size int64) error {
 	blocks, length := uint64(size/block), uint64(h.Entries)*uint64(h.EntrySize)
 	switch {
 	case h.BackupAt >= blocks:
-		return cutShort("its GPT's last sector")
+		return truncated("its GPT's last sector")
 	case h.EntrySize < 128 || length > maxGPTEntries || h.EntriesAt >= blocks:
 		return damagedGPT("its entries are of an impossible size or place")
 	}
@@ -127,7 +127,7 @@ func checkGPT(disk io.ReaderAt, size int64) error {
 			continue
 		}
 		if used = true; binary.LittleEndian.Uint64(entry[40:]) >= blocks {
-			return cutShort("the end of a partition")
+			return truncated("the end of a partition")
 		}
 	}
 	if !used {
@@ -136,7 +136,7 @@ func checkGPT(disk io.ReaderAt, size int64) error {
 	return nil
 }
 
-// findGPT reads the header, which is in the second block of either size.
+// findGPT reads the header from the disk's second block, trying both block sizes.
 func findGPT(disk io.ReaderAt) (h gptHeader, block int64, err error) {
 	for _, block := range []int64{sectorSize, 4096} {
 		sector, err := readAt(disk, block, sectorSize)

@@ -81,7 +81,7 @@ func openQCOW2(file io.ReaderAt, size int64) (*qcow2, error) {
 	}
 	q := &qcow2{file: file, header: h, size: size, virtualSize: int64(h.VirtualSize), clusterBits: h.ClusterBits, zstd: h.Features&featureZstd != 0}
 	if h.L1Offset > uint64(size) || int64(h.L1Offset)+8*int64(h.L1Entries) > size {
-		return nil, cutShort("its cluster table")
+		return nil, truncated("its cluster table")
 	}
 	if q.l1, err = readAt(file, int64(h.L1Offset), 8*int64(h.L1Entries)); err != nil {
 		return nil, err
@@ -115,7 +115,7 @@ func (h qcow2Header) check() error {
 
 func (q *qcow2) clusterSize() int64 { return 1 << q.clusterBits }
 
-// checkComplete finds a file that is cut short, which its header does not show.
+// checkComplete detects a truncated file, which the header alone does not reveal.
 func (q *qcow2) checkComplete() error {
 	room := q.size
 	for at := 0; at < len(q.l1); at += 8 {
@@ -124,7 +124,7 @@ func (q *qcow2) checkComplete() error {
 			continue
 		}
 		if offset+q.clusterSize() > q.size {
-			return cutShort("a cluster table")
+			return truncated("a cluster table")
 		}
 		// This also bounds the work by the file's size.
 		if room -= q.clusterSize(); room < 0 {
@@ -136,15 +136,15 @@ func (q *qcow2) checkComplete() error {
 		}
 		for ; len(table) > 0; table = table[8:] {
 			if q.isMissing(binary.BigEndian.Uint64(table)) {
-				return cutShort("a part of its disk")
+				return truncated("a part of its disk")
 			}
 		}
 	}
 	return nil
 }
 
-// isMissing lets the file end within a plain cluster, or within the last sector
-// of a compressed one, as QEMU does.
+// isMissing reports whether an entry's data lies past the end of the file. Like QEMU, it lets the file end within a plain cluster, or
+// within the last sector of a compressed one.
 func (q *qcow2) isMissing(entry uint64) bool {
 	start, length := q.extent(entry)
 	if entry&entryCompressed != 0 {

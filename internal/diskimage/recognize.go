@@ -11,7 +11,7 @@ import (
 // headSize reaches past an ISO's first volume descriptor, the farthest signature.
 const headSize = 34 << 10
 
-// kind is something that people mistake for a disk image.
+// kind is a type of file that people mistake for a disk image.
 type kind struct{ name, fix string }
 
 type signature struct {

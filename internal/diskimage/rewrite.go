@@ -128,7 +128,7 @@ func (q *qcow2) changeRefcount(p *patched, cluster, change int64) error {
 	return nil
 }
 
-// number reads one of up to 8 bytes.
+// number reads a big-endian integer of up to 8 bytes.
 func (q *qcow2) number(offset, length int64) (uint64, error) {
 	data, err := readAt(q.file, offset, length)
 	if err != nil {

@@ -12,7 +12,7 @@ import (
 	"example.com/kcl/internal/testkit/disktest"
 )
 
-// padded returns a fixture that is large enough to pass for a system.
+// padded returns a fixture that is large enough to hold an OS.
 func padded(name string) []byte { return append(gunzipped(name), make([]byte, MinSize+1)...) }
 
 // diskIn returns what a server would see of an image.

@@ -20,15 +20,15 @@ func Detect(property, imageName string) string {
 	return cmp.Or(findIn(property).Name, property)
 }
 
-// findIn returns the operating system that a text names, or none if it names several. It also finds
-// common systems that kcl does not support, so that nobody is offered a wrong one for them.
+// findIn returns the OS that a text names, or none if it names several. It also recognizes common operating systems that kcl does not
+// support, so that their images are not mistaken for supported ones.
 func findIn(text string) (found OS) {
 	text = strings.ReplaceAll(strings.ToLower(text), "_", " ")
-	systems := All()
+	candidates := All()
 	for _, name := range []string{"fedora", "centos", "almalinux", "cirros", "windows"} {
-		systems = append(systems, OS{Name: name, pattern: name})
+		candidates = append(candidates, OS{Name: name, pattern: name})
 	}
-	for _, os := range systems {
+	for _, os := range candidates {
 		// A match is removed, so that "fedora-coreos" does not also count as "fedora".
 		rest := regexp.MustCompile(os.pattern).ReplaceAllString(text, " ")
 		if rest == text {

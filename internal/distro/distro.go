@@ -25,7 +25,7 @@ type OS struct {
 	Name, Title string
 	// User is the stock image's login user.
 	User string
-	// Ignition is false for a system that reads cloud-config.
+	// Ignition is false for an OS that reads cloud-config.
 	Ignition bool
 	// ReadOnlyUsr is true for an image-based operating system, which has no package manager.
 	ReadOnlyUsr bool
@@ -42,7 +42,7 @@ type OS struct {
 	// SSHUnit is the unit of the SSH server.
 	SSHUnit  string
 	Packages Packages
-	// RedHat systems have SELinux, NetworkManager and chrony, and may have firewalld.
+	// RedHat is true for the Red Hat family, which has SELinux, NetworkManager and chrony, and may have firewalld.
 	RedHat bool
 	// OldLibc is true if containerd's usual build needs a newer C library.
 	OldLibc bool
@@ -53,14 +53,13 @@ type OS struct {
 
 	// writable, if set, lists the only places that can be written.
 	writable []string
-	// pattern is a regular expression that finds the system in an image's lower-case name, in which each _ has become a space.
+	// pattern is a regular expression that finds the OS in an image's lower-case name, in which each _ has become a space.
 	pattern string
-	// aliases are values of os_distro that operators give the system's images, because Glance's list of values is older than the system.
+	// aliases are other values of os_distro that operators give this OS's images, because Glance's list of values predates the OS.
 	aliases []string
 }
 
-// Packages names what a node installs if its image lacks it. It is empty for a
-// system that installs nothing.
+// Packages names what a node installs if its image lacks it. It is empty for an OS without a package manager.
 type Packages struct {
 	Manager  string
 	IPTables string

@@ -103,7 +103,7 @@ func gunzip(packed []byte) []byte {
 	return must(io.ReadAll(must(gzip.NewReader(bytes.NewReader(packed)))))
 }
 
-// written reads user-data as its system would, and returns the files by path.
+// written reads user-data as its OS would, and returns the files by path.
 func written(os OS, userData []byte) map[string]string {
 	files := map[string]string{}
 	if os.Ignition {

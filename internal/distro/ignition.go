@@ -17,8 +17,8 @@ import (
 
 const hostKeyPath = "/etc/ssh/ssh_host_ed25519_key"
 
-// ignition writes version 3.3, the newest that every supported image reads. It
-// runs before the system has booted, so it only writes files and enables units.
+// ignition writes version 3.3, the newest that every supported image reads. Ignition runs before the OS has booted, so it only writes
+// files and enables units.
 func ignition(user string, boot Boot) ([]byte, error) {
 	config := newIgnition()
 	config.Passwd.Users = []types.PasswdUser{{Name: user, SSHAuthorizedKeys: []types.SSHAuthorizedKey{types.SSHAuthorizedKey(boot.AuthorizedKey)}}}

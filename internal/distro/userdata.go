@@ -13,7 +13,7 @@ import (
 // MaxUserData is Nova's limit: 65,535 characters once in base64.
 const MaxUserData = 49149
 
-// ErrTooLarge is user-data that Nova would refuse.
+// ErrTooLarge means that Nova would refuse the user-data for its size.
 var ErrTooLarge = errors.New("user-data is too large")
 
 // Boot is everything that a server is given at its first boot.

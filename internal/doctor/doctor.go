@@ -1,5 +1,5 @@
-// Package doctor runs read-only checks so that one fault gives one finding.
-// It also holds the checks of a node's disks, MTU and clock.
+// Package doctor runs read-only checks in dependency order, so that one fault gives one finding. It also holds the checks of a node's
+// disks, MTU and clock.
 package doctor
 
 import (
@@ -73,8 +73,7 @@ func (c *Check) Needs(others ...*Check) *Check {
 	return c
 }
 
-// Follows lets c run whatever the others found. If it fails, and one of them is
-// not ok, the failure counts as a symptom of that.
+// Follows lets c run whatever the others found. If c fails while one of them is not ok, its failure counts as a symptom of that one.
 func (c *Check) Follows(others ...*Check) *Check {
 	c.follows = append(c.follows, others...)
 	return c

@@ -50,7 +50,7 @@ func (h *Host) OutOfSpace() error {
 	return err
 }
 
-// FlannelVariables finds an empty variable, also before flanneld next reads it.
+// FlannelVariables finds an empty variable, even if the running flanneld has not read it yet.
 func (h *Host) FlannelVariables() (string, error) {
 	for _, names := range [][2]string{{netcfg.EndpointsVariable, netcfg.OldEndpointsVariable}, {netcfg.PrefixVariable, netcfg.OldPrefixVariable}} {
 		if cmp.Or(h.variables[names[0]], h.variables[names[1]]) == "" {
@@ -62,8 +62,8 @@ func (h *Host) FlannelVariables() (string, error) {
 	return "", nil
 }
 
-// MTU finds a device whose packets do not fit the one below it. network is the
-// cloud's MTU, or 0 if that is not known. Without VXLAN there is no tunnel.
+// MTU finds a device whose packets are too large for the device below it. network is the cloud's MTU, or 0 if that is not known.
+// Without VXLAN there is no tunnel device.
 func (h *Host) MTU(network int, vxlan bool) (string, error) {
 	fits, sent := h.nicMTU, h.podMTU
 	evidence := []string{fmt.Sprintf("%s %d, new containers %d", h.nic, h.nicMTU, h.podMTU)}

@@ -27,7 +27,7 @@ type Checksum struct {
 	// Algorithm is "sha256" or "sha512".
 	Algorithm string
 	Value     string
-	// Insecure says that it came over plain HTTP.
+	// Insecure is set if the checksum was fetched over plain HTTP.
 	Insecure bool
 }
 

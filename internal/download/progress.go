@@ -5,8 +5,8 @@ import (
 	"io"
 )
 
-// Progress is told how many bytes of a stage are done. The total is -1 while it is
-// not known. It may be nil, and may be called from any goroutine.
+// Progress receives the number of bytes of a stage that are done. The total is -1 while it is not known. A Progress may be nil, and
+// may be called from any goroutine.
 type Progress func(stage string, done, total int64)
 
 // Watch returns a reader that reports what is read from r.

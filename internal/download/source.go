@@ -1,5 +1,4 @@
-// Package download reads files from URLs and paths, notices when a transfer
-// stalls or is cut, and finds checksums.
+// Package download reads files from URLs and paths, detects stalled and truncated transfers, and finds checksums.
 package download
 
 import (
@@ -31,7 +30,7 @@ func IsURL(text string) bool {
 	return regexp.MustCompile(`^\s*[A-Za-z][A-Za-z0-9+.-]+:/`).MatchString(text)
 }
 
-// ParseSource never repeats a URL in its error, since a password may be anywhere in a bad one.
+// ParseSource reads a URL or a path. Its error never repeats a URL, since a malformed one may have a password anywhere.
 func ParseSource(text string) (Source, error) {
 	const fix = "Write it like https://host/path, with special characters percent-encoded, such as %40 for @ and %2F for a / in a password."
 	if !IsURL(text) {
@@ -139,7 +138,7 @@ func (s Source) download(ctx context.Context, transport Transport, allowHTTP boo
 	return stream, nil
 }
 
-// StatusError shows neither the page nor the server's own words for the status: they may echo the URL.
+// StatusError explains an HTTP status. It shows neither the page nor the server's reason phrase, which may repeat the URL.
 func StatusError(status int) error {
 	err := refuse("Check the address. Publishers move old releases.", "the server answered %d %s", status, http.StatusText(status))
 	switch {

@@ -34,7 +34,7 @@ type Error struct {
 	Fix string
 	// Evidence holds lines that explain the error, such as a journal's tail.
 	Evidence []string
-	// RetryAfter is the least pause before a transient error is retried.
+	// RetryAfter is the minimum pause before a transient error is retried.
 	RetryAfter time.Duration
 }
 

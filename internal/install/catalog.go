@@ -24,7 +24,7 @@ type Catalog struct {
 func (c Catalog) Containerd() Component {
 	r := c.Cluster.Components.Containerd
 	build := "containerd"
-	// A pin is of the usual build, which other pools may need.
+	// A pinned URL or checksum refers to the usual build, which other pools may need.
 	if c.OS.OldLibc && r.Source == (spec.Source{}) {
 		build = "containerd-static"
 	}
@@ -40,7 +40,7 @@ func (c Catalog) Runc() Component {
 		r, github("opencontainers/runc", r), "runc."+c.Arch, "runc.sha256sum")
 }
 
-// CNI is the network plugins that flannel's subnets are handed to.
+// CNI is the set of network plugins that give pods addresses from flannel's subnets.
 func (c Catalog) CNI() Component {
 	r := c.Cluster.Components.CNI
 	file := fmt.Sprintf("cni-plugins-linux-%s-v%s.tgz", c.Arch, r.Version)
@@ -69,15 +69,15 @@ func (c Catalog) Flannel() Component {
 
 // Kubernetes is kubeadm, kubelet and, for the control plane, kubectl.
 func (c Catalog) Kubernetes(controlPlane bool) []Component {
-	program := func(name, versionArgs string, source spec.Source) Component {
+	binary := func(name, versionArgs string, source spec.Source) Component {
 		dir := fmt.Sprintf("dl.k8s.io/release/v%s/bin/linux/%s", c.Cluster.Version, c.Arch)
 		return c.locate(Component{Name: name, Binaries: []string{name}, VersionArgs: versionArgs},
 			spec.Release{Version: c.Cluster.Version, Source: source}, dir, name, name+".sha256")
 	}
 	pins := c.Cluster.Components
-	components := []Component{program("kubeadm", "version -o short", pins.Kubeadm), program("kubelet", "", pins.Kubelet)}
+	components := []Component{binary("kubeadm", "version -o short", pins.Kubeadm), binary("kubelet", "", pins.Kubelet)}
 	if controlPlane {
-		components = append(components, program("kubectl", "version --client", pins.Kubectl))
+		components = append(components, binary("kubectl", "version --client", pins.Kubectl))
 	}
 	return components
 }
@@ -107,7 +107,7 @@ func (c Catalog) locate(component Component, r spec.Release, dir, file, checksum
 		component.URL = r.URL
 	}
 	if r.Source != (spec.Source{}) {
-		// The user asked for particular bytes, which a version cannot vouch for.
+		// The user pinned an exact file, so a binary in the image is not used, even if its version matches.
 		component.Search = nil
 	}
 	return component

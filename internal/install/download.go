@@ -24,14 +24,14 @@ type Component struct {
 	// File is the publisher's name for the download.
 	File string
 	URL  string
-	// SHA256 wins over ChecksumURL. With neither, only HTTPS vouches for the file.
+	// SHA256 takes precedence over ChecksumURL. With neither, only HTTPS protects the download.
 	SHA256      string
 	ChecksumURL string
 	// Binaries are the files to install, into Dest.
 	Binaries []string
 	Dest     string
-	// Search lists the folders where an image may hold the programs already, and
-	// VersionArgs makes the first of them print its version.
+	// Search lists the directories in which an image may already have the binaries. VersionArgs makes the first binary print its
+	// version.
 	Search      []string
 	VersionArgs string
 }
@@ -49,14 +49,14 @@ func (c Component) Prefetch(os distro.OS) (files []bootstrap.File, command []str
 	return []bootstrap.File{script, env}, []string{"/bin/sh", "-c", run, env.Path, script.Path, c.Name, "ahead"}
 }
 
-// HashPath is where a node notes the hash of what it downloaded.
+// HashPath is the file in which a node records the hash of its download.
 func (c Component) HashPath() string { return "/var/lib/kcl/components/" + c.Name + ".sha256" }
 
-// Unverified reports whether there is no checksum to hold the download to.
+// Unverified reports whether there is no checksum to verify the download with.
 func (c Component) Unverified() bool { return c.SHA256 == "" && c.ChecksumURL == "" }
 
-// Downloads returns a unit for each component. They run side by side from the
-// first boot on, and one that fails stops no other.
+// Downloads returns a unit for each component. The units run in parallel from the first boot on, and a failure of one does not stop
+// the others.
 func Downloads(os distro.OS, components []Component) bootstrap.Config {
 	config := bootstrap.Config{
 		Files: []bootstrap.File{bootstrap.Script("kcl-download", downloadScript)},

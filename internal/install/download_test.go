@@ -18,7 +18,7 @@ import (
 	"example.com/kcl/internal/spec"
 )
 
-const program = "#!/bin/sh\necho runc version 1.4.3\n"
+const binary = "#!/bin/sh\necho runc version 1.4.3\n"
 
 // mirrored returns runc as a mirror with these files would serve it.
 func mirrored(t *testing.T, files map[string]string) Component {
@@ -56,8 +56,8 @@ func sums(content string) string {
 }
 
 func TestVerifiedDownloadIsInstalledOnce(t *testing.T) {
-	c := mirrored(t, map[string]string{"runc.amd64": program, "runc.sha256sum": sums(program)})
-	if out, installed, err := download(t, c); err != nil || installed != program {
+	c := mirrored(t, map[string]string{"runc.amd64": binary, "runc.sha256sum": sums(binary)})
+	if out, installed, err := download(t, c); err != nil || installed != binary {
 		t.Fatalf("%v: %s", err, out)
 	}
 	if out, _, err := download(t, c); err != nil || out != "" {
@@ -67,10 +67,10 @@ func TestVerifiedDownloadIsInstalledOnce(t *testing.T) {
 
 func TestBadDownloadFailsAndInstallsNothing(t *testing.T) {
 	for want, files := range map[string]map[string]string{
-		"wrong checksum":     {"runc.amd64": "<html>sorry</html>", "runc.sha256sum": sums(program)},
+		"wrong checksum":     {"runc.amd64": "<html>sorry</html>", "runc.sha256sum": sums(binary)},
 		"error: 404":         {"runc.sha256sum": sums("")},
-		"could not download": {"runc.amd64": program},
-		"has no checksum":    {"runc.amd64": program, "runc.sha256sum": "<html>sorry</html>"},
+		"could not download": {"runc.amd64": binary},
+		"has no checksum":    {"runc.amd64": binary, "runc.sha256sum": "<html>sorry</html>"},
 	} {
 		if out, installed, err := download(t, mirrored(t, files)); err == nil || installed != "" || !strings.Contains(out, want) {
 			t.Errorf("want %q, got %v: %s", want, err, out)
@@ -79,19 +79,19 @@ func TestBadDownloadFailsAndInstallsNothing(t *testing.T) {
 }
 
 func TestPinnedHashWinsOverThePublishers(t *testing.T) {
-	c := mirrored(t, map[string]string{"runc.amd64": program, "runc.sha256sum": sums(program)})
+	c := mirrored(t, map[string]string{"runc.amd64": binary, "runc.sha256sum": sums(binary)})
 	c.SHA256 = strings.Repeat("0", 64)
 	if out, installed, err := download(t, c); err == nil || installed != "" {
 		t.Errorf("installed against the pin: %s", out)
 	}
 }
 
-func TestImagesProgramIsUsedOnlyAtTheRightVersion(t *testing.T) {
+func TestImagesBinaryIsUsedOnlyAtTheRightVersion(t *testing.T) {
 	wanted := spec.Defaults().Components.Runc.Version
 	for version, used := range map[string]bool{wanted: true, wanted + "0": false, "1" + wanted: false} {
 		c := mirrored(t, nil)
 		c.Search = []string{t.TempDir()}
-		if err := os.WriteFile(filepath.Join(c.Search[0], "runc"), []byte(strings.Replace(program, "1.4.3", version, 1)), 0o755); err != nil {
+		if err := os.WriteFile(filepath.Join(c.Search[0], "runc"), []byte(strings.Replace(binary, "1.4.3", version, 1)), 0o755); err != nil {
 			t.Fatal(err)
 		}
 		if out, installed, _ := download(t, c); (installed != "") != used {

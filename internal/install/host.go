@@ -1,5 +1,5 @@
-// Package install turns a stock image into a host for a cluster: it returns the
-// units that prepare the system and download the cluster's programs.
+// Package install turns a stock image into a cluster node. It returns the systemd units that prepare the OS and download the cluster's
+// binaries.
 package install
 
 import (
@@ -45,24 +45,24 @@ type HostsEntry struct {
 	Name    string
 }
 
-// Host is what a node is told of its surroundings.
+// Host holds the OS-level settings of a node.
 type Host struct {
 	OS           distro.OS
 	Arch         string
 	HostsEntries []HostsEntry
 	Mirrors      spec.Mirrors
-	// CloudCA is the PEM text of the authority behind the cloud's APIs, if it is a private one.
+	// CloudCA is the CA certificate of the cloud's APIs in PEM, if that CA is private.
 	CloudCA string
 	NTP     []string
-	// SSHKeys are the users' own, for the image's login user.
+	// SSHKeys are the users' own public keys, which are authorized for the image's login user.
 	SSHKeys []string
-	// Keepalived is set on a node that runs it.
+	// Keepalived is set on a node that runs keepalived.
 	Keepalived bool
-	// SSHProxies holds the addresses from which everyone's SSH seems to come.
+	// SSHProxies holds the source addresses of proxies, such as load balancers, through which all SSH connections arrive.
 	SSHProxies []netip.Prefix
 }
 
-// Packages lists those of the system's that a node installs, unless it has them.
+// Packages lists the OS packages that a node installs if its image lacks them.
 func (h Host) Packages() []string {
 	names := []string{h.OS.Packages.IPTables, h.OS.Packages.Modules}
 	if len(h.NTP) > 0 {
@@ -74,7 +74,7 @@ func (h Host) Packages() []string {
 	return slices.DeleteFunc(names, func(name string) bool { return name == "" })
 }
 
-// PackageMirror is mirrors.packages for this system, or empty.
+// PackageMirror returns mirrors.packages for this OS, or "".
 func (h Host) PackageMirror() string {
 	archive := h.OS.Name
 	if archive == distro.Ubuntu && h.Arch != "amd64" {
@@ -128,7 +128,7 @@ func (h Host) env() map[string]string {
 	return env
 }
 
-// caFiles are taken in by a unit, because only a booted system can rebuild its trust store.
+// caFiles returns the extra CA certificates. A unit adds them to the trust store, because that needs a booted OS.
 func (h Host) caFiles() (files []bootstrap.File) {
 	dir := h.OS.CADir
 	if h.OS.CAOneEach {
@@ -144,14 +144,14 @@ func (h Host) caFiles() (files []bootstrap.File) {
 	return files
 }
 
-// timeServers serves each client that the system's images come with.
+// timeServers configures each NTP client that the OS's images may come with.
 func (h Host) timeServers() []bootstrap.File {
 	if len(h.NTP) == 0 {
 		return nil
 	}
 	servers := "server " + strings.Join(h.NTP, " iburst\nserver ") + " iburst\n"
 	if h.OS.RedHat {
-		// Their chrony reads no folder that outlasts a boot.
+		// Red Hat's chrony includes no directory that survives a reboot.
 		return []bootstrap.File{bootstrap.Text("/etc/chrony.conf", servers+"driftfile /var/lib/chrony/drift\nmakestep 1.0 3\nrtcsync\n").Restarts("chronyd.service")}
 	}
 	return []bootstrap.File{
@@ -160,8 +160,8 @@ func (h Host) timeServers() []bootstrap.File {
 	}
 }
 
-// authorizedKeys keeps the users' keys in a file of kcl's, so that one that is
-// taken out of the cluster file is taken off the node.
+// authorizedKeys keeps the users' keys in a file that kcl owns, so that a key that is removed from the cluster file is also removed
+// from the node.
 func (h Host) authorizedKeys() []bootstrap.File {
 	const dir = "/etc/kcl/authorized_keys/"
 	files := []bootstrap.File{bootstrap.Text(dir+h.OS.User, "# The keys of access.sshKeys.\n"+strings.Join(append(slices.Clone(h.SSHKeys), ""), "\n"))}
@@ -191,14 +191,14 @@ func (h Host) redHat() []bootstrap.File {
 	script := bootstrap.Script("kcl-red-hat", redHatScript)
 	return []bootstrap.File{
 		script,
-		// While SELinux enforces, systemd may not run a program in Fedora CoreOS's /opt.
+		// While SELinux is enforcing, systemd may not execute a file in Fedora CoreOS's /opt.
 		bootstrap.DropIn(PrepareUnit, "red-hat.conf", "[Service]\nExecStartPre=/bin/sh "+script.Path+"\n"),
 		bootstrap.Text("/etc/NetworkManager/conf.d/90-kcl.conf", networkManagerConf),
 	}
 }
 
-// ObsoleteFiles lists the files of the settings that the host does not have. Red Hat's
-// chrony.conf is not among them, as it has replaced the image's.
+// ObsoleteFiles lists the files to remove because their settings are unset. Red Hat's chrony.conf is not among them, because it has
+// replaced the image's own file.
 func (h Host) ObsoleteFiles() (files []bootstrap.File) {
 	with := Host{OS: h.OS, Mirrors: spec.Mirrors{CA: "any"}, NTP: []string{"any"}}
 	if h.Mirrors.CA == "" {

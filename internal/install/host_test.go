@@ -14,7 +14,7 @@ import (
 	"example.com/kcl/internal/spec"
 )
 
-func system(t *testing.T, name string) distro.OS {
+func lookupOS(t *testing.T, name string) distro.OS {
 	t.Helper()
 	os, err := distro.Lookup(name)
 	if err != nil {
@@ -23,11 +23,11 @@ func system(t *testing.T, name string) distro.OS {
 	return os
 }
 
-// runWith runs a script with no programs but these mocks, and returns their calls.
-func runWith(t *testing.T, script string, env, programs map[string]string) (calls string, err error) {
+// runWith runs a script with only these mock commands on its PATH, and returns their calls.
+func runWith(t *testing.T, script string, env, commands map[string]string) (calls string, err error) {
 	t.Helper()
 	dir := t.TempDir()
-	for name, body := range programs {
+	for name, body := range commands {
 		if err := os.WriteFile(filepath.Join(dir, name), []byte("#!/bin/sh\necho "+name+" \"$@\" >>calls\n"+body+"\n"), 0o755); err != nil {
 			t.Fatal(err)
 		}
@@ -43,7 +43,7 @@ func runWith(t *testing.T, script string, env, programs map[string]string) (call
 }
 
 func TestRockyGetsIPTablesAndTheRunningKernelsModules(t *testing.T) {
-	host := Host{OS: system(t, distro.Rocky), Mirrors: spec.Mirrors{Packages: "https://mirror.example.org/{os}"}}
+	host := Host{OS: lookupOS(t, distro.Rocky), Mirrors: spec.Mirrors{Packages: "https://mirror.example.org/{os}"}}
 	calls, err := runWith(t, packagesScript, host.env(), map[string]string{
 		"dnf": ": >installed", "modprobe": "[ -e installed ]", "sysctl": `[ "$1" != -n ]`,
 		"uname": `[ "$1" = -m ] && echo aarch64 || echo 6.12.0-1.el10`,
@@ -58,7 +58,7 @@ func TestRockyGetsIPTablesAndTheRunningKernelsModules(t *testing.T) {
 func TestNothingIsInstalledThatTheImageHas(t *testing.T) {
 	for _, name := range distro.Names() {
 		// A package manager is not among the mocks, so a call of one would fail.
-		if calls, err := runWith(t, packagesScript, Host{OS: system(t, name)}.env(), map[string]string{"iptables": "", "sysctl": "", "sleep": ""}); err != nil {
+		if calls, err := runWith(t, packagesScript, Host{OS: lookupOS(t, name)}.env(), map[string]string{"iptables": "", "sysctl": "", "sleep": ""}); err != nil {
 			t.Errorf("%s: %v:\n%s", name, err, calls)
 		}
 	}
@@ -66,7 +66,7 @@ func TestNothingIsInstalledThatTheImageHas(t *testing.T) {
 
 func TestMissingPackageIsNamed(t *testing.T) {
 	for name, want := range map[string]string{distro.Flatcar: "this image lacks iptables", distro.Ubuntu: "could not install iptables"} {
-		calls, err := runWith(t, packagesScript, Host{OS: system(t, name)}.env(), map[string]string{"apt-get": "exit 100", "uname": "echo 6.8", "sysctl": "", "sleep": ""})
+		calls, err := runWith(t, packagesScript, Host{OS: lookupOS(t, name)}.env(), map[string]string{"apt-get": "exit 100", "uname": "echo 6.8", "sysctl": "", "sleep": ""})
 		if err == nil || !strings.Contains(calls, want) {
 			t.Errorf("%s: %v:\n%s", name, err, calls)
 		}
@@ -75,11 +75,11 @@ func TestMissingPackageIsNamed(t *testing.T) {
 
 func TestSELinuxAndFirewalldAreChangedOnlyWhereTheyAreOn(t *testing.T) {
 	for _, on := range []bool{true, false} {
-		programs := map[string]string{"getenforce": "echo Disabled", "setenforce": "", "sed": "", "systemctl": "exit 1"}
+		commands := map[string]string{"getenforce": "echo Disabled", "setenforce": "", "sed": "", "systemctl": "exit 1"}
 		if on {
-			programs["getenforce"], programs["systemctl"] = "echo Enforcing", ""
+			commands["getenforce"], commands["systemctl"] = "echo Enforcing", ""
 		}
-		calls, err := runWith(t, redHatScript, nil, programs)
+		calls, err := runWith(t, redHatScript, nil, commands)
 		if err != nil || strings.Contains(calls, "setenforce 0") != on || strings.Contains(calls, "/etc/selinux/config") != on ||
 			strings.Contains(calls, "disable --now firewalld") != on {
 			t.Errorf("on=%t: %v:\n%s", on, err, calls)
@@ -89,7 +89,7 @@ func TestSELinuxAndFirewalldAreChangedOnlyWhereTheyAreOn(t *testing.T) {
 
 func TestUbuntuHasAnotherArchiveForArm(t *testing.T) {
 	for arch, want := range map[string]string{"amd64": "http://m/ubuntu", "arm64": "http://m/ubuntu-ports"} {
-		if got := (Host{OS: system(t, distro.Ubuntu), Arch: arch, Mirrors: spec.Mirrors{Packages: "http://m/{os}"}}).PackageMirror(); got != want {
+		if got := (Host{OS: lookupOS(t, distro.Ubuntu), Arch: arch, Mirrors: spec.Mirrors{Packages: "http://m/{os}"}}).PackageMirror(); got != want {
 			t.Errorf("%s: got %s", arch, got)
 		}
 	}
@@ -97,7 +97,7 @@ func TestUbuntuHasAnotherArchiveForArm(t *testing.T) {
 
 func TestRockyGetsTheStaticContainerd(t *testing.T) {
 	for name, want := range map[string]string{distro.Rocky: "containerd-static-2.", distro.Ubuntu: "containerd-2."} {
-		c := Catalog{Cluster: spec.Defaults(), Arch: "arm64", OS: system(t, name)}.Containerd()
+		c := Catalog{Cluster: spec.Defaults(), Arch: "arm64", OS: lookupOS(t, name)}.Containerd()
 		if !strings.HasPrefix(c.File, want) || !strings.HasSuffix(c.ChecksumURL, c.File+".sha256sum") {
 			t.Errorf("%s: %s, checked by %s", name, c.File, c.ChecksumURL)
 		}
@@ -105,7 +105,7 @@ func TestRockyGetsTheStaticContainerd(t *testing.T) {
 }
 
 func TestOnlyAnSSHServerThatPunishesIsToldToSpareTheLoadBalancer(t *testing.T) {
-	host := Host{OS: system(t, distro.Debian), SSHProxies: []netip.Prefix{netip.MustParsePrefix("10.0.0.0/24"), netip.MustParsePrefix("10.0.1.0/24")}}
+	host := Host{OS: lookupOS(t, distro.Debian), SSHProxies: []netip.Prefix{netip.MustParsePrefix("10.0.0.0/24"), netip.MustParsePrefix("10.0.1.0/24")}}
 	for sshd, told := range map[string]bool{"echo persourcepenalties crash:90": true, "echo port 22": false, "exit 1": false} {
 		calls, err := runWith(t, "set -- calls\n"+sshProxiesScript, host.env(), map[string]string{"sshd": sshd, "systemctl": ""})
 		if err != nil || strings.Contains(calls, "PerSourcePenaltyExemptList 10.0.0.0/24,10.0.1.0/24\nsystemctl try-reload") != told {

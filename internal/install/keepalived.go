@@ -16,23 +16,23 @@ var (
 )
 
 const (
-	// KeepalivedUnit holds the shared address.
+	// KeepalivedUnit runs keepalived, which holds the virtual IP (VIP).
 	KeepalivedUnit = "kcl-keepalived.service"
-	// VRRP is the number of its IP protocol.
+	// VRRP is the IP protocol number of VRRP.
 	VRRP = "112"
 
 	keepalivedPackage = "keepalived"
 )
 
-// Keepalived is one of the nodes that take turns to hold an address.
+// Keepalived is the configuration of one of the nodes that can hold the VIP.
 type Keepalived struct {
 	Address, Shared netip.Addr
 	Peers           []netip.Addr
-	// Check is a command that fails while the node is unfit to.
+	// Check is a command that fails while the node must not hold the VIP.
 	Check string
 }
 
-// Bootstrap returns its files and unit. It talks to its peers by unicast, as many clouds carry no multicast.
+// Bootstrap returns keepalived's files and unit. It uses unicast, because many clouds do not carry multicast.
 func (k Keepalived) Bootstrap() bootstrap.Config {
 	var peers []string
 	for _, peer := range k.Peers {

@@ -12,8 +12,8 @@ import (
 //go:embed assets/kcl-proxy.service
 var proxyUnit string
 
-// ProxyEnv returns the proxy's variables, which are none if there is no proxy.
-// direct lists what is inside the cluster.
+// ProxyEnv returns the proxy's environment variables, or none if there is no proxy. direct lists the cluster's own addresses and
+// names, which bypass the proxy.
 func ProxyEnv(proxy spec.Proxy, password string, direct []string) (map[string]string, error) {
 	env := map[string]string{}
 	address, err := url.Parse(proxy.URL)
@@ -24,16 +24,15 @@ func ProxyEnv(proxy spec.Proxy, password string, direct []string) (map[string]st
 		address.User = url.UserPassword(proxy.User, password)
 	}
 	bypass := strings.Join(append(direct, proxy.NoProxy...), ",")
-	// curl and apt read only the lower case, and other programs only the upper.
+	// curl and apt read only the lower-case names, and some other tools only the upper-case ones.
 	for name, value := range map[string]string{"http_proxy": address.String(), "https_proxy": address.String(), "no_proxy": bypass} {
 		env[name], env[strings.ToUpper(name)] = value, value
 	}
 	return env, nil
 }
 
-// Proxy returns the environment of everything that downloads. The runtime is
-// the unit that pulls images. With a password the file comes over SSH, and the
-// downloads wait for it.
+// Proxy returns the proxy settings of every unit that downloads. runtime is the unit that pulls images. If the proxy has a password,
+// the file is sent over SSH, and the downloads wait for it.
 func Proxy(proxy spec.Proxy, password, runtime string, direct []string) (bootstrap.Config, error) {
 	env, err := ProxyEnv(proxy, password, direct)
 	if err != nil {

@@ -27,17 +27,18 @@ const (
 	SSHDConfig = "/etc/ssh/sshd_config"
 	// KeysOnlyEnvFile exists on a node that has KeysOnlyUnit.
 	KeysOnlyEnvFile = "/etc/kcl/sshd.env"
-	// UndoEnforceKeysOnly is a script that takes back that unit's edit.
-	UndoEnforceKeysOnly = "[ ! -e " + sshdProgram + " ] || (set -a; . " + KeysOnlyEnvFile + "; sh " + sshdProgram + " undo)"
+	// UndoEnforceKeysOnly is a script that reverts KeysOnlyUnit's edit of SSHDConfig.
+	UndoEnforceKeysOnly = "[ ! -e " + sshdScriptPath + " ] || (set -a; . " + KeysOnlyEnvFile + "; sh " + sshdScriptPath + " undo)"
 
-	sshdDropIns = SSHDConfig + ".d"
-	sshdProgram = bootstrap.BinDir + "/kcl-sshd"
+	sshdDropIns    = SSHDConfig + ".d"
+	sshdScriptPath = bootstrap.BinDir + "/kcl-sshd"
 )
 
-// KeysOnly returns the drop-in, which on stock images is enough from sshd's first start. reader is the unit that puts a new one in force.
+// KeysOnly returns the drop-in, which on stock images applies from sshd's first start. reader is the unit to restart when the drop-in
+// changes.
 func KeysOnly(reader string) bootstrap.Config {
 	dropIn := bootstrap.Text(KeysOnlyFile, keysOnlyConf).Restarts(reader)
-	// Red Hat's systems keep sshd's configuration from other users.
+	// The Red Hat family makes sshd's configuration readable only by root.
 	dropIn.Mode = 0o600
 	return bootstrap.Config{Files: []bootstrap.File{dropIn}}
 }

@@ -7,17 +7,18 @@ import (
 	"example.com/kcl/internal/bootstrap"
 )
 
-// CloudTrust is how a running node takes in a change of the cloud's authority.
+// CloudTrust is what a running node needs when the cloud's CA certificate changes.
 type CloudTrust struct {
-	// Files restart nothing, though one is the authority.
+	// Files include the CA certificate. None of them restarts a unit.
 	Files []bootstrap.File
-	// Obsolete is the authority's file, if the cloud has none any more.
+	// Obsolete is the path of the CA certificate to remove, if the cloud has no private CA.
 	Obsolete string
 	// Update rebuilds the trust store.
 	Update []string
 }
 
-// CloudTrust runs PrepareUnit's script by itself, since a restart of that unit spreads to those that require it.
+// CloudTrust returns the update. It runs PrepareUnit's script directly, because a restart of that unit would also restart the units
+// that require it.
 func (h Host) CloudTrust() CloudTrust {
 	trust := CloudTrust{Update: []string{"env", "KCL_CA_UPDATE=" + h.OS.CAUpdate}}
 	if h.OS.CAOneEach {

@@ -41,7 +41,7 @@ type Machine struct {
 	EtcdReady *engine.Step
 }
 
-// Step adds one of the machine's steps in the cluster phase to the graph.
+// Step adds one of the node's steps in the cluster phase to the graph.
 func (m Machine) Step(graph *engine.Graph, kind, title string, check engine.Check) *engine.Step {
 	return graph.Add(engine.Step{
 		ID: kind + "/" + m.Name, Title: title, Phase: PhaseCluster, Node: m.Name, Timeout: ImagePullTimeout, Check: check,
@@ -57,7 +57,7 @@ func (m Machine) sudo(command ...string) func(context.Context) error {
 	}
 }
 
-// ControlPlaneSize counts the control-plane nodes, which come first among the machines.
+// ControlPlaneSize counts the control-plane nodes, which come first in the list.
 func ControlPlaneSize(machines []Machine) (count int) {
 	for count < len(machines) && machines[count].ControlPlane {
 		count++
@@ -79,7 +79,7 @@ type Builder struct {
 	Republish bool
 }
 
-// Build adds the steps of the cluster phase. It returns the step at which each machine is Ready,
+// Build adds the steps of the cluster phase. It returns the step at which each node is Ready,
 // and the step after which the cluster has the settings that joining and add-ons need.
 func (b Builder) Build() (ready []*engine.Step, joinable *engine.Step) {
 	// Every control-plane node has the CAs' keys, so none has to join another.
@@ -140,7 +140,7 @@ func NodeIsReady(connect kubeapi.Connector, server string) engine.Check {
 	})
 }
 
-// Registered checks, after a restore, that a machine has a Node, and that this Node belongs to its present server.
+// Registered checks, after a restore, that a node has a Node object, and that this object belongs to its present server.
 func (b Builder) Registered(m Machine) engine.Check {
 	restarted := false
 	return b.API.Check(func(ctx context.Context, api *kubeapi.Client) (engine.Verdict, error) {

@@ -59,7 +59,7 @@ func (s section) has(config *clientapi.Config, name string) bool {
 type document struct {
 	// config is the content before any edit, as kubectl reads it.
 	config *clientapi.Config
-	// trees has one for each YAML document. kubectl reads the first alone.
+	// trees holds a tree for each YAML document. kubectl reads only the first.
 	trees []*yaml.Node
 	// preamble is the text of a file that has only comments.
 	preamble []byte

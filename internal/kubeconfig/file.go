@@ -68,7 +68,8 @@ func (all files) seenFrom(f *file, kind section, name string) *file {
 	return append(files{f}, all...).defining(kind, name)
 }
 
-// defaultFile takes new entries and the current context. As in kubectl, it is the first that exists, or else the last.
+// defaultFile returns the file that gets new entries and the current context. As in kubectl, it is the first that exists, or else the
+// last.
 func (all files) defaultFile() *file {
 	if i := slices.IndexFunc(all, func(f *file) bool { return f.exists }); i >= 0 {
 		return all[i]

@@ -14,7 +14,7 @@ import (
 
 // Merged is the result of a merge.
 type Merged struct {
-	// Context is now the current context, and File says so.
+	// Context is the new current context, and File is the file that records it.
 	Context, File string
 	// Changed lists the absolute paths of the files that were written.
 	Changed []string

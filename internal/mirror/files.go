@@ -62,7 +62,7 @@ func (f *fetcher) file(ctx context.Context, file File, source download.Source) (
 	return f.record(file, checksums)
 }
 
-// checksumsAlone is for a release that comes from elsewhere. Nodes still ask the mirror for its checksum.
+// checksumsAlone saves only the checksum file of a release that has its own URL. Nodes still ask the mirror for that checksum.
 func (f *fetcher) checksumsAlone(ctx context.Context, file File) error {
 	_, listed := f.savedChecksums(file)
 	checksums, _, err := f.published(ctx, file, listed)

@@ -22,7 +22,7 @@ type pull struct {
 	image  Image
 	from   name.Reference
 	puller *remote.Puller
-	// transferred says that something had to be downloaded.
+	// transferred is set if any part had to be downloaded.
 	transferred bool
 }
 

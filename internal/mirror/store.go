@@ -33,7 +33,7 @@ func (f store) path(name string) string { return filepath.Join(string(f), filepa
 
 func (f store) partial() string { return f.path(workDir + "/partial") }
 
-// claim creates the directory, and keeps other runs out of it until release is called.
+// claim creates the directory, and locks it against other runs until release is called.
 func (f store) claim() (release func(), err error) {
 	const fix = "Name a directory that is new, empty, or from an earlier `kcl mirror fetch`."
 	if info, err := os.Stat(string(f)); err == nil && !info.IsDir() {

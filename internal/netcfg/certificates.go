@@ -1,6 +1,6 @@
 package netcfg
 
-// Where a node has flannel's certificate for etcd, and a control-plane node root's.
+// The paths of flannel's client certificate for etcd, and of the certificate of etcd's root user, which only control-plane nodes have.
 const (
 	ClientCertFile = pkiDir + "client.crt"
 	RootCertFile   = pkiDir + "root.crt"

@@ -23,15 +23,15 @@ type Config struct {
 	Backend   struct{ Type string }
 }
 
-// NewConfig always names the backend: without one, flannel falls back to udp.
+// NewConfig returns the config for the cluster file's settings. It always names the backend, because flannel otherwise falls back to
+// udp.
 func NewConfig(f spec.Flannel) Config {
 	config := Config{Network: f.Network.String(), SubnetLen: f.SubnetLen}
 	config.Backend.Type = f.Backend
 	return config
 }
 
-// CheckedConfig makes a config that flannel accepts. A subnetLen of 0 is left to
-// flannel's rule.
+// CheckedConfig returns a config that flannel accepts. If subnetLen is 0, flannel's default is used.
 func CheckedConfig(network string, subnetLen int, backend string) (Config, error) {
 	// flannel's other backends need settings of their own.
 	backends := []string{spec.BackendVXLAN, spec.BackendHostGW, "wireguard", "ipip", "udp", "alloc"}
@@ -101,13 +101,13 @@ func Parse(text []byte) (EffectiveConfig, error) {
 	}
 	network, err := netip.ParsePrefix(raw.Network)
 	if err != nil || !network.Addr().Is4() || network.Bits() == 0 {
-		return EffectiveConfig{}, fmt.Errorf("the network %q is not an IPv4 range", raw.Network)
+		return EffectiveConfig{}, fmt.Errorf("the network %q is not an IPv4 CIDR", raw.Network)
 	}
 	m.Network, m.SubnetLen, m.SubnetMin, m.SubnetMax = network.Masked(), raw.SubnetLen, raw.SubnetMin, raw.SubnetMax
-	if err := m.settleLength(); err != nil {
+	if err := m.resolveSubnetLen(); err != nil {
 		return EffectiveConfig{}, err
 	}
-	return m, m.settleBounds()
+	return m, m.resolveBounds()
 }
 
 func (m *EffectiveConfig) readBackend(text json.RawMessage) error {
@@ -123,7 +123,7 @@ func (m *EffectiveConfig) readBackend(text json.RawMessage) error {
 		return errors.New("its Backend has no Type")
 	}
 	m.Backend = strings.ToLower(backend.Type)
-	// A backend ignores what it does not know. No value here stands for a default that depends on the node.
+	// A backend ignores settings that it does not know. A nil list stands for a default that depends on the node.
 	defaults, known := map[string]map[string][]string{
 		spec.BackendVXLAN:  {"vni": {"1"}, "port": {"0", "8472"}, "mtu": nil, "gbp": {"false"}, "learning": {"false"}, "directrouting": {"false"}},
 		spec.BackendHostGW: {},
@@ -144,7 +144,7 @@ func (m *EffectiveConfig) readBackend(text json.RawMessage) error {
 	return nil
 }
 
-func (m *EffectiveConfig) settleLength() error {
+func (m *EffectiveConfig) resolveSubnetLen() error {
 	switch least := uint(m.Network.Bits() + 2); {
 	case m.SubnetLen > 30:
 		return fmt.Errorf("a /%d subnet is too small: the longest is /30", m.SubnetLen)
@@ -158,13 +158,13 @@ func (m *EffectiveConfig) settleLength() error {
 	return nil
 }
 
-func (m *EffectiveConfig) settleBounds() error {
+func (m *EffectiveConfig) resolveBounds() error {
 	first, size := binary.BigEndian.Uint32(m.Network.Addr().AsSlice()), uint32(1)<<(32-m.SubnetLen)
 	// flannel never hands out the first subnet.
-	return cmp.Or(m.settleBound("SubnetMin", &m.SubnetMin, first+size), m.settleBound("SubnetMax", &m.SubnetMax, first+1<<(32-m.Network.Bits())-size))
+	return cmp.Or(m.resolveBound("SubnetMin", &m.SubnetMin, first+size), m.resolveBound("SubnetMax", &m.SubnetMax, first+1<<(32-m.Network.Bits())-size))
 }
 
-func (m *EffectiveConfig) settleBound(name string, bound *netip.Addr, usual uint32) error {
+func (m *EffectiveConfig) resolveBound(name string, bound *netip.Addr, usual uint32) error {
 	switch {
 	case !bound.IsValid() || *bound == netip.IPv4Unspecified():
 		*bound = netip.AddrFrom4([4]byte(binary.BigEndian.AppendUint32(nil, usual)))
@@ -178,10 +178,10 @@ func (m *EffectiveConfig) settleBound(name string, bound *netip.Addr, usual uint
 
 // differences names the settings in which two configs differ.
 func differences(a, b EffectiveConfig) (names []string) {
-	sameCut := a.Network == b.Network && a.SubnetLen == b.SubnetLen
+	sameSubnets := a.Network == b.Network && a.SubnetLen == b.SubnetLen
 	differs := map[string]bool{
 		"Network": a.Network != b.Network, "SubnetLen": a.SubnetLen != b.SubnetLen, "Backend": a.Backend != b.Backend,
-		"SubnetMin": sameCut && a.SubnetMin != b.SubnetMin, "SubnetMax": sameCut && a.SubnetMax != b.SubnetMax,
+		"SubnetMin": sameSubnets && a.SubnetMin != b.SubnetMin, "SubnetMax": sameSubnets && a.SubnetMax != b.SubnetMax,
 	}
 	for _, other := range []map[string]string{a.Other, b.Other} {
 		for name := range other {
@@ -200,7 +200,7 @@ func hidePSK(name string, value []byte) []byte {
 	return value
 }
 
-// Printable is a config's text without the key that wireguard and ipsec keep in it.
+// Printable returns a config's text without the pre-shared key of the wireguard and ipsec backends.
 func Printable(text []byte) string {
 	return regexp.MustCompile(`(?i)("psk"\s*:\s*)"(\\.|[^"\\])*"?`).ReplaceAllString(string(text), "${1}"+hidden)
 }

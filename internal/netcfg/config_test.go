@@ -23,9 +23,9 @@ func TestConfigIsHeldToFlannelsRules(t *testing.T) {
 		{"10.5.0.0/16", 30, `"SubnetLen":30`},
 		{"10.5.0.0/16", 31, "the longest is /30"},
 		{"10.5.0.0/16", -1, "below zero"},
-		{"10.5.0.0", 0, "not an IPv4 range"},
-		{"0.0.0.0/0", 0, "not an IPv4 range"},
-		{"fd00::/16", 0, "not an IPv4 range"},
+		{"10.5.0.0", 0, "not an IPv4 CIDR"},
+		{"0.0.0.0/0", 0, "not an IPv4 CIDR"},
+		{"fd00::/16", 0, "not an IPv4 CIDR"},
 	} {
 		config, err := CheckedConfig(c.network, c.length, "vxlan")
 		got := config.String()

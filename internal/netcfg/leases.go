@@ -20,7 +20,7 @@ import (
 type Lease struct {
 	Address netip.Addr
 	Subnet  netip.Prefix
-	// IPv6Subnet is valid in a network with both families.
+	// IPv6Subnet is valid only in a dual-stack network.
 	IPv6Subnet netip.Prefix
 	Backend    string
 
@@ -28,10 +28,10 @@ type Lease struct {
 	key string
 }
 
-// Reserved is true of a lease that never runs out.
+// Reserved reports whether the lease never expires.
 func (l Lease) Reserved() bool { return l.id == clientv3.NoLease }
 
-// Leases lists flannel's leases by subnet. Like flannel, it passes over keys that are none.
+// Leases lists flannel's leases, sorted by subnet. Like flannel, it skips keys that are not leases.
 func Leases(ctx context.Context, kv clientv3.KV, prefix string) ([]Lease, error) {
 	reply, err := kv.Get(ctx, LeasesKey(prefix)+"/", clientv3.WithPrefix())
 	if err != nil {
@@ -59,7 +59,7 @@ type Lessor interface {
 	TimeToLive(ctx context.Context, id clientv3.LeaseID, opts ...clientv3.LeaseOption) (*clientv3.LeaseTimeToLiveResponse, error)
 }
 
-// TimesLeft asks how long each lease has to run. A reservation has 0.
+// TimesLeft returns the time until each lease expires. It is 0 for a reservation.
 func TimesLeft(ctx context.Context, lessor Lessor, leases []Lease) ([]time.Duration, error) {
 	const atOnce = 16
 	left := make([]time.Duration, len(leases))
@@ -72,7 +72,7 @@ func TimesLeft(ctx context.Context, lessor Lessor, leases []Lease) ([]time.Durat
 		group.Go(failure.Guarded(func() error {
 			reply, err := lessor.TimeToLive(ctx, lease.id)
 			if err != nil {
-				return fmt.Errorf("ask when the lease of %s ends: %w", lease.Subnet, err)
+				return fmt.Errorf("ask when the lease of %s expires: %w", lease.Subnet, err)
 			}
 			left[i] = time.Duration(max(reply.TTL, 0)) * time.Second
 			return nil

@@ -9,10 +9,10 @@ import (
 	clientv3 "go.etcd.io/etcd/client/v3"
 )
 
-// SubnetFile is where flanneld notes its subnet. It outlives flanneld, but not a reboot.
+// SubnetFile is where flanneld records its subnet. The file survives a restart of flanneld, but not a reboot.
 const SubnetFile = "/run/flannel/subnet.env"
 
-// NodeSubnet is a node, with the subnet that its pods are in now. That is the zero value if it has none, or cannot be asked.
+// NodeSubnet is a node's address and the subnet that its pods use. Subnet is the zero value if the node has none, or is unreachable.
 type NodeSubnet struct {
 	Address netip.Addr
 	Subnet  netip.Prefix
@@ -28,24 +28,24 @@ func ParseSubnetFile(text string) netip.Prefix {
 	return subnet.Masked()
 }
 
-// Reconcile compares leases that were restored with today's nodes. Once the stale leases are gone, the flanneld of each
-// keeper takes its live subnet back, which is its own or free. The other nodes must start only after that.
-func Reconcile(leases []Lease, nodes []NodeSubnet) (stale []Lease, keepers map[netip.Addr]bool) {
-	owners, today := liveOwners(leases, nodes), map[netip.Addr]bool{}
-	keepers = map[netip.Addr]bool{}
+// Reconcile compares restored leases with the current nodes. It returns the stale leases, and the nodes that keep their live subnets.
+// Once the stale leases are removed, flanneld on each of those nodes reclaims its subnet. The other nodes must start only after that.
+func Reconcile(leases []Lease, nodes []NodeSubnet) (stale []Lease, keepSubnet map[netip.Addr]bool) {
+	owners, current := liveOwners(leases, nodes), map[netip.Addr]bool{}
+	keepSubnet = map[netip.Addr]bool{}
 	for _, address := range owners {
-		keepers[address] = true
+		keepSubnet[address] = true
 	}
 	for _, n := range nodes {
-		today[n.Address] = true
+		current[n.Address] = true
 	}
 	leased := map[netip.Addr]bool{}
 	for _, l := range leases {
 		owner, live := owners[l.Subnet]
 		keep := owner == l.Address
 		if !live {
-			// Someone made a reservation for another address on purpose.
-			keep = !keepers[l.Address] && !leased[l.Address] && (today[l.Address] || l.Reserved())
+			// A reservation for an address that is not a node's was made on purpose, so it is kept.
+			keep = !keepSubnet[l.Address] && !leased[l.Address] && (current[l.Address] || l.Reserved())
 		}
 		if keep {
 			leased[l.Address] = true
@@ -53,7 +53,7 @@ func Reconcile(leases []Lease, nodes []NodeSubnet) (stale []Lease, keepers map[n
 			stale = append(stale, l)
 		}
 	}
-	return stale, keepers
+	return stale, keepSubnet
 }
 
 // liveOwners gives a subnet that two nodes use to the one that has its lease, or else to the first.
@@ -68,7 +68,7 @@ func liveOwners(leases []Lease, nodes []NodeSubnet) map[netip.Prefix]netip.Addr 
 	return owners
 }
 
-// Remove removes a lease, unless it has been renewed or taken since it was read.
+// Remove removes a lease, unless it has been renewed or reassigned since it was read.
 func (l Lease) Remove(ctx context.Context, kv clientv3.KV) error {
 	_, err := kv.Txn(ctx).If(clientv3.Compare(clientv3.LeaseValue(l.key), "=", l.id)).Then(clientv3.OpDelete(l.key)).Commit()
 	return err

@@ -37,13 +37,13 @@ func TestEveryLiveSubnetStaysWithOneOfItsNodes(t *testing.T) {
 				nodes[address].Subnet = numberedSubnet(subnet)
 			}
 		}
-		stale, keepers := Reconcile(leases, nodes)
+		stale, keepSubnet := Reconcile(leases, nodes)
 		leases = slices.DeleteFunc(leases, func(l Lease) bool { return slices.Contains(stale, l) })
 		kept := map[netip.Prefix]int{}
 		for _, n := range nodes {
-			if got := reclaim(leases, n); keepers[n.Address] && got != n.Subnet {
+			if got := reclaim(leases, n); keepSubnet[n.Address] && got != n.Subnet {
 				t.Fatalf("%v would get %s", n, got)
-			} else if keepers[n.Address] {
+			} else if keepSubnet[n.Address] {
 				kept[got]++
 			}
 		}

@@ -9,7 +9,7 @@ import (
 	"example.com/kcl/internal/engine"
 )
 
-// Released checks that the node that had an address has no subnet, so that the others stop routing to it.
+// Released checks that a removed node's address has no lease, so that the other nodes stop routing to it.
 func Released(ctx context.Context, kv clientv3.KV, prefix string, address netip.Addr) (engine.Verdict, error) {
 	leases, err := Leases(ctx, kv, prefix)
 	for _, lease := range leases {

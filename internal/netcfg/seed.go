@@ -15,8 +15,7 @@ import (
 // ConfigKey is where flannel reads its config.
 func ConfigKey(prefix string) string { return path.Join(prefix, "config") }
 
-// LeasesKey starts the key of every lease. flannel lists and watches it without
-// a trailing slash.
+// LeasesKey is the prefix of every lease's key. flannel lists and watches it without a trailing slash.
 func LeasesKey(prefix string) string { return path.Join(prefix, "subnets") }
 
 // Read returns the config's text, and whether there is one.
@@ -31,8 +30,8 @@ func Read(ctx context.Context, kv clientv3.KV, prefix string) (text []byte, foun
 	return reply.Kvs[0].Value, true, nil
 }
 
-// Seed checks that etcd holds the config. It puts one that is absent, accepts
-// one that means the same, and never overwrites one that differs.
+// Seed checks that etcd holds the config. It writes a missing config, accepts an equivalent one, and never overwrites one that
+// differs.
 func Seed(ctx context.Context, kv clientv3.KV, prefix string, config Config) (engine.Verdict, error) {
 	key := ConfigKey(prefix)
 	text, found, err := Read(ctx, kv, prefix)
@@ -48,8 +47,8 @@ func Seed(ctx context.Context, kv clientv3.KV, prefix string, config Config) (en
 	return engine.Done(key), config.agrees(key, text)
 }
 
-// Put writes the config if there is none, and reports whether it did. That is one
-// transaction, so of any number of callers one writes, and the rest compare.
+// Put writes the config if there is none, and reports whether it did. It uses one transaction, so exactly one of several concurrent
+// callers writes, and the others compare their configs with the result.
 func Put(ctx context.Context, kv clientv3.KV, prefix string, config Config) (written bool, err error) {
 	key := ConfigKey(prefix)
 	absent := clientv3.Compare(clientv3.CreateRevision(key), "=", 0)
@@ -63,7 +62,7 @@ func Put(ctx context.Context, kv clientv3.KV, prefix string, config Config) (wri
 	return false, config.agrees(key, reply.Responses[0].GetResponseRange().Kvs[0].Value)
 }
 
-// agrees refuses, with a diff as its evidence, a text that means something else to flannel.
+// agrees fails unless flannel would read the text as the same config. The error has a diff as its evidence.
 func (c Config) agrees(key string, text []byte) error {
 	wanted, err := Parse([]byte(c.String()))
 	if err != nil {

@@ -15,9 +15,8 @@ import (
 
 const maxSysconfig = 1 << 20
 
-// ReadSysconfig returns the FLANNEL_ETCD variables that a file like
-// /etc/sysconfig/flanneld gives flanneld. It runs nothing, and passes over
-// lines that set none of them. The name is for messages.
+// ReadSysconfig returns the FLANNEL_ETCD variables that a file like /etc/sysconfig/flanneld gives flanneld. It executes nothing, and
+// skips lines that set none of them. The name is for messages.
 func ReadSysconfig(name string, r io.Reader) (map[string]string, error) {
 	text, err := readText(r)
 	if err != nil {

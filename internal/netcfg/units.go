@@ -1,5 +1,5 @@
-// Package netcfg is the pods' network: flannel's config, its seeding in etcd,
-// and the units that run it.
+// Package netcfg configures flannel, the pod network. It builds flannel's config, seeds it in etcd, reads flannel's leases, and
+// returns the units that run flanneld.
 package netcfg
 
 import (
@@ -31,8 +31,8 @@ var (
 	linkFile string
 )
 
-// The variables that say where flannel's config is, on nodes and in kcl's own
-// environment, and the names that they had before.
+// The variables that say where flannel's config is, on nodes and in kcl's own environment. The Old names are those of older flannel
+// packages.
 const (
 	EndpointsVariable    = "FLANNEL_ETCD_ENDPOINTS"
 	PrefixVariable       = "FLANNEL_ETCD_PREFIX"
@@ -53,8 +53,8 @@ const (
 	// noKeyMarker lets the units start on a node that will never have a key.
 	noKeyMarker = "/etc/flannel/needs-no-key"
 
-	// besideEtcd is for one of several members. flanneld can use the others, so
-	// it neither stops with this one nor needs it to start.
+	// besideEtcd is the drop-in for a node that is one of several etcd members. flanneld can use the other members, so it neither
+	// stops with the local one nor requires it.
 	besideEtcd = "[Unit]\nWants=etcd.service\nAfter=etcd.service\n"
 )
 
@@ -63,16 +63,15 @@ type Node struct {
 	Address   netip.Addr
 	Endpoints []string
 	Prefix    string
-	// CA and Client are for etcd. An outside one may need neither.
+	// CA and Client are for TLS to etcd. An external etcd may need neither.
 	CA     string
 	Client pki.Pair
-	// Member is true of a node that is a member of flannel's etcd.
+	// Member is true if the node is a member of flannel's etcd.
 	Member bool
 }
 
-// Bootstrap returns flannel's files and units, for any engine. The units read
-// /etc/sysconfig/flanneld each time they start, and start only once the secret
-// files have come.
+// Bootstrap returns flannel's files and units, for either orchestrator. The units read /etc/sysconfig/flanneld each time they start,
+// and start only once the secret files have arrived.
 func (n Node) Bootstrap() bootstrap.Config {
 	variables := map[string]string{
 		EndpointsVariable: strings.Join(n.Endpoints, ","),
@@ -115,8 +114,8 @@ func (n Node) Bootstrap() bootstrap.Config {
 
 const seededFile = "/etc/flannel/seeded.env"
 
-// SeedCopy returns what a control-plane node gets once the config is seeded: a
-// copy to put back if the key is lost, with a certificate that may write it.
+// SeedCopy returns what a control-plane node gets once the config is seeded: a copy from which it restores a lost config, and a
+// certificate that may write it.
 func SeedCopy(config Config, prefix string, root pki.Pair) bootstrap.Config {
 	return bootstrap.Config{Files: []bootstrap.File{
 		bootstrap.Secret(pkiDir+"root.crt", root.Cert),
@@ -131,7 +130,7 @@ func SeedCopy(config Config, prefix string, root pki.Pair) bootstrap.Config {
 	}}
 }
 
-// ExternalSeedCopy is Keeper for an outside etcd, where flannel's own login is the only one.
+// ExternalSeedCopy is SeedCopy for an external etcd, for which the node has only flannel's own credentials.
 func ExternalSeedCopy(config Config, prefix string) bootstrap.Config {
 	return bootstrap.Config{Files: []bootstrap.File{
 		bootstrap.Env(seededFile, map[string]string{"SEEDED_KEY": ConfigKey(prefix), "SEEDED_CONFIG": config.String()}),

@@ -82,7 +82,7 @@ func (p Pair) Issue(r Request) (Pair, error) {
 	}
 	if template.ExtKeyUsage == nil {
 		// With no stated use, a certificate would be good for every use.
-		return Pair{}, fmt.Errorf("the certificate for %s has no use", r.Name)
+		return Pair{}, fmt.Errorf("the certificate for %s is for neither a client nor a server", r.Name)
 	}
 	for _, host := range r.Hosts {
 		if addr, err := netip.ParseAddr(host); err == nil {
@@ -97,7 +97,7 @@ func (p Pair) Issue(r Request) (Pair, error) {
 func sign(template, parent *x509.Certificate, parentKey crypto.PrivateKey) (Pair, error) {
 	key, err := ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
 	if err != nil {
-		return Pair{}, fmt.Errorf("make a key: %w", err)
+		return Pair{}, fmt.Errorf("generate a key: %w", err)
 	}
 	if parent == nil {
 		parent, parentKey = template, key
@@ -116,7 +116,7 @@ func sign(template, parent *x509.Certificate, parentKey crypto.PrivateKey) (Pair
 func NewSigningKey() (Pair, error) {
 	key, err := rsa.GenerateKey(rand.Reader, 2048)
 	if err != nil {
-		return Pair{}, fmt.Errorf("make a signing key: %w", err)
+		return Pair{}, fmt.Errorf("generate a signing key: %w", err)
 	}
 	public, err := x509.MarshalPKIXPublicKey(key.Public())
 	return Pair{Cert: encode("PUBLIC KEY", public), Key: encode("RSA PRIVATE KEY", x509.MarshalPKCS1PrivateKey(key))}, err

@@ -20,7 +20,7 @@ type SSHKey struct {
 func NewSSHKey() (SSHKey, error) {
 	_, private, err := ed25519.GenerateKey(rand.Reader)
 	if err != nil {
-		return SSHKey{}, fmt.Errorf("make an SSH key: %w", err)
+		return SSHKey{}, fmt.Errorf("generate an SSH key: %w", err)
 	}
 	block, err := ssh.MarshalPrivateKey(private, "")
 	if err != nil {

@@ -14,7 +14,7 @@ func FuzzKnownSecretGoes(f *testing.F) {
 		f.Add(secret, "password=ab", "-----END PRIVATE KEY-----")
 	}
 	f.Fuzz(func(t *testing.T, secret, before, after string) {
-		// A secret that shares text with the mark cannot be told from it.
+		// A secret that shares text with the placeholder cannot be distinguished from it.
 		if len(secret) < shortestSecret || !utf8.ValidString(secret) || strings.ContainsAny(secret, "[]") || strings.Contains(Placeholder, secret) {
 			return
 		}

@@ -25,7 +25,7 @@ func has(words ...string) func(string) bool {
 	}
 }
 
-// hasRun tests for that many characters of base64 in a row.
+// hasRun returns a test for that many consecutive base64 characters.
 func hasRun(length int) func(string) bool {
 	return func(lower string) bool {
 		run := 0
@@ -40,7 +40,7 @@ func hasRun(length int) func(string) bool {
 	}
 }
 
-// keyPatterns span lines.
+// keyPatterns returns the patterns of private keys, which span several lines.
 func keyPatterns() []pattern {
 	const label = ` [A-Z0-9 ]*PRIVATE KEY[A-Z ]*-----`
 	return []pattern{

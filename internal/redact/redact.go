@@ -17,7 +17,7 @@ const Placeholder = "[redacted]"
 const (
 	// A shorter secret cannot be distinguished from ordinary text, and its placeholders would give it away.
 	shortestSecret = 4
-	// shortestPart is the same for a piece of a secret.
+	// shortestPart is the same limit for a line or an encoded part of a secret.
 	shortestPart = 6
 )
 

@@ -16,7 +16,7 @@ const (
 
 // Down stops the sandbox and removes everything in it, also after a crash. It keeps the cache.
 func (s Sandbox) Down(ctx context.Context, progress io.Writer) error {
-	f := s.folder()
+	f := s.runDir()
 	if !f.has(".") {
 		fmt.Fprintf(progress, "No sandbox is running in %s.\n", s.Home)
 		return nil
@@ -36,12 +36,12 @@ func (s Sandbox) Down(ctx context.Context, progress io.Writer) error {
 	return nil
 }
 
-func (f folder) stopDaemon(ctx context.Context, progress io.Writer) error {
+func (f runDir) stopDaemon(ctx context.Context, progress io.Writer) error {
 	if alive, err := f.alive(); !alive {
 		return err
 	}
 	fmt.Fprintln(progress, "Stopping the sandbox.")
-	// A full disk has no room for the request, and is a good reason to stop.
+	// If the stop file cannot be written, as on a full disk, the daemon is killed instead.
 	err := os.WriteFile(f.path(stopFile), nil, 0o600)
 	if err == nil {
 		if err = f.awaitEnd(ctx, stopTimeout); !errors.Is(err, errTimeout) {
@@ -55,7 +55,7 @@ func (f folder) stopDaemon(ctx context.Context, progress io.Writer) error {
 	return f.awaitEnd(ctx, killTimeout)
 }
 
-func (f folder) awaitEnd(ctx context.Context, timeout time.Duration) error {
+func (f runDir) awaitEnd(ctx context.Context, timeout time.Duration) error {
 	return await(ctx, "the sandbox's daemon to end", timeout, func() (bool, error) {
 		alive, err := f.alive()
 		return !alive, err
@@ -63,7 +63,7 @@ func (f folder) awaitEnd(ctx context.Context, timeout time.Duration) error {
 }
 
 // killDaemon trusts the recorded PID only while the lock shows that its writer lives.
-func (f folder) killDaemon() error {
+func (f runDir) killDaemon() error {
 	r, err := f.readRecord()
 	if err != nil || r.PID <= 0 || r.PIDNamespace != pidNamespace() {
 		return fmt.Errorf("cannot tell from here which process is the sandbox's daemon; "+

@@ -39,7 +39,7 @@ func await(ctx context.Context, what string, timeout time.Duration, done func() 
 }
 
 // alive reports whether a daemon holds its lock. It creates nothing.
-func (f folder) alive() (bool, error) {
+func (f runDir) alive() (bool, error) {
 	probe := flock.New(f.path(daemonLockFile), flock.SetFlag(os.O_RDONLY))
 	free, err := probe.TryRLock()
 	if errors.Is(err, fs.ErrNotExist) {
@@ -51,8 +51,8 @@ func (f folder) alive() (bool, error) {
 	return !free, probe.Unlock()
 }
 
-// lockDaemon takes the lock that marks the caller as this folder's daemon.
-func (f folder) lockDaemon(ctx context.Context) (*flock.Flock, error) {
+// lockDaemon takes the lock that marks the caller as this directory's daemon.
+func (f runDir) lockDaemon(ctx context.Context) (*flock.Flock, error) {
 	lock := flock.New(f.path(daemonLockFile))
 	if err := await(ctx, "the lock "+lock.Path(), probeTimeout, lock.TryLock); err != nil {
 		return nil, fmt.Errorf("cannot become the sandbox's daemon: %w; start it with `kcl sandbox up`", err)
@@ -60,9 +60,9 @@ func (f folder) lockDaemon(ctx context.Context) (*flock.Flock, error) {
 	return lock, nil
 }
 
-// lockCommands makes the folder, and keeps any other up or down out of it until release is called.
-// Release also removes the folder if nothing is left in it.
-func (f folder) lockCommands(ctx context.Context) (release func(), err error) {
+// lockCommands makes the directory, and keeps any other up or down out of it until release is called.
+// Release also removes the directory if nothing is left in it.
+func (f runDir) lockCommands(ctx context.Context) (release func(), err error) {
 	lock := flock.New(f.path(commandLockFile))
 	err = await(ctx, "another `kcl sandbox up` or `down` to finish", commandTimeout, func() (bool, error) {
 		if err := os.MkdirAll(string(f), 0o700); err != nil {
@@ -84,7 +84,7 @@ func (f folder) lockCommands(ctx context.Context) (release func(), err error) {
 	}, nil
 }
 
-// tryRemovableLock lets go of a lock whose file the last holder has removed meanwhile.
+// tryRemovableLock releases the lock again if its last holder has removed the file meanwhile.
 func tryRemovableLock(lock *flock.Flock) (bool, error) {
 	locked, err := lock.TryLock()
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {

@@ -39,7 +39,7 @@ func (d *daemon) openNodes(ctx context.Context) (*nodes, error) {
 	if err != nil {
 		return nil, err
 	}
-	host, err := machine.Open(ctx, machine.Config{Dir: string(d.folder()), Images: built.Images()})
+	host, err := machine.Open(ctx, machine.Config{Dir: string(d.runDir()), Images: built.Images()})
 	if err != nil {
 		return nil, errors.Join(err, mirror.Close())
 	}

@@ -59,8 +59,8 @@ type tenant struct {
 			CloudConfig map[string]map[string]string `yaml:"cloudConfig"`
 		}
 	}
-	// folder holds clouds.yaml and the files that it names.
-	folder   string
+	// dir holds clouds.yaml and the files that it names.
+	dir      string
 	key      ssh.Signer
 	userData []byte
 }
@@ -88,7 +88,7 @@ func newTenant(t *testing.T, region string, profiles ...string) *tenant {
 	check(t, err)
 	provider, at := got(config.NewProviderClient(t.Context(), auth, config.WithTLSConfig(trust))), gophercloud.EndpointOpts{Region: region}
 	m := &tenant{
-		T: t, folder: filepath.Dir(status.CloudsFile), network: got(openstack.NewNetworkV2(provider, at)),
+		T: t, dir: filepath.Dir(status.CloudsFile), network: got(openstack.NewNetworkV2(provider, at)),
 		compute: got(openstack.NewComputeV2(provider, at)), image: got(openstack.NewImageV2(provider, at)),
 	}
 	var file struct {
@@ -246,6 +246,6 @@ func TestNodeBehindALoadBalancerCallsTheAPIs(t *testing.T) {
 	})
 	floating := m.create(m.network, "floatingip", object{"floating_network_id": m.first(m.network, "networks", "?name=public"), "port_id": lb["vip_port_id"]})
 	expect := m.shell(new(net.Dialer).DialContext, floating["floating_ip_address"].(string))
-	ca, authURL := got(os.ReadFile(filepath.Join(m.folder, api.CAFile))), m.defaults.Addons.CloudConfig["Global"]["auth-url"]
+	ca, authURL := got(os.ReadFile(filepath.Join(m.dir, api.CAFile))), m.defaults.Addons.CloudConfig["Global"]["auth-url"]
 	expect(fmt.Sprintf("echo '%s' >/api.pem; curl -sS --cacert /api.pem %s", ca, authURL), `"href":"https://203.0.113.2:5000/identity/v3`)
 }

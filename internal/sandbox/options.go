@@ -77,7 +77,7 @@ type Options struct {
 	Kubernetes Kubernetes `json:"kubernetesVersions,omitempty"`
 	// NextImage adds a second Debian image to Glance.
 	NextImage bool `json:"nextImage,omitempty"`
-	// BakedImage adds a Debian image that has a node's programs.
+	// BakedImage adds a Debian image that already has a node's binaries.
 	BakedImage bool `json:"bakedImage,omitempty"`
 	// Load lists image archives to add to the registry.
 	Load []string `json:"load,omitempty"`
@@ -87,7 +87,7 @@ type Options struct {
 	Port uint16 `json:"port,omitempty"`
 }
 
-// resolve checks the options, and gives each meaning one spelling that holds in any folder.
+// resolve validates the options and normalizes them, so that they mean the same in any working directory.
 func (o Options) resolve() (Options, error) {
 	var profiles []string
 	for _, name := range o.Profiles {
@@ -127,7 +127,7 @@ func (o Options) defaultContainerd() Containerd {
 	return DebianContainerd
 }
 
-// metBy reports whether a sandbox that runs with other options is what these ask for.
+// metBy reports whether a sandbox that runs with the other options satisfies these.
 func (o Options) metBy(running Options) bool {
 	lacksRelease := slices.ContainsFunc(o.Kubernetes, func(v string) bool { return !slices.Contains(running.Kubernetes, v) })
 	return o.NoNodes == running.NoNodes && o.Full == running.Full && o.Containerd == running.Containerd &&

@@ -22,7 +22,7 @@ func TestProfilesReachTheDaemonAndLeaveNoFiles(t *testing.T) {
 	clouds, err := os.ReadFile(status.CloudsFile)
 	check(t, err)
 	for _, name := range []string{api.CAFile, api.BastionKeyFile} {
-		if !s.folder().has(name) || !strings.Contains(string(clouds), s.folder().path(name)) {
+		if !s.runDir().has(name) || !strings.Contains(string(clouds), s.runDir().path(name)) {
 			t.Errorf("%s is missing, or clouds.yaml does not name it", name)
 		}
 	}

@@ -2,7 +2,7 @@
 //
 // The daemon joins three parts: package api is the cloud's APIs, package
 // machine runs its servers, and package content is what they boot and download.
-// Commands find the daemon through the files that folder.go describes.
+// Commands find the daemon through the files that rundir.go describes.
 package sandbox
 
 import (
@@ -22,7 +22,7 @@ func Init() { machine.Init() }
 
 // Sandbox is the place where one sandbox runs, or would.
 type Sandbox struct {
-	// Home is the absolute path of the run-time folder. It may hold other things too.
+	// Home is the absolute path of the run-time directory. It may hold other things too.
 	Home string `json:"home"`
 	// Cache is the absolute path of the build cache. Empty means the user's own.
 	Cache string `json:"cache,omitempty"`
@@ -39,13 +39,13 @@ func FromEnvironment() (s Sandbox, err error) {
 		s.Cache, err = filepath.Abs(cache)
 	}
 	if err != nil {
-		return Sandbox{}, fmt.Errorf("cannot find the sandbox's folders: %w; set KCL_SANDBOX_HOME and KCL_SANDBOX_CACHE to absolute paths", err)
+		return Sandbox{}, fmt.Errorf("cannot find the sandbox's directories: %w; set KCL_SANDBOX_HOME and KCL_SANDBOX_CACHE to absolute paths", err)
 	}
 	return s, nil
 }
 
 func defaultHome() (string, error) {
-	// Servers' disks are overlays, which need a real filesystem; a home folder may not be on one.
+	// Servers' disks are overlays, which need a real filesystem; a home directory may not be on one.
 	if runtime.GOOS == "linux" && os.Geteuid() == 0 {
 		return "/var/lib/kcl-sandbox", nil
 	}

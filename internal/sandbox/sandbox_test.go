@@ -56,8 +56,8 @@ func up(t *testing.T, s Sandbox) (status Status, progress string) {
 
 func kill(t *testing.T, s Sandbox) {
 	t.Helper()
-	check(t, s.folder().killDaemon())
-	check(t, s.folder().awaitEnd(t.Context(), killTimeout))
+	check(t, s.runDir().killDaemon())
+	check(t, s.runDir().awaitEnd(t.Context(), killTimeout))
 }
 
 func wantState(t *testing.T, s Sandbox, want State) {
@@ -144,8 +144,8 @@ func TestUpAndDownAfterACrash(t *testing.T) {
 
 	kill(t, s)
 	// The PID now belongs to a process that is no daemon: this one.
-	check(t, s.folder().writeRecord(record{PID: os.Getpid(), PIDNamespace: pidNamespace()}))
-	check(t, s.folder().killDaemon())
+	check(t, s.runDir().writeRecord(record{PID: os.Getpid(), PIDNamespace: pidNamespace()}))
+	check(t, s.runDir().killDaemon())
 	check(t, s.Down(t.Context(), io.Discard))
 	wantFiles(t, s.Home)
 }

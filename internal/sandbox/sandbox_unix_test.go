@@ -26,7 +26,7 @@ func TestDaemonEndsCleanlyOnASignal(t *testing.T) {
 	s := newSandbox(t)
 	status, _ := up(t, s)
 	check(t, syscall.Kill(status.PID, syscall.SIGTERM))
-	check(t, s.folder().awaitEnd(t.Context(), stopTimeout))
+	check(t, s.runDir().awaitEnd(t.Context(), stopTimeout))
 	wantState(t, s, Stopped)
 	if len(s.Projects()) == 0 {
 		t.Error("nothing tells which clusters went with it")
@@ -36,7 +36,7 @@ func TestDaemonEndsCleanlyOnASignal(t *testing.T) {
 	}
 }
 
-func TestDaemonEndsWithItsFolder(t *testing.T) {
+func TestDaemonEndsWithItsDirectory(t *testing.T) {
 	s := newSandbox(t)
 	status, _ := up(t, s)
 	check(t, os.RemoveAll(s.Home))

@@ -57,7 +57,7 @@ func Serve(ctx context.Context, argument string, log io.Writer) error {
 	}
 	ctx, stop := signal.NotifyContext(context.WithoutCancel(ctx), os.Interrupt, syscall.SIGTERM)
 	defer stop()
-	lock, err := o.folder().lockDaemon(ctx)
+	lock, err := o.runDir().lockDaemon(ctx)
 	if err != nil {
 		return err
 	}
@@ -67,13 +67,13 @@ func Serve(ctx context.Context, argument string, log io.Writer) error {
 		Sandbox: o.Sandbox, log: slog.New(slog.NewTextHandler(log, nil)), failed: make(chan error, 1),
 		record: record{PID: os.Getpid(), PIDNamespace: pidNamespace(), Options: o.Options, Secret: rand.Text()},
 	}
-	if err := d.folder().writeRecord(d.record); err != nil {
+	if err := d.runDir().writeRecord(d.record); err != nil {
 		return err
 	}
 	if err := d.run(ctx); err != nil {
 		return err // The record stays, as the sign of a crash.
 	}
-	return d.folder().remove(cloudsFile, api.CAFile, api.BastionKeyFile, recordFile)
+	return d.runDir().remove(cloudsFile, api.CAFile, api.BastionKeyFile, recordFile)
 }
 
 func (d *daemon) run(ctx context.Context) (err error) {
@@ -86,7 +86,7 @@ func (d *daemon) run(ctx context.Context) (err error) {
 	if err != nil {
 		return err
 	}
-	options.BuildTime, options.Log, options.FilesDir = buildTime, d.log, string(d.folder())
+	options.BuildTime, options.Log, options.FilesDir = buildTime, d.log, string(d.runDir())
 	options.Images = map[string]string{flatcar.ImageName: "flatcar"}
 	if d.record.Options.NextImage {
 		options.Images[content.NextImage] = "debian"
@@ -169,16 +169,16 @@ func (d *daemon) announce(cloud *api.Cloud, at net.Addr, siteDefaults map[string
 	if err != nil {
 		return err
 	}
-	if err := cmp.Or(d.folder().write(projectsFile, []byte(strings.Join(cloud.ProjectIDs(), "\n"))), d.folder().write(cloudsFile, clouds)); err != nil {
+	if err := cmp.Or(d.runDir().write(projectsFile, []byte(strings.Join(cloud.ProjectIDs(), "\n"))), d.runDir().write(cloudsFile, clouds)); err != nil {
 		return err
 	}
 	d.log.Info("serving", "url", d.record.URL, "options", d.record.Options.flags())
-	return d.folder().writeRecord(d.record)
+	return d.runDir().writeRecord(d.record)
 }
 
-// toldToStop is also true when the daemon's folder is deleted, as no command could find it any more.
+// toldToStop is also true when the daemon's directory is deleted, as no command could find it any more.
 func (d *daemon) toldToStop() bool {
-	return d.folder().has(stopFile) || !d.folder().has(daemonLockFile)
+	return d.runDir().has(stopFile) || !d.runDir().has(daemonLockFile)
 }
 
 func (d *daemon) watch(ctx context.Context) error {

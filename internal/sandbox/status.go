@@ -24,7 +24,7 @@ const (
 	Crashed State = "crashed"
 )
 
-// Status describes a sandbox. Fields that its state gives no meaning are empty.
+// Status describes a sandbox. Fields that do not apply to its state are empty.
 type Status struct {
 	State      State    `json:"state"`
 	Home       string   `json:"home"`
@@ -37,7 +37,7 @@ type Status struct {
 
 // Status looks at the sandbox and changes nothing.
 func (s Sandbox) Status(ctx context.Context) (Status, error) {
-	f := s.folder()
+	f := s.runDir()
 	alive, err := f.alive()
 	if err != nil {
 		return Status{}, err
@@ -64,7 +64,7 @@ func (s Sandbox) Status(ctx context.Context) (Status, error) {
 
 // Projects returns the project IDs of the sandbox that is running, or has ended without Down.
 func (s Sandbox) Projects() []string {
-	ids, _ := os.ReadFile(s.folder().path(projectsFile)) // With no file there are none.
+	ids, _ := os.ReadFile(s.runDir().path(projectsFile)) // With no file there are none.
 	return strings.Fields(string(ids))
 }
 
@@ -86,12 +86,12 @@ func (s Sandbox) Env() (string, error) {
 		return "", err
 	}
 	return fmt.Sprintf("export OS_CLIENT_CONFIG_FILE=%s\nexport OS_CLOUD=%s\n",
-		shellQuote(s.folder().path(cloudsFile)), shellQuote(api.MemberCloud)), nil
+		shellQuote(s.runDir().path(cloudsFile)), shellQuote(api.MemberCloud)), nil
 }
 
 // running returns the record of a daemon that lives and has finished starting.
 func (s Sandbox) running() (record, error) {
-	alive, err := s.folder().alive()
+	alive, err := s.runDir().alive()
 	if err != nil {
 		return record{}, err
 	}
@@ -99,7 +99,7 @@ func (s Sandbox) running() (record, error) {
 		return record{}, fmt.Errorf("no sandbox is running in %s; start one with `kcl sandbox up`, "+
 			"or run as the user and with the KCL_SANDBOX_HOME that started yours", s.Home)
 	}
-	r, err := s.folder().readRecord()
+	r, err := s.runDir().readRecord()
 	if err == nil && r.URL == "" {
 		err = errors.New("the sandbox is still starting; try again in a moment, or run `kcl sandbox down`")
 	}

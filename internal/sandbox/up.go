@@ -26,12 +26,12 @@ func (s Sandbox) Up(ctx context.Context, options Options, progress io.Writer) (S
 	if err := s.prepare(ctx, options, progress); err != nil {
 		return Status{}, err
 	}
-	release, err := s.folder().lockCommands(ctx)
+	release, err := s.runDir().lockCommands(ctx)
 	if err != nil {
 		return Status{}, err
 	}
 	defer release()
-	alive, err := s.folder().alive()
+	alive, err := s.runDir().alive()
 	switch {
 	case err != nil:
 	case alive:
@@ -53,7 +53,7 @@ func (s Sandbox) prepare(ctx context.Context, options Options, progress io.Write
 	if err := machine.Supported(); err != nil {
 		return err
 	}
-	if alive, err := s.folder().alive(); alive || err != nil {
+	if alive, err := s.runDir().alive(); alive || err != nil {
 		return err
 	}
 	return s.Build(ctx, options, progress)
@@ -76,7 +76,7 @@ func (s Sandbox) reuse(ctx context.Context, options Options, progress io.Writer)
 }
 
 func (s Sandbox) start(ctx context.Context, options Options, progress io.Writer) error {
-	f := s.folder()
+	f := s.runDir()
 	if f.has(recordFile) {
 		fmt.Fprintln(progress, "Removing what the last sandbox left behind.")
 	}
@@ -108,19 +108,19 @@ func (s Sandbox) start(ctx context.Context, options Options, progress io.Writer)
 func (s Sandbox) launch(options Options) (*exec.Cmd, error) {
 	program, err := os.Executable()
 	if err != nil {
-		return nil, fmt.Errorf("cannot find this program's file to start the sandbox from: %w", err)
+		return nil, fmt.Errorf("cannot find kcl's own executable to start the sandbox from: %w", err)
 	}
 	argument, err := json.Marshal(orders{Sandbox: s, Options: options})
 	if err != nil {
 		return nil, err
 	}
-	log, err := os.OpenFile(s.folder().path(logFile), os.O_WRONLY|os.O_CREATE|os.O_APPEND, 0o600)
+	log, err := os.OpenFile(s.runDir().path(logFile), os.O_WRONLY|os.O_CREATE|os.O_APPEND, 0o600)
 	if err != nil {
 		return nil, unusable(err)
 	}
 	defer log.Close()
 	daemon := exec.Command(program, "sandbox", "serve", string(argument))
-	daemon.Dir = filepath.VolumeName(s.Home) + string(filepath.Separator) // Keep no folder busy.
+	daemon.Dir = filepath.VolumeName(s.Home) + string(filepath.Separator) // Keep no directory busy.
 	daemon.Stdout, daemon.Stderr, daemon.SysProcAttr = log, log, detached()
 	if err := daemon.Start(); err != nil {
 		return nil, fmt.Errorf("cannot start the sandbox's daemon: %w", err)
@@ -128,7 +128,7 @@ func (s Sandbox) launch(options Options) (*exec.Cmd, error) {
 	return daemon, nil
 }
 
-func (f folder) awaitStart(ctx context.Context, ended <-chan struct{}) error {
+func (f runDir) awaitStart(ctx context.Context, ended <-chan struct{}) error {
 	err := await(ctx, "the sandbox's APIs to answer", startTimeout, func() (bool, error) {
 		select {
 		case <-ended:

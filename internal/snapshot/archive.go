@@ -1,8 +1,8 @@
-// Package snapshot takes snapshots of a cluster's etcd, checks them, and puts one back.
+// Package snapshot takes, verifies, replicates and restores snapshots of a cluster's etcd.
 //
-// A snapshot is a .tar.gz with vault's label, an Info and etcd's database. A node keeps its own as they are. A copy on
-// a worker or on the user's machine is one of those, sealed with the cluster's Keys. A copy in object storage is one inside
-// age, and a backup also has the cluster's state.
+// A snapshot is a .tar.gz that holds vault's label, an Info and etcd's database. A control-plane node keeps its own snapshots
+// unencrypted. A copy on a worker or on the user's machine is sealed with the cluster's Keys. A copy in object storage is encrypted
+// with age. A backup is such an age file that also holds the cluster's state.
 package snapshot
 
 import (
@@ -29,13 +29,13 @@ const (
 const (
 	maxInfo  = 64 << 10
 	maxState = 256 << 20
-	// maxDatabase is well over the 8 GiB that etcd is made for.
+	// maxDatabase is well over the 8 GiB that etcd recommends as its maximum.
 	maxDatabase = 32 << 30
-	// A database is whole pages.
+	// A database consists of whole pages, so its size is a multiple of sector.
 	sector = 512
 )
 
-// Info says what a snapshot is of.
+// Info identifies the cluster, the node and the versions that a snapshot comes from.
 type Info struct {
 	ClusterID string `json:"clusterID"`
 	Cluster   string `json:"cluster"`
@@ -45,16 +45,16 @@ type Info struct {
 	// Kubernetes is empty if the node had no API server.
 	Kubernetes string `json:"kubernetes"`
 	Etcd       string `json:"etcd"`
-	// Settings is a digest of what the cluster-wide settings in the snapshot were written for.
+	// Settings is the digest of the software for which the cluster-wide settings in the snapshot were written.
 	Settings string `json:"settings"`
 }
 
-// Archive is a snapshot that has been checked to its end.
+// Archive is a snapshot that has been read and verified completely.
 type Archive struct {
 	Info
 	// State is nil unless `kcl backup` wrote the archive.
 	State []byte
-	// Size and Digest are the database's.
+	// Size and Digest describe the database.
 	Size   int64
 	Digest string
 }
@@ -71,13 +71,13 @@ func Write(w *vault.Writer, info Info, state []byte, size int64, database io.Rea
 	if err := w.Copy(databaseName, size, io.TeeReader(database, check)); err != nil {
 		return err
 	}
-	if !check.sound() {
+	if !check.matches() {
 		return failure.New(failure.Transient, "the snapshot that etcd on %s sent does not match its checksum", info.Node)
 	}
 	return nil
 }
 
-// Read checks an archive whole, encrypted or not, and copies its database. The name is for messages.
+// Read verifies a whole archive, encrypted or not, and copies its database. The name is for messages.
 func Read(stream io.Reader, name string, key vault.Identities, database io.Writer) (*Archive, error) {
 	r, err := vault.NewAnyReader(stream, name, vault.Backup, key)
 	if err != nil {
@@ -88,7 +88,7 @@ func Read(stream io.Reader, name string, key vault.Identities, database io.Write
 		member, size, err := r.Next()
 		switch {
 		case errors.Is(err, io.EOF) && (a.ClusterID == "" || a.Taken.IsZero() || a.Digest == ""):
-			return nil, vault.ErrDamaged.About(name, "it lacks a snapshot, or what that is of")
+			return nil, vault.ErrDamaged.About(name, "it lacks the snapshot or its metadata")
 		case errors.Is(err, io.EOF):
 			return a, nil
 		case err != nil:
@@ -121,14 +121,14 @@ func (a *Archive) readDatabase(r io.Reader, name string, size int64, out io.Writ
 	if _, err := io.Copy(io.MultiWriter(check, out), r); err != nil {
 		return err
 	}
-	if !check.sound() {
+	if !check.matches() {
 		return vault.ErrDamaged.About(name, "etcd's database does not match its checksum")
 	}
 	a.Size, a.Digest = size, fmt.Sprintf("%x", check.trailer)
 	return nil
 }
 
-// checker holds a database to the SHA-256 that follows it.
+// checker verifies a database against the SHA-256 that follows it.
 type checker struct {
 	size, seen int64
 	hash       hash.Hash
@@ -145,6 +145,6 @@ func (c *checker) Write(p []byte) (int, error) {
 	return len(p), nil
 }
 
-func (c *checker) sound() bool {
+func (c *checker) matches() bool {
 	return c.size > sector && c.size%sector == sha256.Size && bytes.Equal(c.trailer, c.hash.Sum(nil))
 }

@@ -37,7 +37,7 @@ func (w localWriter) Write(p []byte) (int, error) {
 	return n, err
 }
 
-// Local is the sealed copies on the user's machine.
+// Local is the Location of the sealed copies on the user's machine.
 type Local struct {
 	// StateDir is the directory of the cluster's state.
 	StateDir string
@@ -85,7 +85,7 @@ func (l Local) withFile(name string, use func(file *os.File, size int64) error) 
 	return use(file, info.Size())
 }
 
-// Add checks an archive, and keeps a sealed copy of it. The copy appears whole or not at all. The caller holds the cluster's lock.
+// Add verifies an archive, and atomically saves a sealed copy of it. The caller holds the cluster's lock.
 func (l Local) Add(name string, archive io.Reader) error {
 	if err := os.MkdirAll(l.directory(), 0o700); err != nil {
 		return LocalDiskError(err)

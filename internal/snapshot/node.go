@@ -50,7 +50,7 @@ func listDirectory(ctx context.Context, ssh *node.Client, directory, suffix stri
 	return stored, err
 }
 
-// ControlPlane is the snapshots on a control-plane node.
+// ControlPlane is the Location of the snapshots on a control-plane node.
 type ControlPlane struct{ SSH *node.Client }
 
 // Name is the node's name.
@@ -68,11 +68,11 @@ func (c ControlPlane) Read(ctx context.Context, s Stored, use func(io.Reader) er
 
 // Send has the node copy one of its snapshots to the workers, as its timer does.
 func (c ControlPlane) Send(ctx context.Context, name string) error {
-	_, err := c.SSH.Sudo(ctx, bootstrap.BinDir+"/"+sendProgram, senderDirectory, path(name))
+	_, err := c.SSH.Sudo(ctx, bootstrap.BinDir+"/"+sendScriptName, senderDirectory, path(name))
 	return err
 }
 
-// Take has a node that has the Tool take a snapshot, which the timer's retention leaves alone.
+// Take takes a snapshot on a node that has the Tool. The timer's retention does not remove it.
 func Take(ctx context.Context, ssh *node.Client, reason string) error {
 	words := regexp.MustCompile(`[a-z0-9.]+`).FindAllString("before "+strings.TrimPrefix(strings.ToLower(reason), "before"), -1)
 	return take(ctx, ssh, strings.Join(words, "-"))
@@ -85,7 +85,7 @@ func take(ctx context.Context, ssh *node.Client, kind string) error {
 	return ssh.Units.Run(ctx, "kcl-snapshot-now.service", bootstrap.BinDir+"/kcl-snapshot", kind)
 }
 
-// TimerIs checks that the timer is on, now and at every boot, or that it is off.
+// TimerIs checks that the snapshot timer is enabled and active, or that it is neither.
 func TimerIs(ssh *node.Client, on bool) engine.Check {
 	verb, state := "disable", []string{"ActiveState=inactive", "UnitFileState=disabled"}
 	if on {

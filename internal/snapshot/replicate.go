@@ -16,7 +16,7 @@ import (
 )
 
 const (
-	// Holders is the number of workers that hold copies, in a cluster that has so many.
+	// Holders is the number of workers that hold copies, if the cluster has that many.
 	Holders = 2
 	// ListTimeout is how long a location has to say what it holds.
 	ListTimeout = 20 * time.Second
@@ -71,8 +71,8 @@ func ListAll(ctx context.Context, timeout time.Duration, locations []Location) [
 	return listings
 }
 
-// IsUnusable reports whether an error from reading a copy is the fault of that copy, so that it is right to use another.
-// After any other error the copy may well be sound.
+// IsUnusable reports whether an error from reading a copy is the fault of that copy, so that it is right to use another. After any
+// other error, the copy may still be intact.
 func IsUnusable(err error) bool {
 	return err != nil && !failure.IsCausedBy(err, failure.Transient) && !errors.Is(err, ErrLocalDisk) &&
 		!errors.Is(err, context.Canceled) && !errors.Is(err, context.DeadlineExceeded)
@@ -110,7 +110,7 @@ type replicator struct {
 // Run skips a node that is down and a copy that is damaged. It fails if a snapshot that could be read was not kept anywhere.
 func (r Replication) Run(ctx context.Context) (Outcome, error) {
 	run := &replicator{Replication: r, found: map[string]map[string]Stored{}}
-	run.survey(ctx)
+	run.listLocations(ctx)
 	done := map[string]bool{}
 	for ctx.Err() == nil {
 		// A snapshot that turns out to be unusable gives its place to an older one.
@@ -131,7 +131,7 @@ func (r Replication) Run(ctx context.Context) (Outcome, error) {
 	return run.Outcome, ctx.Err()
 }
 
-func (r *replicator) survey(ctx context.Context) {
+func (r *replicator) listLocations(ctx context.Context) {
 	locations := append([]Location{r.Local}, r.Sources...)
 	for _, holder := range r.Holders {
 		locations = append(locations, holder)
@@ -192,7 +192,7 @@ func (r *replicator) replicate(ctx context.Context, name string) ([]string, erro
 	return append(r.holdersWith(name), LocalName), nil
 }
 
-// send has a control-plane node that has the snapshot copy it, which spares the user's own connection.
+// send asks a control-plane node that has the snapshot to copy it, so that it need not pass through the user's connection.
 func (r *replicator) send(ctx context.Context, name string) {
 	for _, source := range r.readable {
 		sender, sends := source.(Sender)
@@ -213,7 +213,7 @@ func (r *replicator) send(ctx context.Context, name string) {
 	}
 }
 
-// keepLocally makes sure that the user's machine has a sound copy, and reports whether any location had one.
+// keepLocally makes sure that the user's machine has an intact copy, and reports whether any location had one.
 func (r *replicator) keepLocally(ctx context.Context, name string) (usable bool, _ error) {
 	for _, location := range r.readable {
 		if !r.has(location, name) {

@@ -18,15 +18,16 @@ import (
 //go:embed assets/kcl-restore.sh
 var restoreScript string
 
-const restoreProgram = bootstrap.BinDir + "/kcl-restore"
+const restoreScriptPath = bootstrap.BinDir + "/kcl-restore"
 
 // RestoreTool is what a node needs for a restore, beside etcdutl.
 func (o Owner) RestoreTool() bootstrap.Config {
 	return bootstrap.Merge(o.Tool(), bootstrap.Config{Files: []bootstrap.File{bootstrap.Script("kcl-restore", restoreScript)}})
 }
 
-// NextRevision is the revision at which a restored etcd starts. Watchers list anew only if it is beyond all that they have
-// seen, in whichever of the histories that earlier restores left behind. So it follows the clock, faster than etcd can write.
+// NextRevision returns the revision at which a restored etcd starts. Watchers relist only if it is higher than every revision that
+// they have seen, including those from before earlier restores. It is therefore derived from the clock, and grows faster than etcd can
+// write.
 func NextRevision(now time.Time, previous int64) int64 {
 	const perMillisecond, margin = 20, 1_000_000_000
 	return max(now.UnixMilli()*perMillisecond, previous+margin)
@@ -36,23 +37,24 @@ func NextRevision(now time.Time, previous int64) int64 {
 type Restore struct {
 	SSH    *node.Client
 	Member etcd.Member
-	// Members, Token and Revision are the same for all of them.
+	// Members, Token and Revision are the same for all members.
 	Members  []etcd.Member
 	Token    string
 	Revision int64
 }
 
 func (r Restore) answer(ctx context.Context, args ...string) (string, error) {
-	out, err := r.SSH.Sudo(ctx, append([]string{restoreProgram}, args...)...)
+	out, err := r.SSH.Sudo(ctx, append([]string{restoreScriptPath}, args...)...)
 	return strings.TrimSpace(out), err
 }
 
-// run outlives a lost connection, so that no part is cut in two.
+// run uses a transient unit, so that a lost connection cannot interrupt a stage.
 func (r Restore) run(ctx context.Context, args ...string) error {
-	return r.SSH.Units.Run(ctx, "kcl-restore.service", append([]string{restoreProgram}, args...)...)
+	return r.SSH.Units.Run(ctx, "kcl-restore.service", append([]string{restoreScriptPath}, args...)...)
 }
 
-// Prepared checks that the node has made a member from the database, which is nil if it is no longer at hand. That stops nothing.
+// Prepared checks that the node has built a new data directory from the database. It stops no service. The database is nil if it is
+// not available to this run.
 func (r Restore) Prepared(database *io.SectionReader) engine.Check {
 	return func(ctx context.Context) (engine.Verdict, error) {
 		if stage, err := r.answer(ctx, "stage", r.Token); err != nil || stage != "none" {
@@ -75,7 +77,8 @@ func (r Restore) Prepared(database *io.SectionReader) engine.Check {
 	}
 }
 
-// Halted stops etcd, flanneld, the kubelet and the control plane, until each is Released. It does so once in every run.
+// Halted stops etcd, flanneld, the kubelet and the control plane, and keeps each stopped until it is Released. It acts once in every
+// run.
 func (r Restore) Halted() engine.Check {
 	halted := false
 	return func(context.Context) (engine.Verdict, error) {
@@ -90,7 +93,7 @@ func (r Restore) Halted() engine.Check {
 	}
 }
 
-// Swapped checks that the prepared member is in place. The one that was there is saved first.
+// Swapped checks that the prepared data directory is in place. The previous data is saved first.
 func (r Restore) Swapped(ctx context.Context) (engine.Verdict, error) {
 	if stage, err := r.answer(ctx, "stage", r.Token); err != nil || stage == "swapped" {
 		return engine.Done(""), err
@@ -98,7 +101,8 @@ func (r Restore) Swapped(ctx context.Context) (engine.Verdict, error) {
 	return engine.Change("save etcd's data, and put the snapshot's in its place", func(ctx context.Context) error { return r.run(ctx, "swap", r.Token) }), nil
 }
 
-// HasRestoredData fails unless the member's data comes from this restore. It never mends that: the other members may have gone on since.
+// HasRestoredData fails unless the member's data comes from this restore. It never restores the data again, because the other members
+// may have accepted writes since.
 func (r Restore) HasRestoredData(ctx context.Context) (engine.Verdict, error) {
 	stage, err := r.answer(ctx, "stage", r.Token)
 	if err == nil && stage != "swapped" {
@@ -113,7 +117,7 @@ func (r Restore) Released(unit string) engine.Check {
 	return engine.Sequence(r.MayStart(unit), r.SSH.Units.Running(unit))
 }
 
-// MayStart is Released for a unit that something else starts.
+// MayStart only lets the unit start. It is for a unit that something else starts.
 func (r Restore) MayStart(unit string) engine.Check {
 	return engine.Once(func(ctx context.Context) (engine.Verdict, error) {
 		if held, err := r.answer(ctx, "held", unit); err != nil || held == "no" {

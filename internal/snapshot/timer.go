@@ -31,18 +31,18 @@ const (
 const (
 	// Directory holds a node's snapshots.
 	Directory = "/var/lib/kcl/snapshots"
-	// firstAfter is the longest time from a boot to a snapshot.
+	// firstAfter is the longest time between a boot and the first snapshot.
 	firstAfter = 15 * time.Minute
-	// The API server's login to etcd, which every control-plane node has.
+	// loginPrefix is the directory of the API server's client certificate for etcd, which every control-plane node has.
 	loginPrefix = "/etc/kubernetes/pki/"
 )
 
-// Owner says whose snapshots a node takes.
+// Owner identifies the cluster and the node in the snapshots that a node takes.
 type Owner struct {
 	ClusterID, Cluster, Node, Settings string
 }
 
-// Tool is what a node needs to take a snapshot when it is told to.
+// Tool returns the files that a node needs to take a snapshot on request.
 func (o Owner) Tool() bootstrap.Config {
 	return bootstrap.Config{Files: []bootstrap.File{
 		bootstrap.Script("kcl-snapshot", snapshotScript),
@@ -60,7 +60,7 @@ type Destination struct {
 	Prefix, Query string
 }
 
-// Timer is Tool, and what takes snapshots unasked.
+// Timer returns the files of Tool, and the timer that takes snapshots periodically.
 func (o Owner) Timer(settings spec.Backup, to Destination) bootstrap.Config {
 	seconds := func(d time.Duration) int { return int(d / time.Second) }
 	every := settings.Interval()

@@ -31,8 +31,8 @@ var (
 )
 
 const (
-	sendProgram  = "kcl-snapshot-send"
-	storeProgram = "kcl-snapshot-store"
+	sendScriptName  = "kcl-snapshot-send"
+	storeScriptName = "kcl-snapshot-store"
 	// senderDirectory holds a control-plane node's keys and its list of workers. kcl-snapshot.sh knows it too.
 	senderDirectory = "/etc/kcl/snapshot-copies"
 	// storeUser owns the copies on a worker. kcl-snapshot-send.sh knows it too.
@@ -88,19 +88,19 @@ func SenderConfig(keys Keys, login pki.SSHKey, recipients []Recipient) bootstrap
 		bootstrap.Secret(senderDirectory+"/hmac-inner", keys.paddedMACKey(innerPad)),
 		bootstrap.Secret(senderDirectory+"/hmac-outer", keys.paddedMACKey(outerPad)),
 		bootstrap.Secret(senderDirectory+"/login-key", login.Private),
-		bootstrap.Script(sendProgram, sendScript),
+		bootstrap.Script(sendScriptName, sendScript),
 		bootstrap.Text(senderDirectory+"/known_hosts", knownHosts.String()),
 	}}
 }
 
 func storeCommand(keep int) []string {
-	return []string{bootstrap.BinDir + "/" + storeProgram, copiesDirectory, strconv.Itoa(keep)}
+	return []string{bootstrap.BinDir + "/" + storeScriptName, copiesDirectory, strconv.Itoa(keep)}
 }
 
 // StoreConfig is what a worker needs to hold copies. The login key may run one command, and no secret is among the files.
 func StoreConfig(loginPublicKey string, keep int) bootstrap.Config {
 	return bootstrap.Config{Files: []bootstrap.File{
-		bootstrap.Script(storeProgram, storeScript),
+		bootstrap.Script(storeScriptName, storeScript),
 		bootstrap.Text(storeUserFile, fmt.Sprintf("u %s - \"Copies of etcd snapshots\" %s /bin/sh\n", storeUser, storeHome)),
 		bootstrap.Text(storeHome+"/.ssh/authorized_keys", fmt.Sprintf("restrict,command=%q %s\n", strings.Join(storeCommand(keep), " "), loginPublicKey)),
 	}}
@@ -114,7 +114,7 @@ func StoreUserExists(client *node.Client) engine.Check {
 	})
 }
 
-// Worker is the sealed copies on a worker. Nothing that it sends is trusted until it has been authenticated.
+// Worker is the Location of the sealed copies on a worker. Nothing that the worker sends is trusted until it has been authenticated.
 type Worker struct {
 	SSH  *node.Client
 	Keys Keys
@@ -147,7 +147,7 @@ func (w Worker) Read(ctx context.Context, s Stored, use func(io.Reader) error) e
 	defer temp.Close()
 	var size int64
 	err = w.SSH.Files.Download(ctx, copiesDirectory+"/"+s.Name+sealedSuffix, func(sealed io.Reader) (err error) {
-		// The extra byte lets an honest transfer reach its end. One that is abandoned takes its connection with it.
+		// The extra byte lets a transfer of the listed size reach its end. Abandoning a transfer would close its connection.
 		size, err = io.Copy(localWriter{temp}, io.LimitReader(sealed, s.Bytes+1))
 		return err
 	})

@@ -9,7 +9,7 @@ import (
 // ControlPlanePool is the pool name of control-plane nodes.
 const ControlPlanePool = "control-plane"
 
-// Node is one machine that the file asks for.
+// Node is one node that the file asks for.
 type Node struct {
 	// Name is node-N.
 	Name string
@@ -26,7 +26,7 @@ type Node struct {
 // BareMetal reports whether the server is a physical one, from Ironic.
 func (m Machine) BareMetal() bool { return m.ServerType == ServerBareMetal }
 
-// Nodes lists the machines, the control plane first.
+// Nodes lists the nodes, the control plane first.
 func (c *Cluster) Nodes() []Node {
 	var nodes []Node
 	for _, pool := range c.Pools() {

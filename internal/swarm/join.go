@@ -11,7 +11,7 @@ import (
 	"example.com/kcl/internal/swarm/dockerd"
 )
 
-// view holds a machine's own swarm state, and the managers' list of nodes.
+// view holds a node's own swarm state, and the managers' list of nodes.
 type view struct {
 	own     membership
 	manager *API
@@ -76,7 +76,7 @@ func (s Swarm) join(m Machine) *engine.Step {
 	return step
 }
 
-// removeOldNode removes a machine's earlier swarm node. A manager must leave Raft first.
+// removeOldNode removes a node's earlier registration in the swarm. A manager must leave Raft first.
 func removeOldNode(manager *API, old swarmNode) engine.Verdict {
 	switch {
 	case old.Spec.Role == roleManager:

@@ -62,7 +62,7 @@ type Swarm struct {
 	Builder
 	// manager is the step that finds a working manager.
 	manager engine.Out[Machine]
-	// Ready holds, for each machine, the step that finds its node's ID once it is ready.
+	// Ready holds, for each node, the step that finds its node's ID once it is ready.
 	Ready []engine.Out[string]
 }
 
@@ -99,7 +99,7 @@ func (s Swarm) connectManager(step *engine.Step) func() (*API, error) {
 	return func() (*API, error) { return manager().API() }
 }
 
-// call sends one request to the machine's Docker API.
+// call sends one request to the node's Docker API.
 func (m Machine) call(ctx context.Context, method, path string, body, reply any) error {
 	api, err := m.API()
 	if err != nil {

@@ -35,7 +35,7 @@ type Reader struct {
 	plain  bool
 }
 
-// source remembers how reading ended, which tells a short file from a damaged one.
+// source records how reading ended, which distinguishes a truncated file from a damaged one.
 type source struct {
 	io.Reader
 	err error
@@ -146,7 +146,7 @@ func (r *Reader) Next() (name string, size int64, err error) {
 	return header.Name, header.Size, nil
 }
 
-// end reads on to age's last chunk, which proves that nothing is missing.
+// end reads up to age's last chunk, which proves that nothing is missing.
 func (r *Reader) end() error {
 	switch n, err := io.Copy(io.Discard, io.LimitReader(r.zip, maxPadding)); {
 	case err != nil:

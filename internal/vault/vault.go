@@ -1,6 +1,5 @@
-// Package vault writes and reads kcl's encrypted files. One is a .tar.gz inside
-// an age file, so `age -d FILE | tar xz` opens it without kcl. Its first member
-// is a label that gives the format and the kind.
+// Package vault writes and reads kcl's encrypted files. Each is a .tar.gz inside an age file, so `age -d FILE | tar xz` opens it
+// without kcl. Its first member is a label that gives the format and the kind.
 package vault
 
 import (

@@ -63,16 +63,16 @@ func TestEveryKindOfKeyOpensItsFile(t *testing.T) {
 	bare := save(t, pem.EncodeToMemory(must(ssh.MarshalPrivateKey(private, ""))))
 	protected := save(t, pem.EncodeToMemory(must(ssh.MarshalPrivateKeyWithPassphrase(private, "", []byte("pw")))))
 	ageLock, ageKey := agePair(t)
-	_, stranger := agePair(t)
+	_, otherKey := agePair(t)
 	for name, c := range map[string]struct {
 		to         Recipients
 		key, wrong Identities
 		want       error
 	}{
 		"passphrase":    {must(PassphraseRecipient("pw")), Identities{Passphrase: typed("pw")}, Identities{Passphrase: typed("no")}, ErrWrongPassphrase},
-		"age":           {ageLock, ageKey, stranger, ErrWrongIdentity},
-		"ssh":           {sshLock, Identities{Files: []string{bare}}, stranger, ErrWrongIdentity},
-		"protected ssh": {sshLock, Identities{Files: []string{protected}, Passphrase: typed("pw")}, stranger, ErrWrongIdentity},
+		"age":           {ageLock, ageKey, otherKey, ErrWrongIdentity},
+		"ssh":           {sshLock, Identities{Files: []string{bare}}, otherKey, ErrWrongIdentity},
+		"protected ssh": {sshLock, Identities{Files: []string{protected}, Passphrase: typed("pw")}, otherKey, ErrWrongIdentity},
 	} {
 		path := write(t, c.to, []byte("secret"))
 		if got, err := ReadAll(path, Backup, c.key, 6); err != nil || len(got) != 1 || string(got["a/b"]) != "secret" {

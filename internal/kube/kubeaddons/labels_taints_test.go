@@ -12,7 +12,7 @@ import (
 	"example.com/kcl/internal/testkit/kubefake"
 )
 
-func (s *store) mark(workers int, n spec.Node, former spec.Custom) engine.Check {
+func (s *store) labelsAndTaints(workers int, n spec.Node, former spec.Custom) engine.Check {
 	cluster := &spec.Cluster{Workers: []spec.Pool{{Count: workers}}}
 	n.Server = "n"
 	return func(ctx context.Context) (engine.Verdict, error) {
@@ -45,23 +45,23 @@ func TestLabelsAndTaintsFollowTheFileAndOthersStay(t *testing.T) {
 	first := spec.Custom{Labels: map[string]string{"a": "1", "b": "1"}, Taints: []string{"a=1:NoSchedule", "b:NoSchedule"}}
 	second := spec.Custom{Labels: map[string]string{"a": "2", "c": ""}, Taints: []string{"a=2:NoSchedule", "c:NoSchedule"}}
 	// The node keeps no record yet, like those of the last release.
-	s.Expect(s.mark(1, spec.Node{Custom: first}, first), "")
-	s.Expect(s.mark(1, spec.Node{Custom: second}, first), "", "PATCH n")
+	s.Expect(s.labelsAndTaints(1, spec.Node{Custom: first}, first), "")
+	s.Expect(s.labelsAndTaints(1, spec.Node{Custom: second}, first), "", "PATCH n")
 	s.hasLabelsAndTaints("map[a:2 c: theirs:1] [a=2:NoSchedule b:NoExecute c:NoSchedule]")
-	s.Expect(s.mark(1, spec.Node{Custom: second}, spec.Custom{}), "")
-	s.Expect(s.mark(1, spec.Node{}, spec.Custom{Labels: map[string]string{"theirs": "1"}}), "", "PATCH n")
+	s.Expect(s.labelsAndTaints(1, spec.Node{Custom: second}, spec.Custom{}), "")
+	s.Expect(s.labelsAndTaints(1, spec.Node{}, spec.Custom{Labels: map[string]string{"theirs": "1"}}), "", "PATCH n")
 	s.hasLabelsAndTaints("map[theirs:1] [b:NoExecute]")
 }
 
 func TestTheControlPlaneTakesWorkOnlyWhileThereAreNoWorkers(t *testing.T) {
 	const role = spec.ControlPlaneRole + ":NoSchedule"
 	s, n := newStore(t, map[string]string{kubefake.NodePath: `{"metadata": {"name": "n"}}`}), spec.Node{ControlPlane: true}
-	s.Expect(s.mark(0, n, spec.Custom{}), "")
-	s.Expect(s.mark(2, n, spec.Custom{}), "", "PATCH n", "PATCH n")
+	s.Expect(s.labelsAndTaints(0, n, spec.Custom{}), "")
+	s.Expect(s.labelsAndTaints(2, n, spec.Custom{}), "", "PATCH n", "PATCH n")
 	s.hasLabelsAndTaints("map[node.kubernetes.io/exclude-from-external-load-balancers:] [" + role + "]")
-	s.Expect(s.mark(0, n, spec.Custom{}), "", "PATCH n", "PATCH n")
+	s.Expect(s.labelsAndTaints(0, n, spec.Custom{}), "", "PATCH n", "PATCH n")
 	s.hasLabelsAndTaints("map[] []")
 	n.Taints = []string{role}
-	s.Expect(s.mark(0, n, spec.Custom{}), "", "PATCH n")
+	s.Expect(s.labelsAndTaints(0, n, spec.Custom{}), "", "PATCH n")
 	s.hasLabelsAndTaints("map[] [" + role + "]")
 }

@@ -299,10 +299,10 @@ func (m *matcher) matchFloatingIPs() {
 }
 
 func (m *matcher) lacksVolumeIDs() bool {
-	roster := m.record.Nodes()
-	return slices.ContainsFunc(roster.Members, func(member state.Member) bool {
+	nodes := m.record.Nodes()
+	return slices.ContainsFunc(nodes.Members, func(member state.Member) bool {
 		node := m.nodes[member.Name]
-		return roster.Builds[member.Build].VolumeSize > 0 && node.ServerID != "" && node.Resources.VolumeID == ""
+		return nodes.Builds[member.Build].VolumeSize > 0 && node.ServerID != "" && node.Resources.VolumeID == ""
 	})
 }
 

@@ -112,9 +112,9 @@ func balancerLabel(b loadbalancers.LoadBalancer) Label {
 }
 
 func floatingIPLabel(f floatingips.FloatingIP) Label {
-	mark, number, _ := strings.Cut(f.Description, nodeSeparator)
-	l := NeutronLabel(f.ID, f.FloatingIP, mark, f.Tags, f.CreatedAt)
-	if l.InUse = f.PortID != ""; l.Node == "" && number != "" && l.Owner == ParseOwnerTag(mark) {
+	tag, number, _ := strings.Cut(f.Description, nodeSeparator)
+	l := NeutronLabel(f.ID, f.FloatingIP, tag, f.Tags, f.CreatedAt)
+	if l.InUse = f.PortID != ""; l.Node == "" && number != "" && l.Owner == ParseOwnerTag(tag) {
 		l.Node = "node-" + number
 	}
 	return l

@@ -65,7 +65,7 @@ type Options struct {
 	PrivateCA bool
 	// Addresses are further ones that the certificate is valid for.
 	Addresses []netip.Addr
-	// FilesDir is the folder for the files that clouds.yaml names. Bastion and PrivateCA need one.
+	// FilesDir is the directory for the files that clouds.yaml names. Bastion and PrivateCA need one.
 	FilesDir string
 	// RateLimit is the most requests that each service takes in a second. The default is no limit.
 	RateLimit int

@@ -19,7 +19,7 @@ const (
 // writeFile returns the path that clouds.yaml is to name.
 func (c *Cloud) writeFile(name string, data []byte) (string, error) {
 	if c.options.FilesDir == "" {
-		return "", fmt.Errorf("there is no folder for %s; set Options.FilesDir", name)
+		return "", fmt.Errorf("there is no directory for %s; set Options.FilesDir", name)
 	}
 	path := filepath.Join(c.options.FilesDir, name)
 	return path, os.WriteFile(path, data, 0o600)

@@ -10,8 +10,8 @@ import (
 	"example.com/kcl/internal/sandbox/api/rest"
 )
 
-// insider calls the APIs as one of the cloud's users, past faults and the rate limit.
-// After its first error it does nothing more, so a script needs one check, at its end.
+// insider calls the APIs as one of the cloud's users, bypassing faults and the rate limit. After its first error it does nothing more,
+// so a script needs only one check, at its end.
 type insider struct {
 	cloud *Cloud
 	// prefix is the region's.

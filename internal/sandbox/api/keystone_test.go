@@ -32,7 +32,7 @@ func TestManagerKeepsToItsDomain(t *testing.T) {
 	refused(t, users.Delete(ctx, manager.identity, member.userID).Err, 403, "identity:delete_user")
 }
 
-// The real services go on honouring a token that they have seen, for minutes.
+// The real services continue to honour a token that they have seen, for minutes.
 func TestDeletingATrusteeEndsItsTokensAtOnce(t *testing.T) {
 	c := newCloud(t, api.Options{})
 	member, manager, ctx := c.as(api.MemberCloud), c.as(api.TrusteeAdminCloud), t.Context()

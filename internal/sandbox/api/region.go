@@ -112,7 +112,7 @@ func (r *region) resources() []Resource {
 	return slices.Concat(r.neutron.Resources(), r.nova.Resources(), r.glance.Resources(), r.cinder.Resources(), r.octavia.Resources(), r.swift.Resources())
 }
 
-// failBuilds has fault decide, by name, each new server's fate. An empty answer lets it build.
+// failBuilds lets fault decide, by name, whether each new server fails. An empty answer lets it build.
 func (r *region) failBuilds(fault func(server string) string) { r.nova.FailBuilds(fault) }
 
 // failVolumes has fails decide, by name, which new volumes end in "error".

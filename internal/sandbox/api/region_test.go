@@ -14,7 +14,7 @@ import (
 	"example.com/kcl/internal/sandbox/api"
 )
 
-// stagedCloud is a cloud on a clock that only the test moves, so that every passing status can be seen.
+// stagedCloud is a cloud on a clock that only the test advances, so that every transient status can be seen.
 type stagedCloud struct{ *testCloud }
 
 func staged(t *testing.T, options api.Options, test func(*testing.T, stagedCloud)) {

@@ -13,7 +13,7 @@ const (
 	officeName  = "office"
 )
 
-// seed makes what the options say is there already, as its owners would have.
+// seed creates the resources that the options say exist already, as their owners would have.
 func (c *Cloud) seed() error {
 	if !c.options.ExistingNetworks && !c.options.Bastion {
 		return nil

@@ -29,7 +29,7 @@ type Listener struct {
 	Members []Member
 	// Monitor is the zero value if there is none.
 	Monitor Monitor
-	// The rest is for a proxy. With no Allowed ranges every client is; a timeout of 0 is none.
+	// The rest is for a proxy. With no Allowed CIDRs, every client is allowed; a timeout of 0 is none.
 	Allowed                     []netip.Prefix
 	ConnectTimeout, IdleTimeout time.Duration
 }

@@ -60,7 +60,7 @@ type Network struct {
 	Subnets []Subnet
 }
 
-// Subnet is an IPv4 range on a network.
+// Subnet is an IPv4 CIDR on a network.
 type Subnet struct {
 	Range   netip.Prefix
 	Gateway netip.Addr
@@ -85,7 +85,7 @@ type Port struct {
 	FloatingIP netip.Addr
 	// Filtered is Neutron's port security: without it every packet passes.
 	Filtered bool
-	// AddressPairs are further ranges that the port may send from.
+	// AddressPairs are further CIDRs that the port may send from.
 	AddressPairs []netip.Prefix
 	// Rules is the union of the port's security groups.
 	Rules []Rule

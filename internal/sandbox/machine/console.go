@@ -42,7 +42,7 @@ func openConsole(d disk) (*console, error) {
 	return c, nil
 }
 
-// close saves the last words of a server that has ended.
+// close saves the last output of a server that has ended.
 func (c *console) close() error {
 	err := c.terminal.Close()
 	select {
@@ -56,7 +56,7 @@ func openConsoleLog(d disk) (*os.File, error) {
 	return os.OpenFile(d.path(consoleFile), os.O_WRONLY|os.O_APPEND|os.O_CREATE, 0o600)
 }
 
-// noteOnConsole tells of a failure that no caller is waiting to hear.
+// noteOnConsole reports a failure that no caller is waiting for.
 func noteOnConsole(d disk, failure error) {
 	if log, err := openConsoleLog(d); err == nil {
 		fmt.Fprintf(log, "\r\nsandbox: %v\r\n", failure)

@@ -10,7 +10,7 @@ import (
 	"path/filepath"
 )
 
-// What a server's folder holds.
+// What a server's directory holds.
 const (
 	imageLink      = "image" // the overlay's lower layer
 	upperDir       = "upper" // what the server has changed
@@ -22,10 +22,10 @@ const (
 	consoleFile    = "console.log"
 )
 
-// disk is the folder in which a server lasts from one boot to the next.
+// disk is the directory that holds a server's files from one boot to the next.
 type disk string
 
-// volumes are the folders of /var/lib that hold overlays of their own,
+// volumes are the directories of /var/lib that hold overlays of their own,
 // whose upper layers the kernel does not allow on the server's overlay.
 func volumes() []string { return []string{"containerd", "docker", "kubelet"} }
 

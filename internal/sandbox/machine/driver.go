@@ -58,7 +58,7 @@ func (h *Host) start(ctx context.Context, spec compute.Server) error {
 func (h *Host) prepareDisk(spec compute.Server) (disk, error) {
 	image, known := h.images[spec.Image]
 	if !known {
-		return "", fmt.Errorf("the sandbox has no root folder for the image %q; boot one of its own images", spec.Image)
+		return "", fmt.Errorf("the sandbox has no root directory for the image %q; boot one of its own images", spec.Image)
 	}
 	var nics []fabric.NIC
 	for _, id := range spec.PortIDs {

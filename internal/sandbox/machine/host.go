@@ -49,7 +49,7 @@ func Supported() error {
 	return fabric.Supported()
 }
 
-// Open removes whatever an earlier Host left in the folder, and starts with
+// Open removes whatever an earlier Host left in the directory, and starts with
 // no servers. The caller's network namespace gets a link to the external network.
 func Open(ctx context.Context, c Config) (*Host, error) {
 	if isServer() {
@@ -59,7 +59,7 @@ func Open(ctx context.Context, c Config) (*Host, error) {
 		return nil, err
 	}
 	if err := os.MkdirAll(c.Dir, 0o700); err != nil {
-		return nil, fmt.Errorf("make the folder for the sandbox's servers: %w", err)
+		return nil, fmt.Errorf("make the directory for the sandbox's servers: %w", err)
 	}
 	s, err := openStore(c.Dir)
 	if err != nil {

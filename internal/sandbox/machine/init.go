@@ -69,7 +69,7 @@ func becomeSystemd(line *os.File) error {
 	if err := unix.Sethostname([]byte("localhost")); err != nil {
 		return fmt.Errorf("reset the host name: %w", err)
 	}
-	program, err := firstProgram()
+	program, err := firstCommand()
 	if err != nil {
 		return err
 	}

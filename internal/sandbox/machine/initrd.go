@@ -14,14 +14,14 @@ import (
 )
 
 const (
-	// initrdPath is the program, in an image that has one, that runs before systemd and then becomes it.
+	// initrdPath is the executable, in an image that has one, that runs before systemd and then execs it.
 	initrdPath = "/usr/lib/initrd/init"
 	leasesDir  = "/run/systemd/network"
 )
 
-// firstProgram returns the command that the server's first process becomes. An image with an
+// firstCommand returns the command that the server's first process becomes. An image with an
 // initrd has no cloud-init, and so gets here what DHCP and the metadata service would tell it.
-func firstProgram() ([]string, error) {
+func firstCommand() ([]string, error) {
 	if _, err := os.Stat(initrdPath); errors.Is(err, fs.ErrNotExist) {
 		return []string{systemdPath}, nil
 	}

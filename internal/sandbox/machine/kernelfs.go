@@ -60,8 +60,8 @@ func mountProc(d disk) error {
 	return nil
 }
 
-// copyKernelConfig brings the config of the kernel that the server runs on, which
-// kubeadm insists on reading. Most systems' kernels have no /proc/config.gz.
+// copyKernelConfig copies the config of the host's kernel, which kubeadm insists on reading. Most distributions' kernels have no
+// /proc/config.gz.
 func copyKernelConfig() error {
 	var kernel unix.Utsname
 	if err := unix.Uname(&kernel); err != nil {

@@ -3,7 +3,7 @@
 //
 // A server's first process is this very binary, which Init turns into systemd.
 // Everything that a server mounts lives in its own mount namespace, so the host
-// only ever sees its processes, its cgroups and its folder.
+// only ever sees its processes, its cgroups and its directory.
 //
 // The isolation guards against accidents, not attacks: root in a server is root.
 package machine
@@ -18,7 +18,7 @@ import (
 type Config struct {
 	// Dir holds the servers' disks. It may hold other files too, but only one Host at a time.
 	Dir string
-	// Images maps an image's name to its root folder, which is never written to.
+	// Images maps an image's name to its root directory, which is never written to.
 	Images map[string]string
 }
 

@@ -14,7 +14,7 @@ import (
 const (
 	// hostRoot is where the host's files show while a server's mounts are being made.
 	hostRoot = "/.host"
-	// configDrivePath is where cloud-init looks for a config drive that is a folder.
+	// configDrivePath is where cloud-init looks for a config drive that is a directory.
 	configDrivePath = "/var/lib/cloud/seed/config_drive"
 	plainData       = unix.MS_NOSUID | unix.MS_NODEV | unix.MS_NOEXEC
 )
@@ -52,7 +52,7 @@ func pivot(d disk) error {
 		return err
 	}
 	// A volatile overlay skips syncing, which a disk that never outlives the
-	// host's kernel has no use for. It does want a fresh work folder each time.
+	// host's kernel has no use for. It does want a fresh work directory each time.
 	if err := errors.Join(os.RemoveAll(workDir), os.Mkdir(workDir, 0o700)); err != nil {
 		return err
 	}
@@ -71,16 +71,16 @@ func pivot(d disk) error {
 
 func mountStorage(d disk) error {
 	for _, name := range volumes() {
-		if err := bindFolder(d.path(volumesDir, name), "/var/lib/"+name); err != nil {
+		if err := bindDir(d.path(volumesDir, name), "/var/lib/"+name); err != nil {
 			return err
 		}
 	}
-	if err := bindFolder(d.path(configDriveDir), configDrivePath); err != nil {
+	if err := bindDir(d.path(configDriveDir), configDrivePath); err != nil {
 		return err
 	}
 	return errors.Join(
 		makeReadOnly(configDrivePath),
-		os.MkdirAll("/var/log/journal", 0o755), // Given this folder, journald keeps its files on disk.
+		os.MkdirAll("/var/log/journal", 0o755), // Given this directory, journald keeps its files on disk.
 		mount("tmpfs", "/run", unix.MS_NOSUID|unix.MS_NODEV, "mode=755"),
 	)
 }
@@ -116,7 +116,7 @@ func mount(kind, target string, flags uintptr, options string) error {
 	return nil
 }
 
-func bindFolder(source, target string) error {
+func bindDir(source, target string) error {
 	if err := os.MkdirAll(target, 0o755); err != nil {
 		return err
 	}

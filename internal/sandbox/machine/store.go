@@ -27,7 +27,7 @@ const (
 	lockTimeout = 2 * time.Second
 )
 
-// store is a Host's folder, locked against other Hosts.
+// store is a Host's directory, locked against other Hosts.
 type store struct {
 	dir  string
 	lock *flock.Flock
@@ -35,14 +35,14 @@ type store struct {
 
 // claim is the proof of what a Host owns. It is saved before any of that is made.
 type claim struct {
-	// Name is random. It labels the host's link, and names the cgroup and the folder of disks.
+	// Name is random. It labels the host's link, and names the cgroup and the directory of disks.
 	Name   string       `json:"name"`
 	Cgroup cgroup.Group `json:"cgroup"`
 }
 
 // Clean removes what a Host that was killed left behind: processes, cgroups,
 // the link and the disks. Mounts end with the processes. It refuses while the
-// Host is alive, and leaves all other files in the folder.
+// Host is alive, and leaves all other files in the directory.
 func Clean(dir string) error {
 	if _, err := os.Stat(filepath.Join(dir, claimFile)); errors.Is(err, fs.ErrNotExist) {
 		return nil
@@ -57,18 +57,18 @@ func Clean(dir string) error {
 func openStore(dir string) (*store, error) {
 	dir, err := realPath(dir)
 	if err != nil {
-		return nil, fmt.Errorf("find the folder of the sandbox's servers: %w", err)
+		return nil, fmt.Errorf("find the directory of the sandbox's servers: %w", err)
 	}
 	ctx, cancel := context.WithTimeout(context.Background(), lockTimeout)
 	defer cancel()
-	// Locking the folder itself leaves no file behind.
+	// Locking the directory itself leaves no file behind.
 	lock := flock.New(dir, flock.SetFlag(os.O_RDONLY))
 	_, err = lock.TryLockContext(ctx, 50*time.Millisecond)
 	if errors.Is(err, context.DeadlineExceeded) {
 		return nil, fmt.Errorf("a running sandbox uses %s; stop it with `kcl sandbox down`", dir)
 	}
 	if err != nil {
-		return nil, fmt.Errorf("lock the folder of the sandbox's servers: %w", err)
+		return nil, fmt.Errorf("lock the directory of the sandbox's servers: %w", err)
 	}
 	return &store{dir: dir, lock: lock}, nil
 }
@@ -94,7 +94,7 @@ func (s *store) sweep() error {
 	}
 	if err != nil {
 		return fmt.Errorf("cannot tell what the sandbox owns: %w; run as root, or if the file is damaged, "+
-			"remove it and the folders named %s* beside it and under %s", err, claimPrefix, cgroup.Root)
+			"remove it and the directories named %s* beside it and under %s", err, claimPrefix, cgroup.Root)
 	}
 	if err := errors.Join(c.Cgroup.Remove(), fabric.RemoveHostLink(c.Name)); err != nil {
 		return err
@@ -126,7 +126,7 @@ func readClaim(path string) (claim, error) {
 	return c, nil
 }
 
-// disks is the folder that holds a folder per server.
+// disks is the directory that holds a directory per server.
 func (c claim) disks(dir string) string { return filepath.Join(dir, c.Name) }
 
 func isPlainName(name string) bool {

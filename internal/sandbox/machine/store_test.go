@@ -32,15 +32,15 @@ func TestCleanRemovesOnlyWhatIsClaimed(t *testing.T) {
 	c, err := s.stake(nil)
 	must(t, err)
 	must(t, os.MkdirAll(filepath.Join(c.disks(dir), "server"), 0o700))
-	must(t, os.Mkdir(filepath.Join(dir, claimPrefix+"stranger"), 0o700))
+	must(t, os.Mkdir(filepath.Join(dir, claimPrefix+"foreign"), 0o700))
 	assertFails(t, Clean(dir), "a running sandbox uses")
 
 	must(t, s.close())
 	must(t, Clean(dir))
 	must(t, Clean(dir))
 	must(t, Clean(filepath.Join(dir, "missing")))
-	if left, err := os.ReadDir(dir); len(left) != 1 || left[0].Name() != claimPrefix+"stranger" {
-		t.Errorf("got %v, %v; want only the stranger", left, err)
+	if left, err := os.ReadDir(dir); len(left) != 1 || left[0].Name() != claimPrefix+"foreign" {
+		t.Errorf("got %v, %v; want only the foreign directory", left, err)
 	}
 }
 

@@ -15,7 +15,7 @@ func (w *world) awaitVolume(id string, statuses ...string) value {
 	return w.cinder.await("volumes/"+id, "volume.status", statuses...).at("volume")
 }
 
-// bootable makes a volume as kcl does.
+// bootable creates a boot volume as kcl does.
 func (w *world) bootable() string {
 	w.t.Helper()
 	id := w.cinder.create("volume", object{"size": 2, "imageRef": w.debian(), "metadata": object{"kcl:id": "0a1b"}}).is(202).id()
@@ -50,11 +50,11 @@ func volumes(w *world) {
 		c.create("volume", object{"size": 1, "volume_type": "slow"}).refused(404, "itemNotFound", "Volume type with name slow could not be found")
 		c.list("volumes", "volumes").count(0)
 	})
-	w.holds("a volume has its marks at once, and its image later", func() {
-		marks := object{"name": "k", "description": mark, "size": 2, "metadata": object{"a/b": "k", "kcl:id": "0a1b"}}
-		root = c.create("volume", merged(marks, object{"imageRef": debian})).is(202).has(marks).
+	w.holds("a volume has its owner tags at once, and its image later", func() {
+		tagged := object{"name": "k", "description": ownerTag, "size": 2, "metadata": object{"a/b": "k", "kcl:id": "0a1b"}}
+		root = c.create("volume", merged(tagged, object{"imageRef": debian})).is(202).has(tagged).
 			has(object{"status": "creating", "bootable": "false", "volume_image_metadata": absent}).id()
-		w.awaitVolume(root, "creating", "downloading", "available").has(marks).has(object{
+		w.awaitVolume(root, "creating", "downloading", "available").has(tagged).has(object{
 			"bootable": "true", "volume_type": "__DEFAULT__", "availability_zone": "nova", "attachments": none(), "source_volid": nil, "snapshot_id": nil,
 			"volume_image_metadata": object{"image_id": debian, "image_name": "debian-12"}, "os-vol-host-attr:host": absent,
 		})

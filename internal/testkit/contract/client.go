@@ -17,7 +17,7 @@ import (
 	"example.com/kcl/internal/backoff"
 )
 
-// patience is the deadline of any one call or wait. It allows for a busy machine.
+// patience is the deadline of each call or wait. It allows for a busy machine.
 const patience = 5 * time.Minute
 
 type object = map[string]any
@@ -87,7 +87,7 @@ func (s service) at(microversion string) service {
 	return s.with("X-OpenStack-Nova-API-Version", microversion)
 }
 
-// above is the service's URL up to a part of it, for its version documents.
+// above returns the service's URL up to the given part, where its version documents are.
 func (s service) above(part string) service {
 	s.url = s.url[:strings.LastIndex(s.url, part)]
 	return s
@@ -221,5 +221,5 @@ func (s service) await(path, field string, values ...string) reply {
 	})
 }
 
-// gone is what await takes for any field of something that is not found.
+// gone is the value that await sees for any field of a resource that is not found.
 const gone = "(gone)"

@@ -1,6 +1,5 @@
-// Package contract holds what kcl counts on OpenStack to answer. Its cases run
-// on the sandbox, from this package's test, and on the real services, from
-// test/openstack. Where the two differ, the sandbox is wrong.
+// Package contract holds the behaviour of OpenStack that kcl relies on. Its cases run on the sandbox, from this package's test, and on
+// the real services, from test/openstack. Where the two differ, the sandbox is wrong.
 //
 // A case cannot tell which cloud it talks to. What needs an option or the clock
 // of the sandbox is tested in internal/sandbox/api. Only tests import this package.
@@ -27,7 +26,7 @@ const (
 	disklessFlavor = "5"
 )
 
-// Needs is what only an operator can do for a project.
+// Needs lists the setup of a project that only an operator can do.
 type Needs struct {
 	// Quota holds limits by the APIs' names for them.
 	Quota map[string]int
@@ -37,7 +36,7 @@ type Needs struct {
 	DoomedFlavor bool
 }
 
-// Project is a fresh project, and the ways into it.
+// Project is a new project, with the credentials of its users.
 type Project struct {
 	// AuthURL ends in /v3.
 	AuthURL, Region string
@@ -48,7 +47,7 @@ type Project struct {
 	DoomedFlavor string
 }
 
-// story is a series of cases that share a project, and what is slow to make in it.
+// story is a series of cases that share a project and the resources that are slow to create.
 type story struct {
 	name  string
 	needs Needs
@@ -56,7 +55,7 @@ type story struct {
 }
 
 func stories() []story {
-	// The slowest come first, so that the rest fill the time beside them.
+	// The slowest stories start first, so that the others run alongside them.
 	return []story{
 		{"BootVolumes", Needs{Quota: map[string]int{"volumes": 3}}, bootVolumes},
 		{"FailedServers", Needs{DoomedFlavor: true}, failedServers},
@@ -92,7 +91,7 @@ func Run(t *testing.T, newProject func(*testing.T, Needs) Project) {
 
 // world is a story's project, seen by its member.
 type world struct {
-	// t is the test of the case in hand.
+	// t is the test of the current case.
 	t *testing.T
 	Project
 	session

@@ -62,7 +62,7 @@ func images(w *world) {
 		g.delete("images/" + community).is(204)
 	})
 	w.holds("an image takes an ID and properties, and that ID is spent for good", func() {
-		fields := object{"id": uuid.NewString(), "name": "n", "kcl_mark": mark, "min_disk": 3}
+		fields := object{"id": uuid.NewString(), "name": "n", "kcl_mark": ownerTag, "min_disk": 3}
 		image := "images/" + g.post("images", fields).is(201).has(fields).
 			has(object{"status": "queued", "visibility": "shared", "size": nil, "checksum": nil, "owner": w.projectID}).id()
 		g.get(image + "/file").is(204)

@@ -6,8 +6,8 @@ import (
 	"github.com/gophercloud/gophercloud/v2"
 )
 
-// mark stands for what kcl writes on its own resources, with the same kinds of characters.
-const mark = "kcl cluster demo (id 0a1b-2c3d)"
+// ownerTag stands for the tag that kcl writes on its own resources, and has the same kinds of characters.
+const ownerTag = "kcl cluster demo (id 0a1b-2c3d)"
 
 func inAnHour() string { return time.Now().Add(time.Hour).UTC().Format("2006-01-02T15:04:05.000000Z") }
 
@@ -29,9 +29,9 @@ func logins(w *world) {
 	})
 	w.holds("a wrong password and a foreign project look alike", func() {
 		w.logIn(gophercloud.AuthOptions{UserID: w.userID, Password: "wrong"}).refused(401, "Unauthorized", "requires authentication")
-		stranger := w.Other
-		stranger.Scope = scope
-		w.logIn(stranger).refused(401, "Unauthorized", "requires authentication")
+		outsider := w.Other
+		outsider.Scope = scope
+		w.logIn(outsider).refused(401, "Unauthorized", "requires authentication")
 	})
 	w.holds("a token can be asked about", func() {
 		w.keystone.with("X-Subject-Token", w.token.header.Get("X-Subject-Token")).get("auth/tokens").is(200).at("token.user.id").has(w.userID)
@@ -70,19 +70,19 @@ func (s session) trust(trustee string, more object) reply {
 
 func trusts(w *world) {
 	admin := w.as(w.TrusteeAdmin)
-	fields := object{"name": "x", "password": "secret", "description": mark, "domain_id": admin.token.text("token.domain.id")}
+	fields := object{"name": "x", "password": "secret", "description": ownerTag, "domain_id": admin.token.text("token.domain.id")}
 	var trustee, trust string
 	var delegate session
 	w.holds("a trustee keeps its description, and its name is unique", func() {
 		trustee = admin.keystone.create("user", fields).is(201).has(object{"password": absent}).id()
 		admin.keystone.create("user", fields).refused(409, "Conflict", "Duplicate entry")
-		admin.keystone.get("users?name=x&domain_id=" + admin.token.text("token.domain.id")).at("users").has([]object{{"id": trustee, "description": mark}})
+		admin.keystone.get("users?name=x&domain_id=" + admin.token.text("token.domain.id")).at("users").has([]object{{"id": trustee, "description": ownerTag}})
 	})
 	w.holds("a trust keeps a description, and is listed for its trustor only", func() {
 		roles := []object{{"id": w.token.at("token.roles").where("name", "member").text("0.id")}}
-		trust = w.trust(trustee, object{"description": mark, "roles": roles}).is(201).text("trust.id")
+		trust = w.trust(trustee, object{"description": ownerTag, "roles": roles}).is(201).text("trust.id")
 		mine := "OS-TRUST/trusts?trustor_user_id=" + w.userID
-		w.keystone.get(mine).at("trusts").has([]object{{"id": trust, "description": mark, "trustee_user_id": trustee, "expires_at": nil}})
+		w.keystone.get(mine).at("trusts").has([]object{{"id": trust, "description": ownerTag, "trustee_user_id": trustee, "expires_at": nil}})
 		w.keystone.get("OS-TRUST/trusts").refused(403, "Forbidden", "identity:list_trusts")
 		w.as(w.Other).keystone.get(mine).refused(403, "Forbidden", "not authorized")
 		w.as(w.Other).keystone.delete("OS-TRUST/trusts/"+trust).refused(403, "Forbidden", "not authorized")
@@ -93,9 +93,9 @@ func trusts(w *world) {
 		delegate.token.at("token").has(object{"project": object{"id": w.projectID}, "user": object{"id": trustee}, "OS-TRUST:trust": object{"id": trust}})
 		delegate.nova.get("servers").is(200)
 		delegate.neutron.get("ports").is(200)
-		stranger := w.Other
-		stranger.Scope = scope
-		w.logIn(stranger).refused(403, "Forbidden", "not authorized")
+		outsider := w.Other
+		outsider.Scope = scope
+		w.logIn(outsider).refused(403, "Forbidden", "not authorized")
 	})
 	w.holds("a trust is a scope of its own", func() {
 		w.keystone.post("auth/tokens", object{"auth": object{
@@ -142,10 +142,10 @@ func loginOf(credential reply) gophercloud.AuthOptions {
 
 func credentials(w *world) {
 	all := "users/" + w.userID + "/application_credentials"
-	auth := loginOf(w.credential(object{"name": "a", "secret": "own", "description": mark, "expires_at": inAnHour()}))
+	auth := loginOf(w.credential(object{"name": "a", "secret": "own", "description": ownerTag, "expires_at": inAnHour()}))
 	w.holds("a credential takes a secret, and never shows it again", func() {
 		value{w, "the secret", auth.ApplicationCredentialSecret}.has("own")
-		w.keystone.get(all).at("application_credentials").has([]object{{"name": "a", "description": mark, "secret": absent, "project_id": w.projectID}})
+		w.keystone.get(all).at("application_credentials").has([]object{{"name": "a", "description": ownerTag, "secret": absent, "project_id": w.projectID}})
 		w.as(w.Other).keystone.get(all).refused(403, "Forbidden", "identity:list_application_credentials")
 	})
 	w.holds("bad credentials are refused", func() {

@@ -2,7 +2,7 @@ package contract
 
 import "strings"
 
-// site is a marked network with the subnet 10.0.0.0/24.
+// site is a network with an owner tag and the subnet 10.0.0.0/24.
 type site struct {
 	w               *world
 	network, subnet string
@@ -10,8 +10,8 @@ type site struct {
 
 func (w *world) newSite() site {
 	w.t.Helper()
-	network := w.neutron.create("network", object{"name": "net", "description": mark}).is(201).id()
-	subnet := w.neutron.create("subnet", object{"network_id": network, "cidr": "10.0.0.0/24", "ip_version": 4, "description": mark})
+	network := w.neutron.create("network", object{"name": "net", "description": ownerTag}).is(201).id()
+	subnet := w.neutron.create("subnet", object{"network_id": network, "cidr": "10.0.0.0/24", "ip_version": 4, "description": ownerTag})
 	return site{w, network, subnet.is(201).id()}
 }
 
@@ -27,16 +27,16 @@ func (w *world) networkNamed(name string) value {
 
 func routing(w *world) {
 	n, s, public := w.neutron, w.newSite(), w.networkNamed("public").id()
-	made := n.create("router", object{"description": mark, "external_gateway_info": object{"network_id": public}}).is(201)
+	made := n.create("router", object{"description": ownerTag, "external_gateway_info": object{"network_id": public}}).is(201)
 	router, subnet := "routers/"+made.id(), object{"subnet_id": s.subnet}
 	group := n.create("security_group", object{"name": "nodes"}).is(201).id()
 	port := s.port(object{"security_groups": []string{group}}).is(201)
 	float := func() reply {
-		return n.create("floatingip", object{"floating_network_id": public, "port_id": port.id(), "description": mark})
+		return n.create("floatingip", object{"floating_network_id": public, "port_id": port.id(), "description": ownerTag})
 	}
 	var address string
-	w.holds("a router shows its mark and its gateway", func() {
-		made.has(object{"description": mark, "status": "ACTIVE", "external_gateway_info": object{"network_id": public, "enable_snat": true}})
+	w.holds("a router shows its owner tag and its gateway", func() {
+		made.has(object{"description": ownerTag, "status": "ACTIVE", "external_gateway_info": object{"network_id": public, "enable_snat": true}})
 		made.says("external_gateway_info.external_fixed_ips.0.ip_address", "203.0.113.")
 		n.create("router", object{}).refused(409, "OverQuota", "['router']")
 	})
@@ -55,7 +55,7 @@ func routing(w *world) {
 	})
 	w.holds("a port has one floating IP", func() {
 		address = "floatingips/" + float().is(201).has(object{
-			"description": mark, "port_id": port.id(), "router_id": made.id(), "fixed_ip_address": port.text("fixed_ips.0.ip_address"),
+			"description": ownerTag, "port_id": port.id(), "router_id": made.id(), "fixed_ip_address": port.text("fixed_ips.0.ip_address"),
 		}).id()
 		float().refused(409, "FloatingIPPortAlreadyAssociated", "already has a floating IP")
 	})
@@ -101,11 +101,11 @@ func networkLists(w *world) {
 	n, s := w.neutron, w.newSite()
 	w.holds("a network and a subnet have defaults", func() {
 		n.get("networks/" + s.network).at("network").has(object{
-			"description": mark, "mtu": 1450, "shared": false, "router:external": false, "port_security_enabled": true,
+			"description": ownerTag, "mtu": 1450, "shared": false, "router:external": false, "port_security_enabled": true,
 			"project_id": w.projectID, "subnets": []string{s.subnet}, "status": "ACTIVE", "provider:network_type": absent,
 		})
 		n.get("subnets/" + s.subnet).at("subnet").has(object{
-			"description": mark, "gateway_ip": "10.0.0.1", "enable_dhcp": true, "dns_nameservers": none(), "host_routes": none(),
+			"description": ownerTag, "gateway_ip": "10.0.0.1", "enable_dhcp": true, "dns_nameservers": none(), "host_routes": none(),
 			"allocation_pools": []object{{"start": "10.0.0.2", "end": "10.0.0.254"}},
 		})
 		n.create("subnet", object{"network_id": s.network, "cidr": "10.0.0.0/25", "ip_version": 4}).refused(400, "InvalidInput", "overlaps")

@@ -3,10 +3,10 @@ package contract
 func ports(w *world) {
 	n, s := w.neutron, w.newSite()
 	group := n.create("security_group", object{"name": "nodes"}).is(201).id()
-	w.holds("a port keeps its mark, and gets an address and the default group", func() {
-		port := s.port(object{"description": mark, "fixed_ips": []object{{"subnet_id": s.subnet}}}).is(201)
+	w.holds("a port keeps its owner tag, and gets an address and the default group", func() {
+		port := s.port(object{"description": ownerTag, "fixed_ips": []object{{"subnet_id": s.subnet}}}).is(201)
 		port.has(object{
-			"description": mark, "device_id": "", "device_owner": "", "status": "DOWN", "port_security_enabled": true,
+			"description": ownerTag, "device_id": "", "device_owner": "", "status": "DOWN", "port_security_enabled": true,
 			"security_groups": n.list("security-groups?name=default", "security_groups").each("id"), "fixed_ips": []object{{"subnet_id": s.subnet}},
 		})
 		port.says("fixed_ips.0.ip_address", "10.0.0.")
@@ -28,7 +28,7 @@ func ports(w *world) {
 		bulk("10.0.0.6", "10.0.0.7").is(201)
 		n.list("ports?network_id="+s.network, "ports").count(2)
 	})
-	w.holds("an address pair may be a range", func() {
+	w.holds("an address pair may be a CIDR", func() {
 		pairs := object{"allowed_address_pairs": []object{{"ip_address": "10.244.0.0/16"}}}
 		s.port(pairs).is(201).has(pairs)
 	})
@@ -66,7 +66,7 @@ func sharedNetwork(w *world, group string) {
 	w.holds("a shared network shows its subnet, and takes a port with a subnet and groups", func() {
 		network.has(object{"shared": true, "router:external": false})
 		n.list("subnets?network_id="+shared.network, "subnets").has([]object{{"cidr": SharedCIDR, "gateway_ip": nil}})
-		asked := object{"fixed_ips": []object{{"subnet_id": shared.subnet}}, "security_groups": []string{group}, "description": mark}
+		asked := object{"fixed_ips": []object{{"subnet_id": shared.subnet}}, "security_groups": []string{group}, "description": ownerTag}
 		port := shared.port(asked).is(201).has(asked).has(object{"project_id": w.projectID}).id()
 		n.put("ports/"+port, object{"port": object{"port_security_enabled": false}}).refused(403, "PolicyNotAuthorized", "rule:update_port")
 	})
@@ -86,7 +86,7 @@ func sharedNetwork(w *world, group string) {
 
 func securityGroups(w *world) {
 	n := w.neutron
-	made := n.create("security_group", object{"name": "nodes", "description": mark}).is(201)
+	made := n.create("security_group", object{"name": "nodes", "description": ownerTag}).is(201)
 	tcp := func(port int, more object) object {
 		return merged(object{
 			"security_group_id": made.id(), "direction": "ingress", "ethertype": "IPv4", "protocol": "tcp", "port_range_min": port, "port_range_max": port,
@@ -98,12 +98,12 @@ func securityGroups(w *world) {
 	}
 	peers := n.create("security_group", object{"name": "nodes"}).is(201).id()
 	w.holds("a new group lets all out, and is not the default", func() {
-		made.has(object{"description": mark}).at("security_group_rules").where("direction", "egress").are("ethertype", "IPv4", "IPv6")
+		made.has(object{"description": ownerTag}).at("security_group_rules").where("direction", "egress").are("ethertype", "IPv4", "IPv6")
 		made.at("security_group_rules").count(2)
 		n.create("security_group", object{"name": "third"}).refused(409, "OverQuota", "['security_group']")
 	})
 	w.holds("a rule is the same however it is spelled", func() {
-		first := add(tcp(22, object{"description": mark})).is(201).has(object{"description": mark, "remote_ip_prefix": nil, "remote_group_id": nil}).id()
+		first := add(tcp(22, object{"description": ownerTag})).is(201).has(object{"description": ownerTag, "remote_ip_prefix": nil, "remote_group_id": nil}).id()
 		add(tcp(22, object{"protocol": "6", "remote_ip_prefix": "0.0.0.0/0"})).refused(409, "SecurityGroupRuleExists", first)
 	})
 	w.holds("bad rules are refused", func() {

@@ -96,16 +96,16 @@ func servers(w *world) {
 	group := w.neutron.create("security_group", object{"name": "nodes"}).is(201).id()
 	port := s.port(object{"security_groups": []string{group}}).is(201)
 	spare := s.port(nil).is(201)
-	marks := object{"metadata": object{"kcl:id": "0a1b", "kcl.node": mark}, "tags": []string{"kcl:id=0a1b"}}
-	fields := w.small(merged(marks, object{
+	tagged := object{"metadata": object{"kcl:id": "0a1b", "kcl.node": ownerTag}, "tags": []string{"kcl:id=0a1b"}}
+	fields := w.small(merged(tagged, object{
 		"name": "My_node a.b", "user_data": userData(49149), "availability_zone": "annex", "security_groups": []object{{"name": "default"}},
 		"networks": []object{{"port": port.id()}, {"uuid": s.network}, {"port": spare.id()}},
 	}))
 	made := w.nova.create("server", fields).is(202)
 	server, act := "servers/"+made.id(), func(action string) reply { return w.nova.post("servers/"+made.id()+"/action", object{action: nil}) }
-	w.holds("a server is listed with its marks at once", func() {
+	w.holds("a server is listed with its owner tags at once", func() {
 		made.has(object{"name": absent, "status": absent, "metadata": absent})
-		w.nova.list("servers/detail", "servers").has([]object{marks})
+		w.nova.list("servers/detail", "servers").has([]object{tagged})
 	})
 	w.holds("it builds, and hides its user-data and its host", func() {
 		shown := w.built(server, "ACTIVE").has(object{
@@ -139,7 +139,7 @@ func servers(w *world) {
 	})
 	w.holds("a new name changes neither its metadata nor its host name", func() {
 		w.nova.put(server, object{"server": object{"name": "renamed"}}).is(200)
-		w.nova.at("2.90").get(server).at("server").has(object{"name": "renamed", "metadata": marks["metadata"], "OS-EXT-SRV-ATTR:hostname": "my-node-a-b"})
+		w.nova.at("2.90").get(server).at("server").has(object{"name": "renamed", "metadata": tagged["metadata"], "OS-EXT-SRV-ATTR:hostname": "my-node-a-b"})
 	})
 	w.holds("it has a console", func() {
 		w.nova.post(server+"/action", object{"os-getConsoleOutput": object{}}).is(200).has(object{"output": ""})
@@ -174,7 +174,7 @@ func serverLists(w *world) {
 			w.built(paths[name], "ACTIVE").has(object{"OS-EXT-SRV-ATTR:hostname": want})
 		}
 	})
-	// The order is no part of it: Nova's is by the second, and then by chance.
+	// The order is not checked, because Nova sorts by the second, and arbitrarily within one.
 	w.holds("a full page links to the next", func() {
 		first := w.nova.get("servers/detail")
 		first.at("servers").count(PageSize)

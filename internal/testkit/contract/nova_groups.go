@@ -2,7 +2,7 @@ package contract
 
 func (w *world) serverGroup(microversion string, fields object) reply {
 	w.t.Helper()
-	r := w.nova.at(microversion).post("os-server-groups", object{"server_group": merged(object{"name": mark + " pool a"}, fields)})
+	r := w.nova.at(microversion).post("os-server-groups", object{"server_group": merged(object{"name": ownerTag + " pool a"}, fields)})
 	r.value = r.at("server_group")
 	return r
 }
@@ -26,7 +26,7 @@ func serverGroups(w *world) {
 		w.serverGroup("2.63", merged(soft, object{"policy": "affinity"})).refused(400, "badRequest", "'policy' was unexpected")
 		w.serverGroup("2.64", object{"policy": "affinity", "rules": object{"max_server_per_host": 2}}).refused(400, "badRequest", "Only anti-affinity")
 		ids = append(ids,
-			w.serverGroup("2.15", soft).is(200).has(merged(soft, object{"name": mark + " pool a", "members": none(), "project_id": w.projectID})).id(),
+			w.serverGroup("2.15", soft).is(200).has(merged(soft, object{"name": ownerTag + " pool a", "members": none(), "project_id": w.projectID})).id(),
 			w.serverGroup("2.12", policies("affinity")).is(200).has(object{"project_id": absent, "metadata": object{}}).id(),
 			w.serverGroup("2.64", object{"policy": "anti-affinity"}).is(200).has(object{"policies": absent, "rules": object{}}).id())
 	})
@@ -70,15 +70,15 @@ func serverGroups(w *world) {
 	})
 }
 
-// inAnnex is for every server that is to fail. Nova's scheduler shuns a host on which
-// a build has failed, even against a group's wish, and other tests spread servers in the zone nova.
+// inAnnex selects the zone for a server that is meant to fail. Nova's scheduler avoids a host on which a build has failed, even
+// against a server group's policy, and other tests spread servers in the zone nova.
 func inAnnex() object { return object{"availability_zone": "annex"} }
 
 func failedServers(w *world) {
 	port := w.newSite().port(nil).is(201).id()
 	root := w.bootable()
-	marks := object{"metadata": object{"k": "v"}, "tags": []string{"mine"}}
-	fields := merged(merged(onRoot(givenRoot(root)), inAnnex()), merged(marks, object{"networks": []object{{"port": port}}}))
+	tagged := object{"metadata": object{"k": "v"}, "tags": []string{"mine"}}
+	fields := merged(merged(onRoot(givenRoot(root)), inAnnex()), merged(tagged, object{"networks": []object{{"port": port}}}))
 	portIsFree := func() { w.neutron.get("ports/" + port).at("port").has(object{"device_id": "", "device_owner": ""}) }
 
 	apart := w.serverGroup("2.1", policies("anti-affinity")).is(200).id()
@@ -94,9 +94,9 @@ func failedServers(w *world) {
 			status = w.nova.until(next, "the build", func(r reply) bool { return r.text("server.status") != "BUILD" }).text("server.status")
 		}
 	})
-	w.holds("a server with no host keeps its marks and its volume, and not its port", func() {
+	w.holds("a server with no host keeps its owner tags and its volume, and not its port", func() {
 		server = "servers/" + w.join(apart, fields).is(202).id()
-		failed := w.built(server, "ERROR").has(merged(marks, object{"hostId": "", "addresses": object{}, "fault": object{"code": 500}}))
+		failed := w.built(server, "ERROR").has(merged(tagged, object{"hostId": "", "addresses": object{}, "fault": object{"code": 500}}))
 		failed.says("fault.message", "No valid host was found.")
 		w.nova.post(server+"/action", object{"os-getConsoleOutput": object{}}).refused(409, "conflictingRequest", "is not ready")
 		w.volume(root).has(object{"status": "reserved", "attachments": none()})
@@ -109,7 +109,7 @@ func failedServers(w *world) {
 	})
 	w.holds("a server that fails to start gives its port and its volume back", func() {
 		server = w.boot(merged(fields, object{"name": DoomedServer, "flavorRef": w.DoomedFlavor}))
-		failed := w.built(server, "ERROR").has(merged(marks, object{"hostId": "", "addresses": object{}, "fault": object{"code": 500}}))
+		failed := w.built(server, "ERROR").has(merged(tagged, object{"hostId": "", "addresses": object{}, "fault": object{"code": 500}}))
 		failed.says("fault.message", "Exceeded maximum number of retries.")
 		w.neutron.until("ports/"+port, "the release", func(r reply) bool { return r.text("port.device_id") == "" })
 		w.volume(root).has(object{"status": "available"})

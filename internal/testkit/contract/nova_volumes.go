@@ -47,7 +47,7 @@ func bootVolumes(w *world) {
 		w.nova.create("server", onRoot(givenRoot(root))).refused(400, "badRequest", "status must be")
 	})
 	var made, transient string
-	w.holds("a volume that Nova makes carries no mark", func() {
+	w.holds("a volume that Nova makes carries no owner tag", func() {
 		transient = w.boot(merged(onRoot(merged(fresh, object{"delete_on_termination": true})), object{"metadata": object{"k": "v"}}))
 		made = w.built(transient, "ACTIVE").text("os-extended-volumes:volumes_attached.0.id")
 		w.volume(made).has(object{"name": "", "description": "", "metadata": object{}, "status": "in-use", "size": 2})

@@ -122,12 +122,12 @@ func loadBalancerLists(w *world) {
 		}
 		o.list("loadbalancers", "loadbalancers").count(0)
 	})
-	w.holds("one call makes a load balancer with its marks and all its parts", func() {
-		marks := object{"name": "k", "description": mark, "tags": []string{"a/b"}}
+	w.holds("one call makes a load balancer with its owner tags and all its parts", func() {
+		tagged := object{"name": "k", "description": ownerTag, "tags": []string{"a/b"}}
 		// This call alone lets through an algorithm that the provider lacks.
 		byName := merged(listenersOf(object{"name": "nodes"}), object{"pools": []object{nodePool(object{"lb_algorithm": "SOURCE_IP_PORT"})}})
-		made := s.balancer(merged(marks, byName)).is(201)
-		whole = made.has(marks).has(object{
+		made := s.balancer(merged(tagged, byName)).is(201)
+		whole = made.has(tagged).has(object{
 			"provider": "amphora", "listeners": []object{{"default_pool_id": made.text("pools.0.id")}},
 			"pools": []object{{"members": []object{{"address": "10.0.0.9"}}, "healthmonitor": nil, "healthmonitor_id": absent, "loadbalancers": absent}},
 		}).id()

@@ -12,7 +12,8 @@ import (
 	"github.com/vincent-petithory/dataurl"
 )
 
-// Unpack returns the text of user-data, which kcl compresses if it is large. A search in the packed form would never find anything.
+// Unpack returns the text of user-data, which kcl compresses if it is large. A search of the compressed form would never find
+// anything.
 func Unpack(t testing.TB, userData []byte) string {
 	t.Helper()
 	var wrapper types.Config

@@ -14,7 +14,7 @@ import (
 // Set holds the samples of each figure, by a name with no spaces.
 type Set map[string][]float64
 
-// Add notes a sample.
+// Add records a sample.
 func (s Set) Add(name string, sample float64) { s[name] = append(s[name], sample) }
 
 // Median is the middle of a figure's samples.
@@ -43,13 +43,13 @@ func (s Set) Ratio(b *testing.B, name, over string) {
 	b.ReportMetric(s.Median(name)/s.Median(over), name+"/"+over)
 }
 
-// Requests notes what is asked of HTTP handlers.
+// Requests records the requests that HTTP handlers receive.
 type Requests struct {
 	mu   sync.Mutex
 	seen []string
 }
 
-// Around returns a handler that notes each request's method and path.
+// Around returns a handler that records each request's method and path.
 func (r *Requests) Around(next http.Handler) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, request *http.Request) {
 		r.mu.Lock()

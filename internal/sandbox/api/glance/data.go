@@ -23,7 +23,7 @@ const (
 	sizeCap = 16 << 30
 )
 
-// blob is an image's data, in a temporary file that has no name where the system allows.
+// blob is an image's data, in a temporary file that is unlinked at once where the OS allows.
 type blob struct {
 	file        *os.File
 	named       bool
@@ -51,7 +51,7 @@ func (b *blob) discard() {
 		return
 	}
 	if b.file.Close(); b.named {
-		_ = os.Remove(b.file.Name()) // It is in the system's temporary folder.
+		_ = os.Remove(b.file.Name()) // It is in the OS's temporary directory.
 	}
 }
 

@@ -65,24 +65,24 @@ func (sub *subnet) setPools(pools []pool) error {
 	return nil
 }
 
-// allocate completes a wish for an address on a network. The address is taken once a port holds it.
-func (s *Service) allocate(networkID string, wish fixedIP) (fixedIP, error) {
+// allocate completes a request for an address on a network. The address is in use once a port holds it.
+func (s *Service) allocate(networkID string, wanted fixedIP) (fixedIP, error) {
 	candidates := slices.DeleteFunc(s.subnetsOf(networkID), func(sub *subnet) bool {
-		return (wish.SubnetID != "" && wish.SubnetID != sub.ID) || (wish.Address.IsValid() && !sub.hosts().contains(wish.Address))
+		return (wanted.SubnetID != "" && wanted.SubnetID != sub.ID) || (wanted.Address.IsValid() && !sub.hosts().contains(wanted.Address))
 	})
 	switch {
-	case len(candidates) == 0 && wish.Address.IsValid():
+	case len(candidates) == 0 && wanted.Address.IsValid():
 		return fixedIP{}, refuse(http.StatusBadRequest, "InvalidIpForNetwork",
-			"IP address %s is not a valid IP for any of the subnets on the specified network.", wish.Address)
+			"IP address %s is not a valid IP for any of the subnets on the specified network.", wanted.Address)
 	case len(candidates) == 0:
-		return fixedIP{}, rest.BadRequest("Network %s has no such subnet: '%s'.", networkID, wish.SubnetID)
-	case wish.Address.IsValid():
-		wish.SubnetID = candidates[0].ID
-		if s.taken(candidates[0])[wish.Address] {
+		return fixedIP{}, rest.BadRequest("Network %s has no such subnet: '%s'.", networkID, wanted.SubnetID)
+	case wanted.Address.IsValid():
+		wanted.SubnetID = candidates[0].ID
+		if s.taken(candidates[0])[wanted.Address] {
 			return fixedIP{}, conflict("IpAddressAlreadyAllocated",
-				"IP address %s already allocated in subnet %s", wish.Address, wish.SubnetID)
+				"IP address %s already allocated in subnet %s", wanted.Address, wanted.SubnetID)
 		}
-		return wish, nil
+		return wanted, nil
 	}
 	for _, sub := range candidates {
 		if addr, ok := s.lowestFree(sub); ok {

@@ -36,7 +36,7 @@ func (in portInput) reserved() string {
 	switch {
 	case in.MAC != "":
 		return "mac_address"
-	case in.FixedIPs != nil && slices.ContainsFunc(*in.FixedIPs, func(wish fixedIP) bool { return wish.Address.IsValid() }):
+	case in.FixedIPs != nil && slices.ContainsFunc(*in.FixedIPs, func(wanted fixedIP) bool { return wanted.Address.IsValid() }):
 		return "fixed_ips:ip_address"
 	}
 	return in.portSettings.reserved()

@@ -97,8 +97,8 @@ func (s *Service) macInUse(mac string) bool {
 }
 
 // addServicePort takes an address for a router or a floating IP.
-func (s *Service) addServicePort(projectID, networkID string, wish fixedIP, owner, deviceID string) (*port, error) {
-	address, err := s.allocate(networkID, wish)
+func (s *Service) addServicePort(projectID, networkID string, wanted fixedIP, owner, deviceID string) (*port, error) {
+	address, err := s.allocate(networkID, wanted)
 	if err != nil {
 		return nil, err
 	}
@@ -144,13 +144,13 @@ func (s *Service) addPort(caller rest.Caller, base standard, in portInput) (*por
 	return s.ports.store(p), nil
 }
 
-func (s *Service) setMAC(p *port, wish string) error {
-	if wish == "" {
+func (s *Service) setMAC(p *port, wanted string) error {
+	if wanted == "" {
 		return nil
 	}
-	mac, err := net.ParseMAC(wish)
+	mac, err := net.ParseMAC(wanted)
 	if err != nil || len(mac) != 6 {
-		return invalid("'%s' is not a valid MAC address", wish)
+		return invalid("'%s' is not a valid MAC address", wanted)
 	}
 	if s.macInUse(mac.String()) {
 		return conflict("MacAddressInUse", "Unable to complete operation for network %s. The mac address %s is in use.", p.NetworkID, mac)
@@ -160,16 +160,16 @@ func (s *Service) setMAC(p *port, wish string) error {
 }
 
 func (s *Service) setAddress(p *port, given *[]fixedIP) error {
-	var wishes []fixedIP
+	var requested []fixedIP
 	if len(s.subnetsOf(p.NetworkID)) > 0 {
-		wishes = []fixedIP{{}}
+		requested = []fixedIP{{}}
 	}
-	assign(&wishes, given)
-	if len(wishes) > 1 {
+	assign(&requested, given)
+	if len(requested) > 1 {
 		return invalid("a port of the sandbox has at most one fixed IP")
 	}
-	for _, wish := range wishes {
-		address, err := s.allocate(p.NetworkID, wish)
+	for _, wanted := range requested {
+		address, err := s.allocate(p.NetworkID, wanted)
 		if err != nil {
 			return err
 		}

@@ -70,16 +70,16 @@ func (s *Service) configureRouter(caller rest.Caller, rt *router, in routerSetti
 	return nil
 }
 
-func (s *Service) setGateway(caller rest.Caller, rt *router, wish gateway) error {
+func (s *Service) setGateway(caller rest.Caller, rt *router, wanted gateway) error {
 	switch {
-	case wish.NetworkID == "":
+	case wanted.NetworkID == "":
 		return s.clearGateway(rt)
-	case wish.SNAT != nil:
+	case wanted.SNAT != nil:
 		return disallowed("create_router:external_gateway_info:enable_snat")
-	case len(wish.FixedIPs) > 0:
+	case len(wanted.FixedIPs) > 0:
 		return disallowed("create_router:external_gateway_info:external_fixed_ips")
 	}
-	n, err := s.externalNetwork(caller, wish.NetworkID)
+	n, err := s.externalNetwork(caller, wanted.NetworkID)
 	if err != nil || rt.Gateway != nil {
 		return err
 	}

@@ -21,24 +21,24 @@ func (p *port) vip() VIP {
 	return VIP{PortID: p.ID, SubnetID: p.fixed().SubnetID, NetworkID: p.NetworkID, Address: p.fixed().Address}
 }
 
-// AllocateVIP completes a wish, with a new port unless it names one. Connect must follow.
-// Its own refusals are in Octavia's words, for Octavia passes them on.
-func (s *Service) AllocateVIP(caller rest.Caller, wish VIP, marks VIPPort) (VIP, error) {
+// AllocateVIP completes a request for a VIP, with a new port unless it names one. Connect must follow.
+// Its own errors use the wording of Octavia, which passes them on.
+func (s *Service) AllocateVIP(caller rest.Caller, wanted VIP, owner VIPPort) (VIP, error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if wish.PortID != "" {
-		return s.adoptVIP(caller, wish)
+	if wanted.PortID != "" {
+		return s.adoptVIP(caller, wanted)
 	}
-	networkID, err := s.networkOfVIP(caller, wish)
+	networkID, err := s.networkOfVIP(caller, wanted)
 	if err != nil {
 		return VIP{}, err
 	}
-	if err := s.ports.checkQuota(marks.ProjectID, 1); err != nil {
+	if err := s.ports.checkQuota(owner.ProjectID, 1); err != nil {
 		return VIP{}, err
 	}
-	p, err := s.addPort(caller, newStandard(marks.ProjectID, marks.Name), portInput{
-		NetworkID: networkID, FixedIPs: &[]fixedIP{{SubnetID: wish.SubnetID, Address: wish.Address}},
-		portSettings: portSettings{AdminStateUp: new(false), DeviceID: &marks.DeviceID, DeviceOwner: &marks.DeviceOwner, Groups: &[]string{}},
+	p, err := s.addPort(caller, newStandard(owner.ProjectID, owner.Name), portInput{
+		NetworkID: networkID, FixedIPs: &[]fixedIP{{SubnetID: wanted.SubnetID, Address: wanted.Address}},
+		portSettings: portSettings{AdminStateUp: new(false), DeviceID: &owner.DeviceID, DeviceOwner: &owner.DeviceOwner, Groups: &[]string{}},
 	})
 	if err != nil {
 		return VIP{}, err
@@ -46,36 +46,36 @@ func (s *Service) AllocateVIP(caller rest.Caller, wish VIP, marks VIPPort) (VIP,
 	return p.vip(), nil
 }
 
-func (s *Service) adoptVIP(caller rest.Caller, wish VIP) (VIP, error) {
-	p, err := s.ports.find(caller, wish.PortID)
+func (s *Service) adoptVIP(caller rest.Caller, wanted VIP) (VIP, error) {
+	p, err := s.ports.find(caller, wanted.PortID)
 	switch {
 	case err != nil:
-		return VIP{}, rest.BadRequest("Port %s not found.", wish.PortID)
+		return VIP{}, rest.BadRequest("Port %s not found.", wanted.PortID)
 	case p.DeviceID != "":
 		return VIP{}, rest.BadRequest("Validation failure: Port %s is already used by device %s ", p.ID, p.DeviceID)
-	case len(p.FixedIPs) == 0 || (wish.SubnetID != "" && wish.SubnetID != p.fixed().SubnetID):
+	case len(p.FixedIPs) == 0 || (wanted.SubnetID != "" && wanted.SubnetID != p.fixed().SubnetID):
 		return VIP{}, rest.BadRequest("Validation failure: No VIP address found on the specified VIP port within the specified subnet.")
-	case wish.Address.IsValid() && wish.Address != p.fixed().Address:
+	case wanted.Address.IsValid() && wanted.Address != p.fixed().Address:
 		return VIP{}, rest.BadRequest("Validation failure: Specified VIP address not found on the specified VIP port.")
 	}
 	return p.vip(), nil
 }
 
-func (s *Service) networkOfVIP(caller rest.Caller, wish VIP) (string, error) {
-	if wish.SubnetID != "" {
-		sub, err := s.subnets.find(caller, wish.SubnetID)
-		if err != nil || (wish.NetworkID != "" && wish.NetworkID != sub.NetworkID) {
-			return "", rest.BadRequest("Subnet %s not found.", wish.SubnetID)
+func (s *Service) networkOfVIP(caller rest.Caller, wanted VIP) (string, error) {
+	if wanted.SubnetID != "" {
+		sub, err := s.subnets.find(caller, wanted.SubnetID)
+		if err != nil || (wanted.NetworkID != "" && wanted.NetworkID != sub.NetworkID) {
+			return "", rest.BadRequest("Subnet %s not found.", wanted.SubnetID)
 		}
 		return sub.NetworkID, nil
 	}
-	if _, err := s.networks.find(caller, wish.NetworkID); err != nil {
-		return "", rest.BadRequest("Network %s not found.", wish.NetworkID)
+	if _, err := s.networks.find(caller, wanted.NetworkID); err != nil {
+		return "", rest.BadRequest("Network %s not found.", wanted.NetworkID)
 	}
-	if len(s.subnetsOf(wish.NetworkID)) == 0 {
+	if len(s.subnetsOf(wanted.NetworkID)) == 0 {
 		return "", rest.BadRequest("Validation failure: Supplied network does not contain a subnet.")
 	}
-	return wish.NetworkID, nil
+	return wanted.NetworkID, nil
 }
 
 // ReleaseVIP deletes a port that AllocateVIP made, if it is still there. Connect must follow.

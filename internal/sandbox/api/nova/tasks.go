@@ -24,7 +24,7 @@ const (
 // driverTimeout bounds the driver's part of one task.
 const driverTimeout = 3 * time.Minute
 
-// task is work on a server that goes on after the reply. A server has one at a time,
+// task is work on a server that continues after the reply. A server has one at a time,
 // and nothing else asks the driver about it meanwhile.
 type task struct {
 	name  string

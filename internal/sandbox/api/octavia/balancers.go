@@ -70,7 +70,7 @@ func (s *Service) createBalancer(r *rest.Request, raw json.RawMessage) (row, err
 	}
 	lb.lb = lb
 	var err error
-	if lb.VIP, err = s.config.Network.AllocateVIP(r.Caller, in.VIP, s.config.Provider.portMarks(lb)); err != nil {
+	if lb.VIP, err = s.config.Network.AllocateVIP(r.Caller, in.VIP, s.config.Provider.vipPort(lb)); err != nil {
 		return nil, err
 	}
 	s.rows.Add(lb.ID, lb)

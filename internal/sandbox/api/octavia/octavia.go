@@ -20,7 +20,7 @@ const maxVersion = 26
 
 // Network is what Octavia needs of Neutron.
 type Network interface {
-	AllocateVIP(caller rest.Caller, wish neutron.VIP, marks neutron.VIPPort) (neutron.VIP, error)
+	AllocateVIP(caller rest.Caller, wanted neutron.VIP, owner neutron.VIPPort) (neutron.VIP, error)
 	ReleaseVIP(portID string)
 	SubnetRange(caller rest.Caller, id string) (netip.Prefix, bool)
 	SetBalancer(b compute.Balancer, subnetID string) error

@@ -31,7 +31,7 @@ func (s *Service) listProviders(*rest.Request) (rest.Reply, error) {
 	})})
 }
 
-func (p Provider) portMarks(lb *balancer) neutron.VIPPort {
+func (p Provider) vipPort(lb *balancer) neutron.VIPPort {
 	if p == OVN {
 		return neutron.VIPPort{ProjectID: lb.ProjectID, Name: "ovn-lb-vip-" + lb.ID}
 	}

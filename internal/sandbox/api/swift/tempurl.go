@@ -17,10 +17,10 @@ func (a *account) allows(r request) bool {
 	if err != nil || expires < time.Now().Unix() || r.object == "" || !strings.HasPrefix(r.object, query.Get("temp_url_prefix")) {
 		return false
 	}
-	folder := "/v1/AUTH_" + r.project + "/" + r.container + "/"
-	path := folder + r.object
+	dir := "/v1/AUTH_" + r.project + "/" + r.container + "/"
+	path := dir + r.object
 	if query.Has("temp_url_prefix") {
-		path = "prefix:" + folder + query.Get("temp_url_prefix")
+		path = "prefix:" + dir + query.Get("temp_url_prefix")
 	}
 	keys, methods := []string{a.key}, []string{r.Method}
 	if c := a.containers[r.container]; c != nil {

@@ -49,7 +49,7 @@ func (g Group) Add(pid int) error {
 	return nil
 }
 
-// handDown makes the v2 controllers that a kubelet uses available below dir.
+// handDown delegates the v2 controllers that a kubelet uses to the cgroups below dir.
 func handDown(dir string) error {
 	const controllers = "+cpu +cpuset +io +memory +pids"
 	for _, d := range []string{filepath.Dir(dir), dir} {

@@ -63,5 +63,5 @@ func TestRemoveKillsFrozenProcesses(t *testing.T) {
 	if err := sleeper.Wait(); !errors.As(err, new(*exec.ExitError)) {
 		t.Errorf("the process ended with %v, not by a signal", err)
 	}
-	assertEqual(t, []string{}, g.folders())
+	assertEqual(t, []string{}, g.directories())
 }

@@ -39,7 +39,7 @@ func (g Group) Remove() error {
 
 func (g Group) tryRemove() error {
 	var first error
-	for _, dir := range slices.Backward(g.folders()) {
+	for _, dir := range slices.Backward(g.directories()) {
 		err := unix.Rmdir(dir)
 		if errors.Is(err, unix.EBUSY) {
 			kill(dir)
@@ -51,11 +51,11 @@ func (g Group) tryRemove() error {
 	return first
 }
 
-// folders lists the cgroup and its descendants, parents first.
-func (g Group) folders() []string {
+// directories lists the cgroup and its descendants, parents first.
+func (g Group) directories() []string {
 	var dirs []string
 	for _, top := range g {
-		// A folder that vanishes meanwhile needs no removal, and any other fault shows in rmdir.
+		// A directory that vanishes meanwhile needs no removal, and any other fault shows in rmdir.
 		_ = filepath.WalkDir(top, func(path string, entry fs.DirEntry, _ error) error {
 			if entry != nil && entry.IsDir() {
 				dirs = append(dirs, path)
@@ -76,7 +76,7 @@ func kill(dir string) {
 			pinned = append(pinned, process)
 		}
 	}
-	// Each is now held by a pidfd. If its number is still listed, it is no stranger that reused it.
+	// Each process is held by a pidfd. If its PID is still listed, no unrelated process has reused it.
 	still := members(dir)
 	for _, process := range pinned {
 		if slices.Contains(still, process.Pid) {

@@ -19,7 +19,7 @@ type Hierarchy struct {
 	Mountpoint string
 	// Controllers is empty for v2. A named hierarchy has an entry like "name=systemd".
 	Controllers []string
-	// Home is the folder of this process's own cgroup.
+	// Home is the directory of this process's own cgroup.
 	Home string
 }
 
@@ -96,7 +96,7 @@ func parseMounts(mountinfo string) []mount {
 	return mounts
 }
 
-// locate finds the folder of a cgroup in the hierarchy with these controllers.
+// locate finds the directory of a cgroup in the hierarchy with these controllers.
 func locate(mounts []mount, controllers []string, cgroup string) (Hierarchy, bool) {
 	for _, m := range slices.Backward(mounts) { // Later mounts cover earlier ones.
 		if m.v2 != (len(controllers) == 0) || !m.v2 && !slices.Contains(m.options, controllers[0]) {
@@ -109,7 +109,7 @@ func locate(mounts []mount, controllers []string, cgroup string) (Hierarchy, boo
 	return Hierarchy{}, false
 }
 
-// Group is one cgroup: its folder in each hierarchy of a table, in the table's order.
+// Group is one cgroup: its directory in each hierarchy of a table, in the table's order.
 type Group []string
 
 // Place says where a sandbox's cgroup belongs. With v1 that is below this

@@ -86,7 +86,7 @@ func (e *edge) attach(uplink link, address netip.Addr) (link, error) {
 	return downlink, nil
 }
 
-// welcomeHost readies the edge's end of the host's link.
+// welcomeHost configures the edge's end of the host's link.
 func (e *edge) welcomeHost() error {
 	l := link{e.ns, hostSide}
 	err := e.ns.do(func() error {

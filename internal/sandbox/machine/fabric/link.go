@@ -91,7 +91,7 @@ func (l link) upWith(address netip.Prefix) error {
 	})
 }
 
-// route sends a range out of the link, by way of a neighbour if via is valid.
+// route sends a CIDR out of the link, by way of a neighbour if via is valid.
 func (l link) route(to netip.Prefix, via netip.Addr) error {
 	return l.change("route "+to.String(), func(found netlink.Link) error {
 		route := &netlink.Route{LinkIndex: found.Attrs().Index, Dst: ipNet(to), Scope: netlink.SCOPE_LINK}

@@ -76,12 +76,12 @@ func (b *balancer) accept(front net.Listener, port uint16) {
 		l, _ := b.listener(port)
 		targets := b.targets(l)
 		b.mu.Unlock()
-		b.tasks.Go(func() { b.relay(client, l, inTurn(targets, turn)) })
+		b.tasks.Go(func() { b.relay(client, l, roundRobin(targets, turn)) })
 	}
 }
 
-// inTurn returns the members to try, in order.
-func inTurn(targets []netip.AddrPort, turn int) []netip.AddrPort {
+// roundRobin returns the members to try, in order.
+func roundRobin(targets []netip.AddrPort, turn int) []netip.AddrPort {
 	if len(targets) == 0 {
 		return nil
 	}

@@ -36,8 +36,8 @@ func table(family string, chains ...chain) string {
 	return b.String()
 }
 
-// addressSet renders the IPv4 ranges as a set, or as "" if there are none.
-// Ranges inside other ranges are left out, since nft may refuse an overlap.
+// addressSet renders the IPv4 CIDRs as a set, or as "" if there are none. A CIDR inside another is left out, since nft may refuse an
+// overlap.
 func addressSet(ranges []netip.Prefix) string {
 	var sorted []netip.Prefix
 	for _, r := range ranges {

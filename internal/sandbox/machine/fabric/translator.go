@@ -44,7 +44,7 @@ func steeringRuleset(translators []*balancer) string {
 		fmt.Fprintf(&sets, "add set bridge sandbox %s %s\n", name, layout)
 		steer.rules = append(steer.rules,
 			fmt.Sprintf("iifname %q ip saddr != %s update @%s %s accept", name, b.Source, name, request),
-			// The client has gone on to use the same port for a call of its own.
+			// The client has since used the same port for a connection of its own.
 			fmt.Sprintf("iifname != %q tcp flags & (syn | ack) == syn delete @%s %s", name, name, request),
 			fmt.Sprintf("iifname != %q %s @%s ether daddr set %s accept", name, reply, name, macOf(b.Address)))
 	}

@@ -12,38 +12,38 @@ import (
 	"example.com/kcl/internal/sandbox/machine"
 )
 
-// The files of a folder. The servers' disks lie beside them.
+// The files of the run directory. The servers' disks are beside them.
 const (
-	// commandLockFile is held by the one up or down that is at work.
+	// commandLockFile is held by the up or down command that is running.
 	commandLockFile = "command.lock"
 	// daemonLockFile is held for as long as the daemon lives. Nothing else counts as a sign of life.
 	daemonLockFile = "daemon.lock"
 	recordFile     = "daemon.json"
 	logFile        = "daemon.log"
 	cloudsFile     = "clouds.yaml"
-	// stopFile asks the daemon to stop. Unlike a signal or a port, a file cannot reach
-	// the wrong process, and works on every system and from every namespace.
+	// stopFile asks the daemon to stop. Unlike a signal or a port, a file cannot reach the wrong process, and works on every OS and
+	// from every namespace.
 	stopFile = "stop"
-	// projectsFile outlives a daemon that a signal has ended, whose clusters' state is still to be put away.
+	// projectsFile outlives a daemon that a signal has ended, so that the state of its clusters can still be cleaned up.
 	projectsFile = "projects"
 	// draftFile is where a file is written before it is renamed into place.
 	draftFile = "draft"
 )
 
-// folder is the sandbox's own part of its home, so that it overwrites no file of the user's.
-type folder string
+// runDir is the sandbox's own directory in its home, so that it overwrites none of the user's files.
+type runDir string
 
-func (s Sandbox) folder() folder { return folder(filepath.Join(s.Home, "kcl-run")) }
+func (s Sandbox) runDir() runDir { return runDir(filepath.Join(s.Home, "kcl-run")) }
 
-func (f folder) path(name string) string { return filepath.Join(string(f), name) }
+func (f runDir) path(name string) string { return filepath.Join(string(f), name) }
 
-func (f folder) has(name string) bool {
+func (f runDir) has(name string) bool {
 	_, err := os.Lstat(f.path(name))
 	return !errors.Is(err, fs.ErrNotExist)
 }
 
 // write replaces a file atomically.
-func (f folder) write(name string, data []byte) error {
+func (f runDir) write(name string, data []byte) error {
 	err := os.WriteFile(f.path(draftFile), data, 0o600)
 	if err == nil {
 		err = os.Rename(f.path(draftFile), f.path(name))
@@ -54,7 +54,7 @@ func (f folder) write(name string, data []byte) error {
 	return nil
 }
 
-func (f folder) remove(names ...string) error {
+func (f runDir) remove(names ...string) error {
 	for _, name := range names {
 		if err := os.Remove(f.path(name)); err != nil && !errors.Is(err, fs.ErrNotExist) {
 			return unusable(err)
@@ -64,7 +64,7 @@ func (f folder) remove(names ...string) error {
 }
 
 // clean removes all that a daemon which has ended may have left, on disk and in the kernel.
-func (f folder) clean() error {
+func (f runDir) clean() error {
 	if err := machine.Clean(string(f)); err != nil {
 		return fmt.Errorf("cannot remove the sandbox's servers: %w", err)
 	}
@@ -72,10 +72,10 @@ func (f folder) clean() error {
 }
 
 func unusable(err error) error {
-	return fmt.Errorf("cannot use the sandbox's folder: %w; run as its owner, or set KCL_SANDBOX_HOME to a folder that you can write to", err)
+	return fmt.Errorf("cannot use the sandbox's directory: %w; run as its owner, or set KCL_SANDBOX_HOME to a directory that you can write to", err)
 }
 
-// record is what the daemon says of itself. It is to be believed only while the daemon's lock is held.
+// record describes the daemon. It is valid only while the daemon's lock is held.
 type record struct {
 	PID          int    `json:"pid"`
 	PIDNamespace string `json:"pidNamespace,omitempty"`
@@ -83,13 +83,13 @@ type record struct {
 	Options Options `json:"options"`
 	// URL is empty until the APIs are served.
 	URL string `json:"url,omitempty"`
-	// CA is the certificate that vouches for an https URL, as PEM.
+	// CA is the CA certificate of an https URL, in PEM.
 	CA string `json:"ca,omitempty"`
 	// Secret admits a command to the daemon's own routes.
 	Secret string `json:"secret"`
 }
 
-func (f folder) writeRecord(r record) error {
+func (f runDir) writeRecord(r record) error {
 	data, err := json.MarshalIndent(r, "", "  ")
 	if err != nil {
 		return err
@@ -98,7 +98,7 @@ func (f folder) writeRecord(r record) error {
 }
 
 // readRecord returns the zero value when there is none.
-func (f folder) readRecord() (record, error) {
+func (f runDir) readRecord() (record, error) {
 	var r record
 	data, err := os.ReadFile(f.path(recordFile))
 	if errors.Is(err, fs.ErrNotExist) {
@@ -115,6 +115,6 @@ func (f folder) readRecord() (record, error) {
 
 // pidNamespace tells apart, on Linux, the places where one PID means different processes.
 func pidNamespace() string {
-	name, _ := os.Readlink("/proc/self/ns/pid") // Other systems have only one.
+	name, _ := os.Readlink("/proc/self/ns/pid") // Other operating systems have only one.
 	return name
 }
