@@ -55,7 +55,7 @@ func (e Etcd) start(members []orchestrator.Member, after ...*engine.Step) *engin
 // permitEmptyStart lets a member start with no data, if etcd has not formed yet or expects a new member.
 func (e Etcd) permitEmptyStart(n inventory.Node) *engine.Step {
 	files := e.hosts.Clients.SSH(n.Name).Files
-	return e.hosts.NodeStep(n, string(state.EtcdStarted), "etcd's data", func(ctx context.Context) (engine.Verdict, error) {
+	return e.hosts.NodeStep(n, "etcd-data", "etcd's data", func(ctx context.Context) (engine.Verdict, error) {
 		if has, err := files.Has(ctx, etcd.DataMarker); err != nil || has {
 			return engine.Done(""), err
 		}
@@ -71,7 +71,7 @@ func (e Etcd) permitEmptyStart(n inventory.Node) *engine.Step {
 			return engine.Done(""), err
 		}
 		return engine.Change("let etcd start empty, once", func(ctx context.Context) error { return files.Put(ctx, bootstrap.Text(etcd.EmptyStartPermit, "")) }), nil
-	})
+	}).Reaches(state.EtcdStarted)
 }
 
 // Runs adds the step that is done when a node's member is up and, if it is a new one, has been promoted to vote.

@@ -85,9 +85,9 @@ func (f Flannel) Daemon(n inventory.Node) *engine.Step {
 
 // Seed adds the step that puts flannel's config in the cluster's own etcd.
 func (f Flannel) Seed() *engine.Step {
-	return f.hosts.Etcd().Step(string(state.FlannelSeeded), "flannel's config", f.hosts.Clients.Etcd.Check(func(ctx context.Context, client *etcd.Client) (engine.Verdict, error) {
+	return f.hosts.Etcd().Step("flannel-config", "flannel's config", f.hosts.Clients.Etcd.Check(func(ctx context.Context, client *etcd.Client) (engine.Verdict, error) {
 		return netcfg.Seed(ctx, client, f.settings.EtcdPrefix, netcfg.NewConfig(f.settings))
-	}))
+	})).Reaches(state.FlannelSeeded)
 }
 
 // seedExternal is Seed for an external etcd.
@@ -100,7 +100,7 @@ func (f Flannel) seedExternal() *engine.Step {
 		})
 	})
 	return f.hosts.Graph.Add(engine.Step{
-		ID: string(state.FlannelSeeded), Title: "flannel's config in the external etcd", Phase: operation.PhaseFlannel,
+		ID: "flannel-config", Title: "flannel's config in the external etcd", Phase: operation.PhaseFlannel, Milestone: state.FlannelSeeded,
 		Fix: "Let node-0 reach that etcd, or put the right flannel.etcdEndpoints in the file. Then run the same command again.",
 		Check: func(ctx context.Context) (verdict engine.Verdict, err error) {
 			err = withEtcd(func(client *etcd.Client) (err error) {
@@ -140,7 +140,7 @@ func (f Flannel) checkPrefixIsFree(ctx context.Context, client *etcd.Client) err
 func (f Flannel) claimPrefix() *engine.Step {
 	store, prefix := f.hosts.Store, f.settings.EtcdPrefix
 	return f.hosts.Graph.Add(engine.Step{
-		ID: string(state.FlannelPrefixClaimed), Title: "flannel's prefix", Phase: operation.PhaseFlannel,
+		ID: "flannel-prefix", Title: "flannel's prefix", Phase: operation.PhaseFlannel,
 		Check: func(context.Context) (engine.Verdict, error) {
 			if store.Cluster().Reached(state.FlannelPrefixClaimed) {
 				return engine.Done(prefix), nil

@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"strings"
 	"sync"
 	"time"
 
@@ -58,6 +59,9 @@ type StepInfo struct {
 	// Stage is set for a step that is made of others, whose IDs begin with its own and a colon.
 	Stage bool `json:"stage,omitempty"`
 }
+
+// Kind is the kind of the step, without the stages that it is in.
+func (s StepInfo) Kind() string { return kindOf(s.ID[strings.LastIndex(s.ID, ":")+1:]) }
 
 func (s *Step) info() StepInfo {
 	info := StepInfo{ID: s.path(), Stage: s.Expand != nil || s.replaysStage, Title: s.Title, Phase: s.Phase, Node: s.Node}

@@ -19,18 +19,23 @@ const DefaultTimeout = 3 * time.Minute
 // Phase is a part of an operation, as the user sees it.
 type Phase string
 
+// Milestone is a point that a cluster has reached, and that later decisions depend on.
+type Milestone string
+
 // Check observes the cloud or a node, and must not change anything.
 type Check func(ctx context.Context) (Verdict, error)
 
 // Step is one unit of work.
 type Step struct {
-	// ID is stable, and has the form kind or kind/name.
+	// ID is unique in its graph, and has the form kind or kind/name. It appears in events, and is never saved in the state.
 	ID    string
 	Title string
 	Phase Phase
 	// Node names the node that the step works on, if there is one.
 	Node    string
 	Timeout time.Duration
+	// Milestone, if set, is saved before the step's first change is attempted.
+	Milestone Milestone
 	// Fix is the advice for an error or a timeout that has none of its own.
 	Fix   string
 	Check Check
@@ -50,9 +55,17 @@ type Step struct {
 }
 
 // Kind is the part of the ID before the slash.
-func (s *Step) Kind() string {
-	kind, _, _ := strings.Cut(s.ID, "/")
+func (s *Step) Kind() string { return kindOf(s.ID) }
+
+func kindOf(id string) string {
+	kind, _, _ := strings.Cut(id, "/")
 	return kind
+}
+
+// Reaches sets the step's milestone, and returns s.
+func (s *Step) Reaches(milestone Milestone) *Step {
+	s.Milestone = milestone
+	return s
 }
 
 // After makes s wait for other steps, and returns s.

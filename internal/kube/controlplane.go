@@ -9,6 +9,7 @@ import (
 	"example.com/kcl/internal/failure"
 	"example.com/kcl/internal/kube/kubeadm"
 	"example.com/kcl/internal/kube/kubeapi"
+	"example.com/kcl/internal/state"
 )
 
 // controlPlane returns the step that is done when the node's API server is ready.
@@ -18,16 +19,16 @@ func (b Builder) controlPlane(m Machine) *engine.Step {
 		preflight(m, hasFiles(m, frontProxyCert))).After(runtime, m.EtcdReady)
 
 	issued, served := apiServerCertificate(m)
-	started := m.Step(b.Graph, "kubeadm", "Control plane", engine.Sequence(
+	started := m.Step(b.Graph, KindControlPlane, "Control plane", engine.Sequence(
 		engine.Once(hasArgumentFiles(m, kubeadm.ArgumentFiles(b.Cluster))),
 		issued,
 		engine.Once(Phase(m, "kubeconfig all", hasFiles(m, kubeconfigFiles()...))),
 		ManifestsWritten(m),
 		localPhase(m, "kubelet-start", hasFiles(m, kubeletFiles()...)),
 		engine.Once(rootHasKubeconfig(m)),
-	)).After(checked, m.Networked)
+	)).Reaches(state.KubeadmStarted).After(checked, m.Networked)
 
-	serving := m.Step(b.Graph, "api-server", "API server", engine.Sequence(m.SSH.Units.StillRunning(kubeadm.RuntimeUnit, kubeadm.KubeletUnit), orCrashing(m, kubeadm.APIServer(), m.API.Check(kubeapi.ServerReady)),
+	serving := m.Step(b.Graph, KindAPIServer, "API server", engine.Sequence(m.SSH.Units.StillRunning(kubeadm.RuntimeUnit, kubeadm.KubeletUnit), orCrashing(m, kubeadm.APIServer(), m.API.Check(kubeapi.ServerReady)),
 		served, NewControlPlaneFiles(m, b.Cluster).BackedUp())).After(started)
 	serving.Timeout = engine.DefaultTimeout
 	serving.Fix = "Its log is in /var/log/pods on the node; see also `kcl logs " + m.Name + " -u kubelet`."
@@ -91,7 +92,7 @@ func (b Builder) joinable(m Machine, serving *engine.Step) *engine.Step {
 		Phase(m, "bootstrap-token",
 			b.API.HasObjects(kubeapi.ClusterRoleBinding.Ref("", "kubeadm:kubelet-bootstrap"), kubeapi.RoleBinding.Ref(metav1.NamespacePublic, "kubeadm:bootstrap-signer-clusterinfo")),
 			"--skip-token-print"),
-	)).After(serving)
+	)).Reaches(state.KubeadmConfigUploaded).After(serving)
 	if b.Republish {
 		step.Check = engine.Sequence(step.Check, b.republished(m))
 	}

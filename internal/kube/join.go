@@ -17,6 +17,7 @@ import (
 	"example.com/kcl/internal/engine"
 	"example.com/kcl/internal/kube/kubeadm"
 	"example.com/kcl/internal/kube/kubeapi"
+	"example.com/kcl/internal/state"
 )
 
 const (
@@ -43,7 +44,8 @@ func (b Builder) join(m Machine, joinable *engine.Step) *engine.Step {
 		joined = engine.Sequence(joined, b.rejoined(m))
 	}
 	runtime := b.runtime(m)
-	return m.Step(b.Graph, "join", "Join", engine.Sequence(joined, m.SSH.Units.Running(kubeadm.KubeletUnit))).After(runtime, m.Networked, joinable)
+	return m.Step(b.Graph, "join", "Join", engine.Sequence(joined, m.SSH.Units.Running(kubeadm.KubeletUnit))).
+		Reaches(state.WorkerJoined).After(runtime, m.Networked, joinable)
 }
 
 // runJoin joins the node with a bootstrap token of its own, and revokes the token afterwards.

@@ -23,6 +23,14 @@ const (
 // ImagePullTimeout is for steps that pull images.
 const ImagePullTimeout = 10 * time.Minute
 
+// The kinds of the steps that start a control-plane node's services and wait for them. A rollback depends on which of them failed.
+const (
+	KindRuntime      = "containerd"
+	KindControlPlane = "kubeadm"
+	KindAPIServer    = "api-server"
+	KindReady        = "ready"
+)
+
 // Machine is a node to make part of the cluster.
 type Machine struct {
 	spec.Node
@@ -112,12 +120,12 @@ func (b Builder) BuildControlPlane() (serving []*engine.Step) {
 }
 
 func (b Builder) runtime(m Machine) *engine.Step {
-	return m.Step(b.Graph, "containerd", "containerd", m.SSH.Units.Running(kubeadm.RuntimeUnit)).After(m.Prepared)
+	return m.Step(b.Graph, KindRuntime, "containerd", m.SSH.Units.Running(kubeadm.RuntimeUnit)).After(m.Prepared)
 }
 
 func (b Builder) nodeReady(m Machine) *engine.Step {
 	// The units are checked first, because a failed unit explains best why the node is not Ready.
-	step := m.Step(b.Graph, "ready", "Node Ready", engine.Sequence(m.SSH.Units.StillRunning(kubeadm.RuntimeUnit, kubeadm.KubeletUnit), b.API.Check(LabelsAndTaintsSet(b.Cluster, m.Node, m.Former)), NodeIsReady(b.API, m.Server)))
+	step := m.Step(b.Graph, KindReady, "Node Ready", engine.Sequence(m.SSH.Units.StillRunning(kubeadm.RuntimeUnit, kubeadm.KubeletUnit), b.API.Check(LabelsAndTaintsSet(b.Cluster, m.Node, m.Former)), NodeIsReady(b.API, m.Server)))
 	if b.Cluster.KubeletsRequestCertificates() {
 		step.Check = engine.Sequence(step.Check, b.API.Check(servingRequestsApproved(m, hasFiles(m, requestedCertFile))))
 	}

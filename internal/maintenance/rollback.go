@@ -9,6 +9,7 @@ import (
 	"example.com/kcl/internal/converge"
 	"example.com/kcl/internal/engine"
 	"example.com/kcl/internal/inventory"
+	"example.com/kcl/internal/kube"
 	"example.com/kcl/internal/nodeconfig"
 	"example.com/kcl/internal/preflight"
 	"example.com/kcl/internal/rollout"
@@ -21,7 +22,6 @@ const (
 	kindRenew         = "renew"
 	kindAPIServerBack = "api-server-back"
 	kindComponents    = "components"
-	kindReady         = "ready"
 )
 
 const phaseRollback = engine.Phase("rollback")
@@ -63,7 +63,7 @@ func lastGood(failed, published spec.Software, kind string) (good spec.Software,
 	case kindRenew, kindAPIServerBack:
 	case kindComponents:
 		good = good.WithAPIServerOf(failed)
-	case "containerd", "kubeadm", "api-server", kindReady:
+	case kube.KindRuntime, kube.KindControlPlane, kube.KindAPIServer, kube.KindReady:
 		// These steps come after the static pods are back, and wait for the kubelet and containerd.
 		kubelet, containerd := good.Kubelet, good.Containerd
 		good = failed

@@ -9,6 +9,7 @@ import (
 	"example.com/kcl/internal/engine"
 	"example.com/kcl/internal/install"
 	"example.com/kcl/internal/inventory"
+	"example.com/kcl/internal/kube"
 	"example.com/kcl/internal/node"
 	"example.com/kcl/internal/nodeconfig"
 	"example.com/kcl/internal/orchestrator"
@@ -44,7 +45,7 @@ func (s *Steps) ReturnToService(action rollout.Action, first func(orchestrator.O
 	s.On(action.StageID("return"), "Return "+action.String(), keep, func(b converge.Builder) {
 		marked := MarkNodes(b, action, "in service", done)
 		for _, n := range b.Clients.Named(action.Names()) {
-			ready := b.NodeStep(n, kindReady, "Node Ready", engine.Sequence(first(b.Clients.Orchestrator, n), readySinceRestart(b, n)))
+			ready := b.NodeStep(n, kube.KindReady, "Node Ready", engine.Sequence(first(b.Clients.Orchestrator, n), readySinceRestart(b, n)))
 			marked.After(UncordonStep(b, n).After(ready))
 		}
 	})

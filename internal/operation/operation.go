@@ -130,16 +130,16 @@ func (o *Operation) runLogged(ctx context.Context, opts engine.Options) error {
 			}
 		}
 	}
-	opts.BeforeChange, opts.Scrub = o.noteUse, o.scrub
+	opts.BeforeChange, opts.Scrub = o.saveMilestone, o.scrub
 	return o.runLocked(ctx, opts)
 }
 
-// noteUse saves the kind of each step that changes something as a milestone.
-func (o *Operation) noteUse(step *engine.Step) error {
-	if !o.shared.writesState {
+// saveMilestone saves the milestone of a step that is about to change something.
+func (o *Operation) saveMilestone(step *engine.Step) error {
+	if !o.shared.writesState || step.Milestone == "" {
 		return nil
 	}
-	return o.Store.Reach(state.Milestone(step.Kind()))
+	return o.Store.Reach(step.Milestone)
 }
 
 // MayDestroy refuses a destructive change that the user has not agreed to. It is asked just before each such change.

@@ -18,6 +18,7 @@ import (
 	"example.com/kcl/internal/engine"
 	"example.com/kcl/internal/provision/resource"
 	"example.com/kcl/internal/spec"
+	"example.com/kcl/internal/state"
 )
 
 // balancerTimeout allows for an amphora, which is a server that boots.
@@ -54,7 +55,7 @@ type balancerStep struct {
 
 // Balancer creates the API's load balancer, and returns the port of its address.
 func (b Builder) Balancer(wanted Balancer) engine.Out[Port] {
-	step := b.networkStep("load-balancer", "Load balancer")
+	step := b.networkStep("load-balancer", "Load balancer").Reaches(state.LoadBalancerRequested)
 	step.Timeout = balancerTimeout
 	step.Fix = "See `openstack loadbalancer status show " + b.Owner.APIName() + "`, then run the same command again. " +
 		"Only the cloud's operator can free one that stays pending; meanwhile `openstack floating ip set --port SERVER ADDRESS`, with a control-plane server's name, lets you in."

@@ -16,6 +16,9 @@ import (
 	"example.com/kcl/internal/provision/resource"
 )
 
+// SecurityRulesKind is the kind of the steps that check the rules of a security group.
+const SecurityRulesKind = "security-rules"
+
 // rulesStep converges on the wanted rules in one security group.
 type rulesStep struct {
 	inv   *resource.Inventory
@@ -54,7 +57,7 @@ type Rule struct {
 
 // SecurityRules adds the rules that the group lacks, then deletes kcl's own that are no longer wanted. It keeps foreign rules.
 func (b Builder) SecurityRules(group Group, wanted []Rule) *engine.Step {
-	step := b.networkStep("security-rules/"+group.role, "Rules of "+b.Owner.GroupName(group.role))
+	step := b.networkStep(SecurityRulesKind+"/"+group.role, "Rules of "+b.Owner.GroupName(group.role))
 	groupID := engine.Input(step, group.Out)
 	remoteIDs := make([]func() string, len(wanted))
 	for i, rule := range wanted {

@@ -17,6 +17,7 @@ import (
 	"example.com/kcl/internal/failure"
 	"example.com/kcl/internal/provision/resource"
 	"example.com/kcl/internal/spec"
+	"example.com/kcl/internal/state"
 )
 
 // DefaultServerTimeout is how long Nova may take to build or delete a virtual server.
@@ -84,7 +85,8 @@ type serverStep struct {
 func (b Builder) Server(server Server) engine.Out[string] {
 	step := b.Graph.Add(engine.Step{
 		ID: "server/" + server.Node.Name, Title: "Server", Phase: PhaseServers, Node: server.Node.Name, Timeout: ServerTimeout(server.Node.ServerType),
-		Fix: "See `openstack server show " + server.Node.Server + "`, then run the same command again.",
+		Milestone: state.ServerRequested,
+		Fix:       "See `openstack server show " + server.Node.Server + "`, then run the same command again.",
 	})
 	s := &serverStep{inv: b.Inventory, owner: b.Owner, Server: server, volumeID: optional(step, server.Volume), groupID: optional(step, server.Group)}
 	if server.Node.BareMetal() {

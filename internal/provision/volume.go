@@ -45,7 +45,8 @@ type volumeStep struct {
 func (b Builder) Volume(volume Volume) engine.Out[string] {
 	step := b.Graph.Add(engine.Step{
 		ID: "volume/" + volume.Node.Name, Title: "Boot volume", Phase: PhaseServers, Node: volume.Node.Name, Timeout: VolumeTimeout,
-		Fix: "See `openstack volume show " + volume.Node.Server + "` and `openstack volume message list`, then run the same command again.",
+		Milestone: state.BootVolumeRequested,
+		Fix:       "See `openstack volume show " + volume.Node.Server + "` and `openstack volume message list`, then run the same command again.",
 	})
 	return engine.Output(step, (&volumeStep{inv: b.Inventory, owner: b.Owner, Volume: volume}).check)
 }

@@ -1,11 +1,15 @@
 package state
 
-import "slices"
+import (
+	"slices"
+
+	"example.com/kcl/internal/engine"
+)
 
 // Milestone is a point that a cluster has reached, and that later decisions depend on. Its value is stored.
-type Milestone string
+type Milestone = engine.Milestone
 
-// Each of these is saved just before the first change of its kind is attempted, so that change may or may not have taken effect.
+// Steps declare these. Each is saved just before such a step attempts a change, so that change may or may not have taken effect.
 const (
 	ServerRequested       Milestone = "server"
 	BootVolumeRequested   Milestone = "volume"

@@ -8,13 +8,14 @@ import (
 
 	"example.com/kcl/internal/engine"
 	"example.com/kcl/internal/failure"
+	"example.com/kcl/internal/state"
 	"example.com/kcl/internal/swarm/dockerd"
 )
 
 // form finds a manager of the cluster's swarm, or starts the swarm if there has never been one. Its ID is recorded before any other node joins.
 func (b Builder) form(running []*engine.Step) engine.Out[Machine] {
 	step := b.Graph.Add(engine.Step{
-		ID: "swarm", Title: "The swarm has a leader", Phase: PhaseCluster,
+		ID: "swarm", Title: "The swarm has a leader", Phase: PhaseCluster, Milestone: state.SwarmFormed,
 		Fix: "More than half of the managers must run, and reach each other. See `kcl logs --all -u docker`.",
 	}).After(running...)
 	return engine.Output(step, b.findManager)

@@ -8,6 +8,7 @@ import (
 
 	"example.com/kcl/internal/engine"
 	"example.com/kcl/internal/failure"
+	"example.com/kcl/internal/state"
 	"example.com/kcl/internal/swarm/dockerd"
 )
 
@@ -50,7 +51,7 @@ func (m Machine) was(n swarmNode) bool {
 }
 
 func (s Swarm) join(m Machine) *engine.Step {
-	step := s.nodeStep(m, "join", "Join", nil)
+	step := s.nodeStep(m, "join", "Join", nil).Reaches(state.WorkerJoined)
 	connectManager, manager := s.connectManager(step), engine.Input(step, s.manager)
 	leave := "run `kcl ssh " + m.Name + " -- sudo docker swarm leave --force`, then the same command again."
 	step.Fix = "See `kcl logs " + m.Name + " -u docker`. If the node was removed from the swarm, " + leave

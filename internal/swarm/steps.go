@@ -10,6 +10,7 @@ import (
 	"example.com/kcl/internal/engine"
 	"example.com/kcl/internal/node"
 	"example.com/kcl/internal/spec"
+	"example.com/kcl/internal/state"
 	"example.com/kcl/internal/swarm/dockerd"
 )
 
@@ -70,7 +71,8 @@ type Swarm struct {
 func (b Builder) Build() Swarm {
 	var running []*engine.Step
 	for _, m := range b.Machines {
-		running = append(running, b.nodeStep(m, "docker", "Docker", engine.Sequence(m.SSH.Units.Running(dockerd.Services()...), m.gateway)).After(m.Networked))
+		docker := b.nodeStep(m, "docker", "Docker", engine.Sequence(m.SSH.Units.Running(dockerd.Services()...), m.gateway))
+		running = append(running, docker.Reaches(state.DockerStarted).After(m.Networked))
 	}
 	s := Swarm{Builder: b, manager: b.form(running[:len(b.managers())])}
 	var earlier []*engine.Step

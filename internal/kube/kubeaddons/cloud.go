@@ -28,7 +28,7 @@ func (b Installer) callingCloud() []addons.Addon {
 // BuildCloudConfig adds the steps that put the cloud credential and the cloud's CA certificate in the add-ons'
 // Secret, and wait until each add-on runs with them. It does not use Machines.
 func (b Installer) BuildCloudConfig() {
-	config := b.cloudConfig(b.Graph.Add(engine.Step{ID: "addon/api", Title: "API server", Phase: kube.PhaseAddons, Check: b.API.Check(kubeapi.ServerReady),
+	config := b.cloudConfig(b.addStep(engine.Step{ID: "addon/api", Title: "API server", Check: b.API.Check(kubeapi.ServerReady),
 		Fix: "See `kcl doctor`, then run the same command again."}))
 	for _, addon := range b.callingCloud() {
 		b.cloudAddon(addon, config)
@@ -78,8 +78,8 @@ func (b Installer) nodesInitialized() *engine.Step {
 			parts = append(parts, engine.Once(b.API.Check(kube.LabelsAndTaintsSet(b.Cluster, m.Node, m.Former))))
 		}
 	}
-	return b.Graph.Add(engine.Step{
-		ID: "addon/nodes-initialized", Title: "Nodes initialized", Phase: kube.PhaseAddons, Timeout: engine.DefaultTimeout + time.Duration(len(parts))*time.Second,
+	return b.addStep(engine.Step{
+		ID: "addon/nodes-initialized", Title: "Nodes initialized", Timeout: engine.DefaultTimeout + time.Duration(len(parts))*time.Second,
 		Fix:   "See `kubectl -n kube-system logs -l " + pods.addon.Selector() + "`, then run the same command again.",
 		Check: engine.Sequence(parts...),
 	})
@@ -127,7 +127,7 @@ func (b Installer) balancerMembers() *engine.Step {
 		}
 		return engine.Done("the workers"), nil
 	})
-	return b.Graph.Add(engine.Step{ID: "addon/balancer-members", Title: "Load balancers' members", Phase: kube.PhaseAddons, Check: engine.Sequence(parts...)})
+	return b.addStep(engine.Step{ID: "addon/balancer-members", Title: "Load balancers' members", Check: engine.Sequence(parts...)})
 }
 
 // balancerLabelSet checks that a control-plane node has the label that excludes it from load balancers, unless there are no workers.
@@ -185,7 +185,7 @@ func ReadCloudConfig(ctx context.Context, objects *kubeapi.Objects, saved string
 
 // cloudConfig adds the step that keeps the Secret up to date. Its output is what the add-ons are rendered from.
 func (b Installer) cloudConfig(after *engine.Step) engine.Out[addons.Inputs] {
-	step := b.Graph.Add(engine.Step{ID: "addon/cloud-config", Title: "cloud.conf", Phase: kube.PhaseAddons}).After(after)
+	step := b.addStep(engine.Step{ID: "addon/cloud-config", Title: "cloud.conf"}).After(after)
 	var (
 		in         = addons.Inputs{Cluster: b.Cluster, APIHost: kubeadm.APIName, APIPort: kubeadm.APIPort}
 		configured = engine.Once(func(ctx context.Context) (_ engine.Verdict, err error) {

@@ -60,8 +60,8 @@ func (b Installer) readyForDNS(ready []*engine.Step) (steps []*engine.Step) {
 }
 
 func (b Installer) spreadDNS() *engine.Step {
-	return b.Graph.Add(engine.Step{
-		ID: "addon/coredns-spread", Title: "CoreDNS on separate nodes", Phase: kube.PhaseAddons, Timeout: kube.ImagePullTimeout,
+	return b.addStep(engine.Step{
+		ID: "addon/coredns-spread", Title: "CoreDNS on separate nodes", Timeout: kube.ImagePullTimeout,
 		Fix:   "See `kubectl -n kube-system get pods -o wide -l " + kubeapi.CoreDNSPods + "`, then run the same command again.",
 		Check: b.API.Check(dnsIsSpread()),
 	})

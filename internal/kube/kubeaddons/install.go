@@ -16,11 +16,18 @@ import (
 	"example.com/kcl/internal/kube/kubeapi"
 	"example.com/kcl/internal/netcfg"
 	"example.com/kcl/internal/pki"
+	"example.com/kcl/internal/state"
 )
 
+// addStep adds a step of the add-ons phase. Once such a step has changed something, the cluster may have add-ons' objects.
+func (b Installer) addStep(step engine.Step) *engine.Step {
+	step.Phase, step.Milestone = kube.PhaseAddons, state.AddonApplied
+	return b.Graph.Add(step)
+}
+
 func (b Installer) addonStep(addon addons.Addon, suffix, title string) *engine.Step {
-	return b.Graph.Add(engine.Step{
-		ID: "addon/" + string(addon) + suffix, Title: title, Phase: kube.PhaseAddons, Timeout: kube.ImagePullTimeout,
+	return b.addStep(engine.Step{
+		ID: "addon/" + string(addon) + suffix, Title: title, Timeout: kube.ImagePullTimeout,
 		Fix: "See `kubectl -n kube-system describe pods -l " + addon.Selector() + "`, then run the same command again.",
 	})
 }

@@ -57,8 +57,8 @@ type Manifest struct {
 func (b Installer) Build(ready []*engine.Step, joinable *engine.Step) []*engine.Step {
 	m := b.Machines[0]
 	add := func(name, title, label string, installed ...engine.Check) *engine.Step {
-		return b.Graph.Add(engine.Step{
-			ID: "addon/" + name, Title: title, Phase: kube.PhaseAddons, Timeout: kube.ImagePullTimeout,
+		return b.addStep(engine.Step{
+			ID: "addon/" + name, Title: title, Timeout: kube.ImagePullTimeout,
 			Fix:   "See `kubectl -n kube-system describe pods -l " + label + "`, then run the same command again.",
 			Check: engine.Sequence(engine.Once(engine.Sequence(installed...)), b.API.Check(onePodReady(label))),
 		}).After(joinable)
@@ -83,8 +83,8 @@ func (b Installer) Build(ready []*engine.Step, joinable *engine.Step) []*engine.
 		steps = append(steps, b.removeAddon(addon).After(joinable))
 	}
 	for i, manifest := range b.Manifests {
-		steps = append(steps, b.Graph.Add(engine.Step{
-			ID: fmt.Sprintf("addon/manifest-%d", i), Title: manifest.Title, Phase: kube.PhaseAddons,
+		steps = append(steps, b.addStep(engine.Step{
+			ID: fmt.Sprintf("addon/manifest-%d", i), Title: manifest.Title,
 			Timeout: engine.DefaultTimeout + time.Duration(len(manifest.Objects))*time.Second,
 			Fix:     "Fix it in addons.manifests, then run the same command again.",
 			Check:   applied(b.API, kubeapi.ManifestManager, manifest.Objects...),

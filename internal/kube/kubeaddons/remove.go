@@ -9,7 +9,6 @@ import (
 	"example.com/kcl/internal/addons"
 	"example.com/kcl/internal/engine"
 	"example.com/kcl/internal/failure"
-	"example.com/kcl/internal/kube"
 	"example.com/kcl/internal/kube/kubeapi"
 )
 
@@ -21,8 +20,8 @@ const (
 
 // removeAddon deletes an add-on's objects in reverse order, so that its pods go before their RBAC objects.
 func (b Installer) removeAddon(addon addons.Addon) *engine.Step {
-	return b.Graph.Add(engine.Step{
-		ID: "addon/remove-" + string(addon), Title: "Remove " + addon.Title(), Phase: kube.PhaseAddons,
+	return b.addStep(engine.Step{
+		ID: "addon/remove-" + string(addon), Title: "Remove " + addon.Title(),
 		Fix: "See `kubectl -n kube-system get all -l " + addon.Selector() + "`, then run the same command again.",
 		Check: b.API.Check(func(ctx context.Context, api *kubeapi.Client) (engine.Verdict, error) {
 			return b.addonRemoved(ctx, api, addon)

@@ -95,7 +95,7 @@ func (e *examination) accessIsEnforced(ctx context.Context) (string, error) {
 func (e *examination) unsettled(rules bool) (lines []string) {
 	for _, step := range e.planned {
 		// A lost owner tag harms nothing while the state has the resource's ID.
-		if strings.HasPrefix(step.ID, "security-rules/") != rules || step.ID == provision.OwnerTagsStep {
+		if (step.Kind() == provision.SecurityRulesKind) != rules || step.ID == provision.OwnerTagsStep {
 			continue
 		}
 		switch title := strings.TrimSpace(step.Title + " " + step.Node); step.Outlook {
