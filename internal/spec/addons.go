@@ -3,8 +3,6 @@ package spec
 import (
 	"fmt"
 	"slices"
-
-	"example.com/kcl/internal/cloudconf"
 )
 
 // The values of addons.ingress.
@@ -12,20 +10,6 @@ const (
 	IngressNone    = "none"
 	IngressOctavia = "octavia"
 )
-
-// Addons holds what runs in a cluster in addition to Kubernetes' own components.
-type Addons struct {
-	// CloudController and CinderCSI are nil where the file leaves the choice to kcl.
-	CloudController *bool `json:"cloudController,omitempty"`
-	CinderCSI       *bool `json:"cinderCSI,omitempty"`
-	NetworkPolicy   bool  `json:"networkPolicy,omitempty"`
-	MetricsServer   bool  `json:"metricsServer,omitempty"`
-	// Ingress is empty for none.
-	Ingress string `json:"ingress,omitempty" read:"fold"`
-	// CloudConfig overrides settings of the cloud.conf that kcl generates.
-	CloudConfig cloudconf.File `json:"cloudConfig,omitempty"`
-	Manifests   []Manifest     `json:"manifests,omitempty"`
-}
 
 // Manifest holds the user's own Kubernetes objects, as a local file or as text.
 type Manifest struct {

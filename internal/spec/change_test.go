@@ -106,3 +106,13 @@ func TestWorkersIgnoreWhatOnlyTheControlPlaneReads(t *testing.T) {
 		t.Error("security.harden must update workers")
 	}
 }
+
+func TestTagsYieldsEachImageTagInPlace(t *testing.T) {
+	var c Components
+	for key, tag := range c.Tags() {
+		tag.Version = key
+	}
+	if c.CoreDNS.Version != "coredns" || c.Pause.Version != "pause" || c.MetricsServer.Version != "metricsServer" || c.Etcd.Version != "" {
+		t.Errorf("got %+v", c)
+	}
+}

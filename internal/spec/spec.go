@@ -2,7 +2,13 @@
 // Package clusterfile reads and validates the file.
 package spec
 
-import "net/netip"
+import (
+	"iter"
+	"net/netip"
+	"reflect"
+
+	"example.com/kcl/internal/cloudconf"
+)
 
 // The values of enumerated fields.
 const (
@@ -166,6 +172,20 @@ type Mirrors struct {
 	CA string `json:"ca,omitempty"`
 }
 
+// Addons holds what runs in a cluster in addition to Kubernetes' own components.
+type Addons struct {
+	// CloudController and CinderCSI are nil where the file leaves the choice to kcl.
+	CloudController *bool `json:"cloudController,omitempty"`
+	CinderCSI       *bool `json:"cinderCSI,omitempty"`
+	NetworkPolicy   bool  `json:"networkPolicy,omitempty"`
+	MetricsServer   bool  `json:"metricsServer,omitempty"`
+	// Ingress is empty for none.
+	Ingress string `json:"ingress,omitempty" read:"fold"`
+	// CloudConfig overrides settings of the cloud.conf that kcl generates.
+	CloudConfig cloudconf.File `json:"cloudConfig,omitempty"`
+	Manifests   []Manifest     `json:"manifests,omitempty"`
+}
+
 // Components pin what the nodes download.
 type Components struct {
 	Containerd Release `json:"containerd" engine:"kubernetes" change:"rolling" until:"verified"`
@@ -195,6 +215,17 @@ func (c Components) Sources() map[string]Source {
 	return map[string]Source{
 		"containerd": c.Containerd.Source, "runc": c.Runc.Source, "cni": c.CNI.Source, "etcd": c.Etcd.Source, "flannel": c.Flannel.Source,
 		"docker": c.Docker.Source, "age": c.Age.Source, "crictl": c.Crictl.Source, "kubeadm": c.Kubeadm, "kubelet": c.Kubelet, "kubectl": c.Kubectl,
+	}
+}
+
+// Tags yields each component that is the tag of an image, with its key.
+func (c *Components) Tags() iter.Seq2[string, *Tag] {
+	return func(yield func(string, *Tag) bool) {
+		for field, value := range reflect.ValueOf(c).Elem().Fields() {
+			if tag, ok := value.Addr().Interface().(*Tag); ok && !yield(KeyOf(field), tag) {
+				return
+			}
+		}
 	}
 }
 

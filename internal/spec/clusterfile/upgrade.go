@@ -24,8 +24,11 @@ func releasesOf(c *spec.Components) []*spec.Release {
 	return []*spec.Release{&c.Containerd, &c.Runc, &c.CNI, &c.Etcd, &c.Flannel, &c.Crictl}
 }
 
-func tagsOf(c *spec.Components) []*spec.Tag {
-	return []*spec.Tag{&c.CoreDNS, &c.Pause, &c.CloudProvider, &c.KubeRouter, &c.MetricsServer}
+func tagsOf(c *spec.Components) (tags []*spec.Tag) {
+	for _, tag := range c.Tags() {
+		tags = append(tags, tag)
+	}
+	return tags
 }
 
 // UpgradedDefaults returns a cluster's frozen defaults for another version of Kubernetes. Each component moves to the release in

@@ -39,11 +39,9 @@ func checkKubernetesComponents(r *report, c spec.Components) {
 	checkSource(r, "components.kubeadm", c.Kubeadm)
 	checkSource(r, "components.kubelet", c.Kubelet)
 	checkSource(r, "components.kubectl", c.Kubectl)
-	checkTag(r, "components.coredns.version", c.CoreDNS.Version)
-	checkTag(r, "components.cloudProvider.version", c.CloudProvider.Version)
-	checkTag(r, "components.pause.version", c.Pause.Version)
-	checkTag(r, "components.kubeRouter.version", c.KubeRouter.Version)
-	checkTag(r, "components.metricsServer.version", c.MetricsServer.Version)
+	for key, tag := range c.Tags() {
+		checkTag(r, "components."+key+".version", tag.Version)
+	}
 	// A cluster with no version of crictl has none.
 	if c.Crictl != (spec.Release{}) {
 		checkRelease(r, "components.crictl", c.Crictl, "1.26.0")
