@@ -19,7 +19,7 @@ import (
 func Draft(home state.Home, file *clusterfile.Resolved, binding state.Binding) (*state.Store, error) {
 	c := state.Cluster{
 		ID: resource.NewID(), Name: file.Name, Created: time.Now().UTC().Truncate(time.Second), Cloud: binding,
-		Spec: file.Cluster, Defaults: file.Defaults, Keys: map[string]pki.Pair{}, QuickControllers: true, QuickDNS: true,
+		Spec: file.Cluster, Defaults: file.Defaults, Keys: map[string]pki.Pair{},
 	}
 	var err error
 	if c.SSHKey, err = pki.NewSSHKey(); err != nil {
@@ -47,8 +47,8 @@ func AddSigningKey(store *state.Store) error {
 }
 
 // IssueCertificates saves each certificate that the node lacks, or whose names have changed.
-// They last as long as their CA, since no node can renew them. So it also replaces the one-year certificates that
-// a state of format 1 can hold, except Docker's, since a new one restarts the node's containers.
+// No node can renew them, so it also replaces one that expires before its CA. Docker's is left to `kcl rotate certs`,
+// because a new one restarts the node's containers.
 func IssueCertificates(store *state.Store, n inventory.Node) error {
 	for _, wanted := range nodeconfig.Certificates(n) {
 		have, ca := n.Record().Keys[wanted.Name], store.Cluster().Keys[wanted.CA]

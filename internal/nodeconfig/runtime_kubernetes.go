@@ -90,7 +90,7 @@ func KubeHost(n inventory.Node) kubeadm.Host {
 	cluster, record := n.State.Cluster(), n.Record()
 	return kubeadm.Host{
 		Node: n.Node, Address: record.Address, ServerID: record.ServerID, ReadOnlyUsr: n.Distro.ReadOnlyUsr,
-		CloudController: cluster.Choices.Addons.CloudController, QuickControllers: cluster.QuickControllers, QuickDNS: cluster.QuickDNS,
+		CloudController: cluster.Choices.Addons.CloudController,
 	}
 }
 

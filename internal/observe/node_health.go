@@ -26,9 +26,9 @@ type NodeHealth struct {
 	API orchestrator.Admin
 }
 
-// ControlPlane returns the control-plane nodes.
+// ControlPlane returns the control-plane nodes, except any that is leaving.
 func (h *NodeHealth) ControlPlane() []inventory.Node {
-	return inventory.Where(h.Nodes, func(n inventory.Node) bool { return n.ControlPlane })
+	return inventory.Where(h.Nodes, inventory.Node.IsActiveControlPlane)
 }
 
 // nodeChecker fills in a NodeHealth.

@@ -27,4 +27,7 @@ type Reliability struct {
 	SpreadDNS        bool `json:"spreadDNS,omitempty" engine:"kubernetes" change:"live" until:"verified"`
 	MaintainEtcd     bool `json:"maintainEtcd,omitempty" change:"rolling-control-plane" until:"verified"`
 	RotateLogs       bool `json:"rotateLogs,omitempty" engine:"swarm" change:"rolling" until:"verified"`
+	// UpstreamControllerRate and UpstreamDNSProbe keep kubeadm's own values, where kcl otherwise sets faster ones.
+	UpstreamControllerRate bool `json:"upstreamControllerRate,omitempty" engine:"kubernetes" change:"rolling-control-plane" until:"verified"`
+	UpstreamDNSProbe       bool `json:"upstreamDNSProbe,omitempty" engine:"kubernetes" change:"rolling-control-plane" until:"verified"`
 }

@@ -52,7 +52,6 @@ type Cluster struct {
 	Engine     string `json:"engine" read:"fold" change:"never" until:"start" because:"one engine cannot take over what the other runs"`
 	Version    string `json:"version" read:"version" engine:"kubernetes" change:"rolling" until:"orchestrator"`
 	Machine
-	// AntiAffinity is empty, which means none, in a cluster that was created before the key existed.
 	AntiAffinity string `json:"antiAffinity,omitempty" read:"fold" change:"never" until:"server-group" because:"a server cannot join or leave a server group"`
 	// DeletionProtection is recorded in the cloud, where delete looks for it.
 	DeletionProtection bool `json:"deletionProtection,omitempty" change:"live" until:"unlimited"`

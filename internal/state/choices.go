@@ -99,8 +99,6 @@ type Addons struct {
 	// Enabled names the other add-ons that are on, which need no cloud. Leaving names those that were turned off and may still have objects.
 	Enabled []string `json:"enabled,omitempty"`
 	Leaving []string `json:"leaving,omitempty"`
-	// Offered is false for a cluster from a release that had no add-ons.
-	Offered bool `json:"offered,omitempty"`
 	// CinderCSIRan and IngressRan are set once that add-on has started.
 	CinderCSIRan bool `json:"cinderCSIRan,omitempty"`
 	IngressRan   bool `json:"ingressRan,omitempty"`

@@ -58,44 +58,6 @@ func decode(dir string, files map[string]json.RawMessage) (*Store, error) {
 			s.nodes[strings.TrimSuffix(name, ".json")] = n
 		}
 	}
-	migrate(&s.cluster, removed)
-	addInventoryOnceCreated(&s.cluster, s.nodes)
+	migrate(&s.cluster, s.nodes, removed)
 	return s, nil
-}
-
-// removedFields are the fields of older formats that only a migration reads.
-type removedFields struct {
-	Choices struct {
-		// Addons.Offered is false if the cluster was created by a release that had no add-ons.
-		Addons struct{ Offered bool }
-	}
-}
-
-func migrate(c *Cluster, removed removedFields) {
-	// Before CreateFinished existed, any value of Verified meant that the create had finished.
-	if c.VerifiedServers != "" {
-		c.Milestones = cloneOrEmpty(c.Milestones)
-		c.Milestones[CreateFinished] = true
-	}
-	// An update and a restore used these values to ask for another verify.
-	if c.VerifiedServers == "outdated" || strings.HasPrefix(c.VerifiedServers, "restore ") {
-		c.VerifiedServers = ""
-	}
-	// A release without add-ons accepted these keys and ignored them. They are dropped, so that the saved file says what the cluster has.
-	if c.Format < 3 && !removed.Choices.Addons.Offered && c.Reached(KubeadmStarted, WorkerJoined) {
-		dropIfIgnored(c.Choices.Addons.CloudController, &c.Spec.Addons.CloudController, &c.Defaults.Addons.CloudController)
-		dropIfIgnored(c.Choices.Addons.CinderCSI, &c.Spec.Addons.CinderCSI, &c.Defaults.Addons.CinderCSI)
-	}
-	c.Format = Format
-}
-
-// dropIfIgnored unsets a key that asks for an add-on which is not installed, in the file and in its defaults.
-func dropIfIgnored(installed bool, inFile, inDefaults **bool) {
-	if installed || *inFile == nil || !**inFile {
-		return
-	}
-	if *inDefaults != nil && **inDefaults {
-		*inDefaults = nil
-	}
-	*inFile = *inDefaults
 }

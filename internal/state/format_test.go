@@ -80,8 +80,15 @@ func TestAReleasedStateIsSavedInTheCurrentFormatAndLosesNothing(t *testing.T) {
 		// These are all the changes that the migration may make.
 		record := want["cluster.json"]
 		record["format"], child(record, "used")["create-finished"] = float64(state.Format), true
+		delete(child(record, "choices", "addons"), "offered")
+		untuned := tree{"upstreamControllerRate": true, "upstreamDNSProbe": true}
+		child(record, "spec")["reliability"], child(record, "defaults")["reliability"] = untuned, untuned
 		if format == "format-1" {
 			record["roster"] = asTree(fixture.Must(json.Marshal(store.Cluster().Inventory)))
+		} else {
+			old, migrated := child(record, "roster")["published"].(string), store.Cluster().Inventory.Published
+			child(record, "roster", "software", old)["reliability"] = untuned
+			want["cluster.json"] = asTree(bytes.ReplaceAll(fixture.Must(json.Marshal(record)), []byte(old), []byte(migrated)))
 		}
 		for name, tree := range want {
 			if diff := cmp.Diff(tree, savedTree(dir, name)); diff != "" {
@@ -187,6 +194,44 @@ func TestAddonKeysThatAReleaseIgnoredAreDropped(t *testing.T) {
 	}
 }
 
+func TestAMigratedClusterKeepsItsKubeadmConfig(t *testing.T) {
+	eachFormat(t, func(t *testing.T, format string) {
+		for _, c := range []struct{ controllers, dns bool }{{false, false}, {true, false}, {true, true}} {
+			home, dir := released(t, format, func(record tree) { record["quickControllers"], record["quickDNS"] = c.controllers, c.dns })
+			store := open(home)
+			files := fixture.Listing(fixture.Render(fixture.Must(inventory.Nodes(store))[0], nodeconfig.Files), bootstrap.Config{})
+			if strings.Contains(files, "kube-api-qps") != c.controllers || strings.Contains(files, "kcl-patches") != c.dns {
+				t.Errorf("%+v: the control plane's files have changed", c)
+			}
+			if work := rollout.UnfinishedWork(store.Cluster()); work != "" {
+				t.Errorf("%+v: %s", c, work)
+			}
+			// The nodes have this digest in their files, and snapshots have it too.
+			saved := child(savedTree(dir, "cluster.json"), "roster")["published"]
+			if published := store.Cluster().Inventory.Published; c.dns && saved != nil && published != saved {
+				t.Errorf("the digest of the software has changed from %s to %s", saved, published)
+			}
+		}
+	})
+}
+
+func TestAMigratedClusterKnowsWhichLabelsItsFileGaveTheNodes(t *testing.T) {
+	home, _ := released(t, "format-1", func(record tree) { child(record, "spec", "controlPlane")["labels"] = tree{"x": "y"} })
+	if labels := open(home).Cluster().Inventory.InitialLabels; labels[spec.ControlPlanePool].Labels["x"] != "y" {
+		t.Errorf("the initial labels are %v", labels)
+	}
+}
+
+func TestAClusterWithoutTheKeyHasNoAntiAffinity(t *testing.T) {
+	home, _ := released(t, "format-1", func(record tree) {
+		delete(child(record, "spec"), "antiAffinity")
+		delete(child(record, "defaults"), "antiAffinity")
+	})
+	if c := open(home).Cluster(); c.Spec.AntiAffinity != spec.AntiAffinityNone || c.Defaults.AntiAffinity != spec.AntiAffinityNone {
+		t.Errorf("the file has %q, and its defaults have %q", c.Spec.AntiAffinity, c.Defaults.AntiAffinity)
+	}
+}
+
 func TestAMigratedClusterGetsTheEtcdPeersThatAReleasedKclSaved(t *testing.T) {
 	withInventory, _ := released(t, "format-2", nil)
 	without, _ := released(t, "format-2", func(record tree) { delete(record, "roster") })
@@ -217,8 +262,8 @@ func TestTheEndOfACreateSavesTheInventoryAndChangesNoNodesFiles(t *testing.T) {
 				t.Errorf("%q: %s has the peers %q", lines, n.Name, n.Member.EtcdPeers)
 			}
 		}
-		if labels := store.Cluster().Inventory.InitialLabels; len(labels) != 1 || labels["a"].Labels["x"] != "y" {
-			t.Errorf("%q: the initial labels are %v", lines, labels)
+		if labels := store.Cluster().Inventory.InitialLabels; labels != nil {
+			t.Errorf("%q: a node that joins would not record its labels, because the inventory has %v", lines, labels)
 		}
 	}
 }

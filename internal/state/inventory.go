@@ -26,8 +26,8 @@ type Inventory struct {
 	Published string `json:"published"`
 	// Command is the command line that last began to change the nodes.
 	Command string `json:"command,omitempty"`
-	// InitialLabels holds, by pool, the labels and taints that the create gave its nodes. A node has no record of which
-	// are kcl's until they first change, and only these tell kcl which it may remove.
+	// InitialLabels holds, by pool, the labels and taints that are kcl's on a node that has no record of them.
+	// Only a migrated inventory has any, since a node gets that record when it joins.
 	InitialLabels map[string]spec.Custom `json:"firstMarks,omitempty"`
 }
 
@@ -128,7 +128,7 @@ func (c Cluster) Nodes() *Inventory {
 }
 
 // addInventoryOnceCreated gives a cluster its own inventory when its create has finished. From then on its file and its nodes can differ,
-// so the inventory also keeps what the nodes were given from the file: etcd's founding members, and the labels and taints.
+// so the inventory also keeps etcd's founding members, which the nodes were given from the file.
 func addInventoryOnceCreated(c *Cluster, records map[string]Node) {
 	if c.Inventory != nil || !c.IsCreated() {
 		return
@@ -143,12 +143,6 @@ func addInventoryOnceCreated(c *Cluster, records map[string]Node) {
 	// The control plane is the first pool.
 	for i := range founders {
 		c.Inventory.Members[i].EtcdPeers = etcd.Peers(founders)
-	}
-	c.Inventory.InitialLabels = map[string]spec.Custom{}
-	for _, pool := range c.Spec.Pools() {
-		if pool.Count > 0 && len(pool.Labels)+len(pool.Taints) > 0 {
-			c.Inventory.InitialLabels[pool.Name] = spec.Custom{Labels: pool.Labels, Taints: pool.Taints}
-		}
 	}
 }
 

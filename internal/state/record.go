@@ -26,10 +26,6 @@ type Cluster struct {
 	PreviousAccess *spec.Access `json:"formerAccess,omitempty"`
 	// PreviousFiles is kept until the control plane has been seen to run with the new files.
 	PreviousFiles *UserFiles `json:"formerFiles,omitempty"`
-	// QuickControllers and QuickDNS turn on tuning in kubeadm's config. Every new cluster has them. They are unset in a
-	// cluster that predates them, because a change to that config would restart its control plane.
-	QuickControllers bool `json:"quickControllers,omitempty"`
-	QuickDNS         bool `json:"quickDNS,omitempty"`
 	// SpecDir is the directory that the file's relative paths start from.
 	SpecDir string `json:"folder,omitempty"`
 	// Milestones holds the milestones that the cluster has reached.

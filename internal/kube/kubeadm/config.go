@@ -38,7 +38,7 @@ func kubeadmInit(cluster *spec.Cluster, host Host, endpoints []netip.Addr, encry
 		// kubeadm always creates a token. Nothing uses it, so it expires at once.
 		"bootstrapTokens": []any{object{"ttl": "1s"}},
 	}
-	if len(patches(host)) > 0 {
+	if len(patches(cluster)) > 0 {
 		own["patches"] = object{"directory": patchDir}
 	}
 	return documents(
@@ -52,7 +52,7 @@ func kubeadmInit(cluster *spec.Cluster, host Host, endpoints []netip.Addr, encry
 func clusterConfiguration(cluster *spec.Cluster, host Host, endpoints ...netip.Addr) object {
 	// flannel leases the pod subnets, so any CIDRs that Kubernetes allocated would be wrong.
 	controllers := []any{argument("allocate-node-cidrs", "false")}
-	if host.QuickControllers {
+	if !cluster.Reliability.UpstreamControllerRate {
 		controllers = append(controllers, quickControllers(cluster)...)
 	}
 	if host.ReadOnlyUsr && releases.For(cluster.Version).FlexVolumes {
@@ -128,8 +128,8 @@ func kubeProxyConfiguration(cluster *spec.Cluster) object {
 }
 
 // patches has CoreDNS probed every second. Its first probe comes too soon, and by default the next would come ten seconds later.
-func patches(host Host) []bootstrap.File {
-	if !host.QuickDNS {
+func patches(cluster *spec.Cluster) []bootstrap.File {
+	if cluster.Reliability.UpstreamDNSProbe {
 		return nil
 	}
 	// The threshold tolerates failures for as long as kubeadm's three probes do.

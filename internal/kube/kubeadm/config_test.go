@@ -9,7 +9,7 @@ import (
 	"example.com/kcl/internal/state"
 )
 
-func TestControllersAreQuickOnlyInANewClusterWhoseFileLeavesThatOpen(t *testing.T) {
+func TestControllersAreQuickOnlyIfTheFileLeavesThatOpen(t *testing.T) {
 	own := spec.Settings{"controllerManager": object{"extraArgs": []any{argument("kube-api-burst", "1000")}}}
 	for _, c := range []struct {
 		quick      bool
@@ -17,8 +17,8 @@ func TestControllersAreQuickOnlyInANewClusterWhoseFileLeavesThatOpen(t *testing.
 		qps, burst int
 	}{{true, nil, 1, 1}, {false, nil, 0, 0}, {true, own, 0, 1}} {
 		cluster := spec.Defaults()
-		cluster.Kubeadm = c.settings
-		text, err := kubeadmInit(cluster, Host{QuickControllers: c.quick}, nil, state.Encryption{})
+		cluster.Kubeadm, cluster.Reliability.UpstreamControllerRate = c.settings, !c.quick
+		text, err := kubeadmInit(cluster, Host{}, nil, state.Encryption{})
 		if err != nil || strings.Count(text, "kube-api-qps") != c.qps || strings.Count(text, "kube-api-burst") != c.burst {
 			t.Errorf("%+v gave %v:\n%s", c, err, text)
 		}

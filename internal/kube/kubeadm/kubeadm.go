@@ -68,8 +68,6 @@ type Host struct {
 	ReadOnlyUsr bool
 	// CloudController is set if the cloud controller manager will initialize the node.
 	CloudController bool
-	// QuickControllers raises the controller manager's limit on requests, and QuickDNS has CoreDNS probed more often.
-	QuickControllers, QuickDNS bool
 }
 
 // ProviderID ties a Kubernetes node to its server, whatever their names are.
@@ -112,7 +110,7 @@ func ControlPlane(cluster *spec.Cluster, host Host, endpoints []netip.Addr, keys
 		bootstrap.Secret(EtcdClientFile, keys.EtcdClient.Cert),
 		bootstrap.Secret(etcdKeyFile, keys.EtcdClient.Key),
 		bootstrap.Secret(InitConfigFile, config),
-	}, securityAdditions(cluster, keys.Encryption).files, patches(host))}, err
+	}, securityAdditions(cluster, keys.Encryption).files, patches(cluster))}, err
 }
 
 // These are the paths on a node that both its files and the steps that run on it refer to.

@@ -107,6 +107,8 @@ Reliability:
   spreadDNS: Spreads CoreDNS's replicas over nodes, and gives them a PodDisruptionBudget.
   maintainEtcd: Gives etcd a larger quota and corruption checks, and defragments it on a timer.
   rotateLogs: Rotates the logs of a swarm's containers.
+  upstreamControllerRate: Keeps Kubernetes' own limit on the controller manager's API requests, which kcl otherwise raises to 100 a second.
+  upstreamDNSProbe: Keeps kubeadm's readiness probe of CoreDNS, every 10 seconds. Otherwise CoreDNS is probed every second.
 Backup:
   disabled: Stops the timer. The snapshots that exist stay.
   every: The interval, from 1m to 720h. Without it, 6h.

@@ -52,9 +52,7 @@ func checkName(r *report, field, name string) {
 // checkPools returns the number of nodes, or 0 if that exceeds the limit.
 func checkPools(r *report, c *spec.Cluster) int {
 	checkMachine(r, "", c.Machine)
-	if c.AntiAffinity != "" {
-		r.oneOf("antiAffinity", c.AntiAffinity, "Cluster.antiAffinity")
-	}
+	r.oneOf("antiAffinity", c.AntiAffinity, "Cluster.antiAffinity")
 	checkPoolMachine(r, c.Machine, "controlPlane", c.ControlPlane.Machine)
 	total, names := max(c.ControlPlane.Count, 1), map[string]bool{spec.ControlPlanePool: true}
 	for i, pool := range c.Workers {
