@@ -80,12 +80,12 @@ func TestAReleasedStateIsSavedInTheCurrentFormatAndLosesNothing(t *testing.T) {
 		// These are all the changes that the migration may make.
 		record := want["cluster.json"]
 		record["format"], child(record, "used")["create-finished"] = float64(state.Format), true
-		delete(child(record, "choices", "addons"), "offered")
 		untuned := tree{"upstreamControllerRate": true, "upstreamDNSProbe": true}
 		child(record, "spec")["reliability"], child(record, "defaults")["reliability"] = untuned, untuned
 		if format == "format-1" {
 			record["roster"] = asTree(fixture.Must(json.Marshal(store.Cluster().Inventory)))
 		} else {
+			delete(child(record, "choices"), "addons") // It has only the flag "offered".
 			old, migrated := child(record, "roster")["published"].(string), store.Cluster().Inventory.Published
 			child(record, "roster", "software", old)["reliability"] = untuned
 			want["cluster.json"] = asTree(bytes.ReplaceAll(fixture.Must(json.Marshal(record)), []byte(old), []byte(migrated)))
