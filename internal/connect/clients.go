@@ -183,7 +183,7 @@ func (c *Clients) DialEndpoint(ctx context.Context, address string) (net.Conn, e
 // HasAPI reports whether a create has come far enough for the cluster to have an API.
 func (c *Clients) HasAPI() bool {
 	record := c.Store.Cluster()
-	return nodeconfig.RuntimeFor(record.Spec).HasStarted(record)
+	return record.Reached(nodeconfig.RuntimeFor(record.Spec).Started)
 }
 
 // NotCreatedYet is the error for a part of the cluster that an unfinished create has not made.

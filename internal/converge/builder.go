@@ -56,7 +56,7 @@ func (b Builder) installOrchestrator(members []orchestrator.Member, network infr
 		installer.Removing = addons.Removing(b.Store.Cluster().Choices.Addons)
 	}
 	installed := b.Clients.Orchestrator.Install(b.Graph, orchestrator.Installation{Members: members, Addons: installer, NodesOnly: b.NodesOnly})
-	hasSnapshots, work := nodeconfig.RuntimeFor(b.Spec).HasSnapshots(), installed.Addons
+	hasSnapshots, work := nodeconfig.RuntimeFor(b.Spec).HasSnapshots, installed.Addons
 	if hasSnapshots {
 		work = append(work, b.snapshotTimers(installed.Ready)...)
 	}

@@ -61,8 +61,8 @@ func (c *Cluster) LogIn(ctx context.Context) (*session.Project, error) {
 	if c.project != nil || c.rejected != nil {
 		return c.project, c.rejected
 	}
-	place := c.Store.Cluster().Cloud
-	env := c.Env.At(place)
+	binding := c.Store.Cluster().Cloud
+	env := c.Env.At(binding)
 	config, entry, err := env.Entry("", nil)
 	if err != nil {
 		return nil, err
@@ -74,9 +74,9 @@ func (c *Cluster) LogIn(ctx context.Context) (*session.Project, error) {
 	if err != nil {
 		return nil, err
 	}
-	if !project.Binding.Same(place) {
-		return nil, failure.New(failure.Refused, "the cluster is on cloud %s, and that entry now leads to %s", place, project.Binding).
-			WithFix("%s", session.SwitchCloudAdvice(place, project.Binding))
+	if !project.Binding.Same(binding) {
+		return nil, failure.New(failure.Refused, "the cluster is on cloud %s, and that entry now leads to %s", binding, project.Binding).
+			WithFix("%s", session.SwitchCloudAdvice(binding, project.Binding))
 	}
 	project.Track(c.Store)
 	c.project = project

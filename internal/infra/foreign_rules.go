@@ -15,7 +15,7 @@ import (
 
 // ForeignRules lists the security group rules that apply to the cluster, and that kcl did not create.
 func ForeignRules(ctx context.Context, project *resource.Inventory, record state.Cluster) ([]resource.ForeignRule, error) {
-	access := resource.Access{SSHPort: inventory.SSHPort, APIPort: nodeconfig.RuntimeFor(record.Spec).API().Port}
+	access := resource.Access{SSHPort: inventory.SSHPort, APIPort: nodeconfig.RuntimeFor(record.Spec).API.Port}
 	if allowed := record.Spec.Access.AllowedCIDRs; allowed != nil {
 		access.Allowed = slices.Concat(allowed, inventory.NodeCIDRs(record))
 		if record.Spec.Flannel.Backend == spec.BackendHostGW {

@@ -150,7 +150,7 @@ func (b Builder) floatingIPs(network NetworkSteps) (steps []*engine.Step) {
 }
 
 func (b Builder) balancer(network NetworkSteps) engine.Out[provision.Port] {
-	api := nodeconfig.RuntimeFor(b.spec).API()
+	api := nodeconfig.RuntimeFor(b.spec).API
 	wanted := provision.Balancer{
 		Provider: b.choices.BalancerProvider, Allowed: b.spec.Access.AllowedCIDRs,
 		Listeners: []provision.Listener{{Name: "the API", Port: api.Port, HealthPath: api.HealthPath}},

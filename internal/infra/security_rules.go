@@ -29,7 +29,8 @@ func securityRules(record state.Cluster, nodes, controlPlane *provision.Group) (
 	if allowed == nil {
 		allowed = []netip.Prefix{netip.PrefixFrom(netip.IPv4Unspecified(), 0)}
 	}
-	nodePorts, controlPlanePorts := nodeconfig.RuntimeFor(c).Ports()
+	runtime := nodeconfig.RuntimeFor(c)
+	nodePorts, controlPlanePorts := runtime.NodePorts, runtime.ControlPlanePorts
 	onNodes = fromGroup(nodes, nodePorts)
 	if record.Choices.Addons.Ingress {
 		// These replace the ingress controller's own groups, which two clusters would share.
@@ -43,7 +44,7 @@ func securityRules(record state.Cluster, nodes, controlPlane *provision.Group) (
 	return onNodes, slices.Concat(
 		etcdRules(c, nodes, controlPlane),
 		fromGroup(nodes, controlPlanePorts),
-		fromEach(allowed, tcp("the API", nodeconfig.RuntimeFor(c).API().Port)),
+		fromEach(allowed, tcp("the API", nodeconfig.RuntimeFor(c).API.Port)),
 		endpointRules(record, controlPlane),
 		fromEach(allowed, tcp("SSH", inventory.SSHPort)),
 	)
@@ -102,7 +103,7 @@ func endpointRules(record state.Cluster, controlPlane *provision.Group) []provis
 		return []provision.Rule{{Purpose: "keepalived", Protocol: install.VRRP, FromGroup: controlPlane}}
 	case record.Choices.Endpoint == spec.EndpointOctavia && c.Access.AllowedCIDRs != nil:
 		// Octavia connects from further addresses in the subnet, and does not report them.
-		return fromEach(inventory.NodeCIDRs(record), tcp("the load balancer", nodeconfig.RuntimeFor(c).API().Port), tcp("the load balancer", inventory.SSHPort))
+		return fromEach(inventory.NodeCIDRs(record), tcp("the load balancer", nodeconfig.RuntimeFor(c).API.Port), tcp("the load balancer", inventory.SSHPort))
 	}
 	return nil
 }

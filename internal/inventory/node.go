@@ -22,7 +22,7 @@ type Node struct {
 	Distro distro.OS
 	// Cluster is the cluster file, with the software that this node runs.
 	Cluster *spec.Cluster
-	// FormerLabels has the labels and taints that the create gave the node, which it has no record of until they first change.
+	// FormerLabels has the labels and taints that are kcl's, if the node has no record of them. See state.Inventory.InitialLabels.
 	FormerLabels spec.Custom
 	// ControlPlaneNodes lists the cluster's control-plane nodes, except any that is leaving.
 	ControlPlaneNodes []spec.Node

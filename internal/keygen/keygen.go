@@ -25,7 +25,7 @@ func Draft(home state.Home, file *clusterfile.Resolved, binding state.Binding) (
 	if c.SSHKey, err = pki.NewSSHKey(); err != nil {
 		return nil, err
 	}
-	for _, name := range append(nodeconfig.RuntimeFor(file.Cluster).CANames(), state.EtcdCA, state.EtcdPeerCA) {
+	for _, name := range nodeconfig.RuntimeFor(file.Cluster).CANames {
 		if c.Keys[name], err = pki.NewCA(name); err != nil {
 			return nil, err
 		}

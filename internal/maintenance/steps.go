@@ -57,7 +57,7 @@ func (s *Steps) Settle() {
 // SafetySnapshot adds the steps that take a verified snapshot on the first control-plane node that can, and copy it off the
 // control plane. Every run takes a new one, so an operation that has nothing to do must not call it.
 func (s *Steps) SafetySnapshot() {
-	if !nodeconfig.RuntimeFor(s.store.Cluster().Spec).HasSnapshots() {
+	if !nodeconfig.RuntimeFor(s.store.Cluster().Spec).HasSnapshots {
 		return
 	}
 	s.Step("snapshot", "Snapshot of etcd", doWithNote("take a snapshot of etcd", func(ctx context.Context) (string, error) {
@@ -85,7 +85,7 @@ func (s *Steps) SafetySnapshot() {
 // PreserveSnapshots adds a stage that copies the essential snapshots off the control plane, and off the named nodes,
 // which have been marked as leaving and are about to be deleted. With no names, it is for a snapshot that was just taken.
 func (s *Steps) PreserveSnapshots(id string, leaving ...string) {
-	if !nodeconfig.RuntimeFor(s.store.Cluster().Spec).HasSnapshots() {
+	if !nodeconfig.RuntimeFor(s.store.Cluster().Spec).HasSnapshots {
 		return
 	}
 	involved := func(n inventory.Node) bool {

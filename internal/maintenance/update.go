@@ -121,7 +121,7 @@ func updateNode(b converge.Builder, n inventory.Node) {
 	if n.RunsEtcd() {
 		last = b.Etcd().Runs(n).After(last)
 	}
-	running := b.Clients.SSH(n.Name).Units.Running(nodeconfig.RuntimeOf(n).Unit())
+	running := b.Clients.SSH(n.Name).Units.Running(nodeconfig.RuntimeOf(n).Unit)
 	last = b.NodeStep(n, kindRenew, "New settings", engine.Sequence(engine.Once(obsoleteFilesRemoved(b, n)), engine.Once(running), b.Clients.Orchestrator.BinariesUpdated(n))).After(last)
 	last.Timeout = converge.DownloadTimeout
 	if pods != nil {

@@ -4,6 +4,7 @@ package nodeconfig
 
 import (
 	"cmp"
+	"net/netip"
 	"slices"
 
 	"example.com/kcl/internal/bootstrap"
@@ -31,7 +32,7 @@ func Components(n inventory.Node) []install.Component {
 // address, and the addresses of the control plane, must be in the state.
 func Files(n inventory.Node) (bootstrap.Config, error) {
 	orchestrator, err := RuntimeOf(n).files(n)
-	proxy, proxyErr := install.Proxy(n.Cluster.Proxy, n.State.Cluster().ProxyPassword, RuntimeOf(n).Unit(), NoProxy(n))
+	proxy, proxyErr := install.Proxy(n.Cluster.Proxy, n.State.Cluster().ProxyPassword, RuntimeOf(n).Unit, NoProxy(n))
 	var announcer bootstrap.Config
 	if n.ControlPlane {
 		// It lets `kcl recover` check the host key of a node that keeps a copy of the state.
@@ -49,8 +50,14 @@ func HostSetup(n inventory.Node) install.Host {
 	c, os := n.State.Cluster(), n.Distro
 	// The user's own settings for OS updates replace kcl's, which turn automatic reboots off.
 	os.NoReboots = slices.DeleteFunc(slices.Clone(os.NoReboots), func(ours bootstrap.File) bool { return HasUserFile(n, ours.Path) })
+	hosts := []install.HostsEntry{{Address: n.Record().Address, Name: n.Server}}
+	if name := RuntimeOf(n).apiName; name != "" {
+		for _, peer := range n.NearestFirst() {
+			hosts = append(hosts, install.HostsEntry{Address: n.State.Node(peer.Name).Address, Name: name})
+		}
+	}
 	return install.Host{
-		OS: os, Arch: n.Build.Image.Arch, HostsEntries: append([]install.HostsEntry{{Address: n.Record().Address, Name: n.Server}}, RuntimeOf(n).hostNames(n)...),
+		OS: os, Arch: n.Build.Image.Arch, HostsEntries: hosts,
 		Mirrors: n.Cluster.Mirrors, CloudCA: c.CloudCA, NTP: n.Cluster.Network.NTP, SSHKeys: c.Spec.Access.SSHKeys,
 		Keepalived: n.RunsKeepalived(), SSHProxies: n.SSHProxies(),
 	}
@@ -59,8 +66,8 @@ func HostSetup(n inventory.Node) install.Host {
 // NoProxy lists the cluster's own names and CIDRs, which are reached without a proxy.
 func NoProxy(n inventory.Node) []string {
 	c := n.State.Cluster()
-	inside := append([]string{"localhost", "127.0.0.1"}, RuntimeOf(n).noProxy(c.Spec)...)
-	for _, addresses := range inventory.NodeCIDRs(c) {
+	inside := append([]string{"localhost", "127.0.0.1"}, RuntimeOf(n).internalNames...)
+	for _, addresses := range append([]netip.Prefix{c.Spec.Flannel.Network, c.Spec.Network.Services}, inventory.NodeCIDRs(c)...) {
 		inside = append(inside, addresses.String())
 	}
 	return inside
@@ -87,7 +94,7 @@ func DownloadUnits(n inventory.Node) []string {
 
 // Services lists the units without which the node is down, in the order in which they start.
 func Services(n inventory.Node) []string {
-	units := append([]string{netcfg.Unit}, RuntimeOf(n).Services()...)
+	units := append([]string{netcfg.Unit}, RuntimeOf(n).Services...)
 	if n.RunsEtcd() {
 		units = append([]string{etcd.Unit}, units...)
 	}
@@ -98,7 +105,7 @@ func keepalivedFiles(n inventory.Node) bootstrap.Config {
 	if !n.RunsKeepalived() {
 		return bootstrap.Config{}
 	}
-	k := install.Keepalived{Address: n.Record().Address, Shared: n.State.Cluster().VirtualIP, Check: RuntimeOf(n).API().check}
+	k := install.Keepalived{Address: n.Record().Address, Shared: n.State.Cluster().VirtualIP, Check: RuntimeOf(n).API.check}
 	for _, peer := range n.NearestFirst() {
 		if peer.Name != n.Name {
 			k.Peers = append(k.Peers, n.State.Node(peer.Name).Address)
@@ -118,7 +125,7 @@ func Prefetch(n inventory.Node) node.Prefetch {
 	file := n.State.Cluster().Spec
 	// Errors are ignored here, because the steps that need these files report them.
 	files, _ := Files(n)
-	p := node.Prefetch{Configs: []bootstrap.Config{files}, Units: slices.Concat(DownloadUnits(n), RuntimeOf(n).Services(), []string{netcfg.Unit})}
+	p := node.Prefetch{Configs: []bootstrap.Config{files}, Units: slices.Concat(DownloadUnits(n), RuntimeOf(n).Services, []string{netcfg.Unit})}
 	if n.ControlPlane {
 		seed, _ := FlannelSeedFiles(n)
 		p.Configs, p.Paths, p.Units = append(p.Configs, seed), []string{etcd.DataMarker}, append(p.Units, etcd.Unit)

@@ -56,7 +56,7 @@ func RestartsFor(n inventory.Node, stale []bootstrap.File, startup func(path str
 		for _, unit := range units {
 			// A unit is restarted along with those that it requires.
 			required := unit == install.PrepareUnit || unit == install.PackagesUnit || strings.HasPrefix(unit, "kcl-download@")
-			pending.Runtime = pending.Runtime || required || unit == RuntimeOf(n).Unit()
+			pending.Runtime = pending.Runtime || required || unit == RuntimeOf(n).Unit
 			pending.Etcd = pending.Etcd || n.RunsEtcd() && (unit == etcd.Unit || unit == install.Component{Name: "etcd"}.Unit())
 		}
 	}

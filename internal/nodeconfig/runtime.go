@@ -11,42 +11,39 @@ import (
 )
 
 // Runtime is what differs between Kubernetes and Swarm in the configuration of a node.
-type Runtime interface {
-	// Images lists what the nodes pull.
-	Images(cluster *spec.Cluster) []string
-	// CANames names the CAs that a new cluster needs, besides etcd's.
-	CANames() []string
-	certificates(n inventory.Node) []Certificate
-	components(catalog install.Catalog, controlPlane bool) []install.Component
-	files(n inventory.Node) (bootstrap.Config, error)
-	// Unit is the unit of the container runtime.
-	Unit() string
-	// RestartEffect says, for a plan, what a restart of that unit does to the workloads.
-	RestartEffect() string
-	// Ports lists what every node must reach on all nodes, and on the control plane.
-	Ports() (onNodes, onControlPlane []Port)
-	// HasSnapshots reports whether etcd holds the orchestrator's data, so that snapshots of etcd can restore the cluster.
-	HasSnapshots() bool
+type Runtime struct {
+	// CANames names the CAs that a new cluster needs, with etcd's.
+	CANames []string
+	// Unit is the unit of the container runtime. RestartEffect says, for a plan, what its restart does to the workloads.
+	Unit, RestartEffect string
 	// Services lists the units that every node needs, in the order in which they start.
-	Services() []string
-	// hostNames lists the entries of a node's hosts file.
-	hostNames(n inventory.Node) []install.HostsEntry
-	// noProxy lists the names and CIDRs that are reached without a proxy.
-	noProxy(cluster *spec.Cluster) []string
-	API() API
-	// APIURL returns the URL of the API at the cluster's address.
-	APIURL(address netip.Addr) string
-	// HasStarted reports whether a create has come far enough for there to be an API.
-	HasStarted(record state.Cluster) bool
-	Advice(nodeName, repairCommand string) Advice
+	Services []string
+	// NodePorts are what every node must reach on all nodes, and ControlPlanePorts on the control plane.
+	NodePorts, ControlPlanePorts []Port
+	// HasSnapshots is set if etcd holds the orchestrator's data, so that snapshots of etcd can restore the cluster.
+	HasSnapshots bool
+	// Started is the milestone from which on there is an API.
+	Started state.Milestone
+	API     API
+	// Images lists what the nodes pull.
+	Images func(*spec.Cluster) []string
+	Advice func(nodeName, repairCommand string) Advice
+
+	// internalNames are the names that are reached without a proxy.
+	internalNames []string
+	// apiName, if set, resolves to the control-plane nodes in each node's hosts file.
+	apiName      string
+	certificates func(inventory.Node) []Certificate
+	components   func(catalog install.Catalog, controlPlane bool) []install.Component
+	files        func(inventory.Node) (bootstrap.Config, error)
 }
 
 // RuntimeFor returns the runtime that a cluster file chooses.
 func RuntimeFor(c *spec.Cluster) Runtime {
 	if c.Swarm() {
-		return swarmRuntime{}
+		return swarmRuntime()
 	}
-	return kubernetesRuntime{}
+	return kubernetesRuntime()
 }
 
 // RuntimeOf returns a node's runtime.
@@ -55,6 +52,8 @@ func RuntimeOf(n inventory.Node) Runtime { return RuntimeFor(n.Cluster) }
 // API describes the orchestrator's API to the endpoint in front of it.
 type API struct {
 	Port int
+	// URL returns the URL of the API at an address.
+	URL func(netip.Addr) string
 	// HealthPath is empty if the API answers no unauthenticated request.
 	HealthPath string
 	// check is a command that succeeds on a node whose API is healthy.

@@ -19,7 +19,7 @@ func userBootstrap(n inventory.Node) bootstrap.Config {
 	config := PlacedFiles(n)
 	if WaitsForUserBootstrap(n) {
 		// The unit of a component with no name is the template of all downloads.
-		config = bootstrap.Merge(config, bootstrap.Hold(install.Component{}.Unit(), install.PackagesUnit, RuntimeOf(n).Unit()))
+		config = bootstrap.Merge(config, bootstrap.Hold(install.Component{}.Unit(), install.PackagesUnit, RuntimeOf(n).Unit))
 	}
 	return config
 }

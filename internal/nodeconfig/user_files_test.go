@@ -79,7 +79,7 @@ preBootstrap: [echo hush-hush]
 			if slices.Contains(fixture.Render(n, nodeconfig.Files).Enabled(), "mine.service") || !nodeconfig.UserUnits(n)[1].Enable {
 				t.Errorf("%s: the user's unit is not left for kcl to start", system)
 			}
-			for _, unit := range []string{"kcl-download@.service", "kcl-packages.service", nodeconfig.RuntimeOf(n).Unit()} {
+			for _, unit := range []string{"kcl-download@.service", "kcl-packages.service", nodeconfig.RuntimeOf(n).Unit} {
 				if files["/etc/systemd/system/"+unit+".d/kcl-hold.conf"] == "" {
 					t.Errorf("%s: %s does not wait", system, unit)
 				}

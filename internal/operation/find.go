@@ -127,12 +127,12 @@ func (f *Finder) Identify(found map[string]resource.Resources) error {
 	case found[id] != nil:
 	case len(known) > 0:
 		// A cluster of the same name in this project could be anyone's, and is not the one that the user knows.
-		place := known[0].Cluster().Cloud
-		fix := session.SwitchCloudAdvice(place, f.Project.Binding)
+		binding := known[0].Cluster().Cloud
+		fix := session.SwitchCloudAdvice(binding, f.Project.Binding)
 		if id == "" {
 			fix += " If another cluster of that name is meant, pass its ID with --id."
 		}
-		return failure.New(failure.Refused, "cluster %s is on cloud %s, not on %s; nothing was removed", name, place, f.Project.Binding).WithFix("%s", fix)
+		return failure.New(failure.Refused, "cluster %s is on cloud %s, not on %s; nothing was removed", name, binding, f.Project.Binding).WithFix("%s", fix)
 	case id != "":
 		// Credentials with that ID may be visible from here, and belong to a cluster that runs in another region.
 		return failure.New(failure.Refused, "cloud %s holds nothing of a cluster %s with the ID %s; nothing was removed", f.Project.Binding, name, f.Selected.ID).

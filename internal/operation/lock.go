@@ -8,7 +8,6 @@ import (
 
 	"example.com/kcl/internal/connect"
 	"example.com/kcl/internal/engine"
-	"example.com/kcl/internal/plan"
 	"example.com/kcl/internal/provision/clusterlock"
 	"example.com/kcl/internal/provision/resource"
 	"example.com/kcl/internal/session"
@@ -33,11 +32,11 @@ type sharedState struct {
 }
 
 // LockLocal keeps other kcl processes on this machine away from the cluster's state, unless this is a dry run.
-func (o *Operation) LockLocal(place state.Binding) error {
+func (o *Operation) LockLocal(binding state.Binding) error {
 	if o.dryRun {
 		return nil
 	}
-	lock, err := o.Env.Home.Lock(o.Plan.Cluster, place)
+	lock, err := o.Env.Home.Lock(o.Plan.Cluster, binding)
 	if err == nil {
 		o.OnClose(lock.Close)
 	}
@@ -96,7 +95,7 @@ func (o *Operation) lockCluster(ctx context.Context, owner resource.Owner, creat
 	}
 	// No lock exists and none can be created, so no other run is in progress or can start. Deleting is the only way to
 	// free the cluster's own ports, and must stay possible.
-	if o.Plan.Operation == plan.Delete || o.Plan.Operation == plan.Unprotect {
+	if o.Plan.OnlyDestroys() {
 		return nil
 	}
 	return fmt.Errorf("could not take the lock of cluster %s, and nothing was changed: %w", owner.Name, err)

@@ -164,7 +164,7 @@ func (*kubernetes) Probes(n inventory.Node) map[string]Probe {
 
 func (k *kubernetes) Workloads(ctx context.Context, limit time.Duration) *health.Workloads {
 	record, found := k.Store.Cluster(), &health.Workloads{}
-	if !nodeconfig.RuntimeFor(record.Spec).HasStarted(record) {
+	if !record.Reached(nodeconfig.RuntimeFor(record.Spec).Started) {
 		return nil
 	}
 	connect := sync.OnceValues(k.connectToEndpoint)

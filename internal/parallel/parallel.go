@@ -2,6 +2,7 @@
 package parallel
 
 import (
+	"cmp"
 	"context"
 	"time"
 
@@ -12,14 +13,10 @@ import (
 
 // Do runs the functions concurrently. It returns an error only if one of them panics.
 func Do(funcs ...func()) error {
-	var group errgroup.Group
-	for _, f := range funcs {
-		group.Go(failure.Guarded(func() error {
-			f()
-			return nil
-		}))
-	}
-	return group.Wait()
+	return cmp.Or(Each(funcs, func(_ int, f func()) error {
+		f()
+		return nil
+	})...)
 }
 
 // Within calls ask with a time limit. It returns at the limit even if ask does not,

@@ -1,5 +1,5 @@
 // Package removal deletes a cluster's cloud resources, and then removes the cluster from this machine. It serves
-// `kcl delete`, and a create that has to withdraw.
+// `kcl delete`, and a create that has to undo its work.
 package removal
 
 import (
@@ -218,7 +218,7 @@ func (d *Deletion) finish(ctx context.Context, owner resource.Owner, store *stat
 
 // EraseLocalState removes a deleted cluster from this machine: its kubeconfig entries, and its state, which may be nil. A
 // kubeconfig that cannot be changed is only a warning.
-func EraseLocalState(ctx context.Context, env session.Env, owner resource.Owner, place state.Binding, store *state.Store, notef func(string, ...any)) error {
+func EraseLocalState(ctx context.Context, env session.Env, owner resource.Owner, binding state.Binding, store *state.Store, notef func(string, ...any)) error {
 	for _, removed := range kubeconfig.Remove(ctx, kubeconfig.MergedPaths(env.Getenv, store), kubeconfig.OwnerOf(owner, store)) {
 		if removed.Err != nil {
 			notef("Warning: the entries of cluster %s are still in %s: %v. Remove them with `kubectl config`.", owner.Name, removed.File, removed.Err)
@@ -229,7 +229,7 @@ func EraseLocalState(ctx context.Context, env session.Env, owner resource.Owner,
 			notef("Your own contexts there that used them are kept: %s.", strings.Join(removed.Dangling, ", "))
 		}
 	}
-	if err := env.Home.RecordDeletion(state.Deletion{ID: owner.ID, Name: owner.Name, Cloud: place, Time: env.Time().UTC().Truncate(time.Second)}, store); err != nil {
+	if err := env.Home.RecordDeletion(state.Deletion{ID: owner.ID, Name: owner.Name, Cloud: binding, Time: env.Time().UTC().Truncate(time.Second)}, store); err != nil {
 		return fmt.Errorf("cluster %s is deleted, but kcl %w", owner.Name, err)
 	}
 	return nil

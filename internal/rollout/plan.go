@@ -154,11 +154,6 @@ func (p *Plan) needsNewServer(m state.Member) bool {
 	return pool.Count > 0 && (!p.Inventory.Builds[m.Build].Same(p.Choices.BuildOf(pool)) || len(pool.Zones) > 0 && !slices.Contains(pool.Zones, m.Zone))
 }
 
-// InBatches appends Batches to the plan.
-func (p *Plan) InBatches(verb Verb, members []state.Member) {
-	p.Actions = append(p.Actions, Batches(verb, members, p.MaxUnavailable)...)
-}
-
 // Options says how nodes are taken out of service.
 type Options struct {
 	// MaxUnavailable applies to workers. The control plane is changed one node at a time.

@@ -62,7 +62,7 @@ func RefuseHeldUnits(restore state.Restore) error {
 	if !restore.HoldsUnits() {
 		return nil
 	}
-	return failure.New(failure.Refused, "the restore of %s has not come to its end", restore.Source).WithFix("Finish it first: run `kcl restore`.")
+	return failure.New(failure.Refused, "the restore of %s has not finished", restore.Source).WithFix("Finish it first: run `kcl restore`.")
 }
 
 // FinishRecord clears the fields that only a running operation needs.

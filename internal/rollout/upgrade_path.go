@@ -26,7 +26,7 @@ func UpgradePath(record state.Cluster, target string) (path []string) {
 	return append(path, target)
 }
 
-// withVersion returns a file for another version, whose components action on to the site's defaults unless the file pins them.
+// withVersion returns a file for another version, whose components move on to the site's defaults unless the file pins them.
 func withVersion(from *clusterfile.Resolved, version string, site []clusterfile.Document, dir string) (*clusterfile.Resolved, error) {
 	if version == from.Version {
 		return from, nil

@@ -46,14 +46,13 @@ func ofLogin(env session.Env) ([]string, error) {
 // Saved lists the secrets in a cluster's state.
 func Saved(store *state.Store) []string {
 	record := store.Cluster()
-	secrets := []string{record.Credential.Secret, record.SSHKey.Private, record.ProxyPassword, strings.TrimPrefix(url.UserPassword("", record.ProxyPassword).String(), ":")}
+	secrets := []string{record.Credential.Secret, record.SSHKey.Private, record.Rotation.NextSSHKey.Private, record.ProxyPassword, strings.TrimPrefix(url.UserPassword("", record.ProxyPassword).String(), ":")}
 	secrets = append(secrets, inSecretFiles(record.Spec, record.Local)...)
 	secrets = append(secrets, record.Spec.Credentials()...)
 	// A node keeps its previous settings until it has been updated.
 	for _, software := range record.Nodes().Software {
 		secrets = append(secrets, record.Spec.WithSoftware(software).Credentials()...)
 	}
-	secrets = append(secrets, record.Rotation.NextSSHKey.Private)
 	for _, credential := range record.Credentials() {
 		secrets = append(secrets, credential.Secret)
 	}

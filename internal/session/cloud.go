@@ -43,8 +43,8 @@ func (e Env) LogIn(ctx context.Context, known ...*state.Store) (*Project, error)
 func (e Env) Entry(preferred string, known []*state.Store) (*cloud.Config, *cloud.Entry, error) {
 	name, region := cmp.Or(e.Cloud, preferred, e.ChosenCloud().Value), e.ChosenRegion().Value
 	if len(known) == 1 {
-		if place := known[0].Cluster().Cloud; name == "" || name == place.Entry {
-			name, region = place.Entry, cmp.Or(region, place.Region)
+		if binding := known[0].Cluster().Cloud; name == "" || name == binding.Entry {
+			name, region = binding.Entry, cmp.Or(region, binding.Region)
 		}
 	}
 	config, err := cloud.LoadConfig(e.Getenv)
@@ -114,34 +114,34 @@ func (e Env) ChosenRegion() Selector {
 
 // AllowsBinding reports whether a cluster is on the chosen cloud and in the chosen region. It accepts the entry that the
 // cluster was created with, and any other entry for the same project and region.
-func (e Env) AllowsBinding(place state.Binding) bool {
+func (e Env) AllowsBinding(binding state.Binding) bool {
 	name, region := e.ChosenCloud().Value, e.ChosenRegion().Value
-	if region != "" && !strings.EqualFold(region, place.Region) {
+	if region != "" && !strings.EqualFold(region, binding.Region) {
 		return false
 	}
-	if name == "" || name == place.Entry {
+	if name == "" || name == binding.Entry {
 		return true
 	}
 	_, entry, err := e.Entry("", nil)
-	return err == nil && entry.LeadsTo(place.AuthURL, place.ProjectID, place.ProjectName) &&
-		strings.EqualFold(cmp.Or(entry.Region(), place.Region), place.Region)
+	return err == nil && entry.LeadsTo(binding.AuthURL, binding.ProjectID, binding.ProjectName) &&
+		strings.EqualFold(cmp.Or(entry.Region(), binding.Region), binding.Region)
 }
 
 // At returns the environment for logging in to a cluster's region, with the entry that the user chose or else the cluster's own.
-func (e Env) At(place state.Binding) Env {
-	e.Cloud, e.Region = cmp.Or(e.ChosenCloud().Value, place.Entry), place.Region
+func (e Env) At(binding state.Binding) Env {
+	e.Cloud, e.Region = cmp.Or(e.ChosenCloud().Value, binding.Entry), binding.Region
 	return e
 }
 
 // SwitchCloudAdvice tells the user how to switch from the selected cloud to the one that a cluster is on.
-func SwitchCloudAdvice(place, selected state.Binding) string {
+func SwitchCloudAdvice(binding, selected state.Binding) string {
 	switch {
-	case place.Entry != selected.Entry:
-		return fmt.Sprintf("Pass `--os-cloud %s`.", place.Entry)
-	case place.Region != selected.Region:
-		return fmt.Sprintf("Pass `--os-region-name %s`.", place.Region)
+	case binding.Entry != selected.Entry:
+		return fmt.Sprintf("Pass `--os-cloud %s`.", binding.Entry)
+	case binding.Region != selected.Region:
+		return fmt.Sprintf("Pass `--os-region-name %s`.", binding.Region)
 	}
-	return fmt.Sprintf("The entry %s has changed. Give it back the auth_url %s and the project %s.", place.Entry, place.AuthURL, place.ProjectID)
+	return fmt.Sprintf("The entry %s has changed. Give it back the auth_url %s and the project %s.", binding.Entry, binding.AuthURL, binding.ProjectID)
 }
 
 // withFileCloud makes a cluster file's cloud the chosen one, or checks that it agrees with the one that is chosen.

@@ -189,7 +189,7 @@ func (e Env) NoState(s Selection) error {
 		}
 		return failure.New(failure.BadInput, "there is no cluster %q here", wanted).WithFix("%s %s", spec.Suggest(wanted, choices), HowToGetState(s.Name.Value))
 	}
-	return e.notInChosenPlace(s.Candidates)
+	return e.notOnChosenCloud(s.Candidates)
 }
 
 // HowToGetState is the advice for a cluster that exists, and whose state is somewhere else.
@@ -197,7 +197,7 @@ func HowToGetState(name string) string {
 	return fmt.Sprintf("To work on an existing cluster, such as a colleague's, get its state with `kcl import FILE` or `kcl recover %s`.", cmp.Or(name, "NAME"))
 }
 
-func (e Env) notInChosenPlace(candidates []*state.Store) error {
+func (e Env) notOnChosenCloud(candidates []*state.Store) error {
 	cloud, region := e.ChosenCloud(), e.ChosenRegion()
 	if cloud.Value != "" && !anyOf(candidates, func(c state.Cluster) bool { return c.Cloud.Entry == cloud.Value }) {
 		// A mistyped entry is the better explanation.
@@ -213,8 +213,8 @@ func (e Env) notInChosenPlace(candidates []*state.Store) error {
 		chosen = append(chosen, "in region "+region.String())
 	}
 	fix := "The clusters are: " + describeClusters(candidates) + "."
-	if place := candidates[0].Cluster().Cloud; len(candidates) == 1 {
-		fix = fmt.Sprintf("To work on %s, pass `--os-cloud %s --os-region-name %s`.", describeClusters(candidates), place.Entry, place.Region)
+	if binding := candidates[0].Cluster().Cloud; len(candidates) == 1 {
+		fix = fmt.Sprintf("To work on %s, pass `--os-cloud %s --os-region-name %s`.", describeClusters(candidates), binding.Entry, binding.Region)
 	}
 	return failure.New(failure.Refused, "no such cluster is %s, and nothing was changed", strings.Join(chosen, " ")).WithFix("%s", fix)
 }

@@ -6,22 +6,19 @@ import (
 	"maps"
 	"net/netip"
 	"slices"
-	"sync"
 
 	"golang.org/x/crypto/ssh"
-	"golang.org/x/sync/errgroup"
 
 	"example.com/kcl/internal/distro"
 	"example.com/kcl/internal/failure"
 	"example.com/kcl/internal/inventory"
 	"example.com/kcl/internal/node"
+	"example.com/kcl/internal/parallel"
 	"example.com/kcl/internal/provision/resource"
 	"example.com/kcl/internal/session"
 	"example.com/kcl/internal/spec"
 	"example.com/kcl/internal/state"
 )
-
-const consolesAtOnce = 8
 
 // Search fetches the copy of the state from a control plane whose addresses and host keys only the cloud knows.
 type Search struct {
@@ -107,27 +104,21 @@ func (s *Search) Fetch(ctx context.Context) (none state.Copy, worst error) {
 
 // readConsoles trusts the host key that each server printed last to its console log.
 func (s *Search) readConsoles(ctx context.Context, servers map[string]string) {
-	var (
-		mu    sync.Mutex
-		reads errgroup.Group
-	)
 	if s.trusted == nil {
 		s.trusted = map[string]string{}
 	}
-	users := map[string]bool{}
-	reads.SetLimit(consolesAtOnce)
-	for name, id := range servers {
-		reads.Go(failure.Guarded(func() error {
-			text, err := s.Project.Compute.Console(ctx, id)
-			if user, key, found := node.Announced(text); found {
-				mu.Lock()
-				defer mu.Unlock()
-				s.trusted[key], users[user] = "the console log of "+name, true
-			}
-			return err
-		}))
+	names, users := slices.Sorted(maps.Keys(servers)), map[string]bool{}
+	logs := make([]string, len(names))
+	// A console log that cannot be read only leaves its server's key unknown.
+	parallel.Each(names, func(i int, name string) (err error) {
+		logs[i], err = s.Project.Compute.Console(ctx, servers[name])
+		return err
+	})
+	for i, text := range logs {
+		if user, key, found := node.Announced(text); found {
+			s.trusted[key], users[user] = "the console log of "+names[i], true
+		}
 	}
-	_ = reads.Wait() // A console log that cannot be read only leaves its server's key unknown.
 	if s.consoleHasKey = len(users) > 0; s.Users == nil {
 		s.Users = slices.Sorted(maps.Keys(users))
 	}
@@ -196,9 +187,9 @@ func (s *Search) askToTrust(address string, host *node.UnknownHostError, refusal
 }
 
 // checkOwner checks that a node's copy is the state of the expected cluster, in the expected project and region.
-func checkOwner(c state.Cluster, owner resource.Owner, place state.Binding) error {
-	if resource.OwnerOf(c) != owner || !c.Cloud.Same(place) {
-		return failure.New(failure.Refused, "the node's copy is of cluster %s (ID %s) on cloud %s, not of %s (ID %s) on %s", c.Name, c.ID, c.Cloud, owner.Name, owner.ID, place).
+func checkOwner(c state.Cluster, owner resource.Owner, binding state.Binding) error {
+	if resource.OwnerOf(c) != owner || !c.Cloud.Same(binding) {
+		return failure.New(failure.Refused, "the node's copy is of cluster %s (ID %s) on cloud %s, not of %s (ID %s) on %s", c.Name, c.ID, c.Cloud, owner.Name, owner.ID, binding).
 			WithFix("Your clouds.yaml entry must have the same auth_url, project and region.")
 	}
 	return nil

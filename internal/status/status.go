@@ -144,7 +144,7 @@ func statusOf(c *existing.Cluster, o observe.Observation) (Status, error) {
 		status.Credential += ", by the entry " + record.Spec.Identity.Credential
 	}
 	if address := c.Store.Address(); address.IsValid() {
-		status.API = nodeconfig.RuntimeFor(record.Spec).APIURL(address)
+		status.API = nodeconfig.RuntimeFor(record.Spec).API.URL(address)
 	}
 	// With no API to ask, every node is known to be missing from it.
 	apiErr := o.APIErr

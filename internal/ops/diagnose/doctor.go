@@ -153,5 +153,5 @@ func (e *examination) packetsFit(_ context.Context, i int) (string, error) {
 }
 
 func (e *examination) servicesRun(ctx context.Context, i int) (string, error) {
-	return "", e.Clients.Hosts[e.Clients.Nodes[i].Name].Units.Active(ctx, append([]string{netcfg.Unit}, nodeconfig.RuntimeFor(e.Store.Cluster().Spec).Services()...)...)
+	return "", e.Clients.Hosts[e.Clients.Nodes[i].Name].Units.Active(ctx, append([]string{netcfg.Unit}, nodeconfig.RuntimeFor(e.Store.Cluster().Spec).Services...)...)
 }

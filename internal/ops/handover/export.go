@@ -122,18 +122,18 @@ func readExport(path string, identities vault.Identities) (state.Copy, error) {
 
 // logInToProjectOf logs in to a cluster's project as this user, whose clouds.yaml entry may have any name.
 func logInToProjectOf(ctx context.Context, env session.Env, record state.Cluster) (*session.Project, error) {
-	place := record.Cloud
-	env.Region = cmp.Or(env.ChosenRegion().Value, place.Region)
+	binding := record.Cloud
+	env.Region = cmp.Or(env.ChosenRegion().Value, binding.Region)
 	if _, _, err := env.Entry("", nil); err != nil && env.ChosenCloud().Value == "" {
 		// Of several entries, the one with the same name as the exporter's is the most likely.
-		if _, _, err := env.Entry(place.Entry, nil); err == nil {
-			env.Cloud = place.Entry
+		if _, _, err := env.Entry(binding.Entry, nil); err == nil {
+			env.Cloud = binding.Entry
 		}
 	}
 	project, err := env.LogIn(ctx)
-	if err == nil && !project.Binding.Same(place) {
-		return nil, failure.New(failure.Refused, "cluster %s is on cloud %s, not on %s; nothing was changed", record.Name, place, project.Binding).
-			WithFix("Pass --os-cloud with an entry, of any name and user, that has the auth_url %s, the project %s and the region %s.", place.AuthURL, place.ProjectID, place.Region)
+	if err == nil && !project.Binding.Same(binding) {
+		return nil, failure.New(failure.Refused, "cluster %s is on cloud %s, not on %s; nothing was changed", record.Name, binding, project.Binding).
+			WithFix("Pass --os-cloud with an entry, of any name and user, that has the auth_url %s, the project %s and the region %s.", binding.AuthURL, binding.ProjectID, binding.Region)
 	}
 	return project, err
 }
@@ -175,8 +175,8 @@ func planImport(ctx context.Context, op *operation.Operation, project *session.P
 
 // planInstall plans replacing the local state, which may be nil, with an incoming one. A local state that is as new is
 // kept. One that has diverged is an error, or with mayArchive is moved to the archive.
-func planInstall(op *operation.Operation, place state.Binding, local *state.Store, incoming state.Copy, source string, mayArchive bool) error {
-	store, err := op.Env.Home.Preview(incoming, place)
+func planInstall(op *operation.Operation, binding state.Binding, local *state.Store, incoming state.Copy, source string, mayArchive bool) error {
+	store, err := op.Env.Home.Preview(incoming, binding)
 	if err != nil {
 		return err
 	}

@@ -64,7 +64,7 @@ func Certificates(ctx context.Context, env session.Env, target operation.Target,
 // checkCAs checks the expiry of the cluster's own CAs, which no rotation replaces.
 func checkCAs(t *maintenance.Task) error {
 	record, now := t.Store.Cluster(), t.Operation.Env.Time()
-	for _, name := range append(nodeconfig.RuntimeFor(record.Spec).CANames(), state.EtcdCA, state.EtcdPeerCA) {
+	for _, name := range nodeconfig.RuntimeFor(record.Spec).CANames {
 		switch expires, _ := record.Keys[name].Expires(); {
 		case expires.Before(now):
 			return failure.New(failure.Refused, "the CA %s expired on %s, and nothing that it signs can work", name, expires.Format(time.DateOnly)).WithFix(observe.CannotReplaceCA)

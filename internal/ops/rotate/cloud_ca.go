@@ -31,7 +31,7 @@ func CloudCA(ctx context.Context, env session.Env, target operation.Target, opts
 			return err
 		}
 		r.oneByOne(r.up, "cloud-ca", "The cloud's CA", func(n inventory.Node) engine.Check {
-			return engine.Sequence(engine.Once(r.restartingRuntime(n, r.trustsCloudCA(n))), r.clients.SSH(n.Name).Units.Running(nodeconfig.RuntimeOf(n).Unit()))
+			return engine.Sequence(engine.Once(r.restartingRuntime(n, r.trustsCloudCA(n))), r.clients.SSH(n.Name).Units.Running(nodeconfig.RuntimeOf(n).Unit))
 		})
 		addons.update(t)
 		r.requireEveryNode("they may still have the old CA")
@@ -59,7 +59,7 @@ func adoptCloudCA(ctx context.Context, t *maintenance.Task, opts Options) (addon
 		return addons, failure.New(failure.BadInput, "the entry %s has a cacert", project.Binding.Entry).WithFix("Take it out of clouds.yaml, or leave out --remove.")
 	}
 	if ca != record.CloudCA {
-		restarts := nodeconfig.RuntimeFor(record.Spec).RestartEffect()
+		restarts := nodeconfig.RuntimeFor(record.Spec).RestartEffect
 		t.Plan.AddChanges(plan.Change{Sign: plan.Alters, Subject: "nodes", Text: fmt.Sprintf("trust %s in place of %s; one at a time, %s", describeCA(ca), describeCA(record.CloudCA), restarts)})
 	}
 	forPods := record.Choices.Addons.CA
@@ -92,7 +92,7 @@ func describeCA(pem string) string {
 
 // trustsCloudCA restarts the runtime, which reads the trust store only when it starts.
 func (r *nodeRotation) trustsCloudCA(n inventory.Node) engine.Check {
-	ssh, trust, unit := r.clients.SSH(n.Name), nodeconfig.HostSetup(n).CloudTrust(), nodeconfig.RuntimeOf(n).Unit()
+	ssh, trust, unit := r.clients.SSH(n.Name), nodeconfig.HostSetup(n).CloudTrust(), nodeconfig.RuntimeOf(n).Unit
 	what, update := "update the trust store, and restart "+unit, func(ctx context.Context) error {
 		script := strings.Join([]string{
 			node.Quote("rm", "-f", "--", trust.Obsolete), node.Quote(trust.Update...), node.Quote("systemctl", "try-restart", "--no-block", unit),

@@ -71,8 +71,8 @@ func FetchNewer(ctx context.Context, env session.Env, project *session.Project, 
 
 // LatestOnNodes asks the nodes that a known state lists for a later copy, and returns the known state if they have none.
 // The result is valid even with an error, which says why a node did not answer.
-func LatestOnNodes(ctx context.Context, env session.Env, place state.Binding, known state.Copy, floor state.Version) (state.Copy, error) {
-	store, err := env.Home.Preview(known, place)
+func LatestOnNodes(ctx context.Context, env session.Env, binding state.Binding, known state.Copy, floor state.Version) (state.Copy, error) {
+	store, err := env.Home.Preview(known, binding)
 	if err != nil {
 		return known, err
 	}
