@@ -182,6 +182,6 @@ func TestNothingStartsWhatARestoreKeepsStopped(t *testing.T) {
 		c.Restore = state.Restore{Token: "t", Source: "old.age", Stage: state.Replacing}
 	})
 	for _, command := range []string{"create", "apply"} {
-		b.kcl(command, "--dry-run", "-f", file).is(t, 3, "the restore of old.age has not come to its end")
+		b.kcl(command, "--dry-run", "-f", file).is(t, 3, "the restore of old.age has not finished")
 	}
 }

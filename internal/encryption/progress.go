@@ -58,16 +58,12 @@ func ActivateKey(record *state.Cluster) {
 
 // Describe says what is left to do.
 func Describe(record state.Cluster) plan.Change {
-	text := "encrypt each with the newest key, then compact and defragment etcd"
+	text, restarts := "encrypt each with the newest key, then compact and defragment etcd", "twice"
 	if !IsWanted(record.Spec) {
-		text = "store each unencrypted; the keys are kept, for restoring older snapshots"
+		text, restarts = "store each unencrypted; the keys are kept, for restoring older snapshots", "once"
 	}
 	change := plan.Change{Sign: plan.Alters, Subject: "Secrets", Text: text}
 	if SwitchesKey(record) {
-		restarts := "twice"
-		if !IsWanted(record.Spec) {
-			restarts = "once"
-		}
 		change.Details = []string{"The API servers restart " + restarts + ", one at a time. With only one, the API is unavailable meanwhile, and pods keep running."}
 	}
 	return change

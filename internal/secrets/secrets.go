@@ -96,52 +96,44 @@ func inSecretFiles(cluster *spec.Cluster, local map[string]state.LocalFile) (con
 // Hidden returns the cluster file without the text that may hold a secret: secret files, commands, manifests, the
 // withheld fields, and credentials in settings.
 func Hidden(file *spec.Cluster, withheld []string) *spec.Cluster {
-	hide := func(text *string, field string, secret bool) {
-		if *text != "" && (secret || slices.Contains(withheld, field)) {
+	return hideText(file.WithoutCredentials(), func(field string) bool { return slices.Contains(withheld, field) })
+}
+
+// hideText hides the text of manifests, commands and secret files, and of the other files and units for which hides is true.
+func hideText(file *spec.Cluster, hides func(field string) bool) *spec.Cluster {
+	hide := func(text *string, hidden bool) {
+		if *text != "" && hidden {
 			*text = redact.Placeholder
 		}
 	}
-	return withoutManifests(file.WithoutCredentials()).WithCustom(func(c spec.Custom) spec.Custom {
+	file = file.WithCustom(func(c spec.Custom) spec.Custom {
 		for i, f := range c.Files {
-			hide(&c.Files[i].Content, f.Field, f.Secret)
+			hide(&c.Files[i].Content, f.Secret || hides(f.Field))
 		}
 		for i, u := range c.Units {
-			hide(&c.Units[i].Content, u.Field, false)
+			hide(&c.Units[i].Content, hides(u.Field))
 			c.Units[i].DropIns = slices.Clone(u.DropIns)
 			for j := range u.DropIns {
-				hide(&c.Units[i].DropIns[j].Content, nodeconfig.DropInField(u, j), false)
+				hide(&c.Units[i].DropIns[j].Content, hides(nodeconfig.DropInField(u, j)))
 			}
 		}
-		return withoutCommands(c)
+		for _, commands := range [][]spec.Command{c.PreBootstrap, c.PostBootstrap} {
+			for i := range commands {
+				commands[i].Run = redact.Placeholder
+			}
+		}
+		return c
 	})
-}
-
-func withoutCommands(c spec.Custom) spec.Custom {
-	for _, commands := range [][]spec.Command{c.PreBootstrap, c.PostBootstrap} {
-		for i := range commands {
-			commands[i].Run = redact.Placeholder
-		}
+	file.Addons.Manifests = slices.Clone(file.Addons.Manifests)
+	for i := range file.Addons.Manifests {
+		hide(&file.Addons.Manifests[i].Content, true)
 	}
-	return c
-}
-
-// withoutText hides the content of every file, unit and command.
-func withoutText(c spec.Custom) spec.Custom {
-	for i := range c.Files {
-		c.Files[i].Content = redact.Placeholder
-	}
-	for i, u := range c.Units {
-		c.Units[i].Content, c.Units[i].DropIns = redact.Placeholder, nil
-		for _, d := range u.DropIns {
-			c.Units[i].DropIns = append(c.Units[i].DropIns, spec.DropIn{Name: d.Name, Content: redact.Placeholder})
-		}
-	}
-	return withoutCommands(c)
+	return file
 }
 
 // Shareable returns the cluster file without the parts that kcl passes on unread, which may hold anything.
 func Shareable(file spec.Cluster) spec.Cluster {
-	file = *withoutManifests(&file).WithCustom(withoutText)
+	file = *hideText(&file, func(string) bool { return true })
 	file.API.ExtraArgs = maps.Clone(file.API.ExtraArgs)
 	for name := range file.API.ExtraArgs {
 		file.API.ExtraArgs[name] = redact.Placeholder
@@ -154,16 +146,4 @@ func Shareable(file spec.Cluster) spec.Cluster {
 		*settings = keys
 	}
 	return file
-}
-
-// withoutManifests hides the text of the manifests that are written in the file.
-func withoutManifests(file *spec.Cluster) *spec.Cluster {
-	hidden := *file
-	hidden.Addons.Manifests = slices.Clone(file.Addons.Manifests)
-	for i, m := range hidden.Addons.Manifests {
-		if m.Content != "" {
-			hidden.Addons.Manifests[i].Content = redact.Placeholder
-		}
-	}
-	return &hidden
 }

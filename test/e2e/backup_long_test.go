@@ -265,7 +265,7 @@ func (c *insured) killedRestoreFinishes(t *testing.T) {
 	} {
 		c.restoreUntil(t, moment, "safe.age")
 	}
-	c.kcl(t, "reboot", "--yes").is(t, 3, "has not come to its end")
+	c.kcl(t, "reboot", "--yes").is(t, 3, "has not finished")
 	c.restoreUntil(t, "remove the Node of the server that this one replaces", "safe.age")
 	// What is written from here on must outlive the next run.
 	c.note(t, "meanwhile")
