@@ -9,12 +9,12 @@ import (
 	"example.com/kcl/internal/ops/inspect"
 )
 
-// complete lets a shell complete the names of clusters, nodes and pools, where a
-// command's usage line has NAME, NODE or POOL. It reads the local state alone.
-func (a *app) complete(cmd *cobra.Command) {
-	clusters := a.offer(func(n inspect.Names) []string { return n.Clusters })
-	nodes := a.offer(func(n inspect.Names) []string { return n.Nodes })
-	pools := a.offer(func(n inspect.Names) []string { return n.Pools })
+// addCompletions lets a shell complete the names of clusters, nodes and pools, wherever a
+// command's usage line has NAME, NODE or POOL. It reads only the local state.
+func addCompletions(a *app, cmd *cobra.Command) {
+	clusters := completeNames(a, func(n inspect.Names) []string { return n.Clusters })
+	nodes := completeNames(a, func(n inspect.Names) []string { return n.Nodes })
+	pools := completeNames(a, func(n inspect.Names) []string { return n.Pools })
 	if words := strings.Fields(cmd.Use); len(words) > 1 {
 		cmd.ValidArgsFunction = map[string]cobra.CompletionFunc{
 			"NAME": onlyFirst(clusters), "NODE": onlyFirst(nodes), "NODE...": nodes, "POOL": onlyFirst(pools),
@@ -26,21 +26,21 @@ func (a *app) complete(cmd *cobra.Command) {
 		"until":  cobra.FixedCompletions(phaseNames(), cobra.ShellCompDirectiveNoFileComp),
 	} {
 		if cmd.Flags().Lookup(flag) != nil || cmd.PersistentFlags().Lookup(flag) != nil {
-			_ = cmd.RegisterFlagCompletionFunc(flag, offer) // The flag exists, and is met once.
+			_ = cmd.RegisterFlagCompletionFunc(flag, offer) // The flag exists, and is registered only once.
 		}
 	}
 	for _, inner := range cmd.Commands() {
-		a.complete(inner)
+		addCompletions(a, inner)
 	}
 }
 
-func (a *app) offer(pick func(inspect.Names) []string) cobra.CompletionFunc {
+func completeNames(a *app, pick func(inspect.Names) []string) cobra.CompletionFunc {
 	return func(cmd *cobra.Command, typed []string, _ string) ([]string, cobra.ShellCompDirective) {
 		env, err := a.env(cmd.Context())
 		if err != nil {
 			return nil, cobra.ShellCompDirectiveError
 		}
-		names := pick(inspect.LocalNames(env, a.cluster))
+		names := pick(inspect.LocalNames(env, a.flags.cluster))
 		return slices.DeleteFunc(names, func(name string) bool { return slices.Contains(typed, name) }), cobra.ShellCompDirectiveNoFileComp
 	}
 }

@@ -37,5 +37,5 @@ func TestItGoesByTheNameOfItsFile(t *testing.T) {
 }
 
 func TestTimingsEndWithTheStepThatEndedLast(t *testing.T) {
-	newWorld(t, api.Options{}).create(minimal, "--timings").is(t, 0, "preflight", "server/node-", "kcl's own pauses and keys added at most")
+	newWorld(t, api.Options{}).create(minimal, "--timings").is(t, 0, "preflight", "server/node-", "kcl's own pauses and key generation added at most")
 }

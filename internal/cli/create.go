@@ -2,7 +2,6 @@ package cli
 
 import (
 	"context"
-	"os"
 	"strings"
 	"time"
 
@@ -13,107 +12,86 @@ import (
 	"example.com/kcl/internal/preflight"
 	"example.com/kcl/internal/report"
 	"example.com/kcl/internal/session"
-	"example.com/kcl/internal/spec"
 	"example.com/kcl/internal/spec/clusterfile"
 )
 
-func addFileFlag(cmd *cobra.Command, path *string) {
-	cmd.Flags().StringVarP(path, "file", "f", "", "the cluster file, or - for standard input")
+// createOptions are the flags of `kcl create`.
+type createOptions struct {
+	runner      *runner
+	path, until string
+	timings     bool
 }
 
-// readFile parses the cluster file, and returns the environment to use it in.
-func (a *app) readFile(ctx context.Context, path string) (session.Env, clusterfile.Document, error) {
-	env, err := a.env(ctx)
-	name, reader := "standard input", a.Stdin
-	switch {
-	case err != nil:
-		return env, clusterfile.Document{}, err
-	case path == "":
-		return env, clusterfile.Document{}, usage("no cluster file is named").WithFix("Pass -f FILE. The least that it holds is name, image and flavor.")
-	case path != "-":
-		file, err := os.Open(path)
-		if err != nil {
-			return env, clusterfile.Document{}, usage("%w", err).WithFix("Pass -f with the path of a cluster file.")
-		}
-		defer file.Close()
-		name, reader = path, file
-	}
-	doc, err := await(ctx, func() (clusterfile.Document, error) { return clusterfile.Parse(name, reader) })
-	return env, doc, err
-}
-
-func (a *app) createCommand() *cobra.Command {
-	var (
-		path, until string
-		consent     consent
-	)
+func newCreateCommand(a *app) *cobra.Command {
+	var opts createOptions
 	cmd := &cobra.Command{
 		Use:     "create [-f FILE]",
-		Short:   "Make a cluster, or go on with one that was interrupted",
-		Example: "  kcl create    # on a terminal, asks and writes the file\n  kcl create -f spec.yaml --dry-run\n  kcl create -f spec.yaml --yes",
+		Short:   "Create a cluster, or resume a create that was interrupted",
+		Example: "  kcl create    # on a terminal, asks questions and writes the file\n  kcl create -f spec.yaml --dry-run\n  kcl create -f spec.yaml --yes",
 		Args:    cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			if path == "" && a.interactive() && !a.json() {
-				return a.createByWizard(cmd, until, consent.dryRun)
+			if opts.path == "" && a.console.Interactive() && !a.json() {
+				return createWithWizard(cmd.Context(), a, opts)
 			}
-			env, file, err := a.readFile(cmd.Context(), path)
+			env, file, err := a.readFile(cmd.Context(), opts.path)
 			if err != nil {
 				return err
 			}
-			return a.create(cmd.Context(), env, file, until, consent)
+			return createCluster(cmd.Context(), a, env, file, opts)
 		},
 	}
-	addFileFlag(cmd, &path)
-	consent.addFlags(cmd)
-	cmd.Flags().StringVar(&until, "until", "", "stop after this phase: "+strings.Join(phaseNames(), ", "))
-	cmd.Flags().BoolVar(&a.timings, "timings", false, "afterwards, print the steps that decided how long it took")
+	opts.runner = newRunner(a, cmd)
+	addFileFlag(cmd, &opts.path)
+	cmd.Flags().StringVar(&opts.until, "until", "", "stop after this phase: "+strings.Join(phaseNames(), ", "))
+	cmd.Flags().BoolVar(&opts.timings, "timings", false, "afterwards, print the critical path: the steps that decided how long it took")
 	return cmd
 }
 
-func (a *app) create(ctx context.Context, env session.Env, file clusterfile.Document, until string, c consent) error {
+func createCluster(ctx context.Context, a *app, env session.Env, file clusterfile.Document, opts createOptions) error {
 	began := time.Now()
-	op, checked, err := create.PlanFile(ctx, env, file, preflight.Options{Until: until, DryRun: c.dryRun})
+	op, checked, err := create.PlanFile(ctx, env, file, preflight.Options{Until: opts.until, DryRun: opts.runner.dryRun})
 	if err != nil {
 		return err
 	}
 	defer op.Close()
+	preflightTime := time.Since(began)
 	var run report.Run
-	preflight := time.Since(began)
-	if a.timings {
+	if opts.timings {
 		op.Observe = run.Apply
 	}
-	if err := a.operate(ctx, op, c); err != nil || c.dryRun {
+	if err := opts.runner.run(ctx, op); err != nil || opts.runner.dryRun {
 		return err
 	}
 	switch {
-	case a.timings && a.json():
-		return a.encode(run.Timings(preflight, checked.KeyTime))
+	case opts.timings && a.json():
+		return a.encode(run.Timings(preflightTime, checked.KeyTime))
 	case a.json():
 		return nil
-	case a.timings:
-		report.CriticalPath(a.Stderr, run.Timings(preflight, checked.KeyTime))
+	case opts.timings:
+		report.CriticalPath(a.console.Err, run.Timings(preflightTime, checked.KeyTime))
 	}
-	a.created(op, until)
+	printCreated(a, op, opts.until)
 	return nil
 }
 
-func (a *app) created(op *operation.Operation, until string) {
+// printCreated says how far the create has come and, if it is complete, what to run next.
+func printCreated(a *app, op *operation.Operation, until string) {
 	name, file := op.Plan.Cluster, op.Store.Cluster().Spec
 	if until != "" && until != "verify" {
-		report.Line(a.Stdout, "Cluster %s has passed the %s phase. Without --until, the same command goes on to the end.", name, until)
+		a.console.Printf("Cluster %s has passed the %s phase. To continue to the end, run the same command without --until.", name, until)
 		return
 	}
-	report.Line(a.Stdout, "Cluster %s is ready.", name)
-	connect := a.name() + " kubeconfig -c " + name + " --merge"
-	if file.Engine == spec.EngineSwarm {
-		connect = `eval "$(` + a.name() + ` docker-env -c ` + name + `)"`
+	a.console.Printf("Cluster %s is ready.", name)
+	if file.Swarm() {
+		a.console.Notef(`  eval "$(%s docker-env -c %s)"`, a.program, name)
+	} else {
+		a.console.Notef("  %s kubeconfig -c %s --merge", a.program, name)
 	}
-	for _, next := range []string{connect, a.name() + " status -c " + name, a.name() + " logs " + name + "-" + op.Tails.Nodes()[0].Name} {
-		report.Line(a.Stderr, "  %s", next)
-	}
+	a.console.Notef("  %s status -c %s", a.program, name)
+	a.console.Notef("  %s logs %s-%s", a.program, name, op.Tails.Nodes()[0].Name)
 	if len(file.Access.SSHKeys) == 0 {
-		report.Line(a.Stderr, "The cluster has no SSH key of yours, so you lose access to it if the state on this machine is lost. Save a copy, and keep it elsewhere:")
-		report.Line(a.Stderr, "  %s export %s.age -c %s", a.name(), name, name)
+		a.console.Notef("The cluster has no SSH key of yours, so you lose access to it if the state on this machine is lost. Save a copy, and keep it elsewhere:")
+		a.console.Notef("  %s export %s.age -c %s", a.program, name, name)
 	}
 }
 

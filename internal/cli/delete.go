@@ -1,20 +1,21 @@
 package cli
 
 import (
+	"context"
+	"fmt"
+
 	"github.com/spf13/cobra"
 
 	"example.com/kcl/internal/engine"
+	"example.com/kcl/internal/operation"
 	"example.com/kcl/internal/ops/destroy"
 	"example.com/kcl/internal/plan"
 	"example.com/kcl/internal/provision/teardown"
 	"example.com/kcl/internal/report"
 )
 
-func (a *app) deleteCommand() *cobra.Command {
-	var (
-		opts    destroy.Options
-		consent consent
-	)
+func newDeleteCommand(a *app) *cobra.Command {
+	var opts destroy.Options
 	cmd := &cobra.Command{
 		Use:   "delete [NAME]",
 		Short: "Delete a cluster, with its etcd data and node disks. PersistentVolumes in Cinder are kept",
@@ -23,76 +24,61 @@ func (a *app) deleteCommand() *cobra.Command {
 			"PersistentVolumes in Cinder are kept, unless you pass --delete-volumes.\n\n" +
 			"It also erases the cluster's keys from this machine, and removes the entries that `kcl kubeconfig --merge` added.\n" +
 			"Name the cluster with NAME, -c or --id. On a terminal, kcl asks you to type its name.",
-		Args: a.namedCluster,
-		RunE: func(cmd *cobra.Command, _ []string) error {
-			env, err := a.env(cmd.Context())
-			if err != nil {
-				return err
-			}
-			opts.DryRun = consent.dryRun
-			op, err := destroy.Delete(cmd.Context(), env, opts)
-			if err != nil {
-				return err
-			}
-			defer op.Close()
-			if err := a.operate(cmd.Context(), op, consent); err != nil || consent.dryRun {
-				return err
-			}
-			return a.deleted(op.Plan)
-		},
+		Args: a.requiredCluster,
 	}
-	consent.addFlags(cmd)
-	cmd.Flags().BoolVar(&opts.IgnoreNotFound, "ignore-not-found", false, "succeed if the project holds no such cluster")
+	r := newRunner(a, cmd)
+	cmd.Flags().BoolVar(&opts.IgnoreNotFound, "ignore-not-found", false, "succeed even if the project has no such cluster")
 	cmd.Flags().BoolVar(&opts.DeleteVolumes, "delete-volumes", false, "also delete the PersistentVolumes in Cinder, and their snapshots")
+	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
+		env, err := a.env(cmd.Context())
+		if err != nil {
+			return err
+		}
+		opts.DryRun = r.dryRun
+		op, err := destroy.Delete(cmd.Context(), env, opts)
+		if err != nil {
+			return err
+		}
+		defer op.Close()
+		if err := r.run(cmd.Context(), op); err != nil || r.dryRun {
+			return err
+		}
+		return printDeleted(a, op.Plan)
+	}
 	return cmd
 }
 
-func (a *app) deleted(plan plan.Plan) error {
-	switch keeps := len(plan.Keeps) > 0; {
+// printDeleted says what a delete has done, and lists the resources that it kept.
+func printDeleted(a *app, done plan.Plan) error {
+	keeps := len(done.Keeps) > 0
+	switch {
 	case a.json() && keeps:
 		return a.encode(struct {
 			Schema int             `json:"schema"`
 			Kind   string          `json:"kind"`
 			Keeps  []teardown.Kept `json:"keeps"`
-		}{engine.Schema, "kept", plan.Keeps})
+		}{engine.Schema, "kept", done.Keeps})
 	case a.json():
 		return nil
-	case len(plan.Removes) > 0:
-		report.Line(a.Stdout, "Cluster %s is deleted.", plan.Cluster)
+	case len(done.Removes) > 0:
+		a.console.Printf("Cluster %s is deleted.", done.Cluster)
 	case keeps:
-		report.Line(a.Stdout, "There is nothing to remove of a cluster named %s.", plan.Cluster)
+		a.console.Printf("There is nothing to remove of a cluster named %s.", done.Cluster)
 	default:
-		report.Line(a.Stdout, "The project holds nothing of the selected cluster %s, so there was nothing to delete.", plan.Cluster)
+		a.console.Printf("The project holds nothing of the selected cluster %s, so there was nothing to delete.", done.Cluster)
 	}
-	if len(plan.Keeps) > 0 {
-		report.Kept(a.Stdout, plan)
+	if keeps {
+		report.Kept(a.console.Out, done)
 	}
 	return nil
 }
 
-func (a *app) unprotectCommand() *cobra.Command {
-	var consent consent
-	cmd := &cobra.Command{
-		Use:   "unprotect [NAME]",
-		Short: "Lift a cluster's deletion protection",
-		Args:  a.namedCluster,
-		RunE: func(cmd *cobra.Command, _ []string) error {
-			env, err := a.env(cmd.Context())
-			if err != nil {
-				return err
-			}
-			op, err := destroy.Unprotect(cmd.Context(), env, consent.dryRun)
-			if err != nil {
-				return err
-			}
-			defer op.Close()
-			if err := a.operate(cmd.Context(), op, consent); err != nil || consent.dryRun || a.json() {
-				return err
-			}
-			report.Line(a.Stdout, "Cluster %s is not protected from deletion.", op.Plan.Cluster)
-			return nil
-		},
-	}
-	consent.addFlags(cmd)
+func newUnprotectCommand(a *app) *cobra.Command {
+	cmd := &cobra.Command{Use: "unprotect [NAME]", Short: "Turn off a cluster's deletion protection", Args: a.requiredCluster}
+	cmd.RunE = newRunner(a, cmd).runE(func(ctx context.Context, req request) (*operation.Operation, error) {
+		return destroy.Unprotect(ctx, req.env, req.target.DryRun)
+	}, func(done plan.Plan, _ []string) string {
+		return fmt.Sprintf("Cluster %s is not protected from deletion.", done.Cluster)
+	})
 	return cmd
 }

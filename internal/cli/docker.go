@@ -11,7 +11,6 @@ import (
 
 	"example.com/kcl/internal/existing"
 	"example.com/kcl/internal/ops/access"
-	"example.com/kcl/internal/report"
 	"example.com/kcl/internal/spec"
 )
 
@@ -33,7 +32,7 @@ func dialects() map[string]dialect {
 	}
 }
 
-// script unsets the variables that are empty.
+// script returns the commands that set the variables. It unsets those that are empty.
 func (d dialect) script(env access.DockerEnv) string {
 	var script strings.Builder
 	for _, v := range [][2]string{{"DOCKER_HOST", env.Host}, {"DOCKER_TLS_VERIFY", env.TLSVerify}, {"DOCKER_CERT_PATH", env.CertPath}} {
@@ -46,7 +45,7 @@ func (d dialect) script(env access.DockerEnv) string {
 	return script.String()
 }
 
-func (a *app) dockerEnvCommand() *cobra.Command {
+func newDockerEnvCommand(a *app) *cobra.Command {
 	var (
 		shell string
 		unset bool
@@ -56,31 +55,28 @@ func (a *app) dockerEnvCommand() *cobra.Command {
 		Short: "Print the variables that point docker at a Swarm cluster",
 		Example: "  eval \"$(kcl docker-env)\"\n  kcl docker-env --shell fish | source\n" +
 			"  kcl docker-env --shell powershell | Invoke-Expression\n  eval \"$(kcl docker-env --unset)\"",
-		Args: cobra.MaximumNArgs(1),
-		RunE: func(cmd *cobra.Command, args []string) error {
+		Args: a.optionalCluster,
+		RunE: func(cmd *cobra.Command, _ []string) error {
 			d, err := dialectOf(shell)
 			if err != nil {
 				return err
 			}
 			if unset {
-				// This needs no cluster, as it is most wanted after a delete.
-				return a.printDockerEnv(d, access.DockerEnv{})
+				// This needs no cluster, because it is most useful after a delete.
+				return printDockerEnv(a, d, access.DockerEnv{})
 			}
-			a.selectCluster(args)
-			return a.withCluster(cmd.Context(), nil, func(cluster *existing.Cluster) error {
+			return a.withCluster(cmd.Context(), func(cluster *existing.Cluster) error {
 				env, err := access.WriteDockerEnv(cluster)
 				if err != nil {
 					return err
 				}
-				if note := access.DockerEnvNote(cluster); note != "" {
-					report.Line(a.Stderr, "%s", note)
-				}
-				return a.printDockerEnv(d, env)
+				a.console.Notes(access.DockerEnvNote(cluster))
+				return printDockerEnv(a, d, env)
 			})
 		},
 	}
-	cmd.Flags().StringVar(&shell, "shell", "sh", "sh (also for bash and zsh), fish or powershell")
-	cmd.Flags().BoolVarP(&unset, "unset", "u", false, "print what points docker away again")
+	cmd.Flags().StringVar(&shell, "shell", "sh", "the shell to print commands for: sh (also for bash and zsh), fish or powershell")
+	cmd.Flags().BoolVarP(&unset, "unset", "u", false, "print the commands that unset the variables")
 	return cmd
 }
 
@@ -95,10 +91,10 @@ func dialectOf(shell string) (dialect, error) {
 	return d, nil
 }
 
-func (a *app) printDockerEnv(d dialect, env access.DockerEnv) error {
+func printDockerEnv(a *app, d dialect, env access.DockerEnv) error {
 	if a.json() {
 		return a.encode(env)
 	}
-	_, err := fmt.Fprint(a.Stdout, d.script(env))
+	_, err := fmt.Fprint(a.console.Out, d.script(env))
 	return err
 }

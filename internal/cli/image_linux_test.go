@@ -39,7 +39,7 @@ func TestAKilledImportIsTidiedAndARunningOneIsNot(t *testing.T) {
 
 	w.check(first.Process.Kill())
 	_ = first.Wait() // It reports the kill.
-	w.importing(w.good, "--dry-run").is(t, 0, running, "left half-made")
+	w.importing(w.good, "--dry-run").is(t, 0, running, "left incomplete")
 	w.kcl("image", "check", running).is(t, 3, "saving, not active")
 	w.importing(w.good).is(t, 0, running)
 	for _, image := range w.holds(2) {

@@ -177,7 +177,7 @@ func TestImageCheck(t *testing.T) {
 		texts []string
 	}{
 		{images.CreateOpts{DiskFormat: "qcow2", MinDisk: 5, MinRAM: 700, Properties: debian}, w.data, 0, []string{"active", "GPT", "debian 13", "5 GB", "700 MB", "Nothing was found"}},
-		{images.CreateOpts{DiskFormat: "raw"}, disktest.MBR(), 0, []string{"MBR", "does not say what system"}},
+		{images.CreateOpts{DiskFormat: "raw"}, disktest.MBR(), 0, []string{"MBR", "does not say which OS"}},
 		{images.CreateOpts{DiskFormat: "vmdk"}, w.data, 0, []string{"does not read the format vmdk"}},
 		{images.CreateOpts{DiskFormat: "qcow2", Properties: map[string]string{"block_device_mapping": "[]"}}, []byte{}, 0, []string{"a volume's snapshot"}},
 		{images.CreateOpts{DiskFormat: "qcow2"}, []byte{}, 3, []string{"only 0 bytes"}},

@@ -76,11 +76,11 @@ func TestCreateEndsWithAdviceToExportIfThereIsNoSSHKey(t *testing.T) {
 	w := newWorld(t, api.Options{})
 	closingMessage := func() result {
 		var out lockedBuffer
-		a := &app{Process: Process{Stdout: &out, Stderr: &out, Getenv: func(name string) string { return w.env[name] }}}
+		a := newApp(Process{Stdout: &out, Stderr: &out, Getenv: func(name string) string { return w.env[name] }})
 		file := sure(clusterfile.Parse("c.yaml", strings.NewReader(minimal)))
 		op, _, err := create.PlanFile(t.Context(), sure(a.env(t.Context())), file, preflight.Options{Until: "servers", DryRun: true})
 		defer sure(op, err).Close()
-		a.created(op, "")
+		printCreated(a, op, "")
 		return result{stdout: out.String()}.is(t, 0, "Cluster demo is ready.")
 	}
 	closingMessage().is(t, 0, "export demo.age -c demo")

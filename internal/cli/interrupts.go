@@ -8,8 +8,8 @@ import (
 	"time"
 )
 
-// notify takes a closed terminal for a first Ctrl-C, and leaves a third to end the process.
-func notify() <-chan os.Signal {
+// notifySignals forwards the first two interrupts, and lets a third end the process. A closed terminal counts as the first.
+func notifySignals() <-chan os.Signal {
 	received, hungUp, signals := make(chan os.Signal, 2), make(chan os.Signal, 1), make(chan os.Signal, 2)
 	signal.Notify(received, os.Interrupt, syscall.SIGTERM)
 	if !signal.Ignored(syscall.SIGHUP) {
@@ -28,23 +28,23 @@ func notify() <-chan os.Signal {
 	return signals
 }
 
-// outliveReaders makes a write to a closed pipe fail, where it would end the process, until stop is called.
-func outliveReaders() (stop func()) {
+// ignoreBrokenPipes makes a write to a closed pipe return an error instead of ending the process, until stop is called.
+func ignoreBrokenPipes() (stop func()) {
 	broken := make(chan os.Signal, 1)
 	signal.Notify(broken, syscall.SIGPIPE)
 	return func() { signal.Stop(broken) }
 }
 
-// interrupts turns signals into contexts. The first ends whatever changes
-// nothing, and tells a run to start no new work. The second ends a run too.
+// interrupts turns signals into contexts. The first signal cancels read-only work,
+// and tells a running operation to start no new step. The second also cancels the steps that are running.
 type interrupts struct {
 	first, second context.Context
 	cancels       []context.CancelFunc
-	// typed carries Ctrl-C from a screen, where the terminal makes no signal of it.
+	// typed carries Ctrl-C from a full-screen view, where the terminal sends no signal for it.
 	typed chan struct{}
 }
 
-func watch(signals <-chan os.Signal) *interrupts {
+func watchSignals(signals <-chan os.Signal) *interrupts {
 	second, cancelSecond := context.WithCancel(context.Background())
 	first, cancelFirst := context.WithCancel(second)
 	typed := make(chan struct{}, 2)
@@ -70,8 +70,7 @@ func (i *interrupts) raise() {
 	}
 }
 
-// limit puts a time limit, if it is not 0, on the second context. It returns the
-// first with that limit too.
+// limit puts a time limit on the second context, and returns the first with the same limit. 0 means no limit.
 func (i *interrupts) limit(timeout time.Duration) context.Context {
 	if timeout == 0 {
 		return i.first

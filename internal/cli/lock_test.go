@@ -304,7 +304,7 @@ func TestAStateThatTheLockShowsToBeStaleIsRefusedButForDelete(t *testing.T) {
 	w.lockAs("theirs")
 	w.check(w.clusterLock().Release(t.Context(), "theirs", state.Version{Serial: 7, Digest: "0123456789abcdef"}))
 	w.rerun().is(t, 3, "out of date (version 1 of 7)", "kcl recover demo", "--keep-local")
-	w.kcl("delete", "demo", "--dry-run").is(t, 0, "found by the marks")
+	w.kcl("delete", "demo", "--dry-run").is(t, 0, "found by the owner tags")
 
 	w.kcl("recover", "demo", "--keep-local").is(t, 2, "Pass --yes")
 	w.kcl("recover", "demo", "--keep-local", "--yes").is(t, 0)

@@ -13,10 +13,10 @@ import (
 	"example.com/kcl/internal/report"
 )
 
-func (a *app) logsCommand() *cobra.Command {
+func newLogsCommand(a *app) *cobra.Command {
 	var (
-		request logs.Request
-		all     bool
+		req logs.Request
+		all bool
 	)
 	cmd := &cobra.Command{
 		Use:     "logs NODE...",
@@ -26,29 +26,29 @@ func (a *app) logsCommand() *cobra.Command {
 			if all == (len(args) > 0) {
 				return usage("say which nodes to read").WithFix("Name them, such as node-0, or pass --all; not both.")
 			}
-			if err := checkQuery(&request.Query, cmd.Flags().Changed("lines")); err != nil {
+			if err := checkQuery(&req.Query, cmd.Flags().Changed("lines")); err != nil {
 				return err
 			}
-			request.Nodes = args
-			request.Note = func(note string) { report.Line(a.Stderr, "%s", note) }
-			request.Line = func(entry node.Entry) error {
+			req.Nodes = args
+			req.Note = func(note string) { a.console.Notef("%s", note) }
+			req.Line = func(entry node.Entry) error {
 				if a.json() {
 					return a.encode(entry)
 				}
-				return report.LogEntry(a.Stdout, entry)
+				return report.LogEntry(a.console.Out, entry)
 			}
-			return a.withCluster(cmd.Context(), args, func(cluster *existing.Cluster) error { return logs.Read(cmd.Context(), cluster, request) })
+			return a.withCluster(cmd.Context(), func(cluster *existing.Cluster) error { return logs.Read(cmd.Context(), cluster, req) }, args...)
 		},
 	}
 	flags := cmd.Flags()
-	flags.BoolVarP(&request.Query.Follow, "follow", "f", false, "go on printing new lines")
-	flags.StringArrayVarP(&request.Query.Units, "unit", "u", nil, "only this unit; may be repeated, and may hold *")
-	flags.IntVarP(&request.Query.Lines, "lines", "n", 200, "the newest lines of each node; -1, or --since alone, gives all")
-	flags.StringVar(&request.Query.Since, "since", "", "a duration such as 10m, an RFC 3339 time, or a time as journalctl reads it")
-	flags.StringVarP(&request.Query.Priority, "priority", "p", "", "this priority and worse: emerg, alert, crit, err, warning, notice, info, debug")
+	flags.BoolVarP(&req.Query.Follow, "follow", "f", false, "keep printing new lines")
+	flags.StringArrayVarP(&req.Query.Units, "unit", "u", nil, "show only this systemd unit; may be repeated, and may contain *")
+	flags.IntVarP(&req.Query.Lines, "lines", "n", 200, "how many of the newest lines to show for each node; -1, or --since without this flag, shows all")
+	flags.StringVar(&req.Query.Since, "since", "", "show lines since then: a duration such as 10m, an RFC 3339 time, or a time as journalctl reads it")
+	flags.StringVarP(&req.Query.Priority, "priority", "p", "", "show only this priority and more severe ones: emerg, alert, crit, err, warning, notice, info, debug")
 	flags.BoolVar(&all, "all", false, "read every node")
-	flags.BoolVar(&request.Console, "console", false, "read Nova's console log instead")
-	flags.BoolVar(&request.Audit, "audit", false, "read the API server's audit log instead; -o json gives the whole events")
+	flags.BoolVar(&req.Console, "console", false, "read Nova's console log instead")
+	flags.BoolVar(&req.Audit, "audit", false, "read the API server's audit log instead; -o json gives the whole events")
 	for _, other := range []string{"console", "unit", "priority"} {
 		cmd.MarkFlagsMutuallyExclusive("audit", other)
 	}
@@ -58,7 +58,7 @@ func (a *app) logsCommand() *cobra.Command {
 	return cmd
 }
 
-// checkQuery puts the flags in journalctl's words.
+// checkQuery validates the flags, and converts them to the forms that journalctl takes.
 func checkQuery(query *node.Query, linesGiven bool) error {
 	const level = `([0-7]|emerg|alert|crit|err|warning|notice|info|debug)`
 	if !regexp.MustCompile(`^(` + level + `(\.\.` + level + `)?)?$`).MatchString(query.Priority) {

@@ -13,99 +13,97 @@ import (
 	"example.com/kcl/internal/ops/scale"
 	"example.com/kcl/internal/ops/upgrade"
 	"example.com/kcl/internal/reconcile"
-	"example.com/kcl/internal/session"
+	"example.com/kcl/internal/rollout"
 )
 
-func (a *app) scaleCommand() *cobra.Command {
+func newScaleCommand(a *app) *cobra.Command {
 	var (
 		remove []string
-		pace   paceFlags
+		opts   rollout.Options
 	)
 	cmd := &cobra.Command{
 		Use:     "scale POOL COUNT",
-		Short:   "Give a pool, or the control plane, more or fewer nodes",
+		Short:   "Change the number of nodes in a worker pool or in the control plane",
 		Example: "  kcl scale default 5\n  kcl scale default 4 --remove node-2\n  kcl scale control-plane 3",
 		Args:    cobra.ExactArgs(2),
 	}
-	pace.add(cmd)
-	cmd.Flags().StringSliceVar(&remove, "remove", nil, "a node that is to go (default: those that are down, then the newest)")
-	return a.changeCommand(cmd, func(ctx context.Context, env session.Env, target operation.Target, args []string) (*operation.Operation, error) {
-		count, err := strconv.Atoi(args[1])
+	addRolloutFlags(cmd, &opts)
+	cmd.Flags().StringSliceVar(&remove, "remove", nil, "the nodes to remove (default: those that are down, then the newest)")
+	return setOperation(a, cmd, func(ctx context.Context, req request) (*operation.Operation, error) {
+		count, err := strconv.Atoi(req.args[1])
 		if err != nil || count < 0 {
-			return nil, usage("%q is not a number of nodes", args[1]).WithFix("Write the pool and then its size, such as `kcl scale default 3`.")
+			return nil, usage("%q is not a number of nodes", req.args[1]).WithFix("Write the pool and then its size, such as `kcl scale default 3`.")
 		}
-		target.Nodes = remove
-		return scale.Plan(ctx, env, target, args[0], count, pace.Options)
+		req.target.Nodes = remove
+		return scale.Plan(ctx, req.env, req.target, req.args[0], count, opts)
 	})
 }
 
-func (a *app) upgradeCommand() *cobra.Command {
+func newUpgradeCommand(a *app) *cobra.Command {
 	var (
 		to   reconcile.Upgrades
-		pace paceFlags
+		opts rollout.Options
 	)
 	cmd := &cobra.Command{
 		Use:     "upgrade",
-		Short:   "Upgrade Kubernetes in place, or replace nodes with ones of another image or flavor",
+		Short:   "Upgrade Kubernetes in place, or replace nodes to change their image or flavor",
 		Example: "  kcl upgrade --version 1.37\n  kcl upgrade --image debian-13 --max-unavailable 2\n  kcl upgrade --flavor m1.large --pool default",
 		Args:    cobra.NoArgs,
 	}
-	pace.add(cmd)
-	cmd.Flags().StringVar(&to.Version, "version", "", "the version of Kubernetes, or a minor release for its newest known patch; each minor release on the way is installed in turn")
+	addRolloutFlags(cmd, &opts)
+	cmd.Flags().StringVar(&to.Version, "version", "",
+		"the Kubernetes version, or a minor release for its newest known patch; the minor releases in between are installed one after another")
 	cmd.Flags().StringVar(&to.Image, "image", "", "the image's name, which is looked up again, or its ID")
 	cmd.Flags().StringVar(&to.Flavor, "flavor", "", "the flavor's name or ID")
-	cmd.Flags().StringVar(&to.Pool, "pool", "", "the one pool that gets the image or flavor (default: all)")
+	cmd.Flags().StringVar(&to.Pool, "pool", "", "change the image or flavor of this pool only (default: all pools)")
 	cmd.MarkFlagsOneRequired("version", "image", "flavor")
-	return a.changeCommand(cmd, func(ctx context.Context, env session.Env, target operation.Target, _ []string) (*operation.Operation, error) {
+	return setOperation(a, cmd, func(ctx context.Context, req request) (*operation.Operation, error) {
 		switch {
 		case to.Version+to.Image+to.Flavor == "":
 			return nil, usage("--version, --image and --flavor are all empty").WithFix("Give one of them a value.")
 		case to.Pool != "" && to.Version != "":
-			return nil, usage("a version is the whole cluster's, and --pool is for an image or a flavor").WithFix("Run them as two commands.")
+			return nil, usage("--version applies to the whole cluster, and --pool is for an image or a flavor").WithFix("Run them as two commands.")
 		}
-		return upgrade.Plan(ctx, env, target, to, pace.Options)
+		return upgrade.Plan(ctx, req.env, req.target, to, opts)
 	})
 }
 
-func (a *app) replaceCommand() *cobra.Command {
-	var pace paceFlags
+func newReplaceCommand(a *app) *cobra.Command {
+	var opts rollout.Options
 	cmd := &cobra.Command{Use: "replace NODE...", Short: "Replace a node: create a new one, then drain and delete the old one", Args: cobra.MinimumNArgs(1)}
-	pace.add(cmd)
-	return a.changeCommand(cmd, func(ctx context.Context, env session.Env, target operation.Target, args []string) (*operation.Operation, error) {
-		target.Nodes = args
-		return replace.Plan(ctx, env, target, pace.Options)
+	addRolloutFlags(cmd, &opts)
+	return setOperation(a, cmd, func(ctx context.Context, req request) (*operation.Operation, error) {
+		req.target.Nodes = req.args
+		return replace.Plan(ctx, req.env, req.target, opts)
 	})
 }
 
-func (a *app) rebootCommand() *cobra.Command {
-	var pace paceFlags
-	cmd := &cobra.Command{Use: "reboot [NODE...]", Short: "Drain and reboot nodes, or all of them, one after another"}
-	pace.add(cmd)
-	return a.changeCommand(cmd, func(ctx context.Context, env session.Env, target operation.Target, args []string) (*operation.Operation, error) {
-		target.Nodes = args
-		return reboot.Plan(ctx, env, target, pace.Options)
+func newRebootCommand(a *app) *cobra.Command {
+	var opts rollout.Options
+	cmd := &cobra.Command{Use: "reboot [NODE...]", Short: "Drain and reboot the named nodes, or all nodes, one after another"}
+	addRolloutFlags(cmd, &opts)
+	return setOperation(a, cmd, func(ctx context.Context, req request) (*operation.Operation, error) {
+		req.target.Nodes = req.args
+		return reboot.Plan(ctx, req.env, req.target, opts)
 	})
 }
 
-func (a *app) repairCommand() *cobra.Command {
-	var (
-		opts repair.Options
-		pace paceFlags
-	)
+func newRepairCommand(a *app) *cobra.Command {
+	var opts repair.Options
 	cmd := &cobra.Command{
 		Use:   "repair",
-		Short: "Bring a cluster back to health, with the least harmful remedy first",
+		Short: "Repair an unhealthy cluster, trying the least harmful remedy first",
 		Long: "Fix the causes outside the nodes, and wait. Then restart the services of each node that is still down, then reboot it, and only then replace it.\n" +
 			"It ends with the test of `kcl verify`. It never finishes another command's removals or updates, so it is safe to run on a schedule.",
 		Args: cobra.NoArgs,
 	}
-	pace.add(cmd)
-	cmd.Flags().IntVar(&opts.MaxDown, "max-down", 0, "stop if more nodes than this are down (default: a third, and at least one)")
-	cmd.Flags().DurationVar(&opts.Wait, "wait", repair.DefaultWait, "how long a node has to come back after each remedy")
-	return a.changeCommand(cmd, func(ctx context.Context, env session.Env, target operation.Target, _ []string) (*operation.Operation, error) {
-		if opts.Options = pace.Options; opts.MaxDown < 0 || opts.Wait <= 0 {
-			return nil, usage("--max-down is below zero, or --wait is not above it").WithFix("Write ones like 2 and 5m.")
+	addRolloutFlags(cmd, &opts.Options)
+	cmd.Flags().IntVar(&opts.MaxDown, "max-down", 0, "stop if more nodes than this are down (default: a third of the nodes, and at least one)")
+	cmd.Flags().DurationVar(&opts.Wait, "wait", repair.DefaultWait, "how long to wait for a node to recover after each remedy")
+	return setOperation(a, cmd, func(ctx context.Context, req request) (*operation.Operation, error) {
+		if opts.MaxDown < 0 || opts.Wait <= 0 {
+			return nil, usage("--max-down must not be below zero, and --wait must be above zero").WithFix("Give values such as 2 and 5m.")
 		}
-		return repair.Plan(ctx, env, target, opts)
+		return repair.Plan(ctx, req.env, req.target, opts)
 	})
 }

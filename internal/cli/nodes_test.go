@@ -38,7 +38,7 @@ func TestOperationsRefuseBadInputAndChangeNothing(t *testing.T) {
 		{"upgrade --version 1.32", 2, "does not support Kubernetes 1.32"},
 		{"upgrade --version 1.36", 3, "Keep to 1.37 or later"},
 		{"upgrade --version 1.33.4", 3, "Keep to 1.37 or later"},
-		{"upgrade --version 1.34.4 --pool default", 2, "whole cluster's"},
+		{"upgrade --version 1.34.4 --pool default", 2, "applies to the whole cluster"},
 		{"upgrade --image absent", 3, `no image "absent"`},
 		{"upgrade --flavor m1.small", 3, "a control-plane node needs"},
 		{"upgrade --flavor m1.large --pool absent", 2, `no pool "absent"`},

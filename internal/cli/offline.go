@@ -12,7 +12,7 @@ import (
 	"example.com/kcl/internal/spec/clusterfile"
 )
 
-func (a *app) validateCommand() *cobra.Command {
+func newValidateCommand(a *app) *cobra.Command {
 	var path string
 	cmd := &cobra.Command{
 		Use:   "validate -f FILE",
@@ -27,12 +27,12 @@ func (a *app) validateCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			report.Warnings(a.Stderr, warnings)
+			report.Warnings(a.console.Err, warnings)
 			if a.json() {
 				return a.encode(resolved.Cluster)
 			}
 			engine, release := resolved.Release()
-			report.Line(a.Stdout, "%s is valid: cluster %s, %s %s, nodes: %d.", file.File, resolved.Name, engine, release, len(resolved.Nodes()))
+			a.console.Printf("%s is valid: cluster %s, %s %s, nodes: %d.", file.File, resolved.Name, engine, release, len(resolved.Nodes()))
 			return nil
 		},
 	}
@@ -40,15 +40,15 @@ func (a *app) validateCommand() *cobra.Command {
 	return cmd
 }
 
-func (a *app) renderCommand() *cobra.Command {
+func newRenderCommand(a *app) *cobra.Command {
 	var path, node, arch string
 	cmd := &cobra.Command{
 		Use:   "render -f FILE --node NODE",
 		Short: "Print a node's user-data, with placeholder addresses and throw-away keys",
 		Args:  cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			if arch != "" && arch != "amd64" && arch != "arm64" {
-				return usage("there is no architecture %q", arch).WithFix("Choose amd64 or arm64.")
+			if err := checkArchitecture(arch); err != nil && arch != "" {
+				return err
 			}
 			env, file, err := a.readFile(cmd.Context(), path)
 			if err != nil {
@@ -58,21 +58,21 @@ func (a *app) renderCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			report.Warnings(a.Stderr, warnings)
+			report.Warnings(a.console.Err, warnings)
 			if a.json() {
 				return a.encode(map[string]string{"node": node, "userData": string(text)})
 			}
-			_, err = a.Stdout.Write(text)
+			_, err = a.console.Out.Write(text)
 			return err
 		},
 	}
 	addFileFlag(cmd, &path)
-	cmd.Flags().StringVar(&node, "node", "node-0", "the node")
+	cmd.Flags().StringVar(&node, "node", "node-0", "the node whose user-data to print")
 	cmd.Flags().StringVar(&arch, "arch", "", "the image's architecture: amd64 or arm64 (default: from its name, or else amd64)")
 	return cmd
 }
 
-func (a *app) schemaCommand() *cobra.Command {
+func newSchemaCommand(a *app) *cobra.Command {
 	return &cobra.Command{
 		Use:     "schema",
 		Short:   "Print the cluster file's JSON Schema, for your editor",
@@ -81,14 +81,14 @@ func (a *app) schemaCommand() *cobra.Command {
 		RunE: func(*cobra.Command, []string) error {
 			schema, err := clusterfile.Schema()
 			if err == nil {
-				_, err = a.Stdout.Write(schema)
+				_, err = a.console.Out.Write(schema)
 			}
 			return err
 		},
 	}
 }
 
-func (a *app) versionCommand() *cobra.Command {
+func newVersionCommand(a *app) *cobra.Command {
 	return &cobra.Command{
 		Use:   "version",
 		Short: "Print kcl's version, and the Kubernetes version that it installs by default",
@@ -98,7 +98,7 @@ func (a *app) versionCommand() *cobra.Command {
 			if a.json() {
 				return a.encode(map[string]string{"version": version(), "go": runtime.Version(), "platform": platform, "kubernetes": kubernetes})
 			}
-			report.Line(a.Stdout, "kcl %s, Kubernetes %s by default", buildVersion(), kubernetes)
+			a.console.Printf("kcl %s, Kubernetes %s by default", buildVersion(), kubernetes)
 			return nil
 		},
 	}

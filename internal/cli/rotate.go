@@ -10,28 +10,26 @@ import (
 	"example.com/kcl/internal/session"
 )
 
-type rotator func(context.Context, session.Env, operation.Target, rotate.Options) (*operation.Operation, error)
+type rotationPlanner func(context.Context, session.Env, operation.Target, rotate.Options) (*operation.Operation, error)
 
-func (a *app) rotateCommand() *cobra.Command {
+func newRotateCommand(a *app) *cobra.Command {
 	var opts rotate.Options
-	sub := func(name, short string, rotate rotator) *cobra.Command {
-		cmd := &cobra.Command{Use: name + " [NAME]", Short: short, Args: cobra.MaximumNArgs(1)}
-		return a.changeCommand(cmd, func(ctx context.Context, env session.Env, target operation.Target, args []string) (*operation.Operation, error) {
-			a.selectCluster(args)
-			env.Selectors = a.selectors()
-			return rotate(ctx, env, target, opts)
+	subcommand := func(name, short string, planRotation rotationPlanner) *cobra.Command {
+		cmd := &cobra.Command{Use: name + " [NAME]", Short: short, Args: a.optionalCluster}
+		return setOperation(a, cmd, func(ctx context.Context, req request) (*operation.Operation, error) {
+			return planRotation(ctx, req.env, req.target, opts)
 		})
 	}
-	certs := sub("certs", "Replace the nodes' certificates, also after they have expired", rotate.Certificates)
-	credential := sub("credential", "Give the cluster a new cloud credential from your login, and revoke the old one", rotate.Credential)
-	ssh := sub("ssh", "Replace kcl's login key and the nodes' host keys", rotate.SSHKeys)
-	cloudCA := sub("cloud-ca", "Give the nodes and the add-ons the cacert that clouds.yaml has now", rotate.CloudCA)
-	encryptionKey := sub("encryption-key", "Encrypt every Secret in etcd with a new key", rotate.EncryptionKey)
+	certs := subcommand("certs", "Replace the nodes' certificates, even if they have expired", rotate.Certificates)
+	credential := subcommand("credential", "Give the cluster a new cloud credential from your login, and revoke the old one", rotate.Credential)
+	ssh := subcommand("ssh", "Replace kcl's SSH key and the nodes' host keys", rotate.SSHKeys)
+	cloudCA := subcommand("cloud-ca", "Give the nodes and the add-ons the CA certificate that clouds.yaml names in cacert", rotate.CloudCA)
+	encryptionKey := subcommand("encryption-key", "Encrypt every Secret in etcd with a new key", rotate.EncryptionKey)
 	for _, cmd := range []*cobra.Command{certs, credential, encryptionKey, ssh} {
-		cmd.Flags().BoolVar(&opts.Again, "again", false, "rotate also if that was done in the last 15 minutes")
+		cmd.Flags().BoolVar(&opts.Again, "again", false, "rotate even if the last rotation was less than 15 minutes ago")
 	}
-	credential.Flags().StringVar(&opts.Mode, "mode", "", "trust, application-credential or supplied (default: as it is)")
-	cloudCA.Flags().BoolVar(&opts.Remove, "remove", false, "take the authority away, as clouds.yaml names none any more")
+	credential.Flags().StringVar(&opts.Mode, "mode", "", "the kind of credential: trust, application-credential or supplied (default: the current kind)")
+	cloudCA.Flags().BoolVar(&opts.Remove, "remove", false, "remove the CA certificate, because clouds.yaml names none")
 
 	cmd := &cobra.Command{Use: "rotate", Short: "Replace certificates, the cloud credential, the cloud's CA, the encryption key or SSH keys", Args: cobra.NoArgs}
 	cmd.RunE = func(*cobra.Command, []string) error {

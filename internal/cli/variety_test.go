@@ -222,7 +222,7 @@ func TestProxysPasswordStaysOutOfUserDataAndOutput(t *testing.T) {
 
 func TestCloudCheckTellsWhatEachCloudOffers(t *testing.T) {
 	for profiles, want := range map[string][]string{
-		"ovn":                      {`User +demo, by password`, `Load balancers +ovn`, `Their credential +trust`, `Images +1 of 1 fit: debian-12`, `(?m)^servers +0 +10 +10$`, `(?m)^volume GB +0 +1000`},
+		"ovn":                      {`User +demo, by password`, `Load balancers +ovn`, `Cluster credential +trust`, `Images +1 of 1 fit: debian-12`, `(?m)^servers +0 +10 +10$`, `(?m)^volume GB +0 +1000`},
 		"no-octavia,old-nova":      {`Load balancers +none`, `Anti-affinity +no`},
 		"split-zones":              {`Zones +az-1, az-2, az-3`, `Volumes +types .*fast.*; zones nova`},
 		"provider-network":         {`Floating IPs from +none`, `Networks to join +provider`},

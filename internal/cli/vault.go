@@ -9,30 +9,33 @@ import (
 	"example.com/kcl/internal/vault"
 )
 
-const passphraseVariable = "KCL_PASSPHRASE" //nolint:gosec // It is a name.
+const passphraseVariable = "KCL_PASSPHRASE" //nolint:gosec // It is the name of a variable.
 
-// minPassphrase is the least length for a new file, whose passphrase can be guessed offline. Any length opens a file.
+// minPassphrase is the minimum length for a new file, whose passphrase can be guessed offline. Any length opens a file.
 const minPassphrase = 12
 
-// lockFlags are the flags of a command that writes an encrypted file.
-type lockFlags struct {
-	recipients []string
-}
-
-func (f *lockFlags) addFlags(cmd *cobra.Command) {
-	cmd.Flags().StringArrayVarP(&f.recipients, "recipient", "r", nil,
+// addRecipientFlag adds the flag of a command that writes an encrypted file.
+func addRecipientFlag(cmd *cobra.Command) *[]string {
+	return cmd.Flags().StringArrayP("recipient", "r", nil,
 		"encrypt to this age or SSH public key, or to those in this file; may be repeated (default: a passphrase, asked for or in "+passphraseVariable+")")
 }
 
-// vaultLock says who can open the file at path. It asks for nothing if the path cannot be written.
-func (a *app) vaultLock(ctx context.Context, f lockFlags, path string) (vault.Recipients, error) {
+// addIdentityFlag adds the flag of a command that reads an encrypted file.
+func addIdentityFlag(cmd *cobra.Command) *[]string {
+	return cmd.Flags().StringArrayP("identity", "i", nil,
+		"decrypt with the age or SSH private key in this file; may be repeated (a passphrase is asked for, or read from "+passphraseVariable+")")
+}
+
+// readRecipients returns the recipients of a new file: the public keys or, if there are none, a passphrase.
+// It asks for nothing if the path cannot be written.
+func readRecipients(ctx context.Context, a *app, publicKeys []string, path string) (vault.Recipients, error) {
 	if err := vault.CheckNewPath(path); err != nil {
 		return vault.Recipients{}, err
 	}
-	if len(f.recipients) > 0 {
-		return vault.ReadRecipients(f.recipients)
+	if len(publicKeys) > 0 {
+		return vault.ReadRecipients(publicKeys)
 	}
-	passphrase, err := a.passphrase(ctx, "Passphrase for "+path+": ")
+	passphrase, err := readPassphrase(ctx, a, "Passphrase for "+path+": ")
 	if err != nil {
 		return vault.Recipients{}, err
 	}
@@ -40,7 +43,7 @@ func (a *app) vaultLock(ctx context.Context, f lockFlags, path string) (vault.Re
 		return vault.Recipients{}, usage("the passphrase is shorter than %d characters, and the file would hold every key of the cluster; nothing was written", minPassphrase).
 			WithFix("Choose a longer one, such as five random words, or encrypt to a public key with --recipient.")
 	}
-	again, err := a.passphrase(ctx, "The same again: ")
+	again, err := readPassphrase(ctx, a, "The same again: ")
 	if err != nil {
 		return vault.Recipients{}, err
 	}
@@ -50,33 +53,23 @@ func (a *app) vaultLock(ctx context.Context, f lockFlags, path string) (vault.Re
 	return vault.PassphraseRecipient(passphrase)
 }
 
-// keyFlags are the flags of a command that reads an encrypted file.
-type keyFlags struct {
-	identities []string
-}
-
-func (f *keyFlags) addFlags(cmd *cobra.Command) {
-	cmd.Flags().StringArrayVarP(&f.identities, "identity", "i", nil,
-		"decrypt with the age or SSH private key in this file; may be repeated (a passphrase is asked for, or read from "+passphraseVariable+")")
-}
-
-// vaultKey opens files. It asks for a passphrase only if a file needs one, and once.
-func (a *app) vaultKey(ctx context.Context, f keyFlags) vault.Identities {
+// identities returns what decrypts files. It asks for a passphrase only if a file needs one, and only once.
+func identities(ctx context.Context, a *app, files []string) vault.Identities {
 	typed := map[string]string{}
-	return vault.Identities{Files: f.identities, Passphrase: func(prompt string) (_ string, err error) {
+	return vault.Identities{Files: files, Passphrase: func(prompt string) (_ string, err error) {
 		if typed[prompt] == "" {
-			typed[prompt], err = a.passphrase(ctx, prompt)
+			typed[prompt], err = readPassphrase(ctx, a, prompt)
 		}
 		return typed[prompt], err
 	}}
 }
 
-func (a *app) passphrase(ctx context.Context, prompt string) (string, error) {
-	if passphrase := a.Getenv(passphraseVariable); passphrase != "" {
+func readPassphrase(ctx context.Context, a *app, prompt string) (string, error) {
+	if passphrase := a.process.Getenv(passphraseVariable); passphrase != "" {
 		return passphrase, nil
 	}
-	if !a.interactive() {
+	if !a.console.Interactive() {
 		return "", usage("a passphrase is needed, and there is no terminal to ask on").WithFix("Set %s.", passphraseVariable)
 	}
-	return a.askPassword(ctx, prompt)
+	return a.console.ReadPassword(ctx, prompt)
 }

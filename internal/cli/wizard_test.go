@@ -197,7 +197,7 @@ func TestWizardShowsEscapeSequencesHarmlessly(t *testing.T) {
 		_ = json.NewEncoder(rw).Encode(map[string]any{"images": []any{map[string]any{"id": id, "name": "基本\x1b]0;owned\a", "status": "active", "disk_format": "raw", "size": 1 << 30}}})
 	})
 	a := startWizard(t, w.env, "--dry-run")
-	a.accept("Which cloud?", "cluster's name?", "Which engine?", `\x1b]0;owned\a`, "Which system does it hold?")
+	a.accept("Which cloud?", "cluster's name?", "Which engine?", `\x1b]0;owned\a`, "Which OS does it hold?")
 	a.acceptFromFlavor()
 	a.accept("print the plan")
 	a.ends(0, "Plan: create")

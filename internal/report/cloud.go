@@ -23,7 +23,7 @@ func Cloud(w io.Writer, r inspect.CloudReport) {
 		{"User", fmt.Sprintf("%s, by %s", r.User.Name, summarize(r.Methods))},
 		{"Project", fmt.Sprintf("%s (ID %s), as %s", r.Project.Name, r.Project.ID, summarize(r.Roles))},
 		{"Clusters", summarize(r.Clusters)},
-		{"Their credential", cmp.Or(r.Credential, "none is possible")},
+		{"Cluster credential", cmp.Or(r.Credential, "none is possible")},
 		{"Images", fmt.Sprintf("%d of %d fit: %s", len(r.Images), r.ImageCount, summarize(r.Images))},
 		{"Flavors", fmt.Sprintf("%d of %d fit a control plane: %s", len(r.Flavors), r.FlavorCount, summarize(r.Flavors))},
 		{"Zones", summarize(r.Zones)},

@@ -33,9 +33,9 @@ func FlannelConfig(w io.Writer, c flannel.Config) {
 }
 
 // FlannelLeases writes a table of leases.
-func FlannelLeases(w io.Writer, leases []flannel.FlannelLease) {
+func FlannelLeases(w io.Writer, list flannel.Leases) {
 	rows := [][]string{{"SUBNET", "ADDRESS", "NODE", "BACKEND", "TIME LEFT"}}
-	for _, l := range leases {
+	for _, l := range list.Leases {
 		subnet, address, left := l.Subnet.String(), "-", fmt.Sprintf("%dh%02dm%02ds", l.SecondsLeft/3600, l.SecondsLeft/60%60, l.SecondsLeft%60)
 		if l.IPv6Subnet.IsValid() {
 			subnet += "," + l.IPv6Subnet.String()

@@ -16,8 +16,8 @@ import (
 func ImportPlan(w io.Writer, r image.ImportReport) {
 	Line(w, "Plan: import image %s", r.Name)
 	source, checksum := r.Source, r.Checksum+" (not verified)"
-	if r.Packing != "" {
-		source += " (" + r.Packing + ")"
+	if r.Compression != "" {
+		source += " (" + r.Compression + ")"
 	}
 	if r.Verified {
 		checksum = r.Checksum + " (verified)"
@@ -31,7 +31,7 @@ func ImportPlan(w io.Writer, r image.ImportReport) {
 	table(w, "  ", rows)
 	fmt.Fprintln(w)
 	for _, leftover := range r.Removes {
-		Line(w, "  - image %s (%s), left half-made by an earlier import", leftover.Name, leftover.ID)
+		Line(w, "  - image %s (%s), left incomplete by an earlier import", leftover.Name, leftover.ID)
 	}
 	if r.Upload {
 		Line(w, "  + image %s", r.Name)
@@ -84,8 +84,8 @@ func imageRows(f image.Facts) [][]string {
 		{"Size", diskimage.FormatSize(f.Size)},
 		{"Virtual size", amount(f.VirtualSize, diskimage.FormatSize(f.VirtualSize), unknown)},
 		{"Partitions", strings.ToUpper(f.PartitionTable)},
-		{"System", strings.TrimSpace(cmp.Or(f.OS, unknown) + " " + f.OSVersion)},
-		{"Architecture", cmp.Or(f.Architecture, "not stated, taken for x86_64")},
+		{"OS", strings.TrimSpace(cmp.Or(f.OS, unknown) + " " + f.OSVersion)},
+		{"Architecture", cmp.Or(f.Architecture, "not stated, assumed to be x86_64")},
 		{"Minimum disk", amount(int64(f.MinDisk), fmt.Sprintf("%d GB", f.MinDisk), "not stated")},
 		{"Minimum RAM", amount(int64(f.MinRAM), fmt.Sprintf("%d MB", f.MinRAM), "not stated")},
 	}

@@ -21,7 +21,7 @@ func MirrorList(w io.Writer, list mirror.List) {
 	for _, image := range list.Images {
 		images = append(images, []string{image.Path, image.Source})
 	}
-	packages := [][]string{{"PACKAGE", "SYSTEM", "FROM"}}
+	packages := [][]string{{"PACKAGE", "OS", "FROM"}}
 	for _, p := range list.Packages {
 		packages = append(packages, []string{p.Name, p.OS, cmp.Or(p.Mirror, "the sources that the image names")})
 	}

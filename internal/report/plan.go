@@ -11,9 +11,13 @@ import (
 	"example.com/kcl/internal/plan"
 )
 
-// Plan writes what an operation would do. With everyStep it has a line for each
-// step, and without, one for each phase.
-func Plan(w io.Writer, plan plan.Plan, everyStep bool) {
+// Plan writes what an operation would do, with a line for each phase.
+func Plan(w io.Writer, p plan.Plan) { writePlan(w, p, phaseRows) }
+
+// DetailedPlan is Plan with a line for each step.
+func DetailedPlan(w io.Writer, p plan.Plan) { writePlan(w, p, stepRows) }
+
+func writePlan(w io.Writer, plan plan.Plan, rowsOf func([]engine.Planned) [][]string) {
 	Line(w, "Plan: %s cluster %s", plan.Operation, plan.Cluster)
 	var rows [][]string
 	for _, fact := range plan.Facts {
@@ -32,10 +36,8 @@ func Plan(w io.Writer, plan plan.Plan, everyStep bool) {
 		rows = [][]string{{"Nothing to change."}}
 	case plan.Alters():
 		rows = changeRows(plan)
-	case everyStep:
-		rows = stepRows(plan.Steps)
 	default:
-		rows = phaseRows(plan.Steps)
+		rows = rowsOf(plan.Steps)
 	}
 	table(w, "  ", rows)
 	fmt.Fprintln(w)

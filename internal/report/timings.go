@@ -53,5 +53,5 @@ func CriticalPath(w io.Writer, t Timings) {
 	}
 	Line(w, "The steps that decided the time:")
 	table(w, "  ", rows)
-	Line(w, "Of %.1fs, kcl's own pauses and keys added at most %.1fs (%.1f%%).", t.Total, t.Lag, 100*t.Lag/t.Total)
+	Line(w, "Of %.1fs, kcl's own pauses and key generation added at most %.1fs (%.1f%%).", t.Total, t.Lag, 100*t.Lag/t.Total)
 }

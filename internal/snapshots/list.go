@@ -1,10 +1,11 @@
+// Package snapshots finds a cluster's etcd snapshots on its nodes, on this machine and in object storage, and copies them
+// between those locations. Package snapshot has the file format and the locations themselves.
 package snapshots
 
 import (
 	"cmp"
 	"context"
 	"fmt"
-	"io"
 	"slices"
 	"strings"
 	"time"
@@ -14,35 +15,35 @@ import (
 	"example.com/kcl/internal/failure"
 	"example.com/kcl/internal/inventory"
 	"example.com/kcl/internal/nodeconfig"
-	"example.com/kcl/internal/provision"
-	"example.com/kcl/internal/provision/resource"
 	"example.com/kcl/internal/snapshot"
 	"example.com/kcl/internal/state"
 )
 
 const (
-	// ObjectStorage stands where a snapshot's name has its node.
-	ObjectStorage = "swift"
-	copySuffix    = ".age"
-	ListTimeout   = snapshot.ListTimeout
+	// ListTimeout is how long a location has to list its snapshots.
+	ListTimeout = snapshot.ListTimeout
+	// Timeout is the limit for transferring a snapshot. It allows for the largest database on a slow link.
+	Timeout = time.Hour
 )
 
-// Snapshot is one that a control-plane node took, or a copy of it.
+// Snapshot is a snapshot that a control-plane node took, or a copy of it.
 type Snapshot struct {
-	// Name is what `kcl restore --snapshot` takes: a node, "local" or "swift", a slash, and the rest.
+	// Name is what `kcl restore --snapshot` takes: the location (a node, "local" or "swift"), a slash, and the name there.
 	Name string `json:"name"`
 	// Taken is, for a copy in object storage, when it arrived there.
 	Taken time.Time `json:"taken"`
 	Bytes int64     `json:"bytes"`
-	// Copied is set of a node's snapshot that has reached object storage.
+	// Copied is set for a node's snapshot that has reached object storage.
 	Copied bool `json:"copied,omitempty"`
-	// Survives is set of a copy that is not on a control-plane node, and so would survive the loss of those.
+	// Survives is set for a copy that is not on a control-plane node, and so would survive the loss of those.
 	Survives bool `json:"survives"`
 
-	Location snapshot.Location
-	Stored   snapshot.Stored
+	// Location holds decryption keys, so it must never be printed.
+	Location snapshot.Location `json:"-"`
+	Stored   snapshot.Stored   `json:"-"`
 }
 
+// InObjectStorage reports whether this is a copy in object storage.
 func (s Snapshot) InObjectStorage() bool { return strings.HasPrefix(s.Name, ObjectStorage+"/") }
 
 // Listing lists snapshots, the newest first.
@@ -52,9 +53,10 @@ type Listing struct {
 	Problems []string `json:"problems,omitempty"`
 
 	// Answered holds the names of the locations that could be asked.
-	Answered map[string]bool
+	Answered map[string]bool `json:"-"`
 }
 
+// RefuseSwarm returns an error for a Swarm cluster, whose data is not in etcd.
 func RefuseSwarm(c state.Cluster) error {
 	if !c.Spec.Swarm() {
 		return nil
@@ -68,17 +70,17 @@ func List(ctx context.Context, c *existing.Cluster) (Listing, error) {
 	if err := RefuseSwarm(c.Store.Cluster()); err != nil {
 		return Listing{}, err
 	}
-	roster := c.Store.Cluster().Nodes()
-	nodes := inventory.Where(c.Clients.Nodes, func(m inventory.Node) bool { return c.Clients.HasAPI() && inventory.MayHoldSnapshots(roster, m.Name) })
+	members := c.Store.Cluster().Nodes()
+	nodes := inventory.Where(c.Clients.Nodes, func(n inventory.Node) bool { return c.Clients.HasAPI() && inventory.MayHoldSnapshots(members, n.Name) })
 	list := ListEverywhere(ctx, c, nodes)
-	if slices.ContainsFunc(nodes, inventory.Node.HoldsSnapshotCopies) && !slices.ContainsFunc(nodes, func(m inventory.Node) bool { return list.Answered[m.Name] }) {
+	if slices.ContainsFunc(nodes, inventory.Node.HoldsSnapshotCopies) && !slices.ContainsFunc(nodes, func(n inventory.Node) bool { return list.Answered[n.Name] }) {
 		list.Problems = append(list.Problems, "The workers' copies are reached through the control plane. If its servers are gone, "+
-			"`kcl restore --snapshot latest` makes them again, and then finds the copies.")
+			"`kcl restore --snapshot latest` creates them again, and then finds the copies.")
 	}
 	return list, ctx.Err()
 }
 
-// ListEverywhere is listSnapshots that also asks object storage.
+// ListEverywhere is ListOn that also asks object storage, if the cluster uses it.
 func ListEverywhere(ctx context.Context, c *existing.Cluster, nodes []inventory.Node) Listing {
 	list := ListOn(ctx, c.Clients, ListTimeout, nodes)
 	if c.Store.Cluster().Spec.Backup.ObjectStorage.Container != "" {
@@ -90,33 +92,25 @@ func ListEverywhere(ctx context.Context, c *existing.Cluster, nodes []inventory.
 }
 
 // ListOn asks those nodes and this machine.
-func ListOn(ctx context.Context, f *connect.Clients, timeout time.Duration, nodes []inventory.Node) Listing {
+func ListOn(ctx context.Context, clients *connect.Clients, timeout time.Duration, nodes []inventory.Node) Listing {
 	list := Listing{Snapshots: []Snapshot{}, Answered: map[string]bool{}}
-	keys, err := nodeconfig.SnapshotKeys(f.Store.Cluster())
+	keys, err := nodeconfig.SnapshotKeys(clients.Store.Cluster())
 	if err != nil {
 		list.Problems = append(list.Problems, err.Error())
 	}
-	locations := []snapshot.Location{localSnapshots(f, keys)}
-	for _, m := range nodes {
-		if m.ControlPlane {
-			locations = append(locations, snapshot.ControlPlane{SSH: f.SSH(m.Name)})
+	locations := []snapshot.Location{localSnapshots(clients, keys)}
+	for _, n := range nodes {
+		if n.ControlPlane {
+			locations = append(locations, snapshot.ControlPlane{SSH: clients.SSH(n.Name)})
 		} else {
-			locations = append(locations, workerSnapshots(f, m, keys))
+			locations = append(locations, workerSnapshots(clients, n, keys))
 		}
 	}
 	list.Add(snapshot.ListAll(ctx, timeout, locations)...)
 	return list
 }
 
-func localSnapshots(f *connect.Clients, keys snapshot.Keys) snapshot.Local {
-	return snapshot.Local{StateDir: f.Store.Dir(), Keys: keys}
-}
-
-func workerSnapshots(f *connect.Clients, m inventory.Node, keys snapshot.Keys) snapshot.Worker {
-	return snapshot.Worker{SSH: f.SSH(m.Name), Keys: keys, Keep: f.Store.Cluster().Spec.Backup.Kept(), TempDir: f.Store.Dir()}
-}
-
-// Add keeps the list sorted, with a control-plane node's snapshot ahead of its copies.
+// Add adds what some locations hold. It keeps the list sorted, with a control-plane node's snapshot ahead of its copies.
 func (s *Listing) Add(listings ...snapshot.Listing) {
 	for _, listing := range listings {
 		if s.Answered[listing.Name()] = listing.Err == nil; listing.Err != nil {
@@ -136,6 +130,7 @@ func (s *Listing) Add(listings ...snapshot.Listing) {
 	})
 }
 
+// Find returns the snapshot of that name.
 func (s Listing) Find(name string) (Snapshot, error) {
 	if i := slices.IndexFunc(s.Snapshots, func(s Snapshot) bool { return s.Name == name }); i >= 0 {
 		return s.Snapshots[i], nil
@@ -144,48 +139,5 @@ func (s Listing) Find(name string) (Snapshot, error) {
 		WithFix("`kcl snapshots` lists them, and `--snapshot latest` chooses the newest.")
 }
 
-func backupContainer(ctx context.Context, c *existing.Cluster) (*provision.Container, error) {
-	record := c.Store.Cluster()
-	name := record.Spec.Backup.ObjectStorage.Container
-	if name == "" {
-		return nil, failure.New(failure.BadInput, "cluster %s keeps no copies in object storage", record.Name).
-			WithFix("If it once did, download one, and pass that file to `kcl restore`.")
-	}
-	site, err := c.LogIn(ctx)
-	if err != nil {
-		return nil, err
-	}
-	return provision.NewContainer(site.Cloud, name, resource.OwnerOf(record))
-}
-
-// ObjectCopies is the snapshot.Location of the copies in object storage.
-type ObjectCopies struct{ Cluster *existing.Cluster }
-
-func (ObjectCopies) Name() string { return ObjectStorage }
-
-func (o ObjectCopies) List(ctx context.Context) (copies []snapshot.Stored, err error) {
-	container, err := backupContainer(ctx, o.Cluster)
-	if err != nil {
-		return nil, err
-	}
-	objects, err := container.Objects(ctx)
-	for _, object := range objects {
-		if name, ours := strings.CutSuffix(object.Name, copySuffix); ours {
-			copies = append(copies, snapshot.Stored{Name: name, Taken: object.Modified.UTC().Truncate(time.Second), Bytes: object.Bytes})
-		}
-	}
-	return copies, err
-}
-
-func (o ObjectCopies) Read(ctx context.Context, s snapshot.Stored, use func(io.Reader) error) error {
-	container, err := backupContainer(ctx, o.Cluster)
-	if err != nil {
-		return err
-	}
-	return container.Download(ctx, s.Name+copySuffix, use)
-}
-
-// Timeout allows for the largest database on a slow link.
-const Timeout = time.Hour
-
+// FormatTime writes the time at which a snapshot was taken.
 func FormatTime(t time.Time) string { return t.UTC().Format(time.RFC3339) }

@@ -14,9 +14,9 @@ import (
 	"example.com/kcl/internal/state"
 )
 
-// Status is how a Status shows snapshots.
+// Status is the part of `kcl status` that is about snapshots.
 type Status struct {
-	// Newest is empty if no place that answered has one.
+	// Newest is empty if no location that answered has one.
 	Newest     string    `json:"newest,omitempty"`
 	Taken      time.Time `json:"taken,omitzero"`
 	AgeSeconds int64     `json:"ageSeconds,omitempty"`
@@ -31,13 +31,13 @@ type Status struct {
 	Copies  string `json:"copies,omitempty"`
 }
 
-// ReadStatus is nil for a cluster that takes none. It waits no longer than the rest of a status does.
+// ReadStatus returns nil for a cluster that takes no snapshots. It waits no longer than the rest of a status does.
 func ReadStatus(ctx context.Context, c *existing.Cluster) *Status {
 	record := c.Store.Cluster()
 	if record.Spec.Swarm() || !record.IsCreated() || !c.Clients.HasAPI() {
 		return nil
 	}
-	nodes := inventory.Where(c.Clients.Nodes, func(m inventory.Node) bool { return m.IsActiveControlPlane() || m.HoldsSnapshotCopies() })
+	nodes := inventory.Where(c.Clients.Nodes, func(n inventory.Node) bool { return n.IsActiveControlPlane() || n.HoldsSnapshotCopies() })
 	// A command that times out ends its connection, so these are not the connections that the health checks use.
 	own, err := c.Env.Clients(c.Store)
 	if err != nil {
@@ -45,22 +45,22 @@ func ReadStatus(ctx context.Context, c *existing.Cluster) *Status {
 	}
 	defer own.Close()
 	list := ListOn(ctx, own, observe.Timeout, nodes)
-	if !slices.ContainsFunc(nodes, func(m inventory.Node) bool { return list.Answered[m.Name] }) {
+	if !slices.ContainsFunc(nodes, func(n inventory.Node) bool { return list.Answered[n.Name] }) {
 		return &Status{
 			Summary: "not known, as no control-plane node answered",
 			Copies:  "not known; if the control plane is lost, `kcl restore --snapshot latest` finds them",
 		}
 	}
-	status := sumUpSnapshots(list.Snapshots, record, c.Env.Time())
-	if silent := inventory.Where(nodes, func(m inventory.Node) bool { return m.HoldsSnapshotCopies() && !list.Answered[m.Name] }); len(silent) > 0 {
+	status := summarize(list.Snapshots, record, c.Env.Time())
+	if silent := inventory.Where(nodes, func(n inventory.Node) bool { return n.HoldsSnapshotCopies() && !list.Answered[n.Name] }); len(silent) > 0 {
 		status.Copies = "not known for " + inventory.Summarize(silent) + ", which did not answer; elsewhere " + status.Copies
 	}
 	return &status
 }
 
-func sumUpSnapshots(newestFirst []Snapshot, record state.Cluster, now time.Time) (s Status) {
+func summarize(newestFirst []Snapshot, record state.Cluster, now time.Time) (s Status) {
 	settings := record.Spec.Backup
-	// A status reads only the copies' names, and one that is dated far ahead would hide for good that the copies have stopped.
+	// A status reads only the copies' names, and one that is dated far ahead would hide forever that the copies have stopped.
 	newestFirst = slices.DeleteFunc(slices.Clone(newestFirst), func(s Snapshot) bool { return s.Survives && s.Taken.Sub(now) > time.Hour })
 	s.describeCopies(newestFirst, record, now)
 	if len(newestFirst) == 0 {
@@ -85,23 +85,23 @@ func sumUpSnapshots(newestFirst []Snapshot, record state.Cluster, now time.Time)
 	return s
 }
 
-// describeCopies says how much the loss of every control-plane disk would cost.
+// describeCopies says how much data would be lost with all control-plane disks.
 func (s *Status) describeCopies(newestFirst []Snapshot, record state.Cluster, now time.Time) {
-	var places []string
+	var locations []string
 	for _, found := range newestFirst {
 		if !found.Survives && !found.Copied || snapshot.IsReplacedData(found.Stored.Name) || found.Taken.Before(s.SurvivorTaken) {
 			continue
 		}
-		place, _, _ := strings.Cut(found.Name, "/")
+		location, _, _ := strings.Cut(found.Name, "/")
 		if s.SurvivorTaken = found.Taken; found.Copied {
-			place = ObjectStorage
+			location = ObjectStorage
 		}
-		places = append(places, place)
+		locations = append(locations, location)
 	}
 	age := now.Sub(s.SurvivorTaken)
-	s.Copies = fmt.Sprintf("%s old (%s)", FormatAge(age), strings.Join(slices.Compact(places), ", "))
+	s.Copies = fmt.Sprintf("%s old (%s)", FormatAge(age), strings.Join(slices.Compact(locations), ", "))
 	switch {
-	case len(places) == 0:
+	case len(locations) == 0:
 		s.AtRisk, s.Copies = true, "none: no snapshot would survive the loss of the control plane. "+adviceOnCopies(record)
 	case age > 2*record.Spec.Backup.Interval():
 		s.AtRisk = true

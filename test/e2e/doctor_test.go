@@ -17,7 +17,6 @@ import (
 	"example.com/kcl/internal/cli"
 	"example.com/kcl/internal/doctor"
 	"example.com/kcl/internal/existing"
-	"example.com/kcl/internal/ops/access"
 	"example.com/kcl/internal/session"
 	"example.com/kcl/internal/state"
 	"example.com/kcl/internal/status"
@@ -315,7 +314,7 @@ func (p patient) lostQuorum(t *testing.T) {
 
 func (p patient) stoppedControlPlane(t *testing.T) {
 	watched := p.open(t)
-	if err := access.ConnectNode(t.Context(), watched, "node-0"); err != nil {
+	if _, err := watched.Clients.Connect(t.Context(), "node-0"); err != nil {
 		t.Fatal(err)
 	}
 	if err := servers.Stop(t.Context(), p.compute, p.serverID(t, 0)).Err; err != nil {

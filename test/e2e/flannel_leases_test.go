@@ -37,7 +37,7 @@ func (c *cluster) flannelCommandsNeedNoCloud(t *testing.T) {
 			t.Errorf("no row is like %s in:\n%s", row, leases)
 		}
 	}
-	flannel("seed", "--network", "10.9.0.0/16").is(t, 3, "was made with another config")
+	flannel("seed", "--network", "10.9.0.0/16").is(t, 3, "was created with another config")
 	c.ssh(t, 0, asRoot+"etcd del "+prefix+"/config").mustPrint(t, "1")
 	flannel("seed", "e2e").is(t, 0, "Wrote "+prefix+"/config")
 	c.configIsUnderThePrefix(t)

@@ -17,18 +17,18 @@ import (
 
 const (
 	dockerDir = "docker"
-	// dockerRenewal is the least time that a user's certificate has left when it is handed out.
+	// dockerRenewal is the minimum validity that a certificate has left when it is handed out.
 	dockerRenewal = 180 * 24 * time.Hour
 )
 
-// DockerEnv is the environment of a docker client. Its JSON names are the variables'.
+// DockerEnv is the environment of a docker client. Its JSON keys are the names of the variables.
 type DockerEnv struct {
 	Host      string `json:"DOCKER_HOST"`
 	TLSVerify string `json:"DOCKER_TLS_VERIFY"`
 	CertPath  string `json:"DOCKER_CERT_PATH"`
 }
 
-// WriteDockerEnv writes an administrator's certificate in the state's folder, and
+// WriteDockerEnv writes an administrator's certificate to the state directory, and
 // returns the variables that use it.
 func WriteDockerEnv(c *existing.Cluster) (DockerEnv, error) {
 	record := c.Store.Cluster()
@@ -52,8 +52,8 @@ func WriteDockerEnv(c *existing.Cluster) (DockerEnv, error) {
 	return DockerEnv{Host: swarm.ServerURL(c.Store.Address()), TLSVerify: "1", CertPath: dir}, err
 }
 
-// dockerClient keeps a pair that is still good, since another shell's docker may
-// be between reading its two files.
+// dockerClient keeps a certificate that is still good, because docker in another shell may
+// have read the certificate but not yet the key.
 func dockerClient(c *existing.Cluster, dir string) (pki.Pair, error) {
 	// A file that cannot be read is replaced.
 	cert, _ := os.ReadFile(filepath.Join(dir, "cert.pem"))
@@ -65,10 +65,10 @@ func dockerClient(c *existing.Cluster, dir string) (pki.Pair, error) {
 	return c.Store.Cluster().Keys[state.DockerCA].Issue(swarm.ClientRequest())
 }
 
-// DockerEnvNote says what else it takes to use the variables, or is empty.
+// DockerEnvNote says what else the user needs to know to use the variables. It may be empty.
 func DockerEnvNote(c *existing.Cluster) string {
 	if c.Clients.Bastion == nil {
-		return otherEndpointsNote(c, "set DOCKER_HOST to", func(_ string, address netip.Addr) string { return swarm.ServerURL(address) })
+		return failoverNote(c, "set DOCKER_HOST to", func(_ string, address netip.Addr) string { return swarm.ServerURL(address) })
 	}
 	return fmt.Sprintf("The API is behind the bastion. From outside, run `kcl ssh --config > ssh_config` and "+
 		"`ssh -F ssh_config -N -L %[1]d:127.0.0.1:%[1]d %[2]s`, and set DOCKER_HOST=tcp://127.0.0.1:%[1]d.", dockerd.APIPort, c.Clients.Nodes[0].Server)

@@ -2,7 +2,9 @@ package access
 
 import (
 	"cmp"
+	"context"
 	"fmt"
+	"io"
 	"net/netip"
 	"slices"
 	"strings"
@@ -10,125 +12,134 @@ import (
 	"unicode"
 	"unicode/utf8"
 
+	clientapi "k8s.io/client-go/tools/clientcmd/api"
+
 	"example.com/kcl/internal/existing"
 	"example.com/kcl/internal/failure"
 	"example.com/kcl/internal/kube/kubeapi"
 	"example.com/kcl/internal/kubeconfig"
 	"example.com/kcl/internal/pki"
+	"example.com/kcl/internal/provision/resource"
 	"example.com/kcl/internal/state"
 )
 
-const (
-	// userTTL is short, because Kubernetes can revoke no certificate.
-	userTTL  = 24 * time.Hour
-	leastTTL = time.Second
-)
+// userTTL is short, because Kubernetes cannot revoke a certificate.
+const userTTL = 24 * time.Hour
 
-// Access says who a kubeconfig logs in as, and for how long. The zero value is an administrator, for a year.
-type Access struct {
+// Login says who a kubeconfig logs in as, and for how long. The zero value is an administrator, for a year.
+type Login struct {
 	User   string
 	Groups []string
 	TTL    time.Duration
 }
 
-func (a Access) check() error {
-	bad := func(fix, format string, args ...any) error {
-		return failure.New(failure.BadInput, format, args...).WithFix("%s", fix)
-	}
+func (l Login) validate() error {
 	switch {
-	case a.TTL != 0 && a.TTL < leastTTL:
-		return bad("Write one like 8h.", "--ttl is less than a second")
-	case a.User == "" && len(a.Groups) > 0:
-		return bad("Add --user NAME, which the audit log will show.", "--group names nobody")
-	case strings.HasPrefix(a.User, "system:"), strings.HasPrefix(a.User, "kube-apiserver"):
-		return bad("Choose another name.", "the user %q is one of Kubernetes' own, and has rights by its name alone", a.User)
-	case a.User == "":
+	case l.TTL != 0 && l.TTL < time.Second:
+		return failure.New(failure.BadInput, "--ttl is less than a second").WithFix("Give a duration such as 8h.")
+	case l.User == "" && len(l.Groups) > 0:
+		return failure.New(failure.BadInput, "--group needs a user").WithFix("Add --user NAME, which the audit log will show.")
+	case strings.HasPrefix(l.User, "system:"), strings.HasPrefix(l.User, "kube-apiserver"):
+		return failure.New(failure.BadInput, "the user %q is one of Kubernetes' own, and has rights by its name alone", l.User).WithFix("Choose another name.")
+	case l.User == "":
 		return nil
 	}
-	for _, name := range append([]string{a.User}, a.Groups...) {
+	for _, name := range append([]string{l.User}, l.Groups...) {
 		if name == "" || name != strings.TrimSpace(name) || !utf8.ValidString(name) || strings.ContainsFunc(name, unicode.IsControl) {
-			return bad("Write it with no control character, and no space at either end.", "%q cannot name a user or a group", name)
+			return failure.New(failure.BadInput, "%q cannot name a user or a group", name).WithFix("Write it with no control character, and no space at either end.")
 		}
 	}
 	return nil
 }
 
-// request gives a named user only the groups that were asked for.
-func (a Access) request() pki.Request {
-	if a.User != "" {
-		return pki.Request{Name: a.User, Groups: a.Groups, Client: true, Lifetime: cmp.Or(a.TTL, userTTL)}
-	}
-	admin := kubeapi.AdminRequest()
-	admin.Lifetime = a.TTL
-	return admin
-}
-
-// context keeps a user's entry from taking the administrator's place in a merged file.
-func (a Access) context(cluster string) string {
-	if a.User == "" {
-		return kubeconfig.AdminContext(cluster)
-	}
-	return a.User + "@" + kubeconfig.AdminContext(cluster)
-}
-
-// Rights says what a named user may do, or is empty.
-func (a Access) Rights() string {
+// Rights says what a named user may do. It is empty for the administrator.
+func (l Login) Rights() string {
 	switch {
-	case a.User == "":
+	case l.User == "":
 		return ""
-	case slices.Contains(a.Groups, "system:masters"):
-		return a.User + " may do anything, and nothing can take that away before the certificate ends."
-	case slices.Contains(a.Groups, kubeapi.AdminRequest().Groups[0]):
-		return a.User + " is an administrator."
+	case slices.Contains(l.Groups, "system:masters"):
+		return l.User + " may do anything, and nothing can take that away before the certificate expires."
+	case slices.Contains(l.Groups, kubeapi.AdminRequest().Groups[0]):
+		return l.User + " is an administrator."
 	}
-	return a.User + " has only the rights that role bindings give. To give some: `kubectl create clusterrolebinding NAME --clusterrole view --user USER`."
+	return l.User + " has only the rights that role bindings give. To give some: `kubectl create clusterrolebinding NAME --clusterrole view --user USER`."
 }
 
-// ContextName is the name of the context in a kubeconfig of its own.
-func ContextName(c *existing.Cluster, access Access) string {
-	return access.context(c.Store.Cluster().Name)
+// Kubeconfig is a cluster's kubeconfig for one login.
+type Kubeconfig struct {
+	cluster *existing.Cluster
+	config  kubeapi.Kubeconfig
 }
 
-// KubeconfigNote says what else it takes to use the kubeconfig, or is empty.
-func KubeconfigNote(c *existing.Cluster, contextName string) string {
-	if c.Clients.Bastion == nil {
-		return otherEndpointsNote(c, "give kubectl --context", func(nodeName string, _ netip.Addr) string {
-			return contextName + "." + nodeName
-		})
-	}
-	return fmt.Sprintf("The API is behind the bastion. From outside, run `kcl ssh --config > ssh_config` and `ssh -F ssh_config -N -D 1080 %s`, "+
-		"and give kubectl HTTPS_PROXY=socks5://localhost:1080.", c.BastionAlias())
-}
-
-// newKubeconfig holds a fresh certificate, so asking again always gives the full time.
-func newKubeconfig(c *existing.Cluster, access Access) (kubeapi.Kubeconfig, error) {
+// NewKubeconfig issues a new certificate, so that each kubeconfig is valid for the full time.
+func NewKubeconfig(c *existing.Cluster, login Login) (*Kubeconfig, error) {
 	record := c.Store.Cluster()
-	if err := access.check(); err != nil {
-		return kubeapi.Kubeconfig{}, err
+	if err := login.validate(); err != nil {
+		return nil, err
 	}
 	if record.Spec.Swarm() {
-		return kubeapi.Kubeconfig{}, failure.New(failure.BadInput, "cluster %s runs Docker Swarm, which has no kubeconfig", record.Name).
+		return nil, failure.New(failure.BadInput, "cluster %s runs Docker Swarm, which has no kubeconfig", record.Name).
 			WithFix("Point docker at it with `kcl docker-env -c %s`.", record.Name)
 	}
 	if !c.Store.Address().IsValid() {
-		return kubeapi.Kubeconfig{}, c.Clients.NotCreatedYet("address")
+		return nil, c.Clients.NotCreatedYet("address")
 	}
 	ca := record.Keys[state.KubernetesCA]
-	if end, _ := ca.Expires(); access.TTL > time.Until(end) {
-		return kubeapi.Kubeconfig{}, failure.New(failure.BadInput, "--ttl outlasts the cluster's authority, which ends on %s", end.Format(time.DateOnly)).WithFix("Choose a shorter one.")
+	if expires, _ := ca.Expires(); login.TTL > time.Until(expires) {
+		return nil, failure.New(failure.BadInput, "--ttl outlasts the cluster's CA, which expires on %s", expires.Format(time.DateOnly)).WithFix("Choose a shorter one.")
 	}
-	client, err := ca.Issue(access.request())
-	return kubeapi.Kubeconfig{Name: access.context(record.Name), Server: c.Store.Address(), Others: c.Clients.Nodes[0].OtherEndpoints(), CA: ca.Cert, Client: client}, err
+	name, request := kubeconfig.AdminContext(record.Name), kubeapi.AdminRequest()
+	request.Lifetime = login.TTL
+	if login.User != "" {
+		// A context of its own keeps the user from replacing the administrator in a merged file.
+		name, request = login.User+"@"+name, pki.Request{Name: login.User, Groups: login.Groups, Client: true, Lifetime: cmp.Or(login.TTL, userTTL)}
+	}
+	client, err := ca.Issue(request)
+	config := kubeapi.Kubeconfig{Name: name, Server: c.Store.Address(), Others: c.Clients.Nodes[0].OtherEndpoints(), CA: ca.Cert, Client: client}
+	return &Kubeconfig{cluster: c, config: config}, err
 }
 
-// RenderKubeconfig returns a kubeconfig, as YAML or JSON.
-func RenderKubeconfig(c *existing.Cluster, access Access, asJSON bool) ([]byte, error) {
-	config, err := newKubeconfig(c, access)
-	if err != nil {
-		return nil, err
-	}
+// Context returns the name of the context. Merge changes it if the name is taken.
+func (k *Kubeconfig) Context() string { return k.config.Name }
+
+// Write writes the kubeconfig as YAML or JSON.
+func (k *Kubeconfig) Write(w io.Writer, asJSON bool) error {
+	render := k.config.Text
 	if asJSON {
-		return config.JSON()
+		render = k.config.JSON
 	}
-	return config.Text()
+	text, err := render()
+	if err == nil {
+		_, err = w.Write(text)
+	}
+	return err
+}
+
+// Merge adds the context to the user's own kubeconfig and makes it current. It returns the file that sets the current context.
+func (k *Kubeconfig) Merge(ctx context.Context) (path string, err error) {
+	env, store := k.cluster.Env, k.cluster.Store
+	paths := kubeconfig.KubectlPaths(env.Getenv)
+	if len(paths) == 0 {
+		return "", failure.New(failure.BadInput, "there is no home directory for a kubeconfig").WithFix("Set KUBECONFIG.")
+	}
+	merged, err := kubeconfig.Merge(ctx, paths, kubeconfig.OwnerOf(resource.OwnerOf(store.Cluster()), store), k.config.Name, func(name string) *clientapi.Config {
+		k.config.Name = name
+		return k.config.Config()
+	})
+	k.config.Name = merged.Context
+	for _, file := range merged.Changed {
+		if err := store.Files().NoteKubeconfig(file); err != nil {
+			env.Notef("Warning: %v. `kcl delete` cleans %s only if KUBECONFIG names it then.", err, file)
+		}
+	}
+	return merged.File, err
+}
+
+// Note says what else the user needs to know to use the kubeconfig. It may be empty.
+func (k *Kubeconfig) Note() string {
+	if k.cluster.Clients.Bastion == nil {
+		return failoverNote(k.cluster, "give kubectl --context", func(nodeName string, _ netip.Addr) string { return k.Context() + "." + nodeName })
+	}
+	return fmt.Sprintf("The API is behind the bastion. From outside, run `kcl ssh --config > ssh_config` and `ssh -F ssh_config -N -D 1080 %s`, "+
+		"and give kubectl HTTPS_PROXY=socks5://localhost:1080.", k.cluster.BastionAlias())
 }

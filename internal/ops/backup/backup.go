@@ -1,9 +1,9 @@
+// Package backup implements `kcl backup`, which writes a snapshot of etcd and the cluster's state to an encrypted file.
 package backup
 
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"io"
 	"slices"
@@ -28,22 +28,29 @@ import (
 
 const opBackup = "backup"
 
-// Plan plans writing a snapshot of etcd, with the cluster's state, to a new file. It changes
-// nothing else, so it takes no lock, and it does not need the cloud. A dry run needs no lock on the file.
-func Plan(ctx context.Context, c *existing.Cluster, path string, lock vault.Recipients) (*operation.Operation, error) {
+// Plan plans writing a snapshot of etcd, with the cluster's state, to a new file. It changes nothing else, so it takes no lock,
+// and it does not need the cloud. recipients may ask for a passphrase, so it is called only if there is something to back up.
+func Plan(ctx context.Context, c *existing.Cluster, path string, recipients func() (vault.Recipients, error)) (*operation.Operation, error) {
 	record := c.Store.Cluster()
-	if err := CanBackUp(c); err != nil {
+	if err := snapshots.RefuseSwarm(record); err != nil {
 		return nil, err
 	}
-	source, progress, err := freshestMember(ctx, c.Clients)
+	if record.EtcdClusterID == "" {
+		return nil, failure.New(failure.Refused, "cluster %s has no etcd yet", record.Name).WithFix("Finish it first: run its `kcl create` again.")
+	}
+	encryptTo, err := recipients()
 	if err != nil {
 		return nil, err
 	}
-	op := &operation.Operation{Plan: plan.Plan{Operation: opBackup, Cluster: record.Name}, Graph: &engine.Graph{}, Env: c.Env}
-	op.Plan.AddFact("From", fmt.Sprintf("etcd %s on %s, at revision %d", progress.Version, source.Name, progress.Revision))
-	op.Plan.Changes = []plan.Change{{Sign: plan.Adds, Subject: path, Text: "a snapshot of etcd, and the cluster's keys and state, encrypted"}}
-	if !progress.HasLeader {
-		op.Plan.Warn("etcd has no quorum. Of the members that answer, " + source.Name + " has the newest data; one that is down may have newer.")
+	source, err := freshestMember(ctx, c.Clients)
+	if err != nil {
+		return nil, err
+	}
+	op := operation.New(c.Env, opBackup, record.Name, false)
+	op.Plan.AddFact("From", fmt.Sprintf("etcd %s on %s, at revision %d", source.progress.Version, source.node.Name, source.progress.Revision))
+	op.Plan.AddChanges(plan.Change{Sign: plan.Adds, Subject: path, Text: "a snapshot of etcd, and the cluster's keys and state, encrypted"})
+	if !source.progress.HasLeader {
+		op.Plan.Warn("etcd has no quorum. Of the members that answer, " + source.node.Name + " has the newest data; one that is down may have newer.")
 	}
 	written := false
 	op.Graph.Add(engine.Step{
@@ -52,65 +59,57 @@ func Plan(ctx context.Context, c *existing.Cluster, path string, lock vault.Reci
 			if written {
 				return engine.Done(path), nil
 			}
-			return engine.Change("write "+path, func(ctx context.Context) error {
-				err := writeBackup(ctx, c, source, progress.Version, path, lock)
-				written = err == nil
-				return err
-			}), nil
+			return engine.Change("write "+path, func(ctx context.Context) error { return writeBackup(ctx, c, source, path, encryptTo) }).
+				Then(func() { written = true }), nil
 		},
 	})
-	op.Plan.Steps, err = engine.Plan(ctx, op.Graph)
-	return op, err
+	return op.Planned(ctx, nil)
 }
 
-// CanBackUp says why the cluster has nothing to back up, if that is so.
-func CanBackUp(c *existing.Cluster) error {
-	record := c.Store.Cluster()
-	if err := snapshots.RefuseSwarm(record); err != nil || record.EtcdClusterID != "" {
-		return err
-	}
-	return failure.New(failure.Refused, "cluster %s has no etcd yet", record.Name).WithFix("Finish it first: run its `kcl create` again.")
+// member is a member of etcd that has answered.
+type member struct {
+	node     inventory.Node
+	progress etcd.Progress
 }
 
-// freshestMember prefers a member that has a leader, and then the one that has come furthest.
-func freshestMember(ctx context.Context, f *connect.Clients) (inventory.Node, etcd.Progress, error) {
-	type answer struct {
-		inventory.Node
-		etcd.Progress
-		err error
-	}
-	client, err := f.Etcd.Client()
+// freshestMember prefers a member that has a leader, and then the one with the highest revision.
+func freshestMember(ctx context.Context, clients *connect.Clients) (member, error) {
+	client, err := clients.Etcd.Client()
 	if err != nil {
-		return inventory.Node{}, etcd.Progress{}, err
+		return member{}, err
 	}
-	members := inventory.Where(f.ControlPlane(), func(m inventory.Node) bool { return !m.IsJoining() })
-	answers, asks := make([]answer, len(members)), make([]func(), len(members))
-	for i, m := range members {
-		asks[i] = func() {
-			progress, err := client.Progress(ctx, m.EtcdMember())
-			answers[i] = answer{m, progress, err}
+	nodes := inventory.Where(clients.ControlPlane(), func(n inventory.Node) bool { return !n.IsJoining() })
+	progress := make([]etcd.Progress, len(nodes))
+	errs := parallel.Each(nodes, func(i int, n inventory.Node) (err error) {
+		progress[i], err = client.Progress(ctx, n.EtcdMember())
+		return err
+	})
+	var (
+		answered []member
+		evidence []string
+	)
+	for i, n := range nodes {
+		if errs[i] == nil {
+			answered = append(answered, member{n, progress[i]})
+		} else {
+			evidence = append(evidence, strings.Split(n.Name+": "+errs[i].Error(), "\n")...)
 		}
 	}
-	if err := cmp.Or(parallel.Do(asks...), ctx.Err()); err != nil {
-		return inventory.Node{}, etcd.Progress{}, err
+	if ctx.Err() != nil {
+		return member{}, ctx.Err()
+	}
+	if len(answered) == 0 {
+		return member{}, failure.New(failure.Failed, "no member of etcd answers").
+			WithEvidence(evidence).WithFix("See `kcl doctor`. `kcl snapshots` lists what the nodes have saved.")
 	}
 	rank := map[bool]int{true: 1}
-	best := slices.MaxFunc(answers, func(a, b answer) int {
-		return cmp.Or(rank[a.err == nil]-rank[b.err == nil], rank[a.HasLeader]-rank[b.HasLeader], cmp.Compare(a.Revision, b.Revision))
-	})
-	if best.err != nil {
-		var errs []error
-		for _, a := range answers {
-			errs = append(errs, fmt.Errorf("%s: %w", a.Name, a.err))
-		}
-		return inventory.Node{}, etcd.Progress{}, failure.New(failure.Failed, "no member of etcd answers").
-			WithEvidence(strings.Split(errors.Join(errs...).Error(), "\n")).WithFix("See `kcl doctor`. `kcl snapshots` lists what the nodes have saved.")
-	}
-	return best.Node, best.Progress, nil
+	return slices.MaxFunc(answered, func(a, b member) int {
+		return cmp.Or(rank[a.progress.HasLeader]-rank[b.progress.HasLeader], cmp.Compare(a.progress.Revision, b.progress.Revision))
+	}), nil
 }
 
-// writeBackup streams the snapshot through age, so that it is on no disk unencrypted.
-func writeBackup(ctx context.Context, c *existing.Cluster, source inventory.Node, etcdVersion, path string, lock vault.Recipients) error {
+// writeBackup streams the snapshot through age, so that it never reaches a disk unencrypted.
+func writeBackup(ctx context.Context, c *existing.Cluster, source member, path string, recipients vault.Recipients) error {
 	record := c.Store.Cluster()
 	saved, err := c.Store.Replica().Read()
 	if err != nil {
@@ -120,19 +119,19 @@ func writeBackup(ctx context.Context, c *existing.Cluster, source inventory.Node
 	if err != nil {
 		return err
 	}
-	client, err := etcd.Connect([]etcd.Member{source.EtcdMember()}, record.Keys[state.EtcdCA], c.Clients.DialInside)
+	client, err := etcd.Connect([]etcd.Member{source.node.EtcdMember()}, record.Keys[state.EtcdCA], c.Clients.DialInside)
 	if err != nil {
 		return err
 	}
 	defer client.Close()
-	file, err := vault.Create(path, vault.Backup, lock)
+	file, err := vault.Create(path, vault.Backup, recipients)
 	if err != nil {
 		return err
 	}
 	defer file.Close()
 	info := snapshot.Info{
-		ClusterID: record.ID, Cluster: record.Name, Node: source.Name, Taken: c.Env.Time().UTC().Truncate(time.Second),
-		Kubernetes: source.Cluster.Version, Etcd: etcdVersion, Settings: record.Nodes().Published,
+		ClusterID: record.ID, Cluster: record.Name, Node: source.node.Name, Taken: c.Env.Time().UTC().Truncate(time.Second),
+		Kubernetes: source.node.Cluster.Version, Etcd: source.progress.Version, Settings: record.Nodes().Published,
 	}
 	keys := encryption.NewKeyFinder(record)
 	err = client.StreamSnapshot(ctx, func(size int64, database io.Reader) error {

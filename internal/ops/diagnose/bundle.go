@@ -28,7 +28,7 @@ import (
 	"example.com/kcl/internal/vault"
 )
 
-// The bounds of a bundle. Of a longer log, it keeps the end.
+// The limits of a bundle. If a log is longer, the bundle keeps its end.
 const (
 	bundleLines    = 20000
 	bundleLogBytes = 4 << 20
@@ -39,7 +39,7 @@ const (
 
 // BundleOptions says where a bundle goes, and what only the caller knows.
 type BundleOptions struct {
-	// Path is empty for a new name in the current folder.
+	// Path is empty for a new name in the current directory.
 	Path    string
 	Version string
 	// Clean makes a line of a log harmless on a terminal.
@@ -53,18 +53,20 @@ type Bundled struct {
 	Missing []string `json:"missing"`
 }
 
+// bundler collects the files of a bundle, and scrubs secrets from them.
 type bundler struct {
-	*existing.Cluster
-	BundleOptions
+	cluster *existing.Cluster
+	opts    BundleOptions
 	archive *vault.Tarball
 	scrub   *redact.Scrubber
+	fetches errgroup.Group
 
 	missingMu sync.Mutex
 	missing   []string
 }
 
 // Bundle writes logs and an inventory to one archive, without secrets. What
-// cannot be collected is listed in it, and is no error.
+// cannot be collected is listed in it, and is not an error.
 func Bundle(ctx context.Context, c *existing.Cluster, opts BundleOptions) (Bundled, error) {
 	now := c.Env.Time().UTC()
 	name := "kcl-" + c.Store.Cluster().Name + "-" + now.Format("20060102T150405Z")
@@ -74,14 +76,14 @@ func Bundle(ctx context.Context, c *existing.Cluster, opts BundleOptions) (Bundl
 		return Bundled{}, err
 	}
 	defer archive.Close()
-	// The doctor goes first: it logs in, which the scrubber must know of.
+	// The doctor runs first, because it logs in, and the scrubber must know that login's secrets.
 	report, err := Doctor(ctx, c)
 	if err != nil {
 		return Bundled{}, err
 	}
-	b := &bundler{Cluster: c, BundleOptions: opts, archive: archive, missing: []string{}}
+	b := &bundler{cluster: c, opts: opts, archive: archive, missing: []string{}}
 	b.scrub, err = c.Scrubber()
-	b.note("the secrets of clouds.yaml, to search the logs for", err)
+	b.noteMissing("the secrets of clouds.yaml, to search the logs for", err)
 	b.collect(ctx, report)
 	if ctx.Err() != nil {
 		return Bundled{}, ctx.Err()
@@ -92,54 +94,53 @@ func Bundle(ctx context.Context, c *existing.Cluster, opts BundleOptions) (Bundl
 }
 
 func (b *bundler) collect(ctx context.Context, report doctor.Report) {
-	record := b.Store.Cluster()
+	record := b.cluster.Store.Cluster()
 	b.addJSON("inventory/doctor.json", report)
 	b.addJSON("inventory/cluster.json", secrets.Shareable(*record.Spec))
-	b.addJSON("inventory/version.json", map[string]string{"kcl": b.Version})
+	b.addJSON("inventory/version.json", map[string]string{"kcl": b.opts.Version})
 	b.addRunLogs()
 
-	var group errgroup.Group
-	group.SetLimit(collectAtOnce)
-	fetch := func(name string, get func(ctx context.Context, name string) error) {
-		group.Go(func() error {
-			ctx, cancel := context.WithTimeout(ctx, collectTimeout)
-			defer cancel()
-			b.note(name, failure.Guarded(func() error { return get(ctx, name) })())
-			return nil
-		})
-	}
-	fetch("inventory/status.json", func(ctx context.Context, name string) error {
-		overview, err := status.ReadOverview(ctx, b.Cluster)
+	b.fetches.SetLimit(collectAtOnce)
+	b.fetch(ctx, "inventory/status.json", nil, func(ctx context.Context, name string) error {
+		overview, err := status.ReadOverview(ctx, b.cluster)
 		if err == nil {
 			b.addJSON(name, overview)
 		}
 		return err
 	})
 	// A cloud or a gateway that is down is waited for once, not for each node.
-	site, cloudErr := b.LogIn(ctx)
-	gatewayErr := b.Clients.OpenGateway(ctx)
-	fetchUnless := func(down error, name string, get func(context.Context, string) error) {
-		if b.note(name, down); down == nil {
-			fetch(name, get)
-		}
-	}
-	fetchUnless(cloudErr, "inventory/resources.json", func(ctx context.Context, name string) error {
-		found, err := site.ListOwned(ctx, record.Name, removal.ScopeOf(record))
+	project, cloudErr := b.cluster.LogIn(ctx)
+	gatewayErr := b.cluster.Clients.OpenGateway(ctx)
+	b.fetch(ctx, "inventory/resources.json", cloudErr, func(ctx context.Context, name string) error {
+		found, err := project.ListOwned(ctx, record.Name, removal.ScopeOf(record))
 		if err == nil {
 			b.addJSON(name, found[record.ID])
 		}
 		return err
 	})
-	for _, m := range b.Clients.Nodes {
-		fetchUnless(gatewayErr, "nodes/"+m.Name+"/journal.log", func(ctx context.Context, name string) error { return b.addJournal(ctx, name, m) })
-		if !m.BareMetal() {
-			fetchUnless(cloudErr, "nodes/"+m.Name+"/console.log", func(ctx context.Context, name string) error { return b.addConsole(ctx, name, site, m) })
+	for _, n := range b.cluster.Clients.Nodes {
+		b.fetch(ctx, "nodes/"+n.Name+"/journal.log", gatewayErr, func(ctx context.Context, name string) error { return b.addJournal(ctx, name, n) })
+		if !n.BareMetal() {
+			b.fetch(ctx, "nodes/"+n.Name+"/console.log", cloudErr, func(ctx context.Context, name string) error { return b.addConsole(ctx, name, project, n) })
 		}
 	}
-	_ = group.Wait() // Errors are in the list of what is missing.
+	_ = b.fetches.Wait() // The errors are in the list of what is missing.
 }
 
-func (b *bundler) note(what string, err error) {
+// fetch calls add in the background to add the named file, unless sourceErr says that its source is down.
+func (b *bundler) fetch(ctx context.Context, name string, sourceErr error, add func(ctx context.Context, name string) error) {
+	if b.noteMissing(name, sourceErr); sourceErr != nil {
+		return
+	}
+	b.fetches.Go(func() error {
+		ctx, cancel := context.WithTimeout(ctx, collectTimeout)
+		defer cancel()
+		b.noteMissing(name, failure.Guarded(func() error { return add(ctx, name) })())
+		return nil
+	})
+}
+
+func (b *bundler) noteMissing(what string, err error) {
 	if err == nil {
 		return
 	}
@@ -148,9 +149,9 @@ func (b *bundler) note(what string, err error) {
 	b.missing = append(b.missing, what+": "+b.scrub.Text(err.Error()))
 }
 
-// addJournal keeps what it has read, also if the rest is lost.
-func (b *bundler) addJournal(ctx context.Context, name string, m inventory.Node) error {
-	client, err := b.Clients.Reachable(m)
+// addJournal keeps what it has read, even if reading the rest fails.
+func (b *bundler) addJournal(ctx context.Context, name string, n inventory.Node) error {
+	client, err := b.cluster.Clients.Reachable(n)
 	if err != nil {
 		return err
 	}
@@ -170,12 +171,12 @@ func (b *bundler) addJournal(ctx context.Context, name string, m inventory.Node)
 	return err
 }
 
-func (b *bundler) addConsole(ctx context.Context, name string, site *session.Project, m inventory.Node) error {
-	id := m.Record().ServerID
+func (b *bundler) addConsole(ctx context.Context, name string, project *session.Project, n inventory.Node) error {
+	id := n.Record().ServerID
 	if id == "" {
-		return b.Clients.NotCreatedYet("server for " + m.Name)
+		return b.cluster.Clients.NotCreatedYet("server for " + n.Name)
 	}
-	text, err := site.Compute.Console(ctx, id)
+	text, err := project.Compute.Console(ctx, id)
 	if err == nil {
 		b.addText(name, logEnd(text))
 	}
@@ -191,18 +192,18 @@ func logEnd(text string) string {
 }
 
 func (b *bundler) addRunLogs() {
-	paths, err := b.Store.Files().RunLogs()
-	b.note("runs", err)
+	paths, err := b.cluster.Store.Files().RunLogs()
+	b.noteMissing("runs", err)
 	for _, path := range paths[max(len(paths)-bundleRuns, 0):] {
 		name := "runs/" + filepath.Base(path)
 		data, err := os.ReadFile(path)
-		if b.note(name, err); err != nil {
+		if b.noteMissing(name, err); err != nil {
 			continue
 		}
 		var events []byte
 		for line := range strings.Lines(logEnd(string(data))) {
 			event, err := b.scrub.JSON(json.RawMessage(line))
-			if b.note("a line of "+name, err); err == nil {
+			if b.noteMissing("a line of "+name, err); err == nil {
 				events = append(append(events, event...), '\n')
 			}
 		}
@@ -210,13 +211,13 @@ func (b *bundler) addRunLogs() {
 	}
 }
 
-// addText scrubs before cleaning, which could alter a secret, and again if that
-// changed anything, since a colour may have split one.
+// addText scrubs secrets before it removes control characters, because that could alter a secret.
+// It scrubs again if any were removed, because a colour code may have split a secret.
 func (b *bundler) addText(name, text string) {
 	text = b.scrub.Text(strings.ReplaceAll(text, "\r\n", "\n"))
 	var clean strings.Builder
 	for line := range strings.Lines(text) {
-		clean.WriteString(b.Clean(strings.TrimRight(line, "\r\n")) + "\n")
+		clean.WriteString(b.opts.Clean(strings.TrimRight(line, "\r\n")) + "\n")
 	}
 	if clean.String() != text {
 		text = b.scrub.Text(clean.String())
@@ -230,7 +231,7 @@ func (b *bundler) addJSON(name string, value any) {
 	if err == nil {
 		err = json.Indent(&indented, append(data, '\n'), "", "  ")
 	}
-	if b.note(name, err); err == nil {
+	if b.noteMissing(name, err); err == nil {
 		b.archive.Add(name, indented.Bytes())
 	}
 }

@@ -8,19 +8,30 @@ import (
 	"example.com/kcl/internal/cloud"
 	"example.com/kcl/internal/doctor"
 	"example.com/kcl/internal/engine"
+	"example.com/kcl/internal/existing"
 	"example.com/kcl/internal/failure"
 	"example.com/kcl/internal/infra"
 	"example.com/kcl/internal/inventory"
 	"example.com/kcl/internal/plan"
 	"example.com/kcl/internal/provision"
 	"example.com/kcl/internal/provision/resource"
+	"example.com/kcl/internal/session"
 	"example.com/kcl/internal/spec"
 )
 
-func (e *examination) credentialWorks(ctx context.Context) (string, error) {
-	record := e.Store.Cluster()
+// cloudProbes holds the probes of the cluster's cloud resources.
+type cloudProbes struct {
+	cluster *existing.Cluster
+	project *session.Project
+	// mtu and ruleDrift are set by the network probe. The probes that read them wait for that one.
+	mtu       int
+	ruleDrift []string
+}
+
+func (p *cloudProbes) credential(ctx context.Context) (string, error) {
+	record := p.cluster.Store.Cluster()
 	mode, saved := record.Choices.IdentityMode, record.Credential
-	fix := fmt.Sprintf("Run `kcl rotate credential`, which makes a new one from your own login. "+
+	fix := fmt.Sprintf("Run `kcl rotate credential`, which creates a new one from your own login. "+
 		"This one was deleted, or its user %s was deleted or disabled, or has lost a role.", saved.OwnerName)
 	switch {
 	case mode == spec.IdentityNone:
@@ -30,48 +41,50 @@ func (e *examination) credentialWorks(ctx context.Context) (string, error) {
 	case saved.ID == "":
 		return "", doctor.Found("the cluster has no credential yet").WithFix(inventory.CreateAgain + ".")
 	}
-	err := e.project.Credentials.Try(ctx, record)
+	err := p.project.Credentials.Try(ctx, record)
 	if cloud.Status(err) == 0 || failure.Is(err, failure.Transient) {
 		return mode, err
 	}
 	return "", doctor.Found("the cluster's credential (%s) is dead", mode).WithEvidence([]string{err.Error()}).WithFix("%s", fix)
 }
 
-// networkIsWhole plans the network phase of a create. What that saves stays in
-// memory, since the state was opened for reading.
-func (e *examination) networkIsWhole(ctx context.Context) (_ string, err error) {
-	record, graph := e.Store.Cluster(), &engine.Graph{}
-	c := infra.NewBuilder(graph, e.project.Inventory, e.Store, e.Clients.Nodes)
-	c.Diagnosing = true
-	c.Cloud.Inventory.Track(e.Store)
-	if err := c.Cloud.Inventory.Identify(ctx); err != nil {
+// network plans the network phase of a create. Whatever that records stays in
+// memory, because the state was opened for reading.
+func (p *cloudProbes) network(ctx context.Context) (string, error) {
+	record, graph := p.cluster.Store.Cluster(), &engine.Graph{}
+	builder := infra.NewBuilder(graph, p.project.Inventory, p.cluster.Store, p.cluster.Clients.Nodes)
+	builder.Diagnosing = true
+	builder.Cloud.Inventory.Track(p.cluster.Store)
+	if err := builder.Cloud.Inventory.Identify(ctx); err != nil {
 		return "", err
 	}
-	if n := c.Network(); n.Endpoint != nil && len(n.FloatingIP) > 0 && record.IsCreated() {
+	if n := builder.Network(); n.Endpoint != nil && len(n.FloatingIP) > 0 && record.IsCreated() {
 		step := graph.Add(engine.Step{ID: "endpoint", Title: "The cluster's address"}).After(n.FloatingIP...)
-		step.Check = c.Cloud.MoveFloatingIP(engine.Input(step, *n.Endpoint), nil)
+		step.Check = builder.Cloud.MoveFloatingIP(engine.Input(step, *n.Endpoint), nil)
 	}
-	if e.planned, err = engine.Plan(ctx, graph); err != nil {
+	planned, err := engine.Plan(ctx, graph)
+	if err != nil {
 		return "", err
 	}
-	if todo := e.unsettled(false); len(todo) > 0 {
-		return "", doctor.Found("the cluster's network is not as kcl makes it").WithEvidence(todo).WithFix("%s, which does that.", inventory.RepairCommand(e.Store.Cluster()))
+	var networkDrift []string
+	if networkDrift, p.ruleDrift = describeDrift(planned); len(networkDrift) > 0 {
+		return "", doctor.Found("the cluster's network has drifted").WithEvidence(networkDrift).WithFix("%s, which makes those changes.", inventory.RepairCommand(record))
 	}
-	e.networkMTU, err = e.project.NetworkMTU(ctx, resource.OwnerOf(record), record.Choices.Existing)
+	p.mtu, err = p.project.NetworkMTU(ctx, resource.OwnerOf(record), record.Choices.Existing)
 	return plan.Words(inventory.NodeCIDRs(record)), err
 }
 
-func (e *examination) rulesAreWhole(context.Context) (string, error) {
-	if todo := e.unsettled(true); len(todo) > 0 {
-		return "", doctor.Found("a security group rule was deleted or changed").WithEvidence(todo).WithFix("%s, which puts the rules back.", inventory.RepairCommand(e.Store.Cluster()))
+func (p *cloudProbes) securityGroups(context.Context) (string, error) {
+	if len(p.ruleDrift) > 0 {
+		return "", doctor.Found("a security group rule was deleted or changed").WithEvidence(p.ruleDrift).WithFix("%s, which puts the rules back.", inventory.RepairCommand(p.cluster.Store.Cluster()))
 	}
 	return "", nil
 }
 
-// accessIsEnforced lists the foreign security group rules. It is a check of its own because an open port is
+// foreignRules lists the foreign security group rules. It is a check of its own because an open port is
 // the cause of no other finding, and so must not hide any.
-func (e *examination) accessIsEnforced(ctx context.Context) (string, error) {
-	found, err := infra.ForeignRules(ctx, e.project.Inventory, e.Store.Cluster())
+func (p *cloudProbes) foreignRules(ctx context.Context) (string, error) {
+	found, err := infra.ForeignRules(ctx, p.project.Inventory, p.cluster.Store.Cluster())
 	if err != nil || len(found) == 0 {
 		return "", err
 	}
@@ -91,19 +104,19 @@ func (e *examination) accessIsEnforced(ctx context.Context) (string, error) {
 		WithFix("Run %s. If those addresses should have access, add them to access.allowedCIDRs and run `kcl apply` instead.", infra.ClosingCommands(defeating))
 }
 
-// unsettled says what a create would do to the rules, or to the rest of the network.
-func (e *examination) unsettled(rules bool) (lines []string) {
-	for _, step := range e.planned {
-		// A lost owner tag harms nothing while the state has the resource's ID.
-		if (step.Kind() == provision.SecurityRulesKind) != rules || step.ID == provision.OwnerTagsStep {
-			continue
-		}
-		switch title := strings.TrimSpace(step.Title + " " + step.Node); step.Outlook {
-		case engine.WillChange:
-			lines = append(lines, title+": need to "+step.Message)
-		case engine.WillWait:
-			lines = append(lines, title+": need to wait for "+step.Message)
+// describeDrift says what a create would do to the security group rules, and to the rest of the network.
+func describeDrift(planned []engine.Planned) (network, rules []string) {
+	for _, step := range planned {
+		verb, drifted := map[engine.Outlook]string{engine.WillChange: "need to", engine.WillWait: "need to wait for"}[step.Outlook]
+		line := fmt.Sprintf("%s: %s %s", strings.TrimSpace(step.Title+" "+step.Node), verb, step.Message)
+		switch {
+		// A lost owner tag does no harm while the state has the resource's ID.
+		case !drifted, step.ID == provision.OwnerTagsStep:
+		case step.Kind() == provision.SecurityRulesKind:
+			rules = append(rules, line)
+		default:
+			network = append(network, line)
 		}
 	}
-	return lines
+	return network, rules
 }

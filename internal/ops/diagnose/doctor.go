@@ -1,42 +1,19 @@
+// Package diagnose implements `kcl doctor`, which finds the root causes of a cluster's problems, and `kcl bundle`, which
+// collects its logs. Neither changes anything.
 package diagnose
 
 import (
 	"context"
 
 	"example.com/kcl/internal/doctor"
-	"example.com/kcl/internal/engine"
 	"example.com/kcl/internal/existing"
 	"example.com/kcl/internal/health"
-	"example.com/kcl/internal/netcfg"
-	"example.com/kcl/internal/nodeconfig"
 	"example.com/kcl/internal/observe"
-	"example.com/kcl/internal/session"
-	"example.com/kcl/internal/spec"
 )
 
-// examination builds the checks of a cluster. Its fields are filled by checks,
-// and read only by those that wait for them.
-type examination struct {
-	*existing.Cluster
-	exam doctor.Suite
+const runAgain = "Run `kcl doctor` again. If the problem remains, `kcl bundle` collects what is needed to investigate it."
 
-	observed   observe.Observation
-	conditions health.Conditions
-	// sharedChecks holds the check of each health condition, by name.
-	sharedChecks map[string]*doctor.Check
-
-	project    *session.Project
-	networkMTU int
-	planned    []engine.Planned
-	vitals     []*doctor.Host
-}
-
-// hostChecks are the checks of one node that later ones refer to.
-type hostChecks struct {
-	server, ssh, disk, setup, variables, services *doctor.Check
-}
-
-// Doctor checks the cluster from the cloud up. It changes nothing.
+// Doctor checks the cluster from the cloud up.
 func Doctor(ctx context.Context, c *existing.Cluster) (doctor.Report, error) {
 	c.InvalidateCloud()
 	observed, err := observe.Cluster(ctx, c, observe.Timeout)
@@ -44,19 +21,17 @@ func Doctor(ctx context.Context, c *existing.Cluster) (doctor.Report, error) {
 		return doctor.Report{}, err
 	}
 	e := &examination{
-		Cluster: c, observed: observed, conditions: health.Evaluate(observed.Observation), sharedChecks: map[string]*doctor.Check{},
-		project: observed.Site, vitals: make([]*doctor.Host, len(c.Clients.Nodes)),
+		cluster: c, observed: observed, conditions: health.Evaluate(observed.Observation),
+		suite: doctor.Suite{Fix: runAgain}, conditionChecks: map[string]*doctor.Check{},
 	}
-	e.exam.Fix = "Run `kcl doctor` again. If this stays, `kcl bundle` collects what is needed to look into it."
-	if login := e.shared(health.Cloud); !observed.Gone {
+	if login := e.addCondition(health.Cloud); !observed.Gone {
 		e.addChecks(login)
 	}
-	report := e.exam.Run(ctx)
-	record := c.Store.Cluster()
-	report.Cluster, report.Advice = record.Name, append(endOfLifeAdvice(record.Spec, c.Env.Time()), featureAdvice(record)...)
+	report, record := e.suite.Run(ctx), c.Store.Cluster()
+	report.Cluster, report.Advice = record.Name, advice(record, c.Env.Time())
 
 	// A diagnosis quotes journals, and gets pasted into tickets.
-	scrubber, _ := c.Scrubber() // An unreadable clouds.yaml is a finding already.
+	scrubber, _ := c.Scrubber() // An unreadable clouds.yaml is already a finding.
 	for i := range report.Checks {
 		r := &report.Checks[i]
 		r.Detail, r.Evidence = scrubber.Text(r.Detail), scrubber.Lines(r.Evidence)
@@ -67,91 +42,113 @@ func Doctor(ctx context.Context, c *existing.Cluster) (doctor.Report, error) {
 	return report, ctx.Err()
 }
 
-// addChecks is the whole examination: every health condition, and the checks that only the doctor makes.
-// The nodes are asked also while the cloud's API is down.
+// examination builds the suite of checks: one for each health condition, and those that only the doctor makes.
+type examination struct {
+	cluster    *existing.Cluster
+	observed   observe.Observation
+	conditions health.Conditions
+	suite      doctor.Suite
+	// conditionChecks holds the check of each health condition, by name.
+	conditionChecks map[string]*doctor.Check
+
+	// nodes starts with the control plane.
+	nodes []*nodeProbes
+	// These are the checks that those of later layers refer to. gateway passes if there is an SSH route to the nodes.
+	network, rules, gateway, etcd *doctor.Check
+}
+
+// addChecks adds the checks, layer by layer. The nodes are checked even while the cloud's API is down.
 func (e *examination) addChecks(login *doctor.Check) {
-	add := e.exam.Add
-	e.shared(health.Operation)
-	add("credential", e.credentialWorks).Needs(login)
-	network := add("network", e.networkIsWhole).Needs(login)
-	rules := add("security-groups", e.rulesAreWhole).Needs(network)
-	add("foreign-rules", e.accessIsEnforced).Needs(login).After(network)
+	e.addCondition(health.Operation)
+	cloud := &cloudProbes{cluster: e.cluster, project: e.observed.Site}
+	e.suite.Add("credential", cloud.credential).Needs(login)
+	e.network = e.suite.Add("network", cloud.network).Needs(login)
+	e.rules = e.suite.Add("security-groups", cloud.securityGroups).Needs(e.network)
+	e.suite.Add("foreign-rules", cloud.foreignRules).Needs(login).After(e.network)
+	for _, n := range e.cluster.Clients.Nodes {
+		server := e.addCondition(health.OnNode(health.Server, n.Name)).Needs(login)
+		e.nodes = append(e.nodes, &nodeProbes{cluster: e.cluster, cloud: cloud, node: n, server: server})
+	}
+	reached := e.addHostChecks()
+	e.addPodNetworkChecks(reached)
+	api := e.addOrchestratorChecks()
+	certificates := func(ctx context.Context) (string, error) { return probeCertificates(ctx, e.cluster) }
+	e.suite.Add("certificates", certificates).Needs(e.gateway).Follows(reached[:len(e.controlPlane())]...).After(api)
+	earlier := e.suite.Checks()
+	e.addCondition(health.Verified).Follows(earlier...)
+}
 
-	hosts := make([]hostChecks, len(e.Clients.Nodes))
-	each := func(kind string, look func(context.Context, int) (string, error), wire func(int, *hostChecks, *doctor.Check)) (all []*doctor.Check) {
-		for i, m := range e.Clients.Nodes {
-			check := add(kind+"/"+m.Name, func(ctx context.Context) (string, error) { return look(ctx, i) })
-			wire(i, &hosts[i], check)
-			all = append(all, check)
-		}
-		return all
+// addHostChecks checks each node's SSH, clock, disks and setup. It returns the checks of SSH.
+func (e *examination) addHostChecks() (reached []*doctor.Check) {
+	if e.cluster.Store.Cluster().Choices.Endpoint != "" {
+		e.gateway = e.suite.Add("gateway", func(ctx context.Context) (string, error) { return "", e.cluster.Clients.OpenGateway(ctx) }).Follows(e.network, e.rules)
 	}
-	first := &hosts[0]
-	for i, m := range e.Clients.Nodes {
-		hosts[i].server = e.shared(health.OnNode(health.Server, m.Name)).Needs(login)
-	}
-	// With one way in, that node's SSH is the way.
-	var way *doctor.Check
-	if e.Store.Cluster().Choices.Endpoint != "" {
-		way = add("gateway", func(ctx context.Context) (string, error) { return "", e.Clients.OpenGateway(ctx) }).Follows(network, rules)
-	}
-	reached := each("ssh", e.sshAnswers, func(_ int, h *hostChecks, c *doctor.Check) {
-		if h.ssh = c.Follows(h.server, rules); way == nil {
-			way = c
+	for _, n := range e.nodes {
+		n.ssh = e.addOnNode("ssh", n, n.readHost).Follows(n.server, e.rules)
+		if reached = append(reached, n.ssh); e.gateway == nil {
+			e.gateway = n.ssh // Without an API endpoint, the first node is the gateway.
 		} else {
-			c.Needs(way)
+			n.ssh.Needs(e.gateway)
 		}
-	})
-	add("clocks", func(context.Context) (string, error) { return doctor.Clocks(e.vitals) }).Needs(way).After(reached...)
-	each("disk", e.disksHaveRoom, func(_ int, h *hostChecks, c *doctor.Check) { h.disk = c.Needs(h.ssh) })
-	each("setup", e.setupIsDone, func(_ int, h *hostChecks, c *doctor.Check) { h.setup = c.Needs(h.ssh).Follows(h.disk) })
-
-	store := e.sharedWith(health.Etcd, e.examineEtcd).Needs(way)
-	controlPlane := len(e.Clients.ControlPlane())
-	for _, member := range hosts[:controlPlane] {
-		store.Follows(member.disk, member.setup)
 	}
-	space := e.shared(health.EtcdSpace).Needs(way)
-	config := add("flannel-config", func(ctx context.Context) (string, error) { return examineFlannelConfig(ctx, e.Cluster) }).Needs(way, store)
-	each("flannel-variables", e.variablesAreSet, func(_ int, h *hostChecks, c *doctor.Check) { h.variables = c.Needs(h.ssh) })
-	running := each("services", e.servicesRun, func(_ int, h *hostChecks, c *doctor.Check) {
-		h.services = c.Needs(h.ssh).Follows(h.disk, h.setup, h.variables, config, rules, space)
-	})
-	e.shared(health.FlannelLeases).Needs(way, store).Follows(config).Follows(running...)
-	e.shared(health.FlannelEtcd).Needs(way).Follows(network, rules, store).Follows(reached...)
-	each("mtu", e.packetsFit, func(_ int, h *hostChecks, c *doctor.Check) { c.Needs(h.services) })
+	e.suite.Add("clocks", func(context.Context) (string, error) { return probeClocks(e.nodes) }).Needs(e.gateway).After(reached...)
+	for _, n := range e.nodes {
+		n.disk = e.addOnNode("disk", n, n.diskSpace).Needs(n.ssh)
+	}
+	for _, n := range e.nodes {
+		n.setup = e.addOnNode("setup", n, n.setupUnits).Needs(n.ssh).Follows(n.disk)
+	}
+	return reached
+}
 
-	for i, m := range e.Clients.ControlPlane() {
+// addPodNetworkChecks checks etcd, flannel, and the services that depend on flannel.
+func (e *examination) addPodNetworkChecks(reached []*doctor.Check) {
+	e.etcd = e.addConditionWith(health.Etcd, e.probeEtcd).Needs(e.gateway)
+	for _, member := range e.controlPlane() {
+		e.etcd.Follows(member.disk, member.setup)
+	}
+	space := e.addCondition(health.EtcdSpace).Needs(e.gateway)
+	config := e.suite.Add("flannel-config", func(ctx context.Context) (string, error) { return probeFlannelConfig(ctx, e.cluster) }).Needs(e.gateway, e.etcd)
+	for _, n := range e.nodes {
+		n.variables = e.addOnNode("flannel-variables", n, n.flannelVariables).Needs(n.ssh)
+	}
+	var running []*doctor.Check
+	for _, n := range e.nodes {
+		n.services = e.addOnNode("services", n, n.serviceUnits).Needs(n.ssh).Follows(n.disk, n.setup, n.variables, config, e.rules, space)
+		running = append(running, n.services)
+	}
+	e.addCondition(health.FlannelLeases).Needs(e.gateway, e.etcd).Follows(config).Follows(running...)
+	e.addCondition(health.FlannelEtcd).Needs(e.gateway).Follows(e.network, e.rules, e.etcd).Follows(reached...)
+	for _, n := range e.nodes {
+		e.addOnNode("mtu", n, n.mtu).Needs(n.services)
+	}
+}
+
+// addOrchestratorChecks checks Kubernetes or Swarm, and the add-ons. It returns the check of the API.
+func (e *examination) addOrchestratorChecks() *doctor.Check {
+	for _, n := range e.controlPlane() {
 		for _, component := range health.Components() {
-			e.shared(health.OnNode(component, m.Name)).Needs(hosts[i].ssh).Follows(hosts[i].services, hosts[i].disk, store)
+			e.addCondition(health.OnNode(component, n.node.Name)).Needs(n.ssh).Follows(n.services, n.disk, e.etcd)
 		}
 	}
-	api := e.shared(health.API).Follows(way, rules, store, first.services)
+	api := e.addCondition(health.API).Follows(e.gateway, e.rules, e.etcd, e.nodes[0].services)
 	var ready []*doctor.Check
-	for i, h := range hosts {
-		ready = append(ready, e.shared(health.OnNode(health.Ready, e.Clients.Nodes[i].Name)).Needs(h.ssh, api).Follows(h.services, h.disk, store, rules))
+	for _, n := range e.nodes {
+		ready = append(ready, e.addCondition(health.OnNode(health.Ready, n.node.Name)).Needs(n.ssh, api).Follows(n.services, n.disk, e.etcd, e.rules))
 	}
-	e.shared(health.KubeProxy).Needs(api)
-	e.shared(health.CoreDNS).Needs(api)
-	e.sharedWith(health.Addons, e.examineAddons).Needs(api).Follows(ready...)
-	e.checkPolicies(api)
-	add("certificates", e.certificatesLast).Needs(way).Follows(reached[:controlPlane]...).After(api)
-	earlier := e.exam.Checks()
-	e.shared(health.Verified).Follows(earlier...)
+	e.addCondition(health.KubeProxy).Needs(api)
+	e.addCondition(health.CoreDNS).Needs(api)
+	e.addConditionWith(health.Addons, e.probeAddons).Needs(api).Follows(ready...)
+	if e.cluster.Clients.Kubernetes != nil && !e.cluster.Store.Cluster().Spec.Addons.NetworkPolicy {
+		e.suite.Add("network-policies", e.probeUnenforcedPolicies).Needs(api)
+	}
+	return api
 }
 
-func (e *examination) disksHaveRoom(_ context.Context, i int) (string, error) {
-	return e.vitals[i].Disks()
+func (e *examination) addOnNode(kind string, n *nodeProbes, probe doctor.Probe) *doctor.Check {
+	return e.suite.Add(kind+"/"+n.node.Name, probe)
 }
 
-func (e *examination) variablesAreSet(_ context.Context, i int) (string, error) {
-	return e.vitals[i].FlannelVariables()
-}
-
-func (e *examination) packetsFit(_ context.Context, i int) (string, error) {
-	return e.vitals[i].MTU(e.networkMTU, e.Store.Cluster().Spec.Flannel.Backend == spec.BackendVXLAN)
-}
-
-func (e *examination) servicesRun(ctx context.Context, i int) (string, error) {
-	return "", e.Clients.Hosts[e.Clients.Nodes[i].Name].Units.Active(ctx, append([]string{netcfg.Unit}, nodeconfig.RuntimeFor(e.Store.Cluster().Spec).Services...)...)
+func (e *examination) controlPlane() []*nodeProbes {
+	return e.nodes[:len(e.cluster.Clients.ControlPlane())]
 }

@@ -18,51 +18,84 @@ import (
 	"example.com/kcl/internal/netcfg"
 	"example.com/kcl/internal/nodeconfig"
 	"example.com/kcl/internal/observe"
+	"example.com/kcl/internal/spec"
 )
 
-func (e *examination) sshAnswers(ctx context.Context, i int) (string, error) {
-	m := e.Clients.Nodes[i]
-	client, err := e.Clients.Reachable(m)
+// nodeProbes holds the probes of one node, and its checks that later ones refer to.
+type nodeProbes struct {
+	cluster *existing.Cluster
+	cloud   *cloudProbes
+	node    inventory.Node
+	// host is set by readHost. The probes that read it wait for that one.
+	host *doctor.Host
+
+	server, ssh, disk, setup, variables, services *doctor.Check
+}
+
+func (n *nodeProbes) readHost(ctx context.Context) (string, error) {
+	client, err := n.cluster.Clients.Reachable(n.node)
 	if err == nil {
-		e.vitals[i], err = doctor.ReadHost(ctx, client, m.Name, m.Record().Address, e.Env.Time)
+		n.host, err = doctor.ReadHost(ctx, client, n.node.Name, n.node.Record().Address, n.cluster.Env.Time)
 	}
 	return "", err
 }
 
-func (e *examination) setupIsDone(ctx context.Context, i int) (string, error) {
-	m := e.Clients.Nodes[i]
-	units := []string{install.PrepareUnit, install.PackagesUnit}
-	for _, component := range nodeconfig.Components(m) {
-		units = append(units, component.Unit())
-	}
-	return "", e.Clients.SSH(m.Name).Units.Active(ctx, units...)
+func (n *nodeProbes) diskSpace(context.Context) (string, error) { return n.host.Disks() }
+
+func (n *nodeProbes) flannelVariables(context.Context) (string, error) {
+	return n.host.FlannelVariables()
 }
 
-func (e *examination) certificatesLast(ctx context.Context) (string, error) {
-	all, now := observe.LiveCertificates(ctx, e.Cluster, observe.CertificatesTimeout), e.Env.Time()
-	ending := slices.DeleteFunc(slices.Clone(all), func(c observe.Certificate) bool { return !c.NeedsRenewal(now) })
-	if len(ending) == 0 {
-		if i := slices.IndexFunc(e.Clients.ControlPlane(), func(m inventory.Node) bool {
-			return e.Clients.HasAPI() && slices.ContainsFunc(all, func(c observe.Certificate) bool { return c.FromState && c.Node == m.Name })
-		}); i >= 0 {
-			return "", fmt.Errorf("the certificates on %s could not be read", e.Clients.Nodes[i].Name)
+func (n *nodeProbes) mtu(context.Context) (string, error) {
+	return n.host.MTU(n.cloud.mtu, n.cluster.Store.Cluster().Spec.Flannel.Backend == spec.BackendVXLAN)
+}
+
+func (n *nodeProbes) setupUnits(ctx context.Context) (string, error) {
+	units := []string{install.PrepareUnit, install.PackagesUnit}
+	for _, component := range nodeconfig.Components(n.node) {
+		units = append(units, component.Unit())
+	}
+	return "", n.cluster.Clients.SSH(n.node.Name).Units.Active(ctx, units...)
+}
+
+func (n *nodeProbes) serviceUnits(ctx context.Context) (string, error) {
+	units := append([]string{netcfg.Unit}, nodeconfig.RuntimeFor(n.cluster.Store.Cluster().Spec).Services...)
+	return "", n.cluster.Clients.SSH(n.node.Name).Units.Active(ctx, units...)
+}
+
+func probeClocks(nodes []*nodeProbes) (string, error) {
+	hosts := make([]*doctor.Host, len(nodes))
+	for i, n := range nodes {
+		hosts[i] = n.host
+	}
+	return doctor.Clocks(hosts)
+}
+
+func probeCertificates(ctx context.Context, c *existing.Cluster) (string, error) {
+	all, now := observe.LiveCertificates(ctx, c, observe.CertificatesTimeout), c.Env.Time()
+	expiring := slices.DeleteFunc(slices.Clone(all), func(cert observe.Certificate) bool { return !cert.NeedsRenewal(now) })
+	if len(expiring) == 0 {
+		for _, n := range c.Clients.ControlPlane() {
+			if c.Clients.HasAPI() && slices.ContainsFunc(all, func(cert observe.Certificate) bool { return cert.FromState && cert.Node == n.Name }) {
+				return "", fmt.Errorf("the certificates on %s could not be read", n.Name)
+			}
 		}
-		return "the first ends on " + all[0].Expires.Format(time.DateOnly), nil
+		return "the first expires on " + all[0].Expires.Format(time.DateOnly), nil
 	}
 	var evidence []string
-	for _, c := range ending {
-		evidence = append(evidence, fmt.Sprintf("%s of %s ends on %s", c.Name, cmp.Or(c.Node, "the cluster"), c.Expires.Format(time.DateOnly)))
+	for _, cert := range expiring {
+		evidence = append(evidence, fmt.Sprintf("%s of %s expires on %s", cert.Name, cmp.Or(cert.Node, "the cluster"), cert.Expires.Format(time.DateOnly)))
 	}
-	left := ending[0].Expires.Sub(now)
+	left := expiring[0].Expires.Sub(now)
 	cause := fmt.Sprintf("a certificate expires in %d days", left/(24*time.Hour))
 	if left < 0 {
 		cause = "a certificate has expired"
 	}
-	return "", doctor.Found("%s", cause).WithEvidence(evidence).WithFix("%s", ending[0].RenewalAdvice())
+	return "", doctor.Found("%s", cause).WithEvidence(evidence).WithFix("%s", expiring[0].RenewalAdvice())
 }
 
-// examineFlannelConfig is the doctor's check of the config in etcd.
-func examineFlannelConfig(ctx context.Context, c *existing.Cluster) (string, error) {
+// probeFlannelConfig compares flannel's config in etcd with the cluster file.
+func probeFlannelConfig(ctx context.Context, c *existing.Cluster) (string, error) {
 	flannel := c.Store.Cluster().Spec.Flannel
 	key, wanted := netcfg.ConfigKey(flannel.EtcdPrefix), netcfg.NewConfig(flannel)
 	var verdict engine.Verdict
@@ -82,7 +115,7 @@ func examineFlannelConfig(ctx context.Context, c *existing.Cluster) (string, err
 		return "", doctor.Found("flannel's config is missing from etcd, so no flanneld can start").
 			WithEvidence([]string{key + " should hold " + wanted.String()}).WithFix("%s, which puts it back.", inventory.RepairCommand(c.Store.Cluster()))
 	case err != nil && flannel.HasExternalEtcd() && ctx.Err() == nil:
-		return "", doctor.Found("%s cannot use the outside etcd at %s: %v", c.Clients.Nodes[0].Name, strings.Join(flannel.EtcdEndpoints, ","), err).
+		return "", doctor.Found("%s cannot use the external etcd at %s: %v", c.Clients.Nodes[0].Name, strings.Join(flannel.EtcdEndpoints, ","), err).
 			WithFix("%s", cmp.Or(failure.Describe(err).Fix, "Check that etcd."))
 	}
 	return key, err

@@ -38,17 +38,17 @@ type Etcd struct {
 	Through string `json:"through,omitempty"`
 }
 
-// Client is flannel's keys in one etcd.
+// Client reads and writes flannel's keys in one etcd.
 type Client struct {
 	Etcd     Etcd
 	Warnings []string
 
-	// cluster is nil for an etcd that variables name, and login is for that case.
+	// cluster is nil if variables name the etcd. Only then is login used.
 	cluster *existing.Cluster
 	login   etcd.Login
 }
 
-// Open picks the etcd, and dials nothing. What the command line names comes
+// Open chooses the etcd, without connecting to it. What the command line names comes
 // first, then the environment's variables, then the cluster that other commands
 // would use. Sources are never mixed, and there is no default endpoint.
 func Open(env session.Env, opts Options) (*Client, error) {
@@ -58,9 +58,9 @@ func Open(env session.Env, opts Options) (*Client, error) {
 	case opts.Cluster != "" && opts.EnvFile != "":
 		return nil, failure.New(failure.BadInput, "both a cluster and --env-file are named").WithFix("Name one of the two.")
 	case opts.EnvFile != "":
-		return flannelFromFile(env, opts.EnvFile, opts.TLS)
+		return fromFile(env, opts.EnvFile, opts.TLS)
 	case opts.Cluster == "" && endpoints+prefix != "":
-		return flannelFromVariables(env, "the environment", env.Getenv, opts.TLS)
+		return fromVariables(env, "the environment", env.Getenv, opts.TLS)
 	}
 	if known, err := env.Home.List(""); len(known) == 0 && err == nil && opts.Cluster == "" {
 		return nil, failure.New(failure.BadInput, "no etcd is named: %s is empty, and there is no cluster here", netcfg.EndpointsVariable).
@@ -78,24 +78,24 @@ func Open(env session.Env, opts Options) (*Client, error) {
 		cluster.Clients.Close()
 		return nil, cluster.Clients.NotCreatedYet("etcd for flannel")
 	}
-	return clusterFlannel(cluster), nil
+	return fromCluster(cluster), nil
 }
 
-func clusterFlannel(c *existing.Cluster) *Client {
-	record := c.Store.Cluster()
-	f := &Client{cluster: c, Etcd: Etcd{
-		Endpoints: record.Spec.Flannel.EtcdEndpoints, Prefix: record.Spec.Flannel.EtcdPrefix, Source: "cluster " + record.Name, Through: c.Clients.Nodes[0].Name,
+func fromCluster(cluster *existing.Cluster) *Client {
+	record := cluster.Store.Cluster()
+	c := &Client{cluster: cluster, Etcd: Etcd{
+		Endpoints: record.Spec.Flannel.EtcdEndpoints, Prefix: record.Spec.Flannel.EtcdPrefix, Source: "cluster " + record.Name, Through: cluster.Clients.Nodes[0].Name,
 	}}
 	if !record.Spec.Flannel.HasExternalEtcd() {
-		f.Etcd.Endpoints = etcd.Endpoints(c.Clients.Nodes[0].EtcdMembers())
+		c.Etcd.Endpoints = etcd.Endpoints(cluster.Clients.Nodes[0].EtcdMembers())
 	}
-	if spec.Plaintext(f.Etcd.Endpoints) {
-		f.Warnings = append(f.Warnings, preflight.PlaintextWarning)
+	if spec.Plaintext(c.Etcd.Endpoints) {
+		c.Warnings = append(c.Warnings, preflight.PlaintextWarning)
 	}
-	return f
+	return c
 }
 
-func flannelFromFile(e session.Env, path string, flags nodeconfig.TLSFiles) (*Client, error) {
+func fromFile(env session.Env, path string, flags nodeconfig.TLSFiles) (*Client, error) {
 	file, err := os.Open(path)
 	if err != nil {
 		return nil, failure.New(failure.BadInput, "%w", err).WithFix("Give --env-file a file that you can read.")
@@ -106,22 +106,22 @@ func flannelFromFile(e session.Env, path string, flags nodeconfig.TLSFiles) (*Cl
 		return nil, err
 	}
 	for _, name := range []string{netcfg.CAVariable, netcfg.CertVariable, netcfg.KeyVariable} {
-		if named := homedir.Expand(e.Getenv, variables[name]); named != "" && !filepath.IsAbs(named) {
+		if named := homedir.Expand(env.Getenv, variables[name]); named != "" && !filepath.IsAbs(named) {
 			variables[name] = filepath.Join(filepath.Dir(path), named)
 		}
 	}
-	return flannelFromVariables(e, "the file "+path, func(name string) string { return variables[name] }, flags)
+	return fromVariables(env, "the file "+path, func(name string) string { return variables[name] }, flags)
 }
 
-func flannelFromVariables(e session.Env, source string, get func(string) string, flags nodeconfig.TLSFiles) (_ *Client, err error) {
+func fromVariables(env session.Env, source string, get func(string) string, flags nodeconfig.TLSFiles) (_ *Client, err error) {
 	endpoints, warnings := preflight.Variable(get, netcfg.EndpointsVariable, netcfg.OldEndpointsVariable)
 	prefix, more := preflight.Variable(get, netcfg.PrefixVariable, netcfg.OldPrefixVariable)
-	f := &Client{Etcd: Etcd{Prefix: prefix, Source: source}, Warnings: append(warnings, more...)}
-	f.Etcd.Endpoints, err = spec.ParseEndpoints(spec.SplitEndpoints(endpoints))
+	c := &Client{Etcd: Etcd{Prefix: prefix, Source: source}, Warnings: append(warnings, more...)}
+	c.Etcd.Endpoints, err = spec.ParseEndpoints(spec.SplitEndpoints(endpoints))
 	switch {
 	case err != nil:
 		return nil, failure.New(failure.BadInput, "%s in %s: %w", netcfg.EndpointsVariable, source, err).WithFix(spec.EndpointForm)
-	case len(f.Etcd.Endpoints) == 0:
+	case len(c.Etcd.Endpoints) == 0:
 		return nil, failure.New(failure.BadInput, "%s is empty in %s", netcfg.EndpointsVariable, source).
 			WithFix("Set it to etcd's addresses, with commas between, or name a cluster instead.")
 	case prefix == "":
@@ -129,25 +129,25 @@ func flannelFromVariables(e session.Env, source string, get func(string) string,
 			WithFix("Set it to the prefix that flanneld is given. flanneld's own default is /coreos.com/network.")
 	}
 	files := nodeconfig.TLSFiles{CA: cmp.Or(flags.CA, get(netcfg.CAVariable)), Cert: cmp.Or(flags.Cert, get(netcfg.CertVariable)), Key: cmp.Or(flags.Key, get(netcfg.KeyVariable))}
-	switch plaintext := spec.Plaintext(f.Etcd.Endpoints); {
+	switch plaintext := spec.Plaintext(c.Etcd.Endpoints); {
 	case plaintext && flags != nodeconfig.TLSFiles{}:
 		return nil, failure.New(failure.BadInput, "there are TLS flags, and the endpoints in %s are http", source).WithFix("Write https://, or leave the flags out.")
 	case plaintext:
-		f.Warnings = append(f.Warnings, preflight.PlaintextWarning)
-		return f, nil
+		c.Warnings = append(c.Warnings, preflight.PlaintextWarning)
+		return c, nil
 	case (files.Cert == "") != (files.Key == ""):
 		return nil, failure.New(failure.BadInput, "a client certificate and its key go together").WithFix("Give both --etcd-certfile and --etcd-keyfile.")
 	}
-	f.login, _, err = preflight.ReadLogin(e, files, etcd.Login{})
-	return f, err
+	c.login, _, err = preflight.ReadLogin(env, files, etcd.Login{})
+	return c, err
 }
 
-// with lends out a client, for one try.
-func (f *Client) with(ctx context.Context, use func(*etcd.Client) error) error {
-	if f.cluster != nil {
-		return f.cluster.Clients.Etcd.WithFlannel(ctx, use)
+// withEtcd connects to etcd for one attempt.
+func (c *Client) withEtcd(ctx context.Context, use func(*etcd.Client) error) error {
+	if c.cluster != nil {
+		return c.cluster.Clients.Etcd.WithFlannel(ctx, use)
 	}
-	client, err := etcd.ConnectExternal(f.Etcd.Endpoints, f.login, func(ctx context.Context, address string) (net.Conn, error) {
+	client, err := etcd.ConnectExternal(c.Etcd.Endpoints, c.login, func(ctx context.Context, address string) (net.Conn, error) {
 		return new(net.Dialer).DialContext(ctx, "tcp", address)
 	})
 	if err != nil {
@@ -157,22 +157,22 @@ func (f *Client) with(ctx context.Context, use func(*etcd.Client) error) error {
 	return use(client)
 }
 
-func (f *Client) nodeNames() map[netip.Addr]string {
+func (c *Client) nodeNames() map[netip.Addr]string {
 	names := map[netip.Addr]string{}
-	if f.cluster != nil {
-		for _, m := range f.cluster.Clients.Nodes {
-			names[m.Record().Address] = m.Name
+	if c.cluster != nil {
+		for _, n := range c.cluster.Clients.Nodes {
+			names[n.Record().Address] = n.Name
 		}
 	}
 	return names
 }
 
-// Close ends the connections.
-func (f *Client) Close() error {
-	if f.cluster == nil {
+// Close closes the connections.
+func (c *Client) Close() error {
+	if c.cluster == nil {
 		return nil
 	}
-	return f.cluster.Close()
+	return c.cluster.Close()
 }
 
 func (e Etcd) String() string {

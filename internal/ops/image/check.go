@@ -1,3 +1,4 @@
+// Package image implements `kcl image import`, which uploads a disk image to Glance, and `kcl image check`.
 package image
 
 import (
@@ -18,8 +19,8 @@ import (
 	"example.com/kcl/internal/session"
 )
 
-// imageReadLimit bounds the reading of an image's headers from Glance.
-const imageReadLimit = 2 * time.Minute
+// readTimeout bounds the reading of an image's headers from Glance.
+const readTimeout = 2 * time.Minute
 
 // Facts describes an image in Glance or in a file. An empty field is unknown.
 type Facts struct {
@@ -31,15 +32,15 @@ type Facts struct {
 	Size           int64  `json:"size,omitempty"`
 	VirtualSize    int64  `json:"virtualSize,omitempty"`
 	PartitionTable string `json:"partitionTable,omitempty"`
-	System
+	Platform
 	MinDisk int `json:"minDiskGB"`
 	MinRAM  int `json:"minRamMB"`
 }
 
-func imageFactsOf(image glance.Image) Facts {
+func factsOf(image glance.Image) Facts {
 	f := Facts{ID: image.ID, Name: image.Name, Status: image.Status, MinDisk: image.MinDisk, MinRAM: image.MinRAM}
 	f.setDisk(diskimage.Disk{Format: image.Format, Size: image.Size, VirtualSize: image.VirtualSize})
-	f.System = System{distro.Detect(image.Properties["os_distro"], image.Name), image.Properties["os_version"], image.Properties["architecture"]}
+	f.Platform = Platform{distro.Detect(image.Properties["os_distro"], image.Name), image.Properties["os_version"], image.Properties["architecture"]}
 	return f
 }
 
@@ -52,14 +53,14 @@ func (f *Facts) setDisk(disk diskimage.Disk) {
 type Verdict struct {
 	Facts
 	Usable bool `json:"usable"`
-	// ContentRead is false if the verdict rests on Glance's record alone.
+	// ContentRead is false if the verdict rests only on Glance's record.
 	ContentRead bool     `json:"contentRead"`
 	Warnings    []string `json:"warnings,omitempty"`
 	// Fault is why it is not usable.
 	Fault error `json:"-"`
 }
 
-// Check judges a local file or, if there is none of that name, an image in Glance.
+// Check examines a local file or, if there is none of that name, an image in Glance.
 // Its error means that there is no verdict.
 func Check(ctx context.Context, env session.Env, wanted string, progress diskimage.Progress) (v Verdict, err error) {
 	switch {
@@ -78,7 +79,7 @@ func Check(ctx context.Context, env session.Env, wanted string, progress diskima
 	}
 	v.Fault = cmp.Or(v.Fault, v.about(v.fault()))
 	if v.Usable = v.Fault == nil; v.Usable && v.OS == "" {
-		v.Warnings = append(v.Warnings, "It does not say what system it holds, so a cluster file will have to set `os`.")
+		v.Warnings = append(v.Warnings, "It does not say which OS it holds, so a cluster file will have to set `os`.")
 	}
 	return v, nil
 }
@@ -104,7 +105,7 @@ func (v *Verdict) checkFile(ctx context.Context, path string, o diskimage.Option
 	if err != nil {
 		return err
 	}
-	v.Name, v.System, v.ContentRead = source.FileName(), v.orFromName(source.FileName()), true
+	v.Name, v.Platform, v.ContentRead = source.FileName(), v.orFromName(source.FileName()), true
 	file, err := diskimage.Fetch(ctx, source, o)
 	if failure.Is(err, failure.Refused) {
 		v.Fault = err
@@ -117,16 +118,16 @@ func (v *Verdict) checkFile(ctx context.Context, path string, o diskimage.Option
 }
 
 func (v *Verdict) checkStored(ctx context.Context, env session.Env, wanted string) error {
-	site, err := env.LogIn(ctx)
+	project, err := env.LogIn(ctx)
 	if err != nil {
 		return err
 	}
-	store := glance.NewStore(site.Cloud)
+	store := glance.NewStore(project.Cloud)
 	image, err := store.Find(ctx, wanted)
 	if err != nil {
 		return err
 	}
-	v.Facts, v.Fault = imageFactsOf(image), image.Fault
+	v.Facts, v.Fault = factsOf(image), image.Fault
 	switch {
 	case v.Fault != nil: // The record is enough.
 	case image.Size == 0:
@@ -141,7 +142,7 @@ func (v *Verdict) checkStored(ctx context.Context, env session.Env, wanted strin
 
 // checkContent only warns if it cannot read: many clouds let nobody download their images.
 func (v *Verdict) checkContent(ctx context.Context, store glance.Store, image glance.Image) {
-	ctx, cancel := context.WithTimeout(ctx, imageReadLimit)
+	ctx, cancel := context.WithTimeout(ctx, readTimeout)
 	defer cancel()
 	disk, err := diskimage.Inspect(store.Content(ctx, image.ID), image.Size)
 	if odd := diskimage.OddMBR(""); errors.As(err, &odd) && image.Properties[mbrProperty] == diskimage.KeepMBR {
@@ -159,7 +160,7 @@ func (v *Verdict) checkContent(ctx context.Context, store glance.Store, image gl
 	// Newer clouds call a raw disk with a partition table "gpt".
 	case (disk.Format == diskimage.QCOW2) != (image.Format == diskimage.QCOW2):
 		v.Fault = v.about(failure.New(failure.Refused, "it is declared %s but reads as %s, which Nova refuses", image.Format, disk.Format).
-			WithFix("Upload it anew with `kcl image import`, which tells the format by the content."))
+			WithFix("Upload it again with `kcl image import`, which detects the format from the content."))
 	default:
 		disk.Format = image.Format
 		v.setDisk(disk)

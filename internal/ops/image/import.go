@@ -14,8 +14,8 @@ import (
 	"example.com/kcl/internal/provision/glance"
 )
 
-// imageGrace bounds a request that is seen through in spite of an interrupt or --timeout.
-const imageGrace = time.Minute
+// gracePeriod limits a request that must finish despite an interrupt or --timeout.
+const gracePeriod = time.Minute
 
 // Run uploads the image, and removes it again if anything fails or ctx ends.
 // Cancelling abort gives up that removal too, and leaves it to the next import.
@@ -25,23 +25,23 @@ func (im *Import) Run(ctx, abort context.Context, progress diskimage.Progress) e
 	}
 	r := &im.Report
 	image := glance.NewImage{ID: uuid.NewString(), Name: r.Name, MinDisk: r.MinDisk, Properties: r.Properties, File: im.file}
-	release, err := im.notes.begin(image.ID)
+	release, err := im.markers.begin(image.ID)
 	if err != nil {
 		return err
 	}
 	// A create that is cut off may still take effect, after the removal has found nothing.
-	err = withImageGrace(abort, func(ctx context.Context) error { return im.store.Create(ctx, image) })
+	err = withGrace(abort, func(ctx context.Context) error { return im.store.Create(ctx, image) })
 	settled := err == nil || failure.Is(err, failure.Failed) && !errors.Is(err, context.Canceled) && !errors.Is(err, context.DeadlineExceeded)
 	if err == nil {
-		err = im.fill(ctx, image, progress)
+		err = im.upload(ctx, image, progress)
 	}
 	if err != nil {
-		if undo := withImageGrace(abort, func(ctx context.Context) error { return im.store.Remove(ctx, image.ID) }); undo != nil {
+		if undo := withGrace(abort, func(ctx context.Context) error { return im.store.Remove(ctx, image.ID) }); undo != nil {
 			settled, err = false, notRemoved(image.ID, err, undo)
 		}
 	}
 	if release(); settled {
-		im.notes.forget(image.ID)
+		im.markers.forget(image.ID)
 	}
 	return err
 }
@@ -54,23 +54,23 @@ func (im *Import) removeLeftovers(ctx context.Context) error {
 			err = im.store.Remove(ctx, leftover.ID)
 		}
 		if err != nil {
-			return fmt.Errorf("remove the half-made image %s: %w", leftover.ID, err)
+			return fmt.Errorf("remove the incomplete image %s: %w", leftover.ID, err)
 		}
 	}
 	for _, id := range im.abandoned {
-		im.notes.forget(id)
+		im.markers.forget(id)
 	}
 	return nil
 }
 
-func (im *Import) fill(ctx context.Context, image glance.NewImage, progress diskimage.Progress) error {
-	// Glance lets names repeat. Of two imports at once, at least one sees the other here.
+func (im *Import) upload(ctx context.Context, image glance.NewImage, progress diskimage.Progress) error {
+	// Glance allows duplicate names. Of two concurrent imports, at least one sees the other here.
 	named, err := im.store.Named(ctx, image.Name)
 	if err != nil {
 		return err
 	}
 	if named = slices.DeleteFunc(named, func(i glance.Image) bool { return i.ID == image.ID }); len(named) > 0 {
-		return imageNameTaken(named)
+		return nameTaken(named)
 	}
 	stored, err := im.store.Upload(ctx, image, progress)
 	if err == nil {
@@ -79,9 +79,9 @@ func (im *Import) fill(ctx context.Context, image glance.NewImage, progress disk
 	return err
 }
 
-// withImageGrace runs work until abort is cancelled, but past any deadline of it.
-func withImageGrace(abort context.Context, work func(context.Context) error) error {
-	ctx, cancel := context.WithTimeout(context.WithoutCancel(abort), imageGrace)
+// withGrace runs work until abort is cancelled, but ignores abort's deadline.
+func withGrace(abort context.Context, work func(context.Context) error) error {
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(abort), gracePeriod)
 	defer cancel()
 	defer context.AfterFunc(abort, func() {
 		if errors.Is(abort.Err(), context.Canceled) {
@@ -100,5 +100,5 @@ func notRemoved(id string, cause, undo error) error {
 		described.Class = failure.Failed
 	}
 	return failure.New(described.Class, "%w\nimage %s may be left in the cloud: %s", cause, id, undo.Error()).
-		WithFix("Run `openstack image delete %s`. If the image is half-made, the next import from this machine removes it too.", id)
+		WithFix("Run `openstack image delete %s`. If the image is incomplete, the next import from this machine removes it too.", id)
 }

@@ -14,10 +14,10 @@ import (
 	"example.com/kcl/internal/failure"
 )
 
-// Glance's limits on a name, a property's key, and their number. Nova cuts values to the same length.
+// Glance's limits on the length of a name or a property's key, and on the number of properties. Nova cuts values to the same length.
 const (
-	longestImageLabel  = 255
-	maxImageProperties = 100
+	maxLabelLength = 255
+	maxProperties  = 100
 )
 
 // mbrProperty records what an import did with a diskimage.OddMBR.
@@ -27,42 +27,42 @@ func keptMBR(odd diskimage.OddMBR) string {
 	return fmt.Sprintf("Its MBR is as published: %s. A Nova that inspects the raw disk will refuse it.", odd)
 }
 
-// System is what an image says that it holds. An empty field is unknown.
-type System struct {
+// Platform is the OS and architecture that an image declares. An empty field is unknown.
+type Platform struct {
 	OS        string `json:"os,omitempty"`
 	OSVersion string `json:"osVersion,omitempty"`
 	// Architecture is in Glance's spelling, such as x86_64.
 	Architecture string `json:"architecture,omitempty"`
 }
 
-// glanceArchitecture returns "" for a machine that no node can be.
+// glanceArchitecture returns "" for an architecture that kcl does not support.
 func glanceArchitecture(name string) string {
 	return map[string]string{"x86_64": "x86_64", "amd64": "x86_64", "aarch64": "aarch64", "arm64": "aarch64"}[strings.ToLower(name)]
 }
 
 // orFromName fills in what is unknown from a name, such as debian-12-generic-amd64.qcow2.
-func (s System) orFromName(name string) System {
+func (s Platform) orFromName(name string) Platform {
 	name = strings.ToLower(name)
 	s.OS = distro.Detect(s.OS, name)
 	version := regexp.MustCompile(regexp.QuoteMeta(strings.ToValidUTF8(s.OS, "")) + `[-_ ]?(\d{4}\.\d{1,2}\.\d{1,2}|\d{1,2}(?:\.\d{1,2})?)(?:\D|$)`)
 	if match := version.FindStringSubmatch(name); match != nil && s.OS != "" {
 		s.OSVersion = cmp.Or(s.OSVersion, match[1])
 	}
-	machine := distro.ArchitectureInName(name)
-	s.Architecture = cmp.Or(s.Architecture, glanceArchitecture(machine), strings.Replace(machine, "ppc64el", "ppc64le", 1))
+	arch := distro.ArchitectureInName(name)
+	s.Architecture = cmp.Or(s.Architecture, glanceArchitecture(arch), strings.Replace(arch, "ppc64el", "ppc64le", 1))
 	return s
 }
 
-// orFromFolder reads a path such as amd64-usr/4230.2.1/FILE, since Flatcar gives
+// orFromDirectory reads a path such as amd64-usr/4230.2.1/FILE, since Flatcar gives
 // the file of every release and architecture the same name.
-func (s System) orFromFolder(source string) System {
+func (s Platform) orFromDirectory(source string) Platform {
 	if match := regexp.MustCompile(`\b(amd64|arm64)-usr/(?:(\d+\.\d+\.\d+)/)?`).FindStringSubmatch(source); match != nil && s.OS == distro.Flatcar {
 		s.Architecture, s.OSVersion = cmp.Or(s.Architecture, glanceArchitecture(match[1])), cmp.Or(s.OSVersion, match[2])
 	}
 	return s
 }
 
-func (s System) properties() map[string]string {
+func (s Platform) properties() map[string]string {
 	properties := map[string]string{}
 	for key, value := range map[string]string{"os_distro": s.OS, "os_version": s.OSVersion, "architecture": s.Architecture} {
 		if value != "" {
@@ -72,8 +72,8 @@ func (s System) properties() map[string]string {
 	return properties
 }
 
-// fault says why `kcl create` would refuse the system.
-func (s System) fault() error {
+// fault says why `kcl create` would refuse the platform.
+func (s Platform) fault() error {
 	if s.Architecture != "" && glanceArchitecture(s.Architecture) == "" {
 		return failure.New(failure.Refused, "it is for %s", s.Architecture).WithFix("Use an x86_64 or aarch64 image.")
 	}
@@ -83,22 +83,22 @@ func (s System) fault() error {
 	return nil
 }
 
-// imageNameOf takes the endings of packings and formats off a file's name.
-func imageNameOf(fileName string) string {
+// nameOf removes the extensions of compression and disk formats from a file's name.
+func nameOf(fileName string) string {
 	return regexp.MustCompile(`(?i)(\.(qcow2|qcow|img|raw|bin))?(\.(gz|bz2|xz))?$`).ReplaceAllString(fileName, "")
 }
 
-func checkImageLabel(what, text string) error {
+func checkLabel(what, text string) error {
 	// Glance's database takes no character past U+FFFF.
 	unfit := func(r rune) bool { return unicode.IsControl(r) || r > 0xffff || r == utf8.RuneError }
-	if utf8.RuneCountInString(text) > longestImageLabel || strings.ContainsFunc(text, unfit) || text != strings.TrimSpace(text) {
+	if utf8.RuneCountInString(text) > maxLabelLength || strings.ContainsFunc(text, unfit) || text != strings.TrimSpace(text) {
 		return failure.New(failure.BadInput, "%s does not suit Glance", what).
-			WithFix("Use at most %d characters, with no control character, no emoji, and no space at either end.", longestImageLabel)
+			WithFix("Use at most %d characters, with no control character, no emoji, and no space at either end.", maxLabelLength)
 	}
 	return nil
 }
 
-// check refuses bad flags, and returns the further properties.
+// check refuses bad flags, and returns the additional properties.
 func (o ImportOptions) check() (map[string]string, error) {
 	switch {
 	case o.DiskFormat != "" && o.DiskFormat != diskimage.QCOW2 && o.DiskFormat != diskimage.Raw:
@@ -107,10 +107,10 @@ func (o ImportOptions) check() (map[string]string, error) {
 		return nil, failure.New(failure.BadInput, "--mbr cannot be %q", o.MBR).WithFix("Choose rewrite or keep.")
 	case o.Architecture != "" && glanceArchitecture(o.Architecture) == "":
 		return nil, failure.New(failure.BadInput, "no node can have the architecture %q", o.Architecture).WithFix("Choose x86_64 or aarch64.")
-	case len(o.Properties) > maxImageProperties:
-		return nil, failure.New(failure.BadInput, "there are more than %d properties", maxImageProperties).WithFix("Give fewer.")
+	case len(o.Properties) > maxProperties:
+		return nil, failure.New(failure.BadInput, "there are more than %d properties", maxProperties).WithFix("Give fewer.")
 	}
-	if err := cmp.Or(checkImageLabel("--os", o.OS), checkImageLabel("--os-version", o.OSVersion)); err != nil {
+	if err := cmp.Or(checkLabel("--os", o.OS), checkLabel("--os-version", o.OSVersion)); err != nil {
 		return nil, err
 	}
 	properties := map[string]string{}
@@ -121,7 +121,7 @@ func (o ImportOptions) check() (map[string]string, error) {
 				WithFix("Write each once, like --property hw_disk_bus=scsi.")
 		}
 		what := fmt.Sprintf("the property %.40q", key)
-		if err := cmp.Or(checkPropertyKey(key), checkImageLabel(what, key), checkImageLabel(what, value)); err != nil {
+		if err := cmp.Or(checkPropertyKey(key), checkLabel(what, key), checkLabel(what, value)); err != nil {
 			return nil, err
 		}
 		properties[key] = value

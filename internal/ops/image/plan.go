@@ -21,7 +21,7 @@ type ImportOptions struct {
 	Source, Name, Checksum, DiskFormat string
 	// MBR says what to do with a diskimage.OddMBR.
 	MBR string
-	System
+	Platform
 	// Properties are each KEY=VALUE.
 	Properties []string
 	Progress   diskimage.Progress
@@ -31,16 +31,16 @@ type ImportOptions struct {
 type ImportReport struct {
 	Facts
 	Cloud string `json:"cloud"`
-	// Source is without credentials.
-	Source  string `json:"source"`
-	Packing string `json:"packing,omitempty"`
+	// Source has its credentials removed.
+	Source      string `json:"source"`
+	Compression string `json:"packing,omitempty"`
 	// Checksum is that of the file as published. Verified says that one was given, and it matched.
 	Checksum   string            `json:"checksum"`
 	Verified   bool              `json:"verified"`
 	Properties map[string]string `json:"properties"`
 	// Upload is false if Glance has the image already.
 	Upload bool `json:"upload"`
-	// Removes are the half-made images of earlier imports from this machine.
+	// Removes are the incomplete images of earlier imports from this machine.
 	Removes  []resource.Resource `json:"removes,omitempty"`
 	Warnings []string            `json:"warnings,omitempty"`
 }
@@ -52,9 +52,9 @@ func (r ImportReport) Settled() bool { return !r.Upload && len(r.Removes) == 0 }
 type Import struct {
 	Report ImportReport
 
-	store glance.Store
-	notes importNotes
-	// abandoned are the notes to forget, whether or not their images are left.
+	store   glance.Store
+	markers markers
+	// abandoned are the markers to forget, whether or not their images are left.
 	abandoned []string
 	file      *diskimage.File
 }
@@ -69,62 +69,62 @@ func PlanImport(ctx context.Context, env session.Env, o ImportOptions) (*Import,
 	if err := im.label(source, o); err != nil {
 		return nil, err
 	}
-	site, err := env.LogIn(ctx)
+	project, err := env.LogIn(ctx)
 	if err != nil {
 		return nil, err
 	}
-	im.store, im.notes, im.Report.Cloud = glance.NewStore(site.Cloud), importNotesOf(env.Home, site.Binding), site.Binding.String()
+	im.store, im.markers, im.Report.Cloud = glance.NewStore(project.Cloud), markersOf(env.Home, project.Binding), project.Binding.String()
 	if err := im.findLeftovers(ctx); err != nil {
 		return nil, err
 	}
-	namesake, err := im.findNamesake(ctx)
+	sameName, err := im.findSameName(ctx)
 	if err != nil {
 		return nil, err
 	}
 	if err := im.fetch(ctx, source, o, env.Getenv("TMPDIR")); err != nil {
 		return nil, err
 	}
-	if err := cmp.Or(im.checkFormat(o.DiskFormat), im.compare(namesake)); err != nil {
+	if err := cmp.Or(im.checkFormat(o.DiskFormat), im.compare(sameName)); err != nil {
 		im.Close()
 		return nil, err
 	}
 	return im, nil
 }
 
-// Close gives up the temporary copy.
+// Close removes the temporary copy.
 func (im *Import) Close() error { return im.file.Close() }
 
 func (im *Import) warn(format string, args ...any) {
 	im.Report.Warnings = append(im.Report.Warnings, fmt.Sprintf(format, args...))
 }
 
-// label settles the name and the properties.
+// label chooses the name and the properties.
 func (im *Import) label(source download.Source, o ImportOptions) (err error) {
 	r := &im.Report
 	if r.Properties, err = o.check(); err != nil {
 		return err
 	}
-	r.Source, r.Name = source.String(), cmp.Or(o.Name, imageNameOf(source.FileName()))
+	r.Source, r.Name = source.String(), cmp.Or(o.Name, nameOf(source.FileName()))
 	if r.Name == "" {
 		return failure.New(failure.BadInput, "%q has no file name to call the image by", source).WithFix("Check it, or pass --name.")
 	}
 	o.Architecture = glanceArchitecture(o.Architecture)
-	r.System = o.orFromName(source.FileName()).orFromName(r.Name).orFromFolder(r.Source)
+	r.Platform = o.orFromName(source.FileName()).orFromName(r.Name).orFromDirectory(r.Source)
 	maps.Copy(r.Properties, r.properties())
 	if err := r.fault(); err != nil {
 		im.warn("No node can boot it: %v.", err)
 	}
 	if r.OS == "" {
-		im.warn("Its name does not tell its system. Pass --os, or a cluster file will have to set `os`.")
+		im.warn("Its name does not tell its OS. Pass --os, or a cluster file will have to set `os`.")
 	}
 	if r.Architecture == "" {
-		im.warn("Its name does not tell its architecture, so kcl will take it for x86_64. Pass --arch.")
+		im.warn("Its name does not tell its architecture, so kcl will assume x86_64. Pass --arch.")
 	}
-	return checkImageLabel("the image's name", r.Name)
+	return checkLabel("the image's name", r.Name)
 }
 
 func (im *Import) findLeftovers(ctx context.Context) (err error) {
-	if im.abandoned, err = im.notes.abandoned(); err != nil {
+	if im.abandoned, err = im.markers.abandoned(); err != nil {
 		return err
 	}
 	for _, id := range im.abandoned {
@@ -139,23 +139,23 @@ func (im *Import) findLeftovers(ctx context.Context) (err error) {
 	return nil
 }
 
-// findNamesake returns the image of that name, if there is one that could be this file.
-func (im *Import) findNamesake(ctx context.Context) (*glance.Image, error) {
+// findSameName returns the image of that name, if there is one that could be this file.
+func (im *Import) findSameName(ctx context.Context) (*glance.Image, error) {
 	named, err := im.store.Named(ctx, im.Report.Name)
 	named = slices.DeleteFunc(named, func(i glance.Image) bool { return i.IsIncomplete() && slices.Contains(im.abandoned, i.ID) })
 	if err != nil || len(named) == 0 {
 		return nil, err
 	}
 	if _, hash := named[0].Hash(); len(named) > 1 || !named[0].IsActive() || hash == "" {
-		return nil, imageNameTaken(named)
+		return nil, nameTaken(named)
 	}
 	return &named[0], nil
 }
 
-func imageNameTaken(named []glance.Image) error {
+func nameTaken(named []glance.Image) error {
 	if first := named[0]; first.IsIncomplete() {
 		return failure.New(failure.Refused, "another kcl is importing an image named %q, or was stopped on another machine", first.Name).
-			WithFix("Wait for it, or pass another --name. If it is surely over, run `openstack image delete %s`.", first.ID)
+			WithFix("Wait for it, or pass another --name. If you are sure that it has ended, run `openstack image delete %s`.", first.ID)
 	}
 	var found []string
 	for _, image := range named {
@@ -177,7 +177,7 @@ func (im *Import) fetch(ctx context.Context, source download.Source, o ImportOpt
 	}
 	r, algorithm := &im.Report, cmp.Or(sum.Algorithm, "sha256")
 	r.setDisk(im.file.Disk)
-	r.Packing, r.Checksum, r.Verified = im.file.Compression, algorithm+":"+im.file.Published[algorithm], sum.Value != ""
+	r.Compression, r.Checksum, r.Verified = im.file.Compression, algorithm+":"+im.file.Published[algorithm], sum.Value != ""
 	im.noteMBR(o.MBR)
 	switch {
 	case !r.Verified:
@@ -199,7 +199,7 @@ func (im *Import) noteMBR(choice string) {
 	}
 }
 
-// checkFormat takes the user's word only where the content cannot speak.
+// checkFormat compares --disk-format with the content. A disk without a partition table needs that flag.
 func (im *Import) checkFormat(stated string) error {
 	switch disk := im.file.Disk; {
 	case stated != "" && stated != disk.Format:
@@ -216,18 +216,18 @@ func (im *Import) checkFormat(stated string) error {
 }
 
 // compare decides whether there is anything to upload.
-func (im *Import) compare(namesake *glance.Image) error {
+func (im *Import) compare(sameName *glance.Image) error {
 	r := &im.Report
-	if r.Upload = namesake == nil; r.Upload {
+	if r.Upload = sameName == nil; r.Upload {
 		r.Properties["kcl_source_sha256"] = im.file.Published["sha256"]
 		return nil
 	}
-	if !namesake.Matches(im.file) || namesake.Format != im.file.Format {
-		return imageNameTaken([]glance.Image{*namesake})
+	if !sameName.Matches(im.file) || sameName.Format != im.file.Format {
+		return nameTaken([]glance.Image{*sameName})
 	}
 	var differing []string
 	for _, key := range slices.Sorted(maps.Keys(r.Properties)) {
-		if got := namesake.Properties[key]; got != r.Properties[key] {
+		if got := sameName.Properties[key]; got != r.Properties[key] {
 			differing = append(differing, fmt.Sprintf("%s is %q, not %q", key, got, r.Properties[key]))
 			r.Properties[key] = got
 		}
@@ -236,7 +236,7 @@ func (im *Import) compare(namesake *glance.Image) error {
 	if differing != nil {
 		im.warn("The image keeps the properties that it has: %s.", strings.Join(differing, "; "))
 	}
-	r.Facts = imageFactsOf(*namesake)
+	r.Facts = factsOf(*sameName)
 	r.setDisk(im.file.Disk)
 	return nil
 }

@@ -10,7 +10,7 @@ import (
 	"example.com/kcl/internal/spec/clusterfile"
 )
 
-// ConfigFile returns the cluster's file from the state, and what its reader should know.
+// ConfigFile returns the cluster's file from the state, and notes for the user.
 func ConfigFile(c *existing.Cluster, showSecrets bool) (_ clusterfile.Document, notes []string) {
 	record := c.Store.Cluster()
 	file, hides := record.Spec, false
@@ -26,7 +26,7 @@ func ConfigFile(c *existing.Cluster, showSecrets bool) (_ clusterfile.Document, 
 			"All other text is printed as it was written, so read it before you share it.")
 	}
 	if clusterfile.HasRelativePaths(record.Spec) {
-		notes = append(notes, "The file has relative paths, so save it in "+cmp.Or(record.SpecDir, "the folder of the file that made the cluster")+".")
+		notes = append(notes, "The file has relative paths, so save it in "+cmp.Or(record.SpecDir, "the directory of the file that created the cluster")+".")
 	}
 	return clusterfile.Shortest(record.Defaults, file), notes
 }

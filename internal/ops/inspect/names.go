@@ -8,13 +8,13 @@ import (
 	"example.com/kcl/internal/session"
 )
 
-// Names are those that a command line can hold.
+// Names lists the names that a shell can complete.
 type Names struct {
 	Clusters, Nodes, Pools []string
 }
 
-// LocalNames asks nothing but the state, and leaves out what cannot be read. Where no
-// single cluster is selected, nodes go by their servers' names, which select one.
+// LocalNames reads only the local state, and leaves out what cannot be read. If no single
+// cluster is selected, it lists nodes by their server names, which also select a cluster.
 func LocalNames(env session.Env, selected string) (names Names) {
 	stores, _ := env.Home.List("")
 	for _, store := range stores {
@@ -29,7 +29,7 @@ func LocalNames(env session.Env, selected string) (names Names) {
 	if err != nil {
 		return names
 	}
-	defer cluster.Clients.Close()
+	defer cluster.Close()
 	names.Nodes = inventory.Names(cluster.Clients.Nodes)
 	for _, pool := range cluster.Store.Cluster().Spec.Pools() {
 		names.Pools = append(names.Pools, pool.Name)

@@ -42,13 +42,13 @@ type ClusterVersions struct {
 // PossibleUpgrade is a version that `kcl upgrade --version` can take a cluster to.
 type PossibleUpgrade struct {
 	Version string `json:"version"`
-	// Through lists the versions that the cluster takes on the way.
+	// Through lists the versions that the cluster passes through on the way.
 	Through []string `json:"through"`
 	// Blocked says what in the cluster's file must change first.
 	Blocked string `json:"blocked,omitempty"`
 }
 
-// ListVersions makes no request. It is an error only if the user names a cluster that cannot be found.
+// ListVersions makes no request. It fails only if the user names a cluster that cannot be found.
 func ListVersions(env session.Env) (Versions, error) {
 	list := Versions{Default: releases.Default().Patch}
 	for _, r := range releases.All() {
@@ -71,25 +71,25 @@ func ListVersions(env session.Env) (Versions, error) {
 	return list, nil
 }
 
-func versionsOf(e session.Env, record state.Cluster) *ClusterVersions {
+func versionsOf(env session.Env, record state.Cluster) *ClusterVersions {
 	versions := &ClusterVersions{Summary: status.Summarize(record), Upgrades: []PossibleUpgrade{}, Unfinished: rollout.UnfinishedWork(record)}
 	if record.Spec.Swarm() {
 		return versions
 	}
 	var site []clusterfile.Document
-	// Without a clouds.yaml, the answer is that for the built-in defaults.
-	if _, entry, err := e.At(record.Cloud).Entry("", nil); err == nil {
+	// Without a clouds.yaml, the built-in defaults apply.
+	if _, entry, err := env.At(record.Cloud).Entry("", nil); err == nil {
 		site = entry.SiteDefaults
 	}
-	present := &clusterfile.Resolved{Cluster: record.Spec, Defaults: record.Defaults}
+	current := &clusterfile.Resolved{Cluster: record.Spec, Defaults: record.Defaults}
 	for _, r := range releases.All() {
-		target := clusterfile.UpgradeTarget(r.Name(), present.Version)
-		if r.Minor() < releases.MinorOf(present.Version) || target == present.Version {
+		target := clusterfile.UpgradeTarget(r.Name(), current.Version)
+		if r.Minor() < releases.MinorOf(current.Version) || target == current.Version {
 			continue
 		}
 		path := rollout.UpgradePath(record, target)
 		upgrade := PossibleUpgrade{Version: target, Through: path[:len(path)-1]}
-		if files, err := rollout.FilesAlong(present, path, site, rollout.SpecDir(record)); err != nil {
+		if files, err := rollout.FilesAlong(current, path, site, rollout.SpecDir(record)); err != nil {
 			upgrade.Blocked = err.Error()
 		} else if problems := rollout.SkewProblems(record.Nodes(), files[0]); len(problems) > 0 {
 			upgrade.Blocked = problems.Error()

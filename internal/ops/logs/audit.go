@@ -16,35 +16,35 @@ func audited(targets []inventory.Node, named bool) ([]inventory.Node, error) {
 			WithFix("For Docker's own log, pass `-u docker` in place of --audit.")
 	}
 	if !named {
-		targets = inventory.Where(targets, func(m inventory.Node) bool { return m.ControlPlane })
+		targets = inventory.Where(targets, func(n inventory.Node) bool { return n.ControlPlane })
 	}
-	for _, m := range targets {
-		if !m.ControlPlane {
-			return nil, failure.New(failure.BadInput, "%s is a worker, and only control-plane nodes have an audit log", m.Name).
-				WithFix("Name %s, or pass --all for the whole control plane.", m.ControlPlaneNodes[0].Name)
+	for _, n := range targets {
+		if !n.ControlPlane {
+			return nil, failure.New(failure.BadInput, "%s is a worker, and only control-plane nodes have an audit log", n.Name).
+				WithFix("Name %s, or pass --all for the whole control plane.", n.ControlPlaneNodes[0].Name)
 		}
-		if _, err := kubeadm.AuditLogPath(m.Cluster); err != nil {
+		if _, err := kubeadm.AuditLogPath(n.Cluster); err != nil {
 			return nil, err
 		}
 	}
 	return targets, nil
 }
 
-func (r *logReader) audit(ctx context.Context, m inventory.Node, client *node.Client) error {
-	file, err := kubeadm.AuditLogPath(m.Cluster)
+func (r *reader) audit(ctx context.Context, n inventory.Node, client *node.Client) error {
+	file, err := kubeadm.AuditLogPath(n.Cluster)
 	if err != nil {
 		return err
 	}
 	if has, err := client.Files.Has(ctx, file); err != nil {
 		return err
 	} else if !has {
-		return failure.New(failure.Failed, "%s has no %s, which its API server makes when it starts", m.Name, file).WithFix("See `kcl status`.")
+		return failure.New(failure.Failed, "%s has no %s, which its API server creates when it starts", n.Name, file).WithFix("See `kcl status`.")
 	}
 	read := func(ctx context.Context, query *node.Query, each func(node.Entry) error) error {
 		return client.Journal.Audit(ctx, file, query, each)
 	}
-	if r.logs.Query.Follow {
-		return r.follow(ctx, client, max(reconnectFor, m.BootTimeout()), read)
+	if r.req.Query.Follow {
+		return r.follow(ctx, n, client, read)
 	}
-	return read(ctx, new(r.logs.Query), func(entry node.Entry) error { return r.emit(entry) })
+	return read(ctx, new(r.req.Query), r.emit)
 }

@@ -1,3 +1,4 @@
+// Package logs implements `kcl logs`, which reads the nodes' journals, console logs or audit logs.
 package logs
 
 import (
@@ -19,50 +20,50 @@ import (
 
 const (
 	reconnectEvery = time.Second
-	// reconnectFor is how long a followed node may be away, as in a reboot. Bare metal gets longer.
+	// reconnectFor is how long a followed node may be unreachable, as in a reboot. Bare metal gets longer.
 	reconnectFor = 15 * time.Minute
-	// journalsAtOnce limits the journals that are read, but not those that are followed.
+	// journalsAtOnce limits how many journals are read concurrently, unless they are followed.
 	journalsAtOnce = 16
 )
 
 // Request says which lines to read, and where they go. Line and Note are never
-// called twice at once.
+// called concurrently.
 type Request struct {
-	// Nodes is empty for all.
+	// Nodes is empty for all nodes.
 	Nodes   []string
 	Query   node.Query
 	Console bool
 	// Audit reads the API servers' audit logs in place of the journals.
 	Audit bool
 	Line  func(node.Entry) error
-	// Note tells of a lost connection or a fall back to the console.
+	// Note reports a lost connection, or a fallback to the console log.
 	Note func(string)
 }
 
 // Read reads nodes' journals, merged by time. For a node whose SSH is down it
-// gives Nova's console log, which bare metal lacks.
-func Read(ctx context.Context, c *existing.Cluster, logs Request) error {
-	targets, err := namedNodes(c, logs.Nodes)
-	if err == nil && logs.Audit {
-		targets, err = audited(targets, len(logs.Nodes) > 0)
+// reads Nova's console log instead, except on bare metal, which has none.
+func Read(ctx context.Context, c *existing.Cluster, req Request) error {
+	targets, err := namedNodes(c, req.Nodes)
+	if err == nil && req.Audit {
+		targets, err = audited(targets, len(req.Nodes) > 0)
 	}
 	if err != nil {
 		return err
 	}
-	reader := &logReader{Cluster: c, logs: logs, merge: len(targets) > 1 && !logs.Query.Follow}
+	r := &reader{cluster: c, req: req, merge: len(targets) > 1 && !req.Query.Follow}
 	group, groupCtx := errgroup.WithContext(ctx)
-	if !logs.Query.Follow {
+	if !req.Query.Follow {
 		group.SetLimit(journalsAtOnce)
-		// One node that cannot be read must not cost the others' lines.
+		// A node that cannot be read must not cancel the others.
 		groupCtx = ctx
 	}
-	for _, m := range targets {
-		group.Go(failure.Guarded(func() error { return reader.read(groupCtx, m) }))
+	for _, n := range targets {
+		group.Go(failure.Guarded(func() error { return r.read(groupCtx, n) }))
 	}
 	err = group.Wait()
-	slices.SortStableFunc(reader.held, func(a, b node.Entry) int { return a.Time.Compare(b.Time) })
-	for _, entry := range reader.held {
-		if err := logs.Line(entry); err != nil {
+	slices.SortStableFunc(r.held, func(a, b node.Entry) int { return a.Time.Compare(b.Time) })
+	for _, entry := range r.held {
+		if err := req.Line(entry); err != nil {
 			return err
 		}
 	}
@@ -74,108 +75,103 @@ func namedNodes(c *existing.Cluster, names []string) (found []inventory.Node, er
 		return c.Clients.Nodes, nil
 	}
 	for _, name := range names {
-		m, err := inventory.Find(c.Clients.Nodes, name)
+		n, err := inventory.Find(c.Clients.Nodes, name)
 		if err != nil {
 			return nil, err
 		}
-		if !slices.ContainsFunc(found, func(other inventory.Node) bool { return other.Name == m.Name }) {
-			found = append(found, m)
+		if !slices.ContainsFunc(found, func(other inventory.Node) bool { return other.Name == n.Name }) {
+			found = append(found, n)
 		}
 	}
 	return found, nil
 }
 
-type logReader struct {
-	*existing.Cluster
-	logs  Request
+// reader reads several nodes concurrently, and serializes the calls to the request's callbacks.
+type reader struct {
+	cluster *existing.Cluster
+	req     Request
+	// merge holds the entries back, so that they can be sorted by time.
 	merge bool
 
 	mu   sync.Mutex
 	held []node.Entry
 }
 
-func (r *logReader) emit(entries ...node.Entry) error {
+func (r *reader) emit(entry node.Entry) error {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if r.merge {
-		r.held = append(r.held, entries...)
+		r.held = append(r.held, entry)
 		return nil
 	}
-	for _, entry := range entries {
-		if err := r.logs.Line(entry); err != nil {
-			return err
-		}
-	}
-	return nil
+	return r.req.Line(entry)
 }
 
-func (r *logReader) note(format string, args ...any) {
+func (r *reader) note(format string, args ...any) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	r.logs.Note(fmt.Sprintf(format, args...))
+	r.req.Note(fmt.Sprintf(format, args...))
 }
 
-func (r *logReader) read(ctx context.Context, m inventory.Node) error {
-	client, err := r.Clients.Reachable(m)
+func (r *reader) read(ctx context.Context, n inventory.Node) error {
+	client, err := r.cluster.Clients.Reachable(n)
 	switch {
 	case err != nil:
 		return err
-	case r.logs.Audit:
-		return r.audit(ctx, m, client)
-	case r.logs.Console && m.BareMetal():
-		return r.skipConsole(m)
-	case r.logs.Console:
-		return r.console(ctx, m)
+	case r.req.Audit:
+		return r.audit(ctx, n, client)
+	case r.req.Console && n.BareMetal():
+		return r.skipConsole(n)
+	case r.req.Console:
+		return r.console(ctx, n)
 	}
 	if err := client.Connect(ctx); failure.Is(err, failure.Transient) && ctx.Err() == nil {
-		if err := r.fallBack(ctx, m, err); !r.logs.Query.Follow {
+		if err := r.fallBack(ctx, n, err); !r.req.Query.Follow {
 			return err
 		}
 	}
-	if r.logs.Query.Follow {
-		return r.follow(ctx, client, max(reconnectFor, m.BootTimeout()), client.Journal.Follow)
+	if r.req.Query.Follow {
+		return r.follow(ctx, n, client, client.Journal.Follow)
 	}
-	return client.Journal.Read(ctx, r.logs.Query, func(entry node.Entry) error { return r.emit(entry) })
+	return client.Journal.Read(ctx, r.req.Query, r.emit)
 }
 
 // fallBack shows the console of a node whose SSH is down, if it has one.
-func (r *logReader) fallBack(ctx context.Context, m inventory.Node, down error) error {
-	if m.BareMetal() {
+func (r *reader) fallBack(ctx context.Context, n inventory.Node, down error) error {
+	if n.BareMetal() {
 		return down
 	}
 	r.note("%v. This is its console log instead.", down)
-	return r.console(ctx, m)
+	return r.console(ctx, n)
 }
 
-// skipConsole is an error unless the node is only one of all, and another has a console.
-func (r *logReader) skipConsole(m inventory.Node) error {
-	if len(r.logs.Nodes) > 0 || !slices.ContainsFunc(r.Clients.Nodes, func(other inventory.Node) bool { return !other.BareMetal() }) {
-		return inventory.NoConsoleError(m)
+// skipConsole is for a node that has no console. That is an error if the user named it, or if no node has one.
+func (r *reader) skipConsole(n inventory.Node) error {
+	if len(r.req.Nodes) > 0 || !slices.ContainsFunc(r.cluster.Clients.Nodes, func(other inventory.Node) bool { return !other.BareMetal() }) {
+		return inventory.NoConsoleError(n)
 	}
-	r.note("%v.", inventory.NoConsoleError(m))
+	r.note("%v.", inventory.NoConsoleError(n))
 	return nil
 }
 
-// follow goes on from the last entry's cursor after a lost connection, so that
-// no line is lost or repeated.
-func (r *logReader) follow(ctx context.Context, client *node.Client, patience time.Duration, read func(context.Context, *node.Query, func(node.Entry) error) error) error {
-	query := r.logs.Query
+// follow keeps reading. After a lost connection it resumes from the last entry's cursor, so that no line is lost or repeated.
+func (r *reader) follow(ctx context.Context, n inventory.Node, client *node.Client, read func(context.Context, *node.Query, func(node.Entry) error) error) error {
+	query := r.req.Query
 	for {
-		err := read(ctx, &query, func(entry node.Entry) error { return r.emit(entry) })
+		err := read(ctx, &query, r.emit)
 		if ctx.Err() != nil || err != nil && !failure.Is(err, failure.Transient) {
 			return err
 		}
 		r.note("Waiting for %s to answer again.", client.Name)
-		if err := reconnect(ctx, client, patience); err != nil {
+		if err := reconnect(ctx, client, time.Now().Add(max(reconnectFor, n.BootTimeout()))); err != nil {
 			return err
 		}
 	}
 }
 
-func reconnect(ctx context.Context, client *node.Client, patience time.Duration) error {
-	retry := backoff.Policy{First: reconnectEvery, Max: reconnectEvery}
-	for failures, deadline := 1, time.Now().Add(patience); ; failures++ {
-		if err := retry.Wait(ctx, failures); err != nil {
+func reconnect(ctx context.Context, client *node.Client, deadline time.Time) error {
+	for {
+		if err := backoff.Sleep(ctx, reconnectEvery); err != nil {
 			return err
 		}
 		if err := client.Connect(ctx); !failure.Is(err, failure.Transient) || time.Now().After(deadline) {
@@ -184,26 +180,31 @@ func reconnect(ctx context.Context, client *node.Client, patience time.Duration)
 	}
 }
 
-func (r *logReader) console(ctx context.Context, m inventory.Node) error {
-	servers, err := r.Servers(ctx)
+func (r *reader) console(ctx context.Context, n inventory.Node) error {
+	servers, err := r.cluster.Servers(ctx)
 	if err != nil {
 		return err
 	}
-	server, found := servers[m.Name]
+	server, found := servers[n.Name]
 	if !found {
-		return failure.New(failure.Failed, "the cloud has no server for %s", m.Name).WithFix("See `kcl status`.")
+		return failure.New(failure.Failed, "the cloud has no server for %s", n.Name).WithFix("See `kcl status`.")
 	}
-	project, err := r.LogIn(ctx)
+	project, err := r.cluster.LogIn(ctx)
 	if err != nil {
 		return err
 	}
 	text, err := project.Compute.Console(ctx, server.ID)
 	if err != nil {
-		return fmt.Errorf("read the console of %s: %w", m.Name, err)
+		return fmt.Errorf("read the console of %s: %w", n.Name, err)
 	}
-	entries := tails.ConsoleEntries(m.Name, text)
-	if lines := r.logs.Query.Lines; lines >= 0 {
+	entries := tails.ConsoleEntries(n.Name, text)
+	if lines := r.req.Query.Lines; lines >= 0 {
 		entries = entries[max(len(entries)-lines, 0):]
 	}
-	return r.emit(entries...)
+	for _, entry := range entries {
+		if err := r.emit(entry); err != nil {
+			return err
+		}
+	}
+	return nil
 }

@@ -32,7 +32,7 @@ func (q *question) offer(o choose.Offered, c choice, siteDefault string) (prefer
 }
 
 func (v *interview) askImage(ctx context.Context) error {
-	q := question{title: "Which image?", help: "Use a stock " + distro.List(func(os distro.OS) string { return os.Title }) + " image.", columns: []string{"IMAGE", "SYSTEM", "CPU"}}
+	q := question{title: "Which image?", help: "Use a stock " + distro.List(func(os distro.OS) string { return os.Title }) + " image.", columns: []string{"IMAGE", "OS", "CPU"}}
 	preferred := ""
 	for _, image := range v.draft.offer.Images {
 		c := choice{cells: []string{strings.TrimSpace(cmp.Or(image.OS, "unknown") + " " + image.Version), image.Arch}, note: image.Unfit}
@@ -57,7 +57,7 @@ func (v *interview) askOS(ctx context.Context) error {
 	}
 	const other = "other"
 	q := question{
-		title: "Which system does it hold?", help: fmt.Sprintf("The image %s does not say.", label(v.draft.image.Offered)),
+		title: "Which OS does it hold?", help: fmt.Sprintf("The image %s does not say.", label(v.draft.image.Offered)),
 		defaultAnswer: cmp.Or(v.draft.answers.OS, distro.Debian),
 	}
 	for _, os := range distro.All() {

@@ -17,7 +17,7 @@ func (v *interview) askName(ctx context.Context) error {
 		defaultAnswer: cmp.Or(v.draft.answers.Name, v.draft.freeName()),
 		check: func(name string) (string, error) {
 			if slices.Contains(v.draft.offer.Taken, name) {
-				return "", badInput("Choose another. To go on with that one: kcl create -f ITS-FILE", "this project has a cluster named %s", name)
+				return "", badInput("Choose another. To resume creating that one: kcl create -f ITS-FILE", "this project has a cluster named %s", name)
 			}
 			a := v.draft.answers
 			a.Name = name

@@ -1,3 +1,5 @@
+// Package inspect answers read-only questions that need no connection to a node: `kcl cloud check`, `kcl config`,
+// `kcl versions` and shell completion.
 package inspect
 
 import (
@@ -13,7 +15,7 @@ import (
 	"example.com/kcl/internal/spec"
 )
 
-// CloudReport says who a login is, and what its project can have.
+// CloudReport describes a login, and what the cloud offers its project.
 type CloudReport struct {
 	Cloud   string      `json:"cloud"`
 	AuthURL string      `json:"authURL"`
@@ -28,27 +30,27 @@ type CloudReport struct {
 	Clusters []string `json:"clusters"`
 }
 
-// CheckCloud logs in and looks around. It changes nothing.
+// CheckCloud logs in and reads what the cloud offers. It changes nothing.
 func CheckCloud(ctx context.Context, env session.Env) (r CloudReport, err error) {
-	site, err := env.LogIn(ctx)
+	project, err := env.LogIn(ctx)
 	if err != nil {
 		return r, err
 	}
-	session := site.Cloud
-	r = CloudReport{Cloud: session.Entry.Name, AuthURL: session.AuthURL(), Region: session.Region, User: session.User, Project: session.Project, Methods: session.Methods}
-	for _, role := range session.Roles {
+	login := project.Cloud
+	r = CloudReport{Cloud: login.Entry.Name, AuthURL: login.AuthURL(), Region: login.Region, User: login.User, Project: login.Project, Methods: login.Methods}
+	for _, role := range login.Roles {
 		r.Roles = append(r.Roles, role.Name)
 	}
-	if r.Features, err = choose.ReadFeatures(ctx, site.Inventory); err != nil {
+	if r.Features, err = choose.ReadFeatures(ctx, project.Inventory); err != nil {
 		return r, err
 	}
-	if r.Clusters, err = site.ClusterNames(ctx); err != nil {
+	if r.Clusters, err = project.ClusterNames(ctx); err != nil {
 		return r, err
 	}
-	if session.Entry.Insecure() {
+	if login.Entry.Insecure() {
 		r.Problems = append(r.Problems, "clouds.yaml switches off the check of the cloud's certificates.")
 	}
-	identity, err := defaultIdentity(ctx, env, site)
+	identity, err := defaultIdentity(ctx, env, project)
 	if err != nil {
 		r.Problems = append(r.Problems, strings.TrimSpace(err.Error()+". "+failure.Describe(err).Fix))
 	} else {
@@ -57,13 +59,13 @@ func CheckCloud(ctx context.Context, env session.Env) (r CloudReport, err error)
 	return r, ctx.Err()
 }
 
-// defaultIdentity is that of the smallest cluster file, so it tries the site's defaults too.
-func defaultIdentity(ctx context.Context, env session.Env, site *session.Project) (credential.Identity, error) {
-	file, err := preflight.ResolveAnswers(env, preflight.Answers{}, site.Cloud.Entry)
+// defaultIdentity returns the identity that a minimal cluster file would get, so it also tests the site's defaults.
+func defaultIdentity(ctx context.Context, env session.Env, project *session.Project) (credential.Identity, error) {
+	file, err := preflight.ResolveAnswers(env, preflight.Answers{}, project.Cloud.Entry)
 	if err != nil {
 		return credential.Identity{}, err
 	}
-	identity, err := site.Credentials.Choose(ctx, file.Identity)
+	identity, err := project.Credentials.Choose(ctx, file.Identity)
 	if file.Identity.Mode != spec.IdentityAuto {
 		identity.Why = "as the site's defaults say"
 	}

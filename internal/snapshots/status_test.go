@@ -1,6 +1,7 @@
 package snapshots
 
 import (
+	"encoding/json"
 	"fmt"
 	"strings"
 	"testing"
@@ -13,11 +14,11 @@ import (
 
 // withWorkers returns a cluster of one control-plane node, and of workers that are at these stages.
 func withWorkers(settings spec.Backup, stages ...state.Stage) state.Cluster {
-	roster := &state.Inventory{Members: []state.Member{{Name: "node-0", Pool: spec.ControlPlanePool}}}
+	members := &state.Inventory{Members: []state.Member{{Name: "node-0", Pool: spec.ControlPlanePool}}}
 	for i, stage := range stages {
-		roster.Members = append(roster.Members, state.Member{Name: fmt.Sprint("node-", i+1), Pool: "default", Stage: stage})
+		members.Members = append(members.Members, state.Member{Name: fmt.Sprint("node-", i+1), Pool: "default", Stage: stage})
 	}
-	return state.Cluster{Spec: &spec.Cluster{Backup: settings}, Inventory: roster}
+	return state.Cluster{Spec: &spec.Cluster{Backup: settings}, Inventory: members}
 }
 
 func TestStatusSaysWhatIsAmissWithSnapshots(t *testing.T) {
@@ -38,7 +39,7 @@ func TestStatusSaysWhatIsAmissWithSnapshots(t *testing.T) {
 		{copying, []Snapshot{aged(time.Hour, false)}, "has reached object storage"},
 		{copying, []Snapshot{aged(time.Hour, false), aged(7*time.Hour, true)}, "the newest copy in object storage is 7h0m old"},
 	} {
-		if got := sumUpSnapshots(c.list, withWorkers(c.settings), now).Summary; !strings.HasSuffix(got, c.want) {
+		if got := summarize(c.list, withWorkers(c.settings), now).Summary; !strings.HasSuffix(got, c.want) {
 			t.Errorf("got %q, want it to end in %q", got, c.want)
 		}
 	}
@@ -46,9 +47,9 @@ func TestStatusSaysWhatIsAmissWithSnapshots(t *testing.T) {
 
 func TestStatusSaysWhatWouldSurviveTheControlPlane(t *testing.T) {
 	now, workers, alone := time.Now(), withWorkers(spec.Backup{}, "", ""), withWorkers(spec.Backup{})
-	at := func(place string, hours time.Duration) Snapshot {
+	at := func(location string, hours time.Duration) Snapshot {
 		taken := now.Add(-hours * time.Hour)
-		return Snapshot{Name: place + "/timer", Taken: taken, Survives: place != "node-0", Stored: snapshot.Stored{Name: taken.UTC().Format("20060102T150405Z-") + "timer"}}
+		return Snapshot{Name: location + "/timer", Taken: taken, Survives: location != "node-0", Stored: snapshot.Stored{Name: taken.UTC().Format("20060102T150405Z-") + "timer"}}
 	}
 	uploaded := at("node-0", 2)
 	uploaded.Copied = true
@@ -64,8 +65,17 @@ func TestStatusSaysWhatWouldSurviveTheControlPlane(t *testing.T) {
 		{alone, []Snapshot{at("node-0", 1), at("local", 50)}, true, "2d2h old (local): no newer snapshot would survive the loss of the control plane. Add a worker"},
 		{withWorkers(spec.Backup{Disabled: true}, ""), nil, true, "Remove backup.disabled"},
 	} {
-		if got := sumUpSnapshots(c.list, c.record, now); got.AtRisk != c.atRisk || !strings.Contains(got.Copies, c.want) {
+		if got := summarize(c.list, c.record, now); got.AtRisk != c.atRisk || !strings.Contains(got.Copies, c.want) {
 			t.Errorf("got %+v, want %q", got, c.want)
 		}
+	}
+}
+
+func TestAListingAsJSONHasOnlyItsDocumentedFields(t *testing.T) {
+	list := Listing{Answered: map[string]bool{}}
+	list.Add(snapshot.Listing{Location: snapshot.Local{StateDir: "state"}, Stored: []snapshot.Stored{{Name: "x", Bytes: 1}}})
+	got, err := json.Marshal(list)
+	if want := `{"snapshots":[{"name":"local/x","taken":"0001-01-01T00:00:00Z","bytes":1,"survives":true}]}`; err != nil || string(got) != want {
+		t.Errorf("got %s and %v, want %s", got, err, want)
 	}
 }
