@@ -35,6 +35,7 @@ func (w *world) editRecord(edit func(*state.Cluster)) {
 func (w *world) withoutCinder(status int) { w.answersWith("/volume", status) }
 
 func TestAddonsThatCannotBeServedAreOffByDefaultAndAnErrorWhenAskedFor(t *testing.T) {
+	t.Parallel()
 	const (
 		ownPassword = "identity: {mode: supplied, credential: sandbox}\n"
 		tunnel      = "addons: {cloudConfig: {Global: {auth-url: 'http://localhost:5000/v3'}}"
@@ -140,6 +141,7 @@ func TestClusterFromBeforeTheAddonsStaysWithoutThem(t *testing.T) {
 }
 
 func TestValidateReadsManifestsAndShowsNoneOfTheirText(t *testing.T) {
+	t.Parallel()
 	const secret = "{apiVersion: v1, kind: Secret, metadata: {name: a}, stringData: {key: hush}}"
 	dir := t.TempDir()
 	validate := func(manifests string) result {
@@ -159,6 +161,7 @@ func TestValidateReadsManifestsAndShowsNoneOfTheirText(t *testing.T) {
 }
 
 func TestMirrorListNamesTheImagesOfAddonsThatMayBeOn(t *testing.T) {
+	t.Parallel()
 	for file, want := range map[string]int{"": 7, "addons: {ingress: octavia}": 8, "addons: {cinderCSI: false}": 1, "identity: {mode: none}": 0, "engine: swarm": 0} {
 		var list struct{ Images []json.RawMessage }
 		r := runWith(Process{Args: []string{"mirror", "list", "-o", "json", "-f", "-"}, Stdin: strings.NewReader(minimal + file)}, map[string]string{"KCL_HOME": t.TempDir()})
@@ -195,6 +198,7 @@ func TestDefaultAddonsGiveWayToTheUsersOwn(t *testing.T) {
 }
 
 func TestMirrorListNamesTheImagesOfTheDefaultAddons(t *testing.T) {
+	t.Parallel()
 	for file, want := range map[string]int{"": 2, "identity: {mode: none}": 2, "addons: {networkPolicy: false}": 1, "engine: swarm": 0} {
 		r := runWith(Process{Args: []string{"mirror", "list", "-o", "json", "-f", "-"}, Stdin: strings.NewReader(minimal + file)}, map[string]string{"KCL_HOME": t.TempDir()})
 		var list struct{ Images []json.RawMessage }

@@ -70,7 +70,8 @@ func (a *app) env(ctx context.Context) (session.Env, error) {
 	home, err := state.FindHome(a.process.Getenv)
 	note := func(message string) { a.console.Notef("%s", message) }
 	env := session.Env{
-		Home: home, Getenv: a.process.Getenv, Now: a.process.Now, Log: slog.New(slog.DiscardHandler), Note: note,
+		Home: home, Getenv: a.process.Getenv, Now: a.process.Now, NewSigningKey: a.process.NewSigningKey,
+		Log: slog.New(slog.DiscardHandler), Note: note,
 		Cloud: a.flags.cloud, Region: a.flags.region, Selectors: a.selectors(), Logins: session.NewKeyring(home),
 	}
 	if a.flags.debug {

@@ -44,6 +44,7 @@ func (w *world) hasBareMetal(want ...bool) {
 }
 
 func TestBareMetalStandsBesideVirtualServers(t *testing.T) {
+	t.Parallel()
 	for _, profiles := range []string{"baremetal", "baremetal,provider-network"} {
 		t.Run(profiles, func(t *testing.T) {
 			w := newWorld(t, profile(t, strings.Split(profiles, ",")...))
@@ -120,6 +121,7 @@ func TestConsoleThatNovaLacksIsExplained(t *testing.T) {
 
 // TestServerTypeSystemAndEngineAreIndependent has a bare-metal control plane, and a worker of each type.
 func TestServerTypeSystemAndEngineAreIndependent(t *testing.T) {
+	t.Parallel()
 	const cloudInit, ignition = "#cloud-config\n", `"ignition"`
 	formats := map[string]string{"ubuntu": cloudInit, "debian": cloudInit, "rocky": cloudInit, "flatcar": ignition, "fedora-coreos": ignition}
 	downloads := map[string]string{spec.EngineKubernetes: "/kubelet", spec.EngineSwarm: "download.docker.com"}

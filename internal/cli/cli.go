@@ -13,6 +13,7 @@ import (
 
 	"example.com/kcl/internal/cli/console"
 	"example.com/kcl/internal/cli/sandboxcmd"
+	"example.com/kcl/internal/pki"
 	"example.com/kcl/internal/sandbox"
 )
 
@@ -28,6 +29,8 @@ type Process struct {
 	Signals <-chan os.Signal
 	// Now, if set, replaces the system clock.
 	Now func() time.Time
+	// NewSigningKey, if set, replaces the generation of a new cluster's RSA key.
+	NewSigningKey func() (pki.Pair, error)
 }
 
 // Main runs kcl as this process, and returns its exit code.

@@ -18,6 +18,7 @@ import (
 )
 
 func TestCreateTwiceThenDeleteInEveryIdentityMode(t *testing.T) {
+	t.Parallel()
 	for identity, want := range map[string][3]int{
 		"{}": {1, 1, 0},
 		"{mode: trust, trustee: sandbox-trustee}": {1, 0, 0},
@@ -48,6 +49,7 @@ func TestCreateTwiceThenDeleteInEveryIdentityMode(t *testing.T) {
 }
 
 func TestBadInputGivesOneClearErrorAndCreatesNothing(t *testing.T) {
+	t.Parallel()
 	wrongPassword := func(w *world) {
 		w.editClouds(func(s string) string {
 			return regexp.MustCompile(`password: .*`).ReplaceAllString(s, "password: hunter2")
@@ -172,6 +174,7 @@ func TestNameOfAnotherClusterIsRefused(t *testing.T) {
 }
 
 func TestLostRepliesLeaveNoDuplicateAndNoLeak(t *testing.T) {
+	t.Parallel()
 	for _, identity := range []string{"{}", "{mode: application-credential}", "{trustee: sandbox-trustee}"} {
 		t.Run(identity, func(t *testing.T) {
 			w := newWorld(t, api.Options{})

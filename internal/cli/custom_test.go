@@ -77,6 +77,7 @@ workers:
 }
 
 func TestValidateLintsWhatItCanWithAnUnknownSystem(t *testing.T) {
+	t.Parallel()
 	const file = "name: demo\nimage: opaque\nflavor: any\nfiles: [{path: /usr/bin/tool}]\n"
 	withoutCloud(t, "validate", "-f", folderWith(t, "c.yaml", file)).is(t, 0)
 	withoutCloud(t, "validate", "-f", folderWith(t, "c.yaml", file+"units: [{name: a.service, enabled: true, content: '[Service]'}]")).is(t, 2, "no [Install]")
@@ -84,6 +85,7 @@ func TestValidateLintsWhatItCanWithAnUnknownSystem(t *testing.T) {
 }
 
 func TestAUnitInAPlainFileIsOnlyWarnedOf(t *testing.T) {
+	t.Parallel()
 	path := folderWith(t, "c.yaml", minimal+`files: [{path: /etc/systemd/system/a.service, content: "[Unit]\nAfter=kubelet.service\nBefore=containerd.service\n[Service]\nEnvironmentFile=/etc/a\nstray"}]`)
 	withoutCloud(t, "validate", "-f", path).is(t, 0, "ordering cycle", "reads /etc/a", "line 6", "is valid")
 }
@@ -118,6 +120,7 @@ workers:
 }
 
 func TestAValueOfASecretFileIsKeptOutOfUserDataAndJSON(t *testing.T) {
+	t.Parallel()
 	path := folderWith(t, "c.yaml", minimal+`files: [{path: /etc/a.env, from: a.env, secret: true}, {path: /etc/b, content: "word: hush-value"}]
 units: [{name: a.service, dropIns: [{name: a.conf, content: "# hush-value"}]}]
 preBootstrap: [login hush-command]`, "a.env", "A=b\nTOKEN=hush-value\n")
@@ -126,6 +129,7 @@ preBootstrap: [login hush-command]`, "a.env", "A=b\nTOKEN=hush-value\n")
 }
 
 func TestRenderTakesTheArchitectureFromTheImagesName(t *testing.T) {
+	t.Parallel()
 	path := folderWith(t, "c.yaml", minimal+"workers: [{image: ubuntu-24.04-arm64}]")
 	withoutCloud(t, "render", "-f", path, "--node", "node-1").is(t, 0, "linux/arm64/kubelet")
 	withoutCloud(t, "render", "-f", path, "--node", "node-1", "--arch", "amd64").is(t, 0, "linux/amd64/kubelet")

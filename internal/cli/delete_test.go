@@ -106,6 +106,7 @@ func TestDeleteReportsATrusteeThatItCannotReach(t *testing.T) {
 }
 
 func TestClusterOfWhichOnlyACredentialExistsIsFoundInItsOwnPlaceAlone(t *testing.T) {
+	t.Parallel()
 	for _, identity := range []string{"{}", "{mode: application-credential}", "{trustee: sandbox-trustee}"} {
 		t.Run(identity, func(t *testing.T) {
 			w := newWorld(t, profile(t, "regions"))

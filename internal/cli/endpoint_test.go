@@ -29,6 +29,7 @@ func quickProfile(t *testing.T, names string) api.Options {
 }
 
 func TestEachKindOfCloudGetsAnEndpointThatItCanHave(t *testing.T) {
+	t.Parallel()
 	type counts = map[string]int
 	for _, c := range []struct {
 		profiles, file, plan string
@@ -101,6 +102,7 @@ func TestALoadBalancerIsGuardedKeepsQuietStreamsAndIsMended(t *testing.T) {
 }
 
 func TestAControlPlaneIsSpreadOverZonesUnlessTheFileNamesThem(t *testing.T) {
+	t.Parallel()
 	for file, want := range map[string][]string{"": {"az-1", "az-2", "az-3"}, "zones: [az-2]": {"az-2", "az-2", "az-2"}} {
 		t.Run(file, func(t *testing.T) {
 			w := newWorld(t, quickProfile(t, "split-zones,no-octavia"))
@@ -158,6 +160,7 @@ func TestACreateCutAtAnyOfOctaviasWritesEndsWithOneWholeLoadBalancer(t *testing.
 }
 
 func TestAPartOfALoadBalancerThatFailedIsReplaced(t *testing.T) {
+	t.Parallel()
 	for _, kind := range []string{"listener", "pool", "member", "healthmonitor"} {
 		t.Run(kind, func(t *testing.T) {
 			w := newWorld(t, quickProfile(t, ""))
@@ -201,6 +204,7 @@ func inError(body any, id string) any {
 }
 
 func TestANewLoadBalancerAsksForTheAddressThatUsersHave(t *testing.T) {
+	t.Parallel()
 	// The provider network's policy refuses that, and the cluster must get one all the same.
 	for profile, file := range map[string]string{"existing-network": "network: {existing: office, floatingIP: false}", "provider-network": ""} {
 		t.Run(profile, func(t *testing.T) {

@@ -29,6 +29,7 @@ func (w *world) posts(suffix string) (count int) {
 }
 
 func TestServerThatFailsToBuildShowsItsFaultAndIsReplacedTwiceAtMost(t *testing.T) {
+	t.Parallel()
 	for name, file := range map[string]string{"local disk": minimal, "boot volume": onVolumes} {
 		t.Run(name, func(t *testing.T) {
 			w := newWorld(t, api.Options{})
@@ -102,6 +103,7 @@ func TestVolumeThatNeverBootedFollowsTheFile(t *testing.T) {
 }
 
 func TestAFifthOfAllRequestsMayFail(t *testing.T) {
+	t.Parallel()
 	for seed, identity := range []string{"{}", "{mode: application-credential}", "{trustee: sandbox-trustee}"} {
 		t.Run(identity, func(t *testing.T) {
 			w := newWorld(t, api.Options{PageSize: 2})

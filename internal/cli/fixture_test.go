@@ -20,6 +20,7 @@ import (
 	"github.com/gophercloud/gophercloud/v2"
 
 	"example.com/kcl/internal/cloud"
+	"example.com/kcl/internal/pki"
 	"example.com/kcl/internal/sandbox/api"
 )
 
@@ -66,7 +67,11 @@ func (b *lockedBuffer) String() string {
 	return b.buffer.String()
 }
 
+// sharedSigningKey saves each of the many creates from generating an RSA key. The scripts run kcl without it.
+var sharedSigningKey = sync.OnceValues(pki.NewSigningKey)
+
 func runWith(p Process, env map[string]string) result {
+	p.NewSigningKey = sharedSigningKey
 	var stdout, stderr lockedBuffer
 	p.Getenv, p.Stdout, p.Stderr = func(name string) string { return env[name] }, &stdout, &stderr
 	return result{Run(p), stdout.String(), stderr.String()}

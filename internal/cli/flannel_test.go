@@ -15,6 +15,7 @@ import (
 
 // None of these comes as far as a dial.
 func TestFlannelRefusesWhatNamesNoOneEtcd(t *testing.T) {
+	t.Parallel()
 	const endpoints, prefix = "FLANNEL_ETCD_ENDPOINTS", "FLANNEL_ETCD_PREFIX"
 	file := filepath.Join(t.TempDir(), "flanneld")
 	if err := os.WriteFile(file, []byte(endpoints+"=http://127.0.0.1:1\n"), 0o600); err != nil {
@@ -62,6 +63,7 @@ func (w *world) pairs() map[string]string {
 }
 
 func TestHostGWGetsPairsWhereThereIsPortSecurity(t *testing.T) {
+	t.Parallel()
 	for _, c := range []struct {
 		profiles, file string
 		ports          int
@@ -97,6 +99,7 @@ func TestHostGWAddsItsPairToPortsThatExistAndKeepsOthers(t *testing.T) {
 }
 
 func TestHostGWIsRefusedWhereItCannotWork(t *testing.T) {
+	t.Parallel()
 	t.Run("another project's network", func(t *testing.T) {
 		w := newWorld(t, profile(t, "provider-network"))
 		w.create(hostGW).is(t, 3, "flannel.backend: host-gw needs allowed address pairs", `"provider" is another project's`)

@@ -17,6 +17,7 @@ import (
 )
 
 func TestImportSurvivesAFaultAtEachWrite(t *testing.T) {
+	t.Parallel()
 	faults := map[string]interceptor{
 		"reply lost": func(_ http.ResponseWriter, r *http.Request, cloud http.Handler) {
 			cloud.ServeHTTP(httptest.NewRecorder(), r)
@@ -74,6 +75,7 @@ func TestAFailedUploadLeavesNothing(t *testing.T) {
 }
 
 func TestAnImageThatCouldNotBeRemovedGoesWithTheNextImport(t *testing.T) {
+	t.Parallel()
 	for _, status := range []images.ImageStatus{"queued", "active"} {
 		t.Run(string(status), func(t *testing.T) {
 			w := newImageWorld(t)

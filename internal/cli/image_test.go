@@ -56,6 +56,7 @@ func TestCreateDetectsAnImportedImagesSystem(t *testing.T) {
 }
 
 func TestImportUnpacksByContent(t *testing.T) {
+	t.Parallel()
 	bz2, _ := os.ReadFile("../diskimage/testdata/gpt.raw.bz2")
 	xz, _ := os.ReadFile("../diskimage/testdata/gpt.raw.xz")
 	raw, _ := io.ReadAll(bzip2.NewReader(bytes.NewReader(bz2)))

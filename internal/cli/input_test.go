@@ -132,6 +132,7 @@ func TestApplyRefusesBadInputAtItsLine(t *testing.T) {
 }
 
 func TestManifestsOfAliasesAreRefusedTogether(t *testing.T) {
+	t.Parallel()
 	manifest := func(name string) string {
 		return "apiVersion: v1\nkind: A\nmetadata: {name: " + name + "}\nspec: [&s " + strings.Repeat("x", 10_000) + strings.Repeat(", *s", 290) + "]"
 	}

@@ -50,6 +50,7 @@ func (w *world) holdServers() (held <-chan struct{}, release func()) {
 }
 
 func TestFirstCtrlCFinishesChangesAndSecondAborts(t *testing.T) {
+	t.Parallel()
 	for _, second := range []string{"none", "Ctrl-C", "SIGTERM"} {
 		t.Run(second, func(t *testing.T) {
 			w := newWorld(t, api.Options{})
@@ -76,6 +77,7 @@ func TestFirstCtrlCFinishesChangesAndSecondAborts(t *testing.T) {
 }
 
 func TestLiveViewFollowsTheTerminal(t *testing.T) {
+	t.Parallel()
 	const onLight, anyColour = "38;2;31;95;208", `\x1b\[([0-9]+;)*(3[0-8]|9[0-7])(;[0-9]+)*m`
 	for name, c := range map[string]struct {
 		light bool

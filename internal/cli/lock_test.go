@@ -84,6 +84,7 @@ func (w *world) raceFor(runners int) (winners []string) {
 }
 
 func TestOfRunsThatRaceForTheLockOneGetsIt(t *testing.T) {
+	t.Parallel()
 	for name, noIfMatch := range map[string]bool{"with If-Match": false, "without": true} {
 		t.Run(name, func(t *testing.T) {
 			options := api.Options{}

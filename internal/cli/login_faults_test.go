@@ -11,6 +11,7 @@ import (
 )
 
 func TestMicroversionIsNovasWordOrAnError(t *testing.T) {
+	t.Parallel()
 	for status, want := range map[int]string{http.StatusNotFound: "2.52", http.StatusForbidden: "2.52", http.StatusServiceUnavailable: ""} {
 		t.Run(fmt.Sprint(status), func(t *testing.T) {
 			c := newCampus(t, api.Options{})

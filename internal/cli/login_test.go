@@ -20,6 +20,7 @@ import (
 )
 
 func TestEachKindOfLoginWorksAndRenewsWithoutAsking(t *testing.T) {
+	t.Parallel()
 	const asMo = "auth_type: v3oidcpassword, username: mo, "
 	trade := []string{"federation", "token"}
 	after := func(grants ...string) []string { return append(grants, trade...) }
@@ -110,6 +111,7 @@ func (c *campus) holdsOnlyAToken(session *cloud.Session, cached bool) {
 }
 
 func TestOpenRCWithNoFileLogsIn(t *testing.T) {
+	t.Parallel()
 	for name, variables := range map[string]string{
 		"password": "OS_USERNAME=demo OS_USER_DOMAIN_NAME=Default OS_PASSWORD=PASSWORD\r OS_INTERFACE=PublicUrl\r OS_REGION_NAME=regionone",
 		"TOTP":     "OS_AUTH_TYPE=v3multifactor OS_AUTH_METHODS=v3password,v3totp OS_USERNAME=demo OS_PASSWORD=PASSWORD OS_PASSCODE=" + goodPasscode,
@@ -184,6 +186,7 @@ func TestUselessCachedTokenFallsBackToLoggingIn(t *testing.T) {
 }
 
 func TestRefusedLoginIsTriedOnceExplainedAndNotCached(t *testing.T) {
+	t.Parallel()
 	const asMo = "auth_type: v3oidcpassword, username: mo, " + ssoFound
 	for want, k := range map[string]struct {
 		settings string
@@ -209,6 +212,7 @@ func TestRefusedLoginIsTriedOnceExplainedAndNotCached(t *testing.T) {
 }
 
 func TestDeviceCodeThatIsNotApprovedEnds(t *testing.T) {
+	t.Parallel()
 	for answer, want := range map[string]string{"access_denied": "declined in the browser", "expired_token": "expired before it was approved"} {
 		t.Run(answer, func(t *testing.T) {
 			c := newCampus(t, api.Options{})

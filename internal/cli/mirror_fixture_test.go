@@ -70,10 +70,6 @@ func (w *mirrorWorld) serveTLS(handler http.Handler) *httptest.Server {
 
 func newMirrorWorld(t *testing.T) *mirrorWorld {
 	home := t.TempDir()
-	// Logins for registries are looked up through the process's own environment.
-	for _, variable := range []string{"HOME", "DOCKER_CONFIG", "XDG_RUNTIME_DIR", "XDG_CONFIG_HOME"} {
-		t.Setenv(variable, home)
-	}
 	w := &mirrorWorld{
 		T: t, env: map[string]string{"KCL_HOME": home, "OS_CLIENT_CONFIG_FILE": filepath.Join(home, "none")}, signals: make(chan os.Signal, 2),
 		registry: newRegistry(), cluster: filepath.Join(home, "cluster.yaml"), dir: filepath.Join(home, "saved"),

@@ -27,6 +27,7 @@ const (
 )
 
 func TestMirrorListNamesPublishersAndPaths(t *testing.T) {
+	t.Parallel()
 	w, version := newMirrorWorld(t), spec.Defaults().Version
 	kubectl := "dl.k8s.io/release/v" + version + "/bin/linux/amd64/kubectl"
 	r := w.kcl("list").is(t, 0, "  "+kubectl+" ", "https://"+kubectl+".sha256\n", "registry.k8s.io/kube-proxy:v"+version, "iptables")
@@ -44,6 +45,7 @@ func TestMirrorListNamesPublishersAndPaths(t *testing.T) {
 }
 
 func TestMirrorListFollowsEachPoolsSystemAndTheEngine(t *testing.T) {
+	t.Parallel()
 	w := newMirrorWorld(t)
 	const pools = "workers: [{name: a, image: Rocky-9}, {name: b, image: noble, os: ubuntu}, {name: c, image: flatcar}, {name: d, image: fedora-coreos-42}]\n"
 	w.check(os.WriteFile(w.cluster, []byte(minimal+pools+"mirrors: {packages: 'http://m.test/{os}'}"), 0o600))
@@ -65,6 +67,7 @@ func TestMirrorListFollowsEachPoolsSystemAndTheEngine(t *testing.T) {
 }
 
 func TestMirrorRefusesBadUsage(t *testing.T) {
+	t.Parallel()
 	w := newMirrorWorld(t)
 	w.kcl("list", "--arch", "s390x").is(t, 2, "Choose amd64 or arm64")
 	w.kcl("list", "--arch=").is(t, 2, "--arch is empty")
@@ -123,6 +126,7 @@ func (w *mirrorWorld) isTheSources(index v1.ImageIndex, image mirror.Image, arch
 }
 
 func TestMirrorFetchSavesTheListAndThenOnlyWhatIsLacking(t *testing.T) {
+	t.Parallel()
 	w := newMirrorWorld(t)
 	flannel := imageSum([]byte(w.files[w.pathOf("flanneld-amd64")]))
 	w.fetch().is(t, 0, "NOT VERIFIED", "components.flannel.sha256: "+flannel, "kubelet  100%")
@@ -167,6 +171,7 @@ func beginReply(rw http.ResponseWriter, _ *http.Request) {
 }
 
 func TestMirrorFetchKeepsNothingThatIsBad(t *testing.T) {
+	t.Parallel()
 	const page = "<html><body>Please sign in</body></html>"
 	w := newMirrorWorld(t)
 	plain := httptest.NewServer(w)
@@ -208,6 +213,7 @@ func TestMirrorFetchKeepsNothingThatIsBad(t *testing.T) {
 }
 
 func TestMirrorFetchNeedsHTTPSOrAHash(t *testing.T) {
+	t.Parallel()
 	w := newMirrorWorld(t)
 	plain := httptest.NewServer(w)
 	defer plain.Close()
@@ -230,6 +236,7 @@ func TestMirrorFetchNeedsHTTPSOrAHash(t *testing.T) {
 }
 
 func TestAnInterruptedMirrorFetchGoesOn(t *testing.T) {
+	t.Parallel()
 	w := newMirrorWorld(t)
 	begun := make(chan struct{}, 1)
 	hang := func(rw http.ResponseWriter, r *http.Request) {
@@ -264,6 +271,7 @@ func TestAnInterruptedMirrorFetchGoesOn(t *testing.T) {
 }
 
 func TestAMirrorFetchOutlastsAPassingFault(t *testing.T) {
+	t.Parallel()
 	w := newMirrorWorld(t)
 	w.on(kubeletPath, func(rw http.ResponseWriter, _ *http.Request) {
 		w.on("", nil)
@@ -274,6 +282,7 @@ func TestAMirrorFetchOutlastsAPassingFault(t *testing.T) {
 }
 
 func TestAComponentsOwnURLIsMirroredOnlyUnderTheMirror(t *testing.T) {
+	t.Parallel()
 	w := newMirrorWorld(t)
 	const fork = "forks.test/kubeadm"
 	w.files[fork] = w.files[w.pathOf("amd64/kubeadm")]
@@ -288,6 +297,7 @@ func TestAComponentsOwnURLIsMirroredOnlyUnderTheMirror(t *testing.T) {
 }
 
 func TestMirrorPushFillsARegistry(t *testing.T) {
+	t.Setenv("DOCKER_CONFIG", t.TempDir())
 	w := newMirrorWorld(t)
 	behind := newRegistry()
 	site := w.serveTLS(http.HandlerFunc(func(rw http.ResponseWriter, r *http.Request) {
@@ -319,6 +329,7 @@ func TestMirrorPushFillsARegistry(t *testing.T) {
 }
 
 func TestImagesWithOnePlatformOrADigest(t *testing.T) {
+	t.Parallel()
 	w := newMirrorWorld(t)
 	site := w.serveTLS(newRegistry())
 	single, index := imageFor("amd64"), indexFor("amd64", "s390x")

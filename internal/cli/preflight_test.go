@@ -53,6 +53,7 @@ flannel: {subnetLen: 18}
 
 // Each quota is held to the cloud's own count: the most that preflight lets through must fit.
 func TestPreflightKnowsEachQuotaExactly(t *testing.T) {
+	t.Parallel()
 	const file = minimal + "antiAffinity: soft\nbootVolume: {size: 10}\naccess: {allowedCIDRs: [192.0.2.0/24, 198.51.100.0/24]}"
 	exact := map[string]int{
 		"instances": 3, "cores": 6, "ram": 3 * 4096, "server_groups": 2, "server_group_members": 2, "volumes": 3, "gigabytes": 30,
@@ -79,6 +80,7 @@ func TestResumedCreateNeedsQuotaOnlyForWhatItLacks(t *testing.T) {
 }
 
 func TestPreflightNamesWhatACloudCannotDo(t *testing.T) {
+	t.Parallel()
 	var noise strings.Builder
 	for range 4000 {
 		noise.WriteString(rand.Text())
@@ -160,6 +162,7 @@ func TestAnotherClustersNetworkIsNotBorrowed(t *testing.T) {
 }
 
 func TestNetworkWithSeveralSubnetsAndAnyNameIsBorrowed(t *testing.T) {
+	t.Parallel()
 	const name = `研究 "lab" #1; $(x)`
 	for subnet, want := range map[string]string{"": "(any of 2 subnets)", ", subnet: 10.7.1.0/24": "(10.7.1.0/24)"} {
 		t.Run(want, func(t *testing.T) {
@@ -175,6 +178,7 @@ func TestNetworkWithSeveralSubnetsAndAnyNameIsBorrowed(t *testing.T) {
 }
 
 func TestFlavorWithNoDiskNeedsCinderAndNoOtherDoes(t *testing.T) {
+	t.Parallel()
 	t.Run("absent", func(t *testing.T) {
 		w := newWorld(t, api.Options{Services: api.Services{NoCinder: true}})
 		w.create(minimal+"workers: [{flavor: m1.diskless}]").is(t, 3, "has no disk, and this region has no volume service")

@@ -81,7 +81,8 @@ func (w *world) throughNetworkStage(stdin string, args ...string) {
 	var stderr lockedBuffer
 	events := &networkStageWatcher{signals: make(chan os.Signal, 2)}
 	exit := Run(Process{
-		Args: append(args, "--yes", "-o", "json", "--timeout", "2m"), Stdin: strings.NewReader(stdin), Stdout: events, Stderr: &stderr,
+		NewSigningKey: sharedSigningKey,
+		Args:          append(args, "--yes", "-o", "json", "--timeout", "2m"), Stdin: strings.NewReader(stdin), Stdout: events, Stderr: &stderr,
 		Getenv: func(name string) string { return w.env[name] }, Signals: events.signals,
 	})
 	if !events.done {

@@ -209,6 +209,7 @@ func TestDeleteNeedsNoNewFileInTheHome(t *testing.T) {
 }
 
 func TestDeleteWithNoStateWhileOctaviaIsDown(t *testing.T) {
+	t.Parallel()
 	for name, file := range map[string]string{"no load balancer": loneNode, "a load balancer": minimal + "controlPlane: {count: 3}\nworkers: []\n"} {
 		t.Run(name, func(t *testing.T) {
 			w := newWorld(t, api.Options{})
@@ -243,6 +244,7 @@ func TestAFailedWriteToStandardOutputFailsTheCommand(t *testing.T) {
 }
 
 func TestADamagedKeyIsNamedWithItsFileAndAFix(t *testing.T) {
+	t.Parallel()
 	for field, damage := range map[string]func(*state.Cluster){
 		"sshKey": func(c *state.Cluster) { c.SSHKey.Private = "junk" },
 		"keys.extra": func(c *state.Cluster) {

@@ -20,14 +20,29 @@ import (
 )
 
 func TestMain(m *testing.M) {
-	// These tests mostly wait for the cloud, so the default, one for each processor, is too few.
-	_ = flag.Set("test.parallel", "6")
-	testscript.Main(m, map[string]func(){"kcl": func() { os.Exit(Main()) }})
+	// These tests mostly wait for the cloud, so the default, one for each CPU, is too few.
+	_ = flag.Set("test.parallel", "12")
+	testscript.Main(withEmptyHome{m}, map[string]func(){"kcl": func() { os.Exit(Main()) }})
+}
+
+// withEmptyHome hides the user's registry logins, which are looked up through the process's own environment.
+type withEmptyHome struct{ m *testing.M }
+
+func (w withEmptyHome) Run() int {
+	home := sure(os.MkdirTemp("", "kcl-home"))
+	defer os.RemoveAll(home)
+	for _, variable := range []string{"HOME", "DOCKER_CONFIG", "XDG_RUNTIME_DIR", "XDG_CONFIG_HOME"} {
+		if err := os.Setenv(variable, home); err != nil {
+			panic(err)
+		}
+	}
+	return w.m.Run()
 }
 
 // TestScripts runs kcl as a process. In a script, `exits CODE ARGS...` runs kcl
 // and demands that exit code.
 func TestScripts(t *testing.T) {
+	t.Parallel()
 	testscript.Run(t, testscript.Params{
 		Dir: "../../testdata/script",
 		Setup: func(env *testscript.Env) error {
@@ -50,6 +65,7 @@ func TestScripts(t *testing.T) {
 }
 
 func TestExamplesAndTheDocsClusterFilesAreValid(t *testing.T) {
+	t.Parallel()
 	env := map[string]string{"KCL_HOME": t.TempDir(), "OS_CLIENT_CONFIG_FILE": os.DevNull}
 	examples, _ := filepath.Glob("../../examples/*.yaml")
 	for _, example := range examples {

@@ -47,6 +47,7 @@ func (w *world) comesAndGoes(file string, check func(), plan ...string) {
 }
 
 func TestEachKindOfCloudGetsWhatItCanHave(t *testing.T) {
+	t.Parallel()
 	usual := map[string]int{"server": 3, "network": 1, "router": 1, "floatingip": 1, "server_group": 2, "volume": 0}
 	borrowed := map[string]int{"server": 3, "network": 0, "subnet": 0, "router": 0, "floatingip": 0, "port": 3}
 	for _, c := range []struct {
@@ -109,6 +110,7 @@ func TestOwnSubnetHandsOutTheFilesDNSServers(t *testing.T) {
 }
 
 func TestPoolsTakeZonesInTurnAndVolumesGoWhereCinderCan(t *testing.T) {
+	t.Parallel()
 	for name, c := range map[string]struct{ volumeZones, want []string }{
 		"the zones differ": {[]string{"nova"}, []string{"nova", "nova", "nova", "nova"}},
 		"they are alike":   {[]string{"az-1", "az-2", "az-3"}, []string{"az-3", "az-1", "az-2", "az-1"}},
@@ -139,6 +141,7 @@ func TestPoolsTakeZonesInTurnAndVolumesGoWhereCinderCan(t *testing.T) {
 }
 
 func TestAPoolIsSpreadOverHosts(t *testing.T) {
+	t.Parallel()
 	for mode, want := range map[string]int{"auto": 3, "soft": 3, "none": 1} {
 		t.Run(mode, func(t *testing.T) {
 			w, hosts := newWorld(t, api.Options{}), map[string]bool{}
@@ -221,6 +224,7 @@ func TestProxysPasswordStaysOutOfUserDataAndOutput(t *testing.T) {
 }
 
 func TestCloudCheckTellsWhatEachCloudOffers(t *testing.T) {
+	t.Parallel()
 	for profiles, want := range map[string][]string{
 		"ovn":                      {`User +demo, by password`, `Load balancers +ovn`, `Cluster credential +trust`, `Images +1 of 1 fit: debian-12`, `(?m)^servers +0 +10 +10$`, `(?m)^volume GB +0 +1000`},
 		"no-octavia,old-nova":      {`Load balancers +none`, `Anti-affinity +no`},

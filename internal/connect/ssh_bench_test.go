@@ -123,7 +123,7 @@ func (r sshRun) cluster(b *testing.B) (*state.Store, *mockNetwork) {
 			"access: {bastion: {host: 127.0.0.1, port: %d, user: me, identityFile: %q, hostKey: %q}}",
 		r.hosts-1, listener.Addr().(*net.TCPAddr).Port, filepath.Join(dir, "key"), key.Public))))))
 	all := fixture.Placeholders(file)
-	fixture.Must(0, keygen.AddSigningKey(fixture.Store(all[0])))
+	fixture.Must(0, keygen.AddSigningKey(fixture.Store(all[0]), pki.NewSigningKey))
 	store := state.Home(dir).Draft(fixture.Store(all[0]).Cluster())
 	for _, m := range all {
 		record := state.Node{Address: m.Record().Address, ServerID: m.Name, OneTimeKey: fixture.Must(pki.NewSSHKey())}

@@ -35,11 +35,11 @@ func Draft(home state.Home, file *clusterfile.Resolved, binding state.Binding) (
 }
 
 // AddSigningKey adds the key that signs service account tokens. It is separate from Draft because it is slow, and user-data does not need it.
-func AddSigningKey(store *state.Store) error {
+func AddSigningKey(store *state.Store, newKey func() (pki.Pair, error)) error {
 	if store.Cluster().Spec.Swarm() {
 		return nil
 	}
-	key, err := pki.NewSigningKey()
+	key, err := newKey()
 	if err != nil {
 		return err
 	}

@@ -11,6 +11,7 @@ import (
 	"example.com/kcl/internal/cloud"
 	"example.com/kcl/internal/connect"
 	"example.com/kcl/internal/inventory"
+	"example.com/kcl/internal/pki"
 	"example.com/kcl/internal/state"
 )
 
@@ -33,6 +34,8 @@ type Env struct {
 	Logins *cloud.Keyring
 	// Now, if set, replaces the system clock in checks of certificates and of the nodes' clocks.
 	Now func() time.Time
+	// NewSigningKey, if set, replaces pki.NewSigningKey, which takes most of the CPU time of a create.
+	NewSigningKey func() (pki.Pair, error)
 	// Transport, if set, carries every request to the cloud in place of the network.
 	Transport http.RoundTripper
 	// Drivers is the zero value outside tests.
@@ -48,6 +51,14 @@ func (e Env) Time() time.Time {
 		return time.Now()
 	}
 	return e.Now()
+}
+
+// SigningKey returns the key with which a new cluster signs service account tokens.
+func (e Env) SigningKey() (pki.Pair, error) {
+	if e.NewSigningKey == nil {
+		return pki.NewSigningKey()
+	}
+	return e.NewSigningKey()
 }
 
 // Notef formats a message for Note.
