@@ -37,7 +37,7 @@ func (v *interview) askImage(ctx context.Context) error {
 	for _, image := range v.draft.offer.Images {
 		c := choice{cells: []string{strings.TrimSpace(cmp.Or(image.OS, "unknown") + " " + image.Version), image.Arch}, note: image.Unfit}
 		if image.Unfit != "" {
-			c.refusal = badInput("Choose an active image of one of those systems, for x86_64 or aarch64.", "this image cannot be used: %s", image.Unfit)
+			c.refusal = badInput("Choose an active image of a supported OS, for x86_64 or aarch64.", "this image cannot be used: %s", image.Unfit)
 		}
 		preferred = cmp.Or(preferred, q.offer(image.Offered, c, v.draft.offer.Defaults.Image))
 	}

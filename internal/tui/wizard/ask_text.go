@@ -103,7 +103,7 @@ func (v *interview) askAccess(ctx context.Context) error {
 	site := strings.ReplaceAll(strings.Trim(fmt.Sprint(v.draft.offer.Defaults.Access.AllowedCIDRs), "[]"), " ", ", ")
 	answer, err := v.user.ask(ctx, question{
 		title:         "Who may reach SSH and the API?",
-		help:          "Write anyone, or addresses and ranges such as 198.51.100.0/24, 192.0.2.7.",
+		help:          "Write anyone, or addresses and CIDRs such as 198.51.100.0/24, 192.0.2.7.",
 		defaultAnswer: cmp.Or(strings.Join(v.draft.answers.Access.AllowedCIDRs, ", "), site, anyone),
 		check: func(text string) (string, error) {
 			a := v.draft.withAccess(text)
