@@ -26,7 +26,7 @@ func newAddonWorld(t *testing.T, options api.Options) *world {
 // editRecord puts the saved cluster in a state that a cloud with no machines cannot bring it to.
 func (w *world) editRecord(edit func(*state.Cluster)) {
 	path := sure(filepath.Glob(filepath.Join(w.env["KCL_HOME"], "clusters", "*", "cluster.json")))[0]
-	var record state.Cluster
+	record := state.Cluster{Milestones: map[state.Milestone]bool{}}
 	w.check(json.Unmarshal(sure(os.ReadFile(path)), &record))
 	edit(&record)
 	w.check(os.WriteFile(path, sure(json.Marshal(record)), 0o600))
