@@ -118,7 +118,7 @@ func changeRows(page *bytes.Buffer, parent string, keys []clusterfile.Key) {
 		}
 		path := parent + k.Name
 		if rule := spec.RuleFor(path); rule.Policy != "" && rule != spec.RuleFor(parent) {
-			row(page, keyName(path, k), effectOf(rule), spec.Milestones()[rule.Until])
+			row(page, keyName(path, k), effectOf(rule), spec.FreezePoints()[rule.Until])
 		}
 		if k.List {
 			path += "[]"

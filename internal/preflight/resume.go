@@ -82,7 +82,7 @@ func (p progress) refuseChanges(ctx context.Context, file *clusterfile.Resolved)
 }
 
 // passed reports whether the create has passed the point until which a field may change.
-func (p progress) passed(ctx context.Context, until spec.Milestone, updated *spec.Cluster) (bool, error) {
+func (p progress) passed(ctx context.Context, until spec.FreezePoint, updated *spec.Cluster) (bool, error) {
 	has, reached, created := p.resources.Has, p.record.Reached, p.record.IsCreated()
 	if until == spec.UntilCredential {
 		found, err := p.project.Credentials.Find(ctx, resource.OwnerOf(p.record), p.record.FrozenIdentity(), p.record.Credentials())
@@ -90,7 +90,7 @@ func (p progress) passed(ctx context.Context, until spec.Milestone, updated *spe
 	}
 	external := p.record.Choices.ExternalNetwork
 	flannelConfigured := reached(state.EtcdStarted, state.FlannelPrefixClaimed)
-	return map[spec.Milestone]bool{
+	return map[spec.FreezePoint]bool{
 		spec.UntilStart:     true,
 		spec.UntilNetwork:   has(resource.KindNetwork, resource.KindRouter, resource.KindPort, resource.KindSecurityGroup),
 		spec.UntilSubnet:    has(resource.KindSubnet),

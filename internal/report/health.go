@@ -17,7 +17,7 @@ func healthState(s status.Status) string {
 	switch {
 	case s.Gone:
 		return "gone"
-	case !s.Verified:
+	case !s.CreateFinished:
 		return "unfinished"
 	case s.Healthy:
 		return "healthy"

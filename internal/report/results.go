@@ -21,7 +21,7 @@ func List(w io.Writer, clusters []status.Summary) {
 		state := "unfinished"
 		if c.Gone {
 			state = "gone"
-		} else if c.Verified {
+		} else if c.CreateFinished {
 			state = "created"
 		}
 		rows = append(rows, []string{c.Name, c.ID, c.Cloud, c.Region, c.Version, strconv.Itoa(c.Nodes), state, c.Created.Local().Format(time.DateOnly), c.Engine})

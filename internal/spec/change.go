@@ -19,34 +19,34 @@ const (
 	Replace Policy = "replace"
 )
 
-// Milestone is the point in a create after which running create again refuses another value for a key.
+// FreezePoint is the point in a create after which running create again refuses another value for a key.
 // Until then, a create that failed on a wrong value can be corrected and resumed. It is the value of the key's `until` tag.
-type Milestone string
+type FreezePoint string
 
-// The milestones. Milestones describes each.
+// The freeze points. FreezePoints describes each.
 const (
-	UntilStart         Milestone = "start"
-	UntilCredential    Milestone = "credential"
-	UntilNetwork       Milestone = "network"
-	UntilSubnet        Milestone = "subnet"
-	UntilAddresses     Milestone = "addresses"
-	UntilGateway       Milestone = "gateway"
-	UntilPublicAddress Milestone = "public-address"
-	UntilServerGroup   Milestone = "server-group"
-	UntilServer        Milestone = "server"
-	UntilPodRoutes     Milestone = "pod-routes"
-	UntilFlannelConfig Milestone = "flannel-config"
-	UntilEtcdData      Milestone = "etcd-data"
-	UntilOrchestrator  Milestone = "orchestrator"
-	UntilRegistration  Milestone = "registration"
-	UntilVerified      Milestone = "verified"
-	UntilPreflight     Milestone = "preflight"
-	Unlimited          Milestone = "unlimited"
+	UntilStart         FreezePoint = "start"
+	UntilCredential    FreezePoint = "credential"
+	UntilNetwork       FreezePoint = "network"
+	UntilSubnet        FreezePoint = "subnet"
+	UntilAddresses     FreezePoint = "addresses"
+	UntilGateway       FreezePoint = "gateway"
+	UntilPublicAddress FreezePoint = "public-address"
+	UntilServerGroup   FreezePoint = "server-group"
+	UntilServer        FreezePoint = "server"
+	UntilPodRoutes     FreezePoint = "pod-routes"
+	UntilFlannelConfig FreezePoint = "flannel-config"
+	UntilEtcdData      FreezePoint = "etcd-data"
+	UntilOrchestrator  FreezePoint = "orchestrator"
+	UntilRegistration  FreezePoint = "registration"
+	UntilVerified      FreezePoint = "verified"
+	UntilPreflight     FreezePoint = "preflight"
+	Unlimited          FreezePoint = "unlimited"
 )
 
-// Milestones returns every milestone, with the words that the reference uses for it.
-func Milestones() map[Milestone]string {
-	return map[Milestone]string{
+// FreezePoints returns every freeze point, with the words that the reference uses for it.
+func FreezePoints() map[FreezePoint]string {
+	return map[FreezePoint]string{
 		UntilStart:         "Never",
 		UntilCredential:    "Until the cluster's credential exists",
 		UntilNetwork:       "Until a network, router, port or security group exists",
@@ -70,7 +70,7 @@ func Milestones() map[Milestone]string {
 // Rule says when a key may change.
 type Rule struct {
 	Policy Policy
-	Until  Milestone
+	Until  FreezePoint
 	// Reason says why the policy is Never.
 	Reason string
 }
@@ -81,11 +81,11 @@ func RuleFor(field string) (rule Rule) {
 	path := FieldPath(field)
 	for i, f := range path {
 		rule.Policy = cmp.Or(Policy(f.Tag.Get("change")), rule.Policy)
-		rule.Until = cmp.Or(Milestone(f.Tag.Get("until")), rule.Until)
+		rule.Until = cmp.Or(FreezePoint(f.Tag.Get("until")), rule.Until)
 		rule.Reason = cmp.Or(f.Tag.Get("because"), rule.Reason)
 		if i > 0 {
 			// Sections share types such as Release, so an exception for one key is written on its section.
-			rule.Until = cmp.Or(Milestone(path[i-1].Tag.Get("until."+KeyOf(f))), rule.Until)
+			rule.Until = cmp.Or(FreezePoint(path[i-1].Tag.Get("until."+KeyOf(f))), rule.Until)
 		}
 	}
 	return rule

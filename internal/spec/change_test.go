@@ -30,7 +30,7 @@ func TestEveryKeyDeclaresWhenItMayChange(t *testing.T) {
 		if !slices.Contains([]Policy{Never, Live, Rolling, RollingControlPlane, Replace}, Policy(f.Tag.Get("change"))) {
 			t.Errorf("%s needs a `change` tag with one of the policies in change.go", field)
 		}
-		if Milestones()[Milestone(f.Tag.Get("until"))] == "" {
+		if FreezePoints()[FreezePoint(f.Tag.Get("until"))] == "" {
 			t.Errorf("%s needs an `until` tag with one of the milestones in change.go", field)
 		}
 		if rule := RuleFor(field); rule.Policy == Never && rule.Reason == "" {

@@ -40,7 +40,7 @@ const ProxyPasswordVariable = "KCL_PROXY_PASSWORD"
 //   - read: how text is normalized. "fold" ignores letter case, "version" also drops a leading v, and "exact" does not trim space.
 //   - engine: the only orchestrator that has the key.
 //   - change, because: the key's Policy, and the reason if that is Never.
-//   - until: the key's Milestone.
+//   - until: the key's FreezePoint.
 //
 // Every key needs change and until, either of its own or from its section. Copies of a Cluster share its lists, maps and pointers,
 // so code replaces those and never writes through them.

@@ -190,8 +190,8 @@ type Summary struct {
 	Version string    `json:"version"`
 	Nodes   int       `json:"nodeCount"`
 	Created time.Time `json:"created"`
-	// Verified is true once a create has finished.
-	Verified bool `json:"verified"`
+	// CreateFinished is true once a create has finished.
+	CreateFinished bool `json:"verified"`
 	// Gone is true once a command has seen that the cloud holds nothing of the cluster.
 	Gone bool `json:"gone,omitempty"`
 }
@@ -201,7 +201,7 @@ func Summarize(c state.Cluster) Summary {
 	_, version := c.Spec.Release()
 	return Summary{
 		Name: c.Name, ID: c.ID, Cloud: c.Cloud.Entry, Project: c.Cloud.ProjectName, Region: c.Cloud.Region,
-		Engine: c.Spec.Engine, Version: version, Nodes: len(c.Nodes().Members), Created: c.Created, Verified: c.IsCreated(),
+		Engine: c.Spec.Engine, Version: version, Nodes: len(c.Nodes().Members), Created: c.Created, CreateFinished: c.IsCreated(),
 	}
 }
 

@@ -43,7 +43,7 @@ func (b *clusterBoard) header(f frame) (left, right string) {
 	switch {
 	case b.Gone:
 		state = f.Bad.Render("✗ gone")
-	case !b.Verified:
+	case !b.CreateFinished:
 		state = f.Warn.Render("! unfinished")
 	case b.Healthy && b.err == nil:
 		state = f.Good.Render("✓ healthy")
@@ -58,7 +58,7 @@ func (b *clusterBoard) banner(f frame, width int) string {
 		return look.Fit(f.Bad.Render(" ✗ "+report.Clean(b.err.Error())), width)
 	case b.Running != nil:
 		return look.Fit(f.Accent.Render(" "+report.Clean(b.Running.String())), width)
-	case len(causes) > 0 && (b.Verified || causes[0].Name == health.Cloud):
+	case len(causes) > 0 && (b.CreateFinished || causes[0].Name == health.Cloud):
 		return look.Fit(f.Bad.Render(" Next: "+report.Clean(causes[0].Fix)), width)
 	case len(b.Problems) > 0:
 		return look.Fit(f.Warn.Render(" ! "+report.Clean(strings.Join(b.Problems, "; "))), width)

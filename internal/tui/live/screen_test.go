@@ -79,7 +79,7 @@ func dashboard(width, height int) (*screen, *clusterBoard) {
 	s := newScreen(b, quietNodes(3), nil)
 	b.update(status.Overview{
 		Status: status.Status{
-			Summary: status.Summary{Name: "demo", Cloud: "cloud", Project: "项目", Region: "north", Version: "1.34.3", Verified: true},
+			Summary: status.Summary{Name: "demo", Cloud: "cloud", Project: "项目", Region: "north", Version: "1.34.3", CreateFinished: true},
 			API:     "https://192.0.2.1:6443", Credential: "trust",
 			Nodes: []status.NodeStatus{
 				{Name: "node-0", Server: "ACTIVE", Node: "Ready"}, {Name: "node-1", Server: "SHUTOFF", Node: "NotReady"}, {Name: "node-2", Server: "unknown", Node: "Ready"},
