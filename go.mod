@@ -72,6 +72,7 @@ require (
 	go.opentelemetry.io/otel v1.45.0 // indirect
 	go.opentelemetry.io/otel/trace v1.45.0 // indirect
 	k8s.io/component-base v0.36.6 // indirect
+	mvdan.cc/sh/v3 v3.14.1 // indirect
 )
 
 require (

@@ -1,0 +1,229 @@
+package sim
+
+import (
+	"io/fs"
+	"net/http"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strings"
+
+	"example.com/kcl/internal/plan"
+	"example.com/kcl/internal/state"
+	"example.com/kcl/internal/testkit/fakecluster"
+)
+
+// monitor checks the safety invariants after every change to a server, to the cluster or to the cloud.
+// It reads the world and the plan, and never kcl's state. The world's lock guards it.
+type monitor struct {
+	*history
+	world *fakecluster.World
+	home  state.Home
+	// run is nil while no command runs.
+	run *watchedRun
+	// meddling is set while the simulator itself changes the world.
+	meddling bool
+
+	// These hold what the last change left.
+	quorums map[string]fakecluster.Quorum
+	out     map[string]bool
+	drained map[string]bool
+	up      map[string]bool
+	// served names the nodes that were Ready between two commands. Any other node is still being added.
+	served map[string]bool
+}
+
+// watchedRun is what the monitor knows of one command.
+type watchedRun struct {
+	// plan is nil until the user has confirmed it.
+	plan           *plan.Plan
+	dryRun         bool
+	maxUnavailable int
+	// changes counts the run's changes. When it reaches a key of at, that function is called.
+	changes int
+	at      map[int]func()
+}
+
+func (m *monitor) is(operations ...string) bool {
+	return m.run != nil && m.run.plan != nil && slices.Contains(operations, m.run.plan.Operation)
+}
+
+func (m *monitor) begin(run *watchedRun) {
+	m.world.Lock()
+	defer m.world.Unlock()
+	if m.run = run; m.served == nil {
+		m.served = map[string]bool{}
+	}
+	for _, n := range m.world.Nodes() {
+		m.served[n.Name] = m.served[n.Name] || n.Ready
+	}
+}
+
+func (m *monitor) confirm(confirmed plan.Plan) {
+	m.world.Lock()
+	defer m.world.Unlock()
+	m.run.plan = &confirmed
+}
+
+func (m *monitor) end() {
+	m.world.Lock()
+	defer m.world.Unlock()
+	m.run = nil
+}
+
+// Unsupported implements fakecluster.Observer.
+func (m *monitor) Unsupported(what string) { m.violation("the fakes do not support %s", what) }
+
+// Changed implements fakecluster.Observer.
+func (m *monitor) Changed() {
+	byKcl := m.run != nil && !m.meddling && !m.is(plan.Create, plan.Delete, plan.Restore)
+	m.checkQuorums(byKcl)
+	m.checkAvailability(byKcl)
+	for _, s := range m.world.Servers {
+		if peers, _ := s.KeepalivedPeers(); slices.Contains(peers, s.Address) {
+			m.violation("keepalived on %s has itself as a peer", s.Hostname)
+		}
+		if secret := m.world.Kubernetes.UnreadableSecret(s); secret != "" {
+			m.violation("the API server on %s lacks the key of the Secret %s", s.Hostname, secret)
+		}
+	}
+	m.count("a server")
+}
+
+func (m *monitor) count(changed string) {
+	if m.run == nil || m.meddling {
+		return
+	}
+	if m.run.dryRun {
+		m.violation("a dry run has changed %s", changed)
+	}
+	if m.run.changes++; m.run.at[m.run.changes] != nil {
+		m.run.at[m.run.changes]()
+	}
+}
+
+// checkQuorums allows for the restart of one of fewer than three voters, which nothing can make safe.
+func (m *monitor) checkQuorums(byKcl bool) {
+	now := map[string]fakecluster.Quorum{"etcd": m.world.Etcd.Quorum(), "the swarm": m.world.Swarm.Quorum()}
+	for name, q := range now {
+		before := m.quorums[name]
+		unavoidable := q.Voters == before.Voters && q.Up == q.Voters-1 && (q.Voters == 1 || q.Voters == 2 && name == "the swarm")
+		if byKcl && before.Holds() && !q.Holds() && !unavoidable {
+			m.violation("%s has lost its quorum: %d of its %d voters are up", name, q.Up, q.Voters)
+		}
+	}
+	m.quorums = now
+}
+
+// checkAvailability judges each node that has just been taken out of service, by a drain or by a restart.
+func (m *monitor) checkAvailability(byKcl bool) {
+	nodes := slices.DeleteFunc(m.world.Nodes(), func(n fakecluster.Node) bool { return !m.served[n.Name] })
+	out, drained := map[string]bool{}, map[string]bool{}
+	for _, n := range nodes {
+		drained[n.Name] = n.Cordoned
+		// A node that was down already loses nothing by a restart, or by a drain.
+		wasUp := m.out[n.Name] || n.Ready || m.up[n.Name]
+		out[n.Name] = wasUp && n.Server != nil && (n.Cordoned && n.Server.Up() || n.Server.Restarting() || n.Server.APIServerRestarting())
+	}
+	for _, n := range nodes {
+		if byKcl && out[n.Name] && !m.out[n.Name] {
+			m.checkBudget(n, nodes, out)
+		}
+		if byKcl && n.Ready && n.Cordoned && !m.drained[n.Name] {
+			m.checkOthersAreUp(n, nodes)
+		}
+	}
+	m.out, m.drained, m.up = out, drained, map[string]bool{}
+	for _, n := range nodes {
+		m.up[n.Name] = n.Server != nil && n.Server.Up()
+	}
+}
+
+func (m *monitor) checkBudget(n fakecluster.Node, nodes []fakecluster.Node, out map[string]bool) {
+	allowed := m.run.maxUnavailable
+	if n.ControlPlane {
+		allowed = 1
+	}
+	var names []string
+	for _, other := range nodes {
+		if out[other.Name] && other.ControlPlane == n.ControlPlane {
+			names = append(names, other.Name)
+		}
+	}
+	if len(names) > allowed {
+		m.violation("%s is taken out of service, so %s are out at once; %d may be", n.Name, strings.Join(names, " and "), allowed)
+	}
+}
+
+func (m *monitor) checkOthersAreUp(n fakecluster.Node, nodes []fakecluster.Node) {
+	for _, other := range nodes {
+		down := other.Server == nil || !other.Server.Up() && !other.Server.Restarting()
+		if down && !other.Cordoned && other.ControlPlane == n.ControlPlane {
+			m.violation("the healthy %s is drained while %s is down", n.Name, other.Name)
+		}
+	}
+}
+
+// Destroying implements fakecluster.Observer.
+func (m *monitor) Destroying(s *fakecluster.Server, what fakecluster.Loss) {
+	if m.run == nil || m.is(plan.Delete) {
+		return
+	}
+	if !m.planned(s, what) {
+		m.violation("the %s of %s is destroyed, which the confirmed plan does not say", what, s.Hostname)
+	}
+	if what != fakecluster.LossOfDisk {
+		return
+	}
+	for _, n := range m.world.Nodes() {
+		if n.Server == s && n.Ready && (!n.Cordoned || n.Pods > 0) {
+			m.violation("%s is deleted while it is Ready and not drained (cordoned: %t, pods: %d)", n.Name, n.Cordoned, n.Pods)
+		}
+	}
+	if newest := newestSafetySnapshot(m.world.Servers); s.BootID() != "" && slices.Contains(s.Snapshots(), newest) && !m.hasCopy(newest, s) {
+		m.violation("the only copy of the safety snapshot %s is deleted with %s", newest, s.Hostname)
+	}
+}
+
+func (m *monitor) planned(s *fakecluster.Server, what fakecluster.Loss) bool {
+	name := strings.TrimPrefix(s.Hostname, clusterName+"-")
+	switch confirmed := m.run.plan; {
+	case confirmed == nil:
+		return false
+	case what == fakecluster.LossOfData:
+		return confirmed.Operation == plan.Restore
+	default:
+		return slices.ContainsFunc(confirmed.DestructiveChanges(), func(c plan.Change) bool { return c.Subject == name })
+	}
+}
+
+// newestSafetySnapshot is empty if no server has a snapshot from before an operation.
+func newestSafetySnapshot(servers []*fakecluster.Server) (newest string) {
+	for _, s := range servers {
+		for _, name := range s.Snapshots() {
+			if strings.Contains(name, "Z-before-") && !strings.HasSuffix(name, "before-restore") {
+				newest = max(newest, name)
+			}
+		}
+	}
+	return newest
+}
+
+// hasCopy looks on the other servers, and on the user's machine.
+func (m *monitor) hasCopy(name string, except *fakecluster.Server) bool {
+	found := m.world.Find(func(s *fakecluster.Server) bool { return s != except && slices.Contains(s.Snapshots(), name) }) != nil
+	// A kill may just have moved the state to a directory next to it.
+	_ = filepath.WalkDir(filepath.Dir(string(m.home)), func(path string, _ fs.DirEntry, _ error) error { // It returns no error.
+		found = found || filepath.Base(path) == name+".sealed"
+		return nil
+	})
+	return found
+}
+
+// cloudChanged is told of each request that may change the cloud.
+func (m *monitor) cloudChanged(request *http.Request) {
+	if request.Method == http.MethodDelete && m.run != nil && !m.is(plan.Delete) && regexp.MustCompile(`/(networks|subnets|routers|volumes)/[^/]+$`).MatchString(request.URL.Path) {
+		m.violation("DELETE %s is not part of any plan but that of a delete", request.URL.Path)
+	}
+	m.count(request.Method + " " + request.URL.Path)
+}

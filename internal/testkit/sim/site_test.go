@@ -1,0 +1,167 @@
+package sim
+
+import (
+	"context"
+	"errors"
+	"log/slog"
+	"net"
+	"net/http"
+	"net/http/httptest"
+	"os"
+	"path/filepath"
+	"strings"
+	"sync"
+	"time"
+
+	"example.com/kcl/internal/connect"
+	"example.com/kcl/internal/sandbox/api"
+	"example.com/kcl/internal/session"
+	"example.com/kcl/internal/state"
+	"example.com/kcl/internal/testkit/fakecluster"
+	"example.com/kcl/internal/testkit/fakehost"
+)
+
+const (
+	clusterName = "demo"
+	// cloudURL is never resolved, since its requests go straight to the handler.
+	cloudURL = "http://cloud.invalid"
+)
+
+// site is a cloud with fake servers, and a user's machine.
+type site struct {
+	cloud   *api.Cloud
+	world   *fakecluster.World
+	monitor *monitor
+	home    state.Home
+	// variables is the user's environment.
+	variables map[string]string
+}
+
+func newSite(dir string, log *history) (*site, error) {
+	s := &site{home: state.Home(filepath.Join(dir, "state"))}
+	s.monitor = &monitor{history: log, home: s.home}
+	s.world = fakecluster.New(s.monitor)
+	s.monitor.world = s.world
+	s.cloud = api.New(api.Options{Driver: s.world.Driver(), Services: api.Services{HostsPerZone: 8}, Quota: map[string]int{"instances": -1, "cores": -1, "ram": -1}})
+	s.variables = map[string]string{"OS_CLIENT_CONFIG_FILE": filepath.Join(dir, "clouds.yaml"), "OS_CLOUD": api.MemberCloud}
+	clouds, err := s.cloud.CloudsYAML(cloudURL, nil)
+	if err != nil {
+		return nil, err
+	}
+	return s, os.WriteFile(s.variables["OS_CLIENT_CONFIG_FILE"], clouds, 0o600)
+}
+
+// close ends every timer and connection.
+func (s *site) close() {
+	s.cloud.Close()
+	s.world.Lock()
+	for _, server := range s.world.Servers {
+		server.PowerOff()
+	}
+	s.world.Unlock()
+	time.Sleep(time.Minute)
+}
+
+// change edits the world behind kcl's back.
+func (s *site) change(edit func()) {
+	s.world.Lock()
+	defer s.world.Unlock()
+	s.monitor.meddling = true
+	edit()
+	s.world.Settle()
+	s.monitor.meddling = false
+}
+
+// deleteInCloud deletes a server or a security group rule, as its owner might with the openstack command.
+func (s *site) deleteInCloud(kind, id string) error {
+	ctx := context.Background()
+	project, err := (&process{site: s}).env().LogIn(ctx)
+	if err != nil {
+		return err
+	}
+	service := project.Cloud.Network
+	if kind == "servers" {
+		service = project.Cloud.Compute
+	}
+	_, err = service.Delete(ctx, service.ServiceURL(kind, id), nil) //nolint:bodyclose // gophercloud does.
+	time.Sleep(time.Second)
+	return err
+}
+
+// process is one run of kcl.
+type process struct {
+	site *site
+	// connections carries all of the process's connections to servers.
+	connections fakehost.Socket
+	cancel      context.CancelFunc
+	killed      sync.Once
+	killErr     error
+}
+
+var errKilled = errors.New("the process has been killed")
+
+func (p *process) env() session.Env {
+	s := p.site
+	return session.Env{
+		Home: s.home, Getenv: func(name string) string { return s.variables[name] }, Log: slog.New(slog.DiscardHandler),
+		Selectors: []session.Selector{{Kind: session.ByName, Value: clusterName}}, Logins: session.NewKeyring(s.home), Transport: p,
+		Drivers: connect.Drivers{Dial: p.dial, NewHost: fakehost.NewHost, Etcd: s.world.Etcd.Connect},
+	}
+}
+
+func (p *process) dial(ctx context.Context, address string) (net.Conn, error) {
+	socket, err := p.site.world.Network.Dial(ctx, address)
+	if err != nil {
+		return nil, err
+	}
+	if p.connections.Carry(socket); !socket.Open() {
+		return nil, errKilled
+	}
+	return socket, nil
+}
+
+// RoundTrip calls the cloud's handler. A process that is killed by its request gets no reply.
+func (p *process) RoundTrip(request *http.Request) (*http.Response, error) {
+	if request = request.Clone(request.Context()); request.Body == nil {
+		request.Body = http.NoBody
+	}
+	defer request.Body.Close()
+	if !p.connections.Open() {
+		return nil, errKilled
+	}
+	reply := httptest.NewRecorder()
+	p.site.cloud.ServeHTTP(reply, request)
+	if request.Method != http.MethodGet && !strings.HasSuffix(request.URL.Path, "/auth/tokens") {
+		p.site.world.Lock()
+		p.site.monitor.cloudChanged(request)
+		p.site.world.Unlock()
+	}
+	if !p.connections.Open() {
+		return nil, errKilled
+	}
+	response := reply.Result()
+	response.Request = request
+	return response, nil
+}
+
+func (p *process) frozenHome() string { return string(p.site.home) + ".killed" }
+
+// kill has the effect of SIGKILL. The goroutines run on, but reach nothing: the state is moved away, and every connection is cut.
+func (p *process) kill() {
+	p.killed.Do(func() {
+		p.killErr = os.Rename(string(p.site.home), p.frozenHome())
+		p.connections.Close()
+		p.cancel()
+	})
+}
+
+// exit reports whether the process was killed. The state is then as it was at that moment.
+func (p *process) exit() (killed bool, err error) {
+	killed = true
+	p.killed.Do(func() { killed = false })
+	p.connections.Close()
+	if p.cancel(); !killed {
+		return false, nil
+	}
+	return true, errors.Join(p.killErr, os.RemoveAll(string(p.site.home)), os.Rename(p.frozenHome(), string(p.site.home)))
+}
