@@ -240,7 +240,7 @@ func (r restoration) addSteps() {
 	r.advance(state.Restored, "The restore is over")
 	// This comes last, so that a webhook that rejects the rewrite of a Secret cannot block the restore itself.
 	if record := t.Store.Cluster(); encryption.IsDue(record) || encryption.HasKeysInUse(record) && stage != state.Restored {
-		if slices.ContainsFunc(t.Cluster.Clients.ControlPlane(), func(n inventory.Node) bool { return !n.InService() }) {
+		if slices.ContainsFunc(t.Cluster.Clients.ControlPlane(), func(n inventory.Node) bool { return n.Member.Stage != "" }) {
 			t.Plan.Warn("Another operation on the control plane is unfinished. Secrets stay as the snapshot has them, and readable, until that one has been run again.")
 			return
 		}
