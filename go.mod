@@ -54,6 +54,7 @@ require (
 	k8s.io/kube-proxy v0.36.6
 	k8s.io/kubelet v0.36.6
 	pgregory.net/rapid v1.3.0
+	mvdan.cc/sh/v3 v3.14.1
 	sigs.k8s.io/yaml v1.6.0
 )
 
@@ -72,7 +73,6 @@ require (
 	go.opentelemetry.io/otel v1.45.0 // indirect
 	go.opentelemetry.io/otel/trace v1.45.0 // indirect
 	k8s.io/component-base v0.36.6 // indirect
-	mvdan.cc/sh/v3 v3.14.1 // indirect
 )
 
 require (

@@ -6,6 +6,8 @@ import (
 	"strings"
 	"testing"
 	"time"
+
+	"example.com/kcl/internal/testkit/hostcontract"
 )
 
 const prefix = "/e2e.test/pods"
@@ -29,6 +31,7 @@ func TestThreeNodes(t *testing.T) {
 		{"no key in user-data is still accepted", (*cluster).userDataKeysAreDead},
 		{"logs prints the journal", (*cluster).logsPrintsTheJournal},
 		{"ssh passes on input and status", (*cluster).sshPassesThrough},
+		{"a real node meets the contract that the simulator's fake host is held to", (*cluster).workerMeetsTheHostContract},
 		{"flanneld's units read their file at each start", (*cluster).editsToSysconfigTakeEffect},
 		{"an empty flannel variable is an error that names it", (*cluster).emptyVariableIsNamed},
 		{"flanneld does not start without its config", (*cluster).flanneldWaitsForItsConfig},
@@ -183,4 +186,8 @@ func (c *cluster) deleteOnTheWrongCloud(t *testing.T) {
 	c.kcl(t, "delete", c.name, "--yes", "--os-cloud", "sandbox-other").is(t, 3, "--os-cloud sandbox")
 	c.kcl(t, "sandbox", "resources").mustPrint(t, before)
 	c.kcl(t, "list").is(t, 0, c.name)
+}
+
+func (c *cluster) workerMeetsTheHostContract(t *testing.T) {
+	hostcontract.Run(t, must(patient{c}.open(t).Clients.Connect(t.Context(), "node-1")))
 }

@@ -88,7 +88,7 @@ func (n *snapshots) archive(s *Server, kind string, data *etcdData) error {
 	if err = errors.Join(err, files.Close(), zip.Close()); err != nil {
 		return err
 	}
-	keep := 3
+	keep, stamp := 3, now.Format("20060102T150405Z-")
 	switch kind {
 	case "checkpoint":
 		keep = 1
@@ -96,8 +96,9 @@ func (n *snapshots) archive(s *Server, kind string, data *etcdData) error {
 		keep = len(n.saved)
 	default:
 		kind += "-v" + version
+		n.world.SafetySnapshot = stamp + kind
 	}
-	s.Disk.Write(snapshotDir+"/"+now.Format("20060102T150405Z-")+kind+".tar.gz", 0o600, packed.String())
+	s.Disk.Write(snapshotDir+"/"+stamp+kind+".tar.gz", 0o600, packed.String())
 	keepNewest(s, snapshotDir, "Z-"+kind+".tar.gz", keep)
 	return nil
 }

@@ -64,6 +64,8 @@ type World struct {
 	Etcd       *Etcd
 	Kubernetes *Kubernetes
 	Swarm      *Swarm
+	// SafetySnapshot names the latest snapshot that kcl has taken before an operation, whether or not it still exists.
+	SafetySnapshot string
 
 	snapshots *snapshots
 	programs  map[string]func(*Server, fakehost.Command) error

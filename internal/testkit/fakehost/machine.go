@@ -1,5 +1,5 @@
 // Package fakehost is a node in memory: a file system, systemd, a shell and sshd. It implements node.Host, so the real
-// logic of package node runs on top of it without root. CheckContract holds it to the behavior of real nodes.
+// logic of package node runs on top of it without root. Package hostcontract holds it to the behavior of real nodes.
 //
 // Nothing here takes real time or runs a real program. A Machine is not safe for concurrent use: its Conn and its
 // timers hold the World's lock, and so must every other caller.
@@ -112,11 +112,13 @@ func (m *Machine) HostKey() string { return m.hostKey }
 // PowerOn boots the machine, and starts its enabled units.
 func (m *Machine) PowerOn() {
 	m.powered = true
-	m.After(BootTime, func() {
-		m.bootID = rand.Text()
-		m.Disk.Write("/proc/sys/kernel/random/boot_id", 0o444, m.bootID+"\n")
-		m.Systemd.boot()
-	})
+	m.After(BootTime, m.boot)
+}
+
+func (m *Machine) boot() {
+	m.bootID = rand.Text()
+	m.Disk.Write("/proc/sys/kernel/random/boot_id", 0o444, m.bootID+"\n")
+	m.Systemd.boot()
 }
 
 // PowerOff ends every process and connection, and empties /run.

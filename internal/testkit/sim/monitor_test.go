@@ -4,7 +4,6 @@ import (
 	"io/fs"
 	"net/http"
 	"path/filepath"
-	"regexp"
 	"slices"
 	"strings"
 
@@ -39,6 +38,8 @@ type watchedRun struct {
 	plan           *plan.Plan
 	dryRun         bool
 	maxUnavailable int
+	// lostSnapshot names the safety snapshot if a node failure had destroyed it before the command began.
+	lostSnapshot string
 	// changes counts the run's changes. When it reaches a key of at, that function is called.
 	changes int
 	at      map[int]func()
@@ -57,6 +58,9 @@ func (m *monitor) begin(run *watchedRun) {
 	for _, n := range m.world.Nodes() {
 		m.served[n.Name] = m.served[n.Name] || n.Ready
 	}
+	if !m.hasCopy(m.world.SafetySnapshot, nil) {
+		run.lostSnapshot = m.world.SafetySnapshot
+	}
 }
 
 func (m *monitor) confirm(confirmed plan.Plan) {
@@ -68,6 +72,9 @@ func (m *monitor) confirm(confirmed plan.Plan) {
 func (m *monitor) end() {
 	m.world.Lock()
 	defer m.world.Unlock()
+	if newest := m.world.SafetySnapshot; newest != m.run.lostSnapshot && !m.is(plan.Delete) && !m.hasCopy(newest, nil) {
+		m.violation("no copy of the safety snapshot %s is left", newest)
+	}
 	m.run = nil
 }
 
@@ -180,7 +187,7 @@ func (m *monitor) Destroying(s *fakecluster.Server, what fakecluster.Loss) {
 			m.violation("%s is deleted while it is Ready and not drained (cordoned: %t, pods: %d)", n.Name, n.Cordoned, n.Pods)
 		}
 	}
-	if newest := newestSafetySnapshot(m.world.Servers); s.BootID() != "" && slices.Contains(s.Snapshots(), newest) && !m.hasCopy(newest, s) {
+	if newest := m.world.SafetySnapshot; s.BootID() != "" && slices.Contains(s.Snapshots(), newest) && !m.hasCopy(newest, s) {
 		m.violation("the only copy of the safety snapshot %s is deleted with %s", newest, s.Hostname)
 	}
 }
@@ -197,20 +204,11 @@ func (m *monitor) planned(s *fakecluster.Server, what fakecluster.Loss) bool {
 	}
 }
 
-// newestSafetySnapshot is empty if no server has a snapshot from before an operation.
-func newestSafetySnapshot(servers []*fakecluster.Server) (newest string) {
-	for _, s := range servers {
-		for _, name := range s.Snapshots() {
-			if strings.Contains(name, "Z-before-") && !strings.HasSuffix(name, "before-restore") {
-				newest = max(newest, name)
-			}
-		}
-	}
-	return newest
-}
-
 // hasCopy looks on the other servers, and on the user's machine.
 func (m *monitor) hasCopy(name string, except *fakecluster.Server) bool {
+	if name == "" {
+		return false
+	}
 	found := m.world.Find(func(s *fakecluster.Server) bool { return s != except && slices.Contains(s.Snapshots(), name) }) != nil
 	// A kill may just have moved the state to a directory next to it.
 	_ = filepath.WalkDir(filepath.Dir(string(m.home)), func(path string, _ fs.DirEntry, _ error) error { // It returns no error.
@@ -222,7 +220,7 @@ func (m *monitor) hasCopy(name string, except *fakecluster.Server) bool {
 
 // cloudChanged is told of each request that may change the cloud.
 func (m *monitor) cloudChanged(request *http.Request) {
-	if request.Method == http.MethodDelete && m.run != nil && !m.is(plan.Delete) && regexp.MustCompile(`/(networks|subnets|routers|volumes)/[^/]+$`).MatchString(request.URL.Path) {
+	if request.Method == http.MethodDelete && m.run != nil && !m.is(plan.Delete) && slices.Contains([]string{"networks", "subnets", "routers", "volumes"}, filepath.Base(filepath.Dir(request.URL.Path))) {
 		m.violation("DELETE %s is not part of any plan but that of a delete", request.URL.Path)
 	}
 	m.count(request.Method + " " + request.URL.Path)

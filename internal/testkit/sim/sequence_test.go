@@ -267,6 +267,9 @@ func (q *sequence) execute(ctx context.Context, c command, p *process) error {
 	for _, change := range op.Plan.Changes {
 		q.note("  %s %s: %s", change.Sign, change.Subject, change.Text)
 	}
+	for _, warning := range op.Plan.Warnings {
+		q.note("  warning: %s", warning)
+	}
 	if c.dryRun {
 		q.checkEmpty(op.Plan)
 		return nil
