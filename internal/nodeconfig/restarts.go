@@ -86,3 +86,15 @@ func serviceReading(n inventory.Node, f bootstrap.File) string {
 	}
 	return ""
 }
+
+// FilesWithoutRestarts returns the early files that all nodes may get at once, and keepalived's.
+// The others must wait for a rolling restart.
+func FilesWithoutRestarts(n inventory.Node) (bootstrap.Config, error) {
+	config, err := EarlyFiles(n)
+	mustWait := func(f bootstrap.File) bool {
+		return f.Restart != install.KeepalivedUnit && len(RestartsFor(n, []bootstrap.File{f}, func(string) bool { return false }).Files) > 0
+	}
+	config.Files = slices.DeleteFunc(config.Files, mustWait)
+	config.Units = slices.DeleteFunc(slices.Clone(config.Units), func(u bootstrap.Unit) bool { return mustWait(u.File()) })
+	return config, err
+}

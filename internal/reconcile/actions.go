@@ -126,7 +126,7 @@ func bypassNode(s *maintenance.Steps, health *maintenance.Health, action rollout
 		var previous []*engine.Step
 		// A node that is still joining gets the change with the rest of its files.
 		for _, n := range inventory.Where(b.Nodes, inventory.Node.IsMember) {
-			synced := b.Sync(n, "files", "Files", nodeconfig.EarlyFiles)
+			synced := b.Sync(n, "files", "Files", nodeconfig.FilesWithoutRestarts)
 			if !health.IsUsable(n) {
 				continue
 			}
