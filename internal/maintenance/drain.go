@@ -43,7 +43,11 @@ func (p DrainPurpose) inService(n inventory.Node) bool {
 func (t *Task) Drain(b converge.Builder, purpose DrainPurpose, names []string, after ...*engine.Step) []*engine.Step {
 	// The builder leaves out the nodes that are down, and they count too.
 	all, _ := inventory.Nodes(t.Store) // The builder was made from the same state.
-	d := newDrain(inventory.Where(all, purpose.inService), names, t.Health.Down, t.Options.Force)
+	// A node whose join was interrupted may already run pods.
+	mayRunPods := func(n inventory.Node) bool {
+		return purpose.inService(n) || purpose == ForRemoval && n.IsJoining() && slices.Contains(names, n.Name)
+	}
+	d := newDrain(inventory.Where(all, mayRunPods), names, t.Health.Down, t.Options.Force)
 	if len(d.nodes) == 0 {
 		return after
 	}
