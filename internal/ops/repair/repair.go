@@ -122,6 +122,12 @@ func (r *repair) replace(ctx context.Context, nodes []inventory.Node) (*engine.G
 		return nil, err
 	}
 	t, record, reconciler := r.task, r.task.Store.Cluster(), r.reconciler
+	// No round may try to finish the update of a node that a later round replaces.
+	for _, n := range inventory.Where(t.Nodes(), r.isBeyondRepair) {
+		fault := t.Health.Down[n.Name]
+		fault.Skipped = true
+		t.Health.Down[n.Name] = fault
+	}
 	picked := inventory.Names(inventory.Where(nodes, r.isBeyondRepair))
 	p, err := reconciler.PlanWithinQuota(t.Preflight.Project.Quotas(ctx, record.Reached(state.BootVolumeRequested)), picked)
 	if err != nil {
