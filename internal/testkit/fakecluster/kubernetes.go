@@ -61,8 +61,8 @@ func (s *Server) running(component string) *staticPod {
 	return nil
 }
 
-// APIServerRestarting reports whether the server's API server has been started and is not ready yet.
-func (s *Server) APIServerRestarting() bool {
+// apiServerRestarting reports whether the server's API server has been started and is not ready yet.
+func (s *Server) apiServerRestarting() bool {
 	p := s.staticPods[apiServer]
 	return p != nil && p.bootID == s.BootID() && s.running(apiServer) == nil
 }

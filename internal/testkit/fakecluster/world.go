@@ -58,7 +58,7 @@ const (
 type World struct {
 	sync.Mutex
 	Observer
-	// Servers is in the order of their creation.
+	// Servers is sorted by name, so that a seed picks the same one in each run.
 	Servers    []*Server
 	Network    *Network
 	Etcd       *Etcd
@@ -149,6 +149,12 @@ func (s *Server) Up() bool {
 // Restarting reports whether the server is booting, or starting one of its Services.
 func (s *Server) Restarting() bool {
 	return s.Powered() && (s.BootID() == "" || slices.ContainsFunc(s.Services(), s.Systemd.Starting))
+}
+
+// Interrupted reports whether the server is booting, or restarting its container runtime or its API server.
+// A restart of the kubelet alone interrupts nothing.
+func (s *Server) Interrupted() bool {
+	return s.Powered() && (s.BootID() == "" || s.Systemd.Starting(ContainerdUnit) || s.Systemd.Starting(DockerUnit) || s.apiServerRestarting())
 }
 
 // Node is a server as the orchestrator lists it.
@@ -263,6 +269,7 @@ func (h hypervisor) Start(_ context.Context, server compute.Server) error {
 	defer w.Unlock()
 	port := w.Network.port(func(p compute.Port) bool { return p.ID == server.PortIDs[0] })
 	w.Servers = append(w.Servers, &Server{Machine: machine, ID: server.ID, Address: port.Address, staticPods: map[string]*staticPod{}})
+	slices.SortStableFunc(w.Servers, func(a, b *Server) int { return strings.Compare(a.Hostname, b.Hostname) })
 	machine.PowerOn()
 	return nil
 }

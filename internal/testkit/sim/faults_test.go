@@ -61,12 +61,22 @@ func (q *sequence) deleteServer(s *fakecluster.Server) {
 	q.must(q.site.deleteInCloud("servers", s.ID))
 }
 
+// deleteBrokenControlPlane gives up the servers on which a restore cannot finish, so that it creates new ones.
+func (q *sequence) deleteBrokenControlPlane() {
+	for _, s := range q.servers(func(s *fakecluster.Server) bool { return s.IsControlPlane() && s.Broken }) {
+		q.deleteServer(s)
+	}
+}
+
+func (q *sequence) servers(match func(*fakecluster.Server) bool) []*fakecluster.Server {
+	q.site.world.Lock()
+	defer q.site.world.Unlock()
+	return slices.DeleteFunc(slices.Clone(q.site.world.Servers), func(s *fakecluster.Server) bool { return !match(s) })
+}
+
 // loseControlPlane deletes most or all of the control plane's servers, so that only a restore helps.
 func (q *sequence) loseControlPlane() {
-	var servers []*fakecluster.Server
-	q.site.change(func() {
-		servers = slices.DeleteFunc(slices.Clone(q.site.world.Servers), func(s *fakecluster.Server) bool { return !s.IsControlPlane() })
-	})
+	servers := q.servers((*fakecluster.Server).IsControlPlane)
 	q.random.Shuffle(len(servers), func(i, j int) { servers[i], servers[j] = servers[j], servers[i] })
 	for _, s := range servers[:pick(q.random, len(servers)/2+1, len(servers))] {
 		q.deleteServer(s)

@@ -130,7 +130,7 @@ func (m *monitor) checkAvailability(byKcl bool) {
 		drained[n.Name] = n.Cordoned
 		// A node that was down already loses nothing by a restart, or by a drain.
 		wasUp := m.out[n.Name] || n.Ready || m.up[n.Name]
-		out[n.Name] = wasUp && n.Server != nil && (n.Cordoned && n.Server.Up() || n.Server.Restarting() || n.Server.APIServerRestarting())
+		out[n.Name] = wasUp && n.Server != nil && (n.Cordoned && n.Server.Up() || n.Server.Interrupted())
 	}
 	for _, n := range nodes {
 		if byKcl && out[n.Name] && !m.out[n.Name] {

@@ -162,6 +162,7 @@ func (q *sequence) recover() {
 	}
 	for _, c := range q.unfinished {
 		if strings.HasPrefix(c.line, "restore") {
+			q.deleteBrokenControlPlane()
 			commands = slices.Insert(commands, 0, c)
 		} else if !c.finishedByApply {
 			commands = append(commands, c)
@@ -169,6 +170,9 @@ func (q *sequence) recover() {
 	}
 	// One command may have to wait for a later one, so those that fail get a second turn.
 	commands = slices.DeleteFunc(append(commands, command{}), func(c command) bool {
+		if len(c.nodes) > 0 && !slices.Contains(q.nodeNames(), c.nodes[0]) {
+			return true // Another command has replaced that node.
+		}
 		_, err := q.run(q.orApply(c), nil)
 		return err == nil
 	})
