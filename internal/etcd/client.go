@@ -63,8 +63,8 @@ func connect(endpoints []string, config *tls.Config, dial DialFunc, around ...gr
 	return &Client{KV: client, Connection: api, Leases: api, Members: api, Auth: api, Maintenance: api}, nil
 }
 
-// bounded gives every call a deadline, since the client would wait for ever for
-// a member, and marks the errors that may pass.
+// bounded gives every call a deadline, since the client would wait forever for
+// a member, and classifies the transient errors.
 func bounded(ctx context.Context, method string, request, reply any, conn *grpc.ClientConn, invoke grpc.UnaryInvoker, opts ...grpc.CallOption) error {
 	limit := callTimeout
 	if method == "/etcdserverpb.KV/Compact" || method == "/etcdserverpb.Maintenance/Defragment" {

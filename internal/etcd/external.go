@@ -16,7 +16,7 @@ import (
 )
 
 // Login is what it takes to use an etcd that kcl did not make. With no CA the
-// system's authorities are trusted, and with no Client no certificate is shown.
+// OS's trust store is used, and with no Client no certificate is presented.
 type Login struct {
 	CA     string
 	Client pki.Pair
@@ -27,7 +27,7 @@ func (l Login) TLS() (*tls.Config, error) {
 	config := &tls.Config{MinVersion: tls.VersionTLS12}
 	if l.CA != "" {
 		if config.RootCAs = x509.NewCertPool(); !config.RootCAs.AppendCertsFromPEM([]byte(l.CA)) {
-			return nil, errors.New("the authority's file holds no certificate")
+			return nil, errors.New("the CA file holds no certificate")
 		}
 	}
 	if l.Client != (pki.Pair{}) {
@@ -35,7 +35,7 @@ func (l Login) TLS() (*tls.Config, error) {
 		if err != nil {
 			return nil, err
 		}
-		// Go would keep back a certificate from an authority that etcd does not name, and the error would then mislead.
+		// Go would withhold a certificate from a CA that etcd does not name, and the error would then mislead.
 		config.GetClientCertificate = func(*tls.CertificateRequestInfo) (*tls.Certificate, error) { return &cert, nil }
 	}
 	return config, nil
@@ -65,7 +65,7 @@ func explained(ctx context.Context, method string, request, reply any, conn *grp
 		reason = strings.ReplaceAll(match[1], `\"`, `"`)
 	}
 	for _, known := range [][2]string{
-		{"x509: ", "Name the authority that signed etcd's certificate, and use an address that is in that certificate."},
+		{"x509: ", "Name the CA that signed etcd's certificate, and use an address that is in that certificate."},
 		{"remote error: tls: ", "Name a client certificate and key that this etcd accepts."},
 		{"does not look like a TLS handshake", "If that etcd has no TLS, write http:// in its endpoints."},
 	} {

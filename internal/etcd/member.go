@@ -63,7 +63,7 @@ func (m Member) PeerRequest() pki.Request {
 // UserRequest describes a client's certificate. etcd takes its name as the user.
 func UserRequest(user string) pki.Request { return pki.Request{Name: user, Client: true} }
 
-// Keys are a member's certificates. Peers have an authority of their own, so
+// Keys are a member's certificates. Peers have a CA of their own, so
 // that no client's certificate can pass as a member's.
 type Keys struct {
 	CA, PeerCA   string

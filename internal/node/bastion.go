@@ -94,7 +94,7 @@ func (b bastion) fileKeys() (signers []ssh.Signer, err error) {
 func (b bastion) checkHostKey(config *ssh.ClientConfig) error {
 	known, check, err := b.knownHostKeys()
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
-		return b.refusal("Mend that file, or put the bastion's public host key in access.bastion.hostKey.", "%w", err)
+		return b.refusal("Fix that file, or put the bastion's public host key in access.bastion.hostKey.", "%w", err)
 	}
 	if len(known) == 0 {
 		return b.refusal("Log in to it once with ssh, or put its public host key in access.bastion.hostKey.", "its host key is not known")
@@ -124,8 +124,8 @@ func (b bastion) knownHostKeys() (keys []ssh.PublicKey, check ssh.HostKeyCallbac
 		return nil, nil, err
 	}
 	// The library names a host's keys only when it refuses another.
-	stranger, _ := ssh.NewPublicKey(make(ed25519.PublicKey, ed25519.PublicKeySize))
-	if refused := new(knownhosts.KeyError); errors.As(check(b.address(), &net.TCPAddr{}, stranger), &refused) {
+	unknownKey, _ := ssh.NewPublicKey(make(ed25519.PublicKey, ed25519.PublicKeySize))
+	if refused := new(knownhosts.KeyError); errors.As(check(b.address(), &net.TCPAddr{}, unknownKey), &refused) {
 		for _, known := range refused.Want {
 			keys = append(keys, known.Key)
 		}
@@ -133,7 +133,7 @@ func (b bastion) knownHostKeys() (keys []ssh.PublicKey, check ssh.HostKeyCallbac
 	return keys, check, nil
 }
 
-// refusal is an error that trying again will not mend.
+// refusal is an error that trying again will not fix.
 func (b bastion) refusal(fix, format string, args ...any) error {
 	return failure.New(failure.Refused, "SSH to the bastion at %s: %w", b.address(), fmt.Errorf(format, args...)).WithFix("%s", fix)
 }

@@ -48,7 +48,7 @@ func serve(t *testing.T, network, address string, handle func(net.Conn)) net.Add
 func TestBastionTakesTheUsersKeysAndIsNeverTakenOnTrust(t *testing.T) {
 	private, user := newKey()
 	_, host := newKey()
-	_, stranger := newKey()
+	_, unknownKey := newKey()
 	config := &ssh.ServerConfig{PublicKeyCallback: func(conn ssh.ConnMetadata, key ssh.PublicKey) (*ssh.Permissions, error) {
 		if conn.User() != "me" || ssh.FingerprintSHA256(key) != ssh.FingerprintSHA256(user.PublicKey()) {
 			return nil, errors.New("no")
@@ -76,7 +76,7 @@ func TestBastionTakesTheUsersKeysAndIsNeverTakenOnTrust(t *testing.T) {
 		"a locked key alone":        {locked, known(host), "", "me", "passphrase"},
 		"another user":              {plain, known(host), "", "you", "takes none of your keys"},
 		"an unknown host":           {plain, "", "", "me", "host key is not known"},
-		"a changed host":            {plain, known(stranger), "", "me", "is not the known one"},
+		"a changed host":            {plain, known(unknownKey), "", "me", "is not the known one"},
 		"a revoked host":            {plain, known(host) + "@revoked * " + string(ssh.MarshalAuthorizedKey(host.PublicKey())), "", "me", "is not the known one"},
 	} {
 		t.Run(name, func(t *testing.T) {

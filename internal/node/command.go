@@ -89,7 +89,7 @@ func (c *Client) word(ctx context.Context, args ...string) (string, error) {
 
 // Once is a check that does a thing once for each version, on this server.
 func (c *Client) Once(name, version, change string, do func(context.Context) error) engine.Check {
-	done := mark(name, version)
+	done := marker(name, version)
 	return engine.Once(func(ctx context.Context) (engine.Verdict, error) {
 		found, err := c.Files.stat(ctx, []string{done.Path})
 		if err != nil || found[0] == checksumOf(done) {

@@ -23,7 +23,7 @@ type UserUnit struct {
 	Rewritten bool
 }
 
-// restartable is false where a restart is not possible, or would take the system with it.
+// restartable is false where a restart is not possible, or would bring the OS down.
 func restartable(name string) bool {
 	return slices.Contains([]string{".service", ".timer", ".path"}, path.Ext(name)) &&
 		!strings.Contains(name, "@.") && !strings.HasPrefix(name, "dbus") && !strings.HasPrefix(name, "cloud-")
@@ -48,7 +48,7 @@ func (cu Custom) Activate(ctx context.Context, units []UserUnit) error {
 		}
 		if _, err := cu.node.script(ctx, syncScript+script); exited(err) {
 			return failure.New(failure.Failed, "on %s, systemd refused %s (%s)", cu.node.Name, u.Field, u.Name).WithEvidence(stderrOf(err)).
-				WithFix("Mend it, or install it with a command in preBootstrap, and run the same command again.")
+				WithFix("Fix it, or install it with a command in preBootstrap, and run the same command again.")
 		} else if err != nil {
 			return err
 		}
@@ -108,7 +108,7 @@ func (cu Custom) Withdraw(files []bootstrap.File) engine.Check {
 			case !dropIn && unit != "":
 				script += Quote("turn_off", unit) + " || true\n" + Quote("systemctl", "reset-failed", "--", unit) + " 2>/dev/null || true\n"
 			}
-			names, script = append(names, f.Path), script+Quote("rm", "-f", f.Path, sentMark(f).Path)+"\n"
+			names, script = append(names, f.Path), script+Quote("rm", "-f", f.Path, sentMarker(f).Path)+"\n"
 		}
 		if len(names) == 0 {
 			return engine.Done(""), nil

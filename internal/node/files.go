@@ -53,13 +53,13 @@ func pathsOf(files []bootstrap.File) (paths []string) {
 	return paths
 }
 
-func mark(name, version string) bootstrap.File {
+func marker(name, version string) bootstrap.File {
 	return bootstrap.Secret(bootstrap.DoneDir+"/"+name, version+"\n")
 }
 
-// sentMark shows that an editable file has been sent.
-func sentMark(f bootstrap.File) bootstrap.File {
-	return mark("file-"+pathID(f), checksumOf(f).String())
+// sentMarker shows that an editable file has been sent.
+func sentMarker(f bootstrap.File) bootstrap.File {
+	return marker("file-"+pathID(f), checksumOf(f).String())
 }
 
 // witnesses returns, for each file, the one which shows that the node has it.
@@ -67,7 +67,7 @@ func witnesses(files []bootstrap.File) []bootstrap.File {
 	checked := slices.Clone(files)
 	for i, f := range files {
 		if f.Editable {
-			checked[i] = sentMark(f)
+			checked[i] = sentMarker(f)
 		}
 	}
 	return checked
@@ -96,18 +96,18 @@ func (fs Files) Sync(ctx context.Context, config bootstrap.Config) (engine.Verdi
 	if err != nil || len(stale) == 0 {
 		return engine.Done(""), err
 	}
-	var marks []bootstrap.File
+	var markers []bootstrap.File
 	for _, f := range stale {
 		if f.SHA256 != "" && f.Content == "" && f.SHA256 != (bootstrap.File{}).Hash() {
 			return engine.Verdict{}, failure.New(failure.Failed, "%s needs %s, and the local file of %s is gone", fs.node.Name, f.Target(), f.Origin).
 				WithFix("Put the local file back, and run the same command again.")
 		}
 		if f.Origin != "" {
-			marks = append(marks, sentMark(f))
+			markers = append(markers, sentMarker(f))
 		}
 	}
 	return engine.Change("send "+summary(pathsOf(stale)), func(ctx context.Context) error {
-		return fs.node.host.Write(ctx, slices.Concat(stale, marks), reloadScript(stale, config.Enabled()))
+		return fs.node.host.Write(ctx, slices.Concat(stale, markers), reloadScript(stale, config.Enabled()))
 	}), nil
 }
 

@@ -27,7 +27,7 @@ type Query struct {
 	// Since and Priority are in journalctl's words.
 	Since    string
 	Priority string
-	// Follow goes on after the newest entry. It is meant for use with After.
+	// Follow continues after the newest entry. It is meant for use with After.
 	Follow bool
 	// After is the cursor of an entry. It overrides Lines and Since.
 	After string
@@ -104,7 +104,7 @@ func (j Journal) Read(ctx context.Context, q Query, each func(Entry) error) erro
 	return err
 }
 
-// Follow is Journal, and goes on with new entries for as long as the connection
+// Follow is like Read, and continues with new entries for as long as the connection
 // lasts. It moves q.After along, so that calling it again loses and repeats nothing.
 func (j Journal) Follow(ctx context.Context, q *Query, each func(Entry) error) error {
 	track := func(e Entry) error {
@@ -112,7 +112,7 @@ func (j Journal) Follow(ctx context.Context, q *Query, each func(Entry) error) e
 		return each(e)
 	}
 	if q.After == "" {
-		// The journal's end is the place to go on from if no entry matches yet.
+		// The journal's end is the place to continue from if no entry matches yet.
 		var end string
 		err := j.Read(ctx, Query{Lines: 1}, func(e Entry) error { end = e.Cursor; return nil })
 		if err == nil {

@@ -29,7 +29,7 @@ done
 sync "$0"`
 	paths := pathsOf(files)
 	for _, f := range slices.Concat(files, others) {
-		paths = append(paths, sentMark(f).Path)
+		paths = append(paths, sentMarker(f).Path)
 	}
 	_, err := r.node.Sudo(ctx, append([]string{"sh", "-ec", script, RestartMarker}, paths...)...)
 	return err
@@ -40,7 +40,7 @@ func (r Restart) Ended() engine.Check {
 	return r.ifRestarting("note that its services are back", `rm -rf "${0%/*}"`)
 }
 
-// Undone checks that the files are as BeginRestart found them. One that did not exist then is removed.
+// Undone checks that the files are as Begin found them. One that did not exist then is removed.
 func (r Restart) Undone() engine.Check {
 	return r.ifRestarting("put back the files from before the restart", `while IFS= read -r file; do
 	if [ -e "${0%/*}/files$file" ]; then cp -p -- "${0%/*}/files$file" "$file.kcl-new"; mv -f -- "$file.kcl-new" "$file"; else rm -f -- "$file"; fi

@@ -34,7 +34,7 @@ func (t Task) unit() string { return "kcl-command-" + t.ID + ".service" }
 func (t Task) donePath() string { return bootstrap.DoneDir + "/command-" + t.ID }
 
 // args make it a unit of its own, which outlives a lost connection and notes its own success.
-func (t Task) args(program string) []string {
+func (t Task) args(script string) []string {
 	args := []string{"systemd-run", "--quiet", "--no-block", "--unit", t.unit(), "--description", t.Field, "--setenv=PATH=" + unitPath, "--setenv=HOME=/root"}
 	// After an upgrade of a library, Ubuntu would restart the very unit that ran apt.
 	args = append(args, "--setenv=NEEDRESTART_SUSPEND=1")
@@ -47,15 +47,15 @@ func (t Task) args(program string) []string {
 		fmt.Sprintf("TimeoutStartSec=%dms", t.Timeout.Milliseconds()), "TimeoutStopSec=10",
 		"Wants=network-online.target kcl-prepare.service", "After=network-online.target kcl-prepare.service cloud-config.service",
 		"EnvironmentFile=-/etc/kcl/proxy.env", "WorkingDirectory=/root", "SyslogIdentifier=" + t.Field,
-		"ExecStartPost=/bin/touch " + t.donePath(), "ExecStartPost=/bin/sync " + t.donePath(), "ExecStartPost=/bin/rm -f " + program,
+		"ExecStartPost=/bin/touch " + t.donePath(), "ExecStartPost=/bin/sync " + t.donePath(), "ExecStartPost=/bin/rm -f " + script,
 	} {
 		args = append(args, "--property", property)
 	}
 	if strings.HasPrefix(t.Text, "#!") {
 		// SELinux lets systemd run env, but not any file.
-		return append(args, "--", "/usr/bin/env", program)
+		return append(args, "--", "/usr/bin/env", script)
 	}
-	return append(args, "--", "/bin/sh", "-e", program)
+	return append(args, "--", "/bin/sh", "-e", script)
 }
 
 // Succeeded checks that the task has run to a good end on this server, and runs it if not.
@@ -78,8 +78,8 @@ func (cu Custom) Succeeded(t Task) engine.Check {
 			return engine.Verdict{}, cu.taskFailed(ctx, t, found[0], began)
 		}
 		return engine.Change("run "+t.Field, func(ctx context.Context) error {
-			program := bootstrap.File{Path: commandDir + "/" + t.ID, Mode: 0o700, Content: t.Text}
-			out, err := cu.node.script(ctx, braced("end_commands\n"+put(program)+Quote("mkdir", "-p", bootstrap.DoneDir)+"\ndate +@%s\n"+Quote(t.args(program.Path)...)+"\n"))
+			script := bootstrap.File{Path: commandDir + "/" + t.ID, Mode: 0o700, Content: t.Text}
+			out, err := cu.node.script(ctx, braced("end_commands\n"+put(script)+Quote("mkdir", "-p", bootstrap.DoneDir)+"\ndate +@%s\n"+Quote(t.args(script.Path)...)+"\n"))
 			if tried = err == nil; tried {
 				began = strings.TrimSpace(out[max(strings.LastIndex(out, "@"), 0):])
 			}
@@ -90,14 +90,14 @@ func (cu Custom) Succeeded(t Task) engine.Check {
 
 // taskFailed shows the output since the node's time began, if that is known.
 func (cu Custom) taskFailed(ctx context.Context, t Task, state UnitState, began string) error {
-	how, fix := "was stopped before its end, as by a reboot", "Mend it in the cluster file"
+	how, fix := "was stopped before its end, as by a reboot", "Fix it in the cluster file"
 	switch state.Result {
 	case "exit-code":
 		how = "exited with status " + state.ExitStatus
 	case "signal", "core-dump", "oom-kill":
 		how = "was killed by signal " + state.ExitStatus
 	case "timeout":
-		how, fix = fmt.Sprintf("did not end within %s", t.Timeout), "Mend it, or give it a longer timeout,"
+		how, fix = fmt.Sprintf("did not end within %s", t.Timeout), "Fix it, or give it a longer timeout,"
 	}
 	// The failure stands whether or not the journal can be read.
 	_, _ = cu.node.Sudo(ctx, "journalctl", "--sync")

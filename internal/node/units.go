@@ -18,7 +18,7 @@ const (
 	maxRestarts   = 3
 	evidenceLines = 15
 	watchEvery    = time.Second
-	// unitPath has kcl's programs, which some systems have on no PATH of their own.
+	// unitPath includes the directory of kcl's binaries, which some operating systems leave out of PATH.
 	unitPath = bootstrap.BinDir + ":/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin:/opt/bin"
 )
 
@@ -131,7 +131,7 @@ func (us Units) Run(ctx context.Context, name string, args ...string) error {
 	return us.failure(ctx, exit.Error(), name)
 }
 
-// RunWatching is RunUnit for a command that starts another unit and waits
+// RunWatching is Run for a command that starts another unit and waits
 // for it. If that one fails for good, the command is stopped, and it is blamed.
 func (us Units) RunWatching(ctx context.Context, watched, name string, args ...string) error {
 	// Restarts from an earlier try must not count. A unit with none has nothing to reset.
@@ -164,7 +164,7 @@ func (us Units) failure(ctx context.Context, cause, name string, required ...str
 		return nil
 	})
 	return failure.New(failure.Failed, "on %s, %s", us.node.Name, cause).WithEvidence(evidence).
-		WithFix("See `kcl logs %s -u %s`, mend the cause, and run the same command again.", us.node.Name, name)
+		WithFix("See `kcl logs %s -u %s`, fix the cause, and run the same command again.", us.node.Name, name)
 }
 
 // Rerun runs a one-shot unit to its end.

@@ -182,7 +182,7 @@ func (a *alone) speaksTLS(t *testing.T) {
 	a.write(t, "etc/whole", file+`FLANNEL_ETCD_CAFILE=../ca.crt`+"\r\n"+`FLANNEL_OPTIONS="-etcd-certfile=../client.crt -etcd-keyfile=../client.key"`)
 	seed := func(flags ...string) result { return a.flannel(t, "/unused", append([]string{"seed"}, flags...)...) }
 
-	seed("--env-file", "etc/bare").is(t, 1, "unknown authority", "Name the authority")
+	seed("--env-file", "etc/bare").is(t, 1, "unknown authority", "Name the CA")
 	seed("--env-file", "etc/bare", "--etcd-cafile", "ca.crt").is(t, 1, "certificate required", "Name a client certificate")
 	seed("--env-file", "etc/bare", "--etcd-cafile", "ca.crt", "--etcd-certfile", "client.crt", "--etcd-keyfile", "client.key").
 		is(t, 0, "from the file etc/bare", "FLANNEL_ETCD is an old name", "FLANNEL_ETCD_KEY is an old name", "Wrote /tls/config")

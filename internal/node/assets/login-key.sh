@@ -2,7 +2,7 @@
 # Edits every file in which cloud-init or Ignition put kcl's key. kcl appends the call, and pipes it all to sh.
 set -eu
 
-# holding USER KEY lists the files that have the key. Flatcar builds the first from the folder at each boot.
+# holding USER KEY lists the files that have the key. Flatcar builds the first from the directory at each boot.
 holding() {
 	home=$(getent passwd "$1" | cut -d: -f6)
 	for file in "$home/.ssh/authorized_keys" "$home"/.ssh/authorized_keys.d/* /root/.ssh/authorized_keys; do
