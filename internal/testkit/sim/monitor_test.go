@@ -146,28 +146,37 @@ func (m *monitor) checkAvailability(byKcl bool) {
 	}
 }
 
-func (m *monitor) checkBudget(n fakecluster.Node, nodes []fakecluster.Node, out map[string]bool) {
-	allowed := m.run.maxUnavailable
+// allowed is how many nodes of that node's role may be unavailable at once.
+func (m *monitor) allowed(n fakecluster.Node) int {
 	if n.ControlPlane {
-		allowed = 1
+		return 1
 	}
+	return m.run.maxUnavailable
+}
+
+func (m *monitor) checkBudget(n fakecluster.Node, nodes []fakecluster.Node, out map[string]bool) {
 	var names []string
 	for _, other := range nodes {
 		if out[other.Name] && other.ControlPlane == n.ControlPlane {
 			names = append(names, other.Name)
 		}
 	}
-	if len(names) > allowed {
-		m.violation("%s is taken out of service, so %s are out at once; %d may be", n.Name, strings.Join(names, " and "), allowed)
+	if len(names) > m.allowed(n) {
+		m.violation("%s is taken out of service, so %s are out at once; %d may be", n.Name, strings.Join(names, " and "), m.allowed(n))
 	}
 }
 
+// checkOthersAreUp lets a healthy node be drained beside nodes that are down only if all of them fit in one batch.
 func (m *monitor) checkOthersAreUp(n fakecluster.Node, nodes []fakecluster.Node) {
+	var down []string
 	for _, other := range nodes {
-		down := other.Server == nil || !other.Server.Up() && !other.Server.Restarting()
-		if down && !other.Cordoned && other.ControlPlane == n.ControlPlane {
-			m.violation("the healthy %s is drained while %s is down", n.Name, other.Name)
+		isDown := other.Server == nil || !other.Server.Up() && !other.Server.Restarting()
+		if isDown && !other.Cordoned && other.ControlPlane == n.ControlPlane {
+			down = append(down, other.Name)
 		}
+	}
+	if len(down) >= m.allowed(n) {
+		m.violation("the healthy %s is drained while %s is down", n.Name, strings.Join(down, " and "))
 	}
 }
 

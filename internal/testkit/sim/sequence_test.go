@@ -103,11 +103,7 @@ func (q *sequence) step() {
 	case mishap < 40:
 		q.drift()
 	case mishap < 48 && q.atRest() && !q.file.swarm:
-		// The snapshot must be newer than the workload, for the restore to bring that back.
-		q.snapshotByTimer()
-		q.loseControlPlane()
-		q.finish(restoreCommand(), q.chance(40))
-		q.checkAgreement()
+		q.restoreAfterDisaster()
 		return
 	}
 	c := randomCommand(q.random, q.file, q.nodeNames())
@@ -134,6 +130,18 @@ func (q *sequence) step() {
 	case q.atRest():
 		q.checkAgreement()
 	}
+}
+
+func (q *sequence) restoreAfterDisaster() {
+	// The snapshot must be newer than the workload, for the restore to bring that back.
+	q.snapshotByTimer()
+	q.loseControlPlane()
+	allLost := len(q.nodeNames()) == 0
+	if q.finish(restoreCommand(), q.chance(40)); allLost && !q.hasFailed() {
+		// Only the user's machine had a snapshot, which may be older than the workload.
+		q.site.change(func() { q.site.world.Deploy(3) })
+	}
+	q.checkAgreement()
 }
 
 // finish runs a command that must succeed. With kill, it is killed at a random change first.
@@ -272,7 +280,9 @@ func (q *sequence) execute(ctx context.Context, c command, p *process) error {
 		q.note("  %s %s: %s", change.Sign, change.Subject, change.Text)
 	}
 	for _, warning := range op.Plan.Warnings {
-		q.note("  warning: %s", warning)
+		if q.verbose {
+			q.note("  warning: %s", warning)
+		}
 	}
 	if c.dryRun {
 		q.checkEmpty(op.Plan)
