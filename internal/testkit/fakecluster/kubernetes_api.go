@@ -80,7 +80,7 @@ type kubeAPI struct {
 
 // kubeRequest is a request for an object or, with no name, for a collection.
 type kubeRequest struct {
-	*http.Request
+	http                                          *http.Request
 	data                                          *etcdData
 	groupVersion, namespace, kind, resource, name string
 	// key is the path without any subresource.
@@ -96,7 +96,7 @@ func succeeded() (int, any) {
 }
 
 func (a kubeAPI) handle(request *http.Request, body []byte) (int, any) {
-	r := kubeRequest{Request: request, data: dataVia(a.server), key: strings.TrimSuffix(request.URL.Path, "/eviction")}
+	r := kubeRequest{http: request, data: dataVia(a.server), key: strings.TrimSuffix(request.URL.Path, "/eviction")}
 	parts := strings.Split(r.key, "/")[1:]
 	switch {
 	case r.data == nil:
@@ -117,10 +117,10 @@ func (a kubeAPI) handle(request *http.Request, body []byte) (int, any) {
 	kinds := kindsIn(r.groupVersion)
 	i := slices.IndexFunc(kinds, func(kind string) bool { return resourceOf(kind) == r.resource })
 	if i < 0 {
-		a.cluster.world.Unsupported(r.Method + " " + r.URL.Path)
+		a.cluster.world.Unsupported(r.http.Method + " " + r.http.URL.Path)
 		return failed(http.StatusNotFound, metav1.StatusReasonNotFound, "no such resource")
 	}
-	if r.kind = strings.TrimPrefix(kinds[i], "/"); r.Method == http.MethodGet {
+	if r.kind = strings.TrimPrefix(kinds[i], "/"); r.http.Method == http.MethodGet {
 		return a.read(r)
 	}
 	return a.write(r, body)
@@ -179,25 +179,25 @@ func (a kubeAPI) write(r kubeRequest, body []byte) (int, any) {
 		return succeeded()
 	}
 	o, err := decode(r, body)
-	if r.Method == http.MethodPost {
+	if r.http.Method == http.MethodPost {
 		r.name = field[string](o, "metadata", "name")
 		r.key += "/" + r.name
 	}
 	old, version := r.data.objects[r.key], field[string](o, "metadata", "resourceVersion")
-	switch applies := strings.Contains(r.Header.Get("Content-Type"), "apply"); {
+	switch applies := strings.Contains(r.http.Header.Get("Content-Type"), "apply"); {
 	case err != nil:
 		return failed(http.StatusBadRequest, metav1.StatusReasonBadRequest, err.Error())
-	case r.Method == http.MethodPost && old != nil:
+	case r.http.Method == http.MethodPost && old != nil:
 		return failed(http.StatusConflict, metav1.StatusReasonAlreadyExists, r.name+" already exists")
-	case r.Method != http.MethodPost && old == nil && !applies:
+	case r.http.Method != http.MethodPost && old == nil && !applies:
 		return failed(http.StatusNotFound, metav1.StatusReasonNotFound, r.name+" not found")
 	case version != "" && version != field[string](old, "metadata", "resourceVersion"):
 		return failed(http.StatusConflict, metav1.StatusReasonConflict, r.name+" has been modified")
-	case r.Method == http.MethodDelete:
+	case r.http.Method == http.MethodDelete:
 		delete(r.data.objects, r.key)
 		delete(r.data.keys, r.secretKey())
 		return succeeded()
-	case r.Method == http.MethodPatch && !applies:
+	case r.http.Method == http.MethodPatch && !applies:
 		o = merged(old, o)
 	}
 	if a.cluster.put(r.data, r.key, o); r.secretKey() != "" {
@@ -215,10 +215,10 @@ func (a kubeAPI) storeSecret(data *etcdData, key string) {
 }
 
 func decode(r kubeRequest, body []byte) (o object, err error) {
-	if r.Method == http.MethodDelete {
+	if r.http.Method == http.MethodDelete {
 		return nil, nil
 	}
-	if r.Header.Get("Content-Type") == runtime.ContentTypeProtobuf {
+	if r.http.Header.Get("Content-Type") == runtime.ContentTypeProtobuf {
 		typed, _, err := scheme.Codecs.UniversalDeserializer().Decode(body, nil, nil)
 		if err == nil {
 			body, err = json.Marshal(typed)
@@ -269,7 +269,7 @@ func selectPods(r kubeRequest, nodes []Node) (selected []object) {
 			pods = append(pods, pod{owner: owner, name: path.Base(owner) + "-" + n.Name, node: n.Name})
 		}
 	}
-	query := r.URL.Query()
+	query := r.http.URL.Query()
 	wanted, _ := labels.ConvertSelectorToLabelsMap(query.Get("labelSelector")) // kcl selects only by equality.
 	node, byNode := strings.CutPrefix(query.Get("fieldSelector"), "spec.nodeName=")
 	for _, p := range pods {

@@ -102,16 +102,19 @@ func (q *sequence) drift() {
 	default:
 		// To put most of these back, kcl has to restart a service.
 		files := []string{"/etc/kcl/hosts", "/etc/sysconfig/flanneld", "/etc/etcd/etcd.env", "/etc/kcl/host.env", "/etc/kcl/proxy.env", "/etc/kcl/keepalived.env"}
-		file := pick(q.random, files...)
-		q.note("someone edits %s on every node", file)
-		q.site.change(func() {
-			for _, s := range world.Servers {
-				if s.Disk.Has(file) {
-					s.Disk.Write(file, 0o644, s.Disk.Read(file)+"# edited\n")
-				}
-			}
-		})
+		q.editOnEveryNode(pick(q.random, files...))
 	}
+}
+
+func (q *sequence) editOnEveryNode(file string) {
+	q.note("someone edits %s on every node", file)
+	q.site.change(func() {
+		for _, s := range q.site.world.Servers {
+			if s.Disk.Has(file) {
+				s.Disk.Write(file, 0o644, s.Disk.Read(file)+"# edited\n")
+			}
+		}
+	})
 }
 
 // failWorkerSoon makes a worker's disk break while a command runs. It does so between two moments at which kcl acts,

@@ -72,13 +72,10 @@ type sequence struct {
 
 func (q *sequence) atRest() bool { return !q.nodeIsDown && !q.hasDrift && len(q.unfinished) == 0 }
 
-func (q *sequence) play() {
-	q.file, q.resourcesBefore = randomFile(q.random), q.site.cloud.Resources()
-	stages := []func(){q.create}
-	for range commandsPerSequence {
-		stages = append(stages, q.step)
-	}
-	for _, stage := range append(stages, q.recover, q.checkDryRun, q.delete) {
+// play creates a cluster, takes the steps, recovers from them, and deletes the cluster.
+func (q *sequence) play(file clusterFile, steps ...func()) {
+	q.file, q.resourcesBefore = file, q.site.cloud.Resources()
+	for _, stage := range slices.Concat([]func(){q.create}, steps, []func(){q.recover, q.checkDryRun, q.delete}) {
 		if stage(); q.hasFailed() {
 			return
 		}

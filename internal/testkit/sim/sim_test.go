@@ -9,6 +9,7 @@ import (
 	"math/rand/v2"
 	"os"
 	"runtime/debug"
+	"slices"
 	"strings"
 	"testing"
 	"testing/synctest"
@@ -25,36 +26,48 @@ func TestSimulatedSequences(t *testing.T) {
 	previous := debug.SetGCPercent(800)
 	t.Cleanup(func() { debug.SetGCPercent(previous) })
 	for i := range *sequences {
-		runSequence(t, *firstSeed+i)
+		runRandomSequence(t, *firstSeed+i)
 	}
 }
 
-// TestAFewSequences is for the race detector, under which scripts/unit.sh does not run the test above.
+// TestAFewSequences is for the race detector, under which scripts/unit.sh does not run the test above. Seed 5 resumes a restore
+// on a server that kcl has not contacted yet, and seed 47 repairs a worker that has broken during its update.
 func TestAFewSequences(t *testing.T) {
-	for _, seed := range []uint64{1, 5, 6, 12} {
-		runSequence(t, seed)
+	for _, seed := range []uint64{1, 5, 47} {
+		runRandomSequence(t, seed)
 	}
 }
 
-func runSequence(t *testing.T, seed uint64) {
+func runRandomSequence(t *testing.T, seed uint64) {
 	t.Run(fmt.Sprint(seed), func(t *testing.T) {
-		t.Parallel()
-		log, dir := &history{}, stateDir(t)
-		// This is deferred so that the sequence is also printed if synctest panics over a deadlock.
-		defer func() {
-			if t.Log("\n" + strings.Join(log.lines, "\n")); log.failed {
-				t.Errorf("Seed %d failed. To replay it: go test ./internal/testkit/sim -run Simulated -v -seed %[1]d -sequences 1 -steps", seed)
-			}
-		}()
-		synctest.Test(t, func(t *testing.T) {
-			s, err := newSite(dir, log)
-			if err != nil {
-				t.Fatal(err)
-			}
-			defer s.close()
-			(&sequence{history: log, site: s, random: rand.New(rand.NewPCG(seed, 0)), verbose: *steps}).play()
+		passed := simulate(t, seed, func(q *sequence) {
+			q.play(randomFile(q.random), slices.Repeat([]func(){q.step}, commandsPerSequence)...)
 		})
+		if !passed {
+			t.Errorf("To replay this sequence: go test ./internal/testkit/sim -run Simulated -v -seed %d -sequences 1 -steps", seed)
+		}
 	})
+}
+
+// simulate runs one sequence on a new site, in parallel with other tests, and logs its history.
+func simulate(t *testing.T, seed uint64, play func(*sequence)) (passed bool) {
+	t.Parallel()
+	log, dir := &history{}, stateDir(t)
+	// This is deferred so that the history is also printed if synctest panics over a deadlock.
+	defer func() {
+		if t.Log("\n" + strings.Join(log.lines, "\n")); log.failed {
+			t.Fail()
+		}
+	}()
+	synctest.Test(t, func(t *testing.T) {
+		s, err := newSite(dir, log)
+		if err != nil {
+			t.Fatal(err)
+		}
+		defer s.close()
+		play(&sequence{history: log, site: s, random: rand.New(rand.NewPCG(seed, 0)), verbose: *steps})
+	})
+	return !log.failed
 }
 
 // stateDir is in memory where the OS has such a directory, because kcl syncs every file of its state to the disk.
