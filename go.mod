@@ -53,8 +53,8 @@ require (
 	k8s.io/component-helpers v0.36.6
 	k8s.io/kube-proxy v0.36.6
 	k8s.io/kubelet v0.36.6
-	pgregory.net/rapid v1.3.0
 	mvdan.cc/sh/v3 v3.14.1
+	pgregory.net/rapid v1.3.0
 	sigs.k8s.io/yaml v1.6.0
 )
 
