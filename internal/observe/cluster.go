@@ -41,9 +41,9 @@ const (
 // Observation is a health.Observation, with the details that only the views need.
 type Observation struct {
 	health.Observation
-	// Site is nil if the login failed.
-	Site   *session.Project
-	Leases []FlannelLease
+	// Project is nil if the login failed.
+	Project *session.Project
+	Leases  []FlannelLease
 	// Drift lists what was edited in the cluster.
 	Drift []string
 }
@@ -100,10 +100,10 @@ func (o *observer) readCloud(ctx context.Context, c *existing.Cluster) (err erro
 		o.Running = &health.Run{}
 	}
 	// The login has no deadline, because it may ask for a password.
-	if o.Site, err = c.LogIn(ctx); err != nil {
+	if o.Project, err = c.LogIn(ctx); err != nil {
 		return err
 	}
-	o.Cloud = o.Site.Binding.String()
+	o.Cloud = o.Project.Binding.String()
 	ctx, cancel := context.WithTimeout(ctx, cloudTimeout)
 	defer cancel()
 	var serversErr, lockErr error
@@ -112,7 +112,7 @@ func (o *observer) readCloud(ctx context.Context, c *existing.Cluster) (err erro
 }
 
 func (o *observer) readServers(ctx context.Context) error {
-	servers, err := o.Site.Compute.Statuses(ctx, resource.OwnerOf(o.record))
+	servers, err := o.Project.Compute.Statuses(ctx, resource.OwnerOf(o.record))
 	if err != nil {
 		return err
 	}
@@ -123,7 +123,7 @@ func (o *observer) readServers(ctx context.Context) error {
 			seen.ServerID = server.ID
 			return nil
 		}
-		err := o.Site.Compute.ConfirmGone(ctx, n.Record().ServerID)
+		err := o.Project.Compute.ConfirmGone(ctx, n.Record().ServerID)
 		if seen.ServerErr = err; err == nil && n.HoldsData() {
 			seen.ServerErr = fmt.Errorf("server %s is missing: %w", n.Server, inventory.ServerLostError(n))
 		}
@@ -133,7 +133,7 @@ func (o *observer) readServers(ctx context.Context) error {
 		o.clients.Store.Files().NoteGone(false)
 		return nil //nolint:nilerr // Each node's condition has its own error.
 	}
-	err = statesync.CheckExists(ctx, o.Site, o.clients.Store)
+	err = statesync.CheckExists(ctx, o.Project, o.clients.Store)
 	if o.Gone = errors.Is(err, statesync.ErrGone); o.Gone {
 		return nil
 	}
@@ -142,7 +142,7 @@ func (o *observer) readServers(ctx context.Context) error {
 
 // readLock ignores the claim of a run that has died, which stays in the lock until it expires.
 func (o *observer) readLock(ctx context.Context, home state.Home) error {
-	lock, err := o.Site.ClusterLock(resource.OwnerOf(o.record)).Read(ctx)
+	lock, err := o.Project.ClusterLock(resource.OwnerOf(o.record)).Read(ctx)
 	if err != nil {
 		return err
 	}

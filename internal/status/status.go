@@ -126,7 +126,7 @@ func resumeReminders(store *state.Store) (lines []string) {
 
 // statusOf builds the part of a Status that needs no sudo.
 func statusOf(c *existing.Cluster, o observe.Observation) (Status, error) {
-	if o.Site == nil && failure.Is(o.CloudErr, failure.Refused) {
+	if o.Project == nil && failure.Is(o.CloudErr, failure.Refused) {
 		return Status{}, o.CloudErr
 	}
 	record, conditions := c.Store.Cluster(), health.Evaluate(o.Observation)

@@ -60,7 +60,7 @@ type examination struct {
 // addChecks adds the checks, layer by layer. The nodes are checked even while the cloud's API is down.
 func (e *examination) addChecks(login *doctor.Check) {
 	e.addCondition(health.Operation)
-	cloud := &cloudProbes{cluster: e.cluster, project: e.observed.Site}
+	cloud := &cloudProbes{cluster: e.cluster, project: e.observed.Project}
 	e.suite.Add("credential", cloud.credential).Needs(login)
 	e.network = e.suite.Add("network", cloud.network).Needs(login)
 	e.rules = e.suite.Add("security-groups", cloud.securityGroups).Needs(e.network)
