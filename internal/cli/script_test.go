@@ -10,6 +10,7 @@ import (
 	"os"
 	"path/filepath"
 	"regexp"
+	"runtime/debug"
 	"strings"
 	"testing"
 
@@ -22,6 +23,8 @@ import (
 func TestMain(m *testing.M) {
 	// These tests mostly wait for the cloud, so the default, one for each CPU, is too few.
 	_ = flag.Set("test.parallel", "12")
+	// They also allocate much and keep little, so collecting garbage less often saves CPU.
+	debug.SetGCPercent(400)
 	testscript.Main(withEmptyHome{m}, map[string]func(){"kcl": func() { os.Exit(Main()) }})
 }
 
