@@ -61,7 +61,7 @@ type observer struct {
 func Cluster(ctx context.Context, c *existing.Cluster, limit time.Duration) (Observation, error) {
 	record := c.Store.Cluster()
 	o := &observer{clients: c.Clients, record: record, limit: limit}
-	o.Name, o.ID, o.Created, o.Tested = record.Name, record.ID, record.IsCreated(), connect.Verification{c.Clients}.Passed()
+	o.Name, o.ID, o.Created, o.Tested = record.Name, record.ID, record.IsCreated(), connect.Verification{Clients: c.Clients}.Passed()
 	o.Unfinished, o.Restoring = rollout.UnfinishedOperation(record), rollout.IsRestoring(record.Restore)
 	o.Orchestrator, _ = record.Spec.Release()
 	runtime, repair := nodeconfig.RuntimeFor(record.Spec), inventory.RepairCommand(record)

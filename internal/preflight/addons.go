@@ -223,7 +223,7 @@ func (a *addonChooser) cinderCSI(ctx context.Context) (bool, error) {
 	case err != nil:
 		a.warn(addon.Entry().Field, "Cinder CSI is left out for now, as kcl could not "+err.Error(), "Run the same command again when Cinder answers, which installs it; or set this to false.")
 		on.CinderCSIUndecided = true
-		return a.decide(addon, "Cinder does not answer"), nil
+		return a.decide(addon, "Cinder does not answer"), nil //nolint:nilerr // The warning reports it.
 	}
 	enabled := a.decideOnCloud(addon, explicit, obstacle)
 	if on.VolumeZone = zone; zone != "" {

@@ -71,7 +71,7 @@ func (c *Container) Writable(ctx context.Context) (Upload, engine.Verdict, error
 	return upload, engine.Done(c.name + "/" + c.directory), err
 }
 
-var errNotHonoured = errors.New("Swift does not accept a temporary URL")
+var errNotHonoured = errors.New("Swift does not accept a temporary URL") //nolint:staticcheck // Swift is a name.
 
 // signAsAccount is for Ceph, which accepts only the account's key. The whole project shares that key, so kcl does not set it.
 func (c *Container) signAsAccount(ctx context.Context) (Upload, error) {

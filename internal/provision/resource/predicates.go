@@ -11,7 +11,7 @@ import (
 	"github.com/gophercloud/gophercloud/v2/openstack/networking/v2/subnets"
 )
 
-// ProtectionTag, on any of a cluster's ports, prevents the cluster's deletion. Existing clusters depend on this text.
+// ProtectionTag prevents a cluster's deletion if any of its ports has it. Existing clusters depend on this text.
 const ProtectionTag = "kcl-deletion-protection"
 
 // IsProtected reports whether a port has the ProtectionTag.

@@ -32,7 +32,9 @@ func TestAnOldClusterThatFollowsTheAdviceEqualsANewOne(t *testing.T) {
 		old := resolveOver(t, defaultsWithoutFeatures(), engine)
 		advised := resolveOver(t, old.Defaults, engine).Cluster
 		for _, feature := range MissingFeatures(old.Cluster, old.Defaults) {
-			decodeInto(advised, positions{}, Setting("advice", feature.Field, feature.Value))
+			if problems := decodeInto(advised, positions{}, Setting("advice", feature.Field, feature.Value)); len(problems) > 0 {
+				t.Fatal(problems)
+			}
 		}
 		if differences := Diff(advised, resolveOver(t, spec.Defaults(), engine).Cluster); len(differences) > 0 {
 			t.Errorf("with %sthe advice leaves %v", engine, differences)

@@ -83,9 +83,9 @@ func (ps Problems) badInput() error {
 }
 
 // With adds a problem, unless the list has it already.
-func (p Problems) With(problem Problem) Problems {
-	if slices.Contains(p, problem) {
-		return p
+func (ps Problems) With(problem Problem) Problems {
+	if slices.Contains(ps, problem) {
+		return ps
 	}
-	return append(p, problem)
+	return append(ps, problem)
 }

@@ -44,7 +44,8 @@ func systemctl(c Command) error {
 		}
 	}
 	// No time passes in a command, so one that waits sees only the end of the jobs that take none.
-	for !c.has("--no-block") && m.Systemd.Advance() {
+	for waiting := !c.has("--no-block"); waiting; {
+		waiting = m.Systemd.Advance()
 	}
 	if (verb == "start" || verb == "restart") && !c.has("--no-block") && m.Systemd.unit(units[0]).state == failed {
 		return interp.ExitStatus(1)
