@@ -64,12 +64,12 @@ func (s dockerSwarm) RemoveTest(graph *engine.Graph) {
 
 func (s dockerSwarm) Admin(via inventory.Node) (Admin, error) {
 	api, err := s.connect(via)
-	return swarmAdmin{api}, err
+	return swarmAdmin{api, s.Nodes}, err
 }
 
 func (s dockerSwarm) EndpointAdmin() (Admin, error) {
 	api, err := s.connectToEndpoint()
-	return swarmAdmin{api}, err
+	return swarmAdmin{api, s.Nodes}, err
 }
 
 func (s dockerSwarm) Retired(n inventory.Node) engine.Check {
@@ -78,7 +78,7 @@ func (s dockerSwarm) Retired(n inventory.Node) engine.Check {
 		if err != nil {
 			return engine.Verdict{}, err
 		}
-		return api.Demoted(ctx, n.Server)
+		return api.Demoted(ctx, swarmServer(n))
 	}
 }
 
@@ -120,10 +120,39 @@ func (dockerSwarm) StaticPods(inventory.Node) StaticPods { return nil }
 
 func (dockerSwarm) Workloads(context.Context, time.Duration) *health.Workloads { return nil }
 
-type swarmAdmin struct{ *swarm.API }
+func swarmServer(n inventory.Node) swarm.Server {
+	return swarm.Server{Name: n.Server, Address: n.Record().Address}
+}
+
+type swarmAdmin struct {
+	api   *swarm.API
+	nodes []inventory.Node
+}
+
+// server has no address for a node that is outside the orchestrator's scope.
+func (a swarmAdmin) server(name string) swarm.Server {
+	for _, n := range a.nodes {
+		if n.Server == name {
+			return swarmServer(n)
+		}
+	}
+	return swarm.Server{Name: name}
+}
+
+func (a swarmAdmin) Drained(ctx context.Context, name string, force bool) (engine.Verdict, error) {
+	return a.api.Drained(ctx, a.server(name), force)
+}
+
+func (a swarmAdmin) Uncordoned(ctx context.Context, name string) (engine.Verdict, error) {
+	return a.api.Uncordoned(ctx, a.server(name))
+}
+
+func (a swarmAdmin) NodeRemoved(ctx context.Context, name string) (engine.Verdict, error) {
+	return a.api.NodeRemoved(ctx, a.server(name))
+}
 
 func (a swarmAdmin) NodeStates(ctx context.Context) (map[string]NodeState, error) {
-	found, err := a.Nodes(ctx)
+	found, err := a.api.Nodes(ctx)
 	if err != nil {
 		return nil, err
 	}

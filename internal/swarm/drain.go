@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"net/netip"
 	"slices"
 
 	"example.com/kcl/internal/engine"
@@ -17,13 +18,20 @@ const (
 	drainedLabel = "kcl.drained"
 )
 
+// Server identifies one of the cluster's servers among the swarm's nodes.
+type Server struct {
+	Name string
+	// Address is that of the server's port. It is invalid if the server has none.
+	Address netip.Addr
+}
+
 // Drained checks that a node accepts no tasks, and that its tasks have ended. Swarm has no PDBs and loses no service, so force has no effect.
-func (a *API) Drained(ctx context.Context, name string, _ bool) (engine.Verdict, error) {
-	return a.eachNodeOf(ctx, name, func(n swarmNode, _ []swarmNode) (engine.Verdict, error) {
+func (a *API) Drained(ctx context.Context, server Server, _ bool) (engine.Verdict, error) {
+	return a.eachNodeOf(ctx, server, func(n swarmNode, _ []swarmNode) (engine.Verdict, error) {
 		if n.Spec.Availability != availabilityDrain {
 			n.Spec.Labels = n.labels()
 			n.Spec.Labels[drainedLabel], n.Spec.Availability = n.Spec.Availability, availabilityDrain
-			return engine.Change("drain "+name, func(ctx context.Context) error { return a.update(ctx, n) }), nil
+			return engine.Change("drain "+server.Name, func(ctx context.Context) error { return a.update(ctx, n) }), nil
 		}
 		// A node that is down never reports that a task has ended.
 		if n.Status.State == "down" {
@@ -34,8 +42,8 @@ func (a *API) Drained(ctx context.Context, name string, _ bool) (engine.Verdict,
 }
 
 // Uncordoned checks that Drained is undone. It leaves a drain that somebody else has started.
-func (a *API) Uncordoned(ctx context.Context, name string) (engine.Verdict, error) {
-	return a.eachNodeOf(ctx, name, func(n swarmNode, _ []swarmNode) (engine.Verdict, error) {
+func (a *API) Uncordoned(ctx context.Context, server Server) (engine.Verdict, error) {
+	return a.eachNodeOf(ctx, server, func(n swarmNode, _ []swarmNode) (engine.Verdict, error) {
 		former, byKcl := n.Spec.Labels[drainedLabel]
 		if !byKcl {
 			return engine.Done(""), nil
@@ -44,42 +52,43 @@ func (a *API) Uncordoned(ctx context.Context, name string) (engine.Verdict, erro
 			n.Spec.Availability = cmp.Or(former, stateActive)
 		}
 		delete(n.Spec.Labels, drainedLabel)
-		return engine.Change("end the drain of "+name, func(ctx context.Context) error { return a.update(ctx, n) }), nil
+		return engine.Change("end the drain of "+server.Name, func(ctx context.Context) error { return a.update(ctx, n) }), nil
 	})
 }
 
 // Demoted checks that a node has left Raft. It must be called on another manager.
-func (a *API) Demoted(ctx context.Context, name string) (engine.Verdict, error) {
-	return a.eachNodeOf(ctx, name, a.demoted)
+func (a *API) Demoted(ctx context.Context, server Server) (engine.Verdict, error) {
+	return a.eachNodeOf(ctx, server, a.demoted)
 }
 
 // NodeRemoved checks that the swarm has no such node. It must be called on another manager.
-func (a *API) NodeRemoved(ctx context.Context, name string) (engine.Verdict, error) {
-	return a.eachNodeOf(ctx, name, func(n swarmNode, all []swarmNode) (engine.Verdict, error) {
+func (a *API) NodeRemoved(ctx context.Context, server Server) (engine.Verdict, error) {
+	return a.eachNodeOf(ctx, server, func(n swarmNode, all []swarmNode) (engine.Verdict, error) {
 		if verdict, err := a.demoted(n, all); err != nil || !verdict.IsDone() {
 			return verdict, err
 		}
-		return engine.Change("remove "+name+" ("+n.ID+") from the swarm", a.removeNode(n)), nil
+		return engine.Change("remove "+server.Name+" ("+n.ID+") from the swarm", a.removeNode(n)), nil
 	})
 }
 
 // eachNodeOf runs a check on each of a server's swarm nodes. A server has two if it has left and joined again. A name
-// alone does not prove that a node is kcl's, so the node must have kcl's label too.
-func (a *API) eachNodeOf(ctx context.Context, name string, check func(n swarmNode, all []swarmNode) (engine.Verdict, error)) (engine.Verdict, error) {
+// alone does not prove that a node is kcl's, since any holder of the join token can claim one. The node must also have kcl's
+// label, or else the server's address, because a run may have been interrupted between the join and the label.
+func (a *API) eachNodeOf(ctx context.Context, server Server, check func(n swarmNode, all []swarmNode) (engine.Verdict, error)) (engine.Verdict, error) {
 	all, err := a.nodes(ctx)
 	if err != nil {
 		return engine.Verdict{}, err
 	}
 	for _, n := range all {
 		switch {
-		case n.server() != name:
-		case n.Spec.Labels[poolLabel] != "":
+		case n.server() != server.Name:
+		case n.Spec.Labels[poolLabel] != "", n.connectsFrom(server.Address):
 			if verdict, err := check(n, all); err != nil || !verdict.IsDone() {
 				return verdict, err
 			}
 		case n.Spec.Role == roleManager:
 			// Ignoring it might leave Raft with a member that has no server.
-			return engine.Verdict{}, failure.New(failure.Refused, "the manager %s is called %s, but lacks the label %s that kcl gives its nodes", n.ID, name, poolLabel).
+			return engine.Verdict{}, failure.New(failure.Refused, "the manager %s is called %s, but lacks the label %s that kcl gives its nodes", n.ID, server.Name, poolLabel).
 				WithFix("If it is this cluster's, run `docker node update --label-add %s=control-plane %s`, then the same command again.", poolLabel, n.ID)
 		}
 	}

@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"net/http"
+	"net/netip"
 	"slices"
 	"strings"
 	"testing"
@@ -59,13 +60,15 @@ func (m *managers) serve(w http.ResponseWriter, r *http.Request) {
 	}
 }
 
-func (m *managers) run(check func(context.Context, string) (engine.Verdict, error)) error {
+func firstServer() Server { return Server{Name: "n0", Address: netip.MustParseAddr("10.0.0.5")} }
+
+func (m *managers) run(check func(context.Context, Server) (engine.Verdict, error)) error {
 	graph := &engine.Graph{}
-	graph.Add(engine.Step{ID: "step", Check: func(ctx context.Context) (engine.Verdict, error) { return check(ctx, "n0") }})
+	graph.Add(engine.Step{ID: "step", Check: func(ctx context.Context) (engine.Verdict, error) { return check(ctx, firstServer()) }})
 	return engine.Run(m.Context(), graph, engine.Options{Events: func(engine.Event) {}})
 }
 
-func (m *managers) leaves(check func(context.Context, string) (engine.Verdict, error), want string) {
+func (m *managers) leaves(check func(context.Context, Server) (engine.Verdict, error), want string) {
 	m.Helper()
 	if err := m.run(check); err != nil {
 		m.Fatal(err)
@@ -75,8 +78,8 @@ func (m *managers) leaves(check func(context.Context, string) (engine.Verdict, e
 	}
 }
 
-func (m *managers) drain(ctx context.Context, name string) (engine.Verdict, error) {
-	return m.Drained(ctx, name, false)
+func (m *managers) drain(ctx context.Context, server Server) (engine.Verdict, error) {
+	return m.Drained(ctx, server, false)
 }
 
 func TestOnlyKclsOwnDrainIsUndone(t *testing.T) {
@@ -93,7 +96,7 @@ func TestADrainNamesTheTaskThatStaysUnlessTheNodeIsDown(t *testing.T) {
 	m.listed[0].Spec.Availability = availabilityDrain
 	m.tasks = `[{"ID": "plain", "Status": {"State": "running"}}, {"ID": "old", "ServiceID": "s", "Status": {"State": "shutdown"}},
 		{"ID": "slow", "ServiceID": "s", "Status": {"State": "running"}}]`
-	if verdict, err := m.drain(t.Context(), "n0"); err != nil || !strings.Contains(fmt.Sprint(verdict), "task slow of service web") {
+	if verdict, err := m.drain(t.Context(), firstServer()); err != nil || !strings.Contains(fmt.Sprint(verdict), "task slow of service web") {
 		t.Errorf("got %v, %v", verdict, err)
 	}
 	m.listed[0].Status.State = "down"
@@ -120,16 +123,28 @@ func TestAManagerIsRemovedOnlyIfTheRestHaveAQuorum(t *testing.T) {
 
 func TestANamesakeIsNotRemoved(t *testing.T) {
 	m := newManagers(t, "")
-	m.listed[0].Spec.Labels = nil
+	m.listed[0].Spec.Labels, m.listed[0].Status.Addr = nil, "10.0.0.99"
+	m.leaves(m.drain, "pause map[]")
 	m.leaves(m.NodeRemoved, "pause map[]")
+}
+
+func TestANodeWithNoLabelIsKnownByItsAddress(t *testing.T) {
+	for _, reachability := range []string{"", "reachable"} {
+		m := newManagers(t, reachability, "reachable")
+		m.listed[0].Spec.Labels, m.listed[0].Status.Addr = nil, firstServer().Address.String()
+		m.leaves(m.drain, "drain map[kcl.drained:pause]")
+		if err := m.run(m.NodeRemoved); err != nil || len(m.listed) != 1 {
+			t.Errorf("%q: %v, and %d are left", reachability, err, len(m.listed))
+		}
+	}
 }
 
 func TestLabelsFollowTheFileAndOthersStay(t *testing.T) {
 	m := newManagers(t, "")
 	m.listed[0].Spec.Labels = map[string]string{poolLabel: "p", "a": "1", "b": "1", "theirs": "1"}
-	label := func(now, former map[string]string) func(context.Context, string) (engine.Verdict, error) {
+	label := func(now, former map[string]string) func(context.Context, Server) (engine.Verdict, error) {
 		machine := Machine{Node: spec.Node{Pool: "p", Custom: spec.Custom{Labels: now}}, Former: spec.Custom{Labels: former}}
-		return func(context.Context, string) (engine.Verdict, error) { return machine.label(m.API, m.listed[0]), nil }
+		return func(context.Context, Server) (engine.Verdict, error) { return machine.label(m.API, m.listed[0]), nil }
 	}
 	first := map[string]string{"a": "1", "b": "1"}
 	m.leaves(label(first, first), "pause map[a:1 b:1 kcl.pool:p theirs:1]")

@@ -47,7 +47,7 @@ func (m Machine) managerAddress() string {
 
 // was reports whether a swarm node is an earlier identity of this machine, or of the server that it replaces. A name alone does not prove that.
 func (m Machine) was(n swarmNode) bool {
-	return n.server() == m.Server && (n.Spec.Labels[poolLabel] == m.Pool || n.Status.Addr == m.Host().Address.String())
+	return n.server() == m.Server && (n.Spec.Labels[poolLabel] == m.Pool || n.connectsFrom(m.Host().Address))
 }
 
 func (s Swarm) join(m Machine) *engine.Step {

@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"maps"
+	"net/netip"
 	"slices"
 	"strings"
 
@@ -71,6 +72,11 @@ func (a *API) removeNode(n swarmNode) func(context.Context) error {
 func (n swarmNode) server() string {
 	name, _, _ := strings.Cut(n.Description.Hostname, ".")
 	return name
+}
+
+// connectsFrom reports whether the managers have seen the node's connection come from that address.
+func (n swarmNode) connectsFrom(address netip.Addr) bool {
+	return address.IsValid() && n.Status.Addr == address.String()
 }
 
 // NodeStatus is a node as the managers see it.

@@ -67,11 +67,6 @@ func (w *Swarm) Quorum() (q Quorum) {
 	return q
 }
 
-// HasUnlabeledNode reports whether a node has joined, and kcl has not labeled it yet.
-func (w *Swarm) HasUnlabeledNode() bool {
-	return slices.ContainsFunc(w.members, func(n *swarmNode) bool { return len(n.spec.Labels) == 0 })
-}
-
 // member returns nil if the managers list no node with that ID.
 func (w *Swarm) member(id string) *swarmNode {
 	if i := slices.IndexFunc(w.members, func(n *swarmNode) bool { return n.id == id }); i >= 0 {

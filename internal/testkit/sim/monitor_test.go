@@ -104,11 +104,6 @@ func (m *monitor) count(changed string) {
 	if m.run.dryRun {
 		m.violation("a dry run has changed %s", changed)
 	}
-	// kcl neither drains nor removes a Swarm node without its label, since any holder of the join token can claim a name.
-	// Only the same command recovers from a kill between the join and the label, so none happens there.
-	if !m.is(plan.Create) && m.world.Swarm.HasUnlabeledNode() {
-		return
-	}
 	if m.run.changes++; m.run.at[m.run.changes] != nil {
 		m.run.at[m.run.changes]()
 	}
