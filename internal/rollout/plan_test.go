@@ -43,6 +43,31 @@ func TestActions(t *testing.T) {
 	}
 }
 
+func TestAHalfUpdatedNodeIsBackOrGoneBeforeAnotherIsDrained(t *testing.T) {
+	for name, c := range map[string]struct {
+		halfUpdated           string
+		controlPlane, workers int
+		picked                []string
+		surge                 bool
+		want                  string
+	}{
+		"a control-plane node that stays":   {"node-0", 1, 2, nil, true, "update 0; remove 1; remove 2"},
+		"a control-plane node that leaves":  {"node-2", 1, 2, nil, true, "remove 2; remove 1"},
+		"a worker that stays":               {"node-3", 3, 1, nil, true, "update 3; remove 4"},
+		"a worker that stays, with no room": {"node-3", 3, 1, nil, false, "update 3; remove 4"},
+		"a worker that leaves":              {"node-4", 3, 0, nil, true, "remove 4; remove 3"},
+		"a worker that is replaced":         {"node-4", 3, 2, []string{"node-3", "node-4"}, true, "add 5; remove 4; add 6; remove 3"},
+	} {
+		nodes := fixture.InventoryOf(fixture.Desired("1.33.4", "i", 3, spec.Pool{Name: "a", Count: 2}))
+		nodes.Find(c.halfUpdated).Stage = state.Updating
+		desired := fixture.Desired("1.33.4", "i", c.controlPlane, spec.Pool{Name: "a", Count: c.workers})
+		desired.Picked, desired.Surge = c.picked, c.surge
+		if got := fixture.Actions(rollout.NewPlan(nodes, desired).Actions); got != c.want {
+			t.Errorf("%s: want %q, got %q", name, c.want, got)
+		}
+	}
+}
+
 func randomDesired(random *rand.Rand, version string) rollout.Desired {
 	var pools []spec.Pool
 	for _, name := range []string{"a", "b"} {

@@ -34,13 +34,15 @@ func (p *planner) planAll() {
 	p.markRemovals()
 	p.finishInterrupted()
 	p.growControlPlane()
-	if !p.Surge {
-		p.shrinkWorkers()
+	if !p.Surge && len(p.surplusWorkers()) > 0 {
+		p.finishUpdates(false)
+		p.addBatches(Remove, p.surplusWorkers())
 	}
 	p.growWorkers()
 
 	// The control plane shrinks before it is updated, because etcd with two voters loses its quorum when either restarts.
 	controlPlane := p.Pools[spec.ControlPlanePool]
+	p.finishUpdates(true)
 	p.addBatches(Remove, p.surplus(controlPlane))
 	p.updateAll(true)
 	p.replaceAll(controlPlane)
@@ -48,7 +50,8 @@ func (p *planner) planAll() {
 		p.Inventory.Published, p.Actions = p.Software, append(p.Actions, Action{Verb: Publish})
 	}
 
-	p.shrinkWorkers()
+	p.finishUpdates(false)
+	p.addBatches(Remove, p.surplusWorkers())
 	p.updateAll(false)
 	for _, pool := range p.File.Pools()[1:] {
 		p.replaceAll(pool)
@@ -155,21 +158,46 @@ func (p *planner) growWorkers() {
 	p.add(Action{Verb: Add, Members: added})
 }
 
-// shrinkWorkers removes the workers that get no replacement, including those of pools that the file no longer has.
-func (p *planner) shrinkWorkers() {
+// surplusWorkers returns the workers that get no replacement, including those of pools that the file no longer has.
+func (p *planner) surplusWorkers() (surplus []state.Member) {
 	var pools []string
 	for _, m := range p.Inventory.Members {
 		if !m.ControlPlane() && !slices.Contains(pools, m.Pool) {
 			pools = append(pools, m.Pool)
 		}
 	}
-	var surplus []state.Member
 	for _, name := range pools {
-		pool := p.Pools[name]
-		pool.Name = name
-		surplus = append(surplus, p.surplus(pool)...)
+		surplus = append(surplus, p.surplus(p.pool(name))...)
 	}
-	p.addBatches(Remove, surplus)
+	return surplus
+}
+
+// pool returns an empty pool for a name that the file does not have.
+func (p *planner) pool(name string) spec.Pool {
+	pool := p.Pools[name]
+	pool.Name = name
+	return pool
+}
+
+// finishUpdates deals with the control-plane nodes, or the workers, that an earlier run has left half updated. They are out
+// of service, so each must be back or gone before another node of that role is drained.
+func (p *planner) finishUpdates(controlPlane bool) {
+	begun := func(m state.Member) bool { return m.Stage == state.Updating && m.ControlPlane() == controlPlane }
+	// With two voters, etcd loses its quorum when either restarts, so the surplus one must leave first.
+	if !controlPlane || len(p.where(state.Member.ControlPlane)) != 2 {
+		staying := p.where(func(m state.Member) bool { return begun(m) && !p.Removed[m.Name] && !p.Down[m.Name].Skipped })
+		for i := range staying {
+			staying[i].Software = p.softwareFor(controlPlane)
+		}
+		p.addBatches(Update, staying)
+	}
+	for _, m := range p.where(func(m state.Member) bool { return begun(m) && p.Removed[m.Name] }) {
+		if pool := p.pool(m.Pool); p.shortfall(pool) < 0 {
+			p.add(Action{Verb: Remove, Members: []state.Member{m}})
+		} else {
+			p.replace(pool, []state.Member{m})
+		}
+	}
 }
 
 // updateAll updates the control-plane nodes, or the workers, whose software is not the desired one.
@@ -206,15 +234,18 @@ func (p *planner) replaceAll(pool spec.Pool) {
 		if len(staying) >= pool.Count {
 			return
 		}
-		old := leaving[:min(batchSize(leaving[0], p.MaxUnavailable), len(leaving))]
-		// The only control-plane node has the only copy of the data, so it is never removed before its replacement has joined.
-		if p.Surge || pool.Name == spec.ControlPlanePool && pool.Count == 1 {
-			p.add(Action{Verb: Add, Members: p.newMembers(pool, len(old)), Replaces: true})
-			p.add(Action{Verb: Remove, Members: old, Replaces: true})
-		} else {
-			p.add(Action{Verb: Remove, Members: old, Replaces: true})
-			p.add(Action{Verb: Add, Members: p.newMembers(pool, len(old)), Replaces: true})
-		}
+		p.replace(pool, leaving[:min(batchSize(leaving[0], p.MaxUnavailable), len(leaving))])
+	}
+}
+
+func (p *planner) replace(pool spec.Pool, old []state.Member) {
+	// The only control-plane node has the only copy of the data, so it is never removed before its replacement has joined.
+	if p.Surge || pool.Name == spec.ControlPlanePool && pool.Count == 1 {
+		p.add(Action{Verb: Add, Members: p.newMembers(pool, len(old)), Replaces: true})
+		p.add(Action{Verb: Remove, Members: old, Replaces: true})
+	} else {
+		p.add(Action{Verb: Remove, Members: old, Replaces: true})
+		p.add(Action{Verb: Add, Members: p.newMembers(pool, len(old)), Replaces: true})
 	}
 }
 
