@@ -130,7 +130,7 @@ func nodeRestarted(clients *connect.Clients, n inventory.Node, pending nodeconfi
 		}
 		// Static pods cannot come back while a service is down. The steps that follow start that service.
 		if files != nil && !slices.ContainsFunc(nodeconfig.Services(n), func(unit string) bool { return !slices.Contains(before, unit) }) {
-			checks = append(checks, files.ManifestsWritten(), files.Loaded())
+			checks = append(checks, files.ManifestsWritten(), files.KubeletConfigured(), files.Loaded())
 		}
 		return engine.Sequence(append(checks, ssh.Restart.Ended())...)
 	})

@@ -24,7 +24,7 @@ func (b Builder) controlPlane(m Machine) *engine.Step {
 		issued,
 		engine.Once(Phase(m, "kubeconfig all", hasFiles(m, kubeconfigFiles()...))),
 		ManifestsWritten(m),
-		localPhase(m, "kubelet-start", hasFiles(m, kubeletFiles()...)),
+		KubeletConfigured(m),
 		engine.Once(rootHasKubeconfig(m)),
 	)).Reaches(state.KubeadmStarted).After(checked, m.Networked)
 
@@ -38,6 +38,11 @@ func (b Builder) controlPlane(m Machine) *engine.Step {
 // ManifestsWritten checks that a control-plane node has the static pods that its kubeadm config describes.
 func ManifestsWritten(m Machine) engine.Check {
 	return localPhase(m, "control-plane all", hasFiles(m, manifestFiles()...))
+}
+
+// KubeletConfigured checks that a control-plane node's kubelet has the settings in its kubeadm config. Any change to that config restarts the kubelet.
+func KubeletConfigured(m Machine) engine.Check {
+	return localPhase(m, "kubelet-start", hasFiles(m, kubeletFiles()...))
 }
 
 // preflight runs kubeadm's preflight phase. That leaves nothing behind but images, and fails on a node that

@@ -152,6 +152,10 @@ type kubeStaticPods struct {
 
 func (p kubeStaticPods) ManifestsWritten() engine.Check { return kube.ManifestsWritten(p.machine) }
 
+func (p kubeStaticPods) KubeletConfigured() engine.Check {
+	return engine.Sequence(kube.KubeletConfigured(p.machine), engine.Once(p.machine.SSH.Units.Running(kubeadm.KubeletUnit)))
+}
+
 func (*kubernetes) Probes(n inventory.Node) map[string]Probe {
 	probes := map[string]Probe{}
 	for _, component := range kubeadm.Components() {

@@ -97,6 +97,8 @@ type StaticPods interface {
 	Changed(ctx context.Context) ([]string, error)
 	AcceptedByAPIServer(ctx context.Context) ([]string, error)
 	ManifestsWritten() engine.Check
+	// KubeletConfigured restarts the kubelet if kubeadm's config has changed, and is done when the kubelet runs.
+	KubeletConfigured() engine.Check
 	BackedUp() engine.Check
 	Loaded() engine.Check
 	LoadedByAPIServer() engine.Check
@@ -166,6 +168,8 @@ type NodeState struct {
 	Reason, Version string
 	// BootID is empty if the orchestrator does not report it.
 	BootID string
+	// Cordoned is set if kcl has cordoned the node. A cordon by somebody else does not count.
+	Cordoned bool
 }
 
 // Probe checks a component, with connections that start on its node.

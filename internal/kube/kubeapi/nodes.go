@@ -34,11 +34,14 @@ type NodeStatus struct {
 	Version string
 	// BootID identifies the boot in which the node last reported.
 	BootID string
+	// Cordoned is set if kcl has cordoned the node. A cordon by somebody else does not count.
+	Cordoned bool
 }
 
 // StatusOf reads a Node's status.
 func StatusOf(n *corev1.Node) NodeStatus {
 	status := NodeStatus{Reason: "it has not reported yet", Version: n.Status.NodeInfo.KubeletVersion, BootID: n.Status.NodeInfo.BootID}
+	status.Cordoned = n.Annotations[cordonedByKcl] != ""
 	for _, condition := range n.Status.Conditions {
 		if condition.Type == corev1.NodeReady {
 			status.Ready, status.Reason = condition.Status == corev1.ConditionTrue, condition.Message
