@@ -5,6 +5,7 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"strings"
 	"sync"
 	"time"
 
@@ -19,6 +20,7 @@ import (
 	"example.com/kcl/internal/parallel"
 	"example.com/kcl/internal/plan"
 	"example.com/kcl/internal/rollout"
+	"example.com/kcl/internal/state"
 )
 
 // downDrainTime is how long the pods of a node that is not Ready get to be evicted. It is then taken out of service regardless.
@@ -66,9 +68,13 @@ func (t *Task) Drain(b converge.Builder, purpose DrainPurpose, names []string, a
 		// The pods of a cluster's only node have nowhere to go.
 		return []*engine.Step{first}
 	}
+	mayDrain := []*engine.Step{first}
+	if n := d.nodes[0]; n.ControlPlane && purpose != ForRemoval && !t.Health.IsDown(n) {
+		mayDrain = append(mayDrain, t.restartPeers(b, n, first)...)
+	}
 	last := healthy("still-healthy", b.Clients.WithAdmin(via, d.mayEnd))
 	for _, n := range d.nodes {
-		step := b.NodeStep(n, "drain", "Drain", b.Clients.WithAdmin(via, d.drained(n))).After(first)
+		step := b.NodeStep(n, "drain", "Drain", b.Clients.WithAdmin(via, d.drained(n))).After(mayDrain...)
 		step.Timeout = cmp.Or(t.Options.DrainTimeout, rollout.DefaultDrainTimeout)
 		if _, wasDown := d.wasDown[n.Name]; wasDown {
 			// A short --drain-timeout must not fail the drain of a node that is down.
@@ -79,6 +85,16 @@ func (t *Task) Drain(b converge.Builder, purpose DrainPurpose, names []string, a
 		last.After(step)
 	}
 	return []*engine.Step{last}
+}
+
+// restartPeers adds the pending restarts of the other control-plane nodes. The stage that returns a node to service gives
+// the whole control plane its files, and would otherwise restart them while that node is out of service.
+func (t *Task) restartPeers(b converge.Builder, n inventory.Node, after *engine.Step) []*engine.Step {
+	peers := b.Hosts
+	peers.Nodes = inventory.Where(b.Nodes, func(peer inventory.Node) bool {
+		return peer.ControlPlane && peer.Name != n.Name && t.Health.IsHealthyMember(peer)
+	})
+	return peers.RollingRestart(slices.Repeat([]*engine.Step{after}, len(peers.Nodes)))
 }
 
 // OtherControlPlaneNode returns the node whose API to use. It is none of the named ones, if there is a choice.
@@ -93,12 +109,38 @@ func UncordonStep(b converge.Builder, n inventory.Node) *engine.Step {
 	}))
 }
 
+// EndAbandonedDrains returns to service the nodes that an earlier run has cordoned and then given up, so that they are not
+// out of service beside the nodes that this run drains or restarts. It leaves those that this run goes on with.
+func (s *Steps) EndAbandonedDrains(resumed ...string) {
+	all, _ := inventory.Nodes(s.store) // The nodes were examined from the same state.
+	abandoned := inventory.Where(all, func(n inventory.Node) bool {
+		return n.Member.Stage == "" && slices.Contains(s.health.Cordoned, n.Name) && !slices.Contains(resumed, n.Name)
+	})
+	canUncordon := func(n inventory.Node) bool { return n.ControlPlane && s.health.IsHealthyMember(n) }
+	if len(abandoned) == 0 || !slices.ContainsFunc(all, canUncordon) {
+		return
+	}
+	names := inventory.Names(abandoned)
+	s.On("uncordon", "Uncordon "+strings.Join(names, ", "), canUncordon, func(b converge.Builder) {
+		// Pods may come back to the nodes, so a reboot that resumes must drain them again.
+		noted := b.Graph.Add(InventoryStep(b.Store, "an unfinished reboot must drain again", func(nodeList *state.Inventory) {
+			for _, name := range names {
+				nodeList.Find(name).BootID = ""
+			}
+		}))
+		for _, n := range abandoned {
+			UncordonStep(b, n).After(noted)
+		}
+	})
+}
+
 // drain takes a batch of nodes out of service. It reads the cluster's health when its turn comes, and again after the
 // pods have left, and takes no healthy node away while one of the same role is down.
 type drain struct {
 	force bool
-	// nodes are those of the batch that are still in service, and others must be Ready before a healthy one of them goes.
-	nodes, others []inventory.Node
+	// nodes are those of the batch that are still in service, and required must be Ready before a healthy one of them goes.
+	// The batch is among the required nodes.
+	nodes, required []inventory.Node
 	// wasDown holds, by name, the nodes that were down when the operation was planned.
 	wasDown map[string]rollout.NodeFault
 	// down holds, by name, the nodes of the batch that are not Ready now. The first step fills it.
@@ -109,9 +151,9 @@ type drain struct {
 // through the control plane first, and a worker's pods do not depend on one control-plane node.
 func newDrain(inService []inventory.Node, names []string, wasDown map[string]rollout.NodeFault, force bool) *drain {
 	d := &drain{force: force, wasDown: wasDown, nodes: inventory.Where(inService, func(n inventory.Node) bool { return slices.Contains(names, n.Name) })}
-	d.others = inventory.Where(inService, func(n inventory.Node) bool {
+	d.required = inventory.Where(inService, func(n inventory.Node) bool {
 		_, down := wasDown[n.Name]
-		return len(d.nodes) > 0 && !slices.Contains(names, n.Name) && (!down || n.ControlPlane == d.nodes[0].ControlPlane)
+		return len(d.nodes) > 0 && (!down || n.ControlPlane == d.nodes[0].ControlPlane)
 	})
 	return d
 }
@@ -144,8 +186,9 @@ func (d *drain) takesHealthyNode() bool {
 }
 
 func (d *drain) othersAreReady(found map[string]orchestrator.NodeState) engine.Verdict {
-	for _, n := range d.others {
-		if status := found[n.Server]; !status.Ready && d.takesHealthyNode() {
+	for _, n := range d.required {
+		takesAnother := slices.ContainsFunc(d.nodes, func(other inventory.Node) bool { return other.Name != n.Name && !d.down[other.Name] })
+		if status := found[n.Server]; !status.Ready && takesAnother {
 			return engine.Wait("%s to be Ready (%s)", n.Name, cmp.Or(status.Reason, "the cluster does not list it"))
 		}
 	}

@@ -67,6 +67,16 @@ func TestADrainGoesByTheHealthThatItFindsAtItsTurn(t *testing.T) {
 	}
 }
 
+func TestABatchWaitsIfOnlySomeOfItsNodesAreDown(t *testing.T) {
+	batch := []string{"node-1", "node-2"}
+	for down, want := range []bool{true, false, true} {
+		verdict, err := newDrain(threeNodes(), batch, nil, false).mayBegin(t.Context(), fakeAdmin{notReady: batch[:down]})
+		if err != nil || verdict.IsDone() != want {
+			t.Errorf("with %d of its nodes down: %v, %v", down, verdict, err)
+		}
+	}
+}
+
 func TestNoHealthyWorkerIsDrainedBeforeOneThatIsDown(t *testing.T) {
 	two := spec.Pool{Name: "a", Count: 2}
 	for name, c := range map[string]struct {

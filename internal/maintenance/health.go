@@ -14,6 +14,8 @@ import (
 type Health struct {
 	// Down holds the nodes that were down, by name.
 	Down map[string]rollout.NodeFault
+	// Cordoned names the nodes that kcl had cordoned.
+	Cordoned []string
 	// API is an API server or Swarm manager that answered, or nil.
 	API orchestrator.Admin
 }
@@ -30,7 +32,7 @@ const (
 
 // Update records an examination.
 func (h *Health) Update(found *observe.NodeHealth, skip SkipPolicy) {
-	h.Down, h.API = found.Down, found.API
+	h.Down, h.Cordoned, h.API = found.Down, found.Cordoned, found.API
 	controlPlaneUp := slices.ContainsFunc(found.ControlPlane(), h.IsHealthyMember)
 	for _, n := range found.Nodes {
 		if fault, down := h.Down[n.Name]; down {

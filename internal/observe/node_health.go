@@ -20,6 +20,8 @@ import (
 type NodeHealth struct {
 	Nodes []inventory.Node
 	Down  map[string]rollout.NodeFault
+	// Cordoned names the nodes that kcl has cordoned. It is empty if no API answers.
+	Cordoned []string
 	// GatewayErr says why no node can be reached over SSH, if none can.
 	GatewayErr error
 	// API is that of a control-plane node that answers, or nil.
@@ -60,6 +62,7 @@ func Nodes(ctx context.Context, project *session.Project, clients *connect.Clien
 			c.markDown(name, err.Error(), false)
 		}
 	}
+	h.Cordoned = inventory.Names(inventory.Where(h.Nodes, func(n inventory.Node) bool { return c.listed[n.Server].Cordoned }))
 	return h, cmp.Or(panicked, c.eachReachable(ctx, h.Nodes, c.checkReady), ctx.Err())
 }
 

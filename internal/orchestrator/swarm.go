@@ -158,7 +158,7 @@ func (a swarmAdmin) NodeStates(ctx context.Context) (map[string]NodeState, error
 	}
 	nodes := map[string]NodeState{}
 	for name, n := range found {
-		nodes[name] = NodeState{Ready: n.Ready, Reason: n.Reason, Version: n.Version}
+		nodes[name] = NodeState{Ready: n.Ready, Reason: n.Reason, Version: n.Version, Cordoned: n.Drained}
 	}
 	return nodes, nil
 }

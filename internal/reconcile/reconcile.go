@@ -77,6 +77,7 @@ func (r Reconciler) Nodes(ctx context.Context, picked ...string) error {
 	if err := r.checkSoftware(); err != nil {
 		return err
 	}
+	t.Steps.EndAbandonedDrains(p.DrainedFirst()...)
 	if p.WantsSnapshot(before) {
 		t.Steps.Phase = "snapshot"
 		t.Steps.SafetySnapshot()

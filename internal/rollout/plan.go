@@ -132,6 +132,14 @@ func (p *Plan) Drained() (names []string) {
 	return names
 }
 
+// DrainedFirst returns the names of the nodes that the plan begins by draining. It has none if the plan begins otherwise.
+func (p *Plan) DrainedFirst() []string {
+	if len(p.Actions) == 0 || p.Actions[0].Verb == Add {
+		return nil
+	}
+	return p.Actions[0].Names()
+}
+
 // Added returns the members that the plan adds, or finishes adding.
 func (p *Plan) Added() (members []state.Member) {
 	for _, action := range p.Actions {

@@ -85,10 +85,13 @@ type NodeStatus struct {
 	// Reason says why it is not ready.
 	Reason  string
 	Version string
+	// Drained is set if kcl has drained the node. A drain by somebody else does not count.
+	Drained bool
 }
 
 func (n swarmNode) status() NodeStatus {
 	status := NodeStatus{Version: n.Description.Engine.EngineVersion}
+	_, status.Drained = n.Spec.Labels[drainedLabel]
 	switch {
 	case n.Status.State != "ready":
 		status.Reason = strings.TrimSuffix("it is "+n.Status.State+": "+n.Status.Message, ": ")

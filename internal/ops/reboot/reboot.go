@@ -42,17 +42,13 @@ func Plan(ctx context.Context, env session.Env, target operation.Target, opts ro
 		if err := t.Health.RefuseIfAnyDown(t.Nodes()); err != nil {
 			return err
 		}
-		var members []state.Member
 		for _, n := range due {
-			members = append(members, n.Member)
 			t.Plan.AddChanges(plan.Change{Sign: plan.Alters, Subject: n.Name, Text: "drain, then reboot"})
 		}
 		if err := t.PreviewDrains(ctx, maintenance.ForReboot, inventory.Names(due), len(t.Nodes())); err != nil {
 			return err
 		}
-		for _, action := range rollout.Batches(rollout.Update, members, opts.MaxUnavailable) {
-			rebootBatch(t, action)
-		}
+		rebootAll(t, due)
 		return t.Store.UpdateInventory(func(r *state.Inventory) {
 			for _, n := range due {
 				r.Find(n.Name).RebootDue = true
@@ -84,6 +80,24 @@ func dueForReboot(t *maintenance.Task, names []string) ([]inventory.Node, error)
 	}
 	begun := func(n inventory.Node) bool { return n.Member.BootID != "" }
 	return slices.Concat(inventory.Where(t.Nodes(), begun), inventory.Where(chosen, func(n inventory.Node) bool { return !begun(n) })), nil
+}
+
+// rebootAll drains no further node until those that an earlier run has begun to reboot are back.
+func rebootAll(t *maintenance.Task, due []inventory.Node) {
+	var begun, waiting []state.Member
+	var resumed []string
+	for _, n := range due {
+		if n.Member.BootID != "" {
+			begun, resumed = append(begun, n.Member), append(resumed, n.Name)
+		} else {
+			waiting = append(waiting, n.Member)
+		}
+	}
+	batches := slices.Concat(rollout.Batches(rollout.Update, begun, t.Options.MaxUnavailable), rollout.Batches(rollout.Update, waiting, t.Options.MaxUnavailable))
+	t.Steps.EndAbandonedDrains(append(resumed, batches[0].Names()...)...)
+	for _, action := range batches {
+		rebootBatch(t, action)
+	}
 }
 
 func rebootBatch(t *maintenance.Task, action rollout.Action) {

@@ -144,6 +144,7 @@ func (r *repair) replace(ctx context.Context, nodes []inventory.Node) (*engine.G
 		return r.diagnosis.refuseIfBack(ctx, name)
 	}
 	s := t.NewSteps()
+	s.EndAbandonedDrains(p.Drained()...)
 	if p.WantsSnapshot(record.Nodes()) {
 		s.SafetySnapshot()
 	}

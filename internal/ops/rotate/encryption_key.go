@@ -43,6 +43,7 @@ func EncryptionKey(ctx context.Context, env session.Env, target operation.Target
 			return err
 		}
 		t.Plan.AddChanges(plan.Change{Sign: plan.Adds, Subject: "encryption key", Text: "a new key for Secrets; the former keys are kept, for restoring older snapshots"}, encryption.Describe(t.Store.Cluster()))
+		t.Steps.EndAbandonedDrains()
 		t.Steps.Encrypt()
 		return nil
 	})
