@@ -151,10 +151,9 @@ func (s *Server) Restarting() bool {
 	return s.Powered() && (s.BootID() == "" || slices.ContainsFunc(s.Services(), s.Systemd.Starting))
 }
 
-// Interrupted reports whether the server is booting, or restarting its container runtime or its API server.
-// A restart of the kubelet alone interrupts nothing.
+// Interrupted reports whether the server is booting, or restarting one of its Services or its API server.
 func (s *Server) Interrupted() bool {
-	return s.Powered() && (s.BootID() == "" || s.Systemd.Starting(ContainerdUnit) || s.Systemd.Starting(DockerUnit) || s.apiServerRestarting())
+	return s.Restarting() || s.Powered() && s.apiServerRestarting()
 }
 
 // Node is a server as the orchestrator lists it.

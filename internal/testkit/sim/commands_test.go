@@ -150,6 +150,10 @@ func replaceCommand(name string) command {
 	return command{line: "replace " + name, nodes: []string{name}, size: 150, plan: replace.Plan, finishedByApply: true}
 }
 
+func rebootCommand(names ...string) command {
+	return command{line: strings.Join(append([]string{"reboot"}, names...), " "), nodes: names, size: 60, plan: reboot.Plan}
+}
+
 func repairCommand() command {
 	return command{line: "repair", size: 60, plan: func(ctx context.Context, env session.Env, target operation.Target, pace rollout.Options) (*operation.Operation, error) {
 		// Every poll examines the whole cluster, and a fake node that comes back at all does so in less than a second.
@@ -204,8 +208,7 @@ func randomCommand(random *rand.Rand, file clusterFile, nodes []string) command 
 	case "replace":
 		return replaceCommand(pick(random, nodes...))
 	case "reboot":
-		named := pick(random, nil, []string{pick(random, nodes...)})
-		return command{line: strings.Join(append([]string{"reboot"}, named...), " "), nodes: named, size: 60, plan: reboot.Plan}
+		return rebootCommand(pick(random, nil, []string{pick(random, nodes...)})...)
 	case "repair":
 		return repairCommand()
 	case "rotate":

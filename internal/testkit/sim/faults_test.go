@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"example.com/kcl/internal/sandbox/api"
+	"example.com/kcl/internal/state"
 	"example.com/kcl/internal/testkit/fakecluster"
 )
 
@@ -65,6 +66,17 @@ func (q *sequence) deleteServer(s *fakecluster.Server) {
 func (q *sequence) deleteBrokenControlPlane() {
 	for _, s := range q.servers(func(s *fakecluster.Server) bool { return s.IsControlPlane() && s.Broken }) {
 		q.deleteServer(s)
+	}
+}
+
+// deleteBrokenNewServers gives up the servers that broke before their join was finished, so that kcl creates them again.
+func (q *sequence) deleteBrokenNewServers() {
+	stores, err := q.site.home.List(clusterName)
+	q.must(err)
+	for _, s := range q.servers(func(s *fakecluster.Server) bool { return s.Broken }) {
+		if member := stores[0].Cluster().Nodes().Find(strings.TrimPrefix(s.Hostname, clusterName+"-")); member != nil && member.Stage == state.Joining {
+			q.deleteServer(s)
+		}
 	}
 }
 

@@ -133,7 +133,8 @@ func (m *monitor) checkAvailability(byKcl bool) {
 		out[n.Name] = wasUp && n.Server != nil && (n.Cordoned && n.Server.Up() || n.Server.Interrupted())
 	}
 	for _, n := range nodes {
-		if byKcl && out[n.Name] && !m.out[n.Name] {
+		// A node that was cordoned while it was down is not taken out of service by coming back.
+		if byKcl && out[n.Name] && !m.out[n.Name] && !m.drained[n.Name] {
 			m.checkBudget(n, nodes, out)
 		}
 		if byKcl && n.Ready && n.Cordoned && !m.drained[n.Name] {
@@ -166,16 +167,16 @@ func (m *monitor) checkBudget(n fakecluster.Node, nodes []fakecluster.Node, out 
 	}
 }
 
-// checkOthersAreUp lets a healthy node be drained beside nodes that are down only if all of them fit in one batch.
+// checkOthersAreUp lets no healthy node be drained while another of its role is down.
 func (m *monitor) checkOthersAreUp(n fakecluster.Node, nodes []fakecluster.Node) {
 	var down []string
 	for _, other := range nodes {
 		isDown := other.Server == nil || !other.Server.Up() && !other.Server.Restarting()
-		if isDown && !other.Cordoned && other.ControlPlane == n.ControlPlane {
+		if isDown && other.ControlPlane == n.ControlPlane {
 			down = append(down, other.Name)
 		}
 	}
-	if len(down) >= m.allowed(n) {
+	if len(down) > 0 {
 		m.violation("the healthy %s is drained while %s is down", n.Name, strings.Join(down, " and "))
 	}
 }

@@ -4,6 +4,7 @@ import (
 	"slices"
 	"testing"
 
+	"example.com/kcl/internal/spec"
 	"example.com/kcl/internal/testkit/fakecluster"
 )
 
@@ -27,22 +28,98 @@ func TestReplacingAManagerRestartsDriftedNodesOneAtATime(t *testing.T) {
 	})
 }
 
-func TestANodeWhoseJoinWasInterruptedIsDrainedBeforeItIsDeleted(t *testing.T) {
-	simulate(t, 1, func(q *sequence) {
-		killOnceReady := func(p *process) {
-			if slices.ContainsFunc(q.site.world.Nodes(), func(n fakecluster.Node) bool { return n.Name == clusterName+"-node-1" && n.Ready }) {
+func kubernetesFile(controlPlane, workers int) clusterFile {
+	file := swarmFile(controlPlane, workers)
+	file.swarm = false
+	file.version, _ = versions(false)
+	return file
+}
+
+func onBothEngines(t *testing.T, controlPlane, workers int, step func(*sequence)) {
+	t.Parallel()
+	for name, file := range map[string]clusterFile{"Swarm": swarmFile(controlPlane, workers), "Kubernetes": kubernetesFile(controlPlane, workers)} {
+		t.Run(name, func(t *testing.T) {
+			simulate(t, 1, func(q *sequence) { q.play(file, func() { step(q) }) })
+		})
+	}
+}
+
+// killWhen runs a command, and kills it at the first change after which the named node matches.
+func (q *sequence) killWhen(c command, name string, match func(fakecluster.Node) bool) {
+	at := map[int]func(*process){}
+	for change := range 2 * c.size {
+		at[change] = func(p *process) {
+			if slices.ContainsFunc(q.site.world.Nodes(), func(n fakecluster.Node) bool { return n.Name == clusterName+"-"+name && match(n) }) {
 				p.kill()
 			}
 		}
-		q.play(swarmFile(1, 0), func() {
-			grow, at := scaleCommand("default", 1), map[int]func(*process){}
-			for change := range grow.size {
-				at[change] = killOnceReady
-			}
-			if killed, _ := q.run(grow, at); !killed {
-				q.violation("the command had to be killed")
-			}
-			q.finish(scaleCommand("default", 0), false)
+	}
+	if killed, _ := q.run(c, at); !killed {
+		q.violation("the command had to be killed")
+	}
+}
+
+func isReady(n fakecluster.Node) bool    { return n.Ready }
+func isCordoned(n fakecluster.Node) bool { return n.Cordoned }
+
+// On Swarm, the kill comes between the node's join and its label.
+func TestANodeWhoseJoinWasInterruptedIsDrainedBeforeItIsDeleted(t *testing.T) {
+	onBothEngines(t, 1, 0, func(q *sequence) {
+		q.killWhen(scaleCommand("default", 1), "node-1", isReady)
+		q.finish(scaleCommand("default", 0), false)
+		q.checkAgreement()
+	})
+}
+
+func TestAControlPlaneNodeWhoseJoinWasInterruptedCanBeRemoved(t *testing.T) {
+	onBothEngines(t, 1, 0, func(q *sequence) {
+		q.killWhen(scaleCommand(spec.ControlPlanePool, 3), "node-1", isReady)
+		q.finish(scaleCommand(spec.ControlPlanePool, 1), false)
+		q.checkAgreement()
+	})
+}
+
+func TestANodeThatBreaksAfterAnInterruptedJoinIsCreatedAgain(t *testing.T) {
+	onBothEngines(t, 1, 0, func(q *sequence) {
+		q.killWhen(scaleCommand("default", 1), "node-1", isReady)
+		q.site.change(func() { breakDisk(q.site.world.Servers[1]) })
+		q.nodeIsDown = true
+	})
+}
+
+func TestAHalfUpdatedNodeIsRemovedBeforeAnotherIsDrained(t *testing.T) {
+	onBothEngines(t, 3, 0, func(q *sequence) {
+		newer := q.file
+		_, newer.version = versions(newer.swarm)
+		q.killWhen(applyCommand(newer), "node-2", func(n fakecluster.Node) bool { return n.Cordoned && n.Server.Interrupted() })
+		q.finish(scaleCommand(spec.ControlPlanePool, 1), false)
+		q.checkAgreement()
+	})
+}
+
+func TestAnAbandonedDrainEndsBeforeAnotherBegins(t *testing.T) {
+	onBothEngines(t, 1, 2, func(q *sequence) {
+		q.killWhen(rebootCommand("node-1"), "node-1", isCordoned)
+		q.killWhen(rebootCommand("node-2"), "node-2", func(n fakecluster.Node) bool { return n.Server.Interrupted() })
+		q.finish(replaceCommand("node-1"), false)
+		q.checkAgreement()
+	})
+}
+
+func TestNoControlPlaneNodeRestartsWhileAnotherIsDrained(t *testing.T) {
+	onBothEngines(t, 3, 0, func(q *sequence) {
+		q.editOnEveryNode("/etc/kcl/proxy.env")
+		q.finish(rebootCommand("node-1"), false)
+		q.checkAgreement()
+	})
+}
+
+func TestANewKubeadmConfigRestartsOneKubeletAtATime(t *testing.T) {
+	simulate(t, 1, func(q *sequence) {
+		q.play(kubernetesFile(3, 0), func() {
+			file := q.file
+			file.extraSANs = []string{"api.example.org"}
+			q.finish(applyCommand(file), false)
 			q.checkAgreement()
 		})
 	})

@@ -163,6 +163,7 @@ func (q *sequence) recover() {
 	}
 	var commands []command
 	if q.nodeIsDown {
+		q.deleteBrokenNewServers()
 		commands = append(commands, repairCommand())
 	}
 	for _, c := range q.unfinished {

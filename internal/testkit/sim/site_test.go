@@ -14,6 +14,7 @@ import (
 	"time"
 
 	"example.com/kcl/internal/connect"
+	"example.com/kcl/internal/pki"
 	"example.com/kcl/internal/sandbox/api"
 	"example.com/kcl/internal/session"
 	"example.com/kcl/internal/state"
@@ -100,12 +101,16 @@ type process struct {
 
 var errKilled = errors.New("the process has been killed")
 
+// sharedSigningKey spares each create the generation of an RSA key.
+var sharedSigningKey = sync.OnceValues(pki.NewSigningKey)
+
 func (p *process) env() session.Env {
 	s := p.site
 	return session.Env{
 		Home: s.home, Getenv: func(name string) string { return s.variables[name] }, Log: slog.New(slog.DiscardHandler),
 		Selectors: []session.Selector{{Kind: session.ByName, Value: clusterName}}, Logins: session.NewKeyring(s.home), Transport: p,
-		Drivers: connect.Drivers{Dial: p.dial, NewHost: fakehost.NewHost, Etcd: s.world.Etcd.Connect},
+		NewSigningKey: sharedSigningKey,
+		Drivers:       connect.Drivers{Dial: p.dial, NewHost: fakehost.NewHost, Etcd: s.world.Etcd.Connect},
 	}
 }
 
