@@ -18,8 +18,7 @@ dist: $(NFPM)
 demo:
 	@scripts/demo.sh
 
-test: lint test-unit
-	@scripts/e2e.sh --with-openstack
+test: lint test-unit test-e2e test-openstack
 
 # The linter's cache is the checkout's own. A shared one replays findings under the paths
 # of another checkout, and where that is gone, without the exceptions that its files made.

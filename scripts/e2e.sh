@@ -3,22 +3,15 @@
 # so everything that must be downloaded is fetched here first.
 #
 # Usage: e2e.sh [ARGUMENTS OF go test]
-#        e2e.sh --with-openstack    also runs openstack.sh, which uses the CPU while the clusters wait
 set -eu
 cd "$(dirname "$0")/.."
 # shellcheck source=nodes.sh
 . scripts/nodes.sh
 
-lanes=2 openstack=
-if [ "$*" = --with-openstack ]; then
-	lanes=3 openstack=scripts/openstack.sh
-	shift
-fi
-
 if ! can_boot_nodes; then
 	echo "SKIPPED: the end-to-end suite and the tests of the sandbox's servers, which need Linux and root." >&2
 	[ -z "${CI:-}" ]
-	exec "${openstack:-true}"
+	exit
 fi
 
 prepare_for_nodes
@@ -35,11 +28,9 @@ if [ $# != 0 ]; then
 	exit
 fi
 
-# Whatever has to be built is built now, since a compiler would slow the clusters down.
-[ -z "$openstack" ] || $openstack build
 go test -trimpath -tags e2e -c -o bin/e2e.test ./test/e2e
 
-# The longest tests start first, so that all lanes end at about the same time.
+# The longest tests start first, so that both lanes end at about the same time.
 shared=$(cluster_tests bin/e2e.test '^Test' TestSafeToOperate TestThreeNodes TestOperations TestDoctor TestControlPlaneWithoutOctavia \
 	TestSwarm TestOneNode TestTerminal TestBehindABastion TestMixedNodesOnAMinimalCloud TestHostGWOnAnExternalEtcd)
 # This test's failover comes closest to the time that the manual promises, so no other cluster may run beside it.
@@ -47,6 +38,7 @@ alone=$(cluster_tests bin/e2e.test '^TestControlPlaneBehindOctavia$')
 
 status=0
 $go_test ./internal/sandbox ./internal/sandbox/machine/... ./test/golden || status=1
-printf '%s\n' ${openstack:+"$openstack"} "$shared" | grep -vxF "$alone" | scripts/parallel.sh $lanes || status=1
+# Two clusters fill 2 cores. Beside a third, or beside the OpenStack services, their nodes miss deadlines.
+echo "$shared" | grep -vxF "$alone" | scripts/parallel.sh 2 || status=1
 echo "$alone" | scripts/parallel.sh 1 || status=1
 exit "$status"

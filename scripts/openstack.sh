@@ -4,7 +4,6 @@
 # that must be downloaded is fetched here first.
 #
 # Usage: openstack.sh [ARGUMENTS OF go test]
-#        openstack.sh build    only builds what the suite needs
 #        openstack.sh shell    a shell beside the services, to run tests many times on one boot
 set -eu
 cd "$(dirname "$0")/.."
@@ -29,7 +28,6 @@ export KCL_TEST_OPENSTACK="${XDG_CACHE_HOME:-$HOME/.cache}/kcl/openstack"
 root=$(go run -trimpath -tags openstack ./test/openstack/mkroot "$KCL_TEST_OPENSTACK")
 
 case ${1:-} in
-build) exec go test -trimpath -tags openstack -c -o /dev/null ./test/openstack ;;
 shell) set -- bash ;;
 *) set -- go test -trimpath -tags openstack -count 1 -parallel 3 -timeout 60m -v ./test/openstack "$@" ;;
 esac

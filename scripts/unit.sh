@@ -9,6 +9,6 @@ packages=$(grep -rlE --include '*_test.go' "^func ${exhaustive#^}" ./cmd ./inter
 
 scripts/need.sh gcc libc6-dev curl
 # Under the race detector, scrypt takes so long that an export can miss its deadline on a busy machine.
-CGO_ENABLED=1 go test -race -gcflags=golang.org/x/crypto/scrypt=-race=false -timeout 30m -skip "$exhaustive" ./...
+CGO_ENABLED=1 go test -trimpath -race -gcflags=golang.org/x/crypto/scrypt=-race=false -timeout 30m -skip "$exhaustive" ./...
 # shellcheck disable=SC2086 # A list of directories.
 CGO_ENABLED=0 go test -trimpath -timeout 30m -run "$exhaustive" $packages
