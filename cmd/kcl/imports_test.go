@@ -18,8 +18,8 @@ func layers() []string {
 		node provision addons doctor kubeconfig snapshot kube swarm
 		plan encryption inventory rollout nodeconfig
 		keygen infra orchestrator connect
-		session secrets statesync existing observe sshconfig tails snapshots status
-		operation discovery removal preflight converge maintenance reconcile
+		session secrets statesync existing observe tails snapshots status
+		operation removal preflight converge maintenance reconcile
 		ops report tui cli kcl`)
 }
 
