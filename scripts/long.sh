@@ -1,6 +1,6 @@
 #!/bin/sh
 # Runs the end-to-end tests that CI has no time for, and the suite that boots virtual
-# machines under software emulation, two at a time. Each seals itself in a network namespace.
+# machines under software emulation, several at a time. Each seals itself in a network namespace.
 #
 # Usage: long.sh [ARGUMENTS OF go test]    with arguments, the tests run one at a time
 set -eu
@@ -44,6 +44,6 @@ if [ $# != 0 ]; then
 fi
 
 go test -trimpath -tags e2e,long -c -o bin/e2e-long.test ./test/e2e
-# The longest tests start first, so that both lanes end at about the same time.
+# The longest tests start first, so that all lanes end at about the same time.
 clusters=$(cluster_tests bin/e2e-long.test '^TestLong' TestLongUpgrade TestLongApplyAndWorkers TestLongControlPlaneGrowsAndShrinks)
-printf '%s\n' "$virtual_machines" "$clusters" | scripts/parallel.sh 2
+printf '%s\n' "$virtual_machines" "$clusters" | scripts/parallel.sh 2 4

@@ -1,4 +1,4 @@
-# The .deb and .rpm packages. dist.sh runs nfpm in the folder of an archive.
+# The .deb and .rpm packages. dist.sh runs nfpm in the directory of an archive.
 name: kcl
 version: ${VERSION}
 arch: ${ARCH}

@@ -27,10 +27,11 @@ export KCL_TEST_BINARY="$PWD/bin/kcl"
 export KCL_TEST_OPENSTACK="${XDG_CACHE_HOME:-$HOME/.cache}/kcl/openstack"
 root=$(go run -trimpath -tags openstack ./test/openstack/mkroot "$KCL_TEST_OPENSTACK")
 
-case ${1:-} in
-shell) set -- bash ;;
-*) set -- go test -trimpath -tags openstack -count 1 -parallel 3 -timeout 60m -v ./test/openstack "$@" ;;
-esac
+if [ "${1:-}" = shell ]; then
+	set -- bash
+else
+	set -- go test -trimpath -tags openstack -count 1 -parallel 3 -timeout 60m -v ./test/openstack "$@"
+fi
 
 # However this script ends, the kernel ends unshare, and so init.sh, and so
 # every process and mount in the namespaces.

@@ -36,7 +36,7 @@ mount --bind "$logs" "$root/logs"
 
 echo "Booting the OpenStack services. Their logs are in $logs." >&2
 # A session of their own keeps the terminal's signals from the services. They all share it, because
-# Linux divides the CPU among sessions, and one for each daemon would starve the clusters of other tests.
+# Linux divides the CPU among sessions, and one for each daemon would starve the tests and their nodes.
 setsid --wait env -i PATH=/usr/sbin:/usr/bin:/sbin:/bin:/opt/usr/bin HOME=/state LANG=C.UTF-8 \
 	"$(command -v chroot)" "$root" /services/boot.sh </dev/null >&2 &
 wait $!
