@@ -49,7 +49,8 @@ func (p *private) onBastion(t *testing.T, stdin, command string) result {
 		"-o", "BatchMode=yes", "-o", "ConnectTimeout=5", "debian@"+p.bastion.Host, command)
 }
 
-func (p *private) startProxy(t *testing.T) {
+// awaitBastion reads the bastion's settings from the sandbox's site defaults, and waits until it answers.
+func (p *private) awaitBastion(t *testing.T) {
 	var file struct {
 		Clouds map[string]struct {
 			KCL struct{ Access struct{ Bastion yaml.Node } }
@@ -60,6 +61,10 @@ func (p *private) startProxy(t *testing.T) {
 	must(0, settings.Decode(&p.bastion))
 	p.write(t, "bastion_hosts", p.bastion.Host+" "+p.bastion.HostKey+"\n")
 	eventually(t, 3*time.Minute, func() string { return p.onBastion(t, "", "echo up").prints("up") })
+}
+
+func (p *private) startProxy(t *testing.T) {
+	p.awaitBastion(t)
 	p.onBastion(t, string(must(os.ReadFile("/proc/self/exe"))), "cat >proxy && chmod +x proxy").ok(t)
 	p.onBastion(t, "nodes:"+proxyPassword, proxyLogin+`=$(cat) setsid -f ./proxy >proxy.log 2>&1`).ok(t)
 

@@ -14,7 +14,6 @@ import (
 	"github.com/gophercloud/gophercloud/v2/openstack/networking/v2/extensions/security/groups"
 	"github.com/gophercloud/gophercloud/v2/openstack/networking/v2/extensions/security/rules"
 	"github.com/gophercloud/gophercloud/v2/openstack/networking/v2/ports"
-	"go.yaml.in/yaml/v3"
 )
 
 // routed is a host-gw cluster whose flannel uses an etcd on the bastion, at an
@@ -42,16 +41,7 @@ func (r *routed) etcdctl(t *testing.T, args string) result {
 }
 
 func (r *routed) startEtcd(t *testing.T) {
-	var file struct {
-		Clouds map[string]struct {
-			KCL struct{ Access struct{ Bastion yaml.Node } }
-		}
-	}
-	must(0, yaml.Unmarshal(must(os.ReadFile(r.path("sandbox/kcl-run/clouds.yaml"))), &file))
-	settings := file.Clouds["sandbox"].KCL.Access.Bastion
-	must(0, settings.Decode(&r.bastion))
-	r.write(t, "bastion_hosts", r.bastion.Host+" "+r.bastion.HostKey+"\n")
-	eventually(t, 3*time.Minute, func() string { return r.onBastion(t, "", "echo up").prints("up") })
+	r.awaitBastion(t)
 
 	r.inside = strings.Fields(r.onBastion(t, "", "hostname -I").ok(t))[0]
 	r.writeEtcdKeys(t, r.inside)
