@@ -88,10 +88,7 @@ func showDashboard(ctx context.Context, a *app, cluster *existing.Cluster) error
 	if err := cluster.LogInBeforeFullScreen(ctx); err != nil {
 		return err
 	}
-	journals, err := tails.Open(cluster)
-	if err != nil {
-		return err
-	}
+	journals := tails.Open(cluster, cluster.Clients.Nodes)
 	defer journals.Close()
 	return live.Dashboard(ctx, a.screen(), journals, func(ctx context.Context) (status.Overview, error) { return status.ReadOverview(ctx, cluster) })
 }

@@ -35,7 +35,7 @@ type Clients struct {
 	Etcd         *EtcdClients
 	Orchestrator orchestrator.Orchestrator
 	// Kubernetes is nil for Swarm, and Bastion for a cluster that has none.
-	Kubernetes orchestrator.Kubernetes
+	Kubernetes *orchestrator.Kubernetes
 	Bastion    *node.Client
 
 	// dialOutside dials from the bastion, or else from this machine.
@@ -59,11 +59,7 @@ type Drivers struct {
 }
 
 // New returns clients that work on the chosen nodes, and can reach all of them.
-func New(store *state.Store, all, chosen []inventory.Node, opts Options) (*Clients, error) {
-	key, err := node.SavedKey(store)
-	if err != nil {
-		return nil, err
-	}
+func New(store *state.Store, all, chosen []inventory.Node, opts Options) *Clients {
 	c := &Clients{Store: store, Nodes: chosen, Hosts: map[string]*node.Client{}, dialOutside: opts.Drivers.Dial}
 	if bastion := store.Cluster().Spec.Access.Bastion; bastion.Host != "" {
 		c.Bastion = node.NewBastion(bastion, opts.Getenv, opts.Log)
@@ -73,7 +69,8 @@ func New(store *state.Store, all, chosen []inventory.Node, opts Options) (*Clien
 	}
 	for _, n := range all {
 		target := node.Target{
-			Name: n.Name, User: n.Distro.User, Key: key, Log: opts.Log, Via: c.DialInside, NoConsole: n.BareMetal(), NewHost: opts.Drivers.NewHost,
+			Name: n.Name, User: n.Distro.User, Log: opts.Log, Via: c.DialInside, NoConsole: n.BareMetal(), NewHost: opts.Drivers.NewHost,
+			Key:      func() pki.SSHKey { return store.Cluster().SSHKey },
 			Address:  func() string { return netip.AddrPortFrom(n.DialAddress(), inventory.SSHPort).String() },
 			HostKeys: func() []string { return store.Node(n.Name).AcceptedHostKeys() },
 		}
@@ -88,8 +85,8 @@ func New(store *state.Store, all, chosen []inventory.Node, opts Options) (*Clien
 		c.Gateway = c.sharedGateway(inventory.Where(all, func(n inventory.Node) bool { return n.ControlPlane }))
 	}
 	c.Etcd = newEtcdClients(c, opts.Drivers)
-	c.Orchestrator, c.Kubernetes = orchestrator.New(orchestrator.Scope{Store: store, Nodes: chosen, Connections: c})
-	return c, nil
+	c.Orchestrator, c.Kubernetes = orchestrator.New(orchestrator.Scope{Store: store, Nodes: chosen, All: all, Connections: c})
+	return c
 }
 
 // sharedGateway logs in to whichever control-plane node the floating IP leads to.

@@ -14,8 +14,8 @@ import (
 
 // EtcdClients connects to the cluster's etcd through a control-plane node.
 type EtcdClients struct {
-	// Client returns the one client of all voting members.
-	Client func() (*etcd.Client, error)
+	// Client returns the one client of all voting members, and Flannel that of whichever etcd holds flannel's keys.
+	Client, Flannel func() (*etcd.Client, error)
 
 	via     *Clients
 	connect func([]etcd.Member, pki.Pair, etcd.DialFunc) (*etcd.Client, error)
@@ -32,6 +32,13 @@ func newEtcdClients(via *Clients, drivers Drivers) *EtcdClients {
 		// A member that is still joining answers no call.
 		return e.ClientOf(inventory.Where(via.ControlPlane(), func(n inventory.Node) bool { return n.RunsEtcd() && !n.IsJoining() })...)
 	})
+	e.Flannel = e.Client
+	if record := via.Store.Cluster(); record.Spec.Flannel.HasExternalEtcd() {
+		// It dials from a node, because the nodes are what must reach that etcd.
+		e.Flannel = sync.OnceValues(func() (*etcd.Client, error) {
+			return e.keepOpen(etcd.ConnectExternal(record.Spec.Flannel.EtcdEndpoints, nodeconfig.ExternalEtcdLogin(record), via.DialInside))
+		})
+	}
 	return e
 }
 
@@ -41,11 +48,11 @@ func (e *EtcdClients) ClientOf(nodes ...inventory.Node) (*etcd.Client, error) {
 	for _, n := range nodes {
 		members = append(members, n.EtcdMember())
 	}
-	return e.KeepOpen(e.connect(members, e.via.Store.Cluster().Keys[state.EtcdCA], e.via.DialInside))
+	return e.keepOpen(e.connect(members, e.via.Store.Cluster().Keys[state.EtcdCA], e.via.DialInside))
 }
 
-// KeepOpen takes the result of a connect, and has the client closed with the others.
-func (e *EtcdClients) KeepOpen(client *etcd.Client, err error) (*etcd.Client, error) {
+// keepOpen takes the result of a connect, and has the client closed with the others.
+func (e *EtcdClients) keepOpen(client *etcd.Client, err error) (*etcd.Client, error) {
 	if err == nil {
 		e.open.Store(client, nil)
 	}
@@ -59,13 +66,20 @@ func (e *EtcdClients) closeAll() {
 }
 
 // Reach is Client, but fails at once, and with the reason, if the gateway is down.
-func (e *EtcdClients) Reach(ctx context.Context) (*etcd.Client, error) {
+func (e *EtcdClients) Reach(ctx context.Context) (*etcd.Client, error) { return e.reach(ctx, e.Client) }
+
+// ReachFlannel is the same for Flannel.
+func (e *EtcdClients) ReachFlannel(ctx context.Context) (*etcd.Client, error) {
+	return e.reach(ctx, e.Flannel)
+}
+
+func (e *EtcdClients) reach(ctx context.Context, connect func() (*etcd.Client, error)) (*etcd.Client, error) {
 	if err := e.via.Gateway.Connect(ctx); err != nil {
 		return nil, err
 	}
-	client, err := e.Client()
+	client, err := connect()
 	if err == nil {
-		client.ResetBackoff()
+		client.Redial(ctx)
 	}
 	return client, err
 }
@@ -75,37 +89,19 @@ func (e *EtcdClients) Check(check func(context.Context, *etcd.Client) (engine.Ve
 	return using(e.Client, check)
 }
 
+// CheckFlannel turns a function that needs flannel's etcd into a check.
+func (e *EtcdClients) CheckFlannel(check func(context.Context, *etcd.Client) (engine.Verdict, error)) engine.Check {
+	return using(e.Flannel, func(ctx context.Context, client *etcd.Client) (engine.Verdict, error) {
+		client.Redial(ctx)
+		return check(ctx, client)
+	})
+}
+
 // CheckMember turns one of etcd.Client's methods into a check about a node's member.
 func (e *EtcdClients) CheckMember(n inventory.Node, check func(*etcd.Client, context.Context, etcd.Member) (engine.Verdict, error)) engine.Check {
 	return e.Check(func(ctx context.Context, client *etcd.Client) (engine.Verdict, error) {
 		return check(client, ctx, n.EtcdMember())
 	})
-}
-
-// WithExternal calls use with a client of flannel's external etcd. It dials from a node, because the nodes are what must reach it.
-func (e *EtcdClients) WithExternal(use func(*etcd.Client) error) error {
-	record := e.via.Store.Cluster()
-	client, err := etcd.ConnectExternal(record.Spec.Flannel.EtcdEndpoints, nodeconfig.ExternalEtcdLogin(record), e.via.DialInside)
-	if err != nil {
-		return err
-	}
-	defer client.Close()
-	return use(client)
-}
-
-// WithFlannel calls use with a client of whichever etcd holds flannel's keys.
-func (e *EtcdClients) WithFlannel(ctx context.Context, use func(*etcd.Client) error) error {
-	if err := e.via.Gateway.Connect(ctx); err != nil {
-		return err
-	}
-	if e.via.Store.Cluster().Spec.Flannel.HasExternalEtcd() {
-		return e.WithExternal(use)
-	}
-	client, err := e.Reach(ctx)
-	if err != nil {
-		return err
-	}
-	return use(client)
 }
 
 // FlannelIsSetUp reports whether flannel has an etcd that the cluster may use.

@@ -66,7 +66,7 @@ func (r sshRun) measure(b *testing.B, t figures.Set) {
 	store, hosts := r.cluster(b)
 	defer hosts.listener.Close()
 	env := session.Env{Getenv: func(string) string { return "" }, Log: slog.New(slog.DiscardHandler)}
-	nodes := fixture.Must(env.Clients(store))
+	nodes := env.Clients(store)
 	defer nodes.Close()
 	t.Add(r.name+"-deliver-s", deliver(b, nodes).Seconds())
 	t.Add(r.name+"-logins-at-once", hosts.loggingIn.peak())

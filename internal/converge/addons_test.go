@@ -54,7 +54,7 @@ func cloudConfOf(t *testing.T, env session.Env, file string) conftest.Config {
 	c := fixture.Must(preflight.ForCreate(t.Context(), env, op, doc, preflight.Options{DryRun: true}))
 	// Preflight wanted an address that nodes could reach, and this test wants kcl's own.
 	c.File.Addons.CloudConfig = nil
-	installer := converge.AddonInstaller(op.Graph, fixture.Must(env.Clients(op.Store)), c.Project, c.Identity)
+	installer := converge.AddonInstaller(op.Graph, env.Clients(op.Store), c.Project, c.Identity)
 	data := fixture.Must(installer.Configure(t.Context())).Secret().Object["data"].(map[string]any)
 	return fixture.Must(conftest.Read(string(fixture.Must(base64.StdEncoding.DecodeString(data["cloud.conf"].(string))))))
 }

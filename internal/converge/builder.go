@@ -40,13 +40,23 @@ func (b Builder) AddAll() *engine.Graph {
 	network := b.Infra.Network()
 	// Servers wait for the routes, and so also for this cluster to be the only one of its name.
 	network.Routed = append(network.Routed, b.Infra.ClaimName(network)...)
-	servers := b.Infra.Servers(network, credential)
+	b.addHosts(b.Infra.Servers(network, credential), network)
+	return b.Graph
+}
+
+// AddHosts adds the steps of a create that work on the nodes themselves. Their servers must exist.
+func (b Builder) AddHosts() {
+	b.NodesOnly = true
+	servers := b.Graph.Add(engine.Step{ID: "servers", Title: "Servers", Check: engine.Nothing})
+	b.addHosts(slices.Repeat([]*engine.Step{servers}, len(b.Nodes)), infra.NetworkSteps{})
+}
+
+func (b Builder) addHosts(servers []*engine.Step, network infra.NetworkSteps) {
 	contacted := b.Contact(servers, network.FloatingIP)
 	restarted := b.RollingRestart(contacted, network.Addressed...)
 	members := b.Prepare(restarted, network.Addressed)
 	b.Flannel().start(members)
 	b.installOrchestrator(members, network)
-	return b.Graph
 }
 
 // installOrchestrator adds the phases from cluster to verify.

@@ -28,13 +28,9 @@ func (h Hosts) Etcd() Etcd { return Etcd{h, h.Clients.Etcd} }
 
 // Step adds a step that concerns etcd as a whole.
 func (e Etcd) Step(id, title string, check engine.Check) *engine.Step {
-	var members []string
-	for _, n := range e.hosts.Nodes[0].ControlPlaneNodes {
-		members = append(members, n.Name)
-	}
 	return e.hosts.Graph.Add(engine.Step{
 		ID: id, Title: title, Phase: operation.PhaseFlannel, Check: check,
-		Fix: "See `kcl logs " + strings.Join(members, " ") + " -u etcd`, then run the same command again.",
+		Fix: "See `kcl logs " + strings.Join(inventory.Names(e.hosts.Clients.ControlPlane()), " ") + " -u etcd`, then run the same command again.",
 	})
 }
 
@@ -108,15 +104,15 @@ func (e Etcd) Quorum(restored bool) *engine.Step {
 // and the leases, because a grant on the whole prefix would let any worker rewrite the config.
 func (e Etcd) Roles() *engine.Step {
 	flannel := e.hosts.Spec.Flannel
-	return e.Step("etcd-roles", "etcd roles", engine.Sequence(
-		e.clients.Check(func(ctx context.Context, client *etcd.Client) (engine.Verdict, error) {
-			if flannel.HasExternalEtcd() {
-				return engine.Done(""), nil
+	return e.Step("etcd-roles", "etcd roles", e.clients.Check(func(ctx context.Context, client *etcd.Client) (engine.Verdict, error) {
+		if !flannel.HasExternalEtcd() {
+			grants := []etcd.Grant{{Key: netcfg.ConfigKey(flannel.EtcdPrefix)}, {Key: netcfg.LeasesKey(flannel.EtcdPrefix), Tree: true}}
+			if verdict, err := client.Role(ctx, nodeconfig.FlannelRole, grants...); err != nil || !verdict.IsDone() {
+				return verdict, err
 			}
-			return client.Role(ctx, nodeconfig.FlannelRole, etcd.Grant{Key: netcfg.ConfigKey(flannel.EtcdPrefix)}, etcd.Grant{Key: netcfg.LeasesKey(flannel.EtcdPrefix), Tree: true})
-		}),
-		e.clients.Check(func(ctx context.Context, client *etcd.Client) (engine.Verdict, error) { return client.AuthEnabled(ctx) }),
-	))
+		}
+		return client.AuthEnabled(ctx)
+	}))
 }
 
 // user adds the step that gives a node's flanneld its user in etcd.

@@ -34,7 +34,7 @@ func (f Flannel) start(members []orchestrator.Member) {
 	var gate, roles *engine.Step
 	var seeded []*engine.Step
 	if external {
-		gate = f.claimPrefix().After(f.seedExternal().After(members[0].Prepared))
+		gate = f.claimPrefix().After(f.Seed().After(members[0].Prepared))
 		if h.Spec.RunsEtcd() {
 			roles = h.Etcd().start(members, gate)
 		}
@@ -64,63 +64,39 @@ func (f Flannel) Daemon(n inventory.Node) *engine.Step {
 	ssh, store := f.hosts.Clients.SSH(n.Name), f.hosts.Store
 	// Services that were bound to a node's former NIC must be restarted. flanneld recreates its VXLAN
 	// device by itself, but with a MAC address that it tells the other nodes only when it starts.
-	followsNIC := func(context.Context) (engine.Verdict, error) {
-		if !store.Node(n.Name).NewNIC {
-			return engine.Done(""), nil
-		}
-		units := []string{netcfg.Unit}
-		if n.RunsKeepalived() {
-			units = append(units, install.KeepalivedUnit)
-		}
-		return engine.Change("restart "+strings.Join(units, " and ")+" for the port that was attached again", func(ctx context.Context) error {
-			// The connection may have come in by the address that keepalived gives up, so the command must not wait.
-			if _, err := ssh.Sudo(ctx, append([]string{"systemctl", "try-restart", "--no-block"}, units...)...); err != nil {
-				return err
-			}
-			return store.UpdateNode(n.Name, func(record *state.Node) { record.NewNIC = false })
-		}), nil
+	units := []string{netcfg.Unit}
+	if n.RunsKeepalived() {
+		units = append(units, install.KeepalivedUnit)
 	}
+	followsNIC := engine.DoIf(func() bool { return n.Record().NewNIC }, "restart "+strings.Join(units, " and ")+" for the port that was attached again", func(ctx context.Context) error {
+		// The connection may have come in by the address that keepalived gives up, so the command must not wait.
+		if _, err := ssh.Sudo(ctx, append([]string{"systemctl", "try-restart", "--no-block"}, units...)...); err != nil {
+			return err
+		}
+		return store.UpdateNode(n.Name, func(record *state.Node) { record.NewNIC = false })
+	})
 	return f.hosts.NodeStep(n, "flanneld", "flanneld", engine.Sequence(followsNIC, ssh.Units.Running(netcfg.Unit)))
 }
 
-// Seed adds the step that puts flannel's config in the cluster's own etcd.
+// Seed adds the step that puts flannel's config in etcd.
 func (f Flannel) Seed() *engine.Step {
-	return f.hosts.Etcd().Step("flannel-config", "flannel's config", f.hosts.Clients.Etcd.Check(func(ctx context.Context, client *etcd.Client) (engine.Verdict, error) {
+	step := f.hosts.Etcd().Step("flannel-config", "flannel's config", f.hosts.Clients.Etcd.CheckFlannel(func(ctx context.Context, client *etcd.Client) (engine.Verdict, error) {
+		if err := f.checkPrefixIsFree(ctx, client); err != nil {
+			return engine.Verdict{}, err
+		}
 		return netcfg.Seed(ctx, client, f.settings.EtcdPrefix, netcfg.NewConfig(f.settings))
-	})).Reaches(state.FlannelSeeded)
-}
-
-// seedExternal is Seed for an external etcd.
-func (f Flannel) seedExternal() *engine.Step {
-	prefix, config, withEtcd := f.settings.EtcdPrefix, netcfg.NewConfig(f.settings), f.hosts.Clients.Etcd.WithExternal
-	put := engine.Change("put flannel's config at "+netcfg.ConfigKey(prefix), func(ctx context.Context) error {
-		return withEtcd(func(client *etcd.Client) error {
-			_, err := netcfg.Put(ctx, client, prefix, config)
-			return err
-		})
-	})
-	return f.hosts.Graph.Add(engine.Step{
-		ID: "flannel-config", Title: "flannel's config in the external etcd", Phase: operation.PhaseFlannel, Milestone: state.FlannelSeeded,
-		Fix: "Let node-0 reach that etcd, or put the right flannel.etcdEndpoints in the file. Then run the same command again.",
-		Check: func(ctx context.Context) (verdict engine.Verdict, err error) {
-			err = withEtcd(func(client *etcd.Client) (err error) {
-				if err := f.checkPrefixIsFree(ctx, client); err != nil {
-					return err
-				}
-				if verdict, err = netcfg.Seed(ctx, client, prefix, config); !verdict.IsDone() {
-					verdict = put // Seed's own change would use a client that is closed by then.
-				}
-				return err
-			})
-			return verdict, err
-		},
-	})
+	}))
+	if f.settings.HasExternalEtcd() {
+		step.Title += " in the external etcd"
+		step.Fix = "Let " + f.hosts.Nodes[0].Name + " reach that etcd, or put the right flannel.etcdEndpoints in the file. Then run the same command again."
+	}
+	return step.Reaches(state.FlannelSeeded)
 }
 
 // checkPrefixIsFree cannot recognize this cluster's leases by their addresses, which other clusters' networks may have too.
 // But until the prefix is claimed, no node of this cluster can have a lease.
 func (f Flannel) checkPrefixIsFree(ctx context.Context, client *etcd.Client) error {
-	if f.hosts.Store.Cluster().Reached(state.FlannelPrefixClaimed) {
+	if !f.settings.HasExternalEtcd() || f.hosts.Store.Cluster().Reached(state.FlannelPrefixClaimed) {
 		return nil
 	}
 	const shown = 5

@@ -105,7 +105,7 @@ func (h Hosts) Prepare(contacted, addressed []*engine.Step) []orchestrator.Membe
 
 // disabledFeaturesRemoved checks that a node has nothing left of the features that are off. Removing them interrupts no workload.
 func disabledFeaturesRemoved(ssh *node.Client, n inventory.Node) engine.Check {
-	checks := []engine.Check{engine.Nothing}
+	var checks []engine.Check
 	for _, feature := range nodeconfig.Features(n) {
 		if feature.Enabled || nodeconfig.HasUserFile(n, feature.Marker) {
 			continue

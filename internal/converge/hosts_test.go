@@ -31,7 +31,7 @@ func TestGoldenSnapshotTimer(t *testing.T) {
 
 func TestNoNodeInServiceGetsItsFilesBeforeTheOneAheadOfItIsBack(t *testing.T) {
 	all := fixture.FinishedCluster(t, "engine: swarm\n")
-	h := NewHosts(fixture.Must(session.Env{}.Clients(fixture.Store(all[0]))))
+	h := NewHosts(session.Env{}.Clients(fixture.Store(all[0])))
 	// A step that never ends keeps every other from being checked, so no node is dialled.
 	gate := h.Graph.Add(engine.Step{ID: "gate", Check: func(context.Context) (engine.Verdict, error) { return engine.Wait("ever"), nil }})
 	h.Prepare(h.RollingRestart(slices.Repeat([]*engine.Step{gate}, len(all))), nil)

@@ -3,7 +3,6 @@ package converge
 import (
 	"context"
 	"slices"
-	"sync"
 	"time"
 
 	"example.com/kcl/internal/connect"
@@ -83,11 +82,10 @@ func (h Hosts) RollingRestart(ready []*engine.Step, after ...*engine.Step) []*en
 		step := h.NodeStep(n, KindRestart, "Rolling restart", nil).After(previous...)
 		pending := engine.Input(step, asked)
 		setUp, timeout := UserSetup(h.Clients, n)
-		check := sync.OnceValue(func() engine.Check { return nodeRestarted(h.Clients, n, pending(), setUp) })
+		step.Check = engine.Lazy(func() engine.Check { return nodeRestarted(h.Clients, n, pending(), setUp) })
 		if step.Timeout = timeout; len(setUp) == 0 {
 			step.Timeout = ComponentsTimeout
 		}
-		step.Check = func(ctx context.Context) (engine.Verdict, error) { return check()(ctx) }
 		done[i], previous = step, []*engine.Step{step}
 	}
 	return done
@@ -123,7 +121,7 @@ func nodeRestarted(clients *connect.Clients, n inventory.Node, pending nodeconfi
 	if pending.Runtime {
 		send = clients.Orchestrator.RestartingRuntime(n, clients.Nodes[0], send)
 	}
-	back := sync.OnceValue(func() engine.Check {
+	back := engine.Lazy(func() engine.Check {
 		var checks []engine.Check
 		if len(before) > 0 {
 			checks = append(checks, engine.Once(ssh.Units.StayUp(before...)))
@@ -134,5 +132,5 @@ func nodeRestarted(clients *connect.Clients, n inventory.Node, pending nodeconfi
 		}
 		return engine.Sequence(append(checks, ssh.Restart.Ended())...)
 	})
-	return engine.Sequence(append(checks, engine.Once(send), func(ctx context.Context) (engine.Verdict, error) { return back()(ctx) })...)
+	return engine.Sequence(append(checks, engine.Once(send), back)...)
 }

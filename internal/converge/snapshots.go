@@ -68,13 +68,7 @@ func (b Builder) snapshotContainer() engine.Out[snapshot.Destination] {
 
 // CopiesAreSetUp checks that a node can send or hold copies of snapshots. It restarts nothing and downloads nothing.
 func CopiesAreSetUp(clients *connect.Clients, n inventory.Node) engine.Check {
-	synced := func(ctx context.Context) (engine.Verdict, error) {
-		config, err := nodeconfig.SnapshotCopyFiles(n)
-		if err != nil {
-			return engine.Verdict{}, err
-		}
-		return clients.SSH(n.Name).Files.Sync(ctx, config)
-	}
+	synced := FilesSynced(clients, n, nodeconfig.SnapshotCopyFiles)
 	if n.ControlPlane {
 		return synced
 	}
@@ -102,7 +96,6 @@ type Checkpoint struct {
 	graph   *engine.Graph
 	clients *connect.Clients
 	taken   bool
-	note    string
 }
 
 // Checkpoint returns the builder of a checkpoint's two steps.
@@ -162,19 +155,17 @@ func (c *Checkpoint) Take() *engine.Step {
 
 // Copy adds the step that copies the snapshot. It must wait for the step of Take.
 func (c *Checkpoint) Copy() *engine.Step {
-	return c.add("checkpoint-copies", "Copies of the snapshot", kube.PhaseVerify, func(context.Context) (engine.Verdict, error) {
-		if !c.taken || c.note != "" {
-			return engine.Done(c.note), nil
+	copied := engine.DoWithNote("copy the snapshot off the control plane", func(ctx context.Context) (string, error) {
+		note, err := snapshots.Replicate(ctx, c.clients, true)
+		if err != nil {
+			return "", err
 		}
-		return engine.Change("copy the snapshot off the control plane", func(ctx context.Context) error {
-			note, err := snapshots.Replicate(ctx, c.clients, true)
-			if err == nil {
-				err = c.clients.SSH(c.clients.Nodes[0].Name).Files.Put(ctx, c.marker())
-			}
-			if err == nil {
-				c.note = note
-			}
-			return err
-		}), nil
+		return note, c.clients.SSH(c.clients.Nodes[0].Name).Files.Put(ctx, c.marker())
+	})
+	return c.add("checkpoint-copies", "Copies of the snapshot", kube.PhaseVerify, func(ctx context.Context) (engine.Verdict, error) {
+		if !c.taken {
+			return engine.Done(""), nil
+		}
+		return copied(ctx)
 	})
 }

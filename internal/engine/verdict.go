@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"math"
+	"sync"
 	"time"
 
 	"example.com/kcl/internal/failure"
@@ -107,9 +108,10 @@ func (v Verdict) WithFix(fix string) Verdict {
 func (v Verdict) IsDone() bool { return v.kind == done }
 
 // Sequence is a check that is done when all of its parts are, taken in order.
-// Its note is the last part's.
+// Its note is the last part's. With no parts it is always done.
 func Sequence(parts ...Check) Check {
 	return func(ctx context.Context) (verdict Verdict, err error) {
+		verdict = Done("")
 		for _, part := range parts {
 			if verdict, err = part(ctx); err != nil || !verdict.IsDone() {
 				break
@@ -125,13 +127,38 @@ func Once(check Check) Check { return OnceEvery(math.MaxInt64, check) }
 
 // Do is a check that asks for one change, and is done once that has been made.
 func Do(summary string, apply func(context.Context) error) Check {
-	made := false
+	return DoWithNote(summary, func(ctx context.Context) (string, error) { return "", apply(ctx) })
+}
+
+// DoWithNote is Do for a change that returns the note of its step.
+func DoWithNote(summary string, apply func(context.Context) (string, error)) Check {
+	made, note := false, ""
 	return func(context.Context) (Verdict, error) {
 		if made {
+			return Done(note), nil
+		}
+		return Change(summary, func(ctx context.Context) (err error) {
+			note, err = apply(ctx)
+			made = err == nil
+			return err
+		}), nil
+	}
+}
+
+// DoIf is a check that asks for a change for as long as due reports that it is needed.
+func DoIf(due func() bool, summary string, apply func(context.Context) error) Check {
+	return func(context.Context) (Verdict, error) {
+		if !due() {
 			return Done(""), nil
 		}
-		return Change(summary, apply).Then(func() { made = true }), nil
+		return Change(summary, apply), nil
 	}
+}
+
+// Lazy builds a check when it first runs, so that it can use what earlier steps have found.
+func Lazy(build func() Check) Check {
+	check := sync.OnceValue(build)
+	return func(ctx context.Context) (Verdict, error) { return check()(ctx) }
 }
 
 // OnceEvery is like Once, but repeats the check when its last success is older than the interval.

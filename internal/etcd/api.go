@@ -5,17 +5,19 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"time"
 
 	"go.etcd.io/etcd/api/v3/etcdserverpb"
 	"go.etcd.io/etcd/api/v3/v3rpc/rpctypes"
 	clientv3 "go.etcd.io/etcd/client/v3"
 	"go.etcd.io/etcd/client/v3/concurrency"
+	"google.golang.org/grpc/connectivity"
 )
 
 // Connection is the transport under a Client.
 type Connection interface {
-	// ResetBackoff makes the next call dial at once. After a long outage it would otherwise wait for minutes.
-	ResetBackoff()
+	// Redial dials at once if the last attempt failed. After a long outage, the next one would otherwise be minutes away.
+	Redial(ctx context.Context)
 	Close() error
 }
 
@@ -59,10 +61,21 @@ type MaintenanceAPI interface {
 	StreamSnapshot(ctx context.Context, use func(size int64, content io.Reader) error) error
 }
 
+const redialTimeout = time.Second
+
 // grpcAPI adds to etcd's client library the calls that it lacks.
 type grpcAPI struct{ *clientv3.Client }
 
-func (c grpcAPI) ResetBackoff() { c.ActiveConnection().ResetConnectBackoff() }
+func (c grpcAPI) Redial(ctx context.Context) {
+	// gRPC's reset is not safe on a connection that is still being set up.
+	if conn := c.ActiveConnection(); conn.GetState() == connectivity.TransientFailure {
+		conn.ResetConnectBackoff()
+		// Until the new attempt has succeeded, a call that does not wait would repeat the last error.
+		ctx, cancel := context.WithTimeout(ctx, redialTimeout)
+		defer cancel()
+		conn.WaitForStateChange(ctx, connectivity.TransientFailure)
+	}
+}
 
 func (c grpcAPI) PromoteVia(ctx context.Context, endpoint string, id uint64) error {
 	conn, err := c.Dial(endpoint)

@@ -42,13 +42,18 @@ func Open(env session.Env, nameOrID string, nodes ...string) (*Cluster, error) {
 	if err := store.CheckKeys(); err != nil {
 		return nil, err
 	}
-	clients, err := env.Clients(store)
-	return &Cluster{Store: store, Clients: clients, Env: env}, err
+	return New(env, env.Clients(store), nil), nil
 }
 
-// With returns a view of the cluster that shares its login, and reaches the nodes through other clients.
-func (c *Cluster) With(clients *connect.Clients) *Cluster {
-	return &Cluster{Store: clients.Store, Clients: clients, Env: c.Env, project: c.loggedIn()}
+// New returns a cluster that uses those clients, and that login unless it is nil.
+func New(env session.Env, clients *connect.Clients, project *session.Project) *Cluster {
+	return &Cluster{Store: clients.Store, Clients: clients, Env: env, project: project}
+}
+
+// Reconnect replaces the connections with those that the state describes now.
+func (c *Cluster) Reconnect() {
+	c.Clients.Close()
+	c.Clients = c.Env.Clients(c.Store)
 }
 
 // Close closes the connections to the nodes.
@@ -122,6 +127,15 @@ func (c *Cluster) Servers(ctx context.Context) (map[string]resource.ServerStatus
 		return nil, err
 	}
 	return project.Compute.Statuses(ctx, resource.OwnerOf(c.Store.Cluster()))
+}
+
+// Console returns the end of a server's console log.
+func (c *Cluster) Console(ctx context.Context, serverID string) (string, error) {
+	project, err := c.LogIn(ctx)
+	if err != nil {
+		return "", err
+	}
+	return project.Compute.Console(ctx, serverID)
 }
 
 // Scrubber is secrets.Scrubber with the secrets of this cluster's login added.

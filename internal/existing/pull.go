@@ -1,7 +1,6 @@
 package existing
 
 import (
-	"cmp"
 	"context"
 
 	"example.com/kcl/internal/cloud"
@@ -100,10 +99,6 @@ func (c *Cluster) switchTo(newer state.Copy, replace func(state.Copy) error) err
 	default:
 		err = replace(newer)
 	}
-	clients, connectErr := c.Env.Clients(c.Store)
-	if connectErr == nil {
-		c.Clients.Close()
-		c.Clients = clients
-	}
-	return cmp.Or(err, connectErr)
+	c.Reconnect()
+	return err
 }

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"net/netip"
+	"os"
 	"path/filepath"
 	"strings"
 
@@ -21,7 +22,7 @@ func (c *Cluster) WriteSSHConfig() (string, error) {
 	if err != nil {
 		return "", err
 	}
-	hostsPath, err := c.Store.Files().Write("ssh/known_hosts", []byte(c.KnownHosts()))
+	hostsPath, err := c.Store.Files().Write("ssh/known_hosts", []byte(c.knownHosts()))
 	if err != nil {
 		return "", err
 	}
@@ -55,8 +56,15 @@ func (c *Cluster) WriteSSHConfig() (string, error) {
 	return config.String() + bastionConfig, nil
 }
 
-// KnownHosts returns the host keys of the nodes and the bastion, as a known_hosts file.
-func (c *Cluster) KnownHosts() string {
+// SSHFilesAreStale reports whether WriteSSHConfig has written other keys than the state has now.
+func (c *Cluster) SSHFilesAreStale() bool {
+	key, keyErr := os.ReadFile(filepath.Join(c.Store.Dir(), "ssh", "id_ed25519"))
+	hosts, _ := os.ReadFile(filepath.Join(c.Store.Dir(), "ssh", "known_hosts")) // One that cannot be read is written again.
+	return !os.IsNotExist(keyErr) && (string(key) != c.Store.Cluster().SSHKey.Private || string(hosts) != c.knownHosts())
+}
+
+// knownHosts returns the host keys of the nodes and the bastion, as a known_hosts file.
+func (c *Cluster) knownHosts() string {
 	var text strings.Builder
 	for _, n := range c.Clients.Nodes {
 		for _, key := range c.Store.Node(n.Name).AcceptedHostKeys() {

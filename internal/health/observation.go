@@ -127,3 +127,15 @@ type Workload struct {
 // RecoveryTime is how long a cluster may stay unhealthy after a fault was fixed.
 // The kubelet waits up to five minutes before it restarts a container that has been crashing.
 const RecoveryTime = 6 * time.Minute
+
+// NodeState is a node as its orchestrator lists it.
+type NodeState struct {
+	Ready bool
+	// Reason says why the node is not ready.
+	Reason  string
+	Version string
+	// BootID identifies the boot in which the node last reported. Swarm does not say.
+	BootID string
+	// Cordoned is set if kcl has cordoned the node. A cordon by somebody else does not count.
+	Cordoned bool
+}

@@ -31,16 +31,11 @@ func (b Builder) Network() NetworkSteps { return b.networkWith(nil) }
 
 // NetworkOfAllNodes is Network with the ports of the other nodes too, since a node may be down for the lack of its port.
 // It leaves out the nodes that are being removed or replaced, so that a port that cannot be fixed does not prevent their replacement.
-func (b Builder) NetworkOfAllNodes() error {
-	all, err := inventory.Nodes(b.store)
-	if err != nil {
-		return err
-	}
+func (b Builder) NetworkOfAllNodes() {
 	included := inventory.Names(b.nodes)
-	b.networkWith(inventory.Where(all, func(n inventory.Node) bool {
+	b.networkWith(inventory.Where(inventory.Nodes(b.store), func(n inventory.Node) bool {
 		return !slices.Contains(included, n.Name) && n.Member.Stage != state.Leaving && !n.Member.Picked && n.Record().ServerID != ""
 	}))
-	return nil
 }
 
 // networkWith also gives other nodes their ports, but leaves them out of the API endpoint.

@@ -12,11 +12,11 @@ import (
 
 // withWorkers returns a cluster of one control-plane node, and of workers that are at these stages.
 func withWorkers(stages ...state.Stage) state.Cluster {
-	roster := &state.Inventory{Members: []state.Member{{Name: "node-0", Pool: spec.ControlPlanePool}}}
+	nodes := &state.Inventory{Members: []state.Member{{Name: "node-0", Pool: spec.ControlPlanePool}}}
 	for i, stage := range stages {
-		roster.Members = append(roster.Members, state.Member{Name: fmt.Sprint("node-", i+1), Pool: "default", Stage: stage})
+		nodes.Members = append(nodes.Members, state.Member{Name: fmt.Sprint("node-", i+1), Pool: "default", Stage: stage})
 	}
-	return state.Cluster{Spec: &spec.Cluster{}, Inventory: roster}
+	return state.Cluster{Spec: &spec.Cluster{}, Inventory: nodes}
 }
 
 func TestTheOldestWorkersThatStayHoldTheCopies(t *testing.T) {

@@ -7,6 +7,8 @@ import (
 	"strings"
 	"time"
 
+	"example.com/kcl/internal/etcd"
+
 	"example.com/kcl/internal/distro"
 	"example.com/kcl/internal/failure"
 	"example.com/kcl/internal/spec"
@@ -35,12 +37,10 @@ type Node struct {
 }
 
 // Nodes lists a cluster's nodes, the control plane first.
-func Nodes(store state.Reader) ([]Node, error) {
-	return NodesOf(store, store.Cluster().Nodes())
-}
+func Nodes(store state.Reader) []Node { return NodesOf(store, store.Cluster().Nodes()) }
 
 // NodesOf is like Nodes, for an inventory that may be ahead of the saved one.
-func NodesOf(store state.Reader, nodes *state.Inventory) ([]Node, error) {
+func NodesOf(store state.Reader, nodes *state.Inventory) []Node {
 	c := store.Cluster()
 	pools, files := map[string]spec.Pool{}, map[string]*spec.Cluster{}
 	for _, pool := range c.Spec.Pools() {
@@ -54,10 +54,7 @@ func NodesOf(store state.Reader, nodes *state.Inventory) ([]Node, error) {
 	controlPlaneCount, inherits := 0, false
 	for _, member := range nodes.Members {
 		build := nodes.Builds[member.Build]
-		os, err := distro.Lookup(build.OS)
-		if err != nil {
-			return nil, err
-		}
+		os, _ := distro.Lookup(build.OS) // Loading a state checks this. A new cluster has no OS until preflight has found its images.
 		n := Node{Node: nodeOf(c.Name, member, build, pools[member.Pool]), State: store, Member: member, Build: build, Distro: os, Cluster: files[member.Software]}
 		if n.FormerLabels = nodes.InitialLabels[n.Pool]; n.ControlPlane {
 			controlPlaneCount++
@@ -74,7 +71,7 @@ func NodesOf(store state.Reader, nodes *state.Inventory) ([]Node, error) {
 		all[i].ControlPlaneNodes, all[i].endpointCanMove = controlPlane, c.Inventory != nil && controlPlaneCount > 1
 		all[i].inheritsAddress = inherits
 	}
-	return all, nil
+	return all
 }
 
 // nodeOf combines the build of a member's server with the settings that its pool has now.
@@ -127,6 +124,20 @@ func Find(all []Node, name string) (Node, error) {
 	return Node{}, failure.New(failure.BadInput, "cluster %s has no node %q", record.Name, name).WithFix("%s", fix)
 }
 
+// FindAll is Find for several names. It lists each node once.
+func FindAll(all []Node, names []string) (found []Node, _ error) {
+	for _, name := range names {
+		n, err := Find(all, name)
+		if err != nil {
+			return nil, err
+		}
+		if !slices.Contains(Names(found), n.Name) {
+			found = append(found, n)
+		}
+	}
+	return found, nil
+}
+
 // Record returns the node's record in the state.
 func (n Node) Record() state.Node { return n.State.Node(n.Name) }
 
@@ -161,4 +172,29 @@ func Summarize(nodes []Node) string {
 		return fmt.Sprintf("%d nodes", len(nodes))
 	}
 	return strings.Join(Names(nodes), ", ")
+}
+
+// RunsEtcd reports whether the node runs a member of the cluster's own etcd.
+func (n Node) RunsEtcd() bool { return n.ControlPlane && n.State.Cluster().Spec.RunsEtcd() }
+
+// EtcdMember returns the name and address of the node's etcd member.
+func (n Node) EtcdMember() etcd.Member {
+	return etcd.Member{Name: n.Server, Address: n.Record().Address}
+}
+
+// EtcdMembers returns the members of the cluster's own etcd, or nil if it has none.
+func (n Node) EtcdMembers() []etcd.Member {
+	if !n.State.Cluster().Spec.RunsEtcd() {
+		return nil
+	}
+	members := make([]etcd.Member, len(n.ControlPlaneNodes))
+	for i, peer := range n.ControlPlaneNodes {
+		members[i] = n.sibling(peer).EtcdMember()
+	}
+	return members
+}
+
+// HoldsData reports whether the node holds etcd data, so that an empty server cannot take its place.
+func (n Node) HoldsData() bool {
+	return n.ControlPlane && !n.IsJoining() && !n.GetsNewServer && n.State.Cluster().EtcdClusterID != ""
 }

@@ -39,6 +39,9 @@ func AddSigningKey(store *state.Store, newKey func() (pki.Pair, error)) error {
 	if store.Cluster().Spec.Swarm() {
 		return nil
 	}
+	if newKey == nil {
+		newKey = pki.NewSigningKey
+	}
 	key, err := newKey()
 	if err != nil {
 		return err

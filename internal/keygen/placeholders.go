@@ -27,11 +27,8 @@ func Placeholders(file *clusterfile.Resolved, choices state.Choices) (*state.Sto
 		address = address.Next()
 		err = cmp.Or(err, store.UpdateNode(n.Name, func(n *state.Node) { n.Address = address }))
 	}
-	if err = cmp.Or(err, store.Update(func(c *state.Cluster) { c.VirtualIP = address.Next() })); err != nil {
-		return nil, nil, err
-	}
-	all, err := inventory.Nodes(store)
-	return store, all, err
+	err = cmp.Or(err, store.Update(func(c *state.Cluster) { c.VirtualIP = address.Next() }))
+	return store, inventory.Nodes(store), err
 }
 
 // GuessChoices returns choices for an offline command. Without arch, it takes the architecture from each image's name.

@@ -23,8 +23,8 @@ func (b Builder) controlPlane(m Machine) *engine.Step {
 		engine.Once(hasArgumentFiles(m, kubeadm.ArgumentFiles(b.Cluster))),
 		issued,
 		engine.Once(Phase(m, "kubeconfig all", hasFiles(m, kubeconfigFiles()...))),
-		ManifestsWritten(m),
-		KubeletConfigured(m),
+		manifestsWritten(m),
+		kubeletConfigured(m),
 		engine.Once(rootHasKubeconfig(m)),
 	)).Reaches(state.KubeadmStarted).After(checked, m.Networked)
 
@@ -35,13 +35,13 @@ func (b Builder) controlPlane(m Machine) *engine.Step {
 	return serving
 }
 
-// ManifestsWritten checks that a control-plane node has the static pods that its kubeadm config describes.
-func ManifestsWritten(m Machine) engine.Check {
+// manifestsWritten checks that a control-plane node has the static pods that its kubeadm config describes.
+func manifestsWritten(m Machine) engine.Check {
 	return localPhase(m, "control-plane all", hasFiles(m, manifestFiles()...))
 }
 
-// KubeletConfigured checks that a control-plane node's kubelet has the settings in its kubeadm config. Any change to that config restarts the kubelet.
-func KubeletConfigured(m Machine) engine.Check {
+// kubeletConfigured checks that a control-plane node's kubelet has the settings in its kubeadm config. Any change to that config restarts the kubelet.
+func kubeletConfigured(m Machine) engine.Check {
 	return localPhase(m, "kubelet-start", hasFiles(m, kubeletFiles()...))
 }
 

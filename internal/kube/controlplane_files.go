@@ -81,6 +81,14 @@ func (f ControlPlaneFiles) backedUp(replace bool) engine.Check {
 	})
 }
 
+// ManifestsWritten checks that the node has the static pods that its kubeadm config describes.
+func (f ControlPlaneFiles) ManifestsWritten() engine.Check { return manifestsWritten(f.m) }
+
+// KubeletConfigured restarts the kubelet if kubeadm's config has changed, and is done when the kubelet runs.
+func (f ControlPlaneFiles) KubeletConfigured() engine.Check {
+	return engine.Sequence(kubeletConfigured(f.m), engine.Once(f.m.SSH.Units.Running(kubeadm.KubeletUnit)))
+}
+
 // Loaded checks that every component runs as its manifest says, and with the files as they are now.
 func (f ControlPlaneFiles) Loaded() engine.Check { return f.loaded(kubeadm.Components()...) }
 

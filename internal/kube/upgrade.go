@@ -37,7 +37,7 @@ func KubeletUpgradePrepared(m Machine, cluster *spec.Cluster, softwareDigest str
 		engine.Once(hasNoRemovedFlag(m, cluster)),
 		engine.Once(hasArgumentFiles(m, kubeadm.ArgumentFiles(cluster))),
 		engine.Once(m.SSH.Once("images", softwareDigest, "pull the control plane's images", pull)),
-		ManifestsWritten(m),
+		manifestsWritten(m),
 	)
 }
 

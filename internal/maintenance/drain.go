@@ -14,6 +14,7 @@ import (
 	"example.com/kcl/internal/engine"
 	"example.com/kcl/internal/etcd"
 	"example.com/kcl/internal/failure"
+	"example.com/kcl/internal/health"
 	"example.com/kcl/internal/inventory"
 	"example.com/kcl/internal/kube/kubeapi"
 	"example.com/kcl/internal/orchestrator"
@@ -44,7 +45,7 @@ func (p DrainPurpose) inService(n inventory.Node) bool {
 // Drain adds the steps after which the named nodes may go down, and returns the last of them. The builder must have those nodes.
 func (t *Task) Drain(b converge.Builder, purpose DrainPurpose, names []string, after ...*engine.Step) []*engine.Step {
 	// The builder leaves out the nodes that are down, and they count too.
-	all, _ := inventory.Nodes(t.Store) // The builder was made from the same state.
+	all := inventory.Nodes(t.Store)
 	// A node whose join was interrupted may already run pods.
 	mayRunPods := func(n inventory.Node) bool {
 		return purpose.inService(n) || purpose == ForRemoval && n.IsJoining() && slices.Contains(names, n.Name)
@@ -68,13 +69,9 @@ func (t *Task) Drain(b converge.Builder, purpose DrainPurpose, names []string, a
 		// The pods of a cluster's only node have nowhere to go.
 		return []*engine.Step{first}
 	}
-	mayDrain := []*engine.Step{first}
-	if n := d.nodes[0]; n.ControlPlane && purpose != ForRemoval && !t.Health.IsDown(n) {
-		mayDrain = append(mayDrain, t.restartPeers(b, n, first)...)
-	}
 	last := healthy("still-healthy", b.Clients.WithAdmin(via, d.mayEnd))
 	for _, n := range d.nodes {
-		step := b.NodeStep(n, "drain", "Drain", b.Clients.WithAdmin(via, d.drained(n))).After(mayDrain...)
+		step := b.NodeStep(n, "drain", "Drain", b.Clients.WithAdmin(via, d.drained(n))).After(first)
 		step.Timeout = cmp.Or(t.Options.DrainTimeout, rollout.DefaultDrainTimeout)
 		if _, wasDown := d.wasDown[n.Name]; wasDown {
 			// A short --drain-timeout must not fail the drain of a node that is down.
@@ -85,16 +82,6 @@ func (t *Task) Drain(b converge.Builder, purpose DrainPurpose, names []string, a
 		last.After(step)
 	}
 	return []*engine.Step{last}
-}
-
-// restartPeers adds the pending restarts of the other control-plane nodes. The stage that returns a node to service gives
-// the whole control plane its files, and would otherwise restart them while that node is out of service.
-func (t *Task) restartPeers(b converge.Builder, n inventory.Node, after *engine.Step) []*engine.Step {
-	peers := b.Hosts
-	peers.Nodes = inventory.Where(b.Nodes, func(peer inventory.Node) bool {
-		return peer.ControlPlane && peer.Name != n.Name && t.Health.IsHealthyMember(peer)
-	})
-	return peers.RollingRestart(slices.Repeat([]*engine.Step{after}, len(peers.Nodes)))
 }
 
 // OtherControlPlaneNode returns the node whose API to use. It is none of the named ones, if there is a choice.
@@ -112,11 +99,11 @@ func UncordonStep(b converge.Builder, n inventory.Node) *engine.Step {
 // EndAbandonedDrains returns to service the nodes that an earlier run has cordoned and then given up, so that they are not
 // out of service beside the nodes that this run drains or restarts. It leaves those that this run goes on with.
 func (s *Steps) EndAbandonedDrains(resumed ...string) {
-	all, _ := inventory.Nodes(s.store) // The nodes were examined from the same state.
+	all := inventory.Nodes(s.task.Store)
 	abandoned := inventory.Where(all, func(n inventory.Node) bool {
-		return n.Member.Stage == "" && slices.Contains(s.health.Cordoned, n.Name) && !slices.Contains(resumed, n.Name)
+		return n.Member.Stage == "" && slices.Contains(s.task.Health.Cordoned, n.Name) && !slices.Contains(resumed, n.Name)
 	})
-	canUncordon := func(n inventory.Node) bool { return n.ControlPlane && s.health.IsHealthyMember(n) }
+	canUncordon := func(n inventory.Node) bool { return n.ControlPlane && s.task.Health.IsHealthyMember(n) }
 	if len(abandoned) == 0 || !slices.ContainsFunc(all, canUncordon) {
 		return
 	}
@@ -159,7 +146,7 @@ func newDrain(inService []inventory.Node, names []string, wasDown map[string]rol
 }
 
 func (d *drain) mayBegin(ctx context.Context, api orchestrator.Admin) (engine.Verdict, error) {
-	found, err := api.NodeStates(ctx)
+	found, err := api.Nodes(ctx)
 	d.down = map[string]bool{}
 	for _, n := range d.nodes {
 		// With no answer from the API, only a node that is known to be broken may proceed: its update may be the fix.
@@ -177,7 +164,7 @@ func (d *drain) mayEnd(ctx context.Context, api orchestrator.Admin) (engine.Verd
 	if !d.takesHealthyNode() {
 		return engine.Done(""), nil
 	}
-	found, err := api.NodeStates(ctx)
+	found, err := api.Nodes(ctx)
 	return d.othersAreReady(found), err
 }
 
@@ -185,7 +172,7 @@ func (d *drain) takesHealthyNode() bool {
 	return slices.ContainsFunc(d.nodes, func(n inventory.Node) bool { return !d.down[n.Name] })
 }
 
-func (d *drain) othersAreReady(found map[string]orchestrator.NodeState) engine.Verdict {
+func (d *drain) othersAreReady(found map[string]health.NodeState) engine.Verdict {
 	for _, n := range d.required {
 		takesAnother := slices.ContainsFunc(d.nodes, func(other inventory.Node) bool { return other.Name != n.Name && !d.down[other.Name] })
 		if status := found[n.Server]; !status.Ready && takesAnother {
@@ -219,11 +206,7 @@ func (t *Task) PreviewDrains(ctx context.Context, purpose DrainPurpose, names []
 			return err
 		}
 	}
-	found := make([]kubeapi.NodeData, len(nodes))
-	errs := parallel.Each(nodes, func(i int, n inventory.Node) (err error) {
-		found[i], err = api.NodeData(ctx, n.Server)
-		return err
-	})
+	found, errs := parallel.Map(nodes, func(n inventory.Node) (kubeapi.NodeData, error) { return api.NodeData(ctx, n.Server) })
 	for i, n := range nodes {
 		if errs[i] != nil {
 			t.Plan.Warn(fmt.Sprintf("The data on %s could not be listed (%v). The run looks again before it deletes a server.", n.Name, errs[i]))

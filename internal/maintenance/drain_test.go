@@ -8,6 +8,7 @@ import (
 
 	"example.com/kcl/internal/engine"
 	"example.com/kcl/internal/failure"
+	"example.com/kcl/internal/health"
 	"example.com/kcl/internal/inventory"
 	"example.com/kcl/internal/kube/kubeapi"
 	"example.com/kcl/internal/operation"
@@ -24,10 +25,10 @@ type fakeAdmin struct {
 	notReady []string
 }
 
-func (a fakeAdmin) NodeStates(context.Context) (map[string]orchestrator.NodeState, error) {
-	nodes := map[string]orchestrator.NodeState{}
+func (a fakeAdmin) Nodes(context.Context) (map[string]health.NodeState, error) {
+	nodes := map[string]health.NodeState{}
 	for _, m := range threeNodes() {
-		nodes[m.Server] = orchestrator.NodeState{Ready: !slices.Contains(a.notReady, m.Name)}
+		nodes[m.Server] = health.NodeState{Ready: !slices.Contains(a.notReady, m.Name)}
 	}
 	return nodes, nil
 }

@@ -1,6 +1,7 @@
 package maintenance
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"strings"
@@ -67,14 +68,14 @@ func (s *Steps) Encrypt() {
 		if step.work != nil {
 			s.Stage("encryption-"+step.id, step.title, func(context.Context) (*engine.Graph, error) { return step.graph(s.task) })
 		} else {
-			s.Step("encryption-"+step.id, step.title, EditState(s.store, strings.ToLower(step.title[:1])+step.title[1:], step.due, step.edit))
+			s.Step("encryption-"+step.id, step.title, EditState(s.task.Store, strings.ToLower(step.title[:1])+step.title[1:], step.due, step.edit))
 		}
 	}
-	if len(s.store.Cluster().Encryption.Keys) == 0 {
+	if len(s.task.Store.Cluster().Encryption.Keys) == 0 {
 		// The first key changes kubeadm's config, so kubeadm's other phases are due again on each control-plane node.
-		s.Converge("encryption-settle", "The control plane", s.health.IsUsableControlPlane)
+		s.Converge("encryption-settle", "The control plane", s.task.Health.IsUsableControlPlane)
 	}
-	s.On("encryption-snapshot", "A new snapshot", s.health.IsUsable, func(b converge.Builder) {
+	s.On("encryption-snapshot", "A new snapshot", s.task.Health.IsUsable, func(b converge.Builder) {
 		snapshot := b.Checkpoint()
 		snapshot.Copy().After(snapshot.Take())
 	})
@@ -127,10 +128,11 @@ func rewriteSecrets(b converge.Builder) {
 				return engine.Done(""), err
 			}
 			return engine.Change(fmt.Sprintf("rewrite Secrets (%d left, such as %s)", len(stale), stale[0]), func(ctx context.Context) error {
-				if err := b.Store.Update(func(record *state.Cluster) { record.Encryption.PurgeDue = active != "" }); err != nil {
+				api, err := b.Clients.Kubernetes.Machine(b.Nodes[0]).API()
+				if err := cmp.Or(err, b.Store.Update(func(record *state.Cluster) { record.Encryption.PurgeDue = active != "" })); err != nil {
 					return err
 				}
-				return b.Clients.Kubernetes.RewriteSecrets(ctx, stale)
+				return api.RewriteSecrets(ctx, stale)
 			}), nil
 		}),
 	})
@@ -160,7 +162,7 @@ func purgeEtcd(b converge.Builder) {
 // EndRotation adds the last step of a rotation, which records that it has ended.
 func (s *Steps) EndRotation(id string, round state.RoundOf) {
 	inProgress := func(record state.Cluster) bool { return round(&record.Rotation).ID != "" }
-	s.Step(id, "Rotation", EditState(s.store, "record the rotation's end", inProgress, func(record *state.Cluster) {
+	s.Step(id, "Rotation", EditState(s.task.Store, "record the rotation's end", inProgress, func(record *state.Cluster) {
 		*round(&record.Rotation) = state.Round{Finished: s.task.Operation.Env.Time().UTC().Truncate(time.Second)}
 		if record.Rotation.SSH.ID == "" {
 			record.Rotation.OldSSHKey = ""

@@ -30,11 +30,10 @@ const phaseRollback = engine.Phase("rollback")
 // If no other node has taken the new configuration, the state reverts it too, so that no later command tries it again.
 func rollbackGraph(t *Task, cause error) *engine.Graph {
 	var failed *engine.StepError
-	all, err := inventory.Nodes(t.Store)
-	if err != nil || !errors.As(cause, &failed) {
-		return nil
-	}
-	i := slices.IndexFunc(all, func(n inventory.Node) bool { return n.IsActiveControlPlane() && n.Name == failed.Step.Node })
+	all := inventory.Nodes(t.Store)
+	i := slices.IndexFunc(all, func(n inventory.Node) bool {
+		return errors.As(cause, &failed) && n.IsActiveControlPlane() && n.Name == failed.Step.Node
+	})
 	if i < 0 {
 		return nil
 	}

@@ -19,14 +19,12 @@ import (
 // Steps is a chain of steps and stages on a task's cluster.
 type Steps struct {
 	*engine.Chain
-	task   *Task
-	store  *state.Store
-	health *Health
+	task *Task
 }
 
 // NewSteps returns an empty chain, for a stage that has stages of its own.
 func (t *Task) NewSteps() *Steps {
-	return &Steps{Chain: engine.NewChain(), task: t, store: t.Store, health: &t.Health}
+	return &Steps{Chain: engine.NewChain(), task: t}
 }
 
 // On adds a stage. When its turn comes, build adds its steps for the nodes that keep selects then.
@@ -51,17 +49,17 @@ func (s *Steps) Converge(id, title string, keep func(inventory.Node) bool) {
 
 // Settle adds the stage that makes every node, the add-ons and the endpoint match the state, and verifies the cluster.
 func (s *Steps) Settle() {
-	s.On("settle", "The whole cluster", s.health.IsUsable, func(b converge.Builder) { b.AddAll() }).Phase = operation.PhaseSettle
+	s.On("settle", "The whole cluster", s.task.Health.IsUsable, func(b converge.Builder) { b.AddAll() }).Phase = operation.PhaseSettle
 }
 
 // SafetySnapshot adds the steps that take a verified snapshot on the first control-plane node that can, and copy it off the
 // control plane. Every run takes a new one, so an operation that has nothing to do must not call it.
 func (s *Steps) SafetySnapshot() {
-	if !nodeconfig.RuntimeFor(s.store.Cluster().Spec).HasSnapshots {
+	if !nodeconfig.RuntimeFor(s.task.Store.Cluster().Spec).HasSnapshots {
 		return
 	}
-	s.Step("snapshot", "Snapshot of etcd", doWithNote("take a snapshot of etcd", func(ctx context.Context) (string, error) {
-		b, err := s.task.Builder(func(n inventory.Node) bool { return s.health.IsUsableControlPlane(n) && !n.IsJoining() })
+	s.Step("snapshot", "Snapshot of etcd", engine.DoWithNote("take a snapshot of etcd", func(ctx context.Context) (string, error) {
+		b, err := s.task.Builder(func(n inventory.Node) bool { return s.task.Health.IsUsableControlPlane(n) && !n.IsJoining() })
 		if err != nil {
 			return "", err
 		}
@@ -70,7 +68,7 @@ func (s *Steps) SafetySnapshot() {
 			ssh := b.Clients.SSH(n.Name)
 			err := ssh.Files.Put(ctx, nodeconfig.SnapshotOwner(n).Tool().Files...)
 			if err == nil {
-				err = snapshot.Take(ctx, ssh, s.task.Name)
+				err = snapshot.Take(ctx, ssh, s.task.Plan.Operation)
 			}
 			if err == nil {
 				return "on " + n.Name + "; see `kcl snapshots`", nil
@@ -85,57 +83,42 @@ func (s *Steps) SafetySnapshot() {
 // PreserveSnapshots adds a stage that copies the essential snapshots off the control plane, and off the named nodes,
 // which have been marked as leaving and are about to be deleted. With no names, it is for a snapshot that was just taken.
 func (s *Steps) PreserveSnapshots(id string, leaving ...string) {
-	if !nodeconfig.RuntimeFor(s.store.Cluster().Spec).HasSnapshots {
+	if !nodeconfig.RuntimeFor(s.task.Store.Cluster().Spec).HasSnapshots {
 		return
 	}
 	involved := func(n inventory.Node) bool {
-		stays := s.health.IsUsable(n) && (n.IsActiveControlPlane() || !n.NeverContacted())
-		return stays || slices.Contains(leaving, n.Name) && !n.NeverContacted() && s.health.IsReachable(n)
+		stays := s.task.Health.IsUsable(n) && (n.IsActiveControlPlane() || !n.NeverContacted())
+		return stays || slices.Contains(leaving, n.Name) && !n.NeverContacted() && s.task.Health.IsReachable(n)
 	}
 	s.On(id, "Copies of snapshots", involved, func(b converge.Builder) {
-		nodeList := s.store.Cluster().Nodes()
+		nodeList := s.task.Store.Cluster().Nodes()
 		if len(leaving) > 0 && !slices.ContainsFunc(leaving, func(name string) bool { return inventory.MayHoldSnapshots(nodeList, name) }) {
 			return
 		}
 		b.Graph.Add(engine.Step{
 			ID: "snapshot-copies", Title: "Copies of snapshots", Timeout: snapshots.Timeout, Fix: "Run the same command again.",
-			Check: doWithNote("copy snapshots to where they survive this operation", func(ctx context.Context) (string, error) {
+			Check: engine.DoWithNote("copy snapshots to where they survive this operation", func(ctx context.Context) (string, error) {
 				return snapshots.Replicate(ctx, b.Clients, len(leaving) == 0)
 			}),
 		}).After(b.SetUpCopies(nil)...)
 	})
 }
 
-// doWithNote is like engine.Do, for a change that returns the note of its step.
-func doWithNote(summary string, apply func(context.Context) (string, error)) engine.Check {
-	var note string
-	return engine.Sequence(engine.Do(summary, func(ctx context.Context) (err error) {
-		note, err = apply(ctx)
-		return err
-	}), func(context.Context) (engine.Verdict, error) { return engine.Done(note), nil })
-}
-
 // EditState returns a check that edits the state if due reports that the edit is still needed.
 func EditState(store *state.Store, summary string, due func(state.Cluster) bool, edit func(*state.Cluster)) engine.Check {
-	return func(context.Context) (engine.Verdict, error) {
-		if !due(store.Cluster()) {
-			return engine.Done(""), nil
-		}
-		return engine.Change(summary, func(context.Context) error { return store.Update(edit) }), nil
-	}
+	return engine.DoIf(func() bool { return due(store.Cluster()) }, summary, func(context.Context) error { return store.Update(edit) })
 }
 
 // InventoryStep returns a step that edits the node inventory, unless the edit would change nothing.
 // The fact completes the words "note that".
 func InventoryStep(store *state.Store, fact string, edit func(*state.Inventory)) engine.Step {
-	return engine.Step{ID: "roster", Title: "Node inventory", Check: func(context.Context) (engine.Verdict, error) {
+	due := func() bool {
 		now := store.Cluster().Nodes()
 		wanted := now.Clone()
-		if edit(wanted); slices.Equal(wanted.Members, now.Members) && wanted.Published == now.Published {
-			return engine.Done(""), nil
-		}
-		return engine.Change("note that "+fact, func(context.Context) error { return store.UpdateInventory(edit) }), nil
-	}}
+		edit(wanted)
+		return !slices.Equal(wanted.Members, now.Members) || wanted.Published != now.Published
+	}
+	return engine.Step{ID: "inventory", Title: "Node inventory", Check: engine.DoIf(due, "note that "+fact, func(context.Context) error { return store.UpdateInventory(edit) })}
 }
 
 // MarkNodes adds a step that records a new status, such as "leaving", for each node of an action.

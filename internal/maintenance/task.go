@@ -26,18 +26,12 @@ import (
 	"example.com/kcl/internal/tails"
 )
 
-// Request says which operation to plan, on which cluster.
-type Request struct {
-	// Name is the name of the operation, such as "upgrade".
-	Name    string
-	Target  operation.Target
-	Options rollout.Options
-}
-
 // Task is an operation on a running cluster while it is planned and run.
 type Task struct {
-	Request
+	Target    operation.Target
+	Options   rollout.Options
 	Operation *operation.Operation
+	Project   *session.Project
 	// Plan and Store belong to Operation, and Steps builds its graph.
 	Plan  *plan.Plan
 	Store *state.Store
@@ -55,16 +49,16 @@ type Task struct {
 }
 
 // Begin opens and locks a cluster, lets build add the steps, and plans them.
-// What build saves in the state stays in memory until the operation is run.
-func Begin(ctx context.Context, env session.Env, request Request, build func(*Task) error) (_ *operation.Operation, err error) {
-	cluster, err := existing.Open(env, request.Target.Cluster, request.Target.Nodes...)
+// name is the command, such as "upgrade". What build saves in the state stays in memory until the operation is run.
+func Begin(ctx context.Context, env session.Env, name string, target operation.Target, opts rollout.Options, build func(*Task) error) (_ *operation.Operation, err error) {
+	cluster, err := existing.Open(env, target.Cluster, target.Nodes...)
 	if err != nil {
 		return nil, err
 	}
-	op := operation.New(env, request.Name, cluster.Store.Cluster().Name, request.Target.DryRun)
-	t := &Task{Request: request, Operation: op, Plan: &op.Plan, Store: cluster.Store, Cluster: cluster}
+	op := operation.New(env, name, cluster.Store.Cluster().Name, target.DryRun)
+	t := &Task{Target: target, Options: opts, Operation: op, Plan: &op.Plan, Store: cluster.Store, Cluster: cluster}
 	t.Steps = t.NewSteps()
-	t.Steps.Phase, op.Graph, op.Store = engine.Phase(request.Name), t.Steps.Graph, t.Store
+	t.Steps.Phase, op.Graph, op.Store = engine.Phase(name), t.Steps.Graph, t.Store
 	op.OnClose(t.disconnect)
 	defer func() {
 		if err != nil {
@@ -79,15 +73,13 @@ func Begin(ctx context.Context, env session.Env, request Request, build func(*Ta
 		return nil, err
 	}
 	if op.Tails == nil {
-		if err := t.Watch(t.Store.Cluster().Nodes()); err != nil {
-			return nil, err
-		}
+		t.Watch(t.Store.Cluster().Nodes())
 	}
 	return op, t.plan(ctx)
 }
 
 // lock takes the local lock and the cluster lock. It reads the state again under each, since another run may just have ended.
-func (t *Task) lock(ctx context.Context) error {
+func (t *Task) lock(ctx context.Context) (err error) {
 	if err := t.Operation.LockLocal(t.Store.Cluster().Cloud); err != nil {
 		return err
 	}
@@ -98,22 +90,17 @@ func (t *Task) lock(ctx context.Context) error {
 		return failure.New(failure.Refused, "the create of cluster %s has not finished", t.Plan.Cluster).
 			WithFix("Finish it first: run `kcl create` with its file, which also takes corrected settings, and says what to do about any that it cannot take.")
 	}
-	project, err := t.Cluster.LogIn(ctx)
-	if err != nil {
+	if t.Project, err = t.Cluster.LogIn(ctx); err != nil {
 		return err
 	}
-	if err := t.Operation.LockAndPullState(ctx, project); err != nil {
+	if err := t.Operation.LockAndPullState(ctx, t.Project); err != nil {
 		return err
 	}
 	if err := rollout.RefuseHeldUnits(t.Store.Cluster().Restore); err != nil && !t.Target.AllowDuringRestore {
 		return err
 	}
-	clients, err := t.Operation.Env.Clients(t.Store)
-	if err == nil {
-		t.Cluster.Close()
-		t.Cluster.Clients = clients
-	}
-	return err
+	t.Cluster.Reconnect()
+	return nil
 }
 
 func (t *Task) plan(ctx context.Context) (err error) {
@@ -150,11 +137,7 @@ func (t *Task) Revise(edit func(*spec.Cluster)) (*clusterfile.Resolved, error) {
 
 // Adopt checks a cluster file against the cloud, and puts it in the state. An upgrade passes the files that will follow it.
 func (t *Task) Adopt(ctx context.Context, wanted preflight.Request, later ...*clusterfile.Resolved) error {
-	record, env := t.Store.Cluster(), t.Operation.Env
-	project, err := t.Cluster.LogIn(ctx)
-	if err != nil {
-		return err
-	}
+	record, env, project := t.Store.Cluster(), t.Operation.Env, t.Project
 	resources, err := project.ListOwned(ctx, record.Name, resource.Scope{BootVolumes: record.Reached(state.BootVolumeRequested)})
 	if err != nil {
 		return err
@@ -173,9 +156,9 @@ func (t *Task) Adopt(ctx context.Context, wanted preflight.Request, later ...*cl
 	return infra.WarnOfForeignRules(ctx, t.Plan, t.Store.Cluster(), project.Inventory)
 }
 
-// Examine finds the nodes that are down, and records them in Health. A cluster file must have been adopted.
+// Examine finds the nodes that are down, and records them in Health.
 func (t *Task) Examine(ctx context.Context, skip SkipPolicy) (*observe.NodeHealth, error) {
-	found, err := observe.Nodes(ctx, t.Preflight.Project, t.Cluster.Clients)
+	found, err := observe.Nodes(ctx, t.Project, t.Cluster.Clients)
 	if err == nil {
 		t.Health.Update(found, skip)
 	}
@@ -195,24 +178,15 @@ func (t *Task) AdoptStoredFile(ctx context.Context, wanted preflight.Request) (_
 }
 
 // Watch lets the live view follow the logs of the nodes in an inventory.
-func (t *Task) Watch(nodeList *state.Inventory) error {
-	all, err := inventory.NodesOf(t.Store, nodeList)
-	if err != nil {
-		return err
-	}
-	if t.Operation.Tails, err = tails.OpenOn(t.Cluster, all); err == nil {
-		t.Operation.OnClose(t.Operation.Tails.Close)
-	}
-	return err
+func (t *Task) Watch(nodeList *state.Inventory) {
+	t.Operation.Tails = tails.Open(t.Cluster, inventory.NodesOf(t.Store, nodeList))
+	t.Operation.OnClose(t.Operation.Tails.Close)
 }
 
 // Builder begins the graph of a stage, on those nodes of the current state that keep selects.
 // A control-plane node must be among them. It closes the connections of the previous stage.
 func (t *Task) Builder(keep func(inventory.Node) bool) (converge.Builder, error) {
-	all, err := inventory.Nodes(t.Store)
-	if err != nil {
-		return converge.Builder{}, err
-	}
+	all := inventory.Nodes(t.Store)
 	chosen := inventory.Where(all, keep)
 	if len(chosen) == 0 || !chosen[0].IsActiveControlPlane() {
 		return converge.Builder{}, failure.New(failure.Refused, "no control-plane node of cluster %s can be reached", t.Plan.Cluster).WithFix(inventory.RepairOrRestore)
@@ -220,9 +194,7 @@ func (t *Task) Builder(keep func(inventory.Node) bool) (converge.Builder, error)
 	if t.stageClients != nil {
 		t.stageClients.Close()
 	}
-	if t.stageClients, err = t.Operation.Env.ClientsOf(t.Store, all, chosen); err != nil {
-		return converge.Builder{}, err
-	}
+	t.stageClients = t.Operation.Env.ClientsOf(t.Store, all, chosen)
 	// Only a plan with no changes reaches every stage, and a run builds its stages again.
 	if t.Planning && len(t.Plan.Changes) == 0 {
 		t.stageClients.Borrow(t.Cluster.Clients)

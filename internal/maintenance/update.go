@@ -21,15 +21,15 @@ import (
 // UpdateNodes adds the stages that drain nodes, give them other binaries and settings in place, and return them to service.
 func (s *Steps) UpdateNodes(action rollout.Action) {
 	software, names := action.Members[0].Software, action.Names()
-	s.On(action.StageID("drain"), "Drain "+action.String(), s.health.IsUsable, func(b converge.Builder) {
+	s.On(action.StageID("drain"), "Drain "+action.String(), s.task.Health.IsUsable, func(b converge.Builder) {
 		var fetched []*engine.Step
 		for _, n := range b.Clients.Named(names) {
-			fetched = append(fetched, PrefetchStep(b, n, b.Spec.WithSoftware(s.store.Cluster().Nodes().Software[software])))
+			fetched = append(fetched, PrefetchStep(b, n, b.Spec.WithSoftware(s.task.Store.Cluster().Nodes().Software[software])))
 		}
 		marked := MarkNodes(b, action, "being updated", func(m *state.Member) { m.Stage, m.Software = state.Updating, software })
 		marked.After(invalidateVerification(b).After(s.task.Drain(b, ForUpdate, names, fetched...)...))
 	})
-	s.On(action.StageID("renew"), "New binaries for "+action.String(), s.health.ControlPlaneAnd(names...), func(b converge.Builder) {
+	s.On(action.StageID("renew"), "New binaries for "+action.String(), s.task.Health.ControlPlaneAnd(names...), func(b converge.Builder) {
 		for _, n := range b.Clients.Named(names) {
 			updateNode(b, n)
 		}
@@ -40,8 +40,13 @@ func (s *Steps) UpdateNodes(action rollout.Action) {
 // ReturnToService adds the stages that make nodes match the state, wait for the check first and for the nodes to be Ready,
 // and uncordon them. Then done edits each node's entry in the inventory.
 func (s *Steps) ReturnToService(action rollout.Action, first func(orchestrator.Orchestrator, inventory.Node) engine.Check, done func(*state.Member)) {
-	keep := s.health.ControlPlaneAnd(action.Names()...)
-	s.Converge(action.StageID("start"), "Start "+action.String(), keep)
+	keep := s.task.Health.ControlPlaneAnd(action.Names()...)
+	if id, title := action.StageID("start"), "Start "+action.String(); action.ControlPlane() {
+		// The other control-plane nodes are left out, so that none of them restarts while this one is out of service.
+		s.On(id, title, func(n inventory.Node) bool { return n.Name == action.Members[0].Name }, converge.Builder.AddHosts)
+	} else {
+		s.Converge(id, title, keep)
+	}
 	s.On(action.StageID("return"), "Return "+action.String(), keep, func(b converge.Builder) {
 		marked := MarkNodes(b, action, "in service", done)
 		for _, n := range b.Clients.Named(action.Names()) {
@@ -58,7 +63,7 @@ func readySinceRestart(b converge.Builder, n inventory.Node) engine.Check {
 		if err != nil {
 			return engine.Verdict{}, err
 		}
-		all, err := api.NodeStates(ctx)
+		all, err := api.Nodes(ctx)
 		status := all[n.Server]
 		switch _, version := n.Cluster.Release(); {
 		case err != nil:
@@ -88,7 +93,7 @@ func PrefetchStep(b converge.Builder, n inventory.Node, wanted *spec.Cluster) *e
 		installed[component.Name] = component
 	}
 	sameRoute := n.Cluster.Mirrors.CA == wanted.Mirrors.CA && spec.Digest(n.Cluster.Proxy) == spec.Digest(wanted.Proxy)
-	checks := []engine.Check{engine.Nothing}
+	var checks []engine.Check
 	n.Cluster = wanted
 	for _, component := range nodeconfig.Components(n) {
 		if old := installed[component.Name]; !sameRoute || old.URL == component.URL && old.SHA256 == component.SHA256 {
@@ -143,7 +148,7 @@ func obsoleteFilesRemoved(b converge.Builder, n inventory.Node) engine.Check {
 			return ssh.Units.Run(ctx, "kcl-withdraw.service", "sh", "-ec", script)
 		}))
 	}
-	return engine.Sequence(append(checks, engine.Nothing)...)
+	return engine.Sequence(checks...)
 }
 
 // invalidateVerification makes the network test run again, although the cluster has the same servers.
@@ -154,7 +159,7 @@ func invalidateVerification(b converge.Builder) *engine.Step {
 
 // PublishSettings adds the stage that writes the orchestrator's cluster-wide settings, and records which software they are for.
 func (s *Steps) PublishSettings(software string) {
-	s.On("publish", "Cluster-wide settings", s.health.IsUsableControlPlane, func(b converge.Builder) {
+	s.On("publish", "Cluster-wide settings", s.task.Health.IsUsableControlPlane, func(b converge.Builder) {
 		written := PublishStep(b, "See `kubectl -n kube-system get pods`, then run the same command again.")
 		b.Graph.Add(InventoryStep(b.Store, "the cluster has its new settings", func(r *state.Inventory) { r.Published = software })).After(written, invalidateVerification(b))
 	})

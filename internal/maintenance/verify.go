@@ -8,6 +8,7 @@ import (
 	"example.com/kcl/internal/connect"
 	"example.com/kcl/internal/converge"
 	"example.com/kcl/internal/engine"
+	"example.com/kcl/internal/existing"
 	"example.com/kcl/internal/failure"
 	"example.com/kcl/internal/health"
 	"example.com/kcl/internal/kube"
@@ -34,7 +35,7 @@ func (s *Steps) Verify() {
 
 // runOnly adds a stage of the verify phase that is empty in a plan.
 func (s *Steps) runOnly(id, title string, build func(converge.Builder)) {
-	stage := s.On(id, title, s.health.IsUsable, build)
+	stage := s.On(id, title, s.task.Health.IsUsable, build)
 	expand := stage.Expand
 	stage.Phase, stage.Expand = kube.PhaseVerify, func(ctx context.Context) (*engine.Graph, error) {
 		if s.task.Planning {
@@ -99,7 +100,7 @@ func (s *Steps) AwaitHealth(id string) {
 // about to run, and the caller decides whether unfinished work counts.
 func (t *Task) Conditions(ctx context.Context, clients *connect.Clients, unfinished error) (health.Conditions, error) {
 	t.Cluster.InvalidateCloud()
-	o, err := observe.Cluster(ctx, t.Cluster.With(clients), observe.Timeout)
+	o, err := observe.Cluster(ctx, existing.New(t.Operation.Env, clients, t.Project), observe.Timeout)
 	o.Running, o.Tested, o.Unfinished = nil, true, unfinished
 	return health.Evaluate(o.Observation), err
 }

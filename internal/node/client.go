@@ -9,9 +9,8 @@ import (
 	"log/slog"
 	"net"
 
-	"golang.org/x/crypto/ssh"
-
 	"example.com/kcl/internal/failure"
+	"example.com/kcl/internal/pki"
 )
 
 var (
@@ -28,10 +27,10 @@ type DialFunc func(ctx context.Context, address string) (net.Conn, error)
 type Target struct {
 	Name string
 	User string
-	Key  ssh.Signer
 	// NoConsole is set for a server that has no console log.
 	NoConsole bool
-	// Address and HostKeys are called for each connection, because both change while a cluster is being created.
+	// Key, Address and HostKeys are called for each connection, because a create or a rotation changes them.
+	Key      func() pki.SSHKey
 	Address  func() string
 	HostKeys func() []string
 	// Via dials the node. The default is Direct.

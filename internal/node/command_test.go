@@ -30,7 +30,7 @@ func hostThatRuns(t *testing.T, name string, run func(command string, session ss
 		}
 	})
 	return Target{
-		Name: name, Key: key, Log: slog.New(slog.DiscardHandler), Address: address.String,
+		Name: name, Key: func() pki.SSHKey { return must(pki.NewSSHKey()) }, Log: slog.New(slog.DiscardHandler), Address: address.String,
 		HostKeys: func() []string { return []string{pki.PublicKeyText(key.PublicKey())} },
 	}
 }

@@ -4,10 +4,7 @@ import (
 	"context"
 	_ "embed"
 	"errors"
-	"io"
 	"strings"
-
-	"golang.org/x/crypto/ssh"
 
 	"example.com/kcl/internal/bootstrap"
 	"example.com/kcl/internal/engine"
@@ -22,35 +19,10 @@ var loginKeyScript string
 // hostKeyName is the host key's among a node's rounds.
 const hostKeyName = "host-key"
 
-// SavedKey signs with the login key that the state holds at the moment, so that
-// a connection that is remade after a rotation has the new one.
-func SavedKey(store *state.Store) (ssh.Signer, error) {
-	first, err := store.Cluster().SSHKey.Signer()
-	return savedKey{store, first}, err
-}
-
-type savedKey struct {
-	store *state.Store
-	first ssh.Signer
-}
-
-func (k savedKey) signer() ssh.Signer {
-	if signer, err := k.store.Cluster().SSHKey.Signer(); err == nil {
-		return signer
-	}
-	return k.first
-}
-
-func (k savedKey) PublicKey() ssh.PublicKey { return k.signer().PublicKey() }
-
-func (k savedKey) Sign(random io.Reader, data []byte) (*ssh.Signature, error) {
-	return k.signer().Sign(random, data)
-}
-
 // probe logs in afresh, beside the connection that other steps share, and returns the host's key.
-func (k Keys) probe(ctx context.Context, key ssh.Signer) (string, error) {
+func (k Keys) probe(ctx context.Context, key pki.SSHKey) (string, error) {
 	target := k.node.Target
-	target.Key = key
+	target.Key = func() pki.SSHKey { return key }
 	fresh := New(target)
 	defer fresh.Close()
 	err := fresh.Connect(ctx)
@@ -76,7 +48,7 @@ func (k Keys) HasNewHostKey(store *state.Store, sshUnit, round string) engine.Ch
 				return store.UpdateNode(k.node.Name, func(n *state.Node) { n.NextHostKey = key })
 			}), nil
 		}
-		switch presented, err := k.probe(ctx, k.node.Key); {
+		switch presented, err := k.probe(ctx, k.node.Key()); {
 		case err != nil:
 			return engine.Verdict{}, err
 		case presented == next.Public:
@@ -119,8 +91,7 @@ func (k Keys) AcceptsLoginKey(old string, next pki.SSHKey) engine.Check {
 	return func(ctx context.Context) (engine.Verdict, error) {
 		withOld, oldErr := k.filesWith(ctx, old)
 		withNext, nextErr := k.filesWith(ctx, next.Public)
-		signer, keyErr := next.Signer()
-		switch err := errors.Join(oldErr, nextErr, keyErr); {
+		switch err := errors.Join(oldErr, nextErr); {
 		case err != nil:
 			return engine.Verdict{}, err
 		case withOld == 0:
@@ -132,7 +103,7 @@ func (k Keys) AcceptsLoginKey(old string, next pki.SSHKey) engine.Check {
 				return err
 			}), nil
 		}
-		_, err := k.probe(ctx, signer)
+		_, err := k.probe(ctx, next)
 		return engine.Done(""), err
 	}
 }
@@ -144,7 +115,7 @@ func (k Keys) RefusesLoginKey(old string) engine.Check {
 			return engine.Done(""), err
 		}
 		return engine.Change("remove the old login key", func(ctx context.Context) error {
-			_, err := k.probe(ctx, k.node.Key)
+			_, err := k.probe(ctx, k.node.Key())
 			if err == nil {
 				_, err = k.editKeys(ctx, "remove_key", k.node.User, keyText(old))
 			}

@@ -175,7 +175,11 @@ func (h *sshHost) Dial(ctx context.Context, address string) (net.Conn, error) {
 }
 
 func (t Target) loginToNode(tcp net.Conn) (*ssh.Client, string, error) {
-	return loginWithKeys(tcp, t.Address(), t.User, []ssh.Signer{t.Key}, func(key ssh.PublicKey) error {
+	signer, err := t.Key().Signer()
+	if err != nil {
+		return nil, "", err
+	}
+	return loginWithKeys(tcp, t.Address(), t.User, []ssh.Signer{signer}, func(key ssh.PublicKey) error {
 		if !slices.Contains(t.HostKeys(), pki.PublicKeyText(key)) {
 			return ErrHostKey
 		}

@@ -28,7 +28,7 @@ func TestKeepalivedHasTheOtherControlPlaneNodesAsPeersWhateverTheirNumbers(t *te
 		}
 		fixture.Must(0, store.UpdateInventory(func(r *state.Inventory) { r.Members = members }))
 
-		for _, n := range fixture.Must(inventory.Nodes(store)) {
+		for _, n := range inventory.Nodes(store) {
 			others := maps.Clone(addresses)
 			delete(others, n.Name)
 			files := fixture.Listing(fixture.Render(n, nodeconfig.Files), bootstrap.Config{})

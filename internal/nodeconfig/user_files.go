@@ -78,14 +78,11 @@ func WrittenFiles(c spec.Custom) (files []bootstrap.File) {
 			add(bootstrap.UnitFile(u.Name, u.Content), u.Field)
 		}
 		for i, d := range u.DropIns {
-			add(bootstrap.DropIn(u.Name, d.Name, d.Content), DropInField(u, i))
+			add(bootstrap.DropIn(u.Name, d.Name, d.Content), fmt.Sprintf("%s.dropIns[%d]", u.Field, i))
 		}
 	}
 	return files
 }
-
-// DropInField returns the path in the cluster file of one of a unit's drop-ins.
-func DropInField(u spec.Unit, i int) string { return fmt.Sprintf("%s.dropIns[%d]", u.Field, i) }
 
 // UserUnits says what to do with each unit that the cluster file names.
 func UserUnits(n inventory.Node) (units []node.UserUnit) {

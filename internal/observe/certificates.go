@@ -82,8 +82,7 @@ func PollCertificates(ctx context.Context, c *existing.Cluster) ([]Certificate, 
 func LiveCertificates(ctx context.Context, c *existing.Cluster, limit time.Duration) []Certificate {
 	ctx, cancel := context.WithTimeout(ctx, limit+time.Duration(len(c.Clients.Nodes))*timePerNode)
 	defer cancel()
-	found := make([][]Certificate, len(c.Clients.Nodes))
-	parallel.Each(c.Clients.Nodes, func(i int, n inventory.Node) error {
+	found, _ := parallel.Map(c.Clients.Nodes, func(n inventory.Node) ([]Certificate, error) {
 		pairs, err := parallel.Within(ctx, limit, func(ctx context.Context) (map[string]pki.Pair, error) {
 			if !c.Clients.HasAPI() || n.Record().OneTimeKey.Public != "" {
 				return nil, c.Clients.NotCreatedYet("certificates")
@@ -93,8 +92,7 @@ func LiveCertificates(ctx context.Context, c *existing.Cluster, limit time.Durat
 		if err != nil {
 			pairs = n.Record().Keys
 		}
-		found[i] = certificatesIn(pairs, n.Name, err != nil)
-		return nil
+		return certificatesIn(pairs, n.Name, err != nil), nil
 	})
 	return byExpiry(append(certificatesIn(c.Store.Cluster().Keys, "", false), slices.Concat(found...)...))
 }

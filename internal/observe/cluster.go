@@ -18,7 +18,6 @@ import (
 	"example.com/kcl/internal/kube/kubeaddons"
 	"example.com/kcl/internal/node"
 	"example.com/kcl/internal/nodeconfig"
-	"example.com/kcl/internal/orchestrator"
 	"example.com/kcl/internal/parallel"
 	"example.com/kcl/internal/provision/clusterlock"
 	"example.com/kcl/internal/provision/resource"
@@ -158,12 +157,12 @@ func (o *observer) readAPI(ctx context.Context, fix string) error {
 	if !o.clients.HasAPI() {
 		return o.clients.NotCreatedYet("API server")
 	}
-	listed, err := parallel.Within(ctx, o.limit, func(ctx context.Context) (map[string]orchestrator.NodeState, error) {
+	listed, err := parallel.Within(ctx, o.limit, func(ctx context.Context) (map[string]health.NodeState, error) {
 		api, err := o.clients.Orchestrator.EndpointAdmin()
 		if err != nil {
 			return nil, err
 		}
-		return api.NodeStates(ctx)
+		return api.Nodes(ctx)
 	})
 	if err != nil {
 		return failure.New(failure.Failed, "could not list the nodes: %w", err).WithFix("%s", fix)

@@ -100,10 +100,10 @@ func (o *observer) readLeases(ctx context.Context) error {
 		return o.clients.NotCreatedYet("flannel network")
 	}
 	found, err := parallel.Within(ctx, o.limit, func(ctx context.Context) (leases []netcfg.Lease, err error) {
-		err = o.clients.Etcd.WithFlannel(ctx, func(client *etcd.Client) (err error) {
+		client, err := o.clients.Etcd.ReachFlannel(ctx)
+		if err == nil {
 			leases, err = netcfg.Leases(ctx, client, o.record.Spec.Flannel.EtcdPrefix)
-			return err
-		})
+		}
 		if err != nil {
 			return nil, fmt.Errorf("ask etcd: %w", err)
 		}

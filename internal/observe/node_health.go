@@ -8,6 +8,7 @@ import (
 	"sync"
 
 	"example.com/kcl/internal/connect"
+	"example.com/kcl/internal/health"
 	"example.com/kcl/internal/inventory"
 	"example.com/kcl/internal/orchestrator"
 	"example.com/kcl/internal/parallel"
@@ -40,7 +41,7 @@ type nodeChecker struct {
 	mu     sync.Mutex
 	health *NodeHealth
 	// listed holds the nodes as the orchestrator lists them. It is nil if no API answers.
-	listed map[string]orchestrator.NodeState
+	listed map[string]health.NodeState
 	// apiErrs says why each control-plane node's API does not answer.
 	apiErrs map[string]error
 }
@@ -107,10 +108,10 @@ func (c *nodeChecker) checkControlPlane(ctx context.Context, n inventory.Node) {
 			return
 		}
 	}
-	var listed map[string]orchestrator.NodeState
+	var listed map[string]health.NodeState
 	api, err := c.clients.Orchestrator.Admin(n)
 	if err == nil {
-		listed, err = api.NodeStates(ctx)
+		listed, err = api.Nodes(ctx)
 	}
 	c.mu.Lock()
 	defer c.mu.Unlock()

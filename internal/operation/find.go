@@ -29,29 +29,34 @@ type Finder struct {
 	Owner resource.Owner
 }
 
-// Find starts an operation: it logs in, settles the cluster's name, and locks and opens any local state of that name.
-func Find(ctx context.Context, env session.Env, name string, dryRun bool) (_ *Finder, err error) {
+// Find logs in, settles the cluster's name, and locks and opens any local state of that name. It then lets build add the steps, and plans them.
+func Find(ctx context.Context, env session.Env, name string, dryRun bool, build func(*Finder) error) (*Operation, error) {
 	f := &Finder{Op: New(env, name, "", dryRun)}
-	if f.Selected, err = env.Resolve(); err != nil {
-		return nil, err
+	err := f.open(ctx)
+	if err == nil {
+		err = build(f)
+	}
+	return f.Op.Planned(ctx, err)
+}
+
+func (f *Finder) open(ctx context.Context) (err error) {
+	if f.Selected, err = f.Op.Env.Resolve(); err != nil {
+		return err
 	}
 	if err := f.logIn(ctx); err != nil {
-		return nil, err
+		return err
 	}
 	if f.Op.Plan.Cluster, err = f.findName(ctx); err != nil {
-		return nil, err
+		return err
 	}
 	// A delete must work on a full disk. If the lock file cannot be created, no other process holds it.
-	if err := f.Op.LockLocal(f.Project.Binding); err != nil && (name != plan.Delete || failure.Is(err, failure.Refused)) {
-		return nil, err
+	if err := f.Op.LockLocal(f.Project.Binding); err != nil && (f.Op.Plan.Operation != plan.Delete || failure.Is(err, failure.Refused)) {
+		return err
 	}
 	f.Op.Plan.AddFact("Cloud", f.Project.Binding.String())
-	if f.State, err = env.Home.Open(f.Op.Plan.Cluster, f.Project.Binding); err != nil {
-		f.Op.Close()
-		return nil, err
-	}
+	f.State, err = f.Op.Env.Home.Open(f.Op.Plan.Cluster, f.Project.Binding)
 	f.Project.Track(f.State)
-	return f, nil
+	return err
 }
 
 func (f *Finder) logIn(ctx context.Context) (err error) {

@@ -72,11 +72,11 @@ func (k *kubernetes) Install(graph *engine.Graph, what Installation) Installed {
 	}
 	return Installed{
 		Ready: ready, Addons: what.Addons.Build(ready, joinable),
-		Verify: func(record Verification, after ...*engine.Step) { k.verifier(graph, record).Build(after...) },
+		Verify: func(record verify.Record, after ...*engine.Step) { k.verifier(graph, record).Build(after...) },
 	}
 }
 
-func (k *kubernetes) verifier(graph *engine.Graph, record Verification) verify.Builder {
+func (k *kubernetes) verifier(graph *engine.Graph, record verify.Record) verify.Builder {
 	cluster := k.Store.Cluster()
 	b := verify.Builder{
 		Graph: graph, Cluster: cluster.Spec, API: k.connector(k.Nodes[0]), EndpointAPI: k.connectToEndpoint, Record: record,
@@ -88,7 +88,7 @@ func (k *kubernetes) verifier(graph *engine.Graph, record Verification) verify.B
 	return b
 }
 
-func (k *kubernetes) Verify(graph *engine.Graph, record Verification) {
+func (k *kubernetes) Verify(graph *engine.Graph, record verify.Record) {
 	k.verifier(graph, record).Build()
 }
 
@@ -96,15 +96,9 @@ func (k *kubernetes) RemoveTest(graph *engine.Graph) {
 	graph.Add(engine.Step{ID: "clean-up", Check: k.connector(k.Nodes[0]).Check(verify.TestPodsRemoved)})
 }
 
-func (k *kubernetes) Admin(via inventory.Node) (Admin, error) {
-	api, err := k.connector(via)()
-	return kubeAdmin{api}, err
-}
+func (k *kubernetes) Admin(via inventory.Node) (Admin, error) { return k.connector(via)() }
 
-func (k *kubernetes) EndpointAdmin() (Admin, error) {
-	api, err := k.connectToEndpoint()
-	return kubeAdmin{api}, err
-}
+func (k *kubernetes) EndpointAdmin() (Admin, error) { return k.connectToEndpoint() }
 
 // Retired skips a node that is down, since nothing runs on it.
 func (k *kubernetes) Retired(n inventory.Node) engine.Check {
@@ -138,22 +132,11 @@ func (*kubernetes) RestartingRuntime(_, _ inventory.Node, check engine.Check) en
 	return check
 }
 
-func (k *kubernetes) StaticPods(n inventory.Node) StaticPods {
+func (k *kubernetes) StaticPods(n inventory.Node) *kube.ControlPlaneFiles {
 	if !n.ControlPlane {
 		return nil
 	}
-	return kubeStaticPods{kube.NewControlPlaneFiles(k.kubeMachine(n), n.Cluster), k.kubeMachine(n)}
-}
-
-type kubeStaticPods struct {
-	kube.ControlPlaneFiles
-	machine kube.Machine
-}
-
-func (p kubeStaticPods) ManifestsWritten() engine.Check { return kube.ManifestsWritten(p.machine) }
-
-func (p kubeStaticPods) KubeletConfigured() engine.Check {
-	return engine.Sequence(kube.KubeletConfigured(p.machine), engine.Once(p.machine.SSH.Units.Running(kubeadm.KubeletUnit)))
+	return new(kube.NewControlPlaneFiles(k.kubeMachine(n), n.Cluster))
 }
 
 func (*kubernetes) Probes(n inventory.Node) map[string]Probe {
@@ -203,16 +186,21 @@ func (k *kubernetes) Certificates(ctx context.Context, n inventory.Node) (map[st
 	return kube.Certificates(ctx, k.Connections.SSH(n.Name))
 }
 
-type kubeAdmin struct{ *kubeapi.Client }
+// Kubernetes has the operations for which Swarm has no counterpart.
+type Kubernetes struct{ k *kubernetes }
 
-func (a kubeAdmin) NodeStates(ctx context.Context) (map[string]NodeState, error) {
-	found, err := a.Nodes(ctx)
-	if err != nil {
-		return nil, err
-	}
-	nodes := map[string]NodeState{}
-	for name, status := range found {
-		nodes[name] = NodeState(status)
-	}
-	return nodes, nil
+// EndpointAPI connects to the cluster's address.
+func (e *Kubernetes) EndpointAPI() (*kubeapi.Client, error) { return e.k.connectToEndpoint() }
+
+// KubeletServesCert checks that the kubelet presents the serving certificate in the state.
+func (e *Kubernetes) KubeletServesCert(n inventory.Node) engine.Check {
+	return kube.KubeletServesCert(e.k.kubeMachine(n), n.Cluster, func() string { return n.Record().Keys[state.KubeletServingCert].Cert })
+}
+
+// Machine describes a node to package kube.
+func (e *Kubernetes) Machine(n inventory.Node) kube.Machine { return e.k.kubeMachine(n) }
+
+// Builder returns the builder of the steps that bring up the members.
+func (e *Kubernetes) Builder(graph *engine.Graph, members []Member) kube.Builder {
+	return e.k.builder(graph, members)
 }

@@ -9,8 +9,10 @@ import (
 	"example.com/kcl/internal/engine"
 	"example.com/kcl/internal/health"
 	"example.com/kcl/internal/inventory"
+	"example.com/kcl/internal/kube"
 	"example.com/kcl/internal/kube/kubeaddons"
 	"example.com/kcl/internal/kube/kubeapi"
+	"example.com/kcl/internal/kube/verify"
 	"example.com/kcl/internal/node"
 	"example.com/kcl/internal/pki"
 	"example.com/kcl/internal/spec"
@@ -19,26 +21,13 @@ import (
 
 // Orchestrator is what operations need of Kubernetes or Swarm on a set of nodes. It is the only way to the cluster's API.
 type Orchestrator interface {
-	installer
-	updater
-	observer
-	// Admin calls the API of one control-plane node, and EndpointAdmin the API at the cluster's address, as a user would.
-	Admin(via inventory.Node) (Admin, error)
-	EndpointAdmin() (Admin, error)
-}
-
-// installer adds steps to a graph.
-type installer interface {
 	// Install adds the steps that make the nodes a cluster.
 	Install(graph *engine.Graph, what Installation) Installed
 	// Verify adds the steps of the verify phase alone.
-	Verify(graph *engine.Graph, record Verification)
+	Verify(graph *engine.Graph, record verify.Record)
 	// RemoveTest adds a step that removes what a failed verify has left.
 	RemoveTest(graph *engine.Graph)
-}
 
-// updater changes the nodes of a running cluster.
-type updater interface {
 	// Retired takes a node out of the control plane, before its etcd member is removed.
 	Retired(n inventory.Node) engine.Check
 	// BinariesUpdated comes after a node has got all new binaries except its agent, the kubelet, and AgentRestarted after it has got the agent too.
@@ -51,58 +40,27 @@ type updater interface {
 	// RestartingRuntime guards a check whose change restarts the container runtime. A worker is watched through the manager.
 	RestartingRuntime(n, manager inventory.Node, check engine.Check) engine.Check
 	// StaticPods is nil for a node that runs no static pods.
-	StaticPods(n inventory.Node) StaticPods
-}
+	StaticPods(n inventory.Node) *kube.ControlPlaneFiles
 
-// observer reads the cluster's health.
-type observer interface {
 	// Probes returns a check for each component of a control-plane node, by the name of its condition.
 	Probes(n inventory.Node) map[string]Probe
 	// Workloads is nil for an orchestrator that runs none of its own.
 	Workloads(ctx context.Context, limit time.Duration) *health.Workloads
 	// Certificates returns the certificates on a control-plane node that are not in the state.
 	Certificates(ctx context.Context, n inventory.Node) (map[string]pki.Pair, error)
-}
 
-// Kubernetes has the operations for which Swarm has no counterpart.
-type Kubernetes interface {
-	// APIOf connects to one API server, and EndpointAPI to the cluster's address. They are for questions that an operation can do without.
-	APIOf(n inventory.Node) (*kubeapi.Client, error)
-	EndpointAPI() (*kubeapi.Client, error)
-	// UpdateCloudConfig adds the steps after which the add-ons run with the state's credential and CA.
-	UpdateCloudConfig(addons kubeaddons.Installer)
-	// StartControlPlane adds the steps that start a restored control plane, and returns those after which it serves.
-	StartControlPlane(graph *engine.Graph, members []Member) []*engine.Step
-	Registered(n inventory.Node) engine.Check
-	NodesPruned(isFormer func(server string) bool) engine.Check
-	NodeIsReady(via, n inventory.Node) engine.Check
-	KubeletClientBound(n inventory.Node) engine.Check
-	KubeletClientCertValid(n inventory.Node) engine.Check
-	KubeletServesCert(n inventory.Node) engine.Check
-	CertificatesRenewed(n inventory.Node, round string) engine.Check
-	RewriteSecrets(ctx context.Context, names []string) error
+	// Admin calls the API of one control-plane node, and EndpointAdmin the API at the cluster's address, as a user would.
+	Admin(via inventory.Node) (Admin, error)
+	EndpointAdmin() (Admin, error)
 }
 
 // Admin manages the cluster's nodes, which it knows by their servers' names.
 type Admin interface {
-	NodeStates(ctx context.Context) (map[string]NodeState, error)
+	Nodes(ctx context.Context) (map[string]health.NodeState, error)
 	NodeData(ctx context.Context, name string) (kubeapi.NodeData, error)
 	Drained(ctx context.Context, name string, force bool) (engine.Verdict, error)
 	Uncordoned(ctx context.Context, name string) (engine.Verdict, error)
 	NodeRemoved(ctx context.Context, name string) (engine.Verdict, error)
-}
-
-// StaticPods manages the control-plane components of one node, and the files that they read when they start.
-type StaticPods interface {
-	Changed(ctx context.Context) ([]string, error)
-	AcceptedByAPIServer(ctx context.Context) ([]string, error)
-	ManifestsWritten() engine.Check
-	// KubeletConfigured restarts the kubelet if kubeadm's config has changed, and is done when the kubelet runs.
-	KubeletConfigured() engine.Check
-	BackedUp() engine.Check
-	Loaded() engine.Check
-	LoadedByAPIServer() engine.Check
-	RolledBack() engine.Check
 }
 
 // connections is how an orchestrator reaches a cluster.
@@ -118,18 +76,18 @@ type connections interface {
 // Scope is what an orchestrator works on.
 type Scope struct {
 	Store *state.Store
-	// Nodes has the control plane first.
-	Nodes       []inventory.Node
+	// Nodes are those to work on, with the control plane first. All has the others too.
+	Nodes, All  []inventory.Node
 	Connections connections
 }
 
 // New returns the orchestrator that the cluster file chooses. The second result is nil for Swarm.
-func New(scope Scope) (Orchestrator, Kubernetes) {
+func New(scope Scope) (Orchestrator, *Kubernetes) {
 	if scope.Store.Cluster().Spec.Swarm() {
 		return dockerSwarm{scope}, nil
 	}
 	k := &kubernetes{Scope: scope}
-	return k, kubernetesOnly{k}
+	return k, &Kubernetes{k}
 }
 
 // Member is a node to make part of the cluster, with the steps that the orchestrator must wait for.
@@ -153,23 +111,7 @@ type Installed struct {
 	// Ready has the step at which each member is Ready, and Addons the last step of each add-on.
 	Ready, Addons []*engine.Step
 	// Verify adds the steps of the verify phase.
-	Verify func(record Verification, after ...*engine.Step)
-}
-
-// Verification remembers whether the cluster, as it is now, has passed verify.
-type Verification interface {
-	Passed() bool
-	MarkPassed() error
-}
-
-// NodeState is a node as its orchestrator sees it.
-type NodeState struct {
-	Ready           bool
-	Reason, Version string
-	// BootID is empty if the orchestrator does not report it.
-	BootID string
-	// Cordoned is set if kcl has cordoned the node. A cordon by somebody else does not count.
-	Cordoned bool
+	Verify func(record verify.Record, after ...*engine.Step)
 }
 
 // Probe checks a component, with connections that start on its node.

@@ -2,13 +2,16 @@ package orchestrator
 
 import (
 	"context"
+	"slices"
 	"sync"
 	"time"
 
 	"example.com/kcl/internal/engine"
 	"example.com/kcl/internal/health"
 	"example.com/kcl/internal/inventory"
+	"example.com/kcl/internal/kube"
 	"example.com/kcl/internal/kube/kubeapi"
+	"example.com/kcl/internal/kube/verify"
 	"example.com/kcl/internal/node"
 	"example.com/kcl/internal/nodeconfig"
 	"example.com/kcl/internal/pki"
@@ -31,14 +34,22 @@ func (s dockerSwarm) connectToEndpoint() (*swarm.API, error) {
 
 func (s dockerSwarm) builder(graph *engine.Graph) swarm.Builder {
 	b := swarm.Builder{Graph: graph, Cluster: s.Store.Cluster().Spec, Record: s.Store, EndpointAPI: s.connectToEndpoint}
+	for _, n := range s.All {
+		if n.ControlPlane && n.IsMember() && !slices.Contains(inventory.Names(s.Nodes), n.Name) {
+			b.OtherManagers = append(b.OtherManagers, s.machine(n))
+		}
+	}
 	for _, n := range s.Nodes {
-		api := sync.OnceValues(func() (*swarm.API, error) { return s.connect(n) })
-		b.Machines = append(b.Machines, swarm.Machine{
-			Node: n.Node, Former: n.FormerLabels, SSH: s.Connections.SSH(n.Name), API: api,
-			Host: func() dockerd.Host { return nodeconfig.DockerHost(n) },
-		})
+		b.Machines = append(b.Machines, s.machine(n))
 	}
 	return b
+}
+
+func (s dockerSwarm) machine(n inventory.Node) swarm.Machine {
+	return swarm.Machine{
+		Node: n.Node, Former: n.FormerLabels, SSH: s.Connections.SSH(n.Name), API: sync.OnceValues(func() (*swarm.API, error) { return s.connect(n) }),
+		Host: func() dockerd.Host { return nodeconfig.DockerHost(n) },
+	}
 }
 
 func (s dockerSwarm) Install(graph *engine.Graph, what Installation) (result Installed) {
@@ -50,11 +61,11 @@ func (s dockerSwarm) Install(graph *engine.Graph, what Installation) (result Ins
 	for _, ready := range built.Ready {
 		result.Ready = append(result.Ready, ready.Step)
 	}
-	result.Verify = func(record Verification, after ...*engine.Step) { built.Verify(record, after...) }
+	result.Verify = func(record verify.Record, after ...*engine.Step) { built.Verify(record, after...) }
 	return result
 }
 
-func (s dockerSwarm) Verify(graph *engine.Graph, record Verification) {
+func (s dockerSwarm) Verify(graph *engine.Graph, record verify.Record) {
 	s.builder(graph).Existing().Verify(record)
 }
 
@@ -116,7 +127,7 @@ func (dockerSwarm) SettingsAccepted(inventory.Node, *spec.Cluster) engine.Check 
 	return engine.Nothing
 }
 
-func (dockerSwarm) StaticPods(inventory.Node) StaticPods { return nil }
+func (dockerSwarm) StaticPods(inventory.Node) *kube.ControlPlaneFiles { return nil }
 
 func (dockerSwarm) Workloads(context.Context, time.Duration) *health.Workloads { return nil }
 
@@ -125,7 +136,7 @@ func swarmServer(n inventory.Node) swarm.Server {
 }
 
 type swarmAdmin struct {
-	api   *swarm.API
+	*swarm.API
 	nodes []inventory.Node
 }
 
@@ -140,27 +151,15 @@ func (a swarmAdmin) server(name string) swarm.Server {
 }
 
 func (a swarmAdmin) Drained(ctx context.Context, name string, force bool) (engine.Verdict, error) {
-	return a.api.Drained(ctx, a.server(name), force)
+	return a.API.Drained(ctx, a.server(name), force)
 }
 
 func (a swarmAdmin) Uncordoned(ctx context.Context, name string) (engine.Verdict, error) {
-	return a.api.Uncordoned(ctx, a.server(name))
+	return a.API.Uncordoned(ctx, a.server(name))
 }
 
 func (a swarmAdmin) NodeRemoved(ctx context.Context, name string) (engine.Verdict, error) {
-	return a.api.NodeRemoved(ctx, a.server(name))
-}
-
-func (a swarmAdmin) NodeStates(ctx context.Context) (map[string]NodeState, error) {
-	found, err := a.api.Nodes(ctx)
-	if err != nil {
-		return nil, err
-	}
-	nodes := map[string]NodeState{}
-	for name, n := range found {
-		nodes[name] = NodeState{Ready: n.Ready, Reason: n.Reason, Version: n.Version, Cordoned: n.Drained}
-	}
-	return nodes, nil
+	return a.API.NodeRemoved(ctx, a.server(name))
 }
 
 // NodeData is empty, since Swarm's API cannot tell what data a node holds.

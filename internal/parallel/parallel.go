@@ -68,3 +68,12 @@ func Each[T any](nodes []T, ask func(i int, node T) error) []error {
 	_ = group.Wait() // The errors are in errs.
 	return errs
 }
+
+// Map is Each for a question that has an answer.
+func Map[T, Answer any](nodes []T, ask func(T) (Answer, error)) ([]Answer, []error) {
+	answers := make([]Answer, len(nodes))
+	return answers, Each(nodes, func(i int, node T) (err error) {
+		answers[i], err = ask(node)
+		return err
+	})
+}

@@ -276,10 +276,7 @@ func (a *addonChooser) refuseIfInUse(ctx context.Context, e addons.Entry) {
 	if !a.Changing {
 		return
 	}
-	clients, err := a.op.Env.Clients(a.op.Store)
-	if err != nil {
-		return
-	}
+	clients := a.op.Env.Clients(a.op.Store)
 	defer clients.Close()
 	ctx, cancel := context.WithTimeout(ctx, observe.APITimeout)
 	defer cancel()

@@ -160,5 +160,5 @@ func (c *checker) draftState(ctx context.Context, known []*state.Store) (*state.
 	if err != nil {
 		return nil, err
 	}
-	return store, keygen.AddSigningKey(store, c.env.SigningKey)
+	return store, keygen.AddSigningKey(store, c.env.NewSigningKey)
 }

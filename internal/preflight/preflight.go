@@ -177,17 +177,13 @@ func ReplaceFile(store *state.Store, edit func(*state.Cluster)) error {
 		files []bootstrap.File
 	}
 	before := map[string]sent{}
-	old, _ := inventory.Nodes(store) // A new cluster has no images yet, and no servers.
-	for _, n := range old {
+	for _, n := range inventory.Nodes(store) {
 		if saved := n.Record(); saved.ServerID != "" || saved.OneTimeKey.Private != "" {
 			before[n.Name] = sent{nodeconfig.WaitsForUserBootstrap(n), nodeconfig.RemovableFiles(n)}
 		}
 	}
-	if err := store.Update(edit); err != nil || len(before) == 0 {
-		return err
-	}
-	nodes, err := inventory.Nodes(store)
-	for _, n := range nodes {
+	err := store.Update(edit)
+	for _, n := range inventory.Nodes(store) {
 		was, wanted := before[n.Name], nodeconfig.WantedPaths(n)
 		gone := slices.DeleteFunc(was.files, func(f bootstrap.File) bool { return wanted[f.Path] })
 		if err != nil || len(gone) == 0 && (!was.held || nodeconfig.WaitsForUserBootstrap(n)) {

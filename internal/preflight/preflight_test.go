@@ -45,7 +45,7 @@ units: [{name: a.service, content: "[Service]"}]`)[0])
 		if err := ReplaceFile(store, func(c *state.Cluster) { c.Spec = fixture.CustomFile(distro.Debian, rest).Cluster }); err != nil {
 			t.Fatal(err)
 		}
-		return fixture.Must(inventory.Nodes(store))
+		return inventory.Nodes(store)
 	}
 	withdrawn := func(m inventory.Node) (paths string) {
 		for _, f := range nodeconfig.WithdrawnFiles(m) {

@@ -29,11 +29,10 @@ func checkResumable(ctx context.Context, op *operation.Operation, project *sessi
 	if err != nil {
 		return nil, err
 	}
-	nodes, err := inventory.Nodes(op.Store)
-	if err := cmp.Or(err, rollout.RefuseHeldUnits(record.Restore), rollout.RefuseUnfinished(record)); err != nil {
+	if err := cmp.Or(rollout.RefuseHeldUnits(record.Restore), rollout.RefuseUnfinished(record)); err != nil {
 		return nil, err
 	}
-	for _, n := range nodes {
+	for _, n := range inventory.Nodes(op.Store) {
 		if _, listed := servers[n.Name]; listed {
 			continue
 		}

@@ -166,12 +166,9 @@ func removeNode(b converge.Builder, n inventory.Node) {
 		})),
 		leaseReleased(b, n),
 	)).After(server)
-	b.NodeStep(n, "roster", "Node inventory", func(context.Context) (engine.Verdict, error) {
-		if b.Store.Cluster().Nodes().Find(n.Name) == nil {
-			return engine.Done(""), nil
-		}
-		return engine.Change("delete its keys from the state", func(context.Context) error { return b.Store.RemoveNode(n.Name) }), nil
-	}).After(teardown.Builder(b.Infra.Cloud).RemoveNodeResources(n.Node, deregistered)...)
+	listed := func() bool { return b.Store.Cluster().Nodes().Find(n.Name) != nil }
+	forgotten := engine.DoIf(listed, "delete its keys from the state", func(context.Context) error { return b.Store.RemoveNode(n.Name) })
+	b.NodeStep(n, "inventory", "Node inventory", forgotten).After(teardown.Builder(b.Infra.Cloud).RemoveNodeResources(n.Node, deregistered)...)
 }
 
 func memberRemoved(b converge.Builder, n inventory.Node) engine.Check {
@@ -189,22 +186,11 @@ func memberRemoved(b converge.Builder, n inventory.Node) engine.Check {
 }
 
 func leaseReleased(b converge.Builder, n inventory.Node) engine.Check {
-	released := func(ctx context.Context, client *etcd.Client) (engine.Verdict, error) {
-		return netcfg.Released(ctx, client, b.Spec.Flannel.EtcdPrefix, n.Record().Address)
-	}
-	if b.Spec.Flannel.HasExternalEtcd() {
-		connect := sync.OnceValues(func() (*etcd.Client, error) {
-			return b.Clients.Etcd.KeepOpen(etcd.ConnectExternal(b.Spec.Flannel.EtcdEndpoints, nodeconfig.ExternalEtcdLogin(b.Store.Cluster()), b.Clients.DialInside))
-		})
-		return func(ctx context.Context) (engine.Verdict, error) {
-			client, err := connect()
-			if err != nil {
-				return engine.Verdict{}, err
-			}
-			return released(ctx, client)
+	return b.Clients.Etcd.CheckFlannel(func(ctx context.Context, client *etcd.Client) (engine.Verdict, error) {
+		verdict, err := netcfg.Released(ctx, client, b.Spec.Flannel.EtcdPrefix, n.Record().Address)
+		if err != nil || !verdict.IsDone() || b.Spec.Flannel.HasExternalEtcd() {
+			return verdict, err
 		}
-	}
-	return engine.Sequence(b.Clients.Etcd.Check(released), b.Clients.Etcd.Check(func(ctx context.Context, client *etcd.Client) (engine.Verdict, error) {
 		return client.UserRemoved(ctx, n.Server)
-	}))
+	})
 }

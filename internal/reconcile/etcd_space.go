@@ -24,7 +24,7 @@ func ReclaimEtcdSpace(t *maintenance.Task) {
 		if err != nil {
 			return steps.Graph, nil //nolint:nilerr // See above.
 		}
-		view := t.Cluster.With(b.Clients)
+		view := existing.New(t.Operation.Env, b.Clients, t.Project)
 		read := func(ctx context.Context) *health.EtcdCluster { return observe.Etcd(ctx, view, observe.Timeout) }
 		before := read(ctx)
 		if !needsSpace(before, len(b.Nodes[0].ControlPlaneNodes)) {

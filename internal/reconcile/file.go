@@ -5,7 +5,6 @@ import (
 	"context"
 	"fmt"
 	"maps"
-	"slices"
 	"strings"
 
 	"example.com/kcl/internal/encryption"
@@ -51,7 +50,7 @@ func (r Reconciler) AdoptFile(ctx context.Context, wanted preflight.Request, ski
 	}
 	DescribeFileChanges(t, record)
 	showLocalFileDiffs(ctx, t, record)
-	if err := preflight.DescribeLostProtections(ctx, t.Operation, t.Preflight.Project, *record.Spec); err != nil {
+	if err := preflight.DescribeLostProtections(ctx, t.Operation, t.Project, *record.Spec); err != nil {
 		return err
 	}
 	if choices := t.Store.Cluster().Choices; choices.Endpoint != record.Choices.Endpoint {
@@ -129,19 +128,15 @@ func (to Upgrades) ResolveAgain(t *maintenance.Task) error {
 }
 
 // PickNodes finds nodes by either of their names. It skips one that has been removed, so that a command can be run again.
-func PickNodes(t *maintenance.Task, names []string) (picked []string, err error) {
+func PickNodes(t *maintenance.Task, names []string) ([]string, error) {
+	var present []string
 	for _, name := range names {
 		if short := strings.TrimPrefix(name, t.Plan.Cluster+"-"); t.Store.Cluster().Nodes().WasRemoved(short) {
 			t.Plan.Warn(short + " has been removed already.")
-			continue
-		}
-		n, err := inventory.Find(t.Nodes(), name)
-		if err != nil {
-			return nil, err
-		}
-		if !slices.Contains(picked, n.Name) {
-			picked = append(picked, n.Name)
+		} else {
+			present = append(present, name)
 		}
 	}
-	return picked, nil
+	picked, err := inventory.FindAll(t.Nodes(), present)
+	return inventory.Names(picked), err
 }

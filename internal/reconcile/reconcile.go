@@ -93,7 +93,8 @@ func (r Reconciler) Nodes(ctx context.Context, picked ...string) error {
 	}
 	everyone := p.Inventory.Clone()
 	everyone.Members = p.AllMembers
-	return t.Watch(everyone)
+	t.Watch(everyone)
+	return nil
 }
 
 // Desired returns the planner's input for the current state.
@@ -169,18 +170,15 @@ func RefuseMissingFiles(record state.Cluster, p *rollout.Plan) error {
 
 // describeRestarts lists the nodes on which new files will restart a service. In a plan with no other change, the steps say so themselves.
 func describeRestarts(ctx context.Context, t *maintenance.Task, drained []string) {
-	all, err := inventory.Nodes(t.Store)
-	if err != nil || len(t.Plan.Changes) == 0 || t.Health.API == nil {
+	if len(t.Plan.Changes) == 0 || t.Health.API == nil {
 		return
 	}
-	nodes := inventory.Where(all, func(n inventory.Node) bool {
+	nodes := inventory.Where(inventory.Nodes(t.Store), func(n inventory.Node) bool {
 		return n.InService() && t.Health.IsUsable(n) && !slices.Contains(drained, n.Name)
 	})
-	found := make([]nodeconfig.PendingRestart, len(nodes))
 	// A node that cannot be asked now is asked again when its turn comes.
-	parallel.Each(nodes, func(i int, n inventory.Node) (err error) {
-		found[i], err = converge.FindPendingRestart(ctx, t.Cluster.Clients, n)
-		return err
+	found, _ := parallel.Map(nodes, func(n inventory.Node) (nodeconfig.PendingRestart, error) {
+		return converge.FindPendingRestart(ctx, t.Cluster.Clients, n)
 	})
 	for i, n := range nodes {
 		if files := found[i].Files; len(files) > 0 {
@@ -211,13 +209,7 @@ func FixNetwork(t *maintenance.Task) {
 	if !slices.ContainsFunc(t.Nodes(), keep) {
 		keep = inventory.Node.IsActiveControlPlane
 	}
-	t.Steps.Stage("network", "The network", func(context.Context) (*engine.Graph, error) {
-		b, err := t.Builder(keep)
-		if err != nil {
-			return nil, err
-		}
-		return b.Graph, b.Infra.NetworkOfAllNodes()
-	}).Phase = provision.PhaseNetwork
+	t.Steps.On("network", "The network", keep, func(b converge.Builder) { b.Infra.NetworkOfAllNodes() }).Phase = provision.PhaseNetwork
 }
 
 // certifyKubelets gives every kubelet its certificate before any API server starts to verify it, so that logs and exec keep working.
@@ -257,7 +249,7 @@ func Finish(t *maintenance.Task) {
 
 // FinishedStep returns the step that records the end of a rollout. It never shows as a change in a plan.
 func FinishedStep(store *state.Store) engine.Step {
-	return engine.Step{ID: "roster", Title: "Node inventory", Check: func(context.Context) (engine.Verdict, error) {
+	return engine.Step{ID: "inventory", Title: "Node inventory", Check: func(context.Context) (engine.Verdict, error) {
 		return engine.Done(""), store.Update(rollout.FinishRecord)
 	}}
 }

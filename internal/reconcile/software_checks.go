@@ -12,6 +12,7 @@ import (
 	"example.com/kcl/internal/engine"
 	"example.com/kcl/internal/failure"
 	"example.com/kcl/internal/inventory"
+	"example.com/kcl/internal/kube"
 	"example.com/kcl/internal/kube/kubeadm"
 	"example.com/kcl/internal/kube/kubeapi"
 	"example.com/kcl/internal/maintenance"
@@ -58,12 +59,10 @@ func needingCgroupV2(nodes []inventory.Node, rollouts []*rollout.Plan) []invento
 
 func refuseCgroupV1(ctx context.Context, clients *connect.Clients, rollouts []*rollout.Plan, version string) error {
 	nodes := needingCgroupV2(clients.Nodes, rollouts)
-	filesystems := make([]string, len(nodes))
-	errs := parallel.Each(nodes, func(i int, n inventory.Node) (err error) {
-		filesystems[i], err = parallel.Within(ctx, observe.Timeout, func(ctx context.Context) (string, error) {
+	filesystems, errs := parallel.Map(nodes, func(n inventory.Node) (string, error) {
+		return parallel.Within(ctx, observe.Timeout, func(ctx context.Context) (string, error) {
 			return clients.SSH(n.Name).Run(ctx, "stat", "-f", "-c", "%T", "/sys/fs/cgroup")
 		})
-		return err
 	})
 	var old []string
 	for i, n := range nodes {
@@ -85,13 +84,12 @@ func refuseCgroupV1(ctx context.Context, clients *connect.Clients, rollouts []*r
 // reportDeprecatedAPIs asks every API server, since each counts only the requests that it has served.
 func reportDeprecatedAPIs(ctx context.Context, clients *connect.Clients, p *plan.Plan, target string) {
 	nodes := inventory.Where(clients.ControlPlane(), inventory.Node.IsMember)
-	found := make([][]kubeapi.DeprecatedAPI, len(nodes))
-	errs := parallel.Each(nodes, func(i int, n inventory.Node) error {
-		api, err := clients.Kubernetes.APIOf(n)
-		if err == nil {
-			found[i], err = parallel.Within(ctx, observe.Timeout, api.DeprecatedAPIs)
+	found, errs := parallel.Map(nodes, func(n inventory.Node) ([]kubeapi.DeprecatedAPI, error) {
+		api, err := clients.Kubernetes.Machine(n).API()
+		if err != nil {
+			return nil, err
 		}
-		return err
+		return parallel.Within(ctx, observe.Timeout, api.DeprecatedAPIs)
 	})
 	for i, err := range errs {
 		if err != nil {
@@ -136,7 +134,7 @@ func bindKubeletClient(t *maintenance.Task) {
 	}
 	t.Steps.On("kubelet-client", "The API server's access to kubelets", t.Health.IsUsableControlPlane, func(b converge.Builder) {
 		n := append(inventory.Where(b.Nodes, t.Health.IsHealthyMember), b.Nodes[0])[0]
-		b.NodeStep(n, "kubelet-client", "The API server's access to kubelets", b.Clients.Kubernetes.KubeletClientBound(n))
+		b.NodeStep(n, "kubelet-client", "The API server's access to kubelets", kube.KubeletClientBound(b.Clients.Kubernetes.Machine(n)))
 	})
 }
 

@@ -33,6 +33,8 @@ func NewPlan(nodes *state.Inventory, desired Desired) *Plan {
 func (p *planner) planAll() {
 	p.markRemovals()
 	p.finishInterrupted()
+	// Adding a node may restart the control plane's services.
+	p.resumeUpdates(true)
 	p.growControlPlane()
 	if !p.Surge && len(p.surplusWorkers()) > 0 {
 		p.finishUpdates(false)
@@ -182,22 +184,31 @@ func (p *planner) pool(name string) spec.Pool {
 // finishUpdates deals with the control-plane nodes, or the workers, that an earlier run has left half updated. They are out
 // of service, so each must be back or gone before another node of that role is drained.
 func (p *planner) finishUpdates(controlPlane bool) {
-	begun := func(m state.Member) bool { return m.Stage == state.Updating && m.ControlPlane() == controlPlane }
-	// With two voters, etcd loses its quorum when either restarts, so the surplus one must leave first.
-	if !controlPlane || len(p.where(state.Member.ControlPlane)) != 2 {
-		staying := p.where(func(m state.Member) bool { return begun(m) && !p.Removed[m.Name] && !p.Down[m.Name].Skipped })
-		for i := range staying {
-			staying[i].Software = p.softwareFor(controlPlane)
-		}
-		p.addBatches(Update, staying)
-	}
-	for _, m := range p.where(func(m state.Member) bool { return begun(m) && p.Removed[m.Name] }) {
+	p.resumeUpdates(controlPlane)
+	for _, m := range p.where(func(m state.Member) bool {
+		return m.Stage == state.Updating && m.ControlPlane() == controlPlane && p.Removed[m.Name]
+	}) {
 		if pool := p.pool(m.Pool); p.shortfall(pool) < 0 {
 			p.add(Action{Verb: Remove, Members: []state.Member{m}})
 		} else {
 			p.replace(pool, []state.Member{m})
 		}
 	}
+}
+
+// resumeUpdates finishes the updates of those half-updated nodes that stay.
+func (p *planner) resumeUpdates(controlPlane bool) {
+	// With two voters, etcd loses its quorum when either restarts, so the surplus one must leave first.
+	if controlPlane && len(p.where(state.Member.ControlPlane)) == 2 {
+		return
+	}
+	staying := p.where(func(m state.Member) bool {
+		return m.Stage == state.Updating && m.ControlPlane() == controlPlane && !p.Removed[m.Name] && !p.Down[m.Name].Skipped
+	})
+	for i := range staying {
+		staying[i].Software = p.softwareFor(controlPlane)
+	}
+	p.addBatches(Update, staying)
 }
 
 // updateAll updates the control-plane nodes, or the workers, whose software is not the desired one.
@@ -211,20 +222,15 @@ func (p *planner) updateAll(controlPlane bool) {
 		due[i].Software = p.Software
 	}
 	// A node that is out of service already, or down, must be back before a healthy one is drained.
-	var begun, down, healthy []state.Member
+	var byUrgency [3][]state.Member
 	for _, m := range due {
-		switch _, isDown := p.Down[m.Name]; {
-		case m.Stage == state.Updating:
-			begun = append(begun, m)
-		case isDown:
-			down = append(down, m)
-		default:
-			healthy = append(healthy, m)
-		}
+		_, isDown := p.Down[m.Name]
+		urgency := slices.Index([]bool{m.Stage == state.Updating, isDown, true}, true)
+		byUrgency[urgency] = append(byUrgency[urgency], m)
 	}
-	p.addBatches(Update, begun)
-	p.addBatches(Update, down)
-	p.addBatches(Update, healthy)
+	for _, members := range byUrgency {
+		p.addBatches(Update, members)
+	}
 }
 
 // replaceAll replaces the leaving members of a pool, a batch at a time.

@@ -13,6 +13,7 @@ import (
 	"example.com/kcl/internal/redact"
 	"example.com/kcl/internal/session"
 	"example.com/kcl/internal/spec"
+	"example.com/kcl/internal/spec/clusterfile"
 	"example.com/kcl/internal/state"
 )
 
@@ -101,22 +102,8 @@ func Hidden(file *spec.Cluster, withheld []string) *spec.Cluster {
 
 // hideText hides the text of manifests, commands and secret files, and of the other files and units for which hides is true.
 func hideText(file *spec.Cluster, hides func(field string) bool) *spec.Cluster {
-	hide := func(text *string, hidden bool) {
-		if *text != "" && hidden {
-			*text = redact.Placeholder
-		}
-	}
+	file, _ = clusterfile.HideTexts(file, redact.Placeholder, hides)
 	file = file.WithCustom(func(c spec.Custom) spec.Custom {
-		for i, f := range c.Files {
-			hide(&c.Files[i].Content, f.Secret || hides(f.Field))
-		}
-		for i, u := range c.Units {
-			hide(&c.Units[i].Content, hides(u.Field))
-			c.Units[i].DropIns = slices.Clone(u.DropIns)
-			for j := range u.DropIns {
-				hide(&c.Units[i].DropIns[j].Content, hides(nodeconfig.DropInField(u, j)))
-			}
-		}
 		for _, commands := range [][]spec.Command{c.PreBootstrap, c.PostBootstrap} {
 			for i := range commands {
 				commands[i].Run = redact.Placeholder
@@ -125,8 +112,10 @@ func hideText(file *spec.Cluster, hides func(field string) bool) *spec.Cluster {
 		return c
 	})
 	file.Addons.Manifests = slices.Clone(file.Addons.Manifests)
-	for i := range file.Addons.Manifests {
-		hide(&file.Addons.Manifests[i].Content, true)
+	for i, manifest := range file.Addons.Manifests {
+		if manifest.Content != "" {
+			file.Addons.Manifests[i].Content = redact.Placeholder
+		}
 	}
 	return file
 }

@@ -53,14 +53,6 @@ func (e Env) Time() time.Time {
 	return e.Now()
 }
 
-// SigningKey returns the key with which a new cluster signs service account tokens.
-func (e Env) SigningKey() (pki.Pair, error) {
-	if e.NewSigningKey == nil {
-		return pki.NewSigningKey()
-	}
-	return e.NewSigningKey()
-}
-
 // Notef formats a message for Note.
 func (e Env) Notef(format string, args ...any) {
 	if e.Note != nil {
@@ -69,15 +61,12 @@ func (e Env) Notef(format string, args ...any) {
 }
 
 // Clients returns clients for all of a cluster's nodes. They connect on first use.
-func (e Env) Clients(store *state.Store) (*connect.Clients, error) {
-	all, err := inventory.Nodes(store)
-	if err != nil {
-		return nil, err
-	}
+func (e Env) Clients(store *state.Store) *connect.Clients {
+	all := inventory.Nodes(store)
 	return e.ClientsOf(store, all, all)
 }
 
 // ClientsOf returns clients that work on the chosen nodes, and can reach all.
-func (e Env) ClientsOf(store *state.Store, all, chosen []inventory.Node) (*connect.Clients, error) {
+func (e Env) ClientsOf(store *state.Store, all, chosen []inventory.Node) *connect.Clients {
 	return connect.New(store, all, chosen, connect.Options{Getenv: e.Getenv, Log: e.Log, Drivers: e.Drivers})
 }

@@ -19,12 +19,8 @@ import (
 	"example.com/kcl/internal/state"
 )
 
-const (
-	// ListTimeout is how long a location has to list its snapshots.
-	ListTimeout = snapshot.ListTimeout
-	// Timeout is the limit for transferring a snapshot. It allows for the largest database on a slow link.
-	Timeout = time.Hour
-)
+// Timeout is the limit for transferring a snapshot. It allows for the largest database on a slow link.
+const Timeout = time.Hour
 
 // Snapshot is a snapshot that a control-plane node took, or a copy of it.
 type Snapshot struct {
@@ -82,7 +78,7 @@ func List(ctx context.Context, c *existing.Cluster) (Listing, error) {
 
 // ListEverywhere is ListOn that also asks object storage, if the cluster uses it.
 func ListEverywhere(ctx context.Context, c *existing.Cluster, nodes []inventory.Node) Listing {
-	list := ListOn(ctx, c.Clients, ListTimeout, nodes)
+	list := ListOn(ctx, c.Clients, snapshot.ListTimeout, nodes)
 	if c.Store.Cluster().Spec.Backup.ObjectStorage.Container != "" {
 		copies := ObjectCopies{c}
 		stored, err := copies.List(ctx)

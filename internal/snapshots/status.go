@@ -39,10 +39,7 @@ func ReadStatus(ctx context.Context, c *existing.Cluster) *Status {
 	}
 	nodes := inventory.Where(c.Clients.Nodes, func(n inventory.Node) bool { return n.IsActiveControlPlane() || n.HoldsSnapshotCopies() })
 	// A command that times out ends its connection, so these are not the connections that the health checks use.
-	own, err := c.Env.Clients(c.Store)
-	if err != nil {
-		return &Status{Summary: "not known: " + err.Error(), Copies: "not known"}
-	}
+	own := c.Env.Clients(c.Store)
 	defer own.Close()
 	list := ListOn(ctx, own, observe.Timeout, nodes)
 	if !slices.ContainsFunc(nodes, func(n inventory.Node) bool { return list.Answered[n.Name] }) {

@@ -61,7 +61,7 @@ func ParseCopy(source string, text []byte) (Copy, error) {
 		}
 	}
 	store, err := decode(source, s.Files)
-	if errors.Is(err, errNewerFormat) {
+	if errors.Is(err, errNewerFormat) || errors.Is(err, errNewerOS) {
 		return s, failure.New(failure.Refused, "%w", err)
 	}
 	if err != nil {

@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"os"
 	"path/filepath"
+	"strings"
 	"testing"
 
 	"example.com/kcl/internal/failure"
@@ -88,6 +89,15 @@ func TestAnInstallThatWasInterruptedIsWhole(t *testing.T) {
 	}
 	if _, err := os.Stat(filepath.Join(theirs.dir, incomingFile)); err == nil {
 		t.Error("the install was not finished")
+	}
+}
+
+func TestANodeWithAnUnknownOSNeedsANewerKcl(t *testing.T) {
+	s, _ := founded(t)
+	sure(0, s.UpdateInventory(func(nodes *Inventory) { nodes.Members[0].Build = nodes.AddBuild(Build{OS: "plan9"}) }))
+	_, err := ParseCopy("test", sure(sealedWith(t, s, "second").Text()))
+	if !failure.Is(err, failure.Refused) || !strings.Contains(err.Error(), `"plan9"`) || !strings.Contains(failure.Describe(err).Fix, "newer kcl") {
+		t.Errorf("got %v", err)
 	}
 }
 

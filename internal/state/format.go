@@ -7,6 +7,7 @@ import (
 	"path/filepath"
 	"strings"
 
+	"example.com/kcl/internal/distro"
 	"example.com/kcl/internal/failure"
 )
 
@@ -28,6 +29,8 @@ func load(dir string) (*Store, error) {
 	}
 	return decode(dir, files)
 }
+
+var errNewerOS = errors.New("this release does not support that")
 
 // decode builds a store from the text of a state's records. dir is used in errors, and for later saves.
 func decode(dir string, files map[string]json.RawMessage) (*Store, error) {
@@ -59,5 +62,10 @@ func decode(dir string, files map[string]json.RawMessage) (*Store, error) {
 		}
 	}
 	migrate(&s.cluster, s.nodes, removed)
+	for _, build := range s.cluster.Nodes().Builds {
+		if _, err := distro.Lookup(build.OS); err != nil && build.OS != "" {
+			return nil, failure.New(failure.Failed, "%s has a node whose operating system is %q, and %w", path, build.OS, errNewerOS).WithFix("Use the newer kcl that wrote it.")
+		}
+	}
 	return s, nil
 }

@@ -199,7 +199,7 @@ func TestAMigratedClusterKeepsItsKubeadmConfig(t *testing.T) {
 		for _, c := range []struct{ controllers, dns bool }{{false, false}, {true, false}, {true, true}} {
 			home, dir := released(t, format, func(record tree) { record["quickControllers"], record["quickDNS"] = c.controllers, c.dns })
 			store := open(home)
-			files := fixture.Listing(fixture.Render(fixture.Must(inventory.Nodes(store))[0], nodeconfig.Files), bootstrap.Config{})
+			files := fixture.Listing(fixture.Render(inventory.Nodes(store)[0], nodeconfig.Files), bootstrap.Config{})
 			if strings.Contains(files, "kube-api-qps") != c.controllers || strings.Contains(files, "kcl-patches") != c.dns {
 				t.Errorf("%+v: the control plane's files have changed", c)
 			}
@@ -254,7 +254,7 @@ func TestTheEndOfACreateSavesTheInventoryAndChangesNoNodesFiles(t *testing.T) {
 		}
 
 		fixture.Must(0, store.Reach(state.CreateFinished))
-		for i, n := range fixture.Must(inventory.Nodes(store)) {
+		for i, n := range inventory.Nodes(store) {
 			if diff := cmp.Diff(files[i], fixture.Listing(fixture.Render(n, nodeconfig.Files), bootstrap.Config{})); diff != "" {
 				t.Errorf("%q: the files of %s have changed:\n%s", lines, n.Name, diff)
 			}

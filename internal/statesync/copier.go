@@ -107,9 +107,7 @@ func (c *Copier) Finish(ctx context.Context) (state.Version, error) {
 
 // round sends the state to each holder that lacks it. It fails only if none has it afterwards.
 func (c *Copier) round(ctx context.Context) error {
-	if err := c.connect(); err != nil {
-		return err
-	}
+	c.connect()
 	holders := CopyHolders(c.clients)
 	if len(holders) == 0 {
 		return nil
@@ -163,7 +161,7 @@ func mayReplace(node string, lineage state.Lineage, base int) func(state.Version
 }
 
 // connect makes new clients if there are none, or if the route to the control plane has changed.
-func (c *Copier) connect() (err error) {
+func (c *Copier) connect() {
 	record := c.store.Cluster()
 	topology := fmt.Sprint(record.SSHKey.Public, record.Spec.Access.Bastion, record.Choices.Endpoint, c.store.Address())
 	for _, member := range record.Nodes().Members {
@@ -174,11 +172,10 @@ func (c *Copier) connect() (err error) {
 	if c.clients == nil || topology != c.topology {
 		c.disconnect()
 		c.topology = topology
-		if c.clients, err = c.env.Clients(c.store); err == nil && c.Lender != nil {
+		if c.clients = c.env.Clients(c.store); c.Lender != nil {
 			c.clients.Borrow(c.Lender)
 		}
 	}
-	return err
 }
 
 func (c *Copier) disconnect() {

@@ -76,10 +76,7 @@ func LatestOnNodes(ctx context.Context, env session.Env, binding state.Binding, 
 	if err != nil {
 		return known, err
 	}
-	clients, err := env.Clients(store)
-	if err != nil {
-		return known, err
-	}
+	clients := env.Clients(store)
 	defer clients.Close()
 	copies, listErr := listCopies(ctx, clients, listTimeout)
 	later, err := fetchLater(ctx, clients, copies, known, floor.Serial)
@@ -98,10 +95,7 @@ func Peek(ctx context.Context, clients *connect.Clients, local state.Copy) (late
 
 // SealAboveCopies gives the local state a serial that is higher than the floor's and than that of any node's copy.
 func SealAboveCopies(ctx context.Context, env session.Env, store *state.Store, floor state.Version) (state.Copy, error) {
-	clients, err := env.Clients(store)
-	if err != nil {
-		return state.Copy{}, err
-	}
+	clients := env.Clients(store)
 	defer clients.Close()
 	highest := floor.Serial
 	if copies, _ := listCopies(ctx, clients, listTimeout); len(copies) > 0 {
@@ -120,15 +114,13 @@ type nodeCopy struct {
 func listCopies(ctx context.Context, clients *connect.Clients, limit time.Duration) ([]nodeCopy, error) {
 	ctx, cancel := context.WithTimeout(ctx, limit)
 	defer cancel()
-	holders := CopyHolders(clients)
-	copies := make([]nodeCopy, len(holders))
-	errs := parallel.Each(holders, func(i int, name string) error {
+	copies, errs := parallel.Map(CopyHolders(clients), func(name string) (nodeCopy, error) {
 		version, err := clients.SSH(name).StateCopy.Version(ctx)
-		if err == nil {
-			copies[i] = nodeCopy{name, version}
-			time.AfterFunc(stragglerTimeout, cancel)
+		if err != nil {
+			return nodeCopy{}, err
 		}
-		return err
+		time.AfterFunc(stragglerTimeout, cancel)
+		return nodeCopy{name, version}, nil
 	})
 	copies = slices.DeleteFunc(copies, func(c nodeCopy) bool { return c.node == "" })
 	slices.SortStableFunc(copies, func(a, b nodeCopy) int { return b.version.Serial - a.version.Serial })

@@ -108,12 +108,8 @@ func (s *Search) readConsoles(ctx context.Context, servers map[string]string) {
 		s.trusted = map[string]string{}
 	}
 	names, users := slices.Sorted(maps.Keys(servers)), map[string]bool{}
-	logs := make([]string, len(names))
 	// A console log that cannot be read only leaves its server's key unknown.
-	parallel.Each(names, func(i int, name string) (err error) {
-		logs[i], err = s.Project.Compute.Console(ctx, servers[name])
-		return err
-	})
+	logs, _ := parallel.Map(names, func(name string) (string, error) { return s.Project.Compute.Console(ctx, servers[name]) })
 	for i, text := range logs {
 		if user, key, found := node.Announced(text); found {
 			s.trusted[key], users[user] = "the console log of "+names[i], true

@@ -43,15 +43,12 @@ func ReadOverview(ctx context.Context, c *existing.Cluster) (o Overview, err err
 	if err := c.Store.Reload(); err != nil {
 		return o, err
 	}
-	now, err := inventory.Nodes(c.Store)
-	if err == nil && !slices.EqualFunc(now, c.Clients.Nodes, func(a, b inventory.Node) bool { return a.Name == b.Name && a.IsMember() == b.IsMember() }) {
+	if !slices.EqualFunc(inventory.Nodes(c.Store), c.Clients.Nodes, func(a, b inventory.Node) bool { return a.Name == b.Name && a.IsMember() == b.IsMember() }) {
 		return o, ErrNodesChanged
 	}
 	c.InvalidateCloud()
-	var (
-		observed       observe.Observation
-		certificateErr error
-	)
+	var observed observe.Observation
+	var certificateErr error
 	panicked := parallel.Do(
 		func() { observed, err = observe.Cluster(ctx, c, observe.PollTimeout) },
 		func() { o.Certificates, certificateErr = observe.PollCertificates(ctx, c) },

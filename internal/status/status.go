@@ -64,13 +64,10 @@ type NodeStatus struct {
 }
 
 // Read asks the cloud and the cluster. What they cannot answer is a problem in the result, not an error. It starts no container.
-func Read(ctx context.Context, c *existing.Cluster) (Status, error) {
-	var (
-		observed     observe.Observation
-		err          error
-		certificates []observe.Certificate
-		snapshot     *snapshots.Status
-	)
+func Read(ctx context.Context, c *existing.Cluster) (_ Status, err error) {
+	var observed observe.Observation
+	var certificates []observe.Certificate
+	var snapshot *snapshots.Status
 	panicked := parallel.Do(
 		func() { observed, err = observe.Cluster(ctx, c, observe.Timeout) },
 		// A command that times out closes its connection, so this must not give up before the health checks that share it.

@@ -43,6 +43,11 @@ func (b Builder) findManager(ctx context.Context) (Machine, engine.Verdict, erro
 			awaited = fmt.Sprintf("a leader (%s: %s)", m.Name, own)
 		}
 	}
+	for _, m := range b.OtherManagers {
+		if own, err := m.membership(ctx); err == nil && recorded != "" && own.Cluster.ID == recorded {
+			return m, engine.Done(recorded), nil
+		}
+	}
 	switch {
 	case awaited != "":
 		return Machine{}, engine.Wait("%s", awaited), nil

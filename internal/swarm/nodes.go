@@ -11,6 +11,7 @@ import (
 	"strings"
 
 	"example.com/kcl/internal/engine"
+	"example.com/kcl/internal/health"
 )
 
 // These are the values of a node's local state, and its roles.
@@ -79,19 +80,9 @@ func (n swarmNode) connectsFrom(address netip.Addr) bool {
 	return address.IsValid() && n.Status.Addr == address.String()
 }
 
-// NodeStatus is a node as the managers see it.
-type NodeStatus struct {
-	Ready bool
-	// Reason says why it is not ready.
-	Reason  string
-	Version string
-	// Drained is set if kcl has drained the node. A drain by somebody else does not count.
-	Drained bool
-}
-
-func (n swarmNode) status() NodeStatus {
-	status := NodeStatus{Version: n.Description.Engine.EngineVersion}
-	_, status.Drained = n.Spec.Labels[drainedLabel]
+func (n swarmNode) status() health.NodeState {
+	status := health.NodeState{Version: n.Description.Engine.EngineVersion}
+	_, status.Cordoned = n.Spec.Labels[drainedLabel]
 	switch {
 	case n.Status.State != "ready":
 		status.Reason = strings.TrimSuffix("it is "+n.Status.State+": "+n.Status.Message, ": ")
@@ -104,12 +95,12 @@ func (n swarmNode) status() NodeStatus {
 }
 
 // Nodes asks a manager, and returns the nodes by their servers' names.
-func (a *API) Nodes(ctx context.Context) (map[string]NodeStatus, error) {
+func (a *API) Nodes(ctx context.Context) (map[string]health.NodeState, error) {
 	nodes, err := a.nodes(ctx)
 	if err != nil {
 		return nil, err
 	}
-	found := map[string]NodeStatus{}
+	found := map[string]health.NodeState{}
 	for _, n := range nodes {
 		// A node that has left and joined again is listed twice.
 		if !found[n.server()].Ready {

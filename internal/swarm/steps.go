@@ -53,7 +53,9 @@ type Builder struct {
 	Cluster *spec.Cluster
 	// Machines has the managers first.
 	Machines []Machine
-	Record   Record
+	// OtherManagers get no steps. They are asked only if none of the machines manages the swarm.
+	OtherManagers []Machine
+	Record        Record
 	// EndpointAPI connects directly to the cluster's API endpoint.
 	EndpointAPI func() (*API, error)
 }

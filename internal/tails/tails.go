@@ -27,7 +27,7 @@ const (
 // Tails follows the nodes' logs during other work. It has its own connections, so it cannot delay or break those of a run.
 type Tails struct {
 	clients *connect.Clients
-	console func(ctx context.Context, serverID string) (string, error)
+	cluster *existing.Cluster
 	booting atomic.Int64
 }
 
@@ -36,24 +36,9 @@ type NodeInfo struct {
 	Name, Pool, Address string
 }
 
-// New returns tails that own the clients, and read console logs with console.
-func New(clients *connect.Clients, console func(ctx context.Context, serverID string) (string, error)) *Tails {
-	return &Tails{clients: clients, console: console}
-}
-
-// Open returns tails for the cluster's nodes.
-func Open(c *existing.Cluster) (*Tails, error) { return OpenOn(c, c.Clients.Nodes) }
-
-// OpenOn returns tails for the given nodes, which may include some that an operation is about to add.
-func OpenOn(c *existing.Cluster, nodes []inventory.Node) (*Tails, error) {
-	clients, err := c.Env.ClientsOf(c.Store, nodes, nodes)
-	return New(clients, func(ctx context.Context, serverID string) (string, error) {
-		project, err := c.LogIn(ctx)
-		if err != nil {
-			return "", err
-		}
-		return project.Compute.Console(ctx, serverID)
-	}), err
+// Open returns tails for the given nodes, which may include some that an operation is about to add.
+func Open(c *existing.Cluster, nodes []inventory.Node) *Tails {
+	return &Tails{cluster: c, clients: c.Env.ClientsOf(c.Store, nodes, nodes)}
 }
 
 // Close closes the connections.
@@ -89,7 +74,7 @@ func (t *Tails) Follow(ctx context.Context, nodeName string, line func(node.Entr
 		t.booting.Add(1)
 		if id := n.Record().ServerID; id != "" && log.query.After == "" && !n.BareMetal() {
 			// A console log that cannot be read now is read at the next turn, unless the journal has replaced it.
-			if text, err := t.console(ctx, id); err == nil {
+			if text, err := t.cluster.Console(ctx, id); err == nil {
 				log.showConsole(text)
 			}
 		}

@@ -13,6 +13,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"example.com/kcl/internal/engine"
+	"example.com/kcl/internal/health"
 )
 
 type object = map[string]any
@@ -26,21 +27,9 @@ func (a *Client) Node(ctx context.Context, name string) (*corev1.Node, error) {
 	return found, Classify(err)
 }
 
-// NodeStatus is what Kubernetes says of a node.
-type NodeStatus struct {
-	Ready bool
-	// Reason says why the node is not ready.
-	Reason  string
-	Version string
-	// BootID identifies the boot in which the node last reported.
-	BootID string
-	// Cordoned is set if kcl has cordoned the node. A cordon by somebody else does not count.
-	Cordoned bool
-}
-
 // StatusOf reads a Node's status.
-func StatusOf(n *corev1.Node) NodeStatus {
-	status := NodeStatus{Reason: "it has not reported yet", Version: n.Status.NodeInfo.KubeletVersion, BootID: n.Status.NodeInfo.BootID}
+func StatusOf(n *corev1.Node) health.NodeState {
+	status := health.NodeState{Reason: "it has not reported yet", Version: n.Status.NodeInfo.KubeletVersion, BootID: n.Status.NodeInfo.BootID}
 	status.Cordoned = n.Annotations[cordonedByKcl] != ""
 	for _, condition := range n.Status.Conditions {
 		if condition.Type == corev1.NodeReady {
@@ -51,12 +40,12 @@ func StatusOf(n *corev1.Node) NodeStatus {
 }
 
 // Nodes returns the status of every node, by name.
-func (a *Client) Nodes(ctx context.Context) (map[string]NodeStatus, error) {
+func (a *Client) Nodes(ctx context.Context) (map[string]health.NodeState, error) {
 	list, err := a.Core.Nodes().List(ctx, metav1.ListOptions{})
 	if err != nil {
 		return nil, Classify(err)
 	}
-	nodes := map[string]NodeStatus{}
+	nodes := map[string]health.NodeState{}
 	for i := range list.Items {
 		nodes[list.Items[i].Name] = StatusOf(&list.Items[i])
 	}

@@ -20,8 +20,8 @@ func Plan(ctx context.Context, env session.Env, target operation.Target, doc clu
 	if err != nil {
 		return nil, err
 	}
-	return maintenance.Begin(ctx, env, maintenance.Request{Name: plan.Apply, Target: target, Options: opts}, func(t *maintenance.Task) error {
-		file, err := resolveFile(ctx, t, doc)
+	return maintenance.Begin(ctx, env, plan.Apply, target, opts, func(t *maintenance.Task) error {
+		file, err := resolveFile(t, doc)
 		if err != nil {
 			return err
 		}
@@ -37,17 +37,13 @@ func Plan(ctx context.Context, env session.Env, target operation.Target, doc clu
 }
 
 // resolveFile merges a file with the cluster's stored defaults. If it asks for another version, the defaults that depend on the version are updated first.
-func resolveFile(ctx context.Context, t *maintenance.Task, doc clusterfile.Document) (*clusterfile.Resolved, error) {
+func resolveFile(t *maintenance.Task, doc clusterfile.Document) (*clusterfile.Resolved, error) {
 	record := t.Store.Cluster()
 	file, err := preflight.ResolveFor(record, doc)
 	if err != nil || file.Version == record.Spec.Version {
 		return file, err
 	}
-	project, err := t.Cluster.LogIn(ctx)
-	if err != nil {
-		return nil, err
-	}
-	current, err := clusterfile.DefaultsWith(project.Cloud.Entry.SiteDefaults, file.Version)
+	current, err := clusterfile.DefaultsWith(t.Project.Cloud.Entry.SiteDefaults, file.Version)
 	if err != nil {
 		return nil, err
 	}

@@ -22,7 +22,6 @@ import (
 	"example.com/kcl/internal/plan"
 	"example.com/kcl/internal/snapshot"
 	"example.com/kcl/internal/snapshots"
-	"example.com/kcl/internal/state"
 	"example.com/kcl/internal/vault"
 )
 
@@ -52,16 +51,9 @@ func Plan(ctx context.Context, c *existing.Cluster, path string, recipients func
 	if !source.progress.HasLeader {
 		op.Plan.Warn("etcd has no quorum. Of the members that answer, " + source.node.Name + " has the newest data; one that is down may have newer.")
 	}
-	written := false
 	op.Graph.Add(engine.Step{
 		ID: opBackup, Title: "Backup", Phase: opBackup, Timeout: snapshots.Timeout, Fix: "Run the same command again.",
-		Check: func(context.Context) (engine.Verdict, error) {
-			if written {
-				return engine.Done(path), nil
-			}
-			return engine.Change("write "+path, func(ctx context.Context) error { return writeBackup(ctx, c, source, path, encryptTo) }).
-				Then(func() { written = true }), nil
-		},
+		Check: engine.DoWithNote("write "+path, func(ctx context.Context) (string, error) { return path, writeBackup(ctx, c, source, path, encryptTo) }),
 	})
 	return op.Planned(ctx, nil)
 }
@@ -79,15 +71,9 @@ func freshestMember(ctx context.Context, clients *connect.Clients) (member, erro
 		return member{}, err
 	}
 	nodes := inventory.Where(clients.ControlPlane(), func(n inventory.Node) bool { return !n.IsJoining() })
-	progress := make([]etcd.Progress, len(nodes))
-	errs := parallel.Each(nodes, func(i int, n inventory.Node) (err error) {
-		progress[i], err = client.Progress(ctx, n.EtcdMember())
-		return err
-	})
-	var (
-		answered []member
-		evidence []string
-	)
+	progress, errs := parallel.Map(nodes, func(n inventory.Node) (etcd.Progress, error) { return client.Progress(ctx, n.EtcdMember()) })
+	var answered []member
+	var evidence []string
 	for i, n := range nodes {
 		if errs[i] == nil {
 			answered = append(answered, member{n, progress[i]})
@@ -119,11 +105,10 @@ func writeBackup(ctx context.Context, c *existing.Cluster, source member, path s
 	if err != nil {
 		return err
 	}
-	client, err := etcd.Connect([]etcd.Member{source.node.EtcdMember()}, record.Keys[state.EtcdCA], c.Clients.DialInside)
+	client, err := c.Clients.Etcd.ClientOf(source.node)
 	if err != nil {
 		return err
 	}
-	defer client.Close()
 	file, err := vault.Create(path, vault.Backup, recipients)
 	if err != nil {
 		return err

@@ -11,6 +11,7 @@ import (
 	"example.com/kcl/internal/converge"
 	"example.com/kcl/internal/encryption"
 	"example.com/kcl/internal/engine"
+	"example.com/kcl/internal/existing"
 	"example.com/kcl/internal/failure"
 	"example.com/kcl/internal/infra"
 	"example.com/kcl/internal/operation"
@@ -35,7 +36,7 @@ func PlanFile(ctx context.Context, env session.Env, file clusterfile.Document, o
 		err = compareWithLastRun(ctx, op, checked.Project)
 	}
 	if err == nil {
-		err = addSteps(op, checked)
+		addSteps(op, checked)
 	}
 	op, err = op.Planned(ctx, err)
 	return op, checked, err
@@ -64,16 +65,9 @@ func noteChangedSettings(store *state.Store, former *spec.Cluster) error {
 }
 
 // addSteps gives the operation its graph. converge.Builder.AddAll lists the steps, from the credential to verify.
-func addSteps(op *operation.Operation, checked *preflight.Result) error {
-	clients, err := op.Env.Clients(op.Store)
-	if err != nil {
-		return err
-	}
-	watched, err := op.Env.Clients(op.Store)
-	if err != nil {
-		return err
-	}
-	op.Tails = tails.New(watched, checked.Project.Compute.Console)
+func addSteps(op *operation.Operation, checked *preflight.Result) {
+	clients := op.Env.Clients(op.Store)
+	op.Tails = tails.Open(existing.New(op.Env, clients, checked.Project), clients.Nodes)
 	op.OnClose(clients.Close, op.Tails.Close)
 	op.Graph = converge.NewBuilder(checked, clients).AddAll().Only(checked.Phases)
 	op.OnFailure = func(ctx context.Context, err error, opts engine.Options) error {
@@ -83,7 +77,6 @@ func addSteps(op *operation.Operation, checked *preflight.Result) error {
 		}
 		return err
 	}
-	return nil
 }
 
 // withdraw removes what a first create had created when it lost its name to another, and returns the run's error.

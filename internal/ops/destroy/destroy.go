@@ -29,25 +29,20 @@ type Options struct {
 
 // Delete plans deleting the selected cluster's cloud resources. Its local state, if any, is erased once they are gone.
 func Delete(ctx context.Context, env session.Env, opts Options) (*operation.Operation, error) {
-	f, err := operation.Find(ctx, env, plan.Delete, opts.DryRun)
-	if err != nil {
-		return nil, err
-	}
-	d := removal.New(f.Op, f.Project, opts.DeleteVolumes)
-	found, err := d.List(ctx, f.SelectedState(), f.Selected.ID.Value)
-	switch {
-	case err != nil:
-	case !alreadyDeleted(f, d, found, opts):
-		err = planDelete(ctx, f, d, found, opts)
-	default:
-		if d.NoteKept(found, ""); !opts.DryRun {
-			err = env.Home.ScrubArchive()
+	return operation.Find(ctx, env, plan.Delete, opts.DryRun, func(f *operation.Finder) error {
+		d := removal.New(f.Op, f.Project, opts.DeleteVolumes)
+		found, err := d.List(ctx, f.SelectedState(), f.Selected.ID.Value)
+		if err != nil {
+			return err
 		}
-		if err == nil {
-			return f.Op, nil
+		if !alreadyDeleted(f, d, found, opts) {
+			return planDelete(ctx, f, d, found, opts)
 		}
-	}
-	return f.Op.Planned(ctx, err)
+		if d.NoteKept(found, ""); opts.DryRun {
+			return nil
+		}
+		return env.Home.ScrubArchive()
+	})
 }
 
 // alreadyDeleted reports whether no cluster matches the selectors, and that is no mistake: one did, and has been deleted.
@@ -139,11 +134,7 @@ func describeLoss(f *operation.Finder, opts Options) {
 
 // Unprotect plans removing a cluster's deletion protection.
 func Unprotect(ctx context.Context, env session.Env, dryRun bool) (*operation.Operation, error) {
-	f, err := operation.Find(ctx, env, plan.Unprotect, dryRun)
-	if err != nil {
-		return nil, err
-	}
-	return f.Op.Planned(ctx, planUnprotect(ctx, f))
+	return operation.Find(ctx, env, plan.Unprotect, dryRun, func(f *operation.Finder) error { return planUnprotect(ctx, f) })
 }
 
 func planUnprotect(ctx context.Context, f *operation.Finder) error {

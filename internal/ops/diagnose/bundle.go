@@ -23,7 +23,6 @@ import (
 	"example.com/kcl/internal/redact"
 	"example.com/kcl/internal/removal"
 	"example.com/kcl/internal/secrets"
-	"example.com/kcl/internal/session"
 	"example.com/kcl/internal/status"
 	"example.com/kcl/internal/vault"
 )
@@ -101,27 +100,18 @@ func (b *bundler) collect(ctx context.Context, report doctor.Report) {
 	b.addRunLogs()
 
 	b.fetches.SetLimit(collectAtOnce)
-	b.fetch(ctx, "inventory/status.json", nil, func(ctx context.Context, name string) error {
-		overview, err := status.ReadOverview(ctx, b.cluster)
-		if err == nil {
-			b.addJSON(name, overview)
-		}
-		return err
-	})
+	b.fetchJSON(ctx, "inventory/status.json", nil, func(ctx context.Context) (any, error) { return status.ReadOverview(ctx, b.cluster) })
 	// A cloud or a gateway that is down is waited for once, not for each node.
 	project, cloudErr := b.cluster.LogIn(ctx)
 	gatewayErr := b.cluster.Clients.OpenGateway(ctx)
-	b.fetch(ctx, "inventory/resources.json", cloudErr, func(ctx context.Context, name string) error {
+	b.fetchJSON(ctx, "inventory/resources.json", cloudErr, func(ctx context.Context) (any, error) {
 		found, err := project.ListOwned(ctx, record.Name, removal.ScopeOf(record))
-		if err == nil {
-			b.addJSON(name, found[record.ID])
-		}
-		return err
+		return found[record.ID], err
 	})
 	for _, n := range b.cluster.Clients.Nodes {
 		b.fetch(ctx, "nodes/"+n.Name+"/journal.log", gatewayErr, func(ctx context.Context, name string) error { return b.addJournal(ctx, name, n) })
 		if !n.BareMetal() {
-			b.fetch(ctx, "nodes/"+n.Name+"/console.log", cloudErr, func(ctx context.Context, name string) error { return b.addConsole(ctx, name, project, n) })
+			b.fetch(ctx, "nodes/"+n.Name+"/console.log", cloudErr, func(ctx context.Context, name string) error { return b.addConsole(ctx, name, n) })
 		}
 	}
 	_ = b.fetches.Wait() // The errors are in the list of what is missing.
@@ -137,6 +127,16 @@ func (b *bundler) fetch(ctx context.Context, name string, sourceErr error, add f
 		defer cancel()
 		b.noteMissing(name, failure.Guarded(func() error { return add(ctx, name) })())
 		return nil
+	})
+}
+
+func (b *bundler) fetchJSON(ctx context.Context, name string, sourceErr error, read func(context.Context) (any, error)) {
+	b.fetch(ctx, name, sourceErr, func(ctx context.Context, name string) error {
+		value, err := read(ctx)
+		if err == nil {
+			b.addJSON(name, value)
+		}
+		return err
 	})
 }
 
@@ -171,12 +171,12 @@ func (b *bundler) addJournal(ctx context.Context, name string, n inventory.Node)
 	return err
 }
 
-func (b *bundler) addConsole(ctx context.Context, name string, project *session.Project, n inventory.Node) error {
+func (b *bundler) addConsole(ctx context.Context, name string, n inventory.Node) error {
 	id := n.Record().ServerID
 	if id == "" {
 		return b.cluster.Clients.NotCreatedYet("server for " + n.Name)
 	}
-	text, err := project.Compute.Console(ctx, id)
+	text, err := b.cluster.Console(ctx, id)
 	if err == nil {
 		b.addText(name, logEnd(text))
 	}

@@ -54,7 +54,7 @@ func (p *cloudProbes) network(ctx context.Context) (string, error) {
 	record, graph := p.cluster.Store.Cluster(), &engine.Graph{}
 	builder := infra.NewBuilder(graph, p.project.Inventory, p.cluster.Store, p.cluster.Clients.Nodes)
 	builder.Diagnosing = true
-	builder.Cloud.Inventory.Track(p.cluster.Store)
+	p.project.Track(p.cluster.Store)
 	if err := builder.Cloud.Inventory.Identify(ctx); err != nil {
 		return "", err
 	}

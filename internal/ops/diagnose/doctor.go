@@ -4,6 +4,13 @@ package diagnose
 
 import (
 	"context"
+	"fmt"
+	"time"
+
+	"example.com/kcl/internal/kube/kubeadm"
+	"example.com/kcl/internal/rollout"
+	"example.com/kcl/internal/spec/clusterfile"
+	"example.com/kcl/internal/state"
 
 	"example.com/kcl/internal/doctor"
 	"example.com/kcl/internal/existing"
@@ -151,4 +158,24 @@ func (e *examination) addOnNode(kind string, n *nodeProbes, probe doctor.Probe) 
 
 func (e *examination) controlPlane() []*nodeProbes {
 	return e.nodes[:len(e.cluster.Clients.ControlPlane())]
+}
+
+// advice lists what could be better about a cluster that works: a release near its end of life, and features that new clusters have by default.
+func advice(record state.Cluster, now time.Time) (all []doctor.Advice) {
+	if notice, successor := rollout.EndOfLife(record.Spec, now); notice != "" {
+		all = append(all, doctor.Advice{Subject: "version", Detail: notice, Fix: rollout.UpgradeAdvice(successor)})
+	}
+	var missing []string
+	for _, feature := range clusterfile.MissingFeatures(record.Spec, record.Defaults) {
+		if feature.Field != "security.encryptSecrets" || !kubeadm.HasOwnEncryption(record.Spec) {
+			missing = append(missing, fmt.Sprintf("%s: %s (%s)", feature.Field, feature.Value, feature.Gain))
+		}
+	}
+	if len(missing) == 0 {
+		return all
+	}
+	return append(all, doctor.Advice{
+		Subject: "features", Detail: "this cluster lacks features that kcl turns on by default", Items: missing,
+		Fix: "Run `kcl config > cluster.yaml`, add the keys that you want, and run `kcl apply -f cluster.yaml`.",
+	})
 }

@@ -59,8 +59,7 @@ func (n *nodeProbes) setupUnits(ctx context.Context) (string, error) {
 }
 
 func (n *nodeProbes) serviceUnits(ctx context.Context) (string, error) {
-	units := append([]string{netcfg.Unit}, nodeconfig.RuntimeFor(n.cluster.Store.Cluster().Spec).Services...)
-	return "", n.cluster.Clients.SSH(n.node.Name).Units.Active(ctx, units...)
+	return "", n.cluster.Clients.SSH(n.node.Name).Units.Active(ctx, append([]string{netcfg.Unit}, nodeconfig.RuntimeOf(n.node).Services...)...)
 }
 
 func probeClocks(nodes []*nodeProbes) (string, error) {
@@ -99,10 +98,10 @@ func probeFlannelConfig(ctx context.Context, c *existing.Cluster) (string, error
 	flannel := c.Store.Cluster().Spec.Flannel
 	key, wanted := netcfg.ConfigKey(flannel.EtcdPrefix), netcfg.NewConfig(flannel)
 	var verdict engine.Verdict
-	err := c.Clients.Etcd.WithFlannel(ctx, func(client *etcd.Client) (err error) {
+	client, err := c.Clients.Etcd.ReachFlannel(ctx)
+	if err == nil {
 		verdict, err = netcfg.Seed(ctx, client, flannel.EtcdPrefix, wanted)
-		return err
-	})
+	}
 	switch diff := failure.Describe(err).Evidence; {
 	case diff != nil:
 		remove := "`kcl ssh " + c.Clients.Nodes[0].Name + " -- sudo " + netcfg.DeleteConfigCommand(etcd.LocalEndpoint, flannel.EtcdPrefix) + "`"

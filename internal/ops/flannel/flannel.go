@@ -10,7 +10,6 @@ import (
 	"time"
 
 	"example.com/kcl/internal/backoff"
-	"example.com/kcl/internal/etcd"
 	"example.com/kcl/internal/failure"
 	"example.com/kcl/internal/netcfg"
 	"example.com/kcl/internal/observe"
@@ -87,46 +86,35 @@ func (c *Client) Seed(ctx context.Context, config netcfg.Config, waiting func(re
 
 // seedOnce reads first, so that a login that may only read can confirm a config.
 func (c *Client) seedOnce(ctx context.Context, config netcfg.Config) (seeded Seeded, err error) {
-	err = c.withEtcd(ctx, func(client *etcd.Client) error {
-		verdict, err := netcfg.Seed(ctx, client, c.Etcd.Prefix, config)
-		if err == nil && !verdict.IsDone() {
-			seeded.Written, err = netcfg.Put(ctx, client, c.Etcd.Prefix, config)
-		}
-		switch {
-		case err != nil:
-		case seeded.Written:
-			seeded.Config, err = c.describe([]byte(config.String()))
-		default:
-			seeded.Config, err = c.read(ctx, client)
-		}
-		return err
-	})
+	client, err := c.reach(ctx)
+	if err != nil {
+		return seeded, err
+	}
+	verdict, err := netcfg.Seed(ctx, client, c.Etcd.Prefix, config)
+	if err == nil && !verdict.IsDone() {
+		seeded.Written, err = netcfg.Put(ctx, client, c.Etcd.Prefix, config)
+	}
+	if err == nil {
+		seeded.Config, err = c.Show(ctx)
+	}
 	return seeded, err
 }
 
 // Show reads the config. One that is absent, or that flannel refuses, is an error.
-func (c *Client) Show(ctx context.Context) (config Config, err error) {
-	err = c.withEtcd(ctx, func(client *etcd.Client) (err error) {
-		config, err = c.read(ctx, client)
-		return err
-	})
-	return config, err
-}
-
-func (c *Client) read(ctx context.Context, client *etcd.Client) (Config, error) {
+func (c *Client) Show(ctx context.Context) (Config, error) {
+	client, err := c.reach(ctx)
+	if err != nil {
+		return Config{}, err
+	}
 	text, found, err := netcfg.Read(ctx, client, c.Etcd.Prefix)
+	config := Config{Etcd: c.Etcd, Key: netcfg.ConfigKey(c.Etcd.Prefix), Text: netcfg.Printable(text)}
 	switch {
 	case err != nil:
-		return Config{}, err
+		return config, err
 	case !found:
-		return Config{}, failure.New(failure.Failed, "there is no %s in that etcd, so no flanneld can start", netcfg.ConfigKey(c.Etcd.Prefix)).
+		return config, failure.New(failure.Failed, "there is no %s in that etcd, so no flanneld can start", config.Key).
 			WithFix("Check the prefix, or put a config with `kcl flannel seed`. flannel does not see one that was written with etcd's v2 API.")
 	}
-	return c.describe(text)
-}
-
-func (c *Client) describe(text []byte) (config Config, err error) {
-	config = Config{Etcd: c.Etcd, Key: netcfg.ConfigKey(c.Etcd.Prefix), Text: netcfg.Printable(text)}
 	if config.Config, err = netcfg.Parse(text); err != nil {
 		return config, failure.New(failure.Failed, "%s holds a config that flannel refuses: %w", config.Key, err).WithEvidence([]string{config.Text}).
 			WithFix("Delete that key with etcdctl, and put another with `kcl flannel seed`.")
@@ -153,19 +141,20 @@ type Lease struct {
 // Leases lists the leases by subnet.
 func (c *Client) Leases(ctx context.Context) (Leases, error) {
 	list, names := Leases{Etcd: c.Etcd, Leases: []Lease{}}, c.nodeNames()
-	err := c.withEtcd(ctx, func(client *etcd.Client) error {
-		leases, err := netcfg.Leases(ctx, client, c.Etcd.Prefix)
-		if err != nil {
-			return fmt.Errorf("read %s: %w", netcfg.LeasesKey(c.Etcd.Prefix), err)
-		}
-		left, err := netcfg.TimesLeft(ctx, client.Leases, leases)
-		for i, l := range leases {
-			list.Leases = append(list.Leases, Lease{
-				FlannelLease: observe.FlannelLease{Node: names[l.Address], Address: l.Address, Subnet: l.Subnet},
-				IPv6Subnet:   l.IPv6Subnet, Backend: l.Backend, Reserved: l.Reserved(), SecondsLeft: int64(left[i].Seconds()),
-			})
-		}
-		return err
-	})
+	client, err := c.reach(ctx)
+	if err != nil {
+		return list, err
+	}
+	leases, err := netcfg.Leases(ctx, client, c.Etcd.Prefix)
+	if err != nil {
+		return list, fmt.Errorf("read %s: %w", netcfg.LeasesKey(c.Etcd.Prefix), err)
+	}
+	left, err := netcfg.TimesLeft(ctx, client.Leases, leases)
+	for i, l := range leases {
+		list.Leases = append(list.Leases, Lease{
+			FlannelLease: observe.FlannelLease{Node: names[l.Address], Address: l.Address, Subnet: l.Subnet},
+			IPv6Subnet:   l.IPv6Subnet, Backend: l.Backend, Reserved: l.Reserved(), SecondsLeft: int64(left[i].Seconds()),
+		})
+	}
 	return list, err
 }

@@ -43,9 +43,9 @@ type Client struct {
 	Etcd     Etcd
 	Warnings []string
 
-	// cluster is nil if variables name the etcd. Only then is login used.
+	// One of these is set: the cluster whose etcd is meant, or a client of the etcd that variables name.
 	cluster *existing.Cluster
-	login   etcd.Login
+	direct  *etcd.Client
 }
 
 // Open chooses the etcd, without connecting to it. What the command line names comes
@@ -133,28 +133,26 @@ func fromVariables(env session.Env, source string, get func(string) string, flag
 	case plaintext && flags != nodeconfig.TLSFiles{}:
 		return nil, failure.New(failure.BadInput, "there are TLS flags, and the endpoints in %s are http", source).WithFix("Write https://, or leave the flags out.")
 	case plaintext:
-		c.Warnings = append(c.Warnings, preflight.PlaintextWarning)
-		return c, nil
+		c.Warnings, files = append(c.Warnings, preflight.PlaintextWarning), nodeconfig.TLSFiles{}
 	case (files.Cert == "") != (files.Key == ""):
 		return nil, failure.New(failure.BadInput, "a client certificate and its key go together").WithFix("Give both --etcd-certfile and --etcd-keyfile.")
 	}
-	c.login, _, err = preflight.ReadLogin(env, files, etcd.Login{})
+	login, _, err := preflight.ReadLogin(env, files, etcd.Login{})
+	if err == nil {
+		c.direct, err = etcd.ConnectExternal(c.Etcd.Endpoints, login, func(ctx context.Context, address string) (net.Conn, error) {
+			return new(net.Dialer).DialContext(ctx, "tcp", address)
+		})
+	}
 	return c, err
 }
 
-// withEtcd connects to etcd for one attempt.
-func (c *Client) withEtcd(ctx context.Context, use func(*etcd.Client) error) error {
+// reach returns the client, after dialing again if its last attempt failed.
+func (c *Client) reach(ctx context.Context) (*etcd.Client, error) {
 	if c.cluster != nil {
-		return c.cluster.Clients.Etcd.WithFlannel(ctx, use)
+		return c.cluster.Clients.Etcd.ReachFlannel(ctx)
 	}
-	client, err := etcd.ConnectExternal(c.Etcd.Endpoints, c.login, func(ctx context.Context, address string) (net.Conn, error) {
-		return new(net.Dialer).DialContext(ctx, "tcp", address)
-	})
-	if err != nil {
-		return err
-	}
-	defer client.Close()
-	return use(client)
+	c.direct.Redial(ctx)
+	return c.direct, nil
 }
 
 func (c *Client) nodeNames() map[netip.Addr]string {
@@ -170,7 +168,7 @@ func (c *Client) nodeNames() map[netip.Addr]string {
 // Close closes the connections.
 func (c *Client) Close() error {
 	if c.cluster == nil {
-		return nil
+		return c.direct.Close()
 	}
 	return c.cluster.Close()
 }

@@ -44,22 +44,17 @@ func Recover(ctx context.Context, env session.Env, opts RecoverOptions) (*operat
 			return nil, failure.New(failure.BadInput, "%q is not a fingerprint", fingerprint).WithFix("Write it as `ssh-keygen -l` does: SHA256: and 43 more characters.")
 		}
 	}
-	f, err := operation.Find(ctx, env, "recover", opts.DryRun)
-	if err != nil {
-		return nil, err
-	}
-	local := f.State
-	if err = f.IdentifyExisting(ctx); err == nil {
-		err = refuseOtherCluster(local, f.Owner.ID)
-	}
-	switch {
-	case err != nil:
-	case opts.KeepLocal:
-		err = planKeepLocal(ctx, f)
-	default:
-		err = planFetch(ctx, f, opts)
-	}
-	return f.Op.Planned(ctx, err)
+	return operation.Find(ctx, env, "recover", opts.DryRun, func(f *operation.Finder) error {
+		local := f.State
+		err := f.IdentifyExisting(ctx)
+		if err := cmp.Or(err, refuseOtherCluster(local, f.Owner.ID)); err != nil {
+			return err
+		}
+		if opts.KeepLocal {
+			return planKeepLocal(ctx, f)
+		}
+		return planFetch(ctx, f, opts)
+	})
 }
 
 // planFetch plans installing the control plane's copy.

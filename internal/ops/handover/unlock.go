@@ -16,14 +16,12 @@ import (
 
 // Unlock plans breaking the claim that a run has on the cluster lock. It needs no state.
 func Unlock(ctx context.Context, env session.Env, dryRun bool) (*operation.Operation, error) {
-	f, err := operation.Find(ctx, env, "unlock", dryRun)
-	if err != nil {
-		return nil, err
-	}
-	if err = f.IdentifyExisting(ctx); err == nil {
-		err = planUnlock(ctx, f.Op, f.Project.ClusterLock(f.Owner))
-	}
-	return f.Op.Planned(ctx, err)
+	return operation.Find(ctx, env, "unlock", dryRun, func(f *operation.Finder) error {
+		if err := f.IdentifyExisting(ctx); err != nil {
+			return err
+		}
+		return planUnlock(ctx, f.Op, f.Project.ClusterLock(f.Owner))
+	})
 }
 
 func planUnlock(ctx context.Context, op *operation.Operation, lock clusterlock.Lock) error {

@@ -3,6 +3,7 @@ package image
 import (
 	"cmp"
 	"fmt"
+	"maps"
 	"regexp"
 	"slices"
 	"strings"
@@ -63,12 +64,8 @@ func (s Platform) orFromDirectory(source string) Platform {
 }
 
 func (s Platform) properties() map[string]string {
-	properties := map[string]string{}
-	for key, value := range map[string]string{"os_distro": s.OS, "os_version": s.OSVersion, "architecture": s.Architecture} {
-		if value != "" {
-			properties[key] = value
-		}
-	}
+	properties := map[string]string{"os_distro": s.OS, "os_version": s.OSVersion, "architecture": s.Architecture}
+	maps.DeleteFunc(properties, func(_, value string) bool { return value == "" })
 	return properties
 }
 

@@ -8,6 +8,8 @@ import (
 	"sync"
 	"time"
 
+	"example.com/kcl/internal/kube/kubeadm"
+
 	"golang.org/x/sync/errgroup"
 
 	"example.com/kcl/internal/backoff"
@@ -43,7 +45,10 @@ type Request struct {
 // Read reads nodes' journals, merged by time. For a node whose SSH is down it
 // reads Nova's console log instead, except on bare metal, which has none.
 func Read(ctx context.Context, c *existing.Cluster, req Request) error {
-	targets, err := namedNodes(c, req.Nodes)
+	targets, err := inventory.FindAll(c.Clients.Nodes, req.Nodes)
+	if len(req.Nodes) == 0 {
+		targets = c.Clients.Nodes
+	}
 	if err == nil && req.Audit {
 		targets, err = audited(targets, len(req.Nodes) > 0)
 	}
@@ -68,22 +73,6 @@ func Read(ctx context.Context, c *existing.Cluster, req Request) error {
 		}
 	}
 	return err
-}
-
-func namedNodes(c *existing.Cluster, names []string) (found []inventory.Node, err error) {
-	if len(names) == 0 {
-		return c.Clients.Nodes, nil
-	}
-	for _, name := range names {
-		n, err := inventory.Find(c.Clients.Nodes, name)
-		if err != nil {
-			return nil, err
-		}
-		if !slices.ContainsFunc(found, func(other inventory.Node) bool { return other.Name == n.Name }) {
-			found = append(found, n)
-		}
-	}
-	return found, nil
 }
 
 // reader reads several nodes concurrently, and serializes the calls to the request's callbacks.
@@ -126,7 +115,11 @@ func (r *reader) read(ctx context.Context, n inventory.Node) error {
 		return r.console(ctx, n)
 	}
 	if err := client.Connect(ctx); failure.Is(err, failure.Transient) && ctx.Err() == nil {
-		if err := r.fallBack(ctx, n, err); !r.req.Query.Follow {
+		if !n.BareMetal() {
+			r.note("%v. This is its console log instead.", err)
+			err = r.console(ctx, n)
+		}
+		if !r.req.Query.Follow {
 			return err
 		}
 	}
@@ -134,15 +127,6 @@ func (r *reader) read(ctx context.Context, n inventory.Node) error {
 		return r.follow(ctx, n, client, client.Journal.Follow)
 	}
 	return client.Journal.Read(ctx, r.req.Query, r.emit)
-}
-
-// fallBack shows the console of a node whose SSH is down, if it has one.
-func (r *reader) fallBack(ctx context.Context, n inventory.Node, down error) error {
-	if n.BareMetal() {
-		return down
-	}
-	r.note("%v. This is its console log instead.", down)
-	return r.console(ctx, n)
 }
 
 // skipConsole is for a node that has no console. That is an error if the user named it, or if no node has one.
@@ -189,11 +173,7 @@ func (r *reader) console(ctx context.Context, n inventory.Node) error {
 	if !found {
 		return failure.New(failure.Failed, "the cloud has no server for %s", n.Name).WithFix("See `kcl status`.")
 	}
-	project, err := r.cluster.LogIn(ctx)
-	if err != nil {
-		return err
-	}
-	text, err := project.Compute.Console(ctx, server.ID)
+	text, err := r.cluster.Console(ctx, server.ID)
 	if err != nil {
 		return fmt.Errorf("read the console of %s: %w", n.Name, err)
 	}
@@ -207,4 +187,44 @@ func (r *reader) console(ctx context.Context, n inventory.Node) error {
 		}
 	}
 	return nil
+}
+
+// audited narrows all nodes to the control plane, and refuses a named node that has no audit log.
+func audited(targets []inventory.Node, named bool) ([]inventory.Node, error) {
+	if targets[0].Cluster.Swarm() {
+		return nil, failure.New(failure.Refused, "cluster %s is a swarm, and only Kubernetes has an audit log", targets[0].Cluster.Name).
+			WithFix("For Docker's own log, pass `-u docker` in place of --audit.")
+	}
+	if !named {
+		targets = inventory.Where(targets, func(n inventory.Node) bool { return n.ControlPlane })
+	}
+	for _, n := range targets {
+		if !n.ControlPlane {
+			return nil, failure.New(failure.BadInput, "%s is a worker, and only control-plane nodes have an audit log", n.Name).
+				WithFix("Name %s, or pass --all for the whole control plane.", n.ControlPlaneNodes[0].Name)
+		}
+		if _, err := kubeadm.AuditLogPath(n.Cluster); err != nil {
+			return nil, err
+		}
+	}
+	return targets, nil
+}
+
+func (r *reader) audit(ctx context.Context, n inventory.Node, client *node.Client) error {
+	file, err := kubeadm.AuditLogPath(n.Cluster)
+	if err != nil {
+		return err
+	}
+	if has, err := client.Files.Has(ctx, file); err != nil {
+		return err
+	} else if !has {
+		return failure.New(failure.Failed, "%s has no %s, which its API server creates when it starts", n.Name, file).WithFix("See `kcl status`.")
+	}
+	read := func(ctx context.Context, query *node.Query, each func(node.Entry) error) error {
+		return client.Journal.Audit(ctx, file, query, each)
+	}
+	if r.req.Query.Follow {
+		return r.follow(ctx, n, client, read)
+	}
+	return read(ctx, new(r.req.Query), r.emit)
 }

@@ -24,7 +24,7 @@ import (
 // Plan plans a rolling reboot of the nodes that target names, or of all. If an earlier one
 // did not finish, it resumes with the remaining nodes.
 func Plan(ctx context.Context, env session.Env, target operation.Target, opts rollout.Options) (*operation.Operation, error) {
-	return maintenance.Begin(ctx, env, maintenance.Request{Name: plan.Reboot, Target: target, Options: opts}, func(t *maintenance.Task) error {
+	return maintenance.Begin(ctx, env, plan.Reboot, target, opts, func(t *maintenance.Task) error {
 		due, err := dueForReboot(t, target.Nodes)
 		if err != nil {
 			return err
@@ -64,15 +64,11 @@ func dueForReboot(t *maintenance.Task, names []string) ([]inventory.Node, error)
 	}
 	chosen := t.Nodes()
 	if len(names) > 0 {
-		var short []string
-		for _, name := range names {
-			n, err := inventory.Find(t.Nodes(), name)
-			if err != nil {
-				return nil, err
-			}
-			short = append(short, n.Name)
+		named, err := inventory.FindAll(chosen, names)
+		if err != nil {
+			return nil, err
 		}
-		chosen = t.Cluster.Clients.Named(short)
+		chosen = t.Cluster.Clients.Named(inventory.Names(named))
 	}
 	if left := inventory.Where(chosen, func(n inventory.Node) bool { return n.Member.RebootDue }); len(left) > 0 && len(left) < len(chosen) {
 		t.Plan.Warn("An earlier reboot did not finish. This one resumes with the remaining nodes.")

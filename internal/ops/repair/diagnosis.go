@@ -131,13 +131,10 @@ func (d *diagnosis) refuseMany(down []inventory.Node) error {
 
 // examine examines the nodes again, on new connections.
 func (d *diagnosis) examine(ctx context.Context) (*observe.NodeHealth, error) {
-	clients, err := d.task.Operation.Env.Clients(d.task.Store)
-	if err != nil {
-		return nil, err
-	}
+	clients := d.task.Operation.Env.Clients(d.task.Store)
 	defer clients.Close()
-	d.task.Preflight.Project.Invalidate()
-	found, err := observe.Nodes(ctx, d.task.Preflight.Project, clients)
+	d.task.Project.Invalidate()
+	found, err := observe.Nodes(ctx, d.task.Project, clients)
 	if err == nil {
 		d.blameGateway(found)
 	}

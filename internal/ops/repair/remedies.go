@@ -114,7 +114,7 @@ func (r *repair) start(n inventory.Node, fault rollout.NodeFault) engine.Check {
 		return nil
 	}
 	return engine.Do("start its server", func(ctx context.Context) error {
-		return r.task.Preflight.Project.Compute.Start(ctx, n.Record().ServerID)
+		return r.task.Project.Compute.Start(ctx, n.Record().ServerID)
 	})
 }
 
@@ -147,7 +147,7 @@ func (r *repair) reboot(n inventory.Node, fault rollout.NodeFault) engine.Check 
 		return engine.Nothing
 	}
 	reboot := engine.Do("reboot its server", func(ctx context.Context) error {
-		return r.task.Preflight.Project.Compute.Reboot(ctx, n.Record().ServerID, fault.Unreachable)
+		return r.task.Project.Compute.Reboot(ctx, n.Record().ServerID, fault.Unreachable)
 	})
 	if !n.RunsEtcd() || fault.Unreachable {
 		return reboot

@@ -50,7 +50,7 @@ type repair struct {
 // is still down; then it reboots that node; and only then replaces it. It drains and removes no healthy node, whatever
 // another operation has left to do, and it ends with the network test.
 func Plan(ctx context.Context, env session.Env, target operation.Target, opts Options) (*operation.Operation, error) {
-	return maintenance.Begin(ctx, env, maintenance.Request{Name: plan.Repair, Target: target, Options: opts.Options}, func(t *maintenance.Task) error {
+	return maintenance.Begin(ctx, env, plan.Repair, target, opts.Options, func(t *maintenance.Task) error {
 		found, err := t.AdoptStoredFile(ctx, preflight.Request{KeepsAddons: true})
 		if err != nil {
 			return err
@@ -129,7 +129,7 @@ func (r *repair) replace(ctx context.Context, nodes []inventory.Node) (*engine.G
 		t.Health.Down[n.Name] = fault
 	}
 	picked := inventory.Names(inventory.Where(nodes, r.isBeyondRepair))
-	p, err := reconciler.PlanWithinQuota(t.Preflight.Project.Quotas(ctx, record.Reached(state.BootVolumeRequested)), picked)
+	p, err := reconciler.PlanWithinQuota(t.Project.Quotas(ctx, record.Reached(state.BootVolumeRequested)), picked)
 	if err != nil {
 		return nil, err
 	}
@@ -162,12 +162,11 @@ func (r *repair) isBeyondRepair(n inventory.Node) bool {
 // noneIsDown fails a repair that has had to leave a node down. The network test covers only the others.
 func (r *repair) noneIsDown(context.Context) (engine.Verdict, error) {
 	t := r.task
-	all, err := inventory.Nodes(t.Store)
-	if down := inventory.Where(all, t.Health.IsDown); len(down) > 0 && !t.Planning {
+	if down := inventory.Where(inventory.Nodes(t.Store), t.Health.IsDown); len(down) > 0 && !t.Planning {
 		return engine.Verdict{}, failure.New(failure.Failed, "%s is still down, as %s", down[0].Name, t.Health.Down[down[0].Name].Reason).
 			WithFix("See `kcl doctor`. Then run `kcl repair` again, or `kcl replace %s`.", down[0].Name)
 	}
-	return engine.Done(""), err
+	return engine.Done(""), nil
 }
 
 // warnOfUnfinishedWork names the work of another command that this repair does not finish.

@@ -16,7 +16,7 @@ import (
 
 // Plan plans the replacement of the nodes that target names.
 func Plan(ctx context.Context, env session.Env, target operation.Target, opts rollout.Options) (*operation.Operation, error) {
-	return maintenance.Begin(ctx, env, maintenance.Request{Name: "replace", Target: target, Options: opts}, func(t *maintenance.Task) error {
+	return maintenance.Begin(ctx, env, "replace", target, opts, func(t *maintenance.Task) error {
 		picked, err := reconcile.PickNodes(t, target.Nodes)
 		if err != nil {
 			return err

@@ -12,7 +12,7 @@ import (
 	"example.com/kcl/internal/maintenance"
 	"example.com/kcl/internal/plan"
 	"example.com/kcl/internal/provision/resource"
-	"example.com/kcl/internal/snapshots"
+	"example.com/kcl/internal/snapshot"
 	"example.com/kcl/internal/state"
 )
 
@@ -41,7 +41,7 @@ func surveyControlPlane(ctx context.Context, t *maintenance.Task, newBuild bool)
 	for _, n := range c.members {
 		switch server, listed := servers[n.Name]; {
 		case !listed:
-			if err := t.Preflight.Project.Compute.ConfirmGone(ctx, n.Record().ServerID); err != nil {
+			if err := t.Project.Compute.ConfirmGone(ctx, n.Record().ServerID); err != nil {
 				return nil, err
 			}
 			c.gone[n.Name], toCreate = true, append(toCreate, n)
@@ -100,7 +100,7 @@ func (c *controlPlane) damageSinceRestore(ctx context.Context) string {
 		}
 		return ""
 	}
-	ctx, cancel := context.WithTimeout(ctx, snapshots.ListTimeout)
+	ctx, cancel := context.WithTimeout(ctx, snapshot.ListTimeout)
 	defer cancel()
 	for _, n := range c.members {
 		if _, err := memberRestore(c.task.Cluster.Clients, n).HasRestoredData(ctx); failure.Is(err, failure.Refused) {

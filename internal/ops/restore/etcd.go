@@ -11,6 +11,7 @@ import (
 	"example.com/kcl/internal/install"
 	"example.com/kcl/internal/inventory"
 	"example.com/kcl/internal/kube/kubeadm"
+	"example.com/kcl/internal/kube/kubeapi"
 	"example.com/kcl/internal/maintenance"
 	"example.com/kcl/internal/netcfg"
 	"example.com/kcl/internal/nodeconfig"
@@ -94,10 +95,12 @@ func reconcileNodes(b converge.Builder, optional *optionalNodes, networked []*en
 		}
 		members = append(members, part)
 	}
-	pruned := b.Graph.Add(engine.Step{ID: "former-nodes", Title: "No Node of a server that is gone", Check: b.Clients.Kubernetes.NodesPruned(func(server string) bool { return isFormerServer(b.Store.Cluster(), server) })})
-	pruned.After(b.Clients.Kubernetes.StartControlPlane(b.Graph, members)...)
-	for _, n := range b.Nodes {
-		registered := optional.step(b, n, "node", "Node", b.Clients.Kubernetes.Registered(n)).After(pruned)
+	nodes := b.Clients.Kubernetes.Builder(b.Graph, members)
+	pruned := b.Graph.Add(engine.Step{ID: "former-nodes", Title: "No Node of a server that is gone", Check: nodes.API.Check(func(ctx context.Context, api *kubeapi.Client) (engine.Verdict, error) {
+		return api.NodesPruned(ctx, func(server string) bool { return isFormerServer(b.Store.Cluster(), server) })
+	})}).After(nodes.BuildControlPlane()...)
+	for i, n := range b.Nodes {
+		registered := optional.step(b, n, "node", "Node", nodes.Registered(nodes.Machines[i])).After(pruned)
 		// The snapshot may have been taken during a drain that is long over.
 		if n.Member.Stage == "" {
 			maintenance.UncordonStep(b, n).After(registered)

@@ -50,11 +50,8 @@ func (o *optionalNodes) probe(ctx context.Context) (engine.Verdict, error) {
 		return engine.Verdict{}, err
 	}
 	nodes := b.Nodes[len(b.Clients.ControlPlane()):]
-	errs := parallel.Each(nodes, func(_ int, n inventory.Node) error {
-		limited, cancel := context.WithTimeout(ctx, workerAnswerTimeout)
-		defer cancel()
-		_, err := b.Clients.SSH(n.Name).Sudo(limited, "true")
-		return err
+	_, errs := parallel.Map(nodes, func(n inventory.Node) (string, error) {
+		return parallel.Within(ctx, workerAnswerTimeout, func(ctx context.Context) (string, error) { return b.Clients.SSH(n.Name).Sudo(ctx, "true") })
 	})
 	var silent []string
 	o.task.Health.Down = map[string]rollout.NodeFault{}
@@ -194,17 +191,15 @@ func leasesMatchNodes(ctx context.Context, b converge.Builder) (map[netip.Addr]b
 
 // liveSubnets lists every node of the state. It has the subnet of those that the clients reach.
 func liveSubnets(ctx context.Context, clients *connect.Clients) ([]netcfg.NodeSubnet, error) {
-	subnets := make([]netcfg.NodeSubnet, len(clients.Nodes))
-	err := cmp.Or(parallel.Each(clients.Nodes, func(i int, n inventory.Node) error {
+	subnets, errs := parallel.Map(clients.Nodes, func(n inventory.Node) (netcfg.NodeSubnet, error) {
 		text, err := clients.SSH(n.Name).Sudo(ctx, "sh", "-c", `[ ! -e "$0" ] || cat "$0"`, netcfg.SubnetFile)
-		subnets[i] = netcfg.NodeSubnet{Address: n.Record().Address, Subnet: netcfg.ParseSubnetFile(text)}
-		return err
-	})...)
+		return netcfg.NodeSubnet{Address: n.Record().Address, Subnet: netcfg.ParseSubnetFile(text)}, err
+	})
 	asked := inventory.Names(clients.Nodes)
 	for _, member := range clients.Store.Cluster().Nodes().Members {
 		if !slices.Contains(asked, member.Name) {
 			subnets = append(subnets, netcfg.NodeSubnet{Address: clients.Store.Node(member.Name).Address})
 		}
 	}
-	return subnets, err
+	return subnets, cmp.Or(errs...)
 }

@@ -19,6 +19,7 @@ import (
 	"example.com/kcl/internal/preflight"
 	"example.com/kcl/internal/provision/resource"
 	"example.com/kcl/internal/reconcile"
+	"example.com/kcl/internal/rollout"
 	"example.com/kcl/internal/session"
 	"example.com/kcl/internal/snapshot"
 	"example.com/kcl/internal/snapshots"
@@ -55,7 +56,7 @@ func Plan(ctx context.Context, env session.Env, target operation.Target, opts Op
 		return nil, err
 	}
 	target.Cluster, target.AllowDuringRestore = id, true
-	op, err := maintenance.Begin(ctx, env, maintenance.Request{Name: plan.Restore, Target: target}, func(t *maintenance.Task) error {
+	op, err := maintenance.Begin(ctx, env, plan.Restore, target, rollout.Options{}, func(t *maintenance.Task) error {
 		rebuild := reconcile.Upgrades{Image: opts.Image, Flavor: opts.Flavor, Pool: spec.ControlPlanePool}
 		if err := adoptFile(ctx, t, rebuild); err != nil {
 			return err
@@ -78,16 +79,14 @@ func Plan(ctx context.Context, env session.Env, target operation.Target, opts Op
 func adoptFile(ctx context.Context, t *maintenance.Task, rebuild reconcile.Upgrades) error {
 	before := t.Store.Cluster()
 	file, err := rebuild.File(t)
-	if err == nil {
-		err = rebuild.ResolveAgain(t)
+	if err := cmp.Or(err, rebuild.ResolveAgain(t)); err != nil {
+		return err
 	}
-	if err == nil {
-		err = t.Adopt(ctx, preflight.Request{File: file, RereadsFiles: true})
+	if err := t.Adopt(ctx, preflight.Request{File: file, RereadsFiles: true}); err != nil {
+		return err
 	}
-	if err == nil {
-		reconcile.DescribeFileChanges(t, before)
-	}
-	return err
+	reconcile.DescribeFileChanges(t, before)
+	return nil
 }
 
 func (r restoration) record() state.Restore { return r.task.Store.Cluster().Restore }
@@ -181,7 +180,7 @@ func (r restoration) describe(ctx context.Context) error {
 
 // newerResources lists the cloud resources that the restored cluster will not know of.
 func (r restoration) newerResources(ctx context.Context) (changes []plan.Change, problems []string) {
-	record, project := r.task.Store.Cluster(), r.task.Preflight.Project
+	record, project := r.task.Store.Cluster(), r.task.Project
 	scope := resource.Scope{Data: project.MayListData(ctx) == nil, Balancers: project.LoadBalancers.Refusal(ctx) == nil}
 	newer, err := project.CreatedSince(ctx, resource.OwnerOf(record), scope, record.Restore.Taken)
 	if err != nil {

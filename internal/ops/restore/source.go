@@ -66,7 +66,7 @@ func (s *source) recordIn(restore *state.Restore) {
 // readNamed reads a snapshot on a control-plane node, on this machine or in object storage. It changes nothing, and takes no lock.
 func (f *finder) readNamed(ctx context.Context, c *existing.Cluster, name string) (*source, error) {
 	place, _, _ := strings.Cut(name, "/")
-	list := snapshots.ListOn(ctx, c.Clients, snapshots.ListTimeout, inventory.Where(c.Clients.Nodes, func(n inventory.Node) bool { return n.Name == place && c.Clients.HasAPI() }))
+	list := snapshots.ListOn(ctx, c.Clients, snapshot.ListTimeout, inventory.Where(c.Clients.Nodes, func(n inventory.Node) bool { return n.Name == place && c.Clients.HasAPI() }))
 	if place == snapshots.ObjectStorage {
 		copies, err := snapshots.ObjectCopies{Cluster: c}.List(ctx)
 		if err != nil {

@@ -11,13 +11,13 @@ import (
 	"example.com/kcl/internal/etcd"
 	"example.com/kcl/internal/failure"
 	"example.com/kcl/internal/inventory"
+	"example.com/kcl/internal/kube"
 	"example.com/kcl/internal/kube/kubeadm"
 	"example.com/kcl/internal/maintenance"
 	"example.com/kcl/internal/netcfg"
 	"example.com/kcl/internal/nodeconfig"
 	"example.com/kcl/internal/observe"
 	"example.com/kcl/internal/operation"
-	"example.com/kcl/internal/orchestrator"
 	"example.com/kcl/internal/plan"
 	"example.com/kcl/internal/session"
 	"example.com/kcl/internal/state"
@@ -40,9 +40,14 @@ func Certificates(ctx context.Context, env session.Env, target operation.Target,
 			return err
 		}
 		expiring := func(cert observe.Certificate) bool { return cert.Node != "" && cert.NeedsRenewal(env.Time()) }
-		if isRetry(t, state.CertsRound, opts) && !slices.ContainsFunc(observe.LiveCertificates(ctx, t.Cluster, observe.CertificatesTimeout), expiring) {
-			skipRetry(t, state.CertsRound)
+		noneExpires := func() bool {
+			return !slices.ContainsFunc(observe.LiveCertificates(ctx, t.Cluster, observe.CertificatesTimeout), expiring)
+		}
+		if isRetry(t, state.CertsRound, opts, noneExpires) {
 			return nil
+		}
+		if err := prepareForRestarts(ctx, t); err != nil {
+			return err
 		}
 		r := certRotation{nodeRotation: nodes}
 		if r.round, err = openRound(t, state.CertsRound); err != nil {
@@ -50,8 +55,8 @@ func Certificates(ctx context.Context, env session.Env, target operation.Target,
 		}
 		r.etcd()
 		r.describeFlannel()
-		if api := r.clients.Kubernetes; api != nil {
-			r.kubernetes(api)
+		if r.clients.Kubernetes != nil {
+			r.kubernetes()
 		} else {
 			r.docker()
 		}
@@ -98,7 +103,7 @@ func (r certRotation) etcd() {
 	})
 }
 
-func (r certRotation) kubernetes(kubernetes orchestrator.Kubernetes) {
+func (r certRotation) kubernetes() {
 	r.alters("control plane", "new certificates and kubeconfigs; its pods restart on "+inventory.Summarize(r.controlPlane)+", one node at a time")
 	r.alters("kubelets", "a new certificate for each whose own has expired")
 	if nodeconfig.HasKubeletCertificate(r.controlPlane[0]) {
@@ -110,14 +115,14 @@ func (r certRotation) kubernetes(kubernetes orchestrator.Kubernetes) {
 	r.oneByOne(r.controlPlane, "certs", "Certificates", func(n inventory.Node) engine.Check {
 		ssh := r.clients.SSH(n.Name)
 		return engine.Sequence(
-			r.flannel(n), engine.Once(kubernetes.KubeletClientCertValid(n)), r.kubeletServing(n),
+			r.flannel(n), r.kubelet(n),
 			engine.Once(func(ctx context.Context) (engine.Verdict, error) { return ssh.Files.Sync(ctx, kubeadm.CertRenewal()) }), engine.Once(ssh.Units.Running(kubeadm.RenewTimer)),
-			engine.Once(kubernetes.CertificatesRenewed(n, r.round)), kubernetes.NodeIsReady(n, n),
+			engine.Once(kube.CertificatesRenewed(ssh, r.round)), kube.NodeIsReady(r.clients.Kubernetes.Machine(n).API, n.Server),
 		)
 	})
-	via := r.controlPlane[0]
+	api := r.clients.Kubernetes.Machine(r.controlPlane[0]).API
 	r.inParallel(inventory.Where(r.up, maintenance.IsWorker), "certs", "Certificates", func(n inventory.Node) engine.Check {
-		return engine.Sequence(r.flannel(n), engine.Once(kubernetes.KubeletClientCertValid(n)), r.kubeletServing(n), kubernetes.NodeIsReady(via, n))
+		return engine.Sequence(r.flannel(n), r.kubelet(n), kube.NodeIsReady(api, n.Server))
 	})
 }
 
@@ -160,10 +165,11 @@ func (r certRotation) reissue(n inventory.Node, names []string) error {
 	})
 }
 
-// kubeletServing reissues a kubelet's serving certificate, if the node has one.
-func (r certRotation) kubeletServing(n inventory.Node) engine.Check {
+// kubelet replaces a kubelet's client certificate if that has expired, and its serving certificate if it has one.
+func (r certRotation) kubelet(n inventory.Node) engine.Check {
+	client := engine.Once(kube.KubeletClientCertValid(r.clients.SSH(n.Name), n.Server, r.store.Cluster().Keys[state.KubernetesCA]))
 	if !nodeconfig.HasKubeletCertificate(n) {
-		return engine.Nothing
+		return client
 	}
-	return engine.Once(engine.Sequence(r.replaced(n, state.KubeletServingCert), r.clients.Kubernetes.KubeletServesCert(n)))
+	return engine.Sequence(client, engine.Once(engine.Sequence(r.replaced(n, state.KubeletServingCert), r.clients.Kubernetes.KubeletServesCert(n))))
 }

@@ -15,6 +15,7 @@ import (
 	"example.com/kcl/internal/nodeconfig"
 	"example.com/kcl/internal/operation"
 	"example.com/kcl/internal/plan"
+	"example.com/kcl/internal/provision/credential"
 	"example.com/kcl/internal/session"
 	"example.com/kcl/internal/state"
 )
@@ -22,18 +23,21 @@ import (
 // CloudCA plans giving the nodes and the add-ons the cacert that clouds.yaml has now.
 func CloudCA(ctx context.Context, env session.Env, target operation.Target, opts Options) (*operation.Operation, error) {
 	return begin(ctx, env, "rotate cloud-ca", target, func(t *maintenance.Task) error {
-		addons, err := adoptCloudCA(ctx, t, opts)
+		identity, err := adoptCloudCA(ctx, t, opts)
 		if err != nil {
 			return err
 		}
 		r, err := connectNodes(ctx, t)
+		if err == nil {
+			err = prepareForRestarts(ctx, t)
+		}
 		if err != nil {
 			return err
 		}
 		r.oneByOne(r.up, "cloud-ca", "The cloud's CA", func(n inventory.Node) engine.Check {
 			return engine.Sequence(engine.Once(r.restartingRuntime(n, r.trustsCloudCA(n))), r.clients.SSH(n.Name).Units.Running(nodeconfig.RuntimeOf(n).Unit))
 		})
-		addons.update(t)
+		updateAddons(t, identity)
 		r.requireEveryNode("they may still have the old CA")
 		r.steps.EndRotation("rotated", state.CloudCARound)
 		return nil
@@ -41,22 +45,18 @@ func CloudCA(ctx context.Context, env session.Env, target operation.Target, opts
 }
 
 // adoptCloudCA puts the entry's CA certificate in the state. The login has shown that it is the cloud's.
-func adoptCloudCA(ctx context.Context, t *maintenance.Task, opts Options) (addons addonLogin, err error) {
-	project, err := t.Cluster.LogIn(ctx)
-	if err != nil {
-		return addons, err
-	}
-	record := t.Store.Cluster()
+func adoptCloudCA(ctx context.Context, t *maintenance.Task, opts Options) (identity credential.Identity, err error) {
+	record, project := t.Store.Cluster(), t.Project
 	ca, err := project.Cloud.Entry.CA()
 	switch {
 	case err != nil:
-		return addons, err
+		return identity, err
 	case ca == "" && record.CloudCA != "" && !opts.Remove:
 		// This machine may trust the CA in some other way, which the nodes would not.
-		return addons, failure.New(failure.Refused, "the entry %s has no cacert, and the cluster has one", project.Binding.Entry).
+		return identity, failure.New(failure.Refused, "the entry %s has no cacert, and the cluster has one", project.Binding.Entry).
 			WithFix("Set cacert in clouds.yaml. If the cloud has moved to a public CA, pass --remove.")
 	case ca != "" && opts.Remove:
-		return addons, failure.New(failure.BadInput, "the entry %s has a cacert", project.Binding.Entry).WithFix("Take it out of clouds.yaml, or leave out --remove.")
+		return identity, failure.New(failure.BadInput, "the entry %s has a cacert", project.Binding.Entry).WithFix("Take it out of clouds.yaml, or leave out --remove.")
 	}
 	if ca != record.CloudCA {
 		restarts := nodeconfig.RuntimeFor(record.Spec).RestartEffect
@@ -64,18 +64,17 @@ func adoptCloudCA(ctx context.Context, t *maintenance.Task, opts Options) (addon
 	}
 	forPods := record.Choices.Addons.CA
 	if record.Choices.Addons.Any() {
-		addons.project = project
-		if addons.identity, err = project.Credentials.Resume(ctx, record.FrozenIdentity(), record); err != nil {
-			return addons, err
+		if identity, err = project.Credentials.Resume(ctx, record.FrozenIdentity(), record); err != nil {
+			return identity, err
 		}
-		if forPods, err = project.Credentials.PodCA(addons.identity); err != nil {
-			return addons, err
+		if forPods, err = project.Credentials.PodCA(identity); err != nil {
+			return identity, err
 		}
 	}
 	if forPods != record.Choices.Addons.CA {
 		t.Plan.AddChanges(plan.Change{Sign: plan.Alters, Subject: "add-ons", Text: "restart, and trust " + describeCA(forPods)})
 	}
-	return addons, t.Store.Update(func(record *state.Cluster) {
+	return identity, t.Store.Update(func(record *state.Cluster) {
 		if ca != record.CloudCA {
 			record.Rotation.CloudCA.ID = newRoundID()
 		}

@@ -9,7 +9,6 @@ import (
 
 	"example.com/kcl/internal/converge"
 	"example.com/kcl/internal/engine"
-	"example.com/kcl/internal/existing"
 	"example.com/kcl/internal/failure"
 	"example.com/kcl/internal/maintenance"
 	"example.com/kcl/internal/operation"
@@ -22,10 +21,11 @@ import (
 
 // credentialRotation gives a cluster a credential from the caller's login.
 type credentialRotation struct {
-	plan  *plan.Plan
-	store *state.Store
-	addonLogin
-	mode string
+	plan     *plan.Plan
+	store    *state.Store
+	project  *session.Project
+	identity credential.Identity
+	mode     string
 }
 
 // Credential plans replacing the cluster's credential: make the next one,
@@ -39,7 +39,7 @@ func Credential(ctx context.Context, env session.Env, target operation.Target, o
 	target.AllowUnfinishedCreate = true
 	return begin(ctx, env, "rotate credential", target, func(t *maintenance.Task) error {
 		record := t.Store.Cluster()
-		r := &credentialRotation{plan: t.Plan, store: t.Store, mode: cmp.Or(opts.Mode, record.Choices.IdentityMode)}
+		r := &credentialRotation{plan: t.Plan, store: t.Store, project: t.Project, mode: cmp.Or(opts.Mode, record.Choices.IdentityMode)}
 		switch none := record.Choices.IdentityMode == spec.IdentityNone; {
 		case none && r.mode != spec.IdentityNone:
 			return failure.New(failure.Refused, "cluster %s was made with no credential, and a rotation adds none", record.Name).WithFix("Leave out --mode.")
@@ -47,11 +47,13 @@ func Credential(ctx context.Context, env session.Env, target operation.Target, o
 			t.Plan.Warn("The cluster has no credential: its identity.mode is none.")
 			return nil
 		}
-		if err := r.logIn(ctx, t.Cluster); err != nil {
+		if err := r.chooseIdentity(ctx); err != nil {
 			return err
 		}
-		if isRetry(t, state.CredentialRound, opts) && r.isMine(record.Credential, record.Choices.IdentityMode) && r.project.Credentials.Try(ctx, record) == nil {
-			skipRetry(t, state.CredentialRound)
+		works := func() bool {
+			return r.isMine(record.Credential, record.Choices.IdentityMode) && r.project.Credentials.Try(ctx, record) == nil
+		}
+		if isRetry(t, state.CredentialRound, opts, works) {
 			return nil
 		}
 		if err := r.begin(); err != nil {
@@ -68,18 +70,15 @@ func Credential(ctx context.Context, env session.Env, target operation.Target, o
 			return graph, nil
 		})
 		t.Steps.Step("switch", "The cluster's credential", maintenance.EditState(r.store, "make the new credential the cluster's", r.mustSwitch, r.switchCredential))
-		r.addonLogin.update(t)
+		updateAddons(t, r.identity)
 		t.Steps.Step("revoke", "The old credential", r.project.Credentials.RevokeOld(r.store))
 		t.Steps.EndRotation("rotated", state.CredentialRound)
 		return nil
 	})
 }
 
-// logIn makes sure that this login can make the credential, and that the add-ons could use it.
-func (r *credentialRotation) logIn(ctx context.Context, cluster *existing.Cluster) (err error) {
-	if r.project, err = cluster.LogIn(ctx); err != nil {
-		return err
-	}
+// chooseIdentity makes sure that this login can make the credential, and that the add-ons could use it.
+func (r *credentialRotation) chooseIdentity(ctx context.Context) (err error) {
 	r.plan.AddFact("Cloud", fmt.Sprintf("%s, as %s", r.project.Binding, r.project.Cloud.User.Name))
 	record := r.store.Cluster()
 	wanted := record.Spec.Identity
@@ -186,20 +185,16 @@ func addonsAreInstalled(record state.Cluster) bool {
 	return record.Choices.Addons.Any() && (record.IsCreated() || record.Choices.Addons.ConfigDigest != "")
 }
 
-// addonLogin is what the add-ons' cloud config is rendered from, beside the state.
-type addonLogin struct {
-	project  *session.Project
-	identity credential.Identity
-}
-
-// update adds the stage after which the add-ons run with the state's credential and CA certificate.
-func (l addonLogin) update(t *maintenance.Task) {
+// updateAddons adds the stage after which the add-ons run with the state's credential and CA certificate.
+func updateAddons(t *maintenance.Task, identity credential.Identity) {
 	if !addonsAreInstalled(t.Store.Cluster()) {
 		return
 	}
 	t.Steps.Stage("add-ons", "The add-ons", func(context.Context) (*engine.Graph, error) {
 		graph, clients := &engine.Graph{}, t.Cluster.Clients
-		clients.Kubernetes.UpdateCloudConfig(converge.AddonInstaller(graph, clients, l.project, l.identity))
+		installer := converge.AddonInstaller(graph, clients, t.Project, identity)
+		installer.API = clients.Kubernetes.EndpointAPI
+		installer.BuildCloudConfig()
 		return graph, nil
 	})
 }

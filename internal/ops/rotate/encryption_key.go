@@ -18,13 +18,12 @@ import (
 
 // EncryptionKey plans encrypting every Secret with a new key. The former keys are kept for older snapshots.
 func EncryptionKey(ctx context.Context, env session.Env, target operation.Target, opts Options) (*operation.Operation, error) {
-	return maintenance.Begin(ctx, env, maintenance.Request{Name: "rotate encryption-key", Target: target}, func(t *maintenance.Task) error {
+	return maintenance.Begin(ctx, env, "rotate encryption-key", target, rollout.Options{}, func(t *maintenance.Task) error {
 		record := t.Store.Cluster()
 		if err := cmp.Or(refuseWithoutEncryption(record), rollout.RefuseUnfinished(record)); err != nil {
 			return err
 		}
 		if isRetry(t, state.EncryptionRound, opts) {
-			skipRetry(t, state.EncryptionRound)
 			return nil
 		}
 		if _, err := t.AdoptStoredFile(ctx, preflight.Request{}); err != nil {

@@ -5,6 +5,7 @@ package rotate
 import (
 	"context"
 	"fmt"
+	"slices"
 	"time"
 
 	"example.com/kcl/internal/connect"
@@ -16,6 +17,7 @@ import (
 	"example.com/kcl/internal/parallel"
 	"example.com/kcl/internal/plan"
 	"example.com/kcl/internal/provision/resource"
+	"example.com/kcl/internal/rollout"
 	"example.com/kcl/internal/session"
 	"example.com/kcl/internal/state"
 )
@@ -42,21 +44,20 @@ type Options struct {
 // begin is maintenance.Begin for a rotation that a restore may need in order to finish.
 func begin(ctx context.Context, env session.Env, name string, target operation.Target, build func(*maintenance.Task) error) (*operation.Operation, error) {
 	target.AllowDuringRestore = true
-	return maintenance.Begin(ctx, env, maintenance.Request{Name: name, Target: target}, build)
+	return maintenance.Begin(ctx, env, name, target, rollout.Options{}, build)
 }
 
 func newRoundID() string { return resource.NewID()[:8] }
 
-// isRetry reports whether a rotation has just ended. One that is killed at its
-// very end must not begin anew when it is run again.
-func isRetry(t *maintenance.Task, of state.RoundOf, opts Options) bool {
+// isRetry reports whether a rotation has just ended, and if so tells the user that there is nothing to do. One that is killed at its
+// very end must not begin anew when it is run again. Any of the conditions that is false makes it no retry.
+func isRetry(t *maintenance.Task, of state.RoundOf, opts Options, conditions ...func() bool) bool {
 	round := of.In(t.Store)
-	return !opts.Again && round.ID == "" && t.Operation.Env.Time().Sub(round.Finished).Abs() < retryWindow
-}
-
-// skipRetry plans a retry, which has nothing to do.
-func skipRetry(t *maintenance.Task, of state.RoundOf) {
-	t.Plan.Warn(fmt.Sprintf("This was rotated at %s, and stays as it is. To rotate it once more, pass --again.", of.In(t.Store).Finished.Local().Format(time.TimeOnly)))
+	if opts.Again || round.ID != "" || t.Operation.Env.Time().Sub(round.Finished).Abs() >= retryWindow || slices.ContainsFunc(conditions, func(holds func() bool) bool { return !holds() }) {
+		return false
+	}
+	t.Plan.Warn(fmt.Sprintf("This was rotated at %s, and stays as it is. To rotate it once more, pass --again.", round.Finished.Local().Format(time.TimeOnly)))
+	return true
 }
 
 // openRound returns the ID of the rotation that is in progress, and begins one if there is none.
@@ -105,6 +106,23 @@ func connectNodes(ctx context.Context, t *maintenance.Task) (*nodeRotation, erro
 		return nil, failure.New(failure.Refused, "no control-plane node can be reached").WithEvidence(r.absent).WithFix(inventory.RepairOrRestore)
 	}
 	return r, ctx.Err()
+}
+
+// prepareForRestarts makes sure that no node is out of service while the rotation restarts others. If no API answers, or
+// a restore is unfinished, the rotation goes ahead all the same, since it may be what the cluster needs in order to work again.
+func prepareForRestarts(ctx context.Context, t *maintenance.Task) error {
+	if _, err := t.Examine(ctx, maintenance.SkipUnreachable); err != nil || t.Health.API == nil || rollout.IsRestoring(t.Store.Cluster().Restore) {
+		return ctx.Err()
+	}
+	// A node that is down may need the rotation before its update can finish.
+	isOut := func(n inventory.Node) bool {
+		return n.Member.Stage == state.Leaving || n.Member.Stage == state.Updating && !t.Health.IsDown(n)
+	}
+	if slices.ContainsFunc(t.Nodes(), isOut) {
+		return rollout.RefuseUnfinished(t.Store.Cluster())
+	}
+	t.Steps.EndAbandonedDrains()
+	return nil
 }
 
 func nodeSteps(nodes []inventory.Node, kind, title string, check func(inventory.Node) engine.Check) (steps []engine.Step) {

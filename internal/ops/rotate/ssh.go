@@ -2,8 +2,6 @@ package rotate
 
 import (
 	"context"
-	"os"
-	"path/filepath"
 
 	"example.com/kcl/internal/converge"
 	"example.com/kcl/internal/engine"
@@ -21,7 +19,6 @@ import (
 func SSHKeys(ctx context.Context, env session.Env, target operation.Target, opts Options) (*operation.Operation, error) {
 	return begin(ctx, env, "rotate ssh", target, func(t *maintenance.Task) error {
 		if isRetry(t, state.SSHRound, opts) {
-			skipRetry(t, state.SSHRound)
 			return nil
 		}
 		r, err := connectNodes(ctx, t)
@@ -82,15 +79,8 @@ func (r *nodeRotation) switchLoginKey() (err error) {
 
 // sshFilesStep updates the key files that an ssh_config from `kcl ssh --config` refers to, so that it keeps working.
 func sshFilesStep(cluster *existing.Cluster, id string) engine.Step {
-	return engine.Step{ID: id, Title: "OpenSSH's copy of the keys", Check: func(context.Context) (engine.Verdict, error) {
-		key, keyErr := os.ReadFile(filepath.Join(cluster.Store.Dir(), "ssh", "id_ed25519"))
-		hosts, _ := os.ReadFile(filepath.Join(cluster.Store.Dir(), "ssh", "known_hosts")) // One that cannot be read is written again.
-		if os.IsNotExist(keyErr) || string(key) == cluster.Store.Cluster().SSHKey.Private && string(hosts) == cluster.KnownHosts() {
-			return engine.Done(""), nil
-		}
-		return engine.Change("update the files that `kcl ssh --config` names", func(context.Context) error {
-			_, err := cluster.WriteSSHConfig()
-			return err
-		}), nil
-	}}
+	return engine.Step{ID: id, Title: "OpenSSH's copy of the keys", Check: engine.DoIf(cluster.SSHFilesAreStale, "update the files that `kcl ssh --config` names", func(context.Context) error {
+		_, err := cluster.WriteSSHConfig()
+		return err
+	})}
 }

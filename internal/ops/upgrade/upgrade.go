@@ -22,8 +22,8 @@ import (
 
 // Plan plans another version of Kubernetes, in place and through each minor release on the way, and new servers for another image or flavor.
 func Plan(ctx context.Context, env session.Env, target operation.Target, to reconcile.Upgrades, opts rollout.Options) (*operation.Operation, error) {
-	return maintenance.Begin(ctx, env, maintenance.Request{Name: "upgrade", Target: target, Options: opts}, func(t *maintenance.Task) error {
-		files, err := upgradeFiles(ctx, t, to)
+	return maintenance.Begin(ctx, env, "upgrade", target, opts, func(t *maintenance.Task) error {
+		files, err := upgradeFiles(t, to)
 		if err != nil {
 			return err
 		}
@@ -50,7 +50,7 @@ func Plan(ctx context.Context, env session.Env, target operation.Target, to reco
 }
 
 // upgradeFiles returns the cluster's file at each version on the way. New servers are created at the first.
-func upgradeFiles(ctx context.Context, t *maintenance.Task, to reconcile.Upgrades) ([]*clusterfile.Resolved, error) {
+func upgradeFiles(t *maintenance.Task, to reconcile.Upgrades) ([]*clusterfile.Resolved, error) {
 	record := t.Store.Cluster()
 	if to.Version != "" && record.Spec.Swarm() {
 		return nil, failure.New(failure.BadInput, "--version is for Kubernetes, and cluster %s runs Docker Swarm", record.Name).
@@ -60,15 +60,11 @@ func upgradeFiles(ctx context.Context, t *maintenance.Task, to reconcile.Upgrade
 	if err != nil {
 		return nil, err
 	}
-	project, err := t.Cluster.LogIn(ctx)
-	if err != nil {
-		return nil, err
-	}
 	target := clusterfile.UpgradeTarget(to.Version, record.Spec.Version)
 	if cause, fix := clusterfile.UnknownVersion(target); cause != "" {
 		t.Plan.Warn(cause + ". " + fix)
 	}
-	return rollout.FilesAlong(rebuilt, rollout.UpgradePath(record, target), project.Cloud.Entry.SiteDefaults, rollout.SpecDir(record))
+	return rollout.FilesAlong(rebuilt, rollout.UpgradePath(record, target), t.Project.Cloud.Entry.SiteDefaults, rollout.SpecDir(record))
 }
 
 // addLaterVersions adds the later versions to a plan that has the first.

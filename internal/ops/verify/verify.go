@@ -15,7 +15,7 @@ import (
 // Plan plans the pod, Service and DNS test of a cluster. It fails at once if a health condition already shows a fault.
 // It takes the cluster's lock, since other operations run the same test with the same objects.
 func Plan(ctx context.Context, env session.Env, target operation.Target) (*operation.Operation, error) {
-	return maintenance.Begin(ctx, env, maintenance.Request{Name: "verify", Target: target}, func(t *maintenance.Task) error {
+	return maintenance.Begin(ctx, env, "verify", target, rollout.Options{}, func(t *maintenance.Task) error {
 		conditions, err := t.Conditions(ctx, t.Cluster.Clients, rollout.UnfinishedOperation(t.Store.Cluster()))
 		if err != nil {
 			return err

@@ -46,13 +46,19 @@ func textsOf(c spec.Custom, pool string) (texts []namedText) {
 
 // HideSecretFiles returns a copy that has Placeholder for the content of secret files, and of the fields that are named.
 func HideSecretFiles(c *spec.Cluster, fields []string) (_ *spec.Cluster, hides bool) {
+	copied, hides := HideTexts(c, spec.Placeholder, func(field string) bool { return slices.Contains(fields, field) })
+	return unnumbered(copied), hides
+}
+
+// HideTexts returns a copy that has the placeholder for the content of secret files, and of the files, units and drop-ins whose fields match.
+func HideTexts(c *spec.Cluster, placeholder string, matches func(field string) bool) (_ *spec.Cluster, hides bool) {
 	copied, texts := withTexts(c)
 	for _, t := range texts {
-		if *t.content != "" && (t.secret || slices.Contains(fields, t.field)) {
-			*t.content, hides = spec.Placeholder, true
+		if *t.content != "" && (t.secret || matches(t.field)) {
+			*t.content, hides = placeholder, true
 		}
 	}
-	return unnumbered(copied), hides
+	return copied, hides
 }
 
 // restoreTexts puts the saved file's text where this one has Placeholder.

@@ -36,7 +36,7 @@ type etcdConn struct {
 	dial      etcd.DialFunc
 }
 
-func (etcdConn) ResetBackoff() {}
+func (etcdConn) Redial(context.Context) {}
 
 func (etcdConn) Close() error { return nil }
 

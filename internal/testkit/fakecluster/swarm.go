@@ -60,11 +60,19 @@ func (w *Swarm) Quorum() (q Quorum) {
 		if n.spec.Role != managerRole {
 			continue
 		}
-		if q.Voters++; n.server.docker != nil {
+		if q.Voters++; n.running() {
 			q.Up++
 		}
 	}
 	return q
+}
+
+// Leave is `docker swarm leave --force`. The managers continue to list the server's former identity, as down.
+func (w *Swarm) Leave(s *Server) { s.Disk.Remove(swarmNodeFile) }
+
+// running reports whether the node's dockerd is up, with this identity.
+func (n *swarmNode) running() bool {
+	return n.server.docker != nil && n.server.Disk.Read(swarmNodeFile) == n.id
 }
 
 // member returns nil if the managers list no node with that ID.
@@ -89,7 +97,7 @@ func (w *Swarm) manages(s *Server) error {
 func (w *Swarm) nodes() (nodes []Node) {
 	for _, m := range w.members {
 		n := Node{Name: m.server.Hostname, ControlPlane: m.server.IsControlPlane(), Cordoned: m.spec.Availability == "drain", Pods: w.tasks.on(m.server.Hostname)}
-		if n.Ready = m.server.docker != nil; n.Ready {
+		if n.Ready = m.running(); n.Ready {
 			n.Version = m.server.docker.version
 		}
 		if slices.Contains(w.world.Servers, m.server) {
@@ -129,7 +137,7 @@ func (w *Swarm) list(s *Server, c fakehost.Command) error {
 	}
 	for _, n := range w.members {
 		status := []any{n.server.Hostname, "Ready", "Reachable"}
-		if n.server.docker == nil {
+		if !n.running() {
 			status = []any{n.server.Hostname, "Down", "Unreachable"}
 		}
 		if n.spec.Role != managerRole {
@@ -274,7 +282,7 @@ func (a dockerAPI) manage(r *http.Request, path string, sent object) (int, any) 
 func (a dockerAPI) tasks(filter string) (list []object) {
 	for _, n := range a.swarm.members {
 		task := object{"ID": "task", "NodeID": n.id, "ServiceID": "web", "DesiredState": "running", "Status": object{"State": "running", "ContainerStatus": object{"ContainerID": "c"}}}
-		global := strings.Contains(filter, `"service"`) && n.server.docker != nil && n.spec.Availability == "active"
+		global := strings.Contains(filter, `"service"`) && n.running() && n.spec.Availability == "active"
 		if global || strings.Contains(filter, `"`+n.id+`"`) && a.swarm.tasks.on(n.server.Hostname) > 0 {
 			list = append(list, task)
 		}
@@ -284,7 +292,7 @@ func (a dockerAPI) tasks(filter string) (list []object) {
 
 func (n *swarmNode) object() object {
 	state, reachability, version := "down", "unreachable", ""
-	if n.server.docker != nil {
+	if n.running() {
 		state, reachability, version = "ready", "reachable", n.server.docker.version
 	}
 	o := object{

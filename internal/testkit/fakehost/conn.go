@@ -14,7 +14,6 @@ import (
 
 	"example.com/kcl/internal/bootstrap"
 	"example.com/kcl/internal/node"
-	"example.com/kcl/internal/pki"
 )
 
 const hostKeyFile = "/etc/ssh/ssh_host_ed25519_key.pub"
@@ -86,7 +85,7 @@ func (c *Conn) open(ctx context.Context) (*Socket, error) {
 	if err != nil {
 		return nil, c.target.ConnectionError(err)
 	}
-	socket, trusted, key := conn.(*Socket), c.target.HostKeys(), pki.PublicKeyText(c.target.Key.PublicKey())
+	socket, trusted, key := conn.(*Socket), c.target.HostKeys(), c.target.Key().Public
 	m := socket.Machine
 	m.world.Lock()
 	defer m.world.Unlock()

@@ -38,17 +38,16 @@ func (*emptyWorld) StopService(*Machine, string) {}
 func TestTheFakeHostMeetsTheContract(t *testing.T) {
 	hostKey, hostErr := pki.NewSSHKey()
 	loginKey, loginErr := pki.NewSSHKey()
-	signer, signerErr := loginKey.Signer()
 	world := &emptyWorld{t: t}
 	m, err := New(world, "debian", fmt.Appendf(nil, "{ssh_authorized_keys: [%q], ssh_keys: {ed25519_public: %q}}", loginKey.Public, hostKey.Public))
-	if err := errors.Join(hostErr, loginErr, signerErr, err); err != nil {
+	if err := errors.Join(hostErr, loginErr, err); err != nil {
 		t.Fatal(err)
 	}
 	m.boot()
 	world.Changed(m)
 
 	hostcontract.Run(t, node.New(node.Target{
-		Name: "node-0", User: "debian", Key: signer, Log: slog.New(slog.DiscardHandler), NewHost: NewHost,
+		Name: "node-0", User: "debian", Key: func() pki.SSHKey { return loginKey }, Log: slog.New(slog.DiscardHandler), NewHost: NewHost,
 		Address:  func() string { return "fake" },
 		HostKeys: func() []string { return []string{hostKey.Public} },
 		Via:      func(context.Context, string) (net.Conn, error) { return m.Accept(nil), nil },

@@ -136,10 +136,9 @@ func loginKeyIsAddedAndRemoved(h host) {
 	key, err := pki.NewSSHKey()
 	h.must(err)
 	target := h.Target
-	target.Key, err = key.Signer()
-	h.must(err)
+	target.Key = func() pki.SSHKey { return key }
 	// The check itself logs in with the new key. That key is removed even if the login fails.
-	added := runStep(h.t.Context(), h.Keys.AcceptsLoginKey(pki.PublicKeyText(h.Key.PublicKey()), key))
+	added := runStep(h.t.Context(), h.Keys.AcceptsLoginKey(h.Key().Public, key))
 	h.converge(h.Keys.RefusesLoginKey(key.Public))
 	h.must(added)
 	h.wantError(connect(h.t.Context(), target), "unable to authenticate")

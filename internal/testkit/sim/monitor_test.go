@@ -38,6 +38,9 @@ type watchedRun struct {
 	plan           *plan.Plan
 	dryRun         bool
 	maxUnavailable int
+	// file is the cluster's file when the command began, and cordoned names the nodes that were cordoned then.
+	file     clusterFile
+	cordoned map[string]bool
 	// lostSnapshot names the safety snapshot if a node failure had destroyed it before the command began.
 	lostSnapshot string
 	// changes counts the run's changes. When it reaches a key of at, that function is called.
@@ -55,8 +58,9 @@ func (m *monitor) begin(run *watchedRun) {
 	if m.run = run; m.served == nil {
 		m.served = map[string]bool{}
 	}
+	run.cordoned = map[string]bool{}
 	for _, n := range m.world.Nodes() {
-		m.served[n.Name] = m.served[n.Name] || n.Ready
+		m.served[n.Name], run.cordoned[n.Name] = m.served[n.Name] || n.Ready, n.Cordoned
 	}
 	if !m.hasCopy(m.world.SafetySnapshot, nil) {
 		run.lostSnapshot = m.world.SafetySnapshot
@@ -155,10 +159,23 @@ func (m *monitor) allowed(n fakecluster.Node) int {
 	return m.run.maxUnavailable
 }
 
+// checkBudget counts the nodes that are out of service. A repair leaves another command's removals alone, so it may find a node drained
+// that the cluster has no need for. Such a node does not count.
 func (m *monitor) checkBudget(n fakecluster.Node, nodes []fakecluster.Node, out map[string]bool) {
+	sameRole := func(other fakecluster.Node) bool { return other.ControlPlane == n.ControlPlane }
+	surplus := map[bool]int{true: -m.run.file.controlPlane, false: -m.run.file.workers}[n.ControlPlane]
+	for _, other := range m.world.Nodes() {
+		if sameRole(other) {
+			surplus++
+		}
+	}
 	var names []string
 	for _, other := range nodes {
-		if out[other.Name] && other.ControlPlane == n.ControlPlane {
+		switch {
+		case !out[other.Name] || !sameRole(other):
+		case m.is(plan.Repair) && m.run.cordoned[other.Name] && other.Cordoned && surplus > 0:
+			surplus--
+		default:
 			names = append(names, other.Name)
 		}
 	}

@@ -2,9 +2,14 @@ package sim
 
 import (
 	"slices"
+	"strings"
 	"testing"
 
+	"example.com/kcl/internal/failure"
+	"example.com/kcl/internal/provision/resource"
+	"example.com/kcl/internal/sandbox/api"
 	"example.com/kcl/internal/spec"
+	"example.com/kcl/internal/state"
 	"example.com/kcl/internal/testkit/fakecluster"
 )
 
@@ -59,8 +64,9 @@ func (q *sequence) killWhen(c command, name string, match func(fakecluster.Node)
 	}
 }
 
-func isReady(n fakecluster.Node) bool    { return n.Ready }
-func isCordoned(n fakecluster.Node) bool { return n.Cordoned }
+func isReady(n fakecluster.Node) bool        { return n.Ready }
+func isCordoned(n fakecluster.Node) bool     { return n.Cordoned }
+func isBeingUpdated(n fakecluster.Node) bool { return n.Cordoned && n.Server.Interrupted() }
 
 // On Swarm, the kill comes between the node's join and its label.
 func TestANodeWhoseJoinWasInterruptedIsDrainedBeforeItIsDeleted(t *testing.T) {
@@ -91,7 +97,7 @@ func TestAHalfUpdatedNodeIsRemovedBeforeAnotherIsDrained(t *testing.T) {
 	onBothEngines(t, 3, 0, func(q *sequence) {
 		newer := q.file
 		_, newer.version = versions(newer.swarm)
-		q.killWhen(applyCommand(newer), "node-2", func(n fakecluster.Node) bool { return n.Cordoned && n.Server.Interrupted() })
+		q.killWhen(applyCommand(newer), "node-2", isBeingUpdated)
 		q.finish(scaleCommand(spec.ControlPlanePool, 1), false)
 		q.checkAgreement()
 	})
@@ -111,6 +117,8 @@ func TestNoControlPlaneNodeRestartsWhileAnotherIsDrained(t *testing.T) {
 		q.editOnEveryNode("/etc/kcl/proxy.env")
 		q.finish(rebootCommand("node-1"), false)
 		q.checkAgreement()
+		// The other nodes keep their drift until the next apply.
+		q.hasDrift = true
 	})
 }
 
@@ -120,6 +128,101 @@ func TestANewKubeadmConfigRestartsOneKubeletAtATime(t *testing.T) {
 			file := q.file
 			file.extraSANs = []string{"api.example.org"}
 			q.finish(applyCommand(file), false)
+			q.checkAgreement()
+		})
+	})
+}
+
+func TestAResumedUpdateRestartsNoOtherControlPlaneNodeBesideIt(t *testing.T) {
+	onBothEngines(t, 3, 0, func(q *sequence) {
+		newer := q.file
+		_, newer.version = versions(newer.swarm)
+		q.killWhen(applyCommand(newer), "node-0", isBeingUpdated)
+		q.editOnEveryNode("/etc/kcl/proxy.env")
+		q.finish(applyCommand(newer), false)
+		q.checkAgreement()
+	})
+}
+
+func TestAHalfUpdatedNodeIsBackBeforeANodeIsAdded(t *testing.T) {
+	onBothEngines(t, 3, 0, func(q *sequence) {
+		newer := q.file
+		_, newer.version = versions(newer.swarm)
+		q.killWhen(applyCommand(newer), "node-0", isBeingUpdated)
+		q.editOnEveryNode("/etc/kcl/proxy.env")
+		q.finish(scaleCommand("default", 1), false)
+		q.checkAgreement()
+	})
+}
+
+func TestARotationEndsAnAbandonedDrainBeforeItRestartsANode(t *testing.T) {
+	onBothEngines(t, 3, 0, func(q *sequence) {
+		q.killWhen(rebootCommand("node-1"), "node-1", isCordoned)
+		q.finish(rotateCommand("certs"), false)
+		q.checkAgreement()
+	})
+}
+
+func TestARotationWaitsForAnUnfinishedUpdate(t *testing.T) {
+	onBothEngines(t, 3, 0, func(q *sequence) {
+		newer := q.file
+		_, newer.version = versions(newer.swarm)
+		q.killWhen(applyCommand(newer), "node-0", isBeingUpdated)
+		if _, err := q.run(rotateCommand("certs"), nil); !failure.Is(err, failure.Refused) {
+			q.violation("the rotation had to be refused")
+		}
+		q.finish(applyCommand(newer), false)
+		q.finish(rotateCommand("certs"), false)
+		q.checkAgreement()
+	})
+}
+
+func TestARepairBesideAHalfRemovedNodeKeepsThePoolInService(t *testing.T) {
+	onBothEngines(t, 1, 2, func(q *sequence) {
+		// Only kcl's state shows that a removal has become final.
+		at := map[int]func(*process){}
+		for change := range 300 {
+			at[change] = func(p *process) {
+				if stores, _ := q.site.home.List(clusterName); len(stores) == 1 && stores[0].Cluster().Nodes().Find("node-1").Stage == state.Leaving {
+					p.kill()
+				}
+			}
+		}
+		if killed, _ := q.run(replaceCommand("node-1"), at); !killed {
+			q.violation("the command had to be killed")
+		}
+		q.editOnEveryNode("/etc/kcl/proxy.env")
+		q.finish(repairCommand(), false)
+		q.finish(replaceCommand("node-1"), false)
+		q.checkAgreement()
+	})
+}
+
+func TestTheFirstOperationSavesTheIDOfTheLock(t *testing.T) {
+	simulate(t, 1, func(q *sequence) {
+		q.play(swarmFile(1, 0), func() {
+			q.finish(applyCommand(q.file), false)
+			stores, err := q.site.home.List(clusterName)
+			q.must(err)
+			saved := stores[0].Cluster().Resources[resource.KindPort][resource.LockName(clusterName)]
+			if !slices.ContainsFunc(q.site.cloud.Resources(), func(r api.Resource) bool {
+				return r.ID == saved && strings.HasPrefix(r.Name, resource.LockName(clusterName))
+			}) {
+				q.violation("the state has %q as the ID of the lock", saved)
+			}
+		})
+	})
+}
+
+func TestAManagerThatLeftTheSwarmDuringItsUpdateJoinsAgain(t *testing.T) {
+	simulate(t, 1, func(q *sequence) {
+		q.play(swarmFile(3, 0), func() {
+			newer := q.file
+			_, newer.version = versions(true)
+			q.killWhen(applyCommand(newer), "node-0", isBeingUpdated)
+			manager := q.servers(func(s *fakecluster.Server) bool { return s.Hostname == clusterName+"-node-0" })[0]
+			q.site.change(func() { q.site.world.Swarm.Leave(manager) })
+			q.finish(applyCommand(newer), false)
 			q.checkAgreement()
 		})
 	})

@@ -239,7 +239,7 @@ func (q *sequence) run(c command, at map[int]func(*process)) (killed bool, err e
 	c.maxUnavailable = max(c.maxUnavailable, 1)
 	q.note("kcl %s (max unavailable: %d)", c.line, c.maxUnavailable)
 	ctx, cancel := context.WithCancel(context.Background())
-	p, watched := &process{site: q.site, cancel: cancel}, &watchedRun{dryRun: c.dryRun, maxUnavailable: c.maxUnavailable, at: map[int]func(){}}
+	p, watched := &process{site: q.site, cancel: cancel}, &watchedRun{dryRun: c.dryRun, maxUnavailable: c.maxUnavailable, file: q.file, at: map[int]func(){}}
 	for change, happen := range at {
 		watched.at[change] = func() { happen(p) }
 	}
