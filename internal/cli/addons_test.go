@@ -182,14 +182,14 @@ func TestDefaultAddonsGiveWayToTheUsersOwn(t *testing.T) {
 	const (
 		on         = "addons: {networkPolicy: true, metricsServer: true"
 		apiService = "{apiVersion: apiregistration.k8s.io/v1, kind: APIService, metadata: {name: v1beta1.metrics.k8s.io}}"
-		budget     = "{apiVersion: policy/v1, kind: PodDisruptionBudget, metadata: {name: a, namespace: kube-system}, spec: {selector: {}}}"
+		pdb        = "{apiVersion: policy/v1, kind: PodDisruptionBudget, metadata: {name: a, namespace: kube-system}, spec: {selector: {}}}"
 	)
 	w := newAddonWorld(t, api.Options{})
 	for file, want := range map[string]string{
 		on + "}":              "NetworkPolicy controller; metrics-server; CoreDNS's PDB; Cloud controller",
 		on + "}\nworkers: []": "CoreDNS's PDB off, as fewer than two nodes can run CoreDNS",
 		on + ", manifests: ['" + apiService + "']}":                         "metrics-server off, as addons.manifests has its own",
-		on + ", manifests: ['" + budget + "']}":                             "CoreDNS's PDB off, as addons.manifests has its own",
+		on + ", manifests: ['" + pdb + "']}":                                "CoreDNS's PDB off, as addons.manifests has its own",
 		on + "}\nkubelet: {tlsCertFile: /a.crt, tlsPrivateKeyFile: /a.key}": "metrics-server off, as the kubelets have no certificates",
 		on + "}\nkubelet: {serverTLSBootstrap: true}":                       "only while it runs",
 	} {

@@ -119,17 +119,17 @@ func TestConsoleThatNovaLacksIsExplained(t *testing.T) {
 	w.kcl("logs", "--all", "--console").is(t, 1, "Nova keeps no console log of this server")
 }
 
-// TestServerTypeSystemAndEngineAreIndependent has a bare-metal control plane, and a worker of each type.
-func TestServerTypeSystemAndEngineAreIndependent(t *testing.T) {
+// TestServerTypeOSAndEngineAreIndependent has a bare-metal control plane, and a worker of each type.
+func TestServerTypeOSAndEngineAreIndependent(t *testing.T) {
 	t.Parallel()
 	const cloudInit, ignition = "#cloud-config\n", `"ignition"`
 	formats := map[string]string{"ubuntu": cloudInit, "debian": cloudInit, "rocky": cloudInit, "flatcar": ignition, "fedora-coreos": ignition}
 	downloads := map[string]string{spec.EngineKubernetes: "/kubelet", spec.EngineSwarm: "download.docker.com"}
-	for _, system := range distro.Names() {
+	for _, osName := range distro.Names() {
 		for engine, download := range downloads {
-			t.Run(system+" "+engine, func(t *testing.T) {
+			t.Run(osName+" "+engine, func(t *testing.T) {
 				options := profile(t, "baremetal")
-				options.Images = map[string]string{"stock": system}
+				options.Images = map[string]string{"stock": osName}
 				w := newWorld(t, options)
 				file := "name: demo\nimage: stock\nflavor: bm.medium\nserverType: baremetal\nengine: " + engine +
 					"\nworkers: [{name: metal, count: 1}, {name: virtual, count: 1, flavor: m1.medium, serverType: virtual}]"
@@ -137,8 +137,8 @@ func TestServerTypeSystemAndEngineAreIndependent(t *testing.T) {
 					w.hasBareMetal(true, true, false)
 					w.counts(map[string]int{"server_group": 1})
 					for node, request := range w.serverRequests() {
-						if text := distrotest.Unpack(w.T, request.UserData); formats[system] == "" || !strings.Contains(text, formats[system]) || !strings.Contains(text, download) {
-							t.Errorf("the user-data of %s lacks %q or %q", node, formats[system], download)
+						if text := distrotest.Unpack(w.T, request.UserData); formats[osName] == "" || !strings.Contains(text, formats[osName]) || !strings.Contains(text, download) {
+							t.Errorf("the user-data of %s lacks %q or %q", node, formats[osName], download)
 						}
 					}
 				}, "may filter nothing on bare metal ("+spec.ControlPlanePool+", metal)")

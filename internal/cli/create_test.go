@@ -252,7 +252,7 @@ func TestRefusedCredentialCanBeSwappedForAnother(t *testing.T) {
 	w.create(minimal+"identity: {mode: trust}").is(t, 0)
 }
 
-func TestWrongAllowedRangeCanBeMendedAndOthersRulesStay(t *testing.T) {
+func TestWrongAllowedCIDRCanBeFixedAndOthersRulesStay(t *testing.T) {
 	w := newWorld(t, api.Options{})
 	w.create(minimal+"access: {allowedCIDRs: [192.0.2.0/24]}").is(t, 0)
 	neutron := w.session(api.MemberCloud).Network

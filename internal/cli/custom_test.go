@@ -16,8 +16,8 @@ import (
 	"example.com/kcl/internal/testkit/distrotest"
 )
 
-// folderWith writes files, given as name and content, and returns the first one's path.
-func folderWith(t *testing.T, files ...string) string {
+// dirWith writes files, given as name and content, and returns the first one's path.
+func dirWith(t *testing.T, files ...string) string {
 	dir := t.TempDir()
 	for i := 0; i < len(files); i += 2 {
 		if err := os.WriteFile(filepath.Join(dir, files[i]), []byte(files[i+1]), 0o600); err != nil {
@@ -47,7 +47,7 @@ func TestLintPlacesEveryFindingAtItsField(t *testing.T) {
 	for noise.Len() < 100_000 {
 		noise.WriteString(rand.Text())
 	}
-	path := folderWith(t, "c.yaml", minimal+`files:
+	path := dirWith(t, "c.yaml", minimal+`files:
   - {path: /etc/key, content: "-----BEGIN PRIVATE KEY-----"}
   - {path: /etc/local, from: absent}
   - {path: /etc/big, content: `+noise.String()+`}
@@ -76,17 +76,17 @@ workers:
 	w.isUntouched()
 }
 
-func TestValidateLintsWhatItCanWithAnUnknownSystem(t *testing.T) {
+func TestValidateLintsWhatItCanWithAnUnknownOS(t *testing.T) {
 	t.Parallel()
 	const file = "name: demo\nimage: opaque\nflavor: any\nfiles: [{path: /usr/bin/tool}]\n"
-	withoutCloud(t, "validate", "-f", folderWith(t, "c.yaml", file)).is(t, 0)
-	withoutCloud(t, "validate", "-f", folderWith(t, "c.yaml", file+"units: [{name: a.service, enabled: true, content: '[Service]'}]")).is(t, 2, "no [Install]")
-	withoutCloud(t, "render", "-f", folderWith(t, "c.yaml", file)).is(t, 2, distro.Names()...)
+	withoutCloud(t, "validate", "-f", dirWith(t, "c.yaml", file)).is(t, 0)
+	withoutCloud(t, "validate", "-f", dirWith(t, "c.yaml", file+"units: [{name: a.service, enabled: true, content: '[Service]'}]")).is(t, 2, "no [Install]")
+	withoutCloud(t, "render", "-f", dirWith(t, "c.yaml", file)).is(t, 2, distro.Names()...)
 }
 
 func TestAUnitInAPlainFileIsOnlyWarnedOf(t *testing.T) {
 	t.Parallel()
-	path := folderWith(t, "c.yaml", minimal+`files: [{path: /etc/systemd/system/a.service, content: "[Unit]\nAfter=kubelet.service\nBefore=containerd.service\n[Service]\nEnvironmentFile=/etc/a\nstray"}]`)
+	path := dirWith(t, "c.yaml", minimal+`files: [{path: /etc/systemd/system/a.service, content: "[Unit]\nAfter=kubelet.service\nBefore=containerd.service\n[Service]\nEnvironmentFile=/etc/a\nstray"}]`)
 	withoutCloud(t, "validate", "-f", path).is(t, 0, "ordering cycle", "reads /etc/a", "line 6", "is valid")
 }
 
@@ -94,7 +94,7 @@ func TestUsersSecretsStayOutOfAllThatKclShowsOrSendsToTheCloud(t *testing.T) {
 	w := newWorld(t, api.Options{})
 	w.env[spec.ProxyPasswordVariable] = "hush-proxy"
 	password := regexp.MustCompile(`password"?: "?([^\s",]+)`).FindStringSubmatch(w.clouds())[1]
-	path := folderWith(t, "c.yaml", minimal+`files:
+	path := dirWith(t, "c.yaml", minimal+`files:
   - {path: /etc/login, content: "password=`+password+`"}
 workers:
   - files:
@@ -121,7 +121,7 @@ workers:
 
 func TestAValueOfASecretFileIsKeptOutOfUserDataAndJSON(t *testing.T) {
 	t.Parallel()
-	path := folderWith(t, "c.yaml", minimal+`files: [{path: /etc/a.env, from: a.env, secret: true}, {path: /etc/b, content: "word: hush-value"}]
+	path := dirWith(t, "c.yaml", minimal+`files: [{path: /etc/a.env, from: a.env, secret: true}, {path: /etc/b, content: "word: hush-value"}]
 units: [{name: a.service, dropIns: [{name: a.conf, content: "# hush-value"}]}]
 preBootstrap: [login hush-command]`, "a.env", "A=b\nTOKEN=hush-value\n")
 	withoutCloud(t, "render", "-f", path).is(t, 0, "files[1].content: this holds a secret").lacks(t, "hush")
@@ -130,7 +130,7 @@ preBootstrap: [login hush-command]`, "a.env", "A=b\nTOKEN=hush-value\n")
 
 func TestRenderTakesTheArchitectureFromTheImagesName(t *testing.T) {
 	t.Parallel()
-	path := folderWith(t, "c.yaml", minimal+"workers: [{image: ubuntu-24.04-arm64}]")
+	path := dirWith(t, "c.yaml", minimal+"workers: [{image: ubuntu-24.04-arm64}]")
 	withoutCloud(t, "render", "-f", path, "--node", "node-1").is(t, 0, "linux/arm64/kubelet")
 	withoutCloud(t, "render", "-f", path, "--node", "node-1", "--arch", "amd64").is(t, 0, "linux/amd64/kubelet")
 	withoutCloud(t, "render", "-f", path).is(t, 0, "linux/amd64/kubelet")
@@ -138,7 +138,7 @@ func TestRenderTakesTheArchitectureFromTheImagesName(t *testing.T) {
 
 func TestAMissingLocalFileIsAnErrorInEveryCommandThatTakesTheClusterFile(t *testing.T) {
 	w := newWorld(t, api.Options{})
-	path := folderWith(t, "c.yaml", minimal+"files: [{path: /etc/a, from: local}]", "local", "a")
+	path := dirWith(t, "c.yaml", minimal+"files: [{path: /etc/a, from: local}]", "local", "a")
 	local := filepath.Join(filepath.Dir(path), "local")
 	w.kcl("create", "-f", path, "--yes", "--until", "servers").is(t, 0)
 	w.check(os.Truncate(local, clusterfile.MaxLocalFile+1))
@@ -151,7 +151,7 @@ func TestAMissingLocalFileIsAnErrorInEveryCommandThatTakesTheClusterFile(t *test
 	w.kcl("apply", "-f", path, "--dry-run", "--exit-code").is(t, 2, "files[0].from", local)
 }
 
-func TestUsersBootstrapCanBeMendedOnceServersExistButNotTheEngine(t *testing.T) {
+func TestUsersBootstrapCanBeFixedOnceServersExistButNotTheEngine(t *testing.T) {
 	w := newWorld(t, api.Options{})
 	w.create(minimal+"files: [{path: /etc/a, content: wrong}]\nworkers: [{preBootstrap: [wrong]}]").is(t, 0)
 	before := w.cloud.Resources()

@@ -45,7 +45,7 @@ func TestDeleteOnTheWrongCloudSparesBothNamesakes(t *testing.T) {
 	}
 }
 
-func TestDeleteWithNoStateGoesByMarksAndNotByNames(t *testing.T) {
+func TestDeleteWithNoStateGoesByOwnerTagsAndNotByNames(t *testing.T) {
 	w := newWorld(t, api.Options{})
 	w.create(strings.Replace(minimal, "demo", "demo-2", 1)).is(t, 0)
 	w.check(networks.Create(t.Context(), w.session(api.MemberCloud).Network, networks.CreateOpts{Name: "demo", Description: "kcl cluster demo"}).Err)

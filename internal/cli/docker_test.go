@@ -14,7 +14,7 @@ import (
 	"example.com/kcl/internal/sandbox/api"
 )
 
-func TestDockerEnvWorksWithTheCloudDownAndFromAnyFolder(t *testing.T) {
+func TestDockerEnvWorksWithTheCloudDownAndFromAnyDirectory(t *testing.T) {
 	w := newWorld(t, api.Options{})
 	w.env["KCL_HOME"] = filepath.Join(t.TempDir(), `it's $(a) "home"`)
 	w.create(minimal+"\nengine: swarm\n").is(t, 0)

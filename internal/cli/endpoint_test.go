@@ -83,7 +83,7 @@ func TestOctaviasRefusalDecidesTheEndpointAndItsTroubleDoesNot(t *testing.T) {
 	w.create(threeOnly+"api: {endpoint: octavia}").is(t, 3, "made with another endpoint")
 }
 
-func TestALoadBalancerIsGuardedKeepsQuietStreamsAndIsMended(t *testing.T) {
+func TestALoadBalancerIsGuardedKeepsQuietStreamsAndIsFixed(t *testing.T) {
 	w := newWorld(t, quickProfile(t, ""))
 	w.create(threeOnly+"access: {allowedCIDRs: [192.0.2.0/24]}").is(t, 0)
 	octavia := w.session(api.MemberCloud).LoadBalancer
@@ -118,7 +118,7 @@ func TestAControlPlaneIsSpreadOverZonesUnlessTheFileNamesThem(t *testing.T) {
 	}
 }
 
-func TestControlPlaneServersArePlacedInTurnAndBuiltTogether(t *testing.T) {
+func TestControlPlaneServersArePlacedOneAtATimeAndBuiltTogether(t *testing.T) {
 	options := profile(t, "no-octavia")
 	options.BuildTime = 4 * time.Second
 	w := newWorld(t, options)

@@ -80,10 +80,10 @@ func TestCopyOfABootVolumeIsNeverTakenForADuplicate(t *testing.T) {
 	store := w.state()
 	w.check(store.Persist())
 	w.check(store.UpdateNode("node-0", func(n *state.Node) { n.HostKey.Public = "reached" }))
-	// A restore copies the marks. Only a newer Cinder says that it was one.
+	// A restore copies the owner tags. Only a newer Cinder says that it was one.
 	for name, sign := range map[string]string{"restored": "src_backup_id", "restored long ago": "note"} {
-		marks := map[string]string{"kcl-cluster": "demo", "kcl-id": store.Cluster().ID, "kcl-node": "node-0", sign: "1"}
-		w.check(volumes.Create(t.Context(), w.session(api.MemberCloud).Volume, volumes.CreateOpts{Name: name, Size: 10, Metadata: marks}, nil).Err)
+		ownerTags := map[string]string{"kcl-cluster": "demo", "kcl-id": store.Cluster().ID, "kcl-node": "node-0", sign: "1"}
+		w.check(volumes.Create(t.Context(), w.session(api.MemberCloud).Volume, volumes.CreateOpts{Name: name, Size: 10, Metadata: ownerTags}, nil).Err)
 	}
 	w.create(onVolumes).is(t, 0, "Nothing to change")
 	w.kcl("delete", "demo", "--yes").is(t, 0, "restored long ago")

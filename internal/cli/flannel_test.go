@@ -121,7 +121,7 @@ func TestHostGWIsRefusedWhereItCannotWork(t *testing.T) {
 	})
 }
 
-func TestOutsideEtcdComesFromTheEnvironmentUnlessTheFileSpeaks(t *testing.T) {
+func TestExternalEtcdComesFromTheEnvironmentUnlessTheFileSpeaks(t *testing.T) {
 	w := newWorld(t, api.Options{})
 	w.env["FLANNEL_ETCD"] = "http://192.0.2.1:2379, http://192.0.2.2:2379/"
 	w.create(minimal, "--dry-run").is(t, 0, "FLANNEL_ETCD is an old name", "is from FLANNEL_ETCD in the environment",
@@ -146,7 +146,7 @@ func TestOutsideEtcdComesFromTheEnvironmentUnlessTheFileSpeaks(t *testing.T) {
 	w.isUntouched()
 }
 
-func TestOutsideEtcdsKeyIsKeptInTheStateAlone(t *testing.T) {
+func TestExternalEtcdsKeyIsKeptInTheStateAlone(t *testing.T) {
 	w := newWorld(t, api.Options{})
 	ca, err := pki.NewCA("outside")
 	w.check(err)
@@ -188,7 +188,7 @@ func TestOutsideEtcdsKeyIsKeptInTheStateAlone(t *testing.T) {
 	w.kcl("validate", "-f", beside).is(t, 2, path)
 }
 
-func TestOnlySwarmWithAnOutsideEtcdRunsNoneOfItsOwn(t *testing.T) {
+func TestOnlySwarmWithAnExternalEtcdRunsNoneOfItsOwn(t *testing.T) {
 	w := newWorld(t, api.Options{})
 	const outside = "flannel: {etcdEndpoints: ['https://etcd.test:2379']}\n"
 	for file, own := range map[string]bool{outside: true, "engine: swarm\n": true, "engine: swarm\n" + outside: false} {

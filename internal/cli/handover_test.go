@@ -45,7 +45,7 @@ func (m member) note(text string) {
 	m.check(store.Update(func(c *state.Cluster) { c.Milestones[state.Milestone(text)] = true }))
 }
 
-// exports is a folder with an age key, which is quicker than a passphrase.
+// exports is a directory with an age key, which is quicker than a passphrase.
 type exports struct{ dir, recipient string }
 
 func newExports(w *world) exports {

@@ -11,17 +11,17 @@ import (
 	"example.com/kcl/internal/testkit/disktest"
 )
 
-func TestAnImageOfEachSystemIsImportedAndUsable(t *testing.T) {
+func TestAnImageOfEachOSIsImportedAndUsable(t *testing.T) {
 	w := newImageWorld(t)
 	files := map[string]string{
 		distro.Ubuntu: "ubuntu-24.04-server-cloudimg-amd64", distro.Debian: "debian-13-genericcloud-amd64", distro.Rocky: "Rocky-9-GenericCloud-Base.latest.x86_64",
 		distro.Flatcar: "flatcar_production_openstack_image", distro.FedoraCoreOS: "fedora-coreos-39.20240309.3.0-openstack.x86_64",
 	}
-	for _, system := range distro.Names() {
-		if r := w.importing(w.file(files[system]+".qcow2", w.data), "-o", "json").is(t, 0, `"os_distro":"`+system+`"`); strings.Contains(r.stderr, "No node can") {
+	for _, osName := range distro.Names() {
+		if r := w.importing(w.file(files[osName]+".qcow2", w.data), "-o", "json").is(t, 0, `"os_distro":"`+osName+`"`); strings.Contains(r.stderr, "No node can") {
 			t.Error(r)
 		}
-		run(w.env, "image", "check", files[system], "-o", "json").is(t, 0, `"usable":true`, `"os":"`+system+`"`)
+		run(w.env, "image", "check", files[osName], "-o", "json").is(t, 0, `"usable":true`, `"os":"`+osName+`"`)
 	}
 	run(w.env, "image", "check", w.file("Fedora-Cloud-42.qcow2", w.data)).is(t, 3, "ubuntu, debian, rocky, flatcar, fedora-coreos")
 }

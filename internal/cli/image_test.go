@@ -47,7 +47,7 @@ func TestImportLabelsAnImageAndDoesSoOnce(t *testing.T) {
 	w.isUntouched()
 }
 
-func TestCreateDetectsAnImportedImagesSystem(t *testing.T) {
+func TestCreateDetectsAnImportedImagesOS(t *testing.T) {
 	w := newImageWorld(t)
 	w.importing(w.file("a.img", w.data)).is(t, 0, "Pass --os", "Pass --arch")
 	w.importing(w.file("b.img", w.data), "--os", "Debian", "--arch", "amd64").is(t, 0)

@@ -95,7 +95,7 @@ api: {extraArgs: {own-token: hush-argument}}
 postBootstrap: [join --token hush-command, echo visible]
 addons: {manifests: ["{apiVersion: v1, kind: Secret, metadata: {name: a}, stringData: {a: hush-manifest}}"]}
 `
-	path := folderWith(t, "c.yaml", file)
+	path := dirWith(t, "c.yaml", file)
 	w.kcl("validate", "-f", path, "-o", "json").is(t, 0, "a.test").lacks(t, "hush")
 	w.kcl("render", "-f", path).is(t, 0).lacks(t, "hush")
 	w.create(file, "--debug").is(t, 0).lacks(t, "hush")
@@ -104,7 +104,7 @@ addons: {manifests: ["{apiVersion: v1, kind: Secret, metadata: {name: a}, string
 	saved := spec.Digest(w.creator().store().Cluster().Spec)
 	for _, format := range []string{"text", "json"} {
 		printed := w.kcl("config", "-o", format).is(t, 0, "echo visible", "a.test", "--show-secrets").lacks(t, "hush").stdout
-		w.kcl("validate", "-f", folderWith(t, "printed.yaml", printed)).is(t, 0)
+		w.kcl("validate", "-f", dirWith(t, "printed.yaml", printed)).is(t, 0)
 		w.create(printed).is(t, 0)
 		if spec.Digest(w.creator().store().Cluster().Spec) != saved {
 			t.Errorf("the cluster was changed by\n%s", printed)
@@ -116,7 +116,7 @@ addons: {manifests: ["{apiVersion: v1, kind: Secret, metadata: {name: a}, string
 
 func TestApplyRefusesBadInputAtItsLine(t *testing.T) {
 	w := newWorld(t, api.Options{})
-	path := folderWith(t, "c.yaml", minimal+"addons: {manifests: [m.yaml]}", "m.yaml", "{apiVersion: v1, kind: Namespace, metadata: {name: a}}")
+	path := dirWith(t, "c.yaml", minimal+"addons: {manifests: [m.yaml]}", "m.yaml", "{apiVersion: v1, kind: Namespace, metadata: {name: a}}")
 	w.kcl("create", "-f", path, "--yes", "--until", "servers").is(t, 0)
 	w.markCreated()
 	w.check(os.Remove(filepath.Join(filepath.Dir(path), "m.yaml")))
@@ -127,7 +127,7 @@ func TestApplyRefusesBadInputAtItsLine(t *testing.T) {
 		"kubelet: {maxPods: thirty}":                     "c.yaml:4:20: kubelet.maxPods",
 		"kubelet: {maxpods: 30}":                         `c.yaml:4:11: kubelet.maxpods: unknown key. Did you mean "maxPods"?`,
 	} {
-		w.kcl("apply", "-f", folderWith(t, "c.yaml", minimal+text), "--yes").is(t, 2, want)
+		w.kcl("apply", "-f", dirWith(t, "c.yaml", minimal+text), "--yes").is(t, 2, want)
 	}
 }
 
@@ -136,6 +136,6 @@ func TestManifestsOfAliasesAreRefusedTogether(t *testing.T) {
 	manifest := func(name string) string {
 		return "apiVersion: v1\nkind: A\nmetadata: {name: " + name + "}\nspec: [&s " + strings.Repeat("x", 10_000) + strings.Repeat(", *s", 290) + "]"
 	}
-	path := folderWith(t, "c.yaml", minimal+"addons: {manifests: [a, b, c, c]}", "a", manifest("a"), "b", manifest("b"), "c", manifest("c"))
+	path := dirWith(t, "c.yaml", minimal+"addons: {manifests: [a, b, c, c]}", "a", manifest("a"), "b", manifest("b"), "c", manifest("c"))
 	withoutCloud(t, "validate", "-f", path).is(t, 2, "addons.manifests[2]: c cannot be applied", "aliases expand to more than").lacks(t, "manifests[3]")
 }

@@ -139,8 +139,8 @@ func TestALockKeepsOutEveryChangeUntilItIsBroken(t *testing.T) {
 	w.rerun().is(t, 3, "Zoë B@desk (kcl rotate certs) is changing cluster demo", "kcl unlock demo")
 	w.kcl("unprotect", "demo", "--yes").is(t, 3, "is changing")
 	w.kcl("delete", "demo", "--yes").is(t, 3, "is changing")
-	stranger := w.member(api.ColleagueCloud)
-	stranger.kcl("delete", "demo", "--yes").is(t, 3, "is changing")
+	colleague := w.member(api.ColleagueCloud)
+	colleague.kcl("delete", "demo", "--yes").is(t, 3, "is changing")
 	w.rerun("--dry-run").is(t, 0, "holds the cluster's lock")
 	w.kcl("unlock", "--dry-run").is(t, 0, "break the claim of Zoë B@desk")
 	w.kcl("unlock").is(t, 2, "Pass --yes")
@@ -148,7 +148,7 @@ func TestALockKeepsOutEveryChangeUntilItIsBroken(t *testing.T) {
 		t.Errorf("the cloud was sent %q", writes)
 	}
 
-	stranger.kcl("unlock", "demo", "--yes").is(t, 0, "is not locked")
+	colleague.kcl("unlock", "demo", "--yes").is(t, 0, "is not locked")
 	if err := w.clusterLock().Renew(t.Context(), clusterlock.Claim{Run: "theirs"}, state.Version{}); !errors.Is(err, clusterlock.ErrLost) {
 		t.Errorf("the broken claim was renewed: %v", err)
 	}

@@ -186,14 +186,14 @@ func (c *campus) admit(w http.ResponseWriter, r *http.Request, right bool, scope
 }
 
 func (c *campus) keystone(w http.ResponseWriter, r *http.Request) {
-	type proof struct {
+	type authMethod struct {
 		User struct{ Name, Password, Passcode string }
 	}
 	var in struct {
 		Auth struct {
 			Identity struct {
 				Methods        []string
-				Password, TOTP *proof
+				Password, TOTP *authMethod
 			}
 			Scope json.RawMessage
 		}

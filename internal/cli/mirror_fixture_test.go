@@ -26,7 +26,7 @@ import (
 	"example.com/kcl/internal/mirror"
 )
 
-// mirrorWorld is a source of all that a cluster needs, on loopback, and a folder to fetch it into.
+// mirrorWorld is a source of all that a cluster needs, on loopback, and a directory to fetch it into.
 type mirrorWorld struct {
 	*testing.T
 	env          map[string]string

@@ -44,7 +44,7 @@ func TestMirrorListNamesPublishersAndPaths(t *testing.T) {
 	}
 }
 
-func TestMirrorListFollowsEachPoolsSystemAndTheEngine(t *testing.T) {
+func TestMirrorListFollowsEachPoolsOSAndTheEngine(t *testing.T) {
 	t.Parallel()
 	w := newMirrorWorld(t)
 	const pools = "workers: [{name: a, image: Rocky-9}, {name: b, image: noble, os: ubuntu}, {name: c, image: flatcar}, {name: d, image: fedora-coreos-42}]\n"
@@ -94,7 +94,7 @@ func TestMirrorRefusesBadUsage(t *testing.T) {
 	}
 }
 
-// holdsTheList reads the folder as a web server and an OCI tool would.
+// holdsTheList reads the directory as a web server and an OCI tool would.
 func (w *mirrorWorld) holdsTheList(architectures ...string) {
 	w.Helper()
 	list := w.list("--arch", strings.Join(architectures, ","))
@@ -235,7 +235,7 @@ func TestMirrorFetchNeedsHTTPSOrAHash(t *testing.T) {
 	w.fetch().is(t, 1, "certificate", "mirrors.ca")
 }
 
-func TestAnInterruptedMirrorFetchGoesOn(t *testing.T) {
+func TestAnInterruptedMirrorFetchResumes(t *testing.T) {
 	t.Parallel()
 	w := newMirrorWorld(t)
 	begun := make(chan struct{}, 1)
@@ -270,7 +270,7 @@ func TestAnInterruptedMirrorFetchGoesOn(t *testing.T) {
 	w.holdsTheList("amd64")
 }
 
-func TestAMirrorFetchOutlastsAPassingFault(t *testing.T) {
+func TestAMirrorFetchOutlastsATransientFault(t *testing.T) {
 	t.Parallel()
 	w := newMirrorWorld(t)
 	w.on(kubeletPath, func(rw http.ResponseWriter, _ *http.Request) {

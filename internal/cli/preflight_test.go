@@ -16,11 +16,11 @@ import (
 	"example.com/kcl/internal/sandbox/api"
 )
 
-func (w *world) addNetwork(name string, ranges ...string) {
+func (w *world) addNetwork(name string, cidrs ...string) {
 	neutron := w.session(api.MemberCloud).Network
 	network, err := networks.Create(w.Context(), neutron, networks.CreateOpts{Name: name}).Extract()
 	w.check(err)
-	for _, addresses := range ranges {
+	for _, addresses := range cidrs {
 		w.check(subnets.Create(w.Context(), neutron, subnets.CreateOpts{NetworkID: network.ID, CIDR: addresses, IPVersion: gophercloud.IPv4}).Err)
 	}
 	w.takeWrites()
@@ -110,7 +110,7 @@ func TestPreflightNamesWhatACloudCannotDo(t *testing.T) {
 	}
 }
 
-func TestRangesThatMisfitAreBadInputWhetherOrNotTheCloudAnswers(t *testing.T) {
+func TestCIDRsThatMisfitAreBadInputWhetherOrNotTheCloudAnswers(t *testing.T) {
 	w := newWorld(t, api.Options{})
 	w.create(minimal+"network: {subnet: 10.244.0.0/24}").is(t, 2, "overlaps flannel.network")
 	w.server.Close()

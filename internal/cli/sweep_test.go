@@ -167,7 +167,7 @@ func sweep(t *testing.T, name string, profiles []string, rest string) {
 			}
 		}
 	}
-	// Runs spend most of their time waiting, so more go at once than there are processors.
+	// Runs spend most of their time waiting, so more go at once than there are CPUs.
 	var workers sync.WaitGroup
 	slots := make(chan *world, 6)
 	for range cap(slots) {

@@ -63,7 +63,7 @@ func TestEachPoolGetsTheUserDataOfItsImage(t *testing.T) {
 	w.kcl("ssh", "--config").is(t, 0, "User debian", "User ubuntu", "User rocky", "User core")
 }
 
-func TestSystemThatCannotWorkIsRefusedBeforeAnythingIsMade(t *testing.T) {
+func TestOSThatCannotWorkIsRefusedBeforeAnythingIsMade(t *testing.T) {
 	w := newImageWorld(t)
 	neutron := w.session(api.MemberCloud).Network
 	network, err := networks.Create(w.Context(), neutron, networks.CreateOpts{Name: "static"}).Extract()

@@ -109,7 +109,7 @@ func TestOwnSubnetHandsOutTheFilesDNSServers(t *testing.T) {
 	}
 }
 
-func TestPoolsTakeZonesInTurnAndVolumesGoWhereCinderCan(t *testing.T) {
+func TestPoolsTakeZonesRoundRobinAndVolumesGoWhereCinderCan(t *testing.T) {
 	t.Parallel()
 	for name, c := range map[string]struct{ volumeZones, want []string }{
 		"the zones differ": {[]string{"nova"}, []string{"nova", "nova", "nova", "nova"}},
@@ -189,7 +189,7 @@ func TestPrivateCAIsUsedAndKeptForTheNodesButNotInUserData(t *testing.T) {
 	w.editClouds(func(s string) string { return regexp.MustCompile(`(?m)^ *cacert: .*\n`).ReplaceAllString(s, "") })
 	w.create(minimal).is(t, 1, "certificate", "Set cacert")
 
-	// People keep a client's key in the same file, and append the authority to a bundle.
+	// People keep a client's key in the same file, and append the CA to a bundle.
 	bundle := filepath.Join(t.TempDir(), "bundle.pem")
 	key := "-----BEGIN PRIVATE KEY-----\nc2VjcmV0\n-----END PRIVATE KEY-----\n"
 	w.check(os.WriteFile(bundle, []byte(key+strings.Repeat(w.cloud.CA(), 400)), 0o600))

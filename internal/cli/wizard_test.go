@@ -25,7 +25,7 @@ const (
 	backKey        = "\x1b[Z"
 )
 
-// asked is someone who runs kcl create on a terminal, in a folder of their own.
+// asked is someone who runs kcl create on a terminal, in a directory of their own.
 type asked struct {
 	*ptytest.Terminal
 	t   *testing.T

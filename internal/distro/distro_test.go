@@ -38,7 +38,7 @@ func must[T any](value T, err error) T {
 	return value
 }
 
-func TestTheTableHoldsTheClusterFilesSystemsAndNoOther(t *testing.T) {
+func TestTheTableHoldsTheClusterFilesOSesAndNoOther(t *testing.T) {
 	var names []string
 	for _, os := range All() {
 		names = append(names, os.Name)
@@ -53,7 +53,7 @@ func TestTheTableHoldsTheClusterFilesSystemsAndNoOther(t *testing.T) {
 	}
 }
 
-func TestSystemComesFromThePropertyOrTheName(t *testing.T) {
+func TestOSComesFromThePropertyOrTheName(t *testing.T) {
 	for _, c := range []struct{ property, name, want string }{
 		{"", "Ubuntu 24.04", "ubuntu"},
 		{"", "noble-server-cloudimg-arm64", "ubuntu"},

@@ -248,7 +248,7 @@ func TestAToleratedStepHoldsUpNoOtherUnlessTheRunIsStopped(t *testing.T) {
 			endings, _, err := record(ctx, t, g, Options{})
 			cancel()
 			note := endings["sick"].Message
-			if goesOn := allowed == time.Hour; made != goesOn || (err == nil) != goesOn || goesOn && !strings.Contains(note, "the moon") {
+			if continues := allowed == time.Hour; made != continues || (err == nil) != continues || continues && !strings.Contains(note, "the moon") {
 				t.Errorf("with %s: made is %v, after %q and %v", allowed, made, note, err)
 			}
 		}

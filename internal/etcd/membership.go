@@ -172,8 +172,8 @@ func wouldLoseQuorum(when string, up, down []listing) error {
 func reconfigure(summary string, call func(context.Context) (any, error)) engine.Verdict {
 	return engine.Change(summary, func(ctx context.Context) error {
 		_, err := call(ctx)
-		for _, passing := range []error{rpctypes.ErrUnhealthy, rpctypes.ErrMemberLearnerNotReady, rpctypes.ErrMemberNotEnoughStarted, rpctypes.ErrNotLeader, rpctypes.ErrLeaderChanged, rpctypes.ErrStopped, rpctypes.ErrTimeout} {
-			if errors.Is(err, passing) {
+		for _, transient := range []error{rpctypes.ErrUnhealthy, rpctypes.ErrMemberLearnerNotReady, rpctypes.ErrMemberNotEnoughStarted, rpctypes.ErrNotLeader, rpctypes.ErrLeaderChanged, rpctypes.ErrStopped, rpctypes.ErrTimeout} {
+			if errors.Is(err, transient) {
 				return failure.New(failure.Transient, "%w", err)
 			}
 		}

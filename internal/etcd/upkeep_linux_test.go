@@ -9,7 +9,7 @@ import (
 	"testing"
 )
 
-// runScript runs a script in a directory with these files, of which those that start with #! stand in for programs.
+// runScript runs a script in a directory with these files, of which those that start with #! stand in for binaries.
 func runScript(t *testing.T, script string, files map[string]string, env []string, args ...string) string {
 	t.Helper()
 	dir := t.TempDir()

@@ -19,28 +19,28 @@ func TestARegistryPasswordGoesOverSSHAndContainerdWaitsForIt(t *testing.T) {
 	registry := func(settings string) string {
 		return "containerd: {plugins: {io.containerd.cri.v1.images: {registry: " + settings + "}}}"
 	}
-	for _, system := range []string{distro.Debian, distro.Flatcar} {
+	for _, osName := range []string{distro.Debian, distro.Flatcar} {
 		for _, settings := range []string{
 			"{configs: {a.test: {auth: {username: me, password: hush-hush}}}}", "{headers: {X-Own: [hush-hush]}}",
 			"{config_path: '', mirrors: {docker.io: {endpoint: ['https://me:hush-hush@a.test']}}}",
 		} {
-			n := fixture.CustomMachines(system, registry(settings))[1]
+			n := fixture.CustomMachines(osName, registry(settings))[1]
 			userData := fixture.FirstBootFiles(t, n)
 			if strings.Contains(fmt.Sprint(userData), "hush") || !strings.Contains(userData["/etc/systemd/system/containerd.service.d/kcl-config.conf"], "After=") {
-				t.Errorf("%s, %s: user-data holds the password, or containerd does not wait for it", system, settings)
+				t.Errorf("%s, %s: user-data holds the password, or containerd does not wait for it", osName, settings)
 			}
 			sent := fixture.Render(n, nodeconfig.EarlyFiles)
 			f := sent.Files[slices.IndexFunc(sent.Files, func(f bootstrap.File) bool { return f.Path == path })]
 			if err := sent.Lint(); err != nil || f.Mode != 0o600 || !strings.Contains(f.Content, "hush-hush") || f.Restart != "containerd.service" {
-				t.Errorf("%s, %s: the node is sent %+v: %v", system, settings, f, err)
+				t.Errorf("%s, %s: the node is sent %+v: %v", osName, settings, f, err)
 			}
 			if logged := redact.New(secrets.Saved(fixture.Store(n))...).Text("it said hush-hush"); strings.Contains(logged, "hush") {
 				t.Errorf("%s: a log would show %q", settings, logged)
 			}
 		}
-		userData := fixture.FirstBootFiles(t, fixture.CustomMachines(system, registry("{headers: {User-Agent: [mine]}}"))[1])
+		userData := fixture.FirstBootFiles(t, fixture.CustomMachines(osName, registry("{headers: {User-Agent: [mine]}}"))[1])
 		if !strings.Contains(userData[path], "mine") || strings.Contains(fmt.Sprint(userData), "kcl-containerd-config") {
-			t.Errorf("%s: settings with no credential have changed how the node is set up", system)
+			t.Errorf("%s: settings with no credential have changed how the node is set up", osName)
 		}
 	}
 }

@@ -20,31 +20,31 @@ import (
 	"example.com/kcl/internal/testkit/fixture"
 )
 
-// everySystem returns a control-plane node on amd64 and a worker on arm64 for
-// each system and engine, by the name of its golden files.
-func everySystem(t *testing.T) map[string]inventory.Node {
+// everyOS returns a control-plane node on amd64 and a worker on arm64 for
+// each OS and engine, by the name of its golden files.
+func everyOS(t *testing.T) map[string]inventory.Node {
 	base := string(fixture.Must(os.ReadFile(filepath.Join(fixture.GoldenDir(), "systems.yaml"))))
 	choices := state.Choices{Images: map[string]state.Image{"x86": {Arch: "amd64"}, "arm": {Arch: "arm64"}}}
 	all := map[string]inventory.Node{}
-	for _, system := range distro.Names() {
+	for _, osName := range distro.Names() {
 		for _, engine := range []string{spec.EngineKubernetes, spec.EngineSwarm} {
-			file := fixture.Must(clusterfile.Parse("systems.yaml", strings.NewReader(base+"os: "+system+"\nengine: "+engine+"\n")))
+			file := fixture.Must(clusterfile.Parse("systems.yaml", strings.NewReader(base+"os: "+osName+"\nengine: "+engine+"\n")))
 			_, nodes, err := keygen.Placeholders(fixture.Must(clusterfile.Resolve(spec.Defaults(), nil, file)), choices)
 			nodes = fixture.Settle(t, fixture.Must(nodes, err))
-			all[system+"-"+engine+"-control-plane"], all[system+"-"+engine+"-worker"] = nodes[0], nodes[1]
+			all[osName+"-"+engine+"-control-plane"], all[osName+"-"+engine+"-worker"] = nodes[0], nodes[1]
 		}
 	}
 	return all
 }
 
 // The suite in test/golden gives these files to the programs that read them.
-func TestGoldenSystems(t *testing.T) {
+func TestGoldenOSes(t *testing.T) {
 	var written []string
 	check := func(name, text string) {
 		fixture.CompareGolden(t, "systems/"+name, text)
 		written = append(written, filepath.Join(fixture.GoldenDir(), "systems", name))
 	}
-	for name, n := range everySystem(t) {
+	for name, n := range everyOS(t) {
 		boot := fixture.Must(keygen.FirstBoot(fixture.Store(n), n))
 		boot.AuthorizedKey = "ssh-ed25519 KCL"
 		boot.OneTimeKey = pki.SSHKey{Public: "ssh-ed25519 HOST", Private: "THE ONE-TIME HOST KEY\n"}

@@ -43,7 +43,7 @@ func TestEveryAssetIsPartOfAGoldenBootstrap(t *testing.T) {
 	bare := fixture.GoldenMachines(t, "plain")[0]
 	bare.Cluster.Security, bare.Cluster.Reliability, bare.Cluster.Components.Crictl = spec.Security{}, spec.Reliability{}, spec.Release{}
 	others = append(others, bare)
-	for _, n := range slices.AppendSeq(others, maps.Values(everySystem(t))) {
+	for _, n := range slices.AppendSeq(others, maps.Values(everyOS(t))) {
 		for _, f := range fixture.WholeBootstrap(t, n).AllFiles() {
 			installed[f.Content] = true
 		}

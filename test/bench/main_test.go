@@ -25,7 +25,7 @@ func check(b *testing.B, err error) {
 	}
 }
 
-// desk is a folder in which kcl runs.
+// desk is a directory in which kcl runs.
 type desk string
 
 func (d desk) write(b *testing.B, name, content string) {

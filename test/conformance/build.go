@@ -25,7 +25,7 @@ func build(ctx context.Context, dir string) error {
 		return err
 	}
 	version := releases.Default().Patch
-	kube := kubernetes.Programs(version)
+	kube := kubernetes.Binaries(version)
 	suite := suitePart(version, kube)
 	if err := store.Build(ctx, os.Stderr, suite); err != nil {
 		return err
@@ -50,7 +50,7 @@ func build(ctx context.Context, dir string) error {
 	return nil
 }
 
-// suitePart holds e2e.test, ginkgo, the programs of the test images, and under images/ their other files.
+// suitePart holds e2e.test, ginkgo, the binaries of the test images, and under images/ their other files.
 // It waits for kube, so that it finds most of its packages in Go's build cache.
 func suitePart(version string, kube *cache.Part) *cache.Part {
 	return &cache.Part{
@@ -74,8 +74,8 @@ func suitePart(version string, kube *cache.Part) *cache.Part {
 			if err := module.BuildTest(ctx, tests+"e2e"); err != nil {
 				return err
 			}
-			programs := []string{"github.com/onsi/ginkgo/v2/ginkgo", "go.etcd.io/etcd/server/v3", tests + "images/agnhost", tests + "images/nonewprivs"}
-			if err := module.Build(ctx, programs, "main.Version="+strings.TrimSpace(string(agnhostVersion))); err != nil {
+			binaries := []string{"github.com/onsi/ginkgo/v2/ginkgo", "go.etcd.io/etcd/server/v3", tests + "images/agnhost", tests + "images/nonewprivs"}
+			if err := module.Build(ctx, binaries, "main.Version="+strings.TrimSpace(string(agnhostVersion))); err != nil {
 				return err
 			}
 			for _, name := range []string{"agnhost/porter", "kitten/html", "nautilus/html"} {

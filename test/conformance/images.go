@@ -93,8 +93,8 @@ func (s imageSources) images(ctx context.Context, job *cache.Job) ([]oci.Image, 
 	if err := errors.Join(busyboxErr, shellErr, agnhostErr, dnsErr, nginxErr); err != nil {
 		return nil, err
 	}
-	file := func(name string) oci.Entry { return oci.Program(filepath.Join(job.Dir(s.suite), name)) }
-	// The shell of Debian's static BusyBox would prefer its own applets to the programs on PATH.
+	file := func(name string) oci.Entry { return oci.Binary(filepath.Join(job.Dir(s.suite), name)) }
+	// The shell of Debian's static BusyBox would prefer its own applets to the binaries on PATH.
 	bash := oci.Layer{"bin/sh": oci.Symlink("bash")}
 
 	agnhostFiles := oci.Layer{
@@ -102,7 +102,7 @@ func (s imageSources) images(ctx context.Context, job *cache.Job) ([]oci.Image, 
 		"agnhost-2":           oci.Symlink("agnhost"),
 		"localhost.crt":       file("images/agnhost/porter/localhost.crt"),
 		"localhost.key":       file("images/agnhost/porter/localhost.key"),
-		"uploads":             oci.Folder(0o755),
+		"uploads":             oci.Directory(0o755),
 		"usr/bin/nc":          oci.Symlink("/bin/nc.openbsd"),
 		"usr/local/bin/iperf": oci.Symlink("/usr/bin/iperf"),
 		"etc/passwd":          oci.Text("root:x:0:0:root:/root:/bin/sh\nnobody:x:65534:65534:nobody:/:/bin/false\nuser-defined-in-image:x:1000:1000::/:/bin/sh\n"),
@@ -114,7 +114,7 @@ func (s imageSources) images(ctx context.Context, job *cache.Job) ([]oci.Image, 
 		html := oci.Layer{name + ".jpg": file("images/" + name + "/html/" + name + ".jpg"), "data.json": file("images/" + name + "/html/data.json")}
 		return oci.Image{Name: testImages + name, Layers: append(slices.Clone(agnhost), html), Entrypoint: []string{"/agnhost"}, Cmd: []string{"test-webserver"}}
 	}
-	sampleAPIServer := oci.Layer{"sample-apiserver": oci.Program(filepath.Join(job.Dir(s.sampleAPIServer), "sample-apiserver"))}
+	sampleAPIServer := oci.Layer{"sample-apiserver": oci.Binary(filepath.Join(job.Dir(s.sampleAPIServer), "sample-apiserver"))}
 	return []oci.Image{
 		{Name: testImages + "agnhost", Layers: agnhost, Entrypoint: []string{"/agnhost"}, Cmd: []string{"pause"}},
 		webServer("kitten"),
@@ -134,8 +134,8 @@ func nginxFiles() oci.Layer {
 		"etc/nginx/nginx.conf": oci.Text("user nobody nogroup;\nerror_log stderr;\nevents {}\n" +
 			"http {\n  access_log /dev/stdout;\n  server {\n    listen 80;\n    root /usr/share/nginx/html;\n  }\n}\n"),
 		"usr/share/nginx/html/index.html": oci.Text("<h1>Welcome to nginx!</h1>\n"),
-		"var/lib/nginx":                   oci.Folder(0o755),
-		"var/log/nginx":                   oci.Folder(0o755),
+		"var/lib/nginx":                   oci.Directory(0o755),
+		"var/log/nginx":                   oci.Directory(0o755),
 	}
 }
 

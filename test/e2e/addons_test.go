@@ -35,14 +35,14 @@ func TestCloudControllerWithoutItsImage(t *testing.T) {
 	}.play(t, controlled{newCluster(t, startLab(t, "--profile", "private-ca"), "cloudy", 1, withController)})
 }
 
-func (c controlled) system(t *testing.T, args ...string) result {
+func (c controlled) inKubeSystem(t *testing.T, args ...string) result {
 	t.Helper()
 	return c.kubectl(t, append([]string{"-n", "kube-system"}, args...)...)
 }
 
 func (c controlled) secret(t *testing.T, key string) string {
 	var secret struct{ Data map[string][]byte }
-	c.system(t, "get", "secret", "cloud-config", "-o", "json").decode(t, &secret)
+	c.inKubeSystem(t, "get", "secret", "cloud-config", "-o", "json").decode(t, &secret)
 	return string(secret.Data[key])
 }
 
@@ -55,7 +55,7 @@ func (c controlled) setSharing(t *testing.T, number string) {
 }
 
 func (c controlled) checksum(t *testing.T) string {
-	return c.system(t, "get", "daemonset", "cloud-controller", "-o", "jsonpath={.spec.template.metadata.annotations}").ok(t)
+	return c.inKubeSystem(t, "get", "daemonset", "cloud-controller", "-o", "jsonpath={.spec.template.metadata.annotations}").ok(t)
 }
 
 func (c controlled) failsForTheImage(t *testing.T) {
@@ -66,8 +66,8 @@ func (c controlled) failsForTheImage(t *testing.T) {
 
 func (c controlled) isTaintedAndScheduled(t *testing.T) {
 	c.kubectl(t, "get", "nodes", "-o", "jsonpath={.items[0].spec.taints[*].key}").is(t, 0, "node.cloudprovider.kubernetes.io/uninitialized", "CriticalAddonsOnly")
-	c.system(t, "get", "pods", "-l", "kcl/addon=cloud-controller", "-o", "jsonpath={.items[*].spec.nodeName} {.items[*].spec.dnsPolicy}").mustPrint(t, c.server(0)+" Default")
-	c.system(t, "get", "deployment", "coredns").is(t, 1, "NotFound")
+	c.inKubeSystem(t, "get", "pods", "-l", "kcl/addon=cloud-controller", "-o", "jsonpath={.items[*].spec.nodeName} {.items[*].spec.dnsPolicy}").mustPrint(t, c.server(0)+" Default")
+	c.inKubeSystem(t, "get", "deployment", "coredns").is(t, 1, "NotFound")
 }
 
 func (c controlled) hasItsSecret(t *testing.T) {
@@ -95,11 +95,11 @@ func (c controlled) acceptsEveryManifest(t *testing.T) {
 	}
 	apply := func(items []any, flags ...string) {
 		c.write(t, "objects.json", string(must(json.Marshal(map[string]any{"apiVersion": "v1", "kind": "List", "items": items}))))
-		c.system(t, append([]string{"apply", "--server-side", "--validate=strict", "--warnings-as-errors", "-f", "objects.json"}, flags...)...).ok(t)
+		c.inKubeSystem(t, append([]string{"apply", "--server-side", "--validate=strict", "--warnings-as-errors", "-f", "objects.json"}, flags...)...).ok(t)
 	}
 	apply(objects)
 	apply(pods, "--dry-run=server")
-	c.system(t, "delete", "deployment,daemonset", "-l", "kcl/addon in (cinder-csi, octavia-ingress)", "--wait=false").ok(t)
+	c.inKubeSystem(t, "delete", "deployment,daemonset", "-l", "kcl/addon in (cinder-csi, octavia-ingress)", "--wait=false").ok(t)
 }
 
 func (c controlled) takesAnOverride(t *testing.T) {
@@ -119,7 +119,7 @@ func (c controlled) keepsAnEdit(t *testing.T) {
 	edited := strings.Replace(c.secret(t, "cloud.conf"), `max-shared-lb = "5"`, `max-shared-lb = "6"`, 1)
 	c.write(t, "edited.yaml", "apiVersion: v1\nkind: Secret\nmetadata: {name: cloud-config}\ndata:\n  cloud.conf: "+
 		base64.StdEncoding.EncodeToString([]byte(edited))+"\n  ca.crt: "+base64.StdEncoding.EncodeToString([]byte(c.secret(t, "ca.crt"))))
-	c.system(t, "replace", "-f", "edited.yaml").ok(t)
+	c.inKubeSystem(t, "replace", "-f", "edited.yaml").ok(t)
 
 	for command, want := range map[string]string{"status": "Drift: the Secret", "doctor": "drift: the Secret"} {
 		if r := c.kcl(t, command); !strings.Contains(r.stdout, want) {
@@ -138,7 +138,7 @@ func (c controlled) refusesToUndoAnEdit(t *testing.T) {
 	if c.sharing(t) != 6 {
 		t.Fatal("the edit was undone")
 	}
-	c.system(t, "delete", "secret", "cloud-config").ok(t)
+	c.inKubeSystem(t, "delete", "secret", "cloud-config").ok(t)
 	c.create(t).is(t, 1, "cannot be pulled")
 	if c.sharing(t) != 7 {
 		t.Error("the file's value was not written")

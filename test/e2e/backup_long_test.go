@@ -231,7 +231,7 @@ func (c *insured) badFilesAreRefused(t *testing.T) {
 func (c *insured) workerMoves(t *testing.T) {
 	old := c.subnet
 	c.ssh(t, c.worker, "systemctl stop flanneld").ok(t)
-	c.ssh(t, 0, asRoot+"etcd put "+leaseKey(old)+" '"+strangersLease+"'").ok(t)
+	c.ssh(t, 0, asRoot+"etcd put "+leaseKey(old)+" '"+foreignLease+"'").ok(t)
 	c.ssh(t, c.worker, "systemctl start flanneld").ok(t)
 	if c.subnet = c.cluster.subnet(t, c.worker); c.subnet == old {
 		t.Fatal("the worker kept its subnet")

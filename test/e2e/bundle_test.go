@@ -14,7 +14,7 @@ import (
 
 const usersContent = "what-only-the-user-should-read"
 
-// secretsToPlant returns text with kcl's own secrets and strangers', and the
+// secretsToPlant returns text with kcl's own secrets and foreign ones, and the
 // parts of it that must never be seen again.
 func (p patient) secretsToPlant() (text string, secrets []string) {
 	record := p.state().Cluster()

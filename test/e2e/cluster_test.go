@@ -85,7 +85,7 @@ func (c *cluster) deleteServer(t testing.TB, node int) {
 	eventually(t, time.Minute, func() string { return c.serverID(t, node) })
 }
 
-// openSSH makes the ssh program work, with the host keys that kcl accepts now.
+// openSSH makes the ssh binary work, with the host keys that kcl accepts now.
 // The suite logs in very often, so it uses a key exchange that needs far less CPU than OpenSSH's default.
 func (c *cluster) openSSH(t *testing.T) {
 	t.Helper()

@@ -107,7 +107,7 @@ func (c *cluster) ownFilesAreThere(t *testing.T) {
 		mustPrint(t, "640 600\nWORD="+ownSecret+"\nafter")
 }
 
-// commandsRanOnce leaves out the units, which start again when they are mended.
+// commandsRanOnce leaves out the units, which start again when they are fixed.
 func (c *cluster) commandsRanOnce(t *testing.T) {
 	t.Helper()
 	c.ssh(t, 0, "grep -v -e first -e second /var/order | xargs").mustPrint(t, "one two post")

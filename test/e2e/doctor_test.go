@@ -27,7 +27,7 @@ const defaultConfigKey = "/coreos.com/network/config"
 // patient is a cluster that is made ill in one way at a time.
 type patient struct{ *cluster }
 
-// TestDoctor goes on after a fault that fails, since each is undone by itself.
+// TestDoctor continues after a fault that fails, since each is undone by itself.
 func TestDoctor(t *testing.T) {
 	p := patient{newCluster(t, startLab(t), "ill", 2, "workers: [{name: default, count: 1}]\n"+
 		"files: [{path: /etc/users-own, content: "+usersContent+"}]")}
@@ -113,9 +113,9 @@ func (p patient) obey(t *testing.T, fix string) {
 }
 
 // undo runs when the test ends, and must leave the cluster with no finding.
-func (p patient) undo(t *testing.T, mend func()) {
+func (p patient) undo(t *testing.T, repair func()) {
 	t.Cleanup(func() {
-		mend()
+		repair()
 		eventually(t, time.Minute, func() string {
 			if r := p.kcl(t, "doctor"); r.exit != 0 {
 				return r.String()

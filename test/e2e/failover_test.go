@@ -28,7 +28,7 @@ api:
 `
 )
 
-// This test and the next cut the power of the node whose loss matters most. The long suite cuts that of each node in turn.
+// This test and the next cut the power of the node whose loss matters most. The long suite cuts that of each node, one at a time.
 func TestControlPlaneBehindOctavia(t *testing.T) {
 	c := createHighlyAvailable(t, "a load balancer (amphora)", audited)
 	scenario[*cluster]{

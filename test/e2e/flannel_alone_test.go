@@ -18,8 +18,8 @@ import (
 	"example.com/kcl/internal/pki"
 )
 
-// cachedProgram finds the newest build of a program in the sandbox's cache.
-func cachedProgram(t *testing.T, name string) string {
+// cachedBinary finds the newest build of a binary in the sandbox's cache.
+func cachedBinary(t *testing.T, name string) string {
 	t.Helper()
 	cache := sandboxCache()
 	builds := must(filepath.Glob(filepath.Join(cache, "go-programs-*", "out", name)))
@@ -80,7 +80,7 @@ func (a *alone) flannel(t *testing.T, prefix string, args ...string) result {
 
 func (a *alone) etcdctl(t *testing.T, args ...string) string {
 	t.Helper()
-	return a.run(t, "", cachedProgram(t, "etcdctl"), append([]string{"--endpoints", a.plain}, args...)...).ok(t)
+	return a.run(t, "", cachedBinary(t, "etcdctl"), append([]string{"--endpoints", a.plain}, args...)...).ok(t)
 }
 
 // seedWaitsForEtcd starts the etcd that the other steps use.
@@ -94,7 +94,7 @@ func (a *alone) seedWaitsForEtcd(t *testing.T) {
 	for line := ""; !strings.HasPrefix(line, "Waiting"); {
 		line = must(stderr.ReadString('\n'))
 	}
-	etcd := a.command(t.Context(), cachedProgram(t, "etcd"), "--listen-client-urls", a.plain+","+a.secure, "--advertise-client-urls", a.plain,
+	etcd := a.command(t.Context(), cachedBinary(t, "etcd"), "--listen-client-urls", a.plain+","+a.secure, "--advertise-client-urls", a.plain,
 		"--listen-peer-urls", "http://"+freeAddress(), "--cert-file", "server.crt", "--key-file", "server.key", "--trusted-ca-file", "ca.crt", "--client-cert-auth")
 	must(0, etcd.Start())
 	t.Cleanup(func() { _ = etcd.Wait() }) // The test's context has killed it.

@@ -45,7 +45,7 @@ func (r *routed) startEtcd(t *testing.T) {
 
 	r.inside = strings.Fields(r.onBastion(t, "", "hostname -I").ok(t))[0]
 	r.writeEtcdKeys(t, r.inside)
-	for _, path := range []string{cachedProgram(t, "etcd"), cachedProgram(t, "etcdctl"), r.path("ca.crt"), r.path("server.crt"), r.path("server.key")} {
+	for _, path := range []string{cachedBinary(t, "etcd"), cachedBinary(t, "etcdctl"), r.path("ca.crt"), r.path("server.crt"), r.path("server.key")} {
 		r.onBastion(t, string(must(os.ReadFile(path))), fmt.Sprintf("cat >%s && chmod 700 %[1]s", filepath.Base(path))).ok(t)
 	}
 	// The second asks for no certificate.

@@ -14,7 +14,7 @@ import (
 	"github.com/gophercloud/gophercloud/v2/openstack/compute/v2/servers"
 )
 
-const strangersLease = `{"PublicIP":"10.0.0.250","BackendType":"vxlan","BackendData":{"VNI":1,"VtepMAC":"02:00:00:00:00:01"}}`
+const foreignLease = `{"PublicIP":"10.0.0.250","BackendType":"vxlan","BackendData":{"VNI":1,"VtepMAC":"02:00:00:00:00:01"}}`
 
 // subnet asks the node itself.
 func (c *cluster) subnet(t *testing.T, node int) netip.Prefix {
@@ -106,10 +106,10 @@ func (c *cluster) revoke(t *testing.T, subnet netip.Prefix) {
 	c.ssh(t, 0, asRoot+`id=$(etcd get -w fields `+leaseKey(subnet)+` | sed -n 's/^"Lease" : //p'); etcd lease revoke "$(printf %x "$id")"`).is(t, 0, "revoked")
 }
 
-// giveAway leases a subnet to a stranger until the test ends.
+// giveAway leases a subnet to a foreign host until the test ends.
 func (c *cluster) giveAway(t *testing.T, subnet netip.Prefix) {
 	t.Helper()
-	c.ssh(t, 0, asRoot+"etcd put "+leaseKey(subnet)+" '"+strangersLease+"'").ok(t)
+	c.ssh(t, 0, asRoot+"etcd put "+leaseKey(subnet)+" '"+foreignLease+"'").ok(t)
 	t.Cleanup(func() { c.ssh(t, 0, asRoot+"etcd del "+leaseKey(subnet)).mustPrint(t, "1") })
 }
 
@@ -127,7 +127,7 @@ func (c *cluster) revokedLeaseIsTakenAgain(t *testing.T) {
 
 func (c *cluster) runningPodsMoveToANewSubnet(t *testing.T) {
 	old := c.subnet(t, 2)
-	// Held still, flanneld cannot take its subnet back before the stranger has it.
+	// Held still, flanneld cannot take its subnet back before the foreign host has it.
 	c.ssh(t, 2, "systemctl kill -s STOP flanneld").ok(t)
 	c.revoke(t, old)
 	c.giveAway(t, old)

@@ -35,7 +35,7 @@ type team struct {
 	second, stale *cluster
 }
 
-// seenFrom is the cluster for someone with a home, a state folder and a login of their own.
+// seenFrom is the cluster for someone with a home, a state directory and a login of their own.
 func (c *cluster) seenFrom(home, cloud string, env ...string) *cluster {
 	other, lab := *c, *c.lab
 	lab.env = slices.Concat(c.env, []string{"HOME=" + c.path(home), "KCL_HOME=" + c.path(home+"/state"), "OS_CLOUD=" + cloud}, env)

@@ -28,7 +28,7 @@ func TestMain(m *testing.M) {
 
 const commandTimeout = 8 * time.Minute
 
-// lab is a sandbox, and a folder outside the checkout that holds kcl and its state.
+// lab is a sandbox, and a directory outside the checkout that holds kcl and its state.
 type lab struct {
 	dir string
 	env []string
@@ -77,19 +77,19 @@ func (l *lab) write(t testing.TB, name, content string) string {
 	return l.path(name)
 }
 
-func (l *lab) command(ctx context.Context, program string, args ...string) *exec.Cmd {
-	cmd := exec.CommandContext(ctx, program, args...)
+func (l *lab) command(ctx context.Context, binary string, args ...string) *exec.Cmd {
+	cmd := exec.CommandContext(ctx, binary, args...)
 	cmd.Dir, cmd.Env, cmd.WaitDelay = l.dir, l.env, time.Second
 	return cmd
 }
 
-func (l *lab) run(t testing.TB, stdin, program string, args ...string) result {
+func (l *lab) run(t testing.TB, stdin, binary string, args ...string) result {
 	t.Helper()
 	// Not t.Context, which has ended by the time clean-ups run.
 	ctx, cancel := context.WithTimeout(context.Background(), commandTimeout)
 	defer cancel()
 	var stdout, stderr bytes.Buffer
-	cmd := l.command(ctx, program, args...)
+	cmd := l.command(ctx, binary, args...)
 	cmd.Stdin, cmd.Stdout, cmd.Stderr = strings.NewReader(stdin), &stdout, &stderr
 	if err := cmd.Run(); ctx.Err() != nil || err != nil && !errors.As(err, new(*exec.ExitError)) {
 		t.Fatalf("%s: %v\n%s", cmd, err, &stderr)

@@ -133,7 +133,7 @@ func (m mixed) hasTheFileInRun(t *testing.T) {
 func (m mixed) trustsTheCloud(t *testing.T) {
 	ca := strings.Split(string(must(os.ReadFile(m.path("sandbox/kcl-run/ca.pem")))), "\n")[2]
 	for node := range m.nodes {
-		// The system's own CA certificates are still there.
+		// The OS's own CA certificates are still there.
 		m.ssh(t, node, "cd /etc/ssl/certs; test $(grep -c BEGIN ca-certificates.crt) -gt 100; grep -cF '"+ca+"' ca-certificates.crt").mustPrint(t, "1")
 	}
 }

@@ -27,7 +27,7 @@ func TestLongApplyAndWorkers(t *testing.T) {
 	scenario[*operated]{
 		{"apply changes settings in place", (*operated).appliesSettings},
 		{"apply refuses what it must not do", (*operated).applyRefuses},
-		{"apply fixes drift", (*operated).applyMendsDrift},
+		{"apply fixes drift", (*operated).applyFixesDrift},
 		{"apply renames a pool only if allowed to", (*operated).renamesAPool},
 		{"scale up, down and to zero", (*operated).scalesWorkers},
 		{"reboot", (*operated).reboots},
@@ -64,7 +64,7 @@ func (c *operated) applyRefuses(t *testing.T) {
 	c.kcl(t, "apply", "-f", "spec.yaml", "--dry-run", "--exit-code").ok(t)
 }
 
-func (c *operated) applyMendsDrift(t *testing.T) {
+func (c *operated) applyFixesDrift(t *testing.T) {
 	all := must(rules.ExtractRules(must(rules.List(c.network, rules.ListOpts{}).AllPages(t.Context()))))
 	flannel := all[slices.IndexFunc(all, func(r rules.SecGroupRule) bool { return r.PortRangeMin == 8472 })]
 	ip := must(floatingips.ExtractFloatingIPs(must(floatingips.List(c.network, nil).AllPages(t.Context()))))[0]

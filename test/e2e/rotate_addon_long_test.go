@@ -25,32 +25,32 @@ import (
 )
 
 const (
-	ingressImage   = "registry.k8s.io/provider-os/octavia-ingress-controller:v1.36.0"
-	ingressProgram = "/bin/octavia-ingress-controller"
+	ingressImage  = "registry.k8s.io/provider-os/octavia-ingress-controller:v1.36.0"
+	ingressBinary = "/bin/octavia-ingress-controller"
 )
 
-// The sandbox has no add-on's image, so this test program stands in for the
+// The sandbox has no add-on's image, so this test binary stands in for the
 // ingress controller. Like that, it logs in once, and exits if it cannot.
 func init() {
-	if os.Args[0] != ingressProgram {
+	if os.Args[0] != ingressBinary {
 		return
 	}
 	global := must(conftest.Read(string(must(os.ReadFile("/etc/cloud/cloud.conf"))))).Global
-	roots, authorities := x509.NewCertPool(), must(os.ReadFile(global.CA_File))
-	roots.AppendCertsFromPEM(authorities)
+	roots, caPEM := x509.NewCertPool(), must(os.ReadFile(global.CA_File))
+	roots.AppendCertsFromPEM(caPEM)
 	login := gophercloud.AuthOptions{
 		IdentityEndpoint: global.Auth_URL, UserID: global.Trustee_ID, Password: global.Trustee_Password, Scope: &gophercloud.AuthScope{TrustID: global.Trust_ID},
 	}
 	if _, err := config.NewProviderClient(context.Background(), login, config.WithTLSConfig(&tls.Config{RootCAs: roots})); err != nil {
 		log.Fatal(err)
 	}
-	fmt.Println(global.Trust_ID, strings.Count(string(authorities), "BEGIN"))
+	fmt.Println(global.Trust_ID, strings.Count(string(caPEM), "BEGIN"))
 	time.Sleep(aDay)
 }
 
 // loadIngress puts the stand-in's image on the first node.
 func (r rotated) loadIngress(t *testing.T) {
-	r.run(t, "", "install", "-D", must(os.Executable()), "layer"+ingressProgram).ok(t)
+	r.run(t, "", "install", "-D", must(os.Executable()), "layer"+ingressBinary).ok(t)
 	r.run(t, "", "tar", "-C", "layer", "-cf", "layer.tar", "bin").ok(t)
 	image := must(mutate.AppendLayers(empty.Image, must(tarball.LayerFromFile(r.path("layer.tar")))))
 	file := must(image.ConfigFile())
@@ -60,8 +60,8 @@ func (r rotated) loadIngress(t *testing.T) {
 	r.ssh(t, 0, "/opt/kcl/bin/ctr -n k8s.io images import /var/tmp/image.tar").ok(t)
 }
 
-// ingressHas demands that the add-on has logged in with the state's trust, and with so many authorities.
-func (r rotated) ingressHas(t *testing.T, authorities int) {
+// ingressHas demands that the add-on has logged in with the state's trust, and with so many CAs.
+func (r rotated) ingressHas(t *testing.T, caCount int) {
 	t.Helper()
-	r.kubectl(t, "-n", "kube-system", "logs", "deployment/octavia-ingress").mustPrint(t, fmt.Sprint(r.saved().Cluster().Credential.ID, " ", authorities))
+	r.kubectl(t, "-n", "kube-system", "logs", "deployment/octavia-ingress").mustPrint(t, fmt.Sprint(r.saved().Cluster().Credential.ID, " ", caCount))
 }

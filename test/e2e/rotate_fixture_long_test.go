@@ -96,7 +96,7 @@ func leafIn(file string) (leaf, bool) {
 	return l, !l.IsCA
 }
 
-// leaves finds every certificate on a node that is no authority's, by path.
+// leaves finds every certificate on a node that is no CA's, by path.
 func (r rotated) leaves(t *testing.T, node int) map[string]leaf {
 	t.Helper()
 	found := map[string]leaf{}
@@ -117,8 +117,8 @@ func (r rotated) allLeaves(t *testing.T) (all []map[string]leaf) {
 }
 
 // endingAt signs a certificate again, for the same key, as if that had been done a year before its end.
-func endingAt(cert *x509.Certificate, end time.Time, authorities map[string]pki.Pair) string {
-	ca, old := must(authorities[cert.Issuer.CommonName].TLS()), *cert
+func endingAt(cert *x509.Certificate, end time.Time, cas map[string]pki.Pair) string {
+	ca, old := must(cas[cert.Issuer.CommonName].TLS()), *cert
 	old.NotBefore, old.NotAfter, old.SerialNumber = end.Add(-365*aDay), end, nil
 	der := must(x509.CreateCertificate(rand.Reader, &old, ca.Leaf, cert.PublicKey, ca.PrivateKey))
 	return string(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: der}))
@@ -176,7 +176,7 @@ func (r rotated) haveReplaced(t *testing.T, before []map[string]leaf, changes fu
 	}
 }
 
-// serves demands that a program presents the certificate that is in its file.
+// serves demands that a binary presents the certificate that is in its file.
 func (r rotated) serves(t *testing.T, node int, port int, path string) {
 	t.Helper()
 	served := fmt.Sprintf(`openssl s_client -connect "$(sed -n '1s/ .*//p' /etc/kcl/hosts):%d" </dev/null 2>/dev/null | openssl x509 -noout -serial`, port)
@@ -251,7 +251,7 @@ func (r rotated) cacert(t *testing.T) string {
 	return regexp.MustCompile(`cacert: (\S+)`).FindStringSubmatch(r.run(t, "", "cat", "sandbox/kcl-run/clouds.yaml").ok(t))[1]
 }
 
-// trusts demands that each node's trust store does, or does not, vouch for what an authority signs.
+// trusts demands that each node's trust store does, or does not, vouch for what a CA signs.
 func (r rotated) trusts(t *testing.T, ca pki.Pair, want bool) {
 	t.Helper()
 	signed := must(ca.Issue(pki.Request{Name: "probe", Hosts: []string{"probe"}}))

@@ -88,7 +88,7 @@ func (c *cluster) bakedMachine(b *testing.B) (imageID, flavorID string) {
 
 // awaitReady asks with the join token, which may read nodes, so that watching costs the nodes next to nothing.
 func (c *cluster) awaitReady(b *testing.B, api, token string, i int) {
-	// The script's authority never leaves its nodes.
+	// The script's CA never leaves its nodes.
 	client := http.Client{Timeout: time.Second, Transport: &http.Transport{TLSClientConfig: &tls.Config{InsecureSkipVerify: true}}}
 	defer client.CloseIdleConnections()
 	request := must(http.NewRequestWithContext(b.Context(), http.MethodGet, fmt.Sprint(api, "/api/v1/nodes/", c.server(i)), nil))

@@ -51,7 +51,7 @@ func (s *swarm) docker(t *testing.T, args ...string) result {
 	return s.run(t, "", "sh", append([]string{"-c", `eval "$(./kcl docker-env)" && exec ./docker --config docker-config "$@"`, "docker"}, args...)...)
 }
 
-// on runs a script on a node, with kcl's programs ahead of the system's.
+// on runs a script on a node, with kcl's binaries ahead of the OS's.
 func (s *swarm) on(t *testing.T, node int, script string) result {
 	t.Helper()
 	return s.ssh(t, node, "PATH=/opt/kcl/bin:$PATH\n"+script)
@@ -71,7 +71,7 @@ func (s *swarm) creates(t *testing.T) {
 		s.on(t, node, "docker ps -aq; systemctl --failed --plain --no-legend").mustPrint(t, "")
 		s.dockerIsOnFlannelsSubnet(t, node)
 	}
-	// The system's own client and containerd are still there, and its socket leads to kcl's Docker.
+	// The OS's own client and containerd are still there, and its socket leads to kcl's Docker.
 	s.run(t, "", "ssh", "-F", "ssh_config", s.server(swarmWorker), "systemctl is-active containerd; /usr/bin/docker info -f '{{.Swarm.LocalNodeState}}'").mustPrint(t, "active\nactive")
 }
 

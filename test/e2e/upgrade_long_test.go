@@ -68,7 +68,7 @@ func TestLongUpgrade(t *testing.T) {
 		{"crictl works", (*upgraded).crictlWorks},
 		{"every node's image", (*upgraded).everyImage},
 		{"no request has failed since", (*upgraded).noRequestFailed},
-		{"a budget that allows nothing stops a drain", (*upgraded).budgetBlocks},
+		{"a budget that allows nothing stops a drain", (*upgraded).pdbBlocks},
 		{"delete leaves the project as it was", (*upgraded).deleteLeavesTheProjectAsItWas},
 	}.play(t, c)
 }
@@ -264,7 +264,7 @@ func (c *upgraded) noRequestFailed(t *testing.T) {
 	}
 }
 
-func (c *upgraded) budgetBlocks(t *testing.T) {
+func (c *upgraded) pdbBlocks(t *testing.T) {
 	c.kubectl(t, "delete", "deployment", "client").ok(t)
 	c.kubectl(t, "patch", "pdb", "web", "-p", `{"spec": {"minAvailable": 2}}`).ok(t)
 	pod, server, _ := strings.Cut(c.kubectl(t, "get", "pods", "-l", "app=web", "-o", "jsonpath={.items[0].metadata.name} {.items[0].spec.nodeName}").ok(t), " ")

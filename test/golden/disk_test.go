@@ -72,7 +72,7 @@ func (d disk) addCloudConfig(userData []byte) {
 	}
 }
 
-// addDownloads puts an empty program wherever the node would download one, so
+// addDownloads puts an empty binary wherever the node would download one, so
 // that only a unit's mention of any other is a fault.
 func (d disk) addDownloads() {
 	for path, text := range d.files {
@@ -80,8 +80,8 @@ func (d disk) addDownloads() {
 			continue
 		}
 		value := func(name string) string { return regexp.MustCompile(name + `="(.*)"`).FindStringSubmatch(text)[1] }
-		for program := range strings.FieldsSeq(value("KCL_PROGRAMS")) {
-			write(filepath.Join(d.dir, value("KCL_DEST"), program), "", 0o755)
+		for binary := range strings.FieldsSeq(value("KCL_PROGRAMS")) {
+			write(filepath.Join(d.dir, value("KCL_DEST"), binary), "", 0o755)
 		}
 	}
 }

@@ -1,7 +1,7 @@
 //go:build linux && e2e
 
-// Package golden gives the golden files of every system, engine and role to the
-// real programs that read them. Each check is also shown a planted fault.
+// Package golden gives the golden files of every OS, engine and role to the
+// real binaries that read them. Each check is also shown a planted fault.
 package golden
 
 import (
@@ -28,13 +28,13 @@ func must[T any](value T, err error) T {
 }
 
 // goldens returns the files with that ending, of which there must be so many
-// for each system of the list.
-func goldens(t *testing.T, ending string, each int, systems ...string) (paths []string) {
+// for each OS of the list.
+func goldens(t *testing.T, ending string, each int, osNames ...string) (paths []string) {
 	t.Helper()
-	for _, system := range systems {
-		found := must(filepath.Glob(must(filepath.Abs("../../testdata/golden/systems")) + "/" + system + "-*" + ending))
+	for _, osName := range osNames {
+		found := must(filepath.Glob(must(filepath.Abs("../../testdata/golden/systems")) + "/" + osName + "-*" + ending))
 		if len(found) != each {
-			t.Fatalf("%s has %d golden files that end in %s, not %d", system, len(found), ending, each)
+			t.Fatalf("%s has %d golden files that end in %s, not %d", osName, len(found), ending, each)
 		}
 		paths = append(paths, found...)
 	}
@@ -69,7 +69,7 @@ func complaint(t *testing.T, expected string, args ...string) string {
 	return strings.TrimSpace(strings.Replace(string(out), expected, "", 1))
 }
 
-// inImage is a command that runs in an image with a folder laid over it. Both
+// inImage is a command that runs in an image with a directory laid over it. Both
 // are left as they are.
 func inImage(t *testing.T, image, over string, args ...string) []string {
 	const script = `mount -t tmpfs none "$0" && mkdir "$0/upper" "$0/work" "$0/root" &&
@@ -132,7 +132,7 @@ func TestSystemdAnalyzeVerify(t *testing.T) {
 }
 
 func TestShellcheck(t *testing.T) {
-	// Most scripts are the same on every system.
+	// Most scripts are the same on every OS.
 	said := map[string]string{}
 	checkEach(t, append(cloudConfigs(t), ignitionConfigs(t)...), `"$KCL_DEST"`, "$KCL_DEST", func(path string) (all string) {
 		disk := unpack(t, path)

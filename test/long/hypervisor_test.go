@@ -190,7 +190,7 @@ func networkData(nic fabric.NIC) object {
 		"links": []object{{"id": "tap0", "type": "ovs", "vif_id": nic.Port.ID, "ethernet_mac_address": nic.Port.MAC, "mtu": nic.MTU}},
 		"networks": []object{{
 			"id": "network0", "type": "ipv4", "link": "tap0", "network_id": nic.Port.NetworkID,
-			"ip_address": nic.Port.Address, "netmask": net.IP(net.CIDRMask(nic.Subnet.Range.Bits(), 32)).String(),
+			"ip_address": nic.Port.Address, "netmask": net.IP(net.CIDRMask(nic.Subnet.CIDR.Bits(), 32)).String(),
 			"routes":   []object{{"network": "0.0.0.0", "netmask": "0.0.0.0", "gateway": nic.Subnet.Gateway}},
 			"services": resolvers,
 		}},

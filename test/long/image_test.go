@@ -34,9 +34,9 @@ var customizeScript string
 // image is what a guest boots.
 type image struct {
 	disk, kernel, initramfs string
-	// packages is a folder with nftables and what it needs.
+	// packages is a directory with nftables and what it needs.
 	packages string
-	// emulator is a root folder with QEMU.
+	// emulator is a root directory with QEMU.
 	emulator string
 }
 

@@ -14,7 +14,7 @@ import (
 	"time"
 )
 
-// lab is a folder outside the checkout that holds kcl, its state and the guests' disks.
+// lab is a directory outside the checkout that holds kcl, its state and the guests' disks.
 type lab struct {
 	supplies
 	dir string
@@ -49,7 +49,7 @@ func (l *lab) write(t *testing.T, name, content string) {
 	check(t, os.WriteFile(l.path(name), []byte(content), 0o600))
 }
 
-// try runs a program, and returns its standard output. Its standard error goes to progress.
+// try runs a binary, and returns its standard output. Its standard error goes to progress.
 func (l *lab) try(progress io.Writer, command ...string) (string, error) {
 	ctx, cancel := context.WithTimeout(context.Background(), patience)
 	defer cancel()

@@ -38,7 +38,7 @@ func TestMain(m *testing.M) {
 type supplies struct {
 	image   image
 	content *content.Content
-	// sandboxCache is the folder that holds content.
+	// sandboxCache is the directory that holds content.
 	sandboxCache string
 }
 

@@ -19,7 +19,7 @@ import (
 	"github.com/gophercloud/gophercloud/v2"
 )
 
-// desk is where someone runs kcl: a folder with a clouds.yaml, and with no state at first.
+// desk is where someone runs kcl: a directory with a clouds.yaml, and with no state at first.
 type desk struct {
 	dir, account string
 }

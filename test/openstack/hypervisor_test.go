@@ -59,7 +59,7 @@ func (h *hypervisor) openMachines(t *testing.T) {
 	built, err := content.Build(t.Context(), content.Options{Cache: os.Getenv("KCL_SANDBOX_CACHE")})
 	check(t, err)
 
-	// The folder is always the same, so that each run sweeps up the disks and cgroups of a killed one.
+	// The directory is always the same, so that each run sweeps up the disks and cgroups of a killed one.
 	dir := filepath.Join(os.Getenv("KCL_TEST_OPENSTACK"), "machines")
 	turn := flock.New(dir + ".lock")
 	ctx, cancel := context.WithTimeout(t.Context(), patience)
@@ -140,7 +140,7 @@ func (h *hypervisor) followNeutron(t *testing.T) {
 			return
 		case <-time.After(3 * time.Second):
 		}
-		// Lists that are read in the middle of a change may disagree. The next round mends that.
+		// Lists that are read in the middle of a change may disagree. The next round fixes that.
 		if err := h.connect(t.Context()); err != nil && t.Context().Err() == nil {
 			t.Log("follow Neutron:", err)
 		}

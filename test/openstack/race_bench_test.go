@@ -115,7 +115,7 @@ func (d desk) read(b *testing.B, name string) string {
 	return string(text)
 }
 
-// terraform needs no init, as its provider is loaded from the folder that holds the program.
+// terraform needs no init, as its provider is loaded from the directory that holds the binary.
 func (d desk) terraform(b *testing.B, verb string) {
 	tools := os.Getenv("KCL_TEST_TERRAFORM")
 	d.write(b, ".terraformrc", `provider_installation {

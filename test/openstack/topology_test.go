@@ -58,7 +58,7 @@ type neutronPort struct {
 	Filtered     bool      `json:"port_security_enabled"`
 	Groups       []string  `json:"security_groups"`
 	AddressPairs []struct {
-		Range addressOrPrefix `json:"ip_address"`
+		CIDR addressOrPrefix `json:"ip_address"`
 	} `json:"allowed_address_pairs"`
 }
 
@@ -114,7 +114,7 @@ func (n neutronState) subnetsOf(networkID string) (subnets []compute.Subnet) {
 		if s.NetworkID != networkID {
 			continue
 		}
-		subnet := compute.Subnet{Range: s.CIDR, Gateway: s.Gateway, DNS: s.DNS}
+		subnet := compute.Subnet{CIDR: s.CIDR, Gateway: s.Gateway, DNS: s.DNS}
 		for _, port := range n.ports {
 			if port.DeviceOwner == "network:router_interface" && len(port.FixedIPs) > 0 && port.FixedIPs[0].SubnetID == s.ID {
 				subnet.RouterID = port.DeviceID
@@ -133,7 +133,7 @@ func (n neutronState) subnetsOf(networkID string) (subnets []compute.Subnet) {
 func (n neutronState) describePort(p neutronPort) (compute.Port, error) {
 	port := compute.Port{
 		ID: p.ID, NetworkID: p.NetworkID, MAC: p.MAC, Address: p.FixedIPs[0].Address,
-		Filtered: p.Filtered, AddressPairs: p.pairRanges(),
+		Filtered: p.Filtered, AddressPairs: p.pairCIDRs(),
 	}
 	for _, f := range n.floatingIPs {
 		if f.PortID == p.ID {
@@ -157,14 +157,14 @@ func (n neutronState) describePort(p neutronPort) (compute.Port, error) {
 	return port, nil
 }
 
-func (p neutronPort) pairRanges() (ranges []netip.Prefix) {
+func (p neutronPort) pairCIDRs() (cidrs []netip.Prefix) {
 	for _, pair := range p.AddressPairs {
-		ranges = append(ranges, pair.Range.Prefix)
+		cidrs = append(cidrs, pair.CIDR.Prefix)
 	}
-	return ranges
+	return cidrs
 }
 
-func (n neutronState) remotes(r neutronRule) (ranges []netip.Prefix) {
+func (n neutronState) remotes(r neutronRule) (cidrs []netip.Prefix) {
 	if r.Remote.IsValid() {
 		return []netip.Prefix{r.Remote.Prefix}
 	}
@@ -174,12 +174,12 @@ func (n neutronState) remotes(r neutronRule) (ranges []netip.Prefix) {
 	for _, port := range n.ports {
 		if slices.Contains(port.Groups, r.RemoteGroupID) {
 			for _, fixed := range port.FixedIPs {
-				ranges = append(ranges, netip.PrefixFrom(fixed.Address, fixed.Address.BitLen()))
+				cidrs = append(cidrs, netip.PrefixFrom(fixed.Address, fixed.Address.BitLen()))
 			}
-			ranges = append(ranges, port.pairRanges()...)
+			cidrs = append(cidrs, port.pairCIDRs()...)
 		}
 	}
-	return ranges
+	return cidrs
 }
 
 const icmp = 1

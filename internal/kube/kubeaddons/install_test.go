@@ -27,15 +27,15 @@ func objectsOf(t *testing.T, addon addons.Addon) []*addons.Object {
 func TestAnAddonTakesOverNothingOfTheUsers(t *testing.T) {
 	const pdbs, own = "/apis/policy/v1/namespaces/kube-system/poddisruptionbudgets/", `, "labels": {"kcl/addon": "metrics-server"}`
 	apiService := `{"kind": "APIService", "metadata": {"name": "v1beta1.metrics.k8s.io"%s}}`
-	budget := `{"metadata": {"name": "mine", "namespace": "kube-system"}, "spec": {"selector": {"matchLabels": {"k8s-app": %q}}}}`
+	pdb := `{"metadata": {"name": "mine", "namespace": "kube-system"}, "spec": {"selector": {"matchLabels": {"k8s-app": %q}}}}`
 	for _, c := range []struct {
 		addon              addons.Addon
 		path, object, want string
 	}{
 		{addons.MetricsServer, "/apis/apiregistration.k8s.io/v1/apiservices/v1beta1.metrics.k8s.io", fmt.Sprintf(apiService, own), "<nil>"},
 		{addons.MetricsServer, "/apis/apiregistration.k8s.io/v1/apiservices/v1beta1.metrics.k8s.io", fmt.Sprintf(apiService, ""), "has APIService v1beta1.metrics.k8s.io"},
-		{addons.CoreDNSPDB, pdbs + "mine", fmt.Sprintf(budget, "other"), "<nil>"},
-		{addons.CoreDNSPDB, pdbs + "mine", fmt.Sprintf(budget, "kube-dns"), "has PodDisruptionBudget kube-system/mine"},
+		{addons.CoreDNSPDB, pdbs + "mine", fmt.Sprintf(pdb, "other"), "<nil>"},
+		{addons.CoreDNSPDB, pdbs + "mine", fmt.Sprintf(pdb, "kube-dns"), "has PodDisruptionBudget kube-system/mine"},
 	} {
 		s := newStore(t, map[string]string{
 			"/apis/apiregistration.k8s.io/v1": `{"resources": [{"name": "apiservices", "kind": "APIService"}]}`,

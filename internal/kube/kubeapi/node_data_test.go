@@ -39,12 +39,12 @@ func TestNodeDataNamesWhatIsOnTheNodeAndNothingElse(t *testing.T) {
 		"volumes": [{"name": "data", "hostPath": {"path": "/srv/db"}}, {"name": "certs", "hostPath": {"path": "/etc/ssl"}},
 			{"name": "scratch", "emptyDir": {}}, {"name": "claim", "persistentVolumeClaim": {"claimName": "path-in-use-claim"}}]}`)
 	s.addPod("agent", kubefake.OwnedByDaemonSet, `, "spec": {"volumes": [{"name": "cache", "emptyDir": {}}]}`)
-	for name, budget := range map[string]struct {
+	for name, pdb := range map[string]struct {
 		app     string
 		allowed int
 	}{"blocks": {"db", 0}, "allows": {"db", 1}, "unrelated": {"web", 0}} {
 		s.JSON["/apis/policy/v1/namespaces/app/poddisruptionbudgets/"+name] = fmt.Sprintf(
-			`{"metadata": {"name": %q, "namespace": "app"}, "spec": {"selector": {"matchLabels": {"app": %q}}}, "status": {"disruptionsAllowed": %d}}`, name, budget.app, budget.allowed)
+			`{"metadata": {"name": %q, "namespace": "app"}, "spec": {"selector": {"matchLabels": {"app": %q}}}, "status": {"disruptionsAllowed": %d}}`, name, pdb.app, pdb.allowed)
 	}
 
 	got, err := s.NodeData(t.Context(), "n")

@@ -144,7 +144,7 @@ func runsControlPlane(cpus, ram int) bool { return cpus >= controlPlaneCPUs && r
 
 // checkOS checks that kcl supports the operating system of a pool's image, and that it can boot on the nodes' network.
 func (c machineChooser) checkOS(pool spec.Pool, image state.Image) {
-	field, systems := c.file.FieldOf(pool.Name, "image"), strings.Join(distro.Names(), ", ")
+	field, osNames := c.file.FieldOf(pool.Name, "image"), strings.Join(distro.Names(), ", ")
 	name := cmp.Or(pool.OS, image.OS)
 	os, err := distro.Lookup(name)
 	if warning := "SELinux is made permissive on " + name + ", and firewalld is turned off."; os.RedHat && !slices.Contains(c.Warnings, warning) {
@@ -152,9 +152,9 @@ func (c machineChooser) checkOS(pool spec.Pool, image state.Image) {
 	}
 	switch {
 	case name == "":
-		c.report(field, failure.Refuse("Add `os:` with one of "+systems+".", "image %q does not say which operating system it holds", image.Name))
+		c.report(field, failure.Refuse("Add `os:` with one of "+osNames+".", "image %q does not say which operating system it holds", image.Name))
 	case err != nil:
-		c.report(field, failure.Refuse("Use an image of "+systems+"; if it is one of them, say which with `os:`.", "image %q: %w", image.Name, err))
+		c.report(field, failure.Refuse("Use an image of "+osNames+"; if it is one of them, say which with `os:`.", "image %q: %w", image.Name, err))
 	case os.Ignition && c.Existing != nil && c.Existing.NoDHCP:
 		c.report(field, failure.Refuse("Use an operating system with cloud-init, or a subnet with DHCP.",
 			"%s learns its address by DHCP alone, and network %s has none", name, c.Existing.Name))
@@ -167,16 +167,16 @@ func (c machineChooser) checkOS(pool spec.Pool, image state.Image) {
 
 // checkPackageMirror refuses a single package repository for pools with different operating systems.
 func (c machineChooser) checkPackageMirror() {
-	var systems []string
+	var osNames []string
 	for _, pool := range c.file.Pools() {
 		os, _ := distro.Lookup(cmp.Or(pool.OS, c.Images[pool.Image].OS)) // An unknown OS installs no packages.
-		if pool.Count > 0 && os.Packages.Manager != "" && !slices.Contains(systems, os.Name) {
-			systems = append(systems, os.Name)
+		if pool.Count > 0 && os.Packages.Manager != "" && !slices.Contains(osNames, os.Name) {
+			osNames = append(osNames, os.Name)
 		}
 	}
-	if mirror := c.file.Mirrors.Packages; len(systems) > 1 && mirror != "" && !strings.Contains(mirror, "{os}") {
+	if mirror := c.file.Mirrors.Packages; len(osNames) > 1 && mirror != "" && !strings.Contains(mirror, "{os}") {
 		c.report("mirrors.packages", failure.Refuse("Write {os} where the URL names the operating system, as in https://mirror.example.org/{os}.",
-			"this is the package repository of one operating system, and the pools have %s", strings.Join(systems, " and ")))
+			"this is the package repository of one operating system, and the pools have %s", strings.Join(osNames, " and ")))
 	}
 }
 

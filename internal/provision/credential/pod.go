@@ -60,38 +60,38 @@ func (m Manager) podCredential(id Identity, saved state.Credential) (cloudconf.S
 	case id.domainID != "", id.kept && id.other == nil:
 		return settingsOf(cloud.Credentials{TrustID: saved.ID, Password: saved.Secret}, saved.TrusteeID, ""), nil
 	}
-	proof, err := id.other.Credentials()
+	creds, err := id.other.Credentials()
 	switch {
 	case err != nil:
 		return nil, err
-	case proof.Password != "" && (id.other.User.ID == m.Session.User.ID || id.other.User.ID == saved.OwnerID):
+	case creds.Password != "" && (id.other.User.ID == m.Session.User.ID || id.other.User.ID == saved.OwnerID):
 		return nil, errors.New(id.other.Entry.Name + " has your own password, which never leaves this machine")
-	case id.Mode == spec.IdentityTrust && proof.Password == "":
+	case id.Mode == spec.IdentityTrust && creds.Password == "":
 		return nil, errors.New("a pod can use a trust only with the trustee's password, and " + id.other.Entry.Name + " has none")
 	case id.Mode == spec.IdentityTrust:
-		proof.TrustID = saved.ID
+		creds.TrustID = saved.ID
 	}
-	return settingsOf(proof, id.other.User.ID, m.Session.Project.ID), nil
+	return settingsOf(creds, id.other.User.ID, m.Session.Project.ID), nil
 }
 
 // settingsOf writes only the keys that each kind of login needs, because further keys mislead the add-ons.
-func settingsOf(proof cloud.Credentials, userID, projectID string) cloudconf.Section {
+func settingsOf(creds cloud.Credentials, userID, projectID string) cloudconf.Section {
 	s := cloudconf.Section{}
 	switch {
-	case proof.TrustID != "":
-		s.Set("trust-id", proof.TrustID)
+	case creds.TrustID != "":
+		s.Set("trust-id", creds.TrustID)
 		s.Set("trustee-id", userID)
-		s.Set("trustee-password", proof.Password)
-	case proof.Password != "":
+		s.Set("trustee-password", creds.Password)
+	case creds.Password != "":
 		s.Set("user-id", userID)
-		s.Set("password", proof.Password)
+		s.Set("password", creds.Password)
 		s.Set("tenant-id", projectID)
-	case proof.CredentialID == "":
-		s.Set("application-credential-name", proof.CredentialName)
+	case creds.CredentialID == "":
+		s.Set("application-credential-name", creds.CredentialName)
 		s.Set("user-id", userID)
 	default:
-		s.Set("application-credential-id", proof.CredentialID)
+		s.Set("application-credential-id", creds.CredentialID)
 	}
-	s.Set("application-credential-secret", proof.CredentialSecret)
+	s.Set("application-credential-secret", creds.CredentialSecret)
 	return s
 }

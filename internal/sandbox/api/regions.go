@@ -30,7 +30,7 @@ func (o Options) regions() []keystone.Region {
 
 func (c *Cloud) addRegions() {
 	o, admin := c.options, c.projectID(adminProject)
-	outside := [2]netip.Prefix{neutron.ExternalRange()}
+	outside := [2]netip.Prefix{neutron.ExternalCIDR()}
 	if o.TwoRegions {
 		outside[0], outside[1] = neutron.Halves(outside[0])
 	}

@@ -62,7 +62,7 @@ type Network struct {
 
 // Subnet is an IPv4 CIDR on a network.
 type Subnet struct {
-	Range   netip.Prefix
+	CIDR    netip.Prefix
 	Gateway netip.Addr
 	DNS     []netip.Addr
 	// RouterID is empty when no router has an interface on the subnet.
@@ -70,7 +70,7 @@ type Subnet struct {
 	// ExternalAddress is that router's own address on the external network.
 	// It is the zero value when the router has no gateway.
 	ExternalAddress netip.Addr
-	// Provider marks a subnet that is a part of the external range. Its gateway is
+	// Provider marks a subnet that is a part of the external CIDR. Its gateway is
 	// no router of Neutron's, and its ports are reached at their own addresses.
 	Provider bool
 }

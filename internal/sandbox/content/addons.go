@@ -20,12 +20,12 @@ func kubeRouterPackages() *cache.Part {
 	return debian.WithDependencies("kube-router", "iptables", "ipset", "iproute2", "conntrack", "dash", "coreutils")
 }
 
-func kubeRouterImage(program, packages *cache.Part) *cache.Part {
+func kubeRouterImage(binary, packages *cache.Part) *cache.Part {
 	return &cache.Part{
 		Name:   "images-kube-router",
 		Title:  "the container image of kube-router",
 		Recipe: []string{imagesRevision},
-		Needs:  []*cache.Part{program, packages},
+		Needs:  []*cache.Part{binary, packages},
 		Build: func(_ context.Context, job *cache.Job) error {
 			system, err := DebianLayer(job.Dir(packages))
 			if err != nil {
@@ -34,23 +34,23 @@ func kubeRouterImage(program, packages *cache.Part) *cache.Part {
 			linkIptables(system)
 			return oci.Write(job.Out, oci.Image{
 				Name:       "docker.io/cloudnativelabs/kube-router:v" + gobuild.KubeRouterVersion,
-				Layers:     []oci.Layer{system, {"usr/local/bin/kube-router": oci.Program(filepath.Join(job.Dir(program), "kube-router"))}},
+				Layers:     []oci.Layer{system, {"usr/local/bin/kube-router": oci.Binary(filepath.Join(job.Dir(binary), "kube-router"))}},
 				Entrypoint: []string{"/usr/local/bin/kube-router"},
 			})
 		},
 	}
 }
 
-func metricsServerImage(program *cache.Part) *cache.Part {
+func metricsServerImage(binary *cache.Part) *cache.Part {
 	return &cache.Part{
 		Name:   "images-metrics-server",
 		Title:  "the container image of metrics-server",
 		Recipe: []string{imagesRevision},
-		Needs:  []*cache.Part{program},
+		Needs:  []*cache.Part{binary},
 		Build: func(_ context.Context, job *cache.Job) error {
 			return oci.Write(job.Out, oci.Image{
 				Name:       "registry.k8s.io/metrics-server/metrics-server:v" + gobuild.MetricsServerVersion,
-				Layers:     []oci.Layer{baseFiles(), {"metrics-server": oci.Program(filepath.Join(job.Dir(program), "metrics-server"))}},
+				Layers:     []oci.Layer{baseFiles(), {"metrics-server": oci.Binary(filepath.Join(job.Dir(binary), "metrics-server"))}},
 				User:       "65534",
 				Entrypoint: []string{"/metrics-server"},
 			})

@@ -28,8 +28,8 @@ const NextImage = "debian-12-next"
 
 // Options says what to build, and where.
 type Options struct {
-	// Cache is the folder that keeps what is built. The default is kcl/sandbox
-	// in the user's cache folder.
+	// Cache is the directory that keeps what is built. The default is kcl/sandbox
+	// in the user's cache directory.
 	Cache string
 	// UpstreamContainerd serves the containerd that real clouds get instead of
 	// Debian's older one. It takes minutes to compile.
@@ -56,10 +56,10 @@ func (o Options) DefaultKubernetes() string {
 
 // Content is everything that servers boot and download, ready on disk.
 type Content struct {
-	images     map[string]string // root folders
+	images     map[string]string // root directories
 	tools      map[string]string
-	sites      []string // folders served together under /files/
-	repository string   // folder served under /debian/
+	sites      []string // directories served together under /files/
+	repository string   // directory served under /debian/
 	layouts    []string // OCI layouts served under /v2/
 	requestLog string
 	versions   versions
@@ -73,7 +73,7 @@ type versions struct {
 }
 
 // Build builds what is missing from the cache. With nothing missing it needs
-// no network, no root and no other program. After a failure or an interrupt,
+// no network, no root and no other binary. After a failure or an interrupt,
 // the next call continues from the parts that were finished.
 func Build(ctx context.Context, options Options) (*Content, error) {
 	if runtime.GOOS != "linux" || runtime.GOARCH != "amd64" && runtime.GOARCH != "arm64" {
@@ -113,13 +113,13 @@ func Build(ctx context.Context, options Options) (*Content, error) {
 	}, nil
 }
 
-// Images maps the name of each server image to its root folder, which must
+// Images maps the name of each server image to its root directory, which must
 // not be written to.
 func (c *Content) Images() map[string]string {
 	return maps.Clone(c.images)
 }
 
-// Tools maps the names of programs that check nodes' files, and run on this machine, to their paths.
+// Tools maps the names of binaries that check nodes' files, and run on this machine, to their paths.
 func (c *Content) Tools() map[string]string { return maps.Clone(c.tools) }
 
 // OpenStore returns the cache in dir, or the default one if dir is empty.

@@ -59,9 +59,9 @@ func filledCache(t *testing.T) string {
 	must(t, cache.Store(dir).Build(t.Context(), nil,
 		holding(flatcar.StandIn(image, holding(debian.Packages(), packages), holding(debian.DockerAndIgnition(), docker)), placeholders("etc/os-release")),
 		holding(debian.Extras(image), extras),
-		holding(gobuild.Programs(), placeholders("etcd etcdctl etcdutl age flanneld coredns pause")),
+		holding(gobuild.Binaries(), placeholders("etcd etcdctl etcdutl age flanneld coredns pause")),
 		holding(gobuild.Containerd(), placeholders("containerd containerd-shim-runc-v2 ctr")),
-		holding(kubernetes.Programs(kubernetes.Prebuilt), placeholders("kubeadm kubelet kubectl kube-apiserver kube-controller-manager kube-scheduler kube-proxy"))))
+		holding(kubernetes.Binaries(kubernetes.Prebuilt), placeholders("kubeadm kubelet kubectl kube-apiserver kube-controller-manager kube-scheduler kube-proxy"))))
 	return dir
 }
 

@@ -22,7 +22,7 @@ import (
 func kubernetesWithPause(version, tag string) *cache.Part {
 	files := placeholders("kubelet kubectl kube-apiserver kube-controller-manager kube-scheduler kube-proxy")
 	files["kubeadm"] = "#!/bin/sh\necho registry.k8s.io/etcd:3.6.5-0\necho registry.k8s.io/pause:" + tag + "\n"
-	return holding(kubernetes.Programs(version), files)
+	return holding(kubernetes.Binaries(version), files)
 }
 
 func TestFullContent(t *testing.T) {

@@ -20,20 +20,20 @@ const (
 	// imagesRevision is raised when this file or package oci changes what is written.
 	imagesRevision = "1"
 
-	// pauseName is what the kubeadm of kubernetes.Prebuilt asks for. The program in it is this project's own.
+	// pauseName is what the kubeadm of kubernetes.Prebuilt asks for. The binary in it is this project's own.
 	pauseName         = "registry.k8s.io/pause:3.10.1"
 	busyboxRepository = "docker.io/library/busybox"
 )
 
-// baseFiles is what programs expect of any system.
+// baseFiles is what binaries expect of any OS.
 func baseFiles() oci.Layer {
 	return oci.Layer{
 		"etc/passwd":        oci.Text("root:x:0:0:root:/root:/bin/sh\nnobody:x:65534:65534:nobody:/:/bin/false\n"),
 		"etc/group":         oci.Text("root:x:0:\nnogroup:x:65534:\n"),
 		"etc/nsswitch.conf": oci.Text("hosts: files dns\n"),
-		"root":              oci.Folder(0o700),
-		"run":               oci.Folder(0o755),
-		"tmp":               oci.Folder(0o1777),
+		"root":              oci.Directory(0o700),
+		"run":               oci.Directory(0o755),
+		"tmp":               oci.Directory(0o1777),
 		"var/run":           oci.Symlink("../run"),
 	}
 }
@@ -50,7 +50,7 @@ func kubernetesImages(version string, kube, packages *cache.Part) *cache.Part {
 				return err
 			}
 			images := []oci.Image{kubernetesImage(version, job.Dir(kube), "kube-proxy", libc, netfilter)}
-			for _, name := range kubernetes.ControlPlanePrograms() {
+			for _, name := range kubernetes.ControlPlaneBinaries() {
 				images = append(images, kubernetesImage(version, job.Dir(kube), name, libc))
 			}
 			return oci.Write(job.Out, images...)
@@ -61,7 +61,7 @@ func kubernetesImages(version string, kube, packages *cache.Part) *cache.Part {
 func kubernetesImage(version, bin, name string, below ...oci.Layer) oci.Image {
 	return oci.Image{
 		Name:   "registry.k8s.io/" + name + ":v" + version,
-		Layers: append(below, oci.Layer{"usr/local/bin/" + name: oci.Program(filepath.Join(bin, name))}),
+		Layers: append(below, oci.Layer{"usr/local/bin/" + name: oci.Binary(filepath.Join(bin, name))}),
 	}
 }
 
@@ -96,7 +96,7 @@ func linkIptables(layer oci.Layer) {
 	}
 }
 
-// DebianLayer returns a small system with the files of every package in a
+// DebianLayer returns a small root file system with the files of every package in a
 // directory built by [debian.WithDependencies]. No package's scripts have run.
 func DebianLayer(packagesDir string) (oci.Layer, error) {
 	packages, err := debian.ReadPackages(packagesDir)
@@ -107,17 +107,17 @@ func DebianLayer(packagesDir string) (oci.Layer, error) {
 	return layer, err
 }
 
-func pauseAndCoreDNSImages(programs *cache.Part) *cache.Part {
+func pauseAndCoreDNSImages(binaries *cache.Part) *cache.Part {
 	return &cache.Part{
 		Name:   "images-pause-coredns",
 		Title:  "the container images of pause and CoreDNS",
 		Recipe: []string{imagesRevision, pauseName},
-		Needs:  []*cache.Part{programs},
+		Needs:  []*cache.Part{binaries},
 		Build: func(_ context.Context, job *cache.Job) error {
-			bin := job.Dir(programs)
+			bin := job.Dir(binaries)
 			return oci.Write(job.Out, pauseImage(pauseName, bin), oci.Image{
 				Name:       "registry.k8s.io/coredns/coredns:v" + gobuild.CoreDNSVersion,
-				Layers:     []oci.Layer{{"coredns": oci.Program(filepath.Join(bin, "coredns")).WithLowPorts()}},
+				Layers:     []oci.Layer{{"coredns": oci.Binary(filepath.Join(bin, "coredns")).WithLowPorts()}},
 				User:       "65532:65532",
 				Entrypoint: []string{"/coredns"},
 			})
@@ -128,19 +128,19 @@ func pauseAndCoreDNSImages(programs *cache.Part) *cache.Part {
 func pauseImage(name, bin string) oci.Image {
 	return oci.Image{
 		Name:       name,
-		Layers:     []oci.Layer{{"pause": oci.Program(filepath.Join(bin, "pause"))}},
+		Layers:     []oci.Layer{{"pause": oci.Binary(filepath.Join(bin, "pause"))}},
 		User:       "65535:65535",
 		Entrypoint: []string{"/pause"},
 	}
 }
 
 // pauseImageFor has the name that the kubeadm of a release asks for.
-func pauseImageFor(version string, kube, programs *cache.Part) *cache.Part {
+func pauseImageFor(version string, kube, binaries *cache.Part) *cache.Part {
 	return &cache.Part{
 		Name:   "images-pause",
 		Title:  "the pause image of Kubernetes " + version,
 		Recipe: []string{imagesRevision},
-		Needs:  []*cache.Part{kube, programs},
+		Needs:  []*cache.Part{kube, binaries},
 		Build: func(ctx context.Context, job *cache.Job) error {
 			kubeadm := filepath.Join(job.Dir(kube), "kubeadm")
 			images, err := job.Output(ctx, cache.Command{Args: []string{kubeadm, "config", "images", "list", "--kubernetes-version", "v" + version}})
@@ -149,7 +149,7 @@ func pauseImageFor(version string, kube, programs *cache.Part) *cache.Part {
 			}
 			for name := range strings.FieldsSeq(images) {
 				if strings.HasPrefix(name, "registry.k8s.io/pause:") {
-					return oci.Write(job.Out, pauseImage(name, job.Dir(programs)))
+					return oci.Write(job.Out, pauseImage(name, job.Dir(binaries)))
 				}
 			}
 			return fmt.Errorf("kubeadm lists no pause image among %q", images)
@@ -181,14 +181,14 @@ func busyboxImage(packages *cache.Part) *cache.Part {
 	}
 }
 
-// BusyboxLayer returns a small system with every applet of the BusyBox in packages, which is [debian.Packages].
+// BusyboxLayer returns a small root file system with every applet of the BusyBox in packages, which is [debian.Packages].
 func BusyboxLayer(ctx context.Context, job *cache.Job, packages *cache.Part) (oci.Layer, error) {
 	all, err := debian.ReadPackages(job.Dir(packages))
 	if err != nil {
 		return nil, err
 	}
-	program := filepath.Join(all[debian.Busybox].Root, "bin/busybox")
-	applets, err := job.Output(ctx, cache.Command{Args: []string{program, "--list"}})
+	binary := filepath.Join(all[debian.Busybox].Root, "bin/busybox")
+	applets, err := job.Output(ctx, cache.Command{Args: []string{binary, "--list"}})
 	if err != nil {
 		return nil, err
 	}
@@ -196,7 +196,7 @@ func BusyboxLayer(ctx context.Context, job *cache.Job, packages *cache.Part) (oc
 	for applet := range strings.FieldsSeq(applets) {
 		files["bin/"+applet] = oci.Symlink("busybox")
 	}
-	files["bin/busybox"] = oci.Program(program)
+	files["bin/busybox"] = oci.Binary(binary)
 	return files, nil
 }
 

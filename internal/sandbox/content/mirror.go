@@ -58,7 +58,7 @@ func (c *Content) Mirror(addr netip.Addr) (*Mirror, error) {
 	if addr.Is6() {
 		host = "[" + host + "]"
 	}
-	// HTTP/1.1 moves large files with less processor time than HTTP/2.
+	// HTTP/1.1 moves large files with less CPU time than HTTP/2.
 	var protocols http.Protocols
 	protocols.SetHTTP1(true)
 	return &Mirror{

@@ -47,7 +47,7 @@ func members(t *testing.T, stream io.Reader) []string {
 	}
 }
 
-func TestProgramsAreInThePublishersLayout(t *testing.T) {
+func TestBinariesAreInThePublishersLayout(t *testing.T) {
 	m := startMirror(t, Options{Cache: filledCache(t)})
 	sum := func(text string) string { return fmt.Sprintf("%x", sha256.Sum256([]byte(text))) }
 	want := map[string]string{
@@ -57,9 +57,9 @@ func TestProgramsAreInThePublishersLayout(t *testing.T) {
 		"/debian/pool/main/iptables_1.8.9-2_all.deb":            "iptables.deb",
 		"/debian/pool/main/systemd-timesyncd_252.39-1_all.deb":  "systemd-timesyncd.deb",
 	}
-	for _, program := range []string{"kubeadm", "kubelet", "kubectl"} {
-		file := "/files/dl.k8s.io/release/v1.34.3/bin/linux/" + arch + "/" + program
-		want[file], want[file+".sha256"] = program, sum(program)
+	for _, binary := range []string{"kubeadm", "kubelet", "kubectl"} {
+		file := "/files/dl.k8s.io/release/v1.34.3/bin/linux/" + arch + "/" + binary
+		want[file], want[file+".sha256"] = binary, sum(binary)
 	}
 	for file, text := range want {
 		if got := m.get(t, file); got != text {
@@ -82,10 +82,10 @@ func TestArchivesAreInThePublishersLayout(t *testing.T) {
 		{false, github("etcd-io/etcd", "v3.6.17/"+etcd+".tar.gz"), "SHA256SUMS", etcd + "/etcd " + etcd + "/etcdctl " + etcd + "/etcdutl"},
 	} {
 		m := startMirror(t, Options{Cache: dir, UpstreamContainerd: test.upstream})
-		folder, base := path.Split(test.file)
+		directory, base := path.Split(test.file)
 		archive := m.get(t, test.file)
 		want := fmt.Sprintf("%x  %s\n", sha256.Sum256([]byte(archive)), base)
-		if got := m.get(t, folder+strings.ReplaceAll(test.sumFile, "{}", base)); got != want {
+		if got := m.get(t, directory+strings.ReplaceAll(test.sumFile, "{}", base)); got != want {
 			t.Errorf("the checksum file holds %q, want %q", got, want)
 		}
 		unzipped, err := gzip.NewReader(strings.NewReader(archive))

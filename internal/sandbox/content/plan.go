@@ -25,8 +25,8 @@ func newPlan(options Options) (*plan, error) {
 		image    = debian.Image(key)
 		packages = debian.Packages()
 		docker   = debian.DockerAndIgnition()
-		kube     = kubernetes.Programs(version)
-		programs = gobuild.Programs()
+		kube     = kubernetes.Binaries(version)
+		binaries = gobuild.Binaries()
 	)
 	containerd := debianContainerdSite(packages)
 	if options.UpstreamContainerd {
@@ -39,16 +39,16 @@ func newPlan(options Options) (*plan, error) {
 		docker:     docker,
 		kube:       kube,
 		repository: debian.Repository(packages, debian.Extras(image), key),
-		sites:      []*cache.Part{etcdAndFlannelSite(programs), runcAndCNISite(packages), containerd, dockerSite(packages, docker)},
-		layouts:    []*cache.Part{pauseAndCoreDNSImages(programs), busyboxImage(packages)},
+		sites:      []*cache.Part{etcdAndFlannelSite(binaries), runcAndCNISite(packages), containerd, dockerSite(packages, docker)},
+		layouts:    []*cache.Part{pauseAndCoreDNSImages(binaries), busyboxImage(packages)},
 	}
 	if options.BakedImage {
-		p.baked = bakedImage(image, packages, kube, programs)
+		p.baked = bakedImage(image, packages, kube, binaries)
 	}
-	p.addKubernetes(version, kube, programs)
+	p.addKubernetes(version, kube, binaries)
 	for _, other := range options.Kubernetes {
 		if other != version {
-			p.addKubernetes(other, kubernetes.Programs(other), programs)
+			p.addKubernetes(other, kubernetes.Binaries(other), binaries)
 		}
 	}
 	if options.Full {
@@ -65,11 +65,11 @@ func newPlan(options Options) (*plan, error) {
 	return p, nil
 }
 
-func (p *plan) addKubernetes(version string, kube, programs *cache.Part) {
+func (p *plan) addKubernetes(version string, kube, binaries *cache.Part) {
 	p.sites = append(p.sites, kubernetesSite(version, kube))
 	p.layouts = append(p.layouts, kubernetesImages(version, kube, p.packages))
 	if version != kubernetes.Prebuilt {
-		p.layouts = append(p.layouts, pauseImageFor(version, kube, programs))
+		p.layouts = append(p.layouts, pauseImageFor(version, kube, binaries))
 	}
 }
 

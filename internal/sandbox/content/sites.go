@@ -14,7 +14,7 @@ import (
 // sitesRevision is raised when this file or package release changes what is written.
 const sitesRevision = "1"
 
-// site is a part that publishes, as release files, what is in source's folder.
+// site is a part that publishes, as release files, what is in source's directory.
 func site(name, title string, source *cache.Part, publish func(site release.Site, dir string) error) *cache.Part {
 	return &cache.Part{
 		Name:   "files-" + name,
@@ -31,8 +31,8 @@ func kubernetesSite(version string, kube *cache.Part) *cache.Part {
 	return site("kubernetes", "Kubernetes "+version, kube, func(s release.Site, dir string) error { return s.Kubernetes(version, dir) })
 }
 
-func etcdAndFlannelSite(programs *cache.Part) *cache.Part {
-	return site("etcd-flannel", "etcd and flanneld", programs, func(s release.Site, dir string) error {
+func etcdAndFlannelSite(binaries *cache.Part) *cache.Part {
+	return site("etcd-flannel", "etcd and flanneld", binaries, func(s release.Site, dir string) error {
 		return errors.Join(s.Etcd(gobuild.EtcdVersion, dir), s.Flannel(gobuild.FlannelVersion, dir), s.Age(gobuild.AgeVersion, dir))
 	})
 }
@@ -78,7 +78,7 @@ func dockerSite(packages, docker *cache.Part) *cache.Part {
 			if err != nil {
 				return err
 			}
-			return release.Site(job.Out).Docker(all[debian.Docker].UpstreamVersion(), debian.DockerPrograms(all))
+			return release.Site(job.Out).Docker(all[debian.Docker].UpstreamVersion(), debian.DockerBinaries(all))
 		},
 	}
 }

@@ -103,7 +103,7 @@ func describeNetwork(nics []fabric.NIC) networkData {
 	for i, nic := range nics {
 		link := linkData{ID: fmt.Sprintf("tap%d", i), Type: "phy", PortID: nic.Port.ID, MAC: nic.Port.MAC, MTU: nic.MTU}
 		data.Links = append(data.Links, link)
-		if !nic.Subnet.Range.IsValid() {
+		if !nic.Subnet.CIDR.IsValid() {
 			continue
 		}
 		address := addressData{
@@ -112,7 +112,7 @@ func describeNetwork(nics []fabric.NIC) networkData {
 			Link:      link.ID,
 			NetworkID: nic.Port.NetworkID,
 			Address:   nic.Port.Address,
-			Netmask:   net.IP(net.CIDRMask(nic.Subnet.Range.Bits(), 32)).String(),
+			Netmask:   net.IP(net.CIDRMask(nic.Subnet.CIDR.Bits(), 32)).String(),
 			Routes:    []routeData{},
 			Services:  resolvers(nic.Subnet),
 		}

@@ -39,7 +39,7 @@ func (d disk) create(image string) error {
 	if err != nil {
 		return fmt.Errorf("find the image: %w", err)
 	}
-	// Only root may enter: a disk holds keys and set-user-ID programs.
+	// Only root may enter: a disk holds keys and set-user-ID binaries.
 	if err := os.MkdirAll(string(d), 0o700); err != nil {
 		return err
 	}

@@ -69,7 +69,7 @@ func becomeSystemd(line *os.File) error {
 	if err := unix.Sethostname([]byte("localhost")); err != nil {
 		return fmt.Errorf("reset the host name: %w", err)
 	}
-	program, err := firstCommand()
+	binary, err := firstCommand()
 	if err != nil {
 		return err
 	}
@@ -82,7 +82,7 @@ func becomeSystemd(line *os.File) error {
 	fmt.Fprint(line, readyWord)
 	// systemd makes the machine ID from container_uuid, as it does from a virtual machine's UUID.
 	env := []string{"container=kcl-sandbox", "container_uuid=" + o.ID, "TERM=dumb", "SYSTEMD_COLORS=0"}
-	return fmt.Errorf("run the image's %s: %w", program[0], unix.Exec(program[0], program, env))
+	return fmt.Errorf("run the image's %s: %w", binary[0], unix.Exec(binary[0], binary, env))
 }
 
 // dropCapabilities gives up the powers that no namespace confines.

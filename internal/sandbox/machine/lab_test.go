@@ -68,7 +68,7 @@ func openHost(t *testing.T, dir string) *Host {
 	anywhere := []netip.Prefix{netip.MustParsePrefix("0.0.0.0/0")}
 	must(t, h.Connect(t.Context(), compute.Topology{
 		Networks: []compute.Network{{ID: "net", MTU: 1450, Subnets: []compute.Subnet{{
-			Range:           netip.MustParsePrefix("10.0.0.0/24"),
+			CIDR:            netip.MustParsePrefix("10.0.0.0/24"),
 			Gateway:         netip.MustParseAddr("10.0.0.1"),
 			RouterID:        "router",
 			ExternalAddress: netip.MustParseAddr("203.0.113.10"),

@@ -24,7 +24,7 @@ const (
 	Number  Form = "number"
 	Switch  Form = "true or false"
 	Address Form = "IPv4 address"
-	Range   Form = "IPv4 CIDR"
+	CIDR    Form = "IPv4 CIDR"
 	// A Section takes only its Keys, and an OpenSection takes any key.
 	Section     Form = "keys"
 	OpenSection Form = "keys and values"
@@ -110,7 +110,7 @@ func formOf(value reflect.Value) Form {
 	case netip.Addr:
 		return Address
 	case netip.Prefix:
-		return Range
+		return CIDR
 	case spec.Command, spec.Manifest:
 		return Item
 	}

@@ -35,7 +35,7 @@ func (k Key) item() schema {
 	s := schema{"type": map[Form][]string{
 		// kcl takes a value as it was typed, so a mode of 0644 or a flavor named 4 is text.
 		Text:   {"string", "number"},
-		Number: {"integer"}, Switch: {"boolean"}, Address: {"string"}, Range: {"string"},
+		Number: {"integer"}, Switch: {"boolean"}, Address: {"string"}, CIDR: {"string"},
 		Section: {"object"}, OpenSection: {"object"}, Item: {"object", "string"},
 	}[k.Form]}
 	if k.Keys != nil {

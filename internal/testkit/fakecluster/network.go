@@ -42,7 +42,7 @@ type Network struct {
 	master *Server
 	// external holds the connections from outside, which end when their address moves.
 	external []externalConn
-	// turn makes a load balancer use its members in turn.
+	// turn makes a load balancer use its members round-robin.
 	turn         int
 	certificates map[pki.Pair]*tls.Config
 }
@@ -110,7 +110,7 @@ func (n *Network) Dial(_ context.Context, address string) (*fakehost.Socket, err
 	}
 	for _, balancer := range n.topology.Balancers {
 		if balancer.Address == port.Address {
-			candidates = n.membersInTurn(balancer, to.Port())
+			candidates = n.membersRoundRobin(balancer, to.Port())
 		}
 	}
 	err = errNoAnswer
@@ -126,7 +126,7 @@ func (n *Network) Dial(_ context.Context, address string) (*fakehost.Socket, err
 	return nil, err
 }
 
-func (n *Network) membersInTurn(balancer compute.Balancer, port uint16) (members []*Server) {
+func (n *Network) membersRoundRobin(balancer compute.Balancer, port uint16) (members []*Server) {
 	n.turn++
 	for _, listener := range balancer.Listeners {
 		for i := 0; i < len(listener.Members) && listener.Port == port; i++ {

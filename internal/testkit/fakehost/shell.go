@@ -127,7 +127,7 @@ func sh(c Command) error {
 	disk := c.Machine.Disk
 	runner, err := interp.New(
 		interp.Env(expand.ListEnviron("HOME=/root", "PATH=/nonexistent")), interp.Dir("/"), interp.Params(params...), interp.StdIO(nil, c.Stdout, c.stderr),
-		interp.CallHandler(c.preferPrograms), interp.OpenHandler(c.open),
+		interp.CallHandler(c.preferBinaries), interp.OpenHandler(c.open),
 		// The next handler would start a real process, so it is never called.
 		interp.ExecHandlers(func(interp.ExecHandlerFunc) interp.ExecHandlerFunc { return c.spawn }),
 		interp.StatHandler(func(_ context.Context, name string, _ bool) (fs.FileInfo, error) { return disk.stat(name) }),
@@ -139,8 +139,8 @@ func sh(c Command) error {
 	return runner.Run(context.Background(), parsed)
 }
 
-// preferPrograms replaces the shell functions that need tools such as awk or flock, and umask, which the interpreter lacks.
-func (c Command) preferPrograms(_ context.Context, args []string) ([]string, error) {
+// preferBinaries replaces the shell functions that need tools such as awk or flock, and umask, which the interpreter lacks.
+func (c Command) preferBinaries(_ context.Context, args []string) ([]string, error) {
 	if slices.Contains([]string{"umask", "keep_copy", "holding", "add_key", "remove_key"}, args[0]) || c.Machine.world.Program(args[0]) != nil {
 		return append([]string{"/bin/" + args[0]}, args[1:]...), nil
 	}

@@ -1,7 +1,7 @@
 //go:build linux && openstack
 
 // Command mkroot builds the root that the real services run in, unless the
-// cache has it, and prints its folder.
+// cache has it, and prints its directory.
 package main
 
 import (

@@ -30,7 +30,7 @@ const (
 		` && for deb in ./*.deb; do dpkg-deb --extract "$deb" "$1/opt" || exit; done`
 )
 
-// root is a Debian 12 system that holds the services' programs.
+// root is a Debian 12 root file system that holds the services' binaries.
 func root() *cache.Part {
 	options := []string{
 		"--verbose", "--mode=root", "--format=directory", "--variant=apt",

@@ -38,7 +38,7 @@ listens() { : <>"/dev/tcp/127.0.0.1/$1"; }
 answers() { curl --silent --max-time 30 "http://127.0.0.1:$1/"; }
 counts() { [ "$(mariadb --skip-column-names --execute "select count(*) from $2")" -ge "$1" ]; }
 
-# wsgi NAME PORT PROGRAM OPTION... uwsgi closes each connection, and by itself does not say so.
+# wsgi NAME PORT BINARY OPTION... uwsgi closes each connection, and by itself does not say so.
 # Workers load the program themselves, since one that is forked from it can hang on an inherited lock.
 wsgi() {
 	start "$1" uwsgi --plugin python3 --http-socket "127.0.0.1:$2" --wsgi-file "$(command -v "$3")" \

@@ -1,7 +1,7 @@
 #!/bin/bash
 # The first process of the suite's namespaces: boots the services, then runs a command.
 # All that they write but their logs is kept in memory.
-# Usage: init.sh ROOT LOG-FOLDER COMMAND...
+# Usage: init.sh ROOT LOG-DIR COMMAND...
 set -euo pipefail
 
 if [ $$ != 1 ]; then

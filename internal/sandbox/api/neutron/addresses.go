@@ -29,7 +29,7 @@ type fixedIP struct {
 	Address  netip.Addr `json:"ip_address"`
 }
 
-// hosts returns the subnet's range without its network and broadcast addresses.
+// hosts returns the subnet's CIDR without its network and broadcast addresses.
 func (sub *subnet) hosts() pool { return hostsOf(sub.CIDR) }
 
 func hostsOf(cidr netip.Prefix) pool {
@@ -115,8 +115,8 @@ func (s *Service) lowestFree(sub *subnet) (netip.Addr, bool) {
 	return netip.Addr{}, false
 }
 
-// parseRange reads a CIDR, or a single address as the range that holds only it.
-func parseRange(text string) (netip.Prefix, error) {
+// parseCIDR reads a CIDR, or a single address as the CIDR that holds only it.
+func parseCIDR(text string) (netip.Prefix, error) {
 	if addr, err := netip.ParseAddr(text); err == nil {
 		return netip.PrefixFrom(addr, addr.BitLen()), nil
 	}

@@ -15,7 +15,7 @@ type network struct {
 	Shared       bool     `json:"shared"`
 	PortSecurity bool     `json:"port_security_enabled"`
 	Subnets      []string `json:"subnets"`
-	// provider marks the network whose addresses are a part of the external range.
+	// provider marks the network whose addresses are a part of the external CIDR.
 	provider bool
 }
 

@@ -24,7 +24,7 @@ type Config struct {
 	// Projects lists the IDs of all projects. AdminProject owns the external network.
 	Projects     []string
 	AdminProject string
-	// Outside is the part of ExternalRange that this Neutron hands out. The default is all of it.
+	// Outside is the part of ExternalCIDR that this Neutron hands out. The default is all of it.
 	Outside netip.Prefix
 	Traits
 }
@@ -73,7 +73,7 @@ func Endpoint() rest.Endpoint { return rest.Endpoint{Type: "network", Name: "neu
 // New returns a Neutron that holds the external or provider network, and each project's default group.
 func New(config Config) *Service {
 	config.MTU = cmp.Or(config.MTU, 1450)
-	config.Outside = cmp.Or(config.Outside, ExternalRange())
+	config.Outside = cmp.Or(config.Outside, ExternalCIDR())
 	s := &Service{config: config}
 	s.networks = s.networkCollection()
 	s.subnets = s.subnetCollection()

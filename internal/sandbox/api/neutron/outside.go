@@ -4,14 +4,14 @@ import "net/netip"
 
 const (
 	physicalMTU = 1500
-	// reservedAddresses come first in the external range: they are for the host's link, the mirrors and DNS.
+	// reservedAddresses come first in the external CIDR: they are for the host's link, the mirrors and DNS.
 	reservedAddresses = 9
 )
 
-// ExternalRange holds every address that the host can reach.
-func ExternalRange() netip.Prefix { return netip.MustParsePrefix("203.0.113.0/24") }
+// ExternalCIDR holds every address that the host can reach.
+func ExternalCIDR() netip.Prefix { return netip.MustParsePrefix("203.0.113.0/24") }
 
-// Halves splits a range in two.
+// Halves splits a CIDR in two.
 func Halves(whole netip.Prefix) (lower, upper netip.Prefix) {
 	lower = netip.PrefixFrom(whole.Addr(), whole.Bits()+1)
 	broadcast := hostsOf(lower).End.Next()
@@ -22,7 +22,7 @@ func (s *Service) addExternalNetwork() {
 	public := s.newNetwork(newStandard(s.config.AdminProject, "public"))
 	public.External, public.MTU = true, physicalMTU
 	s.networks.store(public)
-	sub := newSubnet(newStandard(s.config.AdminProject, "public"), public.ID, ExternalRange())
+	sub := newSubnet(newStandard(s.config.AdminProject, "public"), public.ID, ExternalCIDR())
 	own := hostsOf(s.config.Outside)
 	for range reservedAddresses {
 		own.Start = own.Start.Next()

@@ -212,7 +212,7 @@ func (s *Service) configurePort(caller rest.Caller, p *port, in portSettings) er
 	}
 	for i := range next.AddressPairs {
 		pair := &next.AddressPairs[i]
-		prefix, err := parseRange(pair.Address)
+		prefix, err := parseCIDR(pair.Address)
 		if err != nil {
 			return err
 		}

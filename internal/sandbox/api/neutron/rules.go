@@ -41,7 +41,7 @@ type traffic struct {
 	Protocol      protocol `json:"protocol"`
 	PortMin       *int     `json:"port_range_min"`
 	PortMax       *int     `json:"port_range_max"`
-	RemoteRange   nullable `json:"remote_ip_prefix"`
+	RemoteCIDR    nullable `json:"remote_ip_prefix"`
 	RemoteGroupID nullable `json:"remote_group_id"`
 }
 
@@ -93,7 +93,7 @@ func (t traffic) meaning() meaning {
 	}
 	assign(&m.portMin, t.PortMin)
 	assign(&m.portMax, t.PortMax)
-	if remote, err := parseRange(string(t.RemoteRange)); err == nil && remote.Bits() > 0 {
+	if remote, err := parseCIDR(string(t.RemoteCIDR)); err == nil && remote.Bits() > 0 {
 		m.remote = remote
 	}
 	return m
@@ -156,13 +156,13 @@ func (t traffic) checkPorts() error {
 }
 
 func (t traffic) checkRemote() error {
-	if t.RemoteRange == "" {
+	if t.RemoteCIDR == "" {
 		return nil
 	}
 	if t.RemoteGroupID != "" {
 		return refuse(http.StatusBadRequest, "SecurityGroupMultipleRemoteEntites", "Only one of remote_ip_prefix or remote_group_id may be provided.")
 	}
-	remote, err := parseRange(string(t.RemoteRange))
+	remote, err := parseCIDR(string(t.RemoteCIDR))
 	if err == nil && remote.Addr().Is4() != (t.Family == ipv4) {
 		err = refuse(http.StatusBadRequest, "SecurityGroupRuleParameterConflict", "Conflicting value ethertype %s for CIDR %s", t.Family, remote)
 	}

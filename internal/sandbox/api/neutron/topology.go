@@ -66,7 +66,7 @@ func (s *Service) topology() compute.Topology {
 }
 
 func (s *Service) describeSubnet(sub *subnet) compute.Subnet {
-	described := compute.Subnet{Range: sub.CIDR, DNS: slices.Clone(sub.DNS)}
+	described := compute.Subnet{CIDR: sub.CIDR, DNS: slices.Clone(sub.DNS)}
 	assign(&described.Gateway, sub.Gateway)
 	if rt, ok := s.routerOf(sub.ID); ok {
 		described.RouterID = rt.ID
@@ -80,7 +80,7 @@ func (s *Service) describeSubnet(sub *subnet) compute.Subnet {
 func (s *Service) describePort(p *port) compute.Port {
 	described := compute.Port{
 		ID: p.ID, NetworkID: p.NetworkID, MAC: p.MAC, Address: p.fixed().Address,
-		Filtered: p.PortSecurity && !p.physical, AddressPairs: p.pairRanges(),
+		Filtered: p.PortSecurity && !p.physical, AddressPairs: p.pairCIDRs(),
 	}
 	if f, ok := s.floatingIPOf(p); ok {
 		described.FloatingIP = f.Address
@@ -91,14 +91,14 @@ func (s *Service) describePort(p *port) compute.Port {
 	return described
 }
 
-func (p *port) pairRanges() []netip.Prefix {
-	var ranges []netip.Prefix
+func (p *port) pairCIDRs() []netip.Prefix {
+	var cidrs []netip.Prefix
 	for _, pair := range p.AddressPairs {
 		if pair.prefix.Addr().Is4() {
-			ranges = append(ranges, pair.prefix)
+			cidrs = append(cidrs, pair.prefix)
 		}
 	}
-	return ranges
+	return cidrs
 }
 
 func (s *Service) describeRule(m meaning) compute.Rule {
@@ -108,7 +108,7 @@ func (s *Service) describeRule(m meaning) compute.Rule {
 	}
 	switch {
 	case m.remoteGroupID != "":
-		described.Remotes = s.memberRanges(m.remoteGroupID)
+		described.Remotes = s.memberCIDRs(m.remoteGroupID)
 	case m.remote.IsValid():
 		described.Remotes = []netip.Prefix{m.remote}
 	default:
@@ -117,14 +117,14 @@ func (s *Service) describeRule(m meaning) compute.Rule {
 	return described
 }
 
-// memberRanges counts the members' address pairs as members too, as Neutron does.
-func (s *Service) memberRanges(groupID string) []netip.Prefix {
-	var ranges []netip.Prefix
+// memberCIDRs counts the members' address pairs as members too, as Neutron does.
+func (s *Service) memberCIDRs(groupID string) []netip.Prefix {
+	var cidrs []netip.Prefix
 	for _, p := range s.membersOf(groupID) {
 		for _, fixed := range p.FixedIPs {
-			ranges = append(ranges, netip.PrefixFrom(fixed.Address, 32))
+			cidrs = append(cidrs, netip.PrefixFrom(fixed.Address, 32))
 		}
-		ranges = append(ranges, p.pairRanges()...)
+		cidrs = append(cidrs, p.pairCIDRs()...)
 	}
-	return ranges
+	return cidrs
 }

@@ -14,7 +14,7 @@ type VIP struct {
 	Address   netip.Addr `json:"vip_address"`
 }
 
-// VIPPort says how the port that is made for a VIP is marked.
+// VIPPort says how the port that is made for a VIP is tagged.
 type VIPPort struct{ ProjectID, Name, DeviceID, DeviceOwner string }
 
 func (p *port) vip() VIP {
@@ -87,8 +87,8 @@ func (s *Service) ReleaseVIP(portID string) {
 	}
 }
 
-// SubnetRange returns the addresses of a subnet that the caller may see.
-func (s *Service) SubnetRange(caller rest.Caller, id string) (netip.Prefix, bool) {
+// SubnetCIDR returns the addresses of a subnet that the caller may see.
+func (s *Service) SubnetCIDR(caller rest.Caller, id string) (netip.Prefix, bool) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	sub, err := s.subnets.find(caller, id)

@@ -76,7 +76,7 @@ func (s *Service) addListener(lb *balancer, in listenerInput) (*listener, error)
 	l := &listener{common: lb.newPart(kindListener, nil), listenerSettings: in.listenerSettings, frontend: in.frontend}
 	if err := cmp.Or(
 		checkChoice("protocol", l.Protocol, "TCP", "UDP", "SCTP", "HTTP", "HTTPS", "TERMINATED_HTTPS", "PROMETHEUS"),
-		checkRange("protocol_port", l.Port, 1, maxPort), s.config.Provider.checkProtocol(l.Protocol), l.checkSettings(s, &l.listenerSettings),
+		checkCIDR("protocol_port", l.Port, 1, maxPort), s.config.Provider.checkProtocol(l.Protocol), l.checkSettings(s, &l.listenerSettings),
 	); err != nil {
 		return nil, err
 	}
@@ -101,11 +101,11 @@ func (l *listener) checkSettings(s *Service, in *listenerSettings) error {
 		return rest.BadRequest("insert-headers is not a valid option for a %s protocol listener.", l.Protocol)
 	}
 	return cmp.Or(
-		in.check(), checkText("description", in.Description), checkRange("connection_limit", in.ConnectionLimit, -1, math.MaxInt32),
-		checkRange("timeout_client_data", in.ClientTimeout, 0, math.MaxInt32),
-		checkRange("timeout_member_connect", in.ConnectTimeout, 0, math.MaxInt32),
-		checkRange("timeout_member_data", in.MemberTimeout, 0, math.MaxInt32),
-		checkRange("timeout_tcp_inspect", in.InspectTimeout, 0, math.MaxInt32),
+		in.check(), checkText("description", in.Description), checkCIDR("connection_limit", in.ConnectionLimit, -1, math.MaxInt32),
+		checkCIDR("timeout_client_data", in.ClientTimeout, 0, math.MaxInt32),
+		checkCIDR("timeout_member_connect", in.ConnectTimeout, 0, math.MaxInt32),
+		checkCIDR("timeout_member_data", in.MemberTimeout, 0, math.MaxInt32),
+		checkCIDR("timeout_tcp_inspect", in.InspectTimeout, 0, math.MaxInt32),
 		l.checkDefaultPool(s, in.DefaultPoolID), s.config.Provider.refuseOnOVN(len(in.AllowedCIDRs) > 0, "allowed_cidrs option"),
 	)
 }

@@ -67,11 +67,11 @@ func (s *Service) newMember(caller rest.Caller, p *pool, raw json.RawMessage) (*
 		return nil, err
 	}
 	m := &member{common: p.lb.newPart(kindMember, p), memberSettings: in.memberSettings, backend: in.backend}
-	return m, cmp.Or(checkRange("protocol_port", m.Port, 1, maxPort), s.checkAddress(caller, m), s.checkMember(&m.memberSettings))
+	return m, cmp.Or(checkCIDR("protocol_port", m.Port, 1, maxPort), s.checkAddress(caller, m), s.checkMember(&m.memberSettings))
 }
 
 func (s *Service) checkAddress(caller rest.Caller, m *member) error {
-	subnet, ok := s.config.Network.SubnetRange(caller, *cmp.Or(m.SubnetID, &m.lb.SubnetID))
+	subnet, ok := s.config.Network.SubnetCIDR(caller, *cmp.Or(m.SubnetID, &m.lb.SubnetID))
 	switch provider := s.config.Provider; {
 	case !m.Address.IsValid():
 		return invalidField("address", "", "Value should be IPv4 or IPv6 format")
@@ -86,7 +86,7 @@ func (s *Service) checkAddress(caller rest.Caller, m *member) error {
 
 func (s *Service) checkMember(in *memberSettings) error {
 	return cmp.Or(
-		in.check(), checkRange("weight", in.Weight, 0, 256), checkRange("monitor_port", *cmp.Or(in.MonitorPort, new(1)), 1, maxPort),
+		in.check(), checkCIDR("weight", in.Weight, 0, 256), checkCIDR("monitor_port", *cmp.Or(in.MonitorPort, new(1)), 1, maxPort),
 		s.config.Provider.refuseOnOVN(in.MonitorAddress != nil || in.MonitorPort != nil, "different member monitor address or port."),
 	)
 }

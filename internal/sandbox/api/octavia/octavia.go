@@ -22,7 +22,7 @@ const maxVersion = 26
 type Network interface {
 	AllocateVIP(caller rest.Caller, wanted neutron.VIP, owner neutron.VIPPort) (neutron.VIP, error)
 	ReleaseVIP(portID string)
-	SubnetRange(caller rest.Caller, id string) (netip.Prefix, bool)
+	SubnetCIDR(caller rest.Caller, id string) (netip.Prefix, bool)
 	SetBalancer(b compute.Balancer, subnetID string) error
 	RemoveBalancer(id string)
 	Connect(ctx context.Context) error

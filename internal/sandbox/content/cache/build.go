@@ -101,7 +101,7 @@ func (s Store) buildOnce(ctx context.Context, p *Part, report *progress) error {
 
 // publish builds p beside entry and renames it into place.
 func (s Store) publish(ctx context.Context, p *Part, entry string, report *progress) error {
-	// The name is new each time: a killed build's programs may still be writing.
+	// The name is new each time: a killed build's binaries may still be writing.
 	draft := entry + ".draft-" + rand.Text()
 	removeDrafts(entry)
 	defer os.RemoveAll(draft)
@@ -111,7 +111,7 @@ func (s Store) publish(ctx context.Context, p *Part, entry string, report *progr
 		return err
 	}
 	defer log.Close()
-	job := &Job{Out: filepath.Join(draft, outFolder), Scratch: filepath.Join(draft, "scratch"), Log: log, store: s, report: report}
+	job := &Job{Out: filepath.Join(draft, outDir), Scratch: filepath.Join(draft, "scratch"), Log: log, store: s, report: report}
 	if err := errors.Join(os.MkdirAll(job.Out, 0o755), os.MkdirAll(job.Scratch, 0o755)); err != nil {
 		return err
 	}

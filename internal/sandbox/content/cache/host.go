@@ -12,7 +12,7 @@ import (
 
 // Tool is something that a build needs on the host.
 type Tool struct {
-	// Name is a program on PATH, or the absolute path of a file.
+	// Name is a binary on PATH, or the absolute path of a file.
 	Name string
 	// Package is the Debian package that has it.
 	Package string

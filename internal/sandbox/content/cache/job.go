@@ -11,17 +11,17 @@ import (
 	"time"
 )
 
-// stopGrace is how long a program gets to clean up after it is told to stop.
+// stopGrace is how long a binary gets to clean up after it is told to stop.
 const stopGrace = 10 * time.Second
 
 // Job is one build of one part.
 type Job struct {
-	// Out is the folder to fill. It is moved afterwards, so nothing in it may
+	// Out is the directory to fill. It is moved afterwards, so nothing in it may
 	// hold its path.
 	Out string
-	// Scratch is an empty folder beside Out that is removed afterwards.
+	// Scratch is an empty directory beside Out that is removed afterwards.
 	Scratch string
-	// Log keeps programs' output. Its end is shown if the build fails.
+	// Log keeps binaries' output. Its end is shown if the build fails.
 	Log io.Writer
 
 	store  Store
@@ -35,20 +35,20 @@ func (j *Job) Announce(format string, args ...any) {
 	}
 }
 
-// Dir returns the folder of one of the part's needs.
+// Dir returns the directory of one of the part's needs.
 func (j *Job) Dir(need *Part) string {
 	return j.store.Dir(need)
 }
 
-// Command is a program to run during a build.
+// Command is a binary to run during a build.
 type Command struct {
-	// Args starts with the program.
+	// Args starts with the binary.
 	Args []string
-	// Dir defaults to the job's scratch folder.
+	// Dir defaults to the job's scratch directory.
 	Dir string
 	// Env is added to this process's environment.
 	Env []string
-	// PrivateMounts keeps what the program mounts from outliving it, so that
+	// PrivateMounts keeps what the binary mounts from outliving it, so that
 	// removing a killed build cannot reach into /dev. It needs root.
 	PrivateMounts bool
 }

@@ -1,4 +1,4 @@
-// Package cache builds folders from recipes, once, and keeps them.
+// Package cache builds directories from recipes, once, and keeps them.
 //
 // A finished part is never changed or removed, because a running sandbox may
 // be using it. Deleting the cache, or any part in it, is safe while none runs.
@@ -12,9 +12,9 @@ import (
 	"path/filepath"
 )
 
-// Part is a folder that can be built.
+// Part is a directory that can be built.
 type Part struct {
-	// Name starts the name of the part's folder in the cache.
+	// Name starts the name of the part's directory in the cache.
 	Name string
 	// Title says what the part is, in progress lines and errors.
 	Title string
@@ -31,19 +31,19 @@ type Part struct {
 	Build func(ctx context.Context, job *Job) error
 }
 
-// Store is the folder that holds built parts.
+// Store is the directory that holds built parts.
 type Store string
 
-// An entry, the folder of one part in the store, holds these.
+// An entry, the directory of one part in the store, holds these.
 const (
-	outFolder = "out"
+	outDir    = "out"
 	stampFile = "stamp" // random, and so different for every build
 )
 
-// Dir returns the folder that p's Build filled, or will fill once its needs
+// Dir returns the directory that p's Build filled, or will fill once its needs
 // are built.
 func (s Store) Dir(p *Part) string {
-	return filepath.Join(s.entry(p), outFolder)
+	return filepath.Join(s.entry(p), outDir)
 }
 
 // entry is keyed by the stamps of p's needs rather than by their recipes,

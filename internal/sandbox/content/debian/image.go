@@ -19,7 +19,7 @@ const imagePackages = "systemd,systemd-sysv,systemd-resolved,libpam-systemd,dbus
 //go:embed customize.sh
 var customizeScript string
 
-// Image is the root folder of a stock node, whose apt also trusts key.
+// Image is the root directory of a stock node, whose apt also trusts key.
 func Image(key *cache.Part) *cache.Part {
 	return &cache.Part{
 		Name:      "debian-12",

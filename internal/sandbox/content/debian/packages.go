@@ -15,14 +15,14 @@ import (
 	"example.com/kcl/internal/sandbox/content/cache"
 )
 
-// The packages that are fetched for their programs alone.
+// The packages that are fetched for their binaries alone.
 const (
 	Containerd = "containerd"
 	Runc       = "runc"
 	CNIPlugins = "containernetworking-plugins"
 	Busybox    = "busybox-static"
 
-	programPackages = Containerd + " " + Runc + " " + CNIPlugins + " " + Busybox
+	binaryPackages = Containerd + " " + Runc + " " + CNIPlugins + " " + Busybox
 )
 
 // netfilterPackages are fetched with all that they depend on, down to libc.
@@ -38,7 +38,7 @@ type Package struct {
 	Control string
 	// Netfilter is set for iptables, nftables, conntrack and what they depend on.
 	Netfilter bool
-	// Deb is the package file and Root the folder that it is unpacked in.
+	// Deb is the package file and Root the directory that it is unpacked in.
 	Deb, Root string `json:"-"`
 }
 
@@ -60,7 +60,7 @@ func (p Package) field(name string) string {
 	return ""
 }
 
-// ReadPackages returns, by name, the packages in folders such as the one built by [Packages].
+// ReadPackages returns, by name, the packages in directories such as the one built by [Packages].
 func ReadPackages(dirs ...string) (map[string]Package, error) {
 	packages := map[string]Package{}
 	for _, dir := range dirs {
@@ -85,26 +85,26 @@ func (p Package) in(dir string) Package {
 	return p
 }
 
-// Packages is a folder of Debian packages, to be read with [ReadPackages].
+// Packages is a directory of Debian packages, to be read with [ReadPackages].
 func Packages() *cache.Part {
 	return &cache.Part{
 		Name:   "debian-packages",
 		Title:  "Debian's packages",
-		Recipe: append([]string{"1", runtime.GOARCH, programPackages, netfilterPackages}, sources()...),
+		Recipe: append([]string{"1", runtime.GOARCH, binaryPackages, netfilterPackages}, sources()...),
 		Tools:  aptTools(),
 		Build:  buildPackages,
 	}
 }
 
 func buildPackages(ctx context.Context, job *cache.Job) error {
-	err := download(ctx, job, nil, "apt-get install --yes --download-only "+netfilterPackages, "apt-get download "+programPackages)
+	err := download(ctx, job, nil, "apt-get install --yes --download-only "+netfilterPackages, "apt-get download "+binaryPackages)
 	if err != nil {
 		return err
 	}
-	return unpackAll(ctx, job, func(p Package) bool { return !slices.Contains(strings.Fields(programPackages), p.Name()) })
+	return unpackAll(ctx, job, func(p Package) bool { return !slices.Contains(strings.Fields(binaryPackages), p.Name()) })
 }
 
-// unpackAll takes the package files from the scratch folder, and writes their index.
+// unpackAll takes the package files from the scratch directory, and writes their index.
 func unpackAll(ctx context.Context, job *cache.Job, isNetfilter func(Package) bool) error {
 	files, err := os.ReadDir(job.Scratch)
 	if err != nil {
@@ -129,7 +129,7 @@ func unpackAll(ctx context.Context, job *cache.Job, isNetfilter func(Package) bo
 	return os.WriteFile(filepath.Join(job.Out, indexFile), index, 0o644)
 }
 
-// aptConfig makes a folder the root of a system, and apt's archive.
+// aptConfig makes a directory the root of an OS, and apt's archive.
 const aptConfig = `Dir "%[1]s";
 Dir::State::status "%[1]s/status";
 Dir::Cache::archives "%[1]s";
@@ -139,7 +139,7 @@ Acquire::Languages "none";
 Acquire::Retries "3";
 `
 
-// download runs apt for a system with the given dpkg status, and leaves the package files in the scratch folder.
+// download runs apt for an OS with the given dpkg status, and leaves the package files in the scratch directory.
 func download(ctx context.Context, job *cache.Job, status []byte, commands ...string) error {
 	root := job.Scratch
 	config := filepath.Join(root, "apt.conf")

@@ -16,7 +16,7 @@ const (
 	toolPackages = Docker + " " + Tini + " " + Ignition
 )
 
-// DockerAndIgnition is a folder of those packages, to be read with [ReadPackages].
+// DockerAndIgnition is a directory of those packages, to be read with [ReadPackages].
 func DockerAndIgnition() *cache.Part {
 	return &cache.Part{
 		Name:   "debian-docker-ignition",
@@ -32,8 +32,8 @@ func DockerAndIgnition() *cache.Part {
 	}
 }
 
-// DockerPrograms returns where each program of Docker's static release is, by its name there.
-func DockerPrograms(packages map[string]Package) map[string]string {
+// DockerBinaries returns where each binary of Docker's static release is, by its name there.
+func DockerBinaries(packages map[string]Package) map[string]string {
 	docker, containerd := packages[Docker].Root, packages[Containerd].Root
 	return map[string]string{
 		"docker":                  docker + "/usr/bin/docker",

@@ -1,4 +1,4 @@
-// Package flatcar builds a stand-in for Flatcar Container Linux: Debian's programs under
+// Package flatcar builds a stand-in for Flatcar Container Linux: Debian's binaries under
 // Flatcar's constraints, provisioned by the real Ignition. It holds nothing of Flatcar's own.
 package flatcar
 
@@ -27,7 +27,7 @@ var (
 	certificatesScript string
 )
 
-// StandIn is the root folder of the image, made from the Debian image and two folders of packages.
+// StandIn is the root directory of the image, made from the Debian image and two directories of packages.
 func StandIn(image, packages, dockerAndIgnition *cache.Part) *cache.Part {
 	return &cache.Part{
 		Name:      ImageName,
@@ -63,8 +63,8 @@ func stage(dir string, packages map[string]debian.Package) error {
 		os.Link(filepath.Join(packages[debian.Ignition].Root, "usr/lib/dracut/modules.d/30ignition/ignition"), filepath.Join(dir, "ignition")),
 		os.Mkdir(filepath.Join(dir, "bin"), 0o755),
 	}
-	for name, program := range debian.DockerPrograms(packages) {
-		errs = append(errs, os.Link(program, filepath.Join(dir, "bin", name)))
+	for name, binary := range debian.DockerBinaries(packages) {
+		errs = append(errs, os.Link(binary, filepath.Join(dir, "bin", name)))
 	}
 	return errors.Join(errs...)
 }

@@ -15,7 +15,7 @@ const (
 	MetricsServerVersion = "0.8.1"
 )
 
-// Crictl is a directory with crictl. kube is the part that holds the programs of kubeVersion.
+// Crictl is a directory with crictl. kube is the part that holds the binaries of kubeVersion.
 func Crictl(kubeVersion string, kube *cache.Part) *cache.Part {
 	return besideKubernetes("sigs.k8s.io/cri-tools", CrictlVersion, "cmd/crictl", kubeVersion, kube)
 }
@@ -25,7 +25,7 @@ func KubeRouter(kubeVersion string, kube *cache.Part) *cache.Part {
 	return besideKubernetes("github.com/cloudnativelabs/kube-router/v2", KubeRouterVersion, "cmd/kube-router", kubeVersion, kube)
 }
 
-// besideKubernetes compiles a program with Kubernetes' dependencies in place of
+// besideKubernetes compiles a binary with Kubernetes' dependencies in place of
 // its own. It waits for kube, so that it finds those in Go's build cache.
 func besideKubernetes(module, version, mainPackage, kubeVersion string, kube *cache.Part) *cache.Part {
 	name := path.Base(mainPackage)

@@ -15,8 +15,8 @@ import (
 const (
 	flannelModule = "github.com/flannel-io/flannel"
 	// flannelSum stands in for go.sum, which does not cover a replaced module.
-	flannelSum    = "h1:dCnSILFQRGSXojILlQT9Th+9lefUNAL/znZXK9UDNOA="
-	flannelFolder = "flannel"
+	flannelSum = "h1:dCnSILFQRGSXojILlQT9Th+9lefUNAL/znZXK9UDNOA="
+	flannelDir = "flannel"
 
 	// tencentvpc needs an SDK that not every module proxy serves, udp needs
 	// cgo, and ipsec needs strongSwan on the nodes.
@@ -28,13 +28,13 @@ const (
 	droppedModules = `^(go\.etcd\.io|github\.com/(tencentcloud|bronze1man|onsi|Microsoft))/|^sigs\.k8s\.io/kind$`
 )
 
-// copyFlannel puts a trimmed copy of flannel's source in the scratch folder.
+// copyFlannel puts a trimmed copy of flannel's source in the scratch directory.
 func copyFlannel(ctx context.Context, job *cache.Job) error {
 	source, err := downloadFlannel(ctx, job)
 	if err != nil {
 		return err
 	}
-	dir := filepath.Join(job.Scratch, flannelFolder)
+	dir := filepath.Join(job.Scratch, flannelDir)
 	if err := os.CopyFS(dir, os.DirFS(source)); err != nil {
 		return err
 	}

@@ -1,4 +1,4 @@
-// Package gobuild compiles the programs that nodes download and that no
+// Package gobuild compiles the binaries that nodes download and that no
 // package offers in the right version. Sources come from the Go module proxy.
 //
 // etcd and its tools, age, flanneld, CoreDNS and pause are built from one module,
@@ -45,10 +45,10 @@ const (
 	ageModule     = "filippo.io/age"
 	coreDNSModule = "github.com/coredns/coredns"
 
-	// A folder that holds a go.mod cannot be embedded, hence the other names.
-	moduleFolder = "_module"
-	pinsMod      = "pins.mod"
-	pinsSum      = "pins.sum"
+	// A directory that holds a go.mod cannot be embedded, hence the other names.
+	moduleDir = "_module"
+	pinsMod   = "pins.mod"
+	pinsSum   = "pins.sum"
 
 	// noDWARF saves the compiler the debug information that the linker would drop.
 	noDWARF = "-gcflags=all=-dwarf=false"
@@ -57,14 +57,14 @@ const (
 //go:embed all:_module
 var moduleFiles embed.FS
 
-// Programs is a folder with etcd, etcdctl, etcdutl, age, flanneld, coredns and pause.
-func Programs() *cache.Part {
+// Binaries is a directory with etcd, etcdctl, etcdutl, age, flanneld, coredns and pause.
+func Binaries() *cache.Part {
 	return &cache.Part{
 		Name:   "go-programs",
 		Title:  "etcd, flanneld and CoreDNS",
 		Recipe: append([]string{"1", runtime.GOARCH, flannelSum, droppedBackends}, moduleText()...),
 		Tools:  Tools(),
-		Build:  buildPrograms,
+		Build:  buildBinaries,
 	}
 }
 
@@ -72,8 +72,8 @@ func mainPackages() []string {
 	return []string{etcdModule, etcdctlModule, etcdutlModule, ageModule + "/cmd/age", flannelModule, "./coredns", "./pause"}
 }
 
-// buildPrograms uses one go command, as several would each compile what they share.
-func buildPrograms(ctx context.Context, job *cache.Job) error {
+// buildBinaries uses one go command, as several would each compile what they share.
+func buildBinaries(ctx context.Context, job *cache.Job) error {
 	if err := writeModule(ctx, job); err != nil {
 		return err
 	}
@@ -86,12 +86,12 @@ func buildPrograms(ctx context.Context, job *cache.Job) error {
 	return errors.Join(rename(job.Out, "server", "etcd"), rename(job.Out, "flannel", "flanneld"))
 }
 
-// writeModule makes the job's scratch folder the pinned module.
+// writeModule makes the job's scratch directory the pinned module.
 func writeModule(ctx context.Context, job *cache.Job) error {
 	if err := copyFlannel(ctx, job); err != nil {
 		return err
 	}
-	files, err := fs.Sub(moduleFiles, moduleFolder)
+	files, err := fs.Sub(moduleFiles, moduleDir)
 	if err != nil {
 		return err
 	}
@@ -105,14 +105,14 @@ func writeModule(ctx context.Context, job *cache.Job) error {
 func moduleText() []string {
 	var text []string
 	_ = fs.WalkDir(moduleFiles, ".", func(path string, _ fs.DirEntry, _ error) error {
-		data, _ := moduleFiles.ReadFile(path) // fails only for a folder
+		data, _ := moduleFiles.ReadFile(path) // fails only for a directory
 		text = append(text, path, string(data))
 		return nil
 	})
 	return text
 }
 
-// Containerd is a folder with containerd, containerd-shim-runc-v2 and ctr of
+// Containerd is a directory with containerd, containerd-shim-runc-v2 and ctr of
 // ContainerdVersion. Few runs need it, so it stays out of the pinned module
 // and gets the dependency versions that its own release has.
 func Containerd() *cache.Part {
@@ -126,8 +126,8 @@ func Containerd() *cache.Part {
 			job.Announce("Compiling containerd, which takes several minutes the first time")
 			install := goCommand("install", "-trimpath", "-tags=no_btrfs",
 				"-ldflags=-s -w -X "+module+"/version.Version=v"+ContainerdVersion)
-			for _, program := range []string{"containerd", "containerd-shim-runc-v2", "ctr"} {
-				install.Args = append(install.Args, module+"/cmd/"+program+"@v"+ContainerdVersion)
+			for _, binary := range []string{"containerd", "containerd-shim-runc-v2", "ctr"} {
+				install.Args = append(install.Args, module+"/cmd/"+binary+"@v"+ContainerdVersion)
 			}
 			install.Env = append(install.Env, "GOBIN="+job.Out)
 			return job.Run(ctx, install)

@@ -10,7 +10,7 @@ import (
 	"example.com/kcl/internal/sandbox/content/cache"
 )
 
-// BuildModule compiles the program at the root of a module into the job's output
+// BuildModule compiles the binary at the root of a module into the job's output
 // directory. Unlike `go install`, it takes a module whose go.mod has replace directives.
 func BuildModule(ctx context.Context, job *cache.Job, module, version string) error {
 	goMod := fmt.Appendf(nil, "module example.com/program\ngo %s\nrequire %s v%s\n", goVersion, module, version)

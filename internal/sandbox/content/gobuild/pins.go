@@ -21,7 +21,7 @@ const goVersion = "1.26.0"
 // versions maps module paths to versions.
 type versions map[string]string
 
-func programVersions() versions {
+func binaryVersions() versions {
 	return versions{
 		etcdModule:    "v" + EtcdVersion,
 		etcdctlModule: "v" + EtcdVersion,
@@ -33,7 +33,7 @@ func programVersions() versions {
 }
 
 // Repin resolves the pinned module anew, starting from the versions in kcl's
-// go.mod, and writes the result to this package's source folder. It returns,
+// go.mod, and writes the result to this package's source directory. It returns,
 // as MODULE@VERSION, the pins that had to be newer than kcl's.
 func Repin(ctx context.Context, kclGoMod, sourceDir string, log io.Writer) ([]string, error) {
 	kcl, err := readVersions(kclGoMod)
@@ -51,22 +51,22 @@ func Repin(ctx context.Context, kclGoMod, sourceDir string, log io.Writer) ([]st
 	}
 
 	pins := maps.Clone(kcl)
-	maps.Copy(pins, programVersions())
+	maps.Copy(pins, binaryVersions())
 	// The first round picks versions; the second leaves out what only kcl uses.
 	for range 2 {
 		if pins, err = resolve(ctx, job, pins); err != nil {
 			return nil, err
 		}
 	}
-	target := filepath.Join(sourceDir, moduleFolder)
+	target := filepath.Join(sourceDir, moduleDir)
 	return drift(pins, kcl), errors.Join(
 		copyFile(filepath.Join(scratch, "go.mod"), filepath.Join(target, pinsMod)),
 		copyFile(filepath.Join(scratch, "go.sum"), filepath.Join(target, pinsSum)))
 }
 
 // resolve writes a go.mod that requires wanted, lets Go complete it, and
-// returns the modules that the programs import. `go mod tidy` would also fetch
-// what their tests and other systems need.
+// returns the modules that the binaries import. `go mod tidy` would also fetch
+// what their tests and other operating systems need.
 func resolve(ctx context.Context, job *cache.Job, wanted versions) (versions, error) {
 	err := errors.Join(
 		os.WriteFile(filepath.Join(job.Scratch, "go.mod"), formatGoMod(wanted), 0o644),
@@ -94,7 +94,7 @@ func resolve(ctx context.Context, job *cache.Job, wanted versions) (versions, er
 func formatGoMod(required versions) []byte {
 	text := []byte("// Written by the repin command; see the documentation of package gobuild.\n\n")
 	text = fmt.Appendf(text, "module example.com/kcl-sandbox-programs\n\ngo %s\n\n", goVersion)
-	text = fmt.Appendf(text, "replace %s => ./%s\n\nrequire (\n", flannelModule, flannelFolder)
+	text = fmt.Appendf(text, "replace %s => ./%s\n\nrequire (\n", flannelModule, flannelDir)
 	for _, path := range slices.Sorted(maps.Keys(required)) {
 		text = fmt.Appendf(text, "\t%s %s\n", path, required[path])
 	}

@@ -19,15 +19,15 @@ func mustRead(t *testing.T, goMod string) versions {
 
 // One differing version makes Go compile everything that imports it twice.
 func TestPinsMatchKcl(t *testing.T) {
-	pins, kcl := mustRead(t, filepath.Join(moduleFolder, pinsMod)), mustRead(t, "../../../../go.mod")
+	pins, kcl := mustRead(t, filepath.Join(moduleDir, pinsMod)), mustRead(t, "../../../../go.mod")
 	if differing := drift(pins, kcl); len(differing) > 0 {
 		t.Errorf("kcl's go.mod has other versions of %s; %s", strings.Join(differing, ", "), repinAdvice)
 	}
 }
 
-func TestProgramsAreServedUnderTheirTrueVersions(t *testing.T) {
-	pins := mustRead(t, filepath.Join(moduleFolder, pinsMod))
-	for module, want := range programVersions() {
+func TestBinariesAreServedUnderTheirTrueVersions(t *testing.T) {
+	pins := mustRead(t, filepath.Join(moduleDir, pinsMod))
+	for module, want := range binaryVersions() {
 		if pins[module] != want {
 			t.Errorf("%s is pinned at %q but served as %s; %s", module, pins[module], want, repinAdvice)
 		}

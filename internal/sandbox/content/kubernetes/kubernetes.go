@@ -1,4 +1,4 @@
-// Package kubernetes downloads Kubernetes' programs, or compiles a release that it cannot download.
+// Package kubernetes downloads Kubernetes' binaries, or compiles a release that it cannot download.
 package kubernetes
 
 import (
@@ -18,24 +18,24 @@ import (
 // the release site have it, so it is never compiled.
 const Prebuilt = "1.34.3"
 
-// NodePrograms are the programs that nodes download as files.
-func NodePrograms() []string {
+// NodeBinaries are the binaries that nodes download as files.
+func NodeBinaries() []string {
 	return []string{"kubeadm", "kubelet", "kubectl"}
 }
 
-// ControlPlanePrograms are those that kubeadm runs as static pods.
-func ControlPlanePrograms() []string {
+// ControlPlaneBinaries are those that kubeadm runs as static pods.
+func ControlPlaneBinaries() []string {
 	return []string{"kube-apiserver", "kube-controller-manager", "kube-scheduler"}
 }
 
-func allPrograms() []string {
-	return append(append(NodePrograms(), ControlPlanePrograms()...), "kube-proxy")
+func allBinaries() []string {
+	return append(append(NodeBinaries(), ControlPlaneBinaries()...), "kube-proxy")
 }
 
-// Programs is a folder with the node and control-plane programs and
+// Binaries is a directory with the node and control-plane binaries and
 // kube-proxy. Their origin is not in the recipe: any will do, and a PATH
 // without micromamba, such as sudo's, should find the cache filled.
-func Programs(version string) *cache.Part {
+func Binaries(version string) *cache.Part {
 	return &cache.Part{
 		Name:   "kubernetes",
 		Title:  "Kubernetes " + version,
@@ -73,7 +73,7 @@ func compile(ctx context.Context, version string, job *cache.Job) error {
 		return err
 	}
 	var packages []string
-	for _, name := range allPrograms() {
+	for _, name := range allBinaries() {
 		packages = append(packages, gobuild.KubernetesModule+"/cmd/"+name)
 	}
 	return module.Build(ctx, packages)
@@ -85,7 +85,7 @@ func fromCondaForge(ctx context.Context, version string, job *cache.Job) error {
 		Args: []string{
 			"micromamba", "create", "--yes", "--root-prefix", filepath.Join(job.Scratch, "root"), "--prefix", prefix,
 			"--override-channels", "--channel", "conda-forge",
-			"--no-deps", // the programs need only libc
+			"--no-deps", // the binaries need only libc
 			"kubernetes-client=" + version, "kubernetes-node=" + version, "kubernetes-server=" + version,
 		},
 		// Keep hundreds of megabytes out of the user's own package cache.
@@ -94,7 +94,7 @@ func fromCondaForge(ctx context.Context, version string, job *cache.Job) error {
 	if err != nil {
 		return err
 	}
-	for _, name := range allPrograms() {
+	for _, name := range allBinaries() {
 		if err := os.Rename(filepath.Join(prefix, "bin", name), filepath.Join(job.Out, name)); err != nil {
 			return err
 		}

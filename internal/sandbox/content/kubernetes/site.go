@@ -20,14 +20,14 @@ import (
 
 const releaseSite = "https://dl.k8s.io"
 
-// SitePath returns where a program is found on the official release site.
-func SitePath(version, program string) string {
-	return "release/v" + version + "/bin/linux/" + runtime.GOARCH + "/" + program
+// SitePath returns where a binary is found on the official release site.
+func SitePath(version, binary string) string {
+	return "release/v" + version + "/bin/linux/" + runtime.GOARCH + "/" + binary
 }
 
 func fromReleaseSite(ctx context.Context, site, version string, job *cache.Job) error {
 	group, ctx := errgroup.WithContext(ctx)
-	for _, name := range allPrograms() {
+	for _, name := range allBinaries() {
 		url := site + "/" + SitePath(version, name)
 		fmt.Fprintln(job.Log, "GET", url)
 		group.Go(func() error { return downloadVerified(ctx, url, filepath.Join(job.Out, name)) })

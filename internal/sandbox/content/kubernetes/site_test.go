@@ -16,21 +16,21 @@ import (
 	"example.com/kcl/internal/sandbox/content/cache"
 )
 
-// fetchFrom fetches from a site where each program holds its own name, and
+// fetchFrom fetches from a site where each binary holds its own name, and
 // where broken answers for the file that it is keyed by.
 func fetchFrom(t *testing.T, broken map[string]http.HandlerFunc) (string, error) {
 	site := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		dir, file := path.Split(r.URL.Path)
-		program, isSum := strings.CutSuffix(file, ".sha256")
+		binary, isSum := strings.CutSuffix(file, ".sha256")
 		switch {
 		case dir != "/release/v1.34.3/bin/linux/"+runtime.GOARCH+"/":
 			http.NotFound(w, r)
 		case broken[file] != nil:
 			broken[file](w, r)
 		case isSum:
-			fmt.Fprintf(w, "%x\n", sha256.Sum256([]byte(program)))
+			fmt.Fprintf(w, "%x\n", sha256.Sum256([]byte(binary)))
 		default:
-			fmt.Fprint(w, program)
+			fmt.Fprint(w, binary)
 		}
 	}))
 	defer site.Close()
@@ -43,7 +43,7 @@ func TestReleaseSite(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	for _, name := range allPrograms() {
+	for _, name := range allBinaries() {
 		if got, err := os.ReadFile(filepath.Join(dir, name)); string(got) != name {
 			t.Errorf("%s holds %q: %v", name, got, err)
 		}

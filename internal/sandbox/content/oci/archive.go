@@ -63,7 +63,7 @@ func importOCI(open tarball.Opener, dir string) error {
 		return err
 	}
 	defer content.Close()
-	if err := os.MkdirAll(blobFolder(dir), 0o755); err != nil {
+	if err := os.MkdirAll(blobDir(dir), 0o755); err != nil {
 		return err
 	}
 	for archive := tar.NewReader(content); ; {
@@ -85,12 +85,12 @@ func importOCI(open tarball.Opener, dir string) error {
 }
 
 func extract(member io.Reader, header *tar.Header, dir string) error {
-	folder, file := filepath.Split(filepath.Clean(header.Name))
-	isBlob := filepath.ToSlash(folder) == "blobs/sha256/"
-	if header.Typeflag != tar.TypeReg || !isBlob && folder+file != "index.json" {
+	directory, file := filepath.Split(filepath.Clean(header.Name))
+	isBlob := filepath.ToSlash(directory) == "blobs/sha256/"
+	if header.Typeflag != tar.TypeReg || !isBlob && directory+file != "index.json" {
 		return nil
 	}
-	out, err := os.Create(filepath.Join(dir, folder, file))
+	out, err := os.Create(filepath.Join(dir, directory, file))
 	if err != nil {
 		return err
 	}
@@ -152,12 +152,12 @@ func checkLayout(dir string) error {
 // checkManifest does not descend into an index, as `docker save` rightly
 // leaves out the other platforms that one lists.
 func checkManifest(dir string, digest v1.Hash) error {
-	manifest, _, err := readManifest(filepath.Join(blobFolder(dir), digest.Hex))
+	manifest, _, err := readManifest(filepath.Join(blobDir(dir), digest.Hex))
 	if err != nil || manifest.MediaType.IsIndex() {
 		return err
 	}
 	for _, blob := range append(manifest.Layers, manifest.Config) {
-		if _, err := os.Stat(filepath.Join(blobFolder(dir), blob.Digest.Hex)); err != nil {
+		if _, err := os.Stat(filepath.Join(blobDir(dir), blob.Digest.Hex)); err != nil {
 			return fmt.Errorf("the blob %s is missing", blob.Digest)
 		}
 	}

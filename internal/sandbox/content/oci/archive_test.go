@@ -101,7 +101,7 @@ func TestBadArchivesAreRefused(t *testing.T) {
 	image, tagged := randomImage(t), map[string]string{refNameKey: appName}
 	manifest, err := image.Manifest()
 	must(t, err)
-	layer := func(dir string) string { return filepath.Join(blobFolder(dir), manifest.Layers[0].Digest.Hex) }
+	layer := func(dir string) string { return filepath.Join(blobDir(dir), manifest.Layers[0].Digest.Hex) }
 	for want, archive := range map[string][]byte{
 		"no index.json":            nil,
 		"reading it as a tar file": []byte("FROM scratch\n"),

@@ -18,19 +18,19 @@ import (
 	"github.com/google/go-containerregistry/pkg/v1/types"
 )
 
-// Layer maps paths, without a leading slash, to what is there. Folders above
+// Layer maps paths, without a leading slash, to what is there. Directories above
 // an entry are implied.
 type Layer map[string]Entry
 
-// Entry is a file, link or folder in a layer. All belong to root.
+// Entry is a file, link or directory in a layer. All belong to root.
 type Entry struct {
 	header tar.Header
 	source string // a file on this machine
 	text   string
 }
 
-// Program is an executable copy of the file at source.
-func Program(source string) Entry {
+// Binary is an executable copy of the file at source.
+func Binary(source string) Entry {
 	return Entry{header: tar.Header{Mode: 0o755}, source: source}
 }
 
@@ -44,18 +44,18 @@ func Symlink(target string) Entry {
 	return Entry{header: tar.Header{Typeflag: tar.TypeSymlink, Mode: 0o777, Linkname: target}}
 }
 
-// Folder is a folder with the given Unix mode.
-func Folder(mode int64) Entry {
+// Directory is a directory with the given Unix mode.
+func Directory(mode int64) Entry {
 	return Entry{header: tar.Header{Typeflag: tar.TypeDir, Mode: mode}}
 }
 
-// WithSetID makes the program run as its owner and group, as `chmod +s` does.
+// WithSetID makes the binary run as its owner and group, as `chmod +s` does.
 func (e Entry) WithSetID() Entry {
 	e.header.Mode |= 0o6000
 	return e
 }
 
-// WithLowPorts lets any user who runs the program listen below port 1024, as
+// WithLowPorts lets any user who runs the binary listen below port 1024, as
 // `setcap cap_net_bind_service=+ep` does.
 func (e Entry) WithLowPorts() Entry {
 	const (
@@ -70,7 +70,7 @@ func (e Entry) WithLowPorts() Entry {
 	return e
 }
 
-// AddTree adds the files and links under root, except in the folders skipped.
+// AddTree adds the files and links under root, except in the directories skipped.
 func (l Layer) AddTree(root string, skipped func(path string) bool) error {
 	return fs.WalkDir(os.DirFS(root), ".", func(name string, entry fs.DirEntry, err error) error {
 		if err != nil {
@@ -96,9 +96,9 @@ func (l Layer) AddTree(root string, skipped func(path string) bool) error {
 }
 
 // build leaves the layer uncompressed: nodes unpack it on this machine's
-// processors, and the wire is free.
+// CPUs, and the wire is free.
 func (l Layer) build() (v1.Layer, error) {
-	entries := l.withFolders()
+	entries := l.withDirs()
 	var data bytes.Buffer
 	archive := tar.NewWriter(&data)
 	for _, name := range slices.Sorted(maps.Keys(entries)) {
@@ -112,11 +112,11 @@ func (l Layer) build() (v1.Layer, error) {
 	return static.NewLayer(data.Bytes(), types.OCIUncompressedLayer), nil
 }
 
-func (l Layer) withFolders() Layer {
+func (l Layer) withDirs() Layer {
 	all := Layer{}
 	for name := range l {
 		for dir := path.Dir(name); dir != "."; dir = path.Dir(dir) {
-			all[dir] = Folder(0o755)
+			all[dir] = Directory(0o755)
 		}
 	}
 	maps.Copy(all, l)

@@ -18,7 +18,7 @@ type taggedImage struct {
 	digest v1.Hash
 }
 
-func blobFolder(layoutDir string) string {
+func blobDir(layoutDir string) string {
 	return filepath.Join(layoutDir, "blobs", "sha256")
 }
 

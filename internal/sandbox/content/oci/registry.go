@@ -40,9 +40,9 @@ func (r *Registry) add(dir string) error {
 		return err
 	}
 	r.images = append(r.images, images...)
-	blobs, err := os.ReadDir(blobFolder(dir))
+	blobs, err := os.ReadDir(blobDir(dir))
 	for _, blob := range blobs {
-		r.blobs["sha256:"+blob.Name()] = filepath.Join(blobFolder(dir), blob.Name())
+		r.blobs["sha256:"+blob.Name()] = filepath.Join(blobDir(dir), blob.Name())
 	}
 	return err
 }

@@ -54,9 +54,9 @@ func TestPulledImageHoldsWhatWasWritten(t *testing.T) {
 	for _, file := range []string{"dns", "doc/manual"} {
 		must(t, os.WriteFile(filepath.Join(tree, file), []byte(file), 0o644))
 	}
-	below := Layer{"tmp": Folder(0o1777)}
+	below := Layer{"tmp": Directory(0o1777)}
 	must(t, below.AddTree(tree, func(dir string) bool { return dir == "doc" }))
-	top := Layer{"usr/bin/dns": Program(filepath.Join(tree, "dns")).WithLowPorts(), "usr/bin/alias": Symlink("dns")}
+	top := Layer{"usr/bin/dns": Binary(filepath.Join(tree, "dns")).WithLowPorts(), "usr/bin/alias": Symlink("dns")}
 	server := serve(t, layoutOf(t, Image{Name: "example.com/a/dns:v1", User: "53", Layers: []Layer{below, top}}))
 
 	image := pull(t, server, "a/dns:v1")
@@ -68,10 +68,10 @@ func TestPulledImageHoldsWhatWasWritten(t *testing.T) {
 		files["usr"].Typeflag != tar.TypeDir || files["usr/bin/alias"].Linkname != "dns" {
 		t.Errorf("got the files %+v", files)
 	}
-	program := files["usr/bin/dns"]
+	binary := files["usr/bin/dns"]
 	wantCapability := "\x01\x00\x00\x02\x00\x04" + strings.Repeat("\x00", 14)
-	if program.Mode != 0o755 || program.PAXRecords["SCHILY.xattr.security.capability"] != wantCapability {
-		t.Errorf("got the program %+v", program)
+	if binary.Mode != 0o755 || binary.PAXRecords["SCHILY.xattr.security.capability"] != wantCapability {
+		t.Errorf("got the program %+v", binary)
 	}
 }
 

@@ -15,20 +15,20 @@ import (
 	"time"
 )
 
-// prepare returns the place of file on disk, having made its folder.
+// prepare returns the place of file on disk, having made its directory.
 func (s Site) prepare(file string) (string, error) {
 	target := filepath.Join(string(s), file)
 	return target, os.MkdirAll(filepath.Dir(target), 0o755)
 }
 
-// link publishes a program as it is. Both names are in one cache, whose files
+// link publishes a binary as it is. Both names are in one cache, whose files
 // never change, so they can share their space.
-func (s Site) link(file, bin, program string) error {
+func (s Site) link(file, bin, binary string) error {
 	target, err := s.prepare(file)
 	if err != nil {
 		return err
 	}
-	return os.Link(filepath.Join(bin, program), target)
+	return os.Link(filepath.Join(bin, binary), target)
 }
 
 func (s Site) write(file, text string) error {
@@ -55,17 +55,17 @@ func (s Site) checksum(file, sumFile string) error {
 	return s.write(sumFile, sum+"  "+path.Base(file)+"\n")
 }
 
-// archive publishes programs as a tar.gz, in the folder that prefix names.
-func (s Site) archive(file, prefix, bin string, programs ...string) error {
+// archive publishes binaries as a tar.gz, in the directory that prefix names.
+func (s Site) archive(file, prefix, bin string, binaries ...string) error {
 	sources := map[string]string{}
-	for _, name := range programs {
+	for _, name := range binaries {
 		sources[name] = filepath.Join(bin, name)
 	}
 	return s.pack(file, prefix, sources)
 }
 
-// pack is archive for programs that are given by name, each with its path.
-func (s Site) pack(file, prefix string, programs map[string]string) error {
+// pack is archive for binaries that are given by name, each with its path.
+func (s Site) pack(file, prefix string, binaries map[string]string) error {
 	target, err := s.prepare(file)
 	if err != nil {
 		return err
@@ -75,7 +75,7 @@ func (s Site) pack(file, prefix string, programs map[string]string) error {
 		return err
 	}
 	defer out.Close()
-	// Nodes share this machine's processors, and the wire is free.
+	// Nodes share this machine's CPUs, and the wire is free.
 	zipped, err := gzip.NewWriterLevel(out, gzip.NoCompression)
 	if err != nil {
 		return err
@@ -86,15 +86,15 @@ func (s Site) pack(file, prefix string, programs map[string]string) error {
 			return err
 		}
 	}
-	for _, name := range slices.Sorted(maps.Keys(programs)) {
-		if err := addProgram(archive, prefix+name, programs[name]); err != nil {
+	for _, name := range slices.Sorted(maps.Keys(binaries)) {
+		if err := addBinary(archive, prefix+name, binaries[name]); err != nil {
 			return err
 		}
 	}
 	return errors.Join(archive.Close(), zipped.Close(), out.Close())
 }
 
-func addProgram(archive *tar.Writer, member, source string) error {
+func addBinary(archive *tar.Writer, member, source string) error {
 	file, err := os.Open(source)
 	if err != nil {
 		return err

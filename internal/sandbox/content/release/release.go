@@ -1,5 +1,5 @@
-// Package release lays programs out as their publishers do: the same paths,
-// archive members and checksum files, under a folder named for the host.
+// Package release lays binaries out as their publishers do: the same paths,
+// archive members and checksum files, under a directory named for the host.
 package release
 
 import (
@@ -12,8 +12,8 @@ import (
 
 const arch = runtime.GOARCH
 
-// Site is the folder that releases are written to. Its methods take a version
-// without a leading v, and the folder that holds the programs.
+// Site is the directory that releases are written to. Its methods take a version
+// without a leading v, and the directory that holds the binaries.
 type Site string
 
 func github(repository, version string) string {
@@ -22,7 +22,7 @@ func github(repository, version string) string {
 
 // Kubernetes adds kubeadm, kubelet and kubectl.
 func (s Site) Kubernetes(version, bin string) error {
-	for _, name := range kubernetes.NodePrograms() {
+	for _, name := range kubernetes.NodeBinaries() {
 		file := "dl.k8s.io/" + kubernetes.SitePath(version, name)
 		if err := s.link(file, bin, name); err != nil {
 			return err
@@ -57,7 +57,7 @@ func (s Site) Runc(version, bin string) error {
 	return s.checksum(file, dir+"/runc.sha256sum")
 }
 
-// CNIPlugins adds every program in bin.
+// CNIPlugins adds every binary in bin.
 func (s Site) CNIPlugins(version, bin string) error {
 	file := path.Join(github("containernetworking/plugins", version), fmt.Sprintf("cni-plugins-linux-%s-v%s.tgz", arch, version))
 	plugins, err := fileNames(bin)
@@ -80,10 +80,10 @@ func (s Site) Etcd(version, bin string) error {
 	return s.checksum(file, dir+"/SHA256SUMS")
 }
 
-// Docker adds Docker's static release, for which no checksum is published. Its programs are in many folders.
-func (s Site) Docker(version string, programs map[string]string) error {
+// Docker adds Docker's static release, for which no checksum is published. Its binaries are in many directories.
+func (s Site) Docker(version string, binaries map[string]string) error {
 	machine := map[string]string{"amd64": "x86_64", "arm64": "aarch64"}[arch]
-	return s.pack(fmt.Sprintf("download.docker.com/linux/static/stable/%s/docker-%s.tgz", machine, version), "docker/", programs)
+	return s.pack(fmt.Sprintf("download.docker.com/linux/static/stable/%s/docker-%s.tgz", machine, version), "docker/", binaries)
 }
 
 // Flannel adds flanneld, for which no checksum is published.

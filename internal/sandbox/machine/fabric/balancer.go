@@ -40,11 +40,11 @@ func newBalancer(s *segment, network compute.Network, spec compute.Balancer) (*b
 		return nil, err
 	}
 	subnet := subnetOf(network, spec.Address)
-	b := &balancer{ns: ns, Balancer: spec, subnet: subnet.Range, fronts: map[uint16]net.Listener{}, watches: map[string]*watch{}}
+	b := &balancer{ns: ns, Balancer: spec, subnet: subnet.CIDR, fronts: map[uint16]net.Listener{}, watches: map[string]*watch{}}
 	b.life, b.end = context.WithCancel(context.Background())
 	own := link{ns, segmentSide}
 	if b.socket, err = s.attach(own, network.MTU, macOf(spec.Address)); err == nil {
-		err = errors.Join(own.upWith(netip.PrefixFrom(spec.Source, subnet.Range.Bits())), own.upWith(single(spec.Address)))
+		err = errors.Join(own.upWith(netip.PrefixFrom(spec.Source, subnet.CIDR.Bits())), own.upWith(single(spec.Address)))
 	}
 	if err == nil && subnet.Gateway.IsValid() {
 		err = own.route(netip.PrefixFrom(netip.IPv4Unspecified(), 0), subnet.Gateway)

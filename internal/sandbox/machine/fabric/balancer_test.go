@@ -90,7 +90,7 @@ func TestProxyCallsFromItsOwnAddressAndRetries(t *testing.T) {
 	l.host.isDropped(floatingVIP)
 }
 
-func TestProxyAdmitsOnlyAllowedRanges(t *testing.T) {
+func TestProxyAdmitsOnlyAllowedCIDRs(t *testing.T) {
 	l, a, listener := balanced(t, true)
 	listener.Allowed = []netip.Prefix{single(HostAddress())}
 	l.connect()
@@ -187,7 +187,7 @@ func TestTranslatorAvoidsADeadMemberOnlyWithAMonitor(t *testing.T) {
 func TestBalancersOnTheProviderNetwork(t *testing.T) {
 	l := newLab(t)
 	l.Networks = []compute.Network{{ID: "provider", MTU: 1500, Subnets: []compute.Subnet{{
-		Range: netip.MustParsePrefix("203.0.113.128/25"), Gateway: netip.MustParseAddr("203.0.113.129"), Provider: true,
+		CIDR: netip.MustParsePrefix("203.0.113.128/25"), Gateway: netip.MustParseAddr("203.0.113.129"), Provider: true,
 	}}}}
 	for _, address := range []string{"203.0.113.140", "203.0.113.150", "203.0.113.160"} {
 		at := netip.MustParseAddr(address)

@@ -14,8 +14,8 @@ package fabric
 
 import "net/netip"
 
-// ExternalRange is the external network.
-func ExternalRange() netip.Prefix { return netip.MustParsePrefix("203.0.113.0/24") }
+// ExternalCIDR is the external network.
+func ExternalCIDR() netip.Prefix { return netip.MustParsePrefix("203.0.113.0/24") }
 
 // HostAddress is the host's own address on the external network.
 func HostAddress() netip.Addr { return netip.MustParseAddr("203.0.113.1") }

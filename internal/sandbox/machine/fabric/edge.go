@@ -78,7 +78,7 @@ func (e *edge) attach(uplink link, address netip.Addr) (link, error) {
 		downlink.upWith(single(ServiceAddress())),
 		uplink.upWith(single(address)),
 		downlink.route(single(address), netip.Addr{}),
-		uplink.route(ExternalRange(), ServiceAddress()),
+		uplink.route(ExternalCIDR(), ServiceAddress()),
 	)
 	if err != nil {
 		return link{}, errors.Join(err, downlink.remove())

@@ -64,7 +64,7 @@ func (l *lab) connect() {
 // network adds 10.0.0.0/24 behind a router of its own.
 func (l *lab) network(id, external string) {
 	l.Networks = append(l.Networks, compute.Network{ID: id, MTU: 1450, Subnets: []compute.Subnet{{
-		Range:           netip.MustParsePrefix("10.0.0.0/24"),
+		CIDR:            netip.MustParsePrefix("10.0.0.0/24"),
 		Gateway:         netip.MustParseAddr("10.0.0.1"),
 		RouterID:        "router-" + id,
 		ExternalAddress: netip.MustParseAddr(external),
@@ -106,7 +106,7 @@ func (l *lab) server(id, networkID, address string) peer {
 	must(l.T, l.fabric.Plug(l.Context(), id, holder.Process.Pid, "eth0"))
 	p := peer{l.T, ns}
 	nic, _ := l.fabric.NIC(id)
-	must(l.T, p.nic().upWith(netip.PrefixFrom(nic.Port.Address, nic.Subnet.Range.Bits())))
+	must(l.T, p.nic().upWith(netip.PrefixFrom(nic.Port.Address, nic.Subnet.CIDR.Bits())))
 	must(l.T, p.nic().route(netip.MustParsePrefix("0.0.0.0/0"), nic.Subnet.Gateway))
 	return p
 }

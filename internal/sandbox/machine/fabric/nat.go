@@ -27,7 +27,7 @@ func routerRuleset(p routerPlan) string {
 	outward := chain{name: "outward", hook: "nat hook postrouting priority 100", rules: []string{
 		fmt.Sprintf("oifname %q goto source", uplinkName),
 		// A server that calls a floating IP next door must get its answer by way of the router.
-		fmt.Sprintf("ip saddr != %s ct status dnat goto source", ExternalRange()),
+		fmt.Sprintf("ip saddr != %s ct status dnat goto source", ExternalCIDR()),
 	}}
 	return table("ip", append(refusals(), inward, source, outward)...)
 }

@@ -134,7 +134,7 @@ func TestFloatingIPs(t *testing.T) {
 	echo(t, conn, false)
 }
 
-func TestNetworksShareARange(t *testing.T) {
+func TestNetworksShareACIDR(t *testing.T) {
 	l, a, _ := neighbours(t)
 	l.network("other", "203.0.113.11")
 	twin := l.server("twin", "other", "10.0.0.5")
@@ -214,7 +214,7 @@ func TestSeal(t *testing.T) {
 	}
 }
 
-func TestOpenRefusesATakenRange(t *testing.T) {
+func TestOpenRefusesAUsedCIDR(t *testing.T) {
 	refused := func(t *testing.T, reason string) {
 		if _, err := Open(t.Context(), "second"); err == nil || !strings.Contains(err.Error(), reason) {
 			t.Fatalf("got %v, want %q", err, reason)
@@ -244,7 +244,7 @@ func addHostAddress(t *testing.T, prefix netip.Prefix) {
 func TestProviderNetwork(t *testing.T) {
 	l, tenant, _ := neighbours(t)
 	l.Networks = append(l.Networks, compute.Network{ID: "provider", MTU: 1500, Subnets: []compute.Subnet{{
-		Range: netip.MustParsePrefix("203.0.113.128/25"), Gateway: netip.MustParseAddr("203.0.113.129"), Provider: true,
+		CIDR: netip.MustParsePrefix("203.0.113.128/25"), Gateway: netip.MustParseAddr("203.0.113.129"), Provider: true,
 	}}})
 	p := l.server("p", "provider", "203.0.113.130")
 	p.serve("p", 80)
@@ -274,7 +274,7 @@ func TestRouterJoinsItsSubnets(t *testing.T) {
 	l, a, _ := neighbours(t)
 	l.Networks = append(l.Networks, compute.Network{ID: "far", MTU: 1450, Subnets: []compute.Subnet{l.Networks[0].Subnets[0]}})
 	far := &l.Networks[1].Subnets[0]
-	far.Range, far.Gateway = netip.MustParsePrefix("10.0.1.0/24"), netip.MustParseAddr("10.0.1.1")
+	far.CIDR, far.Gateway = netip.MustParsePrefix("10.0.1.0/24"), netip.MustParseAddr("10.0.1.1")
 	l.server("c", "far", "10.0.1.5").serve("c", 80)
 	a.reaches("10.0.1.5:80", "c sees 10.0.0.5")
 }

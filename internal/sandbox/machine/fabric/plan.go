@@ -59,7 +59,7 @@ func newPlan(topology compute.Topology) plan {
 		}
 	}
 	for _, b := range topology.Balancers {
-		if subnetOf(p.networks[b.NetworkID], b.Address).Range.IsValid() {
+		if subnetOf(p.networks[b.NetworkID], b.Address).CIDR.IsValid() {
 			p.balancers[b.ID] = b
 		}
 	}
@@ -67,9 +67,9 @@ func newPlan(topology compute.Topology) plan {
 }
 
 func (p plan) addLeg(networkID string, subnet compute.Subnet) {
-	// A leg outside the external range would give the edge a route that it must not have.
-	if subnet.Provider && ExternalRange().Contains(subnet.Gateway) && subnet.Range.Bits() > ExternalRange().Bits() {
-		p.providers[leg{networkID, netip.PrefixFrom(subnet.Gateway, subnet.Range.Bits())}] = true
+	// A leg outside the external CIDR would give the edge a route that it must not have.
+	if subnet.Provider && ExternalCIDR().Contains(subnet.Gateway) && subnet.CIDR.Bits() > ExternalCIDR().Bits() {
+		p.providers[leg{networkID, netip.PrefixFrom(subnet.Gateway, subnet.CIDR.Bits())}] = true
 		return
 	}
 	if subnet.RouterID == "" || !subnet.Gateway.IsValid() {
@@ -80,13 +80,13 @@ func (p plan) addLeg(networkID string, subnet compute.Subnet) {
 		router = routerPlan{external: subnet.ExternalAddress, legs: map[leg]bool{}, floating: map[netip.Addr]netip.Addr{}}
 		p.routers[subnet.RouterID] = router
 	}
-	router.legs[leg{networkID, netip.PrefixFrom(subnet.Gateway, subnet.Range.Bits())}] = true
+	router.legs[leg{networkID, netip.PrefixFrom(subnet.Gateway, subnet.CIDR.Bits())}] = true
 }
 
 // subnetOf returns the zero value for an address that is in none.
 func subnetOf(network compute.Network, address netip.Addr) compute.Subnet {
 	for _, subnet := range network.Subnets {
-		if subnet.Range.Contains(address) {
+		if subnet.CIDR.Contains(address) {
 			return subnet
 		}
 	}

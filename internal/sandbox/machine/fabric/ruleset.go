@@ -38,9 +38,9 @@ func table(family string, chains ...chain) string {
 
 // addressSet renders the IPv4 CIDRs as a set, or as "" if there are none. A CIDR inside another is left out, since nft may refuse an
 // overlap.
-func addressSet(ranges []netip.Prefix) string {
+func addressSet(cidrs []netip.Prefix) string {
 	var sorted []netip.Prefix
-	for _, r := range ranges {
+	for _, r := range cidrs {
 		if r.IsValid() && r.Addr().Is4() {
 			sorted = append(sorted, r.Masked())
 		}

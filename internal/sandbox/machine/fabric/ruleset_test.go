@@ -28,14 +28,14 @@ func ingress(protocol, port int, remotes ...string) compute.Rule {
 }
 
 func TestAddressSet(t *testing.T) {
-	for want, ranges := range map[string][]string{
+	for want, cidrs := range map[string][]string{
 		"":                             {"::/0"},
 		"{ 0.0.0.0/0 }":                {"10.0.0.5/32", "0.0.0.0/0"},
 		"{ 10.0.0.0/24 }":              {"10.0.0.0/32", "10.0.0.7/24", "10.0.0.9/32"},
 		"{ 10.0.0.5/32, 10.0.0.6/32 }": {"10.0.0.6/32", "10.0.0.5/32", "10.0.0.6/32"},
 	} {
-		if got := addressSet(prefixes(ranges...)); got != want {
-			t.Errorf("%v: got %q, want %q", ranges, got, want)
+		if got := addressSet(prefixes(cidrs...)); got != want {
+			t.Errorf("%v: got %q, want %q", cidrs, got, want)
 		}
 	}
 }
@@ -72,7 +72,7 @@ func TestSecurityGroups(t *testing.T) {
 }
 
 func TestFloatingIPNeedsAGateway(t *testing.T) {
-	subnet := compute.Subnet{Range: netip.MustParsePrefix("10.0.0.0/24"), Gateway: netip.MustParseAddr("10.0.0.1"), RouterID: "r"}
+	subnet := compute.Subnet{CIDR: netip.MustParsePrefix("10.0.0.0/24"), Gateway: netip.MustParseAddr("10.0.0.1"), RouterID: "r"}
 	port := compute.Port{ID: "p", NetworkID: "n", Address: netip.MustParseAddr("10.0.0.5"), FloatingIP: netip.MustParseAddr("203.0.113.20")}
 	render := func() string {
 		network := compute.Network{ID: "n", Subnets: []compute.Subnet{subnet}}

@@ -102,7 +102,7 @@ func TestDeleteVolumesSparesThoseThatOthersUseOrCopied(t *testing.T) {
 	network := c.nodePort("demo").Network
 	port := c.plant(c.login.Network, "ports", "port", fields{"network_id": network}).ID
 	image := get[planted](w, c.login.Image, "images", "images?name=debian-12")[0].ID
-	stranger := c.plant(c.login.Compute, "servers", "server", fields{
+	foreignServer := c.plant(c.login.Compute, "servers", "server", fields{
 		"name": "rescue", "imageRef": image, "flavorRef": w.state().Cluster().Choices.Flavors["m1.medium"].ID, "networks": []fields{{"port": port}},
 		"block_device_mapping_v2": []fields{
 			{"source_type": "image", "destination_type": "local", "uuid": image, "boot_index": 0},
@@ -112,7 +112,7 @@ func TestDeleteVolumesSparesThoseThatOthersUseOrCopied(t *testing.T) {
 
 	w.kcl("delete", "demo", "--yes", "--delete-volumes").
 		is(t, 0, "attached to server rescue", "a copy that the cluster did not make", "restored from a backup", "its snapshot "+kept[1])
-	w.leaves(w.empty, append(kept, port, stranger)...)
+	w.leaves(w.empty, append(kept, port, foreignServer)...)
 }
 
 func TestDeleteKeepsWhatTheUserBroughtOrShares(t *testing.T) {
