@@ -46,4 +46,4 @@ fi
 go test -trimpath -tags e2e,long -c -o bin/e2e-long.test ./test/e2e
 # The longest tests start first, so that all lanes end at about the same time.
 clusters=$(cluster_tests bin/e2e-long.test '^TestLong' TestLongUpgrade TestLongApplyAndWorkers TestLongControlPlaneGrowsAndShrinks)
-printf '%s\n' "$virtual_machines" "$clusters" | scripts/parallel.sh 2 4
+printf '%s\n' "$virtual_machines" "$clusters" | scripts/parallel.sh 2 3

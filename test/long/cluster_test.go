@@ -63,9 +63,10 @@ func (l *lab) startCloud(t *testing.T) {
 	apis := httptest.NewServer(cloud)
 	t.Cleanup(apis.Close)
 
-	// The mirror's other defaults are for nodes that are containers.
+	// The mirror's settings for containerd are for nodes that are containers.
 	defaults := mirror.SiteDefaults()
-	clouds, err := cloud.CloudsYAML(apis.URL, object{"mirrors": defaults["mirrors"], "components": defaults["components"]})
+	delete(defaults, "containerd")
+	clouds, err := cloud.CloudsYAML(apis.URL, defaults)
 	check(t, err)
 	l.write(t, "clouds.yaml", string(clouds))
 }
