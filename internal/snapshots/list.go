@@ -94,7 +94,7 @@ func ListOn(ctx context.Context, clients *connect.Clients, timeout time.Duration
 	if err != nil {
 		list.Problems = append(list.Problems, err.Error())
 	}
-	locations := []snapshot.Location{localSnapshots(clients, keys)}
+	locations := []snapshot.Location{snapshot.Local{StateDir: clients.Store.Dir(), Keys: keys}}
 	for _, n := range nodes {
 		if n.ControlPlane {
 			locations = append(locations, snapshot.ControlPlane{SSH: clients.SSH(n.Name)})

@@ -1,6 +1,7 @@
 package snapshots
 
 import (
+	"cmp"
 	"context"
 	"io"
 	"os"
@@ -8,12 +9,11 @@ import (
 	"strings"
 	"time"
 
-	"example.com/kcl/internal/nodeconfig"
-
 	"example.com/kcl/internal/connect"
 	"example.com/kcl/internal/existing"
 	"example.com/kcl/internal/failure"
 	"example.com/kcl/internal/inventory"
+	"example.com/kcl/internal/nodeconfig"
 	"example.com/kcl/internal/provision"
 	"example.com/kcl/internal/provision/resource"
 	"example.com/kcl/internal/snapshot"
@@ -23,10 +23,6 @@ import (
 const ObjectStorage = "swift"
 
 const copySuffix = ".age"
-
-func localSnapshots(clients *connect.Clients, keys snapshot.Keys) snapshot.Local {
-	return snapshot.Local{StateDir: clients.Store.Dir(), Keys: keys}
-}
 
 func workerSnapshots(clients *connect.Clients, n inventory.Node, keys snapshot.Keys) snapshot.Worker {
 	return snapshot.Worker{SSH: clients.SSH(n.Name), Keys: keys, Keep: clients.Store.Cluster().Spec.Backup.Kept(), TempDir: clients.Store.Dir()}
@@ -93,7 +89,7 @@ func Replicate(ctx context.Context, clients *connect.Clients, fresh bool) (note 
 	if err != nil {
 		return "", err
 	}
-	replication := snapshot.Replication{Local: localSnapshots(clients, keys)}
+	replication := snapshot.Replication{Local: snapshot.Local{StateDir: clients.Store.Dir(), Keys: keys}}
 	for _, n := range clients.Nodes {
 		switch {
 		case n.HoldsSnapshotCopies():
@@ -109,9 +105,6 @@ func Replicate(ctx context.Context, clients *connect.Clients, fresh bool) (note 
 	if err == nil && fresh && (silent || len(outcome.Locations) == 0) {
 		return "", failure.New(failure.Transient, "the snapshot that was just taken could not be copied").WithEvidence(outcome.Problems)
 	}
-	note = "there is no snapshot to copy"
-	if len(outcome.Locations) > 0 {
-		note = strings.Join(outcome.Locations, ", ")
-	}
+	note = cmp.Or(strings.Join(outcome.Locations, ", "), "there is no snapshot to copy")
 	return strings.Join(append([]string{note}, outcome.Problems...), "; "), err
 }

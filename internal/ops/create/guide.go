@@ -117,20 +117,16 @@ type Offer struct {
 // Offer logs in and lists what the project has. Check and Review then apply to that place.
 func (g *Guide) Offer(ctx context.Context, place Place) (o Offer, err error) {
 	env := g.Env(place)
-	config, entry, err := env.Entry("", nil)
-	if err != nil {
-		return o, err
-	}
-	project, err := env.Connect(ctx, config, entry)
+	project, err := env.LogIn(ctx)
 	if err = g.passwords.afterLogin(err); err != nil {
 		return o, err
 	}
-	g.entry = entry
+	g.entry = project.Cloud.Entry
 	blank, err := preflight.ResolveAnswers(g.env, preflight.Answers{}, g.entry)
 	if err != nil {
 		return o, err
 	}
-	o.Where, o.Defaults = entry.Name+" · "+project.Binding.ProjectName+" · "+project.Binding.Region, blank.Defaults
+	o.Where, o.Defaults = g.entry.Name+" · "+project.Binding.ProjectName+" · "+project.Binding.Region, blank.Defaults
 	if o.Offer, err = choose.ReadOffer(ctx, project.Inventory, o.Defaults.Image); err != nil {
 		return o, err
 	}

@@ -7,15 +7,14 @@ import (
 	"fmt"
 	"time"
 
-	"example.com/kcl/internal/kube/kubeadm"
-	"example.com/kcl/internal/rollout"
-	"example.com/kcl/internal/spec/clusterfile"
-	"example.com/kcl/internal/state"
-
 	"example.com/kcl/internal/doctor"
 	"example.com/kcl/internal/existing"
 	"example.com/kcl/internal/health"
+	"example.com/kcl/internal/kube/kubeadm"
 	"example.com/kcl/internal/observe"
+	"example.com/kcl/internal/rollout"
+	"example.com/kcl/internal/spec/clusterfile"
+	"example.com/kcl/internal/state"
 )
 
 const runAgain = "Run `kcl doctor` again. If the problem remains, `kcl bundle` collects what is needed to investigate it."

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"io"
 	"net"
 	"net/netip"
 	"os"
@@ -42,10 +43,13 @@ type Etcd struct {
 type Client struct {
 	Etcd     Etcd
 	Warnings []string
+	// Closer closes the connections.
+	io.Closer
 
-	// One of these is set: the cluster whose etcd is meant, or a client of the etcd that variables name.
+	// cluster is the one whose etcd is meant. It is nil if variables name the etcd.
 	cluster *existing.Cluster
-	direct  *etcd.Client
+	// reach returns etcd's client, after dialing again if its last attempt failed.
+	reach func(context.Context) (*etcd.Client, error)
 }
 
 // Open chooses the etcd, without connecting to it. What the command line names comes
@@ -83,7 +87,7 @@ func Open(env session.Env, opts Options) (*Client, error) {
 
 func fromCluster(cluster *existing.Cluster) *Client {
 	record := cluster.Store.Cluster()
-	c := &Client{cluster: cluster, Etcd: Etcd{
+	c := &Client{Closer: cluster, cluster: cluster, reach: cluster.Clients.Etcd.ReachFlannel, Etcd: Etcd{
 		Endpoints: record.Spec.Flannel.EtcdEndpoints, Prefix: record.Spec.Flannel.EtcdPrefix, Source: "cluster " + record.Name, Through: cluster.Clients.Nodes[0].Name,
 	}}
 	if !record.Spec.Flannel.HasExternalEtcd() {
@@ -138,21 +142,18 @@ func fromVariables(env session.Env, source string, get func(string) string, flag
 		return nil, failure.New(failure.BadInput, "a client certificate and its key go together").WithFix("Give both --etcd-certfile and --etcd-keyfile.")
 	}
 	login, _, err := preflight.ReadLogin(env, files, etcd.Login{})
-	if err == nil {
-		c.direct, err = etcd.ConnectExternal(c.Etcd.Endpoints, login, func(ctx context.Context, address string) (net.Conn, error) {
-			return new(net.Dialer).DialContext(ctx, "tcp", address)
-		})
+	if err != nil {
+		return nil, err
+	}
+	direct, err := etcd.ConnectExternal(c.Etcd.Endpoints, login, func(ctx context.Context, address string) (net.Conn, error) {
+		return new(net.Dialer).DialContext(ctx, "tcp", address)
+	})
+	c.Closer = direct
+	c.reach = func(ctx context.Context) (*etcd.Client, error) {
+		direct.Redial(ctx)
+		return direct, nil
 	}
 	return c, err
-}
-
-// reach returns the client, after dialing again if its last attempt failed.
-func (c *Client) reach(ctx context.Context) (*etcd.Client, error) {
-	if c.cluster != nil {
-		return c.cluster.Clients.Etcd.ReachFlannel(ctx)
-	}
-	c.direct.Redial(ctx)
-	return c.direct, nil
 }
 
 func (c *Client) nodeNames() map[netip.Addr]string {
@@ -163,14 +164,6 @@ func (c *Client) nodeNames() map[netip.Addr]string {
 		}
 	}
 	return names
-}
-
-// Close closes the connections.
-func (c *Client) Close() error {
-	if c.cluster == nil {
-		return c.direct.Close()
-	}
-	return c.cluster.Close()
 }
 
 func (e Etcd) String() string {

@@ -93,12 +93,10 @@ func withGrace(abort context.Context, work func(context.Context) error) error {
 
 // notRemoved does not wrap an interrupt, which would be shown as that one word.
 func notRemoved(id string, cause, undo error) error {
-	described := failure.Describe(cause)
+	class := failure.Failed
 	if errors.Is(cause, context.Canceled) {
-		described.Class, cause = failure.Interrupted, errors.New("interrupted")
-	} else {
-		described.Class = failure.Failed
+		class, cause = failure.Interrupted, errors.New("interrupted")
 	}
-	return failure.New(described.Class, "%w\nimage %s may be left in the cloud: %s", cause, id, undo.Error()).
+	return failure.New(class, "%w\nimage %s may be left in the cloud: %s", cause, id, undo.Error()).
 		WithFix("Run `openstack image delete %s`. If the image is incomplete, the next import from this machine removes it too.", id)
 }

@@ -8,14 +8,13 @@ import (
 	"sync"
 	"time"
 
-	"example.com/kcl/internal/kube/kubeadm"
-
 	"golang.org/x/sync/errgroup"
 
 	"example.com/kcl/internal/backoff"
 	"example.com/kcl/internal/existing"
 	"example.com/kcl/internal/failure"
 	"example.com/kcl/internal/inventory"
+	"example.com/kcl/internal/kube/kubeadm"
 	"example.com/kcl/internal/node"
 	"example.com/kcl/internal/tails"
 )
@@ -211,10 +210,7 @@ func audited(targets []inventory.Node, named bool) ([]inventory.Node, error) {
 }
 
 func (r *reader) audit(ctx context.Context, n inventory.Node, client *node.Client) error {
-	file, err := kubeadm.AuditLogPath(n.Cluster)
-	if err != nil {
-		return err
-	}
+	file, _ := kubeadm.AuditLogPath(n.Cluster) // audited has checked it.
 	if has, err := client.Files.Has(ctx, file); err != nil {
 		return err
 	} else if !has {
