@@ -13,7 +13,6 @@ import (
 // Builder adds the steps that create a cluster's network and servers to a graph.
 type Builder struct {
 	Cloud   provision.Builder
-	graph   *engine.Graph
 	store   *state.Store
 	spec    *spec.Cluster
 	choices state.Choices
@@ -32,7 +31,7 @@ func NewBuilder(graph *engine.Graph, project *resource.Inventory, store *state.S
 	record := store.Cluster()
 	return Builder{
 		Cloud: provision.Builder{Inventory: project, Graph: graph, Owner: resource.OwnerOf(record)},
-		graph: graph, store: store, spec: record.Spec, choices: record.Choices, nodes: nodes,
+		store: store, spec: record.Spec, choices: record.Choices, nodes: nodes,
 	}
 }
 

@@ -6,14 +6,13 @@ import (
 	"slices"
 	"strings"
 
-	"example.com/kcl/internal/plan"
-
 	"example.com/kcl/internal/etcd"
 	"example.com/kcl/internal/install"
 	"example.com/kcl/internal/inventory"
 	"example.com/kcl/internal/kube/kubeadm"
 	"example.com/kcl/internal/netcfg"
 	"example.com/kcl/internal/nodeconfig"
+	"example.com/kcl/internal/plan"
 	"example.com/kcl/internal/provision"
 	"example.com/kcl/internal/provision/resource"
 	"example.com/kcl/internal/spec"

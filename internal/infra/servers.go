@@ -65,7 +65,7 @@ func (b Builder) Servers(network NetworkSteps, credential *engine.Step) (steps [
 		}
 	}
 	if controlPlane > 1 {
-		b.graph.Add(engine.Step{ID: "hosts", Title: "The control plane's hosts", Phase: provision.PhaseServers, Check: b.countHosts}).After(steps[:controlPlane]...)
+		b.Cloud.Graph.Add(engine.Step{ID: "hosts", Title: "The control plane's hosts", Phase: provision.PhaseServers, Check: b.countHosts}).After(steps[:controlPlane]...)
 	}
 	return steps
 }

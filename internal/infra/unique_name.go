@@ -29,7 +29,7 @@ func (b Builder) ClaimName(network NetworkSteps) []*engine.Step {
 	}
 	var waitingSince time.Time
 	owner := b.Cloud.Owner
-	step := b.graph.Add(engine.Step{ID: "unique-name", Title: "No other cluster has the name", Phase: provision.PhaseNetwork, Timeout: 2 * nameWait})
+	step := b.Cloud.Graph.Add(engine.Step{ID: "unique-name", Title: "No other cluster has the name", Phase: provision.PhaseNetwork, Timeout: 2 * nameWait})
 	step.Check = func(ctx context.Context) (engine.Verdict, error) {
 		others, err := b.Cloud.Inventory.Namesakes(ctx, owner)
 		if err != nil || len(others) == 0 {

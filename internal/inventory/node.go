@@ -7,9 +7,8 @@ import (
 	"strings"
 	"time"
 
-	"example.com/kcl/internal/etcd"
-
 	"example.com/kcl/internal/distro"
+	"example.com/kcl/internal/etcd"
 	"example.com/kcl/internal/failure"
 	"example.com/kcl/internal/spec"
 	"example.com/kcl/internal/state"
@@ -183,13 +182,12 @@ func (n Node) EtcdMember() etcd.Member {
 }
 
 // EtcdMembers returns the members of the cluster's own etcd, or nil if it has none.
-func (n Node) EtcdMembers() []etcd.Member {
+func (n Node) EtcdMembers() (members []etcd.Member) {
 	if !n.State.Cluster().Spec.RunsEtcd() {
 		return nil
 	}
-	members := make([]etcd.Member, len(n.ControlPlaneNodes))
-	for i, peer := range n.ControlPlaneNodes {
-		members[i] = n.sibling(peer).EtcdMember()
+	for _, peer := range n.ControlPlaneNodes {
+		members = append(members, n.sibling(peer).EtcdMember())
 	}
 	return members
 }

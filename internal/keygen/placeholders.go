@@ -18,16 +18,15 @@ func Placeholders(file *clusterfile.Resolved, choices state.Choices) (*state.Sto
 	if err != nil {
 		return nil, nil, err
 	}
-	err = store.Update(func(c *state.Cluster) {
-		c.Choices, c.FloatingIP = choices, netip.MustParseAddr("192.0.2.1")
-		c.Choices.ExternalNetwork.ID = "placeholder"
-	})
 	address := file.Network.Subnet.Addr().Next()
 	for _, n := range file.Nodes() {
 		address = address.Next()
 		err = cmp.Or(err, store.UpdateNode(n.Name, func(n *state.Node) { n.Address = address }))
 	}
-	err = cmp.Or(err, store.Update(func(c *state.Cluster) { c.VirtualIP = address.Next() }))
+	err = cmp.Or(err, store.Update(func(c *state.Cluster) {
+		c.Choices, c.FloatingIP, c.VirtualIP = choices, netip.MustParseAddr("192.0.2.1"), address.Next()
+		c.Choices.ExternalNetwork.ID = "placeholder"
+	}))
 	return store, inventory.Nodes(store), err
 }
 

@@ -44,11 +44,8 @@ func HasKubeletCertificate(n inventory.Node) bool {
 		return record.Spec.VerifiesKubelets()
 	}
 	return slices.ContainsFunc(record.Inventory.Members, func(member state.Member) bool {
-		if !member.ControlPlane() {
-			return false
-		}
 		software := record.Inventory.Software[member.Software]
-		return software.Security.VerifyKubelets && record.Spec.WithSoftware(software).VerifiesKubelets()
+		return member.ControlPlane() && software.Security.VerifyKubelets && record.Spec.WithSoftware(software).VerifiesKubelets()
 	})
 }
 

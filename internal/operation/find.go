@@ -69,7 +69,7 @@ func (f *Finder) logIn(ctx context.Context) (err error) {
 	case s.Name.Value == "" && s.ID.Value == "":
 		return env.NoState(s)
 	}
-	f.Project, err = env.LogIn(ctx, s.Likely()...)
+	f.Project, err = env.LogIn(ctx, s.Candidates...)
 	// When a delete is run again, the state that said which cloud and region to use is gone.
 	if earlier := f.EarlierDeletions(); failure.Is(err, failure.BadInput) && !cloud.Rejected(err) && len(earlier) > 0 && len(s.Candidates) == 0 {
 		f.Project, err = env.At(earlier[len(earlier)-1].Cloud).LogIn(ctx)
@@ -124,7 +124,7 @@ func (f *Finder) SelectedState() *state.Store {
 
 // Identify decides which cluster is meant, given the resources of those with its name, by ID. The owner's ID stays empty if there is none.
 func (f *Finder) Identify(found map[string]resource.Resources) error {
-	name, id, known := f.Op.Plan.Cluster, f.Selected.ID.Value, f.Selected.Likely()
+	name, id, known := f.Op.Plan.Cluster, f.Selected.ID.Value, f.Selected.Candidates
 	ids := slices.Sorted(maps.Keys(found))
 	switch f.State = f.SelectedState(); {
 	case f.State != nil:
@@ -132,7 +132,7 @@ func (f *Finder) Identify(found map[string]resource.Resources) error {
 	case found[id] != nil:
 	case len(known) > 0:
 		// A cluster of the same name in this project could be anyone's, and is not the one that the user knows.
-		binding := known[0].Cluster().Cloud
+		binding := cmp.Or(f.Selected.Store, known[0]).Cluster().Cloud
 		fix := session.SwitchCloudAdvice(binding, f.Project.Binding)
 		if id == "" {
 			fix += " If another cluster of that name is meant, pass its ID with --id."

@@ -10,13 +10,12 @@ import (
 	"slices"
 	"strings"
 
-	"example.com/kcl/internal/kube"
-	"example.com/kcl/internal/provision"
-
 	"example.com/kcl/internal/connect"
 	"example.com/kcl/internal/engine"
 	"example.com/kcl/internal/failure"
+	"example.com/kcl/internal/kube"
 	"example.com/kcl/internal/plan"
+	"example.com/kcl/internal/provision"
 	"example.com/kcl/internal/secrets"
 	"example.com/kcl/internal/session"
 	"example.com/kcl/internal/state"

@@ -15,7 +15,6 @@ import (
 	"example.com/kcl/internal/failure"
 	"example.com/kcl/internal/kube/kubeaddons"
 	"example.com/kcl/internal/observe"
-	"example.com/kcl/internal/operation"
 	"example.com/kcl/internal/plan"
 	"example.com/kcl/internal/provision/choose"
 	"example.com/kcl/internal/spec"
@@ -32,12 +31,9 @@ const (
 
 // addonChooser decides which add-ons a Kubernetes cluster has, and which it loses.
 type addonChooser struct {
-	Request
-	// checked has the identity and the user's manifests.
-	checked *Result
-	op      *operation.Operation
-	found   *findings
-	record  state.Cluster
+	// checker has found the identity and read the user's manifests already.
+	*checker
+	record state.Cluster
 	// chosen has the cloud's answers, and receives the decisions.
 	chosen *choose.Chosen
 	// frozen is set once a kubelet may have registered. Defaults no longer turn a cloud add-on on from then on.
@@ -49,7 +45,7 @@ type addonChooser struct {
 
 // choose decides on every add-on, and returns a summary for the plan.
 func (a *addonChooser) choose(ctx context.Context) (summary string, err error) {
-	on, project := &a.chosen.Addons, a.checked.Project
+	on, project := &a.chosen.Addons, a.Project
 	a.frozen = a.record.Reached(state.KubeadmStarted, state.WorkerJoined)
 	a.followFile(ctx)
 	keystone := a.checkPodLogin()
@@ -74,7 +70,7 @@ func (a *addonChooser) choose(ctx context.Context) (summary string, err error) {
 			a.op.Plan.Warn("clouds.yaml sets " + strings.Join(keys, ", ") + ". The add-ons have no such setting, and use the catalog's addresses.")
 		}
 		var ca string
-		ca, err = project.Credentials.PodCA(a.checked.Identity)
+		ca, err = project.Credentials.PodCA(a.Identity)
 		// Another member may trust the CA in some other way, and have no cacert.
 		on.Keystone, on.CA = keystone, cmp.Or(ca, on.CA, a.record.CloudCA)
 	case !reflect.DeepEqual(a.File.Addons.CloudConfig, a.File.Defaults.Addons.CloudConfig):
@@ -127,7 +123,7 @@ func (a *addonChooser) followFile(ctx context.Context) {
 
 // obstacleInFile says why the rest of the cluster file keeps an add-on off, or returns "".
 func (a *addonChooser) obstacleInFile(e addons.Entry) string {
-	manifests, saved := a.checked.Manifests, a.record.Spec
+	manifests, saved := a.Manifests, a.record.Spec
 	replaced := slices.ContainsFunc(manifests, func(m kubeaddons.Manifest) bool { return slices.ContainsFunc(m.Objects, e.IsReplacedBy) })
 	// A manifest that cannot be read on this machine may be what has kept the add-on off.
 	if len(manifests) < len(a.File.Addons.Manifests) && a.record.IsCreated() && !slices.Contains(a.record.Choices.Addons.Enabled, string(e.Addon)) {
@@ -142,12 +138,12 @@ func (a *addonChooser) obstacleInFile(e addons.Entry) string {
 // checkPodLogin returns how pods reach Keystone, and sets noLogin if they cannot log in there.
 func (a *addonChooser) checkPodLogin() state.Keystone {
 	var keystoneErr error
-	before, credentials := a.record.Choices.Addons, a.checked.Project.Credentials
+	before, credentials := a.record.Choices.Addons, a.Project.Credentials
 	keystone := before.Keystone
 	if !a.record.IsCreated() || keystone.AuthURL == "" {
-		keystone, keystoneErr = credentials.PodKeystone(a.checked.Identity)
+		keystone, keystoneErr = credentials.PodKeystone(a.Identity)
 	}
-	_, loginErr := credentials.PodLogin(a.checked.Identity, a.record.Credential, keystone)
+	_, loginErr := credentials.PodLogin(a.Identity, a.record.Credential, keystone)
 	host := cloud.Host(cmp.Or(a.File.Addons.CloudConfig[cloudconf.Global].Get("auth-url"), keystone.AuthURL))
 	address, _ := netip.ParseAddr(host)
 	const setAuthURL = "Set auth-url under addons.cloudConfig.Global to an address that the nodes reach."
@@ -215,7 +211,7 @@ func (a *addonChooser) cinderCSI(ctx context.Context) (bool, error) {
 	case !explicit && podsRunOnBareMetal(a.File.Cluster):
 		return a.decide(addon, "pods run on bare metal, to which Nova attaches no volume"), nil
 	}
-	zone, obstacle, err := choose.VolumeService(ctx, a.checked.Project.Cloud, a.File.Cluster, *a.chosen)
+	zone, obstacle, err := choose.VolumeService(ctx, a.Project.Cloud, a.File.Cluster, *a.chosen)
 	switch {
 	case err != nil && (explicit || ctx.Err() != nil):
 		return false, failure.New(failure.Failed, "could not tell whether Cinder CSI can work: %w", err).

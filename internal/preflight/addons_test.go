@@ -29,7 +29,8 @@ func TestOnlyTheFirstRemovalOfPolicyEnforcementNeedsConsent(t *testing.T) {
 		file := spec.Defaults()
 		file.Addons = spec.Addons{}
 		record := state.Cluster{Spec: file, Milestones: map[state.Milestone]bool{state.AddonApplied: true, state.CreateFinished: c.created}, Choices: state.Choices{Addons: c.before}}
-		a := &addonChooser{Request: Request{File: &clusterfile.Resolved{Cluster: file}}, checked: &Result{}, op: &operation.Operation{}, record: record, chosen: &choose.Chosen{}}
+		result := &Result{Request: Request{File: &clusterfile.Resolved{Cluster: file}}}
+		a := &addonChooser{checker: &checker{Result: result, op: &operation.Operation{}}, record: record, chosen: &choose.Chosen{}}
 		a.followFile(t.Context())
 		if plan := a.op.Plan; len(plan.Changes) != c.changes || len(plan.Unrequested()) != c.needConsent || len(addons.Removing(a.chosen.Addons)) != c.changes {
 			t.Errorf("%s: %+v", name, plan.Changes)

@@ -54,7 +54,7 @@ func ForCreate(ctx context.Context, env session.Env, op *operation.Operation, do
 	if err != nil {
 		return nil, err
 	}
-	config, entry, err := env.Entry("", selected.Likely())
+	config, entry, err := env.Entry("", selected.Candidates)
 	if err != nil {
 		return nil, err
 	}
@@ -80,9 +80,10 @@ func ForCreate(ctx context.Context, env session.Env, op *operation.Operation, do
 		return nil, fileErr
 	}
 
-	c := checker{Request: Request{File: file, Dir: DirOf(doc)}, op: op, env: env, project: project, phases: phases, overQuota: opts.OverQuota, found: findings{file: file}}
+	result := &Result{Request: Request{File: file, Dir: DirOf(doc)}, Project: project, Phases: phases}
+	c := checker{Result: result, op: op, env: env, overQuota: opts.OverQuota, found: findings{file: file}}
 	if op.Store != nil {
-		c.existing, err = checkResumable(ctx, op, project, file)
+		c.Existing, err = checkResumable(ctx, op, project, file)
 	} else {
 		_ = c.found.collect("", fileErr) // It holds nothing but problems.
 		op.Plan.Warn(notes...)
@@ -91,8 +92,7 @@ func ForCreate(ctx context.Context, env session.Env, op *operation.Operation, do
 	if err != nil {
 		return nil, err
 	}
-	result, err := c.run(ctx)
-	if err != nil {
+	if _, err := c.run(ctx); err != nil {
 		return nil, err
 	}
 	env.LogSelected(op.Plan.Cluster, op.Store.Cluster().ID)
@@ -137,8 +137,8 @@ func lockState(ctx context.Context, env session.Env, op *operation.Operation, pr
 
 // draftState checks that a new cluster's name is free, and generates its keys. known holds the local states of that name.
 func (c *checker) draftState(ctx context.Context, known []*state.Store) (*state.Store, error) {
-	name, binding := c.File.Name, c.project.Binding
-	sameName, err := c.project.ListOwned(ctx, name, resource.Scope{})
+	name, binding := c.File.Name, c.Project.Binding
+	sameName, err := c.Project.ListOwned(ctx, name, resource.Scope{})
 	if err != nil {
 		return nil, err
 	}
@@ -155,7 +155,7 @@ func (c *checker) draftState(ctx context.Context, known []*state.Store) (*state.
 		c.found.refuse("name", fmt.Sprintf("the project has a cluster named %s (ID %s), and its state is not in %s", name, ids, c.env.Home),
 			session.HowToGetState(name)+" For a new cluster, choose another name.")
 	}
-	defer func(began time.Time) { c.keyTime = time.Since(began) }(time.Now())
+	defer func(began time.Time) { c.KeyTime = time.Since(began) }(time.Now())
 	store, err := keygen.Draft(c.env.Home, c.File, binding)
 	if err != nil {
 		return nil, err

@@ -100,12 +100,9 @@ func describePool(pool spec.Pool, choices state.Choices) string {
 	if pool.BareMetal() {
 		parts = append(parts, "bare metal")
 	}
-	chosen := choices.Pools[pool.Name]
-	if len(pool.Zones) == 0 {
-		pool.Zones = chosen.Zones
-	}
-	if len(pool.Zones) > 0 {
-		parts = append(parts, "in "+plan.Words(pool.Zones))
+	chosen, zones := choices.Pools[pool.Name], choices.ZonesOf(pool)
+	if len(zones) > 0 {
+		parts = append(parts, "in "+plan.Words(zones))
 	}
 	if chosen.Spread && pool.Count > 1 {
 		parts = append(parts, "spread over hosts")
@@ -115,7 +112,7 @@ func describePool(pool spec.Pool, choices state.Choices) string {
 		if pool.BootVolume.Size == 0 {
 			volume += " as the flavor has no disk"
 		}
-		if len(pool.Zones) > 0 && choose.VolumeZone(spec.Node{Machine: pool.Machine, Zone: pool.Zones[0]}, choices) != pool.Zones[0] {
+		if len(zones) > 0 && choose.VolumeZone(spec.Node{Machine: pool.Machine, Zone: zones[0]}, choices) != zones[0] {
 			volume += ", in Cinder's " + cmp.Or(pool.BootVolume.Zone, "default") + " zone"
 		}
 		parts = append(parts, volume)

@@ -39,16 +39,14 @@ type Request struct {
 
 // Result is what an operation's steps need from preflight, besides the state.
 type Result struct {
+	Request
 	Project   *session.Project
-	File      *clusterfile.Resolved
 	Identity  credential.Identity
 	Manifests []kubeaddons.Manifest
 	// Existing holds the cloud resources that the cluster has already.
 	Existing resource.Resources
 	// Limits are the project's quotas, and Quotas adds what the missing resources need of them.
 	Limits, Quotas []resource.Quota
-	// KeepsAddons is copied from the request.
-	KeepsAddons bool
 	// Phases are those that the operation runs.
 	Phases []engine.Phase
 	// KeyTime is how long a new cluster's keys took to generate.
@@ -57,52 +55,47 @@ type Result struct {
 
 // ForChange checks a file for a cluster that exists. It leaves quotas to the caller, who knows which nodes are added.
 func ForChange(ctx context.Context, op *operation.Operation, project *session.Project, existing resource.Resources, request Request) (*Result, error) {
-	c := checker{Request: request, op: op, env: op.Env, project: project, existing: existing, phases: operation.Phases(), overQuota: true, found: findings{file: request.File}}
+	result := &Result{Request: request, Project: project, Existing: existing, Phases: operation.Phases()}
+	c := checker{Result: result, op: op, env: op.Env, overQuota: true, found: findings{file: request.File}}
 	return c.run(ctx)
 }
 
-// checker runs the checks that a create and a change have in common.
+// checker runs the checks that a create and a change have in common, and completes the result.
 type checker struct {
-	Request
-	op       *operation.Operation
-	env      session.Env
-	project  *session.Project
-	existing resource.Resources
-	// phases are those that the operation will run.
-	phases    []engine.Phase
+	*Result
+	op        *operation.Operation
+	env       session.Env
 	overQuota bool
 	found     findings
 	// addonsSummary says which add-ons are on, and why the others are not.
 	addonsSummary string
-	keyTime       time.Duration
 }
 
 // run asks the cloud and reads the local files. If it finds no problem, it puts the file and the choices in the state.
 func (c *checker) run(ctx context.Context) (*Result, error) {
 	file, record, found := c.File, c.op.Store.Cluster(), &c.found
 	record.Choices.ScalingFromOne = c.Changing && record.Spec.ControlPlane.Count == 1
-	chosen, err := choose.Resolve(ctx, c.project.Inventory, file, record.Choices, c.existing)
+	chosen, err := choose.Resolve(ctx, c.Project.Inventory, file, record.Choices, c.Existing)
 	if err != nil {
 		return nil, err
 	}
 	c.op.Plan.Warn(chosen.Warnings...)
 	found.refuseAll(chosen.Findings)
-	result := &Result{Project: c.project, File: file, Existing: c.existing, Limits: chosen.Quotas, KeepsAddons: c.KeepsAddons, Phases: c.phases, KeyTime: c.keyTime}
-	result.Quotas = infra.LayoutOf(file.Cluster, chosen.Choices).Needs(chosen.Quotas, c.existing)
+	c.Limits, c.Quotas = chosen.Quotas, infra.LayoutOf(file.Cluster, chosen.Choices).Needs(chosen.Quotas, c.Existing)
 	if !c.overQuota {
-		found.refuseOverQuota(result.Quotas, c.phases)
+		found.refuseOverQuota(c.Quotas, c.Phases)
 	}
 
-	reachesNodes := slices.Contains(c.phases, operation.PhaseFlannel)
+	reachesNodes := slices.Contains(c.Phases, operation.PhaseFlannel)
 	sameIdentity := record.Choices.IdentityMode != "" && file.Identity == record.Spec.Identity
 	password, passwordErr := proxyPassword(c.env, file.Proxy, record)
 	inputs, inputsErr := ReadInputs(c.env, file, c.op.Store, reachesNodes, c.RereadsFiles)
-	ca, caErr := c.project.Cloud.Entry.CA()
+	ca, caErr := c.Project.Cloud.Entry.CA()
 	var manifestsErr, identityErr, addonsErr error
-	result.Manifests, manifestsErr = ReadManifests(c.env, file, record)
-	result.Identity, identityErr = c.chooseIdentity(ctx, record, sameIdentity)
+	c.Manifests, manifestsErr = ReadManifests(c.env, file, record)
+	c.Identity, identityErr = c.chooseIdentity(ctx, record, sameIdentity)
 	if identityErr == nil && file.Engine == spec.EngineKubernetes {
-		chooser := addonChooser{Request: c.Request, checked: result, op: c.op, found: found, record: record, chosen: &chosen}
+		chooser := addonChooser{checker: c, record: record, chosen: &chosen}
 		c.addonsSummary, addonsErr = chooser.choose(ctx)
 	}
 	err = cmp.Or(
@@ -121,13 +114,13 @@ func (c *checker) run(ctx context.Context) (*Result, error) {
 		return nil, err
 	}
 
-	chosen.IdentityMode, chosen.ScalingFromOne = result.Identity.Mode, false
-	return result, ReplaceFile(c.op.Store, func(r *state.Cluster) {
+	chosen.IdentityMode, chosen.ScalingFromOne = c.Identity.Mode, false
+	return c.Result, ReplaceFile(c.op.Store, func(r *state.Cluster) {
 		inputs.save(r)
 		if !sameIdentity {
 			r.Credential = state.Credential{}
 		}
-		r.Spec, r.Choices, r.Cloud = file.Cluster, chosen.Choices, c.project.Binding
+		r.Spec, r.Choices, r.Cloud = file.Cluster, chosen.Choices, c.Project.Binding
 		r.ProxyPassword, r.SpecDir = password, cmp.Or(c.Dir, r.SpecDir)
 		// A different cacert in another member's clouds.yaml must not restart the services of a running cluster.
 		if !r.IsCreated() {
@@ -138,9 +131,9 @@ func (c *checker) run(ctx context.Context) (*Result, error) {
 
 func (c *checker) chooseIdentity(ctx context.Context, record state.Cluster, unchanged bool) (credential.Identity, error) {
 	if !unchanged {
-		return c.project.Credentials.Resume(ctx, c.File.Identity, record)
+		return c.Project.Credentials.Resume(ctx, c.File.Identity, record)
 	}
-	identity, err := c.project.Credentials.Resume(ctx, record.FrozenIdentity(), record)
+	identity, err := c.Project.Credentials.Resume(ctx, record.FrozenIdentity(), record)
 	identity.Why = "as chosen before"
 	return identity, err
 }

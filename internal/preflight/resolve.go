@@ -62,8 +62,7 @@ func ResolveNew(env session.Env, doc clusterfile.Document, entry *cloud.Entry) (
 		external.setFlannel("etcdCertFile", netcfg.CertVariable, env.Getenv(netcfg.CertVariable))
 		external.setFlannel("etcdKeyFile", netcfg.KeyVariable, env.Getenv(netcfg.KeyVariable))
 		file, err := clusterfile.ResolveNew(external.documents, doc)
-		var problems clusterfile.Problems
-		errors.As(err, &problems)
+		problems, _ := errors.AsType[clusterfile.Problems](err)
 		i := slices.IndexFunc(problems, func(p clusterfile.Problem) bool { return p.Field == "flannel.etcdEndpoints" })
 		if i < 0 {
 			return file, external.notes, err

@@ -83,14 +83,6 @@ func (s Selection) Fits(name, id string) bool {
 	return cmp.Or(s.Name.Value, name) == name && cmp.Or(s.ID.Value, id) == id
 }
 
-// Likely returns the states that say where to log in if no cloud is chosen.
-func (s Selection) Likely() []*state.Store {
-	if s.Store != nil {
-		return []*state.Store{s.Store}
-	}
-	return s.Candidates
-}
-
 // agree reduces the selectors to one name and one ID.
 func agree(selectors []Selector, known []*state.Store) (name, id Selector, err error) {
 	for _, s := range selectors {

@@ -129,9 +129,8 @@ func (s *Search) fetchFrom(ctx context.Context, via node.DialFunc, address strin
 		fetched, err = s.readCopy(ctx, node.Recovery{
 			Address: address, User: users[0], Via: via, Keys: s.Keys, HostKeys: slices.Collect(maps.Keys(s.trusted)), Log: s.Env.Log,
 		})
-		var unknown *node.UnknownHostError
-		switch {
-		case errors.As(err, &unknown):
+		switch unknown, isUnknown := errors.AsType[*node.UnknownHostError](err); {
+		case isUnknown:
 			if err := s.askToTrust(address, unknown, err); err != nil {
 				return fetched, err
 			}
