@@ -29,11 +29,9 @@ const phaseRollback = engine.Phase("rollback")
 // rollbackGraph returns the steps that give a control-plane node its last good configuration back, if it has failed with a new one.
 // If no other node has taken the new configuration, the state reverts it too, so that no later command tries it again.
 func rollbackGraph(t *Task, cause error) *engine.Graph {
-	var failed *engine.StepError
+	failed, inStep := errors.AsType[*engine.StepError](cause)
 	all := inventory.Nodes(t.Store)
-	i := slices.IndexFunc(all, func(n inventory.Node) bool {
-		return errors.As(cause, &failed) && n.IsActiveControlPlane() && n.Name == failed.Step.Node
-	})
+	i := slices.IndexFunc(all, func(n inventory.Node) bool { return inStep && n.IsActiveControlPlane() && n.Name == failed.Step.Node })
 	if i < 0 {
 		return nil
 	}
@@ -42,9 +40,9 @@ func rollbackGraph(t *Task, cause error) *engine.Graph {
 	good, differs := lastGood(nodeList.Software[n.Member.Software], nodeList.Software[nodeList.Published], kind)
 	switch {
 	case n.Member.Stage == state.Updating && (differs || kind == kindAPIServerBack || kind == kindComponents):
-		rollback{t, steps, n}.update(good)
+		undoUpdate(steps, n, good)
 	case kind == converge.KindRestart:
-		rollback{t, steps, n}.restart()
+		undoRestart(steps, n)
 	default:
 		return nil
 	}
@@ -73,20 +71,13 @@ func lastGood(failed, published spec.Software, kind string) (good spec.Software,
 	return good, spec.Digest(good) != spec.Digest(failed)
 }
 
-// rollback builds the steps that undo a failed change of one control-plane node.
-type rollback struct {
-	task  *Task
-	steps *Steps
-	node  inventory.Node
-}
-
-// update updates the node once more, to the last good software and files.
-func (r rollback) update(good spec.Software) {
-	t, s, n := r.task, r.steps, r.node
+// undoUpdate updates the node once more, to the last good software and files.
+func undoUpdate(s *Steps, n inventory.Node, good spec.Software) {
+	t := s.task
 	nodeList, failed := t.Store.Cluster().Nodes().Clone(), n.Member.Software
 	n.Member.Software = nodeList.AddSoftware(good)
 	first := !slices.ContainsFunc(nodeList.Members, func(other state.Member) bool { return other.Name != n.Name && other.Software == failed })
-	r.revertFiles(first)
+	revertFiles(s, n, first)
 	s.Step("settings", "The last good settings", engine.Do("go back to the last good versions and settings", func(context.Context) error {
 		return t.Store.Update(func(record *state.Cluster) {
 			record.Inventory = record.Nodes().Clone()
@@ -107,12 +98,12 @@ func (r rollback) update(good spec.Software) {
 	}
 }
 
-// restart undoes a rolling restart on the node where it failed.
-func (r rollback) restart() {
-	t, s, n := r.task, r.steps, r.node
+// undoRestart undoes a rolling restart on the node where it failed.
+func undoRestart(s *Steps, n inventory.Node) {
+	t := s.task
 	order := inventory.Where(t.Nodes(), t.Health.IsUsableControlPlane)
 	first := len(order) > 0 && order[0].Name == n.Name && t.Store.Cluster().PreviousFiles != nil
-	r.revertFiles(first)
+	revertFiles(s, n, first)
 	s.On("back", n.Name+" is back", t.Health.ControlPlaneAnd(n.Name), func(b converge.Builder) {
 		former := b.Clients.Named([]string{n.Name})[0]
 		var checks []engine.Check
@@ -135,8 +126,8 @@ func (r rollback) restart() {
 
 // revertFiles restores the node's own copies of the former files, since the state has only the hash of a local file.
 // With inState, the state goes back to the former files too.
-func (r rollback) revertFiles(inState bool) {
-	t, s, n := r.task, r.steps, r.node
+func revertFiles(s *Steps, n inventory.Node, inState bool) {
+	t := s.task
 	s.On("files", "The last good files", t.Health.ControlPlaneAnd(n.Name), func(b converge.Builder) {
 		pods := b.Clients.Orchestrator.StaticPods(n)
 		checks := []engine.Check{b.Clients.SSH(n.Name).Restart.Undone()}

@@ -24,6 +24,9 @@ import (
 	"example.com/kcl/internal/state"
 )
 
+// Kubernetes is an Orchestrator that also has the operations for which Swarm has no counterpart.
+type Kubernetes struct{ *kubernetes }
+
 type kubernetes struct {
 	Scope
 	// clients holds a kubeapi.Connector for each control-plane node, by name.
@@ -37,26 +40,28 @@ func (k *kubernetes) connector(n inventory.Node) kubeapi.Connector {
 	return connect.(kubeapi.Connector)
 }
 
-// connectToEndpoint makes a new client each time, since a dashboard may outlive a floating IP.
-func (k *kubernetes) connectToEndpoint() (*kubeapi.Client, error) {
+// EndpointAPI connects to the cluster's address. It makes a new client each time, since a dashboard may outlive a floating IP.
+func (k *kubernetes) EndpointAPI() (*kubeapi.Client, error) {
 	return kubeapi.Connect(k.Store.Address(), k.Store.Cluster().Keys[state.KubernetesCA], k.Connections.DialEndpoint)
 }
 
-func (k *kubernetes) kubeMachine(n inventory.Node) kube.Machine {
+// Machine describes a node to package kube.
+func (k *kubernetes) Machine(n inventory.Node) kube.Machine {
 	return kube.Machine{
 		Node: n.Node, Former: n.FormerLabels, Joining: n.IsJoining(), SSH: k.Connections.SSH(n.Name), API: k.connector(n),
 		Host: func() kubeadm.Host { return nodeconfig.KubeHost(n) },
 	}
 }
 
-func (k *kubernetes) builder(graph *engine.Graph, members []Member) kube.Builder {
+// Builder returns the builder of the steps that bring up the members.
+func (k *kubernetes) Builder(graph *engine.Graph, members []Member) kube.Builder {
 	record := k.Store.Cluster()
 	b := kube.Builder{
 		Graph: graph, Cluster: record.Spec, CA: record.Keys[state.KubernetesCA].Cert, API: k.connector(k.Nodes[0]),
 		Republish: !record.IsCreated() && record.Reached(state.SettingsChanged),
 	}
 	for _, n := range members {
-		part := k.kubeMachine(n.Node)
+		part := k.Machine(n.Node)
 		part.Prepared, part.EtcdReady, part.Networked = n.Prepared, n.EtcdReady, n.Networked
 		b.Machines = append(b.Machines, part)
 	}
@@ -64,7 +69,7 @@ func (k *kubernetes) builder(graph *engine.Graph, members []Member) kube.Builder
 }
 
 func (k *kubernetes) Install(graph *engine.Graph, what Installation) Installed {
-	b := k.builder(graph, what.Members)
+	b := k.Builder(graph, what.Members)
 	ready, joinable := b.Build()
 	what.Addons.Machines, what.Addons.API = b.Machines, b.API
 	if what.NodesOnly {
@@ -79,11 +84,11 @@ func (k *kubernetes) Install(graph *engine.Graph, what Installation) Installed {
 func (k *kubernetes) verifier(graph *engine.Graph, record verify.Record) verify.Builder {
 	cluster := k.Store.Cluster()
 	b := verify.Builder{
-		Graph: graph, Cluster: cluster.Spec, API: k.connector(k.Nodes[0]), EndpointAPI: k.connectToEndpoint, Record: record,
+		Graph: graph, Cluster: cluster.Spec, API: k.connector(k.Nodes[0]), EndpointAPI: k.EndpointAPI, Record: record,
 		NetworkPolicy: slices.Contains(addons.Enabled(cluster.Choices.Addons), addons.NetworkPolicy),
 	}
 	for _, n := range k.Nodes {
-		b.Machines = append(b.Machines, k.kubeMachine(n))
+		b.Machines = append(b.Machines, k.Machine(n))
 	}
 	return b
 }
@@ -98,19 +103,19 @@ func (k *kubernetes) RemoveTest(graph *engine.Graph) {
 
 func (k *kubernetes) Admin(via inventory.Node) (Admin, error) { return k.connector(via)() }
 
-func (k *kubernetes) EndpointAdmin() (Admin, error) { return k.connectToEndpoint() }
+func (k *kubernetes) EndpointAdmin() (Admin, error) { return k.EndpointAPI() }
 
 // Retired skips a node that is down, since nothing runs on it.
 func (k *kubernetes) Retired(n inventory.Node) engine.Check {
-	return k.Connections.IfReachable(n, kube.ControlPlaneStopped(k.kubeMachine(n)))
+	return k.Connections.IfReachable(n, kube.ControlPlaneStopped(k.Machine(n)))
 }
 
 func (k *kubernetes) BinariesUpdated(n inventory.Node) engine.Check {
-	return kube.KubeletUpgradePrepared(k.kubeMachine(n), n.Cluster, n.Member.Software)
+	return kube.KubeletUpgradePrepared(k.Machine(n), n.Cluster, n.Member.Software)
 }
 
 func (k *kubernetes) AgentRestarted(n inventory.Node) engine.Check {
-	return kube.KubeletRestarted(k.kubeMachine(n), n.Member.Software)
+	return kube.KubeletRestarted(k.Machine(n), n.Member.Software)
 }
 
 func (k *kubernetes) SettingsAccepted(n inventory.Node, wanted *spec.Cluster) engine.Check {
@@ -120,11 +125,11 @@ func (k *kubernetes) SettingsAccepted(n inventory.Node, wanted *spec.Cluster) en
 	if err != nil {
 		return func(context.Context) (engine.Verdict, error) { return engine.Verdict{}, err }
 	}
-	return kube.SettingsAccepted(k.kubeMachine(n), present, wanted, config)
+	return kube.SettingsAccepted(k.Machine(n), present, wanted, config)
 }
 
 func (k *kubernetes) SettingsPublished() engine.Check {
-	return kubeaddons.ConfigPublished(k.kubeMachine(k.Nodes[0]), k.Nodes[0].Cluster)
+	return kubeaddons.ConfigPublished(k.Machine(k.Nodes[0]), k.Nodes[0].Cluster)
 }
 
 // RestartingRuntime needs no guard, since pods keep running while containerd restarts.
@@ -136,7 +141,7 @@ func (k *kubernetes) StaticPods(n inventory.Node) *kube.ControlPlaneFiles {
 	if !n.ControlPlane {
 		return nil
 	}
-	return new(kube.NewControlPlaneFiles(k.kubeMachine(n), n.Cluster))
+	return new(kube.NewControlPlaneFiles(k.Machine(n), n.Cluster))
 }
 
 func (*kubernetes) Probes(n inventory.Node) map[string]Probe {
@@ -154,7 +159,7 @@ func (k *kubernetes) Workloads(ctx context.Context, limit time.Duration) *health
 	if !record.Reached(nodeconfig.RuntimeFor(record.Spec).Started) {
 		return nil
 	}
-	connect := sync.OnceValues(k.connectToEndpoint)
+	connect := sync.OnceValues(k.EndpointAPI)
 	var asked sync.WaitGroup
 	ask := func(into *health.Workload, observe func(context.Context, kubeaddons.Observer) health.Workload) {
 		asked.Go(func() {
@@ -186,21 +191,7 @@ func (k *kubernetes) Certificates(ctx context.Context, n inventory.Node) (map[st
 	return kube.Certificates(ctx, k.Connections.SSH(n.Name))
 }
 
-// Kubernetes has the operations for which Swarm has no counterpart.
-type Kubernetes struct{ k *kubernetes }
-
-// EndpointAPI connects to the cluster's address.
-func (e *Kubernetes) EndpointAPI() (*kubeapi.Client, error) { return e.k.connectToEndpoint() }
-
 // KubeletServesCert checks that the kubelet presents the serving certificate in the state.
-func (e *Kubernetes) KubeletServesCert(n inventory.Node) engine.Check {
-	return kube.KubeletServesCert(e.k.kubeMachine(n), n.Cluster, func() string { return n.Record().Keys[state.KubeletServingCert].Cert })
-}
-
-// Machine describes a node to package kube.
-func (e *Kubernetes) Machine(n inventory.Node) kube.Machine { return e.k.kubeMachine(n) }
-
-// Builder returns the builder of the steps that bring up the members.
-func (e *Kubernetes) Builder(graph *engine.Graph, members []Member) kube.Builder {
-	return e.k.builder(graph, members)
+func (k *kubernetes) KubeletServesCert(n inventory.Node) engine.Check {
+	return kube.KubeletServesCert(k.Machine(n), n.Cluster, func() string { return n.Record().Keys[state.KubeletServingCert].Cert })
 }

@@ -149,10 +149,7 @@ func refuseSmallerQuota(ctx context.Context, cluster *existing.Cluster, saved, f
 		return nil
 	}
 	// An etcd that does not answer is refused when the nodes are examined.
-	if observed := observe.Etcd(ctx, cluster, observe.Timeout); observed != nil {
-		return fitsDefaultQuota(observed.Fullest())
-	}
-	return nil
+	return fitsDefaultQuota(observe.Etcd(ctx, cluster, observe.Timeout).Fullest())
 }
 
 func fitsDefaultQuota(member health.EtcdMember) error {

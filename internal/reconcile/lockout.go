@@ -9,10 +9,9 @@ import (
 	"sync"
 	"time"
 
-	"example.com/kcl/internal/existing"
-
 	"example.com/kcl/internal/converge"
 	"example.com/kcl/internal/engine"
+	"example.com/kcl/internal/existing"
 	"example.com/kcl/internal/failure"
 	"example.com/kcl/internal/inventory"
 	"example.com/kcl/internal/maintenance"

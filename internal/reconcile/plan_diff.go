@@ -14,7 +14,6 @@ import (
 	"sigs.k8s.io/yaml"
 
 	"example.com/kcl/internal/addons"
-
 	"example.com/kcl/internal/bootstrap"
 	"example.com/kcl/internal/inventory"
 	"example.com/kcl/internal/maintenance"

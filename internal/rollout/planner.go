@@ -43,11 +43,10 @@ func (p *planner) planAll() {
 	p.growWorkers()
 
 	// The control plane shrinks before it is updated, because etcd with two voters loses its quorum when either restarts.
-	controlPlane := p.Pools[spec.ControlPlanePool]
 	p.finishUpdates(true)
-	p.addBatches(Remove, p.surplus(controlPlane))
+	p.addBatches(Remove, p.surplus(spec.ControlPlanePool))
 	p.updateAll(true)
-	p.replaceAll(controlPlane)
+	p.replaceAll(p.Pools[spec.ControlPlanePool])
 	if p.Inventory.Published != p.Software {
 		p.Inventory.Published, p.Actions = p.Software, append(p.Actions, Action{Verb: Publish})
 	}
@@ -78,18 +77,14 @@ func (p *planner) where(keep func(state.Member) bool) []state.Member {
 	return slices.DeleteFunc(slices.Clone(p.Inventory.Members), func(m state.Member) bool { return !keep(m) })
 }
 
-// partition returns the members of a pool that stay, and those that leave.
-func (p *planner) partition(pool string) (staying, leaving []state.Member) {
-	for _, m := range p.Inventory.Members {
-		switch {
-		case m.Pool != pool:
-		case p.Removed[m.Name]:
-			leaving = append(leaving, m)
-		default:
-			staying = append(staying, m)
-		}
-	}
-	return staying, leaving
+// staying returns the members of a pool that stay.
+func (p *planner) staying(pool string) []state.Member {
+	return p.where(func(m state.Member) bool { return m.Pool == pool && !p.Removed[m.Name] })
+}
+
+// leaving returns the members of a pool that leave.
+func (p *planner) leaving(pool string) []state.Member {
+	return p.where(func(m state.Member) bool { return m.Pool == pool && p.Removed[m.Name] })
 }
 
 // markRemovals decides which members leave. A pool that has too many loses those that are still joining,
@@ -103,7 +98,7 @@ func (p *planner) markRemovals() {
 		return slices.Index([]bool{m.Stage == state.Joining, m.Picked, isDown, true}, true)
 	}
 	for name, pool := range p.Pools {
-		staying, _ := p.partition(name)
+		staying := p.staying(name)
 		slices.Reverse(staying)
 		slices.SortStableFunc(staying, func(a, b state.Member) int { return cmp.Compare(worth(a), worth(b)) })
 		for _, m := range staying[:max(len(staying)-pool.Count, 0)] {
@@ -134,28 +129,25 @@ func (p *planner) finishInterrupted() {
 }
 
 // shortfall returns how many nodes a pool would lack if every leaving node were replaced. It is negative if the pool has too many.
-func (p *planner) shortfall(pool spec.Pool) int {
-	staying, leaving := p.partition(pool.Name)
-	return pool.Count - len(staying) - len(leaving)
+func (p *planner) shortfall(pool string) int {
+	return p.Pools[pool].Count - len(p.staying(pool)) - len(p.leaving(pool))
 }
 
 // surplus returns the members that leave a pool without a replacement.
-func (p *planner) surplus(pool spec.Pool) []state.Member {
-	_, leaving := p.partition(pool.Name)
-	return leaving[:max(-p.shortfall(pool), 0)]
+func (p *planner) surplus(pool string) []state.Member {
+	return p.leaving(pool)[:max(-p.shortfall(pool), 0)]
 }
 
 func (p *planner) growControlPlane() {
-	controlPlane := p.Pools[spec.ControlPlanePool]
-	for range p.shortfall(controlPlane) {
-		p.add(Action{Verb: Add, Members: p.newMembers(controlPlane, 1)})
+	for range p.shortfall(spec.ControlPlanePool) {
+		p.add(Action{Verb: Add, Members: p.newMembers(p.Pools[spec.ControlPlanePool], 1)})
 	}
 }
 
 func (p *planner) growWorkers() {
 	var added []state.Member
 	for _, pool := range p.File.Pools()[1:] {
-		added = append(added, p.newMembers(pool, p.shortfall(pool))...)
+		added = append(added, p.newMembers(pool, p.shortfall(pool.Name))...)
 	}
 	p.add(Action{Verb: Add, Members: added})
 }
@@ -166,19 +158,10 @@ func (p *planner) surplusWorkers() (surplus []state.Member) {
 	for _, m := range p.Inventory.Members {
 		if !m.ControlPlane() && !slices.Contains(pools, m.Pool) {
 			pools = append(pools, m.Pool)
+			surplus = append(surplus, p.surplus(m.Pool)...)
 		}
 	}
-	for _, name := range pools {
-		surplus = append(surplus, p.surplus(p.pool(name))...)
-	}
 	return surplus
-}
-
-// pool returns an empty pool for a name that the file does not have.
-func (p *planner) pool(name string) spec.Pool {
-	pool := p.Pools[name]
-	pool.Name = name
-	return pool
 }
 
 // finishUpdates deals with the control-plane nodes, or the workers, that an earlier run has left half updated. They are out
@@ -188,10 +171,10 @@ func (p *planner) finishUpdates(controlPlane bool) {
 	for _, m := range p.where(func(m state.Member) bool {
 		return m.Stage == state.Updating && m.ControlPlane() == controlPlane && p.Removed[m.Name]
 	}) {
-		if pool := p.pool(m.Pool); p.shortfall(pool) < 0 {
+		if p.shortfall(m.Pool) < 0 {
 			p.add(Action{Verb: Remove, Members: []state.Member{m}})
 		} else {
-			p.replace(pool, []state.Member{m})
+			p.replace(p.Pools[m.Pool], []state.Member{m})
 		}
 	}
 }
@@ -218,12 +201,10 @@ func (p *planner) updateAll(controlPlane bool) {
 		behind := m.Stage == state.Updating || !p.Inventory.Software[m.Software].Same(wanted, controlPlane)
 		return behind && m.ControlPlane() == controlPlane && !p.Removed[m.Name] && !p.Down[m.Name].Skipped
 	})
-	for i := range due {
-		due[i].Software = p.Software
-	}
 	// A node that is out of service already, or down, must be back before a healthy one is drained.
 	var byUrgency [3][]state.Member
 	for _, m := range due {
+		m.Software = p.Software
 		_, isDown := p.Down[m.Name]
 		urgency := slices.Index([]bool{m.Stage == state.Updating, isDown, true}, true)
 		byUrgency[urgency] = append(byUrgency[urgency], m)
@@ -235,11 +216,8 @@ func (p *planner) updateAll(controlPlane bool) {
 
 // replaceAll replaces the leaving members of a pool, a batch at a time.
 func (p *planner) replaceAll(pool spec.Pool) {
-	for {
-		staying, leaving := p.partition(pool.Name)
-		if len(staying) >= pool.Count {
-			return
-		}
+	for len(p.staying(pool.Name)) < pool.Count {
+		leaving := p.leaving(pool.Name)
 		p.replace(pool, leaving[:min(batchSize(leaving[0], p.MaxUnavailable), len(leaving))])
 	}
 }

@@ -61,7 +61,7 @@ func Certificates(ctx context.Context, env session.Env, target operation.Target,
 			r.docker()
 		}
 		r.requireEveryNode("they keep their old certificates")
-		r.steps.EndRotation("rotated", state.CertsRound)
+		r.Steps.EndRotation("rotated", state.CertsRound)
 		return nil
 	})
 }
@@ -91,7 +91,7 @@ func (r certRotation) etcd() {
 		return r.replaced(n, state.EtcdServerCert, state.EtcdPeerCert, state.EtcdRootCert)
 	})
 	r.inParallel(members, "etcd", "etcd", func(n inventory.Node) engine.Check { return r.clients.SSH(n.Name).Units.Running(etcd.Unit) })
-	r.steps.Then(engine.Step{
+	r.Steps.Then(engine.Step{
 		ID: "etcd-quorum", Title: "etcd has a quorum", Fix: "See `kcl logs " + members[0].Name + " -u etcd`. " + inventory.RepairOrRestore,
 		Check: r.clients.Etcd.Check(func(ctx context.Context, client *etcd.Client) (engine.Verdict, error) {
 			_, err := client.ClusterID(ctx)
@@ -110,7 +110,7 @@ func (r certRotation) kubernetes() {
 		r.alters("kubelets", "a new serving certificate, which each loads without a restart")
 	}
 	if len(r.controlPlane) == 1 {
-		r.plan.Warn("The API is unavailable while its only server restarts. Pods keep running.")
+		r.Plan.Warn("The API is unavailable while its only server restarts. Pods keep running.")
 	}
 	r.oneByOne(r.controlPlane, "certs", "Certificates", func(n inventory.Node) engine.Check {
 		ssh := r.clients.SSH(n.Name)
@@ -134,8 +134,8 @@ func (r certRotation) docker() {
 }
 
 func (r certRotation) describeFlannel() {
-	if r.store.Cluster().Spec.Flannel.HasExternalEtcd() {
-		r.plan.Warn("kcl does not renew flannel's credentials for its external etcd.")
+	if r.Store.Cluster().Spec.Flannel.HasExternalEtcd() {
+		r.Plan.Warn("kcl does not renew flannel's credentials for its external etcd.")
 		return
 	}
 	r.alters("flannel", "a new certificate; flanneld restarts on "+inventory.Summarize(r.up)+", and traffic continues")
@@ -148,7 +148,7 @@ func (r certRotation) flannel(n inventory.Node) engine.Check {
 // replaced checks that the state has certificates of this round under those names, and that the node has the same.
 func (r certRotation) replaced(n inventory.Node, names ...string) engine.Check {
 	return func(ctx context.Context) (engine.Verdict, error) {
-		if r.store.Node(n.Name).Rounds[names[0]] != r.round {
+		if r.Store.Node(n.Name).Rounds[names[0]] != r.round {
 			return engine.Change("issue "+plan.Words(names), func(context.Context) error { return r.reissue(n, names) }), nil
 		}
 		return converge.FilesSynced(r.clients, n, func(n inventory.Node) (bootstrap.Config, error) { return nodeconfig.FilesWithCertificates(n, names) })(ctx)
@@ -157,7 +157,7 @@ func (r certRotation) replaced(n inventory.Node, names ...string) engine.Check {
 
 // reissue drops certificates, which are issued again when the node's files are next rendered.
 func (r certRotation) reissue(n inventory.Node, names []string) error {
-	return r.store.UpdateNode(n.Name, func(n *state.Node) {
+	return r.Store.UpdateNode(n.Name, func(n *state.Node) {
 		for _, name := range names {
 			delete(n.Keys, name)
 		}
@@ -167,7 +167,7 @@ func (r certRotation) reissue(n inventory.Node, names []string) error {
 
 // kubelet replaces a kubelet's client certificate if that has expired, and its serving certificate if it has one.
 func (r certRotation) kubelet(n inventory.Node) engine.Check {
-	client := engine.Once(kube.KubeletClientCertValid(r.clients.SSH(n.Name), n.Server, r.store.Cluster().Keys[state.KubernetesCA]))
+	client := engine.Once(kube.KubeletClientCertValid(r.clients.SSH(n.Name), n.Server, r.Store.Cluster().Keys[state.KubernetesCA]))
 	if !nodeconfig.HasKubeletCertificate(n) {
 		return client
 	}

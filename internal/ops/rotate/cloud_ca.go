@@ -39,7 +39,7 @@ func CloudCA(ctx context.Context, env session.Env, target operation.Target, opts
 		})
 		updateAddons(t, identity)
 		r.requireEveryNode("they may still have the old CA")
-		r.steps.EndRotation("rotated", state.CloudCARound)
+		r.Steps.EndRotation("rotated", state.CloudCARound)
 		return nil
 	})
 }
@@ -99,7 +99,7 @@ func (r *nodeRotation) trustsCloudCA(n inventory.Node) engine.Check {
 		return ssh.Files.PutAndRun(ctx, trust.Files, "sh", "-ec", script)
 	}
 	// The files alone prove nothing while a rotation is in progress: another operation may have sent them, and restarted nothing.
-	if round := r.store.Cluster().Rotation.CloudCA.ID; round != "" {
+	if round := r.Store.Cluster().Rotation.CloudCA.ID; round != "" {
 		return ssh.Once("cloud-ca", round, what, update)
 	}
 	return func(ctx context.Context) (engine.Verdict, error) {

@@ -21,9 +21,7 @@ import (
 
 // credentialRotation gives a cluster a credential from the caller's login.
 type credentialRotation struct {
-	plan     *plan.Plan
-	store    *state.Store
-	project  *session.Project
+	*maintenance.Task
 	identity credential.Identity
 	mode     string
 }
@@ -39,7 +37,7 @@ func Credential(ctx context.Context, env session.Env, target operation.Target, o
 	target.AllowUnfinishedCreate = true
 	return begin(ctx, env, "rotate credential", target, func(t *maintenance.Task) error {
 		record := t.Store.Cluster()
-		r := &credentialRotation{plan: t.Plan, store: t.Store, project: t.Project, mode: cmp.Or(opts.Mode, record.Choices.IdentityMode)}
+		r := &credentialRotation{Task: t, mode: cmp.Or(opts.Mode, record.Choices.IdentityMode)}
 		switch none := record.Choices.IdentityMode == spec.IdentityNone; {
 		case none && r.mode != spec.IdentityNone:
 			return failure.New(failure.Refused, "cluster %s was made with no credential, and a rotation adds none", record.Name).WithFix("Leave out --mode.")
@@ -51,7 +49,7 @@ func Credential(ctx context.Context, env session.Env, target operation.Target, o
 			return err
 		}
 		works := func() bool {
-			return r.isMine(record.Credential, record.Choices.IdentityMode) && r.project.Credentials.Try(ctx, record) == nil
+			return r.isMine(record.Credential, record.Choices.IdentityMode) && r.Project.Credentials.Try(ctx, record) == nil
 		}
 		if isRetry(t, state.CredentialRound, opts, works) {
 			return nil
@@ -64,14 +62,14 @@ func Credential(ctx context.Context, env session.Env, target operation.Target, o
 		}
 		t.Steps.Stage("new-credential", "The new credential", func(context.Context) (*engine.Graph, error) {
 			graph := &engine.Graph{}
-			if r.store.Cluster().Rotation.NextCredential.MayExist() {
-				r.project.Credentials.AddNextSteps(graph, r.identity, r.store)
+			if r.Store.Cluster().Rotation.NextCredential.MayExist() {
+				r.Project.Credentials.AddNextSteps(graph, r.identity, r.Store)
 			}
 			return graph, nil
 		})
-		t.Steps.Step("switch", "The cluster's credential", maintenance.EditState(r.store, "make the new credential the cluster's", r.mustSwitch, r.switchCredential))
+		t.Steps.Step("switch", "The cluster's credential", maintenance.EditState(r.Store, "make the new credential the cluster's", r.mustSwitch, r.switchCredential))
 		updateAddons(t, r.identity)
-		t.Steps.Step("revoke", "The old credential", r.project.Credentials.RevokeOld(r.store))
+		t.Steps.Step("revoke", "The old credential", r.Project.Credentials.RevokeOld(r.Store))
 		t.Steps.EndRotation("rotated", state.CredentialRound)
 		return nil
 	})
@@ -79,16 +77,16 @@ func Credential(ctx context.Context, env session.Env, target operation.Target, o
 
 // chooseIdentity makes sure that this login can make the credential, and that the add-ons could use it.
 func (r *credentialRotation) chooseIdentity(ctx context.Context) (err error) {
-	r.plan.AddFact("Cloud", fmt.Sprintf("%s, as %s", r.project.Binding, r.project.Cloud.User.Name))
-	record := r.store.Cluster()
+	r.Plan.AddFact("Cloud", fmt.Sprintf("%s, as %s", r.Project.Binding, r.Project.Cloud.User.Name))
+	record := r.Store.Cluster()
 	wanted := record.Spec.Identity
 	wanted.Mode = r.mode
 	if r.mode == spec.IdentitySupplied && wanted.Credential == "" || r.mode == spec.IdentityTrust && wanted.Trustee+wanted.TrusteeAdmin == "" {
 		return failure.New(failure.Refused, "the cluster's identity names no clouds.yaml entry for the mode %s", r.mode).WithFix("Use --mode %s.", spec.IdentityAppCredential)
 	}
-	r.identity, err = r.project.Credentials.Choose(ctx, wanted)
+	r.identity, err = r.Project.Credentials.Choose(ctx, wanted)
 	if err == nil && record.Choices.Addons.Any() {
-		_, err = r.project.Credentials.PodLogin(r.identity, state.Credential{}, record.Choices.Addons.Keystone)
+		_, err = r.Project.Credentials.PodLogin(r.identity, state.Credential{}, record.Choices.Addons.Keystone)
 	}
 	if err == nil || ctx.Err() != nil || failure.IsCausedBy(err, failure.Transient) {
 		return err
@@ -102,23 +100,23 @@ func (r *credentialRotation) chooseIdentity(ctx context.Context) (err error) {
 
 // isMine reports whether a credential has this run's mode and user.
 func (r *credentialRotation) isMine(c state.Credential, mode string) bool {
-	return mode == r.mode && c.OwnerID == r.project.Cloud.User.ID
+	return mode == r.mode && c.OwnerID == r.Project.Cloud.User.ID
 }
 
 // begin records the next credential and its owner before Keystone is asked for it. It resumes with the credential
 // of an earlier run, unless that was another user's or of another kind.
 func (r *credentialRotation) begin() error {
-	record := r.store.Cluster()
+	record := r.Store.Cluster()
 	round, next := record.Rotation.Credential.ID, record.Rotation.NextCredential
 	if round != "" && (r.isMine(next, next.Mode) || record.Credential.Edition == round && r.isMine(record.Credential, record.Choices.IdentityMode)) {
-		r.plan.AddFact("Rotation", resumed)
+		r.Plan.AddFact("Rotation", resumed)
 		return nil
 	}
-	return r.store.Update(func(c *state.Cluster) {
+	return r.Store.Update(func(c *state.Cluster) {
 		retire(c, next)
 		c.Rotation.Credential.ID, c.Rotation.NextCredential = "", state.Credential{}
 		if r.mode != spec.IdentitySupplied {
-			user := r.project.Cloud.User
+			user := r.Project.Cloud.User
 			c.Rotation.Credential.ID = newRoundID()
 			c.Rotation.NextCredential = state.Credential{Edition: c.Rotation.Credential.ID, Mode: r.mode, OwnerID: user.ID, OwnerName: user.Name}
 		}
@@ -150,34 +148,34 @@ func (r *credentialRotation) mustSwitch(record state.Cluster) bool {
 
 // describe adds to the plan what is created, what is revoked, and what cannot be.
 func (r *credentialRotation) describe(ctx context.Context) error {
-	after := r.store.Cluster()
+	after := r.Store.Cluster()
 	if mode := after.Spec.Identity.Mode; mode != spec.IdentityAuto && mode != r.mode {
-		r.plan.Warn("Set identity.mode to " + r.mode + " in your cluster file too.")
+		r.Plan.Warn("Set identity.mode to " + r.mode + " in your cluster file too.")
 	}
 	if r.mode == spec.IdentitySupplied {
-		r.plan.Warn("The credential is the entry " + after.Spec.Identity.Credential + " of clouds.yaml, as it is now. If it had another login before, revoke that yourself once this has ended.")
+		r.Plan.Warn("The credential is the entry " + after.Spec.Identity.Credential + " of clouds.yaml, as it is now. If it had another login before, revoke that yourself once this has ended.")
 	} else if after.Choices.IdentityMode == spec.IdentitySupplied {
-		r.plan.Warn("kcl does not revoke the supplied credential.")
+		r.Plan.Warn("kcl does not revoke the supplied credential.")
 	}
 	if r.mustSwitch(after) {
 		text := "from the entry " + after.Spec.Identity.Credential
 		if r.mode != spec.IdentitySupplied {
-			text = "with the rights of " + r.project.Cloud.User.Name
+			text = "with the rights of " + r.Project.Cloud.User.Name
 		}
-		r.plan.AddChanges(plan.Change{Sign: plan.Adds, Subject: strings.ReplaceAll(r.mode, "-", " "), Text: text})
+		r.Plan.AddChanges(plan.Change{Sign: plan.Adds, Subject: strings.ReplaceAll(r.mode, "-", " "), Text: text})
 		if addonsAreInstalled(after) {
-			r.plan.AddChanges(plan.Change{Sign: plan.Alters, Subject: "add-ons", Text: "restart with the new credential"})
+			r.Plan.AddChanges(plan.Change{Sign: plan.Alters, Subject: "add-ons", Text: "restart with the new credential"})
 		}
 		r.switchCredential(&after)
 	}
-	old, err := r.project.Credentials.FindOld(ctx, after)
+	old, err := r.Project.Credentials.FindOld(ctx, after)
 	if err != nil {
 		return err
 	}
 	for _, resource := range old.Resources {
-		r.plan.AddChanges(plan.Change{Sign: plan.Removes, Subject: resource.Kind, Text: resource.ID + ", once the new credential works"})
+		r.Plan.AddChanges(plan.Change{Sign: plan.Removes, Subject: resource.Kind, Text: resource.ID + ", once the new credential works"})
 	}
-	r.plan.Warn(old.OutOfReach...)
+	r.Plan.Warn(old.OutOfReach...)
 	return nil
 }
 

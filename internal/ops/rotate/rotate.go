@@ -72,9 +72,7 @@ func openRound(t *maintenance.Task, of state.RoundOf) (string, error) {
 
 // nodeRotation builds the steps of a rotation on the nodes. A node that is down blocks no other.
 type nodeRotation struct {
-	steps   *maintenance.Steps
-	plan    *plan.Plan
-	store   *state.Store
+	*maintenance.Task
 	clients *connect.Clients
 	// up lists the nodes that can be worked on, and controlPlane those of them that are in the active control plane.
 	up, controlPlane []inventory.Node
@@ -84,7 +82,7 @@ type nodeRotation struct {
 
 // connectNodes logs in to every node.
 func connectNodes(ctx context.Context, t *maintenance.Task) (*nodeRotation, error) {
-	r := &nodeRotation{steps: t.Steps, plan: t.Plan, store: t.Store, clients: t.Cluster.Clients}
+	r := &nodeRotation{Task: t, clients: t.Cluster.Clients}
 	if err := r.clients.OpenGateway(ctx); err != nil {
 		return nil, err
 	}
@@ -135,13 +133,13 @@ func nodeSteps(nodes []inventory.Node, kind, title string, check func(inventory.
 // oneByOne adds a step for each node, which waits for the one before.
 func (r *nodeRotation) oneByOne(nodes []inventory.Node, kind, title string, check func(inventory.Node) engine.Check) {
 	for _, step := range nodeSteps(nodes, kind, title, check) {
-		r.steps.Then(step).Timeout = restartTimeout
+		r.Steps.Then(step).Timeout = restartTimeout
 	}
 }
 
 // inParallel adds a step for each node, and they run side by side.
 func (r *nodeRotation) inParallel(nodes []inventory.Node, kind, title string, check func(inventory.Node) engine.Check) {
-	r.steps.Beside(nodeSteps(nodes, kind, title, check)...)
+	r.Steps.Beside(nodeSteps(nodes, kind, title, check)...)
 }
 
 // requireEveryNode fails the run at this point if a node was left out, with the consequence for such nodes.
@@ -152,10 +150,10 @@ func (r *nodeRotation) requireEveryNode(consequence string) {
 		return
 	}
 	for _, why := range absent {
-		r.plan.Warn("A node is left out, so the rotation cannot finish: " + why + ".")
+		r.Plan.Warn("A node is left out, so the rotation cannot finish: " + why + ".")
 	}
 	// As a change, it shows in a plan and fails only in a run.
-	r.steps.Step("every-node", "Every node", engine.Do("finish without every node", func(context.Context) error {
+	r.Steps.Step("every-node", "Every node", engine.Do("finish without every node", func(context.Context) error {
 		return failure.New(failure.Failed, "%d of %d were left out; %s", len(absent), len(r.clients.Nodes), consequence).WithEvidence(absent).
 			WithFix("Bring them back with `kcl repair`, then run the same command again, which does only what is left.")
 	}))
@@ -168,5 +166,5 @@ func (r *nodeRotation) restartingRuntime(n inventory.Node, check engine.Check) e
 
 // alters adds a line to the plan.
 func (r *nodeRotation) alters(subject, text string) {
-	r.plan.AddChanges(plan.Change{Sign: plan.Alters, Subject: subject, Text: text})
+	r.Plan.AddChanges(plan.Change{Sign: plan.Alters, Subject: subject, Text: text})
 }

@@ -35,7 +35,7 @@ func SSHKeys(ctx context.Context, env session.Env, target operation.Target, opts
 		r.inParallel(r.up, "host-key", "Host key", func(n inventory.Node) engine.Check {
 			return r.clients.SSH(n.Name).Keys.HasNewHostKey(t.Store, n.Distro.SSHUnit, round)
 		})
-		r.steps.Then(sshFilesStep(t.Cluster, "known-hosts"))
+		r.Steps.Then(sshFilesStep(t.Cluster, "known-hosts"))
 		r.updateSnapshotLogin("snapshot-host-keys")
 		old := t.Store.Cluster().Rotation.OldSSHKey
 		if old == "" {
@@ -45,10 +45,10 @@ func SSHKeys(ctx context.Context, env session.Env, target operation.Target, opts
 			}
 		}
 		r.updateSnapshotLogin("snapshot-login")
-		r.steps.Then(sshFilesStep(t.Cluster, "identity-file"))
+		r.Steps.Then(sshFilesStep(t.Cluster, "identity-file"))
 		r.inParallel(r.up, "old-key", "Old login key", func(n inventory.Node) engine.Check { return r.clients.SSH(n.Name).Keys.RefusesLoginKey(old) })
 		r.requireEveryNode("they still accept the old login key")
-		r.steps.EndRotation("rotated", state.SSHRound)
+		r.Steps.EndRotation("rotated", state.SSHRound)
 		return nil
 	})
 }
@@ -60,7 +60,7 @@ func (r *nodeRotation) updateSnapshotLogin(kind string) {
 
 // switchLoginKey saves a key, and adds the steps that make it the cluster's.
 func (r *nodeRotation) switchLoginKey() (err error) {
-	old, next := r.store.Cluster().SSHKey, r.store.Cluster().Rotation.NextSSHKey
+	old, next := r.Store.Cluster().SSHKey, r.Store.Cluster().Rotation.NextSSHKey
 	if next.Private == "" {
 		if next, err = pki.NewSSHKey(); err != nil {
 			return err
@@ -71,10 +71,10 @@ func (r *nodeRotation) switchLoginKey() (err error) {
 	})
 	r.requireEveryNode("so that they are not locked out, the old login key stays in use")
 	due := func(record state.Cluster) bool { return record.SSHKey != next }
-	r.steps.Step("switch", "kcl's login key", maintenance.EditState(r.store, "log in with the new key from now on", due, func(record *state.Cluster) {
+	r.Steps.Step("switch", "kcl's login key", maintenance.EditState(r.Store, "log in with the new key from now on", due, func(record *state.Cluster) {
 		record.SSHKey, record.Rotation.NextSSHKey, record.Rotation.OldSSHKey = next, pki.SSHKey{}, old.Public
 	}))
-	return r.store.Update(func(record *state.Cluster) { record.Rotation.NextSSHKey = next })
+	return r.Store.Update(func(record *state.Cluster) { record.Rotation.NextSSHKey = next })
 }
 
 // sshFilesStep updates the key files that an ssh_config from `kcl ssh --config` refers to, so that it keeps working.
