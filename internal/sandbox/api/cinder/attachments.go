@@ -30,9 +30,9 @@ func (v *volume) attachments() []rest.Object {
 
 // Create begins to make a volume on Nova's behalf.
 func (s *Service) Create(caller rest.Caller, in Request) (id string, err error) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	v, err := s.add(caller, in)
+	s.state.mu.Lock()
+	defer s.state.mu.Unlock()
+	v, err := s.volumes.add(caller, in)
 	if err != nil {
 		return "", err
 	}
@@ -41,9 +41,9 @@ func (s *Service) Create(caller rest.Caller, in Request) (id string, err error) 
 
 // Await waits until a new volume has become available, or has failed to.
 func (s *Service) Await(ctx context.Context, id string) error {
-	s.mu.Lock()
-	v, ok := s.volumes.Get(id)
-	s.mu.Unlock()
+	s.state.mu.Lock()
+	v, ok := s.state.volumes.Get(id)
+	s.state.mu.Unlock()
 	if !ok {
 		return nil
 	}
@@ -57,15 +57,15 @@ func (s *Service) Await(ctx context.Context, id string) error {
 
 // HasType reports whether a volume type has the given name or ID.
 func (s *Service) HasType(ref string) bool {
-	_, err := s.findType(ref)
+	_, err := s.types.findType(ref)
 	return err == nil
 }
 
 // Describe returns a volume's status and the name of its image, which is empty unless it is bootable.
 func (s *Service) Describe(caller rest.Caller, id string) (status Status, image string, err error) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	v, err := s.find(caller, id)
+	s.state.mu.Lock()
+	defer s.state.mu.Unlock()
+	v, err := s.state.find(caller, id)
 	if err != nil {
 		return "", "", err
 	}
@@ -74,9 +74,9 @@ func (s *Service) Describe(caller rest.Caller, id string) (status Status, image 
 
 // Reserve sets an available volume aside for a server.
 func (s *Service) Reserve(caller rest.Caller, id, serverID, device string) error {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	v, err := s.find(caller, id)
+	s.state.mu.Lock()
+	defer s.state.mu.Unlock()
+	v, err := s.state.find(caller, id)
 	if err != nil {
 		return err
 	}
@@ -90,9 +90,9 @@ func (s *Service) Reserve(caller rest.Caller, id, serverID, device string) error
 
 // Advance takes a server's volumes to Attaching, InUse, Detaching or, which frees them, Available.
 func (s *Service) Advance(serverID string, status Status) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	for _, v := range s.volumes.Where(func(v *volume) bool { return v.attachment != nil && v.attachment.serverID == serverID }) {
+	s.state.mu.Lock()
+	defer s.state.mu.Unlock()
+	for _, v := range s.state.volumes.Where(func(v *volume) bool { return v.attachment != nil && v.attachment.serverID == serverID }) {
 		v.become(status)
 		switch status {
 		case InUse:
@@ -105,9 +105,9 @@ func (s *Service) Advance(serverID string, status Status) {
 
 // Discard deletes a volume that was to end with its server. One that is busy by now stays.
 func (s *Service) Discard(id string) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if v, ok := s.volumes.Get(id); ok {
-		s.remove(v)
+	s.state.mu.Lock()
+	defer s.state.mu.Unlock()
+	if v, ok := s.state.volumes.Get(id); ok {
+		s.volumes.remove(v)
 	}
 }

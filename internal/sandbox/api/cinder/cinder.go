@@ -32,13 +32,21 @@ type Config struct {
 // Service is Cinder.
 type Service struct {
 	http.Handler
+	state *state
+
+	types     *typeService
+	quotas    *quotaService
+	volumes   *volumeService
+	snapshots *snapshotService
+}
+
+// state is what the resource services share. The mutex guards the tables and their rows.
+type state struct {
 	config Config
-	types  []volumeType
 
 	mu        sync.Mutex
 	volumes   rest.Table[*volume]
 	snapshots rest.Table[*snapshot]
-	fails     func(name string) bool
 }
 
 // Endpoint says where Cinder is found.
@@ -48,7 +56,11 @@ func Endpoint() rest.Endpoint {
 
 // New returns a Cinder with no volumes.
 func New(config Config) *Service {
-	s := &Service{config: config, types: newTypes()}
+	s := &Service{state: &state{config: config}}
+	s.types = &typeService{all: newTypes(), pageSize: config.PageSize}
+	s.quotas = &quotaService{state: s.state}
+	s.volumes = &volumeService{state: s.state, types: s.types, quotas: s.quotas}
+	s.snapshots = &snapshotService{state: s.state}
 	// One router cannot hold both forms of URL: their patterns overlap.
 	plain, scoped := s.routes("/v3"), s.routes("/v3/{scope}")
 	hasProject := regexp.MustCompile(`^` + Endpoint().Root() + `/v3/[0-9a-f-]+/`)
@@ -63,25 +75,25 @@ func New(config Config) *Service {
 }
 
 func (s *Service) routes(base string) http.Handler {
-	rt := rest.NewRouter(rest.Service{Endpoint: Endpoint(), Auth: s.config.Auth, Lock: &s.mu, ErrorBody: errorBody, Before: admit})
+	rt := rest.NewRouter(rest.Service{Endpoint: Endpoint(), Auth: s.state.config.Auth, Lock: &s.state.mu, ErrorBody: errorBody, Before: admit})
 	rt.HandleOpen("GET /", listVersions(http.StatusMultipleChoices))
 	rt.HandleOpen("GET /v3", listVersions(http.StatusOK))
-	rt.Handle("GET "+base+"/types", s.listTypes)
-	rt.Handle("GET "+base+"/types/{id}", s.showType)
+	rt.Handle("GET "+base+"/types", s.types.listTypes)
+	rt.Handle("GET "+base+"/types/{id}", s.types.showType)
 	rt.Handle("GET "+base+"/os-availability-zone", s.listZones)
-	rt.Handle("GET "+base+"/limits", s.showLimits)
-	rt.Handle("GET "+base+"/os-quota-sets/{project}", s.showQuota)
-	rt.Handle("POST "+base+"/volumes", s.createVolume)
-	rt.Handle("GET "+base+"/volumes", s.listVolumes(summary))
-	rt.Handle("GET "+base+"/volumes/detail", s.listVolumes(view))
-	rt.Handle("GET "+base+"/volumes/{id}", s.showVolume)
-	rt.Handle("PUT "+base+"/volumes/{id}", s.updateVolume)
-	rt.Handle("DELETE "+base+"/volumes/{id}", s.deleteVolume)
-	rt.Handle("POST "+base+"/snapshots", s.createSnapshot)
-	rt.Handle("GET "+base+"/snapshots", s.listSnapshots)
-	rt.Handle("GET "+base+"/snapshots/detail", s.listSnapshots)
-	rt.Handle("GET "+base+"/snapshots/{id}", s.showSnapshot)
-	rt.Handle("DELETE "+base+"/snapshots/{id}", s.deleteSnapshot)
+	rt.Handle("GET "+base+"/limits", s.quotas.showLimits)
+	rt.Handle("GET "+base+"/os-quota-sets/{project}", s.quotas.showQuota)
+	rt.Handle("POST "+base+"/volumes", s.volumes.createVolume)
+	rt.Handle("GET "+base+"/volumes", s.volumes.listVolumes(summary))
+	rt.Handle("GET "+base+"/volumes/detail", s.volumes.listVolumes(view))
+	rt.Handle("GET "+base+"/volumes/{id}", s.volumes.showVolume)
+	rt.Handle("PUT "+base+"/volumes/{id}", s.volumes.updateVolume)
+	rt.Handle("DELETE "+base+"/volumes/{id}", s.volumes.deleteVolume)
+	rt.Handle("POST "+base+"/snapshots", s.snapshots.createSnapshot)
+	rt.Handle("GET "+base+"/snapshots", s.snapshots.listSnapshots)
+	rt.Handle("GET "+base+"/snapshots/detail", s.snapshots.listSnapshots)
+	rt.Handle("GET "+base+"/snapshots/{id}", s.snapshots.showSnapshot)
+	rt.Handle("DELETE "+base+"/snapshots/{id}", s.snapshots.deleteSnapshot)
 	return rt
 }
 
@@ -98,25 +110,25 @@ func admit(r *rest.Request) error {
 
 // Resources lists the volumes and snapshots, with project IDs.
 func (s *Service) Resources() []rest.Resource {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	volumes := rest.Map(s.volumes.All(), func(v *volume) rest.Resource {
+	s.state.mu.Lock()
+	defer s.state.mu.Unlock()
+	volumes := rest.Map(s.state.volumes.All(), func(v *volume) rest.Resource {
 		return rest.Resource{Kind: "volume", ID: v.id, Name: orEmpty(v.name), Project: v.projectID}
 	})
-	return append(volumes, rest.Map(s.snapshots.All(), func(shot *snapshot) rest.Resource {
+	return append(volumes, rest.Map(s.state.snapshots.All(), func(shot *snapshot) rest.Resource {
 		return rest.Resource{Kind: "snapshot", ID: shot.id, Name: orEmpty(shot.name), Project: shot.volume.projectID}
 	})...)
 }
 
 // FailVolumes has fails decide, by name, which new volumes end in "error". Nil lets all succeed.
 func (s *Service) FailVolumes(fails func(name string) bool) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	s.fails = fails
+	s.state.mu.Lock()
+	defer s.state.mu.Unlock()
+	s.volumes.fails = fails
 }
 
 // after runs step under the lock, once the delay has passed.
-func (s *Service) after(delay time.Duration, step func()) {
+func (s *state) after(delay time.Duration, step func()) {
 	time.AfterFunc(delay, func() {
 		s.mu.Lock()
 		defer s.mu.Unlock()
@@ -142,7 +154,7 @@ func errorBody(e *rest.Error) any {
 }
 
 func (s *Service) listZones(*rest.Request) (rest.Reply, error) {
-	return rest.OK(rest.Object{"availabilityZoneInfo": rest.Map(s.config.Zones, func(zone string) rest.Object {
+	return rest.OK(rest.Object{"availabilityZoneInfo": rest.Map(s.state.config.Zones, func(zone string) rest.Object {
 		return rest.Object{"zoneName": zone, "zoneState": rest.Object{"available": true}}
 	})})
 }

@@ -15,9 +15,9 @@ type origin struct {
 }
 
 // original returns the volume whose content is copied, or nil.
-func (s *Service) original(caller rest.Caller, from origin) (*volume, error) {
+func (s *volumeService) original(caller rest.Caller, from origin) (*volume, error) {
 	if id := orEmpty(from.SnapshotID); id != "" {
-		shot, err := s.findSnapshot(caller, id)
+		shot, err := s.state.findSnapshot(caller, id)
 		if err != nil {
 			return nil, err
 		}
@@ -29,7 +29,7 @@ func (s *Service) original(caller rest.Caller, from origin) (*volume, error) {
 	if orEmpty(from.SourceID) == "" {
 		return nil, nil
 	}
-	v, err := s.find(caller, *from.SourceID)
+	v, err := s.state.find(caller, *from.SourceID)
 	if err == nil && v.status != Available && v.status != InUse {
 		err = rest.BadRequest("Invalid volume: Originating volume status must be one of 'available, in-use' values")
 	}
@@ -37,7 +37,7 @@ func (s *Service) original(caller rest.Caller, from origin) (*volume, error) {
 }
 
 // addCopy is add for a request that may name an origin. A clone that brings no metadata inherits its source's.
-func (s *Service) addCopy(caller rest.Caller, in Request, from origin) (*volume, error) {
+func (s *volumeService) addCopy(caller rest.Caller, in Request, from origin) (*volume, error) {
 	source, err := s.original(caller, from)
 	if err != nil {
 		return nil, err

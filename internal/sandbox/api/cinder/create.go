@@ -33,7 +33,7 @@ type Request struct {
 	Zone    string      `json:"availability_zone"`
 }
 
-func (s *Service) createVolume(r *rest.Request) (rest.Reply, error) {
+func (s *volumeService) createVolume(r *rest.Request) (rest.Reply, error) {
 	var in struct {
 		Request
 		origin
@@ -55,15 +55,15 @@ func (s *Service) createVolume(r *rest.Request) (rest.Reply, error) {
 	return rest.Accepted(rest.Object{"volume": view(r, v)})
 }
 
-func (s *Service) add(caller rest.Caller, in Request) (*volume, error) {
+func (s *volumeService) add(caller rest.Caller, in Request) (*volume, error) {
 	size, err := in.check()
 	if err != nil {
 		return nil, err
 	}
-	kind, typeErr := s.findType(in.Type)
+	kind, typeErr := s.types.findType(in.Type)
 	image, imageErr := s.imageFor(caller, in.ImageID, size)
-	zone := cmp.Or(in.Zone, s.config.Zones[0])
-	if err := cmp.Or(typeErr, imageErr, s.checkZone(zone), s.checkQuota(caller.ProjectID, size)); err != nil {
+	zone := cmp.Or(in.Zone, s.state.config.Zones[0])
+	if err := cmp.Or(typeErr, imageErr, s.checkZone(zone), s.quotas.checkQuota(caller.ProjectID, size)); err != nil {
 		return nil, err
 	}
 	now := time.Now()
@@ -73,7 +73,7 @@ func (s *Service) add(caller rest.Caller, in Request) (*volume, error) {
 		metadata: map[string]string{}, status: Creating, created: now, updated: now, settled: make(chan struct{}),
 	}
 	maps.Copy(v.metadata, in.Metadata)
-	s.volumes.Add(v.id, v)
+	s.state.volumes.Add(v.id, v)
 	s.provision(v, image)
 	return v, nil
 }
@@ -127,19 +127,19 @@ func checkLength(field, value string) error {
 	return nil
 }
 
-func (s *Service) checkZone(zone string) error {
-	if !slices.Contains(s.config.Zones, zone) {
+func (s *volumeService) checkZone(zone string) error {
+	if !slices.Contains(s.state.config.Zones, zone) {
 		return rest.BadRequest("Availability zone '%s' is invalid.", zone)
 	}
 	return nil
 }
 
 // imageFor returns the zero value for a blank volume.
-func (s *Service) imageFor(caller rest.Caller, id string, size int) (glance.Image, error) {
+func (s *volumeService) imageFor(caller rest.Caller, id string, size int) (glance.Image, error) {
 	if id == "" {
 		return glance.Image{}, nil
 	}
-	switch image, ok := s.config.Images.Lookup(caller, id); {
+	switch image, ok := s.state.config.Images.Lookup(caller, id); {
 	case !ok:
 		return image, rest.BadRequest("Invalid image identifier or unable to access requested image.")
 	case image.Status != glance.Active:
@@ -161,14 +161,14 @@ func (s *Service) imageFor(caller rest.Caller, id string, size int) (glance.Imag
 func gigabytes(bytes int64) int64 { return (bytes + 1<<30 - 1) >> 30 }
 
 // provision spends half of the time on making the volume, and half on writing its image.
-func (s *Service) provision(v *volume, image glance.Image) {
+func (s *volumeService) provision(v *volume, image glance.Image) {
 	fails := s.fails != nil && s.fails(orEmpty(v.name))
-	half := s.config.CreateTime / 2
-	s.after(half, func() {
+	half := s.state.config.CreateTime / 2
+	s.state.after(half, func() {
 		if image.ID != "" && !fails {
 			v.become(Downloading)
 		}
-		s.after(half, func() {
+		s.state.after(half, func() {
 			defer close(v.settled)
 			if fails {
 				v.become(Failed)

@@ -10,7 +10,7 @@ import (
 	"example.com/kcl/internal/sandbox/api/rest"
 )
 
-func (s *Service) listVolumes(show func(*rest.Request, *volume) rest.Object) rest.Handler {
+func (s *volumeService) listVolumes(show func(*rest.Request, *volume) rest.Object) rest.Handler {
 	return func(r *rest.Request) (rest.Reply, error) {
 		wanted, err := volumeFilter(r)
 		if err != nil {
@@ -18,13 +18,13 @@ func (s *Service) listVolumes(show func(*rest.Request, *volume) rest.Object) res
 		}
 		query := r.URL.Query()
 		marker := query.Get("marker")
-		if _, err := s.find(r.Caller, marker); marker != "" && err != nil {
+		if _, err := s.state.find(r.Caller, marker); marker != "" && err != nil {
 			return rest.Reply{}, err
 		}
 		// The marker keeps its place even if it has ceased to match.
-		found := s.volumes.Where(func(v *volume) bool { return v.id == marker || wanted(v) })
+		found := s.state.volumes.Where(func(v *volume) bool { return v.id == marker || wanted(v) })
 		slices.Reverse(found) // Newest first.
-		page, err := rest.Paginate(query, s.config.PageSize, found, func(v *volume) string { return v.id })
+		page, err := rest.Paginate(query, s.state.config.PageSize, found, func(v *volume) string { return v.id })
 		if err != nil {
 			return rest.Reply{}, err
 		}

@@ -12,24 +12,27 @@ type allowance struct{ limit, used int }
 
 func (a allowance) lacks(wanted int) bool { return a.limit >= 0 && a.used+wanted > a.limit }
 
-func (s *Service) limit(name string, standard int) int {
-	if limit, ok := s.config.Quota[name]; ok {
+// quotaService reports and enforces the quotas of each project.
+type quotaService struct{ state *state }
+
+func (s *quotaService) limit(name string, standard int) int {
+	if limit, ok := s.state.config.Quota[name]; ok {
 		return limit
 	}
 	return standard
 }
 
 // allowances counts every volume, whatever its status.
-func (s *Service) allowances(projectID string) (volumes, gigabytes allowance) {
+func (s *quotaService) allowances(projectID string) (volumes, gigabytes allowance) {
 	volumes.limit, gigabytes.limit = s.limit("volumes", 10), s.limit("gigabytes", 1000)
-	for _, v := range s.volumes.Where(func(v *volume) bool { return v.projectID == projectID }) {
+	for _, v := range s.state.volumes.Where(func(v *volume) bool { return v.projectID == projectID }) {
 		volumes.used++
 		gigabytes.used += v.size
 	}
 	return volumes, gigabytes
 }
 
-func (s *Service) checkQuota(projectID string, size int) error {
+func (s *quotaService) checkQuota(projectID string, size int) error {
 	switch volumes, gigabytes := s.allowances(projectID); {
 	case gigabytes.lacks(size):
 		return rest.Errorf(http.StatusRequestEntityTooLarge,
@@ -42,7 +45,7 @@ func (s *Service) checkQuota(projectID string, size int) error {
 	return nil
 }
 
-func (s *Service) showLimits(r *rest.Request) (rest.Reply, error) {
+func (s *quotaService) showLimits(r *rest.Request) (rest.Reply, error) {
 	volumes, gigabytes := s.allowances(r.Caller.ProjectID)
 	return rest.OK(rest.Object{"limits": rest.Object{"rate": []string{}, "absolute": rest.Object{
 		"maxTotalVolumes": volumes.limit, "totalVolumesUsed": volumes.used,
@@ -50,7 +53,7 @@ func (s *Service) showLimits(r *rest.Request) (rest.Reply, error) {
 	}}})
 }
 
-func (s *Service) showQuota(r *rest.Request) (rest.Reply, error) {
+func (s *quotaService) showQuota(r *rest.Request) (rest.Reply, error) {
 	project := r.PathValue("project")
 	if !r.Caller.Owns(project) {
 		return rest.Reply{}, rest.Forbidden("Policy doesn't allow volume_extension:quotas:show to be performed.")

@@ -21,7 +21,7 @@ type snapshot struct {
 	created           time.Time
 }
 
-func (s *Service) findSnapshot(caller rest.Caller, id string) (*snapshot, error) {
+func (s *state) findSnapshot(caller rest.Caller, id string) (*snapshot, error) {
 	shot, ok := s.snapshots.Get(id)
 	if !ok || !caller.Owns(shot.volume.projectID) {
 		return nil, rest.NotFound("Snapshot %s could not be found.", id)
@@ -29,7 +29,10 @@ func (s *Service) findSnapshot(caller rest.Caller, id string) (*snapshot, error)
 	return shot, nil
 }
 
-func (s *Service) createSnapshot(r *rest.Request) (rest.Reply, error) {
+// snapshotService serves volume snapshots.
+type snapshotService struct{ state *state }
+
+func (s *snapshotService) createSnapshot(r *rest.Request) (rest.Reply, error) {
 	var in struct {
 		VolumeID    string            `json:"volume_id"`
 		Name        *string           `json:"name"`
@@ -43,7 +46,7 @@ func (s *Service) createSnapshot(r *rest.Request) (rest.Reply, error) {
 	if in.VolumeID == "" {
 		return rest.Reply{}, rest.BadRequest("Invalid input for field/attribute snapshot. 'volume_id' is a required property")
 	}
-	v, err := s.find(r.Caller, in.VolumeID)
+	v, err := s.state.find(r.Caller, in.VolumeID)
 	if err := cmp.Or(checkLabel("name", in.Name), checkLabel("description", in.Description), checkMetadata(in.Metadata), err); err != nil {
 		return rest.Reply{}, err
 	}
@@ -55,32 +58,32 @@ func (s *Service) createSnapshot(r *rest.Request) (rest.Reply, error) {
 		volume: v, metadata: map[string]string{}, status: Creating, created: time.Now(),
 	}
 	maps.Copy(shot.metadata, in.Metadata)
-	s.snapshots.Add(shot.id, shot)
-	s.after(s.config.CreateTime, func() { shot.status = Available })
+	s.state.snapshots.Add(shot.id, shot)
+	s.state.after(s.state.config.CreateTime, func() { shot.status = Available })
 	return rest.Accepted(rest.Object{"snapshot": shot.view()})
 }
 
-func (s *Service) showSnapshot(r *rest.Request) (rest.Reply, error) {
-	shot, err := s.findSnapshot(r.Caller, r.PathValue("id"))
+func (s *snapshotService) showSnapshot(r *rest.Request) (rest.Reply, error) {
+	shot, err := s.state.findSnapshot(r.Caller, r.PathValue("id"))
 	if err != nil {
 		return rest.Reply{}, err
 	}
 	return rest.OK(rest.Object{"snapshot": shot.view()})
 }
 
-func (s *Service) listSnapshots(r *rest.Request) (rest.Reply, error) {
+func (s *snapshotService) listSnapshots(r *rest.Request) (rest.Reply, error) {
 	query := r.URL.Query()
 	marker := query.Get("marker")
-	if _, err := s.findSnapshot(r.Caller, marker); marker != "" && err != nil {
+	if _, err := s.state.findSnapshot(r.Caller, marker); marker != "" && err != nil {
 		return rest.Reply{}, err
 	}
 	matches := func(key, value string) bool { return !query.Has(key) || strings.EqualFold(query.Get(key), value) }
-	found := s.snapshots.Where(func(shot *snapshot) bool {
+	found := s.state.snapshots.Where(func(shot *snapshot) bool {
 		return shot.id == marker || shot.volume.projectID == r.Caller.ProjectID &&
 			matches("name", orEmpty(shot.name)) && matches("status", string(shot.status)) && matches("volume_id", shot.volume.id)
 	})
 	slices.Reverse(found) // Newest first.
-	page, err := rest.Paginate(query, s.config.PageSize, found, func(shot *snapshot) string { return shot.id })
+	page, err := rest.Paginate(query, s.state.config.PageSize, found, func(shot *snapshot) string { return shot.id })
 	if err != nil {
 		return rest.Reply{}, err
 	}
@@ -93,8 +96,8 @@ func (s *Service) listSnapshots(r *rest.Request) (rest.Reply, error) {
 
 // deleteSnapshot is as strict as a back end whose copies depend on their snapshot:
 // it takes the request, and the snapshot then becomes available again.
-func (s *Service) deleteSnapshot(r *rest.Request) (rest.Reply, error) {
-	shot, err := s.findSnapshot(r.Caller, r.PathValue("id"))
+func (s *snapshotService) deleteSnapshot(r *rest.Request) (rest.Reply, error) {
+	shot, err := s.state.findSnapshot(r.Caller, r.PathValue("id"))
 	if err != nil {
 		return rest.Reply{}, err
 	}
@@ -102,17 +105,17 @@ func (s *Service) deleteSnapshot(r *rest.Request) (rest.Reply, error) {
 		return rest.Reply{}, rest.BadRequest("Invalid snapshot: Snapshot status must be available or error and must not be part of a group.")
 	}
 	shot.status = Deleting
-	s.after(s.config.DeleteTime, func() {
-		if _, busy := s.volumes.First(func(v *volume) bool { return orEmpty(v.snapshotID) == shot.id }); busy {
+	s.state.after(s.state.config.DeleteTime, func() {
+		if _, busy := s.state.volumes.First(func(v *volume) bool { return orEmpty(v.snapshotID) == shot.id }); busy {
 			shot.status = Available
 			return
 		}
-		s.snapshots.Delete(shot.id)
+		s.state.snapshots.Delete(shot.id)
 	})
 	return rest.Accepted(nil)
 }
 
-func (s *Service) hasSnapshots(v *volume) bool {
+func (s *state) hasSnapshots(v *volume) bool {
 	_, found := s.snapshots.First(func(shot *snapshot) bool { return shot.volume == v })
 	return found
 }

@@ -16,9 +16,15 @@ func newTypes() []volumeType {
 	}
 }
 
+// typeService serves the volume types, which never change.
+type typeService struct {
+	all      []volumeType
+	pageSize int
+}
+
 // findType takes a name or an ID. Neither means the default type.
-func (s *Service) findType(ref string) (volumeType, error) {
-	for _, t := range s.types {
+func (s *typeService) findType(ref string) (volumeType, error) {
+	for _, t := range s.all {
 		if ref == "" || ref == t.id || ref == t.name {
 			return t, nil
 		}
@@ -36,8 +42,8 @@ func (t volumeType) view() rest.Object {
 	}
 }
 
-func (s *Service) listTypes(r *rest.Request) (rest.Reply, error) {
-	page, err := rest.Paginate(r.URL.Query(), s.config.PageSize, s.types, func(t volumeType) string { return t.id })
+func (s *typeService) listTypes(r *rest.Request) (rest.Reply, error) {
+	page, err := rest.Paginate(r.URL.Query(), s.pageSize, s.all, func(t volumeType) string { return t.id })
 	if err != nil {
 		return rest.Reply{}, err
 	}
@@ -49,9 +55,9 @@ func (s *Service) listTypes(r *rest.Request) (rest.Reply, error) {
 }
 
 // showType knows a type by its ID, or as "default", but not by its name.
-func (s *Service) showType(r *rest.Request) (rest.Reply, error) {
+func (s *typeService) showType(r *rest.Request) (rest.Reply, error) {
 	id := r.PathValue("id")
-	for _, t := range s.types {
+	for _, t := range s.all {
 		if id == "default" || id == t.id {
 			return rest.OK(rest.Object{"volume_type": t.view()})
 		}

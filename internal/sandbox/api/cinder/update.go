@@ -8,8 +8,8 @@ import (
 )
 
 // updateVolume replaces the metadata as a whole, if any is given.
-func (s *Service) updateVolume(r *rest.Request) (rest.Reply, error) {
-	v, err := s.find(r.Caller, r.PathValue("id"))
+func (s *volumeService) updateVolume(r *rest.Request) (rest.Reply, error) {
+	v, err := s.state.find(r.Caller, r.PathValue("id"))
 	if err != nil {
 		return rest.Reply{}, err
 	}

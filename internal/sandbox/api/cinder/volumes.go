@@ -50,7 +50,7 @@ func (v *volume) become(status Status) { v.status, v.updated = status, time.Now(
 func (v *volume) bootable() bool { return v.image.ID != "" }
 
 // find returns a volume that the caller may see. Other projects' volumes do not seem to exist.
-func (s *Service) find(caller rest.Caller, id string) (*volume, error) {
+func (s *state) find(caller rest.Caller, id string) (*volume, error) {
 	v, ok := s.volumes.Get(id)
 	if !ok || !caller.Owns(v.projectID) {
 		return nil, rest.NotFound("Volume %s could not be found.", id)
@@ -58,16 +58,24 @@ func (s *Service) find(caller rest.Caller, id string) (*volume, error) {
 	return v, nil
 }
 
-func (s *Service) showVolume(r *rest.Request) (rest.Reply, error) {
-	v, err := s.find(r.Caller, r.PathValue("id"))
+// volumeService serves volumes. The state's mutex guards fails.
+type volumeService struct {
+	state  *state
+	types  *typeService
+	quotas *quotaService
+	fails  func(name string) bool
+}
+
+func (s *volumeService) showVolume(r *rest.Request) (rest.Reply, error) {
+	v, err := s.state.find(r.Caller, r.PathValue("id"))
 	if err != nil {
 		return rest.Reply{}, err
 	}
 	return rest.OK(rest.Object{"volume": view(r, v)})
 }
 
-func (s *Service) deleteVolume(r *rest.Request) (rest.Reply, error) {
-	v, err := s.find(r.Caller, r.PathValue("id"))
+func (s *volumeService) deleteVolume(r *rest.Request) (rest.Reply, error) {
+	v, err := s.state.find(r.Caller, r.PathValue("id"))
 	if err != nil {
 		return rest.Reply{}, err
 	}
@@ -83,12 +91,12 @@ func (s *Service) deleteVolume(r *rest.Request) (rest.Reply, error) {
 }
 
 // remove begins to delete a volume, if its status allows that and it has no snapshot.
-func (s *Service) remove(v *volume) bool {
-	if v.status != Available && v.status != Failed || s.hasSnapshots(v) {
+func (s *volumeService) remove(v *volume) bool {
+	if v.status != Available && v.status != Failed || s.state.hasSnapshots(v) {
 		return false
 	}
 	v.become(Deleting)
-	s.after(s.config.DeleteTime, func() { s.volumes.Delete(v.id) })
+	s.state.after(s.state.config.DeleteTime, func() { s.state.volumes.Delete(v.id) })
 	return true
 }
 

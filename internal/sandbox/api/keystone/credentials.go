@@ -64,7 +64,10 @@ func mayChangeCredentials(r *rest.Request, t *token, action string) error {
 	return mayReadCredentials(r, t, action)
 }
 
-func (s *Service) createCredential(r *rest.Request, t *token) (rest.Reply, error) {
+// credentialService serves application credentials.
+type credentialService struct{ state *state }
+
+func (s *credentialService) createCredential(r *rest.Request, t *token) (rest.Reply, error) {
 	if err := mayChangeCredentials(r, t, "create_application_credential"); err != nil {
 		return rest.Reply{}, err
 	}
@@ -79,19 +82,19 @@ func (s *Service) createCredential(r *rest.Request, t *token) (rest.Reply, error
 	if err != nil {
 		return rest.Reply{}, err
 	}
-	if _, taken := s.credentials.First(func(other *credential) bool {
+	if _, taken := s.state.credentials.First(func(other *credential) bool {
 		return other.user == c.user && strings.EqualFold(other.name, c.name)
 	}); taken {
 		return rest.Reply{}, rest.Conflict(
 			"Conflict occurred attempting to store application_credential - Duplicate entry found with name %s.", c.name)
 	}
-	s.credentials.Add(c.id, c)
+	s.state.credentials.Add(c.id, c)
 	view := c.view()
 	view["secret"] = c.secret // Shown this once.
 	return rest.Created(rest.Object{"application_credential": view})
 }
 
-func (s *Service) newCredential(t *token, in credentialInput) (*credential, error) {
+func (s *credentialService) newCredential(t *token, in credentialInput) (*credential, error) {
 	if in.Name == "" || len(in.Name) > 255 {
 		return nil, rest.BadRequest("Invalid input for field 'name': it must have 1 to 255 characters.")
 	}
@@ -118,13 +121,13 @@ func (s *Service) newCredential(t *token, in credentialInput) (*credential, erro
 	}, nil
 }
 
-func (s *Service) credentialRoles(wanted []reference, held []*role) ([]*role, error) {
+func (s *credentialService) credentialRoles(wanted []reference, held []*role) ([]*role, error) {
 	if len(wanted) == 0 {
 		return held, nil
 	}
 	var roles []*role
 	for _, ref := range wanted {
-		found, ok := s.findRole(ref)
+		found, ok := s.state.findRole(ref)
 		if !ok {
 			return nil, rest.NotFound("Could not find role: %s.", cmp.Or(ref.ID, ref.Name))
 		}
@@ -136,17 +139,17 @@ func (s *Service) credentialRoles(wanted []reference, held []*role) ([]*role, er
 	return roles, nil
 }
 
-func (s *Service) listCredentials(r *rest.Request, t *token) (rest.Reply, error) {
+func (s *credentialService) listCredentials(r *rest.Request, t *token) (rest.Reply, error) {
 	if err := mayReadCredentials(r, t, "list_application_credentials"); err != nil {
 		return rest.Reply{}, err
 	}
-	found := s.credentials.Where(func(c *credential) bool {
+	found := s.state.credentials.Where(func(c *credential) bool {
 		return c.user.id == r.PathValue("user") && matches(r, "name", c.name)
 	})
 	return list(r, "application_credentials", found, (*credential).view)
 }
 
-func (s *Service) showCredential(r *rest.Request, t *token) (rest.Reply, error) {
+func (s *credentialService) showCredential(r *rest.Request, t *token) (rest.Reply, error) {
 	if err := mayReadCredentials(r, t, "get_application_credential"); err != nil {
 		return rest.Reply{}, err
 	}
@@ -157,7 +160,7 @@ func (s *Service) showCredential(r *rest.Request, t *token) (rest.Reply, error) 
 	return rest.OK(rest.Object{"application_credential": c.view()})
 }
 
-func (s *Service) deleteCredential(r *rest.Request, t *token) (rest.Reply, error) {
+func (s *credentialService) deleteCredential(r *rest.Request, t *token) (rest.Reply, error) {
 	if err := mayChangeCredentials(r, t, "delete_application_credential"); err != nil {
 		return rest.Reply{}, err
 	}
@@ -165,12 +168,12 @@ func (s *Service) deleteCredential(r *rest.Request, t *token) (rest.Reply, error
 	if err != nil {
 		return rest.Reply{}, err
 	}
-	s.credentials.Delete(c.id)
+	s.state.credentials.Delete(c.id)
 	return rest.NoContent()
 }
 
-func (s *Service) credentialInPath(r *rest.Request) (*credential, error) {
-	c, ok := s.credentials.Get(r.PathValue("id"))
+func (s *credentialService) credentialInPath(r *rest.Request) (*credential, error) {
+	c, ok := s.state.credentials.Get(r.PathValue("id"))
 	if !ok || c.user.id != r.PathValue("user") {
 		return nil, credentialNotFound(r.PathValue("id"))
 	}

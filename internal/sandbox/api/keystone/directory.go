@@ -66,60 +66,63 @@ type Account struct {
 
 // AddAccount adds a user, and its domain and project if they are new.
 func (s *Service) AddAccount(account Account) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
+	s.state.mu.Lock()
+	defer s.state.mu.Unlock()
 	u := &user{
 		id: newID(), name: account.Name, password: account.Password, enabled: true,
-		domain: s.ensureDomain(account.Domain), roles: map[string][]*role{}, extra: rest.Object{},
+		domain: s.directory.ensureDomain(account.Domain), roles: map[string][]*role{}, extra: rest.Object{},
 	}
 	target := u.domain.ID
 	if account.Project != "" {
-		target = s.ensureProject(account.Project).id
+		target = s.directory.ensureProject(account.Project).id
 	}
-	if held, ok := s.findRole(reference{Name: account.Role}); ok {
+	if held, ok := s.state.findRole(reference{Name: account.Role}); ok {
 		u.roles[target] = withImplied([]*role{held})
 	}
-	s.users.Add(u.id, u)
+	s.state.users.Add(u.id, u)
 }
 
 // Projects returns the name of each project by its ID.
 func (s *Service) Projects() map[string]string {
-	s.mu.Lock()
-	defer s.mu.Unlock()
+	s.state.mu.Lock()
+	defer s.state.mu.Unlock()
 	names := map[string]string{}
-	for _, p := range s.projects.All() {
+	for _, p := range s.state.projects.All() {
 		names[p.id] = p.name
 	}
 	return names
 }
 
-func (s *Service) ensureDomain(name string) *domain {
-	d, ok := s.domains.First(func(d *domain) bool { return d.Name == name })
+// directoryService serves domains, projects and roles.
+type directoryService struct{ state *state }
+
+func (s *directoryService) ensureDomain(name string) *domain {
+	d, ok := s.state.domains.First(func(d *domain) bool { return d.Name == name })
 	if !ok {
 		d = &domain{ID: newID(), Name: name}
-		s.domains.Add(d.ID, d)
+		s.state.domains.Add(d.ID, d)
 	}
 	return d
 }
 
-func (s *Service) ensureProject(name string) *project {
-	p, ok := s.projects.First(func(p *project) bool { return p.name == name })
+func (s *directoryService) ensureProject(name string) *project {
+	p, ok := s.state.projects.First(func(p *project) bool { return p.name == name })
 	if !ok {
 		p = &project{id: newID(), name: name, domain: s.ensureDomain(DefaultDomain)}
-		s.projects.Add(p.id, p)
+		s.state.projects.Add(p.id, p)
 	}
 	return p
 }
 
-func (s *Service) addStandardRoles() {
+func (s *directoryService) addStandardRoles() {
 	var lower *role
 	for _, name := range []string{RoleReader, RoleMember, RoleManager, RoleAdmin} {
 		lower = &role{ID: newID(), Name: name, implies: lower}
-		s.roles.Add(lower.ID, lower)
+		s.state.roles.Add(lower.ID, lower)
 	}
 }
 
-func (s *Service) findRole(ref reference) (*role, bool) {
+func (s *state) findRole(ref reference) (*role, bool) {
 	return s.roles.First(func(r *role) bool { return ref.names(r.ID, r.Name, nil) })
 }
 
@@ -144,47 +147,47 @@ func (p *project) view() rest.Object {
 	}
 }
 
-func (s *Service) listDomains(r *rest.Request, t *token) (rest.Reply, error) {
+func (s *directoryService) listDomains(r *rest.Request, t *token) (rest.Reply, error) {
 	if !t.managesAny() {
 		return rest.Reply{}, denied("list_domains")
 	}
-	found := s.domains.Where(func(d *domain) bool { return t.manages(d.ID) && matches(r, "name", d.Name) })
+	found := s.state.domains.Where(func(d *domain) bool { return t.manages(d.ID) && matches(r, "name", d.Name) })
 	return list(r, "domains", found, (*domain).view)
 }
 
-func (s *Service) showDomain(r *rest.Request, t *token) (rest.Reply, error) {
+func (s *directoryService) showDomain(r *rest.Request, t *token) (rest.Reply, error) {
 	id := r.PathValue("id")
 	if !t.manages(id) && (t.project == nil || t.project.domain.ID != id) {
 		return rest.Reply{}, denied("get_domain")
 	}
-	d, ok := s.domains.Get(id)
+	d, ok := s.state.domains.Get(id)
 	if !ok {
 		return rest.Reply{}, rest.NotFound("Could not find domain: %s.", id)
 	}
 	return rest.OK(rest.Object{"domain": d.view()})
 }
 
-func (s *Service) showProject(r *rest.Request, t *token) (rest.Reply, error) {
+func (s *directoryService) showProject(r *rest.Request, t *token) (rest.Reply, error) {
 	id := r.PathValue("id")
 	if !t.caller().Owns(id) {
 		return rest.Reply{}, denied("get_project")
 	}
-	p, ok := s.projects.Get(id)
+	p, ok := s.state.projects.Get(id)
 	if !ok {
 		return rest.Reply{}, rest.NotFound("Could not find project: %s.", id)
 	}
 	return rest.OK(rest.Object{"project": p.view()})
 }
 
-func (s *Service) listOwnProjects(r *rest.Request, t *token) (rest.Reply, error) {
-	found := s.projects.Where(func(p *project) bool { return len(t.user.roles[p.id]) > 0 })
+func (s *directoryService) listOwnProjects(r *rest.Request, t *token) (rest.Reply, error) {
+	found := s.state.projects.Where(func(p *project) bool { return len(t.user.roles[p.id]) > 0 })
 	return list(r, "projects", found, (*project).view)
 }
 
-func (s *Service) listRoles(r *rest.Request, t *token) (rest.Reply, error) {
+func (s *directoryService) listRoles(r *rest.Request, t *token) (rest.Reply, error) {
 	if !t.managesAny() {
 		return rest.Reply{}, denied("list_roles")
 	}
-	found := s.roles.Where(func(candidate *role) bool { return matches(r, "name", candidate.Name) })
+	found := s.state.roles.Where(func(candidate *role) bool { return matches(r, "name", candidate.Name) })
 	return list(r, "roles", found, func(r *role) rest.Object { return rest.Object{"id": r.ID, "name": r.Name} })
 }

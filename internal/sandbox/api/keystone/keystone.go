@@ -29,6 +29,18 @@ type Region struct{ Name, Prefix string }
 // Service is Keystone.
 type Service struct {
 	http.Handler
+	state *state
+
+	directory   *directoryService
+	users       *userService
+	trusts      *trustService
+	credentials *credentialService
+	tokens      *tokenService
+	logins      *loginService
+}
+
+// state is what the resource services share. The mutex guards the tables and their rows.
+type state struct {
 	config Config
 
 	mu          sync.Mutex
@@ -48,42 +60,48 @@ func Endpoint() rest.Endpoint {
 
 // New returns a Keystone that holds the default domain and the standard roles.
 func New(config Config) *Service {
-	s := &Service{config: config}
-	s.domains.Add(defaultDomainID, &domain{ID: defaultDomainID, Name: DefaultDomain})
-	s.addStandardRoles()
+	s := &Service{state: &state{config: config}}
+	s.directory = &directoryService{state: s.state}
+	s.users = &userService{state: s.state}
+	s.trusts = &trustService{state: s.state}
+	s.credentials = &credentialService{state: s.state}
+	s.tokens = &tokenService{state: s.state}
+	s.logins = &loginService{state: s.state, tokens: s.tokens}
+	s.state.domains.Add(defaultDomainID, &domain{ID: defaultDomainID, Name: DefaultDomain})
+	s.directory.addStandardRoles()
 	s.Handler = s.routes()
 	return s
 }
 
 func (s *Service) routes() http.Handler {
-	rt := rest.NewRouter(rest.Service{Endpoint: Endpoint(), Auth: s, Lock: &s.mu, ErrorBody: rest.KeystoneErrorBody})
+	rt := rest.NewRouter(rest.Service{Endpoint: Endpoint(), Auth: s, Lock: &s.state.mu, ErrorBody: rest.KeystoneErrorBody})
 	rt.HandleOpen("GET /", listVersions)
 	rt.HandleOpen("GET /v3", showVersion)
-	rt.HandleOpen("POST /v3/auth/tokens", s.login)
+	rt.HandleOpen("POST /v3/auth/tokens", s.logins.login)
 	for pattern, h := range map[string]handler{
-		"GET /v3/auth/tokens":    s.validateToken,
-		"DELETE /v3/auth/tokens": s.revokeToken,
-		"GET /v3/auth/projects":  s.listOwnProjects,
-		"GET /v3/projects/{id}":  s.showProject,
-		"GET /v3/roles":          s.listRoles,
-		"GET /v3/domains":        s.listDomains,
-		"GET /v3/domains/{id}":   s.showDomain,
+		"GET /v3/auth/tokens":    s.tokens.validateToken,
+		"DELETE /v3/auth/tokens": s.tokens.revokeToken,
+		"GET /v3/auth/projects":  s.directory.listOwnProjects,
+		"GET /v3/projects/{id}":  s.directory.showProject,
+		"GET /v3/roles":          s.directory.listRoles,
+		"GET /v3/domains":        s.directory.listDomains,
+		"GET /v3/domains/{id}":   s.directory.showDomain,
 
-		"POST /v3/users":        s.createUser,
-		"GET /v3/users":         s.listUsers,
-		"GET /v3/users/{id}":    s.showUser,
-		"PATCH /v3/users/{id}":  s.updateUser,
-		"DELETE /v3/users/{id}": s.deleteUser,
+		"POST /v3/users":        s.users.createUser,
+		"GET /v3/users":         s.users.listUsers,
+		"GET /v3/users/{id}":    s.users.showUser,
+		"PATCH /v3/users/{id}":  s.users.updateUser,
+		"DELETE /v3/users/{id}": s.users.deleteUser,
 
-		"POST /v3/OS-TRUST/trusts":        undelegated(s.createTrust),
-		"GET /v3/OS-TRUST/trusts":         undelegated(s.listTrusts),
-		"GET /v3/OS-TRUST/trusts/{id}":    undelegated(s.showTrust),
-		"DELETE /v3/OS-TRUST/trusts/{id}": undelegated(s.deleteTrust),
+		"POST /v3/OS-TRUST/trusts":        undelegated(s.trusts.createTrust),
+		"GET /v3/OS-TRUST/trusts":         undelegated(s.trusts.listTrusts),
+		"GET /v3/OS-TRUST/trusts/{id}":    undelegated(s.trusts.showTrust),
+		"DELETE /v3/OS-TRUST/trusts/{id}": undelegated(s.trusts.deleteTrust),
 
-		"POST /v3/users/{user}/application_credentials":        s.createCredential,
-		"GET /v3/users/{user}/application_credentials":         s.listCredentials,
-		"GET /v3/users/{user}/application_credentials/{id}":    s.showCredential,
-		"DELETE /v3/users/{user}/application_credentials/{id}": s.deleteCredential,
+		"POST /v3/users/{user}/application_credentials":        s.credentials.createCredential,
+		"GET /v3/users/{user}/application_credentials":         s.credentials.listCredentials,
+		"GET /v3/users/{user}/application_credentials/{id}":    s.credentials.showCredential,
+		"DELETE /v3/users/{user}/application_credentials/{id}": s.credentials.deleteCredential,
 	} {
 		rt.Handle(pattern, s.withToken(h))
 	}
@@ -95,7 +113,7 @@ type handler func(*rest.Request, *token) (rest.Reply, error)
 
 func (s *Service) withToken(h handler) rest.Handler {
 	return func(r *rest.Request) (rest.Reply, error) {
-		t, ok := s.validToken(r.Header.Get("X-Auth-Token"))
+		t, ok := s.state.validToken(r.Header.Get("X-Auth-Token"))
 		if !ok {
 			return rest.Reply{}, rest.Unauthorized()
 		}
@@ -105,16 +123,16 @@ func (s *Service) withToken(h handler) rest.Handler {
 
 // Resources lists users, trusts and application credentials, with project IDs.
 func (s *Service) Resources() []rest.Resource {
-	s.mu.Lock()
-	defer s.mu.Unlock()
+	s.state.mu.Lock()
+	defer s.state.mu.Unlock()
 	var all []rest.Resource
-	for _, u := range s.users.All() {
+	for _, u := range s.state.users.All() {
 		all = append(all, rest.Resource{Kind: "user", ID: u.id, Name: u.name})
 	}
-	for _, t := range s.trusts.All() {
+	for _, t := range s.state.trusts.All() {
 		all = append(all, rest.Resource{Kind: "trust", ID: t.id, Project: t.projectID})
 	}
-	for _, c := range s.credentials.All() {
+	for _, c := range s.state.credentials.All() {
 		all = append(all, rest.Resource{Kind: "application_credential", ID: c.id, Name: c.name, Project: c.project.id})
 	}
 	return all

@@ -26,7 +26,13 @@ type identityInput struct {
 	} `json:"application_credential"`
 }
 
-func (s *Service) login(r *rest.Request) (rest.Reply, error) {
+// loginService authenticates users and issues their tokens.
+type loginService struct {
+	state  *state
+	tokens *tokenService
+}
+
+func (s *loginService) login(r *rest.Request) (rest.Reply, error) {
 	var in struct {
 		Identity identityInput   `json:"identity"`
 		Scope    json.RawMessage `json:"scope"`
@@ -35,7 +41,7 @@ func (s *Service) login(r *rest.Request) (rest.Reply, error) {
 		return rest.Reply{}, err
 	}
 	now := time.Now()
-	t := &token{id: rand.Text(), methods: in.Identity.Methods, issued: now, expires: now.Add(s.config.TokenLifetime)}
+	t := &token{id: rand.Text(), methods: in.Identity.Methods, issued: now, expires: now.Add(s.state.config.TokenLifetime)}
 	if err := s.identify(t, in.Identity); err != nil {
 		return rest.Reply{}, err
 	}
@@ -45,13 +51,13 @@ func (s *Service) login(r *rest.Request) (rest.Reply, error) {
 	if err := s.scope(t, in.Scope); err != nil {
 		return rest.Reply{}, err
 	}
-	s.tokens.DeleteWhere(func(old *token) bool { return expired(old.expires) })
-	s.tokens.Add(t.id, t)
+	s.state.tokens.DeleteWhere(func(old *token) bool { return expired(old.expires) })
+	s.state.tokens.Add(t.id, t)
 	r.ReplyHeader.Set("X-Subject-Token", t.id)
-	return rest.Created(s.tokenView(r, t))
+	return rest.Created(s.tokens.tokenView(r, t))
 }
 
-func (s *Service) identify(t *token, in identityInput) error {
+func (s *loginService) identify(t *token, in identityInput) error {
 	if len(in.Methods) == 0 {
 		return rest.BadRequest("Invalid input for field identity: 'methods' is a required property")
 	}
@@ -68,12 +74,12 @@ func (s *Service) identify(t *token, in identityInput) error {
 	return rest.Errorf(http.StatusUnauthorized, "Attempted to authenticate with an unsupported method.")
 }
 
-func (s *Service) byPassword(t *token, in identityInput) error {
+func (s *loginService) byPassword(t *token, in identityInput) error {
 	given := in.Password.User
 	if given.ID == "" && given.Domain == nil {
 		return rest.BadRequest("Expecting to find domain in user.")
 	}
-	u, ok := s.users.First(func(u *user) bool { return given.names(u.id, u.name, u.domain) })
+	u, ok := s.state.users.First(func(u *user) bool { return given.names(u.id, u.name, u.domain) })
 	if !ok || !sameSecret(u.password, given.Password) {
 		return rest.Unauthorized()
 	}
@@ -81,8 +87,8 @@ func (s *Service) byPassword(t *token, in identityInput) error {
 	return nil
 }
 
-func (s *Service) byToken(t *token, in identityInput) error {
-	parent, ok := s.validToken(in.Token.ID)
+func (s *loginService) byToken(t *token, in identityInput) error {
+	parent, ok := s.state.validToken(in.Token.ID)
 	if !ok {
 		return rest.NotFound("Failed to validate token")
 	}
@@ -99,9 +105,9 @@ func (s *Service) byToken(t *token, in identityInput) error {
 	return nil
 }
 
-func (s *Service) byCredential(t *token, in identityInput) error {
+func (s *loginService) byCredential(t *token, in identityInput) error {
 	given := in.Credential
-	c, ok := s.credentials.First(func(c *credential) bool {
+	c, ok := s.state.credentials.First(func(c *credential) bool {
 		return given.names(c.id, c.name, nil) && (given.ID != "" || given.User.names(c.user.id, c.user.name, c.user.domain))
 	})
 	if !ok && given.ID != "" {
@@ -119,7 +125,7 @@ func sameSecret(want, got string) bool {
 	return want != "" && subtle.ConstantTimeCompare([]byte(want), []byte(got)) == 1
 }
 
-func (s *Service) scope(t *token, raw json.RawMessage) error {
+func (s *loginService) scope(t *token, raw json.RawMessage) error {
 	if raw == nil || string(raw) == `"unscoped"` {
 		return nil
 	}
@@ -141,11 +147,11 @@ func (s *Service) scope(t *token, raw json.RawMessage) error {
 		if ref.ID == "" && ref.Domain == nil {
 			return rest.BadRequest("Expecting to find domain in project.")
 		}
-		if p, ok := s.projects.First(func(p *project) bool { return ref.names(p.id, p.name, p.domain) }); ok {
+		if p, ok := s.state.projects.First(func(p *project) bool { return ref.names(p.id, p.name, p.domain) }); ok {
 			t.project, t.roles = p, t.user.roles[p.id]
 		}
 	}
-	if d, ok := s.domains.First(func(d *domain) bool { return scopes["domain"].names(d.ID, d.Name, nil) }); ok {
+	if d, ok := s.state.domains.First(func(d *domain) bool { return scopes["domain"].names(d.ID, d.Name, nil) }); ok {
 		t.domain, t.roles = d, t.user.roles[d.ID]
 	}
 	if len(t.roles) == 0 {
@@ -154,8 +160,8 @@ func (s *Service) scope(t *token, raw json.RawMessage) error {
 	return nil
 }
 
-func (s *Service) scopeToTrust(t *token, id string) error {
-	tr, ok := s.trusts.Get(id)
+func (s *loginService) scopeToTrust(t *token, id string) error {
+	tr, ok := s.state.trusts.Get(id)
 	if !ok || !tr.usable() {
 		return rest.Unauthorized()
 	}
@@ -168,7 +174,7 @@ func (s *Service) scopeToTrust(t *token, id string) error {
 	if tr.impersonation {
 		t.user = tr.trustor
 	}
-	t.project, _ = s.projects.Get(tr.projectID)
+	t.project, _ = s.state.projects.Get(tr.projectID)
 	t.trust, t.roles = tr, withImplied(tr.roles)
 	t.expireBy(tr.expires)
 	return nil

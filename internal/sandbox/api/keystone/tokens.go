@@ -53,9 +53,9 @@ func (t *token) expireBy(limit time.Time) {
 
 // Authenticate does for every service what Keystone's middleware does on a real cloud.
 func (s *Service) Authenticate(r *http.Request, service rest.Endpoint) (rest.Caller, error) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	t, ok := s.validToken(r.Header.Get("X-Auth-Token"))
+	s.state.mu.Lock()
+	defer s.state.mu.Unlock()
+	t, ok := s.state.validToken(r.Header.Get("X-Auth-Token"))
 	if !ok || (t.credential != nil && !t.credential.allows(r, service)) {
 		return rest.Caller{}, rest.Unauthorized()
 	}
@@ -67,15 +67,15 @@ func (s *Service) Authenticate(r *http.Request, service rest.Endpoint) (rest.Cal
 
 // Expire ends a token's life now.
 func (s *Service) Expire(id string) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if t, ok := s.tokens.Get(id); ok {
+	s.state.mu.Lock()
+	defer s.state.mu.Unlock()
+	if t, ok := s.state.tokens.Get(id); ok {
 		t.expireBy(time.Now())
 	}
 }
 
 // validToken returns a token that has not expired and whose sources all still exist.
-func (s *Service) validToken(id string) (*token, bool) {
+func (s *state) validToken(id string) (*token, bool) {
 	t, ok := s.tokens.Get(id)
 	if !ok || expired(t.expires) || !t.user.enabled {
 		return nil, false
@@ -91,8 +91,11 @@ func (s *Service) validToken(id string) (*token, bool) {
 	return t, ok
 }
 
-func (s *Service) subjectToken(r *rest.Request, t *token, action string) (*token, error) {
-	subject, ok := s.validToken(r.Header.Get("X-Subject-Token"))
+// tokenService validates, describes and revokes tokens.
+type tokenService struct{ state *state }
+
+func (s *tokenService) subjectToken(r *rest.Request, t *token, action string) (*token, error) {
+	subject, ok := s.state.validToken(r.Header.Get("X-Subject-Token"))
 	if !ok {
 		return nil, rest.NotFound("Failed to validate token")
 	}
@@ -102,7 +105,7 @@ func (s *Service) subjectToken(r *rest.Request, t *token, action string) (*token
 	return subject, nil
 }
 
-func (s *Service) validateToken(r *rest.Request, t *token) (rest.Reply, error) {
+func (s *tokenService) validateToken(r *rest.Request, t *token) (rest.Reply, error) {
 	subject, err := s.subjectToken(r, t, "validate_token")
 	if err != nil {
 		return rest.Reply{}, err
@@ -111,16 +114,16 @@ func (s *Service) validateToken(r *rest.Request, t *token) (rest.Reply, error) {
 	return rest.OK(s.tokenView(r, subject))
 }
 
-func (s *Service) revokeToken(r *rest.Request, t *token) (rest.Reply, error) {
+func (s *tokenService) revokeToken(r *rest.Request, t *token) (rest.Reply, error) {
 	subject, err := s.subjectToken(r, t, "revoke_token")
 	if err != nil {
 		return rest.Reply{}, err
 	}
-	s.tokens.Delete(subject.id)
+	s.state.tokens.Delete(subject.id)
 	return rest.NoContent()
 }
 
-func (s *Service) tokenView(r *rest.Request, t *token) rest.Object {
+func (s *tokenService) tokenView(r *rest.Request, t *token) rest.Object {
 	view := rest.Object{
 		"methods":    t.methods,
 		"issued_at":  t.issued.UTC().Format(timeLayout),
@@ -151,9 +154,9 @@ func (s *Service) tokenView(r *rest.Request, t *token) rest.Object {
 	return rest.Object{"token": view}
 }
 
-func (s *Service) catalog(r *rest.Request, t *token) []rest.Object {
+func (s *tokenService) catalog(r *rest.Request, t *token) []rest.Object {
 	all := []rest.Endpoint{Endpoint()}
-	for _, e := range s.config.Catalog {
+	for _, e := range s.state.config.Catalog {
 		// Keystone leaves out an endpoint whose address needs a project that the token lacks.
 		if root, perProject := strings.CutSuffix(e.Version, "$(project_id)s"); !perProject {
 			all = append(all, e)
@@ -164,7 +167,7 @@ func (s *Service) catalog(r *rest.Request, t *token) []rest.Object {
 	}
 	return rest.Map(all, func(e rest.Endpoint) rest.Object {
 		var endpoints []rest.Object
-		for _, region := range s.config.Regions {
+		for _, region := range s.state.config.Regions {
 			if e == Endpoint() {
 				region.Prefix = "" // Every region lists the one Keystone.
 			}

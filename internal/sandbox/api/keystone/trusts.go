@@ -65,7 +65,10 @@ func undelegated(h handler) handler {
 	}
 }
 
-func (s *Service) createTrust(r *rest.Request, t *token) (rest.Reply, error) {
+// trustService serves trusts.
+type trustService struct{ state *state }
+
+func (s *trustService) createTrust(r *rest.Request, t *token) (rest.Reply, error) {
 	var in trustInput
 	extra, err := decodeWithExtras(r, "trust", &in,
 		"id", "trustor_user_id", "trustee_user_id", "project_id", "roles", "impersonation", "expires_at", "remaining_uses")
@@ -76,11 +79,11 @@ func (s *Service) createTrust(r *rest.Request, t *token) (rest.Reply, error) {
 	if err != nil {
 		return rest.Reply{}, err
 	}
-	if _, twin := s.trusts.First(tr.duplicates); twin {
+	if _, twin := s.state.trusts.First(tr.duplicates); twin {
 		return rest.Reply{}, rest.Conflict("Conflict occurred attempting to store trust - Duplicate entry.")
 	}
 	tr.extra = extra
-	s.trusts.Add(tr.id, tr)
+	s.state.trusts.Add(tr.id, tr)
 	return rest.Created(tr.view())
 }
 
@@ -90,7 +93,7 @@ func (tr *trust) duplicates(other *trust) bool {
 		tr.trustor == other.trustor && tr.trustee == other.trustee && tr.impersonation == other.impersonation
 }
 
-func (s *Service) newTrust(trustor *user, in trustInput) (*trust, error) {
+func (s *trustService) newTrust(trustor *user, in trustInput) (*trust, error) {
 	switch {
 	case in.TrustorID == "" || in.TrusteeID == "" || in.Impersonation == nil:
 		return nil, rest.BadRequest("'trustor_user_id', 'trustee_user_id' and 'impersonation' are required properties")
@@ -101,7 +104,7 @@ func (s *Service) newTrust(trustor *user, in trustInput) (*trust, error) {
 	case in.ProjectID != "" && len(in.Roles) == 0:
 		return nil, rest.Forbidden("At least one role should be specified.")
 	}
-	trustee, ok := s.users.Get(in.TrusteeID)
+	trustee, ok := s.state.users.Get(in.TrusteeID)
 	if !ok {
 		return nil, rest.NotFound("Could not find user: %s.", in.TrusteeID)
 	}
@@ -119,10 +122,10 @@ func (s *Service) newTrust(trustor *user, in trustInput) (*trust, error) {
 	}, nil
 }
 
-func (s *Service) trustedRoles(wanted []reference, held []*role) ([]*role, error) {
+func (s *trustService) trustedRoles(wanted []reference, held []*role) ([]*role, error) {
 	roles := []*role{}
 	for _, ref := range wanted {
-		found, ok := s.findRole(ref)
+		found, ok := s.state.findRole(ref)
 		switch {
 		case !ok && ref.ID == "":
 			return nil, rest.NotFound("Role %s is not defined", ref.Name)
@@ -136,19 +139,19 @@ func (s *Service) trustedRoles(wanted []reference, held []*role) ([]*role, error
 	return roles, nil
 }
 
-func (s *Service) listTrusts(r *rest.Request, t *token) (rest.Reply, error) {
+func (s *trustService) listTrusts(r *rest.Request, t *token) (rest.Reply, error) {
 	query := r.URL.Query()
 	if query.Get("trustor_user_id") != t.user.id && query.Get("trustee_user_id") != t.user.id && !t.has(RoleAdmin) {
 		return rest.Reply{}, denied("list_trusts")
 	}
-	found := s.trusts.Where(func(tr *trust) bool {
+	found := s.state.trusts.Where(func(tr *trust) bool {
 		return matches(r, "trustor_user_id", tr.trustor.id) && matches(r, "trustee_user_id", tr.trustee.id)
 	})
 	return list(r, "trusts", found, (*trust).summary)
 }
 
-func (s *Service) showTrust(r *rest.Request, t *token) (rest.Reply, error) {
-	tr, ok := s.trusts.Get(r.PathValue("id"))
+func (s *trustService) showTrust(r *rest.Request, t *token) (rest.Reply, error) {
+	tr, ok := s.state.trusts.Get(r.PathValue("id"))
 	if !ok || !tr.usable() {
 		return rest.Reply{}, trustNotFound(r)
 	}
@@ -158,15 +161,15 @@ func (s *Service) showTrust(r *rest.Request, t *token) (rest.Reply, error) {
 	return rest.OK(tr.view())
 }
 
-func (s *Service) deleteTrust(r *rest.Request, t *token) (rest.Reply, error) {
-	tr, ok := s.trusts.Get(r.PathValue("id"))
+func (s *trustService) deleteTrust(r *rest.Request, t *token) (rest.Reply, error) {
+	tr, ok := s.state.trusts.Get(r.PathValue("id"))
 	if !ok {
 		return rest.Reply{}, trustNotFound(r)
 	}
 	if t.user != tr.trustor && !t.has(RoleAdmin) {
 		return rest.Reply{}, denied("delete_trust")
 	}
-	s.trusts.Delete(tr.id)
+	s.state.trusts.Delete(tr.id)
 	return rest.NoContent()
 }
 

@@ -54,7 +54,10 @@ func decodeUser(r *rest.Request) (userInput, rest.Object, error) {
 	return in, extra, err
 }
 
-func (s *Service) createUser(r *rest.Request, t *token) (rest.Reply, error) {
+// userService serves users.
+type userService struct{ state *state }
+
+func (s *userService) createUser(r *rest.Request, t *token) (rest.Reply, error) {
 	in, extra, err := decodeUser(r)
 	if err != nil {
 		return rest.Reply{}, err
@@ -68,7 +71,7 @@ func (s *Service) createUser(r *rest.Request, t *token) (rest.Reply, error) {
 	if !t.manages(in.DomainID) {
 		return rest.Reply{}, denied("create_user")
 	}
-	home, ok := s.domains.Get(in.DomainID)
+	home, ok := s.state.domains.Get(in.DomainID)
 	if !ok {
 		return rest.Reply{}, rest.NotFound("Could not find domain: %s.", in.DomainID)
 	}
@@ -79,11 +82,11 @@ func (s *Service) createUser(r *rest.Request, t *token) (rest.Reply, error) {
 	if err := s.changeUser(u, in, extra); err != nil {
 		return rest.Reply{}, err
 	}
-	s.users.Add(u.id, u)
+	s.state.users.Add(u.id, u)
 	return rest.Created(rest.Object{"user": u.view()})
 }
 
-func (s *Service) changeUser(u *user, in userInput, extra rest.Object) error {
+func (s *userService) changeUser(u *user, in userInput, extra rest.Object) error {
 	if in.Name != nil {
 		if err := s.checkUserName(u, *in.Name); err != nil {
 			return err
@@ -92,7 +95,7 @@ func (s *Service) changeUser(u *user, in userInput, extra rest.Object) error {
 	}
 	if in.Password != nil {
 		u.password = *in.Password
-		s.tokens.DeleteWhere(func(t *token) bool { return t.user == u })
+		s.state.tokens.DeleteWhere(func(t *token) bool { return t.user == u })
 	}
 	if in.Enabled != nil {
 		u.enabled = *in.Enabled
@@ -101,11 +104,11 @@ func (s *Service) changeUser(u *user, in userInput, extra rest.Object) error {
 	return nil
 }
 
-func (s *Service) checkUserName(u *user, name string) error {
+func (s *userService) checkUserName(u *user, name string) error {
 	if strings.TrimSpace(name) == "" || len(name) > 255 {
 		return rest.BadRequest("Invalid input for field 'name': it must have 1 to 255 characters.")
 	}
-	if _, taken := s.users.First(func(other *user) bool {
+	if _, taken := s.state.users.First(func(other *user) bool {
 		return other != u && other.domain == u.domain && strings.EqualFold(other.name, name)
 	}); taken {
 		return rest.Conflict("Conflict occurred attempting to store user - Duplicate entry found with name %s at domain ID %s.",
@@ -114,19 +117,19 @@ func (s *Service) checkUserName(u *user, name string) error {
 	return nil
 }
 
-func (s *Service) listUsers(r *rest.Request, t *token) (rest.Reply, error) {
+func (s *userService) listUsers(r *rest.Request, t *token) (rest.Reply, error) {
 	if !t.managesAny() {
 		return rest.Reply{}, denied("list_users")
 	}
-	found := s.users.Where(func(u *user) bool {
+	found := s.state.users.Where(func(u *user) bool {
 		return t.manages(u.domain.ID) && matches(r, "name", u.name) && matches(r, "domain_id", u.domain.ID)
 	})
 	return list(r, "users", found, (*user).view)
 }
 
 // managedUser returns the user in the path, if the token may do the action to it.
-func (s *Service) managedUser(r *rest.Request, t *token, action string) (*user, error) {
-	u, ok := s.users.Get(r.PathValue("id"))
+func (s *userService) managedUser(r *rest.Request, t *token, action string) (*user, error) {
+	u, ok := s.state.users.Get(r.PathValue("id"))
 	switch {
 	case !ok && t.managesAny():
 		return nil, rest.NotFound("Could not find user: %s.", r.PathValue("id"))
@@ -136,7 +139,7 @@ func (s *Service) managedUser(r *rest.Request, t *token, action string) (*user, 
 	return u, nil
 }
 
-func (s *Service) showUser(r *rest.Request, t *token) (rest.Reply, error) {
+func (s *userService) showUser(r *rest.Request, t *token) (rest.Reply, error) {
 	if r.PathValue("id") == t.user.id {
 		return rest.OK(rest.Object{"user": t.user.view()})
 	}
@@ -147,7 +150,7 @@ func (s *Service) showUser(r *rest.Request, t *token) (rest.Reply, error) {
 	return rest.OK(rest.Object{"user": u.view()})
 }
 
-func (s *Service) updateUser(r *rest.Request, t *token) (rest.Reply, error) {
+func (s *userService) updateUser(r *rest.Request, t *token) (rest.Reply, error) {
 	u, err := s.managedUser(r, t, "update_user")
 	if err != nil {
 		return rest.Reply{}, err
@@ -162,13 +165,13 @@ func (s *Service) updateUser(r *rest.Request, t *token) (rest.Reply, error) {
 	return rest.OK(rest.Object{"user": u.view()})
 }
 
-func (s *Service) deleteUser(r *rest.Request, t *token) (rest.Reply, error) {
+func (s *userService) deleteUser(r *rest.Request, t *token) (rest.Reply, error) {
 	u, err := s.managedUser(r, t, "delete_user")
 	if err != nil {
 		return rest.Reply{}, err
 	}
-	s.users.Delete(u.id)
-	s.trusts.DeleteWhere(func(tr *trust) bool { return tr.trustor == u || tr.trustee == u })
-	s.credentials.DeleteWhere(func(c *credential) bool { return c.user == u })
+	s.state.users.Delete(u.id)
+	s.state.trusts.DeleteWhere(func(tr *trust) bool { return tr.trustor == u || tr.trustee == u })
+	s.state.credentials.DeleteWhere(func(c *credential) bool { return c.user == u })
 	return rest.NoContent()
 }

@@ -65,9 +65,12 @@ func (sub *subnet) setPools(pools []pool) error {
 	return nil
 }
 
+// addressService allocates IP addresses and reports how many are available.
+type addressService struct{ state *state }
+
 // allocate completes a request for an address on a network. The address is in use once a port holds it.
-func (s *Service) allocate(networkID string, wanted fixedIP) (fixedIP, error) {
-	candidates := slices.DeleteFunc(s.subnetsOf(networkID), func(sub *subnet) bool {
+func (s *addressService) allocate(networkID string, wanted fixedIP) (fixedIP, error) {
+	candidates := slices.DeleteFunc(s.state.subnetsOf(networkID), func(sub *subnet) bool {
 		return (wanted.SubnetID != "" && wanted.SubnetID != sub.ID) || (wanted.Address.IsValid() && !sub.hosts().contains(wanted.Address))
 	})
 	switch {
@@ -92,18 +95,18 @@ func (s *Service) allocate(networkID string, wanted fixedIP) (fixedIP, error) {
 	return fixedIP{}, conflict("IpAddressGenerationFailure", "No more IP addresses available on network %s.", networkID)
 }
 
-func (s *Service) taken(sub *subnet) map[netip.Addr]bool {
+func (s *addressService) taken(sub *subnet) map[netip.Addr]bool {
 	taken := map[netip.Addr]bool{}
 	for _, addr := range sub.leaked {
 		taken[addr] = true
 	}
-	for _, p := range s.ports.Where(func(p *port) bool { return p.fixed().SubnetID == sub.ID }) {
+	for _, p := range s.state.ports.Where(func(p *port) bool { return p.fixed().SubnetID == sub.ID }) {
 		taken[p.fixed().Address] = true
 	}
 	return taken
 }
 
-func (s *Service) lowestFree(sub *subnet) (netip.Addr, bool) {
+func (s *addressService) lowestFree(sub *subnet) (netip.Addr, bool) {
 	taken := s.taken(sub)
 	for _, p := range sub.Pools {
 		for addr := p.Start; p.contains(addr); addr = addr.Next() {

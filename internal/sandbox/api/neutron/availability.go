@@ -3,14 +3,14 @@ package neutron
 import "example.com/kcl/internal/sandbox/api/rest"
 
 // listAvailabilities leaves out, like any list, what the policy hides: from a member, everything.
-func (s *Service) listAvailabilities(r *rest.Request) (rest.Reply, error) {
+func (s *addressService) listAvailabilities(r *rest.Request) (rest.Reply, error) {
 	wanted := r.URL.Query().Get("network_id")
-	shown := s.networks.Where(func(n *network) bool { return r.Caller.Admin && (wanted == "" || wanted == n.ID) })
+	shown := s.state.networks.Where(func(n *network) bool { return r.Caller.Admin && (wanted == "" || wanted == n.ID) })
 	return rest.OK(rest.Object{"network_ip_availabilities": rest.Map(shown, s.availability)})
 }
 
-func (s *Service) showAvailability(r *rest.Request) (rest.Reply, error) {
-	n, err := s.networks.find(r.Caller, r.PathValue("id"))
+func (s *addressService) showAvailability(r *rest.Request) (rest.Reply, error) {
+	n, err := s.state.networks.find(r.Caller, r.PathValue("id"))
 	if err != nil {
 		return rest.Reply{}, err
 	}
@@ -21,9 +21,9 @@ func (s *Service) showAvailability(r *rest.Request) (rest.Reply, error) {
 	return rest.OK(rest.Object{"network_ip_availability": s.availability(n)})
 }
 
-func (s *Service) availability(n *network) rest.Object {
+func (s *addressService) availability(n *network) rest.Object {
 	var total, used int
-	subnets := rest.Map(s.subnetsOf(n.ID), func(sub *subnet) rest.Object {
+	subnets := rest.Map(s.state.subnetsOf(n.ID), func(sub *subnet) rest.Object {
 		size, taken := 0, len(s.taken(sub))
 		for _, p := range sub.Pools {
 			size += p.size()

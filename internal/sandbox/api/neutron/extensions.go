@@ -7,19 +7,22 @@ import (
 	"example.com/kcl/internal/sandbox/api/rest"
 )
 
-func (s *Service) extensions() []rest.Object {
+// extensionService serves the list of API extensions.
+type extensionService struct{ traits Traits }
+
+func (s *extensionService) extensions() []rest.Object {
 	aliases := []string{
 		"external-net", "filter-validation", "net-mtu", "net-mtu-writable", "network-ip-availability", "pagination",
 		"project-id", "quota_details", "quotas", "standard-attr-description",
 		"standard-attr-revisions", "standard-attr-tag", "standard-attr-timestamp",
 	}
-	if !s.config.Provider {
+	if !s.traits.Provider {
 		aliases = append(aliases, "router")
 	}
-	if !s.config.NoPortSecurity {
+	if !s.traits.NoPortSecurity {
 		aliases = append(aliases, "allowed-address-pairs", "port-security", "security-group")
 	}
-	if !s.config.NoIfMatch {
+	if !s.traits.NoIfMatch {
 		aliases = append(aliases, "revision-if-match")
 	}
 	slices.Sort(aliases)
@@ -28,11 +31,11 @@ func (s *Service) extensions() []rest.Object {
 	})
 }
 
-func (s *Service) listExtensions(*rest.Request) (rest.Reply, error) {
+func (s *extensionService) listExtensions(*rest.Request) (rest.Reply, error) {
 	return rest.OK(rest.Object{"extensions": s.extensions()})
 }
 
-func (s *Service) showExtension(r *rest.Request) (rest.Reply, error) {
+func (s *extensionService) showExtension(r *rest.Request) (rest.Reply, error) {
 	for _, extension := range s.extensions() {
 		if extension["alias"] == r.PathValue("alias") {
 			return rest.OK(rest.Object{"extension": extension})

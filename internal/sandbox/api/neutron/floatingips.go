@@ -23,16 +23,22 @@ type association struct {
 	FixedIP string           `json:"fixed_ip_address"`
 }
 
-func (s *Service) floatingIPCollection() collection[*floatingIP] {
+// floatingIPService serves floating IPs and associates them with ports.
+type floatingIPService struct {
+	state *state
+	ports *portService
+}
+
+func (s *floatingIPService) floatingIPCollection() collection[*floatingIP] {
 	return collection[*floatingIP]{
-		name: "floatingip", title: "FloatingIP", limit: s.limit("floatingip", 50),
+		name: "floatingip", title: "FloatingIP", limit: s.state.limit("floatingip", 50),
 		create: s.createFloatingIP, update: s.updateFloatingIP, remove: s.removeFloatingIP,
 		// Without a driver it stays DOWN, as on a cloud without agents.
-		refresh: func(f *floatingIP) { f.Status = statusOf(f.PortID != "" && s.config.Driver != nil) },
+		refresh: func(f *floatingIP) { f.Status = statusOf(f.PortID != "" && s.state.config.Driver != nil) },
 	}
 }
 
-func (s *Service) createFloatingIP(caller rest.Caller, base standard, raw json.RawMessage) (*floatingIP, error) {
+func (s *floatingIPService) createFloatingIP(caller rest.Caller, base standard, raw json.RawMessage) (*floatingIP, error) {
 	var in struct {
 		creation
 		association
@@ -50,7 +56,7 @@ func (s *Service) createFloatingIP(caller rest.Caller, base standard, raw json.R
 		// Not even an admin, who could otherwise take one of the sandbox's own addresses.
 		return nil, disallowed("create_floatingip:floating_ip_address")
 	}
-	n, err := s.externalNetwork(caller, in.NetworkID)
+	n, err := s.state.externalNetwork(caller, in.NetworkID)
 	if err != nil {
 		return nil, err
 	}
@@ -58,15 +64,15 @@ func (s *Service) createFloatingIP(caller rest.Caller, base standard, raw json.R
 	if err := s.associate(caller, f, in.association); err != nil {
 		return nil, err
 	}
-	p, err := s.addServicePort("", n.ID, fixedIP{SubnetID: in.SubnetID}, ownerFloatingIP, f.ID)
+	p, err := s.ports.addServicePort("", n.ID, fixedIP{SubnetID: in.SubnetID}, ownerFloatingIP, f.ID)
 	if err != nil {
 		return nil, err
 	}
 	f.Address = p.fixed().Address
-	return s.floatingIPs.store(f), nil
+	return s.state.floatingIPs.store(f), nil
 }
 
-func (s *Service) updateFloatingIP(caller rest.Caller, f *floatingIP, raw json.RawMessage) error {
+func (s *floatingIPService) updateFloatingIP(caller rest.Caller, f *floatingIP, raw json.RawMessage) error {
 	var in struct {
 		association
 		Description string `json:"description"`
@@ -77,7 +83,7 @@ func (s *Service) updateFloatingIP(caller rest.Caller, f *floatingIP, raw json.R
 	return s.associate(caller, f, in.association)
 }
 
-func (s *Service) associate(caller rest.Caller, f *floatingIP, in association) error {
+func (s *floatingIPService) associate(caller rest.Caller, f *floatingIP, in association) error {
 	if !in.PortID.given {
 		return nil
 	}
@@ -85,7 +91,7 @@ func (s *Service) associate(caller rest.Caller, f *floatingIP, in association) e
 		f.detach()
 		return nil
 	}
-	p, err := s.ports.find(caller, in.PortID.value)
+	p, err := s.state.ports.find(caller, in.PortID.value)
 	if err != nil {
 		return err
 	}
@@ -93,13 +99,13 @@ func (s *Service) associate(caller rest.Caller, f *floatingIP, in association) e
 	if !fixed.Address.IsValid() || (in.FixedIP != "" && in.FixedIP != fixed.Address.String()) {
 		return rest.BadRequest("Bad floatingip request: Port %s does not have fixed ip %s.", p.ID, in.FixedIP)
 	}
-	rt, ok := s.routerOf(fixed.SubnetID)
+	rt, ok := s.state.routerOf(fixed.SubnetID)
 	if !ok || rt.Gateway == nil {
 		return refuse(http.StatusNotFound, "ExternalGatewayForFloatingIPNotFound",
 			"External network %s is not reachable from subnet %s.  Therefore, cannot associate Port %s with a Floating IP.",
 			f.NetworkID, fixed.SubnetID, p.ID)
 	}
-	if other, ok := s.floatingIPOf(p); ok && other != f {
+	if other, ok := s.state.floatingIPOf(p); ok && other != f {
 		return conflict("FloatingIPPortAlreadyAssociated",
 			"Cannot associate floating IP %s with port %s using fixed IP %s, as that fixed IP already has a floating IP on external network %s.",
 			f.ID, p.ID, fixed.Address, f.NetworkID)
@@ -110,12 +116,12 @@ func (s *Service) associate(caller rest.Caller, f *floatingIP, in association) e
 
 func (f *floatingIP) detach() { f.PortID, f.FixedIP, f.RouterID = "", "", "" }
 
-func (s *Service) floatingIPOf(p *port) (*floatingIP, bool) {
+func (s *state) floatingIPOf(p *port) (*floatingIP, bool) {
 	return s.floatingIPs.First(func(f *floatingIP) bool { return string(f.PortID) == p.ID })
 }
 
-func (s *Service) removeFloatingIP(f *floatingIP) error {
-	s.ports.DeleteWhere(func(p *port) bool { return p.DeviceOwner == ownerFloatingIP && p.DeviceID == f.ID })
-	s.floatingIPs.Delete(f.ID)
+func (s *floatingIPService) removeFloatingIP(f *floatingIP) error {
+	s.state.ports.DeleteWhere(func(p *port) bool { return p.DeviceOwner == ownerFloatingIP && p.DeviceID == f.ID })
+	s.state.floatingIPs.Delete(f.ID)
 	return nil
 }

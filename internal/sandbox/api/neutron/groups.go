@@ -16,47 +16,50 @@ type group struct {
 	Rules    []*rule `json:"security_group_rules"`
 }
 
-func (s *Service) groupCollection() collection[*group] {
+// groupService serves security groups and their rules.
+type groupService struct{ state *state }
+
+func (s *groupService) groupCollection() collection[*group] {
 	return collection[*group]{
-		name: "security_group", title: "SecurityGroup", limit: s.limit("security_group", 10), notFound: "Security group %s does not exist",
+		name: "security_group", title: "SecurityGroup", limit: s.state.limit("security_group", 10), notFound: "Security group %s does not exist",
 		create: s.createGroup, update: updateGroup, remove: s.removeGroup,
-		refresh: func(g *group) { g.Rules = s.rulesOf(g.ID) },
+		refresh: func(g *group) { g.Rules = s.state.rulesOf(g.ID) },
 	}
 }
 
-func (s *Service) rulesOf(groupID string) []*rule {
+func (s *state) rulesOf(groupID string) []*rule {
 	return s.rules.Where(func(r *rule) bool { return r.GroupID == groupID })
 }
 
 // addGroup stores a group that lets everything out.
-func (s *Service) addGroup(base standard) *group {
-	g := s.groups.store(&group{standard: base, Stateful: true})
+func (s *groupService) addGroup(base standard) *group {
+	g := s.state.groups.store(&group{standard: base, Stateful: true})
 	s.addRulePair(g, egress, "")
 	return g
 }
 
 // addDefaultGroup stores the group that also lets in whatever its own members send.
-func (s *Service) addDefaultGroup(projectID string) {
+func (s *groupService) addDefaultGroup(projectID string) {
 	g := s.addGroup(newStandard(projectID, defaultGroupName))
 	g.Description = "Default security group"
 	s.addRulePair(g, ingress, g.ID)
 }
 
-func (s *Service) addRulePair(g *group, direction, remoteGroupID string) {
+func (s *groupService) addRulePair(g *group, direction, remoteGroupID string) {
 	for _, family := range []string{ipv4, ipv6} {
-		s.rules.store(&rule{
+		s.state.rules.store(&rule{
 			standard: newStandard(g.ProjectID, ""),
 			traffic:  traffic{GroupID: g.ID, Direction: direction, Family: family, RemoteGroupID: nullable(remoteGroupID)},
 		})
 	}
 }
 
-func (s *Service) defaultGroups(projectID string) []string {
+func (s *state) defaultGroups(projectID string) []string {
 	found := s.groups.Where(func(g *group) bool { return g.ProjectID == projectID && g.Name == defaultGroupName })
 	return rest.Map(found, func(g *group) string { return g.ID })
 }
 
-func (s *Service) createGroup(_ rest.Caller, base standard, raw json.RawMessage) (*group, error) {
+func (s *groupService) createGroup(_ rest.Caller, base standard, raw json.RawMessage) (*group, error) {
 	var in struct {
 		creation
 		Stateful *bool `json:"stateful"`
@@ -70,7 +73,7 @@ func (s *Service) createGroup(_ rest.Caller, base standard, raw json.RawMessage)
 	if strings.EqualFold(base.Name, defaultGroupName) {
 		return nil, defaultGroupExists()
 	}
-	if err := s.rules.checkQuota(base.ProjectID, 2); err != nil {
+	if err := s.state.rules.checkQuota(base.ProjectID, 2); err != nil {
 		return nil, err
 	}
 	return s.addGroup(base), nil
@@ -96,14 +99,14 @@ func updateGroup(_ rest.Caller, g *group, raw json.RawMessage) error {
 	return nil
 }
 
-func (s *Service) removeGroup(g *group) error {
+func (s *groupService) removeGroup(g *group) error {
 	if g.Name == defaultGroupName {
 		return conflict("SecurityGroupCannotRemoveDefault", "Insufficient rights for removing default security group.")
 	}
-	if len(s.membersOf(g.ID)) > 0 {
+	if len(s.state.membersOf(g.ID)) > 0 {
 		return conflict("SecurityGroupInUse", "Security Group %s in use.", g.ID)
 	}
-	s.rules.DeleteWhere(func(r *rule) bool { return r.GroupID == g.ID || string(r.RemoteGroupID) == g.ID })
-	s.groups.Delete(g.ID)
+	s.state.rules.DeleteWhere(func(r *rule) bool { return r.GroupID == g.ID || string(r.RemoteGroupID) == g.ID })
+	s.state.groups.Delete(g.ID)
 	return nil
 }

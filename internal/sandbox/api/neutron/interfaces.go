@@ -17,7 +17,7 @@ func badRouterRequest(format string, args ...any) error {
 	return refuse(http.StatusBadRequest, "BadRequest", "Bad router request: "+format+".", args...)
 }
 
-func (s *Service) interfaceRequest(r *rest.Request) (*router, interfaceInput, error) {
+func (s *routerService) interfaceRequest(r *rest.Request) (*router, interfaceInput, error) {
 	var in interfaceInput
 	if err := decode(r.Payload, &in); err != nil {
 		return nil, in, err
@@ -25,7 +25,7 @@ func (s *Service) interfaceRequest(r *rest.Request) (*router, interfaceInput, er
 	if in == (interfaceInput{}) {
 		return nil, in, badRouterRequest("Either subnet_id or port_id must be specified")
 	}
-	rt, err := s.routers.find(r.Caller, r.PathValue("id"))
+	rt, err := s.state.routers.find(r.Caller, r.PathValue("id"))
 	return rt, in, err
 }
 
@@ -37,7 +37,7 @@ func interfaceReply(rt *router, p *port) (rest.Reply, error) {
 	})
 }
 
-func (s *Service) addInterface(r *rest.Request) (rest.Reply, error) {
+func (s *routerService) addInterface(r *rest.Request) (rest.Reply, error) {
 	rt, in, err := s.interfaceRequest(r)
 	if err != nil {
 		return rest.Reply{}, err
@@ -57,7 +57,7 @@ func (s *Service) addInterface(r *rest.Request) (rest.Reply, error) {
 	return interfaceReply(rt, p)
 }
 
-func (s *Service) attachSubnet(caller rest.Caller, rt *router, id string) (*port, error) {
+func (s *routerService) attachSubnet(caller rest.Caller, rt *router, id string) (*port, error) {
 	sub, err := s.attachableSubnet(caller, rt, id)
 	if err != nil {
 		return nil, err
@@ -65,11 +65,11 @@ func (s *Service) attachSubnet(caller rest.Caller, rt *router, id string) (*port
 	if sub.Gateway == nil {
 		return nil, badRouterRequest("Subnet for router interface must have a gateway IP")
 	}
-	return s.addServicePort(rt.ProjectID, sub.NetworkID, fixedIP{sub.ID, *sub.Gateway}, ownerInterface, rt.ID)
+	return s.ports.addServicePort(rt.ProjectID, sub.NetworkID, fixedIP{sub.ID, *sub.Gateway}, ownerInterface, rt.ID)
 }
 
-func (s *Service) attachPort(caller rest.Caller, rt *router, id string) (*port, error) {
-	p, err := s.freePort(caller, id)
+func (s *routerService) attachPort(caller rest.Caller, rt *router, id string) (*port, error) {
+	p, err := s.ports.freePort(caller, id)
 	if err != nil {
 		return nil, err
 	}
@@ -80,13 +80,13 @@ func (s *Service) attachPort(caller rest.Caller, rt *router, id string) (*port, 
 	return p, nil
 }
 
-func (s *Service) attachableSubnet(caller rest.Caller, rt *router, id string) (*subnet, error) {
-	sub, err := s.subnets.owned(caller, id, "add_router_interface")
+func (s *routerService) attachableSubnet(caller rest.Caller, rt *router, id string) (*subnet, error) {
+	sub, err := s.state.subnets.owned(caller, id, "add_router_interface")
 	if err != nil {
 		return nil, err
 	}
-	for _, p := range s.interfacesOf(rt) {
-		attached, _ := s.subnets.Get(p.fixed().SubnetID)
+	for _, p := range s.state.interfacesOf(rt) {
+		attached, _ := s.state.subnets.Get(p.fixed().SubnetID)
 		if attached == sub {
 			return nil, badRouterRequest("Router already has a port on subnet %s", sub.ID)
 		}
@@ -97,12 +97,12 @@ func (s *Service) attachableSubnet(caller rest.Caller, rt *router, id string) (*
 	return sub, nil
 }
 
-func (s *Service) removeInterface(r *rest.Request) (rest.Reply, error) {
+func (s *routerService) removeInterface(r *rest.Request) (rest.Reply, error) {
 	rt, in, err := s.interfaceRequest(r)
 	if err != nil {
 		return rest.Reply{}, err
 	}
-	interfaces := s.interfacesOf(rt)
+	interfaces := s.state.interfacesOf(rt)
 	at := slices.IndexFunc(interfaces, func(p *port) bool {
 		return (in.PortID == "" || in.PortID == p.ID) && (in.SubnetID == "" || in.SubnetID == p.fixed().SubnetID)
 	})
@@ -115,14 +115,14 @@ func (s *Service) removeInterface(r *rest.Request) (rest.Reply, error) {
 			"Router %s has no interface on subnet %s", rt.ID, in.SubnetID)
 	}
 	p := interfaces[at]
-	if _, used := s.floatingIPs.First(func(f *floatingIP) bool {
-		target, ok := s.ports.Get(string(f.PortID))
+	if _, used := s.state.floatingIPs.First(func(f *floatingIP) bool {
+		target, ok := s.state.ports.Get(string(f.PortID))
 		return ok && string(f.RouterID) == rt.ID && target.fixed().SubnetID == p.fixed().SubnetID
 	}); used {
 		return rest.Reply{}, conflict("RouterInterfaceInUseByFloatingIP",
 			"Router interface for subnet %s on router %s cannot be deleted, as it is required by one or more floating IPs.",
 			p.fixed().SubnetID, rt.ID)
 	}
-	s.deletePort(p)
+	s.ports.deletePort(p)
 	return interfaceReply(rt, p)
 }

@@ -27,25 +27,31 @@ type networkSettings struct {
 	PortSecurity *bool `json:"port_security_enabled"`
 }
 
-func (s *Service) networkCollection() collection[*network] {
+// networkService serves networks, and creates the external or provider network.
+type networkService struct {
+	state   *state
+	subnets *subnetService
+}
+
+func (s *networkService) networkCollection() collection[*network] {
 	return collection[*network]{
-		name: "network", title: "Network", limit: s.limit("network", 100),
+		name: "network", title: "Network", limit: s.state.limit("network", 100),
 		create: s.createNetwork, update: s.updateNetwork, remove: s.removeNetwork,
 		shared: func(n *network) bool { return n.External || n.Shared },
 		refresh: func(n *network) {
-			n.Subnets = rest.Map(s.subnetsOf(n.ID), func(sub *subnet) string { return sub.ID })
+			n.Subnets = rest.Map(s.state.subnetsOf(n.ID), func(sub *subnet) string { return sub.ID })
 		},
 	}
 }
 
-func (s *Service) newNetwork(base standard) *network {
+func (s *networkService) newNetwork(base standard) *network {
 	return &network{
-		standard: base, Status: "ACTIVE", AdminStateUp: true, MTU: s.config.MTU,
-		PortSecurity: !s.config.NoPortSecurity && !s.config.PortSecurityOff,
+		standard: base, Status: "ACTIVE", AdminStateUp: true, MTU: s.state.config.MTU,
+		PortSecurity: !s.state.config.NoPortSecurity && !s.state.config.PortSecurityOff,
 	}
 }
 
-func (s *Service) createNetwork(caller rest.Caller, base standard, raw json.RawMessage) (*network, error) {
+func (s *networkService) createNetwork(caller rest.Caller, base standard, raw json.RawMessage) (*network, error) {
 	var in struct {
 		creation
 		networkSettings
@@ -53,17 +59,17 @@ func (s *Service) createNetwork(caller rest.Caller, base standard, raw json.RawM
 	if err := decode(raw, &in); err != nil {
 		return nil, err
 	}
-	if s.config.Provider && !caller.Admin {
+	if s.state.config.Provider && !caller.Admin {
 		return nil, disallowed("create_network")
 	}
 	n := s.newNetwork(base)
 	if err := s.configureNetwork(caller, n, in.networkSettings); err != nil {
 		return nil, err
 	}
-	return s.networks.store(n), nil
+	return s.state.networks.store(n), nil
 }
 
-func (s *Service) updateNetwork(caller rest.Caller, n *network, raw json.RawMessage) error {
+func (s *networkService) updateNetwork(caller rest.Caller, n *network, raw json.RawMessage) error {
 	var in struct {
 		labels
 		networkSettings
@@ -74,15 +80,15 @@ func (s *Service) updateNetwork(caller rest.Caller, n *network, raw json.RawMess
 	return s.configureNetwork(caller, n, in.networkSettings)
 }
 
-func (s *Service) configureNetwork(caller rest.Caller, n *network, in networkSettings) error {
+func (s *networkService) configureNetwork(caller rest.Caller, n *network, in networkSettings) error {
 	switch {
 	case in.External && !n.External:
 		// Not even an admin: the driver knows of one external network.
 		return disallowed("create_network:router:external")
 	case in.Shared != nil && *in.Shared && !caller.Admin:
 		return disallowed("create_network:shared")
-	case in.MTU != nil && (*in.MTU < 68 || *in.MTU > s.config.MTU):
-		return invalid("Requested MTU is out of range, minimum is 68, maximum is %d", s.config.MTU)
+	case in.MTU != nil && (*in.MTU < 68 || *in.MTU > s.state.config.MTU):
+		return invalid("Requested MTU is out of range, minimum is 68, maximum is %d", s.state.config.MTU)
 	}
 	assign(&n.AdminStateUp, in.AdminStateUp)
 	assign(&n.MTU, in.MTU)
@@ -91,13 +97,13 @@ func (s *Service) configureNetwork(caller rest.Caller, n *network, in networkSet
 	return nil
 }
 
-func (s *Service) removeNetwork(n *network) error {
-	if _, used := s.ports.First(func(p *port) bool { return p.NetworkID == n.ID && p.DeviceOwner != ownerMetadata }); used {
+func (s *networkService) removeNetwork(n *network) error {
+	if _, used := s.state.ports.First(func(p *port) bool { return p.NetworkID == n.ID && p.DeviceOwner != ownerMetadata }); used {
 		return conflict("NetworkInUse",
 			"Unable to complete operation on network %s. There are one or more ports still in use on the network.", n.ID)
 	}
-	s.ports.DeleteWhere(func(p *port) bool { return p.NetworkID == n.ID })
-	s.subnets.DeleteWhere(func(sub *subnet) bool { return sub.NetworkID == n.ID })
-	s.networks.Delete(n.ID)
+	s.state.ports.DeleteWhere(func(p *port) bool { return p.NetworkID == n.ID })
+	s.state.subnets.DeleteWhere(func(sub *subnet) bool { return sub.NetworkID == n.ID })
+	s.state.networks.Delete(n.ID)
 	return nil
 }

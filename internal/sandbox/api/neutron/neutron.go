@@ -49,6 +49,26 @@ type Traits struct {
 // Service is Neutron.
 type Service struct {
 	http.Handler
+	state *state
+
+	extensions  *extensionService
+	addresses   *addressService
+	ports       *portService
+	subnets     *subnetService
+	networks    *networkService
+	routers     *routerService
+	groups      *groupService
+	floatingIPs *floatingIPService
+	nics        *nicService
+	topology    *topologyService
+
+	// connecting is held around the driver's Connect, so that an older topology never follows a newer one.
+	connecting sync.Mutex
+	connected  *compute.Topology
+}
+
+// state is what the resource services share. The mutex guards the collections and their rows.
+type state struct {
 	config Config
 
 	mu          sync.Mutex
@@ -61,10 +81,6 @@ type Service struct {
 	floatingIPs collection[*floatingIP]
 	// balancers are Octavia's, kept here because the driver takes one topology.
 	balancers rest.Table[*compute.Balancer]
-
-	// connecting is held around the driver's Connect, so that an older topology never follows a newer one.
-	connecting sync.Mutex
-	connected  *compute.Topology
 }
 
 // Endpoint says where Neutron is found.
@@ -74,25 +90,35 @@ func Endpoint() rest.Endpoint { return rest.Endpoint{Type: "network", Name: "neu
 func New(config Config) *Service {
 	config.MTU = cmp.Or(config.MTU, 1450)
 	config.Outside = cmp.Or(config.Outside, ExternalCIDR())
-	s := &Service{config: config}
-	s.networks = s.networkCollection()
-	s.subnets = s.subnetCollection()
-	s.ports = s.portCollection()
-	s.routers = s.routerCollection()
-	s.groups = s.groupCollection()
-	s.rules = s.ruleCollection()
-	s.floatingIPs = s.floatingIPCollection()
+	s := &Service{state: &state{config: config}}
+	s.extensions = &extensionService{traits: config.Traits}
+	s.addresses = &addressService{state: s.state}
+	s.ports = &portService{state: s.state, addresses: s.addresses}
+	s.subnets = &subnetService{state: s.state, ports: s.ports}
+	s.networks = &networkService{state: s.state, subnets: s.subnets}
+	s.routers = &routerService{state: s.state, ports: s.ports}
+	s.groups = &groupService{state: s.state}
+	s.floatingIPs = &floatingIPService{state: s.state, ports: s.ports}
+	s.nics = &nicService{state: s.state, ports: s.ports}
+	s.topology = &topologyService{state: s.state}
+	s.state.networks = s.networks.networkCollection()
+	s.state.subnets = s.subnets.subnetCollection()
+	s.state.ports = s.ports.portCollection()
+	s.state.routers = s.routers.routerCollection()
+	s.state.groups = s.groups.groupCollection()
+	s.state.rules = s.groups.ruleCollection()
+	s.state.floatingIPs = s.floatingIPs.floatingIPCollection()
 	if config.Provider {
-		s.addProviderNetwork()
+		s.networks.addProviderNetwork()
 	} else {
-		s.addExternalNetwork()
+		s.networks.addExternalNetwork()
 	}
 	if config.NoPortSecurity {
-		s.networks.absent = []string{"port_security_enabled"}
-		s.ports.absent = []string{"port_security_enabled", "security_groups", "allowed_address_pairs"}
+		s.state.networks.absent = []string{"port_security_enabled"}
+		s.state.ports.absent = []string{"port_security_enabled", "security_groups", "allowed_address_pairs"}
 	} else {
 		for _, project := range config.Projects {
-			s.addDefaultGroup(project)
+			s.groups.addDefaultGroup(project)
 		}
 	}
 	s.Handler = s.routes()
@@ -106,7 +132,7 @@ type kind interface {
 	resources() []rest.Resource
 }
 
-func (s *Service) kinds() []kind {
+func (s *state) kinds() []kind {
 	kinds := []kind{&s.networks, &s.subnets, &s.ports}
 	if !s.config.Provider {
 		kinds = append(kinds, &s.routers, &s.floatingIPs)
@@ -119,38 +145,38 @@ func (s *Service) kinds() []kind {
 
 func (s *Service) routes() http.Handler {
 	rt := rest.NewRouter(rest.Service{
-		Endpoint: Endpoint(), Auth: s.config.Auth, Lock: &s.mu, ErrorBody: errorBody, After: s.connectAfterChange,
+		Endpoint: Endpoint(), Auth: s.state.config.Auth, Lock: &s.state.mu, ErrorBody: errorBody, After: s.connectAfterChange,
 	})
 	rt.HandleOpen("GET /", listVersions)
-	rt.Handle("GET /v2.0/extensions", s.listExtensions)
-	rt.Handle("GET /v2.0/extensions/{alias}", s.showExtension)
-	rt.Handle("GET /v2.0/network-ip-availabilities", s.listAvailabilities)
-	rt.Handle("GET /v2.0/network-ip-availabilities/{id}", s.showAvailability)
+	rt.Handle("GET /v2.0/extensions", s.extensions.listExtensions)
+	rt.Handle("GET /v2.0/extensions/{alias}", s.extensions.showExtension)
+	rt.Handle("GET /v2.0/network-ip-availabilities", s.addresses.listAvailabilities)
+	rt.Handle("GET /v2.0/network-ip-availabilities/{id}", s.addresses.showAvailability)
 	rt.Handle("GET /v2.0/quotas/{project}", s.showQuota(false))
 	rt.Handle("GET /v2.0/quotas/{project}/details", s.showQuota(true))
 	rt.Handle("GET /v2.0/quotas/{project}/details.json", s.showQuota(true))
-	if !s.config.Provider {
-		rt.Handle("PUT /v2.0/routers/{id}/add_router_interface", s.addInterface)
-		rt.Handle("PUT /v2.0/routers/{id}/remove_router_interface", s.removeInterface)
+	if !s.state.config.Provider {
+		rt.Handle("PUT /v2.0/routers/{id}/add_router_interface", s.routers.addInterface)
+		rt.Handle("PUT /v2.0/routers/{id}/remove_router_interface", s.routers.removeInterface)
 	}
-	for _, k := range s.kinds() {
-		k.route(rt, s.config)
+	for _, k := range s.state.kinds() {
+		k.route(rt, s.state.config)
 	}
 	return rt
 }
 
 // Resources lists everything that a project owns, with project IDs.
 func (s *Service) Resources() []rest.Resource {
-	s.mu.Lock()
-	defer s.mu.Unlock()
+	s.state.mu.Lock()
+	defer s.state.mu.Unlock()
 	var all []rest.Resource
-	for _, k := range s.kinds() {
+	for _, k := range s.state.kinds() {
 		all = append(all, k.resources()...)
 	}
 	return all
 }
 
-func (s *Service) limit(name string, standard int) int {
+func (s *state) limit(name string, standard int) int {
 	if limit, ok := s.config.Quota[name]; ok {
 		return limit
 	}
@@ -164,7 +190,7 @@ func (s *Service) showQuota(detailed bool) rest.Handler {
 			return rest.Reply{}, refuse(http.StatusForbidden, "AdminRequired", "Only admin is authorized to access quotas for another tenant")
 		}
 		quota := rest.Object{}
-		for _, k := range s.kinds() {
+		for _, k := range s.state.kinds() {
 			name, used, limit := k.usage(project)
 			quota[name] = limit
 			if detailed {

@@ -35,59 +35,65 @@ type NIC struct {
 
 // Bind gives a server all of its ports, in order, or none. Connect must follow before it starts.
 func (s *Service) Bind(caller rest.Caller, b Binding) (portIDs []string, err error) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
+	s.state.mu.Lock()
+	defer s.state.mu.Unlock()
 	if b.NICs == nil {
-		if b.NICs, err = s.soleNetwork(caller); err != nil {
+		if b.NICs, err = s.nics.soleNetwork(caller); err != nil {
 			return nil, err
 		}
 	}
-	groups, err := s.resolveGroups(caller, b.Groups)
+	groups, err := s.nics.resolveGroups(caller, b.Groups)
 	if err != nil {
 		return nil, err
 	}
 	for _, nic := range b.NICs {
-		p, err := s.portFor(caller, nic, groups)
+		p, err := s.nics.portFor(caller, nic, groups)
 		if err != nil {
-			s.release(b.ServerID)
+			s.nics.release(b.ServerID)
 			return nil, err
 		}
-		s.bind(p, b)
+		s.nics.bind(p, b)
 		portIDs = append(portIDs, p.ID)
 	}
 	return portIDs, nil
 }
 
-func (s *Service) bind(p *port, b Binding) {
+// nicService binds ports to Nova's servers. Its caller holds the lock.
+type nicService struct {
+	state *state
+	ports *portService
+}
+
+func (s *nicService) bind(p *port, b Binding) {
 	p.DeviceID, p.DeviceOwner = b.ServerID, "compute:"+b.Zone
 	if p.physical = b.BareMetal; p.physical {
-		p.MAC = s.freeMAC(hardwarePrefix)
+		p.MAC = s.ports.freeMAC(hardwarePrefix)
 	}
 	p.touch()
 }
 
 // Attach gives an existing server one more port. Connect must follow.
 func (s *Service) Attach(caller rest.Caller, b Binding, portID string) error {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	p, err := s.portFor(caller, NICRequest{PortID: portID}, nil)
+	s.state.mu.Lock()
+	defer s.state.mu.Unlock()
+	p, err := s.nics.portFor(caller, NICRequest{PortID: portID}, nil)
 	if err == nil {
-		s.bind(p, b)
+		s.nics.bind(p, b)
 	}
 	return err
 }
 
 // Detach is Release for one port.
 func (s *Service) Detach(serverID, portID string) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if p, ok := s.ports.Get(portID); ok && p.DeviceID == serverID {
-		s.unbind(p)
+	s.state.mu.Lock()
+	defer s.state.mu.Unlock()
+	if p, ok := s.state.ports.Get(portID); ok && p.DeviceID == serverID {
+		s.nics.unbind(p)
 	}
 }
 
-func (s *Service) soleNetwork(caller rest.Caller) ([]NICRequest, error) {
-	usable := s.networks.Where(func(n *network) bool { return !n.External && (n.Shared || n.ProjectID == caller.ProjectID) })
+func (s *nicService) soleNetwork(caller rest.Caller) ([]NICRequest, error) {
+	usable := s.state.networks.Where(func(n *network) bool { return !n.External && (n.Shared || n.ProjectID == caller.ProjectID) })
 	if len(usable) > 1 {
 		return nil, rest.Conflict("Multiple possible networks found, use a Network ID to be more specific.")
 	}
@@ -95,13 +101,13 @@ func (s *Service) soleNetwork(caller rest.Caller) ([]NICRequest, error) {
 }
 
 // resolveGroups returns nil, which means the default group, when none is named.
-func (s *Service) resolveGroups(caller rest.Caller, names []string) (*[]string, error) {
+func (s *nicService) resolveGroups(caller rest.Caller, names []string) (*[]string, error) {
 	if slices.Equal(names, []string{defaultGroupName}) {
 		return nil, nil // Nova leaves that one to Neutron, so that it does no harm where there is no port security.
 	}
 	var ids []string
 	for _, name := range names {
-		found := s.groups.Where(func(g *group) bool { return g.ProjectID == caller.ProjectID && (g.ID == name || g.Name == name) })
+		found := s.state.groups.Where(func(g *group) bool { return g.ProjectID == caller.ProjectID && (g.ID == name || g.Name == name) })
 		if len(found) == 0 {
 			return nil, rest.BadRequest("Security group %s not found.", name)
 		}
@@ -116,19 +122,19 @@ func (s *Service) resolveGroups(caller rest.Caller, names []string) (*[]string, 
 	return &ids, nil
 }
 
-func (s *Service) portFor(caller rest.Caller, nic NICRequest, groups *[]string) (*port, error) {
+func (s *nicService) portFor(caller rest.Caller, nic NICRequest, groups *[]string) (*port, error) {
 	if nic.PortID != "" {
-		p, err := s.freePort(caller, nic.PortID)
+		p, err := s.ports.freePort(caller, nic.PortID)
 		if err == nil && len(p.FixedIPs) == 0 {
 			err = rest.BadRequest("Port %s requires a FixedIP in order to be used.", p.ID)
 		}
 		return p, err
 	}
-	if err := s.ports.checkQuota(caller.ProjectID, 1); err != nil {
+	if err := s.state.ports.checkQuota(caller.ProjectID, 1); err != nil {
 		return nil, rest.Forbidden("Maximum number of ports exceeded")
 	}
 	in := portInput{NetworkID: nic.NetworkID, FixedIPs: &[]fixedIP{{Address: nic.Address}}, portSettings: portSettings{Groups: groups}}
-	p, err := s.addPort(caller, newStandard(caller.ProjectID, ""), in)
+	p, err := s.ports.addPort(caller, newStandard(caller.ProjectID, ""), in)
 	if err != nil {
 		return nil, err
 	}
@@ -136,8 +142,8 @@ func (s *Service) portFor(caller rest.Caller, nic NICRequest, groups *[]string) 
 	return p, nil
 }
 
-func (s *Service) freePort(caller rest.Caller, id string) (*port, error) {
-	p, err := s.ports.find(caller, id)
+func (s *portService) freePort(caller rest.Caller, id string) (*port, error) {
+	p, err := s.state.ports.find(caller, id)
 	if err == nil && p.DeviceID != "" {
 		err = conflict("PortInUse", "Port %s is still in use.", id)
 	}
@@ -146,46 +152,46 @@ func (s *Service) freePort(caller rest.Caller, id string) (*port, error) {
 
 // Release frees a server's ports, and deletes those that were made for it. Connect must follow.
 func (s *Service) Release(serverID string) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	s.release(serverID)
+	s.state.mu.Lock()
+	defer s.state.mu.Unlock()
+	s.nics.release(serverID)
 }
 
-func (s *Service) release(serverID string) {
-	for _, p := range s.ports.Where(func(p *port) bool { return p.DeviceID == serverID }) {
+func (s *nicService) release(serverID string) {
+	for _, p := range s.state.ports.Where(func(p *port) bool { return p.DeviceID == serverID }) {
 		s.unbind(p)
 	}
 }
 
-func (s *Service) unbind(p *port) {
+func (s *nicService) unbind(p *port) {
 	p.DeviceID, p.DeviceOwner, p.physical = "", "", false
 	p.touch()
 	if p.transient {
-		s.deletePort(p)
+		s.ports.deletePort(p)
 	}
 }
 
 // NICs describes those of the given ports that still exist and belong to the server.
 func (s *Service) NICs(serverID string, portIDs []string) []NIC {
-	s.mu.Lock()
-	defer s.mu.Unlock()
+	s.state.mu.Lock()
+	defer s.state.mu.Unlock()
 	var nics []NIC
 	for _, id := range portIDs {
-		if p, ok := s.ports.Get(id); ok && p.DeviceID == serverID {
-			nics = append(nics, s.describeNIC(p))
+		if p, ok := s.state.ports.Get(id); ok && p.DeviceID == serverID {
+			nics = append(nics, s.nics.describeNIC(p))
 		}
 	}
 	return nics
 }
 
-func (s *Service) describeNIC(p *port) NIC {
-	n, _ := s.networks.Get(p.NetworkID)
-	groups := s.groups.Where(func(g *group) bool { return slices.Contains(p.Groups, g.ID) })
+func (s *nicService) describeNIC(p *port) NIC {
+	n, _ := s.state.networks.Get(p.NetworkID)
+	groups := s.state.groups.Where(func(g *group) bool { return slices.Contains(p.Groups, g.ID) })
 	nic := NIC{
 		PortID: p.ID, NetworkID: n.ID, NetworkName: n.Name, SubnetID: p.fixed().SubnetID, MAC: p.MAC,
 		Address: p.fixed().Address, GroupNames: rest.Map(groups, func(g *group) string { return g.Name }),
 	}
-	if f, ok := s.floatingIPOf(p); ok {
+	if f, ok := s.state.floatingIPOf(p); ok {
 		nic.FloatingIP = f.Address
 	}
 	return nic

@@ -18,26 +18,26 @@ func Halves(whole netip.Prefix) (lower, upper netip.Prefix) {
 	return lower, netip.PrefixFrom(broadcast.Next(), lower.Bits())
 }
 
-func (s *Service) addExternalNetwork() {
-	public := s.newNetwork(newStandard(s.config.AdminProject, "public"))
+func (s *networkService) addExternalNetwork() {
+	public := s.newNetwork(newStandard(s.state.config.AdminProject, "public"))
 	public.External, public.MTU = true, physicalMTU
-	s.networks.store(public)
-	sub := newSubnet(newStandard(s.config.AdminProject, "public"), public.ID, ExternalCIDR())
-	own := hostsOf(s.config.Outside)
+	s.state.networks.store(public)
+	sub := newSubnet(newStandard(s.state.config.AdminProject, "public"), public.ID, ExternalCIDR())
+	own := hostsOf(s.state.config.Outside)
 	for range reservedAddresses {
 		own.Start = own.Start.Next()
 	}
 	sub.Gateway, sub.Pools, sub.DHCP = new(sub.hosts().Start), []pool{own}, false
-	s.subnets.store(sub)
+	s.state.subnets.store(sub)
 }
 
-func (s *Service) addProviderNetwork() {
-	n := s.newNetwork(newStandard(s.config.AdminProject, "provider"))
+func (s *networkService) addProviderNetwork() {
+	n := s.newNetwork(newStandard(s.state.config.AdminProject, "provider"))
 	n.Shared, n.MTU, n.provider = true, physicalMTU, true
-	s.networks.store(n)
-	_, unreserved := Halves(s.config.Outside)
-	sub := newSubnet(newStandard(s.config.AdminProject, "provider"), n.ID, unreserved)
+	s.state.networks.store(n)
+	_, unreserved := Halves(s.state.config.Outside)
+	sub := newSubnet(newStandard(s.state.config.AdminProject, "provider"), n.ID, unreserved)
 	hosts := sub.hosts()
 	sub.Gateway, sub.Pools = &hosts.Start, []pool{{Start: hosts.Start.Next(), End: hosts.End}}
-	s.updateMetadataPort(s.subnets.store(sub))
+	s.subnets.updateMetadataPort(s.state.subnets.store(sub))
 }

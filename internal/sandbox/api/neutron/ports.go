@@ -52,9 +52,15 @@ type addressPair struct {
 	prefix  netip.Prefix
 }
 
-func (s *Service) portCollection() collection[*port] {
+// portService serves ports, and creates and deletes them for the other services.
+type portService struct {
+	state     *state
+	addresses *addressService
+}
+
+func (s *portService) portCollection() collection[*port] {
 	return collection[*port]{
-		name: "port", title: "Port", limit: s.limit("port", 500),
+		name: "port", title: "Port", limit: s.state.limit("port", 500),
 		create: s.createPort, update: s.updatePort, remove: s.removePort, undo: s.leakPort,
 		refresh: func(p *port) { p.Status = statusOf(p.DeviceID != "" && p.DeviceOwner != ownerMetadata) },
 	}
@@ -77,37 +83,37 @@ func (p *port) fixed() fixedIP {
 
 func (p *port) isNeutrons() bool { return strings.HasPrefix(p.DeviceOwner, "network:") }
 
-func (s *Service) newPort(base standard, networkID string) *port {
+func (s *portService) newPort(base standard, networkID string) *port {
 	return &port{
 		standard: base, NetworkID: networkID, AdminStateUp: true, MAC: s.freeMAC(neutronPrefix),
 		FixedIPs: []fixedIP{}, Groups: []string{}, AddressPairs: []addressPair{},
 	}
 }
 
-func (s *Service) freeMAC(prefix string) (mac string) {
+func (s *portService) freeMAC(prefix string) (mac string) {
 	for mac == "" || s.macInUse(mac) {
 		mac = fmt.Sprintf("%s:%02x:%02x:%02x", prefix, rand.IntN(256), rand.IntN(256), rand.IntN(256))
 	}
 	return mac
 }
 
-func (s *Service) macInUse(mac string) bool {
-	_, used := s.ports.First(func(p *port) bool { return p.MAC == mac })
+func (s *portService) macInUse(mac string) bool {
+	_, used := s.state.ports.First(func(p *port) bool { return p.MAC == mac })
 	return used
 }
 
 // addServicePort takes an address for a router or a floating IP.
-func (s *Service) addServicePort(projectID, networkID string, wanted fixedIP, owner, deviceID string) (*port, error) {
-	address, err := s.allocate(networkID, wanted)
+func (s *portService) addServicePort(projectID, networkID string, wanted fixedIP, owner, deviceID string) (*port, error) {
+	address, err := s.addresses.allocate(networkID, wanted)
 	if err != nil {
 		return nil, err
 	}
 	p := s.newPort(newStandard(projectID, ""), networkID)
 	p.FixedIPs, p.DeviceOwner, p.DeviceID = []fixedIP{address}, owner, deviceID
-	return s.ports.store(p), nil
+	return s.state.ports.store(p), nil
 }
 
-func (s *Service) createPort(caller rest.Caller, base standard, raw json.RawMessage) (*port, error) {
+func (s *portService) createPort(caller rest.Caller, base standard, raw json.RawMessage) (*port, error) {
 	var in portInput
 	if err := decode(raw, &in); err != nil {
 		return nil, err
@@ -115,8 +121,8 @@ func (s *Service) createPort(caller rest.Caller, base standard, raw json.RawMess
 	return s.addPort(caller, base, in)
 }
 
-func (s *Service) addPort(caller rest.Caller, base standard, in portInput) (*port, error) {
-	n, err := s.networkToJoin(caller, in.NetworkID, "port")
+func (s *portService) addPort(caller rest.Caller, base standard, in portInput) (*port, error) {
+	n, err := s.state.networkToJoin(caller, in.NetworkID, "port")
 	if err != nil {
 		return nil, err
 	}
@@ -136,15 +142,15 @@ func (s *Service) addPort(caller rest.Caller, base standard, in portInput) (*por
 	p.PortSecurity = n.PortSecurity
 	assign(&p.PortSecurity, in.PortSecurity)
 	if p.PortSecurity {
-		p.Groups = s.defaultGroups(p.ProjectID)
+		p.Groups = s.state.defaultGroups(p.ProjectID)
 	}
 	if err := s.configurePort(caller, p, in.portSettings); err != nil {
 		return nil, err
 	}
-	return s.ports.store(p), nil
+	return s.state.ports.store(p), nil
 }
 
-func (s *Service) setMAC(p *port, wanted string) error {
+func (s *portService) setMAC(p *port, wanted string) error {
 	if wanted == "" {
 		return nil
 	}
@@ -159,9 +165,9 @@ func (s *Service) setMAC(p *port, wanted string) error {
 	return nil
 }
 
-func (s *Service) setAddress(p *port, given *[]fixedIP) error {
+func (s *portService) setAddress(p *port, given *[]fixedIP) error {
 	var requested []fixedIP
-	if len(s.subnetsOf(p.NetworkID)) > 0 {
+	if len(s.state.subnetsOf(p.NetworkID)) > 0 {
 		requested = []fixedIP{{}}
 	}
 	assign(&requested, given)
@@ -169,7 +175,7 @@ func (s *Service) setAddress(p *port, given *[]fixedIP) error {
 		return invalid("a port of the sandbox has at most one fixed IP")
 	}
 	for _, wanted := range requested {
-		address, err := s.allocate(p.NetworkID, wanted)
+		address, err := s.addresses.allocate(p.NetworkID, wanted)
 		if err != nil {
 			return err
 		}
@@ -178,7 +184,7 @@ func (s *Service) setAddress(p *port, given *[]fixedIP) error {
 	return nil
 }
 
-func (s *Service) updatePort(caller rest.Caller, p *port, raw json.RawMessage) error {
+func (s *portService) updatePort(caller rest.Caller, p *port, raw json.RawMessage) error {
 	var in struct {
 		labels
 		portSettings
@@ -186,7 +192,7 @@ func (s *Service) updatePort(caller rest.Caller, p *port, raw json.RawMessage) e
 	if err := decode(raw, &in); err != nil {
 		return err
 	}
-	n, _ := s.networks.Get(p.NetworkID)
+	n, _ := s.state.networks.Get(p.NetworkID)
 	if attribute := in.reserved(); attribute != "" && !caller.Owns(n.ProjectID) {
 		return disallowed("update_port:" + attribute)
 	}
@@ -194,7 +200,7 @@ func (s *Service) updatePort(caller rest.Caller, p *port, raw json.RawMessage) e
 }
 
 // configurePort works on a copy, so that a refused request changes nothing.
-func (s *Service) configurePort(caller rest.Caller, p *port, in portSettings) error {
+func (s *portService) configurePort(caller rest.Caller, p *port, in portSettings) error {
 	next := *p
 	assign(&next.AdminStateUp, in.AdminStateUp)
 	assign(&next.DeviceID, in.DeviceID)
@@ -206,7 +212,7 @@ func (s *Service) configurePort(caller rest.Caller, p *port, in portSettings) er
 		return disallowed("update_port:device_owner")
 	}
 	for _, id := range next.Groups {
-		if _, err := s.groups.find(caller, id); err != nil {
+		if _, err := s.state.groups.find(caller, id); err != nil {
 			return err
 		}
 	}
@@ -232,7 +238,7 @@ func (s *Service) configurePort(caller rest.Caller, p *port, in portSettings) er
 	return nil
 }
 
-func (s *Service) removePort(p *port) error {
+func (s *portService) removePort(p *port) error {
 	if p.isNeutrons() && p.DeviceOwner != ownerMetadata {
 		return conflict("ServicePortInUse",
 			"Port %s cannot be deleted directly via the port API: has device owner %s.", p.ID, p.DeviceOwner)
@@ -242,21 +248,21 @@ func (s *Service) removePort(p *port) error {
 }
 
 // deletePort leaves the port's floating IP allocated.
-func (s *Service) deletePort(p *port) {
-	if f, ok := s.floatingIPOf(p); ok {
+func (s *portService) deletePort(p *port) {
+	if f, ok := s.state.floatingIPOf(p); ok {
 		f.detach()
 	}
-	s.ports.Delete(p.ID)
+	s.state.ports.Delete(p.ID)
 }
 
 // leakPort repeats a fault of Neutron: the ports of a failed bulk request go, but their addresses stay taken.
-func (s *Service) leakPort(p *port) {
-	if sub, ok := s.subnets.Get(p.fixed().SubnetID); ok {
+func (s *portService) leakPort(p *port) {
+	if sub, ok := s.state.subnets.Get(p.fixed().SubnetID); ok {
 		sub.leaked = append(sub.leaked, p.fixed().Address)
 	}
-	s.ports.Delete(p.ID)
+	s.state.ports.Delete(p.ID)
 }
 
-func (s *Service) membersOf(groupID string) []*port {
+func (s *state) membersOf(groupID string) []*port {
 	return s.ports.Where(func(p *port) bool { return slices.Contains(p.Groups, groupID) })
 }

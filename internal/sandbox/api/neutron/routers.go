@@ -27,14 +27,20 @@ type routerSettings struct {
 	Gateway      optional[gateway] `json:"external_gateway_info"`
 }
 
-func (s *Service) routerCollection() collection[*router] {
+// routerService serves routers, with their gateways and interfaces.
+type routerService struct {
+	state *state
+	ports *portService
+}
+
+func (s *routerService) routerCollection() collection[*router] {
 	return collection[*router]{
-		name: "router", title: "Router", limit: s.limit("router", 10),
+		name: "router", title: "Router", limit: s.state.limit("router", 10),
 		create: s.createRouter, update: s.updateRouter, remove: s.removeRouter,
 	}
 }
 
-func (s *Service) createRouter(caller rest.Caller, base standard, raw json.RawMessage) (*router, error) {
+func (s *routerService) createRouter(caller rest.Caller, base standard, raw json.RawMessage) (*router, error) {
 	var in struct {
 		creation
 		routerSettings
@@ -46,10 +52,10 @@ func (s *Service) createRouter(caller rest.Caller, base standard, raw json.RawMe
 	if err := s.configureRouter(caller, rt, in.routerSettings); err != nil {
 		return nil, err
 	}
-	return s.routers.store(rt), nil
+	return s.state.routers.store(rt), nil
 }
 
-func (s *Service) updateRouter(caller rest.Caller, rt *router, raw json.RawMessage) error {
+func (s *routerService) updateRouter(caller rest.Caller, rt *router, raw json.RawMessage) error {
 	var in struct {
 		labels
 		routerSettings
@@ -60,7 +66,7 @@ func (s *Service) updateRouter(caller rest.Caller, rt *router, raw json.RawMessa
 	return s.configureRouter(caller, rt, in.routerSettings)
 }
 
-func (s *Service) configureRouter(caller rest.Caller, rt *router, in routerSettings) error {
+func (s *routerService) configureRouter(caller rest.Caller, rt *router, in routerSettings) error {
 	if in.Gateway.given {
 		if err := s.setGateway(caller, rt, in.Gateway.value); err != nil {
 			return err
@@ -70,7 +76,7 @@ func (s *Service) configureRouter(caller rest.Caller, rt *router, in routerSetti
 	return nil
 }
 
-func (s *Service) setGateway(caller rest.Caller, rt *router, wanted gateway) error {
+func (s *routerService) setGateway(caller rest.Caller, rt *router, wanted gateway) error {
 	switch {
 	case wanted.NetworkID == "":
 		return s.clearGateway(rt)
@@ -79,11 +85,11 @@ func (s *Service) setGateway(caller rest.Caller, rt *router, wanted gateway) err
 	case len(wanted.FixedIPs) > 0:
 		return disallowed("create_router:external_gateway_info:external_fixed_ips")
 	}
-	n, err := s.externalNetwork(caller, wanted.NetworkID)
+	n, err := s.state.externalNetwork(caller, wanted.NetworkID)
 	if err != nil || rt.Gateway != nil {
 		return err
 	}
-	p, err := s.addServicePort("", n.ID, fixedIP{}, ownerGateway, rt.ID)
+	p, err := s.ports.addServicePort("", n.ID, fixedIP{}, ownerGateway, rt.ID)
 	if err != nil {
 		return err
 	}
@@ -91,7 +97,7 @@ func (s *Service) setGateway(caller rest.Caller, rt *router, wanted gateway) err
 	return nil
 }
 
-func (s *Service) externalNetwork(caller rest.Caller, id string) (*network, error) {
+func (s *state) externalNetwork(caller rest.Caller, id string) (*network, error) {
 	n, err := s.networks.find(caller, id)
 	if err == nil && !n.External {
 		err = refuse(http.StatusBadRequest, "BadRequest", "Network %s is not a valid external network.", id)
@@ -99,33 +105,33 @@ func (s *Service) externalNetwork(caller rest.Caller, id string) (*network, erro
 	return n, err
 }
 
-func (s *Service) clearGateway(rt *router) error {
-	if _, used := s.floatingIPs.First(func(f *floatingIP) bool { return string(f.RouterID) == rt.ID }); used {
+func (s *routerService) clearGateway(rt *router) error {
+	if _, used := s.state.floatingIPs.First(func(f *floatingIP) bool { return string(f.RouterID) == rt.ID }); used {
 		return conflict("RouterExternalGatewayInUseByFloatingIp",
 			"Gateway cannot be updated for router %s, since a gateway to external network is required by one or more floating IPs.", rt.ID)
 	}
-	s.ports.DeleteWhere(func(p *port) bool { return p.DeviceOwner == ownerGateway && p.DeviceID == rt.ID })
+	s.state.ports.DeleteWhere(func(p *port) bool { return p.DeviceOwner == ownerGateway && p.DeviceID == rt.ID })
 	rt.Gateway = nil
 	return nil
 }
 
-func (s *Service) removeRouter(rt *router) error {
-	if ids := rest.Map(s.interfacesOf(rt), func(p *port) string { return p.ID }); len(ids) > 0 {
+func (s *routerService) removeRouter(rt *router) error {
+	if ids := rest.Map(s.state.interfacesOf(rt), func(p *port) string { return p.ID }); len(ids) > 0 {
 		return conflict("RouterInUse", "Router %s has ports still attached: %s", rt.ID, strings.Join(ids, ", "))
 	}
 	if err := s.clearGateway(rt); err != nil {
 		return err
 	}
-	s.routers.Delete(rt.ID)
+	s.state.routers.Delete(rt.ID)
 	return nil
 }
 
-func (s *Service) interfacesOf(rt *router) []*port {
+func (s *state) interfacesOf(rt *router) []*port {
 	return s.ports.Where(func(p *port) bool { return p.DeviceOwner == ownerInterface && p.DeviceID == rt.ID })
 }
 
 // routerOf returns the router that holds a subnet's gateway address.
-func (s *Service) routerOf(subnetID string) (*router, bool) {
+func (s *state) routerOf(subnetID string) (*router, bool) {
 	sub, ok := s.subnets.Get(subnetID)
 	if !ok || sub.Gateway == nil {
 		return nil, false

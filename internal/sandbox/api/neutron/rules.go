@@ -99,14 +99,14 @@ func (t traffic) meaning() meaning {
 	return m
 }
 
-func (s *Service) ruleCollection() collection[*rule] {
+func (s *groupService) ruleCollection() collection[*rule] {
 	return collection[*rule]{
-		name: "security_group_rule", title: "SecurityGroupRule", limit: s.limit("security_group_rule", 100),
+		name: "security_group_rule", title: "SecurityGroupRule", limit: s.state.limit("security_group_rule", 100),
 		notFound: "Security group rule %s does not exist",
 		create:   s.createRule, checkBulk: checkRules,
-		undo: func(r *rule) { s.rules.Delete(r.ID) },
+		undo: func(r *rule) { s.state.rules.Delete(r.ID) },
 		remove: func(r *rule) error {
-			s.rules.Delete(r.ID)
+			s.state.rules.Delete(r.ID)
 			return nil
 		},
 	}
@@ -188,19 +188,19 @@ func checkRules(raws []json.RawMessage) error {
 	return nil
 }
 
-func (s *Service) createRule(caller rest.Caller, base standard, raw json.RawMessage) (*rule, error) {
+func (s *groupService) createRule(caller rest.Caller, base standard, raw json.RawMessage) (*rule, error) {
 	t, err := decodeTraffic(raw)
 	if err != nil {
 		return nil, err
 	}
 	for _, id := range []string{t.GroupID, cmp.Or(string(t.RemoteGroupID), t.GroupID)} {
-		if _, err := s.groups.find(caller, id); err != nil {
+		if _, err := s.state.groups.find(caller, id); err != nil {
 			return nil, err
 		}
 	}
 	wanted := t.meaning()
-	if twin, ok := s.rules.First(func(r *rule) bool { return r.GroupID == t.GroupID && r.meaning() == wanted }); ok {
+	if twin, ok := s.state.rules.First(func(r *rule) bool { return r.GroupID == t.GroupID && r.meaning() == wanted }); ok {
 		return nil, conflict("SecurityGroupRuleExists", "Security group rule already exists. Rule id is %s.", twin.ID)
 	}
-	return s.rules.store(&rule{standard: base, traffic: t}), nil
+	return s.state.rules.store(&rule{standard: base, traffic: t}), nil
 }

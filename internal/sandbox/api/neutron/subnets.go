@@ -40,13 +40,19 @@ type subnetInput struct {
 	Pools     []pool                `json:"allocation_pools"`
 }
 
-func (s *Service) subnetCollection() collection[*subnet] {
+// subnetService serves subnets and maintains their metadata ports.
+type subnetService struct {
+	state *state
+	ports *portService
+}
+
+func (s *subnetService) subnetCollection() collection[*subnet] {
 	return collection[*subnet]{
-		name: "subnet", title: "Subnet", limit: s.limit("subnet", 100),
+		name: "subnet", title: "Subnet", limit: s.state.limit("subnet", 100),
 		create: s.createSubnet, update: s.updateSubnet, remove: s.removeSubnet,
 		// A member sees the external network, but not its subnet.
 		shared: func(sub *subnet) bool {
-			n, ok := s.networks.Get(sub.NetworkID)
+			n, ok := s.state.networks.Get(sub.NetworkID)
 			return ok && n.Shared
 		},
 	}
@@ -59,13 +65,13 @@ func newSubnet(base standard, networkID string, cidr netip.Prefix) *subnet {
 	}
 }
 
-func (s *Service) subnetsOf(networkID string) []*subnet {
+func (s *state) subnetsOf(networkID string) []*subnet {
 	return s.subnets.Where(func(sub *subnet) bool { return sub.NetworkID == networkID })
 }
 
 // networkToJoin returns the network of a new port or subnet. Zed's default policy lets
 // a member add either to a shared network.
-func (s *Service) networkToJoin(caller rest.Caller, id, kind string) (*network, error) {
+func (s *state) networkToJoin(caller rest.Caller, id, kind string) (*network, error) {
 	n, err := s.networks.find(caller, id)
 	if err == nil && !n.Shared && !caller.Owns(n.ProjectID) {
 		err = refuse(http.StatusForbidden, "HTTPForbidden", "Tenant %s not allowed to create %s on this network", caller.ProjectID, kind)
@@ -73,7 +79,7 @@ func (s *Service) networkToJoin(caller rest.Caller, id, kind string) (*network, 
 	return n, err
 }
 
-func (s *Service) createSubnet(caller rest.Caller, base standard, raw json.RawMessage) (*subnet, error) {
+func (s *subnetService) createSubnet(caller rest.Caller, base standard, raw json.RawMessage) (*subnet, error) {
 	var in subnetInput
 	if err := decode(raw, &in); err != nil {
 		return nil, err
@@ -81,11 +87,11 @@ func (s *Service) createSubnet(caller rest.Caller, base standard, raw json.RawMe
 	if in.IPVersion != 4 || !in.CIDR.Addr().Is4() || in.CIDR.Bits() < 1 || in.CIDR.Bits() > 30 {
 		return nil, invalid("the sandbox needs ip_version 4 and an IPv4 cidr from /1 to /30")
 	}
-	n, err := s.networkToJoin(caller, in.NetworkID, "subnet")
+	n, err := s.state.networkToJoin(caller, in.NetworkID, "subnet")
 	if err != nil {
 		return nil, err
 	}
-	for _, other := range s.subnetsOf(n.ID) {
+	for _, other := range s.state.subnetsOf(n.ID) {
 		if other.CIDR.Overlaps(in.CIDR) {
 			return nil, invalid("Requested subnet with cidr: %s for network: %s overlaps with another subnet", in.CIDR, n.ID)
 		}
@@ -101,11 +107,11 @@ func (s *Service) createSubnet(caller rest.Caller, base standard, raw json.RawMe
 	if err := sub.configure(in.subnetSettings); err != nil {
 		return nil, err
 	}
-	s.updateMetadataPort(s.subnets.store(sub))
+	s.updateMetadataPort(s.state.subnets.store(sub))
 	return sub, nil
 }
 
-func (s *Service) updateSubnet(_ rest.Caller, sub *subnet, raw json.RawMessage) error {
+func (s *subnetService) updateSubnet(_ rest.Caller, sub *subnet, raw json.RawMessage) error {
 	var in struct {
 		labels
 		subnetSettings
@@ -121,14 +127,14 @@ func (s *Service) updateSubnet(_ rest.Caller, sub *subnet, raw json.RawMessage) 
 }
 
 // updateMetadataPort does as OVN, which takes an address in each subnet that has DHCP.
-func (s *Service) updateMetadataPort(sub *subnet) {
+func (s *subnetService) updateMetadataPort(sub *subnet) {
 	isIt := func(p *port) bool { return p.DeviceOwner == ownerMetadata && p.fixed().SubnetID == sub.ID }
-	switch _, exists := s.ports.First(isIt); {
+	switch _, exists := s.state.ports.First(isIt); {
 	case !sub.DHCP:
-		s.ports.DeleteWhere(isIt)
-	case s.config.OVN && !exists:
+		s.state.ports.DeleteWhere(isIt)
+	case s.state.config.OVN && !exists:
 		// A full subnet goes without.
-		_, _ = s.addServicePort(sub.ProjectID, sub.NetworkID, fixedIP{SubnetID: sub.ID}, ownerMetadata, "ovnmeta-"+sub.NetworkID)
+		_, _ = s.ports.addServicePort(sub.ProjectID, sub.NetworkID, fixedIP{SubnetID: sub.ID}, ownerMetadata, "ovnmeta-"+sub.NetworkID)
 	}
 }
 
@@ -144,12 +150,12 @@ func (sub *subnet) configure(in subnetSettings) error {
 	return nil
 }
 
-func (s *Service) removeSubnet(sub *subnet) error {
-	if _, used := s.ports.First(func(p *port) bool { return p.fixed().SubnetID == sub.ID && p.DeviceOwner != ownerMetadata }); used {
+func (s *subnetService) removeSubnet(sub *subnet) error {
+	if _, used := s.state.ports.First(func(p *port) bool { return p.fixed().SubnetID == sub.ID && p.DeviceOwner != ownerMetadata }); used {
 		return conflict("SubnetInUse",
 			"Unable to complete operation on subnet %s: One or more ports have an IP allocation from this subnet.", sub.ID)
 	}
-	s.ports.DeleteWhere(func(p *port) bool { return p.fixed().SubnetID == sub.ID })
-	s.subnets.Delete(sub.ID)
+	s.state.ports.DeleteWhere(func(p *port) bool { return p.fixed().SubnetID == sub.ID })
+	s.state.subnets.Delete(sub.ID)
 	return nil
 }

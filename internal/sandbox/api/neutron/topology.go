@@ -26,49 +26,52 @@ func (s *Service) connectAfterChange(r *rest.Request) error {
 
 // Connect gives the driver the present topology, unless it has it already.
 func (s *Service) Connect(ctx context.Context) error {
-	if s.config.Driver == nil {
+	if s.state.config.Driver == nil {
 		return nil
 	}
 	s.connecting.Lock()
 	defer s.connecting.Unlock()
-	topology := s.topology()
+	topology := s.topology.describe()
 	if reflect.DeepEqual(s.connected, &topology) {
 		return nil
 	}
 	ctx, cancel := context.WithTimeout(ctx, connectTimeout)
 	defer cancel()
 	s.connected = nil
-	if err := s.config.Driver.Connect(ctx, topology); err != nil {
+	if err := s.state.config.Driver.Connect(ctx, topology); err != nil {
 		return fmt.Errorf("connect the sandbox's networks: %w", err)
 	}
 	s.connected = &topology
 	return nil
 }
 
-func (s *Service) topology() compute.Topology {
-	s.mu.Lock()
-	defer s.mu.Unlock()
+// topologyService describes the networks, ports and load balancers for the driver.
+type topologyService struct{ state *state }
+
+func (s *topologyService) describe() compute.Topology {
+	s.state.mu.Lock()
+	defer s.state.mu.Unlock()
 	var topology compute.Topology
-	for _, n := range s.networks.Where(func(n *network) bool { return !n.External }) {
-		subnets := rest.Map(s.subnetsOf(n.ID), s.describeSubnet)
+	for _, n := range s.state.networks.Where(func(n *network) bool { return !n.External }) {
+		subnets := rest.Map(s.state.subnetsOf(n.ID), s.describeSubnet)
 		for i := range subnets {
-			subnets[i].Provider = n.provider && s.config.Outside.Contains(subnets[i].Gateway)
+			subnets[i].Provider = n.provider && s.state.config.Outside.Contains(subnets[i].Gateway)
 		}
 		topology.Networks = append(topology.Networks, compute.Network{ID: n.ID, MTU: n.MTU, Subnets: subnets})
 	}
-	for _, p := range s.ports.Where(func(p *port) bool { return !p.isNeutrons() && len(p.FixedIPs) > 0 }) {
+	for _, p := range s.state.ports.Where(func(p *port) bool { return !p.isNeutrons() && len(p.FixedIPs) > 0 }) {
 		topology.Ports = append(topology.Ports, s.describePort(p))
 	}
-	for _, b := range s.balancers.All() {
+	for _, b := range s.state.balancers.All() {
 		topology.Balancers = append(topology.Balancers, *b)
 	}
 	return topology
 }
 
-func (s *Service) describeSubnet(sub *subnet) compute.Subnet {
+func (s *topologyService) describeSubnet(sub *subnet) compute.Subnet {
 	described := compute.Subnet{CIDR: sub.CIDR, DNS: slices.Clone(sub.DNS)}
 	assign(&described.Gateway, sub.Gateway)
-	if rt, ok := s.routerOf(sub.ID); ok {
+	if rt, ok := s.state.routerOf(sub.ID); ok {
 		described.RouterID = rt.ID
 		if rt.Gateway != nil {
 			described.ExternalAddress = rt.Gateway.FixedIPs[0].Address
@@ -77,15 +80,15 @@ func (s *Service) describeSubnet(sub *subnet) compute.Subnet {
 	return described
 }
 
-func (s *Service) describePort(p *port) compute.Port {
+func (s *topologyService) describePort(p *port) compute.Port {
 	described := compute.Port{
 		ID: p.ID, NetworkID: p.NetworkID, MAC: p.MAC, Address: p.fixed().Address,
 		Filtered: p.PortSecurity && !p.physical, AddressPairs: p.pairCIDRs(),
 	}
-	if f, ok := s.floatingIPOf(p); ok {
+	if f, ok := s.state.floatingIPOf(p); ok {
 		described.FloatingIP = f.Address
 	}
-	for _, r := range s.rules.Where(func(r *rule) bool { return r.Family == ipv4 && slices.Contains(p.Groups, r.GroupID) }) {
+	for _, r := range s.state.rules.Where(func(r *rule) bool { return r.Family == ipv4 && slices.Contains(p.Groups, r.GroupID) }) {
 		described.Rules = append(described.Rules, s.describeRule(r.meaning()))
 	}
 	return described
@@ -101,7 +104,7 @@ func (p *port) pairCIDRs() []netip.Prefix {
 	return cidrs
 }
 
-func (s *Service) describeRule(m meaning) compute.Rule {
+func (s *topologyService) describeRule(m meaning) compute.Rule {
 	described := compute.Rule{Ingress: m.direction == ingress, Protocol: m.protocol}
 	if hasPorts(m.protocol) && m.portMin > 0 {
 		described.PortMin, described.PortMax = m.portMin, m.portMax
@@ -118,9 +121,9 @@ func (s *Service) describeRule(m meaning) compute.Rule {
 }
 
 // memberCIDRs counts the members' address pairs as members too, as Neutron does.
-func (s *Service) memberCIDRs(groupID string) []netip.Prefix {
+func (s *topologyService) memberCIDRs(groupID string) []netip.Prefix {
 	var cidrs []netip.Prefix
-	for _, p := range s.membersOf(groupID) {
+	for _, p := range s.state.membersOf(groupID) {
 		for _, fixed := range p.FixedIPs {
 			cidrs = append(cidrs, netip.PrefixFrom(fixed.Address, 32))
 		}

@@ -24,8 +24,8 @@ func (p *port) vip() VIP {
 // AllocateVIP completes a request for a VIP, with a new port unless it names one. Connect must follow.
 // Its own errors use the wording of Octavia, which passes them on.
 func (s *Service) AllocateVIP(caller rest.Caller, wanted VIP, owner VIPPort) (VIP, error) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
+	s.state.mu.Lock()
+	defer s.state.mu.Unlock()
 	if wanted.PortID != "" {
 		return s.adoptVIP(caller, wanted)
 	}
@@ -33,10 +33,10 @@ func (s *Service) AllocateVIP(caller rest.Caller, wanted VIP, owner VIPPort) (VI
 	if err != nil {
 		return VIP{}, err
 	}
-	if err := s.ports.checkQuota(owner.ProjectID, 1); err != nil {
+	if err := s.state.ports.checkQuota(owner.ProjectID, 1); err != nil {
 		return VIP{}, err
 	}
-	p, err := s.addPort(caller, newStandard(owner.ProjectID, owner.Name), portInput{
+	p, err := s.ports.addPort(caller, newStandard(owner.ProjectID, owner.Name), portInput{
 		NetworkID: networkID, FixedIPs: &[]fixedIP{{SubnetID: wanted.SubnetID, Address: wanted.Address}},
 		portSettings: portSettings{AdminStateUp: new(false), DeviceID: &owner.DeviceID, DeviceOwner: &owner.DeviceOwner, Groups: &[]string{}},
 	})
@@ -47,7 +47,7 @@ func (s *Service) AllocateVIP(caller rest.Caller, wanted VIP, owner VIPPort) (VI
 }
 
 func (s *Service) adoptVIP(caller rest.Caller, wanted VIP) (VIP, error) {
-	p, err := s.ports.find(caller, wanted.PortID)
+	p, err := s.state.ports.find(caller, wanted.PortID)
 	switch {
 	case err != nil:
 		return VIP{}, rest.BadRequest("Port %s not found.", wanted.PortID)
@@ -63,16 +63,16 @@ func (s *Service) adoptVIP(caller rest.Caller, wanted VIP) (VIP, error) {
 
 func (s *Service) networkOfVIP(caller rest.Caller, wanted VIP) (string, error) {
 	if wanted.SubnetID != "" {
-		sub, err := s.subnets.find(caller, wanted.SubnetID)
+		sub, err := s.state.subnets.find(caller, wanted.SubnetID)
 		if err != nil || (wanted.NetworkID != "" && wanted.NetworkID != sub.NetworkID) {
 			return "", rest.BadRequest("Subnet %s not found.", wanted.SubnetID)
 		}
 		return sub.NetworkID, nil
 	}
-	if _, err := s.networks.find(caller, wanted.NetworkID); err != nil {
+	if _, err := s.state.networks.find(caller, wanted.NetworkID); err != nil {
 		return "", rest.BadRequest("Network %s not found.", wanted.NetworkID)
 	}
-	if len(s.subnetsOf(wanted.NetworkID)) == 0 {
+	if len(s.state.subnetsOf(wanted.NetworkID)) == 0 {
 		return "", rest.BadRequest("Validation failure: Supplied network does not contain a subnet.")
 	}
 	return wanted.NetworkID, nil
@@ -80,18 +80,18 @@ func (s *Service) networkOfVIP(caller rest.Caller, wanted VIP) (string, error) {
 
 // ReleaseVIP deletes a port that AllocateVIP made, if it is still there. Connect must follow.
 func (s *Service) ReleaseVIP(portID string) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if p, ok := s.ports.Get(portID); ok {
-		s.deletePort(p)
+	s.state.mu.Lock()
+	defer s.state.mu.Unlock()
+	if p, ok := s.state.ports.Get(portID); ok {
+		s.ports.deletePort(p)
 	}
 }
 
 // SubnetCIDR returns the addresses of a subnet that the caller may see.
 func (s *Service) SubnetCIDR(caller rest.Caller, id string) (netip.Prefix, bool) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	sub, err := s.subnets.find(caller, id)
+	s.state.mu.Lock()
+	defer s.state.mu.Unlock()
+	sub, err := s.state.subnets.find(caller, id)
 	if err != nil {
 		return netip.Prefix{}, false
 	}

@@ -11,7 +11,7 @@ import (
 	"example.com/kcl/internal/sandbox/api/rest"
 )
 
-func (s *Service) act(r *rest.Request, srv *server) (rest.Reply, error) {
+func (s *serverService) act(r *rest.Request, srv *server) (rest.Reply, error) {
 	var body map[string]json.RawMessage
 	if err := json.Unmarshal(r.Payload, &body); err != nil || len(body) != 1 {
 		return rest.Reply{}, rest.BadRequest("Malformed request body")
@@ -52,33 +52,33 @@ func setLock(locked bool) serverHandler {
 	}
 }
 
-func (s *Service) deleteServer(r *rest.Request, srv *server) (rest.Reply, error) {
+func (s *serverService) deleteServer(r *rest.Request, srv *server) (rest.Reply, error) {
 	if err := srv.checkLock(r); err != nil {
 		return rest.Reply{}, err
 	}
 	if srv.taskName() != taskDelete {
-		s.destroy(srv)
+		s.tasks.destroy(srv)
 	}
 	return rest.NoContent()
 }
 
-func (s *Service) stopServer(r *rest.Request, srv *server) (rest.Reply, error) {
+func (s *serverService) stopServer(r *rest.Request, srv *server) (rest.Reply, error) {
 	if err := srv.permits(r, "stop", stateActive); err != nil {
 		return rest.Reply{}, err
 	}
-	s.powerOff(srv)
+	s.tasks.powerOff(srv)
 	return rest.Accepted(nil)
 }
 
-func (s *Service) startServer(r *rest.Request, srv *server) (rest.Reply, error) {
+func (s *serverService) startServer(r *rest.Request, srv *server) (rest.Reply, error) {
 	if err := srv.permits(r, "start", stateStopped); err != nil {
 		return rest.Reply{}, err
 	}
-	s.powerCycle(srv, taskPowerOn)
+	s.tasks.powerCycle(srv, taskPowerOn)
 	return rest.Accepted(nil)
 }
 
-func (s *Service) rebootServer(r *rest.Request, srv *server) (rest.Reply, error) {
+func (s *serverService) rebootServer(r *rest.Request, srv *server) (rest.Reply, error) {
 	var in struct {
 		Type string `json:"type"`
 	}
@@ -99,11 +99,11 @@ func (s *Service) rebootServer(r *rest.Request, srv *server) (rest.Reply, error)
 	if err := srv.permits(r, "reboot", states...); err != nil {
 		return rest.Reply{}, err
 	}
-	s.powerCycle(srv, name)
+	s.tasks.powerCycle(srv, name)
 	return rest.Accepted(nil)
 }
 
-func (s *Service) showConsole(r *rest.Request, srv *server) (rest.Reply, error) {
+func (s *serverService) showConsole(r *rest.Request, srv *server) (rest.Reply, error) {
 	var in struct {
 		Length json.Number `json:"length"`
 	}
@@ -116,7 +116,7 @@ func (s *Service) showConsole(r *rest.Request, srv *server) (rest.Reply, error) 
 	if srv.flavor.bareMetal {
 		return rest.Reply{}, notSupported()
 	}
-	output, err := s.config.Driver.Console(srv.id)
+	output, err := s.state.config.Driver.Console(srv.id)
 	if err != nil {
 		return rest.Reply{}, fmt.Errorf("read the console of server %s: %w", srv.id, err)
 	}

@@ -20,11 +20,11 @@ func (f flavor) extraSpecs() rest.Object {
 
 // bareMetalHosts lists where a bare-metal server can go. To Nova all machines of a zone are one host, the
 // service that speaks to Ironic, so no group can keep them apart. None is set up to boot from a volume.
-func (s *Service) bareMetalHosts(srv *server) []host {
+func (s *scheduler) bareMetalHosts(srv *server) []host {
 	if srv.volumeBacked {
 		return nil
 	}
-	return rest.Map(s.config.Zones, func(zone string) host { return host{name: zone + "-ironic", zone: zone} })
+	return rest.Map(s.state.config.Zones, func(zone string) host { return host{name: zone + "-ironic", zone: zone} })
 }
 
 // reachableUserData is nothing for bare metal without a config drive: its network has no metadata service.

@@ -17,7 +17,18 @@ import (
 	"example.com/kcl/internal/sandbox/api/rest"
 )
 
-func (s *Service) createServer(r *rest.Request) (rest.Reply, error) {
+// creationService validates the request for a new server, claims its resources and starts its build.
+type creationService struct {
+	state     *state
+	flavors   *flavorService
+	quotas    *quotaService
+	groups    *groupService
+	scheduler *scheduler
+	disks     *diskService
+	tasks     *taskService
+}
+
+func (s *creationService) createServer(r *rest.Request) (rest.Reply, error) {
 	in, err := s.decodeServer(r)
 	if err != nil {
 		return rest.Reply{}, err
@@ -26,26 +37,26 @@ func (s *Service) createServer(r *rest.Request) (rest.Reply, error) {
 	if err != nil {
 		return rest.Reply{}, err
 	}
-	if err := s.checkQuota(srv.projectID, srv.flavor); err != nil {
+	if err := s.quotas.checkQuota(srv.projectID, srv.flavor); err != nil {
 		return rest.Reply{}, err
 	}
-	if srv.group, err = s.hintedGroup(r); err != nil {
+	if srv.group, err = s.groups.hintedGroup(r); err != nil {
 		return rest.Reply{}, err
 	}
-	s.schedule(srv)
+	s.scheduler.schedule(srv)
 	if err := s.claim(r, srv, in); err != nil {
-		s.advanceVolumes(srv, cinder.Available)
+		s.disks.advanceVolumes(srv, cinder.Available)
 		return rest.Reply{}, err
 	}
-	s.servers.Add(srv.id, srv)
-	s.build(srv)
+	s.state.servers.Add(srv.id, srv)
+	s.tasks.build(srv)
 	return rest.Accepted(rest.Object{"server": rest.Object{
 		"id": srv.id, "links": selfLinks(r, "/servers/"+srv.id), "adminPass": rand.Text()[:12], "OS-DCF:diskConfig": "MANUAL",
 	}})
 }
 
-func (s *Service) newServer(r *rest.Request, in serverInput) (*server, error) {
-	f, ok := s.findFlavor(in.FlavorID)
+func (s *creationService) newServer(r *rest.Request, in serverInput) (*server, error) {
+	f, ok := s.flavors.findFlavor(in.FlavorID)
 	if !ok {
 		return nil, rest.BadRequest("Flavor %s could not be found.", in.FlavorID)
 	}
@@ -65,9 +76,9 @@ func (s *Service) newServer(r *rest.Request, in serverInput) (*server, error) {
 }
 
 // chooseRoot settles what a server boots from: an image on the flavor's disk, or a volume.
-func (s *Service) chooseRoot(r *rest.Request, srv *server, in serverInput) error {
+func (s *creationService) chooseRoot(r *rest.Request, srv *server, in serverInput) error {
 	if in.ImageID != "" {
-		image, ok := s.config.Images.Lookup(r.Caller, in.ImageID)
+		image, ok := s.state.config.Images.Lookup(r.Caller, in.ImageID)
 		if !ok {
 			return rest.BadRequest("Can not find requested image")
 		}
@@ -76,7 +87,7 @@ func (s *Service) chooseRoot(r *rest.Request, srv *server, in serverInput) error
 		}
 		srv.image, srv.imageName = image, image.BootName()
 	}
-	switch err := s.planDisks(r, srv, in.Disks); {
+	switch err := s.disks.planDisks(r, srv, in.Disks); {
 	case err != nil || srv.volumeBacked:
 		return err
 	case in.ImageID == "":
@@ -115,14 +126,14 @@ func (srv *server) checkRootDisk(bytes int64) error {
 }
 
 // claim takes a new server's volumes, and then its ports.
-func (s *Service) claim(r *rest.Request, srv *server, in serverInput) error {
-	if err := s.reserveVolumes(srv); err != nil {
+func (s *creationService) claim(r *rest.Request, srv *server, in serverInput) error {
+	if err := s.disks.reserveVolumes(srv); err != nil {
 		return err
 	}
 	return s.bind(r, srv, in)
 }
 
-func (s *Service) bind(r *rest.Request, srv *server, in serverInput) error {
+func (s *creationService) bind(r *rest.Request, srv *server, in serverInput) error {
 	nics, err := decodeNetworks(r, in.Networks)
 	if err != nil {
 		return err
@@ -131,7 +142,7 @@ func (s *Service) bind(r *rest.Request, srv *server, in serverInput) error {
 	for _, group := range in.Groups {
 		binding.Groups = append(binding.Groups, group.Name)
 	}
-	srv.portIDs, err = s.config.Network.Bind(r.Caller, binding)
+	srv.portIDs, err = s.state.config.Network.Bind(r.Caller, binding)
 	// A missing port or network is a mistake in the body, not in the URL.
 	if refusal, ok := errors.AsType[*rest.Error](err); ok && refusal.Status == http.StatusNotFound {
 		return rest.BadRequest("%s", refusal.Message)

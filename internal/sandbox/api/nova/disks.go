@@ -82,8 +82,11 @@ func checkBootOrder(mappings []mapping) error {
 	return nil
 }
 
+// diskService plans a server's block devices and manages their volumes in Cinder.
+type diskService struct{ state *state }
+
 // planDisks notes a new server's volumes. A root volume decides which image it boots.
-func (s *Service) planDisks(r *rest.Request, srv *server, mappings []mapping) error {
+func (s *diskService) planDisks(r *rest.Request, srv *server, mappings []mapping) error {
 	if err := checkBootOrder(mappings); err != nil {
 		return err
 	}
@@ -111,31 +114,31 @@ func (s *Service) planDisks(r *rest.Request, srv *server, mappings []mapping) er
 }
 
 // planDisk also returns the name of the image that the volume holds, or will.
-func (s *Service) planDisk(r *rest.Request, srv *server, m mapping) (d *disk, image string, err error) {
+func (s *diskService) planDisk(r *rest.Request, srv *server, m mapping) (d *disk, image string, err error) {
 	d = &disk{transient: bool(m.Transient)}
 	switch {
-	case s.config.Volumes == nil:
+	case s.state.config.Volumes == nil:
 		return nil, "", invalidMapping("this cloud has no volume service.")
 	case m.Type != "" && !atLeast(r, 67):
 		return nil, "", rest.BadRequest("Invalid input for field/attribute 0. Additional properties are not allowed ('volume_type' was unexpected)")
 	case m.Destination != "volume" || !slices.Contains([]string{"volume", "image", "blank"}, m.Source):
 		return nil, "", invalidMapping("the sandbox cannot map '%s' to '%s'.", m.Source, m.Destination)
 	case m.Source == "volume":
-		if _, image, err = s.config.Volumes.Describe(r.Caller, m.UUID); err != nil {
+		if _, image, err = s.state.config.Volumes.Describe(r.Caller, m.UUID); err != nil {
 			return nil, "", invalidMapping("failed to get volume %s.", m.UUID)
 		}
 		d.volumeID = m.UUID
 		return d, image, nil
 	case cmp.Or(m.Size, "0") == "0":
 		return nil, "", rest.BadRequest("Images with destination_type 'volume' need to have a non-zero size specified")
-	case !s.config.Volumes.HasType(m.Type):
+	case !s.state.config.Volumes.HasType(m.Type):
 		return nil, "", rest.BadRequest("Volume type %s could not be found.", m.Type)
 	}
 	d.order = &cinder.Request{Name: new(""), Description: new(""), Size: m.Size, Type: m.Type}
 	if m.Source == "blank" {
 		return d, "", nil
 	}
-	found, ok := s.config.Images.Lookup(r.Caller, m.UUID)
+	found, ok := s.state.config.Images.Lookup(r.Caller, m.UUID)
 	if !ok {
 		return nil, "", invalidMapping("failed to get image %s.", m.UUID)
 	}
@@ -144,12 +147,12 @@ func (s *Service) planDisk(r *rest.Request, srv *server, m mapping) (d *disk, im
 }
 
 // reserveVolumes claims the volumes that exist already.
-func (s *Service) reserveVolumes(srv *server) error {
+func (s *diskService) reserveVolumes(srv *server) error {
 	for _, d := range srv.disks {
 		if d.order != nil {
 			continue
 		}
-		if err := s.config.Volumes.Reserve(srv.owner(), d.volumeID, srv.id, d.device); err != nil {
+		if err := s.state.config.Volumes.Reserve(srv.owner(), d.volumeID, srv.id, d.device); err != nil {
 			return err
 		}
 	}
@@ -157,45 +160,45 @@ func (s *Service) reserveVolumes(srv *server) error {
 }
 
 // makeVolumes has the other volumes made and claims them. It runs without the lock.
-func (s *Service) makeVolumes(ctx context.Context, srv *server) error {
+func (s *diskService) makeVolumes(ctx context.Context, srv *server) error {
 	for _, d := range srv.disks {
 		if d.order == nil {
 			continue
 		}
-		id, err := s.config.Volumes.Create(srv.owner(), *d.order)
+		id, err := s.state.config.Volumes.Create(srv.owner(), *d.order)
 		if err != nil {
 			return err
 		}
-		s.locked(func() { d.volumeID = id })
-		if err := s.config.Volumes.Await(ctx, id); err != nil {
+		s.state.locked(func() { d.volumeID = id })
+		if err := s.state.config.Volumes.Await(ctx, id); err != nil {
 			return err
 		}
-		if status, _, _ := s.config.Volumes.Describe(srv.owner(), id); status == cinder.Failed {
+		if status, _, _ := s.state.config.Volumes.Describe(srv.owner(), id); status == cinder.Failed {
 			return failed("Volume %s did not finish being created. And its status is error.", id)
 		}
-		if err := s.config.Volumes.Reserve(srv.owner(), id, srv.id, d.device); err != nil {
+		if err := s.state.config.Volumes.Reserve(srv.owner(), id, srv.id, d.device); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-func (s *Service) advanceVolumes(srv *server, status cinder.Status) {
+func (s *diskService) advanceVolumes(srv *server, status cinder.Status) {
 	if len(srv.disks) > 0 {
-		s.config.Volumes.Advance(srv.id, status)
+		s.state.config.Volumes.Advance(srv.id, status)
 	}
 }
 
 // discardVolumes deletes the transient volumes, once they are detached. Only the server's task may call it.
-func (s *Service) discardVolumes(ctx context.Context, srv *server) error {
+func (s *diskService) discardVolumes(ctx context.Context, srv *server) error {
 	for _, d := range srv.disks {
 		if !d.transient || d.volumeID == "" {
 			continue
 		}
-		if err := s.config.Volumes.Await(ctx, d.volumeID); err != nil {
+		if err := s.state.config.Volumes.Await(ctx, d.volumeID); err != nil {
 			return err
 		}
-		s.config.Volumes.Discard(d.volumeID)
+		s.state.config.Volumes.Discard(d.volumeID)
 	}
 	return nil
 }

@@ -24,9 +24,15 @@ func newFlavors(zeroDisk bool) []flavor {
 	return flavors
 }
 
+// flavorService serves the flavors, which never change.
+type flavorService struct {
+	all      []flavor
+	pageSize int
+}
+
 // findFlavor takes an ID: Nova does not know flavors by name.
-func (s *Service) findFlavor(id string) (flavor, bool) {
-	for _, f := range s.flavors {
+func (s *flavorService) findFlavor(id string) (flavor, bool) {
+	for _, f := range s.all {
 		if f.id == id {
 			return f, true
 		}
@@ -64,15 +70,15 @@ func (f flavor) embedded(r *rest.Request) rest.Object {
 	}
 }
 
-func (s *Service) listFlavors(view func(flavor, *rest.Request) rest.Object) rest.Handler {
+func (s *flavorService) listFlavors(view func(flavor, *rest.Request) rest.Object) rest.Handler {
 	return func(r *rest.Request) (rest.Reply, error) {
-		return pageOf(r, s.config.PageSize, "flavors", s.flavors,
+		return pageOf(r, s.pageSize, "flavors", s.all,
 			func(f flavor) string { return f.id },
 			func(f flavor) rest.Object { return view(f, r) })
 	}
 }
 
-func (s *Service) showFlavor(r *rest.Request) (rest.Reply, error) {
+func (s *flavorService) showFlavor(r *rest.Request) (rest.Reply, error) {
 	f, ok := s.findFlavor(r.PathValue("id"))
 	if !ok {
 		return rest.Reply{}, rest.NotFound("Flavor %s could not be found.", r.PathValue("id"))
@@ -80,7 +86,7 @@ func (s *Service) showFlavor(r *rest.Request) (rest.Reply, error) {
 	return rest.OK(rest.Object{"flavor": f.view(r)})
 }
 
-func (s *Service) showExtraSpecs(r *rest.Request) (rest.Reply, error) {
+func (s *flavorService) showExtraSpecs(r *rest.Request) (rest.Reply, error) {
 	if _, err := s.showFlavor(r); err != nil {
 		return rest.Reply{}, err
 	}

@@ -28,24 +28,30 @@ type group struct {
 	maxPerHost int
 }
 
-func (s *Service) membersOf(g *group) []*server {
+func (s *state) membersOf(g *group) []*server {
 	return s.servers.Where(func(srv *server) bool { return srv.group == g })
 }
 
-func (s *Service) groupsOf(projectID string) []*group {
+func (s *state) groupsOf(projectID string) []*group {
 	return s.groups.Where(func(g *group) bool { return g.projectID == projectID })
 }
 
-func (s *Service) findGroup(caller rest.Caller, id string) (*group, error) {
-	g, ok := s.groups.Get(id)
+// groupService serves server groups.
+type groupService struct {
+	state  *state
+	quotas *quotaService
+}
+
+func (s *groupService) findGroup(caller rest.Caller, id string) (*group, error) {
+	g, ok := s.state.groups.Get(id)
 	if !ok || !caller.Owns(g.projectID) {
 		return nil, rest.NotFound("Instance group %s could not be found.", id)
 	}
 	return g, nil
 }
 
-func (s *Service) groupView(r *rest.Request, g *group) rest.Object {
-	view := rest.Object{"id": g.id, "name": g.name, "members": rest.Map(s.membersOf(g), func(srv *server) string { return srv.id })}
+func (s *groupService) groupView(r *rest.Request, g *group) rest.Object {
+	view := rest.Object{"id": g.id, "name": g.name, "members": rest.Map(s.state.membersOf(g), func(srv *server) string { return srv.id })}
 	if atLeast(r, 13) {
 		view["project_id"], view["user_id"] = g.projectID, g.userID
 	}
@@ -61,15 +67,15 @@ func (s *Service) groupView(r *rest.Request, g *group) rest.Object {
 	return view
 }
 
-func (s *Service) createGroup(r *rest.Request) (rest.Reply, error) {
+func (s *groupService) createGroup(r *rest.Request) (rest.Reply, error) {
 	g, err := decodeGroup(r)
 	if err != nil {
 		return rest.Reply{}, err
 	}
-	if s.groupAllowance(g.projectID).lacks(1) {
+	if s.quotas.groupAllowance(g.projectID).lacks(1) {
 		return rest.Reply{}, rest.Forbidden("Quota exceeded, too many server groups.")
 	}
-	s.groups.Add(g.id, g)
+	s.state.groups.Add(g.id, g)
 	return rest.OK(rest.Object{"server_group": s.groupView(r, g)})
 }
 
@@ -119,7 +125,7 @@ func (g *group) setRules(rules map[string]json.Number) error {
 }
 
 // listGroups cuts the list at the page size, with no link to the rest. It knows an offset, but no marker.
-func (s *Service) listGroups(r *rest.Request) (rest.Reply, error) {
+func (s *groupService) listGroups(r *rest.Request) (rest.Reply, error) {
 	limit, limitErr := countParameter(r, "limit")
 	offset, offsetErr := countParameter(r, "offset")
 	if err := cmp.Or(limitErr, offsetErr); err != nil {
@@ -130,12 +136,12 @@ func (s *Service) listGroups(r *rest.Request) (rest.Reply, error) {
 			return rest.Reply{}, rest.BadRequest("Invalid input for query parameters: Additional properties are not allowed ('%s' was unexpected)", key)
 		}
 	}
-	found := s.groupsOf(r.Caller.ProjectID)
+	found := s.state.groupsOf(r.Caller.ProjectID)
 	if r.Caller.Admin && r.URL.Query().Has("all_projects") {
-		found = s.groups.All()
+		found = s.state.groups.All()
 	}
 	found = found[min(offset, len(found)):]
-	found = found[:min(len(found), s.config.PageSize, cmp.Or(limit, s.config.PageSize))]
+	found = found[:min(len(found), s.state.config.PageSize, cmp.Or(limit, s.state.config.PageSize))]
 	return rest.OK(rest.Object{"server_groups": rest.Map(found, func(g *group) rest.Object { return s.groupView(r, g) })})
 }
 
@@ -148,7 +154,7 @@ func countParameter(r *rest.Request, name string) (int, error) {
 	return count, nil
 }
 
-func (s *Service) showGroup(r *rest.Request) (rest.Reply, error) {
+func (s *groupService) showGroup(r *rest.Request) (rest.Reply, error) {
 	g, err := s.findGroup(r.Caller, r.PathValue("id"))
 	if err != nil {
 		return rest.Reply{}, err
@@ -157,20 +163,20 @@ func (s *Service) showGroup(r *rest.Request) (rest.Reply, error) {
 }
 
 // deleteGroup leaves the members running.
-func (s *Service) deleteGroup(r *rest.Request) (rest.Reply, error) {
+func (s *groupService) deleteGroup(r *rest.Request) (rest.Reply, error) {
 	g, err := s.findGroup(r.Caller, r.PathValue("id"))
 	if err != nil {
 		return rest.Reply{}, err
 	}
-	for _, srv := range s.membersOf(g) {
+	for _, srv := range s.state.membersOf(g) {
 		srv.group = nil
 	}
-	s.groups.Delete(g.id)
+	s.state.groups.Delete(g.id)
 	return rest.NoContent()
 }
 
 // hintedGroup returns the group that a new server is to join, or nil. Nova has two names for the hints.
-func (s *Service) hintedGroup(r *rest.Request) (*group, error) {
+func (s *groupService) hintedGroup(r *rest.Request) (*group, error) {
 	type hints struct {
 		Group string `json:"group"`
 	}
@@ -192,7 +198,7 @@ func (s *Service) hintedGroup(r *rest.Request) (*group, error) {
 	if err != nil {
 		return nil, rest.BadRequest("%s", err)
 	}
-	if (allowance{limit: s.memberLimit(), used: len(s.membersOf(g))}).lacks(1) {
+	if (allowance{limit: s.quotas.memberLimit(), used: len(s.state.membersOf(g))}).lacks(1) {
 		return nil, rest.Forbidden("Quota exceeded, too many servers in group")
 	}
 	return g, nil

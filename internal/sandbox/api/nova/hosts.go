@@ -34,22 +34,28 @@ func (h host) idFor(projectID string) string {
 }
 
 // shownHost is no host at the start of a build, for Nova answers a create before it asks the scheduler.
-func (s *Service) shownHost(srv *server) host {
-	if srv.state == stateBuilding && time.Since(srv.created) < min(s.config.BuildTime/4, longestScheduling) {
+func (s *serverService) shownHost(srv *server) host {
+	if srv.state == stateBuilding && time.Since(srv.created) < min(s.state.config.BuildTime/4, longestScheduling) {
 		return host{}
 	}
 	return srv.host
 }
 
+// scheduler places servers on hosts and lists the availability zones.
+type scheduler struct {
+	state *state
+	hosts []host
+}
+
 // schedule gives a server a host, if one will do. It fills the first, so only a group spreads servers.
-func (s *Service) schedule(srv *server) {
+func (s *scheduler) schedule(srv *server) {
 	candidates := slices.Clone(s.hosts)
 	if srv.flavor.bareMetal {
 		candidates = s.bareMetalHosts(srv)
 	}
 	candidates = slices.DeleteFunc(candidates, func(h host) bool { return srv.zone != "" && srv.zone != h.zone })
 	if srv.group != nil {
-		candidates = srv.group.rank(candidates, s.membersOf(srv.group))
+		candidates = srv.group.rank(candidates, s.state.membersOf(srv.group))
 	}
 	if len(candidates) > 0 {
 		srv.host, srv.zone = candidates[0], candidates[0].zone
@@ -77,8 +83,8 @@ func (g *group) rank(hosts []host, members []*server) []host {
 	return hosts
 }
 
-func (s *Service) listZones(*rest.Request) (rest.Reply, error) {
-	return rest.OK(rest.Object{"availabilityZoneInfo": rest.Map(s.config.Zones, func(zone string) rest.Object {
+func (s *scheduler) listZones(*rest.Request) (rest.Reply, error) {
+	return rest.OK(rest.Object{"availabilityZoneInfo": rest.Map(s.state.config.Zones, func(zone string) rest.Object {
 		return rest.Object{"zoneName": zone, "zoneState": rest.Object{"available": true}, "hosts": nil}
 	})})
 }

@@ -7,6 +7,7 @@ import (
 
 	"example.com/kcl/internal/sandbox/api/neutron"
 	"example.com/kcl/internal/sandbox/api/rest"
+	"example.com/kcl/internal/sandbox/compute"
 )
 
 func interfaceView(nic neutron.NIC) rest.Object {
@@ -16,17 +17,23 @@ func interfaceView(nic neutron.NIC) rest.Object {
 	}
 }
 
-func (s *Service) listInterfaces(_ *rest.Request, srv *server) (rest.Reply, error) {
-	return rest.OK(rest.Object{"interfaceAttachments": rest.Map(s.config.Network.NICs(srv.id, srv.portIDs), interfaceView)})
+// interfaceService lists, attaches and detaches a server's ports.
+type interfaceService struct {
+	network Network
+	driver  compute.Driver
+}
+
+func (s *interfaceService) listInterfaces(_ *rest.Request, srv *server) (rest.Reply, error) {
+	return rest.OK(rest.Object{"interfaceAttachments": rest.Map(s.network.NICs(srv.id, srv.portIDs), interfaceView)})
 }
 
 // attachedPorts leaves out the ports that were deleted under the server.
-func (s *Service) attachedPorts(srv *server) []string {
-	return rest.Map(s.config.Network.NICs(srv.id, srv.portIDs), func(nic neutron.NIC) string { return nic.PortID })
+func (s *interfaceService) attachedPorts(srv *server) []string {
+	return rest.Map(s.network.NICs(srv.id, srv.portIDs), func(nic neutron.NIC) string { return nic.PortID })
 }
 
 // attachInterface takes an existing port. It answers once the server has the NIC, as Nova does.
-func (s *Service) attachInterface(r *rest.Request, srv *server) (rest.Reply, error) {
+func (s *interfaceService) attachInterface(r *rest.Request, srv *server) (rest.Reply, error) {
 	var in struct {
 		PortID string `json:"port_id"`
 	}
@@ -40,7 +47,7 @@ func (s *Service) attachInterface(r *rest.Request, srv *server) (rest.Reply, err
 		return rest.Reply{}, err
 	}
 	attached := s.attachedPorts(srv)
-	if err := s.config.Network.Attach(r.Caller, neutron.Binding{ServerID: srv.id, Zone: srv.zone, BareMetal: srv.flavor.bareMetal}, in.PortID); err != nil {
+	if err := s.network.Attach(r.Caller, neutron.Binding{ServerID: srv.id, Zone: srv.zone, BareMetal: srv.flavor.bareMetal}, in.PortID); err != nil {
 		return rest.Reply{}, err
 	}
 	// The NIC takes the first free slot, as on a hypervisor's PCI bus.
@@ -58,14 +65,14 @@ func (s *Service) attachInterface(r *rest.Request, srv *server) (rest.Reply, err
 	if err := s.replug(r, srv); err != nil {
 		return rest.Reply{}, err
 	}
-	nics := s.config.Network.NICs(srv.id, []string{in.PortID})
+	nics := s.network.NICs(srv.id, []string{in.PortID})
 	if len(nics) == 0 {
 		return rest.Reply{}, rest.NotFound("Port id %s could not be found.", in.PortID)
 	}
 	return rest.OK(rest.Object{"interfaceAttachment": interfaceView(nics[0])})
 }
 
-func (s *Service) detachInterface(r *rest.Request, srv *server) (rest.Reply, error) {
+func (s *interfaceService) detachInterface(r *rest.Request, srv *server) (rest.Reply, error) {
 	if err := srv.permits(r, "detach_interface", stateActive, stateStopped); err != nil {
 		return rest.Reply{}, err
 	}
@@ -73,7 +80,7 @@ func (s *Service) detachInterface(r *rest.Request, srv *server) (rest.Reply, err
 	if !slices.Contains(s.attachedPorts(srv), portID) {
 		return rest.Reply{}, rest.NotFound("Port %s is not attached", portID)
 	}
-	s.config.Network.Detach(srv.id, portID)
+	s.network.Detach(srv.id, portID)
 	if err := s.replug(r, srv); err != nil {
 		return rest.Reply{}, err
 	}
@@ -81,12 +88,12 @@ func (s *Service) detachInterface(r *rest.Request, srv *server) (rest.Reply, err
 }
 
 // replug gives the machine the ports that Neutron now shows as the server's, even if the client hangs up.
-func (s *Service) replug(r *rest.Request, srv *server) error {
+func (s *interfaceService) replug(r *rest.Request, srv *server) error {
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(r.Context()), driverTimeout)
 	defer cancel()
-	err := s.config.Network.Connect(ctx)
+	err := s.network.Connect(ctx)
 	if err == nil {
-		err = s.config.Driver.SetPorts(ctx, srv.id, s.attachedPorts(srv))
+		err = s.driver.SetPorts(ctx, srv.id, s.attachedPorts(srv))
 	}
 	if err != nil {
 		return fmt.Errorf("change the NICs of server %s: %w", srv.id, err)

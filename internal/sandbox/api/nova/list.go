@@ -8,18 +8,18 @@ import (
 	"example.com/kcl/internal/sandbox/api/rest"
 )
 
-func (s *Service) listServers(view func(*rest.Request, *server) rest.Object) rest.Handler {
+func (s *serverService) listServers(view func(*rest.Request, *server) rest.Object) rest.Handler {
 	return func(r *rest.Request) (rest.Reply, error) {
 		wanted, err := serverFilter(r)
 		if err != nil {
 			return rest.Reply{}, err
 		}
-		found := s.servers.Where(func(srv *server) bool {
+		found := s.state.servers.Where(func(srv *server) bool {
 			s.observe(srv)
 			return wanted(srv)
 		})
 		slices.Reverse(found) // Newest first.
-		return pageOf(r, s.config.PageSize, "servers", found,
+		return pageOf(r, s.state.config.PageSize, "servers", found,
 			func(srv *server) string { return srv.id },
 			func(srv *server) rest.Object { return view(r, srv) })
 	}

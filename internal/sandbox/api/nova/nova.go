@@ -59,18 +59,27 @@ type Config struct {
 // Service is Nova.
 type Service struct {
 	http.Handler
-	config  Config
-	hosts   []host
-	flavors []flavor
-	// newest is the minor number of the newest microversion.
-	newest int
+	state *state
+
+	versions   *versionService
+	flavors    *flavorService
+	quotas     *quotaService
+	groups     *groupService
+	scheduler  *scheduler
+	disks      *diskService
+	tasks      *taskService
+	creation   *creationService
+	servers    *serverService
+	interfaces *interfaceService
+}
+
+// state is what the resource services share. The mutex guards the tables and their rows.
+type state struct {
+	config Config
 
 	mu      sync.Mutex
 	servers rest.Table[*server]
 	groups  rest.Table[*group]
-	closed  bool
-	tasks   sync.WaitGroup
-	fault   func(server string) string
 }
 
 // Endpoint says where Nova is found.
@@ -81,56 +90,68 @@ func New(config Config) *Service {
 	if config.Driver == nil {
 		config.Driver = &idleDriver{}
 	}
-	s := &Service{
-		config: config, hosts: newHosts(config.Zones, config.HostsPerZone),
-		flavors: newFlavors(config.ZeroDisk), newest: mustParseMinor(config.Microversion),
+	s := &Service{state: &state{config: config}}
+	s.versions = &versionService{newest: mustParseMinor(config.Microversion)}
+	s.flavors = &flavorService{all: newFlavors(config.ZeroDisk), pageSize: config.PageSize}
+	s.quotas = &quotaService{state: s.state}
+	s.groups = &groupService{state: s.state, quotas: s.quotas}
+	s.scheduler = &scheduler{state: s.state, hosts: newHosts(config.Zones, config.HostsPerZone)}
+	s.disks = &diskService{state: s.state}
+	s.tasks = &taskService{state: s.state, disks: s.disks}
+	s.creation = &creationService{
+		state: s.state, flavors: s.flavors, quotas: s.quotas, groups: s.groups, scheduler: s.scheduler, disks: s.disks, tasks: s.tasks,
 	}
+	s.servers = &serverService{state: s.state, tasks: s.tasks}
+	s.interfaces = &interfaceService{network: config.Network, driver: config.Driver}
 	if config.BareMetal {
-		s.flavors = append(s.flavors, bareMetalFlavor())
+		s.flavors.all = append(s.flavors.all, bareMetalFlavor())
 	}
 	s.Handler = s.routes()
 	return s
 }
 
 func (s *Service) routes() http.Handler {
-	rt := rest.NewRouter(rest.Service{Endpoint: Endpoint(), Auth: s.config.Auth, Lock: &s.mu, ErrorBody: errorBody, Before: s.negotiate})
-	rt.HandleOpen("GET /", s.listVersions)
-	rt.HandleOpen("GET /v2.1", s.showVersion)
+	rt := rest.NewRouter(rest.Service{
+		Endpoint: Endpoint(), Auth: s.state.config.Auth, Lock: &s.state.mu, ErrorBody: errorBody, Before: s.versions.negotiate,
+	})
+	rt.HandleOpen("GET /", s.versions.listVersions)
+	rt.HandleOpen("GET /v2.1", s.versions.showVersion)
+	withServer := s.servers.withServer
 	for pattern, h := range map[string]rest.Handler{
-		"GET /v2.1/flavors":                        s.listFlavors(flavor.summary),
-		"GET /v2.1/flavors/detail":                 s.listFlavors(flavor.view),
-		"GET /v2.1/flavors/{id}":                   s.showFlavor,
-		"GET /v2.1/flavors/{id}/os-extra_specs":    s.showExtraSpecs,
-		"GET /v2.1/os-availability-zone":           s.listZones,
-		"GET /v2.1/limits":                         s.showLimits,
-		"GET /v2.1/os-quota-sets/{project}":        s.showQuota(false),
-		"GET /v2.1/os-quota-sets/{project}/detail": s.showQuota(true),
+		"GET /v2.1/flavors":                        s.flavors.listFlavors(flavor.summary),
+		"GET /v2.1/flavors/detail":                 s.flavors.listFlavors(flavor.view),
+		"GET /v2.1/flavors/{id}":                   s.flavors.showFlavor,
+		"GET /v2.1/flavors/{id}/os-extra_specs":    s.flavors.showExtraSpecs,
+		"GET /v2.1/os-availability-zone":           s.scheduler.listZones,
+		"GET /v2.1/limits":                         s.quotas.showLimits,
+		"GET /v2.1/os-quota-sets/{project}":        s.quotas.showQuota(false),
+		"GET /v2.1/os-quota-sets/{project}/detail": s.quotas.showQuota(true),
 
-		"POST /v2.1/os-server-groups":        s.createGroup,
-		"GET /v2.1/os-server-groups":         s.listGroups,
-		"GET /v2.1/os-server-groups/{id}":    s.showGroup,
-		"DELETE /v2.1/os-server-groups/{id}": s.deleteGroup,
+		"POST /v2.1/os-server-groups":        s.groups.createGroup,
+		"GET /v2.1/os-server-groups":         s.groups.listGroups,
+		"GET /v2.1/os-server-groups/{id}":    s.groups.showGroup,
+		"DELETE /v2.1/os-server-groups/{id}": s.groups.deleteGroup,
 
-		"POST /v2.1/servers":             s.createServer,
-		"GET /v2.1/servers":              s.listServers(summary),
-		"GET /v2.1/servers/detail":       s.listServers(s.view),
-		"GET /v2.1/servers/{id}":         s.withServer(s.showServer),
-		"DELETE /v2.1/servers/{id}":      s.withServer(s.deleteServer),
-		"POST /v2.1/servers/{id}/action": s.withServer(s.act),
-		"PUT /v2.1/servers/{id}":         s.withServer(s.updateServer),
+		"POST /v2.1/servers":             s.creation.createServer,
+		"GET /v2.1/servers":              s.servers.listServers(summary),
+		"GET /v2.1/servers/detail":       s.servers.listServers(s.servers.view),
+		"GET /v2.1/servers/{id}":         withServer(s.servers.showServer),
+		"DELETE /v2.1/servers/{id}":      withServer(s.servers.deleteServer),
+		"POST /v2.1/servers/{id}/action": withServer(s.servers.act),
+		"PUT /v2.1/servers/{id}":         withServer(s.servers.updateServer),
 
-		"GET /v2.1/servers/{id}/os-interface":           s.withServer(s.listInterfaces),
-		"POST /v2.1/servers/{id}/os-interface":          s.withServer(s.attachInterface),
-		"DELETE /v2.1/servers/{id}/os-interface/{port}": s.withServer(s.detachInterface),
+		"GET /v2.1/servers/{id}/os-interface":           withServer(s.interfaces.listInterfaces),
+		"POST /v2.1/servers/{id}/os-interface":          withServer(s.interfaces.attachInterface),
+		"DELETE /v2.1/servers/{id}/os-interface/{port}": withServer(s.interfaces.detachInterface),
 
-		"GET /v2.1/servers/{id}/metadata":          s.withServer(showMetadata),
-		"POST /v2.1/servers/{id}/metadata":         s.withServer(changeMetadata),
-		"PUT /v2.1/servers/{id}/metadata":          s.withServer(changeMetadata),
-		"DELETE /v2.1/servers/{id}/metadata/{key}": s.withServer(deleteMetadata),
-		"GET /v2.1/servers/{id}/tags":              since(26, s.withServer(showTags)),
-		"PUT /v2.1/servers/{id}/tags":              since(26, s.withServer(replaceTags)),
-		"PUT /v2.1/servers/{id}/tags/{tag}":        since(26, s.withServer(addTag)),
-		"DELETE /v2.1/servers/{id}/tags/{tag}":     since(26, s.withServer(deleteTag)),
+		"GET /v2.1/servers/{id}/metadata":          withServer(showMetadata),
+		"POST /v2.1/servers/{id}/metadata":         withServer(changeMetadata),
+		"PUT /v2.1/servers/{id}/metadata":          withServer(changeMetadata),
+		"DELETE /v2.1/servers/{id}/metadata/{key}": withServer(deleteMetadata),
+		"GET /v2.1/servers/{id}/tags":              since(26, withServer(showTags)),
+		"PUT /v2.1/servers/{id}/tags":              since(26, withServer(replaceTags)),
+		"PUT /v2.1/servers/{id}/tags/{tag}":        since(26, withServer(addTag)),
+		"DELETE /v2.1/servers/{id}/tags/{tag}":     since(26, withServer(deleteTag)),
 	} {
 		rt.Handle(pattern, h)
 	}
@@ -139,17 +160,17 @@ func (s *Service) routes() http.Handler {
 
 // Resources lists the servers and their groups, with project IDs.
 func (s *Service) Resources() []rest.Resource {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	servers := rest.Map(s.servers.All(), func(srv *server) rest.Resource {
+	s.state.mu.Lock()
+	defer s.state.mu.Unlock()
+	servers := rest.Map(s.state.servers.All(), func(srv *server) rest.Resource {
 		return rest.Resource{Kind: "server", ID: srv.id, Name: srv.name, Project: srv.projectID}
 	})
-	return append(servers, rest.Map(s.groups.All(), func(g *group) rest.Resource {
+	return append(servers, rest.Map(s.state.groups.All(), func(g *group) rest.Resource {
 		return rest.Resource{Kind: "server_group", ID: g.id, Name: g.name, Project: g.projectID}
 	})...)
 }
 
-func (s *Service) locked(change func()) {
+func (s *state) locked(change func()) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	change()

@@ -13,20 +13,23 @@ type allowance struct {
 
 func (a allowance) lacks(wanted int) bool { return a.limit >= 0 && a.used+wanted > a.limit }
 
-func (s *Service) limit(name string, standard int) int {
-	if limit, ok := s.config.Quota[name]; ok {
+// quotaService reports and enforces the quotas of each project.
+type quotaService struct{ state *state }
+
+func (s *quotaService) limit(name string, standard int) int {
+	if limit, ok := s.state.config.Quota[name]; ok {
 		return limit
 	}
 	return standard
 }
 
-func (s *Service) serverAllowances(projectID string) []allowance {
+func (s *quotaService) serverAllowances(projectID string) []allowance {
 	all := []allowance{
 		{name: "instances", limitKey: "maxTotalInstances", usedKey: "totalInstancesUsed", limit: 10, cost: func(flavor) int { return 1 }},
 		{name: "cores", limitKey: "maxTotalCores", usedKey: "totalCoresUsed", limit: 20, cost: func(f flavor) int { return f.vcpus }},
 		{name: "ram", limitKey: "maxTotalRAMSize", usedKey: "totalRAMUsed", limit: 50 * 1024, cost: func(f flavor) int { return f.ram }},
 	}
-	servers := s.servers.Where(func(srv *server) bool { return srv.projectID == projectID })
+	servers := s.state.servers.Where(func(srv *server) bool { return srv.projectID == projectID })
 	for i := range all {
 		a := &all[i]
 		a.limit = s.limit(a.name, a.limit)
@@ -37,22 +40,22 @@ func (s *Service) serverAllowances(projectID string) []allowance {
 	return all
 }
 
-func (s *Service) groupAllowance(projectID string) allowance {
+func (s *quotaService) groupAllowance(projectID string) allowance {
 	return allowance{
 		name: "server_groups", limitKey: "maxServerGroups", usedKey: "totalServerGroupsUsed",
-		limit: s.limit("server_groups", 10), used: len(s.groupsOf(projectID)),
+		limit: s.limit("server_groups", 10), used: len(s.state.groupsOf(projectID)),
 	}
 }
 
 // memberLimit holds for each group, so Nova shows no usage of it.
-func (s *Service) memberLimit() int { return s.limit("server_group_members", 10) }
+func (s *quotaService) memberLimit() int { return s.limit("server_group_members", 10) }
 
-func (s *Service) allowances(projectID string) []allowance {
+func (s *quotaService) allowances(projectID string) []allowance {
 	return append(s.serverAllowances(projectID), s.groupAllowance(projectID),
 		allowance{name: "server_group_members", limitKey: "maxServerGroupMembers", limit: s.memberLimit()})
 }
 
-func (s *Service) checkQuota(projectID string, f flavor) error {
+func (s *quotaService) checkQuota(projectID string, f flavor) error {
 	for _, a := range s.serverAllowances(projectID) {
 		if a.lacks(a.cost(f)) {
 			return rest.Forbidden("Quota exceeded for %s: Requested %d, but already used %d of %d %[1]s", a.name, a.cost(f), a.used, a.limit)
@@ -61,7 +64,7 @@ func (s *Service) checkQuota(projectID string, f flavor) error {
 	return nil
 }
 
-func (s *Service) showLimits(r *rest.Request) (rest.Reply, error) {
+func (s *quotaService) showLimits(r *rest.Request) (rest.Reply, error) {
 	absolute := rest.Object{"maxServerMeta": maxMetadataItems}
 	for _, a := range s.allowances(r.Caller.ProjectID) {
 		absolute[a.limitKey] = a.limit
@@ -72,7 +75,7 @@ func (s *Service) showLimits(r *rest.Request) (rest.Reply, error) {
 	return rest.OK(rest.Object{"limits": rest.Object{"rate": []string{}, "absolute": absolute}})
 }
 
-func (s *Service) showQuota(detailed bool) rest.Handler {
+func (s *quotaService) showQuota(detailed bool) rest.Handler {
 	return func(r *rest.Request) (rest.Reply, error) {
 		project := r.PathValue("project")
 		if !r.Caller.Owns(project) {

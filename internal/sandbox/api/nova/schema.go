@@ -48,14 +48,14 @@ func invalidField(field, value, problem string) error {
 	return rest.BadRequest("Invalid input for field/attribute %s. Value: %s. '%[2]s' %s", field, value, problem)
 }
 
-func (s *Service) decodeServer(r *rest.Request) (serverInput, error) {
+func (s *creationService) decodeServer(r *rest.Request) (serverInput, error) {
 	var in serverInput
 	if err := r.Decode("server", &in); err != nil {
 		return in, err
 	}
 	return in, cmp.Or(
 		checkProperties(r), checkName(in.Name), checkImageRef(in.ImageID), checkHostname(in.Hostname),
-		checkMetadata(in.Metadata), checkTags(in.Tags), in.checkOffered(s.config.Zones),
+		checkMetadata(in.Metadata), checkTags(in.Tags), in.checkOffered(s.state.config.Zones),
 	)
 }
 

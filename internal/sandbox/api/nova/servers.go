@@ -70,18 +70,24 @@ func (srv *server) status() string {
 	return map[string]string{stateBuilding: "BUILD", stateActive: "ACTIVE", stateStopped: "SHUTOFF", stateError: "ERROR"}[srv.state]
 }
 
+// serverService serves existing servers and their actions.
+type serverService struct {
+	state *state
+	tasks *taskService
+}
+
 // observe notices a server that has powered itself off.
-func (s *Service) observe(srv *server) {
-	if srv.state == stateActive && srv.task == nil && !s.config.Driver.Running(srv.id) {
+func (s *serverService) observe(srv *server) {
+	if srv.state == stateActive && srv.task == nil && !s.state.config.Driver.Running(srv.id) {
 		srv.state, srv.updated = stateStopped, time.Now()
 	}
 }
 
 type serverHandler func(*rest.Request, *server) (rest.Reply, error)
 
-func (s *Service) withServer(h serverHandler) rest.Handler {
+func (s *serverService) withServer(h serverHandler) rest.Handler {
 	return func(r *rest.Request) (rest.Reply, error) {
-		srv, ok := s.servers.Get(r.PathValue("id"))
+		srv, ok := s.state.servers.Get(r.PathValue("id"))
 		if !ok || !r.Caller.Owns(srv.projectID) {
 			return rest.Reply{}, rest.NotFound("Instance %s could not be found.", r.PathValue("id"))
 		}
@@ -90,7 +96,7 @@ func (s *Service) withServer(h serverHandler) rest.Handler {
 	}
 }
 
-func (s *Service) showServer(r *rest.Request, srv *server) (rest.Reply, error) {
+func (s *serverService) showServer(r *rest.Request, srv *server) (rest.Reply, error) {
 	view := s.view(r, srv)
 	if atLeast(r, 71) {
 		view["server_groups"] = []string{}
@@ -107,10 +113,10 @@ func summary(r *rest.Request, srv *server) rest.Object {
 
 func timestamp(at time.Time) string { return at.UTC().Format(time.RFC3339) }
 
-func (s *Service) view(r *rest.Request, srv *server) rest.Object {
+func (s *serverService) view(r *rest.Request, srv *server) rest.Object {
 	var nics []neutron.NIC
 	if srv.state != stateBuilding {
-		nics = s.config.Network.NICs(srv.id, srv.portIDs)
+		nics = s.state.config.Network.NICs(srv.id, srv.portIDs)
 	}
 	view := rest.Object{
 		"id": srv.id, "name": srv.name, "links": selfLinks(r, "/servers/"+srv.id),

@@ -3,6 +3,7 @@ package nova
 import (
 	"context"
 	"maps"
+	"sync"
 	"time"
 
 	"example.com/kcl/internal/sandbox/api/cinder"
@@ -37,8 +38,17 @@ type task struct {
 	done   chan struct{}
 }
 
+// taskService builds, starts, stops and deletes servers in the background. The state's mutex guards closed and fault.
+type taskService struct {
+	state   *state
+	disks   *diskService
+	closed  bool
+	running sync.WaitGroup
+	fault   func(server string) string
+}
+
 // begin starts a task, in place of any that the server has.
-func (s *Service) begin(srv *server, t *task) {
+func (s *taskService) begin(srv *server, t *task) {
 	if s.closed {
 		return
 	}
@@ -46,7 +56,7 @@ func (s *Service) begin(srv *server, t *task) {
 	t.cancel, t.done = cancel, make(chan struct{})
 	previous := srv.task
 	srv.task, srv.updated = t, time.Now()
-	s.tasks.Go(func() {
+	s.running.Go(func() {
 		defer close(t.done)
 		defer cancel()
 		if previous != nil {
@@ -68,15 +78,15 @@ func (t *task) run(ctx context.Context) error {
 	return t.work(ctx)
 }
 
-func (s *Service) finish(srv *server, t *task, err error) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
+func (s *taskService) finish(srv *server, t *task, err error) {
+	s.state.mu.Lock()
+	defer s.state.mu.Unlock()
 	if srv.task != t {
 		return
 	}
 	srv.task, srv.updated = nil, time.Now()
 	if err != nil {
-		s.config.Log.Error("server failed", "server", srv.name, "id", srv.id, "task", t.name, "error", err)
+		s.state.config.Log.Error("server failed", "server", srv.name, "id", srv.id, "task", t.name, "error", err)
 		srv.state, srv.fault = stateError, err.Error()
 		return
 	}
@@ -84,49 +94,51 @@ func (s *Service) finish(srv *server, t *task, err error) {
 }
 
 // Close interrupts all tasks and waits for them. It leaves running servers to the driver's owner.
-func (s *Service) Close() {
-	s.mu.Lock()
+func (s *Service) Close() { s.tasks.close() }
+
+func (s *taskService) close() {
+	s.state.mu.Lock()
 	s.closed = true
-	for _, srv := range s.servers.All() {
+	for _, srv := range s.state.servers.All() {
 		if srv.task != nil {
 			srv.task.cancel()
 		}
 	}
-	s.mu.Unlock()
-	s.tasks.Wait()
+	s.state.mu.Unlock()
+	s.running.Wait()
 }
 
 // starter copies what the driver needs to know, for use without the lock.
-func (s *Service) starter(srv *server) func(context.Context) error {
+func (s *taskService) starter(srv *server) func(context.Context) error {
 	machine := compute.Server{
 		ID: srv.id, Name: srv.name, Hostname: srv.hostname, Zone: srv.zone, Image: srv.imageName,
 		UserData: srv.reachableUserData(), Metadata: maps.Clone(srv.metadata),
-		PortIDs: rest.Map(s.config.Network.NICs(srv.id, srv.portIDs), func(nic neutron.NIC) string { return nic.PortID }),
+		PortIDs: rest.Map(s.state.config.Network.NICs(srv.id, srv.portIDs), func(nic neutron.NIC) string { return nic.PortID }),
 	}
 	return func(ctx context.Context) error {
-		if err := s.config.Network.Connect(ctx); err != nil {
+		if err := s.state.config.Network.Connect(ctx); err != nil {
 			return err
 		}
-		return s.config.Driver.Start(ctx, machine)
+		return s.state.config.Driver.Start(ctx, machine)
 	}
 }
 
-func (s *Service) powerOff(srv *server) {
+func (s *taskService) powerOff(srv *server) {
 	s.begin(srv, &task{
 		name:    taskPowerOff,
-		work:    func(ctx context.Context) error { return s.config.Driver.Stop(ctx, srv.id) },
+		work:    func(ctx context.Context) error { return s.state.config.Driver.Stop(ctx, srv.id) },
 		succeed: func() { srv.state = stateStopped },
 	})
 }
 
 // powerCycle boots a server, after cutting its power if it has any.
-func (s *Service) powerCycle(srv *server, name string) {
+func (s *taskService) powerCycle(srv *server, name string) {
 	start := s.starter(srv)
 	s.begin(srv, &task{
 		name: name,
 		work: func(ctx context.Context) error {
-			if s.config.Driver.Running(srv.id) {
-				if err := s.config.Driver.Stop(ctx, srv.id); err != nil {
+			if s.state.config.Driver.Running(srv.id) {
+				if err := s.state.config.Driver.Stop(ctx, srv.id); err != nil {
 					return err
 				}
 			}
@@ -136,27 +148,27 @@ func (s *Service) powerCycle(srv *server, name string) {
 	})
 }
 
-func (s *Service) destroy(srv *server) {
+func (s *taskService) destroy(srv *server) {
 	if !srv.launched.IsZero() {
-		s.advanceVolumes(srv, cinder.Detaching)
+		s.disks.advanceVolumes(srv, cinder.Detaching)
 	}
 	s.begin(srv, &task{
-		name: taskDelete, delay: s.config.DeleteTime,
+		name: taskDelete, delay: s.state.config.DeleteTime,
 		work: func(ctx context.Context) error {
 			if err := s.dismantle(ctx, srv); err != nil {
 				return err
 			}
-			return s.discardVolumes(ctx, srv)
+			return s.disks.discardVolumes(ctx, srv)
 		},
-		succeed: func() { s.servers.Delete(srv.id) },
+		succeed: func() { s.state.servers.Delete(srv.id) },
 	})
 }
 
-func (s *Service) dismantle(ctx context.Context, srv *server) error {
-	if err := s.config.Driver.Destroy(ctx, srv.id); err != nil {
+func (s *taskService) dismantle(ctx context.Context, srv *server) error {
+	if err := s.state.config.Driver.Destroy(ctx, srv.id); err != nil {
 		return err
 	}
-	s.advanceVolumes(srv, cinder.Available)
-	s.config.Network.Release(srv.id)
-	return s.config.Network.Connect(ctx)
+	s.disks.advanceVolumes(srv, cinder.Available)
+	s.state.config.Network.Release(srv.id)
+	return s.state.config.Network.Connect(ctx)
 }

@@ -7,7 +7,7 @@ import (
 )
 
 // updateServer changes a server's name or description. Its host name stays.
-func (s *Service) updateServer(r *rest.Request, srv *server) (rest.Reply, error) {
+func (s *serverService) updateServer(r *rest.Request, srv *server) (rest.Reply, error) {
 	var in struct{ Name, Description *string }
 	if err := r.Decode("server", &in); err != nil {
 		return rest.Reply{}, err

@@ -21,18 +21,24 @@ const (
 	legacyVersionHeader = "X-OpenStack-Nova-API-Version"
 )
 
-func (s *Service) versionDocument(r *rest.Request) rest.Object {
+// versionService serves the version documents and negotiates microversions.
+type versionService struct {
+	// newest is the minor number of the newest microversion.
+	newest int
+}
+
+func (s *versionService) versionDocument(r *rest.Request) rest.Object {
 	return rest.Object{
 		"id": "v2.1", "status": "CURRENT", "links": selfLinks(r, "/"),
 		"min_version": fmt.Sprintf("2.%d", minVersion), "version": fmt.Sprintf("2.%d", s.newest),
 	}
 }
 
-func (s *Service) listVersions(r *rest.Request) (rest.Reply, error) {
+func (s *versionService) listVersions(r *rest.Request) (rest.Reply, error) {
 	return rest.OK(rest.Object{"versions": []rest.Object{s.versionDocument(r)}})
 }
 
-func (s *Service) showVersion(r *rest.Request) (rest.Reply, error) {
+func (s *versionService) showVersion(r *rest.Request) (rest.Reply, error) {
 	return rest.OK(rest.Object{"version": s.versionDocument(r)})
 }
 
@@ -50,7 +56,7 @@ func mustParseMinor(version string) int {
 	return minor
 }
 
-func (s *Service) requestedVersion(r *rest.Request) (int, error) {
+func (s *versionService) requestedVersion(r *rest.Request) (int, error) {
 	text, ok := strings.CutPrefix(r.Header.Get(versionHeader), "compute ")
 	if !ok || s.newest < commonHeaderVersion {
 		text = r.Header.Get(legacyVersionHeader)
@@ -75,7 +81,7 @@ func (s *Service) requestedVersion(r *rest.Request) (int, error) {
 }
 
 // negotiate refuses a microversion that is not served, and sets Nova's own reply headers.
-func (s *Service) negotiate(r *rest.Request) error {
+func (s *versionService) negotiate(r *rest.Request) error {
 	r.ReplyHeader.Set("X-Compute-Request-Id", r.ReplyHeader.Get(rest.RequestIDHeader))
 	minor, err := s.requestedVersion(r)
 	if err != nil {

@@ -38,11 +38,20 @@ type balancerInput struct {
 	Pools     []json.RawMessage `json:"pools"`
 }
 
-func (s *Service) checkBalancer(in balancerInput) error {
+// balancerService creates load balancers, with any parts that the same request defines.
+type balancerService struct {
+	state     *state
+	listeners *listenerService
+	pools     *poolService
+	members   *memberService
+	monitors  *monitorService
+}
+
+func (s *balancerService) checkBalancer(in balancerInput) error {
 	switch {
 	case in.PortID+in.SubnetID+in.NetworkID == "":
 		return invalid("VIP must contain one of: vip_port_id, vip_network_id, vip_subnet_id.")
-	case in.Provider != "" && !slices.Contains(s.config.Provider.names(), in.Provider):
+	case in.Provider != "" && !slices.Contains(s.state.config.Provider.names(), in.Provider):
 		return rest.BadRequest("Provider '%s' is not enabled.", in.Provider)
 	case in.FlavorID != "":
 		return invalid("Invalid flavor_id.")
@@ -52,7 +61,7 @@ func (s *Service) checkBalancer(in balancerInput) error {
 	return in.check()
 }
 
-func (s *Service) createBalancer(r *rest.Request, raw json.RawMessage) (row, error) {
+func (s *balancerService) createBalancer(r *rest.Request, raw json.RawMessage) (row, error) {
 	in := balancerInput{balancerSettings: balancerSettings{labels: newLabels()}}
 	if err := decode(raw, &in); err != nil {
 		return nil, err
@@ -61,19 +70,19 @@ func (s *Service) createBalancer(r *rest.Request, raw json.RawMessage) (row, err
 	if !r.Caller.Owns(project) {
 		return nil, forbidden()
 	}
-	if err := cmp.Or(s.checkBalancer(in), s.checkQuota(kindBalancer, project, 1)); err != nil {
+	if err := cmp.Or(s.checkBalancer(in), s.state.checkQuota(kindBalancer, project, 1)); err != nil {
 		return nil, err
 	}
 	lb := &balancer{
 		common: newCommon(kindBalancer, project), balancerSettings: in.balancerSettings,
-		Provider: cmp.Or(in.Provider, string(s.config.Provider)), madePort: in.PortID == "",
+		Provider: cmp.Or(in.Provider, string(s.state.config.Provider)), madePort: in.PortID == "",
 	}
 	lb.lb = lb
 	var err error
-	if lb.VIP, err = s.config.Network.AllocateVIP(r.Caller, in.VIP, s.config.Provider.vipPort(lb)); err != nil {
+	if lb.VIP, err = s.state.config.Network.AllocateVIP(r.Caller, in.VIP, s.state.config.Provider.vipPort(lb)); err != nil {
 		return nil, err
 	}
-	s.rows.Add(lb.ID, lb)
+	s.state.rows.Add(lb.ID, lb)
 	if err := s.populate(r.Caller, lb, in); err != nil {
 		s.undo(lb)
 		return nil, err
@@ -82,18 +91,18 @@ func (s *Service) createBalancer(r *rest.Request, raw json.RawMessage) (row, err
 }
 
 // undo takes back a load balancer when one of the parts that came with it is refused.
-func (s *Service) undo(lb *balancer) {
-	s.rows.DeleteWhere(func(r row) bool { return r.base().lb == lb })
+func (s *balancerService) undo(lb *balancer) {
+	s.state.rows.DeleteWhere(func(r row) bool { return r.base().lb == lb })
 	if lb.madePort {
-		s.config.Network.ReleaseVIP(lb.PortID)
+		s.state.config.Network.ReleaseVIP(lb.PortID)
 	}
 }
 
-func (lb *balancer) update(_ *Service, raw json.RawMessage) error {
+func (lb *balancer) update(_ *state, raw json.RawMessage) error {
 	return patch(&lb.balancerSettings, raw, (*balancerSettings).check)
 }
 
-func (lb *balancer) related(s *Service) rest.Object {
+func (lb *balancer) related(s *state) rest.Object {
 	return rest.Object{
 		"listeners": references(partsOf[*listener](s, lb)...), "pools": references(partsOf[*pool](s, lb)...),
 		"flavor_id": nil, "availability_zone": nil, "vip_qos_policy_id": nil, "additional_vips": []string{},
@@ -101,7 +110,7 @@ func (lb *balancer) related(s *Service) rest.Object {
 }
 
 // mutableBalancer returns the load balancer that a new part is for.
-func (s *Service) mutableBalancer(caller rest.Caller, id string) (*balancer, error) {
+func (s *state) mutableBalancer(caller rest.Caller, id string) (*balancer, error) {
 	lb, err := find[*balancer](s, caller, kindBalancer, id)
 	if err != nil {
 		return nil, err

@@ -9,8 +9,10 @@ import (
 
 // collection is the part of the API that all kinds share.
 type collection struct {
-	*Service
-	kind kind
+	state *state
+	views *viewService
+	tasks *taskService
+	kind  kind
 	// blank shows which attributes the kind has.
 	blank row
 	// create checks a request and stores the new row.
@@ -27,7 +29,7 @@ func (c collection) route(rt *rest.Router, path string) {
 
 func (c collection) with(h func(*rest.Request, row) (rest.Reply, error)) rest.Handler {
 	return func(r *rest.Request) (rest.Reply, error) {
-		found, err := find[row](c.Service, r.Caller, c.kind, r.PathValue("id"))
+		found, err := find[row](c.state, r.Caller, c.kind, r.PathValue("id"))
 		if err != nil {
 			return rest.Reply{}, err
 		}
@@ -47,16 +49,16 @@ func (c collection) post(r *rest.Request) (rest.Reply, error) {
 	if err != nil {
 		return rest.Reply{}, err
 	}
-	c.begin(made.base().lb)
-	view := c.view(made)
+	c.tasks.begin(made.base().lb)
+	view := c.views.view(made)
 	if lb, ok := made.(*balancer); ok {
-		c.expand(lb, view)
+		c.views.expand(lb, view)
 	}
 	return rest.Created(rest.Object{string(c.kind): view})
 }
 
 func (c collection) show(_ *rest.Request, found row) (rest.Reply, error) {
-	return rest.OK(rest.Object{string(c.kind): c.view(found)})
+	return rest.OK(rest.Object{string(c.kind): c.views.view(found)})
 }
 
 func (c collection) put(r *rest.Request, found row) (rest.Reply, error) {
@@ -67,24 +69,24 @@ func (c collection) put(r *rest.Request, found row) (rest.Reply, error) {
 	if err := checkMutable(found); err != nil {
 		return rest.Reply{}, err
 	}
-	if err := found.update(c.Service, raw); err != nil {
+	if err := found.update(c.state, raw); err != nil {
 		return rest.Reply{}, err
 	}
 	found.base().Status = pendingUpdate
-	c.begin(found.base().lb)
+	c.tasks.begin(found.base().lb)
 	return c.show(r, found)
 }
 
 func (c collection) destroy(r *rest.Request, found row) (rest.Reply, error) {
 	b := found.base()
 	cascade, _ := strconv.ParseBool(r.URL.Query().Get("cascade")) // Absent is false.
-	if c.kind == kindBalancer && !cascade && len(partsOf[row](c.Service, b.lb)) > 1 {
+	if c.kind == kindBalancer && !cascade && len(partsOf[row](c.state, b.lb)) > 1 {
 		return rest.Reply{}, invalid("Cannot delete Load Balancer %s - it has children", b.ID)
 	}
 	if err := checkMutable(found); err != nil && (c.kind != kindBalancer || b.Status != failed) {
 		return rest.Reply{}, err
 	}
 	b.Status = pendingDelete
-	c.begin(b.lb)
+	c.tasks.begin(b.lb)
 	return rest.NoContent()
 }

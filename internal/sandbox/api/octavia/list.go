@@ -21,16 +21,16 @@ func (c collection) list(r *rest.Request) (rest.Reply, error) {
 		return rest.Reply{}, err
 	}
 	marker := query.Get("marker")
-	if at, ok := c.rows.Get(marker); marker != "" && (!ok || at.base().kind != c.kind) {
+	if at, ok := c.state.rows.Get(marker); marker != "" && (!ok || at.base().kind != c.kind) {
 		return rest.Reply{}, rest.BadRequest("Supplied pagination marker '%s' is not valid.", marker)
 	}
 	// The marker keeps its place even if it does not match.
-	found := c.rows.Where(func(candidate row) bool {
+	found := c.state.rows.Where(func(candidate row) bool {
 		b := candidate.base()
 		return b.ID == marker ||
 			(b.kind == c.kind && inScope(b) && rest.MatchTags(query, candidate.labelled().Tags) && c.matches(candidate, filters))
 	})
-	page, err := rest.Paginate(query, c.config.PageSize, found, func(item row) string { return item.base().ID })
+	page, err := rest.Paginate(query, c.state.config.PageSize, found, func(item row) string { return item.base().ID })
 	if err != nil {
 		return rest.Reply{}, err
 	}
@@ -39,13 +39,13 @@ func (c collection) list(r *rest.Request) (rest.Reply, error) {
 		// This repeats a fault of Octavia: its link forgets the filters, so later pages hold everything.
 		links = append(links, rest.Link("next", r.WithQuery(url.Values{"limit": page.Next["limit"], "marker": page.Next["marker"]})))
 	}
-	return rest.OK(rest.Object{string(c.kind) + "s": rest.Map(page.Items, c.view), string(c.kind) + "s_links": links})
+	return rest.OK(rest.Object{string(c.kind) + "s": rest.Map(page.Items, c.views.view), string(c.kind) + "s_links": links})
 }
 
 // scope says which rows a list draws on. An admin's spans all projects, unless it names one.
 func (c collection) scope(r *rest.Request) (func(*common) bool, error) {
 	if c.kind == kindMember {
-		p, err := find[*pool](c.Service, r.Caller, kindPool, r.PathValue("pool"))
+		p, err := find[*pool](c.state, r.Caller, kindPool, r.PathValue("pool"))
 		return func(b *common) bool { return b.pool == p }, err
 	}
 	if !r.Caller.Owns(cmp.Or(r.URL.Query().Get("project_id"), r.Caller.ProjectID)) {
@@ -76,7 +76,7 @@ func (c collection) filters(query url.Values) (map[string]string, error) {
 }
 
 func (c collection) matches(candidate row, filters map[string]string) bool {
-	view := c.view(candidate)
+	view := c.views.view(candidate)
 	view["loadbalancer_id"] = candidate.base().lb.ID
 	for attribute, wanted := range filters {
 		if !strings.EqualFold(wanted, fmt.Sprint(view[attribute])) {

@@ -57,7 +57,10 @@ func newListenerInput() listenerInput {
 	}}
 }
 
-func (s *Service) createListener(r *rest.Request, raw json.RawMessage) (row, error) {
+// listenerService creates listeners.
+type listenerService struct{ state *state }
+
+func (s *listenerService) createListener(r *rest.Request, raw json.RawMessage) (row, error) {
 	in := struct {
 		listenerInput
 		BalancerID string `json:"loadbalancer_id"`
@@ -65,33 +68,33 @@ func (s *Service) createListener(r *rest.Request, raw json.RawMessage) (row, err
 	if err := decode(raw, &in, "loadbalancer_id", "protocol", "protocol_port"); err != nil {
 		return nil, err
 	}
-	lb, err := s.mutableBalancer(r.Caller, in.BalancerID)
+	lb, err := s.state.mutableBalancer(r.Caller, in.BalancerID)
 	if err != nil {
 		return nil, err
 	}
 	return s.addListener(lb, in.listenerInput)
 }
 
-func (s *Service) addListener(lb *balancer, in listenerInput) (*listener, error) {
+func (s *listenerService) addListener(lb *balancer, in listenerInput) (*listener, error) {
 	l := &listener{common: lb.newPart(kindListener, nil), listenerSettings: in.listenerSettings, frontend: in.frontend}
 	if err := cmp.Or(
 		checkChoice("protocol", l.Protocol, "TCP", "UDP", "SCTP", "HTTP", "HTTPS", "TERMINATED_HTTPS", "PROMETHEUS"),
-		checkCIDR("protocol_port", l.Port, 1, maxPort), s.config.Provider.checkProtocol(l.Protocol), l.checkSettings(s, &l.listenerSettings),
+		checkCIDR("protocol_port", l.Port, 1, maxPort), s.state.config.Provider.checkProtocol(l.Protocol), l.checkSettings(s.state, &l.listenerSettings),
 	); err != nil {
 		return nil, err
 	}
 	if l.Protocol == "TERMINATED_HTTPS" {
 		return nil, invalid("An SNI or default certificate container reference must be provided for TERMINATED_HTTPS protocol listeners.")
 	}
-	for _, other := range partsOf[*listener](s, lb) {
+	for _, other := range partsOf[*listener](s.state, lb) {
 		if other.Port == l.Port && other.transport() == l.transport() {
 			return nil, rest.Conflict("Another Listener on this Load Balancer is already using protocol %s and protocol_port %d", l.Protocol, l.Port)
 		}
 	}
-	return l, s.add(l)
+	return l, s.state.add(l)
 }
 
-func (l *listener) checkSettings(s *Service, in *listenerSettings) error {
+func (l *listener) checkSettings(s *state, in *listenerSettings) error {
 	for _, allowed := range in.AllowedCIDRs {
 		if !allowed.Addr().Is4() {
 			return invalid("CIDR %s IP version incompatible with VIP %s IP version.", allowed, l.lb.Address)
@@ -110,7 +113,7 @@ func (l *listener) checkSettings(s *Service, in *listenerSettings) error {
 	)
 }
 
-func (l *listener) checkDefaultPool(s *Service, id *string) error {
+func (l *listener) checkDefaultPool(s *state, id *string) error {
 	if id == nil {
 		return nil
 	}
@@ -133,14 +136,14 @@ func (l *listener) checkPoolProtocol(protocol string) error {
 	return nil
 }
 
-func (l *listener) update(s *Service, raw json.RawMessage) error {
+func (l *listener) update(s *state, raw json.RawMessage) error {
 	return patch(&l.listenerSettings, raw, func(next *listenerSettings) error { return l.checkSettings(s, next) })
 }
 
-func (l *listener) related(*Service) rest.Object {
+func (l *listener) related(*state) rest.Object {
 	return rest.Object{"loadbalancers": references(l.lb), "l7policies": []string{}}
 }
 
-func (s *Service) listenersOf(p *pool) []*listener {
+func (s *state) listenersOf(p *pool) []*listener {
 	return where(s, func(l *listener) bool { return l.DefaultPoolID != nil && *l.DefaultPoolID == p.ID })
 }

@@ -38,26 +38,32 @@ func (m *member) duplicate() error {
 	return rest.Conflict("Another member on this pool is already using ip %s on protocol_port %d", m.Address, m.Port)
 }
 
-func (s *Service) createMember(r *rest.Request, raw json.RawMessage) (row, error) {
-	p, err := s.mutablePool(r.Caller, r.PathValue("pool"))
+// memberService creates and replaces a pool's members.
+type memberService struct {
+	state *state
+	tasks *taskService
+}
+
+func (s *memberService) createMember(r *rest.Request, raw json.RawMessage) (row, error) {
+	p, err := s.state.mutablePool(r.Caller, r.PathValue("pool"))
 	if err != nil {
 		return nil, err
 	}
 	return s.addMember(r.Caller, p, raw)
 }
 
-func (s *Service) addMember(caller rest.Caller, p *pool, raw json.RawMessage) (*member, error) {
+func (s *memberService) addMember(caller rest.Caller, p *pool, raw json.RawMessage) (*member, error) {
 	m, err := s.newMember(caller, p, raw)
 	if err != nil {
 		return nil, err
 	}
-	if slices.ContainsFunc(inPool[*member](s, p), m.sameAs) {
+	if slices.ContainsFunc(inPool[*member](s.state, p), m.sameAs) {
 		return nil, m.duplicate()
 	}
-	return m, s.add(m)
+	return m, s.state.add(m)
 }
 
-func (s *Service) newMember(caller rest.Caller, p *pool, raw json.RawMessage) (*member, error) {
+func (s *memberService) newMember(caller rest.Caller, p *pool, raw json.RawMessage) (*member, error) {
 	in := struct {
 		owner
 		memberSettings
@@ -67,12 +73,12 @@ func (s *Service) newMember(caller rest.Caller, p *pool, raw json.RawMessage) (*
 		return nil, err
 	}
 	m := &member{common: p.lb.newPart(kindMember, p), memberSettings: in.memberSettings, backend: in.backend}
-	return m, cmp.Or(checkCIDR("protocol_port", m.Port, 1, maxPort), s.checkAddress(caller, m), s.checkMember(&m.memberSettings))
+	return m, cmp.Or(checkCIDR("protocol_port", m.Port, 1, maxPort), s.checkAddress(caller, m), s.state.config.Provider.checkMember(&m.memberSettings))
 }
 
-func (s *Service) checkAddress(caller rest.Caller, m *member) error {
-	subnet, ok := s.config.Network.SubnetCIDR(caller, *cmp.Or(m.SubnetID, &m.lb.SubnetID))
-	switch provider := s.config.Provider; {
+func (s *memberService) checkAddress(caller rest.Caller, m *member) error {
+	subnet, ok := s.state.config.Network.SubnetCIDR(caller, *cmp.Or(m.SubnetID, &m.lb.SubnetID))
+	switch provider := s.state.config.Provider; {
 	case !m.Address.IsValid():
 		return invalidField("address", "", "Value should be IPv4 or IPv6 format")
 	case m.SubnetID != nil && !ok:
@@ -84,22 +90,22 @@ func (s *Service) checkAddress(caller rest.Caller, m *member) error {
 	}
 }
 
-func (s *Service) checkMember(in *memberSettings) error {
+func (p Provider) checkMember(in *memberSettings) error {
 	return cmp.Or(
 		in.check(), checkCIDR("weight", in.Weight, 0, 256), checkCIDR("monitor_port", *cmp.Or(in.MonitorPort, new(1)), 1, maxPort),
-		s.config.Provider.refuseOnOVN(in.MonitorAddress != nil || in.MonitorPort != nil, "different member monitor address or port."),
+		p.refuseOnOVN(in.MonitorAddress != nil || in.MonitorPort != nil, "different member monitor address or port."),
 	)
 }
 
-func (m *member) update(s *Service, raw json.RawMessage) error {
-	return patch(&m.memberSettings, raw, s.checkMember)
+func (m *member) update(s *state, raw json.RawMessage) error {
+	return patch(&m.memberSettings, raw, s.config.Provider.checkMember)
 }
 
-func (*member) related(*Service) rest.Object { return nil }
+func (*member) related(*state) rest.Object { return nil }
 
 // replaceMembers makes a pool's members those of the request, in one change. It knows them by address and port.
-func (s *Service) replaceMembers(r *rest.Request) (rest.Reply, error) {
-	p, err := s.mutablePool(r.Caller, r.PathValue("pool"))
+func (s *memberService) replaceMembers(r *rest.Request) (rest.Reply, error) {
+	p, err := s.state.mutablePool(r.Caller, r.PathValue("pool"))
 	if err != nil {
 		return rest.Reply{}, err
 	}
@@ -107,8 +113,8 @@ func (s *Service) replaceMembers(r *rest.Request) (rest.Reply, error) {
 	if err != nil {
 		return rest.Reply{}, err
 	}
-	present := inPool[*member](s, p)
-	if err := s.checkQuota(kindMember, p.ProjectID, len(wanted)-len(present)); err != nil {
+	present := inPool[*member](s.state, p)
+	if err := s.state.checkQuota(kindMember, p.ProjectID, len(wanted)-len(present)); err != nil {
 		return rest.Reply{}, err
 	}
 	for _, m := range present {
@@ -118,14 +124,14 @@ func (s *Service) replaceMembers(r *rest.Request) (rest.Reply, error) {
 		if at := slices.IndexFunc(present, m.sameAs); at >= 0 {
 			present[at].memberSettings, present[at].Status = m.memberSettings, pendingUpdate
 		} else {
-			s.rows.Add(m.ID, m)
+			s.state.rows.Add(m.ID, m)
 		}
 	}
-	s.begin(p.lb)
+	s.tasks.begin(p.lb)
 	return rest.Accepted(nil)
 }
 
-func (s *Service) decodeMembers(r *rest.Request, p *pool) ([]*member, error) {
+func (s *memberService) decodeMembers(r *rest.Request, p *pool) ([]*member, error) {
 	var raws []json.RawMessage
 	if err := r.Decode("members", &raws); err != nil {
 		return nil, err

@@ -32,20 +32,23 @@ type monitorSettings struct {
 
 func (m *monitor) speaksHTTP() bool { return m.Type == "HTTP" || m.Type == "HTTPS" }
 
-func (s *Service) createMonitor(r *rest.Request, raw json.RawMessage) (row, error) {
+// monitorService creates health monitors.
+type monitorService struct{ state *state }
+
+func (s *monitorService) createMonitor(r *rest.Request, raw json.RawMessage) (row, error) {
 	var given rest.Object
 	if err := decode(raw, &given, "pool_id"); err != nil {
 		return nil, err
 	}
 	id, _ := given["pool_id"].(string)
-	p, err := s.mutablePool(r.Caller, id)
+	p, err := s.state.mutablePool(r.Caller, id)
 	if err != nil {
 		return nil, err
 	}
 	return s.addMonitor(p, raw)
 }
 
-func (s *Service) addMonitor(p *pool, raw json.RawMessage) (*monitor, error) {
+func (s *monitorService) addMonitor(p *pool, raw json.RawMessage) (*monitor, error) {
 	in := struct {
 		owner
 		monitorSettings
@@ -56,13 +59,13 @@ func (s *Service) addMonitor(p *pool, raw json.RawMessage) (*monitor, error) {
 		return nil, err
 	}
 	m := &monitor{common: p.lb.newPart(kindMonitor, p), monitorSettings: in.monitorSettings, Type: in.Type, PoolID: p.ID}
-	if err := cmp.Or(m.checkType(s.config.Provider), m.complete(&m.monitorSettings)); err != nil {
+	if err := cmp.Or(m.checkType(s.state.config.Provider), m.complete(&m.monitorSettings)); err != nil {
 		return nil, err
 	}
-	if len(inPool[*monitor](s, p)) > 0 {
+	if len(inPool[*monitor](s.state, p)) > 0 {
 		return nil, rest.Conflict("This pool already has a health monitor")
 	}
-	return m, s.add(m)
+	return m, s.state.add(m)
 }
 
 func (m *monitor) checkType(provider Provider) error {
@@ -98,8 +101,8 @@ func (m *monitor) complete(in *monitorSettings) error {
 	)
 }
 
-func (m *monitor) update(_ *Service, raw json.RawMessage) error {
+func (m *monitor) update(_ *state, raw json.RawMessage) error {
 	return patch(&m.monitorSettings, raw, m.complete)
 }
 
-func (m *monitor) related(*Service) rest.Object { return rest.Object{"pools": references(m.pool)} }
+func (m *monitor) related(*state) rest.Object { return rest.Object{"pools": references(m.pool)} }

@@ -47,13 +47,24 @@ type Config struct {
 // Service is Octavia.
 type Service struct {
 	http.Handler
+	state *state
+
+	views     *viewService
+	tasks     *taskService
+	listeners *listenerService
+	pools     *poolService
+	members   *memberService
+	monitors  *monitorService
+	balancers *balancerService
+}
+
+// state is what the resource services share. The mutex guards the rows.
+type state struct {
 	config Config
 
 	mu sync.Mutex
 	// rows holds resources of every kind.
-	rows   rest.Table[row]
-	closed chan struct{}
-	tasks  sync.WaitGroup
+	rows rest.Table[row]
 }
 
 // Endpoint says where Octavia is found.
@@ -64,9 +75,16 @@ func New(config Config) *Service {
 	if config.Provider != Amphora && config.Provider != OVN {
 		panic(fmt.Sprintf("octavia: the provider %q is neither %s nor %s", config.Provider, Amphora, OVN))
 	}
-	s := &Service{config: config, closed: make(chan struct{})}
+	s := &Service{state: &state{config: config}}
+	s.views = &viewService{state: s.state}
+	s.tasks = &taskService{state: s.state, closed: make(chan struct{})}
+	s.listeners = &listenerService{state: s.state}
+	s.pools = &poolService{state: s.state}
+	s.members = &memberService{state: s.state, tasks: s.tasks}
+	s.monitors = &monitorService{state: s.state}
+	s.balancers = &balancerService{state: s.state, listeners: s.listeners, pools: s.pools, members: s.members, monitors: s.monitors}
 	rt := rest.NewRouter(rest.Service{
-		Endpoint: Endpoint(), Auth: config.Auth, Lock: &s.mu, ErrorBody: errorBody, Before: needProject, After: s.connectAfterCreate,
+		Endpoint: Endpoint(), Auth: config.Auth, Lock: &s.state.mu, ErrorBody: errorBody, Before: needProject, After: s.connectAfterCreate,
 	})
 	rt.HandleOpen("GET /", listVersions)
 	for _, base := range []string{"/v2", "/v2/lbaas", "/v2.0", "/v2.0/lbaas"} {
@@ -79,13 +97,13 @@ func New(config Config) *Service {
 func (s *Service) route(rt *rest.Router, base string) {
 	rt.Handle("GET "+base+"/providers", s.listProviders)
 	rt.Handle("GET "+base+"/quotas/{project}", s.showQuota)
-	rt.Handle("PUT "+base+"/pools/{pool}/members", s.replaceMembers)
+	rt.Handle("PUT "+base+"/pools/{pool}/members", s.members.replaceMembers)
 	for path, c := range map[string]collection{
-		"/loadbalancers":        {s, kindBalancer, &balancer{}, s.createBalancer},
-		"/listeners":            {s, kindListener, &listener{}, s.createListener},
-		"/pools":                {s, kindPool, &pool{}, s.createPool},
-		"/pools/{pool}/members": {s, kindMember, &member{}, s.createMember},
-		"/healthmonitors":       {s, kindMonitor, &monitor{}, s.createMonitor},
+		"/loadbalancers":        {s.state, s.views, s.tasks, kindBalancer, &balancer{}, s.balancers.createBalancer},
+		"/listeners":            {s.state, s.views, s.tasks, kindListener, &listener{}, s.listeners.createListener},
+		"/pools":                {s.state, s.views, s.tasks, kindPool, &pool{}, s.pools.createPool},
+		"/pools/{pool}/members": {s.state, s.views, s.tasks, kindMember, &member{}, s.members.createMember},
+		"/healthmonitors":       {s.state, s.views, s.tasks, kindMonitor, &monitor{}, s.monitors.createMonitor},
 	} {
 		c.route(rt, base+path)
 	}
@@ -103,14 +121,14 @@ func (s *Service) connectAfterCreate(r *rest.Request) error {
 	if r.Method != http.MethodPost {
 		return nil
 	}
-	return s.config.Network.Connect(context.WithoutCancel(r.Context()))
+	return s.state.config.Network.Connect(context.WithoutCancel(r.Context()))
 }
 
 // Resources lists the load balancers and their parts, with project IDs.
 func (s *Service) Resources() []rest.Resource {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	return rest.Map(s.rows.All(), func(found row) rest.Resource {
+	s.state.mu.Lock()
+	defer s.state.mu.Unlock()
+	return rest.Map(s.state.rows.All(), func(found row) rest.Resource {
 		b := found.base()
 		return rest.Resource{Kind: string(b.kind), ID: b.ID, Name: found.labelled().Name, Project: b.ProjectID}
 	})

@@ -8,7 +8,10 @@ const (
 	noMonitor = "NO_MONITOR"
 )
 
-func (s *Service) operatingStatus(r row) string {
+// viewService renders rows as the API shows them, with their operating status.
+type viewService struct{ state *state }
+
+func (s *viewService) operatingStatus(r row) string {
 	if m, ok := r.(*member); ok {
 		return s.memberStatus(m)
 	}
@@ -19,30 +22,30 @@ func (s *Service) operatingStatus(r row) string {
 	case *pool:
 		return s.poolStatus(r)
 	case *listener:
-		return s.worstOf(where(s, func(p *pool) bool { return r.DefaultPoolID != nil && *r.DefaultPoolID == p.ID }))
+		return s.worstOf(where(s.state, func(p *pool) bool { return r.DefaultPoolID != nil && *r.DefaultPoolID == p.ID }))
 	case *balancer:
-		return s.worstOf(partsOf[*pool](s, r))
+		return s.worstOf(partsOf[*pool](s.state, r))
 	}
 	return online
 }
 
-func (s *Service) memberStatus(m *member) string {
+func (s *viewService) memberStatus(m *member) string {
 	switch {
 	case !m.AdminStateUp:
 		return offline
-	case s.monitorOf(m.pool) == nil:
+	case s.state.monitorOf(m.pool) == nil:
 		return noMonitor
-	case s.config.Health == nil, m.Status == pendingCreate, len(s.listenersOf(m.pool)) == 0:
+	case s.state.config.Health == nil, m.Status == pendingCreate, len(s.state.listenersOf(m.pool)) == 0:
 		return offline // Nothing probes it.
-	case s.config.Health.Healthy(m.ID):
+	case s.state.config.Health.Healthy(m.ID):
 		return online
 	}
 	return failed
 }
 
-func (s *Service) poolStatus(p *pool) string {
+func (s *viewService) poolStatus(p *pool) string {
 	count := map[string]int{}
-	for _, m := range inPool[*member](s, p) {
+	for _, m := range inPool[*member](s.state, p) {
 		count[s.memberStatus(m)]++
 	}
 	switch {
@@ -54,7 +57,7 @@ func (s *Service) poolStatus(p *pool) string {
 	return degraded
 }
 
-func (s *Service) worstOf(pools []*pool) string {
+func (s *viewService) worstOf(pools []*pool) string {
 	worst := online
 	for _, p := range pools {
 		if status := s.poolStatus(p); status != online && worst != failed {

@@ -2,6 +2,7 @@ package octavia
 
 import (
 	"context"
+	"sync"
 	"time"
 
 	"example.com/kcl/internal/sandbox/api/rest"
@@ -32,19 +33,26 @@ func checkMutable(r row) error {
 	return r.base().lb.checkMutable()
 }
 
+// taskService completes pending changes in the background and passes them to Neutron.
+type taskService struct {
+	state   *state
+	closed  chan struct{}
+	running sync.WaitGroup
+}
+
 // begin holds a load balancer pending for a while, and then completes what is pending in it.
-func (s *Service) begin(lb *balancer) {
+func (s *taskService) begin(lb *balancer) {
 	if lb.Status == active {
 		lb.Status = pendingUpdate
 	}
 	if s.isClosed() {
 		return
 	}
-	s.tasks.Go(func() {
+	s.running.Go(func() {
 		select {
 		case <-s.closed:
 			return
-		case <-time.After(s.config.PendingTime):
+		case <-time.After(s.state.config.PendingTime):
 		}
 		if err := s.enforce(lb); err != nil {
 			s.fail(lb, err)
@@ -53,18 +61,18 @@ func (s *Service) begin(lb *balancer) {
 		if released := s.complete(lb); !released {
 			return
 		}
-		if err := s.config.Network.Connect(context.Background()); err != nil {
-			s.config.Log.Error("load balancer not disconnected", "id", lb.ID, "error", err)
+		if err := s.state.config.Network.Connect(context.Background()); err != nil {
+			s.state.config.Log.Error("load balancer not disconnected", "id", lb.ID, "error", err)
 		}
 	})
 }
 
 // fail leaves a load balancer good only for deleting.
-func (s *Service) fail(lb *balancer, cause error) {
-	s.config.Log.Error("load balancer not connected", "id", lb.ID, "error", cause)
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	for _, part := range partsOf[row](s, lb) {
+func (s *taskService) fail(lb *balancer, cause error) {
+	s.state.config.Log.Error("load balancer not connected", "id", lb.ID, "error", cause)
+	s.state.mu.Lock()
+	defer s.state.mu.Unlock()
+	for _, part := range partsOf[row](s.state, lb) {
 		if b := part.base(); b.Status != active {
 			b.Status = failed
 		}
@@ -72,10 +80,10 @@ func (s *Service) fail(lb *balancer, cause error) {
 }
 
 // complete reports whether it has given a port back to Neutron.
-func (s *Service) complete(lb *balancer) (released bool) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	for _, part := range partsOf[row](s, lb) {
+func (s *taskService) complete(lb *balancer) (released bool) {
+	s.state.mu.Lock()
+	defer s.state.mu.Unlock()
+	for _, part := range partsOf[row](s.state, lb) {
 		b := part.base()
 		if lb.Status == pendingDelete || b.Status == pendingDelete {
 			s.remove(part)
@@ -84,23 +92,23 @@ func (s *Service) complete(lb *balancer) (released bool) {
 		}
 	}
 	if released = lb.Status == pendingDelete && lb.madePort; released {
-		s.config.Network.ReleaseVIP(lb.PortID)
+		s.state.config.Network.ReleaseVIP(lb.PortID)
 	}
 	return released
 }
 
 // remove takes a pool's members and monitor with it, and leaves its listeners without a pool.
-func (s *Service) remove(r row) {
-	s.rows.Delete(r.base().ID)
+func (s *taskService) remove(r row) {
+	s.state.rows.Delete(r.base().ID)
 	if p, ok := r.(*pool); ok {
-		s.rows.DeleteWhere(func(other row) bool { return other.base().pool == p })
-		for _, l := range s.listenersOf(p) {
+		s.state.rows.DeleteWhere(func(other row) bool { return other.base().pool == p })
+		for _, l := range s.state.listenersOf(p) {
 			l.DefaultPoolID = nil
 		}
 	}
 }
 
-func (s *Service) isClosed() bool {
+func (s *taskService) isClosed() bool {
 	select {
 	case <-s.closed:
 		return true
@@ -110,11 +118,13 @@ func (s *Service) isClosed() bool {
 }
 
 // Close abandons the pending changes, and waits for those that are being completed.
-func (s *Service) Close() {
-	s.mu.Lock()
+func (s *Service) Close() { s.tasks.close() }
+
+func (s *taskService) close() {
+	s.state.mu.Lock()
 	if !s.isClosed() {
 		close(s.closed)
 	}
-	s.mu.Unlock()
-	s.tasks.Wait()
+	s.state.mu.Unlock()
+	s.running.Wait()
 }

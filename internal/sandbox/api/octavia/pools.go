@@ -33,14 +33,17 @@ type poolInput struct {
 
 func newPoolInput() poolInput { return poolInput{poolSettings: poolSettings{labels: newLabels()}} }
 
-func (s *Service) createPool(r *rest.Request, raw json.RawMessage) (row, error) {
+// poolService creates pools.
+type poolService struct{ state *state }
+
+func (s *poolService) createPool(r *rest.Request, raw json.RawMessage) (row, error) {
 	in := struct {
 		poolInput
 		BalancerID string `json:"loadbalancer_id"`
 		ListenerID string `json:"listener_id"`
 	}{poolInput: newPoolInput()}
 	err := decode(raw, &in, "protocol", "lb_algorithm")
-	switch err := cmp.Or(err, s.config.Provider.checkLonePool(in.Algorithm)); {
+	switch err := cmp.Or(err, s.state.config.Provider.checkLonePool(in.Algorithm)); {
 	case err != nil:
 		return nil, err
 	case in.ListenerID != "":
@@ -48,15 +51,15 @@ func (s *Service) createPool(r *rest.Request, raw json.RawMessage) (row, error) 
 	case in.BalancerID == "":
 		return nil, invalid("Must provide at least one of: loadbalancer_id, listener_id")
 	}
-	lb, err := s.mutableBalancer(r.Caller, in.BalancerID)
+	lb, err := s.state.mutableBalancer(r.Caller, in.BalancerID)
 	if err != nil {
 		return nil, err
 	}
 	return s.addPool(lb, in.poolInput)
 }
 
-func (s *Service) addDefaultPool(caller rest.Caller, listenerID string, in poolInput) (*pool, error) {
-	l, err := find[*listener](s, caller, kindListener, listenerID)
+func (s *poolService) addDefaultPool(caller rest.Caller, listenerID string, in poolInput) (*pool, error) {
+	l, err := find[*listener](s.state, caller, kindListener, listenerID)
 	if err != nil {
 		return nil, err
 	}
@@ -74,34 +77,34 @@ func (s *Service) addDefaultPool(caller rest.Caller, listenerID string, in poolI
 	return p, nil
 }
 
-func (s *Service) addPool(lb *balancer, in poolInput) (*pool, error) {
+func (s *poolService) addPool(lb *balancer, in poolInput) (*pool, error) {
 	if err := cmp.Or(
 		checkChoice("protocol", in.Protocol, "TCP", "UDP", "SCTP", "HTTP", "HTTPS", "PROXY", "PROXYV2"),
-		s.config.Provider.checkProtocol(in.Protocol), s.checkPool(&in.poolSettings),
+		s.state.config.Provider.checkProtocol(in.Protocol), s.state.config.Provider.checkPool(&in.poolSettings),
 	); err != nil {
 		return nil, err
 	}
 	p := &pool{common: lb.newPart(kindPool, nil), poolSettings: in.poolSettings, Protocol: in.Protocol}
-	return p, s.add(p)
+	return p, s.state.add(p)
 }
 
-func (s *Service) checkPool(in *poolSettings) error {
+func (p Provider) checkPool(in *poolSettings) error {
 	sticky := cmp.Or(in.Persistence, &persistence{Type: "SOURCE_IP"}).Type
 	return cmp.Or(
 		in.check(), checkText("description", in.Description),
 		checkChoice("lb_algorithm", in.Algorithm, "ROUND_ROBIN", "LEAST_CONNECTIONS", "SOURCE_IP", "SOURCE_IP_PORT"),
 		checkChoice("type", sticky, "SOURCE_IP", "HTTP_COOKIE", "APP_COOKIE"),
-		s.config.Provider.checkAlgorithm(in.Algorithm), s.config.Provider.refuseOnOVN(sticky != "SOURCE_IP", sticky+" session persistence"),
+		p.checkAlgorithm(in.Algorithm), p.refuseOnOVN(sticky != "SOURCE_IP", sticky+" session persistence"),
 	)
 }
 
-func (p *pool) update(s *Service, raw json.RawMessage) error {
+func (p *pool) update(s *state, raw json.RawMessage) error {
 	return patch(&p.poolSettings, raw, func(in *poolSettings) error {
-		return cmp.Or(s.checkPool(in), s.config.Provider.checkLonePool(in.Algorithm))
+		return cmp.Or(s.config.Provider.checkPool(in), s.config.Provider.checkLonePool(in.Algorithm))
 	})
 }
 
-func (p *pool) related(s *Service) rest.Object {
+func (p *pool) related(s *state) rest.Object {
 	related := rest.Object{
 		"loadbalancers": references(p.lb), "listeners": references(s.listenersOf(p)...),
 		"members": references(inPool[*member](s, p)...),
@@ -113,7 +116,7 @@ func (p *pool) related(s *Service) rest.Object {
 }
 
 // mutablePool returns the pool that a new member or monitor is for.
-func (s *Service) mutablePool(caller rest.Caller, id string) (*pool, error) {
+func (s *state) mutablePool(caller rest.Caller, id string) (*pool, error) {
 	p, err := find[*pool](s, caller, kindPool, id)
 	if err != nil {
 		return nil, err

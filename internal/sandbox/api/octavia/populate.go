@@ -8,7 +8,7 @@ import (
 )
 
 // populate adds the listeners and pools of a fully populated create.
-func (s *Service) populate(caller rest.Caller, lb *balancer, in balancerInput) error {
+func (s *balancerService) populate(caller rest.Caller, lb *balancer, in balancerInput) error {
 	type nestedListener struct {
 		listenerInput
 		DefaultPool json.RawMessage `json:"default_pool"`
@@ -36,13 +36,13 @@ func (s *Service) populate(caller rest.Caller, lb *balancer, in balancerInput) e
 	}
 	for i, l := range listeners {
 		if name := poolNames[i]; name != "" {
-			p := s.poolNamed(lb, name)
+			p := s.state.poolNamed(lb, name)
 			if p == nil {
 				return invalid("Pool '%s' was referenced but no full definition was found.", name)
 			}
 			l.DefaultPoolID = new(p.ID)
 		}
-		if _, err := s.addListener(lb, l.listenerInput); err != nil {
+		if _, err := s.listeners.addListener(lb, l.listenerInput); err != nil {
 			return err
 		}
 	}
@@ -64,7 +64,7 @@ func peekPool(raw json.RawMessage) (name string, defined bool, err error) {
 	return name, len(given) > 1, nil
 }
 
-func (s *Service) poolNamed(lb *balancer, name string) *pool {
+func (s *state) poolNamed(lb *balancer, name string) *pool {
 	pools := partsOf[*pool](s, lb)
 	if at := slices.IndexFunc(pools, func(p *pool) bool { return p.Name == name }); at >= 0 {
 		return pools[at]
@@ -72,7 +72,7 @@ func (s *Service) poolNamed(lb *balancer, name string) *pool {
 	return nil
 }
 
-func (s *Service) populatePool(caller rest.Caller, lb *balancer, raw json.RawMessage) error {
+func (s *balancerService) populatePool(caller rest.Caller, lb *balancer, raw json.RawMessage) error {
 	in := struct {
 		poolInput
 		Members []json.RawMessage `json:"members"`
@@ -81,34 +81,34 @@ func (s *Service) populatePool(caller rest.Caller, lb *balancer, raw json.RawMes
 	switch err := decode(raw, &in); {
 	case err != nil:
 		return err
-	case s.poolNamed(lb, in.Name) != nil:
+	case s.state.poolNamed(lb, in.Name) != nil:
 		return invalid("Pool names must be unique when creating a fully populated loadbalancer.")
 	case in.Protocol == "":
 		return invalid("Pool definition for '%s' missing required attribute: protocol", in.Name)
 	case in.Algorithm == "":
 		return invalid("Pool definition for '%s' missing required attribute: lb_algorithm", in.Name)
 	}
-	p, err := s.addPool(lb, in.poolInput)
+	p, err := s.pools.addPool(lb, in.poolInput)
 	if err != nil {
 		return err
 	}
 	for _, raw := range in.Members {
-		if _, err := s.addMember(caller, p, raw); err != nil {
+		if _, err := s.members.addMember(caller, p, raw); err != nil {
 			return err
 		}
 	}
 	if in.Monitor != nil {
-		_, err = s.addMonitor(p, *in.Monitor)
+		_, err = s.monitors.addMonitor(p, *in.Monitor)
 	}
 	return err
 }
 
 // expand shows a load balancer's parts in full, as only the answer to its create does.
-func (s *Service) expand(lb *balancer, view rest.Object) {
-	view["listeners"] = rest.Map(partsOf[*listener](s, lb), func(l *listener) rest.Object { return s.view(l) })
-	view["pools"] = rest.Map(partsOf[*pool](s, lb), func(p *pool) rest.Object {
+func (s *viewService) expand(lb *balancer, view rest.Object) {
+	view["listeners"] = rest.Map(partsOf[*listener](s.state, lb), func(l *listener) rest.Object { return s.view(l) })
+	view["pools"] = rest.Map(partsOf[*pool](s.state, lb), func(p *pool) rest.Object {
 		full := s.view(p)
-		full["members"] = rest.Map(inPool[*member](s, p), func(m *member) rest.Object { return s.view(m) })
+		full["members"] = rest.Map(inPool[*member](s.state, p), func(m *member) rest.Object { return s.view(m) })
 		// This repeats a fault of Octavia: the answer never shows the monitor that was made.
 		full["healthmonitor"] = nil
 		delete(full, "healthmonitor_id")

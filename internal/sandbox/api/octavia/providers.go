@@ -26,8 +26,8 @@ func (p Provider) names() []string {
 }
 
 func (s *Service) listProviders(*rest.Request) (rest.Reply, error) {
-	return rest.OK(rest.Object{"providers": rest.Map(s.config.Provider.names(), func(name string) rest.Object {
-		return rest.Object{"name": name, "description": "The " + string(s.config.Provider) + " driver."}
+	return rest.OK(rest.Object{"providers": rest.Map(s.state.config.Provider.names(), func(name string) rest.Object {
+		return rest.Object{"name": name, "description": "The " + string(s.state.config.Provider) + " driver."}
 	})})
 }
 

@@ -33,9 +33,9 @@ type row interface {
 	base() *common
 	labelled() *labels
 	// related returns the attributes that derive from other rows.
-	related(s *Service) rest.Object
+	related(s *state) rest.Object
 	// update applies a request whole, or not at all.
-	update(s *Service, raw json.RawMessage) error
+	update(s *state, raw json.RawMessage) error
 }
 
 // common holds what Octavia sets on every row.
@@ -69,7 +69,7 @@ func (lb *balancer) newPart(k kind, in *pool) common {
 }
 
 // add stores a new row, if its project has room.
-func (s *Service) add(r row) error {
+func (s *state) add(r row) error {
 	if err := s.checkQuota(r.base().kind, r.base().ProjectID, 1); err != nil {
 		return err
 	}
@@ -78,7 +78,7 @@ func (s *Service) add(r row) error {
 }
 
 // where returns the rows of one type that match.
-func where[T row](s *Service, match func(T) bool) []T {
+func where[T row](s *state, match func(T) bool) []T {
 	var found []T
 	for _, r := range s.rows.All() {
 		if typed, ok := r.(T); ok && match(typed) {
@@ -89,17 +89,17 @@ func where[T row](s *Service, match func(T) bool) []T {
 }
 
 // partsOf returns the rows of one type that belong to a load balancer. As row, that includes itself.
-func partsOf[T row](s *Service, lb *balancer) []T {
+func partsOf[T row](s *state, lb *balancer) []T {
 	return where(s, func(r T) bool { return r.base().lb == lb })
 }
 
 // inPool returns a pool's members, or its monitor, or both.
-func inPool[T row](s *Service, p *pool) []T {
+func inPool[T row](s *state, p *pool) []T {
 	return where(s, func(r T) bool { return r.base().pool == p })
 }
 
 // find, unlike the other services, admits that another project's resource exists.
-func find[T row](s *Service, caller rest.Caller, k kind, id string) (T, error) {
+func find[T row](s *state, caller rest.Caller, k kind, id string) (T, error) {
 	var none T
 	r, ok := s.rows.Get(id)
 	if !ok || r.base().kind != k {
@@ -123,10 +123,10 @@ func attributes(r row) rest.Object {
 	return object
 }
 
-func (s *Service) view(r row) rest.Object {
+func (s *viewService) view(r row) rest.Object {
 	r.base().Operating = s.operatingStatus(r)
 	view := attributes(r)
 	view["tenant_id"] = r.base().ProjectID
-	maps.Copy(view, r.related(s))
+	maps.Copy(view, r.related(s.state))
 	return view
 }

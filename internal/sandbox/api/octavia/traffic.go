@@ -12,58 +12,58 @@ import (
 )
 
 // enforce makes packets flow as they must once the pending change is complete.
-func (s *Service) enforce(lb *balancer) error {
-	if s.config.Health == nil {
+func (s *taskService) enforce(lb *balancer) error {
+	if s.state.config.Health == nil {
 		return nil
 	}
 	if err := s.handOver(lb); err != nil {
 		return err
 	}
-	return s.config.Network.Connect(context.Background())
+	return s.state.config.Network.Connect(context.Background())
 }
 
-func (s *Service) handOver(lb *balancer) error {
-	s.mu.Lock()
-	defer s.mu.Unlock()
+func (s *taskService) handOver(lb *balancer) error {
+	s.state.mu.Lock()
+	defer s.state.mu.Unlock()
 	if lb.Status == pendingDelete {
-		s.config.Network.RemoveBalancer(lb.ID)
+		s.state.config.Network.RemoveBalancer(lb.ID)
 		return nil
 	}
-	described := compute.Balancer{ID: lb.ID, NetworkID: lb.NetworkID, Address: lb.Address, Proxy: s.config.Provider == Amphora}
-	for _, l := range partsOf[*listener](s, lb) {
+	described := compute.Balancer{ID: lb.ID, NetworkID: lb.NetworkID, Address: lb.Address, Proxy: s.state.config.Provider == Amphora}
+	for _, l := range partsOf[*listener](s.state, lb) {
 		if inService(lb) && inService(l) && l.transport() == "TCP" {
 			described.Listeners = append(described.Listeners, s.describeListener(l))
 		}
 	}
-	return s.config.Network.SetBalancer(described, lb.SubnetID)
+	return s.state.config.Network.SetBalancer(described, lb.SubnetID)
 }
 
 func inService(r row) bool { return r.labelled().AdminStateUp && r.base().Status != pendingDelete }
 
-func (s *Service) describeListener(l *listener) compute.Listener {
+func (s *taskService) describeListener(l *listener) compute.Listener {
 	idle := min(cmp.Or(l.ClientTimeout, l.MemberTimeout), cmp.Or(l.MemberTimeout, l.ClientTimeout))
 	described := compute.Listener{
 		Port: uint16(l.Port), Allowed: slices.Clone(l.AllowedCIDRs),
 		ConnectTimeout: time.Duration(l.ConnectTimeout) * time.Millisecond, IdleTimeout: time.Duration(idle) * time.Millisecond,
 	}
-	found, _ := s.rows.Get(*cmp.Or(l.DefaultPoolID, new("")))
+	found, _ := s.state.rows.Get(*cmp.Or(l.DefaultPoolID, new("")))
 	p, ok := found.(*pool)
 	if !ok || !inService(p) {
 		return described
 	}
-	for _, m := range inPool[*member](s, p) {
+	for _, m := range inPool[*member](s.state, p) {
 		if inService(m) && m.Address.Is4() {
 			described.Members = append(described.Members, m.describe())
 		}
 	}
-	if m := s.monitorOf(p); m != nil {
+	if m := s.state.monitorOf(p); m != nil {
 		described.Monitor = m.describe()
 	}
 	return described
 }
 
 // monitorOf is nil for a pool that nothing watches.
-func (s *Service) monitorOf(p *pool) *monitor {
+func (s *state) monitorOf(p *pool) *monitor {
 	if all := inPool[*monitor](s, p); len(all) > 0 && inService(all[0]) {
 		return all[0]
 	}
