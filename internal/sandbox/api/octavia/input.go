@@ -82,7 +82,7 @@ func checkText(field, text string) error {
 	return nil
 }
 
-func checkCIDR(field string, value, least, most int) error {
+func checkRange(field string, value, least, most int) error {
 	switch {
 	case value < least:
 		return invalidField(field, value, "Value should be greater or equal to %d", least)

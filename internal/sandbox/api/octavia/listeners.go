@@ -79,7 +79,7 @@ func (s *listenerService) addListener(lb *balancer, in listenerInput) (*listener
 	l := &listener{common: lb.newPart(kindListener, nil), listenerSettings: in.listenerSettings, frontend: in.frontend}
 	if err := cmp.Or(
 		checkChoice("protocol", l.Protocol, "TCP", "UDP", "SCTP", "HTTP", "HTTPS", "TERMINATED_HTTPS", "PROMETHEUS"),
-		checkCIDR("protocol_port", l.Port, 1, maxPort), s.state.config.Provider.checkProtocol(l.Protocol), l.checkSettings(s.state, &l.listenerSettings),
+		checkRange("protocol_port", l.Port, 1, maxPort), s.state.config.Provider.checkProtocol(l.Protocol), l.checkSettings(s.state, &l.listenerSettings),
 	); err != nil {
 		return nil, err
 	}
@@ -104,11 +104,11 @@ func (l *listener) checkSettings(s *state, in *listenerSettings) error {
 		return rest.BadRequest("insert-headers is not a valid option for a %s protocol listener.", l.Protocol)
 	}
 	return cmp.Or(
-		in.check(), checkText("description", in.Description), checkCIDR("connection_limit", in.ConnectionLimit, -1, math.MaxInt32),
-		checkCIDR("timeout_client_data", in.ClientTimeout, 0, math.MaxInt32),
-		checkCIDR("timeout_member_connect", in.ConnectTimeout, 0, math.MaxInt32),
-		checkCIDR("timeout_member_data", in.MemberTimeout, 0, math.MaxInt32),
-		checkCIDR("timeout_tcp_inspect", in.InspectTimeout, 0, math.MaxInt32),
+		in.check(), checkText("description", in.Description), checkRange("connection_limit", in.ConnectionLimit, -1, math.MaxInt32),
+		checkRange("timeout_client_data", in.ClientTimeout, 0, math.MaxInt32),
+		checkRange("timeout_member_connect", in.ConnectTimeout, 0, math.MaxInt32),
+		checkRange("timeout_member_data", in.MemberTimeout, 0, math.MaxInt32),
+		checkRange("timeout_tcp_inspect", in.InspectTimeout, 0, math.MaxInt32),
 		l.checkDefaultPool(s, in.DefaultPoolID), s.config.Provider.refuseOnOVN(len(in.AllowedCIDRs) > 0, "allowed_cidrs option"),
 	)
 }

@@ -73,7 +73,7 @@ func (s *memberService) newMember(caller rest.Caller, p *pool, raw json.RawMessa
 		return nil, err
 	}
 	m := &member{common: p.lb.newPart(kindMember, p), memberSettings: in.memberSettings, backend: in.backend}
-	return m, cmp.Or(checkCIDR("protocol_port", m.Port, 1, maxPort), s.checkAddress(caller, m), s.state.config.Provider.checkMember(&m.memberSettings))
+	return m, cmp.Or(checkRange("protocol_port", m.Port, 1, maxPort), s.checkAddress(caller, m), s.state.config.Provider.checkMember(&m.memberSettings))
 }
 
 func (s *memberService) checkAddress(caller rest.Caller, m *member) error {
@@ -92,7 +92,7 @@ func (s *memberService) checkAddress(caller rest.Caller, m *member) error {
 
 func (p Provider) checkMember(in *memberSettings) error {
 	return cmp.Or(
-		in.check(), checkCIDR("weight", in.Weight, 0, 256), checkCIDR("monitor_port", *cmp.Or(in.MonitorPort, new(1)), 1, maxPort),
+		in.check(), checkRange("weight", in.Weight, 0, 256), checkRange("monitor_port", *cmp.Or(in.MonitorPort, new(1)), 1, maxPort),
 		p.refuseOnOVN(in.MonitorAddress != nil || in.MonitorPort != nil, "different member monitor address or port."),
 	)
 }

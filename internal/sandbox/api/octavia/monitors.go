@@ -96,8 +96,8 @@ func (m *monitor) complete(in *monitorSettings) error {
 		}
 	}
 	return cmp.Or(
-		in.check(), checkCIDR("delay", in.Delay, 0, math.MaxInt32), checkCIDR("timeout", in.Timeout, 0, math.MaxInt32),
-		checkCIDR("max_retries", in.Retries, 1, 10), checkCIDR("max_retries_down", in.RetriesDown, 1, 10),
+		in.check(), checkRange("delay", in.Delay, 0, math.MaxInt32), checkRange("timeout", in.Timeout, 0, math.MaxInt32),
+		checkRange("max_retries", in.Retries, 1, 10), checkRange("max_retries_down", in.RetriesDown, 1, 10),
 	)
 }
 
