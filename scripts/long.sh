@@ -45,5 +45,7 @@ fi
 
 go test -trimpath -tags e2e,long -c -o bin/e2e-long.test ./test/e2e
 # The longest tests start first, so that all lanes end at about the same time.
-clusters=$(cluster_tests bin/e2e-long.test '^TestLong' TestLongUpgrade TestLongApplyAndWorkers TestLongControlPlaneGrowsAndShrinks)
+clusters=$(cluster_tests bin/e2e-long.test '^TestLong' TestLongRotation TestLongRotationOfThreeMembers TestLongRecover TestLongRestoreFromBeforeAnUpgrade \
+	TestLongRestoreOfThreeControlPlaneNodes TestLongSafetySnapshotSurvivesAnImageUpgrade TestLongSwarmRotation TestLongSwarmOperations TestLongImport \
+	TestLongControlPlaneWithNoLoadBalancer TestLongUpgrade TestLongControlPlaneGrowsAndShrinks TestLongApplyAndWorkers TestLongKeepalivedAndRollingRestarts)
 printf '%s\n' "$virtual_machines" "$clusters" | scripts/parallel.sh 2 3
