@@ -83,7 +83,7 @@ func TestEachKindOfLoginWorksAndRenewsWithoutAsking(t *testing.T) {
 				err := session.Try(t.Context(), session.Login)
 				if k.renewal != nil {
 					c.check(err)
-				} else if cloud.Status(err) != http.StatusUnauthorized || !strings.Contains(failure.Describe(err).Fix, "logs in anew") {
+				} else if cloud.Status(err) != http.StatusUnauthorized || !strings.Contains(failure.Describe(err).Fix, "starts a new login") {
 					t.Errorf("got %v", err)
 				}
 			}

@@ -202,7 +202,7 @@ func TestPrivateCAIsUsedAndKeptForTheNodesButNotInUserData(t *testing.T) {
 		}
 		for _, data := range w.sentUserData() {
 			if strings.Contains(data, "kcl-cloud.crt") || !strings.Contains(data, `KCL_CA_UPDATE="update-ca-certificates"`) {
-				t.Error("user-data holds the authority, or would not take it in")
+				t.Error("user-data holds the CA certificate, or would not install it")
 			}
 		}
 	})

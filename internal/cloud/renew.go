@@ -180,5 +180,5 @@ func (s *renewingTransport) explain(request *http.Request, cause error) error {
 	}
 	expired := &APIError{Method: request.Method, Path: request.URL.Path, Status: http.StatusUnauthorized, Message: "could not renew the login: " + why}
 	return failure.New(failure.Failed, "%w", expired).
-		WithFix("The login has expired or was revoked. Run the same command again, which logs in anew, with a fresh token or password if clouds.yaml holds one.")
+		WithFix("The login has expired or was revoked. Run the same command again, which starts a new login, with a fresh token or password if clouds.yaml holds one.")
 }

@@ -51,7 +51,7 @@ func (h Hosts) Sync(n inventory.Node, kind, title string, files nodeconfig.Rende
 	return h.NodeStep(n, kind, title, FilesSynced(h.Clients, n, files))
 }
 
-// FilesSynced checks that a node has the files, which are rendered anew at each check.
+// FilesSynced checks that a node has the files, which are rendered again at each check.
 func FilesSynced(clients *connect.Clients, n inventory.Node, files nodeconfig.Renderer) engine.Check {
 	return func(ctx context.Context) (engine.Verdict, error) {
 		wanted, err := keygen.Render(clients.Store, n, files)

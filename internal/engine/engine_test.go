@@ -224,7 +224,7 @@ func TestPlanChangesNothing(t *testing.T) {
 func TestBadGraphsAreRejectedBeforeAnyCheck(t *testing.T) {
 	for want, build := range map[string]func(g *Graph, a *Step){
 		"two steps":        func(g *Graph, a *Step) { g.Add(*a) },
-		"not in the graph": func(_ *Graph, a *Step) { a.After(&Step{ID: "stranger"}) },
+		"not in the graph": func(_ *Graph, a *Step) { a.After(&Step{ID: "foreign"}) },
 		"cycle":            func(g *Graph, a *Step) { a.After(g.Add(Step{ID: "b", Check: a.Check}).After(a)) },
 	} {
 		g := &Graph{}

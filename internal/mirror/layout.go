@@ -24,7 +24,7 @@ func blobPath(digest v1.Hash) string {
 	return ImagesDir + "/blobs/" + digest.Algorithm + "/" + digest.Hex
 }
 
-// entries lists the layout's images. A damaged index lists none, and is written anew.
+// entries lists the layout's images. A damaged index lists none, and is rewritten.
 func (f store) entries() ([]v1.Descriptor, error) {
 	text, err := f.read(indexFile)
 	if index, damage := v1.ParseIndexManifest(bytes.NewReader(text)); damage == nil {

@@ -37,7 +37,7 @@ func everyOS(t *testing.T) map[string]inventory.Node {
 	return all
 }
 
-// The suite in test/golden gives these files to the programs that read them.
+// The suite in test/golden gives these files to the tools that read them.
 func TestGoldenOSes(t *testing.T) {
 	var written []string
 	check := func(name, text string) {

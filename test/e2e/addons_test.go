@@ -177,13 +177,13 @@ func (c *cluster) appliesOwnManifests(t *testing.T) {
 	c.kubectl(t, "get", "note/first", "configmap/before", "-o", "jsonpath={.items[0].text} {.items[1].data.key}").mustPrint(t, "one file")
 
 	c.kubectl(t, "patch", "note", "first", "--type=merge", "-p", `{"text": "edited"}`).ok(t)
-	use(ownObjects, "mended")
+	use(ownObjects, "fixed")
 	// A cluster with no workers renews the snapshot on this machine at each change.
 	want := []string{"addon/manifest-1: apply Secret own", "checkpoint-copies: copy the snapshot off the control plane", "checkpoint: take a snapshot of etcd"}
 	if changes := c.create(t, "-o", "json").changes(t); !slices.Equal(slices.Sorted(slices.Values(changes)), want) {
 		t.Errorf("changes: %q", changes)
 	}
-	use(strings.Replace(ownObjects, "text: one", "text: two", 1), "mended")
+	use(strings.Replace(ownObjects, "text: one", "text: two", 1), "fixed")
 	c.create(t).is(t, 1, "edited in the cluster", "kubectl annotate -n default note first kcl-manifests/digest-")
 	c.kubectl(t, "annotate", "note", "first", "kcl-manifests/digest-").ok(t)
 	c.create(t).ok(t)

@@ -19,8 +19,8 @@ import (
 	"golang.org/x/crypto/ssh"
 )
 
-// insured is a cluster that is backed up and restored.
-type insured struct {
+// backedUp is a cluster that is backed up and restored.
+type backedUp struct {
 	*cluster
 	// worker runs the pod "kept", whose address and container are in keptPod.
 	worker  int
@@ -28,71 +28,71 @@ type insured struct {
 	subnet  netip.Prefix
 }
 
-func insure(t *testing.T, l *lab, nodes int, file func(recipient string) string) *insured {
+func newBackedUp(t *testing.T, l *lab, nodes int, file func(recipient string) string) *backedUp {
 	public, private, _ := ed25519.GenerateKey(nil)
 	recipient := strings.TrimSpace(string(ssh.MarshalAuthorizedKey(must(ssh.NewPublicKey(public)))))
 	l.write(t, "key", string(pem.EncodeToMemory(must(ssh.MarshalPrivateKey(private, "")))))
 	l.write(t, "key.pub", recipient)
 	l.env = append(l.env, "KCL_PASSPHRASE=correct horse")
-	return &insured{cluster: newCluster(t, l, "safe", nodes, "flannel: {etcdPrefix: "+prefix+"}\n"+file(recipient)), worker: nodes - 1}
+	return &backedUp{cluster: newCluster(t, l, "safe", nodes, "flannel: {etcdPrefix: "+prefix+"}\n"+file(recipient)), worker: nodes - 1}
 }
 
 func TestLongRestoreOfTheOnlyControlPlaneNode(t *testing.T) {
-	scenario[*insured]{
-		{"create, and write data", (*insured).createsAndWrites},
-		{"a backup that is killed leaves no file by its name", (*insured).killedBackupLeavesNoFile},
-		{"backup needs no cloud", (*insured).backsUpWithoutTheCloud},
-		{"the timer keeps its newest, and copies them encrypted", (*insured).timerKeepsAndCopies},
-		{"a bad file is refused before anything changes", (*insured).badFilesAreRefused},
-		{"the worker moves to another subnet", (*insured).workerMoves},
-		{"a restore that is killed at every stage finishes", (*insured).killedRestoreFinishes},
-		{"the data and the old worker are back", (*insured).isRestored},
-		{"the same command restores nothing twice", (*insured).secondRestoreChangesNothing},
-		{"a copy in object storage restores, and that can be undone", (*insured).restoresACopyAndUndoesIt},
-		{"delete leaves only the container", (*insured).deleteLeavesTheContainer},
-	}.play(t, insure(t, startLab(t), 2, func(recipient string) string {
+	scenario[*backedUp]{
+		{"create, and write data", (*backedUp).createsAndWrites},
+		{"a backup that is killed leaves no file by its name", (*backedUp).killedBackupLeavesNoFile},
+		{"backup needs no cloud", (*backedUp).backsUpWithoutTheCloud},
+		{"the timer keeps its newest, and copies them encrypted", (*backedUp).timerKeepsAndCopies},
+		{"a bad file is refused before anything changes", (*backedUp).badFilesAreRefused},
+		{"the worker moves to another subnet", (*backedUp).workerMoves},
+		{"a restore that is killed at every stage finishes", (*backedUp).killedRestoreFinishes},
+		{"the data and the old worker are back", (*backedUp).isRestored},
+		{"the same command restores nothing twice", (*backedUp).secondRestoreChangesNothing},
+		{"a copy in object storage restores, and that can be undone", (*backedUp).restoresACopyAndUndoesIt},
+		{"delete leaves only the container", (*backedUp).deleteLeavesTheContainer},
+	}.play(t, newBackedUp(t, startLab(t), 2, func(recipient string) string {
 		return "controlPlane: {bootVolume: {size: 10}}\nworkers: [{name: default, count: 1}]\n" +
 			"backup: {keep: 2, objectStorage: {container: copies, recipients: ['" + recipient + "']}}\n"
 	}))
 }
 
 func TestLongRestoreOfThreeControlPlaneNodes(t *testing.T) {
-	scenario[*insured]{
-		{"create, and write data", (*insured).createsAndWrites},
-		{"the timer fires by itself", (*insured).timerFires},
-		{"after a lost quorum, the last member's data comes back", (*insured).recoversFromALostQuorum},
-		{"after every server is deleted, the backup comes back", (*insured).recoversFromNothing},
-		{"delete leaves the project as it was", (*insured).deleteLeavesTheProjectAsItWas},
-	}.play(t, insure(t, startLab(t, "--profile", "no-octavia"), 4, func(string) string {
+	scenario[*backedUp]{
+		{"create, and write data", (*backedUp).createsAndWrites},
+		{"the timer fires by itself", (*backedUp).timerFires},
+		{"after a lost quorum, the last member's data comes back", (*backedUp).recoversFromALostQuorum},
+		{"after every server is deleted, the backup comes back", (*backedUp).recoversFromNothing},
+		{"delete leaves the project as it was", (*backedUp).deleteLeavesTheProjectAsItWas},
+	}.play(t, newBackedUp(t, startLab(t, "--profile", "no-octavia"), 4, func(string) string {
 		return "controlPlane: {count: 3}\nworkers: [{name: default, count: 1}]\nbackup: {every: 1m}\n"
 	}))
 }
 
 func TestLongRestoreFromBeforeAnUpgrade(t *testing.T) {
-	c := insure(t, startLab(t, "--kubernetes", "1.36", "--next-image"), 2, func(string) string { return "version: 1.36\nworkers: [{name: default, count: 1}]\n" })
-	scenario[*insured]{
-		{"create, and write data", (*insured).createsAndWrites},
-		{"upgrade takes a snapshot, also on a node of the last release", (*insured).upgrades},
-		{"the snapshot comes back, to today's nodes and programs", (*insured).restoresAcrossTheUpgrade},
-		{"neither a sick worker nor a lost image holds up a restore", (*insured).restoresDespiteTrouble},
+	c := newBackedUp(t, startLab(t, "--kubernetes", "1.36", "--next-image"), 2, func(string) string { return "version: 1.36\nworkers: [{name: default, count: 1}]\n" })
+	scenario[*backedUp]{
+		{"create, and write data", (*backedUp).createsAndWrites},
+		{"upgrade takes a snapshot, also on a node of the last release", (*backedUp).upgrades},
+		{"the snapshot comes back, to today's nodes and binaries", (*backedUp).restoresAcrossTheUpgrade},
+		{"neither a sick worker nor a lost image holds up a restore", (*backedUp).restoresDespiteTrouble},
 	}.play(t, c)
 }
 
 func TestLongSafetySnapshotSurvivesAnImageUpgrade(t *testing.T) {
-	scenario[*insured]{
-		{"create, and write data", (*insured).createsAndWrites},
-		{"the copies continue after the SSH keys are rotated", (*insured).copiesAfterARotation},
-		{"the snapshot from before every node was replaced comes back", (*insured).restoresFromBeforeAnImageUpgrade},
-	}.play(t, insure(t, startLab(t, "--next-image"), 3, func(string) string { return "" }))
+	scenario[*backedUp]{
+		{"create, and write data", (*backedUp).createsAndWrites},
+		{"the copies continue after the SSH keys are rotated", (*backedUp).copiesAfterARotation},
+		{"the snapshot from before every node was replaced comes back", (*backedUp).restoresFromBeforeAnImageUpgrade},
+	}.play(t, newBackedUp(t, startLab(t, "--next-image"), 3, func(string) string { return "" }))
 }
 
-func (c *insured) copiesAfterARotation(t *testing.T) {
+func (c *backedUp) copiesAfterARotation(t *testing.T) {
 	c.kcl(t, "rotate", "ssh", "--yes").ok(t)
 	c.openSSH(t)
 	c.timerCopiesToTheWorkers(t)
 }
 
-func (c *insured) restoresFromBeforeAnImageUpgrade(t *testing.T) {
+func (c *backedUp) restoresFromBeforeAnImageUpgrade(t *testing.T) {
 	c.kcl(t, "upgrade", "--image", "debian-12-next", "--max-unavailable", "2", "--force", "--yes").ok(t)
 	c.note(t, "after")
 	// The workers must hold it, and not only the machine that ran the upgrade.
@@ -109,7 +109,7 @@ func (c *insured) restoresFromBeforeAnImageUpgrade(t *testing.T) {
 
 const podIdentity = "jsonpath={.status.podIP} {.status.containerStatuses[0].containerID}"
 
-func (c *insured) createsAndWrites(t *testing.T) {
+func (c *backedUp) createsAndWrites(t *testing.T) {
 	c.create(t).is(t, 0, "Cluster safe is ready.")
 	c.openSSH(t)
 	c.openKubectl(t)
@@ -118,7 +118,7 @@ func (c *insured) createsAndWrites(t *testing.T) {
 	c.subnet = c.cluster.subnet(t, c.worker)
 }
 
-func (c *insured) runPod(t *testing.T, name string, node int) {
+func (c *backedUp) runPod(t *testing.T, name string, node int) {
 	t.Helper()
 	image := c.verifyImage(t)
 	c.kubectl(t, "run", name, "--image", image,
@@ -127,12 +127,12 @@ func (c *insured) runPod(t *testing.T, name string, node int) {
 	c.kubectl(t, "wait", "--for", "condition=Ready", "pod/"+name, "--timeout", "2m").ok(t)
 }
 
-func (c *insured) note(t *testing.T, name string) {
+func (c *backedUp) note(t *testing.T, name string) {
 	t.Helper()
 	c.kubectl(t, "create", "secret", "generic", name, "--from-literal", "text=written "+name).ok(t)
 }
 
-func (c *insured) hasNotes(t *testing.T, names ...string) {
+func (c *backedUp) hasNotes(t *testing.T, names ...string) {
 	t.Helper()
 	var want []string
 	for _, name := range names {
@@ -143,7 +143,7 @@ func (c *insured) hasNotes(t *testing.T, names ...string) {
 }
 
 // killedBackupLeavesNoFile kills it once it has begun its file, and once it writes there. The next step runs the same command.
-func (c *insured) killedBackupLeavesNoFile(t *testing.T) {
+func (c *backedUp) killedBackupLeavesNoFile(t *testing.T) {
 	parts := func() []string { return must(filepath.Glob(c.path(".writing-*"))) }
 	for _, size := range []int64{0, 1} {
 		earlier := parts()
@@ -165,7 +165,7 @@ func (c *insured) killedBackupLeavesNoFile(t *testing.T) {
 	}
 }
 
-func (c *insured) backsUpWithoutTheCloud(t *testing.T) {
+func (c *backedUp) backsUpWithoutTheCloud(t *testing.T) {
 	c.kcl(t, "sandbox", "fault", "503").ok(t)
 	c.kcl(t, "backup", "safe.age", "--dry-run").is(t, 0, "+ safe.age")
 	c.kcl(t, "backup", "safe.age").is(t, 0, "is backed up")
@@ -175,7 +175,7 @@ func (c *insured) backsUpWithoutTheCloud(t *testing.T) {
 	c.note(t, "after")
 }
 
-func (c *insured) timerKeepsAndCopies(t *testing.T) {
+func (c *backedUp) timerKeepsAndCopies(t *testing.T) {
 	c.ssh(t, 0, "systemctl is-enabled kcl-snapshot.timer; systemctl is-active kcl-snapshot.timer").mustPrint(t, "enabled\nactive")
 	c.ssh(t, 0, "sleep 1; /opt/kcl/bin/kcl-snapshot before-test; for i in 1 2 3; do sleep 1; systemctl start kcl-snapshot || journalctl -u kcl-snapshot >&2; done").ok(t)
 	if kept := c.snapshots(t, "node-0/"); len(kept) != 4 || !strings.HasSuffix(kept[1], "-timer") ||
@@ -196,7 +196,7 @@ func (c *insured) timerKeepsAndCopies(t *testing.T) {
 	}
 }
 
-func (c *insured) timerFires(t *testing.T) {
+func (c *backedUp) timerFires(t *testing.T) {
 	eventually(t, 2*time.Minute, func() string {
 		for _, node := range []string{"node-2", "node-3"} {
 			if names := c.snapshots(t, node+"/"); len(names) == 0 || !strings.HasSuffix(names[0], "-timer") {
@@ -208,7 +208,7 @@ func (c *insured) timerFires(t *testing.T) {
 	c.kcl(t, "backup", "safe.age", "--recipient", "key.pub").ok(t)
 }
 
-func (c *insured) badFilesAreRefused(t *testing.T) {
+func (c *backedUp) badFilesAreRefused(t *testing.T) {
 	everything := func() string {
 		return c.kcl(t, "sandbox", "resources").ok(t) + c.run(t, "", "sh", "-c", "find state/clusters -type f | sort | xargs sha256sum").ok(t) +
 			c.ssh(t, 0, "systemctl show -p InvocationID etcd flanneld kubelet; ls -A /var/lib/etcd /opt/kcl/bin").ok(t)
@@ -228,7 +228,7 @@ func (c *insured) badFilesAreRefused(t *testing.T) {
 }
 
 // workerMoves makes the backup's leases wrong: it has the worker in a subnet that its pods have left.
-func (c *insured) workerMoves(t *testing.T) {
+func (c *backedUp) workerMoves(t *testing.T) {
 	old := c.subnet
 	c.ssh(t, c.worker, "systemctl stop flanneld").ok(t)
 	c.ssh(t, 0, asRoot+"etcd put "+leaseKey(old)+" '"+foreignLease+"'").ok(t)
@@ -245,14 +245,14 @@ func (c *insured) workerMoves(t *testing.T) {
 }
 
 // restoreUntil kills a restore as soon as it reports a text.
-func (c *insured) restoreUntil(t *testing.T, text string, args ...string) {
+func (c *backedUp) restoreUntil(t *testing.T, text string, args ...string) {
 	t.Helper()
 	run := c.startUntil(t, text, append([]string{"restore", "--yes"}, args...)...)
 	run.signal(t, syscall.SIGKILL)
 	run.wait()
 }
 
-func (c *insured) killedRestoreFinishes(t *testing.T) {
+func (c *backedUp) killedRestoreFinishes(t *testing.T) {
 	c.keptPod = c.kubectl(t, "get", "pod", "kept", "-o", podIdentity).ok(t)
 	c.deleteServer(t, 0)
 	// The state is lost too.
@@ -277,7 +277,7 @@ func (c *insured) killedRestoreFinishes(t *testing.T) {
 }
 
 // isRestored also shows that the worker's pod has not been restarted, and is reached from the new server.
-func (c *insured) isRestored(t *testing.T) {
+func (c *backedUp) isRestored(t *testing.T) {
 	c.openSSH(t)
 	c.nodesAreReadyWithTheirServersIDs(t)
 	eventually(t, time.Minute, func() string { return c.kubectl(t, "get", "pod", "kept", "-o", podIdentity).prints(c.keptPod) })
@@ -295,7 +295,7 @@ func (c *insured) isRestored(t *testing.T) {
 	c.readyNodes(t, c.nodes)
 }
 
-func (c *insured) secondRestoreChangesNothing(t *testing.T) {
+func (c *backedUp) secondRestoreChangesNothing(t *testing.T) {
 	c.kcl(t, "restore", "safe.age", "--dry-run").is(t, 0, "Nothing to change", "--again")
 	if changes := c.kcl(t, "restore", "safe.age", "--yes", "-o", "json").changes(t); len(changes) > 0 {
 		t.Errorf("changes: %q", changes)
@@ -303,7 +303,7 @@ func (c *insured) secondRestoreChangesNothing(t *testing.T) {
 	c.hasNotes(t, "before", "meanwhile")
 }
 
-func (c *insured) restoresACopyAndUndoesIt(t *testing.T) {
+func (c *backedUp) restoresACopyAndUndoesIt(t *testing.T) {
 	c.ssh(t, 0, "systemctl start kcl-snapshot").ok(t)
 	c.note(t, "last")
 	fromCopy := []string{"restore", "--snapshot", c.snapshots(t, "swift/")[0], "--identity", "key", "--yes"}
@@ -325,7 +325,7 @@ func (c *insured) restoresACopyAndUndoesIt(t *testing.T) {
 	c.isRestored(t)
 }
 
-func (c *insured) deleteLeavesTheContainer(t *testing.T) {
+func (c *backedUp) deleteLeavesTheContainer(t *testing.T) {
 	c.kcl(t, "delete", c.name, "--yes").is(t, 0, "is deleted")
 	rows := func(text string) (rows []string) {
 		for line := range strings.Lines(text) {
@@ -339,7 +339,7 @@ func (c *insured) deleteLeavesTheContainer(t *testing.T) {
 	}
 }
 
-func (c *insured) timedRestore(t *testing.T, args ...string) {
+func (c *backedUp) timedRestore(t *testing.T, args ...string) {
 	t.Helper()
 	began := time.Now()
 	r := c.kcl(t, append([]string{"restore", "--yes"}, args...)...)
@@ -347,7 +347,7 @@ func (c *insured) timedRestore(t *testing.T, args ...string) {
 	t.Logf("restored in %s\n%s", time.Since(began).Round(time.Second), r)
 }
 
-func (c *insured) recoversFromALostQuorum(t *testing.T) {
+func (c *backedUp) recoversFromALostQuorum(t *testing.T) {
 	c.note(t, "after")
 	c.keptPod = c.kubectl(t, "get", "pod", "kept", "-o", podIdentity).ok(t)
 	c.deleteServer(t, 0)
@@ -365,7 +365,7 @@ func (c *insured) recoversFromALostQuorum(t *testing.T) {
 	c.ssh(t, 2, "ls -d /var/lib/etcd/replaced-*/wal /var/lib/kcl/snapshots/*-before-restore.tar.gz | wc -l").mustPrint(t, "2")
 }
 
-func (c *insured) recoversFromNothing(t *testing.T) {
+func (c *backedUp) recoversFromNothing(t *testing.T) {
 	for node := range 3 {
 		if err := servers.Delete(t.Context(), c.compute, c.serverID(t, node)).Err; err != nil {
 			t.Fatal(err)
@@ -380,7 +380,7 @@ func (c *insured) recoversFromNothing(t *testing.T) {
 	}
 }
 
-func (c *insured) upgrades(t *testing.T) {
+func (c *backedUp) upgrades(t *testing.T) {
 	c.ssh(t, 0, "systemctl disable --now kcl-snapshot.timer; rm -r /etc/systemd/system/kcl-snapshot.* /etc/kcl/snapshot* /opt/kcl/bin/kcl-snapshot").ok(t)
 	c.kcl(t, "upgrade", "--version", "1.37.3", "--force", "--yes").ok(t)
 	c.ssh(t, 0, "systemctl is-active kcl-snapshot.timer").mustPrint(t, "active")
@@ -388,7 +388,7 @@ func (c *insured) upgrades(t *testing.T) {
 	c.kcl(t, "replace", "node-1", "--yes").ok(t)
 }
 
-func (c *insured) restoresAcrossTheUpgrade(t *testing.T) {
+func (c *backedUp) restoresAcrossTheUpgrade(t *testing.T) {
 	saved := c.snapshots(t, "node-2/")
 	i := slices.IndexFunc(saved, func(name string) bool { return strings.HasSuffix(name, "-before-upgrade-v1.36.8") })
 	if i < 0 {
@@ -406,7 +406,7 @@ func (c *insured) restoresAcrossTheUpgrade(t *testing.T) {
 	c.kcl(t, "upgrade", "--version", "1.37.3", "--dry-run").is(t, 0, "Nothing to change")
 }
 
-func (c *insured) restoresDespiteTrouble(t *testing.T) {
+func (c *backedUp) restoresDespiteTrouble(t *testing.T) {
 	c.kcl(t, "backup", "late.age").ok(t)
 	c.ssh(t, 2, "mv /opt/kcl/bin/flanneld /opt/kcl/bin/flanneld.away").ok(t)
 	c.deleteServer(t, 0)

@@ -28,7 +28,7 @@ func (p patient) secretsToPlant() (text string, secrets []string) {
 	secrets = append(secrets, "abc123.0123456789abcdef", "eyJhbGciOiJSUzI1NiJ9.eyJzdWIiOiJwbGFudGVkIn0.c2lnbmVk", "gAAAAABplanted-keystone_token0123456789")
 	text = strings.Join(secrets, "\n") + "\npassword=hunter2planted\nhttps://me:urlplanted@example.org/\n"
 	secrets = append(secrets, "hunter2planted", "urlplanted", usersContent)
-	for _, key := range []string{record.SSHKey.Private, record.Keys["kubernetes-ca"].Key, must(pki.NewCA("stranger")).Key} {
+	for _, key := range []string{record.SSHKey.Private, record.Keys["kubernetes-ca"].Key, must(pki.NewCA("foreign")).Key} {
 		text += key
 		lines := strings.Split(key, "\n")
 		secrets = append(secrets, lines[1:len(lines)-2]...)

@@ -48,7 +48,7 @@ func TestLongDrainsAndPowerOnTheOlderKubernetes(t *testing.T) {
 	file := "version: 1.33.4\nworkers: [{name: a, count: 1, image: debian-12-next, labels: {node-role.kubernetes.io/a: x}, taints: ['a=b:PreferNoSchedule']}]"
 	scenario[*drainable]{
 		{"it is made, and a second create changes nothing", (*drainable).isMade},
-		{"a budget holds a drain until the control plane takes pods", (*drainable).drains},
+		{"a PDB blocks a drain until the control plane takes pods", (*drainable).drains},
 		{"Nova reboots, stops and starts a node", (*drainable).obeysNova},
 		{"delete leaves nothing", (*drainable).deleteLeavesTheProjectAsItWas},
 	}.play(t, &drainable{cluster: newCluster(t, l, "old", 2, file)})

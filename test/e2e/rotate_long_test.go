@@ -18,7 +18,7 @@ func TestLongRotation(t *testing.T) {
 	file := "workers: [{count: 1, image: flatcar-stand-in}]\naddons: {ingress: octavia}\n"
 	scenario[rotated]{
 		{"create, with an add-on that logs in", rotated.isMadeWithIngress},
-		{"a user's kubeconfig has no rights but those given, and ends", rotated.userKubeconfig},
+		{"a user's kubeconfig has no rights but those given, and expires", rotated.userKubeconfig},
 		{"the old credential outlives an add-on that does not start", rotated.credentialWaitsForAddons},
 		{"rotate cloud-ca, killed", rotated.cloudCA},
 		{"rotate ssh, killed, and the old key stays dead after a boot", rotated.sshKeys},
@@ -33,7 +33,7 @@ func TestLongRotationOfThreeMembers(t *testing.T) {
 	scenario[rotated]{
 		{"create", rotated.isMade},
 		{"rotate certs, killed, restarts no member and one API server at a time", rotated.rollingCertificates},
-		{"timers that fire together take turns", rotated.timerRenews},
+		{"timers that fire together renew one node at a time", rotated.timerRenews},
 		{"a node that is down is not locked out", rotated.withANodeDown},
 		{"rotate certs after all have expired", rotated.expiredCertificates},
 		{"delete leaves the project as it was", rotated.deleteLeavesTheProjectAsItWas},
@@ -89,7 +89,7 @@ const startTimes = "systemctl show -p InvocationID "
 
 func (r rotated) cloudCA(t *testing.T) {
 	r.rotate(t, "cloud-ca").is(t, 0, "Nothing to change")
-	path, next := r.cacert(t), must(pki.NewCA("the cloud's next authority"))
+	path, next := r.cacert(t), must(pki.NewCA("the cloud's next CA"))
 	own, untouched := must(os.ReadFile(path)), r.ssh(t, 0, startTimes+"etcd flanneld").ok(t)
 	r.trusts(t, next, false)
 	must(0, os.WriteFile(path, slices.Concat(own, []byte(next.Cert)), 0o600))
@@ -258,7 +258,7 @@ func TestLongSwarmRotation(t *testing.T) {
 			r.haveNewSSHKeys(t, old)
 		}},
 		{"rotate cloud-ca waits for a quorum to spare", rotated.swarmKeepsItsQuorum},
-		{"the authority is taken away only on request", rotated.cloudCAIsRemoved},
+		{"the CA is removed only on request", rotated.cloudCAIsRemoved},
 		{"rotate certs after all have expired", rotated.expiredSwarm},
 		{"rotate credential", func(r rotated, t *testing.T) {
 			r.rotateKilled(t, "credential", "create trustee", "revoke the old trust ")
@@ -286,7 +286,7 @@ func (r rotated) isMadeWithAService(t *testing.T) {
 }
 
 func (r rotated) swarmKeepsItsQuorum(t *testing.T) {
-	path, next := r.cacert(t), must(pki.NewCA("the cloud's next authority"))
+	path, next := r.cacert(t), must(pki.NewCA("the cloud's next CA"))
 	must(0, os.WriteFile(path, slices.Concat(must(os.ReadFile(path)), []byte(next.Cert)), 0o600))
 	docker := r.ssh(t, 0, startTimes+"docker").ok(t)
 	r.ssh(t, 2, "systemctl stop docker.socket docker").ok(t)

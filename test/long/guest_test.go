@@ -22,7 +22,7 @@ const (
 	kernelArguments = "root=LABEL=root ro console=ttyS0" +
 		// Else the kernel may mistrust its time-stamp counter, and take a far slower clock.
 		" tsc=reliable" +
-		// Hardening is dear here. QEMU translates a binary anew for each address that it is loaded at.
+		// Hardening is expensive here. QEMU translates a binary again for each address that it is loaded at.
 		" norandmaps mitigations=off init_on_alloc=0"
 
 	consoleFile = "console.log"

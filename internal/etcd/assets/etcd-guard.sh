@@ -1,6 +1,6 @@
 #!/bin/sh
-# etcd would take a lost data folder for a new cluster, and Kubernetes would then
-# stop every pod. So it starts empty only on kcl's word, which is given once.
+# etcd would mistake a lost data directory for a new cluster, and Kubernetes would then
+# stop every pod. So etcd starts with no data only when kcl allows it, which kcl does once.
 set -eu
 
 if [ ! -d "$ETCD_DATA_DIR/member/wal" ] && [ ! -e /var/lib/kcl/etcd-may-start-empty ]; then

@@ -31,7 +31,7 @@ link_programs() {
 	done
 }
 
-# in_the_image leaves in $dir the folder where the image has the wanted version.
+# in_the_image leaves in $dir the directory where the image has the wanted version.
 in_the_image() {
 	for dir in $KCL_SEARCH; do
 		probe=$dir/${KCL_PROGRAMS%% *}

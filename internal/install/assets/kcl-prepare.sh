@@ -12,7 +12,7 @@ for hosts in /etc/hosts /var/lib/kubelet/pods/*/etc-hosts; do
 	fi
 done
 
-# This system's trust store takes one certificate from each file.
+# This OS's trust store takes one certificate from each file.
 if [ -n "${KCL_CA_SPLIT_INTO:-}" ]; then
 	rm -f "$KCL_CA_SPLIT_INTO"/kcl-*.pem
 	find /etc/kcl -maxdepth 1 -name 'kcl-*.crt' -exec awk -v dir="$KCL_CA_SPLIT_INTO" '
@@ -21,8 +21,8 @@ if [ -n "${KCL_CA_SPLIT_INTO:-}" ]; then
 		/-END CERTIFICATE-/ { close(file); file = "" }' {} +
 fi
 
-# Debian's program starts a thousand processes, which the first boot would wait for. Unless it has
-# hooks to run, or one of kcl's authorities to replace, all that it does is this.
+# Debian's update-ca-certificates starts a thousand processes, which the first boot would wait for. Unless it has
+# hooks to run, or one of kcl's CA certificates to replace, all that it does is this.
 add_on_debian() {
 	store=/etc/ssl/certs
 	set -- /usr/local/share/ca-certificates/kcl-*.crt

@@ -1,5 +1,5 @@
 #!/bin/sh
-# Runs at every boot, on the systems of Red Hat's family.
+# Runs at every boot, on the operating systems of the Red Hat family.
 set -eu
 
 # kubeadm's pods read the host's files, which the stock policy does not foresee.

@@ -1,6 +1,6 @@
 #!/bin/sh
 # Since 9.8, sshd shuts out an address from which logins fail. Behind a load
-# balancer a stranger's failures would shut out everyone. An older sshd does not
+# balancer, one client's failures would shut out everyone. An older sshd does not
 # start with the setting, so the file that $1 names is written only for a newer one.
 set -eu
 

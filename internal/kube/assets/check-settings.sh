@@ -1,5 +1,5 @@
 #!/bin/sh
-# Has the node's own programs check new settings, which kcl has put in $dir. It changes nothing that runs.
+# Has the node's own binaries check new settings, which kcl has put in $dir. It changes nothing that runs.
 # The argument is the kubeadm to ask.
 set -eu
 kubeadm=$1

@@ -23,5 +23,5 @@ require() {
 require FLANNEL_ETCD_ENDPOINTS "${FLANNEL_ETCD_ENDPOINTS:-}"
 require FLANNEL_ETCD_PREFIX "${FLANNEL_ETCD_PREFIX:-}"
 
-# An outside etcd may need none of these.
+# An external etcd may need none of these.
 : "${FLANNEL_ETCD_CAFILE:=}" "${FLANNEL_ETCD_CERTFILE:=}" "${FLANNEL_ETCD_KEYFILE:=}"

@@ -4,7 +4,7 @@ set -eu
 umask 022
 
 # describe PATH... prints a line for each file: its mode and hash, or "absent".
-# It starts the same few programs for any number, and exits with 75 if one goes meanwhile.
+# It starts the same few processes for any number of files, and exits with 75 if a file is removed meanwhile.
 describe() {
 	kinds=''
 	for path; do
@@ -33,7 +33,7 @@ describe() {
 }
 
 # put PATH MODE BASE64 replaces a file in one step. printf is built in, so the
-# content is never a program's argument.
+# content is never on a command line.
 put() {
 	mkdir -p "${1%/*}/"
 	temp=$(mktemp "${1%/*}/.kcl-XXXXXX")

@@ -12,7 +12,7 @@ import (
 	"example.com/kcl/internal/vault"
 )
 
-// The fixture must never be made anew: it stands for the files that users have put away.
+// The fixture must never be regenerated: it stands for the files that users have stored.
 func TestReleasedExportOpensToTheStateThatItWasMadeFrom(t *testing.T) {
 	key := vault.Identities{Passphrase: func(string) (string, error) { return "released", nil }}
 	snapshot := fixture.Must(readExport("../../../testdata/released/export-1.age", key))

@@ -69,7 +69,7 @@ func (o *optionalNodes) probe(ctx context.Context) (engine.Verdict, error) {
 // checkServices leaves out of the last stage each worker whose services do not start, which would fail that stage on every run.
 func (o *optionalNodes) checkServices(b converge.Builder) {
 	for _, n := range b.Nodes[len(b.Clients.ControlPlane()):] {
-		o.step(b, n, "programs", "Services", b.Clients.SSH(n.Name).Units.Running(netcfg.Unit, nodeconfig.RuntimeOf(n).Unit, kubeadm.KubeletUnit))
+		o.step(b, n, "services", "Services", b.Clients.SSH(n.Name).Units.Running(netcfg.Unit, nodeconfig.RuntimeOf(n).Unit, kubeadm.KubeletUnit))
 	}
 }
 

@@ -50,7 +50,7 @@ func begin(ctx context.Context, env session.Env, name string, target operation.T
 func newRoundID() string { return resource.NewID()[:8] }
 
 // isRetry reports whether a rotation has just ended, and if so tells the user that there is nothing to do. One that is killed at its
-// very end must not begin anew when it is run again. Any of the conditions that is false makes it no retry.
+// very end must not start over when it is run again. Any of the conditions that is false makes it no retry.
 func isRetry(t *maintenance.Task, of state.RoundOf, opts Options, conditions ...func() bool) bool {
 	round := of.In(t.Store)
 	if opts.Again || round.ID != "" || t.Operation.Env.Time().Sub(round.Finished).Abs() >= retryWindow || slices.ContainsFunc(conditions, func(holds func() bool) bool { return !holds() }) {

@@ -12,7 +12,7 @@ import (
 
 // Fault says why an image cannot be a bootable disk, judging only by Glance's record.
 func Fault(image images.Image) error {
-	const replace = "Use another, or upload it anew with `kcl image import`, which checks the file."
+	const replace = "Use another, or upload it again with `kcl image import`, which checks the file."
 	switch {
 	case image.Status != images.ImageStatusActive:
 		return failure.Refuse(statusFix(image.Status), "image %q is %s, not active", image.Name, image.Status)

@@ -127,7 +127,7 @@ func OpenStore(dir string) (cache.Store, error) {
 	if dir == "" {
 		base, err := os.UserCacheDir()
 		if err != nil {
-			return "", fmt.Errorf("cannot find a folder for the sandbox's cache: %w; set XDG_CACHE_HOME", err)
+			return "", fmt.Errorf("cannot find a directory for the sandbox's cache: %w; set XDG_CACHE_HOME", err)
 		}
 		dir = filepath.Join(base, "kcl", "sandbox")
 	}

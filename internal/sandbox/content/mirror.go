@@ -49,7 +49,7 @@ func (c *Content) Mirror(addr netip.Addr) (*Mirror, error) {
 	}
 	logFile, err := openRequestLog(c.requestLog)
 	if err != nil {
-		return nil, fmt.Errorf("cannot open the log of the sandbox's mirror: %w; run as the owner of that folder", err)
+		return nil, fmt.Errorf("cannot open the log of the sandbox's mirror: %w; run as the owner of that directory", err)
 	}
 	// Sandboxes that share a cache share its log, and all have the same addresses. Their CAs tell them apart.
 	mark := fmt.Sprintf("%.8x ", sha256.Sum256([]byte(strings.TrimSpace(caPEM))))

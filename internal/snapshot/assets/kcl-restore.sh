@@ -61,12 +61,12 @@ hold() {
 	systemctl stop "$@"
 }
 
-# release UNIT lets a unit start again. A mark outlives the drop-in until systemd has forgotten that.
+# release UNIT lets a unit start again. A marker file outlives the drop-in until systemd has forgotten that.
 release() {
-	folder=/etc/systemd/system/$1.d
-	[ ! -e "$folder/kcl-restore.conf" ] || mv "$folder/kcl-restore.conf" "$folder/kcl-restore.released"
+	drop_ins=/etc/systemd/system/$1.d
+	[ ! -e "$drop_ins/kcl-restore.conf" ] || mv "$drop_ins/kcl-restore.conf" "$drop_ins/kcl-restore.released"
 	systemctl daemon-reload
-	rm -f "$folder/kcl-restore.released"
+	rm -f "$drop_ins/kcl-restore.released"
 }
 
 # held UNIT prints whether release has anything left to do.
@@ -75,7 +75,7 @@ held() {
 	if [ -e "$1" ]; then echo yes; else echo no; fi
 }
 
-# The API server and the controllers remember a future that will not have happened. The kubelet starts them anew.
+# The API server and the controllers remember a future that will not have happened. The kubelet starts them again.
 end_control_plane() {
 	systemctl is-active --quiet containerd.service || return 0
 	for name in kube-apiserver kube-controller-manager kube-scheduler; do
@@ -97,7 +97,7 @@ swap() {
 	[ "$(stage "$1")" = prepared ] || fail "no member has been prepared"
 	halt
 	if [ -e "$data/member" ]; then
-		# The cluster is down by now, so a full disk or a broken database must not stop this. The folder itself is kept in any case.
+		# The cluster is down by now, so a full disk or a broken database must not stop this. The directory itself is kept in any case.
 		"$bin/kcl-snapshot" before-restore "$data/member/snap/db" || echo "<4>etcd's old data is only in $data/replaced-$1" >&2
 		mv -T "$data/member" "$data/replaced-$1"
 	fi

@@ -1,5 +1,5 @@
 #!/bin/sh
-# Saves etcd's data in the snapshot folder. Its values come from /etc/kcl/snapshot.env.
+# Saves etcd's data in the snapshot directory. Its values come from /etc/kcl/snapshot.env.
 #
 #   kcl-snapshot timer                takes a snapshot, removes the timer's oldest, and makes its copies
 #   kcl-snapshot checkpoint           takes one at the end of an operation, in place of the last such one
@@ -57,13 +57,13 @@ keep_newest() {
 	done
 }
 
-# Copies take turns in a fixed set of names. So the node needs no right to delete,
+# Copies rotate through a fixed set of names. So the node needs no right to delete,
 # and the last ones stay for as long as no new one comes.
 copy_to_object_storage() {
 	slot=$((now / KCL_INTERVAL % KCL_COPIES))
 	"$bin/age" --recipients-file /etc/kcl/snapshot-recipients --output "$work/copy" "$file"
 	sum=$(md5sum <"$work/copy" | cut -d' ' -f1)
-	# printf is built in, so the signature is no program's argument.
+	# printf is built in, so the signature is never on a command line.
 	printf 'url = "%s%s.age?%s"\n' "$KCL_COPY_PREFIX" "$slot" "$KCL_COPY_QUERY" |
 		curl --config - --fail --silent --show-error --globoff --connect-timeout 10 --speed-limit 1024 --speed-time 60 \
 			--retry 4 --retry-connrefused --header "ETag: $sum" --upload-file "$work/copy" --output /dev/null ||
@@ -72,7 +72,7 @@ copy_to_object_storage() {
 	echo "copied it to $KCL_COPY_PREFIX$slot.age"
 }
 
-# Anyone may list the folder, so that kcl status needs no sudo.
+# Anyone may list the directory, so that kcl status needs no sudo.
 install -d -m 755 "$KCL_FOLDER"
 exec 9>"$KCL_FOLDER/.lock"
 flock -w 1800 9 || fail "another snapshot is still under way"

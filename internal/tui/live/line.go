@@ -55,7 +55,7 @@ func isKlog(message string) bool {
 	return len(message) > 5 && message[5] == ' ' && strings.IndexByte("IWEF", message[0]) >= 0 && strings.Trim(message[1:5], "0123456789") == ""
 }
 
-// withoutHeader drops the time and level that programs put before a message,
+// withoutHeader drops the time and level that services put before a message,
 // which the row shows already.
 func withoutHeader(message string) string {
 	if _, rest, found := strings.Cut(message, "] "); found && isKlog(message) {

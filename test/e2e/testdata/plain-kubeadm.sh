@@ -1,5 +1,5 @@
 #!/bin/sh
-# What one would write by hand, as user-data, for an image that has the programs. It is the
+# What one would write by hand, as user-data, for an image that has the binaries. It is the
 # benchmark's yardstick and no example: etcd has no TLS, and the token is there for all to read.
 # Its values are ADDRESS, CONTROL_PLANE, TOKEN, VERSION, REGISTRY, REGISTRY_CA, COREDNS and PAUSE.
 set -eu

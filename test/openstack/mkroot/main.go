@@ -16,7 +16,7 @@ import (
 
 func main() {
 	if len(os.Args) != 2 {
-		fmt.Fprintln(os.Stderr, "usage: mkroot CACHE-FOLDER")
+		fmt.Fprintln(os.Stderr, "usage: mkroot CACHE-DIRECTORY")
 		os.Exit(2)
 	}
 	store, part := cache.Store(os.Args[1]), root()

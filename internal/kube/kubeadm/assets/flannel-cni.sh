@@ -8,7 +8,7 @@ set -eu
 gateway=${FLANNEL_SUBNET%/*}
 subnet=${gateway%.*}.$((${gateway##*.} - 1))/${FLANNEL_SUBNET#*/}
 
-# The new file starts in the same folder: containerd 1.6 misses one that is moved in.
+# The new file starts in the same directory: containerd 1.6 misses one that is moved in.
 mkdir -p /etc/cni/net.d
 cat >/etc/cni/net.d/10-flannel.new <<END
 {

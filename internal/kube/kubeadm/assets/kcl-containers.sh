@@ -1,7 +1,7 @@
 #!/bin/sh
 # Functions for the containers of the control plane's static pods, for the scripts that source this.
 
-# running PROGRAM prints the IDs of its containers that run.
+# running COMPONENT prints the IDs of its containers that run.
 running() {
 	for id in $(ctr -n k8s.io containers list -q "labels.\"io.kubernetes.container.name\"==$1,labels.\"io.kubernetes.pod.namespace\"==kube-system"); do
 		ctr -n k8s.io tasks list | awk -v id="$id" '$1 == id && $3 == "RUNNING" { print id }'
@@ -22,7 +22,7 @@ stopped() { ! running "$1" | grep -qx "$2"; }
 
 runs() { [ -n "$(running "$1")" ]; }
 
-# stop PROGRAM ends its container, which the kubelet starts again. Open watches would hold an API server for a minute.
+# stop COMPONENT ends its container, which the kubelet starts again. Open watches would hold an API server for a minute.
 stop() {
 	for old in $(running "$1"); do
 		ctr -n k8s.io tasks kill "$old" || true

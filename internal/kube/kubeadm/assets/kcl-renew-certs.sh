@@ -1,6 +1,6 @@
 #!/bin/sh
 # Renews kubeadm's certificates and kubeconfigs, and restarts what uses them.
-# The timer gives no argument. kcl, which takes the nodes in turn itself, gives "now ROUND".
+# The timer gives no argument. kcl, which itself renews one node at a time, gives "now ROUND".
 set -euf
 PATH=/opt/kcl/bin:/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin
 
@@ -11,7 +11,7 @@ pki=/etc/kubernetes/pki
 # This is there from before the first file changes until the API is back.
 unfinished=/var/lib/kcl/renewing-certs
 last_round=/var/lib/kcl/certs-round
-programs="kube-apiserver kube-controller-manager kube-scheduler"
+components="kube-apiserver kube-controller-manager kube-scheduler"
 due_days=120
 urgent_days=30
 
@@ -30,14 +30,14 @@ renew() {
 	was_ready=yes
 	api_ready 127.0.0.1 || was_ready=
 	kubeadm certs renew all --config "$config"
-	for program in $programs; do
-		stop "$program"
+	for component in $components; do
+		stop "$component"
 	done
 	# After many crashes the kubelet would wait minutes before it starts them.
 	[ -n "$was_ready" ] || systemctl restart --no-block kubelet.service
 	within 300 api_ready 127.0.0.1 || fail "the API server is not ready 5 minutes after its restart; its log is in /var/log/pods"
-	for program in $programs; do
-		within 120 runs "$program" || fail "$program does not start; its log is in /var/log/pods"
+	for component in $components; do
+		within 120 runs "$component" || fail "$component does not start; its log is in /var/log/pods"
 	done
 	rm "$unfinished"
 	echo "the control plane runs with new certificates"
@@ -84,7 +84,7 @@ turn)
 	if [ ! -e "$unfinished" ] && [ "$left" -ge "$due_days" ]; then
 		echo "the certificates have $left days left"
 	elif within 60 ask_etcd endpoint health; then
-		# The lock makes the control-plane nodes take turns.
+		# The lock lets only one control-plane node renew at a time.
 		ask_etcd lock --ttl 60 /kcl/renew-certs -- "$0" turn
 	else
 		# Without etcd this API server serves nobody, so its restart costs nothing.

@@ -1,5 +1,5 @@
 #!/bin/sh
-# Functions for a script that makes another image of this one, in the current folder.
+# Functions for a script that makes another image of this one, in the current directory.
 
 # copy_image IMAGE shares the files of /usr with the image, so none may be written to in place.
 copy_image() {

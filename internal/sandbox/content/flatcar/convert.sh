@@ -1,5 +1,5 @@
 #!/bin/sh
-# Makes the stand-in for Flatcar from the debian-12 image, with the files in the current folder.
+# Makes the stand-in for Flatcar from the debian-12 image, with the files in the current directory.
 # Usage: convert.sh IMAGE ROOT UNPACKED-PACKAGE...
 set -eu
 umask 022
@@ -62,7 +62,7 @@ find etc/systemd "$units" -depth \( -name '*cloud-*' -o -name 'apt-*' -o -name '
 install -D -m 755 "$staged/init.sh" usr/lib/initrd/init
 ln "$staged/ignition" usr/lib/initrd/
 mkdir sysroot
-# kube-proxy mounts this folder, which any system with a kernel has.
+# kube-proxy mounts this directory, which any OS with a kernel has.
 mkdir -p usr/lib/modules
 put boot/flatcar/first_boot </dev/null
 # There is no SELinux here, and Debian's Ignition labels its files regardless.
@@ -81,7 +81,7 @@ END
 rm usr/sbin/update-ca-certificates
 install -m 755 "$staged/update-ca-certificates.sh" usr/sbin/update-ca-certificates
 
-# sshd starts anew for each connection.
+# sshd is started for each connection.
 
 put etc/ssh/sshd_config <<'END'
 Include /etc/ssh/sshd_config.d/*.conf

@@ -32,7 +32,7 @@ func binaryVersions() versions {
 	}
 }
 
-// Repin resolves the pinned module anew, starting from the versions in kcl's
+// Repin resolves the pinned module again, starting from the versions in kcl's
 // go.mod, and writes the result to this package's source directory. It returns,
 // as MODULE@VERSION, the pins that had to be newer than kcl's.
 func Repin(ctx context.Context, kclGoMod, sourceDir string, log io.Writer) ([]string, error) {

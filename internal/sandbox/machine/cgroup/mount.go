@@ -56,7 +56,7 @@ func (h Hierarchy) filesystem() (kind, options string) {
 	}
 }
 
-// aliases are the links by which programs find co-mounted controllers, as cpu for cpu,cpuacct.
+// aliases are the links by which processes find co-mounted controllers, as cpu for cpu,cpuacct.
 func (h Hierarchy) aliases() []string {
 	var names []string
 	for _, controller := range h.Controllers {
