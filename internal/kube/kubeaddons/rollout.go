@@ -120,6 +120,9 @@ func readWorkload(ctx context.Context, api *kubeapi.Client, o *addons.Object) (w
 		return w, err
 	}
 	pods, stranded, err := livePods(ctx, api, labels.FormatLabels(live.Spec.Selector.MatchLabels))
+	if err == nil && o.GetKind() == "Deployment" {
+		pods, err = withoutOrphans(ctx, api, pods)
+	}
 	w.pods = slices.DeleteFunc(pods, func(p corev1.Pod) bool {
 		return p.DeletionTimestamp != nil || p.Annotations[addons.Checksum] != live.Spec.Template.Annotations[addons.Checksum]
 	})
@@ -161,6 +164,22 @@ func livePods(ctx context.Context, api *kubeapi.Client, label string) (live []co
 	}
 	live = slices.DeleteFunc(slices.Clone(pods), func(p corev1.Pod) bool { return silent[p.Spec.NodeName] })
 	return live, len(pods) - len(live), nil
+}
+
+// withoutOrphans leaves out the pods whose Node has been deleted, as a restore does with the Nodes of servers that are gone.
+// Such a pod looks ready until Kubernetes removes it, about a minute later, and only then is it replaced.
+func withoutOrphans(ctx context.Context, api *kubeapi.Client, pods []corev1.Pod) (kept []corev1.Pod, err error) {
+	for _, pod := range pods {
+		if pod.Spec.NodeName != "" {
+			if n, err := api.Node(ctx, pod.Spec.NodeName); err != nil {
+				return nil, err
+			} else if n == nil {
+				continue
+			}
+		}
+		kept = append(kept, pod)
+	}
+	return kept, nil
 }
 
 // startFailure is what keeps a pod from starting.

@@ -92,3 +92,18 @@ func TestAnAddonDoesNotWaitForANodeThatIsDown(t *testing.T) {
 		s.Expect(func(ctx context.Context) (engine.Verdict, error) { return (&rollout{}).check(ctx, s.Client, set) }, want)
 	}
 }
+
+func TestAPodOfADeletedNodeDoesNotMakeAnAddonAvailable(t *testing.T) {
+	deployment := &addons.Object{Object: map[string]any{"kind": "Deployment", "metadata": map[string]any{"name": "metrics"}}}
+	s := newStore(t, map[string]string{
+		kubefake.SystemApps + "deployments/metrics": `{"spec": {"replicas": 1}, "status": {"updatedReplicas": 1, "availableReplicas": 1}}`,
+		kubefake.SystemCore + "pods/metrics":        `{"spec": {"nodeName": "n"}, "status": {` + kubefake.PodReady + `}}`,
+		kubefake.NodePath:                           kubefake.Node("True", ""),
+	})
+	check := func(ctx context.Context) (engine.Verdict, error) {
+		return (&rollout{}).check(ctx, s.Client, deployment)
+	}
+	s.Expect(check, "")
+	delete(s.JSON, kubefake.NodePath)
+	s.Expect(check, "the pods of Deployment metrics")
+}
