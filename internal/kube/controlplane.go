@@ -28,7 +28,7 @@ func (b Builder) controlPlane(m Machine) *engine.Step {
 		engine.Once(rootHasKubeconfig(m)),
 	)).Reaches(state.KubeadmStarted).After(checked, m.Networked)
 
-	serving := m.Step(b.Graph, KindAPIServer, "API server", engine.Sequence(m.SSH.Units.StillRunning(kubeadm.RuntimeUnit, kubeadm.KubeletUnit), orCrashing(m, kubeadm.APIServer(), m.API.Check(kubeapi.ServerReady)),
+	serving := m.Step(b.Graph, KindAPIServer, "API server", engine.Sequence(m.SSH.Units.StillRunning(kubeadm.RuntimeUnit, kubeadm.KubeletUnit), supervised(m, kubeadm.APIServer(), m.API.Check(kubeapi.ServerReady)),
 		served, NewControlPlaneFiles(m, b.Cluster).BackedUp())).After(started)
 	serving.Timeout = engine.DefaultTimeout
 	serving.Fix = "Its log is in /var/log/pods on the node; see also `kcl logs " + m.Name + " -u kubelet`."

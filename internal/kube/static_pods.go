@@ -11,9 +11,7 @@ import (
 	"net/url"
 	"regexp"
 	"slices"
-	"strconv"
 	"strings"
-	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -44,7 +42,7 @@ func containerID(ctx context.Context, m Machine, c kubeadm.Component) string {
 // stopped gives the ID of a container that does not count, as the pod's status can still show it for a while.
 func componentRuns(m Machine, c kubeadm.Component, stopped func() string) engine.Check {
 	var wanted corev1.Pod
-	return orCrashing(m, c, m.API.Check(func(ctx context.Context, api *kubeapi.Client) (engine.Verdict, error) {
+	return supervised(m, c, m.API.Check(func(ctx context.Context, api *kubeapi.Client) (engine.Verdict, error) {
 		if len(wanted.Spec.Containers) == 0 {
 			text, err := m.SSH.Sudo(ctx, "cat", c.Manifest())
 			if err != nil {
@@ -77,50 +75,6 @@ func sameContainer(a, b corev1.Container) bool {
 	return a.Image == b.Image && slices.Equal(a.Command, b.Command) &&
 		slices.EqualFunc(a.Env, b.Env, func(a, b corev1.EnvVar) bool { return a.Name == b.Name && a.Value == b.Value }) &&
 		slices.EqualFunc(a.VolumeMounts, b.VolumeMounts, func(a, b corev1.VolumeMount) bool { return a.Name == b.Name && a.MountPath == b.MountPath })
-}
-
-const (
-	// backedOff is the number of restarts after which the kubelet's back-off is long. maxCrashes further restarts fail a wait.
-	backedOff          = 3
-	maxCrashes         = 2
-	crashCheckInterval = 5 * time.Second
-	// newestLog prints the number of a component's newest restart, and the end of its log.
-	newestLog = `log=$(ls -t /var/log/pods/kube-system_"$0"-*/"$0"/*.log 2>/dev/null | head -n 1)
-[ -z "$log" ] || { basename "$log" .log; tail -n 8 "$log" | cut -d ' ' -f 4- | cut -c -600; }`
-)
-
-// orCrashing fails the wait for a control-plane component that keeps exiting. It reads the log on the node, as the API may be down.
-func orCrashing(m Machine, c kubeadm.Component, ready engine.Check) engine.Check {
-	var looked time.Time
-	before := -1
-	return func(ctx context.Context) (engine.Verdict, error) {
-		verdict, err := ready(ctx)
-		if err != nil || verdict.IsDone() || time.Since(looked) < crashCheckInterval {
-			return verdict, err
-		}
-		out, err := m.SSH.Sudo(ctx, "sh", "-c", newestLog, c.Name)
-		if err != nil {
-			return verdict, err
-		}
-		lines := strings.Split(strings.TrimSpace(out), "\n")
-		restarts, _ := strconv.Atoi(lines[0]) // With no log there has been none.
-		if before < 0 && restarts >= backedOff {
-			// The cause may have been fixed, and the kubelet would wait minutes to try again.
-			return engine.Change("have the kubelet try "+c.Title+" again", func(ctx context.Context) error {
-				before = restarts
-				return m.sudo("systemctl", "restart", kubeadm.KubeletUnit)(ctx)
-			}), nil
-		}
-		// A changed manifest creates a new pod, whose restart count starts at zero.
-		if looked = time.Now(); before < 0 || restarts < before {
-			before = restarts
-		}
-		if restarts < before+maxCrashes || !strings.Contains(strings.ToLower(lines[len(lines)-1]), "err") {
-			return verdict, nil
-		}
-		return verdict, failure.New(failure.Failed, "on %s, %s keeps exiting", m.Name, c.Title).WithEvidence(lines[1:]).
-			WithFix("Check api.extraArgs, `kubeadm` and the files that they name, then run the same command again. All of its log is in /var/log/pods on the node.")
-	}
 }
 
 // maxHealthReply bounds what is read of a health endpoint's list of checks.
