@@ -139,6 +139,11 @@ func (b Installer) reachesServices(m kube.Machine) *engine.Step {
 		}
 		return engine.Done(""), err
 	})
+	if !m.Joining {
+		step.Check = engine.Sequence(b.API.Check(func(ctx context.Context, api *kubeapi.Client) (engine.Verdict, error) {
+			return api.EndedDaemonsRemoved(ctx, m.Server)
+		}), step.Check)
+	}
 	step.Fix = "See `kubectl -n kube-system get pods -o wide -l k8s-app=kube-proxy`, then run the same command again."
 	return step
 }

@@ -97,8 +97,12 @@ func (a *Client) podsOn(ctx context.Context, n *corev1.Node) (pods nodePods, err
 
 func belongsToNode(pod corev1.Pod) bool {
 	_, mirror := pod.Annotations[corev1.MirrorPodAnnotationKey]
+	return mirror || isOfDaemonSet(pod)
+}
+
+func isOfDaemonSet(pod corev1.Pod) bool {
 	owner := metav1.GetControllerOf(&pod)
-	return mirror || owner != nil && owner.Kind == "DaemonSet"
+	return owner != nil && owner.Kind == "DaemonSet"
 }
 
 func hasController(pod corev1.Pod) bool { return metav1.GetControllerOf(&pod) != nil }

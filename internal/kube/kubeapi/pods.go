@@ -12,6 +12,9 @@ import (
 	policyv1 "k8s.io/api/policy/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/fields"
+
+	"example.com/kcl/internal/engine"
 )
 
 // CoreDNSPods is the label selector of CoreDNS's pods.
@@ -30,6 +33,21 @@ func (a *Client) SystemPods(ctx context.Context, label string) ([]corev1.Pod, er
 // Its controller replaces it, but the object stays until it is garbage-collected.
 func hasEnded(pod corev1.Pod) bool {
 	return pod.Status.Phase == corev1.PodFailed || pod.Status.Phase == corev1.PodSucceeded
+}
+
+// EndedDaemonsRemoved checks that no pod of a DaemonSet in kube-system has ended on the node, as a graceful shutdown leaves them.
+// The DaemonSet's controller would replace such a pod only after a back-off, which doubles with each one up to 15 minutes.
+func (a *Client) EndedDaemonsRemoved(ctx context.Context, node string) (engine.Verdict, error) {
+	list, err := a.Core.Pods(metav1.NamespaceSystem).List(ctx, metav1.ListOptions{FieldSelector: fields.OneTermEqualSelector("spec.nodeName", node).String()})
+	if err != nil {
+		return engine.Verdict{}, Classify(err)
+	}
+	for _, pod := range list.Items {
+		if hasEnded(pod) && isOfDaemonSet(pod) && pod.DeletionTimestamp == nil {
+			return engine.Change("replace the pod "+pod.Name+", which has ended", a.DeletePod(pod)), nil
+		}
+	}
+	return engine.Done(""), nil
 }
 
 // PodWaitReason says what a pod still needs, or "" if it is ready.
