@@ -30,13 +30,14 @@ fi
 
 go test -trimpath -tags e2e -c -o bin/e2e.test ./test/e2e
 
-# The longest tests start first, so that all lanes end at about the same time.
+# The longest tests start first, so that both lanes end at about the same time.
 all=$(cluster_tests bin/e2e.test '^Test' TestSafeToOperate TestThreeNodes TestOperations TestDoctor TestSwarm TestOneNode \
 	TestControlPlaneWithoutOctavia TestBehindABastion TestTerminal TestMixedNodesOnAMinimalCloud TestHostGWOnAnExternalEtcd)
 # This test's failover comes closest to the time that the manual promises, so no other Kubernetes cluster may run beside it.
 quiet=$(cluster_tests bin/e2e.test '^Test(ControlPlaneBehindOctavia|FlannelOnAnyEtcd|FullDisk|Mirror)$')
 
 status=0
-echo "$all" | grep -vxF "$quiet" | scripts/parallel.sh 2 3 || status=1
-printf '%s\n' "$quiet" "$go_test ./internal/sandbox ./internal/sandbox/machine/... ./test/golden" | scripts/parallel.sh 2 2 || status=1
+# Two clusters fill 2 cores. Beside a third, or beside the OpenStack services, their nodes miss deadlines.
+echo "$all" | grep -vxF "$quiet" | scripts/parallel.sh 2 || status=1
+printf '%s\n' "$quiet" "$go_test ./internal/sandbox ./internal/sandbox/machine/... ./test/golden" | scripts/parallel.sh 2 || status=1
 exit "$status"

@@ -1,6 +1,6 @@
 #!/bin/sh
 # Runs the end-to-end tests that CI has no time for, and the suite that boots virtual
-# machines under software emulation, several at a time. Each seals itself in a network namespace.
+# machines under software emulation, two at a time. Each seals itself in a network namespace.
 #
 # Usage: long.sh [ARGUMENTS OF go test]    with arguments, the tests run one at a time
 set -eu
@@ -44,8 +44,13 @@ if [ $# != 0 ]; then
 fi
 
 go test -trimpath -tags e2e,long -c -o bin/e2e-long.test ./test/e2e
-# The longest tests start first, so that all lanes end at about the same time.
-clusters=$(cluster_tests bin/e2e-long.test '^TestLong' TestLongRotation TestLongRotationOfThreeMembers TestLongRecover TestLongRestoreFromBeforeAnUpgrade \
-	TestLongRestoreOfThreeControlPlaneNodes TestLongSafetySnapshotSurvivesAnImageUpgrade TestLongSwarmRotation TestLongSwarmOperations TestLongImport \
-	TestLongControlPlaneWithNoLoadBalancer TestLongUpgrade TestLongControlPlaneGrowsAndShrinks TestLongApplyAndWorkers TestLongKeepalivedAndRollingRestarts)
-printf '%s\n' "$virtual_machines" "$clusters" | scripts/parallel.sh 2 3
+# The longest tests start first, so that both lanes end at about the same time.
+all=$(cluster_tests bin/e2e-long.test '^TestLong' TestLongControlPlaneGrowsAndShrinks TestLongUpgrade TestLongApplyAndWorkers \
+	TestLongControlPlaneWithNoLoadBalancer TestLongKeepalivedAndRollingRestarts TestLongRestoreOfThreeControlPlaneNodes TestLongRotationOfThreeMembers)
+# These hold a failover to the time that the manual promises, so no other cluster may run beside them.
+alone=$(cluster_tests bin/e2e-long.test '^TestLongControlPlane(Behind|WithNoSharedAddress)')
+
+status=0
+printf '%s\n' "$virtual_machines" "$all" | grep -vxF "$alone" | scripts/parallel.sh 2 || status=1
+echo "$alone" | scripts/parallel.sh 1 || status=1
+exit "$status"

@@ -36,6 +36,11 @@ func newCluster(t testing.TB, l *lab, name string, nodes int, file string) *clus
 	t.Helper()
 	c := &cluster{lab: l, name: name, nodes: nodes, before: l.kcl(t, "sandbox", "resources").ok(t)}
 	c.setFile(t, file)
+	t.Cleanup(func() {
+		if t.Failed() {
+			c.logEvidence(t)
+		}
+	})
 	auth, where, trusted, err := clouds.Parse(clouds.WithCloudName("sandbox"), clouds.WithLocations(l.path("sandbox/kcl-run/clouds.yaml")))
 	if err != nil {
 		t.Fatal(err)
@@ -43,6 +48,13 @@ func newCluster(t testing.TB, l *lab, name string, nodes int, file string) *clus
 	provider := must(config.NewProviderClient(t.Context(), auth, config.WithTLSConfig(trusted)))
 	c.compute, c.network = must(openstack.NewComputeV2(provider, where)), must(openstack.NewNetworkV2(provider, where))
 	return c
+}
+
+// logEvidence prints what a failure may need to be understood, before the sandbox goes down. A command that fails only adds its error.
+func (c *cluster) logEvidence(t testing.TB) {
+	t.Log(c.kcl(t, "doctor", "--timeout", "1m"))
+	t.Log(c.kcl(t, "logs", "--all", "--lines", "60", "--unit", "kubelet", "--unit", "docker", "--timeout", "1m"))
+	t.Log(c.run(t, "", "sh", "-c", "./kcl kubeconfig >last-kubeconfig && ./kubectl --kubeconfig last-kubeconfig --request-timeout 10s get pods -A -o wide"))
 }
 
 func (c *cluster) setFile(t testing.TB, rest string) {
