@@ -143,17 +143,15 @@ func (b Installer) installed(pods *rollout, inputs func(context.Context) (addons
 // appliedAndRunning registers an APIService only when its pods run: while one is unavailable, no namespace can be deleted.
 func (b Installer) appliedAndRunning(pods *rollout, objects []*addons.Object) engine.Check {
 	parts := []engine.Check{b.API.Check(pods.recordOldPods), applied(b.API, kubeapi.KclManager, slices.DeleteFunc(slices.Clone(objects), isAPIService)...)}
+	servesAPI := slices.ContainsFunc(objects, isAPIService)
 	for _, o := range objects {
 		switch {
+		case addons.IsWorkload(o) && servesAPI:
+			parts = append(parts, b.unlessLeftOut(pods.addon, b.running(pods, o)))
 		case addons.IsWorkload(o):
 			parts = append(parts, b.running(pods, o))
 		case isAPIService(o):
-			parts = append(parts, applied(b.API, kubeapi.KclManager, o), b.API.Check(func(ctx context.Context, api *kubeapi.Client) (engine.Verdict, error) {
-				if awaited, err := apiServiceWaitReason(ctx, api.Objects, o); err != nil || awaited != "" {
-					return engine.Wait("%s", awaited), err
-				}
-				return engine.Done(""), nil
-			}))
+			parts = append(parts, applied(b.API, kubeapi.KclManager, o), b.unlessLeftOut(pods.addon, b.apiServiceAvailable(o)))
 		}
 	}
 	return engine.Sequence(append(parts, func(context.Context) (engine.Verdict, error) {
@@ -164,6 +162,37 @@ func (b Installer) appliedAndRunning(pods *rollout, objects []*addons.Object) en
 func (b Installer) running(pods *rollout, workload *addons.Object) engine.Check {
 	return b.API.Check(func(ctx context.Context, api *kubeapi.Client) (engine.Verdict, error) {
 		return pods.check(ctx, api, workload)
+	})
+}
+
+func (b Installer) apiServiceAvailable(o *addons.Object) engine.Check {
+	return b.API.Check(func(ctx context.Context, api *kubeapi.Client) (engine.Verdict, error) {
+		if awaited, err := apiServiceWaitReason(ctx, api.Objects, o); err != nil || awaited != "" {
+			return engine.Wait("%s", awaited), err
+		}
+		return engine.Done(""), nil
+	})
+}
+
+// unlessLeftOut ends a wait for an add-on whose pod is on a node that the run leaves out, as a restore does with a broken worker.
+// That node can be repaired only when the run has finished.
+func (b Installer) unlessLeftOut(addon addons.Addon, works engine.Check) engine.Check {
+	return b.API.Check(func(ctx context.Context, api *kubeapi.Client) (engine.Verdict, error) {
+		verdict, err := works(ctx)
+		if err != nil || verdict.IsDone() {
+			return verdict, err
+		}
+		pods, err := api.SystemPods(ctx, addon.Selector())
+		if err != nil {
+			return verdict, err
+		}
+		leftOut, err := withoutOrphans(ctx, api, slices.DeleteFunc(pods, func(pod corev1.Pod) bool {
+			return pod.Spec.NodeName == "" || slices.ContainsFunc(b.Machines, func(m kube.Machine) bool { return m.Server == pod.Spec.NodeName })
+		}))
+		if err != nil || len(leftOut) == 0 {
+			return verdict, err
+		}
+		return engine.Done("its pod is on " + leftOut[0].Spec.NodeName + ", which was left out"), nil
 	})
 }
 

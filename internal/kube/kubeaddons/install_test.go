@@ -1,6 +1,7 @@
 package kubeaddons
 
 import (
+	"context"
 	"encoding/json"
 	"fmt"
 	"strings"
@@ -9,6 +10,8 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"example.com/kcl/internal/addons"
+	"example.com/kcl/internal/engine"
+	"example.com/kcl/internal/kube"
 	"example.com/kcl/internal/kube/kubeapi"
 	"example.com/kcl/internal/pki"
 	"example.com/kcl/internal/spec"
@@ -78,5 +81,19 @@ func TestAnUnavailableMetricsAPIIsUnhealthyAndNeedsNoCloudConfig(t *testing.T) {
 		if w.Err != nil || w.Defect != "" || (w.Waiting == "") != (want == "") || !strings.Contains(w.Waiting, want) {
 			t.Errorf("with Available %s: %+v", status, w)
 		}
+	}
+}
+
+func TestAnAddonIsNotAwaitedOnANodeThatIsLeftOut(t *testing.T) {
+	waits := func(context.Context) (engine.Verdict, error) { return engine.Wait("the add-on"), nil }
+	// The node n exists and is left out, and the Node of "deleted" no longer exists.
+	for node, want := range map[string]string{"n": "", "included": "the add-on", "deleted": "the add-on", "": "the add-on"} {
+		s := newStore(t, map[string]string{
+			kubefake.NodePath:                    kubefake.Node("True", ""),
+			"/api/v1/nodes/included":             kubefake.Node("True", ""),
+			kubefake.SystemCore + "pods/metrics": fmt.Sprintf(`{"spec": {"nodeName": %q}}`, node),
+		})
+		b := Installer{API: func() (*kubeapi.Client, error) { return s.Client, nil }, Machines: []kube.Machine{{Node: spec.Node{Server: "included"}}}}
+		s.Expect(b.unlessLeftOut(addons.MetricsServer, waits), want)
 	}
 }
