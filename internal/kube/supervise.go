@@ -89,8 +89,8 @@ func (s *supervisor) review(log string, now time.Time) (needsRestart bool, err e
 }
 
 // isStalled is true if no API server has started for a while. A kubelet finishes the removal of an old static pod, and so starts
-// the changed one, only after it has listed its pods and read its Node. If it was started just before the only API server
-// stopped, it waits forever. A restarted kubelet has no old pod to wait for.
+// the changed one, only after it has listed its pods and read its Node. If it cannot, as when the only API server
+// is down, it may wait forever. A restarted kubelet has no old pod to wait for.
 func (s *supervisor) isStalled(now time.Time) bool {
 	return s.component == kubeadm.APIServer() && now.Sub(s.since) > maxSilence
 }

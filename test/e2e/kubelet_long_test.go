@@ -7,8 +7,8 @@ import (
 	"testing"
 )
 
-// An apply that restarts the kubelet may change the API server's manifest before that kubelet has reached the API.
-// The test makes that order certain: the kubelet starts with a wrong port, which only its next start corrects.
+// A kubelet that has not reached the API since its start does not replace a static pod.
+// The test causes that with a wrong port, which only the kubelet's next start corrects.
 func TestLongAKubeletThatHasNotReachedTheAPIIsRestarted(t *testing.T) {
 	c := createOperated(t, startLab(t), "workers: []\n")
 	c.ssh(t, 0, `cd /etc/kubernetes; sed -i 's/:6443$/:6444/' kubelet.conf; systemctl restart kubelet

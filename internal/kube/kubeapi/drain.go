@@ -11,7 +11,6 @@ import (
 	policyv1 "k8s.io/api/policy/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/fields"
 
 	"example.com/kcl/internal/addons"
 	"example.com/kcl/internal/engine"
@@ -77,11 +76,11 @@ func (a *Client) Uncordoned(ctx context.Context, name string) (engine.Verdict, e
 type nodePods struct{ toEvict, stopping, staying []corev1.Pod }
 
 func (a *Client) podsOn(ctx context.Context, n *corev1.Node) (pods nodePods, err error) {
-	list, err := a.Core.Pods(metav1.NamespaceAll).List(ctx, metav1.ListOptions{FieldSelector: fields.OneTermEqualSelector("spec.nodeName", n.Name).String()})
+	all, err := a.listPodsOn(ctx, metav1.NamespaceAll, n.Name)
 	if err != nil {
-		return pods, Classify(err)
+		return pods, err
 	}
-	for _, pod := range list.Items {
+	for _, pod := range all {
 		switch {
 		case hasEnded(pod):
 		case belongsToNode(pod):

@@ -29,6 +29,15 @@ func (a *Client) SystemPods(ctx context.Context, label string) ([]corev1.Pod, er
 	return slices.DeleteFunc(list.Items, hasEnded), nil
 }
 
+// listPodsOn lists a node's pods in a namespace, including those that have ended.
+func (a *Client) listPodsOn(ctx context.Context, namespace, node string) ([]corev1.Pod, error) {
+	list, err := a.Core.Pods(namespace).List(ctx, metav1.ListOptions{FieldSelector: fields.OneTermEqualSelector("spec.nodeName", node).String()})
+	if err != nil {
+		return nil, Classify(err)
+	}
+	return list.Items, nil
+}
+
 // hasEnded is true of a pod that a shutdown or an eviction has stopped for good, whatever reason its kubelet was able to record.
 // Its controller replaces it, but the object stays until it is garbage-collected.
 func hasEnded(pod corev1.Pod) bool {
@@ -38,11 +47,11 @@ func hasEnded(pod corev1.Pod) bool {
 // EndedDaemonsRemoved checks that no pod of a DaemonSet in kube-system has ended on the node, as a graceful shutdown leaves them.
 // The DaemonSet's controller would replace such a pod only after a back-off, which doubles with each one up to 15 minutes.
 func (a *Client) EndedDaemonsRemoved(ctx context.Context, node string) (engine.Verdict, error) {
-	list, err := a.Core.Pods(metav1.NamespaceSystem).List(ctx, metav1.ListOptions{FieldSelector: fields.OneTermEqualSelector("spec.nodeName", node).String()})
+	pods, err := a.listPodsOn(ctx, metav1.NamespaceSystem, node)
 	if err != nil {
-		return engine.Verdict{}, Classify(err)
+		return engine.Verdict{}, err
 	}
-	for _, pod := range list.Items {
+	for _, pod := range pods {
 		if hasEnded(pod) && isOfDaemonSet(pod) && pod.DeletionTimestamp == nil {
 			return engine.Change("replace the pod "+pod.Name+", which has ended", a.DeletePod(pod)), nil
 		}
