@@ -41,33 +41,53 @@ func containerID(ctx context.Context, m Machine, c kubeadm.Component) string {
 // componentRuns checks that the component's pod is ready, and is the one that its manifest now describes.
 // stopped gives the ID of a container that does not count, as the pod's status can still show it for a while.
 func componentRuns(m Machine, c kubeadm.Component, stopped func() string) engine.Check {
-	var wanted corev1.Pod
+	var ready kubeapi.CheckFunc
 	return supervised(m, c, m.API.Check(func(ctx context.Context, api *kubeapi.Client) (engine.Verdict, error) {
-		if len(wanted.Spec.Containers) == 0 {
+		if ready == nil {
 			text, err := m.SSH.Sudo(ctx, "cat", c.Manifest())
 			if err != nil {
 				return engine.Verdict{}, err
 			}
+			var wanted corev1.Pod
 			if err := yaml.Unmarshal([]byte(text), &wanted); err != nil || len(wanted.Spec.Containers) == 0 {
 				return engine.Verdict{}, fmt.Errorf("%s on %s describes no pod", c.Manifest(), m.Name)
 			}
+			ready = mirrorPodReady(c.Name+"-"+m.Server, wanted.Spec.Containers[0], stopped)
 		}
-		pod, err := api.Core.Pods(metav1.NamespaceSystem).Get(ctx, c.Name+"-"+m.Server, metav1.GetOptions{})
+		return ready(ctx, api)
+	}))
+}
+
+// mirrorPodReady checks that a static pod's mirror in the API has the wanted container, and is ready.
+//
+// A kubelet that could not replace an outdated mirror pod, because the only API server was down, tries again up to 90 seconds later.
+// Deleting the mirror pod stops no container, and makes the kubelet create the new one at once.
+func mirrorPodReady(name string, wanted corev1.Container, stopped func() string) kubeapi.CheckFunc {
+	deleted := false
+	return func(ctx context.Context, api *kubeapi.Client) (engine.Verdict, error) {
+		pod, err := api.Core.Pods(metav1.NamespaceSystem).Get(ctx, name, metav1.GetOptions{})
 		absent := apierrors.IsNotFound(err)
+		outdated := err == nil && !sameContainer(pod.Spec.Containers[0], wanted)
 		isStopped := func(s corev1.ContainerStatus) bool { return s.ContainerID == stopped() }
 		switch {
 		case failure.Is(kubeapi.Classify(err), failure.Transient):
 			return engine.Wait("the API server to answer"), nil
 		case err != nil && !absent:
 			return engine.Verdict{}, err
-		case absent, !sameContainer(pod.Spec.Containers[0], wanted.Spec.Containers[0]), slices.ContainsFunc(pod.Status.ContainerStatuses, isStopped):
-			return engine.Wait("the kubelet to start the new %s", c.Name), nil
+		case outdated && !deleted:
+			return engine.Change("delete the outdated mirror pod "+name, func(ctx context.Context) error {
+				deleted = true
+				_ = api.DeletePod(*pod)(ctx) // If an admission webhook refuses this, the kubelet still gets to it.
+				return nil
+			}), nil
+		case absent, outdated, slices.ContainsFunc(pod.Status.ContainerStatuses, isStopped):
+			return engine.Wait("the kubelet to start the new %s", wanted.Name), nil
 		}
 		if reason := kubeapi.PodWaitReason(*pod); reason != "" {
 			return engine.Wait("%s", reason), nil
 		}
 		return engine.Done(""), nil
-	}))
+	}
 }
 
 // sameContainer compares the fields that kubeadm's settings decide, and that the API server adds no defaults to.

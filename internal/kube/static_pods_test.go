@@ -9,9 +9,29 @@ import (
 	"strings"
 	"testing"
 
+	corev1 "k8s.io/api/core/v1"
+
 	"example.com/kcl/internal/kube/kubeadm"
 	"example.com/kcl/internal/spec"
+	"example.com/kcl/internal/testkit/kubefake"
 )
+
+func TestAnOutdatedMirrorPodIsDeletedOnce(t *testing.T) {
+	const path = kubefake.SystemCore + "pods/kube-scheduler-n"
+	withImage := func(image string) string {
+		return fmt.Sprintf(`{"metadata": {"name": "kube-scheduler-n", "namespace": "kube-system"}, "spec": {"containers": [{"image": %q}]}, "status": {%s}}`, image, kubefake.PodReady)
+	}
+	s := newStore(t, map[string]string{path: withImage("old")})
+	check := s.check(mirrorPodReady("kube-scheduler-n", corev1.Container{Name: "kube-scheduler", Image: "new"}, func() string { return "none" }))
+	s.Expect(check, "the kubelet to start the new kube-scheduler", "DELETE kube-scheduler-n")
+
+	// A kubelet that has not read the new manifest yet mirrors the old pod again.
+	s.JSON[path] = withImage("old")
+	s.Expect(check, "the kubelet to start the new kube-scheduler")
+
+	s.JSON[path] = withImage("new")
+	s.Expect(check, "")
+}
 
 func TestComponentsAreProbedWhereTheFilePutsThem(t *testing.T) {
 	server := httptest.NewTLSServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
