@@ -45,12 +45,12 @@ fi
 
 go test -trimpath -tags e2e,long -c -o bin/e2e-long.test ./test/e2e
 # The longest tests start first, so that both lanes end at about the same time.
-all=$(cluster_tests bin/e2e-long.test '^TestLong' TestLongControlPlaneGrowsAndShrinks TestLongUpgrade TestLongApplyAndWorkers \
+all=$(cluster_tests bin/e2e-long.test '^TestLong' TestLongUpgrade TestLongApplyAndWorkers TestLongControlPlaneGrowsAndShrinks \
 	TestLongControlPlaneWithNoLoadBalancer TestLongKeepalivedAndRollingRestarts TestLongRestoreOfThreeControlPlaneNodes TestLongRotationOfThreeMembers)
 # These hold a failover to the time that the manual promises, so no other cluster may run beside them.
 alone=$(cluster_tests bin/e2e-long.test '^TestLongControlPlane(Behind|WithNoSharedAddress)')
 
 status=0
-printf '%s\n' "$virtual_machines" "$all" | grep -vxF "$alone" | scripts/parallel.sh 2 || status=1
+echo "$all" | sed "2a $virtual_machines" | grep -vxF "$alone" | scripts/parallel.sh 2 || status=1
 echo "$alone" | scripts/parallel.sh 1 || status=1
 exit "$status"
