@@ -166,9 +166,10 @@ func (a Addon) fillContainer(c *corev1.Container, in Inputs) {
 	}
 	// The reason for an exit is then in the pod's status, even if the log cannot be fetched.
 	c.TerminationMessagePolicy = corev1.TerminationMessageFallbackToLogsOnError
+	proxyMode, _ := in.Cluster.KubeProxy["mode"].(string)
 	values := map[string]string{
 		"CLUSTER_ID": in.Config.id, "KUBERNETES_SERVICE_HOST": in.APIHost, "KUBERNETES_SERVICE_PORT": strconv.Itoa(in.APIPort),
-		"SERVICE_CIDR": in.Cluster.Network.Services.Masked().String(), "NODE_PORTS": nodePorts(in.Cluster),
+		"SERVICE_CIDR": in.Cluster.Network.Services.Masked().String(), "NODE_PORTS": nodePorts(in.Cluster), "PROXY_MODE": proxyMode,
 	}
 	for i, variable := range c.Env {
 		c.Env[i].Value = values[variable.Name]

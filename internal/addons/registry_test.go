@@ -3,6 +3,10 @@ package addons
 import (
 	"encoding/base64"
 	"fmt"
+	"os"
+	"os/exec"
+	"path"
+	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
@@ -54,6 +58,27 @@ func TestThePolicyControllerRunsEverywhereWithoutPrivileges(t *testing.T) {
 	for _, want := range []corev1.EnvVar{{Name: "SERVICE_CIDR", Value: "10.32.0.0/16"}, {Name: "NODE_PORTS", Value: "20000-20099"}} {
 		if !slices.Contains(c.Env, want) {
 			t.Errorf("%v lacks %v", c.Env, want)
+		}
+	}
+}
+
+func TestThePolicyControllerStartsAfterKubeProxy(t *testing.T) {
+	for file, want := range map[string]string{"": "3 --run-firewall=true", "kubeProxy: {mode: nftables}": "0 --run-firewall=true"} {
+		c := pods(must(NetworkPolicy.Objects(inputs(Cloud{}, file))))["network-policy"].Spec.Containers[0]
+		dir := t.TempDir()
+		// kube-proxy's chain appears at the third look. The stand-in for kube-router prints how many looks came before it.
+		for name, script := range map[string]string{"iptables": `echo >>looks; [ "$(wc -l <looks)" -ge 3 ]`, "kube-router": `touch looks; echo $(wc -l <looks) "$1"`} {
+			if err := os.WriteFile(filepath.Join(dir, name), []byte("#!/bin/sh\n"+script), 0o700); err != nil {
+				t.Fatal(err)
+			}
+		}
+		cmd := exec.CommandContext(t.Context(), c.Command[0], slices.Concat(c.Command[1:3], []string{path.Base(c.Command[3])}, c.Args)...)
+		cmd.Dir, cmd.Env = dir, []string{"PATH=" + dir + ":" + os.Getenv("PATH")}
+		for _, variable := range c.Env {
+			cmd.Env = append(cmd.Env, variable.Name+"="+variable.Value)
+		}
+		if out, err := cmd.CombinedOutput(); err != nil || strings.TrimSpace(string(out)) != want {
+			t.Errorf("with %q, want %q, got %q (%v)", file, want, out, err)
 		}
 	}
 }

@@ -42,7 +42,19 @@ spec:
       containers:
         - name: kube-router
           image: docker.io/cloudnativelabs/kube-router
-          command: [/usr/local/bin/kube-router]
+          # kube-router saves and restores the whole filter table, which drops a chain that kube-proxy has added in between.
+          # kube-proxy does not retry its first sync, so the node would have no Services until one of them changes, or for an hour.
+          # The wait has a limit, because a broken kube-proxy must not keep policies from being enforced.
+          command:
+            - sh
+            - -c
+            - |
+              if [ "$PROXY_MODE" != nftables ]; then
+                timeout 20 sh -c 'until iptables -w -t nat -S KUBE-MARK-MASQ >/dev/null 2>&1; do sleep 0.2; done' ||
+                  echo "kube-proxy has written no rules after 20 seconds. kube-router starts without them."
+              fi
+              exec "$0" "$@"
+            - /usr/local/bin/kube-router
           args:
             # flannel keeps the routes, the MTU and the CNI config, and kube-proxy keeps the Services.
             - --run-firewall=true
@@ -58,6 +70,7 @@ spec:
               valueFrom: {fieldRef: {fieldPath: spec.nodeName}}
             - name: SERVICE_CIDR
             - name: NODE_PORTS
+            - name: PROXY_MODE
             - name: KUBERNETES_SERVICE_HOST
             - name: KUBERNETES_SERVICE_PORT
           resources:

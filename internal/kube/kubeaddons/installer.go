@@ -144,6 +144,7 @@ func (b Installer) reachesServices(m kube.Machine) *engine.Step {
 			return api.EndedDaemonsRemoved(ctx, m.Server)
 		}), step.Check)
 	}
-	step.Fix = "See `kubectl -n kube-system get pods -o wide -l k8s-app=kube-proxy`, then run the same command again."
+	step.Fix = "See `kubectl -n kube-system get pods -o wide -l k8s-app=kube-proxy`. If this node's pod is running, read its log and delete it, so that it starts again. " +
+		"Then run the same command again."
 	return step
 }
