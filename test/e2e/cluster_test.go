@@ -54,7 +54,12 @@ func newCluster(t testing.TB, l *lab, name string, nodes int, file string) *clus
 func (c *cluster) logEvidence(t testing.TB) {
 	t.Log(c.kcl(t, "doctor", "--timeout", "1m"))
 	t.Log(c.kcl(t, "logs", "--all", "--lines", "60", "--unit", "kubelet", "--unit", "docker", "--timeout", "1m"))
-	t.Log(c.run(t, "", "sh", "-c", "./kcl kubeconfig >last-kubeconfig && ./kubectl --kubeconfig last-kubeconfig --request-timeout 10s get pods -A -o wide"))
+	// The nodes' numbers are not known here, and only a control-plane node has kubectl.
+	t.Log(c.run(t, "", "sh", "-c", `./kcl ssh --config >last-ssh-config
+		for server in $(sed -n 's/^Host \(.*-node-.*\)/\1/p' last-ssh-config); do
+			ssh -F last-ssh-config -o BatchMode=yes -o ConnectTimeout=5 "$server" \
+				"sudo sh -c 'hostname; tail -n 15 /var/log/pods/*/kube-proxy/*.log; kubectl --request-timeout 10s get pods -A -o wide'"
+		done`))
 }
 
 func (c *cluster) setFile(t testing.TB, rest string) {
