@@ -67,7 +67,11 @@ func TestThePolicyControllerStartsAfterKubeProxy(t *testing.T) {
 		c := pods(must(NetworkPolicy.Objects(inputs(Cloud{}, file))))["network-policy"].Spec.Containers[0]
 		dir := t.TempDir()
 		// kube-proxy's chain appears at the third look. The stand-in for kube-router prints how many looks came before it.
-		for name, script := range map[string]string{"iptables": `echo >>looks; [ "$(wc -l <looks)" -ge 3 ]`, "kube-router": `touch looks; echo $(wc -l <looks) "$1"`} {
+		for name, script := range map[string]string{
+			"iptables":    `echo >>looks; [ "$(wc -l <looks)" -ge 3 ]`,
+			"kube-router": `touch looks; echo $(wc -l <looks) "$1"`,
+			"timeout":     `shift; exec "$@"`, // macOS lacks this program, which the image has.
+		} {
 			if err := os.WriteFile(filepath.Join(dir, name), []byte("#!/bin/sh\n"+script), 0o700); err != nil {
 				t.Fatal(err)
 			}
