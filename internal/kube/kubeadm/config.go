@@ -41,12 +41,12 @@ func kubeadmInit(cluster *spec.Cluster, host Host, endpoints []netip.Addr, encry
 	if len(patches(cluster)) > 0 {
 		own["patches"] = object{"directory": patchDir}
 	}
-	return documents(
-		own,
-		secure(extend(clusterConfiguration(cluster, host, endpoints...), cluster.Kubeadm), cluster, encryption),
-		kubeletConfiguration(cluster),
-		kubeProxyConfiguration(cluster),
-	)
+	config := secure(extend(clusterConfiguration(cluster, host, endpoints...), cluster.Kubeadm), cluster, encryption)
+	if cluster.Reliability.GracefulShutdown {
+		// By default, a stopping API server waits for its clients to end their watches, until the kubelet kills it after 30 seconds.
+		APIServer().addDefaults(config, Flags{{"shutdown-watch-termination-grace-period", "5s"}}, nil, nil)
+	}
+	return documents(own, config, kubeletConfiguration(cluster), kubeProxyConfiguration(cluster))
 }
 
 func clusterConfiguration(cluster *spec.Cluster, host Host, endpoints ...netip.Addr) object {

@@ -1,6 +1,7 @@
 package kubeadm
 
 import (
+	"regexp"
 	"slices"
 	"strings"
 	"testing"
@@ -21,6 +22,26 @@ func TestControllersAreQuickOnlyIfTheFileLeavesThatOpen(t *testing.T) {
 		text, err := kubeadmInit(cluster, Host{}, nil, state.Encryption{})
 		if err != nil || strings.Count(text, "kube-api-qps") != c.qps || strings.Count(text, "kube-api-burst") != c.burst {
 			t.Errorf("%+v gave %v:\n%s", c, err, text)
+		}
+	}
+}
+
+func TestAStoppingAPIServerEndsItsWatchesOnlyWithGracefulShutdown(t *testing.T) {
+	const flag = "shutdown-watch-termination-grace-period"
+	for _, c := range []struct {
+		graceful bool
+		own      []string
+		want     []string
+	}{{true, nil, []string{"5s"}}, {false, nil, nil}, {true, []string{flag + "=1m"}, []string{"1m"}}} {
+		cluster := withArguments(false, c.own...)
+		cluster.Reliability.GracefulShutdown = c.graceful
+		text, err := kubeadmInit(cluster, Host{}, nil, state.Encryption{})
+		var got []string
+		for _, match := range regexp.MustCompile(flag+`\s+value: (\w+)`).FindAllStringSubmatch(text, -1) {
+			got = append(got, match[1])
+		}
+		if err != nil || !slices.Equal(got, c.want) {
+			t.Errorf("%+v gave %q and %v", c, got, err)
 		}
 	}
 }

@@ -103,7 +103,7 @@ Security:
   harden: Has sshd accept only keys, turns profiling off, tightens file modes, and runs etcd as its own user.
 Reliability:
   reserveResources: Keeps some of each node's CPU and memory from pods, according to its size.
-  gracefulShutdown: Has a node that shuts down stop its pods first.
+  gracefulShutdown: Has a node that shuts down stop its pods first, and an API server that stops end its watches.
   spreadDNS: Spreads CoreDNS's replicas over nodes, and gives them a PodDisruptionBudget.
   maintainEtcd: Gives etcd a larger quota and corruption checks, and defragments it on a timer.
   rotateLogs: Rotates the logs of a swarm's containers.

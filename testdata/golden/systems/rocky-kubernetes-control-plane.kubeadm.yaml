@@ -47,6 +47,8 @@ apiServer:
     value: "false"
   - name: profiling
     value: "false"
+  - name: shutdown-watch-termination-grace-period
+    value: 5s
   extraVolumes:
   - hostPath: /etc/kubernetes/kcl-apiserver
     mountPath: /etc/kubernetes/kcl-apiserver
