@@ -8,6 +8,8 @@ exhaustive='^Test\w*(AnyWrite|Simulat|AreBoundedTogether|EachLimitIsExact)'
 packages=$(grep -rlE --include '*_test.go' "^func ${exhaustive#^}" ./cmd ./internal | sed 's|/[^/]*$||' | sort -u)
 
 scripts/need.sh gcc libc6-dev curl
+# By default, each test binary and each kcl that a test starts sleeps for a second before it exits.
+export GORACE=atexit_sleep_ms=0
 # Under the race detector, scrypt takes so long that an export can miss its deadline on a busy machine.
 CGO_ENABLED=1 go test -trimpath -race -gcflags=golang.org/x/crypto/scrypt=-race=false -timeout 30m -skip "$exhaustive" ./...
 # shellcheck disable=SC2086 # A list of directories.
