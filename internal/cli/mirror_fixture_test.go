@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"crypto/tls"
 	"encoding/json"
 	"encoding/pem"
 	"fmt"
@@ -24,6 +25,7 @@ import (
 	"github.com/google/go-containerregistry/pkg/v1/types"
 
 	"example.com/kcl/internal/mirror"
+	"example.com/kcl/internal/pki"
 )
 
 // mirrorWorld is a source of all that a cluster needs, on loopback, and a directory to fetch it into.
@@ -31,6 +33,7 @@ type mirrorWorld struct {
 	*testing.T
 	env          map[string]string
 	signals      chan os.Signal
+	certificate  tls.Certificate
 	source       *httptest.Server
 	registry     http.Handler
 	cluster, dir string
@@ -63,6 +66,7 @@ func newRegistry() http.Handler { return registry.New(registry.Logger(log.New(io
 func (w *mirrorWorld) serveTLS(handler http.Handler) *httptest.Server {
 	server := httptest.NewUnstartedServer(handler)
 	server.Config.ErrorLog = log.New(io.Discard, "", 0)
+	server.TLS = &tls.Config{Certificates: []tls.Certificate{w.certificate}}
 	server.StartTLS()
 	w.Cleanup(server.Close)
 	return server
@@ -75,6 +79,8 @@ func newMirrorWorld(t *testing.T) *mirrorWorld {
 		registry: newRegistry(), cluster: filepath.Join(home, "cluster.yaml"), dir: filepath.Join(home, "saved"),
 		files: map[string]string{}, images: map[string]v1.ImageIndex{},
 	}
+	// The key of httptest's own certificate is an RSA key, whose handshakes are very slow under the race detector.
+	w.certificate = sure(sure(sure(pki.NewCA("source")).Issue(pki.Request{Name: "source", Hosts: []string{"127.0.0.1"}})).TLS())
 	w.source = w.serveTLS(w)
 	w.setFile("")
 	list := w.list("--arch", "amd64,arm64")
