@@ -32,17 +32,12 @@ go test -trimpath -tags e2e -c -o bin/e2e.test ./test/e2e
 
 # The longest tests start first, so that both lanes end at about the same time.
 all=$(cluster_tests bin/e2e.test '^Test' TestThreeNodes TestOperations TestDoctor TestSwarm TestOneNode \
-	TestControlPlaneWithoutOctavia TestBehindABastion TestTerminal TestMixedNodesOnAMinimalCloud TestHostGWOnAnExternalEtcd)
-# This test spends most of its time waiting for nodes, so it gets a third lane.
-# The five tests before TestControlPlaneWithoutOctavia keep the other lanes busy for longer, so that no timed failover meets it.
-waiting=$(cluster_tests bin/e2e.test '^TestSafeToOperate$')
-# This test's failover comes closest to the time that the manual promises, so no other Kubernetes cluster may run beside it.
+	TestBehindABastion TestTerminal TestMixedNodesOnAMinimalCloud TestHostGWOnAnExternalEtcd)
+# The first of these holds a failover to the time that the manual promises, so no other Kubernetes cluster may run beside it.
 quiet=$(cluster_tests bin/e2e.test '^Test(ControlPlaneBehindOctavia|FlannelOnAnyEtcd|FullDisk|Mirror)$')
 
 status=0
-echo "$waiting" | scripts/parallel.sh 1 &
 # Two busy clusters fill 2 cores. Beside a third, or beside the OpenStack services, their nodes miss deadlines.
-echo "$all" | grep -vxF -e "$waiting" -e "$quiet" | scripts/parallel.sh 2 || status=1
-wait $! || status=1
+echo "$all" | grep -vxF "$quiet" | scripts/parallel.sh 2 || status=1
 printf '%s\n' "$quiet" "$go_test ./internal/sandbox ./internal/sandbox/machine/... ./test/golden" | scripts/parallel.sh 2 || status=1
 exit "$status"

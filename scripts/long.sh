@@ -45,7 +45,7 @@ fi
 
 go test -trimpath -tags e2e,long -c -o bin/e2e-long.test ./test/e2e
 # The longest tests start first, so that both lanes end at about the same time.
-all=$(cluster_tests bin/e2e-long.test '^TestLong' TestLongUpgrade TestLongApplyAndWorkers TestLongControlPlaneGrowsAndShrinks \
+all=$(cluster_tests bin/e2e-long.test '^TestLong' TestLongUpgrade TestLongSafeToOperate TestLongApplyAndWorkers TestLongControlPlaneGrowsAndShrinks \
 	TestLongControlPlaneWithNoLoadBalancer TestLongKeepalivedAndRollingRestarts TestLongRestoreOfThreeControlPlaneNodes TestLongRotationOfThreeMembers)
 # These hold a failover to the time that the manual promises, so no other cluster may run beside them.
 alone=$(cluster_tests bin/e2e-long.test '^TestLongControlPlane(Behind|WithNoSharedAddress)')

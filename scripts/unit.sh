@@ -4,7 +4,7 @@ set -eu
 cd "$(dirname "$0")/.."
 
 # These repeat, hundreds of times or on huge input, code that other tests run under the race detector, which makes them many times slower.
-exhaustive='^Test\w*(AnyWrite|EverySelector|Simulat|AreBoundedTogether|EachLimitIsExact)'
+exhaustive='^Test\w*(AnyWrite|AtAnyOf|Redescribed|EverySelector|Simulat|AreBoundedTogether|EachLimitIsExact)'
 packages=$(grep -rlE --include '*_test.go' "^func ${exhaustive#^}" ./cmd ./internal | sed 's|/[^/]*$||' | sort -u)
 
 scripts/need.sh gcc libc6-dev curl

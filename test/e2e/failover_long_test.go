@@ -3,6 +3,7 @@
 package e2e
 
 import (
+	"bufio"
 	"strings"
 	"testing"
 	"time"
@@ -11,7 +12,10 @@ import (
 )
 
 func TestLongControlPlaneBehindAmphora(t *testing.T) {
-	createHighlyAvailable(t, "a load balancer (amphora)", "").survivesEachNodeAndIsDeleted(t)
+	scenario[*cluster]{
+		{"a quiet stream of logs outlasts Octavia's usual timeout", (*cluster).quietStreamLasts},
+		{"each node may fail, and delete leaves nothing", (*cluster).survivesEachNodeAndIsDeleted},
+	}.play(t, createHighlyAvailable(t, "a load balancer (amphora)", ""))
 }
 
 func TestLongControlPlaneBehindOVN(t *testing.T) {
@@ -19,7 +23,18 @@ func TestLongControlPlaneBehindOVN(t *testing.T) {
 }
 
 func TestLongControlPlaneBehindKeepalived(t *testing.T) {
-	createHighlyAvailable(t, "keepalived", "", "--profile", "no-octavia").survivesEachNodeAndIsDeleted(t)
+	c := createHighlyAvailable(t, "keepalived moves between control-plane nodes, as this region has no Octavia", "", "--profile", "no-octavia")
+	scenario[*cluster]{
+		{"the address leaves a node whose API server is down", (*cluster).addressFollowsTheAPI},
+		{"each node may fail, beginning with the one that holds the address", func(c *cluster, t *testing.T) {
+			holder := c.addressHolder(t)
+			for offset := range 3 {
+				c.survives(t, (holder+offset)%3)
+			}
+		}},
+		{"a second create changes only what has drifted", (*cluster).staysAsItIs},
+		{"delete leaves the project as it was", (*cluster).deleteLeavesTheProjectAsItWas},
+	}.play(t, c)
 }
 
 func (c *cluster) survivesEachNodeAndIsDeleted(t *testing.T) {
@@ -59,4 +74,44 @@ func TestLongSwarmBehindKeepalived(t *testing.T) {
 		return ""
 	})
 	c.deleteLeavesTheProjectAsItWas(t)
+}
+
+// quietStreamLasts speaks HTTP/1.1, since HTTP/2 would fill the silence with pings.
+func (c *cluster) quietStreamLasts(t *testing.T) {
+	image := c.verifyImage(t)
+	c.kubectl(t, "run", "quiet", "--image", image, "--restart", "Never",
+		"--command", "--", "sh", "-c", "echo first; until [ -e /tmp/go ]; do sleep 1; done; echo second").ok(t)
+	c.kubectl(t, "wait", "--for", "condition=Ready", "pod/quiet", "--timeout", "2m").ok(t)
+	follower := c.command(t.Context(), "env", "DISABLE_HTTP2=1", "timeout", "3m", "./kubectl", "--kubeconfig", "kubeconfig", "--cache-dir", "kube-cache", "logs", "-f", "quiet")
+	lines := bufio.NewScanner(must(follower.StdoutPipe()))
+	if err := follower.Start(); err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(func() { _ = follower.Wait() }) // Its lines are what counts.
+	if !lines.Scan() || lines.Text() != "first" {
+		t.Fatalf("the first line is %q", lines.Text())
+	}
+	time.Sleep(55 * time.Second)
+	c.kubectl(t, "exec", "quiet", "--", "touch", "/tmp/go").ok(t)
+	if !lines.Scan() || lines.Text() != "second" {
+		t.Errorf("after the silence came %q", lines.Text())
+	}
+}
+
+// addressHolder returns the node that answers at keepalived's virtual IP.
+func (c *cluster) addressHolder(t *testing.T) int {
+	t.Helper()
+	name := c.run(t, "", "ssh", "-F", "ssh_config", c.name+"-control-plane", "hostname").ok(t)
+	return int(name[len(name)-1] - '0')
+}
+
+func (c *cluster) addressFollowsTheAPI(t *testing.T) {
+	node := c.addressHolder(t)
+	c.ssh(t, node, "pkill -STOP -x kube-apiserver").ok(t)
+	eventually(t, failoverLimit, c.apiAnswers(t))
+	if c.addressHolder(t) == node {
+		t.Errorf("node-%d still holds the address", node)
+	}
+	c.ssh(t, node, "pkill -CONT -x kube-apiserver").ok(t)
+	eventually(t, time.Minute, func() string { return c.ssh(t, node, "curl -fsk -m 2 https://127.0.0.1:6443/readyz").prints("ok") })
 }

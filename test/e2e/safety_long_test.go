@@ -1,4 +1,4 @@
-//go:build linux && e2e
+//go:build linux && e2e && long
 
 package e2e
 
@@ -24,8 +24,8 @@ api: {extraArgs: {audit-policy-file: /etc/audit.yaml, audit-log-path: /var/log/k
 `
 }
 
-// TestSafeToOperate has the default nodes and backup settings, and takes no backup by hand.
-func TestSafeToOperate(t *testing.T) {
+// TestLongSafeToOperate has the default nodes and backup settings, and takes no backup by hand.
+func TestLongSafeToOperate(t *testing.T) {
 	c := newCluster(t, startLab(t), "safe", 3, restricted+auditing("Metadata"))
 	c.create(t).is(t, 0, "Cluster safe is ready.")
 	c.openSSH(t)
