@@ -4,10 +4,16 @@ package e2e
 
 import (
 	"encoding/json"
+	"log/slog"
 	"slices"
+	"strings"
 	"testing"
 	"time"
 
+	"example.com/kcl/internal/doctor"
+	"example.com/kcl/internal/existing"
+	"example.com/kcl/internal/session"
+	"example.com/kcl/internal/state"
 	"example.com/kcl/internal/status"
 )
 
@@ -64,4 +70,34 @@ rm /etc/kubernetes/manifests/kube-scheduler.yaml`).ok(t)
 	c.kcl(t, "repair", "--yes").is(t, 0, "scale CoreDNS from 0", "dns: ok")
 	c.kcl(t, "status", "--exit-code").ok(t)
 	c.kcl(t, "repair", "--dry-run").is(t, 0, "Nothing to change")
+}
+
+// findings demands that exactly these checks are findings, and returns them.
+func findings(t *testing.T, r result, checks ...string) (found []doctor.Result) {
+	t.Helper()
+	var report doctor.Report
+	if err := json.Unmarshal([]byte(r.stdout), &report); err != nil {
+		t.Fatalf("%v in %s", err, r)
+	}
+	found = slices.DeleteFunc(report.Checks, func(c doctor.Result) bool { return c.Outcome != doctor.Finding })
+	if !slices.EqualFunc(found, checks, func(c doctor.Result, name string) bool { return c.Check == name && c.Fix != "" }) || r.exit != min(len(checks), 1) {
+		t.Fatalf("want the findings %q from %s", checks, r)
+	}
+	return found
+}
+
+func (c *cluster) getenv(name string) string {
+	for _, pair := range c.env {
+		if value, ok := strings.CutPrefix(pair, name+"="); ok {
+			return value
+		}
+	}
+	return ""
+}
+
+// open opens the cluster in the test's own process.
+func (c *cluster) open(t *testing.T) *existing.Cluster {
+	opened := must(existing.Open(session.Env{Home: state.Home(c.path("state")), Getenv: c.getenv, Log: slog.New(slog.DiscardHandler)}, c.name))
+	t.Cleanup(func() { opened.Close() })
+	return opened
 }

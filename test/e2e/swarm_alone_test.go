@@ -5,6 +5,8 @@ package e2e
 import (
 	"strings"
 	"testing"
+
+	"example.com/kcl/internal/testkit/distrotest"
 )
 
 const swarmAlone = `engine: swarm
@@ -33,4 +35,10 @@ func TestOneManagerWithItsOwnBootstrapUnderIgnition(t *testing.T) {
 		t.Errorf("the user-data lacks Docker, or holds the secret:\n%s", config)
 	}
 	c.deleteLeavesTheProjectAsItWas(t)
+}
+
+// ignitionConfig returns a node's user-data, unpacked.
+func (c *cluster) ignitionConfig(t *testing.T, node int) string {
+	t.Helper()
+	return distrotest.Unpack(t, []byte(c.ssh(t, node, "cat /var/lib/cloud/seed/config_drive/openstack/latest/user_data").ok(t)))
 }

@@ -189,5 +189,5 @@ func (c *cluster) deleteOnTheWrongCloud(t *testing.T) {
 }
 
 func (c *cluster) workerMeetsTheHostContract(t *testing.T) {
-	hostcontract.Run(t, must(patient{c}.open(t).Clients.Connect(t.Context(), "node-1")))
+	hostcontract.Run(t, must(c.open(t).Clients.Connect(t.Context(), "node-1")))
 }

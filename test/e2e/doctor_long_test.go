@@ -1,12 +1,9 @@
-//go:build linux && e2e
+//go:build linux && e2e && long
 
 package e2e
 
 import (
 	"bytes"
-	"encoding/json"
-	"log/slog"
-	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -15,9 +12,6 @@ import (
 	"github.com/gophercloud/gophercloud/v2/openstack/networking/v2/extensions/security/rules"
 
 	"example.com/kcl/internal/cli"
-	"example.com/kcl/internal/doctor"
-	"example.com/kcl/internal/existing"
-	"example.com/kcl/internal/session"
 	"example.com/kcl/internal/state"
 	"example.com/kcl/internal/status"
 )
@@ -27,8 +21,8 @@ const defaultConfigKey = "/coreos.com/network/config"
 // patient is a cluster that is made ill in one way at a time.
 type patient struct{ *cluster }
 
-// TestDoctor continues after a fault that fails, since each is undone by itself.
-func TestDoctor(t *testing.T) {
+// TestLongDoctor continues after a fault that fails, since each is undone by itself.
+func TestLongDoctor(t *testing.T) {
 	p := patient{newCluster(t, startLab(t), "ill", 2, "workers: [{name: default, count: 1}]\n"+
 		"files: [{path: /etc/users-own, content: "+usersContent+"}]")}
 	p.create(t).is(t, 0, "is ready")
@@ -61,15 +55,6 @@ func TestDoctor(t *testing.T) {
 	}
 }
 
-func (p patient) getenv(name string) string {
-	for _, pair := range p.env {
-		if value, ok := strings.CutPrefix(pair, name+"="); ok {
-			return value
-		}
-	}
-	return ""
-}
-
 func (p patient) state() *state.Store { return must(state.Home(p.path("state")).List(p.name))[0] }
 
 // doctorIn runs kcl in this process, with its clock moved.
@@ -80,20 +65,6 @@ func (p patient) doctorIn(later time.Duration) result {
 		Now: func() time.Time { return time.Now().Add(later) },
 	})
 	return result{command: "kcl doctor, in " + later.String(), exit: exit, stdout: stdout.String(), stderr: stderr.String()}
-}
-
-// findings demands that exactly these checks are findings, and returns them.
-func findings(t *testing.T, r result, checks ...string) (found []doctor.Result) {
-	t.Helper()
-	var report doctor.Report
-	if err := json.Unmarshal([]byte(r.stdout), &report); err != nil {
-		t.Fatalf("%v in %s", err, r)
-	}
-	found = slices.DeleteFunc(report.Checks, func(c doctor.Result) bool { return c.Outcome != doctor.Finding })
-	if !slices.EqualFunc(found, checks, func(c doctor.Result, name string) bool { return c.Check == name && c.Fix != "" }) || r.exit != min(len(checks), 1) {
-		t.Fatalf("want the findings %q from %s", checks, r)
-	}
-	return found
 }
 
 // finds demands one root cause, with the texts, and returns its next action.
@@ -146,12 +117,6 @@ func (p patient) isHealthyAndUntouched(t *testing.T) {
 	if after := snapshot(); after != before {
 		t.Errorf("before:\n%s\nafter:\n%s", before, after)
 	}
-}
-
-func (p patient) open(t *testing.T) *existing.Cluster {
-	c := must(existing.Open(session.Env{Home: state.Home(p.path("state")), Getenv: p.getenv, Log: slog.New(slog.DiscardHandler)}, p.name))
-	t.Cleanup(func() { c.Close() })
-	return c
 }
 
 func (p patient) overviewIsWhole(t *testing.T) {

@@ -1,4 +1,4 @@
-//go:build linux && e2e
+//go:build linux && e2e && long
 
 package e2e
 
@@ -14,8 +14,6 @@ import (
 	"strings"
 	"testing"
 	"time"
-
-	"example.com/kcl/internal/testkit/distrotest"
 )
 
 // mixed has its control plane, node 0, on the stand-in for Flatcar, and a Debian worker on bare metal.
@@ -30,8 +28,8 @@ files:
   - {path: /etc/greeting, content: "hello from etc\n"}
 `
 
-// TestMixedNodesOnAMinimalCloud has two operating systems and two server types, on a cloud that lacks most features and fails a server's first boot.
-func TestMixedNodesOnAMinimalCloud(t *testing.T) {
+// TestLongMixedNodesOnAMinimalCloud has two operating systems and two server types, on a cloud that lacks most features and fails a server's first boot.
+func TestLongMixedNodesOnAMinimalCloud(t *testing.T) {
 	l := startLab(t, "--profile", "private-ca,baremetal,provider-network,no-port-security,no-octavia,split-zones,old-nova,rate-limit")
 	l.kcl(t, "sandbox", "fault", "server-error", "--name", "node-0", "--times", "1").ok(t)
 	l.run(t, "", "ssh-keygen", "-q", "-t", "ecdsa", "-N", "", "-C", "a key; with $(words)", "-f", "own_key").ok(t)
@@ -159,10 +157,4 @@ func (m mixed) survivesAReboot(t *testing.T) {
 		}
 		return ""
 	})
-}
-
-// ignitionConfig returns a node's user-data, unpacked.
-func (c *cluster) ignitionConfig(t *testing.T, node int) string {
-	t.Helper()
-	return distrotest.Unpack(t, []byte(c.ssh(t, node, "cat /var/lib/cloud/seed/config_drive/openstack/latest/user_data").ok(t)))
 }
