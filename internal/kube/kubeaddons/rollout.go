@@ -36,7 +36,9 @@ type rollout struct {
 	old map[types.UID]bool
 	// failingSince holds the time at which each pod was first seen to fail.
 	failingSince map[types.UID]time.Time
-	waited       bool
+	// retriedOn lists the nodes on which a pod that had started before kube-proxy was replaced.
+	retriedOn []string
+	waited    bool
 }
 
 // recordOldPods notes which pods exist. It must run before anything is applied.
@@ -69,6 +71,18 @@ func (r *rollout) check(ctx context.Context, api *kubeapi.Client, o *addons.Obje
 			// The cause may have been fixed, and the kubelet would take minutes to try again.
 			return engine.Change("replace the pod "+pod.Name+", which had failed to start", api.DeletePod(pod)), nil
 		}
+		if t.crashed && !pod.Spec.HostNetwork {
+			switch proxy, err := proxyOn(ctx, api, pod.Spec.NodeName); {
+			case err != nil:
+				return engine.Verdict{}, err
+			case proxy != nil && kubeapi.PodWaitReason(*proxy) != "":
+				w.awaited = kubeapi.PodWaitReason(*proxy) + ", since " + pod.Name + " reaches the API through it"
+				continue
+			case proxy != nil && becameReadyAfter(*proxy, pod.CreationTimestamp.Time) && !slices.Contains(r.retriedOn, pod.Spec.NodeName):
+				return engine.Change("replace the pod "+pod.Name+", which had started before kube-proxy", api.DeletePod(pod)).
+					Then(func() { r.retriedOn = append(r.retriedOn, pod.Spec.NodeName) }), nil
+			}
+		}
 		if r.failingSince[pod.UID].IsZero() {
 			r.failingSince[pod.UID] = time.Now()
 		}
@@ -78,6 +92,21 @@ func (r *rollout) check(ctx context.Context, api *kubeapi.Client, o *addons.Obje
 		}
 	}
 	return r.await(ctx, api, w)
+}
+
+// proxyOn returns the kube-proxy pod of a node, or nil. Until it is ready, the node's pods cannot reach the API's Service, and most exit.
+func proxyOn(ctx context.Context, api *kubeapi.Client, node string) (*corev1.Pod, error) {
+	pods, err := api.SystemPods(ctx, proxyLabel)
+	if i := slices.IndexFunc(pods, func(p corev1.Pod) bool { return node != "" && p.Spec.NodeName == node }); i >= 0 {
+		return &pods[i], nil
+	}
+	return nil, err
+}
+
+func becameReadyAfter(pod corev1.Pod, moment time.Time) bool {
+	return slices.ContainsFunc(pod.Status.Conditions, func(c corev1.PodCondition) bool {
+		return c.Type == corev1.PodReady && c.LastTransitionTime.After(moment)
+	})
 }
 
 // await waits, and fails just before the step's deadline, while there is still time to fetch evidence.
@@ -187,6 +216,8 @@ type startFailure struct {
 	cause, fix string
 	// certain is set if waiting will not help.
 	certain bool
+	// crashed is set if a container has run and exited.
+	crashed bool
 }
 
 func startFailureOf(pod corev1.Pod) (startFailure, bool) {
@@ -215,6 +246,7 @@ func startFailureOf(pod corev1.Pod) (startFailure, bool) {
 				cause:   fmt.Sprintf("its container %s, of the image %s, keeps exiting", c.Name, c.Image),
 				fix:     crashFix + " Then run the same command again.",
 				certain: c.RestartCount >= crashLoopRestarts,
+				crashed: true,
 			}, true
 		case strings.HasSuffix(waiting.Reason, "Error"):
 			return startFailure{cause: fmt.Sprintf("its container %s, of the image %s, cannot be started: %s", c.Name, c.Image, waiting.Message)}, true

@@ -6,6 +6,9 @@ import (
 	"net/http"
 	"strings"
 	"testing"
+	"time"
+
+	"k8s.io/apimachinery/pkg/types"
 
 	"example.com/kcl/internal/addons"
 	"example.com/kcl/internal/engine"
@@ -76,6 +79,40 @@ func TestAddonThatDoesNotStartFailsWithItsEventsAndLog(t *testing.T) {
 			}
 		}
 		cancel()
+	}
+}
+
+func TestAPodThatCrashesBeforeKubeProxyIsReadyGetsAnotherTry(t *testing.T) {
+	const ready = `"conditions": [{"type": "Ready", "status": "True", "lastTransitionTime": "2026-01-01T00:0%d:00Z"}]`
+	server := &addons.Object{Object: map[string]any{"kind": "DaemonSet", "metadata": map[string]any{"name": "server"}}}
+	for _, c := range []struct {
+		proxy, want string
+		retriedOn   []string
+	}{
+		{kubefake.PodStarting, "since the-pod reaches the API through it", nil},
+		{fmt.Sprintf(ready, 2), "which had started before kube-proxy", nil},
+		{fmt.Sprintf(ready, 2), "keeps exiting", []string{"n"}},
+		{fmt.Sprintf(ready, 0), "keeps exiting", nil},
+	} {
+		api := connect(t, kubefake.Serve(t, func(w http.ResponseWriter, r *http.Request) {
+			w.Header().Set("Content-Type", "application/json")
+			const pod = `{"items": [{"metadata": {"name": %q, "creationTimestamp": "2026-01-01T00:01:00Z"}, "spec": {"nodeName": "n"}, "status": {%s}}]}`
+			switch {
+			case r.URL.Query().Get("labelSelector") == proxyLabel:
+				fmt.Fprintf(w, pod, "kube-proxy", c.proxy)
+			case strings.HasSuffix(r.URL.Path, "/pods"):
+				fmt.Fprintf(w, pod, "the-pod", waiting("CrashLoopBackOff", "", crashLoopRestarts))
+			case strings.HasSuffix(r.URL.Path, "/server"):
+				fmt.Fprint(w, `{"apiVersion": "apps/v1", "kind": "DaemonSet", "spec": {"selector": {"matchLabels": {"a": "b"}}}}`)
+			default:
+				fmt.Fprint(w, `{}`)
+			}
+		}))
+		pods := &rollout{addon: addons.MetricsServer, failingSince: map[types.UID]time.Time{}, retriedOn: c.retriedOn}
+		verdict, err := pods.check(t.Context(), api, server)
+		if got := fmt.Sprint(verdict, err); !strings.Contains(got, c.want) || (err != nil) != (c.want == "keeps exiting") {
+			t.Errorf("with kube-proxy at %s: want %q, got %s", c.proxy, c.want, got)
+		}
 	}
 }
 
