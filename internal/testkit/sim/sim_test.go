@@ -17,7 +17,7 @@ import (
 
 var (
 	firstSeed = flag.Uint64("seed", 1, "the seed of the first sequence")
-	sequences = flag.Uint64("sequences", 200, "how many sequences to run")
+	sequences = flag.Uint64("sequences", 30, "how many sequences to run; make test runs 200")
 	steps     = flag.Bool("steps", false, "print each change and wait of every command")
 )
 
