@@ -2,6 +2,7 @@ package kube
 
 import (
 	"context"
+	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
@@ -11,6 +12,9 @@ import (
 	"example.com/kcl/internal/kube/kubeapi"
 	"example.com/kcl/internal/state"
 )
+
+// apiServerStartTimeout is what kubeadm itself allows a control-plane component to become healthy.
+const apiServerStartTimeout = 4 * time.Minute
 
 // controlPlane returns the step that is done when the node's API server is ready.
 func (b Builder) controlPlane(m Machine) *engine.Step {
@@ -30,7 +34,7 @@ func (b Builder) controlPlane(m Machine) *engine.Step {
 
 	serving := m.Step(b.Graph, KindAPIServer, "API server", engine.Sequence(m.SSH.Units.StillRunning(kubeadm.RuntimeUnit, kubeadm.KubeletUnit), supervised(m, kubeadm.APIServer(), m.API.Check(kubeapi.ServerReady)),
 		served, NewControlPlaneFiles(m, b.Cluster).BackedUp())).After(started)
-	serving.Timeout = engine.DefaultTimeout
+	serving.Timeout = apiServerStartTimeout
 	serving.Fix = "Its log is in /var/log/pods on the node; see also `kcl logs " + m.Name + " -u kubelet`."
 	return serving
 }
