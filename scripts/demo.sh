@@ -19,6 +19,14 @@ build() {
 	trap - EXIT INT TERM
 }
 
+# The sandbox hides its range from this machine. That must not be the range of the Go proxy, which `make test` may need while the demo is up.
+free_range() {
+	proxy=$(go env GOPROXY | sed 's#^[a-z]*://##; s#[/:,|].*##')
+	if getent ahostsv4 "$proxy" 2>/dev/null | grep -q '^203\.0\.113\.'; then
+		echo --cidr=198.51.100.0/24
+	fi
+}
+
 # create SANDBOX-FLAGS CREATE-FLAGS
 create() {
 	step "Starting the sandbox"
@@ -33,7 +41,7 @@ create() {
 if can_boot_nodes; then
 	prepare_for_nodes
 	build
-	create "" ""
+	create "$(free_range)" ""
 	cat <<'END'
 
 The cluster is running. To start quickly, it uses a prebuilt Kubernetes that is older

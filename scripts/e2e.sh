@@ -15,7 +15,7 @@ if ! can_boot_nodes; then
 fi
 
 prepare_for_nodes
-scripts/need.sh openssh-client shellcheck
+scripts/need.sh e2fsprogs openssh-client shellcheck
 make -s build
 # TestOperations upgrades from this release.
 bin/kcl sandbox build --kubernetes 1.33.4

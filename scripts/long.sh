@@ -26,7 +26,7 @@ if ! can_boot_nodes || [ "$(uname -m)" != x86_64 ]; then
 fi
 
 prepare_for_nodes
-scripts/need.sh genisoimage e2fsprogs mount openssh-client
+scripts/need.sh curl genisoimage e2fsprogs mount openssh-client
 make -s build
 bin/kcl sandbox build
 bin/kcl sandbox build --full --kubernetes 1.33.4 --kubernetes 1.34.3 --kubernetes 1.35 --kubernetes 1.36

@@ -12,7 +12,7 @@ import (
 func layers() []string {
 	return strings.Fields(`
 		failure backoff textfile pki bootstrap redact homedir cloudconf releases parallel
-		engine health yamlfile download vault distro sandbox
+		openssh engine health yamlfile download vault distro sandbox
 		spec diskimage mirror etcd
 		state cloud install netcfg
 		node provision addons doctor kubeconfig snapshot kube swarm

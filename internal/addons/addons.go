@@ -61,6 +61,7 @@ func (a Addon) Objects(in Inputs) ([]*Object, error) {
 		return nil, err
 	}
 	objects, err := Parse(string(text))
+	objects = withStorageClasses(objects, in)
 	for i := 0; err == nil && i < len(objects); i++ {
 		objects[i].SetLabels(labels.Merge(objects[i].GetLabels(), labels.Set{Label: string(a)}))
 		err = a.fill(objects[i], in)
@@ -106,8 +107,6 @@ func (a Addon) fill(o *Object, in Inputs) error {
 	switch {
 	case o.GetKind() == "ConfigMap":
 		o.Object["data"] = map[string]any{confFile: in.Config.node}
-	case o.GetKind() == "StorageClass" && in.Config.volumeZone != "":
-		o.Object["parameters"] = map[string]any{"availability": in.Config.volumeZone}
 	case IsServingSecret(o):
 		o.Object["data"] = secret("", map[string]string{corev1.TLSCertKey: in.Serving.Cert, corev1.TLSPrivateKeyKey: in.Serving.Key}).Object["data"]
 	case o.GetKind() == "APIService":

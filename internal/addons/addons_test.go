@@ -134,6 +134,14 @@ func TestPodsThatCanRunOnAWorkerHaveNoCredential(t *testing.T) {
 	}
 }
 
+// releaseOf knows that the CSI driver of 1.33 cannot find a Cinder that is listed as block-storage.
+func releaseOf(a Addon, provider string) string {
+	if a == CinderCSI && provider == "v1.33.1" {
+		return "v1.34.1"
+	}
+	return provider
+}
+
 func TestPodsHaveTheirReleaseTheClustersIDAndTheUsersTaints(t *testing.T) {
 	for file, release := range map[string]string{"version: 1.33.2": "v1.33.1", "version: 1.34.0": "v1.34.1", "components: {cloudProvider: {version: v1.34.9}}": "v1.34.9"} {
 		in := inputs(someCloud(), file+"\ncontrolPlane: {taints: ['mine=1:NoExecute']}")
@@ -146,7 +154,8 @@ func TestPodsHaveTheirReleaseTheClustersIDAndTheUsersTaints(t *testing.T) {
 				main := pod.Spec.Containers[0]
 				told := a == Ingress || slices.Contains(main.Env, corev1.EnvVar{Name: "CLUSTER_ID", Value: "kcl-demo-0123"}) && strings.Contains(fmt.Sprint(main.Args), "=$(CLUSTER_ID)")
 				tolerates := slices.ContainsFunc(pod.Spec.Tolerations, func(t corev1.Toleration) bool { return t.Key == "mine" || t.Key == "" })
-				if !strings.HasSuffix(main.Image, ":"+release) || !told || !tolerates {
+				want := releaseOf(a, release)
+				if !strings.HasSuffix(main.Image, ":"+want) || !told || !tolerates {
 					t.Errorf("%s: %s: %+v", file, name, pod.Spec)
 				}
 			}

@@ -43,6 +43,7 @@ type Cloud struct {
 // Config is the configuration of a cluster's add-ons.
 type Config struct {
 	id, volumeZone string
+	nodeZones      []string
 	files, proxy   map[string]string
 	// node is the part of cloud.conf that workers may have.
 	node string
@@ -51,7 +52,7 @@ type Config struct {
 // Configure renders cloud.conf, and the files that are derived from it.
 func Configure(c Cloud) (Config, error) {
 	conf, chosen := c.Overrides.Over(c.conf()), c.Choices.Addons
-	config := Config{id: c.ID, volumeZone: chosen.VolumeZone, proxy: c.Proxy, files: map[string]string{}}
+	config := Config{id: c.ID, volumeZone: chosen.VolumeZone, nodeZones: chosen.VolumeNodeZones, proxy: c.Proxy, files: map[string]string{}}
 	var wholeErr, nodeErr, ingressErr error
 	config.files[confFile], wholeErr = conf.Encode()
 	config.node, nodeErr = cloudconf.File{cloudconf.BlockStorage: conf[cloudconf.BlockStorage], cloudconf.Metadata: conf[cloudconf.Metadata]}.Encode()

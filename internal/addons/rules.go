@@ -24,6 +24,9 @@ func providerImage(name string, cluster *spec.Cluster) string {
 	if version, isSidecar := release.CSISidecars[name]; isSidecar {
 		return "registry.k8s.io/sig-storage/" + name + ":v" + version
 	}
+	if name == "cinder-csi-plugin" {
+		release.CloudProvider = cmp.Or(release.CinderCSI, release.CloudProvider)
+	}
 	return "registry.k8s.io/provider-os/" + name + ":v" + cmp.Or(cluster.Components.CloudProvider.Version, release.CloudProvider)
 }
 

@@ -6,12 +6,15 @@ import (
 	"fmt"
 	"net/http"
 	"net/http/httptest"
+	"path"
 	"slices"
 	"strings"
 	"sync"
 	"sync/atomic"
 	"testing"
 	"time"
+
+	"github.com/gophercloud/gophercloud/v2/openstack/keymanager/v1/secrets"
 
 	"example.com/kcl/internal/sandbox/api"
 )
@@ -162,6 +165,38 @@ func TestDeleteFindsABalancerThatAppearsAfterThePlan(t *testing.T) {
 	})
 	w.kcl("delete", "demo", "--yes").is(t, 0, "delete load balancer "+c.serviceName("late"))
 	w.hasOnly(w.empty)
+}
+
+func (c controllers) tlsKey(cluster string) string {
+	client, err := c.login.KeyManager()
+	c.check(err)
+	created, err := secrets.Create(c.Context(), client, secrets.CreateOpts{Name: "kube_ingress_" + cluster + "_default_shop_tls"}).Extract()
+	c.check(err)
+	return path.Base(created.SecretRef)
+}
+
+func TestDeleteRemovesTheTLSKeysOfItsOwnIngresses(t *testing.T) {
+	t.Parallel()
+	w := roomyWorld(t)
+	c := w.withAddons("demo", "")
+	var others []string
+	for range 11 {
+		others = append(others, c.tlsKey("kcl-demo-0123456789abcdef"))
+	}
+	own := c.tlsKey(c.unique)
+	w.kcl("delete", "demo", "--dry-run").is(t, 0, own)
+	w.kcl("delete", "demo", "--yes").is(t, 0)
+	w.leaves(w.empty, others...)
+}
+
+func TestABarbicanThatRefusesDoesNotStopADelete(t *testing.T) {
+	t.Parallel()
+	w := roomyWorld(t)
+	c := w.withAddons("demo", "")
+	key := c.tlsKey(c.unique)
+	w.interceptWith(refusing(http.StatusForbidden, "/key-manager"))
+	w.kcl("delete", "demo", "--yes").is(t, 0, "TLS keys of Ingresses in Barbican, they remain")
+	w.leaves(w.empty, key)
 }
 
 // showAs lets status replace ACTIVE in Octavia's lists.

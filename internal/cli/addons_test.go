@@ -214,3 +214,15 @@ func TestMirrorListNamesTheImagesOfTheDefaultAddons(t *testing.T) {
 		}
 	}
 }
+
+func TestStorageClassesAreCheckedOfflineAndAgainstCinder(t *testing.T) {
+	w := newAddonWorld(t, api.Options{})
+	plan := func(classes string) result {
+		return w.create(loneNode+"addons: {storageClasses: ["+classes+"]}", "--dry-run")
+	}
+	plan("{name: Fast}, {name: a, default: true}, {name: a, default: true, reclaimPolicy: Keep}").
+		is(t, 2, "4 problems", `"Fast" is not a name`, "listed twice", "the default already", "reclaimPolicy")
+	plan("{name: a, type: fsat, zone: moon}").is(t, 3, `storageClasses[0].type: the cloud has no volume type "fsat"`, `Cinder has no available zone "moon"`)
+	plan("{name: a, type: fast, zone: nova, default: true, reclaimPolicy: Retain}").is(t, 0)
+	w.create(loneNode+"addons: {cinderCSI: false, storageClasses: [{name: a}]}", "--dry-run").is(t, 0, "no StorageClass is created")
+}

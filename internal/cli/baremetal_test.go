@@ -123,7 +123,10 @@ func TestConsoleThatNovaLacksIsExplained(t *testing.T) {
 func TestServerTypeOSAndEngineAreIndependent(t *testing.T) {
 	t.Parallel()
 	const cloudInit, ignition = "#cloud-config\n", `"ignition"`
-	formats := map[string]string{"ubuntu": cloudInit, "debian": cloudInit, "rocky": cloudInit, "flatcar": ignition, "fedora-coreos": ignition}
+	formats := map[string]string{
+		"ubuntu": cloudInit, "debian": cloudInit, "rocky": cloudInit,
+		"almalinux": cloudInit, "centos-stream": cloudInit, "flatcar": ignition, "fedora-coreos": ignition,
+	}
 	downloads := map[string]string{spec.EngineKubernetes: "/kubelet", spec.EngineSwarm: "download.docker.com"}
 	for _, osName := range distro.Names() {
 		for engine, download := range downloads {

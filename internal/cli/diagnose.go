@@ -37,9 +37,10 @@ func newDoctorCommand(a *app) *cobra.Command {
 }
 
 func newVerifyCommand(a *app) *cobra.Command {
-	const short = "Test that pods start, reach each other and a Service, and resolve names"
+	const short = "Test that pods start, reach each other and a Service, resolve names, and can use a volume"
+	var opts verify.Options
 	r := &runner{app: a, yes: true}
-	return &cobra.Command{
+	cmd := &cobra.Command{
 		Use:   "verify [NAME]",
 		Short: short,
 		Long: short + ".\n" +
@@ -47,11 +48,13 @@ func newVerifyCommand(a *app) *cobra.Command {
 			"It exits with 1 if the test fails, and does so at once if a health condition already shows a fault.",
 		Args: a.optionalCluster,
 		RunE: r.runE(func(ctx context.Context, req request) (*operation.Operation, error) {
-			return verify.Plan(ctx, req.env, req.target)
+			return verify.Plan(ctx, req.env, req.target, opts)
 		}, func(done plan.Plan, _ []string) string {
 			return fmt.Sprintf("Cluster %s passed the test and is healthy.", done.Cluster)
 		}),
 	}
+	cmd.Flags().BoolVar(&opts.LoadBalancer, "load-balancer", false, "also create a Service of type LoadBalancer, ask it from this machine, and delete it")
+	return cmd
 }
 
 func newBundleCommand(a *app) *cobra.Command {

@@ -73,7 +73,7 @@ func newRecoverCommand(a *app) *cobra.Command {
 	flags := cmd.Flags()
 	flags.StringVarP(&opts.Identity, "identity", "i", "", "your private SSH key (default: the keys of ssh-agent, and those in ~/.ssh)")
 	flags.StringVar(&opts.User, "user", "", "the nodes' SSH user (default: the one in the console log, or else the default user of each supported OS)")
-	flags.StringVar(&opts.Bastion, "bastion", "", "USER@HOST[:PORT], or none (default: the bastion in the local state, or in the site's defaults)")
+	flags.StringVar(&opts.Bastion, "bastion", "", "[USER@]HOST[:PORT], or none (default: the bastion in the local state, or in the site's defaults)")
 	flags.StringArrayVar(&opts.Fingerprints, "fingerprint", nil, "trust the host key with this SHA256: fingerprint; may be repeated")
 	flags.BoolVar(&opts.KeepLocal, "keep-local", false, "if the local state and the control plane's copy differ, keep the local state and discard the copy")
 	return setStateOperation(a, cmd, func(ctx context.Context, req request) (*operation.Operation, error) {

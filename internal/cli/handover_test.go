@@ -146,7 +146,7 @@ func TestRecoverRefusesBadInputBeforeItDials(t *testing.T) {
 	colleague.kcl("recover", "demo").is(t, 2, "holds no cluster named demo")
 	w.creator().createUntil("network").is(t, 0)
 	colleague.kcl("recover", "demo", "--fingerprint", "aa:bb").is(t, 2, "is not a fingerprint")
-	colleague.kcl("recover", "demo", "--bastion", "host").is(t, 2, "USER@HOST")
+	colleague.kcl("recover", "demo", "--bastion", "host/path").is(t, 2, "[USER@]HOST")
 	colleague.kcl("recover", "demo", "-i", w.env["OS_CLIENT_CONFIG_FILE"]).is(t, 2, "the SSH key")
 	colleague.kcl("recover", "demo", "--keep-local").is(t, 2, "no state of cluster demo here")
 	colleague.kcl("recover", "demo").is(t, 3, "no control-plane server")

@@ -15,6 +15,7 @@ func TestAnImageOfEachOSIsImportedAndUsable(t *testing.T) {
 	w := newImageWorld(t)
 	files := map[string]string{
 		distro.Ubuntu: "ubuntu-24.04-server-cloudimg-amd64", distro.Debian: "debian-13-genericcloud-amd64", distro.Rocky: "Rocky-9-GenericCloud-Base.latest.x86_64",
+		distro.AlmaLinux: "AlmaLinux-9-GenericCloud-latest.x86_64", distro.CentOSStream: "CentOS-Stream-GenericCloud-10-latest.x86_64",
 		distro.Flatcar: "flatcar_production_openstack_image", distro.FedoraCoreOS: "fedora-coreos-39.20240309.3.0-openstack.x86_64",
 	}
 	for _, osName := range distro.Names() {
@@ -23,7 +24,7 @@ func TestAnImageOfEachOSIsImportedAndUsable(t *testing.T) {
 		}
 		run(w.env, "image", "check", files[osName], "-o", "json").is(t, 0, `"usable":true`, `"os":"`+osName+`"`)
 	}
-	run(w.env, "image", "check", w.file("Fedora-Cloud-42.qcow2", w.data)).is(t, 3, "ubuntu, debian, rocky, flatcar, fedora-coreos")
+	run(w.env, "image", "check", w.file("Fedora-Cloud-42.qcow2", w.data)).is(t, 3, strings.Join(distro.Names(), ", "))
 }
 
 func TestFlatcarsMBRIsRewrittenOrKeptOnRequest(t *testing.T) {

@@ -53,7 +53,7 @@ func newVersionsCommand(a *app) *cobra.Command {
 }
 
 func newCloudCommand(a *app) *cobra.Command {
-	cmd := &cobra.Command{Use: "cloud", Short: "Inspect a cloud", Args: cobra.NoArgs, RunE: showHelp}
+	cmd := &cobra.Command{Use: "cloud", Short: "Inspect or test a cloud", Args: cobra.NoArgs, RunE: showHelp}
 	cmd.AddCommand(&cobra.Command{
 		Use:   "check",
 		Short: "Log in, and show who you are, what the cloud offers, and the quota left",
@@ -69,6 +69,6 @@ func newCloudCommand(a *app) *cobra.Command {
 			}
 			return printResult(a, found, report.Cloud)
 		},
-	})
+	}, newCloudTestCommand(a))
 	return cmd
 }

@@ -39,7 +39,9 @@ func ignoreBrokenPipes() (stop func()) {
 // and tells a running operation to start no new step. The second also cancels the steps that are running.
 type interrupts struct {
 	first, second context.Context
-	cancels       []context.CancelFunc
+	// untimed is the second context without the limit of --timeout, for cleaning up.
+	untimed context.Context
+	cancels []context.CancelFunc
 	// typed carries Ctrl-C from a full-screen view, where the terminal sends no signal for it.
 	typed chan struct{}
 }
@@ -60,7 +62,7 @@ func watchSignals(signals <-chan os.Signal) *interrupts {
 			}
 		}
 	}()
-	return &interrupts{first: first, second: second, typed: typed, cancels: []context.CancelFunc{cancelFirst, cancelSecond}}
+	return &interrupts{first: first, second: second, untimed: second, typed: typed, cancels: []context.CancelFunc{cancelFirst, cancelSecond}}
 }
 
 func (i *interrupts) raise() {

@@ -258,7 +258,7 @@ func TestFederatedUserWhoCannotDelegateIsToldWhy(t *testing.T) {
 		}
 		c.serve(w, r, cloud)
 	})
-	c.create(minimal).is(t, 1, "federated (SSO)", "authorization_ttl")
+	c.create(minimal).is(t, 1, "federated (SSO)", "assign you the roles directly")
 }
 
 func TestProfileThatIsAnAddressFillsTheGaps(t *testing.T) {

@@ -18,7 +18,7 @@ func TestSandboxCommandsWithNoSandbox(t *testing.T) {
 		{args: "up --port 70000", failure: "out of range"},
 		{args: "up --no-nodes --load x.tar", failure: "leave out one of them"},
 		{args: "up --load missing.tar", failure: "cannot load missing.tar"},
-		{args: "up --no-nodes --profile ovn,ovh", failure: `no profile "ovh"; choose from baremetal, bastion, existing-network,`},
+		{args: "up --no-nodes --profile ovn,ovh", failure: `no profile "ovh"; choose from baremetal, bastion, dead-amphora,`},
 		{args: "up --profile bastion --profile Provider-Network", failure: "cannot be combined"},
 		{args: "fault", stdout: "lost-reply"},
 		{args: "fault 503", failure: "no sandbox is running"},

@@ -1,12 +1,14 @@
 package cli
 
 import (
+	"bytes"
 	"encoding/base64"
 	"regexp"
 	"strings"
 	"testing"
 
 	"github.com/gophercloud/gophercloud/v2"
+	"github.com/gophercloud/gophercloud/v2/openstack/image/v2/imagedata"
 	"github.com/gophercloud/gophercloud/v2/openstack/image/v2/images"
 	"github.com/gophercloud/gophercloud/v2/openstack/networking/v2/networks"
 	"github.com/gophercloud/gophercloud/v2/openstack/networking/v2/subnets"
@@ -72,17 +74,68 @@ func TestOSThatCannotWorkIsRefusedBeforeAnythingIsMade(t *testing.T) {
 		NetworkID: network.ID, CIDR: "192.168.9.0/24", IPVersion: gophercloud.IPv4, EnableDHCP: new(false),
 	}).Err)
 	w.offer("golden", "", "x86_64")
-	w.offer("stream", "centos", "x86_64")
+	w.offer("bsd", "freebsd", "x86_64")
 	w.offer("flatcar-arm", "", "aarch64")
 	w.offer("ubuntu", "", "x86_64")
 
 	pool := func(keys string) string { return minimal + "workers: [{name: a, " + keys + "}]\n" }
 	w.create(pool("image: golden")).is(t, 3, "workers[0].image", "does not say which operating system it holds", "Add `os:` with one of ubuntu, debian")
-	w.create(pool("image: stream")).is(t, 3, `does not support the operating system "centos"`)
+	w.create(pool("image: bsd")).is(t, 3, `does not support the operating system "freebsd"`)
 	w.create(pool("image: flatcar-arm")+"network: {existing: static}").is(t, 3, "flatcar learns its address by DHCP alone")
 	w.create(pool("image: flatcar-arm")+"components: {runc: {url: 'https://example.org/runc'}}").is(t, 3, "components.runc: this pins one file")
 	w.create(pool("image: ubuntu")+"mirrors: {packages: 'http://m/debian'}").is(t, 3, "mirrors.packages: this is the package repository of one operating system")
 	w.create(pool("image: ubuntu")+"mirrors: {packages: 'http://m/{os}'}", "--dry-run").is(t, 0)
 	w.create(pool("image: flatcar-arm")+"os: debian", "--dry-run").is(t, 0, `pool a is set up as debian, and its image "flatcar-arm" looks like flatcar`)
 	w.isUntouched()
+}
+
+func TestArchitectureComesFromAnyPropertyTheNameOrTheFile(t *testing.T) {
+	w := newImageWorld(t)
+	for name, properties := range map[string]map[string]string{
+		"ubuntu-ampere": {"hw_architecture": "aarch64"}, "ubuntu-emulated": {"hw_architecture": "x86_64", "hw_emulation_architecture": "aarch64"},
+		"ubuntu-metal": {"cpu_arch": "aarch64"}, "ubuntu-24.04-arm64": nil, "ubuntu-unlabelled": nil, "ubuntu-power": {"hw_architecture": "ppc64le"},
+	} {
+		w.upload(images.CreateOpts{Name: name, DiskFormat: "qcow2", Properties: properties}, w.data)
+	}
+	w.create(minimal+"workers: [{image: ubuntu-power}]").is(t, 3, "is for ppc64le")
+	w.create(minimal+"arch: sparc").is(t, 2, "arch")
+	w.create(minimal+`controlPlane: {image: ubuntu-unlabelled, arch: arm64}
+workers: [{name: a, count: 1, image: ubuntu-ampere}, {name: b, count: 1, image: ubuntu-emulated}, {name: c, count: 1, image: ubuntu-metal},
+  {name: d, count: 1, image: ubuntu-24.04-arm64}]`).is(t, 0)
+	sent := w.sentUserData()
+	for _, userData := range sent {
+		if !strings.Contains(userData, "flanneld-arm64") || len(sent) != 5 {
+			t.Errorf("one of %d servers gets no arm64 binaries", len(sent))
+		}
+	}
+}
+
+func TestAReleaseThatIsTooOldIsRefused(t *testing.T) {
+	w := newImageWorld(t)
+	for _, name := range []string{"ubuntu-20.04", "CentOS-7", "ubuntu-26.04", "debian-14"} {
+		w.offer(name, "", "x86_64")
+	}
+	pool := func(image string) string { return minimal + "workers: [{image: " + image + "}]" }
+	w.create(pool("ubuntu-20.04")).is(t, 3, "holds Ubuntu 20.04, which is too old", "Ubuntu 22.04 to 26.04")
+	w.create(pool("CentOS-7")).is(t, 3, "too old")
+	w.create(pool("debian-14"), "--dry-run").is(t, 0, "newer than this kcl")
+	if r := w.create(pool("ubuntu-26.04"), "--dry-run").is(t, 0); strings.Contains(r.String(), "newer than") {
+		t.Errorf("a supported release got a warning: %s", r)
+	}
+	w.isUntouched()
+}
+
+func TestOtherProjectsImages(t *testing.T) {
+	w := newImageWorld(t)
+	glance, community := w.session(api.OtherCloud).Image, images.ImageVisibilityCommunity
+	for _, name := range []string{"debian-13-theirs", "debian-12"} {
+		theirs := sure(images.Create(t.Context(), glance, images.CreateOpts{Name: name, DiskFormat: "qcow2", ContainerFormat: "bare", Visibility: &community}).Extract())
+		w.check(imagedata.Upload(t.Context(), glance, theirs.ID, bytes.NewReader(w.data)).Err)
+	}
+	// gophercloud cannot decode an image with such properties.
+	w.editReplies("/images", `"name":`, `"metadata":"text","properties":"text","name":`)
+	w.create(minimal+"workers: [{image: debian-13-theirs}]", "--dry-run").is(t, 0, `"debian-13-theirs" is a community image`)
+	if r := w.create(minimal, "--dry-run").is(t, 0); strings.Contains(r.String(), "community") {
+		t.Errorf("a community image took the place of a public one: %s", r)
+	}
 }

@@ -12,6 +12,8 @@ import (
 	"slices"
 	"strings"
 
+	"go.yaml.in/yaml/v3"
+
 	"example.com/kcl/internal/failure"
 	"example.com/kcl/internal/spec"
 	"example.com/kcl/internal/spec/clusterfile"
@@ -149,7 +151,11 @@ func (c *Config) Entry(name, region string) (*Entry, error) {
 	if name == c.envEntry() && clouds.Root == nil {
 		e.layers.clouds = environmentSettings(c.getenv)
 	}
+	if err := e.useVendorProfile(); err != nil {
+		return nil, err
+	}
 	for _, layer := range []clusterfile.Document{profile, clouds, secure} {
+		e.NATSource = cmp.Or(natSource(layer.Root), e.NATSource)
 		e.regions = cmp.Or(yamlfile.Get(layer.Root, "regions"), e.regions)
 		if site := section(layer, "kcl"); !yamlfile.IsNull(site.Root) {
 			e.SiteDefaults = append(e.SiteDefaults, site)
@@ -157,6 +163,25 @@ func (c *Config) Entry(name, region string) (*Entry, error) {
 	}
 	e.layers.region, err = e.regionLayer(cmp.Or(strings.TrimSpace(region), e.layers.flatten()["region_name"]))
 	return e, cmp.Or(err, e.merge())
+}
+
+// natSource returns the network that an entry's list of networks marks as the source of floating IPs.
+func natSource(entry *yaml.Node) string {
+	var settings struct {
+		Networks []struct {
+			Name      string
+			NATSource bool `yaml:"nat_source"`
+		}
+	}
+	if entry == nil || entry.Decode(&settings) != nil {
+		return "" // The list only suggests a default.
+	}
+	for _, network := range settings.Networks {
+		if network.NATSource {
+			return network.Name
+		}
+	}
+	return ""
 }
 
 func section(doc clusterfile.Document, keys ...string) clusterfile.Document {

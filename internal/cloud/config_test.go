@@ -138,3 +138,21 @@ func TestUnusableEntriesAreNamedBeforeAnyRequest(t *testing.T) {
 		}
 	}
 }
+
+func TestAVendorsProfileIsKnownByItsName(t *testing.T) {
+	for settings, want := range map[string]string{
+		"profile: otc, region_name: eu-de":                    "https://iam.eu-de.otc.t-systems.com/v3",
+		"profile: elastx, auth: {auth_url: 'https://own/v3'}": "https://own/v3",
+	} {
+		e, err := load(t, entry(settings), "")
+		if err != nil {
+			t.Fatal(err)
+		}
+		if got, err := e.authURL(); got != want {
+			t.Errorf("%s: got %q and %v", settings, got, err)
+		}
+	}
+	if e, err := load(t, entry("profile: ovh"), ""); err != nil || e.profile != "https://ovhcloud.com" {
+		t.Errorf("got %+v and %v", e, err)
+	}
+}

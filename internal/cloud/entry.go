@@ -16,7 +16,9 @@ import (
 
 // Entry is one cloud of a clouds.yaml.
 type Entry struct {
-	Name string
+	// NATSource names the external network that the entry prefers, or is empty.
+	NATSource string
+	Name      string
 	// SiteDefaults are the partial cluster files under the entry's kcl key.
 	SiteDefaults []clusterfile.Document
 	// AskPassword, if set, is called for a password or passcode that the entry

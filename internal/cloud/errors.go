@@ -110,8 +110,13 @@ func explainResponse(r gophercloud.ErrUnexpectedResponseCode) error {
 		explained.Class, explained.RetryAfter = failure.Transient, parsed.retryAfter
 	case api.lacksOwnRole():
 		explained.Fix = "Keystone delegates only roles that it has on record for the user, and a federated (SSO) user's may last only " +
-			"as long as a login. Ask the cloud's operator to assign you the roles directly, or to set the identity provider's " +
-			"authorization_ttl. Or set identity.mode to supplied or none."
+			"as long as a login. Ask the cloud's operator to assign you the roles directly, or set identity.mode to supplied or none."
+	case strings.Contains(api.Path, "/OS-TRUST/trusts") && strings.Contains(parsed.message, "'description' was unexpected"):
+		explained.Fix = "Keystone 27.0.0 and 28.0.0 store a trust that has a description, and then cannot show or list it. Set identity.mode to " +
+			"application-credential, and ask the cloud's operator to delete your trusts that have a description, or to update Keystone."
+	case api.Method == http.MethodPost && strings.HasSuffix(api.Path, "/application_credentials") &&
+		(api.Status == http.StatusForbidden || api.Status == http.StatusNotFound):
+		explained.Fix = "This cloud does not let this login create application credentials. Set identity.mode to trust, supplied or none."
 	case api.Status == http.StatusUnauthorized:
 		explained.Fix = "The login has expired, or it is an application credential whose access rules do not allow that. Use another."
 	case api.Status == http.StatusForbidden:

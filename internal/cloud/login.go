@@ -24,7 +24,7 @@ type Named struct {
 
 // Token is what Keystone says about a login.
 type Token struct {
-	User    Named    `json:"user"`
+	User    User     `json:"user"`
 	Project Named    `json:"project"`
 	Domain  Named    `json:"domain"`
 	Roles   []Named  `json:"roles"`
@@ -36,6 +36,18 @@ type Token struct {
 	} `json:"application_credential"`
 	Catalog []tokens.CatalogEntry `json:"catalog"`
 }
+
+// User is the user of a token.
+type User struct {
+	Named
+	// PasswordExpires is empty for a password that does not expire.
+	PasswordExpires string `json:"password_expires_at,omitempty"`
+	// Federation is nil unless the user has logged in through an identity provider.
+	Federation *struct{} `json:"OS-FEDERATION,omitempty"`
+}
+
+// IsFederated reports whether the user has logged in through an identity provider.
+func (t Token) IsFederated() bool { return t.User.Federation != nil }
 
 // Login is a session with Keystone. It renews its token by itself.
 type Login struct {

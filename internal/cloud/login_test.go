@@ -29,7 +29,7 @@ func echoKeystone(w http.ResponseWriter, r *http.Request) {
 	body, _ := io.ReadAll(r.Body)
 	w.Header().Set("X-Subject-Token", "token")
 	w.WriteHeader(http.StatusCreated)
-	_ = json.NewEncoder(w).Encode(map[string]any{"token": Token{User: Named{Name: string(body)}}})
+	_ = json.NewEncoder(w).Encode(map[string]any{"token": Token{User: User{Named: Named{Name: string(body)}}}})
 }
 
 func logIn(t *testing.T, world map[string]string) (*Login, error) {

@@ -123,6 +123,7 @@ func (s *renewingTransport) RoundTrip(request *http.Request) (*http.Response, er
 	if request.Header.Get(tokenHeader) == "" {
 		return s.keystone.transport.RoundTrip(request)
 	}
+	request = atFirstPage(request)
 	ctx, call := request.Context(), request.Method+" "+request.URL.Host+request.URL.Path
 	for sends, renewals := 1, 0; ; sends++ {
 		used := s.validToken(ctx)

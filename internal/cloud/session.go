@@ -94,11 +94,9 @@ func (s *Session) Try(ctx context.Context, other *Login) error {
 		return fmt.Errorf("it logs in to project %q, not %q", other.Project.Name, s.Project.Name)
 	}
 	for _, address := range []string{s.Compute.ServiceURL("servers"), s.Network.ServiceURL("networks")} {
-		response, err := other.Identity.Get(ctx, address+"?limit=1", nil, nil)
-		if err != nil {
-			return Explain(err)
+		if err := other.listOne(ctx, address); err != nil {
+			return err
 		}
-		response.Body.Close()
 	}
 	return nil
 }

@@ -177,6 +177,11 @@ func (c *Clients) DialEndpoint(ctx context.Context, address string) (net.Conn, e
 	return c.dialOutside.Any(ctx, addresses)
 }
 
+// DialOutside dials any address from this machine, or from the bastion.
+func (c *Clients) DialOutside(ctx context.Context, address string) (net.Conn, error) {
+	return c.dialOutside(ctx, address)
+}
+
 // HasAPI reports whether a create has come far enough for the cluster to have an API.
 func (c *Clients) HasAPI() bool {
 	record := c.Store.Cluster()

@@ -19,6 +19,9 @@ func (v Verification) digest() string {
 	for _, addon := range v.Store.Cluster().Choices.Addons.Enabled {
 		fmt.Fprintln(hash, addon)
 	}
+	if record := v.Store.Cluster(); record.Choices.Addons.CinderCSI && len(record.Spec.Addons.StorageClasses) > 0 {
+		fmt.Fprintln(hash, record.Spec.Addons.StorageClasses)
+	}
 	return fmt.Sprintf("%x", hash.Sum(nil))
 }
 

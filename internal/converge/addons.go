@@ -64,7 +64,16 @@ func (r addonRecord) ConfigWritten(digest string) error {
 	return r.update(func(a *state.Addons) { a.ConfigDigest = digest })
 }
 
-func (r addonRecord) Started(addon addons.Addon) error { return r.update(addon.RecordStarted) }
+func (r addonRecord) Started(addon addons.Addon) error {
+	if addon == addons.CinderCSI && !r.store.Cluster().Choices.Addons.CinderCSIRan {
+		// The cluster may have passed verification before, but without a volume.
+		return r.store.Update(func(c *state.Cluster) {
+			addon.RecordStarted(&c.Choices.Addons)
+			c.VerifiedServers = ""
+		})
+	}
+	return r.update(addon.RecordStarted)
+}
 
 func (r addonRecord) update(edit func(*state.Addons)) error {
 	before := r.store.Cluster().Choices.Addons

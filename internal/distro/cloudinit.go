@@ -13,6 +13,8 @@ import (
 type cloudConfig struct {
 	Hostname string `yaml:"hostname"`
 	FQDN     string `yaml:"fqdn"`
+	// User renames the image's default user, which keeps its sudo rule and gets the AuthorizedKeys.
+	User cloudUser `yaml:"user"`
 	// ManageHosts is off: it would rewrite the hosts file at every boot.
 	ManageHosts    bool              `yaml:"manage_etc_hosts"`
 	PasswordLogin  bool              `yaml:"ssh_pwauth"`
@@ -20,6 +22,10 @@ type cloudConfig struct {
 	HostKeys       map[string]string `yaml:"ssh_keys"`
 	Files          []cloudFile       `yaml:"write_files"`
 	Commands       [][]string        `yaml:"runcmd"`
+}
+
+type cloudUser struct {
+	Name string `yaml:"name"`
 }
 
 type cloudFile struct {
@@ -31,10 +37,11 @@ type cloudFile struct {
 
 // cloudInit writes files and starts units, and does no other work: cloud-init
 // joins its commands into one script, where one could end or hide another.
-func cloudInit(boot Boot) ([]byte, error) {
+func cloudInit(user string, boot Boot) ([]byte, error) {
 	config := cloudConfig{
 		Hostname:       boot.Hostname,
 		FQDN:           boot.Hostname,
+		User:           cloudUser{user},
 		AuthorizedKeys: []string{boot.AuthorizedKey},
 		HostKeys:       map[string]string{"ed25519_private": boot.OneTimeKey.Private, "ed25519_public": boot.OneTimeKey.Public},
 		Commands:       [][]string{{"systemctl", "daemon-reload"}},

@@ -25,7 +25,7 @@ func Detect(property, imageName string) string {
 func findIn(text string) (found OS) {
 	text = strings.ReplaceAll(strings.ToLower(text), "_", " ")
 	candidates := All()
-	for _, name := range []string{"fedora", "centos", "almalinux", "cirros", "windows"} {
+	for _, name := range []string{"fedora", "cirros", "windows"} {
 		candidates = append(candidates, OS{Name: name, pattern: name})
 	}
 	for _, os := range candidates {
@@ -40,9 +40,4 @@ func findIn(text string) (found OS) {
 		found, text = os, rest
 	}
 	return found
-}
-
-// ArchitectureInName returns the architecture that an image's name mentions, in the name's own spelling, or "".
-func ArchitectureInName(name string) string {
-	return regexp.MustCompile(`x86_64|amd64|aarch64|arm64|ppc64le|ppc64el|s390x|riscv64`).FindString(strings.ToLower(name))
 }

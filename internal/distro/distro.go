@@ -15,6 +15,8 @@ const (
 	Ubuntu       = "ubuntu"
 	Debian       = "debian"
 	Rocky        = "rocky"
+	AlmaLinux    = "almalinux"
+	CentOSStream = "centos-stream"
 	Flatcar      = "flatcar"
 	FedoraCoreOS = "fedora-coreos"
 )
@@ -23,8 +25,9 @@ const (
 type OS struct {
 	// Name is the value of the cluster file's os key, and Title is the name that people know.
 	Name, Title string
-	// User is the stock image's login user.
-	User string
+	// User is the login user. It is the stock image's, and user-data creates it on an image that has another.
+	User     string
+	Releases Releases
 	// Ignition is false for an OS that reads cloud-config.
 	Ignition bool
 	// ReadOnlyUsr is true for an image-based operating system, which has no package manager.
@@ -66,26 +69,36 @@ type Packages struct {
 	NTP      string
 	// Modules holds br_netfilter where the kernel's own package does not.
 	Modules string
+	// Vault is the archive of earlier minor releases, which has the Modules for an older image's kernel.
+	Vault string
 }
 
 // All returns the table of supported operating systems.
 func All() []OS {
 	debian := OS{
-		Name: Debian, Title: "Debian", pattern: `debian|\b(bookworm|trixie)\b`,
-		User: "debian", LinkDir: "/usr/local/bin", SSHUnit: "ssh.service",
+		Name: Debian, Title: "Debian", pattern: `debian|\b(buster|bullseye|bookworm|trixie)\b`,
+		Releases: Releases{Oldest: 12, Newest: 13, codenames: map[string]int{"buster": 10, "bullseye": 11, "bookworm": 12, "trixie": 13}},
+		User:     "debian", LinkDir: "/usr/local/bin", SSHUnit: "ssh.service",
 		CADir: "/usr/local/share/ca-certificates", CAUpdate: "update-ca-certificates", CASuffix: ".crt",
 		Packages:  Packages{Manager: "apt", IPTables: "iptables", NTP: "systemd-timesyncd"},
 		NoReboots: file("/etc/apt/apt.conf.d/99kcl-no-reboot", "Unattended-Upgrade::Automatic-Reboot \"false\";\n"),
 	}
 	ubuntu := debian
-	ubuntu.Name, ubuntu.Title, ubuntu.pattern, ubuntu.User = Ubuntu, "Ubuntu", `ubuntu|\b(jammy|noble)\b`, "ubuntu"
-	return []OS{ubuntu, debian, {
-		Name: Rocky, Title: "Rocky Linux", pattern: `rocky`, aliases: []string{"centos", "rhel"},
+	ubuntu.Name, ubuntu.Title, ubuntu.pattern, ubuntu.User = Ubuntu, "Ubuntu", `ubuntu|\b(bionic|focal|jammy|noble|resolute)\b`, "ubuntu"
+	ubuntu.Releases = Releases{
+		Oldest: 22, Newest: 26, Suffix: ".04", codenames: map[string]int{"bionic": 18, "focal": 20, "jammy": 22, "noble": 24, "resolute": 26},
+	}
+	rocky := OS{
+		Name: Rocky, Title: "Rocky Linux", pattern: `rocky`, aliases: []string{"centos", "rhel"}, Releases: Releases{Oldest: 9, Newest: 10},
 		// Its sudo does not look in /usr/local/bin.
 		User: "rocky", LinkDir: "/usr/bin", SSHUnit: "sshd.service", RedHat: true, OldLibc: true,
 		CADir: "/etc/pki/ca-trust/source/anchors", CAUpdate: "update-ca-trust",
-		Packages: Packages{Manager: "dnf", IPTables: "iptables-nft", NTP: "chrony", Modules: "kernel-modules-extra"},
-	}, {
+		Packages: Packages{Manager: "dnf", IPTables: "iptables-nft", NTP: "chrony", Modules: "kernel-modules-extra", Vault: "https://dl.rockylinux.org/vault/rocky"},
+	}
+	alma, centos := rocky, rocky
+	alma.Name, alma.Title, alma.pattern, alma.User, alma.Packages.Vault = AlmaLinux, "AlmaLinux", `\balma`, "almalinux", "https://vault.almalinux.org"
+	centos.Name, centos.Title, centos.pattern, centos.User, centos.Packages.Vault = CentOSStream, "CentOS Stream", `centos`, "cloud-user", ""
+	return []OS{ubuntu, debian, rocky, alma, centos, {
 		Name: Flatcar, Title: "Flatcar", pattern: `flatcar`, aliases: []string{"coreos"},
 		User: "core", LinkDir: "/opt/bin", SSHUnit: "sshd.service", Ignition: true, ReadOnlyUsr: true,
 		CADir: "/etc/ssl/certs", CAUpdate: "update-ca-certificates", CAOneEach: true, CASuffix: ".pem",

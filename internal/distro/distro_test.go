@@ -43,7 +43,7 @@ func TestTheTableHoldsTheClusterFilesOSesAndNoOther(t *testing.T) {
 	for _, os := range All() {
 		names = append(names, os.Name)
 	}
-	if want := []string{"ubuntu", "debian", "rocky", "flatcar", "fedora-coreos"}; !slices.Equal(names, want) || !slices.Equal(Names(), want) {
+	if want := []string{"ubuntu", "debian", "rocky", "almalinux", "centos-stream", "flatcar", "fedora-coreos"}; !slices.Equal(names, want) || !slices.Equal(Names(), want) {
 		t.Errorf("the table holds %v", names)
 	}
 	for _, name := range []string{"", "plan9", "fedora"} {
@@ -70,7 +70,11 @@ func TestOSComesFromThePropertyOrTheName(t *testing.T) {
 		{" Ubuntu", "debian-like", "ubuntu"},
 		{"rockylinux", "base", "rocky"},
 		{"centos", "Rocky Linux 9", "rocky"},
-		{"centos", "stream-9", "centos"},
+		{"centos", "stream-9", "centos-stream"},
+		{"", "CentOS-Stream-GenericCloud-10-latest.x86_64", "centos-stream"},
+		{"centos", "AlmaLinux-9-GenericCloud", "almalinux"},
+		{"alma", "base", "almalinux"},
+		{"", "palma", ""},
 		{"fedora", "Fedora CoreOS 44", "fedora-coreos"},
 		{"fedora-coreos", "base", "fedora-coreos"},
 		{"coreos", "Flatcar stable", "flatcar"},
@@ -79,6 +83,35 @@ func TestOSComesFromThePropertyOrTheName(t *testing.T) {
 	} {
 		if got := Detect(c.property, c.name); got != c.want {
 			t.Errorf("property %q and name %q: got %q, want %q", c.property, c.name, got, c.want)
+		}
+	}
+}
+
+func TestReleaseComesFromThePropertyOrTheName(t *testing.T) {
+	for _, c := range []struct {
+		property, name, version string
+		old, newer              bool
+	}{
+		{"", "Ubuntu 20.04 LTS", "20.04", true, false},
+		{"", "focal-server-cloudimg-amd64", "20.04", true, false},
+		{"", "ubuntu-22.04", "22.04", false, false},
+		{"", "ubuntu-26.04-minimal", "26.04", false, false},
+		{"", "ubuntu-28.04", "28.04", false, true},
+		{"", "ubuntu-1.28", "1.28", false, false},
+		{"", "ubuntu-k8s-20", "", false, false},
+		{"", "debian-2024-01-08", "", false, false},
+		{"", "debian_11_generic", "11", true, false},
+		{"Bullseye", "debian", "11", true, false},
+		{"12", "debian-11-upgraded", "12", false, false},
+		{"", "Rocky Linux 8.10", "8.10", true, false},
+		{"", "AlmaLinux-10-GenericCloud", "10", false, false},
+		{"", "CentOS-7-x86_64-GenericCloud", "7", true, false},
+		{"", "CentOS-Stream-GenericCloud-9-latest", "9", false, false},
+		{"4230.2.1", "flatcar", "4230.2.1", false, false},
+	} {
+		os := must(Lookup(Detect("", c.name)))
+		if got := os.Version(c.property, c.name); got != c.version || os.Releases.IsTooOld(got) != c.old || os.Releases.IsNewer(got) != c.newer {
+			t.Errorf("%+v: got %q", c, got)
 		}
 	}
 }

@@ -36,7 +36,7 @@ func (os OS) Render(boot Boot) ([]byte, error) {
 	if os.Ignition {
 		return ignition(os.User, boot)
 	}
-	return cloudInit(boot)
+	return cloudInit(os.User, boot)
 }
 
 // UserData returns the bytes for Nova: the text, compressed if it would not fit.

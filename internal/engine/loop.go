@@ -25,17 +25,18 @@ const (
 // loop is the state of one step's check, apply, check cycle.
 type loop struct {
 	*run
-	step      *Step
-	ticket    ticket
-	holdsSlot bool
-	began     time.Time
-	changed   time.Time // when the last change ended, or else the step began
-	pending   string    // what the step waits for, or the change that it is making
-	waiting   string
-	applied   string
-	repeats   int
-	retries   int
-	lastErr   error
+	step       *Step
+	ticket     ticket
+	holdsSlot  bool
+	began      time.Time
+	changed    time.Time // when the last change ended, or else the step began
+	pending    string    // what the step waits for, or the change that it is making
+	pendingFix string    // the advice of the wait, if it has any
+	waiting    string
+	applied    string
+	repeats    int
+	retries    int
+	lastErr    error
 	// lag adds up the delays that may have been needless. polled is the pause before the current iteration, if a wait caused it.
 	lag, polled time.Duration
 }
@@ -135,7 +136,7 @@ func (l *loop) apply(ctx context.Context, verdict Verdict) error {
 			return err
 		}
 	}
-	l.pending = "trying to " + verdict.message
+	l.pending, l.pendingFix = "trying to "+verdict.message, ""
 	if err := verdict.apply(ctx); err != nil {
 		return fmt.Errorf("could not %s: %w", verdict.message, err)
 	}
@@ -150,7 +151,7 @@ func (l *loop) apply(ctx context.Context, verdict Verdict) error {
 // delay that polling adds and the number of polls small.
 func (l *loop) poll(ctx context.Context, verdict Verdict) {
 	reason, began := verdict.message, time.Now()
-	l.retries, l.lastErr, l.pending = 0, nil, "waiting for "+reason
+	l.retries, l.lastErr, l.pending, l.pendingFix = 0, nil, "waiting for "+reason, verdict.fix
 	if reason != l.waiting {
 		l.waiting = reason
 		l.events.emit(l.step.event(StepWaiting, reason))
@@ -192,7 +193,7 @@ func (l *loop) timedOut() error {
 	case l.lastErr != nil:
 		return failure.New(failure.Failed, "timed out after %s: %w", spent, l.lastErr)
 	case l.pending != "":
-		return fmt.Errorf("timed out after %s %s", spent, l.pending)
+		return failure.New(failure.Failed, "timed out after %s %s", spent, l.pending).WithFix("%s", l.pendingFix)
 	}
 	return fmt.Errorf("timed out after %s with no answer to its first check", spent)
 }

@@ -24,6 +24,7 @@ type Verdict struct {
 	message     string
 	destructive bool
 	subject     string
+	fix         string
 	apply       func(context.Context) error
 	block       func(context.Context)
 }
@@ -89,8 +90,9 @@ func (v Verdict) Prepared(prepare func(context.Context) error) Verdict {
 	return v
 }
 
-// WithFix replaces the advice of the error that a change returns.
+// WithFix replaces the advice of the error that a change returns, or of the step if it times out in this wait.
 func (v Verdict) WithFix(fix string) Verdict {
+	v.fix = fix
 	if apply := v.apply; apply != nil {
 		v.apply = func(ctx context.Context) error {
 			err := apply(ctx)

@@ -1,14 +1,14 @@
 package existing
 
 import (
-	"cmp"
 	"fmt"
 	"net/netip"
 	"os"
 	"path/filepath"
 	"strings"
 
-	"example.com/kcl/internal/inventory"
+	"example.com/kcl/internal/node"
+	"example.com/kcl/internal/openssh"
 )
 
 // WriteSSHConfig writes the cluster's SSH key and its host keys to the state directory, in OpenSSH's formats. It returns
@@ -37,7 +37,10 @@ func (c *Cluster) WriteSSHConfig() (string, error) {
 	}
 	var bastion, bastionConfig string
 	if record.Spec.Access.Bastion.Host != "" {
-		bastion, bastionConfig = c.BastionAlias(), c.bastionConfig(hostsPath)
+		bastion = c.BastionAlias()
+		if bastionConfig, err = c.bastionConfig(hostsPath); err != nil {
+			return "", err
+		}
 	}
 	gateway := first.Server
 	if !first.IsExposed() {
@@ -86,16 +89,54 @@ func (c *Cluster) gatewayAlias() string { return c.Store.Cluster().Name + "-cont
 // BastionAlias is the bastion's name in the ssh_config.
 func (c *Cluster) BastionAlias() string { return c.Store.Cluster().Name + "-bastion" }
 
-func (c *Cluster) bastionConfig(hostsPath string) string {
-	b := c.Store.Cluster().Spec.Access.Bastion
-	config := fmt.Sprintf("Host %s\n  HostName %s\n  Port %d\n  User %s\n  StrictHostKeyChecking yes\n", c.BastionAlias(), b.Host, cmp.Or(b.Port, inventory.SSHPort), b.User)
-	if b.IdentityFile != "" {
-		config += fmt.Sprintf("  IdentityFile %s\n", quotePath(b.IdentityFile))
+// bastionConfig repeats what the user's own ssh_config says about the bastion and its jump hosts, because `ssh -F` does not read that file.
+func (c *Cluster) bastionConfig(hostsPath string) (string, error) {
+	settings := c.Store.Cluster().Spec.Access.Bastion
+	route, err := node.BastionRoute(settings, c.Env.Getenv)
+	if err != nil {
+		return "", err
 	}
-	if b.HostKey != "" {
-		config += fmt.Sprintf("  HostKeyAlias %s\n  UserKnownHostsFile %s\n", c.BastionAlias(), quotePath(hostsPath))
+	var config, jump string
+	for i, host := range route {
+		alias := fmt.Sprintf("%s-jump-%d", c.Store.Cluster().Name, i+1)
+		if i == len(route)-1 {
+			if alias = c.BastionAlias(); settings.HostKey != "" {
+				host.HostKeyAlias, host.KnownHostsFiles = alias, []string{hostsPath}
+			}
+		}
+		config, jump = config+hostBlock(alias, host, jump), alias
 	}
-	return config
+	return config, nil
+}
+
+func hostBlock(alias string, host openssh.Host, jump string) string {
+	block := fmt.Sprintf("Host %s\n  HostName %s\n  Port %d\n  StrictHostKeyChecking yes\n", alias, host.HostName, host.Port)
+	set := func(keyword, value string) {
+		if value != "" {
+			block += "  " + keyword + " " + value + "\n"
+		}
+	}
+	set("User", host.User)
+	for _, path := range host.Files {
+		set("IdentityFile", quotePath(path))
+	}
+	for _, path := range host.Certificates {
+		set("CertificateFile", quotePath(path))
+	}
+	if host.Only {
+		set("IdentitiesOnly", "yes")
+	}
+	if host.Agent != "" {
+		set("IdentityAgent", quotePath(host.Agent))
+	}
+	var knownHosts []string
+	for _, path := range host.KnownHostsFiles {
+		knownHosts = append(knownHosts, quotePath(path))
+	}
+	set("HostKeyAlias", host.HostKeyAlias)
+	set("UserKnownHostsFile", strings.Join(knownHosts, " "))
+	set("ProxyJump", jump)
+	return block
 }
 
 func quotePath(path string) string {

@@ -46,7 +46,7 @@ func (b Builder) networkWith(others []inventory.Node) (network NetworkSteps) {
 	if choices.Existing != nil {
 		subnet = b.Cloud.ExistingNetwork(*choices.Existing)
 	} else {
-		subnet = b.Cloud.Subnet(b.Cloud.Network(), b.spec.Network.Subnet, b.spec.Network.DNS)
+		subnet = b.Cloud.Subnet(b.Cloud.Network(), b.spec.Network.Subnet, b.spec.Network.DNS, choices.FormerDNS)
 		network.Routed = append(network.Routed, b.Cloud.RouterInterface(b.Cloud.Router(choices.ExternalNetwork.ID), subnet))
 	}
 
@@ -82,6 +82,8 @@ func (b Builder) networkWith(others []inventory.Node) (network NetworkSteps) {
 		network.Endpoint = new(b.balancer(network))
 		// Octavia takes one change at a time.
 		ownerTags.After(network.Endpoint.Step)
+	} else if record := b.store.Cluster(); record.Reached(state.LoadBalancerRequested) && !record.IsCreated() {
+		b.Cloud.NoBalancer()
 	}
 	if network.Addressed = network.FloatingIP; network.Endpoint != nil {
 		network.Endpoint.Then(func(port provision.Port) error {
@@ -147,7 +149,7 @@ func (b Builder) floatingIPs(network NetworkSteps) (steps []*engine.Step) {
 func (b Builder) balancer(network NetworkSteps) engine.Out[provision.Port] {
 	api := nodeconfig.RuntimeFor(b.spec).API
 	wanted := provision.Balancer{
-		Provider: b.choices.BalancerProvider, Allowed: b.spec.Access.AllowedCIDRs,
+		Provider: b.choices.BalancerProvider, Allowed: b.spec.Access.AllowedCIDRs, Unproven: !b.store.Cluster().VirtualIP.IsValid(),
 		Listeners: []provision.Listener{{Name: "the API", Port: api.Port, HealthPath: api.HealthPath}},
 	}
 	if len(network.FloatingIP) > 0 {

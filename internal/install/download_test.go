@@ -12,7 +12,9 @@ import (
 	"path"
 	"path/filepath"
 	"strings"
+	"sync/atomic"
 	"testing"
+	"time"
 
 	"example.com/kcl/internal/distro"
 	"example.com/kcl/internal/spec"
@@ -42,7 +44,12 @@ func mirrored(t *testing.T, files map[string]string) Component {
 func download(t *testing.T, c Component) (output, installed string, err error) {
 	t.Helper()
 	cmd := exec.Command("sh", "-c", downloadScript, "kcl-download", c.Name)
-	cmd.Env = []string{"PATH=" + os.Getenv("PATH"), "STATE_DIRECTORY=" + c.Dest}
+	// The pauses between tries are left out.
+	mocks := t.TempDir()
+	if err := os.Symlink("/bin/true", filepath.Join(mocks, "sleep")); err != nil {
+		t.Fatal(err)
+	}
+	cmd.Env = []string{"PATH=" + mocks + ":" + os.Getenv("PATH"), "TMPDIR=" + t.TempDir(), "STATE_DIRECTORY=" + c.Dest}
 	for name, value := range c.env(distro.OS{}) {
 		cmd.Env = append(cmd.Env, name+"="+value)
 	}
@@ -96,6 +103,97 @@ func TestImagesBinaryIsUsedOnlyAtTheRightVersion(t *testing.T) {
 		}
 		if out, installed, _ := download(t, c); (installed != "") != used {
 			t.Errorf("version %s: %s", version, out)
+		}
+	}
+}
+
+func TestAnUpdateOfTheSystemDoesNotChangeAPinnedVersion(t *testing.T) {
+	wanted := strings.Replace(binary, "1.4.3", spec.Defaults().Components.Runc.Version, 1)
+	updated := strings.Replace(binary, "1.4.3", "9.9.9", 1)
+	for want, served := range map[string]map[string]string{wanted: {"runc.amd64": wanted, "runc.sha256sum": sums(wanted)}, updated: nil} {
+		c := mirrored(t, served)
+		c.Search = []string{t.TempDir()}
+		var out, installed string
+		for _, shipped := range []string{wanted, updated} {
+			err := os.WriteFile(filepath.Join(c.Search[0], "runc"), []byte(shipped), 0o755)
+			if err == nil {
+				out, installed, err = download(t, c)
+			}
+			if err != nil {
+				t.Fatalf("%v: %s", err, out)
+			}
+		}
+		if installed != want || !strings.Contains(out, "an update of the system") {
+			t.Errorf("got %q, want %q: %s", installed, want, out)
+		}
+	}
+}
+
+func TestAReleaseThatIsTooOldForAProgramIsNamed(t *testing.T) {
+	mocks := t.TempDir()
+	const ldd = "#!/bin/sh\necho \"$1: /lib/x86_64-linux-gnu/libc.so.6: version 'GLIBC_2.34' not found (required by $1)\" >&2\n"
+	if err := os.WriteFile(filepath.Join(mocks, "ldd"), []byte(ldd), 0o755); err != nil {
+		t.Fatal(err)
+	}
+	t.Setenv("PATH", mocks+":"+os.Getenv("PATH"))
+	out, installed, err := download(t, mirrored(t, map[string]string{"runc.amd64": binary, "runc.sha256sum": sums(binary)}))
+	if err == nil || installed != "" || !strings.Contains(out, "use an image of a newer release") {
+		t.Errorf("%v, installed %q: %s", err, installed, out)
+	}
+}
+
+func TestAFailedDownloadIsTriedAgainUnlessItCannotPass(t *testing.T) {
+	const half = len(binary) / 2
+	cut := func(w http.ResponseWriter) {
+		w.Header().Set("Content-Length", fmt.Sprint(len(binary)))
+		fmt.Fprint(w, binary[:half])
+	}
+	status := func(code int) func(http.ResponseWriter) { return func(w http.ResponseWriter) { w.WriteHeader(code) } }
+	for name, c := range map[string]struct {
+		first     func(http.ResponseWriter)
+		noRanges  bool
+		requests  int32
+		lastRange string
+	}{
+		"a cut body":               {cut, false, 2, fmt.Sprintf("bytes=%d-", half)},
+		"a cut body and no ranges": {cut, true, 3, ""},
+		"a closed connection":      {func(http.ResponseWriter) { panic(http.ErrAbortHandler) }, false, 2, ""},
+		"an overloaded server":     {status(http.StatusServiceUnavailable), false, 2, ""},
+		"a rate limit":             {status(http.StatusTooManyRequests), false, 2, ""},
+		"a missing file":           {status(http.StatusNotFound), false, 1, ""},
+	} {
+		var (
+			requests  atomic.Int32
+			lastRange atomic.Value
+		)
+		server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+			lastRange.Store(r.Header.Get("Range"))
+			if c.noRanges {
+				r.Header.Del("Range")
+			}
+			if requests.Add(1) == 1 {
+				c.first(w)
+			} else {
+				http.ServeContent(w, r, "", time.Time{}, strings.NewReader(binary))
+			}
+		}))
+		runc := mirrored(t, nil)
+		runc.URL, runc.SHA256 = server.URL+"/runc", fmt.Sprintf("%x", sha256.Sum256([]byte(binary)))
+		out, installed, _ := download(t, runc)
+		if server.Close(); (installed == binary) != (c.requests > 1) || requests.Load() != c.requests || lastRange.Load() != c.lastRange {
+			t.Errorf("%s: %d requests, the last for %q: %s", name, requests.Load(), lastRange.Load(), out)
+		}
+	}
+}
+
+func TestADownloadWithoutDNSFailsSoonAndNamesTheKey(t *testing.T) {
+	for _, curl := range []string{"exit 6", "echo 'curl: (28) Resolving timed out after 10000 milliseconds' >&2; exit 28"} {
+		runc := mirrored(t, nil)
+		env := runc.env(distro.OS{})
+		env["STATE_DIRECTORY"], env["TMPDIR"] = runc.Dest, runc.Dest
+		calls, err := runWith(t, `PATH=$PATH:/usr/bin:/bin; set -- runc`+"\n"+downloadScript, env, map[string]string{"curl": curl, "sleep": ""})
+		if err == nil || strings.Count(calls, "curl --fail") != 3 || !strings.Contains(calls, "set network.dns") {
+			t.Errorf("%v:\n%s", err, calls)
 		}
 	}
 }

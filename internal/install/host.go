@@ -54,6 +54,8 @@ type Host struct {
 	// CloudCA is the CA certificate of the cloud's APIs in PEM, if that CA is private.
 	CloudCA string
 	NTP     []string
+	// DNS holds the DNS servers of the cluster's own subnet, if the cluster file names any.
+	DNS []netip.Addr
 	// SSHKeys are the users' own public keys, which are authorized for the image's login user.
 	SSHKeys []string
 	// Keepalived is set on a node that runs keepalived.
@@ -95,6 +97,7 @@ func (h Host) Bootstrap() bootstrap.Config {
 			bootstrap.Script("kcl-packages", packagesScript),
 			bootstrap.Text("/etc/kcl/hosts", hosts.String()).Reloads(PrepareUnit),
 			bootstrap.Text("/etc/sysctl.d/90-kcl.conf", sysctlConf).Restarts(PackagesUnit),
+			bootstrap.Text("/etc/kcl/host.sh", h.liveSettings()).Reloads(PrepareUnit),
 			bootstrap.Env("/etc/kcl/host.env", h.env()).Restarts(PrepareUnit, PackagesUnit),
 		}, h.caFiles(), h.timeServers(), h.authorizedKeys(), h.sshProxies(), h.redHat(), h.OS.NoReboots, h.OS.Overrides),
 		Units: []bootstrap.Unit{
@@ -102,6 +105,11 @@ func (h Host) Bootstrap() bootstrap.Config {
 			{Name: PackagesUnit, Content: packagesUnit, Enable: true},
 		},
 	}
+}
+
+// liveSettings is a shell script with the values that can change without a restart, which the container runtime would share.
+func (h Host) liveSettings() string {
+	return fmt.Sprintf("KCL_DNS='%s'\nKCL_PACKAGE_VAULT='%s'\n", strings.Trim(fmt.Sprint(h.DNS), "[]"), h.OS.Packages.Vault)
 }
 
 func (h Host) env() map[string]string {
@@ -112,6 +120,9 @@ func (h Host) env() map[string]string {
 	}
 	if len(h.NTP) > 0 {
 		env["KCL_NTP"], env["KCL_NTP_PACKAGE"] = strings.Join(h.NTP, " "), packages.NTP
+	}
+	if h.OS.Name == distro.CentOSStream {
+		env["KCL_RELEASE_SUFFIX"] = "-stream"
 	}
 	for _, proxies := range h.SSHProxies {
 		env["KCL_SSH_PROXIES"], env["KCL_SSH_UNIT"] = strings.TrimPrefix(env["KCL_SSH_PROXIES"]+","+proxies.String(), ","), h.OS.SSHUnit
@@ -157,6 +168,8 @@ func (h Host) timeServers() []bootstrap.File {
 	return []bootstrap.File{
 		bootstrap.Text("/etc/systemd/timesyncd.conf.d/kcl.conf", "[Time]\nNTP="+strings.Join(h.NTP, " ")+"\n").Restarts("systemd-timesyncd.service"),
 		bootstrap.Text("/etc/chrony/sources.d/kcl.sources", servers).Restarts("chrony.service"),
+		// Ubuntu 26.04 comes with NTS servers, and by default chrony uses no plain server unless one of those answers.
+		bootstrap.Text("/etc/chrony/conf.d/kcl.conf", "authselectmode ignore\n").Restarts("chrony.service"),
 	}
 }
 

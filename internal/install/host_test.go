@@ -113,3 +113,23 @@ func TestOnlyAnSSHServerThatPunishesIsToldToSpareTheLoadBalancer(t *testing.T) {
 		}
 	}
 }
+
+func TestAnOlderKernelsModulesComeFromTheVault(t *testing.T) {
+	for name, want := range map[string]string{distro.Rocky: "baseurl=https://dl.rockylinux.org/vault/rocky/", distro.AlmaLinux: "baseurl=https://vault.almalinux.org/"} {
+		host := Host{OS: lookupOS(t, name)}
+		calls, err := runWith(t, host.liveSettings()+packagesScript, host.env(), map[string]string{
+			"dnf": `case $* in *vault*) : >installed ;; *) exit 1 ;; esac`, "modprobe": "[ -e installed ]", "sysctl": `[ "$1" != -n ]`, "uname": "echo 6.12.0-1.el10",
+		})
+		if err != nil || !strings.Contains(calls, want) || strings.Count(calls, "dnf install") != 2 {
+			t.Errorf("%s: %v:\n%s", name, err, calls)
+		}
+	}
+}
+
+func TestCentOSStreamHasItsOwnPathOnAMirror(t *testing.T) {
+	host := Host{OS: lookupOS(t, distro.CentOSStream), Mirrors: spec.Mirrors{Packages: "https://mirror.example.org/{os}"}}
+	calls, err := runWith(t, packagesScript, host.env(), map[string]string{"dnf": "", "sysctl": "", "uname": "echo x86_64"})
+	if err != nil || !strings.Contains(calls, "-stream/BaseOS/x86_64/os/ iptables-nft") || !strings.Contains(calls, "baseos.metalink= ") {
+		t.Errorf("%v:\n%s", err, calls)
+	}
+}

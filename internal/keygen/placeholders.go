@@ -44,8 +44,5 @@ func GuessChoices(file *clusterfile.Resolved, arch string) state.Choices {
 
 // GuessArchitecture guesses from an image's name.
 func GuessArchitecture(image string) string {
-	if named := distro.ArchitectureInName(image); named == "aarch64" || named == "arm64" {
-		return "arm64"
-	}
-	return "amd64"
+	return cmp.Or(distro.Architecture(distro.ArchitectureInName(image)), distro.AMD64)
 }

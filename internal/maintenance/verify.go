@@ -12,17 +12,18 @@ import (
 	"example.com/kcl/internal/failure"
 	"example.com/kcl/internal/health"
 	"example.com/kcl/internal/kube"
+	"example.com/kcl/internal/kube/verify"
 	"example.com/kcl/internal/observe"
 )
 
 // Verify adds the network test, whether or not it has passed before, and then waits until every health condition holds.
 // It covers the usable nodes. In a plan its steps are done, so they never count as drift.
-func (s *Steps) Verify() {
+func (s *Steps) Verify(opts verify.Options) {
 	t := s.task
 	var latest *freshVerification
 	s.runOnly("test", "Network test", func(b converge.Builder) {
 		latest = &freshVerification{recorded: connect.Verification{Clients: b.Clients}}
-		b.Clients.Orchestrator.Verify(b.Graph, latest)
+		b.Clients.Orchestrator.Verify(b.Graph, latest, opts)
 	})
 	t.Operation.OnClose(func() error {
 		if latest != nil && !latest.Passed() {

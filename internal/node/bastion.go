@@ -2,21 +2,16 @@ package node
 
 import (
 	"cmp"
-	"crypto/ed25519"
-	"errors"
+	"context"
 	"fmt"
-	"io/fs"
 	"log/slog"
 	"net"
-	"os"
-	"strconv"
 	"strings"
 
 	"golang.org/x/crypto/ssh"
-	"golang.org/x/crypto/ssh/knownhosts"
 
 	"example.com/kcl/internal/failure"
-	"example.com/kcl/internal/homedir"
+	"example.com/kcl/internal/openssh"
 	"example.com/kcl/internal/spec"
 )
 
@@ -26,114 +21,138 @@ const (
 	BastionIdentityVariable = "KCL_BASTION_IDENTITY"
 )
 
-// bastion logs in to the user's own SSH server, with the user's own keys.
-type bastion struct {
-	spec.Bastion
-	getenv func(string) string
-}
-
-// NewBastion makes no connection yet. Only its Connect, Dial and Close are of use.
-func NewBastion(settings spec.Bastion, getenv func(string) string, log *slog.Logger) *Client {
-	settings.User = cmp.Or(getenv(BastionUserVariable), settings.User)
-	settings.IdentityFile = cmp.Or(getenv(BastionIdentityVariable), settings.IdentityFile)
-	b := bastion{Bastion: settings, getenv: getenv}
-	return New(Target{
-		Name: "the bastion", Address: b.address, Log: log, login: b.login,
-		advice: "Check access.bastion, and that `ssh " + b.User + "@" + b.Host + "` works from here.",
+// BastionRoute returns the jump hosts that the user's ssh_config puts before the bastion, and then the bastion.
+func BastionRoute(settings spec.Bastion, getenv func(string) string) ([]openssh.Host, error) {
+	route, err := openssh.Route(getenv, openssh.Destination{
+		Host: settings.Host, Port: settings.Port,
+		User: cmp.Or(getenv(BastionUserVariable), settings.User), IdentityFile: cmp.Or(getenv(BastionIdentityVariable), settings.IdentityFile),
 	})
+	if err != nil {
+		return nil, failure.Refuse("Fix that setting.", "SSH to the bastion %s: %w", settings.Host, err)
+	}
+	return route, nil
 }
 
-func (b bastion) address() string { return net.JoinHostPort(b.Host, strconv.Itoa(cmp.Or(b.Port, 22))) }
+// NewBastion returns a client that has not connected yet. Only its Connect, Dial and Close are of use.
+func NewBastion(settings spec.Bastion, getenv func(string) string, log *slog.Logger) *Client {
+	route, err := BastionRoute(settings, getenv)
+	if err != nil {
+		return New(Target{
+			Name: "the bastion", Address: func() string { return settings.Host }, Log: log,
+			Via: func(context.Context, string) (net.Conn, error) { return nil, err },
+		})
+	}
+	var client *Client
+	for i, host := range route {
+		server := userServer{Host: host, role: "the jump host", getenv: getenv}
+		if i == len(route)-1 {
+			server.role, server.pinnedKey = "the bastion", settings.HostKey
+		}
+		client = server.client(client, log)
+	}
+	return client
+}
 
-func (b bastion) login(conn net.Conn) (*ssh.Client, string, error) {
-	config := &ssh.ClientConfig{User: b.User}
-	if err := b.checkHostKey(config); err != nil {
+// userServer is one of the user's own SSH servers, to which kcl logs in with the user's own keys.
+type userServer struct {
+	openssh.Host
+	role string
+	// pinnedKey, if set, replaces the known_hosts files.
+	pinnedKey string
+	getenv    func(string) string
+}
+
+// client connects directly if jump is nil.
+func (s userServer) client(jump *Client, log *slog.Logger) *Client {
+	target := Target{
+		Name: s.role, Address: s.Address, Log: log, login: s.login,
+		advice: s.advice(fmt.Sprintf("Check access.bastion, and that `ssh -p %d %s@%s` works from here.", s.Port, s.User, s.Alias)),
+	}
+	if jump != nil {
+		target.Via = jump.Dial
+		target.NewHost = func(t Target) Host { return behindJump{Host: newSSHHost(t), jump: jump} }
+	}
+	return New(target)
+}
+
+func (s userServer) login(conn net.Conn) (*ssh.Client, string, error) {
+	hostKeys, err := s.hostKeys()
+	if err != nil {
 		return nil, "", err
 	}
-	signers, err := b.fileKeys()
-	held, hangUp := agentKeys(b.getenv)
-	defer hangUp()
-	if signers = append(signers, held...); len(signers) == 0 {
-		return nil, "", b.refusal("Set access.bastion.identityFile, or add your key to an agent with ssh-add.", "there is no key to log in with: %w", cmp.Or(err, fs.ErrNotExist))
+	keys := s.Load(s.getenv)
+	defer keys.Close()
+	var problems strings.Builder
+	for _, problem := range keys.Problems {
+		fmt.Fprintf(&problems, "; %v", problem)
 	}
-	config.Auth = []ssh.AuthMethod{ssh.PublicKeys(signers...)}
-	client, channels, requests, sshErr := ssh.NewClientConn(conn, b.address(), config)
-	if sshErr != nil && strings.Contains(sshErr.Error(), "unable to authenticate") {
-		sshErr = b.refusal("Check access.bastion.user and access.bastion.identityFile.", "%w", errors.Join(fmt.Errorf("it takes none of your keys for %s", b.User), err))
+	const keyFix = "Name the key in access.bastion.identityFile or in ~/.ssh/config. Add it to your agent with ssh-add if it has a passphrase."
+	if len(keys.Signers) == 0 {
+		return nil, "", s.refusal(keyFix, "there is no key to log in with as %s%s", s.User, &problems)
 	}
-	if sshErr != nil {
-		return nil, "", sshErr
+	client, channels, requests, err := ssh.NewClientConn(conn, s.Address(), &ssh.ClientConfig{
+		User: s.User, Auth: []ssh.AuthMethod{ssh.PublicKeys(keys.Signers...)}, HostKeyAlgorithms: hostKeys.Algorithms,
+		HostKeyCallback: func(_ string, _ net.Addr, key ssh.PublicKey) error {
+			if hostKeys.Check(key) != nil {
+				return s.refusal("If it was rebuilt, put its new key in known_hosts, or the bastion's in access.bastion.hostKey.",
+					"its host key, %s, is not the known one", ssh.FingerprintSHA256(key))
+			}
+			return nil
+		},
+	})
+	if openssh.IsLoginRefused(err) {
+		err = s.refusal("Check the user name. "+keyFix+" A server tries only the first few keys.",
+			"it takes none of your keys for the user %s; kcl offered %s%s", s.User, strings.Join(keys.Names, ", "), &problems)
+	}
+	if err != nil {
+		return nil, "", err
 	}
 	return ssh.NewClient(client, channels, requests), "", nil
 }
 
-// fileKeys reads the named key or, with none named, those that ssh would.
-func (b bastion) fileKeys() (signers []ssh.Signer, err error) {
-	paths := defaultIdentityFiles()
-	if b.IdentityFile != "" {
-		paths = []string{b.IdentityFile}
+func (s userServer) hostKeys() (openssh.HostKeys, error) {
+	if key, _, _, _, err := ssh.ParseAuthorizedKey([]byte(s.pinnedKey)); err == nil {
+		return openssh.PinnedHostKey(key), nil
 	}
-	for _, path := range paths {
-		text, readErr := os.ReadFile(homedir.Expand(b.getenv, path))
-		if readErr != nil {
-			if b.IdentityFile != "" {
-				err = readErr
-			}
-			continue
-		}
-		if signer, parseErr := ssh.ParsePrivateKey(text); parseErr == nil {
-			signers = append(signers, signer)
-		} else {
-			err = fmt.Errorf("%s: %w", path, parseErr)
-		}
+	const otherwise = "or put the bastion's public host key in access.bastion.hostKey."
+	known, err := s.KnownHostKeys(s.getenv)
+	if err != nil {
+		return known, s.refusal("Fix that file, "+otherwise, "%w", err)
 	}
-	return signers, err
-}
-
-// checkHostKey trusts the key in the cluster file or, without one, those in known_hosts.
-func (b bastion) checkHostKey(config *ssh.ClientConfig) error {
-	known, check, err := b.knownHostKeys()
-	if err != nil && !errors.Is(err, fs.ErrNotExist) {
-		return b.refusal("Fix that file, or put the bastion's public host key in access.bastion.hostKey.", "%w", err)
+	if len(known.Algorithms) == 0 {
+		return known, s.refusal("Log in to it once with ssh, "+otherwise, "its host key is not known; kcl read %s", strings.Join(s.KnownHostsFiles, ", "))
 	}
-	if len(known) == 0 {
-		return b.refusal("Log in to it once with ssh, or put its public host key in access.bastion.hostKey.", "its host key is not known")
-	}
-	// A server offers the first kind of key that it has, which need not be a known one.
-	for _, key := range known {
-		if key.Type() == ssh.KeyAlgoRSA {
-			config.HostKeyAlgorithms = append(config.HostKeyAlgorithms, ssh.KeyAlgoRSASHA512, ssh.KeyAlgoRSASHA256)
-		} else {
-			config.HostKeyAlgorithms = append(config.HostKeyAlgorithms, key.Type())
-		}
-	}
-	config.HostKeyCallback = func(host string, remote net.Addr, key ssh.PublicKey) error {
-		if check(host, remote, key) != nil {
-			return b.refusal("If it was rebuilt, put its new key in access.bastion.hostKey or in known_hosts.", "its host key, %s, is not the known one", ssh.FingerprintSHA256(key))
-		}
-		return nil
-	}
-	return nil
-}
-
-func (b bastion) knownHostKeys() (keys []ssh.PublicKey, check ssh.HostKeyCallback, err error) {
-	if key, _, _, _, err := ssh.ParseAuthorizedKey([]byte(b.HostKey)); err == nil {
-		return []ssh.PublicKey{key}, ssh.FixedHostKey(key), nil
-	}
-	if check, err = knownhosts.New(homedir.Expand(b.getenv, "~/.ssh/known_hosts")); err != nil {
-		return nil, nil, err
-	}
-	// The library names a host's keys only when it refuses another.
-	unknownKey, _ := ssh.NewPublicKey(make(ed25519.PublicKey, ed25519.PublicKeySize))
-	if refused := new(knownhosts.KeyError); errors.As(check(b.address(), &net.TCPAddr{}, unknownKey), &refused) {
-		for _, known := range refused.Want {
-			keys = append(keys, known.Key)
-		}
-	}
-	return keys, check, nil
+	return known, nil
 }
 
 // refusal is an error that trying again will not fix.
-func (b bastion) refusal(fix, format string, args ...any) error {
-	return failure.New(failure.Refused, "SSH to the bastion at %s: %w", b.address(), fmt.Errorf(format, args...)).WithFix("%s", fix)
+func (s userServer) refusal(fix, format string, args ...any) error {
+	return failure.Refuse(s.advice(fix), "SSH to %s at %s: %w", s.role, s.Address(), fmt.Errorf(format, args...))
+}
+
+func (s userServer) advice(fix string) string { return strings.TrimSpace(fix + " " + s.Ignored) }
+
+// behindJump logs in to its jump host first, so that this login does not count against the short time that a dial may take.
+type behindJump struct {
+	Host
+	jump *Client
+}
+
+func (h behindJump) Connect(ctx context.Context) error {
+	if err := h.jump.Connect(ctx); err != nil {
+		return err
+	}
+	return h.Host.Connect(ctx)
+}
+
+func (h behindJump) Dial(ctx context.Context, address string) (net.Conn, error) {
+	if err := h.Connect(ctx); err != nil {
+		return nil, err
+	}
+	return h.Host.Dial(ctx, address)
+}
+
+func (h behindJump) Close() {
+	h.Host.Close()
+	h.jump.Close()
 }

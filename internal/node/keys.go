@@ -25,6 +25,8 @@ func (k Keys) Contact(store *state.Store, sshUnit string) engine.Check {
 		firstContact := record.OneTimeKey.Public != ""
 		err := k.node.Connect(ctx)
 		switch {
+		case errors.Is(err, ErrKeyRefused):
+			return engine.Wait("%v", err).WithFix(failure.Describe(err).Fix), nil
 		// Until a server has booted, its address may still lead to an older one.
 		case failure.Is(err, failure.Transient), firstContact && errors.Is(err, ErrHostKey):
 			return engine.Wait("%v", err), nil

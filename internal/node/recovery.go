@@ -6,14 +6,12 @@ import (
 	"net"
 	"os"
 	"slices"
-	"strings"
-	"time"
 
 	"golang.org/x/crypto/ssh"
-	"golang.org/x/crypto/ssh/agent"
 
 	"example.com/kcl/internal/failure"
 	"example.com/kcl/internal/homedir"
+	"example.com/kcl/internal/openssh"
 	"example.com/kcl/internal/pki"
 )
 
@@ -60,41 +58,31 @@ func (r Recovery) login(tcp net.Conn) (*ssh.Client, string, error) {
 	switch {
 	case errors.As(err, &unknown):
 		err = failure.New(failure.Refused, "SSH to %s: %w", r.Address, unknown)
-	case err != nil && (strings.Contains(err.Error(), "unable to authenticate") || strings.Contains(err.Error(), "Too many authentication failures")):
+	case openssh.IsLoginRefused(err):
 		err = failure.New(failure.Refused, "SSH to %s@%s: %w", r.User, r.Address, ErrLogin)
 	}
 	return client, hostKey, err
 }
 
-// agentKeys are of use until hangUp is called. An agent that has gone is as good as none.
-func agentKeys(getenv func(string) string) (keys []ssh.Signer, hangUp func()) {
-	socket := getenv("SSH_AUTH_SOCK")
-	if socket == "" {
-		return nil, func() {}
-	}
-	conn, err := net.DialTimeout("unix", socket, dialTimeout)
-	if err != nil {
-		return nil, func() {}
-	}
-	_ = conn.SetDeadline(time.Now().Add(handshakeTimeout))
-	keys, _ = agent.NewClient(conn).Signers()
-	return keys, func() { conn.Close() }
-}
-
-// UserKeys returns a Visit's Keys: the one in the named file or, with none named,
-// the agent's and those that ssh would read. ask is nil when there is nobody to ask.
+// UserKeys returns a Recovery's Keys: the one that the named file stands for or, with none named, all that ssh would use.
+// ask is nil when there is nobody to ask for a passphrase.
 func UserKeys(getenv func(string) string, identityFile string, ask func(prompt string) (string, error)) (func() ([]ssh.Signer, func()), error) {
-	if identityFile == "" {
-		files, _ := bastion{getenv: getenv}.fileKeys() // One that has a passphrase is for the agent to offer.
-		return func() ([]ssh.Signer, func()) {
-			held, hangUp := agentKeys(getenv)
-			return append(held, files...), hangUp
-		}, nil
+	var identities openssh.Identities
+	if identityFile != "" {
+		identities = openssh.Identities{Files: []string{identityFile}, Only: true}
+	}
+	load := func() ([]ssh.Signer, func()) {
+		keys := identities.Load(getenv)
+		return keys.Signers, keys.Close
+	}
+	signers, done := load()
+	if done(); len(signers) > 0 || identityFile == "" {
+		return load, nil
 	}
 	key, err := readIdentity(homedir.Expand(getenv, identityFile), ask)
 	if err != nil {
 		return nil, failure.New(failure.BadInput, "the SSH key %s: %w", identityFile, err).
-			WithFix("Name the private half of a key in access.sshKeys, or add it to an agent with ssh-add and leave out --identity.")
+			WithFix("Name the private half of a key in access.sshKeys, or add that key to an agent with ssh-add.")
 	}
 	return func() ([]ssh.Signer, func()) { return []ssh.Signer{key}, func() {} }, nil
 }

@@ -56,8 +56,12 @@ func HostSetup(n inventory.Node) install.Host {
 			hosts = append(hosts, install.HostsEntry{Address: n.State.Node(peer.Name).Address, Name: name})
 		}
 	}
+	dns := n.Cluster.Network.DNS
+	if c.Choices.Existing != nil {
+		dns = nil
+	}
 	return install.Host{
-		OS: os, Arch: n.Build.Image.Arch, HostsEntries: hosts,
+		OS: os, Arch: n.Build.Image.Arch, HostsEntries: hosts, DNS: dns,
 		Mirrors: n.Cluster.Mirrors, CloudCA: c.CloudCA, NTP: n.Cluster.Network.NTP, SSHKeys: c.Spec.Access.SSHKeys,
 		Keepalived: n.RunsKeepalived(), SSHProxies: n.SSHProxies(),
 	}

@@ -3,6 +3,7 @@ package observe
 import (
 	"cmp"
 	"context"
+	"errors"
 	"slices"
 	"strings"
 	"sync"
@@ -79,7 +80,8 @@ func (c *nodeChecker) checkServers(ctx context.Context, project *session.Project
 			continue
 		}
 		if status == "" {
-			if err := project.Compute.ConfirmGone(ctx, n.Record().ServerID); err != nil {
+			// The removal of a node also purges its soft-deleted server.
+			if err := project.Compute.ConfirmGone(ctx, n.Record().ServerID); err != nil && !errors.Is(err, resource.ErrSoftDeleted) {
 				return err
 			}
 		}

@@ -86,6 +86,7 @@ func (k *kubernetes) verifier(graph *engine.Graph, record verify.Record) verify.
 	b := verify.Builder{
 		Graph: graph, Cluster: cluster.Spec, API: k.connector(k.Nodes[0]), EndpointAPI: k.EndpointAPI, Record: record,
 		NetworkPolicy: slices.Contains(addons.Enabled(cluster.Choices.Addons), addons.NetworkPolicy),
+		CinderCSI:     cluster.Choices.Addons.CinderCSI, DialOutside: k.Connections.DialOutside,
 	}
 	for _, n := range k.Nodes {
 		b.Machines = append(b.Machines, k.Machine(n))
@@ -93,8 +94,10 @@ func (k *kubernetes) verifier(graph *engine.Graph, record verify.Record) verify.
 	return b
 }
 
-func (k *kubernetes) Verify(graph *engine.Graph, record verify.Record) {
-	k.verifier(graph, record).Build()
+func (k *kubernetes) Verify(graph *engine.Graph, record verify.Record, opts verify.Options) {
+	verifier := k.verifier(graph, record)
+	verifier.Options = opts
+	verifier.Build()
 }
 
 func (k *kubernetes) RemoveTest(graph *engine.Graph) {

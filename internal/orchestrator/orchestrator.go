@@ -24,7 +24,7 @@ type Orchestrator interface {
 	// Install adds the steps that make the nodes a cluster.
 	Install(graph *engine.Graph, what Installation) Installed
 	// Verify adds the steps of the verify phase alone.
-	Verify(graph *engine.Graph, record verify.Record)
+	Verify(graph *engine.Graph, record verify.Record, opts verify.Options)
 	// RemoveTest adds a step that removes what a failed verify has left.
 	RemoveTest(graph *engine.Graph)
 
@@ -71,6 +71,8 @@ type connections interface {
 	// DialInside dials from a control-plane node, and DialEndpoint dials the cluster's address.
 	DialInside(ctx context.Context, address string) (net.Conn, error)
 	DialEndpoint(ctx context.Context, address string) (net.Conn, error)
+	// DialOutside dials any address from this machine, or from the bastion.
+	DialOutside(ctx context.Context, address string) (net.Conn, error)
 }
 
 // Scope is what an orchestrator works on.

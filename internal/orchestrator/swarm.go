@@ -65,7 +65,7 @@ func (s dockerSwarm) Install(graph *engine.Graph, what Installation) (result Ins
 	return result
 }
 
-func (s dockerSwarm) Verify(graph *engine.Graph, record verify.Record) {
+func (s dockerSwarm) Verify(graph *engine.Graph, record verify.Record, _ verify.Options) {
 	s.builder(graph).Existing().Verify(record)
 }
 

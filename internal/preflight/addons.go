@@ -53,6 +53,9 @@ func (a *addonChooser) choose(ctx context.Context) (summary string, err error) {
 	if on.CinderCSI, err = a.cinderCSI(ctx); err != nil {
 		return "", err
 	}
+	if err := a.checkStorageClasses(ctx); err != nil {
+		return "", err
+	}
 	for _, addon := range addons.Enabled(*on) {
 		if addon.CallsCloud() {
 			*addon.Removal(on) = ""
@@ -211,7 +214,7 @@ func (a *addonChooser) cinderCSI(ctx context.Context) (bool, error) {
 	case !explicit && podsRunOnBareMetal(a.File.Cluster):
 		return a.decide(addon, "pods run on bare metal, to which Nova attaches no volume"), nil
 	}
-	zone, obstacle, err := choose.VolumeService(ctx, a.Project.Cloud, a.File.Cluster, *a.chosen)
+	zones, obstacle, err := choose.VolumeService(ctx, a.Project.Cloud, a.File.Cluster, *a.chosen)
 	switch {
 	case err != nil && (explicit || ctx.Err() != nil):
 		return false, failure.New(failure.Failed, "could not tell whether Cinder CSI can work: %w", err).
@@ -222,10 +225,31 @@ func (a *addonChooser) cinderCSI(ctx context.Context) (bool, error) {
 		return a.decide(addon, "Cinder does not answer"), nil //nolint:nilerr // The warning reports it.
 	}
 	enabled := a.decideOnCloud(addon, explicit, obstacle)
-	if on.VolumeZone = zone; zone != "" {
-		a.summary[len(a.summary)-1] += ", with all volumes in Cinder's zone " + zone
+	on.VolumeNodeZones = zones.Usable
+	if on.VolumeZone = zones.Pinned; zones.Pinned != "" {
+		a.summary[len(a.summary)-1] += ", with all volumes in Cinder's zone " + zones.Pinned
+	}
+	if len(zones.Lacking) > 0 {
+		a.warn(addon.Entry().Field, "Cinder has no zone "+strings.Join(zones.Lacking, " or ")+", so pods on a node there get no volume", "Set `zones` to keep the nodes out of it.")
 	}
 	return enabled, nil
+}
+
+// checkStorageClasses asks Cinder only about a list that the cluster does not have yet, so that an outage of Cinder blocks no other change.
+func (a *addonChooser) checkStorageClasses(ctx context.Context) error {
+	classes := a.File.Addons.StorageClasses
+	switch {
+	case len(classes) == 0, a.record.Choices.Addons.CinderCSIRan && slices.Equal(classes, a.record.Spec.Addons.StorageClasses):
+		return nil
+	case !a.chosen.Addons.CinderCSI:
+		if !slices.Equal(classes, a.File.Defaults.Addons.StorageClasses) {
+			a.warn("addons.storageClasses", "Cinder CSI is off, so no StorageClass is created", "Turn it on, or remove this.")
+		}
+		return nil
+	}
+	problems, err := choose.CheckStorageClasses(ctx, a.Project.Cloud, a.File, *a.chosen)
+	a.found.refuseAll(problems)
+	return err
 }
 
 // podsRunOnBareMetal reports whether no virtual machine would run the user's pods.
@@ -237,8 +261,8 @@ func podsRunOnBareMetal(c *spec.Cluster) bool {
 	return !slices.ContainsFunc(pools, func(p spec.Pool) bool { return !p.BareMetal() })
 }
 
-// turnOff plans the removal of an add-on that is off and may have objects. create does not remove one that calls the cloud,
-// but it lets the file drop one that never ran, so that an add-on that cannot start does not block it.
+// turnOff plans the removal of an add-on that is off and may have objects. create removes one that calls the cloud only
+// from an unfinished cluster, and lets the file drop one that never ran, so that an add-on that cannot start does not block it.
 func (a *addonChooser) turnOff(ctx context.Context, e addons.Entry, ran bool) {
 	before, on := a.record.Choices.Addons, &a.chosen.Addons
 	resumed := slices.Contains(addons.Removing(before), e.Addon)
@@ -251,11 +275,12 @@ func (a *addonChooser) turnOff(ctx context.Context, e addons.Entry, ran bool) {
 		on.Leaving = append(on.Leaving, string(e.Addon))
 		// Consent is needed only once, and not while an unfinished create has nothing to protect.
 		change.Requested = change.Destructive && (resumed || !a.record.IsCreated())
-	case resumed || a.Changing:
+	// An add-on that runs may still be what keeps a create from passing verification.
+	case resumed || a.Changing || ran && !a.record.IsCreated():
 		*e.Addon.Removal(on) = state.Removing
 		a.refuseIfInUse(ctx, e)
 	case ran:
-		a.found.refuse(e.Field, "this add-on is installed, and create does not remove one", "Put the value back. Once the create has finished, `kcl apply` can remove it.")
+		a.found.refuse(e.Field, "this add-on is installed, and create does not remove one", "Run `kcl apply` with this file, which can remove it.")
 		return
 	default:
 		a.warn(e.Field, "what an earlier run applied of this add-on stays in the cluster",

@@ -36,13 +36,14 @@ func describe(op *operation.Operation, checked *Result, addons string) {
 	describeFlannel(op, file.Flannel)
 	describeSSHKeys(op, file)
 	if bastion := file.Access.Bastion; bastion.Host != "" {
-		op.Plan.AddFact("Bastion", bastion.User+"@"+bastion.Host)
+		op.Plan.AddFact("Bastion", strings.TrimPrefix(bastion.User+"@"+bastion.Host, "@"))
 	}
 	if file.Proxy.URL != "" {
 		op.Plan.AddFact("Proxy", file.Proxy.URL)
 	}
 
 	op.Plan.Warn(WarningsOf(file)...)
+	op.Plan.Warn(checked.Project.Credentials.Warnings(checked.Identity)...)
 	op.Plan.Warn(rollout.EndOfLifeWarnings(file.Cluster, op.Env.Time())...)
 	switch {
 	case choices.NoSecurityGroups:

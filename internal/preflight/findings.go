@@ -85,6 +85,8 @@ func QuotaAdvice(q resource.Quota) (field, fix string) {
 		return "bootVolume.size", "Use fewer or smaller volumes, " + more
 	case resource.QuotaServerGroups, resource.QuotaMembers:
 		return "antiAffinity", "Remove it, use smaller pools, " + more
+	case resource.QuotaNetworks, resource.QuotaSubnets, resource.QuotaRouters:
+		return "network", "Set network.existing to a network that the project has, " + more
 	}
 	return "network", "Delete a cluster that you no longer need, " + more
 }

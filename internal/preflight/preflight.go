@@ -5,6 +5,7 @@ package preflight
 import (
 	"cmp"
 	"context"
+	"net/netip"
 	"slices"
 	"time"
 
@@ -75,6 +76,7 @@ type checker struct {
 func (c *checker) run(ctx context.Context) (*Result, error) {
 	file, record, found := c.File, c.op.Store.Cluster(), &c.found
 	record.Choices.ScalingFromOne = c.Changing && record.Spec.ControlPlane.Count == 1
+	record.Choices.EndpointIsUnproven = record.Choices.Endpoint == spec.EndpointOctavia && !record.VirtualIP.IsValid() && !record.IsCreated()
 	chosen, err := choose.Resolve(ctx, c.Project.Inventory, file, record.Choices, c.Existing)
 	if err != nil {
 		return nil, err
@@ -114,7 +116,11 @@ func (c *checker) run(ctx context.Context) (*Result, error) {
 		return nil, err
 	}
 
-	chosen.IdentityMode, chosen.ScalingFromOne = c.Identity.Mode, false
+	chosen.FormerDNS = formerDNS(record, file.Cluster)
+	wanted := record
+	wanted.Spec, wanted.Choices = file.Cluster, chosen.Choices
+	c.Identity.HasNewAddons = credential.NeedsMoreServices(record, wanted)
+	chosen.IdentityMode, chosen.ScalingFromOne, chosen.EndpointIsUnproven = c.Identity.Mode, false, false
 	return c.Result, ReplaceFile(c.op.Store, func(r *state.Cluster) {
 		inputs.save(r)
 		if !sameIdentity {
@@ -190,4 +196,15 @@ func ReplaceFile(store *state.Store, edit func(*state.Cluster)) error {
 		})
 	}
 	return err
+}
+
+// formerDNS returns the DNS servers that kcl must take off the subnet.
+func formerDNS(record state.Cluster, file *spec.Cluster) []netip.Addr {
+	switch {
+	case len(file.Network.DNS) > 0:
+		return nil
+	case len(record.Spec.Network.DNS) > 0:
+		return record.Spec.Network.DNS
+	}
+	return record.Choices.FormerDNS
 }

@@ -10,7 +10,7 @@ import (
 	"example.com/kcl/internal/cloud"
 	"example.com/kcl/internal/kube/kubeadm"
 	"example.com/kcl/internal/netcfg"
-	"example.com/kcl/internal/node"
+	"example.com/kcl/internal/openssh"
 	"example.com/kcl/internal/session"
 	"example.com/kcl/internal/spec/clusterfile"
 	"example.com/kcl/internal/state"
@@ -38,7 +38,7 @@ func ResolveNew(env session.Env, doc clusterfile.Document, entry *cloud.Entry) (
 		base.documents = entry.SiteDefaults
 	}
 	if !doc.SetsSSHKeys() && !slices.ContainsFunc(base.documents, clusterfile.Document.SetsSSHKeys) {
-		if key, found := node.DefaultPublicKey(env.Getenv); found {
+		if key, found := openssh.DefaultPublicKey(env.Getenv); found {
 			base.add(clusterfile.SSHKeySetting(key.Path, key.Line))
 			if key.NeedsAgent {
 				base.notes = append(base.notes, "The cluster gets the SSH key "+key.Path+", whose private key kcl cannot read from ~/.ssh. `kcl recover` will need that key in your SSH agent.")

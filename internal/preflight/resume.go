@@ -92,7 +92,6 @@ func (p progress) passed(ctx context.Context, until spec.FreezePoint, updated *s
 	return map[spec.FreezePoint]bool{
 		spec.UntilStart:     true,
 		spec.UntilNetwork:   has(resource.KindNetwork, resource.KindRouter, resource.KindPort, resource.KindSecurityGroup),
-		spec.UntilSubnet:    has(resource.KindSubnet),
 		spec.UntilAddresses: has(resource.KindSubnet, resource.KindPort),
 		// Another name for the same external network is not a change.
 		spec.UntilGateway: has(resource.KindRouter, resource.KindFloatingIP) && !slices.Contains([]string{"", external.ID, external.Name}, updated.Network.External),

@@ -21,8 +21,10 @@ import (
 	"example.com/kcl/internal/state"
 )
 
-// balancerTimeout allows for an amphora, which is a server that boots.
-const balancerTimeout = 25 * time.Minute
+// balancerTimeout allows each try the time that Octavia takes to give up on an amphora, which is a server that boots.
+const balancerTimeout = (maxReplacements + 1) * 15 * time.Minute
+
+const otherBalancers = "While the cluster is being created, you can set loadBalancer.provider to another provider that `kcl cloud check` lists, such as ovn, or set api.endpoint to keepalived."
 
 // Balancer describes the load balancer in front of the control plane.
 type Balancer struct {
@@ -34,6 +36,8 @@ type Balancer struct {
 	Allowed []netip.Prefix
 	// Address, if valid, is the address of an earlier load balancer, which clients already use.
 	Address netip.Addr
+	// Unproven is set while the cluster has never had a working load balancer.
+	Unproven bool
 }
 
 // Listener passes one TCP port on to the same port of the members.
@@ -58,13 +62,30 @@ func (b Builder) Balancer(wanted Balancer) engine.Out[Port] {
 	step := b.networkStep("load-balancer", "Load balancer").Reaches(state.LoadBalancerRequested)
 	step.Timeout = balancerTimeout
 	step.Fix = "See `openstack loadbalancer status show " + b.Owner.APIName() + "`, then run the same command again. " +
-		"Only the cloud's operator can free one that stays pending; meanwhile `openstack floating ip set --port SERVER ADDRESS`, with a control-plane server's name, lets you in."
+		"Only the cloud's operator can free one that stays pending; meanwhile `openstack floating ip set --port SERVER ADDRESS`, with a control-plane server's name, lets you in. " + otherBalancers
 	s := &balancerStep{inv: b.Inventory, owner: b.Owner, Balancer: wanted}
-	s.advice = "Octavia tells only the cloud's operator why. The same command replaces it. For a new cluster that does without it, set api.endpoint to keepalived."
+	s.advice = "Octavia tells only the cloud's operator why. The same command replaces it. " + otherBalancers
 	for _, port := range wanted.Members {
 		s.members = append(s.members, engine.Input(step, port))
 	}
 	return engine.Output(step, s.check)
+}
+
+// NoBalancer deletes the load balancer of a create whose file has since chosen another endpoint.
+func (b Builder) NoBalancer() {
+	step, cache := b.networkStep("no-load-balancer", "The unused load balancer"), b.Inventory.LoadBalancers
+	step.Timeout, step.Fix = balancerTimeout, "Only the cloud's operator can free a load balancer that stays pending. Then run the same command again."
+	step.Check = func(ctx context.Context) (engine.Verdict, error) {
+		cache.Expire(resource.PollAge)
+		left, err := cache.Owned(ctx, b.Owner)
+		switch {
+		case err != nil || len(left) == 0:
+			return engine.Done(""), err
+		case !resource.IsIdle(left[0]):
+			return engine.Wait("Octavia (%s)", left[0].ProvisioningStatus), nil
+		}
+		return engine.Change("delete load balancer "+left[0].Name, func(ctx context.Context) error { return cache.Discard(ctx, left[0].ID) }), nil
+	}
 }
 
 func (s *balancerStep) check(ctx context.Context) (Port, engine.Verdict, error) {
@@ -86,6 +107,8 @@ func (s *balancerStep) check(ctx context.Context) (Port, engine.Verdict, error) 
 	case lb.ProvisioningStatus == resource.BalancerError:
 		verdict, err := s.replace("load balancer "+lb.Name, "it is in ERROR", func(ctx context.Context) error { return s.inv.LoadBalancers.Discard(ctx, lb.ID) })
 		return Port{}, verdict, err
+	case s.Unproven && !s.requested && lb.Provider != s.Provider:
+		return Port{}, engine.Change("replace the load balancer of the provider "+lb.Provider, func(ctx context.Context) error { return s.inv.LoadBalancers.Discard(ctx, lb.ID) }), nil
 	case !lb.AdminStateUp:
 		return Port{}, s.change("enable the load balancer", func(ctx context.Context) error {
 			return loadbalancers.Update(ctx, s.inv.Session.LoadBalancer, lb.ID, loadbalancers.UpdateOpts{AdminStateUp: new(true)}).Err

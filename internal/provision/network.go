@@ -1,9 +1,12 @@
 package provision
 
 import (
+	"cmp"
 	"context"
+	"fmt"
 	"net/netip"
 	"slices"
+	"strings"
 
 	"github.com/gophercloud/gophercloud/v2"
 	"github.com/gophercloud/gophercloud/v2/openstack/networking/v2/extensions/layer3/routers"
@@ -51,20 +54,28 @@ type Subnet struct {
 }
 
 // Subnet creates the nodes' subnet. Without DNS servers, the cloud's defaults apply.
-func (b Builder) Subnet(network engine.Out[string], addresses netip.Prefix, dns []netip.Addr) engine.Out[Subnet] {
+func (b Builder) Subnet(network engine.Out[string], addresses netip.Prefix, dns, formerDNS []netip.Addr) engine.Out[Subnet] {
 	step := b.networkStep("subnet", "Subnet "+addresses.String())
 	networkID := engine.Input(step, network)
+	servers := []string{}
+	for _, server := range dns {
+		servers = append(servers, server.String())
+	}
 	return engine.Output(step, func(ctx context.Context) (Subnet, engine.Verdict, error) {
 		subnet, verdict, err := b.Inventory.Subnets.EnsureOne(ctx, b.Owner, "", func(ctx context.Context) (*subnets.Subnet, error) {
 			opts := subnets.CreateOpts{
 				Name: b.Owner.Name, Description: b.Owner.Tag(),
-				NetworkID: networkID(), CIDR: addresses.String(), IPVersion: gophercloud.IPv4,
-			}
-			for _, server := range dns {
-				opts.DNSNameservers = append(opts.DNSNameservers, server.String())
+				NetworkID: networkID(), CIDR: addresses.String(), IPVersion: gophercloud.IPv4, DNSNameservers: servers,
 			}
 			return subnets.Create(ctx, b.Inventory.Session.Network, opts).Extract()
 		})
+		// A file that names no servers leaves those alone that the cloud or a user has set.
+		ours := len(servers) > 0 || fmt.Sprint(subnet.DNSNameservers) == fmt.Sprint(formerDNS)
+		if verdict.IsDone() && ours && !slices.Equal(subnet.DNSNameservers, servers) {
+			verdict = engine.Change("set the subnet's DNS servers to "+cmp.Or(strings.Join(servers, ", "), "the cloud's own"), func(ctx context.Context) error {
+				return b.Inventory.Subnets.Record(subnets.Update(ctx, b.Inventory.Session.Network, subnet.ID, subnets.UpdateOpts{DNSNameservers: &servers}).Extract())
+			})
+		}
 		return Subnet{ID: subnet.ID, NetworkID: subnet.NetworkID}, verdict, b.saveID(resource.KindSubnet, b.Owner.Name, subnet.ID, verdict, err)
 	})
 }

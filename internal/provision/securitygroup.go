@@ -7,6 +7,7 @@ import (
 	"net/netip"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/gophercloud/gophercloud/v2/openstack/networking/v2/extensions/security/groups"
 	"github.com/gophercloud/gophercloud/v2/openstack/networking/v2/extensions/security/rules"
@@ -31,13 +32,22 @@ type Group struct {
 	role string
 }
 
-// SecurityGroup creates the group for a role, with Neutron's default rules, which allow all egress.
+// SecurityGroup creates the group for a role.
 func (b Builder) SecurityGroup(role string) Group {
 	name := b.Owner.GroupName(role)
 	step := b.networkStep("security-group/"+role, "Security group "+name)
 	return Group{role: role, Out: engine.Output(step, func(ctx context.Context) (string, engine.Verdict, error) {
 		group, verdict, err := b.Inventory.SecurityGroups.EnsureOne(ctx, b.Owner, name, func(ctx context.Context) (*groups.SecGroup, error) {
-			return groups.Create(ctx, b.Inventory.Session.Network, groups.CreateOpts{Name: name, Description: b.Owner.Tag()}).Extract()
+			aliases, err := b.Inventory.Extensions.All(ctx)
+			if err != nil {
+				return nil, err
+			}
+			opts := groups.CreateOpts{Name: name, Description: b.Owner.Tag()}
+			if slices.Contains(aliases, resource.ExtensionStateful) {
+				// A cloud's operator can make new groups stateless, which would drop every reply.
+				opts.Stateful = new(true)
+			}
+			return groups.Create(ctx, b.Inventory.Session.Network, opts).Extract()
 		})
 		return group.ID, verdict, b.saveID(resource.KindSecurityGroup, name, group.ID, verdict, err)
 	})}
@@ -75,9 +85,39 @@ func (b Builder) SecurityRules(group Group, wanted []Rule) *engine.Step {
 		for i, rule := range wanted {
 			requests[i] = rule.request(groupID(), remoteIDs[i]())
 		}
-		return rulesStep{b.Inventory, b.Owner}.reconcileRules(ctx, found[0].Rules, requests)
+		s := rulesStep{b.Inventory, b.Owner}
+		if verdict := s.defaultsCorrected(found[0]); !verdict.IsDone() {
+			return verdict, nil
+		}
+		return s.reconcileRules(ctx, found[0].Rules, requests)
 	}
 	return step
+}
+
+// defaultsCorrected gives a new group Neutron's usual rules, which a cloud's operator can change: all egress, and no ingress.
+// It does nothing once the group has kcl's rules, since any other rule may be the user's from then on.
+func (s rulesStep) defaultsCorrected(group groups.SecGroup) engine.Verdict {
+	if resource.HasKclRules(group) {
+		return engine.Done("")
+	}
+	for _, rule := range group.Rules {
+		cameWithGroup := !group.CreatedAt.IsZero() && rule.CreatedAt.Sub(group.CreatedAt).Abs() <= time.Second
+		if rule.Direction == string(rules.DirIngress) && cameWithGroup {
+			return engine.Change("remove the cloud's default rule for "+resource.DescribeRule(rule), func(ctx context.Context) error {
+				return s.inv.SecurityGroups.Record(nil, rules.Delete(ctx, s.inv.Session.Network, rule.ID).Err)
+			})
+		}
+	}
+	egress := rules.CreateOpts{SecGroupID: group.ID, Direction: rules.DirEgress, EtherType: rules.EtherType4}
+	isEgress := func(r rules.SecGroupRule) bool {
+		return resource.IsDefaultEgress(r) && r.EtherType == string(rules.EtherType4)
+	}
+	if slices.ContainsFunc(group.Rules, isEgress) {
+		return engine.Done("")
+	}
+	return engine.Change("allow outgoing traffic", func(ctx context.Context) error {
+		return s.inv.SecurityGroups.Record(nil, rules.Create(ctx, s.inv.Session.Network, egress).Err)
+	})
 }
 
 func (s rulesStep) reconcileRules(ctx context.Context, have []rules.SecGroupRule, wanted []rules.CreateOpts) (engine.Verdict, error) {

@@ -29,9 +29,11 @@ type Release struct {
 	// CloudProvider is the release of cloud-provider-openstack, and CSISidecars the versions of its sidecars by image name.
 	CloudProvider string            `yaml:"cloudProvider"`
 	CSISidecars   map[string]string `yaml:"csiSidecars"`
-	Crictl        string            `yaml:"crictl"`
-	MetricsServer string            `yaml:"metricsServer"`
-	KubeRouter    string            `yaml:"kubeRouter"`
+	// CinderCSI, if set, replaces CloudProvider for the CSI driver.
+	CinderCSI     string `yaml:"cinderCSI"`
+	Crictl        string `yaml:"crictl"`
+	MetricsServer string `yaml:"metricsServer"`
+	KubeRouter    string `yaml:"kubeRouter"`
 	// MinContainerd is the oldest containerd that kcl accepts.
 	MinContainerd string `yaml:"minContainerd"`
 	// NeedsCgroupV2 says that the kubelet refuses to start on cgroup v1, unless its failCgroupV1 is false.

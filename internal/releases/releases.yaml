@@ -15,6 +15,8 @@
   coreDNS: 1.12.0
   pause: "3.10"
   cloudProvider: 1.33.1
+  # The driver 1.33 cannot find a Cinder that the catalog lists only as block-storage.
+  cinderCSI: 1.34.1
   csiSidecars: {csi-provisioner: 5.1.0, csi-attacher: 4.7.0, csi-resizer: 1.12.0, csi-node-driver-registrar: 2.12.0, livenessprobe: 2.14.0}
   crictl: 1.33.0
   metricsServer: 0.8.1

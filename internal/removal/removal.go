@@ -73,6 +73,7 @@ func (d *Deletion) List(ctx context.Context, store *state.Store, id string) (map
 	d.options.BootVolumes = d.canList("boot volumes", d.project.Volumes.Refusal(ctx))
 	d.options.Data = d.canList("data volumes", d.project.MayListData(ctx))
 	d.options.Balancers = d.canList("load balancers", d.project.MaySkipBalancers(ctx))
+	d.options.Secrets = d.options.Balancers && d.canListSecrets(ctx)
 	found, err := d.listInScope(ctx)
 	if err != nil || len(found) > 0 && id == "" {
 		return found, err
@@ -100,9 +101,16 @@ func (d *Deletion) scopeByState(ctx context.Context, c state.Cluster) {
 	if !d.options.Balancers && (addons.CloudController || addons.Ingress) {
 		d.options.Balancers = d.canList("load balancers", d.project.MaySkipBalancers(ctx))
 	}
+	d.options.Secrets = addons.Ingress && d.canListSecrets(ctx)
 	if addons.CinderCSI || addons.CinderCSIRan || d.options.DeleteData {
 		d.options.Data = d.canList("data volumes", d.project.MayListData(ctx))
 	}
+}
+
+// canListSecrets takes any failure for a refusal, since few clusters have secrets, and many clouds give project members no role in Barbican.
+func (d *Deletion) canListSecrets(ctx context.Context) bool {
+	_, err := d.project.Secrets.All(ctx)
+	return d.canList("TLS keys of Ingresses in Barbican", err)
 }
 
 // canList reports whether a service gave no permanent refusal, and warns if it did.
@@ -206,8 +214,12 @@ func (d *Deletion) finish(ctx context.Context, owner resource.Owner, store *stat
 	if err != nil {
 		return err
 	}
-	if left := found[owner.ID]; len(left) > 0 {
+	leftovers := d.project.Leftovers.Notes()
+	if left := slices.DeleteFunc(found[owner.ID], func(r resource.Resource) bool { return leftovers[r.ID] != "" }); len(left) > 0 {
 		return failure.New(failure.Failed, "the cloud still shows %s of cluster %s", left[0], owner.Name).WithFix("Run the same command again.")
+	}
+	for _, note := range slices.Sorted(maps.Values(leftovers)) {
+		d.op.Remarkf("%s", note)
 	}
 	d.op.Plan.Keeps = d.addons[owner.ID].Keeps
 	if store != nil && len(d.op.Plan.Removes) == 0 {

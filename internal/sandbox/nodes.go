@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"example.com/kcl/internal/sandbox/api"
+	"example.com/kcl/internal/sandbox/compute"
 	"example.com/kcl/internal/sandbox/content"
 	"example.com/kcl/internal/sandbox/machine"
 )
@@ -25,29 +26,29 @@ type nodes struct {
 	host   *machine.Host
 	mirror *content.Mirror
 	// apis takes the servers' calls to the APIs.
-	apis net.Listener
+	apis       net.Listener
+	apiAddress netip.AddrPort
 }
-
-func apiAddress() netip.AddrPort { return netip.AddrPortFrom(machine.ServiceAddress(), apiPort) }
 
 func (d *daemon) openNodes(ctx context.Context) (*nodes, error) {
 	built, err := d.content(ctx, d.record.Options, nil)
 	if err != nil {
 		return nil, err
 	}
-	mirror, err := built.Mirror(machine.ServiceAddress())
+	external := compute.ExternalAt(d.record.Options.CIDR)
+	mirror, err := built.Mirror(external.ServiceAddress())
 	if err != nil {
 		return nil, err
 	}
-	host, err := machine.Open(ctx, machine.Config{Dir: string(d.runDir()), Images: built.Images()})
+	host, err := machine.Open(ctx, machine.Config{Dir: string(d.runDir()), Images: built.Images(), External: external})
 	if err != nil {
 		return nil, errors.Join(err, mirror.Close())
 	}
-	n := &nodes{host: host, mirror: mirror}
-	if n.apis, err = host.Listen(apiAddress()); err != nil {
+	n := &nodes{host: host, mirror: mirror, apiAddress: netip.AddrPortFrom(external.ServiceAddress(), apiPort)}
+	if n.apis, err = host.Listen(n.apiAddress); err != nil {
 		return nil, errors.Join(err, n.close())
 	}
-	listener, err := host.Listen(netip.AddrPortFrom(machine.ServiceAddress(), httpsPort))
+	listener, err := host.Listen(netip.AddrPortFrom(external.ServiceAddress(), httpsPort))
 	if err != nil {
 		return nil, errors.Join(err, n.close())
 	}
@@ -89,9 +90,9 @@ func (n *nodes) siteDefaults(apisByHTTPS bool) map[string]any {
 	// The size of the connection table is a host-wide setting. Nodes may not change it,
 	// and kube-proxy exits if it tries and fails.
 	defaults["kubeProxy"] = map[string]any{"conntrack": map[string]any{"maxPerCore": 0}}
-	origin := "http://" + apiAddress().String()
+	origin := "http://" + n.apiAddress.String()
 	if apisByHTTPS {
-		origin = "https://" + apiAddress().String()
+		origin = "https://" + n.apiAddress.String()
 	}
 	defaults["backup"] = map[string]any{"objectStorage": map[string]any{"endpoint": origin}}
 	// The address in clouds.yaml is on the host's loopback.

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"net/netip"
 	"os"
 	"path/filepath"
 	"regexp"
@@ -12,6 +13,7 @@ import (
 
 	"example.com/kcl/internal/releases"
 	"example.com/kcl/internal/sandbox/api"
+	"example.com/kcl/internal/sandbox/compute"
 	"example.com/kcl/internal/sandbox/content"
 )
 
@@ -85,6 +87,8 @@ type Options struct {
 	Profiles []string `json:"profiles,omitempty"`
 	// Port is the APIs' on loopback. 0 takes a free one.
 	Port uint16 `json:"port,omitempty"`
+	// CIDR is the external network's, or zero for the default.
+	CIDR netip.Prefix `json:"cidr,omitzero"`
 }
 
 // resolve validates the options and normalizes them, so that they mean the same in any working directory.
@@ -98,13 +102,19 @@ func (o Options) resolve() (Options, error) {
 	if _, err := api.Profile(profiles...); err != nil {
 		return Options{}, err
 	}
+	if cidr := o.CIDR; cidr.IsValid() && (cidr.Bits() != 24 || cidr != cidr.Masked() || !cidr.Addr().Is4() || !cidr.Addr().IsGlobalUnicast()) {
+		return Options{}, fmt.Errorf("%s is not an IPv4 network of 256 addresses; give --cidr one like 198.51.100.0/24", cidr)
+	}
 	if o.NoNodes {
 		if len(o.Load) > 0 {
 			return Options{}, errors.New("--load fills the nodes' registry, and --no-nodes has none; leave out one of them")
 		}
-		return Options{NoNodes: true, NextImage: o.NextImage, BakedImage: o.BakedImage, Profiles: profiles, Port: o.Port}, nil
+		return Options{NoNodes: true, NextImage: o.NextImage, BakedImage: o.BakedImage, Profiles: profiles, Port: o.Port, CIDR: o.CIDR}, nil
 	}
-	resolved := Options{Full: o.Full, Containerd: cmp.Or(o.Containerd, o.defaultContainerd()), NextImage: o.NextImage, BakedImage: o.BakedImage, Profiles: profiles, Port: o.Port}
+	resolved := Options{
+		Full: o.Full, Containerd: cmp.Or(o.Containerd, o.defaultContainerd()), NextImage: o.NextImage, BakedImage: o.BakedImage,
+		Profiles: profiles, Port: o.Port, CIDR: o.CIDR,
+	}
 	alwaysServed := content.Options{Full: o.Full}.DefaultKubernetes()
 	resolved.Kubernetes = slices.DeleteFunc(slices.Compact(slices.Sorted(slices.Values(o.Kubernetes))), func(v string) bool { return v == alwaysServed })
 	for _, name := range o.Load {
@@ -132,7 +142,8 @@ func (o Options) metBy(running Options) bool {
 	lacksRelease := slices.ContainsFunc(o.Kubernetes, func(v string) bool { return !slices.Contains(running.Kubernetes, v) })
 	return o.NoNodes == running.NoNodes && o.Full == running.Full && o.Containerd == running.Containerd &&
 		!lacksRelease && (!o.NextImage || running.NextImage) && (!o.BakedImage || running.BakedImage) &&
-		slices.Equal(o.Load, running.Load) && slices.Equal(o.Profiles, running.Profiles) && (o.Port == 0 || o.Port == running.Port)
+		slices.Equal(o.Load, running.Load) && slices.Equal(o.Profiles, running.Profiles) && (o.Port == 0 || o.Port == running.Port) &&
+		(!o.CIDR.IsValid() || o.CIDR == compute.ExternalAt(running.CIDR).CIDR())
 }
 
 // flags returns the options as they are typed.
@@ -161,6 +172,9 @@ func (o Options) flags() string {
 	}
 	if o.Port != 0 {
 		flags += fmt.Sprintf(" --port %d", o.Port)
+	}
+	if o.CIDR.IsValid() {
+		flags += " --cidr " + o.CIDR.String()
 	}
 	return flags
 }

@@ -22,6 +22,7 @@ import (
 	"time"
 
 	"example.com/kcl/internal/sandbox/api"
+	"example.com/kcl/internal/sandbox/compute"
 	"example.com/kcl/internal/sandbox/content"
 	"example.com/kcl/internal/sandbox/content/flatcar"
 )
@@ -87,6 +88,7 @@ func (d *daemon) run(ctx context.Context) (err error) {
 		return err
 	}
 	options.BuildTime, options.Log, options.FilesDir = buildTime, d.log, string(d.runDir())
+	options.External = compute.ExternalAt(d.record.Options.CIDR)
 	options.Images = map[string]string{flatcar.ImageName: "flatcar"}
 	if d.record.Options.NextImage {
 		options.Images[content.NextImage] = "debian"
@@ -101,7 +103,10 @@ func (d *daemon) run(ctx context.Context) (err error) {
 			return openErr
 		}
 		defer func() { err = errors.Join(err, n.close()) }()
-		options.Driver, options.Addresses = n.host, []netip.Addr{apiAddress().Addr()}
+		options.Driver, options.Addresses = n.host, []netip.Addr{n.apiAddress.Addr()}
+		if options.Network.NoDNS {
+			n.mirror.UseName()
+		}
 		options.ARM = runtime.GOARCH == "arm64"
 		listeners = append(listeners, n.apis)
 		maps.Copy(defaults, n.siteDefaults(options.PrivateCA))

@@ -28,7 +28,6 @@ const (
 	UntilStart         FreezePoint = "start"
 	UntilCredential    FreezePoint = "credential"
 	UntilNetwork       FreezePoint = "network"
-	UntilSubnet        FreezePoint = "subnet"
 	UntilAddresses     FreezePoint = "addresses"
 	UntilGateway       FreezePoint = "gateway"
 	UntilPublicAddress FreezePoint = "public-address"
@@ -50,7 +49,6 @@ func FreezePoints() map[FreezePoint]string {
 		UntilStart:         "Never",
 		UntilCredential:    "Until the cluster's credential exists",
 		UntilNetwork:       "Until a network, router, port or security group exists",
-		UntilSubnet:        "Until the subnet exists",
 		UntilAddresses:     "Until the subnet or a port exists",
 		UntilGateway:       "Until the router or the floating IP exists",
 		UntilPublicAddress: "Until the floating IP exists or kubeadm has started",

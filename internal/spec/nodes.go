@@ -52,6 +52,10 @@ func (c *Cluster) Pools() []Pool {
 }
 
 func (m Machine) over(base Machine) Machine {
+	// An architecture describes one image.
+	if m.Image == "" || m.Image == base.Image {
+		m.Arch = cmp.Or(m.Arch, base.Arch)
+	}
 	m.Image, m.OS, m.Flavor = cmp.Or(m.Image, base.Image), cmp.Or(m.OS, base.OS), cmp.Or(m.Flavor, base.Flavor)
 	m.ServerType = cmp.Or(m.ServerType, base.ServerType)
 	if m.Zones == nil {

@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"maps"
+	"net/netip"
 	"reflect"
 	"slices"
 	"sync"
@@ -21,6 +22,7 @@ type Software struct {
 	Mirrors     Mirrors           `json:"mirrors,omitzero"`
 	Proxy       Proxy             `json:"proxy,omitzero"`
 	NTP         []string          `json:"ntp,omitempty"`
+	DNS         []netip.Addr      `json:"dns,omitempty"`
 	Kubelet     Settings          `json:"kubelet,omitempty"`
 	Containerd  Settings          `json:"containerd,omitempty"`
 	Kubeadm     Settings          `json:"kubeadm,omitempty"`

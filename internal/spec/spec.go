@@ -83,6 +83,7 @@ type Cluster struct {
 type Machine struct {
 	Image  string `json:"image,omitempty" change:"replace" until:"server"`
 	OS     string `json:"os,omitempty" read:"fold" change:"replace" until:"server"`
+	Arch   string `json:"arch,omitempty" read:"fold" change:"replace" until:"server"`
 	Flavor string `json:"flavor,omitempty" change:"replace" until:"server"`
 	// An empty ServerType means a virtual machine.
 	ServerType string `json:"serverType,omitempty" read:"fold" change:"replace" until:"server"`
@@ -134,7 +135,7 @@ type Network struct {
 	FloatingIP *bool        `json:"floatingIP,omitempty" change:"never" until:"public-address"`
 	Subnet     netip.Prefix `json:"subnet" change:"never" until:"addresses"`
 	Services   netip.Prefix `json:"services" change:"never" until:"orchestrator"`
-	DNS        []netip.Addr `json:"dns,omitempty" change:"never" until:"subnet"`
+	DNS        []netip.Addr `json:"dns,omitempty" change:"rolling" until:"verified"`
 	NTP        []string     `json:"ntp,omitempty" change:"rolling" until:"verified"`
 }
 
@@ -178,6 +179,8 @@ type Addons struct {
 	CinderCSI       *bool `json:"cinderCSI,omitempty"`
 	NetworkPolicy   bool  `json:"networkPolicy,omitempty"`
 	MetricsServer   bool  `json:"metricsServer,omitempty"`
+	// StorageClasses adds to the built-in class, or changes it.
+	StorageClasses []StorageClass `json:"storageClasses,omitempty"`
 	// Ingress is empty for none.
 	Ingress string `json:"ingress,omitempty" read:"fold"`
 	// CloudConfig overrides settings of the cloud.conf that kcl generates.

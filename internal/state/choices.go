@@ -3,6 +3,7 @@ package state
 import (
 	"net/netip"
 
+	"example.com/kcl/internal/cloudconf"
 	"example.com/kcl/internal/spec"
 )
 
@@ -26,6 +27,10 @@ type Choices struct {
 	Endpoint string `json:"endpoint,omitempty"`
 	// ScalingFromOne is set while a running cluster is being scaled up from one control-plane node. It is never saved.
 	ScalingFromOne bool `json:"-"`
+	// EndpointIsUnproven is set while a create has not yet had a working load balancer. It is never saved.
+	EndpointIsUnproven bool `json:"-"`
+	// FormerDNS is the value that network.dns had before it was removed from the file.
+	FormerDNS []netip.Addr `json:"formerDNS,omitempty"`
 	// EndpointReason explains an endpoint that was not kcl's first choice.
 	EndpointReason string `json:"endpointWhy,omitempty"`
 	// BalancerProvider is empty if the project cannot have a load balancer.
@@ -77,6 +82,8 @@ type Pool struct {
 	Spread bool `json:"spread,omitempty"`
 	// Zones are those that kcl chose for a pool whose file names none.
 	Zones []string `json:"zones,omitempty"`
+	// SpareZones are tried if one of those has no host for the pool's flavor.
+	SpareZones []string `json:"spareZones,omitempty"`
 }
 
 // SharesAddress reports whether one address leads to any healthy control-plane node.
@@ -89,6 +96,14 @@ func (c Cluster) FrozenIdentity() spec.Identity {
 	identity := c.Spec.Identity
 	identity.Mode = c.Choices.IdentityMode
 	return identity
+}
+
+// HasServiceBalancers reports whether the cloud controller gives Services of type LoadBalancer a load balancer.
+func (c Cluster) HasServiceBalancers() bool {
+	if settings := c.Spec.Addons.CloudConfig[cloudconf.LoadBalancer]; settings.Get("enabled") != "" {
+		return c.Choices.Addons.CloudController && settings.IsTrue("enabled")
+	}
+	return c.Choices.Addons.CloudController && c.Choices.BalancerProvider != ""
 }
 
 // Addons says which add-ons preflight turned on, and what it chose for them.
@@ -105,6 +120,8 @@ type Addons struct {
 	// CinderCSIRemoval and IngressRemoval are empty while that add-on is on.
 	CinderCSIRemoval Removal `json:"cinderCSIRemoval,omitempty"`
 	IngressRemoval   Removal `json:"ingressRemoval,omitempty"`
+	// VolumeNodeZones, if set, are the only zones in which a node can attach a volume.
+	VolumeNodeZones []string `json:"volumeNodeZones,omitempty"`
 	// CinderCSIUndecided is set while its default is undecided, because Cinder did not answer.
 	CinderCSIUndecided bool `json:"cinderCSIOpen,omitempty"`
 	// VolumeZone is the zone of all volumes, if Cinder lacks the nodes' zones.

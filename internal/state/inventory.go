@@ -83,13 +83,14 @@ type Build struct {
 func (b Build) Same(other Build) bool { return b.byID() == other.byID() }
 
 func (b Build) byID() Build {
-	b.Image, b.Flavor, b.VolumeType = Image{Named: Named{ID: b.Image.ID}}, Flavor{Named: Named{ID: b.Flavor.ID}}, Named{ID: b.VolumeType.ID}
+	b.Image, b.Flavor, b.VolumeType = Image{Named: Named{ID: b.Image.ID}, Arch: b.Image.Arch}, Flavor{Named: Named{ID: b.Flavor.ID}}, Named{ID: b.VolumeType.ID}
 	return b
 }
 
 // BuildOf returns the build of a pool's new servers.
 func (c Choices) BuildOf(pool spec.Pool) Build {
 	image, chosen := c.Images[pool.Image], c.Pools[pool.Name]
+	image.Arch = cmp.Or(pool.Arch, image.Arch)
 	return Build{
 		Image: image, Flavor: c.Flavors[pool.Flavor], OS: cmp.Or(pool.OS, image.OS), BareMetal: pool.BareMetal(),
 		VolumeSize: chosen.VolumeSize, VolumeType: chosen.VolumeType, VolumeZone: pool.BootVolume.Zone,

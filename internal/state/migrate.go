@@ -37,6 +37,10 @@ func migrate(c *Cluster, nodes map[string]Node, removed removedFields) {
 		dropIfIgnored(c.Choices.Addons.CloudController, &c.Spec.Addons.CloudController, &c.Defaults.Addons.CloudController)
 		dropIfIgnored(c.Choices.Addons.CinderCSI, &c.Spec.Addons.CinderCSI, &c.Defaults.Addons.CinderCSI)
 	}
+	// The key could not change, so every node has the file's value.
+	if c.Spec.Network.DNS != nil {
+		editSoftware(c, func(s *spec.Software) { s.DNS = c.Spec.Network.DNS })
+	}
 	// Any change to kubeadm's config would restart the control plane.
 	if !c.Spec.Swarm() && (!removed.QuickControllers || !removed.QuickDNS) {
 		setReliability(c, func(r *spec.Reliability) {
@@ -79,10 +83,15 @@ func dropIfIgnored(installed bool, inFile, inDefaults **bool) {
 }
 
 // setReliability makes the same edit in the file, in its defaults and in the software of every node, so that no
-// rolling update follows from it. The software is stored under its digest, so each reference to it changes too.
+// rolling update follows from it.
 func setReliability(c *Cluster, edit func(*spec.Reliability)) {
 	edit(&c.Spec.Reliability)
 	edit(&c.Defaults.Reliability)
+	editSoftware(c, func(s *spec.Software) { edit(&s.Reliability) })
+}
+
+// editSoftware edits the software of every node. It is stored under its digest, so each reference to it changes too.
+func editSoftware(c *Cluster, edit func(*spec.Software)) {
 	nodes := c.Inventory
 	if nodes == nil {
 		return
@@ -90,7 +99,7 @@ func setReliability(c *Cluster, edit func(*spec.Reliability)) {
 	before, newKey := maps.Clone(nodes.Software), map[string]string{}
 	clear(nodes.Software)
 	for key, software := range before {
-		edit(&software.Reliability)
+		edit(&software)
 		newKey[key] = nodes.AddSoftware(software)
 	}
 	nodes.Published, c.Restore.Settings = newKey[nodes.Published], cmp.Or(newKey[c.Restore.Settings], c.Restore.Settings)

@@ -23,10 +23,10 @@ LABEL=root / ext4 rw,errors=remount-ro 0 1
 LABEL=swap none swap sw 0 0
 END
 
-put etc/apt/sources.list.d/debian.sources <<'END'
+put etc/apt/sources.list.d/debian.sources <<END
 Types: deb
 URIs: https://deb.debian.org/debian
-Suites: bookworm
+Suites: $(sed -n 's/^VERSION_CODENAME=//p' usr/lib/os-release)
 Components: main
 END
 

@@ -185,7 +185,7 @@ func configDrive(s compute.Server, network object) (map[string][]byte, error) {
 
 // networkData gives a fixed address, since the fabric has no DHCP.
 func networkData(nic fabric.NIC) object {
-	resolvers := []object{{"type": "dns", "address": fabric.ServiceAddress()}}
+	resolvers := []object{{"type": "dns", "address": compute.External{}.ServiceAddress()}}
 	return object{
 		"links": []object{{"id": "tap0", "type": "ovs", "vif_id": nic.Port.ID, "ethernet_mac_address": nic.Port.MAC, "mtu": nic.MTU}},
 		"networks": []object{{

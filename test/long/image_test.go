@@ -15,7 +15,8 @@ import (
 )
 
 const (
-	keyring = "/usr/share/keyrings/debian-archive-keyring.gpg"
+	archiveURL = "http://deb.debian.org"
+	keyring    = "/usr/share/keyrings/debian-archive-keyring.gpg"
 	// mirrorKey is where an image holds the key that signs the sandbox's apt repository.
 	mirrorKey = "etc/apt/trusted.gpg.d/kcl-sandbox.gpg"
 
@@ -28,12 +29,38 @@ const (
 		`-o APT::Sandbox::User=root -o Dir::Cache::archives="$OUT/packages" install --yes --download-only nftables`
 )
 
+// archiveHook copies from Debian's archive its signed index, and the packages that the image needs to install iptables.
+const archiveHook = `fetch() { curl --fail --silent --show-error --retry 3 --create-dirs --output "$OUT/archive/${1#` + archiveURL + `/}" "$1"; }
+for file in InRelease main/binary-amd64/Packages.xz; do fetch "` + archiveURL + `/debian/dists/$CODENAME/$file" || exit; done
+for url in $(APT_CONFIG="$MMDEBSTRAP_APT_CONFIG" apt-get install --quiet=2 --print-uris iptables | cut -d "'" -f 2 | sed 's/%2b/+/g; s/%7e/~/g'); do
+	fetch "$url" || exit
+done`
+
+// release is a release of Debian.
+type release struct {
+	// name is that of its image in Glance.
+	name, codename string
+	// sources is the sources.list to build it from, and hook fetches the packages that its guests install.
+	sources, hook string
+}
+
+// debian12 installs packages from the sandbox's mirror.
+func debian12() release { return release{"debian-12", "bookworm", sources(), fetchHook} }
+
+// debian13 installs packages from a partial copy of Debian's archive, since the sandbox's mirror has none for it.
+func debian13() release {
+	return release{"debian-13", "trixie", source("debian", "trixie"), archiveHook}
+}
+
 //go:embed customize.sh
 var customizeScript string
 
 // image is what a guest boots.
 type image struct {
+	release
 	disk, kernel, initramfs string
+	// archive is the directory that archiveHook fills.
+	archive string
 	// packages is a directory with nftables and what it needs.
 	packages string
 	// emulator is a root directory with QEMU.
@@ -41,13 +68,15 @@ type image struct {
 }
 
 // buildImage needs the network only if the cache lacks the image.
-func buildImage(ctx context.Context, store cache.Store, key []byte) (image, error) {
-	root, emulator := rootPart(), emulatorPart()
+func buildImage(ctx context.Context, store cache.Store, r release, key []byte) (image, error) {
+	root, emulator := rootPart(r), emulatorPart()
 	disk := diskPart(root, key)
 	if err := store.Build(ctx, os.Stderr, disk, emulator); err != nil {
 		return image{}, err
 	}
 	return image{
+		release:   r,
+		archive:   filepath.Join(store.Dir(root), "archive"),
 		disk:      filepath.Join(store.Dir(disk), "disk.raw"),
 		kernel:    filepath.Join(store.Dir(root), "root/vmlinuz"),
 		initramfs: filepath.Join(store.Dir(root), "root/initrd.img"),
@@ -56,15 +85,15 @@ func buildImage(ctx context.Context, store cache.Store, key []byte) (image, erro
 	}, nil
 }
 
-func rootPart() *cache.Part {
+func rootPart(r release) *cache.Part {
 	args := []string{
 		"mmdebstrap", "--verbose", "--mode=root", "--format=directory", "--variant=apt",
-		"--include=" + guestPackages, "--dpkgopt=force-unsafe-io", "--customize-hook=" + fetchHook,
+		"--include=" + guestPackages, "--dpkgopt=force-unsafe-io", "--customize-hook=" + r.hook,
 	}
 	return &cache.Part{
 		Name:      "root",
-		Title:     "Debian with its kernel",
-		Recipe:    append([]string{"1", sources()}, args...),
+		Title:     r.name + " with its kernel",
+		Recipe:    append([]string{"1", r.sources}, args...),
 		Tools:     bootstrapTools(),
 		NeedsRoot: true,
 		Build: func(ctx context.Context, job *cache.Job) error {
@@ -73,7 +102,8 @@ func rootPart() *cache.Part {
 			if err := errors.Join(os.Mkdir(root, 0o755), os.Chmod(root, 0o755)); err != nil {
 				return err
 			}
-			return job.Run(ctx, cache.Command{Args: append(args, "bookworm", root, sources()), Env: []string{"OUT=" + job.Out}, PrivateMounts: true})
+			env := []string{"OUT=" + job.Out, "CODENAME=" + r.codename}
+			return job.Run(ctx, cache.Command{Args: append(args, r.codename, root, r.sources), Env: env, PrivateMounts: true})
 		},
 	}
 }
@@ -154,5 +184,5 @@ func sources() string {
 }
 
 func source(archive, suite string) string {
-	return fmt.Sprintf("deb [signed-by=%s] http://deb.debian.org/%s %s main", keyring, archive, suite)
+	return fmt.Sprintf("deb [signed-by=%s] %s/%s %s main", keyring, archiveURL, archive, suite)
 }

@@ -36,8 +36,9 @@ func TestMain(m *testing.M) {
 
 // supplies are all that the tests need from the network.
 type supplies struct {
-	image   image
-	content *content.Content
+	// image is Debian 12, unless a test chooses debian13.
+	image, debian13 image
+	content         *content.Content
 	// sandboxCache is the directory that holds content.
 	sandboxCache string
 }
@@ -59,7 +60,11 @@ func gather(ctx context.Context) (supplies, error) {
 	if err != nil {
 		return supplies{}, fmt.Errorf("read the key of the sandbox's apt repository: %w", err)
 	}
-	s.image, err = buildImage(ctx, cache.Store(filepath.Join(caches, "kcl", "long")), key)
+	store := cache.Store(filepath.Join(caches, "kcl", "long"))
+	if s.image, err = buildImage(ctx, store, debian12(), key); err != nil {
+		return supplies{}, err
+	}
+	s.debian13, err = buildImage(ctx, store, debian13(), key)
 	return s, err
 }
 

@@ -9,7 +9,7 @@ import (
 	"testing"
 	"time"
 
-	"example.com/kcl/internal/sandbox/machine/fabric"
+	"example.com/kcl/internal/sandbox/compute"
 )
 
 const (
@@ -85,7 +85,7 @@ func (n node) confinesAPod(t *testing.T, name string) {
 // busybox names the image that the sandbox's mirror has for verify.
 func (l *lab) busybox(t *testing.T) string {
 	t.Helper()
-	mirror, err := l.content.Mirror(fabric.ServiceAddress())
+	mirror, err := l.content.Mirror(compute.External{}.ServiceAddress())
 	check(t, err)
 	defer mirror.Close()
 	components, _ := mirror.SiteDefaults()["components"].(object)

@@ -7,6 +7,46 @@ import (
 	"testing"
 )
 
+// listLikeKolla gives the project a catalog that has Cinder under a type other than the service_type in Cinder's own settings,
+// as Kolla-Ansible does. Cinder then refuses every token that has access rules.
+func (p *project) listLikeKolla(t *testing.T) {
+	keystone := p.operator.identity
+	type endpoint struct {
+		ID, URL, Interface string
+		Service            string `json:"service_id"`
+		Region             string `json:"region_id"`
+	}
+	cinder := get[[]struct{ ID string }](t, keystone, "services?type=volumev3", "services")[0].ID
+	renamed := keystone.create(t, "services", "service", object{"type": "block-storage", "name": "cinder"})
+	p.region.name = keystone.create(t, "regions", "region", object{})
+	for _, e := range get[[]endpoint](t, keystone, "endpoints?region_id="+defaultPages().name, "endpoints") {
+		if e.Service == cinder {
+			e.Service = renamed
+		}
+		if e.URL != authURL {
+			e.ID = keystone.create(t, "endpoints", "endpoint", object{"service_id": e.Service, "url": e.URL, "interface": e.Interface, "region_id": p.region.name})
+		}
+		keystone.call(t, http.MethodPut, "OS-EP-FILTER/projects/"+p.id+"/endpoints/"+e.ID, nil, nil)
+	}
+}
+
+func TestACinderThatRefusesAccessRulesGetsACredentialWithoutThem(t *testing.T) {
+	t.Parallel()
+	p := newProject(t, defaultPages())
+	p.listLikeKolla(t)
+	for addons, want := range map[string]int{"{cinderCSI: false}": http.StatusUnauthorized, "{cinderCSI: true}": 0} {
+		// kcl turns the add-ons off unless pods have an address of Keystone. Nothing here calls this one.
+		d := p.desk(t, member, object{"addons": object{"cloudConfig": object{"Global": object{"auth-url": "https://keystone.invalid/v3"}}}})
+		args := d.createArgs(t, "demo", oneNode+"identity: {mode: application-credential}\naddons: "+addons)
+		d.kcl(t, append(args, "--until", "trust")...).is(t, 0)
+		cluster := logIn(t, p.clusterCredential(t, d), p.region)
+		if err := cluster.volume.try(t.Context(), http.MethodGet, "volumes", nil, nil); status(err) != want {
+			t.Errorf("with %s, Cinder answers %v", addons, err)
+		}
+		d.kcl(t, "delete", "demo", "--yes").is(t, 0)
+	}
+}
+
 func TestAccessRulesAllowAControllersWorkAndNoMore(t *testing.T) {
 	t.Parallel()
 	p := newProject(t, defaultPages())

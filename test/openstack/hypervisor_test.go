@@ -72,10 +72,10 @@ func (h *hypervisor) openMachines(t *testing.T) {
 	check(t, err)
 	t.Cleanup(func() { check(t, h.host.Close()) })
 
-	h.mirror, err = built.Mirror(machine.ServiceAddress())
+	h.mirror, err = built.Mirror(compute.External{}.ServiceAddress())
 	check(t, err)
 	t.Cleanup(func() { check(t, h.mirror.Close()) })
-	listener, err := h.host.Listen(netip.AddrPortFrom(machine.ServiceAddress(), 443))
+	listener, err := h.host.Listen(netip.AddrPortFrom(compute.External{}.ServiceAddress(), 443))
 	check(t, err)
 	go func() { _ = h.mirror.Serve(listener) }() // If it ends early, the nodes' downloads fail and say so.
 }
@@ -89,7 +89,7 @@ func (h *hypervisor) siteDefaults() object {
 	}
 	defaults["kubeProxy"] = object{"conntrack": object{"maxPerCore": 0}}
 	// With no DHCP agent, a node knows only the resolvers that its subnet names.
-	defaults["network"] = object{"dns": []netip.Addr{machine.ServiceAddress()}}
+	defaults["network"] = object{"dns": []netip.Addr{compute.External{}.ServiceAddress()}}
 	return defaults
 }
 

@@ -8,9 +8,7 @@ spec:
 ---
 apiVersion: storage.k8s.io/v1
 kind: StorageClass
-metadata:
-  name: cinder
-  annotations: {storageclass.kubernetes.io/is-default-class: "true"}
+metadata: {name: cinder}
 provisioner: cinder.csi.openstack.org
 allowVolumeExpansion: true
 # A volume is made once its pod has a node, and so in that node's zone.

@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"net/netip"
 	"os"
 	"slices"
 	"strings"
@@ -18,6 +19,7 @@ import (
 	"example.com/kcl/internal/report"
 	"example.com/kcl/internal/sandbox"
 	"example.com/kcl/internal/sandbox/api"
+	"example.com/kcl/internal/sandbox/compute"
 	"example.com/kcl/internal/session"
 )
 
@@ -90,6 +92,7 @@ func newUpCommand(env EnvFunc) *cobra.Command {
 	cmd.Flags().StringSliceVar(&options.Profiles, "profile", nil,
 		"emulate the kind of cloud called `NAME` (repeatable): "+strings.Join(api.ProfileNames(), ", "))
 	cmd.Flags().Uint16Var(&options.Port, "port", 0, "serve the APIs on this loopback `PORT` (default: a free one)")
+	cmd.Flags().TextVar(&options.CIDR, "cidr", netip.Prefix{}, "use this /24 `RANGE` for floating IPs, and hide it from this machine (default: "+compute.External{}.CIDR().String()+")")
 	return cmd
 }
 

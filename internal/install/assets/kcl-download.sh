@@ -8,10 +8,11 @@ name=$1
 record=$STATE_DIRECTORY/$name
 ahead=$KCL_DEST/.$name.ahead
 wanted="$KCL_URL $KCL_SHA256 $KCL_PROGRAMS"
+failure_status=1
 
 fail() {
 	echo "$name: $*" >&2
-	exit 1
+	exit "$failure_status"
 }
 
 has_programs() {
@@ -52,15 +53,37 @@ use_the_images() {
 	rm -f "$record.sha256"
 }
 
+# fetch URL FILE resumes a download that was cut. It tries for about two minutes, unless the fault cannot pass.
 fetch() {
-	answers=$(curl --fail --silent --show-error --location --globoff --proto-redir =https \
-		--connect-timeout 10 --speed-limit 1024 --speed-time 60 --retry 4 --retry-connrefused \
-		--write-out '%{http_connect} %{http_code}' --output "$2" --url "$1") || case "$? $answers" in
-	*407*) fail "the proxy refused its login (407) for $1; check proxy.user and KCL_PROXY_PASSWORD" ;;
-	5\ *) fail "could not resolve the proxy's host; check proxy.url" ;;
-	6\ *) fail "could not resolve the host of $1; if the cloud has no DNS of its own, delete the cluster and set network.dns" ;;
-	*) fail "could not download $1${https_proxy:+ through the proxy}" ;;
-	esac
+	# Ubuntu's AppArmor profile for curl lets it write only to home and temporary directories.
+	partial=$scratch/partial
+	rm -f "$partial"
+	for pause in 1 2 4 8 15 30 30 30 none; do
+		if answers=$(curl --fail --silent --show-error --location --globoff --proto-redir =https \
+			--connect-timeout 10 --speed-limit 1024 --speed-time 60 --continue-at - \
+			--write-out '%{http_connect} %{http_code}' --output "$partial" --url "$1" 2>"$scratch/error"); then
+			mv "$partial" "$2"
+			return
+		else
+			outcome="$? $answers $(cat "$scratch/error")"
+		fi
+		cat "$scratch/error" >&2
+		case $outcome in
+		[0-9]\ 407\ * | [0-9][0-9]\ 407\ * | 22\ ???\ 407\ *) fail "the proxy refused its login (407) for $1; check proxy.user and KCL_PROXY_PASSWORD" ;;
+		5\ * | 6\ * | *"Resolving timed out"*)
+			if [ "$pause" = 4 ] || [ "$pause" = none ]; then
+				fail "DNS does not resolve the host of ${https_proxy:+proxy.url, for }$1; if the name is right, set network.dns to DNS servers that the nodes can reach (with network.existing, set them on its subnet and reboot the servers), and run the same command again"
+			fi
+			;;
+		# The server cannot resume.
+		33\ * | 22\ ???\ 416\ *) rm -f "$partial" ;;
+		22\ ???\ 408\ * | 22\ ???\ 429\ *) ;;
+		# A wrong address, a refusal, a full disk, or a certificate that is not trusted.
+		1\ * | 3\ * | 22\ ???\ 4??\ * | 56\ 4??\ * | 23\ * | 60\ *) break ;;
+		esac
+		[ "$pause" = none ] || sleep "$pause"
+	done
+	fail "could not download $1${https_proxy:+ through the proxy}"
 }
 
 # A checksum file holds a hash alone, or a hash and a name on each line.
@@ -101,6 +124,10 @@ unpack() {
 		found=$(find "$work/files" -type f -name "$program" | head -n 1)
 		[ -n "$found" ] || fail "$KCL_URL does not hold $program"
 		chmod 755 "$found"
+		# Preflight refuses an old release only if the image's name or properties tell it.
+		if LC_ALL=C ldd "$found" 2>&1 | grep -q "GLIBC_.* not found"; then
+			fail "$program needs a newer C library than $(sed -n 's/^PRETTY_NAME=//p' /etc/os-release) has; use an image of a newer release"
+		fi
 		sync "$found"
 		mv -f "$found" "$KCL_DEST/$program"
 	done
@@ -110,11 +137,17 @@ unpack() {
 }
 
 if [ "$(cat "$record.source" 2>/dev/null)" = "$wanted" ] && has_programs "$KCL_DEST"; then
-	exit 0
+	if [ ! -L "$KCL_DEST/${KCL_PROGRAMS%% *}" ] || in_the_image; then
+		exit 0
+	fi
+	# A node that cannot download the wanted version is better off with the image's than with none.
+	echo "an update of the system has changed its $name, so $KCL_VERSION is downloaded"
+	failure_status=0
 fi
 mkdir -p "$KCL_DEST"
 work=$(mktemp -d "$KCL_DEST/.$name.XXXXXX")
-trap 'rm -rf "$work"' EXIT
+scratch=$(mktemp -d "${TMPDIR:-/var/tmp}/kcl-download.XXXXXX")
+trap 'rm -rf "$work" "$scratch"' EXIT
 if [ "${2:-}" = ahead ]; then
 	in_the_image && exit 0
 	download

@@ -1,10 +1,12 @@
 #!/bin/sh
 # Installs what the image lacks: iptables, which flannel and the portmap plugin
 # run; an NTP client, if the cluster names time servers; br_netfilter; and
-# keepalived, if the node is to run it. Its values come from /etc/kcl/host.env.
+# keepalived, if the node is to run it. Its values come from /etc/kcl/host.env and host.sh.
 set -euf
 # shellcheck source=/dev/null
 . /etc/os-release
+# shellcheck source=/dev/null
+[ ! -e /etc/kcl/host.sh ] || . /etc/kcl/host.sh
 
 has_bridge_filter() { sysctl -n net.bridge.bridge-nf-call-iptables >/dev/null 2>&1 || modprobe br_netfilter; }
 
@@ -13,7 +15,10 @@ by_apt() {
 	if [ -n "$KCL_PACKAGE_MIRROR" ]; then
 		# The mirror is the only source, and the image's own sources stay as they are.
 		mkdir -p /var/lib/kcl/apt/lists/partial
-		printf 'deb %s %s main\n' "$KCL_PACKAGE_MIRROR" "$VERSION_CODENAME" >/var/lib/kcl/apt/sources.list
+		# Ubuntu's images hold updated libraries, which the packages of the release pocket may not accept.
+		for pocket in '' -updates -security; do
+			[ -n "$pocket" ] && [ "$ID" != ubuntu ] || printf 'deb %s %s main\n' "$KCL_PACKAGE_MIRROR" "$VERSION_CODENAME$pocket"
+		done >/var/lib/kcl/apt/sources.list
 		options="$options -o Dir::Etc::SourceList=/var/lib/kcl/apt/sources.list -o Dir::Etc::SourceParts=- -o Dir::State::Lists=/var/lib/kcl/apt/lists"
 	fi
 	# A source that is broken need not be the one with the packages, so the install decides.
@@ -23,14 +28,27 @@ by_apt() {
 	DEBIAN_FRONTEND=noninteractive NEEDRESTART_SUSPEND=1 apt-get $options install -y --no-install-recommends "$@"
 }
 
+# by_dnf gives the image's own repositories another address where needed. They keep their signing keys.
 by_dnf() {
 	if [ -n "$KCL_PACKAGE_MIRROR" ]; then
-		# The image's own repository keeps its signing key, and gets another address.
-		set -- --repo=baseos --setopt=baseos.mirrorlist= \
-			"--setopt=baseos.baseurl=$KCL_PACKAGE_MIRROR/${VERSION_ID%%.*}/BaseOS/$(uname -m)/os/" "$@"
-		[ -z "${KCL_KEEPALIVED_PACKAGE:-}" ] || set -- --repo=appstream --setopt=appstream.mirrorlist= \
-			"--setopt=appstream.baseurl=$KCL_PACKAGE_MIRROR/${VERSION_ID%%.*}/AppStream/$(uname -m)/os/" "$@"
-	fi
+		dnf_from "$KCL_PACKAGE_MIRROR/${VERSION_ID%%.*}${KCL_RELEASE_SUFFIX:-}" "$@"
+	else
+		dnf install -q -y --setopt=install_weak_deps=False "$@"
+	fi && return
+	# Only the archive of the image's own minor release has the modules for its kernel, once a later release is out.
+	case $* in
+	*-"$(uname -r)"*) [ -n "${KCL_PACKAGE_VAULT:-}" ] && dnf_from "${KCL_PACKAGE_MIRROR:-$KCL_PACKAGE_VAULT}/$VERSION_ID" "$@" ;;
+	*) false ;;
+	esac
+}
+
+# dnf_from URL PACKAGE... installs from the release at that URL alone.
+dnf_from() {
+	url=$1
+	shift
+	set -- --repo=baseos --setopt=baseos.mirrorlist= --setopt=baseos.metalink= "--setopt=baseos.baseurl=$url/BaseOS/$(uname -m)/os/" "$@"
+	[ -z "${KCL_KEEPALIVED_PACKAGE:-}" ] || set -- --repo=appstream --setopt=appstream.mirrorlist= --setopt=appstream.metalink= \
+		"--setopt=appstream.baseurl=$url/AppStream/$(uname -m)/os/" "$@"
 	dnf install -q -y --setopt=install_weak_deps=False "$@"
 }
 

@@ -1,6 +1,8 @@
 #!/bin/sh
-# Runs at every boot. Its values come from /etc/kcl/host.env.
+# Runs at every boot. Its values come from /etc/kcl/host.env and host.sh.
 set -eu
+# shellcheck source=/dev/null
+[ ! -e /etc/kcl/host.sh ] || . /etc/kcl/host.sh
 
 # A hosts file is rewritten in place, because containers have it mounted. A pod
 # on the host's network has a copy, from which kube-proxy learns the API's addresses.
@@ -11,6 +13,20 @@ for hosts in /etc/hosts /var/lib/kubelet/pods/*/etc-hosts; do
 		printf '%s\n%s\n' "$others" "$ours" >"$hosts"
 	fi
 done
+
+# The subnet hands out these DNS servers too, but a running node would learn of a change only with its next DHCP lease.
+if [ -n "${KCL_DNS:-}" ] || [ -e /run/kcl-dns ]; then
+	device=$(ip -o -4 route show default | awk '{ for (i = 1; i < NF; i++) if ($i == "dev") { print $(i + 1); exit } }')
+	# shellcheck disable=SC2086 # A list of addresses.
+	if [ -z "$device" ]; then
+		: # The node is still booting, and its lease will have them.
+	elif systemctl is-active -q NetworkManager; then
+		nmcli device reapply "$device" && { [ -z "${KCL_DNS:-}" ] || nmcli device modify "$device" ipv4.ignore-auto-dns yes ipv4.dns "$KCL_DNS"; }
+	elif systemctl is-active -q systemd-resolved; then
+		resolvectl revert "$device" && { [ -z "${KCL_DNS:-}" ] || resolvectl dns "$device" $KCL_DNS; }
+	fi || echo "<4>could not set the DNS servers of $device; they take effect at the next boot" >&2
+	: >/run/kcl-dns
+fi
 
 # This OS's trust store takes one certificate from each file.
 if [ -n "${KCL_CA_SPLIT_INTO:-}" ]; then

@@ -142,7 +142,16 @@ func (b Installer) installed(pods *rollout, inputs func(context.Context) (addons
 
 // appliedAndRunning registers an APIService only when its pods run: while one is unavailable, no namespace can be deleted.
 func (b Installer) appliedAndRunning(pods *rollout, objects []*addons.Object) engine.Check {
-	parts := []engine.Check{b.API.Check(pods.recordOldPods), applied(b.API, kubeapi.KclManager, slices.DeleteFunc(slices.Clone(objects), isAPIService)...)}
+	parts := []engine.Check{b.API.Check(pods.recordOldPods)}
+	if pods.addon == addons.CinderCSI {
+		parts = append(parts, engine.Once(b.API.Check(func(ctx context.Context, api *kubeapi.Client) (engine.Verdict, error) {
+			if err := checkNoForeignClass(ctx, api, objects); err != nil {
+				return engine.Verdict{}, err
+			}
+			return oldClassesDeleted(ctx, api, objects)
+		})))
+	}
+	parts = append(parts, applied(b.API, kubeapi.KclManager, slices.DeleteFunc(slices.Clone(objects), isAPIService)...))
 	servesAPI := slices.ContainsFunc(objects, isAPIService)
 	for _, o := range objects {
 		switch {

@@ -41,6 +41,11 @@ func (b Installer) addonRemoved(ctx context.Context, api *kubeapi.Client, addon 
 			return verdict, CheckUnused(ctx, api, addon)
 		}
 	}
+	if addon == addons.CinderCSI {
+		if verdict, err := oldClassesDeleted(ctx, api, nil); err != nil || !verdict.IsDone() {
+			return verdict, err
+		}
+	}
 	if addon == addons.NetworkPolicy {
 		if verdict, err := policyRulesRemoved(ctx, api, b.Machines); err != nil || !verdict.IsDone() {
 			return verdict, err

@@ -24,6 +24,11 @@ func nodeRegistration(cluster *spec.Cluster, host Host) object {
 	if host.ReadOnlyUsr {
 		arguments = append(arguments, argument("volume-plugin-dir", volumePluginDir))
 	}
+	// kubeadm adds this only if the host name differs at that moment, and a later change would cut the kubelet off.
+	// A cluster that has none of the newer kubelet features is spared the restart.
+	if KubeletTakesExtraArgs(cluster) {
+		arguments = append(arguments, argument("hostname-override", host.Server))
+	}
 	if host.CloudController {
 		arguments = append(arguments, argument("cloud-provider", "external"))
 	}

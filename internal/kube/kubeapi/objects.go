@@ -31,16 +31,19 @@ type Kind string
 
 // These are the kinds whose objects kcl knows by name.
 const (
-	ConfigMap          Kind = "ConfigMap.v1."
-	Secret             Kind = "Secret.v1."
-	Service            Kind = "Service.v1."
-	ServiceAccount     Kind = "ServiceAccount.v1."
-	DaemonSet          Kind = "DaemonSet.v1.apps"
-	Deployment         Kind = "Deployment.v1.apps"
-	NetworkPolicy      Kind = "NetworkPolicy.v1.networking.k8s.io"
-	RoleBinding        Kind = "RoleBinding.v1.rbac.authorization.k8s.io"
-	ClusterRoleBinding Kind = "ClusterRoleBinding.v1.rbac.authorization.k8s.io"
-	APIService         Kind = "APIService.v1.apiregistration.k8s.io"
+	ConfigMap             Kind = "ConfigMap.v1."
+	Pod                   Kind = "Pod.v1."
+	PersistentVolumeClaim Kind = "PersistentVolumeClaim.v1."
+	StorageClass          Kind = "StorageClass.v1.storage.k8s.io"
+	Secret                Kind = "Secret.v1."
+	Service               Kind = "Service.v1."
+	ServiceAccount        Kind = "ServiceAccount.v1."
+	DaemonSet             Kind = "DaemonSet.v1.apps"
+	Deployment            Kind = "Deployment.v1.apps"
+	NetworkPolicy         Kind = "NetworkPolicy.v1.networking.k8s.io"
+	RoleBinding           Kind = "RoleBinding.v1.rbac.authorization.k8s.io"
+	ClusterRoleBinding    Kind = "ClusterRoleBinding.v1.rbac.authorization.k8s.io"
+	APIService            Kind = "APIService.v1.apiregistration.k8s.io"
 )
 
 // Ref identifies one object.

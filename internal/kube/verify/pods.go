@@ -124,15 +124,19 @@ func (v Builder) cleanUp(ctx context.Context, api *kubeapi.Client) (engine.Verdi
 	return TestPodsRemoved(ctx, api)
 }
 
-// TestPodsRemoved checks that the pods, the Service and the NetworkPolicy of the verify phase are gone.
+// TestPodsRemoved checks that the objects of the verify phase are gone. It does not wait for the cloud to delete the
+// volume or the load balancer of a test that failed, since the fault that failed the test may prevent that.
 func TestPodsRemoved(ctx context.Context, api *kubeapi.Client) (engine.Verdict, error) {
-	for _, kind := range []kubeapi.Kind{kubeapi.Service, kubeapi.DaemonSet, kubeapi.NetworkPolicy} {
-		ref := kind.InSystem(verifyName)
-		if left, err := api.Objects.Exist(ctx, ref); err != nil || left {
-			return engine.Change("remove the test "+ref.Kind, func(ctx context.Context) error {
-				return api.Objects.Delete(ctx, ref, metav1.DeleteOptions{})
-			}), err
+	for _, ref := range []kubeapi.Ref{
+		kubeapi.Service.InSystem(balancerName), kubeapi.Pod.InSystem(volumeName), kubeapi.PersistentVolumeClaim.InSystem(volumeName),
+		kubeapi.Service.InSystem(verifyName), kubeapi.DaemonSet.InSystem(verifyName), kubeapi.NetworkPolicy.InSystem(verifyName),
+	} {
+		if verdict, _, err := deletionRequested(ctx, api, ref); err != nil || !verdict.IsDone() {
+			return verdict, err
 		}
+	}
+	if verdict, _, err := volumeDeletable(ctx, api); err != nil || !verdict.IsDone() {
+		return verdict, err
 	}
 	pods, err := api.SystemPods(ctx, verifyPods)
 	if len(pods) > 0 {
@@ -141,8 +145,28 @@ func TestPodsRemoved(ctx context.Context, api *kubeapi.Client) (engine.Verdict, 
 	return engine.Done(""), err
 }
 
-func verifyMeta() metav1.ObjectMeta {
-	return metav1.ObjectMeta{Name: verifyName, Labels: map[string]string{verifyLabel: verifyName}}
+// deletionRequested checks that an object is gone or is being deleted, and reports whether it still exists.
+func deletionRequested(ctx context.Context, api *kubeapi.Client, ref kubeapi.Ref) (_ engine.Verdict, exists bool, err error) {
+	var live metav1.PartialObjectMetadata
+	if exists, err = api.Objects.Get(ctx, ref, &live); err != nil || !exists || live.DeletionTimestamp != nil {
+		return engine.Done(""), exists, err
+	}
+	return engine.Change("remove the test "+ref.Kind, func(ctx context.Context) error { return api.Objects.Delete(ctx, ref, metav1.DeleteOptions{}) }), true, nil
+}
+
+// removed checks that an object is gone.
+func removed(ctx context.Context, api *kubeapi.Client, ref kubeapi.Ref) (engine.Verdict, error) {
+	verdict, exists, err := deletionRequested(ctx, api, ref)
+	if err == nil && exists && verdict.IsDone() {
+		return engine.Wait("the test %s to be deleted", ref.Kind), nil
+	}
+	return verdict, err
+}
+
+func verifyMeta() metav1.ObjectMeta { return metaOf(verifyName) }
+
+func metaOf(name string) metav1.ObjectMeta {
+	return metav1.ObjectMeta{Name: name, Labels: map[string]string{verifyLabel: name}}
 }
 
 func verifyDaemonSet(image string) *appsv1.DaemonSet {

@@ -1,4 +1,4 @@
-// Package verify has the steps that prove, with a test pod on every node, that a Kubernetes cluster carries traffic.
+// Package verify has the steps that prove, with a test pod on every node, that a Kubernetes cluster carries traffic, and that its add-ons can use the cloud.
 package verify
 
 import (
@@ -32,6 +32,8 @@ const (
 	probeTimeout = 90 * time.Second
 	// probesAtOnce bounds the kubectl processes on the control-plane node.
 	probesAtOnce = 4
+
+	notRepeated = "not repeated, since the servers are the same"
 )
 
 // Record remembers whether the cluster, as it is now, has passed verification.
@@ -48,9 +50,17 @@ type Builder struct {
 	Machines []kube.Machine
 	// API connects through SSH, and EndpointAPI directly to the cluster's API endpoint.
 	API, EndpointAPI kubeapi.Connector
-	// NetworkPolicy is set if the cluster has the NetworkPolicy add-on.
-	NetworkPolicy bool
-	Record        Record
+	// DialOutside connects from this machine, or from its bastion.
+	DialOutside node.DialFunc
+	// NetworkPolicy and CinderCSI are set if the cluster has that add-on.
+	NetworkPolicy, CinderCSI bool
+	Options
+	Record Record
+}
+
+// Options turns on the tests that are too slow or too costly to run every time.
+type Options struct {
+	LoadBalancer bool
 }
 
 // Build adds the steps of the verify phase. They start no pod if the cluster has already passed.
@@ -81,10 +91,18 @@ func (v Builder) Build(after ...*engine.Step) {
 	components.Timeout, components.Fix = health.RecoveryTime, "Run `kcl doctor`, which looks for the cause. Then run the same command again."
 
 	last := dns
-	if v.NetworkPolicy {
-		last = v.denial(pods).After(dns)
+	if v.LoadBalancer {
+		last = v.loadBalancer().After(last)
 	}
-	v.step("clean-up", "Remove the test pods", v.API.Check(v.cleanUp)).After(last, outside, components)
+	if v.NetworkPolicy {
+		last = v.denial(pods).After(last)
+	}
+	tests := []*engine.Step{last, outside, components}
+	if v.CinderCSI {
+		// By then every node has the image.
+		tests = append(tests, v.volume().After(pods.Step))
+	}
+	v.step("clean-up", "Remove the test pods", v.API.Check(v.cleanUp)).After(tests...)
 }
 
 func (v Builder) step(name, title string, check engine.Check) *engine.Step {
@@ -101,7 +119,7 @@ func (v Builder) probe(pods engine.Out[testPods], name, title, awaited, fix stri
 		p := targets()
 		switch {
 		case v.Record.Passed():
-			return engine.Done("not repeated, since the servers are the same"), nil
+			return engine.Done(notRepeated), nil
 		case args(p, 0) == nil:
 			return engine.Done("skipped: there is only one node"), nil
 		}

@@ -14,6 +14,7 @@ import (
 	"example.com/kcl/internal/inventory"
 	"example.com/kcl/internal/plan"
 	"example.com/kcl/internal/provision"
+	"example.com/kcl/internal/provision/credential"
 	"example.com/kcl/internal/provision/resource"
 	"example.com/kcl/internal/session"
 	"example.com/kcl/internal/spec"
@@ -41,7 +42,14 @@ func (p *cloudProbes) credential(ctx context.Context) (string, error) {
 	case saved.ID == "":
 		return "", doctor.Found("the cluster has no credential yet").WithFix(inventory.CreateAgain + ".")
 	}
-	err := p.project.Credentials.Try(ctx, record)
+	err := p.project.Credentials.TryForAddons(ctx, record)
+	if refusal := credential.Refusal(err); refusal != nil {
+		if mode != spec.IdentitySupplied {
+			fix = "Run `kcl rotate credential`, which creates one with the roles that you have now, and without access rules if a service refuses those."
+		}
+		return "", doctor.Found("%s refuses the cluster's credential (%s), which its add-ons use", refusal.Service, mode).
+			WithEvidence([]string{refusal.Err.Error()}).WithFix("%s %s", fix, credential.AddonOffAdvice(refusal.Service))
+	}
 	if cloud.Status(err) == 0 || failure.Is(err, failure.Transient) {
 		return mode, err
 	}

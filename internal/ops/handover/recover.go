@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"net/url"
 	"regexp"
 	"slices"
 	"strconv"
@@ -13,6 +12,7 @@ import (
 	"example.com/kcl/internal/encryption"
 	"example.com/kcl/internal/failure"
 	"example.com/kcl/internal/node"
+	"example.com/kcl/internal/openssh"
 	"example.com/kcl/internal/operation"
 	"example.com/kcl/internal/plan"
 	"example.com/kcl/internal/provision/resource"
@@ -28,7 +28,7 @@ type RecoverOptions struct {
 	DryRun bool
 	// Identity is the file of the user's SSH key, and User is the nodes' login user.
 	Identity, User string
-	// Bastion is USER@HOST[:PORT], or "none".
+	// Bastion is [USER@]HOST[:PORT], or "none".
 	Bastion string
 	// Fingerprints are those of the host keys that the user has checked. If there are none, Confirm, if set, is asked.
 	Fingerprints []string
@@ -133,12 +133,11 @@ func parseBastion(text string) (spec.Bastion, error) {
 	if text == "none" {
 		return spec.Bastion{}, nil
 	}
-	u, err := url.Parse("ssh://" + text)
-	if err != nil || u.User.Username() == "" || u.Hostname() == "" || u.Path != "" {
-		return spec.Bastion{}, failure.New(failure.BadInput, "%q is not a bastion", text).WithFix("Write USER@HOST, USER@HOST:PORT or none.")
+	to, err := openssh.ParseDestination(text)
+	if err != nil {
+		return spec.Bastion{}, failure.New(failure.BadInput, "%q is not a bastion", text).WithFix("Write [USER@]HOST[:PORT], or none.")
 	}
-	port, _ := strconv.Atoi(u.Port()) // Zero means the default port.
-	return spec.Bastion{Host: u.Hostname(), Port: port, User: u.User.Username()}, nil
+	return spec.Bastion{Host: to.Host, Port: to.Port, User: to.User}, nil
 }
 
 // planKeepLocal plans replacing the control plane's copy with the local state.

@@ -38,7 +38,7 @@ type Platform struct {
 
 // glanceArchitecture returns "" for an architecture that kcl does not support.
 func glanceArchitecture(name string) string {
-	return map[string]string{"x86_64": "x86_64", "amd64": "x86_64", "aarch64": "aarch64", "arm64": "aarch64"}[strings.ToLower(name)]
+	return map[string]string{distro.AMD64: "x86_64", distro.ARM64: "aarch64"}[distro.Architecture(name)]
 }
 
 // orFromName fills in what is unknown from a name, such as debian-12-generic-amd64.qcow2.

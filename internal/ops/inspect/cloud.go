@@ -37,7 +37,7 @@ func CheckCloud(ctx context.Context, env session.Env) (r CloudReport, err error)
 		return r, err
 	}
 	login := project.Cloud
-	r = CloudReport{Cloud: login.Entry.Name, AuthURL: login.AuthURL(), Region: login.Region, User: login.User, Project: login.Project, Methods: login.Methods}
+	r = CloudReport{Cloud: login.Entry.Name, AuthURL: login.AuthURL(), Region: login.Region, User: login.User.Named, Project: login.Project, Methods: login.Methods}
 	for _, role := range login.Roles {
 		r.Roles = append(r.Roles, role.Name)
 	}

@@ -139,7 +139,7 @@ func askKubeadm(ctx context.Context, binary, version string) (coreDNS, pause str
 
 func (d *Downloads) addNode(n inventory.Node, architectures []string) {
 	if len(architectures) == 0 {
-		architectures = []string{keygen.GuessArchitecture(n.Image)}
+		architectures = []string{cmp.Or(n.Arch, keygen.GuessArchitecture(n.Image))}
 	}
 	for _, n.Build.Image.Arch = range architectures {
 		d.Architectures = appendNew(d.Architectures, n.Build.Image.Arch)

@@ -12,6 +12,7 @@ import (
 	"example.com/kcl/internal/failure"
 	"example.com/kcl/internal/inventory"
 	"example.com/kcl/internal/kube"
+	"example.com/kcl/internal/kube/verify"
 	"example.com/kcl/internal/maintenance"
 	"example.com/kcl/internal/operation"
 	"example.com/kcl/internal/plan"
@@ -72,7 +73,7 @@ func Plan(ctx context.Context, env session.Env, target operation.Target, opts Op
 		r.warnOfUnfinishedWork()
 		// What was just repaired may need time, and a health condition gives a better reason than a test that times out.
 		t.Steps.AwaitHealth("recovery")
-		t.Steps.Verify()
+		t.Steps.Verify(verify.Options{})
 		t.Steps.Step("all-up", "No node is down", r.noneIsDown).Phase, t.Plan.Verifies = kube.PhaseVerify, true
 		return nil
 	})

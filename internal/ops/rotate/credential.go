@@ -49,7 +49,7 @@ func Credential(ctx context.Context, env session.Env, target operation.Target, o
 			return err
 		}
 		works := func() bool {
-			return r.isMine(record.Credential, record.Choices.IdentityMode) && r.Project.Credentials.Try(ctx, record) == nil
+			return r.isMine(record.Credential, record.Choices.IdentityMode) && r.Project.Credentials.TryForAddons(ctx, record) == nil
 		}
 		if isRetry(t, state.CredentialRound, opts, works) {
 			return nil
@@ -88,6 +88,10 @@ func (r *credentialRotation) chooseIdentity(ctx context.Context) (err error) {
 	if err == nil && record.Choices.Addons.Any() {
 		_, err = r.Project.Credentials.PodLogin(r.identity, state.Credential{}, record.Choices.Addons.Keystone)
 	}
+	if err == nil && r.mode == spec.IdentitySupplied {
+		err = r.Project.Credentials.TrySupplied(ctx, r.identity, record)
+	}
+	r.Plan.Warn(r.Project.Credentials.Warnings(r.identity)...)
 	if err == nil || ctx.Err() != nil || failure.IsCausedBy(err, failure.Transient) {
 		return err
 	}

@@ -3,10 +3,8 @@ package choose
 import (
 	"context"
 	"fmt"
-	"net/http"
 	"slices"
 
-	"github.com/google/uuid"
 	"github.com/gophercloud/gophercloud/v2/openstack/compute/v2/availabilityzones"
 	"github.com/gophercloud/gophercloud/v2/openstack/compute/v2/flavors"
 	"github.com/gophercloud/gophercloud/v2/openstack/image/v2/images"
@@ -17,6 +15,7 @@ import (
 	"github.com/gophercloud/gophercloud/v2/pagination"
 
 	"example.com/kcl/internal/cloud"
+	"example.com/kcl/internal/provision/glance"
 	"example.com/kcl/internal/provision/resource"
 	"example.com/kcl/internal/state"
 )
@@ -33,6 +32,8 @@ type catalog struct {
 	extensions []string
 	// zones is nil if Nova hides its availability zones from members.
 	zones []string
+	// natSource is the external network that clouds.yaml prefers.
+	natSource string
 }
 
 // visibleNetwork is a network that the project owns, or one that is shared or external.
@@ -43,6 +44,7 @@ type visibleNetwork struct {
 	ProjectID   string   `json:"project_id"`
 	Shared      bool     `json:"shared"`
 	External    bool     `json:"router:external"`
+	IsDefault   bool     `json:"is_default"`
 	// PortSecurity is nil where Neutron lacks that extension.
 	PortSecurity *bool `json:"port_security_enabled"`
 }
@@ -51,9 +53,11 @@ func (n visibleNetwork) named() state.Named { return n.Named }
 
 // readCatalog also finds the wanted images that Glance does not list.
 func readCatalog(ctx context.Context, inv *resource.Inventory, wantedImages ...string) (catalog, error) {
-	var s catalog
+	s := catalog{natSource: inv.Session.Entry.NATSource}
 	err := resource.Concurrently(ctx,
-		resource.ListInto(&s.images, images.List(inv.Session.Image, images.ListOpts{Limit: 1000}), images.ExtractImages),
+		resource.Into(&s.images, func(ctx context.Context) ([]images.Image, error) {
+			return glance.List(ctx, inv.Session.Image, images.ListOpts{Limit: 1000})
+		}),
 		resource.ListInto(&s.flavors, flavors.ListDetail(inv.Session.Compute, nil), flavors.ExtractFlavors),
 		resource.ListInto(&s.networks, networks.List(inv.Session.Network, nil), extractVisible),
 		resource.ListInto(&s.subnets, subnets.List(inv.Session.Network, nil), subnets.ExtractSubnets),
@@ -66,17 +70,17 @@ func readCatalog(ctx context.Context, inv *resource.Inventory, wantedImages ...s
 	return s, addUnlistedImages(ctx, inv.Session, &s, wantedImages)
 }
 
-// addUnlistedImages asks for images by ID: Glance lists no community or hidden ones.
+// addUnlistedImages asks for the wanted images that the default listing lacks.
 func addUnlistedImages(ctx context.Context, session *cloud.Session, s *catalog, wanted []string) error {
-	for _, id := range slices.Compact(slices.Sorted(slices.Values(wanted))) {
-		if uuid.Validate(id) != nil || slices.ContainsFunc(s.images, func(i images.Image) bool { return i.ID == id }) {
+	for _, nameOrID := range slices.Compact(slices.Sorted(slices.Values(wanted))) {
+		if nameOrID == "" || slices.ContainsFunc(s.images, func(i images.Image) bool { return i.ID == nameOrID || i.Name == nameOrID }) {
 			continue
 		}
-		if image, err := images.Get(ctx, session.Image, id).Extract(); err == nil {
-			s.images = append(s.images, *image)
-		} else if cloud.Status(err) != http.StatusNotFound {
-			return fmt.Errorf("look up image %s: %w", id, cloud.Explain(err))
+		found, err := glance.FindUnlisted(ctx, session.Image, nameOrID)
+		if err != nil {
+			return fmt.Errorf("look up image %s: %w", nameOrID, err)
 		}
+		s.images = append(s.images, found...)
 	}
 	return nil
 }
@@ -105,6 +109,23 @@ func (s catalog) has(extension string) bool { return slices.Contains(s.extension
 // external lists the networks that floating IPs can come from.
 func (s catalog) external() []visibleNetwork {
 	return slices.DeleteFunc(slices.Clone(s.networks), func(n visibleNetwork) bool { return !n.External || !s.has(resource.ExtensionRouter) })
+}
+
+// defaultExternal returns the ID of the external network to use if the cluster file names none. It is empty if none stands out.
+func (s catalog) defaultExternal() string {
+	external := s.external()
+	for _, prefers := range []func(visibleNetwork) bool{
+		func(visibleNetwork) bool { return len(external) == 1 },
+		func(n visibleNetwork) bool {
+			return s.natSource != "" && (n.Name == s.natSource || n.ID == s.natSource)
+		},
+		func(n visibleNetwork) bool { return n.IsDefault },
+	} {
+		if i := slices.IndexFunc(external, prefers); i >= 0 {
+			return external[i].ID
+		}
+	}
+	return ""
 }
 
 // joinable lists the networks that the project can attach a server to, except those that a cluster owns.

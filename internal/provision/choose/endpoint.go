@@ -67,10 +67,17 @@ func (c endpointChooser) wantedEndpoint() string {
 	return wanted
 }
 
-// endpointExists is false again when a single control-plane node without an endpoint is being scaled up.
+// endpointExists is false again when a single control-plane node without an endpoint is being scaled up,
+// and when the file asks for something else in place of a load balancer that has never worked.
 func (c endpointChooser) endpointExists() bool {
 	grows := c.before.Endpoint == "" && c.before.ScalingFromOne && c.file.ControlPlane.Count > 1
-	return c.owned.Has(resource.KindPort) && !grows
+	replaced := c.before.EndpointIsUnproven && slices.Contains([]string{spec.EndpointKeepalived, spec.EndpointNodes}, c.wantedEndpoint())
+	return c.owned.Has(resource.KindPort) && !grows && !replaced
+}
+
+// keepsUnprovenBalancer is true while the endpoint is a load balancer whose provider may still change.
+func (c endpointChooser) keepsUnprovenBalancer() bool {
+	return c.before.EndpointIsUnproven && c.endpointExists()
 }
 
 // endpointIsUndecided is true while the endpoint may still become a load balancer.
@@ -83,14 +90,14 @@ func (c endpointChooser) asksOctavia() bool {
 	addons := c.file.Addons
 	mayServe := !c.file.Swarm() && c.file.Identity.Mode != spec.IdentityNone && (addons.CloudController == nil || *addons.CloudController || addons.Ingress == spec.IngressOctavia)
 	chosen := c.BalancerProvider != "" && slices.Contains([]string{"", c.BalancerProvider}, c.file.LoadBalancer.Provider)
-	return c.endpointIsUndecided() || mayServe && !chosen
+	return c.endpointIsUndecided() || (mayServe || c.keepsUnprovenBalancer()) && !chosen
 }
 
 func (c endpointChooser) provider(b octaviaInfo) {
 	const field = "loadBalancer.provider"
 	wanted := c.file.LoadBalancer.Provider
 	switch {
-	case c.owned.Has(resource.KindPort) && c.Endpoint == spec.EndpointOctavia:
+	case c.owned.Has(resource.KindPort) && c.Endpoint == spec.EndpointOctavia && (!c.before.EndpointIsUnproven || wanted == ""):
 		if wanted != "" && wanted != c.BalancerProvider {
 			c.report(field, failure.Refuse("Put the value back.", "the API's load balancer is of the provider %s", c.BalancerProvider))
 		}
@@ -98,6 +105,8 @@ func (c endpointChooser) provider(b octaviaInfo) {
 		if c.BalancerProvider == "" {
 			c.NoBalancer = "the cluster uses none"
 		}
+	case b.unavailable != "" && c.keepsUnprovenBalancer():
+		c.report(field, failure.Refuse("Try again later, or set api.endpoint to keepalived.", "%s", b.unavailable))
 	case b.unavailable != "":
 		if c.BalancerProvider, c.NoBalancer = "", b.unavailable; b.outage != nil {
 			c.warn(field, failure.Refuse("When it is back, run the same command again.", "Services get no load balancers for now: %w", b.outage))

@@ -64,7 +64,7 @@ func (c machineChooser) image(pool spec.Pool) state.Image {
 	field := c.file.FieldOf(pool.Name, "image")
 	image, err := c.before.Images[pool.Image], error(nil)
 	if image.ID == "" {
-		image, err = c.findImage(pool.Image)
+		image, err = c.findImage(pool)
 	}
 	if err != nil {
 		c.report(field, err)
@@ -75,8 +75,8 @@ func (c machineChooser) image(pool spec.Pool) state.Image {
 	return image
 }
 
-func (c machineChooser) findImage(wanted string) (state.Image, error) {
-	raw, err := resource.FindNamed("image", wanted, c.catalog.images, imageNamed)
+func (c machineChooser) findImage(pool spec.Pool) (state.Image, error) {
+	raw, err := resource.FindNamed("image", pool.Image, c.catalog.images, imageNamed)
 	if err == nil {
 		err = glance.Fault(raw)
 	}
@@ -87,19 +87,46 @@ func (c machineChooser) findImage(wanted string) (state.Image, error) {
 		c.Warnings = append(c.Warnings, warning)
 	}
 	image := readImage(raw)
-	if image.Arch == "" {
-		return image, failure.Refuse("Use an x86_64 or aarch64 image.", "image %q is for %v", raw.Name, raw.Properties["architecture"])
+	if image.Arch == "" && pool.Arch == "" {
+		return image, failure.Refuse("Use an x86_64 or aarch64 image. If it is one, say which with `arch:`.",
+			"image %q is for %s", raw.Name, distro.ArchitectureOfImage(raw.Properties, raw.Name))
 	}
-	return image, nil
+	if raw.Visibility == images.ImageVisibilityCommunity && pool.Image != raw.ID && raw.Owner != c.projectID {
+		c.warn(c.file.FieldOf(pool.Name, "image"), failure.Refuse("If you trust that project, write the image's ID, "+raw.ID+".",
+			"%q is a community image of project %s, and any project can publish one under that name", raw.Name, raw.Owner))
+	}
+	return image, c.checkRelease(pool, raw)
+}
+
+// checkRelease runs only for an image that is new to the cluster, so that a cluster can always replace its own nodes.
+func (c machineChooser) checkRelease(pool spec.Pool, raw images.Image) error {
+	os, version := releaseOf(raw)
+	supported := fmt.Sprintf("%s %s to %s", os.Title, os.Releases.Name(os.Releases.Oldest), os.Releases.Name(os.Releases.Newest))
+	switch {
+	case pool.OS != "" && pool.OS != os.Name:
+	case os.Releases.IsTooOld(version):
+		return failure.Refuse("Use an image of "+supported+". `kcl image import` uploads one.", "image %q holds %s %s, which is too old", raw.Name, os.Title, version)
+	case os.Releases.IsNewer(version):
+		c.warn(c.file.FieldOf(pool.Name, "image"), failure.Refuse("If its nodes fail, use an image of "+supported+".",
+			"image %q holds %s %s, which is newer than this kcl", raw.Name, os.Title, version))
+	}
+	return nil
+}
+
+// releaseOf returns zero values for what it cannot tell.
+func releaseOf(raw images.Image) (distro.OS, string) {
+	osDistro, _ := raw.Properties["os_distro"].(string)
+	osVersion, _ := raw.Properties["os_version"].(string)
+	os, _ := distro.Lookup(distro.Detect(osDistro, raw.Name))
+	return os, os.Version(osVersion, raw.Name)
 }
 
 // readImage leaves Arch empty if kcl does not support the image's architecture.
 func readImage(raw images.Image) state.Image {
 	osDistro, _ := raw.Properties["os_distro"].(string)
-	machine, _ := raw.Properties["architecture"].(string)
 	return state.Image{
 		Named: imageNamed(raw), OS: distro.Detect(osDistro, raw.Name),
-		Arch:   map[string]string{"": "amd64", "x86_64": "amd64", "amd64": "amd64", "aarch64": "arm64", "arm64": "arm64"}[strings.ToLower(machine)],
+		Arch:   distro.Architecture(cmp.Or(distro.ArchitectureOfImage(raw.Properties, raw.Name), distro.AMD64)),
 		MinRAM: raw.MinRAMMegabytes, MinDisk: max(raw.MinDiskGigabytes, int((raw.VirtualSize+1<<30-1)>>30)),
 	}
 }
@@ -155,6 +182,8 @@ func (c machineChooser) checkOS(pool spec.Pool, image state.Image) {
 		c.report(field, failure.Refuse("Add `os:` with one of "+osNames+".", "image %q does not say which operating system it holds", image.Name))
 	case err != nil:
 		c.report(field, failure.Refuse("Use an image of "+osNames+"; if it is one of them, say which with `os:`.", "image %q: %w", image.Name, err))
+	case cmp.Or(pool.Arch, image.Arch) == "":
+		c.report(field, failure.Refuse("Put `arch:` back.", "image %q does not say that it is for amd64 or arm64", image.Name))
 	case os.Ignition && c.Existing != nil && c.Existing.NoDHCP:
 		c.report(field, failure.Refuse("Use an operating system with cloud-init, or a subnet with DHCP.",
 			"%s learns its address by DHCP alone, and network %s has none", name, c.Existing.Name))
@@ -183,8 +212,10 @@ func (c machineChooser) checkPackageMirror() {
 // checkPinnedFiles refuses a single pinned file for pools with different architectures.
 func (c machineChooser) checkPinnedFiles() {
 	architectures := map[string]bool{}
-	for _, image := range c.Images {
-		architectures[image.Arch] = true
+	for _, pool := range c.file.Pools() {
+		if image, used := c.Images[pool.Image]; used {
+			architectures[cmp.Or(pool.Arch, image.Arch)] = true
+		}
 	}
 	used := []string{"etcd", "flannel", "containerd", "runc", "cni", "kubeadm", "kubelet"}
 	if c.file.Engine == spec.EngineSwarm {

@@ -1,6 +1,7 @@
 package choose
 
 import (
+	"cmp"
 	"encoding/binary"
 	"fmt"
 	"net/netip"
@@ -21,10 +22,15 @@ import (
 type networkChooser struct{ *draft }
 
 func (c networkChooser) network() {
+	if !c.catalog.has(resource.ExtensionDescription) && len(c.owned) == 0 {
+		c.report("cloud", failure.Refuse("Ask the cloud's operator for the extension "+resource.ExtensionDescription+".",
+			"this cloud's network service keeps no descriptions, so kcl could not tell its own resources from others"))
+	}
 	if !c.owned.Has(resource.KindNetwork, resource.KindPort, resource.KindSecurityGroup) && !c.attach() {
 		return
 	}
 	c.floatingIP()
+	c.checkDNS()
 	c.checkOverlaps()
 	if c.file.Flannel.Backend == spec.BackendHostGW {
 		if err := c.needsPairs("host-gw", "use vxlan"); err != nil {
@@ -155,13 +161,10 @@ func (c networkChooser) gatewayOf(network state.Network) (state.Named, bool) {
 }
 
 func (c networkChooser) externalNetwork() {
-	wanted, external := c.file.Network.External, c.catalog.external()
+	wanted, external := cmp.Or(c.file.Network.External, c.catalog.defaultExternal()), c.catalog.external()
 	if wanted == "" && len(external) > 1 {
 		c.report("network.external", failure.Refuse("Set it to one of: "+namesOf(external)+".", "the cloud has several external networks"))
 		return
-	}
-	if wanted == "" && len(external) == 1 {
-		wanted = external[0].ID
 	}
 	network, err := resource.FindNamed("external network", wanted, external, visibleNetwork.named)
 	if c.ExternalNetwork = network.Named; err != nil {
@@ -260,10 +263,17 @@ func (c networkChooser) checkNodesSubnet() {
 	if !c.hasGateway(network) {
 		c.warn("network.existing", failure.Refuse("Use another, or mirrors or a proxy that are on it.", "network %q has no gateway, so the nodes reach nothing beyond it", network.Name))
 	}
-	for _, subnet := range c.subnetsOf(network) {
-		if wanted.DNS != nil && fmt.Sprint(wanted.DNS) != fmt.Sprint(subnet.DNSNameservers) {
-			c.warn("network.dns", failure.Refuse("Its owner can set them on the subnet.", "it is not applied: nodes get their DNS servers from network %q, which is not kcl's to change", network.Name))
-		}
+}
+
+// checkDNS warns of a network.dns that a borrowed network ignores.
+func (c networkChooser) checkDNS() {
+	wanted := c.file.Network.DNS
+	if c.Existing == nil || wanted == nil {
+		return
+	}
+	if slices.ContainsFunc(c.subnetsOf(*c.Existing), func(s subnets.Subnet) bool { return fmt.Sprint(wanted) != fmt.Sprint(s.DNSNameservers) }) {
+		c.warn("network.dns", failure.Refuse("Its owner can set them with `openstack subnet set --dns-nameserver`.",
+			"it is not applied: nodes get their DNS servers from network %q, which is not kcl's to change", c.Existing.Name))
 	}
 }
 

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"math"
-	"regexp"
 	"slices"
 	"strings"
 	"unicode"
@@ -24,6 +23,8 @@ type Offer struct {
 	Images   []Image
 	Flavors  []Flavor
 	External []Offered
+	// DefaultExternal is the ID of the external network that a cluster file need not name, if there is one.
+	DefaultExternal string
 	// Joinable lists the networks that nodes can join.
 	Joinable []Offered
 	// Volumes is set if a flavor without a disk can boot from a volume.
@@ -104,11 +105,10 @@ func (o Offer) Estimate(c *spec.Cluster) state.Choices {
 func describeOffer(s catalog, projectID string) Offer {
 	o := Offer{
 		External: offered(s.external(), visibleNetwork.named), Joinable: offered(s.joinable(projectID), visibleNetwork.named),
-		Unfiltered: !s.has(resource.ExtensionSecurityGroup), zones: s.zones,
+		Unfiltered: !s.has(resource.ExtensionSecurityGroup), zones: s.zones, DefaultExternal: s.defaultExternal(),
 	}
-	versionInName := regexp.MustCompile(`(?i)^[a-z]+[-_ ]?(\d{1,2}(?:\.\d+)?)\b`)
 	for i, named := range offered(s.images, imageNamed) {
-		o.Images = append(o.Images, describeImage(named, s.images[i], versionInName))
+		o.Images = append(o.Images, describeImage(named, s.images[i]))
 	}
 	for i, named := range offered(s.flavors, flavorNamed) {
 		f := s.flavors[i]
@@ -141,16 +141,14 @@ func offered[T any](items []T, named func(T) state.Named) []Offered {
 	return all
 }
 
-func describeImage(named Offered, raw images.Image, versionInName *regexp.Regexp) Image {
+func describeImage(named Offered, raw images.Image) Image {
 	read := readImage(raw)
 	image := Image{
 		Offered: named, OS: read.OS, Arch: read.Arch, MinRAM: read.MinRAM, MinDisk: read.MinDisk,
 		Public: raw.Visibility == images.ImageVisibilityPublic,
 	}
-	image.Version, _ = raw.Properties["os_version"].(string)
-	if match := versionInName.FindStringSubmatch(raw.Name); image.Version == "" && image.OS != "" && match != nil {
-		image.Version = match[1]
-	}
+	os, version := releaseOf(raw)
+	image.Version = version
 	switch _, unsupported := distro.Lookup(image.OS); {
 	case raw.Status != images.ImageStatusActive:
 		image.Unfit = "not active"
@@ -160,6 +158,8 @@ func describeImage(named Offered, raw images.Image, versionInName *regexp.Regexp
 		image.Unfit = "unsupported CPU"
 	case image.OS != "" && unsupported != nil:
 		image.Unfit = "unsupported"
+	case os.Releases.IsTooOld(version):
+		image.Unfit = "too old"
 	}
 	return image
 }
@@ -167,11 +167,12 @@ func describeImage(named Offered, raw images.Image, versionInName *regexp.Regexp
 // likelierImage puts public images before a project's own, which may be copies of servers, and newer releases before older ones.
 func likelierImage(a, b Image) int {
 	first := resource.TrueFirst
-	// An image without a version comes last.
+	// Debian comes first, since it is the system that the tests boot. An image without a version comes last.
 	ofA, ofB := releases.ParseVersion(a.Version), releases.ParseVersion(b.Version)
 	return cmp.Or(
 		first(a.Unfit == "", b.Unfit == ""), first(a.OS != "", b.OS != ""), first(a.Arch == "amd64", b.Arch == "amd64"),
-		first(a.Public, b.Public), cmp.Compare(a.OS, b.OS), first(ofA.GreaterThan(ofB), ofB.GreaterThan(ofA)), cmp.Compare(a.Name, b.Name),
+		first(a.Public, b.Public), first(a.OS == distro.Debian, b.OS == distro.Debian),
+		cmp.Compare(slices.Index(distro.Names(), a.OS), slices.Index(distro.Names(), b.OS)), first(ofA.GreaterThan(ofB), ofB.GreaterThan(ofA)), cmp.Compare(a.Name, b.Name),
 	)
 }
 

@@ -29,9 +29,9 @@ func TestTheOfferPutsTheLikeliestImageFirst(t *testing.T) {
 		got = append(got, fmt.Sprintf("%s|%s %s|%s", image.Ref, image.OS, image.Version, image.Unfit))
 	}
 	want := []string{
-		"Debian 12|debian 12|", "debian-9|debian 9|", "noble|ubuntu 24.04|",
+		"Debian 12|debian 12|", "noble|ubuntu 24.04|", "stream|centos-stream 9|",
 		"debian-13-snapshot|debian 13|", "debian-13-arm|debian 13|", "b| |", "c| |",
-		"stream|centos 9|unsupported", "debian-14|debian 14|not active", "debian-12-page|debian 12|not a disk",
+		"debian-9|debian 9|too old", "debian-14|debian 14|not active", "debian-12-page|debian 12|not a disk",
 		"debian-13-power|debian 13|unsupported CPU",
 	}
 	if diff := cmp.Diff(want, got); diff != "" {

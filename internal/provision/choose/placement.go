@@ -53,14 +53,16 @@ func (c machineChooser) quota(name string) resource.Quota {
 func (c machineChooser) spreadOverZones() {
 	pool := c.file.Pools()[0]
 	chosen, known := c.Pools[pool.Name]
-	switch chosen.Zones = nil; {
+	switch chosen.Zones, chosen.SpareZones = nil, nil; {
 	case !known:
 		return
 	case len(pool.Zones) > 0:
 	case c.owned.Has(resource.KindServer, resource.KindVolume):
-		chosen.Zones = c.before.Pools[pool.Name].Zones
+		chosen.Zones, chosen.SpareZones = c.before.Pools[pool.Name].Zones, c.before.Pools[pool.Name].SpareZones
 	case pool.Count > 1 && len(c.catalog.zones) > 1 && pool.BootVolume.Zone == "" && !pool.BareMetal():
-		chosen.Zones = slices.Sorted(slices.Values(c.catalog.zones))[:min(pool.Count, len(c.catalog.zones))]
+		all := slices.Sorted(slices.Values(c.catalog.zones))
+		used := min(pool.Count, len(all))
+		chosen.Zones, chosen.SpareZones = all[:used:used], append([]string(nil), all[used:]...)
 	}
 	c.Pools[pool.Name] = chosen
 }

@@ -13,6 +13,7 @@ import (
 	"example.com/kcl/internal/failure"
 	"example.com/kcl/internal/provision/resource"
 	"example.com/kcl/internal/spec"
+	"example.com/kcl/internal/spec/clusterfile"
 	"example.com/kcl/internal/state"
 )
 
@@ -99,39 +100,82 @@ func VolumeZone(n spec.Node, choices state.Choices) string {
 	return n.BootVolume.Zone
 }
 
-// VolumeService says why the project cannot have volumes or, if it can, which zone they must name. The zone is
-// empty if Cinder has every zone that a node may be in.
-func VolumeService(ctx context.Context, session *cloud.Session, file *spec.Cluster, chosen Chosen) (zone, whyNot string, err error) {
+// CheckStorageClasses returns a problem for each volume type or zone of addons.storageClasses that Cinder lacks.
+func CheckStorageClasses(ctx context.Context, session *cloud.Session, file *clusterfile.Resolved, chosen Chosen) (clusterfile.Problems, error) {
+	storage, err := readStorage(ctx, session)
+	if err != nil || storage == nil {
+		return nil, err
+	}
+	d := &draft{file: file}
+	for i, class := range file.Addons.StorageClasses {
+		field := fmt.Sprintf("addons.storageClasses[%d].", i)
+		if _, err := resource.FindNamed("volume type", class.Type, storage.Types, func(n state.Named) state.Named { return n }); class.Type != "" && err != nil {
+			d.report(field+"type", err)
+		}
+		if class.Zone != "" && !slices.Contains(storage.Zones, class.Zone) {
+			d.report(field+"zone", failure.Refuse(spec.Suggest(class.Zone, storage.Zones), "Cinder has no available zone %q", class.Zone))
+		} else if class.Zone != "" && len(chosen.Zones) > 0 && !slices.Contains(chosen.Zones, class.Zone) && volumeZones(storage.Zones, chosen.Zones, file.Pools()).Pinned == "" {
+			d.report(field+"zone", failure.Refuse("Use a zone that Nova has too, or none.", "no node can be in zone %q, so none could attach such a volume", class.Zone))
+		}
+	}
+	return d.Findings, nil
+}
+
+// VolumeZones says where the volumes of Cinder CSI are created.
+type VolumeZones struct {
+	// Pinned is the zone of all volumes. If it is empty, each is in the zone of its pod's node.
+	Pinned string
+	// Lacking lists the zones that nodes may be in, and in which their pods get no volume.
+	Lacking []string
+	// Usable lists the zones in which they do. It is set only together with Lacking.
+	Usable []string
+}
+
+// VolumeService says why the project cannot have volumes or, if it can, which zones they are in.
+func VolumeService(ctx context.Context, session *cloud.Session, file *spec.Cluster, chosen Chosen) (zones VolumeZones, whyNot string, err error) {
 	storage, err := readStorage(ctx, session)
 	switch {
 	case cloud.Status(err) == http.StatusForbidden:
-		return "", "Cinder refuses this project", nil
+		return zones, "Cinder refuses this project", nil
 	case err != nil:
-		return "", "", err
+		return zones, "", err
 	case storage == nil:
-		return "", "this region has no volume service", nil
-	case len(storage.Zones) == 0 || hasNodesZones(storage.Zones, file, chosen):
-		return "", "", nil
-	case slices.Contains(storage.Zones, defaultVolumeZone):
-		return defaultVolumeZone, "", nil
+		return zones, "this region has no volume service", nil
 	}
-	return slices.Min(storage.Zones), "", nil
+	return volumeZones(storage.Zones, chosen.Zones, file.Pools()), "", nil
 }
 
 // defaultVolumeZone is Cinder's default zone, unless the cloud's operator has changed it.
 const defaultVolumeZone = "nova"
 
-func hasNodesZones(cinder []string, file *spec.Cluster, chosen Chosen) bool {
-	for _, pool := range file.Pools() {
-		zones := pool.Zones
-		if len(zones) == 0 {
-			zones = chosen.Zones
+// volumeZones pins volumes only where Cinder's zones do not correspond to Nova's. Where they do, Nova usually attaches no volume across zones.
+func volumeZones(cinder, nova []string, pools []spec.Pool) (zones VolumeZones) {
+	inCinder := func(zone string) bool { return slices.Contains(cinder, zone) }
+	known, unknown := slices.Clone(nova), false
+	for _, pool := range pools {
+		possible := pool.Zones
+		if len(possible) == 0 {
+			possible = nova
 		}
-		// If Nova's zones are unknown, it is always safe to name Cinder's only zone.
-		unknown := len(zones) == 0 && len(cinder) == 1
-		if pool.Count > 0 && (unknown || slices.ContainsFunc(zones, func(zone string) bool { return !slices.Contains(cinder, zone) })) {
-			return false
+		if pool.Count > 0 {
+			known, unknown = append(known, possible...), unknown || len(possible) == 0
+			zones.Lacking = append(zones.Lacking, slices.DeleteFunc(slices.Clone(possible), inCinder)...)
 		}
 	}
-	return true
+	slices.Sort(zones.Lacking)
+	zones.Lacking = slices.Compact(zones.Lacking)
+	switch {
+	case len(cinder) == 0:
+		return VolumeZones{}
+	case len(cinder) == 1 && (unknown || len(zones.Lacking) > 0):
+		return VolumeZones{Pinned: cinder[0]}
+	case len(zones.Lacking) == 0:
+		return zones
+	case slices.ContainsFunc(known, inCinder):
+		zones.Usable = slices.Sorted(slices.Values(cinder))
+		return zones
+	case inCinder(defaultVolumeZone):
+		return VolumeZones{Pinned: defaultVolumeZone}
+	}
+	return VolumeZones{Pinned: slices.Min(cinder)}
 }

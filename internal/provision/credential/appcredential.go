@@ -26,7 +26,7 @@ func appCredentialCache(s *cloud.Session) *resource.Cache[appcreds.ApplicationCr
 	}
 }
 
-// accessRules allow what the cloud controller and the CSI driver need. They do not allow creating or deleting servers, networks or routers.
+// accessRules allow what the cloud controller and the CSI driver need. They do not allow creating or deleting servers, ports, networks or routers.
 func accessRules() []appcreds.AccessRule {
 	var rules []appcreds.AccessRule
 	allow := func(service, path string, methods ...string) {
@@ -39,7 +39,8 @@ func accessRules() []appcreds.AccessRule {
 	allow("compute", "/**/os-volume_attachments", http.MethodPost)
 	allow("compute", "/**/os-volume_attachments/*", http.MethodDelete)
 	allow("network", "/**", http.MethodGet)
-	allow("network", "/**/ports/**", http.MethodPut, http.MethodDelete)
+	allow("network", "/**/ports/**", http.MethodPut)
+	allow("network", "/**/ports/*/tags/*", http.MethodDelete)
 	allow("network", "/**/floatingips**", all[1:]...)
 	allow("network", "/**/security-group**", all[1:]...)
 	allow("load-balancer", "/**", all...)
@@ -65,10 +66,14 @@ func (b builder) applicationCredential() *engine.Step {
 		if err != nil {
 			return verdict, unusable("application credential", err)
 		}
-		switch err := b.session.Try(ctx, login); {
+		if err = b.session.Try(ctx, login); err == nil {
+			err = b.tryIfNew(ctx, login, found.ID)
+		}
+		refused := cloud.Status(err) == http.StatusUnauthorized || Refusal(err) != nil
+		switch {
 		case err == nil:
 			return verdict, b.saveCredential(found.ID, "")
-		case cloud.Status(err) != http.StatusUnauthorized || len(found.AccessRules) == 0 || saved.ID == found.ID:
+		case !refused || len(found.AccessRules) == 0 || saved.ID == found.ID:
 			return verdict, unusable("application credential", err)
 		}
 		// A service that is not set up for access rules refuses every token that has any.

@@ -44,7 +44,12 @@ func (m Manager) Find(ctx context.Context, owner resource.Owner, id spec.Identit
 		}
 	}
 	if may(spec.IdentityTrust) && !m.Session.Delegated() {
-		c.Trusts, errs[1] = c.add(ctx, owner, trustCache(m.Session, owner, saved...))
+		// So far, the resources are the cluster's own trustees.
+		var trustees []string
+		for _, trustee := range c.Resources {
+			trustees = append(trustees, trustee.ID)
+		}
+		c.Trusts, errs[1] = c.add(ctx, owner, trustCache(m.Session, owner, trustees, saved...))
 	}
 	if may(spec.IdentityAppCredential) && !m.Session.Restricted() {
 		c.AppCredentials, errs[2] = c.add(ctx, owner, appCredentialCache(m.Session))
@@ -129,7 +134,7 @@ func (m Manager) FindOrphans(ctx context.Context, name string, id spec.Identity)
 		_, errs[0] = appCredentialCache(m.Session).Find(ctx, func(c appcreds.ApplicationCredential) bool { return note(c.Description) })
 	}
 	if !m.Session.Delegated() {
-		_, errs[1] = trustCache(m.Session, resource.Owner{}).Find(ctx, func(t trust) bool { return note(t.Description) })
+		_, errs[1] = trustCache(m.Session, resource.Owner{}, nil).Find(ctx, func(t trust) bool { return note(t.Description) })
 	}
 	if admin := (Identity{}); id.TrusteeAdmin != "" {
 		if errs[2] = admin.loginForTrust(ctx, m, id); errs[2] == nil {

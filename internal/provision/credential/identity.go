@@ -26,7 +26,9 @@ type Manager struct {
 
 // Identity is how a cluster gets a credential of its own.
 type Identity struct {
-	Mode string
+	// HasNewAddons is set if this run turns on an add-on whose service the credential has not been tried on.
+	HasNewAddons bool
+	Mode         string
 	// Why explains the mode to the user.
 	Why string
 
@@ -125,14 +127,19 @@ func (m Manager) Try(ctx context.Context, c state.Cluster) error {
 	return m.trySaved(ctx, c.Spec.Identity, saved)
 }
 
-func (m Manager) trySaved(ctx context.Context, id spec.Identity, saved state.Credential) (err error) {
-	var login *cloud.Login
+func (m Manager) trySaved(ctx context.Context, id spec.Identity, saved state.Credential) error {
+	_, err := m.workingLogin(ctx, id, saved)
+	return err
+}
+
+// workingLogin logs in with a saved credential, and tests it on Nova and Neutron.
+func (m Manager) workingLogin(ctx context.Context, id spec.Identity, saved state.Credential) (login *cloud.Login, err error) {
 	switch {
 	case saved.Mode == spec.IdentitySupplied:
 		login, err = m.Login(ctx, id.Credential)
 	case saved.Mode == spec.IdentityTrust && id.Trustee != "":
 		if login, err = m.Login(ctx, id.Trustee); err != nil {
-			return fmt.Errorf("%w: %w", errTrusteeLogin, err)
+			return nil, fmt.Errorf("%w: %w", errTrusteeLogin, err)
 		}
 		login, err = login.WithTrust(ctx, saved.ID)
 	case saved.Secret == "":
@@ -143,9 +150,9 @@ func (m Manager) trySaved(ctx context.Context, id spec.Identity, saved state.Cre
 		login, err = m.Session.As(ctx, gophercloud.AuthOptions{ApplicationCredentialID: saved.ID, ApplicationCredentialSecret: saved.Secret})
 	}
 	if err != nil {
-		return err
+		return nil, err
 	}
-	return m.Session.Try(ctx, login)
+	return login, m.Session.Try(ctx, login)
 }
 
 // IsDead reports whether an error from Try means that the cloud refuses the credential.
@@ -159,7 +166,9 @@ func unusable(what string, err error) error {
 		return err
 	}
 	fix := "Make another with `kcl rotate credential`; its --mode chooses the kind."
-	if cloud.Status(err) == http.StatusUnauthorized {
+	if refusal := Refusal(err); refusal != nil {
+		fix += " " + AddonOffAdvice(refusal.Service)
+	} else if cloud.Status(err) == http.StatusUnauthorized {
 		fix = "The cloud may have this way of logging in turned off. " + fix
 	}
 	return failure.New(failure.Failed, "the cluster's %s exists but does not work: %w", what, err).WithFix("%s", fix)

@@ -17,10 +17,11 @@ import (
 
 // builder adds the steps for one credential to a graph.
 type builder struct {
-	session *cloud.Session
-	graph   *engine.Graph
-	owner   resource.Owner
-	slot    slot
+	hasNewAddons bool
+	session      *cloud.Session
+	graph        *engine.Graph
+	owner        resource.Owner
+	slot         slot
 }
 
 // AddSteps adds the steps that create and test the cluster's credential, and returns the last one.
@@ -38,6 +39,7 @@ func (m Manager) AddNextSteps(graph *engine.Graph, id Identity, store *state.Sto
 }
 
 func (b builder) credential(id Identity) *engine.Step {
+	b.hasNewAddons = id.HasNewAddons
 	switch id.Mode {
 	case spec.IdentityTrust:
 		return b.trust(id)
@@ -45,9 +47,14 @@ func (b builder) credential(id Identity) *engine.Step {
 		return b.applicationCredential()
 	}
 	step := b.trustStep("credential", "Cloud credential")
-	step.Check = func(context.Context) (engine.Verdict, error) {
+	step.Check = func(ctx context.Context) (engine.Verdict, error) {
 		switch id.Mode {
 		case spec.IdentitySupplied:
+			if c := b.slot.store.Cluster(); !c.IsCreated() || id.HasNewAddons {
+				if err := (Manager{Session: b.session}).TrySupplied(ctx, id, c); err != nil {
+					return engine.Verdict{}, err
+				}
+			}
 			return engine.Done("supplied by " + id.other.Entry.Name), nil
 		case spec.IdentityNone:
 			return engine.Done("none"), nil

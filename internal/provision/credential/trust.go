@@ -3,6 +3,7 @@ package credential
 import (
 	"context"
 	"fmt"
+	"net/http"
 	"slices"
 	"strings"
 
@@ -89,8 +90,8 @@ type trust struct {
 	Description string `json:"description"`
 }
 
-// trustCache counts a trust as the owner's if it has the owner tag, or if the state holds its ID.
-func trustCache(s *cloud.Session, owner resource.Owner, saved ...state.Credential) *resource.Cache[trust] {
+// trustCache counts a trust as the owner's if it has the owner tag, if the state holds its ID, or if kcl created its trustee for the owner.
+func trustCache(s *cloud.Session, owner resource.Owner, ownTrustees []string, saved ...state.Credential) *resource.Cache[trust] {
 	return &resource.Cache[trust]{
 		Kind: resource.Kind{Name: "trust", Service: resource.Keystone},
 		List: func(ctx context.Context) ([]trust, error) {
@@ -103,6 +104,9 @@ func trustCache(s *cloud.Session, owner resource.Owner, saved ...state.Credentia
 		Label: func(t trust) resource.Label {
 			if slices.ContainsFunc(saved, func(c state.Credential) bool { return c.ID == t.ID }) {
 				return resource.Label{ID: t.ID, Name: t.ID, Owner: owner, InUse: true}
+			}
+			if slices.Contains(ownTrustees, t.TrusteeID) {
+				return resource.Label{ID: t.ID, Name: t.ID, Owner: owner}
 			}
 			return resource.Label{ID: t.ID, Name: t.ID, Owner: credentialOwner(t.Description)}
 		},
@@ -117,45 +121,95 @@ func (b builder) trustee(id Identity) engine.Out[string] {
 		if id.domainID == "" {
 			return id.other.User.ID, engine.Done(id.other.User.Name), nil
 		}
-		user, verdict, err := cache.EnsureOne(ctx, b.owner, name, func(ctx context.Context) (*users.User, error) {
-			password, err := b.slot.saveSecret()
-			if err != nil {
-				return nil, err
-			}
-			opts := users.CreateOpts{Name: name, Description: b.editionTag(b.slot.get()), DomainID: id.domainID, Password: password}
-			return users.Create(ctx, id.other.Identity, opts).Extract()
-		})
+		user, verdict, err := cache.EnsureOne(ctx, b.owner, name, func(ctx context.Context) (*users.User, error) { return b.createTrustee(ctx, id) })
 		return user.ID, verdict, err
 	})
+}
+
+func (b builder) createTrustee(ctx context.Context, id Identity) (*users.User, error) {
+	password, err := b.slot.saveSecret()
+	if err != nil {
+		return nil, err
+	}
+	opts := users.CreateOpts{
+		Name: credentialName(b.owner, b.slot.get()), Description: b.editionTag(b.slot.get()), DomainID: id.domainID, Password: password,
+		// Nobody is there to change this user's password when the cloud's policy asks for that.
+		Options: map[users.Option]any{users.IgnorePasswordExpiry: true, users.IgnoreChangePasswordUponFirstUse: true},
+	}
+	return users.Create(ctx, id.other.Identity, opts).Extract()
 }
 
 func (b builder) trust(id Identity) *engine.Step {
 	trustee := b.trustee(id)
 	step := b.trustStep("trust", "Trust")
-	trusteeID := engine.Input(step, trustee)
-	cache := trustCache(b.session, b.owner, b.slot.get())
-	step.Check = func(ctx context.Context) (engine.Verdict, error) {
-		saved := b.slot.get()
-		// During a rotation the cluster has two trusts, and neither is a duplicate.
-		ours, err := cache.Find(ctx, func(t trust) bool {
-			_, edition, _ := strings.Cut(t.Description, editionSeparator)
-			return t.ID == saved.ID || credentialOwner(t.Description) == b.owner && edition == saved.Edition
-		})
-		if err != nil {
-			return engine.Verdict{}, err
-		}
-		found, verdict, err := cache.EnsureOneOf(ctx, ours, "for "+b.owner.Name, func(ctx context.Context) (*trust, error) {
-			return b.createTrust(ctx, trusteeID(), b.editionTag(saved))
-		})
-		if !verdict.IsDone() {
-			return verdict, err
-		}
-		if err := b.tryTrust(ctx, id, found, saved.Secret); err != nil {
-			return verdict, unusable("trust", err)
-		}
-		return verdict, b.saveCredential(found.ID, found.TrusteeID)
-	}
+	s := &trustCreation{builder: b, id: id, trusteeID: engine.Input(step, trustee), cache: trustCache(b.session, b.owner, nil, b.slot.get())}
+	step.Check = s.check
 	return step
+}
+
+// trustCreation converges on one trust that works.
+type trustCreation struct {
+	builder
+	id        Identity
+	cache     *resource.Cache[trust]
+	trusteeID func() string
+	// undescribed is set once Keystone has failed on a trust's description. kcl's own trustee then marks the trust.
+	undescribed bool
+}
+
+func (s *trustCreation) check(ctx context.Context) (engine.Verdict, error) {
+	saved := s.slot.get()
+	// During a rotation the cluster has two trusts, and neither is a duplicate.
+	ours, err := s.cache.Find(ctx, func(t trust) bool {
+		_, edition, _ := strings.Cut(t.Description, editionSeparator)
+		return t.ID == saved.ID || s.id.domainID != "" && t.TrusteeID == s.trusteeID() || credentialOwner(t.Description) == s.owner && edition == saved.Edition
+	})
+	if saved.ID == "" && s.canStartOver(err) {
+		return engine.Change("replace the trustee, whose trust Keystone cannot show", s.startOver), nil
+	}
+	if err != nil {
+		return engine.Verdict{}, err
+	}
+	found, verdict, err := s.cache.EnsureOneOf(ctx, ours, "for "+s.owner.Name, s.create)
+	if !verdict.IsDone() {
+		return verdict, err
+	}
+	if err := s.tryTrust(ctx, s.id, found, saved.Secret); err != nil {
+		return verdict, unusable("trust", err)
+	}
+	return verdict, s.saveCredential(found.ID, found.TrusteeID)
+}
+
+// create prefers a trust with the owner tag, which its trustor can find with no state and no right to list trustees.
+func (s *trustCreation) create(ctx context.Context) (*trust, error) {
+	if !s.undescribed {
+		created, err := s.createTrust(ctx, s.trusteeID(), s.editionTag(s.slot.get()))
+		if !s.canStartOver(err) {
+			return created, err
+		}
+		if err := s.startOver(ctx); err != nil {
+			return nil, err
+		}
+	}
+	return s.createTrust(ctx, s.trusteeID(), "")
+}
+
+// canStartOver recognizes Keystone 27.0.0 and 28.0.0, which store a trust that has a description and then fail on every reply that shows it.
+func (s *trustCreation) canStartOver(err error) bool {
+	return err != nil && s.id.domainID != "" && !s.undescribed && strings.Contains(cloud.Explain(err).Error(), "'description' was unexpected")
+}
+
+// startOver replaces kcl's own trustee, which is the only way to delete a trust whose ID Keystone does not tell.
+func (s *trustCreation) startOver(ctx context.Context) error {
+	if err := users.Delete(ctx, s.id.other.Identity, s.trusteeID()).Err; err != nil && cloud.Status(err) != http.StatusNotFound {
+		return cloud.Explain(err)
+	}
+	user, err := s.createTrustee(ctx, s.id)
+	if err != nil {
+		return cloud.Explain(err)
+	}
+	s.trusteeID, s.undescribed = func() string { return user.ID }, true
+	return nil
 }
 
 // trustRequest holds as few fields as possible: Keystone has been known to refuse optional ones after it had already created the trust.
@@ -171,10 +225,14 @@ func (b builder) createTrust(ctx context.Context, trusteeID, tag string) (*trust
 	for _, role := range b.session.Roles {
 		roles = append(roles, trusts.Role{ID: role.ID})
 	}
-	created, err := trusts.Create(ctx, b.session.Identity, trustRequest{
+	request := trustRequest{
 		"trustor_user_id": b.session.User.ID, "trustee_user_id": trusteeID, "project_id": b.session.Project.ID,
-		"roles": roles, "impersonation": false, "description": tag,
-	}).Extract()
+		"roles": roles, "impersonation": false,
+	}
+	if tag != "" {
+		request["description"] = tag
+	}
+	created, err := trusts.Create(ctx, b.session.Identity, request).Extract()
 	if err != nil {
 		return nil, err
 	}
@@ -188,8 +246,11 @@ func (b builder) tryTrust(ctx context.Context, id Identity, t trust, password st
 	} else {
 		login, err = b.session.As(ctx, gophercloud.AuthOptions{UserID: t.TrusteeID, Password: password, Scope: &gophercloud.AuthScope{TrustID: t.ID}})
 	}
+	if err == nil {
+		err = b.session.Try(ctx, login)
+	}
 	if err != nil {
 		return err
 	}
-	return b.session.Try(ctx, login)
+	return b.tryIfNew(ctx, login, t.ID)
 }

@@ -117,7 +117,7 @@ func (s Store) retry(ctx context.Context, work func() error) error {
 
 // get makes one request. It returns nil if there is no such image.
 func (s Store) get(ctx context.Context, id string) (*Image, error) {
-	raw, err := images.Get(ctx, s.client, id).Extract()
+	raw, err := Get(ctx, s.client, id)
 	switch {
 	case cloud.Status(err) == http.StatusNotFound:
 		return nil, nil
@@ -139,7 +139,7 @@ func (s Store) Get(ctx context.Context, id string) (image *Image, err error) {
 func (s Store) list(ctx context.Context) (all []Image, err error) {
 	var found []images.Image
 	err = s.retry(ctx, func() (err error) {
-		found, err = resource.ListAll(ctx, images.List(s.client, images.ListOpts{Limit: 1000}), images.ExtractImages)
+		found, err = List(ctx, s.client, images.ListOpts{Limit: 1000})
 		return err
 	})
 	if err != nil {

@@ -75,6 +75,7 @@ func (inv *Inventory) ClusterNames(ctx context.Context) (names []string, err err
 // Invalidate drops every listing, so that the next question goes to the cloud.
 func (inv *Inventory) Invalidate() {
 	inv.Snapshots.Expire(0)
+	inv.Secrets.Expire(0)
 	for _, c := range inv.registry {
 		c.Expire(0)
 	}

@@ -9,6 +9,7 @@ import (
 	"github.com/gophercloud/gophercloud/v2/openstack/blockstorage/v3/volumes"
 	"github.com/gophercloud/gophercloud/v2/openstack/compute/v2/servergroups"
 	"github.com/gophercloud/gophercloud/v2/openstack/compute/v2/servers"
+	"github.com/gophercloud/gophercloud/v2/openstack/keymanager/v1/secrets"
 	"github.com/gophercloud/gophercloud/v2/openstack/loadbalancer/v2/loadbalancers"
 	"github.com/gophercloud/gophercloud/v2/openstack/networking/v2/extensions/attributestags"
 	"github.com/gophercloud/gophercloud/v2/openstack/networking/v2/extensions/layer3/floatingips"
@@ -29,6 +30,7 @@ const (
 	KindVolume        = "volume"
 	KindDataVolume    = "data volume"
 	KindSnapshot      = "snapshot"
+	KindSecret        = "secret"
 	KindLoadBalancer  = "load balancer"
 	KindFloatingIP    = "floating IP"
 	KindPort          = "port"
@@ -54,9 +56,12 @@ type Inventory struct {
 	Routers        *Cache[routers.Router]
 	Subnets        *Cache[subnets.Subnet]
 	Networks       *Cache[networks.Network]
-	// kcl creates neither volume snapshots nor Neutron's extensions, so these two are not in the registry.
+	// kcl creates none of these, so they are not in the registry.
 	Snapshots  *Cache[snapshots.Snapshot]
+	Secrets    *Cache[secrets.Secret]
 	Extensions *Cache[string]
+
+	Leftovers Leftovers
 
 	registry             []AnyCache
 	serverGroupsWithheld atomic.Bool
@@ -65,7 +70,7 @@ type Inventory struct {
 // NewInventory makes no request. It is the registry of the kinds that kcl creates: listing, owner tags,
 // deletion and quota all follow from these entries. A plan lists resources in this order.
 func NewInventory(s *cloud.Session) *Inventory {
-	inv := &Inventory{Session: s, Tracker: &Tracker{}, Snapshots: snapshotCache(s), Extensions: extensionCache(s)}
+	inv := &Inventory{Session: s, Tracker: &Tracker{}, Snapshots: snapshotCache(s), Secrets: secretCache(s), Extensions: extensionCache(s)}
 	inv.Servers = register(inv, serverKind(s))
 	inv.Volumes = register(inv, volumeKind(s))
 	inv.LoadBalancers = register(inv, loadBalancerKind(s, inv))

@@ -40,7 +40,7 @@ func ListInto[T any](target *[]T, pager pagination.Pager, extract func(paginatio
 // ListAll reads every page of a list.
 func ListAll[T any](ctx context.Context, pager pagination.Pager, extract func(pagination.Page) ([]T, error)) ([]T, error) {
 	return readAllPages(func() (all []T, err error) {
-		err = pager.EachPage(ctx, func(_ context.Context, page pagination.Page) (bool, error) {
+		err = pager.EachPage(cloud.ForPages(ctx), func(_ context.Context, page pagination.Page) (bool, error) {
 			items, err := extract(page)
 			all = append(all, items...)
 			return true, err

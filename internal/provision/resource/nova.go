@@ -2,6 +2,7 @@ package resource
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"net/http"
 	"slices"
@@ -22,6 +23,7 @@ type Compute struct {
 
 // listServers decodes each page once. gophercloud's pager does it several times, and this list is long and often read.
 func listServers(ctx context.Context, nova *gophercloud.ServiceClient) (all []servers.Server, err error) {
+	ctx = cloud.ForPages(ctx)
 	for next := nova.ServiceURL("servers", "detail"); next != "" && err == nil; {
 		var page struct {
 			Servers []servers.Server
@@ -57,6 +59,9 @@ func (c Compute) Statuses(ctx context.Context, owner Owner) (map[string]ServerSt
 	return byNode, nil
 }
 
+// ErrSoftDeleted is the cause of ConfirmGone's error for a server that Nova can still restore.
+var ErrSoftDeleted = errors.New("was deleted, and Nova still keeps it with its ports and volumes")
+
 // ConfirmGone checks that a server that a listing omitted is really gone, since Nova silently omits the servers
 // of a cell that is down. An empty ID counts as gone.
 func (c Compute) ConfirmGone(ctx context.Context, id string) error {
@@ -68,6 +73,9 @@ func (c Compute) ConfirmGone(ctx context.Context, id string) error {
 		return fmt.Errorf("server %s is not in Nova's list, and may still exist: %w", id, err)
 	case len(found) == 0 || IsDeleting(found[0]):
 		return nil
+	case IsSoftDeleted(found[0]):
+		return failure.Refuse("Bring it back with `openstack server restore "+id+"`, or delete it for good with `openstack server delete --force "+id+"`.",
+			"server %s %w", found[0].Name, ErrSoftDeleted)
 	default:
 		return failure.Refuse("If its "+MetadataKeys+" metadata was changed, put that back. Otherwise try again later.",
 			"server %s (%s) exists, but Nova does not list it as this cluster's", found[0].Name, id)
@@ -99,6 +107,14 @@ func (c Compute) Console(ctx context.Context, serverID string) (string, error) {
 // Start asks Nova to power on a server that is shut off. It does not wait.
 func (c Compute) Start(ctx context.Context, serverID string) error {
 	return c.servers.Record(nil, servers.Start(ctx, c.session.Compute, serverID).Err)
+}
+
+// ForceDelete deletes a soft-deleted server for good. It does not wait.
+func (c Compute) ForceDelete(ctx context.Context, serverID string) error {
+	if err := servers.ForceDelete(ctx, c.session.Compute, serverID).Err; cloud.Status(err) != http.StatusNotFound {
+		return cloud.Explain(err)
+	}
+	return nil
 }
 
 // Reboot asks Nova to restart a server; a hard reboot cuts its power. It does not wait.

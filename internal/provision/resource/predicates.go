@@ -79,4 +79,9 @@ func IsOctaviaPort(p ports.Port) bool {
 }
 
 // IsDeleting reports whether Nova is deleting the server.
-func IsDeleting(s servers.Server) bool { return s.TaskState == "deleting" }
+func IsDeleting(s servers.Server) bool {
+	return s.TaskState == "deleting" || s.TaskState == "soft-deleting"
+}
+
+// IsSoftDeleted reports whether Nova keeps a deleted server so that it can be restored. Such a server is in no list, and still has its ports and volumes.
+func IsSoftDeleted(s servers.Server) bool { return s.Status == "SOFT_DELETED" }

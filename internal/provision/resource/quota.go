@@ -98,6 +98,12 @@ func limits(ctx context.Context, service Service, client *gophercloud.ServiceCli
 		limit, hasLimit := body.Limits.Absolute[keys.Limit]
 		quotas = append(quotas, Quota{Name: keys.Name, Service: service, Known: err == nil && (hasUsed || keys.Used == "") && hasLimit, Used: used, Limit: limit})
 	}
+	// With unified limits, Nova reports 0 for a limit that is not registered, and by default enforces none. Only that of servers must be registered.
+	for i, q := range quotas {
+		if (q.Name == QuotaCPUs || q.Name == QuotaRAM) && q.Limit == 0 && body.Limits.Absolute["maxTotalInstances"] != 0 {
+			quotas[i].Known = false
+		}
+	}
 	return quotas
 }
 

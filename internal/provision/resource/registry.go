@@ -23,6 +23,7 @@ const (
 	Neutron  Service = "Neutron"
 	Cinder   Service = "Cinder"
 	Octavia  Service = "Octavia"
+	Barbican Service = "Barbican"
 )
 
 // The Neutron extensions that a cloud may lack.
@@ -30,6 +31,8 @@ const (
 	ExtensionRouter        = "router"
 	ExtensionSecurityGroup = "security-group"
 	ExtensionPortSecurity  = "port-security"
+	ExtensionStateful      = "stateful-security-group"
+	ExtensionDescription   = "standard-attr-description"
 	ExtensionTags          = "standard-attr-tag"
 )
 

@@ -82,7 +82,7 @@ func foreignRulesOf(g groups.SecGroup, ours bool, members []ports.Port, access A
 		}
 	}
 	for _, rule := range g.Rules {
-		if isDefaultEgress(rule) || ours && IsKclRule(rule) {
+		if IsDefaultEgress(rule) || ours && IsKclRule(rule) {
 			continue
 		}
 		defeats := slices.ContainsFunc(members, func(port ports.Port) bool {
@@ -100,10 +100,10 @@ func IsKclRule(r rules.SecGroupRule) bool { return strings.HasPrefix(r.Descripti
 func HasKclRules(g groups.SecGroup) bool { return slices.ContainsFunc(g.Rules, IsKclRule) }
 
 // IsForeignRule reports whether neither kcl nor Neutron created the rule.
-func IsForeignRule(r rules.SecGroupRule) bool { return !IsKclRule(r) && !isDefaultEgress(r) }
+func IsForeignRule(r rules.SecGroupRule) bool { return !IsKclRule(r) && !IsDefaultEgress(r) }
 
-// isDefaultEgress is true of the two rules that Neutron puts in every new group.
-func isDefaultEgress(r rules.SecGroupRule) bool {
+// IsDefaultEgress is true of the two rules that Neutron puts in every new group.
+func IsDefaultEgress(r rules.SecGroupRule) bool {
 	remote, isCIDR := remoteCIDR(r)
 	return r.Direction == string(rules.DirEgress) && r.Protocol == "" && isCIDR && remote.Bits() == 0
 }

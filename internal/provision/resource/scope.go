@@ -17,6 +17,8 @@ type Scope struct {
 	BootVolumes, Balancers bool
 	// Data covers the volumes and volume snapshots that the CSI driver created.
 	Data bool
+	// Secrets covers the TLS keys that the ingress controller stored in Barbican.
+	Secrets bool
 }
 
 // Covers reports whether the scope includes the resources that kcl creates in a service.

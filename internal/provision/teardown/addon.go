@@ -11,6 +11,7 @@ import (
 	"github.com/gophercloud/gophercloud/v2/openstack/blockstorage/v3/snapshots"
 	"github.com/gophercloud/gophercloud/v2/openstack/blockstorage/v3/volumes"
 	"github.com/gophercloud/gophercloud/v2/openstack/compute/v2/servers"
+	"github.com/gophercloud/gophercloud/v2/openstack/keymanager/v1/secrets"
 	"github.com/gophercloud/gophercloud/v2/openstack/loadbalancer/v2/loadbalancers"
 	"github.com/gophercloud/gophercloud/v2/openstack/networking/v2/extensions/layer3/floatingips"
 	"github.com/gophercloud/gophercloud/v2/openstack/networking/v2/extensions/security/groups"
@@ -88,7 +89,8 @@ func (s *classifier) classifyAll(ctx context.Context) error {
 	_, addressesErr := s.floatingIPs(ctx, balancers)
 	_, groupsErr := s.groups(ctx, balancers)
 	_, _, dataErr := s.data(ctx)
-	return cmp.Or(balancersErr, addressesErr, groupsErr, dataErr, s.keepUntagged(ctx))
+	_, secretsErr := s.secrets(ctx)
+	return cmp.Or(balancersErr, addressesErr, groupsErr, dataErr, secretsErr, s.keepUntagged(ctx))
 }
 
 // classify records a resource as kept if there is a reason to keep it, and reports whether it is to be deleted.
@@ -118,6 +120,9 @@ func namedClusters(ctx context.Context, inv *resource.Inventory, scope resource.
 	}
 	if err == nil {
 		err = inv.SecurityGroups.Each(ctx, func(g groups.SecGroup, _ resource.Label) { add(resource.GroupUser(g)) })
+	}
+	if err == nil && scope.Secrets {
+		err = inv.Secrets.Each(ctx, func(s secrets.Secret, _ resource.Label) { add(resource.BalancerUser(s.Name)) })
 	}
 	if err == nil && scope.Data {
 		err = inv.Volumes.Each(ctx, func(v volumes.Volume, _ resource.Label) { add(resource.DataUser(v.Metadata)) })
@@ -150,6 +155,20 @@ func (s *classifier) balancers(ctx context.Context) (toDelete []loadbalancers.Lo
 		}
 		if s.classify(resource.Resource{Kind: resource.KindLoadBalancer, ID: b.ID, Name: b.Name}, why) {
 			toDelete = append(toDelete, b)
+		}
+	}
+	return toDelete, err
+}
+
+// secrets finds the TLS keys of the cluster's Ingresses.
+func (s *classifier) secrets(ctx context.Context) (toDelete []resource.Label, err error) {
+	if !s.Secrets {
+		return nil, nil
+	}
+	named, err := s.inv.Secrets.Labels(ctx, func(l resource.Label) bool { return resource.BalancerUser(l.Name) == s.owner })
+	for _, l := range named {
+		if s.classify(resource.Resource{Kind: resource.KindSecret, ID: l.ID, Name: l.Name}, "") {
+			toDelete = append(toDelete, l)
 		}
 	}
 	return toDelete, err

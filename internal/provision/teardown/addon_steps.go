@@ -46,6 +46,27 @@ func (t *teardown) removeAddonBalancers(after []*engine.Step) []*engine.Step {
 	}).After(after...)}
 }
 
+// removeSecrets comes after the load balancers, because Octavia needs a listener's key for as long as the listener exists.
+func (t *teardown) removeSecrets(after []*engine.Step) {
+	if !t.opts.Secrets {
+		return
+	}
+	t.graph.Add(engine.Step{
+		ID: "ingress-secrets", Title: "TLS keys of Ingresses", Phase: provision.PhaseNetwork, Timeout: balancerRemovalTimeout,
+		Fix: "Some clouds let only its creator or an administrator delete a secret. Ask one of them to run `openstack secret delete`, and then run the same command again.",
+		Check: func(ctx context.Context) (engine.Verdict, error) {
+			t.inv.Secrets.Expire(0)
+			left, err := t.classifier().secrets(ctx)
+			if err != nil || len(left) == 0 {
+				return engine.Done("none left"), err
+			}
+			return engine.Change("delete secret "+left[0].Name+" ("+left[0].ID+")", func(ctx context.Context) error {
+				return t.inv.Secrets.Delete(ctx, left[0].ID)
+			}), nil
+		},
+	}).After(after...)
+}
+
 func (t *teardown) removeAddonGroups(after []*engine.Step) *engine.Step {
 	return t.networkStep("service-groups", "Security groups of Services and Ingresses", func(ctx context.Context) (engine.Verdict, error) {
 		t.inv.SecurityGroups.Expire(0)
@@ -73,7 +94,15 @@ func (t *teardown) removeData(after []*engine.Step) {
 			if err != nil {
 				return engine.Verdict{}, err
 			}
-			return t.erase(disks, shots)
+			var awaited []volumes.Volume
+			for _, disk := range disks {
+				if verdict, err := awaitVolume(ctx, t.inv, disk); err != nil {
+					return verdict, err
+				} else if !verdict.IsDone() {
+					awaited = append(awaited, disk)
+				}
+			}
+			return t.erase(awaited, shots)
 		},
 	}).After(after...)
 }

@@ -24,7 +24,7 @@ func (t *teardown) checkUnused(ctx context.Context) (engine.Verdict, error) {
 	ourNetworks, ourSubnets, ourRouters := t.ownedLabels(ctx, t.inv.Networks), t.ownedLabels(ctx, t.inv.Subnets), t.ownedLabels(ctx, t.inv.Routers)
 	ourGroups := t.ownedLabels(ctx, t.inv.SecurityGroups)
 	has := func(labels []resource.Label, id string) bool { return slices.ContainsFunc(labels, resource.WithID(id)) }
-	foreign, err := t.inv.Ports.Find(ctx, func(p ports.Port) bool {
+	isForeign := func(p ports.Port) bool {
 		onNetwork, onRouter := has(ourNetworks, p.NetworkID), has(ourRouters, p.DeviceID)
 		if resource.IsRouterInterface(p) {
 			onSubnet := slices.ContainsFunc(ourSubnets, func(l resource.Label) bool { return resource.InSubnet(p, l.ID) })
@@ -32,10 +32,12 @@ func (t *teardown) checkUnused(ctx context.Context) (engine.Verdict, error) {
 		}
 		inGroup := slices.ContainsFunc(p.SecurityGroups, func(id string) bool { return has(ourGroups, id) })
 		return (onNetwork || inGroup) && !resource.IsNeutronPort(p) && t.inv.Ports.Label(p).Owner != t.owner
-	})
+	}
+	all, err := t.visiblePorts(ctx, ourNetworks)
 	if err != nil {
 		return engine.Verdict{}, err
 	}
+	foreign := slices.DeleteFunc(all, func(p ports.Port) bool { return !isForeign(p) })
 	if wait, err := t.lingering(ctx, foreign); wait || err != nil {
 		return engine.Wait("Octavia to remove its port %s", foreign[0].ID), err
 	}
@@ -55,6 +57,24 @@ func (t *teardown) checkUnused(ctx context.Context) (engine.Verdict, error) {
 	}
 	return engine.Verdict{}, failure.New(failure.Failed, "the cluster's network, router or security groups are used by things that kcl did not make, so they are kept").
 		WithEvidence(lines).WithFix("Remove or move those, then run the same command again. If one was the cluster's until its description was edited, delete it.")
+}
+
+// visiblePorts returns the project's ports, and those of other projects on the networks, which a network's owner may see.
+func (t *teardown) visiblePorts(ctx context.Context, networks []resource.Label) ([]ports.Port, error) {
+	all, err := t.inv.Ports.All(ctx)
+	if err != nil {
+		return nil, err
+	}
+	for _, network := range networks {
+		onNetwork, err := resource.ListAll(ctx, ports.List(t.inv.Session.Network, ports.ListOpts{NetworkID: network.ID}), ports.ExtractPorts)
+		if err != nil {
+			return nil, fmt.Errorf("list the ports of network %s: %w", network.Name, err)
+		}
+		all = append(all, slices.DeleteFunc(onNetwork, func(p ports.Port) bool {
+			return p.NetworkID != network.ID || slices.ContainsFunc(all, func(own ports.Port) bool { return own.ID == p.ID })
+		})...)
+	}
+	return all, nil
 }
 
 func (t *teardown) detachRouter(ctx context.Context) (engine.Verdict, error) {

@@ -1,9 +1,11 @@
 package teardown
 
 import (
+	"cmp"
 	"context"
 	"slices"
 
+	"github.com/gophercloud/gophercloud/v2/openstack/blockstorage/v3/volumes"
 	"github.com/gophercloud/gophercloud/v2/openstack/compute/v2/servers"
 
 	"example.com/kcl/internal/engine"
@@ -50,7 +52,7 @@ func (b Builder) removePorts(n spec.Node) *engine.Step {
 	})
 }
 
-// portsFree waits until no server holds the ports. Nova may leave the ID of a deleted server on a port, which counts as free.
+// portsFree waits until no server holds the ports. Nova may leave the ID of a deleted or soft-deleted server on a port, which counts as free.
 func portsFree(inv *resource.Inventory, match resource.Selector) engine.Check {
 	return func(ctx context.Context) (engine.Verdict, error) {
 		inv.Ports.Expire(resource.PollAge)
@@ -59,7 +61,7 @@ func portsFree(inv *resource.Inventory, match resource.Selector) engine.Check {
 			if port.DeviceID == "" {
 				continue
 			}
-			if holders, err := inv.Compute.Get(ctx, port.DeviceID); err != nil || len(holders) > 0 {
+			if holders, err := inv.Compute.Get(ctx, port.DeviceID); err != nil || len(holders) > 0 && !resource.IsSoftDeleted(holders[0]) {
 				return engine.Wait("server %s to let go of port %s", port.DeviceID, port.Name), err
 			}
 		}
@@ -94,30 +96,66 @@ func (b Builder) RemoveServerGroups(keepPools []string) *engine.Step {
 
 // serversRemoved also asks for the server knownID, if that is set, because Nova's list may omit it.
 func serversRemoved(inv *resource.Inventory, match resource.Selector, knownID string) engine.Check {
-	accepted := map[string]bool{}
-	return func(ctx context.Context) (engine.Verdict, error) {
-		inv.Servers.Expire(resource.PollAge)
-		left, err := inv.Servers.Select(ctx, match)
-		if err == nil && len(left) == 0 && knownID != "" && !accepted[knownID] {
-			left, err = inv.Compute.Get(ctx, knownID)
-		}
-		if err != nil || len(left) == 0 {
-			return engine.Done("deleted"), err
-		}
-		server := left[0]
-		switch {
-		case accepted[server.ID] || resource.IsDeleting(server):
-			accepted[server.ID] = true
-			return engine.Wait("Nova to delete the server (%s)", server.Status), nil
-		case !match(inv.Servers.Label(server)):
-			return engine.Verdict{}, errTagChanged(server)
-		}
-		return engine.Destroy(inv.Servers.Label(server).Node, "delete server "+server.Name, func(ctx context.Context) error {
-			err := inv.Servers.RequestDelete(ctx, server.ID)
-			accepted[server.ID] = err == nil
-			return err
-		}), nil
+	r := &serverRemoval{inv: inv, match: match, accepted: map[string]bool{}}
+	if knownID != "" {
+		r.unconfirmed = []string{knownID}
 	}
+	return r.check
+}
+
+// serverRemoval converges on the absence of the servers that match.
+type serverRemoval struct {
+	inv   *resource.Inventory
+	match resource.Selector
+	// accepted holds the servers whose deletion has begun.
+	accepted map[string]bool
+	// unconfirmed holds the IDs to ask for once the list has no match, because a soft-deleted server is in no list.
+	unconfirmed []string
+	// note is set if a server is left to Nova.
+	note string
+}
+
+func (r *serverRemoval) check(ctx context.Context) (engine.Verdict, error) {
+	r.inv.Servers.Expire(resource.PollAge)
+	left, err := r.inv.Servers.Select(ctx, r.match)
+	for err == nil && len(left) == 0 && len(r.unconfirmed) > 0 {
+		if left, err = r.inv.Compute.Get(ctx, r.unconfirmed[0]); err == nil && len(left) == 0 {
+			r.unconfirmed = r.unconfirmed[1:]
+		}
+	}
+	if err != nil || len(left) == 0 {
+		return engine.Done(cmp.Or(r.note, "deleted")), err
+	}
+	server, label := left[0], r.inv.Servers.Label(left[0])
+	if !slices.Contains(r.unconfirmed, server.ID) {
+		r.unconfirmed = append(r.unconfirmed, server.ID)
+	}
+	switch {
+	case resource.IsDeleting(server), r.accepted[server.ID] && !resource.IsSoftDeleted(server):
+		r.accepted[server.ID] = true
+		return engine.Wait("Nova to delete the server (%s)", server.Status), nil
+	case !r.match(label):
+		return engine.Verdict{}, errTagChanged(server)
+	case resource.IsSoftDeleted(server):
+		return engine.Destroy(label.Node, "delete the soft-deleted server "+server.Name+" for good", func(ctx context.Context) error { return r.force(ctx, server.ID) }), nil
+	}
+	return engine.Destroy(label.Node, "delete server "+server.Name, func(ctx context.Context) error {
+		err := r.inv.Servers.RequestDelete(ctx, server.ID)
+		r.accepted[server.ID] = err == nil
+		return err
+	}), nil
+}
+
+// force leaves the server to Nova if the cloud's policy does not let members purge one.
+func (r *serverRemoval) force(ctx context.Context, id string) error {
+	err := r.inv.Compute.ForceDelete(ctx, id)
+	if resource.IsWithheld(err) {
+		r.note = "soft-deleted"
+		r.inv.Leftovers.Add(id, "The cloud does not let you purge the soft-deleted server "+id+". Its disk can be restored until Nova reclaims it.")
+		r.unconfirmed = slices.DeleteFunc(r.unconfirmed, func(other string) bool { return other == id })
+		return nil
+	}
+	return err
 }
 
 func errTagChanged(server servers.Server) error {
@@ -137,10 +175,26 @@ func volumesRemoved(inv *resource.Inventory, match resource.Selector) engine.Che
 		case volume.Status == "error_deleting":
 			return engine.Verdict{}, failure.New(failure.Failed, "Cinder failed to delete volume %s", volume.ID).WithFix("Only the cloud's operator can reset it.")
 		case volume.Status != "available" && !resource.IsBroken(volume):
-			return engine.Wait("Cinder (%s)", volume.Status), nil
+			return awaitVolume(ctx, inv, volume)
 		}
 		return engine.Destroy(inv.Volumes.Label(volume).Node, "delete volume "+volume.Name, func(ctx context.Context) error { return inv.Volumes.Discard(ctx, volume.ID) }), nil
 	}
+}
+
+// awaitVolume does not wait for a soft-deleted server to release the volume, which can take days.
+func awaitVolume(ctx context.Context, inv *resource.Inventory, volume volumes.Volume) (engine.Verdict, error) {
+	for _, attachment := range volume.Attachments {
+		holders, err := inv.Compute.Get(ctx, attachment.ServerID)
+		if err != nil {
+			return engine.Verdict{}, err
+		}
+		if slices.ContainsFunc(holders, resource.IsSoftDeleted) {
+			note := "A soft-deleted server holds volume " + volume.Name + ". Once Nova has reclaimed the server, run `openstack volume delete " + volume.ID + "`."
+			inv.Leftovers.Add(volume.ID, note)
+			return engine.Done(note), nil
+		}
+	}
+	return engine.Wait("Cinder (%s)", volume.Status), nil
 }
 
 func stuckVolumeFix(volume string) string {

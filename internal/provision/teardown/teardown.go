@@ -9,6 +9,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/gophercloud/gophercloud/v2/openstack/compute/v2/servers"
 	"github.com/gophercloud/gophercloud/v2/openstack/networking/v2/ports"
 
 	"example.com/kcl/internal/engine"
@@ -40,6 +41,7 @@ func (t *teardown) planAll(ctx context.Context, credentials *credential.Found) e
 	t.plan(ctx, resource.KindVolume, t.removeVolumes(ctx)...)
 	t.plan(ctx, resource.CredentialsDeleted, t.removeCredentials(ctx, credentials, servers)...)
 	t.plan(ctx, resource.AddonBalancersDeleted, t.removeAddonBalancers(servers)...)
+	t.removeSecrets(slices.Concat(servers, t.planned[resource.AddonBalancersDeleted]))
 	t.plan(ctx, resource.KindLoadBalancer, t.removeBalancers(ctx)...)
 	t.plan(ctx, resource.KindPort, t.removePorts(ctx)...)
 	addonGroups := t.removeAddonGroups(slices.Concat(t.before(t.inv.Ports.Kind), t.planned[resource.KindPort]))
@@ -136,7 +138,8 @@ func (t *teardown) removeOne(c resource.AnyCache, l resource.Label) *engine.Step
 }
 
 func (t *teardown) removeServers(ctx context.Context) (steps []*engine.Step) {
-	for _, server := range ownedItems(ctx, t, t.inv.Servers) {
+	listed := ownedItems(ctx, t, t.inv.Servers)
+	for _, server := range slices.Concat(listed, t.softDeleted(ctx, listed)) {
 		l := t.inv.Servers.Label(server)
 		step := t.removeOne(t.inv.Servers, l)
 		step.Timeout, step.Check = provision.ServerTimeout(server.Metadata[resource.MetadataServerType]), serversRemoved(t.inv, resource.WithID(l.ID), l.ID)
@@ -147,6 +150,26 @@ func (t *teardown) removeServers(ctx context.Context) (steps []*engine.Step) {
 		steps = append(steps, step)
 	}
 	return steps
+}
+
+// softDeleted finds the cluster's soft-deleted servers through the ports that they still hold.
+func (t *teardown) softDeleted(ctx context.Context, listed []servers.Server) (found []servers.Server) {
+	asked := map[string]bool{}
+	for _, server := range listed {
+		asked[server.ID] = true
+	}
+	for _, port := range ownedItems(ctx, t, t.inv.Ports) {
+		if asked[port.DeviceID] || !strings.HasPrefix(port.DeviceOwner, "compute:") || port.DeviceID == "" {
+			continue
+		}
+		asked[port.DeviceID] = true
+		holders, err := t.inv.Compute.Get(ctx, port.DeviceID)
+		t.err = cmp.Or(t.err, err)
+		if len(holders) > 0 && resource.IsSoftDeleted(holders[0]) && t.inv.Servers.Label(holders[0]).Owner == t.owner {
+			found = append(found, holders[0])
+		}
+	}
+	return found
 }
 
 // removeVolumes makes each boot volume wait only for its own node's server.

@@ -51,8 +51,14 @@ type Options struct {
 	//   - Octavia: load_balancer, listener, pool, member, health_monitor
 	Quota map[string]int
 	Services
+	// RefuseAccessRules lists the types of the services that refuse every token with access rules, as one does whose service_type is wrong.
+	RefuseAccessRules []string
+	// StrictTrusts makes Keystone store a trust that has a description, and then fail to show it.
+	StrictTrusts bool
 	// Images maps the names of further public images, beside debian-12, to their os_distro.
 	Images map[string]string
+	// External is the network that floating IPs come from.
+	External compute.External
 	// Network says how Neutron differs from the default.
 	Network neutron.Traits
 	// ExistingNetworks starts the project demo with the networks office, twin and twin, and shares storage with it.
@@ -109,7 +115,9 @@ type Cloud struct {
 func New(options Options) *Cloud {
 	o := options.withDefaults()
 	c := &Cloud{options: o, mux: http.NewServeMux(), logins: newLogins(o.Members), throttle: throttle{limit: o.RateLimit}}
-	c.keystone = keystone.New(keystone.Config{Regions: o.regions(), TokenLifetime: o.TokenLifetime, Catalog: endpoints(o)})
+	c.keystone = keystone.New(keystone.Config{
+		Regions: o.regions(), TokenLifetime: o.TokenLifetime, Catalog: endpoints(o), RefuseAccessRules: o.RefuseAccessRules, StrictTrusts: o.StrictTrusts,
+	})
 	for _, l := range c.logins {
 		c.keystone.AddAccount(l.account)
 	}

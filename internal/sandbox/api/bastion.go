@@ -73,9 +73,12 @@ func (c *Cloud) addBastionPort(member *insider, networkID string) string {
 	port := rest.Object{"name": bastionName, "network_id": networkID}
 	if !c.options.Network.NoPortSecurity {
 		group := member.create(neutronPath+"security-groups", "security_group", rest.Object{"name": bastionName}).ID
-		member.create(neutronPath+"security-group-rules", "security_group_rule", rest.Object{
-			"security_group_id": group, "direction": "ingress", "protocol": "tcp", "port_range_min": 22, "port_range_max": 22,
-		})
+		// Such a group allows SSH from the start.
+		if !c.options.Network.EditedGroups {
+			member.create(neutronPath+"security-group-rules", "security_group_rule", rest.Object{
+				"security_group_id": group, "direction": "ingress", "protocol": "tcp", "port_range_min": 22, "port_range_max": 22,
+			})
+		}
 		port["port_security_enabled"], port["security_groups"] = true, []string{group}
 	}
 	return member.create(neutronPath+"ports", "port", port).ID

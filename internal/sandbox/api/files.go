@@ -36,7 +36,7 @@ func (c *Cloud) addPrivateCA() (err error) {
 	}
 	ca := &privateCA{}
 	addresses := append([]netip.Addr{netip.MustParseAddr("127.0.0.1")}, c.options.Addresses...)
-	if ca.pem, ca.server, err = certificate.New("kcl sandbox APIs", addresses...); err != nil {
+	if ca.pem, ca.server, err = certificate.New("kcl sandbox APIs", nil, addresses...); err != nil {
 		return fmt.Errorf("make the APIs' certificate: %w", err)
 	}
 	c.ca = ca

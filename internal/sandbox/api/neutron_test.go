@@ -87,7 +87,7 @@ func TestDriverKnowsEachChangeBeforeTheReply(t *testing.T) {
 	addr, prefix := netip.MustParseAddr, netip.MustParsePrefix
 	equal(t, "the topology", driver.connected(), compute.Topology{
 		Networks: []compute.Network{{ID: s.net, MTU: 1450, Subnets: []compute.Subnet{
-			{CIDR: prefix("10.0.0.0/24"), Gateway: addr("10.0.0.1"), RouterID: s.router, ExternalAddress: addr("203.0.113.10")},
+			{CIDR: prefix("10.0.0.0/24"), Gateway: addr("10.0.0.1"), DNS: []netip.Addr{addr("203.0.113.2")}, RouterID: s.router, ExternalAddress: addr("203.0.113.10")},
 		}}},
 		Ports: []compute.Port{{
 			ID: port.ID, NetworkID: s.net, MAC: port.MACAddress, Address: addr("10.0.0.2"), FloatingIP: addr("203.0.113.11"),

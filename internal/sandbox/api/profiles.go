@@ -5,6 +5,8 @@ import (
 	"maps"
 	"slices"
 	"strings"
+
+	"example.com/kcl/internal/sandbox/api/cinder"
 )
 
 // geneveMTU is what Geneve, OVN's tunnel, leaves of a 1500-byte frame.
@@ -26,6 +28,18 @@ func profiles() map[string]func(*Options) {
 		"regions":           func(o *Options) { o.TwoRegions = true },
 		"private-ca":        func(o *Options) { o.PrivateCA = true },
 		"rate-limit":        func(o *Options) { o.RateLimit = 20 },
+		"no-dns":            func(o *Options) { o.Network.NoDNS = true },
+		"kolla": func(o *Options) {
+			o.RefuseAccessRules, o.VolumeServiceType = []string{cinder.Endpoint().Type}, "block-storage"
+		},
+		"keystone-27":    func(o *Options) { o.StrictTrusts = true },
+		"unified-limits": func(o *Options) { o.UnifiedLimits = true },
+		"soft-delete":    func(o *Options) { o.SoftDelete = true },
+		"edited-groups":  func(o *Options) { o.Network.EditedGroups = true },
+		"dead-amphora":   func(o *Options) { o.OctaviaProvider, o.DeadAmphora = "ovn", true },
+		"reserved-zone": func(o *Options) {
+			o.Zones, o.ReservedZones, o.VolumeZones = []string{"arm", "az-1", "az-2", "az-3"}, []string{"arm"}, []string{"az-1", "az-2", "az-3"}
+		},
 		"split-zones": func(o *Options) {
 			o.Zones, o.VolumeZones, o.ZeroDisk = []string{"az-1", "az-2", "az-3"}, []string{"nova"}, true
 		},

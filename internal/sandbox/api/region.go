@@ -5,6 +5,7 @@ import (
 	"net/http"
 	"slices"
 
+	"example.com/kcl/internal/sandbox/api/barbican"
 	"example.com/kcl/internal/sandbox/api/cinder"
 	"example.com/kcl/internal/sandbox/api/glance"
 	"example.com/kcl/internal/sandbox/api/keystone"
@@ -32,6 +33,16 @@ type Services struct {
 	NoCinder, NoOctavia bool
 	// OctaviaProvider is "amphora", the default, or "ovn".
 	OctaviaProvider string
+	// DeadAmphora also lists the amphora provider, whose load balancers all end in ERROR.
+	DeadAmphora bool
+	// ReservedZones are those of the Zones that have no host for any flavor.
+	ReservedZones []string
+	// UnifiedLimits reports 0 for vCPUs and RAM, and limits neither.
+	UnifiedLimits bool
+	// SoftDelete keeps a deleted server until it is deleted by force.
+	SoftDelete bool
+	// VolumeServiceType, if set, is Cinder's type in the catalog.
+	VolumeServiceType string
 }
 
 func (s Services) orDefaults() Services {
@@ -49,10 +60,11 @@ func (s Services) orDefaults() Services {
 // region holds the services that each region has its own of.
 type region struct {
 	*http.ServeMux
-	neutron *neutron.Service
-	nova    *nova.Service
-	glance  *glance.Service
-	swift   *swift.Service
+	neutron  *neutron.Service
+	nova     *nova.Service
+	glance   *glance.Service
+	swift    *swift.Service
+	barbican *barbican.Service
 	// A service that is left out is neither in the catalog nor mounted, and so stays empty.
 	cinder  *cinder.Service
 	octavia *octavia.Service
@@ -60,9 +72,11 @@ type region struct {
 
 // endpoints lists what a region puts in the catalog.
 func endpoints(o Options) []rest.Endpoint {
-	all := []rest.Endpoint{nova.Endpoint(), neutron.Endpoint(), glance.Endpoint(), swift.Endpoint()}
+	all := []rest.Endpoint{nova.Endpoint(), neutron.Endpoint(), glance.Endpoint(), swift.Endpoint(), barbican.Endpoint()}
 	if !o.NoCinder {
-		all = append(all, cinder.Endpoint())
+		volumes := cinder.Endpoint()
+		volumes.ListedAs = o.VolumeServiceType
+		all = append(all, volumes)
 	}
 	if !o.NoOctavia {
 		all = append(all, octavia.Endpoint())
@@ -73,9 +87,10 @@ func endpoints(o Options) []rest.Endpoint {
 func newRegion(o Options, identity *keystone.Service, network *neutron.Service, adminProject string) *region {
 	o.Services = o.orDefaults()
 	images := glance.New(glance.Config{Auth: identity, PageSize: o.PageSize, Owner: adminProject, Images: stockImages(o.Images, o.ARM)})
-	r := &region{ServeMux: http.NewServeMux(), neutron: network, glance: images, swift: swift.New(identity, o.PageSize)}
+	r := &region{ServeMux: http.NewServeMux(), neutron: network, glance: images, swift: swift.New(identity, o.PageSize), barbican: barbican.New(identity)}
+	storage, _ := o.Driver.(compute.Storage)
 	r.cinder = cinder.New(cinder.Config{
-		Auth: identity, Images: images, Zones: o.VolumeZones,
+		Auth: identity, Images: images, Storage: storage, Log: o.Log, Zones: o.VolumeZones,
 		CreateTime: o.BuildTime, DeleteTime: o.DeleteTime, PageSize: o.PageSize, Quota: o.Quota,
 	})
 	var volumes nova.Volumes
@@ -86,11 +101,12 @@ func newRegion(o Options, identity *keystone.Service, network *neutron.Service, 
 	r.nova = nova.New(nova.Config{
 		Auth: identity, Network: network, Images: images, Volumes: volumes, Driver: o.Driver,
 		Zones: o.Zones, HostsPerZone: o.HostsPerZone, ZeroDisk: o.ZeroDisk, BareMetal: o.BareMetal, Microversion: o.Microversion,
+		ReservedZones: o.ReservedZones, UnifiedLimits: o.UnifiedLimits, SoftDelete: o.SoftDelete,
 		BuildTime: o.BuildTime, DeleteTime: o.DeleteTime, PageSize: o.PageSize, Quota: o.Quota, Log: o.Log,
 	})
 	health, _ := o.Driver.(compute.HealthReporter)
 	r.octavia = octavia.New(octavia.Config{
-		Auth: identity, Network: network, Health: health, Provider: octavia.Provider(o.OctaviaProvider),
+		Auth: identity, Network: network, Health: health, Provider: octavia.Provider(o.OctaviaProvider), DeadAmphora: o.DeadAmphora,
 		PendingTime: o.BuildTime, PageSize: o.PageSize, Quota: o.Quota, Log: o.Log,
 	})
 	if !o.NoOctavia {
@@ -98,6 +114,7 @@ func newRegion(o Options, identity *keystone.Service, network *neutron.Service, 
 	}
 	mount(r.ServeMux, glance.Endpoint(), images)
 	mount(r.ServeMux, swift.Endpoint(), r.swift)
+	mount(r.ServeMux, barbican.Endpoint(), r.barbican)
 	mount(r.ServeMux, neutron.Endpoint(), network)
 	mount(r.ServeMux, nova.Endpoint(), r.nova)
 	return r
@@ -109,7 +126,8 @@ func mount(mux *http.ServeMux, at rest.Endpoint, service http.Handler) {
 }
 
 func (r *region) resources() []Resource {
-	return slices.Concat(r.neutron.Resources(), r.nova.Resources(), r.glance.Resources(), r.cinder.Resources(), r.octavia.Resources(), r.swift.Resources())
+	return slices.Concat(r.neutron.Resources(), r.nova.Resources(), r.glance.Resources(), r.cinder.Resources(), r.octavia.Resources(),
+		r.swift.Resources(), r.barbican.Resources())
 }
 
 // failBuilds lets fault decide, by name, whether each new server fails. An empty answer lets it build.

@@ -30,7 +30,7 @@ func (o Options) regions() []keystone.Region {
 
 func (c *Cloud) addRegions() {
 	o, admin := c.options, c.projectID(adminProject)
-	outside := [2]netip.Prefix{neutron.ExternalCIDR()}
+	outside := [2]netip.Prefix{o.External.CIDR()}
 	if o.TwoRegions {
 		outside[0], outside[1] = neutron.Halves(outside[0])
 	}
@@ -38,7 +38,7 @@ func (c *Cloud) addRegions() {
 	for i, place := range o.regions() {
 		config := neutron.Config{
 			Auth: c.keystone, Driver: o.Driver, PageSize: o.PageSize, Quota: o.Quota,
-			Projects: c.ProjectIDs(), AdminProject: admin, Outside: outside[i], Traits: o.Network,
+			Projects: c.ProjectIDs(), AdminProject: admin, External: o.External, Outside: outside[i], Traits: o.Network,
 		}
 		if o.TwoRegions && o.Driver != nil {
 			config.Driver = regionDriver{Driver: o.Driver, shared: shared, index: i}

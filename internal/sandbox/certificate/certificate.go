@@ -14,9 +14,9 @@ import (
 	"time"
 )
 
-// New makes a CA and has it sign a server certificate for the addresses.
+// New makes a CA and has it sign a server certificate for the host names and the addresses.
 // The CA's key is then forgotten, so trusting it trusts this server alone.
-func New(name string, addresses ...netip.Addr) (caPEM string, server tls.Certificate, err error) {
+func New(name string, hostNames []string, addresses ...netip.Addr) (caPEM string, server tls.Certificate, err error) {
 	var ips []net.IP
 	for _, address := range addresses {
 		ips = append(ips, address.AsSlice())
@@ -32,6 +32,7 @@ func New(name string, addresses ...netip.Addr) (caPEM string, server tls.Certifi
 	}
 	server, err = issue(&x509.Certificate{
 		Subject:     pkix.Name{CommonName: name},
+		DNSNames:    hostNames,
 		IPAddresses: ips,
 		KeyUsage:    x509.KeyUsageDigitalSignature,
 		ExtKeyUsage: []x509.ExtKeyUsage{x509.ExtKeyUsageServerAuth},

@@ -16,6 +16,7 @@ import (
 	"time"
 
 	"example.com/kcl/internal/sandbox/certificate"
+	"example.com/kcl/internal/sandbox/compute"
 	"example.com/kcl/internal/sandbox/content/oci"
 )
 
@@ -43,7 +44,7 @@ func (c *Content) Mirror(addr netip.Addr) (*Mirror, error) {
 	if err != nil {
 		return nil, fmt.Errorf("cannot read the sandbox's content: %w; delete %s to have it built again", err, filepath.Dir(c.requestLog))
 	}
-	caPEM, serverCert, err := certificate.New("kcl sandbox mirror", addr)
+	caPEM, serverCert, err := certificate.New("kcl sandbox mirror", []string{compute.MirrorName}, addr)
 	if err != nil {
 		return nil, fmt.Errorf("cannot make a certificate for the sandbox's mirror: %w", err)
 	}
@@ -51,7 +52,7 @@ func (c *Content) Mirror(addr netip.Addr) (*Mirror, error) {
 	if err != nil {
 		return nil, fmt.Errorf("cannot open the log of the sandbox's mirror: %w; run as the owner of that directory", err)
 	}
-	// Sandboxes that share a cache share its log, and all have the same addresses. Their CAs tell them apart.
+	// Sandboxes that share a cache share its log, and may have the same addresses. Their CAs tell them apart.
 	mark := fmt.Sprintf("%.8x ", sha256.Sum256([]byte(strings.TrimSpace(caPEM))))
 	logger := log.New(logFile, mark, log.LstdFlags|log.LUTC)
 	host := addr.String()
@@ -77,6 +78,9 @@ func (c *Content) Mirror(addr netip.Addr) (*Mirror, error) {
 		},
 	}, nil
 }
+
+// UseName makes SiteDefaults give the mirror's name in place of its address, so that nodes need DNS as on a real cloud.
+func (m *Mirror) UseName() { m.url = "https://" + compute.MirrorName }
 
 // Serve answers on l, a plain TCP listener, until Close, and then returns nil.
 func (m *Mirror) Serve(l net.Listener) error {

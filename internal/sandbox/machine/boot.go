@@ -58,7 +58,11 @@ func (b *boot) start(ctx context.Context) error {
 	if err := s.nics.plugInto(ctx, b.process.Process.Pid); err != nil {
 		return err
 	}
-	return handOver(ctx, line, orders{ID: s.id, Disk: s.disk, Console: b.console.terminal.Name(), Cgroups: s.cgroups})
+	if err := handOver(ctx, line, orders{ID: s.id, Disk: s.disk, Console: b.console.terminal.Name(), Cgroups: s.cgroups}); err != nil {
+		return err
+	}
+	// Only now does the server have a /dev.
+	return s.drives.plugInto(b.process.Process.Pid)
 }
 
 // spawn runs this binary in new namespaces, where it waits for orders on the returned line.
@@ -130,7 +134,7 @@ func (b *boot) end() error {
 	if b.process != nil {
 		_ = b.process.Process.Kill() // It may have ended already.
 	}
-	return errors.Join(b.server.cgroup.Remove(), b.awaitExit(), b.server.nics.unplugAll(), b.console.close())
+	return errors.Join(b.server.cgroup.Remove(), b.awaitExit(), b.server.nics.unplugAll(), b.server.drives.unplugAll(), b.console.close())
 }
 
 func (b *boot) awaitExit() error {

@@ -86,6 +86,7 @@ func checkIsolation(g guest) {
 	g.expect("setpriv --dump | grep 'bounding set' | grep -c -e sys_module -e sys_time", "0")
 	// No driver has major 60, so without the filter this would be "No such device".
 	g.expect("mknod /dev/nothing b 60 0; head -c1 /dev/nothing", "Operation not permitted")
+	g.expect("mknod /dev/hosts-loop b 7 255; head -c0 /dev/hosts-loop", "Operation not permitted")
 }
 
 func TestCloseLeavesNothing(t *testing.T) {

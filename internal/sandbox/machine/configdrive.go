@@ -11,9 +11,13 @@ import (
 	"path/filepath"
 	"slices"
 
+	"github.com/kdomanski/iso9660"
+
 	"example.com/kcl/internal/sandbox/compute"
 	"example.com/kcl/internal/sandbox/machine/fabric"
 )
+
+const configDriveLabel = "config-2"
 
 type metaData struct {
 	UUID        string            `json:"uuid"`
@@ -97,6 +101,23 @@ func copyConfigDrive(dir string, files map[string][]byte) error {
 	return nil
 }
 
+// writeISO packs a config drive as the ISO 9660 image from which the Cinder CSI driver learns its server's ID.
+func writeISO(dir, path string) (err error) {
+	writer, err := iso9660.NewWriter()
+	if err != nil {
+		return err
+	}
+	defer func() { err = errors.Join(err, writer.Cleanup()) }()
+	if err := writer.AddLocalDirectory(dir, "/"); err != nil {
+		return err
+	}
+	file, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_TRUNC, 0o600)
+	if err != nil {
+		return err
+	}
+	return errors.Join(writer.WriteTo(file, configDriveLabel), file.Close())
+}
+
 func describeNetwork(nics []fabric.NIC) networkData {
 	data := networkData{Links: []linkData{}, Networks: []addressData{}, Services: []serviceData{}}
 	routed := false
@@ -132,12 +153,8 @@ func describeNetwork(nics []fabric.NIC) networkData {
 }
 
 func resolvers(subnet compute.Subnet) []serviceData {
-	addresses := subnet.DNS
-	if len(addresses) == 0 {
-		addresses = []netip.Addr{ServiceAddress()}
-	}
-	var services []serviceData
-	for _, address := range addresses {
+	services := []serviceData{}
+	for _, address := range subnet.DNS {
 		services = append(services, serviceData{Type: "dns", Address: address})
 	}
 	return services

@@ -19,7 +19,7 @@ func TestConfigDrive(t *testing.T) {
 	address := netip.MustParseAddr
 	nics := []fabric.NIC{{
 		Port:   compute.Port{ID: "p0", NetworkID: "n0", MAC: "fa:16:3e:00:00:01", Address: address("10.0.0.5")},
-		Subnet: compute.Subnet{CIDR: netip.MustParsePrefix("10.0.0.0/24"), Gateway: address("10.0.0.1")},
+		Subnet: compute.Subnet{CIDR: netip.MustParsePrefix("10.0.0.0/24"), Gateway: address("10.0.0.1"), DNS: []netip.Addr{address("203.0.113.2")}},
 		MTU:    1450,
 	}, {
 		Port:   compute.Port{ID: "p1", NetworkID: "n1", MAC: "fa:16:3e:00:00:02", Address: address("10.1.0.5")},

@@ -12,14 +12,15 @@ import (
 
 // What a server's directory holds.
 const (
-	imageLink      = "image" // the overlay's lower layer
-	upperDir       = "upper" // what the server has changed
-	workDir        = "work"  // the overlay's scratch space
-	rootDir        = "root"  // where the server mounts the overlay
-	volumesDir     = "volumes"
-	privateDir     = "private" // stand-ins for files in /proc
-	configDriveDir = "config-drive"
-	consoleFile    = "console.log"
+	imageLink       = "image" // the overlay's lower layer
+	upperDir        = "upper" // what the server has changed
+	workDir         = "work"  // the overlay's scratch space
+	rootDir         = "root"  // where the server mounts the overlay
+	volumesDir      = "volumes"
+	privateDir      = "private" // stand-ins for files in /proc
+	configDriveDir  = "config-drive"
+	configDriveFile = "config-drive.iso"
+	consoleFile     = "console.log"
 )
 
 // disk is the directory that holds a server's files from one boot to the next.

@@ -43,6 +43,7 @@ func (h *Host) start(ctx context.Context, spec compute.Server) error {
 		id:      spec.ID,
 		nics:    &nics{fabric: h.fabric, slots: slices.Clone(spec.PortIDs)},
 		disk:    d,
+		drives:  h.drivesOf(spec.ID),
 		cgroups: h.cgroups,
 		cgroup:  h.claim.Cgroup.Child("server-" + spec.ID),
 	}
@@ -78,7 +79,11 @@ func (h *Host) prepareDisk(spec compute.Server) (disk, error) {
 	if err := writeConfigDrive(d.path(configDriveDir), spec, nics); err != nil {
 		return "", fmt.Errorf("write its config drive: %w", err)
 	}
-	return d, nil
+	if err := writeISO(d.path(configDriveDir), d.path(configDriveFile)); err != nil {
+		return "", fmt.Errorf("write its config drive's image: %w", err)
+	}
+	configDrive := drive{file: d.path(configDriveFile), readOnly: true, name: "sr0", link: "disk/by-label/" + configDriveLabel}
+	return d, h.drivesOf(spec.ID).add(configDriveLabel, configDrive)
 }
 
 // SetPorts plugs and unplugs the NICs of a running server.
@@ -112,6 +117,7 @@ func (h *Host) Destroy(ctx context.Context, id string) error {
 	}
 	h.mu.Lock()
 	delete(h.servers, id)
+	delete(h.drives, id)
 	h.mu.Unlock()
 	d, err := h.disk(id)
 	if err == nil {

@@ -15,6 +15,7 @@ import (
 	"example.com/kcl/internal/sandbox/compute"
 	"example.com/kcl/internal/sandbox/machine/cgroup"
 	"example.com/kcl/internal/sandbox/machine/fabric"
+	"example.com/kcl/internal/sandbox/machine/loop"
 )
 
 // Host runs servers on this machine. They end when this process does.
@@ -31,11 +32,14 @@ type Host struct {
 
 	mu      sync.Mutex
 	servers map[string]*server
+	// drives outlast a server's power cycles.
+	drives map[string]*drives
 }
 
 var (
 	_ compute.Driver         = (*Host)(nil)
 	_ compute.HealthReporter = (*Host)(nil)
+	_ compute.Storage        = (*Host)(nil)
 )
 
 // Supported reports what this machine lacks to run servers.
@@ -46,7 +50,7 @@ func Supported() error {
 	if _, err := cgroup.Read(); err != nil {
 		return err
 	}
-	return fabric.Supported()
+	return errors.Join(loop.Supported(), fabric.Supported())
 }
 
 // Open removes whatever an earlier Host left in the directory, and starts with
@@ -65,14 +69,14 @@ func Open(ctx context.Context, c Config) (*Host, error) {
 	if err != nil {
 		return nil, err
 	}
-	h := &Host{images: maps.Clone(c.Images), store: s, servers: map[string]*server{}}
-	if err := h.prepare(ctx); err != nil {
+	h := &Host{images: maps.Clone(c.Images), store: s, servers: map[string]*server{}, drives: map[string]*drives{}}
+	if err := h.prepare(ctx, c.External); err != nil {
 		return nil, errors.Join(err, s.sweep(), s.close())
 	}
 	return h, nil
 }
 
-func (h *Host) prepare(ctx context.Context) (err error) {
+func (h *Host) prepare(ctx context.Context, external compute.External) (err error) {
 	if err := h.store.sweep(); err != nil {
 		return err
 	}
@@ -85,11 +89,14 @@ func (h *Host) prepare(ctx context.Context) (err error) {
 	if err := h.cgroups.CreateParent(h.claim.Cgroup); err != nil {
 		return err
 	}
-	h.fabric, err = fabric.Open(ctx, h.claim.Name)
+	if err := os.Mkdir(h.claim.disks(h.store.dir), 0o700); err != nil {
+		return err
+	}
+	h.fabric, err = fabric.Open(ctx, h.claim.Name, external)
 	return err
 }
 
-// Listen accepts TCP connections at ServiceAddress, from servers and from
+// Listen accepts TCP connections at the external network's service address, from servers and from
 // this machine. The caller closes the listener.
 func (h *Host) Listen(addr netip.AddrPort) (net.Listener, error) { return h.fabric.Listen(addr) }
 

@@ -9,6 +9,8 @@ import (
 	"net/url"
 	"strings"
 	"testing"
+
+	"example.com/kcl/internal/sandbox/compute"
 )
 
 type object = map[string]any
@@ -50,7 +52,7 @@ func TestStandInIsProvisionedOnceByIgnition(t *testing.T) {
 		"touch /usr/local/bin/x":     "Read-only file system",
 		"hostname":                   "node-0.novalocal",
 		"ip -o link show eth0":       "mtu 1450",
-		"resolvectl dns eth0":        ServiceAddress().String(),
+		"resolvectl dns eth0":        compute.External{}.ServiceAddress().String(),
 		"ls /etc/ssh":                "ssh_host_rsa_key",
 		"echo $(systemctl is-active sshd.socket sshd containerd)": "active inactive active",
 		"iptables --version":                                       "nf_tables",

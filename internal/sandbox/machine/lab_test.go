@@ -70,6 +70,7 @@ func openHost(t *testing.T, dir string) *Host {
 		Networks: []compute.Network{{ID: "net", MTU: 1450, Subnets: []compute.Subnet{{
 			CIDR:            netip.MustParsePrefix("10.0.0.0/24"),
 			Gateway:         netip.MustParseAddr("10.0.0.1"),
+			DNS:             []netip.Addr{compute.External{}.ServiceAddress()},
 			RouterID:        "router",
 			ExternalAddress: netip.MustParseAddr("203.0.113.10"),
 		}}}},

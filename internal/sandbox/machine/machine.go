@@ -8,11 +8,7 @@
 // The isolation guards against accidents, not attacks: root in a server is root.
 package machine
 
-import (
-	"net/netip"
-
-	"example.com/kcl/internal/sandbox/machine/fabric"
-)
+import "example.com/kcl/internal/sandbox/compute"
 
 // Config says where a Host keeps its servers and what they can boot.
 type Config struct {
@@ -20,7 +16,6 @@ type Config struct {
 	Dir string
 	// Images maps an image's name to its root directory, which is never written to.
 	Images map[string]string
+	// External is the network that joins the servers to this machine.
+	External compute.External
 }
-
-// ServiceAddress is the sandbox's own address on the external network.
-func ServiceAddress() netip.Addr { return fabric.ServiceAddress() }

@@ -18,6 +18,7 @@ const powerOffTimeout = time.Minute
 type server struct {
 	id      string
 	nics    *nics
+	drives  *drives
 	disk    disk
 	cgroups cgroup.Table
 	cgroup  cgroup.Group

@@ -30,6 +30,7 @@ Cluster:
 Machine:
   image: The name or ID of a stock image. Every pool needs one, its own or the cluster's.
   os: The image's operating system. Without it, kcl detects it from the image's properties and name.
+  arch: The image's architecture. Without it, kcl detects it from the image's properties and name, and otherwise assumes amd64. A pool with its own image does not inherit it.
   flavor: The name or ID of a flavor. Every pool needs one, its own or the cluster's.
   serverType: Whether the flavor is a virtual machine, which is the default, or bare metal.
   zones: Availability zones, over which a pool's nodes are spread round-robin. A pool with an empty list inherits none.
@@ -56,18 +57,18 @@ Network:
   floatingIP: Whether the cluster gets a floating IP. Without it, kcl decides by the network.
   subnet: The CIDR of the nodes' addresses.
   services: The CIDR of Kubernetes' Services.
-  dns: Name servers for the subnet that kcl creates. Without it, the cloud's own.
+  dns: DNS servers for the subnet that kcl creates. Without it, the nodes use the cloud's own, which some clouds lack.
   ntp: Time servers. Without it, the image's own.
 Access:
   allowedCIDRs: The CIDRs that can reach SSH and the API. Without it, everyone.
   sshKeys: Your own public keys, for the image's login user. `kcl recover` needs one. Without the key, a new cluster gets your default key from ~/.ssh; with an empty list, none.
   bastion: An SSH server of yours, through which kcl reaches the cluster.
 Bastion:
-  host: Its name or address.
-  port: Its port, if that is not 22.
-  user: The user to log in as.
-  identityFile: The path of a private key. Without it, your agent and usual keys.
-  hostKey: Its public key. Without it, your known_hosts must have it.
+  host: Its name, its address, or a Host alias in your ~/.ssh/config.
+  port: Its port. The default comes from ~/.ssh/config, or is 22.
+  user: The user to log in as. The default comes from ~/.ssh/config, or is your own name.
+  identityFile: The path of a private key, or of the public half of a key in your agent. The default is the keys that ssh would use.
+  hostKey: Its public key. Without it, your known_hosts must list the key or its CA.
 API:
   endpoint: The kind of endpoint in front of a control plane of several nodes.
   extraSANs: Additional names and addresses for the API's certificate.
@@ -86,11 +87,18 @@ Flannel:
 Addons:
   cloudController: OpenStack's cloud controller. Without the key, on where the cluster has a credential and the cloud can serve it.
   cinderCSI: Cinder's volume driver, with the same default.
+  storageClasses: StorageClasses for Cinder CSI, in addition to `cinder`. An item with that name changes the built-in class.
   networkPolicy: Enforces NetworkPolicy objects, with kube-router's policy controller beside flannel.
   metricsServer: metrics-server, which `kubectl top` and the HorizontalPodAutoscaler need.
   ingress: The ingress controller.
   cloudConfig: Sections and keys that override the cloud.conf that kcl creates.
   manifests: Your own objects. Each item is a path, the objects' text, or one of these keys.
+StorageClass:
+  name: The name that claims ask for.
+  type: One of Cinder's volume types. Without it, Cinder's default.
+  zone: One of Cinder's availability zones. Without it, the zone of the pod's node where Cinder has that.
+  default: Makes this the default class, in place of `cinder`.
+  reclaimPolicy: What happens to a volume when its claim is deleted. Without it, the volume is deleted.
 Manifest:
   from: The path of a local file.
   content: The objects, as YAML.

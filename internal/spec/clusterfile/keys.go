@@ -49,17 +49,19 @@ type Key struct {
 // choices holds the values of enumerated keys, by type and key.
 func choices() map[string][]string {
 	return map[string][]string{
-		"Cluster.apiVersion":   {spec.APIVersion},
-		"Cluster.kind":         {spec.Kind},
-		"Cluster.engine":       {spec.EngineKubernetes, spec.EngineSwarm},
-		"Cluster.antiAffinity": {spec.AntiAffinityAuto, spec.AntiAffinitySoft, spec.AntiAffinityNone},
-		"Machine.os":           distro.Names(),
-		"Machine.serverType":   {spec.ServerVirtual, spec.ServerBareMetal},
-		"Identity.mode":        {spec.IdentityAuto, spec.IdentityTrust, spec.IdentityAppCredential, spec.IdentitySupplied, spec.IdentityNone},
-		"API.endpoint":         {spec.EndpointAuto, spec.EndpointOctavia, spec.EndpointKeepalived, spec.EndpointNodes},
-		"Flannel.backend":      {spec.BackendVXLAN, spec.BackendHostGW},
-		"Security.podSecurity": {spec.PodSecurityWarn, spec.PodSecurityBaseline, spec.PodSecurityRestricted, spec.PodSecurityNone},
-		"Addons.ingress":       {spec.IngressNone, spec.IngressOctavia},
+		"Cluster.apiVersion":         {spec.APIVersion},
+		"Cluster.kind":               {spec.Kind},
+		"Cluster.engine":             {spec.EngineKubernetes, spec.EngineSwarm},
+		"Cluster.antiAffinity":       {spec.AntiAffinityAuto, spec.AntiAffinitySoft, spec.AntiAffinityNone},
+		"Machine.os":                 distro.Names(),
+		"Machine.arch":               {distro.AMD64, distro.ARM64},
+		"Machine.serverType":         {spec.ServerVirtual, spec.ServerBareMetal},
+		"Identity.mode":              {spec.IdentityAuto, spec.IdentityTrust, spec.IdentityAppCredential, spec.IdentitySupplied, spec.IdentityNone},
+		"API.endpoint":               {spec.EndpointAuto, spec.EndpointOctavia, spec.EndpointKeepalived, spec.EndpointNodes},
+		"Flannel.backend":            {spec.BackendVXLAN, spec.BackendHostGW},
+		"Security.podSecurity":       {spec.PodSecurityWarn, spec.PodSecurityBaseline, spec.PodSecurityRestricted, spec.PodSecurityNone},
+		"StorageClass.reclaimPolicy": {spec.ReclaimDelete, spec.ReclaimRetain},
+		"Addons.ingress":             {spec.IngressNone, spec.IngressOctavia},
 	}
 }
 

@@ -27,6 +27,9 @@ func TestEveryKeyHasHelpAndTheChoicesThatAreChecked(t *testing.T) {
 			return
 		}
 		file := "{" + strings.ReplaceAll(path, ".", ": {") + ": zzzzzzzzzzzzzzzzzzzz" + strings.Repeat("}", strings.Count(path, ".")+1)
+		if key, inClass := strings.CutPrefix(path, "addons.storageClasses."); inClass {
+			file = "{addons: {storageClasses: [{name: a, " + key + ": zzzzzzzzzzzzzzzzzzzz}]}}"
+		}
 		doc, err := Parse("f", strings.NewReader(file))
 		if err == nil {
 			_, err = Resolve(spec.Defaults(), nil, doc)

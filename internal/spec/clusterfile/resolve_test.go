@@ -103,7 +103,7 @@ func TestEachMistakeGivesOneProblemAtItsField(t *testing.T) {
 		"network: {ntp: ['a b']}":                       "network.ntp[0]",
 		"access: {sshKeys: [~/.ssh/id.pub]}":            "access.sshKeys[0]",
 		"access: {bastion: {user: me}}":                 "access.bastion.host",
-		"access: {bastion: {host: h}}":                  "access.bastion.user",
+		"access: {bastion: {user: u}}":                  "access.bastion.host",
 		"access: {bastion: {host: me@h, user: me}}":     "access.bastion.host",
 		"proxy: {url: 'http://u:hunter2@host'}":         "proxy.url",
 		"proxy: {url: 'host:3128'}":                     "proxy.url",

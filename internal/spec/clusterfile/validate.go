@@ -89,6 +89,9 @@ func checkMachine(r *report, prefix string, m spec.Machine) {
 	if m.OS != "" {
 		r.oneOf(prefix+"os", m.OS, "Machine.os")
 	}
+	if m.Arch != "" {
+		r.oneOf(prefix+"arch", m.Arch, "Machine.arch")
+	}
 	if m.ServerType != "" {
 		r.oneOf(prefix+"serverType", m.ServerType, "Machine.serverType")
 	}

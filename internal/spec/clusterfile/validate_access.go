@@ -40,7 +40,7 @@ func checkBastion(r *report, b, site spec.Bastion) {
 		r.add("access.bastion.host", "Add its name or address.", "a bastion needs a host")
 	}
 	r.host("access.bastion.host", b.Host)
-	if !matches(`[\pL\pN_][\pL\pN_.@-]*`, b.User) {
+	if b.User != "" && !matches(`[\pL\pN_][\pL\pN_.@-]*`, b.User) {
 		r.add("access.bastion.user", "Write the name that you log in to it with.", "%q is not a user name", b.User)
 	}
 	if b.Port < 0 || b.Port > 65535 {

@@ -147,7 +147,7 @@ func (a kubeAPI) read(r kubeRequest) (int, any) {
 		items = append(items, selectPods(r, nodes)...)
 	}
 	for _, key := range r.data.list(path.Join("/", r.namespace, r.resource) + "/" + r.name) {
-		if r.name == "" || key == r.key {
+		if r.name == "" && r.resource != "pods" || key == r.key {
 			items = append(items, r.typed(withStatus(r, key, nodes)))
 		}
 	}
@@ -171,7 +171,8 @@ func (r kubeRequest) secretKey() string {
 }
 
 func (a kubeAPI) write(r kubeRequest, body []byte) (int, any) {
-	if r.resource == "pods" {
+	// The only pod that kcl creates by itself is that of the volume test. It is stored like any object, and has succeeded at once.
+	if r.resource == "pods" && r.name != "" && r.data.objects[r.key] == nil {
 		// An eviction, which no PodDisruptionBudget holds back, or a deletion.
 		if !strings.Contains(string(body), `"dryRun"`) {
 			r.data.pods.stop(func(p pod) bool { return p.name == r.name })
@@ -180,6 +181,9 @@ func (a kubeAPI) write(r kubeRequest, body []byte) (int, any) {
 	}
 	o, err := decode(r, body)
 	if r.http.Method == http.MethodPost {
+		if r.resource == "pods" && err == nil {
+			o["status"] = object{"phase": "Succeeded"}
+		}
 		r.name = field[string](o, "metadata", "name")
 		r.key += "/" + r.name
 	}

@@ -52,6 +52,7 @@ func kindOf(resource string) string {
 		"pods": "Pod", "nodes": "Node", "services": "Service", "configmaps": "ConfigMap", "secrets": "Secret", "persistentvolumes": "PersistentVolume",
 		"daemonsets": "DaemonSet", "deployments": "Deployment", "poddisruptionbudgets": "PodDisruptionBudget", "apiservices": "APIService",
 		"volumeattachments": "VolumeAttachment", "csidrivers": "CSIDriver", "storageclasses": "StorageClass",
+		"persistentvolumeclaims": "PersistentVolumeClaim", "events": "Event",
 		"ingresses": "Ingress", "networkpolicies": "NetworkPolicy", "certificatesigningrequests": "CertificateSigningRequest",
 	}[resource]
 }

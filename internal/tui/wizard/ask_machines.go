@@ -134,7 +134,7 @@ func (v *interview) askNetwork(ctx context.Context) error {
 	}
 	preferred := ""
 	for _, network := range v.draft.offer.External {
-		preferred = cmp.Or(preferred, q.offer(network, choice{cells: []string{network.ID}}, v.draft.offer.Defaults.Network.External))
+		preferred = cmp.Or(preferred, q.offer(network, choice{cells: []string{network.ID}}, cmp.Or(v.draft.offer.Defaults.Network.External, v.draft.offer.DefaultExternal)))
 	}
 	q.defaultAnswer = firstUsable(q.choices, v.draft.answers.Network.External, preferred, "public")
 	return v.user.askInto(ctx, &v.draft.answers.Network.External, q)

@@ -19,4 +19,6 @@ nodeRegistration:
     value: openstack:///00000000-0000-4000-8000-000000000000
   - name: volume-plugin-dir
     value: /opt/libexec/kubernetes/kubelet-plugins/volume/exec/
+  - name: hostname-override
+    value: demo-node-1
   name: demo-node-1

@@ -17,4 +17,6 @@ nodeRegistration:
     value: kcl/pool=default,site=lab
   - name: provider-id
     value: openstack:///00000000-0000-4000-8000-000000000000
+  - name: hostname-override
+    value: demo-node-1
   name: demo-node-1

@@ -15,6 +15,8 @@ nodeRegistration:
     value: kcl/pool=control-plane,site=lab
   - name: provider-id
     value: openstack:///00000000-0000-4000-8000-000000000000
+  - name: hostname-override
+    value: demo-node-0
   name: demo-node-0
 patches:
   directory: /etc/kubernetes/kcl-patches

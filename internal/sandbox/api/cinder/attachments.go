@@ -92,14 +92,34 @@ func (s *Service) Reserve(caller rest.Caller, id, serverID, device string) error
 func (s *Service) Advance(serverID string, status Status) {
 	s.state.mu.Lock()
 	defer s.state.mu.Unlock()
-	for _, v := range s.state.volumes.Where(func(v *volume) bool { return v.attachment != nil && v.attachment.serverID == serverID }) {
-		v.become(status)
-		switch status {
-		case InUse:
-			v.attachment.completed = v.updated
-		case Available:
-			v.attachment = nil
+	for _, v := range s.state.volumesOf(serverID) {
+		v.advance(status)
+	}
+}
+
+// Present gives a server the devices of the volumes that it has reserved.
+func (s *Service) Present(serverID string) error {
+	s.state.mu.Lock()
+	defer s.state.mu.Unlock()
+	for _, v := range s.state.volumesOf(serverID) {
+		if err := s.state.present(v); err != nil {
+			return err
 		}
+	}
+	return nil
+}
+
+func (s *state) volumesOf(serverID string) []*volume {
+	return s.volumes.Where(func(v *volume) bool { return v.attachment != nil && v.attachment.serverID == serverID })
+}
+
+func (v *volume) advance(status Status) {
+	v.become(status)
+	switch status {
+	case InUse:
+		v.attachment.completed = v.updated
+	case Available:
+		v.attachment = nil
 	}
 }
 

@@ -1,7 +1,8 @@
-// Package cinder emulates the block storage API. Its volumes hold no data.
+// Package cinder emulates the block storage API.
 package cinder
 
 import (
+	"log/slog"
 	"net/http"
 	"regexp"
 	"sync"
@@ -9,6 +10,7 @@ import (
 
 	"example.com/kcl/internal/sandbox/api/glance"
 	"example.com/kcl/internal/sandbox/api/rest"
+	"example.com/kcl/internal/sandbox/compute"
 )
 
 // Images is what Cinder needs of Glance.
@@ -20,6 +22,9 @@ type Images interface {
 type Config struct {
 	Auth   rest.Authenticator
 	Images Images
+	// Storage may be nil: then volumes hold no data.
+	Storage compute.Storage
+	Log     *slog.Logger
 	// Zones lists the availability zones. The first is the default.
 	Zones []string
 	// CreateTime and DeleteTime are how long a volume takes to come and to go.
@@ -56,6 +61,9 @@ func Endpoint() rest.Endpoint {
 
 // New returns a Cinder with no volumes.
 func New(config Config) *Service {
+	if config.Storage == nil {
+		config.Storage = noStorage{}
+	}
 	s := &Service{state: &state{config: config}}
 	s.types = &typeService{all: newTypes(), pageSize: config.PageSize}
 	s.quotas = &quotaService{state: s.state}
@@ -89,6 +97,7 @@ func (s *Service) routes(base string) http.Handler {
 	rt.Handle("GET "+base+"/volumes/{id}", s.volumes.showVolume)
 	rt.Handle("PUT "+base+"/volumes/{id}", s.volumes.updateVolume)
 	rt.Handle("DELETE "+base+"/volumes/{id}", s.volumes.deleteVolume)
+	rt.Handle("POST "+base+"/volumes/{id}/action", s.volumes.act)
 	rt.Handle("POST "+base+"/snapshots", s.snapshots.createSnapshot)
 	rt.Handle("GET "+base+"/snapshots", s.snapshots.listSnapshots)
 	rt.Handle("GET "+base+"/snapshots/detail", s.snapshots.listSnapshots)

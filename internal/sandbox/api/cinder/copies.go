@@ -14,7 +14,7 @@ type origin struct {
 	SourceID   *string `json:"source_volid"`
 }
 
-// original returns the volume whose content is copied, or nil.
+// original returns the volume whose content is copied, as it was at the snapshot if one is named, or nil.
 func (s *volumeService) original(caller rest.Caller, from origin) (*volume, error) {
 	if id := orEmpty(from.SnapshotID); id != "" {
 		shot, err := s.state.findSnapshot(caller, id)
@@ -24,7 +24,9 @@ func (s *volumeService) original(caller rest.Caller, from origin) (*volume, erro
 		if shot.status != Available {
 			return nil, rest.BadRequest("Invalid snapshot: Originating snapshot status must be one of 'available' values")
 		}
-		return shot.volume, nil
+		then := *shot.volume
+		then.id, then.size = shot.id, shot.size
+		return &then, nil
 	}
 	if orEmpty(from.SourceID) == "" {
 		return nil, nil
@@ -57,8 +59,9 @@ func (s *volumeService) addCopy(caller rest.Caller, in Request, from origin) (*v
 		in.Metadata = source.metadata
 	}
 	v, err := s.add(caller, in)
-	if err == nil {
-		v.snapshotID, v.sourceID, v.image = from.SnapshotID, from.SourceID, source.image
+	if err != nil {
+		return nil, err
 	}
-	return v, err
+	v.snapshotID, v.sourceID, v.image = from.SnapshotID, from.SourceID, source.image
+	return v, s.state.copyData(source.id, v.id)
 }

@@ -33,14 +33,21 @@ func (s *quotaService) allowances(projectID string) (volumes, gigabytes allowanc
 }
 
 func (s *quotaService) checkQuota(projectID string, size int) error {
-	switch volumes, gigabytes := s.allowances(projectID); {
-	case gigabytes.lacks(size):
+	if err := s.checkGigabytes(projectID, size); err != nil {
+		return err
+	}
+	if volumes, _ := s.allowances(projectID); volumes.lacks(1) {
+		return rest.Errorf(http.StatusRequestEntityTooLarge,
+			"VolumeLimitExceeded: Maximum number of volumes allowed (%d) exceeded for quota 'volumes'.", volumes.limit)
+	}
+	return nil
+}
+
+func (s *quotaService) checkGigabytes(projectID string, size int) error {
+	if _, gigabytes := s.allowances(projectID); gigabytes.lacks(size) {
 		return rest.Errorf(http.StatusRequestEntityTooLarge,
 			"VolumeSizeExceedsAvailableQuota: Requested volume or snapshot exceeds allowed gigabytes quota. "+
 				"Requested %dG, quota is %dG and %dG has been consumed.", size, gigabytes.limit, gigabytes.used)
-	case volumes.lacks(1):
-		return rest.Errorf(http.StatusRequestEntityTooLarge,
-			"VolumeLimitExceeded: Maximum number of volumes allowed (%d) exceeded for quota 'volumes'.", volumes.limit)
 	}
 	return nil
 }

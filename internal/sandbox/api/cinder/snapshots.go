@@ -16,9 +16,11 @@ type snapshot struct {
 	id                string
 	name, description *string
 	volume            *volume
-	metadata          map[string]string
-	status            Status
-	created           time.Time
+	// size is that of the volume when the snapshot was taken.
+	size     int
+	metadata map[string]string
+	status   Status
+	created  time.Time
 }
 
 func (s *state) findSnapshot(caller rest.Caller, id string) (*snapshot, error) {
@@ -55,9 +57,12 @@ func (s *snapshotService) createSnapshot(r *rest.Request) (rest.Reply, error) {
 	}
 	shot := &snapshot{
 		id: uuid.NewString(), name: trimmed(in.Name), description: trimmed(in.Description),
-		volume: v, metadata: map[string]string{}, status: Creating, created: time.Now(),
+		volume: v, size: v.size, metadata: map[string]string{}, status: Creating, created: time.Now(),
 	}
 	maps.Copy(shot.metadata, in.Metadata)
+	if err := s.state.copyData(v.id, shot.id); err != nil {
+		return rest.Reply{}, err
+	}
 	s.state.snapshots.Add(shot.id, shot)
 	s.state.after(s.state.config.CreateTime, func() { shot.status = Available })
 	return rest.Accepted(rest.Object{"snapshot": shot.view()})
@@ -110,6 +115,7 @@ func (s *snapshotService) deleteSnapshot(r *rest.Request) (rest.Reply, error) {
 			shot.status = Available
 			return
 		}
+		s.state.erase(shot.id)
 		s.state.snapshots.Delete(shot.id)
 	})
 	return rest.Accepted(nil)
@@ -123,6 +129,6 @@ func (s *state) hasSnapshots(v *volume) bool {
 func (shot *snapshot) view() rest.Object {
 	return rest.Object{
 		"id": shot.id, "name": shot.name, "description": shot.description, "metadata": shot.metadata, "status": shot.status,
-		"volume_id": shot.volume.id, "size": shot.volume.size, "created_at": timestamp(shot.created), "updated_at": nil,
+		"volume_id": shot.volume.id, "size": shot.size, "created_at": timestamp(shot.created), "updated_at": nil,
 	}
 }

@@ -96,7 +96,10 @@ func (s *volumeService) remove(v *volume) bool {
 		return false
 	}
 	v.become(Deleting)
-	s.state.after(s.state.config.DeleteTime, func() { s.state.volumes.Delete(v.id) })
+	s.state.after(s.state.config.DeleteTime, func() {
+		s.state.erase(v.id)
+		s.state.volumes.Delete(v.id)
+	})
 	return true
 }
 

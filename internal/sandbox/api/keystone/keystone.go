@@ -21,6 +21,10 @@ type Config struct {
 	// Catalog lists the other services, which each region has its own of.
 	Catalog       []rest.Endpoint
 	TokenLifetime time.Duration
+	// RefuseAccessRules lists the types of the services that refuse every token with access rules.
+	RefuseAccessRules []string
+	// StrictTrusts validates each reply that shows a trust, as Keystone 27.0.0 and 28.0.0 do.
+	StrictTrusts bool
 }
 
 // Region is a region's name, and the path prefix of its services.

@@ -1,6 +1,7 @@
 package keystone
 
 import (
+	"cmp"
 	"net/http"
 	"slices"
 	"strings"
@@ -57,6 +58,9 @@ func (s *Service) Authenticate(r *http.Request, service rest.Endpoint) (rest.Cal
 	defer s.state.mu.Unlock()
 	t, ok := s.state.validToken(r.Header.Get("X-Auth-Token"))
 	if !ok || (t.credential != nil && !t.credential.allows(r, service)) {
+		return rest.Caller{}, rest.Unauthorized()
+	}
+	if t.credential != nil && len(t.credential.rules) > 0 && slices.Contains(s.state.config.RefuseAccessRules, service.Type) {
 		return rest.Caller{}, rest.Unauthorized()
 	}
 	if t.project == nil && service != Endpoint() {
@@ -178,6 +182,6 @@ func (s *tokenService) catalog(r *rest.Request, t *token) []rest.Object {
 				})
 			}
 		}
-		return rest.Object{"id": e.Name, "type": e.Type, "name": e.Name, "endpoints": endpoints}
+		return rest.Object{"id": e.Name, "type": cmp.Or(e.ListedAs, e.Type), "name": e.Name, "endpoints": endpoints}
 	})
 }

@@ -84,7 +84,21 @@ func (s *trustService) createTrust(r *rest.Request, t *token) (rest.Reply, error
 	}
 	tr.extra = extra
 	s.state.trusts.Add(tr.id, tr)
+	if err := s.checkReply(tr); err != nil {
+		return rest.Reply{}, err
+	}
 	return rest.Created(tr.view())
+}
+
+func (s *trustService) checkReply(shown ...*trust) error {
+	for _, tr := range shown {
+		for name := range tr.extra {
+			if s.state.config.StrictTrusts {
+				return rest.BadRequest("Additional properties are not allowed ('%s' was unexpected)", name)
+			}
+		}
+	}
+	return nil
 }
 
 // duplicates mirrors the database's unique key, which a missing expiry never violates.
@@ -147,6 +161,9 @@ func (s *trustService) listTrusts(r *rest.Request, t *token) (rest.Reply, error)
 	found := s.state.trusts.Where(func(tr *trust) bool {
 		return matches(r, "trustor_user_id", tr.trustor.id) && matches(r, "trustee_user_id", tr.trustee.id)
 	})
+	if err := s.checkReply(found...); err != nil {
+		return rest.Reply{}, err
+	}
 	return list(r, "trusts", found, (*trust).summary)
 }
 
@@ -157,6 +174,9 @@ func (s *trustService) showTrust(r *rest.Request, t *token) (rest.Reply, error) 
 	}
 	if t.user != tr.trustor && t.user != tr.trustee && !t.has(RoleAdmin) {
 		return rest.Reply{}, denied("get_trust")
+	}
+	if err := s.checkReply(tr); err != nil {
+		return rest.Reply{}, err
 	}
 	return rest.OK(tr.view())
 }

@@ -29,6 +29,8 @@ type collection[T resource] struct {
 	remove func(row T) error
 	// shared, if set, says which rows every project sees.
 	shared func(row T) bool
+	// seenBy, if set, says which other callers see a row.
+	seenBy func(caller rest.Caller, row T) bool
 	// refresh, if set, fills in the attributes that derive from other rows.
 	refresh func(row T)
 	// undo, if set, allows bulk requests. It takes back a row when a later one is refused.
@@ -62,7 +64,7 @@ func (c *collection[T]) store(row T) T {
 }
 
 func (c *collection[T]) visible(caller rest.Caller, row T) bool {
-	return caller.Owns(row.attributes().ProjectID) || (c.shared != nil && c.shared(row))
+	return caller.Owns(row.attributes().ProjectID) || (c.shared != nil && c.shared(row)) || (c.seenBy != nil && c.seenBy(caller, row))
 }
 
 // find returns a row that the caller may see. Other projects' rows do not seem to exist.

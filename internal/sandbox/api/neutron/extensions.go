@@ -20,7 +20,7 @@ func (s *extensionService) extensions() []rest.Object {
 		aliases = append(aliases, "router")
 	}
 	if !s.traits.NoPortSecurity {
-		aliases = append(aliases, "allowed-address-pairs", "port-security", "security-group")
+		aliases = append(aliases, "allowed-address-pairs", "port-security", "security-group", "stateful-security-group")
 	}
 	if !s.traits.NoIfMatch {
 		aliases = append(aliases, "revision-if-match")

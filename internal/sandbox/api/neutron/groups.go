@@ -76,7 +76,20 @@ func (s *groupService) createGroup(_ rest.Caller, base standard, raw json.RawMes
 	if err := s.state.rules.checkQuota(base.ProjectID, 2); err != nil {
 		return nil, err
 	}
+	if s.state.config.EditedGroups {
+		return s.addEditedGroup(base, in.Stateful != nil)
+	}
 	return s.addGroup(base), nil
+}
+
+// addEditedGroup stores a group with the rules of a cloud whose operator has changed the defaults.
+func (s *groupService) addEditedGroup(base standard, stateful bool) (*group, error) {
+	g := s.state.groups.store(&group{standard: base, Stateful: stateful})
+	ssh := &rule{standard: newStandard(g.ProjectID, "")}
+	err := json.Unmarshal([]byte(`{"direction": "ingress", "ethertype": "IPv4", "protocol": "tcp", "port_range_min": 22, "port_range_max": 22}`), &ssh.traffic)
+	ssh.GroupID = g.ID
+	s.state.rules.store(ssh)
+	return g, err
 }
 
 func defaultGroupExists() error {

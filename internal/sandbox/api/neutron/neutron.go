@@ -24,8 +24,9 @@ type Config struct {
 	// Projects lists the IDs of all projects. AdminProject owns the external network.
 	Projects     []string
 	AdminProject string
-	// Outside is the part of ExternalCIDR that this Neutron hands out. The default is all of it.
-	Outside netip.Prefix
+	// Outside is the part of the External network that this Neutron hands out. The default is all of it.
+	External compute.External
+	Outside  netip.Prefix
 	Traits
 }
 
@@ -42,6 +43,10 @@ type Traits struct {
 	NoPortSecurity bool
 	// PortSecurityOff is what a new network gets unless it asks for port security.
 	PortSecurityOff bool
+	// EditedGroups gives each new security group a rule for SSH from anywhere and none for egress, and makes it stateless unless it asks otherwise.
+	EditedGroups bool
+	// NoDNS leaves the servers on a subnet without DNS unless the subnet names DNS servers.
+	NoDNS bool
 	// NoIfMatch leaves out updates that depend on a revision number.
 	NoIfMatch bool
 }
@@ -89,7 +94,7 @@ func Endpoint() rest.Endpoint { return rest.Endpoint{Type: "network", Name: "neu
 // New returns a Neutron that holds the external or provider network, and each project's default group.
 func New(config Config) *Service {
 	config.MTU = cmp.Or(config.MTU, 1450)
-	config.Outside = cmp.Or(config.Outside, ExternalCIDR())
+	config.Outside = cmp.Or(config.Outside, config.External.CIDR())
 	s := &Service{state: &state{config: config}}
 	s.extensions = &extensionService{traits: config.Traits}
 	s.addresses = &addressService{state: s.state}

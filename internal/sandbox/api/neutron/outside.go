@@ -8,9 +8,6 @@ const (
 	reservedAddresses = 9
 )
 
-// ExternalCIDR holds every address that the host can reach.
-func ExternalCIDR() netip.Prefix { return netip.MustParsePrefix("203.0.113.0/24") }
-
 // Halves splits a CIDR in two.
 func Halves(whole netip.Prefix) (lower, upper netip.Prefix) {
 	lower = netip.PrefixFrom(whole.Addr(), whole.Bits()+1)
@@ -22,7 +19,7 @@ func (s *networkService) addExternalNetwork() {
 	public := s.newNetwork(newStandard(s.state.config.AdminProject, "public"))
 	public.External, public.MTU = true, physicalMTU
 	s.state.networks.store(public)
-	sub := newSubnet(newStandard(s.state.config.AdminProject, "public"), public.ID, ExternalCIDR())
+	sub := newSubnet(newStandard(s.state.config.AdminProject, "public"), public.ID, s.state.config.External.CIDR())
 	own := hostsOf(s.state.config.Outside)
 	for range reservedAddresses {
 		own.Start = own.Start.Next()

@@ -62,8 +62,15 @@ func (s *portService) portCollection() collection[*port] {
 	return collection[*port]{
 		name: "port", title: "Port", limit: s.state.limit("port", 500),
 		create: s.createPort, update: s.updatePort, remove: s.removePort, undo: s.leakPort,
+		seenBy:  s.ownsNetworkOf,
 		refresh: func(p *port) { p.Status = statusOf(p.DeviceID != "" && p.DeviceOwner != ownerMetadata) },
 	}
+}
+
+// ownsNetworkOf is true for the owner of a port's network, who sees every project's ports on it.
+func (s *portService) ownsNetworkOf(caller rest.Caller, p *port) bool {
+	n, found := s.state.networks.Get(p.NetworkID)
+	return found && caller.Owns(n.ProjectID)
 }
 
 func statusOf(active bool) string {

@@ -70,6 +70,9 @@ func (s *topologyService) describe() compute.Topology {
 
 func (s *topologyService) describeSubnet(sub *subnet) compute.Subnet {
 	described := compute.Subnet{CIDR: sub.CIDR, DNS: slices.Clone(sub.DNS)}
+	if len(described.DNS) == 0 && !s.state.config.NoDNS {
+		described.DNS = []netip.Addr{s.state.config.External.ServiceAddress()}
+	}
 	assign(&described.Gateway, sub.Gateway)
 	if rt, ok := s.state.routerOf(sub.ID); ok {
 		described.RouterID = rt.ID

@@ -19,6 +19,7 @@ func (s *serverService) act(r *rest.Request, srv *server) (rest.Reply, error) {
 	for name, h := range map[string]serverHandler{
 		"os-stop": s.stopServer, "os-start": s.startServer, "reboot": s.rebootServer,
 		"os-getConsoleOutput": s.showConsole, "lock": setLock(true), "unlock": setLock(false),
+		"forceDelete": s.forceDeleteServer, "restore": s.restoreServer,
 	} {
 		if _, ok := body[name]; ok {
 			return h(r, srv)
@@ -56,10 +57,32 @@ func (s *serverService) deleteServer(r *rest.Request, srv *server) (rest.Reply, 
 	if err := srv.checkLock(r); err != nil {
 		return rest.Reply{}, err
 	}
-	if srv.taskName() != taskDelete {
+	switch {
+	case srv.taskName() == taskDelete:
+	case s.state.config.SoftDelete && !srv.launched.IsZero():
+		s.tasks.softDelete(srv)
+	default:
 		s.tasks.destroy(srv)
 	}
 	return rest.NoContent()
+}
+
+func (s *serverService) forceDeleteServer(r *rest.Request, srv *server) (rest.Reply, error) {
+	if err := srv.checkLock(r); err != nil {
+		return rest.Reply{}, err
+	}
+	if srv.taskName() != taskDelete {
+		s.tasks.destroy(srv)
+	}
+	return rest.Accepted(nil)
+}
+
+func (s *serverService) restoreServer(r *rest.Request, srv *server) (rest.Reply, error) {
+	if err := srv.permits(r, "restore", stateSoftDeleted); err != nil {
+		return rest.Reply{}, err
+	}
+	s.tasks.powerCycle(srv, taskRestore)
+	return rest.Accepted(nil)
 }
 
 func (s *serverService) stopServer(r *rest.Request, srv *server) (rest.Reply, error) {

@@ -59,7 +59,10 @@ func (s *taskService) prepareDisks(ctx context.Context, srv *server) error {
 	if err := srv.checkRootDisk(srv.image.VirtualSize); err != nil {
 		return err
 	}
-	return s.disks.makeVolumes(ctx, srv)
+	if err := s.disks.makeVolumes(ctx, srv); err != nil {
+		return err
+	}
+	return s.disks.presentVolumes(srv)
 }
 
 // abandon gives back the host, ports and volumes of a server that never ran.

@@ -21,6 +21,9 @@ type Volumes interface {
 	Describe(caller rest.Caller, id string) (status cinder.Status, image string, err error)
 	Reserve(caller rest.Caller, id, serverID, device string) error
 	Advance(serverID string, status cinder.Status)
+	Present(serverID string) error
+	Attach(caller rest.Caller, id, serverID, device string) error
+	BeginDetach(caller rest.Caller, id string) (finish func(context.Context) error, err error)
 	Discard(id string)
 }
 
@@ -60,10 +63,14 @@ func invalidMapping(format string, args ...any) error {
 	return rest.BadRequest("Block Device Mapping is Invalid: "+format, args...)
 }
 
+func tooManyDisks() error {
+	return rest.Forbidden("The maximum allowed number of disk devices (%d) to attach to a single instance has been exceeded.", maxDisks)
+}
+
 // checkBootOrder wants the devices that can boot to count up from 0.
 func checkBootOrder(mappings []mapping) error {
 	if len(mappings) > maxDisks {
-		return rest.Forbidden("The maximum allowed number of disk devices (%d) to attach to a single instance has been exceeded.", maxDisks)
+		return tooManyDisks()
 	}
 	var order []int
 	for _, m := range mappings {
@@ -106,7 +113,7 @@ func (s *diskService) planDisks(r *rest.Request, srv *server, mappings []mapping
 		case image == "":
 			return rest.BadRequest("Block Device %s is not bootable.", m.UUID)
 		default:
-			d.device, srv.imageName, srv.volumeBacked = "/dev/vda", image, true
+			d.device, srv.imageName, srv.volumeBacked = cinder.RootDevice, image, true
 		}
 		srv.disks = append(srv.disks, d)
 	}
@@ -184,14 +191,24 @@ func (s *diskService) makeVolumes(ctx context.Context, srv *server) error {
 }
 
 func (s *diskService) advanceVolumes(srv *server, status cinder.Status) {
-	if len(srv.disks) > 0 {
+	if s.state.config.Volumes != nil {
 		s.state.config.Volumes.Advance(srv.id, status)
 	}
 }
 
+// presentVolumes gives a new server its volumes' devices, before its first boot.
+func (s *diskService) presentVolumes(srv *server) error {
+	if s.state.config.Volumes == nil {
+		return nil
+	}
+	return s.state.config.Volumes.Present(srv.id)
+}
+
 // discardVolumes deletes the transient volumes, once they are detached. Only the server's task may call it.
 func (s *diskService) discardVolumes(ctx context.Context, srv *server) error {
-	for _, d := range srv.disks {
+	var disks []*disk
+	s.state.locked(func() { disks = srv.disks })
+	for _, d := range disks {
 		if !d.transient || d.volumeID == "" {
 			continue
 		}

@@ -53,7 +53,9 @@ func (s *scheduler) schedule(srv *server) {
 	if srv.flavor.bareMetal {
 		candidates = s.bareMetalHosts(srv)
 	}
-	candidates = slices.DeleteFunc(candidates, func(h host) bool { return srv.zone != "" && srv.zone != h.zone })
+	candidates = slices.DeleteFunc(candidates, func(h host) bool {
+		return srv.zone != "" && srv.zone != h.zone || slices.Contains(s.state.config.ReservedZones, h.zone)
+	})
 	if srv.group != nil {
 		candidates = srv.group.rank(candidates, s.state.membersOf(srv.group))
 	}

@@ -16,7 +16,7 @@ func (s *serverService) listServers(view func(*rest.Request, *server) rest.Objec
 		}
 		found := s.state.servers.Where(func(srv *server) bool {
 			s.observe(srv)
-			return wanted(srv)
+			return srv.state != stateSoftDeleted && wanted(srv)
 		})
 		slices.Reverse(found) // Newest first.
 		return pageOf(r, s.state.config.PageSize, "servers", found,

@@ -39,6 +39,12 @@ type Config struct {
 	// Zones lists the availability zones, each with HostsPerZone hosts.
 	Zones        []string
 	HostsPerZone int
+	// ReservedZones are those of the Zones that have no host for any flavor.
+	ReservedZones []string
+	// UnifiedLimits reports 0 for vCPUs and RAM, and limits neither.
+	UnifiedLimits bool
+	// SoftDelete keeps a deleted server that has run, until it is restored or deleted by force.
+	SoftDelete bool
 	// ZeroDisk leaves every flavor without a disk.
 	ZeroDisk bool
 	// BareMetal adds a flavor for physical servers.
@@ -71,6 +77,7 @@ type Service struct {
 	creation   *creationService
 	servers    *serverService
 	interfaces *interfaceService
+	volumes    *attachmentService
 }
 
 // state is what the resource services share. The mutex guards the tables and their rows.
@@ -103,6 +110,7 @@ func New(config Config) *Service {
 	}
 	s.servers = &serverService{state: s.state, tasks: s.tasks}
 	s.interfaces = &interfaceService{network: config.Network, driver: config.Driver}
+	s.volumes = &attachmentService{state: s.state, tasks: s.tasks}
 	if config.BareMetal {
 		s.flavors.all = append(s.flavors.all, bareMetalFlavor())
 	}
@@ -143,6 +151,11 @@ func (s *Service) routes() http.Handler {
 		"GET /v2.1/servers/{id}/os-interface":           withServer(s.interfaces.listInterfaces),
 		"POST /v2.1/servers/{id}/os-interface":          withServer(s.interfaces.attachInterface),
 		"DELETE /v2.1/servers/{id}/os-interface/{port}": withServer(s.interfaces.detachInterface),
+
+		"GET /v2.1/servers/{id}/os-volume_attachments":             withServer(listAttachments),
+		"POST /v2.1/servers/{id}/os-volume_attachments":            withServer(s.volumes.attachVolume),
+		"GET /v2.1/servers/{id}/os-volume_attachments/{volume}":    withServer(showAttachment),
+		"DELETE /v2.1/servers/{id}/os-volume_attachments/{volume}": withServer(s.volumes.detachVolume),
 
 		"GET /v2.1/servers/{id}/metadata":          withServer(showMetadata),
 		"POST /v2.1/servers/{id}/metadata":         withServer(changeMetadata),

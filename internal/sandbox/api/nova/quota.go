@@ -7,11 +7,15 @@ type allowance struct {
 	// name is the quota's own. limitKey and usedKey are its keys in /limits.
 	name, limitKey, usedKey string
 	limit, used             int
+	// unregistered is set for a limit that is shown as 0, and not enforced.
+	unregistered bool
 	// cost is set for the quotas that every server counts against.
 	cost func(flavor) int
 }
 
-func (a allowance) lacks(wanted int) bool { return a.limit >= 0 && a.used+wanted > a.limit }
+func (a allowance) lacks(wanted int) bool {
+	return !a.unregistered && a.limit >= 0 && a.used+wanted > a.limit
+}
 
 // quotaService reports and enforces the quotas of each project.
 type quotaService struct{ state *state }
@@ -32,7 +36,9 @@ func (s *quotaService) serverAllowances(projectID string) []allowance {
 	servers := s.state.servers.Where(func(srv *server) bool { return srv.projectID == projectID })
 	for i := range all {
 		a := &all[i]
-		a.limit = s.limit(a.name, a.limit)
+		if a.limit = s.limit(a.name, a.limit); s.state.config.UnifiedLimits && a.name != "instances" {
+			a.limit, a.unregistered = 0, true
+		}
 		for _, srv := range servers {
 			a.used += a.cost(srv.flavor)
 		}

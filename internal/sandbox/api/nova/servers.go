@@ -12,10 +12,11 @@ import (
 
 // A server's vm_state.
 const (
-	stateBuilding = "building"
-	stateActive   = "active"
-	stateStopped  = "stopped"
-	stateError    = "error"
+	stateBuilding    = "building"
+	stateActive      = "active"
+	stateStopped     = "stopped"
+	stateError       = "error"
+	stateSoftDeleted = "soft-delete"
 )
 
 type server struct {
@@ -67,7 +68,9 @@ func (srv *server) status() string {
 	case taskHardReboot:
 		return "HARD_REBOOT"
 	}
-	return map[string]string{stateBuilding: "BUILD", stateActive: "ACTIVE", stateStopped: "SHUTOFF", stateError: "ERROR"}[srv.state]
+	return map[string]string{
+		stateBuilding: "BUILD", stateActive: "ACTIVE", stateStopped: "SHUTOFF", stateError: "ERROR", stateSoftDeleted: "SOFT_DELETED",
+	}[srv.state]
 }
 
 // serverService serves existing servers and their actions.

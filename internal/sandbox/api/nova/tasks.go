@@ -20,6 +20,8 @@ const (
 	taskReboot     = "rebooting"
 	taskHardReboot = "rebooting_hard"
 	taskDelete     = "deleting"
+	taskSoftDelete = "soft-deleting"
+	taskRestore    = "restoring"
 )
 
 // driverTimeout bounds the driver's part of one task.
@@ -145,6 +147,20 @@ func (s *taskService) powerCycle(srv *server, name string) {
 			return start(ctx)
 		},
 		succeed: func() { srv.state = stateActive },
+	})
+}
+
+// softDelete only cuts a server's power. It keeps its ports and volumes.
+func (s *taskService) softDelete(srv *server) {
+	s.begin(srv, &task{
+		name: taskSoftDelete, delay: s.state.config.DeleteTime,
+		work: func(ctx context.Context) error {
+			if !s.state.config.Driver.Running(srv.id) {
+				return nil
+			}
+			return s.state.config.Driver.Stop(ctx, srv.id)
+		},
+		succeed: func() { srv.state = stateSoftDeleted },
 	})
 }
 

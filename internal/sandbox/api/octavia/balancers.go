@@ -51,7 +51,7 @@ func (s *balancerService) checkBalancer(in balancerInput) error {
 	switch {
 	case in.PortID+in.SubnetID+in.NetworkID == "":
 		return invalid("VIP must contain one of: vip_port_id, vip_network_id, vip_subnet_id.")
-	case in.Provider != "" && !slices.Contains(s.state.config.Provider.names(), in.Provider):
+	case in.Provider != "" && !slices.Contains(s.state.config.providerNames(), in.Provider):
 		return rest.BadRequest("Provider '%s' is not enabled.", in.Provider)
 	case in.FlavorID != "":
 		return invalid("Invalid flavor_id.")

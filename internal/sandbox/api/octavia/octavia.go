@@ -34,8 +34,10 @@ type Config struct {
 	Network Network
 	// Health is nil unless the driver runs load balancers. Without it they only hold an address.
 	Health compute.HealthReporter
-	// Provider is the only one that is enabled. New panics unless it is Amphora or OVN.
+	// Provider is the only one that works. New panics unless it is Amphora or OVN.
 	Provider Provider
+	// DeadAmphora enables Amphora as well, but its load balancers all end in ERROR.
+	DeadAmphora bool
 	// PendingTime is how long every change stays pending.
 	PendingTime time.Duration
 	PageSize    int

@@ -2,6 +2,8 @@ package octavia
 
 import (
 	"context"
+	"errors"
+	"slices"
 	"sync"
 	"time"
 
@@ -48,11 +50,16 @@ func (s *taskService) begin(lb *balancer) {
 	if s.isClosed() {
 		return
 	}
+	dead := s.state.config.DeadAmphora && lb.Status == pendingCreate && slices.Contains(Amphora.names(), lb.Provider)
 	s.running.Go(func() {
 		select {
 		case <-s.closed:
 			return
 		case <-time.After(s.state.config.PendingTime):
+		}
+		if dead {
+			s.fail(lb, errors.New("no amphora can boot"))
+			return
 		}
 		if err := s.enforce(lb); err != nil {
 			s.fail(lb, err)

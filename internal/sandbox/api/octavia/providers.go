@@ -25,9 +25,17 @@ func (p Provider) names() []string {
 	return []string{string(p)}
 }
 
+// providerNames lists the enabled providers.
+func (c Config) providerNames() []string {
+	if c.DeadAmphora && c.Provider != Amphora {
+		return append(Amphora.names(), c.Provider.names()...)
+	}
+	return c.Provider.names()
+}
+
 func (s *Service) listProviders(*rest.Request) (rest.Reply, error) {
-	return rest.OK(rest.Object{"providers": rest.Map(s.state.config.Provider.names(), func(name string) rest.Object {
-		return rest.Object{"name": name, "description": "The " + string(s.state.config.Provider) + " driver."}
+	return rest.OK(rest.Object{"providers": rest.Map(s.state.config.providerNames(), func(name string) rest.Object {
+		return rest.Object{"name": name, "description": "The " + name + " driver."}
 	})})
 }
 

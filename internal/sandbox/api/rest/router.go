@@ -26,6 +26,8 @@ type Endpoint struct {
 	Type, Name string
 	// Version is the path that the catalog appends to the root, if any.
 	Version string
+	// ListedAs, if set, is another name of the type, which the catalog then uses.
+	ListedAs string
 }
 
 // Root returns the path below which the service lives.

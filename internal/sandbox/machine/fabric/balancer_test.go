@@ -92,7 +92,7 @@ func TestProxyCallsFromItsOwnAddressAndRetries(t *testing.T) {
 
 func TestProxyAdmitsOnlyAllowedCIDRs(t *testing.T) {
 	l, a, listener := balanced(t, true)
-	listener.Allowed = []netip.Prefix{single(HostAddress())}
+	listener.Allowed = []netip.Prefix{single(compute.External{}.HostAddress())}
 	l.connect()
 	a.isDropped(vip)
 	a.isDropped(floatingVIP)

@@ -18,7 +18,7 @@ func (f *Fabric) Connect(ctx context.Context, topology compute.Topology) error {
 	if f.edge == nil {
 		return errClosed
 	}
-	f.plan = newPlan(topology)
+	f.plan = newPlan(topology, f.edge.CIDR())
 	guardErr := errors.Join(f.updateGuards(ctx), f.shrinkBalancers())
 	if err := errors.Join(f.shrinkRouters(ctx), f.edge.providers.keep(f.plan.providers)); err != nil {
 		return errors.Join(guardErr, err)
@@ -95,7 +95,7 @@ func (f *Fabric) growRouter(ctx context.Context, id string, want routerPlan) err
 		f.routers[id] = r
 	}
 	r := f.routers[id]
-	if err := r.ns.load(ctx, routerRuleset(want)); err != nil {
+	if err := r.ns.load(ctx, routerRuleset(want, f.edge.CIDR())); err != nil {
 		return err
 	}
 	if err := f.growLegs(r.legs, want.legs); err != nil {

@@ -5,27 +5,31 @@ package fabric
 import (
 	"errors"
 	"net"
+	"net/netip"
+	"strings"
 
 	"golang.org/x/net/dns/dnsmessage"
+
+	"example.com/kcl/internal/sandbox/compute"
 )
 
 const dnsPort = 53
 
-// serveDNS denies every name until conn is closed, so that nothing on a server waits for a resolver.
-func serveDNS(conn net.PacketConn) {
+// serveDNS answers until conn is closed. It denies every name but the mirror's, so that nothing on a server waits for a resolver.
+func serveDNS(conn net.PacketConn, mirror netip.Addr) {
 	query := make([]byte, externalMTU)
 	for {
 		n, client, err := conn.ReadFrom(query)
 		if errors.Is(err, net.ErrClosed) {
 			return
 		}
-		if answer, err := noSuchName(query[:n]); err == nil {
+		if answer, err := answerTo(query[:n], mirror); err == nil {
 			_, _ = conn.WriteTo(answer, client) // A client that misses it asks again.
 		}
 	}
 }
 
-func noSuchName(packet []byte) ([]byte, error) {
+func answerTo(packet []byte, mirror netip.Addr) ([]byte, error) {
 	var query dnsmessage.Message
 	if err := query.Unpack(packet); err != nil {
 		return nil, err
@@ -43,6 +47,16 @@ func noSuchName(packet []byte) ([]byte, error) {
 			RCode:              dnsmessage.RCodeNameError,
 		},
 		Questions: query.Questions,
+	}
+	for _, question := range query.Questions {
+		if !strings.EqualFold(question.Name.String(), compute.MirrorName+".") {
+			continue
+		}
+		if answer.RCode = dnsmessage.RCodeSuccess; question.Type == dnsmessage.TypeA {
+			answer.Answers = append(answer.Answers, dnsmessage.Resource{
+				Header: dnsmessage.ResourceHeader{Name: question.Name, Class: dnsmessage.ClassINET}, Body: &dnsmessage.AResource{A: mirror.As4()},
+			})
+		}
 	}
 	return answer.Pack()
 }

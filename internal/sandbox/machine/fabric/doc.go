@@ -11,14 +11,3 @@
 // are held open only by this process, so the kernel removes them, and the
 // host's link with them, however the process ends.
 package fabric
-
-import "net/netip"
-
-// ExternalCIDR is the external network.
-func ExternalCIDR() netip.Prefix { return netip.MustParsePrefix("203.0.113.0/24") }
-
-// HostAddress is the host's own address on the external network.
-func HostAddress() netip.Addr { return netip.MustParseAddr("203.0.113.1") }
-
-// ServiceAddress is where the sandbox's own services answer.
-func ServiceAddress() netip.Addr { return netip.MustParseAddr("203.0.113.2") }

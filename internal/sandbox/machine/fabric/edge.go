@@ -8,6 +8,8 @@ import (
 	"fmt"
 	"net"
 	"net/netip"
+
+	"example.com/kcl/internal/sandbox/compute"
 )
 
 const (
@@ -20,18 +22,19 @@ const (
 // answers ARP for all of them, so that no cache goes stale when one moves.
 // It has no default route: the sandbox ends here.
 type edge struct {
+	compute.External
 	ns  *namespace
 	dns net.PacketConn
 	// providers makes the edge the gateway of each provider network.
 	providers legs
 }
 
-func newEdge(ctx context.Context) (*edge, error) {
+func newEdge(ctx context.Context, external compute.External) (*edge, error) {
 	ns, err := newNamespace(routingSettings())
 	if err != nil {
 		return nil, err
 	}
-	e := &edge{ns: ns, providers: newLegs(ns)}
+	e := &edge{External: external, ns: ns, providers: newLegs(ns)}
 	if err := e.start(ctx); err != nil {
 		ns.close()
 		return nil, err
@@ -43,17 +46,17 @@ func (e *edge) start(ctx context.Context) error {
 	if err := e.ns.load(ctx, edgeRuleset()); err != nil {
 		return err
 	}
-	if err := (link{e.ns, "lo"}).upWith(single(ServiceAddress())); err != nil {
+	if err := (link{e.ns, "lo"}).upWith(single(e.ServiceAddress())); err != nil {
 		return err
 	}
 	err := e.ns.do(func() (err error) {
-		e.dns, err = net.ListenPacket("udp4", netip.AddrPortFrom(ServiceAddress(), dnsPort).String())
+		e.dns, err = net.ListenPacket("udp4", netip.AddrPortFrom(e.ServiceAddress(), dnsPort).String())
 		return err
 	})
 	if err != nil {
 		return fmt.Errorf("start the resolver: %w", err)
 	}
-	go serveDNS(e.dns)
+	go serveDNS(e.dns, e.ServiceAddress())
 	return nil
 }
 
@@ -75,10 +78,10 @@ func (e *edge) attach(uplink link, address netip.Addr) (link, error) {
 		return link{}, err
 	}
 	err := errors.Join(
-		downlink.upWith(single(ServiceAddress())),
+		downlink.upWith(single(e.ServiceAddress())),
 		uplink.upWith(single(address)),
 		downlink.route(single(address), netip.Addr{}),
-		uplink.route(ExternalCIDR(), ServiceAddress()),
+		uplink.route(e.CIDR(), e.ServiceAddress()),
 	)
 	if err != nil {
 		return link{}, errors.Join(err, downlink.remove())
@@ -95,12 +98,12 @@ func (e *edge) welcomeHost() error {
 			setSysctl("ipv4/neigh/"+hostSide+"/proxy_delay", "0"),
 		)
 	})
-	return errors.Join(err, l.upWith(single(ServiceAddress())), l.route(single(HostAddress()), netip.Addr{}))
+	return errors.Join(err, l.upWith(single(e.ServiceAddress())), l.route(single(e.HostAddress()), netip.Addr{}))
 }
 
 func (e *edge) listen(address netip.AddrPort) (listener net.Listener, err error) {
-	if address.Addr() != ServiceAddress() {
-		return nil, fmt.Errorf("cannot listen on %s: the sandbox's services have only the address %s", address, ServiceAddress())
+	if address.Addr() != e.ServiceAddress() {
+		return nil, fmt.Errorf("cannot listen on %s: the sandbox's services have only the address %s", address, e.ServiceAddress())
 	}
 	err = e.ns.do(func() (err error) {
 		listener, err = net.Listen("tcp4", address.String())

@@ -39,8 +39,8 @@ type NIC struct {
 
 // Open makes the external network and links the caller's network namespace
 // to it. The link is labelled with owner, for RemoveHostLink.
-func Open(ctx context.Context, owner string) (*Fabric, error) {
-	e, err := newEdge(ctx)
+func Open(ctx context.Context, owner string, external compute.External) (*Fabric, error) {
+	e, err := newEdge(ctx, external)
 	if err != nil {
 		return nil, fmt.Errorf("make the external network: %w", err)
 	}

@@ -22,7 +22,7 @@ func connectHost(e *edge, owner string) error {
 		return err
 	}
 	defer host.close()
-	if err := checkCIDRIsFree(host); err != nil {
+	if err := checkCIDRIsFree(host, e.CIDR()); err != nil {
 		return err
 	}
 	l := link{host, HostLinkName}
@@ -32,7 +32,7 @@ func connectHost(e *edge, owner string) error {
 	err = errors.Join(
 		l.change("label", func(found netlink.Link) error { return host.LinkSetAlias(found, owner) }),
 		e.welcomeHost(),
-		l.upWith(netip.PrefixFrom(HostAddress(), ExternalCIDR().Bits())),
+		l.upWith(netip.PrefixFrom(e.HostAddress(), e.CIDR().Bits())),
 	)
 	if err != nil {
 		return errors.Join(err, l.remove())
@@ -40,7 +40,7 @@ func connectHost(e *edge, owner string) error {
 	return nil
 }
 
-func checkCIDRIsFree(host *namespace) error {
+func checkCIDRIsFree(host *namespace, cidr netip.Prefix) error {
 	if _, err := host.LinkByName(HostLinkName); err == nil {
 		return fmt.Errorf("another sandbox is running in this network namespace: the link %s exists; stop it with `kcl sandbox down`", HostLinkName)
 	}
@@ -51,9 +51,9 @@ func checkCIDRIsFree(host *namespace) error {
 	}
 	for _, route := range routes {
 		to, err := netip.ParsePrefix(route.Dst.String())
-		if err == nil && to.Bits() >= ExternalCIDR().Bits() && to.Overlaps(ExternalCIDR()) {
+		if err == nil && to.Bits() >= cidr.Bits() && to.Overlaps(cidr) {
 			return fmt.Errorf("the sandbox needs %s, but this host already has an address or route for %s; "+
-				"remove it (see `ip route show table all`), or run the sandbox in a network namespace of its own", ExternalCIDR(), to)
+				"give the sandbox another range with --cidr, or remove that (see `ip route show table all`)", cidr, to)
 		}
 	}
 	return nil

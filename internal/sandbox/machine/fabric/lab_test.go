@@ -47,7 +47,7 @@ type lab struct {
 }
 
 func newLab(t *testing.T) *lab {
-	f, err := Open(t.Context(), t.Name())
+	f, err := Open(t.Context(), t.Name(), compute.External{})
 	must(t, err)
 	t.Cleanup(func() { must(t, f.Close()) })
 	host, err := openNamespace(netns.Get())

@@ -13,7 +13,7 @@ import (
 )
 
 // routerRuleset renders a router's address translation.
-func routerRuleset(p routerPlan) string {
+func routerRuleset(p routerPlan, external netip.Prefix) string {
 	inward := chain{name: "inward", hook: "nat hook prerouting priority -100"}
 	source := chain{name: "source"}
 	for _, floating := range slices.SortedFunc(maps.Keys(p.floating), netip.Addr.Compare) {
@@ -27,7 +27,7 @@ func routerRuleset(p routerPlan) string {
 	outward := chain{name: "outward", hook: "nat hook postrouting priority 100", rules: []string{
 		fmt.Sprintf("oifname %q goto source", uplinkName),
 		// A server that calls a floating IP next door must get its answer by way of the router.
-		fmt.Sprintf("ip saddr != %s ct status dnat goto source", ExternalCIDR()),
+		fmt.Sprintf("ip saddr != %s ct status dnat goto source", external),
 	}}
 	return table("ip", append(refusals(), inward, source, outward)...)
 }

@@ -156,7 +156,7 @@ func TestNetworksShareACIDR(t *testing.T) {
 
 func TestServices(t *testing.T) {
 	l, a, b := neighbours(t)
-	listener, err := l.fabric.Listen(netip.AddrPortFrom(ServiceAddress(), 443))
+	listener, err := l.fabric.Listen(netip.AddrPortFrom(compute.External{}.ServiceAddress(), 443))
 	must(t, err)
 	greet(t, listener, "mirror")
 	l.float("a", "203.0.113.20")
@@ -216,7 +216,7 @@ func TestSeal(t *testing.T) {
 
 func TestOpenRefusesAUsedCIDR(t *testing.T) {
 	refused := func(t *testing.T, reason string) {
-		if _, err := Open(t.Context(), "second"); err == nil || !strings.Contains(err.Error(), reason) {
+		if _, err := Open(t.Context(), "second", compute.External{}); err == nil || !strings.Contains(err.Error(), reason) {
 			t.Fatalf("got %v, want %q", err, reason)
 		}
 	}
@@ -248,7 +248,7 @@ func TestProviderNetwork(t *testing.T) {
 	}}})
 	p := l.server("p", "provider", "203.0.113.130")
 	p.serve("p", 80)
-	listener, err := l.fabric.Listen(netip.AddrPortFrom(ServiceAddress(), 443))
+	listener, err := l.fabric.Listen(netip.AddrPortFrom(compute.External{}.ServiceAddress(), 443))
 	must(t, err)
 	greet(t, listener, "mirror")
 	l.host.reaches("203.0.113.130:80", "p sees 203.0.113.1")

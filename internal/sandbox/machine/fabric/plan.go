@@ -33,7 +33,7 @@ type leg struct {
 	address netip.Prefix
 }
 
-func newPlan(topology compute.Topology) plan {
+func newPlan(topology compute.Topology, external netip.Prefix) plan {
 	p := plan{
 		networks:  map[string]compute.Network{},
 		ports:     map[string]compute.Port{},
@@ -44,7 +44,7 @@ func newPlan(topology compute.Topology) plan {
 	for _, network := range topology.Networks {
 		p.networks[network.ID] = network
 		for _, subnet := range network.Subnets {
-			p.addLeg(network.ID, subnet)
+			p.addLeg(network.ID, subnet, external)
 		}
 	}
 	for _, port := range topology.Ports {
@@ -66,9 +66,9 @@ func newPlan(topology compute.Topology) plan {
 	return p
 }
 
-func (p plan) addLeg(networkID string, subnet compute.Subnet) {
+func (p plan) addLeg(networkID string, subnet compute.Subnet, external netip.Prefix) {
 	// A leg outside the external CIDR would give the edge a route that it must not have.
-	if subnet.Provider && ExternalCIDR().Contains(subnet.Gateway) && subnet.CIDR.Bits() > ExternalCIDR().Bits() {
+	if subnet.Provider && external.Contains(subnet.Gateway) && subnet.CIDR.Bits() > external.Bits() {
 		p.providers[leg{networkID, netip.PrefixFrom(subnet.Gateway, subnet.CIDR.Bits())}] = true
 		return
 	}

@@ -34,7 +34,7 @@ func newRouter(e *edge) (*router, error) {
 // shrink takes away what the plan no longer has. All routers shrink before any
 // grows, since an address may be moving from one to another.
 func (r *router) shrink(ctx context.Context, want routerPlan) error {
-	if err := r.ns.load(ctx, routerRuleset(want)); err != nil {
+	if err := r.ns.load(ctx, routerRuleset(want, r.edge.CIDR())); err != nil {
 		return err
 	}
 	if err := r.legs.keep(want.legs); err != nil {

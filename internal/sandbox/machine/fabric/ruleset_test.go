@@ -76,7 +76,7 @@ func TestFloatingIPNeedsAGateway(t *testing.T) {
 	port := compute.Port{ID: "p", NetworkID: "n", Address: netip.MustParseAddr("10.0.0.5"), FloatingIP: netip.MustParseAddr("203.0.113.20")}
 	render := func() string {
 		network := compute.Network{ID: "n", Subnets: []compute.Subnet{subnet}}
-		return routerRuleset(newPlan(compute.Topology{Networks: []compute.Network{network}, Ports: []compute.Port{port}}).routers["r"])
+		return routerRuleset(newPlan(compute.Topology{Networks: []compute.Network{network}, Ports: []compute.Port{port}}, compute.External{}.CIDR()).routers["r"], compute.External{}.CIDR())
 	}
 	if got := render(); strings.Contains(got, "nat to") {
 		t.Errorf("a router without a gateway translates:\n%s", got)

@@ -1,0 +1,196 @@
+// Package openssh reads a user's OpenSSH client files and agent, so that kcl can log in where ssh can.
+package openssh
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"io/fs"
+	"net"
+	"net/url"
+	"os"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/kevinburke/ssh_config"
+
+	"example.com/kcl/internal/homedir"
+	"example.com/kcl/internal/textfile"
+)
+
+const (
+	configPath  = "~/.ssh/config"
+	defaultPort = 22
+	// maxHops ends a chain of ProxyJump settings that leads back to itself.
+	maxHops = 8
+)
+
+// Destination is what ssh would be given on its command line. Its values take precedence over the configuration.
+type Destination struct {
+	// Host is a host name, an address or a Host alias.
+	Host         string
+	Port         int
+	User         string
+	IdentityFile string
+}
+
+// ParseDestination reads [USER@]HOST[:PORT].
+func ParseDestination(text string) (Destination, error) {
+	u, err := url.Parse("ssh://" + strings.TrimPrefix(text, "ssh://"))
+	if err != nil || u.Hostname() == "" || u.Path != "" {
+		return Destination{}, fmt.Errorf("%q is not of the form [USER@]HOST[:PORT]", text)
+	}
+	port, _ := strconv.Atoi(u.Port()) // Zero means that the port is not given.
+	return Destination{Host: u.Hostname(), Port: port, User: u.User.Username()}, nil
+}
+
+// Host holds the settings for one SSH server.
+type Host struct {
+	// Alias is the name that was looked up, and HostName is the name or address to connect to.
+	Alias, HostName string
+	Port            int
+	User            string
+	Identities
+	// HostKeyAlias, if set, is the name under which the known_hosts files list the host.
+	HostKeyAlias    string
+	KnownHostsFiles []string
+	// Ignored describes the configuration that ssh may use for this host and kcl does not. It is empty if there is none.
+	Ignored string
+}
+
+// Address returns the host's name and port.
+func (h Host) Address() string { return net.JoinHostPort(h.HostName, strconv.Itoa(h.Port)) }
+
+// Route returns the hosts that lead to a destination, in the order of connection. The last one is the destination itself.
+func Route(getenv func(string) string, to Destination) ([]Host, error) {
+	return loadConfig(getenv).route(to, maxHops)
+}
+
+// config is the user's ssh_config.
+type config struct {
+	file   *ssh_config.Config
+	getenv func(string) string
+	// unreadable is why the file is treated as empty. A destination that needs none of it must still work.
+	unreadable error
+}
+
+func loadConfig(getenv func(string) string) config {
+	c := config{file: &ssh_config.Config{}, getenv: getenv}
+	text, err := os.ReadFile(homedir.Expand(getenv, configPath))
+	if errors.Is(err, fs.ErrNotExist) {
+		return c
+	}
+	var file *ssh_config.Config
+	if err == nil {
+		file, err = ssh_config.DecodeBytes(skipMatchBlocks(textfile.Decode(text)))
+	}
+	if c.unreadable = err; err == nil {
+		c.file = file
+	}
+	return c
+}
+
+// skipMatchBlocks makes each Match block apply to no host, unless its only criterion is "all" or "host". The library would
+// refuse the whole file for most criteria, and takes a second one for a host pattern.
+func skipMatchBlocks(text []byte) []byte {
+	return regexp.MustCompile(`(?im)^[ \t]*match[ \t=]+[^#\r\n]+`).ReplaceAllFunc(text, func(line []byte) []byte {
+		words := strings.Fields(strings.NewReplacer("=", " ", `"`, "").Replace(string(line)))[1:]
+		switch {
+		case len(words) == 1 && strings.EqualFold(words[0], "all"):
+			return []byte("Host *")
+		case len(words) == 2 && strings.EqualFold(words[0], "host"):
+			return []byte("Host " + strings.ReplaceAll(words[1], ",", " "))
+		}
+		return []byte("Host !*")
+	})
+}
+
+// all returns every value of a keyword. The library fails only for a kind of node that its parser never produces.
+func (c config) all(alias, keyword string) []string {
+	values, _ := c.file.GetAll(alias, keyword)
+	return values
+}
+
+// first returns the value that counts, for a keyword that takes one.
+func (c config) first(alias, keyword string) string { return cmp.Or(c.all(alias, keyword)...) }
+
+func (c config) route(to Destination, hopsLeft int) ([]Host, error) {
+	if hopsLeft == 0 {
+		return nil, fmt.Errorf("the ProxyJump settings in %s lead in a circle through %s", configPath, to.Host)
+	}
+	last, err := c.host(to)
+	jumps := c.first(to.Host, "ProxyJump")
+	if err != nil || jumps == "" || strings.EqualFold(jumps, "none") {
+		return []Host{last}, err
+	}
+	var route []Host
+	for jump := range strings.SplitSeq(c.expand(last, jumps), ",") {
+		via, err := ParseDestination(strings.TrimSpace(jump))
+		if err != nil {
+			return nil, fmt.Errorf("the ProxyJump for %s in %s: %w", to.Host, configPath, err)
+		}
+		// As in ssh, only the first jump host can have jump hosts of its own.
+		if route == nil {
+			route, err = c.route(via, hopsLeft-1)
+		} else {
+			var next Host
+			next, err = c.host(via)
+			route = append(route, next)
+		}
+		if err != nil {
+			return nil, err
+		}
+	}
+	return append(route, last), nil
+}
+
+func (c config) host(to Destination) (Host, error) {
+	value := func(keyword string) string { return c.first(to.Host, keyword) }
+	port, err := strconv.Atoi(cmp.Or(value("Port"), strconv.Itoa(defaultPort)))
+	if err != nil && to.Port == 0 {
+		return Host{}, fmt.Errorf("the Port for %s in %s is not a number", to.Host, configPath)
+	}
+	h := Host{
+		Alias: to.Host, HostName: strings.ReplaceAll(cmp.Or(value("HostName"), to.Host), "%h", to.Host),
+		Port: cmp.Or(to.Port, port), User: cmp.Or(to.User, value("User"), c.localUser()), HostKeyAlias: value("HostKeyAlias"),
+	}
+	paths := func(values ...string) (expanded []string) {
+		for _, path := range slices.DeleteFunc(values, func(path string) bool { return path == "" || path == "none" }) {
+			expanded = append(expanded, c.expand(h, path))
+		}
+		return expanded
+	}
+	h.Identities = Identities{
+		Files: paths(c.all(to.Host, "IdentityFile")...), Certificates: paths(c.all(to.Host, "CertificateFile")...),
+		Only: strings.EqualFold(value("IdentitiesOnly"), "yes"), Agent: c.expand(h, value("IdentityAgent")),
+	}
+	if to.IdentityFile != "" {
+		h.Files = slices.Insert(h.Files, 0, to.IdentityFile)
+	}
+	// kcl never skips the check of a host key, so a setting that discards the keys leaves it the usual files.
+	userFiles := value("UserKnownHostsFile")
+	if userFiles == "" || userFiles == "none" || userFiles == "/dev/null" {
+		userFiles = "~/.ssh/known_hosts ~/.ssh/known_hosts2"
+	}
+	h.KnownHostsFiles = paths(strings.Fields(userFiles + " " +
+		cmp.Or(value("GlobalKnownHostsFile"), "/etc/ssh/ssh_known_hosts"))...)
+	if c.unreadable != nil {
+		h.Ignored = fmt.Sprintf("kcl could not read %s: %v.", configPath, c.unreadable)
+	} else if command := value("ProxyCommand"); command != "" && command != "none" {
+		h.Ignored = "kcl does not run the ProxyCommand in " + configPath + "; use ProxyJump instead."
+	}
+	return h, nil
+}
+
+func (c config) localUser() string {
+	return cmp.Or(c.getenv("USER"), c.getenv("LOGNAME"), c.getenv("USERNAME"))
+}
+
+// expand replaces ssh_config's common tokens and its ${NAME} variables.
+func (c config) expand(h Host, text string) string {
+	text = strings.NewReplacer("%%", "%", "%d", homedir.Of(c.getenv), "%h", h.HostName, "%n", h.Alias,
+		"%p", strconv.Itoa(h.Port), "%r", h.User, "%u", c.localUser()).Replace(text)
+	return regexp.MustCompile(`\$\{\w+\}`).ReplaceAllStringFunc(text, func(name string) string { return c.getenv(strings.Trim(name, "${}")) })
+}
