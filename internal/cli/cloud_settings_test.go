@@ -89,6 +89,20 @@ func TestAZoneWithNoHostIsLeftOnlyIfKclChoseIt(t *testing.T) {
 	w.create(loneNode+"zones: [arm]").is(t, 1, "No valid host")
 }
 
+func TestNoTwoControlPlaneNodesMoveToTheSameSpareZone(t *testing.T) {
+	options := quickProfile(t, "no-octavia")
+	options.Zones, options.ReservedZones = []string{"a", "b", "c", "d", "e"}, []string{"a", "c"}
+	w := newWorld(t, options)
+	w.create(threeOnly).is(t, 0)
+	var zones []string
+	for _, s := range w.servers() {
+		zones = append(zones, s.Zone)
+	}
+	if slices.Sort(zones); !slices.Equal(zones, []string{"b", "d", "e"}) {
+		t.Errorf("the servers are in %v", zones)
+	}
+}
+
 func TestALoadBalancerThatNeverWorkedCanBeExchanged(t *testing.T) {
 	t.Parallel()
 	for change, balancers := range map[string]int{"loadBalancer: {provider: ovn}": 1, "api: {endpoint: keepalived}": 0} {

@@ -11,6 +11,7 @@ import (
 	"example.com/kcl/internal/install"
 	"example.com/kcl/internal/inventory"
 	"example.com/kcl/internal/kube/kubeaddons"
+	"example.com/kcl/internal/kube/verify"
 	"example.com/kcl/internal/nodeconfig"
 	"example.com/kcl/internal/provision/credential"
 	"example.com/kcl/internal/provision/resource"
@@ -26,7 +27,7 @@ func AddonInstaller(graph *engine.Graph, clients *connect.Clients, project *sess
 	record := clients.Store.Cluster()
 	return kubeaddons.Installer{
 		Graph: graph, Cluster: record.Spec, Enabled: addons.Enabled(record.Choices.Addons), Record: addonRecord{clients.Store, len(clients.Nodes)},
-		CA: record.Keys[state.KubernetesCA], NodesChanged: !connect.Verification{Clients: clients}.Passed(),
+		CA: record.Keys[state.KubernetesCA], NodesChanged: !connect.Verification{Clients: clients}.Passed(), TestVolumeRemoved: verify.VolumeRemoved,
 		Configure: func(ctx context.Context) (addons.Config, error) {
 			return addonConfig(ctx, project, identity, clients.Nodes[0])
 		},

@@ -82,8 +82,10 @@ func (b Builder) networkWith(others []inventory.Node) (network NetworkSteps) {
 		network.Endpoint = new(b.balancer(network))
 		// Octavia takes one change at a time.
 		ownerTags.After(network.Endpoint.Step)
-	} else if record := b.store.Cluster(); record.Reached(state.LoadBalancerRequested) && !record.IsCreated() {
-		b.Cloud.NoBalancer()
+	} else if b.store.Cluster().Reached(state.LoadBalancerRequested) {
+		b.Cloud.NoBalancer(func() error {
+			return b.store.Update(func(c *state.Cluster) { delete(c.Milestones, state.LoadBalancerRequested) })
+		})
 	}
 	if network.Addressed = network.FloatingIP; network.Endpoint != nil {
 		network.Endpoint.Then(func(port provision.Port) error {

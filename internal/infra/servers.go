@@ -27,7 +27,7 @@ func (b Builder) Servers(network NetworkSteps, credential *engine.Step) (steps [
 	}
 	noDHCP := choices.Existing != nil && choices.Existing.NoDHCP || slices.ContainsFunc(choices.Additional, func(extra state.Network) bool { return extra.NoDHCP })
 	var volumesAhead []*engine.Step
-	groups := map[string]*engine.Out[string]{}
+	groups, spare := map[string]*engine.Out[string]{}, &spareZones{Builder: b}
 	for i, n := range b.nodes {
 		if choices.Pools[n.Pool].Spread && groups[n.Pool] == nil {
 			groups[n.Pool] = new(b.Cloud.ServerGroup(n.Pool))
@@ -43,7 +43,7 @@ func (b Builder) Servers(network NetworkSteps, credential *engine.Step) (steps [
 		}
 		server := b.Cloud.Server(provision.Server{
 			Node: n.Node, ImageID: n.Build.Image.ID, FlavorID: n.Build.Flavor.ID,
-			Ports: network.ports[i], Volume: volume, Group: group, Behind: behind, OtherZones: b.otherZones(n, i),
+			Ports: network.ports[i], Volume: volume, Group: group, Behind: behind, NextZone: spare.forNode(n),
 			// On other architectures, a new cloud-init does not know that it is on OpenStack without a config drive.
 			ConfigDrive: noDHCP || n.Build.Image.Arch != "amd64",
 			KnownID:     func() string { return n.Record().ServerID }, Blank: n.NeverContacted,
@@ -68,21 +68,6 @@ func (b Builder) Servers(network NetworkSteps, credential *engine.Step) (steps [
 		b.Cloud.Graph.Add(engine.Step{ID: "hosts", Title: "The control plane's hosts", Phase: provision.PhaseServers, Check: b.countHosts}).After(steps[:controlPlane]...)
 	}
 	return steps
-}
-
-// otherZones is empty for a node whose zone the user has chosen. Each node starts at another spare zone, so that two rarely meet in one.
-func (b Builder) otherZones(n inventory.Node, number int) []string {
-	chosen := b.choices.Pools[n.Pool]
-	if len(n.Zones) > 0 || !slices.Contains(chosen.Zones, n.Zone) {
-		return nil
-	}
-	spare := chosen.SpareZones
-	// A boot volume in the node's own zone may not be attachable in another.
-	if len(spare) == 0 || n.Build.VolumeSize > 0 && slices.Contains(b.choices.VolumeZones, n.Zone) {
-		return []string{""}
-	}
-	first := number % len(spare)
-	return slices.Concat(spare[first:], spare[:first], []string{""})
 }
 
 // countHosts only reports how the control plane is spread, since a small cloud may have no more hosts.

@@ -5,6 +5,8 @@ package maintenance
 import (
 	"context"
 	"fmt"
+	"maps"
+	"slices"
 
 	"example.com/kcl/internal/connect"
 	"example.com/kcl/internal/converge"
@@ -68,6 +70,7 @@ func Begin(ctx context.Context, env session.Env, name string, target operation.T
 	if err := t.lock(ctx); err != nil {
 		return nil, err
 	}
+	op.OnClose(t.remarkOnLeftovers)
 	t.Saved, op.Rollback = t.Store.Cluster(), func(cause error) *engine.Graph { return rollbackGraph(t, cause) }
 	if err := build(t); err != nil {
 		return nil, err
@@ -117,6 +120,14 @@ func (t *Task) plan(ctx context.Context) (err error) {
 		t.Cluster.Clients.SSH(n.Name).Close()
 	}
 	return err
+}
+
+// remarkOnLeftovers tells the user what the removal of a node had to leave to the cloud.
+func (t *Task) remarkOnLeftovers() error {
+	for _, note := range slices.Sorted(maps.Values(t.Project.Leftovers.Notes())) {
+		t.Operation.Remarkf("%s", note)
+	}
+	return nil
 }
 
 func (t *Task) disconnect() error {

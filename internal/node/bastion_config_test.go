@@ -264,10 +264,24 @@ func TestUnusableSSHConfigIsNamed(t *testing.T) {
 		"Host *\nProxyJump gate\n":        "lead in a circle",
 		"Host *\nProxyJump a/b\n":         "the ProxyJump for 127.0.0.1",
 		"Host *\nProxyCommand nc %h %p\n": "does not run the ProxyCommand",
+		"Include config\n":                "is included by itself",
 		"Match\n":                         "could not read ~/.ssh/config",
 	} {
 		u := newSSHUser(t)
 		u.write("config", config)
 		u.isRefused(spec.Bastion{Host: "127.0.0.1", Port: u.startKnownServer("127.0.0.1")}, want)
+	}
+}
+
+func TestIncludedSSHConfigFilesApplyOnlyWhereTheyAreIncluded(t *testing.T) {
+	u := newSSHUser(t)
+	u.writePrivateKey("id_ed25519")
+	u.write("config", "Host another\n\tInclude wrong\nHost *\n\tinclude absent ~/.ssh/*.conf\n\tUser me\n")
+	u.write("wrong", "Host cloud\n\tPort 1\n")
+	u.write("a.conf", "Match exec \"on-vpn\"\n\tUser wrong\n")
+	u.write("b.conf", "Host cloud\n\tInclude \"the cloud\"\n")
+	u.write("the cloud", fmt.Sprintf("HostName 127.0.0.1\nPort %d\n", u.startKnownServer("127.0.0.1")))
+	if err := u.connect(spec.Bastion{Host: "cloud"}); err != nil {
+		t.Error(err)
 	}
 }

@@ -3,21 +3,15 @@ package openssh
 
 import (
 	"cmp"
-	"errors"
 	"fmt"
-	"io/fs"
 	"net"
 	"net/url"
-	"os"
 	"regexp"
 	"slices"
 	"strconv"
 	"strings"
 
-	"github.com/kevinburke/ssh_config"
-
 	"example.com/kcl/internal/homedir"
-	"example.com/kcl/internal/textfile"
 )
 
 const (
@@ -70,47 +64,15 @@ func Route(getenv func(string) string, to Destination) ([]Host, error) {
 
 // config is the user's ssh_config.
 type config struct {
-	file   *ssh_config.Config
+	configFile
 	getenv func(string) string
 	// unreadable is why the file is treated as empty. A destination that needs none of it must still work.
 	unreadable error
 }
 
 func loadConfig(getenv func(string) string) config {
-	c := config{file: &ssh_config.Config{}, getenv: getenv}
-	text, err := os.ReadFile(homedir.Expand(getenv, configPath))
-	if errors.Is(err, fs.ErrNotExist) {
-		return c
-	}
-	var file *ssh_config.Config
-	if err == nil {
-		file, err = ssh_config.DecodeBytes(skipMatchBlocks(textfile.Decode(text)))
-	}
-	if c.unreadable = err; err == nil {
-		c.file = file
-	}
-	return c
-}
-
-// skipMatchBlocks makes each Match block apply to no host, unless its only criterion is "all" or "host". The library would
-// refuse the whole file for most criteria, and takes a second one for a host pattern.
-func skipMatchBlocks(text []byte) []byte {
-	return regexp.MustCompile(`(?im)^[ \t]*match[ \t=]+[^#\r\n]+`).ReplaceAllFunc(text, func(line []byte) []byte {
-		words := strings.Fields(strings.NewReplacer("=", " ", `"`, "").Replace(string(line)))[1:]
-		switch {
-		case len(words) == 1 && strings.EqualFold(words[0], "all"):
-			return []byte("Host *")
-		case len(words) == 2 && strings.EqualFold(words[0], "host"):
-			return []byte("Host " + strings.ReplaceAll(words[1], ",", " "))
-		}
-		return []byte("Host !*")
-	})
-}
-
-// all returns every value of a keyword. The library fails only for a kind of node that its parser never produces.
-func (c config) all(alias, keyword string) []string {
-	values, _ := c.file.GetAll(alias, keyword)
-	return values
+	file, err := readConfigFile(getenv, homedir.Expand(getenv, configPath), 0)
+	return config{configFile: file, getenv: getenv, unreadable: err}
 }
 
 // first returns the value that counts, for a keyword that takes one.

@@ -76,7 +76,7 @@ type checker struct {
 func (c *checker) run(ctx context.Context) (*Result, error) {
 	file, record, found := c.File, c.op.Store.Cluster(), &c.found
 	record.Choices.ScalingFromOne = c.Changing && record.Spec.ControlPlane.Count == 1
-	record.Choices.EndpointIsUnproven = record.Choices.Endpoint == spec.EndpointOctavia && !record.VirtualIP.IsValid() && !record.IsCreated()
+	record.Choices.EndpointIsUnproven = record.Choices.Endpoint == spec.EndpointOctavia && !record.VirtualIP.IsValid()
 	chosen, err := choose.Resolve(ctx, c.Project.Inventory, file, record.Choices, c.Existing)
 	if err != nil {
 		return nil, err

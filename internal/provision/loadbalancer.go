@@ -24,7 +24,7 @@ import (
 // balancerTimeout allows each try the time that Octavia takes to give up on an amphora, which is a server that boots.
 const balancerTimeout = (maxReplacements + 1) * 15 * time.Minute
 
-const otherBalancers = "While the cluster is being created, you can set loadBalancer.provider to another provider that `kcl cloud check` lists, such as ovn, or set api.endpoint to keepalived."
+const otherBalancers = "Until a load balancer has worked, you can set loadBalancer.provider to another provider that `kcl cloud check` lists, such as ovn, or set api.endpoint to keepalived."
 
 // Balancer describes the load balancer in front of the control plane.
 type Balancer struct {
@@ -71,16 +71,18 @@ func (b Builder) Balancer(wanted Balancer) engine.Out[Port] {
 	return engine.Output(step, s.check)
 }
 
-// NoBalancer deletes the load balancer of a create whose file has since chosen another endpoint.
-func (b Builder) NoBalancer() {
+// NoBalancer deletes a load balancer that never worked, after the file has chosen another endpoint. It calls gone once there is none.
+func (b Builder) NoBalancer(gone func() error) {
 	step, cache := b.networkStep("no-load-balancer", "The unused load balancer"), b.Inventory.LoadBalancers
 	step.Timeout, step.Fix = balancerTimeout, "Only the cloud's operator can free a load balancer that stays pending. Then run the same command again."
 	step.Check = func(ctx context.Context) (engine.Verdict, error) {
 		cache.Expire(resource.PollAge)
 		left, err := cache.Owned(ctx, b.Owner)
 		switch {
-		case err != nil || len(left) == 0:
-			return engine.Done(""), err
+		case err != nil:
+			return engine.Verdict{}, err
+		case len(left) == 0:
+			return engine.Done(""), gone()
 		case !resource.IsIdle(left[0]):
 			return engine.Wait("Octavia (%s)", left[0].ProvisioningStatus), nil
 		}

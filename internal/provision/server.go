@@ -61,8 +61,8 @@ type Server struct {
 	ConfigDrive bool
 	// Behind names a node whose server must get a host first, because Nova cannot spread servers that it schedules at the same moment.
 	Behind string
-	// OtherZones are tried in turn if the node's zone has no host for it. An empty name leaves the zone to Nova.
-	OtherZones []string
+	// NextZone, if set, returns the zone to try after one that has no host for the node. An empty name leaves the zone to Nova.
+	NextZone func(context.Context) (string, error)
 	// KnownID is the ID of the server that the node had before, if any.
 	KnownID func() string
 	// Blank is true while the node has never been reached, and so holds no data.
@@ -174,7 +174,7 @@ func (s *serverStep) judge(server servers.Server) (engine.Verdict, error) {
 		return engine.Wait("the old server to be deleted"), nil
 	case server.Status == "ACTIVE":
 		return engine.Done(server.ID), nil
-	case server.Status == "ERROR" && s.Blank() && len(s.OtherZones) > 0 && strings.Contains(faultOf(server), "No valid host"):
+	case server.Status == "ERROR" && s.Blank() && s.NextZone != nil && s.Node.Zone != "" && strings.Contains(faultOf(server), "No valid host"):
 		return s.tryNextZone(server), nil
 	case server.Status == "ERROR" && s.Blank():
 		return s.replace("server "+server.Name, faultOf(server), s.remove(server.ID))
@@ -191,9 +191,14 @@ func (s *serverStep) judge(server servers.Server) (engine.Verdict, error) {
 
 // tryNextZone replaces a server that found no host. Nova lists every zone to everyone, also those that are for other flavors or projects.
 func (s *serverStep) tryNextZone(server servers.Server) engine.Verdict {
-	next := s.OtherZones[0]
-	summary := fmt.Sprintf("replace server %s, for which zone %s has no host, with one in %s", server.Name, s.Node.Zone, cmp.Or(next, "any zone"))
-	return engine.Change(summary, s.remove(server.ID)).Then(func() { s.Node.Zone, s.OtherZones = next, s.OtherZones[1:] })
+	var next string
+	summary := fmt.Sprintf("replace server %s, for which zone %s has no host, with one in another zone", server.Name, s.Node.Zone)
+	return engine.Change(summary, func(ctx context.Context) (err error) {
+		if err = s.inv.Servers.Discard(ctx, server.ID); err == nil {
+			next, err = s.NextZone(ctx)
+		}
+		return err
+	}).Then(func() { s.Node.Zone = next })
 }
 
 func faultOf(server servers.Server) string {

@@ -27,7 +27,7 @@ type Choices struct {
 	Endpoint string `json:"endpoint,omitempty"`
 	// ScalingFromOne is set while a running cluster is being scaled up from one control-plane node. It is never saved.
 	ScalingFromOne bool `json:"-"`
-	// EndpointIsUnproven is set while a create has not yet had a working load balancer. It is never saved.
+	// EndpointIsUnproven is set while the endpoint is a load balancer that has never worked. It is never saved.
 	EndpointIsUnproven bool `json:"-"`
 	// FormerDNS is the value that network.dns had before it was removed from the file.
 	FormerDNS []netip.Addr `json:"formerDNS,omitempty"`

@@ -32,6 +32,8 @@ type Installer struct {
 	// Configure is called once the cluster's credential and network exist.
 	Configure func(context.Context) (addons.Config, error)
 	Record    Record
+	// TestVolumeRemoved checks that the volume of a failed test is gone, which needs Cinder CSI.
+	TestVolumeRemoved func(context.Context, *kubeapi.Client) (engine.Verdict, error)
 	// CA signs the add-ons' serving certificates.
 	CA pki.Pair
 	// NodesChanged is set if the cluster has not been verified with its present nodes, so that CoreDNS's pods may have to be spread again.

@@ -4,6 +4,7 @@ import (
 	"context"
 	"slices"
 
+	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"example.com/kcl/internal/addons"
@@ -33,6 +34,11 @@ func (b Installer) addonRemoved(ctx context.Context, api *kubeapi.Client, addon 
 	objects, err := addon.Objects(addons.Inputs{Cluster: b.Cluster})
 	if err != nil {
 		return engine.Verdict{}, err
+	}
+	if addon == addons.CinderCSI {
+		if verdict, err := b.TestVolumeRemoved(ctx, api); err != nil || !verdict.IsDone() {
+			return verdict, err
+		}
 	}
 	for _, o := range slices.Backward(objects) {
 		if verdict, err := deleted(ctx, api.Objects, addon, o); err != nil {
@@ -91,6 +97,15 @@ func CheckUnused(ctx context.Context, api *kubeapi.Client, addon addons.Addon) e
 	return failure.New(failure.Refused, "%s is still needed by %s", addon.Title(), kubeapi.NameSome(kind, names)).WithFix("%s Or leave the add-on on.", first)
 }
 
+// TestClaim is the name of the claim in kube-system with which verify tests the default StorageClass.
+const TestClaim = "kcl-verify-volume"
+
+// IsTestVolume reports whether a PersistentVolume was made for TestClaim, and so holds no data of the user's.
+func IsTestVolume(volume corev1.PersistentVolume) bool {
+	claim := volume.Spec.ClaimRef
+	return claim != nil && claim.Namespace == metav1.NamespaceSystem && claim.Name == TestClaim
+}
+
 func cinderVolumes(ctx context.Context, api *kubeapi.Client) (names []string, err error) {
 	list, err := api.Core.PersistentVolumes().List(ctx, metav1.ListOptions{})
 	if err != nil {
@@ -98,7 +113,7 @@ func cinderVolumes(ctx context.Context, api *kubeapi.Client) (names []string, er
 	}
 	for _, v := range list.Items {
 		// Kubernetes hands volumes of the old in-tree Cinder type to the same driver.
-		if v.Spec.CSI != nil && v.Spec.CSI.Driver == cinderDriver || v.Spec.Cinder != nil {
+		if (v.Spec.CSI != nil && v.Spec.CSI.Driver == cinderDriver || v.Spec.Cinder != nil) && !IsTestVolume(v) {
 			names = append(names, v.Name)
 		}
 	}

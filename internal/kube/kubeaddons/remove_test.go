@@ -7,6 +7,7 @@ import (
 
 	"example.com/kcl/internal/addons"
 	"example.com/kcl/internal/engine"
+	"example.com/kcl/internal/kube/kubeapi"
 	"example.com/kcl/internal/spec"
 )
 
@@ -31,11 +32,21 @@ func TestAnAddonIsRemovedOnceNothingNeedsItAndOnlyItsOwnObjectsAre(t *testing.T)
 		volume:                                               `{"metadata": {"name": "data"}, "spec": {"csi": {"driver": "` + cinderDriver + `"}}}`,
 	})
 	record := &removals{}
-	b := Installer{Cluster: spec.Defaults(), Record: record}
+	testVolume := engine.Done("")
+	b := Installer{Cluster: spec.Defaults(), Record: record, TestVolumeRemoved: func(context.Context, *kubeapi.Client) (engine.Verdict, error) { return testVolume, nil }}
 	removed := func(ctx context.Context) (engine.Verdict, error) {
 		return b.addonRemoved(ctx, s.Client, addons.CinderCSI)
 	}
 	s.Expect(removed, "still needed by PersistentVolume data")
+
+	// The volume of a failed test is no reason to refuse, and the driver stays until it has deleted it.
+	s.JSON[volume] = `{"spec": {"csi": {"driver": "` + cinderDriver + `"}, "claimRef": {"namespace": "kube-system", "name": "` + TestClaim + `"}}}`
+	if err := CheckUnused(t.Context(), s.Client, addons.CinderCSI); err != nil {
+		t.Error(err)
+	}
+	testVolume = engine.Wait("the test volume")
+	s.Expect(removed, "the test volume")
+	testVolume = engine.Done("")
 	delete(s.JSON, volume)
 	s.Expect(removed, "", "DELETE "+cinderDriver)
 	if len(record.done) != 1 {

@@ -43,9 +43,9 @@ func TestTheTestVolumeIsDeletedEvenIfItsClassRetainsVolumes(t *testing.T) {
 	s := newStore(t, map[string]string{
 		claimPath: "{}", podPath: "{}", "/api/v1/persistentvolumes/a": volume("a", "the-users"), "/api/v1/persistentvolumes/b": volume("b", volumeName),
 	})
-	s.Expect(s.check(volumeRemoved), "to delete the test volume b", "DELETE "+volumeName, "DELETE "+volumeName, "PATCH b")
+	s.Expect(s.check(VolumeRemoved), "to delete the test volume b", "DELETE "+volumeName, "DELETE "+volumeName, "PATCH b")
 	delete(s.JSON, "/api/v1/persistentvolumes/b")
-	s.Expect(s.check(volumeRemoved), "")
+	s.Expect(s.check(VolumeRemoved), "")
 }
 
 func TestTheLoadBalancerTestNeedsTheTestPodsAnswer(t *testing.T) {

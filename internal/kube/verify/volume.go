@@ -15,11 +15,12 @@ import (
 	"example.com/kcl/internal/engine"
 	"example.com/kcl/internal/failure"
 	"example.com/kcl/internal/kube"
+	"example.com/kcl/internal/kube/kubeaddons"
 	"example.com/kcl/internal/kube/kubeapi"
 )
 
 const (
-	volumeName = verifyName + "-volume"
+	volumeName = kubeaddons.TestClaim
 	// volumeTimeout allows for creating, attaching and formatting a volume, and then for detaching and deleting it.
 	volumeTimeout = 10 * time.Minute
 )
@@ -40,11 +41,11 @@ func (v Builder) volume() *engine.Step {
 	class := v.Cluster.Addons.DefaultStorageClass()
 	test := engine.Sequence(
 		// What an earlier run has left, or a restore has brought back, proves nothing.
-		engine.Once(v.API.Check(volumeRemoved)),
+		engine.Once(v.API.Check(VolumeRemoved)),
 		engine.Once(v.API.Check(func(ctx context.Context, api *kubeapi.Client) (engine.Verdict, error) {
 			return volumeWritten(ctx, api, volumeClaim(class), volumePod(v.Cluster.Components.Verify.Image, nodes))
 		})),
-		v.API.Check(volumeRemoved),
+		v.API.Check(VolumeRemoved),
 	)
 	step := v.step("volume", "A volume of StorageClass "+class, func(ctx context.Context) (engine.Verdict, error) {
 		switch {
@@ -111,8 +112,8 @@ func latestWarning(ctx context.Context, api *kubeapi.Client, objects ...types.UI
 	return ""
 }
 
-// volumeRemoved checks that the test pod, its claim and its volume are gone, whatever the reclaim policy of the class.
-func volumeRemoved(ctx context.Context, api *kubeapi.Client) (engine.Verdict, error) {
+// VolumeRemoved checks that the test pod, its claim and its volume are gone, whatever the reclaim policy of the class.
+func VolumeRemoved(ctx context.Context, api *kubeapi.Client) (engine.Verdict, error) {
 	for _, ref := range []kubeapi.Ref{kubeapi.Pod.InSystem(volumeName), kubeapi.PersistentVolumeClaim.InSystem(volumeName)} {
 		if verdict, err := removed(ctx, api, ref); err != nil || !verdict.IsDone() {
 			return verdict, err
@@ -132,8 +133,8 @@ func volumeDeletable(ctx context.Context, api *kubeapi.Client) (_ engine.Verdict
 		return engine.Verdict{}, "", kubeapi.Classify(err)
 	}
 	for _, volume := range list.Items {
-		switch claim := volume.Spec.ClaimRef; {
-		case claim == nil || claim.Namespace != metav1.NamespaceSystem || claim.Name != volumeName:
+		switch {
+		case !kubeaddons.IsTestVolume(volume):
 		case volume.Spec.PersistentVolumeReclaimPolicy == corev1.PersistentVolumeReclaimDelete:
 			name = volume.Name
 		default:

@@ -71,7 +71,7 @@ func (c endpointChooser) wantedEndpoint() string {
 // and when the file asks for something else in place of a load balancer that has never worked.
 func (c endpointChooser) endpointExists() bool {
 	grows := c.before.Endpoint == "" && c.before.ScalingFromOne && c.file.ControlPlane.Count > 1
-	replaced := c.before.EndpointIsUnproven && slices.Contains([]string{spec.EndpointKeepalived, spec.EndpointNodes}, c.wantedEndpoint())
+	replaced := c.before.EndpointIsUnproven && !c.mayWantBalancer()
 	return c.owned.Has(resource.KindPort) && !grows && !replaced
 }
 
@@ -82,7 +82,11 @@ func (c endpointChooser) keepsUnprovenBalancer() bool {
 
 // endpointIsUndecided is true while the endpoint may still become a load balancer.
 func (c endpointChooser) endpointIsUndecided() bool {
-	return !c.endpointExists() && slices.Contains([]string{spec.EndpointAuto, spec.EndpointOctavia}, c.wantedEndpoint())
+	return !c.endpointExists() && c.mayWantBalancer()
+}
+
+func (c endpointChooser) mayWantBalancer() bool {
+	return slices.Contains([]string{spec.EndpointAuto, spec.EndpointOctavia}, c.wantedEndpoint())
 }
 
 // asksOctavia is false for a cluster that cannot use Octavia, so that an outage of Octavia does not affect it.

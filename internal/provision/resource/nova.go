@@ -44,6 +44,7 @@ type ServerStatus struct {
 	Status string
 	// Host is equal for two servers of the project only if they share a hypervisor.
 	Host string
+	Zone string
 }
 
 // Statuses returns the cluster's servers, by node name. One that is being deleted counts as gone.
@@ -54,7 +55,7 @@ func (c Compute) Statuses(ctx context.Context, owner Owner) (map[string]ServerSt
 	}
 	byNode := map[string]ServerStatus{}
 	for _, s := range slices.DeleteFunc(found, IsDeleting) {
-		byNode[c.servers.Label(s).Node] = ServerStatus{ID: s.ID, Status: s.Status, Host: s.HostID}
+		byNode[c.servers.Label(s).Node] = ServerStatus{ID: s.ID, Status: s.Status, Host: s.HostID, Zone: s.AvailabilityZone}
 	}
 	return byNode, nil
 }

@@ -35,6 +35,8 @@ type clusterFile struct {
 	controlPlane, workers int
 	// version is that of Kubernetes or of Docker.
 	version, endpoint string
+	// provider is the load balancer's, and may be empty.
+	provider string
 	// flavors holds the control plane's, and the workers'.
 	flavors   [2]string
 	extraSANs []string
@@ -78,6 +80,9 @@ func (f clusterFile) String() string {
 		software = "engine: swarm, components: {docker: {version: " + f.version + "}}"
 	} else if !f.addons {
 		software += ", addons: {cloudController: false, cinderCSI: false, networkPolicy: false, metricsServer: false}"
+	}
+	if f.provider != "" {
+		software += ", loadBalancer: {provider: " + f.provider + "}"
 	}
 	return fmt.Sprintf("{name: %s, image: debian-12, %s, controlPlane: {count: %d, flavor: %s}, workers: [{name: default, count: %d, flavor: %s, labels: {tier: %s}}], "+
 		"api: {endpoint: %s, extraSANs: [%s]}, network: {ntp: [%s]}}",

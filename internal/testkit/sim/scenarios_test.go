@@ -1,6 +1,7 @@
 package sim
 
 import (
+	"net/http"
 	"slices"
 	"strings"
 	"testing"
@@ -226,4 +227,45 @@ func TestAManagerThatLeftTheSwarmDuringItsUpdateJoinsAgain(t *testing.T) {
 			q.checkAgreement()
 		})
 	})
+}
+
+func TestAControlPlaneThatMeetsADeadProviderAsItGrowsHasEveryWayOut(t *testing.T) {
+	t.Parallel()
+	for name, correct := range map[string]func(*clusterFile){
+		"another provider": func(f *clusterFile) { f.provider = spec.ProviderOVN },
+		"keepalived":       func(f *clusterFile) { f.endpoint = spec.EndpointKeepalived },
+		"one node":         func(f *clusterFile) { f.controlPlane = 1 },
+	} {
+		t.Run(name, func(t *testing.T) {
+			file := kubernetesFile(1, 0)
+			file.endpoint = spec.EndpointAuto
+			simulate(t, 1, func(q *sequence) {
+				q.play(file, func() {
+					file.controlPlane = 3
+					if _, err := q.run(applyCommand(file), nil); err == nil || !strings.Contains(failure.Describe(err).Fix, "loadBalancer.provider") {
+						q.violation("the load balancer had to fail, with advice")
+					}
+					correct(&file)
+					q.file = file
+					q.finish(applyCommand(file), false)
+					q.checkAgreement()
+					if has := slices.ContainsFunc(q.site.cloud.Resources(), func(r api.Resource) bool { return r.Kind == "loadbalancer" }); has != (file.provider != "") {
+						q.violation("the cloud has a load balancer: %t", has)
+					}
+				})
+			}, "dead-amphora")
+		})
+	}
+}
+
+func TestScalingDownSaysWhichServersItLeavesToNovasReclaim(t *testing.T) {
+	simulate(t, 1, func(q *sequence) {
+		q.file = swarmFile(1, 1)
+		q.create()
+		q.site.forbidden = func(r *http.Request) bool { return strings.HasSuffix(r.URL.Path, "/action") }
+		q.finish(scaleCommand("default", 0), false)
+		if told := strings.Join(q.site.notes.lines, "\n"); !strings.Contains(told, "until Nova reclaims it") {
+			q.violation("the user was told only %q", told)
+		}
+	}, "soft-delete")
 }

@@ -50,7 +50,7 @@ func runRandomSequence(t *testing.T, seed uint64) {
 }
 
 // simulate runs one sequence on a new site, in parallel with other tests, and logs its history.
-func simulate(t *testing.T, seed uint64, play func(*sequence)) (passed bool) {
+func simulate(t *testing.T, seed uint64, play func(*sequence), profiles ...string) (passed bool) {
 	t.Parallel()
 	log, dir := &history{}, stateDir(t)
 	// This is deferred so that the history is also printed if synctest panics over a deadlock.
@@ -60,7 +60,7 @@ func simulate(t *testing.T, seed uint64, play func(*sequence)) (passed bool) {
 		}
 	}()
 	synctest.Test(t, func(t *testing.T) {
-		s, err := newSite(dir, log)
+		s, err := newSite(dir, log, profiles)
 		if err != nil {
 			t.Fatal(err)
 		}

@@ -36,14 +36,23 @@ type site struct {
 	home    state.Home
 	// variables is the user's environment.
 	variables map[string]string
+	// notes holds what kcl has told the user beside its plans and errors.
+	notes history
+	// forbidden, if set, selects the requests that the cloud's policy refuses.
+	forbidden func(*http.Request) bool
 }
 
-func newSite(dir string, log *history) (*site, error) {
+func newSite(dir string, log *history, profiles []string) (*site, error) {
+	options, err := api.Profile(profiles...)
+	if err != nil {
+		return nil, err
+	}
 	s := &site{home: state.Home(filepath.Join(dir, "state"))}
 	s.monitor = &monitor{history: log, home: s.home}
 	s.world = fakecluster.New(s.monitor)
 	s.monitor.world = s.world
-	s.cloud = api.New(api.Options{Driver: s.world.Driver(), Services: api.Services{HostsPerZone: 8}, Quota: map[string]int{"instances": -1, "cores": -1, "ram": -1}})
+	options.Driver, options.HostsPerZone, options.Quota = s.world.Driver(), 8, map[string]int{"instances": -1, "cores": -1, "ram": -1}
+	s.cloud = api.New(options)
 	s.variables = map[string]string{"OS_CLIENT_CONFIG_FILE": filepath.Join(dir, "clouds.yaml"), "OS_CLOUD": api.MemberCloud}
 	clouds, err := s.cloud.CloudsYAML(cloudURL, nil)
 	if err != nil {
@@ -109,8 +118,8 @@ func (p *process) env() session.Env {
 	return session.Env{
 		Home: s.home, Getenv: func(name string) string { return s.variables[name] }, Log: slog.New(slog.DiscardHandler),
 		Selectors: []session.Selector{{Kind: session.ByName, Value: clusterName}}, Logins: session.NewKeyring(s.home), Transport: p,
-		NewSigningKey: sharedSigningKey,
-		Drivers:       connect.Drivers{Dial: p.dial, NewHost: fakehost.NewHost, Etcd: s.world.Etcd.Connect},
+		NewSigningKey: sharedSigningKey, Note: func(message string) { s.notes.note("%s", message) },
+		Drivers: connect.Drivers{Dial: p.dial, NewHost: fakehost.NewHost, Etcd: s.world.Etcd.Connect},
 	}
 }
 
@@ -135,7 +144,11 @@ func (p *process) RoundTrip(request *http.Request) (*http.Response, error) {
 		return nil, errKilled
 	}
 	reply := httptest.NewRecorder()
-	p.site.cloud.ServeHTTP(reply, request)
+	if p.site.forbidden != nil && p.site.forbidden(request) {
+		reply.WriteHeader(http.StatusForbidden)
+	} else {
+		p.site.cloud.ServeHTTP(reply, request)
+	}
 	if request.Method != http.MethodGet && !strings.HasSuffix(request.URL.Path, "/auth/tokens") {
 		p.site.world.Lock()
 		p.site.monitor.cloudChanged(request)
