@@ -32,6 +32,20 @@ type Listener struct {
 	// The rest is for a proxy. With no Allowed CIDRs, every client is allowed; a timeout of 0 is none.
 	Allowed                     []netip.Prefix
 	ConnectTimeout, IdleTimeout time.Duration
+	// Routes, if there are any, make the listener speak HTTP. A request takes the first that matches, or else goes to Members.
+	Routes []Route
+}
+
+// Route sends the requests that match all its rules to its own members, which no monitor probes.
+type Route struct {
+	Rules   []RouteRule
+	Members []Member
+}
+
+// RouteRule compares a request's path, or its Host header, with a regular expression.
+type RouteRule struct {
+	OfHost, Invert bool
+	Pattern        string
 }
 
 // Member takes a share of a Listener's connections.

@@ -60,6 +60,7 @@ func stories() []story {
 		{"BootVolumes", Needs{Quota: map[string]int{"volumes": 3}}, bootVolumes},
 		{"FailedServers", Needs{DoomedFlavor: true}, failedServers},
 		{"LoadBalancers", Needs{Quota: map[string]int{"member": 2}}, loadBalancers},
+		{"L7Policies", Needs{}, l7Policies},
 		{"Servers", Needs{}, servers},
 		{"LoadBalancerLists", Needs{Quota: map[string]int{"load_balancer": 3}}, loadBalancerLists},
 		{"ServerLists", Needs{Quota: map[string]int{"instances": 4}}, serverLists},

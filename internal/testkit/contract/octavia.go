@@ -99,6 +99,37 @@ func loadBalancers(w *world) {
 	})
 }
 
+// l7Policies makes the calls of the ingress controller.
+func l7Policies(w *world) {
+	o := w.octavia
+	made := w.newSite().balancer(object{
+		"listeners": []object{{"protocol": "HTTP", "protocol_port": 80}}, "pools": []object{{"name": "web", "protocol": "HTTP", "lb_algorithm": "ROUND_ROBIN"}},
+	}).is(201)
+	lb, listener, pool := made.id(), made.text("listeners.0.id"), made.text("pools.0.id")
+	w.awaitBalancer(lb, "PENDING_CREATE", "ACTIVE")
+	settle := func() { w.t.Helper(); w.awaitBalancer(lb, "PENDING_UPDATE", "ACTIVE") }
+	var policy string
+	w.holds("a policy sends requests to a pool by its rules", func() {
+		fields := object{"listener_id": listener, "action": "REDIRECT_TO_POOL", "redirect_pool_id": pool}
+		policy = o.post("l7policies", object{"l7policy": fields}).is(201).at("l7policy").has(fields).has(object{"position": 1}).id()
+		settle()
+		rules := "l7policies/" + policy + "/rules"
+		o.post(rules, object{"rule": object{"type": "HOST_NAME", "compare_type": "REGEX", "value": "("}}).refused(400, "Client", "Unable to parse regular expression")
+		o.post(rules, object{"rule": object{"type": "PATH", "compare_type": "STARTS_WITH", "value": "/shop"}}).is(201)
+		settle()
+		o.list("l7policies?listener_id="+listener, "l7policies").are("id", policy)
+		o.list(rules, "rules").has([]object{{"type": "PATH", "compare_type": "STARTS_WITH", "value": "/shop", "invert": false}})
+	})
+	w.holds("a pool outlives its policy, which goes with its listener", func() {
+		o.delete("pools/"+pool).refused(409, "Client", "is in use by L7 policy "+policy)
+		o.delete("listeners/" + listener).is(204)
+		settle()
+		o.list("l7policies", "l7policies").count(0)
+		o.delete("pools/" + pool).is(204)
+		settle()
+	})
+}
+
 func loadBalancerLists(w *world) {
 	o, s := w.octavia, w.newSite()
 	var whole string

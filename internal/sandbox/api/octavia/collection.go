@@ -33,8 +33,8 @@ func (c collection) with(h func(*rest.Request, row) (rest.Reply, error)) rest.Ha
 		if err != nil {
 			return rest.Reply{}, err
 		}
-		if c.kind == kindMember && found.base().pool.ID != r.PathValue("pool") {
-			return rest.Reply{}, rest.NotFound("Member %s not found.", r.PathValue("id"))
+		if b := found.base(); c.kind == kindMember && b.pool.ID != r.PathValue("pool") || c.kind == kindRule && b.policy.ID != r.PathValue("policy") {
+			return rest.Reply{}, rest.NotFound("%s %s not found.", c.kind.title(), b.ID)
 		}
 		return h(r, found)
 	}
@@ -82,6 +82,9 @@ func (c collection) destroy(r *rest.Request, found row) (rest.Reply, error) {
 	cascade, _ := strconv.ParseBool(r.URL.Query().Get("cascade")) // Absent is false.
 	if c.kind == kindBalancer && !cascade && len(partsOf[row](c.state, b.lb)) > 1 {
 		return rest.Reply{}, invalid("Cannot delete Load Balancer %s - it has children", b.ID)
+	}
+	if err := c.state.checkNoPolicyUses(b.ID); err != nil {
+		return rest.Reply{}, err
 	}
 	if err := checkMutable(found); err != nil && (c.kind != kindBalancer || b.Status != failed) {
 		return rest.Reply{}, err

@@ -39,7 +39,7 @@ func (c collection) list(r *rest.Request) (rest.Reply, error) {
 		// This repeats a fault of Octavia: its link forgets the filters, so later pages hold everything.
 		links = append(links, rest.Link("next", r.WithQuery(url.Values{"limit": page.Next["limit"], "marker": page.Next["marker"]})))
 	}
-	return rest.OK(rest.Object{string(c.kind) + "s": rest.Map(page.Items, c.views.view), string(c.kind) + "s_links": links})
+	return rest.OK(rest.Object{c.kind.plural(): rest.Map(page.Items, c.views.view), c.kind.plural() + "_links": links})
 }
 
 // scope says which rows a list draws on. An admin's spans all projects, unless it names one.
@@ -47,6 +47,10 @@ func (c collection) scope(r *rest.Request) (func(*common) bool, error) {
 	if c.kind == kindMember {
 		p, err := find[*pool](c.state, r.Caller, kindPool, r.PathValue("pool"))
 		return func(b *common) bool { return b.pool == p }, err
+	}
+	if c.kind == kindRule {
+		p, err := find[*policy](c.state, r.Caller, kindPolicy, r.PathValue("policy"))
+		return func(b *common) bool { return b.policy == p }, err
 	}
 	if !r.Caller.Owns(cmp.Or(r.URL.Query().Get("project_id"), r.Caller.ProjectID)) {
 		return nil, forbidden()

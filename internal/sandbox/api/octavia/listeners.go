@@ -109,11 +109,11 @@ func (l *listener) checkSettings(s *state, in *listenerSettings) error {
 		checkRange("timeout_member_connect", in.ConnectTimeout, 0, math.MaxInt32),
 		checkRange("timeout_member_data", in.MemberTimeout, 0, math.MaxInt32),
 		checkRange("timeout_tcp_inspect", in.InspectTimeout, 0, math.MaxInt32),
-		l.checkDefaultPool(s, in.DefaultPoolID), s.config.Provider.refuseOnOVN(len(in.AllowedCIDRs) > 0, "allowed_cidrs option"),
+		l.checkPool(s, in.DefaultPoolID), s.config.Provider.refuseOnOVN(len(in.AllowedCIDRs) > 0, "allowed_cidrs option"),
 	)
 }
 
-func (l *listener) checkDefaultPool(s *state, id *string) error {
+func (l *listener) checkPool(s *state, id *string) error {
 	if id == nil {
 		return nil
 	}
@@ -140,8 +140,8 @@ func (l *listener) update(s *state, raw json.RawMessage) error {
 	return patch(&l.listenerSettings, raw, func(next *listenerSettings) error { return l.checkSettings(s, next) })
 }
 
-func (l *listener) related(*state) rest.Object {
-	return rest.Object{"loadbalancers": references(l.lb), "l7policies": []string{}}
+func (l *listener) related(s *state) rest.Object {
+	return rest.Object{"loadbalancers": references(l.lb), "l7policies": references(s.policiesOf(l.ID)...)}
 }
 
 func (s *state) listenersOf(p *pool) []*listener {

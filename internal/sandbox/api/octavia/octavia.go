@@ -57,6 +57,7 @@ type Service struct {
 	pools     *poolService
 	members   *memberService
 	monitors  *monitorService
+	policies  *policyService
 	balancers *balancerService
 }
 
@@ -84,6 +85,7 @@ func New(config Config) *Service {
 	s.pools = &poolService{state: s.state}
 	s.members = &memberService{state: s.state, tasks: s.tasks}
 	s.monitors = &monitorService{state: s.state}
+	s.policies = &policyService{state: s.state}
 	s.balancers = &balancerService{state: s.state, listeners: s.listeners, pools: s.pools, members: s.members, monitors: s.monitors}
 	rt := rest.NewRouter(rest.Service{
 		Endpoint: Endpoint(), Auth: config.Auth, Lock: &s.state.mu, ErrorBody: errorBody, Before: needProject, After: s.connectAfterCreate,
@@ -101,11 +103,13 @@ func (s *Service) route(rt *rest.Router, base string) {
 	rt.Handle("GET "+base+"/quotas/{project}", s.showQuota)
 	rt.Handle("PUT "+base+"/pools/{pool}/members", s.members.replaceMembers)
 	for path, c := range map[string]collection{
-		"/loadbalancers":        {s.state, s.views, s.tasks, kindBalancer, &balancer{}, s.balancers.createBalancer},
-		"/listeners":            {s.state, s.views, s.tasks, kindListener, &listener{}, s.listeners.createListener},
-		"/pools":                {s.state, s.views, s.tasks, kindPool, &pool{}, s.pools.createPool},
-		"/pools/{pool}/members": {s.state, s.views, s.tasks, kindMember, &member{}, s.members.createMember},
-		"/healthmonitors":       {s.state, s.views, s.tasks, kindMonitor, &monitor{}, s.monitors.createMonitor},
+		"/loadbalancers":             {s.state, s.views, s.tasks, kindBalancer, &balancer{}, s.balancers.createBalancer},
+		"/listeners":                 {s.state, s.views, s.tasks, kindListener, &listener{}, s.listeners.createListener},
+		"/pools":                     {s.state, s.views, s.tasks, kindPool, &pool{}, s.pools.createPool},
+		"/pools/{pool}/members":      {s.state, s.views, s.tasks, kindMember, &member{}, s.members.createMember},
+		"/healthmonitors":            {s.state, s.views, s.tasks, kindMonitor, &monitor{}, s.monitors.createMonitor},
+		"/l7policies":                {s.state, s.views, s.tasks, kindPolicy, &policy{}, s.policies.createPolicy},
+		"/l7policies/{policy}/rules": {s.state, s.views, s.tasks, kindRule, &rule{}, s.policies.createRule},
 	} {
 		c.route(rt, base+path)
 	}

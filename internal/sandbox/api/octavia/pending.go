@@ -104,14 +104,21 @@ func (s *taskService) complete(lb *balancer) (released bool) {
 	return released
 }
 
-// remove takes a pool's members and monitor with it, and leaves its listeners without a pool.
+// remove deletes a row with its parts. A pool leaves its listeners without one.
 func (s *taskService) remove(r row) {
 	s.state.rows.Delete(r.base().ID)
-	if p, ok := r.(*pool); ok {
-		s.state.rows.DeleteWhere(func(other row) bool { return other.base().pool == p })
-		for _, l := range s.state.listenersOf(p) {
+	switch r := r.(type) {
+	case *pool:
+		s.state.rows.DeleteWhere(func(other row) bool { return other.base().pool == r })
+		for _, l := range s.state.listenersOf(r) {
 			l.DefaultPoolID = nil
 		}
+	case *listener:
+		for _, p := range s.state.policiesOf(r.ID) {
+			s.remove(p)
+		}
+	case *policy:
+		s.state.rows.DeleteWhere(func(other row) bool { return other.base().policy == r })
 	}
 }
 

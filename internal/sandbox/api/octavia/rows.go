@@ -19,12 +19,23 @@ const (
 	kindPool     kind = "pool"
 	kindMember   kind = "member"
 	kindMonitor  kind = "healthmonitor"
+	kindPolicy   kind = "l7policy"
+	kindRule     kind = "rule"
 )
+
+// plural is a kind's name for a list in JSON.
+func (k kind) plural() string {
+	if k == kindPolicy {
+		return "l7policies"
+	}
+	return string(k) + "s"
+}
 
 // title is a kind's name in errors.
 func (k kind) title() string {
 	return map[kind]string{
 		kindBalancer: "Load Balancer", kindListener: "Listener", kindPool: "Pool", kindMember: "Member", kindMonitor: "Health Monitor",
+		kindPolicy: "L7Policy", kindRule: "L7Rule",
 	}[k]
 }
 
@@ -49,9 +60,10 @@ type common struct {
 	UpdatedAt *string `json:"updated_at"`
 
 	kind kind
-	// lb is the load balancer that the row is, or is part of. pool is set on members and monitors.
-	lb   *balancer
-	pool *pool
+	// lb is the load balancer that the row is, or is part of. pool is set on members and monitors, and policy on rules.
+	lb     *balancer
+	pool   *pool
+	policy *policy
 }
 
 func (c *common) base() *common { return c }

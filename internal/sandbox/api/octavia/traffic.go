@@ -46,20 +46,29 @@ func (s *taskService) describeListener(l *listener) compute.Listener {
 		Port: uint16(l.Port), Allowed: slices.Clone(l.AllowedCIDRs),
 		ConnectTimeout: time.Duration(l.ConnectTimeout) * time.Millisecond, IdleTimeout: time.Duration(idle) * time.Millisecond,
 	}
-	found, _ := s.state.rows.Get(*cmp.Or(l.DefaultPoolID, new("")))
-	p, ok := found.(*pool)
-	if !ok || !inService(p) {
-		return described
-	}
-	for _, m := range inPool[*member](s.state, p) {
-		if inService(m) && m.Address.Is4() {
-			described.Members = append(described.Members, m.describe())
-		}
-	}
-	if m := s.state.monitorOf(p); m != nil {
-		described.Monitor = m.describe()
+	described.Members, described.Monitor = s.state.describePool(*cmp.Or(l.DefaultPoolID, new("")))
+	if l.Protocol == "HTTP" {
+		described.Routes = s.state.routesOf(l)
 	}
 	return described
+}
+
+// describePool returns nothing for a pool that does not exist or is out of service.
+func (s *state) describePool(id string) (members []compute.Member, probes compute.Monitor) {
+	found, _ := s.rows.Get(id)
+	p, ok := found.(*pool)
+	if !ok || !inService(p) {
+		return nil, probes
+	}
+	for _, m := range inPool[*member](s, p) {
+		if inService(m) && m.Address.Is4() {
+			members = append(members, m.describe())
+		}
+	}
+	if m := s.monitorOf(p); m != nil {
+		probes = m.describe()
+	}
+	return members, probes
 }
 
 // monitorOf is nil for a pool that nothing watches.

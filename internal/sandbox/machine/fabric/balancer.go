@@ -82,9 +82,9 @@ func (b *balancer) listener(port uint16) (compute.Listener, bool) {
 }
 
 // targets lists the members that take new connections, each as often as its weight says.
-func (b *balancer) targets(l compute.Listener) []netip.AddrPort {
+func (b *balancer) targets(members []compute.Member) []netip.AddrPort {
 	byBackup := map[bool][]netip.AddrPort{}
-	for _, m := range l.Members {
+	for _, m := range members {
 		if w := b.watches[m.ID]; w == nil || w.healthy {
 			byBackup[m.Backup] = append(byBackup[m.Backup], slices.Repeat([]netip.AddrPort{m.Address}, m.Weight)...)
 		}

@@ -3,7 +3,9 @@
 package fabric
 
 import (
+	"bufio"
 	"errors"
+	"fmt"
 	"io"
 	"net"
 	"net/http"
@@ -110,6 +112,40 @@ func TestProxyCutsAnIdleConnection(t *testing.T) {
 	}
 	if _, err := receive(conn, patience); !errors.Is(err, io.EOF) {
 		t.Fatalf("got %v, want the connection closed", err)
+	}
+}
+
+func TestProxyRoutesEachRequestOfAConnection(t *testing.T) {
+	l, a, listener := balanced(t, true)
+	pool := func(name, address string) []compute.Member {
+		server := httptest.NewUnstartedServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { w.Header().Set("Pool", name) }))
+		must(t, server.Listener.Close())
+		must(t, a.ns.do(func() (err error) {
+			server.Listener, err = net.Listen("tcp4", address)
+			return err
+		}))
+		server.Start()
+		t.Cleanup(server.Close)
+		return []compute.Member{member(name, address)}
+	}
+	inShop := compute.RouteRule{OfHost: true, Pattern: "^shop$"}
+	listener.Members, listener.Routes = nil, []compute.Route{
+		{Rules: []compute.RouteRule{inShop, {Pattern: "^/cart"}}, Members: pool("cart", "10.0.0.5:8001")},
+		{Rules: []compute.RouteRule{inShop}, Members: pool("shop", "10.0.0.5:8002")},
+	}
+	l.connect()
+	conn, err := l.host.dial("tcp4", floatingVIP, patience)
+	must(t, err)
+	must(t, conn.SetDeadline(time.Now().Add(patience)))
+	responses := bufio.NewReader(conn)
+	for _, c := range []struct{ host, path, want string }{{"shop", "/cart/1", "200 cart"}, {"shop", "/", "200 shop"}, {"other", "/cart", "503 "}} {
+		fmt.Fprintf(conn, "GET %s HTTP/1.1\r\nHost: %s\r\n\r\n", c.path, c.host)
+		response, err := http.ReadResponse(responses, nil)
+		must(t, err)
+		must(t, response.Body.Close())
+		if got := fmt.Sprint(response.StatusCode, " ", response.Header.Get("Pool")); got != c.want {
+			t.Errorf("%s%s got %q, want %q", c.host, c.path, got, c.want)
+		}
 	}
 }
 

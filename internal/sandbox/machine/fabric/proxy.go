@@ -74,9 +74,13 @@ func (b *balancer) accept(front net.Listener, port uint16) {
 		}
 		b.mu.Lock()
 		l, _ := b.listener(port)
-		targets := b.targets(l)
+		targets := b.targets(l.Members)
 		b.mu.Unlock()
-		b.tasks.Go(func() { b.relay(client, l, roundRobin(targets, turn)) })
+		if len(l.Routes) > 0 {
+			b.tasks.Go(func() { b.routeRequests(client, l, turn) })
+		} else {
+			b.tasks.Go(func() { b.relay(client, l, roundRobin(targets, turn)) })
+		}
 	}
 }
 
@@ -93,12 +97,19 @@ func roundRobin(targets []netip.AddrPort, turn int) []netip.AddrPort {
 // relay hangs up on a client that no member takes, as HAProxy does.
 func (b *balancer) relay(client net.Conn, l compute.Listener, targets []netip.AddrPort) {
 	defer client.Close()
+	if member := b.dialAny(targets, l.ConnectTimeout); member != nil {
+		splice(b.life, client, member, l.IdleTimeout)
+	}
+}
+
+// dialAny connects to the first of the members that answers. It returns nil if none does.
+func (b *balancer) dialAny(targets []netip.AddrPort, timeout time.Duration) net.Conn {
 	for _, target := range targets {
-		if member, err := b.dial(b.life, target, l.ConnectTimeout); err == nil {
-			splice(b.life, client, member, l.IdleTimeout)
-			return
+		if member, err := b.dial(b.life, target, timeout); err == nil {
+			return member
 		}
 	}
+	return nil
 }
 
 // splice copies both ways until both have ended, either fails, or neither has sent anything for too long.

@@ -15,7 +15,7 @@ func (b *balancer) translatorRuleset() string {
 		fmt.Sprintf("ct status dnat ip daddr != %s snat to %s", b.subnet, b.Source),
 	}}
 	for _, l := range b.Listeners {
-		targets := b.targets(l)
+		targets := b.targets(l.Members)
 		for i, target := range targets {
 			spread.rules = append(spread.rules, fmt.Sprintf("ip daddr %s tcp dport %d jhash ip saddr . tcp sport mod %d seed 1 == %d dnat to %s",
 				b.Address, l.Port, len(targets), i, target))
