@@ -22,7 +22,8 @@ type Answers struct {
 	OS           string `yaml:"os,omitempty"`
 	Flavor       string `yaml:"flavor,omitempty"`
 	ControlPlane struct {
-		Count int `yaml:"count,omitempty"`
+		Count int      `yaml:"count,omitempty"`
+		Zones []string `yaml:"zones,omitempty,flow"`
 	} `yaml:"controlPlane,omitempty"`
 	Workers []Pool `yaml:"workers,omitempty"`
 	Network struct {

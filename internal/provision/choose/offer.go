@@ -31,8 +31,8 @@ type Offer struct {
 	Volumes bool
 	// Unfiltered is set if the cloud has no security groups.
 	Unfiltered bool
-
-	zones []string
+	// Zones lists Nova's availability zones.
+	Zones []string
 }
 
 // Offered is one item that the user can choose.
@@ -105,7 +105,7 @@ func (o Offer) Estimate(c *spec.Cluster) state.Choices {
 func describeOffer(s catalog, projectID string) Offer {
 	o := Offer{
 		External: offered(s.external(), visibleNetwork.named), Joinable: offered(s.joinable(projectID), visibleNetwork.named),
-		Unfiltered: !s.has(resource.ExtensionSecurityGroup), zones: s.zones, DefaultExternal: s.defaultExternal(),
+		Unfiltered: !s.has(resource.ExtensionSecurityGroup), Zones: s.zones, DefaultExternal: s.defaultExternal(),
 	}
 	for i, named := range offered(s.images, imageNamed) {
 		o.Images = append(o.Images, describeImage(named, s.images[i]))
@@ -223,7 +223,7 @@ func ReadFeatures(ctx context.Context, inv *resource.Inventory) (Features, error
 }
 
 func (o Offer) features() Features {
-	f := Features{ImageCount: len(o.Images), FlavorCount: len(o.Flavors), Zones: o.zones, SecurityGroups: !o.Unfiltered}
+	f := Features{ImageCount: len(o.Images), FlavorCount: len(o.Flavors), Zones: o.Zones, SecurityGroups: !o.Unfiltered}
 	for _, image := range o.Images {
 		if image.Unfit == "" && image.OS != "" {
 			f.Images = append(f.Images, image.Ref)

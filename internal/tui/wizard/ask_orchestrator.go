@@ -3,7 +3,9 @@ package wizard
 import (
 	"cmp"
 	"context"
+	"slices"
 	"strconv"
+	"strings"
 
 	"example.com/kcl/internal/spec"
 )
@@ -39,4 +41,46 @@ func (v *interview) askControlPlane(ctx context.Context) error {
 		v.draft.answers.ControlPlane.Count = 0
 	}
 	return nil
+}
+
+const autoZones = "auto"
+
+// askZones asks only where kcl would have to leave zones out. It cannot tell which of them suit the flavor, or are near each other.
+func (v *interview) askZones(ctx context.Context) error {
+	site, chosen := v.draft.offer.Defaults, &v.draft.answers.ControlPlane
+	count, offered := cmp.Or(chosen.Count, site.ControlPlane.Count), slices.Sorted(slices.Values(v.draft.offer.Zones))
+	if count == 1 || len(offered) <= count || len(site.Pools()[0].Zones) > 0 {
+		chosen.Zones = nil
+		return errSkip
+	}
+	answer, err := v.user.ask(ctx, question{
+		title: "Which zones for the control plane?", help: "Write auto, or zones with commas between them: " + strings.Join(offered, ", ") + ".",
+		defaultAnswer: cmp.Or(strings.Join(chosen.Zones, ", "), autoZones),
+		check: func(text string) (string, error) {
+			zones := zonesIn(text)
+			for _, zone := range zones {
+				if !slices.Contains(offered, zone) {
+					return "", badInput(spec.Suggest(zone, offered), "this cloud has no zone %q", zone)
+				}
+			}
+			if zones == nil {
+				return "kcl starts with " + strings.Join(offered[:count], ", ") + ", and leaves one that has no host.", nil
+			}
+			return "They should be in one site, because etcd waits for a majority of its members.", nil
+		},
+	})
+	if err == nil {
+		chosen.Zones = zonesIn(answer)
+	}
+	return err
+}
+
+// zonesIn returns nil for an answer that leaves the zones to kcl.
+func zonesIn(text string) (zones []string) {
+	for field := range strings.SplitSeq(text, ",") {
+		if zone := strings.TrimSpace(field); zone != "" && !strings.EqualFold(zone, autoZones) {
+			zones = append(zones, zone)
+		}
+	}
+	return zones
 }

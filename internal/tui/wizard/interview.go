@@ -40,6 +40,7 @@ func (v *interview) steps() []step {
 		{"image", v.askOS},
 		{"flavor", v.askFlavor},
 		{"workers", v.askControlPlane},
+		{"workers", v.askZones},
 		{"workers", v.askWorkers},
 		{"network", v.askNetwork},
 		{"access", v.askAccess},

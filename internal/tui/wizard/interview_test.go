@@ -1,9 +1,11 @@
 package wizard
 
 import (
+	"context"
 	"net/netip"
 	"os"
 	"path/filepath"
+	"regexp"
 	"strings"
 	"testing"
 
@@ -26,6 +28,46 @@ func TestSiteDefaultsAreTheDefaults(t *testing.T) {
 	}
 	if got := (&draft{offer: cloud.offer}).withAccess(anyone).Access.AllowedCIDRs; len(got) != 1 || got[0] != "0.0.0.0/0" {
 		t.Errorf("anyone does not override the site's ranges: %q", got)
+	}
+}
+
+// zoneAnswerer takes every default but the zones'.
+type zoneAnswerer struct {
+	recorder
+	zones string
+}
+
+func (z *zoneAnswerer) ask(ctx context.Context, q question) (string, error) {
+	if !strings.Contains(q.title, "zones") {
+		return z.recorder.ask(ctx, q)
+	}
+	_, err := q.check(z.zones)
+	return z.zones, err
+}
+
+func TestZonesAreAskedForOnlyIfSomeMustBeLeftOut(t *testing.T) {
+	for _, c := range []struct {
+		nodes           int
+		offered, answer string
+		// want is in the error, or is the file's line for the zones.
+		want string
+	}{
+		{3, "a b c d", "b,c , d", "zones: [b, c, d]"},
+		{3, "a b c d", "Auto", ""},
+		{3, "a b c d", "b, e", `no zone "e"`},
+		{3, "a b c", "b", ""},
+		{1, "a b c d", "b", ""},
+	} {
+		cloud, user := newFixedCloud(t), &zoneAnswerer{zones: c.answer}
+		cloud.offer.Defaults.ControlPlane.Count, cloud.offer.Zones, cloud.offer.Quotas = c.nodes, strings.Fields(c.offered), nil
+		_, err := newInterview(Options{Guide: cloud, Dir: t.TempDir()}, user).run(t.Context())
+		got := regexp.MustCompile(`zones:.*`).FindString(user.questions[len(user.questions)-1].file)
+		if err != nil {
+			got = err.Error()
+		}
+		if !strings.Contains(got, c.want) || c.want == "" && got != "" {
+			t.Errorf("%v: got %q", c, got)
+		}
 	}
 }
 
