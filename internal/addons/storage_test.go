@@ -2,6 +2,7 @@ package addons
 
 import (
 	"encoding/json"
+	"slices"
 	"strings"
 	"testing"
 
@@ -34,5 +35,15 @@ func TestStorageClassesFollowTheFileAndTheZones(t *testing.T) {
 		if err != nil || len(want) > 0 {
 			t.Errorf("%v; missing are %v", err, want)
 		}
+	}
+}
+
+func TestPodsWithVolumesKeepToTheZonesThatHaveStorage(t *testing.T) {
+	objects, err := CinderCSI.Objects(Inputs{Cluster: spec.Defaults(), Config: Config{nodeZones: []string{"az1", "az2"}}})
+	if err != nil {
+		t.Fatal(err)
+	}
+	if text, _ := json.Marshal(objects[slices.IndexFunc(objects, IsStorageClass)]); !strings.Contains(string(text), `"key":"`+zoneLabel+`","values":["az1","az2"]`) {
+		t.Errorf("the class is %s", text)
 	}
 }

@@ -41,7 +41,7 @@ func (w *world) accessRules() int {
 
 func TestAccessRulesAreDroppedOnlyIfAnAddonsServiceRefusesThem(t *testing.T) {
 	t.Parallel()
-	octavia := api.Options{RefuseAccessRules: []string{"load-balancer"}}
+	octavia, barbican := api.Options{RefuseAccessRules: []string{"load-balancer"}}, api.Options{RefuseAccessRules: []string{"key-manager"}}
 	for name, c := range map[string]struct {
 		options api.Options
 		addons  string
@@ -52,6 +52,8 @@ func TestAccessRulesAreDroppedOnlyIfAnAddonsServiceRefusesThem(t *testing.T) {
 		"Cinder is not needed":      {profile(t, "kolla"), "{cinderCSI: false}", false},
 		"Octavia refuses":           {octavia, "{}", true},
 		"load balancers are unused": {octavia, "{cloudConfig: {LoadBalancer: {enabled: false}}}", false},
+		"Barbican refuses":          {barbican, "{ingress: octavia}", true},
+		"Barbican is not needed":    {barbican, "{}", false},
 	} {
 		t.Run(name, func(t *testing.T) {
 			w := newAddonWorld(t, c.options)
@@ -62,6 +64,25 @@ func TestAccessRulesAreDroppedOnlyIfAnAddonsServiceRefusesThem(t *testing.T) {
 			w.counts(map[string]int{"application_credential": 1})
 			w.kcl("doctor", "-o", "json").is(t, 1, `"check":"credential","outcome":"ok"`)
 		})
+	}
+}
+
+func TestAServiceThatFailsOnAccessRulesCountsAsRefusingThem(t *testing.T) {
+	w := newAddonWorld(t, profile(t, "kolla"))
+	w.interceptWith(func(rw http.ResponseWriter, r *http.Request, cloud http.Handler) {
+		reply := httptest.NewRecorder()
+		if strings.HasSuffix(r.URL.Path, "/volumes") && !isWrite(r) {
+			cloud.ServeHTTP(reply, r)
+		}
+		if reply.Code == http.StatusUnauthorized {
+			rw.WriteHeader(http.StatusInternalServerError)
+			return
+		}
+		cloud.ServeHTTP(rw, r)
+	})
+	w.create(loneNode+appCredential, "--until", "trust").is(t, 0)
+	if rules := w.accessRules(); rules != 0 {
+		t.Errorf("the credential has %d access rules", rules)
 	}
 }
 

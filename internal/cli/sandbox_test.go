@@ -15,6 +15,8 @@ func TestSandboxCommandsWithNoSandbox(t *testing.T) {
 		{args: "env", failure: "start one with `kcl sandbox up`"},
 		{args: "resources", failure: "no sandbox is running"},
 		{args: "up --containerd newest", failure: "use debian or upstream"},
+		{args: "up --no-nodes --cidr 198.51.0.0/16", failure: "is not an IPv4 network of 256 addresses"},
+		{args: "up --no-nodes --cidr 198.51.100.7/24", failure: "give --cidr one like 198.51.100.0/24"},
 		{args: "up --port 70000", failure: "out of range"},
 		{args: "up --no-nodes --load x.tar", failure: "leave out one of them"},
 		{args: "up --load missing.tar", failure: "cannot load missing.tar"},

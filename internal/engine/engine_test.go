@@ -95,6 +95,16 @@ func TestTimeoutSaysWhatWasAwaited(t *testing.T) {
 	})
 }
 
+func TestTimeoutGivesTheAdviceOfTheLastWait(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		g := &Graph{}
+		g.Add(Step{ID: "a", Fix: "Look up.", Check: func(context.Context) (Verdict, error) { return Wait("the tide").WithFix("Look down."), nil }})
+		if _, _, err := record(t.Context(), t, g, Options{}); failure.Describe(err).Fix != "Look down." {
+			t.Errorf("%v has the advice %q", err, failure.Describe(err).Fix)
+		}
+	})
+}
+
 func TestTimeoutFactorStretchesTimeoutsAndRetries(t *testing.T) {
 	busy := func(context.Context) (Verdict, error) { return Verdict{}, failure.New(failure.Transient, "busy") }
 	for want, check := range map[string]Check{"a: timed out after 1h0m0s waiting for the moon": forever, "a: gave up after 101 tries: busy": busy} {

@@ -83,9 +83,9 @@ func (b Builder) networkWith(others []inventory.Node) (network NetworkSteps) {
 		// Octavia takes one change at a time.
 		ownerTags.After(network.Endpoint.Step)
 	} else if b.store.Cluster().Reached(state.LoadBalancerRequested) {
-		b.Cloud.NoBalancer(func() error {
+		ownerTags.After(b.Cloud.NoBalancer(func() error {
 			return b.store.Update(func(c *state.Cluster) { delete(c.Milestones, state.LoadBalancerRequested) })
-		})
+		}))
 	}
 	if network.Addressed = network.FloatingIP; network.Endpoint != nil {
 		network.Endpoint.Then(func(port provision.Port) error {

@@ -37,9 +37,10 @@ func (z *spareZones) next(ctx context.Context, n inventory.Node) (string, error)
 	z.mu.Lock()
 	defer z.mu.Unlock()
 	taken := slices.Clone(z.given)
-	for _, peer := range inventory.Nodes(z.store) {
-		// A peer that was meant for the same zone is the node that this one replaces.
-		if peer.ControlPlane && peer.Zone != n.Zone {
+	peers := inventory.Where(inventory.Nodes(z.store), func(peer inventory.Node) bool { return peer.ControlPlane })
+	for _, peer := range peers {
+		// While the control plane has a node too many, the peer that was meant for the same zone is the one that this node replaces.
+		if replaced := len(peers) > z.spec.ControlPlane.Count && peer.Zone == n.Zone; !replaced {
 			taken = append(taken, servers[peer.Name].Zone)
 		}
 	}

@@ -7,6 +7,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 
@@ -131,5 +132,39 @@ func TestCentOSStreamHasItsOwnPathOnAMirror(t *testing.T) {
 	calls, err := runWith(t, packagesScript, host.env(), map[string]string{"dnf": "", "sysctl": "", "uname": "echo x86_64"})
 	if err != nil || !strings.Contains(calls, "-stream/BaseOS/x86_64/os/ iptables-nft") || !strings.Contains(calls, "baseos.metalink= ") {
 		t.Errorf("%v:\n%s", err, calls)
+	}
+}
+
+func TestAMirrorOfUbuntuIsAskedForItsUpdatesToo(t *testing.T) {
+	for id, want := range map[string][]string{distro.Ubuntu: {"stable", "stable-updates", "stable-security"}, distro.Debian: {"stable"}} {
+		host := Host{OS: lookupOS(t, id), Mirrors: spec.Mirrors{Packages: "https://mirror.example.org/{os}"}}
+		// The OS is the test's, and apt's files are in the test's directory.
+		script := strings.NewReplacer(". /etc/os-release", "ID="+id+" VERSION_CODENAME=stable", "/var/lib/kcl/apt/", "./").Replace(packagesScript)
+		calls, err := runWith(t, script, host.env(), map[string]string{"mkdir": "", "sysctl": "", "apt-get": `case $* in *update*) /bin/cat sources.list >>calls ;; esac`})
+		var suites []string
+		for line := range strings.Lines(calls) {
+			if strings.HasPrefix(line, "deb ") {
+				suites = append(suites, strings.Fields(line)[2])
+			}
+		}
+		if err != nil || !slices.Equal(suites, want) {
+			t.Errorf("%s: %v:\n%s", id, err, calls)
+		}
+	}
+}
+
+func TestDNSServersReachARunningNodesResolver(t *testing.T) {
+	start, end := strings.Index(prepareScript, "# The subnet hands out"), strings.Index(prepareScript, "# This OS's trust store")
+	script := strings.ReplaceAll(prepareScript[start:end], "/run/", "./")
+	for unit, want := range map[string]string{
+		"NetworkManager":   "nmcli device modify eth0 ipv4.ignore-auto-dns yes ipv4.dns 192.0.2.53 192.0.2.54\n",
+		"systemd-resolved": "resolvectl dns eth0 192.0.2.53 192.0.2.54\n",
+	} {
+		calls, err := runWith(t, script, map[string]string{"KCL_DNS": "192.0.2.53 192.0.2.54"}, map[string]string{
+			"ip": "echo default via 10.0.0.1 dev eth0", "awk": `exec /usr/bin/awk "$@"`, "systemctl": `[ "$3" = ` + unit + " ]", "nmcli": "", "resolvectl": "",
+		})
+		if err != nil || !strings.Contains(calls, want) {
+			t.Errorf("%s: %v:\n%s", unit, err, calls)
+		}
 	}
 }

@@ -21,6 +21,7 @@ import (
 	"golang.org/x/crypto/ssh/agent"
 
 	"example.com/kcl/internal/failure"
+	"example.com/kcl/internal/pki"
 	"example.com/kcl/internal/spec"
 )
 
@@ -277,11 +278,28 @@ func TestIncludedSSHConfigFilesApplyOnlyWhereTheyAreIncluded(t *testing.T) {
 	u := newSSHUser(t)
 	u.writePrivateKey("id_ed25519")
 	u.write("config", "Host another\n\tInclude wrong\nHost *\n\tinclude absent ~/.ssh/*.conf\n\tUser me\n")
+	must(0, os.Mkdir(filepath.Join(u.env["HOME"], ".ssh", "old.conf"), 0o700))
 	u.write("wrong", "Host cloud\n\tPort 1\n")
 	u.write("a.conf", "Match exec \"on-vpn\"\n\tUser wrong\n")
 	u.write("b.conf", "Host cloud\n\tInclude \"the cloud\"\n")
 	u.write("the cloud", fmt.Sprintf("HostName 127.0.0.1\nPort %d\n", u.startKnownServer("127.0.0.1")))
 	if err := u.connect(spec.Bastion{Host: "cloud"}); err != nil {
 		t.Error(err)
+	}
+}
+
+func TestANodeThatRefusesTheLoginNamesTheUserAndNotTheFirewall(t *testing.T) {
+	u := newSSHUser(t)
+	_, host := newKey()
+	address := fmt.Sprint("127.0.0.1:", u.startServer(host))
+	key := pki.SSHKey{Public: line(u.key.PublicKey()), Private: string(pem.EncodeToMemory(must(ssh.MarshalPrivateKey(u.private, ""))))}
+	client := New(Target{
+		Name: "node-0", User: "debian", Log: slog.New(slog.DiscardHandler), Key: func() pki.SSHKey { return key },
+		Address: func() string { return address }, HostKeys: func() []string { return []string{line(host.PublicKey())} },
+	})
+	defer client.Close()
+	err := client.Connect(t.Context())
+	if !errors.Is(err, ErrKeyRefused) || !strings.Contains(err.Error(), "for the user debian") || strings.Contains(failure.Describe(err).Fix, "allowedCIDRs") {
+		t.Errorf("got %v, with the advice %q", err, failure.Describe(err).Fix)
 	}
 }

@@ -72,9 +72,14 @@ func includedPaths(getenv func(string) string, value string) (paths []string) {
 			pattern = filepath.Join(homedir.Of(getenv), ".ssh", pattern)
 		}
 		matches, _ := filepath.Glob(pattern) // A malformed pattern matches nothing, as in ssh.
-		paths = append(paths, matches...)
+		paths = append(paths, slices.DeleteFunc(matches, isDirectory)...)
 	}
 	return paths
+}
+
+func isDirectory(path string) bool {
+	info, err := os.Stat(path)
+	return err == nil && info.IsDir()
 }
 
 // skipMatchBlocks makes each Match block apply to no host, unless its only criterion is "all" or "host". The library would

@@ -203,8 +203,15 @@ func (a *addonChooser) cinderCSI(ctx context.Context) (bool, error) {
 		a.turnOff(ctx, addon.Entry(), before.CinderCSIRan)
 		return a.decide(addon, offInFile), nil
 	case a.frozen && before.CinderCSI:
-		// Its zone stays too, because a StorageClass cannot be changed.
-		return a.decideOnCloud(addon, true, ""), nil
+		enabled := a.decideOnCloud(addon, true, "")
+		// A zone that holds all volumes stays, so that a pod can use an old volume and a new one together.
+		if before.VolumeZone == "" && !slices.Equal(zonesOfPools(a.record.Spec), zonesOfPools(a.File.Cluster)) {
+			// An outage of Cinder must not block the change.
+			if zones, obstacle, err := choose.VolumeService(ctx, a.Project.Cloud, a.File.Cluster, *a.chosen); err == nil && obstacle == "" {
+				a.takeVolumeZones(zones)
+			}
+		}
+		return enabled, nil
 	case !explicit && before.CinderCSIRemoval != "":
 		return a.decide(addon, "it was turned off"), nil
 	case !explicit && a.frozen && !before.CinderCSIUndecided:
@@ -225,14 +232,34 @@ func (a *addonChooser) cinderCSI(ctx context.Context) (bool, error) {
 		return a.decide(addon, "Cinder does not answer"), nil //nolint:nilerr // The warning reports it.
 	}
 	enabled := a.decideOnCloud(addon, explicit, obstacle)
+	a.takeVolumeZones(zones)
+	return enabled, nil
+}
+
+// zonesOfPools lists the zones that nodes may be in. An empty name stands for any zone.
+func zonesOfPools(c *spec.Cluster) (zones []string) {
+	for _, pool := range c.Pools() {
+		switch {
+		case pool.Count == 0:
+		case len(pool.Zones) == 0:
+			zones = append(zones, "")
+		default:
+			zones = append(zones, pool.Zones...)
+		}
+	}
+	slices.Sort(zones)
+	return slices.Compact(zones)
+}
+
+func (a *addonChooser) takeVolumeZones(zones choose.VolumeZones) {
+	on := &a.chosen.Addons
 	on.VolumeNodeZones = zones.Usable
 	if on.VolumeZone = zones.Pinned; zones.Pinned != "" {
 		a.summary[len(a.summary)-1] += ", with all volumes in Cinder's zone " + zones.Pinned
 	}
 	if len(zones.Lacking) > 0 {
-		a.warn(addon.Entry().Field, "Cinder has no zone "+strings.Join(zones.Lacking, " or ")+", so pods on a node there get no volume", "Set `zones` to keep the nodes out of it.")
+		a.warn(addons.CinderCSI.Entry().Field, "Cinder has no zone "+strings.Join(zones.Lacking, " or ")+", so pods on a node there get no volume", "Set `zones` to keep the nodes out of it.")
 	}
-	return enabled, nil
 }
 
 // checkStorageClasses asks Cinder only about a list that the cluster does not have yet, so that an outage of Cinder blocks no other change.

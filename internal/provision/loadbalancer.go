@@ -72,7 +72,7 @@ func (b Builder) Balancer(wanted Balancer) engine.Out[Port] {
 }
 
 // NoBalancer deletes a load balancer that never worked, after the file has chosen another endpoint. It calls gone once there is none.
-func (b Builder) NoBalancer(gone func() error) {
+func (b Builder) NoBalancer(gone func() error) *engine.Step {
 	step, cache := b.networkStep("no-load-balancer", "The unused load balancer"), b.Inventory.LoadBalancers
 	step.Timeout, step.Fix = balancerTimeout, "Only the cloud's operator can free a load balancer that stays pending. Then run the same command again."
 	step.Check = func(ctx context.Context) (engine.Verdict, error) {
@@ -88,6 +88,7 @@ func (b Builder) NoBalancer(gone func() error) {
 		}
 		return engine.Change("delete load balancer "+left[0].Name, func(ctx context.Context) error { return cache.Discard(ctx, left[0].ID) }), nil
 	}
+	return step
 }
 
 func (s *balancerStep) check(ctx context.Context) (Port, engine.Verdict, error) {

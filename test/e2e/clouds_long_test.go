@@ -11,7 +11,7 @@ import (
 )
 
 func TestLongCloudTest(t *testing.T) {
-	l := startDemoLab(t)
+	l := startDemoLab(t, "--profile", "kolla", "--cidr", "198.51.100.0/24")
 	before := l.kcl(t, "sandbox", "resources").ok(t)
 	var report cloudtest.Report
 	must(0, json.Unmarshal([]byte(l.kcl(t, "cloud", "test", "--yes", "-o", "json").ok(t)), &report))

@@ -29,4 +29,10 @@ func TestOnlyKclsStorageClassesThatAreUnwantedOrChangedAreDeleted(t *testing.T) 
 	}
 	wanted := render(spec.StorageClass{Name: "fast", Type: "nvme"}, spec.StorageClass{Name: "kept", Default: true, ReclaimPolicy: spec.ReclaimDelete})
 	s.Expect(func(ctx context.Context) (engine.Verdict, error) { return oldClassesDeleted(ctx, s.Client, wanted) }, "", "DELETE fast", "DELETE old")
+
+	for name, want := range map[string]string{"kept": "", "theirs": "which is not kcl's"} {
+		s.Expect(func(ctx context.Context) (engine.Verdict, error) {
+			return engine.Done(""), checkNoForeignClass(ctx, s.Client, render(spec.StorageClass{Name: name}))
+		}, want)
+	}
 }

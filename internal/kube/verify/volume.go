@@ -2,6 +2,7 @@ package verify
 
 import (
 	"context"
+	"fmt"
 	"slices"
 	"time"
 
@@ -121,7 +122,9 @@ func VolumeRemoved(ctx context.Context, api *kubeapi.Client) (engine.Verdict, er
 	}
 	verdict, name, err := volumeDeletable(ctx, api)
 	if err == nil && verdict.IsDone() && name != "" {
-		return engine.Wait("Cinder CSI to delete the test volume %s", name), nil
+		return engine.Wait("Cinder CSI to delete the test volume %s", name).WithFix(fmt.Sprintf("See `kubectl describe pv %[1]s`. If the driver cannot delete it, run "+
+			"`kubectl delete pv %[1]s --wait=false`, `kubectl patch pv %[1]s -p '{\"metadata\": {\"finalizers\": null}}'` and `openstack volume delete %[1]s`. "+
+			"Then run the same command again.", name)), nil
 	}
 	return verdict, err
 }

@@ -27,7 +27,10 @@ func addonServices(c state.Cluster) (services []cloud.Service) {
 }
 
 // NeedsMoreServices reports whether the add-ons call a service after a change that they did not call before it.
+// An add-on that is on and has never started does not count, because the run that turned it on may have failed at the credential.
 func NeedsMoreServices(before, after state.Cluster) bool {
+	on := &before.Choices.Addons
+	on.CinderCSI, on.Ingress = on.CinderCSI && on.CinderCSIRan, on.Ingress && on.IngressRan
 	return slices.ContainsFunc(addonServices(after), func(s cloud.Service) bool { return !slices.Contains(addonServices(before), s) })
 }
 

@@ -38,6 +38,10 @@ type Kubernetes struct {
 	// client stands for every client certificate that kubeadm or a kubelet would have.
 	client pki.Pair
 	serial int
+
+	// VolumeTests counts the pods that kcl has started to test a volume. They fail while VolumesAreBroken is set.
+	VolumeTests      int
+	VolumesAreBroken bool
 }
 
 type kubelet struct {

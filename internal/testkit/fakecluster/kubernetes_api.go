@@ -171,7 +171,7 @@ func (r kubeRequest) secretKey() string {
 }
 
 func (a kubeAPI) write(r kubeRequest, body []byte) (int, any) {
-	// The only pod that kcl creates by itself is that of the volume test. It is stored like any object, and has succeeded at once.
+	// The only pod that kcl creates by itself is that of the volume test. It is stored like any object, and ends at once.
 	if r.resource == "pods" && r.name != "" && r.data.objects[r.key] == nil {
 		// An eviction, which no PodDisruptionBudget holds back, or a deletion.
 		if !strings.Contains(string(body), `"dryRun"`) {
@@ -182,7 +182,8 @@ func (a kubeAPI) write(r kubeRequest, body []byte) (int, any) {
 	o, err := decode(r, body)
 	if r.http.Method == http.MethodPost {
 		if r.resource == "pods" && err == nil {
-			o["status"] = object{"phase": "Succeeded"}
+			a.cluster.VolumeTests++
+			o["status"] = object{"phase": map[bool]string{false: "Succeeded", true: "Failed"}[a.cluster.VolumesAreBroken]}
 		}
 		r.name = field[string](o, "metadata", "name")
 		r.key += "/" + r.name

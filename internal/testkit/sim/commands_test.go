@@ -35,8 +35,8 @@ type clusterFile struct {
 	controlPlane, workers int
 	// version is that of Kubernetes or of Docker.
 	version, endpoint string
-	// provider is the load balancer's, and may be empty.
-	provider string
+	// more holds further keys, each with a comma before it.
+	more string
 	// flavors holds the control plane's, and the workers'.
 	flavors   [2]string
 	extraSANs []string
@@ -81,12 +81,9 @@ func (f clusterFile) String() string {
 	} else if !f.addons {
 		software += ", addons: {cloudController: false, cinderCSI: false, networkPolicy: false, metricsServer: false}"
 	}
-	if f.provider != "" {
-		software += ", loadBalancer: {provider: " + f.provider + "}"
-	}
 	return fmt.Sprintf("{name: %s, image: debian-12, %s, controlPlane: {count: %d, flavor: %s}, workers: [{name: default, count: %d, flavor: %s, labels: {tier: %s}}], "+
 		"api: {endpoint: %s, extraSANs: [%s]}, network: {ntp: [%s]}}",
-		clusterName, software, f.controlPlane, f.flavors[0], f.workers, f.flavors[1], f.label, f.endpoint, strings.Join(f.extraSANs, ", "), strings.Join(f.ntp, ", "))
+		clusterName, software+f.more, f.controlPlane, f.flavors[0], f.workers, f.flavors[1], f.label, f.endpoint, strings.Join(f.extraSANs, ", "), strings.Join(f.ntp, ", "))
 }
 
 func (f clusterFile) document() (clusterfile.Document, error) {

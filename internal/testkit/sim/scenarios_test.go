@@ -232,7 +232,7 @@ func TestAManagerThatLeftTheSwarmDuringItsUpdateJoinsAgain(t *testing.T) {
 func TestAControlPlaneThatMeetsADeadProviderAsItGrowsHasEveryWayOut(t *testing.T) {
 	t.Parallel()
 	for name, correct := range map[string]func(*clusterFile){
-		"another provider": func(f *clusterFile) { f.provider = spec.ProviderOVN },
+		"another provider": func(f *clusterFile) { f.more = ", loadBalancer: {provider: ovn}" },
 		"keepalived":       func(f *clusterFile) { f.endpoint = spec.EndpointKeepalived },
 		"one node":         func(f *clusterFile) { f.controlPlane = 1 },
 	} {
@@ -249,7 +249,7 @@ func TestAControlPlaneThatMeetsADeadProviderAsItGrowsHasEveryWayOut(t *testing.T
 					q.file = file
 					q.finish(applyCommand(file), false)
 					q.checkAgreement()
-					if has := slices.ContainsFunc(q.site.cloud.Resources(), func(r api.Resource) bool { return r.Kind == "loadbalancer" }); has != (file.provider != "") {
+					if has := slices.ContainsFunc(q.site.cloud.Resources(), func(r api.Resource) bool { return r.Kind == "loadbalancer" }); has != (file.more != "") {
 						q.violation("the cloud has a load balancer: %t", has)
 					}
 				})
@@ -268,4 +268,42 @@ func TestScalingDownSaysWhichServersItLeavesToNovasReclaim(t *testing.T) {
 			q.violation("the user was told only %q", told)
 		}
 	}, "soft-delete")
+}
+
+func TestAClusterIsReadyOnlyOnceItsDefaultStorageClassHasWorked(t *testing.T) {
+	simulate(t, 1, func(q *sequence) {
+		cluster := q.site.world.Kubernetes
+		q.file = kubernetesFile(1, 0)
+		q.file.addons, cluster.VolumesAreBroken = true, true
+		if _, err := q.run(createCommand(q.file), nil); err == nil || !strings.Contains(err.Error(), "could not write to the test volume") {
+			q.violation("the create had to fail at the volume")
+		}
+		cluster.VolumesAreBroken = false
+		q.create()
+		for _, step := range []struct {
+			addons string
+			tests  int
+		}{{"{}", 2}, {"{storageClasses: [{name: fast, type: fast, default: true}]}", 3}, {"{cinderCSI: false}", 3}, {"{cinderCSI: true}", 4}} {
+			q.file.more = ", addons: " + step.addons
+			if q.finish(applyCommand(q.file), false); cluster.VolumeTests != step.tests {
+				q.violation("volumes have been tested %d times, want %d", cluster.VolumeTests, step.tests)
+			}
+		}
+	})
+}
+
+func TestAPoolInAZoneWithoutStorageKeepsVolumesAwayFromIt(t *testing.T) {
+	simulate(t, 1, func(q *sequence) {
+		q.file = kubernetesFile(1, 0)
+		q.file.addons, q.file.more = true, ", zones: [az-1]"
+		q.create()
+		moved := q.file
+		moved.more = ", zones: [az-1, arm]"
+		moved.workers = 1
+		q.finish(applyCommand(moved), false)
+		stores, err := q.site.home.List(clusterName)
+		if q.must(err); !slices.Equal(stores[0].Cluster().Choices.Addons.VolumeNodeZones, []string{"az-1", "az-2", "az-3"}) {
+			q.violation("volumes are not kept to Cinder's zones")
+		}
+	}, "reserved-zone")
 }
