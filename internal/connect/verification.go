@@ -19,8 +19,12 @@ func (v Verification) digest() string {
 	for _, addon := range v.Store.Cluster().Choices.Addons.Enabled {
 		fmt.Fprintln(hash, addon)
 	}
-	if record := v.Store.Cluster(); record.Choices.Addons.CinderCSI && len(record.Spec.Addons.StorageClasses) > 0 {
+	switch record := v.Store.Cluster(); {
+	case record.Choices.Addons.CinderCSI && len(record.Spec.Addons.StorageClasses) > 0:
 		fmt.Fprintln(hash, record.Spec.Addons.StorageClasses)
+	case !record.Choices.Addons.CinderCSI && record.Choices.Addons.CinderCSIRan:
+		// A test without a volume must not count once Cinder CSI is on again.
+		fmt.Fprintln(hash, "no volume")
 	}
 	return fmt.Sprintf("%x", hash.Sum(nil))
 }

@@ -295,7 +295,7 @@ func TestANodeThatRefusesTheLoginNamesTheUserAndNotTheFirewall(t *testing.T) {
 	key := pki.SSHKey{Public: line(u.key.PublicKey()), Private: string(pem.EncodeToMemory(must(ssh.MarshalPrivateKey(u.private, ""))))}
 	client := New(Target{
 		Name: "node-0", User: "debian", Log: slog.New(slog.DiscardHandler), Key: func() pki.SSHKey { return key },
-		Address: func() string { return address }, HostKeys: func() []string { return []string{line(host.PublicKey())} },
+		Address: func() string { return address }, HostKeys: func() []string { return []string{strings.TrimSpace(line(host.PublicKey()))} },
 	})
 	defer client.Close()
 	err := client.Connect(t.Context())

@@ -55,6 +55,10 @@ func (r Reconciler) AdoptFile(ctx context.Context, wanted preflight.Request, ski
 	}
 	if choices := t.Store.Cluster().Choices; choices.Endpoint != record.Choices.Endpoint {
 		preflight.DescribeEndpoint(t.Operation, choices)
+		if record.Choices.SharesAddress() {
+			// The connections were routed through the load balancer that is now given up.
+			t.Cluster.Reconnect()
+		}
 	}
 	err := t.Store.Update(func(now *state.Cluster) {
 		now.Defaults = file.Defaults

@@ -200,7 +200,7 @@ func items(field string, list reflect.Value) (all []item) {
 	for i := range list.Len() {
 		it := item{value: list.Index(i)}
 		switch v := it.value.Interface().(type) {
-		case spec.Pool, spec.Unit, spec.DropIn:
+		case spec.Pool, spec.Unit, spec.DropIn, spec.StorageClass:
 			it.id = it.value.FieldByName("Name").String()
 			it.name = oneLine(it.id)
 		case spec.File:

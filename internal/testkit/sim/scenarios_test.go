@@ -232,9 +232,10 @@ func TestAManagerThatLeftTheSwarmDuringItsUpdateJoinsAgain(t *testing.T) {
 func TestAControlPlaneThatMeetsADeadProviderAsItGrowsHasEveryWayOut(t *testing.T) {
 	t.Parallel()
 	for name, correct := range map[string]func(*clusterFile){
-		"another provider": func(f *clusterFile) { f.more = ", loadBalancer: {provider: ovn}" },
-		"keepalived":       func(f *clusterFile) { f.endpoint = spec.EndpointKeepalived },
-		"one node":         func(f *clusterFile) { f.controlPlane = 1 },
+		"another provider":  func(f *clusterFile) { f.more = ", loadBalancer: {provider: ovn}" },
+		"keepalived":        func(f *clusterFile) { f.endpoint = spec.EndpointKeepalived },
+		"no shared address": func(f *clusterFile) { f.endpoint = spec.EndpointNodes },
+		"one node":          func(f *clusterFile) { f.controlPlane = 1 },
 	} {
 		t.Run(name, func(t *testing.T) {
 			file := kubernetesFile(1, 0)
