@@ -22,6 +22,10 @@ func TestADiffMatchesByNameAndShowsNoSecret(t *testing.T) {
 			"access.allowedCIDRs: 192.0.2.0/24 > ; access.allowedCIDRs:  > 203.0.113.0/24",
 		},
 		{"zones: [a]\nworkers: [{name: p, zones: []}]", "zones: [a]\nworkers: [{name: p}]", "workers.p.zones: [] > "},
+		{
+			"addons: {storageClasses: [{name: fast, type: ssd}]}", "addons: {storageClasses: [{name: fast, type: nvme}, {name: slow}]}",
+			"addons.storageClasses.fast.type: ssd > nvme; addons.storageClasses:  > slow",
+		},
 		{"zones: [a, b]", "zones: [b, a]", "zones: (one order) > (another)"},
 		{
 			"files: [{path: /a, content: hunter1}]", "files: [{path: /a, content: hunter2, mode: '0600'}, {path: /b, content: hunter3}]",
