@@ -87,7 +87,8 @@ func volumeWritten(ctx context.Context, api *kubeapi.Client, claim *corev1.Persi
 		return engine.Done(""), nil
 	case livePod.Status.Phase == corev1.PodFailed:
 		return engine.Verdict{}, failure.New(failure.Failed, "a pod on %s could not write to the test volume", livePod.Spec.NodeName).WithEvidence(lastWords(livePod))
-	case liveClaim.Status.Phase != corev1.ClaimBound:
+	// The scheduler assigns the pod once its claim is bound.
+	case liveClaim.Status.Phase != corev1.ClaimBound, livePod.Spec.NodeName == "":
 		return engine.Wait("Cinder CSI to create the test volume%s", latestWarning(ctx, api, liveClaim.UID, livePod.UID)), nil
 	}
 	return engine.Wait("the test volume to be mounted on %s%s", livePod.Spec.NodeName, latestWarning(ctx, api, livePod.UID)), nil
