@@ -5,6 +5,7 @@ import (
 	"net/http"
 	"net/http/httptest"
 	"strings"
+	"sync/atomic"
 	"testing"
 
 	"github.com/gophercloud/gophercloud/v2"
@@ -113,6 +114,44 @@ func TestASuppliedLoginThatOctaviaRefusesStopsTheCreate(t *testing.T) {
 	w.create(file).is(t, 3, "Octavia refuses it", "addons.cloudConfig.LoadBalancer.enabled to false")
 	w.counts(map[string]int{"server": 0})
 	w.create(file+"addons: {cloudConfig: {LoadBalancer: {enabled: false}}}").is(t, 0)
+}
+
+// cinderRefusesOtherTokens lets only the first token that it sees list volumes. kcl tries the user's own before any other.
+func (w *world) cinderRefusesOtherTokens() {
+	var first atomic.Value
+	w.interceptWith(func(rw http.ResponseWriter, r *http.Request, cloud http.Handler) {
+		if token := r.Header.Get("X-Auth-Token"); strings.HasSuffix(r.URL.Path, "/volumes") && !first.CompareAndSwap(nil, token) && first.Load() != token {
+			rw.WriteHeader(http.StatusForbidden)
+			return
+		}
+		cloud.ServeHTTP(rw, r)
+	})
+}
+
+func TestARotationKeepsTheOldCredentialIfAServiceRefusesTheNewOne(t *testing.T) {
+	t.Parallel()
+	for name, c := range map[string]struct {
+		identity string
+		exit     int
+	}{
+		"own trustee":   {ownTrustee, 1},
+		"named trustee": {namedTrustee, 1},
+		"supplied":      {"identity: {mode: supplied, credential: " + api.ColleagueCloud + "}\n", 3},
+	} {
+		t.Run(name, func(t *testing.T) {
+			w := newAddonWorld(t, api.Options{})
+			w.create(loneNode+c.identity, "--until", "trust").is(t, 0)
+			old := w.saved()
+			w.cinderRefusesOtherTokens()
+			w.rotate().is(t, c.exit, "Cinder refuses it")
+			w.interceptWith(nil)
+			if now := w.saved(); now.Credential.ID != old.Credential.ID || !w.works(now) {
+				t.Error("the cluster has lost its credential")
+			}
+			w.rotate().is(t, 0)
+			w.deleteLeaksNothing()
+		})
+	}
 }
 
 func TestTrustsOnAKeystoneThatCannotShowTheirDescription(t *testing.T) {

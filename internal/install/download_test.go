@@ -197,3 +197,14 @@ func TestADownloadWithoutDNSFailsSoonAndNamesTheKey(t *testing.T) {
 		}
 	}
 }
+
+// Ubuntu's AppArmor profile for curl refuses writes to the directories that hold programs.
+func TestCurlWritesOnlyToTheTemporaryDirectory(t *testing.T) {
+	runc, temporary := mirrored(t, nil), t.TempDir()
+	env := runc.env(distro.OS{})
+	env["STATE_DIRECTORY"], env["TMPDIR"] = runc.Dest, temporary
+	calls, _ := runWith(t, `PATH=$PATH:/usr/bin:/bin; set -- runc`+"\n"+downloadScript, env, map[string]string{"curl": "exit 3"})
+	if !strings.Contains(calls, "--output "+temporary+"/") || strings.Contains(calls, runc.Dest) {
+		t.Errorf("curl had to write below %s:\n%s", temporary, calls)
+	}
+}

@@ -1,14 +1,19 @@
 package sim
 
 import (
+	"context"
 	"net/http"
 	"slices"
 	"strings"
 	"testing"
 
 	"example.com/kcl/internal/failure"
+	"example.com/kcl/internal/operation"
+	"example.com/kcl/internal/ops/verify"
 	"example.com/kcl/internal/provision/resource"
+	"example.com/kcl/internal/rollout"
 	"example.com/kcl/internal/sandbox/api"
+	"example.com/kcl/internal/session"
 	"example.com/kcl/internal/spec"
 	"example.com/kcl/internal/state"
 	"example.com/kcl/internal/testkit/fakecluster"
@@ -291,6 +296,20 @@ func TestAClusterIsReadyOnlyOnceItsDefaultStorageClassHasWorked(t *testing.T) {
 			}
 		}
 	})
+}
+
+func TestVerifyRefusesToTestALoadBalancerOnACloudWithoutOctavia(t *testing.T) {
+	simulate(t, 1, func(q *sequence) {
+		q.file = kubernetesFile(1, 0)
+		q.file.addons = true
+		q.create()
+		withBalancer := command{line: "verify --load-balancer", plan: func(ctx context.Context, env session.Env, target operation.Target, _ rollout.Options) (*operation.Operation, error) {
+			return verify.Plan(ctx, env, target, verify.Options{LoadBalancer: true})
+		}}
+		if _, err := q.run(withBalancer, nil); err == nil || failure.Describe(err).Fix != "Leave out --load-balancer." {
+			q.violation("the test had to be refused, with advice")
+		}
+	}, "no-octavia")
 }
 
 func TestAPoolInAZoneWithoutStorageKeepsVolumesAwayFromIt(t *testing.T) {
