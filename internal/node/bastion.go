@@ -44,7 +44,7 @@ func NewBastion(settings spec.Bastion, getenv func(string) string, log *slog.Log
 	}
 	var client *Client
 	for i, host := range route {
-		server := userServer{Host: host, role: "the jump host", getenv: getenv}
+		server := userServer{Host: host, role: jumpHostRole, getenv: getenv}
 		if i == len(route)-1 {
 			server.role, server.pinnedKey = "the bastion", settings.HostKey
 		}
@@ -52,6 +52,8 @@ func NewBastion(settings spec.Bastion, getenv func(string) string, log *slog.Log
 	}
 	return client
 }
+
+const jumpHostRole = "the jump host"
 
 // userServer is one of the user's own SSH servers, to which kcl logs in with the user's own keys.
 type userServer struct {
@@ -86,16 +88,15 @@ func (s userServer) login(conn net.Conn) (*ssh.Client, string, error) {
 	for _, problem := range keys.Problems {
 		fmt.Fprintf(&problems, "; %v", problem)
 	}
-	const keyFix = "Name the key in access.bastion.identityFile or in ~/.ssh/config. Add it to your agent with ssh-add if it has a passphrase."
+	keyFix := "Name the key in ~/.ssh/config" + s.orIn("identityFile") + ". Add it to your agent with ssh-add if it has a passphrase."
 	if len(keys.Signers) == 0 {
 		return nil, "", s.refusal(keyFix, "there is no key to log in with as %s%s", s.User, &problems)
 	}
 	client, channels, requests, err := ssh.NewClientConn(conn, s.Address(), &ssh.ClientConfig{
 		User: s.User, Auth: []ssh.AuthMethod{ssh.PublicKeys(keys.Signers...)}, HostKeyAlgorithms: hostKeys.Algorithms,
 		HostKeyCallback: func(_ string, _ net.Addr, key ssh.PublicKey) error {
-			if hostKeys.Check(key) != nil {
-				return s.refusal("If it was rebuilt, put its new key in known_hosts, or the bastion's in access.bastion.hostKey.",
-					"its host key, %s, is not the known one", ssh.FingerprintSHA256(key))
+			if err := hostKeys.Check(key); err != nil {
+				return s.refusal("If you trust that key, put it in known_hosts"+s.orIn("hostKey")+".", "%w", err)
 			}
 			return nil
 		},
@@ -114,15 +115,23 @@ func (s userServer) hostKeys() (openssh.HostKeys, error) {
 	if key, _, _, _, err := ssh.ParseAuthorizedKey([]byte(s.pinnedKey)); err == nil {
 		return openssh.PinnedHostKey(key), nil
 	}
-	const otherwise = "or put the bastion's public host key in access.bastion.hostKey."
 	known, err := s.KnownHostKeys(s.getenv)
 	if err != nil {
-		return known, s.refusal("Fix that file, "+otherwise, "%w", err)
+		return known, s.refusal("Fix that file.", "%w", err)
 	}
 	if len(known.Algorithms) == 0 {
-		return known, s.refusal("Log in to it once with ssh, "+otherwise, "its host key is not known; kcl read %s", strings.Join(s.KnownHostsFiles, ", "))
+		return known, s.refusal("Log in to it once with ssh, or put its public host key in known_hosts"+s.orIn("hostKey")+".",
+			"its host key is not known; kcl read %s", strings.Join(s.KnownHostsFiles, ", "))
 	}
 	return known, nil
+}
+
+// orIn names a key of access.bastion as a second place for a setting. Those keys do not apply to a jump host.
+func (s userServer) orIn(key string) string {
+	if s.role == jumpHostRole {
+		return ""
+	}
+	return " or in access.bastion." + key
 }
 
 // refusal is an error that trying again will not fix.

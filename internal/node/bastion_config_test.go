@@ -184,6 +184,12 @@ func TestBastionIsOfferedTheRightKeyFirst(t *testing.T) {
 			u.write("work.pub", line(u.key.PublicKey()))
 			return "~/.ssh/work"
 		},
+		"an agent that holds only the certificate": func(u *sshUser) string {
+			must(0, u.agent.Add(agent.AddedKey{PrivateKey: u.private, Certificate: certificate(u)}))
+			u.write("work.pub", line(u.key.PublicKey()))
+			u.write("config", "IdentitiesOnly yes\n")
+			return "~/.ssh/work"
+		},
 		"the public half of a key in a full agent": func(u *sshUser) string {
 			u.fillAgent(nil)
 			u.write("work.pub", line(u.key.PublicKey()))
@@ -230,7 +236,7 @@ func TestBastionsHostCertificateIsTrustedThroughItsCA(t *testing.T) {
 		u.write("known_hosts", "@cert-authority "+strings.Replace(pattern, "PORT", fmt.Sprint(port), 1)+" "+line(u.ca.PublicKey()))
 		settings := spec.Bastion{Host: "127.0.0.1", Port: port, User: "me"}
 		if principal == "another" {
-			u.isRefused(settings, "is not the known one")
+			u.isRefused(settings, "is not valid", "principal", ssh.FingerprintSHA256(host.PublicKey()))
 		} else if err := u.connect(settings); err != nil {
 			t.Errorf("%s: %v", pattern, err)
 		}
@@ -258,6 +264,16 @@ Host *
 		t.Errorf("after %d jumps: %v", u.forwarded.Load(), err)
 	}
 	u.isRefused(spec.Bastion{Host: "cloud", User: "you"}, "the bastion at inner.invalid:", "for the user you")
+}
+
+func TestAdviceAboutAJumpHostNamesNoKeyOfTheBastion(t *testing.T) {
+	u := newSSHUser(t)
+	_, host := newKey()
+	u.write("config", fmt.Sprintf("Host cloud\nProxyJump 127.0.0.1:%d\n", u.startServer(host)))
+	err := u.connect(spec.Bastion{Host: "cloud"})
+	if fix := failure.Describe(err).Fix; !strings.Contains(fix, "known_hosts") || strings.Contains(fix, "access.bastion") {
+		t.Errorf("got %v, with the advice %q", err, fix)
+	}
 }
 
 func TestUnusableSSHConfigIsNamed(t *testing.T) {

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"net"
 	"net/url"
+	"os/user"
 	"regexp"
 	"slices"
 	"strconv"
@@ -75,16 +76,13 @@ func loadConfig(getenv func(string) string) config {
 	return config{configFile: file, getenv: getenv, unreadable: err}
 }
 
-// first returns the value that counts, for a keyword that takes one.
-func (c config) first(alias, keyword string) string { return cmp.Or(c.all(alias, keyword)...) }
-
 func (c config) route(to Destination, hopsLeft int) ([]Host, error) {
 	if hopsLeft == 0 {
 		return nil, fmt.Errorf("the ProxyJump settings in %s lead in a circle through %s", configPath, to.Host)
 	}
 	last, err := c.host(to)
-	jumps := c.first(to.Host, "ProxyJump")
-	if err != nil || jumps == "" || strings.EqualFold(jumps, "none") {
+	jumps, _ := c.appendSettings(nil, to.Host).proxy()
+	if err != nil || jumps == "" {
 		return []Host{last}, err
 	}
 	var route []Host
@@ -109,13 +107,14 @@ func (c config) route(to Destination, hopsLeft int) ([]Host, error) {
 }
 
 func (c config) host(to Destination) (Host, error) {
-	value := func(keyword string) string { return c.first(to.Host, keyword) }
+	lines := c.appendSettings(nil, to.Host)
+	value := func(keyword string) string { return lines.first(keyword).Value }
 	port, err := strconv.Atoi(cmp.Or(value("Port"), strconv.Itoa(defaultPort)))
 	if err != nil && to.Port == 0 {
 		return Host{}, fmt.Errorf("the Port for %s in %s is not a number", to.Host, configPath)
 	}
 	h := Host{
-		Alias: to.Host, HostName: strings.ReplaceAll(cmp.Or(value("HostName"), to.Host), "%h", to.Host),
+		Alias: to.Host, HostName: lines.hostName(to.Host),
 		Port: cmp.Or(to.Port, port), User: cmp.Or(to.User, value("User"), c.localUser()), HostKeyAlias: value("HostKeyAlias"),
 	}
 	paths := func(values ...string) (expanded []string) {
@@ -125,29 +124,36 @@ func (c config) host(to Destination) (Host, error) {
 		return expanded
 	}
 	h.Identities = Identities{
-		Files: paths(c.all(to.Host, "IdentityFile")...), Certificates: paths(c.all(to.Host, "CertificateFile")...),
+		Files: paths(lines.all("IdentityFile")...), Certificates: paths(lines.all("CertificateFile")...),
 		Only: strings.EqualFold(value("IdentitiesOnly"), "yes"), Agent: c.expand(h, value("IdentityAgent")),
 	}
 	if to.IdentityFile != "" {
 		h.Files = slices.Insert(h.Files, 0, to.IdentityFile)
 	}
 	// kcl never skips the check of a host key, so a setting that discards the keys leaves it the usual files.
-	userFiles := value("UserKnownHostsFile")
-	if userFiles == "" || userFiles == "none" || userFiles == "/dev/null" {
-		userFiles = "~/.ssh/known_hosts ~/.ssh/known_hosts2"
+	userFiles, globalFiles := lines.list("UserKnownHostsFile"), lines.list("GlobalKnownHostsFile")
+	if len(userFiles) == 0 || userFiles[0] == "none" || userFiles[0] == "/dev/null" {
+		userFiles = []string{"~/.ssh/known_hosts", "~/.ssh/known_hosts2"}
 	}
-	h.KnownHostsFiles = paths(strings.Fields(userFiles + " " +
-		cmp.Or(value("GlobalKnownHostsFile"), "/etc/ssh/ssh_known_hosts"))...)
+	if len(globalFiles) == 0 {
+		globalFiles = []string{"/etc/ssh/ssh_known_hosts"}
+	}
+	h.KnownHostsFiles = paths(slices.Concat(userFiles, globalFiles)...)
 	if c.unreadable != nil {
 		h.Ignored = fmt.Sprintf("kcl could not read %s: %v.", configPath, c.unreadable)
-	} else if command := value("ProxyCommand"); command != "" && command != "none" {
+	} else if _, command := lines.proxy(); command != "" {
 		h.Ignored = "kcl does not run the ProxyCommand in " + configPath + "; use ProxyJump instead."
 	}
 	return h, nil
 }
 
 func (c config) localUser() string {
-	return cmp.Or(c.getenv("USER"), c.getenv("LOGNAME"), c.getenv("USERNAME"))
+	name := cmp.Or(c.getenv("USER"), c.getenv("LOGNAME"), c.getenv("USERNAME"))
+	// Containers often set none of these.
+	if account, err := user.Current(); name == "" && err == nil {
+		return account.Username
+	}
+	return name
 }
 
 // expand replaces ssh_config's common tokens and its ${NAME} variables.

@@ -1,6 +1,7 @@
 package openssh
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -20,6 +21,8 @@ const (
 	// includeKeyword replaces Include before the library parses a file. The library would read the included files itself,
 	// and refuse the whole configuration for a Match block in one of them.
 	includeKeyword = "KclInclude"
+	// matchHostKeyword is the first line of a block that was written as "Match host".
+	matchHostKeyword = "KclMatchHost"
 	// maxIncludeDepth is the limit that ssh has.
 	maxIncludeDepth = 16
 )
@@ -42,18 +45,18 @@ func readConfigFile(getenv func(string) string, path string, depth int) (configF
 	} else if err != nil {
 		return configFile{}, err
 	}
-	text = regexp.MustCompile(`(?im)^[ \t]*include\b`).ReplaceAll(skipMatchBlocks(textfile.Decode(text)), []byte(includeKeyword))
+	text = regexp.MustCompile(`(?im)^[ \t]*include\b`).ReplaceAll(normalizeConditions(textfile.Decode(text)), []byte(includeKeyword))
 	parsed, err := ssh_config.DecodeBytes(text)
 	if err != nil {
 		return configFile{}, fmt.Errorf("%s: %w", path, err)
 	}
 	file := configFile{blocks: parsed.Hosts, included: map[*ssh_config.KV][]configFile{}}
 	for _, block := range parsed.Hosts {
-		for _, line := range settingsOf(block) {
+		for _, line := range linesOf(block) {
 			if line.Key != includeKeyword {
 				continue
 			}
-			for _, path := range includedPaths(getenv, line.Value) {
+			for _, path := range includedPaths(getenv, line) {
 				included, err := readConfigFile(getenv, path, depth+1)
 				if err != nil {
 					return configFile{}, err
@@ -65,9 +68,8 @@ func readConfigFile(getenv func(string) string, path string, depth int) (configF
 	return file, nil
 }
 
-// includedPaths takes the value both as one pattern and as several, because the library has removed its quotes.
-func includedPaths(getenv func(string) string, value string) (paths []string) {
-	for _, pattern := range slices.Compact(append([]string{value}, strings.Fields(value)...)) {
+func includedPaths(getenv func(string) string, line *ssh_config.KV) (paths []string) {
+	for _, pattern := range argumentsOf(line) {
 		if pattern = homedir.Expand(getenv, pattern); !filepath.IsAbs(pattern) {
 			pattern = filepath.Join(homedir.Of(getenv), ".ssh", pattern)
 		}
@@ -82,44 +84,113 @@ func isDirectory(path string) bool {
 	return err == nil && info.IsDir()
 }
 
-// skipMatchBlocks makes each Match block apply to no host, unless its only criterion is "all" or "host". The library would
-// refuse the whole file for most criteria, and takes a second one for a host pattern.
-func skipMatchBlocks(text []byte) []byte {
-	return regexp.MustCompile(`(?im)^[ \t]*match[ \t=]+[^#\r\n]+`).ReplaceAllFunc(text, func(line []byte) []byte {
-		words := strings.Fields(strings.NewReplacer("=", " ", `"`, "").Replace(string(line)))[1:]
-		switch {
-		case len(words) == 1 && strings.EqualFold(words[0], "all"):
-			return []byte("Host *")
-		case len(words) == 2 && strings.EqualFold(words[0], "host"):
-			return []byte("Host " + strings.ReplaceAll(words[1], ",", " "))
+// normalizeConditions rewrites each Host and Match line as a Host line with single spaces and no quotes, which is all that
+// the library reads correctly. A Match block applies to no host, unless its only criterion is all, host or originalhost.
+func normalizeConditions(text []byte) []byte {
+	return regexp.MustCompile(`(?im)^[ \t]*(host|match)[ \t=]+[^#\r\n]+`).ReplaceAllFunc(text, func(line []byte) []byte {
+		words := strings.Fields(strings.NewReplacer("=", " ", `"`, "").Replace(string(line)))
+		is := func(criterion string, length int) bool {
+			return len(words) == length && strings.EqualFold(words[1], criterion)
 		}
-		return []byte("Host !*")
+		patterns := "!*"
+		switch {
+		case strings.EqualFold(words[0], "host"):
+			patterns = strings.Join(words[1:], " ")
+		case is("all", 2):
+			patterns = "*"
+		case is("originalhost", 3):
+			patterns = strings.ReplaceAll(words[2], ",", " ")
+		case is("host", 3):
+			patterns = strings.ReplaceAll(words[2], ",", " ") + "\n" + matchHostKeyword + " yes"
+		}
+		return []byte("Host " + patterns + " ")
 	})
 }
 
-func settingsOf(block *ssh_config.Host) (settings []*ssh_config.KV) {
-	for _, node := range block.Nodes {
-		if line, ok := node.(*ssh_config.KV); ok {
-			settings = append(settings, line)
+// argumentsOf splits the value of a keyword that takes a list. An argument may be in quotes.
+func argumentsOf(line *ssh_config.KV) (arguments []string) {
+	// Only the line's text still has its quotes.
+	text, _, _ := strings.Cut(line.String(), "#")
+	for _, word := range regexp.MustCompile(`"[^"]*"|\S+`).FindAllString(text, -1)[1:] {
+		if word != "=" {
+			arguments = append(arguments, strings.Trim(word, `"`))
 		}
 	}
-	return settings
+	return arguments
 }
 
-// all returns every value of a keyword for a host, in the order in which ssh reads them.
-func (f configFile) all(alias, keyword string) (values []string) {
+func linesOf(block *ssh_config.Host) (lines []*ssh_config.KV) {
+	for _, node := range block.Nodes {
+		if line, ok := node.(*ssh_config.KV); ok {
+			lines = append(lines, line)
+		}
+	}
+	return lines
+}
+
+// settings are the lines that apply to one host, in the order in which ssh reads them.
+type settings []*ssh_config.KV
+
+// appendSettings adds the file's lines for a host to those that have been read before it.
+func (f configFile) appendSettings(read settings, alias string) settings {
 	for _, block := range f.blocks {
-		if !block.Matches(alias) {
+		lines, name := linesOf(block), alias
+		if len(lines) > 0 && lines[0].Key == matchHostKeyword {
+			name = read.hostName(alias)
+		}
+		if !block.Matches(name) {
 			continue
 		}
-		for _, line := range settingsOf(block) {
-			if strings.EqualFold(line.Key, keyword) {
-				values = append(values, line.Value)
-			}
+		for _, line := range lines {
+			read = append(read, line)
 			for _, included := range f.included[line] {
-				values = append(values, included.all(alias, keyword)...)
+				read = included.appendSettings(read, alias)
 			}
+		}
+	}
+	return read
+}
+
+// first returns the first line that has one of the keywords, or an empty line.
+func (s settings) first(keywords ...string) *ssh_config.KV {
+	for _, line := range s {
+		if slices.ContainsFunc(keywords, func(keyword string) bool { return strings.EqualFold(line.Key, keyword) }) {
+			return line
+		}
+	}
+	return &ssh_config.KV{}
+}
+
+// all returns every value of a keyword.
+func (s settings) all(keyword string) (values []string) {
+	for _, line := range s {
+		if strings.EqualFold(line.Key, keyword) {
+			values = append(values, line.Value)
 		}
 	}
 	return values
+}
+
+// list returns the arguments of the first line that has the keyword.
+func (s settings) list(keyword string) []string {
+	if line := s.first(keyword); line.Value != "" {
+		return argumentsOf(line)
+	}
+	return nil
+}
+
+func (s settings) hostName(alias string) string {
+	return strings.ReplaceAll(cmp.Or(s.first("HostName").Value, alias), "%h", alias)
+}
+
+// proxy returns the ProxyJump or the ProxyCommand. As in ssh, the one that comes first turns off the other.
+func (s settings) proxy() (jumps, command string) {
+	switch line := s.first("ProxyJump", "ProxyCommand"); {
+	case strings.EqualFold(line.Value, "none"):
+		return "", ""
+	case strings.EqualFold(line.Key, "ProxyJump"):
+		return line.Value, ""
+	default:
+		return "", line.Value
+	}
 }

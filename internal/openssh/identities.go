@@ -71,7 +71,7 @@ func (id Identities) Load(getenv func(string) string) *Keys {
 		}
 		keys.addCertificates(getenv, append([]string{privatePath(path) + "-cert.pub"}, id.Certificates...), signer)
 		for _, other := range held {
-			if certificate := certificateOf(other.PublicKey()); certificate != nil && sameKey(certificate.Key, signer.PublicKey()) {
+			if certifies(other, signer.PublicKey()) {
 				keys.add("the agent's certificate for "+path, other)
 			}
 		}
@@ -157,10 +157,24 @@ func findSigner(path string, held []ssh.Signer) (ssh.Signer, error) {
 	if certificate := certificateOf(public); certificate != nil {
 		public = certificate.Key
 	}
-	if i := slices.IndexFunc(held, func(s ssh.Signer) bool { return public != nil && sameKey(s.PublicKey(), public) }); i >= 0 {
-		return held[i], nil
+	if public == nil {
+		return nil, err
 	}
-	return nil, err
+	i := slices.IndexFunc(held, func(s ssh.Signer) bool { return sameKey(s.PublicKey(), public) })
+	if i < 0 {
+		// Tools for single sign-on add only the certificate to the agent.
+		i = slices.IndexFunc(held, func(s ssh.Signer) bool { return certifies(s, public) })
+	}
+	if i < 0 {
+		return nil, err
+	}
+	return held[i], nil
+}
+
+// certifies reports whether a signer's public key is a certificate for the key.
+func certifies(signer ssh.Signer, key ssh.PublicKey) bool {
+	certificate := certificateOf(signer.PublicKey())
+	return certificate != nil && sameKey(certificate.Key, key)
 }
 
 // readPublicKey returns nil for a file that holds no public key.

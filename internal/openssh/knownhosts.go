@@ -3,6 +3,7 @@ package openssh
 import (
 	"crypto/ed25519"
 	"errors"
+	"fmt"
 	"net"
 	"os"
 	"slices"
@@ -26,7 +27,16 @@ type HostKeys struct {
 
 // PinnedHostKey trusts that one key.
 func PinnedHostKey(key ssh.PublicKey) HostKeys {
-	return HostKeys{Algorithms: algorithmsFor(key), Check: func(offered ssh.PublicKey) error { return ssh.FixedHostKey(key)("", nil, offered) }}
+	return HostKeys{Algorithms: algorithmsFor(key), Check: func(offered ssh.PublicKey) error {
+		if !sameKey(key, offered) {
+			return unknownKeyError(offered)
+		}
+		return nil
+	}}
+}
+
+func unknownKeyError(key ssh.PublicKey) error {
+	return fmt.Errorf("its host key, %s, is not the known one", ssh.FingerprintSHA256(key))
 }
 
 // KnownHostKeys trusts the keys and the CAs that the host's known_hosts files list for it.
@@ -53,10 +63,13 @@ func (h Host) KnownHostKeys(getenv func(string) string) (HostKeys, error) {
 			return HostKeys{Algorithms: algorithms, Check: func(key ssh.PublicKey) error {
 				err := check(name, &net.TCPAddr{}, key)
 				// A certificate from an unknown CA is still good for a key that is known by itself.
-				if certificate := certificateOf(key); err != nil && certificate != nil {
-					return check(name, &net.TCPAddr{}, certificate.Key)
+				switch certificate := certificateOf(key); {
+				case err == nil, certificate != nil && check(name, &net.TCPAddr{}, certificate.Key) == nil:
+					return nil
+				case certificate != nil:
+					return fmt.Errorf("the certificate of its host key, %s, is not valid: %w", ssh.FingerprintSHA256(certificate.Key), err)
 				}
-				return err
+				return unknownKeyError(key)
 			}}, nil
 		}
 	}
