@@ -98,6 +98,7 @@ func TestArchitectureComesFromAnyPropertyTheNameOrTheFile(t *testing.T) {
 		w.upload(images.CreateOpts{Name: name, DiskFormat: "qcow2", Properties: properties}, w.data)
 	}
 	w.create(minimal+"workers: [{image: ubuntu-power}]").is(t, 3, "is for ppc64le")
+	w.kcl("image", "check", "ubuntu-power").is(t, 3, "is for ppc64le")
 	w.create(minimal+"arch: sparc").is(t, 2, "arch")
 	w.create(minimal+`controlPlane: {image: ubuntu-unlabelled, arch: arm64}
 workers: [{name: a, count: 1, image: ubuntu-ampere}, {name: b, count: 1, image: ubuntu-emulated}, {name: c, count: 1, image: ubuntu-metal},
@@ -118,11 +119,20 @@ func TestAReleaseThatIsTooOldIsRefused(t *testing.T) {
 	pool := func(image string) string { return minimal + "workers: [{image: " + image + "}]" }
 	w.create(pool("ubuntu-20.04")).is(t, 3, "holds Ubuntu 20.04, which is too old", "Ubuntu 22.04 to 26.04")
 	w.create(pool("CentOS-7")).is(t, 3, "too old")
+	w.create(pool("CentOS-7, os: rocky")).is(t, 3, "too old")
 	w.create(pool("debian-14"), "--dry-run").is(t, 0, "newer than this kcl")
 	if r := w.create(pool("ubuntu-26.04"), "--dry-run").is(t, 0); strings.Contains(r.String(), "newer than") {
 		t.Errorf("a supported release got a warning: %s", r)
 	}
 	w.isUntouched()
+}
+
+func TestAnOldReleaseIsFoundByItsVersionAloneAndByImageCheck(t *testing.T) {
+	w := newImageWorld(t)
+	w.upload(images.CreateOpts{Name: "golden", DiskFormat: "qcow2", Properties: map[string]string{"os_version": "20.04"}}, w.data)
+	w.create(minimal+"workers: [{image: golden, os: ubuntu}]").is(t, 3, "holds Ubuntu 20.04, which is too old")
+	w.upload(images.CreateOpts{Name: "ubuntu-20.04", DiskFormat: "qcow2"}, w.data)
+	w.kcl("image", "check", "ubuntu-20.04").is(t, 3, "holds Ubuntu 20.04, which is too old")
 }
 
 func TestOtherProjectsImages(t *testing.T) {

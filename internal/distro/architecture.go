@@ -28,10 +28,10 @@ func ArchitectureInName(name string) string {
 }
 
 // ArchitectureOfImage returns the architecture that an image's properties or else its name give, in their own spelling, or "".
-func ArchitectureOfImage(properties map[string]any, name string) string {
+func ArchitectureOfImage[V any](properties map[string]V, name string) string {
 	// Nova emulates the first on a host of the second. The last is Ironic's.
 	for _, key := range []string{"hw_emulation_architecture", "hw_architecture", "architecture", "cpu_arch"} {
-		if value, _ := properties[key].(string); strings.TrimSpace(value) != "" {
+		if value, _ := any(properties[key]).(string); strings.TrimSpace(value) != "" {
 			return value
 		}
 	}

@@ -142,7 +142,7 @@ func TestAReleaseThatIsTooOldForAProgramIsNamed(t *testing.T) {
 	}
 }
 
-func TestAFailedDownloadIsTriedAgainUnlessItCannotPass(t *testing.T) {
+func TestAFailedDownloadIsTriedAgainUnlessTheErrorIsPermanent(t *testing.T) {
 	const half = len(binary) / 2
 	cut := func(w http.ResponseWriter) {
 		w.Header().Set("Content-Length", fmt.Sprint(len(binary)))
@@ -192,7 +192,7 @@ func TestADownloadWithoutDNSFailsSoonAndNamesTheKey(t *testing.T) {
 		env := runc.env(distro.OS{})
 		env["STATE_DIRECTORY"], env["TMPDIR"] = runc.Dest, runc.Dest
 		calls, err := runWith(t, `PATH=$PATH:/usr/bin:/bin; set -- runc`+"\n"+downloadScript, env, map[string]string{"curl": curl, "sleep": ""})
-		if err == nil || strings.Count(calls, "curl --fail") != 3 || !strings.Contains(calls, "set network.dns") {
+		if err == nil || strings.Count(calls, "curl --fail") != 5 || !strings.Contains(calls, "set network.dns") {
 			t.Errorf("%v:\n%s", err, calls)
 		}
 	}

@@ -25,6 +25,7 @@ func TestAVirtualMachineBecomesACluster(t *testing.T) {
 
 func TestDebian13BecomesACluster(t *testing.T) {
 	l := newLab(t)
+	check(t, l.debian13Err)
 	l.image = l.debian13
 	network := l.startCloud(t)
 	address := compute.External{}.ServiceAddress()
@@ -83,7 +84,7 @@ func (l *lab) startCloud(t *testing.T) *fabric.Fabric {
 	check(t, err)
 	go func() { _ = mirror.Serve(listener) }() // If it ends early, the node's downloads fail and say so.
 
-	cloud := api.New(api.Options{Driver: h, Images: map[string]string{l.debian13.name: "debian"}})
+	cloud := api.New(api.Options{Driver: h, Images: map[string]string{debian13().name: "debian"}})
 	t.Cleanup(func() { check(t, cloud.Close()) })
 	apis := httptest.NewServer(cloud)
 	t.Cleanup(apis.Close)

@@ -38,7 +38,9 @@ func TestMain(m *testing.M) {
 type supplies struct {
 	// image is Debian 12, unless a test chooses debian13.
 	image, debian13 image
-	content         *content.Content
+	// debian13Err is why that image could not be built, which fails only its own test.
+	debian13Err error
+	content     *content.Content
 	// sandboxCache is the directory that holds content.
 	sandboxCache string
 }
@@ -64,8 +66,8 @@ func gather(ctx context.Context) (supplies, error) {
 	if s.image, err = buildImage(ctx, store, debian12(), key); err != nil {
 		return supplies{}, err
 	}
-	s.debian13, err = buildImage(ctx, store, debian13(), key)
-	return s, err
+	s.debian13, s.debian13Err = buildImage(ctx, store, debian13(), key)
+	return s, nil
 }
 
 func check(t *testing.T, err error) {

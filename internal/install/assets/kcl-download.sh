@@ -53,11 +53,12 @@ use_the_images() {
 	rm -f "$record.sha256"
 }
 
-# fetch URL FILE resumes a download that was cut. It tries for about two minutes, unless the fault cannot pass.
+# fetch URL FILE resumes a download that was cut. It tries for about two minutes, unless the error is permanent.
 fetch() {
 	# Ubuntu's AppArmor profile for curl lets it write only to home and temporary directories.
 	partial=$scratch/partial
 	rm -f "$partial"
+	dns_failures=0
 	for pause in 1 2 4 8 15 30 30 30 none; do
 		if answers=$(curl --fail --silent --show-error --location --globoff --proto-redir =https \
 			--connect-timeout 10 --speed-limit 1024 --speed-time 60 --continue-at - \
@@ -69,12 +70,13 @@ fetch() {
 		fi
 		cat "$scratch/error" >&2
 		case $outcome in
+		5\ * | 6\ * | *"Resolving timed out"*) dns_failures=$((dns_failures + 1)) ;;
+		*) dns_failures=0 ;;
+		esac
+		[ "$dns_failures" -lt 5 ] ||
+			fail "DNS does not resolve the host of ${https_proxy:+proxy.url, for }$1; if the name is right, set network.dns to DNS servers that the nodes can reach (with network.existing, set them on its subnet and reboot the servers), and run the same command again"
+		case $outcome in
 		[0-9]\ 407\ * | [0-9][0-9]\ 407\ * | 22\ ???\ 407\ *) fail "the proxy refused its login (407) for $1; check proxy.user and KCL_PROXY_PASSWORD" ;;
-		5\ * | 6\ * | *"Resolving timed out"*)
-			if [ "$pause" = 4 ] || [ "$pause" = none ]; then
-				fail "DNS does not resolve the host of ${https_proxy:+proxy.url, for }$1; if the name is right, set network.dns to DNS servers that the nodes can reach (with network.existing, set them on its subnet and reboot the servers), and run the same command again"
-			fi
-			;;
 		# The server cannot resume.
 		33\ * | 22\ ???\ 416\ *) rm -f "$partial" ;;
 		22\ ???\ 408\ * | 22\ ???\ 429\ *) ;;

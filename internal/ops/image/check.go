@@ -40,13 +40,23 @@ type Facts struct {
 func factsOf(image glance.Image) Facts {
 	f := Facts{ID: image.ID, Name: image.Name, Status: image.Status, MinDisk: image.MinDisk, MinRAM: image.MinRAM}
 	f.setDisk(diskimage.Disk{Format: image.Format, Size: image.Size, VirtualSize: image.VirtualSize})
-	f.Platform = Platform{distro.Detect(image.Properties["os_distro"], image.Name), image.Properties["os_version"], image.Properties["architecture"]}
+	arch := distro.ArchitectureOfImage(image.Properties, image.Name)
+	f.Platform = Platform{distro.Detect(image.Properties["os_distro"], image.Name), image.Properties["os_version"], cmp.Or(glanceArchitecture(arch), arch)}
 	return f
 }
 
 func (f *Facts) setDisk(disk diskimage.Disk) {
 	f.Format, f.Size, f.VirtualSize, f.PartitionTable = disk.Format, disk.Size, disk.VirtualSize, disk.Table
 	f.MinDisk = max(f.MinDisk, int((disk.VirtualSize+1<<30-1)>>30))
+}
+
+// releaseFault says why `kcl create` would refuse the image's release.
+func (f *Facts) releaseFault() error {
+	system, _ := distro.Lookup(f.OS) // An unknown OS has no release that is too old.
+	if version := system.Version(f.OSVersion, f.Name); system.Releases.IsTooOld(version) {
+		return failure.Refuse("Use an image of "+system.Title+" "+system.Releases.Name(system.Releases.Oldest)+" or later.", "it holds %s %s, which is too old", system.Title, version)
+	}
+	return nil
 }
 
 // Verdict says whether an image can boot a node.
@@ -77,7 +87,7 @@ func Check(ctx context.Context, env session.Env, wanted string, progress diskima
 	if v.Fault == nil && v.ContentRead && v.PartitionTable == "" {
 		v.Fault = v.about(noPartitionTable())
 	}
-	v.Fault = cmp.Or(v.Fault, v.about(v.fault()))
+	v.Fault = cmp.Or(v.Fault, v.about(v.fault()), v.about(v.releaseFault()))
 	if v.Usable = v.Fault == nil; v.Usable && v.OS == "" {
 		v.Warnings = append(v.Warnings, "It does not say which OS it holds, so a cluster file will have to set `os`.")
 	}

@@ -100,10 +100,9 @@ func (c machineChooser) findImage(pool spec.Pool) (state.Image, error) {
 
 // checkRelease runs only for an image that is new to the cluster, so that a cluster can always replace its own nodes.
 func (c machineChooser) checkRelease(pool spec.Pool, raw images.Image) error {
-	os, version := releaseOf(raw)
+	os, version := releaseOf(raw, pool.OS)
 	supported := fmt.Sprintf("%s %s to %s", os.Title, os.Releases.Name(os.Releases.Oldest), os.Releases.Name(os.Releases.Newest))
 	switch {
-	case pool.OS != "" && pool.OS != os.Name:
 	case os.Releases.IsTooOld(version):
 		return failure.Refuse("Use an image of "+supported+". `kcl image import` uploads one.", "image %q holds %s %s, which is too old", raw.Name, os.Title, version)
 	case os.Releases.IsNewer(version):
@@ -113,11 +112,11 @@ func (c machineChooser) checkRelease(pool spec.Pool, raw images.Image) error {
 	return nil
 }
 
-// releaseOf returns zero values for what it cannot tell.
-func releaseOf(raw images.Image) (distro.OS, string) {
+// releaseOf returns zero values for what it cannot tell. It takes the fallback for the OS of an image that names none.
+func releaseOf(raw images.Image, fallback string) (distro.OS, string) {
 	osDistro, _ := raw.Properties["os_distro"].(string)
 	osVersion, _ := raw.Properties["os_version"].(string)
-	os, _ := distro.Lookup(distro.Detect(osDistro, raw.Name))
+	os, _ := distro.Lookup(cmp.Or(distro.Detect(osDistro, raw.Name), fallback))
 	return os, os.Version(osVersion, raw.Name)
 }
 

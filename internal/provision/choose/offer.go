@@ -147,7 +147,7 @@ func describeImage(named Offered, raw images.Image) Image {
 		Offered: named, OS: read.OS, Arch: read.Arch, MinRAM: read.MinRAM, MinDisk: read.MinDisk,
 		Public: raw.Visibility == images.ImageVisibilityPublic,
 	}
-	os, version := releaseOf(raw)
+	os, version := releaseOf(raw, "")
 	image.Version = version
 	switch _, unsupported := distro.Lookup(image.OS); {
 	case raw.Status != images.ImageStatusActive:
