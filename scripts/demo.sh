@@ -19,12 +19,15 @@ build() {
 	trap - EXIT INT TERM
 }
 
-# The sandbox hides its range from this machine. That must not be the range of the Go proxy, which `make test` may need while the demo is up.
-free_range() {
-	proxy=$(go env GOPROXY | sed 's#^[a-z]*://##; s#[/:,|].*##')
-	if getent ahostsv4 "$proxy" 2>/dev/null | grep -q '^203\.0\.113\.'; then
-		echo --cidr=198.51.100.0/24
-	fi
+# This machine reaches no other host in the sandbox's CIDR. `make test` may need these hosts while the demo is up.
+cidr_flag() {
+	for url in "$(go env GOPROXY)" "${HTTPS_PROXY:-${https_proxy:-}}" deb.debian.org conda.anaconda.org; do
+		host=$(echo "$url" | sed 's#^[a-z]*://##; s#^[^/]*@##; s#[/:,|].*##')
+		if getent ahostsv4 "$host" 2>/dev/null | grep -q '^203\.0\.113\.'; then
+			echo --cidr=198.51.100.0/24
+			return
+		fi
+	done
 }
 
 # create SANDBOX-FLAGS CREATE-FLAGS
@@ -41,13 +44,16 @@ create() {
 if can_boot_nodes; then
 	prepare_for_nodes
 	build
-	create "$(free_range)" ""
-	cat <<'END'
+	cidr=$(cidr_flag)
+	create "$cidr" ""
+	cat <<END
 
 The cluster is running. To start quickly, it uses a prebuilt Kubernetes that is older
-than kcl's default. `bin/kcl sandbox up --full` serves the default one instead, and adds
-upstream's containerd, crictl, NetworkPolicy enforcement and metrics-server. It compiles
-them first, once. Type next, as this user:
+than kcl's default. A new sandbox from \`bin/kcl sandbox up --full${cidr:+ $cidr}\`
+serves the default one instead, and adds upstream's containerd, crictl, NetworkPolicy
+enforcement and metrics-server. It compiles them first, once. Type next, as this user:
+END
+	cat <<'END'
 
   eval "$(bin/kcl sandbox env)"
   bin/kcl status --watch

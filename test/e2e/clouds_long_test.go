@@ -12,6 +12,7 @@ import (
 
 func TestLongCloudTest(t *testing.T) {
 	l := startDemoLab(t, "--profile", "kolla", "--cidr", "198.51.100.0/24")
+	l.run(t, "", "ip", "route").is(t, 0, "198.51.100.")
 	before := l.kcl(t, "sandbox", "resources").ok(t)
 	var report cloudtest.Report
 	must(0, json.Unmarshal([]byte(l.kcl(t, "cloud", "test", "--yes", "-o", "json").ok(t)), &report))

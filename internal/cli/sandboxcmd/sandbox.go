@@ -92,7 +92,7 @@ func newUpCommand(env EnvFunc) *cobra.Command {
 	cmd.Flags().StringSliceVar(&options.Profiles, "profile", nil,
 		"emulate the kind of cloud called `NAME` (repeatable): "+strings.Join(api.ProfileNames(), ", "))
 	cmd.Flags().Uint16Var(&options.Port, "port", 0, "serve the APIs on this loopback `PORT` (default: a free one)")
-	cmd.Flags().TextVar(&options.CIDR, "cidr", netip.Prefix{}, "use this /24 `RANGE` for floating IPs, and hide it from this machine (default: "+compute.External{}.CIDR().String()+")")
+	cmd.Flags().TextVar(&options.CIDR, "cidr", netip.Prefix{}, "the `CIDR` of floating IPs, a /24 in which this machine then reaches no other host (default: "+compute.External{}.CIDR().String()+")")
 	return cmd
 }
 
