@@ -59,6 +59,8 @@ func TestAddonsThatCannotBeServedAreOffByDefaultAndAnErrorWhenAskedFor(t *testin
 		{"", tunnel + ", cloudController: true}", 3, "Set auth-url"},
 		{"baremetal", metal, 0, "Cinder CSI off, as pods run on bare metal"},
 		{"baremetal", metal + "addons: {cinderCSI: true}", 0, "; Cinder CSI\n"},
+		{"reserved-zone", "zones: [arm]", 0, "Cinder CSI off, as Cinder has none of the zones in which pods run"},
+		{"reserved-zone", "zones: [az-1]\naddons: {storageClasses: [{name: a, zone: az-2, default: true}]}", 3, "the default class would serve none"},
 		{"split-zones", "", 0, "all volumes in Cinder's zone nova"},
 	} {
 		t.Run(c.profiles+c.file, func(t *testing.T) {
@@ -67,6 +69,13 @@ func TestAddonsThatCannotBeServedAreOffByDefaultAndAnErrorWhenAskedFor(t *testin
 			w.isUntouched()
 		})
 	}
+}
+
+func TestCinderCSINeedsRoomForAVolume(t *testing.T) {
+	w := newAddonWorld(t, api.Options{})
+	w.editReplies("/limits", `"totalVolumesUsed":0`, `"totalVolumesUsed":1000`)
+	w.create(loneNode, "--dry-run").is(t, 0, "Cinder CSI off, as the project's quota of volumes is full")
+	w.create(loneNode+"addons: {cinderCSI: true}", "--dry-run").is(t, 3, "quota of volumes is full")
 }
 
 func TestLoginThatAPodCannotRepeatServesNoAddon(t *testing.T) {

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"slices"
 	"strings"
 	"time"
 
@@ -49,7 +50,7 @@ func newCloudTestCommand(a *app) *cobra.Command {
 		RunE:    func(cmd *cobra.Command, _ []string) error { return testCloud(cmd.Context(), a, opts) },
 	}
 	flags := cmd.Flags()
-	flags.StringVarP(&opts.path, "file", "f", "", "a cluster file to start from; its name, workers and deletion protection are replaced")
+	flags.StringVarP(&opts.path, "file", "f", "", "a cluster file to start from; its name, workers, manifests, object storage and external etcd are left out")
 	flags.StringVar(&opts.Image, "image", "", "the image's name or ID (default: the file's, or the most likely one)")
 	flags.StringVar(&opts.Flavor, "flavor", "", "the flavor's name or ID (default: the file's, or the smallest that fits)")
 	flags.StringVar(&opts.reportPath, "report", "", "the report's file, which must not exist (default: the cluster's name with .txt)")
@@ -173,6 +174,7 @@ func (r cloudTestRun) operate(ctx context.Context, creation *operation.Operation
 func (r cloudTestRun) stage(ctx, abort context.Context, name string, plan stagePlanner) error {
 	r.app.console.Notef("==> %s", name)
 	began, progress, run := time.Now(), report.NewProgress(r.app.console.Err), &report.Run{}
+	var notes []string
 	op, err := plan(ctx)
 	if err == nil {
 		op.AllowDestroy = true
@@ -180,13 +182,15 @@ func (r cloudTestRun) stage(ctx, abort context.Context, name string, plan stageP
 			progress.Event(event)
 			run.Apply(event)
 		}})
+		notes = slices.Concat(op.Plan.Warnings, op.Remarks())
 		op.Close()
 	}
 	if errors.Is(err, context.Canceled) {
 		err = failure.New(failure.Interrupted, "%w", err)
 	}
 	var details strings.Builder
-	if report.Summary(&details, run); err != nil {
+	report.Summary(&details, run)
+	if report.Warnings(&details, notes); err != nil {
 		report.Error(&details, err)
 	}
 	r.test.Record(name, began, err, details.String(), r.store)
@@ -211,17 +215,19 @@ func (r cloudTestRun) cleanUp(keep bool) error {
 		return fmt.Errorf("could not delete the test's cluster: %w", err)
 	}
 	began, details := time.Now(), &strings.Builder{}
-	if err = findLeaks(ctx, env); err != nil {
+	unchecked, err := findLeaks(ctx, env)
+	if report.Warnings(details, unchecked); err != nil {
 		report.Error(details, err)
 	}
 	r.test.Record("no leaks", began, err, details.String(), r.store)
 	return err
 }
 
-func findLeaks(ctx context.Context, env session.Env) error {
+// findLeaks also returns the warnings about what it could not list.
+func findLeaks(ctx context.Context, env session.Env) (warnings []string, err error) {
 	op, err := destroy.Delete(ctx, env, destroy.Options{DryRun: true, DeleteVolumes: true, IgnoreNotFound: true})
 	if err != nil {
-		return fmt.Errorf("could not look for leaks: %w", err)
+		return nil, fmt.Errorf("could not look for leaks: %w", err)
 	}
 	defer op.Close()
 	var left []string
@@ -232,9 +238,9 @@ func findLeaks(ctx context.Context, env session.Env) error {
 		left = append(left, kept.Kind+" "+kept.ID+": "+kept.Why)
 	}
 	if len(left) > 0 {
-		return failure.New(failure.Failed, "the delete has left resources of the cluster").WithEvidence(left).WithFix("Delete them with the openstack CLI.")
+		err = failure.New(failure.Failed, "the delete has left resources of the cluster").WithEvidence(left).WithFix("Delete them with the openstack CLI.")
 	}
-	return nil
+	return op.Plan.Warnings, err
 }
 
 // finish writes the report, and returns the test's error.

@@ -1,14 +1,20 @@
 package cli
 
 import (
+	"bytes"
+	"context"
+	"io"
 	"net/http"
+	"net/http/httptest"
 	"os"
 	"path/filepath"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
 
 	"example.com/kcl/internal/sandbox/api"
+	"example.com/kcl/internal/state"
 )
 
 // testCloud runs the test, and returns its report too. A cloud without machines cannot pass it.
@@ -71,7 +77,7 @@ func TestCloudTestCleansUpAfterAnInterrupt(t *testing.T) {
 	w.hasOnly(w.empty)
 }
 
-func TestCloudTestKeepsAFailedClusterOnRequestAndReportsALeak(t *testing.T) {
+func TestCloudTestKeepsAFailedClusterOnRequestAndReportsAFailedDelete(t *testing.T) {
 	w := newWorld(t, quickProfile(t, ""))
 	w.failServers()
 	r, _ := w.testCloud("--keep")
@@ -89,4 +95,40 @@ func TestCloudTestKeepsAFailedClusterOnRequestAndReportsALeak(t *testing.T) {
 	})
 	r, _ = w.testCloud()
 	r.is(t, 1, "could not delete the test's cluster", "the cloud still shows server group", "still exists")
+}
+
+func TestCloudTestLeavesOutWhatARunningClusterMayUse(t *testing.T) {
+	w := newWorld(t, api.Options{})
+	const inUse = "addons: {manifests: [absent.yaml]}\nbackup: {objectStorage: {container: production}}\nflannel: {etcdEndpoints: ['https://etcd.invalid:2379']}\n"
+	r := w.kcl("cloud", "test", "--dry-run", "-f", dirWith(t, "c.yaml", minimal+inUse)).is(t, 0)
+	if strings.Contains(r.String(), "production") || strings.Contains(r.String(), "etcd.invalid") {
+		t.Errorf("the test would use the other cluster's storage: %s", r)
+	}
+}
+
+// The request that created the network takes effect a second time, once the delete has erased the state.
+func TestCloudTestReportsALeak(t *testing.T) {
+	w := newWorld(t, quickProfile(t, ""))
+	w.failServers()
+	var (
+		creation atomic.Pointer[http.Request]
+		replay   sync.Once
+	)
+	home := state.Home(w.env["KCL_HOME"])
+	w.interceptWith(func(rw http.ResponseWriter, r *http.Request, cloud http.Handler) {
+		if r.Method == http.MethodPost && strings.HasSuffix(r.URL.Path, "/networks") {
+			body, again := sure(io.ReadAll(r.Body)), r.Clone(context.WithoutCancel(r.Context()))
+			r.Body, again.Body = io.NopCloser(bytes.NewReader(body)), io.NopCloser(bytes.NewReader(body))
+			creation.Store(again)
+		} else if stores, err := home.List(""); err == nil && len(stores) == 0 && creation.Load() != nil {
+			replay.Do(func() { cloud.ServeHTTP(httptest.NewRecorder(), creation.Load()) })
+		}
+		cloud.ServeHTTP(rw, r)
+	})
+	_, text := w.testCloud()
+	for _, want := range []string{"delete passed", "no leaks failed", "network " + w.added("network")[0].ID} {
+		if !strings.Contains(strings.Join(strings.Fields(text), " "), want) {
+			t.Errorf("the report lacks %q:\n%s", want, text)
+		}
+	}
 }

@@ -29,6 +29,7 @@ func newRotateCommand(a *app) *cobra.Command {
 		cmd.Flags().BoolVar(&opts.Again, "again", false, "rotate even if the last rotation was less than 15 minutes ago")
 	}
 	credential.Flags().StringVar(&opts.Mode, "mode", "", "the kind of credential: trust, application-credential or supplied (default: the current kind)")
+	credential.Flags().BoolVar(&opts.NoAccessRules, "no-access-rules", false, "create an application credential without access rules, for a service that refuses them")
 	cloudCA.Flags().BoolVar(&opts.Remove, "remove", false, "remove the CA certificate, because clouds.yaml names none")
 
 	cmd := &cobra.Command{Use: "rotate", Short: "Replace certificates, the cloud credential, the cloud's CA, the encryption key or SSH keys", Args: cobra.NoArgs}

@@ -19,21 +19,19 @@ func (v Verification) digest() string {
 	for _, addon := range v.Store.Cluster().Choices.Addons.Enabled {
 		fmt.Fprintln(hash, addon)
 	}
-	switch record := v.Store.Cluster(); {
-	case record.Choices.Addons.CinderCSI && len(record.Spec.Addons.StorageClasses) > 0:
-		fmt.Fprintln(hash, record.Spec.Addons.StorageClasses)
-	case !record.Choices.Addons.CinderCSI && record.Choices.Addons.CinderCSIRan:
-		// A test without a volume must not count once Cinder CSI is on again.
-		fmt.Fprintln(hash, "no volume")
-	}
 	return fmt.Sprintf("%x", hash.Sum(nil))
 }
 
 // Passed reports whether the cluster has passed as it is now.
-func (v Verification) Passed() bool { return v.Store.Cluster().VerifiedServers == v.digest() }
+func (v Verification) Passed() bool {
+	record := v.Store.Cluster()
+	return record.VerifiedServers == v.digest() && !record.Choices.Addons.VolumeTestDue
+}
 
 // MarkPassed records that it has passed.
 func (v Verification) MarkPassed() error {
 	digest := v.digest()
-	return v.Store.Update(func(c *state.Cluster) { c.VerifiedServers, c.Milestones[state.CreateFinished] = digest, true })
+	return v.Store.Update(func(c *state.Cluster) {
+		c.VerifiedServers, c.Milestones[state.CreateFinished], c.Choices.Addons.VolumeTestDue = digest, true, false
+	})
 }

@@ -66,13 +66,6 @@ func (r addonRecord) ConfigWritten(digest string) error {
 }
 
 func (r addonRecord) Started(addon addons.Addon) error {
-	if addon == addons.CinderCSI && !r.store.Cluster().Choices.Addons.CinderCSIRan {
-		// The cluster may have passed verification before, but without a volume.
-		return r.store.Update(func(c *state.Cluster) {
-			addon.RecordStarted(&c.Choices.Addons)
-			c.VerifiedServers = ""
-		})
-	}
 	return r.update(addon.RecordStarted)
 }
 

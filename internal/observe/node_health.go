@@ -79,13 +79,16 @@ func (c *nodeChecker) checkServers(ctx context.Context, project *session.Project
 		if counts := n.IsMember() || n.ControlPlane && status == "SHUTOFF"; !counts || status == "ACTIVE" || status == "MIGRATING" {
 			continue
 		}
-		if status == "" {
-			// The removal of a node also purges its soft-deleted server.
-			if err := project.Compute.ConfirmGone(ctx, n.Record().ServerID); err != nil && !errors.Is(err, resource.ErrSoftDeleted) {
+		reason := "its server is " + cmp.Or(status, "gone")
+		if id := n.Record().ServerID; status == "" {
+			// The removal of a node also purges its soft-deleted server, so the plan must say that it could be restored.
+			if err := project.Compute.ConfirmGone(ctx, id); errors.Is(err, resource.ErrSoftDeleted) {
+				reason = "its server is soft-deleted (`openstack server restore " + id + "` brings it back)"
+			} else if err != nil {
 				return err
 			}
 		}
-		c.health.Down[n.Name] = rollout.NodeFault{Reason: "its server is " + cmp.Or(status, "gone"), Unreachable: true, ServerStatus: status}
+		c.health.Down[n.Name] = rollout.NodeFault{Reason: reason, Unreachable: true, ServerStatus: status}
 	}
 	return nil
 }

@@ -177,6 +177,9 @@ func (o *Operation) Remarkf(format string, args ...any) {
 	o.remarks = append(o.remarks, fmt.Sprintf(format, args...))
 }
 
+// Remarks returns the notes that Close will show.
+func (o *Operation) Remarks() []string { return o.remarks }
+
 // OnClose adds functions that Close calls, the last one first.
 func (o *Operation) OnClose(closers ...func() error) { o.closers = append(o.closers, closers...) }
 

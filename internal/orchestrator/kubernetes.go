@@ -86,7 +86,7 @@ func (k *kubernetes) verifier(graph *engine.Graph, record verify.Record) verify.
 	b := verify.Builder{
 		Graph: graph, Cluster: cluster.Spec, API: k.connector(k.Nodes[0]), EndpointAPI: k.EndpointAPI, Record: record,
 		NetworkPolicy: slices.Contains(addons.Enabled(cluster.Choices.Addons), addons.NetworkPolicy),
-		CinderCSI:     cluster.Choices.Addons.CinderCSI, DialOutside: k.Connections.DialOutside,
+		Options:       verify.Options{Volume: cluster.Choices.Addons.VolumeTestDue}, DialOutside: k.Connections.DialOutside,
 	}
 	for _, n := range k.Nodes {
 		b.Machines = append(b.Machines, k.Machine(n))
@@ -96,7 +96,7 @@ func (k *kubernetes) verifier(graph *engine.Graph, record verify.Record) verify.
 
 func (k *kubernetes) Verify(graph *engine.Graph, record verify.Record, opts verify.Options) {
 	verifier := k.verifier(graph, record)
-	verifier.Options = opts
+	verifier.Volume, verifier.LoadBalancer = verifier.Volume || opts.Volume, opts.LoadBalancer
 	verifier.Build()
 }
 

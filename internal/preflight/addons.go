@@ -17,6 +17,7 @@ import (
 	"example.com/kcl/internal/observe"
 	"example.com/kcl/internal/plan"
 	"example.com/kcl/internal/provision/choose"
+	"example.com/kcl/internal/provision/resource"
 	"example.com/kcl/internal/spec"
 	"example.com/kcl/internal/state"
 )
@@ -56,6 +57,8 @@ func (a *addonChooser) choose(ctx context.Context) (summary string, err error) {
 	if err := a.checkStorageClasses(ctx); err != nil {
 		return "", err
 	}
+	before, newClasses := a.record.Choices.Addons, !slices.Equal(a.File.Addons.StorageClasses, a.record.Spec.Addons.StorageClasses)
+	on.VolumeTestDue = on.CinderCSI && (before.VolumeTestDue || !before.CinderCSI || newClasses || !a.record.IsCreated())
 	for _, addon := range addons.Enabled(*on) {
 		if addon.CallsCloud() {
 			*addon.Removal(on) = ""
@@ -207,7 +210,7 @@ func (a *addonChooser) cinderCSI(ctx context.Context) (bool, error) {
 		// A zone that holds all volumes stays, so that a pod can use an old volume and a new one together.
 		if before.VolumeZone == "" && !slices.Equal(zonesOfPools(a.record.Spec), zonesOfPools(a.File.Cluster)) {
 			// An outage of Cinder must not block the change.
-			if zones, obstacle, err := choose.VolumeService(ctx, a.Project.Cloud, a.File.Cluster, *a.chosen); err == nil && obstacle == "" {
+			if zones, obstacle, err := choose.VolumeService(ctx, a.Project.Cloud, a.File.Cluster, *a.chosen); err == nil && (obstacle == "" || len(zones.Lacking) > 0) {
 				a.takeVolumeZones(zones)
 			}
 		}
@@ -231,9 +234,28 @@ func (a *addonChooser) cinderCSI(ctx context.Context) (bool, error) {
 		on.CinderCSIUndecided = true
 		return a.decide(addon, "Cinder does not answer"), nil //nolint:nilerr // The warning reports it.
 	}
+	if obstacle == "" {
+		obstacle = a.fullVolumeQuota(ctx)
+	}
 	enabled := a.decideOnCloud(addon, explicit, obstacle)
-	a.takeVolumeZones(zones)
+	if enabled {
+		a.takeVolumeZones(zones)
+	}
 	return enabled, nil
+}
+
+// fullVolumeQuota says which quota has no room for a volume of 1 GB beside the boot volumes, or returns "".
+func (a *addonChooser) fullVolumeQuota(ctx context.Context) string {
+	for _, quota := range a.Project.Inventory.VolumeQuotas(ctx) {
+		quota.Needed = 1
+		if i := slices.IndexFunc(a.Quotas, func(q resource.Quota) bool { return q.Name == quota.Name }); i >= 0 {
+			quota.Needed += a.Quotas[i].Needed
+		}
+		if quota.Short() {
+			return "the project's quota of " + quota.Name + " is full"
+		}
+	}
+	return ""
 }
 
 // zonesOfPools lists the zones that nodes may be in. An empty name stands for any zone.
@@ -281,11 +303,7 @@ func (a *addonChooser) checkStorageClasses(ctx context.Context) error {
 
 // podsRunOnBareMetal reports whether no virtual machine would run the user's pods.
 func podsRunOnBareMetal(c *spec.Cluster) bool {
-	pools := slices.DeleteFunc(c.Pools(), func(p spec.Pool) bool { return p.Count == 0 })
-	if len(pools) > 1 {
-		pools = pools[1:]
-	}
-	return !slices.ContainsFunc(pools, func(p spec.Pool) bool { return !p.BareMetal() })
+	return !slices.ContainsFunc(choose.WorkloadPools(c), func(p spec.Pool) bool { return !p.BareMetal() })
 }
 
 // turnOff plans the removal of an add-on that is off and may have objects. create removes one that calls the cloud only

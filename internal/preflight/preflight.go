@@ -119,7 +119,7 @@ func (c *checker) run(ctx context.Context) (*Result, error) {
 	chosen.FormerDNS = formerDNS(record, file.Cluster)
 	wanted := record
 	wanted.Spec, wanted.Choices = file.Cluster, chosen.Choices
-	c.Identity.HasNewAddons = credential.NeedsMoreServices(record, wanted)
+	chosen.Addons.CredentialTestDue = record.IsCreated() && (record.Choices.Addons.CredentialTestDue || credential.NeedsMoreServices(record, wanted))
 	chosen.IdentityMode, chosen.ScalingFromOne, chosen.EndpointIsUnproven = c.Identity.Mode, false, false
 	return c.Result, ReplaceFile(c.op.Store, func(r *state.Cluster) {
 		inputs.save(r)

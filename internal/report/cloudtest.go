@@ -47,7 +47,6 @@ func CloudTest(w io.Writer, r cloudtest.Report) {
 		rows = append(rows, []string{fact.Name, fact.Value})
 	}
 	table(w, "  ", rows)
-	Warnings(w, r.Warnings)
 	for _, stage := range r.Stages {
 		if stage.Outcome == cloudtest.Skipped || len(stage.Details) == 0 {
 			continue

@@ -120,6 +120,10 @@ type Addons struct {
 	// CinderCSIRemoval and IngressRemoval are empty while that add-on is on.
 	CinderCSIRemoval Removal `json:"cinderCSIRemoval,omitempty"`
 	IngressRemoval   Removal `json:"ingressRemoval,omitempty"`
+	// VolumeTestDue is set until verify has written to a volume of the present StorageClasses.
+	VolumeTestDue bool `json:"volumeTestDue,omitempty"`
+	// CredentialTestDue is set until the credential has been tried on a service that an add-on has begun to use.
+	CredentialTestDue bool `json:"credentialTestDue,omitempty"`
 	// VolumeNodeZones, if set, are the only zones in which a node can attach a volume.
 	VolumeNodeZones []string `json:"volumeNodeZones,omitempty"`
 	// CinderCSIUndecided is set while its default is undecided, because Cinder did not answer.

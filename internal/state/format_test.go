@@ -222,6 +222,15 @@ func TestAMigratedClusterKnowsWhichLabelsItsFileGaveTheNodes(t *testing.T) {
 	}
 }
 
+func TestTheNodesOfAMigratedClusterHaveItsDNSServersAlready(t *testing.T) {
+	eachFormat(t, func(t *testing.T, format string) {
+		home, _ := released(t, format, func(record tree) { child(record, "spec", "network")["dns"] = []string{"192.0.2.53"} })
+		if work := rollout.UnfinishedWork(open(home).Cluster()); work != "" {
+			t.Errorf("the migration has left work to do: %s", work)
+		}
+	})
+}
+
 func TestAClusterWithoutTheKeyHasNoAntiAffinity(t *testing.T) {
 	home, _ := released(t, "format-1", func(record tree) {
 		delete(child(record, "spec"), "antiAffinity")

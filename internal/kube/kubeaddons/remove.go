@@ -97,13 +97,12 @@ func CheckUnused(ctx context.Context, api *kubeapi.Client, addon addons.Addon) e
 	return failure.New(failure.Refused, "%s is still needed by %s", addon.Title(), kubeapi.NameSome(kind, names)).WithFix("%s Or leave the add-on on.", first)
 }
 
-// TestClaim is the name of the claim in kube-system with which verify tests the default StorageClass.
-const TestClaim = "kcl-verify-volume"
+// TestClass is the name of the StorageClass that verify creates to test a volume.
+const TestClass = "kcl-verify-volume"
 
-// IsTestVolume reports whether a PersistentVolume was made for TestClaim, and so holds no data of the user's.
+// IsTestVolume reports whether a PersistentVolume was created for that test, and so holds no data of the user's.
 func IsTestVolume(volume corev1.PersistentVolume) bool {
-	claim := volume.Spec.ClaimRef
-	return claim != nil && claim.Namespace == metav1.NamespaceSystem && claim.Name == TestClaim
+	return volume.Spec.StorageClassName == TestClass
 }
 
 func cinderVolumes(ctx context.Context, api *kubeapi.Client) (names []string, err error) {

@@ -40,7 +40,7 @@ func TestAnAddonIsRemovedOnceNothingNeedsItAndOnlyItsOwnObjectsAre(t *testing.T)
 	s.Expect(removed, "still needed by PersistentVolume data")
 
 	// The volume of a failed test is no reason to refuse, and the driver stays until it has deleted it.
-	s.JSON[volume] = `{"spec": {"csi": {"driver": "` + cinderDriver + `"}, "claimRef": {"namespace": "kube-system", "name": "` + TestClaim + `"}}}`
+	s.JSON[volume] = `{"spec": {"csi": {"driver": "` + cinderDriver + `"}, "storageClassName": "` + TestClass + `"}}`
 	if err := CheckUnused(t.Context(), s.Client, addons.CinderCSI); err != nil {
 		t.Error(err)
 	}

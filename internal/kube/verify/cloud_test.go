@@ -8,6 +8,10 @@ import (
 	"net/http/httptest"
 	"testing"
 
+	corev1 "k8s.io/api/core/v1"
+	storagev1 "k8s.io/api/storage/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
 	"example.com/kcl/internal/engine"
 	"example.com/kcl/internal/node"
 	"example.com/kcl/internal/testkit/kubefake"
@@ -36,15 +40,31 @@ func TestTheVolumeTestPassesOnlyOnceThePodHasWritten(t *testing.T) {
 	}
 }
 
-func TestTheTestVolumeIsDeletedEvenIfItsClassRetainsVolumes(t *testing.T) {
-	volume := func(name, claim string) string {
-		return fmt.Sprintf(`{"metadata": {"name": %q}, "spec": {"persistentVolumeReclaimPolicy": "Retain", "claimRef": {"namespace": "kube-system", "name": %q}}}`, name, claim)
+func TestTheTestHasItsOwnClassWhichDeletesVolumesAndIsNotTheDefault(t *testing.T) {
+	original := &storagev1.StorageClass{
+		ObjectMeta: metav1.ObjectMeta{Name: "fast", Annotations: map[string]string{"storageclass.kubernetes.io/is-default-class": "true"}},
+		Parameters: map[string]string{"type": "ssd"}, ReclaimPolicy: new(corev1.PersistentVolumeReclaimRetain),
+	}
+	class := testClass(original)
+	if class.Name == original.Name || len(class.Annotations) > 0 || *class.ReclaimPolicy != corev1.PersistentVolumeReclaimDelete || class.Parameters["type"] != "ssd" {
+		t.Errorf("the test's class is %+v", class)
+	}
+	if claimed := *volumeClaim().Spec.StorageClassName; claimed != class.Name {
+		t.Errorf("the claim is of the class %s, whose volumes may hold data", claimed)
+	}
+}
+
+func TestRemovalWaitsForTheTestVolumeAndChangesNoOther(t *testing.T) {
+	const volumes = "/api/v1/persistentvolumes/"
+	volume := func(name, class string) string {
+		return fmt.Sprintf(`{"metadata": {"name": %q}, "spec": {"storageClassName": %q, "claimRef": {"namespace": "kube-system", "name": %q}}}`, name, class, volumeName)
 	}
 	s := newStore(t, map[string]string{
-		claimPath: "{}", podPath: "{}", "/api/v1/persistentvolumes/a": volume("a", "the-users"), "/api/v1/persistentvolumes/b": volume("b", volumeName),
+		claimPath: "{}", podPath: "{}", "/apis/storage.k8s.io/v1/storageclasses/" + volumeName: "{}",
+		volumes + "a": volume("a", "cinder"), volumes + "b": volume("b", volumeName),
 	})
-	s.Expect(s.check(VolumeRemoved), "to delete the test volume b", "DELETE "+volumeName, "DELETE "+volumeName, "PATCH b")
-	delete(s.JSON, "/api/v1/persistentvolumes/b")
+	s.Expect(s.check(VolumeRemoved), "to delete the test volume b", "DELETE "+volumeName, "DELETE "+volumeName, "DELETE "+volumeName)
+	delete(s.JSON, volumes+"b")
 	s.Expect(s.check(VolumeRemoved), "")
 }
 

@@ -35,8 +35,8 @@ func (v Builder) loadBalancer() *engine.Step {
 		v.API.Check(balancerRemoved),
 	))
 	step.Timeout = balancerTimeout
-	step.Fix = "`kcl doctor` tests the cluster's credential, and `kubectl -n kube-system logs -l " + addons.CloudController.Selector() +
-		"` shows the controller's log. If the Service has an address, check that this machine can reach its port 80."
+	step.Fix = "Check that this machine can reach port 80 of the Service's address. `kubectl -n kube-system logs -l " + addons.CloudController.Selector() +
+		"` shows the controller's log."
 	return step
 }
 
@@ -56,7 +56,9 @@ func balancerAnswers(ctx context.Context, api *kubeapi.Client, dial node.DialFun
 	case service.DeletionTimestamp != nil:
 		return engine.Wait("the load balancer of an earlier test to be deleted"), nil
 	case len(service.Status.LoadBalancer.Ingress) == 0:
-		return engine.Wait("the cloud controller to create the load balancer%s", latestWarning(ctx, api, service.UID)), nil
+		return engine.Wait("the cloud controller to create the load balancer%s", latestWarning(ctx, api, service.UID)).
+			WithFix("`kubectl -n kube-system logs -l " + addons.CloudController.Selector() + "` shows the controller's log, and `kcl doctor` tests its credential. " +
+				"If Octavia's provider does not work, set loadBalancer.provider to another and run `kcl apply`."), nil
 	}
 	ingress := service.Status.LoadBalancer.Ingress[0]
 	address := net.JoinHostPort(cmp.Or(ingress.IP, ingress.Hostname), "80")

@@ -127,16 +127,13 @@ func (v Builder) cleanUp(ctx context.Context, api *kubeapi.Client) (engine.Verdi
 // TestPodsRemoved checks that the objects of the verify phase are gone. It does not wait for the cloud to delete the
 // volume or the load balancer of a test that failed, since the fault that failed the test may prevent that.
 func TestPodsRemoved(ctx context.Context, api *kubeapi.Client) (engine.Verdict, error) {
-	for _, ref := range []kubeapi.Ref{
-		kubeapi.Service.InSystem(balancerName), kubeapi.Pod.InSystem(volumeName), kubeapi.PersistentVolumeClaim.InSystem(volumeName),
-		kubeapi.Service.InSystem(verifyName), kubeapi.DaemonSet.InSystem(verifyName), kubeapi.NetworkPolicy.InSystem(verifyName),
-	} {
+	for _, ref := range append(volumeObjects(),
+		kubeapi.Service.InSystem(balancerName), kubeapi.Service.InSystem(verifyName),
+		kubeapi.DaemonSet.InSystem(verifyName), kubeapi.NetworkPolicy.InSystem(verifyName),
+	) {
 		if verdict, _, err := deletionRequested(ctx, api, ref); err != nil || !verdict.IsDone() {
 			return verdict, err
 		}
-	}
-	if verdict, _, err := volumeDeletable(ctx, api); err != nil || !verdict.IsDone() {
-		return verdict, err
 	}
 	pods, err := api.SystemPods(ctx, verifyPods)
 	if len(pods) > 0 {

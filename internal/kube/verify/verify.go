@@ -52,15 +52,15 @@ type Builder struct {
 	API, EndpointAPI kubeapi.Connector
 	// DialOutside connects from this machine, or from its bastion.
 	DialOutside node.DialFunc
-	// NetworkPolicy and CinderCSI are set if the cluster has that add-on.
-	NetworkPolicy, CinderCSI bool
+	// NetworkPolicy is set if the cluster has that add-on.
+	NetworkPolicy bool
 	Options
 	Record Record
 }
 
-// Options turns on the tests that are too slow or too costly to run every time.
+// Options turns on the tests that use the cloud. They do not run every time, because a full quota or an outage must not block a repair.
 type Options struct {
-	LoadBalancer bool
+	Volume, LoadBalancer bool
 }
 
 // Build adds the steps of the verify phase. They start no pod if the cluster has already passed.
@@ -98,7 +98,7 @@ func (v Builder) Build(after ...*engine.Step) {
 		last = v.denial(pods).After(last)
 	}
 	tests := []*engine.Step{last, outside, components}
-	if v.CinderCSI {
+	if v.Volume {
 		// By then every node has the image.
 		tests = append(tests, v.volume().After(pods.Step))
 	}

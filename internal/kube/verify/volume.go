@@ -7,6 +7,7 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	storagev1 "k8s.io/api/storage/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -21,12 +22,13 @@ import (
 )
 
 const (
-	volumeName = kubeaddons.TestClaim
+	// volumeName is the name of the test's StorageClass, claim and pod.
+	volumeName = kubeaddons.TestClass
 	// volumeTimeout allows for creating, attaching and formatting a volume, and then for detaching and deleting it.
 	volumeTimeout = 10 * time.Minute
 )
 
-// volume adds the step that binds a claim of the default StorageClass, writes to it and removes it.
+// volume adds the step that binds a claim of a copy of the default StorageClass, writes to it and removes it.
 func (v Builder) volume() *engine.Step {
 	var nodes []string
 	// The claim is tested where the user's pods will run.
@@ -44,7 +46,10 @@ func (v Builder) volume() *engine.Step {
 		// What an earlier run has left, or a restore has brought back, proves nothing.
 		engine.Once(v.API.Check(VolumeRemoved)),
 		engine.Once(v.API.Check(func(ctx context.Context, api *kubeapi.Client) (engine.Verdict, error) {
-			return volumeWritten(ctx, api, volumeClaim(class), volumePod(v.Cluster.Components.Verify.Image, nodes))
+			return classCopied(ctx, api, class)
+		})),
+		engine.Once(v.API.Check(func(ctx context.Context, api *kubeapi.Client) (engine.Verdict, error) {
+			return volumeWritten(ctx, api, volumeClaim(), volumePod(v.Cluster.Components.Verify.Image, nodes))
 		})),
 		v.API.Check(VolumeRemoved),
 	)
@@ -61,6 +66,32 @@ func (v Builder) volume() *engine.Step {
 	step.Fix = "`kcl doctor` tests the cluster's credential, `kcl cloud check` shows Cinder's quota, and `kubectl -n kube-system logs -l " +
 		addons.CinderCSI.Selector() + " --all-containers` shows the driver's log. To do without volumes, set addons.cinderCSI to false."
 	return step
+}
+
+// classCopied checks that the test has its own StorageClass. A claim of the user's class could be bound to
+// an existing volume that is Available, which may hold data.
+func classCopied(ctx context.Context, api *kubeapi.Client, name string) (engine.Verdict, error) {
+	classes := api.Storage.StorageClasses()
+	if _, err := classes.Get(ctx, volumeName, metav1.GetOptions{}); !apierrors.IsNotFound(err) {
+		return engine.Done(""), kubeapi.Classify(err)
+	}
+	original, err := classes.Get(ctx, name, metav1.GetOptions{})
+	if apierrors.IsNotFound(err) {
+		return engine.Verdict{}, failure.New(failure.Failed, "the cluster has no StorageClass %s", name).WithFix("Run `kcl apply`, which creates it again.")
+	} else if err != nil {
+		return engine.Verdict{}, kubeapi.Classify(err)
+	}
+	return engine.Change("copy StorageClass "+name+" for the test", func(ctx context.Context) error {
+		_, err := classes.Create(ctx, testClass(original), metav1.CreateOptions{})
+		return kubeapi.Classify(err)
+	}), nil
+}
+
+// testClass has the settings of the original, except that it is not the default and its volumes are deleted with their claims.
+func testClass(original *storagev1.StorageClass) *storagev1.StorageClass {
+	class := original.DeepCopy()
+	class.ObjectMeta, class.ReclaimPolicy = metaOf(volumeName), new(corev1.PersistentVolumeReclaimDelete)
+	return class
 }
 
 func volumeWritten(ctx context.Context, api *kubeapi.Client, claim *corev1.PersistentVolumeClaim, pod *corev1.Pod) (engine.Verdict, error) {
@@ -114,47 +145,35 @@ func latestWarning(ctx context.Context, api *kubeapi.Client, objects ...types.UI
 	return ""
 }
 
-// VolumeRemoved checks that the test pod, its claim and its volume are gone, whatever the reclaim policy of the class.
+// volumeObjects lists what the test creates, in the order of deletion.
+func volumeObjects() []kubeapi.Ref {
+	return []kubeapi.Ref{kubeapi.Pod.InSystem(volumeName), kubeapi.PersistentVolumeClaim.InSystem(volumeName), kubeapi.StorageClass.Ref("", volumeName)}
+}
+
+// VolumeRemoved checks that the test's objects are gone, and that Cinder CSI has deleted its volume.
 func VolumeRemoved(ctx context.Context, api *kubeapi.Client) (engine.Verdict, error) {
-	for _, ref := range []kubeapi.Ref{kubeapi.Pod.InSystem(volumeName), kubeapi.PersistentVolumeClaim.InSystem(volumeName)} {
+	for _, ref := range volumeObjects() {
 		if verdict, err := removed(ctx, api, ref); err != nil || !verdict.IsDone() {
 			return verdict, err
 		}
 	}
-	verdict, name, err := volumeDeletable(ctx, api)
-	if err == nil && verdict.IsDone() && name != "" {
-		return engine.Wait("Cinder CSI to delete the test volume %s", name).WithFix(fmt.Sprintf("See `kubectl describe pv %[1]s`. If the driver cannot delete it, run "+
-			"`kubectl delete pv %[1]s --wait=false`, `kubectl patch pv %[1]s -p '{\"metadata\": {\"finalizers\": null}}'` and `openstack volume delete %[1]s`. "+
-			"Then run the same command again.", name)), nil
-	}
-	return verdict, err
-}
-
-// volumeDeletable overrides the reclaim policy of the test's PersistentVolumes. It returns the name of one, if any exists.
-func volumeDeletable(ctx context.Context, api *kubeapi.Client) (_ engine.Verdict, name string, err error) {
-	list, err := api.Core.PersistentVolumes().List(ctx, metav1.ListOptions{})
+	volumes, err := api.Core.PersistentVolumes().List(ctx, metav1.ListOptions{})
 	if err != nil {
-		return engine.Verdict{}, "", kubeapi.Classify(err)
+		return engine.Verdict{}, kubeapi.Classify(err)
 	}
-	for _, volume := range list.Items {
-		switch {
-		case !kubeaddons.IsTestVolume(volume):
-		case volume.Spec.PersistentVolumeReclaimPolicy == corev1.PersistentVolumeReclaimDelete:
-			name = volume.Name
-		default:
-			return engine.Change("let the test volume be deleted", func(ctx context.Context) error {
-				const patch = `{"spec": {"persistentVolumeReclaimPolicy": "Delete"}}`
-				_, err := api.Core.PersistentVolumes().Patch(ctx, volume.Name, types.MergePatchType, []byte(patch), metav1.PatchOptions{})
-				return kubeapi.ClassifyWrite(err)
-			}), volume.Name, nil
-		}
+	i := slices.IndexFunc(volumes.Items, kubeaddons.IsTestVolume)
+	if i < 0 {
+		return engine.Done(""), nil
 	}
-	return engine.Done(""), name, nil
+	name := volumes.Items[i].Name
+	return engine.Wait("Cinder CSI to delete the test volume %s", name).WithFix(fmt.Sprintf("See `kubectl describe pv %[1]s`. If the driver cannot delete it, run "+
+		"`kubectl delete pv %[1]s --wait=false`, `kubectl patch pv %[1]s -p '{\"metadata\": {\"finalizers\": null}}'` and `openstack volume delete %[1]s`. "+
+		"Then run the same command again.", name)), nil
 }
 
-func volumeClaim(class string) *corev1.PersistentVolumeClaim {
+func volumeClaim() *corev1.PersistentVolumeClaim {
 	return &corev1.PersistentVolumeClaim{ObjectMeta: metaOf(volumeName), Spec: corev1.PersistentVolumeClaimSpec{
-		StorageClassName: &class,
+		StorageClassName: new(volumeName),
 		AccessModes:      []corev1.PersistentVolumeAccessMode{corev1.ReadWriteOnce},
 		Resources:        corev1.VolumeResourceRequirements{Requests: corev1.ResourceList{corev1.ResourceStorage: resource.MustParse("1Gi")}},
 	}}

@@ -50,6 +50,10 @@ func Prepare(ctx context.Context, env session.Env, base clusterfile.Document, op
 	t.set("name", text(t.Name))
 	t.set("workers", parsed(workers))
 	t.set("deletionProtection", parsed("false"))
+	// The file may be that of a cluster in use. The test must not act with its workloads, or write beside its data.
+	t.remove("addons", "manifests")
+	t.remove("backup", "objectStorage")
+	t.remove("flannel", "etcdEndpoints", "etcdPrefix", "etcdCAFile", "etcdCertFile", "etcdKeyFile")
 	env.Selectors = nil
 	if t.Env, err = env.SelectingFile(t.File); err != nil {
 		return nil, err
@@ -98,6 +102,20 @@ func (t *Test) set(key string, value *yaml.Node) {
 		}
 	}
 	root.Content = append(root.Content, text(key), value)
+}
+
+// remove deletes keys from a top-level section of the cluster file.
+func (t *Test) remove(section string, keys ...string) {
+	before, kept := yamlfile.Get(t.File.Root, section), &yaml.Node{Kind: yaml.MappingNode}
+	if before == nil || before.Kind != yaml.MappingNode {
+		return
+	}
+	for key, value := range yamlfile.Pairs(before) {
+		if !slices.Contains(keys, key.Value) {
+			kept.Content = append(kept.Content, key, value)
+		}
+	}
+	t.set(section, kept)
 }
 
 func text(value string) *yaml.Node {

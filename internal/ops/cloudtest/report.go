@@ -2,6 +2,7 @@ package cloudtest
 
 import (
 	"cmp"
+	"encoding/json"
 	"maps"
 	"net/netip"
 	"regexp"
@@ -29,11 +30,10 @@ const (
 
 // Report says what the test did. It holds no secret, and neither names nor locates the cloud, the project or the user.
 type Report struct {
-	Version  string      `json:"version"`
-	Passed   bool        `json:"passed"`
-	Facts    []plan.Fact `json:"facts"`
-	Warnings []string    `json:"warnings,omitempty"`
-	Stages   []Stage     `json:"stages"`
+	Version string      `json:"version"`
+	Passed  bool        `json:"passed"`
+	Facts   []plan.Fact `json:"facts"`
+	Stages  []Stage     `json:"stages"`
 }
 
 // Stage is the result of one operation.
@@ -41,7 +41,7 @@ type Stage struct {
 	Name    string        `json:"name"`
 	Outcome string        `json:"outcome"`
 	Time    time.Duration `json:"nanoseconds"`
-	// Details holds the time of each phase, the reason for a skip, or the error.
+	// Details holds the time of each phase, the warnings and any error, or else the reason for a skip.
 	Details []string `json:"details,omitempty"`
 }
 
@@ -55,9 +55,6 @@ func (t *Test) Describe(version string, create plan.Plan, store *state.Store) {
 		}
 	}
 	t.Report.Facts = append(t.Report.Facts, plan.Fact{Name: "Nova's microversion", Value: cmp.Or(t.project.Cloud.Compute.Microversion, "2.1")})
-	for _, warning := range create.Warnings {
-		t.Report.Warnings = append(t.Report.Warnings, redact(warning))
-	}
 }
 
 // Record adds a stage that has run. details is what the user was shown of it, and store knows the secrets that it may quote.
@@ -100,6 +97,15 @@ func identifyingWords(login *cloud.Login, file *spec.Cluster) map[string]string 
 		login.Entry.Name: "CLOUD", cloud.Host(login.AuthURL()): "CLOUD-HOST",
 		file.Access.Bastion.Host: "BASTION", file.Access.Bastion.User: "USER", cloud.Host(file.Proxy.URL): "PROXY",
 	}
+	for _, entry := range []string{file.Identity.Credential, file.Identity.Trustee, file.Identity.TrusteeAdmin} {
+		masks[entry] = "CLOUD-ENTRY"
+	}
+	public := hostsIn(spec.Defaults())
+	for _, host := range hostsIn(file) {
+		if !slices.Contains(public, host) {
+			masks[host] = cmp.Or(masks[host], "HOST")
+		}
+	}
 	for _, mirror := range []string{file.Mirrors.Files, file.Mirrors.Registry, file.Mirrors.Packages} {
 		masks[cloud.Host(mirror)] = "MIRROR"
 	}
@@ -112,6 +118,15 @@ func identifyingWords(login *cloud.Login, file *spec.Cluster) map[string]string 
 		}
 	}
 	return masks
+}
+
+// hostsIn returns the host of every URL in a cluster file.
+func hostsIn(file *spec.Cluster) (hosts []string) {
+	text, _ := json.Marshal(file) // The state holds the file in this form.
+	for _, address := range regexp.MustCompile(`https?://[^/"\\\s]+`).FindAllString(string(text), -1) {
+		hosts = append(hosts, cloud.Host(address))
+	}
+	return hosts
 }
 
 // mask replaces whole words, the longest first, and every public IP address.

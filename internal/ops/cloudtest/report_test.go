@@ -1,6 +1,19 @@
 package cloudtest
 
-import "testing"
+import (
+	"slices"
+	"testing"
+
+	"example.com/kcl/internal/spec"
+)
+
+func TestTheHostOfEveryURLInTheFileIsFound(t *testing.T) {
+	file := &spec.Cluster{}
+	file.Components.Runc.URL, file.Backup.ObjectStorage.Endpoint = "https://files.example.org/runc", "https://swift.example.org:8080"
+	if got := slices.Sorted(slices.Values(hostsIn(file))); !slices.Equal(got, []string{"files.example.org", "swift.example.org"}) {
+		t.Errorf("got %q", got)
+	}
+}
 
 func TestMaskHidesWholeWordsAndPublicAddresses(t *testing.T) {
 	masks := map[string]string{"ana": "USER", "ana-lab": "PROJECT", "api.example.org": "CLOUD-HOST", "/home/ana": "~", "": "NOTHING"}

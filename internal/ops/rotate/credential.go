@@ -45,16 +45,20 @@ func Credential(ctx context.Context, env session.Env, target operation.Target, o
 			t.Plan.Warn("The cluster has no credential: its identity.mode is none.")
 			return nil
 		}
+		if opts.NoAccessRules && r.mode != spec.IdentityAppCredential {
+			return failure.New(failure.BadInput, "only an application credential has access rules").WithFix("Leave out --no-access-rules.")
+		}
 		if err := r.chooseIdentity(ctx); err != nil {
 			return err
 		}
 		works := func() bool {
-			return r.isMine(record.Credential, record.Choices.IdentityMode) && r.Project.Credentials.TryForAddons(ctx, record) == nil
+			return r.isMine(record.Credential, record.Choices.IdentityMode) && (record.Credential.NoAccessRules || !opts.NoAccessRules) &&
+				r.Project.Credentials.TryForAddons(ctx, record) == nil
 		}
 		if isRetry(t, state.CredentialRound, opts, works) {
 			return nil
 		}
-		if err := r.begin(); err != nil {
+		if err := r.begin(opts); err != nil {
 			return err
 		}
 		if err := r.describe(ctx); err != nil {
@@ -109,7 +113,7 @@ func (r *credentialRotation) isMine(c state.Credential, mode string) bool {
 
 // begin records the next credential and its owner before Keystone is asked for it. It resumes with the credential
 // of an earlier run, unless that was another user's or of another kind.
-func (r *credentialRotation) begin() error {
+func (r *credentialRotation) begin(opts Options) error {
 	record := r.Store.Cluster()
 	round, next := record.Rotation.Credential.ID, record.Rotation.NextCredential
 	if round != "" && (r.isMine(next, next.Mode) || record.Credential.Edition == round && r.isMine(record.Credential, record.Choices.IdentityMode)) {
@@ -122,7 +126,9 @@ func (r *credentialRotation) begin() error {
 		if r.mode != spec.IdentitySupplied {
 			user := r.Project.Cloud.User
 			c.Rotation.Credential.ID = newRoundID()
-			c.Rotation.NextCredential = state.Credential{Edition: c.Rotation.Credential.ID, Mode: r.mode, OwnerID: user.ID, OwnerName: user.Name}
+			c.Rotation.NextCredential = state.Credential{
+				Edition: c.Rotation.Credential.ID, Mode: r.mode, OwnerID: user.ID, OwnerName: user.Name, NoAccessRules: opts.NoAccessRules,
+			}
 		}
 	})
 }

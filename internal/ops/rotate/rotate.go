@@ -37,6 +37,8 @@ type Options struct {
 	Again bool
 	// Mode is the kind of the new credential. Empty means the old one's.
 	Mode string
+	// NoAccessRules creates an application credential without access rules.
+	NoAccessRules bool
 	// Remove allows the removal of the cloud's CA certificate, if clouds.yaml names none.
 	Remove bool
 }

@@ -38,7 +38,7 @@ func Plan(ctx context.Context, env session.Env, target operation.Target, opts Op
 			return fmt.Errorf("cluster %s is not healthy, so the test was not started: %w", t.Plan.Cluster, first.Err())
 		}
 		t.Plan.AddChanges(plan.Change{Sign: plan.Adds, Subject: "test", Text: "start test containers on each node, check the network, a service and DNS, and remove them"})
-		if record.Choices.Addons.CinderCSI {
+		if opts.Volume = record.Choices.Addons.CinderCSI; opts.Volume {
 			t.Plan.AddChanges(plan.Change{Sign: plan.Adds, Subject: "volume", Text: "create a volume of 1 GB, write to it, and delete it"})
 		}
 		if opts.LoadBalancer {

@@ -112,13 +112,33 @@ func CheckStorageClasses(ctx context.Context, session *cloud.Session, file *clus
 		if _, err := resource.FindNamed("volume type", class.Type, storage.Types, func(n state.Named) state.Named { return n }); class.Type != "" && err != nil {
 			d.report(field+"type", err)
 		}
-		if class.Zone != "" && !slices.Contains(storage.Zones, class.Zone) {
+		switch {
+		case class.Zone != "" && !slices.Contains(storage.Zones, class.Zone):
 			d.report(field+"zone", failure.Refuse(spec.Suggest(class.Zone, storage.Zones), "Cinder has no available zone %q", class.Zone))
-		} else if class.Zone != "" && len(chosen.Zones) > 0 && !slices.Contains(chosen.Zones, class.Zone) && volumeZones(storage.Zones, chosen.Zones, file.Pools()).Pinned == "" {
+		case class.Zone == "", volumeZones(storage.Zones, chosen.Zones, file.Pools()).Pinned != "":
+		case len(chosen.Zones) > 0 && !slices.Contains(chosen.Zones, class.Zone):
 			d.report(field+"zone", failure.Refuse("Use a zone that Nova has too, or none.", "no node can be in zone %q, so none could attach such a volume", class.Zone))
+		case class.Name == file.Addons.DefaultStorageClass() && !mayRunPodsIn(file.Cluster, class.Zone):
+			d.report(field+"zone", failure.Refuse("Give a pool that zone, or make another class the default.", "no pod runs in zone %q, so the default class would serve none", class.Zone))
 		}
 	}
 	return d.Findings, nil
+}
+
+// WorkloadPools returns the pools that run the user's pods: the workers, or the control plane if there are none.
+func WorkloadPools(c *spec.Cluster) []spec.Pool {
+	pools := slices.DeleteFunc(c.Pools(), func(p spec.Pool) bool { return p.Count == 0 })
+	if len(pools) > 1 {
+		return pools[1:]
+	}
+	return pools
+}
+
+// mayRunPodsIn reports whether a node that runs the user's pods may be in one of the zones.
+func mayRunPodsIn(c *spec.Cluster, zones ...string) bool {
+	return slices.ContainsFunc(WorkloadPools(c), func(p spec.Pool) bool {
+		return len(p.Zones) == 0 || slices.ContainsFunc(zones, func(zone string) bool { return slices.Contains(p.Zones, zone) })
+	})
 }
 
 // VolumeZones says where the volumes of Cinder CSI are created.
@@ -142,7 +162,11 @@ func VolumeService(ctx context.Context, session *cloud.Session, file *spec.Clust
 	case storage == nil:
 		return zones, "this region has no volume service", nil
 	}
-	return volumeZones(storage.Zones, chosen.Zones, file.Pools()), "", nil
+	zones = volumeZones(storage.Zones, chosen.Zones, file.Pools())
+	if len(zones.Usable) > 0 && !mayRunPodsIn(file, zones.Usable...) {
+		return zones, "Cinder has none of the zones in which pods run", nil
+	}
+	return zones, "", nil
 }
 
 // defaultVolumeZone is Cinder's default zone, unless the cloud's operator has changed it.

@@ -27,10 +27,7 @@ func addonServices(c state.Cluster) (services []cloud.Service) {
 }
 
 // NeedsMoreServices reports whether the add-ons call a service after a change that they did not call before it.
-// An add-on that is on and has never started does not count, because the run that turned it on may have failed at the credential.
 func NeedsMoreServices(before, after state.Cluster) bool {
-	on := &before.Choices.Addons
-	on.CinderCSI, on.Ingress = on.CinderCSI && on.CinderCSIRan, on.Ingress && on.IngressRan
 	return slices.ContainsFunc(addonServices(after), func(s cloud.Service) bool { return !slices.Contains(addonServices(before), s) })
 }
 
@@ -58,11 +55,23 @@ func (m Manager) TryForAddons(ctx context.Context, c state.Cluster) error {
 // tryIfNew tests a credential on the add-ons' services, unless a running cluster uses it for them already. A refusal must not
 // block the repair of such a cluster, so doctor reports it instead.
 func (b builder) tryIfNew(ctx context.Context, login *cloud.Login, id string) error {
+	if c := b.slot.store.Cluster(); b.slot.next || c.Credential.ID != id {
+		return tryAddonServices(ctx, b.session, login, c)
+	}
+	return b.tryIfDue(func(c state.Cluster) error { return tryAddonServices(ctx, b.session, login, c) })
+}
+
+// tryIfDue runs a test of the credential that is in use, during the create and until it has passed for the add-ons that are new.
+func (b builder) tryIfDue(try func(state.Cluster) error) error {
 	c := b.slot.store.Cluster()
-	if !b.slot.next && !b.hasNewAddons && c.IsCreated() && c.Credential.ID == id {
+	due := c.Choices.Addons.CredentialTestDue
+	if c.IsCreated() && !due {
 		return nil
 	}
-	return tryAddonServices(ctx, b.session, login, c)
+	if err := try(c); err != nil || !due {
+		return err
+	}
+	return b.slot.store.Update(func(c *state.Cluster) { c.Choices.Addons.CredentialTestDue = false })
 }
 
 // Refusal returns the error, if it means that one service refuses a credential that the others accept, and otherwise nil.

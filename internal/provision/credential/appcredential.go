@@ -9,6 +9,7 @@ import (
 
 	"example.com/kcl/internal/cloud"
 	"example.com/kcl/internal/engine"
+	"example.com/kcl/internal/failure"
 	"example.com/kcl/internal/provision/resource"
 	"example.com/kcl/internal/state"
 )
@@ -73,6 +74,10 @@ func (b builder) applicationCredential() *engine.Step {
 		switch {
 		case err == nil:
 			return verdict, b.saveCredential(found.ID, "")
+		case Refusal(err) != nil && len(found.AccessRules) > 0 && saved.ID == found.ID:
+			// The file that turns on the add-on has not been saved, so a plain rotation would not try that service.
+			return verdict, failure.New(failure.Failed, "the cluster's application credential has access rules, and %w", err).
+				WithFix("Run `kcl rotate credential --no-access-rules`, and then the same command again. %s", AddonOffAdvice(Refusal(err).Service))
 		case !refused || len(found.AccessRules) == 0 || saved.ID == found.ID:
 			return verdict, unusable("application credential", err)
 		}

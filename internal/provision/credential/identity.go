@@ -26,9 +26,7 @@ type Manager struct {
 
 // Identity is how a cluster gets a credential of its own.
 type Identity struct {
-	// HasNewAddons is set if this run turns on an add-on whose service the credential has not been tried on.
-	HasNewAddons bool
-	Mode         string
+	Mode string
 	// Why explains the mode to the user.
 	Why string
 

@@ -17,11 +17,10 @@ import (
 
 // builder adds the steps for one credential to a graph.
 type builder struct {
-	hasNewAddons bool
-	session      *cloud.Session
-	graph        *engine.Graph
-	owner        resource.Owner
-	slot         slot
+	session *cloud.Session
+	graph   *engine.Graph
+	owner   resource.Owner
+	slot    slot
 }
 
 // AddSteps adds the steps that create and test the cluster's credential, and returns the last one.
@@ -39,7 +38,6 @@ func (m Manager) AddNextSteps(graph *engine.Graph, id Identity, store *state.Sto
 }
 
 func (b builder) credential(id Identity) *engine.Step {
-	b.hasNewAddons = id.HasNewAddons
 	switch id.Mode {
 	case spec.IdentityTrust:
 		return b.trust(id)
@@ -50,12 +48,8 @@ func (b builder) credential(id Identity) *engine.Step {
 	step.Check = func(ctx context.Context) (engine.Verdict, error) {
 		switch id.Mode {
 		case spec.IdentitySupplied:
-			if c := b.slot.store.Cluster(); !c.IsCreated() || id.HasNewAddons {
-				if err := (Manager{Session: b.session}).TrySupplied(ctx, id, c); err != nil {
-					return engine.Verdict{}, err
-				}
-			}
-			return engine.Done("supplied by " + id.other.Entry.Name), nil
+			err := b.tryIfDue(func(c state.Cluster) error { return Manager{Session: b.session}.TrySupplied(ctx, id, c) })
+			return engine.Done("supplied by " + id.other.Entry.Name), err
 		case spec.IdentityNone:
 			return engine.Done("none"), nil
 		}

@@ -66,25 +66,41 @@ type QuotaKeys struct {
 // Quotas reads the limits of Nova, Neutron and, if asked, Cinder. It leaves Needed to the caller.
 // It never fails, because many clouds hide quotas from members.
 func (inv *Inventory) Quotas(ctx context.Context, withVolumes bool) []Quota {
-	keys := map[Service][]QuotaKeys{}
-	for _, c := range inv.registry {
-		keys[c.Info().Service] = append(keys[c.Info().Service], c.Info().Quotas...)
-	}
 	var compute, network, volume []Quota
 	_ = Concurrently(ctx,
 		func(ctx context.Context) error {
-			compute = limits(ctx, Nova, inv.Session.Compute, keys[Nova])
+			compute = limits(ctx, Nova, inv.Session.Compute, inv.quotaKeys(Nova))
 			return nil
 		},
-		func(ctx context.Context) error { network = networkQuotas(ctx, inv.Session, keys[Neutron]); return nil },
 		func(ctx context.Context) error {
-			if withVolumes && inv.Session.Volume != nil {
-				volume = limits(ctx, Cinder, inv.Session.Volume, keys[Cinder])
+			network = networkQuotas(ctx, inv.Session, inv.quotaKeys(Neutron))
+			return nil
+		},
+		func(ctx context.Context) error {
+			if withVolumes {
+				volume = inv.VolumeQuotas(ctx)
 			}
 			return nil
 		},
 	)
 	return slices.Concat(compute, volume, network)
+}
+
+// VolumeQuotas reads Cinder's limits alone.
+func (inv *Inventory) VolumeQuotas(ctx context.Context) []Quota {
+	if inv.Session.Volume == nil {
+		return nil
+	}
+	return limits(ctx, Cinder, inv.Session.Volume, inv.quotaKeys(Cinder))
+}
+
+func (inv *Inventory) quotaKeys(service Service) (keys []QuotaKeys) {
+	for _, c := range inv.registry {
+		if kind := c.Info(); kind.Service == service {
+			keys = append(keys, kind.Quotas...)
+		}
+	}
+	return keys
 }
 
 // limits reads the quotas of Nova or Cinder, which report them in the same form.

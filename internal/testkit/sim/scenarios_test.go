@@ -9,6 +9,7 @@ import (
 
 	"example.com/kcl/internal/failure"
 	"example.com/kcl/internal/operation"
+	"example.com/kcl/internal/ops/rotate"
 	"example.com/kcl/internal/ops/verify"
 	"example.com/kcl/internal/provision/resource"
 	"example.com/kcl/internal/rollout"
@@ -298,18 +299,72 @@ func TestAClusterIsReadyOnlyOnceItsDefaultStorageClassHasWorked(t *testing.T) {
 	})
 }
 
-func TestVerifyRefusesToTestALoadBalancerOnACloudWithoutOctavia(t *testing.T) {
+func verifyCommand(opts verify.Options) command {
+	return command{line: "verify", plan: func(ctx context.Context, env session.Env, target operation.Target, _ rollout.Options) (*operation.Operation, error) {
+		return verify.Plan(ctx, env, target, opts)
+	}}
+}
+
+// mustFail runs a command, and requires the text in its error or in that error's advice.
+func (q *sequence) mustFail(c command, text string) {
+	if _, err := q.run(c, nil); !q.hasFailed() && (err == nil || !strings.Contains(err.Error()+failure.Describe(err).Fix, text)) {
+		q.violation("the command had to fail with %q", text)
+	}
+}
+
+func TestBrokenVolumesFailVerifyAndBlockNoOtherOperation(t *testing.T) {
 	simulate(t, 1, func(q *sequence) {
 		q.file = kubernetesFile(1, 0)
 		q.file.addons = true
 		q.create()
-		withBalancer := command{line: "verify --load-balancer", plan: func(ctx context.Context, env session.Env, target operation.Target, _ rollout.Options) (*operation.Operation, error) {
-			return verify.Plan(ctx, env, target, verify.Options{LoadBalancer: true})
-		}}
-		if _, err := q.run(withBalancer, nil); err == nil || failure.Describe(err).Fix != "Leave out --load-balancer." {
-			q.violation("the test had to be refused, with advice")
+		q.site.world.Kubernetes.VolumesAreBroken = true
+		q.finish(scaleCommand("default", 1), false)
+		q.finish(repairCommand(), false)
+		q.mustFail(verifyCommand(verify.Options{}), "could not write to the test volume")
+	})
+}
+
+func TestACreateWhoseVolumeFailsCanFinishWithoutCinderCSI(t *testing.T) {
+	simulate(t, 1, func(q *sequence) {
+		q.file = kubernetesFile(1, 0)
+		q.file.addons, q.site.world.Kubernetes.VolumesAreBroken = true, true
+		q.mustFail(createCommand(q.file), "addons.cinderCSI to false")
+		q.file.more = ", addons: {cinderCSI: false}"
+		q.create()
+	})
+}
+
+// The fake cluster has no cloud controller that would create the load balancer.
+func TestVerifyOfALoadBalancerSaysWhatToDo(t *testing.T) {
+	t.Parallel()
+	for profile, advice := range map[string]string{"no-octavia": "Leave out --load-balancer.", "dead-amphora": "loadBalancer.provider"} {
+		t.Run(profile, func(t *testing.T) {
+			simulate(t, 1, func(q *sequence) {
+				q.file = kubernetesFile(1, 0)
+				q.file.addons = true
+				q.create()
+				q.mustFail(verifyCommand(verify.Options{LoadBalancer: true}), advice)
+			}, profile)
+		})
+	}
+}
+
+func TestACredentialIsTriedForANewAddonUntilItWorks(t *testing.T) {
+	simulate(t, 1, func(q *sequence) {
+		const identity = ", identity: {mode: application-credential}"
+		q.file = kubernetesFile(1, 0)
+		q.file.addons, q.file.more = true, identity+", addons: {cinderCSI: false}"
+		q.create()
+		q.file.more = identity + ", addons: {cinderCSI: true}"
+		for range 2 {
+			q.mustFail(applyCommand(q.file), "kcl rotate credential --no-access-rules")
 		}
-	}, "no-octavia")
+		q.finish(command{line: "rotate credential --no-access-rules",
+			plan: func(ctx context.Context, env session.Env, target operation.Target, _ rollout.Options) (*operation.Operation, error) {
+				return rotate.Credential(ctx, env, target, rotate.Options{NoAccessRules: true})
+			}}, false)
+		q.finish(applyCommand(q.file), false)
+	}, "kolla")
 }
 
 func TestAPoolInAZoneWithoutStorageKeepsVolumesAwayFromIt(t *testing.T) {
