@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"testing"
 
 	"github.com/gophercloud/gophercloud/v2/openstack/blockstorage/v3/snapshots"
@@ -25,6 +26,11 @@ type storageDriver struct {
 func (d *storageDriver) record(format string, args ...any) error {
 	d.locked(func() { d.changes = append(d.changes, fmt.Sprintf(format, args...)) })
 	return nil
+}
+
+func (d *storageDriver) recorded() (changes []string) {
+	d.locked(func() { changes = slices.Clone(d.changes) })
+	return changes
 }
 
 func (d *storageDriver) Attach(_ string, v compute.Volume) error {
@@ -82,7 +88,7 @@ func TestAVolumeIsAttachedExtendedAndDetached(t *testing.T) {
 		check(t, s.delete(id))
 		settle()
 		attached := "attach " + id + " as /dev/vdb with "
-		equal(t, "the driver's orders", driver.changes,
+		equal(t, "the driver's orders", driver.recorded(),
 			[]string{attached + "1 GiB", attached + "2 GiB", "detach " + id, attached + "2 GiB", "erase " + id})
 	})
 }
@@ -96,7 +102,7 @@ func TestACopyHasTheDataOfItsSnapshot(t *testing.T) {
 		snapshot := must(snapshots.Create(s.ctx, s.cinder, snapshots.CreateOpts{VolumeID: original}).Extract()).ID
 		settle()
 		restored, clone := must(s.create(volumes.CreateOpts{SnapshotID: snapshot})), must(s.create(volumes.CreateOpts{SourceVolID: original}))
-		equal(t, "the driver's orders", driver.changes,
+		equal(t, "the driver's orders", driver.recorded(),
 			[]string{"copy " + original + " to " + snapshot, "copy " + snapshot + " to " + restored, "copy " + original + " to " + clone})
 	})
 }
