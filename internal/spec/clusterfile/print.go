@@ -98,8 +98,10 @@ func writtenList(list reflect.Value) *yaml.Node {
 			if blank = (spec.Command{}); item.Timeout == "" {
 				v = reflect.ValueOf(item.Run)
 			}
-		case spec.Unit, spec.DropIn, spec.Manifest:
-			blank = reflect.Zero(v.Type()).Interface()
+		default:
+			if v.Kind() == reflect.Struct && !isScalar(v.Type()) {
+				blank = reflect.Zero(v.Type()).Interface()
+			}
 		}
 		n.Content = append(n.Content, written(reflect.ValueOf(blank), v))
 	}

@@ -54,6 +54,7 @@ func TestAPrintedFileLeavesOutWhatTheDefaultsSay(t *testing.T) {
 	for _, rest := range []string{
 		"flavor: f\n",
 		"engine: swarm\nflavor: f\n",
+		"flavor: f\naddons:\n  storageClasses:\n    - name: fast\n      type: ssd\n      default: true\n",
 		"image: other\nflavor: f\nzones: []\nworkers: []\naddons:\n  cinderCSI: true\n",
 		"flavor: f\nworkers:\n  - name: idle\n    count: 0\n    labels:\n      a: \"\"\nlabels:\n  own: \"no\"\nkubelet:\n  evictionHard:\n    imagefs.available: 1%\n",
 		"flavor: f\nfiles:\n  - path: /etc/a\n    content: |\n      one\n      two\n  - path: /etc/b\n    from: b\n    mode: \"0640\"\npreBootstrap:\n  - date\n",
