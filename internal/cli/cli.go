@@ -76,7 +76,7 @@ func newRootCommand(a *app) *cobra.Command {
 	a.flags.addTo(root)
 	for _, newCommand := range []func(*app) *cobra.Command{
 		// Create, change and delete a cluster.
-		newCreateCommand, newApplyCommand, newScaleCommand, newUpgradeCommand, newReplaceCommand, newRebootCommand,
+		newCreateCommand, newApplyCommand, newScaleCommand, newUpgradeCommand, newReplaceCommand, newRebootCommand, newStopCommand, newStartCommand,
 		newRepairCommand, newRotateCommand, newDeleteCommand, newUnprotectCommand,
 		// Inspect and use a cluster.
 		newListCommand, newStatusCommand, newLogsCommand, newDoctorCommand, newVerifyCommand, newBundleCommand,

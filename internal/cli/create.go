@@ -12,6 +12,7 @@ import (
 	"example.com/kcl/internal/preflight"
 	"example.com/kcl/internal/report"
 	"example.com/kcl/internal/session"
+	"example.com/kcl/internal/spec"
 	"example.com/kcl/internal/spec/clusterfile"
 )
 
@@ -20,6 +21,8 @@ type createOptions struct {
 	runner      *runner
 	path, until string
 	timings     bool
+	// check, if set, may refuse the resolved file before anything is changed.
+	check func(*spec.Cluster) error
 }
 
 func newCreateCommand(a *app) *cobra.Command {
@@ -54,6 +57,11 @@ func createCluster(ctx context.Context, a *app, env session.Env, file clusterfil
 		return err
 	}
 	defer op.Close()
+	if opts.check != nil {
+		if err := opts.check(checked.File.Cluster); err != nil {
+			return err
+		}
+	}
 	preflightTime := time.Since(began)
 	var run report.Run
 	if opts.timings {

@@ -17,7 +17,7 @@ func newKubeconfigCommand(a *app) *cobra.Command {
 	cmd := &cobra.Command{
 		Use:     "kubeconfig [NAME]",
 		Short:   "Print a kubeconfig for an administrator, valid for a year, or for a named user",
-		Example: "  kcl kubeconfig --merge\n  kcl kubeconfig --user ada --group developers --ttl 8h > ada.yaml",
+		Example: "  kcl kubeconfig --merge\n  kcl kubeconfig --user ada --group developers --ttl 8h > ada.yaml\n  kcl kubeconfig --oidc > team.yaml",
 		Args:    a.optionalCluster,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			// An unset variable in a script must not yield an administrator's certificate, or one for a year.
@@ -48,6 +48,10 @@ func newKubeconfigCommand(a *app) *cobra.Command {
 	cmd.Flags().DurationVar(&login.TTL, "ttl", 0, "how long the certificate is valid, such as 8h (default: a year, or a day with --user)")
 	cmd.Flags().StringVar(&login.User, "user", "", "log in as this user, who has only the rights that RBAC role bindings grant")
 	cmd.Flags().StringArrayVar(&login.Groups, "group", nil, "a group that the user belongs to; may be repeated")
+	cmd.Flags().BoolVar(&login.OIDC, "oidc", false, "log in through the provider of api.oidc, with kubectl's plugin kubelogin; such a kubeconfig holds no secret")
+	for _, ofCertificate := range []string{"ttl", "user", "group"} {
+		cmd.MarkFlagsMutuallyExclusive("oidc", ofCertificate)
+	}
 	return cmd
 }
 

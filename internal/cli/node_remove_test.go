@@ -95,6 +95,6 @@ func TestAServerIsStartedAndRebooted(t *testing.T) {
 	}
 	becomes(project.Reboot(t.Context(), id, true), "ACTIVE")
 	stop()
-	becomes(project.Start(t.Context(), id), "ACTIVE")
+	becomes(project.Start(t.Context(), id, "SHUTOFF"), "ACTIVE")
 	becomes(project.Reboot(t.Context(), id, false), "ACTIVE")
 }

@@ -25,8 +25,8 @@ func selectingCommands() map[string]string {
 		"import": "EXPORT -i KEY --yes", "export": "OUTPUT --dry-run", "backup": "OUTPUT", "snapshots": "", "restore": "--yes",
 		"scale": "default 0 --remove SERVER --yes", "upgrade": "--flavor m1.large --yes", "replace": "SERVER --yes", "reboot": "SERVER --yes", "repair": "--yes",
 		"rotate certs": "NAME --yes", "rotate credential": "NAME --dry-run", "rotate cloud-ca": "NAME --yes", "rotate ssh": "NAME --yes",
-		"rotate encryption-key": "NAME --yes",
-		"status":                "NAME --timeout 1ns", "doctor": "NAME --timeout 1ns", "verify": "NAME --timeout 1ns", "bundle": "NAME -f OUTPUT/missing --timeout 1ns",
+		"rotate encryption-key": "NAME --yes", "rotate ca": "NAME --yes", "stop": "NAME --dry-run", "start": "NAME --dry-run",
+		"status": "NAME --timeout 1ns", "doctor": "NAME --timeout 1ns", "verify": "NAME --timeout 1ns", "bundle": "NAME -f OUTPUT/missing --timeout 1ns",
 		"logs": "SERVER", "ssh": "SERVER", "versions": "NAME", "config": "NAME", "kubeconfig": "NAME", "docker-env": "NAME",
 		"flannel seed": "NAME", "flannel show": "NAME", "flannel leases": "NAME",
 	}

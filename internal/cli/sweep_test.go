@@ -132,7 +132,8 @@ func (w *world) sparesOthers() {
 func TestACrashAtAnyWriteLeavesNoDuplicateAndNoLeak(t *testing.T) {
 	t.Parallel()
 	const oneWorker = "workers: [{count: 1}]\n"
-	sweep(t, "own network and a trustee", nil, oneWorker)
+	sweep(t, "own network, a trustee, and a pool with addresses, rules and a disk", nil,
+		"workers: [{count: 1, floatingIPs: true, firewall: [{port: 80, from: 0.0.0.0/0}], volumes: [{name: images, size: 5, mount: /var/lib/containerd}]}]\n")
 	sweep(t, "borrowed networks, volumes and an application credential", []string{"existing-network", "zero-disk"},
 		oneWorker+"identity: {mode: application-credential}\nnetwork: {existing: office, additional: [storage]}")
 }

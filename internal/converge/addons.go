@@ -2,7 +2,9 @@ package converge
 
 import (
 	"context"
+	"net/netip"
 	"reflect"
+	"slices"
 
 	"example.com/kcl/internal/addons"
 	"example.com/kcl/internal/connect"
@@ -10,6 +12,7 @@ import (
 	"example.com/kcl/internal/failure"
 	"example.com/kcl/internal/install"
 	"example.com/kcl/internal/inventory"
+	"example.com/kcl/internal/kube/helm"
 	"example.com/kcl/internal/kube/kubeaddons"
 	"example.com/kcl/internal/kube/verify"
 	"example.com/kcl/internal/nodeconfig"
@@ -22,12 +25,14 @@ import (
 // metadataService must not be reached through a proxy, because it would then answer for the proxy's server.
 const metadataService = "169.254.169.254"
 
-// AddonInstaller returns an installer of the add-ons that are on. It removes none, and has no manifests of the user's.
+// AddonInstaller returns an installer of the add-ons that are on. It removes none, and has no charts or manifests of the user's.
 func AddonInstaller(graph *engine.Graph, clients *connect.Clients, project *session.Project, identity credential.Identity) kubeaddons.Installer {
 	record := clients.Store.Cluster()
 	return kubeaddons.Installer{
 		Graph: graph, Cluster: record.Spec, Enabled: addons.Enabled(record.Choices.Addons), Record: addonRecord{clients.Store, len(clients.Nodes)},
 		CA: record.Keys[state.KubernetesCA], NodesChanged: !connect.Verification{Clients: clients}.Passed(), TestVolumeRemoved: verify.VolumeRemoved,
+		Rotation: record.Rotation, Releases: record.Installed.Releases,
+		Helm: helm.Client{CA: record.Keys[state.KubernetesCA], Dial: clients.DialInside, Server: func() netip.Addr { return clients.Nodes[0].Record().Address }},
 		Configure: func(ctx context.Context) (addons.Config, error) {
 			return addonConfig(ctx, project, identity, clients.Nodes[0])
 		},
@@ -76,6 +81,15 @@ func (r addonRecord) update(edit func(*state.Addons)) error {
 		return nil
 	}
 	return r.store.Update(func(c *state.Cluster) { edit(&c.Choices.Addons) })
+}
+
+func (r addonRecord) EditInstalled(edit func(*state.Installed)) error {
+	before := r.store.Cluster().Installed
+	after := before
+	if edit(&after); slices.Equal(after.Releases, before.Releases) && slices.Equal(after.Objects, before.Objects) {
+		return nil
+	}
+	return r.store.Update(func(c *state.Cluster) { edit(&c.Installed) })
 }
 
 func (r addonRecord) Removed(addon addons.Addon) error {

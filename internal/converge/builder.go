@@ -25,7 +25,9 @@ type Builder struct {
 	Infra infra.Builder
 	// NodesOnly leaves out the add-ons, the API endpoint and the verify phase.
 	NodesOnly bool
-	checked   *preflight.Result
+	// FormerSigningKeys holds the public keys that the control plane has just stopped signing tokens with.
+	FormerSigningKeys string
+	checked           *preflight.Result
 }
 
 // NewBuilder starts an empty graph on the clients' nodes.
@@ -40,7 +42,7 @@ func (b Builder) AddAll() *engine.Graph {
 	network := b.Infra.Network()
 	// Servers wait for the routes, and so also for this cluster to be the only one of its name.
 	network.Routed = append(network.Routed, b.Infra.ClaimName(network)...)
-	b.addHosts(b.Infra.Servers(network, credential), network)
+	b.addHosts(b.removeFormerVolumes(b.Contact(b.Infra.Servers(network, credential), network.FloatingIP)), network)
 	return b.Graph
 }
 
@@ -48,11 +50,10 @@ func (b Builder) AddAll() *engine.Graph {
 func (b Builder) AddHosts() {
 	b.NodesOnly = true
 	servers := b.Graph.Add(engine.Step{ID: "servers", Title: "Servers", Check: engine.Nothing})
-	b.addHosts(slices.Repeat([]*engine.Step{servers}, len(b.Nodes)), infra.NetworkSteps{})
+	b.addHosts(b.Contact(slices.Repeat([]*engine.Step{servers}, len(b.Nodes)), nil), infra.NetworkSteps{})
 }
 
-func (b Builder) addHosts(servers []*engine.Step, network infra.NetworkSteps) {
-	contacted := b.Contact(servers, network.FloatingIP)
+func (b Builder) addHosts(contacted []*engine.Step, network infra.NetworkSteps) {
 	restarted := b.RollingRestart(contacted, network.Addressed...)
 	members := b.Prepare(restarted, network.Addressed)
 	b.Flannel().start(members)
@@ -62,7 +63,9 @@ func (b Builder) addHosts(servers []*engine.Step, network infra.NetworkSteps) {
 // installOrchestrator adds the phases from cluster to verify.
 func (b Builder) installOrchestrator(members []orchestrator.Member, network infra.NetworkSteps) {
 	installer := AddonInstaller(b.Graph, b.Clients, b.checked.Project, b.checked.Identity)
-	if installer.Manifests = b.checked.Manifests; !b.checked.KeepsAddons {
+	installer.Manifests, installer.Charts, installer.Former = b.checked.Manifests, b.checked.Charts, b.checked.FormerInstalls(b.Store.Cluster())
+	installer.FormerSigningKeys = b.FormerSigningKeys
+	if !b.checked.KeepsAddons {
 		installer.Removing = addons.Removing(b.Store.Cluster().Choices.Addons)
 	}
 	installed := b.Clients.Orchestrator.Install(b.Graph, orchestrator.Installation{Members: members, Addons: installer, NodesOnly: b.NodesOnly})
@@ -113,7 +116,7 @@ func (b Builder) openEndpoint(network infra.NetworkSteps, work []*engine.Step) [
 		checks = append(checks, engine.Once(b.oneNodeHasVirtualIP))
 	}
 	if len(network.FloatingIP) > 0 {
-		checks = append(checks, b.Infra.Cloud.MoveFloatingIP(port, b.Clients.Disconnect))
+		checks = append(checks, b.Infra.Cloud.MoveFloatingIP(b.Store.Cluster().Choices.Address.ID, port, b.Clients.Disconnect))
 	}
 	step.Check = engine.Sequence(append(checks, b.Clients.GatewayAnswers)...)
 	return []*engine.Step{step}

@@ -95,7 +95,7 @@ func (h Hosts) Prepare(contacted, addressed []*engine.Step) []orchestrator.Membe
 	for i, n := range h.Nodes {
 		synced := engine.Sequence(disabledFeaturesRemoved(h.Clients.SSH(n.Name), n), FilesSynced(h.Clients, n, nodeconfig.EarlyFiles))
 		files := h.NodeStep(n, "files", "Files", synced).After(contacted[i])
-		members[i] = orchestrator.Member{Node: n, Prepared: h.Downloads(n).After(h.preBootstrap(n, files))}
+		members[i] = orchestrator.Member{Node: n, Prepared: h.Downloads(n).After(h.mounts(n, h.preBootstrap(n, files)))}
 		if n.ControlPlane {
 			members[i].Prepared.After(addressed...)
 		}

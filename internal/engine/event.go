@@ -47,6 +47,16 @@ type Event struct {
 	Steps    []StepInfo `json:"steps,omitempty"`
 	// Lag is an upper bound, in seconds, on the delay that polling, back-off and queueing added to a finished step.
 	Lag float64 `json:"lag,omitempty"`
+	// Cluster is set on the last event of a run that has a cluster's state.
+	Cluster *Cluster `json:"cluster,omitempty"`
+}
+
+// Cluster identifies the cluster of a run.
+type Cluster struct {
+	Name string `json:"name"`
+	ID   string `json:"id"`
+	// API is the URL of the orchestrator's API, once the cluster has an address.
+	API string `json:"api,omitempty"`
 }
 
 // StepInfo describes a step to the consumers of a run's events.

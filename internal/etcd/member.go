@@ -15,9 +15,10 @@ var guardScript string
 
 // What other packages need to know of a member.
 const (
-	Unit       = "etcd.service"
-	ClientPort = 2379
-	PeerPort   = 2380
+	Unit        = "etcd.service"
+	ClientPort  = 2379
+	PeerPort    = 2380
+	MetricsPort = 2381
 	// LocalEndpoint is where a control-plane node finds its own member.
 	LocalEndpoint = "https://127.0.0.1:2379"
 	// RootUser may do anything. The API server needs that to compact.
@@ -110,6 +111,9 @@ func (m Member) Bootstrap(start Start, keys Keys, options Options) bootstrap.Con
 		// The gateway calls etcd with the server's certificate, whoever asked.
 		"ETCD_ENABLE_GRPC_GATEWAY": "false",
 	}
+	if options.Metrics {
+		variables["ETCD_LISTEN_METRICS_URLS"] = "http://" + netip.AddrPortFrom(m.Address, MetricsPort).String()
+	}
 	if start.Joins {
 		variables["ETCD_INITIAL_CLUSTER_STATE"] = "existing"
 	}
@@ -117,8 +121,8 @@ func (m Member) Bootstrap(start Start, keys Keys, options Options) bootstrap.Con
 		bootstrap.Env("/etc/etcd/etcd.env", variables).Restarts(Unit),
 		bootstrap.Script("etcd-guard", guardScript),
 		// Each key comes after its certificate: the unit waits for the keys.
-		options.pkiFile("ca.crt", keys.CA),
-		options.pkiFile("peer-ca.crt", keys.PeerCA),
+		options.pkiFile("ca.crt", keys.CA).Restarts(Unit),
+		options.pkiFile("peer-ca.crt", keys.PeerCA).Restarts(Unit),
 		options.pkiFile("server.crt", keys.Server.Cert),
 		options.pkiFile("server.key", keys.Server.Key),
 		options.pkiFile("peer.crt", keys.Peer.Cert),

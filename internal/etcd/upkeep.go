@@ -47,6 +47,8 @@ type Options struct {
 	OwnUser bool
 	// Tuned sets TunedQuota, corruption checks and watch progress notifications.
 	Tuned bool
+	// Metrics serves the member's metrics and health at MetricsPort, with no TLS and no login.
+	Metrics bool
 }
 
 // service returns etcd's unit. The options are appended to the unit's own file, so that one

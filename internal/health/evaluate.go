@@ -16,7 +16,9 @@ func Evaluate(o Observation) Conditions {
 	if e.add(Cloud, e.cloud()); o.Gone {
 		return e.conditions
 	}
-	e.add(Operation, e.operation())
+	if e.add(Operation, e.operation()); o.Stopped {
+		return e.conditions
+	}
 	e.addServers()
 	e.addEtcd()
 	e.addFlannel()
@@ -96,6 +98,10 @@ func (e *evaluation) cloud() Condition {
 
 func (e *evaluation) operation() Condition {
 	switch {
+	case e.Stopped && e.Running != nil:
+		return failing("cluster %s is stopped", e.Name).withFix("%s", e.Running.Advice())
+	case e.Stopped:
+		return failing("cluster %s is stopped", e.Name).withFix("Run `kcl start %s`.", e.Name)
 	case e.Running != nil:
 		return ok("%s", e.Running)
 	case e.Unfinished != nil:

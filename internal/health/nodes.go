@@ -27,7 +27,7 @@ func (e *evaluation) server(n Node) Condition {
 		return ok("%s", n.ServerStatus)
 	case ServerUnknown:
 		return unknown("server "+n.Server, e.CloudErr)
-	case "SHUTOFF":
+	case "SHUTOFF", "SHELVED", "SHELVED_OFFLOADED":
 		return failing("server %s is stopped", n.Server).withEvidence(evidence).withFix("%s, which starts it.", e.repair())
 	case "":
 		if n.ServerErr != nil {

@@ -20,6 +20,8 @@ type Observation struct {
 	CloudErr error
 	// Gone is true if the cloud no longer has any resource of the cluster.
 	Gone bool
+	// Stopped is true if `kcl stop` has stopped the cluster.
+	Stopped bool
 
 	Nodes  []Node
 	APIErr error

@@ -57,6 +57,8 @@ func (b Builder) networkWith(others []inventory.Node) (network NetworkSteps) {
 		onNodes, onControlPlane := securityRules(b.store.Cluster(), &nodes, &controlPlane)
 		network.Rules = []*engine.Step{b.Cloud.SecurityRules(nodes, onNodes), b.Cloud.SecurityRules(controlPlane, onControlPlane)}
 	}
+	firewalls, firewallRules := b.firewalls()
+	network.Rules = append(network.Rules, firewallRules...)
 	if choices.Endpoint == spec.EndpointKeepalived {
 		network.Endpoint = new(b.Cloud.SharedPort(subnet, controlPlaneGroups))
 	}
@@ -66,11 +68,15 @@ func (b Builder) networkWith(others []inventory.Node) (network NetworkSteps) {
 		if n.ControlPlane {
 			filter = provision.Filter{Groups: controlPlaneGroups, Shared: network.Endpoint}
 		}
-		network.ports = append(network.ports, []engine.Out[provision.Port]{b.port(n, subnet, filter)})
+		network.ports = append(network.ports, []engine.Out[provision.Port]{b.port(n, subnet, b.withUserRules(filter, n, firewalls))})
 	}
 	for _, extra := range choices.Additional {
-		b.addNICs(nodes, network.ports, extra, workerGroups)
+		b.addNICs(nodes, network.ports, extra, func(n inventory.Node) provision.Filter {
+			return b.withUserRules(provision.Filter{Groups: workerGroups}, n, firewalls)
+		})
 	}
+	b.removeFormerFirewalls(firewalls, network.ports)
+	b.workerIPs(nodes, network)
 	network.ports[0][0].Then(func(port provision.Port) error {
 		return saveTo(b.store, func(c *state.Cluster) *string { return &c.SubnetID }, port.SubnetID)
 	})
@@ -112,13 +118,14 @@ func (b Builder) port(n inventory.Node, subnet engine.Out[provision.Subnet], fil
 }
 
 // addNICs gives every node a port on an additional network. The control plane's security group does not apply there.
-func (b Builder) addNICs(nodes []inventory.Node, ports [][]engine.Out[provision.Port], extra state.Network, groups []provision.Group) {
-	if extra.NoSecurityGroups {
-		groups = nil
-	}
+func (b Builder) addNICs(nodes []inventory.Node, ports [][]engine.Out[provision.Port], extra state.Network, filterOf func(inventory.Node) provision.Filter) {
 	subnet := b.Cloud.ExistingNetwork(extra)
 	for i, n := range nodes {
-		ports[i] = append(ports[i], b.Cloud.Port(n.Node, len(ports[i]), subnet, provision.Filter{Groups: groups}))
+		var filter provision.Filter
+		if !extra.NoSecurityGroups {
+			filter = filterOf(n)
+		}
+		ports[i] = append(ports[i], b.Cloud.Port(n.Node, len(ports[i]), subnet, filter))
 	}
 }
 
@@ -136,6 +143,8 @@ func (b Builder) floatingIPs(network NetworkSteps) (steps []*engine.Step) {
 		}
 		if b.choices.Endpoint == spec.EndpointNodes && !n.IsFirst() {
 			wanted.Node = n.Name
+		} else {
+			wanted.BorrowedID, wanted.FormerIDs = b.choices.Address.ID, b.choices.BorrowedIPs
 		}
 		ip := b.Cloud.FloatingIP(wanted, network.Routed...)
 		if wanted.Node == "" && record.NodeIPs[n.Name].IsValid() {

@@ -2,6 +2,7 @@ package infra
 
 import (
 	"context"
+	"maps"
 	"net/netip"
 	"slices"
 	"strings"
@@ -22,7 +23,11 @@ import (
 // LayoutOf describes the resources of a cluster, for the check of quotas.
 func LayoutOf(c *spec.Cluster, choices state.Choices) resource.Layout {
 	onNodes, onControlPlane := securityRules(state.Cluster{Spec: c, Choices: choices}, nil, nil)
-	return resource.Layout{Cluster: c, Choices: choices, Groups: 2, Rules: len(onNodes) + len(onControlPlane)}
+	layout := resource.Layout{Cluster: c, Choices: choices, Groups: 2, Rules: len(onNodes) + len(onControlPlane)}
+	for _, pool := range firewalledPools(c) {
+		layout.Groups, layout.Rules = layout.Groups+1, layout.Rules+len(firewallRules(pool.Firewall))
+	}
+	return layout
 }
 
 // securityRules returns the rules of the group that all nodes have, and of the one that only the control plane has.
@@ -43,7 +48,12 @@ func securityRules(record state.Cluster, nodes, controlPlane *provision.Group) (
 		{Purpose: "ICMP", Protocol: "icmp", FromGroup: nodes},
 		{Purpose: "SSH", Protocol: "tcp", Port: inventory.SSHPort, FromGroup: controlPlane},
 	})
+	if c.Monitoring {
+		onNodes = append(onNodes, fromGroup(nodes, runtime.NodeMetricsPorts)...)
+		onControlPlane = fromGroup(nodes, runtime.ControlPlaneMetricsPorts)
+	}
 	return onNodes, slices.Concat(
+		onControlPlane,
 		etcdRules(c, nodes, controlPlane),
 		fromGroup(nodes, runtime.ControlPlanePorts),
 		fromEach(allowed, tcp("the API", runtime.API.Port)),
@@ -119,7 +129,18 @@ func ForeignRules(ctx context.Context, project *resource.Inventory, record state
 			access.Allowed = append(access.Allowed, record.Spec.Flannel.Network)
 		}
 	}
-	return project.ForeignRules(ctx, resource.OwnerOf(record), access)
+	found, err := project.ForeignRules(ctx, resource.OwnerOf(record), access)
+	// A group that securityGroups names is meant to be there, so only a rule that defeats the access settings counts, and its group stays.
+	var foreign []resource.ForeignRule
+	for _, rule := range found {
+		if slices.ContainsFunc(slices.Collect(maps.Values(record.Choices.SecurityGroups)), func(g state.Named) bool { return g.ID == rule.GroupID }) {
+			if rule.PortIDs = nil; !rule.DefeatsAccess {
+				continue
+			}
+		}
+		foreign = append(foreign, rule)
+	}
+	return foreign, err
 }
 
 // WarnOfForeignRules adds a warning for each to the plan. It makes no request once the project's resources are cached.

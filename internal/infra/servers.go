@@ -3,6 +3,7 @@ package infra
 import (
 	"context"
 	"fmt"
+	"maps"
 	"slices"
 
 	"example.com/kcl/internal/engine"
@@ -14,8 +15,8 @@ import (
 	"example.com/kcl/internal/state"
 )
 
-// Servers adds a step for each node's server. All boot in parallel. They wait for the router because
-// they download as they boot, and for the credential because they cost money.
+// Servers adds the steps of each node's server, and returns the step after which that runs with its volumes. All boot in parallel.
+// They wait for the router because they download as they boot, and for the credential because they cost money.
 func (b Builder) Servers(network NetworkSteps, credential *engine.Step) (steps []*engine.Step) {
 	choices, controlPlane := b.choices, len(b.controlPlane())
 	needs := slices.Concat(network.Rules, network.Routed, []*engine.Step{credential})
@@ -55,7 +56,9 @@ func (b Builder) Servers(network NetworkSteps, credential *engine.Step) (steps [
 			},
 		})
 		server.Then(func(id string) error { return b.saveServerID(n, id) })
-		steps = append(steps, server.Step.After(needs...))
+		server.Step.After(needs...)
+		steps = append(steps, b.dataVolumes(n, server))
+		b.metadata(n, server, steps[i])
 		if behind != "" {
 			// Its timeout must not run while a server ahead of it still waits for a disk.
 			server.Step.After(volumesAhead...)
@@ -108,6 +111,38 @@ func (b Builder) volume(n inventory.Node, credential *engine.Step) *engine.Out[s
 	})
 	volume.Step.After(credential)
 	return &volume
+}
+
+// dataVolumes adds a node's data volumes, and returns the last step. They are attached one after another, as Nova does it.
+func (b Builder) dataVolumes(n inventory.Node, server engine.Out[string]) *engine.Step {
+	last := server.Step
+	for _, v := range n.Volumes {
+		_, used := n.Record().Resources.Volumes[v.Name]
+		last = b.Cloud.DataVolume(provision.DataVolume{Volume: v, Node: n.Node, Server: server, Zones: b.choices.VolumeZones, Used: used}).After(last)
+	}
+	return last
+}
+
+// metadata adds its step only for a node that has metadata or tags, or had any.
+func (b Builder) metadata(n inventory.Node, server engine.Out[string], volumes *engine.Step) {
+	former, keys := n.Record().Resources, slices.Sorted(maps.Keys(n.Metadata))
+	if len(keys)+len(n.Tags)+len(former.Metadata)+len(former.Tags) == 0 {
+		return
+	}
+	save := func(keys, tags []string) engine.Check {
+		return engine.Once(func(context.Context) (engine.Verdict, error) {
+			if saved := n.Record().Resources; slices.Equal(saved.Metadata, keys) && slices.Equal(saved.Tags, tags) {
+				return engine.Done(""), nil
+			}
+			return engine.Done(""), b.store.UpdateNode(n.Name, func(record *state.Node) { record.Resources.Metadata, record.Resources.Tags = keys, tags })
+		})
+	}
+	union := func(a, b []string) []string { return slices.Compact(slices.Sorted(slices.Values(slices.Concat(a, b)))) }
+	step := b.Cloud.Metadata(provision.Metadata{
+		Node: n.Node, Server: server, FormerKeys: former.Metadata, FormerTags: former.Tags, HasVolumes: n.Build.VolumeSize > 0 || len(n.Volumes) > 0,
+	}).After(volumes)
+	// What is about to be set is recorded first, so that a later run can remove it however this one ends.
+	step.Check = engine.Sequence(save(union(former.Metadata, keys), union(former.Tags, n.Tags)), step.Check, save(keys, union(nil, n.Tags)))
 }
 
 func (b Builder) saveServerID(n inventory.Node, id string) error {

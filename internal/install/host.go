@@ -60,6 +60,8 @@ type Host struct {
 	SSHKeys []string
 	// Keepalived is set on a node that runs keepalived.
 	Keepalived bool
+	// Volumes is set on a node that mounts a data volume.
+	Volumes bool
 	// SSHProxies holds the source addresses of proxies, such as load balancers, through which all SSH connections arrive.
 	SSHProxies []netip.Prefix
 }
@@ -72,6 +74,9 @@ func (h Host) Packages() []string {
 	}
 	if h.Keepalived {
 		names = append(names, keepalivedPackage)
+	}
+	if h.Volumes {
+		names = append(names, VolumePackage)
 	}
 	return slices.DeleteFunc(names, func(name string) bool { return name == "" })
 }

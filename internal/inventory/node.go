@@ -77,7 +77,11 @@ func NodesOf(store state.Reader, nodes *state.Inventory) []Node {
 func nodeOf(cluster string, member state.Member, build state.Build, pool spec.Pool) spec.Node {
 	n := spec.Node{
 		Name: member.Name, Server: cluster + "-" + member.Name, Pool: member.Pool, ControlPlane: member.ControlPlane(), Zone: member.Zone,
-		Machine: pool.Machine, Custom: pool.Custom,
+		FloatingIP: pool.FloatingIPs, Machine: pool.Machine, Custom: pool.Custom,
+	}
+	if build.SystemVolumes != pool.SystemLayout() {
+		// The node is due to be replaced. Until then it keeps the system volumes that it has, and gets no others.
+		n.Volumes = slices.DeleteFunc(slices.Clone(n.Volumes), spec.Volume.IsSystem)
 	}
 	if n.ServerType, n.BootVolume.Zone = "", build.VolumeZone; build.BareMetal {
 		n.ServerType = spec.ServerBareMetal

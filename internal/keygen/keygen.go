@@ -49,17 +49,20 @@ func AddSigningKey(store *state.Store, newKey func() (pki.Pair, error)) error {
 	return store.Update(func(c *state.Cluster) { c.Keys[state.ServiceAccountKey] = key })
 }
 
-// IssueCertificates saves each certificate that the node lacks, or whose names have changed.
+// IssueCertificates saves each certificate that the node lacks, or whose names or CA have changed.
 // No node can renew them, so it also replaces one that expires before its CA. Docker's is left to `kcl rotate certs`,
 // because a new one restarts the node's containers.
 func IssueCertificates(store *state.Store, n inventory.Node) error {
 	for _, wanted := range nodeconfig.Certificates(n) {
 		have, ca := n.Record().Keys[wanted.Name], store.Cluster().Keys[wanted.CA]
-		if have.Satisfies(wanted.Request) && (wanted.Name == state.DockerServerCert || have.LastsAsLongAs(ca)) {
+		if have.Satisfies(wanted.Request) && have.SignedBy(ca) && (wanted.Name == state.DockerServerCert || have.LastsAsLongAs(ca)) {
 			continue
 		}
 		wanted.Request.Lifetime = pki.CALifetime
 		pair, err := ca.Issue(wanted.Request)
+		if wanted.CA == state.KubernetesCA {
+			pair.Cert += store.Cluster().Rotation.CrossCertificates
+		}
 		if err == nil {
 			err = store.UpdateNode(n.Name, func(record *state.Node) { record.Keys[wanted.Name] = pair })
 		}

@@ -4,6 +4,7 @@ import (
 	"context"
 	"crypto/tls"
 	"crypto/x509"
+	"encoding/base64"
 	"encoding/pem"
 	"errors"
 	"fmt"
@@ -40,13 +41,17 @@ const (
 // Certificates reads the certificates that kubeadm issued on a control-plane node, by name and without their keys. It needs no root.
 func Certificates(ctx context.Context, ssh *node.Client) (map[string]pki.Pair, error) {
 	files := certFiles()
+	// The API server's file may have cross-certificates after its own.
 	out, err := ssh.Run(ctx, append([]string{"cat"}, files...)...)
 	if err != nil {
 		return nil, err
 	}
-	texts := strings.SplitAfter(out, "-----END CERTIFICATE-----")
-	if count := len(texts) - 1; count != len(files) {
-		return nil, fmt.Errorf("%d files in %s hold %d certificates", len(files), kubeadm.PKIDir, count)
+	texts := slices.DeleteFunc(strings.SplitAfter(out, "-----END CERTIFICATE-----"), func(text string) bool {
+		certs := pki.Certificates(text)
+		return len(certs) == 0 || certs[0].IsCA
+	})
+	if len(texts) != len(files) {
+		return nil, fmt.Errorf("%d files in %s hold %d certificates", len(files), kubeadm.PKIDir, len(texts))
 	}
 	pairs := map[string]pki.Pair{}
 	for i, file := range files {
@@ -72,26 +77,57 @@ func CertificatesRenewed(ssh *node.Client, round string) engine.Check {
 	}
 }
 
-// KubeletClientCertValid replaces a kubelet's expired client certificate, with which the kubelet could not request a new one.
+// KubeletClientCertValid replaces a kubelet's client certificate if that has expired, or is from a CA that the cluster does not have.
+// With such a certificate, the kubelet could not request a new one.
 func KubeletClientCertValid(ssh *node.Client, server string, ca pki.Pair) engine.Check {
-	const (
-		issued = "/var/lib/kubelet/pki/kubelet-client-kcl.pem"
-		// The kubelet requires a symbolic link, which it moves at each renewal.
-		use = `ln -sfn "$0" "$1" && systemctl restart --no-block "$2"`
-	)
-	return engine.Sequence(engine.Once(func(ctx context.Context) (engine.Verdict, error) {
+	return engine.Once(func(ctx context.Context) (engine.Verdict, error) {
 		found, err := ssh.Files.Certificates(ctx, map[string]string{kubeadm.KubeletCertificate: kubeadm.KubeletClientCertFile})
-		if expires, _ := found[kubeadm.KubeletCertificate].Expires(); err != nil || time.Until(expires) > kubeletMargin {
+		own, summary := found[kubeadm.KubeletCertificate], "replace the kubelet's expired certificate"
+		switch expires, _ := own.Expires(); {
+		case err != nil:
+			return engine.Verdict{}, err
+		case time.Until(expires) <= kubeletMargin:
+		case own.SignedBy(ca), own.SignedBy(pki.Pair{Cert: ca.Others()}):
+			return engine.Done(""), nil
+		default:
+			summary = "replace the kubelet's certificate, which is from another CA"
+		}
+		return engine.Change(summary, func(ctx context.Context) error { return restartKubeletWithCA(ctx, ssh, server, ca) }), nil
+	})
+}
+
+// restartKubeletWithCA gives a kubelet the CA's bundle and a client certificate from it, and removes the stale files.
+func restartKubeletWithCA(ctx context.Context, ssh *node.Client, server string, ca pki.Pair, stale ...string) error {
+	const issued = "/var/lib/kubelet/pki/kubelet-client-kcl.pem"
+	pair, err := ca.Issue(pki.Request{Name: "system:node:" + server, Groups: []string{"system:nodes"}, Client: true})
+	if err != nil {
+		return err
+	}
+	script := strings.Join([]string{
+		node.Quote("sed", "-i", `s|^\( *certificate-authority-data:\).*|\1 `+base64.StdEncoding.EncodeToString([]byte(ca.Cert))+"|", kubeletConf),
+		// The kubelet requires a symbolic link, which it moves at each renewal.
+		node.Quote("ln", "-sfn", issued, kubeadm.KubeletClientCertFile),
+		node.Quote(append([]string{"rm", "-f"}, stale...)...),
+		node.Quote("systemctl", "restart", "--no-block", kubeadm.KubeletUnit),
+	}, "\n")
+	return ssh.Files.PutAndRun(ctx, []bootstrap.File{bootstrap.Secret(kubeadm.CAFile, ca.Cert), bootstrap.Secret(issued, pair.Cert+pair.Key)}, "sh", "-ec", script)
+}
+
+// crossCertificatesAppended checks that the API server's certificate file ends with the cross-certificates, if the cluster has any.
+func crossCertificatesAppended(m Machine, file string) engine.Check {
+	return engine.Once(func(ctx context.Context) (engine.Verdict, error) {
+		cross := m.Host().CrossCertificates
+		if cross == "" {
+			return engine.Done(""), nil
+		}
+		chain, err := m.SSH.Sudo(ctx, "cat", file)
+		if err != nil || strings.Contains(chain, strings.TrimSpace(cross)) {
 			return engine.Done(""), err
 		}
-		return engine.Change("replace the kubelet's expired certificate", func(ctx context.Context) error {
-			pair, err := ca.Issue(pki.Request{Name: "system:node:" + server, Groups: []string{"system:nodes"}, Client: true})
-			if err != nil {
-				return err
-			}
-			return ssh.Files.PutAndRun(ctx, []bootstrap.File{bootstrap.Secret(issued, pair.Cert+pair.Key)}, "sh", "-c", use, issued, kubeadm.KubeletClientCertFile, kubeadm.KubeletUnit)
+		return engine.Change("add the cross-certificates to "+file, func(ctx context.Context) error {
+			return m.SSH.Files.Put(ctx, bootstrap.Text(file, pki.Pair{Cert: chain}.First()+cross))
 		}), nil
-	}), ssh.Units.Running(kubeadm.KubeletUnit))
+	})
 }
 
 // apiServerCertificate returns two checks. The first has kubeadm issue the node's certificates. The second waits until the API
@@ -100,7 +136,14 @@ func apiServerCertificate(m Machine) (issued, served engine.Check) {
 	const file = kubeadm.PKIDir + "apiserver.crt"
 	isNew := false
 	// kubeadm would keep a serving certificate that lacks a new address.
-	certs := localPhase(m, "certs all", hasFiles(m, certFiles()...), file, kubeadm.PKIDir+"apiserver.key")
+	stale := []string{file, kubeadm.PKIDir + "apiserver.key"}
+	if m.Host().CrossCertificates != "" {
+		// It would refuse the client certificates that a former CA has signed.
+		for _, client := range certFiles()[1:] {
+			stale = append(stale, client, strings.TrimSuffix(client, ".crt")+".key")
+		}
+	}
+	certs := engine.Sequence(localPhase(m, "certs all", hasFiles(m, certFiles()...), stale...), crossCertificatesAppended(m, file))
 	issued = func(ctx context.Context) (engine.Verdict, error) {
 		verdict, err := certs(ctx)
 		return verdict.Then(func() { isNew = true }), err
@@ -131,7 +174,7 @@ func presents(ctx context.Context, dial node.DialFunc, address, name, certificat
 	}
 	defer conn.Close()
 	only := x509.NewCertPool()
-	only.AppendCertsFromPEM([]byte(certificate))
+	only.AppendCertsFromPEM([]byte(pki.Pair{Cert: certificate}.First()))
 	return tls.Client(conn, &tls.Config{RootCAs: only, ServerName: name}).HandshakeContext(ctx)
 }
 

@@ -3,12 +3,13 @@ package kubeconfig
 import (
 	"crypto/x509"
 	"encoding/json"
-	"encoding/pem"
 	"regexp"
+	"slices"
 
 	"k8s.io/apimachinery/pkg/runtime"
 	clientapi "k8s.io/client-go/tools/clientcmd/api"
 
+	"example.com/kcl/internal/pki"
 	"example.com/kcl/internal/provision/resource"
 	"example.com/kcl/internal/state"
 )
@@ -19,7 +20,7 @@ const extensionName = "kcl"
 // Owner identifies a cluster's entries.
 type Owner struct {
 	ID string
-	// Name is the usual name of its entries, and CA its CA certificate in PEM. They identify entries that have no
+	// Name is the usual name of its entries, and CA its present and former CA certificates in PEM. They identify entries that have no
 	// extension, such as those that `kcl kubeconfig` prints. CA may be empty.
 	Name, CA string
 }
@@ -28,7 +29,7 @@ type Owner struct {
 func OwnerOf(cluster resource.Owner, store *state.Store) Owner {
 	owner := Owner{ID: cluster.ID, Name: AdminContext(cluster.Name)}
 	if store != nil {
-		owner.CA = store.Cluster().Keys[state.KubernetesCA].Cert
+		owner.CA = store.Cluster().Keys[state.KubernetesCA].Cert + store.Cluster().Rotation.RetiredKeys
 	}
 	return owner
 }
@@ -62,30 +63,21 @@ func (o Owner) owns(all files, f *file, kind section, name string) bool {
 
 func (o Owner) ownsCluster(name string, cluster *clientapi.Cluster) bool {
 	ca := string(cluster.CertificateAuthorityData)
-	if ca != "" && o.CA != "" && ca != o.CA {
+	isOurs := o.signed(cluster.CertificateAuthorityData)
+	if ca != "" && o.CA != "" && !isOurs {
 		return false
 	}
-	return taggedID(cluster.Extensions) == o.ID || o.isUsualName(name) && ca != "" && ca == o.CA
+	return taggedID(cluster.Extensions) == o.ID || o.isUsualName(name) && isOurs
 }
 
 func (o Owner) isUsualName(name string) bool {
 	return regexp.MustCompile(`^(.+@)?` + regexp.QuoteMeta(o.Name) + `(\.node-[0-9]+)?$`).MatchString(name)
 }
 
-// signed reports whether the cluster's CA issued a certificate, expired or not.
+// signed reports whether one of the cluster's CAs issued a certificate, expired or not. A CA has issued its own.
 func (o Owner) signed(certPEM []byte) bool {
-	cert, ca := parseCertificate(certPEM), parseCertificate([]byte(o.CA))
-	return cert != nil && ca != nil && cert.CheckSignatureFrom(ca) == nil
-}
-
-// parseCertificate returns nil for anything that is not a certificate.
-func parseCertificate(text []byte) *x509.Certificate {
-	block, _ := pem.Decode(text)
-	if block == nil {
-		return nil
-	}
-	cert, _ := x509.ParseCertificate(block.Bytes)
-	return cert
+	certs := pki.Certificates(string(certPEM))
+	return len(certs) > 0 && slices.ContainsFunc(pki.Certificates(o.CA), func(ca *x509.Certificate) bool { return certs[0].CheckSignatureFrom(ca) == nil })
 }
 
 func taggedID(extensions map[string]runtime.Object) string {

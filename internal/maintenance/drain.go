@@ -242,13 +242,13 @@ func withNodeData(changes []plan.Change, node string, data kubeapi.NodeData, for
 
 func volumeSubject(v kubeapi.LocalVolume) string { return "PersistentVolume " + v.Name }
 
-// VolumeLossConfirmed stops the run if the node holds a local PersistentVolume whose loss the user has not agreed to.
+// VolumeLossConfirmed stops the run if the node holds a local PersistentVolume or a data volume whose loss the user has not agreed to.
 func (t *Task) VolumeLossConfirmed(n inventory.Node) func(context.Context, orchestrator.Admin) (engine.Verdict, error) {
 	return func(ctx context.Context, api orchestrator.Admin) (engine.Verdict, error) {
 		data, err := api.NodeData(ctx, n.Server)
 		for _, v := range data.Volumes {
 			err = cmp.Or(err, t.Operation.MayDestroy(volumeSubject(v), fmt.Sprintf("delete %s, whose disk holds PersistentVolume %s of claim %s", n.Name, v.Name, v.Claim)))
 		}
-		return engine.Done(""), err
+		return engine.Done(""), cmp.Or(err, t.mayLoseVolumes(n))
 	}
 }

@@ -62,9 +62,9 @@ func lastGood(failed, published spec.Software, kind string) (good spec.Software,
 		good = good.WithAPIServerOf(failed)
 	case kube.KindRuntime, kube.KindControlPlane, kube.KindAPIServer, kube.KindReady:
 		// These steps come after the static pods are back, and wait for the kubelet and containerd.
-		kubelet, containerd := good.Kubelet, good.Containerd
+		kubelet, containerd, pools := good.Kubelet, good.Containerd, good.Pools
 		good = failed
-		good.Kubelet, good.Containerd = kubelet, containerd
+		good.Kubelet, good.Containerd, good.Pools = kubelet, containerd, pools
 	default:
 		good = failed
 	}

@@ -61,6 +61,7 @@ func Begin(ctx context.Context, env session.Env, name string, target operation.T
 	t := &Task{Target: target, Options: opts, Operation: op, Plan: &op.Plan, Store: cluster.Store, Cluster: cluster}
 	t.Steps = t.NewSteps()
 	t.Steps.Phase, op.Graph, op.Store = engine.Phase(name), t.Steps.Graph, t.Store
+	op.AllowStopped = target.AllowStopped
 	op.OnClose(t.disconnect)
 	defer func() {
 		if err != nil {
@@ -75,6 +76,7 @@ func Begin(ctx context.Context, env session.Env, name string, target operation.T
 	if err := build(t); err != nil {
 		return nil, err
 	}
+	t.describeLostVolumes()
 	if op.Tails == nil {
 		t.Watch(t.Store.Cluster().Nodes())
 	}
@@ -149,7 +151,7 @@ func (t *Task) Revise(edit func(*spec.Cluster)) (*clusterfile.Resolved, error) {
 // Adopt checks a cluster file against the cloud, and puts it in the state. An upgrade passes the files that will follow it.
 func (t *Task) Adopt(ctx context.Context, wanted preflight.Request, later ...*clusterfile.Resolved) error {
 	record, env, project := t.Store.Cluster(), t.Operation.Env, t.Project
-	resources, err := project.ListOwned(ctx, record.Name, resource.Scope{BootVolumes: record.Reached(state.BootVolumeRequested)})
+	resources, err := project.ListOwned(ctx, record.Name, resource.Scope{BootVolumes: record.HasVolumes()})
 	if err != nil {
 		return err
 	}

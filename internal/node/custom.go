@@ -109,6 +109,10 @@ func (cu Custom) Withdraw(files []bootstrap.File) engine.Check {
 				script += Quote("turn_off", unit) + " || true\n" + Quote("systemctl", "reset-failed", "--", unit) + " 2>/dev/null || true\n"
 			}
 			names, script = append(names, f.Path), script+Quote("rm", "-f", f.Path, sentMarker(f).Path)+"\n"
+			if path.Base(f.Path) == "hosts.toml" {
+				// containerd would take the registry's empty directory for its settings, in place of the default ones.
+				script += Quote("rmdir", "--ignore-fail-on-non-empty", path.Dir(f.Path)) + "\n"
+			}
 		}
 		if len(names) == 0 {
 			return engine.Done(""), nil

@@ -176,6 +176,15 @@ func (us Units) Rerun(ctx context.Context, name string) error {
 	return err
 }
 
+// Reload reloads a one-shot unit, and waits for that to end. Unlike a restart, it leaves the units that require this one running.
+func (us Units) Reload(ctx context.Context, name string) error {
+	_, err := us.node.Sudo(ctx, "systemctl", "reload", "--", name)
+	if exited(err) {
+		return us.failure(ctx, name+" failed", name)
+	}
+	return err
+}
+
 // Active is the read-only Running: it fails for the first of the units that is
 // not up, with its journal and that of the services that it requires.
 func (us Units) Active(ctx context.Context, names ...string) error {

@@ -42,7 +42,7 @@ func Features(n inventory.Node) []Feature {
 	})
 	return append(features, Feature{
 		Title: "logind's shutdown delay", Enabled: n.Cluster.Reliability.GracefulShutdown && !choosesDelay,
-		config: kubeadm.ShutdownDelay(n.Cluster), Marker: kubeadm.ShutdownDelayFile,
+		config: kubeadm.ShutdownDelay(n.Cluster.ForPool(n.Pool)), Marker: kubeadm.ShutdownDelayFile,
 	}, Feature{
 		Title: "crictl", Enabled: n.Cluster.Components.Crictl.Version != "",
 		config: install.CrictlConfig(), Marker: install.Component{Name: "crictl"}.EnvPath(), undo: install.UninstallCrictl(n.Distro),

@@ -16,6 +16,7 @@ import (
 	"example.com/kcl/internal/netcfg"
 	"example.com/kcl/internal/node"
 	"example.com/kcl/internal/snapshot"
+	"example.com/kcl/internal/spec"
 )
 
 // Components lists the binaries that the node downloads.
@@ -40,7 +41,7 @@ func Files(n inventory.Node) (bootstrap.Config, error) {
 	}
 	config := bootstrap.Merge(
 		HostSetup(n).Bootstrap(), proxy, install.Downloads(n.Distro, Components(n)), flannelBootstrap(n), orchestrator, keepalivedFiles(n), announcer,
-		featureBootstrap(n), userBootstrap(n),
+		bootstrap.Config{Files: RuntimeOf(n).registryFiles(n)}, featureBootstrap(n), volumeBootstrap(n), userBootstrap(n),
 	)
 	return config, cmp.Or(err, proxyErr)
 }
@@ -64,6 +65,7 @@ func HostSetup(n inventory.Node) install.Host {
 		OS: os, Arch: n.Build.Image.Arch, HostsEntries: hosts, DNS: dns,
 		Mirrors: n.Cluster.Mirrors, CloudCA: c.CloudCA, NTP: n.Cluster.Network.NTP, SSHKeys: c.Spec.Access.SSHKeys,
 		Keepalived: n.RunsKeepalived(), SSHProxies: n.SSHProxies(),
+		Volumes: slices.ContainsFunc(n.Volumes, func(v spec.Volume) bool { return v.Mount != "" }),
 	}
 }
 

@@ -34,7 +34,7 @@ func flannelBootstrap(n inventory.Node) bootstrap.Config {
 	return bootstrap.Merge(config, member.Bootstrap(start, etcd.Keys{
 		CA: c.Keys[state.EtcdCA].Cert, Server: n.Record().Keys[state.EtcdServerCert],
 		PeerCA: c.Keys[state.EtcdPeerCA].Cert, Peer: n.Record().Keys[state.EtcdPeerCert],
-	}, etcd.Options{OwnUser: n.Cluster.Security.Harden, Tuned: n.Cluster.Reliability.MaintainEtcd}))
+	}, etcd.Options{OwnUser: n.Cluster.Security.Harden, Tuned: n.Cluster.Reliability.MaintainEtcd, Metrics: n.Cluster.Monitoring}))
 }
 
 // FlannelSeedFiles returns the copy of flannel's config that a control-plane node gets once etcd has been seeded.

@@ -78,10 +78,10 @@ func serviceReading(n inventory.Node, f bootstrap.File) string {
 		return dockerd.Unit
 	case n.Cluster.Swarm():
 		return ""
-	case names(n.Cluster.Kubelet), kubeadm.IsKubeletArgsFile(f.Path) && kubeadm.KubeletTakesExtraArgs(n.Cluster):
+	case names(n.Cluster.ForPool(n.Pool).Kubelet), kubeadm.IsKubeletArgsFile(f.Path) && kubeadm.KubeletTakesExtraArgs(n.Cluster):
 		return kubeadm.KubeletUnit
 	// containerd reads the files under certs.d at each pull.
-	case names(n.Cluster.Containerd), bootstrap.Under(f.Path, "/etc/containerd") && !bootstrap.Under(f.Path, "/etc/containerd/certs.d"):
+	case names(n.Cluster.ForPool(n.Pool).Containerd), bootstrap.Under(f.Path, "/etc/containerd") && !bootstrap.Under(f.Path, "/etc/containerd/certs.d"):
 		return kubeadm.RuntimeUnit
 	}
 	return ""

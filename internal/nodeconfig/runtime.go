@@ -20,6 +20,8 @@ type Runtime struct {
 	Services []string
 	// NodePorts are what every node must reach on all nodes, and ControlPlanePorts on the control plane.
 	NodePorts, ControlPlanePorts []Port
+	// NodeMetricsPorts and ControlPlaneMetricsPorts are what they must reach too if the file turns monitoring on.
+	NodeMetricsPorts, ControlPlaneMetricsPorts []Port
 	// HasSnapshots is set if etcd holds the orchestrator's data, so that snapshots of etcd can restore the cluster.
 	HasSnapshots bool
 	// Started is the milestone from which on there is an API.
@@ -36,6 +38,8 @@ type Runtime struct {
 	certificates func(inventory.Node) []Certificate
 	components   func(catalog install.Catalog, controlPlane bool) []install.Component
 	files        func(inventory.Node) (bootstrap.Config, error)
+	// registryFiles returns the files for the cluster file's registries, which are removed when those leave it.
+	registryFiles func(inventory.Node) []bootstrap.File
 }
 
 // RuntimeFor returns the runtime that a cluster file chooses.

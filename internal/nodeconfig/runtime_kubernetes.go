@@ -5,6 +5,7 @@ import (
 
 	"example.com/kcl/internal/addons"
 	"example.com/kcl/internal/bootstrap"
+	"example.com/kcl/internal/etcd"
 	"example.com/kcl/internal/install"
 	"example.com/kcl/internal/inventory"
 	"example.com/kcl/internal/kube/kubeadm"
@@ -25,15 +26,22 @@ func kubernetesRuntime() Runtime {
 			{"node ports", "udp", kubeadm.FirstNodePort, kubeadm.LastNodePort},
 		},
 		ControlPlanePorts: []Port{{"the API", "tcp", kubeadm.APIPort, 0}},
-		HasSnapshots:      true,
-		Started:           state.KubeadmStarted,
-		API:               API{Port: kubeadm.APIPort, URL: kubeadm.ServerURL, HealthPath: kubeadm.HealthPath, check: check},
-		Images:            kubernetesImages,
-		Advice:            kubernetesAdvice,
-		internalNames:     []string{kubeadm.APIName, ".svc", ".cluster.local"},
-		apiName:           kubeadm.APIName,
-		certificates:      kubernetesCertificates,
-		files:             kubernetesFiles,
+		NodeMetricsPorts:  []Port{{"metrics", "tcp", kubeadm.ProxyMetricsPort, 0}},
+		ControlPlaneMetricsPorts: []Port{
+			{"metrics", "tcp", etcd.MetricsPort, 0},
+			{"metrics", "tcp", kubeadm.Components()[1].Port(), 0},
+			{"metrics", "tcp", kubeadm.Components()[2].Port(), 0},
+		},
+		HasSnapshots:  true,
+		Started:       state.KubeadmStarted,
+		API:           API{Port: kubeadm.APIPort, URL: kubeadm.ServerURL, HealthPath: kubeadm.HealthPath, check: check},
+		Images:        kubernetesImages,
+		Advice:        kubernetesAdvice,
+		internalNames: []string{kubeadm.APIName, ".svc", ".cluster.local"},
+		apiName:       kubeadm.APIName,
+		certificates:  kubernetesCertificates,
+		files:         kubernetesFiles,
+		registryFiles: func(n inventory.Node) []bootstrap.File { return kubeadm.RegistryFiles(n.Cluster) },
 		components: func(catalog install.Catalog, controlPlane bool) []install.Component {
 			return append([]install.Component{catalog.Containerd(), catalog.Runc(), catalog.CNI()}, catalog.Kubernetes(controlPlane)...)
 		},
@@ -50,7 +58,7 @@ func kubernetesImages(c *spec.Cluster) []string {
 
 func kubernetesFiles(n inventory.Node) (bootstrap.Config, error) {
 	c := n.State.Cluster()
-	config, err := kubeadm.Bootstrap(n.Cluster)
+	config, err := kubeadm.Bootstrap(n.Cluster, n.Pool, c.RegistryLogins)
 	config = bootstrap.Merge(config, KubeletCertificateFiles(n))
 	if err != nil || !n.ControlPlane {
 		return config, err
@@ -82,6 +90,6 @@ func KubeHost(n inventory.Node) kubeadm.Host {
 	cluster, record := n.State.Cluster(), n.Record()
 	return kubeadm.Host{
 		Node: n.Node, Address: record.Address, ServerID: record.ServerID, ReadOnlyUsr: n.Distro.ReadOnlyUsr,
-		CloudController: cluster.Choices.Addons.CloudController,
+		CloudController: cluster.Choices.Addons.CloudController, CrossCertificates: cluster.Rotation.CrossCertificates,
 	}
 }

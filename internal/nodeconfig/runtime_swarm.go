@@ -30,6 +30,9 @@ func swarmRuntime() Runtime {
 		Advice:            swarmAdvice,
 		certificates:      swarmCertificates,
 		files:             swarmFiles,
+		registryFiles: func(n inventory.Node) []bootstrap.File {
+			return dockerd.RegistryFiles(n.Cluster, n.State.Cluster().RegistryLogins)
+		},
 		components: func(catalog install.Catalog, _ bool) []install.Component {
 			return []install.Component{catalog.Docker()}
 		},

@@ -19,7 +19,7 @@ func SnapshotOwner(n inventory.Node) snapshot.Owner {
 // SnapshotKeys derives the keys of the copies from the key of etcd's CA, which never changes and which no worker has.
 // So every export and backup of the state opens every copy.
 func SnapshotKeys(record state.Cluster) (snapshot.Keys, error) {
-	return snapshot.DeriveKeys(record.Keys[state.EtcdCA].Key)
+	return snapshot.DeriveKeys(record.Seed())
 }
 
 // SnapshotCopyFiles returns the files with which a control-plane node sends copies of snapshots, or with which a worker holds them.

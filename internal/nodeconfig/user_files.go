@@ -101,9 +101,10 @@ func UserUnits(n inventory.Node) (units []node.UserUnit) {
 // LocalKey returns the key of a local file in the cluster's record.
 func LocalKey(f spec.File) string { return f.Path + " from " + f.From }
 
-// RemovableFiles lists what may be removed when it leaves the cluster file: the user's units and drop-ins, and files that do not
-// survive a boot. Any other file may have replaced one of the image's, which the node would then lack.
+// RemovableFiles lists what may be removed when it leaves the cluster file: the user's units and drop-ins, files that do not
+// survive a boot, and those of the registries. Any other file may have replaced one of the image's, which the node would then lack.
 func RemovableFiles(n inventory.Node) (files []bootstrap.File) {
+	files = RuntimeOf(n).registryFiles(n)
 	for _, f := range PlacedFiles(n).Files {
 		unit, _ := f.UnitName()
 		switch target := f.Target(); {
@@ -120,7 +121,7 @@ func RemovableFiles(n inventory.Node) (files []bootstrap.File) {
 // WantedPaths returns the paths at which the node should now have a file, and which must therefore not be removed.
 func WantedPaths(n inventory.Node) map[string]bool {
 	wanted := map[string]bool{}
-	for _, f := range slices.Concat(PlacedFiles(n).Files, n.Distro.NoReboots) {
+	for _, f := range slices.Concat(PlacedFiles(n).Files, n.Distro.NoReboots, RuntimeOf(n).registryFiles(n)) {
 		wanted[f.Path], wanted[f.Target()] = true, true
 	}
 	return wanted

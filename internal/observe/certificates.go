@@ -23,8 +23,8 @@ const (
 	// timePerNode is what each node adds to the time allowed for reading all certificates.
 	timePerNode   = 50 * time.Millisecond
 	expiryWarning = 30 * 24 * time.Hour
-	// CannotReplaceCA is the advice for a CA certificate that expires.
-	CannotReplaceCA = "A CA cannot be replaced: create a new cluster, and move the workloads to it."
+	// ReplaceCA is the advice for a CA certificate that expires.
+	ReplaceCA = "Run `kcl rotate ca` before it expires. After that, you must create a new cluster and move the workloads to it."
 )
 
 // Certificate is one of the cluster's certificates.
@@ -53,7 +53,7 @@ func (c Certificate) RenewalAdvice() string {
 	case c.Name == state.ExternalEtcdCA || c.Name == state.ExternalEtcdClient:
 		return "Get a new one for flannel's external etcd, put it in the file that the cluster file names, and run `kcl apply`."
 	}
-	return CannotReplaceCA
+	return ReplaceCA
 }
 
 // PollCertificates lists the certificates in the state and the orchestrator's own on the control plane, by expiry. It needs

@@ -72,12 +72,12 @@ func Cluster(ctx context.Context, c *existing.Cluster, limit time.Duration) (Obs
 		})
 	}
 
-	// No node can answer once the cloud says that the cluster is gone.
+	// No node can answer once the cloud says that the cluster is gone or stopped.
 	unlessGone, stop := context.WithCancel(ctx)
 	defer stop()
 	panicked := parallel.Do(
 		func() {
-			if o.CloudErr = o.readCloud(ctx, c); o.Gone {
+			if o.CloudErr = o.readCloud(ctx, c); o.Gone || o.Stopped {
 				stop()
 			}
 		},
@@ -115,6 +115,7 @@ func (o *observer) readServers(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
+	o.Stopped = resource.IsStopped(servers, inventory.Names(o.clients.ControlPlane()))
 	unconfirmed := parallel.Each(o.clients.Nodes, func(i int, n inventory.Node) error {
 		seen := &o.Nodes[i]
 		server, listed := servers[n.Name]

@@ -76,7 +76,7 @@ func (c *nodeChecker) checkServers(ctx context.Context, project *session.Project
 	for _, n := range c.health.Nodes {
 		status := servers[n.Name].Status
 		// A control-plane node that is joining or leaving counts if it is shut off, because it may have a vote in etcd.
-		if counts := n.IsMember() || n.ControlPlane && status == "SHUTOFF"; !counts || status == "ACTIVE" || status == "MIGRATING" {
+		if counts := n.IsMember() || n.ControlPlane && resource.IsOff(status); !counts || status == "ACTIVE" || status == "MIGRATING" {
 			continue
 		}
 		reason := "its server is " + cmp.Or(status, "gone")

@@ -4,10 +4,13 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"time"
 
 	"example.com/kcl/internal/connect"
 	"example.com/kcl/internal/engine"
+	"example.com/kcl/internal/failure"
+	"example.com/kcl/internal/plan"
 	"example.com/kcl/internal/provision/clusterlock"
 	"example.com/kcl/internal/provision/resource"
 	"example.com/kcl/internal/session"
@@ -29,6 +32,8 @@ type sharedState struct {
 	writesState bool
 	lender      *connect.Clients
 	aborted     bool
+	// controlPlaneOff is set if the run began on a stopped cluster of which no control-plane node was on.
+	controlPlaneOff bool
 }
 
 // LockLocal keeps other kcl processes on this machine away from the cluster's state, unless this is a dry run.
@@ -65,7 +70,41 @@ func (o *Operation) LockAndPullState(ctx context.Context, project *session.Proje
 	if err := o.lockCluster(ctx, resource.OwnerOf(record), record.IsCreated()); err != nil {
 		return err
 	}
+	if err := o.checkStopped(ctx, record); err != nil {
+		return err
+	}
+	// A control plane that is off gives no state, and asking it would only cost time.
+	if o.shared.controlPlaneOff && o.hasFloor() {
+		return nil
+	}
 	return o.PullState(ctx)
+}
+
+// checkStopped refuses a cluster that was stopped on purpose, unless the operation allows that.
+func (o *Operation) checkStopped(ctx context.Context, record state.Cluster) error {
+	if !record.IsCreated() {
+		return nil
+	}
+	// An operation that needs Nova reports its failure, and one that needs only SSH must not fail for it.
+	servers, _ := o.shared.project.Compute.Statuses(ctx, resource.OwnerOf(record))
+	var controlPlane []string
+	for _, member := range record.Nodes().Members {
+		if member.ControlPlane() {
+			controlPlane = append(controlPlane, member.Name)
+		}
+	}
+	if o.Stopped = resource.IsStopped(servers, controlPlane); o.Stopped && !o.AllowStopped {
+		return failure.Refuse("Run `kcl start "+record.Name+"` first.", "cluster %s is stopped", record.Name)
+	}
+	isOn := func(name string) bool { return !resource.IsOff(servers[name].Status) }
+	o.shared.controlPlaneOff = o.Stopped && !slices.ContainsFunc(controlPlane, isOn)
+	return nil
+}
+
+// hasFloor reports whether the state on disk is at least as late as the version that the lock records.
+func (o *Operation) hasFloor() bool {
+	local, err := o.Store.Replica().Read()
+	return err == nil && local.Lineage.Covers(o.shared.floor)
 }
 
 // HoldsLock reports whether the operation has taken the cluster lock.
@@ -168,14 +207,14 @@ func (o *Operation) runLocked(ctx context.Context, opts engine.Options) error {
 
 // runCopying keeps the control plane's copy of the state current, during the run and however it ends.
 func (o *Operation) runCopying(ctx context.Context, opts engine.Options) error {
-	if o.Store == nil || !o.shared.writesState {
+	if o.Store == nil || !o.shared.writesState || o.shared.controlPlaneOff && o.Plan.Operation != plan.Start {
 		return engine.Run(ctx, o.Graph, opts)
 	}
 	lock, wasCreated := o.shared.lock, o.Store.Cluster().IsCreated()
 	copier := statesync.NewCopier(o.Env, o.Store, o.shared.floor.Serial)
 	copier.Lock, copier.Lender = lock, o.shared.lender
 	stop := func() {}
-	if wasCreated {
+	if wasCreated && !o.shared.controlPlaneOff {
 		stop = copier.Follow(ctx)
 	}
 	err := engine.Run(ctx, o.Graph, opts)

@@ -14,6 +14,7 @@ import (
 	"example.com/kcl/internal/engine"
 	"example.com/kcl/internal/failure"
 	"example.com/kcl/internal/kube"
+	"example.com/kcl/internal/nodeconfig"
 	"example.com/kcl/internal/plan"
 	"example.com/kcl/internal/provision"
 	"example.com/kcl/internal/secrets"
@@ -35,6 +36,8 @@ type Target struct {
 	AllowUnfinishedCreate bool
 	// AllowDuringRestore lets the operation work while a restore keeps the control plane stopped.
 	AllowDuringRestore bool
+	// AllowStopped lets the operation work on a cluster that `kcl stop` has stopped.
+	AllowStopped bool
 }
 
 // Operation is a graph of steps and its plan. A command builds it; the caller shows the plan, runs it and closes it.
@@ -50,6 +53,8 @@ type Operation struct {
 	Observe func(engine.Event)
 	// AllowDestroy says that the user has agreed to every destructive change in the plan.
 	AllowDestroy bool
+	// AllowStopped is that of Target. LockAndPullState sets Stopped for a cluster that `kcl stop` has stopped.
+	AllowStopped, Stopped bool
 
 	// Rollback, if set, returns the steps that undo what a failed run must not leave behind.
 	Rollback func(error) *engine.Graph
@@ -125,6 +130,9 @@ func (o *Operation) runLogged(ctx context.Context, opts engine.Options) error {
 	defer log.Close()
 	show, encoder := opts.Events, json.NewEncoder(log)
 	opts.Events = func(event engine.Event) {
+		if event.Kind == engine.RunFinished {
+			event.Cluster = o.describeCluster()
+		}
 		_ = encoder.Encode(event) // A log that cannot be written is no reason to stop a run.
 		for _, receive := range []func(engine.Event){o.Observe, show} {
 			if receive != nil {
@@ -134,6 +142,16 @@ func (o *Operation) runLogged(ctx context.Context, opts engine.Options) error {
 	}
 	opts.BeforeChange, opts.Scrub = o.saveMilestone, o.scrub
 	return o.runLocked(ctx, opts)
+}
+
+// describeCluster returns what a script needs in order to use the cluster after the run.
+func (o *Operation) describeCluster() *engine.Cluster {
+	record := o.Store.Cluster()
+	described := &engine.Cluster{Name: record.Name, ID: record.ID}
+	if address := o.Store.Address(); address.IsValid() && !o.Plan.OnlyDestroys() {
+		described.API = nodeconfig.RuntimeFor(record.Spec).API.URL(address)
+	}
+	return described
 }
 
 // saveMilestone saves the milestone of a step that is about to change something.

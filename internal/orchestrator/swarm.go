@@ -33,7 +33,7 @@ func (s dockerSwarm) connectToEndpoint() (*swarm.API, error) {
 }
 
 func (s dockerSwarm) builder(graph *engine.Graph) swarm.Builder {
-	b := swarm.Builder{Graph: graph, Cluster: s.Store.Cluster().Spec, Record: s.Store, EndpointAPI: s.connectToEndpoint}
+	b := swarm.Builder{Graph: graph, Cluster: s.Store.Cluster().Spec, Record: s.Store, Logins: s.Store.Cluster().RegistryLogins, EndpointAPI: s.connectToEndpoint}
 	for _, n := range s.All {
 		if n.ControlPlane && n.IsMember() && !slices.Contains(inventory.Names(s.Nodes), n.Name) {
 			b.OtherManagers = append(b.OtherManagers, s.machine(n))

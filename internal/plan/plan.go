@@ -88,6 +88,8 @@ const (
 	Unprotect = "unprotect"
 	Repair    = "repair"
 	Reboot    = "reboot"
+	Stop      = "stop"
+	Start     = "start"
 	Restore   = "restore"
 )
 

@@ -1,14 +1,9 @@
 package preflight
 
 import (
-	"cmp"
-	"errors"
-	"fmt"
 	"slices"
 
-	"example.com/kcl/internal/addons"
 	"example.com/kcl/internal/bootstrap"
-	"example.com/kcl/internal/kube/kubeaddons"
 	"example.com/kcl/internal/nodeconfig"
 	"example.com/kcl/internal/redact"
 	"example.com/kcl/internal/secrets"
@@ -77,12 +72,14 @@ func ReadInputs(env session.Env, file *clusterfile.Resolved, store *state.Store,
 			}
 		}
 	}
+	logins, _ := registryLogins(env, file, record) // The caller reports a password that is missing.
+	known := secrets.Known(env, state.Cluster{Spec: file.Cluster, ProxyPassword: record.ProxyPassword, Local: in.Local, RegistryLogins: logins})
 	switch {
 	case !record.IsCreated():
-		in.Withheld = fieldsWithSecrets(&found, secrets.Known(env, file.Cluster, record.ProxyPassword, in.Local))
+		in.Withheld = fieldsWithSecrets(&found, known)
 	case acceptChanges:
 		// Another member may know other secrets, so no field leaves the list.
-		fields := fieldsWithSecrets(&found, secrets.Known(env, file.Cluster, record.ProxyPassword, in.Local))
+		fields := fieldsWithSecrets(&found, known)
 		in.Withheld = slices.Compact(slices.Sorted(slices.Values(slices.Concat(record.Withheld, fields))))
 	}
 	return in, found.err()
@@ -104,51 +101,10 @@ func fieldsWithSecrets(found *findings, secrets []string) (fields []string) {
 		for _, f := range nodeconfig.WrittenFiles(pool.Custom) {
 			if !f.Secret && !slices.Contains(fields, f.Origin) && scrubber.Known(f.Content) != f.Content {
 				fields = append(fields, f.Origin)
-				found.warn(f.Origin+".content", "this holds a secret of clouds.yaml, the proxy, a setting or a secret file, so it goes over SSH and not in user-data",
+				found.warn(f.Origin+".content", "this holds a secret of clouds.yaml, the proxy, a registry, a setting or a secret file, so it goes over SSH and not in user-data",
 					"Keep the secret in a file with `secret: true`, which only root can read.")
 			}
 		}
 	}
 	return fields
-}
-
-// ReadManifests reads and parses the user's manifests. The record is empty offline.
-func ReadManifests(env session.Env, file *clusterfile.Resolved, record state.Cluster) (manifests []kubeaddons.Manifest, _ error) {
-	var parser addons.Parser
-	found, seen := findings{file: file}, map[string]string{}
-	mayWriteConfig := slices.ContainsFunc(addons.Possible(file.Cluster), addons.Addon.CallsCloud)
-	for i, m := range file.Addons.Manifests {
-		field := spec.ManifestField(i)
-		text, err := file.ReadManifest(i, env.Getenv)
-		switch {
-		case clusterfile.IsPlaceholder(m.Content):
-			continue // Offline, there is no state to restore its text from.
-		case err != nil && record.IsCreated() && !file.Written(field):
-			// The path comes from the state, which may have been written on a colleague's machine.
-			found.warn(field, err.Error()+", so its objects were not compared and stay as they are", "To compare them, run `kcl apply --dry-run` on a machine that has it.")
-			continue
-		case err != nil:
-			found.invalid(field, err.Error(), fixUnreadable)
-			continue
-		}
-		objects, err := parser.Parse(text)
-		if errors.Is(err, addons.ErrTooLarge) {
-			found.invalid(field, fmt.Sprintf("%s cannot be applied, because %v", cmp.Or(m.From, "this text"), err), "Use fewer aliases, and fewer or smaller manifests.")
-			break
-		}
-		if err != nil {
-			found.invalid(field, fmt.Sprintf("%s cannot be applied: %v", cmp.Or(m.From, "this text"), err), "Give Kubernetes objects as YAML or JSON, as `kubectl apply -f` takes them.")
-		}
-		for _, o := range objects {
-			key := fmt.Sprint(o.GroupVersionKind().GroupKind(), " ", cmp.Or(o.GetNamespace(), "default"), " ", o.GetName())
-			if first, twice := seen[key]; twice {
-				found.invalid(field, addons.Name(o)+" is in "+first+" already, and each would undo the other", "Keep one of them.")
-			} else if mayWriteConfig && key == "Secret kube-system "+addons.ConfigSecret {
-				found.invalid(field, addons.Name(o)+" is the one that kcl writes", "Change its settings with addons.cloudConfig.")
-			}
-			seen[key] = field
-		}
-		manifests = append(manifests, kubeaddons.Manifest{Title: "Manifest " + cmp.Or(m.From, fmt.Sprint(i+1)), Objects: objects})
-	}
-	return manifests, found.err()
 }

@@ -27,10 +27,12 @@ func Offline(env session.Env, file *clusterfile.Resolved) (withheld []string, er
 	found := findings{file: file}
 	inputs, inputsErr := ReadInputs(env, file, nil, true, false)
 	_, manifestsErr := ReadManifests(env, file, state.Cluster{})
+	_, chartsErr := ReadCharts(env, file, state.Cluster{})
 	_, _, loginErr := ReadLogin(env, locateTLSFiles(file), etcd.Login{})
 	return inputs.Withheld, cmp.Or(
 		found.collect("files", inputsErr),
 		found.collect("addons.manifests", manifestsErr),
+		found.collect("addons.charts", chartsErr),
 		found.collect("files", lintPools(file, keygen.GuessChoices(file, ""), inputs)),
 		found.collect("flannel.etcdEndpoints", loginErr),
 		found.err(),

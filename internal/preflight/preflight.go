@@ -14,6 +14,7 @@ import (
 	"example.com/kcl/internal/failure"
 	"example.com/kcl/internal/infra"
 	"example.com/kcl/internal/inventory"
+	"example.com/kcl/internal/kube/helm"
 	"example.com/kcl/internal/kube/kubeaddons"
 	"example.com/kcl/internal/node"
 	"example.com/kcl/internal/nodeconfig"
@@ -34,6 +35,8 @@ type Request struct {
 	Dir string
 	// Changing is set if the file may differ from the saved one, and RereadsFiles if the local files that it names may too.
 	Changing, RereadsFiles bool
+	// Prunes is set for the operation that deletes the volumes, objects and Helm releases that have left the file.
+	Prunes bool
 	// KeepsAddons is set for an operation that does not finish the removal of an add-on.
 	KeepsAddons bool
 }
@@ -44,6 +47,7 @@ type Result struct {
 	Project   *session.Project
 	Identity  credential.Identity
 	Manifests []kubeaddons.Manifest
+	Charts    []helm.Chart
 	// Existing holds the cloud resources that the cluster has already.
 	Existing resource.Resources
 	// Limits are the project's quotas, and Quotas adds what the missing resources need of them.
@@ -52,6 +56,14 @@ type Result struct {
 	Phases []engine.Phase
 	// KeyTime is how long a new cluster's keys took to generate.
 	KeyTime time.Duration
+}
+
+// FormerInstalls returns the Helm releases and the objects that the operation removes.
+func (r *Result) FormerInstalls(record state.Cluster) state.Installed {
+	if !r.Prunes {
+		return state.Installed{}
+	}
+	return kubeaddons.FormerInstalls(record.Installed, r.File.Addons.Charts, r.Manifests)
 }
 
 // ForChange checks a file for a cluster that exists. It leaves quotas to the caller, who knows which nodes are added.
@@ -83,6 +95,7 @@ func (c *checker) run(ctx context.Context) (*Result, error) {
 	}
 	c.op.Plan.Warn(chosen.Warnings...)
 	found.refuseAll(chosen.Findings)
+	found.refuseVolumeChanges(c.op.Store)
 	c.Limits, c.Quotas = chosen.Quotas, infra.LayoutOf(file.Cluster, chosen.Choices).Needs(chosen.Quotas, c.Existing)
 	if !c.overQuota {
 		found.refuseOverQuota(c.Quotas, c.Phases)
@@ -92,8 +105,13 @@ func (c *checker) run(ctx context.Context) (*Result, error) {
 	sameIdentity := record.Choices.IdentityMode != "" && file.Identity == record.Spec.Identity
 	password, passwordErr := proxyPassword(c.env, file.Proxy, record)
 	inputs, inputsErr := ReadInputs(c.env, file, c.op.Store, reachesNodes, c.RereadsFiles)
+	logins, loginsErr := registryLogins(c.env, file, record)
 	ca, caErr := c.Project.Cloud.Entry.CA()
-	var manifestsErr, identityErr, addonsErr error
+	var manifestsErr, chartsErr, identityErr, addonsErr error
+	// No other operation may deploy a half-edited chart, or undo a rollback.
+	if c.Prunes || !record.IsCreated() {
+		c.Charts, chartsErr = ReadCharts(c.env, file, record)
+	}
 	c.Manifests, manifestsErr = ReadManifests(c.env, file, record)
 	c.Identity, identityErr = c.chooseIdentity(ctx, record, sameIdentity)
 	if identityErr == nil && file.Engine == spec.EngineKubernetes {
@@ -105,6 +123,8 @@ func (c *checker) run(ctx context.Context) (*Result, error) {
 		found.collect("identity", identityErr),
 		found.collect("addons", addonsErr),
 		found.collect("addons.manifests", manifestsErr),
+		found.collect("addons.charts", cmp.Or(chartsErr, findHelm(file, reachesNodes))),
+		found.collect("registries", loginsErr),
 		found.collect("files", inputsErr),
 		found.collect("files", lintPools(file, chosen.Choices, inputs)),
 		found.collect("proxy.user", passwordErr),
@@ -127,7 +147,7 @@ func (c *checker) run(ctx context.Context) (*Result, error) {
 			r.Credential = state.Credential{}
 		}
 		r.Spec, r.Choices, r.Cloud = file.Cluster, chosen.Choices, c.Project.Binding
-		r.ProxyPassword, r.SpecDir = password, cmp.Or(c.Dir, r.SpecDir)
+		r.ProxyPassword, r.RegistryLogins, r.SpecDir = password, logins, cmp.Or(c.Dir, r.SpecDir)
 		// A different cacert in another member's clouds.yaml must not restart the services of a running cluster.
 		if !r.IsCreated() {
 			r.CloudCA = cmp.Or(ca, r.CloudCA)

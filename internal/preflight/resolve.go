@@ -28,7 +28,7 @@ func ResolveFor(record state.Cluster, doc clusterfile.Document) (*clusterfile.Re
 }
 
 // PlaceholderKey returns the key for the placeholders of secrets. Every cluster has it, and it is never rotated.
-func PlaceholderKey(record state.Cluster) string { return record.Keys[state.EtcdCA].Key }
+func PlaceholderKey(record state.Cluster) string { return record.Seed() }
 
 // ResolveNew resolves the file of a new cluster over the current defaults: kcl's, the site's if there is
 // an entry, the user's SSH key, and flannel's environment variables. It also returns notes on what it used.

@@ -7,6 +7,7 @@ import (
 	"maps"
 	"reflect"
 	"slices"
+	"strings"
 
 	"example.com/kcl/internal/inventory"
 	"example.com/kcl/internal/operation"
@@ -21,7 +22,7 @@ import (
 // checkResumable checks that create can continue an existing cluster with this file, and returns the cluster's resources.
 func checkResumable(ctx context.Context, op *operation.Operation, project *session.Project, file *clusterfile.Resolved) (resource.Resources, error) {
 	record := op.Store.Cluster()
-	byID, err := project.ListOwned(ctx, record.Name, resource.Scope{BootVolumes: record.Reached(state.BootVolumeRequested)})
+	byID, err := project.ListOwned(ctx, record.Name, resource.Scope{BootVolumes: record.HasVolumes()})
 	if err != nil {
 		return nil, err
 	}
@@ -65,6 +66,9 @@ func (p progress) refuseChanges(ctx context.Context, file *clusterfile.Resolved)
 	found := findings{file: file}
 	for _, field := range clusterfile.Changes(p.record.Spec, file.Cluster) {
 		rule, fix := spec.RuleFor(field), "Put the value back, or change it with `kcl apply`."
+		if strings.HasSuffix(field, "volumes") && !p.record.IsCreated() {
+			rule.Until = spec.UntilServer
+		}
 		switch inUse, err := p.passed(ctx, rule.Until, file.Cluster); {
 		case err != nil:
 			return err
@@ -120,7 +124,11 @@ func (p progress) changesAServer(updated []spec.Node) bool {
 	}
 	for i, n := range old {
 		n = inChosenZone(n, i, p.record.Choices)
-		n.Custom, n.Zones = updated[i].Custom, updated[i].Zones
+		// A server keeps the system volumes that it has booted with.
+		sameVolumes := n.SystemLayout() == updated[i].SystemLayout()
+		if n.Zones, n.FloatingIP = updated[i].Zones, updated[i].FloatingIP; sameVolumes {
+			n.Custom = updated[i].Custom
+		}
 		if server, exists := p.servers[n.Name]; exists && server.Status != "ERROR" && !reflect.DeepEqual(n, inChosenZone(updated[i], i, p.record.Choices)) {
 			return true
 		}

@@ -24,7 +24,14 @@ type FloatingIP struct {
 	Port       engine.Out[Port]
 	// MayLeadToEndpoint leaves the floating IP on the API's load balancer or shared port, unless that is broken.
 	MayLeadToEndpoint bool
+	// BorrowedID, if set, is a floating IP of the user's, which is used in place of a new one.
+	BorrowedID string
+	// FormerIDs are floating IPs of the user's that the cluster may still have from an earlier cluster file.
+	FormerIDs []string
 }
+
+// AddressSubject is the subject of the destructive change that releases the cluster's own floating IP.
+const AddressSubject = "api.address"
 
 // FloatingIP creates a floating IP. Neutron refuses that until the port's subnet is routed.
 func (b Builder) FloatingIP(wanted FloatingIP, routed ...*engine.Step) engine.Out[netip.Addr] {
@@ -35,7 +42,10 @@ func (b Builder) FloatingIP(wanted FloatingIP, routed ...*engine.Step) engine.Ou
 		description += " for " + wanted.Node
 	}
 	return engine.Output(step, func(ctx context.Context) (netip.Addr, engine.Verdict, error) {
-		found, err := b.floatingIPsOf(ctx, wanted.Node)
+		if verdict, err := b.formerAddressesFreed(ctx, wanted); err != nil || !verdict.IsDone() {
+			return netip.Addr{}, verdict, err
+		}
+		found, err := b.floatingIPsOf(ctx, wanted.Node, wanted.BorrowedID)
 		if err != nil {
 			return netip.Addr{}, engine.Verdict{}, err
 		}
@@ -55,12 +65,36 @@ func (b Builder) FloatingIP(wanted FloatingIP, routed ...*engine.Step) engine.Ou
 		if !placed {
 			return netip.Addr{}, engine.Change("attach floating IP "+ip.FloatingIP, attachFloatingIP(b.Inventory, ip, port().ID)), nil
 		}
-		if err := b.Inventory.Tracker.Save(resource.Purpose{Kind: resource.KindFloatingIP, Role: b.Owner.Name, Node: wanted.Node}, ip.ID); err != nil {
-			return netip.Addr{}, engine.Verdict{}, err
-		}
 		address, err := netip.ParseAddr(ip.FloatingIP)
+		if err == nil && wanted.BorrowedID == "" {
+			err = b.Inventory.Tracker.Save(resource.Purpose{Kind: resource.KindFloatingIP, Role: b.Owner.Name, Node: wanted.Node}, ip.ID)
+		}
 		return address, engine.Done(ip.FloatingIP), err
 	})
+}
+
+// formerAddressesFreed makes room for the cluster's address, since a port can have only one floating IP.
+// It releases one of the cluster's own, and only detaches one of the user's.
+func (b Builder) formerAddressesFreed(ctx context.Context, wanted FloatingIP) (engine.Verdict, error) {
+	ips := b.Inventory.FloatingIPs
+	if wanted.BorrowedID != "" {
+		own, err := ips.Labels(ctx, resource.OfNode(b.Owner, ""))
+		if err != nil {
+			return engine.Verdict{}, err
+		}
+		for _, ip := range own {
+			return engine.Destroy(AddressSubject, "release floating IP "+ip.Name, func(ctx context.Context) error { return ips.Delete(ctx, ip.ID) }), nil
+		}
+	}
+	former, err := ips.Find(ctx, func(ip floatingips.FloatingIP) bool {
+		return ip.PortID != "" && ip.ID != wanted.BorrowedID && slices.Contains(wanted.FormerIDs, ip.ID)
+	})
+	for _, ip := range former {
+		if ours, err := b.Inventory.IsOwnPort(ctx, b.Owner, ip.PortID); err != nil || ours {
+			return engine.Change("detach your floating IP "+ip.FloatingIP, attachFloatingIP(b.Inventory, ip, "")), err
+		}
+	}
+	return engine.Done(""), err
 }
 
 func attachFloatingIP(inv *resource.Inventory, ip floatingips.FloatingIP, portID string) func(context.Context) error {
@@ -81,9 +115,10 @@ func (b Builder) isEndpoint(ctx context.Context, portID string) (bool, error) {
 }
 
 // MoveFloatingIP checks that the cluster's floating IP is attached to a port. A move breaks open connections, so moved is called after each try.
-func (b Builder) MoveFloatingIP(port func() Port, moved func()) engine.Check {
+// borrowedID is as in FloatingIP.
+func (b Builder) MoveFloatingIP(borrowedID string, port func() Port, moved func()) engine.Check {
 	return func(ctx context.Context) (engine.Verdict, error) {
-		found, err := b.floatingIPsOf(ctx, "")
+		found, err := b.floatingIPsOf(ctx, "", borrowedID)
 		switch {
 		case err != nil:
 			return engine.Verdict{}, err
@@ -100,7 +135,14 @@ func (b Builder) MoveFloatingIP(port func() Port, moved func()) engine.Check {
 }
 
 // floatingIPsOf returns a node's floating IPs or, for no node, the cluster's own. The preferred one is first.
-func (b Builder) floatingIPsOf(ctx context.Context, node string) ([]floatingips.FloatingIP, error) {
+func (b Builder) floatingIPsOf(ctx context.Context, node, borrowedID string) ([]floatingips.FloatingIP, error) {
+	if borrowedID != "" {
+		found, err := b.Inventory.FloatingIPs.Select(ctx, resource.WithID(borrowedID))
+		if err == nil && len(found) == 0 {
+			err = failure.Refuse("Give api.address another, or remove the key, and run `kcl apply`.", "the floating IP that api.address names has been released")
+		}
+		return found, err
+	}
 	found, err := b.Inventory.FloatingIPs.Select(ctx, resource.OfNode(b.Owner, node))
 	b.Inventory.FloatingIPs.SortByPreference(found)
 	return found, err

@@ -31,6 +31,10 @@ type Port struct {
 type Filter struct {
 	// Without Groups, Neutron's default security group applies.
 	Groups []Group
+	// Firewall is the group with the rules of the node's pool, or nil. UserGroups are the IDs of the user's own groups.
+	// Unlike Groups, these are taken off the port again when they leave the cluster file.
+	Firewall   *Group
+	UserGroups []string
 	// Routed, if valid, is a CIDR that the port carries in addition to its own address.
 	Routed netip.Prefix
 	// Shared, if set, is a port whose address this one may take over.
@@ -48,6 +52,8 @@ type portStep struct {
 	subnet   func() Subnet
 	carried  func() []string
 	groupIDs []func() string
+	// optionalIDs returns those of the groups that are the filter's Firewall and UserGroups.
+	optionalIDs func() []string
 }
 
 // Port creates one of a node's ports, and records it in the state. Number 0 carries the cluster's own traffic.
@@ -69,7 +75,18 @@ func (s *portStep) connect(step *engine.Step, subnet engine.Out[Subnet], filter 
 	for _, group := range filter.Groups {
 		s.groupIDs = append(s.groupIDs, engine.Input(step, group.Out))
 	}
+	if s.optionalIDs = func() []string { return filter.UserGroups }; filter.Firewall != nil {
+		firewall := engine.Input(step, filter.Firewall.Out)
+		s.optionalIDs = func() []string { return append([]string{firewall()}, filter.UserGroups...) }
+	}
 	return engine.Output(step, s.check)
+}
+
+// saveGroups records the optional groups before a request puts them on the port, so that a later run can take them off.
+func (s *portStep) saveGroups() error {
+	ids := slices.Concat(s.inv.Tracker.SavedGroups(s.node.Name, s.number), s.optionalIDs())
+	slices.Sort(ids)
+	return s.inv.Tracker.SaveGroups(s.node.Name, s.number, slices.Compact(ids))
 }
 
 func (s *portStep) check(ctx context.Context) (Port, engine.Verdict, error) {
@@ -118,6 +135,9 @@ func (s *portStep) create(ctx context.Context, former state.Port) (*ports.Port, 
 	if ids := s.missingGroups(nil); ids != nil {
 		opts.SecurityGroups = &ids
 	}
+	if err := s.saveGroups(); err != nil {
+		return nil, err
+	}
 	return ports.Create(ctx, s.inv.Session.Network, opts).Extract()
 }
 
@@ -128,6 +148,9 @@ func (s *portStep) checkSettings(port ports.Port) engine.Verdict {
 	}
 	if missing := s.missingGroups(port.SecurityGroups); missing != nil {
 		return engine.Change("put the cluster's security groups on port "+s.name, func(ctx context.Context) error {
+			if err := s.saveGroups(); err != nil {
+				return err
+			}
 			// Neutron takes no security groups for a port whose port security was turned off.
 			var shown struct {
 				Port struct {
@@ -142,6 +165,14 @@ func (s *portStep) checkSettings(port ports.Port) engine.Verdict {
 				opts.PortSecurityEnabled = new(true)
 			}
 			return update(ctx, opts)
+		})
+	}
+	isFormer := func(id string) bool {
+		return slices.Contains(s.inv.Tracker.SavedGroups(s.node.Name, s.number), id) && !slices.Contains(s.optionalIDs(), id)
+	}
+	if slices.ContainsFunc(port.SecurityGroups, isFormer) {
+		return engine.Change("take the security groups that are no longer in the file off port "+s.name, func(ctx context.Context) error {
+			return update(ctx, ports.UpdateOpts{SecurityGroups: new(slices.DeleteFunc(slices.Clone(port.SecurityGroups), isFormer))})
 		})
 	}
 	if missing := missingPairs(s.carried(), port.AllowedAddressPairs); missing != nil {
@@ -159,6 +190,11 @@ func (s *portStep) missingGroups(have []string) (missing []string) {
 	for _, id := range s.groupIDs {
 		if !slices.Contains(have, id()) {
 			missing = append(missing, id())
+		}
+	}
+	for _, id := range s.optionalIDs() {
+		if !slices.Contains(have, id) && !slices.Contains(missing, id) {
+			missing = append(missing, id)
 		}
 	}
 	return missing
@@ -182,7 +218,7 @@ func (s *portStep) save(port ports.Port, address netip.Addr) error {
 	if !s.node.BareMetal() {
 		saved.MAC = port.MACAddress
 	}
-	return s.inv.Tracker.SavePort(s.node.Name, s.number, saved)
+	return cmp.Or(s.inv.Tracker.SavePort(s.node.Name, s.number, saved), s.inv.Tracker.SaveGroups(s.node.Name, s.number, slices.Sorted(slices.Values(s.optionalIDs()))))
 }
 
 // carried returns the allowed address pairs that the step's port needs.

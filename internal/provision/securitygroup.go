@@ -32,6 +32,23 @@ type Group struct {
 	role string
 }
 
+// FormerFirewallsRemoved deletes the security groups of the pools that are not named, once no port has them.
+func (b Builder) FormerFirewallsRemoved(keepPools []string) *engine.Step {
+	step := b.networkStep("former-firewalls", "Firewalls that are no longer in the file")
+	step.Check = func(ctx context.Context) (engine.Verdict, error) {
+		all, err := b.Inventory.Ports.All(ctx)
+		if err != nil {
+			return engine.Verdict{}, err
+		}
+		return b.Inventory.SecurityGroups.Deleted(func(l resource.Label) bool {
+			return l.Owner == b.Owner && b.Owner.IsFirewallGroup(l.Role) &&
+				!slices.ContainsFunc(keepPools, func(pool string) bool { return l.Role == b.Owner.GroupName(resource.FirewallGroup(pool)) }) &&
+				!slices.ContainsFunc(all, func(p ports.Port) bool { return slices.Contains(p.SecurityGroups, l.ID) })
+		})(ctx)
+	}
+	return step
+}
+
 // SecurityGroup creates the group for a role.
 func (b Builder) SecurityGroup(role string) Group {
 	name := b.Owner.GroupName(role)

@@ -181,8 +181,8 @@ func (s *serverStep) judge(server servers.Server) (engine.Verdict, error) {
 	case server.Status == "ERROR":
 		return engine.Verdict{}, failure.New(failure.Failed, "server %s is in ERROR: %s", server.Name, faultOf(server)).
 			WithFix("It has run, so kcl does not replace it. Try `openstack server reboot --hard %s`, or ask the cloud's operator.", server.ID)
-	case server.Status == "SHUTOFF" && server.TaskState == "":
-		return engine.Change("start server "+server.Name, func(ctx context.Context) error { return s.inv.Compute.Start(ctx, server.ID) }), nil
+	case resource.IsOff(server.Status) && server.TaskState == "":
+		return engine.Change("start server "+server.Name, func(ctx context.Context) error { return s.inv.Compute.Start(ctx, server.ID, server.Status) }), nil
 	case server.Status != "BUILD" && server.TaskState == "" && !strings.Contains(server.Status, "REBOOT"):
 		return engine.Verdict{}, fmt.Errorf("server %s is %s, and kcl did not put it there", server.Name, server.Status)
 	}
@@ -235,7 +235,7 @@ func (s *serverStep) create(ctx context.Context) error {
 	}
 	opts := servers.CreateOpts{
 		Name: s.Node.Server, ImageRef: s.ImageID, FlavorRef: s.FlavorID, AvailabilityZone: s.Node.Zone,
-		Networks: nics, Metadata: s.owner.Metadata(s.Node.Name),
+		Networks: nics, Metadata: resource.AddedTo(s.Node.Metadata, s.owner.Metadata(s.Node.Name)),
 		// The data is encoded here, because gophercloud would guess whether it already is.
 		UserData: base64.StdEncoding.AppendEncode(nil, userData),
 	}
@@ -251,7 +251,7 @@ func (s *serverStep) create(ctx context.Context) error {
 		opts.Metadata[resource.MetadataServerType] = spec.ServerBareMetal
 	}
 	if s.inv.Session.TagsServers() {
-		opts.Tags = []string{resource.MetadataID + "=" + s.owner.ID}
+		opts.Tags = append([]string{resource.MetadataID + "=" + s.owner.ID}, s.Node.Tags...)
 	}
 	s.requested = true
 	server, err := servers.Create(ctx, s.inv.Session.Compute, opts, servers.SchedulerHintOpts{Group: s.groupID()}).Extract()

@@ -133,7 +133,7 @@ func (s *volumeStep) create(ctx context.Context) error {
 	}
 	s.requested = true
 	return s.inv.Volumes.Record(volumes.Create(ctx, s.inv.Session.Volume, volumes.CreateOpts{
-		Name: s.Node.Server, Description: s.owner.Tag(), Metadata: s.owner.Metadata(s.Node.Name),
+		Name: s.Node.Server, Description: s.owner.Tag(), Metadata: resource.AddedTo(s.Node.VolumeMetadata(), s.owner.Metadata(s.Node.Name)),
 		Size: s.Size, ImageID: s.ImageID, VolumeType: s.Type.ID, AvailabilityZone: s.Zone,
 	}, nil).Extract())
 }
@@ -147,7 +147,7 @@ func (b Builder) VolumeAside(ctx context.Context, node string) (engine.Verdict, 
 		return engine.Done(""), err
 	}
 	v := found[0]
-	name, metadata := owner.Name+"-"+node+resource.AsideSuffix, owner.AddedTo(v.Metadata, node+resource.AsideSuffix)
+	name, metadata := owner.Name+"-"+node+resource.AsideSuffix, resource.AddedTo(v.Metadata, owner.Metadata(node+resource.AsideSuffix))
 	return engine.Change("keep volume "+v.ID+" as "+name, func(ctx context.Context) error {
 		return inv.Volumes.Record(nil, volumes.Update(ctx, inv.Session.Volume, v.ID, volumes.UpdateOpts{Name: &name, Metadata: metadata}).Err)
 	}), nil

@@ -13,10 +13,13 @@ import (
 	"example.com/kcl/internal/failure"
 	"example.com/kcl/internal/inventory"
 	"example.com/kcl/internal/kube"
+	"example.com/kcl/internal/kube/helm"
 	"example.com/kcl/internal/kube/kubeadm"
 	"example.com/kcl/internal/maintenance"
 	"example.com/kcl/internal/parallel"
+	"example.com/kcl/internal/plan"
 	"example.com/kcl/internal/preflight"
+	"example.com/kcl/internal/provision"
 	"example.com/kcl/internal/rollout"
 	"example.com/kcl/internal/spec"
 	"example.com/kcl/internal/spec/clusterfile"
@@ -50,6 +53,10 @@ func (r Reconciler) AdoptFile(ctx context.Context, wanted preflight.Request, ski
 	}
 	DescribeFileChanges(t, record)
 	showLocalFileDiffs(ctx, t, record)
+	describeNewAddress(t, record)
+	if err := describeFormerInstalls(t); err != nil {
+		return err
+	}
 	if err := preflight.DescribeLostProtections(ctx, t.Operation, t.Project, *record.Spec); err != nil {
 		return err
 	}
@@ -68,6 +75,34 @@ func (r Reconciler) AdoptFile(ctx context.Context, wanted preflight.Request, ski
 	})
 	if err == nil {
 		_, err = t.Examine(ctx, skip)
+	}
+	return err
+}
+
+// describeNewAddress says what follows from another api.address.
+func describeNewAddress(t *maintenance.Task, before state.Cluster) {
+	if t.Store.Cluster().Choices.Address == before.Choices.Address {
+		return
+	}
+	t.Plan.Warn("The cluster's address changes from " + before.FloatingIP.String() + ". Fetch its kubeconfig or Docker settings again afterwards.")
+	if before.Choices.Address.ID == "" {
+		t.Plan.MarkDestructive(provision.AddressSubject, "the cluster's own floating IP "+before.FloatingIP.String()+" is released")
+	}
+}
+
+// describeFormerInstalls lists the Helm releases and the objects that have left the file.
+func describeFormerInstalls(t *maintenance.Task) (err error) {
+	former := t.Preflight.FormerInstalls(t.Store.Cluster())
+	for _, o := range former.Objects {
+		text := "deleted, as it is no longer in addons.manifests"
+		if o.Kind == "Namespace" || o.Kind == "CustomResourceDefinition" {
+			text += "; every object that belongs to it is deleted too"
+		}
+		t.Plan.AddChanges(plan.Change{Sign: plan.Removes, Subject: o.String(), Text: text, Destructive: true})
+	}
+	for _, release := range former.Releases {
+		t.Plan.AddChanges(plan.Change{Sign: plan.Removes, Subject: release.String(), Text: "uninstalled, with its objects, as it is no longer in addons.charts", Destructive: true})
+		_, err = helm.Find()
 	}
 	return err
 }

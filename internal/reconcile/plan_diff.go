@@ -56,7 +56,10 @@ func differFor(t *maintenance.Task, before state.Cluster) *textDiffer {
 func newTextDiffer(env session.Env, records ...state.Cluster) *textDiffer {
 	var known, withheld []string
 	for _, record := range records {
-		known = append(known, secrets.Known(env, record.Spec, record.ProxyPassword, record.Local)...)
+		known = append(known, secrets.Known(env, record)...)
+		for _, login := range record.RegistryLogins {
+			known = append(known, login.Password)
+		}
 		for _, pool := range record.Spec.Pools() {
 			for _, f := range nodeconfig.WrittenFiles(pool.Custom) {
 				if f.Content != "" && (f.Secret || slices.Contains(record.Withheld, f.Origin)) {
@@ -77,6 +80,11 @@ func fileChanges(before, now state.Cluster, d *textDiffer) []plan.Change {
 			changes = append(changes, plan.Change{Sign: plan.Adds, Subject: key, Text: "its content will be sent"})
 		case old.SHA256 != now.Local[key].SHA256:
 			changes = append(changes, plan.Change{Sign: plan.Alters, Subject: key, Text: "its content has changed"})
+		}
+	}
+	for _, host := range slices.Sorted(maps.Keys(now.RegistryLogins)) {
+		if old, known := before.RegistryLogins[host]; known && old.Password != now.RegistryLogins[host].Password {
+			changes = append(changes, plan.Change{Sign: plan.Alters, Subject: "registries." + host, Text: "its password has changed"})
 		}
 	}
 	return changes

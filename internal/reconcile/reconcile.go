@@ -56,6 +56,9 @@ func (r Reconciler) Nodes(ctx context.Context, picked ...string) error {
 		return err
 	}
 	if !r.RepairOnly {
+		if err := refuseOverQuota(t.Preflight.Quotas); err != nil {
+			return err
+		}
 		rollout.MarkDowngrades(t.Plan, p.File, before)
 	}
 	t.Plan.AddChanges(p.Changes(before, r.Requested)...)
@@ -138,6 +141,18 @@ func (r Reconciler) PlanWithinQuota(limits []resource.Quota, picked []string) (*
 	}
 	t.Plan.Warn(fmt.Sprintf("The quota of %s has no room for more nodes, so old ones go before new ones come.", tight.Name))
 	return p, nil
+}
+
+// refuseOverQuota checks what the file adds to the nodes that exist, such as volumes, floating IPs and rules.
+func refuseOverQuota(quotas []resource.Quota) error {
+	added := []string{resource.QuotaVolumes, resource.QuotaGigabytes, resource.QuotaFloatingIPs, resource.QuotaGroups, resource.QuotaRules}
+	for _, q := range quotas {
+		if q.Short() && slices.Contains(added, q.Name) {
+			_, fix := preflight.QuotaAdvice(q)
+			return failure.New(failure.Refused, "the quota of %s has %d left of %d, and this needs %d more", q.Name, q.Left(), q.Limit, q.Needed).WithFix("%s", fix)
+		}
+	}
+	return nil
 }
 
 // SaveRollout saves the builds and software that the rollout's nodes refer to, the command that resumes it, and the picked nodes.

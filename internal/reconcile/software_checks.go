@@ -158,16 +158,20 @@ func (r Reconciler) checkSoftware() error {
 	return useSoftwareOf(t.Store, t.Saved)
 }
 
-// checkOnNodes adds the stage in which one node of each role fetches and checks what a file asks for.
+// checkOnNodes adds the stage in which one node of each role, and of each pool with settings of its own, fetches and checks what a file asks for.
 func checkOnNodes(t *maintenance.Task, id, title string, wanted *spec.Cluster) {
 	t.Steps.On(id, title, t.Health.IsUsable, func(b converge.Builder) {
-		for _, controlPlane := range []bool{true, false} {
-			// A node that is down must not block the settings that would fix it.
-			candidates := inventory.Where(b.Nodes, func(n inventory.Node) bool { return n.ControlPlane == controlPlane && t.Health.IsHealthyMember(n) })
-			if len(candidates) == 0 {
+		checked, withSettings := map[string]bool{}, wanted.SettingsByPool()
+		// A node that is down must not block the settings that would fix it.
+		for _, n := range inventory.Where(b.Nodes, t.Health.IsHealthyMember) {
+			kind := ""
+			if _, has := withSettings[n.Pool]; has || n.ControlPlane {
+				kind = n.Pool
+			}
+			if checked[kind] {
 				continue
 			}
-			n := candidates[0]
+			checked[kind] = true
 			fetched := maintenance.PrefetchStep(b, n, wanted)
 			accepted := b.NodeStep(n, "settings", "Check the new settings", b.Clients.Orchestrator.SettingsAccepted(n, wanted)).After(fetched)
 			accepted.Timeout = converge.DownloadTimeout

@@ -59,7 +59,7 @@ func UndoCreate(ctx context.Context, create *operation.Operation, project *sessi
 
 // ScopeOf covers the optional services in which kcl itself has created something for a cluster.
 func ScopeOf(c state.Cluster) resource.Scope {
-	return resource.Scope{BootVolumes: c.Reached(state.BootVolumeRequested), Balancers: c.Reached(state.LoadBalancerRequested)}
+	return resource.Scope{BootVolumes: c.HasVolumes(), Balancers: c.Reached(state.LoadBalancerRequested)}
 }
 
 // List returns the resources of the clusters with the operation's name, by cluster ID. id is the selected one, or empty.
@@ -102,7 +102,9 @@ func (d *Deletion) scopeByState(ctx context.Context, c state.Cluster) {
 		d.options.Balancers = d.canList("load balancers", d.project.MaySkipBalancers(ctx))
 	}
 	d.options.Secrets = addons.Ingress && d.canListSecrets(ctx)
-	if addons.CinderCSI || addons.CinderCSIRan || d.options.DeleteData {
+	if c.Reached(state.DataVolumeRequested) {
+		d.options.Data = true
+	} else if addons.CinderCSI || addons.CinderCSIRan || d.options.DeleteData {
 		d.options.Data = d.canList("data volumes", d.project.MayListData(ctx))
 	}
 }
@@ -134,6 +136,12 @@ func (d *Deletion) listInScope(ctx context.Context) (map[string]resource.Resourc
 	}
 	if err != nil {
 		return nil, err
+	}
+	// The nodes' volumes with users' data are among the add-ons' resources, where they are kept or deleted as PersistentVolumes are.
+	for id := range found {
+		if found[id] = slices.DeleteFunc(found[id], func(r resource.Resource) bool { return r.Kind == resource.KindDataVolume }); len(found[id]) == 0 {
+			delete(found, id)
+		}
 	}
 	for id, addon := range d.addons {
 		if len(addon.Removes) > 0 {

@@ -17,6 +17,8 @@ func healthState(s status.Status) string {
 	switch {
 	case s.Gone:
 		return "gone"
+	case s.Stopped:
+		return "stopped"
 	case !s.CreateFinished:
 		return "unfinished"
 	case s.Healthy:

@@ -48,6 +48,9 @@ func Status(w io.Writer, s status.Status) {
 		if n.Address.IsValid() {
 			address = n.Address.String()
 		}
+		if n.FloatingIP.IsValid() {
+			address += ", " + n.FloatingIP.String()
+		}
 		rows = append(rows, []string{n.Name, n.Pool, address, n.Server, n.Node, cmp.Or(n.Version, "-")})
 	}
 	table(w, "", rows)

@@ -72,7 +72,7 @@ func KnownPool(file *spec.Cluster, name string) error {
 func (p *Plan) ExceededQuota(limits []resource.Quota, hasServer func(string) bool) *resource.Quota {
 	used, peak, created := map[string]int{}, map[string]int{}, map[string]bool{}
 	count := func(m state.Member, sign int) {
-		for name, amount := range resource.NodeNeeds(p.Inventory.Builds[m.Build], m.ControlPlane(), p.Choices) {
+		for name, amount := range resource.NodeNeeds(p.Inventory.Builds[m.Build], p.Pools[m.Pool], p.Choices) {
 			used[name] += sign * amount
 			peak[name] = max(peak[name], used[name])
 		}

@@ -61,6 +61,8 @@ func (p *Plan) describeOld(m state.Member) string {
 		why = "as asked"
 	case !exists:
 		why = "the file has no such pool"
+	case p.needsNewServer(m) && p.Inventory.Builds[m.Build].SystemVolumes != p.Pools[m.Pool].SystemLayout():
+		why = "only a new node can get other volumes for its components"
 	case p.needsNewServer(m):
 		build := p.Inventory.Builds[m.Build]
 		why = fmt.Sprintf("a server like this one (%s, %s) is no longer what the file says", build.Flavor.Name, build.Image.Name)

@@ -198,7 +198,7 @@ func (p *planner) resumeUpdates(controlPlane bool) {
 func (p *planner) updateAll(controlPlane bool) {
 	wanted := p.Inventory.Software[p.Software]
 	due := p.where(func(m state.Member) bool {
-		behind := m.Stage == state.Updating || !p.Inventory.Software[m.Software].Same(wanted, controlPlane)
+		behind := m.Stage == state.Updating || !p.Inventory.Software[m.Software].Same(wanted, m.Pool)
 		return behind && m.ControlPlane() == controlPlane && !p.Removed[m.Name] && !p.Down[m.Name].Skipped
 	})
 	// A node that is out of service already, or down, must be back before a healthy one is drained.

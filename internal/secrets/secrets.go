@@ -10,6 +10,7 @@ import (
 
 	"example.com/kcl/internal/cloud"
 	"example.com/kcl/internal/nodeconfig"
+	"example.com/kcl/internal/pki"
 	"example.com/kcl/internal/redact"
 	"example.com/kcl/internal/session"
 	"example.com/kcl/internal/spec"
@@ -28,9 +29,12 @@ func Scrubber(env session.Env, store *state.Store, more ...string) (*redact.Scru
 }
 
 // Known lists the secrets to look for in text that the user wrote: those of the cloud login and of the cluster file.
-func Known(env session.Env, file *spec.Cluster, proxyPassword string, local map[string]state.LocalFile) []string {
+func Known(env session.Env, record state.Cluster) []string {
 	login, _ := ofLogin(env) // An offline command may have no clouds.yaml.
-	secrets := slices.Concat(login, inSecretFiles(file, local), file.Credentials(), []string{env.Getenv(spec.ProxyPasswordVariable), proxyPassword})
+	secrets := slices.Concat(login, inSecretFiles(record.Spec, record.Local), record.Spec.Credentials(), []string{env.Getenv(spec.ProxyPasswordVariable), record.ProxyPassword})
+	for _, registry := range record.RegistryLogins {
+		secrets = append(secrets, registry.Password, registry.Encoded())
+	}
 	// A secret of several lines would be matched line by line, and most of its lines are not secret.
 	return slices.DeleteFunc(secrets, func(secret string) bool { return len(secret) < minKnownLength || strings.Contains(secret, "\n") })
 }
@@ -50,6 +54,9 @@ func Saved(store *state.Store) []string {
 	secrets := []string{record.Credential.Secret, record.SSHKey.Private, record.Rotation.NextSSHKey.Private, record.ProxyPassword, strings.TrimPrefix(url.UserPassword("", record.ProxyPassword).String(), ":")}
 	secrets = append(secrets, inSecretFiles(record.Spec, record.Local)...)
 	secrets = append(secrets, record.Spec.Credentials()...)
+	for _, login := range record.RegistryLogins {
+		secrets = append(secrets, login.Password, login.Encoded())
+	}
 	// A node keeps its previous settings until it has been updated.
 	for _, software := range record.Nodes().Software {
 		secrets = append(secrets, record.Spec.WithSoftware(software).Credentials()...)
@@ -60,9 +67,12 @@ func Saved(store *state.Store) []string {
 	for _, key := range record.Encryption.Keys {
 		secrets = append(secrets, key.Secret)
 	}
-	for _, pair := range record.Keys {
-		secrets = append(secrets, pair.Key)
+	for _, keys := range []map[string]pki.Pair{record.Keys, record.Rotation.NextKeys} {
+		for _, pair := range keys {
+			secrets = append(secrets, pair.Key)
+		}
 	}
+	secrets = append(secrets, record.Rotation.Seed)
 	for _, n := range record.Nodes().Members {
 		saved := store.Node(n.Name)
 		secrets = append(secrets, saved.OneTimeKey.Private, saved.HostKey.Private, saved.NextHostKey.Private)
@@ -128,11 +138,21 @@ func Shareable(file spec.Cluster) spec.Cluster {
 		file.API.ExtraArgs[name] = redact.Placeholder
 	}
 	for _, settings := range []*spec.Settings{&file.Kubeadm, &file.Kubelet, &file.KubeProxy, &file.Containerd} {
-		keys := spec.Settings{}
-		for key := range *settings {
-			keys[key] = redact.Placeholder
-		}
-		*settings = keys
+		*settings = onlyKeys(*settings)
 	}
-	return file
+	file.Addons.Charts = slices.Clone(file.Addons.Charts)
+	for i, chart := range file.Addons.Charts {
+		file.Addons.Charts[i].Values = onlyKeys(chart.Values)
+	}
+	return *file.WithPoolSettings(func(_ string, own spec.PoolSettings) spec.PoolSettings {
+		return spec.PoolSettings{Kubelet: onlyKeys(own.Kubelet), Containerd: onlyKeys(own.Containerd)}
+	})
+}
+
+func onlyKeys(settings spec.Settings) spec.Settings {
+	keys := spec.Settings{}
+	for key := range settings {
+		keys[key] = redact.Placeholder
+	}
+	return keys
 }

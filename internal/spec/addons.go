@@ -1,8 +1,10 @@
 package spec
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
+	"strings"
 )
 
 // The values of addons.ingress.
@@ -11,7 +13,27 @@ const (
 	IngressOctavia = "octavia"
 )
 
-// Manifest holds the user's own Kubernetes objects, as a local file or as text.
+// Chart is a Helm release.
+type Chart struct {
+	Name string `json:"name"`
+	// Chart is the name of a chart in Repo. Without Repo, it is an oci:// reference, a URL or a local path.
+	Chart   string `json:"chart"`
+	Repo    string `json:"repo,omitempty"`
+	Version string `json:"version,omitempty"`
+	// An empty Namespace means the one named default.
+	Namespace string   `json:"namespace,omitempty"`
+	Values    Settings `json:"values,omitempty"`
+}
+
+// IsLocal reports whether the chart is a directory or an archive on the user's machine.
+func (c Chart) IsLocal() bool { return c.Repo == "" && !strings.Contains(c.Chart, "://") }
+
+// InNamespace returns the release's namespace.
+func (c Chart) InNamespace() string { return cmp.Or(c.Namespace, "default") }
+
+func (c Chart) String() string { return c.InNamespace() + "/" + c.Name }
+
+// Manifest holds the user's own Kubernetes objects, as a local file or directory, or as text.
 type Manifest struct {
 	From    string `json:"from,omitempty"`
 	Content string `json:"content,omitempty" read:"exact"`

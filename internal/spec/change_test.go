@@ -99,10 +99,10 @@ func TestWorkersIgnoreWhatOnlyTheControlPlaneReads(t *testing.T) {
 	reduced.Kubeadm, reduced.KubeProxy, reduced.ExtraArgs = nil, nil, nil
 	reduced.Components.CoreDNS, reduced.Components.Kubectl = Tag{}, Source{}
 	reduced.Security.Audit, reduced.Reliability.MaintainEtcd = false, false
-	if !full.Same(reduced, false) || full.Same(reduced, true) {
+	if !full.Same(reduced, "default") || full.Same(reduced, ControlPlanePool) {
 		t.Error("these keys must update the control plane, and no worker")
 	}
-	if reduced.Security.Harden = false; full.Same(reduced, false) {
+	if reduced.Security.Harden = false; full.Same(reduced, "default") {
 		t.Error("security.harden must update workers")
 	}
 }

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"maps"
 	"net/url"
+	"slices"
 	"strings"
 
 	"example.com/kcl/internal/redact"
@@ -17,9 +18,16 @@ type credentialEditor struct {
 }
 
 // WithCredentials returns a copy of the cluster in which replace has been applied to each credential
-// under kubeadm, kubelet, kubeProxy, containerd and api.extraArgs.
+// under kubeadm, kubelet, kubeProxy, containerd, api.extraArgs and the charts' values.
 func (c *Cluster) WithCredentials(replace func(path, credential string) any) *Cluster {
-	e, edited := credentialEditor{redact.New(), replace}, new(*c)
+	e := credentialEditor{redact.New(), replace}
+	edited := c.WithPoolSettings(func(pool string, own PoolSettings) PoolSettings {
+		return PoolSettings{Kubelet: e.mapping(pool+".kubelet", own.Kubelet, false), Containerd: e.mapping(pool+".containerd", own.Containerd, false)}
+	})
+	edited.Addons.Charts = slices.Clone(c.Addons.Charts)
+	for i, chart := range c.Addons.Charts {
+		edited.Addons.Charts[i].Values = e.mapping("addons.charts."+chart.String()+".values", chart.Values, false)
+	}
 	for key, settings := range map[string]*Settings{"kubeadm": &edited.Kubeadm, "kubelet": &edited.Kubelet, "kubeProxy": &edited.KubeProxy, "containerd": &edited.Containerd} {
 		*settings = e.mapping(key, *settings, false)
 	}

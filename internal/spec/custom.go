@@ -11,7 +11,7 @@ import (
 
 const defaultCommandTimeout = 10 * time.Minute
 
-// Custom is the user's own bootstrap configuration, for the cluster or for a pool. In the results of Pools and Nodes, each item's
+// Custom is what the user adds to the nodes of the cluster or of a pool. In the results of Pools and Nodes, each item's
 // Field says where it was written.
 type Custom struct {
 	Files         []File            `json:"files,omitempty" change:"live" until:"verified"`
@@ -20,6 +20,7 @@ type Custom struct {
 	PostBootstrap []Command         `json:"postBootstrap,omitempty" change:"live" until:"verified"`
 	Labels        map[string]string `json:"labels,omitempty" change:"live" until:"registration"`
 	Taints        []string          `json:"taints,omitempty" engine:"kubernetes" change:"live" until:"registration"`
+	Infra
 }
 
 // File is a user's file.
@@ -120,6 +121,7 @@ func (c Custom) over(base Custom) Custom {
 		PostBootstrap: slices.Concat(base.PostBootstrap, c.PostBootstrap),
 		Labels:        mergeLabels(base.Labels, c.Labels),
 		Taints:        override(base.Taints, c.Taints, TaintID),
+		Infra:         c.Infra.over(base.Infra),
 	}
 }
 

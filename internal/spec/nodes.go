@@ -19,6 +19,8 @@ type Node struct {
 	ControlPlane bool
 	// Zone is empty if Nova chooses the zone.
 	Zone string
+	// FloatingIP is set for a worker that has a floating IP of its own.
+	FloatingIP bool
 	Machine
 	Custom
 }
@@ -32,7 +34,10 @@ func (c *Cluster) Nodes() []Node {
 	for _, pool := range c.Pools() {
 		for i := range pool.Count {
 			name := fmt.Sprintf("node-%d", len(nodes))
-			n := Node{Name: name, Server: c.Name + "-" + name, Pool: pool.Name, ControlPlane: pool.Name == ControlPlanePool, Machine: pool.Machine, Custom: pool.Custom}
+			n := Node{
+				Name: name, Server: c.Name + "-" + name, Pool: pool.Name, ControlPlane: pool.Name == ControlPlanePool,
+				FloatingIP: pool.FloatingIPs, Machine: pool.Machine, Custom: pool.Custom,
+			}
 			if len(pool.Zones) > 0 {
 				n.Zone = pool.Zones[i%len(pool.Zones)]
 			}
@@ -44,7 +49,9 @@ func (c *Cluster) Nodes() []Node {
 
 // Pools lists the control plane and then the workers, each with what it inherits.
 func (c *Cluster) Pools() []Pool {
-	pools := append([]Pool{{Name: ControlPlanePool, Count: c.ControlPlane.Count, Machine: c.ControlPlane.Machine, Custom: c.ControlPlane.Custom}}, c.Workers...)
+	pools := append([]Pool{{
+		Name: ControlPlanePool, Count: c.ControlPlane.Count, Machine: c.ControlPlane.Machine, Custom: c.ControlPlane.Custom, PoolSettings: c.ControlPlane.PoolSettings,
+	}}, c.Workers...)
 	for i := range pools {
 		pools[i].Machine, pools[i].Custom = pools[i].Machine.over(c.Machine), pools[i].Custom.at(PoolPrefix(i)).over(c.Custom.at(""))
 	}

@@ -30,6 +30,10 @@ type Software struct {
 	ExtraArgs   map[string]string `json:"extraArgs,omitempty"`
 	Security    Security          `json:"security,omitzero"`
 	Reliability Reliability       `json:"reliability,omitzero"`
+	OIDC        OIDC              `json:"oidc,omitzero"`
+	Monitoring  bool              `json:"monitoring,omitempty"`
+	// Pools holds the pools' own settings. A node reads only those of its pool.
+	Pools map[string]PoolSettings `json:"pools,omitempty"`
 }
 
 // Software returns the keys of the file whose policy is Rolling or RollingControlPlane.
@@ -37,22 +41,24 @@ func (c *Cluster) Software() (s Software) {
 	for _, key := range rollingKeys() {
 		key.inSoftware(&s).Set(key.inCluster(c))
 	}
+	s.Pools = c.SettingsByPool()
 	return s
 }
 
 // WithSoftware returns the file as a node that runs the given software sees it.
 func (c *Cluster) WithSoftware(s Software) *Cluster {
-	file := new(*c)
+	file := c.WithPoolSettings(func(pool string, _ PoolSettings) PoolSettings { return s.Pools[pool] })
 	for _, key := range rollingKeys() {
 		key.inCluster(file).Set(key.inSoftware(&s))
 	}
 	return file
 }
 
-// Same reports whether a node of the given role would notice no difference.
-func (s Software) Same(other Software, controlPlane bool) bool {
+// Same reports whether a node of the given pool would notice no difference.
+func (s Software) Same(other Software, pool string) bool {
+	s.Pools, other.Pools = map[string]PoolSettings{pool: s.Pools[pool]}, map[string]PoolSettings{pool: other.Pools[pool]}
 	for _, key := range rollingKeys() {
-		if key.policy == RollingControlPlane && !controlPlane {
+		if key.policy == RollingControlPlane && pool != ControlPlanePool {
 			key.inSoftware(&s).SetZero()
 			key.inSoftware(&other).SetZero()
 		}
@@ -89,7 +95,7 @@ func findRollingKeys(section reflect.Type, inCluster, inSoftware []int) (keys []
 		switch {
 		case key.policy == Rolling, key.policy == RollingControlPlane:
 			keys = append(keys, key)
-		case key.policy == "" && f.Type.Kind() == reflect.Struct:
+		case key.policy == "" && f.Type.Kind() == reflect.Struct && f.Type != reflect.TypeFor[ControlPlane]():
 			keys = append(keys, findRollingKeys(f.Type, key.cluster, key.software)...)
 		}
 	}
@@ -129,6 +135,6 @@ func (s Software) WithAPIServerOf(other Software) Software {
 			kubeadm[component] = s.Kubeadm[component]
 		}
 	}
-	s.ExtraArgs, s.Kubeadm, s.Security = other.ExtraArgs, kubeadm, other.Security
+	s.ExtraArgs, s.OIDC, s.Kubeadm, s.Security = other.ExtraArgs, other.OIDC, kubeadm, other.Security
 	return s
 }

@@ -71,7 +71,10 @@ type Cluster struct {
 	Custom
 	Mirrors    Mirrors    `json:"mirrors" change:"rolling" until:"verified"`
 	Proxy      Proxy      `json:"proxy,omitzero" change:"rolling" until:"verified"`
+	Registries []Registry `json:"registries,omitempty" change:"live" until:"verified"`
 	Components Components `json:"components"`
+	// Monitoring lets pods scrape the metrics of etcd, the scheduler, the controller manager and kube-proxy.
+	Monitoring bool `json:"monitoring,omitempty" engine:"kubernetes" change:"rolling-control-plane" until:"verified"`
 
 	Kubeadm    Settings `json:"kubeadm,omitempty" engine:"kubernetes" change:"rolling-control-plane" until:"verified"`
 	Kubelet    Settings `json:"kubelet,omitempty" engine:"kubernetes" change:"rolling" until:"verified"`
@@ -105,14 +108,18 @@ type ControlPlane struct {
 	Count int `json:"count" change:"live" until:"server"`
 	Machine
 	Custom
+	PoolSettings
 }
 
 // Pool is a group of identical workers.
 type Pool struct {
 	Name  string `json:"name" change:"replace" until:"server"`
 	Count int    `json:"count" change:"live" until:"server"`
+	// FloatingIPs gives each node a floating IP of its own.
+	FloatingIPs bool `json:"floatingIPs,omitempty" change:"live" until:"verified"`
 	Machine
 	Custom
+	PoolSettings
 }
 
 // Identity chooses the cluster's own credential. Trustee, TrusteeAdmin and
@@ -185,6 +192,7 @@ type Addons struct {
 	Ingress string `json:"ingress,omitempty" read:"fold"`
 	// CloudConfig overrides settings of the cloud.conf that kcl generates.
 	CloudConfig cloudconf.File `json:"cloudConfig,omitempty"`
+	Charts      []Chart        `json:"charts,omitempty"`
 	Manifests   []Manifest     `json:"manifests,omitempty"`
 }
 

@@ -21,6 +21,12 @@ type Choices struct {
 	Images  map[string]Image  `json:"images"`
 	Flavors map[string]Flavor `json:"flavors"`
 	Pools   map[string]Pool   `json:"pools,omitempty"`
+	// Address is the floating IP that api.address names, with the address as its name.
+	Address Named `json:"address,omitzero"`
+	// BorrowedIPs holds the ID of every floating IP that api.address has ever named. kcl must not take one for its own.
+	BorrowedIPs []string `json:"borrowedIPs,omitempty"`
+	// SecurityGroups holds the user's own groups, by the text in the cluster file.
+	SecurityGroups map[string]Named `json:"securityGroups,omitempty"`
 	// VolumeZones are Cinder's availability zones.
 	VolumeZones []string `json:"volumeZones,omitempty"`
 	// Endpoint is a value of api.endpoint. It is empty if the API is reached only at the first node.

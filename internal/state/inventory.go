@@ -77,6 +77,8 @@ type Build struct {
 	VolumeSize int    `json:"volumeSize,omitempty"`
 	VolumeType Named  `json:"volumeType,omitzero"`
 	VolumeZone string `json:"volumeZone,omitempty"`
+	// SystemVolumes is the SystemLayout of the pool's data volumes.
+	SystemVolumes string `json:"systemVolumes,omitempty"`
 }
 
 // Same compares builds by ID, since the cloud's operator may change names.
@@ -93,7 +95,7 @@ func (c Choices) BuildOf(pool spec.Pool) Build {
 	image.Arch = cmp.Or(pool.Arch, image.Arch)
 	return Build{
 		Image: image, Flavor: c.Flavors[pool.Flavor], OS: cmp.Or(pool.OS, image.OS), BareMetal: pool.BareMetal(),
-		VolumeSize: chosen.VolumeSize, VolumeType: chosen.VolumeType, VolumeZone: pool.BootVolume.Zone,
+		VolumeSize: chosen.VolumeSize, VolumeType: chosen.VolumeType, VolumeZone: pool.BootVolume.Zone, SystemVolumes: pool.SystemLayout(),
 	}
 }
 

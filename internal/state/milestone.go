@@ -14,6 +14,9 @@ const (
 	ServerRequested       Milestone = "server"
 	BootVolumeRequested   Milestone = "volume"
 	LoadBalancerRequested Milestone = "load-balancer"
+	DataVolumeRequested   Milestone = "data-volume"
+	FirewallRequested     Milestone = "firewall"
+	WorkerIPRequested     Milestone = "worker-ip"
 	EtcdStarted           Milestone = "etcd-data"
 	FlannelSeeded         Milestone = "flannel-config"
 	// FlannelPrefixClaimed means that the nodes may hold leases in an external etcd.
@@ -38,6 +41,9 @@ const (
 func (c Cluster) Reached(milestones ...Milestone) bool {
 	return slices.ContainsFunc(milestones, func(m Milestone) bool { return c.Milestones[m] })
 }
+
+// HasVolumes reports whether kcl may have created a volume for the cluster.
+func (c Cluster) HasVolumes() bool { return c.Reached(BootVolumeRequested, DataVolumeRequested) }
 
 // IsCreated reports whether the cluster's create has finished.
 func (c Cluster) IsCreated() bool { return c.Reached(CreateFinished) }

@@ -2,7 +2,9 @@
 package state
 
 import (
+	"encoding/base64"
 	"net/netip"
+	"strings"
 	"time"
 
 	"example.com/kcl/internal/pki"
@@ -39,7 +41,7 @@ type Cluster struct {
 	FloatingIP netip.Addr          `json:"floatingIP,omitzero"`
 	// VirtualIP is the address of the load balancer, or the one that keepalived moves.
 	VirtualIP netip.Addr `json:"virtualIP,omitzero"`
-	// NodeIPs holds, by name, the floating IPs of control-plane nodes after the first.
+	// NodeIPs holds, by name, the floating IPs of workers, and of control-plane nodes after the first.
 	NodeIPs map[string]netip.Addr `json:"nodeIPs,omitempty"`
 	// SubnetID is that of the first node.
 	SubnetID string `json:"subnetID,omitempty"`
@@ -49,6 +51,10 @@ type Cluster struct {
 	CloudCA       string `json:"cloudCA,omitempty"`
 	ProxyPassword string `json:"proxyPassword,omitempty"`
 
+	// RegistryLogins holds the logins of the cluster file's registries, by host.
+	RegistryLogins map[string]RegistryLogin `json:"registryLogins,omitempty"`
+	// Installed lists what addons.charts and addons.manifests have created, and `kcl apply` removes once it has left the file.
+	Installed Installed `json:"installed,omitzero"`
 	// EtcdClusterID is set once etcd has formed. From then on it holds data.
 	EtcdClusterID string  `json:"etcdClusterID,omitempty"`
 	Restore       Restore `json:"restore,omitzero"`
@@ -61,6 +67,44 @@ type Cluster struct {
 	Local map[string]LocalFile `json:"local,omitempty"`
 	// Withheld lists the fields whose text contains a known secret, and so is kept out of user-data.
 	Withheld []string `json:"withheld,omitempty"`
+}
+
+// RegistryLogin is a login to a registry of container images.
+type RegistryLogin struct {
+	User     string `json:"user"`
+	Password string `json:"password"`
+}
+
+// Encoded returns the login as HTTP's basic authentication and Docker's config have it.
+func (l RegistryLogin) Encoded() string {
+	return base64.StdEncoding.EncodeToString([]byte(l.User + ":" + l.Password))
+}
+
+// Installed lists Helm releases and Kubernetes objects, each in the order of their creation.
+type Installed struct {
+	Releases []Release `json:"releases,omitempty"`
+	Objects  []Object  `json:"objects,omitempty"`
+}
+
+// Release identifies a Helm release.
+type Release struct {
+	Namespace string `json:"namespace"`
+	Name      string `json:"name"`
+}
+
+func (r Release) String() string { return "Helm release " + r.Namespace + "/" + r.Name }
+
+// Object identifies a Kubernetes object, whichever version of its API group serves it.
+type Object struct {
+	Group string `json:"group,omitempty"`
+	Kind  string `json:"kind"`
+	// Namespace is empty for a kind that has none.
+	Namespace string `json:"namespace,omitempty"`
+	Name      string `json:"name"`
+}
+
+func (o Object) String() string {
+	return o.Kind + " " + strings.TrimPrefix(o.Namespace+"/"+o.Name, "/")
 }
 
 // LocalFile is a file on the user's machine.
@@ -147,6 +191,23 @@ type NodeResources struct {
 	Ports        map[int]Port `json:"ports,omitempty"`
 	VolumeID     string       `json:"volumeID,omitempty"`
 	FloatingIPID string       `json:"floatingIPID,omitempty"`
+	// Volumes holds the node's data volumes, by their names in the cluster file.
+	Volumes map[string]DataVolume `json:"volumes,omitempty"`
+	// Groups holds, by NIC number, the security groups that firewall and securityGroups have put on a port. Metadata and Tags
+	// hold the keys and tags that the cluster file has put on the server and its volumes. kcl removes only these.
+	Groups   map[int][]string `json:"groups,omitempty"`
+	Metadata []string         `json:"metadata,omitempty"`
+	Tags     []string         `json:"tags,omitempty"`
+}
+
+// DataVolume is a volume that has been attached to a node.
+type DataVolume struct {
+	ID string `json:"id"`
+	// Size is in GB.
+	Size int `json:"size"`
+	// System is set if the volume holds no users' data, and Raw if kcl does not mount it.
+	System bool `json:"system,omitempty"`
+	Raw    bool `json:"raw,omitempty"`
 }
 
 // Port holds what is needed to find a port, or to create it again so that the node notices no difference.

@@ -1,6 +1,7 @@
 package state
 
 import (
+	"cmp"
 	"slices"
 	"time"
 
@@ -15,6 +16,15 @@ type Rotation struct {
 	CloudCA       Round `json:"cloudCA,omitzero"`
 	EncryptionKey Round `json:"encryptionKey,omitzero"`
 
+	CA Round `json:"ca,omitzero"`
+	// NextKeys holds, by name, the CAs and the service-account key that are trusted already, and sign nothing yet.
+	NextKeys map[string]pki.Pair `json:"nextKeys,omitempty"`
+	// RetiredKeys holds the certificates of all former CAs and the former service-account public keys, in PEM.
+	RetiredKeys string `json:"retiredKeys,omitempty"`
+	// CrossCertificates has each Kubernetes CA signed by its predecessor, the newest first.
+	CrossCertificates string `json:"crossCertificates,omitempty"`
+	// Seed is the key of the first etcd CA, once that has been replaced. See Cluster.Seed.
+	Seed string `json:"seed,omitempty"`
 	// NextCredential becomes the cluster's once it works.
 	NextCredential Credential `json:"nextCredential,omitzero"`
 	// OldCredentials have been replaced, and are not yet known to be deleted.
@@ -29,9 +39,14 @@ type Rotation struct {
 type Round struct {
 	// ID is empty unless a rotation is in progress.
 	ID string `json:"id,omitempty"`
+	// Stage is the number of stages that have begun, for a rotation that has stages.
+	Stage int `json:"stage,omitempty"`
 	// Finished is when the last rotation finished.
 	Finished time.Time `json:"ended,omitzero"`
 }
+
+// Seed returns the secret from which the keys of snapshots are derived. No rotation changes it, so that old snapshots still open.
+func (c Cluster) Seed() string { return cmp.Or(c.Rotation.Seed, c.Keys[EtcdCA].Key) }
 
 // Credentials lists every credential that the cluster may have in Keystone, each with its mode.
 func (c Cluster) Credentials() []Credential {
@@ -58,6 +73,9 @@ func CredentialRound(r *Rotation) *Round { return &r.Credential }
 
 // CertsRound selects the rotation of the certificates.
 func CertsRound(r *Rotation) *Round { return &r.Certs }
+
+// CARound selects the rotation of the cluster's CAs.
+func CARound(r *Rotation) *Round { return &r.CA }
 
 // CloudCARound selects the rotation of the cloud's CA certificate.
 func CloudCARound(r *Rotation) *Round { return &r.CloudCA }

@@ -28,6 +28,8 @@ const (
 var (
 	// ErrUnread means that a node lists a later version of the state, but did not deliver it.
 	ErrUnread = errors.New("a node has a later state, which could not be read")
+	// ErrOutdated means that the cluster's lock records a later state, which no node that answers has.
+	ErrOutdated = errors.New("is out of date")
 	// ErrGone means that the cloud holds nothing of a cluster that has local state.
 	ErrGone = errors.New("is gone")
 )
@@ -151,8 +153,8 @@ func fetchLater(ctx context.Context, clients *connect.Clients, copies []nodeCopy
 
 func outdatedError(local state.Copy, floor state.Version, why error) error {
 	name := local.Cluster().Name
-	return failure.New(failure.Refused, "the state of cluster %s here is out of date (version %d of %d), and the control plane's copy is out of reach: %w",
-		name, local.Version().Serial, floor.Serial, cmp.Or(why, errors.New("no node that answers has it"))).
+	return failure.New(failure.Refused, "the state of cluster %s here %w (version %d of %d), and the control plane's copy is out of reach: %w",
+		name, ErrOutdated, local.Version().Serial, floor.Serial, cmp.Or(why, errors.New("no node that answers has it"))).
 		WithFix("If kcl's SSH key was rotated, run `kcl recover %[1]s` with a key of your own that is in access.sshKeys, or `kcl import` a colleague's new export. "+
 			"If the later state is lost for good, `kcl recover %[1]s --keep-local` continues from the local state.", name)
 }

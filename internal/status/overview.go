@@ -57,7 +57,7 @@ func ReadOverview(ctx context.Context, c *existing.Cluster) (o Overview, err err
 		return o, err
 	}
 	o.Status, err = statusOf(c, observed)
-	if o.Gone {
+	if o.Gone || o.Stopped {
 		return o, err
 	}
 	o.Members, o.Leases = memberStatuses(observed.Etcd), observed.Leases

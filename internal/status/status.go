@@ -30,6 +30,8 @@ type Status struct {
 	// Healthy is true if every condition was observed, and holds.
 	Healthy    bool              `json:"healthy"`
 	Conditions health.Conditions `json:"conditions"`
+	// Stopped is true if `kcl stop` has stopped the cluster.
+	Stopped bool `json:"stopped,omitempty"`
 	// Running is the operation that is in progress, if there is one.
 	Running    *health.Run `json:"running,omitempty"`
 	API        string      `json:"api,omitempty"`
@@ -52,13 +54,15 @@ type Status struct {
 
 // NodeStatus is one node of a Status.
 type NodeStatus struct {
-	Name     string     `json:"name"`
-	Pool     string     `json:"pool"`
-	Address  netip.Addr `json:"address,omitzero"`
-	ServerID string     `json:"serverID,omitempty"`
+	Name    string     `json:"name"`
+	Pool    string     `json:"pool"`
+	Address netip.Addr `json:"address,omitzero"`
+	// FloatingIP is the node's own, if it has one.
+	FloatingIP netip.Addr `json:"floatingIP,omitzero"`
+	ServerID   string     `json:"serverID,omitempty"`
 	// Server is Nova's status, "missing" or "unknown".
 	Server string `json:"server"`
-	// Node is "Ready", "NotReady", "missing" or "unknown".
+	// Node is "Ready", "NotReady", "missing", "stopped" or "unknown".
 	Node    string `json:"node"`
 	Version string `json:"version,omitempty"`
 }
@@ -78,7 +82,7 @@ func Read(ctx context.Context, c *existing.Cluster) (_ Status, err error) {
 		return Status{}, err
 	}
 	status, err := statusOf(c, observed)
-	if status.Gone {
+	if status.Gone || status.Stopped {
 		return status, err
 	}
 	record, now := c.Store.Cluster(), c.Env.Time()
@@ -109,7 +113,7 @@ func resumeReminders(store *state.Store) (lines []string) {
 	if rollout.IsRestoring(record.Restore) {
 		lines = append(lines, "The restore of "+record.Restore.Source+" has not finished. Run `kcl restore` again.")
 	}
-	rounds := map[string]state.RoundOf{"certs": state.CertsRound, "cloud-ca": state.CloudCARound, "credential": state.CredentialRound, "encryption-key": state.EncryptionRound, "ssh": state.SSHRound}
+	rounds := map[string]state.RoundOf{"ca": state.CARound, "certs": state.CertsRound, "cloud-ca": state.CloudCARound, "credential": state.CredentialRound, "encryption-key": state.EncryptionRound, "ssh": state.SSHRound}
 	for _, name := range slices.Sorted(maps.Keys(rounds)) {
 		if rounds[name].In(store).ID != "" {
 			lines = append(lines, "A rotation has not finished. Run `kcl rotate "+name+"` again.")
@@ -131,7 +135,7 @@ func statusOf(c *existing.Cluster, o observe.Observation) (Status, error) {
 		Summary: Summarize(record), Healthy: conditions.Healthy(), Conditions: conditions, Running: o.Running,
 		Credential: record.Choices.IdentityMode, Drift: o.Drift,
 	}
-	status.Gone = o.Gone
+	status.Gone, status.Stopped = o.Gone, o.Stopped
 	if o.Running == nil {
 		status.Unfinished = rollout.UnfinishedWork(record)
 	}
@@ -145,7 +149,7 @@ func statusOf(c *existing.Cluster, o observe.Observation) (Status, error) {
 	}
 	// With no API to ask, every node is known to be missing from it.
 	apiErr := o.APIErr
-	if o.Gone || !c.Clients.HasAPI() {
+	if o.Gone || o.Stopped || !c.Clients.HasAPI() {
 		apiErr = nil
 	}
 	for _, err := range []error{o.CloudErr, apiErr} {
@@ -156,9 +160,12 @@ func statusOf(c *existing.Cluster, o observe.Observation) (Status, error) {
 	for i, node := range c.Clients.Nodes {
 		n := o.Nodes[i]
 		status.Nodes = append(status.Nodes, NodeStatus{
-			Name: node.Name, Pool: node.Pool, Address: node.Record().Address, ServerID: n.ServerID,
+			Name: node.Name, Pool: node.Pool, Address: node.Record().Address, FloatingIP: record.NodeIPs[node.Name], ServerID: n.ServerID,
 			Server: cmp.Or(n.ServerStatus, "missing"), Node: readiness(n, apiErr), Version: n.Version,
 		})
+		if o.Stopped {
+			status.Nodes[i].Node = "stopped"
+		}
 	}
 	return status, nil
 }

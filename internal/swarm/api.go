@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"context"
 	"crypto/tls"
+	"encoding/base64"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -20,6 +21,7 @@ import (
 	"example.com/kcl/internal/failure"
 	"example.com/kcl/internal/node"
 	"example.com/kcl/internal/pki"
+	"example.com/kcl/internal/state"
 	"example.com/kcl/internal/swarm/dockerd"
 )
 
@@ -123,7 +125,20 @@ func (a *API) negotiate(ctx context.Context) (int64, error) {
 	return a.minor.Load(), nil
 }
 
+// withLogin is the body of a request that also passes on a registry's login, which may be empty.
+type withLogin struct {
+	body  any
+	login state.RegistryLogin
+}
+
 func (a *API) send(ctx context.Context, method, path string, body any) (http.Header, []byte, error) {
+	header := http.Header{"Content-Type": {"application/json"}}
+	if with, ok := body.(withLogin); ok {
+		if body = with.body; with.login.User != "" {
+			login, _ := json.Marshal(object{"username": with.login.User, "password": with.login.Password}) // It holds only text.
+			header.Set("X-Registry-Auth", base64.URLEncoding.EncodeToString(login))
+		}
+	}
 	var payload bytes.Buffer
 	if body != nil {
 		if err := json.NewEncoder(&payload).Encode(body); err != nil {
@@ -134,7 +149,7 @@ func (a *API) send(ctx context.Context, method, path string, body any) (http.Hea
 	if err != nil {
 		return nil, nil, err
 	}
-	request.Header.Set("Content-Type", "application/json")
+	request.Header = header
 	response, err := a.client.Do(request)
 	if err != nil {
 		return nil, nil, unanswered(err)

@@ -56,6 +56,8 @@ type Builder struct {
 	// OtherManagers get no steps. They are asked only if none of the machines manages the swarm.
 	OtherManagers []Machine
 	Record        Record
+	// Logins holds those of the cluster's registries, by host.
+	Logins map[string]state.RegistryLogin
 	// EndpointAPI connects directly to the cluster's API endpoint.
 	EndpointAPI func() (*API, error)
 }

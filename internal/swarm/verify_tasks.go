@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"net/http"
 	"slices"
+	"strings"
 	"time"
 
 	"example.com/kcl/internal/engine"
@@ -136,9 +137,10 @@ func (v verifier) service(ctx context.Context, manager *API, name string) (engin
 		template["Networks"] = []object{{"Target": verifyNetwork}}
 	}
 	return engine.Change("run the service "+name+" on each node", func(ctx context.Context) error {
-		return manager.post(ctx, "/services/create", object{
+		host, _, _ := strings.Cut(v.image(), "/")
+		return manager.post(ctx, "/services/create", withLogin{login: v.Logins[host], body: object{
 			"Name": name, "Labels": labels, "TaskTemplate": template, "Mode": object{"Global": object{}}, "EndpointSpec": object{"Mode": "dnsrr"},
-		})
+		}})
 	}), nil
 }
 

@@ -25,3 +25,8 @@ containerd:
 network: {ntp: [ntp1.example.org, 192.0.2.123]}
 access: {sshKeys: ["ssh-ed25519 AAAAC3NzaC1lZDI1NTE5AAAAIAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAA"]}
 proxy: {url: "http://proxy.example.org:3128", user: nodes, noProxy: [.example.org]}
+controlPlane: {kubelet: {maxPods: 30}, volumes: [{name: etcd, size: 10, mount: /var/lib/etcd}]}
+volumes: [{name: raw, size: 5}]
+registries: [{host: docker.io, mirrors: ["https://cache.example.org", "https://harbor.example.org/v2/hub"]}]
+api: {oidc: {issuerURL: "https://login.example.org", clientID: kubernetes, groupsClaim: groups}}
+monitoring: true

@@ -2,6 +2,7 @@
 # Installs what the image lacks: iptables, which flannel and the portmap plugin
 # run; an NTP client, if the cluster names time servers; br_netfilter; and
 # keepalived, if the node is to run it. Its values come from /etc/kcl/host.env and host.sh.
+# The arguments, if any, are further packages.
 set -euf
 # shellcheck source=/dev/null
 . /etc/os-release
@@ -67,7 +68,7 @@ add() {
 	return 1
 }
 
-command -v iptables >/dev/null || set -- "${KCL_IPTABLES_PACKAGE:-iptables}"
+command -v iptables >/dev/null || set -- "$@" "${KCL_IPTABLES_PACKAGE:-iptables}"
 if [ -n "${KCL_NTP:-}" ] && [ ! -x /lib/systemd/systemd-timesyncd ] && ! command -v chronyd >/dev/null; then
 	set -- "$@" "${KCL_NTP_PACKAGE:-chrony}"
 fi

@@ -74,7 +74,7 @@ func (b Installer) clusterInputs(ctx context.Context, addon addons.Addon, object
 		return in, err
 	}
 	request := pki.Request{Name: addon.ServiceName(), Hosts: []string{addon.ServiceName()}, Lifetime: pki.CALifetime}
-	if in.Serving = (pki.Pair{Cert: string(live.Data[corev1.TLSCertKey]), Key: string(live.Data[corev1.TLSPrivateKeyKey])}); !in.Serving.Satisfies(request) {
+	if in.Serving = (pki.Pair{Cert: string(live.Data[corev1.TLSCertKey]), Key: string(live.Data[corev1.TLSPrivateKeyKey])}); !in.Serving.Satisfies(request) || !in.Serving.SignedBy(b.CA) {
 		in.Serving, err = b.CA.Issue(request)
 	}
 	return in, err

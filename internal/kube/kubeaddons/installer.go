@@ -1,21 +1,21 @@
 // Package kubeaddons has the steps that install, update and remove what runs in kube-system: kube-proxy, CoreDNS, the
-// add-ons of package addons, and the user's manifests. It also reads their health.
+// add-ons of package addons, and the user's charts and manifests. It also reads their health.
 package kubeaddons
 
 import (
 	"context"
 	"errors"
-	"fmt"
 	"slices"
-	"time"
 
 	"example.com/kcl/internal/addons"
 	"example.com/kcl/internal/engine"
 	"example.com/kcl/internal/kube"
+	"example.com/kcl/internal/kube/helm"
 	"example.com/kcl/internal/kube/kubeapi"
 	"example.com/kcl/internal/node"
 	"example.com/kcl/internal/pki"
 	"example.com/kcl/internal/spec"
+	"example.com/kcl/internal/state"
 )
 
 // Installer adds the steps that install, update and remove add-ons to a graph.
@@ -27,8 +27,11 @@ type Installer struct {
 	API      kubeapi.Connector
 	// Enabled are the add-ons to install besides kube-proxy and CoreDNS, and Removing are those to remove.
 	Enabled, Removing []addons.Addon
-	// Manifests are those of addons.manifests.
+	// Manifests and Charts are those of the cluster file. Former is what an earlier file has created, and this run removes.
 	Manifests []Manifest
+	Charts    []helm.Chart
+	Former    state.Installed
+	Helm      helm.Client
 	// Configure is called once the cluster's credential and network exist.
 	Configure func(context.Context) (addons.Config, error)
 	Record    Record
@@ -36,6 +39,11 @@ type Installer struct {
 	TestVolumeRemoved func(context.Context, *kubeapi.Client) (engine.Verdict, error)
 	// CA signs the add-ons' serving certificates.
 	CA pki.Pair
+	// Rotation says which CAs and service-account keys have been retired. FormerSigningKeys holds further public keys, whose tokens are to be replaced.
+	Rotation          state.Rotation
+	FormerSigningKeys string
+	// Releases are the Helm releases that kcl has installed.
+	Releases []state.Release
 	// NodesChanged is set if the cluster has not been verified with its present nodes, so that CoreDNS's pods may have to be spread again.
 	NodesChanged bool
 }
@@ -47,12 +55,8 @@ type Record interface {
 	ConfigWritten(digest string) error
 	Started(addons.Addon) error
 	Removed(addons.Addon) error
-}
-
-// Manifest is one entry of addons.manifests, with its objects.
-type Manifest struct {
-	Title   string
-	Objects []*addons.Object
+	// EditInstalled changes the list of what the user's charts and manifests have created.
+	EditInstalled(edit func(*state.Installed)) error
 }
 
 // Build takes the steps that kube.Builder.Build has returned. It adds the steps of the add-ons phase, and returns all of them.
@@ -84,14 +88,10 @@ func (b Installer) Build(ready []*engine.Step, joinable *engine.Step) []*engine.
 	for _, addon := range b.Removing {
 		steps = append(steps, b.removeAddon(addon).After(joinable))
 	}
-	for i, manifest := range b.Manifests {
-		steps = append(steps, b.addStep(engine.Step{
-			ID: fmt.Sprintf("addon/manifest-%d", i), Title: manifest.Title,
-			Timeout: engine.DefaultTimeout + time.Duration(len(manifest.Objects))*time.Second,
-			Fix:     "Fix it in addons.manifests, then run the same command again.",
-			Check:   applied(b.API, kubeapi.ManifestManager, manifest.Objects...),
-		}).After(steps...).After(ready...))
+	if b.Rotation.RetiredKeys != "" || b.Rotation.CA.ID != "" {
+		steps = append(steps, b.trust().After(joinable))
 	}
+	steps = append(steps, b.usersOwn(slices.Concat(steps, ready))...)
 	return steps
 }
 

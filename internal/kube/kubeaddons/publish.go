@@ -30,7 +30,7 @@ func ConfigPublished(m kube.Machine, cluster *spec.Cluster) engine.Check {
 	return engine.Sequence(
 		run("upload-config all"), run("bootstrap-token", "--skip-token-print"), run("addon kube-proxy"),
 		m.API.Check(func(ctx context.Context, api *kubeapi.Client) (engine.Verdict, error) {
-			return proxyRolledOut(ctx, api, cluster.KubeProxy)
+			return proxyRolledOut(ctx, api, kubeadm.KubeProxySettings(cluster))
 		}),
 		dns, m.API.Check(dnsRolledOut),
 	)

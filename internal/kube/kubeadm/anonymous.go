@@ -99,7 +99,7 @@ func jwtAuthenticator(oidc Flags, cluster *spec.Cluster) (authenticator object, 
 	}
 	issuer := object{"url": value("issuer-url"), "audiences": []any{value("client-id")}}
 	if file := value("ca-file"); file != "" {
-		content := inlineContent(cluster, hostPathOf(cluster, file))
+		content := cmp.Or(cluster.API.OIDC.CA, inlineContent(cluster, hostPathOf(cluster, file)))
 		if !strings.Contains(content, "BEGIN CERTIFICATE") {
 			return nil, "kcl can translate your oidc-ca-file only if a `files` entry gives that file's `content`"
 		}

@@ -22,14 +22,46 @@ func apiServer(cluster *spec.Cluster, endpoints []netip.Addr) object {
 		names = append(names, name)
 	}
 	config := object{"certSANs": names}
-	for _, name := range slices.Sorted(maps.Keys(cluster.API.ExtraArgs)) {
-		arguments = append(arguments, argument(name, literal(cluster.API.ExtraArgs[name])))
+	for _, flag := range apiArguments(cluster.API) {
+		arguments = append(arguments, argument(flag[0], literal(flag[1])))
 		config["extraArgs"] = arguments
 	}
 	if volumes := argumentVolumes(cluster); volumes != nil {
 		config["extraVolumes"] = volumes
 	}
 	return config
+}
+
+// oidcCAFile is in a directory that kubeadm always mounts.
+const oidcCAFile = PKIDir + "oidc-ca.crt"
+
+// apiArguments returns the flags of api.extraArgs and of api.oidc.
+func apiArguments(api spec.API) (flags Flags) {
+	all, oidc := maps.Collect(maps.All(api.ExtraArgs)), api.OIDC
+	values := map[string]string{
+		"issuer-url": oidc.IssuerURL, "client-id": oidc.ClientID, "username-claim": oidc.UsernameClaim, "username-prefix": oidc.UsernamePrefix,
+		"groups-claim": oidc.GroupsClaim, "groups-prefix": oidc.PrefixOfGroups(),
+	}
+	if oidc.CA != "" {
+		values["ca-file"] = oidcCAFile
+	}
+	for name, value := range values {
+		if value != "" {
+			all["oidc-"+name] = value
+		}
+	}
+	for _, name := range slices.Sorted(maps.Keys(all)) {
+		flags = append(flags, [2]string{name, all[name]})
+	}
+	return flags
+}
+
+// oidcCA gives the API server the CA certificate of api.oidc.
+func oidcCA(cluster *spec.Cluster) additions {
+	if cluster.API.OIDC.CA == "" {
+		return additions{}
+	}
+	return additions{files: []bootstrap.File{bootstrap.Secret(oidcCAFile, cluster.API.OIDC.CA+"\n")}}
 }
 
 // literal escapes a value for a container's command, where the kubelet reads $$ as $ and $(NAME) as a variable.

@@ -36,15 +36,16 @@ func Components() []Component {
 	}
 }
 
+// Port is where the component serves its health and its metrics by default.
+func (c Component) Port() int { return c.port }
+
 // Manifest is the path of the component's static pod manifest.
 func (c Component) Manifest() string { return ManifestDir + c.Name + ".yaml" }
 
 // Flags returns the flags that the cluster file adds to the component.
 func (c Component) Flags(cluster *spec.Cluster) (arguments Flags) {
 	if c == APIServer() {
-		for _, name := range slices.Sorted(maps.Keys(cluster.API.ExtraArgs)) {
-			arguments = append(arguments, [2]string{name, cluster.API.ExtraArgs[name]})
-		}
+		arguments = apiArguments(cluster.API)
 	}
 	for _, given := range setting[[]any](cluster.Kubeadm, c.key, "extraArgs") {
 		argument, _ := given.(object)

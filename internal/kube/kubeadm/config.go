@@ -17,6 +17,7 @@ import (
 
 const (
 	kubeadmAPI  = "kubeadm.k8s.io/v1beta4"
+	kubeletAPI  = "kubelet.config.k8s.io/v1beta1"
 	etcdCAFile  = PKIDir + "etcd/ca.crt"
 	etcdKeyFile = PKIDir + "apiserver-etcd-client.key"
 	patchDir    = ConfigDir + "kcl-patches"
@@ -42,6 +43,15 @@ func kubeadmInit(cluster *spec.Cluster, host Host, endpoints []netip.Addr, encry
 		own["patches"] = object{"directory": patchDir}
 	}
 	config := secure(extend(clusterConfiguration(cluster, host, endpoints...), cluster.Kubeadm), cluster, encryption)
+	if cluster.Monitoring {
+		for _, c := range Components()[1:] {
+			c.addDefaults(config, Flags{{"bind-address", "0.0.0.0"}}, nil, nil)
+		}
+	}
+	if host.CrossCertificates != "" {
+		// While a CA is replaced, ca.crt holds two certificates, and the controller manager signs only with a file that holds one.
+		Components()[1].addDefaults(config, Flags{{"cluster-signing-cert-file", signingCAFile}}, nil, nil)
+	}
 	if cluster.Reliability.GracefulShutdown {
 		// By default, a stopping API server waits for its clients to end their watches, until the kubelet kills it after 30 seconds.
 		APIServer().addDefaults(config, Flags{{"shutdown-watch-termination-grace-period", "5s"}}, nil, nil)
@@ -124,7 +134,15 @@ func kubeProxyConfiguration(cluster *spec.Cluster) object {
 	if releases.MinorOf(cluster.Version) >= explicitProxyMode {
 		own["mode"] = "iptables"
 	}
-	return cluster.KubeProxy.Over(own)
+	return KubeProxySettings(cluster).Over(own)
+}
+
+// KubeProxySettings returns what the cluster file changes in kube-proxy's configuration.
+func KubeProxySettings(cluster *spec.Cluster) spec.Settings {
+	if !cluster.Monitoring {
+		return cluster.KubeProxy
+	}
+	return cluster.KubeProxy.Over(object{"metricsBindAddress": fmt.Sprint("0.0.0.0:", ProxyMetricsPort)})
 }
 
 // patches has CoreDNS probed every second. Its first probe comes too soon, and by default the next would come ten seconds later.

@@ -10,10 +10,8 @@ import (
 
 	"example.com/kcl/internal/bootstrap"
 	"example.com/kcl/internal/spec"
+	"example.com/kcl/internal/state"
 )
-
-// mirrorDir is used only while there is a mirror, so its files never have to be removed.
-const mirrorDir = "/etc/containerd/kcl-mirror.d"
 
 //go:embed assets/containerd.service
 var containerdUnitFile string
@@ -21,8 +19,8 @@ var containerdUnitFile string
 //go:embed assets/kcl-containerd-config.service
 var awaitConfigUnitFile string
 
-func containerd(cluster *spec.Cluster) (bootstrap.Config, error) {
-	settings := cluster.Containerd.Over(containerdSettings(cluster.Components, cluster.Mirrors))
+func containerd(cluster *spec.Cluster, logins map[string]state.RegistryLogin) (bootstrap.Config, error) {
+	settings := cluster.Containerd.Over(containerdSettings(cluster, logins))
 	var pause bootstrap.Config
 	if cluster.Components.Pause.Version == "" && sandboxImage(cluster) == "" {
 		settings, pause = withKubeadmsPause(settings)
@@ -31,12 +29,11 @@ func containerd(cluster *spec.Cluster) (bootstrap.Config, error) {
 	if err != nil {
 		return bootstrap.Config{}, fmt.Errorf("write the containerd settings as TOML: %w", err)
 	}
-	mirrors, err := registryMirrors(cluster.Mirrors.Registry)
 	return bootstrap.Merge(
-		bootstrap.Config{Files: mirrors, Units: []bootstrap.Unit{{Name: RuntimeUnit, Content: containerdUnitFile, Enable: true}}},
-		containerdConfigFile(string(text), cluster.Containerd.HasCredentials()),
+		bootstrap.Config{Files: mirrorFiles(cluster), Units: []bootstrap.Unit{{Name: RuntimeUnit, Content: containerdUnitFile, Enable: true}}},
+		containerdConfigFile(string(text), cluster.Containerd.HasCredentials() || len(logins) > 0),
 		pause,
-	), err
+	), nil
 }
 
 // containerdConfigFile keeps a configuration with credentials out of user-data. It then arrives over SSH, and containerd waits for it.
@@ -55,12 +52,9 @@ func containerdConfigFile(text string, hasCredentials bool) bootstrap.Config {
 }
 
 // containerdSettings returns kcl's defaults. Their layout depends on the release, because containerd 2 split the CRI plugin in two.
-func containerdSettings(components spec.Components, mirrors spec.Mirrors) object {
+func containerdSettings(cluster *spec.Cluster, logins map[string]state.RegistryLogin) object {
+	components, registry := cluster.Components, registrySettings(cluster, logins)
 	pause := "registry.k8s.io/pause:" + components.Pause.Version
-	registry := object{"config_path": "/etc/containerd/certs.d"}
-	if mirrors.Registry != "" {
-		registry["config_path"] = mirrorDir
-	}
 	runtimes := object{"runtimes": object{"runc": object{
 		"runtime_type": "io.containerd.runc.v2",
 		"options":      object{"SystemdCgroup": true},
@@ -78,19 +72,6 @@ func containerdSettings(components spec.Components, mirrors spec.Mirrors) object
 		"io.containerd.cri.v1.images":  images,
 		"io.containerd.cri.v1.runtime": object{"containerd": runtimes},
 	}}
-}
-
-// registryMirrors sends every pull to the mirror, with no fallback to the upstream registry.
-func registryMirrors(mirror string) (files []bootstrap.File, err error) {
-	if mirror == "" {
-		return nil, nil
-	}
-	text, err := toml.Marshal(object{"server": mirror, "host": object{mirror: object{"capabilities": []string{"pull", "resolve"}}}})
-	// containerd 1.6 does not know _default, so the usual registries are named.
-	for _, registry := range []string{"_default", "docker.io", "ghcr.io", "quay.io", "registry.k8s.io"} {
-		files = append(files, bootstrap.Text(mirrorDir+"/"+registry+"/hosts.toml", string(text)))
-	}
-	return files, err
 }
 
 //go:embed assets/kcl-pause-image.sh

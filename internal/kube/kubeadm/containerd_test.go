@@ -25,7 +25,7 @@ func TestOnlyAnUnknownReleaseAsksKubeadmForThePauseImage(t *testing.T) {
 		"version: 1.99\ncomponents: {pause: {version: 4.1}}":    {image: "registry.k8s.io/pause:4.1"},
 		"version: 1.99\n" + own:                                 {image: "own.test/pause:1"},
 	} {
-		config, err := containerd(clusterOfRelease(t, lines))
+		config, err := containerd(clusterOfRelease(t, lines), nil)
 		if err != nil {
 			t.Fatal(err)
 		}

@@ -77,7 +77,7 @@ func kubeadmImages(cluster *spec.Cluster) map[string]string {
 // sandboxImage is the pause image that containerd starts each pod with. containerd 2
 // reads the older key too, but only in a file of the older version.
 func sandboxImage(cluster *spec.Cluster) string {
-	config := cluster.Containerd.Over(containerdSettings(cluster.Components, cluster.Mirrors))
+	config := cluster.Containerd.Over(containerdSettings(cluster, nil))
 	if setting[int](config, "version") == 2 {
 		return setting[string](config, "plugins", "io.containerd.grpc.v1.cri", "sandbox_image")
 	}

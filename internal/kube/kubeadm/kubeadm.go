@@ -3,6 +3,7 @@
 package kubeadm
 
 import (
+	"cmp"
 	_ "embed"
 	"fmt"
 	"net/netip"
@@ -36,6 +37,8 @@ const (
 	HealthPath = "/readyz"
 	// KubeletPort serves logs and exec.
 	KubeletPort = 10250
+	// ProxyMetricsPort serves kube-proxy's metrics.
+	ProxyMetricsPort = 10249
 	// FirstNodePort is the lowest NodePort that a Service can have.
 	FirstNodePort = 30000
 	// LastNodePort is the highest NodePort.
@@ -68,6 +71,8 @@ type Host struct {
 	ReadOnlyUsr bool
 	// CloudController is set if the cloud controller manager will initialize the node.
 	CloudController bool
+	// CrossCertificates follow the API server's certificate. They are empty until the first rotation of the CA.
+	CrossCertificates string
 }
 
 // ProviderID ties a Kubernetes node to its server, whatever their names are.
@@ -81,9 +86,10 @@ type Keys struct {
 	Encryption                       state.Encryption
 }
 
-// Bootstrap returns what every node needs to run pods.
-func Bootstrap(cluster *spec.Cluster) (bootstrap.Config, error) {
-	runtime, err := containerd(cluster)
+// Bootstrap returns what every node of a pool needs to run pods. logins holds those of the cluster's registries, by host.
+func Bootstrap(cluster *spec.Cluster, pool string, logins map[string]state.RegistryLogin) (bootstrap.Config, error) {
+	runtime, err := containerd(cluster.ForPool(pool), logins)
+	kubelet, kubeletErr := kubeletService(cluster.ForPool(pool), cluster.SettingsByPool()[pool].Kubelet)
 	if cluster.ControlPlane.Count > 1 {
 		runtime.Files = append(runtime.Files, bootstrap.DropIn(KubeletUnit, "failover.conf", failoverDropIn))
 	}
@@ -92,7 +98,7 @@ func Bootstrap(cluster *spec.Cluster) (bootstrap.Config, error) {
 			bootstrap.Script("flannel-cni", cniScript),
 			bootstrap.DropIn(netcfg.Unit, "cni.conf", cniDropIn),
 		},
-	}, kubeletService(cluster)), err
+	}, kubelet), cmp.Or(err, kubeletErr)
 }
 
 // ControlPlane returns the files that only control-plane nodes have. All go over SSH and none in user-data, because
@@ -100,7 +106,7 @@ func Bootstrap(cluster *spec.Cluster) (bootstrap.Config, error) {
 func ControlPlane(cluster *spec.Cluster, host Host, endpoints []netip.Addr, keys Keys) (bootstrap.Config, error) {
 	config, err := kubeadmInit(cluster, host, endpoints, keys.Encryption)
 	return bootstrap.Config{Files: slices.Concat([]bootstrap.File{
-		bootstrap.Secret(PKIDir+"ca.crt", keys.CA.Cert),
+		bootstrap.Secret(CAFile, keys.CA.Cert),
 		bootstrap.Secret(PKIDir+"ca.key", keys.CA.Key),
 		bootstrap.Secret(PKIDir+"front-proxy-ca.crt", keys.FrontProxyCA.Cert),
 		bootstrap.Secret(PKIDir+"front-proxy-ca.key", keys.FrontProxyCA.Key),
@@ -110,7 +116,15 @@ func ControlPlane(cluster *spec.Cluster, host Host, endpoints []netip.Addr, keys
 		bootstrap.Secret(EtcdClientFile, keys.EtcdClient.Cert),
 		bootstrap.Secret(etcdKeyFile, keys.EtcdClient.Key),
 		bootstrap.Secret(InitConfigFile, config),
-	}, securityAdditions(cluster, keys.Encryption).files, patches(cluster))}, err
+	}, securityAdditions(cluster, keys.Encryption).files, patches(cluster), rotationFiles(host, keys))}, err
+}
+
+// rotationFiles returns the files of a cluster whose CA has been replaced, or is being replaced.
+func rotationFiles(host Host, keys Keys) []bootstrap.File {
+	if host.CrossCertificates == "" {
+		return nil
+	}
+	return []bootstrap.File{bootstrap.Secret(signingCAFile, keys.CA.First()), bootstrap.Secret(crossCertificatesFile, host.CrossCertificates)}
 }
 
 // These are the paths on a node that both its files and the steps that run on it refer to.
@@ -121,6 +135,11 @@ const (
 	ManifestDir = ConfigDir + "manifests/"
 	// InitConfigFile is kubeadm's config on a control-plane node.
 	InitConfigFile = ConfigDir + "kubeadm.yaml"
+	// CAFile holds the CA certificates that a node trusts, and signingCAFile the one of them that signs.
+	CAFile        = PKIDir + "ca.crt"
+	signingCAFile = PKIDir + "ca-signing.crt"
+	// crossCertificatesFile follows the API server's certificate in its file, so that the pods that trust only a former CA accept it.
+	crossCertificatesFile = PKIDir + "ca-cross.crt"
 	// RuntimeConfigFile is containerd's config.
 	RuntimeConfigFile = "/etc/containerd/config.toml"
 	// EtcdClientFile is the API server's copy of the client certificate of etcd's root user.

@@ -47,7 +47,7 @@ func nodeRegistration(cluster *spec.Cluster, host Host) object {
 
 func kubeletConfiguration(cluster *spec.Cluster) object {
 	config := object{
-		"apiVersion": "kubelet.config.k8s.io/v1beta1", "kind": "KubeletConfiguration",
+		"apiVersion": kubeletAPI, "kind": "KubeletConfiguration",
 		"cgroupDriver": "systemd",
 		// A flavor may have swap. Pods are still kept out of it.
 		"failSwapOn": false,

@@ -14,22 +14,39 @@ var (
 	extraArgsSettings string
 	//go:embed assets/kubelet-modes.conf
 	fileModeSettings string
+	//go:embed assets/kubelet-pool.conf
+	poolSettings string
 	//go:embed assets/kubelet-reserve.conf
 	reserveSettings string
 	//go:embed assets/kubelet-reserve.sh
 	reserveScript string
 )
 
+const (
+	// configDirArgument has the kubelet merge drop-ins into the config that it shares with all nodes. Its unit fills the directory at each start.
+	configDirArgument = " --config-dir=/run/kcl-kubelet"
+	poolConfigFile    = "/etc/kcl/kubelet-pool.yaml"
+)
+
 // kubeletService returns the kubelet's unit. Optional settings are appended to the unit's
 // own file, so that the file sync turns them on and off, and users' drop-ins override them.
-func kubeletService(cluster *spec.Cluster) (config bootstrap.Config) {
+// The cluster's settings must include those of the node's pool.
+func kubeletService(cluster *spec.Cluster, ofPool spec.Settings) (config bootstrap.Config, _ error) {
 	parts, arguments := []string{kubeletUnitFile}, ""
 	if cluster.Security.Harden {
 		parts = append(parts, fileModeSettings)
 	}
 	if reservesResources(cluster) {
-		parts, arguments = append(parts, reserveSettings), " --config-dir=/run/kcl-kubelet"
+		parts, arguments = append(parts, reserveSettings), configDirArgument
 		config.Files = append(config.Files, bootstrap.Script("kubelet-reserve", reserveScript).SentAtContact())
+	}
+	if len(ofPool) > 0 {
+		text, err := documents(ofPool.Over(object{"apiVersion": kubeletAPI, "kind": "KubeletConfiguration"}))
+		if err != nil {
+			return config, err
+		}
+		parts, arguments = append(parts, poolSettings), configDirArgument
+		config.Files = append(config.Files, bootstrap.Secret(poolConfigFile, text).SentAtContact().Restarts(KubeletUnit))
 	}
 	if KubeletTakesExtraArgs(cluster) {
 		parts, arguments = append(parts, extraArgsSettings), arguments+" $KUBELET_EXTRA_ARGS"
@@ -37,7 +54,7 @@ func kubeletService(cluster *spec.Cluster) (config bootstrap.Config) {
 	const lastArgument = "$KUBELET_KUBEADM_ARGS"
 	content := strings.Replace(strings.Join(parts, "\n"), lastArgument, lastArgument+arguments, 1)
 	config.Units = []bootstrap.Unit{{Name: KubeletUnit, Content: content, Enable: true, Private: cluster.Security.Harden}}
-	return config
+	return config, nil
 }
 
 // reservesResources is false if the user reserves resources. kcl's reservation would add to theirs, or break the sum that reservedMemory needs.

@@ -17,7 +17,7 @@ import (
 
 // securityAdditions combines what the cluster's security settings add to the API server.
 func securityAdditions(cluster *spec.Cluster, encryption state.Encryption) (all additions) {
-	for _, part := range []additions{encryptionAtRest(cluster, encryption), auditLog(cluster), podSecurity(cluster), anonymousAccess(cluster)} {
+	for _, part := range []additions{encryptionAtRest(cluster, encryption), auditLog(cluster), podSecurity(cluster), anonymousAccess(cluster), oidcCA(cluster)} {
 		all.flags, all.files, all.replaces = append(all.flags, part.flags...), append(all.files, part.files...), append(all.replaces, part.replaces...)
 		all.logDir = cmp.Or(all.logDir, part.logDir)
 	}
@@ -35,7 +35,7 @@ func secure(config object, cluster *spec.Cluster, encryption state.Encryption) o
 		volumes = append(volumes, hostVolume("kcl-audit-log", api.logDir, false))
 	}
 	if cluster.VerifiesKubelets() {
-		api.flags = append(api.flags, [2]string{"kubelet-certificate-authority", PKIDir + "ca.crt"})
+		api.flags = append(api.flags, [2]string{"kubelet-certificate-authority", CAFile})
 	}
 	var everyComponent Flags
 	if cluster.Security.Harden {

@@ -1,6 +1,7 @@
 package kubeapi
 
 import (
+	"encoding/base64"
 	"net/netip"
 
 	"k8s.io/client-go/tools/clientcmd"
@@ -9,6 +10,7 @@ import (
 
 	"example.com/kcl/internal/kube/kubeadm"
 	"example.com/kcl/internal/pki"
+	"example.com/kcl/internal/spec"
 )
 
 // AdminRequest describes the certificate in the user's kubeconfig. Its permissions come from a role binding, so they can be revoked.
@@ -24,7 +26,9 @@ type Kubeconfig struct {
 	// Others holds further API addresses, each by the suffix of its context's name.
 	Others map[string]netip.Addr
 	CA     string
+	// Client is the user's certificate, unless the user logs in with OIDC.
 	Client pki.Pair
+	OIDC   *spec.OIDC
 }
 
 // Config returns the cluster, user and context entries.
@@ -40,8 +44,25 @@ func (k Kubeconfig) Config() *clientapi.Config {
 		add(k.Name+"."+suffix, server)
 	}
 	config.AuthInfos[k.Name] = &clientapi.AuthInfo{ClientCertificateData: []byte(k.Client.Cert), ClientKeyData: []byte(k.Client.Key)}
+	if k.OIDC != nil {
+		config.AuthInfos[k.Name] = &clientapi.AuthInfo{Exec: kubelogin(*k.OIDC)}
+	}
 	config.CurrentContext = k.Name
 	return config
+}
+
+// kubelogin has kubectl get its tokens from the plugin kubelogin.
+func kubelogin(oidc spec.OIDC) *clientapi.ExecConfig {
+	args := []string{"oidc-login", "get-token", "--oidc-issuer-url=" + oidc.IssuerURL, "--oidc-client-id=" + oidc.ClientID}
+	for _, scope := range oidc.Scopes {
+		args = append(args, "--oidc-extra-scope="+scope)
+	}
+	if oidc.CA != "" {
+		args = append(args, "--certificate-authority-data="+base64.StdEncoding.EncodeToString([]byte(oidc.CA)))
+	}
+	return &clientapi.ExecConfig{
+		APIVersion: "client.authentication.k8s.io/v1", Command: "kubectl", Args: args, InteractiveMode: clientapi.IfAvailableExecInteractiveMode,
+	}
 }
 
 // Text returns the kubeconfig as a file of its own.

@@ -96,6 +96,29 @@ func (c *Objects) Locate(ctx context.Context, o *addons.Object) (_ Ref, served b
 	return ref, true, nil
 }
 
+// LocateKind is Locate for an object of which no version is known. It takes the first version of the group that has the kind.
+func (c *Objects) LocateKind(ctx context.Context, kind schema.GroupKind, namespace, name string) (_ Ref, served bool, err error) {
+	group := metav1.APIGroup{Versions: []metav1.GroupVersionForDiscovery{{Version: "v1"}}}
+	if kind.Group != "" {
+		err = c.discovery.Get().AbsPath("/apis", kind.Group).SetHeader("Accept", "application/json").Do(ctx).Into(&group)
+	}
+	if apierrors.IsNotFound(err) {
+		return Ref{}, false, nil
+	} else if err != nil {
+		return Ref{}, false, Classify(err)
+	}
+	var o addons.Object
+	o.SetNamespace(namespace)
+	o.SetName(name)
+	for _, version := range group.Versions {
+		o.SetGroupVersionKind(kind.WithVersion(version.Version))
+		if ref, served, err := c.Locate(ctx, &o); err != nil || served {
+			return ref, served, err
+		}
+	}
+	return Ref{}, false, nil
+}
+
 // discover asks for one group version only. client-go's deferred mapper would ask for all of them after every miss,
 // could not be cancelled, and would report the kinds of an unavailable aggregated API as unknown.
 func (c *Objects) discover(ctx context.Context, kind schema.GroupVersionKind) (*meta.RESTMapping, error) {

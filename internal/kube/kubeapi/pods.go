@@ -59,6 +59,21 @@ func (a *Client) EndedDaemonsRemoved(ctx context.Context, node string) (engine.V
 	return engine.Done(""), nil
 }
 
+// PodsByReadiness names a node's pods, as NAMESPACE/NAME. It leaves out those that have ended or are being deleted.
+func (a *Client) PodsByReadiness(ctx context.Context, node string) (ready, unready []string, err error) {
+	pods, err := a.listPodsOn(ctx, metav1.NamespaceAll, node)
+	for _, pod := range pods {
+		switch name := pod.Namespace + "/" + pod.Name; {
+		case hasEnded(pod) || pod.DeletionTimestamp != nil:
+		case PodWaitReason(pod) == "":
+			ready = append(ready, name)
+		default:
+			unready = append(unready, name)
+		}
+	}
+	return ready, unready, err
+}
+
 // PodWaitReason says what a pod still needs, or "" if it is ready.
 func PodWaitReason(pod corev1.Pod) string {
 	why := string(pod.Status.Phase)

@@ -59,10 +59,11 @@ func dockerClient(c *existing.Cluster, dir string) (pki.Pair, error) {
 	cert, _ := os.ReadFile(filepath.Join(dir, "cert.pem"))
 	key, _ := os.ReadFile(filepath.Join(dir, "key.pem"))
 	saved := pki.Pair{Cert: string(cert), Key: string(key)}
-	if expires, _ := saved.Expires(); saved.Satisfies(swarm.ClientRequest()) && expires.Sub(c.Env.Time()) > dockerRenewal {
+	ca := c.Store.Cluster().Keys[state.DockerCA]
+	if expires, _ := saved.Expires(); saved.Satisfies(swarm.ClientRequest()) && saved.SignedBy(ca) && expires.Sub(c.Env.Time()) > dockerRenewal {
 		return saved, nil
 	}
-	return c.Store.Cluster().Keys[state.DockerCA].Issue(swarm.ClientRequest())
+	return ca.Issue(swarm.ClientRequest())
 }
 
 // DockerEnvNote says what else the user needs to know to use the variables. It may be empty.

@@ -31,6 +31,8 @@ type Login struct {
 	User   string
 	Groups []string
 	TTL    time.Duration
+	// OIDC leaves the login to the provider of api.oidc, and so issues no certificate.
+	OIDC bool
 }
 
 func (l Login) validate() error {
@@ -55,6 +57,8 @@ func (l Login) validate() error {
 // Rights says what a named user may do. It is empty for the administrator.
 func (l Login) Rights() string {
 	switch {
+	case l.OIDC:
+		return "This kubeconfig holds no secret, and can be shared. It needs kubectl's plugin kubelogin, and its users have only the rights that role bindings give."
 	case l.User == "":
 		return ""
 	case slices.Contains(l.Groups, "system:masters"):
@@ -90,12 +94,19 @@ func NewKubeconfig(c *existing.Cluster, login Login) (*Kubeconfig, error) {
 	}
 	name, request := kubeconfig.AdminContext(record.Name), kubeapi.AdminRequest()
 	request.Lifetime = login.TTL
+	config := kubeapi.Kubeconfig{Server: c.Store.Address(), Others: c.Clients.Nodes[0].OtherEndpoints(), CA: ca.Cert}
+	if login.OIDC {
+		if config.Name, config.OIDC = "oidc@"+name, &record.Spec.API.OIDC; config.OIDC.IssuerURL == "" {
+			return nil, failure.New(failure.BadInput, "cluster %s has no OpenID Connect provider", record.Name).WithFix("Set api.oidc in its file, and run `kcl apply`.")
+		}
+		return &Kubeconfig{cluster: c, config: config}, nil
+	}
 	if login.User != "" {
 		// A context of its own keeps the user from replacing the administrator in a merged file.
 		name, request = login.User+"@"+name, pki.Request{Name: login.User, Groups: login.Groups, Client: true, Lifetime: cmp.Or(login.TTL, userTTL)}
 	}
 	client, err := ca.Issue(request)
-	config := kubeapi.Kubeconfig{Name: name, Server: c.Store.Address(), Others: c.Clients.Nodes[0].OtherEndpoints(), CA: ca.Cert, Client: client}
+	config.Name, config.Client = name, client
 	return &Kubeconfig{cluster: c, config: config}, err
 }
 

@@ -26,7 +26,7 @@ func Plan(ctx context.Context, env session.Env, target operation.Target, doc clu
 			return err
 		}
 		r := reconcile.Reconciler{Task: t}
-		if err := r.AdoptFile(ctx, preflight.Request{File: file, Dir: preflight.DirOf(doc), RereadsFiles: true}, maintenance.SkipUnreachable); err != nil {
+		if err := r.AdoptFile(ctx, preflight.Request{File: file, Dir: preflight.DirOf(doc), RereadsFiles: true, Prunes: true}, maintenance.SkipUnreachable); err != nil {
 			return err
 		}
 		if err := r.CheckKubernetesChange(ctx); err != nil {

@@ -56,7 +56,7 @@ func compareWithLastRun(ctx context.Context, op *operation.Operation, project *s
 func noteChangedSettings(store *state.Store, former *spec.Cluster) error {
 	record := store.Cluster()
 	uploaded := func(c *spec.Cluster) string {
-		return spec.Digest([]any{c.Kubeadm, c.Kubelet, c.KubeProxy, c.API, c.Components.CoreDNS, c.Security})
+		return spec.Digest([]any{c.Kubeadm, c.Kubelet, c.KubeProxy, c.API, c.Components.CoreDNS, c.Security, c.Monitoring})
 	}
 	if record.IsCreated() || !record.Reached(state.KubeadmConfigUploaded) || uploaded(former) == uploaded(record.Spec) {
 		return nil

@@ -120,9 +120,9 @@ func describeLoss(f *operation.Finder, opts Options) {
 	switch {
 	case len(p.Removes) == 0:
 	case opts.DeleteVolumes:
-		p.AddFact("Volumes", "PersistentVolumes in Cinder and their snapshots are destroyed too")
+		p.AddFact("Volumes", "PersistentVolumes in Cinder and their snapshots are destroyed too, as are the nodes' volumes with users' data")
 	default:
-		p.AddFact("Volumes", "PersistentVolumes in Cinder are kept")
+		p.AddFact("Volumes", "PersistentVolumes in Cinder are kept, as are the nodes' volumes with users' data")
 	}
 	if f.State != nil {
 		p.AddFact("State", "the cluster's keys and secrets are erased from this machine")

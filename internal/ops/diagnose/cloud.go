@@ -68,7 +68,7 @@ func (p *cloudProbes) network(ctx context.Context) (string, error) {
 	}
 	if n := builder.Network(); n.Endpoint != nil && len(n.FloatingIP) > 0 && record.IsCreated() {
 		step := graph.Add(engine.Step{ID: "endpoint", Title: "The cluster's address"}).After(n.FloatingIP...)
-		step.Check = builder.Cloud.MoveFloatingIP(engine.Input(step, *n.Endpoint), nil)
+		step.Check = builder.Cloud.MoveFloatingIP(record.Choices.Address.ID, engine.Input(step, *n.Endpoint), nil)
 	}
 	planned, err := engine.Plan(ctx, graph)
 	if err != nil {

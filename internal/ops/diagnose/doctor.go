@@ -30,7 +30,9 @@ func Doctor(ctx context.Context, c *existing.Cluster) (doctor.Report, error) {
 		cluster: c, observed: observed, conditions: health.Evaluate(observed.Observation),
 		suite: doctor.Suite{Fix: runAgain}, conditionChecks: map[string]*doctor.Check{},
 	}
-	if login := e.addCondition(health.Cloud); !observed.Gone {
+	if login := e.addCondition(health.Cloud); observed.Stopped {
+		e.addCondition(health.Operation)
+	} else if !observed.Gone {
 		e.addChecks(login)
 	}
 	report, record := e.suite.Run(ctx), c.Store.Cluster()

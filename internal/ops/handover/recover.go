@@ -30,6 +30,8 @@ type RecoverOptions struct {
 	Identity, User string
 	// Bastion is [USER@]HOST[:PORT], or "none".
 	Bastion string
+	// File, if set, is the cluster's file, whose bastion takes the place of the site's.
+	File *clusterfile.Document
 	// Fingerprints are those of the host keys that the user has checked. If there are none, Confirm, if set, is asked.
 	Fingerprints []string
 	Confirm      func(address, fingerprint string) (bool, error)
@@ -95,7 +97,11 @@ func newSearch(f *operation.Finder, opts RecoverOptions) (*statesync.Search, err
 	if err != nil {
 		return nil, err
 	}
-	s := &statesync.Search{Env: env, Project: f.Project, Owner: f.Owner, Keys: keys, Confirm: opts.Confirm, Bastion: defaultBastion(f.Project.Cloud.Entry.SiteDefaults)}
+	documents := slices.Clone(f.Project.Cloud.Entry.SiteDefaults)
+	if opts.File != nil {
+		documents = append(documents, *opts.File)
+	}
+	s := &statesync.Search{Env: env, Project: f.Project, Owner: f.Owner, Keys: keys, Confirm: opts.Confirm, Bastion: bastionIn(documents)}
 	if f.State != nil {
 		if err := s.UseState(f.State); err != nil {
 			return nil, err
@@ -116,9 +122,9 @@ func newSearch(f *operation.Finder, opts RecoverOptions) (*statesync.Search, err
 	return s, nil
 }
 
-// defaultBastion reads the bastion from the site defaults. A cluster has that one unless its file names another.
-func defaultBastion(siteDefaults []clusterfile.Document) (b spec.Bastion) {
-	for _, doc := range siteDefaults {
+// bastionIn reads the bastion from the site defaults and any cluster file. A later document overrides an earlier one.
+func bastionIn(documents []clusterfile.Document) (b spec.Bastion) {
+	for _, doc := range documents {
 		peek := func(field string) string { return doc.Peek("access.bastion." + field) }
 		port, _ := strconv.Atoi(peek("port")) // Zero means the default port.
 		b = spec.Bastion{

@@ -17,7 +17,7 @@ func ConfigFile(c *existing.Cluster, showSecrets bool) (_ clusterfile.Document, 
 	if !showSecrets {
 		var hidesCredentials bool
 		file, hides = clusterfile.HideSecretFiles(file, record.Withheld)
-		scrubber := redact.New(secrets.Known(c.Env, record.Spec, record.ProxyPassword, record.Local)...)
+		scrubber := redact.New(secrets.Known(c.Env, record)...)
 		file, hidesCredentials = clusterfile.HideCredentials(file, scrubber, preflight.PlaceholderKey(record))
 		hides = hides || hidesCredentials
 	}

@@ -16,6 +16,7 @@ import (
 	"example.com/kcl/internal/observe"
 	"example.com/kcl/internal/plan"
 	"example.com/kcl/internal/provision"
+	"example.com/kcl/internal/provision/resource"
 	"example.com/kcl/internal/rollout"
 )
 
@@ -61,7 +62,7 @@ func (d *diagnosis) findSuspects(ctx context.Context, found *observe.NodeHealth)
 	}
 	// A start or a restart of services harms nothing, and may be all that the other suspects need.
 	return suspects, d.refuseMany(inventory.Where(suspects, func(n inventory.Node) bool {
-		return found.Down[n.Name].Unreachable && found.Down[n.Name].ServerStatus != "SHUTOFF"
+		return found.Down[n.Name].Unreachable && !resource.IsOff(found.Down[n.Name].ServerStatus)
 	}))
 }
 
@@ -93,7 +94,7 @@ func (d *diagnosis) refuseIfLockedOut(found *observe.NodeHealth) error {
 func (d *diagnosis) isRepairable(ctx context.Context, n inventory.Node) (bool, error) {
 	t := d.task
 	switch fault := t.Health.Down[n.Name]; {
-	case !slices.Contains([]string{"", "ACTIVE", "SHUTOFF", "ERROR", "REBOOT", "HARD_REBOOT"}, fault.ServerStatus):
+	case !resource.IsOff(fault.ServerStatus) && !slices.Contains([]string{"", "ACTIVE", "ERROR", "REBOOT", "HARD_REBOOT"}, fault.ServerStatus):
 		return false, failure.New(failure.Refused, "the server of %s is %s, which someone has asked for; nothing was changed", n.Name, fault.ServerStatus).
 			WithFix("Undo that with `openstack server`, or give the node up with `kcl replace %s`.", n.Name)
 	case fault.ServerStatus == "" && n.HoldsData() && isOnlyControlPlane(n):

@@ -14,6 +14,7 @@ import (
 	"example.com/kcl/internal/inventory"
 	"example.com/kcl/internal/nodeconfig"
 	"example.com/kcl/internal/plan"
+	"example.com/kcl/internal/provision/resource"
 	"example.com/kcl/internal/rollout"
 )
 
@@ -21,7 +22,7 @@ import (
 func describe(n inventory.Node, fault rollout.NodeFault, networkIsIntact bool) plan.Change {
 	var steps []string
 	switch {
-	case fault.ServerStatus == "SHUTOFF":
+	case resource.IsOff(fault.ServerStatus):
 		steps = append(steps, "start it")
 	case fault.ServerStatus != "" && !networkIsIntact:
 		steps = append(steps, "fix the network and wait")
@@ -110,11 +111,11 @@ func (r *repair) cameBack(nodes []inventory.Node, how attempt) engine.Check {
 }
 
 func (r *repair) start(n inventory.Node, fault rollout.NodeFault) engine.Check {
-	if fault.ServerStatus != "SHUTOFF" {
+	if !resource.IsOff(fault.ServerStatus) {
 		return nil
 	}
 	return engine.Do("start its server", func(ctx context.Context) error {
-		return r.task.Project.Compute.Start(ctx, n.Record().ServerID)
+		return r.task.Project.Compute.Start(ctx, n.Record().ServerID, fault.ServerStatus)
 	})
 }
 

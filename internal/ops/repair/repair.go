@@ -51,7 +51,12 @@ type repair struct {
 // is still down; then it reboots that node; and only then replaces it. It drains and removes no healthy node, whatever
 // another operation has left to do, and it ends with the network test.
 func Plan(ctx context.Context, env session.Env, target operation.Target, opts Options) (*operation.Operation, error) {
+	target.AllowStopped = true
 	return maintenance.Begin(ctx, env, plan.Repair, target, opts.Options, func(t *maintenance.Task) error {
+		if t.Operation.Stopped {
+			t.Plan.Warn("The cluster was stopped with `kcl stop`, so repair leaves it alone. `kcl start` starts it.")
+			return nil
+		}
 		found, err := t.AdoptStoredFile(ctx, preflight.Request{KeepsAddons: true})
 		if err != nil {
 			return err
@@ -130,7 +135,7 @@ func (r *repair) replace(ctx context.Context, nodes []inventory.Node) (*engine.G
 		t.Health.Down[n.Name] = fault
 	}
 	picked := inventory.Names(inventory.Where(nodes, r.isBeyondRepair))
-	p, err := reconciler.PlanWithinQuota(t.Project.Quotas(ctx, record.Reached(state.BootVolumeRequested)), picked)
+	p, err := reconciler.PlanWithinQuota(t.Project.Quotas(ctx, record.HasVolumes()), picked)
 	if err != nil {
 		return nil, err
 	}

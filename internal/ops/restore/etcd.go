@@ -10,6 +10,7 @@ import (
 	"example.com/kcl/internal/etcd"
 	"example.com/kcl/internal/install"
 	"example.com/kcl/internal/inventory"
+	"example.com/kcl/internal/kube"
 	"example.com/kcl/internal/kube/kubeadm"
 	"example.com/kcl/internal/kube/kubeapi"
 	"example.com/kcl/internal/maintenance"
@@ -18,6 +19,7 @@ import (
 	"example.com/kcl/internal/orchestrator"
 	"example.com/kcl/internal/snapshot"
 	"example.com/kcl/internal/snapshots"
+	"example.com/kcl/internal/state"
 )
 
 // memberRestore returns one member's part of the current restore.
@@ -100,7 +102,12 @@ func reconcileNodes(b converge.Builder, optional *optionalNodes, networked []*en
 		return api.NodesPruned(ctx, func(server string) bool { return isFormerServer(b.Store.Cluster(), server) })
 	})}).After(nodes.BuildControlPlane()...)
 	for i, n := range b.Nodes {
-		registered := optional.step(b, n, "node", "Node", nodes.Registered(nodes.Machines[i])).After(pruned)
+		check := nodes.Registered(nodes.Machines[i])
+		if !n.ControlPlane {
+			// The state may be that of a backup from before a rotation of the CA.
+			check = engine.Sequence(kube.KubeletClientCertValid(b.Clients.SSH(n.Name), n.Server, b.Store.Cluster().Keys[state.KubernetesCA]), check)
+		}
+		registered := optional.step(b, n, "node", "Node", check).After(pruned)
 		// The snapshot may have been taken during a drain that is long over.
 		if n.Member.Stage == "" {
 			maintenance.UncordonStep(b, n).After(registered)

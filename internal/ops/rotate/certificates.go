@@ -32,7 +32,7 @@ type certRotation struct {
 // Certificates plans the rotation of the nodes' certificates. It needs only SSH, and begins with etcd's certificates, on which the rest depends.
 func Certificates(ctx context.Context, env session.Env, target operation.Target, opts Options) (*operation.Operation, error) {
 	return begin(ctx, env, "rotate certs", target, func(t *maintenance.Task) error {
-		if err := checkCAs(t); err != nil {
+		if err := checkCAs(t, true); err != nil {
 			return err
 		}
 		nodes, err := connectNodes(ctx, t)
@@ -66,15 +66,15 @@ func Certificates(ctx context.Context, env session.Env, target operation.Target,
 	})
 }
 
-// checkCAs checks the expiry of the cluster's own CAs, which no rotation replaces.
-func checkCAs(t *maintenance.Task) error {
+// checkCAs refuses a cluster whose CA has expired. With warn, it also names a CA that expires within a year.
+func checkCAs(t *maintenance.Task, warn bool) error {
 	record, now := t.Store.Cluster(), t.Operation.Env.Time()
 	for _, name := range nodeconfig.RuntimeFor(record.Spec).CANames {
 		switch expires, _ := record.Keys[name].Expires(); {
 		case expires.Before(now):
-			return failure.New(failure.Refused, "the CA %s expired on %s, and nothing that it signs can work", name, expires.Format(time.DateOnly)).WithFix(observe.CannotReplaceCA)
-		case expires.Before(now.AddDate(1, 0, 0)):
-			t.Plan.Warn("The CA " + name + " expires on " + expires.Format(time.DateOnly) + ", and its certificates with it. " + observe.CannotReplaceCA)
+			return failure.New(failure.Refused, "the CA %s expired on %s, and nothing that it signs can work", name, expires.Format(time.DateOnly)).WithFix("Create a new cluster, and move the workloads to it.")
+		case warn && expires.Before(now.AddDate(1, 0, 0)):
+			t.Plan.Warn("The CA " + name + " expires on " + expires.Format(time.DateOnly) + ", and its certificates with it. " + observe.ReplaceCA)
 		}
 	}
 	return nil
@@ -167,7 +167,8 @@ func (r certRotation) reissue(n inventory.Node, names []string) error {
 
 // kubelet replaces a kubelet's client certificate if that has expired, and its serving certificate if it has one.
 func (r certRotation) kubelet(n inventory.Node) engine.Check {
-	client := engine.Once(kube.KubeletClientCertValid(r.clients.SSH(n.Name), n.Server, r.Store.Cluster().Keys[state.KubernetesCA]))
+	ssh := r.clients.SSH(n.Name)
+	client := engine.Once(engine.Sequence(kube.KubeletClientCertValid(ssh, n.Server, r.Store.Cluster().Keys[state.KubernetesCA]), ssh.Units.Running(kubeadm.KubeletUnit)))
 	if !nodeconfig.HasKubeletCertificate(n) {
 		return client
 	}

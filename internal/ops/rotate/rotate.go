@@ -1,4 +1,4 @@
-// Package rotate plans the subcommands of `kcl rotate`, which replace a cluster's certificates, SSH keys, cloud credential,
+// Package rotate plans the subcommands of `kcl rotate`, which replace a cluster's CAs, certificates, SSH keys, cloud credential,
 // cloud CA and encryption key. The state records each rotation as a round, so the same command resumes it.
 package rotate
 
@@ -41,6 +41,8 @@ type Options struct {
 	NoAccessRules bool
 	// Remove allows the removal of the cloud's CA certificate, if clouds.yaml names none.
 	Remove bool
+	// MaxUnavailable is how many workers' kubelets a rotation of the CAs restarts at once.
+	MaxUnavailable int
 }
 
 // begin is maintenance.Begin for a rotation that a restore may need in order to finish.

@@ -35,6 +35,8 @@ type draft struct {
 	before    state.Choices
 	// owned is what the cluster already has. A choice cannot change once a resource depends on it.
 	owned resource.Resources
+	// addressNetwork is the ID of the external network of api.address, if the file has that key.
+	addressNetwork string
 }
 
 // Resolve looks up what the cluster file names, and settles what the file leaves open. A problem
@@ -50,7 +52,14 @@ func Resolve(ctx context.Context, inv *resource.Inventory, file *clusterfile.Res
 	}
 	d := &draft{Chosen: Chosen{Choices: before, Zones: offered.zones}, catalog: offered, projectID: inv.Session.Project.ID, file: file, before: before, owned: owned}
 	machines, endpoint := machineChooser{d}, endpointChooser{d}
+	if err := (borrowedChooser{d}).address(ctx, inv); err != nil {
+		return Chosen{}, err
+	}
 	networkChooser{d}.network()
+	if err := (borrowedChooser{d}).securityGroups(ctx, inv); err != nil {
+		return Chosen{}, err
+	}
+	borrowedChooser{d}.checkSupport(inv.Session)
 	machines.pools()
 
 	// The choices so far say which other services must be asked.
@@ -61,13 +70,13 @@ func Resolve(ctx context.Context, inv *resource.Inventory, file *clusterfile.Res
 		octavia   octaviaInfo
 	)
 	calls := []func(context.Context) error{resource.Into(&canSpread, inv.CanSpread), func(ctx context.Context) error {
-		d.Quotas = inv.Quotas(ctx, machines.bootsFromVolumes())
+		d.Quotas = inv.Quotas(ctx, machines.usesVolumes())
 		return ctx.Err()
 	}, func(ctx context.Context) error {
 		types = flavorTypes(ctx, inv.Session, d.Flavors)
 		return ctx.Err()
 	}}
-	if machines.bootsFromVolumes() {
+	if machines.usesVolumes() {
 		calls = append(calls, resource.Into(&storage, func(ctx context.Context) (*Storage, error) { return readStorage(ctx, inv.Session) }))
 	}
 	if endpoint.asksOctavia() {
@@ -80,6 +89,7 @@ func Resolve(ctx context.Context, inv *resource.Inventory, file *clusterfile.Res
 		return Chosen{}, err
 	}
 	machines.volumes(storage)
+	machines.dataVolumes(storage)
 	machines.spread(canSpread)
 	machines.serverTypes(types)
 	endpoint.provider(octavia)

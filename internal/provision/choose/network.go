@@ -38,7 +38,7 @@ func (c networkChooser) network() {
 		}
 	}
 	if c.NoSecurityGroups && c.file.Access.AllowedCIDRs != nil {
-		c.report("access.allowedCIDRs", failure.Refuse("Remove it, or use a network that has port security.", "the nodes' network has no security groups to enforce it"))
+		c.report("access.allowedCIDRs", errNoSecurityGroups())
 	}
 }
 
@@ -115,12 +115,15 @@ func namesOf(networks []visibleNetwork) string {
 // floatingIP settles whether the cluster has a floating IP, and from which external network.
 func (c networkChooser) floatingIP() {
 	wanted, before := c.file.Network.FloatingIP, c.before.ExternalNetwork
-	stillNamed := before.ID != "" && slices.Contains([]string{"", before.ID, before.Name}, c.file.Network.External)
+	stillNamed := before.ID != "" && slices.Contains([]string{"", before.ID, before.Name}, c.file.Network.External) && cmp.Or(c.addressNetwork, before.ID) == before.ID
+	if wanted == nil && c.addressNetwork != "" && !c.owned.Has(resource.KindServer) {
+		wanted = new(true)
+	}
 	switch {
 	case c.Existing == nil && wanted != nil && !*wanted:
 		c.report("network.floatingIP", failure.Refuse("Set network.existing to a network that you or your bastion can reach.",
 			"without a floating IP nothing could reach a network that kcl makes"))
-	case c.owned.Has(resource.KindFloatingIP, resource.KindRouter), c.Existing == nil && stillNamed:
+	case c.owned.Has(resource.KindFloatingIP, resource.KindRouter), c.before.Address.ID != "" && c.owned.Has(resource.KindServer), c.Existing == nil && stillNamed:
 	case c.Existing == nil:
 		c.externalNetwork()
 	default:
@@ -161,7 +164,7 @@ func (c networkChooser) gatewayOf(network state.Network) (state.Named, bool) {
 }
 
 func (c networkChooser) externalNetwork() {
-	wanted, external := cmp.Or(c.file.Network.External, c.catalog.defaultExternal()), c.catalog.external()
+	wanted, external := cmp.Or(c.file.Network.External, c.addressNetwork, c.catalog.defaultExternal()), c.catalog.external()
 	if wanted == "" && len(external) > 1 {
 		c.report("network.external", failure.Refuse("Set it to one of: "+namesOf(external)+".", "the cloud has several external networks"))
 		return

@@ -54,8 +54,24 @@ func readStorage(ctx context.Context, session *cloud.Session) (*Storage, error) 
 	return storage, nil
 }
 
-func (c machineChooser) bootsFromVolumes() bool {
-	return slices.ContainsFunc(c.file.Pools(), func(p spec.Pool) bool { return c.Pools[p.Name].VolumeSize > 0 })
+func (c machineChooser) usesVolumes() bool {
+	return slices.ContainsFunc(c.file.Pools(), func(p spec.Pool) bool { return c.Pools[p.Name].VolumeSize > 0 || len(p.Volumes) > 0 })
+}
+
+func (c machineChooser) dataVolumes(storage *Storage) {
+	for _, pool := range c.file.Pools() {
+		for _, v := range pool.Volumes {
+			field := c.file.FieldOf(pool.Name, "volumes")
+			if storage == nil {
+				c.report(field, failure.Refuse("Remove it.", "this region has no volume service"))
+				break
+			}
+			c.VolumeZones = storage.Zones
+			if _, err := resource.FindNamed("volume type", v.Type, storage.Types, func(n state.Named) state.Named { return n }); v.Type != "" && err != nil {
+				c.report(field, err)
+			}
+		}
+	}
 }
 
 func (c machineChooser) volumes(storage *Storage) {

@@ -218,7 +218,7 @@ func (m *matcher) matchGroups() {
 	// A renamed group that has lost its rules too is known by its ports: every node has the nodes' group.
 	for _, g := range ranked {
 		for _, role := range roles {
-			if members[g.ID] > 0 && !slices.Contains(roles, groupRole(m.owner, g)) {
+			if members[g.ID] > 0 && !slices.Contains(roles, groupRole(m.owner, g)) && !m.owner.IsFirewallGroup(g.Name) {
 				m.claim(Purpose{Kind: KindSecurityGroup, Role: role}, groupLabel(g), false)
 			}
 		}
@@ -287,7 +287,7 @@ func (m *matcher) matchFloatingIPs() {
 	}
 	for _, ip := range m.floatingIPs {
 		wanted, found := byAddress[ip.FloatingIP]
-		if !found {
+		if !found || slices.Contains(m.record.Choices.BorrowedIPs, ip.ID) {
 			continue
 		}
 		onPort := slices.ContainsFunc(m.ownPorts(), func(p ports.Port) bool {

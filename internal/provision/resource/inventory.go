@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"net/netip"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/gophercloud/gophercloud/v2/openstack/blockstorage/v3/volumes"
@@ -33,7 +34,11 @@ func ListTagged(ctx context.Context, caches ...AnyCache) (all Resources, err err
 	for i, labels := range found {
 		slices.SortFunc(labels, keepOrder)
 		for _, l := range labels {
-			all = append(all, Resource{Kind: caches[i].Info().Name, ID: l.ID, Name: l.Name, Owner: l.Owner, role: l.Role, node: l.Node})
+			kind := caches[i].Info().Name
+			if l.HoldsUserData() {
+				kind = KindDataVolume
+			}
+			all = append(all, Resource{Kind: kind, ID: l.ID, Name: l.Name, Owner: l.Owner, role: l.Role, node: l.Node, disk: l.Disk, size: l.Size})
 		}
 	}
 	return all, err
@@ -120,7 +125,7 @@ type SSHEndpoints struct {
 // SSHEndpoints finds a cluster's SSH endpoints. It needs no state.
 func (inv *Inventory) SSHEndpoints(ctx context.Context, owner Owner) (SSHEndpoints, error) {
 	endpoints := SSHEndpoints{Servers: map[string]string{}}
-	floating, floatingErr := inv.FloatingIPs.Owned(ctx, owner)
+	floating, floatingErr := inv.FloatingIPs.All(ctx)
 	all, serversErr := inv.Servers.Owned(ctx, owner)
 	nics, portsErr := inv.Ports.All(ctx)
 	controlPlane, groupsErr := inv.SecurityGroups.Select(ctx, InRole(owner, owner.GroupName(GroupControlPlane)))
@@ -132,9 +137,7 @@ func (inv *Inventory) SSHEndpoints(ctx context.Context, owner Owner) (SSHEndpoin
 			endpoints.Addresses = append(endpoints.Addresses, address)
 		}
 	}
-	for _, ip := range floating {
-		add(ip.FloatingIP)
-	}
+	var inside []string
 	for _, server := range all {
 		node := inv.Servers.Label(server).Node
 		own := slices.DeleteFunc(slices.Clone(nics), func(nic ports.Port) bool {
@@ -146,13 +149,43 @@ func (inv *Inventory) SSHEndpoints(ctx context.Context, owner Owner) (SSHEndpoin
 		first := own[max(0, slices.IndexFunc(own, func(nic ports.Port) bool { return inv.Ports.Label(nic).Role == owner.Name+"-"+node }))]
 		endpoints.Servers[node] = server.ID
 		for _, ip := range first.FixedIPs {
-			if len(floating) == 0 {
-				add(ip.IPAddress)
-			}
+			inside = append(inside, ip.IPAddress)
+		}
+	}
+	for _, ip := range floating {
+		l := inv.FloatingIPs.Label(ip)
+		ours := l.Owner == owner
+		if l.Owner.ID == "" && ip.PortID != "" {
+			// It may be the one that api.address names. If Octavia cannot say, another address may still do.
+			ours, _ = inv.IsOwnPort(ctx, owner, ip.PortID)
+		}
+		// A worker admits no SSH from outside.
+		if ours && (l.Node == "" || endpoints.Servers[l.Node] != "") {
+			add(ip.FloatingIP)
+		}
+	}
+	if len(endpoints.Addresses) == 0 {
+		for _, address := range inside {
+			add(address)
 		}
 	}
 	slices.SortFunc(endpoints.Addresses, netip.Addr.Compare)
 	return endpoints, cmp.Or(floatingErr, serversErr, portsErr, groupsErr)
+}
+
+// IsOwnPort reports whether a port is one of a cluster's own, or that of its API's load balancer.
+func (inv *Inventory) IsOwnPort(ctx context.Context, owner Owner, portID string) (bool, error) {
+	found, err := inv.Ports.Select(ctx, WithID(portID))
+	switch {
+	case err != nil:
+		return false, err
+	case len(found) > 0 && inv.Ports.Label(found[0]).Owner == owner:
+		return true, nil
+	case len(found) > 0 && strings.HasPrefix(found[0].DeviceOwner, "compute:"), inv.LoadBalancers.Refusal(ctx) != nil:
+		return false, nil //nolint:nilerr // A project that may not use Octavia has no load balancer.
+	}
+	balancers, err := inv.LoadBalancers.Owned(ctx, owner)
+	return slices.ContainsFunc(balancers, func(b loadbalancers.LoadBalancer) bool { return b.VipPortID == portID }), err
 }
 
 // NetworkMTU is the MTU of the nodes' network, or 0 if Neutron states none.

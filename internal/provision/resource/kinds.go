@@ -112,7 +112,7 @@ func volumeKind(s *cloud.Session) *Cache[volumes.Volume] {
 		Label:  volumeLabel,
 		Remove: func(ctx context.Context, id string) error { return volumes.Delete(ctx, s.Volume, id, nil).Err },
 		retag: func(ctx context.Context, v volumes.Volume, l Label) error {
-			return volumes.Update(ctx, s.Volume, v.ID, volumes.UpdateOpts{Metadata: l.Owner.AddedTo(v.Metadata, l.Node)}).Err
+			return volumes.Update(ctx, s.Volume, v.ID, volumes.UpdateOpts{Metadata: AddedTo(v.Metadata, l.Owner.DiskMetadata(l.Node, l.Disk, l.System))}).Err
 		},
 	}
 }

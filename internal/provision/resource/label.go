@@ -26,6 +26,11 @@ type Label struct {
 	Node    string
 	Owner   Owner
 	Created time.Time
+	// Disk is the name that the cluster file gives a node's data volume. System is set if that holds no users' data.
+	Disk   string
+	System bool
+	// Size is what the item uses of its kind's second quota: a volume's GB, or the rules that kcl has put in a security group.
+	Size int
 	// InUse items are kept in preference to their duplicates.
 	InUse bool
 	// Tracked items are known by their IDs in the state. tagLost is set if such an item no longer has the right owner tag.
@@ -41,10 +46,16 @@ func WithID(id string) Selector { return func(l Label) bool { return l.ID == id 
 // OwnedBy selects one cluster's items.
 func OwnedBy(owner Owner) Selector { return func(l Label) bool { return l.Owner == owner } }
 
-// OfNode selects a node's items or, for no node, those of the cluster as a whole.
-func OfNode(owner Owner, node string) Selector {
-	return func(l Label) bool { return l.Node == node && l.Owner == owner }
+// OfNode selects a node's items except its data volumes or, for no node, the items of the cluster as a whole.
+func OfNode(owner Owner, node string) Selector { return OfDisk(owner, node, "") }
+
+// OfDisk selects one of a node's data volumes.
+func OfDisk(owner Owner, node, disk string) Selector {
+	return func(l Label) bool { return l.Node == node && l.Disk == disk && l.Owner == owner }
 }
+
+// HoldsUserData reports whether the item is a data volume that a cluster's deletion keeps, unless it is asked not to.
+func (l Label) HoldsUserData() bool { return l.Disk != "" && !l.System }
 
 // InRole selects a cluster's items to which kcl gave that name.
 func InRole(owner Owner, role string) Selector {
@@ -100,8 +111,8 @@ func serverGroupLabel(g servergroups.ServerGroup) Label {
 
 // volumeLabel gives a copy no owner. A clone or a restored backup may inherit the metadata, and kcl never creates a volume in those ways.
 func volumeLabel(v volumes.Volume) Label {
-	l := Label{ID: v.ID, Name: v.Name, Role: v.Name, Node: v.Metadata[metadataNode], Created: v.CreatedAt, InUse: IsAttached(v)}
-	if !isCopy(v) {
+	l := Label{ID: v.ID, Name: v.Name, Role: v.Name, Node: v.Metadata[metadataNode], Created: v.CreatedAt, InUse: IsAttached(v), Size: v.Size}
+	if l.Disk, l.System = v.Metadata[metadataDisk], v.Metadata[metadataSystem] != ""; !isCopy(v) {
 		l.Owner = metadataOwner(v.Metadata)
 	}
 	return l
@@ -141,6 +152,11 @@ func groupLabel(g groups.SecGroup) Label {
 	if l.Owner.ID != "" {
 		l.Role = groupRole(l.Owner, g)
 	}
+	for _, rule := range g.Rules {
+		if IsKclRule(rule) {
+			l.Size++
+		}
+	}
 	return l
 }
 
@@ -150,6 +166,7 @@ func groupRole(owner Owner, g groups.SecGroup) string {
 	const sshPort = 22
 	for _, rule := range g.Rules {
 		switch {
+		case rule.Description == RulePrefix+FirewallPurpose:
 		case IsKclRule(rule) && ProtocolName(rule) == "icmp":
 			return owner.GroupName(GroupNodes)
 		case IsKclRule(rule) && rule.PortRangeMin == sshPort && rule.RemoteGroupID == "":

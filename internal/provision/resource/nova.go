@@ -45,6 +45,8 @@ type ServerStatus struct {
 	// Host is equal for two servers of the project only if they share a hypervisor.
 	Host string
 	Zone string
+	// Stopped is set if `kcl stop` has marked the server, and Busy while Nova has a task for it.
+	Stopped, Busy bool
 }
 
 // Statuses returns the cluster's servers, by node name. One that is being deleted counts as gone.
@@ -55,7 +57,7 @@ func (c Compute) Statuses(ctx context.Context, owner Owner) (map[string]ServerSt
 	}
 	byNode := map[string]ServerStatus{}
 	for _, s := range slices.DeleteFunc(found, IsDeleting) {
-		byNode[c.servers.Label(s).Node] = ServerStatus{ID: s.ID, Status: s.Status, Host: s.HostID, Zone: s.AvailabilityZone}
+		byNode[c.servers.Label(s).Node] = ServerStatus{ID: s.ID, Status: s.Status, Host: s.HostID, Zone: s.AvailabilityZone, Stopped: s.Metadata[stoppedKey] != "", Busy: s.TaskState != ""}
 	}
 	return byNode, nil
 }
@@ -103,11 +105,6 @@ func (c Compute) Console(ctx context.Context, serverID string) (string, error) {
 			WithFix("Its screen is for the cloud's operator to see.")
 	}
 	return text, cloud.Explain(err)
-}
-
-// Start asks Nova to power on a server that is shut off. It does not wait.
-func (c Compute) Start(ctx context.Context, serverID string) error {
-	return c.servers.Record(nil, servers.Start(ctx, c.session.Compute, serverID).Err)
 }
 
 // ForceDelete deletes a soft-deleted server for good. It does not wait.

@@ -15,6 +15,9 @@ const (
 	metadataCluster = "kcl-cluster"
 	MetadataID      = "kcl-id"
 	metadataNode    = "kcl-node"
+	// metadataDisk names a data volume, and metadataSystem is set if that holds no users' data.
+	metadataDisk   = "kcl-volume"
+	metadataSystem = "kcl-system-volume"
 	// MetadataServerType is set only on bare metal, so that a deletion without a state knows to wait longer.
 	MetadataServerType = "kcl-server-type"
 	// MetadataKeys names the keys of the owner tag in a message.
@@ -75,10 +78,22 @@ func (o Owner) Metadata(node string) map[string]string {
 	return map[string]string{metadataCluster: o.Name, MetadataID: o.ID, metadataNode: node}
 }
 
+// DiskMetadata is the owner tag of one of a node's data volumes. For no disk, it is that of the boot volume.
+func (o Owner) DiskMetadata(node, disk string, system bool) map[string]string {
+	metadata := o.Metadata(node)
+	if disk != "" {
+		metadata[metadataDisk] = disk
+	}
+	if system {
+		metadata[metadataSystem] = "true"
+	}
+	return metadata
+}
+
 // AddedTo returns a volume's existing metadata plus the owner tag, because Cinder replaces all keys at once.
-func (o Owner) AddedTo(metadata map[string]string, node string) map[string]string {
+func AddedTo(metadata, ownerTag map[string]string) map[string]string {
 	merged := maps.Collect(maps.All(metadata))
-	maps.Copy(merged, o.Metadata(node))
+	maps.Copy(merged, ownerTag)
 	return merged
 }
 
@@ -106,6 +121,14 @@ const (
 	GroupNodes        = "nodes"
 	GroupControlPlane = "control-plane"
 )
+
+// FirewallGroup is the role of the security group that holds a pool's firewall rules. For no pool, it is the prefix of all such roles.
+func FirewallGroup(pool string) string { return "firewall-" + pool }
+
+// IsFirewallGroup reports whether kcl gave that name to the security group of one of the owner's pools.
+func (o Owner) IsFirewallGroup(name string) bool {
+	return strings.HasPrefix(name, o.GroupName(FirewallGroup("")))
+}
 
 // GroupName is the name of the security group for a role.
 func (o Owner) GroupName(role string) string { return o.Name + "-" + role }

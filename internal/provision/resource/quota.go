@@ -192,6 +192,7 @@ func (l Layout) Needs(quotas []Quota, owned Resources) []Quota {
 	}
 	l.networkNeeds(needed, owned)
 	l.serverNeeds(needed, owned)
+	l.dataVolumeNeeds(needed, owned)
 	quotas = slices.Clone(quotas)
 	for i := range quotas {
 		quotas[i].Needed = needed[quotas[i].Name]
@@ -215,14 +216,22 @@ func (l Layout) securityGroups() int {
 	return l.Groups
 }
 
-func (l Layout) floatingIPs() int {
+func (l Layout) floatingIPs() (count int) {
 	switch {
 	case l.Choices.ExternalNetwork.ID == "":
 		return 0
-	case l.Choices.Endpoint == spec.EndpointNodes:
-		return l.Cluster.ControlPlane.Count
+	case l.Choices.Address.ID == "":
+		count++
 	}
-	return 1
+	if l.Choices.Endpoint == spec.EndpointNodes {
+		count += l.Cluster.ControlPlane.Count - 1
+	}
+	for _, pool := range l.Cluster.Workers {
+		if pool.FloatingIPs {
+			count += pool.Count
+		}
+	}
+	return count
 }
 
 // networkNeeds adds the ports that belong to no node, and the security group rules.
@@ -239,8 +248,8 @@ func (l Layout) networkNeeds(needed map[string]int, owned Resources) {
 	if l.Choices.Existing == nil {
 		needed[QuotaPorts] += needed[QuotaRouters]
 	}
-	if !l.Choices.NoSecurityGroups && needed[QuotaGroups] == l.Groups {
-		needed[QuotaRules] = l.Groups*egressRules + l.Rules
+	if rules, _ := owned.size(func(r Resource) bool { return r.Kind == KindSecurityGroup }); !l.Choices.NoSecurityGroups {
+		needed[QuotaRules] = max(needed[QuotaGroups], 0)*egressRules + l.Rules - rules
 	}
 }
 
@@ -266,8 +275,26 @@ func (l Layout) serverNeeds(needed map[string]int, owned Resources) {
 	}
 }
 
-// NodeNeeds is what one node draws on the quotas.
-func NodeNeeds(build state.Build, controlPlane bool, choices state.Choices) map[string]int {
+// dataVolumeNeeds adds the data volumes that are missing, and what the others have to grow by.
+func (l Layout) dataVolumeNeeds(needed map[string]int, owned Resources) {
+	// A volume that has left the file is deleted only after the new ones have been created.
+	isWanted := func(r Resource) bool {
+		return slices.ContainsFunc(l.Cluster.Pools(), func(p spec.Pool) bool {
+			return slices.ContainsFunc(p.Volumes, func(v spec.Volume) bool { return v.Name == r.disk })
+		})
+	}
+	gigabytes, count := owned.size(isWanted)
+	for _, pool := range l.Cluster.Pools() {
+		for _, v := range pool.Volumes {
+			gigabytes, count = gigabytes-pool.Count*v.Size, count-pool.Count
+		}
+	}
+	needed[QuotaVolumes] += max(-count, 0)
+	needed[QuotaGigabytes] += max(-gigabytes, 0)
+}
+
+// NodeNeeds is what one node of a pool draws on the quotas.
+func NodeNeeds(build state.Build, pool spec.Pool, choices state.Choices) map[string]int {
 	needed := map[string]int{QuotaServers: 1, QuotaPorts: 1 + len(choices.Additional)}
 	if !build.BareMetal {
 		needed[QuotaCPUs], needed[QuotaRAM] = build.Flavor.VCPUs, build.Flavor.RAM
@@ -275,7 +302,11 @@ func NodeNeeds(build state.Build, controlPlane bool, choices state.Choices) map[
 	if build.VolumeSize > 0 {
 		needed[QuotaVolumes], needed[QuotaGigabytes] = 1, build.VolumeSize
 	}
-	if controlPlane && choices.Endpoint == spec.EndpointNodes && choices.ExternalNetwork.ID != "" {
+	for _, v := range pool.Volumes {
+		needed[QuotaVolumes]++
+		needed[QuotaGigabytes] += v.Size
+	}
+	if pool.FloatingIPs || pool.Name == spec.ControlPlanePool && choices.Endpoint == spec.EndpointNodes && choices.ExternalNetwork.ID != "" {
 		needed[QuotaFloatingIPs] = 1
 	}
 	return needed

@@ -23,6 +23,9 @@ type Resource struct {
 	role string
 	// node is set for a node's server, port, volume or floating IP, whatever that has been renamed to.
 	node string
+	// disk and size are those of its Label.
+	disk string
+	size int
 }
 
 func (r Resource) String() string { return r.Kind + " " + r.Name }
@@ -49,10 +52,20 @@ func (rs Resources) count(kind string) (n int) {
 	return n
 }
 
+// size adds up the sizes of the resources that match, and counts them.
+func (rs Resources) size(match func(Resource) bool) (size, count int) {
+	for _, r := range rs {
+		if match(r) {
+			size, count = size+r.size, count+1
+		}
+	}
+	return size, count
+}
+
 func (rs Resources) nodesWith(kind string) map[string]bool {
 	nodes := map[string]bool{}
 	for _, r := range rs {
-		if r.Kind == kind {
+		if r.Kind == kind && r.disk == "" {
 			nodes[r.node] = true
 		}
 	}

@@ -16,6 +16,9 @@ import (
 // RulePrefix starts the description of each security group rule that kcl creates.
 const RulePrefix = "kcl: "
 
+// FirewallPurpose follows RulePrefix in the rules that the cluster file's firewall asks for.
+const FirewallPurpose = "firewall"
+
 // Access says who is meant to reach SSH and the API.
 type Access struct {
 	// Allowed holds access.allowedCIDRs and the cluster's own CIDRs. It is nil if everyone is allowed.

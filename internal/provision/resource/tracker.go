@@ -2,6 +2,7 @@ package resource
 
 import (
 	"maps"
+	"slices"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -16,6 +17,9 @@ type Purpose struct {
 	Role string
 	// Node is empty for a resource of the whole cluster.
 	Node string
+	// Disk and System are those of a data volume's Label.
+	Disk   string
+	System bool
 }
 
 func nodePort(cluster, node string, number int) Purpose {
@@ -83,6 +87,9 @@ func recordedIDs(record state.Cluster, nodes map[string]state.Node) map[string]P
 		for number, port := range node.Resources.Ports {
 			ids[port.ID] = nodePort(record.Name, name, number)
 		}
+		for disk, volume := range node.Resources.Volumes {
+			ids[volume.ID] = Purpose{Kind: KindVolume, Role: record.Name + "-" + name + "-" + disk, Node: name, Disk: disk, System: volume.System}
+		}
 	}
 	delete(ids, "")
 	return ids
@@ -100,8 +107,9 @@ func (t *Tracker) recognize(kind string, l Label) Label {
 	if known.Kind != kind || strings.HasSuffix(l.Node, AsideSuffix) {
 		return l
 	}
-	l.tagLost = l.Owner != t.owner || kind != KindPort && l.Node != known.Node
+	l.tagLost = l.Owner != t.owner || kind != KindPort && l.Node != known.Node || l.Disk != known.Disk || l.System != known.System
 	l.Owner, l.Role, l.Node, l.Tracked = t.owner, known.Role, known.Node, true
+	l.Disk, l.System = known.Disk, known.System
 	return l
 }
 
@@ -135,6 +143,40 @@ func (t *Tracker) SavePort(node string, number int, port state.Port) error {
 	return store.UpdateNode(node, func(n *state.Node) {
 		if n.Resources.Ports = withEntry(n.Resources.Ports, number, port); number == 0 {
 			n.Address = port.Address
+		}
+	})
+}
+
+// SavedGroups returns the security groups that the cluster file has put on one of a node's ports.
+func (t *Tracker) SavedGroups(node string, number int) []string {
+	if store := t.store.Load(); store != nil {
+		return store.Node(node).Resources.Groups[number]
+	}
+	return nil
+}
+
+// SaveGroups records what SavedGroups returns.
+func (t *Tracker) SaveGroups(node string, number int, ids []string) error {
+	store := t.store.Load()
+	if store == nil || slices.Equal(t.SavedGroups(node, number), ids) {
+		return nil
+	}
+	return store.UpdateNode(node, func(n *state.Node) {
+		if n.Resources.Groups = withEntry(n.Resources.Groups, number, ids); len(ids) == 0 {
+			delete(n.Resources.Groups, number)
+		}
+	})
+}
+
+// SaveVolume records one of a node's data volumes. The zero value removes its record.
+func (t *Tracker) SaveVolume(node, disk string, volume state.DataVolume) error {
+	store := t.store.Load()
+	if store == nil || store.Node(node).Resources.Volumes[disk] == volume {
+		return nil
+	}
+	return store.UpdateNode(node, func(n *state.Node) {
+		if n.Resources.Volumes = withEntry(n.Resources.Volumes, disk, volume); volume.ID == "" {
+			delete(n.Resources.Volumes, disk)
 		}
 	})
 }

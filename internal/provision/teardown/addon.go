@@ -125,7 +125,7 @@ func namedClusters(ctx context.Context, inv *resource.Inventory, scope resource.
 		err = inv.Secrets.Each(ctx, func(s secrets.Secret, _ resource.Label) { add(resource.BalancerUser(s.Name)) })
 	}
 	if err == nil && scope.Data {
-		err = inv.Volumes.Each(ctx, func(v volumes.Volume, _ resource.Label) { add(resource.DataUser(v.Metadata)) })
+		err = inv.Volumes.Each(ctx, func(v volumes.Volume, l resource.Label) { add(dataUser(v, l)) })
 	}
 	if err == nil && scope.Data {
 		err = inv.Snapshots.Each(ctx, func(s snapshots.Snapshot, _ resource.Label) { add(resource.DataUser(s.Metadata)) })
@@ -274,7 +274,15 @@ func (s *classifier) dataReason() string {
 }
 
 func (s *classifier) namedVolumes(ctx context.Context) ([]volumes.Volume, error) {
-	return s.inv.Volumes.Find(ctx, func(v volumes.Volume) bool { return resource.DataUser(v.Metadata) == s.owner })
+	return s.inv.Volumes.Find(ctx, func(v volumes.Volume) bool { return dataUser(v, s.inv.Volumes.Label(v)) == s.owner })
+}
+
+// dataUser returns the cluster whose users keep data on a volume, be it a PersistentVolume or a node's data volume.
+func dataUser(v volumes.Volume, l resource.Label) resource.Owner {
+	if l.HoldsUserData() {
+		return l.Owner
+	}
+	return resource.DataUser(v.Metadata)
 }
 
 func (s *classifier) foreignServers(ctx context.Context) ([]servers.Server, error) {

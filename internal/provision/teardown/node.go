@@ -7,12 +7,14 @@ import (
 
 	"github.com/gophercloud/gophercloud/v2/openstack/blockstorage/v3/volumes"
 	"github.com/gophercloud/gophercloud/v2/openstack/compute/v2/servers"
+	"github.com/gophercloud/gophercloud/v2/openstack/compute/v2/volumeattach"
 
 	"example.com/kcl/internal/engine"
 	"example.com/kcl/internal/failure"
 	"example.com/kcl/internal/provision"
 	"example.com/kcl/internal/provision/resource"
 	"example.com/kcl/internal/spec"
+	"example.com/kcl/internal/state"
 )
 
 // ofNode selects one node's resources. An empty name selects nothing, since it would match the cluster's own floating IP.
@@ -29,10 +31,10 @@ func (b Builder) RemoveServer(n spec.Node, knownID string) *engine.Step {
 	})
 }
 
-// RemoveNodeResources deletes a node's floating IP, ports and boot volume once its server is gone.
+// RemoveNodeResources deletes a node's floating IP, ports and volumes once its server is gone.
 func (b Builder) RemoveNodeResources(n spec.Node, after *engine.Step) []*engine.Step {
 	address := b.RemoveNodeIP(n.Name).After(after)
-	return []*engine.Step{address, b.removePorts(n).After(address), b.removeBootVolume(n).After(after)}
+	return []*engine.Step{address, b.removePorts(n).After(address), b.removeVolumes(n).After(after)}
 }
 
 // RemoveNodeIP releases a node's own floating IP, and never the cluster's.
@@ -69,14 +71,14 @@ func portsFree(inv *resource.Inventory, match resource.Selector) engine.Check {
 	}
 }
 
-func (b Builder) removeBootVolume(n spec.Node) *engine.Step {
+func (b Builder) removeVolumes(n spec.Node) *engine.Step {
 	removed := volumesRemoved(b.Inventory, b.ofNode(n.Name))
 	return b.Graph.Add(engine.Step{
-		ID: "remove-volume/" + n.Name, Title: "Delete its boot volume", Phase: provision.PhaseServers, Node: n.Name, Timeout: provision.DefaultServerTimeout,
+		ID: "remove-volume/" + n.Name, Title: "Delete its volumes", Phase: provision.PhaseServers, Node: n.Name, Timeout: provision.DefaultServerTimeout,
 		Fix: stuckVolumeFix(n.Server),
 		Check: func(ctx context.Context) (engine.Verdict, error) {
 			verdict, err := removed(ctx)
-			if resource.IsWithheld(err) && n.BootVolume.Size == 0 {
+			if resource.IsWithheld(err) && n.BootVolume.Size == 0 && len(n.Volumes) == 0 {
 				return engine.Done("this login has no use of Cinder"), nil
 			}
 			return verdict, err
@@ -177,8 +179,62 @@ func volumesRemoved(inv *resource.Inventory, match resource.Selector) engine.Che
 		case volume.Status != "available" && !resource.IsBroken(volume):
 			return awaitVolume(ctx, inv, volume)
 		}
-		return engine.Destroy(inv.Volumes.Label(volume).Node, "delete volume "+volume.Name, func(ctx context.Context) error { return inv.Volumes.Discard(ctx, volume.ID) }), nil
+		return engine.Destroy(lossSubject(inv.Volumes.Label(volume)), "delete volume "+volume.Name, func(ctx context.Context) error { return inv.Volumes.Discard(ctx, volume.ID) }), nil
 	}
+}
+
+// VolumeSubject is the subject of the destructive change that deletes one of a node's volumes with users' data.
+func VolumeSubject(node, disk string) string { return "volume " + disk + " of " + node }
+
+// lossSubject is the node for a volume that is a part of it. A volume that the state does not record has never been in use.
+func lossSubject(l resource.Label) string {
+	if l.HoldsUserData() && l.Tracked {
+		return VolumeSubject(l.Node, l.Disk)
+	}
+	return l.Node
+}
+
+// DataVolumeRemoved checks that one of a node's data volumes is detached, deleted, and no longer in the state.
+func (b Builder) DataVolumeRemoved(node, serverID, disk string) engine.Check {
+	inv, match := b.Inventory, resource.OfDisk(b.Owner, node, disk)
+	detached := func(ctx context.Context) (engine.Verdict, error) {
+		inv.Volumes.Expire(resource.PollAge)
+		found, err := inv.Volumes.Select(ctx, match)
+		for _, v := range found {
+			if v.Status == "in-use" && slices.ContainsFunc(v.Attachments, func(a volumes.Attachment) bool { return a.ServerID == serverID }) {
+				return engine.Destroy(VolumeSubject(node, disk), "detach volume "+v.Name, func(ctx context.Context) error {
+					return inv.Volumes.Record(nil, volumeattach.Delete(ctx, inv.Session.Compute, serverID, v.ID).Err)
+				}), nil
+			}
+		}
+		return engine.Done(""), err
+	}
+	return engine.Sequence(detached, volumesRemoved(inv, match), func(context.Context) (engine.Verdict, error) {
+		return engine.Done("deleted"), inv.Tracker.SaveVolume(node, disk, state.DataVolume{})
+	})
+}
+
+// UnusedDataVolumesRemoved checks that a node has no data volume that was created, never attached, and is not among the wanted ones.
+func (b Builder) UnusedDataVolumesRemoved(n spec.Node) engine.Check {
+	return func(ctx context.Context) (engine.Verdict, error) {
+		found, err := b.Inventory.Volumes.Select(ctx, func(l resource.Label) bool {
+			return b.ofNode(n.Name)(l) && l.Disk != "" && !l.Tracked && !slices.ContainsFunc(n.Volumes, func(v spec.Volume) bool { return v.Name == l.Disk })
+		})
+		for _, v := range found {
+			if v.Status == "available" || v.Status == "error" {
+				return engine.Change("delete the unused volume "+v.Name, func(ctx context.Context) error { return b.Inventory.Volumes.Discard(ctx, v.ID) }), nil
+			}
+		}
+		return engine.Done(""), err
+	}
+}
+
+// RemoveWorkerIPs releases the floating IPs of the named nodes.
+func (b Builder) RemoveWorkerIPs(names []string) *engine.Step {
+	return b.Graph.Add(engine.Step{
+		ID: "former-floating-ips", Title: "Floating IPs that are no longer in the file", Phase: provision.PhaseNetwork,
+		Check: b.Inventory.FloatingIPs.Deleted(func(l resource.Label) bool { return l.Owner == b.Owner && slices.Contains(names, l.Node) }),
+	})
 }
 
 // awaitVolume does not wait for a soft-deleted server to release the volume, which can take days.

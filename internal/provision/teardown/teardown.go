@@ -172,9 +172,9 @@ func (t *teardown) softDeleted(ctx context.Context, listed []servers.Server) (fo
 	return found
 }
 
-// removeVolumes makes each boot volume wait only for its own node's server.
+// removeVolumes makes each volume wait only for its own node's server. Those with users' data are left to removeData.
 func (t *teardown) removeVolumes(ctx context.Context) (steps []*engine.Step) {
-	for _, l := range t.ownedLabels(ctx, t.inv.Volumes) {
+	for _, l := range slices.DeleteFunc(t.ownedLabels(ctx, t.inv.Volumes), resource.Label.HoldsUserData) {
 		step := t.removeOne(t.inv.Volumes, l).After(t.serverSteps[l.Node]...)
 		step.Timeout, step.Fix, step.Check = provision.DefaultServerTimeout, stuckVolumeFix(l.ID), volumesRemoved(t.inv, resource.WithID(l.ID))
 		steps = append(steps, step)

@@ -28,8 +28,7 @@ func writtenField(field string, old, updated *spec.Cluster) string {
 	if keys[0] == "workers" && len(keys) > 2 {
 		named := func(p spec.Pool) bool { return p.Name == keys[1] }
 		i := slices.IndexFunc(updated.Workers, named)
-		isCustom := slices.ContainsFunc(spec.Fields(reflect.TypeFor[spec.Custom]()), func(f reflect.StructField) bool { return spec.KeyOf(f) == keys[2] })
-		if i < 0 || !isCustom || !slices.ContainsFunc(old.Workers, named) {
+		if i < 0 || spec.RuleFor("workers."+keys[2]).Until == spec.UntilServer || !slices.ContainsFunc(old.Workers, named) {
 			return "workers"
 		}
 		keys = slices.Replace(keys, 0, 2, fmt.Sprintf("workers[%d]", i))

@@ -59,6 +59,11 @@ func (d *decoder) decode(n *yaml.Node, into reflect.Value, field, read string) {
 		d.cloudConfig(n, target, field)
 	case *spec.Manifest:
 		d.manifest(n, target, field)
+	case *spec.Sources:
+		if n.Kind == yaml.ScalarNode {
+			n = &yaml.Node{Kind: yaml.SequenceNode, Content: []*yaml.Node{n}}
+		}
+		d.list(n, into, field)
 	case *spec.File:
 		d.mapping(n, into, field)
 		target.Mode = cmp.Or(target.Mode, target.DefaultMode())
@@ -219,10 +224,10 @@ func mayHoldPassword(n *yaml.Node, into reflect.Value) bool {
 		into.Type() == reflect.TypeFor[spec.File]() && yamlfile.Get(n, "secret") != nil
 }
 
-// labels merges labels or api.extraArgs into those of the earlier documents.
+// labels merges labels, metadata or api.extraArgs into those of the earlier documents.
 func (d *decoder) labels(n *yaml.Node, target *map[string]string, field string) {
 	if n.Kind != yaml.MappingNode {
-		d.report(n, field, "Indent one `key: value` for each label below it.", "this takes keys and values")
+		d.report(n, field, "Indent one `key: value` for each entry below it.", "this takes keys and values")
 		return
 	}
 	layer := map[string]string{}

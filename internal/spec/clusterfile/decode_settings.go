@@ -21,7 +21,7 @@ import (
 // settings decodes a component's own settings, and checks them against the shape of its configuration.
 // Only text that is being read is checked, so a value that is already in a cluster's state blocks no operation.
 func (d *decoder) settings(n *yaml.Node, target *spec.Settings, field string) {
-	want, err := shape.Of(field)
+	want, err := shape.Of(field[strings.LastIndex(field, ".")+1:])
 	if err != nil {
 		d.report(n, field, "Report this as a bug in kcl.", "%v", err)
 		return

@@ -200,9 +200,13 @@ func items(field string, list reflect.Value) (all []item) {
 	for i := range list.Len() {
 		it := item{value: list.Index(i)}
 		switch v := it.value.Interface().(type) {
-		case spec.Pool, spec.Unit, spec.DropIn, spec.StorageClass:
+		case spec.Pool, spec.Unit, spec.DropIn, spec.StorageClass, spec.Volume:
 			it.id = it.value.FieldByName("Name").String()
 			it.name = oneLine(it.id)
+		case spec.Chart:
+			it.id, it.name = v.String(), oneLine(v.String())
+		case spec.Registry:
+			it.id, it.name = v.Host, oneLine(v.Host)
 		case spec.File:
 			it.id, it.name = v.Path, oneLine(v.Path)
 		case spec.Command:
@@ -222,7 +226,7 @@ func items(field string, list reflect.Value) (all []item) {
 
 // isSetting reports whether kcl passes a field on to a component.
 func isSetting(field string) bool {
-	return matches(`(kubeadm|kubelet|kubeProxy|containerd|api\.extraArgs)\..*`, field)
+	return matches(`(kubeadm|kubeProxy|api\.extraArgs|(controlPlane\.|workers\.[^.]*\.)?(kubelet|containerd)|addons\.charts\.[^.]*\.values)\..*`, field)
 }
 
 func shown(field string, v reflect.Value) string {
@@ -238,7 +242,7 @@ func shown(field string, v reflect.Value) string {
 	case isSetting(field) && v.Kind() != reflect.String:
 		data, _ := json.Marshal(v.Interface()) // Settings have been read from JSON.
 		text = string(data)
-	case field == "mirrors.ca":
+	case matches(`(mirrors|api\.oidc|registries\..*)\.ca`, field):
 		return describeCertificates(text)
 	case field == "access.sshKeys":
 		return DescribeSSHKey(text)

@@ -22,6 +22,8 @@ Cluster:
   backup: The snapshots that the control plane takes on a timer.
   mirrors: Where nodes download from, instead of the publishers' sites.
   proxy: The HTTP proxy for the nodes' downloads.
+  registries: The mirrors, CA certificates and logins of registries of container images. Nodes pull from a host in this list as it says, and not from mirrors.registry.
+  monitoring: Lets a Prometheus in the cluster scrape etcd, the scheduler, the controller manager and kube-proxy.
   components: The versions and sources of what nodes download.
   kubeadm: Added to kubeadm's ClusterConfiguration, v1beta4.
   kubelet: Added to the KubeletConfiguration.
@@ -44,6 +46,7 @@ ControlPlane:
 Pool:
   name: The pool's name.
   count: Its number of nodes.
+  floatingIPs: Gives each node a floating IP of its own. Only what `firewall` and `securityGroups` admit reaches it.
 Identity:
   mode: The kind of credential. With auto, the first that is possible, but never none.
   trustee: The clouds.yaml entry of the user who gets the trust.
@@ -71,8 +74,36 @@ Bastion:
   hostKey: Its public key. Without it, your known_hosts must list the key or its CA.
 API:
   endpoint: The kind of endpoint in front of a control plane of several nodes.
+  address: A floating IP that you already have, for the API and SSH. `kcl delete` keeps it. Without the key, the cluster gets one of its own.
   extraSANs: Additional names and addresses for the API's certificate.
   extraArgs: The API server's flags, by name.
+  oidc: An OpenID Connect provider whose tokens the API server accepts. `kcl kubeconfig --oidc` writes a kubeconfig for it.
+OIDC:
+  issuerURL: The provider's issuer. Required.
+  clientID: The ID of a public client, under which the provider knows the cluster. Required.
+  ca: The PEM text of the provider's CA certificate, if that is private.
+  usernameClaim: The claim that names the user. Without it, `sub`.
+  usernamePrefix: What precedes each user's name, or `-` for nothing. Without it, the issuer and `#`, except for the claim `email`.
+  groupsClaim: The claim that lists the user's groups.
+  groupsPrefix: What precedes each group's name, or `-` for nothing. Without it, `oidc:`.
+  scopes: The scopes that a kubeconfig asks for in addition to `openid`, such as `email` and `groups`.
+PoolSettings:
+  kubelet: Added to the cluster's `kubelet`, for this pool's nodes.
+  containerd: Added to the cluster's `containerd`, for this pool's nodes.
+Registry:
+  host: The host as images' names have it, such as `docker.io` or `registry.example.org:5000`.
+  mirrors: URLs that are tried in order, before the host itself. A mirror that needs a CA certificate or a login gets an item of its own.
+  ca: The PEM text of its CA certificate.
+  user: The user to log in as.
+  passwordFile: The path of a local file that holds the password.
+  passwordEnv: The name of an environment variable that holds the password.
+Chart:
+  name: The release's name.
+  chart: The chart's name in `repo`. Without `repo`, an `oci://` reference, the URL of an archive, or a local path.
+  repo: The URL of a chart repository.
+  version: The chart's version. Required for a chart from a repository or a registry.
+  namespace: The release's namespace, which is created if it is missing. Without it, `default`.
+  values: The chart's values.
 LoadBalancer:
   provider: An Octavia provider. Without it, the best that the cloud has.
 Flannel:
@@ -92,7 +123,8 @@ Addons:
   metricsServer: metrics-server, which `kubectl top` and the HorizontalPodAutoscaler need.
   ingress: The ingress controller.
   cloudConfig: Sections and keys that override the cloud.conf that kcl creates.
-  manifests: Your own objects. Each item is a path, the objects' text, or one of these keys.
+  charts: Helm releases, which your own `helm` installs in order, before the manifests are applied.
+  manifests: Your own objects. Each item is the path of a file or a directory, the objects' text, or one of these keys.
 StorageClass:
   name: The name that claims ask for.
   type: One of Cinder's volume types. Without it, Cinder's default.
@@ -100,7 +132,7 @@ StorageClass:
   default: Makes this the default class, in place of `cinder`.
   reclaimPolicy: What happens to a volume when its claim is deleted. Without it, the volume is deleted.
 Manifest:
-  from: The path of a local file.
+  from: The path of a local file, or of a directory of YAML and JSON files.
   content: The objects, as YAML.
 Security:
   encryptSecrets: Encrypts Secrets in etcd, and so in snapshots. The key is in the cluster's state.
@@ -134,6 +166,21 @@ Custom:
   postBootstrap: Commands to run once the node is ready, in the same form.
   labels: The nodes' labels.
   taints: The nodes' taints, each `key=value:Effect` or `key:Effect`.
+Infra:
+  firewall: Rules that admit traffic to the nodes. A pool has the cluster's and its own.
+  securityGroups: Your own security groups, by name or ID, to put on the nodes' ports.
+  volumes: Data disks from Cinder, of which each node gets its own.
+  metadata: Metadata for the servers and their volumes.
+  tags: Tags for the servers. Volumes have them in the metadata key `tags`.
+FirewallRule:
+  port: A port, or a range such as 30000-32767. ICMP has none.
+  protocol: The protocol. Without it, TCP.
+  from: The CIDRs that are admitted. A single one needs no list. Required.
+Volume:
+  name: The volume's name. A pool's volume replaces the cluster's of that name.
+  size: The size in GB. It can grow, and never shrink.
+  type: One of Cinder's volume types.
+  mount: Where it is mounted, with XFS if it is blank. Without the key, it stays a raw disk.
 File:
   path: An absolute path on the node.
   content: The text. It is in user-data, unless the file is secret.

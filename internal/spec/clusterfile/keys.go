@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"net/netip"
 	"reflect"
+	"slices"
 
 	"go.yaml.in/yaml/v3"
 
@@ -56,6 +57,7 @@ func choices() map[string][]string {
 		"Machine.os":                 distro.Names(),
 		"Machine.arch":               {distro.AMD64, distro.ARM64},
 		"Machine.serverType":         {spec.ServerVirtual, spec.ServerBareMetal},
+		"FirewallRule.protocol":      {spec.ProtocolTCP, spec.ProtocolUDP, spec.ProtocolSCTP, spec.ProtocolICMP},
 		"Identity.mode":              {spec.IdentityAuto, spec.IdentityTrust, spec.IdentityAppCredential, spec.IdentitySupplied, spec.IdentityNone},
 		"API.endpoint":               {spec.EndpointAuto, spec.EndpointOctavia, spec.EndpointKeepalived, spec.EndpointNodes},
 		"Flannel.backend":            {spec.BackendVXLAN, spec.BackendHostGW},
@@ -81,11 +83,11 @@ func (h keyHelp) keysOf(section reflect.Value) (keys []Key) {
 	for _, f := range spec.Fields(section.Type()) {
 		owner := section.Type()
 		if len(f.Index) > 1 {
-			owner = owner.Field(f.Index[0]).Type
+			owner = owner.FieldByIndex(f.Index[:len(f.Index)-1]).Type
 		}
 		key := Key{
 			Name: spec.KeyOf(f), Help: h[owner.Name()][spec.KeyOf(f)], Choices: choices()[owner.Name()+"."+spec.KeyOf(f)],
-			Shared: owner == reflect.TypeFor[spec.Machine]() || owner == reflect.TypeFor[spec.Custom](),
+			Shared: slices.Contains([]reflect.Type{reflect.TypeFor[spec.Machine](), reflect.TypeFor[spec.Custom](), reflect.TypeFor[spec.Infra]()}, owner),
 		}
 		value := section.FieldByIndex(f.Index)
 		if key.List = value.Kind() == reflect.Slice; key.List {

@@ -1,6 +1,7 @@
 package clusterfile
 
 import (
+	"regexp"
 	"strings"
 	"testing"
 
@@ -30,6 +31,7 @@ func TestEveryKeyHasHelpAndTheChoicesThatAreChecked(t *testing.T) {
 		if key, inClass := strings.CutPrefix(path, "addons.storageClasses."); inClass {
 			file = "{addons: {storageClasses: [{name: a, " + key + ": zzzzzzzzzzzzzzzzzzzz}]}}"
 		}
+		file = regexp.MustCompile(`firewall: (\{.*?\})`).ReplaceAllString(file, "firewall: [$1]")
 		doc, err := Parse("f", strings.NewReader(file))
 		if err == nil {
 			_, err = Resolve(spec.Defaults(), nil, doc)

@@ -1,6 +1,7 @@
 package clusterfile
 
 import (
+	"crypto/x509"
 	"fmt"
 	"net/netip"
 	"net/url"
@@ -77,6 +78,16 @@ func (r *report) host(field, host string) {
 	}
 }
 
+// certificates checks PEM text, which may be empty.
+func (r *report) certificates(field, text string) {
+	switch {
+	case strings.Contains(text, "PRIVATE KEY"):
+		r.add(field, "Keep only the certificates.", "this holds a private key, and a cluster file holds no secret")
+	case text != "" && !x509.NewCertPool().AppendCertsFromPEM([]byte(text)):
+		r.add(field, "Paste the PEM text itself, below `ca: |`.", "no certificate was found in it")
+	}
+}
+
 // url does not echo the value, which may hold a password.
 func (r *report) url(field, address string) {
 	if address == "" {
@@ -86,6 +97,6 @@ func (r *report) url(field, address string) {
 	case err != nil || u.Host == "" || u.Scheme != "https" && u.Scheme != "http" || !matches(`[!-~]+`, address):
 		r.add(field, "Write one like https://mirror.example.org/path.", "this is not an HTTP or HTTPS address")
 	case u.User != nil:
-		r.add(field, "Use an address that needs no login.", "the address holds a login, which would reach user-data")
+		r.add(field, "Use an address that needs no login. For a registry, give the login under `registries`.", "the address holds a login, which would reach user-data")
 	}
 }

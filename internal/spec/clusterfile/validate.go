@@ -31,6 +31,8 @@ func validate(r *report, c, defaults *spec.Cluster) {
 	checkAddons(r, c)
 	checkSecurity(r, c)
 	checkCustom(r, c)
+	checkInfra(r, c)
+	checkRegistries(r, c)
 	checkDownloads(r, c)
 	checkBackup(r, c)
 	checkReservedSettings(r, c)
@@ -128,4 +130,13 @@ func checkReservedSettings(r *report, c *spec.Cluster) {
 	refuse("kubelet", c.Kubelet, "apiVersion", "kind", "providerID")
 	refuse("kubeProxy", c.KubeProxy, "apiVersion", "kind", "clusterCIDR")
 	refuse("containerd", c.Containerd, "version")
+	for i, pool := range c.Pools() {
+		refuse(spec.PoolPrefix(i)+"kubelet", pool.Kubelet, "apiVersion", "kind", "providerID")
+		refuse(spec.PoolPrefix(i)+"containerd", pool.Containerd, "version")
+		for _, key := range []string{"failCgroupV1", "port", "serverTLSBootstrap", "tlsCertFile", "tlsPrivateKeyFile"} {
+			if pool.Kubelet[key] != nil {
+				r.add(spec.PoolPrefix(i)+"kubelet."+key, "Move it to the cluster's `kubelet` key.", "this must be the same on every node")
+			}
+		}
+	}
 }

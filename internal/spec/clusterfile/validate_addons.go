@@ -25,6 +25,12 @@ func checkAddons(r *report, c *spec.Cluster) {
 	checkHasCredential(r, c.Identity, "addons.cinderCSI", a.CinderCSI != nil && *a.CinderCSI)
 	checkHasCredential(r, c.Identity, "addons.ingress", a.Ingress == spec.IngressOctavia)
 	checkStorageClasses(r, a.StorageClasses)
+	releases := map[string]bool{}
+	for i, chart := range a.Charts {
+		field := fmt.Sprintf("addons.charts[%d].", i)
+		checkChart(r, field, chart)
+		r.once(releases, field+"name", chart.String())
+	}
 	for i, m := range a.Manifests {
 		switch field := spec.ManifestField(i); {
 		case (m.From == "") == (strings.TrimSpace(m.Content) == ""):
@@ -32,6 +38,31 @@ func checkAddons(r *report, c *spec.Cluster) {
 		case matches(`(?i)https?://.*`, m.From):
 			r.add(field, "Download it, and name the file.", "a manifest is a local file, not an address")
 		}
+	}
+}
+
+func checkChart(r *report, prefix string, chart spec.Chart) {
+	const longestRelease = 53
+	if len(validation.IsDNS1123Label(chart.Name)) > 0 || len(chart.Name) > longestRelease {
+		r.add(prefix+"name", fmt.Sprintf("Use up to %d lower-case letters, digits and dashes.", longestRelease), "%q is not a name for a Helm release", chart.Name)
+	}
+	if len(validation.IsDNS1123Label(chart.InNamespace())) > 0 {
+		r.add(prefix+"namespace", "Use up to 63 lower-case letters, digits and dashes.", "%q is not a name for a namespace", chart.Namespace)
+	}
+	const withoutLogin = `[^@?\s]+(@sha256:[0-9a-f]+)?`
+	switch {
+	case chart.Chart == "":
+		r.add(prefix+"chart", "Give a chart's name together with repo, an oci:// reference, or a local path.", "a chart is required")
+	case chart.Repo != "" && !matches(`https?://`+withoutLogin, chart.Repo):
+		r.add(prefix+"repo", "Write one like https://charts.example.org. An oci:// reference goes in chart, with no repo.", "this is not an HTTP or HTTPS address without a login")
+	case chart.Repo != "" && !matches(`\w[\w.-]*`, chart.Chart):
+		r.add(prefix+"chart", "With repo, write the chart's name alone.", "this is not the name of a chart")
+	case chart.Repo == "" && !chart.IsLocal() && !matches(`(oci|https?)://`+withoutLogin, chart.Chart):
+		r.add(prefix+"chart", "Write one like oci://registry.example.org/charts/NAME. For a login, use `helm registry login`.", "this is not an oci://, HTTP or HTTPS address without a login")
+	case chart.IsLocal() && chart.Version != "":
+		r.add(prefix+"version", "Remove it, or add the repo that has this chart.", "without repo, %q is a local path, and has no versions to choose from", chart.Chart)
+	case chart.Version == "" && (chart.Repo != "" || matches(`oci://.*/[^/:@]*`, chart.Chart)):
+		r.add(prefix+"version", "Add one, so that the file always installs the same chart.", "a version is required")
 	}
 }
 

@@ -3,6 +3,8 @@ package clusterfile
 import (
 	"fmt"
 	"maps"
+	"net/url"
+	"reflect"
 	"slices"
 	"strings"
 
@@ -22,6 +24,25 @@ func checkAPI(r *report, api spec.API) {
 	}
 	for _, name := range slices.Sorted(maps.Keys(api.ExtraArgs)) {
 		checkAPIArgument(r, name, api.ExtraArgs[name])
+	}
+	if !reflect.ValueOf(api.OIDC).IsZero() {
+		checkOIDC(r, api)
+	}
+}
+
+func checkOIDC(r *report, api spec.API) {
+	if issuer, err := url.Parse(api.OIDC.IssuerURL); err != nil || issuer.Scheme != "https" || issuer.Host == "" || issuer.User != nil || issuer.RawQuery+issuer.Fragment != "" {
+		r.add("api.oidc.issuerURL", "Write the provider's issuer, like https://login.example.org/realms/staff.", "this is not an HTTPS address without a login or a query")
+	}
+	if api.OIDC.ClientID == "" {
+		r.add("api.oidc.clientID", "Add the ID under which the provider knows the cluster.", "a client ID is required")
+	}
+	r.certificates("api.oidc.ca", api.OIDC.CA)
+	r.names("api.oidc.scopes", api.OIDC.Scopes)
+	for _, name := range slices.Sorted(maps.Keys(api.ExtraArgs)) {
+		if matches(`authentication-config|oidc-(issuer-url|client-id|ca-file|(username|groups)-(claim|prefix))`, name) {
+			r.add("api.extraArgs."+name, "Keep one of the two.", "this conflicts with api.oidc")
+		}
 	}
 }
 

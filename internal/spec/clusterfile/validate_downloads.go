@@ -1,7 +1,6 @@
 package clusterfile
 
 import (
-	"crypto/x509"
 	"strings"
 
 	"example.com/kcl/internal/releases"
@@ -14,13 +13,7 @@ func checkDownloads(r *report, c *spec.Cluster) {
 	checkMirror(r, "mirrors.files", &c.Mirrors.Files)
 	checkMirror(r, "mirrors.registry", &c.Mirrors.Registry)
 	checkMirror(r, "mirrors.packages", &c.Mirrors.Packages)
-	switch ca := c.Mirrors.CA; {
-	case strings.Contains(ca, "PRIVATE KEY"):
-		r.add("mirrors.ca", "Keep only the certificates.", "this holds a private key, and a cluster file holds no secret")
-	case ca != "" && !x509.NewCertPool().AppendCertsFromPEM([]byte(ca)):
-		r.add("mirrors.ca", "Paste the PEM text itself, below `ca: |`.", "no certificate was found in it")
-	}
-
+	r.certificates("mirrors.ca", c.Mirrors.CA)
 	if !c.Swarm() {
 		checkKubernetesComponents(r, c.Components)
 	}

@@ -27,12 +27,17 @@ func checkHarmfulSettings(r *report, c *spec.Cluster) {
 	if mode, _ := c.KubeProxy["mode"].(string); mode != "" && !slices.Contains(modes, mode) {
 		r.addIfWritten("kubeProxy.mode", spec.Suggest(mode, modes), "kube-proxy has no mode %q on Linux", mode)
 	}
-	containerdChecker{r, c.Containerd, c.Components.Containerd.Version}.check()
+	containerdChecker{r, "containerd", c.Containerd, c.Components.Containerd.Version}.check()
+	for i, pool := range c.Pools() {
+		containerdChecker{r, spec.PoolPrefix(i) + "containerd", c.ForPool(pool.Name).Containerd, c.Components.Containerd.Version}.check()
+	}
 }
 
 // containerdChecker checks the settings for one version of containerd.
 type containerdChecker struct {
 	*report
+	// field is where the settings were written.
+	field    string
 	settings spec.Settings
 	version  string
 }
@@ -41,7 +46,7 @@ func (c containerdChecker) check() {
 	disabled, _ := c.settings["disabled_plugins"].([]any)
 	for _, plugin := range []string{"cri", criPlugin, criImagesPlugin, criRuntimePlugin} {
 		if slices.Contains(disabled, any(plugin)) {
-			c.addIfWritten("containerd.disabled_plugins", "Remove "+plugin+" from the list.", "the kubelet cannot run pods without containerd's CRI plugin")
+			c.addIfWritten(c.field+".disabled_plugins", "Remove "+plugin+" from the list.", "the kubelet cannot run pods without containerd's CRI plugin")
 		}
 	}
 	if releases.ParseVersion(c.version).Major() == 1 {
@@ -55,7 +60,7 @@ func (c containerdChecker) containerd1Settings() {
 	c.ignoredByContainerd(criImagesPlugin, criPlugin)
 	c.ignoredByContainerd(criRuntimePlugin, criPlugin)
 	if lookup(c.settings, "plugins", criPlugin, "systemd_cgroup") == true {
-		c.addIfWritten(pluginField(criPlugin, "systemd_cgroup"), "Remove it; kcl already sets SystemdCgroup for runc.", "containerd does not start its CRI plugin with this obsolete setting")
+		c.addIfWritten(c.pluginField(criPlugin, "systemd_cgroup"), "Remove it; kcl already sets SystemdCgroup for runc.", "containerd does not start its CRI plugin with this obsolete setting")
 	}
 	c.registrySettings(criPlugin)
 	c.defaultRuntime(criPlugin)
@@ -81,7 +86,7 @@ func (c containerdChecker) containerd2Settings() {
 
 // ignoredByContainerd refuses settings for another major version. A site's defaults may hold them, since they serve clusters of both.
 func (c containerdChecker) ignoredByContainerd(section, rightPlugin string) {
-	if field := pluginField(section); c.positions.inUserFile(field) {
+	if field := c.pluginField(section); c.positions.inUserFile(field) {
 		c.add(field, "Move it to the plugin "+rightPlugin+".", "containerd %s ignores this section", c.version)
 	}
 }
@@ -93,13 +98,13 @@ func (c containerdChecker) registrySettings(plugin string) {
 		return
 	}
 	if mirrors, _ := registry["mirrors"].(map[string]any); len(mirrors) > 0 {
-		c.addIfWritten(pluginField(plugin, "registry", "mirrors"), "Use mirrors.registry, or "+hostsFile+".",
+		c.addIfWritten(c.pluginField(plugin, "registry", "mirrors"), "Use the key `registries` or mirrors.registry, or "+hostsFile+".",
 			"kcl sets config_path, and containerd does not start its CRI plugin with both")
 	}
 	configs, _ := registry["configs"].(map[string]any)
 	for _, host := range slices.Sorted(maps.Keys(configs)) {
 		if lookup(configs, host, "tls") != nil {
-			c.addIfWritten(pluginField(plugin, "registry", "configs", host, "tls"), "Put the registry's CA certificate in mirrors.ca, or "+hostsFile+".",
+			c.addIfWritten(c.pluginField(plugin, "registry", "configs", host, "tls"), "Put the registry's CA certificate in the key `registries`, or "+hostsFile+".",
 				"kcl sets config_path, and containerd then takes TLS settings only from hosts.toml")
 		}
 	}
@@ -110,11 +115,13 @@ func (c containerdChecker) defaultRuntime(plugin string) {
 	name, set := settings["default_runtime_name"].(string)
 	// An imported file may define the runtime.
 	if set && name != "runc" && lookup(settings, "runtimes", name) == nil && c.settings["imports"] == nil {
-		c.addIfWritten(pluginField(plugin, "containerd", "default_runtime_name"), "Define it under `runtimes`, next to this key.", "there is no runtime named %q", name)
+		c.addIfWritten(c.pluginField(plugin, "containerd", "default_runtime_name"), "Define it under `runtimes`, next to this key.", "there is no runtime named %q", name)
 	}
 }
 
-func pluginField(keys ...string) string { return "containerd.plugins." + strings.Join(keys, ".") }
+func (c containerdChecker) pluginField(keys ...string) string {
+	return c.field + ".plugins." + strings.Join(keys, ".")
+}
 
 // lookup follows keys through nested mappings. It returns nil if one is missing.
 func lookup(settings map[string]any, keys ...string) any {

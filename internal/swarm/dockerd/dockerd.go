@@ -93,7 +93,7 @@ func (h Host) Bootstrap(cluster *spec.Cluster, ca string, server pki.Pair) boots
 			bootstrap.DropIn(netcfg.Unit, "docker.conf", flannelDropIn),
 			bootstrap.Text("/etc/docker/containerd.toml", containerdConfig),
 			// The key comes last: the unit waits for it.
-			bootstrap.Secret(pkiDir+"ca.crt", ca),
+			bootstrap.Secret(pkiDir+"ca.crt", ca).Restarts(Unit),
 			bootstrap.Secret(ServerCertFile, server.Cert),
 			bootstrap.Secret(pkiDir+"server.key", server.Key).Restarts(Unit),
 		},
@@ -127,7 +127,7 @@ func (h Host) options(cluster *spec.Cluster) []string {
 		fmt.Sprintf("--host=tcp://%s:%d", listen, APIPort),
 		"--tlsverify", "--tlscacert=" + pkiDir + "ca.crt", "--tlscert=" + ServerCertFile, "--tlskey=" + pkiDir + "server.key",
 		fmt.Sprintf("--default-address-pool=base=%s,size=%d", bridges, NetworkBits),
-	}, mirrorOptions(cluster.Mirrors.Registry)...)
+	}, mirrorOptions(cluster)...)
 }
 
 // NetworkBits is the prefix length of each network that Docker allocates from a pool.

@@ -5,6 +5,8 @@ import (
 	"net/netip"
 	"slices"
 	"testing"
+
+	"example.com/kcl/internal/spec"
 )
 
 func TestImagesAreNamedAtTheMirror(t *testing.T) {
@@ -20,10 +22,10 @@ func TestImagesAreNamedAtTheMirror(t *testing.T) {
 			t.Errorf("%s at %q is %s, want %s", c[0], c[1], got, c[2])
 		}
 	}
-	if got := mirrorOptions("http://mirror"); !slices.Contains(got, "--insecure-registry=mirror:80") {
+	if got := mirrorOptions(&spec.Cluster{Mirrors: spec.Mirrors{Registry: "http://mirror"}}); !slices.Contains(got, "--insecure-registry=mirror:80") {
 		t.Errorf("a mirror without TLS gives %q", got)
 	}
-	if got := mirrorOptions("https://m.example"); len(got) != 1 {
+	if got := mirrorOptions(&spec.Cluster{Mirrors: spec.Mirrors{Registry: "https://m.example"}}); len(got) != 1 {
 		t.Errorf("a mirror with TLS gives %q", got)
 	}
 }

@@ -24,17 +24,6 @@ func mirrorHost(mirror string) string {
 	return net.JoinHostPort(address.Host, cmp.Or(map[string]string{"http": "80"}[address.Scheme], "443"))
 }
 
-func mirrorOptions(mirror string) []string {
-	if mirror == "" {
-		return nil
-	}
-	options := []string{"--registry-mirror=" + mirror}
-	if strings.HasPrefix(strings.ToLower(mirror), "http:") {
-		options = append(options, "--insecure-registry="+mirrorHost(mirror))
-	}
-	return options
-}
-
 // MirroredImage returns an image's name at the mirror. dockerd itself uses a mirror only for Docker Hub, and falls back to Docker Hub if it fails.
 func MirroredImage(image, mirror string) string {
 	if mirror == "" {

@@ -58,6 +58,8 @@ type etcdValue struct {
 type etcdProcess struct {
 	cluster *etcdCluster
 	member  *pb.Member
+	// These are the bundles that it read when it started.
+	clientCAs, peerCAs string
 }
 
 func newEtcd(w *World) *Etcd { return &Etcd{world: w, clusters: map[string]*etcdCluster{}} }
@@ -176,7 +178,7 @@ func (e *Etcd) start(s *Server) (ready bool, err error) {
 			return false, errors.New("the member has been permanently removed from the cluster")
 		}
 		member.Name, member.ClientURLs = s.Disk.Variable(etcdEnv, "ETCD_NAME"), []string{s.Disk.Variable(etcdEnv, "ETCD_ADVERTISE_CLIENT_URLS")}
-		s.etcd = &etcdProcess{cluster, member}
+		s.etcd = &etcdProcess{cluster, member, s.Disk.Read("/etc/etcd/pki/ca.crt"), s.Disk.Read("/etc/etcd/pki/peer-ca.crt")}
 	}
 	if ready = s.etcd.cluster.quorum().Holds(); ready {
 		e.current = s.etcd.cluster

@@ -3,6 +3,7 @@ package fakecluster
 import (
 	"encoding/json"
 	"fmt"
+	"maps"
 	"net/netip"
 	"strings"
 )
@@ -78,3 +79,8 @@ func (d *etcdData) leases() map[string]netip.Addr {
 
 // FlannelLeases returns the address that holds each subnet.
 func (e *Etcd) FlannelLeases() map[string]netip.Addr { return e.current.data.leases() }
+
+// ExpireFlannelLeases removes every lease, as a long time without renewal does.
+func (e *Etcd) ExpireFlannelLeases() {
+	maps.DeleteFunc(e.current.data.keys, func(key string, _ etcdValue) bool { return strings.HasPrefix(key, leaseKey("")) })
+}

@@ -18,6 +18,7 @@ const (
 	kubeadmConfig = kubeDir + "kubeadm.yaml"
 	systemCore    = "/api/v1/namespaces/kube-system/"
 	systemApps    = "/apis/apps/v1/namespaces/kube-system/"
+	clusterInfo   = "/api/v1/namespaces/kube-public/configmaps/cluster-info"
 	rbac          = "/apis/rbac.authorization.k8s.io/v1/"
 )
 
@@ -56,7 +57,7 @@ func (k kubeadm) run(s *Server, c fakehost.Command) error {
 		return k.issueCertificates(s)
 	case "kubeconfig":
 		for name := range strings.FieldsSeq("admin super-admin kubelet controller-manager scheduler") {
-			s.Disk.Write(kubeDir+name+".conf", 0o600, "    client-certificate-data: "+base64.StdEncoding.EncodeToString([]byte(k.cluster.client.Cert))+"\n")
+			s.Disk.Write(kubeDir+name+".conf", 0o600, caDataLine(s.Disk.Read(kubeDir+"pki/ca.crt"))+"    client-certificate-data: "+base64.StdEncoding.EncodeToString([]byte(k.cluster.client(s).Cert))+"\n")
 		}
 		return nil
 	case "control-plane":
@@ -65,7 +66,7 @@ func (k kubeadm) run(s *Server, c fakehost.Command) error {
 		startKubelet(s, kubeadmConfig)
 		return nil
 	case "kubelet-finalize":
-		s.Disk.Write(kubeDir+"kubelet.conf", 0o600, "    client-certificate: "+kubeletClient+"\n")
+		s.Disk.Write(kubeDir+"kubelet.conf", 0o600, caDataLine(caData(s.Disk.Read(kubeDir+"kubelet.conf")))+"    client-certificate: "+kubeletClient+"\n")
 		return nil
 	}
 	api := k.cluster.apiFor(s)
@@ -88,11 +89,15 @@ func (k kubeadm) runWithAPI(s *Server, data *etcdData, command string, args []st
 		if data.list("/secrets/bootstrap-token-") == nil {
 			return errors.New("there is no bootstrap token")
 		}
-		s.Disk.Write(kubeDir+"kubelet.conf", 0o600, "    client-certificate: "+kubeletClient+"\n")
+		// kubeadm prefers the CA in cluster-info to the one that it was given.
+		bundle := caData(field[string](data.objects[clusterInfo], "data", "kubeconfig"))
+		s.Disk.Write(kubeDir+"pki/ca.crt", 0o644, bundle)
+		s.Disk.Write(kubeDir+"kubelet.conf", 0o600, caDataLine(bundle)+"    client-certificate: "+kubeletClient+"\n")
 		startKubelet(s, args[len(args)-1])
 	case "upload-config":
 		create(systemCore+"configmaps/kubeadm-config", rbac+"namespaces/kube-system/rolebindings/kubeadm:kubelet-config", "/api/v1/namespaces/default/serviceaccounts/default")
 	case "bootstrap-token":
+		k.cluster.put(data, clusterInfo, object{"data": object{"kubeconfig": caDataLine(s.Disk.Read(kubeDir + "pki/ca.crt"))}})
 		create(rbac+"clusterrolebindings/kubeadm:kubelet-bootstrap", rbac+"namespaces/kube-public/rolebindings/kubeadm:bootstrap-signer-clusterinfo")
 	case "mark-control-plane":
 		k.cluster.put(data, nodesPath+s.Hostname, merged(data.objects[nodesPath+s.Hostname], object{
@@ -125,11 +130,8 @@ func workload(app string, replicas float64) object {
 func (k kubeadm) issueCertificates(s *Server) error {
 	config, err := readClusterConfig(s)
 	ca := s.pair(kubeDir + "pki/ca")
-	if err == nil && k.cluster.client.Cert == "" {
-		k.cluster.client, err = ca.Issue(pki.Request{Name: "client", Client: true})
-	}
-	s.Disk.Write(kubeDir+"pki/apiserver-kubelet-client.crt", 0o644, k.cluster.client.Cert)
-	s.Disk.Write(kubeDir+"pki/front-proxy-client.crt", 0o644, k.cluster.client.Cert)
+	s.Disk.Write(kubeDir+"pki/apiserver-kubelet-client.crt", 0o644, k.cluster.client(s).Cert)
+	s.Disk.Write(kubeDir+"pki/front-proxy-client.crt", 0o644, k.cluster.client(s).Cert)
 	if err != nil || s.Disk.Has(kubeDir+"pki/apiserver.crt") {
 		return err
 	}
@@ -144,7 +146,9 @@ func (k kubeadm) renewCertificates(s *Server, c fakehost.Command) error {
 	s.Disk.Remove(kubeDir + "pki/apiserver.crt")
 	clear(s.staticPods)
 	s.Disk.Write("/var/lib/kcl/certs-round", 0o644, c.Args[1]+"\n")
-	return k.issueCertificates(s)
+	err := k.issueCertificates(s)
+	s.Disk.Write(kubeDir+"pki/apiserver.crt", 0o644, s.Disk.Read(kubeDir+"pki/apiserver.crt")+s.Disk.Read(kubeDir+"pki/ca-cross.crt"))
+	return err
 }
 
 func writeManifests(s *Server) error {

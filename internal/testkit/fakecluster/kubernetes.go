@@ -35,9 +35,9 @@ func manifestOf(component string) string { return kubeDir + "manifests/" + compo
 // Kubernetes plays the kubelets, the static pods and the controllers. The objects are in etcd's data, so a restore takes them back.
 type Kubernetes struct {
 	world *World
-	// client stands for every client certificate that kubeadm or a kubelet would have.
-	client pki.Pair
-	serial int
+	// clients holds, by a CA's key, one certificate that stands for all that kubeadm or a kubelet would have from that CA.
+	clients map[string]pki.Pair
+	serial  int
 
 	// VolumeTests counts the pods that kcl has started to test a volume. They fail while VolumesAreBroken is set.
 	VolumeTests      int
@@ -46,8 +46,11 @@ type Kubernetes struct {
 
 type kubelet struct {
 	version string
+	started time.Time
 	// registered is set once it has found or made its Node, which it tries only after it starts.
 	registered bool
+	// It reads its CAs when it starts, and its certificate when it registers.
+	serverCAs, certificate string
 }
 
 type staticPod struct {
@@ -55,6 +58,8 @@ type staticPod struct {
 	readyAt                       time.Time
 	// keys names the encryption keys that an API server has read. It writes with the first, where "" is no encryption.
 	keys []string
+	// etcdCAs is the bundle that an API server read when it started.
+	etcdCAs string
 }
 
 // running returns nil unless the component is ready on the server.
@@ -134,7 +139,7 @@ func (k *Kubernetes) runStaticPods(s *Server) {
 			k.serial++
 			p = &staticPod{manifest: manifest, containerID: fmt.Sprint("containerd://", k.serial), bootID: s.BootID(), readyAt: time.Now().Add(fakehost.StartTime)}
 			if s.staticPods[component] = p; component == apiServer {
-				p.keys = encryptionKeys(s, manifest)
+				p.keys, p.etcdCAs = encryptionKeys(s, manifest), s.Disk.Read(kubeDir+"pki/etcd/ca.crt")
 			}
 			s.After(fakehost.StartTime, func() {})
 		}
@@ -184,7 +189,11 @@ func (k *Kubernetes) UnreadableSecret(s *Server) string {
 
 func (k *Kubernetes) register(s *Server, data *etcdData) {
 	s.kubelet.registered = true
-	s.Disk.Write(kubeletClient, 0o600, k.client.Cert+k.client.Key)
+	if !s.Disk.Has(kubeletClient) {
+		client := k.client(k.apiFor(s))
+		s.Disk.Write(kubeletClient, 0o600, client.Cert+client.Key)
+	}
+	s.kubelet.certificate = s.Disk.Read(kubeletClient)
 	if data.objects[nodesPath+s.Hostname] != nil {
 		return
 	}
@@ -198,6 +207,18 @@ func (k *Kubernetes) register(s *Server, data *etcdData) {
 	k.put(data, nodesPath+s.Hostname, object{
 		"apiVersion": "v1", "kind": "Node", "metadata": object{"labels": labels}, "spec": object{"providerID": "openstack:///" + s.ID},
 	})
+}
+
+// client returns a client certificate from the CA with which a control-plane server signs.
+func (k *Kubernetes) client(signer *Server) pki.Pair {
+	ca := signer.pair(kubeDir + "pki/ca")
+	if _, issued := k.clients[ca.Key]; !issued {
+		client, err := ca.Issue(pki.Request{Name: "client", Client: true})
+		if k.clients[ca.Key] = client; err != nil {
+			k.world.Unsupported("a CA that cannot sign: " + err.Error())
+		}
+	}
+	return k.clients[ca.Key]
 }
 
 // put stores an object, which must not be changed afterwards.

@@ -7,6 +7,7 @@ import (
 	"path"
 	"slices"
 	"strings"
+	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
@@ -247,6 +248,7 @@ func withStatus(r kubeRequest, key string, nodes []Node) object {
 		conditions, info := readyCondition(n.Ready), object{}
 		if conditions[0]["message"] = "Kubelet stopped posting node status."; n.Ready {
 			conditions[0]["message"], info = "kubelet is posting ready status", object{"kubeletVersion": "v" + n.Version, "bootID": n.Server.BootID()}
+			conditions[0]["lastHeartbeatTime"] = n.Server.kubelet.started.UTC().Format(time.RFC3339)
 		}
 		o["status"] = object{"conditions": conditions, "nodeInfo": info}
 	case "deployments":

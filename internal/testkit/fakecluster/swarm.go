@@ -47,11 +47,12 @@ type swarmNodeSpec struct {
 type dockerd struct {
 	certificate pki.Pair
 	version     string
+	clientCAs   string
 }
 
 func newDockerd(s *Server) *dockerd {
 	s.Disk.Write("/run/docker-nic-mtu", 0o644, "1450\n")
-	return &dockerd{s.pair("/etc/docker/pki/server"), s.Disk.Read(binDir + "dockerd")}
+	return &dockerd{s.pair("/etc/docker/pki/server"), s.Disk.Read(binDir + "dockerd"), s.Disk.Read("/etc/docker/pki/ca.crt")}
 }
 
 // Quorum is that of the managers.

@@ -14,7 +14,9 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"time"
 
+	"example.com/kcl/internal/pki"
 	"example.com/kcl/internal/sandbox/compute"
 	"example.com/kcl/internal/testkit/fakehost"
 )
@@ -68,6 +70,7 @@ type World struct {
 	SafetySnapshot string
 
 	snapshots *snapshots
+	verified  map[login]bool
 	programs  map[string]func(*Server, fakehost.Command) error
 }
 
@@ -88,20 +91,29 @@ type Server struct {
 
 // New returns a world with no servers.
 func New(observer Observer) *World {
-	w := &World{Observer: observer}
-	w.Network, w.Etcd, w.Kubernetes, w.Swarm = newNetwork(w), newEtcd(w), &Kubernetes{world: w}, &Swarm{world: w}
+	w := &World{Observer: observer, verified: map[login]bool{}}
+	w.Network, w.Etcd, w.Kubernetes, w.Swarm = newNetwork(w), newEtcd(w), &Kubernetes{world: w, clients: map[string]pki.Pair{}}, &Swarm{world: w}
 	w.snapshots = &snapshots{world: w, cipherKeys: map[string][]byte{}}
 	w.programs = map[string]func(*Server, fakehost.Command) error{
 		"kubeadm": kubeadm{w.Kubernetes}.run, "kcl-renew-certs": kubeadm{w.Kubernetes}.renewCertificates,
 		"kubectl": w.Kubernetes.reachesAPI, "curl": w.Kubernetes.reachesAPI, "stop": stopStaticPod,
-		"docker": w.Swarm.list, "ip": w.Network.showAddress,
+		"kcl-volume": removeVolume, "docker": w.Swarm.list, "ip": w.Network.showAddress,
 		"kcl-snapshot": w.snapshots.take, "kcl-snapshot-send": w.snapshots.send, "kcl-snapshot-store": store, "kcl-restore": w.snapshots.restore,
 	}
 	// These succeed, and what they would print does not matter.
-	for name := range strings.FieldsSeq("kcl-download kcl-prepare kcl-sshd check.sh ctr ls awk") {
+	for name := range strings.FieldsSeq("kcl-download kcl-prepare kcl-sshd check.sh mountpoint ctr ls awk") {
 		w.programs[name] = func(*Server, fakehost.Command) error { return nil }
 	}
 	return w
+}
+
+// removeVolume plays kcl-volume, of whose work only a removal leaves a trace that kcl looks for.
+func removeVolume(s *Server, c fakehost.Command) error {
+	if c.Args[0] == "remove" {
+		s.Disk.Remove("/etc/kcl/volumes/" + c.Args[1] + ".env")
+		s.Disk.Remove("/etc/systemd/system/kcl-volume-" + c.Args[1] + ".service")
+	}
+	return nil
 }
 
 // Find returns the server that match is true of, or nil.
@@ -203,7 +215,7 @@ func (w software) StartService(m *fakehost.Machine, unit string) (ready bool, er
 	case KeepalivedUnit:
 		s.keepalived = newKeepalived(s)
 	case KubeletUnit:
-		s.kubelet = &kubelet{version: s.Disk.Read(binDir + "kubelet")}
+		s.kubelet = &kubelet{started: time.Now(), version: s.Disk.Read(binDir + "kubelet"), serverCAs: caData(s.Disk.Read(kubeDir + "kubelet.conf"))}
 	case DockerUnit:
 		s.docker = newDockerd(s)
 	}

@@ -20,7 +20,7 @@ import (
 // Each supports only the options that kcl uses.
 func builtIn(name string) Program {
 	switch name {
-	case "true", "sync", "mkdir", "sleep", "install", "systemd-sysusers":
+	case "true", "sync", "mkdir", "rmdir", "sleep", "install", "systemd-sysusers":
 		return func(Command) error { return nil }
 	case "false":
 		return func(Command) error { return interp.ExitStatus(1) }
@@ -90,6 +90,11 @@ func filter(c Command, name string) error {
 		argument, files = files[0], files[1:]
 	}
 	text, err := c.input(files)
+	if name == "sed" && c.has("-i") {
+		parts := strings.Split(strings.NewReplacer(`\(`, "(", `\)`, ")", `\1`, "${1}").Replace(argument), "|")
+		c.Machine.Disk.Write(files[0], 0o600, regexp.MustCompile("(?m)"+parts[1]).ReplaceAllString(text, parts[2]))
+		return err
+	}
 	switch name {
 	case "head":
 		size, _ := strconv.Atoi(argument) // kcl passes a number.

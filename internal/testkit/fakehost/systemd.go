@@ -273,6 +273,10 @@ func (s *Systemd) control(verb, name string) error {
 		if running && (verb == "try-restart" || settings["ExecReload"] == nil) {
 			return s.control("restart", name)
 		}
+	case "reload":
+		if !running || settings["ExecReload"] == nil {
+			return errors.New(name + " cannot be reloaded.")
+		}
 	case "start", "restart":
 		if settings == nil {
 			return errors.New("Unit " + name + " not found.")

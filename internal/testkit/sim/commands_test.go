@@ -1,6 +1,7 @@
 package sim
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"math/rand/v2"
@@ -12,6 +13,7 @@ import (
 	"example.com/kcl/internal/ops/apply"
 	"example.com/kcl/internal/ops/create"
 	"example.com/kcl/internal/ops/destroy"
+	"example.com/kcl/internal/ops/power"
 	"example.com/kcl/internal/ops/reboot"
 	"example.com/kcl/internal/ops/repair"
 	"example.com/kcl/internal/ops/replace"
@@ -172,12 +174,25 @@ func restoreCommand() command {
 
 func rotateCommand(what string) command {
 	plan := map[string]func(context.Context, session.Env, operation.Target, rotate.Options) (*operation.Operation, error){
-		"certs": rotate.Certificates, "ssh": rotate.SSHKeys, "credential": rotate.Credential, "encryption-key": rotate.EncryptionKey,
+		"ca": rotate.CA, "certs": rotate.Certificates, "ssh": rotate.SSHKeys, "credential": rotate.Credential, "encryption-key": rotate.EncryptionKey,
 	}[what]
-	return command{line: "rotate " + what + " --again", size: 80,
-		plan: func(ctx context.Context, env session.Env, target operation.Target, _ rollout.Options) (*operation.Operation, error) {
-			return plan(ctx, env, target, rotate.Options{Again: true})
+	return command{line: "rotate " + what + " --again", size: cmp.Or(map[string]int{"ca": 400}[what], 80),
+		plan: func(ctx context.Context, env session.Env, target operation.Target, pace rollout.Options) (*operation.Operation, error) {
+			return plan(ctx, env, target, rotate.Options{Again: true, MaxUnavailable: pace.MaxUnavailable})
 		}}
+}
+
+func stopCommand(shelve bool) command {
+	return command{line: fmt.Sprint("stop --shelve=", shelve), size: 40,
+		plan: func(ctx context.Context, env session.Env, target operation.Target, _ rollout.Options) (*operation.Operation, error) {
+			return power.Stop(ctx, env, target, shelve)
+		}}
+}
+
+func startCommand() command {
+	return command{line: "start", size: 80, plan: func(ctx context.Context, env session.Env, target operation.Target, _ rollout.Options) (*operation.Operation, error) {
+		return power.Start(ctx, env, target)
+	}}
 }
 
 // randomCommand picks one that is valid for a cluster with that file and those nodes.

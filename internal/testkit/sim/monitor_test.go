@@ -1,6 +1,7 @@
 package sim
 
 import (
+	"fmt"
 	"io/fs"
 	"net/http"
 	"path/filepath"
@@ -30,6 +31,8 @@ type monitor struct {
 	up      map[string]bool
 	// served names the nodes that were Ready between two commands. Any other node is still being added.
 	served map[string]bool
+	// rotatedCA is set from the first rotation of the CAs on. Until then there is only one of each to trust.
+	rotatedCA bool
 }
 
 // watchedRun is what the monitor knows of one command.
@@ -87,7 +90,9 @@ func (m *monitor) Unsupported(what string) { m.violation("the fakes do not suppo
 
 // Changed implements fakecluster.Observer.
 func (m *monitor) Changed() {
-	byKcl := m.run != nil && !m.meddling && !m.is(plan.Create, plan.Delete, plan.Restore)
+	byKcl := m.run != nil && !m.meddling && !m.is(plan.Create, plan.Delete, plan.Restore, plan.Stop, plan.Start)
+	m.checkPowerOrder()
+	m.checkTrust()
 	m.checkQuorums(byKcl)
 	m.checkAvailability(byKcl)
 	for _, s := range m.world.Servers {
@@ -99,6 +104,23 @@ func (m *monitor) Changed() {
 		}
 	}
 	m.count("a server")
+}
+
+// checkPowerOrder lets no worker run without the whole control plane, while a cluster is stopped or started.
+func (m *monitor) checkPowerOrder() {
+	off := m.world.Find(func(s *fakecluster.Server) bool { return s.IsControlPlane() && !s.Powered() })
+	on := m.world.Find(func(s *fakecluster.Server) bool { return !s.IsControlPlane() && s.Powered() && s.BootID() != "" })
+	if m.is(plan.Stop, plan.Start) && off != nil && on != nil {
+		m.violation("the worker %s is on while %s is off", on.Hostname, off.Hostname)
+	}
+}
+
+func (m *monitor) checkTrust() {
+	if m.rotatedCA = m.rotatedCA || m.is("rotate ca"); m.rotatedCA {
+		if refusal := m.world.Distrust(); refusal != "" {
+			m.violation("%s", refusal)
+		}
+	}
 }
 
 func (m *monitor) count(changed string) {
@@ -247,7 +269,11 @@ func (m *monitor) hasCopy(name string, except *fakecluster.Server) bool {
 
 // cloudChanged is told of each request that may change the cloud.
 func (m *monitor) cloudChanged(request *http.Request) {
-	if request.Method == http.MethodDelete && m.run != nil && !m.is(plan.Delete) && slices.Contains([]string{"networks", "subnets", "routers", "volumes"}, filepath.Base(filepath.Dir(request.URL.Path))) {
+	kept := []string{"networks", "subnets", "routers"}
+	if m.run != nil && (m.run.plan == nil || !strings.Contains(fmt.Sprint(m.run.plan.DestructiveChanges()), "volume")) {
+		kept = append(kept, "volumes")
+	}
+	if request.Method == http.MethodDelete && m.run != nil && !m.is(plan.Delete) && slices.Contains(kept, filepath.Base(filepath.Dir(request.URL.Path))) {
 		m.violation("DELETE %s is not part of any plan but that of a delete", request.URL.Path)
 	}
 	m.count(request.Method + " " + request.URL.Path)

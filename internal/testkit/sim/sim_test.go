@@ -41,7 +41,11 @@ func TestAFewSequences(t *testing.T) {
 func runRandomSequence(t *testing.T, seed uint64) {
 	t.Run(fmt.Sprint(seed), func(t *testing.T) {
 		passed := simulate(t, seed, func(q *sequence) {
-			q.play(randomFile(q.random), slices.Repeat([]func(){q.step}, commandsPerSequence)...)
+			steps := slices.Repeat([]func(){q.step}, commandsPerSequence)
+			if seed%4 == 0 {
+				steps[0] = q.sharedClusterStep
+			}
+			q.play(randomFile(q.random), steps...)
 		})
 		if !passed {
 			t.Errorf("To replay this sequence: go test ./internal/testkit/sim -run Simulated -v -seed %d -sequences 1 -steps", seed)

@@ -43,6 +43,8 @@ func (b *clusterBoard) header(f frame) (left, right string) {
 	switch {
 	case b.Gone:
 		state = f.Bad.Render("✗ gone")
+	case b.Stopped:
+		state = f.Warn.Render("! stopped")
 	case !b.CreateFinished:
 		state = f.Warn.Render("! unfinished")
 	case b.Healthy && b.err == nil:

@@ -24,12 +24,23 @@ api_ready() {
 	curl --fail --silent --insecure --noproxy '*' --max-time 5 --output /dev/null "https://$1:6443/readyz"
 }
 
+# Once the CA has been rotated, the API server presents the cross-certificates after its own, and
+# the kubeconfigs trust every CA in ca.crt. kubeadm's renewal keeps only one certificate in each.
+keep_other_cas() {
+	cat "$pki/ca-cross.crt" >>"$pki/apiserver.crt"
+	for name in admin super-admin controller-manager scheduler; do
+		[ ! -e "/etc/kubernetes/$name.conf" ] ||
+			sed -i "s|^\( *certificate-authority-data:\).*|\1 $(base64 -w0 "$pki/ca.crt")|" "/etc/kubernetes/$name.conf"
+	done
+}
+
 renew() {
 	touch "$unfinished"
 	sync "$unfinished"
 	was_ready=yes
 	api_ready 127.0.0.1 || was_ready=
 	kubeadm certs renew all --config "$config"
+	[ ! -e "$pki/ca-cross.crt" ] || keep_other_cas
 	for component in $components; do
 		stop "$component"
 	done

@@ -19,7 +19,7 @@ func (s *serverService) act(r *rest.Request, srv *server) (rest.Reply, error) {
 	for name, h := range map[string]serverHandler{
 		"os-stop": s.stopServer, "os-start": s.startServer, "reboot": s.rebootServer,
 		"os-getConsoleOutput": s.showConsole, "lock": setLock(true), "unlock": setLock(false),
-		"forceDelete": s.forceDeleteServer, "restore": s.restoreServer,
+		"forceDelete": s.forceDeleteServer, "restore": s.restoreServer, "shelve": s.shelveServer, "unshelve": s.unshelveServer,
 	} {
 		if _, ok := body[name]; ok {
 			return h(r, srv)
@@ -98,6 +98,22 @@ func (s *serverService) startServer(r *rest.Request, srv *server) (rest.Reply, e
 		return rest.Reply{}, err
 	}
 	s.tasks.powerCycle(srv, taskPowerOn)
+	return rest.Accepted(nil)
+}
+
+func (s *serverService) shelveServer(r *rest.Request, srv *server) (rest.Reply, error) {
+	if err := srv.permits(r, "shelve", stateActive, stateStopped); err != nil {
+		return rest.Reply{}, err
+	}
+	s.tasks.shelve(srv)
+	return rest.Accepted(nil)
+}
+
+func (s *serverService) unshelveServer(r *rest.Request, srv *server) (rest.Reply, error) {
+	if err := srv.permits(r, "unshelve", stateShelved); err != nil {
+		return rest.Reply{}, err
+	}
+	s.tasks.powerCycle(srv, taskUnshelve)
 	return rest.Accepted(nil)
 }
 

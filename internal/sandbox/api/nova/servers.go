@@ -15,6 +15,7 @@ const (
 	stateBuilding    = "building"
 	stateActive      = "active"
 	stateStopped     = "stopped"
+	stateShelved     = "shelved_offloaded"
 	stateError       = "error"
 	stateSoftDeleted = "soft-delete"
 )
@@ -69,7 +70,7 @@ func (srv *server) status() string {
 		return "HARD_REBOOT"
 	}
 	return map[string]string{
-		stateBuilding: "BUILD", stateActive: "ACTIVE", stateStopped: "SHUTOFF", stateError: "ERROR", stateSoftDeleted: "SOFT_DELETED",
+		stateBuilding: "BUILD", stateActive: "ACTIVE", stateStopped: "SHUTOFF", stateShelved: "SHELVED_OFFLOADED", stateError: "ERROR", stateSoftDeleted: "SOFT_DELETED",
 	}[srv.state]
 }
 

@@ -21,6 +21,8 @@ const (
 	taskHardReboot = "rebooting_hard"
 	taskDelete     = "deleting"
 	taskSoftDelete = "soft-deleting"
+	taskShelve     = "shelving"
+	taskUnshelve   = "unshelving"
 	taskRestore    = "restoring"
 )
 
@@ -133,16 +135,28 @@ func (s *taskService) powerOff(srv *server) {
 	})
 }
 
+// shelve cuts a server's power. It keeps its disk, ports and volumes, and still counts in the quota, as Nova's default has it.
+func (s *taskService) shelve(srv *server) {
+	s.begin(srv, &task{name: taskShelve, work: s.stopIfRunning(srv), succeed: func() { srv.state = stateShelved }})
+}
+
+func (s *taskService) stopIfRunning(srv *server) func(context.Context) error {
+	return func(ctx context.Context) error {
+		if !s.state.config.Driver.Running(srv.id) {
+			return nil
+		}
+		return s.state.config.Driver.Stop(ctx, srv.id)
+	}
+}
+
 // powerCycle boots a server, after cutting its power if it has any.
 func (s *taskService) powerCycle(srv *server, name string) {
 	start := s.starter(srv)
 	s.begin(srv, &task{
 		name: name,
 		work: func(ctx context.Context) error {
-			if s.state.config.Driver.Running(srv.id) {
-				if err := s.state.config.Driver.Stop(ctx, srv.id); err != nil {
-					return err
-				}
+			if err := s.stopIfRunning(srv)(ctx); err != nil {
+				return err
 			}
 			return start(ctx)
 		},
@@ -154,12 +168,7 @@ func (s *taskService) powerCycle(srv *server, name string) {
 func (s *taskService) softDelete(srv *server) {
 	s.begin(srv, &task{
 		name: taskSoftDelete, delay: s.state.config.DeleteTime,
-		work: func(ctx context.Context) error {
-			if !s.state.config.Driver.Running(srv.id) {
-				return nil
-			}
-			return s.state.config.Driver.Stop(ctx, srv.id)
-		},
+		work:    s.stopIfRunning(srv),
 		succeed: func() { srv.state = stateSoftDeleted },
 	})
 }

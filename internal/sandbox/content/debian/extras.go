@@ -9,7 +9,7 @@ import (
 )
 
 // extraPackages are for nodes to install when their cluster asks for it.
-const extraPackages = "systemd-timesyncd keepalived"
+const extraPackages = "systemd-timesyncd keepalived xfsprogs"
 
 // Extras holds the extra packages and whatever else image needs to install them, to be read with [ReadPackages].
 // Some depend on one exact version of systemd, which Debian may have replaced since the image was built.

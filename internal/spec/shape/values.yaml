@@ -1,0 +1,2 @@
+# A Helm chart's values may have any key.
+"*": any
