@@ -3,6 +3,7 @@ BUILD := CGO_ENABLED=0 go build -trimpath
 
 GOLANGCI_VERSION := v2.12.2
 GOLANGCI := .tools/golangci-lint-$(GOLANGCI_VERSION)/golangci-lint
+HELM := .tools/helm-4.2/bin/helm
 NFPM_VERSION := v2.48.0
 NFPM := .tools/nfpm-$(NFPM_VERSION)/nfpm
 
@@ -33,8 +34,8 @@ lint: $(GOLANGCI)
 test-unit:
 	@scripts/unit.sh
 
-test-e2e:
-	@scripts/e2e.sh
+test-e2e: $(HELM)
+	@PATH="$(abspath $(dir $(HELM))):$$PATH" scripts/e2e.sh
 
 test-openstack:
 	@scripts/openstack.sh
@@ -62,6 +63,11 @@ picture:
 
 $(GOLANGCI):
 	GOBIN=$(abspath $(@D)) CGO_ENABLED=0 go install -trimpath github.com/golangci/golangci-lint/v2/cmd/golangci-lint@$(GOLANGCI_VERSION)
+
+# conda-forge's build takes seconds to install, and compiling takes minutes.
+$(HELM):
+	if command -v micromamba >/dev/null; then micromamba create -q -y -p $(abspath $(@D)/..) -c conda-forge kubernetes-helm=4.2.0; \
+	else GOBIN=$(abspath $(@D)) CGO_ENABLED=0 go install -trimpath helm.sh/helm/v4/cmd/helm@v4.2.4; fi
 
 $(NFPM):
 	GOBIN=$(abspath $(@D)) CGO_ENABLED=0 go install -trimpath github.com/goreleaser/nfpm/v2/cmd/nfpm@$(NFPM_VERSION)

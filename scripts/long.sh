@@ -46,7 +46,7 @@ fi
 go test -trimpath -tags e2e,long -c -o bin/e2e-long.test ./test/e2e
 # The longest tests start first, so that both lanes end at about the same time. The very first has five control-plane
 # nodes. It runs beside the virtual machines, because two cores cannot also serve another cluster with three.
-all=$(cluster_tests bin/e2e-long.test '^TestLong' TestLongControlPlaneGrowsAndShrinks TestLongUpgrade TestLongSafeToOperate TestLongApplyAndWorkers \
+all=$(cluster_tests bin/e2e-long.test '^TestLong' TestLongControlPlaneGrowsAndShrinks TestLongUpgrade TestLongSafeToOperate TestLongStopAndCARotation TestLongApplyAndWorkers \
 	TestLongControlPlaneWithNoLoadBalancer TestLongKeepalivedAndRollingRestarts TestLongRestoreOfThreeControlPlaneNodes TestLongRotationOfThreeMembers)
 # These hold a failover to the time that the manual promises, so no other cluster may run beside them.
 alone=$(cluster_tests bin/e2e-long.test '^TestLongControlPlane(Behind|WithNoSharedAddress)')

@@ -36,6 +36,7 @@ func TestLongRotationOfThreeMembers(t *testing.T) {
 		{"timers that fire together renew one node at a time", rotated.timerRenews},
 		{"a node that is down is not locked out", rotated.withANodeDown},
 		{"rotate certs after all have expired", rotated.expiredCertificates},
+		{"rotate ca replaces every certificate", rotated.rotatesItsCAs},
 		{"delete leaves the project as it was", rotated.deleteLeavesTheProjectAsItWas},
 	}.play(t, rotated{newCluster(t, startLab(t), "three", 3, "controlPlane: {count: 3}\nworkers: []\n"), 3})
 }
@@ -260,6 +261,7 @@ func TestLongSwarmRotation(t *testing.T) {
 		{"rotate cloud-ca waits for a quorum to spare", rotated.swarmKeepsItsQuorum},
 		{"the CA is removed only on request", rotated.cloudCAIsRemoved},
 		{"rotate certs after all have expired", rotated.expiredSwarm},
+		{"rotate ca replaces every certificate", rotated.rotatesItsCAs},
 		{"rotate credential", func(r rotated, t *testing.T) {
 			r.rotateKilled(t, "credential", "create trustee", "revoke the old trust ")
 		}},
