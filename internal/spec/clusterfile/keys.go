@@ -37,9 +37,9 @@ const (
 type Key struct {
 	Name, Help string
 	Form       Form
-	// List is set if the key takes a list of that form.
-	List    bool
-	Choices []string
+	// List is set if the key takes a list of that form, and Single if it also takes one item without a list.
+	List, Single bool
+	Choices      []string
 	// Default is nil for a key that has none, or whose default depends on other things.
 	Default any
 	Keys    []Key
@@ -90,6 +90,7 @@ func (h keyHelp) keysOf(section reflect.Value) (keys []Key) {
 			Shared: slices.Contains([]reflect.Type{reflect.TypeFor[spec.Machine](), reflect.TypeFor[spec.Custom](), reflect.TypeFor[spec.Infra]()}, owner),
 		}
 		value := section.FieldByIndex(f.Index)
+		key.Single = f.Type == reflect.TypeFor[spec.Sources]()
 		if key.List = value.Kind() == reflect.Slice; key.List {
 			value = firstOrZero(value)
 		}

@@ -19,8 +19,11 @@ func Schema() ([]byte, error) {
 
 func (k Key) schema() schema {
 	s := k.item()
-	if k.List {
-		s = schema{"type": []string{"array"}, "items": s}
+	switch list := (schema{"type": []string{"array"}, "items": s}); {
+	case k.Single:
+		s = schema{"anyOf": []schema{s, list}}
+	case k.List:
+		s = list
 	}
 	if s["description"] = k.Help; k.Default != nil {
 		s["default"] = k.Default
