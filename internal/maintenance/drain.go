@@ -245,6 +245,9 @@ func volumeSubject(v kubeapi.LocalVolume) string { return "PersistentVolume " + 
 // VolumeLossConfirmed stops the run if the node holds a local PersistentVolume or a data volume whose loss the user has not agreed to.
 func (t *Task) VolumeLossConfirmed(n inventory.Node) func(context.Context, orchestrator.Admin) (engine.Verdict, error) {
 	return func(ctx context.Context, api orchestrator.Admin) (engine.Verdict, error) {
+		if t.Planning {
+			return engine.Done(""), nil // The plan names those losses, and the user has yet to see it.
+		}
 		data, err := api.NodeData(ctx, n.Server)
 		for _, v := range data.Volumes {
 			err = cmp.Or(err, t.Operation.MayDestroy(volumeSubject(v), fmt.Sprintf("delete %s, whose disk holds PersistentVolume %s of claim %s", n.Name, v.Name, v.Claim)))

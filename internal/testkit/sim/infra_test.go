@@ -64,6 +64,18 @@ func TestDisksAreAddedGrownAndRemoved(t *testing.T) {
 	})
 }
 
+// No drain comes before the removal of a node that is down, so the plan looks at that step too.
+func TestABrokenNodeWithADataVolumeCanBeReplaced(t *testing.T) {
+	onBothEngines(t, 1, 2, func(q *sequence) {
+		q.applyKeys(", volumes: [{name: data, size: 1, mount: /srv/data}]")
+		q.site.change(func() { breakDisk(q.site.world.Servers[1]) })
+		q.finish(replaceCommand("node-1"), false)
+		q.cloudHas(3, "volume", "data")
+		q.checkAgreement()
+		q.applyKeys("")
+	})
+}
+
 func TestFirewallRulesAndTheUsersGroupsFollowTheFile(t *testing.T) {
 	simulate(t, 1, func(q *sequence) {
 		var own *groups.SecGroup
