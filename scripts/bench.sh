@@ -1,7 +1,7 @@
 #!/bin/sh
 # Runs the benchmarks of docs/performance.md: those that are named, or all.
 #
-# Usage: bench.sh [startup|screens|ssh|scale|boot|openstack]...
+# Usage: bench.sh [startup|screens|ssh|scale|agent|boot|openstack]...
 set -eu
 cd "$(dirname "$0")/.."
 # shellcheck source=nodes.sh
@@ -29,7 +29,7 @@ install_terraform() {
 		GOBIN=$prefix/bin go install -trimpath "github.com/terraform-provider-openstack/terraform-provider-openstack/v3@$provider_version"
 }
 
-[ $# != 0 ] || set -- startup screens ssh scale boot openstack
+[ $# != 0 ] || set -- startup screens ssh scale agent boot openstack
 make -s build
 export CGO_ENABLED=0 KCL_TEST_BINARY="$PWD/bin/kcl"
 for name; do
@@ -38,6 +38,7 @@ for name; do
 	ssh) bench -bench SSH ./internal/connect ;;
 	startup) need_root "$name" && bench -tags bench -bench StartUp ./test/bench ;;
 	scale) need_root "$name" && bench -tags bench -bench Scale ./test/bench ;;
+	agent) need_root "$name" && bench -tags bench -bench IdleAgent ./test/bench ;;
 	boot)
 		need_root "$name"
 		prepare_for_nodes

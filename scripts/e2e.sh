@@ -31,7 +31,7 @@ fi
 go test -trimpath -tags e2e -c -o bin/e2e.test ./test/e2e
 
 # The longest tests start first, so that both lanes end at about the same time.
-all=$(cluster_tests bin/e2e.test '^Test' TestThreeNodes TestOperations TestSharedCluster TestSwarm TestOneNode \
+all=$(cluster_tests bin/e2e.test '^Test' TestThreeNodes TestOperations TestSharedCluster TestAgent TestSwarm TestOneNode \
 	TestBehindABastion TestTerminal TestHostGWOnAnExternalEtcd)
 # The first of these holds a failover to the time that the manual promises, so no other Kubernetes cluster may run beside it.
 quiet=$(cluster_tests bin/e2e.test '^Test(ControlPlaneBehindOctavia|FlannelOnAnyEtcd|FullDisk|Mirror)$')

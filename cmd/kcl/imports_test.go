@@ -12,7 +12,7 @@ import (
 func layers() []string {
 	return strings.Fields(`
 		failure backoff textfile pki bootstrap redact homedir cloudconf releases parallel
-		openssh engine health yamlfile download vault distro sandbox
+		openssh engine health yamlfile download executable vault distro sandbox
 		spec diskimage mirror etcd
 		state cloud install netcfg
 		node provision addons doctor kubeconfig snapshot kube swarm
@@ -20,7 +20,7 @@ func layers() []string {
 		keygen infra orchestrator connect
 		session secrets statesync existing observe tails snapshots status
 		operation removal preflight converge maintenance reconcile
-		ops report tui cli kcl`)
+		ops agent report tui cli kcl`)
 }
 
 // area names the top package that a path of this module belongs to.

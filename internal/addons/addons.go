@@ -9,6 +9,7 @@ import (
 	"encoding/base64"
 	"encoding/json"
 	"fmt"
+	"maps"
 	"slices"
 	"strconv"
 
@@ -49,9 +50,9 @@ type Inputs struct {
 	APIPort int
 	// Salt is known only to those who may read the Secret. It keeps a pod's checksum from being used to guess the password.
 	Salt string
-	// CA is the cluster's CA certificate. Serving is the certificate that the CA has signed for the add-on's Service.
-	CA      string
-	Serving pki.Pair
+	// CA is the cluster's CA certificate. Certificate is what the CA has signed for the add-on's CertificateRequest.
+	CA          string
+	Certificate pki.Pair
 }
 
 // Objects returns the add-on's objects, in the order in which to apply them.
@@ -94,11 +95,17 @@ func (a Addon) Images(cluster *spec.Cluster) (images []string) {
 	return images
 }
 
-// ServiceName is the name by which the API server calls the add-on's Service, if it has one.
-func (a Addon) ServiceName() string { return string(a) + ".kube-system.svc" }
+// CertificateRequest describes the add-on's certificate, if it has one. It is for its Service, or for its calls to the agent.
+func (a Addon) CertificateRequest() pki.Request {
+	if a == ClusterAutoscaler {
+		return pki.Request{Name: AutoscalerUser, Client: true, Lifetime: pki.CALifetime}
+	}
+	service := string(a) + ".kube-system.svc"
+	return pki.Request{Name: service, Hosts: []string{service}, Lifetime: pki.CALifetime}
+}
 
-// IsServingSecret reports whether one of an add-on's objects holds Inputs.Serving.
-func IsServingSecret(o *Object) bool { return o.Object["type"] == string(corev1.SecretTypeTLS) }
+// IsCertificateSecret reports whether one of an add-on's objects holds Inputs.Certificate.
+func IsCertificateSecret(o *Object) bool { return o.Object["type"] == string(corev1.SecretTypeTLS) }
 
 // IsWorkload reports whether one of an add-on's objects runs pods.
 func IsWorkload(o *Object) bool { return o.GetKind() == "DaemonSet" || o.GetKind() == "Deployment" }
@@ -107,8 +114,12 @@ func (a Addon) fill(o *Object, in Inputs) error {
 	switch {
 	case o.GetKind() == "ConfigMap":
 		o.Object["data"] = map[string]any{confFile: in.Config.node}
-	case IsServingSecret(o):
-		o.Object["data"] = secret("", map[string]string{corev1.TLSCertKey: in.Serving.Cert, corev1.TLSPrivateKeyKey: in.Serving.Key}).Object["data"]
+	case IsCertificateSecret(o):
+		files := map[string]string{corev1.TLSCertKey: in.Certificate.Cert, corev1.TLSPrivateKeyKey: in.Certificate.Key}
+		if a == ClusterAutoscaler {
+			maps.Copy(files, autoscalerFiles(in.CA))
+		}
+		o.Object["data"] = secret("", files).Object["data"]
 	case o.GetKind() == "APIService":
 		return unstructured.SetNestedField(o.Object, base64.StdEncoding.EncodeToString([]byte(in.CA)), "spec", "caBundle")
 	case IsWorkload(o):
@@ -134,7 +145,11 @@ func (a Addon) fillWorkload(o *Object, in Inputs) error {
 	if onControlPlane || slices.Contains(pod.Spec.Tolerations, tolerate(spec.ControlPlaneRole)) {
 		pod.Spec.Tolerations = withControlPlaneTaints(pod.Spec.Tolerations, in.Cluster)
 	}
-	if onControlPlane {
+	if a == ClusterAutoscaler {
+		// It reads its certificates only when it starts.
+		reads = []string{in.CA, in.Certificate.Cert}
+		pod.Spec.Containers[0].Args = append(pod.Spec.Containers[0].Args, autoscalerArgs(in.Cluster)...)
+	} else if onControlPlane {
 		reads = in.Config.readBy(a)
 		if len(in.Config.proxy) > 0 {
 			// The first container is the one that calls the cloud.
@@ -159,7 +174,7 @@ func (a Addon) fillContainer(c *corev1.Container, in Inputs) {
 	c.Image = a.Entry().image(c.Image, in.Cluster)
 	if nodes := a.Entry().nodesPerRequest; nodes > 0 {
 		for name, quantity := range c.Resources.Requests {
-			quantity.Mul(int64((len(in.Cluster.Nodes()) + nodes - 1) / nodes))
+			quantity.Mul(int64((in.Cluster.MaxSize() + nodes - 1) / nodes))
 			c.Resources.Requests[name] = quantity
 		}
 	}

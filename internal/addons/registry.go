@@ -14,12 +14,13 @@ type Addon string
 
 // The add-ons of the registry.
 const (
-	NetworkPolicy   Addon = "network-policy"
-	MetricsServer   Addon = "metrics-server"
-	CoreDNSPDB      Addon = "dns-budget"
-	CloudController Addon = "cloud-controller"
-	CinderCSI       Addon = "cinder-csi"
-	Ingress         Addon = "octavia-ingress"
+	NetworkPolicy     Addon = "network-policy"
+	MetricsServer     Addon = "metrics-server"
+	CoreDNSPDB        Addon = "dns-budget"
+	ClusterAutoscaler Addon = "cluster-autoscaler"
+	CloudController   Addon = "cloud-controller"
+	CinderCSI         Addon = "cinder-csi"
+	Ingress           Addon = "octavia-ingress"
 )
 
 // Entry is all that kcl knows about an add-on, besides its manifest.
@@ -85,6 +86,15 @@ func Registry() []Entry {
 		Wanted:     func(c *spec.Cluster) bool { return c.Reliability.SpreadDNS },
 		obstacle:   oneNodeForDNS,
 		replacedBy: coversCoreDNS,
+	}, {
+		Addon: ClusterAutoscaler, Title: "Cluster Autoscaler", Field: "addons.clusterAutoscaler", VersionField: "components.clusterAutoscaler.version",
+		Wanted: func(c *spec.Cluster) bool {
+			return c.Autoscales() && (c.Addons.ClusterAutoscaler == nil || *c.Addons.ClusterAutoscaler)
+		},
+		nodesPerRequest: 100, replacedBy: is("Deployment", "cluster-autoscaler"),
+		image: func(name string, c *spec.Cluster) string {
+			return name + ":v" + cmp.Or(c.Components.ClusterAutoscaler.Version, releases.For(c.Version).ClusterAutoscaler)
+		},
 	}, {
 		Addon: CloudController, Title: "Cloud controller", Field: "addons.cloudController", VersionField: providerVersion,
 		Wanted:     func(c *spec.Cluster) bool { return c.Addons.CloudController == nil || *c.Addons.CloudController },

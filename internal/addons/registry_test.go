@@ -89,7 +89,7 @@ func TestThePolicyControllerStartsAfterKubeProxy(t *testing.T) {
 
 func TestMetricsServerSkipsNoVerificationAndHasAPlaceOnATaintedCluster(t *testing.T) {
 	in := inputs(Cloud{}, "taints: ['CriticalAddonsOnly:NoExecute']")
-	in.CA, in.Serving = "the CA", pki.Pair{Cert: "the certificate", Key: "the key"}
+	in.CA, in.Certificate = "the CA", pki.Pair{Cert: "the certificate", Key: "the key"}
 	objects := must(MetricsServer.Objects(in))
 	text := string(must(objects[len(objects)-1].MarshalJSON()))
 	pod := pods(objects)["metrics-server"].Spec

@@ -42,7 +42,7 @@ func oneNodeForDNS(cluster *spec.Cluster) string {
 	count := 0
 	for _, pool := range cluster.Pools() {
 		if !slices.ContainsFunc(pool.Taints, func(text string) bool { return BlocksCoreDNS(spec.ParseTaint(text)) }) {
-			count += pool.Count
+			count += pool.MinSize()
 		}
 	}
 	if count > 1 {

@@ -77,7 +77,7 @@ func newRootCommand(a *app) *cobra.Command {
 	for _, newCommand := range []func(*app) *cobra.Command{
 		// Create, change and delete a cluster.
 		newCreateCommand, newApplyCommand, newScaleCommand, newUpgradeCommand, newReplaceCommand, newRebootCommand, newStopCommand, newStartCommand,
-		newRepairCommand, newRotateCommand, newDeleteCommand, newUnprotectCommand,
+		newRepairCommand, newRotateCommand, newAgentCommand, newDeleteCommand, newUnprotectCommand,
 		// Inspect and use a cluster.
 		newListCommand, newStatusCommand, newLogsCommand, newDoctorCommand, newVerifyCommand, newBundleCommand,
 		newConfigCommand, newVersionsCommand, newSSHCommand, newKubeconfigCommand, newDockerEnvCommand, newFlannelCommand,

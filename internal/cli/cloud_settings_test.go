@@ -40,7 +40,7 @@ func TestSoftDeletedServersAreDeletedForGood(t *testing.T) {
 	w := newWorld(t, quickProfile(t, "soft-delete,zero-disk"))
 	w.create(minimal).is(t, 0)
 	b, n := w.builder(), w.saved().Spec.Nodes()[2]
-	b.RemoveNodeResources(n, b.RemoveServer(n, ""))
+	b.RemoveNodeResources(n, true, b.RemoveServer(n, ""))
 	w.check(w.runGraph(b.Graph))
 	w.counts(map[string]int{"server": 2, "volume": 2})
 

@@ -39,7 +39,7 @@ func TestRemovingANodeTakesWhatIsItsOwnAndNoMore(t *testing.T) {
 	before, id := w.cloud.Resources(), w.serverNamed("demo-node-1")
 	for range 2 {
 		b, n := w.builder(), w.state().Cluster().Spec.Nodes()[1]
-		b.RemoveServerGroups([]string{"control-plane", "ab"}).After(b.RemoveNodeResources(n, b.RemoveServer(n, id))...)
+		b.RemoveServerGroups([]string{"control-plane", "ab"}).After(b.RemoveNodeResources(n, true, b.RemoveServer(n, id))...)
 		b.RemoveNodeIP("")
 		w.check(w.runGraph(b.Graph))
 	}

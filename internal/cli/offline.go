@@ -2,10 +2,10 @@ package cli
 
 import (
 	"runtime"
-	"runtime/debug"
 
 	"github.com/spf13/cobra"
 
+	"example.com/kcl/internal/executable"
 	"example.com/kcl/internal/ops/offline"
 	"example.com/kcl/internal/report"
 	"example.com/kcl/internal/spec"
@@ -96,7 +96,7 @@ func newVersionCommand(a *app) *cobra.Command {
 		RunE: func(*cobra.Command, []string) error {
 			kubernetes := spec.Defaults().Version
 			if a.json() {
-				return a.encode(map[string]string{"version": version(), "go": runtime.Version(), "platform": platform, "kubernetes": kubernetes})
+				return a.encode(map[string]string{"version": executable.Version(), "go": runtime.Version(), "platform": platform, "kubernetes": kubernetes})
 			}
 			a.console.Printf("kcl %s, Kubernetes %s by default", buildVersion(), kubernetes)
 			return nil
@@ -106,11 +106,6 @@ func newVersionCommand(a *app) *cobra.Command {
 
 const platform = runtime.GOOS + "/" + runtime.GOARCH
 
-func version() string {
-	if info, ok := debug.ReadBuildInfo(); ok && info.Main.Version != "" {
-		return info.Main.Version
-	}
-	return "(devel)"
+func buildVersion() string {
+	return executable.Version() + " (" + runtime.Version() + ", " + platform + ")"
 }
-
-func buildVersion() string { return version() + " (" + runtime.Version() + ", " + platform + ")" }

@@ -28,13 +28,13 @@ func selectingCommands() map[string]string {
 		"rotate encryption-key": "NAME --yes", "rotate ca": "NAME --yes", "stop": "NAME --dry-run", "start": "NAME --dry-run",
 		"status": "NAME --timeout 1ns", "doctor": "NAME --timeout 1ns", "verify": "NAME --timeout 1ns", "bundle": "NAME -f OUTPUT/missing --timeout 1ns",
 		"logs": "SERVER", "ssh": "SERVER", "versions": "NAME", "config": "NAME", "kubeconfig": "NAME", "docker-env": "NAME",
-		"flannel seed": "NAME", "flannel show": "NAME", "flannel leases": "NAME",
+		"agent pause": "NAME", "agent resume": "NAME", "flannel seed": "NAME", "flannel show": "NAME", "flannel leases": "NAME",
 	}
 }
 
 // worksOnNoCluster lists the other commands, by their first word.
 func worksOnNoCluster(path string) bool {
-	return slices.Contains([]string{"list", "validate", "render", "schema", "version", "sandbox", "image", "mirror", "cloud"}, strings.Fields(path)[0])
+	return path == "agent run" || slices.Contains([]string{"list", "validate", "render", "schema", "version", "sandbox", "image", "mirror", "cloud"}, strings.Fields(path)[0])
 }
 
 func leafCommands(cmd *cobra.Command) (paths []string) {

@@ -32,7 +32,8 @@ type Token struct {
 	// Trust and ApplicationCredential are nil unless the login used one.
 	Trust                 *struct{} `json:"OS-TRUST:trust"`
 	ApplicationCredential *struct {
-		Restricted bool `json:"restricted"`
+		ID         string `json:"id"`
+		Restricted bool   `json:"restricted"`
 	} `json:"application_credential"`
 	Catalog []tokens.CatalogEntry `json:"catalog"`
 }

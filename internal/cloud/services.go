@@ -10,7 +10,7 @@ import (
 	"github.com/gophercloud/gophercloud/v2/openstack"
 )
 
-// Service names a service that only some add-ons use.
+// Service names a service that only some add-ons, or the agent, use.
 type Service string
 
 // The services that TryService knows.
@@ -18,6 +18,7 @@ const (
 	Cinder   Service = "Cinder"
 	Octavia  Service = "Octavia"
 	Barbican Service = "Barbican"
+	Glance   Service = "Glance"
 )
 
 // tryTimeout bounds the wait for a service that is down.
@@ -44,6 +45,8 @@ func (s *Session) TryService(ctx context.Context, other *Login, service Service)
 		// Without Barbican, only Ingresses with TLS fail.
 		client, _ = s.KeyManager()
 		path = "secrets"
+	case Glance:
+		client, path = s.Image, "images"
 	case Cinder:
 	}
 	if client == nil {

@@ -40,6 +40,8 @@ type Clients struct {
 
 	// dialOutside dials from the bastion, or else from this machine.
 	dialOutside node.DialFunc
+	// from is Options.From.
+	from string
 	// borrowed is set if the SSH connections belong to another Clients.
 	borrowed bool
 }
@@ -49,6 +51,8 @@ type Options struct {
 	Getenv  func(string) string
 	Log     *slog.Logger
 	Drivers Drivers
+	// From, if set, names the control-plane node that this process runs on. It reaches every node directly.
+	From string
 }
 
 // Drivers replaces the ways to a cluster. A nil field stands for the real one. The orchestrator's API is reached through these.
@@ -60,8 +64,8 @@ type Drivers struct {
 
 // New returns clients that work on the chosen nodes, and can reach all of them.
 func New(store *state.Store, all, chosen []inventory.Node, opts Options) *Clients {
-	c := &Clients{Store: store, Nodes: chosen, Hosts: map[string]*node.Client{}, dialOutside: opts.Drivers.Dial}
-	if bastion := store.Cluster().Spec.Access.Bastion; bastion.Host != "" {
+	c := &Clients{Store: store, Nodes: chosen, Hosts: map[string]*node.Client{}, dialOutside: opts.Drivers.Dial, from: opts.From}
+	if bastion := store.Cluster().Spec.Access.Bastion; bastion.Host != "" && opts.From == "" {
 		c.Bastion = node.NewBastion(bastion, opts.Getenv, opts.Log)
 		c.dialOutside = c.Bastion.Dial
 	} else if c.dialOutside == nil {
@@ -74,10 +78,15 @@ func New(store *state.Store, all, chosen []inventory.Node, opts Options) *Client
 			Address:  func() string { return netip.AddrPortFrom(n.DialAddress(), inventory.SSHPort).String() },
 			HostKeys: func() []string { return store.Node(n.Name).AcceptedHostKeys() },
 		}
-		if n.IsExposed() {
+		isGateway := n.IsExposed()
+		if isGateway {
 			target.Via = c.dialOutside
 		}
-		if c.Hosts[n.Name] = node.New(target); n.IsExposed() {
+		if opts.From != "" {
+			target.Via, isGateway = c.dialOutside, n.Name == opts.From
+			target.Address = func() string { return netip.AddrPortFrom(n.Record().Address, inventory.SSHPort).String() }
+		}
+		if c.Hosts[n.Name] = node.New(target); isGateway {
 			c.Gateway = append(c.Gateway, c.Hosts[n.Name])
 		}
 	}
@@ -170,8 +179,13 @@ func (c *Clients) DialEndpoint(ctx context.Context, address string) (net.Conn, e
 	if err != nil {
 		return nil, err
 	}
+	hosts := c.Nodes[0].Endpoints()
+	if c.from != "" {
+		// A node may be unable to reach a floating IP, or be outside access.allowedCIDRs.
+		hosts = []netip.Addr{c.Store.Node(c.from).Address}
+	}
 	var addresses []string
-	for _, host := range c.Nodes[0].Endpoints() {
+	for _, host := range hosts {
 		addresses = append(addresses, netip.AddrPortFrom(host, wanted.Port()).String())
 	}
 	return c.dialOutside.Any(ctx, addresses)

@@ -84,6 +84,7 @@ func (b Builder) installOrchestrator(members []orchestrator.Member, network infr
 	if b.NodesOnly {
 		return
 	}
+	work = append(work, b.agent(installed.Ready)...)
 	if hasSnapshots {
 		// The snapshot is taken before verify starts its pods, and copied while they run.
 		checkpoint := b.Checkpoint()

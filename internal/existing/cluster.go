@@ -95,13 +95,13 @@ func (c *Cluster) loggedIn() *session.Project {
 	return c.project
 }
 
-// LogInBeforeFullScreen logs in and then turns prompts off, so that none appears once a full-screen view has the terminal. A login that
+// LogInBeforeFullScreen logs in and then turns prompts and notes off, so that none appears once a full-screen view has the terminal. A login that
 // fails shows in the status.
 func (c *Cluster) LogInBeforeFullScreen(ctx context.Context) error {
 	_, _ = c.LogIn(ctx)
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	c.Env.AskPassword, c.Env.Tell = nil, nil
+	c.Env.AskPassword, c.Env.Tell, c.Env.Note = nil, nil, nil
 	return ctx.Err()
 }
 

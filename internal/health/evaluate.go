@@ -25,6 +25,9 @@ func Evaluate(o Observation) Conditions {
 	e.addControlPlane()
 	e.addReadiness()
 	e.addWorkloads()
+	if o.Agent != nil {
+		e.add(Agent, o.Agent.Condition(), API)
+	}
 	// An unfinished create explains everything else. In any other cluster, the test can pass only once the rest holds.
 	var causes []string
 	if others := e.conditions.Causes(); o.Created && len(others) > 0 {

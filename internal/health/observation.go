@@ -32,6 +32,8 @@ type Observation struct {
 	LeasesErr error
 	// Workloads is nil for Swarm.
 	Workloads *Workloads
+	// Agent is nil for a cluster that has none.
+	Agent *AgentStatus
 }
 
 // Run is an operation that is in progress.

@@ -44,7 +44,9 @@ func (b Builder) firewalls() (groups map[string]*provision.Group, rules []*engin
 	for _, pool := range firewalledPools(b.spec) {
 		group := b.Cloud.SecurityGroup(resource.FirewallGroup(pool.Name))
 		group.Step.Reaches(state.FirewallRequested)
-		groups[pool.Name], rules = &group, append(rules, b.Cloud.SecurityRules(group, firewallRules(pool.Firewall)))
+		if groups[pool.Name] = &group; !b.OnlyNodes {
+			rules = append(rules, b.Cloud.SecurityRules(group, firewallRules(pool.Firewall)))
+		}
 	}
 	return groups, rules
 }

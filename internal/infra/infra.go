@@ -24,6 +24,8 @@ type Builder struct {
 	Direct bool
 	// SavesLockID is set by the operations on a running cluster. A create that is run again must leave the state as it is.
 	SavesLockID bool
+	// OnlyNodes leaves out what no single node owns: the security group rules, the cluster's addresses and the API endpoint.
+	OnlyNodes bool
 }
 
 // NewBuilder returns a builder for some of a cluster's nodes.

@@ -54,8 +54,9 @@ func (b Builder) networkWith(others []inventory.Node) (network NetworkSteps) {
 	if !choices.NoSecurityGroups {
 		nodes, controlPlane := b.Cloud.SecurityGroup(resource.GroupNodes), b.Cloud.SecurityGroup(resource.GroupControlPlane)
 		workerGroups, controlPlaneGroups = []provision.Group{nodes}, []provision.Group{nodes, controlPlane}
-		onNodes, onControlPlane := securityRules(b.store.Cluster(), &nodes, &controlPlane)
-		network.Rules = []*engine.Step{b.Cloud.SecurityRules(nodes, onNodes), b.Cloud.SecurityRules(controlPlane, onControlPlane)}
+		if onNodes, onControlPlane := securityRules(b.store.Cluster(), &nodes, &controlPlane); !b.OnlyNodes {
+			network.Rules = []*engine.Step{b.Cloud.SecurityRules(nodes, onNodes), b.Cloud.SecurityRules(controlPlane, onControlPlane)}
+		}
 	}
 	firewalls, firewallRules := b.firewalls()
 	network.Rules = append(network.Rules, firewallRules...)
@@ -75,8 +76,15 @@ func (b Builder) networkWith(others []inventory.Node) (network NetworkSteps) {
 			return b.withUserRules(provision.Filter{Groups: workerGroups}, n, firewalls)
 		})
 	}
+	if b.workerIPs(nodes, network); b.OnlyNodes {
+		return network
+	}
 	b.removeFormerFirewalls(firewalls, network.ports)
-	b.workerIPs(nodes, network)
+	return b.withAddresses(network)
+}
+
+// withAddresses adds the cluster's floating IPs and its load balancer, and the marks on its resources.
+func (b Builder) withAddresses(network NetworkSteps) NetworkSteps {
 	network.ports[0][0].Then(func(port provision.Port) error {
 		return saveTo(b.store, func(c *state.Cluster) *string { return &c.SubnetID }, port.SubnetID)
 	})
@@ -84,7 +92,7 @@ func (b Builder) networkWith(others []inventory.Node) (network NetworkSteps) {
 
 	network.FloatingIP = b.floatingIPs(network)
 	ownerTags := b.Cloud.OwnerTags(b.SavesLockID)
-	if choices.Endpoint == spec.EndpointOctavia {
+	if b.choices.Endpoint == spec.EndpointOctavia {
 		network.Endpoint = new(b.balancer(network))
 		// Octavia takes one change at a time.
 		ownerTags.After(network.Endpoint.Step)

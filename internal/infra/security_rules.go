@@ -11,6 +11,7 @@ import (
 	"example.com/kcl/internal/install"
 	"example.com/kcl/internal/inventory"
 	"example.com/kcl/internal/kube/kubeadm"
+	"example.com/kcl/internal/kube/kubeagent"
 	"example.com/kcl/internal/netcfg"
 	"example.com/kcl/internal/nodeconfig"
 	"example.com/kcl/internal/plan"
@@ -51,6 +52,9 @@ func securityRules(record state.Cluster, nodes, controlPlane *provision.Group) (
 	if c.Monitoring {
 		onNodes = append(onNodes, fromGroup(nodes, runtime.NodeMetricsPorts)...)
 		onControlPlane = fromGroup(nodes, runtime.ControlPlaneMetricsPorts)
+	}
+	if c.Monitoring && c.HasAgent() {
+		onControlPlane = append(onControlPlane, provision.Rule{Purpose: "metrics", Protocol: "tcp", Port: kubeagent.MetricsPort, FromGroup: nodes})
 	}
 	return onNodes, slices.Concat(
 		onControlPlane,

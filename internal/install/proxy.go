@@ -31,14 +31,14 @@ func ProxyEnv(proxy spec.Proxy, password string, direct []string) (map[string]st
 	return env, nil
 }
 
-// Proxy returns the proxy settings of every unit that downloads. runtime is the unit that pulls images. If the proxy has a password,
-// the file is sent over SSH, and the downloads wait for it.
-func Proxy(proxy spec.Proxy, password, runtime string, direct []string) (bootstrap.Config, error) {
+// Proxy returns the proxy settings of every unit that downloads. daemons are the units that must restart when they
+// change. If the proxy has a password, the file is sent over SSH, and the downloads wait for it.
+func Proxy(proxy spec.Proxy, password string, daemons, direct []string) (bootstrap.Config, error) {
 	env, err := ProxyEnv(proxy, password, direct)
 	if err != nil {
 		return bootstrap.Config{}, err
 	}
-	file := bootstrap.Env("/etc/kcl/proxy.env", env).Restarts(runtime)
+	file := bootstrap.Env("/etc/kcl/proxy.env", env).Restarts(daemons...)
 	if proxy.URL == "" || proxy.User == "" {
 		return bootstrap.Config{Files: []bootstrap.File{file}}, nil
 	}

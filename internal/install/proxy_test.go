@@ -14,7 +14,7 @@ func FuzzProxyLogin(f *testing.F) {
 	f.Add("nodes", "plain")
 	f.Add(`DOMAIN\研究`, "\"$(exit 1)`x` @:/#?%41;\n'")
 	f.Fuzz(func(t *testing.T, user, password string) {
-		config, err := Proxy(spec.Proxy{URL: "http://proxy.example.org:3128", User: "u" + user}, password, "runtime.service", nil)
+		config, err := Proxy(spec.Proxy{URL: "http://proxy.example.org:3128", User: "u" + user}, password, []string{"runtime.service"}, nil)
 		if err != nil {
 			t.Fatal(err)
 		}

@@ -14,6 +14,8 @@ import (
 // Placeholders returns the nodes of a cluster that is never saved, with the
 // addresses that the cloud might give them.
 func Placeholders(file *clusterfile.Resolved, choices state.Choices) (*state.Store, []inventory.Node, error) {
+	file = new(*file)
+	file.Cluster = file.WithEveryPool()
 	store, err := Draft("", file, state.Binding{})
 	if err != nil {
 		return nil, nil, err
@@ -36,7 +38,7 @@ func GuessChoices(file *clusterfile.Resolved, arch string) state.Choices {
 	if file.API.Endpoint == spec.EndpointKeepalived {
 		choices.Endpoint = spec.EndpointKeepalived
 	}
-	for _, n := range file.Nodes() {
+	for _, n := range file.WithEveryPool().Nodes() {
 		choices.Images[n.Image] = state.Image{OS: distro.Detect("", n.Image), Arch: cmp.Or(arch, GuessArchitecture(n.Image))}
 	}
 	return choices

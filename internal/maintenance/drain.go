@@ -54,6 +54,10 @@ func (t *Task) Drain(b converge.Builder, purpose DrainPurpose, names []string, a
 	if len(d.nodes) == 0 {
 		return after
 	}
+	if t.IsUnattended() {
+		// The agent removes only nodes that are down, or whose pods the Cluster Autoscaler has already found room for.
+		d.required = nil
+	}
 	via := OtherControlPlaneNode(b.Clients, names)
 	healthy := func(id string, check engine.Check) *engine.Step {
 		if first := d.nodes[0]; first.RunsEtcd() && purpose != ForRemoval && t.Health.API != nil {

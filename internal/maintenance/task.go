@@ -104,7 +104,9 @@ func (t *Task) lock(ctx context.Context) (err error) {
 	if err := rollout.RefuseHeldUnits(t.Store.Cluster().Restore); err != nil && !t.Target.AllowDuringRestore {
 		return err
 	}
-	t.Cluster.Reconnect()
+	if t.Cluster.Reconnect(); t.Target.Admit != nil {
+		return t.Target.Admit(t.Store)
+	}
 	return nil
 }
 
@@ -142,6 +144,9 @@ func (t *Task) disconnect() error {
 // Nodes returns the nodes as they were when the operation began, with the control plane first.
 func (t *Task) Nodes() []inventory.Node { return t.Cluster.Clients.Nodes }
 
+// IsUnattended reports whether the cluster's agent runs the operation, and no person.
+func (t *Task) IsUnattended() bool { return t.Options.OnlyPool != "" }
+
 // Revise returns the stored cluster file with an edit.
 func (t *Task) Revise(edit func(*spec.Cluster)) (*clusterfile.Resolved, error) {
 	record := t.Store.Cluster()
@@ -160,6 +165,10 @@ func (t *Task) Adopt(ctx context.Context, wanted preflight.Request, later ...*cl
 			WithFix("If someone has deleted it, `kcl delete %s` archives its state.", record.Name)
 	}
 	t.Plan.AddFact("Cloud", fmt.Sprintf("%s, as %s", project.Binding, project.Cloud.User.Name))
+	if t.IsUnattended() {
+		t.Preflight, err = preflight.ForAgent(ctx, t.Store, project, resources[record.ID], wanted.File)
+		return err
+	}
 	if t.Preflight, err = preflight.ForChange(ctx, t.Operation, project, resources[record.ID], wanted); err != nil {
 		return err
 	}
@@ -218,6 +227,6 @@ func (t *Task) Builder(keep func(inventory.Node) bool) (converge.Builder, error)
 		return converge.Builder{Hosts: converge.NewHosts(t.stageClients)}, nil
 	}
 	b := converge.NewBuilder(t.Preflight, t.stageClients)
-	b.Infra.SavesLockID = true
+	b.Infra.SavesLockID, b.Infra.OnlyNodes = true, t.IsUnattended()
 	return b, nil
 }

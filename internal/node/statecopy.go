@@ -14,9 +14,14 @@ import (
 var keepCopyScript string
 
 const (
-	copyDir = "/var/lib/kcl/state"
+	// CopyDir holds a control-plane node's copy of the state.
+	CopyDir = "/var/lib/kcl/state"
+	// CopyFile is the name of the copy in that directory.
+	CopyFile = "copy.json"
+	// VersionSuffix turns the name of that directory into that of the file with the version of the copy.
+	VersionSuffix = "-version"
 	// copyVersionPath is for anyone to read, so that asking leaves no trace of sudo in the journal.
-	copyVersionPath = copyDir + "-version"
+	copyVersionPath = CopyDir + VersionSuffix
 )
 
 // StateCopy is the copy of the cluster's state on a control-plane node.
@@ -34,7 +39,7 @@ func (sc StateCopy) Version(ctx context.Context) (state.Version, error) {
 
 // Read fetches the node's copy, and checks it.
 func (sc StateCopy) Read(ctx context.Context) (state.Copy, error) {
-	out, err := sc.node.Sudo(ctx, "head", "-c", strconv.Itoa(state.MaxCopySize), copyDir+"/copy.json")
+	out, err := sc.node.Sudo(ctx, "head", "-c", strconv.Itoa(state.MaxCopySize), CopyDir+"/"+CopyFile)
 	if err != nil {
 		return state.Copy{}, err
 	}
@@ -56,7 +61,7 @@ func (sc StateCopy) Write(ctx context.Context, snapshot state.Copy, replaces fun
 		return err
 	}
 	version := snapshot.Version().String()
-	file := bootstrap.Secret(copyDir+"/incoming-"+version, string(text))
+	file := bootstrap.Secret(CopyDir+"/incoming-"+version, string(text))
 	script := keepCopyScript + Quote("keep_copy", file.Path, old, version) + "\n"
 	if announce {
 		script += announceScript(sc.node.User)

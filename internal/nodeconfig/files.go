@@ -13,6 +13,7 @@ import (
 	"example.com/kcl/internal/inventory"
 	"example.com/kcl/internal/kube"
 	"example.com/kcl/internal/kube/kubeadm"
+	"example.com/kcl/internal/kube/kubeagent"
 	"example.com/kcl/internal/netcfg"
 	"example.com/kcl/internal/node"
 	"example.com/kcl/internal/snapshot"
@@ -33,7 +34,11 @@ func Components(n inventory.Node) []install.Component {
 // address, and the addresses of the control plane, must be in the state.
 func Files(n inventory.Node) (bootstrap.Config, error) {
 	orchestrator, err := RuntimeOf(n).files(n)
-	proxy, proxyErr := install.Proxy(n.Cluster.Proxy, n.State.Cluster().ProxyPassword, RuntimeOf(n).Unit, NoProxy(n))
+	daemons := []string{RuntimeOf(n).Unit}
+	if n.ControlPlane && n.Cluster.HasAgent() {
+		daemons = append(daemons, kubeagent.Unit)
+	}
+	proxy, proxyErr := install.Proxy(n.Cluster.Proxy, n.State.Cluster().ProxyPassword, daemons, NoProxy(n))
 	var announcer bootstrap.Config
 	if n.ControlPlane {
 		// It lets `kcl recover` check the host key of a node that keeps a copy of the state.

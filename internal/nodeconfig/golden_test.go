@@ -9,6 +9,7 @@ import (
 	"testing"
 
 	"example.com/kcl/internal/inventory"
+	"example.com/kcl/internal/kube/kubeagent"
 	"example.com/kcl/internal/nodeconfig"
 	"example.com/kcl/internal/snapshot"
 	"example.com/kcl/internal/spec"
@@ -48,7 +49,8 @@ func TestEveryAssetIsPartOfAGoldenBootstrap(t *testing.T) {
 			installed[f.Content] = true
 		}
 	}
-	for _, f := range nodeconfig.SnapshotOwner(bare).Timer(spec.Backup{}, snapshot.Destination{Prefix: "https://swift.example.org/", Query: "q"}).AllFiles() {
+	timer := nodeconfig.SnapshotOwner(bare).Timer(spec.Backup{}, snapshot.Destination{Prefix: "https://swift.example.org/", Query: "q"})
+	for _, f := range append(timer.AllFiles(), kubeagent.Files(bare.Name, false).AllFiles()...) {
 		installed[f.Content] = true
 	}
 	assets := append(fixture.Must(filepath.Glob("../*/assets/*")), fixture.Must(filepath.Glob("../*/*/assets/*"))...)

@@ -43,9 +43,8 @@ func UserFiles(n inventory.Node) []bootstrap.File {
 		f := &files[i]
 		if i < len(n.Files) && n.Files[i].From != "" {
 			local := record.Local[LocalKey(n.Files[i])]
-			if f.SHA256, f.AtContact = local.SHA256, true; local.Content != nil {
-				f.Content = *local.Content
-			}
+			f.SHA256, f.AtContact = local.SHA256, true
+			f.Content, _ = local.Text() // A file without its content can still be checked.
 		}
 		if f.AtContact = f.AtContact || f.Secret || slices.Contains(record.Withheld, f.Origin); f.AtContact {
 			late = append(late, f.Path)

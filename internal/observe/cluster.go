@@ -16,6 +16,7 @@ import (
 	"example.com/kcl/internal/health"
 	"example.com/kcl/internal/inventory"
 	"example.com/kcl/internal/kube/kubeaddons"
+	"example.com/kcl/internal/kube/kubeagent"
 	"example.com/kcl/internal/node"
 	"example.com/kcl/internal/nodeconfig"
 	"example.com/kcl/internal/parallel"
@@ -85,6 +86,7 @@ func Cluster(ctx context.Context, c *existing.Cluster, limit time.Duration) (Obs
 		func() { o.readComponents(unlessGone) },
 		func() { o.Workloads = c.Clients.Orchestrator.Workloads(unlessGone, limit) },
 		func() { o.readDrift(unlessGone) },
+		func() { o.readAgent(unlessGone, c.Env.Time()) },
 		func() { o.Etcd = Etcd(unlessGone, c, limit) },
 		func() { o.LeasesErr = o.readLeases(unlessGone) },
 		func() { o.readEtcdReachability(unlessGone) },
@@ -214,6 +216,21 @@ func (o *observer) probeFrom(ctx context.Context, name string, check func(contex
 // mistaken for a fault of the service behind it.
 func remaining(limit time.Duration, began time.Time) time.Duration {
 	return max(limit-time.Since(began), limit/2).Round(time.Second)
+}
+
+func (o *observer) readAgent(ctx context.Context, now time.Time) {
+	if !o.record.Spec.HasAgent() || !o.Created {
+		return
+	}
+	status, err := parallel.Within(ctx, o.limit, func(ctx context.Context) (health.AgentStatus, error) {
+		api, err := o.clients.Kubernetes.EndpointAPI()
+		if err != nil {
+			return health.AgentStatus{}, err
+		}
+		return kubeagent.ReadStatus(ctx, api, now)
+	})
+	status.Err = err
+	o.Agent = &status
 }
 
 // readDrift lists what was edited in the cluster. readAPI reports an API that does not answer.

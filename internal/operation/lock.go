@@ -7,6 +7,7 @@ import (
 	"slices"
 	"time"
 
+	"example.com/kcl/internal/backoff"
 	"example.com/kcl/internal/connect"
 	"example.com/kcl/internal/engine"
 	"example.com/kcl/internal/failure"
@@ -20,6 +21,9 @@ import (
 
 // Each task that cleans up after a run gets one of these: the last copy of the state, and the release of the lock.
 const cleanupTimeout, abortedCleanupTimeout = 20 * time.Second, 3 * time.Second
+
+// An operation waits this long for the agent to free the lock, and asks at this interval.
+const agentWait, agentPoll = 20 * time.Minute, 2 * time.Second
 
 // sharedState is how an operation coordinates with the cluster's other operators. It is zero if it changes no cluster.
 type sharedState struct {
@@ -142,7 +146,7 @@ func (o *Operation) lockCluster(ctx context.Context, owner resource.Owner, creat
 
 // acquire takes the cluster lock until Close.
 func (o *Operation) acquire(ctx context.Context, owner resource.Owner) (clusterlock.State, error) {
-	lock, found, err := statesync.Acquire(ctx, o.Env.Home, o.shared.project, o.Store, owner, o.Plan.Operation)
+	lock, found, err := o.acquireAfterAgent(ctx, owner)
 	if err != nil {
 		return found, err
 	}
@@ -159,6 +163,23 @@ func (o *Operation) acquire(ctx context.Context, owner resource.Owner) (clusterl
 		return err
 	})
 	return found, nil
+}
+
+// acquireAfterAgent waits while the cluster's agent holds the lock. Unlike a colleague, it cannot be asked when it will be done.
+func (o *Operation) acquireAfterAgent(ctx context.Context, owner resource.Owner) (*statesync.Lock, clusterlock.State, error) {
+	for deadline, told := time.Now().Add(agentWait), false; ; told = true {
+		lock, found, err := statesync.Acquire(ctx, o.Env, o.shared.project, o.Store, owner, o.Plan.Operation)
+		held, isHeld := errors.AsType[*clusterlock.HeldError](err)
+		if !isHeld || !held.Claim.IsAgents() || o.Env.Agent.Node != "" || time.Now().After(deadline) {
+			return lock, found, err
+		}
+		if !told {
+			o.Env.Notef("Waiting up to %.0f minutes for the cluster's agent to finish its %s. `kcl agent pause` holds the agent.", agentWait.Minutes(), held.Claim.Operation)
+		}
+		if err := backoff.Sleep(ctx, agentPoll); err != nil {
+			return nil, found, fmt.Errorf("wait for the cluster's agent to free the lock: %w", err)
+		}
+	}
 }
 
 // PullState replaces the state with the control plane's copy, if that is later. A dry run does so only in memory.

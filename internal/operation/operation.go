@@ -38,6 +38,8 @@ type Target struct {
 	AllowDuringRestore bool
 	// AllowStopped lets the operation work on a cluster that `kcl stop` has stopped.
 	AllowStopped bool
+	// Admit, if set, is given the latest state once the cluster is locked. Its error refuses the operation.
+	Admit func(*state.Store) error
 }
 
 // Operation is a graph of steps and its plan. A command builds it; the caller shows the plan, runs it and closes it.

@@ -79,7 +79,7 @@ func (a *addonChooser) choose(ctx context.Context) (summary string, err error) {
 		ca, err = project.Credentials.PodCA(a.Identity)
 		// Another member may trust the CA in some other way, and have no cacert.
 		on.Keystone, on.CA = keystone, cmp.Or(ca, on.CA, a.record.CloudCA)
-	case !reflect.DeepEqual(a.File.Addons.CloudConfig, a.File.Defaults.Addons.CloudConfig):
+	case !a.File.HasAgent() && !reflect.DeepEqual(a.File.Addons.CloudConfig, a.File.Defaults.Addons.CloudConfig):
 		// The site's defaults get no warning, since they serve clusters of every kind.
 		a.warn("addons.cloudConfig", "no add-on that reads cloud.conf is on, so none is written", "Turn one on, or remove this.")
 	}
@@ -262,7 +262,7 @@ func (a *addonChooser) fullVolumeQuota(ctx context.Context) string {
 func zonesOfPools(c *spec.Cluster) (zones []string) {
 	for _, pool := range c.Pools() {
 		switch {
-		case pool.Count == 0:
+		case pool.MaxSize() == 0:
 		case len(pool.Zones) == 0:
 			zones = append(zones, "")
 		default:

@@ -23,7 +23,7 @@ func describe(op *operation.Operation, checked *Result, addons string) {
 	op.Plan.AddFact("Cloud", fmt.Sprintf("%s, as %s", checked.Project.Binding, checked.Project.Cloud.User.Name))
 	op.Plan.AddFact(file.Release())
 	for _, pool := range file.Pools() {
-		if pool.Count > 0 {
+		if pool.MaxSize() > 0 {
 			op.Plan.AddFact("Pool "+pool.Name, describePool(pool, choices))
 		}
 	}
@@ -98,6 +98,9 @@ func DescribeEndpoint(op *operation.Operation, choices state.Choices) {
 
 func describePool(pool spec.Pool, choices state.Choices) string {
 	parts := []string{fmt.Sprintf("%d × %s", pool.Count, choices.Flavors[pool.Flavor].Name), choices.Images[pool.Image].Name}
+	if pool.IsAutoscaled() {
+		parts = append(parts, fmt.Sprintf("autoscaled from %d to %d", pool.Autoscale.Min, pool.Autoscale.Max))
+	}
 	if pool.BareMetal() {
 		parts = append(parts, "bare metal")
 	}
@@ -105,7 +108,7 @@ func describePool(pool spec.Pool, choices state.Choices) string {
 	if len(zones) > 0 {
 		parts = append(parts, "in "+plan.Words(zones))
 	}
-	if chosen.Spread && pool.Count > 1 {
+	if chosen.Spread && pool.MaxSize() > 1 {
 		parts = append(parts, "spread over hosts")
 	}
 	if chosen.VolumeSize > 0 {

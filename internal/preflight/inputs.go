@@ -1,6 +1,7 @@
 package preflight
 
 import (
+	"fmt"
 	"slices"
 
 	"example.com/kcl/internal/bootstrap"
@@ -14,8 +15,8 @@ import (
 )
 
 const (
-	// maxSavedSecret is the size of the largest local secret file whose content the state keeps.
-	maxSavedSecret = 1 << 20
+	// maxSavedFile is the size of the largest local file whose content the state keeps.
+	maxSavedFile = 1 << 20
 
 	fixUnreadable = "Name a file that you can read; a relative path starts at the cluster file's directory."
 )
@@ -72,6 +73,7 @@ func ReadInputs(env session.Env, file *clusterfile.Resolved, store *state.Store,
 			}
 		}
 	}
+	in.keepForAgent(&found)
 	logins, _ := registryLogins(env, file, record) // The caller reports a password that is missing.
 	known := secrets.Known(env, state.Cluster{Spec: file.Cluster, ProxyPassword: record.ProxyPassword, Local: in.Local, RegistryLogins: logins})
 	switch {
@@ -85,10 +87,31 @@ func ReadInputs(env session.Env, file *clusterfile.Resolved, store *state.Store,
 	return in, found.err()
 }
 
+// keepForAgent makes the state keep the local files of workers, if the cluster has an agent that adds workers.
+func (in Inputs) keepForAgent(found *findings) {
+	if !found.file.HasAgent() {
+		return
+	}
+	for _, pool := range found.file.Pools()[1:] {
+		for _, f := range pool.Files {
+			key := nodeconfig.LocalKey(f)
+			switch local := in.Local[key]; {
+			case local.Content == nil || !pool.IsAutoscaled() && !found.file.AutoRepair:
+			case len(*local.Content) > maxSavedFile:
+				found.invalid(f.Field+".from", fmt.Sprintf("the agent must hold %s in order to add workers, and it is larger than the limit of %d MiB", f.From, maxSavedFile>>20),
+					"Let a preBootstrap command download it.")
+			default:
+				local.Kept = append([]byte{}, *local.Content...)
+				in.Local[key] = local
+			}
+		}
+	}
+}
+
 func readLocal(env session.Env, file *clusterfile.Resolved, f spec.File) (state.LocalFile, error) {
 	content, err := file.ReadLocal(f, env.Getenv)
 	local := state.LocalFile{SHA256: bootstrap.File{Content: content}.Hash(), Content: &content}
-	if f.Secret && len(content) <= maxSavedSecret {
+	if f.Secret && len(content) <= maxSavedFile {
 		local.Secret = []byte(content)
 	}
 	return local, err

@@ -52,7 +52,7 @@ func lintPools(file *clusterfile.Resolved, choices state.Choices, inputs Inputs)
 	// Where the operating system is not known, Debian stands in for what all of them share.
 	unknown := map[string]bool{}
 	choices.Images = maps.Collect(maps.All(choices.Images))
-	for _, n := range file.Nodes() {
+	for _, n := range file.WithEveryPool().Nodes() {
 		image := choices.Images[n.Image]
 		if _, err := distro.Lookup(image.OS); err != nil {
 			unknown[n.Image] = true

@@ -48,6 +48,8 @@ type Result struct {
 	Identity  credential.Identity
 	Manifests []kubeaddons.Manifest
 	Charts    []helm.Chart
+	// AgentBinary is the zero value for a cluster that has no agent.
+	AgentBinary AgentBinary
 	// Existing holds the cloud resources that the cluster has already.
 	Existing resource.Resources
 	// Limits are the project's quotas, and Quotas adds what the missing resources need of them.
@@ -118,8 +120,11 @@ func (c *checker) run(ctx context.Context) (*Result, error) {
 		chooser := addonChooser{checker: c, record: record, chosen: &chosen}
 		c.addonsSummary, addonsErr = chooser.choose(ctx)
 	}
+	wanted := record
+	wanted.Spec, wanted.Choices = file.Cluster, chosen.Choices
+	agent, agentErr := c.checkAgent(ctx, wanted)
 	err = cmp.Or(
-		caErr,
+		caErr, agentErr,
 		found.collect("identity", identityErr),
 		found.collect("addons", addonsErr),
 		found.collect("addons.manifests", manifestsErr),
@@ -137,8 +142,6 @@ func (c *checker) run(ctx context.Context) (*Result, error) {
 	}
 
 	chosen.FormerDNS = formerDNS(record, file.Cluster)
-	wanted := record
-	wanted.Spec, wanted.Choices = file.Cluster, chosen.Choices
 	chosen.Addons.CredentialTestDue = record.IsCreated() && (record.Choices.Addons.CredentialTestDue || credential.NeedsMoreServices(record, wanted))
 	chosen.IdentityMode, chosen.ScalingFromOne, chosen.EndpointIsUnproven = c.Identity.Mode, false, false
 	return c.Result, ReplaceFile(c.op.Store, func(r *state.Cluster) {
@@ -146,7 +149,7 @@ func (c *checker) run(ctx context.Context) (*Result, error) {
 		if !sameIdentity {
 			r.Credential = state.Credential{}
 		}
-		r.Spec, r.Choices, r.Cloud = file.Cluster, chosen.Choices, c.Project.Binding
+		r.Spec, r.Choices, r.Cloud, r.Agent = file.Cluster, chosen.Choices, c.Project.Binding, agent
 		r.ProxyPassword, r.RegistryLogins, r.SpecDir = password, logins, cmp.Or(c.Dir, r.SpecDir)
 		// A different cacert in another member's clouds.yaml must not restart the services of a running cluster.
 		if !r.IsCreated() {

@@ -22,6 +22,9 @@ func ResolveFor(record state.Cluster, doc clusterfile.Document) (*clusterfile.Re
 	if err != nil {
 		return file, err
 	}
+	if record.IsCreated() {
+		file.Cluster = file.KeepingSizesOf(record.Spec)
+	}
 	nodes := record.Nodes()
 	file.KeepPatch(record.Spec.Version, nodes.Software[nodes.Published].Version)
 	return file, file.RestoreSecrets(record.Spec, PlaceholderKey(record))

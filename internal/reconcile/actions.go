@@ -11,20 +11,20 @@ import (
 	"example.com/kcl/internal/etcd"
 	"example.com/kcl/internal/install"
 	"example.com/kcl/internal/inventory"
+	"example.com/kcl/internal/kube/kubeadm"
 	"example.com/kcl/internal/maintenance"
 	"example.com/kcl/internal/netcfg"
 	"example.com/kcl/internal/nodeconfig"
 	"example.com/kcl/internal/orchestrator"
 	"example.com/kcl/internal/provision/teardown"
 	"example.com/kcl/internal/rollout"
-	"example.com/kcl/internal/spec"
 	"example.com/kcl/internal/state"
 )
 
 // AddActions adds the stages of each action of a rollout.
 func (r Reconciler) AddActions(s *maintenance.Steps, p *rollout.Plan) {
 	health := &r.Task.Health
-	losesAllWorkers := !slices.ContainsFunc(p.File.Workers, func(pool spec.Pool) bool { return pool.Count > 0 })
+	losesAllWorkers := kubeadm.HasNoWorkers(p.File)
 	for _, action := range p.Actions {
 		if s.Phase = engine.Phase(action.Verb); action.Replaces {
 			s.Phase = "replace"
@@ -168,7 +168,8 @@ func removeNode(b converge.Builder, n inventory.Node) {
 	)).After(server)
 	listed := func() bool { return b.Store.Cluster().Nodes().Find(n.Name) != nil }
 	forgotten := engine.DoIf(listed, "delete its keys from the state", func(context.Context) error { return b.Store.RemoveNode(n.Name) })
-	b.NodeStep(n, "inventory", "Node inventory", forgotten).After(teardown.Builder(b.Infra.Cloud).RemoveNodeResources(n.Node, deregistered)...)
+	removed := teardown.Builder(b.Infra.Cloud).RemoveNodeResources(n.Node, b.Store.Cluster().HasVolumes(), deregistered)
+	b.NodeStep(n, "inventory", "Node inventory", forgotten).After(removed...)
 }
 
 func memberRemoved(b converge.Builder, n inventory.Node) engine.Check {

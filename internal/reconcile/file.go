@@ -148,7 +148,7 @@ func (to Upgrades) File(t *maintenance.Task) (*clusterfile.Resolved, error) {
 // A name that another pool uses too keeps its ID, or that pool would be replaced as well.
 func (to Upgrades) ResolveAgain(t *maintenance.Task) error {
 	for _, pool := range t.Store.Cluster().Spec.Pools() {
-		if to.Pool == "" || pool.Name == to.Pool || pool.Count == 0 {
+		if to.Pool == "" || pool.Name == to.Pool || pool.MaxSize() == 0 {
 			continue
 		}
 		for name, wanted := range map[string]*string{pool.Image: &to.Image, pool.Flavor: &to.Flavor} {

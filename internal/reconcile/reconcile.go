@@ -103,7 +103,10 @@ func (r Reconciler) Nodes(ctx context.Context, picked ...string) error {
 // Desired returns the planner's input for the current state.
 func (r Reconciler) Desired(picked ...string) rollout.Desired {
 	t, record := r.Task, r.Task.Store.Cluster()
-	return rollout.Desired{File: record.Spec, Choices: record.Choices, Picked: picked, Down: t.Health.Down, MaxUnavailable: t.Options.MaxUnavailable, RepairOnly: r.RepairOnly}
+	return rollout.Desired{
+		File: record.Spec, Choices: record.Choices, Picked: picked, Down: t.Health.Down,
+		MaxUnavailable: t.Options.MaxUnavailable, RepairOnly: r.RepairOnly, OnlyPool: t.Options.OnlyPool,
+	}
 }
 
 // Rollouts returns the rollout to the adopted file, and then the one to each later file.
@@ -136,11 +139,17 @@ func (r Reconciler) PlanWithinQuota(limits []resource.Quota, picked []string) (*
 	p = rollout.NewPlan(nodeList, desired)
 	if short := p.ExceededQuota(limits, hasServer); short != nil {
 		_, fix := preflight.QuotaAdvice(*short)
-		return nil, failure.New(failure.Refused, "the quota of %s has %d left of %d, and this needs %d more at once", short.Name, short.Left(), short.Limit, short.Needed).
-			WithFix("%s", fix)
+		return nil, failure.New(failure.Refused, "%w", &QuotaError{*short}).WithFix("%s", fix)
 	}
 	t.Plan.Warn(fmt.Sprintf("The quota of %s has no room for more nodes, so old ones go before new ones come.", tight.Name))
 	return p, nil
+}
+
+// QuotaError means that a rollout needs more than a quota has left.
+type QuotaError struct{ resource.Quota }
+
+func (e *QuotaError) Error() string {
+	return fmt.Sprintf("the quota of %s has %d left of %d, and this needs %d more at once", e.Name, e.Left(), e.Limit, e.Needed)
 }
 
 // refuseOverQuota checks what the file adds to the nodes that exist, such as volumes, floating IPs and rules.
@@ -174,7 +183,7 @@ func (r Reconciler) SaveRollout(p *rollout.Plan) error {
 func RefuseMissingFiles(record state.Cluster, p *rollout.Plan) error {
 	for _, member := range p.Added() {
 		for _, f := range p.Pools[member.Pool].Files {
-			if f.From != "" && record.Local[nodeconfig.LocalKey(f)].Content == nil {
+			if _, known := record.Local[nodeconfig.LocalKey(f)].Text(); f.From != "" && !known {
 				return failure.New(failure.Refused, "%s needs %s, and the local file %s is missing from %s or has changed", member.Name, f.Path, f.From, cmp.Or(record.SpecDir, "this directory")).
 					WithFix("Put it back as it was, or run `kcl apply -f` with a cluster file that is beside it.")
 			}
@@ -248,7 +257,15 @@ func certifyKubelets(t *maintenance.Task, wanted *spec.Cluster, before *state.In
 // Finish adds the last stages of a rollout. The first converges the whole cluster. The second removes what an abandoned run
 // may have left: cordons, and the server groups of former pools.
 func Finish(t *maintenance.Task) {
+	if t.IsUnattended() {
+		finishPool(t)
+		return
+	}
 	t.Steps.Settle()
+	tidy(t)
+}
+
+func tidy(t *maintenance.Task) {
 	t.Steps.On("tidy", "Clean up", t.Health.IsUsable, func(b converge.Builder) {
 		pools := map[string]bool{}
 		for _, m := range t.Store.Cluster().Nodes().Members {

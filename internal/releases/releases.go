@@ -34,6 +34,8 @@ type Release struct {
 	Crictl        string `yaml:"crictl"`
 	MetricsServer string `yaml:"metricsServer"`
 	KubeRouter    string `yaml:"kubeRouter"`
+
+	ClusterAutoscaler string `yaml:"clusterAutoscaler"`
 	// MinContainerd is the oldest containerd that kcl accepts.
 	MinContainerd string `yaml:"minContainerd"`
 	// NeedsCgroupV2 says that the kubelet refuses to start on cgroup v1, unless its failCgroupV1 is false.

@@ -6,6 +6,7 @@
 # cloudProvider     a tag of cloud-provider-openstack that is not newer than the API server
 # csiSidecars       the images in that tag's manifests/cinder-csi-plugin
 # crictl            a tag of cri-tools
+# clusterAutoscaler a tag of the Cluster Autoscaler that is not newer than the API server
 # minContainerd     the oldest containerd that kcl accepts for the release
 # needsCgroupV2     whether the kubelet's failCgroupV1 is true by default
 # flexVolumes       whether kubeadm mounts the FlexVolume directory in the controller manager
@@ -21,6 +22,7 @@
   crictl: 1.33.0
   metricsServer: 0.8.1
   kubeRouter: 2.11.1
+  clusterAutoscaler: 1.33.6
   minContainerd: 1.6.0
   flexVolumes: true
 
@@ -33,6 +35,7 @@
   crictl: 1.34.0
   metricsServer: 0.8.1
   kubeRouter: 2.11.1
+  clusterAutoscaler: 1.34.5
   minContainerd: 1.6.0
   flexVolumes: true
 
@@ -45,6 +48,7 @@
   crictl: 1.35.0
   metricsServer: 0.8.1
   kubeRouter: 2.11.1
+  clusterAutoscaler: 1.35.2
   minContainerd: 1.6.0
   needsCgroupV2: true
   flexVolumes: true
@@ -58,6 +62,7 @@
   crictl: 1.36.0
   metricsServer: 0.8.1
   kubeRouter: 2.11.1
+  clusterAutoscaler: 1.36.1
   minContainerd: 2.0.0
   needsCgroupV2: true
 
@@ -70,5 +75,6 @@
   crictl: 1.37.0
   metricsServer: 0.8.1
   kubeRouter: 2.11.1
+  clusterAutoscaler: 1.36.1
   minContainerd: 2.0.0
   needsCgroupV2: true

@@ -39,7 +39,7 @@ func Status(w io.Writer, s status.Status) {
 		{"Cloud", fmt.Sprintf("%s, project %s, region %s", s.Cloud, s.Project, s.Region)},
 		{"API", cmp.Or(s.API, "-")},
 		{"Credential", s.Credential},
-	}, snapshotRows(s.Snapshot)))
+	}, snapshotRows(s.Snapshot), agentRows(s)))
 	causes(w, s.Conditions)
 	fmt.Fprintln(w)
 	rows := [][]string{{"NODE", "POOL", "ADDRESS", "SERVER", strings.ToUpper(s.EngineName()), "VERSION"}}
@@ -54,6 +54,7 @@ func Status(w io.Writer, s status.Status) {
 		rows = append(rows, []string{n.Name, n.Pool, address, n.Server, n.Node, cmp.Or(n.Version, "-")})
 	}
 	table(w, "", rows)
+	agentEvents(w, s.Agent)
 	certificates(w, s.Certificates)
 	for _, reminder := range s.Reminders {
 		Line(w, "%s", reminder)

@@ -85,6 +85,8 @@ type Desired struct {
 	Down map[string]NodeFault
 	// RepairOnly limits the plan to the nodes that are picked, missing or out of service. No healthy node is drained or removed.
 	RepairOnly bool
+	// OnlyPool, if set, limits the plan to adding and removing the nodes of that pool.
+	OnlyPool string
 	// MaxUnavailable is the number of workers that may be out of service at once.
 	MaxUnavailable int
 	// Surge adds a new node before the one that it replaces is removed.
@@ -169,6 +171,9 @@ type Options struct {
 	DrainTimeout   time.Duration
 	// Force deletes pods that have no controller, and ignores PodDisruptionBudgets.
 	Force bool
+	// OnlyPool is set for an operation of the agent, and names a pool of workers. Such an operation leaves alone the
+	// other pools, the shared network and the add-ons, and needs neither local files nor the rights of a person.
+	OnlyPool string
 }
 
 // DefaultDrainTimeout limits the drain of one node.

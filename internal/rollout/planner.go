@@ -27,7 +27,22 @@ func NewPlan(nodes *state.Inventory, desired Desired) *Plan {
 	} else {
 		p.planAll()
 	}
+	if desired.OnlyPool != "" {
+		p.keepOnly(desired.OnlyPool)
+	}
 	return (*Plan)(p)
+}
+
+// keepOnly drops every action but the additions and removals in one pool.
+func (p *planner) keepOnly(pool string) {
+	var kept []Action
+	for _, action := range p.Actions {
+		action.Members = slices.DeleteFunc(slices.Clone(action.Members), func(m state.Member) bool { return m.Pool != pool })
+		if len(action.Members) > 0 && (action.Verb == Add || action.Verb == Remove) {
+			kept = append(kept, action)
+		}
+	}
+	p.Actions = kept
 }
 
 func (p *planner) planAll() {

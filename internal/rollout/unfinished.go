@@ -27,8 +27,11 @@ func UnfinishedWork(record state.Cluster) string {
 // UnfinishedAdvice says how to finish what UnfinishedWork reports.
 func UnfinishedAdvice(record state.Cluster) string {
 	const apply = "`kcl config | kcl apply -f - --dry-run` shows what is left, and `kcl apply` with that file finishes it too."
-	if record.Nodes().Command == "" {
+	switch record.Nodes().Command {
+	case "":
 		return "Run its command again. " + apply
+	case state.AgentCommand:
+		return "The agent tries again by itself, unless it is paused. `kcl replace NODE` gives up a node that cannot join. " + apply
 	}
 	return "Run that command again. " + apply
 }

@@ -51,7 +51,7 @@ func ofLogin(env session.Env) ([]string, error) {
 // Saved lists the secrets in a cluster's state.
 func Saved(store *state.Store) []string {
 	record := store.Cluster()
-	secrets := []string{record.Credential.Secret, record.SSHKey.Private, record.Rotation.NextSSHKey.Private, record.ProxyPassword, strings.TrimPrefix(url.UserPassword("", record.ProxyPassword).String(), ":")}
+	secrets := []string{record.Credential.Secret, record.Agent.Credential.Secret, record.SSHKey.Private, record.Rotation.NextSSHKey.Private, record.ProxyPassword, strings.TrimPrefix(url.UserPassword("", record.ProxyPassword).String(), ":")}
 	secrets = append(secrets, inSecretFiles(record.Spec, record.Local)...)
 	secrets = append(secrets, record.Spec.Credentials()...)
 	for _, login := range record.RegistryLogins {

@@ -74,7 +74,7 @@ func (e Env) Connect(ctx context.Context, config *cloud.Config, entry *cloud.Ent
 		Inventory: resource.NewInventory(session),
 		Cloud:     session,
 		Binding: state.Binding{
-			AuthURL: session.AuthURL(), ProjectID: session.Project.ID, Region: session.Region,
+			AuthURL: cmp.Or(e.Agent.AuthURL, session.AuthURL()), ProjectID: session.Project.ID, Region: session.Region,
 			Entry: entry.Name, ProjectName: session.Project.Name,
 		},
 		Credentials: credential.Manager{Session: session, Login: func(ctx context.Context, name string) (*cloud.Login, error) {

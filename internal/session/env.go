@@ -3,6 +3,7 @@
 package session
 
 import (
+	"context"
 	"fmt"
 	"log/slog"
 	"net/http"
@@ -10,6 +11,7 @@ import (
 
 	"example.com/kcl/internal/cloud"
 	"example.com/kcl/internal/connect"
+	"example.com/kcl/internal/executable"
 	"example.com/kcl/internal/inventory"
 	"example.com/kcl/internal/pki"
 	"example.com/kcl/internal/state"
@@ -38,11 +40,23 @@ type Env struct {
 	NewSigningKey func() (pki.Pair, error)
 	// Transport, if set, carries every request to the cloud in place of the network.
 	Transport http.RoundTripper
+	// Executable, if set, replaces executable.Own.
+	Executable func(context.Context) (executable.File, error)
+	// Agent is the zero value unless this process is a cluster's agent.
+	Agent AgentEnv
 	// Drivers is the zero value outside tests.
 	Drivers connect.Drivers
 
 	// fileCloud is the clouds.yaml entry that a cluster file chooses.
 	fileCloud Selector
+}
+
+// AgentEnv is how the view from a control-plane node differs from an operator's.
+type AgentEnv struct {
+	// Node is the name of that node.
+	Node string
+	// AuthURL is the address by which the state knows Keystone. The node may reach it at another.
+	AuthURL string
 }
 
 // Time returns the current time.
@@ -68,5 +82,5 @@ func (e Env) Clients(store *state.Store) *connect.Clients {
 
 // ClientsOf returns clients that work on the chosen nodes, and can reach all.
 func (e Env) ClientsOf(store *state.Store, all, chosen []inventory.Node) *connect.Clients {
-	return connect.New(store, all, chosen, connect.Options{Getenv: e.Getenv, Log: e.Log, Drivers: e.Drivers})
+	return connect.New(store, all, chosen, connect.Options{Getenv: e.Getenv, Log: e.Log, Drivers: e.Drivers, From: e.Agent.Node})
 }

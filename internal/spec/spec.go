@@ -58,6 +58,8 @@ type Cluster struct {
 
 	ControlPlane ControlPlane `json:"controlPlane"`
 	Workers      []Pool       `json:"workers" change:"live" until:"server"`
+	AutoRepair   bool         `json:"autoRepair,omitempty" engine:"kubernetes" change:"live" until:"verified"`
+	Agent        Agent        `json:"agent,omitzero" engine:"kubernetes" change:"live" until:"verified"`
 	Identity     Identity     `json:"identity" change:"never" until:"credential" because:"the add-ons hold the credential, which \x60kcl rotate credential\x60 replaces"`
 	Network      Network      `json:"network" because:"the nodes' ports, routes and certificates are made from it"`
 	Access       Access       `json:"access"`
@@ -115,6 +117,8 @@ type ControlPlane struct {
 type Pool struct {
 	Name  string `json:"name" change:"replace" until:"server"`
 	Count int    `json:"count" change:"live" until:"server"`
+	// With Autoscale, a saved file's Count is the size that the pool has now.
+	Autoscale Autoscale `json:"autoscale,omitzero" engine:"kubernetes" change:"live" until:"verified"`
 	// FloatingIPs gives each node a floating IP of its own.
 	FloatingIPs bool `json:"floatingIPs,omitempty" change:"live" until:"verified"`
 	Machine
@@ -186,6 +190,8 @@ type Addons struct {
 	CinderCSI       *bool `json:"cinderCSI,omitempty"`
 	NetworkPolicy   bool  `json:"networkPolicy,omitempty"`
 	MetricsServer   bool  `json:"metricsServer,omitempty"`
+	// ClusterAutoscaler is nil where the file leaves the choice to kcl.
+	ClusterAutoscaler *bool `json:"clusterAutoscaler,omitempty"`
 	// StorageClasses adds to the built-in class, or changes it.
 	StorageClasses []StorageClass `json:"storageClasses,omitempty"`
 	// Ingress is empty for none.
@@ -218,6 +224,10 @@ type Components struct {
 	CloudProvider Tag `json:"cloudProvider,omitzero" engine:"kubernetes" change:"live" until:"preflight"`
 	KubeRouter    Tag `json:"kubeRouter,omitzero" engine:"kubernetes" change:"live" until:"verified"`
 	MetricsServer Tag `json:"metricsServer,omitzero" engine:"kubernetes" change:"live" until:"verified"`
+
+	ClusterAutoscaler Tag `json:"clusterAutoscaler,omitzero" engine:"kubernetes" change:"live" until:"verified"`
+	// Kcl is the path or the URL of the binary that the agent runs. If it is empty, kcl sends its own executable.
+	Kcl string `json:"kcl,omitempty" engine:"kubernetes" change:"live" until:"unlimited"`
 }
 
 // Sources returns each component that is downloaded as a file, by its key.

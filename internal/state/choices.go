@@ -84,6 +84,8 @@ type Pool struct {
 	// VolumeSize is in GB, and 0 for servers that boot from their flavor's disk.
 	VolumeSize int   `json:"volumeSize,omitempty"`
 	VolumeType Named `json:"volumeType,omitzero"`
+	// RootDisk is in GB. It is recorded only for an autoscaled pool.
+	RootDisk int `json:"rootDisk,omitempty"`
 	// Spread is set if the servers are in a soft anti-affinity group.
 	Spread bool `json:"spread,omitempty"`
 	// Zones are those that kcl chose for a pool whose file names none.

@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 
@@ -121,6 +122,21 @@ func TestABadCopyIsRefused(t *testing.T) {
 	} {
 		if _, err := ParseCopy("test", bad); !failure.Is(err, failure.BadInput) && !failure.Is(err, failure.Refused) {
 			t.Errorf("%s: %v", name, err)
+		}
+	}
+}
+
+func TestALongLineageIsBoundedAndStillKnowsItsAncestors(t *testing.T) {
+	old := Lineage(slices.Repeat([]string{"a"}, keptVersions))
+	later := old.extendedTo("b").extendedTo("c")
+	if got := later.Version(); got != (Version{keptVersions + 2, "c"}) || len(later) != keptVersions+1 {
+		t.Fatalf("the lineage has %d items, and the version %v", len(later), got)
+	}
+	for version, want := range map[Version]bool{
+		{1, "a"}: true, old.Version(): true, {keptVersions + 1, "b"}: true, {keptVersions + 1, "x"}: false, {keptVersions + 3, "c"}: false,
+	} {
+		if later.Covers(version) != want {
+			t.Errorf("that it covers %v must be %t", version, want)
 		}
 	}
 }

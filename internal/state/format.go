@@ -14,7 +14,7 @@ import (
 // Format is the format of the records that kcl writes. kcl refuses a newer format, because it would drop the unknown fields.
 //
 //   - Format 2 added the node inventory, which a cluster got at its first operation.
-//   - Format 3 added the encryption keys, the security and reliability settings, the nodes' data volumes, and the milestone CreateFinished.
+//   - Format 3 added the encryption keys, the security and reliability settings, the nodes' data volumes, the agent, and the milestone CreateFinished.
 //
 // An older record is migrated in memory when it is read. The files, and so the state's version, change only when a run saves it.
 // A migration must be deterministic, so that two operators who migrate the same version do not diverge.

@@ -34,6 +34,7 @@ type Cluster struct {
 	Milestones map[Milestone]bool `json:"used,omitempty"`
 
 	Credential Credential          `json:"credential"`
+	Agent      Agent               `json:"agent,omitzero"`
 	Rotation   Rotation            `json:"rotation,omitzero"`
 	SSHKey     pki.SSHKey          `json:"sshKey"`
 	Keys       map[string]pki.Pair `json:"keys,omitempty"`
@@ -112,8 +113,18 @@ type LocalFile struct {
 	SHA256 string `json:"sha256"`
 	// Secret is the content of a secret file, unless that is large. It is kept so that logs can be redacted.
 	Secret []byte `json:"secret,omitempty"`
+	// Kept is the content of a file that the agent needs in order to add workers.
+	Kept []byte `json:"kept,omitzero"`
 	// Content is nil unless this run has read the file.
 	Content *string `json:"-"`
+}
+
+// Text returns the file's content, if this run has read it or the state keeps it.
+func (f LocalFile) Text() (text string, known bool) {
+	if f.Content != nil {
+		return *f.Content, true
+	}
+	return string(f.Kept), f.Kept != nil
 }
 
 // Binding identifies the cloud, project and region of a cluster.

@@ -7,6 +7,7 @@ import (
 	"maps"
 	"os"
 	"path/filepath"
+	"slices"
 )
 
 // Replica is a store seen as one replica of the cluster's state, which exchanges whole copies with the control plane
@@ -61,9 +62,8 @@ func (r Replica) SealAbove(serial int) (Copy, error) {
 	if err != nil {
 		return cp, err
 	}
-	for len(cp.Lineage) <= serial {
-		cp.Lineage = append(cp.Lineage, cp.Version().Digest)
-	}
+	latest := cp.Version()
+	cp.Lineage = cp.Lineage.with(slices.Repeat([]string{latest.Digest}, max(serial+1-latest.Serial, 0))...)
 	return cp, writeJSON(filepath.Join(r.store.dir, lineageFile), cp.Lineage)
 }
 

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"example.com/kcl/internal/pki"
+	"example.com/kcl/internal/spec"
 )
 
 // Rotation holds what is needed to finish the replacement of a secret.
@@ -52,7 +53,10 @@ func (c Cluster) Seed() string { return cmp.Or(c.Rotation.Seed, c.Keys[EtcdCA].K
 func (c Cluster) Credentials() []Credential {
 	current := c.Credential
 	current.Mode = c.Choices.IdentityMode
-	all := slices.Concat([]Credential{current, c.Rotation.NextCredential}, c.Rotation.OldCredentials)
+	all := slices.Concat([]Credential{current, c.Rotation.NextCredential}, c.Rotation.OldCredentials, c.Agent.OldCredentials)
+	if all = append(all, c.Agent.NextCredential); c.Agent.Credential.Mode != spec.IdentitySupplied {
+		all = append(all, c.Agent.Credential)
+	}
 	return slices.DeleteFunc(all, func(c Credential) bool { return !c.MayExist() })
 }
 

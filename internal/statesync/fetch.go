@@ -155,7 +155,7 @@ func outdatedError(local state.Copy, floor state.Version, why error) error {
 	name := local.Cluster().Name
 	return failure.New(failure.Refused, "the state of cluster %s here %w (version %d of %d), and the control plane's copy is out of reach: %w",
 		name, ErrOutdated, local.Version().Serial, floor.Serial, cmp.Or(why, errors.New("no node that answers has it"))).
-		WithFix("If kcl's SSH key was rotated, run `kcl recover %[1]s` with a key of your own that is in access.sshKeys, or `kcl import` a colleague's new export. "+
+		WithFix("If the control plane's servers are off, run `kcl start %[1]s`. If kcl's SSH key was rotated, run `kcl recover %[1]s` with a key of your own that is in access.sshKeys, or `kcl import` a colleague's new export. "+
 			"If the later state is lost for good, `kcl recover %[1]s --keep-local` continues from the local state.", name)
 }
 

@@ -54,7 +54,7 @@ type Lock struct {
 
 // Acquire takes the cluster lock, and also returns it as it was found. The store may be nil. The caller must hold the
 // lock of the local state, which proves that any earlier run from this state directory has ended.
-func Acquire(ctx context.Context, home state.Home, project *session.Project, store *state.Store, owner resource.Owner, operation string) (*Lock, clusterlock.State, error) {
+func Acquire(ctx context.Context, env session.Env, project *session.Project, store *state.Store, owner resource.Owner, operation string) (*Lock, clusterlock.State, error) {
 	l := &Lock{lock: project.ClusterLock(owner), renewNow: make(chan struct{}, 1), renewed: time.Now().Round(0)}
 	if store != nil && store.Cluster().Choices.Existing != nil {
 		l.lock = l.lock.OnNetwork(store.Cluster().Choices.Existing.ID)
@@ -63,13 +63,16 @@ func Acquire(ctx context.Context, home state.Home, project *session.Project, sto
 	if err != nil {
 		return nil, found, err
 	}
-	run, err := home.RunID(owner.Name, project.Binding, found.Holds)
+	run, err := env.Home.RunID(owner.Name, project.Binding, found.Holds)
 	// A delete must work on a full disk. If it then dies, the next run waits for its claim to expire.
 	if err != nil && operation != plan.Delete {
 		return nil, found, err
 	}
 	host, _ := os.Hostname() // The name is only shown to people.
 	l.claim = clusterlock.Claim{Run: run, Holder: project.Cloud.User.Name + "@" + cmp.Or(host, "unknown"), Operation: operation}
+	if env.Agent.Node != "" {
+		l.claim.Holder = clusterlock.AgentHolder + env.Agent.Node
+	}
 	if found, err = l.lock.Take(ctx, l.claim); err != nil {
 		return nil, found, err
 	}

@@ -43,7 +43,12 @@ func ReadOverview(ctx context.Context, c *existing.Cluster) (o Overview, err err
 	if err := c.Store.Reload(); err != nil {
 		return o, err
 	}
-	if !slices.EqualFunc(inventory.Nodes(c.Store), c.Clients.Nodes, func(a, b inventory.Node) bool { return a.Name == b.Name && a.IsMember() == b.IsMember() }) {
+	shown := c.Clients.Nodes
+	if c.Store.Cluster().Spec.HasAgent() {
+		// The agent changes the nodes from the control plane, and not through this machine's state.
+		c.PullState(ctx)
+	}
+	if !slices.EqualFunc(inventory.Nodes(c.Store), shown, func(a, b inventory.Node) bool { return a.Name == b.Name && a.IsMember() == b.IsMember() }) {
 		return o, ErrNodesChanged
 	}
 	c.InvalidateCloud()

@@ -44,12 +44,27 @@ type Status struct {
 	// Reminders name what is about to expire, and what has not finished.
 	Reminders []string          `json:"reminders,omitempty"`
 	Snapshot  *snapshots.Status `json:"snapshot,omitempty"`
+	// Agent is nil for a cluster that has none. Autoscaled lists the pools that it resizes.
+	Agent      *health.AgentStatus `json:"agent,omitempty"`
+	Autoscaled []PoolStatus        `json:"autoscaled,omitempty"`
 	// Unfinished says what an operation that is no longer running has left to do with the nodes.
 	Unfinished string `json:"unfinished,omitempty"`
 	// Drift lists what was edited in the cluster, and so differs from the file.
 	Drift []string `json:"drift,omitempty"`
 	// Problems says what could not be checked, and why.
 	Problems []string `json:"problems,omitempty"`
+}
+
+// PoolStatus is the size of an autoscaled pool, and its bounds.
+type PoolStatus struct {
+	Name  string `json:"name"`
+	Count int    `json:"count"`
+	Min   int    `json:"min"`
+	Max   int    `json:"max"`
+}
+
+func (p PoolStatus) String() string {
+	return fmt.Sprintf("%s has %d (%d to %d)", p.Name, p.Count, p.Min, p.Max)
 }
 
 // NodeStatus is one node of a Status.
@@ -135,7 +150,14 @@ func statusOf(c *existing.Cluster, o observe.Observation) (Status, error) {
 		Summary: Summarize(record), Healthy: conditions.Healthy(), Conditions: conditions, Running: o.Running,
 		Credential: record.Choices.IdentityMode, Drift: o.Drift,
 	}
-	status.Gone, status.Stopped = o.Gone, o.Stopped
+	if status.Gone, status.Stopped = o.Gone, o.Stopped; !o.Gone && !o.Stopped {
+		status.Agent = o.Agent
+	}
+	for _, pool := range record.Spec.Workers {
+		if pool.IsAutoscaled() {
+			status.Autoscaled = append(status.Autoscaled, PoolStatus{Name: pool.Name, Count: pool.Count, Min: pool.Autoscale.Min, Max: pool.Autoscale.Max})
+		}
+	}
 	if o.Running == nil {
 		status.Unfinished = rollout.UnfinishedWork(record)
 	}

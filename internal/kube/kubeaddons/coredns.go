@@ -63,13 +63,17 @@ func (b Installer) spreadDNS() *engine.Step {
 	return b.addStep(engine.Step{
 		ID: "addon/coredns-spread", Title: "CoreDNS on separate nodes", Timeout: kube.ImagePullTimeout,
 		Fix:   "See `kubectl -n kube-system get pods -o wide -l " + kubeapi.CoreDNSPods + "`, then run the same command again.",
-		Check: b.API.Check(dnsIsSpread()),
+		Check: b.API.Check(dnsIsSpread(b.Cluster)),
 	})
 }
 
 // dnsIsSpread evicts one pod if all share a node. It does so only once, because a scheduler that puts the pod back has a reason.
-func dnsIsSpread() kubeapi.CheckFunc {
+// It moves none for the sake of a pool that can shrink to nothing, or each scale-up would show as drift.
+func dnsIsSpread(cluster *spec.Cluster) kubeapi.CheckFunc {
 	moved := false
+	mayGo := func(n corev1.Node) bool {
+		return slices.ContainsFunc(cluster.Workers, func(p spec.Pool) bool { return p.Name == n.Labels[spec.PoolLabel] && p.MinSize() == 0 })
+	}
 	return func(ctx context.Context, api *kubeapi.Client) (engine.Verdict, error) {
 		pods, err := api.SystemPods(ctx, kubeapi.CoreDNSPods)
 		pods = slices.DeleteFunc(pods, func(p corev1.Pod) bool { return p.DeletionTimestamp != nil })
@@ -80,7 +84,7 @@ func dnsIsSpread() kubeapi.CheckFunc {
 		if err != nil {
 			return engine.Verdict{}, kubeapi.Classify(err)
 		}
-		if !slices.ContainsFunc(nodes.Items, func(n corev1.Node) bool { return n.Name != pods[0].Spec.NodeName && canRunDNS(&n) }) {
+		if !slices.ContainsFunc(nodes.Items, func(n corev1.Node) bool { return n.Name != pods[0].Spec.NodeName && canRunDNS(&n) && !mayGo(n) }) {
 			return engine.Done("no other node can run it"), nil
 		}
 		// Prefer to evict a pod that is not ready, so that one which answers stays.

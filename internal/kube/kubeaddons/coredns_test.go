@@ -13,7 +13,7 @@ import (
 
 func TestADNSPodIsMovedOnlyIfAllShareANodeAndAnotherCanTakeIt(t *testing.T) {
 	s := newStore(t, map[string]string{})
-	spread := func() engine.Check { return s.check(dnsIsSpread()) }
+	spread := func() engine.Check { return s.check(dnsIsSpread(spec.Defaults())) }
 	s.AddDNSPod("answers", "first", kubefake.PodReady)
 	s.AddDNSPod("starts", "first", kubefake.PodStarting)
 	for _, unfit := range []string{kubefake.Node("False", ""), kubefake.Node("True", `"unschedulable": true`), kubefake.Node("True", `"taints": [{"key": "a", "effect": "NoSchedule"}]`)} {

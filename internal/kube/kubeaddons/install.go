@@ -13,6 +13,7 @@ import (
 	"example.com/kcl/internal/failure"
 	"example.com/kcl/internal/kube"
 	"example.com/kcl/internal/kube/kubeadm"
+	"example.com/kcl/internal/kube/kubeagent"
 	"example.com/kcl/internal/kube/kubeapi"
 	"example.com/kcl/internal/netcfg"
 	"example.com/kcl/internal/pki"
@@ -46,6 +47,10 @@ func (b Installer) clusterAddon(addon addons.Addon, schedulable, ready []*engine
 		})),
 		b.installed(pods, func(ctx context.Context) (addons.Inputs, error) { return b.clusterInputs(ctx, addon, objects) }),
 	)
+	if addon == addons.ClusterAutoscaler {
+		step.Check = engine.Sequence(engine.Once(b.API.Check(kubeagent.SomeNodeLabelled(b.Machines[0].Server))), step.Check)
+		return step
+	}
 	if slices.ContainsFunc(objects, isAPIService) {
 		step.Fix += " If the pods run, the API server cannot reach them over the pod network. " + netcfg.Advice(b.Cluster.Flannel)
 	}
@@ -58,10 +63,10 @@ func (b Installer) clusterAddon(addon addons.Addon, schedulable, ready []*engine
 	return everywhere
 }
 
-// clusterInputs keeps the serving certificate that the add-on's Secret has, and issues one if it has none that is valid.
+// clusterInputs keeps the certificate that the add-on's Secret has, and issues one if it has none that is valid.
 func (b Installer) clusterInputs(ctx context.Context, addon addons.Addon, objects []*addons.Object) (addons.Inputs, error) {
 	in := addons.Inputs{Cluster: b.Cluster, APIHost: kubeadm.APIName, APIPort: kubeadm.APIPort, CA: b.CA.Cert}
-	i := slices.IndexFunc(objects, addons.IsServingSecret)
+	i := slices.IndexFunc(objects, addons.IsCertificateSecret)
 	if i < 0 {
 		return in, nil
 	}
@@ -73,9 +78,9 @@ func (b Installer) clusterInputs(ctx context.Context, addon addons.Addon, object
 	if _, err := api.Objects.Get(ctx, kubeapi.Secret.InSystem(objects[i].GetName()), &live); err != nil {
 		return in, err
 	}
-	request := pki.Request{Name: addon.ServiceName(), Hosts: []string{addon.ServiceName()}, Lifetime: pki.CALifetime}
-	if in.Serving = (pki.Pair{Cert: string(live.Data[corev1.TLSCertKey]), Key: string(live.Data[corev1.TLSPrivateKeyKey])}); !in.Serving.Satisfies(request) || !in.Serving.SignedBy(b.CA) {
-		in.Serving, err = b.CA.Issue(request)
+	in.Certificate = pki.Pair{Cert: string(live.Data[corev1.TLSCertKey]), Key: string(live.Data[corev1.TLSPrivateKeyKey])}
+	if request := addon.CertificateRequest(); !in.Certificate.Satisfies(request) || !in.Certificate.SignedBy(b.CA) {
+		in.Certificate, err = b.CA.Issue(request)
 	}
 	return in, err
 }

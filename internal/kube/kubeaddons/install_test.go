@@ -59,12 +59,12 @@ func TestMetricsServerKeepsItsCertificate(t *testing.T) {
 		t.Fatal(err)
 	}
 	first, err := b.clusterInputs(t.Context(), addons.MetricsServer, objectsOf(t, addons.MetricsServer))
-	if err != nil || !first.Serving.LastsAsLongAs(b.CA) {
+	if err != nil || !first.Certificate.LastsAsLongAs(b.CA) {
 		t.Fatalf("the certificate expires before its CA: %v", err)
 	}
-	secret, _ := json.Marshal(corev1.Secret{Data: map[string][]byte{"tls.crt": []byte(first.Serving.Cert), "tls.key": []byte(first.Serving.Key)}})
+	secret, _ := json.Marshal(corev1.Secret{Data: map[string][]byte{"tls.crt": []byte(first.Certificate.Cert), "tls.key": []byte(first.Certificate.Key)}})
 	s.JSON[kubefake.SystemCore+"secrets/metrics-server-tls"] = string(secret)
-	if second, err := b.clusterInputs(t.Context(), addons.MetricsServer, objectsOf(t, addons.MetricsServer)); err != nil || second.Serving != first.Serving {
+	if second, err := b.clusterInputs(t.Context(), addons.MetricsServer, objectsOf(t, addons.MetricsServer)); err != nil || second.Certificate != first.Certificate {
 		t.Errorf("a second run has another certificate: %v", err)
 	}
 }

@@ -120,7 +120,7 @@ func kubeletMaySet(key string) bool {
 
 // HasNoWorkers reports whether the control plane must run the user's pods too.
 func HasNoWorkers(cluster *spec.Cluster) bool {
-	return !slices.ContainsFunc(cluster.Workers, func(p spec.Pool) bool { return p.Count > 0 })
+	return !slices.ContainsFunc(cluster.Workers, func(p spec.Pool) bool { return p.MaxSize() > 0 })
 }
 
 // registerTaints makes a node register with its taints already set.

@@ -2,6 +2,7 @@ package kubeadm
 
 import (
 	_ "embed"
+	"fmt"
 	"slices"
 	"strings"
 
@@ -60,6 +61,17 @@ func kubeletService(cluster *spec.Cluster, ofPool spec.Settings) (config bootstr
 // reservesResources is false if the user reserves resources. kcl's reservation would add to theirs, or break the sum that reservedMemory needs.
 func reservesResources(cluster *spec.Cluster) bool {
 	return cluster.Reliability.ReserveResources && !setsAny(cluster.Kubelet, "kubeReserved", "systemReserved", "reservedSystemCPUs", "reservedMemory")
+}
+
+// WorkerReservations returns the amounts, by resource, that the kubelet of a worker of that size keeps from pods.
+// The cluster's settings must include those of the worker's pool. A test compares kcl's own amounts with kubelet-reserve.sh.
+func WorkerReservations(cluster *spec.Cluster, cpus, memoryMiB int64) []map[string]any {
+	if !reservesResources(cluster) {
+		return []object{setting[object](cluster.Kubelet, "kubeReserved"), setting[object](cluster.Kubelet, "systemReserved")}
+	}
+	first := min(memoryMiB, 16384)
+	memory := min(128+first*8/100+(memoryMiB-first)*2/100, memoryMiB/4)
+	return []object{{"cpu": fmt.Sprintf("%dm", min(60+10*cpus, 400)), "memory": fmt.Sprintf("%dMi", memory)}}
 }
 
 func setsAny(settings spec.Settings, keys ...string) bool {

@@ -7,6 +7,8 @@ import (
 	"path/filepath"
 	"strings"
 	"testing"
+
+	"example.com/kcl/internal/spec"
 )
 
 func TestTheReserveFollowsTheNodesSize(t *testing.T) {
@@ -33,6 +35,10 @@ func TestTheReserveFollowsTheNodesSize(t *testing.T) {
 		cpu, memory, _ := strings.Cut(c.want, " ")
 		if err != nil || !strings.HasSuffix(string(out), "kubeReserved:\n  cpu: "+cpu+"\n  memory: "+memory+"\n") {
 			t.Errorf("%+v: %v: %s", c, err, out)
+		}
+		predicted := WorkerReservations(spec.Defaults(), int64(c.cpus), int64(c.memoryMiB))[0]
+		if !c.etcd && (predicted["cpu"] != cpu || predicted["memory"] != memory) {
+			t.Errorf("%+v: the autoscaler is told of %v", c, predicted)
 		}
 	}
 }

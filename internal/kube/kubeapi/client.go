@@ -19,6 +19,7 @@ import (
 	"k8s.io/client-go/dynamic"
 	appsclient "k8s.io/client-go/kubernetes/typed/apps/v1"
 	certificatesclient "k8s.io/client-go/kubernetes/typed/certificates/v1"
+	coordinationclient "k8s.io/client-go/kubernetes/typed/coordination/v1"
 	coreclient "k8s.io/client-go/kubernetes/typed/core/v1"
 	networkingclient "k8s.io/client-go/kubernetes/typed/networking/v1"
 	policyclient "k8s.io/client-go/kubernetes/typed/policy/v1"
@@ -46,6 +47,7 @@ type Client struct {
 	Core         coreclient.CoreV1Interface
 	Apps         appsclient.AppsV1Interface
 	Certificates certificatesclient.CertificatesV1Interface
+	Coordination coordinationclient.CoordinationV1Interface
 	Networking   networkingclient.NetworkingV1Interface
 	Policy       policyclient.PolicyV1Interface
 	RBAC         rbacclient.RbacV1Interface
@@ -77,7 +79,7 @@ func NewClient(config *rest.Config) (*Client, error) {
 	if err != nil {
 		return nil, fmt.Errorf("set up the connection to Kubernetes: %w", err)
 	}
-	var errs [8]error
+	var errs [9]error
 	c := &Client{Objects: &Objects{}}
 	c.Core, errs[0] = coreclient.NewForConfigAndClient(config, shared)
 	c.Apps, errs[1] = appsclient.NewForConfigAndClient(config, shared)
@@ -87,6 +89,7 @@ func NewClient(config *rest.Config) (*Client, error) {
 	c.RBAC, errs[5] = rbacclient.NewForConfigAndClient(config, shared)
 	c.Storage, errs[6] = storageclient.NewForConfigAndClient(config, shared)
 	c.Objects.dynamic, errs[7] = dynamic.NewForConfigAndClient(config, shared)
+	c.Coordination, errs[8] = coordinationclient.NewForConfigAndClient(config, shared)
 	if err := cmp.Or(errs[:]...); err != nil {
 		return nil, fmt.Errorf("create a Kubernetes client: %w", err)
 	}

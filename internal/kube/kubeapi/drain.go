@@ -73,7 +73,11 @@ func (a *Client) Uncordoned(ctx context.Context, name string) (engine.Verdict, e
 //
 // The rules are those of `kubectl drain --ignore-daemonsets --delete-emptydir-data`; the plan names the emptyDir data.
 // kubectl's filters are not used, because they are unexported, and the only way to them needs the full clientset and cli-runtime.
-type nodePods struct{ toEvict, stopping, staying []corev1.Pod }
+type nodePods struct {
+	toEvict, stopping, staying []corev1.Pod
+	// stranded are the pods that were told to stop on a node that will not confirm it.
+	stranded []corev1.Pod
+}
 
 func (a *Client) podsOn(ctx context.Context, n *corev1.Node) (pods nodePods, err error) {
 	all, err := a.listPodsOn(ctx, metav1.NamespaceAll, n.Name)
@@ -89,6 +93,8 @@ func (a *Client) podsOn(ctx context.Context, n *corev1.Node) (pods nodePods, err
 			pods.toEvict = append(pods.toEvict, pod)
 		case mayStillStop(n, pod):
 			pods.stopping = append(pods.stopping, pod)
+		default:
+			pods.stranded = append(pods.stranded, pod)
 		}
 	}
 	return pods, nil

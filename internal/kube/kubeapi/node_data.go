@@ -46,13 +46,14 @@ func (a *Client) NodeData(ctx context.Context, name string) (data NodeData, err 
 	if err != nil {
 		return data, Classify(err)
 	}
-	all := slices.Concat(pods.toEvict, pods.stopping, pods.staying)
+	all := slices.Concat(pods.toEvict, pods.stopping, pods.stranded, pods.staying)
 	for _, pv := range volumes.Items {
 		if claim := pv.Spec.ClaimRef; claim != nil && pv.Status.Phase != corev1.VolumeAvailable && isLocalTo(pv, n, all) {
 			data.Volumes = append(data.Volumes, LocalVolume{Name: pv.Name, Claim: claim.Namespace + "/" + claim.Name})
 		}
 	}
-	for _, pod := range pods.toEvict {
+	// The pods of a node that is down are told to stop after a few minutes, and their data is still there.
+	for _, pod := range slices.Concat(pods.toEvict, pods.stranded) {
 		data.addPodVolumes(pod)
 	}
 	for _, pdb := range pdbs.Items {

@@ -26,6 +26,7 @@ func Plan(ctx context.Context, env session.Env, target operation.Target, doc clu
 			return err
 		}
 		r := reconcile.Reconciler{Task: t}
+		t.Operation.Finish = t.Operation.AwaitAgent
 		if err := r.AdoptFile(ctx, preflight.Request{File: file, Dir: preflight.DirOf(doc), RereadsFiles: true, Prunes: true}, maintenance.SkipUnreachable); err != nil {
 			return err
 		}

@@ -70,6 +70,7 @@ func addSteps(op *operation.Operation, checked *preflight.Result) {
 	op.Tails = tails.Open(existing.New(op.Env, clients, checked.Project), clients.Nodes)
 	op.OnClose(clients.Close, op.Tails.Close)
 	op.Graph = converge.NewBuilder(checked, clients).AddAll().Only(checked.Phases)
+	op.Finish = op.AwaitAgent
 	op.OnFailure = func(ctx context.Context, err error, opts engine.Options) error {
 		// Only a create that began with nothing in the cloud, and holds no lock, may remove what it finds.
 		if errors.Is(err, infra.ErrNameTaken) && len(checked.Existing) == 0 && !op.HoldsLock() {

@@ -68,7 +68,7 @@ func resolve(env session.Env, doc clusterfile.Document) (*clusterfile.Resolved, 
 
 // requireKnownOS refuses a file in which neither `os` nor the image's name tells a node's operating system.
 func requireKnownOS(file *clusterfile.Resolved) error {
-	for _, n := range file.Nodes() {
+	for _, n := range file.WithEveryPool().Nodes() {
 		if _, err := distro.Lookup(cmp.Or(n.OS, distro.Detect("", n.Image))); err != nil {
 			cause := fmt.Sprintf("the name of the image %q does not show a supported operating system", n.Image)
 			return failure.New(failure.BadInput, "%w", clusterfile.Problems{file.Problem("os", cause, "Set `os` to one of "+strings.Join(distro.Names(), ", ")+".")})

@@ -28,8 +28,8 @@ type diagnosis struct {
 	networkIsIntact bool
 }
 
-// findSuspects returns the nodes that are down and that a repair can help.
-func (d *diagnosis) findSuspects(ctx context.Context, found *observe.NodeHealth) (suspects []inventory.Node, _ error) {
+// findSuspects returns those of the candidates that are down, and that a repair can help.
+func (d *diagnosis) findSuspects(ctx context.Context, found *observe.NodeHealth, candidates []inventory.Node) (suspects []inventory.Node, _ error) {
 	t := d.task
 	if found.GatewayErr == nil && len(found.Down) == 0 {
 		return nil, nil
@@ -49,7 +49,7 @@ func (d *diagnosis) findSuspects(ctx context.Context, found *observe.NodeHealth)
 			return nil, err
 		}
 	}
-	for _, n := range inventory.Where(t.Nodes(), t.Health.IsDown) {
+	for _, n := range inventory.Where(candidates, t.Health.IsDown) {
 		switch repairable, err := d.isRepairable(ctx, n); {
 		case err != nil:
 			return nil, err
@@ -120,9 +120,12 @@ func isOnlyControlPlane(n inventory.Node) bool {
 	return n.ControlPlane && len(n.ControlPlaneNodes) == 1
 }
 
+// DefaultMaxDown returns the most nodes that may be down in a cluster of that size, for any of them to be rebooted or replaced.
+func DefaultMaxDown(nodes int) int { return max(nodes/3, 1) }
+
 func (d *diagnosis) refuseMany(down []inventory.Node) error {
 	all := len(d.task.Nodes())
-	if limit := cmp.Or(d.maxDown, max(all/3, 1)); len(down) > limit {
+	if limit := cmp.Or(d.maxDown, DefaultMaxDown(all)); len(down) > limit {
 		return failure.New(failure.Refused, "%d of %d nodes are down at once (%s), which points to a cause that they share; none was rebooted or replaced",
 			len(down), all, strings.Join(inventory.Names(down), ", ")).
 			WithFix("Look for it with `kcl doctor`. If they are to be repaired all the same, pass --max-down %d.", len(down))

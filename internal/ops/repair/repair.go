@@ -36,6 +36,8 @@ type Options struct {
 	// MaxDown is the most nodes that may be down for any to be rebooted or replaced. With 0 it is a third, and at least one.
 	MaxDown int
 	Wait    time.Duration
+	// MayReplace, if set, is asked before a node is replaced. Its error stops the run.
+	MayReplace func(context.Context, inventory.Node) error
 }
 
 // repair builds the steps that restart, reboot and replace nodes. It acts only on the suspects, which its plan names.
@@ -43,15 +45,16 @@ type repair struct {
 	task       *maintenance.Task
 	reconciler reconcile.Reconciler
 	diagnosis  *diagnosis
+	mayReplace func(context.Context, inventory.Node) error
 	// rebootFailed holds, by name, the nodes that stayed down after their reboot. No other server is deleted.
 	rebootFailed map[string]bool
 }
 
 // Plan plans a repair. It fixes the causes outside the nodes and waits; then it restarts the services of each node that
 // is still down; then it reboots that node; and only then replaces it. It drains and removes no healthy node, whatever
-// another operation has left to do, and it ends with the network test.
+// another operation has left to do, and it ends with the network test. With opts.OnlyPool, it repairs only the worker that target names.
 func Plan(ctx context.Context, env session.Env, target operation.Target, opts Options) (*operation.Operation, error) {
-	target.AllowStopped = true
+	target.AllowStopped = opts.OnlyPool == ""
 	return maintenance.Begin(ctx, env, plan.Repair, target, opts.Options, func(t *maintenance.Task) error {
 		if t.Operation.Stopped {
 			t.Plan.Warn("The cluster was stopped with `kcl stop`, so repair leaves it alone. `kcl start` starts it.")
@@ -61,9 +64,12 @@ func Plan(ctx context.Context, env session.Env, target operation.Target, opts Op
 		if err != nil {
 			return err
 		}
-		r := &repair{task: t, diagnosis: &diagnosis{task: t, maxDown: opts.MaxDown}, rebootFailed: map[string]bool{}}
+		r := &repair{task: t, diagnosis: &diagnosis{task: t, maxDown: opts.MaxDown}, mayReplace: opts.MayReplace, rebootFailed: map[string]bool{}}
 		r.reconciler = reconcile.Reconciler{Task: t, RepairOnly: true, Requested: func(_ rollout.Action, m state.Member) bool { return m.Abandoned }}
-		suspects, err := r.diagnosis.findSuspects(ctx, found)
+		if t.IsUnattended() {
+			return r.planOne(ctx, found, cmp.Or(opts.Wait, DefaultWait))
+		}
+		suspects, err := r.diagnosis.findSuspects(ctx, found, t.Nodes())
 		if err != nil {
 			return err
 		}
@@ -99,8 +105,10 @@ func (r *repair) addSteps(ctx context.Context, suspects []inventory.Node, wait t
 	}
 	// etcd can be asked now, unless one of its members is down.
 	controlPlane, workers := inventory.Where(suspects, func(n inventory.Node) bool { return n.ControlPlane }), inventory.Where(suspects, maintenance.IsWorker)
-	if reconcile.FixNetwork(t); len(controlPlane) == 0 {
-		reconcile.ReclaimEtcdSpace(t)
+	if !t.IsUnattended() {
+		if reconcile.FixNetwork(t); len(controlPlane) == 0 {
+			reconcile.ReclaimEtcdSpace(t)
+		}
 	}
 	t.Steps.Phase = plan.Repair
 	r.try("start", "Start what is off", suspects, attempt{remedy: r.start, wait: wait, awaitsUntreated: !r.diagnosis.networkIsIntact})
@@ -134,7 +142,14 @@ func (r *repair) replace(ctx context.Context, nodes []inventory.Node) (*engine.G
 		fault.Skipped = true
 		t.Health.Down[n.Name] = fault
 	}
-	picked := inventory.Names(inventory.Where(nodes, r.isBeyondRepair))
+	nodes = inventory.Where(nodes, r.isBeyondRepair)
+	if t.IsUnattended() && len(nodes) == 0 {
+		return &engine.Graph{}, nil
+	}
+	if err := r.mayReplaceAll(ctx, nodes); err != nil {
+		return nil, err
+	}
+	picked := inventory.Names(nodes)
 	p, err := reconciler.PlanWithinQuota(t.Project.Quotas(ctx, record.HasVolumes()), picked)
 	if err != nil {
 		return nil, err
@@ -147,7 +162,7 @@ func (r *repair) replace(ctx context.Context, nodes []inventory.Node) (*engine.G
 		if !slices.Contains(picked, name) {
 			return nil
 		}
-		return r.diagnosis.refuseIfBack(ctx, name)
+		return cmp.Or(r.diagnosis.refuseIfBack(ctx, name), r.mayReplaceAll(ctx, nodes))
 	}
 	s := t.NewSteps()
 	s.EndAbandonedDrains(p.Drained()...)
@@ -157,6 +172,15 @@ func (r *repair) replace(ctx context.Context, nodes []inventory.Node) (*engine.G
 	s.Step("keep", "Node inventory", func(context.Context) (engine.Verdict, error) { return engine.Done(""), reconciler.SaveRollout(p) })
 	reconciler.AddActions(s, p)
 	return s.Graph, nil
+}
+
+func (r *repair) mayReplaceAll(ctx context.Context, nodes []inventory.Node) (err error) {
+	for _, n := range nodes {
+		if err == nil && r.mayReplace != nil {
+			err = r.mayReplace(ctx, n)
+		}
+	}
+	return err
 }
 
 // isBeyondRepair reports whether a node is down, and its server is gone or a reboot did not help.

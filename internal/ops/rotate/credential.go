@@ -41,11 +41,13 @@ func Credential(ctx context.Context, env session.Env, target operation.Target, o
 		switch none := record.Choices.IdentityMode == spec.IdentityNone; {
 		case none && r.mode != spec.IdentityNone:
 			return failure.New(failure.Refused, "cluster %s was made with no credential, and a rotation adds none", record.Name).WithFix("Leave out --mode.")
-		case none:
+		case none && !record.Spec.HasAgent():
 			t.Plan.Warn("The cluster has no credential: its identity.mode is none.")
 			return nil
+		case none:
+			return rotateAgentCredential(ctx, t, opts)
 		}
-		if opts.NoAccessRules && r.mode != spec.IdentityAppCredential {
+		if opts.NoAccessRules && r.mode != spec.IdentityAppCredential && !record.Spec.HasAgent() {
 			return failure.New(failure.BadInput, "only an application credential has access rules").WithFix("Leave out --no-access-rules.")
 		}
 		if err := r.chooseIdentity(ctx); err != nil {
@@ -55,8 +57,11 @@ func Credential(ctx context.Context, env session.Env, target operation.Target, o
 			return r.isMine(record.Credential, record.Choices.IdentityMode) && (record.Credential.NoAccessRules || !opts.NoAccessRules) &&
 				r.Project.Credentials.TryForAddons(ctx, record) == nil
 		}
-		if isRetry(t, state.CredentialRound, opts, works) {
+		if isRetry(t, state.CredentialRound, opts, works, func() bool { return r.Project.Credentials.AgentIsUpToDate(ctx, record) }) {
 			return nil
+		}
+		if err := rotateAgentCredential(ctx, t, opts); err != nil {
+			return err
 		}
 		if err := r.begin(opts); err != nil {
 			return err

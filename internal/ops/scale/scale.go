@@ -19,9 +19,11 @@ import (
 	"example.com/kcl/internal/state"
 )
 
+const name = "scale"
+
 // Plan plans the resizing of a pool to count nodes. The nodes that target names are removed first.
 func Plan(ctx context.Context, env session.Env, target operation.Target, pool string, count int, opts rollout.Options) (*operation.Operation, error) {
-	return maintenance.Begin(ctx, env, "scale", target, opts, func(t *maintenance.Task) error {
+	return maintenance.Begin(ctx, env, name, target, opts, func(t *maintenance.Task) error {
 		if err := rollout.KnownPool(t.Store.Cluster().Spec, pool); err != nil {
 			return err
 		}

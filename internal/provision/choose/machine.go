@@ -23,7 +23,7 @@ type machineChooser struct{ *draft }
 func (c machineChooser) pools() {
 	c.Images, c.Flavors, c.Pools = map[string]state.Image{}, map[string]state.Flavor{}, map[string]state.Pool{}
 	for _, pool := range c.file.Pools() {
-		if pool.Count > 0 {
+		if pool.MaxSize() > 0 {
 			c.machine(pool)
 		}
 	}
@@ -143,7 +143,9 @@ func (c machineChooser) flavor(pool spec.Pool, image state.Image) {
 		c.report(field, err)
 		return
 	}
-	chosen.VolumeSize = volumeSize(pool, flavor.Disk, image)
+	if chosen.VolumeSize, chosen.RootDisk = volumeSize(pool, flavor.Disk, image), 0; pool.IsAutoscaled() {
+		chosen.RootDisk = cmp.Or(chosen.VolumeSize, flavor.Disk)
+	}
 	c.Flavors[pool.Flavor], c.Pools[pool.Name] = state.Flavor{Named: flavorNamed(flavor), VCPUs: flavor.VCPUs, RAM: flavor.RAM}, chosen
 	switch {
 	case pool.Name == spec.ControlPlanePool && !c.file.Swarm() && !runsControlPlane(flavor.VCPUs, flavor.RAM):
@@ -198,7 +200,7 @@ func (c machineChooser) checkPackageMirror() {
 	var osNames []string
 	for _, pool := range c.file.Pools() {
 		os, _ := distro.Lookup(cmp.Or(pool.OS, c.Images[pool.Image].OS)) // An unknown OS installs no packages.
-		if pool.Count > 0 && os.Packages.Manager != "" && !slices.Contains(osNames, os.Name) {
+		if pool.MaxSize() > 0 && os.Packages.Manager != "" && !slices.Contains(osNames, os.Name) {
 			osNames = append(osNames, os.Name)
 		}
 	}

@@ -246,6 +246,8 @@ func (c networkChooser) checkRoom(field string, network state.Network) {
 	}
 	if nodes := len(c.file.Nodes()); free < nodes {
 		c.report(field, failure.Refuse("Use fewer nodes, or another network.", "network %q has at most %d free addresses, and there are %d nodes", network.Name, free, nodes))
+	} else if most := c.file.MaxSize(); free < most {
+		c.warn(field, failure.Refuse("Lower autoscale.max, or use another network.", "network %q has at most %d free addresses, and the cluster may grow to %d nodes", network.Name, free, most))
 	}
 }
 

@@ -18,7 +18,7 @@ import (
 // spread settles which pools get a server group. In auto mode, a pool that cannot have one gets none, with a warning. Bare metal needs none.
 func (c machineChooser) spread(novaCan bool) {
 	mode := c.file.AntiAffinity
-	anyVirtual := slices.ContainsFunc(c.file.Nodes(), func(n spec.Node) bool { return !n.BareMetal() })
+	anyVirtual := slices.ContainsFunc(c.file.WithEveryPool().Nodes(), func(n spec.Node) bool { return !n.BareMetal() })
 	if mode == spec.AntiAffinitySoft && !novaCan && anyVirtual {
 		c.report("antiAffinity", failure.Refuse("Remove it.", "this Nova has no soft anti-affinity"))
 	}

@@ -143,7 +143,7 @@ func CheckStorageClasses(ctx context.Context, session *cloud.Session, file *clus
 
 // WorkloadPools returns the pools that run the user's pods: the workers, or the control plane if there are none.
 func WorkloadPools(c *spec.Cluster) []spec.Pool {
-	pools := slices.DeleteFunc(c.Pools(), func(p spec.Pool) bool { return p.Count == 0 })
+	pools := slices.DeleteFunc(c.Pools(), func(p spec.Pool) bool { return p.MaxSize() == 0 })
 	if len(pools) > 1 {
 		return pools[1:]
 	}
@@ -197,7 +197,7 @@ func volumeZones(cinder, nova []string, pools []spec.Pool) (zones VolumeZones) {
 		if len(possible) == 0 {
 			possible = nova
 		}
-		if pool.Count > 0 {
+		if pool.MaxSize() > 0 {
 			known, unknown = append(known, possible...), unknown || len(possible) == 0
 			zones.Lacking = append(zones.Lacking, slices.DeleteFunc(slices.Clone(possible), inCinder)...)
 		}

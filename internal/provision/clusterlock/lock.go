@@ -176,7 +176,7 @@ func (l Lock) yield(ctx context.Context, s State, run string, rival Claim) error
 	if contends {
 		return errRaced
 	}
-	return failure.New(failure.Refused, "%s is changing cluster %s; nothing was changed", rival, l.owner.Name).
+	return failure.New(failure.Refused, "%w; nothing was changed", &HeldError{Claim: rival, Cluster: l.owner.Name}).
 		WithFix("Wait for that run to end. If it is dead, its lock expires in %s, or `kcl unlock %s --id %s` breaks it now.", s.Left(rival), l.owner.Name, l.owner.ID)
 }
 

@@ -22,6 +22,20 @@ func (c Claim) String() string {
 	return c.Holder + " (kcl " + c.Operation + ")"
 }
 
+// AgentHolder begins the Holder of a claim by the cluster's agent. The name of its node follows.
+const AgentHolder = "kcl-agent@"
+
+// IsAgents reports whether the cluster's agent has made the claim.
+func (c Claim) IsAgents() bool { return strings.HasPrefix(c.Holder, AgentHolder) }
+
+// HeldError means that another run holds the lock.
+type HeldError struct {
+	Claim   Claim
+	Cluster string
+}
+
+func (e *HeldError) Error() string { return e.Claim.String() + " is changing cluster " + e.Cluster }
+
 // lockRecord is the content of the name of the lock's port. The port's description is the owner tag, so that
 // every release of kcl finds the port, and deletes it with the cluster.
 type lockRecord struct {

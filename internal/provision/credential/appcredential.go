@@ -57,7 +57,7 @@ func (b builder) applicationCredential() *engine.Step {
 	step := b.trustStep("application-credential", "Application credential")
 	step.Check = func(ctx context.Context) (engine.Verdict, error) {
 		found, verdict, err := cache.EnsureOne(ctx, b.owner, credentialName(b.owner, b.slot.get()), func(ctx context.Context) (*appcreds.ApplicationCredential, error) {
-			return b.createAppCredential(ctx)
+			return b.createAppCredential(ctx, accessRules())
 		})
 		if !verdict.IsDone() {
 			return verdict, err
@@ -92,14 +92,14 @@ func (b builder) applicationCredential() *engine.Step {
 	return step
 }
 
-func (b builder) createAppCredential(ctx context.Context) (*appcreds.ApplicationCredential, error) {
+func (b builder) createAppCredential(ctx context.Context, rules []appcreds.AccessRule) (*appcreds.ApplicationCredential, error) {
 	secret, err := b.slot.saveSecret()
 	if err != nil {
 		return nil, err
 	}
 	opts := appcreds.CreateOpts{Name: credentialName(b.owner, b.slot.get()), Description: b.editionTag(b.slot.get()), Secret: secret}
 	if !b.slot.get().NoAccessRules {
-		opts.AccessRules = accessRules()
+		opts.AccessRules = rules
 	}
 	return appcreds.Create(ctx, b.session.Identity, b.session.User.ID, opts).Extract()
 }

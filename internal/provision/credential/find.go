@@ -148,7 +148,7 @@ func (m Manager) FindOrphans(ctx context.Context, name string, id spec.Identity)
 	return ids, ctx.Err()
 }
 
-// FindOld finds the cluster's credentials other than the one in use.
+// FindOld finds the cluster's credentials other than the one in use, and those of the agent.
 func (m Manager) FindOld(ctx context.Context, c state.Cluster) (*Found, error) {
 	id := c.Spec.Identity
 	id.Mode = c.Choices.IdentityMode
@@ -156,7 +156,9 @@ func (m Manager) FindOld(ctx context.Context, c state.Cluster) (*Found, error) {
 	if err != nil {
 		return nil, err
 	}
-	found.Resources = slices.DeleteFunc(found.Resources, func(r resource.Resource) bool { return r.ID == c.Credential.ID || r.ID == c.Credential.TrusteeID })
+	found.Resources = slices.DeleteFunc(found.Resources, func(r resource.Resource) bool {
+		return r.ID == c.Credential.ID || r.ID == c.Credential.TrusteeID || strings.HasPrefix(r.Name, credentialName(resource.OwnerOf(c), state.Credential{Edition: agentEdition}))
+	})
 	// A trust must come before its trustee, since deleting the trustee deletes the trust too.
 	slices.Reverse(found.Resources)
 	return found, nil

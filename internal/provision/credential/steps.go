@@ -96,10 +96,15 @@ func (b builder) saveCredential(id, trusteeID string) error {
 type slot struct {
 	store *state.Store
 	next  bool
+	// agent selects the next credential of the agent.
+	agent bool
 }
 
 func (s slot) in(c *state.Cluster) *state.Credential {
-	if s.next {
+	switch {
+	case s.agent:
+		return &c.Agent.NextCredential
+	case s.next:
 		return &c.Rotation.NextCredential
 	}
 	return &c.Credential

@@ -6,12 +6,12 @@ import (
 	"fmt"
 	"net/http"
 	"slices"
-	"sync"
 	"time"
 
 	"example.com/kcl/internal/cloud"
 	"example.com/kcl/internal/engine"
 	"example.com/kcl/internal/failure"
+	"example.com/kcl/internal/parallel"
 )
 
 // PollAge is how old a listing may be while a step waits for a change. Steps share
@@ -35,7 +35,7 @@ type Cache[T any] struct {
 	// mustKeep, if set, reports whether someone has renamed or is using a duplicate that looks idle by its label.
 	mustKeep func(context.Context, T) (bool, error)
 
-	mu    sync.Mutex
+	mu    parallel.SlowMutex
 	items []T
 	// labels holds each item's label, so that a thousand steps can each find their own item quickly.
 	labels []Label

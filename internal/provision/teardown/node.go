@@ -32,9 +32,14 @@ func (b Builder) RemoveServer(n spec.Node, knownID string) *engine.Step {
 }
 
 // RemoveNodeResources deletes a node's floating IP, ports and volumes once its server is gone.
-func (b Builder) RemoveNodeResources(n spec.Node, after *engine.Step) []*engine.Step {
+// It leaves Cinder alone unless the cluster may have volumes.
+func (b Builder) RemoveNodeResources(n spec.Node, mayHaveVolumes bool, after *engine.Step) []*engine.Step {
 	address := b.RemoveNodeIP(n.Name).After(after)
-	return []*engine.Step{address, b.removePorts(n).After(address), b.removeVolumes(n).After(after)}
+	steps := []*engine.Step{address, b.removePorts(n).After(address)}
+	if mayHaveVolumes {
+		steps = append(steps, b.removeVolumes(n).After(after))
+	}
+	return steps
 }
 
 // RemoveNodeIP releases a node's own floating IP, and never the cluster's.

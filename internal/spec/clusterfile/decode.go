@@ -64,6 +64,10 @@ func (d *decoder) decode(n *yaml.Node, into reflect.Value, field, read string) {
 			n = &yaml.Node{Kind: yaml.SequenceNode, Content: []*yaml.Node{n}}
 		}
 		d.list(n, into, field)
+	case *spec.Pool:
+		*target = spec.DefaultPool()
+		d.mapping(n, into, field)
+		completeAutoscaled(target, yamlfile.Get(n, "count") != nil)
 	case *spec.File:
 		d.mapping(n, into, field)
 		target.Mode = cmp.Or(target.Mode, target.DefaultMode())
@@ -157,8 +161,8 @@ func (d *decoder) list(n *yaml.Node, into reflect.Value, field string) {
 		if yamlfile.IsNull(child) {
 			d.report(child, itemField, "Fill it in or remove it.", "this item is empty")
 		}
-		if pool, ok := items.Index(i).Addr().Interface().(*spec.Pool); ok {
-			*pool = spec.DefaultPool()
+		if pool, ok := items.Index(i).Addr().Interface().(*spec.Pool); ok && yamlfile.IsNull(child) {
+			*pool = spec.DefaultPool() // It then has no further mistakes to report.
 		}
 		d.decode(child, items.Index(i), itemField, "")
 	}
@@ -256,5 +260,17 @@ func (d *decoder) command(n *yaml.Node, target *spec.Command, field string) {
 	default:
 		// Its keys are not shown: they may be half of a command, with a password.
 		d.report(n, field, "Write `- |` and the command on the lines below, or the keys run and timeout.", "YAML reads this as a list or a mapping, not as a command")
+	}
+}
+
+// completeAutoscaled gives a pool the defaults that follow from its autoscale key.
+func completeAutoscaled(pool *spec.Pool, hasCount bool) {
+	if pool.IsAutoscaled() && !hasCount {
+		pool.Count = pool.Autoscale.Min
+	}
+	if pool.Autoscale.Resources["nvidia.com/gpu"] != "" {
+		labels := map[string]string{spec.GPULabel: "true"}
+		maps.Copy(labels, pool.Labels)
+		pool.Labels = labels
 	}
 }

@@ -299,13 +299,13 @@ func either(a, b reflect.Value) reflect.Value {
 	return b
 }
 
-// fieldOf returns an invalid value for a field that is not set. A count is always set.
+// fieldOf returns an invalid value for a field that is not set. A count is always set, and so is the lower bound of an autoscaled pool.
 func fieldOf(parent reflect.Value, f reflect.StructField) reflect.Value {
 	if !parent.IsValid() {
 		return parent
 	}
 	v := parent.FieldByIndex(f.Index)
-	if v.IsZero() && f.Name != "Count" || v.Kind() == reflect.Map && v.Len() == 0 {
+	if v.IsZero() && f.Name != "Count" && f.Name != "Min" || v.Kind() == reflect.Map && v.Len() == 0 {
 		return reflect.Value{}
 	}
 	return v

@@ -10,6 +10,8 @@ Cluster:
   deletionProtection: Stops `kcl delete`, whoever runs it.
   controlPlane: The nodes that run etcd and the API.
   workers: The pools of workers. With none, pods run on the control plane.
+  autoRepair: Lets the agent start, restart, reboot and at last replace workers that stay down.
+  agent: Settings of the agent, which runs on the control plane if a pool has `autoscale`, or `autoRepair` is on.
   identity: The cluster's own cloud credential.
   network: The nodes' network.
   access: Who can reach SSH and the API, and how.
@@ -45,8 +47,18 @@ ControlPlane:
   count: 1, 3 or 5 nodes; for Swarm, 1 or 3.
 Pool:
   name: The pool's name.
-  count: Its number of nodes.
+  count: Its number of nodes. For an autoscaled pool, only the size that it starts with, and by default `autoscale.min`.
+  autoscale: Lets the Cluster Autoscaler resize the pool.
   floatingIPs: Gives each node a floating IP of its own. Only what `firewall` and `securityGroups` admit reaches it.
+Autoscale:
+  min: The fewest nodes, which may be 0.
+  max: The most nodes.
+  resources: Extended resources of each node, such as `nvidia.com/gpu`. The autoscaler needs them to grow a pool that has no node.
+Agent:
+  credential: A clouds.yaml entry with an application credential for the agent. Without it, kcl creates one.
+  repairAfter: How long a worker must be down before it is repaired. Without it, 5m.
+  repairsPerHour: How many repairs may begin within one hour. Without it, 3.
+  autoscalerArgs: Further flags of the Cluster Autoscaler, without their leading dashes.
 Identity:
   mode: The kind of credential. With auto, the first that is possible, but never none.
   trustee: The clouds.yaml entry of the user who gets the trust.
@@ -121,6 +133,7 @@ Addons:
   storageClasses: StorageClasses for Cinder CSI, in addition to `cinder`. An item with that name changes the built-in class.
   networkPolicy: Enforces NetworkPolicy objects, with kube-router's policy controller beside flannel.
   metricsServer: metrics-server, which `kubectl top` and the HorizontalPodAutoscaler need.
+  clusterAutoscaler: The Cluster Autoscaler. Without the key, on if a pool has `autoscale`.
   ingress: The ingress controller.
   cloudConfig: Sections and keys that override the cloud.conf that kcl creates.
   charts: Helm releases, which your own `helm` installs in order, before the manifests are applied.
@@ -225,6 +238,8 @@ Components:
   crictl: The command-line client of the container runtime. The default depends on the Kubernetes version, and an empty version means none.
   kubeRouter: The image of the NetworkPolicy controller. Without a version, the one that suits the Kubernetes version.
   metricsServer: metrics-server's image, with the same default.
+  clusterAutoscaler: The Cluster Autoscaler's image, with the same default.
+  kcl: The path or HTTPS address of the binary that the agent runs, or of a release's .tar.gz. Without it, kcl sends its own executable.
 Release:
   version: The release.
 Source:

@@ -126,6 +126,9 @@ func readRegular(path string) (string, error) {
 // HasRelativePaths reports whether the file's meaning depends on the directory that it is in.
 func HasRelativePaths(c *spec.Cluster) bool {
 	paths := []string{c.Flannel.EtcdCAFile, c.Flannel.EtcdCertFile, c.Flannel.EtcdKeyFile}
+	if !strings.Contains(c.Components.Kcl, "://") {
+		paths = append(paths, c.Components.Kcl)
+	}
 	for _, m := range c.Addons.Manifests {
 		paths = append(paths, m.From)
 	}

@@ -29,6 +29,7 @@ func validate(r *report, c, defaults *spec.Cluster) {
 	checkAPI(r, c.API)
 	checkIdentity(r, c.Identity)
 	checkAddons(r, c)
+	checkAgent(r, c)
 	checkSecurity(r, c)
 	checkCustom(r, c)
 	checkInfra(r, c)
@@ -51,7 +52,7 @@ func checkName(r *report, field, name string) {
 	}
 }
 
-// checkPools returns the number of nodes, or 0 if that exceeds the limit.
+// checkPools returns the most nodes that the cluster can have, or 0 if that exceeds the limit.
 func checkPools(r *report, c *spec.Cluster) int {
 	checkMachine(r, "", c.Machine)
 	r.oneOf("antiAffinity", c.AntiAffinity, "Cluster.antiAffinity")
@@ -64,12 +65,16 @@ func checkPools(r *report, c *spec.Cluster) int {
 			r.add(field+".name", "Give each pool its own name.", "the pool name %q is taken", pool.Name)
 		}
 		names[pool.Name] = true
-		if pool.Count < 0 {
+		if pool.Count < 0 && !pool.IsAutoscaled() {
 			r.add(field+".count", "Write 0 or more.", "a pool cannot have %d nodes", pool.Count)
 		}
 		checkPoolMachine(r, c.Machine, field, pool.Machine)
-		if total += max(pool.Count, 0); total > spec.MaxNodes {
-			r.add(field+".count", "Use fewer nodes.", "this makes %d nodes, and the limit is %d", total, spec.MaxNodes)
+		if total += max(pool.MaxSize(), 0); total > spec.MaxNodes {
+			key := ".count"
+			if pool.IsAutoscaled() {
+				key = ".autoscale.max"
+			}
+			r.add(field+key, "Use fewer nodes.", "this makes %d nodes, and the limit is %d", total, spec.MaxNodes)
 			return 0
 		}
 	}

@@ -146,7 +146,7 @@ func checkDNSCanRun(r *report, c *spec.Cluster) {
 		return !tolerated && (t.Effect == "NoSchedule" || t.Effect == "NoExecute")
 	}
 	for i, pool := range c.Pools() {
-		if (i == 0 || pool.Count > 0) && !slices.ContainsFunc(pool.Taints, repels) {
+		if (i == 0 || pool.MinSize() > 0) && !slices.ContainsFunc(pool.Taints, repels) {
 			return
 		}
 	}

@@ -51,6 +51,8 @@ func kindsIn(groupVersion string) []string {
 		return []string{"Deployment", "DaemonSet"}
 	case "rbac":
 		return []string{"/ClusterRole", "/ClusterRoleBinding", "Role", "RoleBinding"}
+	case "coordination":
+		return []string{"Lease"}
 	case "policy":
 		return []string{"PodDisruptionBudget"}
 	case "networking":
@@ -148,7 +150,7 @@ func (a kubeAPI) read(r kubeRequest) (int, any) {
 		items = append(items, selectPods(r, nodes)...)
 	}
 	for _, key := range r.data.list(path.Join("/", r.namespace, r.resource) + "/" + r.name) {
-		if r.name == "" && r.resource != "pods" || key == r.key {
+		if r.name == "" && r.resource != "pods" && r.selects(r.data.objects[key]) || key == r.key {
 			items = append(items, r.typed(withStatus(r, key, nodes)))
 		}
 	}
@@ -161,6 +163,16 @@ func (a kubeAPI) read(r kubeRequest) (int, any) {
 		return failed(http.StatusInternalServerError, metav1.StatusReasonInternalError, "no matching key was found for the provided Secretbox transformer")
 	}
 	return http.StatusOK, items[0]
+}
+
+// selects applies the request's label selector.
+func (r kubeRequest) selects(o object) bool {
+	has := labels.Set{}
+	for name, value := range field[object](o, "metadata", "labels") {
+		has[name], _ = value.(string)
+	}
+	selector, err := labels.Parse(r.http.URL.Query().Get("labelSelector"))
+	return err == nil && selector.Matches(has)
 }
 
 // secretKey is where etcd holds the object. It is empty for any other kind than a Secret.

@@ -144,6 +144,13 @@ func (n *Network) admits(s *Server, port uint16) bool {
 	})
 }
 
+// DialFrom connects from a server. It takes the World's lock.
+func (n *Network) DialFrom(from *Server, address string) (net.Conn, error) {
+	n.world.Lock()
+	defer n.world.Unlock()
+	return n.dialInside(from, address)
+}
+
 func (n *Network) dialInside(from *Server, address string) (net.Conn, error) {
 	to, err := netip.ParseAddrPort(address)
 	if err != nil {
@@ -238,7 +245,8 @@ func (n *Network) answer(socket *fakehost.Socket, s *service, request *http.Requ
 		data, _ := json.Marshal(value) // It holds only plain values.
 		text = string(data)
 	}
-	if request.Method != http.MethodGet {
+	// No model reacts to what the agent says of itself.
+	if request.Method != http.MethodGet && !strings.HasSuffix(request.URL.Path, "/kcl-agent") && !strings.HasSuffix(request.URL.Path, "/events") {
 		n.world.Settle()
 	}
 	var reply bytes.Buffer

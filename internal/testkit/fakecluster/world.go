@@ -68,6 +68,8 @@ type World struct {
 	Swarm      *Swarm
 	// SafetySnapshot names the latest snapshot that kcl has taken before an operation, whether or not it still exists.
 	SafetySnapshot string
+	// Daemons holds, by unit, what starts a process that is real code and no model. It returns what stops that process.
+	Daemons map[string]func(*Server) (stop func())
 
 	snapshots *snapshots
 	verified  map[login]bool
@@ -87,6 +89,7 @@ type Server struct {
 	kubelet    *kubelet
 	staticPods map[string]*staticPod
 	docker     *dockerd
+	daemons    map[string]func()
 }
 
 // New returns a world with no servers.
@@ -219,6 +222,9 @@ func (w software) StartService(m *fakehost.Machine, unit string) (ready bool, er
 	case DockerUnit:
 		s.docker = newDockerd(s)
 	}
+	if start := w.Daemons[unit]; start != nil {
+		s.daemons[unit] = start(s)
+	}
 	// A download installs binaries that hold nothing but their version.
 	if component, found := strings.CutPrefix(strings.TrimSuffix(unit, ".service"), "kcl-download@"); found {
 		env := "/etc/kcl/components/" + component + ".env"
@@ -239,6 +245,11 @@ func (w software) StopService(m *fakehost.Machine, unit string) {
 		s.kubelet = nil
 	case DockerUnit:
 		s.docker = nil
+	default:
+		if stop := s.daemons[unit]; stop != nil {
+			delete(s.daemons, unit)
+			stop()
+		}
 	}
 }
 
@@ -279,7 +290,7 @@ func (h hypervisor) Start(_ context.Context, server compute.Server) error {
 	w.Lock()
 	defer w.Unlock()
 	port := w.Network.port(func(p compute.Port) bool { return p.ID == server.PortIDs[0] })
-	w.Servers = append(w.Servers, &Server{Machine: machine, ID: server.ID, Address: port.Address, staticPods: map[string]*staticPod{}})
+	w.Servers = append(w.Servers, &Server{Machine: machine, ID: server.ID, Address: port.Address, staticPods: map[string]*staticPod{}, daemons: map[string]func(){}})
 	slices.SortStableFunc(w.Servers, func(a, b *Server) int { return strings.Compare(a.Hostname, b.Hostname) })
 	machine.PowerOn()
 	return nil

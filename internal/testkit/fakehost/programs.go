@@ -56,6 +56,8 @@ func builtIn(name string) Program {
 	case "restart", "reload":
 		verb := map[string]string{"restart": "try-restart", "reload": "try-reload-or-restart"}[name]
 		return func(c Command) error { return c.Machine.Systemd.control(verb, c.Args[0]) }
+	case "adopt":
+		return adopt
 	case "keep_copy":
 		return keepCopy
 	case "holding", "add_key", "remove_key":
@@ -182,6 +184,14 @@ func stat(c Command) (err error) {
 			c.Println(strings.NewReplacer("%n", name, "%s", strconv.FormatInt(info.Size(), 10)).Replace(args[0]))
 		}
 	}
+	return err
+}
+
+// adopt is the function of sync.sh.
+func adopt(c Command) error {
+	mode, err := strconv.ParseUint(c.Args[1], 8, 32)
+	c.Machine.Disk.Write(c.Args[0], fs.FileMode(mode), c.Machine.Disk.Read(c.Args[2]))
+	c.Machine.Disk.Remove(c.Args[2])
 	return err
 }
 

@@ -39,6 +39,8 @@ type clusterFile struct {
 	version, endpoint string
 	// more holds further keys, each with a comma before it.
 	more string
+	// morePool holds further keys of the workers' pool, likewise.
+	morePool string
 	// flavors holds the control plane's, and the workers'.
 	flavors   [2]string
 	extraSANs []string
@@ -83,9 +85,9 @@ func (f clusterFile) String() string {
 	} else if !f.addons {
 		software += ", addons: {cloudController: false, cinderCSI: false, networkPolicy: false, metricsServer: false}"
 	}
-	return fmt.Sprintf("{name: %s, image: debian-12, %s, controlPlane: {count: %d, flavor: %s}, workers: [{name: default, count: %d, flavor: %s, labels: {tier: %s}}], "+
+	return fmt.Sprintf("{name: %s, image: debian-12, %s, controlPlane: {count: %d, flavor: %s}, workers: [{name: default, count: %d, flavor: %s, labels: {tier: %s}%s}], "+
 		"api: {endpoint: %s, extraSANs: [%s]}, network: {ntp: [%s]}}",
-		clusterName, software+f.more, f.controlPlane, f.flavors[0], f.workers, f.flavors[1], f.label, f.endpoint, strings.Join(f.extraSANs, ", "), strings.Join(f.ntp, ", "))
+		clusterName, software+f.more, f.controlPlane, f.flavors[0], f.workers, f.flavors[1], f.label, f.morePool, f.endpoint, strings.Join(f.extraSANs, ", "), strings.Join(f.ntp, ", "))
 }
 
 func (f clusterFile) document() (clusterfile.Document, error) {

@@ -33,12 +33,16 @@ type monitor struct {
 	served map[string]bool
 	// rotatedCA is set from the first rotation of the CAs on. Until then there is only one of each to trust.
 	rotatedCA bool
+	// hasAgent is set once an agent has started. It may work while a command waits for the lock.
+	hasAgent bool
 }
 
 // watchedRun is what the monitor knows of one command.
 type watchedRun struct {
 	// plan is nil until the user has confirmed it.
-	plan           *plan.Plan
+	plan *plan.Plan
+	// unlocked is set just before the command frees the cluster's lock.
+	unlocked       bool
 	dryRun         bool
 	maxUnavailable int
 	// file is the cluster's file when the command began, and cordoned names the nodes that were cordoned then.
@@ -53,6 +57,18 @@ type watchedRun struct {
 
 func (m *monitor) is(operations ...string) bool {
 	return m.run != nil && m.run.plan != nil && slices.Contains(operations, m.run.plan.Operation)
+}
+
+// holdsLock reports whether a person's command is certain to hold the cluster's lock.
+func (m *monitor) holdsLock() bool { return m.run != nil && m.run.plan != nil && !m.run.unlocked }
+
+// commandActs reports whether the changes that happen now are those of a person's command.
+func (m *monitor) commandActs() bool { return m.holdsLock() || m.run != nil && !m.hasAgent }
+
+func (m *monitor) unlock() {
+	m.world.Lock()
+	defer m.world.Unlock()
+	m.run.unlocked = true
 }
 
 func (m *monitor) begin(run *watchedRun) {
@@ -90,7 +106,7 @@ func (m *monitor) Unsupported(what string) { m.violation("the fakes do not suppo
 
 // Changed implements fakecluster.Observer.
 func (m *monitor) Changed() {
-	byKcl := m.run != nil && !m.meddling && !m.is(plan.Create, plan.Delete, plan.Restore, plan.Stop, plan.Start)
+	byKcl := m.commandActs() && !m.meddling && !m.is(plan.Create, plan.Delete, plan.Restore, plan.Stop, plan.Start)
 	m.checkPowerOrder()
 	m.checkTrust()
 	m.checkQuorums(byKcl)
@@ -222,7 +238,7 @@ func (m *monitor) checkOthersAreUp(n fakecluster.Node, nodes []fakecluster.Node)
 
 // Destroying implements fakecluster.Observer.
 func (m *monitor) Destroying(s *fakecluster.Server, what fakecluster.Loss) {
-	if m.run == nil || m.is(plan.Delete) {
+	if !m.commandActs() || m.is(plan.Delete) {
 		return
 	}
 	if !m.planned(s, what) {

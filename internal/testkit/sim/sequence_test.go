@@ -274,6 +274,7 @@ func (q *sequence) execute(ctx context.Context, c command, p *process) error {
 		return err
 	}
 	defer op.Close()
+	defer q.site.monitor.unlock()
 	for _, change := range op.Plan.Changes {
 		q.note("  %s %s: %s", change.Sign, change.Subject, change.Text)
 	}

@@ -11,6 +11,7 @@ import (
 	"path/filepath"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"example.com/kcl/internal/connect"
@@ -26,6 +27,8 @@ const (
 	clusterName = "demo"
 	// cloudURL is never resolved, since its requests go straight to the handler.
 	cloudURL = "http://cloud.invalid"
+	// instanceQuota is more than any random sequence needs.
+	instanceQuota = 12
 )
 
 // site is a cloud with fake servers, and a user's machine.
@@ -40,6 +43,9 @@ type site struct {
 	notes history
 	// forbidden, if set, selects the requests that the cloud's policy refuses.
 	forbidden func(*http.Request) bool
+	// outage is set while the cloud's APIs answer nothing.
+	outage atomic.Bool
+	agents *agents
 }
 
 func newSite(dir string, log *history, profiles []string) (*site, error) {
@@ -50,8 +56,8 @@ func newSite(dir string, log *history, profiles []string) (*site, error) {
 	s := &site{home: state.Home(filepath.Join(dir, "state"))}
 	s.monitor = &monitor{history: log, home: s.home}
 	s.world = fakecluster.New(s.monitor)
-	s.monitor.world = s.world
-	options.Driver, options.HostsPerZone, options.Quota = s.world.Driver(), 8, map[string]int{"instances": -1, "cores": -1, "ram": -1}
+	s.monitor.world, s.agents = s.world, newAgents(s, dir)
+	options.Driver, options.HostsPerZone, options.Quota = s.world.Driver(), 8, map[string]int{"instances": instanceQuota, "cores": -1, "ram": -1}
 	s.cloud = api.New(options)
 	s.variables = map[string]string{"OS_CLIENT_CONFIG_FILE": filepath.Join(dir, "clouds.yaml"), "OS_CLOUD": api.MemberCloud}
 	clouds, err := s.cloud.CloudsYAML(cloudURL, nil)
@@ -101,6 +107,8 @@ func (s *site) deleteInCloud(kind, id string) error {
 // process is one run of kcl.
 type process struct {
 	site *site
+	// on is the server of an agent, and nil for the user's machine.
+	on *fakecluster.Server
 	// connections carries all of the process's connections to servers.
 	connections fakehost.Socket
 	cancel      context.CancelFunc
@@ -118,13 +126,13 @@ func (p *process) env() session.Env {
 	return session.Env{
 		Home: s.home, Getenv: func(name string) string { return s.variables[name] }, Log: slog.New(slog.DiscardHandler),
 		Selectors: []session.Selector{{Kind: session.ByName, Value: clusterName}}, Logins: session.NewKeyring(s.home), Transport: p,
-		NewSigningKey: sharedSigningKey, Note: func(message string) { s.notes.note("%s", message) },
+		Executable: fakeExecutable, NewSigningKey: sharedSigningKey, Note: func(message string) { s.notes.note("%s", message) },
 		Drivers: connect.Drivers{Dial: p.dial, NewHost: fakehost.NewHost, Etcd: s.world.Etcd.Connect},
 	}
 }
 
 func (p *process) dial(ctx context.Context, address string) (net.Conn, error) {
-	socket, err := p.site.world.Network.Dial(ctx, address)
+	socket, err := p.connect(ctx, address)
 	if err != nil {
 		return nil, err
 	}
@@ -132,6 +140,15 @@ func (p *process) dial(ctx context.Context, address string) (net.Conn, error) {
 		return nil, errKilled
 	}
 	return socket, nil
+}
+
+func (p *process) connect(ctx context.Context, address string) (*fakehost.Socket, error) {
+	if p.on == nil {
+		return p.site.world.Network.Dial(ctx, address)
+	}
+	conn, err := p.site.world.Network.DialFrom(p.on, address)
+	socket, _ := conn.(*fakehost.Socket)
+	return socket, err
 }
 
 // RoundTrip calls the cloud's handler. A process that is killed by its request gets no reply.
@@ -143,13 +160,18 @@ func (p *process) RoundTrip(request *http.Request) (*http.Response, error) {
 	if !p.connections.Open() {
 		return nil, errKilled
 	}
-	reply := httptest.NewRecorder()
-	if p.site.forbidden != nil && p.site.forbidden(request) {
+	reply, writes := httptest.NewRecorder(), request.Method != http.MethodGet && !strings.HasSuffix(request.URL.Path, "/auth/tokens")
+	switch {
+	case p.site.outage.Load():
+		reply.WriteHeader(http.StatusServiceUnavailable)
+	case p.site.forbidden != nil && p.site.forbidden(request):
 		reply.WriteHeader(http.StatusForbidden)
-	} else {
+	case p.on != nil:
+		p.site.agents.request(p, request, writes, func() { p.site.cloud.ServeHTTP(reply, request) })
+	default:
 		p.site.cloud.ServeHTTP(reply, request)
 	}
-	if request.Method != http.MethodGet && !strings.HasSuffix(request.URL.Path, "/auth/tokens") {
+	if writes && p.on == nil {
 		p.site.world.Lock()
 		p.site.monitor.cloudChanged(request)
 		p.site.world.Unlock()

@@ -88,6 +88,15 @@ func (b *clusterBoard) panels(f frame) []panel {
 			rows: func(width, count int) []string { return b.certificateRows(f, width, count) },
 		},
 	}
+	if b.Agent != nil {
+		agent := panel{
+			title: "Agent", note: f.Faint.Render(report.Clean(b.Agent.String())), wants: min(max(len(b.Agent.Events), 1), maxAgentRows),
+			rows: func(_, count int) []string { return b.agentRows(f, count) },
+		}
+		if panels = slices.Insert(panels, 1, agent); !f.wide {
+			panels = panels[:3]
+		}
+	}
 	if causes := b.Conditions.Causes(); len(causes) > 0 {
 		if !f.wide {
 			// A small screen has room for three panels, so the faults take the place of the certificates.
@@ -99,6 +108,21 @@ func (b *clusterBoard) panels(f frame) []panel {
 		})
 	}
 	return panels
+}
+
+const maxAgentRows = 4
+
+// agentRows shows the agent's events, the newest first.
+func (b *clusterBoard) agentRows(f frame, count int) (rows []string) {
+	for _, e := range slices.Backward(b.Agent.Events) {
+		if len(rows) < count {
+			rows = append(rows, f.Faint.Render(e.Time.Local().Format(time.TimeOnly))+" "+report.Clean(e.Message))
+		}
+	}
+	if len(rows) == 0 {
+		return []string{f.Faint.Render("Nothing has happened yet.")}
+	}
+	return rows
 }
 
 // causeRows gives each root cause a row, and wraps long reasons into the rows that are left.

@@ -93,6 +93,15 @@ func dashboard(width, height int) (*screen, *clusterBoard) {
 	return withLines(s), b
 }
 
+func dashboardWithAgent(width, height int) (*screen, *clusterBoard) {
+	s, b := dashboard(width, height)
+	b.Agent = &health.AgentStatus{Leading: true, AgentReport: health.AgentReport{Leader: "node-0", Activity: "repairing node-1", Events: []health.AgentEvent{
+		{Time: at(0), Reason: "Scaled", Message: "Pool batch now has 2 nodes."},
+		{Time: at(10), Reason: "Repairing", Message: "Repairing node-1, as its server is SHUTOFF."},
+	}}}
+	return s, b
+}
+
 // unhealthyDashboard has two faults, and a symptom that it must not show.
 func unhealthyDashboard(width, height int) (*screen, *clusterBoard) {
 	s, b := dashboard(width, height)
@@ -130,25 +139,27 @@ func TestGoldenViews(t *testing.T) {
 	light := first(midRun(3, 80, 24))
 	light.theme = look.NewTheme(false)
 	for name, view := range map[string]string{
-		"run-80x24":        first(midRun(3, 80, 24)).text(),
-		"run-200x60":       first(midRun(3, 200, 60)).text(),
-		"run-500-nodes":    first(midRun(500, 80, 24)).text(),
-		"zoom":             first(midRun(3, 80, 24)).typed("z", "tab").text(),
-		"wrap":             first(midRun(3, 80, 24)).typed("w").text(),
-		"help":             first(midRun(3, 80, 24)).typed("?").text(),
-		"colours-dark":     first(midRun(3, 80, 24)).View().Content,
-		"colours-light":    light.View().Content,
-		"dashboard-80x24":  first(dashboard(80, 24)).text(),
-		"dashboard-200x60": first(dashboard(200, 60)).text(),
-		"unhealthy-80x24":  first(unhealthyDashboard(80, 24)).text(),
-		"unhealthy-140x30": first(unhealthyDashboard(140, 30)).text(),
+		"run-80x24":              first(midRun(3, 80, 24)).text(),
+		"run-200x60":             first(midRun(3, 200, 60)).text(),
+		"run-500-nodes":          first(midRun(500, 80, 24)).text(),
+		"zoom":                   first(midRun(3, 80, 24)).typed("z", "tab").text(),
+		"wrap":                   first(midRun(3, 80, 24)).typed("w").text(),
+		"help":                   first(midRun(3, 80, 24)).typed("?").text(),
+		"colours-dark":           first(midRun(3, 80, 24)).View().Content,
+		"colours-light":          light.View().Content,
+		"dashboard-80x24":        first(dashboard(80, 24)).text(),
+		"dashboard-agent-80x24":  first(dashboardWithAgent(80, 24)).text(),
+		"dashboard-agent-140x40": first(dashboardWithAgent(140, 40)).text(),
+		"dashboard-200x60":       first(dashboard(200, 60)).text(),
+		"unhealthy-80x24":        first(unhealthyDashboard(80, 24)).text(),
+		"unhealthy-140x30":       first(unhealthyDashboard(140, 30)).text(),
 	} {
 		t.Run(name, func(t *testing.T) { golden.RequireEqual(t, view) })
 	}
 }
 
 func TestEverySizeIsFilledExactly(t *testing.T) {
-	for _, s := range []*screen{first(midRun(3, 1, 1)), first(midRun(60, 1, 1)).typed("left", "/"), first(dashboard(1, 1)), first(unhealthyDashboard(1, 1)), newScreen(&runBoard{}, nil, nil)} {
+	for _, s := range []*screen{first(midRun(3, 1, 1)), first(midRun(60, 1, 1)).typed("left", "/"), first(dashboard(1, 1)), first(unhealthyDashboard(1, 1)), first(dashboardWithAgent(1, 1)), newScreen(&runBoard{}, nil, nil)} {
 		for width := 0; width < 210; width += 13 {
 			for height := 0; height < 64; height += 4 {
 				s.Update(tea.WindowSizeMsg{Width: width, Height: height})
