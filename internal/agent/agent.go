@@ -7,6 +7,7 @@ package agent
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"io/fs"
 	"log/slog"
@@ -63,7 +64,9 @@ func Run(ctx context.Context, config Config) error {
 		if text := fmt.Sprint(err); err != nil && text != last {
 			config.Journal.Warn(text, "fix", failure.Describe(err).Fix)
 		}
-		last = fmt.Sprint(err)
+		if last = fmt.Sprint(err); errors.Is(err, errResigned) {
+			_ = backoff.Sleep(ctx, leaseDuration) // The loop ends with ctx.
+		}
 	}
 	return nil
 }

@@ -3,6 +3,7 @@ package agent
 import (
 	"cmp"
 	"context"
+	"errors"
 	"time"
 
 	"example.com/kcl/internal/addons"
@@ -21,7 +22,11 @@ const (
 	tick = 3 * time.Second
 	// labelInterval is that at which it checks that its Node alone has the leader's label.
 	labelInterval = 30 * time.Second
+	// resignAfter is how long a leader that can do nothing keeps the Lease.
+	resignAfter = 3 * time.Minute
 )
+
+var errResigned = errors.New("this agent can do nothing, so it lets another one try")
 
 // leader is an agent for as long as it holds the Lease.
 type leader struct {
@@ -38,10 +43,12 @@ type leader struct {
 
 	pausedBy   string
 	labelledAt time.Time
+	// workedAt is when the agent last had no problem.
+	workedAt time.Time
 }
 
 func newLeader(config Config, source *nodeState, counters *metrics) *leader {
-	l := &leader{config: config, source: source, metrics: counters}
+	l := &leader{config: config, source: source, metrics: counters, workedAt: time.Now()}
 	l.recorder = &recorder{config: config, source: source, metrics: counters, warned: map[health.AgentEvent]time.Time{}}
 	l.scaler, l.repairer = &scaler{leader: l, retries: map[string]*retry{}}, &repairer{leader: l}
 	l.groups = nodegroups.New(l.scaler.mayRemove)
@@ -56,7 +63,7 @@ func (l *leader) run(ctx context.Context) error {
 		return err
 	}
 	l.pausedBy = former.PausedBy
-	l.recorder.report = health.AgentReport{Leader: l.config.Node, Version: executable.Version(), Events: former.Events, Repairs: former.Repairs}
+	l.recorder.report = health.AgentReport{Leader: l.config.Node, Version: executable.Version(), Events: former.Events, Repairs: former.Repairs, LocalData: former.LocalData}
 	l.groups.Update(latest.store, nodegroups.HoldAll)
 	stop, err := l.serveAutoscaler()
 	if err != nil {
@@ -68,10 +75,13 @@ func (l *leader) run(ctx context.Context) error {
 	l.recorder.notef("LeaderElected", "", "The agent on %s leads.", l.config.Node)
 
 	for {
-		if latest, mayWork := l.observe(ctx); mayWork && !l.scaler.work(ctx, latest) {
+		latest, mayWork := l.observe(ctx)
+		if l.repairer.look(ctx, latest); mayWork && !l.scaler.work(ctx, latest) {
 			l.repairer.work(ctx, latest)
 		}
-		l.recorder.flush(ctx)
+		if l.recorder.flush(ctx); l.shouldResign(latest) {
+			return errResigned
+		}
 		select {
 		case <-ctx.Done():
 			return nil
@@ -79,6 +89,15 @@ func (l *leader) run(ctx context.Context) error {
 		case <-time.After(tick):
 		}
 	}
+}
+
+// shouldResign is true once for each version of the state. Another node may have a later copy, with a newer credential, or a newer binary.
+func (l *leader) shouldResign(latest snapshot) bool {
+	if latest.store.Cluster().Spec.ControlPlane.Count == 1 || time.Since(l.workedAt) < resignAfter || l.source.resignedAt == latest.version {
+		return false
+	}
+	l.source.resignedAt = latest.version
+	return true
 }
 
 func (l *leader) serveAutoscaler() (stop func(), err error) {
@@ -110,7 +129,9 @@ func (l *leader) observe(ctx context.Context) (_ snapshot, mayWork bool) {
 		return latest, false
 	}
 	var text, fix string
-	if problem != nil {
+	if problem == nil {
+		l.workedAt = time.Now()
+	} else {
 		l.recorder.warnf("Blocked", "", "The agent can do nothing: %s", explain(problem))
 		text, fix = l.recorder.clean(problem.Error()), failure.Describe(problem).Fix
 	}

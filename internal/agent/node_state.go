@@ -7,6 +7,7 @@ import (
 	"net/netip"
 	"os"
 	"path"
+	"slices"
 	"strings"
 	"sync"
 	"time"
@@ -29,6 +30,8 @@ const updateFix = "Run `kcl apply` with the cluster's file, which updates the ag
 // nodeState follows the copy of the cluster's state on the agent's node.
 type nodeState struct {
 	config Config
+	// resignedAt is the version with which this agent has last given up the Lease. Only the leader uses it.
+	resignedAt state.Version
 
 	mu      sync.Mutex
 	version string
@@ -147,6 +150,10 @@ func checkNobodyIsBusy(record state.Cluster) error {
 		return failure.Refuse("Run its `kcl create` again.", "the create has not finished")
 	case record.PreviousFiles != nil || record.PreviousAccess != nil:
 		return failure.Refuse("If it is no longer running, run it again.", "a `kcl apply` has not finished")
+	case slices.ContainsFunc(record.Nodes().Members, func(m state.Member) bool { return m.RebootDue }):
+		return failure.Refuse("If it is no longer running, run it again.", "a `kcl reboot` has not finished")
+	case record.Rotation.IsUnderWay():
+		return failure.Refuse("If it is no longer running, run it again. `kcl status` names it.", "a `kcl rotate` has not finished")
 	case record.Nodes().Command == state.AgentCommand && !rollout.IsRestoring(record.Restore):
 		return nil
 	}

@@ -79,7 +79,8 @@ func (l *leader) execute(ctx context.Context, op *operation.Operation, activity 
 		if l.readPause(ctx, latest) == nil && l.pausedBy != "" && op.Plan.Operation == plan.Repair {
 			stop()
 		}
-		l.groups.Update(op.Store, l.hold(nil))
+		l.groups.Update(op.Store, l.hold(checkNobodyIsBusy(op.Store.Cluster())))
+		l.repairer.look(ctx, latest)
 		l.publishSizes()
 		l.recorder.flush(ctx)
 	}

@@ -96,6 +96,11 @@ func (r *recorder) edit(edit func(*health.AgentReport)) health.AgentReport {
 	return report
 }
 
+// localData returns the report's LocalData, which is replaced and never modified.
+func (r *recorder) localData() map[string]string {
+	return r.edit(func(*health.AgentReport) {}).LocalData
+}
+
 // recentRepairs returns the times at which the last hour's repairs began.
 func (r *recorder) recentRepairs() []time.Time {
 	return r.edit(func(report *health.AgentReport) {

@@ -34,18 +34,27 @@ type repairer struct {
 	*leader
 	policy   autorepair.Policy
 	listedAt time.Time
+	// fresh holds the Nodes of a listing on which no decision has been made yet.
+	fresh map[string]autorepair.Node
+}
+
+// look lists the Nodes if that is due. It also runs while the agent is paused or busy, so that no local data goes unseen.
+func (r *repairer) look(ctx context.Context, latest snapshot) {
+	if time.Since(r.listedAt) < nodeInterval {
+		return
+	}
+	var err error
+	if r.fresh, err = listNodes(ctx, latest.api); err == nil {
+		r.listedAt = time.Now()
+		r.rememberLocalData(ctx, latest, r.fresh)
+	}
 }
 
 func (r *repairer) work(ctx context.Context, latest snapshot) {
-	record := latest.store.Cluster()
-	if !record.Spec.AutoRepair || time.Since(r.listedAt) < nodeInterval {
+	record, nodes := latest.store.Cluster(), r.fresh
+	if r.fresh = nil; !record.Spec.AutoRepair || nodes == nil {
 		return
 	}
-	nodes, err := listNodes(ctx, latest.api)
-	if err != nil {
-		return
-	}
-	r.listedAt = time.Now()
 	decision := r.policy.Decide(time.Now(), record, nodes, r.recorder.recentRepairs())
 	r.metrics.nodesDown.Set(float64(decision.Down))
 	for _, name := range slices.Sorted(maps.Keys(decision.Declined)) {
@@ -109,28 +118,7 @@ func (r *repairer) mayReplace(ctx context.Context, n inventory.Node) error {
 	if found != nil && autorepair.NodeOf(found).Hold != "" {
 		return failure.Refuse("`kcl replace "+n.Name+"` replaces it.", "it is not replaced, as %s", autorepair.NodeOf(found).Hold)
 	}
-	return checkNoLocalData(ctx, latest.api, n, true)
-}
-
-// checkNoLocalData refuses a node whose deletion would lose users' data.
-func checkNoLocalData(ctx context.Context, api *kubeapi.Client, n inventory.Node, countHostPaths bool) error {
-	data, err := api.NodeData(ctx, n.Server)
-	var held []string
-	for _, v := range data.Volumes {
-		held = append(held, "the PersistentVolume "+v.Name)
-	}
-	for _, name := range slices.Sorted(maps.Keys(n.Record().Resources.Volumes)) {
-		if !n.Record().Resources.Volumes[name].System {
-			held = append(held, "the volume "+name)
-		}
-	}
-	if countHostPaths && len(data.HostPaths) > 0 {
-		held = append(held, "the hostPath "+data.HostPaths[0])
-	}
-	if err != nil || len(held) == 0 {
-		return err
-	}
-	return failure.Refuse("If that may be lost, run `kcl replace "+n.Name+"`.", "it has local data, in %s", held[0])
+	return r.checkNoLocalData(ctx, n, true)
 }
 
 // listNodes returns every Node, by name.

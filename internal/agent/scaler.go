@@ -5,8 +5,10 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 
+	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"example.com/kcl/internal/agent/autorepair"
@@ -64,6 +66,7 @@ func isUnfinished(record state.Cluster, pool spec.Pool) bool {
 
 func (s *scaler) resize(ctx context.Context, latest snapshot, request nodegroups.Request) (ran bool) {
 	op, err := s.plan(ctx, latest, request.Remove, func(ctx context.Context, env session.Env, target operation.Target) (*operation.Operation, error) {
+		target.Admit = func(store *state.Store) error { return cmp.Or(admit(store), s.recheckRemovals(ctx, store, request)) }
 		return scale.Resize(ctx, env, target, request.Pool, request.Add)
 	})
 	if err != nil {
@@ -75,7 +78,7 @@ func (s *scaler) resize(ctx context.Context, latest snapshot, request nodegroups
 	s.recorder.notef("Scaling", "", "Resizing pool %s: %s.", request.Pool, changes)
 	switch err = s.execute(ctx, op, "resizing pool "+request.Pool); {
 	case err == nil:
-		*s.retries[request.Pool] = retry{}
+		s.succeeded(op.Store.Cluster(), request.Pool)
 		s.recorder.notef("Scaled", "", "Pool %s now has %s.", request.Pool, countNodes(len(nodesOf(op.Store, request.Pool))))
 	case ctx.Err() == nil:
 		s.recorder.warnf("ScaleFailed", "", "Could not resize pool %s (%s): %s", request.Pool, changes, explain(err))
@@ -86,10 +89,37 @@ func (s *scaler) resize(ctx context.Context, latest snapshot, request nodegroups
 	return true
 }
 
+// succeeded ends a pool's back-off, unless the pool would be due again at once.
+func (s *scaler) succeeded(record state.Cluster, pool string) {
+	if slices.ContainsFunc(record.Spec.Workers, func(p spec.Pool) bool { return p.Name == pool && isUnfinished(record, p) }) {
+		s.retries[pool].failed()
+	} else {
+		*s.retries[pool] = retry{}
+	}
+}
+
+var errRequestChanged = failure.Refuse("", "a node must stay after all")
+
+// recheckRemovals drops from a request the nodes that have been put to use again while it waited.
+func (s *scaler) recheckRemovals(ctx context.Context, store *state.Store, request nodegroups.Request) (err error) {
+	for _, n := range nodesOf(store, request.Pool) {
+		if !slices.Contains(request.Remove, n.Name) || n.Member.Stage == state.Leaving {
+			continue
+		}
+		if refusal := s.mayRemove(ctx, n); failure.Is(refusal, failure.Refused) {
+			s.groups.Take(nodegroups.Request{Pool: request.Pool, Remove: []string{n.Name}}, store)
+			err = errRequestChanged
+		} else if refusal != nil {
+			return refusal
+		}
+	}
+	return err
+}
+
 // declined handles a request for which no operation could be planned.
 func (s *scaler) declined(ctx context.Context, latest snapshot, request nodegroups.Request, err error) {
 	switch quota, isQuota := errors.AsType[*reconcile.QuotaError](err); {
-	case ctx.Err() != nil:
+	case ctx.Err() != nil, errors.Is(err, errRequestChanged):
 	case mustWait(latest, err):
 		s.recorder.warnf("Waiting", "", "Pool %s is not resized yet: %s", request.Pool, explainWait(err))
 		s.retries[request.Pool].wait()
@@ -117,7 +147,7 @@ func (s *scaler) giveUpOnJoins(ctx context.Context, store *state.Store, poolName
 			spare = pool.Count - pool.Autoscale.Min
 		}
 	}
-	joining := inventory.Where(nodesOf(store, poolName), inventory.Node.IsJoining)
+	joining := inventory.Where(nodesOf(store, poolName), func(n inventory.Node) bool { return n.IsJoining() && !n.Member.Picked })
 	if spare == 0 || len(joining) == 0 {
 		return false
 	}
@@ -163,19 +193,23 @@ func (s *scaler) mayRemove(ctx context.Context, n inventory.Node) error {
 	found, err := latest.api.Node(ctx, n.Server)
 	switch {
 	case err != nil:
+	case found != nil && autorepair.NodeOf(found).Ready && !slices.ContainsFunc(found.Spec.Taints, isDeletionTaint):
+		err = failure.Refuse("", "it is in service, and the autoscaler has not tainted it for deletion")
 	case found != nil && autorepair.NodeOf(found).Ready:
 		// The autoscaler has its own rule for hostPath, and has evicted those pods by now.
-		err = checkNoLocalData(ctx, latest.api, n, false)
+		err = s.checkNoLocalData(ctx, n, false)
 	case found != nil && metav1.HasAnnotation(found.ObjectMeta, autorepair.Annotation):
 		err = failure.Refuse("Remove the annotation if the node may go.", "it is down and has the annotation %s", autorepair.Annotation)
 	default:
-		err = checkNoLocalData(ctx, latest.api, n, true)
+		err = s.checkNoLocalData(ctx, n, true)
 	}
 	if err != nil {
 		s.recorder.warnf("ScaleDeclined", n.Name, "%s is not removed: %s", n.Name, explain(err))
 	}
 	return err
 }
+
+func isDeletionTaint(t corev1.Taint) bool { return t.Key == externalgrpc.DeletionTaint }
 
 func nodesOf(store state.Reader, pool string) []inventory.Node {
 	return inventory.Where(inventory.Nodes(store), func(n inventory.Node) bool { return n.Pool == pool })

@@ -25,6 +25,8 @@ type AgentReport struct {
 	Events []AgentEvent `json:"events,omitempty"`
 	// Repairs holds the times at which the last hour's repairs began, so that the limit outlives a change of leader.
 	Repairs []time.Time `json:"repairs,omitempty"`
+	// LocalData holds, by name, what each worker that is down held when it went down. Kubernetes soon evicts the pods that show it.
+	LocalData map[string]string `json:"localData,omitempty"`
 }
 
 // AgentEvent is one thing that the agent has done, or has declined to do.

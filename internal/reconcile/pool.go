@@ -8,6 +8,7 @@ import (
 	"example.com/kcl/internal/inventory"
 	"example.com/kcl/internal/maintenance"
 	"example.com/kcl/internal/operation"
+	"example.com/kcl/internal/state"
 )
 
 // Pool is Nodes for an operation of the agent. It contacts only the control plane, the holders of snapshots and the
@@ -38,5 +39,11 @@ func finishPool(t *maintenance.Task) {
 		checkpoint.Copy().After(taken)
 	}).Phase = operation.PhaseSettle
 	tidy(t)
+	// The end of a rollout does this only once every pool is finished.
+	t.Steps.Then(maintenance.InventoryStep(t.Store, "the pool's remaining nodes stay", func(nodeList *state.Inventory) {
+		for i, m := range nodeList.Members {
+			nodeList.Members[i].Picked = m.Picked && m.Pool != t.Options.OnlyPool
+		}
+	}))
 	t.Steps.VerifyNewNodes()
 }

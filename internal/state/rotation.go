@@ -92,3 +92,8 @@ func EncryptionRound(r *Rotation) *Round { return &r.EncryptionKey }
 
 // In returns the selected round of a cluster.
 func (of RoundOf) In(store *Store) Round { return *of(new(store.Cluster().Rotation)) }
+
+// IsUnderWay reports whether any rotation has begun and not finished.
+func (r Rotation) IsUnderWay() bool {
+	return r.Credential.ID+r.Certs.ID+r.SSH.ID+r.CloudCA.ID+r.EncryptionKey.ID+r.CA.ID != ""
+}

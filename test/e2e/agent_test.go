@@ -110,6 +110,7 @@ func (c unattended) resizesAPool(t *testing.T) {
 	c.consistsOf(t, []int{0}, 2, 3, 4)
 	c.kcl(t, "apply", "-f", "spec.yaml", "--dry-run", "--exit-code").is(t, 0, "Nothing to change.")
 
+	c.kubectl(t, "taint", "nodes", "-l", "tier=batch", externalgrpc.DeletionTaint+":NoSchedule").ok(t)
 	must(0, autoscaler.Delete(running...))
 	c.awaitEvent(t, "Pool batch now has 0 nodes.")
 	if size := must(autoscaler.TargetSize()); size != 0 {

@@ -129,3 +129,6 @@ type GPULabel struct {
 	message
 	Label string `protobuf:"bytes,1,opt,name=label,proto3"`
 }
+
+// DeletionTaint is on a Node from when the autoscaler begins to drain it. It removes the taint if it changes its mind.
+const DeletionTaint = "ToBeDeletedByClusterAutoscaler"

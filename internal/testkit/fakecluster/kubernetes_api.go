@@ -150,7 +150,7 @@ func (a kubeAPI) read(r kubeRequest) (int, any) {
 		items = append(items, selectPods(r, nodes)...)
 	}
 	for _, key := range r.data.list(path.Join("/", r.namespace, r.resource) + "/" + r.name) {
-		if r.name == "" && r.resource != "pods" && r.selects(r.data.objects[key]) || key == r.key {
+		if r.name == "" && r.selects(r.data.objects[key]) || key == r.key {
 			items = append(items, r.typed(withStatus(r, key, nodes)))
 		}
 	}
@@ -165,8 +165,11 @@ func (a kubeAPI) read(r kubeRequest) (int, any) {
 	return http.StatusOK, items[0]
 }
 
-// selects applies the request's label selector.
+// selects applies the request's label selector, and its selection of pods by their node.
 func (r kubeRequest) selects(o object) bool {
+	if node, byNode := strings.CutPrefix(r.http.URL.Query().Get("fieldSelector"), "spec.nodeName="); byNode && node != field[string](o, "spec", "nodeName") {
+		return false
+	}
 	has := labels.Set{}
 	for name, value := range field[object](o, "metadata", "labels") {
 		has[name], _ = value.(string)

@@ -13,27 +13,41 @@ import (
 	"example.com/kcl/internal/session"
 )
 
+// leaderMisses runs a command, and then gives the leader's node the copy of the state that it had before.
+func (q *sequence) leaderMisses(c command) {
+	a, old := q.site.agents, map[string]string{}
+	a.locked(func() {
+		for _, name := range []string{path.Join(node.CopyDir, node.CopyFile), node.CopyDir + node.VersionSuffix} {
+			old[name] = a.leader.on.Disk.Read(name)
+		}
+	})
+	q.finish(c, false)
+	a.locked(func() {
+		for name, text := range old {
+			a.leader.on.Disk.Write(name, 0o644, text)
+		}
+	})
+}
+
 func TestALeaderThatHasMissedAnOperationUpdatesItsCopyOfTheState(t *testing.T) {
 	withAgent(t, 1, 3, 1, func(q *sequence) {
-		a, old := q.site.agents, map[string]string{}
-		a.locked(func() {
-			for _, name := range []string{path.Join(node.CopyDir, node.CopyFile), node.CopyDir + node.VersionSuffix} {
-				old[name] = a.leader.on.Disk.Read(name)
-			}
-		})
-		q.finish(replaceCommand("node-3"), false)
-		a.locked(func() {
-			for name, text := range old {
-				a.leader.on.Disk.Write(name, 0o644, text)
-			}
-		})
+		q.leaderMisses(replaceCommand("node-3"))
 		// The old copy has node-3, which looks down.
 		time.Sleep(3 * time.Minute)
-		if !a.said("was out of date, and has been updated") {
+		if !q.site.agents.said("was out of date, and has been updated") {
 			q.violation("the leader still has the old copy")
 		}
 		q.growTo(2)
 		q.settlesAt(2)
+	})
+}
+
+func TestALeaderThatHasMissedANewCredentialLetsAnotherLead(t *testing.T) {
+	withAgent(t, 1, 3, 0, func(q *sequence) {
+		q.leaderMisses(rotateCommand("credential"))
+		q.growTo(1)
+		q.awaitJournal("lets another one try")
+		q.settlesAt(1)
 	})
 }
 

@@ -8,8 +8,10 @@ import (
 	"testing"
 	"time"
 
+	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
+	coreclient "k8s.io/client-go/kubernetes/typed/core/v1"
 
 	"example.com/kcl/internal/existing"
 	"example.com/kcl/internal/operation"
@@ -187,5 +189,34 @@ func TestANodeThatComesBackAfterAnInterruptedReplacementReturnsToService(t *test
 		})
 		q.settlesAt(2)
 		q.cloudHas(1, "server", "node-1")
+	})
+}
+
+func TestANodeIsSparedForTheHostPathOfAPodThatHasBeenEvictedSince(t *testing.T) {
+	withAgent(t, 1, 1, 2, func(q *sequence) {
+		victim := q.workers()[0]
+		withPods := func(use func(context.Context, coreclient.PodInterface) error) {
+			q.withCluster(func(ctx context.Context, c *existing.Cluster) error {
+				api, err := c.Clients.Kubernetes.EndpointAPI()
+				if err != nil {
+					return err
+				}
+				return use(ctx, api.Core.Pods("default"))
+			})
+		}
+		withPods(func(ctx context.Context, pods coreclient.PodInterface) error {
+			_, err := pods.Create(ctx, &corev1.Pod{ObjectMeta: metav1.ObjectMeta{Name: "db"}, Spec: corev1.PodSpec{
+				NodeName:   victim.Hostname,
+				Volumes:    []corev1.Volume{{Name: "data", VolumeSource: corev1.VolumeSource{HostPath: &corev1.HostPathVolumeSource{Path: "/srv/db"}}}},
+				Containers: []corev1.Container{{Name: "db", VolumeMounts: []corev1.VolumeMount{{Name: "data", MountPath: "/data"}}}},
+			}}, metav1.CreateOptions{})
+			return err
+		})
+		q.site.change(func() { breakDisk(victim) })
+		time.Sleep(40 * time.Second)
+		q.site.change(func() { q.site.world.Kubernetes.DeleteObject("/api/v1/namespaces/default/pods/db") })
+		q.awaitJournal("it has local data, in the hostPath")
+		q.cloudHas(1, "server", "node-1")
+		q.finish(replaceCommand("node-1"), false)
 	})
 }

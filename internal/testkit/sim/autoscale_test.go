@@ -100,6 +100,7 @@ func (q *sequence) shrinkBy(count int) {
 	for _, s := range q.workers()[:count] {
 		q.note("the autoscaler removes %s", s.Hostname)
 		q.site.agents.locked(func() { q.site.agents.unneeded = append(q.site.agents.unneeded, s.ID) })
+		q.patchNode(s, `{"spec": {"taints": [{"key": "`+externalgrpc.DeletionTaint+`", "effect": "NoSchedule"}]}}`)
 		ids = append(ids, "openstack:///"+s.ID)
 	}
 	q.must(q.autoscaler().Delete(ids...))
@@ -200,6 +201,18 @@ func TestTheAgentWaitsForAnInterruptedCommand(t *testing.T) {
 		q.cloudHas(4, "server", clusterName)
 		q.finish(replaceCommand("node-1"), false)
 		q.settlesAt(3)
+	})
+}
+
+func TestARemovalThatHasWaitedIsDroppedIfTheNodeIsInUseAgain(t *testing.T) {
+	withAgent(t, 1, 1, 2, func(q *sequence) {
+		q.site.outage.Store(true)
+		q.shrinkBy(1)
+		q.patchNode(q.workers()[0], `{"spec": {"taints": null}}`)
+		q.site.agents.locked(func() { q.site.agents.unneeded = nil })
+		q.site.outage.Store(false)
+		q.awaitJournal("has not tainted it")
+		q.settlesAt(2)
 	})
 }
 
