@@ -197,7 +197,8 @@ func (a kubeAPI) write(r kubeRequest, body []byte) (int, any) {
 	}
 	o, err := decode(r, body)
 	if r.http.Method == http.MethodPost {
-		if r.resource == "pods" && err == nil {
+		// A pod that a test places on a node keeps running.
+		if r.resource == "pods" && err == nil && field[string](o, "spec", "nodeName") == "" {
 			a.cluster.VolumeTests++
 			o["status"] = object{"phase": map[bool]string{false: "Succeeded", true: "Failed"}[a.cluster.VolumesAreBroken]}
 		}
