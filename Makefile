@@ -53,13 +53,13 @@ golden:
 	go test ./internal/manual -run Stale -update
 	go test ./internal/spec/shape -run Generated -update
 	KCL_TEST_UPDATE=1 go test ./internal/nodeconfig ./internal/converge -run Golden
-	go test ./internal/tui/live ./internal/tui/wizard -run 'Views$$' -update
+	go test ./internal/tui/dashboard ./internal/tui/live ./internal/tui/wizard -run 'Views$$' -update
 
 bench:
 	@scripts/bench.sh $(ONLY)
 
 picture:
-	@KCL_TEST_PICTURE=$(abspath docs/live.svg) scripts/e2e.sh -run TestTerminal
+	@KCL_TEST_PICTURES=$(abspath docs) scripts/e2e.sh -run TestTerminal
 
 $(GOLANGCI):
 	GOBIN=$(abspath $(@D)) CGO_ENABLED=0 go install -trimpath github.com/golangci/golangci-lint/v2/cmd/golangci-lint@$(GOLANGCI_VERSION)

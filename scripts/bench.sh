@@ -50,6 +50,6 @@ for name; do
 		install_terraform
 		scripts/openstack.sh -tags openstack,bench -run '^$' -bench SixNodes -benchtime 1x
 		;;
-	*) echo "There is no benchmark '$name'. See docs/performance.md." >&2 && exit 2 ;;
+	*) echo "There is no benchmark '$name'. See docs/contributing/benchmarks.md." >&2 && exit 2 ;;
 	esac
 done

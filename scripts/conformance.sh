@@ -1,6 +1,6 @@
 #!/bin/sh
 # Runs upstream's conformance and NetworkPolicy tests on a default cluster, in a sandbox
-# that has a network namespace of its own. docs/conformance.md describes FOCUS, KEEP and PROCS.
+# that has a network namespace of its own. docs/contributing/conformance.md describes FOCUS, KEEP and PROCS.
 #
 # Usage: conformance.sh [FLAG OF KCL CREATE]...
 #        conformance.sh down              removes a cluster that was kept

@@ -81,5 +81,5 @@ cat <<'END'
 To remove it all:
 
   bin/kcl delete demo --yes
-  bin/kcl sandbox down            # its build cache stays; see docs/sandbox.md
+  bin/kcl sandbox down            # its build cache stays; see docs/contributing/sandbox.md
 END

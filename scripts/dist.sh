@@ -25,7 +25,7 @@ fi
 
 shared=$work/shared
 mkdir -p "$shared/man" "$shared/completions"
-cp -r README.md CONTRIBUTING.md docs examples "$shared"
+cp -r README.md CHANGELOG.md CONTRIBUTING.md docs examples "$shared"
 go run -trimpath ./internal/manual/mkman "$version" "$shared/man"
 gzip -9n "$shared"/man/*.1
 for shell in bash zsh fish powershell; do

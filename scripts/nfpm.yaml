@@ -12,6 +12,7 @@ contents:
   - {src: kcl, dst: /usr/bin/kcl}
   - {src: man/*, dst: /usr/share/man/man1/}
   - {src: README.md, dst: /usr/share/doc/kcl/README.md}
+  - {src: CHANGELOG.md, dst: /usr/share/doc/kcl/CHANGELOG.md}
   - {src: CONTRIBUTING.md, dst: /usr/share/doc/kcl/CONTRIBUTING.md}
   - {src: docs, dst: /usr/share/doc/kcl/docs, type: tree}
   - {src: examples, dst: /usr/share/doc/kcl/examples, type: tree}

@@ -7,11 +7,11 @@ import (
 	"testing"
 )
 
-// layers lists the packages from the bottom up, as docs/architecture.md does.
+// layers lists the packages from the bottom up, as docs/contributing/architecture.md does.
 // A package imports only those that come before it.
 func layers() []string {
 	return strings.Fields(`
-		failure backoff textfile pki bootstrap redact homedir cloudconf releases parallel
+		failure backoff history textfile pki bootstrap redact homedir cloudconf releases parallel
 		openssh engine health yamlfile download executable vault distro sandbox
 		spec diskimage mirror etcd
 		state cloud install netcfg
@@ -19,7 +19,7 @@ func layers() []string {
 		plan encryption inventory rollout nodeconfig
 		keygen infra orchestrator connect
 		session secrets statesync existing observe tails snapshots status
-		operation removal preflight converge maintenance reconcile
+		operation removal monitor preflight converge maintenance reconcile
 		ops agent report tui cli kcl`)
 }
 

@@ -49,7 +49,7 @@ type Config struct {
 func Run(ctx context.Context, config Config) error {
 	listener, err := config.Listen(config.MetricsAddress)
 	if err != nil {
-		return failure.New(failure.Failed, "could not serve the agent's metrics: %w", err).WithFix("Stop what else listens on %s.", config.MetricsAddress)
+		return failure.New(failure.Failed, "could not serve the agent's metrics: %w", err).WithFix("Stop the other process that listens on %s.", config.MetricsAddress)
 	}
 	counters := newMetrics()
 	server := &http.Server{Handler: counters.handler(), ReadHeaderTimeout: 10 * time.Second}
@@ -87,7 +87,7 @@ func campaign(ctx context.Context, config Config, source *nodeState, counters *m
 			OnStoppedLeading: resign,
 			OnNewLeader: func(node string) {
 				if node != config.Node && node != "" {
-					config.Journal.Info("The agent on " + node + " leads, and this one stands by.")
+					config.Journal.Info("The agent on " + node + " is the leader, and this agent is on standby.")
 				}
 			},
 		},
@@ -100,7 +100,7 @@ func campaign(ctx context.Context, config Config, source *nodeState, counters *m
 	select {
 	case term := <-elected:
 		err = newLeader(config, source, counters).run(term)
-		config.Journal.Info("This agent no longer leads.")
+		config.Journal.Info("This agent is no longer the leader.")
 	case <-ctx.Done():
 	}
 	resign()

@@ -56,7 +56,7 @@ func (l *leader) updateCopy(ctx context.Context, latest snapshot) (snapshot, err
 		return latest, nil
 	}
 	c.retry.failed()
-	problem := failure.New(failure.Failed, "the copy of the state on %s is out of date, and a later one could not be stored there", l.config.Node)
+	problem := failure.New(failure.Failed, "the copy of the state on %s is out of date, and a newer copy could not be stored there", l.config.Node)
 	if err != nil {
 		problem = failure.New(failure.Failed, "the copy of the state on %s is out of date: %w", l.config.Node, err)
 	}

@@ -26,7 +26,7 @@ const (
 	resignAfter = 3 * time.Minute
 )
 
-var errResigned = errors.New("this agent can do nothing, so it lets another one try")
+var errResigned = errors.New("this agent cannot work, so it releases leadership to another agent")
 
 // leader is an agent for as long as it holds the Lease.
 type leader struct {
@@ -72,7 +72,7 @@ func (l *leader) run(ctx context.Context) error {
 	defer stop()
 	l.metrics.leader.Set(1)
 	defer l.metrics.resign()
-	l.recorder.notef("LeaderElected", "", "The agent on %s leads.", l.config.Node)
+	l.recorder.notef("LeaderElected", "", "The agent on %s is the leader.", l.config.Node)
 
 	for {
 		latest, mayWork := l.observe(ctx)
@@ -103,7 +103,7 @@ func (l *leader) shouldResign(latest snapshot) bool {
 func (l *leader) serveAutoscaler() (stop func(), err error) {
 	listener, err := l.config.Listen(addons.AgentAddress)
 	if err != nil {
-		return nil, failure.New(failure.Failed, "could not serve the Cluster Autoscaler: %w", err).WithFix("Stop what else listens on %s.", addons.AgentAddress)
+		return nil, failure.New(failure.Failed, "could not serve the Cluster Autoscaler: %w", err).WithFix("Stop the other process that listens on %s.", addons.AgentAddress)
 	}
 	server := externalgrpc.NewServer(l.groups.Provider(), func() pki.Pair {
 		latest, _ := l.source.current()
@@ -132,7 +132,7 @@ func (l *leader) observe(ctx context.Context) (_ snapshot, mayWork bool) {
 	if problem == nil {
 		l.workedAt = time.Now()
 	} else {
-		l.recorder.warnf("Blocked", "", "The agent can do nothing: %s", explain(problem))
+		l.recorder.warnf("Blocked", "", "The agent cannot work: %s", explain(problem))
 		text, fix = l.recorder.clean(problem.Error()), failure.Describe(problem).Fix
 	}
 	l.recorder.edit(func(report *health.AgentReport) { report.Problem, report.Fix, report.HeldBy = text, fix, l.pausedBy })

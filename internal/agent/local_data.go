@@ -62,5 +62,5 @@ func (l *leader) checkNoLocalData(ctx context.Context, n inventory.Node, isDown 
 	if err != nil || held == "" {
 		return err
 	}
-	return failure.Refuse("If that may be lost, run `kcl replace "+n.Name+"`.", "it has local data, in %s", held)
+	return failure.Refuse("If that data may be lost, run `kcl replace "+n.Name+"`.", "it has local data, in %s", held)
 }

@@ -56,7 +56,7 @@ func logIn(ctx context.Context, config Config, record state.Cluster) (*session.P
 	}
 	switch project, err := env.At(record.Cloud).LogIn(ctx); {
 	case credential.IsDead(err):
-		return nil, failure.Refuse("Run `kcl rotate credential`.", "the cloud refuses its credential: %w", err)
+		return nil, failure.Refuse("Run `kcl rotate credential`.", "the cloud refuses its credential (%w)", err)
 	case err != nil:
 		return nil, failure.New(failure.Failed, "it cannot log in to the cloud: %w", err).
 			WithFix("If the cloud is up, let the control plane reach it. auth-url under addons.cloudConfig.Global gives the nodes another address for Keystone.")

@@ -26,7 +26,7 @@ func newMetrics() *metrics {
 	}
 	return &metrics{
 		registry:  registry,
-		leader:    gauge("kcl_agent_leader", "1 on the agent that leads."),
+		leader:    gauge("kcl_agent_leader", "1 on the agent that is the leader."),
 		paused:    gauge("kcl_agent_paused", "1 while the leader is paused."),
 		blocked:   gauge("kcl_agent_blocked", "1 while the leader cannot log in to the cloud, or is older than the state."),
 		nodesDown: gauge("kcl_agent_nodes_down", "The nodes in service that are not Ready, if autoRepair is on."),

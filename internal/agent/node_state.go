@@ -56,7 +56,7 @@ func (s *nodeState) current() (snapshot, error) {
 	defer s.mu.Unlock()
 	version, err := fs.ReadFile(s.config.Root, strings.TrimPrefix(node.CopyDir+node.VersionSuffix, "/"))
 	if errors.Is(err, fs.ErrNotExist) {
-		return s.latest, failure.New(failure.Failed, "this node has no copy of the cluster's state yet").WithFix("It gets one at the end of the create, or from any operation.")
+		return s.latest, failure.New(failure.Failed, "this node has no copy of the cluster's state yet").WithFix("The node gets a copy when the cluster's creation finishes, or from any operation.")
 	}
 	if err == nil && (string(version) != s.version || time.Since(s.readAt) > clientLifetime) {
 		s.version, s.readAt, s.err = string(version), time.Now(), s.load()
@@ -145,9 +145,9 @@ func checkNotNewer(found state.Copy, record state.Cluster) error {
 func checkNobodyIsBusy(record state.Cluster) error {
 	switch {
 	case !record.Spec.HasAgent():
-		return failure.Refuse(updateFix, "the cluster's file no longer asks for an agent")
+		return failure.Refuse(updateFix, "the cluster's file no longer enables an agent")
 	case !record.IsCreated():
-		return failure.Refuse("Run its `kcl create` again.", "the create has not finished")
+		return failure.Refuse("Run its `kcl create` again.", "the cluster's creation has not finished")
 	case record.PreviousFiles != nil || record.PreviousAccess != nil:
 		return failure.Refuse("If it is no longer running, run it again.", "a `kcl apply` has not finished")
 	case slices.ContainsFunc(record.Nodes().Members, func(m state.Member) bool { return m.RebootDue }):

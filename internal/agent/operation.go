@@ -50,7 +50,7 @@ func (l *leader) plan(ctx context.Context, latest snapshot, nodes []string, buil
 	}
 	if unrequested := op.Plan.Unrequested(); len(unrequested) > 0 {
 		op.Close()
-		return nil, failure.Refuse("Only a person can agree to that, with `kcl scale` or `kcl replace`.", "it would lose %s (%s)", unrequested[0].Subject, unrequested[0].Text)
+		return nil, failure.Refuse("An operator must confirm that, with `kcl scale` or `kcl replace`.", "it would lose %s (%s)", unrequested[0].Subject, unrequested[0].Text)
 	}
 	return op, nil
 }

@@ -61,7 +61,7 @@ func (r *repairer) work(ctx context.Context, latest snapshot) {
 		if name == "" {
 			r.recorder.warnf("RepairDeclined", "", "No node is repaired: %s.", decision.Declined[name])
 		} else {
-			r.recorder.warnf("RepairDeclined", name, "%s is down, and is left alone: %s.", name, decision.Declined[name])
+			r.recorder.warnf("RepairDeclined", name, "%s is down, and is not repaired: %s.", name, decision.Declined[name])
 		}
 	}
 	if decision.Repair != nil {
@@ -81,7 +81,7 @@ func (r *repairer) repair(ctx context.Context, latest snapshot, m state.Member) 
 		return
 	case err != nil:
 		r.policy.Tried(time.Now(), m.Name)
-		r.recorder.warnf("RepairDeclined", m.Name, "%s is down, and is left alone: %s", m.Name, explain(err))
+		r.recorder.warnf("RepairDeclined", m.Name, "%s is down, and is not repaired: %s", m.Name, explain(err))
 		return
 	case len(op.Plan.Changes) == 0:
 		// It has come back meanwhile, or a later state than this node's no longer has it.
@@ -93,7 +93,7 @@ func (r *repairer) repair(ctx context.Context, latest snapshot, m state.Member) 
 	r.recorder.edit(func(report *health.AgentReport) {
 		report.Repairs = append(report.Repairs, time.Now().UTC().Truncate(time.Second))
 	})
-	r.recorder.notef("Repairing", m.Name, "Repairing %s, as %s.", m.Name, op.Plan.Changes[0].Text)
+	r.recorder.notef("Repairing", m.Name, "Repairing %s, because %s.", m.Name, op.Plan.Changes[0].Text)
 	err = r.execute(ctx, op, "repairing "+m.Name)
 	r.policy.Tried(time.Now(), m.Name)
 	switch {
@@ -104,7 +104,7 @@ func (r *repairer) repair(ctx context.Context, latest snapshot, m state.Member) 
 		added := inventory.Where(inventory.Nodes(op.Store), func(n inventory.Node) bool { return latest.store.Cluster().Nodes().Find(n.Name) == nil })
 		r.recorder.notef("Replaced", m.Name, "%s has been replaced with %s.", m.Name, inventory.Summarize(added))
 	default:
-		r.recorder.notef("Repaired", m.Name, "%s is back.", m.Name)
+		r.recorder.notef("Repaired", m.Name, "%s has recovered.", m.Name)
 	}
 }
 
@@ -116,7 +116,7 @@ func (r *repairer) mayReplace(ctx context.Context, n inventory.Node) error {
 		return err
 	}
 	if found != nil && autorepair.NodeOf(found).Hold != "" {
-		return failure.Refuse("`kcl replace "+n.Name+"` replaces it.", "it is not replaced, as %s", autorepair.NodeOf(found).Hold)
+		return failure.Refuse("`kcl replace "+n.Name+"` replaces it.", "it is not replaced, because %s", autorepair.NodeOf(found).Hold)
 	}
 	return r.checkNoLocalData(ctx, n, true)
 }

@@ -98,7 +98,7 @@ func (s *scaler) succeeded(record state.Cluster, pool string) {
 	}
 }
 
-var errRequestChanged = failure.Refuse("", "a node must stay after all")
+var errRequestChanged = failure.Refuse("", "a node must be kept")
 
 // recheckRemovals drops from a request the nodes that have been put to use again while it waited.
 func (s *scaler) recheckRemovals(ctx context.Context, store *state.Store, request nodegroups.Request) (err error) {
@@ -199,7 +199,7 @@ func (s *scaler) mayRemove(ctx context.Context, n inventory.Node) error {
 		// The autoscaler has its own rule for hostPath, and has evicted those pods by now.
 		err = s.checkNoLocalData(ctx, n, false)
 	case found != nil && metav1.HasAnnotation(found.ObjectMeta, autorepair.Annotation):
-		err = failure.Refuse("Remove the annotation if the node may go.", "it is down and has the annotation %s", autorepair.Annotation)
+		err = failure.Refuse("Remove the annotation if the node may be removed.", "it is down and has the annotation %s", autorepair.Annotation)
 	default:
 		err = s.checkNoLocalData(ctx, n, true)
 	}

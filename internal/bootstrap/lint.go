@@ -79,11 +79,11 @@ func (c Config) clashes() (found []Finding) {
 }
 
 func clash(f, other File, cause string) Finding {
-	fix := "Keep to paths that are not among kcl's own."
+	fix := "Use paths that kcl does not write itself."
 	if name, dropIn := f.UnitName(); f.Origin != "" && other.Origin != "" {
 		fix = fmt.Sprintf("Keep one of %s and %s.", other.Origin, f.Origin)
 	} else if name != "" && !dropIn {
-		fix = "Keep to names that are not among kcl's own. To change one of kcl's units, give it dropIns and no content."
+		fix = "Use unit names that kcl does not use itself. To change one of kcl's units, give it dropIns and no content."
 	}
 	return Finding{Origin: cmp.Or(f.Origin, other.Origin), Cause: cause, Fix: fix}
 }

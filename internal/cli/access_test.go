@@ -38,7 +38,7 @@ func TestKubeconfigMergesWithTheCloudDownAndKeepsTheRest(t *testing.T) {
 
 func TestChoosingAmongClusters(t *testing.T) {
 	w := newWorld(t, api.Options{})
-	w.kcl("status").is(t, 2, "there is no cluster here")
+	w.kcl("status").is(t, 2, "there is no cluster on this machine")
 	w.create(minimal).is(t, 0)
 	w.create(strings.Replace(minimal, "demo", "second", 1)).is(t, 0)
 

@@ -82,7 +82,7 @@ func TestVolumesAreKeptUntilAskedForAndBlockNoNewCluster(t *testing.T) {
 	if last.Kind != "kept" || len(last.Keeps) != 1 || last.Keeps[0].ID != fresh || last.Keeps[0].ClusterID != second.id {
 		t.Fatalf("the last line is %+v", last)
 	}
-	w.kcl("delete", "demo", "--yes").is(t, 0, "nothing to remove", fresh, old[0])
+	w.kcl("delete", "demo", "--yes").is(t, 0, "nothing to delete for a cluster", fresh, old[0])
 	w.kcl("delete", "demo", "--yes", "--delete-volumes", "--id", first.id).is(t, 0)
 	w.leaves(w.empty, fresh)
 	w.kcl("delete", "demo", "--yes", "--delete-volumes").is(t, 0)
@@ -114,7 +114,7 @@ func TestDeleteVolumesSparesThoseThatOthersUseOrCopied(t *testing.T) {
 	}).ID
 
 	w.kcl("delete", "demo", "--yes", "--delete-volumes").
-		is(t, 0, "attached to server rescue", "a copy that the cluster did not make", "restored from a backup", "its snapshot "+kept[1])
+		is(t, 0, "attached to server rescue", "a copy that the cluster did not create", "restored from a backup", "its snapshot "+kept[1])
 	w.leaves(w.empty, append(kept, port, foreignServer)...)
 }
 
@@ -141,9 +141,9 @@ func TestDeleteKeepsWhatTheUserBroughtOrShares(t *testing.T) {
 
 	w.loseState()
 	w.kcl("delete", "demo", "--yes").is(t, 0, "older than its load balancer", spare.ID,
-		"another cluster's Service shares it", "used it, and did not make it", "uses it, and is not the cluster's")
+		"another cluster's Service shares it", "used it, and did not create it", "uses it, and is not the cluster's")
 	w.leaves(w.empty, kept...)
-	w.kcl("delete", "demo", "--yes").is(t, 0, "nothing to remove")
+	w.kcl("delete", "demo", "--yes").is(t, 0, "nothing to delete for a cluster")
 	w.withAddons("demo", onOffice)
 	w.kcl("delete", "demo", "--yes").is(t, 0)
 	w.leaves(w.empty, kept...)

@@ -105,7 +105,7 @@ func TestCinderBeingDownFreezesNothingAndMattersOnlyToCSI(t *testing.T) {
 	if r := w.create(loneNode+"addons: {cinderCSI: false}", "--dry-run").is(t, 0); strings.Contains(r.String(), "Cinder answers") {
 		t.Errorf("Cinder was asked: %s", r)
 	}
-	w.create(loneNode).is(t, 0, "Cinder CSI is left out for now")
+	w.create(loneNode).is(t, 0, "Cinder CSI is skipped for now")
 
 	w.editRecord(func(c *state.Cluster) { c.Milestones[state.KubeadmStarted] = true })
 	w.withoutCinder(http.StatusForbidden)
@@ -133,7 +133,7 @@ func TestWhatCreateMayChangeOfTheAddons(t *testing.T) {
 	plan("ingress: octavia, cloudConfig: {LoadBalancer: {max-shared-lb: 1}}").is(t, 0, "Cloud controller; Octavia ingress; Cinder CSI\n")
 
 	w.editRecord(func(c *state.Cluster) { c.Choices.Addons = state.Addons{} })
-	plan("").is(t, 0, "Cloud controller off, as the cluster was made without it; Cinder CSI off")
+	plan("").is(t, 0, "Cloud controller off, as the cluster was created without it; Cinder CSI off")
 	plan("cloudController: true").is(t, 3, "the nodes have registered")
 	plan("cinderCSI: true").is(t, 0, "; Cinder CSI\n")
 }
@@ -230,7 +230,7 @@ func TestStorageClassesAreCheckedOfflineAndAgainstCinder(t *testing.T) {
 		return w.create(loneNode+"addons: {storageClasses: ["+classes+"]}", "--dry-run")
 	}
 	plan("{name: Fast}, {name: a, default: true}, {name: a, default: true, reclaimPolicy: Keep}").
-		is(t, 2, "4 problems", `"Fast" is not a name`, "listed twice", "the default already", "reclaimPolicy")
+		is(t, 2, "4 problems", `"Fast" is not a name`, "listed twice", "already the default", "reclaimPolicy")
 	plan("{name: a, type: fsat, zone: moon}").is(t, 3, `storageClasses[0].type: the cloud has no volume type "fsat"`, `Cinder has no available zone "moon"`)
 	plan("{name: a, type: fast, zone: nova, default: true, reclaimPolicy: Retain}").is(t, 0)
 	w.create(loneNode+"addons: {cinderCSI: false, storageClasses: [{name: a}]}", "--dry-run").is(t, 0, "no StorageClass is created")

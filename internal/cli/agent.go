@@ -22,10 +22,10 @@ func newAgentCommand(a *app) *cobra.Command {
 		Args:  cobra.NoArgs,
 		RunE:  showHelp,
 	}
-	pauseCommand := newAgentSwitch(a, "pause", "Keep a cluster's agent from scaling and repairing, as during maintenance", pause.Pause,
+	pauseCommand := newAgentSwitch(a, "pause", "Stop a cluster's agent from scaling and repairing, for example during maintenance", pause.Pause,
 		"The agent of cluster %[1]s is paused. `kcl agent resume %[1]s` resumes it.")
-	pauseCommand.Long = pauseCommand.Short + ".\nIt stops a repair that is under way, and waits for a resize to finish."
-	resumeCommand := newAgentSwitch(a, "resume", "Let a paused agent work again", pause.Resume, "The agent of cluster %s is no longer paused.")
+	pauseCommand.Long = pauseCommand.Short + ".\nIt stops a repair that is in progress, and waits for a resize to finish."
+	resumeCommand := newAgentSwitch(a, "resume", "Resume a cluster's paused agent", pause.Resume, "The agent of cluster %s is no longer paused.")
 	cmd.AddCommand(pauseCommand, resumeCommand, newAgentRunCommand(a))
 	return cmd
 }
@@ -69,7 +69,7 @@ func newAgentRunCommand(a *app) *cobra.Command {
 		},
 	}
 	cmd.Flags().StringVar(&config.Node, "node", "", "the name of this node")
-	cmd.Flags().StringVar(&config.MetricsAddress, "metrics-address", fmt.Sprint("127.0.0.1:", kubeagent.MetricsPort), "where to serve Prometheus metrics")
+	cmd.Flags().StringVar(&config.MetricsAddress, "metrics-address", fmt.Sprint("127.0.0.1:", kubeagent.MetricsPort), "the address on which to serve Prometheus metrics")
 	cmd.Flags().StringVar(&root, "root", "/", "the directory below which the node's files are")
 	_ = cmd.MarkFlagRequired("node") // The flag exists.
 	return cmd

@@ -1,9 +1,9 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
-	"errors"
 	"io"
 	"log/slog"
 	"os"
@@ -17,7 +17,7 @@ import (
 	"example.com/kcl/internal/report"
 	"example.com/kcl/internal/session"
 	"example.com/kcl/internal/state"
-	"example.com/kcl/internal/tui/live"
+	"example.com/kcl/internal/tui/look"
 )
 
 // app is what the commands of one run share: the streams, the global flags and the environment.
@@ -50,7 +50,7 @@ func programName(path string) string {
 
 // begin runs before every command. It checks the global flags, and starts the clock of --timeout.
 func (a *app) begin(cmd *cobra.Command, args []string) error {
-	if err := errors.Join(cmd.ValidateRequiredFlags(), cmd.ValidateFlagGroups()); err != nil {
+	if err := cmp.Or(cmd.ValidateRequiredFlags(), checkExclusiveFlags(cmd)); err != nil {
 		return err
 	}
 	a.parsed = true
@@ -111,8 +111,8 @@ func (a *app) mayRedraw() bool {
 func (a *app) fullScreen() bool { return a.console.Interactive() && !a.json() && a.mayRedraw() }
 
 // screen returns the terminal of a full-screen view. It draws on standard error, as all progress does.
-func (a *app) screen() live.Terminal {
-	return live.Terminal{In: a.console.In, Out: a.console.Err, Environ: os.Environ()}
+func (a *app) screen() look.Terminal {
+	return look.Terminal{In: a.console.In, Out: a.console.Err, Environ: os.Environ()}
 }
 
 // meter returns a view of downloads and uploads, which has a progress bar if the terminal allows.

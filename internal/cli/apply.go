@@ -31,7 +31,7 @@ func newApplyCommand(a *app) *cobra.Command {
 	cmd := &cobra.Command{
 		Use:     "apply -f FILE",
 		Short:   "Change a cluster to match its cluster file, and fix any drift",
-		Example: "  kcl config > spec.yaml\n  kcl apply -f spec.yaml --dry-run\n  kcl apply -f spec.yaml --yes --allow-destroy\n  kcl apply -f spec.yaml --create --yes --identity ci-key -o json",
+		Example: "  kcl config > cluster.yaml\n  kcl apply -f cluster.yaml --dry-run\n  kcl apply -f cluster.yaml --yes --allow-destroy\n  kcl apply -f cluster.yaml --create --yes --identity ci-key -o json",
 		Args:    cobra.NoArgs,
 	}
 	r := newRunner(a, cmd)
@@ -42,10 +42,10 @@ func newApplyCommand(a *app) *cobra.Command {
 	cmd.Flags().StringVarP(&identity, "identity", "i", "", "with --create, your private SSH key for fetching the state (default: the keys of ssh-agent, and those in ~/.ssh)")
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
 		if exitCode && !r.dryRun {
-			return usage("--exit-code is for a dry run").WithFix("Pass --dry-run too.")
+			return usage("--exit-code requires --dry-run").WithFix("Pass --dry-run too.")
 		}
 		if identity != "" && !mayCreate {
-			return usage("--identity is for fetching the state").WithFix("Pass --create too, or run `kcl recover`.")
+			return usage("--identity is used only to fetch the cluster's state").WithFix("Pass --create too, or run `kcl recover`.")
 		}
 		env, file, err := a.readFile(cmd.Context(), path)
 		if err != nil {

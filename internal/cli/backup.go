@@ -16,11 +16,10 @@ import (
 
 func newBackupCommand(a *app) *cobra.Command {
 	cmd := &cobra.Command{
-		Use:   "backup FILE",
-		Short: "Write a snapshot of etcd and the cluster's keys to an encrypted file",
-		Long: "Write a verified snapshot of etcd, with the cluster's keys and state, to a new file that is encrypted with age.\n" +
-			"It changes nothing in the cluster, so it asks for no confirmation. It works without the cloud's API, and without a quorum.",
-		Args: cobra.ExactArgs(1),
+		Use:     "backup FILE",
+		Short:   "Write a snapshot of etcd and the cluster's keys to an encrypted file",
+		Example: "  kcl backup demo.backup",
+		Args:    cobra.ExactArgs(1),
 	}
 	r, publicKeys := newRunner(a, cmd), addRecipientFlag(cmd)
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
@@ -50,9 +49,10 @@ func newBackupCommand(a *app) *cobra.Command {
 
 func newSnapshotsCommand(a *app) *cobra.Command {
 	return &cobra.Command{
-		Use:   "snapshots",
-		Short: "List the snapshots of etcd and their copies on workers, on this machine and in object storage",
-		Args:  cobra.NoArgs,
+		Use:     "snapshots",
+		Short:   "List the etcd snapshots and their copies on workers, on this machine and in object storage",
+		Example: "  kcl snapshots\n  kcl snapshots -c demo -o json",
+		Args:    cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			return a.withCluster(cmd.Context(), func(cluster *existing.Cluster) error {
 				list, err := snapshots.List(cmd.Context(), cluster)
@@ -68,22 +68,20 @@ func newSnapshotsCommand(a *app) *cobra.Command {
 func newRestoreCommand(a *app) *cobra.Command {
 	var opts restore.Options
 	cmd := &cobra.Command{
-		Use:   "restore [FILE]",
-		Short: "Restore etcd from a backup or a snapshot, and rebuild lost control-plane servers",
-		Long: "Replace etcd's data with a backup or a snapshot. The current data is saved first, and lost control-plane servers are created again.\n" +
-			"--snapshot latest finds the newest usable snapshot on the nodes, on this machine or in object storage.\n" +
-			"With no FILE and no --snapshot, it resumes a restore that was interrupted.",
-		Args: cobra.MaximumNArgs(1),
+		Use:     "restore [FILE]",
+		Short:   "Restore etcd from a backup or a snapshot, and rebuild lost control-plane servers",
+		Example: "  kcl restore demo.backup\n  kcl restore --snapshot latest",
+		Args:    cobra.MaximumNArgs(1),
 	}
 	identityFiles := addIdentityFlag(cmd)
 	cmd.Flags().StringVar(&opts.Snapshot, "snapshot", "", "restore this snapshot instead of a file: latest, or a name that kcl snapshots lists")
 	cmd.Flags().StringVar(&opts.Image, "image", "", "the control plane's new image, if the cloud has removed the old one")
 	cmd.Flags().StringVar(&opts.Flavor, "flavor", "", "the control plane's new flavor, if the cloud has removed the old one")
-	cmd.Flags().BoolVar(&opts.Again, "again", false, "restore even if the same command has already done so")
+	cmd.Flags().BoolVar(&opts.Again, "again", false, "restore even if the same command has already completed this restore")
 	return setOperation(a, cmd, func(ctx context.Context, req request) (*operation.Operation, error) {
 		if len(req.args) > 0 {
 			if opts.File = req.args[0]; opts.File == "" || opts.Snapshot != "" {
-				return nil, usage("a restore takes one snapshot").WithFix("Pass a file's name or --snapshot, and not both.")
+				return nil, usage("a restore accepts only one snapshot").WithFix("Pass a file's name or --snapshot, and not both.")
 			}
 		}
 		opts.Key = identities(ctx, a, *identityFiles)

@@ -75,10 +75,10 @@ func TestRestoreRefusesWhatItCannotUseBeforeItCallsTheCloud(t *testing.T) {
 	b.kcl("restore", "--yes", b.identity).is(t, 2, "is not a file that kcl encrypted")
 	b.kcl("restore", "--yes", b.TempDir()).is(t, 2, "could not read")
 	b.kcl("restore", "--yes", "absent").is(t, 2, "absent")
-	b.kcl("restore", "--yes", "file", "--snapshot", "swift/1").is(t, 2, "takes one snapshot")
+	b.kcl("restore", "--yes", "file", "--snapshot", "swift/1").is(t, 2, "accepts only one snapshot")
 	b.kcl("restore", "--yes", "--snapshot", "node-0/../../etc/shadow").is(t, 2, "there is no snapshot")
 	b.kcl("restore", "--yes", "--snapshot", "swift/1").is(t, 2, "keeps no copies")
-	b.kcl("restore", "--yes").is(t, 2, "no snapshot is named")
+	b.kcl("restore", "--yes").is(t, 2, "no snapshot was specified")
 	if writes := b.takeWrites(); len(writes) > 0 {
 		t.Errorf("the cloud was sent: %q", writes)
 	}

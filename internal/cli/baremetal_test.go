@@ -70,7 +70,7 @@ func TestPreflightComparesServerTypeAndFlavor(t *testing.T) {
 	w.create(untyped+"serverType: virtual").is(t, 3, `:3:9: flavor: flavor "bm.medium" is bare metal, and serverType is virtual`)
 	w.create(untyped, "--dry-run").is(t, 0, `flavor "bm.medium" is bare metal`, "Set `serverType: baremetal`")
 	w.create(minimal+"serverType: baremetal", "--dry-run").is(t, 0, `flavor "m1.medium" does not look like bare metal`)
-	w.create(bareMetal+"bootVolume: {size: 20}", "--dry-run").is(t, 0, "only if its operator has set that up")
+	w.create(bareMetal+"bootVolume: {size: 20}", "--dry-run").is(t, 0, "only if the cloud's operator has enabled it")
 	doubtless := func(file string) {
 		t.Helper()
 		if r := w.create(file, "--dry-run").is(t, 0); strings.Contains(r.String(), "serverType") {

@@ -5,6 +5,7 @@
 package cli
 
 import (
+	"fmt"
 	"io"
 	"os"
 	"time"
@@ -66,31 +67,53 @@ func Run(p Process) int {
 func Commands() *cobra.Command { return newRootCommand(newApp(Process{})) }
 
 func newRootCommand(a *app) *cobra.Command {
+	var version bool
 	root := &cobra.Command{
 		Use:               a.program,
 		Short:             "Kubernetes and Swarm clusters on OpenStack, from a clouds.yaml and a stock image",
+		Long:              introduction,
 		SilenceErrors:     true,
 		SilenceUsage:      true,
 		PersistentPreRunE: a.begin,
+		Args:              cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			if version {
+				return printVersion(a)
+			}
+			return cmd.Help()
+		},
 	}
+	root.Flags().BoolVar(&version, "version", false, "print kcl's version")
 	a.flags.addTo(root)
-	for _, newCommand := range []func(*app) *cobra.Command{
-		// Create, change and delete a cluster.
-		newCreateCommand, newApplyCommand, newScaleCommand, newUpgradeCommand, newReplaceCommand, newRebootCommand, newStopCommand, newStartCommand,
-		newRepairCommand, newRotateCommand, newAgentCommand, newDeleteCommand, newUnprotectCommand,
-		// Inspect and use a cluster.
-		newListCommand, newStatusCommand, newLogsCommand, newDoctorCommand, newVerifyCommand, newBundleCommand,
-		newConfigCommand, newVersionsCommand, newSSHCommand, newKubeconfigCommand, newDockerEnvCommand, newFlannelCommand,
-		// Back up and share a cluster.
-		newBackupCommand, newSnapshotsCommand, newRestoreCommand, newExportCommand, newImportCommand, newRecoverCommand, newUnlockCommand,
-		// Work without a cluster.
-		newValidateCommand, newRenderCommand, newSchemaCommand, newVersionCommand, newCloudCommand, newImageCommand, newMirrorCommand,
-	} {
-		root.AddCommand(newCommand(a))
-	}
-	root.AddCommand(sandboxcmd.New(a.env))
+	addCommands(a, root)
+	root.SetFlagErrorFunc(explainFlagError)
+	root.SetUsageFunc(printUsage)
+	completeHelp(root)
+	explainArguments(root)
 	addCompletions(a, root)
 	return root
+}
+
+// addCommands adds the commands in the groups, and in the order, in which the help lists them.
+func addCommands(a *app, root *cobra.Command) {
+	group := func(title string, constructors ...func(*app) *cobra.Command) {
+		root.AddGroup(&cobra.Group{ID: title, Title: title})
+		for i, newCommand := range constructors {
+			cmd := newCommand(a)
+			cmd.GroupID, cmd.Annotations = title, map[string]string{helpOrder: fmt.Sprintf("%02d", i)}
+			root.AddCommand(cmd)
+		}
+	}
+	group("Create and use a cluster", newCreateCommand, newKubeconfigCommand, newDockerEnvCommand, newListCommand, newStatusCommand, newDashboardCommand,
+		newDeleteCommand, newUnprotectCommand)
+	group("Change a cluster", newConfigCommand, newApplyCommand, newScaleCommand, newVersionsCommand, newUpgradeCommand, newRotateCommand, newStopCommand, newStartCommand)
+	group("Maintain nodes", newDrainCommand, newUncordonCommand, newRebootCommand, newReplaceCommand, newAgentCommand)
+	group("Find and fix faults", newDoctorCommand, newRepairCommand, newLogsCommand, newSSHCommand, newVerifyCommand, newBundleCommand, newFlannelCommand)
+	group("Back up and restore the cluster's data (etcd)", newBackupCommand, newSnapshotsCommand, newRestoreCommand)
+	group("Share kcl's state and keys with a team", newExportCommand, newImportCommand, newRecoverCommand, newUnlockCommand)
+	group("Write a cluster file", newExplainCommand, newValidateCommand, newRenderCommand, newSchemaCommand)
+	group("Prepare a cloud", newCloudCommand, newImageCommand, newMirrorCommand, func(a *app) *cobra.Command { return sandboxcmd.New(a.env) })
+	root.AddCommand(newVersionCommand(a))
 }
 
 // showHelp is the RunE of a command that only groups others. Without a RunE, cobra answers a mistyped subcommand with success.

@@ -111,7 +111,7 @@ func TestALoadBalancerThatNeverWorkedCanBeExchanged(t *testing.T) {
 			w.create(threeOnly).is(t, 1, "failed to build 3 times", "set loadBalancer.provider to another provider", "api.endpoint to keepalived")
 			w.comesAndGoes(threeOnly+change, func() {
 				w.counts(map[string]int{"loadbalancer": balancers, "listener": 2 * balancers, "server": 3})
-				w.create(threeOnly+"loadBalancer: {provider: amphora}\napi: {endpoint: octavia}").is(t, 3, "Put the value back")
+				w.create(threeOnly+"loadBalancer: {provider: amphora}\napi: {endpoint: octavia}").is(t, 3, "Restore the previous value")
 			})
 		})
 	}

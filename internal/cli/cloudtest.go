@@ -40,12 +40,9 @@ type cloudTestOptions struct {
 func newCloudTestCommand(a *app) *cobra.Command {
 	var opts cloudTestOptions
 	cmd := &cobra.Command{
-		Use:   "test",
-		Short: "Create a small cluster, operate it, delete it, and write a report",
-		Long: "Create a cluster with two workers, and verify it with a volume and a load balancer. Then remove a worker, replace the other,\n" +
-			"restore a snapshot of etcd, delete the cluster, and check that nothing is left. The cluster is also deleted after a failure or Ctrl-C.\n\n" +
-			"The report has the timings and any error. It has no secrets, and leaves out the names and addresses of the cloud, the project and the user.",
-		Example: "  kcl cloud test\n  kcl cloud test --image debian-13 --flavor m1.medium --yes\n  kcl cloud test -f spec.yaml    # with that file's network, bastion and mirrors",
+		Use:     "test",
+		Short:   "Create a small cluster, operate it, delete it, and write a report",
+		Example: "  kcl cloud test\n  kcl cloud test --image debian-13 --flavor m1.medium --yes\n  kcl cloud test -f cluster.yaml    # with that file's network, bastion and mirrors",
 		Args:    cobra.NoArgs,
 		RunE:    func(cmd *cobra.Command, _ []string) error { return testCloud(cmd.Context(), a, opts) },
 	}
@@ -53,7 +50,7 @@ func newCloudTestCommand(a *app) *cobra.Command {
 	flags.StringVarP(&opts.path, "file", "f", "", "a cluster file to start from; its name, workers, manifests, object storage and external etcd are left out")
 	flags.StringVar(&opts.Image, "image", "", "the image's name or ID (default: the file's, or the most likely one)")
 	flags.StringVar(&opts.Flavor, "flavor", "", "the flavor's name or ID (default: the file's, or the smallest that fits)")
-	flags.StringVar(&opts.reportPath, "report", "", "the report's file, which must not exist (default: the cluster's name with .txt)")
+	flags.StringVar(&opts.reportPath, "report", "", "the file to write the report to, which must not exist (default: the cluster's name with .txt)")
 	flags.BoolVar(&opts.keep, "keep", false, "keep the cluster if the test fails")
 	flags.BoolVarP(&opts.yes, "yes", "y", false, "do not ask for confirmation")
 	flags.BoolVar(&opts.dryRun, "dry-run", false, "print the plan and change nothing")
@@ -75,7 +72,7 @@ func testCloud(ctx context.Context, a *app, opts cloudTestOptions) error {
 	}
 	report.Plan(a.console.Err, op.Plan)
 	report.QuotaNeeds(a.console.Err, checked.Quotas)
-	a.console.Notef("kcl then verifies, scales, replaces a node, restores a snapshot, and deletes the cluster. Verifying may take one more volume, load balancer and floating IP.")
+	a.console.Notef("kcl then verifies, scales, replaces a node, restores a snapshot, and deletes the cluster. Verifying may use one more volume, load balancer and floating IP.")
 	if opts.dryRun {
 		return nil
 	}
@@ -97,7 +94,7 @@ func testCloud(ctx context.Context, a *app, opts cloudTestOptions) error {
 
 func prepareCloudTest(ctx context.Context, a *app, opts cloudTestOptions) (*cloudtest.Test, error) {
 	if a.flags.cluster != "" || a.flags.id != "" {
-		return nil, usage("the test creates a cluster of its own").WithFix("Leave out -c and --id.")
+		return nil, usage("the test creates its own cluster").WithFix("Omit -c and --id.")
 	}
 	var base clusterfile.Document
 	env, err := a.env(ctx)
@@ -135,7 +132,7 @@ func (r cloudTestRun) operate(ctx context.Context, creation *operation.Operation
 	if balancer {
 		verifyName += ", with a load balancer"
 	} else {
-		r.test.Skip("load balancer", "Services get none on this cluster")
+		r.test.Skip("load balancer", "this cluster creates no load balancers for Services")
 	}
 	type stage struct {
 		name string
@@ -227,7 +224,7 @@ func (r cloudTestRun) cleanUp(keep bool) error {
 func findLeaks(ctx context.Context, env session.Env) (warnings []string, err error) {
 	op, err := destroy.Delete(ctx, env, destroy.Options{DryRun: true, DeleteVolumes: true, IgnoreNotFound: true})
 	if err != nil {
-		return nil, fmt.Errorf("could not look for leaks: %w", err)
+		return nil, fmt.Errorf("could not check for leaked resources: %w", err)
 	}
 	defer op.Close()
 	var left []string
@@ -238,7 +235,7 @@ func findLeaks(ctx context.Context, env session.Env) (warnings []string, err err
 		left = append(left, kept.Kind+" "+kept.ID+": "+kept.Why)
 	}
 	if len(left) > 0 {
-		err = failure.New(failure.Failed, "the delete has left resources of the cluster").WithEvidence(left).WithFix("Delete them with the openstack CLI.")
+		err = failure.New(failure.Failed, "some of the cluster's resources remain after its deletion").WithEvidence(left).WithFix("Delete them with the openstack CLI.")
 	}
 	return op.Plan.Warnings, err
 }

@@ -36,7 +36,7 @@ func TestCloudTestShowsItsPlanAndQuotaFirst(t *testing.T) {
 	w.kcl("cloud", "test", "--dry-run", "-f", dirWith(t, "c.yaml", minimal+"workers: []\ndeletionProtection: true\n"), "--flavor", "m1.large").
 		is(t, 0, "create cluster kcl-test-", "2 × m1.large")
 	w.kcl("cloud", "test").is(t, 2, "--yes")
-	w.kcl("cloud", "test", "-c", "demo").is(t, 2, "a cluster of its own")
+	w.kcl("cloud", "test", "-c", "demo").is(t, 2, "its own cluster")
 	w.kcl("cloud", "test", "--yes", "--report", w.env["OS_CLIENT_CONFIG_FILE"]).is(t, 2, "could not create the report")
 	w.isUntouched()
 }

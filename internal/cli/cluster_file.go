@@ -7,6 +7,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"example.com/kcl/internal/cli/console"
+	"example.com/kcl/internal/failure"
 	"example.com/kcl/internal/session"
 	"example.com/kcl/internal/spec/clusterfile"
 )
@@ -23,11 +24,11 @@ func (a *app) readFile(ctx context.Context, path string) (session.Env, clusterfi
 	case err != nil:
 		return env, clusterfile.Document{}, err
 	case path == "":
-		return env, clusterfile.Document{}, usage("no cluster file is named").WithFix("Pass -f FILE. The file needs at least name, image and flavor.")
+		return env, clusterfile.Document{}, usage("no cluster file was specified").WithFix("Pass -f FILE. The file needs at least name, image and flavor.")
 	case path != "-":
 		file, err := os.Open(path)
 		if err != nil {
-			return env, clusterfile.Document{}, usage("%w", err).WithFix("Pass -f with the path of a cluster file.")
+			return env, clusterfile.Document{}, failure.New(failure.BadInput, "%w", err).WithFix("Pass -f with the path of a cluster file.")
 		}
 		defer file.Close()
 		name, reader = path, file

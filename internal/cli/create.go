@@ -30,7 +30,7 @@ func newCreateCommand(a *app) *cobra.Command {
 	cmd := &cobra.Command{
 		Use:     "create [-f FILE]",
 		Short:   "Create a cluster, or resume a create that was interrupted",
-		Example: "  kcl create    # on a terminal, asks questions and writes the file\n  kcl create -f spec.yaml --dry-run\n  kcl create -f spec.yaml --yes",
+		Example: "  kcl create    # on a terminal, asks questions and writes the file\n  kcl create -f cluster.yaml --dry-run\n  kcl create -f cluster.yaml --yes",
 		Args:    cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			if opts.path == "" && a.console.Interactive() && !a.json() {
@@ -98,7 +98,7 @@ func printCreated(a *app, op *operation.Operation, until string) {
 	a.console.Notef("  %s status -c %s", a.program, name)
 	a.console.Notef("  %s logs %s-%s", a.program, name, op.Tails.Nodes()[0].Name)
 	if len(file.Access.SSHKeys) == 0 {
-		a.console.Notef("The cluster has no SSH key of yours, so you lose access to it if the state on this machine is lost. Save a copy, and keep it elsewhere:")
+		a.console.Notef("The cluster has none of your SSH keys, so you lose access to it if the state on this machine is lost. Save a copy, and keep it elsewhere:")
 		a.console.Notef("  %s export %s.age -c %s", a.program, name, name)
 	}
 }

@@ -43,7 +43,7 @@ func TestCreateTwiceThenDeleteInEveryIdentityMode(t *testing.T) {
 
 			w.kcl("delete", "demo", "--yes").is(t, 0, "is deleted")
 			w.hasOnly(w.empty)
-			w.kcl("delete", "demo", "--yes").is(t, 0, "holds nothing")
+			w.kcl("delete", "demo", "--yes").is(t, 0, "has no resources of")
 		})
 	}
 }
@@ -70,7 +70,7 @@ func TestBadInputGivesOneClearErrorAndCreatesNothing(t *testing.T) {
 		"small flavor":      {minimal + "controlPlane: {flavor: m1.small}", nil, 3, "a control-plane node needs 2", "a larger one"},
 		"missing network":   {minimal + "network: {external: pubic}", nil, 3, "no external network", `Did you mean "public"?`},
 		"foreign login":     {minimal + "identity: {mode: supplied, credential: sandbox-other}", nil, 3, `project "other"`, "Name an entry"},
-		"clashing file":     {minimal + "files: [{path: /etc/sysconfig/flanneld}]", nil, 2, "would be written twice", "not among kcl's own"},
+		"clashing file":     {minimal + "files: [{path: /etc/sysconfig/flanneld}]", nil, 2, "would be written twice", "that kcl does not write itself"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			w := newWorld(t, api.Options{})
@@ -78,7 +78,7 @@ func TestBadInputGivesOneClearErrorAndCreatesNothing(t *testing.T) {
 				c.prepare(w)
 			}
 			r := w.create(c.file).is(t, c.exit, c.cause, c.fix)
-			if r.stdout != "" || strings.Count(r.stderr, "\n") > 2 || strings.Contains(r.stderr, "hunter2") {
+			if r.stdout != "" || !regexp.MustCompile(`^Error: .+\n(.+\n)?Error code: [a-z-]+\n$`).MatchString(r.stderr) || strings.Contains(r.stderr, "hunter2") {
 				t.Errorf("not one clear error: %s", r)
 			}
 			w.isUntouched()
@@ -144,14 +144,14 @@ func TestOnlyUnusedFieldsMayChange(t *testing.T) {
 		"identity: {mode: none}":                   "identity.mode",
 		"network: {dns: [192.0.2.1], external: x}": "network.external",
 	} {
-		w.create(minimal+change).is(t, 3, field+": the cluster was made with another value")
+		w.create(minimal+change).is(t, 3, field+": the cluster was created with another value")
 	}
 	if writes := w.takeWrites(); len(writes) > 0 {
 		t.Errorf("a refused create sent %q", writes)
 	}
 	larger := strings.Replace(minimal, "medium", "large", 1)
 	w.create(larger+"flannel: {etcdPrefix: /later}").is(t, 0, "m1.large", "/later")
-	w.create(minimal).is(t, 3, "flavor: the cluster was made with another value")
+	w.create(minimal).is(t, 3, "flavor: the cluster was created with another value")
 }
 
 func TestDefaultsAreFrozenAtTheFirstRun(t *testing.T) {
@@ -309,6 +309,6 @@ func TestRespelledAuthURLIsNamed(t *testing.T) {
 	w := newWorld(t, api.Options{})
 	w.create(minimal).is(t, 0)
 	w.editClouds(strings.NewReplacer("127.0.0.1", "localhost").Replace)
-	w.create(minimal).is(t, 3, "Give it back the auth_url "+w.server.URL)
-	w.kcl("delete", "demo", "--yes").is(t, 3, "Give it back the auth_url "+w.server.URL)
+	w.create(minimal).is(t, 3, "Restore the auth_url "+w.server.URL)
+	w.kcl("delete", "demo", "--yes").is(t, 3, "Restore the auth_url "+w.server.URL)
 }

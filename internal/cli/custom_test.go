@@ -157,8 +157,8 @@ func TestUsersBootstrapCanBeFixedOnceServersExistButNotTheEngine(t *testing.T) {
 	before := w.cloud.Resources()
 	w.create(minimal+"files: [{path: /etc/a, content: right}]\nworkers: [{preBootstrap: [right], labels: {a: b}}]").is(t, 0)
 	w.hasOnly(before)
-	w.create(minimal+"engine: swarm").is(t, 3, "engine: the cluster was made with another value")
-	w.create(minimal+"serverType: baremetal").is(t, 3, "serverType: the cluster was made with another value")
+	w.create(minimal+"engine: swarm").is(t, 3, "engine: the cluster was created with another value")
+	w.create(minimal+"serverType: baremetal").is(t, 3, "serverType: the cluster was created with another value")
 }
 
 // unpacked decodes user-data as Nova is sent it.

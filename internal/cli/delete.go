@@ -17,18 +17,14 @@ import (
 func newDeleteCommand(a *app) *cobra.Command {
 	var opts destroy.Options
 	cmd := &cobra.Command{
-		Use:   "delete [NAME]",
-		Short: "Delete a cluster, with its etcd data and node disks. PersistentVolumes in Cinder are kept",
-		Long: "Delete a cluster: its servers, network, load balancers and credentials. This destroys etcd's data and every\n" +
-			"node's disk, with the snapshots and local volumes on them. Run `kcl backup` first if you may need them.\n" +
-			"PersistentVolumes in Cinder are kept, unless you pass --delete-volumes.\n\n" +
-			"It also erases the cluster's keys from this machine, and removes the entries that `kcl kubeconfig --merge` added.\n" +
-			"Name the cluster with NAME, -c or --id. On a terminal, kcl asks you to type its name.",
-		Args: a.requiredCluster,
+		Use:     "delete [NAME]",
+		Short:   "Delete a cluster, with its etcd data and node disks. PersistentVolumes in Cinder are kept",
+		Example: "  kcl delete demo\n  kcl delete demo --dry-run\n  kcl delete demo --yes --delete-volumes",
+		Args:    a.requiredCluster,
 	}
 	r := newRunner(a, cmd)
 	cmd.Flags().BoolVar(&opts.IgnoreNotFound, "ignore-not-found", false, "succeed even if the project has no such cluster")
-	cmd.Flags().BoolVar(&opts.DeleteVolumes, "delete-volumes", false, "also delete the PersistentVolumes in Cinder, and their snapshots")
+	cmd.Flags().BoolVar(&opts.DeleteVolumes, "delete-volumes", false, "also delete the nodes' data disks, and the PersistentVolumes in Cinder with their snapshots")
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
 		env, err := a.env(cmd.Context())
 		if err != nil {
@@ -63,9 +59,9 @@ func printDeleted(a *app, done plan.Plan) error {
 	case len(done.Removes) > 0:
 		a.console.Printf("Cluster %s is deleted.", done.Cluster)
 	case keeps:
-		a.console.Printf("There is nothing to remove of a cluster named %s.", done.Cluster)
+		a.console.Printf("There is nothing to delete for a cluster named %s.", done.Cluster)
 	default:
-		a.console.Printf("The project holds nothing of the selected cluster %s, so there was nothing to delete.", done.Cluster)
+		a.console.Printf("The project has no resources of the selected cluster %s, so there was nothing to delete.", done.Cluster)
 	}
 	if keeps {
 		report.Kept(a.console.Out, done)
@@ -74,7 +70,7 @@ func printDeleted(a *app, done plan.Plan) error {
 }
 
 func newUnprotectCommand(a *app) *cobra.Command {
-	cmd := &cobra.Command{Use: "unprotect [NAME]", Short: "Turn off a cluster's deletion protection", Args: a.requiredCluster}
+	cmd := &cobra.Command{Use: "unprotect [NAME]", Short: "Turn off a cluster's deletion protection", Example: "  kcl unprotect demo", Args: a.requiredCluster}
 	cmd.RunE = newRunner(a, cmd).runE(func(ctx context.Context, req request) (*operation.Operation, error) {
 		return destroy.Unprotect(ctx, req.env, req.target.DryRun)
 	}, func(done plan.Plan, _ []string) string {

@@ -53,7 +53,7 @@ func TestDeleteWithNoStateGoesByOwnerTagsAndNotByNames(t *testing.T) {
 	w.create(minimal).is(t, 0)
 
 	w.env["KCL_HOME"] = t.TempDir()
-	w.kcl("delete", "demo", "--yes").is(t, 0, "has no state here")
+	w.kcl("delete", "demo", "--yes").is(t, 0, "has no state on this machine")
 	w.hasOnly(others)
 }
 
@@ -86,7 +86,7 @@ func TestDeleteKeepsANetworkThatSomeoneElseUses(t *testing.T) {
 	port, err := ports.Create(t.Context(), neutron, ports.CreateOpts{Name: "demo-node-9", NetworkID: w.added("network")[0].ID}).Extract()
 	w.check(err)
 
-	w.kcl("delete", "demo", "--yes").is(t, 1, "things that kcl did not make", port.ID)
+	w.kcl("delete", "demo", "--yes").is(t, 1, "resources that kcl did not create", port.ID)
 	if len(w.added("server")) != 0 || len(w.added("router")) != 1 {
 		t.Errorf("left: %v", w.cloud.Resources())
 	}
@@ -113,9 +113,9 @@ func TestClusterOfWhichOnlyACredentialExistsIsFoundInItsOwnPlaceAlone(t *testing
 			w.create(minimal+"identity: "+identity, "--until", "trust").is(t, 0)
 			made := w.cloud.Resources()
 			w.env["KCL_HOME"] = t.TempDir()
-			w.kcl("delete", "demo", "--yes", "--os-region-name", api.SecondRegion).is(t, 2, "holds no cluster")
-			w.kcl("delete", "demo", "--yes", "--os-cloud", api.OtherCloud).is(t, 2, "holds no cluster")
-			w.kcl("delete", "dem", "--yes").is(t, 2, "holds no cluster")
+			w.kcl("delete", "demo", "--yes", "--os-region-name", api.SecondRegion).is(t, 2, "has no cluster")
+			w.kcl("delete", "demo", "--yes", "--os-cloud", api.OtherCloud).is(t, 2, "has no cluster")
+			w.kcl("delete", "dem", "--yes").is(t, 2, "has no cluster")
 			w.hasOnly(made)
 			w.kcl("delete", "demo", "--yes").is(t, 0, "is deleted")
 			w.hasOnly(w.empty)

@@ -15,12 +15,11 @@ import (
 )
 
 func newDoctorCommand(a *app) *cobra.Command {
-	const short = "Check a cluster from the cloud up, and name the root cause of each problem"
 	return &cobra.Command{
-		Use:   "doctor [NAME]",
-		Short: short,
-		Long:  short + ".\nIt changes nothing, and exits with 1 if it has a finding.",
-		Args:  a.optionalCluster,
+		Use:     "doctor [NAME]",
+		Short:   "Check a cluster from its cloud resources to its pods, and report the root cause of each problem",
+		Example: "  kcl doctor\n  kcl doctor demo -o json",
+		Args:    a.optionalCluster,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			return a.withClusterEvenIfGone(cmd.Context(), func(cluster *existing.Cluster) error {
 				diagnosis, err := diagnose.Doctor(cmd.Context(), cluster)
@@ -37,35 +36,33 @@ func newDoctorCommand(a *app) *cobra.Command {
 }
 
 func newVerifyCommand(a *app) *cobra.Command {
-	const short = "Test that pods start, reach each other and a Service, resolve names, and can use a volume"
 	var opts verify.Options
 	r := &runner{app: a, yes: true}
 	cmd := &cobra.Command{
-		Use:   "verify [NAME]",
-		Short: short,
-		Long: short + ".\n" +
-			"It starts a test pod on each node (on Swarm, test containers) and removes them afterwards.\n" +
-			"It exits with 1 if the test fails, and does so at once if a health condition already shows a fault.",
-		Args: a.optionalCluster,
+		Use:     "verify [NAME]",
+		Short:   "Test that pods start, reach each other and a Service, resolve names, and can use a volume",
+		Example: "  kcl verify\n  kcl verify demo --load-balancer",
+		Args:    a.optionalCluster,
 		RunE: r.runE(func(ctx context.Context, req request) (*operation.Operation, error) {
 			return verify.Plan(ctx, req.env, req.target, opts)
 		}, func(done plan.Plan, _ []string) string {
 			return fmt.Sprintf("Cluster %s passed the test and is healthy.", done.Cluster)
 		}),
 	}
-	cmd.Flags().BoolVar(&opts.LoadBalancer, "load-balancer", false, "also create a Service of type LoadBalancer, ask it from this machine, and delete it")
+	cmd.Flags().BoolVar(&opts.LoadBalancer, "load-balancer", false, "also create a Service of type LoadBalancer, send it a request from this machine, and delete it")
 	return cmd
 }
 
 func newBundleCommand(a *app) *cobra.Command {
 	opts := diagnose.BundleOptions{Version: buildVersion(), Clean: report.Clean}
 	cmd := &cobra.Command{
-		Use:   "bundle [NAME]",
-		Short: "Write a support bundle: an archive of a cluster's logs and inventory, without secrets",
-		Args:  a.optionalCluster,
+		Use:     "bundle [NAME]",
+		Short:   "Write a support bundle: an archive of a cluster's logs and inventory, without secrets",
+		Example: "  kcl bundle demo",
+		Args:    a.optionalCluster,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			if opts.Path == "-" {
-				return usage("a bundle cannot go to standard output").WithFix("Pass a file name to -f.")
+				return usage("a bundle cannot be written to standard output").WithFix("Pass a file name to -f.")
 			}
 			return a.withClusterEvenIfGone(cmd.Context(), func(cluster *existing.Cluster) error {
 				bundle, err := diagnose.Bundle(cmd.Context(), cluster, opts)

@@ -25,7 +25,7 @@ func TestDoctorFindsADeadApplicationCredentialAndChangesNothing(t *testing.T) {
 	session := w.session(api.MemberCloud)
 	w.check(applicationcredentials.Delete(t.Context(), session.Identity, session.User.ID, w.state().Cluster().Credential.ID).Err)
 	w.takeWrites()
-	w.kcl("doctor").is(t, 1, "credential (application-credential) is dead")
+	w.kcl("doctor").is(t, 1, "credential (application-credential) no longer works")
 	if writes := w.takeWrites(); len(writes) > 0 {
 		t.Errorf("sent %q", writes)
 	}

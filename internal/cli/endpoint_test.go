@@ -73,14 +73,14 @@ func TestOctaviasRefusalDecidesTheEndpointAndItsTroubleDoesNot(t *testing.T) {
 	w := newWorld(t, quickProfile(t, ""))
 	w.create(threeOnly+"loadBalancer: {provider: amfora}").is(t, 3, `Did you mean "amphora"?`)
 	w.answersWith("/load-balancer/v2.0/lbaas/", http.StatusBadRequest)
-	w.create(threeOnly).is(t, 1, "ask Octavia", "set api.endpoint to keepalived")
+	w.create(threeOnly).is(t, 1, "query Octavia", "set api.endpoint to keepalived")
 	w.isUntouched()
 	w.answersWith("/load-balancer/v2.0/lbaas/", http.StatusForbidden)
 	w.create(threeOnly).is(t, 0, "keepalived", "load-balancer_member")
 
 	w.interceptWith(nil)
 	w.create(threeOnly).is(t, 0, "keepalived", "Nothing to change")
-	w.create(threeOnly+"api: {endpoint: octavia}").is(t, 3, "made with another endpoint")
+	w.create(threeOnly+"api: {endpoint: octavia}").is(t, 3, "created with another endpoint")
 }
 
 func TestALoadBalancerIsGuardedKeepsQuietStreamsAndIsFixed(t *testing.T) {
@@ -94,7 +94,7 @@ func TestALoadBalancerIsGuardedKeepsQuietStreamsAndIsFixed(t *testing.T) {
 		}
 	}
 	w.check(monitors.Delete(t.Context(), octavia, w.added("healthmonitor")[0].ID).Err)
-	w.create(threeOnly+"access: {allowedCIDRs: [198.51.100.0/24]}").is(t, 0, "add a health monitor", "set who may reach SSH")
+	w.create(threeOnly+"access: {allowedCIDRs: [198.51.100.0/24]}").is(t, 0, "add a health monitor", "set which CIDRs may reach SSH")
 	w.counts(map[string]int{"listener": 2, "healthmonitor": 2})
 	if got := get[listeners.Listener](w, octavia, "listeners", "lbaas", "listeners")[0].AllowedCIDRs; !slices.Equal(got, []string{"198.51.100.0/24"}) {
 		t.Errorf("a listener allows %v", got)
@@ -233,7 +233,7 @@ func TestAZoneThatKclChoseCanBeGivenUp(t *testing.T) {
 		cloud.ServeHTTP(rw, r)
 	})
 	w.create(threeOnly).is(t, 1, "server/node-2")
-	w.create(threeOnly+"zones: [az-2, az-1]").is(t, 3, "made with another value")
+	w.create(threeOnly+"zones: [az-2, az-1]").is(t, 3, "created with another value")
 	w.create(threeOnly+"zones: [az-1, az-2]").is(t, 0)
 	w.counts(map[string]int{"server": 3})
 }

@@ -14,7 +14,7 @@ import (
 )
 
 func usage(format string, args ...any) *failure.Error {
-	return failure.New(failure.BadInput, format, args...)
+	return failure.New(failure.BadInput, format, args...).WithCode(failure.CodeUsage)
 }
 
 // exitStatus ends kcl with an exit code and no message.
@@ -29,7 +29,7 @@ func lostOutput(writeErr, commandErr error) error {
 		return nil
 	}
 	return failure.New(failure.Failed, "could not write to standard output: %w", writeErr).
-		WithFix("The output is incomplete, but any change that the command made stands. Check the free space where the output goes.")
+		WithFix("The output is incomplete, but any change that the command made is still in effect. Check the free space where the output goes.")
 }
 
 // reportExit prints a command's error, if there is one, and returns the exit code.
@@ -40,17 +40,20 @@ func reportExit(a *app, cmd *cobra.Command, err error) int {
 		return 0
 	case errors.As(err, &status):
 		return int(status)
-	case !a.parsed:
+	case !a.parsed && failure.Describe(err).Fix == "":
 		err = usage("%w", err).WithFix("See `%s --help`.", cmd.CommandPath())
 	case errors.Is(err, context.Canceled):
 		err = failure.New(failure.Interrupted, "interrupted")
 	case cmd.Context().Err() != nil && errors.Is(err, context.DeadlineExceeded):
-		err = failure.New(failure.Failed, "the --timeout of %s is over: %w", a.flags.timeout, err).WithFix("Allow more time.")
+		err = failure.New(failure.Failed, "the --timeout of %s has expired: %w", a.flags.timeout, err).WithCode(failure.CodeTimedOut).WithFix("Pass a longer --timeout.")
+	case failure.Describe(err).Code == "" && errors.As(err, new(clusterfile.Problems)):
+		err = failure.New(failure.Describe(err).Class, "%w", err).WithCode(failure.CodeInvalidFile)
 	}
 	code := map[failure.Class]int{
 		failure.Failed: 1, failure.Transient: 1, failure.BadInput: 2, failure.Refused: 3, failure.Interrupted: 130,
 	}[failure.Describe(err).Class]
 	report.Error(a.console.Err, err)
+	report.Line(a.console.Err, "Error code: %s", failure.CodeOf(err))
 	if a.json() {
 		_ = a.encode(errorEvent(err, code)) // The error is already on standard error.
 	}
@@ -65,9 +68,10 @@ func errorEvent(err error, code int) any {
 		Schema   int                  `json:"schema"`
 		Kind     string               `json:"kind"`
 		Error    string               `json:"error"`
+		Code     failure.Code         `json:"code"`
 		Fix      string               `json:"fix,omitempty"`
 		Evidence []string             `json:"evidence,omitempty"`
 		Problems clusterfile.Problems `json:"problems,omitempty"`
 		Exit     int                  `json:"exit"`
-	}{engine.Schema, "error", err.Error(), described.Fix, described.Evidence, problems, code}
+	}{engine.Schema, "error", err.Error(), failure.CodeOf(err), described.Fix, described.Evidence, problems, code}
 }

@@ -97,9 +97,9 @@ func TestVolumeThatNeverBootedFollowsTheFile(t *testing.T) {
 	w.check(w.cloud.Inject(api.Fault{Kind: api.FaultServerError}))
 	const alone = minimal + "workers: []\n"
 	w.create(alone+"bootVolume: {size: 10}").is(t, 1, api.ServerFault)
-	w.create(alone+"bootVolume: {size: 10, zone: annex}").is(t, 1, "is not as the file says", api.ServerFault)
+	w.create(alone+"bootVolume: {size: 10, zone: annex}").is(t, 1, "does not match the cluster file", api.ServerFault)
 	w.cloud.ClearFaults()
-	w.comesAndGoes(alone+"bootVolume: {size: 10, zone: annex, type: fast}", func() { w.counts(map[string]int{"volume": 1}) }, "is not as the file says")
+	w.comesAndGoes(alone+"bootVolume: {size: 10, zone: annex, type: fast}", func() { w.counts(map[string]int{"volume": 1}) }, "does not match the cluster file")
 }
 
 func TestAFifthOfAllRequestsMayFail(t *testing.T) {

@@ -27,7 +27,7 @@ func (g *globalFlags) addTo(root *cobra.Command) {
 	flags.StringVarP(&g.cluster, "cluster", "c", "", "the cluster's name or ID (default: KCL_CLUSTER, or the only cluster)")
 	flags.StringVar(&g.id, "id", "", "the cluster's ID, for when several clusters have the same name")
 	flags.StringVarP(&g.output, "output", "o", "text", "the output format: text or json")
-	flags.DurationVar(&g.timeout, "timeout", 0, "give up after this long, such as 20m (each step also has its own time limit)")
+	flags.DurationVar(&g.timeout, "timeout", 0, "stop after this duration, such as 20m (each step also has its own time limit)")
 	flags.IntVar(&g.patience, "patience", 1, "multiply each step's time limit by this factor, for slow clouds and nodes")
 	flags.BoolVar(&g.debug, "debug", false, "log each request and each command on a node, without their content")
 	flags.BoolVar(&g.plain, "plain", false, "print plain lines instead of a full-screen view, even on a terminal")
@@ -38,21 +38,21 @@ func (g *globalFlags) validate() error {
 	case g.output != "text" && g.output != "json":
 		return usage("there is no output format %q", g.output).WithFix("Choose text or json.")
 	case g.timeout < 0:
-		return usage("--timeout is below zero").WithFix("Give a duration such as 20m.")
+		return usage("--timeout is negative").WithFix("Give a duration such as 20m.")
 	case g.patience < 1 || g.patience > maxPatience:
-		return usage("--patience is not from 1 to %d", maxPatience).WithFix("Give a number such as 3.")
+		return usage("--patience must be between 1 and %d", maxPatience).WithFix("Give a number such as 3.")
 	}
 	return nil
 }
 
 // addRolloutFlags adds the flags of every command that drains nodes.
 func addRolloutFlags(cmd *cobra.Command, opts *rollout.Options) {
-	cmd.Flags().IntVar(&opts.MaxUnavailable, "max-unavailable", 1, "how many workers may be out of service at once")
-	cmd.Flags().DurationVar(&opts.DrainTimeout, "drain-timeout", rollout.DefaultDrainTimeout, "how long draining one node may take")
+	cmd.Flags().IntVar(&opts.MaxUnavailable, "max-unavailable", 1, "how many workers may be unavailable at the same time")
+	cmd.Flags().DurationVar(&opts.DrainTimeout, "drain-timeout", rollout.DefaultDrainTimeout, "the time limit for draining one node")
 	cmd.Flags().BoolVar(&opts.Force, "force", false, "also delete pods that have no controller, or that a PodDisruptionBudget protects")
 	cmd.PreRunE = func(*cobra.Command, []string) error {
 		if opts.MaxUnavailable < 1 || opts.DrainTimeout <= 0 {
-			return usage("--max-unavailable and --drain-timeout must be above zero").WithFix("Give values such as 2 and 5m.")
+			return usage("--max-unavailable and --drain-timeout must be greater than zero").WithFix("Give values such as 2 and 5m.")
 		}
 		return nil
 	}
@@ -62,7 +62,7 @@ func addRolloutFlags(cmd *cobra.Command, opts *rollout.Options) {
 func refuseEmpty(cmd *cobra.Command, flags ...string) error {
 	for _, name := range flags {
 		if f := cmd.Flag(name); f != nil && f.Changed && (f.Value.String() == "" || f.Value.String() == "[]") {
-			return usage("--%s is empty", name).WithFix("Give it a value, or leave it out.")
+			return usage("--%s is empty", name).WithFix("Give the flag a value, or omit it.")
 		}
 	}
 	return nil

@@ -26,7 +26,7 @@ There is no default endpoint.`
 )
 
 func newFlannelCommand(a *app) *cobra.Command {
-	const short = "Seed and read flannel's keys, in a cluster's etcd or any other"
+	const short = "Initialize and read flannel's keys, in a cluster's etcd or an external etcd"
 	var opts flannel.Options
 	cmd := &cobra.Command{
 		Use: "flannel", Short: short, Long: short + "." + whichEtcd,
@@ -39,7 +39,7 @@ func newFlannelCommand(a *app) *cobra.Command {
 	flags.StringVar(&opts.TLS.Key, "etcd-keyfile", "", "the client certificate's key (default: FLANNEL_ETCD_KEYFILE)")
 
 	var wanted flannel.SeedOptions
-	seed := newFlannelSubcommand(a, &opts, "seed", "Write flannel's config to etcd, unless it has one. Wait for etcd for up to --timeout, or 2m",
+	seed := newFlannelSubcommand(a, &opts, "seed", "Write flannel's config to etcd, unless etcd already has one. Wait for etcd for up to --timeout, or 2m",
 		func(ctx context.Context, a *app, client *flannel.Client) error {
 			return seedFlannel(ctx, a, client, wanted)
 		})
@@ -55,7 +55,8 @@ func newFlannelCommand(a *app) *cobra.Command {
 // newFlannelSubcommand returns a command that chooses an etcd, says which one, and passes it to run.
 func newFlannelSubcommand(a *app, opts *flannel.Options, name, short string, run func(context.Context, *app, *flannel.Client) error) *cobra.Command {
 	return &cobra.Command{
-		Use: name + " [NAME]", Short: short, Long: short + "." + whichEtcd, Args: a.optionalCluster,
+		Use: name + " [NAME]", Example: "  kcl flannel " + name + " demo\n  kcl flannel " + name + " --env-file /etc/sysconfig/flanneld",
+		Short: short, Long: short + "." + whichEtcd, Args: a.optionalCluster,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			if err := refuseEmpty(cmd, "cluster", "id", "env-file", "network", "backend"); err != nil {
 				return err

@@ -22,25 +22,25 @@ func TestFlannelRefusesWhatNamesNoOneEtcd(t *testing.T) {
 		t.Fatal(err)
 	}
 	for _, c := range []struct{ endpoints, prefix, args, want string }{
-		{"", "", "show", "no etcd is named"},
+		{"", "", "show", "no etcd was specified"},
 		{" ", "/p", "seed", endpoints + " is empty in the environment"},
 		{"http://127.0.0.1:1", "", "leases", prefix + " is empty in the environment"},
 		{"http://127.0.0.1:1", "/p", "show --env-file " + file, prefix + " is empty in the file " + file},
 		{"http://127.0.0.1:1", "/p", "show --env-file=", "--env-file is empty"},
 		{"http://127.0.0.1:1", "/p", "show --env-file " + file + ".gone", "flanneld.gone"},
-		{"http://127.0.0.1:1", "/p", "show demo", "there is no cluster here"},
+		{"http://127.0.0.1:1", "/p", "show demo", "there is no cluster on this machine"},
 		{"", "", "show -c demo --env-file " + file, "both a cluster and --env-file"},
 		{"127.0.0.1:1", "/p", "show", "starts with http:// or https://"},
 		{"http://127.0.0.1", "/p", "show", "does not end in a port"},
 		{"http://127.0.0.1:1,https://127.0.0.1:1", "/p", "show", "some endpoints are http and some https"},
-		{"https://me:s3cret@127.0.0.1:1", "/p", "show", "holds a login"},
-		{"http://127.0.0.1:1", "/p", "show --etcd-cafile " + file, "are http"},
+		{"https://me:s3cret@127.0.0.1:1", "/p", "show", "contains credentials"},
+		{"http://127.0.0.1:1", "/p", "show --etcd-cafile " + file, "use http"},
 		{"https://127.0.0.1:1", "/p", "show --etcd-cafile " + file, "holds no certificate"},
-		{"https://127.0.0.1:1", "/p", "show --etcd-certfile " + file, "go together"},
-		{"https://127.0.0.1:1", "/p", "show --etcd-cafile=-----BEGINs3cret", "in place of its path"},
+		{"https://127.0.0.1:1", "/p", "show --etcd-certfile " + file, "must be given together"},
+		{"https://127.0.0.1:1", "/p", "show --etcd-cafile=-----BEGINs3cret", "instead of its path"},
 		{"http://127.0.0.1:1", "/p", "seed --network 10.0.0.0/24 --subnet-len 24", "flannel would refuse"},
 		{"http://127.0.0.1:1", "/p", "seed --backend vlan", "Choose one of: vxlan, host-gw"},
-		{"", "", "sow", "unknown command"},
+		{"", "", "sow", `has no command "sow"`},
 	} {
 		env := map[string]string{"KCL_HOME": t.TempDir(), endpoints: c.endpoints, prefix: c.prefix}
 		if r := run(env, strings.Fields("flannel "+c.args)...).is(t, 2, c.want); strings.Contains(r.stderr, "s3cret") {
@@ -95,7 +95,7 @@ func TestHostGWAddsItsPairToPortsThatExistAndKeepsOthers(t *testing.T) {
 	if pairs := w.pairs(); len(pairs) != 3 || pairs["demo-node-1"] != "10.0.0.200 10.244.0.0/16" {
 		t.Errorf("the pairs are %v", pairs)
 	}
-	w.create(minimal).is(t, 3, "flannel.backend: the cluster was made with another value")
+	w.create(minimal).is(t, 3, "flannel.backend: the cluster was created with another value")
 }
 
 func TestHostGWIsRefusedWhereItCannotWork(t *testing.T) {
@@ -137,9 +137,9 @@ func TestExternalEtcdComesFromTheEnvironmentUnlessTheFileSpeaks(t *testing.T) {
 		"etcdEndpoints: ['http://127.0.0.1:2379']":                          "is that node itself",
 		"etcdEndpoints: ['https://10.244.0.9:2379']":                        "inside the cluster's own CIDRs",
 		"etcdEndpoints: [], etcdCAFile: ca.crt":                             "only for an external etcd with TLS",
-		"etcdEndpoints: ['https://etcd.test:2379'], etcdCertFile: c":        "go together",
+		"etcdEndpoints: ['https://etcd.test:2379'], etcdCertFile: c":        "must be set together",
 		"etcdEndpoints: ['https://etcd.test:2379'], etcdCAFile: gone.crt":   "gone.crt",
-		"etcdEndpoints: ['https://etcd.test:2379'], etcdCAFile: -----BEGIN": "holds no secret",
+		"etcdEndpoints: ['https://etcd.test:2379'], etcdCAFile: -----BEGIN": "must not contain secrets",
 	} {
 		w.create(minimal+"flannel: {"+file+"}").is(t, 2, want)
 	}

@@ -53,7 +53,7 @@ func newImportCommand(a *app) *cobra.Command {
 func stateOutcome(verb string) outcome {
 	return func(done plan.Plan, _ []string) string {
 		if done.Settled() {
-			return fmt.Sprintf("The local state of cluster %s is as new or newer, and is kept.", done.Cluster)
+			return fmt.Sprintf("The local state of cluster %s is the same version or newer, so it is kept.", done.Cluster)
 		}
 		return fmt.Sprintf("Cluster %s is %s.", done.Cluster, verb)
 	}
@@ -62,11 +62,8 @@ func stateOutcome(verb string) outcome {
 func newRecoverCommand(a *app) *cobra.Command {
 	var opts handover.RecoverOptions
 	cmd := &cobra.Command{
-		Use:   "recover [NAME]",
-		Short: "Rebuild a cluster's lost state from its control plane, with your own SSH key",
-		Long: "Rebuild a cluster's lost state from the copy on its control plane. You need a login to the\n" +
-			"project, and an SSH key that is in the cluster's access.sshKeys. The node's host key is\n" +
-			"checked against its console log, or else by its fingerprint.",
+		Use:     "recover [NAME]",
+		Short:   "Rebuild a cluster's lost state from its control plane, with your own SSH key",
 		Example: "  kcl recover demo\n  kcl recover demo --identity ~/.ssh/work --bastion me@jump.example.org",
 		Args:    a.requiredCluster,
 	}
@@ -91,9 +88,10 @@ func newRecoverCommand(a *app) *cobra.Command {
 
 func newUnlockCommand(a *app) *cobra.Command {
 	cmd := &cobra.Command{
-		Use:   "unlock [NAME]",
-		Short: "Break a cluster's lock after the run that held it has died",
-		Args:  a.optionalCluster,
+		Use:     "unlock [NAME]",
+		Short:   "Release a cluster's lock after the run that held it has died",
+		Example: "  kcl unlock demo",
+		Args:    a.optionalCluster,
 	}
 	return setStateOperation(a, cmd, func(ctx context.Context, req request) (*operation.Operation, error) {
 		return handover.Unlock(ctx, req.env, req.target.DryRun)

@@ -97,10 +97,10 @@ func TestImportReplacesOnlyAnEarlierStateOfTheSameCluster(t *testing.T) {
 	creator.note("first")
 	e.write(creator, "new")
 
-	e.read(colleague, "old", "--dry-run").is(t, 0, "take version 1")
+	e.read(colleague, "old", "--dry-run").is(t, 0, "import version 1")
 	colleague.kcl("list", "-o", "json").is(t, 0, "[]")
 	e.read(colleague, "old").is(t, 0, "is imported")
-	e.read(colleague, "new").is(t, 0, "take version 2")
+	e.read(colleague, "new").is(t, 0, "import version 2")
 	e.read(colleague, "old").is(t, 0, "is kept")
 
 	creator.note("second")
@@ -113,7 +113,7 @@ func TestImportReplacesOnlyAnEarlierStateOfTheSameCluster(t *testing.T) {
 	}
 
 	w.kcl("delete", "demo", "--yes").is(t, 0)
-	e.read(w.member(api.ColleagueCloud), "new").is(t, 3, "holds nothing of cluster demo")
+	e.read(w.member(api.ColleagueCloud), "new").is(t, 3, "has no resources of cluster demo")
 	w.create(loneNode).is(t, 0)
 	e.write(creator, "namesake")
 	e.read(colleague, "namesake", "--yes").is(t, 3, "another cluster named demo")
@@ -143,12 +143,12 @@ func TestImportRefusesABadFileOrAnotherPlaceAndWritesNothing(t *testing.T) {
 func TestRecoverRefusesBadInputBeforeItDials(t *testing.T) {
 	w := newWorld(t, api.Options{})
 	colleague := w.member(api.ColleagueCloud)
-	colleague.kcl("recover", "demo").is(t, 2, "holds no cluster named demo")
+	colleague.kcl("recover", "demo").is(t, 2, "has no cluster named demo")
 	w.creator().createUntil("network").is(t, 0)
 	colleague.kcl("recover", "demo", "--fingerprint", "aa:bb").is(t, 2, "is not a fingerprint")
 	colleague.kcl("recover", "demo", "--bastion", "host/path").is(t, 2, "[USER@]HOST")
 	colleague.kcl("recover", "demo", "-i", w.env["OS_CLIENT_CONFIG_FILE"]).is(t, 2, "the SSH key")
-	colleague.kcl("recover", "demo", "--keep-local").is(t, 2, "no state of cluster demo here")
+	colleague.kcl("recover", "demo", "--keep-local").is(t, 2, "no state of cluster demo on this machine")
 	colleague.kcl("recover", "demo").is(t, 3, "no control-plane server")
 }
 
@@ -160,7 +160,7 @@ func TestImportAndKeepLocalSayWhatAnOldStateLacks(t *testing.T) {
 	e.write(w.creator(), "old")
 	w.lockAs("theirs")
 	w.check(w.clusterLock().Release(t.Context(), "theirs", state.Version{Serial: 7, Digest: "0123456789abcdef"}))
-	e.read(colleague, "old", "--dry-run").is(t, 0, "takes the later state from the control plane")
+	e.read(colleague, "old", "--dry-run").is(t, 0, "fetches the newer state from the control plane")
 
 	first := w.creator().store().Node("node-0").ServerID
 	w.check(servers.Delete(t.Context(), w.session(api.MemberCloud).Compute, first).Err)
@@ -168,7 +168,7 @@ func TestImportAndKeepLocalSayWhatAnOldStateLacks(t *testing.T) {
 		time.Sleep(10 * time.Millisecond)
 	}
 	e.read(colleague, "old").is(t, 0, "No control-plane server is left", "--keep-local")
-	colleague.kcl("recover", "demo", "--keep-local", "--yes").is(t, 0, "Server demo-node-1", "is not in the state here")
+	colleague.kcl("recover", "demo", "--keep-local", "--yes").is(t, 0, "Server demo-node-1", "is not in the local state")
 	if next := colleague.store().Cluster().Nodes().Next; next != 2 {
 		t.Errorf("the next node is number %d", next)
 	}

@@ -14,13 +14,7 @@ import (
 func newImageCommand(a *app) *cobra.Command {
 	cmd := &cobra.Command{
 		Use: "image", Short: "Import and check images",
-		RunE: func(cmd *cobra.Command, args []string) error {
-			if len(args) > 0 {
-				// The error does not quote the argument, which may be a URL with a password.
-				return usage("`kcl image` has no such command").WithFix("Choose import or check.")
-			}
-			return cmd.Help()
-		},
+		Args: cobra.NoArgs, RunE: showHelp,
 	}
 	cmd.AddCommand(newImageImportCommand(a), newImageCheckCommand(a))
 	return cmd
@@ -89,16 +83,17 @@ func uploadImage(ctx context.Context, a *app, im *image.Import) error {
 	defer meter.Close()
 	defer context.AfterFunc(a.interrupts.first, func() {
 		meter.Close()
-		a.console.Notef("Removing the incomplete image. Press Ctrl-C again to leave that to the next import.")
+		a.console.Notef("Removing the incomplete image. Press Ctrl-C again to leave its removal to the next import.")
 	})()
 	return im.Run(ctx, a.interrupts.second, meter.Update)
 }
 
 func newImageCheckCommand(a *app) *cobra.Command {
 	return &cobra.Command{
-		Use:   "check NAME|ID|FILE",
-		Short: "Check whether an image in Glance, or a file, can boot a node",
-		Args:  cobra.ExactArgs(1),
+		Use:     "check NAME|ID|FILE",
+		Short:   "Check whether an image in Glance, or a file, can boot a node",
+		Example: "  kcl image check debian-13\n  kcl image check debian-13-genericcloud-amd64.qcow2",
+		Args:    cobra.ExactArgs(1),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			env, err := a.env(cmd.Context())
 			if err != nil {

@@ -62,7 +62,7 @@ func TestAFailedUploadLeavesNothing(t *testing.T) {
 	w.onUpload(func(rw http.ResponseWriter, _ *http.Request, _ http.Handler) {
 		http.Error(rw, "Image storage media is full", http.StatusRequestEntityTooLarge)
 	})
-	w.importing(w.good).is(t, 1, "media is full", "more room")
+	w.importing(w.good).is(t, 1, "media is full", "more quota")
 	w.holds(0)
 
 	saving := w.stallUploads()

@@ -122,10 +122,10 @@ func TestImportRefusesBadFlags(t *testing.T) {
 		"--arch=sparc":                       "x86_64 or aarch64",
 		"--disk-format=vmdk":                 "qcow2 or raw",
 		"--property=x":                       "KEY=VALUE",
-		"--property=visibility=public":       "not a free property",
-		"--property=kcl_import=x":            "not a free property",
+		"--property=visibility=public":       "is a reserved property",
+		"--property=kcl_import=x":            "is a reserved property",
 		"--property=os_distro=debian":        "Use --os.",
-		"--name=a\x1b[2Jb":                   "does not suit Glance",
+		"--name=a\x1b[2Jb":                   "is not valid in Glance",
 		"--name=" + strings.Repeat("x", 256): "at most 255",
 	} {
 		w.importing(w.good, flag).is(t, 2, text)
@@ -133,7 +133,7 @@ func TestImportRefusesBadFlags(t *testing.T) {
 	w.importing(w.good+".missing").is(t, 2, "Give the path of a file")
 	w.importing(w.TempDir()).is(t, 2, "not a regular file")
 	w.kcl("image", "import", w.good).is(t, 2, "Pass --yes")
-	w.kcl("image", "improt").is(t, 2, "Choose import or check")
+	w.kcl("image", "improt").is(t, 2, `Did you mean "import"?`)
 	w.isUntouched()
 }
 
@@ -178,7 +178,7 @@ func TestImageCheck(t *testing.T) {
 		texts []string
 	}{
 		{images.CreateOpts{DiskFormat: "qcow2", MinDisk: 5, MinRAM: 700, Properties: debian}, w.data, 0, []string{"active", "GPT", "debian 13", "5 GB", "700 MB", "Nothing was found"}},
-		{images.CreateOpts{DiskFormat: "raw"}, disktest.MBR(), 0, []string{"MBR", "does not say which OS"}},
+		{images.CreateOpts{DiskFormat: "raw"}, disktest.MBR(), 0, []string{"MBR", "does not state its operating system"}},
 		{images.CreateOpts{DiskFormat: "vmdk"}, w.data, 0, []string{"does not read the format vmdk"}},
 		{images.CreateOpts{DiskFormat: "qcow2", Properties: map[string]string{"block_device_mapping": "[]"}}, []byte{}, 0, []string{"a volume's snapshot"}},
 		{images.CreateOpts{DiskFormat: "qcow2"}, []byte{}, 3, []string{"only 0 bytes"}},

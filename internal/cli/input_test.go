@@ -68,7 +68,7 @@ func TestAnExistingClusterGetsNoDefaultSSHKey(t *testing.T) {
 	w := newWorld(t, api.Options{})
 	w.create(minimal, "--until", "trust").is(t, 0)
 	key := w.newHomeWithSSHKey()
-	w.create(minimal).is(t, 0, "has no SSH key of yours")
+	w.create(minimal).is(t, 0, "has none of your SSH keys")
 	w.allUserData().lacks(t, key)
 }
 

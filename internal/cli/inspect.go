@@ -11,9 +11,10 @@ import (
 func newConfigCommand(a *app) *cobra.Command {
 	var showSecrets bool
 	cmd := &cobra.Command{
-		Use:   "config [NAME]",
-		Short: "Print a cluster's current cluster file, to edit and apply",
-		Args:  a.optionalCluster,
+		Use:     "config [NAME]",
+		Short:   "Print a cluster's current cluster file, to edit and apply",
+		Example: "  kcl config demo > cluster.yaml",
+		Args:    a.optionalCluster,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			return a.withClusterEvenIfGone(cmd.Context(), func(cluster *existing.Cluster) error {
 				file, notes := inspect.ConfigFile(cluster, showSecrets)
@@ -35,9 +36,10 @@ func newConfigCommand(a *app) *cobra.Command {
 
 func newVersionsCommand(a *app) *cobra.Command {
 	return &cobra.Command{
-		Use:   "versions [NAME]",
-		Short: "List the releases of Kubernetes that kcl knows, and what a cluster can be upgraded to",
-		Args:  a.optionalCluster,
+		Use:     "versions [NAME]",
+		Short:   "List the Kubernetes releases that kcl knows, and the versions that a cluster can be upgraded to",
+		Example: "  kcl versions\n  kcl versions demo",
+		Args:    a.optionalCluster,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			env, err := a.env(cmd.Context())
 			if err != nil {
@@ -55,9 +57,10 @@ func newVersionsCommand(a *app) *cobra.Command {
 func newCloudCommand(a *app) *cobra.Command {
 	cmd := &cobra.Command{Use: "cloud", Short: "Inspect or test a cloud", Args: cobra.NoArgs, RunE: showHelp}
 	cmd.AddCommand(&cobra.Command{
-		Use:   "check",
-		Short: "Log in, and show who you are, what the cloud offers, and the quota left",
-		Args:  cobra.NoArgs,
+		Use:     "check",
+		Short:   "Log in, and show your identity, the cloud's services and the remaining quota",
+		Example: "  kcl cloud check\n  kcl cloud check --os-cloud mine",
+		Args:    cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			env, err := a.env(cmd.Context())
 			if err != nil {

@@ -46,12 +46,10 @@ func newKubeconfigCommand(a *app) *cobra.Command {
 	}
 	cmd.Flags().BoolVar(&merge, "merge", false, "add the cluster to $KUBECONFIG or ~/.kube/config, and make it the current context")
 	cmd.Flags().DurationVar(&login.TTL, "ttl", 0, "how long the certificate is valid, such as 8h (default: a year, or a day with --user)")
-	cmd.Flags().StringVar(&login.User, "user", "", "log in as this user, who has only the rights that RBAC role bindings grant")
+	cmd.Flags().StringVar(&login.User, "user", "", "log in as this user, who has only the permissions that RBAC role bindings grant")
 	cmd.Flags().StringArrayVar(&login.Groups, "group", nil, "a group that the user belongs to; may be repeated")
 	cmd.Flags().BoolVar(&login.OIDC, "oidc", false, "log in through the provider of api.oidc, with kubectl's plugin kubelogin; such a kubeconfig holds no secret")
-	for _, ofCertificate := range []string{"ttl", "user", "group"} {
-		cmd.MarkFlagsMutuallyExclusive("oidc", ofCertificate)
-	}
+	markExclusive(cmd, "oidc", "ttl", "user", "group")
 	return cmd
 }
 

@@ -156,7 +156,7 @@ func TestDashboardAsksForThePasswordFirstAndFollowsTheState(t *testing.T) {
 	w.check(os.WriteFile(withoutPassword, []byte(strings.Replace(w.clouds(), line[0], "", 1)), 0o600))
 	cmd := exec.Command("kcl", "status", "--watch")
 	cmd.Env = []string{"KCL_HOME=" + w.env["KCL_HOME"], "OS_CLIENT_CONFIG_FILE=" + withoutPassword}
-	terminal := ptytest.Start(t, cmd, ptytest.Options{Width: 80, Height: 24})
+	terminal := ptytest.Start(t, cmd, ptytest.Options{Width: 140, Height: 40})
 
 	terminal.Await(patience, "Password for demo")
 	terminal.Type(line[1] + "\r")
@@ -165,6 +165,29 @@ func TestDashboardAsksForThePasswordFirstAndFollowsTheState(t *testing.T) {
 	terminal.Await(patience, "https://203.0.113.", "10.0.0.")
 	w.kcl("delete", "demo", "--yes").is(t, 0)
 	terminal.Await(patience, "cluster demo has been deleted")
+	terminal.Type("q")
+	if exit := terminal.Wait(patience); exit != 0 {
+		t.Errorf("exit %d", exit)
+	}
+}
+
+func TestDashboardStartsOnAListOfSeveralClusters(t *testing.T) {
+	w := newWorld(t, api.Options{})
+	w.create(minimal, "--until", "network").is(t, 0)
+	w.create(strings.Replace(minimal, "demo", "other", 1), "--until", "network").is(t, 0)
+	cmd := exec.Command("kcl", "dashboard")
+	cmd.Env = []string{"KCL_HOME=" + w.env["KCL_HOME"], "OS_CLIENT_CONFIG_FILE=" + w.env["OS_CLIENT_CONFIG_FILE"]}
+	terminal := ptytest.Start(t, cmd, ptytest.Options{Width: 100, Height: 24})
+
+	terminal.Await(patience, "Choose a cluster", "▸ demo", "other")
+	terminal.Type("j\r")
+	terminal.Await(patience, "kcl  other", "! unfinished", "▸ node-0")
+	terminal.Type("r")
+	terminal.Await(patience, "$ kcl reboot node-0", "cluster other", "Press Enter")
+	terminal.Type("\r")
+	terminal.Await(patience, "[1 Overview]")
+	terminal.Type("c")
+	terminal.Await(patience, "Choose a cluster", "▸ other")
 	terminal.Type("q")
 	if exit := terminal.Wait(patience); exit != 0 {
 		t.Errorf("exit %d", exit)

@@ -142,7 +142,7 @@ func TestALockKeepsOutEveryChangeUntilItIsBroken(t *testing.T) {
 	colleague := w.member(api.ColleagueCloud)
 	colleague.kcl("delete", "demo", "--yes").is(t, 3, "is changing")
 	w.rerun("--dry-run").is(t, 0, "holds the cluster's lock")
-	w.kcl("unlock", "--dry-run").is(t, 0, "break the claim of Zoë B@desk")
+	w.kcl("unlock", "--dry-run").is(t, 0, "release the lock held by Zoë B@desk")
 	w.kcl("unlock").is(t, 2, "Pass --yes")
 	if writes := w.takeWrites(); len(writes) > 0 {
 		t.Errorf("the cloud was sent %q", writes)
@@ -191,7 +191,7 @@ func TestOnlyTheHomeOfADeadRunTakesItsLockBack(t *testing.T) {
 		}
 		cloud.ServeHTTP(rw, r)
 	})
-	w.rerun().is(t, 0, "could not be freed")
+	w.rerun().is(t, 0, "could not be released")
 	w.interceptWith(nil)
 
 	twin := w.member(api.MemberCloud)
@@ -224,7 +224,7 @@ func TestWithNoBidAndNoIfMatchARunThatWasOverwrittenChangesNothing(t *testing.T)
 	options.Network.NoIfMatch = true
 	w := newLockWorld(t, options)
 	w.rerun().is(t, 0)
-	w.rerun().is(t, 0, "may not keep out a run", "Quota exceeded")
+	w.rerun().is(t, 0, "may not block a run", "Quota exceeded")
 
 	// Another run, which read the lock while it was free, writes just after this one.
 	var overwritten atomic.Bool

@@ -14,12 +14,7 @@ import (
 func newMirrorCommand(a *app) *cobra.Command {
 	cmd := &cobra.Command{
 		Use: "mirror", Short: "List and save what a cluster downloads, for an air-gapped site",
-		RunE: func(cmd *cobra.Command, args []string) error {
-			if len(args) > 0 {
-				return usage("`kcl mirror` has no such command").WithFix("Choose list, fetch or push.")
-			}
-			return cmd.Help()
-		},
+		Args: cobra.NoArgs, RunE: showHelp,
 	}
 	cmd.AddCommand(newMirrorListCommand(a), newMirrorFetchCommand(a), newMirrorPushCommand(a))
 	return cmd
@@ -63,16 +58,17 @@ func checkMirrorInput(cmd *cobra.Command, architectures, args []string) error {
 		}
 	}
 	if len(args) > 0 && args[0] == "" {
-		return usage("the directory's name is empty").WithFix("Name a directory.")
+		return usage("the directory's name is empty").WithFix("Specify a directory.")
 	}
 	return nil
 }
 
 func newMirrorListCommand(a *app) *cobra.Command {
 	return withDownloads(a, &cobra.Command{
-		Use:   "list -f FILE",
-		Short: "List every file, image and OS package that a cluster file needs, offline",
-		Args:  cobra.NoArgs,
+		Use:     "list -f FILE",
+		Short:   "List every file, image and OS package that a cluster file needs, offline",
+		Example: "  kcl mirror list -f cluster.yaml",
+		Args:    cobra.NoArgs,
 	}, func(_ context.Context, d *offline.Downloads, _ []string) error {
 		if a.json() {
 			return a.encode(d)
@@ -85,9 +81,10 @@ func newMirrorListCommand(a *app) *cobra.Command {
 func newMirrorFetchCommand(a *app) *cobra.Command {
 	var o mirror.Options
 	cmd := &cobra.Command{
-		Use:   "fetch -f FILE DIR",
-		Short: "Download a cluster's files and images to a directory, and verify them",
-		Args:  cobra.ExactArgs(1),
+		Use:     "fetch -f FILE DIR",
+		Short:   "Download a cluster's files and images to a directory, and verify them",
+		Example: "  kcl mirror fetch -f cluster.yaml ./mirror",
+		Args:    cobra.ExactArgs(1),
 	}
 	cmd.Flags().StringVar(&o.FromFiles, "from-files", "", "a mirror to fetch files from (default: their publishers, not mirrors.files)")
 	cmd.Flags().StringVar(&o.FromRegistry, "from-registry", "", "a registry to fetch images from (default: their publishers, not mirrors.registry)")
@@ -112,14 +109,15 @@ func newMirrorFetchCommand(a *app) *cobra.Command {
 func newMirrorPushCommand(a *app) *cobra.Command {
 	var to string
 	cmd := &cobra.Command{
-		Use:   "push -f FILE DIR",
-		Short: "Copy a cluster's images from the directory that fetch wrote to a registry",
-		Args:  cobra.ExactArgs(1),
+		Use:     "push -f FILE DIR",
+		Short:   "Copy a cluster's images from the directory that fetch wrote to a registry",
+		Example: "  kcl mirror push -f cluster.yaml ./mirror",
+		Args:    cobra.ExactArgs(1),
 	}
 	cmd.Flags().StringVar(&to, "to", "", "the registry (default: mirrors.registry)")
 	return withDownloads(a, cmd, func(ctx context.Context, d *offline.Downloads, args []string) error {
 		if to = cmp.Or(to, d.Mirrors.Registry); to == "" {
-			return usage("no registry is named").WithFix("Set mirrors.registry in the cluster file, or pass --to.")
+			return usage("no registry was specified").WithFix("Set mirrors.registry in the cluster file, or pass --to.")
 		}
 		meter := a.meter()
 		pushed, err := mirror.Push(ctx, d.List, args[0], to, d.Transport(), meter.Update)

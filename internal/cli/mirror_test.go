@@ -71,7 +71,7 @@ func TestMirrorRefusesBadUsage(t *testing.T) {
 	w := newMirrorWorld(t)
 	w.kcl("list", "--arch", "s390x").is(t, 2, "Choose amd64 or arm64")
 	w.kcl("list", "--arch=").is(t, 2, "--arch is empty")
-	w.kcl("push", w.dir).is(t, 2, "no registry is named")
+	w.kcl("push", w.dir).is(t, 2, "no registry was specified")
 	w.kcl("push", w.dir, "--to", w.source.URL).is(t, 3, "does not hold", "kcl mirror fetch")
 	w.fetch("--from-files", "some/folder").is(t, 2, "--from-files is not")
 	if r := w.fetch("--from-registry", strings.Replace(w.source.URL, "//", "//me:hush@", 1)).is(t, 2, "docker login"); strings.Contains(r.stderr, "hush") {
@@ -84,7 +84,7 @@ func TestMirrorRefusesBadUsage(t *testing.T) {
 	w.dir = w.cluster
 	w.fetch().is(t, 2, "is a file, not a directory")
 	w.dir = filepath.Join(w.cluster, "below")
-	w.fetch().is(t, 2, "cannot make the directory")
+	w.fetch().is(t, 2, "cannot create the directory")
 	w.setFile("workers: [{name: a, image: golden}]")
 	w.kcl("list").is(t, 2, `"golden"`, "Set `os`")
 	w.setFile("kubeadm: {imageRepository: 'Not A Name'}")
@@ -255,7 +255,7 @@ func TestAnInterruptedMirrorFetchResumes(t *testing.T) {
 		(<-first).is(t, 130)
 		w.lacks(c[1])
 	}
-	w.fetch("--timeout", "1s").is(t, 1, "--timeout of 1s is over")
+	w.fetch("--timeout", "1s").is(t, 1, "--timeout of 1s has expired")
 
 	// A kill leaves this.
 	w.check(os.WriteFile(filepath.Join(w.dir, ".kcl", "partial"), []byte("half"), 0o600))

@@ -7,6 +7,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"example.com/kcl/internal/operation"
+	"example.com/kcl/internal/ops/drain"
 	"example.com/kcl/internal/ops/reboot"
 	"example.com/kcl/internal/ops/repair"
 	"example.com/kcl/internal/ops/replace"
@@ -32,7 +33,7 @@ func newScaleCommand(a *app) *cobra.Command {
 	return setOperation(a, cmd, func(ctx context.Context, req request) (*operation.Operation, error) {
 		count, err := strconv.Atoi(req.args[1])
 		if err != nil || count < 0 {
-			return nil, usage("%q is not a number of nodes", req.args[1]).WithFix("Write the pool and then its size, such as `kcl scale default 3`.")
+			return nil, usage("%q is not a number of nodes", req.args[1]).WithFix("Give the pool's name and then its size, such as `kcl scale default 3`.")
 		}
 		req.target.Nodes = remove
 		return scale.Plan(ctx, req.env, req.target, req.args[0], count, opts)
@@ -56,13 +57,13 @@ func newUpgradeCommand(a *app) *cobra.Command {
 	cmd.Flags().StringVar(&to.Image, "image", "", "the image's name, which is looked up again, or its ID")
 	cmd.Flags().StringVar(&to.Flavor, "flavor", "", "the flavor's name or ID")
 	cmd.Flags().StringVar(&to.Pool, "pool", "", "change the image or flavor of this pool only (default: all pools)")
-	cmd.MarkFlagsOneRequired("version", "image", "flavor")
 	return setOperation(a, cmd, func(ctx context.Context, req request) (*operation.Operation, error) {
 		switch {
 		case to.Version+to.Image+to.Flavor == "":
-			return nil, usage("--version, --image and --flavor are all empty").WithFix("Give one of them a value.")
+			return nil, usage("`kcl upgrade` needs a value for --version, --image or --flavor").
+				WithFix("`kcl versions` lists what the cluster can be upgraded to. For example: `kcl upgrade --version 1.37`.")
 		case to.Pool != "" && to.Version != "":
-			return nil, usage("--version applies to the whole cluster, and --pool is for an image or a flavor").WithFix("Run them as two commands.")
+			return nil, usage("--version applies to the whole cluster, and --pool applies only to an image or a flavor").WithFix("Run them as two commands.")
 		}
 		return upgrade.Plan(ctx, req.env, req.target, to, opts)
 	})
@@ -70,7 +71,12 @@ func newUpgradeCommand(a *app) *cobra.Command {
 
 func newReplaceCommand(a *app) *cobra.Command {
 	var opts rollout.Options
-	cmd := &cobra.Command{Use: "replace NODE...", Short: "Replace a node: create a new one, then drain and delete the old one", Args: cobra.MinimumNArgs(1)}
+	cmd := &cobra.Command{
+		Use:     "replace NODE...",
+		Short:   "Replace a node: create a new one, then drain and delete the old one",
+		Example: "  kcl replace node-2\n  kcl replace node-2 node-3 --max-unavailable 2",
+		Args:    cobra.MinimumNArgs(1),
+	}
 	addRolloutFlags(cmd, &opts)
 	return setOperation(a, cmd, func(ctx context.Context, req request) (*operation.Operation, error) {
 		req.target.Nodes = req.args
@@ -80,7 +86,11 @@ func newReplaceCommand(a *app) *cobra.Command {
 
 func newRebootCommand(a *app) *cobra.Command {
 	var opts rollout.Options
-	cmd := &cobra.Command{Use: "reboot [NODE...]", Short: "Drain and reboot the named nodes, or all nodes, one after another"}
+	cmd := &cobra.Command{
+		Use:     "reboot [NODE...]",
+		Short:   "Drain and reboot the named nodes, or all nodes, one after another",
+		Example: "  kcl reboot node-2\n  kcl reboot --max-unavailable 2",
+	}
 	addRolloutFlags(cmd, &opts)
 	return setOperation(a, cmd, func(ctx context.Context, req request) (*operation.Operation, error) {
 		req.target.Nodes = req.args
@@ -88,21 +98,43 @@ func newRebootCommand(a *app) *cobra.Command {
 	})
 }
 
+func newDrainCommand(a *app) *cobra.Command {
+	var opts rollout.Options
+	cmd := &cobra.Command{
+		Use:     "drain NODE...",
+		Short:   "Cordon nodes and evict their pods, until `kcl uncordon`",
+		Example: "  kcl drain node-2\n  kcl drain node-2 --force --drain-timeout 5m",
+		Args:    cobra.MinimumNArgs(1),
+	}
+	addRolloutFlags(cmd, &opts)
+	return setOperation(a, cmd, func(ctx context.Context, req request) (*operation.Operation, error) {
+		req.target.Nodes = req.args
+		return drain.Plan(ctx, req.env, req.target, opts)
+	})
+}
+
+func newUncordonCommand(a *app) *cobra.Command {
+	cmd := &cobra.Command{Use: "uncordon NODE...", Short: "Uncordon nodes, so that pods can be scheduled on them again", Example: "  kcl uncordon node-2", Args: cobra.MinimumNArgs(1)}
+	return setOperation(a, cmd, func(ctx context.Context, req request) (*operation.Operation, error) {
+		req.target.Nodes = req.args
+		return drain.PlanUncordon(ctx, req.env, req.target)
+	})
+}
+
 func newRepairCommand(a *app) *cobra.Command {
 	var opts repair.Options
 	cmd := &cobra.Command{
-		Use:   "repair",
-		Short: "Repair an unhealthy cluster, trying the least harmful remedy first",
-		Long: "Fix the causes outside the nodes, and wait. Then restart the services of each node that is still down, then reboot it, and only then replace it.\n" +
-			"It ends with the test of `kcl verify`. It never finishes another command's removals or updates, so it is safe to run on a schedule.",
-		Args: cobra.NoArgs,
+		Use:     "repair",
+		Short:   "Repair an unhealthy cluster, trying the least harmful remedy first",
+		Example: "  kcl repair --dry-run\n  kcl repair --yes",
+		Args:    cobra.NoArgs,
 	}
 	addRolloutFlags(cmd, &opts.Options)
 	cmd.Flags().IntVar(&opts.MaxDown, "max-down", 0, "stop if more nodes than this are down (default: a third of the nodes, and at least one)")
 	cmd.Flags().DurationVar(&opts.Wait, "wait", repair.DefaultWait, "how long to wait for a node to recover after each remedy")
 	return setOperation(a, cmd, func(ctx context.Context, req request) (*operation.Operation, error) {
 		if opts.MaxDown < 0 || opts.Wait <= 0 {
-			return nil, usage("--max-down must not be below zero, and --wait must be above zero").WithFix("Give values such as 2 and 5m.")
+			return nil, usage("--max-down must not be negative, and --wait must be greater than zero").WithFix("Give values such as 2 and 5m.")
 		}
 		return repair.Plan(ctx, req.env, req.target, opts)
 	})

@@ -2,6 +2,7 @@ package cli
 
 import (
 	"runtime"
+	"strings"
 
 	"github.com/spf13/cobra"
 
@@ -15,9 +16,10 @@ import (
 func newValidateCommand(a *app) *cobra.Command {
 	var path string
 	cmd := &cobra.Command{
-		Use:   "validate -f FILE",
-		Short: "Check a cluster file, offline",
-		Args:  cobra.NoArgs,
+		Use:     "validate -f FILE",
+		Short:   "Check a cluster file, offline",
+		Example: "  kcl validate -f cluster.yaml",
+		Args:    cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			env, file, err := a.readFile(cmd.Context(), path)
 			if err != nil {
@@ -43,9 +45,10 @@ func newValidateCommand(a *app) *cobra.Command {
 func newRenderCommand(a *app) *cobra.Command {
 	var path, node, arch string
 	cmd := &cobra.Command{
-		Use:   "render -f FILE --node NODE",
-		Short: "Print a node's user-data, with placeholder addresses and throw-away keys",
-		Args:  cobra.NoArgs,
+		Use:     "render -f FILE --node NODE",
+		Short:   "Print a node's user-data, with placeholder addresses and temporary keys",
+		Example: "  kcl render -f cluster.yaml --node node-1",
+		Args:    cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			if err := checkArchitecture(arch); err != nil && arch != "" {
 				return err
@@ -72,6 +75,22 @@ func newRenderCommand(a *app) *cobra.Command {
 	return cmd
 }
 
+func newExplainCommand(a *app) *cobra.Command {
+	return &cobra.Command{
+		Use:     "explain [KEY]",
+		Short:   "Describe a key of the cluster file, or list the keys",
+		Example: "  kcl explain\n  kcl explain workers.count\n  kcl explain network",
+		Args:    cobra.MaximumNArgs(1),
+		RunE: func(_ *cobra.Command, args []string) error {
+			explained, err := clusterfile.Explain(strings.Join(args, ""))
+			if err != nil {
+				return err
+			}
+			return printResult(a, explained, report.Explanation)
+		},
+	}
+}
+
 func newSchemaCommand(a *app) *cobra.Command {
 	return &cobra.Command{
 		Use:     "schema",
@@ -90,18 +109,21 @@ func newSchemaCommand(a *app) *cobra.Command {
 
 func newVersionCommand(a *app) *cobra.Command {
 	return &cobra.Command{
-		Use:   "version",
-		Short: "Print kcl's version, and the Kubernetes version that it installs by default",
-		Args:  cobra.NoArgs,
-		RunE: func(*cobra.Command, []string) error {
-			kubernetes := spec.Defaults().Version
-			if a.json() {
-				return a.encode(map[string]string{"version": executable.Version(), "go": runtime.Version(), "platform": platform, "kubernetes": kubernetes})
-			}
-			a.console.Printf("kcl %s, Kubernetes %s by default", buildVersion(), kubernetes)
-			return nil
-		},
+		Use:     "version",
+		Short:   "Print kcl's version, and the Kubernetes version that it installs by default",
+		Example: "  kcl version\n  kcl version -o json",
+		Args:    cobra.NoArgs,
+		RunE:    func(*cobra.Command, []string) error { return printVersion(a) },
 	}
+}
+
+func printVersion(a *app) error {
+	kubernetes := spec.Defaults().Version
+	if a.json() {
+		return a.encode(map[string]string{"version": executable.Version(), "go": runtime.Version(), "platform": platform, "kubernetes": kubernetes})
+	}
+	a.console.Printf("kcl %s, Kubernetes %s by default", buildVersion(), kubernetes)
+	return nil
 }
 
 const platform = runtime.GOOS + "/" + runtime.GOARCH

@@ -16,7 +16,6 @@ func newStopCommand(a *app) *cobra.Command {
 	cmd := &cobra.Command{
 		Use:     "stop [NAME]",
 		Short:   "Take a snapshot of etcd, and shut a cluster's servers down",
-		Long:    "Take a snapshot of etcd, and shut down the workers and then the control plane. The cluster keeps\nits disks and addresses. `kcl repair` leaves it alone until `kcl start`.",
 		Example: "  kcl stop demo\n  kcl stop demo --shelve --yes",
 		Args:    a.optionalCluster,
 	}

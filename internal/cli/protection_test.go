@@ -25,7 +25,7 @@ func TestProtectionStopsAColleagueWhoHasNoState(t *testing.T) {
 	w.kcl("delete", "demo", "--yes", "--delete-volumes").is(t, 3, "nothing was removed")
 	w.kcl("delete", "demo", "--dry-run").is(t, 3, "is protected")
 	w.kcl("unprotect", "demo").is(t, 2, "Pass --yes")
-	w.kcl("unprotect", "demo", "--dry-run").is(t, 0, "lift the deletion protection")
+	w.kcl("unprotect", "demo", "--dry-run").is(t, 0, "turn off the deletion protection")
 	w.kcl("unprotect", "dem", "--yes").is(t, 2, "no cluster named dem")
 	w.isUntouched()
 
@@ -43,7 +43,7 @@ func TestCreateAgainTurnsProtectionOnAndOff(t *testing.T) {
 	w.kcl("unprotect", "demo", "--yes").is(t, 0, "protects it again")
 	w.create(protected).is(t, 0)
 	w.kcl("delete", "demo", "--yes").is(t, 3, "is protected")
-	w.create(minimal+plainCluster).is(t, 3, "the deletion protection is lifted", "--allow-destroy")
+	w.create(minimal+plainCluster).is(t, 3, "the deletion protection is turned off", "--allow-destroy")
 	w.kcl("delete", "demo", "--yes").is(t, 3, "is protected")
 	w.create(minimal+plainCluster, "--allow-destroy").is(t, 0)
 	w.kcl("delete", "demo", "--yes").is(t, 0)

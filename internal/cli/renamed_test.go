@@ -154,7 +154,7 @@ func TestDeleteNamesTheForeignPortThatHoldsItsSecurityGroup(t *testing.T) {
 	w.create(minimal+plainCluster).is(t, 0)
 	e := w.editor()
 	port := e.add("port", fields{"network_id": network, "security_groups": []string{e.ids["security_group demo-nodes"]}})
-	w.kcl("delete", "demo", "--yes").is(t, 1, "things that kcl did not make", port)
+	w.kcl("delete", "demo", "--yes").is(t, 1, "resources that kcl did not create", port)
 	e.remove("port", port)
 	w.kcl("delete", "demo", "--yes").is(t, 0)
 	w.hasOnly(w.empty)

@@ -93,7 +93,7 @@ func TestRotateCredentialReplacesIt(t *testing.T) {
 	eachIdentity(t, func(w *world, file string) {
 		old, census := w.saved(), w.census()
 		w.takeWrites()
-		w.rotate("--dry-run").is(w.T, 0, "with the rights of demo", old.Credential.ID)
+		w.rotate("--dry-run").is(w.T, 0, "with the permissions of demo", old.Credential.ID)
 		if writes := w.takeWrites(); len(writes) > 0 || !cmp.Equal(old.Rotation, w.saved().Rotation) {
 			w.Fatalf("the dry run wrote %q", writes)
 		}
@@ -163,9 +163,9 @@ func TestRotateCredentialAfterItsOwnerHasLeft(t *testing.T) {
 		if strings.HasSuffix(file, ownTrustee) {
 			said = "- trustee"
 		}
-		w.rotate().is(w.T, 0, "with the rights of colleague", said)
+		w.rotate().is(w.T, 0, "with the permissions of colleague", said)
 		w.hasReplaced(old, census)
-		w.kcl("status", "-o", "json").is(w.T, 0, `"credentialOwner":"colleague"`, `with the rights of colleague"`)
+		w.kcl("status", "-o", "json").is(w.T, 0, `"credentialOwner":"colleague"`, `with the permissions of colleague"`)
 		w.deleteLeaksNothing()
 	})
 }
@@ -200,7 +200,7 @@ func TestRotateCredentialTakesOverAnotherMembersRotation(t *testing.T) {
 	old, census := w.saved(), w.census()
 	w.runUntil(cut{"POST /identity/v3/OS-TRUST/trusts #1", true}, "", "rotate", "credential", "--yes")
 	w.swapMembers()
-	w.rotate().is(t, 0, "with the rights of colleague")
+	w.rotate().is(t, 0, "with the permissions of colleague")
 	w.hasReplaced(old, census)
 	w.deleteLeaksNothing()
 }
@@ -295,7 +295,7 @@ func TestKubeconfigForAUser(t *testing.T) {
 
 	w.env["KUBECONFIG"] = filepath.Join(t.TempDir(), "config")
 	w.kcl("kubeconfig", "--merge").is(t, 0)
-	w.kcl("kubeconfig", "--merge", "--user", "ada").is(t, 0, "only the rights that role bindings give")
+	w.kcl("kubeconfig", "--merge", "--user", "ada").is(t, 0, "only the permissions that role bindings grant")
 	text, err := os.ReadFile(w.env["KUBECONFIG"])
 	w.check(err)
 	if merged, _ := clientcmd.Load(text); len(merged.AuthInfos) != 2 {

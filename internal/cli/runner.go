@@ -120,7 +120,7 @@ func (r *runner) confirm(ctx context.Context, p plan.Plan) error {
 	case verb == plan.Delete:
 		return r.app.console.ConfirmDeletion(ctx, p.Cluster)
 	case p.Alters():
-		return r.app.console.Confirm(ctx, "Do this to cluster "+p.Cluster+"?")
+		return r.app.console.Confirm(ctx, "Apply these changes to cluster "+p.Cluster+"?")
 	default:
 		return r.app.console.Confirm(ctx, fmt.Sprintf("%s%s cluster %s?", strings.ToUpper(verb[:1]), verb[1:], p.Cluster))
 	}
@@ -140,7 +140,7 @@ func (r *runner) execute(op *operation.Operation) error {
 		opts.Events = report.NewProgress(a.console.Err).Event
 	}
 	defer context.AfterFunc(a.interrupts.first, func() {
-		a.console.Notef("Stopping once the changes under way are made. Press Ctrl-C again to abort them.")
+		a.console.Notef("Stopping after the changes in progress have finished. Press Ctrl-C again to abort them.")
 	})()
 	return op.Run(a.interrupts.second, opts)
 }

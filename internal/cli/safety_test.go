@@ -66,7 +66,7 @@ func TestACreateThatResumesAfterAnotherTookItsNameWithdraws(t *testing.T) {
 	late.createUntil("preflight").is(t, 0)
 	w.creator().createUntil("servers").is(t, 0)
 	theirs := w.cloud.Resources()
-	late.createUntil("servers").is(t, 3, "another cluster named demo", "removed what it had made")
+	late.createUntil("servers").is(t, 3, "another cluster named demo", "removed the resources that it had created")
 	w.hasOnly(theirs)
 }
 
@@ -106,7 +106,7 @@ func TestDeleteOfAMistypedNameFailsAndARerunDoesNot(t *testing.T) {
 	w.creator().createUntil("network").is(t, 0)
 	w.kcl("delete", "dmeo", "--yes").is(t, 2, "no cluster named dmeo", `Did you mean "demo"?`)
 	w.kcl("delete", "dmeo", "--yes", "--ignore-not-found").is(t, 0)
-	w.kcl("delete", "--yes").is(t, 2, "no cluster is named")
+	w.kcl("delete", "--yes").is(t, 2, "no cluster was specified")
 	delete(w.env, "OS_CLOUD")
 	w.kcl("delete", "demo", "--yes").is(t, 0, "is deleted")
 	w.kcl("delete", "demo", "--yes").is(t, 0, "nothing to delete")

@@ -26,14 +26,14 @@ func TestSandboxCommandsWithNoSandbox(t *testing.T) {
 		{args: "fault 503", failure: "no sandbox is running"},
 		{args: "fault list", failure: "no sandbox is running"},
 		{args: "fault clear", failure: "no sandbox is running"},
-		{args: "fault --times 1", failure: "name the kind"},
+		{args: "fault --times 1", failure: "specify the kind"},
 		{args: "fault 404", failure: "choose from 429, 500,"},
 		{args: "fault 503 --rate 20", failure: "such as 0.2"},
-		{args: "fault 503 --rate 0", failure: "would never fire"},
-		{args: "fault 503 --times 0", failure: "would never fire"},
+		{args: "fault 503 --rate 0", failure: "would never be triggered"},
+		{args: "fault 503 --times 0", failure: "would never be triggered"},
 		{args: "fault 503 --path (", failure: "give a regular expression"},
 		{args: "serve now", failure: "start the sandbox with `kcl sandbox up`"},
-		{args: "upp", failure: `unknown command "upp"`},
+		{args: "upp", failure: `has no command "upp"`},
 	} {
 		t.Run(c.args, func(t *testing.T) {
 			got := run(nil, strings.Fields("sandbox "+c.args)...)

@@ -75,6 +75,8 @@ func TestExamplesAndTheDocsClusterFilesAreValid(t *testing.T) {
 		run(env, "validate", "-f", example).is(t, 0, "is valid")
 	}
 	pages, _ := filepath.Glob("../../docs/*.md")
+	// The other blocks are a clouds.yaml or Kubernetes objects.
+	otherYAML := regexp.MustCompile(`(?m)^(clouds:|apiVersion: (apps/)?v1)$`)
 	inDocs := 0
 	for _, page := range append(pages, "../../README.md") {
 		text, err := os.ReadFile(page)
@@ -82,7 +84,7 @@ func TestExamplesAndTheDocsClusterFilesAreValid(t *testing.T) {
 			t.Fatal(err)
 		}
 		for _, block := range strings.Split(string(text), "```yaml\n")[1:] {
-			if file, _, _ := strings.Cut(block, "```"); !strings.HasPrefix(file, "clouds:") {
+			if file, _, _ := strings.Cut(block, "```"); !otherYAML.MatchString(file) {
 				run(env, "validate", "-f", withLocalFiles(t, file)).is(t, 0)
 				inDocs++
 			}

@@ -21,7 +21,7 @@ func (a *app) optionalCluster(cmd *cobra.Command, args []string) error {
 // requiredCluster is optionalCluster for a command that never takes a cluster by default.
 func (a *app) requiredCluster(cmd *cobra.Command, args []string) error {
 	if len(args) == 0 && a.flags.cluster == "" && a.flags.id == "" {
-		return usage("no cluster is named: give its name, -c or --id")
+		return usage("no cluster was specified, and `%s` never chooses one by itself", cmd.CommandPath()).WithFix("`kcl list` shows the names. %s", firstExample(cmd))
 	}
 	return a.optionalCluster(cmd, args)
 }

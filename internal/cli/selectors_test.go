@@ -252,6 +252,6 @@ func TestAColleaguesFileAppliesUnderAnotherEntry(t *testing.T) {
 	apply := func(file string) result {
 		return runWith(Process{Args: []string{"apply", "-f", "-", "--dry-run"}, Stdin: strings.NewReader(file)}, colleague.env)
 	}
-	apply(file).is(t, 3, "the create of cluster demo")
+	apply(file).is(t, 3, "the creation of cluster demo")
 	apply(file+"-typo").is(t, 2, `no entry "sandbox-typo"`)
 }

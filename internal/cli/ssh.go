@@ -23,7 +23,7 @@ func newSSHCommand(a *app) *cobra.Command {
 			"  kcl ssh --config > ssh_config && scp -F ssh_config FILE demo-node-1:",
 		RunE: func(cmd *cobra.Command, args []string) error {
 			if len(args) == 0 && !config {
-				return usage("no node is named").WithFix("Name one, such as node-0.")
+				return usage("`kcl ssh` needs the name of a node").WithFix("For example: `kcl ssh node-0`. `kcl status` lists the nodes.")
 			}
 			return a.withCluster(cmd.Context(), func(cluster *existing.Cluster) error {
 				if !config {

@@ -10,19 +10,17 @@ import (
 	"github.com/spf13/cobra"
 
 	"example.com/kcl/internal/backoff"
-	"example.com/kcl/internal/cli/console"
 	"example.com/kcl/internal/existing"
 	"example.com/kcl/internal/report"
 	"example.com/kcl/internal/status"
-	"example.com/kcl/internal/tails"
-	"example.com/kcl/internal/tui/live"
 )
 
 func newListCommand(a *app) *cobra.Command {
 	return &cobra.Command{
-		Use:   "list",
-		Short: "List the clusters whose state is on this machine",
-		Args:  cobra.NoArgs,
+		Use:     "list",
+		Short:   "List the clusters whose state is on this machine",
+		Example: "  kcl list\n  kcl list -o json",
+		Args:    cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			env, err := a.env(cmd.Context())
 			if err != nil {
@@ -35,7 +33,7 @@ func newListCommand(a *app) *cobra.Command {
 			case len(clusters) > 0:
 				report.List(a.console.Out, clusters)
 			case err == nil:
-				a.console.Notef("There is no cluster here. Create one with `kcl create -f FILE`, or get an existing one's state with `kcl import` or `kcl recover`.")
+				a.console.Notef("There is no cluster on this machine. Create one with `kcl create -f FILE`, or get an existing cluster's state with `kcl import` or `kcl recover`.")
 			}
 			return err
 		},
@@ -43,54 +41,37 @@ func newListCommand(a *app) *cobra.Command {
 }
 
 func newStatusCommand(a *app) *cobra.Command {
-	var watch, exitCode bool
+	var watch, all, exitCode bool
 	cmd := &cobra.Command{
-		Use:   "status [NAME]",
-		Short: "Show a cluster's health, servers and nodes",
-		Args:  a.optionalCluster,
+		Use:     "status [NAME]",
+		Short:   "Show a cluster's health, servers and nodes",
+		Example: "  kcl status\n  kcl status demo --all\n  kcl status --exit-code -o json",
+		Args:    a.optionalCluster,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			if watch {
-				return watchStatus(cmd.Context(), a)
+				return watchCluster(cmd.Context(), a)
 			}
 			return a.withClusterEvenIfGone(cmd.Context(), func(cluster *existing.Cluster) error {
 				current, err := status.Read(cmd.Context(), cluster)
 				if err != nil {
 					return err
 				}
-				if err := printResult(a, current, report.Status); err != nil || !exitCode || current.Healthy {
+				asText := report.Status
+				if all {
+					asText = report.FullStatus
+				}
+				if err := printResult(a, current, asText); err != nil || !exitCode || current.Healthy {
 					return err
 				}
 				return exitStatus(1)
 			})
 		},
 	}
-	cmd.Flags().BoolVarP(&watch, "watch", "w", false, "keep a dashboard open, with etcd, flannel's leases, certificates and the journals")
+	cmd.Flags().BoolVarP(&watch, "watch", "w", false, "open the dashboard or, without a terminal, print the status whenever it changes")
+	cmd.Flags().BoolVar(&all, "all", false, "list every node and every certificate")
 	cmd.Flags().BoolVar(&exitCode, "exit-code", false, "exit with 1 if the cluster is not healthy, or if its health could not be checked")
-	cmd.MarkFlagsMutuallyExclusive("watch", "exit-code")
+	markExclusive(cmd, "watch", "exit-code", "all")
 	return cmd
-}
-
-// watchStatus opens the cluster again whenever its nodes change.
-func watchStatus(ctx context.Context, a *app) error {
-	watch := printStatusChanges
-	if console.IsTerminal(a.console.Out) && a.fullScreen() {
-		watch = showDashboard
-	}
-	for {
-		err := a.withClusterEvenIfGone(ctx, func(cluster *existing.Cluster) error { return watch(ctx, a, cluster) })
-		if !errors.Is(err, status.ErrNodesChanged) {
-			return err
-		}
-	}
-}
-
-func showDashboard(ctx context.Context, a *app, cluster *existing.Cluster) error {
-	if err := cluster.LogInBeforeFullScreen(ctx); err != nil {
-		return err
-	}
-	journals := tails.Open(cluster, cluster.Clients.Nodes)
-	defer journals.Close()
-	return live.Dashboard(ctx, a.screen(), journals, func(ctx context.Context) (status.Overview, error) { return status.ReadOverview(ctx, cluster) })
 }
 
 // printStatusChanges prints the status whenever it changes. As JSON, it prints every reading.
@@ -111,7 +92,7 @@ func printStatusChanges(ctx context.Context, a *app, cluster *existing.Cluster) 
 		if err != nil {
 			return err
 		}
-		if err := backoff.Sleep(ctx, live.RefreshEvery); err != nil {
+		if err := backoff.Sleep(ctx, status.RefreshEvery); err != nil {
 			return err
 		}
 	}

@@ -81,7 +81,7 @@ func TestOSThatCannotWorkIsRefusedBeforeAnythingIsMade(t *testing.T) {
 	pool := func(keys string) string { return minimal + "workers: [{name: a, " + keys + "}]\n" }
 	w.create(pool("image: golden")).is(t, 3, "workers[0].image", "does not say which operating system it holds", "Add `os:` with one of ubuntu, debian")
 	w.create(pool("image: bsd")).is(t, 3, `does not support the operating system "freebsd"`)
-	w.create(pool("image: flatcar-arm")+"network: {existing: static}").is(t, 3, "flatcar learns its address by DHCP alone")
+	w.create(pool("image: flatcar-arm")+"network: {existing: static}").is(t, 3, "flatcar learns its address only through DHCP")
 	w.create(pool("image: flatcar-arm")+"components: {runc: {url: 'https://example.org/runc'}}").is(t, 3, "components.runc: this pins one file")
 	w.create(pool("image: ubuntu")+"mirrors: {packages: 'http://m/debian'}").is(t, 3, "mirrors.packages: this is the package repository of one operating system")
 	w.create(pool("image: ubuntu")+"mirrors: {packages: 'http://m/{os}'}", "--dry-run").is(t, 0)

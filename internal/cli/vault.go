@@ -41,9 +41,9 @@ func readRecipients(ctx context.Context, a *app, publicKeys []string, path strin
 	}
 	if utf8.RuneCountInString(passphrase) < minPassphrase {
 		return vault.Recipients{}, usage("the passphrase is shorter than %d characters, and the file would hold every key of the cluster; nothing was written", minPassphrase).
-			WithFix("Choose a longer one, such as five random words, or encrypt to a public key with --recipient.")
+			WithFix("Choose a longer passphrase, such as five random words, or encrypt to a public key with --recipient.")
 	}
-	again, err := readPassphrase(ctx, a, "The same again: ")
+	again, err := readPassphrase(ctx, a, "Repeat the passphrase: ")
 	if err != nil {
 		return vault.Recipients{}, err
 	}
@@ -69,7 +69,7 @@ func readPassphrase(ctx context.Context, a *app, prompt string) (string, error) 
 		return passphrase, nil
 	}
 	if !a.console.Interactive() {
-		return "", usage("a passphrase is needed, and there is no terminal to ask on").WithFix("Set %s.", passphraseVariable)
+		return "", usage("a passphrase is needed, and there is no terminal to prompt on").WithFix("Set %s.", passphraseVariable)
 	}
 	return a.console.ReadPassword(ctx, prompt)
 }

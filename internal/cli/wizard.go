@@ -12,10 +12,14 @@ import (
 	"example.com/kcl/internal/failure"
 	"example.com/kcl/internal/operation"
 	"example.com/kcl/internal/ops/create"
+	"example.com/kcl/internal/preflight"
 	"example.com/kcl/internal/provision"
+	"example.com/kcl/internal/report"
 	"example.com/kcl/internal/sandbox"
 	"example.com/kcl/internal/sandbox/api"
 	"example.com/kcl/internal/sandbox/machine"
+	"example.com/kcl/internal/session"
+	"example.com/kcl/internal/spec/clusterfile"
 	"example.com/kcl/internal/tui/wizard"
 )
 
@@ -63,7 +67,7 @@ func (g *guidedCreate) newGuide(ctx context.Context) (wizard.Guide, error) {
 // create creates the cluster from the file that the wizard has saved.
 func (g *guidedCreate) create(ctx context.Context, result wizard.Result) error {
 	a, commands := g.app, g.equivalentCommands(result)
-	a.console.Notef("Saved %s. This does the same without questions:", result.Path)
+	a.console.Notef("Saved %s. This command does the same without questions:", result.Path)
 	for _, command := range commands {
 		a.console.Notef("  %s", command)
 	}
@@ -72,9 +76,7 @@ func (g *guidedCreate) create(ctx context.Context, result wizard.Result) error {
 	if err != nil {
 		return err
 	}
-	// The wizard has already asked for confirmation.
-	g.opts.runner = &runner{app: a, yes: true, dryRun: g.opts.runner.dryRun}
-	if err := createCluster(ctx, a, g.guide.Env(result.Place), file, g.opts); err != nil {
+	if err := g.createOrPlan(ctx, g.guide.Env(result.Place), file); err != nil {
 		// Running the wizard again would create a second cluster.
 		described := failure.Describe(err)
 		return described.WithFix("%s", strings.TrimSpace(described.Fix+" The command to run again is: "+strings.Join(commands, "; ")))
@@ -82,6 +84,22 @@ func (g *guidedCreate) create(ctx context.Context, result wizard.Result) error {
 	if g.inSandbox {
 		a.console.Notef("To use it from this shell, first run: %s", g.sandboxEnvCommand())
 	}
+	return nil
+}
+
+// createOrPlan creates the cluster. A dry run prints the plan without its list of steps, which would scroll the rest off the screen.
+func (g *guidedCreate) createOrPlan(ctx context.Context, env session.Env, file clusterfile.Document) error {
+	if !g.opts.runner.dryRun {
+		// The wizard has already asked for confirmation.
+		g.opts.runner = &runner{app: g.app, yes: true}
+		return createCluster(ctx, g.app, env, file, g.opts)
+	}
+	op, _, err := create.PlanFile(ctx, env, file, preflight.Options{Until: g.opts.until, DryRun: true})
+	if err != nil {
+		return err
+	}
+	defer op.Close()
+	report.BriefPlan(g.app.console.Out, op.Plan)
 	return nil
 }
 
@@ -140,7 +158,7 @@ func (g *guidedCreate) startSandbox(ctx context.Context) (wizard.Guide, error) {
 	if err != nil {
 		return nil, err
 	}
-	a.console.Notef("The sandbox runs until `kcl sandbox down`.")
+	a.console.Notef("The sandbox runs until you run `kcl sandbox down`.")
 	phases := operation.Phases()
 	if options.NoNodes && !slices.Contains(phases[:slices.Index(phases, provision.PhaseServers)], engine.Phase(g.opts.until)) {
 		g.opts.until = string(provision.PhaseServers)

@@ -15,6 +15,7 @@ import (
 	"testing"
 	"time"
 
+	"example.com/kcl/internal/releases"
 	"example.com/kcl/internal/sandbox/api"
 	"example.com/kcl/internal/testkit/ptytest"
 )
@@ -23,6 +24,8 @@ const (
 	wizardPatience = 30 * time.Second
 	enterKey       = "\r"
 	backKey        = "\x1b[Z"
+	downKey        = "\x1b[B"
+	quotaKey       = "\t"
 )
 
 // asked is someone who runs kcl create on a terminal, in a directory of their own.
@@ -66,7 +69,7 @@ func (a asked) acceptFromName() {
 
 func (a asked) acceptFromFlavor() {
 	a.t.Helper()
-	a.accept("Which flavor?", "control-plane nodes?", "How many workers?", "Which external network?", "Who may reach")
+	a.accept("Which flavor?", "control-plane nodes?", "How many workers?", "Which external network?", "Who may reach", "Change anything else?")
 }
 
 // ends demands an exit code, a restored terminal, and each text in what was written.
@@ -108,6 +111,7 @@ func TestWizardNeedsAreWhatACreateTakes(t *testing.T) {
 		a := w.wizard()
 		a.accept("Which cloud?")
 		a.acceptFromName()
+		a.answer("Create cluster", quotaKey)
 		return regexp.MustCompile(`(\d+)\+(\d+)/`).FindAllStringSubmatch(a.Await(wizardPatience, "Create cluster", "sec. rules"), -1)
 	}
 	before := figures()
@@ -141,6 +145,7 @@ func TestWizardValidatesAndGoesBack(t *testing.T) {
 	a.answer("How many workers?", "1"+enterKey)
 	a.accept("Which external network?")
 	a.answer("Who may reach", "192.0.2.7, 198.51.100.0/24"+enterKey)
+	a.accept("Change anything else?")
 	a.Await(wizardPatience, "192.0.2.7/32 198.51.100.0/24", "1 × m1.large")
 	a.Resize(200, 60)
 	a.Await(wizardPatience, "Cluster file", `name: "no"`)
@@ -152,15 +157,31 @@ func TestWizardValidatesAndGoesBack(t *testing.T) {
 	}
 }
 
+func TestWizardsOptionsReachAPlanThatFitsTheScreen(t *testing.T) {
+	w := newWorld(t, api.Options{})
+	a := startWizard(t, w.env, "--dry-run")
+	a.accept("Which cloud?", "cluster's name?", "Which engine?", "Which image?", "Which flavor?")
+	a.accept("control-plane nodes?", "How many workers?", "Which external network?", "Who may reach")
+	older := releases.All()[len(releases.All())-2].Patch
+	a.answer("Change anything else?", downKey+enterKey)
+	a.answer("Which Kubernetes version?", older+enterKey)
+	a.answer("Change anything else?", strings.Repeat(downKey, 5)+enterKey)
+	a.answer("pool's name?", "batch"+enterKey)
+	a.answer("Which flavor for pool batch?", "small"+enterKey)
+	a.accept("How many workers in pool batch?", "Change anything else?", "print the plan")
+	a.ends(0, "steps remaining")
+	a.Await(wizardPatience, "Plan: create cluster demo", older, "Pool batch", "1 × m1.small", "steps remaining")
+	w.isUntouched()
+}
+
 func TestWizardMakesASwarm(t *testing.T) {
 	w := newWorld(t, api.Options{})
-	const down = "\x1b[B"
 	a := startWizard(t, w.env, "--dry-run")
 	a.accept("Which cloud?", "cluster's name?")
-	a.answer("Which engine?", down+enterKey)
+	a.answer("Which engine?", downKey+enterKey)
 	a.accept("Which image?", "Which flavor?")
-	a.answer("How many managers?", down+enterKey)
-	a.accept("How many workers?", "Which external network?", "Who may reach")
+	a.answer("How many managers?", downKey+enterKey)
+	a.accept("How many workers?", "Which external network?", "Who may reach", "Change anything else?")
 	a.Await(wizardPatience, "Docker Swarm", "0+5/10")
 	a.accept("print the plan")
 	a.ends(0, "Plan: create")
@@ -238,7 +259,8 @@ func TestWizardExplainsASlowAndAFailingCloud(t *testing.T) {
 	})
 	a.accept("Try again")
 	a.acceptFromName()
-	a.Await(wizardPatience, "Create cluster demo?", "unknown", "?+1/?", "0+3/10")
+	a.answer("Create cluster demo?", quotaKey)
+	a.Await(wizardPatience, "unknown", "?+1/?", "0+3/10")
 }
 
 func TestWizardKeepsWithinTheQuota(t *testing.T) {
@@ -247,7 +269,7 @@ func TestWizardKeepsWithinTheQuota(t *testing.T) {
 	a.accept("Which cloud?", "cluster's name?", "Which engine?", "Which image?", "Which flavor?", "control-plane nodes?")
 	a.Await(wizardPatience, "How many workers?")
 	a.answer("› 1", "5")
-	a.accept("over the quota of servers", "Which external network?", "Who may reach", "0+6/2", "too little quota left", "Who may reach")
+	a.accept("over the quota of servers", "Which external network?", "Who may reach", "Change anything else?", "0+6/2", "too little quota left", "Change anything else?")
 	a.answer("Create cluster demo?", "\x03")
 	a.ends(130, "interrupted")
 	w.isUntouched()
@@ -285,7 +307,7 @@ func TestWizardOnADumbTerminalWritesPlainLines(t *testing.T) {
 	a.accept("[sandbox] >", "[demo] >")
 	a.answer("Which engine?", "<\rplain\r\r\r1\r")
 	a.answer("cannot be used: too small", "large\r")
-	a.accept("control-plane nodes?", "[2] >", "[public] >", "[anyone] >", "[yes] >")
+	a.accept("control-plane nodes?", "[2] >", "[public] >", "[anyone] >", "[Continue] >", "[yes] >")
 	a.ends(0, "3/10", "2 × m1.large", "Cluster plain has passed the servers phase")
 	if strings.Contains(a.Raw(), "\x1b") {
 		t.Errorf("a control sequence was written: %q", a.Raw())
@@ -294,8 +316,8 @@ func TestWizardOnADumbTerminalWritesPlainLines(t *testing.T) {
 
 func TestWizardDoesNotStartForJSON(t *testing.T) {
 	w := newWorld(t, api.Options{})
-	startWizard(t, w.env, "-o", "json").ends(2, "no cluster file is named")
-	w.kcl("create").is(t, 2, "no cluster file is named")
+	startWizard(t, w.env, "-o", "json").ends(2, "no cluster file was specified")
+	w.kcl("create").is(t, 2, "no cluster file was specified")
 }
 
 func TestWizardOffersTheSandboxWithoutACloud(t *testing.T) {

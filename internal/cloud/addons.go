@@ -51,7 +51,7 @@ func (l *Login) Credentials() (Credentials, error) {
 	case !slices.Equal(d.methods, []string{byPassword}) || slices.Contains(l.Methods, byPasscode):
 		return Credentials{}, errors.New(e.Name + " logs in with a token or a second factor, which a pod cannot")
 	case e.secret("password") == "":
-		return Credentials{}, errors.New(e.Name + " has its password typed, and a pod needs one that is in clouds.yaml or secure.yaml")
+		return Credentials{}, errors.New(e.Name + " prompts for its password, and a pod needs a password that is stored in clouds.yaml or secure.yaml")
 	}
 	return Credentials{Password: e.secret("password"), TrustID: e.settings["trust_id"]}, nil
 }

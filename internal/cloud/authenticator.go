@@ -49,7 +49,7 @@ func (p *prompter) passcode() (string, error) {
 	}
 	code, err := p.entry.secret("passcode"), error(nil)
 	if p.used = true; code == "" {
-		code, err = p.ask("Passcode", "Set OS_PASSCODE, or run a command on a terminal: later ones use its login until that expires.")
+		code, err = p.ask("Passcode", "Set OS_PASSCODE, or run a command on a terminal: later commands use its login until that expires.")
 	}
 	// Authenticator apps show it in groups.
 	return strings.Join(strings.Fields(code), ""), err

@@ -33,7 +33,7 @@ func (o *oidc) byDevice(ctx context.Context, k *keystone, p *prompter) (bearer s
 	e := p.entry
 	if e.Tell == nil && e.AskPassword == nil {
 		return "", badInput("cloud %s logs in with a device code, and there is no terminal to show one on", e.Name).
-			WithFix("Run a command on a terminal: later ones use its login until that expires.")
+			WithFix("Run a command on a terminal: later commands use its login until that expires.")
 	}
 	p.used = true
 	pending, _ := k.keyring.deviceCodes.LoadAndDelete(e.loginKey())
@@ -111,5 +111,5 @@ func (o *oidc) awaitApproval(ctx context.Context, k *keystone, code *deviceCode)
 			return bearer, err
 		}
 	}
-	return "", badInput("the device code for cloud %s expired before it was approved", o.entry.Name).WithFix("Run the same command again for a new one.")
+	return "", badInput("the device code for cloud %s expired before it was approved", o.entry.Name).WithFix("Run the same command again for a new device code.")
 }

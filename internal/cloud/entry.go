@@ -63,7 +63,7 @@ func (e *Entry) authURL() (string, error) {
 			WithFix("Pass --os-region-name, or set region_name in clouds.yaml.")
 	case !isWebAddress(address):
 		return "", badInput("the auth_url of cloud %s is not a plain HTTP or HTTPS address", e.Name).
-			WithFix("Write one like https://keystone.example.org:5000/v3.")
+			WithFix("Write a URL like https://keystone.example.org:5000/v3.")
 	}
 	return address, nil
 }

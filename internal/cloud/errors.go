@@ -55,11 +55,11 @@ func Explain(err error) error {
 	case errors.As(err, &response):
 		return explainResponse(response)
 	case tlsFix(err) != "":
-		return failure.New(failure.Failed, "%w", err).WithFix("%s", tlsFix(err))
+		return failure.New(failure.Failed, "%w", err).WithCode(failure.CodeCloudUnreachable).WithFix("%s", tlsFix(err))
 	case errors.As(err, &transport) && transport.Timeout():
-		return failure.New(failure.Transient, "%s did not answer in time", transport.URL).WithFix(checkNetwork)
+		return failure.New(failure.Transient, "%s did not answer in time", transport.URL).WithCode(failure.CodeCloudUnreachable).WithFix(checkNetwork)
 	case errors.As(err, &transport), errors.As(err, new(net.Error)), errors.Is(err, io.ErrUnexpectedEOF):
-		return failure.New(failure.Transient, "%w", err).WithFix(checkNetwork)
+		return failure.New(failure.Transient, "%w", err).WithCode(failure.CodeCloudUnreachable).WithFix(checkNetwork)
 	}
 	return err
 }
@@ -102,9 +102,13 @@ func explainResponse(r gophercloud.ErrUnexpectedResponseCode) error {
 	parsed := readErrorResponse(r.Actual, r.ResponseHeader, r.Body)
 	api.Type, api.Message = parsed.kind, cmp.Or(withoutEchoes(parsed.message), http.StatusText(r.Actual))
 
-	explained := &failure.Error{Err: api}
+	explained := &failure.Error{Err: api, Code: failure.CodeCloudError}
+	if api.Status == http.StatusUnauthorized {
+		explained.Code = failure.CodeLoginFailed
+	}
 	switch {
 	case parsed.overQuota():
+		explained.Code = failure.CodeQuotaExceeded
 		explained.Fix = "Free some quota or ask for more, then run the same command again."
 	case parsed.transient(), api.Status == http.StatusConflict && api.Method == http.MethodDelete && strings.Contains(api.Type, "InUse"):
 		explained.Class, explained.RetryAfter = failure.Transient, parsed.retryAfter
@@ -118,7 +122,7 @@ func explainResponse(r gophercloud.ErrUnexpectedResponseCode) error {
 		(api.Status == http.StatusForbidden || api.Status == http.StatusNotFound):
 		explained.Fix = "This cloud does not let this login create application credentials. Set identity.mode to trust, supplied or none."
 	case api.Status == http.StatusUnauthorized:
-		explained.Fix = "The login has expired, or it is an application credential whose access rules do not allow that. Use another."
+		explained.Fix = "The login has expired, or it is an application credential whose access rules do not allow that. Use another login."
 	case api.Status == http.StatusForbidden:
 		explained.Fix = "This login's roles do not allow that. Use another login, or ask the cloud's operator."
 	default:

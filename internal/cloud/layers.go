@@ -18,7 +18,7 @@ import (
 
 // layers holds the sources of one entry, each of which overrides those before it. It is the loader that clientconfig
 // reads them through, because clientconfig's own loader misses some of the files and most of the spellings that the
-// openstack CLI accepts. docs/logging-in.md lists these gaps, and layers_test.go demonstrates most of them.
+// openstack CLI accepts. docs/contributing/cloud.md lists these gaps, and layers_test.go demonstrates most of them.
 type layers struct{ profile, clouds, secure, region settings }
 
 // selected is the name under which clientconfig sees the entry, its profile and its region. kcl has chosen them already.

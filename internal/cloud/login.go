@@ -170,7 +170,7 @@ func (a loginAttempt) explain(ctx context.Context, err error) error {
 	case status == 0:
 		class, fix = failure.Failed, "Check auth_url in clouds.yaml, and that this machine can reach it (VPN, proxy, firewall)."
 	case !isFinal(err):
-		class, fix = failure.Failed, "The cloud is in trouble or busy. Try again later."
+		class, fix = failure.Failed, "The cloud is failing or overloaded. Try again later."
 	case errors.As(err, &provider):
 		fix = "Check the user name and password, client_id, client_secret and the identity provider's address in clouds.yaml."
 	case authType == "token" && (status == http.StatusUnauthorized || status == http.StatusNotFound):
@@ -182,7 +182,7 @@ func (a loginAttempt) explain(ctx context.Context, err error) error {
 	default:
 		fix = "Check that auth_url is the address of Keystone, with its v3 API, and that the entry's other settings are right."
 	}
-	return failure.New(class, "could not log in to cloud %s at %s: %w", e.Name, a.address, err).WithFix("%s", fix)
+	return failure.New(class, "could not log in to cloud %s at %s: %w", e.Name, a.address, err).WithCode(failure.CodeLoginFailed).WithFix("%s", fix)
 }
 
 // AuthURL is Keystone's versioned address.

@@ -53,7 +53,7 @@ func newOIDC(e *Entry, authType string) (*oidc, error) {
 	}
 	for _, key := range []string{"discovery_endpoint", "access_token_endpoint", "device_authorization_endpoint"} {
 		if address := e.settings[key]; address != "" && !isWebAddress(address) {
-			return nil, badInput("the %s of cloud %s is not a plain HTTP or HTTPS address", key, e.Name).WithFix("Write one that starts with https://.")
+			return nil, badInput("the %s of cloud %s is not a plain HTTP or HTTPS address", key, e.Name).WithFix("Write a URL that starts with https://.")
 		}
 	}
 	switch challenge := strings.ToLower(e.settings["code_challenge_method"]); {

@@ -67,7 +67,7 @@ func globalKeys() map[string]Key {
 		"os-endpoint-type": oneOf("public", "internal", "admin"),
 		"tls-insecure":     oneOf("true", "false"),
 	}
-	add(keys, Key{Reserved: "this is part of the cluster's credential, and a cluster file holds no secret", Instead: "Remove it; `identity` chooses the credential."},
+	add(keys, Key{Reserved: "this is part of the cluster's credential, and a cluster file must not contain secrets", Instead: "Remove it; `identity` chooses the credential."},
 		`user-id username password token tenant-id tenant-name domain-id domain-name tenant-domain-id tenant-domain-name user-domain-id user-domain-name
 		trust-id trustee-id trustee-password application-credential-id application-credential-name application-credential-secret`)
 	add(keys, Key{Reserved: "this would name a file that the pods do not have", Instead: "Remove it. The cacert of your clouds.yaml entry reaches them by itself."},

@@ -67,7 +67,7 @@ func (b Builder) agentRuns(n inventory.Node) engine.Check {
 		if source.Replaces || !has {
 			binary, err := source.Load()
 			if err != nil {
-				return engine.Done(fmt.Sprintf("left out, as %v. %s Then run `kcl apply`.", err, failure.Describe(err).Fix)), ctx.Err()
+				return engine.Done(fmt.Sprintf("skipped, because %v. %s Then run `kcl apply`.", err, failure.Describe(err).Fix)), ctx.Err()
 			}
 			if verdict, err := kubeagent.BinaryIs(ctx, ssh, binary); err != nil || !verdict.IsDone() {
 				return verdict, err

@@ -106,7 +106,7 @@ func (b Builder) openEndpoint(network infra.NetworkSteps, work []*engine.Step) [
 	}
 	step := b.Graph.Add(engine.Step{
 		ID: "endpoint", Title: "The cluster's address", Phase: kube.PhaseAddons,
-		Fix: "Check that the cloud lets traffic reach " + b.Spec.Name + "-api. Until a create has passed, the same command leads the address back to the first node.",
+		Fix: "Check that the cloud lets traffic reach " + b.Spec.Name + "-api. Until the cluster's creation has succeeded, the same command moves the address back to the first node.",
 	}).After(work...)
 	port := engine.Input(step, *network.Endpoint)
 	var checks []engine.Check

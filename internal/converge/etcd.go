@@ -88,7 +88,7 @@ func (e Etcd) Quorum(restored bool) *engine.Step {
 			summary = "record etcd's new cluster ID"
 		case recorded != "":
 			return engine.Verdict{}, failure.New(failure.Refused, "etcd has the cluster ID %s, and this cluster's is %s", id, recorded).
-				WithFix("Someone has replaced etcd's data. Put the cluster's own back, or run `kcl restore --snapshot latest`.")
+				WithFix("Someone has replaced etcd's data. Restore the cluster's original etcd data, or run `kcl restore --snapshot latest`.")
 		}
 		return engine.Change(summary, func(context.Context) error {
 			return e.Store.Update(func(c *state.Cluster) { c.EtcdClusterID = id })

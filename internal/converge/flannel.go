@@ -105,7 +105,7 @@ func (f Flannel) checkPrefixIsFree(ctx context.Context, client *etcd.Client) err
 	for _, lease := range leases[:min(len(leases), shown)] {
 		evidence = append(evidence, fmt.Sprintf("%s is leased to %s", lease.Subnet, lease.Address))
 	}
-	return failure.New(failure.Refused, "%s in the external etcd holds someone else's leases (%d in all)", prefix, len(leases)).WithEvidence(evidence).
+	return failure.New(failure.Refused, "%s in the external etcd holds leases of another cluster (%d in all)", prefix, len(leases)).WithEvidence(evidence).
 		WithFix("Choose another flannel.etcdPrefix, and run the same command again. If they are a deleted cluster's, `etcdctl del --prefix %s/` frees this one.", netcfg.LeasesKey(prefix))
 }
 

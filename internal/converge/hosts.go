@@ -155,7 +155,7 @@ func sameHash(store *state.Store, ssh *node.Client, name string, component insta
 		}
 		if first := store.Cluster().Hashes[component.URL]; err == nil && hash != first {
 			err = failure.New(failure.Failed, "%s got %s with SHA-256 %s, and the first node got %s", name, component.URL, hash, first).
-				WithFix("Find out which is right, and set components.%s.sha256.", component.Name)
+				WithFix("Find out which hash is correct, and set components.%s.sha256.", component.Name)
 		}
 		return engine.Done(""), err
 	}

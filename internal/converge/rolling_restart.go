@@ -70,7 +70,7 @@ func (h Hosts) RollingRestart(ready []*engine.Step, after ...*engine.Step) []*en
 		}
 		server := n.Record().ServerID
 		// The nodes are asked in parallel, so that those with nothing to restart cost no time in the chain.
-		asked := engine.Output(h.NodeStep(n, "pending-restart", "What would restart", nil).After(ready[i]).After(after...),
+		asked := engine.Output(h.NodeStep(n, "pending-restart", "Services that would restart", nil).After(ready[i]).After(after...),
 			func(ctx context.Context) (nodeconfig.PendingRestart, engine.Verdict, error) {
 				// A server that has just been recreated is no longer the one that was in service.
 				if n.Record().ServerID != server {

@@ -123,7 +123,7 @@ func (c *Checkpoint) add(id, title string, phase engine.Phase, check engine.Chec
 	record := c.clients.Store.Cluster()
 	if record.Spec.Backup.Disabled {
 		check = func(context.Context) (engine.Verdict, error) {
-			return engine.Done("none, as backup.disabled is set"), nil
+			return engine.Done("none, because backup.disabled is set"), nil
 		}
 	}
 	step := c.graph.Add(engine.Step{

@@ -34,7 +34,7 @@ func (h Hosts) preBootstrap(n inventory.Node, files *engine.Step) *engine.Step {
 	if len(checks) == 0 {
 		return files
 	}
-	step := h.NodeStep(n, "pre-bootstrap", "Your own set-up", engine.Sequence(checks...)).After(files)
+	step := h.NodeStep(n, "pre-bootstrap", "Your custom setup", engine.Sequence(checks...)).After(files)
 	step.Timeout = timeout
 	return step
 }
@@ -57,7 +57,7 @@ func UserSetup(clients *connect.Clients, n inventory.Node) ([]engine.Check, time
 	commands, timeout := userCommands(ssh, n, "pre", n.PreBootstrap)
 	checks = append(checks, commands...)
 	if nodeconfig.WaitsForUserBootstrap(n) {
-		units, change := nodeconfig.UserUnits(n), "let the installation begin"
+		units, change := nodeconfig.UserUnits(n), "allow the installation to start"
 		if len(units) > 0 {
 			change = "set up the units"
 		}
@@ -83,7 +83,7 @@ func (h Hosts) postBootstrap(n inventory.Node, ready *engine.Step) *engine.Step 
 	if len(checks) == 0 {
 		return ready
 	}
-	step := h.NodeStep(n, "post-bootstrap", "Your own last steps", engine.Sequence(checks...)).After(ready)
+	step := h.NodeStep(n, "post-bootstrap", "Your custom final steps", engine.Sequence(checks...)).After(ready)
 	step.Phase, step.Timeout = kube.PhaseAddons, timeout
 	return step
 }

@@ -115,7 +115,7 @@ func TestWhatIsNoDiskIsNamed(t *testing.T) {
 		"marked it as corrupt":   with(qcow, 79, "\x02"),
 		"bits 0x10":              with(qcow, 79, "\x10"),
 		"clusters are of 2^64":   with(qcow, 23, "\x40"),
-		"does not suit a disk":   with(qcow, 24, "\xff"),
+		"does not fit a disk":    with(qcow, 24, "\xff"),
 		"does not unpack":        with(qcow, 3<<16, "\xff\xff"),
 		"a part of its disk":     qcow[:len(qcow)-1<<16],
 		"a cluster table lies":   qcow[:2<<16],

@@ -68,7 +68,7 @@ func checkPartitions(disk io.ReaderAt, size int64) (string, error) {
 }
 
 func oddMBR(fault string) error {
-	return refuse("Its GPT is sound, so import it with `--mbr rewrite`, which gives it a plain protective MBR. "+
+	return refuse("Its GPT is valid, so import it with `--mbr rewrite`, which gives it a plain protective MBR. "+
 		"Use `--mbr keep` on a cloud that is known to boot it as it is.", "it has a partition table that Nova refuses: %w", OddMBR(fault))
 }
 

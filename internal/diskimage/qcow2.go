@@ -94,7 +94,7 @@ func (h qcow2Header) check() error {
 	const rewrite = "Write a plain copy with `qemu-img convert -O qcow2`, and use that."
 	switch {
 	case h.Version != 2 && h.Version != 3:
-		return refuse(rewrite, "it is qcow version %d, and Nova takes only 2 and 3", h.Version)
+		return refuse(rewrite, "it is qcow version %d, and Nova accepts only 2 and 3", h.Version)
 	case h.BackingOffset != 0:
 		return refuse(rewrite, "it has a backing file, which Nova refuses")
 	case h.Features&featureDataFile != 0:
@@ -108,7 +108,7 @@ func (h qcow2Header) check() error {
 	case h.ClusterBits < 9 || h.ClusterBits > 21:
 		return damaged("its clusters are of 2^%d bytes", h.ClusterBits)
 	case h.L1Entries > maxL1Entries, h.VirtualSize > uint64(h.L1Entries)<<(2*h.ClusterBits-3):
-		return damaged("a table of %d entries does not suit a disk of %d bytes", h.L1Entries, h.VirtualSize)
+		return damaged("a table of %d entries does not fit a disk of %d bytes", h.L1Entries, h.VirtualSize)
 	}
 	return nil
 }

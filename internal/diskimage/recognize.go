@@ -23,7 +23,7 @@ type signature struct {
 func signatures() []signature {
 	const (
 		convert = "Convert it with `qemu-img convert -O qcow2`, or use the publisher's qcow2 image."
-		extract = "Take the disk image out of it, and use that."
+		extract = "Extract the disk image from it, and use that image."
 	)
 	iso := kind{"an ISO image (a CD or an installer)", useCloudImage}
 	vmdk := kind{"a VMDK image", convert}

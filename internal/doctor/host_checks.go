@@ -23,7 +23,7 @@ func percent(used, left uint64) uint64 { return 100 * used / max(used+left, 1) }
 // Disks finds a file system that is nearly out of space or of inodes.
 func (h *Host) Disks() (string, error) {
 	if len(h.disks) == 0 {
-		return "", Found("%s did not say how full its disks are", h.Node).WithFix("See `kcl ssh %s -- df`.", h.Node)
+		return "", Found("%s did not report its disk usage", h.Node).WithFix("See `kcl ssh %s -- df`.", h.Node)
 	}
 	var fullest uint64
 	for _, d := range h.disks {
@@ -31,7 +31,7 @@ func (h *Host) Disks() (string, error) {
 		if fullest = max(fullest, space, inodes); space >= fullSpace || inodes >= fullInodes {
 			return "", Found("the disk under %s on %s is full", d.dir, h.Node).
 				WithEvidence([]string{fmt.Sprintf("%d%% of its space and %d%% of its inodes are used; %d MiB are left", space, inodes, d.available*d.blockSize>>20)}).
-				WithFix("Free some of it. `kcl ssh %s -- sudo du -xh -d 2 %s` shows what takes the space.", h.Node, d.dir)
+				WithFix("Free some disk space. `kcl ssh %s -- sudo du -xh -d 2 %s` shows what uses the space.", h.Node, d.dir)
 		}
 	}
 	return fmt.Sprintf("%d%% used", fullest), nil
@@ -56,7 +56,7 @@ func (h *Host) FlannelVariables() (string, error) {
 		if cmp.Or(h.variables[names[0]], h.variables[names[1]]) == "" {
 			return "", Found("%s is empty on %s, so flanneld cannot start", names[0], h.Node).
 				WithEvidence([]string{"/etc/sysconfig/flanneld gives it no value"}).
-				WithFix("Run the cluster's `kcl create` again, which puts the file back.")
+				WithFix("Run the cluster's `kcl create` again, which restores the file.")
 		}
 	}
 	return "", nil
@@ -88,7 +88,7 @@ func (h *Host) MTU(network int, vxlan bool) (string, error) {
 		return "", wrong("flannel.1", h.tunnelMTU, fits)
 	case h.podMTU > fits:
 		return "", Found("containers on %s get the MTU %d instead of %d, so large packets are lost", h.Node, h.podMTU, fits).
-			WithEvidence(evidence).WithFix("%s, then replace any that still have it.", restart)
+			WithEvidence(evidence).WithFix("%s, then replace any containers that still have the wrong MTU.", restart)
 	}
 	return fmt.Sprintf("%d, and %d for containers", h.nicMTU, h.podMTU), nil
 }

@@ -84,6 +84,6 @@ func (f *KeyFinder) RefuseUnknown(what string, known state.Encryption) error {
 	if len(unknown) == 0 {
 		return nil
 	}
-	return failure.New(failure.Refused, "%s has Secrets that are encrypted with a key which the state here lacks: %q", what, strings.Join(unknown, ", ")).
-		WithFix("The state here is older than that key. Get a newer one with `kcl recover`, or with `kcl import` from a later export or backup. Nothing was changed.")
+	return failure.New(failure.Refused, "%s has Secrets that are encrypted with a key which the local state lacks: %q", what, strings.Join(unknown, ", ")).
+		WithFix("The local state is older than that key. Get a newer one with `kcl recover`, or with `kcl import` from a later export or backup. Nothing was changed.")
 }

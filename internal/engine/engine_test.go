@@ -95,6 +95,26 @@ func TestTimeoutSaysWhatWasAwaited(t *testing.T) {
 	})
 }
 
+func TestProgressIsReportedLessAndLessOften(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		g, start := &Graph{}, time.Now()
+		g.Add(Step{ID: "a", Timeout: 2 * time.Minute, Check: func(context.Context) (Verdict, error) {
+			return Wait("the moon").WithProgress("rising for " + time.Since(start).String()), nil
+		}})
+		_, events, _ := record(t.Context(), t, g, Options{})
+		reports := slices.DeleteFunc(events, func(e Event) bool { return e.Progress == "" })
+		if len(reports) < 10 || len(reports) > 20 || reports[0].Kind != StepWaiting {
+			t.Fatalf("the reports are %v", reports)
+		}
+		for i, e := range reports[1:] {
+			gap := e.Time.Sub(reports[i].Time)
+			if e.Kind != StepProgress || e.Message != "the moon" || gap < firstProgressGap || gap > longestProgressGap+longestPoll {
+				t.Errorf("after %s came %+v", gap, e)
+			}
+		}
+	})
+}
+
 func TestTimeoutGivesTheAdviceOfTheLastWait(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		g := &Graph{}

@@ -28,6 +28,8 @@ const (
 	RunFinished  Kind = "run.finished"
 	// StepsAdded lists the steps of a stage that has begun.
 	StepsAdded Kind = "steps.added"
+	// StepProgress updates the progress of a wait whose reason has not changed.
+	StepProgress Kind = "step.progress"
 )
 
 // Event is one thing that happened in a run. It never holds a secret.
@@ -45,6 +47,8 @@ type Event struct {
 	Fix      string     `json:"fix,omitempty"`
 	Evidence []string   `json:"evidence,omitempty"`
 	Steps    []StepInfo `json:"steps,omitempty"`
+	// Progress says what is happening during a wait, if the step knows.
+	Progress string `json:"progress,omitempty"`
 	// Lag is an upper bound, in seconds, on the delay that polling, back-off and queueing added to a finished step.
 	Lag float64 `json:"lag,omitempty"`
 	// Cluster is set on the last event of a run that has a cluster's state.

@@ -20,6 +20,10 @@ const (
 	longestPoll  = 3 * time.Second
 	firstBackoff = 250 * time.Millisecond
 	maxBackoff   = 15 * time.Second
+
+	// The time between two reports of a wait's progress grows from the first of these to the second.
+	firstProgressGap   = 3 * time.Second
+	longestProgressGap = 15 * time.Second
 )
 
 // loop is the state of one step's check, apply, check cycle.
@@ -32,7 +36,9 @@ type loop struct {
 	changed    time.Time // when the last change ended, or else the step began
 	pending    string    // what the step waits for, or the change that it is making
 	pendingFix string    // the advice of the wait, if it has any
-	waiting    string
+	waiting    string    // the reason of the wait that was last reported
+	progress   string    // the progress that was last reported
+	reported   time.Time // when either was last reported
 	applied    string
 	repeats    int
 	retries    int
@@ -150,18 +156,31 @@ func (l *loop) apply(ctx context.Context, verdict Verdict) error {
 // poll pauses for a twentieth of the time waited so far, which keeps both the
 // delay that polling adds and the number of polls small.
 func (l *loop) poll(ctx context.Context, verdict Verdict) {
-	reason, began := verdict.message, time.Now()
-	l.retries, l.lastErr, l.pending, l.pendingFix = 0, nil, "waiting for "+reason, verdict.fix
-	if reason != l.waiting {
-		l.waiting = reason
-		l.events.emit(l.step.event(StepWaiting, reason))
-	}
+	began := time.Now()
+	l.retries, l.lastErr, l.pending, l.pendingFix = 0, nil, "waiting for "+verdict.message, verdict.fix
+	l.reportWait(verdict)
 	if verdict.block != nil {
 		verdict.block(ctx)
 		l.polled = l.pause(ctx, firstPoll-time.Since(began))
 		return
 	}
 	l.polled = l.pause(ctx, min(max(time.Since(l.changed)/20, firstPoll), longestPoll))
+}
+
+// reportWait reports a new reason at once. It reports mere progress less and less often, so that a long wait does not fill a log.
+func (l *loop) reportWait(verdict Verdict) {
+	kind := StepWaiting
+	if verdict.message == l.waiting {
+		gap := min(max(time.Since(l.changed)/4, firstProgressGap), longestProgressGap)
+		if verdict.progress == l.progress || time.Since(l.reported) < gap {
+			return
+		}
+		kind = StepProgress
+	}
+	l.waiting, l.progress, l.reported = verdict.message, verdict.progress, time.Now()
+	event := l.step.event(kind, verdict.message)
+	event.Progress = verdict.progress
+	l.events.emit(event)
 }
 
 func (l *loop) backOff(ctx context.Context, err error) {
@@ -191,9 +210,9 @@ func (l *loop) timedOut() error {
 	spent := time.Since(l.began).Round(time.Second)
 	switch {
 	case l.lastErr != nil:
-		return failure.New(failure.Failed, "timed out after %s: %w", spent, l.lastErr)
+		return failure.New(failure.Failed, "timed out after %s: %w", spent, l.lastErr).WithCode(failure.CodeTimedOut)
 	case l.pending != "":
-		return failure.New(failure.Failed, "timed out after %s %s", spent, l.pending).WithFix("%s", l.pendingFix)
+		return failure.New(failure.Failed, "timed out after %s %s", spent, l.pending).WithCode(failure.CodeTimedOut).WithFix("%s", l.pendingFix)
 	}
 	return fmt.Errorf("timed out after %s with no answer to its first check", spent)
 }

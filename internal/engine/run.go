@@ -197,7 +197,7 @@ func (r *run) stopped(ctx context.Context) bool {
 func stopCause(ctx context.Context) error {
 	const resume = "Run the same command again to continue."
 	if errors.Is(ctx.Err(), context.DeadlineExceeded) {
-		return failure.New(failure.Failed, "the time allowed for the whole run is over").WithFix(resume)
+		return failure.New(failure.Failed, "the time allowed for the whole run has expired").WithCode(failure.CodeTimedOut).WithFix(resume)
 	}
 	return failure.New(failure.Interrupted, "interrupted").WithFix(resume)
 }

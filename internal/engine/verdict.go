@@ -25,6 +25,7 @@ type Verdict struct {
 	destructive bool
 	subject     string
 	fix         string
+	progress    string
 	apply       func(context.Context) error
 	block       func(context.Context)
 }
@@ -43,6 +44,13 @@ func Wait(format string, args ...any) Verdict {
 // A run calls it in place of polling, and a plan does not.
 func (v Verdict) Until(block func(context.Context)) Verdict {
 	v.block = block
+	return v
+}
+
+// WithProgress says what is happening during a wait, as in "downloading etcd (12.0 MiB, 3.1 MiB/s)". Views show it in place of
+// the wait's reason. It may differ at every check, since a run reports it only now and then.
+func (v Verdict) WithProgress(progress string) Verdict {
+	v.progress = progress
 	return v
 }
 

@@ -57,7 +57,7 @@ func connect(endpoints []string, config *tls.Config, dial DialFunc, around ...gr
 		DialOptions: []grpc.DialOption{grpc.WithContextDialer(dial), grpc.WithChainUnaryInterceptor(around...)},
 	})
 	if err != nil {
-		return nil, fmt.Errorf("make an etcd client: %w", err)
+		return nil, fmt.Errorf("create an etcd client: %w", err)
 	}
 	api := grpcAPI{client}
 	return &Client{KV: client, Connection: api, Leases: api, Members: api, Auth: api, Maintenance: api}, nil

@@ -40,7 +40,7 @@ func (c *Client) LearnerAdded(ctx context.Context, m Member) (engine.Verdict, er
 	case err != nil:
 		return engine.Verdict{}, err
 	case found == nil:
-		return reconfigure("add "+m.Name+" to etcd, without a vote", func(ctx context.Context) (any, error) {
+		return reconfigure("add "+m.Name+" to etcd, as a learner", func(ctx context.Context) (any, error) {
 			return c.Members.MemberAddAsLearner(ctx, []string{m.url(PeerPort)})
 		}), nil
 	case found.Name != "":
@@ -90,7 +90,7 @@ func (c *Client) Removed(ctx context.Context, m Member, own *Client) (engine.Ver
 			return engine.Verdict{}, wouldLoseQuorum("without "+m.Name, up, down)
 		}
 		if own != nil && own.leads(ctx, m) {
-			return reconfigure("hand etcd's lead to "+up[0].Name, func(ctx context.Context) (any, error) { return own.Members.MoveLeader(ctx, up[0].ID) }), nil
+			return reconfigure("transfer etcd's leadership to "+up[0].Name, func(ctx context.Context) (any, error) { return own.Members.MoveLeader(ctx, up[0].ID) }), nil
 		}
 	}
 	return reconfigure("remove "+m.Name+" from etcd", func(ctx context.Context) (any, error) { return c.Members.MemberRemove(ctx, found.ID) }), nil

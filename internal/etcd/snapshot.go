@@ -68,5 +68,5 @@ func (r *snapshotReader) Read(p []byte) (int, error) {
 }
 
 func snapshotBroke(err error) error {
-	return failure.New(failure.Transient, "etcd's snapshot broke off: %s", status.Convert(err).Message())
+	return failure.New(failure.Transient, "etcd's snapshot was interrupted: %s", status.Convert(err).Message())
 }

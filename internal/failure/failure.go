@@ -3,6 +3,7 @@
 package failure
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"runtime/debug"
@@ -29,7 +30,9 @@ const (
 // Error is an error with a class and advice.
 type Error struct {
 	Class Class
-	Err   error
+	// Code is empty for an error that has only the code of its class.
+	Code Code
+	Err  error
 	// Fix is a sentence that says what to do next.
 	Fix string
 	// Evidence holds lines that explain the error, such as a journal's tail.
@@ -60,7 +63,7 @@ func (e *Error) WithEvidence(lines []string) *Error {
 }
 
 // Describe flattens a chain of errors. The outermost class wins, and so do the
-// outermost fix and evidence that are set.
+// outermost fix and evidence that are set. The innermost code wins.
 func Describe(err error) Error {
 	flat := Error{Err: err}
 	for first := true; ; first = false {
@@ -77,7 +80,7 @@ func Describe(err error) Error {
 		if flat.Evidence == nil {
 			flat.Evidence = e.Evidence
 		}
-		err = e.Err
+		flat.Code, err = cmp.Or(e.Code, flat.Code), e.Err
 	}
 }
 
@@ -98,7 +101,7 @@ func Guarded(work func() error) func() error {
 	return func() (err error) {
 		defer func() {
 			if cause := recover(); cause != nil {
-				err = New(Failed, "kcl has a bug: %v", cause).WithEvidence([]string{string(debug.Stack())}).WithFix("Please report it.")
+				err = New(Failed, "kcl has a bug: %v", cause).WithCode(CodeBug).WithEvidence([]string{string(debug.Stack())}).WithFix("Please report it.")
 			}
 		}()
 		return work()

@@ -60,7 +60,7 @@ func (a AgentStatus) Condition() Condition {
 		return failing("no agent is running, so nothing is autoscaled or repaired").
 			withFix("See `kcl logs --all -u kcl-agent`. `kcl apply` installs, updates and starts the agent.")
 	case a.Problem != "":
-		return failing("the agent on %s can do nothing: %s", a.Leader, a.Problem).withFix("%s", cmp.Or(a.Fix, AskDoctor))
+		return failing("the agent on %s cannot work: %s", a.Leader, a.Problem).withFix("%s", cmp.Or(a.Fix, AskDoctor))
 	}
 	return ok("%s", a)
 }

@@ -82,10 +82,10 @@ func (c EtcdCluster) quorum() Condition {
 	switch {
 	case c.QuorumErr != nil:
 		return failing("etcd has no quorum: %v", c.QuorumErr).withEvidence(evidence...).
-			withFix("%s. More than half of its members must run and reach each other. `kcl repair` starts a member that has stopped.", logs)
+			withFix("%s. More than half of its members must be running and able to reach each other. `kcl repair` starts a member that has stopped.", logs)
 	case c.RecordedID != "" && c.ID != c.RecordedID:
 		return failing("etcd has the cluster ID %s, and this cluster's is %s", c.ID, c.RecordedID).
-			withFix("Someone has replaced etcd's data. Put the cluster's own back, or run `kcl restore --snapshot latest`.")
+			withFix("Someone has replaced etcd's data. Restore the cluster's original etcd data, or run `kcl restore --snapshot latest`.")
 	case len(troubled) > 0:
 		return failing("etcd is not healthy on %s", strings.Join(troubled, ", ")).withEvidence(evidence...).
 			withFix("%s. `kcl repair` starts a member that has stopped.", logs)

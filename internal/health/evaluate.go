@@ -116,7 +116,7 @@ func (e *evaluation) operation() Condition {
 func (e *evaluation) verified() Condition {
 	switch {
 	case !e.Created:
-		return failing("the create of the cluster has not finished").withFix("%s, which continues where it stopped.", e.repair())
+		return failing("the creation of the cluster has not finished").withFix("%s, which resumes where it stopped.", e.repair())
 	case e.Tested:
 		return ok("the network test has passed on these servers")
 	case e.Running != nil:

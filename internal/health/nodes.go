@@ -79,7 +79,7 @@ func (e *evaluation) component(name string, n Node, probe Probe) Condition {
 			withFix("See `kcl logs %s -u docker`. More than half of the managers must run and reach each other. %s, which restarts Docker.", n.Name, e.repair())
 	}
 	return failing("%s on %s is not healthy: %v", name, n.Name, probe.Err).
-		withFix("%s, which restores a missing static pod manifest. If the component keeps exiting, its log is in /var/log/pods on %s.", e.repair(), n.Name)
+		withFix("%s, which restores a missing static pod manifest. If the component keeps exiting, see `kcl logs %s -u %s`.", e.repair(), n.Name, name)
 }
 
 func (e *evaluation) addReadiness() {

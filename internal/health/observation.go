@@ -76,8 +76,8 @@ type Node struct {
 	// ServerErr says why a server that is not listed cannot simply be created again.
 	ServerErr error
 
-	Registered, Ready       bool
-	NotReadyReason, Version string
+	Registered, Ready, Unschedulable bool
+	NotReadyReason, Version          string
 	// UnregisteredFix and NotReadyFix are the orchestrator's advice.
 	UnregisteredFix, NotReadyFix string
 
@@ -107,6 +107,8 @@ type EtcdMember struct {
 	NoSpace bool
 	// Bytes is the size of the database file. Quota is 0 if this release of etcd does not report it.
 	Bytes, Quota int64
+	// Latency is how long the member took to answer kcl, the way through SSH included.
+	Latency time.Duration
 }
 
 // Workloads are the pods that a Kubernetes cluster needs.
@@ -142,4 +144,6 @@ type NodeState struct {
 	BootID string
 	// Cordoned is set if kcl has cordoned the node. A cordon by somebody else does not count.
 	Cordoned bool
+	// Unschedulable is set if anybody has cordoned the node.
+	Unschedulable bool
 }

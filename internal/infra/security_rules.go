@@ -153,7 +153,7 @@ func WarnOfForeignRules(ctx context.Context, p *plan.Plan, record state.Cluster,
 	for _, rule := range found {
 		text := "kcl keeps a rule that it did not create: " + rule.String() + "."
 		if rule.DefeatsAccess {
-			text += " It defeats access.allowedCIDRs. To close it, run " + ClosingCommands([]resource.ForeignRule{rule}) + "."
+			text += " It bypasses access.allowedCIDRs. To close it, run " + ClosingCommands([]resource.ForeignRule{rule}) + "."
 		}
 		p.Warn(text)
 	}

@@ -7,8 +7,8 @@ import (
 
 // NoConsoleError is the error for a request for a bare-metal node's console log.
 func NoConsoleError(n Node) error {
-	return failure.New(failure.Failed, "%s is bare metal, of which Nova keeps no console log", n.Name).
-		WithFix("Leave out --console for its journal. Its screen is for the cloud's operator to see.")
+	return failure.New(failure.Failed, "%s is bare metal, for which Nova keeps no console log", n.Name).
+		WithFix("Leave out --console for its journal. Only the cloud's operator can see its console.")
 }
 
 // CreateAgain is the advice for a cluster whose create has not finished.
@@ -23,7 +23,7 @@ func RepairCommand(record state.Cluster) string {
 }
 
 // RepairOrRestore is the advice for a cluster whose etcd does not work.
-const RepairOrRestore = "Run `kcl repair`. If etcd has lost its quorum for good, run `kcl restore --snapshot latest`."
+const RepairOrRestore = "Run `kcl repair`. If etcd has permanently lost its quorum, run `kcl restore --snapshot latest`."
 
 // ServerLostError is DataLostError for a node whose server is gone, and whose boot volume may still exist.
 func ServerLostError(n Node) error {
@@ -39,8 +39,8 @@ func DataLostError(n Node) error {
 	if members := len(n.ControlPlaneNodes); members > 1 {
 		// An empty member under the old name would have forgotten its votes.
 		return failure.New(failure.Refused, "%s held one of etcd's %d members, and that is gone; kcl will not start an empty etcd in its place", n.Server, members).
-			WithFix("While %d members run, `kcl replace %s` makes another. With fewer, run `kcl restore --snapshot latest`, or `kcl restore` with a backup.", members/2+1, n.Name)
+			WithFix("While %d members run, `kcl replace %s` creates a new member. With fewer, run `kcl restore --snapshot latest`, or `kcl restore` with a backup.", members/2+1, n.Name)
 	}
 	return failure.New(failure.Refused, "%s held the cluster's only copy of etcd, and that is gone; kcl will not start an empty etcd in its place", n.Server).
-		WithFix("Run `kcl restore --snapshot latest`, or `kcl restore` with a backup. If the data is lost for good, run `kcl delete %s` and create the cluster again.", n.State.Cluster().Name)
+		WithFix("Run `kcl restore --snapshot latest`, or `kcl restore` with a backup. If the data is permanently lost, run `kcl delete %s` and create the cluster again.", n.State.Cluster().Name)
 }

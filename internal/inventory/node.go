@@ -118,7 +118,9 @@ func Find(all []Node, name string) (Node, error) {
 	}
 	record := all[0].State.Cluster()
 	fix := "The only node is node-0."
-	switch {
+	switch meant := "node-" + name[len(strings.TrimRight(name, "0123456789")):]; {
+	case slices.Contains(Names(all), meant):
+		fix = "Did you mean " + meant + "?"
 	case record.Nodes().Next > len(all):
 		fix = "See `kcl status`. A node that replaces another has a new name."
 	case len(all) > 1:

@@ -244,7 +244,7 @@ func servingRequestsApproved(m Machine, hasCertificate func(context.Context) (bo
 		if err != nil {
 			return engine.Verdict{}, err
 		}
-		waiting := engine.Wait("the kubelet to get the serving certificate that kubelet.serverTLSBootstrap has it ask for")
+		waiting := engine.Wait("the kubelet to get the serving certificate that kubelet.serverTLSBootstrap makes it request")
 		for _, request := range pending {
 			if err := checkServingRequest(request.Spec.Request, m.Host()); err != nil {
 				waiting = engine.Wait("you to run `kubectl certificate approve %s`, if the kubelet's request is right: %v", request.Name, err)

@@ -35,7 +35,7 @@ func (b Builder) controlPlane(m Machine) *engine.Step {
 	serving := m.Step(b.Graph, KindAPIServer, "API server", engine.Sequence(m.SSH.Units.StillRunning(kubeadm.RuntimeUnit, kubeadm.KubeletUnit), supervised(m, kubeadm.APIServer(), m.API.Check(kubeapi.ServerReady)),
 		served, NewControlPlaneFiles(m, b.Cluster).BackedUp())).After(started)
 	serving.Timeout = apiServerStartTimeout
-	serving.Fix = "Its log is in /var/log/pods on the node; see also `kcl logs " + m.Name + " -u kubelet`."
+	serving.Fix = "See `kcl logs " + m.Name + " -u kube-apiserver` and `kcl logs " + m.Name + " -u kubelet`."
 	return serving
 }
 

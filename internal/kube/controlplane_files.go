@@ -129,7 +129,7 @@ func (f ControlPlaneFiles) AcceptedByAPIServer(ctx context.Context) ([]string, e
 
 // RolledBack replaces the changed files with their last good copies, and restarts the components that read them.
 func (f ControlPlaneFiles) RolledBack() engine.Check {
-	return f.ifChanged("put back the last good ", func(ctx context.Context, changed []string) error {
+	return f.ifChanged("restore the last good ", func(ctx context.Context, changed []string) error {
 		if err := f.copyFiles(ctx, lastGoodDir, "", changed); err != nil {
 			return err
 		}

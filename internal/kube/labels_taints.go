@@ -78,7 +78,7 @@ func LabelsAndTaintsSet(cluster *spec.Cluster, n spec.Node, former spec.Custom) 
 			if had.String() == has.String() {
 				return engine.Done(""), nil
 			}
-			edits = []string{"note which labels and taints are the file's"}
+			edits = []string{"record which labels and taints come from the cluster file"}
 		}
 		metadata := object{"labels": labels, "annotations": object{managedKeysAnnotation: has.String()}}
 		return engine.Change(strings.Join(edits, ", ")+" on "+n.Server, api.PatchNode(found, metadata, object{"taints": taints})), nil

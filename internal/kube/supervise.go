@@ -39,7 +39,7 @@ func supervised(m Machine, c kubeadm.Component, ready engine.Check) engine.Check
 		}
 		needsRestart, err := s.review(log, time.Now())
 		if needsRestart {
-			return engine.Change("have the kubelet try "+c.Title+" again", m.sudo("systemctl", "restart", kubeadm.KubeletUnit)).Then(s.kubeletRestarted), nil
+			return engine.Change("make the kubelet try "+c.Title+" again", m.sudo("systemctl", "restart", kubeadm.KubeletUnit)).Then(s.kubeletRestarted), nil
 		}
 		looked = time.Now()
 		return verdict, err

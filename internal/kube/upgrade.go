@@ -29,7 +29,7 @@ func KubeletUpgradePrepared(m Machine, cluster *spec.Cluster, softwareDigest str
 	}
 	if !m.ControlPlane {
 		upgrade := runKubeadm("kubeadm-upgrade.service", kubeadm.UpgradeNodeCommand(cluster)...)
-		return engine.Sequence(engine.Once(hasNoRemovedFlag(m, cluster)), m.SSH.Once("kubelet-config", softwareDigest, "take the cluster's settings for the kubelet", upgrade))
+		return engine.Sequence(engine.Once(hasNoRemovedFlag(m, cluster)), m.SSH.Once("kubelet-config", softwareDigest, "apply the cluster's settings for the kubelet", upgrade))
 	}
 	// The images are pulled while the old pods still serve, so that the new pods can start at once.
 	pull := runKubeadm("kubeadm-images.service", kubeadm.Binary, "config", "images", "pull", "--config", kubeadm.InitConfigFile)
@@ -58,7 +58,7 @@ func ControlPlaneStopped(m Machine) engine.Check {
 		// If the kubelet is not running, nothing will stop the API server, so there is nothing to wait for.
 		running, err := m.SSH.Run(ctx, "sh", "-c", `! systemctl is-active --quiet "$0" || cat /proc/[0-9]*/comm 2>/dev/null | grep -x kube-apiserver || true`, kubeadm.KubeletUnit)
 		if strings.Contains(running, "kube-apiserver") {
-			return engine.Wait("the API server to end its connections"), err
+			return engine.Wait("the API server to close its connections"), err
 		}
 		return engine.Done(""), err
 	}

@@ -65,7 +65,7 @@ func (t *Task) Drain(b converge.Builder, purpose DrainPurpose, names []string, a
 		}
 		return b.Graph.Add(engine.Step{
 			ID: id, Title: "The other nodes are healthy", Check: check,
-			Fix: "kcl takes no further node out of service while one is down. See `kcl doctor` and `kcl repair`, then run the same command again.",
+			Fix: "kcl does not take another node out of service while a node is down. See `kcl doctor` and `kcl repair`, then run the same command again.",
 		})
 	}
 	first := healthy("healthy", b.Clients.WithAdmin(via, d.mayBegin)).After(after...)
@@ -81,8 +81,8 @@ func (t *Task) Drain(b converge.Builder, purpose DrainPurpose, names []string, a
 			// A short --drain-timeout must not fail the drain of a node that is down.
 			step.Timeout = max(step.Timeout, 2*downDrainTime)
 		}
-		step.Fix = "If a pod is named, give it somewhere to go or loosen its PodDisruptionBudget, or pass --force, which deletes it. Otherwise see `kcl doctor`. " +
-			"Then run the same command again. A node that was cordoned takes no new pods until then, or until the next `kcl repair`."
+		step.Fix = "If a pod is named, make room for it on another node or relax its PodDisruptionBudget, or pass --force, which deletes the pod. Otherwise see `kcl doctor`. " +
+			"Then run the same command again. A node that was cordoned accepts no new pods until then, or until the next `kcl repair`."
 		last.After(step)
 	}
 	return []*engine.Step{last}
@@ -213,7 +213,7 @@ func (t *Task) PreviewDrains(ctx context.Context, purpose DrainPurpose, names []
 	found, errs := parallel.Map(nodes, func(n inventory.Node) (kubeapi.NodeData, error) { return api.NodeData(ctx, n.Server) })
 	for i, n := range nodes {
 		if errs[i] != nil {
-			t.Plan.Warn(fmt.Sprintf("The data on %s could not be listed (%v). The run looks again before it deletes a server.", n.Name, errs[i]))
+			t.Plan.Warn(fmt.Sprintf("The data on %s could not be listed (%v). The run checks again before it deletes a server.", n.Name, errs[i]))
 		}
 		t.Plan.Changes = withNodeData(t.Plan.Changes, n.Name, found[i], t.Options.Force)
 	}
@@ -227,7 +227,7 @@ func withNodeData(changes []plan.Change, node string, data kubeapi.NodeData, for
 	if i < 0 {
 		return changes
 	}
-	line, blocks := &changes[i], "the drain will wait, as no eviction is allowed now by PodDisruptionBudget "
+	line, blocks := &changes[i], "the drain will wait, because no eviction is currently allowed by PodDisruptionBudget "
 	if force {
 		blocks = "--force overrides PodDisruptionBudget "
 	}

@@ -47,14 +47,14 @@ func encryptionSteps() []encryptionStep {
 	rewriteDue := func(record state.Cluster) bool { return record.Encryption.RewriteDue }
 	purgeDue := func(record state.Cluster) bool { return record.Encryption.PurgeDue }
 	return []encryptionStep{
-		{id: "key", title: "Make a key", due: encryption.LacksKey, edit: (*state.Cluster).AddEncryptionKey},
+		{id: "key", title: "Create an encryption key", due: encryption.LacksKey, edit: (*state.Cluster).AddEncryptionKey},
 		{id: "read", title: "Every API server can read with the key", due: activates, work: restartAPIServers},
 		{id: "switch", title: "Change how new Secrets are stored", due: encryption.SwitchesKey, edit: encryption.ActivateKey},
-		{id: "write", title: "Every API server stores Secrets that way", due: rewriteDue, work: restartAPIServers},
+		{id: "write", title: "Every API server stores Secrets in the new way", due: rewriteDue, work: restartAPIServers},
 		{id: "rewrite", title: "Existing Secrets", due: rewriteDue, work: rewriteSecrets},
-		{id: "rewritten", title: "Note that every Secret is rewritten", due: rewriteDue, edit: func(record *state.Cluster) { record.Encryption.RewriteDue = false }},
+		{id: "rewritten", title: "Record that every Secret is rewritten", due: rewriteDue, edit: func(record *state.Cluster) { record.Encryption.RewriteDue = false }},
 		{id: "purge", title: "Former values in etcd", due: purgeDue, work: purgeEtcd},
-		{id: "purged", title: "Note that the former values are gone", due: purgeDue, edit: func(record *state.Cluster) {
+		{id: "purged", title: "Record that the former values are removed", due: purgeDue, edit: func(record *state.Cluster) {
 			record.Encryption.PurgeDue = false
 			record.Encryption.Purges++
 		}},
@@ -120,7 +120,7 @@ func restartAPIServers(b converge.Builder) {
 func rewriteSecrets(b converge.Builder) {
 	b.Graph.Add(engine.Step{
 		ID: "secrets", Title: "Rewrite Secrets", Timeout: rewriteTimeout,
-		Fix: "Every Secret stays readable. If an admission webhook or policy rejects the update, let it pass. Then run the same command again.",
+		Fix: "Every Secret stays readable. If an admission webhook or policy rejects the update, configure it to allow the update. Then run the same command again.",
 		Check: b.Clients.Etcd.Check(func(ctx context.Context, client *etcd.Client) (engine.Verdict, error) {
 			active := b.Store.Cluster().Encryption.Active
 			stale, err := kube.StaleSecrets(ctx, client, b.Spec, active)

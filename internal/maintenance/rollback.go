@@ -78,7 +78,7 @@ func undoUpdate(s *Steps, n inventory.Node, good spec.Software) {
 	n.Member.Software = nodeList.AddSoftware(good)
 	first := !slices.ContainsFunc(nodeList.Members, func(other state.Member) bool { return other.Name != n.Name && other.Software == failed })
 	revertFiles(s, n, first)
-	s.Step("settings", "The last good settings", engine.Do("go back to the last good versions and settings", func(context.Context) error {
+	s.Step("settings", "The last good settings", engine.Do("roll back to the last good versions and settings", func(context.Context) error {
 		return t.Store.Update(func(record *state.Cluster) {
 			record.Inventory = record.Nodes().Clone()
 			record.Inventory.Find(n.Name).Software = record.Inventory.AddSoftware(good)
@@ -117,7 +117,7 @@ func undoRestart(s *Steps, n inventory.Node) {
 		if pods := b.Clients.Orchestrator.StaticPods(former); pods != nil {
 			checks = append(checks, pods.Loaded())
 		}
-		b.NodeStep(n, "back", "Its services are back", engine.Sequence(checks...)).Timeout = timeout
+		b.NodeStep(n, "back", "Its services are running again", engine.Sequence(checks...)).Timeout = timeout
 	})
 	if first {
 		s.Settle()
@@ -132,7 +132,7 @@ func revertFiles(s *Steps, n inventory.Node, inState bool) {
 		pods := b.Clients.Orchestrator.StaticPods(n)
 		checks := []engine.Check{b.Clients.SSH(n.Name).Restart.Undone()}
 		if inState && t.Store.Cluster().PreviousFiles != nil {
-			checks = append(checks, engine.Do("take the new files out of the state", func(ctx context.Context) (err error) {
+			checks = append(checks, engine.Do("remove the new files from the state", func(ctx context.Context) (err error) {
 				var accepted []string
 				if pods != nil {
 					if accepted, err = pods.AcceptedByAPIServer(ctx); err != nil {

@@ -92,8 +92,8 @@ func (t *Task) lock(ctx context.Context) (err error) {
 		return err
 	}
 	if !t.Store.Cluster().IsCreated() && !t.Target.AllowUnfinishedCreate {
-		return failure.New(failure.Refused, "the create of cluster %s has not finished", t.Plan.Cluster).
-			WithFix("Finish it first: run `kcl create` with its file, which also takes corrected settings, and says what to do about any that it cannot take.")
+		return failure.New(failure.Refused, "the creation of cluster %s has not finished", t.Plan.Cluster).WithCode(failure.CodeUnfinished).
+			WithFix("Finish it first: run `kcl create` with its file, which also accepts corrected settings, and says what to do about any that it cannot accept.")
 	}
 	if t.Project, err = t.Cluster.LogIn(ctx); err != nil {
 		return err
@@ -161,7 +161,7 @@ func (t *Task) Adopt(ctx context.Context, wanted preflight.Request, later ...*cl
 		return err
 	}
 	if len(resources[record.ID]) == 0 {
-		return failure.New(failure.Refused, "cloud %s holds nothing of cluster %s", project.Binding, record.Name).
+		return failure.New(failure.Refused, "cloud %s has no resources of cluster %s", project.Binding, record.Name).
 			WithFix("If someone has deleted it, `kcl delete %s` archives its state.", record.Name)
 	}
 	t.Plan.AddFact("Cloud", fmt.Sprintf("%s, as %s", project.Binding, project.Cloud.User.Name))

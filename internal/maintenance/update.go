@@ -130,9 +130,9 @@ func updateNode(b converge.Builder, n inventory.Node) {
 	last = b.NodeStep(n, kindRenew, "New settings", engine.Sequence(engine.Once(obsoleteFilesRemoved(b, n)), engine.Once(running), b.Clients.Orchestrator.BinariesUpdated(n))).After(last)
 	last.Timeout = converge.DownloadTimeout
 	if pods != nil {
-		last = b.NodeStep(n, kindAPIServerBack, "The API server is back", pods.LoadedByAPIServer()).After(last)
+		last = b.NodeStep(n, kindAPIServerBack, "The API server is available again", pods.LoadedByAPIServer()).After(last)
 		last.Timeout = converge.ComponentsTimeout
-		b.NodeStep(n, kindComponents, "The control plane is back", pods.Loaded()).After(last).Timeout = converge.ComponentsTimeout
+		b.NodeStep(n, kindComponents, "The control plane is available again", pods.Loaded()).After(last).Timeout = converge.ComponentsTimeout
 	}
 }
 
@@ -153,7 +153,7 @@ func obsoleteFilesRemoved(b converge.Builder, n inventory.Node) engine.Check {
 
 // invalidateVerification makes the network test run again, although the cluster has the same servers.
 func invalidateVerification(b converge.Builder) *engine.Step {
-	return b.Graph.Add(engine.Step{ID: "proof", Title: "Verify again afterwards", Check: EditState(b.Store, "note that the cluster must be verified again",
+	return b.Graph.Add(engine.Step{ID: "proof", Title: "Verify again afterwards", Check: EditState(b.Store, "record that the cluster must be verified again",
 		func(record state.Cluster) bool { return record.VerifiedServers != "" }, func(record *state.Cluster) { record.VerifiedServers = "" })})
 }
 

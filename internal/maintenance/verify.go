@@ -86,7 +86,7 @@ func removeFailedTest(t *Task) {
 		err = engine.Run(ctx, b.Graph, engine.Options{})
 	}
 	if err != nil {
-		t.Operation.Remarkf("The test containers may still exist (%v). The next `kcl verify` that passes removes them.", err)
+		t.Operation.Remarkf("The test containers may still exist (%v). The next `kcl verify` that succeeds removes them.", err)
 	}
 }
 
@@ -139,6 +139,6 @@ func (t *Task) Conditions(ctx context.Context, clients *connect.Clients, unfinis
 // LiveDataAdvice says how to make room in an etcd that compaction does not shrink. Its example command names the node.
 func LiveDataAdvice(node string) string {
 	return fmt.Sprintf("Delete objects that you do not need, such as Events, Secrets or ConfigMaps: etcd accepts deletions while it is full. "+
-		"Or raise the quota on each control-plane node in turn, for example to 8 GiB: run `kcl ssh %s -t -- sudo systemctl edit etcd`, "+
+		"Or raise the quota on each control-plane node, one at a time, for example to 8 GiB: run `kcl ssh %s -t -- sudo systemctl edit etcd`, "+
 		"add the lines `[Service]` and `Environment=ETCD_QUOTA_BACKEND_BYTES=8589934592`, and restart the unit. Then run `kcl repair` again.", node)
 }

@@ -18,13 +18,13 @@ func (t *Task) describeLostVolumes() {
 		})
 		lost, why := n.FormerVolumes(), "it is no longer in the file"
 		if i >= 0 {
-			lost, why = n.UserVolumes(), "it goes with its node"
+			lost, why = n.UserVolumes(), "it is deleted with its node"
 		} else if t.Preflight == nil || !t.Preflight.Prunes {
 			continue
 		}
 		for _, name := range lost {
 			t.Plan.AddChanges(plan.Change{
-				Sign: plan.Removes, Subject: teardown.VolumeSubject(n.Name, name), Text: "deleted with its data, as " + why,
+				Sign: plan.Removes, Subject: teardown.VolumeSubject(n.Name, name), Text: "deleted with its data, because " + why,
 				Destructive: true, LastResort: i >= 0 && t.Plan.Changes[i].LastResort,
 			})
 		}

@@ -28,7 +28,7 @@ func Reference() (map[string][]byte, error) {
 }
 
 func commands(root *cobra.Command) []byte {
-	page := bytes.NewBufferString(generated + "# Every command and flag\n\n[Commands](../commands.md) has the exit codes and the JSON. Every command takes these flags:\n")
+	page := bytes.NewBufferString(generated + "# Every command and flag\n\n[CI pipelines and scripts](../ci.md) has the exit codes and the JSON. Every command takes these flags:\n")
 	flagTable(page, root.PersistentFlags())
 	root.InitDefaultCompletionCmd()
 	for _, cmd := range root.Commands() {
@@ -42,6 +42,9 @@ func command(page *bytes.Buffer, cmd *cobra.Command) {
 		return
 	}
 	fmt.Fprintf(page, "\n## `%s %s`\n\n%s.\n", cmd.Parent().CommandPath(), cmd.Use, cmd.Short)
+	if long := strings.TrimSpace(strings.TrimPrefix(cmd.Long, cmd.Short+".")); long != "" && cmd.GroupID+cmd.Example != "" {
+		fmt.Fprintf(page, "\n```text\n%s\n```\n", long)
+	}
 	if cmd.Example != "" {
 		fmt.Fprintf(page, "\n```sh\n%s\n```\n", strings.ReplaceAll(strings.TrimSpace(cmd.Example), "\n  ", "\n"))
 	}
@@ -74,7 +77,7 @@ func flagTable(page *bytes.Buffer, flags *pflag.FlagSet) {
 
 func clusterFile(keys []clusterfile.Key) []byte {
 	page := bytes.NewBufferString(generated + "# Every key of the cluster file\n\n" +
-		"[The cluster file](../cluster-file.md) explains the rules. `controlPlane` and each of `workers` may also have the keys\n" +
+		"[Concepts](../concepts.md#the-cluster-file) introduces the file. `controlPlane` and each of `workers` may also have the keys\n" +
 		"that are marked with †. [When a key may change](changes.md) has its own page. [schema.json](schema.json) is what `kcl schema` prints.\n\n| Key | Takes | Default | Meaning |\n|---|---|---|---|\n")
 	keyRows(page, "", keys)
 	return page.Bytes()
@@ -103,7 +106,7 @@ func keyRows(page *bytes.Buffer, parent string, keys []clusterfile.Key) {
 
 func changes(keys []clusterfile.Key) []byte {
 	page := bytes.NewBufferString(generated + "# When a key may change\n\n" +
-		"[`kcl apply`](../operations.md#apply) changes a finished cluster. Running [`kcl create` again](../cluster-file.md#changing-the-file)\n" +
+		"[`kcl apply`](../operations.md#change-the-configuration) changes a finished cluster. Running [`kcl create` again](../concepts.md#commands-can-be-resumed)\n" +
 		"accepts another value only while nothing has been built from the old one. A row covers all the keys under it that have no row.\n" +
 		"A key that is marked with † has the same rule in `controlPlane` and in each of `workers`.\n\n" +
 		"| Key | What `apply` does | When `create` accepts another value |\n|---|---|---|\n")
@@ -118,30 +121,13 @@ func changeRows(page *bytes.Buffer, parent string, keys []clusterfile.Key) {
 		}
 		path := parent + k.Name
 		if rule := spec.RuleFor(path); rule.Policy != "" && rule != spec.RuleFor(parent) {
-			row(page, keyName(path, k), effectOf(rule), spec.FreezePoints()[rule.Until])
+			row(page, keyName(path, k), clusterfile.EffectOf(rule), spec.FreezePoints()[rule.Until])
 		}
 		if k.List {
 			path += "[]"
 		}
 		changeRows(page, path+".", k.Keys)
 	}
-}
-
-func effectOf(rule spec.Rule) string {
-	effect := map[spec.Policy]string{
-		spec.Never:               "Refuses, as " + rule.Reason,
-		spec.Live:                "Applies it without a drain",
-		spec.Rolling:             "Rolling update, with each node drained",
-		spec.RollingControlPlane: "Rolling update of the control plane only",
-		spec.Replace:             "Replaces the nodes that differ",
-	}[rule.Policy]
-	switch {
-	case rule.Policy == spec.Live && rule.Until == spec.UntilServer:
-		return "Adds nodes, and then drains and deletes the surplus"
-	case rule.Until == spec.UntilPreflight:
-		return effect + ", if what exists allows it"
-	}
-	return effect
 }
 
 func keyName(path string, k clusterfile.Key) string {

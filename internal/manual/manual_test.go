@@ -4,7 +4,7 @@ import (
 	"bytes"
 	"flag"
 	"os"
-	"path/filepath"
+	"regexp"
 	"strings"
 	"testing"
 
@@ -39,10 +39,12 @@ func TestTheSchemaTakesTheDocsFilesAndFindsMistakes(t *testing.T) {
 	check := func(file string) error {
 		return schema.Validate(must(jsonschema.UnmarshalJSON(bytes.NewReader(must(yaml.YAMLToJSON([]byte(file)))))))
 	}
+	// The other blocks are a clouds.yaml or Kubernetes objects.
+	otherYAML := regexp.MustCompile(`(?m)^(clouds:|apiVersion: (apps/)?v1)$`)
 	checked := 0
-	for _, page := range append(must(filepath.Glob("../../docs/*.md")), "../../README.md") {
-		for _, block := range strings.Split(string(must(os.ReadFile(page))), "```yaml\n")[1:] {
-			if file, _, _ := strings.Cut(block, "```"); !strings.HasPrefix(file, "clouds:") {
+	for _, page := range writtenPages() {
+		for _, block := range strings.Split(read(page), "```yaml\n")[1:] {
+			if file, _, _ := strings.Cut(block, "```"); !otherYAML.MatchString(file) {
 				checked++
 				if err := check(file); err != nil {
 					t.Errorf("%s: %v", page, err)

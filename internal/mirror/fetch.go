@@ -99,7 +99,7 @@ func Fetch(ctx context.Context, list List, dir string, o Options) (Result, error
 func (f *fetcher) checkSources() (err error) {
 	if f.FromFiles != "" {
 		if _, err := download.ParseSource(f.FromFiles); err != nil || !download.IsURL(f.FromFiles) || strings.ContainsAny(f.FromFiles, "?#") {
-			return failure.New(failure.BadInput, "--from-files is not an HTTP or HTTPS address with no query").WithFix("Write one like https://mirror.example.org/files.")
+			return failure.New(failure.BadInput, "--from-files is not an HTTP or HTTPS address with no query").WithFix("Write a URL like https://mirror.example.org/files.")
 		}
 	}
 	f.source, err = newRegistry("--from-registry", f.FromRegistry, f.Transport)
@@ -140,7 +140,7 @@ func runAll(ctx context.Context, jobs []job) error {
 }
 
 func (j job) try(ctx context.Context) error {
-	slow := failure.New(failure.Failed, "it was not done within %s", itemLimit).WithFix("Use a faster link, then run the same command again.")
+	slow := failure.New(failure.Failed, "it did not finish within %s", itemLimit).WithFix("Use a faster link, then run the same command again.")
 	ctx, cancel := context.WithTimeoutCause(ctx, itemLimit, slow)
 	defer cancel()
 	err := j.run(ctx)

@@ -57,7 +57,7 @@ func (f *fetcher) file(ctx context.Context, file File, source download.Source) (
 	f.sums[file.Path], item.Digest = have, "sha256:"+have
 	f.result.Files = append(f.result.Files, item)
 	if item.VerifiedBy == ByNothing {
-		f.warn("%s has no published checksum, so only HTTPS vouches for it. To pin what was fetched, set components.%s.sha256: %s", path.Base(file.Path), file.Component, have)
+		f.warn("%s has no published checksum, so only HTTPS protects it. To pin what was fetched, set components.%s.sha256: %s", path.Base(file.Path), file.Component, have)
 	}
 	return f.record(file, checksums)
 }
@@ -105,7 +105,7 @@ func (f *fetcher) published(ctx context.Context, file File, have string) (text, 
 		return "", "", inSource(fmt.Errorf("its checksum file %s: %w", source.FileName(), err))
 	}
 	if source.IsPlainHTTP() {
-		f.warn("Checksum files came over plain HTTP, so they guard against damage but not against tampering.")
+		f.warn("Checksum files came over plain HTTP, so they protect against corruption but not against tampering.")
 	}
 	return text, want, nil
 }

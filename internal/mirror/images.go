@@ -50,7 +50,7 @@ func (f *fetcher) image(ctx context.Context, image Image) (err error) {
 		return explainRegistry(err, checkImage)
 	}
 	if f.source.plainHTTP && p.transferred && !image.pinned() {
-		f.warn("Images came over plain HTTP, so their digests guard against damage but not against tampering.")
+		f.warn("Images came over plain HTTP, so their digests protect against corruption but not against tampering.")
 	}
 	f.result.Images = append(f.result.Images, imageItem(image, entry, size, p.transferred))
 	return f.store.addEntry(image, entry)

@@ -39,7 +39,7 @@ func Push(ctx context.Context, list List, dir, address string, transport downloa
 			if err == nil {
 				pushed.Images = append(pushed.Images, imageItem(image, entry, size, transferred))
 			}
-			return explainRegistry(err, "Check that the registry takes pushes to that path, and OCI indexes. Then run the same command again.")
+			return explainRegistry(err, "Check that the registry accepts pushes to that path, and OCI indexes. Then run the same command again.")
 		}})
 	}
 	err = runAll(ctx, jobs)

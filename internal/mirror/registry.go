@@ -37,7 +37,7 @@ func newRegistry(what, address string, t download.Transport) (registry, error) {
 	u, err := url.Parse(strings.TrimRight(address, "/"))
 	if err != nil || u.Scheme != "https" && u.Scheme != "http" || *u != (url.URL{Scheme: u.Scheme, Host: u.Host}) || u.Hostname() == "" {
 		return registry{}, failure.New(failure.BadInput, "%s is not a registry's address, with no path and no login", what).
-			WithFix("Write one like https://registry.example.org:5000. A login comes from `docker login`.")
+			WithFix("Write a URL like https://registry.example.org:5000. A login comes from `docker login`.")
 	}
 	r := registry{host: u.Host, plainHTTP: u.Scheme == "http", transport: t}
 	// A bare word would be read as a user of Docker Hub.

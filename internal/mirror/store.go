@@ -47,13 +47,13 @@ func (f store) claim() (release func(), err error) {
 		}
 	}
 	if err := os.MkdirAll(f.path(workDir), 0o755); err != nil {
-		return nil, failure.New(failure.BadInput, "cannot make the directory %s: %w", f, err).WithFix(fix)
+		return nil, failure.New(failure.BadInput, "cannot create the directory %s: %w", f, err).WithFix(fix)
 	}
 	lock := flock.New(f.path(workDir+"/lock"), flock.SetPermissions(0o644))
 	if free, err := lock.TryLock(); err != nil {
 		return nil, f.explain(err)
 	} else if !free {
-		return nil, failure.New(failure.Refused, "another kcl is fetching into %s", f).WithFix("Wait for it to end.")
+		return nil, failure.New(failure.Refused, "another kcl is fetching into %s", f).WithFix("Wait for it to finish.")
 	}
 	_ = os.Remove(f.partial()) // Only a kill leaves one.
 	return func() { lock.Close() }, nil

@@ -39,7 +39,7 @@ func CheckedConfig(network string, subnetLen int, backend string) (Config, error
 		return Config{}, failure.New(failure.BadInput, "kcl cannot seed the backend %q", backend).WithFix("Choose one of: %s.", strings.Join(backends, ", "))
 	}
 	if subnetLen < 0 {
-		return Config{}, failure.New(failure.BadInput, "the subnet length is below zero").WithFix("Write one like 24.")
+		return Config{}, failure.New(failure.BadInput, "the subnet length is below zero").WithFix("Write a length like 24.")
 	}
 	config := Config{Network: network, SubnetLen: subnetLen}
 	config.Backend.Type = backend

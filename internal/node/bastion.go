@@ -88,7 +88,7 @@ func (s userServer) login(conn net.Conn) (*ssh.Client, string, error) {
 	for _, problem := range keys.Problems {
 		fmt.Fprintf(&problems, "; %v", problem)
 	}
-	keyFix := "Name the key in ~/.ssh/config" + s.orIn("identityFile") + ". Add it to your agent with ssh-add if it has a passphrase."
+	keyFix := "Name the key in ~/.ssh/config" + s.orIn("identityFile") + ". Add it to your SSH agent with ssh-add if it has a passphrase."
 	if len(keys.Signers) == 0 {
 		return nil, "", s.refusal(keyFix, "there is no key to log in with as %s%s", s.User, &problems)
 	}
@@ -103,7 +103,7 @@ func (s userServer) login(conn net.Conn) (*ssh.Client, string, error) {
 	})
 	if openssh.IsLoginRefused(err) {
 		err = s.refusal("Check the user name. "+keyFix+" A server tries only the first few keys.",
-			"it takes none of your keys for the user %s; kcl offered %s%s", s.User, strings.Join(keys.Names, ", "), &problems)
+			"it accepts none of your keys for the user %s; kcl offered %s%s", s.User, strings.Join(keys.Names, ", "), &problems)
 	}
 	if err != nil {
 		return nil, "", err

@@ -278,7 +278,7 @@ func TestAdviceAboutAJumpHostNamesNoKeyOfTheBastion(t *testing.T) {
 
 func TestUnusableSSHConfigIsNamed(t *testing.T) {
 	for config, want := range map[string]string{
-		"Host *\nProxyJump gate\n":        "lead in a circle",
+		"Host *\nProxyJump gate\n":        "form a loop",
 		"Host *\nProxyJump a/b\n":         "the ProxyJump for 127.0.0.1",
 		"Host *\nProxyCommand nc %h %p\n": "does not run the ProxyCommand",
 		"Include config\n":                "is included by itself",

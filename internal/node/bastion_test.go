@@ -74,7 +74,7 @@ func TestBastionTakesTheUsersKeysAndIsNeverTakenOnTrust(t *testing.T) {
 		"a locked key and an agent": {locked, known(host), socket, "me", ""},
 		"a damaged known_hosts":     {plain, "half a li\n" + known(host), "", "me", ""},
 		"a locked key alone":        {locked, known(host), "", "me", "passphrase"},
-		"another user":              {plain, known(host), "", "you", "takes none of your keys"},
+		"another user":              {plain, known(host), "", "you", "accepts none of your keys"},
 		"an unknown host":           {plain, "", "", "me", "host key is not known"},
 		"a changed host":            {plain, known(unknownKey), "", "me", "is not the known one"},
 		"a revoked host":            {plain, known(host) + "@revoked * " + string(ssh.MarshalAuthorizedKey(host.PublicKey())), "", "me", "is not the known one"},

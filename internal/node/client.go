@@ -18,7 +18,7 @@ var (
 	// ErrHostKey means that the host presented a key that is not the node's.
 	ErrHostKey = errors.New("the host key is not the one that kcl gave this node")
 	// ErrKeyRefused means that a node's sshd answers, and refuses the login.
-	ErrKeyRefused = errors.New("it does not take the cluster's SSH key")
+	ErrKeyRefused = errors.New("it does not accept the cluster's SSH key")
 	// ErrNoForwarding means that a node's sshd opens no connection for its clients.
 	ErrNoForwarding = errors.New("sshd does not allow TCP forwarding")
 )
@@ -53,12 +53,12 @@ func (t Target) ConnectionError(err error) error {
 	case failure.Is(err, failure.Refused):
 		return err
 	case errors.Is(err, ErrHostKey):
-		return failure.New(failure.Failed, "SSH to %s at %s: %w", t.Name, t.Address(), ErrHostKey).
+		return failure.New(failure.Failed, "SSH to %s at %s: %w", t.Name, t.Address(), ErrHostKey).WithCode(failure.CodeHostKey).
 			WithFix("Another machine may have that address now, or the server was rebuilt. Check with `kcl status`.")
 	}
 	if openssh.IsLoginRefused(err) {
 		// This is transient, because sshd may start before the user has its key.
-		return failure.New(failure.Transient, "SSH to %s at %s: %w for the user %s", t.Name, t.Address(), ErrKeyRefused, t.User).
+		return failure.New(failure.Transient, "SSH to %s at %s: %w for the user %s", t.Name, t.Address(), ErrKeyRefused, t.User).WithCode(failure.CodeSSHFailed).
 			WithFix("If the node is new, `kcl logs %s --console` shows whether it has read its user-data, and `os` must match its image. "+
 				"Otherwise check that the user's authorized_keys file and sshd's settings were not changed.", t.Name)
 	}
@@ -66,7 +66,7 @@ func (t Target) ConnectionError(err error) error {
 	if t.NoConsole {
 		advice = "See `kcl status`, and check that access.allowedCIDRs includes this machine."
 	}
-	return failure.New(failure.Transient, "SSH to %s at %s: %w", t.Name, t.Address(), err).WithFix("%s", cmp.Or(t.advice, advice))
+	return failure.New(failure.Transient, "SSH to %s at %s: %w", t.Name, t.Address(), err).WithCode(failure.CodeSSHFailed).WithFix("%s", cmp.Or(t.advice, advice))
 }
 
 // Client is a handle on one node. It runs commands itself, and has a field for each other subject.

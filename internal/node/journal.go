@@ -7,6 +7,7 @@ import (
 	"encoding/json"
 	"errors"
 	"io"
+	"math"
 	"strconv"
 	"strings"
 	"time"
@@ -31,6 +32,8 @@ type Query struct {
 	Follow bool
 	// After is the cursor of an entry. It overrides Lines and Since.
 	After string
+	// HideOwn leaves out the lines that kcl's own logins and polling cause. Lines counts the others.
+	HideOwn bool
 }
 
 // Entry is one journal entry.
@@ -89,19 +92,53 @@ type Journal struct{ node *Client }
 
 // Read calls each for every entry, oldest first, until each returns an error.
 func (j Journal) Read(ctx context.Context, q Query, each func(Entry) error) error {
-	if q.Since == "" || q.Lines < 0 || q.After != "" {
-		return j.read(ctx, q, each)
+	hides := func(Entry) bool { return false }
+	if q.HideOwn {
+		hides = ownActivityOf(j.node.Key())
 	}
-	var newest []Entry
-	err := j.read(ctx, q, func(e Entry) error {
-		newest = append(newest, e)
-		newest = newest[max(len(newest)-q.Lines, 0):]
-		return nil
-	})
+	if q.Since == "" && !q.HideOwn || q.Lines < 0 || q.After != "" {
+		return j.read(ctx, q, func(e Entry) error {
+			if hides(e) {
+				return nil
+			}
+			return each(e)
+		})
+	}
+	newest, err := j.newest(ctx, q, hides)
 	for i := 0; i < len(newest) && err == nil; i++ {
 		err = each(newest[i])
 	}
 	return err
+}
+
+// newest returns the last q.Lines entries that are not hidden. journalctl cannot leave entries out, so it is asked for more until there are enough.
+func (j Journal) newest(ctx context.Context, q Query, hides func(Entry) bool) (newest []Entry, err error) {
+	const growth = 4
+	for wanted := q.Lines; ; {
+		read := 0
+		// journalctl takes no larger number.
+		q.Lines, newest = min(q.Lines, math.MaxInt32/growth)*growth, nil
+		err = j.read(ctx, q, func(e Entry) error {
+			if read++; !hides(e) {
+				newest = append(newest, e)
+				newest = newest[max(len(newest)-wanted, 0):]
+			}
+			return nil
+		})
+		if err != nil || len(newest) == wanted || read < q.Lines || q.Since != "" {
+			return newest, err
+		}
+	}
+}
+
+// UnitNames lists the units that the node has, and those that have logged something and are gone.
+func (j Journal) UnitNames(ctx context.Context) (names []string, err error) {
+	out, err := j.node.script(ctx, "systemctl list-unit-files --no-legend --plain; journalctl --field=_SYSTEMD_UNIT; journalctl --field=UNIT")
+	for line := range strings.Lines(out) {
+		name, _, _ := strings.Cut(strings.TrimSpace(line), " ")
+		names = append(names, name)
+	}
+	return names, err
 }
 
 // Follow is like Read, and continues with new entries for as long as the connection

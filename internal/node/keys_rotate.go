@@ -40,7 +40,7 @@ func (k Keys) HasNewHostKey(store *state.Store, sshUnit, round string) engine.Ch
 			return engine.Done(""), nil
 		}
 		if next.Public == "" {
-			return engine.Change("make a host key", func(context.Context) error {
+			return engine.Change("generate a host key", func(context.Context) error {
 				key, err := pki.NewSSHKey()
 				if err != nil {
 					return err

@@ -16,7 +16,7 @@ import (
 )
 
 // ErrLogin means that a host took none of the keys.
-var ErrLogin = errors.New("it takes none of the keys")
+var ErrLogin = errors.New("it accepts none of the keys")
 
 // UnknownHostError is a host whose key is not among the trusted ones. Nothing was sent to it.
 type UnknownHostError struct {
@@ -82,7 +82,7 @@ func UserKeys(getenv func(string) string, identityFile string, ask func(prompt s
 	key, err := readIdentity(homedir.Expand(getenv, identityFile), ask)
 	if err != nil {
 		return nil, failure.New(failure.BadInput, "the SSH key %s: %w", identityFile, err).
-			WithFix("Name the private half of a key in access.sshKeys, or add that key to an agent with ssh-add.")
+			WithFix("Specify the private key for a key in access.sshKeys, or add that key to an agent with ssh-add.")
 	}
 	return func() ([]ssh.Signer, func()) { return []ssh.Signer{key}, func() {} }, nil
 }

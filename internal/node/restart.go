@@ -37,12 +37,12 @@ sync "$0"`
 
 // Ended checks that the marker and the copies are gone.
 func (r Restart) Ended() engine.Check {
-	return r.ifRestarting("note that its services are back", `rm -rf "${0%/*}"`)
+	return r.ifRestarting("record that its services are back", `rm -rf "${0%/*}"`)
 }
 
 // Undone checks that the files are as Begin found them. One that did not exist then is removed.
 func (r Restart) Undone() engine.Check {
-	return r.ifRestarting("put back the files from before the restart", `while IFS= read -r file; do
+	return r.ifRestarting("restore the files from before the restart", `while IFS= read -r file; do
 	if [ -e "${0%/*}/files$file" ]; then cp -p -- "${0%/*}/files$file" "$file.kcl-new"; mv -f -- "$file.kcl-new" "$file"; else rm -f -- "$file"; fi
 done <"$0"
 systemctl daemon-reload

@@ -88,7 +88,7 @@ func (h *sshHost) handshake(ctx context.Context) (*ssh.Client, string, error) {
 	if err != nil {
 		tcp.Close()
 		if errors.Is(ctx.Err(), context.DeadlineExceeded) {
-			return nil, "", errors.New("it took the connection, but did not finish the login in time; it may be overloaded")
+			return nil, "", errors.New("it accepted the connection, but did not finish the login in time; it may be overloaded")
 		}
 		return nil, "", shorten(err)
 	}

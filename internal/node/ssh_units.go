@@ -16,7 +16,7 @@ func (h *sshHost) UnitStates(ctx context.Context, names []string) ([]UnitState, 
 	err := h.Exec(ctx, append([]string{"systemctl", "show", "--property=" + unitProperties, "--"}, names...), nil, &out)
 	if exited(err) {
 		// Early in a boot, D-Bus may not answer yet.
-		return nil, failure.New(failure.Transient, "ask systemd on %s: %w", h.Name, err)
+		return nil, failure.New(failure.Transient, "query systemd on %s: %w", h.Name, err)
 	} else if err != nil {
 		return nil, err
 	}

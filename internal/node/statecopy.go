@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"example.com/kcl/internal/bootstrap"
+	"example.com/kcl/internal/history"
 	"example.com/kcl/internal/state"
 )
 
@@ -22,6 +23,8 @@ const (
 	VersionSuffix = "-version"
 	// copyVersionPath is for anyone to read, so that asking leaves no trace of sudo in the journal.
 	copyVersionPath = CopyDir + VersionSuffix
+	// historyPath is for anyone to read too.
+	historyPath = "/var/lib/kcl/history.jsonl"
 )
 
 // StateCopy is the copy of the cluster's state on a control-plane node.
@@ -67,4 +70,15 @@ func (sc StateCopy) Write(ctx context.Context, snapshot state.Copy, replaces fun
 		script += announceScript(sc.node.User)
 	}
 	return sc.node.host.Write(ctx, []bootstrap.File{file}, script)
+}
+
+// History returns the operations that the node knows of.
+func (sc StateCopy) History(ctx context.Context) (history.Entries, error) {
+	text, err := sc.node.Run(ctx, "sh", "-c", `[ ! -e "$0" ] || cat "$0"`, historyPath)
+	return history.Parse([]byte(text)), err
+}
+
+// WriteHistory replaces the node's history.
+func (sc StateCopy) WriteHistory(ctx context.Context, entries history.Entries) error {
+	return sc.node.Files.Put(ctx, bootstrap.Text(historyPath, string(entries.Text())))
 }

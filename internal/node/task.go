@@ -90,14 +90,14 @@ func (cu Custom) Succeeded(t Task) engine.Check {
 
 // taskFailed shows the output since the node's time began, if that is known.
 func (cu Custom) taskFailed(ctx context.Context, t Task, state UnitState, began string) error {
-	how, fix := "was stopped before its end, as by a reboot", "Fix it in the cluster file"
+	how, fix := "was stopped before it finished, for example by a reboot", "Fix it in the cluster file"
 	switch state.Result {
 	case "exit-code":
 		how = "exited with status " + state.ExitStatus
 	case "signal", "core-dump", "oom-kill":
 		how = "was killed by signal " + state.ExitStatus
 	case "timeout":
-		how, fix = fmt.Sprintf("did not end within %s", t.Timeout), "Fix it, or give it a longer timeout,"
+		how, fix = fmt.Sprintf("did not finish within %s", t.Timeout), "Fix it, or give it a longer timeout,"
 	}
 	// The failure stands whether or not the journal can be read.
 	_, _ = cu.node.Sudo(ctx, "journalctl", "--sync")

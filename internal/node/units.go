@@ -11,6 +11,7 @@ import (
 	"example.com/kcl/internal/bootstrap"
 	"example.com/kcl/internal/engine"
 	"example.com/kcl/internal/failure"
+	"example.com/kcl/internal/install"
 )
 
 const (
@@ -65,13 +66,16 @@ func (us Units) Running(names ...string) engine.Check { return us.running(names,
 func (us Units) Finished(names ...string) engine.Check { return us.running(names, true) }
 
 func (us Units) running(names []string, onTheNode bool) engine.Check {
-	started := map[string]bool{}
+	started, progress := map[string]bool{}, &setupProgress{}
 	return func(ctx context.Context) (engine.Verdict, error) {
 		units, err := us.states(ctx, names...)
 		if err != nil {
 			return engine.Verdict{}, err
 		}
-		var start, awaited, queued []string
+		var (
+			start, queued []string
+			awaited       []UnitState
+		)
 		for _, u := range units {
 			switch {
 			case u.down() && started[u.Name]:
@@ -79,7 +83,7 @@ func (us Units) running(names []string, onTheNode bool) engine.Check {
 			case u.down():
 				start = append(start, u.Name)
 			case !u.up():
-				if awaited = append(awaited, u.Name); u.starting() {
+				if awaited = append(awaited, u); u.starting() {
 					queued = append(queued, u.Name)
 				}
 			}
@@ -95,20 +99,24 @@ func (us Units) running(names []string, onTheNode bool) engine.Check {
 				return err
 			}), nil
 		case onTheNode && len(queued) > 0:
-			return engine.Wait("%s", summary(awaited)).Until(func(ctx context.Context) { us.awaitJobs(ctx, queued) }), nil
+			return progress.wait(awaited).Until(func(ctx context.Context) { us.awaitJobs(ctx, queued, progress) }), nil
 		case len(awaited) > 0:
-			return engine.Wait("%s", summary(awaited)), nil
+			return engine.Wait("%s", setupWorkOf(awaited).reason()), nil
 		}
 		return engine.Done(""), nil
 	}
 }
 
 // awaitJobs joins the jobs that are starting the units. It pulls in no other unit.
-func (us Units) awaitJobs(ctx context.Context, units []string) {
+// Only if the jobs outlast the wait does the same command measure the downloads, so a node that is done loses no time.
+func (us Units) awaitJobs(ctx context.Context, units []string, progress *setupProgress) {
+	join := "timeout 2 systemctl start --job-mode=ignore-requirements -- " + Quote(units...) + " && exit\n"
 	// However that ends, the next check tells.
-	if _, err := us.node.Sudo(ctx, append([]string{"timeout", "2", "systemctl", "start", "--job-mode=ignore-requirements", "--"}, units...)...); err != nil {
+	output, err := us.node.script(ctx, join+install.DownloadSizesScript())
+	if err != nil {
 		us.node.Log.Debug("ssh", "node", us.node.Name, "error", err)
 	}
+	progress.record(install.ParseDownloadSizes(output), time.Now())
 }
 
 // StillRunning is Running for the first part of a sequence that then polls something else.
@@ -238,7 +246,7 @@ func (us Units) StayUp(names ...string) engine.Check {
 			since = time.Now()
 		}
 		if time.Since(since) < steady {
-			return engine.Wait("%s to stay up", summary(names)), nil
+			return engine.Wait("%s to keep running", summary(names)), nil
 		}
 		return verdict, nil
 	}

@@ -34,10 +34,13 @@ func TestEveryAssetIsPartOfAGoldenBootstrap(t *testing.T) {
 		"../doctor/assets/host.sh":                true,
 		"../kube/assets/check-settings.sh":        true,
 		"../snapshot/assets/kcl-snapshot-send.sh": true, "../snapshot/assets/kcl-snapshot-store.sh": true,
-		"../node/assets/keep-copy.sh":       true,
-		"../node/assets/audit-log.sh":       true,
-		"../node/assets/login-key.sh":       true,
-		"../snapshot/assets/kcl-restore.sh": true,
+		"../node/assets/keep-copy.sh":         true,
+		"../node/assets/audit-log.sh":         true,
+		"../node/assets/pod-log.sh":           true,
+		"../node/assets/vitals.sh":            true,
+		"../install/assets/download-sizes.sh": true,
+		"../node/assets/login-key.sh":         true,
+		"../snapshot/assets/kcl-restore.sh":   true,
 	}
 	installed := map[string]bool{}
 	others := []inventory.Node{fixture.GoldenMachines(t, "custom")[0], fixture.SecondOfThree(t, spec.EndpointKeepalived), fixture.SecondOfThree(t, spec.EndpointOctavia)}

@@ -72,7 +72,7 @@ func kubernetesFiles(n inventory.Node) (bootstrap.Config, error) {
 
 func kubernetesAdvice(name, repairCommand string) Advice {
 	return Advice{
-		APIDown:  "Its log is in /var/log/pods on " + name + "; see also `kcl logs " + name + " -u kubelet`.",
+		APIDown:  "See `kcl logs " + name + " -u kube-apiserver` and `kcl logs " + name + " -u kubelet`.",
 		Missing:  repairCommand + " if it never joined. If it was deleted, run `kcl ssh " + name + " -- sudo systemctl restart kubelet`.",
 		NotReady: "See `kcl logs " + name + " -u kubelet -u containerd`.",
 	}

@@ -174,6 +174,7 @@ func (o *observer) readAPI(ctx context.Context, fix string) error {
 		n := &o.Nodes[i]
 		status, registered := listed[n.Server]
 		n.Registered, n.Ready, n.NotReadyReason, n.Version = registered, status.Ready, status.Reason, status.Version
+		n.Unschedulable = status.Unschedulable
 	}
 	return nil
 }

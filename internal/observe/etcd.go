@@ -45,8 +45,9 @@ func Etcd(ctx context.Context, c *existing.Cluster, limit time.Duration) *health
 	requests := []func(){func() { found.ID, found.QuorumErr = parallel.Within(ctx, limit, client.ClusterID) }}
 	for i, n := range members {
 		requests = append(requests, func() {
+			asked := time.Now()
 			status, err := parallel.Within(ctx, limit, func(ctx context.Context) (health.EtcdMember, error) { return client.Health(ctx, n.EtcdMember()) })
-			status.Node, status.Err = n.Name, err
+			status.Node, status.Err, status.Latency = n.Name, err, time.Since(asked)
 			found.Members[i] = status
 		})
 	}
@@ -105,7 +106,7 @@ func (o *observer) readLeases(ctx context.Context) error {
 			leases, err = netcfg.Leases(ctx, client, o.record.Spec.Flannel.EtcdPrefix)
 		}
 		if err != nil {
-			return nil, fmt.Errorf("ask etcd: %w", err)
+			return nil, fmt.Errorf("query etcd: %w", err)
 		}
 		return leases, nil
 	})

@@ -83,7 +83,7 @@ func (c *nodeChecker) checkServers(ctx context.Context, project *session.Project
 		if id := n.Record().ServerID; status == "" {
 			// The removal of a node also purges its soft-deleted server, so the plan must say that it could be restored.
 			if err := project.Compute.ConfirmGone(ctx, id); errors.Is(err, resource.ErrSoftDeleted) {
-				reason = "its server is soft-deleted (`openstack server restore " + id + "` brings it back)"
+				reason = "its server is soft-deleted (`openstack server restore " + id + "` restores it)"
 			} else if err != nil {
 				return err
 			}

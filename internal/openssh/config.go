@@ -78,7 +78,7 @@ func loadConfig(getenv func(string) string) config {
 
 func (c config) route(to Destination, hopsLeft int) ([]Host, error) {
 	if hopsLeft == 0 {
-		return nil, fmt.Errorf("the ProxyJump settings in %s lead in a circle through %s", configPath, to.Host)
+		return nil, fmt.Errorf("the ProxyJump settings in %s form a loop through %s", configPath, to.Host)
 	}
 	last, err := c.host(to)
 	jumps, _ := c.appendSettings(nil, to.Host).proxy()

@@ -3,6 +3,7 @@ package openssh
 import (
 	"errors"
 	"os"
+	"slices"
 	"strings"
 
 	"golang.org/x/crypto/ssh"
@@ -39,6 +40,33 @@ func DefaultPublicKey(getenv func(string) string) (key UserPublicKey, found bool
 		}
 	}
 	return key, found
+}
+
+// UserPublicKeys lists the keys of ~/.ssh/*.pub, and the default keys that have no such file. It leaves out certificates.
+func UserPublicKeys(getenv func(string) string) (keys []UserPublicKey) {
+	if homedir.Of(getenv) == "" {
+		return nil
+	}
+	paths := defaultIdentityFiles()
+	entries, _ := os.ReadDir(homedir.Expand(getenv, "~/.ssh")) // A directory that cannot be read holds no key.
+	for _, entry := range entries {
+		name, isPublic := strings.CutSuffix(entry.Name(), ".pub")
+		if path := "~/.ssh/" + name; isPublic && !strings.HasSuffix(name, "-cert") && !slices.Contains(paths, path) {
+			paths = append(paths, path)
+		}
+	}
+	for _, path := range paths {
+		if key := readKeyPair(getenv, path); key.Line != "" {
+			keys = append(keys, key)
+		}
+	}
+	return keys
+}
+
+// Matches reports whether a line of an authorized_keys file holds this key, whatever its comment and options are.
+func (k UserPublicKey) Matches(line string) bool {
+	other, _, _, _, err := ssh.ParseAuthorizedKey([]byte(line))
+	return err == nil && strings.HasPrefix(k.Line+" ", pki.PublicKeyText(other)+" ")
 }
 
 // readKeyPair trusts the private key over the .pub file next to it, which may be missing or left over from an older key.

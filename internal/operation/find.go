@@ -110,7 +110,7 @@ func (f *Finder) findName(ctx context.Context) (string, error) {
 			return name, err
 		}
 	}
-	return "", failure.New(failure.BadInput, "cloud %s holds no cluster with the ID %s", f.Project.Binding, id).
+	return "", failure.New(failure.BadInput, "cloud %s has no cluster with the ID %s", f.Project.Binding, id).
 		WithFix("Check the ID, the cloud and the region. If only the cluster's volumes or credentials are left, give its name too.")
 }
 
@@ -135,13 +135,13 @@ func (f *Finder) Identify(found map[string]resource.Resources) error {
 		binding := cmp.Or(f.Selected.Store, known[0]).Cluster().Cloud
 		fix := session.SwitchCloudAdvice(binding, f.Project.Binding)
 		if id == "" {
-			fix += " If another cluster of that name is meant, pass its ID with --id."
+			fix += " If you mean another cluster with that name, pass its ID with --id."
 		}
 		return failure.New(failure.Refused, "cluster %s is on cloud %s, not on %s; nothing was removed", name, binding, f.Project.Binding).WithFix("%s", fix)
 	case id != "":
 		// Credentials with that ID may be visible from here, and belong to a cluster that runs in another region.
-		return failure.New(failure.Refused, "cloud %s holds nothing of a cluster %s with the ID %s; nothing was removed", f.Project.Binding, name, f.Selected.ID).
-			WithFix("Check the cloud and the ID. The IDs here: %s.", cmp.Or(strings.Join(ids, ", "), "none"))
+		return failure.New(failure.Refused, "cloud %s has no resources of a cluster %s with the ID %s; nothing was removed", f.Project.Binding, name, f.Selected.ID).
+			WithFix("Check the cloud and the ID. The known IDs: %s.", cmp.Or(strings.Join(ids, ", "), "none"))
 	case len(ids) > 1:
 		return failure.New(failure.Refused, "the project has %d clusters named %s", len(ids), name).
 			WithFix("Pass --id with one of: %s.", strings.Join(ids, ", "))
@@ -149,8 +149,8 @@ func (f *Finder) Identify(found map[string]resource.Resources) error {
 		id = ids[0]
 		// A delete that is run again must not continue with someone else's cluster.
 		if earlier := f.EarlierDeletions(); len(earlier) > 0 && !slices.ContainsFunc(earlier, func(past state.Deletion) bool { return past.ID == id }) {
-			return failure.New(failure.Refused, "the cluster %s that was known here is deleted, and this project has another of that name; nothing was removed", name).
-				WithFix("If that one is meant, pass --id %s.", id)
+			return failure.New(failure.Refused, "the cluster %s that was known on this machine is deleted, and this project has another cluster with that name; nothing was removed", name).
+				WithFix("If you mean that cluster, pass --id %s.", id)
 		}
 	}
 	f.Owner = resource.Owner{Name: name, ID: id}
@@ -187,7 +187,7 @@ func (f *Finder) NotFoundError(ctx context.Context) *failure.Error {
 	if names, _ := f.Project.ClusterNames(ctx); len(names) > 0 { // The names are only a hint.
 		fix += " " + spec.Suggest(f.Op.Plan.Cluster, names)
 	}
-	return failure.New(failure.BadInput, "cloud %s holds no cluster named %s", f.Project.Binding, f.Op.Plan.Cluster).WithFix("%s", fix)
+	return failure.New(failure.BadInput, "cloud %s has no cluster named %s", f.Project.Binding, f.Op.Plan.Cluster).WithCode(failure.CodeNoSuchCluster).WithFix("%s", fix)
 }
 
 // Lock takes the lock of the identified cluster, and returns the version of the state that the lock records. The lock is

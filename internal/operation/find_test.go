@@ -22,7 +22,7 @@ func TestIdentifyDecidesBetweenClustersOfOneName(t *testing.T) {
 		"the state's":              {local: "b", inCloud: "a b", wantID: "b", keepsState: true},
 		"the state's, though gone": {local: "b", inCloud: "a", wantID: "b", keepsState: true},
 		"another than the state's": {local: "b", selected: "a", inCloud: "a b", wantID: "a"},
-		"an ID that is not there":  {selected: "c", inCloud: "a", wantErr: "holds nothing of"},
+		"an ID that is not there":  {selected: "c", inCloud: "a", wantErr: "has no resources of"},
 	} {
 		home := state.Home(t.TempDir())
 		f := &Finder{Op: New(session.Env{Home: home}, plan.Delete, "demo", true), Project: &session.Project{}}

@@ -98,7 +98,7 @@ func (o *Operation) checkStopped(ctx context.Context, record state.Cluster) erro
 		}
 	}
 	if o.Stopped = resource.IsStopped(servers, controlPlane); o.Stopped && !o.AllowStopped {
-		return failure.Refuse("Run `kcl start "+record.Name+"` first.", "cluster %s is stopped", record.Name)
+		return failure.New(failure.Refused, "cluster %s is stopped", record.Name).WithCode(failure.CodeStopped).WithFix("Run `kcl start %s` first.", record.Name)
 	}
 	isOn := func(name string) bool { return !resource.IsOff(servers[name].Status) }
 	o.shared.controlPlaneOff = o.Stopped && !slices.ContainsFunc(controlPlane, isOn)
@@ -151,14 +151,14 @@ func (o *Operation) acquire(ctx context.Context, owner resource.Owner) (clusterl
 		return found, err
 	}
 	if o.shared.lock = lock; found.NoBid != nil {
-		o.Plan.Warn(fmt.Sprintf("The lock may not keep out a run that began in the same few seconds, since %v.", found.NoBid))
+		o.Plan.Warn(fmt.Sprintf("The lock may not block a run that started in the same few seconds, because %v.", found.NoBid))
 	}
 	o.OnClose(func() error {
 		ctx, cancel := o.CleanupContext()
 		defer cancel()
 		err := lock.Release(ctx)
 		if err != nil {
-			o.Remarkf("The cluster's lock could not be freed (%v). It expires in %s, and does not block commands from this machine.", err, clusterlock.TTL)
+			o.Remarkf("The cluster's lock could not be released (%v). It expires in %s, and does not block commands from this machine.", err, clusterlock.TTL)
 		}
 		return err
 	})
@@ -174,10 +174,10 @@ func (o *Operation) acquireAfterAgent(ctx context.Context, owner resource.Owner)
 			return lock, found, err
 		}
 		if !told {
-			o.Env.Notef("Waiting up to %.0f minutes for the cluster's agent to finish its %s. `kcl agent pause` holds the agent.", agentWait.Minutes(), held.Claim.Operation)
+			o.Env.Notef("Waiting up to %.0f minutes for the cluster's agent to finish its %s. `kcl agent pause` pauses the agent.", agentWait.Minutes(), held.Claim.Operation)
 		}
 		if err := backoff.Sleep(ctx, agentPoll); err != nil {
-			return nil, found, fmt.Errorf("wait for the cluster's agent to free the lock: %w", err)
+			return nil, found, fmt.Errorf("wait for the cluster's agent to release the lock: %w", err)
 		}
 	}
 }
@@ -189,7 +189,7 @@ func (o *Operation) PullState(ctx context.Context) error {
 	}
 	newer, err := statesync.FetchNewer(ctx, o.Env, o.shared.project, o.Store, o.shared.floor)
 	if newer != nil {
-		o.Plan.AddFact("State", fmt.Sprintf("brought up to version %d from the control plane's copy", newer.Version().Serial))
+		o.Plan.AddFact("State", fmt.Sprintf("updated to version %d from the control plane's copy", newer.Version().Serial))
 		if o.dryRun {
 			return o.Store.Replica().LoadInMemory(*newer)
 		}
@@ -229,16 +229,16 @@ func (o *Operation) runLocked(ctx context.Context, opts engine.Options) error {
 // runCopying keeps the control plane's copy of the state current, during the run and however it ends.
 func (o *Operation) runCopying(ctx context.Context, opts engine.Options) error {
 	if o.Store == nil || !o.shared.writesState || o.shared.controlPlaneOff && o.Plan.Operation != plan.Start {
-		return engine.Run(ctx, o.Graph, opts)
+		return o.runRecorded(ctx, opts)
 	}
 	lock, wasCreated := o.shared.lock, o.Store.Cluster().IsCreated()
 	copier := statesync.NewCopier(o.Env, o.Store, o.shared.floor.Serial)
-	copier.Lock, copier.Lender = lock, o.shared.lender
+	copier.Lock, copier.Lender, copier.SharesHistory = lock, o.shared.lender, o.entersHistory()
 	stop := func() {}
 	if wasCreated && !o.shared.controlPlaneOff {
 		stop = copier.Follow(ctx)
 	}
-	err := engine.Run(ctx, o.Graph, opts)
+	err := o.runRecorded(ctx, opts)
 	if stop(); lock != nil && lock.Check() != nil {
 		return err
 	}

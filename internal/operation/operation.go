@@ -172,11 +172,11 @@ func (o *Operation) MayDestroy(subject, summary string) error {
 	planned := o.Plan.DestructiveChanges()
 	switch i := slices.IndexFunc(planned, func(c plan.Change) bool { return c.Subject == subject }); {
 	case i < 0:
-		return failure.New(failure.Refused, "the next change is destructive and was not in the plan, so the run has stopped before it: %s", summary).
+		return failure.New(failure.Refused, "the next change is destructive and was not in the plan, so the run has stopped before it: %s", summary).WithCode(failure.CodeDestructive).
 			WithFix("Run the same command again, whose plan will show that change.")
 	case !planned[i].Requested && !o.AllowDestroy:
-		return failure.New(failure.Refused, "the next change is destructive, so the run has stopped before it: %s", summary).
-			WithFix("If you mean that, run the same command with --allow-destroy.")
+		return failure.New(failure.Refused, "the next change is destructive, so the run has stopped before it: %s", summary).WithCode(failure.CodeDestructive).
+			WithFix("If you intend that, run the same command with --allow-destroy.")
 	}
 	return nil
 }
@@ -230,6 +230,17 @@ func Phases() []engine.Phase {
 		phasePreflight, provision.PhaseTrust, provision.PhaseNetwork, provision.PhaseServers,
 		PhaseFlannel, kube.PhaseCluster, kube.PhaseAddons, kube.PhaseVerify,
 	}
+}
+
+// PhaseTitle returns the heading under which people see a phase. --until and the JSON events use the phase's own name.
+func PhaseTitle(phase engine.Phase) string {
+	switch phase {
+	case PhaseFlannel:
+		return "node setup"
+	case PhaseSettle:
+		return "reconcile"
+	}
+	return string(phase)
 }
 
 // Reconciles reports whether a phase fixes whatever drift it finds, so that only its steps can tell what it will do.

@@ -60,6 +60,7 @@ type Admin interface {
 	NodeData(ctx context.Context, name string) (kubeapi.NodeData, error)
 	Drained(ctx context.Context, name string, force bool) (engine.Verdict, error)
 	Uncordoned(ctx context.Context, name string) (engine.Verdict, error)
+	Held(ctx context.Context, name string, held bool) (engine.Verdict, error)
 	NodeRemoved(ctx context.Context, name string) (engine.Verdict, error)
 }
 

@@ -158,6 +158,10 @@ func (a swarmAdmin) Uncordoned(ctx context.Context, name string) (engine.Verdict
 	return a.API.Uncordoned(ctx, a.server(name))
 }
 
+func (a swarmAdmin) Held(ctx context.Context, name string, held bool) (engine.Verdict, error) {
+	return a.API.Held(ctx, a.server(name), held)
+}
+
 func (a swarmAdmin) NodeRemoved(ctx context.Context, name string) (engine.Verdict, error) {
 	return a.API.NodeRemoved(ctx, a.server(name))
 }

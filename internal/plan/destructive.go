@@ -43,11 +43,11 @@ func (p Plan) RefuseUnrequested() error {
 	if lines == nil {
 		return nil
 	}
-	fix := "If you mean that, pass --allow-destroy too."
+	fix := "If you intend that, also pass --allow-destroy."
 	if p.Operation == Create || p.Operation == Apply {
 		fix += " If the file is out of date, `kcl config` prints the current one."
 	}
-	return failure.New(failure.Refused, "this would lose data or remove a protection in cluster %s; nothing was changed", p.Cluster).WithEvidence(lines).WithFix("%s", fix)
+	return failure.New(failure.Refused, "this would lose data or remove a protection in cluster %s; nothing was changed", p.Cluster).WithCode(failure.CodeDestructive).WithEvidence(lines).WithFix("%s", fix)
 }
 
 // MarkDestructive marks the line about a subject as destructive, or adds one.

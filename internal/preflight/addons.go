@@ -27,7 +27,7 @@ const (
 	manyDockerHubPulls = 50
 
 	offInFile   = "the cluster file or the site's defaults say so"
-	offAtCreate = "the cluster was made without it"
+	offAtCreate = "the cluster was created without it"
 )
 
 // addonChooser decides which add-ons a Kubernetes cluster has, and which it loses.
@@ -81,7 +81,7 @@ func (a *addonChooser) choose(ctx context.Context) (summary string, err error) {
 		on.Keystone, on.CA = keystone, cmp.Or(ca, on.CA, a.record.CloudCA)
 	case !a.File.HasAgent() && !reflect.DeepEqual(a.File.Addons.CloudConfig, a.File.Defaults.Addons.CloudConfig):
 		// The site's defaults get no warning, since they serve clusters of every kind.
-		a.warn("addons.cloudConfig", "no add-on that reads cloud.conf is on, so none is written", "Turn one on, or remove this.")
+		a.warn("addons.cloudConfig", "no add-on that reads cloud.conf is on, so none is written", "Turn on such an add-on, or remove this key.")
 	}
 	return strings.Join(a.summary, "; "), err
 }
@@ -103,7 +103,7 @@ func (a *addonChooser) decide(addon addons.Addon, whyOff string) bool {
 // decideOnCloud is decide for an add-on that calls the cloud. It refuses one that is required and cannot work.
 func (a *addonChooser) decideOnCloud(addon addons.Addon, required bool, obstacle string) bool {
 	if obstacle = cmp.Or(a.noLogin, obstacle); required && obstacle != "" {
-		a.found.refuse(addon.Entry().Field, "this add-on cannot work: "+obstacle, cmp.Or(a.loginFix, "Turn it off."))
+		a.found.refuse(addon.Entry().Field, "this add-on cannot work: "+obstacle, cmp.Or(a.loginFix, "Turn the add-on off."))
 	}
 	return a.decide(addon, obstacle)
 }
@@ -157,7 +157,7 @@ func (a *addonChooser) checkPodLogin() state.Keystone {
 	case loginErr != nil:
 		a.noLogin, a.loginFix = loginErr.Error(), "Give the cluster an application credential, or another user's password, with `identity`; or turn the add-on off."
 	case keystoneErr != nil:
-		a.noLogin, a.loginFix = keystoneErr.Error(), "Use an entry that needs none, or turn the add-on off."
+		a.noLogin, a.loginFix = keystoneErr.Error(), "Use an entry that needs no client certificate, or turn the add-on off."
 	case !address.IsLoopback() && host != "localhost":
 	case a.frozen && before.Any():
 		a.op.Plan.Warn("The add-ons cannot reach Keystone at " + host + ". " + setAuthURL)
@@ -171,7 +171,7 @@ func (a *addonChooser) cloudController() bool {
 	const addon = addons.CloudController
 	setting, wasOn := a.File.Addons.CloudController, a.record.Choices.Addons.CloudController
 	if a.frozen && setting != nil && *setting != wasOn {
-		a.found.refuse(addon.Entry().Field, "the nodes have registered with the other value, which cannot be changed", "Put the value back, or delete the cluster and create it again.")
+		a.found.refuse(addon.Entry().Field, "the nodes have registered with the other value, which cannot be changed", "Restore the previous value, or delete the cluster and create it again.")
 	}
 	switch {
 	case setting != nil && !*setting:
@@ -189,7 +189,7 @@ func (a *addonChooser) ingress(ctx context.Context) bool {
 		a.turnOff(ctx, addon.Entry(), a.record.Choices.Addons.IngressRan)
 		return false
 	case a.chosen.BalancerProvider == "":
-		return a.decideOnCloud(addon, true, cmp.Or(a.chosen.NoBalancer, "the project can have no load balancer"))
+		return a.decideOnCloud(addon, true, cmp.Or(a.chosen.NoBalancer, "the project cannot create load balancers"))
 	case addons.Provider(a.chosen.Choices, a.File.Addons.CloudConfig) == spec.ProviderOVN:
 		return a.decideOnCloud(addon, true, "Octavia's provider is ovn, which cannot route HTTP (loadBalancer.provider chooses another)")
 	}
@@ -230,7 +230,7 @@ func (a *addonChooser) cinderCSI(ctx context.Context) (bool, error) {
 		return false, failure.New(failure.Failed, "could not tell whether Cinder CSI can work: %w", err).
 			WithFix("Try again when Cinder answers, or set addons.cinderCSI to false; it can be turned on later.")
 	case err != nil:
-		a.warn(addon.Entry().Field, "Cinder CSI is left out for now, as kcl could not "+err.Error(), "Run the same command again when Cinder answers, which installs it; or set this to false.")
+		a.warn(addon.Entry().Field, "Cinder CSI is skipped for now, because kcl could not "+err.Error(), "Run the same command again when Cinder answers, which installs it; or set this to false.")
 		on.CinderCSIUndecided = true
 		return a.decide(addon, "Cinder does not answer"), nil //nolint:nilerr // The warning reports it.
 	}
@@ -280,7 +280,7 @@ func (a *addonChooser) takeVolumeZones(zones choose.VolumeZones) {
 		a.summary[len(a.summary)-1] += ", with all volumes in Cinder's zone " + zones.Pinned
 	}
 	if len(zones.Lacking) > 0 {
-		a.warn(addons.CinderCSI.Entry().Field, "Cinder has no zone "+strings.Join(zones.Lacking, " or ")+", so pods on a node there get no volume", "Set `zones` to keep the nodes out of it.")
+		a.warn(addons.CinderCSI.Entry().Field, "Cinder has no zone "+strings.Join(zones.Lacking, " or ")+", so pods on a node there get no volume", "Set `zones` to keep the nodes out of that zone.")
 	}
 }
 
@@ -292,7 +292,7 @@ func (a *addonChooser) checkStorageClasses(ctx context.Context) error {
 		return nil
 	case !a.chosen.Addons.CinderCSI:
 		if !slices.Equal(classes, a.File.Defaults.Addons.StorageClasses) {
-			a.warn("addons.storageClasses", "Cinder CSI is off, so no StorageClass is created", "Turn it on, or remove this.")
+			a.warn("addons.storageClasses", "Cinder CSI is off, so no StorageClass is created", "Turn Cinder CSI on, or remove this key.")
 		}
 		return nil
 	}

@@ -72,12 +72,12 @@ func (c *checker) findAgentBinary(ctx context.Context, wanted state.Cluster, isR
 			return file, nil
 		}
 		return file, failure.New(failure.Refused, "the agent cannot run %s: %w", source, err).
-			WithFix("Set components.kcl to the path or URL of this release of kcl for linux/%s.", arch)
+			WithFix("Set components.kcl to the path or URL of this kcl release for linux/%s.", arch)
 	})
 	// A download is not worth the time of every operation.
 	if !isRequired && given != "" {
 		if semver.Compare(executable.Version(), wanted.Agent.KclVersion) > 0 {
-			c.op.Plan.Warn("This kcl is newer than the one that has set the agent up, so the agent may do nothing until `kcl apply` updates it.")
+			c.op.Plan.Warn("This kcl is newer than the kcl that installed the agent, so the agent may do nothing until `kcl apply` updates it.")
 		}
 		return nil
 	}
@@ -87,7 +87,7 @@ func (c *checker) findAgentBinary(ctx context.Context, wanted state.Cluster, isR
 			c.op.Plan.AddFact("Agent", fmt.Sprintf("kcl %s, from %s", file.Version, source))
 		}
 	} else if !isRequired {
-		c.op.Plan.Warn(fmt.Sprintf("This run cannot update or install the agent, as %v. %s", err, failure.Describe(err).Fix))
+		c.op.Plan.Warn(fmt.Sprintf("This run cannot update or install the agent, because %v. %s", err, failure.Describe(err).Fix))
 		return nil
 	}
 	return err
@@ -119,7 +119,7 @@ func (c *checker) checkAgentLogin(ctx context.Context, record *state.Cluster, is
 	// Another member's clouds.yaml must not change the address in a running cluster.
 	if agent.Keystone.AuthURL == "" || !record.IsCreated() {
 		if agent.Keystone, err = credentials.PodKeystone(credential.Identity{}); err != nil {
-			return failure.Refuse("Use an entry that needs none, or remove autoscale and autoRepair.", "the agent cannot log in: %w", err)
+			return failure.Refuse("Use an entry that needs no client certificate, or remove autoscale and autoRepair.", "the agent cannot log in: %w", err)
 		}
 	}
 	host := cloud.Host(record.AgentAuthURL())

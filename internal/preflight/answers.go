@@ -18,6 +18,7 @@ type Answers struct {
 	Name         string `yaml:"name,omitempty"`
 	Cloud        string `yaml:"cloud,omitempty"`
 	Engine       string `yaml:"engine,omitempty"`
+	Version      string `yaml:"version,omitempty"`
 	Image        string `yaml:"image,omitempty"`
 	OS           string `yaml:"os,omitempty"`
 	Flavor       string `yaml:"flavor,omitempty"`
@@ -32,13 +33,36 @@ type Answers struct {
 	} `yaml:"network,omitempty"`
 	Access struct {
 		AllowedCIDRs []string `yaml:"allowedCIDRs,omitempty,flow"`
+		// SSHKeys is a pointer because an empty list is written, to override the user's default key.
+		SSHKeys *[]string `yaml:"sshKeys,omitempty"`
 	} `yaml:"access,omitempty"`
+	Addons AddonAnswers `yaml:"addons,omitempty"`
+}
+
+// AddonAnswers holds the add-ons that the user has turned on or off. The others keep their defaults.
+type AddonAnswers struct {
+	CloudController *bool  `yaml:"cloudController,omitempty"`
+	CinderCSI       *bool  `yaml:"cinderCSI,omitempty"`
+	MetricsServer   *bool  `yaml:"metricsServer,omitempty"`
+	NetworkPolicy   *bool  `yaml:"networkPolicy,omitempty"`
+	Ingress         string `yaml:"ingress,omitempty"`
+}
+
+// Over returns the defaults with the answers applied to them.
+func (a AddonAnswers) Over(defaults spec.Addons) spec.Addons {
+	defaults.CloudController = cmp.Or(a.CloudController, defaults.CloudController)
+	defaults.CinderCSI = cmp.Or(a.CinderCSI, defaults.CinderCSI)
+	defaults.MetricsServer = *cmp.Or(a.MetricsServer, &defaults.MetricsServer)
+	defaults.NetworkPolicy = *cmp.Or(a.NetworkPolicy, &defaults.NetworkPolicy)
+	defaults.Ingress = cmp.Or(a.Ingress, defaults.Ingress)
+	return defaults
 }
 
 // Pool is a group of workers in Answers.
 type Pool struct {
-	Name  string `yaml:"name"`
-	Count int    `yaml:"count"`
+	Name   string `yaml:"name"`
+	Count  int    `yaml:"count"`
+	Flavor string `yaml:"flavor,omitempty"`
 	// Rest holds the pool's other keys, from the site's defaults.
 	Rest map[string]any `yaml:",inline"`
 }

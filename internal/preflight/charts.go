@@ -27,7 +27,7 @@ func ReadCharts(env session.Env, file *clusterfile.Resolved, record state.Cluste
 			charts = append(charts, chart)
 		case record.IsCreated() && !file.Written(field):
 			// The path comes from the state, which may have been written on a colleague's machine.
-			found.warn(field, err.Error()+", so its release was not compared and stays as it is", "To compare it, run `kcl apply --dry-run` on a machine that has it.")
+			found.warn(field, err.Error()+", so its release was not compared and stays as it is", "To compare it, run `kcl apply --dry-run` on a machine that has the chart.")
 		default:
 			found.invalid(field, err.Error(), "Give the path of a chart's directory or archive, or add the repo that has this chart. A relative path starts at the cluster file's directory.")
 		}

@@ -145,10 +145,10 @@ func (c *checker) draftState(ctx context.Context, known []*state.Store) (*state.
 	for _, store := range known {
 		other := store.Cluster()
 		if len(sameName[other.ID]) > 0 {
-			return nil, failure.New(failure.Refused, "cluster %s was made on cloud %s, which is now reached as %s", other.Name, other.Cloud, binding).
+			return nil, failure.New(failure.Refused, "cluster %s was created on cloud %s, which is now reached as %s", other.Name, other.Cloud, binding).
 				WithFix("%s", session.SwitchCloudAdvice(other.Cloud, binding))
 		}
-		c.op.Plan.Warn(fmt.Sprintf("This is a new cluster. Another named %s is on cloud %s.", name, other.Cloud))
+		c.op.Plan.Warn(fmt.Sprintf("This is a new cluster. Another cluster named %s is on cloud %s.", name, other.Cloud))
 	}
 	if len(sameName) > 0 {
 		ids := strings.Join(slices.Sorted(maps.Keys(sameName)), ", ")

@@ -15,7 +15,7 @@ import (
 )
 
 // PlaintextWarning is the warning about an external etcd that has no TLS.
-const PlaintextWarning = "flannel's etcd has no TLS, so whoever reaches it can read and reroute the pods' network."
+const PlaintextWarning = "flannel's etcd has no TLS, so anyone who can reach it can read and reroute the pods' network."
 
 // describe adds to a create's plan what was chosen, and why.
 func describe(op *operation.Operation, checked *Result, addons string) {
@@ -47,19 +47,19 @@ func describe(op *operation.Operation, checked *Result, addons string) {
 	op.Plan.Warn(rollout.EndOfLifeWarnings(file.Cluster, op.Env.Time())...)
 	switch {
 	case choices.NoSecurityGroups:
-		op.Plan.Warn("The nodes' network has no security groups, so whoever reaches a node reaches all its ports.")
+		op.Plan.Warn("The nodes' network has no security groups, so anyone who can reach a node can reach all its ports.")
 	case file.Access.AllowedCIDRs != nil:
 		op.Plan.AddFact("Open to", plan.Words(file.Access.AllowedCIDRs))
 	case choices.ExternalNetwork.ID == "":
-		op.Plan.Warn("SSH and the API are open to every address that reaches the nodes' network. access.allowedCIDRs narrows that.")
+		op.Plan.Warn("SSH and the API are open to every address that reaches the nodes' network. access.allowedCIDRs restricts that access.")
 	default:
-		op.Plan.Warn("SSH and the API are open to every address. access.allowedCIDRs narrows that.")
+		op.Plan.Warn("SSH and the API are open to every address. access.allowedCIDRs restricts that access.")
 	}
 	if addons != "" {
 		op.Plan.AddFact("Add-ons", addons)
 	}
 	if checked.Project.Cloud.Entry.Insecure() {
-		op.Plan.Warn("clouds.yaml switches off the check of the cloud's certificates.")
+		op.Plan.Warn("clouds.yaml turns off verification of the cloud's certificates.")
 	}
 }
 
@@ -73,7 +73,7 @@ func describeSSHKeys(op *operation.Operation, file *clusterfile.Resolved) {
 		op.Plan.AddFact("SSH key", text)
 	}
 	if len(file.Access.SSHKeys) == 0 {
-		op.Plan.Warn("The cluster has no SSH key of yours, so `kcl recover` cannot rebuild its state. Set access.sshKeys, or run `kcl export` after the create.")
+		op.Plan.Warn("The cluster has none of your SSH keys, so `kcl recover` cannot rebuild its state. Set access.sshKeys, or run `kcl export` after you create the cluster.")
 	}
 }
 
@@ -92,7 +92,7 @@ func DescribeEndpoint(op *operation.Operation, choices state.Choices) {
 	}
 	op.Plan.AddFact("API behind", text)
 	if choices.Endpoint == spec.EndpointNodes {
-		op.Plan.Warn("No one address outlives a control-plane node. kcl and the nodes fail over by themselves, but you must choose another address; a kubeconfig has a context for each.")
+		op.Plan.Warn("No single API address survives the loss of a control-plane node. kcl and the nodes fail over by themselves, but you must choose another address; a kubeconfig has a context for each.")
 	}
 }
 

@@ -41,7 +41,7 @@ func saveEtcdLogin(env session.Env, op *operation.Operation, file *clusterfile.R
 		return err
 	}
 	for _, path := range slices.Compact(missing) {
-		op.Plan.Warn(path + " is not there or cannot be read, so the copy in the cluster's state is used.")
+		op.Plan.Warn(path + " is missing or cannot be read, so the copy in the cluster's state is used.")
 	}
 	return op.Store.Update(func(c *state.Cluster) {
 		for name, pair := range map[string]pki.Pair{state.ExternalEtcdCA: {Cert: login.CA}, state.ExternalEtcdClient: login.Client} {
@@ -88,7 +88,7 @@ func readPEM(path, kind string) (string, error) {
 		return "", nil
 	}
 	if strings.Contains(path, "-----BEGIN") {
-		return "", errors.New("what a file holds is given in place of its path")
+		return "", errors.New("a file's content was given instead of its path")
 	}
 	file, err := os.Open(path)
 	if err != nil {

@@ -56,7 +56,7 @@ func (f *findings) collect(field string, err error) error {
 func (f *findings) err() error {
 	switch {
 	case f.refused:
-		return failure.New(failure.Refused, "%w", f.problems)
+		return failure.New(failure.Refused, "%w", f.problems).WithCode(failure.CodePreflightFailed)
 	case len(f.problems) > 0:
 		return failure.New(failure.BadInput, "%w", f.problems)
 	}

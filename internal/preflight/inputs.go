@@ -18,7 +18,7 @@ const (
 	// maxSavedFile is the size of the largest local file whose content the state keeps.
 	maxSavedFile = 1 << 20
 
-	fixUnreadable = "Name a file that you can read; a relative path starts at the cluster file's directory."
+	fixUnreadable = "Specify a file that you can read; a relative path starts at the cluster file's directory."
 )
 
 // Inputs is what the user's bootstrap takes from this machine, besides the cluster file.
@@ -58,16 +58,16 @@ func ReadInputs(env session.Env, file *clusterfile.Resolved, store *state.Store,
 			switch {
 			case err != nil && known && !needed[pool.Name] && !file.Written(field):
 				// The path comes from the state, which may have been written on a colleague's machine.
-				found.warn(field, err.Error()+", so it was not compared with what the nodes were sent", "To compare it, run `kcl apply --dry-run` on a machine that has it.")
+				found.warn(field, err.Error()+", so it was not compared with what the nodes were sent", "To compare it, run `kcl apply --dry-run` on a machine that has the file.")
 				in.Local[key] = saved
 			case err != nil:
 				found.invalid(field, err.Error(), fixUnreadable)
 			case changed && !file.Written(field):
 				// An unfinished edit must not block a repair.
-				found.warn(field, f.From+" has changed since the cluster got it, and is not sent", "Send it with `kcl apply`.")
+				found.warn(field, f.From+" has changed since it was last applied, and is not sent", "Send it with `kcl apply`.")
 				in.Local[key] = saved
 			case changed && record.IsCreated():
-				found.refuse(field, f.From+" has changed since the cluster got it", "Send it with `kcl apply`, or put its content back.")
+				found.refuse(field, f.From+" has changed since it was last applied", "Send it with `kcl apply`, or restore its previous content.")
 			default:
 				in.Local[key] = local
 			}

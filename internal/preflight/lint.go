@@ -121,7 +121,7 @@ func (l *linter) checkFiles(n inventory.Node, osKnown bool) error {
 			facts.Enabled = append(facts.Enabled, u.Name)
 		}
 		if u.Disable && (config.Owns(u.Name) || slices.Contains([]string{"ssh.service", "ssh.socket", "sshd.service", "sshd.socket"}, u.Name)) {
-			l.invalid(u.Field+".enabled", "the cluster cannot be made without "+u.Name, "Remove it.")
+			l.invalid(u.Field+".enabled", "the cluster cannot be created without "+u.Name, "Remove it.")
 		}
 	}
 	found := config.Findings(facts)
@@ -151,18 +151,18 @@ func misplacedFile(n inventory.Node, f bootstrap.File, facts bootstrap.Facts) []
 	case inStore && !strings.HasSuffix(f.Path, n.Distro.CASuffix):
 		finding.Cause, finding.Fix = n.Distro.Name+"'s trust store ignores a file of this name", "End the name in "+n.Distro.CASuffix+"."
 	case inStore && n.Distro.CAOneEach && strings.Count(f.Content, "-BEGIN CERTIFICATE-") > 1:
-		finding.Cause, finding.Fix = n.Distro.Name+"'s trust store takes one certificate from each file", "Give each a file of its own."
+		finding.Cause, finding.Fix = n.Distro.Name+"'s trust store takes one certificate from each file", "Put each certificate in its own file."
 	case !inStore && bootstrap.Under(f.Path, "/usr/local/share/ca-certificates", "/etc/pki/ca-trust/source/anchors"):
 		finding.Cause, finding.Fix = n.Distro.Name+"'s trust store does not read this directory", "Use "+n.Distro.CADir+" there. A pool can have files of its own."
 	case f.Path == "/home/"+n.Distro.User+"/.ssh/authorized_keys":
-		finding.Cause, finding.Fix = "this replaces the key that kcl logs in with", "Use access.sshKeys."
+		finding.Cause, finding.Fix = "this replaces the key with which kcl logs in", "Use access.sshKeys."
 	case kubeadm.IsKubeletArgsFile(f.Path) && !n.Cluster.Swarm() && !kubeadm.KubeletTakesExtraArgs(n.Cluster):
 		finding.Cause = "this cluster's kubelet does not read this file"
 		finding.Fix = "Use the `kubelet` key, or turn on security.harden, reliability.reserveResources or reliability.gracefulShutdown."
 	case late && bootstrap.Under(f.Path, "/etc/sysctl.d") && !runs("sysctl"):
-		finding.Cause, finding.Fix = "this arrives after the first boot has read its directory", "Add `sysctl --system` to preBootstrap."
+		finding.Cause, finding.Fix = "this file is written after the first boot has read its directory", "Add `sysctl --system` to preBootstrap."
 	case late && bootstrap.Under(f.Path, "/etc/modules-load.d") && !runs("modprobe") && !runs("modules-load"):
-		finding.Cause, finding.Fix = "this arrives after the first boot has read its directory", "Add `systemctl restart systemd-modules-load` to preBootstrap."
+		finding.Cause, finding.Fix = "this file is written after the first boot has read its directory", "Add `systemctl restart systemd-modules-load` to preBootstrap."
 	default:
 		return nil
 	}
@@ -181,7 +181,7 @@ func (l *linter) checkSize(n inventory.Node) error {
 	if err == nil || !errors.Is(err, distro.ErrTooLarge) && len(l.problems) > 0 {
 		return nil
 	}
-	finding := bootstrap.Finding{InContent: true, Cause: err.Error(), Fix: "Keep to plain paths and small files."}
+	finding := bootstrap.Finding{InContent: true, Cause: err.Error(), Fix: "Use only plain paths and small files."}
 	if errors.Is(err, distro.ErrTooLarge) {
 		finding.Fix = "Keep large content in a local file, and name it in files with `from:`; that goes over SSH."
 		largest := 0

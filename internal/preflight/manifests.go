@@ -26,7 +26,7 @@ func ReadManifests(env session.Env, file *clusterfile.Resolved, record state.Clu
 			// Offline, there is no state to restore its text from.
 		case err != nil && record.IsCreated() && !file.Written(field):
 			// The path comes from the state, which may have been written on a colleague's machine.
-			r.warn(field, err.Error()+", so its objects were not compared and stay as they are", "To compare them, run `kcl apply --dry-run` on a machine that has it.")
+			r.warn(field, err.Error()+", so its objects were not compared and stay as they are", "To compare them, run `kcl apply --dry-run` on a machine that has the manifest.")
 			manifests = append(manifests, kubeaddons.Manifest{Title: "Manifest " + m.From, Unread: true})
 		case err != nil:
 			r.invalid(field, err.Error(), fixUnreadable)
@@ -64,7 +64,7 @@ func (r *manifestReader) parse(field string, texts []clusterfile.ManifestText) (
 		for _, o := range objects {
 			key := fmt.Sprint(o.GroupVersionKind().GroupKind(), " ", cmp.Or(o.GetNamespace(), "default"), " ", o.GetName())
 			if first, twice := r.seen[key]; twice {
-				r.invalid(field, addons.Name(o)+" is in "+first+" already, and each would undo the other", "Keep one of them.")
+				r.invalid(field, addons.Name(o)+" is in "+first+" already, and each would overwrite the other", "Keep only one of them.")
 			} else if mayWriteConfig && key == "Secret kube-system "+addons.ConfigSecret {
 				r.invalid(field, addons.Name(o)+" is the one that kcl writes", "Change its settings with addons.cloudConfig.")
 			}

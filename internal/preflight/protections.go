@@ -35,14 +35,14 @@ func lostProtections(saved, wanted *spec.Cluster) (lost []plan.Change) {
 		subject, loss string
 		lost          bool
 	}{
-		{provision.ProtectionSubject, "the deletion protection is lifted", saved.DeletionProtection && !wanted.DeletionProtection},
+		{provision.ProtectionSubject, "the deletion protection is turned off", saved.DeletionProtection && !wanted.DeletionProtection},
 		{"access.allowedCIDRs", "SSH and the API are opened to every address", !admitsEveryone(saved.Access.AllowedCIDRs) && admitsEveryone(wanted.Access.AllowedCIDRs)},
 		{"access.sshKeys", "the last key with which `kcl recover` can log in is removed", len(saved.Access.SSHKeys) > 0 && len(wanted.Access.SSHKeys) == 0},
 		{"security.encryptSecrets", "Secrets are stored unencrypted", encryption.IsWanted(saved) && !now.EncryptSecrets},
 		{"security.audit", "requests to the API are no longer logged", was.Audit && !now.Audit},
 		// Warnings alone protect nothing.
-		{"security.podSecurity", "pods that are rejected now are admitted", slices.Index(strictness, was.PodSecurity) > max(slices.Index(strictness, now.PodSecurity), 0)},
-		{"security.restrictAnonymous", "anonymous callers reach more than the health endpoints", was.RestrictAnonymous && !now.RestrictAnonymous},
+		{"security.podSecurity", "pods that are currently rejected will be admitted", slices.Index(strictness, was.PodSecurity) > max(slices.Index(strictness, now.PodSecurity), 0)},
+		{"security.restrictAnonymous", "anonymous requests can reach more than the health endpoints", was.RestrictAnonymous && !now.RestrictAnonymous},
 		{"security.verifyKubelets", "the API server no longer verifies kubelets", was.VerifyKubelets && !now.VerifyKubelets},
 		{"security.harden", "the hardening of the nodes is removed", was.Harden && !now.Harden},
 	} {

@@ -27,7 +27,7 @@ func registryLogins(env session.Env, file *clusterfile.Resolved, record state.Cl
 			case err == nil:
 				login = state.RegistryLogin{User: registry.User, Password: password}
 			case known:
-				found.warn(field, err.Error()+", so the nodes keep the password that they have", "To change the password, provide the new one there.")
+				found.warn(field, err.Error()+", so the nodes keep their current password", "To change the password, provide the new one there.")
 			default:
 				found.invalid(field, err.Error(), "Provide the password of "+registry.User+" there.")
 			}

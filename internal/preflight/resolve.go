@@ -97,7 +97,7 @@ func (d *defaults) setFlannel(key, variable, value string) {
 // Variable reads an environment variable by its name or, with a warning, by its old name.
 func Variable(getenv func(string) string, name, old string) (value string, warnings []string) {
 	if value = strings.TrimSpace(getenv(name)); value == "" && strings.TrimSpace(getenv(old)) != "" {
-		return strings.TrimSpace(getenv(old)), []string{fmt.Sprintf("%s is an old name. Call it %s.", old, name)}
+		return strings.TrimSpace(getenv(old)), []string{fmt.Sprintf("%s is an old name. Rename it to %s.", old, name)}
 	}
 	return value, nil
 }

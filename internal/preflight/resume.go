@@ -65,7 +65,7 @@ type progress struct {
 func (p progress) refuseChanges(ctx context.Context, file *clusterfile.Resolved) error {
 	found := findings{file: file}
 	for _, field := range clusterfile.Changes(p.record.Spec, file.Cluster) {
-		rule, fix := spec.RuleFor(field), "Put the value back, or change it with `kcl apply`."
+		rule, fix := spec.RuleFor(field), "Restore the previous value, or change it with `kcl apply`."
 		if strings.HasSuffix(field, "volumes") && !p.record.IsCreated() {
 			rule.Until = spec.UntilServer
 		}
@@ -75,11 +75,11 @@ func (p progress) refuseChanges(ctx context.Context, file *clusterfile.Resolved)
 		case !inUse:
 			continue
 		case rule.Policy == spec.Never:
-			fix = "Put the value back. Only a new cluster can have another."
+			fix = "Restore the previous value. Only a new cluster can have a different value."
 		case !p.record.IsCreated():
-			fix = "Put the value back and finish the create. If it cannot finish with that value, run `kcl delete " + p.record.Name + "` and create the cluster again."
+			fix = "Restore the previous value and finish creating the cluster. If it cannot finish with that value, run `kcl delete " + p.record.Name + "` and create the cluster again."
 		}
-		found.refuse(field, "the cluster was made with another value, and create does not change a cluster", fix)
+		found.refuse(field, "the cluster was created with another value, and create does not change a cluster", fix)
 	}
 	return found.err()
 }

@@ -11,7 +11,7 @@ import (
 
 // refuseVolumeChanges refuses the changes that a volume which exists cannot follow.
 func (f *findings) refuseVolumeChanges(store *state.Store) {
-	const rename = "Put the value back. For an empty volume in place of this one, give it another name."
+	const rename = "Restore the previous value. For an empty volume in place of this one, give it another name."
 	pools, reported := f.file.Pools(), map[string]bool{}
 	for _, n := range inventory.Nodes(store) {
 		i := slices.IndexFunc(pools, func(p spec.Pool) bool { return p.Name == n.Pool })
@@ -28,7 +28,7 @@ func (f *findings) refuseVolumeChanges(store *state.Store) {
 			case has.Size > v.Size:
 				cause = fmt.Sprintf("has %d GB, and cannot shrink", has.Size)
 			case has.System != v.IsSystem():
-				cause = "cannot change between holding users' data and holding that of a component"
+				cause = "cannot change between holding user data and holding a component's data"
 			case has.Raw != (v.Mount == ""):
 				cause = "cannot change between raw and mounted, since nothing shows whether a raw disk holds data"
 			case otherType:

@@ -62,7 +62,7 @@ func (s *dataVolumeStep) check(ctx context.Context) (engine.Verdict, error) {
 	found, err := s.inv.Volumes.Select(ctx, resource.OfDisk(s.owner, s.Node.Name, s.Name))
 	if err == nil && len(found) == 0 && s.Used && !s.IsSystem() {
 		return engine.Verdict{}, failure.New(failure.Refused, "volume %s has been in use, and Cinder no longer has it; kcl does not put an empty one in its place", s.name).
-			WithFix("Bring it back, or give it up with `kcl replace %s --allow-destroy`.", s.Node.Name)
+			WithFix("Restore the volume, or accept the loss of its data with `kcl replace %s --allow-destroy`.", s.Node.Name)
 	} else if err != nil || len(found) == 0 {
 		return engine.Change("create volume "+s.name, s.create), err
 	}
@@ -128,7 +128,7 @@ func (s *dataVolumeStep) attach(v volumes.Volume) (engine.Verdict, error) {
 }
 
 func (s *dataVolumeStep) grow(v volumes.Volume) (engine.Verdict, error) {
-	fix := fmt.Sprintf("If the cloud cannot grow a volume that is attached, put the size back to %d, or give the nodes larger ones with `kcl replace`.", v.Size)
+	fix := fmt.Sprintf("If the cloud cannot grow a volume that is attached, set the size back to %d, or give the nodes larger ones with `kcl replace`.", v.Size)
 	if s.extensions > 0 {
 		return engine.Verdict{}, failure.New(failure.Failed, "Cinder has not grown volume %s; see `openstack volume message list`", v.Name).WithFix("%s", fix)
 	}

@@ -139,7 +139,7 @@ func (b Builder) floatingIPsOf(ctx context.Context, node, borrowedID string) ([]
 	if borrowedID != "" {
 		found, err := b.Inventory.FloatingIPs.Select(ctx, resource.WithID(borrowedID))
 		if err == nil && len(found) == 0 {
-			err = failure.Refuse("Give api.address another, or remove the key, and run `kcl apply`.", "the floating IP that api.address names has been released")
+			err = failure.Refuse("Set api.address to another floating IP, or remove the key, and run `kcl apply`.", "the floating IP that api.address names has been released")
 		}
 		return found, err
 	}

@@ -221,7 +221,7 @@ func (s *balancerStep) checkListener(ctx context.Context, lb loadbalancers.LoadB
 		return s.replacePart("the listener for "+wanted.Name, func(ctx context.Context) error { return listeners.Delete(ctx, client, have.ID).Err })
 	}
 	if allowed := s.allowed(); !slices.Equal(sortedSet(have.AllowedCIDRs), allowed) {
-		return s.change("set who may reach "+wanted.Name+" by the load balancer", func(ctx context.Context) error {
+		return s.change("set which CIDRs may reach "+wanted.Name+" by the load balancer", func(ctx context.Context) error {
 			return listeners.Update(ctx, client, have.ID, listeners.UpdateOpts{AllowedCIDRs: &allowed}).Err
 		}), nil
 	}

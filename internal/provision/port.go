@@ -316,5 +316,5 @@ func (s *portStep) cannotReconnect(server servers.Server, cause error, advice st
 	if s.node.ControlPlane {
 		giveUp = "run `openstack server delete " + server.ID + "` and then `kcl repair`"
 	}
-	return failure.New(failure.Failed, "%w", cause).WithFix("%s Then run the same command again. To give up the node and its disk instead, %s.", advice, giveUp)
+	return failure.New(failure.Failed, "%w", cause).WithFix("%s Then run the same command again. To discard the node and its disk instead, %s.", advice, giveUp)
 }

@@ -36,7 +36,7 @@ func (b Builder) Unprotect() *engine.Step {
 		if err != nil || len(tagged) == 0 {
 			return engine.Done("off"), err
 		}
-		return engine.Destroy(ProtectionSubject, "lift the deletion protection on port "+tagged[0].Name, func(ctx context.Context) error {
+		return engine.Destroy(ProtectionSubject, "turn off the deletion protection on port "+tagged[0].Name, func(ctx context.Context) error {
 			err := attributestags.Delete(ctx, b.Inventory.Session.Network, "ports", tagged[0].ID, resource.ProtectionTag).Err
 			if cloud.Status(err) == http.StatusNotFound {
 				err = nil

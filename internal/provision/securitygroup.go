@@ -96,7 +96,7 @@ func (b Builder) SecurityRules(group Group, wanted []Rule) *engine.Step {
 	step.Check = func(ctx context.Context) (engine.Verdict, error) {
 		found, err := b.Inventory.SecurityGroups.Find(ctx, func(g groups.SecGroup) bool { return g.ID == groupID() })
 		if err != nil || len(found) == 0 {
-			return engine.Verdict{}, cmp.Or(err, fmt.Errorf("security group %s has gone", groupID()))
+			return engine.Verdict{}, cmp.Or(err, fmt.Errorf("security group %s no longer exists", groupID()))
 		}
 		requests := make([]rules.CreateOpts, len(wanted))
 		for i, rule := range wanted {

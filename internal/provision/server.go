@@ -92,7 +92,7 @@ func (b Builder) Server(server Server) engine.Out[string] {
 	})
 	s := &serverStep{inv: b.Inventory, owner: b.Owner, Server: server, volumeID: optional(step, server.Volume), groupID: optional(step, server.Group)}
 	if server.Node.BareMetal() {
-		s.hint = "Bare metal needs a free machine, which one that was just given back is not until it is cleaned, and a network that it is wired to (network.existing). "
+		s.hint = "Bare metal needs a free machine, and a network that the machine is connected to (network.existing). A machine that was just released is not free until it is cleaned. "
 	}
 	for _, port := range server.Ports {
 		s.nics = append(s.nics, engine.Input(step, port))
@@ -180,11 +180,11 @@ func (s *serverStep) judge(server servers.Server) (engine.Verdict, error) {
 		return s.replace("server "+server.Name, faultOf(server), s.remove(server.ID))
 	case server.Status == "ERROR":
 		return engine.Verdict{}, failure.New(failure.Failed, "server %s is in ERROR: %s", server.Name, faultOf(server)).
-			WithFix("It has run, so kcl does not replace it. Try `openstack server reboot --hard %s`, or ask the cloud's operator.", server.ID)
+			WithFix("The server has run before, so kcl does not replace it. Try `openstack server reboot --hard %s`, or ask the cloud's operator.", server.ID)
 	case resource.IsOff(server.Status) && server.TaskState == "":
 		return engine.Change("start server "+server.Name, func(ctx context.Context) error { return s.inv.Compute.Start(ctx, server.ID, server.Status) }), nil
 	case server.Status != "BUILD" && server.TaskState == "" && !strings.Contains(server.Status, "REBOOT"):
-		return engine.Verdict{}, fmt.Errorf("server %s is %s, and kcl did not put it there", server.Name, server.Status)
+		return engine.Verdict{}, fmt.Errorf("server %s is %s, and kcl did not put it in that state", server.Name, server.Status)
 	}
 	return engine.Wait("Nova to run the server (%s)", strings.TrimSpace(server.Status+" "+server.TaskState)), nil
 }
@@ -211,7 +211,7 @@ func (s *serverStep) removeDuplicate(duplicates []servers.Server) (engine.Verdic
 	for _, server := range duplicates {
 		switch {
 		case resource.IsDeleting(server), server.Status == "BUILD":
-			return engine.Wait("Nova to settle a duplicate server"), nil
+			return engine.Wait("Nova to finish with a duplicate server"), nil
 		case server.Status == "ERROR" && len(server.Addresses) == 0:
 			return engine.Change("remove the duplicate server "+server.ID, s.remove(server.ID)), nil
 		}

@@ -83,8 +83,8 @@ func (s *volumeStep) judge(ctx context.Context, v volumes.Volume, duplicate bool
 	case !s.Blank():
 		return s.afterUse(ctx, v)
 	case resource.IsAttached(v) && s.outdates(v):
-		return engine.Verdict{}, failure.New(failure.Failed, "volume %s is not as the file says, and its server holds it", v.Name).
-			WithFix("Put the image and bootVolume back, or run `openstack server delete %s` and then the same command again.", s.Node.Server)
+		return engine.Verdict{}, failure.New(failure.Failed, "volume %s does not match the cluster file, and its server holds it", v.Name).
+			WithFix("Restore the previous image and bootVolume, or run `openstack server delete %s` and then the same command again.", s.Node.Server)
 	case resource.IsAttached(v):
 		return engine.Done(v.ID), nil
 	case v.Status != "available" && !resource.IsBroken(v):
@@ -94,7 +94,7 @@ func (s *volumeStep) judge(ctx context.Context, v volumes.Volume, duplicate bool
 	case resource.IsBroken(v):
 		return s.replace("volume "+v.Name, "Cinder left it in "+v.Status, s.remove(v.ID))
 	case s.outdates(v), !s.requested && cmp.Or(s.Zone, v.AvailabilityZone) != v.AvailabilityZone:
-		return engine.Change("remove volume "+v.Name+", which never booted and is not as the file says", s.remove(v.ID)), nil
+		return engine.Change("remove volume "+v.Name+", which never booted and does not match the cluster file", s.remove(v.ID)), nil
 	}
 	return engine.Done(v.ID), nil
 }

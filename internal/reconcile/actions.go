@@ -110,7 +110,7 @@ func (r Reconciler) mayLeave(b converge.Builder, member state.Member) *engine.St
 			return engine.Done(""), r.BeforeRemoval(ctx, member.Name)
 		})
 	}
-	return b.Graph.Add(engine.Step{ID: "spare", Title: "The cluster can do without it", Check: check, Fix: "See `kcl doctor`, then run the same command again."})
+	return b.Graph.Add(engine.Step{ID: "spare", Title: "The cluster can tolerate its removal", Check: check, Fix: "See `kcl doctor`, then run the same command again."})
 }
 
 // bypassNode moves the cluster's address, and every other node's connections, away from a control-plane node that still serves.
@@ -122,7 +122,7 @@ func bypassNode(s *maintenance.Steps, health *maintenance.Health, action rollout
 	})
 	s.On(action.StageID("network"), "The network without "+action.String(), health.IsUsableControlPlane, func(b converge.Builder) { b.Infra.Network() })
 	remaining := func(n inventory.Node) bool { return n.Member.Stage != state.Leaving && health.IsReachable(n) }
-	s.On(action.StageID("inform"), "Tell the nodes to do without "+action.String(), remaining, func(b converge.Builder) {
+	s.On(action.StageID("inform"), "Configure the nodes to stop using "+action.String(), remaining, func(b converge.Builder) {
 		var previous []*engine.Step
 		// A node that is still joining gets the change with the rest of its files.
 		for _, n := range inventory.Where(b.Nodes, inventory.Node.IsMember) {

@@ -161,5 +161,5 @@ func fitsDefaultQuota(member health.EtcdMember) error {
 		return nil
 	}
 	return failure.New(failure.Refused, "without reliability.maintainEtcd, etcd's database on %s would take %s; nothing was changed", member.Node, member.Usage()).
-		WithFix("Leave the key on, or first set ETCD_QUOTA_BACKEND_BYTES to more than 4 GiB in a drop-in for etcd.service.")
+		WithFix("Keep reliability.maintainEtcd on, or first set ETCD_QUOTA_BACKEND_BYTES to more than 4 GiB in a drop-in for etcd.service.")
 }

@@ -33,7 +33,7 @@ func (r Reconciler) AdoptFile(ctx context.Context, wanted preflight.Request, ski
 	problems := rollout.SkewProblems(record.Nodes(), file)
 	for _, field := range clusterfile.Changes(record.Spec, file.Cluster) {
 		if rule := spec.RuleFor(field); rule.Policy == spec.Never {
-			problems = append(problems, file.Problem(field, "this cannot change in a cluster that exists, as "+rule.Reason, "Put the value back; `kcl config` prints it."))
+			problems = append(problems, file.Problem(field, "this cannot change in an existing cluster, because "+rule.Reason, "Restore the previous value; `kcl config` prints it."))
 		}
 	}
 	if len(problems) > 0 {
@@ -94,14 +94,14 @@ func describeNewAddress(t *maintenance.Task, before state.Cluster) {
 func describeFormerInstalls(t *maintenance.Task) (err error) {
 	former := t.Preflight.FormerInstalls(t.Store.Cluster())
 	for _, o := range former.Objects {
-		text := "deleted, as it is no longer in addons.manifests"
+		text := "deleted, because it is no longer in addons.manifests"
 		if o.Kind == "Namespace" || o.Kind == "CustomResourceDefinition" {
 			text += "; every object that belongs to it is deleted too"
 		}
 		t.Plan.AddChanges(plan.Change{Sign: plan.Removes, Subject: o.String(), Text: text, Destructive: true})
 	}
 	for _, release := range former.Releases {
-		t.Plan.AddChanges(plan.Change{Sign: plan.Removes, Subject: release.String(), Text: "uninstalled, with its objects, as it is no longer in addons.charts", Destructive: true})
+		t.Plan.AddChanges(plan.Change{Sign: plan.Removes, Subject: release.String(), Text: "uninstalled, with its objects, because it is no longer in addons.charts", Destructive: true})
 		_, err = helm.Find()
 	}
 	return err
@@ -153,7 +153,7 @@ func (to Upgrades) ResolveAgain(t *maintenance.Task) error {
 		}
 		for name, wanted := range map[string]*string{pool.Image: &to.Image, pool.Flavor: &to.Flavor} {
 			if name == *wanted {
-				t.Plan.Warn(fmt.Sprintf("%s is not looked up again, because pool %s uses it too. For a newer one of that name, give its ID.", name, pool.Name))
+				t.Plan.Warn(fmt.Sprintf("%s is not looked up again, because pool %s uses it too. For a newer one with that name, give its ID.", name, pool.Name))
 				*wanted = ""
 			}
 		}
@@ -171,7 +171,7 @@ func PickNodes(t *maintenance.Task, names []string) ([]string, error) {
 	var present []string
 	for _, name := range names {
 		if short := strings.TrimPrefix(name, t.Plan.Cluster+"-"); t.Store.Cluster().Nodes().WasRemoved(short) {
-			t.Plan.Warn(short + " has been removed already.")
+			t.Plan.Warn(short + " has already been removed.")
 		} else {
 			present = append(present, name)
 		}

@@ -40,7 +40,7 @@ func refuseLockOut(ctx context.Context, c *existing.Cluster, file *clusterfile.R
 		return c.Store.Update(func(r *state.Cluster) { r.PreviousAccess = cmp.Or(r.PreviousAccess, &record.Spec.Access) })
 	case !slices.ContainsFunc(wanted, holds):
 		return failure.New(failure.Refused, "%w", clusterfile.Problems{file.Problem("access.allowedCIDRs",
-			"this would lock you out, as the cluster sees you come from "+caller.String(), "Add "+netip.PrefixFrom(caller, caller.BitLen()).String()+", or apply the file from within those CIDRs.")})
+			"this would lock you out, because your connections reach the cluster from "+caller.String(), "Add "+netip.PrefixFrom(caller, caller.BitLen()).String()+", or apply the file from within those CIDRs.")})
 	}
 	return nil
 }
@@ -73,12 +73,12 @@ func testAccess(t *maintenance.Task) {
 			b.Infra.Network()
 		}
 	})
-	ended := maintenance.EditState(t.Store, "end the trial", func(record state.Cluster) bool { return record.PreviousAccess != nil }, func(record *state.Cluster) { record.PreviousAccess = nil })
-	t.Steps.Step("locked-out", "The trial is over", engine.Sequence(ended, func(context.Context) (engine.Verdict, error) {
+	ended := maintenance.EditState(t.Store, "confirm the new access settings", func(record state.Cluster) bool { return record.PreviousAccess != nil }, func(record *state.Cluster) { record.PreviousAccess = nil })
+	t.Steps.Step("locked-out", "The access settings are confirmed", engine.Sequence(ended, func(context.Context) (engine.Verdict, error) {
 		if lost == nil {
 			return engine.Done(""), nil
 		}
-		return engine.Verdict{}, failure.New(failure.Refused, "the file's access locked this machine out, and the former one is back: %v", lost).
-			WithFix("Add the address that this machine has on the way to the cloud to access.allowedCIDRs, and apply the file again.")
+		return engine.Verdict{}, failure.New(failure.Refused, "the new access settings locked this machine out, so the previous settings were restored: %v", lost).
+			WithFix("Add the source address from which this machine reaches the cloud to access.allowedCIDRs, and apply the file again.")
 	}))
 }

@@ -139,9 +139,9 @@ func (r Reconciler) PlanWithinQuota(limits []resource.Quota, picked []string) (*
 	p = rollout.NewPlan(nodeList, desired)
 	if short := p.ExceededQuota(limits, hasServer); short != nil {
 		_, fix := preflight.QuotaAdvice(*short)
-		return nil, failure.New(failure.Refused, "%w", &QuotaError{*short}).WithFix("%s", fix)
+		return nil, failure.New(failure.Refused, "%w", &QuotaError{*short}).WithCode(failure.CodeQuotaExceeded).WithFix("%s", fix)
 	}
-	t.Plan.Warn(fmt.Sprintf("The quota of %s has no room for more nodes, so old ones go before new ones come.", tight.Name))
+	t.Plan.Warn(fmt.Sprintf("The quota of %s has no room for more nodes, so old nodes are deleted before new nodes are created.", tight.Name))
 	return p, nil
 }
 
@@ -158,7 +158,7 @@ func refuseOverQuota(quotas []resource.Quota) error {
 	for _, q := range quotas {
 		if q.Short() && slices.Contains(added, q.Name) {
 			_, fix := preflight.QuotaAdvice(q)
-			return failure.New(failure.Refused, "the quota of %s has %d left of %d, and this needs %d more", q.Name, q.Left(), q.Limit, q.Needed).WithFix("%s", fix)
+			return failure.New(failure.Refused, "the quota of %s has %d left of %d, and this needs %d more", q.Name, q.Left(), q.Limit, q.Needed).WithCode(failure.CodeQuotaExceeded).WithFix("%s", fix)
 		}
 	}
 	return nil
@@ -185,7 +185,7 @@ func RefuseMissingFiles(record state.Cluster, p *rollout.Plan) error {
 		for _, f := range p.Pools[member.Pool].Files {
 			if _, known := record.Local[nodeconfig.LocalKey(f)].Text(); f.From != "" && !known {
 				return failure.New(failure.Refused, "%s needs %s, and the local file %s is missing from %s or has changed", member.Name, f.Path, f.From, cmp.Or(record.SpecDir, "this directory")).
-					WithFix("Put it back as it was, or run `kcl apply -f` with a cluster file that is beside it.")
+					WithFix("Restore the file's previous content, or run `kcl apply -f` with a cluster file in the same directory.")
 			}
 		}
 	}
@@ -216,7 +216,7 @@ func describeRestarts(ctx context.Context, t *maintenance.Task, drained []string
 func warnOfSideEffects(t *maintenance.Task, p *rollout.Plan) {
 	for _, n := range t.Nodes() {
 		if fault := t.Health.Down[n.Name]; fault.Skipped && !p.Removed[n.Name] {
-			t.Plan.Warn(fmt.Sprintf("%s is left as it is, as %s. `kcl repair` fixes or replaces it.", n.Name, fault.Reason))
+			t.Plan.Warn(fmt.Sprintf("%s is left unchanged, because %s. `kcl repair` fixes or replaces it.", n.Name, fault.Reason))
 			t.Plan.Down = append(t.Plan.Down, n.Name)
 		}
 	}

@@ -93,7 +93,7 @@ func reportDeprecatedAPIs(ctx context.Context, clients *connect.Clients, p *plan
 	})
 	for i, err := range errs {
 		if err != nil {
-			p.Warn(fmt.Sprintf("The API server on %s could not be asked which deprecated APIs are in use: %v.", nodes[i].Name, err))
+			p.Warn(fmt.Sprintf("The API server on %s could not be queried for the deprecated APIs in use: %v.", nodes[i].Name, err))
 		}
 	}
 	if slices.Contains(errs, nil) {

@@ -131,7 +131,7 @@ func (d *Deletion) listInScope(ctx context.Context) (map[string]resource.Resourc
 		d.addons, err = teardown.ListAddonResources(ctx, d.project.Inventory, name, d.options)
 	}
 	if failure.Is(err, failure.Transient) {
-		return nil, failure.New(failure.Transient, "could not see all that cluster %s has: %w", name, err).
+		return nil, failure.New(failure.Transient, "could not list all resources of cluster %s: %w", name, err).
 			WithFix("Run the same command again when that service answers. kcl deletes nothing while a service that may hold parts of the cluster is down.")
 	}
 	if err != nil {
@@ -165,7 +165,7 @@ func (d *Deletion) NoteKept(found map[string]resource.Resources, clusterID strin
 		case clusterID == "" || clusterID == id:
 			p.Keeps = append(p.Keeps, addon.Keeps...)
 		case hasData && !found[id].Has(resource.KindServer, resource.KindPort):
-			p.Warn(fmt.Sprintf("An earlier cluster named %s left volumes, which stay. `kcl delete %[1]s --id %s --delete-volumes` removes them.", p.Cluster, id))
+			p.Warn(fmt.Sprintf("An earlier cluster named %s left volumes, which are kept. `kcl delete %[1]s --id %s --delete-volumes` removes them.", p.Cluster, id))
 		}
 	}
 	d.options.Promised = p.Keeps
@@ -181,7 +181,7 @@ func (d *Deletion) AddSteps(ctx context.Context, owner resource.Owner, store *st
 		identity, saved = record.FrozenIdentity(), record.Credentials()
 		p.Warn(flannelLeftovers(record)...)
 	} else {
-		p.Warn("This cluster has no state here. It was found by the owner tags on its resources.")
+		p.Warn("This cluster has no state on this machine. It was found by the owner tags on its resources.")
 	}
 	credentials, err := d.project.Credentials.Find(ctx, owner, identity, saved)
 	if err != nil {

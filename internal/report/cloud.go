@@ -43,8 +43,13 @@ func Cloud(w io.Writer, r inspect.CloudReport) {
 	Warnings(w, r.Problems)
 }
 
+// QuotaName names a quota in a table of figures.
+func QuotaName(q resource.Quota) string {
+	return cmp.Or(map[string]string{resource.QuotaRAM: "RAM in MB", resource.QuotaMembers: "members of a group"}[q.Name], q.Name)
+}
+
 func quotaRow(q resource.Quota) []string {
-	name := cmp.Or(map[string]string{resource.QuotaRAM: "RAM in MB", resource.QuotaMembers: "members of a group"}[q.Name], q.Name)
+	name := QuotaName(q)
 	switch {
 	case !q.Known:
 		return []string{name, "?", "?", "?"}

@@ -36,7 +36,7 @@ func Diagnosis(w io.Writer, d doctor.Report) {
 	fmt.Fprintln(w)
 	switch d.Findings {
 	case 0:
-		Line(w, "Cluster %s has no finding.", d.Cluster)
+		Line(w, "Cluster %s has no findings.", d.Cluster)
 	case 1:
 		Line(w, "Cluster %s has 1 finding.", d.Cluster)
 	default:

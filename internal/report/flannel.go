@@ -15,7 +15,7 @@ func Seeded(w io.Writer, s flannel.Seeded) {
 	if s.Written {
 		Line(w, "Wrote %s: %s", s.Key, s.Text)
 	} else {
-		Line(w, "%s holds that config already: %s", s.Key, s.Text)
+		Line(w, "%s already has that config: %s", s.Key, s.Text)
 	}
 }
 

@@ -26,7 +26,7 @@ func healthState(s status.Status) string {
 	case s.Conditions.Causes().Failing():
 		return "not healthy"
 	}
-	return "not known, since not everything could be checked"
+	return "unknown, because some checks could not run"
 }
 
 // causes writes the reason for each root cause. A fix that several share follows the last of them.
@@ -48,8 +48,8 @@ func causes(w io.Writer, conditions health.Conditions) {
 	}
 }
 
-// otherProblems leaves out the problems that a condition has reported.
-func otherProblems(s status.Status) (problems []string) {
+// OtherProblems leaves out the problems that a condition has reported.
+func OtherProblems(s status.Status) (problems []string) {
 	var reasons strings.Builder
 	for _, c := range s.Conditions {
 		reasons.WriteString(c.Reason + "\n")

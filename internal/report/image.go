@@ -63,9 +63,9 @@ func ImageVerdict(w io.Writer, v image.Verdict) {
 	Warnings(w, v.Warnings)
 	switch {
 	case v.Usable && v.ContentRead:
-		Line(w, "Nothing was found that would keep it from booting a node.")
+		Line(w, "Nothing was found that would prevent the image from booting a node.")
 	case v.Usable:
-		Line(w, "Nothing in Glance's record would keep it from booting a node.")
+		Line(w, "Nothing in Glance's record would prevent the image from booting a node.")
 	}
 }
 

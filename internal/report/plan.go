@@ -17,6 +17,11 @@ func Plan(w io.Writer, p plan.Plan) { writePlan(w, p, phaseRows) }
 // DetailedPlan is Plan with a line for each step.
 func DetailedPlan(w io.Writer, p plan.Plan) { writePlan(w, p, stepRows) }
 
+// BriefPlan is Plan with one line for all the steps, so that the rest of it fits on a screen.
+func BriefPlan(w io.Writer, p plan.Plan) {
+	writePlan(w, p, func(steps []engine.Planned) [][]string { return [][]string{{stepsToGo(steps)}} })
+}
+
 func writePlan(w io.Writer, plan plan.Plan, rowsOf func([]engine.Planned) [][]string) {
 	Line(w, "Plan: %s cluster %s", plan.Operation, plan.Cluster)
 	var rows [][]string
@@ -109,7 +114,7 @@ func stepRows(steps []engine.Planned) (rows [][]string) {
 			if s.Destructive {
 				outlook += destructiveMark
 			}
-			rows = append(rows, []string{string(s.Phase), s.ID, outlook})
+			rows = append(rows, []string{operation.PhaseTitle(s.Phase), s.ID, outlook})
 		}
 	}
 	return rows
@@ -118,22 +123,27 @@ func stepRows(steps []engine.Planned) (rows [][]string) {
 func phaseRows(steps []engine.Planned) (rows [][]string) {
 	for _, phase := range byPhase(steps) {
 		var changes []string
-		left := 0
 		for _, s := range phase {
-			if s.Outlook != engine.IsDone {
-				left++
-			}
 			if s.Destructive {
 				changes = append(changes, s.Message+destructiveMark)
 			}
 		}
-		text := "done"
-		if left > 0 {
-			text = fmt.Sprintf("%d of %d steps to go", left, len(phase))
-		}
-		rows = append(rows, []string{string(phase[0].Phase), text, strings.Join(changes, "; ")})
+		rows = append(rows, []string{operation.PhaseTitle(phase[0].Phase), stepsToGo(phase), strings.Join(changes, "; ")})
 	}
 	return rows
+}
+
+func stepsToGo(steps []engine.Planned) string {
+	left := 0
+	for _, s := range steps {
+		if s.Outlook != engine.IsDone {
+			left++
+		}
+	}
+	if left == 0 {
+		return "done"
+	}
+	return fmt.Sprintf("%d of %d steps remaining", left, len(steps))
 }
 
 func byPhase(steps []engine.Planned) (phases [][]engine.Planned) {

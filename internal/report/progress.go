@@ -4,13 +4,12 @@ import (
 	"cmp"
 	"fmt"
 	"io"
-	"maps"
-	"slices"
 	"strings"
 	"sync"
 	"time"
 
 	"example.com/kcl/internal/engine"
+	"example.com/kcl/internal/operation"
 )
 
 // quietLimit is the longest that a run goes without a line.
@@ -22,6 +21,7 @@ type Progress struct {
 
 	mu    sync.Mutex
 	start time.Time
+	run   Run
 	// left counts each phase's steps that are not done.
 	left    map[engine.Phase]int
 	running map[string]bool
@@ -37,6 +37,7 @@ func NewProgress(w io.Writer) *Progress {
 func (p *Progress) Event(e engine.Event) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
+	p.run.Apply(e)
 	for _, step := range e.Steps {
 		p.left[step.Phase]++
 	}
@@ -48,7 +49,7 @@ func (p *Progress) Event(e engine.Event) {
 	case engine.StepStarted:
 		p.running[e.Step] = true
 	case engine.StepWaiting:
-		p.step(e, "waiting for "+e.Message)
+		p.step(e, describeWait(e))
 	case engine.StepChanged:
 		p.step(e, e.Message)
 	case engine.StepRetrying:
@@ -72,7 +73,7 @@ func (p *Progress) done(e engine.Event) {
 		p.step(e, cmp.Or(e.Message, "ok"))
 	}
 	if p.left[e.Phase]--; p.left[e.Phase] == 0 {
-		p.line(e.Time, string(e.Phase), "== done")
+		p.line(e.Time, operation.PhaseTitle(e.Phase), "== done")
 	}
 }
 
@@ -84,27 +85,31 @@ func (p *Progress) step(e engine.Event, text string) {
 	if subject != "" {
 		text = subject + ": " + text
 	}
-	p.line(e.Time, string(e.Phase), text)
+	p.line(e.Time, operation.PhaseTitle(e.Phase), text)
 }
 
 func (p *Progress) line(at time.Time, phase, text string) {
-	Line(p.w, "%6.1fs  %-8s %s", at.Sub(p.start).Seconds(), phase, text)
+	Line(p.w, "%6.1fs  %-10s %s", at.Sub(p.start).Seconds(), phase, text)
 	p.quiet.Reset(quietLimit)
 }
 
+// remind says what the running steps are doing. A wait's progress gets no other line of its own.
 func (p *Progress) remind() {
 	const shown = 3
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	busy := slices.Sorted(maps.Keys(p.running))
-	for i, id := range busy {
-		busy[i] = ownID(id)
+	var busy []string
+	for _, s := range p.run.All.Steps {
+		if p.running[s.ID] {
+			name := strings.TrimSpace(s.Node + " " + cmp.Or(s.Title, ownID(s.ID)))
+			busy = append(busy, strings.TrimSuffix(name+", "+s.Detail, ", "))
+		}
 	}
 	if len(busy) > shown {
-		busy = append(busy[:shown], fmt.Sprintf("%d more", len(busy)-shown))
+		busy = append(busy[:shown], fmt.Sprintf("and %d more", len(busy)-shown))
 	}
 	if len(busy) > 0 {
-		p.line(time.Now(), "", "still at "+strings.Join(busy, ", "))
+		p.line(time.Now(), "", "still running: "+strings.Join(busy, "; "))
 	}
 }
 

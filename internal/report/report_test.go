@@ -39,17 +39,24 @@ func TestProgressIsNeverSilentForLong(t *testing.T) {
 		var out strings.Builder
 		p := NewProgress(&out)
 		send := func(e engine.Event) {
-			e.Time, e.Phase, e.Step, e.Node = time.Now(), "servers", "server/node-0", "node-0"
+			e.Time, e.Phase, e.Step, e.Node = time.Now(), "flannel", "downloads/node-0", "node-0"
 			p.Event(e)
 		}
-		send(engine.Event{Kind: engine.RunStarted, Steps: []engine.StepInfo{{Phase: "servers"}}})
+		send(engine.Event{Kind: engine.RunStarted, Steps: []engine.StepInfo{{ID: "downloads/node-0", Title: "Downloads", Phase: "flannel", Node: "node-0"}}})
 		send(engine.Event{Kind: engine.StepStarted})
-		send(engine.Event{Kind: engine.StepWaiting, Message: "Nova"})
+		send(engine.Event{Kind: engine.StepWaiting, Message: "the host"})
+		send(engine.Event{Kind: engine.StepWaiting, Message: "etcd", Progress: "downloading etcd"})
+		send(engine.Event{Kind: engine.StepProgress, Message: "etcd", Progress: "downloading etcd (1.0 MiB)"})
+		send(engine.Event{Kind: engine.StepProgress, Message: "etcd", Progress: "downloading etcd (2.0 MiB)"})
 		time.Sleep(20 * time.Second)
 		send(engine.Event{Kind: engine.StepDone})
 		send(engine.Event{Kind: engine.RunFinished})
 		time.Sleep(time.Minute)
-		want := "   0.0s  servers  node-0: waiting for Nova\n  15.0s           still at server/node-0\n  20.0s  servers  == done\n"
+		want := `   0.0s  node setup node-0: waiting for the host
+   0.0s  node setup node-0: downloading etcd
+  15.0s             still running: node-0 Downloads, downloading etcd (2.0 MiB)
+  20.0s  node setup == done
+`
 		if out.String() != want {
 			t.Errorf("got:\n%s", out.String())
 		}

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"example.com/kcl/internal/engine"
+	"example.com/kcl/internal/operation"
 )
 
 // State is how far a step or a group of steps has come.
@@ -44,6 +45,7 @@ func elapsed(started, ended, now time.Time) time.Duration {
 
 // Group is the steps of a phase or of a node.
 type Group struct {
+	// Name is the title of the phase, or the name of the node.
 	Name  string
 	Steps []*Step
 }
@@ -105,8 +107,8 @@ func (r *Run) Apply(e engine.Event) {
 	switch e.Kind {
 	case engine.StepStarted:
 		s.State, s.Started = Running, e.Time
-	case engine.StepWaiting:
-		s.Detail = "waiting for " + e.Message
+	case engine.StepWaiting, engine.StepProgress:
+		s.Detail = describeWait(e)
 	case engine.StepChanged:
 		s.Detail = e.Message
 	case engine.StepRetrying:
@@ -120,13 +122,16 @@ func (r *Run) Apply(e engine.Event) {
 	}
 }
 
+func describeWait(e engine.Event) string { return cmp.Or(e.Progress, "waiting for "+e.Message) }
+
 func (r *Run) add(steps []engine.StepInfo) {
 	for _, info := range steps {
 		s := &Step{StepInfo: info, State: Pending}
 		r.byID[s.ID], r.All.Steps = s, append(r.All.Steps, s)
-		i := slices.IndexFunc(r.Phases, func(g Group) bool { return g.Name == string(s.Phase) })
+		title := operation.PhaseTitle(s.Phase)
+		i := slices.IndexFunc(r.Phases, func(g Group) bool { return g.Name == title })
 		if i < 0 {
-			i, r.Phases = len(r.Phases), append(r.Phases, Group{Name: string(s.Phase)})
+			i, r.Phases = len(r.Phases), append(r.Phases, Group{Name: title})
 		}
 		r.Phases[i].Steps = append(r.Phases[i].Steps, s)
 		if s.Node != "" {

@@ -51,7 +51,7 @@ func CriticalPath(w io.Writer, t Timings) {
 	for _, leg := range t.Path {
 		rows = append(rows, []string{leg.Step, fmt.Sprintf("%6.2fs", leg.Seconds), fmt.Sprintf("%6.2fs", leg.Lag)})
 	}
-	Line(w, "The steps that decided the time:")
+	Line(w, "The steps that determined the total time:")
 	table(w, "  ", rows)
 	Line(w, "Of %.1fs, kcl's own pauses and key generation added at most %.1fs (%.1f%%).", t.Total, t.Lag, 100*t.Lag/t.Total)
 }

@@ -32,7 +32,7 @@ func (p *Plan) RefuseDrainBesideDownNode(before *state.Inventory) error {
 		peer := slices.IndexFunc(down, func(m state.Member) bool { return m.ControlPlane() == action.ControlPlane() })
 		if action.Verb != Add && healthy >= 0 && peer >= 0 {
 			name := down[peer].Name
-			return failure.New(failure.Refused, "%s is down, as %s, so %s cannot be drained; nothing was changed", name, p.Down[name].Reason, action.Members[healthy].Name).
+			return failure.New(failure.Refused, "%s is down, because %s, so %s cannot be drained; nothing was changed", name, p.Down[name].Reason, action.Members[healthy].Name).
 				WithFix("Run `kcl repair` first, or `kcl replace %s`.", name)
 		}
 	}

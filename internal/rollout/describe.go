@@ -28,7 +28,7 @@ func (p *Plan) Changes(before *state.Inventory, requests func(Action, state.Memb
 			}
 		}
 		if action.Verb == Publish && !p.File.Swarm() {
-			changes = append(changes, plan.Change{Sign: plan.Alters, Subject: "the cluster", Text: "kubeadm's settings, kube-proxy and CoreDNS follow"})
+			changes = append(changes, plan.Change{Sign: plan.Alters, Subject: "the cluster", Text: "kubeadm's settings, kube-proxy and CoreDNS are updated too"})
 		}
 	}
 	return changes
@@ -41,20 +41,20 @@ func (p *Plan) describeNew(m state.Member, begun bool) string {
 		parts = append(parts, "in "+m.Zone)
 	}
 	if m.Ungrouped {
-		parts = append(parts, "not spread over hosts, as its server group is full")
+		parts = append(parts, "not spread over hosts, because its server group is full")
 	}
 	if begun {
-		parts = append(parts, "begun by an earlier run")
+		parts = append(parts, "started by an earlier run")
 	}
 	return strings.Join(parts, ", ")
 }
 
 func (p *Plan) describeOld(m state.Member) string {
 	fault, isDown := p.Down[m.Name]
-	why := "the pool has too many"
+	why := "the pool has too many nodes"
 	switch _, exists := p.Pools[m.Pool]; {
 	case m.Stage == state.Leaving:
-		why = "begun by an earlier run"
+		why = "started by an earlier run"
 	case isDown:
 		why = fault.Reason
 	case slices.Contains(p.Picked, m.Name):
@@ -62,10 +62,10 @@ func (p *Plan) describeOld(m state.Member) string {
 	case !exists:
 		why = "the file has no such pool"
 	case p.needsNewServer(m) && p.Inventory.Builds[m.Build].SystemVolumes != p.Pools[m.Pool].SystemLayout():
-		why = "only a new node can get other volumes for its components"
+		why = "only a new node can get different volumes for its components"
 	case p.needsNewServer(m):
 		build := p.Inventory.Builds[m.Build]
-		why = fmt.Sprintf("a server like this one (%s, %s) is no longer what the file says", build.Flavor.Name, build.Image.Name)
+		why = fmt.Sprintf("a server like this one (%s, %s) no longer matches the cluster file", build.Flavor.Name, build.Image.Name)
 	}
 	return fmt.Sprintf("pool %s, with its disk: %s", m.Pool, why)
 }
@@ -83,7 +83,7 @@ func OutageOf(m state.Member, nodes *state.Inventory) []string {
 	if !m.ControlPlane() || slices.ContainsFunc(nodes.Members, func(other state.Member) bool { return other.ControlPlane() && other.Name != m.Name }) {
 		return nil
 	}
-	return []string{"the API may be unavailable meanwhile, as there is no other control-plane node"}
+	return []string{"the API may be unavailable meanwhile, because there is no other control-plane node"}
 }
 
 // MarkDowngrades marks as destructive each component of which a node in service runs a newer release than the file asks for.

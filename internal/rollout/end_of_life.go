@@ -44,5 +44,5 @@ func EndOfLifeWarnings(cluster *spec.Cluster, now time.Time) []string {
 	if successor == "" {
 		return EndOfLifeReminders(cluster, now)
 	}
-	return []string{fmt.Sprintf("%[1]s. For a new cluster, write `version: %[2]s`. For one that exists, run `kcl upgrade --version %[2]s`.", notice, successor)}
+	return []string{fmt.Sprintf("%[1]s. For a new cluster, write `version: %[2]s`. For an existing cluster, run `kcl upgrade --version %[2]s`.", notice, successor)}
 }

@@ -106,7 +106,7 @@ type NodeFault struct {
 
 // Refusal returns the error of an operation that needs the node to be up.
 func (f NodeFault) Refusal(node string) error {
-	return failure.New(failure.Refused, "%s is down, as %s; nothing was changed", node, f.Reason).WithFix("Run `kcl repair` first.")
+	return failure.New(failure.Refused, "%s is down, because %s; nothing was changed", node, f.Reason).WithFix("Run `kcl repair` first.")
 }
 
 // Plan is the list of actions that take a cluster to its desired state.

@@ -26,12 +26,12 @@ func UnfinishedWork(record state.Cluster) string {
 
 // UnfinishedAdvice says how to finish what UnfinishedWork reports.
 func UnfinishedAdvice(record state.Cluster) string {
-	const apply = "`kcl config | kcl apply -f - --dry-run` shows what is left, and `kcl apply` with that file finishes it too."
+	const apply = "`kcl config | kcl apply -f - --dry-run` shows the remaining steps, and `kcl apply` with that file finishes it too."
 	switch record.Nodes().Command {
 	case "":
-		return "Run its command again. " + apply
+		return "Run that operation's command again. " + apply
 	case state.AgentCommand:
-		return "The agent tries again by itself, unless it is paused. `kcl replace NODE` gives up a node that cannot join. " + apply
+		return "The agent tries again by itself, unless it is paused. `kcl replace NODE` replaces a node that cannot join. " + apply
 	}
 	return "Run that command again. " + apply
 }
@@ -39,7 +39,7 @@ func UnfinishedAdvice(record state.Cluster) string {
 // RefuseUnfinished refuses a command that would not finish what another command has begun with the nodes.
 func RefuseUnfinished(record state.Cluster) error {
 	if work := UnfinishedWork(record); work != "" {
-		return failure.New(failure.Refused, "in cluster %s, %s", record.Name, work).WithFix("%s", UnfinishedAdvice(record))
+		return failure.New(failure.Refused, "in cluster %s, %s", record.Name, work).WithCode(failure.CodeUnfinished).WithFix("%s", UnfinishedAdvice(record))
 	}
 	return nil
 }
@@ -65,7 +65,7 @@ func RefuseHeldUnits(restore state.Restore) error {
 	if !restore.HoldsUnits() {
 		return nil
 	}
-	return failure.New(failure.Refused, "the restore of %s has not finished", restore.Source).WithFix("Finish it first: run `kcl restore`.")
+	return failure.New(failure.Refused, "the restore of %s has not finished", restore.Source).WithCode(failure.CodeUnfinished).WithFix("Finish it first: run `kcl restore`.")
 }
 
 // FinishRecord clears the fields that only a running operation needs.

@@ -141,7 +141,7 @@ func SwitchCloudAdvice(binding, selected state.Binding) string {
 	case binding.Region != selected.Region:
 		return fmt.Sprintf("Pass `--os-region-name %s`.", binding.Region)
 	}
-	return fmt.Sprintf("The entry %s has changed. Give it back the auth_url %s and the project %s.", binding.Entry, binding.AuthURL, binding.ProjectID)
+	return fmt.Sprintf("The entry %s has changed. Restore the auth_url %s and the project %s.", binding.Entry, binding.AuthURL, binding.ProjectID)
 }
 
 // withFileCloud makes a cluster file's cloud the chosen one, or checks that it agrees with the one that is chosen.

@@ -69,8 +69,8 @@ func (e Env) Resolve() (s Selection, err error) {
 	}
 	found := filter(s.Candidates, func(c state.Cluster) bool { return e.AllowsBinding(c.Cloud) })
 	if len(found) > 1 {
-		return s, failure.New(failure.BadInput, "several clusters could be meant, and nothing was changed").
-			WithFix("Pass -c with the ID, or a name that only one has: %s.", describeClusters(found))
+		return s, failure.New(failure.BadInput, "several clusters match, and nothing was changed").WithCode(failure.CodeAmbiguousCluster).
+			WithFix("Pass -c with the ID, or a name that only one cluster has: %s.", describeClusters(found))
 	}
 	if len(found) == 1 {
 		s.Store = found[0]
@@ -123,11 +123,11 @@ func isID(s Selector, selectors []Selector, known []*state.Store) bool {
 var clusterIDForm = regexp.MustCompile(`^[0-9a-f]{16}$`)
 
 func disagreement(a, b Selector) error {
-	fix := "Leave out the one that you do not mean."
+	fix := "Remove the one that you do not want."
 	if strings.HasPrefix(a.Source, ClusterVariable) || strings.HasPrefix(b.Source, ClusterVariable) {
 		fix = "Unset " + ClusterVariable + ", or override it with -c."
 	}
-	return failure.New(failure.BadInput, "%s and %s select different clusters, and nothing was changed", a, b).WithFix("%s", fix)
+	return failure.New(failure.BadInput, "%s and %s select different clusters, and nothing was changed", a, b).WithCode(failure.CodeAmbiguousCluster).WithFix("%s", fix)
 }
 
 // SelectorsOfNodes returns a selector for each node that is given by its server's name, such as demo-node-0.
@@ -166,7 +166,7 @@ func (e Env) NoState(s Selection) error {
 	wanted := cmp.Or(s.ID.Value, s.Name.Value)
 	switch {
 	case len(s.all) == 0:
-		return failure.New(failure.BadInput, "there is no cluster here").
+		return failure.New(failure.BadInput, "there is no cluster on this machine").WithCode(failure.CodeNoSuchCluster).
 			WithFix("%s Otherwise check KCL_HOME, or create a cluster with `kcl create -f FILE`.", HowToGetState(s.Name.Value))
 	case len(s.Candidates) == 0:
 		var choices []string
@@ -179,7 +179,7 @@ func (e Env) NoState(s Selection) error {
 				choices = append(choices, c.Name)
 			}
 		}
-		return failure.New(failure.BadInput, "there is no cluster %q here", wanted).WithFix("%s %s", spec.Suggest(wanted, choices), HowToGetState(s.Name.Value))
+		return failure.New(failure.BadInput, "there is no cluster %q on this machine", wanted).WithCode(failure.CodeNoSuchCluster).WithFix("%s %s", spec.Suggest(wanted, choices), HowToGetState(s.Name.Value))
 	}
 	return e.notOnChosenCloud(s.Candidates)
 }
@@ -208,7 +208,7 @@ func (e Env) notOnChosenCloud(candidates []*state.Store) error {
 	if binding := candidates[0].Cluster().Cloud; len(candidates) == 1 {
 		fix = fmt.Sprintf("To work on %s, pass `--os-cloud %s --os-region-name %s`.", describeClusters(candidates), binding.Entry, binding.Region)
 	}
-	return failure.New(failure.Refused, "no such cluster is %s, and nothing was changed", strings.Join(chosen, " ")).WithFix("%s", fix)
+	return failure.New(failure.Refused, "no such cluster is %s, and nothing was changed", strings.Join(chosen, " ")).WithCode(failure.CodeNoSuchCluster).WithFix("%s", fix)
 }
 
 func describeClusters(stores []*state.Store) string {

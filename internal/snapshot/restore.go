@@ -63,7 +63,7 @@ func (r Restore) Prepared(database *io.SectionReader) engine.Check {
 		if database == nil {
 			return engine.Verdict{}, failure.New(failure.Refused, "%s does not have the snapshot yet", r.SSH.Name).WithFix("Run `kcl restore` again, and name it.")
 		}
-		return engine.Change("make a member from the snapshot", func(ctx context.Context) error {
+		return engine.Change("restore an etcd member from the snapshot", func(ctx context.Context) error {
 			if err := r.run(ctx, "room", strconv.FormatInt(database.Size(), 10)); err != nil {
 				return err
 			}

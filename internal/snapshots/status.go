@@ -44,7 +44,7 @@ func ReadStatus(ctx context.Context, c *existing.Cluster) *Status {
 	list := ListOn(ctx, own, observe.Timeout, nodes)
 	if !slices.ContainsFunc(nodes, func(n inventory.Node) bool { return list.Answered[n.Name] }) {
 		return &Status{
-			Summary: "not known, as no control-plane node answered",
+			Summary: "not known, because no control-plane node answered",
 			Copies:  "not known; if the control plane is lost, `kcl restore --snapshot latest` finds them",
 		}
 	}
@@ -63,7 +63,7 @@ func summarize(newestFirst []Snapshot, record state.Cluster, now time.Time) (s S
 	if len(newestFirst) == 0 {
 		s.Summary = "none yet; see `kcl logs --all -u kcl-snapshot`"
 		if settings.Disabled {
-			s.Summary = "none, as backup.disabled is set"
+			s.Summary = "none, because backup.disabled is set"
 		}
 		return s
 	}

@@ -60,7 +60,7 @@ func FreezePoints() map[FreezePoint]string {
 		UntilOrchestrator:  "Until kubeadm or Docker has started",
 		UntilRegistration:  "Until kubeadm has started or the swarm is initialized",
 		UntilVerified:      "Until the cluster has passed verification",
-		UntilPreflight:     "If preflight finds that what exists allows the new value",
+		UntilPreflight:     "If preflight finds that the existing resources allow the new value",
 		Unlimited:          "Always",
 	}
 }

@@ -54,7 +54,7 @@ func ParseEndpoints(texts []string) ([]string, error) {
 	var endpoints []string
 	for _, text := range texts {
 		if strings.Contains(text, "@") {
-			return nil, errors.New("an endpoint holds a login, and kcl logs in to etcd by certificate only")
+			return nil, errors.New("an endpoint contains credentials, and kcl logs in to etcd by certificate only")
 		}
 		u, err := url.Parse(text)
 		if err != nil || u.Scheme != "http" && u.Scheme != "https" {

@@ -47,7 +47,7 @@ const ProxyPasswordVariable = "KCL_PROXY_PASSWORD"
 type Cluster struct {
 	APIVersion string `json:"apiVersion" read:"fold" change:"never" until:"start" because:"it identifies the format of the file"`
 	Kind       string `json:"kind" change:"never" until:"start" because:"it identifies the format of the file"`
-	Name       string `json:"name" change:"never" until:"start" because:"the file would be another cluster's"`
+	Name       string `json:"name" change:"never" until:"start" because:"the file would describe another cluster"`
 	Cloud      string `json:"cloud,omitempty" change:"live" until:"unlimited"`
 	Engine     string `json:"engine" read:"fold" change:"never" until:"start" because:"one engine cannot take over what the other runs"`
 	Version    string `json:"version" read:"version" engine:"kubernetes" change:"rolling" until:"orchestrator"`
@@ -61,7 +61,7 @@ type Cluster struct {
 	AutoRepair   bool         `json:"autoRepair,omitempty" engine:"kubernetes" change:"live" until:"verified"`
 	Agent        Agent        `json:"agent,omitzero" engine:"kubernetes" change:"live" until:"verified"`
 	Identity     Identity     `json:"identity" change:"never" until:"credential" because:"the add-ons hold the credential, which \x60kcl rotate credential\x60 replaces"`
-	Network      Network      `json:"network" because:"the nodes' ports, routes and certificates are made from it"`
+	Network      Network      `json:"network" because:"the nodes' ports, routes and certificates are derived from it"`
 	Access       Access       `json:"access"`
 	API          API          `json:"api,omitzero"`
 	LoadBalancer LoadBalancer `json:"loadBalancer,omitzero" change:"live" until:"preflight"`

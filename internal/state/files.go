@@ -7,6 +7,8 @@ import (
 	"os"
 	"path/filepath"
 	"time"
+
+	"example.com/kcl/internal/history"
 )
 
 // Files are the files in a state's directory that are not records: run logs, notes, and what kcl writes for other tools.
@@ -17,6 +19,7 @@ const (
 	runsDir        = "runs"
 	goneFile       = "gone"
 	kubeconfigsDir = "kubeconfigs"
+	historyFile    = "history.jsonl"
 )
 
 // Write atomically writes a private file, and returns its path.
@@ -67,6 +70,18 @@ func (f Files) list(subdir string) (paths []string, err error) {
 		paths = append(paths, filepath.Join(f.dir, subdir, entry.Name()))
 	}
 	return paths, err
+}
+
+// History returns the operations that this machine knows of.
+func (f Files) History() history.Entries {
+	text, _ := os.ReadFile(filepath.Join(f.dir, historyFile)) // An imported state has none.
+	return history.Parse(text)
+}
+
+// AddHistory merges entries into the history. The caller holds the lock.
+func (f Files) AddHistory(entries ...history.Entry) error {
+	_, err := f.Write(historyFile, history.Merge(f.History(), entries).Text())
+	return err
 }
 
 // SeenGone reports whether the cloud had no resource of the cluster when a command last looked.

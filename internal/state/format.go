@@ -42,7 +42,7 @@ func decode(dir string, files map[string]json.RawMessage) (*Store, error) {
 		return nil, damaged(path, err)
 	}
 	if header.Format > Format {
-		return nil, failure.New(failure.Failed, "%s has format %d, and %w %d", path, header.Format, errNewerFormat, Format).
+		return nil, failure.New(failure.Failed, "%s has format %d, and %w %d", path, header.Format, errNewerFormat, Format).WithCode(failure.CodeStateTooNew).
 			WithFix("Use the newer kcl that wrote it.")
 	}
 	var removed removedFields
@@ -64,7 +64,7 @@ func decode(dir string, files map[string]json.RawMessage) (*Store, error) {
 	migrate(&s.cluster, s.nodes, removed)
 	for _, build := range s.cluster.Nodes().Builds {
 		if _, err := distro.Lookup(build.OS); err != nil && build.OS != "" {
-			return nil, failure.New(failure.Failed, "%s has a node whose operating system is %q, and %w", path, build.OS, errNewerOS).WithFix("Use the newer kcl that wrote it.")
+			return nil, failure.New(failure.Failed, "%s has a node whose operating system is %q, and %w", path, build.OS, errNewerOS).WithCode(failure.CodeStateTooNew).WithFix("Use the newer kcl that wrote it.")
 		}
 	}
 	return s, nil

@@ -24,7 +24,7 @@ func (h Home) Lock(name string, b Binding) (io.Closer, error) {
 	case err != nil:
 		return nil, diskError("lock the cluster", err)
 	case !held:
-		return nil, failure.New(failure.Refused, "another kcl is changing cluster %s", name).
+		return nil, failure.New(failure.Refused, "another kcl is changing cluster %s", name).WithCode(failure.CodeLocked).
 			WithFix("Wait for it to finish, or stop it.")
 	}
 	return lock, nil

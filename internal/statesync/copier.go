@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -40,6 +41,8 @@ type Copier struct {
 	Lock *Lock
 	// Lender, if set, has open connections that the copier uses in place of its own.
 	Lender *connect.Clients
+	// SharesHistory makes Finish exchange the history of operations with the nodes too.
+	SharesHistory bool
 
 	env   session.Env
 	store *state.Store
@@ -102,6 +105,10 @@ func (c *Copier) Finish(ctx context.Context) (state.Version, error) {
 	defer c.disconnect()
 	clear(c.failedAt)
 	err := c.round(ctx)
+	if c.SharesHistory && err == nil {
+		c.connect()
+		shareHistory(ctx, c.clients, slices.DeleteFunc(CopyHolders(c.clients), func(name string) bool { return !c.failedAt[name].IsZero() }))
+	}
 	return c.latest, err
 }
 
@@ -156,7 +163,7 @@ func mayReplace(node string, lineage state.Lineage, base int) func(state.Version
 		if lineage.Covers(old) || old.Serial < base {
 			return nil
 		}
-		return fmt.Errorf("%s has version %s of the state, which this one was not made from", node, old)
+		return fmt.Errorf("%s has version %s of the state, and the local state is not based on that version", node, old)
 	}
 }
 

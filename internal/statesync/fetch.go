@@ -27,7 +27,7 @@ const (
 
 var (
 	// ErrUnread means that a node lists a later version of the state, but did not deliver it.
-	ErrUnread = errors.New("a node has a later state, which could not be read")
+	ErrUnread = errors.New("a node has a newer state, which could not be read")
 	// ErrOutdated means that the cluster's lock records a later state, which no node that answers has.
 	ErrOutdated = errors.New("is out of date")
 	// ErrGone means that the cloud holds nothing of a cluster that has local state.
@@ -146,24 +146,24 @@ func fetchLater(ctx context.Context, clients *connect.Clients, copies []nodeCopy
 			return fetched, nil
 		}
 		first = cmp.Or[error](first, failure.New(failure.Refused, "%w: %w", ErrUnread, err).
-			WithFix("Try again, or `kcl import` a colleague's new export. If that state is lost for good, `kcl recover %s --keep-local` continues from the local state.", record.Name))
+			WithFix("Try again, or `kcl import` a colleague's new export. If that state is permanently lost, `kcl recover %s --keep-local` continues from the local state.", record.Name))
 	}
 	return known, first
 }
 
 func outdatedError(local state.Copy, floor state.Version, why error) error {
 	name := local.Cluster().Name
-	return failure.New(failure.Refused, "the state of cluster %s here %w (version %d of %d), and the control plane's copy is out of reach: %w",
-		name, ErrOutdated, local.Version().Serial, floor.Serial, cmp.Or(why, errors.New("no node that answers has it"))).
+	return failure.New(failure.Refused, "the local state of cluster %s %w (version %d of %d), and the control plane's copy is unreachable: %w",
+		name, ErrOutdated, local.Version().Serial, floor.Serial, cmp.Or(why, errors.New("no reachable node has it"))).WithCode(failure.CodeStateOutdated).
 		WithFix("If the control plane's servers are off, run `kcl start %[1]s`. If kcl's SSH key was rotated, run `kcl recover %[1]s` with a key of your own that is in access.sshKeys, or `kcl import` a colleague's new export. "+
-			"If the later state is lost for good, `kcl recover %[1]s --keep-local` continues from the local state.", name)
+			"If the newer state is permanently lost, `kcl recover %[1]s --keep-local` continues from the local state.", name)
 }
 
 // DivergedError reports that neither the local state nor the cluster's version was made from the other.
 func DivergedError(local state.Copy, other state.Version) error {
 	name := local.Cluster().Name
-	return failure.New(failure.Refused, "the state of cluster %s here (version %s) and the cluster's own (version %s) each have changes that the other lacks; nothing was changed",
-		name, local.Version(), other).
+	return failure.New(failure.Refused, "the local state of cluster %s (version %s) and the cluster's own (version %s) each have changes that the other lacks; nothing was changed",
+		name, local.Version(), other).WithCode(failure.CodeStateDiverged).
 		WithFix("`kcl recover %[1]s` takes the cluster's state, and moves the local one to the archive. `kcl recover %[1]s --keep-local` does the reverse.", name)
 }
 
@@ -194,6 +194,6 @@ func CheckExists(ctx context.Context, project *session.Project, store *state.Sto
 
 // GoneError wraps ErrGone with the cluster's name and the next step.
 func GoneError(record state.Cluster) *failure.Error {
-	return failure.New(failure.Refused, "cluster %s %w: cloud %s holds nothing of it, so someone has deleted it", record.Name, ErrGone, record.Cloud).
+	return failure.New(failure.Refused, "cluster %s %w: cloud %s has none of its resources, so someone has deleted it", record.Name, ErrGone, record.Cloud).WithCode(failure.CodeGone).
 		WithFix("Run `kcl delete %s --id %s` to remove its state from this machine.", record.Name, record.ID)
 }

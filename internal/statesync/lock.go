@@ -52,6 +52,15 @@ type Lock struct {
 	deleted bool
 }
 
+// Operator tells people who is running an operation, as user@host.
+func Operator(env session.Env, project *session.Project) string {
+	if env.Agent.Node != "" {
+		return clusterlock.AgentHolder + env.Agent.Node
+	}
+	host, _ := os.Hostname() // The name is only shown to people.
+	return project.Cloud.User.Name + "@" + cmp.Or(host, "unknown")
+}
+
 // Acquire takes the cluster lock, and also returns it as it was found. The store may be nil. The caller must hold the
 // lock of the local state, which proves that any earlier run from this state directory has ended.
 func Acquire(ctx context.Context, env session.Env, project *session.Project, store *state.Store, owner resource.Owner, operation string) (*Lock, clusterlock.State, error) {
@@ -68,11 +77,7 @@ func Acquire(ctx context.Context, env session.Env, project *session.Project, sto
 	if err != nil && operation != plan.Delete {
 		return nil, found, err
 	}
-	host, _ := os.Hostname() // The name is only shown to people.
-	l.claim = clusterlock.Claim{Run: run, Holder: project.Cloud.User.Name + "@" + cmp.Or(host, "unknown"), Operation: operation}
-	if env.Agent.Node != "" {
-		l.claim.Holder = clusterlock.AgentHolder + env.Agent.Node
-	}
+	l.claim = clusterlock.Claim{Run: run, Holder: Operator(env, project), Operation: operation}
 	if found, err = l.lock.Take(ctx, l.claim); err != nil {
 		return nil, found, err
 	}
@@ -139,7 +144,7 @@ func (l *Lock) Renew(ctx context.Context) error {
 
 func lockLost(err error) error {
 	return failure.New(failure.Failed, "%w, so it has stopped", err).
-		WithFix("Agree with your colleagues who continues. The same command resumes where this one stopped.")
+		WithFix("Agree with your colleagues on who continues. The same command resumes where this one stopped.")
 }
 
 // Confirm checks that no other run took the lock at the same time. A run calls it before its first change.

@@ -61,7 +61,7 @@ func (s *Search) UseState(store *state.Store) error {
 	s.Bastion, s.trusted = record.Spec.Access.Bastion, map[string]string{}
 	for _, member := range record.Nodes().Members {
 		if key := store.Node(member.Name).HostKey.Public; member.ControlPlane() && key != "" {
-			s.trusted[key] = "the state here"
+			s.trusted[key] = "the local state"
 		}
 	}
 	return nil
@@ -74,8 +74,8 @@ func (s *Search) Fetch(ctx context.Context) (none state.Copy, worst error) {
 		return none, err
 	}
 	if len(endpoints.Addresses) == 0 || len(endpoints.Servers) == 0 {
-		return none, failure.New(failure.Refused, "cluster %s has no control-plane server to ask", s.Owner.Name).
-			WithFix("Get the state from a colleague: `kcl export` there, and `kcl import` here.")
+		return none, failure.New(failure.Refused, "cluster %s has no control-plane server to query", s.Owner.Name).
+			WithFix("Get the state from a colleague: run `kcl export` on their machine, and `kcl import` on this one.")
 	}
 	s.readConsoles(ctx, endpoints.Servers)
 	via := s.Env.Drivers.Dial
@@ -141,7 +141,7 @@ func (s *Search) fetchFrom(ctx context.Context, via node.DialFunc, address strin
 		}
 	}
 	return fetched, failure.New(failure.Refused, "%w", err).
-		WithFix("Pass --identity with the private half of a key in the cluster's access.sshKeys, or add that to your agent. With no such key, get a `kcl export` from a colleague.")
+		WithFix("Pass --identity with the private key for a key in the cluster's access.sshKeys, or add it to your SSH agent. With no such key, get a `kcl export` from a colleague.")
 }
 
 func (s *Search) readCopy(ctx context.Context, target node.Recovery) (state.Copy, error) {
@@ -151,7 +151,7 @@ func (s *Search) readCopy(ctx context.Context, target node.Recovery) (state.Copy
 	defer client.Close()
 	fetched, err := client.StateCopy.Read(ctx)
 	if errors.As(err, new(*node.ExitError)) {
-		return fetched, failure.New(failure.Refused, "the node at %s gives no copy of the state: %w", target.Address, err).
+		return fetched, failure.New(failure.Refused, "the node at %s returned no copy of the state: %w", target.Address, err).
 			WithFix("Ask a colleague who has the state for a `kcl export`, or to run any operation, which writes the copy.")
 	}
 	if err != nil {
@@ -172,7 +172,7 @@ func (s *Search) askToTrust(address string, host *node.UnknownHostError, refusal
 			return nil
 		}
 	}
-	why := "the console logs show other keys"
+	why := "the console logs show different keys"
 	if !s.consoleHasKey {
 		why = "no console log of the cluster shows one"
 	}

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"slices"
+	"time"
 
 	"example.com/kcl/internal/connect"
 	"example.com/kcl/internal/existing"
@@ -16,6 +17,9 @@ import (
 
 // ErrNodesChanged means that a cluster must be opened again, because nodes were added or removed.
 var ErrNodesChanged = errors.New("the cluster's nodes have changed")
+
+// RefreshEvery is the pause between two readings of an Overview.
+const RefreshEvery = 3 * time.Second
 
 // Overview is a Status, with what a dashboard shows beside it.
 type Overview struct {
@@ -33,8 +37,10 @@ type MemberStatus struct {
 	Version string `json:"version,omitempty"`
 	Bytes   int64  `json:"bytes,omitempty"`
 	// Quota is the size at which etcd stops taking writes.
-	Quota int64  `json:"quota,omitempty"`
-	Error string `json:"error,omitempty"`
+	Quota int64 `json:"quota,omitempty"`
+	// Latency is how long the member took to answer kcl.
+	Latency time.Duration `json:"-"`
+	Error   string        `json:"error,omitempty"`
 }
 
 // ReadOverview reads everything again at each call. What cannot be checked is a problem in the result.
@@ -65,7 +71,7 @@ func ReadOverview(ctx context.Context, c *existing.Cluster) (o Overview, err err
 	if o.Gone || o.Stopped {
 		return o, err
 	}
-	o.Members, o.Leases = memberStatuses(observed.Etcd), observed.Leases
+	o.Members, o.Leases, o.Reminders = memberStatuses(observed.Etcd), observed.Leases, reminders(c, o.Certificates, o.Running)
 	if observed.LeasesErr != nil && connect.FlannelIsSetUp(c.Store.Cluster()) {
 		o.Problems = append(o.Problems, "flannel's leases could not be checked: "+observed.LeasesErr.Error())
 	}
@@ -80,7 +86,7 @@ func memberStatuses(cluster *health.EtcdCluster) (rows []MemberStatus) {
 		return nil
 	}
 	for _, m := range cluster.Members {
-		row := MemberStatus{Name: m.Node, Leader: m.Leader, Version: m.Version, Bytes: m.Bytes, Quota: m.Quota}
+		row := MemberStatus{Name: m.Node, Leader: m.Leader, Version: m.Version, Bytes: m.Bytes, Quota: m.Quota, Latency: m.Latency}
 		if m.Err != nil {
 			row.Error = m.Err.Error()
 		} else if m.NoSpace {

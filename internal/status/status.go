@@ -80,6 +80,13 @@ type NodeStatus struct {
 	// Node is "Ready", "NotReady", "missing", "stopped" or "unknown".
 	Node    string `json:"node"`
 	Version string `json:"version,omitempty"`
+	// Cordoned is set for a node that takes no new pods.
+	Cordoned bool `json:"cordoned,omitempty"`
+}
+
+// NeedsAttention reports whether the node is not in service.
+func (n NodeStatus) NeedsAttention() bool {
+	return n.Node != "Ready" || n.Cordoned || n.Server != "ACTIVE" && n.Server != health.ServerUnknown
 }
 
 // Read asks the cloud and the cluster. What they cannot answer is a problem in the result, not an error. It starts no container.
@@ -100,13 +107,17 @@ func Read(ctx context.Context, c *existing.Cluster) (_ Status, err error) {
 	if status.Gone || status.Stopped {
 		return status, err
 	}
-	record, now := c.Store.Cluster(), c.Env.Time()
-	status.Certificates, status.Snapshot = certificates, snapshot
-	status.Reminders = append(expiryReminders(certificates, now), rollout.EndOfLifeReminders(record.Spec, now)...)
-	if status.Running == nil {
-		status.Reminders = append(status.Reminders, resumeReminders(c.Store)...)
-	}
+	status.Certificates, status.Snapshot, status.Reminders = certificates, snapshot, reminders(c, certificates, status.Running)
 	return status, err
+}
+
+func reminders(c *existing.Cluster, certificates []observe.Certificate, running *health.Run) []string {
+	now := c.Env.Time()
+	lines := append(expiryReminders(certificates, now), rollout.EndOfLifeReminders(c.Store.Cluster().Spec, now)...)
+	if running == nil {
+		lines = append(lines, resumeReminders(c.Store)...)
+	}
+	return lines
 }
 
 // expiryReminders names the first certificate that needs renewal, if any does.
@@ -162,7 +173,7 @@ func statusOf(c *existing.Cluster, o observe.Observation) (Status, error) {
 		status.Unfinished = rollout.UnfinishedWork(record)
 	}
 	if owner := record.Credential.OwnerName; owner != "" {
-		status.Credential, status.CredentialOwner = status.Credential+", with the rights of "+owner, owner
+		status.Credential, status.CredentialOwner = status.Credential+", with the permissions of "+owner, owner
 	} else if status.Credential == spec.IdentitySupplied {
 		status.Credential += ", by the entry " + record.Spec.Identity.Credential
 	}
@@ -183,7 +194,7 @@ func statusOf(c *existing.Cluster, o observe.Observation) (Status, error) {
 		n := o.Nodes[i]
 		status.Nodes = append(status.Nodes, NodeStatus{
 			Name: node.Name, Pool: node.Pool, Address: node.Record().Address, FloatingIP: record.NodeIPs[node.Name], ServerID: n.ServerID,
-			Server: cmp.Or(n.ServerStatus, "missing"), Node: readiness(n, apiErr), Version: n.Version,
+			Server: cmp.Or(n.ServerStatus, "missing"), Node: readiness(n, apiErr), Version: n.Version, Cordoned: n.Unschedulable,
 		})
 		if o.Stopped {
 			status.Nodes[i].Node = "stopped"
@@ -231,6 +242,17 @@ func Summarize(c state.Cluster) Summary {
 	}
 }
 
+// State is "created", "unfinished" or "gone".
+func (s Summary) State() string {
+	switch {
+	case s.Gone:
+		return "gone"
+	case s.CreateFinished:
+		return "created"
+	}
+	return "unfinished"
+}
+
 // EngineName is the orchestrator's name for a heading or a sentence.
 func (s Summary) EngineName() string {
 	if s.Engine == spec.EngineSwarm {
@@ -249,4 +271,16 @@ func List(env session.Env) ([]Summary, error) {
 		summaries = append(summaries, summary)
 	}
 	return summaries, err
+}
+
+// Matching returns the local clusters that the environment's selectors could mean.
+func Matching(env session.Env) (summaries []Summary) {
+	selection, _ := env.Resolve() // Opening a cluster reports the error.
+	all, _ := List(env)
+	for _, summary := range all {
+		if slices.ContainsFunc(selection.Candidates, func(s *state.Store) bool { return s.Cluster().ID == summary.ID && env.AllowsBinding(s.Cluster().Cloud) }) {
+			summaries = append(summaries, summary)
+		}
+	}
+	return summaries
 }

@@ -56,6 +56,22 @@ func (a *API) Uncordoned(ctx context.Context, server Server) (engine.Verdict, er
 	})
 }
 
+// Held checks that a node is drained as a person would drain it, which no other operation undoes. With held false, it checks that the node is active.
+func (a *API) Held(ctx context.Context, server Server, held bool) (engine.Verdict, error) {
+	wanted := stateActive
+	if held {
+		wanted = availabilityDrain
+	}
+	return a.eachNodeOf(ctx, server, func(n swarmNode, _ []swarmNode) (engine.Verdict, error) {
+		if _, byKcl := n.Spec.Labels[drainedLabel]; !byKcl && n.Spec.Availability == wanted {
+			return engine.Done(""), nil
+		}
+		n.Spec.Availability = wanted
+		delete(n.Spec.Labels, drainedLabel)
+		return engine.Change("set the availability of "+server.Name+" to "+wanted, func(ctx context.Context) error { return a.update(ctx, n) }), nil
+	})
+}
+
 // Demoted checks that a node has left Raft. It must be called on another manager.
 func (a *API) Demoted(ctx context.Context, server Server) (engine.Verdict, error) {
 	return a.eachNodeOf(ctx, server, a.demoted)
@@ -101,7 +117,7 @@ func (a *API) demoted(n swarmNode, all []swarmNode) (engine.Verdict, error) {
 		n.Spec.Role = roleWorker
 		return engine.Change("demote "+n.server()+" ("+n.ID+")", func(ctx context.Context) error { return a.update(ctx, n) }), quorumWithout(n, all)
 	case n.ManagerStatus != nil:
-		return engine.Wait("the managers to let go of %s", n.server()), nil
+		return engine.Wait("the managers to release %s", n.server()), nil
 	}
 	return engine.Done(""), nil
 }
@@ -123,7 +139,7 @@ func quorumWithout(leaving swarmNode, all []swarmNode) error {
 			WithFix("Add another manager first.")
 	case reachable <= members/2:
 		return failure.New(failure.Refused, "without %s the swarm would have no quorum: %d of its %d other managers can be reached", leaving.server(), reachable, members).
-			WithFix("Repair or remove those that are down first; `kcl status` names them.")
+			WithFix("Repair or remove the managers that are down first; `kcl status` names them.")
 	}
 	return nil
 }

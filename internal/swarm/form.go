@@ -38,7 +38,7 @@ func (b Builder) findManager(ctx context.Context) (Machine, engine.Verdict, erro
 			return m, engine.Done(id), nil
 		case id != "":
 			return m, engine.Verdict{}, failure.New(failure.Refused, "%s manages the swarm %s, and this cluster's is %s", m.Name, id, recorded).
-				WithFix("Someone has replaced it. Put the cluster's own /var/lib/docker/swarm back, or delete the cluster.")
+				WithFix("Someone has replaced it. Restore the cluster's original /var/lib/docker/swarm, or delete the cluster.")
 		case own.LocalNodeState != stateInactive:
 			awaited = fmt.Sprintf("a leader (%s: %s)", m.Name, own)
 		}
@@ -53,7 +53,7 @@ func (b Builder) findManager(ctx context.Context) (Machine, engine.Verdict, erro
 		return Machine{}, engine.Wait("%s", awaited), nil
 	case recorded != "":
 		return Machine{}, engine.Verdict{}, failure.New(failure.Refused, "no manager holds the swarm %s any more; kcl will not start an empty swarm in its place", recorded).
-			WithFix("Put a backup of /var/lib/docker/swarm on a manager. If the data is lost for good, run `kcl delete %s` and create the cluster again.", b.Cluster.Name)
+			WithFix("Put a backup of /var/lib/docker/swarm on a manager. If the data is permanently lost, run `kcl delete %s` and create the cluster again.", b.Cluster.Name)
 	}
 	return Machine{}, engine.Change("start the swarm on "+b.Machines[0].Name, b.initialize), nil
 }

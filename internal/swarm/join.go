@@ -65,7 +65,7 @@ func (s Swarm) join(m Machine) *engine.Step {
 			return engine.Done(""), nil
 		case v.own.LocalNodeState == stateActive:
 			return engine.Verdict{}, failure.New(failure.Failed, "%s is in a swarm as node %s, which this cluster's managers do not list", m.Name, v.own.NodeID).
-				WithFix("To give up what it runs there, %s", leave)
+				WithFix("To discard the tasks that it runs in that swarm, %s", leave)
 		case v.own.LocalNodeState != stateInactive:
 			return engine.Wait("the node to join (%s)", v.own), nil
 		}
@@ -84,7 +84,7 @@ func removeOldNode(manager *API, old swarmNode) engine.Verdict {
 		old.Spec.Role = roleWorker
 		return engine.Change("demote the old node "+old.ID, func(ctx context.Context) error { return manager.update(ctx, old) })
 	case old.ManagerStatus != nil:
-		return engine.Wait("the managers to let go of the old node %s", old.ID)
+		return engine.Wait("the managers to release the old node %s", old.ID)
 	}
 	return engine.Change("remove the old node "+old.ID, manager.removeNode(old))
 }

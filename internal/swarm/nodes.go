@@ -81,7 +81,7 @@ func (n swarmNode) connectsFrom(address netip.Addr) bool {
 }
 
 func (n swarmNode) status() health.NodeState {
-	status := health.NodeState{Version: n.Description.Engine.EngineVersion}
+	status := health.NodeState{Version: n.Description.Engine.EngineVersion, Unschedulable: n.Spec.Availability != stateActive}
 	_, status.Cordoned = n.Spec.Labels[drainedLabel]
 	switch {
 	case n.Status.State != "ready":

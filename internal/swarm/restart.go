@@ -153,7 +153,7 @@ func (r *Restart) awaitReady(ctx context.Context) (engine.Verdict, error) {
 	if safe, err := r.safe(ctx); err != nil || !safe.IsDone() {
 		return safe, err
 	}
-	return engine.Change("restart Docker again, as the managers do not see that it is back", func(ctx context.Context) error {
+	return engine.Change("restart Docker again, as the managers do not see that it has restarted", func(ctx context.Context) error {
 		r.unready = time.Time{}
 		_, err := r.Node.Sudo(ctx, "systemctl", "restart", "--no-block", dockerd.Unit)
 		return err

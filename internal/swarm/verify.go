@@ -100,7 +100,7 @@ func byServiceName(ctx context.Context, own, _ testTasks) (string, error) {
 func (v verifier) probe(p probe) *engine.Step {
 	step := v.step(p.id, p.title, nil)
 	step.Timeout, step.Fix = probeTimeout+time.Duration(len(v.Machines))*time.Second, p.fix
-	find, passed := v.finder(step), make([]bool, len(v.Machines))
+	find, passed := v.finder(step), map[string]bool{}
 	step.Check = func(ctx context.Context) (engine.Verdict, error) {
 		switch {
 		case p.crossesNodes && len(v.Machines) == 1:
@@ -112,21 +112,24 @@ func (v verifier) probe(p probe) *engine.Step {
 		if err != nil || !verdict.IsDone() {
 			return verdict, err
 		}
+		if p.crossesNodes && len(tasks) == 1 {
+			return engine.Done("skipped: all other nodes are drained"), nil
+		}
 		return p.round(ctx, tasks, passed)
 	}
 	return step
 }
 
 // round tries once on each node that has not passed, and notes those that do.
-func (p probe) round(ctx context.Context, tasks []testTasks, passed []bool) (engine.Verdict, error) {
-	reasons := make([]string, len(tasks))
+func (p probe) round(ctx context.Context, tasks []testTasks, passed map[string]bool) (engine.Verdict, error) {
+	reasons, passes := make([]string, len(tasks)), make([]bool, len(tasks))
 	var group errgroup.Group
 	group.SetLimit(probesAtOnce)
 	for i, own := range tasks {
-		if !passed[i] {
+		if passes[i] = passed[own.machine.Name]; !passes[i] {
 			group.Go(failure.Guarded(func() (err error) {
 				reasons[i], err = p.try(ctx, own, tasks[(i+1)%len(tasks)])
-				passed[i] = reasons[i] == "" && err == nil
+				passes[i] = reasons[i] == "" && err == nil
 				if errors.Is(err, errNotFound) || errors.Is(err, errConflict) {
 					// A task has ended, and the next round finds its replacement.
 					reasons[i], err = err.Error(), nil
@@ -135,10 +138,14 @@ func (p probe) round(ctx context.Context, tasks []testTasks, passed []bool) (eng
 			}))
 		}
 	}
-	if err := group.Wait(); err != nil {
+	err := group.Wait()
+	for i, own := range tasks {
+		passed[own.machine.Name] = passes[i]
+	}
+	if err != nil {
 		return engine.Verdict{}, err
 	}
-	if i := slices.Index(passed, false); i >= 0 {
+	if i := slices.Index(passes, false); i >= 0 {
 		return engine.Wait("%s, from a container on %s (%s)", p.awaited, tasks[i].machine.Server, reasons[i]), nil
 	}
 	return engine.Done(""), nil

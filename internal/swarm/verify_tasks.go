@@ -1,6 +1,7 @@
 package swarm
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"net/http"
@@ -9,6 +10,7 @@ import (
 	"time"
 
 	"example.com/kcl/internal/engine"
+	"example.com/kcl/internal/failure"
 	"example.com/kcl/internal/swarm/dockerd"
 )
 
@@ -144,24 +146,29 @@ func (v verifier) service(ctx context.Context, manager *API, name string) (engin
 	}), nil
 }
 
-func (v verifier) findTasks(ctx context.Context, manager *API, nodeIDs []func() string) ([]testTasks, engine.Verdict, error) {
-	found := make([]testTasks, len(v.Machines))
-	for _, name := range []string{flannelService, overlayService} {
-		var tasks []task
-		if err := manager.get(ctx, "/tasks"+filter("service", name), &tasks); err != nil {
-			return nil, engine.Verdict{}, err
+// findTasks leaves out the nodes that a person has drained or paused, which get no task.
+func (v verifier) findTasks(ctx context.Context, manager *API, nodeIDs []func() string) (found []testTasks, _ engine.Verdict, _ error) {
+	var onFlannel, onOverlay []task
+	nodes, err := manager.Nodes(ctx)
+	if err = cmp.Or(err, manager.get(ctx, "/tasks"+filter("service", flannelService), &onFlannel), manager.get(ctx, "/tasks"+filter("service", overlayService), &onOverlay)); err != nil {
+		return nil, engine.Verdict{}, err
+	}
+	for i, m := range v.Machines {
+		if n := nodes[m.Server]; n.Unschedulable && !n.Cordoned {
+			continue
 		}
-		for i, m := range v.Machines {
-			t, reason := runningOn(tasks, nodeIDs[i]())
-			switch {
-			case reason != "":
-				return nil, engine.Wait("a test container on %s (%s)", m.Server, reason), nil
-			case name == flannelService:
-				found[i].machine, found[i].onFlannel = m, t
-			default:
-				found[i].onOverlay = t
-			}
+		first, firstReason := runningOn(onFlannel, nodeIDs[i]())
+		second, secondReason := runningOn(onOverlay, nodeIDs[i]())
+		if reason := cmp.Or(firstReason, secondReason); reason != "" {
+			return nil, engine.Wait("a test container on %s (%s)", m.Server, reason), nil
 		}
+		found = append(found, testTasks{machine: m, onFlannel: first, onOverlay: second})
+	}
+	if len(found) == 0 {
+		return nil, engine.Verdict{}, failure.Refuse("Run `kcl uncordon "+v.Machines[0].Name+"`, and then the same command again.", "every node is drained, so no test container can run")
+	}
+	if len(found) < len(v.Machines) {
+		return found, engine.Done(fmt.Sprintf("on %d of %d nodes; the others are drained, and are not tested", len(found), len(v.Machines))), nil
 	}
 	return found, engine.Done(fmt.Sprintf("on %d nodes", len(found))), nil
 }
@@ -234,5 +241,5 @@ func (m Machine) hasNoTestContainer(ctx context.Context) (engine.Verdict, error)
 	if err := m.call(ctx, http.MethodGet, "/containers/json"+filter("label", verifyLabel)+"&all=true", nil, &left); err != nil || len(left) == 0 {
 		return engine.Done(""), err
 	}
-	return engine.Wait("the test containers on %s to go", m.Server), nil
+	return engine.Wait("the test containers on %s to be removed", m.Server), nil
 }

@@ -63,7 +63,7 @@ func (t *Tails) Follow(ctx context.Context, nodeName string, line func(node.Entr
 	if err != nil {
 		return
 	}
-	log := &nodeLog{name: n.Name, line: line, query: node.Query{Lines: backlogLines}}
+	log := &nodeLog{name: n.Name, line: line, query: node.Query{Lines: backlogLines, HideOwn: true}}
 	if n.BareMetal() && n.NeverContacted() {
 		log.note(node.PriorityInfo, "bare metal has no console log; the journal follows once SSH is up")
 	}
@@ -97,10 +97,8 @@ func (l *nodeLog) note(priority int, message string) {
 
 func (l *nodeLog) followJournal(ctx context.Context, client *node.Client) {
 	err := client.Journal.Follow(ctx, &l.query, func(entry node.Entry) error {
-		// sudo logs kcl's own commands, which would crowd out their effects.
-		if l.lastError = ""; entry.Source != "sudo" {
-			l.line(entry)
-		}
+		l.lastError = ""
+		l.line(entry)
 		return nil
 	})
 	if err != nil && !errors.Is(err, ctx.Err()) && err.Error() != l.lastError {

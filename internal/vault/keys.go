@@ -30,7 +30,7 @@ type Recipients struct {
 func PassphraseRecipient(passphrase string) (Recipients, error) {
 	recipient, err := age.NewScryptRecipient(passphrase)
 	if err != nil {
-		return Recipients{}, failure.New(failure.BadInput, "the passphrase is empty").WithFix("Choose one, or pass --recipient.")
+		return Recipients{}, failure.New(failure.BadInput, "the passphrase is empty").WithFix("Choose a passphrase, or pass --recipient.")
 	}
 	return Recipients{[]age.Recipient{recipient}}, nil
 }

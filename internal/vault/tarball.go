@@ -75,7 +75,7 @@ func (t *Tarball) explain(err error) error {
 	case err == nil:
 		return nil
 	case errors.Is(err, fs.ErrExist):
-		return failure.New(failure.Refused, "%s exists, and is left as it is", t.path).WithFix("Remove it, or choose another name with -f.")
+		return failure.New(failure.Refused, "%s exists, and was not overwritten", t.path).WithFix("Remove it, or choose another name with -f.")
 	}
 	return failure.New(failure.Failed, "could not write %s: %w", t.path, err).
 		WithFix("Check the directory, its free space and its permissions, or choose another with -f.")

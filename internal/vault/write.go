@@ -31,7 +31,7 @@ func CheckNewPath(path string) error {
 		return writeError(path, fs.ErrExist)
 	}
 	if info, err := os.Stat(filepath.Dir(path)); err != nil || !info.IsDir() || path == "" {
-		return failure.New(failure.BadInput, "there is no directory to write %q in", path).WithFix("Make it, or choose another name.")
+		return failure.New(failure.BadInput, "there is no directory to write %q in", path).WithFix("Create the directory, or choose another name.")
 	}
 	return nil
 }
@@ -112,7 +112,7 @@ func writeError(path string, err error) error {
 	case err == nil || isClassified(err):
 		return err
 	case errors.Is(err, fs.ErrExist):
-		return failure.New(failure.Refused, "%s exists, and is left as it is", path).WithFix("Remove it, or choose another name.")
+		return failure.New(failure.Refused, "%s exists, and was not overwritten", path).WithFix("Remove it, or choose another name.")
 	}
 	// The step that writes the file says what it could not do.
 	return failure.New(failure.Failed, "%w", err).WithFix("Check the directory, its free space and its permissions.")

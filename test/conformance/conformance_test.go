@@ -39,13 +39,13 @@ func TestCountTakesASkipByTheTestForAFailure(t *testing.T) {
 }
 
 func TestDocsListWhatIsLeftOut(t *testing.T) {
-	page, err := os.ReadFile("../../docs/conformance.md")
+	page, err := os.ReadFile("../../docs/contributing/conformance.md")
 	if err != nil {
 		t.Fatal(err)
 	}
 	for _, e := range leftOut() {
 		if row := "| `" + e.text + "` | " + e.reason + " |"; !strings.Contains(string(page), row) {
-			t.Errorf("docs/conformance.md lacks the row %s", row)
+			t.Errorf("docs/contributing/conformance.md lacks the row %s", row)
 		}
 	}
 }

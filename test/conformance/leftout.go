@@ -9,7 +9,7 @@ import (
 type exclusion struct{ text, reason string }
 
 // leftOut is the one list of tests that are not run. The only valid reasons
-// are a missing image and a missing kernel feature. docs/conformance.md shows it.
+// are a missing image and a missing kernel feature. docs/contributing/conformance.md shows it.
 func leftOut() []exclusion {
 	return []exclusion{
 		{"ImageVolume should succeed with pod and pull policy of Always", "It needs upstream's own `kitten` image, in which it looks for Alpine's `/etc/os-release`."},

@@ -261,7 +261,7 @@ func (c *backedUp) killedRestoreFinishes(t *testing.T) {
 	c.kcl(t, "import", "safe.age").ok(t)
 	c.kcl(t, "restore", "safe.age", "--dry-run").is(t, 0, "gets a new server", "is kept as safe-node-0-before-restore")
 	for _, moment := range []string{
-		"node-0: keep volume", "node-0: create server", "node-0: make a member", "node-1: stop flanneld", "node-0: save etcd's data", "record etcd's new cluster ID",
+		"node-0: keep volume", "node-0: create server", "node-0: restore an etcd member", "node-1: stop flanneld", "node-0: save etcd's data", "record etcd's new cluster ID",
 	} {
 		c.restoreUntil(t, moment, "safe.age")
 	}

@@ -84,7 +84,7 @@ func (c *cluster) failedCommandStopsTheCreate(t *testing.T) {
 func (c *cluster) slowCommandIsEnded(t *testing.T) {
 	c.setFile(t, withOwn("", "  - {run: sleep 777, timeout: 1s}\n"))
 	slow := c.create(t)
-	slow.is(t, 1, "remove /etc/systemd/system/containerd.service.d/wrong.conf", "preBootstrap[3] did not end within 1s")
+	slow.is(t, 1, "remove /etc/systemd/system/containerd.service.d/wrong.conf", "preBootstrap[3] did not finish within 1s")
 	if strings.Contains(slow.stderr, "I was told") {
 		t.Errorf("an earlier command's output is shown: %s", slow)
 	}
@@ -124,7 +124,7 @@ func (c *cluster) ownBootstrapArrived(t *testing.T) {
 	c.kubectl(t, "get", "nodes", "-o", "name", "-l", "tier=gold,node-role.kubernetes.io/storage").mustPrint(t, "node/solo-node-0")
 
 	c.setFile(t, withOwn("", "  - echo late\n"))
-	c.create(t).is(t, 3, "preBootstrap: the cluster was made with another value")
+	c.create(t).is(t, 3, "preBootstrap: the cluster was created with another value")
 	c.setFile(t, oneNode)
 	c.ssh(t, 0, "wc -l </var/order >/var/order.lines").ok(t)
 }

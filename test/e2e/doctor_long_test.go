@@ -111,7 +111,7 @@ func (p patient) isHealthyAndUntouched(t *testing.T) {
 	before := snapshot()
 	r := p.kcl(t, "doctor", p.name)
 	t.Log(r)
-	if r.is(t, 0, "has no finding"); strings.Contains(r.stdout, "skipped") {
+	if r.is(t, 0, "has no findings"); strings.Contains(r.stdout, "skipped") {
 		t.Error("a check was skipped")
 	}
 	if after := snapshot(); after != before {
@@ -181,7 +181,7 @@ func (p patient) deadCredential(t *testing.T) {
 		t.Fatal(err)
 	}
 	reply.Body.Close()
-	p.finds(t, "credential", "(trust) is dead", "kcl rotate credential")
+	p.finds(t, "credential", "(trust) no longer works", "kcl rotate credential")
 }
 
 func (p patient) missingConfig(t *testing.T) {

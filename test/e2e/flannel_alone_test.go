@@ -134,7 +134,7 @@ func (a *alone) race(t *testing.T, prefix string, network func(i int) string) (w
 func (a *alone) tenEqualSeeds(t *testing.T) {
 	_, others := a.race(t, "/equal", func(int) string { return "10.5.0.0/16" })
 	for _, r := range others {
-		r.is(t, 0, "holds that config already")
+		r.is(t, 0, "already has that config")
 	}
 }
 
@@ -149,7 +149,7 @@ func (a *alone) sameMeaningIsAccepted(t *testing.T) {
 	a.flannel(t, "/same", "show").is(t, 1, "there is no /same/config")
 	const theirs = "{ \"network\": \"10.244.0.0/16\",\n \"Backend\": {\"Type\": \"VXLAN\", \"VNI\": 1}, \"Note\": \"\u202e\"}"
 	a.etcdctl(t, "put", "/same/config", theirs)
-	a.flannel(t, "/same/", "seed").is(t, 0, "Using /same/ in etcd at "+a.plain+", from the environment", "has no TLS", "holds that config already", `\u202e`)
+	a.flannel(t, "/same/", "seed").is(t, 0, "Using /same/ in etcd at "+a.plain+", from the environment", "has no TLS", "already has that config", `\u202e`)
 	a.flannel(t, "/same", "show").is(t, 0, "/24, from 10.244.1.0 to 10.244.255.0")
 	var shown struct{ Text string }
 	if a.flannel(t, "/same", "show", "-o", "json").decode(t, &shown); shown.Text != theirs {
@@ -186,7 +186,7 @@ func (a *alone) speaksTLS(t *testing.T) {
 	seed("--env-file", "etc/bare", "--etcd-cafile", "ca.crt").is(t, 1, "certificate required", "Name a client certificate")
 	seed("--env-file", "etc/bare", "--etcd-cafile", "ca.crt", "--etcd-certfile", "client.crt", "--etcd-keyfile", "client.key").
 		is(t, 0, "from the file etc/bare", "FLANNEL_ETCD is an old name", "FLANNEL_ETCD_KEY is an old name", "Wrote /tls/config")
-	seed("--env-file", "etc/whole").is(t, 0, "/tls/config holds that config already")
+	seed("--env-file", "etc/whole").is(t, 0, "/tls/config already has that config")
 	if _, err := os.Stat(a.path("ran")); err == nil {
 		t.Error("the file was run")
 	}

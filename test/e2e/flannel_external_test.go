@@ -71,7 +71,7 @@ func (r *routed) setPrefix(t *testing.T, prefix string) {
 func (r *routed) takenPrefixIsRefused(t *testing.T) {
 	r.setPrefix(t, "/taken")
 	r.run(t, "", "env", "FLANNEL_ETCD_ENDPOINTS=https://"+r.inside+":2379", r.path("kcl"), "create", "--yes", "-f", "spec.yaml").
-		is(t, 3, "is from FLANNEL_ETCD_ENDPOINTS in the environment", "holds someone else's leases", "10.244.7.0/24 is leased to 192.0.2.7")
+		is(t, 3, "is from FLANNEL_ETCD_ENDPOINTS in the environment", "holds leases of another cluster", "10.244.7.0/24 is leased to 192.0.2.7")
 	r.etcdctl(t, "get --prefix --keys-only /").mustPrint(t, "/taken/subnets/10.244.7.0-24")
 }
 

@@ -158,7 +158,7 @@ func (c *team) colleagueCarriesOn(t *testing.T) {
 	c.second.kcl(t, "unlock", "--yes").is(t, 0, "is not locked")
 	c.second.kcl(t, "unlock", "--dry-run").is(t, 0, "Nothing to change")
 
-	c.second.kcl(t, "scale", "default", "1", "--yes").is(t, 0, "brought up to version")
+	c.second.kcl(t, "scale", "default", "1", "--yes").is(t, 0, "updated to version")
 	c.second.readyNodes(t, 2)
 	if now := c.serverID(t, 1); now != server {
 		t.Errorf("the server %s was made again, as %s", server, now)
@@ -238,7 +238,7 @@ func TestLongRecover(t *testing.T) {
 
 func (c *team) recoversWithOwnKey(t *testing.T) {
 	c.run(t, "", "ssh-keygen", "-q", "-t", "ed25519", "-N", "", "-f", "unlisted").ok(t)
-	c.second.kcl(t, "recover", "shared", "--identity", "unlisted").is(t, 3, "takes none of the keys", "access.sshKeys")
+	c.second.kcl(t, "recover", "shared", "--identity", "unlisted").is(t, 3, "accepts none of the keys", "access.sshKeys")
 	c.second.kcl(t, "recover", "shared", "--identity", "own", "--dry-run").is(t, 0, "the console log of node-0")
 	c.second.kcl(t, "list", "-o", "json").mustPrint(t, "[]")
 	c.second.kcl(t, "recover", "shared", "--identity", "own").is(t, 0, "is recovered")
@@ -276,7 +276,7 @@ func (c *team) recoversByFingerprint(t *testing.T) {
 	c.kcl(t, "ssh", "node-0", "--", "echo kcl-host-key: debian "+other+" | sudo tee /dev/console").ok(t)
 	fingerprint := strings.Fields(c.kcl(t, "ssh", "node-0", "--", "ssh-keygen -lf /etc/ssh/ssh_host_ed25519_key.pub").ok(t))[1]
 	third := c.seenFrom("third", colleagueCloud)
-	third.kcl(t, "recover", "shared", "-i", "own").is(t, 3, fingerprint, "the console logs show other keys", "--fingerprint")
+	third.kcl(t, "recover", "shared", "-i", "own").is(t, 3, fingerprint, "the console logs show different keys", "--fingerprint")
 	third.kcl(t, "recover", "shared", "-i", "own", "--fingerprint", "SHA256:"+strings.Repeat("A", 43)).is(t, 3, "is not known")
 	third.kcl(t, "list", "-o", "json").mustPrint(t, "[]")
 	third.kcl(t, "recover", "shared", "-i", "own", "--fingerprint", fingerprint).is(t, 0, "checked against its fingerprint")
@@ -311,7 +311,7 @@ func (c *team) divergedStatesAreKept(t *testing.T) {
 	c.second.kcl(t, "ssh", "node-0", "--", "true").is(t, 0, "each have changes that the other lacks")
 
 	c.second.kcl(t, "recover", "shared", "--keep-local").is(t, 2, "Pass --yes")
-	c.second.kcl(t, "recover", "shared", "--keep-local", "--yes").is(t, 0, "given up")
+	c.second.kcl(t, "recover", "shared", "--keep-local", "--yes").is(t, 0, "The discarded state is in")
 	c.run(t, "", "grep", "-rq", "by-creator", "second/state/archive").ok(t)
 	c.second.kcl(t, "ssh", "node-0", "--", "sudo grep -o 'by-[a-z]*\":true' "+stateCopy).mustPrint(t, `by-second":true`)
 

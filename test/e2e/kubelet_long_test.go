@@ -15,7 +15,7 @@ func TestLongAKubeletThatHasNotReachedTheAPIIsRestarted(t *testing.T) {
 		timeout 60 sh -c 'until curl -fs -o /dev/null http://127.0.0.1:10248/healthz; do sleep 1; done'
 		sed -i 's/:6444$/:6443/' kubelet.conf`).ok(t)
 	c.setFile(t, "workers: []\napi: {extraArgs: {event-ttl: 2h}}\n")
-	c.finishes(t, "apply -f spec.yaml").is(t, 0, "have the kubelet try the API server again")
+	c.finishes(t, "apply -f spec.yaml").is(t, 0, "make the kubelet try the API server again")
 	c.ssh(t, 0, "pgrep -ax kube-apiserver").is(t, 0, "--event-ttl=2h")
 }
 

@@ -190,7 +190,7 @@ func TestLongControlPlaneGrowsAndShrinks(t *testing.T) {
 	c.kubectl(t, "create", "configmap", "kept").ok(t)
 	scenario[*operated]{
 		{"from one to three, behind a load balancer", func(c *operated, t *testing.T) {
-			c.finishes(t, "scale control-plane 3", "without a vote", "node-2 is in service").is(t, 0, "move floating IP")
+			c.finishes(t, "scale control-plane 3", "as a learner", "node-2 is in service").is(t, 0, "move floating IP")
 			c.consistsOf(t, []int{0, 2, 3}, 1)
 		}},
 		{"ranges that lock this machine out are taken back", func(c *operated, t *testing.T) {

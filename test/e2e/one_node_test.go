@@ -174,7 +174,7 @@ func (c *cluster) etcdDoesNotStartEmpty(t *testing.T) {
 }
 
 func (c *cluster) sandboxDownLeavesNothing(t *testing.T) {
-	c.kcl(t, "sandbox", "down").is(t, 0, "Cluster solo went with the sandbox")
+	c.kcl(t, "sandbox", "down").is(t, 0, "Cluster solo was deleted with the sandbox")
 	c.kcl(t, "list", "-o", "json").mustPrint(t, "[]")
 	c.run(t, "", "sh", "-c", `grep -s -e kcl-sandbox -e "$PWD" /proc/net/dev /proc/self/mounts; find sandbox -type f -size +0`).mustPrint(t, "")
 }

@@ -52,7 +52,7 @@ func (c reissued) rotatesUnderLoad(t *testing.T) {
 
 	c.run(t, "", "sh", "-ec", `ssh-keygen -q -t ed25519 -N '' -f colleague; cp kubeconfig old-kubeconfig; ./kcl backup old.backup --recipient colleague.pub
 		./kcl export old.age --recipient colleague.pub; KCL_HOME=$PWD/theirs ./kcl import old.age --identity colleague`).ok(t)
-	c.finishes(t, "rotate ca", "trust    node-0: renew kubeadm's", "reissue  node-1: give the kubelet", "retire   node-0: send")
+	c.finishes(t, "rotate ca", "trust      node-0: renew kubeadm's", "reissue    node-1: give the kubelet", "retire     node-0: send")
 
 	c.write(t, "kubeconfig", c.kcl(t, "kubeconfig").ok(t))
 	c.kubectl(t, "get", "pods", "-o", pods).mustPrint(t, podsBefore)

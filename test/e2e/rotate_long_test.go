@@ -53,9 +53,9 @@ func (r rotated) isMadeWithIngress(t *testing.T) {
 	r.loadIngress(t)
 	r.isMade(t)
 	r.ingressHas(t, 1)
-	status := r.kcl(t, "status")
+	status := r.kcl(t, "status", "--all")
 	t.Log(status.stdout)
-	status.is(t, 0, "with the rights of demo", "etcd-peer ", "scheduler.conf ", "kubelet ", "kubernetes-ca ")
+	status.is(t, 0, "with the permissions of demo", "etcd-peer ", "scheduler.conf ", "kubelet ", "kubernetes-ca ")
 	r.ssh(t, 1, "find /etc -name '*ca.key'; ls /etc/systemd/system | grep renew || true").mustPrint(t, "")
 }
 

@@ -183,7 +183,7 @@ func (s *shared) pullsWithAPassword(t *testing.T) {
 		"the run logs":         s.run(t, "", "sh", "-ec", "cat state/clusters/*/runs/*").ok(t),
 		"the bundle":           s.run(t, "", "tar", "-xzOf", "bundle.tar.gz").ok(t),
 		"user-data":            s.userData(t, 0).text + s.userData(t, 1).text,
-		"the journals":         s.kcl(t, "logs", "--all", "--lines", "-1").ok(t),
+		"the journals":         s.kcl(t, "logs", "--all", "--verbose", "--lines", "-1").ok(t),
 	}
 	for place, text := range places {
 		for _, password := range []string{firstPassword, registryPassword} {
@@ -251,7 +251,7 @@ func (s *shared) diskKeepsItsContents(t *testing.T) {
 	if r := s.kcl(t, "status"); !strings.Contains(r.stdout, "stopped") || !strings.Contains(r.stdout, "kcl start team") {
 		t.Errorf("status does not show the cluster as stopped: %s", r)
 	}
-	s.kcl(t, "repair", "--yes").is(t, 0, "leaves it alone")
+	s.kcl(t, "repair", "--yes").is(t, 0, "does not change it")
 	s.apply(t).is(t, 3, "is stopped")
 	s.runUntil(t, "", "start").is(t, 0, "is ready")
 	hasContents("2G")

@@ -170,7 +170,7 @@ func (c *upgraded) version(t *testing.T) {
 	c.kubectl(t, "get", "componentstatuses").ok(t)
 	c.kcl(t, strings.Fields(command+" --dry-run")...).is(t, 0, strings.Join(path, " → "), "v1 componentstatuses (no removal is planned)")
 
-	c.finishes(t, command, "phase control-plane all", "phase upload-config", "save the versions that go with Kubernetes "+path[2], "node-1 is being updated").is(t, 0, "dns: ok")
+	c.finishes(t, command, "phase control-plane all", "phase upload-config", "save the versions that belong to Kubernetes "+path[2], "node-1 is being updated").is(t, 0, "dns: ok")
 	c.openKubectl(t)
 	c.consistsOf(t, []int{0}, 1, 2)
 	for node, id := range ids {
@@ -186,7 +186,7 @@ func (c *upgraded) version(t *testing.T) {
 	for _, version := range path[:3] {
 		c.kcl(t, "snapshots").is(t, 0, "before-upgrade-v"+version)
 	}
-	c.kcl(t, "upgrade", "--version", "1.36", "--yes").is(t, 3, "Keep to 1.37 or later")
+	c.kcl(t, "upgrade", "--version", "1.36", "--yes").is(t, 3, "Use 1.37 or later")
 	// An upgrade turns on no feature.
 	c.ssh(t, 0, "test ! -e /opt/kcl/bin/crictl; "+storedOldSecret).is(t, 0, oldSecret)
 	c.logTotals(t)
@@ -226,7 +226,7 @@ func (c *upgraded) oldSecretIsCiphertext(t *testing.T) {
 func (c *upgraded) everyImage(t *testing.T) {
 	old := must(servers.Get(t.Context(), c.compute, c.serverID(t, 0)).Extract()).Image["id"]
 	address := c.kubectl(t, "config", "view", "-o", "jsonpath={..server}").ok(t)
-	c.finishes(t, "upgrade --image debian-12-next", "to etcd, without a vote", "its vote in etcd", "attach floating IP", "from etcd", "create server", "delete server")
+	c.finishes(t, "upgrade --image debian-12-next", "to etcd, as a learner", "its vote in etcd", "attach floating IP", "from etcd", "create server", "delete server")
 	c.consistsOf(t, []int{3}, 4, 5)
 	for node := 3; node <= 5; node++ {
 		if must(servers.Get(t.Context(), c.compute, c.serverID(t, node)).Extract()).Image["id"] == old {

@@ -17,10 +17,10 @@ func TestColleagueWithNoStateDeletesAClusterAndItsTrust(t *testing.T) {
 		t.Fatalf("auto made the trusts %v", trusts)
 	}
 
-	p.desk(t, other, p.trusteeDefaults()).kcl(t, "delete", "demo", "--yes").is(t, 2, "holds no cluster")
+	p.desk(t, other, p.trusteeDefaults()).kcl(t, "delete", "demo", "--yes").is(t, 2, "has no cluster")
 	p.holdsExactly(t, created)
 
-	p.desk(t, colleague, p.trusteeDefaults()).kcl(t, "delete", "demo", "--yes").is(t, 0, "no state here", "is deleted")
+	p.desk(t, colleague, p.trusteeDefaults()).kcl(t, "delete", "demo", "--yes").is(t, 0, "no state on this machine", "is deleted")
 	p.holdsExactly(t, before)
 }
 

@@ -101,7 +101,7 @@ func (c identityCase) run(t *testing.T) {
 			t.Errorf("a login with the deleted cluster's credential gave %v", err)
 		}
 	}
-	d.kcl(t, "delete", "demo", "--yes").is(t, 0, "holds nothing")
+	d.kcl(t, "delete", "demo", "--yes").is(t, 0, "has no resources of")
 }
 
 func (c identityCase) checkAdded(t *testing.T, added inventory) {
@@ -147,8 +147,8 @@ func TestLoginThatCannotDelegateIsRefusedBeforeAnythingIsMade(t *testing.T) {
 	for _, c := range []struct{ account, identity, why string }{
 		{restricted, "{mode: auto}", "restricted"},
 		{restricted, "{mode: application-credential}", "restricted"},
-		{restricted, "{mode: trust, trustee: trustee}", "make a trust"},
-		{unrestricted, "{mode: trust, trustee: trustee}", "make a trust"},
+		{restricted, "{mode: trust, trustee: trustee}", "create a trust"},
+		{unrestricted, "{mode: trust, trustee: trustee}", "create a trust"},
 		{member, "{mode: supplied, credential: other}", "project"},
 	} {
 		d := p.desk(t, c.account, nil)

@@ -32,7 +32,7 @@ func TestLockHasOneHolderAndGoesWithTheCluster(t *testing.T) {
 		}
 		if round == 0 {
 			creator.kcl(t, "delete", "demo", "--yes").is(t, 3, "racer (kcl test) is changing cluster demo")
-			creator.kcl(t, "unlock", "--yes").is(t, 0, "break the claim")
+			creator.kcl(t, "unlock", "--yes").is(t, 0, "release the lock held by")
 			continue
 		}
 		check(t, lock.Release(t.Context(), holders[0], state.Version{}))

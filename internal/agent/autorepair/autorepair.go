@@ -74,7 +74,7 @@ func (p *Policy) Decide(now time.Time, record state.Cluster, nodes map[string]No
 		switch down := p.outages[m.Name]; {
 		case down == nil || now.Sub(down.since) < settings.GracePeriod():
 		case m.ControlPlane():
-			d.Declined[m.Name] = "it is in the control plane, which only `kcl repair` touches"
+			d.Declined[m.Name] = "it is in the control plane, which only `kcl repair` repairs"
 		case p.holds[m.Name] != "":
 			d.Declined[m.Name] = p.holds[m.Name]
 		case !now.Before(down.nextTry):
@@ -84,7 +84,7 @@ func (p *Policy) Decide(now time.Time, record state.Cluster, nodes map[string]No
 	switch limit := repair.DefaultMaxDown(len(members)); {
 	case len(due) == 0:
 	case d.Down > limit:
-		d.Declined[""] = fmt.Sprintf("more than %d of the %d nodes are down, which points to a cause that they share; see `kcl doctor`", limit, len(members))
+		d.Declined[""] = fmt.Sprintf("more than %d of the %d nodes are down, which points to a common cause; see `kcl doctor`", limit, len(members))
 	case len(repairs) >= settings.RepairLimit():
 		d.Declined[""] = fmt.Sprintf("the last hour has had as many repairs as agent.repairsPerHour allows (%d)", settings.RepairLimit())
 	default:

@@ -122,7 +122,7 @@ func (p Provider) Template(_ context.Context, request *externalgrpc.GroupRequest
 }
 
 func errHeld() error {
-	return status.Error(codes.FailedPrecondition, "the agent is paused, waits for a person's operation, or cannot work; see `kcl status`")
+	return status.Error(codes.FailedPrecondition, "the agent is paused, waits for an operator's command, or cannot work; see `kcl status`")
 }
 
 // IncreaseSize queues new nodes.

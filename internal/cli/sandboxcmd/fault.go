@@ -12,7 +12,7 @@ import (
 	"example.com/kcl/internal/sandbox/api"
 )
 
-const faultHelp = `Make the running sandbox misbehave, until "kcl sandbox fault clear". The kinds:
+const faultHelp = `Make the running sandbox simulate a fault, until "kcl sandbox fault clear". The kinds of fault:
 
   429, 500, 503  answer with that status, and do not handle the request
   reset          cut the connection, and do not handle the request
@@ -39,7 +39,7 @@ func newFaultCommand() *cobra.Command {
 				fault.Kind = strings.ToLower(args[0])
 				return runInject(cmd, fault)
 			case fault != api.Fault{}:
-				return failure.New(failure.BadInput, "name the kind of fault: %s", strings.Join(api.FaultKinds(), ", "))
+				return failure.New(failure.BadInput, "specify the kind of fault: %s", strings.Join(api.FaultKinds(), ", "))
 			}
 			return cmd.Help()
 		},
@@ -49,13 +49,13 @@ func newFaultCommand() *cobra.Command {
 	flags.StringVar(&fault.Method, "method", "", "affect only requests with this `METHOD`")
 	flags.StringVar(&fault.Path, "path", "", "affect only requests whose path matches this `REGEXP`")
 	flags.StringVar(&fault.Name, "name", "", "with server-error or volume-error, affect only those whose name matches this `REGEXP`")
-	flags.IntVar(&fault.Times, "times", 0, "fire at most `N` times (default: no limit)")
+	flags.IntVar(&fault.Times, "times", 0, "trigger the fault at most `N` times (default: no limit)")
 	flags.Float64Var(&fault.Rate, "rate", 0, "affect each matching request with this `CHANCE`, such as 0.2 (default 1)")
 	flags.Uint64Var(&fault.Seed, "seed", 0, "seed the random choices with this `NUMBER` (default 0)")
 	flags.DurationVar(&fault.Delay, "delay", 0, "the delay of slow, and the Retry-After of a 429 (default 1s)")
 	cmd.AddCommand(
-		subcommand("list", "List the faults, and how often each has fired", runFaultList),
-		subcommand("clear", "Remove every fault", runFaultClear),
+		subcommand("fault list", "List the faults, and how often each was triggered", runFaultList),
+		subcommand("fault clear", "Remove every fault", runFaultClear),
 	)
 	return cmd
 }
@@ -63,7 +63,7 @@ func newFaultCommand() *cobra.Command {
 func runInject(cmd *cobra.Command, fault api.Fault) error {
 	for flag, zero := range map[string]bool{"rate": fault.Rate == 0, "times": fault.Times == 0} {
 		if zero && cmd.Flags().Changed(flag) {
-			return failure.New(failure.BadInput, "a fault with --%s 0 would never fire; give more, or leave the flag out", flag)
+			return failure.New(failure.BadInput, "a fault with --%s 0 would never be triggered; give a larger value, or omit the flag", flag)
 		}
 	}
 	s, err := sandbox.FromEnvironment()

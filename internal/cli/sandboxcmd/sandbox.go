@@ -31,10 +31,6 @@ func New(env EnvFunc) *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "sandbox",
 		Short: "Run a small OpenStack on this machine",
-		Long: `Run a small OpenStack on this machine. Its APIs are emulated; its servers are
-real systemd containers, which need Linux and root.
-
-KCL_SANDBOX_HOME moves its runtime directory, and KCL_SANDBOX_CACHE its build cache.`,
 		// Without these two, cobra answers a mistyped subcommand with help and success.
 		Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error { return cmd.Help() },
@@ -44,12 +40,12 @@ KCL_SANDBOX_HOME moves its runtime directory, and KCL_SANDBOX_CACHE its build ca
 		newBuildCommand(),
 		newFaultCommand(),
 		newDownCommand(env),
-		subcommand("status", "Show whether the sandbox is running, and where", runStatus),
+		subcommand("status", "Show whether the sandbox is running, and at which address", runStatus),
 		subcommand("env", `Print the variables that select the sandbox, for eval "$(kcl sandbox env)"`, runEnv),
 		subcommand("resources", "List what exists in the sandbox, in every project", runResources),
 		&cobra.Command{
 			Use:    "serve ARGUMENT",
-			Short:  "Run as the daemon that up starts",
+			Short:  "Run the sandbox's daemon, which `kcl sandbox up` starts",
 			Hidden: true,
 			Args:   cobra.ExactArgs(1),
 			RunE: func(cmd *cobra.Command, args []string) error {
@@ -61,11 +57,12 @@ KCL_SANDBOX_HOME moves its runtime directory, and KCL_SANDBOX_CACHE its build ca
 }
 
 // subcommand returns a command that takes no arguments, and works on the sandbox that the environment selects.
-func subcommand(name, short string, run func(*cobra.Command, sandbox.Sandbox) error) *cobra.Command {
+func subcommand(path, short string, run func(*cobra.Command, sandbox.Sandbox) error) *cobra.Command {
 	return &cobra.Command{
-		Use:   name,
-		Short: short,
-		Args:  cobra.NoArgs,
+		Use:     path[strings.LastIndex(path, " ")+1:],
+		Short:   short,
+		Example: "  kcl sandbox " + path,
+		Args:    cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			s, err := sandbox.FromEnvironment()
 			if err != nil {
@@ -108,7 +105,7 @@ func Up(ctx context.Context, s sandbox.Sandbox, options sandbox.Options, env Env
 
 func newBuildCommand() *cobra.Command {
 	var options sandbox.Options
-	cmd := subcommand("build", "Fill the cache with the servers' image and downloads, as up does",
+	cmd := subcommand("build", "Fill the cache with the servers' image and downloads, as `kcl sandbox up` does",
 		func(cmd *cobra.Command, s sandbox.Sandbox) error {
 			return s.Build(cmd.Context(), options, cmd.ErrOrStderr())
 		})
@@ -143,7 +140,7 @@ func forgetLostClusters(ctx context.Context, s sandbox.Sandbox, projectsBefore [
 	}
 	names, err := destroy.EraseStates(env, projectsBefore)
 	for _, name := range names {
-		report.Line(log, "Cluster %s went with the sandbox. Its state is removed.", name)
+		report.Line(log, "Cluster %s was deleted with the sandbox. Its state is removed.", name)
 	}
 	return err
 }

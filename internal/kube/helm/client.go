@@ -35,7 +35,7 @@ const (
 func Find() (string, error) {
 	path, err := exec.LookPath("helm")
 	if err != nil {
-		return "", failure.Refuse("Install Helm 3 or later, as https://helm.sh/docs/intro/install describes.", "Helm releases need the program helm, which is not in PATH")
+		return "", failure.Refuse("Install Helm 3 or later, as https://helm.sh/docs/intro/install describes.", "Helm releases need the helm binary, which is not in PATH")
 	}
 	return path, nil
 }

@@ -70,10 +70,10 @@ func (c Client) Installed(chart Chart, isOwn bool, record func() error) kubeapi.
 			return engine.Done(""), record()
 		case latest.secret != "" && !isOwn && !strings.HasPrefix(latest.description, ownDescription):
 			return engine.Verdict{}, failure.New(failure.Refused, "%s exists, and kcl did not install it", release).
-				WithFix("Give the item another name, or uninstall that release. To hand it over to kcl, which replaces its values, upgrade it once with `--description '%s'`.", ownDescription)
+				WithFix("Give the item another name, or uninstall that release. To let kcl manage it, which replaces its values, upgrade it once with `--description '%s'`.", ownDescription)
 		case strings.HasPrefix(latest.status, "pending"):
 			// helm itself refuses to continue, since it cannot know whether that run is still alive.
-			return engine.Verdict{}, failure.New(failure.Refused, "%s is %s, so another helm is at work on it or was killed", release, latest.status).
+			return engine.Verdict{}, failure.New(failure.Refused, "%s is %s, so another helm process is changing it or was killed", release, latest.status).
 				WithFix("If none is running, run `kubectl -n %s delete secret %s`. Then run the same command again.", release.Namespace, latest.secret)
 		case latest.secret == "":
 			verb = "install "

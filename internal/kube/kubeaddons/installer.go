@@ -137,7 +137,7 @@ func (b Installer) reachesServices(m kube.Machine) *engine.Step {
 	step := m.Step(b.Graph, "services", "Services answer", func(ctx context.Context) (engine.Verdict, error) {
 		_, err := m.SSH.Run(ctx, "curl", "--silent", "--insecure", "--noproxy", "*", "--max-time", "3", "--output", "/dev/null", own)
 		if errors.As(err, new(*node.ExitError)) {
-			return engine.Wait("kube-proxy to lead to the API's Service"), nil
+			return engine.Wait("kube-proxy to route to the API's Service"), nil
 		}
 		return engine.Done(""), err
 	})

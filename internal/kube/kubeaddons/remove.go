@@ -71,7 +71,7 @@ func deleted(ctx context.Context, objects *kubeapi.Objects, addon addons.Addon, 
 	case err != nil || live.Labels[addons.Label] != string(addon):
 		return engine.Done(""), err
 	case live.DeletionTimestamp != nil:
-		return engine.Wait("%s to go", addons.Name(o)), nil
+		return engine.Wait("%s to be deleted", addons.Name(o)), nil
 	}
 	remove := func(ctx context.Context) error {
 		return objects.Delete(ctx, ref, *metav1.NewPreconditionDeleteOptions(string(live.UID)))

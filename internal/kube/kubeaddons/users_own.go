@@ -63,7 +63,7 @@ func (b Installer) usersOwn(after []*engine.Step) (steps []*engine.Step) {
 			checks = append(checks, engine.Once(b.API.Check(b.pruned(o))))
 		}
 		add(engine.Step{
-			ID: "addon/prune", Title: "Objects that have left addons.manifests", Check: engine.Sequence(checks...), Timeout: objectsTimeout(len(checks)),
+			ID: "addon/prune", Title: "Objects removed from addons.manifests", Check: engine.Sequence(checks...), Timeout: objectsTimeout(len(checks)),
 			Fix: "See `kubectl describe` for it. If its controller is gone, remove its finalizers. Then run the same command again.",
 		})
 	}

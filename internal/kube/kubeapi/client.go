@@ -154,7 +154,7 @@ func Classify(err error) error {
 		return failure.New(failure.Failed, "etcd is out of space: %w", err).WithFix("%s Then run the same command again.", health.NoSpaceFix)
 	// client-go gives this failure no type.
 	case err != nil && strings.Contains(err.Error(), "when reading response body"):
-		return failure.New(failure.Transient, "the Kubernetes API broke off its answer: %w", errors.Unwrap(err))
+		return failure.New(failure.Transient, "the Kubernetes API returned an incomplete response: %w", errors.Unwrap(err))
 	case apierrors.IsTooManyRequests(err), apierrors.IsServerTimeout(err), apierrors.IsTimeout(err),
 		apierrors.IsInternalError(err), apierrors.IsServiceUnavailable(err):
 		return failure.New(failure.Transient, "%w", err)

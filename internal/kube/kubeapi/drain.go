@@ -41,7 +41,7 @@ func (a *Client) Drained(ctx context.Context, name string, force bool) (engine.V
 	}
 	if lost := slices.DeleteFunc(slices.Clone(pods.toEvict), hasController); len(lost) > 0 && !force {
 		return engine.Verdict{}, failure.New(failure.Refused, "draining %s would lose %s, which no controller would create again", name, podNames(lost)).
-			WithFix("Save what you need and delete it, or give it up with --force.")
+			WithFix("Save what you need and delete it, or pass --force, which deletes it and its data.")
 	}
 	d := drain{api: a, node: n, force: force}
 	switch {
@@ -64,9 +64,25 @@ func (a *Client) Uncordoned(ctx context.Context, name string) (engine.Verdict, e
 	case n.Annotations[cordonedByKcl] != "":
 		return engine.Change("uncordon "+name, a.PatchNode(n, object{"annotations": object{cordonedByKcl: nil}}, object{"unschedulable": nil})), nil
 	case n.Spec.Unschedulable:
-		return engine.Done("left cordoned, as it was found"), nil
+		return engine.Done("left cordoned, as it was before"), nil
 	}
 	return engine.Done(""), nil
+}
+
+// Held checks that a node is cordoned as a person would cordon it, which no other operation undoes. With held false, it checks that nobody has cordoned it.
+func (a *Client) Held(ctx context.Context, name string, held bool) (engine.Verdict, error) {
+	n, err := a.Node(ctx, name)
+	if err != nil || n == nil {
+		return engine.Done("not in the cluster"), err
+	}
+	if n.Spec.Unschedulable == held && n.Annotations[cordonedByKcl] == "" {
+		return engine.Done(""), nil
+	}
+	summary := "uncordon " + name
+	if held {
+		summary = "keep " + name + " cordoned"
+	}
+	return engine.Change(summary, a.PatchNode(n, object{"annotations": object{cordonedByKcl: nil}}, object{"unschedulable": held})), nil
 }
 
 // nodePods sorts a node's pods for a drain. Static pods and those of DaemonSets stay.
@@ -191,7 +207,7 @@ func (d drain) evictedSparingDNS(ctx context.Context, pods []corev1.Pod) (engine
 	case len(pods) > 1:
 		return d.evicted(ctx, slices.Delete(slices.Clone(pods), last, last+1))
 	}
-	return engine.Wait("CoreDNS to answer on another node, before %s goes", podNames(pods)), nil
+	return engine.Wait("CoreDNS to answer on another node, before %s is evicted", podNames(pods)), nil
 }
 
 func isUnschedulable(pod corev1.Pod) bool {
@@ -231,7 +247,7 @@ func (d drain) detached(ctx context.Context, staying []corev1.Pod) (engine.Verdi
 	}
 	// On the only node, the drain has also evicted the controller that detaches volumes.
 	if len(nodes.Items) == 1 {
-		return engine.Done("its volumes stay attached, as there is no other node"), nil
+		return engine.Done("its volumes stay attached, because there is no other node"), nil
 	}
 	return engine.Wait("%s to detach", NameSome("volume", volumes)), nil
 }

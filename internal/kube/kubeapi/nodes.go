@@ -30,7 +30,7 @@ func (a *Client) Node(ctx context.Context, name string) (*corev1.Node, error) {
 // StatusOf reads a Node's status.
 func StatusOf(n *corev1.Node) health.NodeState {
 	status := health.NodeState{Reason: "it has not reported yet", Version: n.Status.NodeInfo.KubeletVersion, BootID: n.Status.NodeInfo.BootID}
-	status.Cordoned = n.Annotations[cordonedByKcl] != ""
+	status.Cordoned, status.Unschedulable = n.Annotations[cordonedByKcl] != "", n.Spec.Unschedulable
 	for _, condition := range n.Status.Conditions {
 		if condition.Type == corev1.NodeReady {
 			status.Ready, status.Reason = condition.Status == corev1.ConditionTrue, condition.Message
@@ -78,7 +78,7 @@ func (a *Client) NodeRemoved(ctx context.Context, name string) (engine.Verdict, 
 	case err != nil || n == nil:
 		return engine.Done("removed"), err
 	case n.DeletionTimestamp != nil:
-		return engine.Wait("the Node to go (its finalizers: %s)", strings.Join(n.Finalizers, ", ")), nil
+		return engine.Wait("the Node to be deleted (its finalizers: %s)", strings.Join(n.Finalizers, ", ")), nil
 	}
 	return engine.Change("remove the Node "+name, a.DeleteNode(n)), nil
 }

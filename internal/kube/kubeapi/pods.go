@@ -53,7 +53,7 @@ func (a *Client) EndedDaemonsRemoved(ctx context.Context, node string) (engine.V
 	}
 	for _, pod := range pods {
 		if hasEnded(pod) && isOfDaemonSet(pod) && pod.DeletionTimestamp == nil {
-			return engine.Change("replace the pod "+pod.Name+", which has ended", a.DeletePod(pod)), nil
+			return engine.Change("replace the pod "+pod.Name+", which has terminated", a.DeletePod(pod)), nil
 		}
 	}
 	return engine.Done(""), nil

@@ -47,7 +47,7 @@ func balancerAnswers(ctx context.Context, api *kubeapi.Client, dial node.DialFun
 	case apierrors.IsNotFound(err):
 		wanted := verifyService()
 		wanted.Name, wanted.Spec.Type = balancerName, corev1.ServiceTypeLoadBalancer
-		return engine.Change("ask for a load balancer in front of the test pods", func(ctx context.Context) error {
+		return engine.Change("request a load balancer in front of the test pods", func(ctx context.Context) error {
 			_, err := services.Create(ctx, wanted, metav1.CreateOptions{})
 			return kubeapi.Classify(err)
 		}), nil

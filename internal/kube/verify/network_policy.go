@@ -33,7 +33,7 @@ func (v Builder) denial(pods engine.Out[testPods]) *engine.Step {
 			return denied(ctx)
 		}
 		if name, err := policyAllowingTestPods(ctx, api.Networking); err != nil || name != "" {
-			return engine.Done("skipped: the NetworkPolicy kube-system/" + name + " allows the test pods' traffic, and no policy can take that back"), err
+			return engine.Done("skipped: the NetworkPolicy kube-system/" + name + " allows the test pods' traffic, and no policy can override that"), err
 		}
 		if verdict, err := hasTestPolicy(ctx, api.Networking, denyingPolicy(len(v.Machines))); err != nil || !verdict.IsDone() {
 			return verdict, err

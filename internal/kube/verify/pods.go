@@ -137,7 +137,7 @@ func TestPodsRemoved(ctx context.Context, api *kubeapi.Client) (engine.Verdict, 
 	}
 	pods, err := api.SystemPods(ctx, verifyPods)
 	if len(pods) > 0 {
-		return engine.Wait("the test pods to go"), nil
+		return engine.Wait("the test pods to be deleted"), nil
 	}
 	return engine.Done(""), err
 }

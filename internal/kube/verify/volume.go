@@ -64,7 +64,7 @@ func (v Builder) volume() *engine.Step {
 	})
 	step.Timeout = volumeTimeout
 	step.Fix = "`kcl doctor` tests the cluster's credential, `kcl cloud check` shows Cinder's quota, and `kubectl -n kube-system logs -l " +
-		addons.CinderCSI.Selector() + " --all-containers` shows the driver's log. To do without volumes, set addons.cinderCSI to false."
+		addons.CinderCSI.Selector() + " --all-containers` shows the driver's log. To run without volumes, set addons.cinderCSI to false."
 	return step
 }
 

@@ -33,7 +33,7 @@ type DockerEnv struct {
 func WriteDockerEnv(c *existing.Cluster) (DockerEnv, error) {
 	record := c.Store.Cluster()
 	if !record.Spec.Swarm() {
-		return DockerEnv{}, failure.New(failure.BadInput, "cluster %s runs Kubernetes, which has no Docker to point at", record.Name).
+		return DockerEnv{}, failure.New(failure.BadInput, "cluster %s runs Kubernetes, so it has no Docker API to connect to", record.Name).
 			WithFix("Use `kcl kubeconfig -c %s`.", record.Name)
 	}
 	if !c.Store.Address().IsValid() {

@@ -42,7 +42,7 @@ func (l Login) validate() error {
 	case l.User == "" && len(l.Groups) > 0:
 		return failure.New(failure.BadInput, "--group needs a user").WithFix("Add --user NAME, which the audit log will show.")
 	case strings.HasPrefix(l.User, "system:"), strings.HasPrefix(l.User, "kube-apiserver"):
-		return failure.New(failure.BadInput, "the user %q is one of Kubernetes' own, and has rights by its name alone", l.User).WithFix("Choose another name.")
+		return failure.New(failure.BadInput, "the user %q is a Kubernetes system user, and has permissions because of its name", l.User).WithFix("Choose another name.")
 	case l.User == "":
 		return nil
 	}
@@ -58,15 +58,15 @@ func (l Login) validate() error {
 func (l Login) Rights() string {
 	switch {
 	case l.OIDC:
-		return "This kubeconfig holds no secret, and can be shared. It needs kubectl's plugin kubelogin, and its users have only the rights that role bindings give."
+		return "This kubeconfig holds no secret, and can be shared. It needs kubectl's plugin kubelogin, and its users have only the permissions that role bindings grant."
 	case l.User == "":
 		return ""
 	case slices.Contains(l.Groups, "system:masters"):
-		return l.User + " may do anything, and nothing can take that away before the certificate expires."
+		return l.User + " has unrestricted access, which cannot be revoked before the certificate expires."
 	case slices.Contains(l.Groups, kubeapi.AdminRequest().Groups[0]):
 		return l.User + " is an administrator."
 	}
-	return l.User + " has only the rights that role bindings give. To give some: `kubectl create clusterrolebinding NAME --clusterrole view --user USER`."
+	return l.User + " has only the permissions that role bindings grant. To grant permissions: `kubectl create clusterrolebinding NAME --clusterrole view --user USER`."
 }
 
 // Kubeconfig is a cluster's kubeconfig for one login.
@@ -90,7 +90,7 @@ func NewKubeconfig(c *existing.Cluster, login Login) (*Kubeconfig, error) {
 	}
 	ca := record.Keys[state.KubernetesCA]
 	if expires, _ := ca.Expires(); login.TTL > time.Until(expires) {
-		return nil, failure.New(failure.BadInput, "--ttl outlasts the cluster's CA, which expires on %s", expires.Format(time.DateOnly)).WithFix("Choose a shorter one.")
+		return nil, failure.New(failure.BadInput, "--ttl is longer than the lifetime of the cluster's CA, which expires on %s", expires.Format(time.DateOnly)).WithFix("Choose a shorter --ttl.")
 	}
 	name, request := kubeconfig.AdminContext(record.Name), kubeapi.AdminRequest()
 	request.Lifetime = login.TTL

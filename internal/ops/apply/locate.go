@@ -61,7 +61,7 @@ func Locate(ctx context.Context, env session.Env, doc clusterfile.Document) (_ s
 
 // RefuseUnrecoverable refuses to create a cluster whose state a later run could not fetch. identityFile may be empty.
 func RefuseUnrecoverable(env session.Env, file *spec.Cluster, identityFile string) error {
-	const fix = "Put the public half of the job's SSH key in access.sshKeys. For a cluster that only this machine manages, use `kcl create`."
+	const fix = "Put the job's public SSH key in access.sshKeys. For a cluster that only this machine manages, use `kcl create`."
 	if len(file.Access.SSHKeys) == 0 {
 		return failure.Refuse(fix, "access.sshKeys is empty, so a later run could not fetch the cluster's state")
 	} else if identityFile == "" {

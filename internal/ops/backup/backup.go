@@ -49,7 +49,7 @@ func Plan(ctx context.Context, c *existing.Cluster, path string, recipients func
 	op.Plan.AddFact("From", fmt.Sprintf("etcd %s on %s, at revision %d", source.progress.Version, source.node.Name, source.progress.Revision))
 	op.Plan.AddChanges(plan.Change{Sign: plan.Adds, Subject: path, Text: "a snapshot of etcd, and the cluster's keys and state, encrypted"})
 	if !source.progress.HasLeader {
-		op.Plan.Warn("etcd has no quorum. Of the members that answer, " + source.node.Name + " has the newest data; one that is down may have newer.")
+		op.Plan.Warn("etcd has no quorum. Of the members that answer, " + source.node.Name + " has the newest data; a member that is down may have newer data.")
 	}
 	op.Graph.Add(engine.Step{
 		ID: opBackup, Title: "Backup", Phase: opBackup, Timeout: snapshots.Timeout, Fix: "Run the same command again.",

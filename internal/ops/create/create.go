@@ -85,7 +85,7 @@ func withdraw(ctx context.Context, op *operation.Operation, project *session.Pro
 	ctx, cancel := context.WithTimeout(ctx, withdrawTimeout)
 	defer cancel()
 	if err := removal.UndoCreate(ctx, op, project, timeoutFactor); err != nil {
-		return fmt.Errorf("%w; what this create made could not be removed: %w", lost, err)
+		return fmt.Errorf("%w; the resources that this run created could not be removed: %w", lost, err)
 	}
-	return failure.New(failure.Refused, "%w; this create removed what it had made", lost).WithFix("Choose another name. %s", session.HowToGetState(op.Plan.Cluster))
+	return failure.New(failure.Refused, "%w; this run removed the resources that it had created", lost).WithFix("Choose another name. %s", session.HowToGetState(op.Plan.Cluster))
 }

@@ -5,10 +5,12 @@ import (
 	"context"
 	"errors"
 	"slices"
+	"time"
 
 	"example.com/kcl/internal/cloud"
 	"example.com/kcl/internal/failure"
 	"example.com/kcl/internal/infra"
+	"example.com/kcl/internal/openssh"
 	"example.com/kcl/internal/plan"
 	"example.com/kcl/internal/preflight"
 	"example.com/kcl/internal/provision/choose"
@@ -112,6 +114,10 @@ type Offer struct {
 	// Taken lists the clusters of this project, and Elsewhere the others whose state is here.
 	Taken, Elsewhere []string
 	Quotas           []resource.Quota
+	// SSHKeys are the user's own public keys.
+	SSHKeys []openssh.UserPublicKey
+	// Time is when the offer was read. It decides which releases have reached their end of life.
+	Time time.Time
 }
 
 // Offer logs in and lists what the project has. Check and Review then apply to that place.
@@ -141,6 +147,7 @@ func (g *Guide) Offer(ctx context.Context, place Place) (o Offer, err error) {
 			o.Elsewhere = append(o.Elsewhere, record.Name)
 		}
 	}
+	o.SSHKeys, o.Time = openssh.UserPublicKeys(env.Getenv), env.Time()
 	o.Quotas = project.Quotas(ctx, true)
 	return o, ctx.Err()
 }

@@ -77,7 +77,7 @@ func planDelete(ctx context.Context, f *operation.Finder, d *removal.Deletion, f
 	if protected, err := f.Project.Protected(ctx, f.Owner.Name); err != nil {
 		return err
 	} else if slices.Contains(protected, f.Owner.ID) {
-		return failure.New(failure.Refused, "cluster %s is protected from deletion; nothing was removed", f.Owner.Name).
+		return failure.New(failure.Refused, "cluster %s is protected from deletion; nothing was removed", f.Owner.Name).WithCode(failure.CodeProtected).
 			WithFix("Set deletionProtection: false in its file and run `kcl apply`, or run `kcl unprotect %s --id %s`.", f.Owner.Name, f.Owner.ID)
 	}
 	describeLoss(f, opts)
@@ -104,7 +104,7 @@ func lockAndListAgain(ctx context.Context, f *operation.Finder, d *removal.Delet
 		// An outdated state cannot say where to look, but is no reason to keep the cluster.
 		if err := f.Op.PullState(ctx); err != nil {
 			store = nil
-			p.Warn(fmt.Sprintf("The cluster is found by the owner tags on its resources, since %v.", err))
+			p.Warn(fmt.Sprintf("The cluster is found by the owner tags on its resources, because %v.", err))
 		}
 	}
 	return d.List(ctx, store, f.Selected.ID.Value)

@@ -33,7 +33,7 @@ func (p *cloudProbes) credential(ctx context.Context) (string, error) {
 	record := p.cluster.Store.Cluster()
 	mode, saved := record.Choices.IdentityMode, record.Credential
 	fix := fmt.Sprintf("Run `kcl rotate credential`, which creates a new one from your own login. "+
-		"This one was deleted, or its user %s was deleted or disabled, or has lost a role.", saved.OwnerName)
+		"The current credential was deleted, or its user %s was deleted or disabled, or has lost a role.", saved.OwnerName)
 	switch {
 	case mode == spec.IdentityNone:
 		return mode, nil
@@ -53,7 +53,7 @@ func (p *cloudProbes) credential(ctx context.Context) (string, error) {
 	if cloud.Status(err) == 0 || failure.Is(err, failure.Transient) {
 		return mode, err
 	}
-	return "", doctor.Found("the cluster's credential (%s) is dead", mode).WithEvidence([]string{err.Error()}).WithFix("%s", fix)
+	return "", doctor.Found("the cluster's credential (%s) no longer works", mode).WithEvidence([]string{err.Error()}).WithFix("%s", fix)
 }
 
 // network plans the network phase of a create. Whatever that records stays in
@@ -84,7 +84,7 @@ func (p *cloudProbes) network(ctx context.Context) (string, error) {
 
 func (p *cloudProbes) securityGroups(context.Context) (string, error) {
 	if len(p.ruleDrift) > 0 {
-		return "", doctor.Found("a security group rule was deleted or changed").WithEvidence(p.ruleDrift).WithFix("%s, which puts the rules back.", inventory.RepairCommand(p.cluster.Store.Cluster()))
+		return "", doctor.Found("a security group rule was deleted or changed").WithEvidence(p.ruleDrift).WithFix("%s, which restores the rules.", inventory.RepairCommand(p.cluster.Store.Cluster()))
 	}
 	return "", nil
 }
@@ -101,7 +101,7 @@ func (p *cloudProbes) foreignRules(ctx context.Context) (string, error) {
 	for _, rule := range found {
 		line := rule.String()
 		if rule.DefeatsAccess {
-			line, defeating = line+", which defeats access.allowedCIDRs", append(defeating, rule)
+			line, defeating = line+", which bypasses access.allowedCIDRs", append(defeating, rule)
 		}
 		lines = append(lines, line)
 	}

@@ -109,13 +109,13 @@ func probeFlannelConfig(ctx context.Context, c *existing.Cluster) (string, error
 			remove = "`etcdctl del " + key + "`"
 		}
 		return "", doctor.Found("flannel's config at %s was changed", key).WithEvidence(diff).
-			WithFix("First remove it with %s. %s, which puts the right one back.", remove, inventory.RepairCommand(c.Store.Cluster()))
+			WithFix("First remove it with %s. %s, which restores the correct config.", remove, inventory.RepairCommand(c.Store.Cluster()))
 	case err == nil && !verdict.IsDone():
 		return "", doctor.Found("flannel's config is missing from etcd, so no flanneld can start").
-			WithEvidence([]string{key + " should hold " + wanted.String()}).WithFix("%s, which puts it back.", inventory.RepairCommand(c.Store.Cluster()))
+			WithEvidence([]string{key + " should hold " + wanted.String()}).WithFix("%s, which restores it.", inventory.RepairCommand(c.Store.Cluster()))
 	case err != nil && flannel.HasExternalEtcd() && ctx.Err() == nil:
 		return "", doctor.Found("%s cannot use the external etcd at %s: %v", c.Clients.Nodes[0].Name, strings.Join(flannel.EtcdEndpoints, ","), err).
-			WithFix("%s", cmp.Or(failure.Describe(err).Fix, "Check that etcd."))
+			WithFix("%s", cmp.Or(failure.Describe(err).Fix, "Check the external etcd."))
 	}
 	return key, err
 }

@@ -48,7 +48,7 @@ func (c *Client) Config(opts SeedOptions) (netcfg.Config, error) {
 	}
 	config, err := netcfg.CheckedConfig(cmp.Or(opts.Network, defaults.Network.String()), cmp.Or(opts.SubnetLen, defaults.SubnetLen), cmp.Or(opts.Backend, defaults.Backend))
 	if own := netcfg.NewConfig(defaults); err == nil && c.cluster != nil && config != own {
-		return config, failure.New(failure.Refused, "%s was created with another config, and its nodes work with no other", c.Etcd.Source).
+		return config, failure.New(failure.Refused, "%s was created with another config, and its nodes work only with that config", c.Etcd.Source).
 			WithEvidence([]string{"- cluster: " + own.String(), "+ wanted:  " + config.String()}).WithFix("Leave out --network, --subnet-len and --backend.")
 	}
 	return config, err
@@ -113,11 +113,11 @@ func (c *Client) Show(ctx context.Context) (Config, error) {
 		return config, err
 	case !found:
 		return config, failure.New(failure.Failed, "there is no %s in that etcd, so no flanneld can start", config.Key).
-			WithFix("Check the prefix, or put a config with `kcl flannel seed`. flannel does not see one that was written with etcd's v2 API.")
+			WithFix("Check the prefix, or write a config with `kcl flannel seed`. flannel does not see one that was written with etcd's v2 API.")
 	}
 	if config.Config, err = netcfg.Parse(text); err != nil {
 		return config, failure.New(failure.Failed, "%s holds a config that flannel refuses: %w", config.Key, err).WithEvidence([]string{config.Text}).
-			WithFix("Delete that key with etcdctl, and put another with `kcl flannel seed`.")
+			WithFix("Delete that key with etcdctl, and write a new config with `kcl flannel seed`.")
 	}
 	return config, nil
 }

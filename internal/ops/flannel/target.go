@@ -60,19 +60,19 @@ func Open(env session.Env, opts Options) (*Client, error) {
 	prefix, _ := preflight.Variable(env.Getenv, netcfg.PrefixVariable, netcfg.OldPrefixVariable)
 	switch {
 	case opts.Cluster != "" && opts.EnvFile != "":
-		return nil, failure.New(failure.BadInput, "both a cluster and --env-file are named").WithFix("Name one of the two.")
+		return nil, failure.New(failure.BadInput, "both a cluster and --env-file were specified").WithFix("Specify only one of the two.")
 	case opts.EnvFile != "":
 		return fromFile(env, opts.EnvFile, opts.TLS)
 	case opts.Cluster == "" && endpoints+prefix != "":
 		return fromVariables(env, "the environment", env.Getenv, opts.TLS)
 	}
 	if known, err := env.Home.List(""); len(known) == 0 && err == nil && opts.Cluster == "" {
-		return nil, failure.New(failure.BadInput, "no etcd is named: %s is empty, and there is no cluster here", netcfg.EndpointsVariable).
+		return nil, failure.New(failure.BadInput, "no etcd was specified: %s is empty, and there is no cluster on this machine", netcfg.EndpointsVariable).
 			WithFix("Set it and %s, or pass --env-file.", netcfg.PrefixVariable)
 	}
 	if opts.TLS != (nodeconfig.TLSFiles{}) {
-		return nil, failure.New(failure.BadInput, "the TLS flags are not for a cluster, which has its own login").
-			WithFix("Leave them out, or name an etcd with %s or --env-file.", netcfg.EndpointsVariable)
+		return nil, failure.New(failure.BadInput, "the TLS flags do not apply to a cluster, which has its own etcd credentials").
+			WithFix("Omit those flags, or specify an etcd with %s or --env-file.", netcfg.EndpointsVariable)
 	}
 	cluster, err := existing.Open(env, opts.Cluster)
 	if err != nil {
@@ -127,7 +127,7 @@ func fromVariables(env session.Env, source string, get func(string) string, flag
 		return nil, failure.New(failure.BadInput, "%s in %s: %w", netcfg.EndpointsVariable, source, err).WithFix(spec.EndpointForm)
 	case len(c.Etcd.Endpoints) == 0:
 		return nil, failure.New(failure.BadInput, "%s is empty in %s", netcfg.EndpointsVariable, source).
-			WithFix("Set it to etcd's addresses, with commas between, or name a cluster instead.")
+			WithFix("Set it to etcd's addresses, separated by commas, or name a cluster instead.")
 	case prefix == "":
 		return nil, failure.New(failure.BadInput, "%s is empty in %s", netcfg.PrefixVariable, source).
 			WithFix("Set it to the prefix that flanneld is given. flanneld's own default is /coreos.com/network.")
@@ -135,11 +135,11 @@ func fromVariables(env session.Env, source string, get func(string) string, flag
 	files := nodeconfig.TLSFiles{CA: cmp.Or(flags.CA, get(netcfg.CAVariable)), Cert: cmp.Or(flags.Cert, get(netcfg.CertVariable)), Key: cmp.Or(flags.Key, get(netcfg.KeyVariable))}
 	switch plaintext := spec.Plaintext(c.Etcd.Endpoints); {
 	case plaintext && flags != nodeconfig.TLSFiles{}:
-		return nil, failure.New(failure.BadInput, "there are TLS flags, and the endpoints in %s are http", source).WithFix("Write https://, or leave the flags out.")
+		return nil, failure.New(failure.BadInput, "TLS flags were given, but the endpoints in %s use http", source).WithFix("Write https://, or leave the flags out.")
 	case plaintext:
 		c.Warnings, files = append(c.Warnings, preflight.PlaintextWarning), nodeconfig.TLSFiles{}
 	case (files.Cert == "") != (files.Key == ""):
-		return nil, failure.New(failure.BadInput, "a client certificate and its key go together").WithFix("Give both --etcd-certfile and --etcd-keyfile.")
+		return nil, failure.New(failure.BadInput, "a client certificate and its key must be given together").WithFix("Give both --etcd-certfile and --etcd-keyfile.")
 	}
 	login, _, err := preflight.ReadLogin(env, files, etcd.Login{})
 	if err != nil {

@@ -48,7 +48,7 @@ func Export(ctx context.Context, env session.Env, target operation.Target, path 
 	op := operation.New(env, "export", record.Name, target.DryRun)
 	op.Plan.AddFact("Cloud", record.Cloud.String())
 	op.Plan.AddFact("Cluster ID", record.ID)
-	op.Plan.Warn("Whoever can open the file has every key of the cluster.")
+	op.Plan.Warn("Anyone who can open the file has every key of the cluster.")
 	op.Once("export", plan.Change{Sign: plan.Adds, Subject: path, Text: "write the cluster's state and keys, encrypted"}, func(context.Context) error {
 		return writeExport(cluster.Store, path, recipients)
 	})
@@ -150,7 +150,7 @@ func planImport(ctx context.Context, op *operation.Operation, project *session.P
 		return err
 	}
 	if len(found[record.ID]) == 0 {
-		return failure.New(failure.Refused, "cloud %s holds nothing of cluster %s (ID %s); nothing was changed", project.Binding, record.Name, record.ID).
+		return failure.New(failure.Refused, "cloud %s has no resources of cluster %s (ID %s); nothing was changed", project.Binding, record.Name, record.ID).
 			WithFix("The cluster has been deleted since %s was written.", path)
 	}
 	lock, err := project.ClusterLock(resource.OwnerOf(record)).Read(ctx)
@@ -165,9 +165,9 @@ func planImport(ctx context.Context, op *operation.Operation, project *session.P
 		return err
 	}
 	endpoints, err := project.SSHEndpoints(ctx, resource.OwnerOf(record))
-	advice := "The next command takes the later state from the control plane."
+	advice := "The next command fetches the newer state from the control plane."
 	if len(endpoints.Servers) == 0 {
-		advice = "No control-plane server is left to give the later state. If no colleague has it either, run `kcl recover " + record.Name + " --keep-local` before `kcl restore`."
+		advice = "No control-plane server is left to provide the newer state. If no colleague has it either, run `kcl recover " + record.Name + " --keep-local` before `kcl restore`."
 	}
 	op.Plan.Warn(fmt.Sprintf("The cluster has changed since %s was written. %s", path, advice))
 	return err
@@ -183,22 +183,22 @@ func planInstall(op *operation.Operation, binding state.Binding, local *state.St
 	if err := refuseOtherCluster(local, store.Cluster().ID); err != nil {
 		return err
 	}
-	change := plan.Change{Sign: plan.Adds, Subject: "state", Text: fmt.Sprintf("take version %d from %s", incoming.Version().Serial, source)}
+	change := plan.Change{Sign: plan.Adds, Subject: "state", Text: fmt.Sprintf("import version %d from %s", incoming.Version().Serial, source)}
 	if local != nil {
 		have, err := local.Replica().Read()
 		switch change.Sign = plan.Alters; {
 		case err != nil:
 			return err
 		case have.Lineage.Covers(incoming.Version()):
-			op.Plan.AddFact("State", fmt.Sprintf("version %d is here, and is kept; %s has version %d", have.Version().Serial, source, incoming.Version().Serial))
+			op.Plan.AddFact("State", fmt.Sprintf("version %d is on this machine, and is kept; %s has version %d", have.Version().Serial, source, incoming.Version().Serial))
 			return nil
 		case incoming.Lineage.Covers(have.Version()):
 		case mayArchive:
-			change.Text += ", and move the state here, which has changes of its own, to the archive"
+			change.Text += ", and move the local state, which has changes of its own, to the archive"
 			change.Destructive, change.Requested = true, true
 		default:
-			return failure.New(failure.Refused, "the state here and the one in %s each have changes that the other lacks; nothing was changed", source).
-				WithFix("`kcl recover %s` takes the one that the cluster runs on. To take the file's, move %s away first.", op.Plan.Cluster, local.Dir())
+			return failure.New(failure.Refused, "the local state and the one in %s each have changes that the other lacks; nothing was changed", source).
+				WithFix("`kcl recover %s` fetches the state that the cluster uses. To use the file's state, move %s away first.", op.Plan.Cluster, local.Dir())
 		}
 	}
 	op.Once("state", change, func(context.Context) error {
@@ -207,7 +207,7 @@ func planInstall(op *operation.Operation, binding state.Binding, local *state.St
 			if err != nil {
 				return err
 			}
-			op.Remarkf("The state that was here is now in %s.", dir)
+			op.Remarkf("The previous local state is now in %s.", dir)
 		}
 		return store.Replica().Install(incoming)
 	})
@@ -220,6 +220,6 @@ func refuseOtherCluster(local *state.Store, id string) error {
 		return nil
 	}
 	record := local.Cluster()
-	return failure.New(failure.Refused, "the state of another cluster named %s (ID %s, not %s) is here; nothing was changed", record.Name, record.ID, id).
+	return failure.New(failure.Refused, "the state of another cluster named %s (ID %s, not %s) is on this machine; nothing was changed", record.Name, record.ID, id).
 		WithFix("Set KCL_HOME to another directory. If that cluster is gone, `kcl delete %s --id %s` removes its state.", record.Name, record.ID)
 }

@@ -78,7 +78,7 @@ func planFetch(ctx context.Context, f *operation.Finder, opts RecoverOptions) er
 	// The node that answered may have been down during an operation. Its copy has the keys to ask the other nodes.
 	latest, _ := statesync.LatestOnNodes(ctx, f.Op.Env, f.Project.Binding, found, found.Version())
 	if rival, held := lock.Rival(""); held {
-		p.Warn(fmt.Sprintf("%s holds the cluster's lock. If that run is dead, `kcl unlock %s` frees it.", rival, f.Owner.Name))
+		p.Warn(fmt.Sprintf("%s holds the cluster's lock. If that run is dead, `kcl unlock %s` releases the lock.", rival, f.Owner.Name))
 	}
 	if err := planInstall(f.Op, f.Project.Binding, f.State, latest, "the control plane", true); err != nil {
 		return err
@@ -150,7 +150,7 @@ func parseBastion(text string) (spec.Bastion, error) {
 func planKeepLocal(ctx context.Context, f *operation.Finder) error {
 	op, local := f.Op, f.State
 	if local == nil {
-		return failure.New(failure.BadInput, "there is no state of cluster %s here to keep", f.Owner.Name).WithFix("Leave out --keep-local, or `kcl import` one first.")
+		return failure.New(failure.BadInput, "there is no state of cluster %s on this machine to keep", f.Owner.Name).WithFix("Leave out --keep-local, or `kcl import` one first.")
 	}
 	lock, floor, err := f.Lock(ctx)
 	if err != nil {
@@ -162,7 +162,7 @@ func planKeepLocal(ctx context.Context, f *operation.Finder) error {
 	}
 	other, why := statesync.LatestOnNodes(ctx, op.Env, f.Project.Binding, have, floor)
 	if have.Lineage.Covers(floor) && have.Lineage.Covers(other.Version()) && !errors.Is(why, statesync.ErrUnread) {
-		op.Plan.AddFact("State", fmt.Sprintf("version %d is here, and is the latest", have.Version().Serial))
+		op.Plan.AddFact("State", fmt.Sprintf("version %d is on this machine, and is the latest", have.Version().Serial))
 		return nil
 	}
 	op.Plan.Warn("Nodes and keys that only the other state knows are forgotten. Colleagues who have that state must run `kcl recover`.")
@@ -170,14 +170,14 @@ func planKeepLocal(ctx context.Context, f *operation.Finder) error {
 	if gotOther {
 		op.Plan.AddFact("Secrets", "the other state's encryption keys, if it has any, are kept")
 	} else {
-		op.Plan.Warn("No node gave the other state. If it has a newer encryption key, the Secrets and snapshots written with that key become unreadable.")
+		op.Plan.Warn("No node provided the other state. If it has a newer encryption key, the Secrets and snapshots written with that key become unreadable.")
 	}
 	found, err := f.Project.ListOwned(ctx, f.Owner.Name, resource.Scope{})
 	if err != nil {
 		return err
 	}
 	next := max(warnOfOrphans(&op.Plan, found[f.Owner.ID], local.Cluster().Nodes()), other.Cluster().Nodes().Next)
-	change := plan.Change{Sign: plan.Alters, Subject: "state", Text: "give up the cluster's own state for the one here", Destructive: true, Requested: true}
+	change := plan.Change{Sign: plan.Alters, Subject: "state", Text: "discard the cluster's own state and keep the local state", Destructive: true, Requested: true}
 	op.Once("state", change, func(ctx context.Context) error {
 		if err := cmp.Or(encryption.KeepKeys(local, other.Cluster().Encryption), skipNodeNumbers(local, next)); err != nil {
 			return err
@@ -187,7 +187,7 @@ func planKeepLocal(ctx context.Context, f *operation.Finder) error {
 			if err != nil {
 				return err
 			}
-			op.Remarkf("The state that was given up is in %s.", dir)
+			op.Remarkf("The discarded state is in %s.", dir)
 		}
 		return publish(ctx, op, local, lock, floor)
 	})
@@ -204,7 +204,7 @@ func warnOfOrphans(p *plan.Plan, resources resource.Resources, nodes *state.Inve
 		}
 		number, _ := strconv.Atoi(parts[2]) // The pattern has checked it.
 		if next = max(next, number+1); r.Kind == resource.KindServer && nodes.Find(parts[1]) == nil {
-			p.Warn(fmt.Sprintf("Server %s (%s) is not in the state here. kcl will not manage it, and a restore cuts it off. "+
+			p.Warn(fmt.Sprintf("Server %s (%s) is not in the local state. kcl will not manage it, and a restore disconnects it from the cluster. "+
 				"Move its workloads and delete it; `kcl delete` also removes it.", r.Name, r.ID))
 		}
 	}

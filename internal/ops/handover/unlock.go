@@ -30,9 +30,9 @@ func planUnlock(ctx context.Context, op *operation.Operation, lock clusterlock.L
 	if err != nil || !held {
 		return err
 	}
-	op.Plan.Warn(fmt.Sprintf("That run renewed the lock %s ago. If it is alive, it stops within about %s; wait that long before you begin.",
+	op.Plan.Warn(fmt.Sprintf("That run renewed the lock %s ago. If it is still running, it stops within about %s; wait that long before you begin.",
 		clusterlock.TTL-found.Left(claim), statesync.RenewEvery))
-	change := plan.Change{Sign: plan.Removes, Subject: "lock", Text: "break the claim of " + claim.String(), Destructive: true, Requested: true}
+	change := plan.Change{Sign: plan.Removes, Subject: "lock", Text: "release the lock held by " + claim.String(), Destructive: true, Requested: true}
 	op.Once("unlock", change, func(ctx context.Context) error {
 		// Only the claim that the plan showed is broken, not that of a run that has started since.
 		if err := lock.Release(ctx, claim.Run, state.Version{}); !errors.Is(err, clusterlock.ErrLost) {

@@ -75,7 +75,7 @@ type Verdict struct {
 func Check(ctx context.Context, env session.Env, wanted string, progress diskimage.Progress) (v Verdict, err error) {
 	switch {
 	case download.IsURL(wanted):
-		err = failure.New(failure.BadInput, "this command takes no URL").WithFix("Use `kcl image import --dry-run URL`.")
+		err = failure.New(failure.BadInput, "this command does not accept a URL").WithFix("Use `kcl image import --dry-run URL`.")
 	case isImageFile(wanted):
 		err = v.checkFile(ctx, wanted, diskimage.Options{TempDir: env.Getenv("TMPDIR"), Progress: progress})
 	default:
@@ -89,7 +89,7 @@ func Check(ctx context.Context, env session.Env, wanted string, progress diskima
 	}
 	v.Fault = cmp.Or(v.Fault, v.about(v.fault()), v.about(v.releaseFault()))
 	if v.Usable = v.Fault == nil; v.Usable && v.OS == "" {
-		v.Warnings = append(v.Warnings, "It does not say which OS it holds, so a cluster file will have to set `os`.")
+		v.Warnings = append(v.Warnings, "The image does not state its operating system, so a cluster file will have to set `os`.")
 	}
 	return v, nil
 }

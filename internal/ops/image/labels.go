@@ -89,7 +89,7 @@ func checkLabel(what, text string) error {
 	// Glance's database takes no character past U+FFFF.
 	unfit := func(r rune) bool { return unicode.IsControl(r) || r > 0xffff || r == utf8.RuneError }
 	if utf8.RuneCountInString(text) > maxLabelLength || strings.ContainsFunc(text, unfit) || text != strings.TrimSpace(text) {
-		return failure.New(failure.BadInput, "%s does not suit Glance", what).
+		return failure.New(failure.BadInput, "%s is not valid in Glance", what).
 			WithFix("Use at most %d characters, with no control character, no emoji, and no space at either end.", maxLabelLength)
 	}
 	return nil
@@ -114,7 +114,7 @@ func (o ImportOptions) check() (map[string]string, error) {
 	for _, pair := range o.Properties {
 		key, value, ok := strings.Cut(pair, "=")
 		if _, twice := properties[key]; !ok || key == "" || twice {
-			return nil, failure.New(failure.BadInput, "the property %q is not KEY=VALUE with a key of its own", pair).
+			return nil, failure.New(failure.BadInput, "the property %q is not KEY=VALUE with a unique key", pair).
 				WithFix("Write each once, like --property hw_disk_bus=scsi.")
 		}
 		what := fmt.Sprintf("the property %.40q", key)
@@ -135,7 +135,7 @@ func checkPropertyKey(key string) error {
 	case flags[key] != "":
 		return failure.New(failure.BadInput, "%s has a flag of its own", key).WithFix("Use %s.", flags[key])
 	case slices.Contains(fields, key), strings.HasPrefix(key, "kcl_"), strings.HasPrefix(key, "os_glance"):
-		return failure.New(failure.BadInput, "%s is not a free property: it is Glance's or kcl's own", key).WithFix("Leave it out.")
+		return failure.New(failure.BadInput, "%s is a reserved property of Glance or kcl", key).WithFix("Leave it out.")
 	}
 	return nil
 }

@@ -106,7 +106,7 @@ func (im *Import) label(source download.Source, o ImportOptions) (err error) {
 	}
 	r.Source, r.Name = source.String(), cmp.Or(o.Name, nameOf(source.FileName()))
 	if r.Name == "" {
-		return failure.New(failure.BadInput, "%q has no file name to call the image by", source).WithFix("Check it, or pass --name.")
+		return failure.New(failure.BadInput, "%q has no file name to use as the image's name", source).WithFix("Check the path or URL, or pass --name.")
 	}
 	o.Architecture = glanceArchitecture(o.Architecture)
 	r.Platform = o.orFromName(source.FileName()).orFromName(r.Name).orFromDirectory(r.Source)
@@ -115,10 +115,10 @@ func (im *Import) label(source download.Source, o ImportOptions) (err error) {
 		im.warn("No node can boot it: %v.", err)
 	}
 	if r.OS == "" {
-		im.warn("Its name does not tell its OS. Pass --os, or a cluster file will have to set `os`.")
+		im.warn("Its name does not show its OS. Pass --os, or a cluster file will have to set `os`.")
 	}
 	if r.Architecture == "" {
-		im.warn("Its name does not tell its architecture, so kcl will assume x86_64. Pass --arch.")
+		im.warn("Its name does not show its architecture, so kcl will assume x86_64. Pass --arch.")
 	}
 	return checkLabel("the image's name", r.Name)
 }
@@ -155,7 +155,7 @@ func (im *Import) findSameName(ctx context.Context) (*glance.Image, error) {
 func nameTaken(named []glance.Image) error {
 	if first := named[0]; first.IsIncomplete() {
 		return failure.New(failure.Refused, "another kcl is importing an image named %q, or was stopped on another machine", first.Name).
-			WithFix("Wait for it, or pass another --name. If you are sure that it has ended, run `openstack image delete %s`.", first.ID)
+			WithFix("Wait for that import, or pass another --name. If you are sure that it has stopped, run `openstack image delete %s`.", first.ID)
 	}
 	var found []string
 	for _, image := range named {
@@ -183,7 +183,7 @@ func (im *Import) fetch(ctx context.Context, source download.Source, o ImportOpt
 	case !r.Verified:
 		im.warn("No checksum was given. Compare this with the publisher's: %s", r.Checksum)
 	case sum.Insecure:
-		im.warn("The checksum file came over plain HTTP, so it guards against damage but not against tampering.")
+		im.warn("The checksum file came over plain HTTP, so it protects against corruption but not against tampering.")
 	}
 	return nil
 }
@@ -234,7 +234,7 @@ func (im *Import) compare(sameName *glance.Image) error {
 	}
 	maps.DeleteFunc(r.Properties, func(_, value string) bool { return value == "" })
 	if differing != nil {
-		im.warn("The image keeps the properties that it has: %s.", strings.Join(differing, "; "))
+		im.warn("The image keeps its existing properties: %s.", strings.Join(differing, "; "))
 	}
 	r.Facts = factsOf(*sameName)
 	r.setDisk(im.file.Disk)

@@ -48,7 +48,7 @@ func CheckCloud(ctx context.Context, env session.Env) (r CloudReport, err error)
 		return r, err
 	}
 	if login.Entry.Insecure() {
-		r.Problems = append(r.Problems, "clouds.yaml switches off the check of the cloud's certificates.")
+		r.Problems = append(r.Problems, "clouds.yaml turns off verification of the cloud's certificates.")
 	}
 	identity, err := defaultIdentity(ctx, env, project)
 	if err != nil {

@@ -61,7 +61,7 @@ func ListVersions(env session.Env) (Versions, error) {
 	case err != nil && named:
 		return list, err
 	case err != nil:
-		env.Notef("No cluster is selected. Name one to see what it can be upgraded to; `kcl list` shows them.")
+		env.Notef("No cluster is selected. Specify a cluster to see the versions that it can be upgraded to; `kcl list` shows the clusters.")
 	case selected.Store != nil:
 		env.LogSelected(selected.Store.Cluster().Name, selected.Store.Cluster().ID)
 		list.Cluster = versionsOf(env, selected.Store.Cluster())

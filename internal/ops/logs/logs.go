@@ -36,7 +36,9 @@ type Request struct {
 	Console bool
 	// Audit reads the API servers' audit logs in place of the journals.
 	Audit bool
-	Line  func(node.Entry) error
+	// Verbose keeps the lines that kcl's own logins and polling cause.
+	Verbose bool
+	Line    func(node.Entry) error
 	// Note reports a lost connection, or a fallback to the console log.
 	Note func(string)
 }
@@ -54,15 +56,26 @@ func Read(ctx context.Context, c *existing.Cluster, req Request) error {
 	if err != nil {
 		return err
 	}
-	r := &reader{cluster: c, req: req, merge: len(targets) > 1 && !req.Query.Follow}
+	req.Query.HideOwn = !req.Verbose
+	sources, err := sourcesOf(targets, req)
+	if err != nil {
+		return err
+	}
+	r := &reader{cluster: c, req: req, merge: len(sources) > 1 && !req.Query.Follow, seen: map[string]bool{}}
+	// A unit that is followed may be yet to come.
+	if req.Query.Follow {
+		if err := r.checkUnits(ctx, targets); err != nil {
+			r.note("%v yet. %s", err, failure.Describe(err).Fix)
+		}
+	}
 	group, groupCtx := errgroup.WithContext(ctx)
 	if !req.Query.Follow {
 		group.SetLimit(journalsAtOnce)
 		// A node that cannot be read must not cancel the others.
 		groupCtx = ctx
 	}
-	for _, n := range targets {
-		group.Go(failure.Guarded(func() error { return r.read(groupCtx, n) }))
+	for _, from := range sources {
+		group.Go(failure.Guarded(func() error { return r.read(groupCtx, from) }))
 	}
 	err = group.Wait()
 	slices.SortStableFunc(r.held, func(a, b node.Entry) int { return a.Time.Compare(b.Time) })
@@ -71,7 +84,10 @@ func Read(ctx context.Context, c *existing.Cluster, req Request) error {
 			return err
 		}
 	}
-	return err
+	if err != nil || req.Query.Follow {
+		return err
+	}
+	return r.checkUnits(ctx, targets)
 }
 
 // reader reads several nodes concurrently, and serializes the calls to the request's callbacks.
@@ -83,12 +99,14 @@ type reader struct {
 
 	mu   sync.Mutex
 	held []node.Entry
+	// seen holds the units of which a line was read.
+	seen map[string]bool
 }
 
 func (r *reader) emit(entry node.Entry) error {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if r.merge {
+	if r.seen[entry.Unit] = true; r.merge {
 		r.held = append(r.held, entry)
 		return nil
 	}
@@ -101,13 +119,16 @@ func (r *reader) note(format string, args ...any) {
 	r.req.Note(fmt.Sprintf(format, args...))
 }
 
-func (r *reader) read(ctx context.Context, n inventory.Node) error {
+func (r *reader) read(ctx context.Context, from source) error {
+	n := from.node
 	client, err := r.cluster.Clients.Reachable(n)
 	switch {
 	case err != nil:
 		return err
 	case r.req.Audit:
-		return r.audit(ctx, n, client)
+		return r.audit(ctx, from, client)
+	case from.pod != "":
+		return r.staticPod(ctx, from, client)
 	case r.req.Console && n.BareMetal():
 		return r.skipConsole(n)
 	case r.req.Console:
@@ -123,9 +144,9 @@ func (r *reader) read(ctx context.Context, n inventory.Node) error {
 		}
 	}
 	if r.req.Query.Follow {
-		return r.follow(ctx, n, client, client.Journal.Follow)
+		return r.follow(ctx, from, client, client.Journal.Follow)
 	}
-	return client.Journal.Read(ctx, r.req.Query, r.emit)
+	return client.Journal.Read(ctx, from.query, r.emit)
 }
 
 // skipConsole is for a node that has no console. That is an error if the user named it, or if no node has one.
@@ -138,8 +159,8 @@ func (r *reader) skipConsole(n inventory.Node) error {
 }
 
 // follow keeps reading. After a lost connection it resumes from the last entry's cursor, so that no line is lost or repeated.
-func (r *reader) follow(ctx context.Context, n inventory.Node, client *node.Client, read func(context.Context, *node.Query, func(node.Entry) error) error) error {
-	query := r.req.Query
+func (r *reader) follow(ctx context.Context, from source, client *node.Client, read readFunc) error {
+	n, query := from.node, from.query
 	for {
 		err := read(ctx, &query, r.emit)
 		if ctx.Err() != nil || err != nil && !failure.Is(err, failure.Transient) {
@@ -188,6 +209,20 @@ func (r *reader) console(ctx context.Context, n inventory.Node) error {
 	return nil
 }
 
+func (r *reader) staticPod(ctx context.Context, from source, client *node.Client) error {
+	isEmpty := true
+	err := r.file(ctx, from, client, func(ctx context.Context, query *node.Query, each func(node.Entry) error) error {
+		return client.Journal.StaticPod(ctx, from.pod, query, func(entry node.Entry) error {
+			isEmpty = false
+			return each(entry)
+		})
+	})
+	if err == nil && isEmpty && from.query.Since == "" && from.query.Lines != 0 {
+		r.note("%s has no log of %s, so that pod has not started or has been removed. See `kcl logs %[1]s -u kubelet`.", from.node.Name, from.pod)
+	}
+	return err
+}
+
 // audited narrows all nodes to the control plane, and refuses a named node that has no audit log.
 func audited(targets []inventory.Node, named bool) ([]inventory.Node, error) {
 	if targets[0].Cluster.Swarm() {
@@ -209,18 +244,25 @@ func audited(targets []inventory.Node, named bool) ([]inventory.Node, error) {
 	return targets, nil
 }
 
-func (r *reader) audit(ctx context.Context, n inventory.Node, client *node.Client) error {
+func (r *reader) audit(ctx context.Context, from source, client *node.Client) error {
+	n := from.node
 	file, _ := kubeadm.AuditLogPath(n.Cluster) // audited has checked it.
 	if has, err := client.Files.Has(ctx, file); err != nil {
 		return err
 	} else if !has {
 		return failure.New(failure.Failed, "%s has no %s, which its API server creates when it starts", n.Name, file).WithFix("See `kcl status`.")
 	}
-	read := func(ctx context.Context, query *node.Query, each func(node.Entry) error) error {
+	return r.file(ctx, from, client, func(ctx context.Context, query *node.Query, each func(node.Entry) error) error {
 		return client.Journal.Audit(ctx, file, query, each)
+	})
+}
+
+type readFunc func(context.Context, *node.Query, func(node.Entry) error) error
+
+// file reads a log that is not in the journal.
+func (r *reader) file(ctx context.Context, from source, client *node.Client, read readFunc) error {
+	if from.query.Follow {
+		return r.follow(ctx, from, client, read)
 	}
-	if r.req.Query.Follow {
-		return r.follow(ctx, n, client, read)
-	}
-	return read(ctx, new(r.req.Query), r.emit)
+	return read(ctx, &from.query, r.emit)
 }

@@ -110,7 +110,7 @@ func (d *Downloads) addKubeadmImages(ctx context.Context, cluster *spec.Cluster,
 		return d.addImages(cluster)
 	}
 	if components.CoreDNS.Version == "" || components.Pause.Version == "" {
-		d.warn("The list is incomplete: only the kubeadm of Kubernetes %s knows its CoreDNS and pause images, and it could not be asked (%v). "+
+		d.warn("The list is incomplete: only the kubeadm of Kubernetes %s knows its CoreDNS and pause images, and it could not be queried (%v). "+
 			"Pass --kubeadm with that binary, or set components.coredns.version and components.pause.version to the tags that its `kubeadm config images list` prints.",
 			cluster.Version, err)
 	}
@@ -159,7 +159,7 @@ func (d *Downloads) addComponent(c install.Component, base string) {
 	case file.Path == "":
 		d.warn("Nodes get %s from its own url, not from mirrors.files, so `kcl mirror fetch` leaves it out. To have it mirrored, write the url as MIRROR/HOST/PATH.", c.Name)
 	case file.URL == "":
-		d.warn("kcl knows no publisher of %s, so `kcl mirror fetch` saves it only with --from-files.", file.Path)
+		d.warn("kcl knows no download source for %s, so `kcl mirror fetch` saves it only with --from-files.", file.Path)
 	}
 	if c.SHA256 != "" && slices.ContainsFunc(d.Files, func(f mirror.File) bool { return f.Component == c.Name && f.Path != file.Path }) {
 		d.warn("components.%s.sha256 can match only one of the builds that are listed.", c.Name)

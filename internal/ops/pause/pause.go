@@ -33,17 +33,17 @@ func Pause(ctx context.Context, c *existing.Cluster) error {
 		case err != nil:
 			return unreachable(err)
 		case status.PausedBy == "":
-			return failure.New(failure.Failed, "someone has resumed the agent meanwhile").WithFix("Agree with your colleagues, and run the same command again.")
+			return failure.New(failure.Failed, "someone has resumed the agent meanwhile").WithFix("Coordinate with your colleagues, and run the same command again.")
 		case !status.Leading || status.HeldBy == status.PausedBy:
 			return nil
 		case time.Now().After(deadline):
-			return failure.New(failure.Failed, "the agent will begin nothing new, but is still %s", status).WithFix("Run the same command again to wait longer.")
+			return failure.New(failure.Failed, "the agent will start no new operation, but is still %s", status).WithFix("Run the same command again to wait longer.")
 		case status.Activity != told && status.Activity != "":
 			told = status.Activity
 			c.Env.Notef("Waiting for the agent, which is %s.", told)
 		}
 		if err := backoff.Sleep(ctx, time.Second); err != nil {
-			return fmt.Errorf("the agent will begin nothing new; wait for it to be idle: %w", err)
+			return fmt.Errorf("the agent will start no new operation; wait for it to be idle: %w", err)
 		}
 	}
 }
@@ -62,7 +62,7 @@ func Resume(ctx context.Context, c *existing.Cluster) error {
 
 func connect(c *existing.Cluster) (*kubeapi.Client, error) {
 	if record := c.Store.Cluster(); !record.Spec.HasAgent() {
-		return nil, failure.Refuse("It gets one when its file has `autoRepair: true`, or a pool with `autoscale`.", "cluster %s has no agent", record.Name)
+		return nil, failure.Refuse("A cluster gets an agent when its cluster file has `autoRepair: true`, or a pool with `autoscale`.", "cluster %s has no agent", record.Name)
 	}
 	if !c.Clients.HasAPI() {
 		return nil, c.Clients.NotCreatedYet("agent")
@@ -71,5 +71,5 @@ func connect(c *existing.Cluster) (*kubeapi.Client, error) {
 }
 
 func unreachable(err error) error {
-	return failure.New(failure.Failed, "could not tell the agent: %w", err).WithFix("See `kcl status`. An agent does nothing while the Kubernetes API is down.")
+	return failure.New(failure.Failed, "could not notify the agent: %w", err).WithFix("See `kcl status`. An agent does nothing while the Kubernetes API is down.")
 }

@@ -38,7 +38,7 @@ func (s switchboard) server(name string, decide func(resource.ServerStatus) (eng
 
 // marked checks whether a server is marked as stopped on purpose. One that is neither active nor shut off cannot be changed.
 func (s switchboard) marked(name string, stopped bool) engine.Check {
-	summary := map[bool]string{true: "mark the server as stopped on purpose", false: "remove the server's mark"}[stopped]
+	summary := map[bool]string{true: "mark the server as intentionally stopped", false: "remove the server's stopped marker"}[stopped]
 	return s.server(name, func(server resource.ServerStatus) (engine.Verdict, error) {
 		if server.Stopped == stopped || server.Status != "ACTIVE" && server.Status != "SHUTOFF" {
 			return engine.Done(""), nil
@@ -79,7 +79,7 @@ func (s switchboard) on(name string) engine.Check {
 // undone is the error for a request that Nova accepted and did not carry out, as when no host has room for a shelved server.
 func undone(summary string, server resource.ServerStatus) error {
 	return failure.New(failure.Failed, "Nova accepted the request to %s, and has left it %s", summary, server.Status).
-		WithFix("`openstack server event list %s` shows the failed action. Run the same command again when its cause is gone.", server.ID)
+		WithFix("`openstack server event list %s` shows the failed action. Run the same command again after you fix the cause.", server.ID)
 }
 
 // steps returns a step for each of the named nodes.

@@ -139,7 +139,7 @@ func startServers(ctx context.Context, env session.Env, dryRun bool, lack error,
 			step.Phase = plan.Start
 			f.Op.Graph.Add(step)
 		}
-		f.Op.Plan.AddChanges(plan.Change{Sign: plan.Alters, Subject: "servers", Text: "start those that are off, since this machine lacks the cluster's latest state"})
+		f.Op.Plan.AddChanges(plan.Change{Sign: plan.Alters, Subject: "servers", Text: "start the servers that are off, because this machine lacks the cluster's latest state"})
 		f.Op.Finish = func(context.Context) error {
 			return failure.New(failure.Failed, "the servers of cluster %s are on, but this machine lacks the state with which to verify it", f.Owner.Name).
 				WithFix("When they have booted, run "+next+".", f.Owner.Name)

@@ -66,7 +66,7 @@ func describeStop(t *maintenance.Task, servers map[string]resource.ServerStatus,
 	text := "shut down, the workers first; every pod stops, and the disks are kept"
 	if shelve {
 		text = "shelve, the workers first; every pod stops, and the disks are kept"
-		t.Plan.Warn("Shelved servers free their cores and memory in the quota only on clouds that count quota from Placement. Starting them needs room on the hosts again.")
+		t.Plan.Warn("Shelved servers free their cores and memory in the quota only on clouds that count quota from Placement. Starting them needs free capacity on the hosts again.")
 	}
 	t.Plan.AddChanges(plan.Change{Sign: plan.Alters, Subject: inventory.Summarize(due), Text: text})
 }

@@ -114,7 +114,7 @@ func rebooted(store *state.Store, ssh *node.Client, name string) engine.Check {
 		old := store.Cluster().Nodes().Find(name).BootID
 		switch boot, err := ssh.BootID(ctx); {
 		case old != "" && (failure.Is(err, failure.Transient) || errors.As(err, new(*node.ExitError))), asked && boot == old:
-			return engine.Wait("the node to come back"), nil
+			return engine.Wait("the node to be available again"), nil
 		case err != nil:
 			return engine.Verdict{}, err
 		case old == "":

@@ -85,7 +85,7 @@ func (d *diagnosis) refuseIfLockedOut(found *observe.NodeHealth) error {
 	case d.task.Store.Cluster().Spec.Access.AllowedCIDRs != nil && d.maxDown == 0:
 		return failure.New(failure.Refused, "%s is down, or this machine is outside access.allowedCIDRs; nothing was changed", found.Nodes[0].Name).
 			WithEvidence([]string{found.GatewayErr.Error()}).
-			WithFix("`kcl apply` can let this machine in. If it is let in already, pass --max-down 1, which cuts the node's power.")
+			WithFix("`kcl apply` can allow access from this machine. If it already has access, pass --max-down 1, which hard-reboots the node.")
 	}
 	return nil
 }
@@ -95,8 +95,8 @@ func (d *diagnosis) isRepairable(ctx context.Context, n inventory.Node) (bool, e
 	t := d.task
 	switch fault := t.Health.Down[n.Name]; {
 	case !resource.IsOff(fault.ServerStatus) && !slices.Contains([]string{"", "ACTIVE", "ERROR", "REBOOT", "HARD_REBOOT"}, fault.ServerStatus):
-		return false, failure.New(failure.Refused, "the server of %s is %s, which someone has asked for; nothing was changed", n.Name, fault.ServerStatus).
-			WithFix("Undo that with `openstack server`, or give the node up with `kcl replace %s`.", n.Name)
+		return false, failure.New(failure.Refused, "the server of %s is %s, which someone has requested; nothing was changed", n.Name, fault.ServerStatus).
+			WithFix("Undo that with `openstack server`, or replace the node with `kcl replace %s`.", n.Name)
 	case fault.ServerStatus == "" && n.HoldsData() && isOnlyControlPlane(n):
 		return false, inventory.ServerLostError(n)
 	case fault.Unreachable:
@@ -110,7 +110,7 @@ func (d *diagnosis) isRepairable(ctx context.Context, n inventory.Node) (bool, e
 	if full != nil && isOnlyControlPlane(n) {
 		return false, failure.New(failure.Refused, "%w, which no restart fixes; nothing was changed", full)
 	} else if full != nil {
-		t.Plan.Warn(fmt.Sprintf("%s is left as it is, as %v. %s", n.Name, full, failure.Describe(full).Fix))
+		t.Plan.Warn(fmt.Sprintf("%s is left unchanged, because %v. %s", n.Name, full, failure.Describe(full).Fix))
 		t.Plan.Down = append(t.Plan.Down, n.Name)
 	}
 	return full == nil, nil
@@ -126,9 +126,9 @@ func DefaultMaxDown(nodes int) int { return max(nodes/3, 1) }
 func (d *diagnosis) refuseMany(down []inventory.Node) error {
 	all := len(d.task.Nodes())
 	if limit := cmp.Or(d.maxDown, DefaultMaxDown(all)); len(down) > limit {
-		return failure.New(failure.Refused, "%d of %d nodes are down at once (%s), which points to a cause that they share; none was rebooted or replaced",
+		return failure.New(failure.Refused, "%d of %d nodes are down at once (%s), which points to a common cause; none was rebooted or replaced",
 			len(down), all, strings.Join(inventory.Names(down), ", ")).
-			WithFix("Look for it with `kcl doctor`. If they are to be repaired all the same, pass --max-down %d.", len(down))
+			WithFix("Look for the cause with `kcl doctor`. To repair the nodes anyway, pass --max-down %d.", len(down))
 	}
 	return nil
 }
@@ -171,7 +171,7 @@ func (d *diagnosis) hasQuorum(ctx context.Context) (engine.Verdict, error) {
 	if down := inventory.Where(voters, health.IsDown); 2*len(down) >= len(voters) {
 		return engine.Verdict{}, failure.New(failure.Failed, "%d of %d control-plane nodes stay down (%s: %s), so none can be replaced without losing data",
 			len(down), len(voters), down[0].Name, health.Down[down[0].Name].Reason).
-			WithFix("See `kcl doctor` and `kcl logs %s`. If they are lost for good, run `kcl restore --snapshot latest`.", down[0].Name)
+			WithFix("See `kcl doctor` and `kcl logs %s`. If they are permanently lost, run `kcl restore --snapshot latest`.", down[0].Name)
 	}
 	return engine.Done(""), nil
 }

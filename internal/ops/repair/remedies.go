@@ -32,10 +32,10 @@ func describe(n inventory.Node, fault rollout.NodeFault, networkIsIntact bool) p
 	}
 	last, replaced := "replace it, with its disk", true
 	if isOnlyControlPlane(n) {
-		last, replaced = "stop, as it has the only copy of the data", false
+		last, replaced = "stop, because it has the only copy of the data", false
 	}
 	return plan.Change{
-		Sign: plan.Alters, Subject: n.Name, Text: fault.Reason + ": " + strings.Join(append(steps, last), "; failing that, "),
+		Sign: plan.Alters, Subject: n.Name, Text: fault.Reason + ": " + strings.Join(append(steps, last), "; if that fails, "),
 		Destructive: replaced, Requested: replaced, LastResort: replaced,
 	}
 }
@@ -81,7 +81,7 @@ func (r *repair) try(id, title string, nodes []inventory.Node, how attempt) {
 			}
 		}
 		if len(awaited) > 0 {
-			g.Add(engine.Step{ID: "wait", Title: "The nodes come back", Timeout: how.wait + engine.DefaultTimeout, Check: r.cameBack(awaited, how)}).After(treated...)
+			g.Add(engine.Step{ID: "wait", Title: "The nodes recover", Timeout: how.wait + engine.DefaultTimeout, Check: r.cameBack(awaited, how)}).After(treated...)
 		}
 		return g, nil
 	})

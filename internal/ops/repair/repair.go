@@ -57,7 +57,7 @@ func Plan(ctx context.Context, env session.Env, target operation.Target, opts Op
 	target.AllowStopped = opts.OnlyPool == ""
 	return maintenance.Begin(ctx, env, plan.Repair, target, opts.Options, func(t *maintenance.Task) error {
 		if t.Operation.Stopped {
-			t.Plan.Warn("The cluster was stopped with `kcl stop`, so repair leaves it alone. `kcl start` starts it.")
+			t.Plan.Warn("The cluster was stopped with `kcl stop`, so repair does not change it. `kcl start` starts it.")
 			return nil
 		}
 		found, err := t.AdoptStoredFile(ctx, preflight.Request{KeepsAddons: true})
@@ -111,9 +111,9 @@ func (r *repair) addSteps(ctx context.Context, suspects []inventory.Node, wait t
 		}
 	}
 	t.Steps.Phase = plan.Repair
-	r.try("start", "Start what is off", suspects, attempt{remedy: r.start, wait: wait, awaitsUntreated: !r.diagnosis.networkIsIntact})
+	r.try("start", "Start stopped servers", suspects, attempt{remedy: r.start, wait: wait, awaitsUntreated: !r.diagnosis.networkIsIntact})
 	r.try("services", "Restart services", suspects, attempt{remedy: r.restartServices, wait: min(wait, restartWait), mayFail: true})
-	t.Steps.Step("count", "Few nodes are down", r.diagnosis.fewAreDown)
+	t.Steps.Step("count", "Not too many nodes are down", r.diagnosis.fewAreDown)
 	for _, n := range suspects {
 		r.try("reboot/"+n.Name, "Reboot "+n.Name, []inventory.Node{n}, attempt{remedy: r.reboot, wait: wait, isLast: true})
 	}
@@ -121,7 +121,7 @@ func (r *repair) addSteps(ctx context.Context, suspects []inventory.Node, wait t
 	t.Steps.Step("quorum", "The control plane has a quorum", r.diagnosis.hasQuorum)
 	// The control plane comes first and together, since all its dead members must leave etcd before a new one can join.
 	for i, round := range slices.AppendSeq([][]inventory.Node{controlPlane}, slices.Chunk(workers, 1)) {
-		t.Steps.Stage(fmt.Sprintf("round-%d", i+1), "Replace what stays down", func(ctx context.Context) (*engine.Graph, error) { return r.replace(ctx, round) })
+		t.Steps.Stage(fmt.Sprintf("round-%d", i+1), "Replace nodes that stay down", func(ctx context.Context) (*engine.Graph, error) { return r.replace(ctx, round) })
 	}
 	if len(controlPlane) > 0 {
 		reconcile.ReclaimEtcdSpace(t)
@@ -193,7 +193,7 @@ func (r *repair) isBeyondRepair(n inventory.Node) bool {
 func (r *repair) noneIsDown(context.Context) (engine.Verdict, error) {
 	t := r.task
 	if down := inventory.Where(inventory.Nodes(t.Store), t.Health.IsDown); len(down) > 0 && !t.Planning {
-		return engine.Verdict{}, failure.New(failure.Failed, "%s is still down, as %s", down[0].Name, t.Health.Down[down[0].Name].Reason).
+		return engine.Verdict{}, failure.New(failure.Failed, "%s is still down, because %s", down[0].Name, t.Health.Down[down[0].Name].Reason).
 			WithFix("See `kcl doctor`. Then run `kcl repair` again, or `kcl replace %s`.", down[0].Name)
 	}
 	return engine.Done(""), nil
@@ -204,6 +204,6 @@ func (r *repair) warnOfUnfinishedWork() {
 	after := r.task.Store.Cluster()
 	after.Inventory = rollout.NewPlan(after.Nodes(), r.reconciler.Desired()).Inventory
 	if work := rollout.UnfinishedWork(after); work != "" {
-		r.task.Plan.Warn(fmt.Sprintf("Repair leaves this alone: %s. %s", work, rollout.UnfinishedAdvice(after)))
+		r.task.Plan.Warn(fmt.Sprintf("Repair does not fix this: %s. %s", work, rollout.UnfinishedAdvice(after)))
 	}
 }

@@ -17,7 +17,7 @@ func notReady() rollout.NodeFault {
 }
 
 func TestRepairPlansTheLeastHarmFirst(t *testing.T) {
-	const want = "it is not Ready: fix the network and wait; failing that, restart its services; failing that, reboot it; failing that, replace it, with its disk"
+	const want = "it is not Ready: fix the network and wait; if that fails, restart its services; if that fails, reboot it; if that fails, replace it, with its disk"
 	if got := describe(worker("node-1"), notReady(), false); got.Text != want || !got.LastResort {
 		t.Errorf("%+v", got)
 	}

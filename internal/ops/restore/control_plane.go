@@ -49,7 +49,7 @@ func surveyControlPlane(ctx context.Context, t *maintenance.Task, newBuild bool)
 			toCreate = append(toCreate, n)
 		case server.Status == "ERROR":
 			return nil, failure.New(failure.Refused, "server %s is in ERROR, and its disk may hold etcd's newest data", n.Server).
-				WithFix("Try `openstack server reboot --hard %s`. If it is beyond help, delete it. Then run the same command again.", server.ID)
+				WithFix("Try `openstack server reboot --hard %s`. If it cannot be recovered, delete it. Then run the same command again.", server.ID)
 		}
 	}
 	if !newBuild {
@@ -75,7 +75,7 @@ func abandonJoining(t *maintenance.Task) error {
 	if len(joining) == 0 {
 		return nil
 	}
-	t.Plan.Warn(inventory.Summarize(joining) + " had not finished joining, and is left out. `kcl repair` afterwards makes another in its place.")
+	t.Plan.Warn(inventory.Summarize(joining) + " had not finished joining, and is left out. `kcl repair` afterwards creates a replacement.")
 	return t.Store.UpdateInventory(func(nodeList *state.Inventory) {
 		for _, n := range joining {
 			member := nodeList.Find(n.Name)
@@ -152,13 +152,13 @@ func (c *controlPlane) addServers(b converge.Builder) {
 		}
 	}
 	// Volumes and servers wait for this in place of the credential, which a restore does not need.
-	cleared := b.Graph.Add(engine.Step{ID: "old-volumes", Title: "No old disk is in the way", Check: engine.Nothing}).After(aside...)
+	cleared := b.Graph.Add(engine.Step{ID: "old-volumes", Title: "No old disk blocks the restore", Check: engine.Nothing}).After(aside...)
 	network := b.Infra.Network()
 	servers := b.Infra.Servers(network, cleared)
 	contacts := b.Contact(servers, network.FloatingIP)
 	for i, n := range b.Nodes {
 		servers[i].Fix += " If the cloud no longer has its image or flavor, pass --image or --flavor."
-		contacts[i].Fix += fmt.Sprintf(" If the server is beyond help, run `openstack server delete %s`, and then the same command again.", n.Server)
+		contacts[i].Fix += fmt.Sprintf(" If the server cannot be recovered, run `openstack server delete %s`, and then the same command again.", n.Server)
 	}
 	b.Prepare(contacts, network.Addressed)
 }

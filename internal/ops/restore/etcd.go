@@ -98,7 +98,7 @@ func reconcileNodes(b converge.Builder, optional *optionalNodes, networked []*en
 		members = append(members, part)
 	}
 	nodes := b.Clients.Kubernetes.Builder(b.Graph, members)
-	pruned := b.Graph.Add(engine.Step{ID: "former-nodes", Title: "No Node of a server that is gone", Check: nodes.API.Check(func(ctx context.Context, api *kubeapi.Client) (engine.Verdict, error) {
+	pruned := b.Graph.Add(engine.Step{ID: "former-nodes", Title: "No Node object of a deleted server", Check: nodes.API.Check(func(ctx context.Context, api *kubeapi.Client) (engine.Verdict, error) {
 		return api.NodesPruned(ctx, func(server string) bool { return isFormerServer(b.Store.Cluster(), server) })
 	})}).After(nodes.BuildControlPlane()...)
 	for i, n := range b.Nodes {

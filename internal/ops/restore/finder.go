@@ -60,7 +60,7 @@ func (f *finder) beforeLock(ctx context.Context, env session.Env, name string, o
 	}
 	if opts.File == "" && opts.Snapshot == "" {
 		if record.Restore.Token == "" || opts.Again {
-			err = failure.New(failure.BadInput, "no snapshot is named").WithFix("Pass --snapshot latest, --snapshot with a name from `kcl snapshots`, or a file that `kcl backup` wrote.")
+			err = failure.New(failure.BadInput, "no snapshot was specified").WithFix("Pass --snapshot latest, --snapshot with a name from `kcl snapshots`, or a file that `kcl backup` wrote.")
 		}
 		return record.ID, err
 	}

@@ -44,11 +44,11 @@ func (h history) isNew(ctx context.Context, s *source) (bool, error) {
 	switch {
 	case overwritten && !h.again && h.gone < h.members:
 		return false, failure.New(failure.Refused, "%s has been overwritten since it was restored, and now holds a snapshot of %s", h.last.Source, snapshots.FormatTime(s.Taken)).
-			WithFix("`kcl restore` alone finishes that restore. To go back to this snapshot, pass --again.")
+			WithFix("`kcl restore` alone finishes that restore. To roll back to this snapshot, pass --again.")
 	case differs, s != nil && stoppedNothing:
 		return true, nil
 	case s == nil && (stoppedNothing || h.last.Stage == state.Replacing && h.gone > 0):
-		return false, failure.New(failure.BadInput, "not every node has the snapshot yet, and none is named").WithFix("Name it again. It was %s.", h.last.Source)
+		return false, failure.New(failure.BadInput, "not every node has the snapshot yet, and no snapshot was specified").WithFix("Specify the snapshot again. It was %s.", h.last.Source)
 	case h.last.Stage == state.Replacing:
 		return false, nil
 	}
@@ -63,10 +63,10 @@ func (h history) startsOver(ctx context.Context, s *source) (bool, error) {
 		return true, nil
 	case damage != "":
 		return false, failure.New(failure.Refused, "%s was restored at %s, and %s", h.last.Source, snapshots.FormatTime(h.last.Began), damage).
-			WithFix("While etcd has a quorum, `kcl repair` loses nothing. To restore once more, pass --again with the snapshot's name or with --snapshot latest.")
+			WithFix("While etcd has a quorum, `kcl repair` loses no data. To restore once more, pass --again with the snapshot's name or with --snapshot latest.")
 	case h.lookup == latestSnapshot && finished && h.now.Sub(h.last.Began) > repeatWindow:
 		return false, failure.New(failure.Refused, "the latest snapshot was restored before, at %s; nothing was changed", snapshots.FormatTime(h.last.Began)).
-			WithFix("To take the cluster back to the snapshot that is the latest now, pass --again.")
+			WithFix("To roll the cluster back to the snapshot that is the latest now, pass --again.")
 	}
 	return false, ctx.Err()
 }

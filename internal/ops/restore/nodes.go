@@ -119,7 +119,7 @@ func isFormerServer(record state.Cluster, server string) bool {
 
 // reconcileFlannel returns the steps after which flanneld runs on every node, each with the subnet that its pods are in.
 func reconcileFlannel(b converge.Builder, optional *optionalNodes, roles *engine.Step) (networked []*engine.Step) {
-	users := b.Etcd().Step("etcd-users", "No user of a node that is gone", b.Clients.Etcd.Check(func(ctx context.Context, client *etcd.Client) (engine.Verdict, error) {
+	users := b.Etcd().Step("etcd-users", "No etcd user of a deleted node", b.Clients.Etcd.Check(func(ctx context.Context, client *etcd.Client) (engine.Verdict, error) {
 		return client.NoUsers(ctx, func(server string) bool { return isFormerServer(b.Store.Cluster(), server) })
 	})).After(roles)
 	leases := engine.Output(b.Etcd().Step("flannel-leases", "flannel's leases", nil).After(users, b.Flannel().Seed().After(roles)), func(ctx context.Context) (map[netip.Addr]bool, engine.Verdict, error) {
@@ -142,7 +142,7 @@ func reconcileFlannel(b converge.Builder, optional *optionalNodes, roles *engine
 	for _, n := range b.Nodes {
 		var keepsSubnet func() map[netip.Addr]bool
 		check := running(n)
-		step := optional.step(b, n, "subnet", "Subnet taken back", func(ctx context.Context) (engine.Verdict, error) {
+		step := optional.step(b, n, "subnet", "Subnet reclaimed", func(ctx context.Context) (engine.Verdict, error) {
 			if !keepsSubnet()[n.Record().Address] {
 				return engine.Done("it has none of its own"), nil
 			}

@@ -133,11 +133,11 @@ func (r restoration) begin(ctx context.Context) error {
 	}
 	if !f.postponed {
 		if _, hasQuorum := r.controlPlane.etcdClusterID(ctx); hasQuorum {
-			t.Plan.Warn("etcd has a quorum now. A restore takes back all that was written since " + snapshots.FormatTime(f.source.Taken) + ". To replace a lost node, `kcl repair` is enough.")
+			t.Plan.Warn("etcd has a quorum now. A restore discards everything that was written since " + snapshots.FormatTime(f.source.Taken) + ". To replace a lost node, `kcl repair` is enough.")
 		}
 		t.Plan.Warn(f.source.versionWarnings(record.Spec)...)
 		if len(f.source.keys.Names) > 0 && kubeadm.HasOwnEncryption(record.Spec) {
-			t.Plan.Warn("The snapshot has Secrets that kcl's keys have encrypted. Your own " + kubeadm.EncryptionFlag + " must have those keys too: they are in the state's cluster.json.")
+			t.Plan.Warn("The snapshot has Secrets that are encrypted with kcl's keys. Your own " + kubeadm.EncryptionFlag + " must have those keys too: they are in the state's cluster.json.")
 		}
 		f.source.recordIn(&next)
 	}
@@ -165,10 +165,10 @@ func (r restoration) describe(ctx context.Context) error {
 	p.AddFact("Snapshot", fmt.Sprintf("%s, taken at %s (%s ago)", restore.Source, snapshots.FormatTime(restore.Taken), snapshots.FormatAge(r.task.Operation.Env.Time().Sub(restore.Taken))))
 	switch restore.Stage {
 	case state.Restored:
-		p.Warn("This snapshot was restored at " + snapshots.FormatTime(restore.Began) + ", and etcd's data is left as it is. To restore once more, pass --again.")
+		p.Warn("This snapshot was restored at " + snapshots.FormatTime(restore.Began) + ", and etcd's data is left unchanged. To restore once more, pass --again.")
 		return nil
 	case state.Starting, state.Settling:
-		p.AddChanges(plan.Change{Sign: plan.Alters, Subject: "the restore of " + snapshots.FormatTime(restore.Began), Text: "is finished; etcd's data is left as it is"})
+		p.AddChanges(plan.Change{Sign: plan.Alters, Subject: "the restore of " + snapshots.FormatTime(restore.Began), Text: "is finished; etcd's data is left unchanged"})
 	case state.Preparing, state.Replacing:
 		p.AddChanges(r.controlPlane.changes()...)
 	}
@@ -185,10 +185,10 @@ func (r restoration) newerResources(ctx context.Context) (changes []plan.Change,
 	newer, err := project.CreatedSince(ctx, resource.OwnerOf(record), scope, record.Restore.Taken)
 	if err != nil {
 		// A service that is down must not block a restore.
-		problems = []string{"Not all that is newer than the snapshot could be listed: " + err.Error()}
+		problems = []string{"Some resources that are newer than the snapshot could not be listed: " + err.Error()}
 	}
 	fates := map[string]string{
-		resource.KindServer:       "stays, and registers again; its pods end",
+		resource.KindServer:       "stays, and registers again; its pods are terminated",
 		resource.KindDataVolume:   "stays in Cinder, with no PersistentVolume",
 		resource.KindLoadBalancer: "stays in Octavia, with no Service or Ingress",
 	}
@@ -199,7 +199,7 @@ func (r restoration) newerResources(ctx context.Context) (changes []plan.Change,
 		}
 		fate := fates[made.Kind]
 		if made.Kind == resource.KindServer && isFormerServer(record, made.Name) {
-			fate = "is not in the state, so it is cut off"
+			fate = "is not in the state, so it is disconnected from the cluster"
 		}
 		changes = append(changes, plan.Change{Sign: plan.Alters, Subject: made.String(), Text: fmt.Sprintf("is newer than the snapshot, and %s (ID %s)", fate, made.ID)})
 	}
@@ -220,7 +220,7 @@ func (r restoration) addSteps() {
 		if r.finder.postponed {
 			s.Step("fetch", "The snapshot", r.fetched).Timeout = snapshots.Timeout
 		}
-		s.On("prepare", "Members made from the snapshot", inventory.Node.IsActiveControlPlane, func(b converge.Builder) { prepareMembers(b, r.finder.source) })
+		s.On("prepare", "etcd members restored from the snapshot", inventory.Node.IsActiveControlPlane, func(b converge.Builder) { prepareMembers(b, r.finder.source) })
 	}
 	s.Step("workers", "Workers", workers.probe).Timeout = converge.DownloadTimeout
 	if replaces {
@@ -236,7 +236,7 @@ func (r restoration) addSteps() {
 	s.Settle()
 	s.Phase = operation.PhaseSettle
 	r.republish()
-	r.advance(state.Restored, "The restore is over")
+	r.advance(state.Restored, "The restore is complete")
 	// This comes last, so that a webhook that rejects the rewrite of a Secret cannot block the restore itself.
 	if record := t.Store.Cluster(); encryption.IsDue(record) || encryption.HasKeysInUse(record) && stage != state.Restored {
 		if slices.ContainsFunc(t.Cluster.Clients.ControlPlane(), func(n inventory.Node) bool { return n.Member.Stage != "" }) {
@@ -293,7 +293,7 @@ func (r restoration) republish() {
 // advance adds the step that records the restore's next stage.
 func (r restoration) advance(to state.RestoreStage, title string) {
 	due := func(c state.Cluster) bool { return c.Restore.Stage != to }
-	r.task.Steps.Step("stage/"+string(to), title, maintenance.EditState(r.task.Store, "note that the restore is at the stage "+string(to), due, func(c *state.Cluster) {
+	r.task.Steps.Step("stage/"+string(to), title, maintenance.EditState(r.task.Store, "record that the restore is at the stage "+string(to), due, func(c *state.Cluster) {
 		if c.Restore.Stage = to; to == state.Starting {
 			// The cluster must be verified again.
 			c.VerifiedServers = ""

@@ -130,7 +130,7 @@ func checkSource(c *existing.Cluster, s *source) error {
 	record := c.Store.Cluster()
 	if s.ClusterID != record.ID {
 		return failure.New(failure.Refused, "%s is a snapshot of cluster %s with the ID %s, and this cluster is %s with the ID %s", s.name, s.Cluster, s.ClusterID, record.Name, record.ID).
-			WithFix("Choose its cluster with -c. A snapshot works only with the keys and addresses of the cluster that it was taken of. Nothing was changed.")
+			WithFix("Choose its cluster with -c. A snapshot works only with the keys and addresses of the cluster that it was taken from. Nothing was changed.")
 	}
 	// While an upgrade is in progress, the newest node has written the newest data.
 	newest := slices.MaxFunc(c.Clients.ControlPlane(), func(a, b inventory.Node) int { return minorsApart(a.Cluster.Version, b.Cluster.Version) }).Cluster
@@ -138,13 +138,13 @@ func checkSource(c *existing.Cluster, s *source) error {
 }
 
 func checkVersions(s *source, runs *spec.Cluster) error {
-	const useAnother = "Use a snapshot that is of the cluster as it runs now. Nothing was changed."
+	const useAnother = "Use a snapshot of the cluster in its current configuration. Nothing was changed."
 	switch behind := minorsApart(runs.Version, s.Kubernetes); {
 	case behind < 0:
 		return failure.New(failure.Refused, "%s is of Kubernetes %s, and the state says that the control plane runs %s", s.name, s.Kubernetes, runs.Version).
-			WithFix("The state here is older than the snapshot. Get a newer one with `kcl import`. Nothing was changed.")
+			WithFix("The local state is older than the snapshot. Get a newer one with `kcl import`. Nothing was changed.")
 	case behind > 1:
-		return failure.New(failure.Refused, "%s is of Kubernetes %s, and %s is sure to read only the data of the minor version before it", s.name, s.Kubernetes, runs.Version).WithFix(useAnother)
+		return failure.New(failure.Refused, "%s is of Kubernetes %s, and %s is guaranteed to read only the data of the minor version before it", s.name, s.Kubernetes, runs.Version).WithFix(useAnother)
 	case minorsApart(runs.Components.Etcd.Version, s.Etcd) < 0:
 		return failure.New(failure.Refused, "%s is of etcd %s, which etcd %s cannot read", s.name, s.Etcd, runs.Components.Etcd.Version).WithFix(useAnother)
 	}

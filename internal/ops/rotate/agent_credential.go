@@ -16,19 +16,19 @@ func rotateAgentCredential(ctx context.Context, t *maintenance.Task, opts Option
 	if !file.HasAgent() {
 		return nil
 	}
-	change := plan.Change{Sign: plan.Alters, Subject: "agent", Text: "gets a new application credential, with the rights of " + t.Project.Cloud.User.Name}
+	change := plan.Change{Sign: plan.Alters, Subject: "agent", Text: "gets a new application credential, with the permissions of " + t.Project.Cloud.User.Name}
 	edit := func(c *state.Cluster) { credentials.RenewForAgent(c, opts.NoAccessRules) }
 	if entry := file.Agent.Credential; entry != "" {
 		supplied, err := credentials.SuppliedForAgent(ctx, entry)
 		if err != nil {
 			return err
 		}
-		change.Text, edit = "gets the credential that the entry "+entry+" has now; revoke the former one yourself", func(c *state.Cluster) { credential.GiveToAgent(c, supplied) }
+		change.Text, edit = "gets the credential that the entry "+entry+" has now; revoke the previous credential yourself", func(c *state.Cluster) { credential.GiveToAgent(c, supplied) }
 	} else if err := credentials.CheckCanGiveToAgent(); err != nil {
 		return err
 	}
 	if old := t.Store.Cluster().Agent.Credential; old.OwnerID != "" && old.OwnerID != t.Project.Cloud.User.ID {
-		t.Plan.Warn(fmt.Sprintf("The agent's former credential works until %s deletes it, with `openstack application credential delete %s`, or loses their roles.", old.OwnerName, old.ID))
+		t.Plan.Warn(fmt.Sprintf("The agent's previous credential works until %s deletes it, with `openstack application credential delete %s`, or loses their roles.", old.OwnerName, old.ID))
 	}
 	t.Plan.AddChanges(change)
 	t.Steps.Then(credentials.AgentStep(t.Store))

@@ -119,8 +119,8 @@ func (r caRotation) describe() {
 		}
 	}
 	if record.Rotation.CA.Stage == 0 && r.task.Operation.Env.Time().Sub(record.Rotation.SSH.Finished) > 24*time.Hour {
-		p.Warn("Whoever has an export or a copy of the state can log in to the nodes and read the new keys. To lock such a person out, " +
-			"first take their key out of access.sshKeys and run `kcl rotate ssh`.")
+		p.Warn("Anyone who has an export or a copy of the state can log in to the nodes and read the new keys. To lock such a person out, " +
+			"first remove their key from access.sshKeys and run `kcl rotate ssh`.")
 	}
 }
 

@@ -105,7 +105,7 @@ func (r certRotation) etcd() {
 
 func (r certRotation) kubernetes() {
 	r.alters("control plane", "new certificates and kubeconfigs; its pods restart on "+inventory.Summarize(r.controlPlane)+", one node at a time")
-	r.alters("kubelets", "a new certificate for each whose own has expired")
+	r.alters("kubelets", "a new certificate for each kubelet whose certificate has expired")
 	if nodeconfig.HasKubeletCertificate(r.controlPlane[0]) {
 		r.alters("kubelets", "a new serving certificate, which each loads without a restart")
 	}

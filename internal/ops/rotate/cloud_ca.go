@@ -56,7 +56,7 @@ func adoptCloudCA(ctx context.Context, t *maintenance.Task, opts Options) (ident
 		return identity, failure.New(failure.Refused, "the entry %s has no cacert, and the cluster has one", project.Binding.Entry).
 			WithFix("Set cacert in clouds.yaml. If the cloud has moved to a public CA, pass --remove.")
 	case ca != "" && opts.Remove:
-		return identity, failure.New(failure.BadInput, "the entry %s has a cacert", project.Binding.Entry).WithFix("Take it out of clouds.yaml, or leave out --remove.")
+		return identity, failure.New(failure.BadInput, "the entry %s has a cacert", project.Binding.Entry).WithFix("Remove cacert from clouds.yaml, or leave out --remove.")
 	}
 	if ca != record.CloudCA {
 		restarts := nodeconfig.RuntimeFor(record.Spec).RestartEffect

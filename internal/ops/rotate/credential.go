@@ -40,7 +40,7 @@ func Credential(ctx context.Context, env session.Env, target operation.Target, o
 		r := &credentialRotation{Task: t, mode: cmp.Or(opts.Mode, record.Choices.IdentityMode)}
 		switch none := record.Choices.IdentityMode == spec.IdentityNone; {
 		case none && r.mode != spec.IdentityNone:
-			return failure.New(failure.Refused, "cluster %s was made with no credential, and a rotation adds none", record.Name).WithFix("Leave out --mode.")
+			return failure.New(failure.Refused, "cluster %s was created with no credential, and a rotation adds none", record.Name).WithFix("Leave out --mode.")
 		case none && !record.Spec.HasAgent():
 			t.Plan.Warn("The cluster has no credential: its identity.mode is none.")
 			return nil
@@ -76,7 +76,7 @@ func Credential(ctx context.Context, env session.Env, target operation.Target, o
 			}
 			return graph, nil
 		})
-		t.Steps.Step("switch", "The cluster's credential", maintenance.EditState(r.Store, "make the new credential the cluster's", r.mustSwitch, r.switchCredential))
+		t.Steps.Step("switch", "The cluster's credential", maintenance.EditState(r.Store, "switch the cluster to the new credential", r.mustSwitch, r.switchCredential))
 		updateAddons(t, r.identity)
 		t.Steps.Step("revoke", "The old credential", r.Project.Credentials.RevokeOld(r.Store))
 		t.Steps.EndRotation("rotated", state.CredentialRound)
@@ -168,14 +168,14 @@ func (r *credentialRotation) describe(ctx context.Context) error {
 		r.Plan.Warn("Set identity.mode to " + r.mode + " in your cluster file too.")
 	}
 	if r.mode == spec.IdentitySupplied {
-		r.Plan.Warn("The credential is the entry " + after.Spec.Identity.Credential + " of clouds.yaml, as it is now. If it had another login before, revoke that yourself once this has ended.")
+		r.Plan.Warn("The credential is the entry " + after.Spec.Identity.Credential + " of clouds.yaml, as it is now. If it had another login before, revoke that yourself after the rotation has finished.")
 	} else if after.Choices.IdentityMode == spec.IdentitySupplied {
 		r.Plan.Warn("kcl does not revoke the supplied credential.")
 	}
 	if r.mustSwitch(after) {
 		text := "from the entry " + after.Spec.Identity.Credential
 		if r.mode != spec.IdentitySupplied {
-			text = "with the rights of " + r.Project.Cloud.User.Name
+			text = "with the permissions of " + r.Project.Cloud.User.Name
 		}
 		r.Plan.AddChanges(plan.Change{Sign: plan.Adds, Subject: strings.ReplaceAll(r.mode, "-", " "), Text: text})
 		if addonsAreInstalled(after) {

@@ -60,7 +60,7 @@ func isRetry(t *maintenance.Task, of state.RoundOf, opts Options, conditions ...
 	if opts.Again || round.ID != "" || t.Operation.Env.Time().Sub(round.Finished).Abs() >= retryWindow || slices.ContainsFunc(conditions, func(holds func() bool) bool { return !holds() }) {
 		return false
 	}
-	t.Plan.Warn(fmt.Sprintf("This was rotated at %s, and stays as it is. To rotate it once more, pass --again.", round.Finished.Local().Format(time.TimeOnly)))
+	t.Plan.Warn(fmt.Sprintf("This was rotated at %s, and is left unchanged. To rotate it once more, pass --again.", round.Finished.Local().Format(time.TimeOnly)))
 	return true
 }
 
@@ -159,7 +159,7 @@ func (r *nodeRotation) requireEveryNode(consequence string) {
 	// As a change, it shows in a plan and fails only in a run.
 	r.Steps.Step("every-node", "Every node", engine.Do("finish without every node", func(context.Context) error {
 		return failure.New(failure.Failed, "%d of %d were left out; %s", len(absent), len(r.clients.Nodes), consequence).WithEvidence(absent).
-			WithFix("Bring them back with `kcl repair`, then run the same command again, which does only what is left.")
+			WithFix("Repair those nodes with `kcl repair`, then run the same command again, which does only what is left.")
 	}))
 }
 

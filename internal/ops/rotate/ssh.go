@@ -29,9 +29,9 @@ func SSHKeys(ctx context.Context, env session.Env, target operation.Target, opts
 		if err != nil {
 			return err
 		}
-		r.alters("host keys", "a new one on "+inventory.Summarize(r.up))
-		r.alters("login key", "a new one; the old one is removed once every node has accepted it")
-		t.Plan.Warn("Exports and backups made before this hold the old keys. Whoever else has the cluster's state needs a new export, or `kcl recover`.")
+		r.alters("host keys", "a new key on "+inventory.Summarize(r.up))
+		r.alters("login key", "a new key; the old key is removed once every node has accepted it")
+		t.Plan.Warn("Exports and backups made before this hold the old keys. Anyone else who has the cluster's state needs a new export, or `kcl recover`.")
 		r.inParallel(r.up, "host-key", "Host key", func(n inventory.Node) engine.Check {
 			return r.clients.SSH(n.Name).Keys.HasNewHostKey(t.Store, n.Distro.SSHUnit, round)
 		})

@@ -62,8 +62,8 @@ func checkPicked(t *maintenance.Task, picked []string, pool string, count int) e
 		}
 	}
 	if spare := max(len(members)-count, 0); len(picked) > spare {
-		return failure.New(failure.BadInput, "--remove names %d of pool %s's nodes, and only %d of its %d are to go", len(picked), pool, spare, len(members)).
-			WithFix("Name fewer, or ask for a smaller pool. `kcl replace` replaces a node with a new one.")
+		return failure.New(failure.BadInput, "--remove names %d of pool %s's nodes, and only %d of its %d will be removed", len(picked), pool, spare, len(members)).
+			WithFix("Name fewer nodes, or ask for a smaller pool. `kcl replace` replaces a node with a new one.")
 	}
 	return nil
 }

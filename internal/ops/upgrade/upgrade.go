@@ -89,7 +89,7 @@ func upgradeTo(r reconcile.Reconciler, file *clusterfile.Resolved) *engine.Graph
 	// What was down when the plan was made has come back, and a rollback must now return to this version.
 	t.Health.Down, t.Saved = nil, t.Store.Cluster()
 	s.SafetySnapshot()
-	s.Step("save", "Save the new versions", engine.Do("save the versions that go with Kubernetes "+file.Version, func(context.Context) error {
+	s.Step("save", "Save the new versions", engine.Do("save the versions that belong to Kubernetes "+file.Version, func(context.Context) error {
 		return t.Store.Update(func(record *state.Cluster) {
 			record.Spec, record.Defaults = record.Spec.WithSoftwareOf(file.Cluster), file.Defaults
 			record.Inventory = record.Nodes().Clone()

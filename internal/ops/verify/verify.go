@@ -42,7 +42,7 @@ func Plan(ctx context.Context, env session.Env, target operation.Target, opts Op
 			t.Plan.AddChanges(plan.Change{Sign: plan.Adds, Subject: "volume", Text: "create a volume of 1 GB, write to it, and delete it"})
 		}
 		if opts.LoadBalancer {
-			t.Plan.AddChanges(plan.Change{Sign: plan.Adds, Subject: "load balancer", Text: "create one for the test pods, ask it from this machine, and delete it"})
+			t.Plan.AddChanges(plan.Change{Sign: plan.Adds, Subject: "load balancer", Text: "create one for the test pods, send it a request from this machine, and delete it"})
 		}
 		t.Steps.Verify(opts)
 		return nil

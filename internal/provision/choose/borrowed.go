@@ -27,7 +27,7 @@ func (c borrowedChooser) address(ctx context.Context, inv *resource.Inventory) e
 		return err
 	}
 	if len(found) == 0 {
-		c.report(field, failure.Refuse("Name one that `openstack floating ip list` shows, or remove the key.", "the project has no floating IP %s", wanted))
+		c.report(field, failure.Refuse("Specify a floating IP that `openstack floating ip list` shows, or remove the key.", "the project has no floating IP %s", wanted))
 		return nil
 	}
 	ip, free := found[0], found[0].PortID == ""
@@ -38,7 +38,7 @@ func (c borrowedChooser) address(ctx context.Context, inv *resource.Inventory) e
 	}
 	switch owner := inv.FloatingIPs.Label(ip).Owner; {
 	case owner.ID != "":
-		c.report(field, failure.Refuse("Name one that you have created, or remove the key.", "%s belongs to cluster %s, and is released with it", wanted, owner.Name))
+		c.report(field, failure.Refuse("Specify a floating IP that you have created, or remove the key.", "%s belongs to cluster %s, and is released with it", wanted, owner.Name))
 	case !free:
 		c.report(field, failure.Refuse("Free it with `openstack floating ip unset --port "+wanted.String()+"`, or name another.", "%s is in use on port %s", wanted, ip.PortID))
 	default:
@@ -84,7 +84,7 @@ func (c borrowedChooser) checkSupport(session *cloud.Session) {
 	if c.addressNetwork != "" && c.ExternalNetwork.ID == "" {
 		c.report("api.address", noFloatingIPs)
 	} else if c.addressNetwork != "" && c.addressNetwork != c.ExternalNetwork.ID {
-		c.report("api.address", failure.Refuse("Name one of that network.", "it is not from the cluster's external network %q", c.ExternalNetwork.Name))
+		c.report("api.address", failure.Refuse("Specify a floating IP from that network.", "it is not from the cluster's external network %q", c.ExternalNetwork.Name))
 	}
 	for _, pool := range c.file.Pools() {
 		for _, key := range []struct {

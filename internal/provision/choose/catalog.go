@@ -65,7 +65,7 @@ func readCatalog(ctx context.Context, inv *resource.Inventory, wantedImages ...s
 		resource.Into(&s.extensions, inv.Extensions.All), resource.Into(&s.zones, func(ctx context.Context) ([]string, error) { return readZones(ctx, inv.Session) }),
 	)
 	if err != nil {
-		return s, fmt.Errorf("ask the cloud what it offers: %w", err)
+		return s, fmt.Errorf("query the cloud's capabilities: %w", err)
 	}
 	return s, addUnlistedImages(ctx, inv.Session, &s, wantedImages)
 }

@@ -46,7 +46,7 @@ func readOctavia(ctx context.Context, inv *resource.Inventory, withQuota bool) (
 	case resource.IsWithheld(err):
 		b.unavailable = "Octavia refuses this login, which may lack the role load-balancer_member"
 	case err != nil:
-		b.outage = fmt.Errorf("ask Octavia what it offers: %w", err)
+		b.outage = fmt.Errorf("query Octavia's providers: %w", err)
 		b.unavailable = "Octavia does not answer"
 	case len(b.providers) == 0:
 		b.unavailable = "Octavia has no provider"
@@ -103,7 +103,7 @@ func (c endpointChooser) provider(b octaviaInfo) {
 	switch {
 	case c.owned.Has(resource.KindPort) && c.Endpoint == spec.EndpointOctavia && (!c.before.EndpointIsUnproven || wanted == ""):
 		if wanted != "" && wanted != c.BalancerProvider {
-			c.report(field, failure.Refuse("Put the value back.", "the API's load balancer is of the provider %s", c.BalancerProvider))
+			c.report(field, failure.Refuse("Restore the previous value.", "the API's load balancer is of the provider %s", c.BalancerProvider))
 		}
 	case !c.asksOctavia():
 		if c.BalancerProvider == "" {
@@ -130,12 +130,12 @@ func (c endpointChooser) endpoint(b octaviaInfo) error {
 	wanted := c.wantedEndpoint()
 	if c.endpointExists() {
 		if wanted != spec.EndpointAuto && wanted != "" && wanted != c.Endpoint {
-			c.report(field, failure.Refuse("Put the value back, or delete the cluster and create it again.", "the cluster was made with another endpoint"))
+			c.report(field, failure.Refuse("Restore the previous value, or delete the cluster and create it again.", "the cluster was created with another endpoint"))
 		}
 		return nil
 	}
 	if c.endpointIsUndecided() && b.outage != nil {
-		return fmt.Errorf("%w; to do without it, set api.endpoint to keepalived", b.outage)
+		return fmt.Errorf("%w; to work without Octavia, set api.endpoint to keepalived", b.outage)
 	}
 	noBalancer, noVRRP := c.NoBalancer, c.withoutVRRP()
 	if b.quota.Needed = 1; b.quota.Short() {

@@ -152,9 +152,9 @@ func (c machineChooser) flavor(pool spec.Pool, image state.Image) {
 		c.report(field, failure.Refuse("Set controlPlane.flavor to a larger one.", "flavor %q has %d vCPU and %d MB, and a control-plane node needs %d and %d",
 			flavor.Name, flavor.VCPUs, flavor.RAM, controlPlaneCPUs, controlPlaneRAM))
 	case flavor.RAM < image.MinRAM:
-		c.report(field, failure.Refuse("Use a larger one.", "flavor %q has %d MB, and image %q needs %d", flavor.Name, flavor.RAM, image.Name, image.MinRAM))
+		c.report(field, failure.Refuse("Use a larger flavor.", "flavor %q has %d MB, and image %q needs %d", flavor.Name, flavor.RAM, image.Name, image.MinRAM))
 	case chosen.VolumeSize == 0 && flavor.Disk < image.MinDisk:
-		c.report(field, failure.Refuse("Use a larger one, or set bootVolume.size.", "flavor %q has a %d GB disk, and image %q needs %d", flavor.Name, flavor.Disk, image.Name, image.MinDisk))
+		c.report(field, failure.Refuse("Use a larger flavor, or set bootVolume.size.", "flavor %q has a %d GB disk, and image %q needs %d", flavor.Name, flavor.Disk, image.Name, image.MinDisk))
 	case chosen.VolumeSize > 0 && chosen.VolumeSize < image.MinDisk:
 		c.report(c.file.FieldOf(pool.Name, "bootVolume.size"), failure.Refuse("Use a larger volume.", "image %q needs %d GB", image.Name, image.MinDisk))
 	}
@@ -184,10 +184,10 @@ func (c machineChooser) checkOS(pool spec.Pool, image state.Image) {
 	case err != nil:
 		c.report(field, failure.Refuse("Use an image of "+osNames+"; if it is one of them, say which with `os:`.", "image %q: %w", image.Name, err))
 	case cmp.Or(pool.Arch, image.Arch) == "":
-		c.report(field, failure.Refuse("Put `arch:` back.", "image %q does not say that it is for amd64 or arm64", image.Name))
+		c.report(field, failure.Refuse("Restore `arch:`.", "image %q does not say that it is for amd64 or arm64", image.Name))
 	case os.Ignition && c.Existing != nil && c.Existing.NoDHCP:
 		c.report(field, failure.Refuse("Use an operating system with cloud-init, or a subnet with DHCP.",
-			"%s learns its address by DHCP alone, and network %s has none", name, c.Existing.Name))
+			"%s learns its address only through DHCP, and network %s has none", name, c.Existing.Name))
 	case image.OS != "" && image.OS != name && slices.Contains(distro.Names(), image.OS):
 		// A pool that names only its own image inherits the cluster's os.
 		c.warn(c.file.FieldOf(pool.Name, "os"), failure.Refuse("If that is a mistake, give each pool its own `os:`, or none.",

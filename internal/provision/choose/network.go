@@ -122,7 +122,7 @@ func (c networkChooser) floatingIP() {
 	switch {
 	case c.Existing == nil && wanted != nil && !*wanted:
 		c.report("network.floatingIP", failure.Refuse("Set network.existing to a network that you or your bastion can reach.",
-			"without a floating IP nothing could reach a network that kcl makes"))
+			"without a floating IP nothing could reach a network that kcl creates"))
 	case c.owned.Has(resource.KindFloatingIP, resource.KindRouter), c.before.Address.ID != "" && c.owned.Has(resource.KindServer), c.Existing == nil && stillNamed:
 	case c.Existing == nil:
 		c.externalNetwork()
@@ -138,10 +138,10 @@ func (c networkChooser) floatingIPOnExisting(wanted *bool) {
 	case wanted == nil && (!routed || c.file.Access.Bastion.Host != ""), wanted != nil && !*wanted:
 		c.ExternalNetwork = state.Named{}
 		if wanted == nil && c.file.Network.External != c.file.Defaults.Network.External {
-			c.warn("network.external", failure.Refuse("Set network.floatingIP to true to have one all the same.", "it is not used, as the cluster gets no floating IP"))
+			c.warn("network.external", failure.Refuse("Set network.floatingIP to true to get a floating IP anyway.", "it is not used, as the cluster gets no floating IP"))
 		}
 	case !routed && !c.hasGateway(*c.Existing):
-		c.report("network.floatingIP", failure.Refuse("Remove it, or use another network.", "network %q has no gateway, so a floating IP cannot lead to it", c.Existing.Name))
+		c.report("network.floatingIP", failure.Refuse("Remove it, or use another network.", "network %q has no gateway, so a floating IP cannot be routed to it", c.Existing.Name))
 	case routed && slices.Contains([]string{"", gateway.ID, gateway.Name}, c.file.Network.External):
 		c.ExternalNetwork = gateway
 	default:
@@ -186,7 +186,7 @@ func (c networkChooser) findExisting(field, wanted string, preferred netip.Prefi
 	case owner.ID != "":
 		err = failure.Refuse("Use a network that no cluster owns.", "network %q belongs to cluster %s, and is deleted with it", found.Name, owner.Name)
 	case !found.Shared && found.ProjectID != c.projectID && found.External:
-		err = failure.Refuse("Name it in network.external instead.", "network %q is for routers and floating IPs, and takes no servers of this project", found.Name)
+		err = failure.Refuse("Name it in network.external instead.", "network %q is for routers and floating IPs, and accepts no servers of this project", found.Name)
 	}
 	network := &state.Network{Named: found.Named, NoSecurityGroups: !c.catalog.has(resource.ExtensionSecurityGroup) || found.PortSecurity != nil && !*found.PortSecurity}
 	usable := c.subnetsOf(*network)
@@ -201,7 +201,7 @@ func (c networkChooser) findExisting(field, wanted string, preferred netip.Prefi
 		network.SubnetID = usable[0].ID
 	}
 	if err == nil && len(usable) == 0 {
-		err = failure.Refuse("Add one to it, or use another network.", "network %q has no IPv4 subnet", found.Name)
+		err = failure.Refuse("Add an IPv4 subnet to it, or use another network.", "network %q has no IPv4 subnet", found.Name)
 	}
 	if err != nil {
 		c.report(field, err)
@@ -266,7 +266,7 @@ func (c networkChooser) checkNodesSubnet() {
 		c.report("network.subnet", failure.Refuse(fmt.Sprintf("Remove it, or write one of %v.", network.CIDRs), "network %q has no subnet %s", network.Name, wanted.Subnet))
 	}
 	if !c.hasGateway(network) {
-		c.warn("network.existing", failure.Refuse("Use another, or mirrors or a proxy that are on it.", "network %q has no gateway, so the nodes reach nothing beyond it", network.Name))
+		c.warn("network.existing", failure.Refuse("Use another network, or mirrors or a proxy that are on it.", "network %q has no gateway, so the nodes reach nothing beyond it", network.Name))
 	}
 }
 

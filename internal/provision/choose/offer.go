@@ -215,7 +215,7 @@ func ReadFeatures(ctx context.Context, inv *resource.Inventory) (Features, error
 	}
 	if inv.Session.LoadBalancer != nil {
 		if f.BalancerProviders, err = balancerProviders(ctx, inv.Session); err != nil {
-			f.Problems = append(f.Problems, "ask Octavia what it offers: "+err.Error())
+			f.Problems = append(f.Problems, "query Octavia's providers: "+err.Error())
 		}
 		f.Quotas = append(f.Quotas, inv.BalancerQuota(ctx))
 	}

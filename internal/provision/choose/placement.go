@@ -117,7 +117,7 @@ func (c machineChooser) serverTypes(flavorTypes map[string]string) {
 		physical = append(physical, pool.Name)
 		if c.Pools[pool.Name].VolumeSize > 0 && c.lacksServers(pool) {
 			c.warn(c.file.FieldOf(pool.Name, "bootVolume"), failure.Refuse("If the servers fail to build, use a flavor that has a disk, and no bootVolume.",
-				"pool %s boots from volumes, which bare metal can only if its operator has set that up", pool.Name))
+				"pool %s boots from volumes, which bare metal supports only if the cloud's operator has enabled it", pool.Name))
 		}
 	}
 	if len(physical) == 0 {
@@ -125,7 +125,7 @@ func (c machineChooser) serverTypes(flavorTypes map[string]string) {
 	}
 	if !c.NoSecurityGroups {
 		c.Warnings = append(c.Warnings, "Security groups, and with them access.allowedCIDRs, may filter nothing on bare metal ("+
-			strings.Join(physical, ", ")+"). Whoever reaches such a node may reach all its ports.")
+			strings.Join(physical, ", ")+"). Anyone who can reach such a node may reach all its ports.")
 	}
 	c.bareMetalQuota()
 }

@@ -40,7 +40,7 @@ func readStorage(ctx context.Context, session *cloud.Session) (*Storage, error) 
 		resource.ListInto(&types, volumetypes.List(session.Volume, nil), volumetypes.ExtractVolumeTypes),
 	)
 	if err != nil {
-		return nil, fmt.Errorf("ask Cinder what it offers: %w", err)
+		return nil, fmt.Errorf("query Cinder's capabilities: %w", err)
 	}
 	storage := &Storage{}
 	for _, zone := range zones {

@@ -31,7 +31,7 @@ const (
 
 var (
 	// ErrNoLock means that the cluster has no lock, and that none can be created.
-	ErrNoLock = errors.New("no port can be made for the lock")
+	ErrNoLock = errors.New("no port can be created for the lock")
 	// ErrLost means that the lock no longer holds the run's claim.
 	ErrLost = errors.New("this run has lost the cluster's lock")
 	// ErrGone is ErrLost for a lock whose port has been deleted.
@@ -176,8 +176,8 @@ func (l Lock) yield(ctx context.Context, s State, run string, rival Claim) error
 	if contends {
 		return errRaced
 	}
-	return failure.New(failure.Refused, "%w; nothing was changed", &HeldError{Claim: rival, Cluster: l.owner.Name}).
-		WithFix("Wait for that run to end. If it is dead, its lock expires in %s, or `kcl unlock %s --id %s` breaks it now.", s.Left(rival), l.owner.Name, l.owner.ID)
+	return failure.New(failure.Refused, "%w; nothing was changed", &HeldError{Claim: rival, Cluster: l.owner.Name}).WithCode(failure.CodeLocked).
+		WithFix("Wait for that run to end. If it is dead, its lock expires in %s, or `kcl unlock %s --id %s` releases it now.", s.Left(rival), l.owner.Name, l.owner.ID)
 }
 
 // Renew extends the run's claim, and records the state's version if that is later.

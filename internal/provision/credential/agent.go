@@ -153,7 +153,7 @@ func (a agentCredential) created(ctx context.Context, next state.Credential) (en
 	next.ID = found.ID
 	switch err := a.try(ctx, next); {
 	case err == nil:
-		return a.edit("hand the credential to the agent", func(c *state.Cluster) { GiveToAgent(c, next) }), nil
+		return a.edit("send the credential to the agent", func(c *state.Cluster) { GiveToAgent(c, next) }), nil
 	case !next.NoAccessRules && (cloud.Status(err) == http.StatusUnauthorized || Refusal(err) != nil):
 		return a.renew("replace the agent's credential, as this cloud does not honour access rules", true), ctx.Err()
 	case failure.Is(err, failure.Transient):

@@ -91,7 +91,7 @@ func (m Manager) fate(ctx context.Context, owner resource.Owner, id spec.Identit
 	case err == nil:
 		return fmt.Sprintf("The %s %s remains. %s", kind, saved.ID, removal), false
 	case IsDead(err):
-		return fmt.Sprintf("The %s %s of %s is out of this login's reach, and no longer works. If that user was deleted, it went with them.", kind, saved.ID, saved.OwnerName), true
+		return fmt.Sprintf("The %s %s of %s is out of this login's reach, and no longer works. If that user was deleted, it was deleted too.", kind, saved.ID, saved.OwnerName), true
 	}
 	return fmt.Sprintf("The %s %s may remain. %s", kind, saved.ID, removal), false
 }

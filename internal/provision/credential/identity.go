@@ -49,7 +49,7 @@ func (m Manager) Choose(ctx context.Context, id spec.Identity) (Identity, error)
 	case spec.IdentityTrust:
 		if m.Session.Delegated() {
 			return chosen, failure.Refuse("Log in with a password, or choose another identity.mode.",
-				"Keystone lets no login by application credential or trust make a trust")
+				"Keystone does not allow a login with an application credential or a trust to create a trust")
 		}
 		err = chosen.loginForTrust(ctx, m, id)
 	case spec.IdentityAppCredential:
@@ -86,7 +86,7 @@ func (m Manager) bestMode(id spec.Identity) (mode, why string) {
 		if !m.Session.Delegated() {
 			return spec.IdentityTrust, "a trustee is set up"
 		}
-		noTrust = "this login cannot make a trust"
+		noTrust = "this login cannot create a trust"
 	}
 	if m.Session.Restricted() && id.Credential != "" {
 		return spec.IdentitySupplied, "this login cannot delegate"
@@ -105,7 +105,7 @@ func (m Manager) Resume(ctx context.Context, id spec.Identity, c state.Cluster) 
 			return chosen, err
 		}
 	}
-	kept := Identity{Mode: id.Mode, Why: "made by " + c.Credential.OwnerName, kept: true}
+	kept := Identity{Mode: id.Mode, Why: "created by " + c.Credential.OwnerName, kept: true}
 	if id.Mode != spec.IdentityTrust || id.Trustee == "" {
 		return kept, nil
 	}
@@ -163,11 +163,11 @@ func unusable(what string, err error) error {
 	if failure.Is(err, failure.Transient) {
 		return err
 	}
-	fix := "Make another with `kcl rotate credential`; its --mode chooses the kind."
+	fix := "Create a new credential with `kcl rotate credential`; its --mode chooses the kind."
 	if refusal := Refusal(err); refusal != nil {
 		fix += " " + AddonOffAdvice(refusal.Service)
 	} else if cloud.Status(err) == http.StatusUnauthorized {
-		fix = "The cloud may have this way of logging in turned off. " + fix
+		fix = "The cloud may have this authentication method turned off. " + fix
 	}
 	return failure.New(failure.Failed, "the cluster's %s exists but does not work: %w", what, err).WithFix("%s", fix)
 }

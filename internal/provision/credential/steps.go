@@ -67,12 +67,12 @@ func (b builder) keptCredential(id Identity) *engine.Step {
 		m := Manager{Session: b.session, Login: func(context.Context, string) (*cloud.Login, error) { return id.other, nil }}
 		switch err := m.Try(ctx, c); {
 		case !IsDead(err):
-			return engine.Done("made by " + owner), err
+			return engine.Done("created by " + owner), err
 		case c.Choices.Addons.Any():
 			return engine.Verdict{}, failure.Refuse("Give the cluster one from your own login: `kcl rotate credential`.",
-				"the add-ons need the cluster's %s, which %s made, and it no longer works: %w", credentialKind(id.Mode), owner, err)
+				"the add-ons need the cluster's %s, which %s created, and it no longer works: %w", credentialKind(id.Mode), owner, err)
 		}
-		return engine.Done("made by " + owner + ", and dead; no add-on needs it, and `kcl rotate credential` replaces it"), nil
+		return engine.Done("created by " + owner + ", and no longer valid; no add-on needs it, and `kcl rotate credential` replaces it"), nil
 	}
 	return step
 }

@@ -12,7 +12,7 @@ import (
 
 // Fault says why an image cannot be a bootable disk, judging only by Glance's record.
 func Fault(image images.Image) error {
-	const replace = "Use another, or upload it again with `kcl image import`, which checks the file."
+	const replace = "Use another image, or upload it again with `kcl image import`, which checks the file."
 	switch {
 	case image.Status != images.ImageStatusActive:
 		return failure.Refuse(statusFix(image.Status), "image %q is %s, not active", image.Name, image.Status)
@@ -41,7 +41,7 @@ func imageDoubt(image images.Image) string {
 	case image.DiskFormat == diskimage.QCOW2 && image.VirtualSize == 0:
 		return fmt.Sprintf("Glance shows no virtual size for image %q: its content may not be qcow2, or the upload is old.", image.Name)
 	case image.DiskFormat == diskimage.Raw && image.SizeBytes%512 != 0:
-		return fmt.Sprintf("Image %q is declared raw but is no whole number of sectors: it may be packed or cut short.", image.Name)
+		return fmt.Sprintf("Image %q is declared raw but is not a whole number of sectors: it may be compressed or truncated.", image.Name)
 	}
 	return ""
 }
@@ -59,9 +59,9 @@ func isDiskFormat(format string) bool {
 func statusFix(status images.ImageStatus) string {
 	switch status {
 	case images.ImageStatusQueued:
-		return "It has no data yet. Wait for its upload, or use another."
+		return "The image has no data yet. Wait for its upload, or use another image."
 	case images.ImageStatusSaving, images.ImageStatusImporting, "uploading":
-		return "Wait for it, or use another."
+		return "Wait until the image is active, or use another image."
 	}
 	return "Use another."
 }

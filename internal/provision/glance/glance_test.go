@@ -61,7 +61,7 @@ func TestADoubtfulImageGetsAWarningAndNoFault(t *testing.T) {
 		{images.Image{DiskFormat: "qcow2", SizeBytes: 1 << 20, VirtualSize: 1 << 30}, ""},
 		{images.Image{DiskFormat: "qcow2", Properties: map[string]any{"block_device_mapping": "[]"}}, ""},
 		{images.Image{DiskFormat: "qcow2", SizeBytes: 1 << 20}, "no virtual size"},
-		{images.Image{DiskFormat: "raw", SizeBytes: 1<<20 + 1, ID: "x"}, "cut short. `kcl image check x` reads it."},
+		{images.Image{DiskFormat: "raw", SizeBytes: 1<<20 + 1, ID: "x"}, "truncated. `kcl image check x` reads it."},
 	} {
 		c.image.Status = images.ImageStatusActive
 		if got, err := Warning(c.image), Fault(c.image); err != nil || (got == "") != (c.want == "") || !strings.Contains(got, c.want) {

@@ -88,9 +88,9 @@ func (oneWayBody) Seek(int64, int) (int64, error) {
 func explainUpload(err error) error {
 	switch err = cloud.Explain(err); cloud.Status(err) {
 	case http.StatusRequestEntityTooLarge:
-		return failure.New(failure.Failed, "%w", err).WithFix("Delete images that you no longer need, or ask the cloud's operator for more room.")
+		return failure.New(failure.Failed, "%w", err).WithFix("Delete images that you no longer need, or ask the cloud's operator for more quota.")
 	case http.StatusUnsupportedMediaType:
-		return failure.New(failure.Failed, "%w", err).WithFix("Ask the cloud's operator which disk formats it takes.")
+		return failure.New(failure.Failed, "%w", err).WithFix("Ask the cloud's operator which disk formats the cloud accepts.")
 	}
 	return err
 }

@@ -199,7 +199,7 @@ func (inv *Inventory) NetworkMTU(ctx context.Context, owner Owner, existing *sta
 	}
 	var reply struct{ Network struct{ MTU int } }
 	if err := networks.Get(ctx, inv.Session.Network, found[0].ID).Result.ExtractInto(&reply); err != nil {
-		return 0, fmt.Errorf("ask for the network's MTU: %w", cloud.Explain(err))
+		return 0, fmt.Errorf("query the network's MTU: %w", cloud.Explain(err))
 	}
 	return reply.Network.MTU, nil
 }
@@ -209,7 +209,7 @@ func (inv *Inventory) NetworkName(ctx context.Context, owner Owner, existing *st
 	if existing != nil {
 		network, err := networks.Get(ctx, inv.Session.Network, existing.ID).Extract()
 		if err != nil {
-			return "", fmt.Errorf("ask for the network's name: %w", cloud.Explain(err))
+			return "", fmt.Errorf("query the network's name: %w", cloud.Explain(err))
 		}
 		return network.Name, nil
 	}

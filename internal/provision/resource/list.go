@@ -97,7 +97,7 @@ func FindNamed[T any](kind, wanted string, items []T, named func(T) state.Named)
 	case len(ids) == 0:
 		return item, failure.Refuse(spec.Suggest(wanted, names), "the cloud has no %s %q", kind, wanted)
 	case len(ids) > 1:
-		return item, failure.Refuse("Use one's ID: "+strings.Join(ids, ", ")+".", "more than one %s is named %q", kind, wanted)
+		return item, failure.Refuse("Use one of these IDs: "+strings.Join(ids, ", ")+".", "more than one %s is named %q", kind, wanted)
 	}
 	return item, nil
 }

@@ -77,10 +77,10 @@ func (c Compute) ConfirmGone(ctx context.Context, id string) error {
 	case len(found) == 0 || IsDeleting(found[0]):
 		return nil
 	case IsSoftDeleted(found[0]):
-		return failure.Refuse("Bring it back with `openstack server restore "+id+"`, or delete it for good with `openstack server delete --force "+id+"`.",
+		return failure.Refuse("Restore it with `openstack server restore "+id+"`, or delete it permanently with `openstack server delete --force "+id+"`.",
 			"server %s %w", found[0].Name, ErrSoftDeleted)
 	default:
-		return failure.Refuse("If its "+MetadataKeys+" metadata was changed, put that back. Otherwise try again later.",
+		return failure.Refuse("If its "+MetadataKeys+" metadata was changed, restore it. Otherwise try again later.",
 			"server %s (%s) exists, but Nova does not list it as this cluster's", found[0].Name, id)
 	}
 }
@@ -102,7 +102,7 @@ func (c Compute) Console(ctx context.Context, serverID string) (string, error) {
 	text, err := servers.ShowConsoleOutput(ctx, c.session.Compute, serverID, servers.ShowConsoleOutputOpts{}).Extract()
 	if cloud.Status(err) == http.StatusNotImplemented {
 		return "", failure.New(failure.Failed, "Nova keeps no console log of this server, as is usual for bare metal").
-			WithFix("Its screen is for the cloud's operator to see.")
+			WithFix("Only the cloud's operator can see its console.")
 	}
 	return text, cloud.Explain(err)
 }

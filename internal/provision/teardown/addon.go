@@ -149,7 +149,7 @@ func (s *classifier) balancers(ctx context.Context) (toDelete []loadbalancers.Lo
 		}
 		why := ""
 		if !ours(b.Name) {
-			why = "the cluster used it, and did not make it"
+			why = "the cluster used it, and did not create it"
 		} else if i := slices.IndexFunc(b.Tags, func(tag string) bool { return strings.HasPrefix(tag, resource.ServicePrefix) && !ours(tag) }); i >= 0 {
 			why = "another cluster's Service shares it: " + b.Tags[i]
 		}
@@ -195,15 +195,15 @@ func whyKeepAddress(ip floatingips.FloatingIP, balancers []loadbalancers.LoadBal
 	i := slices.IndexFunc(balancers, func(b loadbalancers.LoadBalancer) bool { return ip.PortID != "" && b.VipPortID == ip.PortID })
 	switch {
 	case !regexp.MustCompile(addressWording).MatchString(ip.Description):
-		return "the cluster's controllers did not make it"
+		return "the cluster's controllers did not create it"
 	case i < 0:
-		return "it is on no load balancer that goes with the cluster"
+		return "it is on no load balancer that is deleted with the cluster"
 	case ip.CreatedAt.IsZero() || balancers[i].CreatedAt.IsZero():
 		return "the cloud does not say whether it is older than its load balancer"
 	case ip.CreatedAt.Before(balancers[i].CreatedAt):
-		return "it is older than its load balancer, so someone brought it"
+		return "it is older than its load balancer, so someone else supplied it"
 	case strings.Contains(ip.Description, "Kubernetes ingress ") && ip.UpdatedAt.Sub(ip.CreatedAt) > addressSettles:
-		return "it was changed after it was made, so someone may have brought it"
+		return "it was changed after it was created, so someone else may have supplied it"
 	}
 	return ""
 }
@@ -255,7 +255,7 @@ func (s *classifier) data(ctx context.Context) (disks []volumes.Volume, shots []
 		if ours && s.classify(resource.Resource{Kind: resource.KindSnapshot, ID: shot.ID, Name: shot.Name}, why) {
 			shots = append(shots, shot)
 		} else if !ours || s.DeleteData {
-			pinned[shot.VolumeID] = "its snapshot " + shot.ID + " is not the cluster's to remove"
+			pinned[shot.VolumeID] = "its snapshot " + shot.ID + " does not belong to the cluster"
 		}
 	}
 	for _, v := range named {
@@ -303,11 +303,11 @@ func whyForeign(v volumes.Volume, foreign []servers.Server) string {
 	case slices.ContainsFunc(v.Attachments, func(a volumes.Attachment) bool { return a.ServerID == "" }):
 		return "it is attached to a host outside Nova"
 	case v.Status == "awaiting-transfer":
-		return "it is being given to another project"
+		return "it is being transferred to another project"
 	case v.Metadata["src_backup_id"] != "":
 		return "it was restored from a backup, perhaps not by the cluster"
 	case (v.SourceVolID != "" || v.SnapshotID != "") && v.Description != csiDescription:
-		return "it is a copy that the cluster did not make"
+		return "it is a copy that the cluster did not create"
 	}
 	return ""
 }

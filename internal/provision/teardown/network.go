@@ -55,7 +55,7 @@ func (t *teardown) checkUnused(ctx context.Context) (engine.Verdict, error) {
 	if err != nil || len(lines) == 0 {
 		return engine.Done(""), err
 	}
-	return engine.Verdict{}, failure.New(failure.Failed, "the cluster's network, router or security groups are used by things that kcl did not make, so they are kept").
+	return engine.Verdict{}, failure.New(failure.Failed, "the cluster's network, router or security groups are used by resources that kcl did not create, so they are kept").
 		WithEvidence(lines).WithFix("Remove or move those, then run the same command again. If one was the cluster's until its description was edited, delete it.")
 }
 

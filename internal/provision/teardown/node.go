@@ -69,7 +69,7 @@ func portsFree(inv *resource.Inventory, match resource.Selector) engine.Check {
 				continue
 			}
 			if holders, err := inv.Compute.Get(ctx, port.DeviceID); err != nil || len(holders) > 0 && !resource.IsSoftDeleted(holders[0]) {
-				return engine.Wait("server %s to let go of port %s", port.DeviceID, port.Name), err
+				return engine.Wait("server %s to release port %s", port.DeviceID, port.Name), err
 			}
 		}
 		return engine.Done(""), err
@@ -84,7 +84,7 @@ func (b Builder) removeVolumes(n spec.Node) *engine.Step {
 		Check: func(ctx context.Context) (engine.Verdict, error) {
 			verdict, err := removed(ctx)
 			if resource.IsWithheld(err) && n.BootVolume.Size == 0 && len(n.Volumes) == 0 {
-				return engine.Done("this login has no use of Cinder"), nil
+				return engine.Done("this login cannot use Cinder"), nil
 			}
 			return verdict, err
 		},
@@ -144,7 +144,7 @@ func (r *serverRemoval) check(ctx context.Context) (engine.Verdict, error) {
 	case !r.match(label):
 		return engine.Verdict{}, errTagChanged(server)
 	case resource.IsSoftDeleted(server):
-		return engine.Destroy(label.Node, "delete the soft-deleted server "+server.Name+" for good", func(ctx context.Context) error { return r.force(ctx, server.ID) }), nil
+		return engine.Destroy(label.Node, "delete the soft-deleted server "+server.Name+" permanently", func(ctx context.Context) error { return r.force(ctx, server.ID) }), nil
 	}
 	return engine.Destroy(label.Node, "delete server "+server.Name, func(ctx context.Context) error {
 		err := r.inv.Servers.RequestDelete(ctx, server.ID)
@@ -166,7 +166,7 @@ func (r *serverRemoval) force(ctx context.Context, id string) error {
 }
 
 func errTagChanged(server servers.Server) error {
-	return failure.Refuse("If its "+resource.MetadataKeys+" metadata was changed, put that back. Otherwise delete it yourself.",
+	return failure.Refuse("If its "+resource.MetadataKeys+" metadata was changed, restore it. Otherwise delete it yourself.",
 		"server %s (%s) no longer has this node's owner tag, so kcl does not delete it", server.Name, server.ID)
 }
 

@@ -38,7 +38,7 @@ type Mirror struct {
 // CA and a certificate for that address.
 func (c *Content) Mirror(addr netip.Addr) (*Mirror, error) {
 	if !addr.IsValid() {
-		return nil, errors.New("cannot make the sandbox's mirror: it was given no address")
+		return nil, errors.New("cannot create the sandbox's mirror: it was given no address")
 	}
 	routes, err := c.routes()
 	if err != nil {
@@ -46,7 +46,7 @@ func (c *Content) Mirror(addr netip.Addr) (*Mirror, error) {
 	}
 	caPEM, serverCert, err := certificate.New("kcl sandbox mirror", []string{compute.MirrorName}, addr)
 	if err != nil {
-		return nil, fmt.Errorf("cannot make a certificate for the sandbox's mirror: %w", err)
+		return nil, fmt.Errorf("cannot create a certificate for the sandbox's mirror: %w", err)
 	}
 	logFile, err := openRequestLog(c.requestLog)
 	if err != nil {

@@ -74,7 +74,7 @@ func (h *Host) prepareDisk(spec compute.Server) (disk, error) {
 		return "", err
 	}
 	if err := d.create(image); err != nil {
-		return "", fmt.Errorf("make its disk: %w", err)
+		return "", fmt.Errorf("create its disk: %w", err)
 	}
 	if err := writeConfigDrive(d.path(configDriveDir), spec, nics); err != nil {
 		return "", fmt.Errorf("write its config drive: %w", err)

@@ -63,7 +63,7 @@ func Open(ctx context.Context, c Config) (*Host, error) {
 		return nil, err
 	}
 	if err := os.MkdirAll(c.Dir, 0o700); err != nil {
-		return nil, fmt.Errorf("make the directory for the sandbox's servers: %w", err)
+		return nil, fmt.Errorf("create the directory for the sandbox's servers: %w", err)
 	}
 	s, err := openStore(c.Dir)
 	if err != nil {

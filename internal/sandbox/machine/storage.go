@@ -25,7 +25,7 @@ func (h *Host) Attach(serverID string, volume compute.Volume) error {
 		return err
 	}
 	if err := resize(file, volume.Bytes); err != nil {
-		return fmt.Errorf("make the file of volume %s: %w", volume.ID, err)
+		return fmt.Errorf("create the file of volume %s: %w", volume.ID, err)
 	}
 	link := "disk/by-id/virtio-" + volume.ID[:min(len(volume.ID), virtioSerialLength)]
 	return h.drivesOf(serverID).add(volume.ID, drive{file: file, name: path.Base(volume.Device), link: link})

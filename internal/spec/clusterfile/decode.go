@@ -115,7 +115,7 @@ func (d *decoder) scalar(n *yaml.Node, target any, field, read string) {
 	case *netip.Addr:
 		addr, err := netip.ParseAddr(text)
 		if err != nil || !addr.Is4() {
-			d.report(n, field, "Write one like 192.0.2.53.", "%q is not an IPv4 address", text)
+			d.report(n, field, "Write an address like 192.0.2.53.", "%q is not an IPv4 address", text)
 			return
 		}
 		*target = addr
@@ -140,7 +140,7 @@ func (d *decoder) prefix(n *yaml.Node, target *netip.Prefix, field, text string)
 	prefix, err := netip.ParsePrefix(text)
 	switch {
 	case err != nil || !prefix.Addr().Is4():
-		d.report(n, field, "Write one like 10.0.0.0/24, or 192.0.2.7/32 for one address.", "%q is not an IPv4 CIDR", text)
+		d.report(n, field, "Write a CIDR like 10.0.0.0/24, or 192.0.2.7/32 for one address.", "%q is not an IPv4 CIDR", text)
 	case prefix != prefix.Masked():
 		d.report(n, field, fmt.Sprintf("Write %s.", prefix.Masked()), "%s does not start at the first address of its CIDR", prefix)
 	default:

@@ -36,7 +36,7 @@ func (d *decoder) cloudConfig(n *yaml.Node, target *cloudconf.File, field string
 		heading, keys := cloudconf.Lookup(name.Value)
 		switch child := field + "." + name.Value; {
 		case strings.EqualFold(name.Value, "Route"):
-			d.report(name, child, "Remove it.", "flannel carries the pods' traffic, so the cloud controller makes no routes")
+			d.report(name, child, "Remove it.", "flannel carries the pods' traffic, so the cloud controller creates no routes")
 		case keys == nil && strings.HasPrefix(strings.ToLower(name.Value), strings.ToLower(cloudconf.Class)):
 			d.report(name, child, "Write `"+cloudconf.Class+` "NAME":`+"`, with no quote or backslash in the name.", "a class needs a name in double quotes")
 		case keys == nil:

@@ -68,7 +68,7 @@ func (d *decoder) settingKeys(n *yaml.Node, want shape.Shape, field string) map[
 		switch childShape, allowed := want.Key(key.Value); {
 		case d.splitAtComma(n, key, value, field):
 		case matches(`.*://[^/]*@.*`, key.Value):
-			d.report(key, field, "Write the address alone, and give the user name and password under `auth`.", "this key is a URL that holds a login")
+			d.report(key, field, "Write the address alone, and give the user name and password under `auth`.", "this key is a URL that contains credentials")
 		case !allowed || isMisspelled(key.Value, want.Keys()):
 			d.report(key, child, spec.Suggest(key.Value, want.Keys()), "unknown key")
 		case d.hasValue(key, value, child):
@@ -119,17 +119,17 @@ func (d *decoder) settingScalar(n *yaml.Node, kind shape.Kind, field string) any
 		if value, err := strconv.ParseFloat(numberText(n), 64); err == nil {
 			return value
 		}
-		cause, fix = "is not a number", "Write one like 0.9."
+		cause, fix = "is not a number", "Write a number like 0.9."
 	case shape.Duration:
 		if _, err := time.ParseDuration(text); err == nil {
 			return text
 		}
-		cause, fix = "is not a duration", "Write one with its unit, like 30s, 5m or 24h."
+		cause, fix = "is not a duration", "Write a duration with its unit, like 30s, 5m or 24h."
 	case shape.Quantity:
 		if _, err := resource.ParseQuantity(numberText(n)); err == nil {
 			return untypedScalar(n)
 		}
-		cause, fix = "is not a quantity", "Write one like 500Mi or 2Gi."
+		cause, fix = "is not a quantity", "Write a quantity like 500Mi or 2Gi."
 	default:
 		return untypedScalar(n)
 	}

@@ -76,7 +76,7 @@ func TestMistakesInSettingsAreRefusedAtTheirLine(t *testing.T) {
 		images + "{registry: {mirrors: {docker.io: {endpoint: ['https://a']}}}}}}":                           "registry.mirrors: kcl sets config_path",
 		images + "{max_concurrent_download: 3}}}":                                                            `Did you mean "max_concurrent_downloads"?`,
 		images + "{registry: {configs: {a.test: {auth: {password: hunter1,hunter2}}}}}}}":                    "holds a comma",
-		images + "{registry: {auths: {'https://me:hunter2@a.test': {}}}}}}":                                  "a URL that holds a login",
+		images + "{registry: {auths: {'https://me:hunter2@a.test': {}}}}}}":                                  "a URL that contains credentials",
 		"containerd: {plugins: {io.containerd.grpc.v1.cri: {registry: {config_path: /a}}}}":                  "Move it to the plugin io.containerd.cri.v1.images",
 		"version: 1.35\ncomponents: {containerd: {version: 1.7.28}}\n" + images + "{snapshotter: native}}}":  "Move it to the plugin io.containerd.grpc.v1.cri",
 		"kubeadm: {apiServer: {extraEnvs: [{name: API_TOKEN, value: hunter1,hunter2}], certSANs: [a.test]}}": "holds a comma",

@@ -37,7 +37,7 @@ func (r *report) add(field, fix, format string, args ...any) {
 // oneOf checks that a value is among the choices of a key, which is given as "Type.key".
 func (r *report) oneOf(field, value, key string) {
 	if known := choices()[key]; !slices.Contains(known, value) {
-		r.add(field, spec.Suggest(value, known), "this release does not know %q", value)
+		r.add(field, spec.Suggest(value, known), "this release does not support %q", value)
 	}
 }
 
@@ -82,7 +82,7 @@ func (r *report) host(field, host string) {
 func (r *report) certificates(field, text string) {
 	switch {
 	case strings.Contains(text, "PRIVATE KEY"):
-		r.add(field, "Keep only the certificates.", "this holds a private key, and a cluster file holds no secret")
+		r.add(field, "Keep only the certificates.", "this contains a private key, and a cluster file must not contain secrets")
 	case text != "" && !x509.NewCertPool().AppendCertsFromPEM([]byte(text)):
 		r.add(field, "Paste the PEM text itself, below `ca: |`.", "no certificate was found in it")
 	}
@@ -95,8 +95,8 @@ func (r *report) url(field, address string) {
 	}
 	switch u, err := url.Parse(address); {
 	case err != nil || u.Host == "" || u.Scheme != "https" && u.Scheme != "http" || !matches(`[!-~]+`, address):
-		r.add(field, "Write one like https://mirror.example.org/path.", "this is not an HTTP or HTTPS address")
+		r.add(field, "Write a URL like https://mirror.example.org/path.", "this is not an HTTP or HTTPS address")
 	case u.User != nil:
-		r.add(field, "Use an address that needs no login. For a registry, give the login under `registries`.", "the address holds a login, which would reach user-data")
+		r.add(field, "Use an address that needs no login. For a registry, give the login under `registries`.", "the address contains credentials, which would be written to user-data")
 	}
 }

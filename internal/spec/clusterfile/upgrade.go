@@ -98,14 +98,14 @@ func (r *Resolved) Skew(has spec.Software) (problems Problems) {
 		was, wanted := releases.ParseVersion(from), releases.ParseVersion(to)
 		switch {
 		case wanted.LessThan(utilversion.MajorMinor(was.Major(), was.Minor())):
-			problems = append(problems, r.Problem(field, fmt.Sprintf("the cluster has %s %s, and %s cannot read what that has stored", name, from, to),
-				fmt.Sprintf("Keep to %d.%d or later.", was.Major(), was.Minor())))
+			problems = append(problems, r.Problem(field, fmt.Sprintf("the cluster has %s %s, and %s cannot read the data that this version has stored", name, from, to),
+				fmt.Sprintf("Use %d.%d or later.", was.Major(), was.Minor())))
 		case wanted.AtLeast(utilversion.MajorMinor(was.Major(), was.Minor()+2)):
-			fix := fmt.Sprintf("Upgrade all of it to %d.%d first.", was.Major(), was.Minor()+1)
+			fix := fmt.Sprintf("Upgrade the whole cluster to %d.%d first.", was.Major(), was.Minor()+1)
 			if field == "version" {
 				fix += " `kcl upgrade --version " + to + "` goes through the minor releases one at a time."
 			}
-			problems = append(problems, r.Problem(field, fmt.Sprintf("the cluster has %s %s, and takes one minor release at a time", name, from), fix))
+			problems = append(problems, r.Problem(field, fmt.Sprintf("the cluster has %s %s, and can be upgraded only one minor release at a time", name, from), fix))
 		}
 	}
 	if r.RunsEtcd() {

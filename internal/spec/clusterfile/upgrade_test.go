@@ -13,8 +13,8 @@ func TestSkew(t *testing.T) {
 		" ":                        func(has *spec.Software, _ *spec.Cluster) { has.Version = "1.34.10" },
 		"to 1.33 first":            func(has *spec.Software, _ *spec.Cluster) { has.Version = "1.32.0" },
 		"upgrade --version 1.34.3": func(has *spec.Software, _ *spec.Cluster) { has.Version = "1.31.0" },
-		"Keep to 1.34 or later":    func(_ *spec.Software, file *spec.Cluster) { file.Version = "1.33.4" },
-		"Keep to 3.6 or later":     func(_ *spec.Software, file *spec.Cluster) { file.Components.Etcd.Version = "3.5.21" },
+		"Use 1.34 or later":        func(_ *spec.Software, file *spec.Cluster) { file.Version = "1.33.4" },
+		"Use 3.6 or later":         func(_ *spec.Software, file *spec.Cluster) { file.Components.Etcd.Version = "3.5.21" },
 		"components.kubelet: this pins": func(has *spec.Software, file *spec.Cluster) {
 			has.Version, has.Components.Kubelet.SHA256, file.Components.Kubelet.SHA256 = "1.34.1", "ab", "ab"
 		},

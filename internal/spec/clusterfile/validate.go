@@ -45,7 +45,7 @@ func validate(r *report, c, defaults *spec.Cluster) {
 func checkName(r *report, field, name string) {
 	switch {
 	case name == "":
-		r.add(field, "Add one, such as `name: demo`.", "a name is required")
+		r.add(field, "Add a name, such as `name: demo`.", "a name is required")
 	case !spec.ValidName(name):
 		r.add(field, fmt.Sprintf("Use up to %d of a-z, 0-9 and -, starting with a letter and not ending with -.", spec.MaxNameLength),
 			"%q cannot be part of a host name", name)
@@ -74,7 +74,7 @@ func checkPools(r *report, c *spec.Cluster) int {
 			if pool.IsAutoscaled() {
 				key = ".autoscale.max"
 			}
-			r.add(field+key, "Use fewer nodes.", "this makes %d nodes, and the limit is %d", total, spec.MaxNodes)
+			r.add(field+key, "Use fewer nodes.", "this adds up to %d nodes, and the limit is %d", total, spec.MaxNodes)
 			return 0
 		}
 	}

@@ -54,15 +54,15 @@ func checkChart(r *report, prefix string, chart spec.Chart) {
 	case chart.Chart == "":
 		r.add(prefix+"chart", "Give a chart's name together with repo, an oci:// reference, or a local path.", "a chart is required")
 	case chart.Repo != "" && !matches(`https?://`+withoutLogin, chart.Repo):
-		r.add(prefix+"repo", "Write one like https://charts.example.org. An oci:// reference goes in chart, with no repo.", "this is not an HTTP or HTTPS address without a login")
+		r.add(prefix+"repo", "Write a URL like https://charts.example.org. An oci:// reference goes in chart, with no repo.", "this is not an HTTP or HTTPS address without a login")
 	case chart.Repo != "" && !matches(`\w[\w.-]*`, chart.Chart):
 		r.add(prefix+"chart", "With repo, write the chart's name alone.", "this is not the name of a chart")
 	case chart.Repo == "" && !chart.IsLocal() && !matches(`(oci|https?)://`+withoutLogin, chart.Chart):
-		r.add(prefix+"chart", "Write one like oci://registry.example.org/charts/NAME. For a login, use `helm registry login`.", "this is not an oci://, HTTP or HTTPS address without a login")
+		r.add(prefix+"chart", "Write a reference like oci://registry.example.org/charts/NAME. For a login, use `helm registry login`.", "this is not an oci://, HTTP or HTTPS address without a login")
 	case chart.IsLocal() && chart.Version != "":
 		r.add(prefix+"version", "Remove it, or add the repo that has this chart.", "without repo, %q is a local path, and has no versions to choose from", chart.Chart)
 	case chart.Version == "" && (chart.Repo != "" || matches(`oci://.*/[^/:@]*`, chart.Chart)):
-		r.add(prefix+"version", "Add one, so that the file always installs the same chart.", "a version is required")
+		r.add(prefix+"version", "Add a version, so that the file always installs the same chart.", "a version is required")
 	}
 }
 
@@ -75,7 +75,7 @@ func checkStorageClasses(r *report, classes []spec.StorageClass) {
 			r.add(field+"name", "Keep one of the two.", "%q is listed twice", class.Name)
 		}
 		if class.Default && slices.ContainsFunc(earlier, func(c spec.StorageClass) bool { return c.Default }) {
-			r.add(field+"default", "Keep it on one of the two.", "an earlier class is the default already")
+			r.add(field+"default", "Set default on only one class.", "an earlier class is already the default")
 		}
 		if class.ReclaimPolicy != "" {
 			r.oneOf(field+"reclaimPolicy", class.ReclaimPolicy, "StorageClass.reclaimPolicy")

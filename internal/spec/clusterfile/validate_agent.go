@@ -21,7 +21,7 @@ func checkAgent(r *report, c *spec.Cluster) {
 	}
 	if text := c.Agent.RepairAfter; text != "" {
 		if period, err := time.ParseDuration(text); err != nil || period < time.Second {
-			r.add("agent.repairAfter", "Write one like 90s or 10m.", "%q is not a duration of a second or more", text)
+			r.add("agent.repairAfter", "Write a duration like 90s or 10m.", "%q is not a duration of a second or more", text)
 		}
 	}
 	if limit := c.Agent.RepairsPerHour; limit < 0 || limit == 0 && r.positions.has("agent.repairsPerHour") {
@@ -71,7 +71,7 @@ func checkAutoscale(r *report, prefix string, pool spec.Pool) {
 	}
 	for _, name := range slices.Sorted(maps.Keys(bounds.Resources)) {
 		if amount, err := resource.ParseQuantity(bounds.Resources[name]); err != nil || amount.Sign() < 0 || len(validation.IsQualifiedName(name)) > 0 {
-			r.add(field+".resources."+name, "Write one like `nvidia.com/gpu: 1`.", "this is not a resource with its quantity")
+			r.add(field+".resources."+name, "Write a resource like `nvidia.com/gpu: 1`.", "this is not a resource with its quantity")
 		}
 	}
 }

@@ -16,11 +16,11 @@ const (
 func checkBackup(r *report, c *spec.Cluster) {
 	b := c.Backup
 	if interval, err := time.ParseDuration(b.Every); b.Every != "" && (err != nil || interval < shortestSnapshotInterval || interval > longestSnapshotInterval) {
-		r.add("backup.every", "Write one like 30m or 12h. To take no snapshots, set backup.disabled.", "%q is not a time from 1m to 720h", b.Every)
+		r.add("backup.every", "Write a duration like 30m or 12h. To take no snapshots, set backup.disabled.", "%q is not a time from 1m to 720h", b.Every)
 	}
 	for field, count := range map[string]int{"backup.keep": b.Kept(), "backup.objectStorage.keep": b.ObjectStorage.Kept()} {
 		if count < 1 || count > mostSnapshotsKept {
-			r.add(field, "Write one like 8.", "%d is not from 1 to %d", count, mostSnapshotsKept)
+			r.add(field, "Write a number like 8.", "%d is not from 1 to %d", count, mostSnapshotsKept)
 		}
 	}
 	checkObjectStorage(r, b.ObjectStorage)
@@ -34,7 +34,7 @@ func checkObjectStorage(r *report, o spec.ObjectStorage) {
 	const field = "backup.objectStorage."
 	r.url(field+"endpoint", o.Endpoint)
 	if o.Endpoint != "" && !matches(`https?://[^/?#]+/?`, o.Endpoint) {
-		r.add(field+"endpoint", "Write one like https://swift.internal:8080.", "this takes a scheme and a host, with no path")
+		r.add(field+"endpoint", "Write a URL like https://swift.internal:8080.", "this takes a scheme and a host, with no path")
 	}
 	switch {
 	case o.Container == "" && (o.Recipients != nil || o.Keep != nil):
@@ -42,7 +42,7 @@ func checkObjectStorage(r *report, o spec.ObjectStorage) {
 	case o.Container != "" && !matches(`[A-Za-z0-9][A-Za-z0-9._-]{0,127}`, o.Container):
 		r.add(field+"container", "Use up to 128 letters, digits, dots, dashes and underscores.", "%q is not a name that kcl accepts", o.Container)
 	case o.Container != "" && len(o.Recipients) == 0:
-		r.add(field+"recipients", "List the age or SSH public keys that may open the copies.", "a snapshot holds every Secret, so none leaves a node unencrypted")
+		r.add(field+"recipients", "List the age or SSH public keys that may decrypt the copies.", "a snapshot holds every Secret, so kcl does not copy one off a node unencrypted")
 	}
 	if len(o.Recipients) > 0 {
 		if err := vault.CheckRecipients(o.Recipients); err != nil {

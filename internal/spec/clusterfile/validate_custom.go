@@ -56,7 +56,7 @@ func checkOwnCustom(r *report, engine string, prefix string, c spec.Custom) {
 func checkFile(r *report, f spec.File) {
 	switch field := f.Field + ".path"; {
 	case !path.IsAbs(f.Path) || path.Clean(f.Path) != f.Path || f.Path == "/" || strings.ContainsFunc(f.Path, unicode.IsControl):
-		r.add(field, "Write one like /etc/motd.", "%q is not a plain absolute path", f.Path)
+		r.add(field, "Write a path like /etc/motd.", "%q is not a plain absolute path", f.Path)
 	case matches(`/(run|var/run|dev/shm)`, f.Path):
 		r.add(field, "Add the file's name.", "%s is a directory", f.Path)
 	case matches(`/(proc|sys|dev)(/.*)?`, f.Path) && !strings.HasPrefix(f.Path, "/dev/shm/"):
@@ -65,7 +65,7 @@ func checkFile(r *report, f spec.File) {
 		r.add(field, "Remove it.", "the node's own bootstrap writes %s", f.Path)
 	}
 	if _, err := f.Permissions(); err != nil {
-		r.add(f.Field+".mode", `Write one like "0644".`, "%q is not an octal mode up to 0777", f.Mode)
+		r.add(f.Field+".mode", `Write a mode like "0644".`, "%q is not an octal mode up to 0777", f.Mode)
 	}
 	if f.From != "" && f.Content != "" {
 		r.add(f.Field+".from", "Keep one of the two.", "the file has both content and from")
@@ -76,7 +76,7 @@ func checkUnit(r *report, u spec.Unit) {
 	const word = `[A-Za-z0-9:_.\\-]`
 	switch {
 	case len(u.Name+".d") > maxFileName || !matches(word+`+(@`+word+`*)?\.(service|socket|timer|path|mount|automount|swap|target|slice)`, u.Name):
-		r.add(u.Field+".name", "Write one with its type, like backup.service or backup.timer.", "%q is not the name of a unit", u.Name)
+		r.add(u.Field+".name", "Write the unit's name with its type, like backup.service or backup.timer.", "%q is not the name of a unit", u.Name)
 	case strings.TrimSpace(u.Content) == "" && (u.Content != "" || u.Enabled == nil && len(u.DropIns) == 0):
 		r.add(u.Field, "Give it content, dropIns or enabled.", "the item sets nothing for %s", u.Name)
 	case u.Enabled != nil && *u.Enabled && strings.Contains(u.Name, "@."):
@@ -87,7 +87,7 @@ func checkUnit(r *report, u spec.Unit) {
 	for i, d := range u.DropIns {
 		field := fmt.Sprintf("%s.dropIns[%d].name", u.Field, i)
 		if len(d.Name) > maxFileName || !matches(`\w[\w.@-]*\.conf`, d.Name) {
-			r.add(field, "Write one like 10-limits.conf.", "systemd would not read a drop-in named %q", d.Name)
+			r.add(field, "Write a name like 10-limits.conf.", "systemd would not read a drop-in named %q", d.Name)
 		}
 		r.once(names, field, d.Name)
 	}
@@ -103,7 +103,7 @@ func checkCommand(r *report, c spec.Command) {
 		r.add(c.Field, "End that line with a line feed alone.", "the #! line ends in a carriage return, so the node would not find the interpreter")
 	}
 	if limit, err := c.Deadline(); err != nil || limit < time.Second || limit > maxCommandTimeout {
-		r.add(c.Field+".timeout", "Write one like 90s or 30m.", "%q is not a time from 1s to 24h", c.Timeout)
+		r.add(c.Field+".timeout", "Write a duration like 90s or 30m.", "%q is not a time from 1s to 24h", c.Timeout)
 	}
 }
 
@@ -126,7 +126,7 @@ func checkTaints(r *report, list string, taints []string) {
 		field := fmt.Sprintf("%s[%d]", list, i)
 		switch t := spec.ParseTaint(text); {
 		case t.Effect == "":
-			r.add(field, "Write one like dedicated=gpu:NoSchedule.", "the taint %q has no effect", text)
+			r.add(field, "Write a taint like dedicated=gpu:NoSchedule.", "the taint %q has no effect", text)
 		case !slices.Contains(effects, t.Effect):
 			r.add(field, spec.Suggest(t.Effect, effects), "%q is not an effect of a taint", t.Effect)
 		case len(validation.IsQualifiedName(t.Key)) > 0:

@@ -79,6 +79,6 @@ func checkSource(r *report, field string, s spec.Source) {
 
 func checkTag(r *report, field, version string) {
 	if version != "" && !matches(`\d[a-z0-9._-]*`, version) {
-		r.add(field, "Write one like 1.2.3.", "%q is not a version", version)
+		r.add(field, "Write a version like 1.2.3.", "%q is not a version", version)
 	}
 }

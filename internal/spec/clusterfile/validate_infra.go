@@ -57,7 +57,7 @@ func checkOwnInfra(r *report, c *spec.Cluster, prefix string, infra spec.Infra) 
 		case utf8.RuneCountInString(tag) > maxTagLength || strings.ContainsAny(tag, "/,") || strings.ContainsFunc(tag, unicode.IsControl):
 			r.add(field, fmt.Sprintf("Use up to %d characters, with no / or comma.", maxTagLength), "Nova does not accept %q as a tag", tag)
 		case strings.HasPrefix(tag, "kcl-"):
-			r.add(field, "Choose another.", "tags that start with kcl- are kcl's own")
+			r.add(field, "Choose another.", "tags that start with kcl- are reserved for kcl")
 		}
 	}
 }
@@ -68,10 +68,10 @@ func checkFirewallRule(r *report, field string, rule spec.FirewallRule) {
 	case rule.IPProtocol() == spec.ProtocolICMP && rule.Port != "":
 		r.add(field+".port", "Remove it.", "ICMP has no ports")
 	case rule.IPProtocol() != spec.ProtocolICMP && first == 0:
-		r.add(field+".port", "Write one from 1 to 65535, or a range like 30000-32767.", "%q is neither a port nor a range of ports", rule.Port)
+		r.add(field+".port", "Write a port from 1 to 65535, or a range like 30000-32767.", "%q is neither a port nor a range of ports", rule.Port)
 	}
 	if len(rule.From) == 0 {
-		r.add(field+".from", "Write a CIDR or a list of them; 0.0.0.0/0 is everyone.", "the rule does not say whom it admits")
+		r.add(field+".from", "Write a CIDR or a list of them; 0.0.0.0/0 is everyone.", "the rule does not say which sources it allows")
 	}
 }
 
@@ -90,7 +90,7 @@ func warnOfInternalPorts(r *report, c *spec.Cluster, field string, rule spec.Fir
 		{spec.ProtocolTCP, 2376, "Docker's API"}, {spec.ProtocolTCP, 6443, "the Kubernetes API"}, {spec.ProtocolTCP, 10250, "the kubelet"},
 	} {
 		if outside && port.protocol == rule.IPProtocol() && first <= port.number && port.number <= last {
-			r.warn(field+".port", fmt.Sprintf("this opens port %d, of %s, whatever access.allowedCIDRs says", port.number, port.service), "Leave that port out, unless you mean it.")
+			r.warn(field+".port", fmt.Sprintf("this opens port %d, of %s, whatever access.allowedCIDRs says", port.number, port.service), "Remove that port, unless you intend to open it.")
 			return
 		}
 	}
@@ -107,7 +107,7 @@ func checkVolume(r *report, field string, v spec.Volume) {
 	switch {
 	case v.Mount == "", v.IsSystem():
 	case !matches(`(/[\w.@+-]+)+|/`, v.Mount) || path.Clean(v.Mount) != v.Mount:
-		r.add(field+".mount", "Write one like /srv/data, or leave the key out for a raw disk.", "%q is not a plain absolute path", v.Mount)
+		r.add(field+".mount", "Write a path like /srv/data, or leave the key out for a raw disk.", "%q is not a plain absolute path", v.Mount)
 	case matches(ofTheSystem, v.Mount), slices.ContainsFunc(spec.SystemMounts(), func(dir string) bool { return isWithin(v.Mount, dir) }):
 		r.add(field+".mount", "Use a directory of your own, such as /srv/data, or one of "+strings.Join(spec.SystemMounts(), ", ")+".",
 			"a volume at %s would hide files that the node needs", v.Mount)
@@ -141,7 +141,7 @@ func checkMergedInfra(r *report, prefix string, pool spec.Pool) {
 		r.add(field("metadata"), "Use fewer.", "pool %s has %d keys, and the limit is %d", pool.Name, len(pool.Metadata), maxMetadataItems)
 	}
 	if len(pool.Tags) > maxTags || utf8.RuneCountInString(strings.Join(pool.Tags, ",")) > maxMetadataText {
-		r.add(field("tags"), "Use fewer or shorter ones.", "pool %s has more than %d tags, or more than %d characters of them", pool.Name, maxTags, maxMetadataText)
+		r.add(field("tags"), "Use fewer or shorter tags.", "pool %s has more than %d tags, or more than %d characters of them", pool.Name, maxTags, maxMetadataText)
 	}
 	if len(pool.Volumes) > maxVolumes {
 		r.add(field("volumes"), "Use fewer.", "pool %s has %d volumes, and the limit is %d", pool.Name, len(pool.Volumes), maxVolumes)
@@ -152,7 +152,7 @@ func checkMergedInfra(r *report, prefix string, pool spec.Pool) {
 		}
 		for _, other := range pool.Volumes[:i] {
 			if isWithin(v.Mount, other.Mount) || isWithin(other.Mount, v.Mount) {
-				r.add(field("volumes"), "Give each a directory of its own.", "in pool %s, the mounts of %s and %s overlap", pool.Name, other.Name, v.Name)
+				r.add(field("volumes"), "Give each volume its own directory.", "in pool %s, the mounts of %s and %s overlap", pool.Name, other.Name, v.Name)
 			}
 		}
 		for _, f := range pool.Files {

@@ -9,7 +9,7 @@ import (
 
 func TestMistakesInTheKeysOfASharedClusterAreNamed(t *testing.T) {
 	for keys, want := range map[string]string{
-		"firewall: [{port: 80}]":                                                                     "does not say whom it admits",
+		"firewall: [{port: 80}]":                                                                     "does not say which sources it allows",
 		"firewall: [{port: 90-80, from: 0.0.0.0/0}]":                                                 "neither a port nor a range",
 		"firewall: [{port: 8, protocol: icmp, from: 0.0.0.0/0}]":                                     "ICMP has no ports",
 		"volumes: [{name: a, size: 0}]":                                                              "at least 1 GB",

@@ -58,7 +58,7 @@ func checkFlannel(r *report, f *spec.Flannel, nodes int) {
 	r.oneOf("flannel.backend", f.Backend, "Flannel.backend")
 	if f.SubnetLen > 30 || f.SubnetLen < f.Network.Bits()+2 {
 		r.add("flannel.subnetLen", "Use a larger flannel.network, or a flannel.subnetLen at least 2 above its length and at most 30.",
-			"flannel cannot cut %s into /%d subnets", f.Network, f.SubnetLen)
+			"flannel cannot divide %s into /%d subnets", f.Network, f.SubnetLen)
 	} else if room := 1<<(f.SubnetLen-f.Network.Bits()) - 1; room < nodes {
 		// flannel never hands out the first subnet.
 		r.addCIDRProblem("flannel.network", "Use a larger CIDR or a greater flannel.subnetLen.",
@@ -68,7 +68,7 @@ func checkFlannel(r *report, f *spec.Flannel, nodes int) {
 	if len(f.EtcdPrefix) > 1 {
 		f.EtcdPrefix = strings.TrimSuffix(f.EtcdPrefix, "/")
 	}
-	const fix = "Write one like /coreos.com/network."
+	const fix = "Write a path like /coreos.com/network."
 	switch {
 	case !matches(`(/[A-Za-z0-9._-]+)+`, f.EtcdPrefix) || path.Clean(f.EtcdPrefix) != f.EtcdPrefix:
 		r.add("flannel.etcdPrefix", fix, "%q is not a path of letters, digits, dots, dashes and underscores", f.EtcdPrefix)
@@ -110,7 +110,7 @@ func checkExternalEtcdLogin(r *report, f *spec.Flannel, site spec.Flannel) {
 	} {
 		switch {
 		case strings.ContainsAny(*file.path, "\r\n") || strings.Contains(*file.path, "-----BEGIN"):
-			r.add(file.field, "Write the path of the file, not what it holds.", "this is not a path, and a cluster file holds no secret")
+			r.add(file.field, "Write the path of the file, not its content.", "this is not a path, and a cluster file must not contain secrets")
 		case *file.path == "", f.HasExternalEtcd() && !spec.Plaintext(f.EtcdEndpoints):
 		case *file.path == file.fromSite:
 			*file.path = "" // It belongs to endpoints that the file has replaced.
@@ -119,6 +119,6 @@ func checkExternalEtcdLogin(r *report, f *spec.Flannel, site spec.Flannel) {
 		}
 	}
 	if (f.EtcdCertFile == "") != (f.EtcdKeyFile == "") && f.HasExternalEtcd() {
-		r.add("flannel.etcdKeyFile", "Set both, or neither.", "flannel.etcdCertFile and flannel.etcdKeyFile go together")
+		r.add("flannel.etcdKeyFile", "Set both, or neither.", "flannel.etcdCertFile and flannel.etcdKeyFile must be set together")
 	}
 }

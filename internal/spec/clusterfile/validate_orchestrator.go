@@ -44,7 +44,7 @@ func checkSwarm(r *report, c *spec.Cluster) {
 	}
 	if bits := c.Network.Services.Bits(); bits < 12 || bits > longestSwarmPrefix {
 		r.add("network.services", fmt.Sprintf("Use a CIDR from /12 to /%d.", longestSwarmPrefix),
-			"kcl cannot cut Docker's networks from %s", c.Network.Services)
+			"kcl cannot allocate Docker's networks from %s", c.Network.Services)
 	}
 	if mirror, err := url.Parse(c.Mirrors.Registry); err == nil && mirror.Host != "" && strings.Trim(mirror.Path, "/") != "" {
 		r.add("mirrors.registry", "Use a registry at the root of its host.", "Docker cannot name an image in a registry that is under a path")
@@ -72,9 +72,9 @@ func dropForeignKeys(r *report, c *spec.Cluster, prefix string, section reflect.
 // clusters of both kinds, but in the user's own file it is a mistake.
 func drop(r *report, c *spec.Cluster, field string, value reflect.Value) {
 	if r.positions.inUserFile(field) && !value.IsZero() {
-		const inDocker = "Remove it; Docker's release holds all that it needs."
+		const inDocker = "Remove it; Docker's release includes everything that it needs."
 		fix := map[string]string{
-			"version":                "Remove it; components.docker.version chooses Docker's.",
+			"version":                "Remove it; components.docker.version selects Docker's version.",
 			"backup":                 "Remove it: kcl takes snapshots of Kubernetes clusters only.",
 			"api.endpoint":           "Use keepalived or nodes: one docker command makes several calls, which must reach the same manager.",
 			"components.docker":      "Remove it, or write `engine: swarm`.",

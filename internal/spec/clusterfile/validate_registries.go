@@ -17,7 +17,7 @@ func checkRegistries(r *report, c *spec.Cluster) {
 			// The value is not quoted, since it may be a URL with a login.
 			r.add(field+".host", "Write it as an image's name starts, like registry.example.org:5000 or docker.io.", "this is not the host of a registry")
 		} else if slices.Contains([]string{"index.docker.io", "registry-1.docker.io", "hub.docker.com"}, registry.Host) {
-			r.add(field+".host", "Write "+spec.DockerHub+".", "images' names do not call Docker Hub %s", registry.Host)
+			r.add(field+".host", "Write "+spec.DockerHub+".", "image names do not refer to Docker Hub as %s", registry.Host)
 		}
 		r.once(hosts, field+".host", registry.Host)
 		r.certificates(field+".ca", registry.CA)
@@ -56,6 +56,6 @@ func checkRegistryLogin(r *report, field string, registry spec.Registry) {
 	case !matches(`[^:\x00-\x1f]*`, registry.User):
 		r.add(field+".user", "Write the name alone.", "a registry's user has no colon or control character")
 	case !matches(`([A-Za-z_]\w*)?`, registry.PasswordEnv):
-		r.add(field+".passwordEnv", "Write one like REGISTRY_PASSWORD, with no $.", "this is not the name of a variable")
+		r.add(field+".passwordEnv", "Write a name like REGISTRY_PASSWORD, with no $.", "this is not the name of a variable")
 	}
 }

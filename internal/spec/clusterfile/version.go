@@ -59,7 +59,7 @@ func UnknownVersion(version string) (cause, fix string) {
 		return "", ""
 	}
 	return fmt.Sprintf("Kubernetes %s is newer than %s, the newest release that this kcl knows, so kcl will ask its kubeadm for the images", releases.Name(minor), newest.Name()),
-		fmt.Sprintf("Look for a newer kcl. This one knows no later patch release than %s, so write one in full if you want it.", releases.NewestPatch(minor))
+		fmt.Sprintf("Look for a newer kcl. This one knows no later patch release than %s, so write the full version if you want a later one.", releases.NewestPatch(minor))
 }
 
 func checkKubernetesVersion(r *report, c *spec.Cluster) {
@@ -87,7 +87,7 @@ func checkContainerdVersion(r *report, c *spec.Cluster) {
 	}
 	switch needs := releases.For(c.Version).MinContainerd; {
 	case isOlder(has, needs):
-		r.add("components.containerd.version", "Set it to "+spec.Defaults().Components.Containerd.Version+" in the cluster file, or choose an older Kubernetes. In a cluster that exists, apply the new containerd before you upgrade.",
+		r.add("components.containerd.version", "Set it to "+spec.Defaults().Components.Containerd.Version+" in the cluster file, or choose an older Kubernetes. In an existing cluster, apply the new containerd before you upgrade.",
 			"Kubernetes %s needs containerd %s or later, not %s", releases.Name(releases.MinorOf(c.Version)), needs, has)
 	case c.Components.Pause.Version == "" && isOlder(has, mergingContainerd):
 		r.add("components.pause.version", "Write the tag that `kubeadm config images list` prints, or use containerd "+mergingContainerd+" or later.",

@@ -45,6 +45,8 @@ func builtIn(name string) Program {
 		return func(c Command) error { return filter(c, name) }
 	case "cp", "mv", "ln", "rm", "touch":
 		return func(c Command) error { return changeFiles(c, name) }
+	case "tr":
+		return translate
 	case "stat":
 		return stat
 	case "systemctl":
@@ -117,6 +119,14 @@ func filter(c Command, name string) error {
 		text, err = sed(argument, text, err)
 	}
 	fmt.Fprint(c.Stdout, text)
+	return err
+}
+
+// translate is tr for one character, which may be written as \0 or \n.
+func translate(c Command) error {
+	text, err := c.input(nil)
+	from := strings.NewReplacer(`\0`, "\x00", `\n`, "\n").Replace(c.Args[0])
+	fmt.Fprint(c.Stdout, strings.ReplaceAll(text, from, c.Args[1]))
 	return err
 }
 

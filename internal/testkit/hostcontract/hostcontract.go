@@ -141,7 +141,7 @@ func loginKeyIsAddedAndRemoved(h host) {
 	added := runStep(h.t.Context(), h.Keys.AcceptsLoginKey(h.Key().Public, key))
 	h.converge(h.Keys.RefusesLoginKey(key.Public))
 	h.must(added)
-	h.wantError(connect(h.t.Context(), target), "does not take the cluster's SSH key for the user "+target.User)
+	h.wantError(connect(h.t.Context(), target), "does not accept the cluster's SSH key for the user "+target.User)
 	h.must(connect(h.t.Context(), h.Target))
 }
 

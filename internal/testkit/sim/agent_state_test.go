@@ -46,7 +46,7 @@ func TestALeaderThatHasMissedANewCredentialLetsAnotherLead(t *testing.T) {
 	withAgent(t, 1, 3, 0, func(q *sequence) {
 		q.leaderMisses(rotateCommand("credential"))
 		q.growTo(1)
-		q.awaitJournal("lets another one try")
+		q.awaitJournal("releases leadership to another agent")
 		q.settlesAt(1)
 	})
 }

@@ -52,10 +52,10 @@ func TestTheAgentUsesTheMildestRemedyThatHelps(t *testing.T) {
 		cause   func(*sequence, *fakecluster.Server)
 		outcome string
 	}{
-		"no power": {func(q *sequence, s *fakecluster.Server) { q.site.change(s.PowerOff) }, "node-1 is back"},
+		"no power": {func(q *sequence, s *fakecluster.Server) { q.site.change(s.PowerOff) }, "node-1 has recovered"},
 		"crashed kubelet": {func(q *sequence, s *fakecluster.Server) {
 			q.site.change(func() { s.Systemd.Crash(fakecluster.KubeletUnit) })
-		}, "node-1 is back"},
+		}, "node-1 has recovered"},
 		"broken disk":    {func(q *sequence, s *fakecluster.Server) { q.site.change(func() { breakDisk(s) }) }, "node-1 has been replaced with node-3"},
 		"deleted server": {(*sequence).deleteServer, "node-1 has been replaced with node-3"},
 	} {
@@ -82,7 +82,7 @@ func TestTheAgentLeavesAloneANodeThatAPersonHolds(t *testing.T) {
 				q.patchNode(victim, patches[0])
 				q.site.change(victim.PowerOff)
 				q.agentChangesNothingFor(10 * time.Minute)
-				q.awaitJournal("node-1 is down, and is left alone: " + reason)
+				q.awaitJournal("node-1 is down, and is not repaired: " + reason)
 				q.patchNode(victim, patches[1])
 				q.settlesAt(2)
 			})
@@ -95,7 +95,7 @@ func TestTheAgentRepairsNothingWhileManyNodesAreDown(t *testing.T) {
 		workers := q.workers()
 		q.site.change(func() { workers[0].PowerOff(); workers[1].PowerOff() })
 		q.agentChangesNothingFor(10 * time.Minute)
-		q.awaitJournal("a cause that they share")
+		q.awaitJournal("a common cause")
 		q.site.change(workers[0].PowerOn)
 		q.settlesAt(2)
 	})

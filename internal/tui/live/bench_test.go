@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"runtime"
 	"slices"
+	"strings"
 	"testing"
 	"time"
 
@@ -28,11 +29,11 @@ func BenchmarkFrame(b *testing.B) {
 	for name, keys := range map[string][]string{"merged": nil, "filter-that-matches-nothing": {"/", "absent", "enter"}} {
 		b.Run(name, func(b *testing.B) {
 			s := first(midRun(nodes, 200, 60)).typed(keys...)
-			cells, names, sent := uv.NewScreenBuffer(200, 60), s.journal.nodes, 0
+			cells, names, sent := uv.NewScreenBuffer(200, 60), s.journal.Nodes(), 0
 			frame := func() time.Duration {
 				for range perFrame {
 					sent++
-					s.inbox.line(node.Entry{
+					s.journal.Receive(node.Entry{
 						Node: names[sent%nodes].Name, Source: "kubelet", Priority: 6,
 						Message: fmt.Sprintf(`I0102 10:00:00.000000 1 reconciler.go:251] "Volume is attached" pod="kube-system/coredns-%d" node=%d`, sent, sent%nodes),
 					})
@@ -58,7 +59,9 @@ func BenchmarkFrame(b *testing.B) {
 				b.Errorf("the heap has grown by a factor of %.2f", growth)
 			}
 			b.ReportMetric(before/1e6, "heap-MB")
-			b.ReportMetric(float64(s.journal.dropped), "dropped")
+			if strings.Contains(s.text(), "dropped") {
+				b.Error("lines were dropped")
+			}
 		})
 	}
 }

@@ -5,10 +5,10 @@ import (
 	"time"
 
 	tea "charm.land/bubbletea/v2"
-	"charm.land/lipgloss/v2"
 
 	"example.com/kcl/internal/report"
 	"example.com/kcl/internal/tails"
+	"example.com/kcl/internal/tui/journal"
 	"example.com/kcl/internal/tui/look"
 )
 
@@ -20,21 +20,14 @@ const (
 	chrome = 3
 )
 
-// frame is what a board needs to draw itself.
+// frame is what the board needs to draw itself.
 type frame struct {
 	look.Theme
 	now   time.Time
 	wide  bool
 	nodes []tails.NodeInfo
-	// selected is the node whose journal is shown, or allNodes.
+	// selected is the node whose journal is shown, or journal.AllNodes.
 	selected int
-}
-
-// board is the part of a screen that is not the journal.
-type board interface {
-	header(f frame) (left, right string)
-	banner(f frame, width int) string
-	panels(f frame) []panel
 }
 
 // panel is a box that asks for a number of rows, and draws as many as it gets.
@@ -55,7 +48,7 @@ type arrangement struct {
 }
 
 func (s *screen) frame() frame {
-	return frame{Theme: s.theme, now: s.now, wide: s.width >= wideFrom, nodes: s.journal.nodes, selected: s.journal.selected}
+	return frame{Theme: s.theme, now: s.now, wide: s.width >= wideFrom, nodes: s.journal.Nodes(), selected: s.journal.Selected()}
 }
 
 func (s *screen) layout(f frame) arrangement {
@@ -65,7 +58,7 @@ func (s *screen) layout(f frame) arrangement {
 	}
 	a := arrangement{panels: s.board.panels(f), width: s.width}
 	switch {
-	case s.journal.source == nil:
+	case !s.hasJournal:
 		a.heights = distributeRows(a.panels, body)
 	case f.wide:
 		a.width = min(max(s.width*44/100, 64), 90)
@@ -117,7 +110,7 @@ func (s *screen) lines() []string {
 
 func (s *screen) body(f frame) (lines []string) {
 	if s.help {
-		return f.Box(f.Strong.Render("Keys"), "", s.helpRows(f), s.width, s.height-chrome)
+		return f.Box(f.Strong.Render("Keys"), "", helpRows(f), s.width, s.height-chrome)
 	}
 	a := s.layout(f)
 	for i, height := range a.heights {
@@ -127,62 +120,31 @@ func (s *screen) body(f frame) (lines []string) {
 	if a.journal.height == 0 {
 		return lines
 	}
-	journal := s.journal.draw(f, a.journal.width, a.journal.height)
+	pane := s.journal.Draw(f.Theme, f.now.Location(), a.journal.width, a.journal.height)
 	if a.journal.width == s.width {
-		return append(lines, journal...)
+		return append(lines, pane...)
 	}
 	for i := range lines {
-		lines[i] += journal[i]
+		lines[i] += pane[i]
 	}
 	return lines
 }
 
-func (s *screen) leave() (key, meaning string) {
-	if s.interrupt == nil {
-		return "q", "quit"
-	}
-	return "^c", "stop"
-}
-
 func (s *screen) footer(f frame) string {
-	key, meaning := s.leave()
 	switch {
-	case s.editing != nil:
-		return look.Spread(s.input.View(), f.Keys(24, "enter", "keep", "esc", "clear"), s.width)
+	case s.journal.Prompt().IsOpen():
+		return s.journal.Prompt().Line(f.Theme, s.width)
 	case s.help:
 		return f.Keys(s.width, "any key", "back")
-	case s.journal.source == nil:
-		return f.Keys(s.width, key, meaning)
+	case !s.hasJournal:
+		return f.Keys(s.width, "^c", "stop")
 	}
-	return f.Keys(s.width, "?", "help", key, meaning, "tab", "node", "/", "text", "u", "unit", "e", "errors", "space", "pause", "z", "zoom",
-		"w", "wrap", "a", "all nodes", "↑↓", "scroll")
+	return f.Keys(s.width, append([]string{"?", "help", "^c", "stop", "z", "zoom"}, journal.Keys()...)...)
 }
 
-func (s *screen) helpRows(f frame) (rows []string) {
-	leave := [2]string{"q", "leave the dashboard"}
-	if s.interrupt != nil {
-		leave = [2]string{"ctrl+c", "start no new work; again, abort"}
-	}
-	for _, key := range [][2]string{
-		leave,
-		{"tab → ←", "the next or the previous node's journal"},
-		{"a", "all nodes, merged"},
-		{"/", "only lines with a text"},
-		{"u", "only lines of a unit"},
-		{"e", "only errors"},
-		{"space", "pause, or resume"},
-		{"↑ ↓ pgup pgdn", "scroll, which pauses"},
-		{"home end", "jump to the oldest line, or to the newest"},
-		{"w", "wrap long lines"},
-		{"z", "the journal alone"},
-		{"esc", "clear filters, pause and zoom"},
-	} {
-		rows = append(rows, f.Accent.Render(look.Fit(key[0], 15))+key[1])
-	}
-	return rows
+func helpRows(f frame) []string {
+	return f.Help(append([]string{"ctrl+c", "Start no new step. A second Ctrl-C aborts.", "z", "Show the journal alone"}, journal.Help()...)...)
 }
-
-func (f frame) node(i int) lipgloss.Style { return f.Series[i%len(f.Series)] }
 
 // nodeName starts a node's row, and marks the one whose journal is shown.
 func (f frame) nodeName(i int) string {
@@ -190,12 +152,12 @@ func (f frame) nodeName(i int) string {
 	if i == f.selected {
 		mark = f.Accent.Render("▸ ")
 	}
-	return mark + f.node(i).Render(look.Fit(f.nodes[i].Name, len(f.nodes[len(f.nodes)-1].Name)))
+	return mark + f.Node(i).Render(look.Fit(f.nodes[i].Name, len(f.nodes[len(f.nodes)-1].Name)))
 }
 
 // nodeWindow chooses count nodes around the selected one or, with none, around focus.
 func (f frame) nodeWindow(count, focus int) (first, end int) {
-	if f.selected != allNodes {
+	if f.selected != journal.AllNodes {
 		focus = f.selected
 	}
 	first = max(min(focus-count/2, len(f.nodes)-count), 0)

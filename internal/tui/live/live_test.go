@@ -15,6 +15,7 @@ import (
 	"example.com/kcl/internal/engine"
 	"example.com/kcl/internal/tails"
 	"example.com/kcl/internal/testkit/ptytest"
+	"example.com/kcl/internal/tui/look"
 )
 
 const panicVariable = "KCL_TEST_PANIC"
@@ -53,7 +54,7 @@ func TestMain(m *testing.M) {
 	if where == "view" {
 		work.Journals = brokenNodes{1, first}
 	}
-	fmt.Println("error:", strings.SplitN(Progress(Terminal{os.Stdin, os.Stderr, os.Environ()}, work).Error(), "\n", 2)[0])
+	fmt.Println("error:", strings.SplitN(Progress(look.Terminal{In: os.Stdin, Out: os.Stderr, Environ: os.Environ()}, work).Error(), "\n", 2)[0])
 }
 
 func TestTerminalIsRestoredAfterAPanic(t *testing.T) {
@@ -82,7 +83,7 @@ func TestWorkEndsWhileTheTerminalIsStuck(t *testing.T) {
 	defer keys.Close()
 	rescue := time.AfterFunc(time.Minute, func() { panic("the work waits for the terminal") })
 	defer rescue.Stop()
-	err := Progress(Terminal{In: in, Out: out}, Work{Run: func(events func(engine.Event)) error {
+	err := Progress(look.Terminal{In: in, Out: out}, Work{Run: func(events func(engine.Event)) error {
 		defer close(out)
 		for range 100_000 {
 			events(engine.Event{Kind: engine.StepWaiting})

@@ -96,13 +96,15 @@ func (b *runBoard) stepRows(f frame, width, count int) (rows []string) {
 		count, indent = count-len(b.run.Phases), "  "
 	}
 	chosen, hidden, roomy := b.shown(f, count)
+	spare := count - len(chosen) - min(hidden, 1)
+	below := detailsBelow(f, b.run.All.Steps, chosen, width-len(indent), spare, roomy)
 	for _, phase := range b.run.Phases {
 		if withPhases {
 			rows = append(rows, phaseRow(f, phase, width))
 		}
 		for _, s := range phase.Steps {
 			if chosen[s] {
-				rows = append(rows, stepRows(f, s, indent, width, roomy)...)
+				rows = append(rows, stepRows(f, s, indent, width, below[s])...)
 			}
 		}
 	}
@@ -110,6 +112,32 @@ func (b *runBoard) stepRows(f frame, width, count int) (rows []string) {
 		rows = append(rows, f.Faint.Render(fmt.Sprintf("%s  and %d more under way", indent, hidden)))
 	}
 	return rows
+}
+
+// detailsBelow gives spare rows to the details of failed steps, and then of running ones. A detail that fits beside its title needs none, unless there is room for all.
+func detailsBelow(f frame, steps []*report.Step, chosen map[*report.Step]bool, width, spare int, roomy bool) map[*report.Step][]string {
+	below := map[*report.Step][]string{}
+	for _, state := range []report.State{report.Failed, report.Running} {
+		tone := map[report.State]look.Tone{report.Failed: look.Bad, report.Running: look.Accent}[state]
+		for _, s := range steps {
+			if !chosen[s] || s.State != state || s.Detail == "" {
+				continue
+			}
+			const markAndTime = 10
+			fitsBeside := ansi.StringWidth(stepTitle(s)+report.Clean(s.Detail))+markAndTime <= width
+			if rows := f.Wrap("  ", look.Cell{Text: s.Detail, Tone: tone}, width); len(rows) <= spare && (roomy || !fitsBeside) {
+				below[s], spare = rows, spare-len(rows)
+			}
+		}
+	}
+	return below
+}
+
+// stepTitle is padded, so that the details form a column.
+func stepTitle(s *report.Step) string {
+	const column = 22
+	title := report.Clean(strings.TrimSpace(s.Node + " " + s.Title))
+	return look.Fit(title, max(column, ansi.StringWidth(title)))
 }
 
 func phaseRow(f frame, phase report.Group, width int) string {
@@ -122,13 +150,13 @@ func phaseRow(f frame, phase report.Group, width int) string {
 		took = report.Duration(t.Elapsed)
 	}
 	return look.Spread(
-		fmt.Sprintf("%s %s %s %s", f.mark(t.State), f.Strong.Render(look.Fit(phase.Name, 8)), f.Bar(style, t.Done, t.Total, 12),
+		fmt.Sprintf("%s %s %s %s", f.mark(t.State), f.Strong.Render(look.Fit(phase.Name, 10)), f.Bar(style, t.Done, t.Total, 12),
 			f.Faint.Render(fmt.Sprintf("%d/%d", t.Done, t.Total))),
 		took, width)
 }
 
-func stepRows(f frame, s *report.Step, indent string, width int, roomy bool) []string {
-	title, detail, took := report.Clean(strings.TrimSpace(s.Node+" "+s.Title)), report.Clean(s.Detail), ""
+func stepRows(f frame, s *report.Step, indent string, width int, below []string) []string {
+	title, detail, took := stepTitle(s), report.Clean(s.Detail), ""
 	if !s.Started.IsZero() {
 		took = f.Faint.Render(report.Duration(s.Elapsed(f.now)))
 	}
@@ -140,12 +168,15 @@ func stepRows(f frame, s *report.Step, indent string, width int, roomy bool) []s
 	default:
 		title, detail = f.Faint.Render(title), f.Faint.Render(detail)
 	}
-	const column = 22
-	lead := indent + f.mark(s.State) + " " + look.Fit(title, max(column, ansi.StringWidth(title))) + " "
-	if roomy && s.State >= report.Running && s.Detail != "" {
-		return []string{look.Spread(lead, took, width), indent + "  " + detail}
+	lead := indent + f.mark(s.State) + " " + title + " "
+	if below == nil {
+		return []string{look.Spread(lead+detail, took, width)}
 	}
-	return []string{look.Spread(lead+detail, took, width)}
+	rows := []string{look.Spread(lead, took, width)}
+	for _, row := range below {
+		rows = append(rows, indent+row)
+	}
+	return rows
 }
 
 func nodeRows(f frame, tallies []report.Tally, width, count int) (rows []string) {

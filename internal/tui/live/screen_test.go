@@ -3,7 +3,6 @@ package live
 import (
 	"context"
 	"fmt"
-	"net/netip"
 	"strings"
 	"testing"
 	"time"
@@ -13,10 +12,7 @@ import (
 	"github.com/charmbracelet/x/exp/golden"
 
 	"example.com/kcl/internal/engine"
-	"example.com/kcl/internal/health"
 	"example.com/kcl/internal/node"
-	"example.com/kcl/internal/observe"
-	"example.com/kcl/internal/status"
 	"example.com/kcl/internal/tails"
 	"example.com/kcl/internal/tui/look"
 )
@@ -55,11 +51,18 @@ func midRun(nodes quietNodes, width, height int) (*screen, *runBoard) {
 			b.run.Apply(engine.Event{Kind: engine.StepDone, Step: step.ID, Time: at(4)})
 		case "flannel":
 			b.run.Apply(engine.Event{Kind: engine.StepStarted, Step: step.ID, Time: at(5)})
-			b.run.Apply(engine.Event{Kind: engine.StepWaiting, Step: step.ID, Message: "kcl-download@etcd.service"})
+			b.run.Apply(engine.Event{Kind: engine.StepWaiting, Step: step.ID, Progress: "downloading etcd (12.0 MiB, 3.1 MiB/s), installing OS packages"})
 		}
 	}
 	s.Update(tea.WindowSizeMsg{Width: width, Height: height})
 	return withLines(s), b
+}
+
+// failedRun is midRun with a step that has failed.
+func failedRun(width, height int) *screen {
+	s, b := midRun(3, width, height)
+	b.run.Apply(engine.Event{Kind: engine.StepFailed, Step: "flannel0node-1", Time: at(12), Error: "the download of etcd failed: DNS does not resolve the host"})
+	return s
 }
 
 func withLines(s *screen) *screen {
@@ -68,53 +71,10 @@ func withLines(s *screen) *screen {
 		"flanneld I0102 10:00:00.0 1 main.go:1] Wrote subnet file", "motd " + strings.Repeat("集群🚀", 60),
 	} {
 		source, message, _ := strings.Cut(text, " ")
-		s.inbox.line(node.Entry{Node: fmt.Sprint("node-", i%3), Time: at(i), Unit: source + ".service", Source: source, Priority: 6, Message: message})
+		s.journal.Receive(node.Entry{Node: fmt.Sprint("node-", i%3), Time: at(i), Unit: source + ".service", Source: source, Priority: 6, Message: message})
 	}
 	s.Update(tick(at(17)))
 	return s
-}
-
-func dashboard(width, height int) (*screen, *clusterBoard) {
-	b := &clusterBoard{}
-	s := newScreen(b, quietNodes(3), nil)
-	b.update(status.Overview{
-		Status: status.Status{
-			Summary: status.Summary{Name: "demo", Cloud: "cloud", Project: "项目", Region: "north", Version: "1.34.3", CreateFinished: true},
-			API:     "https://192.0.2.1:6443", Credential: "trust",
-			Nodes: []status.NodeStatus{
-				{Name: "node-0", Server: "ACTIVE", Node: "Ready"}, {Name: "node-1", Server: "SHUTOFF", Node: "NotReady"}, {Name: "node-2", Server: "unknown", Node: "Ready"},
-			},
-		},
-		Members:      []status.MemberStatus{{Name: "node-0", Leader: true, Version: "3.6.17", Bytes: 2_500_000}},
-		Leases:       []observe.FlannelLease{{Node: "node-0", Subnet: netip.MustParsePrefix("10.244.7.0/24")}},
-		Certificates: []observe.Certificate{{Name: "apiserver", Node: "node-0", Expires: at(0).Add(9 * day)}, {Name: "etcd-ca", Expires: at(0).Add(3000 * day)}},
-	}, nil, at(15))
-	s.Update(tea.WindowSizeMsg{Width: width, Height: height})
-	return withLines(s), b
-}
-
-func dashboardWithAgent(width, height int) (*screen, *clusterBoard) {
-	s, b := dashboard(width, height)
-	b.Agent = &health.AgentStatus{Leading: true, AgentReport: health.AgentReport{Leader: "node-0", Activity: "repairing node-1", Events: []health.AgentEvent{
-		{Time: at(0), Reason: "Scaled", Message: "Pool batch now has 2 nodes."},
-		{Time: at(10), Reason: "Repairing", Message: "Repairing node-1, as its server is SHUTOFF."},
-	}}}
-	return s, b
-}
-
-// unhealthyDashboard has two faults, and a symptom that it must not show.
-func unhealthyDashboard(width, height int) (*screen, *clusterBoard) {
-	s, b := dashboard(width, height)
-	b.Conditions = health.Conditions{
-		{
-			Name: "etcd-space", Status: health.Failing, Fix: "Run `kcl repair`, which compacts and defragments etcd and clears the alarm.",
-			Reason: "etcd is out of space and refuses writes (alarm NOSPACE): the database on node-0 takes 16.0 MiB of its quota of 16 MiB",
-		},
-		{Name: "kube-scheduler/node-0", Status: health.Failing, Reason: "a symptom", Because: "etcd-space"},
-		{Name: "coredns", Status: health.Failing, Reason: "CoreDNS is scaled to 0, so pods cannot resolve names"},
-	}
-	b.Members[0].Error = "alarm NOSPACE: 16.0 MiB of its quota of 16 MiB"
-	return s, b
 }
 
 func (s *screen) typed(keys ...string) *screen {
@@ -139,27 +99,25 @@ func TestGoldenViews(t *testing.T) {
 	light := first(midRun(3, 80, 24))
 	light.theme = look.NewTheme(false)
 	for name, view := range map[string]string{
-		"run-80x24":              first(midRun(3, 80, 24)).text(),
-		"run-200x60":             first(midRun(3, 200, 60)).text(),
-		"run-500-nodes":          first(midRun(500, 80, 24)).text(),
-		"zoom":                   first(midRun(3, 80, 24)).typed("z", "tab").text(),
-		"wrap":                   first(midRun(3, 80, 24)).typed("w").text(),
-		"help":                   first(midRun(3, 80, 24)).typed("?").text(),
-		"colours-dark":           first(midRun(3, 80, 24)).View().Content,
-		"colours-light":          light.View().Content,
-		"dashboard-80x24":        first(dashboard(80, 24)).text(),
-		"dashboard-agent-80x24":  first(dashboardWithAgent(80, 24)).text(),
-		"dashboard-agent-140x40": first(dashboardWithAgent(140, 40)).text(),
-		"dashboard-200x60":       first(dashboard(200, 60)).text(),
-		"unhealthy-80x24":        first(unhealthyDashboard(80, 24)).text(),
-		"unhealthy-140x30":       first(unhealthyDashboard(140, 30)).text(),
+		"run-80x24":     first(midRun(3, 80, 24)).text(),
+		"run-140x40":    first(midRun(3, 140, 40)).text(),
+		"failed-80x24":  failedRun(80, 24).text(),
+		"failed-140x40": failedRun(140, 40).text(),
+		"failed-200x60": failedRun(200, 60).text(),
+		"run-200x60":    first(midRun(3, 200, 60)).text(),
+		"run-500-nodes": first(midRun(500, 80, 24)).text(),
+		"zoom":          first(midRun(3, 80, 24)).typed("z", "tab").text(),
+		"wrap":          first(midRun(3, 80, 24)).typed("w").text(),
+		"help":          first(midRun(3, 80, 24)).typed("?").text(),
+		"colours-dark":  first(midRun(3, 80, 24)).View().Content,
+		"colours-light": light.View().Content,
 	} {
 		t.Run(name, func(t *testing.T) { golden.RequireEqual(t, view) })
 	}
 }
 
 func TestEverySizeIsFilledExactly(t *testing.T) {
-	for _, s := range []*screen{first(midRun(3, 1, 1)), first(midRun(60, 1, 1)).typed("left", "/"), first(dashboard(1, 1)), first(unhealthyDashboard(1, 1)), first(dashboardWithAgent(1, 1)), newScreen(&runBoard{}, nil, nil)} {
+	for _, s := range []*screen{first(midRun(3, 1, 1)), first(midRun(60, 1, 1)).typed("left", "/"), newScreen(&runBoard{}, nil, nil)} {
 		for width := 0; width < 210; width += 13 {
 			for height := 0; height < 64; height += 4 {
 				s.Update(tea.WindowSizeMsg{Width: width, Height: height})
@@ -207,13 +165,14 @@ func TestKeysChooseLines(t *testing.T) {
 
 func (s *screen) count(from, to int) *screen {
 	for i := from; i < to; i++ {
-		s.inbox.line(node.Entry{Node: "node-1", Priority: 6, Message: fmt.Sprintf("<%d>", i)})
+		s.journal.Receive(node.Entry{Node: "node-1", Priority: 6, Message: fmt.Sprintf("<%d>", i)})
 	}
 	s.Update(tick(at(20)))
 	return s
 }
 
 func TestPauseHoldsLinesThatAreLongGoneAndDropsAreCounted(t *testing.T) {
+	const maxWaiting = 10_000
 	s := first(midRun(3, 80, 24)).count(0, 50).typed("up", "up").count(50, 50+maxWaiting+7)
 	if text := s.text(); !strings.Contains(text, "<47>") || strings.Contains(text, "<48>") || !strings.Contains(text, "7 dropped · paused, 2 back") {
 		t.Errorf("paused:\n%s", text)
@@ -228,20 +187,14 @@ func TestPauseHoldsLinesThatAreLongGoneAndDropsAreCounted(t *testing.T) {
 
 func TestEscapeSequencesAreShownAndNeverObeyed(t *testing.T) {
 	const evil = "\x1b]0;x\a\x1b[2J\u009b\r\n"
-	run, steps := midRun(3, 200, 60)
+	s, steps := midRun(3, 200, 60)
 	steps.title += evil
 	steps.run.Apply(engine.Event{Kind: engine.StepFailed, Step: "network", Error: evil})
 	steps.run.All.Steps[1].Title = evil
-	watch, cluster := dashboard(200, 60)
-	cluster.Project, cluster.Problems, cluster.Members[0].Error, cluster.Nodes[0].Server = evil, []string{evil}, evil, evil
-	faulty, faults := unhealthyDashboard(200, 60)
-	faults.Conditions[0].Reason, faults.Conditions[0].Fix = evil, evil
-	for _, s := range []*screen{run, watch, faulty} {
-		s.inbox.line(node.Entry{Node: "node-0", Source: evil, Message: evil})
-		s.Update(tick(at(20)))
-		view := s.View().Content
-		if strings.ContainsAny(view, "\a\u009b\r") || strings.Contains(view, "\x1b[2J") || !strings.Contains(view, `\x1b]0;x\a`) || strings.Count(view, "\n") != 59 {
-			t.Errorf("%q", view)
-		}
+	s.journal.Receive(node.Entry{Node: "node-0", Source: evil, Message: evil})
+	s.Update(tick(at(20)))
+	view := s.View().Content
+	if strings.ContainsAny(view, "\a\u009b\r") || strings.Contains(view, "\x1b[2J") || !strings.Contains(view, `\x1b]0;x\a`) || strings.Count(view, "\n") != 59 {
+		t.Errorf("%q", view)
 	}
 }

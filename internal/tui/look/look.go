@@ -104,3 +104,14 @@ func (t Theme) Keys(width int, pairs ...string) string {
 	}
 	return Fit(line, width)
 }
+
+// Help writes pairs of a key and what it does, one on each row.
+func (t Theme) Help(pairs ...string) (rows []string) {
+	for i := 0; i+1 < len(pairs); i += 2 {
+		rows = append(rows, t.Accent.Render(Fit(pairs[i], 15))+pairs[i+1])
+	}
+	return rows
+}
+
+// Node is the style of the node with that index.
+func (t Theme) Node(i int) lipgloss.Style { return t.Series[i%len(t.Series)] }

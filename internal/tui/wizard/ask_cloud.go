@@ -43,7 +43,7 @@ func (v *interview) offerSandbox(ctx context.Context) error {
 	if v.Sandbox.Boots(ctx) {
 		help += "Its first start downloads and builds for some minutes."
 	} else {
-		help += "It will serve the APIs alone, so no node will boot, and the create stops after the servers phase. Real nodes need Linux and root."
+		help += "It will serve only the APIs, so no node will boot, and the create stops after the servers phase. Real nodes need Linux and root."
 	}
 	answer, err := v.user.ask(ctx, question{
 		title: "No cloud is set up", help: help, defaultAnswer: "sandbox",
@@ -68,7 +68,7 @@ func (v *interview) askRegion(ctx context.Context) error {
 		v.place.Region = cmp.Or(regions...)
 		return errSkip
 	}
-	q := question{title: "Which region?", help: "The whole cluster is in one.", columns: []string{"REGION"}}
+	q := question{title: "Which region?", help: "The whole cluster is in one region.", columns: []string{"REGION"}}
 	for _, region := range regions {
 		q.choices = append(q.choices, action(region, region))
 	}

@@ -57,7 +57,7 @@ func (v *interview) askOS(ctx context.Context) error {
 	}
 	const other = "other"
 	q := question{
-		title: "Which OS does it hold?", help: fmt.Sprintf("The image %s does not say.", label(v.draft.image.Offered)),
+		title: "Which OS does it hold?", help: fmt.Sprintf("The name and properties of the image %s do not show its operating system.", label(v.draft.image.Offered)),
 		defaultAnswer: cmp.Or(v.draft.answers.OS, distro.Debian),
 	}
 	for _, os := range distro.All() {
@@ -73,17 +73,21 @@ func (v *interview) askOS(ctx context.Context) error {
 }
 
 func (v *interview) askFlavor(ctx context.Context) error {
-	q := question{
-		title: "Which flavor?", help: "Every node gets this size. The control plane needs 2 vCPUs and 2 GB.",
-		columns: []string{"FLAVOR", "vCPU", "    RAM", "   DISK"},
-	}
 	own := v.draft.offer.Defaults.ControlPlane.Flavor
-	if v.draft.swarm() {
-		q.help = "Every node gets this size."
-	}
-	if own != "" {
+	q := v.flavorQuestion(own == "" && !v.draft.swarm(), v.draft.answers.Flavor)
+	q.title, q.help = "Which flavor?", "A control-plane node needs 2 vCPUs and 2 GB. Workers get this size too, unless you change theirs later."
+	switch {
+	case own != "":
 		q.help = fmt.Sprintf("Workers get this size. The site gives the control plane %s.", own)
+	case v.draft.swarm():
+		q.help = "Managers get this size. Workers get it too, unless you change theirs later."
 	}
+	return v.user.askInto(ctx, &v.draft.answers.Flavor, q)
+}
+
+// flavorQuestion lists the flavors, and refuses those that do not suit the image or the control plane.
+func (v *interview) flavorQuestion(forControlPlane bool, current string) question {
+	q := question{columns: []string{"FLAVOR", "vCPU", "    RAM", "   DISK"}}
 	preferred := ""
 	for _, f := range v.draft.offer.Flavors {
 		disk := fmt.Sprintf("%4d GB", f.Disk)
@@ -92,15 +96,15 @@ func (v *interview) askFlavor(ctx context.Context) error {
 		}
 		c := choice{
 			cells: []string{fmt.Sprintf("%4d", f.VCPUs), fmt.Sprintf("%4s GB", gigabytes(f.RAM)), disk},
-			note:  v.draft.offer.Unfit(f, v.draft.image, own == "" && !v.draft.swarm()),
+			note:  v.draft.offer.Unfit(f, v.draft.image, forControlPlane),
 		}
 		if c.note != "" {
-			c.refusal = badInput("Choose a larger one that has a disk.", "this flavor cannot be used: %s", c.note)
+			c.refusal = badInput("Choose a larger flavor that has a disk.", "this flavor cannot be used: %s", c.note)
 		}
 		preferred = cmp.Or(preferred, q.offer(f.Offered, c, v.draft.offer.Defaults.Flavor))
 	}
-	q.defaultAnswer = firstUsable(q.choices, v.draft.answers.Flavor, preferred)
-	return v.user.askInto(ctx, &v.draft.answers.Flavor, q)
+	q.defaultAnswer = firstUsable(q.choices, current, preferred)
+	return q
 }
 
 func gigabytes(megabytes int) string {

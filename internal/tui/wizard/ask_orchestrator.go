@@ -26,7 +26,7 @@ func (v *interview) askControlPlane(ctx context.Context) error {
 	q := question{
 		title: "How many control-plane nodes?", help: "They hold the cluster's state, and serve its API.",
 		defaultAnswer: strconv.Itoa(cmp.Or(v.draft.answers.ControlPlane.Count, v.draft.offer.Defaults.ControlPlane.Count)),
-		choices:       []choice{action("1", "One"), action("3", "Three: the cluster outlives the loss of one"), action("5", "Five: it outlives the loss of two")},
+		choices:       []choice{action("1", "One"), action("3", "Three: the cluster survives the loss of one"), action("5", "Five: it survives the loss of two")},
 	}
 	if v.draft.swarm() {
 		q.title, q.help, q.choices = "How many managers?", "They hold the swarm's state.", q.choices[:2]
@@ -56,17 +56,17 @@ func (v *interview) askZones(ctx context.Context) error {
 	answer, err := v.user.ask(ctx, question{
 		title: "Which zones for the control plane?", help: "Write auto, or zones with commas between them: " + strings.Join(offered, ", ") + ".",
 		defaultAnswer: cmp.Or(strings.Join(chosen.Zones, ", "), autoZones),
-		check: func(text string) (string, error) {
+		check: func(text string) (remark, error) {
 			zones := zonesIn(text)
 			for _, zone := range zones {
 				if !slices.Contains(offered, zone) {
-					return "", badInput(spec.Suggest(zone, offered), "this cloud has no zone %q", zone)
+					return remark{}, badInput(spec.Suggest(zone, offered), "this cloud has no zone %q", zone)
 				}
 			}
 			if zones == nil {
-				return "kcl starts with " + strings.Join(offered[:count], ", ") + ", and leaves one that has no host.", nil
+				return remark{text: "kcl starts with " + strings.Join(offered[:count], ", ") + ". If a zone has no free host, it tries another."}, nil
 			}
-			return "They should be in one site, because etcd waits for a majority of its members.", nil
+			return remark{text: "The zones should be in one site, because etcd waits for a majority of its members."}, nil
 		},
 	})
 	if err == nil {

@@ -71,7 +71,7 @@ func bounded(ctx context.Context, what string, work func(context.Context) error)
 func (d dialog) askPassword(ctx context.Context, wanted *create.PasswordError) error {
 	q := question{
 		title: strings.TrimSuffix(wanted.Prompt, ": "), secret: true,
-		help: "clouds.yaml has none. What you type is not shown, and is not saved.",
+		help: "clouds.yaml does not contain it. What you type is not shown, and is not saved.",
 	}
 	if wanted.Rejected {
 		q.lastErr = badInput("Type it again. If it is right, check the user, domain and project in clouds.yaml.", "the cloud rejected that password")

@@ -33,8 +33,22 @@ func (d *draft) withOrchestrator(orchestrator string) preflight.Answers {
 	if orchestrator != site.Engine {
 		a.Engine = orchestrator
 	}
-	if orchestrator == spec.EngineSwarm && site.ControlPlane.Count > 3 {
-		a.ControlPlane.Count = 3
+	if orchestrator == spec.EngineSwarm {
+		a.Version, a.Addons = "", preflight.AddonAnswers{}
+		if site.ControlPlane.Count > 3 {
+			a.ControlPlane.Count = 3
+		}
+	}
+	return a
+}
+
+func (d *draft) version() string { return cmp.Or(d.answers.Version, d.offer.Defaults.Version) }
+
+// withVersion sets the version only if it differs from the default.
+func (d *draft) withVersion(version string) preflight.Answers {
+	a := d.answers
+	if a.Version = version; version == d.offer.Defaults.Version {
+		a.Version = ""
 	}
 	return a
 }
@@ -48,16 +62,27 @@ func (d *draft) freeName() string {
 	return name
 }
 
-// withWorkers sets the size of the first pool, and keeps the rest of the site's.
+// pools returns a copy of the worker pools, which start as the site's. There is always at least one.
+func (d *draft) pools() []preflight.Pool {
+	if len(d.answers.Workers) > 0 {
+		return slices.Clone(d.answers.Workers)
+	}
+	var pools []preflight.Pool
+	for _, p := range d.offer.Defaults.Workers {
+		pool := preflight.Pool{Name: p.Name, Count: p.Count, Flavor: p.Flavor, Rest: clusterfile.PoolKeys(p)}
+		delete(pool.Rest, "flavor")
+		pools = append(pools, pool)
+	}
+	if pools == nil {
+		return []preflight.Pool{{Name: "default"}}
+	}
+	return pools
+}
+
+// withWorkers sets the size of the first pool, and keeps the others.
 func (d *draft) withWorkers(count int) preflight.Answers {
 	a := d.answers
-	a.Workers = nil
-	for _, p := range d.offer.Defaults.Workers {
-		a.Workers = append(a.Workers, preflight.Pool{Name: p.Name, Count: p.Count, Rest: clusterfile.PoolKeys(p)})
-	}
-	if a.Workers == nil {
-		a.Workers = []preflight.Pool{{Name: "default"}}
-	}
+	a.Workers = d.pools()
 	a.Workers[0].Count = count
 	return a
 }

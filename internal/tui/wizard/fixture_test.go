@@ -1,16 +1,22 @@
 package wizard
 
 import (
+	"bytes"
 	"context"
+	"crypto/ed25519"
 	"fmt"
 	"path/filepath"
 	"slices"
 	"testing"
+	"time"
 
 	tea "charm.land/bubbletea/v2"
+	"golang.org/x/crypto/ssh"
 
 	"example.com/kcl/internal/engine"
+	"example.com/kcl/internal/openssh"
 	"example.com/kcl/internal/ops/create"
+	"example.com/kcl/internal/pki"
 	"example.com/kcl/internal/plan"
 	"example.com/kcl/internal/preflight"
 	"example.com/kcl/internal/provision"
@@ -23,6 +29,15 @@ import (
 
 func named(name string) choose.Offered {
 	return choose.Offered{Named: state.Named{ID: "id-of-" + name, Name: name}, Ref: name}
+}
+
+// publicKey returns a line for authorized_keys that depends only on the arguments.
+func publicKey(t testing.TB, seed byte, comment string) string {
+	key, err := ssh.NewPublicKey(ed25519.NewKeyFromSeed(bytes.Repeat([]byte{seed}, ed25519.SeedSize)).Public())
+	if err != nil {
+		t.Fatal(err)
+	}
+	return pki.PublicKeyText(key) + " " + comment
 }
 
 // fixedCloud has two regions and many images, and the real checks of a file.
@@ -58,6 +73,11 @@ func newFixedCloud(t testing.TB) *fixedCloud {
 		{Name: resource.QuotaRAM, Known: true, Used: 1536, Limit: -1},
 		{Name: resource.QuotaFloatingIPs},
 	}
+	o.Time = time.Date(2026, time.December, 1, 0, 0, 0, 0, time.UTC)
+	o.SSHKeys = []openssh.UserPublicKey{
+		{Path: "~/.ssh/colleague.pub", Line: publicKey(t, 1, "sly\x1b[2J"), NeedsAgent: true},
+		{Path: "~/.ssh/work.pub", Line: publicKey(t, 2, "me: #1 @laptop")},
+	}
 	return &fixedCloud{guide, o}
 }
 
@@ -76,28 +96,67 @@ func (c *fixedCloud) Offer(context.Context, create.Place) (create.Offer, error) 
 func (c *fixedCloud) Review(_ context.Context, _ create.Place, a preflight.Answers) (create.Review, error) {
 	quotas, err := c.Needs(c.offer, a)
 	return create.Review{Quotas: quotas, Plan: plan.Plan{
-		Facts:    []plan.Fact{{Name: "Pool control-plane", Value: "1 × " + a.Flavor}, {Name: "Credential", Value: "trust, a trustee is set up"}},
+		Facts: []plan.Fact{
+			{Name: "Cloud", Value: "campus, project 研究, region north"},
+			{Name: "Kubernetes", Value: "1.37.3"},
+			{Name: "Pool control-plane", Value: "1 × " + a.Flavor + ", debian-12"},
+			{Name: "Pool default", Value: "2 × " + a.Flavor + ", debian-12, spread over hosts"},
+			{Name: "Pool batch", Value: "0 × large, debian-12, autoscaled from 0 to 20, in north-1 north-2, spread over hosts"},
+			{Name: "Credential", Value: "trust, a trustee is set up"},
+			{Name: "Network", Value: "10.0.0.0/24, with a floating IP from public"},
+			{Name: "Pods", Value: "10.244.0.0/16 over vxlan, under /coreos.com/network in the cluster's etcd"},
+			{Name: "SSH key", Value: "SHA256:uNiVztksCsDhcc0u9e8BujQXVUpKZIDTMczCvj3tD2s me@laptop"},
+			{Name: "Add-ons", Value: "NetworkPolicy controller; metrics-server; CoreDNS's PDB; Cloud controller; Cinder CSI"},
+		},
 		Warnings: []string{"SSH and the API are open to every address."},
 		Steps:    slices.Repeat([]engine.Planned{{StepInfo: engine.StepInfo{Phase: provision.PhaseServers, Title: "Server"}}}, 3),
 	}}, err
 }
 
-// recorder takes every default, and keeps the questions.
-type recorder struct{ questions []question }
+// goBack is the answer of a script that goes back.
+const goBack = "<"
+
+// script holds the answers to give, in order, by the title of their question.
+type script map[string][]string
+
+// recorder keeps the questions. It answers from its script, and otherwise takes the default.
+type recorder struct {
+	script    script
+	questions []question
+}
 
 func (r *recorder) ask(_ context.Context, q question) (string, error) {
 	r.questions = append(r.questions, q)
-	return q.defaultAnswer, nil
+	answers := r.script[q.title]
+	if len(answers) == 0 {
+		return q.defaultAnswer, nil
+	}
+	answer := answers[0]
+	if r.script[q.title] = answers[1:]; answer == goBack {
+		return "", errBack
+	}
+	if i := slices.IndexFunc(q.choices, func(c choice) bool { return c.value == answer }); i >= 0 {
+		return answer, q.choices[i].refusal
+	} else if q.choices != nil {
+		return "", fmt.Errorf("%q is not a choice of %q", answer, q.title)
+	}
+	_, err := q.validate(answer)
+	return answer, err
 }
 
 func (*recorder) wait(ctx context.Context, _ page, _ string, work func(context.Context) error) error {
 	return work(ctx)
 }
 
-// takeDefaults runs an interview, and returns the last question of each topic.
-func takeDefaults(t testing.TB, cloud Guide) map[string]question {
+const (
+	optionsTitle = "Change anything else?"
+	reviewTitle  = "Create cluster demo-2?"
+)
 
-	user, byTopic := &recorder{}, map[string]question{}
+// play runs an interview that uses up the script, and returns the last question of each title.
+func play(t testing.TB, cloud Guide, answers script) map[string]question {
+	t.Helper()
+	user, byTitle := &recorder{script: answers}, map[string]question{}
 	if _, err := newInterview(Options{Guide: cloud, Dir: t.TempDir()}, user).run(t.Context()); err != nil {
 		t.Fatal(err)
 	}
@@ -105,9 +164,22 @@ func takeDefaults(t testing.TB, cloud Guide) map[string]question {
 		if q.review != nil {
 			q.review.path = filepath.Base(q.review.path)
 		}
-		byTopic[q.topic] = q
+		byTitle[q.title] = q
 	}
-	return byTopic
+	for title, left := range answers {
+		if len(left) > 0 {
+			t.Fatalf("%q was not asked for the answers %q", title, left)
+		}
+	}
+	return byTitle
+}
+
+// everyQuestion returns the questions of an interview that opens each entry of the menu of options.
+func everyQuestion(t testing.TB) map[string]question {
+	return play(t, newFixedCloud(t), script{
+		optionsTitle:               {"Kubernetes version", "Add-ons", "Worker flavor", "Add a worker pool"},
+		"What is the pool's name?": {"batch"},
+	})
 }
 
 func show(q question, width, height int) (*screen, chan reply) {
@@ -117,10 +189,10 @@ func show(q question, width, height int) (*screen, chan reply) {
 	return s, replies
 }
 
-// press takes \r for Enter, \b for Backspace and \v for the down arrow.
+// press takes \r for Enter, \b for Backspace, \t for Tab and \v for the down arrow.
 func (s *screen) press(keys string) {
 	for _, r := range keys {
-		if code, special := map[rune]rune{'\r': tea.KeyEnter, '\b': tea.KeyBackspace, '\v': tea.KeyDown}[r]; special {
+		if code, special := map[rune]rune{'\r': tea.KeyEnter, '\b': tea.KeyBackspace, '\t': tea.KeyTab, '\v': tea.KeyDown}[r]; special {
 			s.Update(tea.KeyPressMsg{Code: code})
 		} else {
 			s.Update(tea.KeyPressMsg{Code: r, Text: string(r)})

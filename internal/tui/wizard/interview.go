@@ -5,6 +5,7 @@ import (
 	"errors"
 
 	"example.com/kcl/internal/ops/create"
+	"example.com/kcl/internal/preflight"
 )
 
 type interview struct {
@@ -43,30 +44,39 @@ func (v *interview) steps() []step {
 		{"workers", v.askZones},
 		{"workers", v.askWorkers},
 		{"network", v.askNetwork},
-		{"access", v.askAccess},
+		{"network", v.askAccess},
+		{"options", v.askMissingSSHKey},
+		{"options", v.askOptions},
 		{"review", v.askToConfirm},
 	}
 }
 
-// run takes the steps in order. Going back returns to the last one that asked.
+// run asks all the questions. Going back from the first one asks it again.
 func (v *interview) run(ctx context.Context) (Result, error) {
+	for {
+		if err := v.walk(ctx, v.steps()); !errors.Is(err, errBack) {
+			return Result{Path: v.path, Place: v.place}, err
+		}
+	}
+}
+
+// walk takes the steps in order. Going back returns to the last one that asked or, if none has, returns errBack.
+func (v *interview) walk(ctx context.Context, steps []step) error {
 	var asked []int
-	for steps, i := v.steps(), 0; i < len(steps); {
+	for i := 0; i < len(steps); {
 		v.topic = steps[i].topic
 		switch err := steps[i].run(ctx); {
 		case err == nil:
 			asked, i = append(asked, i), i+1
 		case errors.Is(err, errSkip):
 			i++
-		case !errors.Is(err, errBack):
-			return Result{}, err
-		case len(asked) > 0:
+		case errors.Is(err, errBack) && len(asked) > 0:
 			asked, i = asked[:len(asked)-1], asked[len(asked)-1]
 		default:
-			i = 0
+			return err
 		}
 	}
-	return Result{Path: v.path, Place: v.place}, nil
+	return nil
 }
 
 func (v *interview) page() page {
@@ -76,6 +86,14 @@ func (v *interview) page() page {
 		at.where = v.draft.offer.Where
 	}
 	return at
+}
+
+// refusedIfInvalid refuses a choice if the answers that it leads to have a mistake.
+func (v *interview) refusedIfInvalid(c choice, a preflight.Answers) choice {
+	if c.refusal = v.Guide.Check(a); c.refusal != nil {
+		c.note = "not possible"
+	}
+	return c
 }
 
 func action(value string, cells ...string) choice { return choice{value: value, cells: cells} }

@@ -20,14 +20,14 @@ func TestSiteDefaultsAreTheDefaults(t *testing.T) {
 	site.Workers = []spec.Pool{{Name: "cpu", Count: 3}, {Name: "gpu", Count: 1, Machine: spec.Machine{Flavor: "medium"}, Custom: spec.Custom{Taints: []string{"gpu:NoSchedule"}}}}
 	site.Access.AllowedCIDRs = []netip.Prefix{netip.MustParsePrefix("192.0.2.0/24")}
 	cloud.offer.Quotas = nil
-	file := takeDefaults(t, cloud)["review"].file
+	file := play(t, cloud, nil)[reviewTitle].file
 	for _, want := range []string{"image: 基本", "flavor: large", "cpu\n    count: 3", "gpu\n    count: 1\n    flavor: medium", "gpu:NoSchedule", "external: lab", "[192.0.2.0/24]"} {
 		if !strings.Contains(file, want) {
 			t.Errorf("want %q in:\n%s", want, file)
 		}
 	}
 	if got := (&draft{offer: cloud.offer}).withAccess(anyone).Access.AllowedCIDRs; len(got) != 1 || got[0] != "0.0.0.0/0" {
-		t.Errorf("anyone does not override the site's ranges: %q", got)
+		t.Errorf("anyone does not override the site's CIDRs: %q", got)
 	}
 }
 

@@ -101,7 +101,8 @@ func (s *screen) content(width, height int) (title, note string, rows []string) 
 	case s.q.choices == nil:
 		rows = append(append(rows, s.inputRow("›", width), ""), s.verdictRows(width, 3)...)
 	case s.q.columns == nil:
-		rows = append(rows, s.list.choiceRows(s.theme, width, len(s.list.found))...)
+		refusal := s.verdictRows(width, 2)
+		rows = slices.Concat(rows, s.list.choiceRows(s.theme, width, min(len(s.list.found), max(height-len(rows)-len(refusal), 1))), refusal)
 	default:
 		note = s.theme.Faint.Render(fmt.Sprintf("%d of %d", len(s.list.found), len(s.list.table.choices)))
 		rows = append(rows, s.inputRow("/", width))
@@ -128,10 +129,12 @@ func (s *screen) verdictRows(width, maxErrorRows int) []string {
 	switch {
 	case s.problem != nil:
 		return errorRows(s.theme, s.problem, width, maxErrorRows)
-	case s.meaning == "":
+	case s.meaning.text == "":
 		return nil
+	case s.meaning.warning:
+		return wrap(s.theme.Warn, s.theme.Warn.Render("! "), s.meaning.text, width)
 	}
-	return wrap(s.theme.Plain, s.theme.Good.Render("✓ "), s.meaning, width)
+	return wrap(s.theme.Plain, s.theme.Good.Render("✓ "), s.meaning.text, width)
 }
 
 func (s *screen) footer() string {
@@ -140,7 +143,7 @@ func (s *screen) footer() string {
 	case s.wait != nil:
 		keys = nil
 	case s.q.review != nil:
-		keys = []string{"enter", s.q.review.verb}
+		keys = append([]string{"enter", s.q.review.verb}, s.reviewPane().keys()...)
 	case s.q.choices != nil:
 		keys = []string{"enter", "choose", "↑↓", "move"}
 	case s.q.defaultAnswer != "" && s.input.Value() == "":
@@ -174,7 +177,7 @@ func (s *screen) reviewQuestion() string {
 }
 
 func (s *screen) reviewPane() reviewPane {
-	return reviewPane{Theme: s.theme, review: s.q.review, width: s.mainWidth(), screenHeight: s.height, scroll: s.scroll}
+	return reviewPane{Theme: s.theme, review: s.q.review, width: s.mainWidth(), screenHeight: s.height, scroll: s.scroll, wantsQuota: s.wantsQuota}
 }
 
 // trail shows the topics, and which of them the interview has reached.
@@ -200,8 +203,11 @@ func (p page) trail(t look.Theme, width int) string {
 func (p page) fileBox(t look.Theme, width, height int) []string {
 	var rows []string
 	for line := range strings.Lines(p.file) {
-		key, value, _ := strings.Cut(report.Clean(strings.TrimSuffix(line, "\n")), ":")
-		rows = append(rows, t.Faint.Render(key+":")+value)
+		row := report.Clean(strings.TrimSuffix(line, "\n"))
+		if key, value, found := strings.Cut(row, ":"); found {
+			row = t.Faint.Render(key+":") + value
+		}
+		rows = append(rows, row)
 	}
 	// The newest answers are at the end.
 	rows = rows[min(max(len(rows)-(height-edgeHeight), 0), len(rows)):]

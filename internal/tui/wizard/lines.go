@@ -33,7 +33,7 @@ func (l *lines) wait(ctx context.Context, _ page, what string, work func(context
 func (l *lines) ask(ctx context.Context, q question) (string, error) {
 	if !l.greeted {
 		l.greeted = true
-		l.say("Enter takes the answer in brackets, < goes back, and Ctrl-C quits.")
+		l.say("Enter accepts the answer in brackets, < goes back, and Ctrl-C quits.")
 	}
 	l.say("")
 	if q.review != nil {
@@ -85,7 +85,11 @@ func (l *lines) askText(ctx context.Context, q question) (string, error) {
 		answer = cmp.Or(answer, q.defaultAnswer)
 		meaning, err := q.validate(answer)
 		if err == nil {
-			l.say("%s", meaning)
+			if meaning.warning {
+				report.Warnings(l.Out, []string{meaning.text})
+			} else {
+				l.say("%s", meaning.text)
+			}
 			return answer, nil
 		}
 		report.Error(l.Out, err)
@@ -154,7 +158,7 @@ func (l *lines) askReview(ctx context.Context, q question) error {
 	for _, quota := range q.review.quotas {
 		name, numbers := figures(quota)
 		if quota.Short() {
-			numbers += "  too little is left"
+			numbers += "  over the quota"
 		} else if !quota.Known {
 			numbers += "  unknown"
 		}
@@ -162,7 +166,7 @@ func (l *lines) askReview(ctx context.Context, q question) error {
 	}
 	report.Warnings(l.Out, q.review.warnings)
 	for {
-		l.say("%s That saves %s.", q.title, q.review.path)
+		l.say("%s This saves %s.", q.title, q.review.path)
 		switch answer, err := l.read(ctx, "yes"); strings.ToLower(answer) {
 		case "", "y", "yes":
 			return err

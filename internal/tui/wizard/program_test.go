@@ -20,11 +20,11 @@ func TestMain(m *testing.M) {
 	if os.Getenv("WIZARD_CHILD") == "" {
 		os.Exit(m.Run())
 	}
-	q := question{page: page{topic: "name"}, title: "Ready?", check: func(text string) (string, error) {
+	q := question{page: page{topic: "name"}, title: "Ready?", check: func(text string) (remark, error) {
 		if text != "" {
 			panic("in the screen")
 		}
-		return "", nil
+		return remark{}, nil
 	}}
 	fmt.Println(onScreen(context.Background(), Terminal{In: os.Stdin, Out: os.Stderr, Environ: os.Environ()}, func(ctx context.Context, user asker) error {
 		if _, err := user.ask(ctx, q); err != nil {

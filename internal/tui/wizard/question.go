@@ -39,7 +39,7 @@ type page struct {
 }
 
 func topics() []string {
-	return []string{"cloud", "name", "image", "flavor", "workers", "network", "access", "review"}
+	return []string{"cloud", "name", "image", "flavor", "workers", "network", "options", "review"}
 }
 
 // question is answered by one of its choices, by agreeing to its review, or else by text.
@@ -58,7 +58,14 @@ type question struct {
 	review  *review
 	secret  bool
 	// check judges text as it is typed, and may say what the answer would mean.
-	check func(answer string) (meaning string, err error)
+	check func(answer string) (remark, error)
+}
+
+// remark says what an acceptable answer would mean.
+type remark struct {
+	text string
+	// warning is set if the answer is likely to cause trouble later.
+	warning bool
 }
 
 type choice struct {
@@ -69,9 +76,9 @@ type choice struct {
 	refusal error
 }
 
-func (q question) validate(answer string) (meaning string, err error) {
+func (q question) validate(answer string) (remark, error) {
 	if q.check == nil {
-		return "", nil
+		return remark{}, nil
 	}
 	return q.check(answer)
 }

@@ -68,7 +68,7 @@ func (v *interview) askAboutQuota(ctx context.Context, short string) error {
 		title: "The cluster does not fit", defaultAnswer: "back",
 		lastErr: failure.New(failure.Refused, "the project has too little quota left: %s", short).
 			WithFix("Choose fewer workers or a smaller flavor, free some quota, or ask for more."),
-		choices: []choice{action("back", "Go back"), action("again", "Look again")},
+		choices: []choice{action("back", "Go back"), action("again", "Check the quota again")},
 	})
 	if answer == "again" {
 		return v.askToConfirm(ctx)
@@ -85,8 +85,8 @@ func newReview(found create.Review, path string) *review {
 	}
 	for _, phase := range operation.Phases() {
 		if titles := stepTitles(found.Plan.Steps, phase); len(titles) > 0 {
-			r.phases = append(r.phases, plan.Fact{Name: string(phase), Value: strings.Join(titles, ", ")})
-			r.extent = fmt.Sprintf("%d steps, up to %s", len(found.Plan.Steps), phase)
+			r.phases = append(r.phases, plan.Fact{Name: operation.PhaseTitle(phase), Value: strings.Join(titles, ", ")})
+			r.extent = fmt.Sprintf("%d steps, up to %s", len(found.Plan.Steps), operation.PhaseTitle(phase))
 		}
 	}
 	return r

@@ -18,6 +18,31 @@ type reviewPane struct {
 	width, screenHeight int
 	// scroll is the first row of the plan that is shown.
 	scroll int
+	// wantsQuota shows the whole quota even if that cuts the plan.
+	wantsQuota bool
+}
+
+// crowded reports whether the screen is too small for the whole plan together with the whole quota.
+func (p reviewPane) crowded() bool {
+	width := p.width - edgeWidth
+	return len(p.planRows(width))+len(p.quotaRows(width))+2*edgeHeight > p.height()
+}
+
+// height is the room between the trail and the question.
+func (p reviewPane) height() int { return p.screenHeight - chrome - 1 }
+
+// foldsQuota reports whether the quota is reduced to one line, to leave the room to the plan.
+func (p reviewPane) foldsQuota() bool { return p.crowded() && !p.wantsQuota }
+
+// keys returns the pane's own keys, in pairs for the footer.
+func (p reviewPane) keys() []string {
+	switch {
+	case !p.crowded():
+		return nil
+	case p.wantsQuota:
+		return []string{"tab", "plan"}
+	}
+	return []string{"tab", "quota"}
 }
 
 // boxes draws the plan, the quota and, where there is room, the steps.
@@ -29,6 +54,9 @@ func (p reviewPane) boxes(width, height int) []string {
 		plan, note = plan[min(p.scroll, hidden):], p.Warn.Render(fmt.Sprintf("↑↓ %d more", hidden))
 	}
 	lines := p.Box(p.Strong.Render("Plan"), note, plan, width, p.planHeight())
+	if p.foldsQuota() {
+		return append(lines, p.quotaLine(width))
+	}
 
 	quota, quotaHeight := p.quotaRows(inner), height-len(lines)
 	if quotaHeight-len(quota)-edgeHeight >= leastForSteps {
@@ -41,8 +69,11 @@ func (p reviewPane) boxes(width, height int) []string {
 
 // planHeight is what the plan wants of the room that the quota and the question leave.
 func (p reviewPane) planHeight() int {
+	if p.foldsQuota() {
+		return p.height() - 1
+	}
 	width := p.width - edgeWidth
-	room := p.screenHeight - chrome - 1 - len(p.quotaRows(width)) - edgeHeight
+	room := p.height() - len(p.quotaRows(width)) - edgeHeight
 	return min(room, len(p.planRows(width))+edgeHeight)
 }
 
@@ -68,6 +99,26 @@ func (p reviewPane) factRows(facts []plan.Fact, width int) (rows []string) {
 		rows = append(rows, wrap(p.Plain, name, fact.Value, width)...)
 	}
 	return rows
+}
+
+// quotaLine names as many quotas as fit on a line, starting with those that the cluster exceeds.
+func (p reviewPane) quotaLine(width int) string {
+	var exceeded, others []string
+	for _, q := range p.review.quotas {
+		if name, numbers := figures(q); q.Short() {
+			exceeded = append(exceeded, p.Bad.Render("✗ "+name+" "+numbers))
+		} else {
+			others = append(others, p.Faint.Render(name)+" "+numbers)
+		}
+	}
+	line := gap + p.Strong.Render("Quota")
+	for _, item := range append(exceeded, others...) {
+		if ansi.StringWidth(line+gap+item) > width {
+			break
+		}
+		line += gap + item
+	}
+	return look.Fit(line, width)
 }
 
 // quotaRows has two columns, unless the screen is tall.

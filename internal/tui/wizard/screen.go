@@ -32,12 +32,14 @@ type screen struct {
 	// ahead keeps what is typed between an answer and the next question.
 	ahead []tea.Msg
 	// meaning or problem is the verdict on the answer as it stands.
-	meaning string
+	meaning remark
 	problem error
 
 	list choiceList
 	// scroll is how far the review's plan has been scrolled.
 	scroll int
+	// wantsQuota is set while the user has asked for the review's whole quota, on a screen that has no room for both.
+	wantsQuota bool
 }
 
 func newScreen() *screen {
@@ -126,6 +128,8 @@ func (s *screen) take(msg tea.Msg) {
 		s.answer("", errBack)
 	case key == "enter":
 		s.submit()
+	case key == "tab" && s.q.review != nil:
+		s.scroll, s.wantsQuota = 0, !s.wantsQuota
 	case by != 0:
 		s.move(by)
 	case s.q.review == nil && (s.q.choices == nil || s.q.columns != nil):
@@ -146,7 +150,7 @@ func (s *screen) edit(key string, msg tea.Msg) {
 
 // refresh follows a change of the input.
 func (s *screen) refresh() {
-	s.scroll, s.meaning, s.problem = 0, "", nil
+	s.scroll, s.wantsQuota, s.meaning, s.problem = 0, false, remark{}, nil
 	if s.q.choices == nil {
 		s.meaning, s.problem = s.q.validate(s.text())
 		return

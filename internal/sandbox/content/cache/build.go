@@ -34,7 +34,7 @@ func (s Store) Build(ctx context.Context, out io.Writer, parts ...*Part) error {
 		return err
 	}
 	if err := os.MkdirAll(string(s), 0o755); err != nil {
-		return fmt.Errorf("cannot make the sandbox's cache: %w; choose a directory that you can write to", err)
+		return fmt.Errorf("cannot create the sandbox's cache: %w; choose a directory that you can write to", err)
 	}
 	report := startProgress(out)
 	defer report.stop()

@@ -29,7 +29,7 @@ func Import(archive, dir string) error {
 		err = checkLayout(dir)
 	}
 	if err != nil {
-		return fmt.Errorf("%s is not a usable image archive: %w; make one with `docker save NAME:TAG` or "+
+		return fmt.Errorf("%s is not a usable image archive: %w; create one with `docker save NAME:TAG` or "+
 			"`skopeo copy SOURCE oci-archive:FILE:NAME:TAG`", archive, err)
 	}
 	return nil

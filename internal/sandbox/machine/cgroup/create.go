@@ -27,7 +27,7 @@ func (t Table) CreateParent(g Group) error {
 func (t Table) Create(g Group) error {
 	for i, dir := range g {
 		if err := os.MkdirAll(dir, 0o755); err != nil {
-			return fmt.Errorf("make a cgroup: %w; the sandbox needs %s writable, so in a container run it privileged", err, Root)
+			return fmt.Errorf("create a cgroup: %w; the sandbox needs %s writable, so in a container run it privileged", err, Root)
 		}
 		if t[i].has("cpuset") {
 			// A new v1 cpuset has no CPUs and no memory, and so takes no process.

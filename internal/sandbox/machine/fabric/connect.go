@@ -69,7 +69,7 @@ func (f *Fabric) updateSegments() error {
 		}
 		s, err := newSegment()
 		if err != nil {
-			return fmt.Errorf("make network %s: %w", id, err)
+			return fmt.Errorf("create network %s: %w", id, err)
 		}
 		f.segments[id] = s
 	}

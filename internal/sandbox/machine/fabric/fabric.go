@@ -42,7 +42,7 @@ type NIC struct {
 func Open(ctx context.Context, owner string, external compute.External) (*Fabric, error) {
 	e, err := newEdge(ctx, external)
 	if err != nil {
-		return nil, fmt.Errorf("make the external network: %w", err)
+		return nil, fmt.Errorf("create the external network: %w", err)
 	}
 	if err := connectHost(e, owner); err != nil {
 		return nil, errors.Join(err, e.close())

@@ -42,7 +42,7 @@ func pair(near, far link, mtu int, farMAC net.HardwareAddr) error {
 	veth := netlink.NewVeth(attrs)
 	veth.PeerName, veth.PeerNamespace, veth.PeerHardwareAddr = far.name, netlink.NsFd(far.ns.fd), farMAC
 	if err := near.ns.LinkAdd(veth); err != nil {
-		return fmt.Errorf("make the veth pair %s and %s: %w", near.name, far.name, err)
+		return fmt.Errorf("create the veth pair %s and %s: %w", near.name, far.name, err)
 	}
 	return nil
 }
@@ -51,7 +51,7 @@ func (n *namespace) addBridge() error {
 	attrs := netlink.NewLinkAttrs()
 	attrs.Name = bridgeName
 	if err := n.LinkAdd(&netlink.Bridge{LinkAttrs: attrs, MulticastSnooping: new(false)}); err != nil {
-		return fmt.Errorf("make a bridge: %w", err)
+		return fmt.Errorf("create a bridge: %w", err)
 	}
 	return link{n, bridgeName}.up()
 }

@@ -33,7 +33,7 @@ func findNFT() (string, error) {
 			return path, nil
 		}
 	}
-	return "", errors.New("the program nft is missing, and the sandbox's network needs it; install the package nftables (on Debian: apt-get install nftables)")
+	return "", errors.New("the nft binary is missing, and the sandbox's network needs it; install the package nftables (on Debian: apt-get install nftables)")
 }
 
 // load applies an nftables script as one transaction, unless it is the one in force.
