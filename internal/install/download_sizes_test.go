@@ -7,14 +7,15 @@ import (
 	"net/http"
 	"net/http/httptest"
 	"os/exec"
+	"strconv"
 	"strings"
 	"testing"
 	"time"
 )
 
 func TestARunningDownloadIsMeasured(t *testing.T) {
-	// The size is a multiple of any buffer that curl may write through.
-	const sent, sentText = 3 << 20, "3145728"
+	// curl may hold the last bytes that it has received in its output buffer.
+	const sent, buffered = 3 << 20, 64 << 10
 	release, ended := make(chan struct{}), make(chan struct{})
 	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
 		_, _ = w.Write(make([]byte, sent)) // The test fails if the bytes do not arrive.
@@ -39,11 +40,13 @@ func TestARunningDownloadIsMeasured(t *testing.T) {
 		if output, err = exec.Command("sh", "-c", DownloadSizesScript()).CombinedOutput(); err != nil {
 			t.Fatalf("%v: %s", err, output)
 		}
-		if strings.Contains("\n"+string(output), "\n"+sentText+" ") {
-			return
+		for line := range strings.Lines(string(output)) {
+			if size, _ := strconv.Atoi(strings.Fields(line)[0]); size > sent-buffered && size <= sent {
+				return
+			}
 		}
 	}
-	t.Errorf("want a download of %s bytes, got %q", sentText, output)
+	t.Errorf("want a download of about %d bytes, got %q", sent, output)
 }
 
 func TestDownloadSizesAreReadForBothVersionsOfCgroups(t *testing.T) {
