@@ -27,6 +27,7 @@ func selectingCommands() map[string]string {
 		"rotate certs": "NAME --yes", "rotate credential": "NAME --dry-run", "rotate cloud-ca": "NAME --yes", "rotate ssh": "NAME --yes",
 		"rotate encryption-key": "NAME --yes", "rotate ca": "NAME --yes", "stop": "NAME --dry-run", "start": "NAME --dry-run",
 		"status": "NAME --timeout 1ns", "doctor": "NAME --timeout 1ns", "verify": "NAME --timeout 1ns", "bundle": "NAME -f OUTPUT/missing --timeout 1ns",
+		"dashboard": "NAME --timeout 1ns", "drain": "SERVER --yes", "uncordon": "SERVER --yes",
 		"logs": "SERVER", "ssh": "SERVER", "versions": "NAME", "config": "NAME", "kubeconfig": "NAME", "docker-env": "NAME",
 		"agent pause": "NAME", "agent resume": "NAME", "flannel seed": "NAME", "flannel show": "NAME", "flannel leases": "NAME",
 	}
@@ -34,7 +35,7 @@ func selectingCommands() map[string]string {
 
 // worksOnNoCluster lists the other commands, by their first word.
 func worksOnNoCluster(path string) bool {
-	return path == "agent run" || slices.Contains([]string{"list", "validate", "render", "schema", "version", "sandbox", "image", "mirror", "cloud"}, strings.Fields(path)[0])
+	return path == "agent run" || slices.Contains([]string{"list", "explain", "validate", "render", "schema", "version", "sandbox", "image", "mirror", "cloud"}, strings.Fields(path)[0])
 }
 
 func leafCommands(cmd *cobra.Command) (paths []string) {
