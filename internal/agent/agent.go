@@ -13,22 +13,14 @@ import (
 	"log/slog"
 	"net"
 	"net/http"
-	"sync"
 	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	coordinationclient "k8s.io/client-go/kubernetes/typed/coordination/v1"
-	"k8s.io/client-go/tools/leaderelection"
-	"k8s.io/client-go/tools/leaderelection/resourcelock"
 
 	"example.com/kcl/internal/backoff"
 	"example.com/kcl/internal/failure"
-	"example.com/kcl/internal/kube/kubeagent"
 	"example.com/kcl/internal/session"
 )
-
-// The Lease's timing lets a leader outlast a short restart of its API server.
-const leaseDuration, renewDeadline, retryPeriod = 30 * time.Second, 20 * time.Second, 3 * time.Second
 
 // Config is everything that an agent takes from its node.
 type Config struct {
@@ -73,45 +65,19 @@ func Run(ctx context.Context, config Config) error {
 
 // campaign waits for the Lease, and leads for as long as it holds it.
 func campaign(ctx context.Context, config Config, source *nodeState, counters *metrics) error {
-	ctx, resign := context.WithCancel(ctx)
-	defer resign()
-	elected := make(chan context.Context, 1)
-	elector, err := leaderelection.NewLeaderElector(leaderelection.LeaderElectionConfig{
-		Lock: &resourcelock.LeaseLock{
-			LeaseMeta: metav1.ObjectMeta{Namespace: metav1.NamespaceSystem, Name: kubeagent.Name},
-			Client:    currentLeases{source}, LockConfig: resourcelock.ResourceLockConfig{Identity: config.Node},
+	e := &election{
+		node: config.Node,
+		// Each request uses the client of the latest state, whose CA may have been rotated.
+		leases: func() leaseClient {
+			latest, _ := source.current() // A state has been read before the campaign. A later one that cannot be read leaves that in place.
+			return latest.api.Coordination.Leases(metav1.NamespaceSystem)
 		},
-		LeaseDuration: leaseDuration, RenewDeadline: renewDeadline, RetryPeriod: retryPeriod, ReleaseOnCancel: true,
-		Callbacks: leaderelection.LeaderCallbacks{
-			OnStartedLeading: func(term context.Context) { elected <- term },
-			OnStoppedLeading: resign,
-			OnNewLeader: func(node string) {
-				if node != config.Node && node != "" {
-					config.Journal.Info("The agent on " + node + " is the leader, and this agent is on standby.")
-				}
-			},
+		onOtherLeader: func(node string) {
+			config.Journal.Info("The agent on " + node + " is the leader, and this agent is on standby.")
 		},
+	}
+	return e.run(ctx, func(term context.Context) error {
+		defer config.Journal.Info("This agent is no longer the leader.")
+		return newLeader(config, source, counters).run(term)
 	})
-	if err != nil {
-		return err
-	}
-	var election sync.WaitGroup
-	election.Go(func() { elector.Run(ctx) })
-	select {
-	case term := <-elected:
-		err = newLeader(config, source, counters).run(term)
-		config.Journal.Info("This agent is no longer the leader.")
-	case <-ctx.Done():
-	}
-	resign()
-	election.Wait()
-	return err
-}
-
-// currentLeases makes each request with the client of the latest state, whose CA may have been rotated.
-type currentLeases struct{ source *nodeState }
-
-func (c currentLeases) Leases(namespace string) coordinationclient.LeaseInterface {
-	latest, _ := c.source.current() // A state has been read before the campaign. A later one that cannot be read leaves that in place.
-	return latest.api.Coordination.Leases(namespace)
 }
