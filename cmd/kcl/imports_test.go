@@ -2,6 +2,7 @@ package main
 
 import (
 	"os/exec"
+	"regexp"
 	"slices"
 	"strings"
 	"testing"
@@ -50,6 +51,22 @@ func TestImportsRunDownward(t *testing.T) {
 			if !mayImport(from, path) {
 				t.Errorf("%s must not import %s", paths[0], path)
 			}
+		}
+	}
+}
+
+// Each of these packages adds megabytes to the binary, and its initialization slows down every command.
+func TestHeavyPackagesStayOutOfTheBinary(t *testing.T) {
+	out, err := exec.Command("go", "list", "-deps", "-f", `{{.ImportPath}} {{join .Imports " "}}`, ".").Output()
+	if err != nil {
+		t.Fatal(err)
+	}
+	heavy := regexp.MustCompile(`^(k8s\.io/client-go/(kubernetes|applyconfigurations|informers|listers|discovery|restmapper|gentype|testing|tools/leaderelection)|` +
+		`k8s\.io/kube-openapi/pkg/validation|github\.com/google/gnostic-models)(/|$)`)
+	for line := range strings.Lines(string(out)) {
+		paths := strings.Fields(line)
+		if i := slices.IndexFunc(paths, heavy.MatchString); i > 0 {
+			t.Errorf("%s must not import %s; add what is needed to internal/kube/kubeapi instead", paths[0], paths[i])
 		}
 	}
 }

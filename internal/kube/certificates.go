@@ -19,7 +19,6 @@ import (
 	certificatesv1 "k8s.io/api/certificates/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	certificatesclient "k8s.io/client-go/kubernetes/typed/certificates/v1"
 
 	"example.com/kcl/internal/bootstrap"
 	"example.com/kcl/internal/engine"
@@ -199,7 +198,7 @@ func KubeletServesCert(m Machine, cluster *spec.Cluster, certificate func() stri
 }
 
 // pendingServingRequests lists the node's requests for a serving certificate that are neither approved nor denied.
-func pendingServingRequests(ctx context.Context, requests certificatesclient.CertificateSigningRequestInterface, server string) ([]certificatesv1.CertificateSigningRequest, error) {
+func pendingServingRequests(ctx context.Context, requests kubeapi.SigningRequests, server string) ([]certificatesv1.CertificateSigningRequest, error) {
 	list, err := requests.List(ctx, metav1.ListOptions{FieldSelector: "spec.signerName=" + certificatesv1.KubeletServingSignerName})
 	if err != nil {
 		return nil, kubeapi.Classify(err)

@@ -11,7 +11,6 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
-	coreclient "k8s.io/client-go/kubernetes/typed/core/v1"
 
 	"example.com/kcl/internal/kube/kubeapi"
 )
@@ -24,7 +23,7 @@ const (
 )
 
 // evidence fetches the events and logs that explain why a pod does not start.
-type evidence struct{ core coreclient.CoreV1Interface }
+type evidence struct{ core kubeapi.Core }
 
 // ofWorkload returns the evidence of a pod that is not ready, or else of any pod. With no pods, it returns the workload's events.
 func (e evidence) ofWorkload(ctx context.Context, w workload) []string {

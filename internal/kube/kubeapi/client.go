@@ -2,7 +2,6 @@
 package kubeapi
 
 import (
-	"cmp"
 	"context"
 	"crypto/tls"
 	"errors"
@@ -17,14 +16,6 @@ import (
 	"github.com/go-logr/logr"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/client-go/dynamic"
-	appsclient "k8s.io/client-go/kubernetes/typed/apps/v1"
-	certificatesclient "k8s.io/client-go/kubernetes/typed/certificates/v1"
-	coordinationclient "k8s.io/client-go/kubernetes/typed/coordination/v1"
-	coreclient "k8s.io/client-go/kubernetes/typed/core/v1"
-	networkingclient "k8s.io/client-go/kubernetes/typed/networking/v1"
-	policyclient "k8s.io/client-go/kubernetes/typed/policy/v1"
-	rbacclient "k8s.io/client-go/kubernetes/typed/rbac/v1"
-	storageclient "k8s.io/client-go/kubernetes/typed/storage/v1"
 	"k8s.io/client-go/rest"
 	"k8s.io/klog/v2"
 
@@ -44,14 +35,14 @@ func init() { klog.SetLogger(logr.Discard()) }
 
 // Client is kcl's own connection to the cluster. It has a typed client for each API group that kcl uses.
 type Client struct {
-	Core         coreclient.CoreV1Interface
-	Apps         appsclient.AppsV1Interface
-	Certificates certificatesclient.CertificatesV1Interface
-	Coordination coordinationclient.CoordinationV1Interface
-	Networking   networkingclient.NetworkingV1Interface
-	Policy       policyclient.PolicyV1Interface
-	RBAC         rbacclient.RbacV1Interface
-	Storage      storageclient.StorageV1Interface
+	Core         Core
+	Apps         Apps
+	Certificates Certificates
+	Coordination Coordination
+	Networking   Networking
+	Policy       Policy
+	RBAC         RBAC
+	Storage      Storage
 	// Objects reads and writes objects of any kind.
 	Objects *Objects
 }
@@ -79,18 +70,11 @@ func NewClient(config *rest.Config) (*Client, error) {
 	if err != nil {
 		return nil, fmt.Errorf("set up the connection to Kubernetes: %w", err)
 	}
-	var errs [9]error
 	c := &Client{Objects: &Objects{}}
-	c.Core, errs[0] = coreclient.NewForConfigAndClient(config, shared)
-	c.Apps, errs[1] = appsclient.NewForConfigAndClient(config, shared)
-	c.Certificates, errs[2] = certificatesclient.NewForConfigAndClient(config, shared)
-	c.Networking, errs[3] = networkingclient.NewForConfigAndClient(config, shared)
-	c.Policy, errs[4] = policyclient.NewForConfigAndClient(config, shared)
-	c.RBAC, errs[5] = rbacclient.NewForConfigAndClient(config, shared)
-	c.Storage, errs[6] = storageclient.NewForConfigAndClient(config, shared)
-	c.Objects.dynamic, errs[7] = dynamic.NewForConfigAndClient(config, shared)
-	c.Coordination, errs[8] = coordinationclient.NewForConfigAndClient(config, shared)
-	if err := cmp.Or(errs[:]...); err != nil {
+	if c.Objects.dynamic, err = dynamic.NewForConfigAndClient(config, shared); err == nil {
+		err = c.connectGroups(*config, shared)
+	}
+	if err != nil {
 		return nil, fmt.Errorf("create a Kubernetes client: %w", err)
 	}
 	c.Objects.discovery = c.Core.RESTClient()

@@ -18,7 +18,6 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/dynamic"
 	"k8s.io/client-go/rest"
-	"k8s.io/client-go/restmapper"
 
 	"example.com/kcl/internal/addons"
 	"example.com/kcl/internal/engine"
@@ -130,10 +129,21 @@ func (c *Objects) discover(ctx context.Context, kind schema.GroupVersionKind) (*
 	if err := c.discovery.Get().AbsPath(root, kind.Group, kind.Version).SetHeader("Accept", "application/json").Do(ctx).Into(&list); err != nil {
 		return nil, err
 	}
-	mapper := restmapper.NewDiscoveryRESTMapper([]*restmapper.APIGroupResources{{
-		Group:              metav1.APIGroup{Name: kind.Group, Versions: []metav1.GroupVersionForDiscovery{{Version: kind.Version}}},
-		VersionedResources: map[string][]metav1.APIResource{kind.Version: list.APIResources},
-	}})
+	version := kind.GroupVersion()
+	mapper := meta.NewDefaultRESTMapper([]schema.GroupVersion{version})
+	for _, resource := range list.APIResources {
+		if strings.Contains(resource.Name, "/") {
+			continue // A subresource, such as deployments/status, has the kind of its parent.
+		}
+		scope := meta.RESTScopeRoot
+		if resource.Namespaced {
+			scope = meta.RESTScopeNamespace
+		}
+		// A manifest with a lower-case kind gets the API server's own answer, instead of a wait for a CRD.
+		for _, name := range []string{strings.ToLower(resource.Kind), resource.Kind} {
+			mapper.AddSpecific(version.WithKind(name), version.WithResource(resource.Name), version.WithResource(resource.SingularName), scope)
+		}
+	}
 	c.mappers.Store(kind.GroupVersion(), mapper)
 	return mapper.RESTMapping(kind.GroupKind(), kind.Version)
 }

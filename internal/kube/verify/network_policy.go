@@ -7,7 +7,6 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
-	networkingclient "k8s.io/client-go/kubernetes/typed/networking/v1"
 
 	"example.com/kcl/internal/addons"
 	"example.com/kcl/internal/engine"
@@ -44,7 +43,7 @@ func (v Builder) denial(pods engine.Out[testPods]) *engine.Step {
 }
 
 // policyAllowingTestPods names a user's NetworkPolicy that allows any of the test pods' traffic, or returns "".
-func policyAllowingTestPods(ctx context.Context, client networkingclient.NetworkPoliciesGetter) (string, error) {
+func policyAllowingTestPods(ctx context.Context, client kubeapi.Networking) (string, error) {
 	list, err := client.NetworkPolicies(metav1.NamespaceSystem).List(ctx, metav1.ListOptions{})
 	if err != nil {
 		return "", kubeapi.Classify(err)
@@ -78,7 +77,7 @@ func denyingPolicy(nodes int) networkingv1.NetworkPolicySpec {
 }
 
 // hasTestPolicy checks that the test pods have that policy.
-func hasTestPolicy(ctx context.Context, client networkingclient.NetworkPoliciesGetter, policy networkingv1.NetworkPolicySpec) (engine.Verdict, error) {
+func hasTestPolicy(ctx context.Context, client kubeapi.Networking, policy networkingv1.NetworkPolicySpec) (engine.Verdict, error) {
 	wanted, summary := &networkingv1.NetworkPolicy{ObjectMeta: verifyMeta(), Spec: policy}, "deny the test pods' traffic with a NetworkPolicy"
 	if len(policy.Egress) > 0 {
 		summary = "allow the test pods' traffic with a NetworkPolicy"

@@ -11,9 +11,9 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
-	coreclient "k8s.io/client-go/kubernetes/typed/core/v1"
 
 	"example.com/kcl/internal/existing"
+	"example.com/kcl/internal/kube/kubeapi"
 	"example.com/kcl/internal/operation"
 	"example.com/kcl/internal/rollout"
 	"example.com/kcl/internal/session"
@@ -195,7 +195,7 @@ func TestANodeThatComesBackAfterAnInterruptedReplacementReturnsToService(t *test
 func TestANodeIsSparedForTheHostPathOfAPodThatHasBeenEvictedSince(t *testing.T) {
 	withAgent(t, 1, 1, 2, func(q *sequence) {
 		victim := q.workers()[0]
-		withPods := func(use func(context.Context, coreclient.PodInterface) error) {
+		withPods := func(use func(context.Context, kubeapi.Pods) error) {
 			q.withCluster(func(ctx context.Context, c *existing.Cluster) error {
 				api, err := c.Clients.Kubernetes.EndpointAPI()
 				if err != nil {
@@ -204,7 +204,7 @@ func TestANodeIsSparedForTheHostPathOfAPodThatHasBeenEvictedSince(t *testing.T) 
 				return use(ctx, api.Core.Pods("default"))
 			})
 		}
-		withPods(func(ctx context.Context, pods coreclient.PodInterface) error {
+		withPods(func(ctx context.Context, pods kubeapi.Pods) error {
 			_, err := pods.Create(ctx, &corev1.Pod{ObjectMeta: metav1.ObjectMeta{Name: "db"}, Spec: corev1.PodSpec{
 				NodeName:   victim.Hostname,
 				Volumes:    []corev1.Volume{{Name: "data", VolumeSource: corev1.VolumeSource{HostPath: &corev1.HostPathVolumeSource{Path: "/srv/db"}}}},
