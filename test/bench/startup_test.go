@@ -3,12 +3,15 @@
 package bench
 
 import (
+	"os"
+	"os/exec"
+	"path/filepath"
 	"testing"
 
 	"example.com/kcl/internal/testkit/figures"
 )
 
-// BenchmarkStartUp runs where there is no network, and fails unless each command succeeds.
+// BenchmarkStartUp runs where there is no network, and fails unless each command succeeds. It also reports the size of the released binary.
 func BenchmarkStartUp(b *testing.B) {
 	d, t := desk(b.TempDir()), figures.Set{}
 	d.write(b, "spec.yaml", "name: demo\nimage: debian-12\nflavor: m1.medium\n")
@@ -18,5 +21,19 @@ func BenchmarkStartUp(b *testing.B) {
 			t.Add(args[0]+"-ms", 1000*d.kcl(b, args...).seconds)
 		}
 	}
+	t.Add("binary-MB", strippedSize(b))
 	t.Report(b)
+}
+
+// strippedSize builds kcl as scripts/dist.sh does, and returns its size in megabytes.
+func strippedSize(b *testing.B) float64 {
+	binary := filepath.Join(b.TempDir(), "kcl")
+	build := exec.CommandContext(b.Context(), "go", "build", "-trimpath", "-ldflags", "-s -w", "-o", binary, "example.com/kcl/cmd/kcl")
+	build.Env = append(os.Environ(), "CGO_ENABLED=0")
+	if output, err := build.CombinedOutput(); err != nil {
+		b.Fatalf("%s: %v\n%s", build, err, output)
+	}
+	info, err := os.Stat(binary)
+	check(b, err)
+	return float64(info.Size()) / 1e6
 }
