@@ -8,6 +8,8 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"runtime"
+	"runtime/debug"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -37,10 +39,21 @@ type Process struct {
 // Main runs kcl as this process, and returns its exit code.
 func Main() int {
 	sandbox.Init()
+	delayCollection()
 	return Run(Process{
 		Program: os.Args[0], Args: os.Args[1:], Getenv: os.Getenv,
 		Stdin: os.Stdin, Stdout: os.Stdout, Stderr: os.Stderr, Signals: notifySignals(),
 	})
+}
+
+// delayCollection lets the heap reach 16 MB instead of 4 MB before the next garbage collection, which a short command
+// then never needs. The usual pace returns after that collection, so a large heap grows no further than it otherwise would.
+func delayCollection() {
+	if os.Getenv("GOGC") == "" {
+		usual := debug.SetGCPercent(400)
+		// The object has a pointer, because the cleanup of a tiny object without one may never run.
+		runtime.AddCleanup(new(*byte), func(percent int) { debug.SetGCPercent(percent) }, usual)
+	}
 }
 
 // Run runs one command line, and returns its exit code.
