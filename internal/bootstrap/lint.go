@@ -43,6 +43,9 @@ func (c Config) Lint() error {
 
 // WithoutInvalidFiles returns the config without the user's files that Lint refuses.
 func (c Config) WithoutInvalidFiles() Config {
+	if !slices.ContainsFunc(c.Files, func(f File) bool { return f.Origin != "" }) {
+		return c
+	}
 	faulty := map[string]bool{}
 	for _, f := range c.Findings(Facts{Scripted: true}) {
 		faulty[f.Origin] = faulty[f.Origin] || f.Origin != "" && !f.Warning

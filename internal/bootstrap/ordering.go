@@ -140,6 +140,22 @@ func (o ordering) path(from, to string) []edge {
 	return way
 }
 
+// hasCycle visits each edge once, whereas naming the cycles takes a search for each edge.
+func (o ordering) hasCycle() bool {
+	onPath := make(map[string]bool, len(o))
+	var visit func(unit string) bool
+	visit = func(unit string) bool {
+		if open, seen := onPath[unit]; seen {
+			return open
+		}
+		onPath[unit] = true
+		found := slices.ContainsFunc(o[unit], func(e edge) bool { return visit(e.earlier) })
+		onPath[unit] = false
+		return found
+	}
+	return slices.ContainsFunc(slices.Collect(maps.Keys(o)), visit)
+}
+
 // blame ranks the edges of a cycle. The rank is lowest for the edge that is most likely the user's mistake.
 func (e edge) blame() (rank int) {
 	if e.cause.origin == "" {
@@ -157,6 +173,9 @@ func (e edge) blame() (rank int) {
 // cycles finds ordering cycles. systemd would break each by not starting an arbitrary one of its units.
 func (u unitFiles) cycles(enabled []string) (found []Finding) {
 	o := u.ordering(enabled)
+	if !o.hasCycle() {
+		return nil
+	}
 	var edges []edge
 	for _, name := range slices.Sorted(maps.Keys(o)) {
 		edges = append(edges, o[name]...)

@@ -5,7 +5,7 @@ import (
 	"encoding/base64"
 	"errors"
 	"fmt"
-	"regexp"
+	"strings"
 
 	"go.yaml.in/yaml/v3"
 )
@@ -49,8 +49,6 @@ func cloudInit(user string, boot Boot) ([]byte, error) {
 	if units := boot.Config.Enabled(); len(units) > 0 {
 		config.Commands = append(config.Commands, append([]string{"systemctl", "enable", "--now", "--no-block"}, units...))
 	}
-	// Only printable ASCII is left readable, because YAML parsers disagree on other characters.
-	plain := regexp.MustCompile(`^[!-~][ -~\t\n]*\n$`)
 	for _, f := range boot.Config.AllFiles() {
 		file := cloudFile{
 			Path:        scalar(f.Path, yaml.DoubleQuotedStyle),
@@ -59,7 +57,7 @@ func cloudInit(user string, boot Boot) ([]byte, error) {
 		}
 		if f.Content == "" {
 			file.Content.Style = yaml.DoubleQuotedStyle
-		} else if !plain.MatchString(f.Content) {
+		} else if !isPlain(f.Content) {
 			file.Encoding = "b64"
 			file.Content = scalar(base64.StdEncoding.EncodeToString([]byte(f.Content)), yaml.DoubleQuotedStyle)
 		}
@@ -73,6 +71,13 @@ func cloudInit(user string, boot Boot) ([]byte, error) {
 		return nil, fmt.Errorf("encode cloud-config: %w", err)
 	}
 	return text.Bytes(), nil
+}
+
+// isPlain reports whether text is whole lines of printable ASCII that start with a visible character.
+// Only such text is left readable, because YAML parsers disagree on other characters.
+func isPlain(text string) bool {
+	return strings.HasSuffix(text, "\n") && text[0] > ' ' &&
+		!strings.ContainsFunc(text, func(r rune) bool { return (r < ' ' || r > '~') && r != '\t' && r != '\n' })
 }
 
 func scalar(text string, style yaml.Style) yaml.Node {

@@ -9,6 +9,7 @@ import (
 	"net/url"
 	"slices"
 	"strings"
+	"sync"
 )
 
 // Placeholder replaces a secret.
@@ -23,8 +24,9 @@ const (
 
 // Scrubber is safe for use by several goroutines.
 type Scrubber struct {
-	known       *strings.Replacer
-	keys, lines []pattern
+	known *strings.Replacer
+	// The patterns are compiled at their first use, because Known needs none of them.
+	keys, lines func() []pattern
 }
 
 // New returns a scrubber that knows these secrets. A secret of several lines is
@@ -48,7 +50,7 @@ func New(secrets ...string) *Scrubber {
 	for _, form := range forms {
 		pairs = append(pairs, form, Placeholder)
 	}
-	return &Scrubber{known: strings.NewReplacer(pairs...), keys: keyPatterns(), lines: linePatterns()}
+	return &Scrubber{known: strings.NewReplacer(pairs...), keys: sync.OnceValue(keyPatterns), lines: sync.OnceValue(linePatterns)}
 }
 
 func encodings(secret string) []string {
@@ -72,8 +74,8 @@ func encodings(secret string) []string {
 // key spans lines.
 func (s *Scrubber) Text(text string) string {
 	var scrubbed strings.Builder
-	for line := range strings.Lines(apply(s.keys, s.known.Replace(text))) {
-		scrubbed.WriteString(apply(s.lines, line))
+	for line := range strings.Lines(apply(s.keys(), s.known.Replace(text))) {
+		scrubbed.WriteString(apply(s.lines(), line))
 	}
 	return scrubbed.String()
 }
