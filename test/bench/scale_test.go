@@ -7,6 +7,7 @@ import (
 	"net/http"
 	"net/http/httptest"
 	"slices"
+	"strings"
 	"testing"
 	"time"
 
@@ -66,21 +67,56 @@ func BenchmarkScale(b *testing.B) {
 	}
 }
 
-func createAndDelete(b *testing.B, t figures.Set, nodes int) {
-	cloud := api.New(api.Options{
-		RateLimit: rateLimit, BuildTime: buildTime, DeleteTime: deleteTime,
-		Quota: map[string]int{"instances": -1, "cores": -1, "ram": -1, "port": -1, "server_group_members": -1},
-	})
+// BenchmarkScaleOfFile measures kcl's own work for a very large cluster file, on a cloud that answers at once.
+func BenchmarkScaleOfFile(b *testing.B) {
+	const pools, nodesPerPool, files = 200, 9, 500
+	var file strings.Builder
+	file.WriteString(largeCluster + "workers:\n")
+	for i := range pools {
+		fmt.Fprintf(&file, "- {name: pool-%d, count: %d}\n", i, nodesPerPool)
+	}
+	file.WriteString("files:\n")
+	for i := range files {
+		fmt.Fprintf(&file, "- {path: /etc/example/%d.conf, content: \"setting = %[1]d\\n\"}\n", i)
+	}
+	cloud := api.New(api.Options{Quota: noQuotas()})
 	defer cloud.Close()
-	var requests figures.Requests
-	server := httptest.NewServer(requests.Around(distant(cloud)))
-	defer server.Close()
+	took := serve(b, cloud, cloud, file.String()).kcl(b, "create", "--yes", "--until", "servers", "-f", "spec.yaml")
+	expectServers(b, cloud, 1+pools*nodesPerPool)
+	figures.Set{"create-s": {took.seconds}, "create-cpu-s": {took.cpuSeconds}, "create-MB": {took.megabytes}}.Report(b)
+}
+
+// largeCluster starts a cluster file whose CIDRs have room for 2,000 nodes.
+const largeCluster = "name: big\nimage: debian-12\nflavor: m1.medium\nnetwork: {subnet: 10.0.0.0/20}\nflannel: {network: 10.128.0.0/13}\n"
+
+func noQuotas() map[string]int {
+	return map[string]int{"instances": -1, "cores": -1, "ram": -1, "port": -1, "server_groups": -1, "server_group_members": -1}
+}
+
+// serve serves the cloud through a handler, and returns a directory with its clouds.yaml and the cluster file.
+func serve(b *testing.B, cloud *api.Cloud, handler http.Handler, file string) desk {
+	server := httptest.NewServer(handler)
+	b.Cleanup(server.Close)
 	clouds, err := cloud.CloudsYAML(server.URL, nil)
 	check(b, err)
-	d, before := desk(b.TempDir()), cloud.Resources()
+	d := desk(b.TempDir())
 	d.write(b, "clouds.yaml", string(clouds))
-	d.write(b, "spec.yaml", fmt.Sprintf("name: big\nimage: debian-12\nflavor: m1.medium\nnetwork: {subnet: 10.0.0.0/20}\n"+
-		"flannel: {network: 10.128.0.0/13}\nworkers: [{count: %d}]\n", nodes-1))
+	d.write(b, "spec.yaml", file)
+	return d
+}
+
+func expectServers(b *testing.B, cloud *api.Cloud, count int) {
+	if made := slices.DeleteFunc(cloud.Resources(), func(r api.Resource) bool { return r.Kind != "server" }); len(made) != count {
+		b.Fatalf("there are %d servers", len(made))
+	}
+}
+
+func createAndDelete(b *testing.B, t figures.Set, nodes int) {
+	cloud := api.New(api.Options{RateLimit: rateLimit, BuildTime: buildTime, DeleteTime: deleteTime, Quota: noQuotas()})
+	defer cloud.Close()
+	var requests figures.Requests
+	d := serve(b, cloud, requests.Around(distant(cloud)), fmt.Sprintf("%sworkers: [{count: %d}]\n", largeCluster, nodes-1))
+	before := cloud.Resources()
 
 	// Each server takes one request to Nova, beside what must come before the first and after the last.
 	measure := func(beside time.Duration, args ...string) {
@@ -93,9 +129,7 @@ func createAndDelete(b *testing.B, t figures.Set, nodes int) {
 	}
 	// A login, the network, the subnet and a port; then the server.
 	measure(5*writeLatency+buildTime, "create", "--yes", "--until", "servers", "-f", "spec.yaml")
-	if made := slices.DeleteFunc(cloud.Resources(), func(r api.Resource) bool { return r.Kind != "server" }); len(made) != nodes {
-		b.Fatalf("there are %d servers", len(made))
-	}
+	expectServers(b, cloud, nodes)
 	// A login; then the server, its port and the network.
 	measure(4*writeLatency+deleteTime, "delete", "big", "--yes")
 	if left := cloud.Resources(); len(left) != len(before) {
