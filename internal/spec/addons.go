@@ -51,9 +51,10 @@ func (c *Cluster) KubeletsRequestCertificates() bool { return c.Kubelet["serverT
 // VerifiesKubelets reports whether the kubelets' serving certificates are checked against the cluster's CA.
 // They are not where the user brings certificates of their own, which may come from any CA.
 func (c *Cluster) VerifiesKubelets() bool {
-	hasOwn := func(p Pool) bool {
-		return slices.ContainsFunc(p.Files, func(f File) bool { return f.Path == KubeletCertFile })
+	hasOwn := func(files []File) bool {
+		return slices.ContainsFunc(files, func(f File) bool { return f.Path == KubeletCertFile })
 	}
 	file, _ := c.Kubelet["tlsCertFile"].(string)
-	return c.Security.VerifyKubelets && file == "" && !slices.ContainsFunc(c.Pools(), hasOwn)
+	return c.Security.VerifyKubelets && file == "" && !hasOwn(c.Files) && !hasOwn(c.ControlPlane.Files) &&
+		!slices.ContainsFunc(c.Workers, func(p Pool) bool { return hasOwn(p.Files) })
 }

@@ -114,8 +114,12 @@ func PoolPrefix(i int) string {
 
 // over merges a pool's configuration into the cluster's.
 func (c Custom) over(base Custom) Custom {
+	files := slices.Clip(base.Files)
+	if len(c.Files) > 0 || len(files) == 0 {
+		files = override(base.Files, c.Files, func(f File) string { return f.Path })
+	}
 	return Custom{
-		Files:         override(base.Files, c.Files, func(f File) string { return f.Path }),
+		Files:         files,
 		Units:         override(base.Units, c.Units, func(u Unit) string { return u.Name }),
 		PreBootstrap:  slices.Concat(base.PreBootstrap, c.PreBootstrap),
 		PostBootstrap: slices.Concat(base.PostBootstrap, c.PostBootstrap),

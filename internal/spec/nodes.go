@@ -47,13 +47,14 @@ func (c *Cluster) Nodes() []Node {
 	return nodes
 }
 
-// Pools lists the control plane and then the workers, each with what it inherits.
+// Pools lists the control plane and then the workers, each with what it inherits. Pools may share a list of files, so the caller must not modify one.
 func (c *Cluster) Pools() []Pool {
 	pools := append([]Pool{{
 		Name: ControlPlanePool, Count: c.ControlPlane.Count, Machine: c.ControlPlane.Machine, Custom: c.ControlPlane.Custom, PoolSettings: c.ControlPlane.PoolSettings,
 	}}, c.Workers...)
+	inherited := c.Custom.at("")
 	for i := range pools {
-		pools[i].Machine, pools[i].Custom = pools[i].Machine.over(c.Machine), pools[i].Custom.at(PoolPrefix(i)).over(c.Custom.at(""))
+		pools[i].Machine, pools[i].Custom = pools[i].Machine.over(c.Machine), pools[i].Custom.at(PoolPrefix(i)).over(inherited)
 	}
 	return pools
 }

@@ -10,15 +10,18 @@ type PoolSettings struct {
 
 // SettingsByPool returns the own settings of the pools that have any, by name. It is nil if none has.
 func (c *Cluster) SettingsByPool() (byPool map[string]PoolSettings) {
-	c.WithPoolSettings(func(pool string, own PoolSettings) PoolSettings {
+	add := func(pool string, own PoolSettings) {
 		if len(own.Kubelet)+len(own.Containerd) > 0 {
 			if byPool == nil {
 				byPool = map[string]PoolSettings{}
 			}
 			byPool[pool] = own
 		}
-		return own
-	})
+	}
+	add(ControlPlanePool, c.ControlPlane.PoolSettings)
+	for i := range c.Workers {
+		add(c.Workers[i].Name, c.Workers[i].PoolSettings)
+	}
 	return byPool
 }
 
