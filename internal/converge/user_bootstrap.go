@@ -42,21 +42,24 @@ func (h Hosts) preBootstrap(n inventory.Node, files *engine.Step) *engine.Step {
 // UserSetup returns the checks that put the user's files, commands and units into effect on a node that has the files, and their timeout.
 func UserSetup(clients *connect.Clients, n inventory.Node) ([]engine.Check, time.Duration) {
 	ssh, version := clients.SSH(n.Name), sha256.New()
-	for _, f := range nodeconfig.UserFiles(n) {
-		fmt.Fprintln(version, f.Path, f.Mode, f.Hash())
+	places, waits := nodeconfig.PlacedFiles(n).Owns(bootstrap.FilesUnit), nodeconfig.WaitsForUserBootstrap(n)
+	if places || waits {
+		for _, f := range nodeconfig.UserFiles(n) {
+			fmt.Fprintln(version, f.Path, f.Mode, f.Hash())
+		}
 	}
 	var checks []engine.Check
 	if withdrawn := nodeconfig.WithdrawnFiles(n); len(withdrawn) > 0 {
 		checks = append(checks, ssh.Custom.Withdraw(withdrawn))
 	}
-	if nodeconfig.PlacedFiles(n).Owns(bootstrap.FilesUnit) {
+	if places {
 		checks = append(checks, ssh.Once("files", fmt.Sprintf("%x", version.Sum(nil)), "put the files in place", func(ctx context.Context) error {
 			return ssh.Units.Rerun(ctx, bootstrap.FilesUnit)
 		}))
 	}
 	commands, timeout := userCommands(ssh, n, "pre", n.PreBootstrap)
 	checks = append(checks, commands...)
-	if nodeconfig.WaitsForUserBootstrap(n) {
+	if waits {
 		units, change := nodeconfig.UserUnits(n), "allow the installation to start"
 		if len(units) > 0 {
 			change = "set up the units"
