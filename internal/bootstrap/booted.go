@@ -36,7 +36,10 @@ type OSLayout struct {
 
 // Under reports whether a path is inside one of the directories.
 func Under(path string, dirs ...string) bool {
-	return slices.ContainsFunc(dirs, func(dir string) bool { return strings.HasPrefix(path, dir+"/") })
+	return slices.ContainsFunc(dirs, func(dir string) bool {
+		rest, found := strings.CutPrefix(path, dir)
+		return found && strings.HasPrefix(rest, "/")
+	})
 }
 
 // Target returns the file's final path, which differs from Path for a staged file.

@@ -135,6 +135,11 @@ func (f File) SentAtContact() File {
 // Merge joins the parts, in order.
 func Merge(parts ...Config) Config {
 	var merged Config
+	files := 0
+	for _, part := range parts {
+		files += len(part.Files)
+	}
+	merged.Files = slices.Grow(merged.Files, files)
 	for _, part := range parts {
 		merged.Files = append(merged.Files, part.Files...)
 		merged.Units = append(merged.Units, part.Units...)
@@ -164,7 +169,7 @@ func (c Config) without(drop func(File) bool) Config {
 
 // AllFiles returns the files, and the units as files.
 func (c Config) AllFiles() []File {
-	files := slices.Clone(c.Files)
+	files := append(make([]File, 0, len(c.Files)+len(c.Units)), c.Files...)
 	for _, u := range c.Units {
 		files = append(files, u.File())
 	}

@@ -55,25 +55,25 @@ func (c Config) WithoutInvalidFiles() Config {
 
 // Findings lists everything that is wrong with the config.
 func (c Config) Findings(facts Facts) []Finding {
-	units, enabled := c.unitFiles(), slices.Concat(c.Enabled(), facts.Enabled)
+	files, units, enabled := c.AllFiles(), c.unitFiles(), slices.Concat(c.Enabled(), facts.Enabled)
 	return slices.Concat(
-		c.clashes(), c.privateKeys(), c.invalidLines(), c.missingEnvironment(units, facts), c.mountedOver(units),
+		clashes(files), privateKeys(files), invalidLines(files), missingEnvironment(files, units, facts), c.mountedOver(units),
 		units.neverStarted(enabled), units.cycles(enabled),
 	)
 }
 
-func (c Config) clashes() (found []Finding) {
-	byPath := map[string]File{}
-	for _, f := range c.AllFiles() {
+func clashes(files []File) (found []Finding) {
+	byPath := make(map[string]*File, len(files))
+	for i, f := range files {
 		if other, twice := byPath[f.Path]; twice {
-			found = append(found, clash(f, other, f.Target()+" would be written twice"))
+			found = append(found, clash(f, *other, f.Target()+" would be written twice"))
 		}
-		byPath[f.Path] = f
+		byPath[f.Path] = &files[i]
 	}
-	for _, f := range c.AllFiles() {
+	for _, f := range files {
 		for dir := path.Dir(f.Path); len(dir) > 1; dir = path.Dir(dir) {
 			if other, taken := byPath[dir]; taken {
-				found = append(found, clash(other, f, fmt.Sprintf("%s would be both a file and the directory of %s", other.Target(), f.Target())))
+				found = append(found, clash(*other, f, fmt.Sprintf("%s would be both a file and the directory of %s", other.Target(), f.Target())))
 				delete(byPath, dir)
 			}
 		}
@@ -91,8 +91,8 @@ func clash(f, other File, cause string) Finding {
 	return Finding{Origin: cmp.Or(f.Origin, other.Origin), Cause: cause, Fix: fix}
 }
 
-func (c Config) privateKeys() (found []Finding) {
-	for _, f := range c.AllFiles() {
+func privateKeys(files []File) (found []Finding) {
+	for _, f := range files {
 		finding := Finding{Origin: f.Origin, InContent: true, Fix: "Keep the key in a file with `secret: true`."}
 		switch {
 		case f.Secret:
@@ -110,8 +110,8 @@ func (c Config) privateKeys() (found []Finding) {
 	return found
 }
 
-func (c Config) invalidLines() (found []Finding) {
-	for _, f := range c.AllFiles() {
+func invalidLines(files []File) (found []Finding) {
+	for _, f := range files {
 		if name, _ := f.UnitName(); name == "" || f.Secret {
 			continue
 		}
@@ -153,9 +153,9 @@ func imageMayHave(file string) bool {
 		strings.HasSuffix(file, "-release") || slices.Contains([]string{"/etc/locale.conf", "/etc/vconsole.conf", "/etc/machine-info"}, file)
 }
 
-func (c Config) missingEnvironment(units unitFiles, facts Facts) (found []Finding) {
-	written, scripts := map[string]bool{}, slices.Clone(facts.Commands)
-	for _, f := range c.AllFiles() {
+func missingEnvironment(files []File, units unitFiles, facts Facts) (found []Finding) {
+	written, scripts := make(map[string]bool, len(files)), slices.Clone(facts.Commands)
+	for _, f := range files {
 		if written[f.Target()] = true; f.Origin != "" && f.Mode&0o111 != 0 {
 			scripts = append(scripts, f.Content)
 		}

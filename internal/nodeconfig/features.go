@@ -69,9 +69,7 @@ func HasUserFile(n inventory.Node, path string) bool {
 
 // withoutUserFiles leaves out each file at whose path the user has one.
 func withoutUserFiles(n inventory.Node, config bootstrap.Config) bootstrap.Config {
-	for _, f := range n.Files {
-		config = config.Except(f.Path)
-	}
+	config.Files = slices.DeleteFunc(slices.Clone(config.Files), func(f bootstrap.File) bool { return HasUserFile(n, f.Path) })
 	return config
 }
 

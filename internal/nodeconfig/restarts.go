@@ -63,28 +63,39 @@ func RestartsFor(n inventory.Node, stale []bootstrap.File, startup func(path str
 	return pending
 }
 
-// serviceReading returns the unit of kcl's that reads one of the user's files when it starts, or "" if none does.
-func serviceReading(n inventory.Node, f bootstrap.File) string {
-	names := func(settings spec.Settings) bool {
-		text, _ := json.Marshal(settings) // They have been read from YAML.
-		quoted, _ := json.Marshal(f.Path)
+// serviceReading returns a function that gives the unit of kcl's that reads one of the user's files when it starts, or "" if none does.
+func serviceReading(n inventory.Node) func(bootstrap.File) string {
+	settings := n.Cluster.ForPool(n.Pool)
+	kubeletNames, containerdNames := namesPath(settings.Kubelet), namesPath(settings.Containerd)
+	return func(f bootstrap.File) string {
+		unit, dropIn := f.UnitName()
+		switch {
+		case dropIn && slices.Contains(Services(n), unit) && !slices.ContainsFunc(n.Units, func(u spec.Unit) bool { return u.Name == unit }):
+			return unit
+		case n.Cluster.Swarm() && f.Path == "/etc/docker/daemon.json":
+			return dockerd.Unit
+		case n.Cluster.Swarm():
+			return ""
+		case kubeletNames(f.Path), kubeadm.IsKubeletArgsFile(f.Path) && kubeadm.KubeletTakesExtraArgs(n.Cluster):
+			return kubeadm.KubeletUnit
+		// containerd reads the files under certs.d at each pull.
+		case containerdNames(f.Path), bootstrap.Under(f.Path, "/etc/containerd") && !bootstrap.Under(f.Path, "/etc/containerd/certs.d"):
+			return kubeadm.RuntimeUnit
+		}
+		return ""
+	}
+}
+
+// namesPath returns a function that reports whether the settings contain a path.
+func namesPath(settings spec.Settings) func(string) bool {
+	if len(settings) == 0 {
+		return func(string) bool { return false }
+	}
+	text, _ := json.Marshal(settings) // They have been read from YAML.
+	return func(path string) bool {
+		quoted, _ := json.Marshal(path)
 		return bytes.Contains(text, quoted)
 	}
-	unit, dropIn := f.UnitName()
-	switch {
-	case dropIn && slices.Contains(Services(n), unit) && !slices.ContainsFunc(n.Units, func(u spec.Unit) bool { return u.Name == unit }):
-		return unit
-	case n.Cluster.Swarm() && f.Path == "/etc/docker/daemon.json":
-		return dockerd.Unit
-	case n.Cluster.Swarm():
-		return ""
-	case names(n.Cluster.ForPool(n.Pool).Kubelet), kubeadm.IsKubeletArgsFile(f.Path) && kubeadm.KubeletTakesExtraArgs(n.Cluster):
-		return kubeadm.KubeletUnit
-	// containerd reads the files under certs.d at each pull.
-	case names(n.Cluster.ForPool(n.Pool).Containerd), bootstrap.Under(f.Path, "/etc/containerd") && !bootstrap.Under(f.Path, "/etc/containerd/certs.d"):
-		return kubeadm.RuntimeUnit
-	}
-	return ""
 }
 
 // FilesWithoutRestarts returns the early files that all nodes may get at once, and keepalived's.

@@ -39,6 +39,7 @@ func WaitsForUserBootstrap(n inventory.Node) bool {
 func UserFiles(n inventory.Node) []bootstrap.File {
 	record, files := n.State.Cluster(), WrittenFiles(n.Custom)
 	var late []string
+	readerOf := serviceReading(n)
 	for i := range files {
 		f := &files[i]
 		if i < len(n.Files) && n.Files[i].From != "" {
@@ -49,7 +50,7 @@ func UserFiles(n inventory.Node) []bootstrap.File {
 		if f.AtContact = f.AtContact || f.Secret || slices.Contains(record.Withheld, f.Origin); f.AtContact {
 			late = append(late, f.Path)
 		}
-		f.Restart = serviceReading(n, *f)
+		f.Restart = readerOf(*f)
 		// A later sync must not undo what one of the user's commands has changed in a file.
 		f.Editable = len(n.PreBootstrap)+len(n.PostBootstrap) > 0
 	}
@@ -63,7 +64,8 @@ func UserFiles(n inventory.Node) []bootstrap.File {
 }
 
 // WrittenFiles returns the files, units and drop-ins as the cluster file writes them, in that order.
-func WrittenFiles(c spec.Custom) (files []bootstrap.File) {
+func WrittenFiles(c spec.Custom) []bootstrap.File {
+	files := make([]bootstrap.File, 0, len(c.Files)+len(c.Units))
 	for _, f := range c.Files {
 		mode, _ := f.Permissions() // The file has been validated.
 		files = append(files, bootstrap.File{Path: f.Path, Mode: fs.FileMode(mode), Content: f.Content, Secret: f.Secret, Origin: f.Field, Lenient: true})
@@ -128,6 +130,9 @@ func WantedPaths(n inventory.Node) map[string]bool {
 
 // WithdrawnFiles lists the files of an earlier cluster file that must be removed from the server.
 func WithdrawnFiles(n inventory.Node) (files []bootstrap.File) {
+	if len(n.Record().Withdrawn) == 0 {
+		return nil
+	}
 	wanted := WantedPaths(n)
 	for _, f := range n.Record().Withdrawn {
 		if !wanted[f.Path] {

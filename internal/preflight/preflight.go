@@ -206,7 +206,11 @@ func ReplaceFile(store *state.Store, edit func(*state.Cluster)) error {
 	}
 	err := store.Update(edit)
 	for _, n := range inventory.Nodes(store) {
-		was, wanted := before[n.Name], nodeconfig.WantedPaths(n)
+		was, hasServer := before[n.Name]
+		if !hasServer {
+			continue
+		}
+		wanted := nodeconfig.WantedPaths(n)
 		gone := slices.DeleteFunc(was.files, func(f bootstrap.File) bool { return wanted[f.Path] })
 		if err != nil || len(gone) == 0 && (!was.held || nodeconfig.WaitsForUserBootstrap(n)) {
 			continue
