@@ -6,10 +6,17 @@ import (
 	"errors"
 	"fmt"
 	"strings"
+	"unicode/utf8"
 
 	"go.yaml.in/yaml/v3"
+
+	"example.com/kcl/internal/bootstrap"
 )
 
+// entryOverhead is a generous estimate of the bytes that a file takes in cloud-config, besides its path and content.
+const entryOverhead = 100
+
+// cloudConfig holds the keys that come before the files and the commands.
 type cloudConfig struct {
 	Hostname string `yaml:"hostname"`
 	FQDN     string `yaml:"fqdn"`
@@ -20,19 +27,10 @@ type cloudConfig struct {
 	PasswordLogin  bool              `yaml:"ssh_pwauth"`
 	AuthorizedKeys []string          `yaml:"ssh_authorized_keys"`
 	HostKeys       map[string]string `yaml:"ssh_keys"`
-	Files          []cloudFile       `yaml:"write_files"`
-	Commands       [][]string        `yaml:"runcmd"`
 }
 
 type cloudUser struct {
 	Name string `yaml:"name"`
-}
-
-type cloudFile struct {
-	Path        yaml.Node `yaml:"path"`
-	Permissions yaml.Node `yaml:"permissions"`
-	Encoding    string    `yaml:"encoding,omitempty"`
-	Content     yaml.Node `yaml:"content"`
 }
 
 // cloudInit writes files and starts units, and does no other work: cloud-init
@@ -44,42 +42,73 @@ func cloudInit(user string, boot Boot) ([]byte, error) {
 		User:           cloudUser{user},
 		AuthorizedKeys: []string{boot.AuthorizedKey},
 		HostKeys:       map[string]string{"ed25519_private": boot.OneTimeKey.Private, "ed25519_public": boot.OneTimeKey.Public},
-		Commands:       [][]string{{"systemctl", "daemon-reload"}},
 	}
+	commands := [][]string{{"systemctl", "daemon-reload"}}
 	if units := boot.Config.Enabled(); len(units) > 0 {
-		config.Commands = append(config.Commands, append([]string{"systemctl", "enable", "--now", "--no-block"}, units...))
+		commands = append(commands, append([]string{"systemctl", "enable", "--now", "--no-block"}, units...))
 	}
-	for _, f := range boot.Config.AllFiles() {
-		file := cloudFile{
-			Path:        scalar(f.Path, yaml.DoubleQuotedStyle),
-			Permissions: scalar(fmt.Sprintf("%04o", uint32(f.Mode)), yaml.DoubleQuotedStyle),
-			Content:     scalar(f.Content, yaml.LiteralStyle),
-		}
-		if f.Content == "" {
-			file.Content.Style = yaml.DoubleQuotedStyle
-		} else if !isPlain(f.Content) {
-			file.Encoding = "b64"
-			file.Content = scalar(base64.StdEncoding.EncodeToString([]byte(f.Content)), yaml.DoubleQuotedStyle)
-		}
-		config.Files = append(config.Files, file)
+	files, size := boot.Config.AllFiles(), 0
+	for _, f := range files {
+		size += len(f.Path) + len(f.Content) + entryOverhead
 	}
-
-	text := bytes.NewBufferString("#cloud-config\n")
-	encoder := yaml.NewEncoder(text)
-	encoder.SetIndent(2)
-	if err := errors.Join(encoder.Encode(config), encoder.Close()); err != nil {
+	text := bytes.NewBuffer(make([]byte, 0, size))
+	text.WriteString("#cloud-config\n")
+	err := errors.Join(writeYAML(text, config), writeFiles(text, files), writeYAML(text, map[string]any{"runcmd": commands}))
+	if err != nil {
 		return nil, fmt.Errorf("encode cloud-config: %w", err)
 	}
 	return text.Bytes(), nil
 }
 
-// isPlain reports whether text is whole lines of printable ASCII that start with a visible character.
+func writeYAML(text *bytes.Buffer, value any) error {
+	encoder := yaml.NewEncoder(text)
+	encoder.SetIndent(2)
+	return errors.Join(encoder.Encode(value), encoder.Close())
+}
+
+// writeFiles does without the YAML encoder, which would take most of the CPU time of a large create.
+// Each escape sequence that Go writes for valid UTF-8 has the same meaning in YAML.
+func writeFiles(text *bytes.Buffer, files []bootstrap.File) error {
+	if len(files) == 0 {
+		text.WriteString("write_files: []\n")
+		return nil
+	}
+	text.WriteString("write_files:\n")
+	for _, f := range files {
+		if !utf8.ValidString(f.Path) {
+			return fmt.Errorf("the path %q is not valid UTF-8", f.Path)
+		}
+		fmt.Fprintf(text, "  - path: %q\n    permissions: \"%04o\"\n", f.Path, uint32(f.Mode))
+		switch {
+		case f.Content != "" && !isPlain(f.Content):
+			fmt.Fprintf(text, "    encoding: b64\n    content: \"%s\"\n", base64.StdEncoding.EncodeToString([]byte(f.Content)))
+		case f.Content == "" || strings.Contains(f.Content, " \n"):
+			fmt.Fprintf(text, "    content: %q\n", f.Content)
+		default:
+			writeBlock(text, f.Content)
+		}
+	}
+	return nil
+}
+
+// isPlain reports whether text is whole lines of printable ASCII, and starts with no white space.
 // Only such text is left readable, because YAML parsers disagree on other characters.
 func isPlain(text string) bool {
 	return strings.HasSuffix(text, "\n") && text[0] > ' ' &&
-		!strings.ContainsFunc(text, func(r rune) bool { return (r < ' ' || r > '~') && r != '\t' && r != '\n' })
+		!strings.ContainsFunc(text, func(r rune) bool { return r > '~' || r < ' ' && r != '\t' && r != '\n' })
 }
 
-func scalar(text string, style yaml.Style) yaml.Node {
-	return yaml.Node{Kind: yaml.ScalarNode, Tag: "!!str", Style: style, Value: text}
+// writeBlock writes plain content as a literal block.
+func writeBlock(text *bytes.Buffer, content string) {
+	text.WriteString("    content: |")
+	if strings.HasSuffix(content, "\n\n") {
+		text.WriteByte('+')
+	}
+	text.WriteByte('\n')
+	for line := range strings.Lines(content) {
+		if line != "\n" {
+			text.WriteString("      ")
+		}
+		text.WriteString(line)
+	}
 }

@@ -181,6 +181,17 @@ func TestFilesArriveByteForByte(t *testing.T) {
 	})
 }
 
+func TestReadableTextAndAnyPathSurviveCloudConfig(t *testing.T) {
+	os := must(Lookup(Debian))
+	pieces := rapid.SampledFrom([]string{"\n", "\t", " ", "---", "...", "a", "#", ": ", `"`, `\`, "|", "- "})
+	rapid.Check(t, func(t *rapid.T) {
+		path, content := "/etc/f"+rapid.String().Draw(t, "name"), strings.Join(rapid.SliceOf(pieces).Draw(t, "pieces"), "")+"\n"
+		if got := written(os, must(cloudInit(os.User, boot(bootstrap.Text(path, content))))); len(got) != 1 || got[path] != content {
+			t.Fatalf("got %q", got)
+		}
+	})
+}
+
 func TestSecretFilesStayOutOfUserData(t *testing.T) {
 	inBothFormats(t, func(t *testing.T, os OS) {
 		text, err := os.UserData(boot(bootstrap.Secret("/etc/hidden", "hunter2\n"), bootstrap.Text("/etc/open", "hello\n")))

@@ -45,19 +45,22 @@ func (os OS) UserData(boot Boot) ([]byte, error) {
 	if err != nil || len(text) <= MaxUserData {
 		return text, err
 	}
-	packed, err := compress(text)
-	if err == nil && os.Ignition {
-		packed, err = wrapIgnition(packed)
+	var packed []byte
+	for _, level := range []int{gzip.BestSpeed, gzip.DefaultCompression} {
+		packed, err = compress(text, level)
+		if err == nil && os.Ignition {
+			packed, err = wrapIgnition(packed)
+		}
+		if err != nil || len(packed) <= MaxUserData {
+			return packed, err
+		}
 	}
-	if err == nil && len(packed) > MaxUserData {
-		return nil, fmt.Errorf("%w: it would be %d bytes when compressed, and Nova accepts %d", ErrTooLarge, len(packed), MaxUserData)
-	}
-	return packed, err
+	return nil, fmt.Errorf("%w: it would be %d bytes when compressed, and Nova accepts %d", ErrTooLarge, len(packed), MaxUserData)
 }
 
-func compress(text []byte) ([]byte, error) {
+func compress(text []byte, level int) ([]byte, error) {
 	var packed bytes.Buffer
-	w := gzip.NewWriter(&packed)
+	w, _ := gzip.NewWriterLevel(&packed, level) // The level is valid.
 	_, err := w.Write(text)
 	if err = errors.Join(err, w.Close()); err != nil {
 		return nil, fmt.Errorf("compress user-data: %w", err)
