@@ -9,16 +9,11 @@ import (
 
 // SnapshotHolders names the workers that hold copies of etcd's snapshots: the oldest ones that are not being removed.
 // A worker stays a holder for as long as it exists, even while it is down.
-func SnapshotHolders(record state.Cluster) (names []string) {
+func SnapshotHolders(record state.Cluster) []string {
 	if record.Spec.Swarm() || record.Spec.Backup.Disabled {
 		return nil
 	}
-	for _, member := range record.Nodes().Members {
-		if !member.ControlPlane() && member.Stage != state.Leaving && len(names) < snapshot.Holders {
-			names = append(names, member.Name)
-		}
-	}
-	return names
+	return record.OldestWorkers(snapshot.Holders)
 }
 
 // MayHoldSnapshots reports whether a node is in the control plane, or is a worker that is a holder or was one until it began to leave.

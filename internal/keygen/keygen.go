@@ -2,6 +2,8 @@
 package keygen
 
 import (
+	"cmp"
+	"maps"
 	"time"
 
 	"example.com/kcl/internal/bootstrap"
@@ -53,24 +55,32 @@ func AddSigningKey(store *state.Store, newKey func() (pki.Pair, error)) error {
 // No node can renew them, so it also replaces one that expires before its CA. Docker's is left to `kcl rotate certs`,
 // because a new one restarts the node's containers.
 func IssueCertificates(store *state.Store, n inventory.Node) error {
+	issued, err := issue(store.Cluster(), n, n.Record().Keys)
+	if err != nil || len(issued) == 0 {
+		return err
+	}
+	return store.UpdateNode(n.Name, func(record *state.Node) { maps.Copy(record.Keys, issued) })
+}
+
+// issue returns the certificates that a node with these keys needs. The caller must save them.
+func issue(record state.Cluster, n inventory.Node, keys map[string]pki.Pair) (map[string]pki.Pair, error) {
+	issued := map[string]pki.Pair{}
 	for _, wanted := range nodeconfig.Certificates(n) {
-		have, ca := n.Record().Keys[wanted.Name], store.Cluster().Keys[wanted.CA]
+		have, ca := keys[wanted.Name], record.Keys[wanted.CA]
 		if have.Satisfies(wanted.Request) && have.SignedBy(ca) && (wanted.Name == state.DockerServerCert || have.LastsAsLongAs(ca)) {
 			continue
 		}
 		wanted.Request.Lifetime = pki.CALifetime
 		pair, err := ca.Issue(wanted.Request)
-		if wanted.CA == state.KubernetesCA {
-			pair.Cert += store.Cluster().Rotation.CrossCertificates
-		}
-		if err == nil {
-			err = store.UpdateNode(n.Name, func(record *state.Node) { record.Keys[wanted.Name] = pair })
-		}
 		if err != nil {
-			return err
+			return nil, err
 		}
+		if wanted.CA == state.KubernetesCA {
+			pair.Cert += record.Rotation.CrossCertificates
+		}
+		issued[wanted.Name] = pair
 	}
-	return nil
+	return issued, nil
 }
 
 // Render issues the node's certificates, and then renders its files from an immutable view of the state.
@@ -78,32 +88,46 @@ func Render(store *state.Store, n inventory.Node, render nodeconfig.Renderer) (b
 	if err := IssueCertificates(store, n); err != nil {
 		return bootstrap.Config{}, err
 	}
+	return render(withView(store, n))
+}
+
+// withView returns the node with an immutable view of the state that its files depend on.
+func withView(store *state.Store, n inventory.Node) inventory.Node {
 	names := append(inventory.SnapshotHolders(store.Cluster()), n.Name)
 	for _, peer := range n.ControlPlaneNodes {
 		names = append(names, peer.Name)
 	}
 	n.State = store.View(names...)
-	return render(n)
+	return n
 }
 
-// FirstBoot saves a one-time host key, and returns what a new server is given.
+// FirstBoot saves a one-time host key with the node's certificates, and returns what a new server is given.
 // A repeated request gets the same key, since the first request may have created the server.
 func FirstBoot(store *state.Store, n inventory.Node) (distro.Boot, error) {
+	prepare := IssueCertificates
 	if record := n.Record(); record.OneTimeKey.Private == "" || record.ServerID != "" {
-		key, err := pki.NewSSHKey()
-		if err == nil {
-			// A new server inherits nothing from the one that it replaces.
-			err = store.UpdateNode(n.Name, func(r *state.Node) { *r = state.Node{Address: r.Address, Resources: r.Resources, OneTimeKey: key} })
-		}
-		if err != nil {
-			return distro.Boot{}, err
-		}
+		prepare = startRecord
 	}
-	config, err := Render(store, n, nodeconfig.Files)
+	if err := prepare(store, n); err != nil {
+		return distro.Boot{}, err
+	}
+	config, err := nodeconfig.Files(withView(store, n))
 	return distro.Boot{
 		Hostname: n.Server, AuthorizedKey: n.State.Cluster().SSHKey.Public,
 		OneTimeKey: n.Record().OneTimeKey, Config: config,
 	}, err
+}
+
+// startRecord saves all the keys of a new server at once. It inherits nothing from the server that it replaces.
+func startRecord(store *state.Store, n inventory.Node) error {
+	key, keyErr := pki.NewSSHKey()
+	certificates, err := issue(store.Cluster(), n, nil)
+	if err = cmp.Or(keyErr, err); err != nil {
+		return err
+	}
+	return store.UpdateNode(n.Name, func(r *state.Node) {
+		*r = state.Node{Address: r.Address, Resources: r.Resources, OneTimeKey: key, Keys: certificates}
+	})
 }
 
 // UserData renders what Nova gives a new server.

@@ -56,3 +56,24 @@ func TestANodesCertificatesExpireWithTheirCA(t *testing.T) {
 		t.Error("Docker's certificate was replaced, which restarts containers")
 	}
 }
+
+func TestTheKeysOfANewServerTakeOneSave(t *testing.T) {
+	n := fixture.GoldenMachines(t, "plain")[0]
+	store := state.Home(t.TempDir()).Draft(fixture.Store(n).Cluster())
+	for name, record := range fixture.Store(n).NodeRecords() {
+		if err := store.UpdateNode(name, func(r *state.Node) { r.Address = record.Address }); err != nil {
+			t.Fatal(err)
+		}
+	}
+	if err := store.Persist(); err != nil {
+		t.Fatal(err)
+	}
+	saves := 0
+	store.AfterSave(func() { saves++ })
+	n.State = store
+	fixture.Must(keygen.UserData(store, n))
+	fixture.Must(keygen.UserData(store, n))
+	if record := n.Record(); saves != 1 || record.OneTimeKey.Private == "" || len(record.Keys) != len(nodeconfig.Certificates(n)) {
+		t.Errorf("%d saves left %d certificates", saves, len(record.Keys))
+	}
+}

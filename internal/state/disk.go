@@ -1,6 +1,7 @@
 package state
 
 import (
+	"bytes"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -67,12 +68,27 @@ func readJSON(path string, into any) error {
 	return nil
 }
 
-func writeJSON(path string, value any) error {
+func encodeJSON(value any) ([]byte, error) {
 	data, err := json.MarshalIndent(value, "", "  ")
+	return append(data, '\n'), err
+}
+
+// holdsJSON reports whether writeJSON would leave the file's content and mode as they are.
+func holdsJSON(path string, value any) bool {
+	if info, err := os.Lstat(path); err != nil || info.Mode() != 0o600 {
+		return false
+	}
+	have, readErr := os.ReadFile(path)
+	want, err := encodeJSON(value)
+	return readErr == nil && err == nil && bytes.Equal(have, want)
+}
+
+func writeJSON(path string, value any) error {
+	data, err := encodeJSON(value)
 	if err != nil {
 		return fmt.Errorf("encode %s: %w", path, err)
 	}
-	if err := WriteAtomic(path, append(data, '\n')); err != nil {
+	if err := WriteAtomic(path, data); err != nil {
 		return diskError("save "+path, err)
 	}
 	return nil

@@ -107,6 +107,26 @@ func (c Choices) ZonesOf(pool spec.Pool) []string {
 	return c.Pools[pool.Name].Zones
 }
 
+func nodeName(number int) string { return fmt.Sprintf("node-%d", number) }
+
+// OldestWorkers names at most count workers that are not leaving. It is asked for each node, so it does not derive a whole inventory from the file.
+func (c Cluster) OldestWorkers(count int) (names []string) {
+	if c.Inventory == nil {
+		for i := 0; i < len(c.Spec.Workers) && len(names) < count; i++ {
+			for range min(c.Spec.Workers[i].Count, count-len(names)) {
+				names = append(names, nodeName(c.Spec.ControlPlane.Count+len(names)))
+			}
+		}
+		return names
+	}
+	for _, member := range c.Inventory.Members {
+		if !member.ControlPlane() && member.Stage != Leaving && len(names) < count {
+			names = append(names, member.Name)
+		}
+	}
+	return names
+}
+
 // Nodes returns the saved inventory, or else the one that the file describes. The caller must not modify it.
 func (c Cluster) Nodes() *Inventory {
 	if c.Inventory != nil {
@@ -159,7 +179,7 @@ func (r *Inventory) Clone() *Inventory {
 // NewName allocates the name of a new node.
 func (r *Inventory) NewName() string {
 	r.Next++
-	return fmt.Sprintf("node-%d", r.Next-1)
+	return nodeName(r.Next - 1)
 }
 
 // AddBuild adds a build to the inventory, and returns its key.

@@ -1,9 +1,12 @@
 package state
 
 import (
+	"errors"
 	"io/fs"
 	"os"
 	"path/filepath"
+	"runtime"
+	"slices"
 	"strings"
 	"testing"
 
@@ -103,5 +106,41 @@ func TestOnlyARegularFileIsReplaced(t *testing.T) {
 	}
 	if err := WriteAtomic(link, nil); err == nil {
 		t.Error("a link was replaced")
+	}
+}
+
+func TestPersistWritesOnlyTheNodesThatChanged(t *testing.T) {
+	home := Home(t.TempDir())
+	first, before := saved(t, home, "demo", ""), map[string]fs.FileInfo{}
+	for _, name := range []string{"node-0", "node-1"} {
+		if err := first.UpdateNode(name, func(n *Node) { n.ServerID = "old" }); err != nil {
+			t.Fatal(err)
+		}
+		before[name], _ = os.Stat(filepath.Join(first.Dir(), nodeFile(name)))
+	}
+	s, err := home.Open("demo", Binding{})
+	if err != nil {
+		t.Fatal(err)
+	}
+	if err := errors.Join(s.UpdateNode("node-1", func(n *Node) { n.ServerID = "new" }), s.Persist()); err != nil {
+		t.Fatal(err)
+	}
+	for name, old := range before {
+		now, err := os.Stat(filepath.Join(s.Dir(), nodeFile(name)))
+		if kept := os.SameFile(old, now); err != nil || kept != (name == "node-0") && runtime.GOOS != "windows" {
+			t.Errorf("the file of %s was kept: %t, error %v", name, kept, err)
+		}
+	}
+}
+
+func TestOldestWorkersAreTheSameBeforeTheInventoryIsSaved(t *testing.T) {
+	derived := Cluster{Spec: spec.Defaults()}
+	derived.Spec.ControlPlane.Count, derived.Spec.Workers = 3, []spec.Pool{{Name: "a"}, {Name: "b", Count: 1}, {Name: "c", Count: 2}}
+	withInventory := derived
+	withInventory.Inventory = derived.Nodes()
+	for count := range 5 {
+		if got, want := derived.OldestWorkers(count), withInventory.OldestWorkers(count); len(got) != min(count, 3) || !slices.Equal(got, want) {
+			t.Errorf("got %v, want %v", got, want)
+		}
 	}
 }

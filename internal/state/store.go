@@ -83,8 +83,10 @@ func (s *Store) Address() netip.Addr {
 		return c.FloatingIP
 	case c.Choices.SharesAddress():
 		return c.VirtualIP
+	case c.Inventory == nil:
+		return s.Node(nodeName(0)).Address
 	}
-	members := c.Nodes().Members
+	members := c.Inventory.Members
 	first := slices.IndexFunc(members, func(m Member) bool { return m.ControlPlane() && m.Stage != Leaving })
 	return s.Node(members[first].Name).Address
 }
@@ -179,8 +181,17 @@ func (s *Store) Persist() error {
 	}
 	s.durable = true
 	for name, n := range s.nodes {
+		if holdsJSON(filepath.Join(s.dir, nodeFile(name)), n) {
+			continue
+		}
 		if err := s.save(nodeFile(name), n); err != nil {
 			return err
+		}
+	}
+	// An earlier run may have been killed between renaming a file and syncing its directory.
+	if dir := filepath.Join(s.dir, nodesDir); len(s.nodes) > 0 {
+		if err := syncDir(dir); err != nil {
+			return diskError("save "+dir, err)
 		}
 	}
 	return s.save(clusterFile, s.cluster)
