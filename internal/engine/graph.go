@@ -131,12 +131,10 @@ func (g *Graph) Add(s Step) *Step {
 	return &s
 }
 
-// Only returns the graph of the steps that belong to the given phases.
+// Only removes the steps of all other phases, which frees their memory, and returns the graph.
 func (g *Graph) Only(phases []Phase) *Graph {
-	kept := slices.DeleteFunc(slices.Clone(g.steps), func(s *Step) bool {
-		return !slices.Contains(phases, s.Phase)
-	})
-	return &Graph{steps: kept}
+	g.steps = slices.DeleteFunc(g.steps, func(s *Step) bool { return !slices.Contains(phases, s.Phase) })
+	return g
 }
 
 // Validate rejects duplicate IDs, needs from outside the graph, and cycles.
