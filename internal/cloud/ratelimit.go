@@ -4,6 +4,7 @@ import (
 	"context"
 	"net/http"
 	"net/url"
+	"slices"
 	"strings"
 	"sync"
 	"time"
@@ -21,12 +22,14 @@ const (
 	slowest    = 2
 	slowDown   = 0.75
 	speedUp    = 0.15
-	near       = 0.94
-	creep      = 1.0001
+	near       = 0.97
+	creep      = 1.00002
 	// The throttled rate counts as at least this share of the highest one seen, because other clients can cause a 429 too.
 	minShareOfHighest = 0.8
 	// The limit is lifted after this long without a 429.
 	liftAfter = time.Minute
+	// remembered is how long a request counts towards the measured rate.
+	remembered = 3 * time.Second
 )
 
 // rateLimiter holds what all callers know about one service's rate limit and availability.
@@ -41,9 +44,10 @@ type rateLimiter struct {
 	throttledAt, highest rate.Limit
 	slowed               time.Time
 	heldUntil            time.Time
-	// answered counts the responses of the current one-second window, which began at since.
-	answered int
-	since    time.Time
+	// recent holds when the requests of the last few seconds were sent, in order. It omits those that got a 429.
+	recent []time.Time
+	// refusedAt is the rate limit that was in force when the latest 429 lowered it.
+	refusedAt rate.Limit
 	// down is set when a request has used up its tries, and cleared when one gets a response.
 	down bool
 }
@@ -98,6 +102,30 @@ func (p *rateLimiter) held() bool {
 	return time.Now().Before(p.heldUntil)
 }
 
+// sending records that a request is sent now, and returns that time.
+func (p *rateLimiter) sending() time.Time {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	now := time.Now()
+	for len(p.recent) > 0 && now.Sub(p.recent[0]) > remembered {
+		p.recent = p.recent[1:]
+	}
+	p.recent = append(p.recent, now)
+	return now
+}
+
+// accepted returns the most requests that the service has recently taken within one second.
+func (p *rateLimiter) accepted() rate.Limit {
+	most, first := 0, 0
+	for last, sent := range p.recent {
+		for sent.Sub(p.recent[first]) >= time.Second {
+			first++
+		}
+		most = max(most, last-first+1)
+	}
+	return rate.Limit(most)
+}
+
 // throttled records a 429 for a request that was sent at the given time, and
 // holds every caller back for as long as the service asked.
 func (p *rateLimiter) throttled(sent time.Time, hold time.Duration) {
@@ -106,28 +134,33 @@ func (p *rateLimiter) throttled(sent time.Time, hold time.Duration) {
 	if until := time.Now().Add(hold); until.After(p.heldUntil) {
 		p.heldUntil = until
 	}
+	if i := slices.IndexFunc(p.recent, sent.Equal); i >= 0 {
+		p.recent = slices.Delete(p.recent, i, i+1)
+	}
+	accepted := p.accepted()
 	switch {
 	case p.limiter == nil:
-		p.limiter = rate.NewLimiter(rate.Limit(max(p.answered, firstGuess))*slowDown, 1)
-		p.throttledAt, p.highest = rate.Inf, 0
-	case sent.Before(p.slowed):
-		return // The request was sent at the old rate, so it says nothing about the new one.
-	default:
-		p.highest = max(p.highest, p.limiter.Limit())
-		p.throttledAt = max(p.limiter.Limit(), p.highest*minShareOfHighest)
-		p.limiter.SetLimit(max(p.limiter.Limit()*slowDown, slowest))
+		p.limiter, p.refusedAt, p.highest, p.slowed = rate.NewLimiter(0, 1), rate.Inf, 0, time.Now()
+	case !sent.Before(p.slowed):
+		p.refusedAt, p.highest, p.slowed = p.limiter.Limit(), max(p.highest, p.limiter.Limit()), time.Now()
 	}
-	p.slowed = time.Now()
+	// Any other request was sent at the old rate. It only corrects the measurement, which had counted it as accepted.
+	if p.refusedAt != rate.Inf {
+		p.throttledAt = max(min(p.refusedAt, accepted), p.highest*minShareOfHighest)
+		p.limiter.SetLimit(max(p.refusedAt*slowDown, slowest))
+		return
+	}
+	p.limiter.SetLimit(max(accepted, firstGuess) * slowDown)
+	// A 429 after only a few requests says little about the service's limit.
+	if p.throttledAt = accepted; accepted < firstGuess*slowDown {
+		p.throttledAt = rate.Inf
+	}
 }
 
 // served records a response that is not a transient error.
 func (p *rateLimiter) served() {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if time.Since(p.since) > time.Second {
-		p.answered, p.since = 0, time.Now()
-	}
-	p.answered++
 	p.down = false
 	if p.limiter != nil {
 		now := p.limiter.Limit()

@@ -88,7 +88,7 @@ func (t *retryTransport) try(request *http.Request, limiter *rateLimiter) (o out
 		closeBody(request)
 		return o
 	}
-	sent := time.Now()
+	sent := limiter.sending()
 	var connected atomic.Bool
 	trace := &httptrace.ClientTrace{GotConn: func(httptrace.GotConnInfo) { connected.Store(true) }}
 	o.response, o.err = t.next.RoundTrip(request.WithContext(httptrace.WithClientTrace(request.Context(), trace))) //nolint:bodyclose // The caller does.

@@ -200,6 +200,39 @@ func TestCallersFindACloudsRateAndForgetItLater(t *testing.T) {
 	}
 }
 
+func TestALimitPerSecondIsMeasuredFromTheFirstBurst(t *testing.T) {
+	const callers, each = 64, 16
+	for _, allowed := range []int{20, 50} {
+		synctest.Test(t, func(t *testing.T) {
+			var mu sync.Mutex
+			var admitted []time.Time
+			admit := func() bool {
+				mu.Lock()
+				defer mu.Unlock()
+				if len(admitted) >= allowed && time.Since(admitted[len(admitted)-allowed]) < time.Second {
+					return false
+				}
+				admitted = append(admitted, time.Now())
+				return true
+			}
+			var throttled atomic.Int64
+			transport := stack(func(r *http.Request) (*http.Response, error) {
+				if !admit() {
+					throttled.Add(1)
+					time.Sleep(100 * time.Millisecond)
+					return reply(r, http.StatusTooManyRequests, "", "Retry-After", "1")
+				}
+				time.Sleep(500 * time.Millisecond)
+				return reply(r, http.StatusOK, "")
+			})
+			took, best := burst(t, transport, callers, each), callers*each*time.Second/time.Duration(allowed)
+			if throttled.Load() != int64(callers-allowed) || took > best*115/100 {
+				t.Errorf("at %d a second, the requests got %d 429s in %s", allowed, throttled.Load(), took)
+			}
+		})
+	}
+}
+
 func TestAStray429NowAndThenDoesNotWearTheRateDown(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		var asked atomic.Int64
