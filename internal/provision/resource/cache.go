@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"net/http"
 	"slices"
+	"sync/atomic"
 	"time"
 
 	"example.com/kcl/internal/cloud"
@@ -18,8 +19,15 @@ import (
 // the listing, so polling costs the same for any number of them.
 const PollAge = 500 * time.Millisecond
 
-// pollAgePerItem keeps a long listing for longer, since it is expensive for the service.
+// A long listing is expensive for the service, so it lasts twice as long as it took to read, up to pollAgePerItem for each item.
 const pollAgePerItem = 2 * time.Millisecond
+
+// Each change makes a listing last pollAgePerChange longer, up to busyPollAge. A run that is still sending many
+// changes is far from done, and its polls would use up the service's rate limit.
+const (
+	pollAgePerChange = 80 * time.Millisecond
+	busyPollAge      = 2 * time.Second
+)
 
 // Cache holds the project's resources of one kind. It lists them once and follows the changes that are made
 // through it. It lists them again after any failed call, since that call may still have taken effect.
@@ -40,21 +48,36 @@ type Cache[T any] struct {
 	// labels holds each item's label, so that a thousand steps can each find their own item quickly.
 	labels []Label
 	read   time.Time
+	// lasts is how long the listing should be kept for its length.
+	lasts time.Duration
+	// changes counts the changes that have been made through the cache since it was read.
+	changes atomic.Int64
 }
 
 // Each calls visit for each item, and lists the items first if necessary. visit must not use the same cache.
 func (c *Cache[T]) Each(ctx context.Context, visit func(T, Label)) error {
 	c.mu.Lock()
 	defer c.mu.Unlock()
+	if err := c.fill(ctx); err != nil {
+		return err
+	}
+	for i, item := range c.items {
+		visit(item, c.labels[i])
+	}
+	return nil
+}
+
+// fill lists the items if there is no listing. The caller holds mu.
+func (c *Cache[T]) fill(ctx context.Context) error {
 	if c.read.IsZero() {
+		began := time.Now()
 		items, err := c.List(ctx)
 		if err != nil {
 			return fmt.Errorf("list each %s: %w", c.Name, err)
 		}
 		c.items, c.labels, c.read = items, labelled(items, c.Label), time.Now()
-	}
-	for i, item := range c.items {
-		visit(item, c.labels[i])
+		c.lasts = min(2*time.Since(began), time.Duration(len(items))*pollAgePerItem)
+		c.changes.Store(0)
 	}
 	return nil
 }
@@ -77,12 +100,18 @@ func (c *Cache[T]) Find(ctx context.Context, match func(T) bool) (found []T, err
 
 // Select returns the items whose labels match.
 func (c *Cache[T]) Select(ctx context.Context, match Selector) (found []T, err error) {
-	err = c.Each(ctx, func(item T, l Label) {
-		if match(l) {
-			found = append(found, item)
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if err := c.fill(ctx); err != nil {
+		return nil, err
+	}
+	// Each would copy every item, which is slow when each of a thousand steps selects one.
+	for i := range c.labels {
+		if match(c.labels[i]) {
+			found = append(found, c.items[i])
 		}
-	})
-	return found, err
+	}
+	return found, nil
 }
 
 // Labels returns the labels of the items that match.
@@ -116,11 +145,12 @@ func (c *Cache[T]) Refusal(ctx context.Context) error {
 	return nil
 }
 
-// Expire drops the listing if it is older than age. A long listing lasts longer, unless age is 0.
+// Expire drops the listing if it is older than age. A long listing lasts longer, as does one during many changes, unless age is 0.
 func (c *Cache[T]) Expire(age time.Duration) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if age == 0 || time.Since(c.read) >= max(age, time.Duration(len(c.items))*pollAgePerItem) {
+	busy := min(time.Duration(c.changes.Load())*pollAgePerChange, busyPollAge)
+	if age == 0 || time.Since(c.read) >= max(age, busy, c.lasts) {
 		c.read = time.Time{}
 	}
 }
@@ -131,6 +161,7 @@ func (c *Cache[T]) Record(item *T, err error) error {
 		c.Expire(0)
 		return cloud.Explain(err)
 	}
+	c.changes.Add(1)
 	c.Replace(c.Label(*item).ID, *item)
 	return nil
 }
@@ -152,6 +183,7 @@ func (c *Cache[T]) RequestDelete(ctx context.Context, id string) error {
 	if err := c.Remove(ctx, id); err != nil && cloud.Status(err) != http.StatusNotFound {
 		return c.Record(nil, err)
 	}
+	c.changes.Add(1)
 	return nil
 }
 

@@ -5,6 +5,8 @@ import (
 	"errors"
 	"slices"
 	"testing"
+	"testing/synctest"
+	"time"
 )
 
 // labelCache returns a cache whose items are their own labels, and a counter of its listings.
@@ -49,4 +51,24 @@ func TestDuplicatesThatAreBothInUseNeedTheStateToTellThemApart(t *testing.T) {
 	if err != nil || !verdict.IsDone() || got.ID != "b" {
 		t.Errorf("got %v and %v, want the tracked one", got, err)
 	}
+}
+
+func TestPollsAreRareWhileManyChangesAreSent(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		c, listings := labelCache()
+		pollFor10Seconds := func(change func()) int {
+			*listings = 0
+			for range 200 {
+				c.Expire(PollAge)
+				_, _ = c.All(t.Context())
+				change()
+				time.Sleep(50 * time.Millisecond)
+			}
+			return *listings
+		}
+		busy := pollFor10Seconds(func() { _ = c.Record(&Label{ID: "a"}, nil) })
+		if idle := pollFor10Seconds(func() {}); busy != 5 || idle != 20 {
+			t.Errorf("there were %d listings during the changes, and %d after them", busy, idle)
+		}
+	})
 }
