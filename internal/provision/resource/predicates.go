@@ -80,8 +80,11 @@ func IsOctaviaPort(p ports.Port) bool {
 
 // IsDeleting reports whether Nova is deleting the server.
 func IsDeleting(s servers.Server) bool {
-	return s.TaskState == "deleting" || s.TaskState == "soft-deleting"
+	return IsPurging(s) || s.TaskState == "soft-deleting"
 }
+
+// IsPurging reports whether Nova is deleting a server permanently.
+func IsPurging(s servers.Server) bool { return s.TaskState == "deleting" }
 
 // IsSoftDeleted reports whether Nova keeps a deleted server so that it can be restored. Such a server is in no list, and still has its ports and volumes.
 func IsSoftDeleted(s servers.Server) bool { return s.Status == "SOFT_DELETED" }

@@ -61,16 +61,22 @@ func (t *teardown) checkUnused(ctx context.Context) (engine.Verdict, error) {
 
 // visiblePorts returns the project's ports, and those of other projects on the networks, which a network's owner may see.
 func (t *teardown) visiblePorts(ctx context.Context, networks []resource.Label) ([]ports.Port, error) {
-	all, err := t.inv.Ports.All(ctx)
-	if err != nil {
+	var all []ports.Port
+	onNetwork := make([][]ports.Port, len(networks))
+	calls := []func(context.Context) error{resource.Into(&all, t.inv.Ports.All)}
+	for i, network := range networks {
+		calls = append(calls, func(ctx context.Context) (err error) {
+			if onNetwork[i], err = resource.ListAll(ctx, ports.List(t.inv.Session.Network, ports.ListOpts{NetworkID: network.ID}), ports.ExtractPorts); err != nil {
+				return fmt.Errorf("list the ports of network %s: %w", network.Name, err)
+			}
+			return nil
+		})
+	}
+	if err := resource.Concurrently(ctx, calls...); err != nil {
 		return nil, err
 	}
-	for _, network := range networks {
-		onNetwork, err := resource.ListAll(ctx, ports.List(t.inv.Session.Network, ports.ListOpts{NetworkID: network.ID}), ports.ExtractPorts)
-		if err != nil {
-			return nil, fmt.Errorf("list the ports of network %s: %w", network.Name, err)
-		}
-		all = append(all, slices.DeleteFunc(onNetwork, func(p ports.Port) bool {
+	for i, network := range networks {
+		all = append(all, slices.DeleteFunc(onNetwork[i], func(p ports.Port) bool {
 			return p.NetworkID != network.ID || slices.ContainsFunc(all, func(own ports.Port) bool { return own.ID == p.ID })
 		})...)
 	}

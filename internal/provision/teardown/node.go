@@ -117,6 +117,7 @@ type serverRemoval struct {
 	// accepted holds the servers whose deletion has begun.
 	accepted map[string]bool
 	// unconfirmed holds the IDs to ask for once the list has no match, because a soft-deleted server is in no list.
+	// It omits a server that Nova was last seen to delete permanently, so that a server usually costs one request.
 	unconfirmed []string
 	// note is set if a server is left to Nova.
 	note string
@@ -134,7 +135,7 @@ func (r *serverRemoval) check(ctx context.Context) (engine.Verdict, error) {
 		return engine.Done(cmp.Or(r.note, "deleted")), err
 	}
 	server, label := left[0], r.inv.Servers.Label(left[0])
-	if !slices.Contains(r.unconfirmed, server.ID) {
+	if r.unconfirmed = slices.DeleteFunc(r.unconfirmed, func(id string) bool { return id == server.ID }); !resource.IsPurging(server) {
 		r.unconfirmed = append(r.unconfirmed, server.ID)
 	}
 	switch {
