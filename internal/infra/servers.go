@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"maps"
+	"runtime"
 	"slices"
 
 	"example.com/kcl/internal/engine"
@@ -27,6 +28,9 @@ func (b Builder) Servers(network NetworkSteps, credential *engine.Step) (steps [
 		needs = append(needs, network.Endpoint.Step)
 	}
 	noDHCP := choices.Existing != nil && choices.Existing.NoDHCP || slices.ContainsFunc(choices.Additional, func(extra state.Network) bool { return extra.NoDHCP })
+	record := b.store.Cluster()
+	// Rendering more user-data at once than there are CPUs would only take more memory.
+	rendering := make(chan struct{}, runtime.GOMAXPROCS(0))
 	var volumesAhead []*engine.Step
 	groups, spare := map[string]*engine.Out[string]{}, &spareZones{Builder: b}
 	for i, n := range b.nodes {
@@ -45,6 +49,7 @@ func (b Builder) Servers(network NetworkSteps, credential *engine.Step) (steps [
 		server := b.Cloud.Server(provision.Server{
 			Node: n.Node, ImageID: n.Build.Image.ID, FlavorID: n.Build.Flavor.ID,
 			Ports: network.ports[i], Volume: volume, Group: group, Behind: behind, NextZone: spare.forNode(n),
+			NeverRequested: !record.IsCreated() && !record.Reached(state.ServerRequested),
 			// On other architectures, a new cloud-init does not know that it is on OpenStack without a config drive.
 			ConfigDrive: noDHCP || n.Build.Image.Arch != "amd64",
 			KnownID:     func() string { return n.Record().ServerID }, Blank: n.NeverContacted,
@@ -52,6 +57,8 @@ func (b Builder) Servers(network NetworkSteps, credential *engine.Step) (steps [
 				if n.HoldsData() {
 					return nil, inventory.ServerLostError(n)
 				}
+				rendering <- struct{}{}
+				defer func() { <-rendering }()
 				return keygen.UserData(b.store, n)
 			},
 		})

@@ -138,7 +138,12 @@ func lockState(ctx context.Context, env session.Env, op *operation.Operation, pr
 // draftState checks that a new cluster's name is free, and generates its keys. known holds the local states of that name.
 func (c *checker) draftState(ctx context.Context, known []*state.Store) (*state.Store, error) {
 	name, binding := c.File.Name, c.Project.Binding
-	sameName, err := c.Project.ListOwned(ctx, name, resource.Scope{})
+	var sameName map[string]resource.Resources
+	var draft *state.Store
+	err := resource.Concurrently(ctx, func(ctx context.Context) (err error) {
+		sameName, err = c.Project.ListOwned(ctx, name, resource.Scope{})
+		return err
+	}, resource.Into(&draft, c.generateKeys))
 	if err != nil {
 		return nil, err
 	}
@@ -155,8 +160,13 @@ func (c *checker) draftState(ctx context.Context, known []*state.Store) (*state.
 		c.found.refuse("name", fmt.Sprintf("the project has a cluster named %s (ID %s), and its state is not in %s", name, ids, c.env.Home),
 			session.HowToGetState(name)+" For a new cluster, choose another name.")
 	}
+	return draft, nil
+}
+
+// generateKeys returns the state of a new cluster, which is only in memory.
+func (c *checker) generateKeys(context.Context) (*state.Store, error) {
 	defer func(began time.Time) { c.KeyTime = time.Since(began) }(time.Now())
-	store, err := keygen.Draft(c.env.Home, c.File, binding)
+	store, err := keygen.Draft(c.env.Home, c.File, c.Project.Binding)
 	if err != nil {
 		return nil, err
 	}

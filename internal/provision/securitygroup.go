@@ -106,7 +106,7 @@ func (b Builder) SecurityRules(group Group, wanted []Rule) *engine.Step {
 		if verdict := s.defaultsCorrected(found[0]); !verdict.IsDone() {
 			return verdict, nil
 		}
-		return s.reconcileRules(ctx, found[0].Rules, requests)
+		return s.reconcileRules(ctx, found[0], requests)
 	}
 	return step
 }
@@ -137,20 +137,23 @@ func (s rulesStep) defaultsCorrected(group groups.SecGroup) engine.Verdict {
 	})
 }
 
-func (s rulesStep) reconcileRules(ctx context.Context, have []rules.SecGroupRule, wanted []rules.CreateOpts) (engine.Verdict, error) {
+func (s rulesStep) reconcileRules(ctx context.Context, group groups.SecGroup, wanted []rules.CreateOpts) (engine.Verdict, error) {
 	var missing []rules.CreateOpts
 	var purposes []string
 	for _, opts := range wanted {
-		if !slices.ContainsFunc(have, func(r rules.SecGroupRule) bool { return sameRule(r, opts) }) && !slices.Contains(missing, opts) {
+		if !slices.ContainsFunc(group.Rules, func(r rules.SecGroupRule) bool { return sameRule(r, opts) }) && !slices.Contains(missing, opts) {
 			missing, purposes = append(missing, opts), append(purposes, strings.TrimPrefix(opts.Description, resource.RulePrefix))
 		}
 	}
 	if len(missing) > 0 {
 		return engine.Change("allow "+strings.Join(slices.Compact(purposes), ", "), func(ctx context.Context) error {
-			return s.inv.SecurityGroups.Record(nil, rules.CreateBulk(ctx, s.inv.Session.Network, missing).Err)
+			// The reply holds the new rules, which saves a listing for which every server would wait.
+			added, err := rules.CreateBulk(ctx, s.inv.Session.Network, missing).Extract()
+			group.Rules = slices.Concat(group.Rules, added)
+			return s.inv.SecurityGroups.Record(&group, err)
 		}), nil
 	}
-	return s.pruneRules(ctx, have, wanted)
+	return s.pruneRules(ctx, group.Rules, wanted)
 }
 
 // pruneRules removes kcl's rules that are no longer wanted. Its note lists the foreign rules, which stay.

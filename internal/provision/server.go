@@ -63,6 +63,8 @@ type Server struct {
 	Behind string
 	// NextZone, if set, returns the zone to try after one that has no host for the node. An empty name leaves the zone to Nova.
 	NextZone func(context.Context) (string, error)
+	// NeverRequested is set if no earlier run has requested any server of the cluster.
+	NeverRequested bool
 	// KnownID is the ID of the server that the node had before, if any.
 	KnownID func() string
 	// Blank is true while the node has never been reached, and so holds no data.
@@ -81,6 +83,7 @@ type serverStep struct {
 	volumeID, groupID func() string
 	// acceptedID is the last server that Nova accepted from this run.
 	acceptedID string
+	checked    bool
 }
 
 // Server creates a node's server, waits until it runs, and returns its ID.
@@ -108,7 +111,11 @@ func optional(step *engine.Step, id *engine.Out[string]) func() string {
 }
 
 func (s *serverStep) check(ctx context.Context) (string, engine.Verdict, error) {
-	s.inv.Servers.Expire(resource.PollAge)
+	// A newer listing cannot show a server that nobody has requested.
+	if s.checked || !s.NeverRequested {
+		s.inv.Servers.Expire(resource.PollAge)
+	}
+	s.checked = true
 	found, err := s.inv.Servers.Select(ctx, resource.OfNode(s.owner, s.Node.Name))
 	if err != nil {
 		return "", engine.Verdict{}, err
