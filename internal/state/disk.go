@@ -73,9 +73,15 @@ func encodeJSON(value any) ([]byte, error) {
 	return append(data, '\n'), err
 }
 
+// isPrivateFile reports whether the path is a regular file with the mode that WriteAtomic gives it.
+func isPrivateFile(path string) bool {
+	info, err := os.Lstat(path)
+	return err == nil && info.Mode() == 0o600
+}
+
 // holdsJSON reports whether writeJSON would leave the file's content and mode as they are.
 func holdsJSON(path string, value any) bool {
-	if info, err := os.Lstat(path); err != nil || info.Mode() != 0o600 {
+	if !isPrivateFile(path) {
 		return false
 	}
 	have, readErr := os.ReadFile(path)

@@ -32,14 +32,18 @@ func (f Files) Write(name string, data []byte) (string, error) {
 }
 
 // Writable reports whether a run could save the state and its log. The caller holds the lock.
-// It writes the records back as they are, so that asking changes neither the state's format nor its version.
+// It writes records back as they are, so that asking changes neither the state's format nor its version.
 func (f Files) Writable() bool {
 	if finishInstall(f.dir) != nil {
 		return false
 	}
 	records, err := readRecords(f.dir)
+	probed := map[string]bool{}
 	for name, text := range records {
-		err = errors.Join(err, WriteAtomic(filepath.Join(f.dir, name), text))
+		// One file stands for the other ordinary files of its directory.
+		if path := filepath.Join(f.dir, name); name == clusterFile || !probed[filepath.Dir(path)] || !isPrivateFile(path) {
+			probed[filepath.Dir(path)], err = true, errors.Join(err, WriteAtomic(path, text))
+		}
 	}
 	if err != nil {
 		return false
