@@ -22,8 +22,8 @@ const (
 	slowest    = 2
 	slowDown   = 0.75
 	speedUp    = 0.15
-	near       = 0.97
-	creep      = 1.00002
+	near       = 0.98
+	creep      = 1.00001
 	// The throttled rate counts as at least this share of the highest one seen, because other clients can cause a 429 too.
 	minShareOfHighest = 0.8
 	// The limit is lifted after this long without a 429.
@@ -150,7 +150,7 @@ func (p *rateLimiter) throttled(sent time.Time, hold time.Duration) {
 		p.limiter.SetLimit(max(p.refusedAt*slowDown, slowest))
 		return
 	}
-	p.limiter.SetLimit(max(accepted, firstGuess) * slowDown)
+	p.limiter.SetLimit(max(accepted*near, firstGuess*slowDown))
 	// A 429 after only a few requests says little about the service's limit.
 	if p.throttledAt = accepted; accepted < firstGuess*slowDown {
 		p.throttledAt = rate.Inf
