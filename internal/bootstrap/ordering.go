@@ -124,17 +124,17 @@ func (u unitFiles) addDefaults(o ordering, name string) {
 
 // path returns the shortest chain of edges from a unit to one that it starts after, or nil.
 func (o ordering) path(from, to string) []edge {
-	reachedBy := map[string]edge{from: {}}
+	reachedBy := map[string]*edge{from: nil}
 	for queue := []string{from}; len(queue) > 0; queue = queue[1:] {
-		for _, e := range o[queue[0]] {
+		for i, e := range o[queue[0]] {
 			if _, seen := reachedBy[e.earlier]; !seen {
-				reachedBy[e.earlier], queue = e, append(queue, e.earlier)
+				reachedBy[e.earlier], queue = &o[queue[0]][i], append(queue, e.earlier)
 			}
 		}
 	}
 	var way []edge
-	for e := reachedBy[to]; e.later != ""; e = reachedBy[e.later] {
-		way = append(way, e)
+	for e := reachedBy[to]; e != nil; e = reachedBy[e.later] {
+		way = append(way, *e)
 	}
 	slices.Reverse(way)
 	return way

@@ -216,6 +216,18 @@ func TestLargeUserDataIsCompressedOrRefused(t *testing.T) {
 	})
 }
 
+func TestACompressorKeepsNothingOfAnEarlierServer(t *testing.T) {
+	inBothFormats(t, func(t *testing.T, os OS) {
+		var compressor Compressor
+		for _, line := range []string{"first\n", "second\n"} {
+			long := boot(bootstrap.Text("/etc/f", strings.Repeat(line, MaxUserData)))
+			if !bytes.Equal(must(compressor.UserData(os, long)), must(os.UserData(long))) {
+				t.Errorf("the user-data with %q differs from that of a new compressor", line)
+			}
+		}
+	})
+}
+
 func TestWhatIgnitionWouldRefuseIsRefused(t *testing.T) {
 	_, err := must(Lookup(Flatcar)).Render(boot(bootstrap.Text("/etc/hostname", "other")))
 	if err == nil || !strings.Contains(err.Error(), "duplicate entry") {

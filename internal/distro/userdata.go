@@ -13,6 +13,9 @@ import (
 // MaxUserData is Nova's limit: 65,535 characters once in base64.
 const MaxUserData = 49149
 
+// defaultLevel is the level that gzip.DefaultCompression stands for.
+const defaultLevel = 6
+
 // ErrTooLarge means that Nova would refuse the user-data for its size.
 var ErrTooLarge = errors.New("user-data is too large")
 
@@ -40,14 +43,23 @@ func (os OS) Render(boot Boot) ([]byte, error) {
 }
 
 // UserData returns the bytes for Nova: the text, compressed if it would not fit.
-func (os OS) UserData(boot Boot) ([]byte, error) {
+func (os OS) UserData(boot Boot) ([]byte, error) { return new(Compressor).UserData(os, boot) }
+
+// Compressor reuses gzip's large tables from one server to the next. Its zero value is usable, by one goroutine at a time.
+type Compressor struct {
+	// writers is indexed by compression level.
+	writers [defaultLevel + 1]*gzip.Writer
+}
+
+// UserData is OS.UserData.
+func (c *Compressor) UserData(os OS, boot Boot) ([]byte, error) {
 	text, err := os.Render(boot)
 	if err != nil || len(text) <= MaxUserData {
 		return text, err
 	}
 	var packed []byte
-	for _, level := range []int{gzip.BestSpeed, gzip.DefaultCompression} {
-		packed, err = compress(text, level)
+	for _, level := range []int{gzip.BestSpeed, defaultLevel} {
+		packed, err = c.compress(text, level)
 		if err == nil && os.Ignition {
 			packed, err = wrapIgnition(packed)
 		}
@@ -58,9 +70,14 @@ func (os OS) UserData(boot Boot) ([]byte, error) {
 	return nil, fmt.Errorf("%w: it would be %d bytes when compressed, and Nova accepts %d", ErrTooLarge, len(packed), MaxUserData)
 }
 
-func compress(text []byte, level int) ([]byte, error) {
+func (c *Compressor) compress(text []byte, level int) ([]byte, error) {
 	var packed bytes.Buffer
-	w, _ := gzip.NewWriterLevel(&packed, level) // The level is valid.
+	w := c.writers[level]
+	if w == nil {
+		w, _ = gzip.NewWriterLevel(nil, level) // The level is valid.
+		c.writers[level] = w
+	}
+	w.Reset(&packed)
 	_, err := w.Write(text)
 	if err = errors.Join(err, w.Close()); err != nil {
 		return nil, fmt.Errorf("compress user-data: %w", err)

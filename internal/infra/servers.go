@@ -7,6 +7,7 @@ import (
 	"runtime"
 	"slices"
 
+	"example.com/kcl/internal/distro"
 	"example.com/kcl/internal/engine"
 	"example.com/kcl/internal/inventory"
 	"example.com/kcl/internal/keygen"
@@ -30,7 +31,10 @@ func (b Builder) Servers(network NetworkSteps, credential *engine.Step) (steps [
 	noDHCP := choices.Existing != nil && choices.Existing.NoDHCP || slices.ContainsFunc(choices.Additional, func(extra state.Network) bool { return extra.NoDHCP })
 	record := b.store.Cluster()
 	// Rendering more user-data at once than there are CPUs would only take more memory.
-	rendering := make(chan struct{}, runtime.GOMAXPROCS(0))
+	idle := make(chan *distro.Compressor, runtime.GOMAXPROCS(0))
+	for range cap(idle) {
+		idle <- new(distro.Compressor)
+	}
 	var volumesAhead []*engine.Step
 	groups, spare := map[string]*engine.Out[string]{}, &spareZones{Builder: b}
 	for i, n := range b.nodes {
@@ -57,9 +61,9 @@ func (b Builder) Servers(network NetworkSteps, credential *engine.Step) (steps [
 				if n.HoldsData() {
 					return nil, inventory.ServerLostError(n)
 				}
-				rendering <- struct{}{}
-				defer func() { <-rendering }()
-				return keygen.UserData(b.store, n)
+				compressor := <-idle
+				defer func() { idle <- compressor }()
+				return keygen.UserData(b.store, n, compressor)
 			},
 		})
 		server.Then(func(id string) error { return b.saveServerID(n, id) })

@@ -131,10 +131,10 @@ func startRecord(store *state.Store, n inventory.Node) error {
 }
 
 // UserData renders what Nova gives a new server.
-func UserData(store *state.Store, n inventory.Node) ([]byte, error) {
+func UserData(store *state.Store, n inventory.Node, compressor *distro.Compressor) ([]byte, error) {
 	boot, err := FirstBoot(store, n)
 	if err != nil {
 		return nil, err
 	}
-	return n.Distro.UserData(boot)
+	return compressor.UserData(n.Distro, boot)
 }

@@ -71,8 +71,8 @@ func TestTheKeysOfANewServerTakeOneSave(t *testing.T) {
 	saves := 0
 	store.AfterSave(func() { saves++ })
 	n.State = store
-	fixture.Must(keygen.UserData(store, n))
-	fixture.Must(keygen.UserData(store, n))
+	fixture.Must(keygen.FirstBoot(store, n))
+	fixture.Must(keygen.FirstBoot(store, n))
 	if record := n.Record(); saves != 1 || record.OneTimeKey.Private == "" || len(record.Keys) != len(nodeconfig.Certificates(n)) {
 		t.Errorf("%d saves left %d certificates", saves, len(record.Keys))
 	}

@@ -120,7 +120,7 @@ func TestAReleasedClusterIsVerifiedAndTakesItsFileAgain(t *testing.T) {
 			t.Error(work)
 		}
 		for _, n := range cluster.Clients.Nodes {
-			if _, err := keygen.UserData(cluster.Store, n); err != nil {
+			if _, err := keygen.UserData(cluster.Store, n, new(distro.Compressor)); err != nil {
 				t.Errorf("%s: %v", n.Name, err)
 			}
 		}
