@@ -23,7 +23,10 @@ import (
 // Components lists the binaries that the node downloads.
 func Components(n inventory.Node) []install.Component {
 	catalog := install.Catalog{Cluster: n.Cluster, Arch: n.Build.Image.Arch, OS: n.Distro}
-	components := append([]install.Component{catalog.Etcd(n.RunsEtcd()), catalog.Flannel()}, RuntimeOf(n).components(catalog, n.ControlPlane)...)
+	components := append([]install.Component{catalog.Flannel()}, RuntimeOf(n).components(catalog, n.ControlPlane)...)
+	if n.ControlPlane {
+		components = slices.Insert(components, 0, catalog.Etcd(n.RunsEtcd()))
+	}
 	if n.ControlPlane && n.Cluster.Backup.Copies() {
 		components = append(components, catalog.Age())
 	}

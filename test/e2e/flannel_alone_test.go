@@ -66,6 +66,7 @@ func TestFlannelOnAnyEtcd(t *testing.T) {
 		{"a config that means the same is accepted", (*alone).sameMeaningIsAccepted},
 		{"leases are listed as text", (*alone).leasesAreListed},
 		{"TLS files come from flags or the file", (*alone).speaksTLS},
+		{"a node's script finds the config with curl", (*alone).nodeScriptFindsTheConfig},
 	}.play(t, a)
 }
 
@@ -190,4 +191,27 @@ func (a *alone) speaksTLS(t *testing.T) {
 	if _, err := os.Stat(a.path("ran")); err == nil {
 		t.Error("the file was run")
 	}
+}
+
+func (a *alone) nodeScriptFindsTheConfig(t *testing.T) {
+	for _, name := range []string{"flannel-config", "flannel-env"} {
+		a.write(t, name, string(must(os.ReadFile("../../internal/netcfg/assets/"+name+".sh"))))
+	}
+	wait := func(endpoints, prefix string, more ...string) result {
+		return a.run(t, "", "env", slices.Concat([]string{"FLANNEL_CONFIG_TIMEOUT=0", "FLANNEL_ETCD_ENDPOINTS=" + endpoints, "FLANNEL_ETCD_PREFIX=" + prefix}, more, []string{"sh", "./flannel-config"})...)
+	}
+	// The length of this key takes two bytes in the request.
+	long, down := "/"+strings.Repeat("x", 300), "http://"+freeAddress()
+	a.etcdctl(t, "put", long+"/config", seeded)
+	wait(a.plain, long).is(t, 0, "is in etcd")
+	wait(down+","+a.plain, "/late/").is(t, 0, "/late/config is in etcd")
+	wait(a.plain, "/lat").is(t, 1, "the key is absent")
+	wait(down, "/late").is(t, 1, "gave up", down, "connect")
+
+	login := []string{"FLANNEL_ETCD_CAFILE=ca.crt", "FLANNEL_ETCD_CERTFILE=client.crt", "FLANNEL_ETCD_KEYFILE=client.key"}
+	wait(a.secure, "/late", login...).is(t, 0, "is in etcd")
+	wait(strings.TrimPrefix(a.secure, "https://"), "/late", login...).is(t, 0, "is in etcd")
+	wait(a.secure, "/late", append(login, "TMPDIR=/nowhere")...).is(t, 0, "is in etcd")
+	wait(a.secure, "/late", login[0]).is(t, 1, "gave up")
+	wait(a.secure, "/late", login[1:]...).is(t, 1, "certificate")
 }

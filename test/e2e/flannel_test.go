@@ -3,6 +3,7 @@
 package e2e
 
 import (
+	"os"
 	"strings"
 	"testing"
 	"time"
@@ -12,7 +13,7 @@ const (
 	seeded = `{"Network":"10.244.0.0/16","SubnetLen":24,"Backend":{"Type":"vxlan"}}`
 	// These define a shell function, etcd, that is etcdctl with one or the other login.
 	asWorker = `. /etc/sysconfig/flanneld
-etcd() { etcdctl --endpoints "$FLANNEL_ETCD_ENDPOINTS" --cacert "$FLANNEL_ETCD_CAFILE" --cert "$FLANNEL_ETCD_CERTFILE" --key "$FLANNEL_ETCD_KEYFILE" "$@"; }
+etcd() { /root/etcdctl --endpoints "$FLANNEL_ETCD_ENDPOINTS" --cacert "$FLANNEL_ETCD_CAFILE" --cert "$FLANNEL_ETCD_CERTFILE" --key "$FLANNEL_ETCD_KEYFILE" "$@"; }
 `
 	asRoot = `cd /etc/kubernetes/pki
 etcd() { etcdctl --endpoints https://127.0.0.1:2379 --cacert etcd/ca.crt --cert apiserver-etcd-client.crt --key apiserver-etcd-client.key "$@"; }
@@ -28,6 +29,9 @@ func (c *cluster) configIsUnderThePrefix(t *testing.T) {
 
 func (c *cluster) workerCertificateIsConfined(t *testing.T) {
 	const registry = "etcd get --keys-only --prefix /registry/namespaces"
+	// A worker downloads no part of etcd.
+	c.ssh(t, 1, "ls /opt/kcl/bin /etc/kcl/components | grep -c etcd").is(t, 1, "0")
+	c.run(t, string(must(os.ReadFile(cachedBinary(t, "etcdctl")))), "ssh", "-F", "ssh_config", c.server(1), "sudo install /dev/stdin /root/etcdctl").ok(t)
 	c.ssh(t, 0, asRoot+registry).is(t, 0, "/registry/namespaces/default")
 	c.ssh(t, 1, asWorker+"etcd get --print-value-only "+prefix+"/config").mustPrint(t, seeded)
 	for _, forbidden := range []string{

@@ -119,7 +119,11 @@ unpack() {
 	[ -n "${actual:-}" ] || hash_download
 	mkdir "$work/files"
 	case $KCL_FILE in
-	*.tar.gz | *.tgz) tar -xzf "$work/download" --no-same-owner -C "$work/files" ;;
+	*.tar.gz | *.tgz)
+		# shellcheck disable=SC2086 # A list of names.
+		tar -xzf "$work/download" --no-same-owner -C "$work/files" --no-anchored --no-recursion $KCL_PROGRAMS ||
+			fail "could not unpack $KCL_PROGRAMS from $KCL_URL"
+		;;
 	*) mv "$work/download" "$work/files/$KCL_PROGRAMS" ;;
 	esac
 	for program in $KCL_PROGRAMS; do
