@@ -36,7 +36,7 @@ func newApplyCommand(a *app) *cobra.Command {
 	}
 	r := newRunner(a, cmd)
 	addFileFlag(cmd, &path)
-	addRolloutFlags(cmd, &opts)
+	addReplacementFlags(cmd, &opts)
 	cmd.Flags().BoolVar(&exitCode, "exit-code", false, "with --dry-run, exit with "+strconv.Itoa(exitDiffers)+" if the cluster differs from the file")
 	cmd.Flags().BoolVar(&mayCreate, "create", false, "create the cluster if it does not exist, and fetch its state from the control plane if this machine has none")
 	cmd.Flags().StringVarP(&identity, "identity", "i", "", "with --create, your private SSH key for fetching the state (default: the keys of ssh-agent, and those in ~/.ssh)")

@@ -8,6 +8,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"example.com/kcl/internal/rollout"
+	"example.com/kcl/internal/spec"
 )
 
 const maxPatience = 100
@@ -54,8 +55,19 @@ func addRolloutFlags(cmd *cobra.Command, opts *rollout.Options) {
 		if opts.MaxUnavailable < 1 || opts.DrainTimeout <= 0 {
 			return usage("--max-unavailable and --drain-timeout must be greater than zero").WithFix("Give values such as 2 and 5m.")
 		}
+		if _, valid := spec.SurgeOf(opts.MaxSurge, 0); cmd.Flags().Changed("max-surge") && !valid {
+			return usage("--max-surge %q is neither a number of nodes nor a percentage of the pool", opts.MaxSurge).WithFix("%s", spec.SurgeFix)
+		}
 		return nil
 	}
+}
+
+// addReplacementFlags adds the flags of the commands that can replace healthy workers.
+func addReplacementFlags(cmd *cobra.Command, opts *rollout.Options) {
+	addRolloutFlags(cmd, opts)
+	cmd.Flags().StringVar(&opts.MaxSurge, "max-surge", "",
+		"how many new workers to create at once before old ones are drained, such as 5 or 25% (default: the pool's maxSurge, or the greater of "+
+			spec.DefaultSurge+" and --max-unavailable)")
 }
 
 // refuseEmpty keeps an unset variable in a script from selecting a flag's default.

@@ -15,6 +15,7 @@ import (
 	"example.com/kcl/internal/ops/upgrade"
 	"example.com/kcl/internal/reconcile"
 	"example.com/kcl/internal/rollout"
+	"example.com/kcl/internal/session"
 )
 
 func newScaleCommand(a *app) *cobra.Command {
@@ -48,10 +49,10 @@ func newUpgradeCommand(a *app) *cobra.Command {
 	cmd := &cobra.Command{
 		Use:     "upgrade",
 		Short:   "Upgrade Kubernetes in place, or replace nodes to change their image or flavor",
-		Example: "  kcl upgrade --version 1.37\n  kcl upgrade --image debian-13 --max-unavailable 2\n  kcl upgrade --flavor m1.large --pool default",
+		Example: "  kcl upgrade --version 1.37\n  kcl upgrade --image debian-13 --max-surge 25%\n  kcl upgrade --flavor m1.large --pool default",
 		Args:    cobra.NoArgs,
 	}
-	addRolloutFlags(cmd, &opts)
+	addReplacementFlags(cmd, &opts)
 	cmd.Flags().StringVar(&to.Version, "version", "",
 		"the Kubernetes version, or a minor release for its newest known patch; the minor releases in between are installed one after another")
 	cmd.Flags().StringVar(&to.Image, "image", "", "the image's name, which is looked up again, or its ID")
@@ -69,47 +70,42 @@ func newUpgradeCommand(a *app) *cobra.Command {
 	})
 }
 
-func newReplaceCommand(a *app) *cobra.Command {
+// nodePlanner plans an operation on the nodes that the target names.
+type nodePlanner func(context.Context, session.Env, operation.Target, rollout.Options) (*operation.Operation, error)
+
+// setNodeOperation completes a command whose arguments are nodes.
+func setNodeOperation(a *app, addFlags func(*cobra.Command, *rollout.Options), plan nodePlanner, cmd *cobra.Command) *cobra.Command {
 	var opts rollout.Options
-	cmd := &cobra.Command{
-		Use:     "replace NODE...",
-		Short:   "Replace a node: create a new one, then drain and delete the old one",
-		Example: "  kcl replace node-2\n  kcl replace node-2 node-3 --max-unavailable 2",
-		Args:    cobra.MinimumNArgs(1),
-	}
-	addRolloutFlags(cmd, &opts)
+	addFlags(cmd, &opts)
 	return setOperation(a, cmd, func(ctx context.Context, req request) (*operation.Operation, error) {
 		req.target.Nodes = req.args
-		return replace.Plan(ctx, req.env, req.target, opts)
+		return plan(ctx, req.env, req.target, opts)
+	})
+}
+
+func newReplaceCommand(a *app) *cobra.Command {
+	return setNodeOperation(a, addReplacementFlags, replace.Plan, &cobra.Command{
+		Use:     "replace NODE...",
+		Short:   "Replace a node: create a new one, then drain and delete the old one",
+		Example: "  kcl replace node-2\n  kcl replace node-2 node-3 --max-surge 2",
+		Args:    cobra.MinimumNArgs(1),
 	})
 }
 
 func newRebootCommand(a *app) *cobra.Command {
-	var opts rollout.Options
-	cmd := &cobra.Command{
+	return setNodeOperation(a, addRolloutFlags, reboot.Plan, &cobra.Command{
 		Use:     "reboot [NODE...]",
 		Short:   "Drain and reboot the named nodes, or all nodes, one after another",
 		Example: "  kcl reboot node-2\n  kcl reboot --max-unavailable 2",
-	}
-	addRolloutFlags(cmd, &opts)
-	return setOperation(a, cmd, func(ctx context.Context, req request) (*operation.Operation, error) {
-		req.target.Nodes = req.args
-		return reboot.Plan(ctx, req.env, req.target, opts)
 	})
 }
 
 func newDrainCommand(a *app) *cobra.Command {
-	var opts rollout.Options
-	cmd := &cobra.Command{
+	return setNodeOperation(a, addRolloutFlags, drain.Plan, &cobra.Command{
 		Use:     "drain NODE...",
 		Short:   "Cordon nodes and evict their pods, until `kcl uncordon`",
 		Example: "  kcl drain node-2\n  kcl drain node-2 --force --drain-timeout 5m",
 		Args:    cobra.MinimumNArgs(1),
-	}
-	addRolloutFlags(cmd, &opts)
-	return setOperation(a, cmd, func(ctx context.Context, req request) (*operation.Operation, error) {
-		req.target.Nodes = req.args
-		return drain.Plan(ctx, req.env, req.target, opts)
 	})
 }
 

@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -84,7 +85,9 @@ func (r *run) converge(runCtx context.Context, s *Step, t ticket) (outcome, erro
 		case err != nil:
 			return outcome{}, l.advise(err)
 		case verdict.kind == wait:
-			l.poll(ctx, verdict)
+			if l.poll(ctx, verdict); verdict.stalled > verdict.patience*time.Duration(r.TimeoutFactor) {
+				return outcome{}, l.advise(l.timedOut())
+			}
 		}
 		if ctx.Err() == nil && r.stopped(runCtx) {
 			return outcome{}, errAbandoned
@@ -164,7 +167,7 @@ func (l *loop) poll(ctx context.Context, verdict Verdict) {
 		l.polled = l.pause(ctx, firstPoll-time.Since(began))
 		return
 	}
-	l.polled = l.pause(ctx, min(max(time.Since(l.changed)/20, firstPoll), longestPoll))
+	l.polled = l.pause(ctx, min(max(time.Since(l.changed)/20, firstPoll), cmp.Or(verdict.longestPause, longestPoll)))
 }
 
 // reportWait reports a new reason at once. It reports mere progress less and less often, so that a long wait does not fill a log.

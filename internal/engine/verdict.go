@@ -28,6 +28,10 @@ type Verdict struct {
 	progress    string
 	apply       func(context.Context) error
 	block       func(context.Context)
+	// stalled is how long there has been no progress, and patience how long that may last. They apply to a wait.
+	stalled, patience time.Duration
+	// longestPause, if set, replaces longestPoll for a wait.
+	longestPause time.Duration
 }
 
 // Done says that nothing is left to do. The note, if any, says what was found.
@@ -51,6 +55,18 @@ func (v Verdict) Until(block func(context.Context)) Verdict {
 // the wait's reason. It may differ at every check, since a run reports it only now and then.
 func (v Verdict) WithProgress(progress string) Verdict {
 	v.progress = progress
+	return v
+}
+
+// AtLeastEvery limits the pause between the checks of a wait. It is for a long wait that is cheap to check, and that much else waits for.
+func (v Verdict) AtLeastEvery(interval time.Duration) Verdict {
+	v.longestPause = interval
+	return v
+}
+
+// StalledSince makes a wait time out, ahead of its step's timeout, once there has been no progress for longer than the limit.
+func (v Verdict) StalledSince(lastProgress time.Time, limit time.Duration) Verdict {
+	v.stalled, v.patience = time.Since(lastProgress), limit
 	return v
 }
 

@@ -25,6 +25,11 @@ func CrictlConfig() bootstrap.Config {
 	return bootstrap.Config{Files: []bootstrap.File{bootstrap.Text("/etc/crictl.yaml", "runtime-endpoint: "+socket+"\nimage-endpoint: "+socket+"\n")}}
 }
 
+// PullCommand pulls an image as the kubelet would, with containerd's mirrors and logins.
+func PullCommand(image string) []string {
+	return []string{bootstrap.BinDir + "/" + crictl, "pull", image}
+}
+
 // UninstallCrictl returns a script that removes crictl, and the link to it unless that is someone else's.
 func UninstallCrictl(os distro.OS) string {
 	const script = `[ "$(readlink %[1]s)" != %[2]s ] || rm %[1]s

@@ -1,6 +1,7 @@
 package kube
 
 import (
+	"cmp"
 	"context"
 	"crypto/tls"
 	"errors"
@@ -12,10 +13,13 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+	"sync"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/yaml"
 
 	"example.com/kcl/internal/engine"
@@ -52,22 +56,22 @@ func componentRuns(m Machine, c kubeadm.Component, stopped func() string) engine
 			if err := yaml.Unmarshal([]byte(text), &wanted); err != nil || len(wanted.Spec.Containers) == 0 {
 				return engine.Verdict{}, fmt.Errorf("%s on %s describes no pod", c.Manifest(), m.Name)
 			}
-			ready = mirrorPodReady(c.Name+"-"+m.Server, wanted.Spec.Containers[0], stopped)
+			ready = mirrorPodReady(c, m.Server, hasContainer(wanted.Spec.Containers[0]), stopped)
 		}
 		return ready(ctx, api)
 	}))
 }
 
-// mirrorPodReady checks that a static pod's mirror in the API has the wanted container, and is ready.
+// mirrorPodReady checks that a static pod's mirror in the API is the current one, and is ready.
 //
 // A kubelet that could not replace an outdated mirror pod, because the only API server was down, tries again up to 90 seconds later.
 // Deleting the mirror pod stops no container, and makes the kubelet create the new one at once.
-func mirrorPodReady(name string, wanted corev1.Container, stopped func() string) kubeapi.CheckFunc {
-	deleted := false
+func mirrorPodReady(c kubeadm.Component, server string, isCurrent func(*corev1.Pod) bool, stopped func() string) kubeapi.CheckFunc {
+	name, deleted := c.Name+"-"+server, false
 	return func(ctx context.Context, api *kubeapi.Client) (engine.Verdict, error) {
 		pod, err := api.Core.Pods(metav1.NamespaceSystem).Get(ctx, name, metav1.GetOptions{})
 		absent := apierrors.IsNotFound(err)
-		outdated := err == nil && !sameContainer(pod.Spec.Containers[0], wanted)
+		outdated := err == nil && !isCurrent(pod)
 		isStopped := func(s corev1.ContainerStatus) bool { return s.ContainerID == stopped() }
 		switch {
 		case failure.Is(kubeapi.Classify(err), failure.Transient):
@@ -81,7 +85,7 @@ func mirrorPodReady(name string, wanted corev1.Container, stopped func() string)
 				return nil
 			}), nil
 		case absent, outdated, slices.ContainsFunc(pod.Status.ContainerStatuses, isStopped):
-			return engine.Wait("the kubelet to start the new %s", wanted.Name), nil
+			return engine.Wait("the kubelet to start the new %s", c.Name), nil
 		}
 		if reason := kubeapi.PodWaitReason(*pod); reason != "" {
 			return engine.Wait("%s", reason), nil
@@ -90,11 +94,45 @@ func mirrorPodReady(name string, wanted corev1.Container, stopped func() string)
 	}
 }
 
-// sameContainer compares the fields that kubeadm's settings decide, and that the API server adds no defaults to.
-func sameContainer(a, b corev1.Container) bool {
-	return a.Image == b.Image && slices.Equal(a.Command, b.Command) &&
-		slices.EqualFunc(a.Env, b.Env, func(a, b corev1.EnvVar) bool { return a.Name == b.Name && a.Value == b.Value }) &&
-		slices.EqualFunc(a.VolumeMounts, b.VolumeMounts, func(a, b corev1.VolumeMount) bool { return a.Name == b.Name && a.MountPath == b.MountPath })
+// hasContainer compares the fields that kubeadm's settings decide, and that the API server adds no defaults to.
+func hasContainer(wanted corev1.Container) func(*corev1.Pod) bool {
+	return func(pod *corev1.Pod) bool {
+		has := pod.Spec.Containers[0]
+		return has.Image == wanted.Image && slices.Equal(has.Command, wanted.Command) &&
+			slices.EqualFunc(has.Env, wanted.Env, func(a, b corev1.EnvVar) bool { return a.Name == b.Name && a.Value == b.Value }) &&
+			slices.EqualFunc(has.VolumeMounts, wanted.VolumeMounts, func(a, b corev1.VolumeMount) bool { return a.Name == b.Name && a.MountPath == b.MountPath })
+	}
+}
+
+// kubeletPatience is how long a kubelet gets to list its pods while the API server answers.
+const kubeletPatience = time.Minute
+
+// staticPodsAdopted checks that the control plane runs in the pods that the present kubelet wants. A static pod's UID is a hash of
+// the kubelet's own Pod type, so the kubelet of another minor release usually replaces these pods, a few seconds after it has started.
+func staticPodsAdopted(m Machine) engine.Check {
+	var wanted map[string]types.UID
+	deadline := sync.OnceValue(func() time.Time { return time.Now().Add(kubeletPatience) })
+	listed := func(ctx context.Context, api *kubeapi.Client) (engine.Verdict, error) {
+		if verdict, err := kubeapi.ServerReady(ctx, api); err != nil || !verdict.IsDone() {
+			return verdict, err
+		}
+		var err error
+		wanted, err = api.PodsOfKubelet(ctx, m.Server)
+		missing := slices.ContainsFunc(kubeadm.Components(), func(c kubeadm.Component) bool { return wanted[c.Name+"-"+m.Server] == "" })
+		// A cluster whose API server cannot call the kubelets must still be able to get the settings that fix this.
+		if missing && time.Now().Before(deadline()) {
+			return engine.Wait("the kubelet to list its static pods (%v)", cmp.Or(err, errors.New("it is still starting"))), nil
+		}
+		return engine.Done(""), nil
+	}
+	checks := []engine.Check{engine.Once(supervised(m, kubeadm.APIServer(), m.API.Check(listed)))}
+	for _, c := range kubeadm.Components() {
+		isCurrent := func(mirror *corev1.Pod) bool {
+			return wanted[mirror.Name] == "" || mirror.Annotations[corev1.MirrorPodAnnotationKey] == string(wanted[mirror.Name])
+		}
+		checks = append(checks, engine.Once(supervised(m, c, m.API.Check(mirrorPodReady(c, m.Server, isCurrent, func() string { return "" })))))
+	}
+	return engine.Sequence(checks...)
 }
 
 // maxHealthReply bounds what is read of a health endpoint's list of checks.

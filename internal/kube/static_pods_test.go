@@ -22,7 +22,7 @@ func TestAnOutdatedMirrorPodIsDeletedOnce(t *testing.T) {
 		return fmt.Sprintf(`{"metadata": {"name": "kube-scheduler-n", "namespace": "kube-system"}, "spec": {"containers": [{"image": %q}]}, "status": {%s}}`, image, kubefake.PodReady)
 	}
 	s := newStore(t, map[string]string{path: withImage("old")})
-	check := s.check(mirrorPodReady("kube-scheduler-n", corev1.Container{Name: "kube-scheduler", Image: "new"}, func() string { return "none" }))
+	check := s.check(mirrorPodReady(kubeadm.Components()[2], "n", hasContainer(corev1.Container{Image: "new"}), func() string { return "none" }))
 	s.Expect(check, "the kubelet to start the new kube-scheduler", "DELETE kube-scheduler-n")
 
 	// A kubelet that has not read the new manifest yet mirrors the old pod again.

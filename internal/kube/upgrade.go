@@ -42,8 +42,13 @@ func KubeletUpgradePrepared(m Machine, cluster *spec.Cluster, softwareDigest str
 }
 
 // KubeletRestarted checks that the kubelet has been restarted with its new unit, and with what KubeletUpgradePrepared wrote.
+// On the control plane, it also waits for any restart of the static pods that follows from that.
 func KubeletRestarted(m Machine, softwareDigest string) engine.Check {
-	return m.SSH.Once("kubelet-restart", softwareDigest, "restart the kubelet", m.sudo("systemctl", "restart", kubeadm.KubeletUnit))
+	restarted := m.SSH.Once("kubelet-restart", softwareDigest, "restart the kubelet", m.sudo("systemctl", "restart", kubeadm.KubeletUnit))
+	if !m.ControlPlane {
+		return restarted
+	}
+	return engine.Sequence(restarted, staticPodsAdopted(m))
 }
 
 // ControlPlaneStopped checks that a node's control plane has stopped. An API server that stops gracefully removes itself from

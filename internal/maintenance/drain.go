@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"example.com/kcl/internal/connect"
@@ -75,11 +76,16 @@ func (t *Task) Drain(b converge.Builder, purpose DrainPurpose, names []string, a
 	}
 	last := healthy("still-healthy", b.Clients.WithAdmin(via, d.mayEnd))
 	for _, n := range d.nodes {
-		step := b.NodeStep(n, "drain", "Drain", b.Clients.WithAdmin(via, d.drained(n))).After(first)
-		step.Timeout = cmp.Or(t.Options.DrainTimeout, rollout.DefaultDrainTimeout)
+		timeout := cmp.Or(t.Options.DrainTimeout, rollout.DefaultDrainTimeout)
 		if _, wasDown := d.wasDown[n.Name]; wasDown {
 			// A short --drain-timeout must not fail the drain of a node that is down.
-			step.Timeout = max(step.Timeout, 2*downDrainTime)
+			timeout = max(timeout, 2*downDrainTime)
+		}
+		step := b.NodeStep(n, "drain", "Drain", b.Clients.WithAdmin(via, d.drained(n))).After(first)
+		if step.Timeout = timeout; len(d.nodes) > 1 {
+			// The nodes of a batch may have to take turns under one PDB. They get the time that they would have had
+			// one after another, for as long as any of them makes progress.
+			step.Timeout, step.Check = timeout*time.Duration(len(d.nodes)), d.whileBatchProgresses(timeout, step.Check)
 		}
 		step.Fix = "If a pod is named, make room for it on another node or relax its PodDisruptionBudget, or pass --force, which deletes the pod. Otherwise see `kcl doctor`. " +
 			"Then run the same command again. A node that was cordoned accepts no new pods until then, or until the next `kcl repair`."
@@ -136,6 +142,8 @@ type drain struct {
 	wasDown map[string]rollout.NodeFault
 	// down holds, by name, the nodes of the batch that are not Ready now. The first step fills it.
 	down map[string]bool
+	// lastProgress is when a node of the batch was last cordoned, or a pod last evicted from one.
+	lastProgress atomic.Pointer[time.Time]
 }
 
 // newDrain does not wait for a node of the other role that was down already: new settings that fix a worker must pass
@@ -186,6 +194,15 @@ func (d *drain) othersAreReady(found map[string]health.NodeState) engine.Verdict
 	return engine.Done("")
 }
 
+// whileBatchProgresses makes a node's drain time out once the whole batch has made no progress for that long.
+func (d *drain) whileBatchProgresses(limit time.Duration, check engine.Check) engine.Check {
+	return func(ctx context.Context) (engine.Verdict, error) {
+		d.lastProgress.CompareAndSwap(nil, new(time.Now()))
+		verdict, err := check(ctx)
+		return verdict.StalledSince(*d.lastProgress.Load(), limit).Then(func() { d.lastProgress.Store(new(time.Now())) }), err
+	}
+}
+
 // drained evicts what it can from a node that is not Ready. The pods there serve nobody, so nothing that blocks their eviction stops the run.
 func (d *drain) drained(n inventory.Node) func(context.Context, orchestrator.Admin) (engine.Verdict, error) {
 	deadline := sync.OnceValue(func() time.Time { return time.Now().Add(downDrainTime) })
@@ -205,8 +222,10 @@ func (t *Task) PreviewDrains(ctx context.Context, purpose DrainPurpose, names []
 	if api == nil || clusterSize == 1 {
 		return nil
 	}
-	for _, n := range inventory.Where(nodes, func(n inventory.Node) bool { return purpose.inService(n) && !t.Health.IsDown(n) }) {
-		if _, err := api.Drained(ctx, n.Server, t.Options.Force); failure.Is(err, failure.Refused) {
+	inService := inventory.Where(nodes, func(n inventory.Node) bool { return purpose.inService(n) && !t.Health.IsDown(n) })
+	_, errs := parallel.Map(inService, func(n inventory.Node) (engine.Verdict, error) { return api.Drained(ctx, n.Server, t.Options.Force) })
+	for _, err := range errs {
+		if failure.Is(err, failure.Refused) {
 			return err
 		}
 	}

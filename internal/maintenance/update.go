@@ -14,7 +14,6 @@ import (
 	"example.com/kcl/internal/nodeconfig"
 	"example.com/kcl/internal/orchestrator"
 	"example.com/kcl/internal/rollout"
-	"example.com/kcl/internal/spec"
 	"example.com/kcl/internal/state"
 )
 
@@ -51,6 +50,9 @@ func (s *Steps) ReturnToService(action rollout.Action, first func(orchestrator.O
 		marked := MarkNodes(b, action, "in service", done)
 		for _, n := range b.Clients.Named(action.Names()) {
 			ready := b.NodeStep(n, kube.KindReady, "Node Ready", engine.Sequence(first(b.Clients.Orchestrator, n), readySinceRestart(b, n)))
+			if n.ControlPlane {
+				ready.Timeout = converge.ComponentsTimeout
+			}
 			marked.After(UncordonStep(b, n).After(ready))
 		}
 	})
@@ -83,33 +85,6 @@ func readySinceRestart(b converge.Builder, n inventory.Node) engine.Check {
 func IsRelease(reported, version string) bool {
 	suffix, starts := strings.CutPrefix(strings.TrimPrefix(reported, "v"), version)
 	return starts && strings.IndexAny(suffix, "0123456789") != 0
-}
-
-// PrefetchStep downloads a node's new binaries while it is still in service, so that a failed download disrupts nothing.
-// It downloads nothing if the proxy or the mirror's CA changes too, since the node does not have those settings yet.
-func PrefetchStep(b converge.Builder, n inventory.Node, wanted *spec.Cluster) *engine.Step {
-	installed, ssh := map[string]install.Component{}, b.Clients.SSH(n.Name)
-	for _, component := range nodeconfig.Components(n) {
-		installed[component.Name] = component
-	}
-	sameRoute := n.Cluster.Mirrors.CA == wanted.Mirrors.CA && spec.Digest(n.Cluster.Proxy) == spec.Digest(wanted.Proxy)
-	var checks []engine.Check
-	n.Cluster = wanted
-	for _, component := range nodeconfig.Components(n) {
-		if old := installed[component.Name]; !sameRoute || old.URL == component.URL && old.SHA256 == component.SHA256 {
-			continue
-		}
-		files, command := component.Prefetch(n.Distro)
-		checks = append(checks, ssh.Once("ahead-"+component.Name, spec.Digest(component), "fetch "+component.Name+" "+component.Version, func(ctx context.Context) error {
-			if err := ssh.Files.Put(ctx, files...); err != nil {
-				return err
-			}
-			return ssh.Units.Run(ctx, "kcl-fetch-"+component.Name+".service", command...)
-		}))
-	}
-	step := b.NodeStep(n, "fetch", "Fetch the new binaries", engine.Sequence(checks...))
-	step.Timeout = converge.DownloadTimeout
-	return step
 }
 
 // updateNode updates everything on a node but its kubelet, which must not get ahead of the control plane.

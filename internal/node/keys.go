@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"time"
 
 	"example.com/kcl/internal/bootstrap"
 	"example.com/kcl/internal/engine"
@@ -29,7 +30,7 @@ func (k Keys) Contact(store *state.Store, sshUnit string) engine.Check {
 			return engine.Wait("%v", err).WithFix(failure.Describe(err).Fix), nil
 		// Until a server has booted, its address may still lead to an older one.
 		case failure.Is(err, failure.Transient), firstContact && errors.Is(err, ErrHostKey):
-			return engine.Wait("%v", err), nil
+			return engine.Wait("%v", err).AtLeastEvery(time.Second), nil
 		case err != nil:
 			return engine.Verdict{}, err
 		case !firstContact:

@@ -25,6 +25,7 @@ import (
 func (r Reconciler) AddActions(s *maintenance.Steps, p *rollout.Plan) {
 	health := &r.Task.Health
 	losesAllWorkers := kubeadm.HasNoWorkers(p.File)
+	prefetched := false
 	for _, action := range p.Actions {
 		if s.Phase = engine.Phase(action.Verb); action.Replaces {
 			s.Phase = "replace"
@@ -40,6 +41,11 @@ func (r Reconciler) AddActions(s *maintenance.Steps, p *rollout.Plan) {
 			}
 			r.removeNodes(s, action)
 		case rollout.Update:
+			// A node that is down or half updated does not wait for the downloads of the others.
+			if first := action.Members[0]; !prefetched && first.Stage == "" && health.Down[first.Name].Reason == "" {
+				prefetched = true
+				s.Prefetch(p.Software, p.Updated())
+			}
 			s.UpdateNodes(action)
 		case rollout.Publish:
 			s.Phase = engine.Phase(rollout.Update)
@@ -83,7 +89,7 @@ func (r Reconciler) removeNodes(s *maintenance.Steps, action rollout.Action) {
 		drained := t.Drain(b, maintenance.ForRemoval, names, checkVolumes("volumes")...)
 		maintenance.MarkNodes(b, action, "leaving", func(member *state.Member) {
 			member.Stage, member.Abandoned = state.Leaving, member.Abandoned || r.RepairOnly
-		}).After(r.mayLeave(b, action.Members[0]).After(checkVolumes("volumes-again", drained...)...))
+		}).After(r.mayLeave(b, action).After(checkVolumes("volumes-again", drained...)...))
 	})
 	s.PreserveSnapshots(action.StageID("snapshots"), names...)
 	if action.ControlPlane() {
@@ -98,8 +104,8 @@ func (r Reconciler) removeNodes(s *maintenance.Steps, action rollout.Action) {
 
 // mayLeave adds the last check before a removal becomes final. It stops the removal of a node that only
 // seems to be down, because this machine is locked out.
-func (r Reconciler) mayLeave(b converge.Builder, member state.Member) *engine.Step {
-	check := b.Clients.GatewayAnswers
+func (r Reconciler) mayLeave(b converge.Builder, action rollout.Action) *engine.Step {
+	check, member := b.Clients.GatewayAnswers, action.Members[0]
 	if address := b.Store.Node(member.Name).Address; member.ControlPlane() && b.Spec.RunsEtcd() && address.IsValid() {
 		check = b.Clients.Etcd.Check(func(ctx context.Context, client *etcd.Client) (engine.Verdict, error) {
 			return client.CanRemove(ctx, etcd.Member{Name: member.Name, Address: address})
@@ -107,7 +113,12 @@ func (r Reconciler) mayLeave(b converge.Builder, member state.Member) *engine.St
 	}
 	if r.BeforeRemoval != nil {
 		check = engine.Sequence(check, func(ctx context.Context) (engine.Verdict, error) {
-			return engine.Done(""), r.BeforeRemoval(ctx, member.Name)
+			for _, name := range action.Names() {
+				if err := r.BeforeRemoval(ctx, name); err != nil {
+					return engine.Verdict{}, err
+				}
+			}
+			return engine.Done(""), nil
 		})
 	}
 	return b.Graph.Add(engine.Step{ID: "spare", Title: "The cluster can tolerate its removal", Check: check, Fix: "See `kcl doctor`, then run the same command again."})

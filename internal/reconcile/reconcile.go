@@ -105,7 +105,7 @@ func (r Reconciler) Desired(picked ...string) rollout.Desired {
 	t, record := r.Task, r.Task.Store.Cluster()
 	return rollout.Desired{
 		File: record.Spec, Choices: record.Choices, Picked: picked, Down: t.Health.Down,
-		MaxUnavailable: t.Options.MaxUnavailable, RepairOnly: r.RepairOnly, OnlyPool: t.Options.OnlyPool,
+		MaxUnavailable: t.Options.MaxUnavailable, MaxSurge: t.Options.MaxSurge, RepairOnly: r.RepairOnly, OnlyPool: t.Options.OnlyPool,
 	}
 }
 
@@ -122,8 +122,9 @@ func (r Reconciler) files() []*clusterfile.Resolved {
 func (r Reconciler) PlanWithinQuota(limits []resource.Quota, picked []string) (*rollout.Plan, error) {
 	t, desired := r.Task, r.Desired(picked...)
 	nodeList := t.Store.Cluster().Nodes()
-	hasServer := func(name string) bool {
-		return t.Preflight.Existing.Holds(resource.KindServer, t.Plan.Cluster+"-"+name)
+	desired.Quotas, desired.HasServer = limits, map[string]bool{}
+	for _, m := range nodeList.Members {
+		desired.HasServer[m.Name] = t.Preflight.Existing.Holds(resource.KindServer, t.Plan.Cluster+"-"+m.Name)
 	}
 	if i := slices.IndexFunc(limits, func(q resource.Quota) bool { return q.Name == resource.QuotaMembers }); i >= 0 &&
 		limits[i].Known && desired.File.AntiAffinity == spec.AntiAffinityAuto {
@@ -131,13 +132,14 @@ func (r Reconciler) PlanWithinQuota(limits []resource.Quota, picked []string) (*
 	}
 	desired.Surge = true
 	p := rollout.NewPlan(nodeList, desired)
-	tight := p.ExceededQuota(limits, hasServer)
+	tight := p.ExceededQuota()
 	if tight == nil {
+		t.Plan.Warn(slices.Sorted(maps.Values(p.SurgeWarnings))...)
 		return p, nil
 	}
 	desired.Surge = false
 	p = rollout.NewPlan(nodeList, desired)
-	if short := p.ExceededQuota(limits, hasServer); short != nil {
+	if short := p.ExceededQuota(); short != nil {
 		_, fix := preflight.QuotaAdvice(*short)
 		return nil, failure.New(failure.Refused, "%w", &QuotaError{*short}).WithCode(failure.CodeQuotaExceeded).WithFix("%s", fix)
 	}

@@ -4,7 +4,6 @@ import (
 	"slices"
 
 	"example.com/kcl/internal/failure"
-	"example.com/kcl/internal/provision/resource"
 	"example.com/kcl/internal/spec"
 	"example.com/kcl/internal/spec/clusterfile"
 	"example.com/kcl/internal/state"
@@ -66,32 +65,4 @@ func KnownPool(file *spec.Cluster, name string) error {
 		return nil
 	}
 	return failure.New(failure.BadInput, "cluster %s has no pool %q", file.Name, name).WithFix("%s `kcl apply` adds one.", spec.Suggest(name, names))
-}
-
-// ExceededQuota returns a quota that the rollout would exceed at its peak, or nil.
-func (p *Plan) ExceededQuota(limits []resource.Quota, hasServer func(string) bool) *resource.Quota {
-	used, peak, created := map[string]int{}, map[string]int{}, map[string]bool{}
-	count := func(m state.Member, sign int) {
-		for name, amount := range resource.NodeNeeds(p.Inventory.Builds[m.Build], p.Pools[m.Pool], p.Choices) {
-			used[name] += sign * amount
-			peak[name] = max(peak[name], used[name])
-		}
-	}
-	for _, action := range p.Actions {
-		for _, m := range action.Members {
-			switch exists := created[m.Name] || hasServer(m.Name); {
-			case action.Verb == Add && !exists:
-				created[m.Name] = true
-				count(m, 1)
-			case action.Verb == Remove && exists:
-				count(m, -1)
-			}
-		}
-	}
-	for _, q := range limits {
-		if q.Needed = peak[q.Name]; q.Short() {
-			return &q
-		}
-	}
-	return nil
 }

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"example.com/kcl/internal/failure"
+	"example.com/kcl/internal/provision/resource"
 	"example.com/kcl/internal/spec"
 	"example.com/kcl/internal/state"
 )
@@ -89,8 +90,13 @@ type Desired struct {
 	OnlyPool string
 	// MaxUnavailable is the number of workers that may be out of service at once.
 	MaxUnavailable int
-	// Surge adds a new node before the one that it replaces is removed.
+	// Surge allows a new node to be added before the one that it replaces is removed.
 	Surge bool
+	// MaxSurge, if set, takes the place of each pool's maxSurge.
+	MaxSurge string
+	// Quotas limit the surge. HasServer is true for the names of the members that count against them already.
+	Quotas    []resource.Quota
+	HasServer map[string]bool
 	// GroupSize is the maximum number of servers in a server group, or 0 if there is no limit.
 	GroupSize int
 }
@@ -122,6 +128,10 @@ type Plan struct {
 	Software string
 	// Removed is true for the names of the members that have no place in their pool.
 	Removed map[string]bool
+	// SurgeWarnings says, by pool, which limit makes the batches of new nodes smaller than they should be.
+	SurgeWarnings map[string]string
+
+	used *usage
 }
 
 // Drained returns the names of the nodes that the plan updates or removes.
@@ -140,6 +150,16 @@ func (p *Plan) DrainedFirst() []string {
 		return nil
 	}
 	return p.Actions[0].Names()
+}
+
+// Updated returns the names of the nodes that the plan updates in place.
+func (p *Plan) Updated() (names []string) {
+	for _, action := range p.Actions {
+		if action.Verb == Update {
+			names = append(names, action.Names()...)
+		}
+	}
+	return names
 }
 
 // Added returns the members that the plan adds, or finishes adding.
@@ -168,7 +188,9 @@ func (p *Plan) needsNewServer(m state.Member) bool {
 type Options struct {
 	// MaxUnavailable applies to workers. The control plane is changed one node at a time.
 	MaxUnavailable int
-	DrainTimeout   time.Duration
+	// MaxSurge, if set, takes the place of each pool's maxSurge.
+	MaxSurge     string
+	DrainTimeout time.Duration
 	// Force deletes pods that have no controller, and ignores PodDisruptionBudgets.
 	Force bool
 	// OnlyPool is set for an operation of the agent, and names a pool of workers. Such an operation leaves alone the

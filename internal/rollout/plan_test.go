@@ -77,6 +77,7 @@ func randomDesired(random *rand.Rand, version string) rollout.Desired {
 	}
 	desired := fixture.Desired(version, []string{"i", "j"}[random.IntN(2)], 1+2*random.IntN(3), pools...)
 	desired.MaxUnavailable, desired.Surge = 1+random.IntN(3), random.IntN(3) > 0
+	desired.MaxSurge = []string{"", "0", "1", "2", "100%"}[random.IntN(5)]
 	return desired
 }
 
@@ -176,11 +177,10 @@ func TestQuotaIsHeldToThePeakOfARollout(t *testing.T) {
 	desired.MaxUnavailable = 2
 	fits := func(surge bool, room int) bool {
 		desired.Surge = surge
-		limits := []resource.Quota{{Name: resource.QuotaServers, Known: true, Used: 6, Limit: 6 + room}}
-		return rollout.NewPlan(nodes, desired).ExceededQuota(limits, func(name string) bool { return nodes.Find(name) != nil }) == nil
+		return rollout.NewPlan(nodes, withRoom(desired, nodes, resource.QuotaServers, room)).ExceededQuota() == nil
 	}
-	if !fits(true, 2) || fits(true, 1) || !fits(false, 0) {
-		t.Errorf("with room for 2: %t; for 1: %t; old before new, with none: %t", fits(true, 2), fits(true, 1), fits(false, 0))
+	if !fits(true, 1) || fits(true, 0) || !fits(false, 0) {
+		t.Errorf("with room for 1: %t; for none: %t; old before new, with none: %t", fits(true, 1), fits(true, 0), fits(false, 0))
 	}
 }
 

@@ -16,7 +16,7 @@ type planner Plan
 func NewPlan(nodes *state.Inventory, desired Desired) *Plan {
 	p := &planner{
 		Desired: desired, Inventory: nodes.Clone(), AllMembers: slices.Clone(nodes.Members),
-		Pools: map[string]spec.Pool{}, Removed: map[string]bool{},
+		Pools: map[string]spec.Pool{}, Removed: map[string]bool{}, SurgeWarnings: map[string]string{}, used: newUsage(),
 	}
 	for _, pool := range desired.File.Pools() {
 		p.Pools[pool.Name] = pool
@@ -53,7 +53,7 @@ func (p *planner) planAll() {
 	p.growControlPlane()
 	if !p.Surge && len(p.surplusWorkers()) > 0 {
 		p.finishUpdates(false)
-		p.addBatches(Remove, p.surplusWorkers())
+		p.removeSurplusWorkers()
 	}
 	p.growWorkers()
 
@@ -67,7 +67,7 @@ func (p *planner) planAll() {
 	}
 
 	p.finishUpdates(false)
-	p.addBatches(Remove, p.surplusWorkers())
+	p.removeSurplusWorkers()
 	p.updateAll(false)
 	for _, pool := range p.File.Pools()[1:] {
 		p.replaceAll(pool)
@@ -119,13 +119,21 @@ func (p *planner) markRemovals() {
 		for _, m := range staying[:max(len(staying)-pool.Count, 0)] {
 			p.Removed[m.Name] = true
 		}
+		for _, m := range p.overSurge(pool) {
+			p.Removed[m.Name] = true
+		}
 	}
 }
 
 // finishInterrupted finishes the removals and joins that an earlier run began. Before any join, it removes the
 // leaving nodes that are down or have not joined, because etcd accepts no new member while one is down.
 func (p *planner) finishInterrupted() {
-	p.addBatches(Remove, p.where(func(m state.Member) bool { return m.Stage == state.Leaving }))
+	// These workers are drained already, so nothing is gained by removing them in turn.
+	leaving := p.where(func(m state.Member) bool { return m.Stage == state.Leaving })
+	for _, action := range Batches(Remove, leaving, len(leaving)) {
+		p.add(action)
+	}
+	p.addBatches(Remove, p.where(func(m state.Member) bool { return p.Removed[m.Name] && m.Stage == state.Joining && !m.ControlPlane() }))
 	for _, m := range p.where(func(m state.Member) bool { return p.Removed[m.Name] }) {
 		_, isDown := p.Down[m.Name]
 		voters := p.where(func(m state.Member) bool { return m.ControlPlane() && m.Stage != state.Joining })
@@ -167,16 +175,18 @@ func (p *planner) growWorkers() {
 	p.add(Action{Verb: Add, Members: added})
 }
 
-// surplusWorkers returns the workers that get no replacement, including those of pools that the file no longer has.
-func (p *planner) surplusWorkers() (surplus []state.Member) {
+// surplusWorkers returns the surplus of each pool of workers that has one.
+func (p *planner) surplusWorkers() (byPool [][]state.Member) {
 	var pools []string
 	for _, m := range p.Inventory.Members {
 		if !m.ControlPlane() && !slices.Contains(pools, m.Pool) {
 			pools = append(pools, m.Pool)
-			surplus = append(surplus, p.surplus(m.Pool)...)
+			if surplus := p.surplus(m.Pool); len(surplus) > 0 {
+				byPool = append(byPool, surplus)
+			}
 		}
 	}
-	return surplus
+	return byPool
 }
 
 // finishUpdates deals with the control-plane nodes, or the workers, that an earlier run has left half updated. They are out
@@ -229,23 +239,9 @@ func (p *planner) updateAll(controlPlane bool) {
 	}
 }
 
-// replaceAll replaces the leaving members of a pool, a batch at a time.
+// replaceAll replaces as many leaving members as the pool needs.
 func (p *planner) replaceAll(pool spec.Pool) {
-	for len(p.staying(pool.Name)) < pool.Count {
-		leaving := p.leaving(pool.Name)
-		p.replace(pool, leaving[:min(batchSize(leaving[0], p.MaxUnavailable), len(leaving))])
-	}
-}
-
-func (p *planner) replace(pool spec.Pool, old []state.Member) {
-	// The only control-plane node has the only copy of the data, so it is never removed before its replacement has joined.
-	if p.Surge || pool.Name == spec.ControlPlanePool && pool.Count == 1 {
-		p.add(Action{Verb: Add, Members: p.newMembers(pool, len(old)), Replaces: true})
-		p.add(Action{Verb: Remove, Members: old, Replaces: true})
-	} else {
-		p.add(Action{Verb: Remove, Members: old, Replaces: true})
-		p.add(Action{Verb: Add, Members: p.newMembers(pool, len(old)), Replaces: true})
-	}
+	p.replace(pool, p.leaving(pool.Name)[:max(pool.Count-len(p.staying(pool.Name)), 0)])
 }
 
 // add appends an action to the plan, and applies it to the inventory.
@@ -254,6 +250,7 @@ func (p *planner) add(action Action) {
 		return
 	}
 	p.Actions = append(p.Actions, action)
+	p.used.count((*Plan)(p), action)
 	for _, m := range action.Members {
 		if m.Stage = ""; action.Verb == Remove {
 			p.Inventory.Remove(m.Name)

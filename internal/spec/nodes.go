@@ -94,3 +94,12 @@ func ValidName(text string) bool {
 func matches(pattern, text string) bool {
 	return regexp.MustCompile(`^(?:` + pattern + `)$`).MatchString(text)
 }
+
+// subnetOverhead counts the addresses that are not for nodes: network, broadcast, gateway, and up to three DHCP servers.
+const subnetOverhead = 6
+
+// NodeLimit returns how many nodes fit in the subnet that kcl creates.
+func (n Network) NodeLimit() int { return max(1<<(32-n.Subnet.Bits())-subnetOverhead, 0) }
+
+// NodeLimit returns how many nodes can get a subnet for their pods. flannel never hands out the first subnet.
+func (f Flannel) NodeLimit() int { return 1<<(f.SubnetLen-f.Network.Bits()) - 1 }

@@ -119,6 +119,8 @@ type Pool struct {
 	Count int    `json:"count" change:"live" until:"server"`
 	// With Autoscale, a saved file's Count is the size that the pool has now.
 	Autoscale Autoscale `json:"autoscale,omitzero" engine:"kubernetes" change:"live" until:"verified"`
+	// MaxSurge is read by SurgeOf. If it is empty, the pool has DefaultSurge.
+	MaxSurge string `json:"maxSurge,omitempty" change:"live" until:"unlimited"`
 	// FloatingIPs gives each node a floating IP of its own.
 	FloatingIPs bool `json:"floatingIPs,omitempty" change:"live" until:"verified"`
 	Machine

@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"sync"
 	"sync/atomic"
 	"time"
 
@@ -50,7 +49,7 @@ type Copier struct {
 	// requests counts the calls of catchUp, so that one round serves all that wait for it.
 	requests atomic.Int64
 
-	mu     sync.Mutex
+	mu     parallel.Mutex
 	served int64
 	// clients were made for the state that topology describes.
 	clients  *connect.Clients

@@ -36,6 +36,10 @@ func ConfigPublished(m kube.Machine, cluster *spec.Cluster) engine.Check {
 	)
 }
 
+// proxyBatches is the number of batches in which kube-proxy restarts in a large cluster. kubeadm restarts it one node at a time.
+// A node's Services keep working meanwhile, since its rules stay in the kernel.
+const proxyBatches = 10
+
 // proxyRolledOut waits for kube-proxy's rolling update. It starts one for changed settings, which the pods read only when they start.
 func proxyRolledOut(ctx context.Context, api *kubeapi.Client, settings spec.Settings) (engine.Verdict, error) {
 	const annotation = "kcl/settings"
@@ -44,14 +48,19 @@ func proxyRolledOut(ctx context.Context, api *kubeapi.Client, settings spec.Sett
 	if err != nil {
 		return engine.Verdict{}, kubeapi.Classify(err)
 	}
-	if digest := spec.Digest(settings); len(settings) > 0 && set.Spec.Template.Annotations[annotation] != digest {
-		patch := fmt.Sprintf(`{"spec": {"template": {"metadata": {"annotations": {%q: %q}}}}}`, annotation, digest)
-		return engine.Change("restart kube-proxy", func(ctx context.Context) error {
-			_, err := sets.Patch(ctx, set.Name, types.MergePatchType, []byte(patch), metav1.PatchOptions{})
+	patch := func(summary, format string, args ...any) (engine.Verdict, error) {
+		return engine.Change(summary, func(ctx context.Context) error {
+			_, err := sets.Patch(ctx, set.Name, types.MergePatchType, fmt.Appendf(nil, format, args...), metav1.PatchOptions{})
 			return kubeapi.Classify(err)
 		}), nil
 	}
-	s := set.Status
+	if digest := spec.Digest(settings); len(settings) > 0 && set.Spec.Template.Annotations[annotation] != digest {
+		return patch("restart kube-proxy", `{"spec": {"template": {"metadata": {"annotations": {%q: %q}}}}}`, annotation, digest)
+	}
+	s, pace := set.Status, set.Spec.UpdateStrategy.RollingUpdate
+	if s.DesiredNumberScheduled > proxyBatches && pace != nil && pace.MaxUnavailable.String() == "1" {
+		return patch("let a tenth of kube-proxy's pods restart at once", `{"spec": {"updateStrategy": {"rollingUpdate": {"maxUnavailable": "%d%%"}}}}`, 100/proxyBatches)
+	}
 	if current := min(s.UpdatedNumberScheduled, s.NumberAvailable); s.ObservedGeneration < set.Generation || current < s.DesiredNumberScheduled {
 		nodes, err := api.Nodes(ctx)
 		for name, n := range nodes {
@@ -59,6 +68,9 @@ func proxyRolledOut(ctx context.Context, api *kubeapi.Client, settings spec.Sett
 			if !n.Ready {
 				return engine.Done("kube-proxy follows once " + name + " is Ready"), nil
 			}
+		}
+		if s.ObservedGeneration < set.Generation {
+			return engine.Wait("the controller manager to start kube-proxy's rolling update"), err
 		}
 		return engine.Wait("the new kube-proxy on every node (%d of %d)", current, s.DesiredNumberScheduled), err
 	}

@@ -44,6 +44,20 @@ func Images(cluster *spec.Cluster) []string {
 	return images
 }
 
+// NodeImages lists the images of Kubernetes itself that a node of that role is certain to need.
+func NodeImages(cluster *spec.Cluster, controlPlane bool) (images []string) {
+	for image, upstream := range kubeadmImages(cluster) {
+		if controlPlane || strings.HasPrefix(upstream, upstreamRegistry+"/kube-proxy:") {
+			images = append(images, image)
+		}
+	}
+	if pause := sandboxImage(cluster); pause != "" {
+		images = append(images, pause)
+	}
+	slices.Sort(images)
+	return slices.Compact(images)
+}
+
 // UpstreamImage returns the name that an image has before `kubeadm.imageRepository` moves it.
 func UpstreamImage(cluster *spec.Cluster, image string) string {
 	return cmp.Or(kubeadmImages(cluster)[image], image)

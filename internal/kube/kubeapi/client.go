@@ -11,6 +11,7 @@ import (
 	"net/netip"
 	"net/url"
 	"strings"
+	"sync"
 	"time"
 
 	"github.com/go-logr/logr"
@@ -45,6 +46,9 @@ type Client struct {
 	Storage      Storage
 	// Objects reads and writes objects of any kind.
 	Objects *Objects
+
+	// evictingDNS keeps the drains of several nodes from evicting CoreDNS's last ready pods at the same moment.
+	evictingDNS sync.Mutex
 }
 
 // Connect returns a client that dials at its first request. If dial is nil, it dials directly from this machine.

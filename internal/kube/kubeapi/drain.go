@@ -23,6 +23,8 @@ type drain struct {
 	node *corev1.Node
 	// force deletes the pods whose eviction is refused.
 	force bool
+	// reliesOnOtherDNS is set if a pod of CoreDNS may be evicted only while another one is ready.
+	reliesOnOtherDNS bool
 }
 
 // cordonedByKcl is the annotation of a node that kcl has cordoned, and so may uncordon.
@@ -50,7 +52,7 @@ func (a *Client) Drained(ctx context.Context, name string, force bool) (engine.V
 	case len(pods.toEvict) > 0:
 		return d.evictedSparingDNS(ctx, pods.toEvict)
 	case len(pods.stopping) > 0:
-		return engine.Wait("%s to stop%s", podNames(pods.stopping), heldBy(pods.stopping[0])), nil
+		return engine.Wait("%s to stop%s", podNames(pods.stopping), heldBy(pods.stopping[0])).AtLeastEvery(time.Second), nil
 	}
 	return d.detached(ctx, pods.staying)
 }
@@ -173,7 +175,7 @@ func (d drain) evicted(ctx context.Context, pods []corev1.Pod) (engine.Verdict, 
 func (d drain) evictAll(ctx context.Context, pods []corev1.Pod) error {
 	var reasons []string
 	for _, pod := range pods {
-		why, err := d.api.Evict(ctx, pod)
+		why, err := d.evict(ctx, pod)
 		if err != nil {
 			return err
 		}
@@ -185,12 +187,35 @@ func (d drain) evictAll(ctx context.Context, pods []corev1.Pod) error {
 	return nil
 }
 
+// evict looks at CoreDNS again just before it evicts one of its pods, because the node with the other pod may be draining too.
+func (d drain) evict(ctx context.Context, pod corev1.Pod) (refusal string, err error) {
+	if !d.reliesOnOtherDNS || !isReadyDNS(pod) {
+		return d.api.Evict(ctx, pod)
+	}
+	if !d.api.evictingDNS.TryLock() {
+		return "another pod of CoreDNS is being evicted", nil
+	}
+	defer d.api.evictingDNS.Unlock()
+	all, err := d.api.SystemPods(ctx, CoreDNSPods)
+	if err != nil || !slices.ContainsFunc(d.elsewhere(all), isReadyDNS) {
+		return "no other pod of CoreDNS is ready", err
+	}
+	return d.api.Evict(ctx, pod)
+}
+
+func isReadyDNS(pod corev1.Pod) bool {
+	return pod.Namespace == metav1.NamespaceSystem && pod.Labels["k8s-app"] == "kube-dns" && PodWaitReason(pod) == ""
+}
+
+// elsewhere returns the pods that are on other nodes or on none, and have not been told to stop.
+func (d drain) elsewhere(pods []corev1.Pod) []corev1.Pod {
+	return slices.DeleteFunc(slices.Clone(pods), func(pod corev1.Pod) bool { return pod.Spec.NodeName == d.node.Name || pod.DeletionTimestamp != nil })
+}
+
 // evictedSparingDNS keeps CoreDNS's last ready pod until another is ready, with or without a PDB. It
 // never blocks the drain of the only node that can run CoreDNS.
 func (d drain) evictedSparingDNS(ctx context.Context, pods []corev1.Pod) (engine.Verdict, error) {
-	last := slices.IndexFunc(pods, func(pod corev1.Pod) bool {
-		return pod.Namespace == metav1.NamespaceSystem && pod.Labels["k8s-app"] == "kube-dns" && PodWaitReason(pod) == ""
-	})
+	last := slices.IndexFunc(pods, isReadyDNS)
 	if last < 0 || d.force {
 		return d.evicted(ctx, pods)
 	}
@@ -198,11 +223,11 @@ func (d drain) evictedSparingDNS(ctx context.Context, pods []corev1.Pod) (engine
 	if err != nil {
 		return engine.Verdict{}, err
 	}
-	elsewhere := slices.DeleteFunc(slices.Clone(all), func(pod corev1.Pod) bool { return pod.Spec.NodeName == d.node.Name || pod.DeletionTimestamp != nil })
-	switch {
+	switch elsewhere := d.elsewhere(all); {
 	case slices.ContainsFunc(elsewhere, isUnschedulable):
 		return d.evictedDespiteCoreDNSPDB(ctx, pods, last)
-	case len(all) == 1, slices.ContainsFunc(elsewhere, func(pod corev1.Pod) bool { return PodWaitReason(pod) == "" }):
+	case len(all) == 1, slices.ContainsFunc(elsewhere, isReadyDNS):
+		d.reliesOnOtherDNS = len(all) > 1
 		return d.evicted(ctx, pods)
 	case len(pods) > 1:
 		return d.evicted(ctx, slices.Delete(slices.Clone(pods), last, last+1))

@@ -153,3 +153,30 @@ func TestOnlyKclsOwnPDBGivesWayWhereDNSHasNoOtherPlace(t *testing.T) {
 	}
 	s.Expect(evict, "", "DELETE old")
 }
+
+func TestTwoDrainsDoNotEvictBothDNSPods(t *testing.T) {
+	s := newStore(t, map[string]string{})
+	decide := func(node string, pod corev1.Pod) engine.Verdict {
+		verdict, err := drain{api: s.Client, node: &corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: node}}}.evictedSparingDNS(t.Context(), []corev1.Pod{pod})
+		if err != nil {
+			t.Fatal(err)
+		}
+		return verdict
+	}
+	first, second := s.AddDNSPod("first", "a", kubefake.PodReady), s.AddDNSPod("second", "b", kubefake.PodReady)
+	s.AddDNSPod("third", "c", kubefake.PodStarting)
+	// Each drain decides while the other's pod is still ready.
+	for _, verdict := range []engine.Verdict{decide("a", first), decide("b", second)} {
+		graph, verdicts := &engine.Graph{}, []engine.Verdict{verdict, engine.Done("")}
+		graph.Add(engine.Step{ID: "drain", Check: func(context.Context) (next engine.Verdict, _ error) {
+			next, verdicts = verdicts[0], verdicts[1:]
+			return next, nil
+		}})
+		if err := engine.Run(t.Context(), graph, engine.Options{}); err != nil {
+			t.Fatal(err)
+		}
+	}
+	if s.JSON[kubefake.SystemCore+"pods/first"] != "" || s.JSON[kubefake.SystemCore+"pods/second"] == "" {
+		t.Errorf("only the first pod had to be evicted, and the cluster has %q", s.JSON)
+	}
+}

@@ -27,7 +27,7 @@ type group struct {
 }
 
 // connectGroups sets the client's typed groups. Their scheme has only the kinds of those groups.
-func (c *Client) connectGroups(config rest.Config, shared *http.Client) error {
+func (a *Client) connectGroups(config rest.Config, shared *http.Client) error {
 	scheme := runtime.NewScheme()
 	config.NegotiatedSerializer = rest.CodecFactoryForGeneratedClient(scheme, serializer.NewCodecFactory(scheme)).WithoutConversion()
 	for _, g := range []struct {
@@ -36,14 +36,14 @@ func (c *Client) connectGroups(config rest.Config, shared *http.Client) error {
 		version  schema.GroupVersion
 		register func(*runtime.Scheme) error
 	}{
-		{&c.Core.group, "/api", corev1.SchemeGroupVersion, corev1.AddToScheme},
-		{&c.Apps.group, "/apis", appsv1.SchemeGroupVersion, appsv1.AddToScheme},
-		{&c.Certificates.group, "/apis", certificatesv1.SchemeGroupVersion, certificatesv1.AddToScheme},
-		{&c.Coordination.group, "/apis", coordinationv1.SchemeGroupVersion, coordinationv1.AddToScheme},
-		{&c.Networking.group, "/apis", networkingv1.SchemeGroupVersion, networkingv1.AddToScheme},
-		{&c.Policy.group, "/apis", policyv1.SchemeGroupVersion, policyv1.AddToScheme},
-		{&c.RBAC.group, "/apis", rbacv1.SchemeGroupVersion, rbacv1.AddToScheme},
-		{&c.Storage.group, "/apis", storagev1.SchemeGroupVersion, storagev1.AddToScheme},
+		{&a.Core.group, "/api", corev1.SchemeGroupVersion, corev1.AddToScheme},
+		{&a.Apps.group, "/apis", appsv1.SchemeGroupVersion, appsv1.AddToScheme},
+		{&a.Certificates.group, "/apis", certificatesv1.SchemeGroupVersion, certificatesv1.AddToScheme},
+		{&a.Coordination.group, "/apis", coordinationv1.SchemeGroupVersion, coordinationv1.AddToScheme},
+		{&a.Networking.group, "/apis", networkingv1.SchemeGroupVersion, networkingv1.AddToScheme},
+		{&a.Policy.group, "/apis", policyv1.SchemeGroupVersion, policyv1.AddToScheme},
+		{&a.RBAC.group, "/apis", rbacv1.SchemeGroupVersion, rbacv1.AddToScheme},
+		{&a.Storage.group, "/apis", storagev1.SchemeGroupVersion, storagev1.AddToScheme},
 	} {
 		if err := g.register(scheme); err != nil {
 			return err

@@ -3,6 +3,7 @@ package kubeapi
 import (
 	"cmp"
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"slices"
@@ -13,6 +14,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/fields"
+	"k8s.io/apimachinery/pkg/types"
 
 	"example.com/kcl/internal/engine"
 )
@@ -118,6 +120,22 @@ func (a *Client) Evict(ctx context.Context, pod corev1.Pod, dryRun ...string) (s
 		return cmp.Or(refusal.Error(), "the API server refuses"), nil
 	}
 	return "", Classify(err)
+}
+
+// PodsOfKubelet asks a node's kubelet for the UIDs of the pods that it runs or is starting in kube-system, by name.
+func (a *Client) PodsOfKubelet(ctx context.Context, node string) (map[string]types.UID, error) {
+	var list corev1.PodList
+	reply, err := a.Core.RESTClient().Get().Resource("nodes").Name(node).SubResource("proxy", "pods").MaxRetries(0).DoRaw(ctx)
+	if err == nil {
+		err = json.Unmarshal(reply, &list)
+	}
+	uids := map[string]types.UID{}
+	for _, pod := range list.Items {
+		if pod.Namespace == metav1.NamespaceSystem {
+			uids[pod.Name] = pod.UID
+		}
+	}
+	return uids, Classify(err)
 }
 
 func podNames(pods []corev1.Pod) string {

@@ -24,7 +24,11 @@ func Plan(ctx context.Context, env session.Env, target operation.Target, opts ro
 		if _, err := t.AdoptStoredFile(ctx, preflight.Request{}); err != nil {
 			return err
 		}
-		requested := func(_ rollout.Action, member state.Member) bool { return slices.Contains(picked, member.Name) }
+		// A lower --max-surge gives up some of the new nodes that the same command has begun to add.
+		resumes := slices.ContainsFunc(t.Saved.Nodes().Members, func(m state.Member) bool { return m.Picked && slices.Contains(picked, m.Name) })
+		requested := func(_ rollout.Action, member state.Member) bool {
+			return slices.Contains(picked, member.Name) || resumes && opts.MaxSurge != "" && member.Stage == state.Joining && !member.ControlPlane()
+		}
 		return reconcile.Reconciler{Task: t, Requested: requested}.Nodes(ctx, picked...)
 	})
 }

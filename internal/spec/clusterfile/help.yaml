@@ -49,6 +49,7 @@ Pool:
   name: The worker pool's name.
   count: The number of nodes in the worker pool. For an autoscaled pool, this is only the initial size, and the default is `autoscale.min`.
   autoscale: Lets the Cluster Autoscaler resize the pool.
+  maxSurge: How many new nodes kcl creates at once when it replaces the pool's nodes, as a number or a percentage. The default is `10%`. With 0, kcl deletes each old node first.
   floatingIPs: Gives each node of the pool its own floating IP. Only the traffic that `firewall` and `securityGroups` allow reaches it.
 Autoscale:
   min: The minimum number of nodes in the autoscaled pool, which may be 0.

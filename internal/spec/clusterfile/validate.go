@@ -68,6 +68,9 @@ func checkPools(r *report, c *spec.Cluster) int {
 		if pool.Count < 0 && !pool.IsAutoscaled() {
 			r.add(field+".count", "Write 0 or more.", "a pool cannot have %d nodes", pool.Count)
 		}
+		if _, valid := spec.SurgeOf(pool.MaxSurge, pool.Count); pool.MaxSurge != "" && !valid {
+			r.add(field+".maxSurge", spec.SurgeFix, "%q is neither a number of nodes nor a percentage of the pool", pool.MaxSurge)
+		}
 		checkPoolMachine(r, c.Machine, field, pool.Machine)
 		if total += max(pool.MaxSize(), 0); total > spec.MaxNodes {
 			key := ".count"

@@ -10,10 +10,6 @@ import (
 	"example.com/kcl/internal/spec"
 )
 
-// subnetOverhead counts the addresses that are not for nodes: network,
-// broadcast, gateway, and up to three DHCP servers.
-const subnetOverhead = 6
-
 func checkNetwork(r *report, c *spec.Cluster, nodes int) {
 	n := c.Network
 	if n.Existing == "" {
@@ -36,7 +32,7 @@ func checkNetwork(r *report, c *spec.Cluster, nodes int) {
 
 func checkSubnet(r *report, c *spec.Cluster, nodes int) {
 	subnet := c.Network.Subnet
-	if room := max(int64(1)<<(32-subnet.Bits())-subnetOverhead, 0); room < int64(nodes) {
+	if room := c.Network.NodeLimit(); room < nodes {
 		r.addCIDRProblem("network.subnet", "Use a larger CIDR.", "%s has room for %d nodes, not %d", subnet, room, nodes)
 	}
 	checkNoOverlap(r, "network.subnet", subnet, "flannel.network", c.Flannel.Network)
@@ -59,8 +55,7 @@ func checkFlannel(r *report, f *spec.Flannel, nodes int) {
 	if f.SubnetLen > 30 || f.SubnetLen < f.Network.Bits()+2 {
 		r.add("flannel.subnetLen", "Use a larger flannel.network, or a flannel.subnetLen at least 2 above its length and at most 30.",
 			"flannel cannot divide %s into /%d subnets", f.Network, f.SubnetLen)
-	} else if room := 1<<(f.SubnetLen-f.Network.Bits()) - 1; room < nodes {
-		// flannel never hands out the first subnet.
+	} else if room := f.NodeLimit(); room < nodes {
 		r.addCIDRProblem("flannel.network", "Use a larger CIDR or a greater flannel.subnetLen.",
 			"%s has room for %d nodes, not %d", f.Network, room, nodes)
 	}

@@ -34,6 +34,9 @@ func manifestOf(component string) string { return kubeDir + "manifests/" + compo
 
 // Kubernetes plays the kubelets, the static pods and the controllers. The objects are in etcd's data, so a restore takes them back.
 type Kubernetes struct {
+	// MaxDisrupted, if set, is a PodDisruptionBudget: it limits how many pods of the user's workload may be stopping at once.
+	MaxDisrupted *int
+
 	world *World
 	// clients holds, by a CA's key, one certificate that stands for all that kubeadm or a kubelet would have from that CA.
 	clients map[string]pki.Pair
@@ -43,6 +46,9 @@ type Kubernetes struct {
 	VolumeTests      int
 	VolumesAreBroken bool
 }
+
+// kubeletSyncTime is how long after its start a kubelet replaces the static pods of another version's kubelet.
+const kubeletSyncTime = 2 * time.Second
 
 type kubelet struct {
 	version string
@@ -55,7 +61,9 @@ type kubelet struct {
 
 type staticPod struct {
 	manifest, containerID, bootID string
-	readyAt                       time.Time
+	// uid is the version of the kubelet that started the pod. A kubelet of another version replaces the pod after kubeletSyncTime.
+	uid     string
+	readyAt time.Time
 	// keys names the encryption keys that an API server has read. It writes with the first, where "" is no encryption.
 	keys []string
 	// etcdCAs is the bundle that an API server read when it started.
@@ -74,6 +82,12 @@ func (s *Server) running(component string) *staticPod {
 func (s *Server) apiServerRestarting() bool {
 	p := s.staticPods[apiServer]
 	return p != nil && p.bootID == s.BootID() && s.running(apiServer) == nil
+}
+
+// StaticPodsWillRestart reports whether the server's kubelet has yet to replace the static pods of another version's kubelet.
+func (s *Server) StaticPodsWillRestart() bool {
+	p := s.staticPods[apiServer]
+	return p != nil && s.kubelet != nil && p.uid != s.kubelet.version
 }
 
 func (k *Kubernetes) serves(s *Server) bool {
@@ -135,9 +149,9 @@ func (k *Kubernetes) runStaticPods(s *Server) {
 		manifest, p := s.Disk.Read(manifestOf(component)), s.staticPods[component]
 		if manifest == "" {
 			delete(s.staticPods, component)
-		} else if p == nil || p.manifest != manifest || p.bootID != s.BootID() {
+		} else if p == nil || p.manifest != manifest || p.bootID != s.BootID() || p.uid != s.kubelet.version && time.Since(s.kubelet.started) >= kubeletSyncTime {
 			k.serial++
-			p = &staticPod{manifest: manifest, containerID: fmt.Sprint("containerd://", k.serial), bootID: s.BootID(), readyAt: time.Now().Add(fakehost.StartTime)}
+			p = &staticPod{manifest: manifest, uid: s.kubelet.version, containerID: fmt.Sprint("containerd://", k.serial), bootID: s.BootID(), readyAt: time.Now().Add(fakehost.StartTime)}
 			if s.staticPods[component] = p; component == apiServer {
 				p.keys, p.etcdCAs = encryptionKeys(s, manifest), s.Disk.Read(kubeDir+"pki/etcd/ca.crt")
 			}

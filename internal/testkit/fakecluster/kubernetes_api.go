@@ -104,6 +104,8 @@ func (a kubeAPI) handle(request *http.Request, body []byte) (int, any) {
 	switch {
 	case r.data == nil:
 		return failed(http.StatusInternalServerError, metav1.StatusReasonInternalError, "etcdserver: request timed out")
+	case strings.HasSuffix(r.key, "/proxy/pods"):
+		return a.cluster.podsOfKubelet(parts[3])
 	case parts[0] == "api":
 		r.groupVersion, parts = parts[1], parts[2:]
 	case parts[0] == "apis":
@@ -127,6 +129,19 @@ func (a kubeAPI) handle(request *http.Request, body []byte) (int, any) {
 		return a.read(r)
 	}
 	return a.write(r, body)
+}
+
+// podsOfKubelet lists only the static pods.
+func (k *Kubernetes) podsOfKubelet(node string) (int, any) {
+	s := k.world.Find(func(s *Server) bool { return s.Hostname == node && s.kubelet != nil })
+	if s == nil {
+		return failed(http.StatusServiceUnavailable, metav1.StatusReasonServiceUnavailable, "connection refused")
+	}
+	var items []object
+	for component := range s.staticPods {
+		items = append(items, object{"metadata": object{"name": component + "-" + node, "namespace": metav1.NamespaceSystem, "uid": s.kubelet.version}})
+	}
+	return http.StatusOK, object{"items": items}
 }
 
 func discovery(groupVersion string) object {
@@ -189,9 +204,11 @@ func (r kubeRequest) secretKey() string {
 func (a kubeAPI) write(r kubeRequest, body []byte) (int, any) {
 	// The only pod that kcl creates by itself is that of the volume test. It is stored like any object, and ends at once.
 	if r.resource == "pods" && r.name != "" && r.data.objects[r.key] == nil {
-		// An eviction, which no PodDisruptionBudget holds back, or a deletion.
+		if r.http.Method == http.MethodPost && a.cluster.protects(r.data, r.name) {
+			return failed(http.StatusTooManyRequests, metav1.StatusReasonTooManyRequests, "Cannot evict pod as it would violate the pod's disruption budget.")
+		}
 		if !strings.Contains(string(body), `"dryRun"`) {
-			r.data.pods.stop(func(p pod) bool { return p.name == r.name })
+			r.data.pods.stop(a.cluster.world.Timing.PodStop, func(p pod) bool { return p.name == r.name })
 		}
 		return succeeded()
 	}
@@ -226,6 +243,13 @@ func (a kubeAPI) write(r kubeRequest, body []byte) (int, any) {
 		a.storeSecret(r.data, r.secretKey())
 	}
 	return http.StatusOK, r.typed(r.data.objects[r.key])
+}
+
+// protects reports whether the PodDisruptionBudget of the user's workload forbids a pod's eviction.
+func (k *Kubernetes) protects(data *etcdData, name string) bool {
+	k.schedule(data)
+	isUsers := data.pods.count(func(p pod) bool { return p.name == name && p.owner == userDeployment }) > 0
+	return isUsers && k.MaxDisrupted != nil && data.pods.count(func(p pod) bool { return p.owner == userDeployment && p.stopping() }) >= *k.MaxDisrupted
 }
 
 func (a kubeAPI) storeSecret(data *etcdData, key string) {
@@ -309,6 +333,7 @@ func selectPods(r kubeRequest, nodes []Node) (selected []object) {
 		if component, found := strings.CutSuffix(r.name, "-"+n.Name); found && n.Server != nil && n.Server.running(component) != nil {
 			process, o := n.Server.running(component), object{}
 			_ = json.Unmarshal([]byte(process.manifest), &o) // The fake kubeadm has written it.
+			o["metadata"] = object{"name": r.name, "namespace": r.namespace, "annotations": object{"kubernetes.io/config.mirror": process.uid}}
 			o["status"] = object{"phase": "Running", "conditions": readyCondition(true), "containerStatuses": []object{{"containerID": process.containerID}}}
 			selected = append(selected, r.typed(o))
 		}

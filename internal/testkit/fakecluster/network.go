@@ -234,6 +234,7 @@ func (n *Network) serve(socket *fakehost.Socket, conn *tls.Conn, s *service) {
 
 // answer returns a whole HTTP response, or nil if the connection is lost.
 func (n *Network) answer(socket *fakehost.Socket, s *service, request *http.Request, body []byte) []byte {
+	time.Sleep(socket.Machine.Latency)
 	n.world.Lock()
 	defer n.world.Unlock()
 	if !socket.Open() || !s.running() {

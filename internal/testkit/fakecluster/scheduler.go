@@ -7,9 +7,6 @@ import (
 	"time"
 )
 
-// stopTime is how long a pod takes to end. It is above zero so that a drain has to wait.
-const stopTime = 40 * time.Millisecond
-
 // scheduler places the replicas of Kubernetes' Deployments, and of Swarm's replicated services.
 type scheduler struct {
 	pods   []pod
@@ -64,10 +61,10 @@ func (s *scheduler) on(node string) int {
 	return s.count(func(p pod) bool { return p.node == node && (!p.stopping() || time.Now().Before(p.endsAt)) })
 }
 
-func (s *scheduler) stop(match func(pod) bool) {
+func (s *scheduler) stop(after time.Duration, match func(pod) bool) {
 	for i, p := range s.pods {
 		if match(p) && !p.stopping() {
-			s.pods[i].endsAt = time.Now().Add(stopTime)
+			s.pods[i].endsAt = time.Now().Add(after)
 		}
 	}
 }

@@ -117,7 +117,7 @@ func (w *Swarm) reconcile() {
 	var candidates []string
 	for _, n := range nodes {
 		if n.Cordoned {
-			w.tasks.stop(func(p pod) bool { return p.node == n.Name })
+			w.tasks.stop(w.world.Timing.PodStop, func(p pod) bool { return p.node == n.Name })
 		} else if n.Ready {
 			candidates = append(candidates, n.Name)
 		}

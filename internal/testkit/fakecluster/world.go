@@ -56,10 +56,19 @@ const (
 	LossOfData   Loss = "etcd data"
 )
 
+// Timing says how long things take in a World.
+type Timing struct {
+	// Boot is the time from power-on until a server answers, and PodStop the time that a pod takes to end.
+	Boot, PodStop time.Duration
+	// Latency delays each reply of a server.
+	Latency time.Duration
+}
+
 // World is the servers of one cluster, and their network.
 type World struct {
 	sync.Mutex
 	Observer
+	Timing Timing
 	// Servers is sorted by name, so that a seed picks the same one in each run.
 	Servers    []*Server
 	Network    *Network
@@ -83,6 +92,8 @@ type Server struct {
 	Address netip.Addr
 	// Broken keeps its Services from starting, also after a reboot.
 	Broken bool
+	// Pulled lists the images that crictl has pulled.
+	Pulled []string
 
 	etcd       *etcdProcess
 	keepalived *keepalived
@@ -95,12 +106,14 @@ type Server struct {
 // New returns a world with no servers.
 func New(observer Observer) *World {
 	w := &World{Observer: observer, verified: map[login]bool{}}
+	// These are above zero so that kcl has to wait.
+	w.Timing = Timing{Boot: 250 * time.Millisecond, PodStop: 40 * time.Millisecond}
 	w.Network, w.Etcd, w.Kubernetes, w.Swarm = newNetwork(w), newEtcd(w), &Kubernetes{world: w, clients: map[string]pki.Pair{}}, &Swarm{world: w}
 	w.snapshots = &snapshots{world: w, cipherKeys: map[string][]byte{}}
 	w.programs = map[string]func(*Server, fakehost.Command) error{
 		"kubeadm": kubeadm{w.Kubernetes}.run, "kcl-renew-certs": kubeadm{w.Kubernetes}.renewCertificates,
 		"kubectl": w.Kubernetes.reachesAPI, "curl": w.Kubernetes.reachesAPI, "stop": stopStaticPod,
-		"kcl-volume": removeVolume, "docker": w.Swarm.list, "ip": w.Network.showAddress,
+		"crictl": pullImage, "kcl-volume": removeVolume, "docker": w.Swarm.list, "ip": w.Network.showAddress,
 		"kcl-snapshot": w.snapshots.take, "kcl-snapshot-send": w.snapshots.send, "kcl-snapshot-store": store, "kcl-restore": w.snapshots.restore,
 	}
 	// These succeed, and what they would print does not matter.
@@ -116,6 +129,11 @@ func removeVolume(s *Server, c fakehost.Command) error {
 		s.Disk.Remove("/etc/kcl/volumes/" + c.Args[1] + ".env")
 		s.Disk.Remove("/etc/systemd/system/kcl-volume-" + c.Args[1] + ".service")
 	}
+	return nil
+}
+
+func pullImage(s *Server, c fakehost.Command) error {
+	s.Pulled = append(s.Pulled, c.Args[1])
 	return nil
 }
 
@@ -219,6 +237,9 @@ func (w software) StartService(m *fakehost.Machine, unit string) (ready bool, er
 		s.keepalived = newKeepalived(s)
 	case KubeletUnit:
 		s.kubelet = &kubelet{started: time.Now(), version: s.Disk.Read(binDir + "kubelet"), serverCAs: caData(s.Disk.Read(kubeDir + "kubelet.conf"))}
+		if s.StaticPodsWillRestart() {
+			s.After(kubeletSyncTime, func() {})
+		}
 	case DockerUnit:
 		s.docker = newDockerd(s)
 	}
@@ -289,6 +310,7 @@ func (h hypervisor) Start(_ context.Context, server compute.Server) error {
 	}
 	w.Lock()
 	defer w.Unlock()
+	machine.BootTime, machine.Latency = w.Timing.Boot, w.Timing.Latency
 	port := w.Network.port(func(p compute.Port) bool { return p.ID == server.PortIDs[0] })
 	w.Servers = append(w.Servers, &Server{Machine: machine, ID: server.ID, Address: port.Address, staticPods: map[string]*staticPod{}, daemons: map[string]func(){}})
 	slices.SortStableFunc(w.Servers, func(a, b *Server) int { return strings.Compare(a.Hostname, b.Hostname) })

@@ -11,9 +11,11 @@ import (
 	"strings"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"example.com/kcl/internal/bootstrap"
 	"example.com/kcl/internal/node"
+	"example.com/kcl/internal/parallel"
 )
 
 const hostKeyFile = "/etc/ssh/ssh_host_ed25519_key.pub"
@@ -66,7 +68,7 @@ func (s *Socket) closeDependents() {
 type Conn struct {
 	target node.Target
 
-	mu      sync.Mutex
+	mu      parallel.Mutex
 	socket  *Socket
 	hostKey string
 }
@@ -109,6 +111,7 @@ func (c *Conn) on(ctx context.Context, use func(*Socket, *Machine) error) error 
 		return err
 	}
 	m := socket.Machine
+	time.Sleep(m.Latency)
 	m.world.Lock()
 	defer m.world.Unlock()
 	if socket.Open() {

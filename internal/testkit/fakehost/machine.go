@@ -22,9 +22,6 @@ import (
 	"go.yaml.in/yaml/v3"
 )
 
-// BootTime is how long a machine is unreachable when it boots.
-const BootTime = 250 * time.Millisecond
-
 // World is what surrounds a machine: the network, and the software that kcl installs.
 type World interface {
 	sync.Locker
@@ -46,6 +43,8 @@ type Machine struct {
 	Hostname string
 	Disk     *Disk
 	Systemd  *Systemd
+	// BootTime is how long the machine is unreachable when it boots, and Latency how long each of its replies takes.
+	BootTime, Latency time.Duration
 
 	world   World
 	user    string
@@ -112,7 +111,7 @@ func (m *Machine) HostKey() string { return m.hostKey }
 // PowerOn boots the machine, and starts its enabled units.
 func (m *Machine) PowerOn() {
 	m.powered = true
-	m.After(BootTime, m.boot)
+	m.After(m.BootTime, m.boot)
 }
 
 func (m *Machine) boot() {

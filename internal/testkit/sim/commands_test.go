@@ -101,6 +101,7 @@ type command struct {
 	// nodes are the ones that it names.
 	nodes          []string
 	maxUnavailable int
+	maxSurge       string
 	dryRun         bool
 	// size is about how many changes it makes at most, so that a kill can hit any part of it.
 	size int

@@ -35,6 +35,8 @@ type monitor struct {
 	rotatedCA bool
 	// hasAgent is set once an agent has started. It may work while a command waits for the lock.
 	hasAgent bool
+	// watch, if set, is a test's own check after each change.
+	watch func()
 }
 
 // watchedRun is what the monitor knows of one command.
@@ -45,6 +47,8 @@ type watchedRun struct {
 	unlocked       bool
 	dryRun         bool
 	maxUnavailable int
+	// surge is the number of workers that --max-surge allows beyond the pool's size.
+	surge int
 	// file is the cluster's file when the command began, and cordoned names the nodes that were cordoned then.
 	file     clusterFile
 	cordoned map[string]bool
@@ -118,6 +122,9 @@ func (m *monitor) Changed() {
 		if secret := m.world.Kubernetes.UnreadableSecret(s); secret != "" {
 			m.violation("the API server on %s lacks the key of the Secret %s", s.Hostname, secret)
 		}
+	}
+	if m.watch != nil {
+		m.watch()
 	}
 	m.count("a server")
 }
@@ -217,9 +224,20 @@ func (m *monitor) checkBudget(n fakecluster.Node, nodes []fakecluster.Node, out 
 			names = append(names, other.Name)
 		}
 	}
-	if len(names) > m.allowed(n) {
+	// A surge may take out as many workers as it has added, since the pool is then still at its full size.
+	covered := !n.ControlPlane && len(names) <= m.run.surge && workersInService(m.world) >= m.run.file.workers
+	if len(names) > m.allowed(n) && !covered {
 		m.violation("%s is taken out of service, so %s are out at once; %d may be", n.Name, strings.Join(names, " and "), m.allowed(n))
 	}
+}
+
+func workersInService(world *fakecluster.World) (count int) {
+	for _, n := range world.Nodes() {
+		if !n.ControlPlane && n.Ready && !n.Cordoned {
+			count++
+		}
+	}
+	return count
 }
 
 // checkOthersAreUp lets no healthy node be drained while another of its role is down.

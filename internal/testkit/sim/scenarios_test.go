@@ -12,6 +12,7 @@ import (
 	"example.com/kcl/internal/ops/rotate"
 	"example.com/kcl/internal/ops/verify"
 	"example.com/kcl/internal/provision/resource"
+	"example.com/kcl/internal/reconcile"
 	"example.com/kcl/internal/rollout"
 	"example.com/kcl/internal/sandbox/api"
 	"example.com/kcl/internal/session"
@@ -381,4 +382,34 @@ func TestAPoolInAZoneWithoutStorageKeepsVolumesAwayFromIt(t *testing.T) {
 			q.violation("volumes are not kept to Cinder's zones")
 		}
 	}, "reserved-zone")
+}
+
+func TestAnUpgradeWaitsForTheStaticPodsThatANewKubeletReplaces(t *testing.T) {
+	simulate(t, 1, func(q *sequence) {
+		_, next := versions(false)
+		q.site.monitor.watch = func() {
+			for _, n := range q.site.world.Nodes() {
+				if !n.Cordoned && n.Server != nil && n.Server.StaticPodsWillRestart() {
+					q.violation("%s is back in service, and its API server has yet to restart", n.Name)
+				}
+			}
+		}
+		q.play(kubernetesFile(3, 0), func() { q.finish(upgradeCommand(reconcile.Upgrades{Version: next}), false) })
+	})
+}
+
+func TestEveryNodeHasDownloadedAheadBeforeTheFirstDrain(t *testing.T) {
+	simulate(t, 1, func(q *sequence) {
+		_, next := versions(false)
+		q.play(kubernetesFile(1, 3), func() {
+			q.killWhen(upgradeCommand(reconcile.Upgrades{Version: next}), "node-0", isCordoned)
+			ready := q.servers(func(s *fakecluster.Server) bool {
+				return s.Disk.Variable("/run/kcl-ahead/kubelet.env", "KCL_VERSION") == next && slices.Contains(s.Pulled, "registry.k8s.io/kube-proxy:v"+next)
+			})
+			if len(ready) != 4 {
+				q.violation("only %d nodes have the new kubelet and kube-proxy", len(ready))
+			}
+			q.finish(upgradeCommand(reconcile.Upgrades{Version: next}), false)
+		})
+	})
 }

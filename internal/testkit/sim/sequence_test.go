@@ -15,6 +15,7 @@ import (
 	"example.com/kcl/internal/plan"
 	"example.com/kcl/internal/rollout"
 	"example.com/kcl/internal/sandbox/api"
+	"example.com/kcl/internal/spec"
 )
 
 // commandsPerSequence does not count the create, the delete, and the commands that resume or recover.
@@ -58,12 +59,15 @@ func (h *history) must(err error) {
 // sequence is the life of one cluster.
 type sequence struct {
 	*history
-	site            *site
-	random          *rand.Rand
+	site *site
+	// surges chooses each command's --max-surge, and random everything else.
+	random, surges  *rand.Rand
 	file            clusterFile
 	resourcesBefore []api.Resource
 	// verbose adds each change that kcl makes to the history.
 	verbose bool
+	// lastRunTook is the simulated time of the last command.
+	lastRunTook time.Duration
 
 	// These say why the cluster may not be at rest. A command may then be refused, or fail.
 	nodeIsDown, hasDrift bool
@@ -104,6 +108,7 @@ func (q *sequence) step() {
 		return
 	}
 	c := randomCommand(q.random, q.file, q.nodeNames())
+	c.maxSurge = pick(q.surges, "", "0", "2", "100%")
 	if c.maxUnavailable = pick(q.random, 1, 1, 2); strings.HasPrefix(c.line, "restore") {
 		q.snapshotByTimer()
 	}
@@ -237,14 +242,17 @@ func (q *sequence) run(c command, at map[int]func(*process)) (killed bool, err e
 		return false, nil
 	}
 	c.maxUnavailable = max(c.maxUnavailable, 1)
-	q.note("kcl %s (max unavailable: %d)", c.line, c.maxUnavailable)
+	q.note("kcl %s (max unavailable: %d, max surge: %q)", c.line, c.maxUnavailable, c.maxSurge)
 	ctx, cancel := context.WithCancel(context.Background())
 	p, watched := &process{site: q.site, cancel: cancel}, &watchedRun{dryRun: c.dryRun, maxUnavailable: c.maxUnavailable, file: q.file, at: map[int]func(){}}
+	watched.surge, _ = spec.SurgeOf(c.maxSurge, q.file.workers)
 	for change, happen := range at {
 		watched.at[change] = func() { happen(p) }
 	}
 	q.site.monitor.begin(watched)
+	began := time.Now()
 	err = q.execute(ctx, c, p)
+	q.lastRunTook = time.Since(began)
 	killed, exitErr := p.exit()
 	// What the command has set off, such as a reboot, comes to its end.
 	time.Sleep(5 * time.Second)
@@ -269,7 +277,7 @@ func (q *sequence) run(c command, at map[int]func(*process)) (killed bool, err e
 
 func (q *sequence) execute(ctx context.Context, c command, p *process) error {
 	target := operation.Target{Cluster: clusterName, Nodes: c.nodes, Command: "kcl " + c.line, DryRun: c.dryRun}
-	op, err := c.plan(ctx, p.env(), target, rollout.Options{MaxUnavailable: c.maxUnavailable})
+	op, err := c.plan(ctx, p.env(), target, rollout.Options{MaxUnavailable: c.maxUnavailable, MaxSurge: c.maxSurge})
 	if err != nil {
 		return err
 	}
@@ -279,7 +287,7 @@ func (q *sequence) execute(ctx context.Context, c command, p *process) error {
 		q.note("  %s %s: %s", change.Sign, change.Subject, change.Text)
 	}
 	for _, warning := range op.Plan.Warnings {
-		if q.verbose {
+		if q.site.warnings.note("%s", warning); q.verbose {
 			q.note("  warning: %s", warning)
 		}
 	}

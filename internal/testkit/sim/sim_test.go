@@ -13,6 +13,8 @@ import (
 	"strings"
 	"testing"
 	"testing/synctest"
+
+	"example.com/kcl/internal/sandbox/api"
 )
 
 var (
@@ -55,6 +57,11 @@ func runRandomSequence(t *testing.T, seed uint64) {
 
 // simulate runs one sequence on a new site, in parallel with other tests, and logs its history.
 func simulate(t *testing.T, seed uint64, play func(*sequence), profiles ...string) (passed bool) {
+	return simulateOn(t, seed, func(*site, *api.Options) {}, play, profiles...)
+}
+
+// simulateOn is simulate on a site that differs from the usual one.
+func simulateOn(t *testing.T, seed uint64, adjust func(*site, *api.Options), play func(*sequence), profiles ...string) (passed bool) {
 	t.Parallel()
 	log, dir := &history{}, stateDir(t)
 	// This is deferred so that the history is also printed if synctest panics over a deadlock.
@@ -64,12 +71,12 @@ func simulate(t *testing.T, seed uint64, play func(*sequence), profiles ...strin
 		}
 	}()
 	synctest.Test(t, func(t *testing.T) {
-		s, err := newSite(dir, log, profiles)
+		s, err := newSite(dir, log, profiles, adjust)
 		if err != nil {
 			t.Fatal(err)
 		}
 		defer s.close()
-		play(&sequence{history: log, site: s, random: rand.New(rand.NewPCG(seed, 0)), verbose: *steps})
+		play(&sequence{history: log, site: s, random: rand.New(rand.NewPCG(seed, 0)), surges: rand.New(rand.NewPCG(seed, 1)), verbose: *steps})
 	})
 	return !log.failed
 }

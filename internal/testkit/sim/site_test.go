@@ -41,14 +41,18 @@ type site struct {
 	variables map[string]string
 	// notes holds what kcl has told the user beside its plans and errors.
 	notes history
+	// warnings holds those of every plan.
+	warnings history
 	// forbidden, if set, selects the requests that the cloud's policy refuses.
 	forbidden func(*http.Request) bool
 	// outage is set while the cloud's APIs answer nothing.
 	outage atomic.Bool
 	agents *agents
+	// latency, if set, says how long the reply to a request to the cloud takes.
+	latency func(*http.Request) time.Duration
 }
 
-func newSite(dir string, log *history, profiles []string) (*site, error) {
+func newSite(dir string, log *history, profiles []string, adjust func(*site, *api.Options)) (*site, error) {
 	options, err := api.Profile(profiles...)
 	if err != nil {
 		return nil, err
@@ -58,6 +62,7 @@ func newSite(dir string, log *history, profiles []string) (*site, error) {
 	s.world = fakecluster.New(s.monitor)
 	s.monitor.world, s.agents = s.world, newAgents(s, dir)
 	options.Driver, options.HostsPerZone, options.Quota = s.world.Driver(), 8, map[string]int{"instances": instanceQuota, "cores": -1, "ram": -1}
+	adjust(s, &options)
 	s.cloud = api.New(options)
 	s.variables = map[string]string{"OS_CLIENT_CONFIG_FILE": filepath.Join(dir, "clouds.yaml"), "OS_CLOUD": api.MemberCloud}
 	clouds, err := s.cloud.CloudsYAML(cloudURL, nil)
@@ -175,6 +180,9 @@ func (p *process) RoundTrip(request *http.Request) (*http.Response, error) {
 		p.site.world.Lock()
 		p.site.monitor.cloudChanged(request)
 		p.site.world.Unlock()
+	}
+	if p.site.latency != nil {
+		time.Sleep(p.site.latency(request))
 	}
 	if !p.connections.Open() {
 		return nil, errKilled
