@@ -1,7 +1,7 @@
 #!/bin/sh
 # Runs the benchmarks of docs/performance.md: those that are named, or all.
 #
-# Usage: bench.sh [startup|screens|ssh|scale|agent|boot|openstack]...
+# Usage: bench.sh [startup|screens|ssh|scale|surge|agent|boot|upgrade|openstack]...
 set -eu
 cd "$(dirname "$0")/.."
 # shellcheck source=nodes.sh
@@ -29,7 +29,7 @@ install_terraform() {
 		GOBIN=$prefix/bin go install -trimpath "github.com/terraform-provider-openstack/terraform-provider-openstack/v3@$provider_version"
 }
 
-[ $# != 0 ] || set -- startup screens ssh scale agent boot openstack
+[ $# != 0 ] || set -- startup screens ssh scale surge agent boot upgrade openstack
 make -s build
 export CGO_ENABLED=0 KCL_TEST_BINARY="$PWD/bin/kcl"
 for name; do
@@ -38,12 +38,19 @@ for name; do
 	ssh) bench -bench SSH ./internal/connect ;;
 	startup) need_root "$name" && bench -tags bench -bench StartUp ./test/bench ;;
 	scale) need_root "$name" && bench -tags bench -bench Scale ./test/bench ;;
+	surge) go -C internal/testkit/sim test -trimpath -tags bench -timeout 60m -run BenchmarkSurge ;;
 	agent) need_root "$name" && bench -tags bench -bench IdleAgent ./test/bench ;;
 	boot)
 		need_root "$name"
 		prepare_for_nodes
 		bin/kcl sandbox build --baked-image
 		bench -tags e2e,bench -bench Boot ./test/e2e
+		;;
+	upgrade)
+		need_root "$name"
+		prepare_for_nodes
+		bin/kcl sandbox build --full --kubernetes 1.33.4 --kubernetes 1.34.3
+		bench -tags e2e,bench -bench Upgrade ./test/e2e
 		;;
 	openstack)
 		need_root "$name"

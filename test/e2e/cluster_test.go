@@ -73,7 +73,7 @@ func (c *cluster) create(t testing.TB, flags ...string) result {
 }
 
 // verifyImage is the image of verify's pods, which tests use for their own pods too.
-func (c *cluster) verifyImage(t *testing.T) string {
+func (c *cluster) verifyImage(t testing.TB) string {
 	t.Helper()
 	var file struct {
 		Components struct{ Verify struct{ Image string } }
@@ -104,13 +104,13 @@ func (c *cluster) deleteServer(t testing.TB, node int) {
 
 // openSSH makes the ssh binary work, with the host keys that kcl accepts now.
 // The suite logs in very often, so it uses a key exchange that needs far less CPU than OpenSSH's default.
-func (c *cluster) openSSH(t *testing.T) {
+func (c *cluster) openSSH(t testing.TB) {
 	t.Helper()
 	c.write(t, "ssh_config", c.kcl(t, "ssh", "--config").ok(t)+"\nHost *\n  BatchMode yes\n  ConnectTimeout 5\n  ServerAliveInterval 5\n  KexAlgorithms curve25519-sha256\n")
 }
 
 // ssh runs a script as root on a node, with OpenSSH.
-func (c *cluster) ssh(t *testing.T, node int, script string) result {
+func (c *cluster) ssh(t testing.TB, node int, script string) result {
 	t.Helper()
 	r := c.run(t, script, "ssh", "-F", "ssh_config", c.server(node), "sudo sh -es")
 	r.command += " <<< " + script
@@ -118,13 +118,13 @@ func (c *cluster) ssh(t *testing.T, node int, script string) result {
 }
 
 // openKubectl brings the control plane's kubectl here, to use from outside.
-func (c *cluster) openKubectl(t *testing.T) {
+func (c *cluster) openKubectl(t testing.TB) {
 	t.Helper()
 	c.run(t, "", "scp", "-q", "-F", "ssh_config", c.server(0)+":/usr/local/bin/kubectl", ".").ok(t)
 	c.write(t, "kubeconfig", c.kcl(t, "kubeconfig").ok(t))
 }
 
-func (c *cluster) kubectl(t *testing.T, args ...string) result {
+func (c *cluster) kubectl(t testing.TB, args ...string) result {
 	t.Helper()
 	return c.run(t, "", c.path("kubectl"), append([]string{"--kubeconfig", "kubeconfig", "--cache-dir", "kube-cache"}, args...)...)
 }

@@ -27,7 +27,7 @@ type operated struct {
 	image string
 }
 
-func createOperated(t *testing.T, l *lab, file string) *operated {
+func createOperated(t testing.TB, l *lab, file string) *operated {
 	t.Helper()
 	c := &operated{cluster: newCluster(t, l, "ops", 0, file)}
 	c.create(t).is(t, 0, "is ready.")
@@ -36,7 +36,7 @@ func createOperated(t *testing.T, l *lab, file string) *operated {
 }
 
 // open prepares the test's access to a cluster that has just been created.
-func (c *operated) open(t *testing.T) {
+func (c *operated) open(t testing.TB) {
 	t.Helper()
 	c.image = c.verifyImage(t)
 	c.openSSH(t)
@@ -141,7 +141,7 @@ func (c *operated) consistsOf(t *testing.T, controlPlane []int, workers ...int) 
 		mustPrint(t, strings.Join(names, " True\n")+" True")
 }
 
-func (c *operated) applyObjects(t *testing.T, objects string) {
+func (c *operated) applyObjects(t testing.TB, objects string) {
 	t.Helper()
 	c.kubectl(t, "apply", "-f", c.write(t, "objects.yaml", objects)).ok(t)
 }

@@ -65,7 +65,7 @@ systemctl start containerd
 [ "$ADDRESS" != "$first" ] || etcdctl put /coreos.com/network/config '{"Network": "10.100.0.0/16", "Backend": {"Type": "vxlan"}}'
 # flanneld exits while etcd does not answer, and would then wait to be restarted.
 until etcdctl --dial-timeout 500ms --command-timeout 500ms get /coreos.com/network/config 2>/dev/null | grep -q .; do sleep 0.1; done
-systemctl start flanneld
+until systemctl start flanneld; do sleep 0.1; done
 
 # shellcheck source=/dev/null
 . /run/flannel/subnet.env
