@@ -99,6 +99,12 @@ func (s *leaseServer) start(node string) *candidate {
 	return c
 }
 
+func (s *leaseServer) locked(edit func()) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	edit()
+}
+
 func (s *leaseServer) expectAfter(d time.Duration, leaders ...string) {
 	s.Helper()
 	time.Sleep(d)
@@ -148,12 +154,12 @@ func TestElection(t *testing.T) {
 		},
 		"a deleted Lease is created again": func(s *leaseServer, _, b *candidate) {
 			b.stop()
-			s.lease = nil
+			s.locked(func() { s.lease = nil })
 			s.expectAfter(time.Hour, "a")
 		},
 		"a leader does not release another's Lease": func(s *leaseServer, _, b *candidate) {
 			b.stop()
-			s.lease.ResourceVersion, s.lease.Spec.HolderIdentity = "edited", new("c")
+			s.locked(func() { s.lease.ResourceVersion, s.lease.Spec.HolderIdentity = "edited", new("c") })
 			s.expectAfter(retryPeriod + renewDeadline)
 			if *s.lease.Spec.HolderIdentity != "c" {
 				s.Errorf("the Lease is %v", s.lease)
