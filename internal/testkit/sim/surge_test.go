@@ -13,6 +13,7 @@ import (
 	"example.com/kcl/internal/reconcile"
 	"example.com/kcl/internal/rollout"
 	"example.com/kcl/internal/session"
+	"example.com/kcl/internal/spec"
 )
 
 func replaceWorkersCommand(maxSurge string) command {
@@ -60,15 +61,23 @@ func TestThePoolsKeyCanTurnTheSurgeOff(t *testing.T) {
 	})
 }
 
-func TestASurgeStaysWithinTheQuota(t *testing.T) {
-	simulate(t, 1, func(q *sequence) {
-		q.play(swarmFile(1, 8), func() {
-			q.expectWorkers(extremes{inService: 8, servers: instanceQuota - 1}, func() { q.finish(replaceWorkersCommand("100%"), false) })
-			if told := strings.Join(q.site.warnings.lines, "\n"); !strings.Contains(told, "3 at a time instead of 8") {
-				q.violation("the warnings were %q", told)
-			}
+// With eight workers, the quota of servers has room for three more, and a server group for two.
+func TestASurgeStaysWithinTheQuotas(t *testing.T) {
+	t.Parallel()
+	for antiAffinity, room := range map[string]int{spec.AntiAffinityNone: 3, spec.AntiAffinitySoft: 2} {
+		t.Run(antiAffinity, func(t *testing.T) {
+			file := swarmFile(1, 8)
+			file.more = ", antiAffinity: " + antiAffinity
+			simulate(t, 1, func(q *sequence) {
+				q.play(file, func() {
+					q.expectWorkers(extremes{inService: 8, servers: 8 + room}, func() { q.finish(replaceWorkersCommand("100%"), false) })
+					if told := strings.Join(q.site.warnings.lines, "\n"); !strings.Contains(told, fmt.Sprint(room, " at a time instead of 8")) {
+						q.violation("the warnings were %q", told)
+					}
+				})
+			})
 		})
-	})
+	}
 }
 
 // resourceCounts counts what the cloud has, by kind.
