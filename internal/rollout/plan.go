@@ -135,9 +135,14 @@ type Plan struct {
 }
 
 // Drained returns the names of the nodes that the plan updates or removes.
-func (p *Plan) Drained() (names []string) {
+func (p *Plan) Drained() []string { return p.namesOf(Update, Remove) }
+
+// Updated returns the names of the nodes that the plan updates in place.
+func (p *Plan) Updated() []string { return p.namesOf(Update) }
+
+func (p *Plan) namesOf(verbs ...Verb) (names []string) {
 	for _, action := range p.Actions {
-		if action.Verb != Add {
+		if slices.Contains(verbs, action.Verb) {
 			names = append(names, action.Names()...)
 		}
 	}
@@ -150,16 +155,6 @@ func (p *Plan) DrainedFirst() []string {
 		return nil
 	}
 	return p.Actions[0].Names()
-}
-
-// Updated returns the names of the nodes that the plan updates in place.
-func (p *Plan) Updated() (names []string) {
-	for _, action := range p.Actions {
-		if action.Verb == Update {
-			names = append(names, action.Names()...)
-		}
-	}
-	return names
 }
 
 // Added returns the members that the plan adds, or finishes adding.
